@@ -1,0 +1,7 @@
+/* Checks of our own invariants. They stay on in every build. Input never decides one. */
+#pragma once
+
+_Noreturn void wh_panic(const char *file, int line, const char *what) __attribute__((cold));
+
+#define WH_PANIC(what) wh_panic(__FILE__, __LINE__, what)
+#define WH_ASSERT(condition) ((condition) ? (void)0 : WH_PANIC("broken invariant: " #condition))

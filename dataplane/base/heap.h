@@ -1,0 +1,38 @@
+/* One core's allocator, over address space that it is given once. It takes no lock and makes no
+ * system call, works in constant time, and touches a page only when it first hands it out. */
+#pragma once
+
+#include "dataplane/base/macros.h"
+
+#define WH_HEAP_RANKS 48
+#define WH_HEAP_STEPS 16
+
+/* Owner: one core, which alone allocates from it and frees to it. */
+struct wh_heap {
+	size_t used_bytes; /* with headers */
+	size_t capacity_bytes;
+	uint64_t ranks_in_use;
+	uint32_t steps_in_use[WH_HEAP_RANKS];
+	struct wh_heap_block *free[WH_HEAP_RANKS][WH_HEAP_STEPS];
+};
+
+/* `memory` is aligned to 16 bytes and outlives the heap. */
+void wh_heap_init(struct wh_heap *heap, void *memory, size_t bytes);
+
+/* Forgets every allocation, so that the memory can be put to another use. */
+void wh_heap_abandon(void *memory, size_t bytes);
+
+/* Returns uninitialised memory aligned to 16 bytes, or NULL. For sizes that a peer chooses. */
+void *wh_heap_try_alloc(struct wh_heap *heap, size_t bytes);
+
+/* These do not fail. The address space is far larger than the memory budget, and work is refused
+ * where it enters, long before it runs out. */
+void *wh_heap_alloc(struct wh_heap *heap, size_t bytes) __attribute__((returns_nonnull));
+void *wh_heap_zalloc(struct wh_heap *heap, size_t bytes) __attribute__((returns_nonnull));
+
+/* Accepts NULL. */
+void wh_heap_free(struct wh_heap *heap, void *memory);
+
+/* Frees `memory` and returns a block of `bytes` that starts with its first `kept_bytes`. */
+void *wh_heap_resize(struct wh_heap *heap, void *memory, size_t kept_bytes, size_t bytes)
+	__attribute__((returns_nonnull));

@@ -1,0 +1,46 @@
+/* A hash table from 64-bit keys (not 0) to pointers. The keys must be our own serial numbers, or
+ * already hashed with a secret. It shrinks as it empties, down to no memory at all. */
+#pragma once
+
+#include "dataplane/base/heap.h"
+
+struct wh_idmap_slot {
+	uint64_t key;
+	void *value;
+};
+
+/* Owner: one core. All zeroes is an empty map. */
+struct wh_idmap {
+	struct wh_idmap_slot *slots;
+	size_t mask;
+	size_t count;
+};
+
+static inline size_t wh_idmap_home(const struct wh_idmap *map, uint64_t key)
+{
+	uint64_t mixed = key * UINT64_C(0x9e3779b97f4a7c15);
+
+	return (size_t)(mixed >> __builtin_clzll(map->mask));
+}
+
+/* The key's slot, or the empty one where it would go. The map must have slots. */
+static inline struct wh_idmap_slot *wh_idmap_probe(const struct wh_idmap *map, uint64_t key)
+{
+	size_t at = wh_idmap_home(map, key);
+
+	while (map->slots[at].key != key && map->slots[at].key != 0)
+		at = (at + 1) & map->mask;
+	return &map->slots[at];
+}
+
+/* NULL if the key is not there. */
+static inline void *wh_idmap_get(const struct wh_idmap *map, uint64_t key)
+{
+	return map->count > 0 ? wh_idmap_probe(map, key)->value : NULL;
+}
+
+/* Adds the key, or replaces its value. */
+void wh_idmap_put(struct wh_idmap *map, struct wh_heap *heap, uint64_t key, void *value);
+
+/* Does nothing if the key is not there. */
+void wh_idmap_remove(struct wh_idmap *map, struct wh_heap *heap, uint64_t key);

@@ -1,0 +1,5 @@
+base = declare_dependency(
+  include_directories: root,
+  link_with: static_library('base',
+    'assert.c', 'heap.c', 'idmap.c', 'namemap.c', 'sendq.c', 'timer.c', 'window.c',
+    include_directories: root))

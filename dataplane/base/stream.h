@@ -1,0 +1,67 @@
+/* What a transport (our TCP, or a kernel socket) and the application above it know of each other.
+ *
+ * A loop turn has three stages: transports receive, the application works, transports transmit.
+ * The transport calls the handler from its own stages and timers, and never from inside one of the
+ * operations below, which only take note of what to do. The application may call them at any time,
+ * also from inside the handler. */
+#pragma once
+
+#include "dataplane/base/sendq.h"
+
+/* Owner: whoever holds it. An IPv4 address takes the first four bytes, in network order. */
+struct wh_endpoint {
+	uint8_t address[16];
+	uint16_t port;
+	bool is_ipv6;
+};
+
+/* Owner: the core whose transport carries it. It is valid from `opened` until the application
+ * calls `close` or `abort`, even if the peer is long gone; no handler is called after that. */
+struct wh_stream {
+	const struct wh_stream_ops *ops;
+	struct wh_sendq out;
+	struct wh_endpoint peer, local;
+
+	/* Kept by the transport: bytes at the front of `out` that are sent, but unacknowledged. */
+	size_t in_flight_bytes;
+
+	/* Kept by the application. */
+	void *owner;
+	size_t held_bytes; /* received, but not dealt with: they count against the receive window */
+	bool wants_sent;
+};
+
+struct wh_stream_ops {
+	/* There is more in `out`. It leaves in this turn's transmit stage, windows permitting. */
+	void (*flush)(struct wh_stream *stream);
+	/* `held_bytes` has fallen, so the receive window may open. */
+	void (*resume)(struct wh_stream *stream);
+	/* Sends the rest of `out` and closes in order, discarding what still arrives. A peer that
+	 * does not play its part is reset after a bounded time. */
+	void (*close)(struct wh_stream *stream);
+	/* Discards `out` and resets the connection. */
+	void (*abort)(struct wh_stream *stream);
+};
+
+enum wh_stream_end {
+	WH_STREAM_FINISHED, /* the peer will send no more, but may still read */
+	WH_STREAM_BROKEN,   /* reset, refused or timed out: whatever is flushed now is discarded */
+};
+
+/* Owner: the core that owns the streams. */
+struct wh_stream_handler {
+	void *context;
+	/* A connection is established. Sets `owner` and returns true, or refuses it. */
+	bool (*opened)(void *context, struct wh_stream *stream);
+	/* The next bytes, in order, borrowed from the receive buffer for the length of the call. */
+	void (*received)(void *owner, struct wh_bytes bytes);
+	/* Some of `out` has left, and `wants_sent` is set. */
+	void (*sent)(void *owner);
+	/* Nothing more will be received. BROKEN may follow FINISHED. */
+	void (*ended)(void *owner, enum wh_stream_end how);
+};
+
+static inline size_t wh_stream_unsent_bytes(const struct wh_stream *stream)
+{
+	return wh_sendq_bytes(&stream->out) - stream->in_flight_bytes;
+}

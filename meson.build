@@ -1,0 +1,20 @@
+project('wirehare', 'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'optimization=3', 'debug=true', 'warning_level=2'])
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DWH_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
+  '-Wno-missing-field-initializers',
+  language: 'c')
+
+root = include_directories('.')
+threads = dependency('threads')
+jansson = dependency('jansson')
+
+subdir('dataplane')
+subdir('drivers')
+subdir('control')
+subdir('tests')

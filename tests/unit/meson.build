@@ -1,0 +1,5 @@
+# Criterion is needed for the tests alone: the programs build without it.
+criterion = dependency('criterion', required: false, disabler: true)
+
+subdir('base')
+subdir('net')
