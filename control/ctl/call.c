@@ -1,0 +1,155 @@
+#include "control/ctl/call.h"
+
+#include <err.h>
+#include <errno.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+struct call {
+	const char *path;
+	unsigned timeout_s;
+	int fd;
+	int receive_error;
+};
+
+static void explain(const struct call *call, int error)
+{
+	switch (error) {
+	case ENOENT:
+	case ECONNREFUSED:
+		warnx("no broker listens on %s. Start wirehare; if it is running, run this as the "
+		      "same user or give its --admin-socket",
+		      call->path);
+		break;
+	case EACCES:
+		warnx("no permission to use %s. Run this as the broker's user or as root",
+		      call->path);
+		break;
+	case EAGAIN:
+		warnx("the broker on %s did not answer within %u s. See its log, or raise "
+		      "--timeout",
+		      call->path, call->timeout_s);
+		break;
+	default:
+		warnx("cannot talk to the broker on %s: %s. Check --admin-socket", call->path,
+		      strerror(error));
+	}
+}
+
+static int dial(struct call *call)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	struct timeval timeout = { .tv_sec = call->timeout_s };
+	size_t path_bytes = strlen(call->path) + 1;
+
+	if (path_bytes > sizeof(address.sun_path))
+		return -ENAMETOOLONG;
+	memcpy(address.sun_path, call->path, path_bytes);
+
+	/* The send timeout also bounds connect, which waits while the backlog is full. */
+	call->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (call->fd < 0 ||
+	    setsockopt(call->fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
+	    setsockopt(call->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
+	    connect(call->fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return -errno;
+	return 0;
+}
+
+/* Anyone may create the default directory under /tmp first, and pose as the broker. Root is let
+ * through, because it administers brokers that run as other users. */
+static bool peer_is_trusted(const struct call *call)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+	uid_t self = geteuid();
+
+	if (getsockopt(call->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) {
+		explain(call, errno);
+		return false;
+	}
+	if (self == 0 || peer.uid == 0 || peer.uid == self)
+		return true;
+	warnx("%s is served by user %u, who is neither you nor root. If that is your broker, run "
+	      "this as that user or as root",
+	      call->path, peer.uid);
+	return false;
+}
+
+static int send_all(int fd, const char *text)
+{
+	for (size_t left = strlen(text); left > 0;) {
+		ssize_t sent = send(fd, text, left, MSG_NOSIGNAL);
+
+		if (sent < 0 && errno == EINTR)
+			continue;
+		if (sent < 0)
+			return -errno;
+		text += sent;
+		left -= (size_t)sent;
+	}
+	return 0;
+}
+
+static int send_request(const struct call *call, const json_t *request)
+{
+	char *line = json_dumps(request, JSON_COMPACT);
+	int result = line != NULL ? send_all(call->fd, line) : -ENOMEM;
+
+	free(line);
+	if (result == 0)
+		result = send_all(call->fd, "\n");
+	/* A broker that hangs up early may have said why. */
+	return result == -EPIPE || result == -ECONNRESET ? 0 : result;
+}
+
+static size_t receive_some(void *buffer, size_t size, void *context)
+{
+	struct call *call = context;
+	ssize_t received = TEMP_FAILURE_RETRY(recv(call->fd, buffer, size, 0));
+
+	if (received < 0 && errno != ECONNRESET)
+		call->receive_error = errno;
+	return received < 0 ? 0 : (size_t)received;
+}
+
+static json_t *receive_answer(struct call *call)
+{
+	json_error_t error;
+	json_t *answer = json_load_callback(receive_some, call,
+					    JSON_ALLOW_NUL | JSON_DISABLE_EOF_CHECK, &error);
+
+	if (answer != NULL)
+		return answer;
+	if (call->receive_error != 0)
+		explain(call, call->receive_error);
+	else if (json_error_code(&error) == json_error_premature_end_of_input)
+		warnx("the broker on %s hung up before it had answered. See its log", call->path);
+	else
+		warnx("the answer from %s is not JSON. Check that it is wirehare's admin socket",
+		      call->path);
+	return NULL;
+}
+
+json_t *wh_ctl_call(const char *socket_path, const json_t *request, unsigned timeout_s)
+{
+	struct call call = { .path = socket_path, .timeout_s = timeout_s, .fd = -1 };
+	json_t *answer = NULL;
+	int result = dial(&call);
+
+	if (result == 0 && peer_is_trusted(&call)) {
+		result = send_request(&call, request);
+		if (result == 0)
+			answer = receive_answer(&call);
+	}
+	if (result < 0)
+		explain(&call, -result);
+	if (call.fd >= 0)
+		close(call.fd);
+	return answer;
+}

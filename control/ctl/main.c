@@ -1,0 +1,170 @@
+/* wirehare-ctl: passes its command line to the broker and prints the answer. Options and exit
+ * statuses follow rabbitmqctl. */
+#include <err.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sysexits.h>
+
+#include "control/ctl/call.h"
+#include "control/ctl/print.h"
+#include "control/ctl/socket_path.h"
+
+#define TIMEOUT_DEFAULT_S 60
+#define TIMEOUT_MAX_S 86400
+
+static const char help[] =
+	"Usage: wirehare-ctl [OPTION...] COMMAND [ARGUMENT...]\n"
+	"\n"
+	"Commands:\n"
+	"  status\n"
+	"  list_queues [COLUMN...]\n"
+	"      name durable auto_delete exclusive arguments messages_ready\n"
+	"      messages_unacknowledged messages consumers\n"
+	"  list_connections [COLUMN...]\n"
+	"      pid name user vhost peer_host peer_port host port state channels timeout\n"
+	"      frame_max channel_max client_properties\n"
+	"  list_channels [COLUMN...]\n"
+	"      pid name connection number user vhost confirm consumer_count\n"
+	"      messages_unacknowledged prefetch_count global_prefetch_count\n"
+	"  list_consumers [COLUMN...]\n"
+	"      queue_name channel_pid consumer_tag ack_required prefetch_count active\n"
+	"      arguments\n"
+	"  purge_queue NAME\n"
+	"  close_connection NAME_OR_PID [REASON]\n"
+	"\n"
+	"Options, anywhere before a \"--\":\n"
+	"      --admin-socket PATH     the broker's --admin-socket, if it was given one\n"
+	"      --formatter table|json  tab-separated rows (the default), or JSON\n"
+	"      --no-table-headers      leave out the header row\n"
+	"  -q, --quiet                 do not confirm actions\n"
+	"  -s, --silent                both of the above\n"
+	"  -t, --timeout SECONDS       how long the broker may stay silent (60)\n"
+	"  -h, --help\n"
+	"      --version\n"
+	"\n"
+	"Exit status: 0 done, 64 bad usage, 69 the broker is unreachable or refused.\n";
+
+enum {
+	OPTION_ADMIN_SOCKET = UCHAR_MAX + 1,
+	OPTION_FORMATTER,
+	OPTION_NO_HEADERS,
+	OPTION_VERSION
+};
+
+static const struct option long_options[] = {
+	{ "admin-socket", required_argument, NULL, OPTION_ADMIN_SOCKET },
+	{ "formatter", required_argument, NULL, OPTION_FORMATTER },
+	{ "no-table-headers", no_argument, NULL, OPTION_NO_HEADERS },
+	{ "quiet", no_argument, NULL, 'q' },
+	{ "silent", no_argument, NULL, 's' },
+	{ "timeout", required_argument, NULL, 't' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, OPTION_VERSION },
+	{ 0 },
+};
+
+struct options {
+	const char *socket_path;
+	unsigned timeout_s;
+	struct wh_ctl_format format;
+};
+
+static _Noreturn void finish(int status)
+{
+	if (fflush(stdout) != 0 || ferror(stdout))
+		err(EX_IOERR, "cannot write the output");
+	exit(status);
+}
+
+static unsigned parse_timeout(const char *text)
+{
+	char *end;
+	long seconds = strtol(text, &end, 10);
+
+	if (*end != '\0' || seconds < 1 || seconds > TIMEOUT_MAX_S)
+		errx(EX_USAGE, "--timeout takes 1 to %d seconds, not '%s'", TIMEOUT_MAX_S, text);
+	return (unsigned)seconds;
+}
+
+/* Leaves the command and its arguments from argv[optind] on. */
+static void parse_options(struct options *options, int argc, char **argv)
+{
+	for (int option; (option = getopt_long(argc, argv, "qst:h", long_options, NULL)) != -1;) {
+		switch (option) {
+		case OPTION_ADMIN_SOCKET:
+			options->socket_path = optarg;
+			break;
+		case OPTION_FORMATTER:
+			options->format.json = strcmp(optarg, "json") == 0;
+			if (!options->format.json && strcmp(optarg, "table") != 0)
+				errx(EX_USAGE, "--formatter takes table or json, not '%s'", optarg);
+			break;
+		case OPTION_NO_HEADERS:
+			options->format.no_headers = true;
+			break;
+		case 'q':
+			options->format.quiet = true;
+			break;
+		case 's':
+			options->format.quiet = options->format.no_headers = true;
+			break;
+		case 't':
+			options->timeout_s = parse_timeout(optarg);
+			break;
+		case 'h':
+			fputs(help, stdout);
+			finish(EX_OK);
+		case OPTION_VERSION:
+			puts("wirehare-ctl " WH_VERSION);
+			finish(EX_OK);
+		default:
+			errx(EX_USAGE, "see --help for the options");
+		}
+	}
+	if (optind >= argc)
+		errx(EX_USAGE, "no command given; see --help for the commands");
+}
+
+/* Returns NULL, having said why, if a word cannot be put in JSON. */
+static json_t *make_request(char **words, int count)
+{
+	json_t *arguments = json_array();
+
+	for (int at = 1; at < count; at++) {
+		if (json_array_append_new(arguments, json_string(words[at])) < 0) {
+			warnx("argument %d is not valid UTF-8; check the terminal's encoding", at);
+			json_decref(arguments);
+			return NULL;
+		}
+	}
+
+	json_t *request = json_pack("{s:s, s:o}", "command", words[0], "arguments", arguments);
+
+	if (request == NULL)
+		warnx("the command is not valid UTF-8; see --help for the commands");
+	return request;
+}
+
+int main(int argc, char **argv)
+{
+	char default_path[PATH_MAX];
+	struct options options = { .socket_path = default_path, .timeout_s = TIMEOUT_DEFAULT_S };
+
+	wh_admin_default_socket(default_path, sizeof(default_path));
+	parse_options(&options, argc, argv);
+
+	json_t *request = make_request(argv + optind, argc - optind);
+
+	if (request == NULL)
+		return EX_USAGE;
+
+	json_t *answer = wh_ctl_call(options.socket_path, request, options.timeout_s);
+	int status = answer != NULL ? wh_ctl_print(answer, &options.format) : EX_UNAVAILABLE;
+
+	json_decref(answer);
+	json_decref(request);
+	finish(status);
+}

@@ -1,0 +1,147 @@
+#include "control/ctl/print.h"
+
+#include <err.h>
+#include <errno.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sysexits.h>
+
+#include "dataplane/base/macros.h"
+
+#define DELETE 0x7f
+#define C1_LEAD 0xc2 /* U+0080 to U+009F are this byte and then their own number */
+#define C1_LAST 0x9f
+
+static const char *const short_escapes[] = {
+	['\t'] = "\\t",
+	['\n'] = "\\n",
+	['\r'] = "\\r",
+	['\\'] = "\\\\",
+};
+
+/* `text` is valid UTF-8. The escapes are JSON's, so they can also finish the work of the JSON
+ * encoder, which lets DEL and C1 through. */
+static void put_escaped(FILE *out, const char *text, size_t size, bool is_json)
+{
+	const uint8_t *bytes = (const uint8_t *)text;
+
+	for (size_t at = 0; at < size; at++) {
+		uint8_t byte = bytes[at];
+
+		if (!is_json && byte < WH_COUNT_OF(short_escapes) && short_escapes[byte] != NULL)
+			fputs(short_escapes[byte], out);
+		else if (byte < ' ' || byte == DELETE)
+			fprintf(out, "\\u%04x", byte);
+		else if (byte == C1_LEAD && at + 1 < size && bytes[at + 1] <= C1_LAST)
+			fprintf(out, "\\u%04x", bytes[++at]);
+		else
+			putc(byte, out);
+	}
+}
+
+static void put_json(FILE *out, const json_t *value)
+{
+	char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+
+	if (text == NULL)
+		errx(EX_OSERR, "out of memory");
+	put_escaped(out, text, strlen(text), true);
+	free(text);
+}
+
+/* A missing or null value is an empty cell. */
+static void put_cell(FILE *out, const json_t *value)
+{
+	if (json_is_string(value))
+		put_escaped(out, json_string_value(value), json_string_length(value), false);
+	else if (value != NULL && !json_is_null(value))
+		put_json(out, value);
+}
+
+/* Without a row, prints the header. */
+static void print_row(const json_t *columns, const json_t *row)
+{
+	for (size_t at = 0; at < json_array_size(columns); at++) {
+		const json_t *column = json_array_get(columns, at);
+
+		if (at > 0)
+			putchar('\t');
+		put_cell(stdout,
+			 row != NULL ? json_object_get(row, json_string_value(column)) : column);
+	}
+	putchar('\n');
+}
+
+static void print_table(const json_t *columns, const json_t *rows, bool no_headers)
+{
+	if (!no_headers)
+		print_row(columns, NULL);
+	for (size_t at = 0; at < json_array_size(rows); at++)
+		print_row(columns, json_array_get(rows, at));
+}
+
+static void print_fields(json_t *fields)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(fields, name, value) {
+		put_escaped(stdout, name, strlen(name), false);
+		putchar('\t');
+		put_cell(stdout, value);
+		putchar('\n');
+	}
+}
+
+static void print_line(const json_t *value, bool as_json)
+{
+	if (as_json)
+		put_json(stdout, value);
+	else
+		put_cell(stdout, value);
+	putchar('\n');
+}
+
+static int print_error(const json_t *error, bool is_usage)
+{
+	fprintf(stderr, "%s: ", program_invocation_short_name);
+	put_cell(stderr, error);
+	putc('\n', stderr);
+	return is_usage ? EX_USAGE : EX_UNAVAILABLE;
+}
+
+int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
+{
+	json_t *error = json_object_get(answer, "error");
+	json_t *columns = json_object_get(answer, "columns");
+	json_t *rows = json_object_get(answer, "rows");
+	json_t *fields = json_object_get(answer, "fields");
+	json_t *message = json_object_get(answer, "message");
+
+	if (error != NULL)
+		return print_error(error, json_is_true(json_object_get(answer, "usage")));
+
+	if (json_is_array(columns) && json_is_array(rows)) {
+		if (format->json)
+			print_line(rows, true);
+		else
+			print_table(columns, rows, format->no_headers);
+	} else if (json_is_object(fields)) {
+		if (format->json)
+			print_line(fields, true);
+		else
+			print_fields(fields);
+	} else if (message != NULL) {
+		if (format->json)
+			print_line(answer, true);
+		else if (!format->quiet)
+			print_line(message, false);
+	} else {
+		warnx("cannot make sense of the answer. Use the wirehare-ctl that came with the "
+		      "broker");
+		return EX_UNAVAILABLE;
+	}
+	return EX_OK;
+}

@@ -1,0 +1,15 @@
+/* Shows the broker's answer. Names in it were chosen by clients, so no control character is
+ * printed as it is: a name can neither forge a row nor drive the terminal. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+struct wh_ctl_format {
+	bool json;
+	bool no_headers;
+	bool quiet; /* leave out messages that only confirm an action */
+};
+
+/* Prints a result to standard output or an error to standard error. Returns the exit status. */
+int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format);

@@ -1,0 +1,12 @@
+/* Where the broker and wirehare-ctl meet when neither is given --admin-socket. */
+#pragma once
+
+#include <stddef.h>
+
+/* Writes the path for the effective user, cut short if it does not fit in `size` bytes:
+ *
+ *     root                    /run/wirehare/admin.sock
+ *     with XDG_RUNTIME_DIR    $XDG_RUNTIME_DIR/wirehare/admin.sock
+ *     otherwise               /tmp/wirehare-UID/admin.sock
+ */
+void wh_admin_default_socket(char *path, size_t size);
