@@ -1,0 +1,73 @@
+#include "dataplane/base/idmap.h"
+
+#include "tests/unit/base/fixture.h"
+
+#define KEYS 2000
+
+static char values[256];
+
+Test(idmap, empty_map_has_nothing_to_get_or_remove)
+{
+	struct wh_idmap map = { 0 };
+
+	wh_idmap_remove(&map, fresh_heap(), 1);
+	cr_assert_null(wh_idmap_get(&map, 1));
+}
+
+Test(idmap, shrinks_as_it_empties)
+{
+	struct wh_heap *heap = fresh_heap();
+	struct wh_idmap map = { 0 };
+
+	for (uint64_t key = 1; key <= 10000; key++)
+		wh_idmap_put(&map, heap, key, values);
+	for (uint64_t key = 2; key <= 10000; key++)
+		wh_idmap_remove(&map, heap, key);
+	cr_assert_eq(wh_idmap_get(&map, 1), values);
+	cr_assert_lt(heap->used_bytes, WH_KIB);
+
+	wh_idmap_remove(&map, heap, 1);
+	cr_assert_eq(heap->used_bytes, 0);
+}
+
+/* The map swells and drains in turn, so that it is rehashed both ways. */
+static void compare_with_array(const uint64_t *keys)
+{
+	struct wh_heap *heap = fresh_heap();
+	struct wh_idmap map = { 0 };
+	void *model[KEYS] = { 0 };
+	size_t count = 0;
+
+	for (int step = 0; step < 200000; step++) {
+		size_t at = draw(KEYS), put_percent = step / 20000 % 2 == 0 ? 80 : 1;
+
+		count -= model[at] != NULL;
+		model[at] = draw(100) < put_percent ? &values[draw(sizeof(values))] : NULL;
+		count += model[at] != NULL;
+		if (model[at] != NULL)
+			wh_idmap_put(&map, heap, keys[at], model[at]);
+		else
+			wh_idmap_remove(&map, heap, keys[at]);
+		CHECK(map.count == count);
+		for (size_t other = 0; step % 500 == 0 && other < KEYS; other++)
+			CHECK(wh_idmap_get(&map, keys[other]) == model[other]);
+	}
+}
+
+Test(idmap, serial_keys_agree_with_a_model)
+{
+	uint64_t keys[KEYS];
+
+	for (size_t at = 0; at < KEYS; at++)
+		keys[at] = at + 1;
+	compare_with_array(keys);
+}
+
+Test(idmap, hashed_keys_agree_with_a_model)
+{
+	uint64_t keys[KEYS];
+
+	for (size_t at = 0; at < KEYS; at++)
+		keys[at] = draw(UINT64_MAX) + 1;
+	compare_with_array(keys);
+}
