@@ -1,0 +1,87 @@
+"""Our own network stack, against Linux, on links that are good, bad and gone."""
+
+import dataclasses
+import random
+
+import wire
+from checks import equal, holds
+from flood import flood
+from harness import case, numbered, redelivered, texts
+from rig import AMQP_PORT, CLIENT_LINK, DPDK_SETUPS, wait_for
+
+
+def round_trip(publisher, consumer):
+    """A body of many segments arrives whole."""
+    body = random.Random(1).randbytes(300_000)
+    consumer.declare("round-trip")
+    consumer.consume("round-trip", no_ack=True)
+    publisher.publish("round-trip", body)
+    equal(consumer.delivery().body, body)
+
+
+def answers_ping(broker, size):
+    # With a deadline, ping sends until it has `-c` replies. It reports damage only in its output.
+    output = broker.client.run("ping", "-n", "-c3", "-i0.05", "-w30", "-s", size, broker.address[0])
+    holds(not any(sign in output for sign in ("wrong data", "BAD CHECKSUM", "truncated", "DUP!")),
+          "intact replies", output)
+
+
+@case(setup=DPDK_SETUPS)
+def ping_is_answered(t, setup):
+    broker = t.serve(setup)
+    for size in (0, 57, 1472):
+        answers_ping(broker, size)
+
+
+@case(setup=DPDK_SETUPS)
+def client_behind_a_gateway_is_served(t, setup):
+    broker = t.serve(setup, network=t.routed_network())
+    round_trip(t.channel(broker), t.channel(broker))
+    answers_ping(broker, 56)
+
+
+@case(setup=DPDK_SETUPS)
+def nic_and_listen_share_their_queues(t, setup):
+    network = t.direct_network()
+    remote = t.serve(setup, "--listen", f"127.0.0.1:{AMQP_PORT}", network=network)
+    local = dataclasses.replace(remote, address=("127.0.0.1", AMQP_PORT), client=network.broker)
+    for source, sink in ((remote, local), (local, remote)):
+        consumer = t.channel(sink)
+        round_trip(t.channel(source), consumer)
+        consumer.close()
+
+
+@case(setup=DPDK_SETUPS)
+def pulled_link_requeues_once_heartbeats_stop(t, setup):
+    broker = t.serve(setup)
+    publisher = t.channel(broker)
+    publisher.declare("work")
+    publisher.publish_all("work", numbered(10))
+    broker.await_counts("work", 0, 10)
+    worker = t.channel(broker, heartbeat=2)
+    worker.consume("work")
+    worker.deliveries(10)
+
+    def counts_while_beating():
+        worker.connection.write(wire.frame(wire.HEARTBEAT, 0))
+        return broker.counts("work")
+
+    wait_for("the worker to hold them", counts_while_beating, (10, 0))
+    broker.client.set_link(CLIENT_LINK, "down")
+    broker.await_counts("work", 0, 10)
+
+    broker.client.set_link(CLIENT_LINK, "up")
+    messages = publisher.drain("work")
+    equal(texts(messages), numbered(10))
+    equal(redelivered(messages), [True] * 10)
+
+
+@case(setup=DPDK_SETUPS)
+def million_messages_cross_a_lossy_link_in_order(t, setup):
+    network = t.lossy_network(percent=2)
+    broker = t.serve(setup, network=network)
+    flood(t.channel(broker), t.channel(broker), "lossy", 1_000_000, seconds=240)
+    broker.await_counts("lossy", 0, 0)
+    # Each way takes over 35,000 full segments, of which 2% is 700.
+    dropped = network.dropped()
+    holds(min(dropped["from_broker"], dropped["from_client"]) > 400, "loss both ways", dropped)
