@@ -1,0 +1,132 @@
+#include "dataplane/net/arp.h"
+
+#include "dataplane/net/stack.h"
+
+/* RFC 1122 2.3.2.1: entries time out, and one address is asked for at most once a second. */
+#define REFRESH_US (60 * WH_SECOND_US)
+#define LIFETIME_US (120 * WH_SECOND_US)
+#define ASK_INTERVAL_US WH_SECOND_US
+
+enum {
+	ARP_OPERATION = 6,
+	ARP_SENDER_MAC = 8,
+	ARP_SENDER = 14,
+	ARP_TARGET_MAC = 18,
+	ARP_TARGET = 24,
+	ARP_BYTES = 28,
+
+	ARP_REQUEST = 1,
+	ARP_REPLY = 2,
+};
+
+static const uint8_t ipv4_over_ethernet[] = { 0x00, 0x01, 0x08, 0x00, WH_NET_MAC_BYTES, 4 };
+static const uint8_t everybody[WH_NET_MAC_BYTES] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff };
+static const uint8_t nobody[WH_NET_MAC_BYTES];
+
+/* A reply if there is a `target_mac`, and otherwise a request. */
+static bool send_arp(struct wh_net *net, uint32_t target, const uint8_t *target_mac)
+{
+	uint8_t *frame = wh_net_claim(net);
+	bool is_reply = target_mac != NULL;
+
+	if (frame == NULL)
+		return false;
+
+	uint8_t *arp =
+		wh_ether_write(net, frame, is_reply ? target_mac : everybody, ETHER_TYPE_ARP);
+
+	memcpy(arp, ipv4_over_ethernet, sizeof(ipv4_over_ethernet));
+	wh_store_be16(arp + ARP_OPERATION, is_reply ? ARP_REPLY : ARP_REQUEST);
+	memcpy(arp + ARP_SENDER_MAC, net->interface.mac, WH_NET_MAC_BYTES);
+	wh_store_be32(arp + ARP_SENDER, net->interface.address);
+	memcpy(arp + ARP_TARGET_MAC, is_reply ? target_mac : nobody, WH_NET_MAC_BYTES);
+	wh_store_be32(arp + ARP_TARGET, target);
+	wh_net_send(net, frame, arp + ARP_BYTES);
+	return true;
+}
+
+/* The entry for `address`, or else the one to give up for it: that which was in use longest ago. */
+static struct wh_neighbour *probe(struct wh_net *net, uint32_t address)
+{
+	size_t set = (wh_scramble(&net->interface, address) >> 32) % WH_ARP_SETS;
+	struct wh_neighbour *ways = net->arp.sets[set], *oldest = ways;
+
+	for (size_t way = 0; way < WH_ARP_WAYS; way++) {
+		if (ways[way].address == address)
+			return &ways[way];
+		if (ways[way].next_ask_us < oldest->next_ask_us)
+			oldest = &ways[way];
+	}
+	return oldest;
+}
+
+/* RFC 826: any packet updates a neighbour, but only one that is meant for us adds it. */
+static bool learn(struct wh_net *net, uint32_t address, const uint8_t *mac, bool for_us)
+{
+	struct wh_neighbour *neighbour = probe(net, address);
+	bool listed = neighbour->address == address;
+	bool known = listed && net->now_us < neighbour->expires_us;
+
+	if (!listed && !for_us)
+		return false;
+	neighbour->address = address;
+	memcpy(neighbour->mac, mac, WH_NET_MAC_BYTES);
+	neighbour->expires_us = net->now_us + LIFETIME_US;
+	neighbour->next_ask_us = net->now_us + REFRESH_US;
+	return !known;
+}
+
+bool wh_arp_receive(struct wh_net *net, struct wh_bytes packet)
+{
+	if (packet.size < ARP_BYTES ||
+	    memcmp(packet.data, ipv4_over_ethernet, sizeof(ipv4_over_ethernet)) != 0 ||
+	    wh_mac_is_group(packet.data + ARP_SENDER_MAC)) {
+		net->counters[WH_NET_DROP_MALFORMED]++;
+		return false;
+	}
+
+	const uint8_t *mac = packet.data + ARP_SENDER_MAC;
+	uint32_t sender = wh_load_be32(packet.data + ARP_SENDER);
+	bool for_us = wh_load_be32(packet.data + ARP_TARGET) == net->interface.address;
+
+	if (sender == net->interface.address) {
+		if (memcmp(mac, net->interface.mac, WH_NET_MAC_BYTES) != 0)
+			net->counters[WH_NET_ARP_CONFLICTS]++;
+		return false;
+	}
+	/* Every core sees the request, and one answer is enough. */
+	if (for_us && net->core == 0 && wh_load_be16(packet.data + ARP_OPERATION) == ARP_REQUEST &&
+	    wh_net_may_reply(net, WH_NET_REPLY_ARP))
+		send_arp(net, sender, mac);
+	return sender != 0 && wh_net_on_link(net, sender) && learn(net, sender, mac, for_us);
+}
+
+uint32_t wh_arp_next_hop(const struct wh_net *net, uint32_t address)
+{
+	return wh_net_on_link(net, address) ? address : net->interface.gateway;
+}
+
+const uint8_t *wh_arp_resolve(struct wh_net *net, uint32_t address)
+{
+	uint32_t hop = wh_arp_next_hop(net, address);
+
+	if (hop == 0)
+		return NULL;
+
+	struct wh_neighbour *neighbour = probe(net, hop);
+
+	if (neighbour->address != hop)
+		*neighbour = (struct wh_neighbour){ .address = hop };
+	if (net->now_us >= neighbour->next_ask_us &&
+	    wh_net_may_reply(net, WH_NET_REPLY_ARP_REQUEST) && send_arp(net, hop, NULL)) {
+		neighbour->next_ask_us = net->now_us + ASK_INTERVAL_US;
+		net->counters[WH_NET_ARP_REQUESTS_SENT]++;
+	}
+	return net->now_us < neighbour->expires_us ? neighbour->mac : NULL;
+}
+
+/* RFC 5227 2.3: a request for our own address. */
+bool wh_arp_announce(struct wh_net *net)
+{
+	return send_arp(net, net->interface.address, NULL);
+}

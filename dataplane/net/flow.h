@@ -1,0 +1,39 @@
+/* Keyed hashes of a connection's addresses. Our own address is the same for all, so the peer's and
+ * the two ports name a flow, and they fit in 64 bits. */
+#pragma once
+
+#include "dataplane/net/net.h"
+
+/* Owner: whoever holds it. */
+struct wh_flow {
+	uint32_t peer_address;
+	uint16_t peer_port, local_port;
+};
+
+static inline uint64_t wh_flow_id(struct wh_flow flow)
+{
+	return (uint64_t)flow.local_port << 48 | (uint64_t)flow.peer_port << 32 | flow.peer_address;
+}
+
+/* A secret permutation that leaves 0 in place. No two flows share a result, so a table needs to
+ * compare nothing else, and a peer cannot aim at one slot or one core. */
+static inline uint64_t wh_scramble(const struct wh_net_interface *interface, uint64_t value)
+{
+	value *= (interface->secret[0] ^ UINT64_C(0xbf58476d1ce4e5b9)) | 1;
+	value ^= value >> 32;
+	value *= (interface->secret[1] ^ UINT64_C(0x94d049bb133111eb)) | 1;
+	return value;
+}
+
+static inline uint64_t wh_flow_key(const struct wh_net_interface *interface, struct wh_flow flow)
+{
+	return wh_scramble(interface, wh_flow_id(flow));
+}
+
+static inline unsigned wh_flow_core(const struct wh_net_interface *interface, struct wh_flow flow)
+{
+	return (unsigned)((wh_flow_key(interface, flow) >> 32) * interface->core_count >> 32);
+}
+
+/* A hash that is safe to show to the peer, as in an initial sequence number (RFC 6528 3). */
+uint64_t wh_flow_signature(const struct wh_net_interface *interface, struct wh_flow flow);

@@ -1,0 +1,260 @@
+/* The stack's entry points, and the layers below TCP: Ethernet, IPv4 and ICMP echo. */
+#include "dataplane/base/assert.h"
+#include "dataplane/net/tcp.h"
+
+#define TTL 64
+
+/* 10,000 replies of each kind a second, in bursts of up to 1,000. */
+#define REPLY_COST_US 100
+#define REPLY_BURST_US (1000 * REPLY_COST_US)
+
+/* A window is some 180 full frames, so two connections fit in a device ring of 512. */
+#define WINDOW_BYTES_DEFAULT (256 * WH_KIB)
+#define WINDOW_BYTES_MAX (256 * WH_MIB)
+
+/* RFC 792 */
+enum {
+	ICMP_TYPE = 0,
+	ICMP_CHECKSUM = 2,
+	ICMP_HEADER_BYTES = 8,
+
+	ICMP_ECHO_REPLY = 0,
+	ICMP_ECHO_REQUEST = 8,
+};
+
+static uint32_t or_default(uint32_t value, uint32_t fallback)
+{
+	return value != 0 ? value : fallback;
+}
+
+static uint32_t window_or_default(uint32_t bytes)
+{
+	return WH_MIN(or_default(bytes, WINDOW_BYTES_DEFAULT), WINDOW_BYTES_MAX);
+}
+
+struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us)
+{
+	const struct wh_net_limits *limits = &config->limits;
+	struct wh_net *net = wh_heap_zalloc(config->heap, sizeof(*net));
+
+	WH_ASSERT(config->interface.mtu >= WH_NET_MTU_MIN &&
+		  config->interface.mtu <= WH_NET_MTU_MAX);
+	WH_ASSERT(config->interface.prefix_bits <= 32 &&
+		  config->core < config->interface.core_count);
+	net->now_us = now_us;
+	net->sum = wh_sum_choose();
+	net->device = config->device;
+	net->handler = config->handler;
+	net->heap = config->heap;
+	net->wheel = config->wheel;
+	net->interface = config->interface;
+	net->core = config->core;
+	net->limits = (struct wh_net_limits){
+		.connections = or_default(limits->connections, 65536),
+		.half_open = or_default(limits->half_open, 4096),
+		.time_wait = or_default(limits->time_wait, 8192),
+		.receive_window_bytes = window_or_default(limits->receive_window_bytes),
+		.send_window_bytes = window_or_default(limits->send_window_bytes),
+		.reassembly_bytes = or_default(limits->reassembly_bytes, 16 * WH_MIB),
+	};
+	wh_tcp_table_init(net);
+	return net;
+}
+
+void wh_net_destroy(struct wh_net *net)
+{
+	wh_tcp_table_clear(net);
+	wh_heap_free(net->heap, net);
+}
+
+uint8_t *wh_ether_write(const struct wh_net *net, uint8_t *at, const uint8_t *mac, uint16_t type)
+{
+	memcpy(at + ETHER_DESTINATION, mac, WH_NET_MAC_BYTES);
+	memcpy(at + ETHER_SOURCE, net->interface.mac, WH_NET_MAC_BYTES);
+	at += ETHER_TYPE;
+	if (net->interface.vlan != 0)
+		at = wh_store_be16(wh_store_be16(at, ETHER_TYPE_VLAN), net->interface.vlan);
+	return wh_store_be16(at, type);
+}
+
+uint8_t *wh_ipv4_write(const struct wh_net *net, uint8_t *at, uint32_t destination,
+		       uint8_t protocol, size_t payload_bytes)
+{
+	/* The id stays 0: a packet that cannot be fragmented needs none (RFC 6864 4.1). */
+	memset(at, 0, IPV4_HEADER_BYTES);
+	at[IPV4_VERSION_AND_LENGTH] = 4 << 4 | IPV4_HEADER_BYTES / 4;
+	wh_store_be16(at + IPV4_TOTAL_BYTES, (uint16_t)(IPV4_HEADER_BYTES + payload_bytes));
+	wh_store_be16(at + IPV4_FRAGMENT, IPV4_DONT_FRAGMENT);
+	at[IPV4_TTL] = TTL;
+	at[IPV4_PROTOCOL] = protocol;
+	wh_store_be32(at + IPV4_SOURCE, net->interface.address);
+	wh_store_be32(at + IPV4_DESTINATION, destination);
+	wh_store_be16(at + IPV4_CHECKSUM,
+		      wh_checksum(wh_sum_portable(wh_bytes_of(at, IPV4_HEADER_BYTES))));
+	return at + IPV4_HEADER_BYTES;
+}
+
+/* RFC 1122 3.2.1.3. A subnet of two addresses has no broadcast (RFC 3021). */
+bool wh_net_is_peer(const struct wh_net *net, uint32_t address)
+{
+	uint32_t first_byte = address >> 24, hosts = wh_net_host_mask(net);
+
+	return first_byte != 0 && first_byte != 127 && first_byte < 224 &&
+	       address != net->interface.address &&
+	       (hosts <= 1 || address != (net->interface.address | hosts));
+}
+
+bool wh_net_may_reply(struct wh_net *net, enum wh_net_reply kind)
+{
+	uint64_t *paid_until_us = &net->replies_paid_until_us[kind];
+
+	if (*paid_until_us >= net->now_us + REPLY_BURST_US) {
+		net->counters[WH_NET_REPLIES_LIMITED]++;
+		return false;
+	}
+	*paid_until_us = WH_MAX(*paid_until_us, net->now_us) + REPLY_COST_US;
+	return true;
+}
+
+static void answer_echo(struct wh_net *net, const struct wh_packet *packet)
+{
+	uint8_t *frame = wh_net_may_reply(net, WH_NET_REPLY_ECHO) ? wh_net_claim(net) : NULL;
+	size_t bytes = packet->payload.size;
+
+	if (frame == NULL)
+		return;
+
+	uint8_t *ip = wh_ether_write(net, frame, packet->source_mac, ETHER_TYPE_IPV4);
+	uint8_t *icmp = wh_ipv4_write(net, ip, packet->source, IPV4_PROTOCOL_ICMP, bytes);
+
+	memcpy(icmp, packet->payload.data, bytes);
+	icmp[ICMP_TYPE] = ICMP_ECHO_REPLY;
+	wh_store_be16(icmp + ICMP_CHECKSUM, 0);
+	wh_store_be16(icmp + ICMP_CHECKSUM, wh_checksum(net->sum(wh_bytes_of(icmp, bytes))));
+	wh_net_send(net, frame, icmp + bytes);
+	net->counters[WH_NET_ECHOES_ANSWERED]++;
+}
+
+static void receive_icmp(struct wh_net *net, const struct wh_packet *packet)
+{
+	struct wh_bytes icmp = packet->payload;
+
+	if (icmp.size < ICMP_HEADER_BYTES || IPV4_HEADER_BYTES + icmp.size > net->interface.mtu)
+		net->counters[WH_NET_DROP_MALFORMED]++;
+	else if (wh_checksum(net->sum(icmp)) != 0)
+		net->counters[WH_NET_DROP_CHECKSUM]++;
+	else if (icmp.data[ICMP_TYPE] != ICMP_ECHO_REQUEST)
+		net->counters[WH_NET_DROP_PROTOCOL]++;
+	else
+		answer_echo(net, packet);
+}
+
+static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
+			 bool verified)
+{
+	const uint8_t *ip = bytes.data;
+
+	if (bytes.size < IPV4_HEADER_BYTES) {
+		net->counters[WH_NET_DROP_MALFORMED]++;
+		return;
+	}
+
+	/* The length comes from the header, because the frame may be padded. */
+	size_t total_bytes = wh_load_be16(ip + IPV4_TOTAL_BYTES);
+	size_t header_bytes = wh_ipv4_header_bytes(ip);
+
+	if (ip[IPV4_VERSION_AND_LENGTH] >> 4 != 4 || header_bytes < IPV4_HEADER_BYTES ||
+	    total_bytes < header_bytes || total_bytes > bytes.size) {
+		net->counters[WH_NET_DROP_MALFORMED]++;
+		return;
+	}
+
+	struct wh_packet packet = {
+		.source_mac = source_mac,
+		.source = wh_load_be32(ip + IPV4_SOURCE),
+		.payload = wh_bytes_of(ip + header_bytes, total_bytes - header_bytes),
+		.verified = verified,
+	};
+
+	/* Some devices vouch for TCP alone, and this sum is short. */
+	if (wh_checksum(wh_sum_portable(wh_bytes_of(ip, header_bytes))) != 0)
+		net->counters[WH_NET_DROP_CHECKSUM]++;
+	else if (wh_load_be32(ip + IPV4_DESTINATION) != net->interface.address)
+		net->counters[WH_NET_DROP_NOT_OURS]++;
+	else if (wh_load_be16(ip + IPV4_FRAGMENT) & IPV4_IS_FRAGMENT_MASK)
+		net->counters[WH_NET_DROP_FRAGMENT]++;
+	else if (wh_mac_is_group(source_mac) || !wh_net_is_peer(net, packet.source))
+		net->counters[WH_NET_DROP_BAD_SOURCE]++;
+	else if (ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_TCP)
+		wh_tcp_receive(net, &packet);
+	else if (ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_ICMP)
+		receive_icmp(net, &packet);
+	else
+		net->counters[WH_NET_DROP_PROTOCOL]++;
+}
+
+static bool is_for_us(const struct wh_net *net, const uint8_t *mac, const struct wh_ether *ether)
+{
+	return ether->vlan == net->interface.vlan &&
+	       (memcmp(mac, net->interface.mac, WH_NET_MAC_BYTES) == 0 ||
+		(ether->type == ETHER_TYPE_ARP && wh_mac_is_group(mac)));
+}
+
+void wh_net_receive(struct wh_net *net, struct wh_bytes frame, bool verified, uint64_t now_us)
+{
+	struct wh_ether ether;
+
+	net->now_us = now_us;
+	net->counters[WH_NET_FRAMES_RECEIVED]++;
+	if (!wh_ether_parse(frame, &ether))
+		net->counters[WH_NET_DROP_MALFORMED]++;
+	else if (!is_for_us(net, frame.data + ETHER_DESTINATION, &ether))
+		net->counters[WH_NET_DROP_NOT_OURS]++;
+	else if (ether.type == ETHER_TYPE_IPV4)
+		receive_ipv4(net, frame.data + ETHER_SOURCE, ether.payload, verified);
+	else if (ether.type != ETHER_TYPE_ARP)
+		net->counters[WH_NET_DROP_PROTOCOL]++;
+	else if (wh_arp_receive(net, ether.payload))
+		wh_list_splice(&net->tcp.ready, &net->tcp.unresolved);
+}
+
+unsigned wh_net_transmit(struct wh_net *net, uint64_t now_us)
+{
+	uint64_t sent_before = net->counters[WH_NET_FRAMES_SENT];
+
+	net->now_us = now_us;
+	if (net->announcement_due)
+		net->announcement_due = !wh_arp_announce(net);
+	wh_tcp_transmit(net);
+	return (unsigned)(net->counters[WH_NET_FRAMES_SENT] - sent_before);
+}
+
+bool wh_net_pending(const struct wh_net *net)
+{
+	return !wh_list_empty(&net->tcp.ready) || !wh_list_empty(&net->tcp.changed) ||
+	       net->announcement_due;
+}
+
+void wh_net_announce(struct wh_net *net)
+{
+	net->announcement_due = true;
+}
+
+size_t wh_net_connections(const struct wh_net *net)
+{
+	return net->tcp.count;
+}
+
+uint64_t wh_net_count(const struct wh_net *net, enum wh_net_counter counter)
+{
+	return net->counters[counter];
+}
+
+#define COUNTER_NAME(id, name) name,
+
+const char *wh_net_counter_name(enum wh_net_counter counter)
+{
+	static const char *const names[] = { WH_NET_COUNTERS(COUNTER_NAME) };
+
+	return names[counter];
+}

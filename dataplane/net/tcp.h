@@ -1,0 +1,177 @@
+/* A TCP connection (RFC 9293), and what the files that make up TCP ask of each other:
+ *
+ *     tcp_table.c      life cycle, and the operations of the stream
+ *     tcp_open.c       both handshakes
+ *     tcp_input.c      segments in: checks, delivery, FIN and RST
+ *     tcp_recovery.c   acknowledgements, round trips, congestion, and the timer
+ *     tcp_output.c     segments out
+ *     tcp_time_wait.c  what is left of a connection that we closed first
+ *
+ * Input and timers only change state and make the connection ready. The transmit stage works out
+ * from that state what to send, so a burst of segments gets one answer. It is also the only place
+ * where a connection that the application has seen is freed, so a handler may do as it likes. */
+#pragma once
+
+#include "dataplane/net/flight.h"
+#include "dataplane/net/reassembly.h"
+
+/* The longest headers of a data segment, rounded up for a copy of fixed size. */
+#define WH_TCP_TEMPLATE_BYTES 80
+
+/* The closing states of RFC 9293 are ESTABLISHED with the FIN flags below. */
+enum wh_tcp_state {
+	WH_TCP_SYN_SENT,
+	WH_TCP_SYN_RECEIVED,
+	WH_TCP_ESTABLISHED,
+	WH_TCP_CLOSED,
+};
+
+enum wh_tcp_repair {
+	WH_TCP_INTACT,
+	WH_TCP_FAST_RECOVERY,
+	WH_TCP_TIMEOUT_RECOVERY,
+};
+
+/* The sender's view of the path. Owner: the connection's core. */
+struct wh_tcp_recovery {
+	uint32_t cwnd, ssthresh;
+	uint32_t growth_bytes;       /* acknowledged since cwnd last grew */
+	uint32_t srtt_us, rttvar_us; /* WH_NO_RTT until there is a sample */
+	uint32_t repair_end;         /* recovery lasts until this is acknowledged */
+	uint32_t probe_end;          /* of the last tail-loss probe */
+	enum wh_tcp_repair repair;
+	uint64_t rto_from_us, probe_from_us;
+	uint64_t reorder_until_us; /* 0: nothing is overtaken */
+	uint64_t lossy_until_us;
+	uint16_t duplicate_acks; /* from a peer without SACK */
+	uint8_t backoff, unanswered, probes;
+	uint8_t patience, patience_life; /* in quarters of a round trip, and in recoveries */
+	bool cwnd_in_use;
+	bool probe_unjudged;
+	bool resend_due; /* one segment goes again, whatever cwnd says */
+};
+
+/* Owner: the core whose table holds it. */
+struct wh_tcp {
+	struct wh_stream stream;
+	struct wh_net *net;
+	struct wh_flow flow;
+	struct wh_list turn, age;
+	enum wh_tcp_state state;
+
+	bool has_owner; /* between `opened` or wh_net_connect, and `close` or `abort` */
+	bool has_timestamps, has_sack, has_window_shift;
+	bool fin_sent, fin_received, closed_first;
+	bool syn_due, reset_due, window_probe_due;
+	bool sent_due; /* the handler has yet to hear that `out` has moved */
+	uint8_t acks_due;
+	uint8_t syns_sent;
+
+	uint8_t rcv_shift, snd_shift;
+	uint16_t mss; /* payload, after our options */
+	uint32_t rcv_nxt;
+	uint32_t rcv_edge;  /* the furthest that our window has reached */
+	uint32_t rcv_acked; /* Last.ACK.sent */
+	uint32_t snd_una, snd_nxt, snd_wnd, snd_wnd_max, snd_wl1;
+	uint32_t ts_recent, ts_offset;
+	uint64_t ts_recent_us;
+	uint64_t next_challenge_us;
+
+	struct wh_reassembly reassembly;
+	struct wh_span duplicate; /* to report in a D-SACK, unless empty */
+	struct wh_flight flight;
+	struct wh_tcp_recovery recovery;
+	struct wh_timer timer;    /* for the earliest of recovery's deadlines */
+	struct wh_timer deadline; /* for opening, or for closing */
+
+	/* The headers of a data segment, and the sums of the fields in them that never change. */
+	uint64_t next_hop_check_us;
+	uint16_t ip_sum, tcp_sum;
+	uint8_t ip_at, header_bytes;
+	bool has_next_hop;
+	uint8_t template[WH_TCP_TEMPLATE_BYTES];
+};
+
+static inline void wh_tcp_make_ready(struct wh_tcp *conn)
+{
+	wh_list_join(&conn->net->tcp.ready, &conn->turn);
+}
+
+static inline void wh_tcp_owe_ack(struct wh_tcp *conn)
+{
+	conn->acks_due = WH_MAX(conn->acks_due, 1);
+	wh_tcp_make_ready(conn);
+}
+
+static inline uint32_t wh_tcp_outstanding(const struct wh_tcp *conn)
+{
+	return conn->snd_nxt - conn->snd_una;
+}
+
+/* Our timestamp clock ticks each millisecond (RFC 7323 5.4). */
+static inline uint32_t wh_tcp_timestamp(const struct wh_net *net, uint32_t offset)
+{
+	return (uint32_t)(net->now_us / WH_MILLISECOND_US) + offset;
+}
+
+/* Whether this connection has lost a segment lately, either way. */
+static inline bool wh_tcp_is_lossy(const struct wh_tcp *conn)
+{
+	return conn->net->now_us < conn->recovery.lossy_until_us;
+}
+
+/* tcp_table.c */
+void wh_tcp_table_init(struct wh_net *net);
+void wh_tcp_table_clear(struct wh_net *net);
+/* `state` is SYN_SENT or SYN_RECEIVED. */
+struct wh_tcp *wh_tcp_create(struct wh_net *net, struct wh_flow flow, enum wh_tcp_state state);
+void wh_tcp_free(struct wh_tcp *conn);
+/* Completes the handshake and offers the stream to the handler, which may abort it. */
+void wh_tcp_establish(struct wh_tcp *conn);
+/* The connection is over. It is cleared away in the transmit stage. */
+void wh_tcp_end(struct wh_tcp *conn);
+/* Ends it and tells the owner. */
+void wh_tcp_break(struct wh_tcp *conn);
+/* The peer has gone quiet: breaks it, with a reset in case the peer can still hear. */
+void wh_tcp_time_out(struct wh_tcp *conn);
+/* Attends to every connection in the `changed` list. */
+void wh_tcp_settle(struct wh_net *net);
+
+/* tcp_open.c */
+void wh_tcp_accept(struct wh_net *net, const struct wh_segment *syn);
+void wh_tcp_input_syn_sent(struct wh_tcp *conn, const struct wh_segment *segment);
+/* False if the device was busy. */
+bool wh_tcp_send_syn(struct wh_tcp *conn);
+
+/* tcp_input.c */
+void wh_tcp_receive(struct wh_net *net, const struct wh_packet *packet);
+
+/* tcp_recovery.c */
+void wh_tcp_recovery_init(struct wh_tcp *conn);
+/* The handshake has just completed. */
+void wh_tcp_recovery_start(struct wh_tcp *conn);
+/* The segment's acknowledgement lies between SND.UNA and SND.NXT. */
+void wh_tcp_take_ack(struct wh_tcp *conn, const struct wh_segment *segment);
+void wh_tcp_note_loss(struct wh_tcp *conn);
+/* How much more the congestion window lets out. */
+uint32_t wh_tcp_allowance(const struct wh_tcp *conn);
+/* The `bytes` sequence numbers from SND.NXT have been sent for the first time. */
+void wh_tcp_note_sent(struct wh_tcp *conn, uint32_t bytes);
+/* What to send again next, at most one segment. False if there is nothing, or no room. */
+bool wh_tcp_next_resend(const struct wh_tcp *conn, struct wh_span *span);
+void wh_tcp_note_resent(struct wh_tcp *conn, struct wh_span span);
+void wh_tcp_set_timer(struct wh_tcp *conn);
+
+/* tcp_output.c */
+/* Keeps the destination's MAC address. */
+void wh_tcp_build_template(struct wh_tcp *conn);
+/* A segment of this connection at SND.NXT, with `flags` and no window. */
+struct wh_segment wh_tcp_bare_segment(const struct wh_tcp *conn, uint8_t flags);
+void wh_tcp_transmit(struct wh_net *net);
+
+/* tcp_time_wait.c */
+void wh_tcp_time_wait_init(struct wh_net *net);
+void wh_tcp_time_wait_clear(struct wh_net *net);
+void wh_tcp_time_wait_enter(const struct wh_tcp *conn);
+/* True if the segment was for a flow in TIME-WAIT and is dealt with. */
+bool wh_tcp_time_wait_input(struct wh_net *net, const struct wh_segment *segment);

@@ -1,0 +1,313 @@
+/* Segments out. Each ready connection gets a visit, in which it sends acknowledgements that carry
+ * news of loss, then retransmissions, then new data, and a bare ACK only if one is still owed. */
+#include "dataplane/net/tcp.h"
+
+#define FRAMES_PER_VISIT 32
+#define FRAMES_PER_TURN 256
+#define NEXT_HOP_CHECK_US WH_SECOND_US
+
+/* What all the segments of one visit share. Owner: the connection's core. */
+struct visit {
+	struct wh_tcp *conn;
+	uint32_t timestamp;
+	uint16_t window;
+	unsigned frames;
+	bool device_busy;
+};
+
+void wh_tcp_build_template(struct wh_tcp *conn)
+{
+	const struct wh_net *net = conn->net;
+	size_t tcp_bytes = TCP_HEADER_BYTES + (conn->has_timestamps ? TCP_TIMESTAMP_BYTES : 0);
+	uint8_t mac[WH_NET_MAC_BYTES];
+
+	memcpy(mac, conn->template + ETHER_DESTINATION, sizeof(mac));
+
+	uint8_t *ip = wh_ether_write(net, conn->template, mac, ETHER_TYPE_IPV4);
+	uint8_t *tcp =
+		wh_ipv4_write(net, ip, conn->flow.peer_address, IPV4_PROTOCOL_TCP, tcp_bytes);
+
+	wh_store_be16(tcp + TCP_SOURCE_PORT, conn->flow.local_port);
+	wh_store_be16(tcp + TCP_DESTINATION_PORT, conn->flow.peer_port);
+	tcp[TCP_DATA_OFFSET] = (uint8_t)(tcp_bytes / 4 << 4);
+	if (conn->has_timestamps)
+		wh_store_be32(tcp + TCP_HEADER_BYTES, TCP_TIMESTAMP_PREFIX);
+	conn->ip_at = (uint8_t)(ip - conn->template);
+	conn->header_bytes = (uint8_t)(tcp + tcp_bytes - conn->template);
+	conn->ip_sum = (uint16_t)~wh_load_be16(ip + IPV4_CHECKSUM);
+	conn->tcp_sum = wh_sum_fold(wh_net_pseudo_sum(net, conn->flow.peer_address) + tcp_bytes +
+				    wh_sum_portable(wh_bytes_of(tcp, tcp_bytes)));
+}
+
+struct wh_segment wh_tcp_bare_segment(const struct wh_tcp *conn, uint8_t flags)
+{
+	return (struct wh_segment){
+		.flow = conn->flow,
+		.peer_mac = conn->template + ETHER_DESTINATION,
+		.seq = conn->snd_nxt,
+		.ack = conn->rcv_nxt,
+		.flags = flags,
+		.has_timestamp = conn->has_timestamps,
+		.timestamp = wh_tcp_timestamp(conn->net, conn->ts_offset),
+		.timestamp_echo = conn->ts_recent,
+	};
+}
+
+/* The window field to send. The edge never moves back, save by the rounding that RFC 7323 2.4
+ * allows, and while the application holds bytes it moves only in useful steps (RFC 9293 3.8.6.2.2).
+ */
+static uint16_t choose_window(const struct wh_tcp *conn)
+{
+	uint32_t limit = WH_MIN(conn->net->limits.receive_window_bytes,
+				(uint32_t)UINT16_MAX << conn->rcv_shift);
+	uint32_t offered = conn->rcv_edge - conn->rcv_nxt;
+	uint32_t room = limit - (uint32_t)WH_MIN(conn->stream.held_bytes, limit);
+
+	if (room < limit && room < offered + WH_MIN(conn->mss, limit / 2))
+		room = offered;
+	return (uint16_t)(room >> conn->rcv_shift);
+}
+
+/* A segment has told the peer of RCV.NXT and the window. */
+static void note_frame(struct visit *visit)
+{
+	struct wh_tcp *conn = visit->conn;
+	uint32_t edge = conn->rcv_nxt + ((uint32_t)visit->window << conn->rcv_shift);
+
+	if (wh_after(edge, conn->rcv_edge))
+		conn->rcv_edge = edge;
+	conn->rcv_acked = conn->rcv_nxt;
+	conn->acks_due -= conn->acks_due > 0;
+	visit->frames++;
+}
+
+static uint8_t *copy_payload(struct wh_sendq *queue, size_t offset, size_t bytes, uint8_t *to)
+{
+	while (bytes > 0) {
+		struct wh_bytes piece = wh_sendq_peek(queue, offset);
+
+		piece.size = WH_MIN(piece.size, bytes);
+		to = wh_copy(to, piece);
+		offset += piece.size;
+		bytes -= piece.size;
+	}
+	return to;
+}
+
+/* Sends `bytes` of the queue from `seq`, on the template. False if the device was busy. */
+static bool send_segment(struct visit *visit, uint32_t seq, uint32_t bytes, uint8_t flags)
+{
+	struct wh_tcp *conn = visit->conn;
+	struct wh_net *net = conn->net;
+	uint8_t *frame = wh_net_claim(net);
+
+	if (frame == NULL) {
+		visit->device_busy = true;
+		return false;
+	}
+
+	uint8_t *ip = frame + conn->ip_at, *tcp = ip + IPV4_HEADER_BYTES;
+	uint8_t *payload = frame + conn->header_bytes;
+	uint64_t sum =
+		(uint64_t)conn->tcp_sum + bytes + seq + conn->rcv_nxt + flags + visit->window;
+
+	memcpy(frame, conn->template, sizeof(conn->template));
+	wh_store_be16(ip + IPV4_TOTAL_BYTES, (uint16_t)(payload - ip + bytes));
+	wh_store_be16(ip + IPV4_CHECKSUM, wh_checksum((uint64_t)conn->ip_sum + bytes));
+	wh_store_be32(tcp + TCP_SEQ, seq);
+	wh_store_be32(tcp + TCP_ACK_SEQ, conn->rcv_nxt);
+	tcp[TCP_FLAGS] = flags;
+	wh_store_be16(tcp + TCP_WINDOW, visit->window);
+	if (conn->has_timestamps) {
+		wh_store_be32(tcp + TCP_HEADER_BYTES + 4, visit->timestamp);
+		wh_store_be32(tcp + TCP_HEADER_BYTES + 8, conn->ts_recent);
+		sum += (uint64_t)visit->timestamp + conn->ts_recent;
+	}
+
+	uint8_t *end = copy_payload(&conn->stream.out, seq - conn->snd_una, bytes, payload);
+
+	if (bytes > 0)
+		sum += net->sum(wh_bytes_of(payload, bytes));
+	wh_store_be16(tcp + TCP_CHECKSUM, wh_checksum(sum));
+	wh_net_send(net, frame, end);
+	note_frame(visit);
+	return true;
+}
+
+/* The span may take in the FIN, whose number follows the last byte of the queue. */
+static bool send_span(struct visit *visit, struct wh_span span)
+{
+	const struct wh_tcp *conn = visit->conn;
+	size_t queued = wh_sendq_bytes(&conn->stream.out), reach = span.end - conn->snd_una;
+	bool fin = reach > queued;
+
+	return send_segment(visit, span.start, span.end - span.start - fin,
+			    TCP_ACK | (reach >= queued ? TCP_PSH : 0) | (fin ? TCP_FIN : 0));
+}
+
+static bool may_go_on(const struct visit *visit)
+{
+	return !visit->device_busy && visit->frames < FRAMES_PER_VISIT;
+}
+
+/* SACK blocks and duplicate ACKs travel alone, so data segments all have the same header. */
+static void send_loss_reports(struct visit *visit)
+{
+	struct wh_tcp *conn = visit->conn;
+
+	while (conn->acks_due > 0 && !visit->device_busy) {
+		struct wh_segment ack = wh_tcp_bare_segment(conn, TCP_ACK);
+
+		ack.window = visit->window;
+		if (conn->duplicate.start != conn->duplicate.end)
+			ack.sacks[ack.sack_count++] = conn->duplicate;
+		if (conn->has_sack)
+			wh_reassembly_report(&conn->reassembly, &ack);
+		visit->device_busy = !wh_segment_send(conn->net, &ack);
+		if (!visit->device_busy) {
+			conn->duplicate.end = conn->duplicate.start;
+			note_frame(visit);
+		}
+	}
+}
+
+static void send_again(struct visit *visit)
+{
+	struct wh_span span;
+
+	while (may_go_on(visit) && wh_tcp_next_resend(visit->conn, &span) && send_span(visit, span))
+		wh_tcp_note_resent(visit->conn, span);
+}
+
+/* How many unsent bytes the windows let out now. */
+static uint32_t sendable_bytes(const struct wh_tcp *conn)
+{
+	size_t unsent = wh_stream_unsent_bytes(&conn->stream);
+	uint32_t outstanding = wh_tcp_outstanding(conn);
+	uint32_t window = WH_MIN(conn->snd_wnd, conn->net->limits.send_window_bytes);
+	uint32_t allowance = wh_tcp_allowance(conn);
+	uint32_t room = WH_MIN(window - WH_MIN(window, outstanding), allowance);
+
+	if (unsent <= room)
+		return (uint32_t)unsent;
+	/* No sliver is sent to fill a window that an ACK is about to widen (RFC 9293 3.8.6.2.1). */
+	return outstanding == 0 && room < conn->mss ? room : room - room % conn->mss;
+}
+
+static void send_new(struct visit *visit)
+{
+	struct wh_tcp *conn = visit->conn;
+	uint32_t bytes = sendable_bytes(conn), sent = 0;
+	bool fin = !conn->has_owner && bytes == wh_stream_unsent_bytes(&conn->stream);
+
+	while (sent < bytes + fin && may_go_on(visit)) {
+		uint32_t reach = bytes - sent > conn->mss ? sent + conn->mss : bytes + fin;
+
+		if (send_span(visit,
+			      (struct wh_span){ conn->snd_nxt + sent, conn->snd_nxt + reach }))
+			sent = reach;
+	}
+	if (sent == 0)
+		return;
+	wh_tcp_note_sent(conn, sent);
+	conn->stream.in_flight_bytes += WH_MIN(sent, bytes);
+	conn->sent_due = true;
+	if (sent > bytes) {
+		conn->fin_sent = true;
+		conn->closed_first = !conn->fin_received;
+	}
+}
+
+static void count_acks_due(const struct visit *visit)
+{
+	struct wh_tcp *conn = visit->conn;
+	uint32_t window = (uint32_t)visit->window << conn->rcv_shift;
+
+	/* The peer may be held up by the window that it knows. */
+	if (conn->acks_due == 0 && !conn->fin_received &&
+	    window / 2 > conn->rcv_edge - conn->rcv_nxt)
+		conn->acks_due = 1;
+	/* One ACK answers a whole burst, so losing it would stall the peer until a timer fires. */
+	if (conn->acks_due == 1 && conn->has_sack && wh_tcp_is_lossy(conn))
+		conn->acks_due = 2;
+}
+
+static void send_established(struct visit *visit)
+{
+	struct wh_tcp *conn = visit->conn;
+
+	visit->window = choose_window(conn);
+	visit->timestamp = wh_tcp_timestamp(conn->net, conn->ts_offset);
+	count_acks_due(visit);
+	if (conn->reassembly.first != NULL || conn->duplicate.start != conn->duplicate.end)
+		send_loss_reports(visit);
+	if (conn->flight.lost_bytes > 0 || conn->recovery.resend_due)
+		send_again(visit);
+	if (!conn->fin_sent && conn->flight.lost_bytes == 0)
+		send_new(visit);
+	/* An old sequence number draws an ACK, and unlike a byte of data needs no keeping track of.
+	 */
+	if (conn->window_probe_due && send_segment(visit, conn->snd_una - 1, 0, TCP_ACK)) {
+		conn->window_probe_due = false;
+		conn->net->counters[WH_NET_TCP_WINDOW_PROBES]++;
+	}
+	while (conn->acks_due > 0 && !visit->device_busy)
+		send_segment(visit, conn->snd_nxt, 0, TCP_ACK);
+}
+
+/* An address that ARP has forgotten stays in use until there is a new one. */
+static void check_next_hop(struct wh_tcp *conn)
+{
+	const uint8_t *mac = wh_arp_resolve(conn->net, conn->flow.peer_address);
+
+	if (mac != NULL) {
+		memcpy(conn->template + ETHER_DESTINATION, mac, WH_NET_MAC_BYTES);
+		conn->has_next_hop = true;
+		conn->next_hop_check_us = conn->net->now_us + NEXT_HOP_CHECK_US;
+	}
+}
+
+static void send_due(struct visit *visit)
+{
+	struct wh_tcp *conn = visit->conn;
+	struct wh_net *net = conn->net;
+
+	if (net->now_us >= conn->next_hop_check_us)
+		check_next_hop(conn);
+	if (conn->state == WH_TCP_ESTABLISHED) {
+		send_established(visit);
+	} else if (!conn->has_next_hop) {
+		if (!wh_timer_running(&conn->timer))
+			conn->recovery.rto_from_us = net->now_us;
+		wh_list_append(&net->tcp.unresolved, &conn->turn);
+	} else if (conn->syn_due) {
+		visit->device_busy = !wh_tcp_send_syn(conn);
+		visit->frames = !visit->device_busy;
+	}
+	if (!conn->syn_due || !conn->has_next_hop)
+		wh_tcp_set_timer(conn);
+}
+
+void wh_tcp_transmit(struct wh_net *net)
+{
+	struct wh_list *ready = &net->tcp.ready;
+	struct visit visit = { 0 };
+
+	wh_tcp_settle(net);
+	for (unsigned frames = 0;
+	     frames < FRAMES_PER_TURN && !visit.device_busy && !wh_list_empty(ready);
+	     frames += visit.frames) {
+		struct wh_tcp *conn = WH_LIST_POP(ready, struct wh_tcp, turn);
+
+		visit = (struct visit){ .conn = conn };
+		send_due(&visit);
+		/* One that the device kept from sending at all keeps its place at the front. */
+		if (!may_go_on(&visit))
+			wh_list_append(visit.frames == 0 ? ready->next : ready, &conn->turn);
+		if (conn->sent_due) {
+			conn->sent_due = false;
+			if (conn->has_owner && conn->stream.wants_sent)
+				net->handler.sent(conn->stream.owner);
+		}
+	}
+}

@@ -1,0 +1,414 @@
+/* The sender's control loop: acknowledgements, round-trip time (RFC 6298), loss detection (RFC
+ * 8985, or RFC 6582 for a peer without SACK), congestion control (RFC 5681) and the one timer for
+ * all. */
+#include "dataplane/net/tcp.h"
+
+#define RTO_FIRST_US WH_SECOND_US
+#define RTO_MIN_US (200 * WH_MILLISECOND_US) /* any less would fire on delayed ACKs */
+#define RTO_MAX_US (30 * WH_SECOND_US)
+#define BACKOFF_MAX 8
+#define UNANSWERED_MAX 10 /* at least 100 s of them (RFC 9293 3.8.3) */
+
+#define PROBE_SLACK_US WH_MILLISECOND_US
+#define DELAYED_ACK_US (50 * WH_MILLISECOND_US)
+#define PROBES_MAX 6
+#define LOSSY_US (10 * WH_SECOND_US)
+
+#define FIRST_WINDOW_SEGMENTS 10 /* RFC 6928 */
+#define DUPLICATE_ACKS_FOR_LOSS 3
+#define PATIENCE_MAX 4
+#define PATIENCE_LIFE 16 /* RFC 8985 6.2, step 4 */
+
+static uint32_t clock_of(const struct wh_tcp *conn)
+{
+	return (uint32_t)conn->net->now_us;
+}
+
+/* RFC 6298 2 */
+static void take_rtt(struct wh_tcp_recovery *recovery, uint32_t rtt_us)
+{
+	rtt_us = WH_MIN(rtt_us, RTO_MAX_US);
+	if (recovery->srtt_us == WH_NO_RTT) {
+		recovery->srtt_us = rtt_us;
+		recovery->rttvar_us = rtt_us / 2;
+		return;
+	}
+
+	uint32_t error_us = WH_MAX(rtt_us, recovery->srtt_us) - WH_MIN(rtt_us, recovery->srtt_us);
+
+	recovery->rttvar_us = (3 * recovery->rttvar_us + error_us + 2) / 4;
+	recovery->srtt_us = (7 * recovery->srtt_us + rtt_us + 4) / 8;
+}
+
+void wh_tcp_recovery_start(struct wh_tcp *conn)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	wh_flight_init(&conn->flight, conn->snd_nxt);
+	if (conn->syns_sent == 1)
+		take_rtt(recovery, (uint32_t)(conn->net->now_us - recovery->rto_from_us));
+	recovery->cwnd = FIRST_WINDOW_SEGMENTS * conn->mss;
+	recovery->ssthresh = UINT32_MAX;
+	recovery->backoff = recovery->unanswered = 0;
+}
+
+void wh_tcp_note_loss(struct wh_tcp *conn)
+{
+	conn->recovery.lossy_until_us = conn->net->now_us + LOSSY_US;
+}
+
+/* RFC 5681 3.1, counting bytes (RFC 3465). A window that is not being used proves nothing. */
+static void grow_window(struct wh_tcp *conn, uint32_t acked_bytes)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	if (!recovery->cwnd_in_use || recovery->cwnd >= conn->net->limits.send_window_bytes)
+		return;
+	if (recovery->cwnd < recovery->ssthresh) {
+		recovery->cwnd = WH_MIN(recovery->cwnd + acked_bytes, recovery->ssthresh);
+		return;
+	}
+	recovery->growth_bytes += acked_bytes;
+	if (recovery->growth_bytes >= recovery->cwnd) {
+		recovery->growth_bytes -= recovery->cwnd;
+		recovery->cwnd += conn->mss;
+	}
+}
+
+static void halve_window(struct wh_tcp *conn)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	recovery->ssthresh = WH_MAX(recovery->cwnd / 2, 2U * conn->mss);
+	recovery->cwnd = recovery->ssthresh;
+	recovery->growth_bytes = 0;
+	recovery->probe_unjudged = false;
+	wh_tcp_note_loss(conn);
+}
+
+static void start_fast_recovery(struct wh_tcp *conn)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	conn->net->counters[WH_NET_TCP_RECOVERIES]++;
+	halve_window(conn);
+	recovery->repair = WH_TCP_FAST_RECOVERY;
+	recovery->repair_end = conn->snd_nxt;
+	recovery->resend_due = true;
+	if (recovery->patience_life > 0 && --recovery->patience_life == 0)
+		recovery->patience = 0;
+}
+
+/* Whatever is overtaken counts as lost at once, until the path is seen to reorder: our timers are
+ * far coarser than a round trip within a data centre. */
+static void detect_loss(struct wh_tcp *conn)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+	uint32_t patience_us = WH_MIN(recovery->srtt_us, RTO_MAX_US) / 4 * recovery->patience;
+	uint32_t wait_us = wh_flight_detect_loss(&conn->flight, patience_us, clock_of(conn));
+
+	recovery->reorder_until_us = wait_us > 0 ? conn->net->now_us + wait_us : 0;
+	if (conn->flight.lost_bytes > 0 && recovery->repair == WH_TCP_INTACT)
+		start_fast_recovery(conn);
+}
+
+static void lose_first_segment(struct wh_tcp *conn)
+{
+	uint32_t bytes = WH_MIN(wh_tcp_outstanding(conn), conn->mss);
+
+	wh_flight_lose(&conn->flight, conn->net->heap,
+		       (struct wh_span){ conn->snd_una, conn->snd_una + bytes });
+	conn->recovery.resend_due = true;
+}
+
+/* RFC 5681 3.2 and RFC 6582 3.2 */
+static void follow_without_sack(struct wh_tcp *conn, uint32_t acked_bytes, bool is_duplicate)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	if (acked_bytes > 0) {
+		recovery->duplicate_acks = 0;
+		if (recovery->repair == WH_TCP_FAST_RECOVERY)
+			lose_first_segment(conn);
+	} else if (is_duplicate && recovery->duplicate_acks < UINT16_MAX &&
+		   ++recovery->duplicate_acks == DUPLICATE_ACKS_FOR_LOSS &&
+		   recovery->repair == WH_TCP_INTACT) {
+		lose_first_segment(conn);
+		start_fast_recovery(conn);
+	}
+}
+
+/* RFC 2883 5 */
+static bool reports_duplicate(const struct wh_segment *segment)
+{
+	const struct wh_span *sacks = segment->sacks;
+
+	return wh_before(sacks[0].start, segment->ack) ||
+	       (segment->sack_count > 1 && !wh_before(sacks[0].start, sacks[1].start) &&
+		!wh_after(sacks[0].end, sacks[1].end));
+}
+
+static void take_sacks(struct wh_tcp *conn, const struct wh_segment *segment)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+	uint32_t outstanding = wh_tcp_outstanding(conn), sacked_before = conn->flight.sacked_bytes;
+
+	if (reports_duplicate(segment)) {
+		if (segment->sacks[0].end == recovery->probe_end)
+			recovery->probe_unjudged = false;
+		else
+			conn->flight.reordered = true;
+	}
+	for (size_t at = 0; at < segment->sack_count; at++) {
+		struct wh_span span = segment->sacks[at];
+		uint32_t from = span.start - conn->snd_una, to = span.end - conn->snd_una;
+
+		if (from < to && to <= outstanding)
+			wh_flight_sack(&conn->flight, conn->net->heap, span, clock_of(conn));
+	}
+	if (conn->flight.sacked_bytes > sacked_before) {
+		recovery->probes = 0;
+		recovery->probe_from_us = conn->net->now_us;
+	}
+}
+
+static void follow_with_sack(struct wh_tcp *conn, const struct wh_segment *segment)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	if (segment->sack_count > 0)
+		take_sacks(conn, segment);
+	if (conn->flight.reordered) {
+		conn->flight.reordered = false;
+		recovery->patience = WH_MIN(recovery->patience + 1, PATIENCE_MAX);
+		recovery->patience_life = PATIENCE_LIFE;
+	}
+	/* No duplicate was reported, so the probe mended a real loss (RFC 8985 7.4.2). */
+	if (recovery->probe_unjudged && wh_after(segment->ack, recovery->probe_end))
+		halve_window(conn);
+	recovery->reorder_until_us = 0;
+	if (conn->flight.sacked_bytes > 0 || recovery->repair != WH_TCP_INTACT)
+		detect_loss(conn);
+}
+
+static void advance(struct wh_tcp *conn, uint32_t acked_bytes)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+	/* A FIN has a number, but is not in the queue. */
+	size_t queued_bytes = WH_MIN(acked_bytes, conn->stream.in_flight_bytes);
+
+	conn->snd_una += acked_bytes;
+	wh_flight_ack(&conn->flight, conn->net->heap, conn->snd_una, clock_of(conn));
+	recovery->rto_from_us = recovery->probe_from_us = conn->net->now_us;
+	recovery->backoff = recovery->unanswered = recovery->probes = 0;
+	recovery->resend_due &= conn->flight.lost_bytes > 0;
+	if (recovery->repair != WH_TCP_FAST_RECOVERY)
+		grow_window(conn, acked_bytes);
+	if (recovery->repair != WH_TCP_INTACT && !wh_before(conn->snd_una, recovery->repair_end))
+		recovery->repair = WH_TCP_INTACT;
+	conn->sent_due = true;
+	conn->stream.in_flight_bytes -= queued_bytes;
+	wh_sendq_drop(&conn->stream.out, queued_bytes);
+}
+
+void wh_tcp_take_ack(struct wh_tcp *conn, const struct wh_segment *segment)
+{
+	uint32_t acked_bytes = segment->ack - conn->snd_una;
+	uint32_t window = (uint32_t)segment->window << conn->snd_shift;
+	/* RFC 5681 2 */
+	bool is_duplicate = acked_bytes == 0 && window == conn->snd_wnd &&
+			    wh_segment_end(segment) == segment->seq && wh_tcp_outstanding(conn) > 0;
+
+	wh_tcp_make_ready(conn);
+	if (acked_bytes > 0 || !wh_before(segment->seq, conn->snd_wl1)) {
+		if (conn->snd_wnd == 0 && window > 0)
+			conn->recovery.backoff = 0;
+		conn->snd_wnd = window;
+		conn->snd_wnd_max = WH_MAX(conn->snd_wnd_max, window);
+		conn->snd_wl1 = segment->seq;
+	}
+	/* A peer may keep its window shut for as long as it answers (RFC 9293 3.8.6.1). */
+	if (window == 0)
+		conn->recovery.unanswered = 0;
+	if (acked_bytes > 0)
+		advance(conn, acked_bytes);
+	if (conn->has_sack)
+		follow_with_sack(conn, segment);
+	else
+		follow_without_sack(conn, acked_bytes, is_duplicate);
+	if (conn->flight.sample_us != WH_NO_RTT) {
+		take_rtt(&conn->recovery, conn->flight.sample_us);
+		conn->flight.sample_us = WH_NO_RTT;
+	}
+}
+
+/* What is still in the network (RFC 6675 4). Each duplicate ACK stands for a segment that is not.
+ */
+static uint32_t pipe_bytes(const struct wh_tcp *conn)
+{
+	uint32_t bytes =
+		wh_tcp_outstanding(conn) - conn->flight.sacked_bytes - conn->flight.lost_bytes;
+
+	return bytes - WH_MIN(bytes, (uint32_t)conn->recovery.duplicate_acks * conn->mss);
+}
+
+uint32_t wh_tcp_allowance(const struct wh_tcp *conn)
+{
+	uint32_t pipe = pipe_bytes(conn);
+
+	return conn->recovery.cwnd - WH_MIN(conn->recovery.cwnd, pipe);
+}
+
+void wh_tcp_note_sent(struct wh_tcp *conn, uint32_t bytes)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	if (wh_tcp_outstanding(conn) == 0)
+		recovery->rto_from_us = conn->net->now_us;
+	recovery->probe_from_us = conn->net->now_us;
+	wh_flight_send(&conn->flight, conn->net->heap,
+		       (struct wh_span){ conn->snd_nxt, conn->snd_nxt + bytes }, clock_of(conn));
+	conn->snd_nxt += bytes;
+	recovery->cwnd_in_use = pipe_bytes(conn) >= recovery->cwnd / 2;
+}
+
+bool wh_tcp_next_resend(const struct wh_tcp *conn, struct wh_span *span)
+{
+	if (conn->flight.lost_bytes > 0) {
+		if (!conn->recovery.resend_due && wh_tcp_allowance(conn) == 0)
+			return false;
+		*span = wh_flight_first_lost(&conn->flight);
+		span->end = span->start + WH_MIN(span->end - span->start, conn->mss);
+		return true;
+	}
+	if (!conn->recovery.resend_due || wh_tcp_outstanding(conn) == 0)
+		return false;
+	/* A tail-loss probe. Its acknowledgement shows what else is missing (RFC 8985 7.3). */
+	*span = wh_flight_last_missing(&conn->flight);
+	span->start = span->end - WH_MIN(span->end - span->start, conn->mss);
+	return true;
+}
+
+void wh_tcp_note_resent(struct wh_tcp *conn, struct wh_span span)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	conn->net->counters[WH_NET_TCP_RETRANSMITS]++;
+	if (conn->flight.lost_bytes == 0) {
+		recovery->probe_end = span.end;
+		recovery->probe_unjudged = recovery->repair == WH_TCP_INTACT;
+	}
+	recovery->resend_due = false;
+	recovery->probe_from_us = conn->net->now_us;
+	wh_flight_resend(&conn->flight, conn->net->heap, span, clock_of(conn));
+}
+
+static bool awaits_window(const struct wh_tcp *conn)
+{
+	return conn->snd_wnd == 0 && wh_stream_unsent_bytes(&conn->stream) > 0;
+}
+
+/* The same timeout paces SYNs, retransmissions and window probes. */
+static uint64_t rto_deadline_us(const struct wh_tcp *conn)
+{
+	const struct wh_tcp_recovery *recovery = &conn->recovery;
+	uint64_t rto_us = RTO_FIRST_US;
+
+	if (wh_tcp_outstanding(conn) == 0 && !awaits_window(conn))
+		return WH_NEVER;
+	if (recovery->srtt_us != WH_NO_RTT)
+		rto_us = recovery->srtt_us + WH_MAX(4 * (uint64_t)recovery->rttvar_us, RTO_MIN_US);
+	return recovery->rto_from_us + WH_MIN(rto_us << recovery->backoff, RTO_MAX_US);
+}
+
+/* RFC 8985 7.2, except that probes repeat with back-off and go on during recovery: a lost probe or
+ * retransmission would otherwise cost an RTO, which is thousands of round trips. */
+static uint64_t probe_deadline_us(const struct wh_tcp *conn)
+{
+	const struct wh_tcp_recovery *recovery = &conn->recovery;
+	uint64_t wait_us = 2 * (uint64_t)recovery->srtt_us + PROBE_SLACK_US;
+
+	if (wh_tcp_outstanding(conn) == 0 || !conn->has_sack || recovery->srtt_us == WH_NO_RTT ||
+	    recovery->backoff > 0 || recovery->probes == PROBES_MAX)
+		return WH_NEVER;
+	/* On a clean path, silence after little data is most likely a delayed ACK. */
+	if (wh_tcp_outstanding(conn) < 2U * conn->mss && !wh_tcp_is_lossy(conn))
+		wait_us += DELAYED_ACK_US;
+	return recovery->probe_from_us + (wait_us << recovery->probes);
+}
+
+/* A timer that is no longer needed is left to fire: that is cheaper than stopping it each time. */
+void wh_tcp_set_timer(struct wh_tcp *conn)
+{
+	uint64_t rto_us = rto_deadline_us(conn), probe_us = probe_deadline_us(conn);
+	uint64_t deadline_us = WH_MIN(rto_us, probe_us);
+
+	if (conn->recovery.reorder_until_us != 0)
+		deadline_us = WH_MIN(deadline_us, conn->recovery.reorder_until_us);
+	if (deadline_us != WH_NEVER)
+		wh_timer_set(conn->net->wheel, &conn->timer, deadline_us);
+}
+
+/* RFC 5681 3.1. What was SACKed is sent again too, as the peer may have dropped it (RFC 2018 8). */
+static void lose_everything(struct wh_tcp *conn)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	conn->net->counters[WH_NET_TCP_RTO_EXPIRIES]++;
+	if (recovery->repair == WH_TCP_INTACT)
+		halve_window(conn);
+	recovery->cwnd = conn->mss;
+	recovery->cwnd_in_use = true;
+	recovery->repair = WH_TCP_TIMEOUT_RECOVERY;
+	recovery->repair_end = conn->snd_nxt;
+	recovery->duplicate_acks = 0;
+	recovery->reorder_until_us = 0;
+	wh_flight_lose(&conn->flight, conn->net->heap,
+		       (struct wh_span){ conn->snd_una, conn->snd_nxt });
+}
+
+static void expire(struct wh_tcp *conn)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	recovery->rto_from_us = conn->net->now_us;
+	recovery->backoff = WH_MIN(recovery->backoff + 1, BACKOFF_MAX);
+	if (++recovery->unanswered == UNANSWERED_MAX)
+		wh_tcp_time_out(conn);
+	else if (conn->state != WH_TCP_ESTABLISHED)
+		conn->syn_due = true;
+	else if (wh_tcp_outstanding(conn) == 0)
+		conn->window_probe_due = true;
+	else
+		lose_everything(conn);
+}
+
+static void on_timer(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_tcp *conn = WH_CONTAINER_OF(timer, struct wh_tcp, timer);
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	if (conn->state == WH_TCP_CLOSED)
+		return;
+	conn->net->now_us = now_us;
+	if (!conn->has_next_hop)
+		wh_list_remove(&conn->turn);
+	wh_tcp_make_ready(conn);
+	if (now_us >= rto_deadline_us(conn)) {
+		expire(conn);
+	} else if (recovery->reorder_until_us != 0 && now_us >= recovery->reorder_until_us) {
+		detect_loss(conn);
+	} else if (now_us >= probe_deadline_us(conn)) {
+		conn->net->counters[WH_NET_TCP_TAIL_PROBES]++;
+		recovery->probes++;
+		recovery->probe_from_us = now_us;
+		recovery->resend_due = true;
+	}
+	wh_tcp_set_timer(conn);
+}
+
+void wh_tcp_recovery_init(struct wh_tcp *conn)
+{
+	conn->recovery.srtt_us = WH_NO_RTT;
+	wh_timer_init(&conn->timer, on_timer);
+}

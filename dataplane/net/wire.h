@@ -1,0 +1,106 @@
+/* Header layouts, as byte offsets: nothing on the wire is aligned. Private to the stack. */
+#pragma once
+
+#include "dataplane/base/bytes.h"
+
+enum {
+	ETHER_DESTINATION = 0,
+	ETHER_SOURCE = 6,
+	ETHER_TYPE = 12,
+	ETHER_HEADER_BYTES = 14,
+	ETHER_TAG_BYTES = 4,
+	ETHER_FRAME_BYTES_MIN = 60,
+
+	ETHER_TYPE_IPV4 = 0x0800,
+	ETHER_TYPE_ARP = 0x0806,
+	ETHER_TYPE_VLAN = 0x8100,
+	ETHER_VLAN_ID_MASK = 0x0fff,
+};
+
+/* RFC 791 3.1 */
+enum {
+	IPV4_VERSION_AND_LENGTH = 0,
+	IPV4_TOTAL_BYTES = 2,
+	IPV4_ID = 4,
+	IPV4_FRAGMENT = 6,
+	IPV4_TTL = 8,
+	IPV4_PROTOCOL = 9,
+	IPV4_CHECKSUM = 10,
+	IPV4_SOURCE = 12,
+	IPV4_DESTINATION = 16,
+	IPV4_HEADER_BYTES = 20,
+
+	IPV4_DONT_FRAGMENT = 0x4000,
+	IPV4_IS_FRAGMENT_MASK = 0x3fff,
+	IPV4_PROTOCOL_ICMP = 1,
+	IPV4_PROTOCOL_TCP = 6,
+};
+
+/* RFC 9293 3.1 */
+enum {
+	TCP_SOURCE_PORT = 0,
+	TCP_DESTINATION_PORT = 2,
+	TCP_SEQ = 4,
+	TCP_ACK_SEQ = 8,
+	TCP_DATA_OFFSET = 12,
+	TCP_FLAGS = 13,
+	TCP_WINDOW = 14,
+	TCP_CHECKSUM = 16,
+	TCP_HEADER_BYTES = 20,
+
+	TCP_FIN = 0x01,
+	TCP_SYN = 0x02,
+	TCP_RST = 0x04,
+	TCP_PSH = 0x08,
+	TCP_ACK = 0x10,
+
+	/* Two no-ops, the kind and the length, then the two values (RFC 7323 appendix A). */
+	TCP_TIMESTAMP_PREFIX = 0x0101080a,
+	TCP_TIMESTAMP_BYTES = 12,
+};
+
+/* What an Ethernet frame carries. Owner: the frame's. */
+struct wh_ether {
+	uint16_t type;
+	uint16_t vlan;
+	struct wh_bytes payload;
+};
+
+/* False if the frame is too short. */
+static inline bool wh_ether_parse(struct wh_bytes frame, struct wh_ether *ether)
+{
+	size_t header_bytes = ETHER_HEADER_BYTES;
+
+	if (frame.size < ETHER_HEADER_BYTES + ETHER_TAG_BYTES)
+		return false;
+	ether->type = wh_load_be16(frame.data + ETHER_TYPE);
+	ether->vlan = 0;
+	if (ether->type == ETHER_TYPE_VLAN) {
+		ether->vlan = wh_load_be16(frame.data + ETHER_HEADER_BYTES) & ETHER_VLAN_ID_MASK;
+		ether->type = wh_load_be16(frame.data + ETHER_TYPE + ETHER_TAG_BYTES);
+		header_bytes += ETHER_TAG_BYTES;
+	}
+	ether->payload = wh_bytes_from(frame, header_bytes);
+	return true;
+}
+
+static inline size_t wh_ipv4_header_bytes(const uint8_t *header)
+{
+	return (size_t)(header[IPV4_VERSION_AND_LENGTH] & 0x0f) * 4;
+}
+
+/* Sequence numbers and timestamps compare modulo 2^32 (RFC 9293 3.4). */
+static inline bool wh_before(uint32_t a, uint32_t b)
+{
+	return (int32_t)(a - b) < 0;
+}
+
+static inline bool wh_after(uint32_t a, uint32_t b)
+{
+	return wh_before(b, a);
+}
+
+/* The sequence numbers from `start` up to, but without, `end`. Owner: whoever holds it. */
+struct wh_span {
+	uint32_t start, end;
+};
