@@ -61,8 +61,8 @@ bool wh_dpdk_pending(const struct wh_dpdk_core *core);
 
 struct wh_net *wh_dpdk_net(struct wh_dpdk_core *core);
 
-/* As of this core's last look, at most 100 ms ago. */
+/* Core 0 looks every 100 ms. */
 bool wh_dpdk_link_up(const struct wh_dpdk_core *core);
 
-/* Frames that this core dropped because another core's ring was full or the device refused them. */
+/* Frames that this core dropped because another core's ring was full. */
 uint64_t wh_dpdk_dropped(const struct wh_dpdk_core *core);

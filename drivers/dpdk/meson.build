@@ -1,0 +1,8 @@
+# DPDK's headers and compiler flags stay inside this library: its users only link.
+libdpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+
+dpdk_driver = declare_dependency(
+  dependencies: [net, threads, libdpdk.partial_dependency(link_args: true, links: true)],
+  link_with: static_library('dpdk_driver',
+    'core.c', 'eal.c', 'port.c',
+    dependencies: [net, threads, libdpdk]))
