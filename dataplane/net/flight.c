@@ -19,11 +19,11 @@ struct wh_run {
 	bool ambiguous; /* an acknowledgement may be for something sent before `sent_us` */
 };
 
-void wh_flight_init(struct wh_flight *flight, uint32_t seq)
+void wh_flight_init(struct wh_flight *flight, uint32_t seq, uint32_t rtt_us)
 {
 	*flight = (struct wh_flight){
 		.sample_us = WH_NO_RTT,
-		.min_rtt_us = WH_NO_RTT,
+		.min_rtt_us = rtt_us,
 		.delivered_end = seq,
 	};
 }

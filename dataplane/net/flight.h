@@ -28,7 +28,8 @@ struct wh_flight {
 	uint32_t newest_serial, newest_end, newest_rtt_us;
 };
 
-void wh_flight_init(struct wh_flight *flight, uint32_t seq);
+/* `rtt_us` is that of the handshake, or WH_NO_RTT. */
+void wh_flight_init(struct wh_flight *flight, uint32_t seq, uint32_t rtt_us);
 void wh_flight_clear(struct wh_flight *flight, struct wh_heap *heap);
 
 /* `span` follows all that was sent before. */

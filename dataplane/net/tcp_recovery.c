@@ -44,9 +44,9 @@ void wh_tcp_recovery_start(struct wh_tcp *conn)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 
-	wh_flight_init(&conn->flight, conn->snd_nxt);
 	if (conn->syns_sent == 1)
 		take_rtt(recovery, (uint32_t)(conn->net->now_us - recovery->rto_from_us));
+	wh_flight_init(&conn->flight, conn->snd_nxt, recovery->srtt_us);
 	recovery->cwnd = FIRST_WINDOW_SEGMENTS * conn->mss;
 	recovery->ssthresh = UINT32_MAX;
 	recovery->backoff = recovery->unanswered = 0;

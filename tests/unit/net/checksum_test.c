@@ -1,0 +1,31 @@
+#include "dataplane/net/checksum.h"
+
+#include "dataplane/base/random.h"
+#include "tests/unit/net/script.h"
+
+static uint8_t data[UINT16_MAX];
+
+static void check(size_t offset, size_t size)
+{
+	struct wh_bytes bytes = wh_bytes_of(data + offset, size);
+	uint16_t expected = reference_sum(bytes.data, size, 0);
+
+	if (wh_sum_portable(bytes) != expected || wh_sum_choose()(bytes) != expected)
+		cr_assert_fail("wrong for %zu bytes at offset %zu", size, offset);
+}
+
+Test(checksum, agrees_with_the_definition_at_every_length_and_alignment)
+{
+	struct wh_random random = { 1 };
+
+	for (size_t at = 0; at < sizeof(data); at++)
+		data[at] = (uint8_t)wh_random_next(&random);
+	for (size_t size = 0; size <= 1600; size++)
+		check(size % 37, size);
+}
+
+Test(checksum, loses_no_carry_in_the_largest_packet)
+{
+	memset(data, 0xff, sizeof(data));
+	check(0, sizeof(data));
+}

@@ -1,0 +1,119 @@
+/* One stack, whose peer, device, clock and application are played by the test. Frames are built and
+ * checked here without the stack's own code. Every frame that it sends has its checksums checked,
+ * and every test ends by checking that it gave back all of its memory. */
+#pragma once
+
+#include <criterion/criterion.h>
+
+#include "dataplane/net/net.h"
+
+#define OUR_ADDRESS 0x0a000002
+#define PEER_ADDRESS 0x0a000001
+#define GATEWAY_ADDRESS 0x0a0000fe
+#define OUR_PORT 5672
+#define PEER_PORT 40000
+#define PEER_ISN 0xfffffffcU /* so that the peer's numbers wrap in nearly every test */
+#define MSS 1000             /* of payload, on a connection from `connect_peer` */
+#define IP_AT 14
+#define TCP_AT 34
+#define MS WH_MILLISECOND_US
+#define SECONDS WH_SECOND_US
+
+enum {
+	FIN = 0x01,
+	SYN = 0x02,
+	RST = 0x04,
+	PSH = 0x08,
+	ACK = 0x10
+};
+
+/* Owner: the test. */
+struct frame {
+	size_t size;
+	uint8_t data[1600];
+};
+
+/* Sequence numbers count from the first byte of data, so a SYN is at -1. Owner: the test. */
+struct segment {
+	uint8_t flags;
+	int32_t seq, ack;
+	const char *text;
+	size_t bytes;    /* of filler, if there is no text */
+	uint16_t window; /* 0: the widest */
+	bool window_shut;
+	uint16_t peer_port, our_port; /* 0: the usual */
+	uint16_t mss;
+	bool permits_sack, has_shift;
+	uint8_t shift;
+	uint32_t timestamp, echo; /* no option if `timestamp` is 0 */
+	size_t sack_count;
+	int32_t sacks[4][2];
+};
+
+/* Owner: the test. */
+struct script {
+	struct wh_net_config config; /* may be changed before `start` */
+	struct wh_net *net;
+	struct wh_heap heap;
+	struct wh_wheel wheel;
+	uint64_t now_us;
+	uint32_t our_isn;
+
+	size_t device_room; /* frames that it takes before it is busy */
+	size_t sent_count, taken_count;
+	struct frame sent[1024];
+
+	struct wh_stream *stream; /* the last one opened */
+	bool refuses, holds, aborts_on_data;
+	char events[64]; /* a letter for each call of the handler, but `sent` */
+	size_t sent_calls;
+	size_t received_bytes;
+	char received[4096];
+};
+
+extern struct script script;
+extern const uint8_t our_mac[6], peer_mac[6];
+
+void script_init(void);
+void script_fini(void);
+
+#define SCRIPTED(suite) TestSuite(suite, .init = script_init, .fini = script_fini, .timeout = 60)
+
+/* Creates the stack, which then knows the peer's MAC address. */
+void start(void);
+void start_without_arp(void);
+/* Starts if need be, and completes a handshake in which the peer sends `syn`. */
+void connect_with(struct segment syn);
+/* The same, with SACK and window scaling, but no timestamps. */
+void connect_peer(void);
+
+uint16_t reference_sum(const uint8_t *data, size_t size, uint32_t sum);
+struct frame ip_frame(uint8_t protocol, struct wh_bytes payload);
+struct frame tcp_frame(struct segment segment);
+struct frame arp_frame(uint16_t operation, uint32_t sender, uint32_t target);
+/* Sets the checksums, after a change. */
+void seal(struct frame *frame);
+
+void inject(struct frame frame);
+#define PEER_SENDS(...) inject(tcp_frame((struct segment){ __VA_ARGS__ }))
+void app_writes(size_t bytes);
+
+/* Runs the transmit stage, and returns how many frames wait to be taken. */
+size_t transmit(void);
+/* Lets time pass, a turn each millisecond. */
+void pass(uint64_t duration_us);
+void discard_sent(void);
+struct frame *take_frame(void);
+struct segment take_segment(void);
+
+/* Takes the next segment, and checks it. PSH is ignored. */
+#define EXPECT(flags_, seq_, ack_, bytes_)                                                   \
+	do {                                                                                 \
+		struct segment got = take_segment();                                         \
+		cr_assert((got.flags & ~PSH) == (flags_) && got.seq == (seq_) &&             \
+				  got.ack == (ack_) && got.bytes == (bytes_),                \
+			  "got flags %#x, seq %d, ack %d and %zu bytes", got.flags, got.seq, \
+			  got.ack, got.bytes);                                               \
+	} while (0)
+
+#define COUNT(counter) wh_net_count(script.net, WH_NET_##counter)

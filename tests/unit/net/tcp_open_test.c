@@ -1,0 +1,171 @@
+#include "tests/unit/net/script.h"
+
+SCRIPTED(tcp_open);
+
+Test(tcp_open, the_options_that_were_offered_are_answered)
+{
+	start();
+	PEER_SENDS(.flags = SYN | 0xc0, .seq = -1, .permits_sack = true, .has_shift = true,
+		   .timestamp = 77);
+	transmit();
+
+	struct segment reply = take_segment();
+
+	cr_assert(reply.flags == (SYN | ACK) && reply.permits_sack && reply.has_shift);
+	cr_assert(reply.mss == 1460 && reply.echo == 77 && reply.window == 0xffff);
+	cr_assert_str_eq(script.events, "");
+}
+
+Test(tcp_open, a_peer_that_offers_nothing_gets_no_option_and_small_segments)
+{
+	start();
+	PEER_SENDS(.flags = SYN, .seq = -1);
+	transmit();
+
+	struct segment reply = take_segment();
+
+	cr_assert(!reply.permits_sack && !reply.has_shift && reply.timestamp == 0);
+	PEER_SENDS(.flags = ACK);
+	app_writes(600);
+	transmit();
+	EXPECT(ACK, 0, 0, 536);
+}
+
+Test(tcp_open, a_tiny_mss_is_raised)
+{
+	connect_with((struct segment){ .mss = 1 });
+	app_writes(200);
+	cr_assert_eq(transmit(), 2);
+}
+
+Test(tcp_open, the_third_segment_may_carry_data_and_a_fin)
+{
+	start();
+	PEER_SENDS(.flags = SYN, .seq = -1);
+	transmit();
+	take_segment();
+	PEER_SENDS(.flags = ACK | FIN, .text = "hi");
+	cr_assert_str_eq(script.events, "orf");
+}
+
+Test(tcp_open, a_syn_ack_is_repeated_until_the_handshake_is_given_up)
+{
+	start();
+	PEER_SENDS(.flags = SYN, .seq = -1);
+	cr_assert_eq(transmit(), 1);
+	PEER_SENDS(.flags = SYN, .seq = -1);
+	cr_assert_eq(transmit(), 2);
+	pass(31 * SECONDS);
+	cr_assert_eq(transmit(), 6);
+	cr_assert_eq(wh_net_connections(script.net), 0);
+	cr_assert_str_eq(script.events, "");
+}
+
+Test(tcp_open, a_wrong_third_segment_is_reset_and_opens_nothing)
+{
+	start();
+	PEER_SENDS(.flags = SYN, .seq = -1);
+	transmit();
+	take_segment();
+	PEER_SENDS(.flags = ACK, .ack = 5);
+	EXPECT(RST, 5, 0, 0);
+	cr_assert_str_eq(script.events, "");
+}
+
+Test(tcp_open, an_unknown_flow_is_reset_unless_it_sends_a_reset)
+{
+	start();
+	PEER_SENDS(.flags = SYN, .seq = -1, .our_port = 80);
+	PEER_SENDS(.flags = ACK, .ack = 9);
+	PEER_SENDS(.flags = RST);
+	cr_assert_eq(transmit(), 2);
+	EXPECT(RST | ACK, -1, 0, 0);
+	EXPECT(RST, 9, 0, 0);
+}
+
+Test(tcp_open, a_connection_that_the_handler_refuses_is_reset)
+{
+	script.refuses = true;
+	connect_peer();
+	cr_assert_eq(COUNT(TCP_RESETS_SENT), 1);
+	cr_assert_eq(wh_net_connections(script.net), 0);
+}
+
+Test(tcp_open, a_client_gets_in_while_the_half_open_table_is_full)
+{
+	script.config.limits.half_open = 8;
+	start();
+	for (uint16_t port = 1; port <= 100; port++)
+		PEER_SENDS(.flags = SYN, .peer_port = port);
+	cr_assert_eq(wh_net_connections(script.net), 8);
+	transmit();
+	discard_sent();
+	connect_peer();
+	cr_assert_str_eq(script.events, "o");
+}
+
+Test(tcp_open, beyond_the_limit_connections_are_refused)
+{
+	script.config.limits.connections = 1;
+	connect_peer();
+	PEER_SENDS(.flags = SYN, .peer_port = 1);
+	cr_assert_eq(take_segment().flags, RST | ACK);
+	cr_assert_null(wh_net_connect(script.net, PEER_ADDRESS, 80, NULL));
+}
+
+Test(tcp_open, idle_connections_are_small_and_silent)
+{
+	start();
+
+	size_t before = script.heap.used_bytes;
+
+	for (uint16_t port = 1; port <= 2000; port++)
+		connect_with((struct segment){ .peer_port = port });
+	cr_assert_lt(script.heap.used_bytes - before, 2000 * 700);
+	pass(2 * SECONDS);
+	cr_assert_eq(transmit(), 0);
+	cr_assert_eq(wh_wheel_next_us(&script.wheel) > script.now_us + SECONDS, true);
+}
+
+static struct wh_stream *send_syn(void)
+{
+	start();
+
+	struct wh_stream *stream = wh_net_connect(script.net, PEER_ADDRESS, PEER_PORT, &script);
+
+	transmit();
+	EXPECT(SYN, -1, 0, 0);
+	return stream;
+}
+
+Test(tcp_open, connect_opens_the_stream_that_it_returned)
+{
+	struct wh_stream *stream = send_syn();
+
+	PEER_SENDS(.flags = SYN | ACK, .seq = -1, .our_port = stream->local.port);
+	cr_assert_eq(script.stream, stream);
+	transmit();
+	EXPECT(ACK, 0, 0, 0);
+}
+
+Test(tcp_open, a_refused_connect_is_broken_but_not_by_a_blind_reset)
+{
+	struct wh_stream *stream = send_syn();
+
+	PEER_SENDS(.flags = RST | ACK, .ack = 7, .our_port = stream->local.port);
+	cr_assert_str_eq(script.events, "");
+	PEER_SENDS(.flags = RST | ACK, .our_port = stream->local.port);
+	cr_assert_str_eq(script.events, "b");
+	stream->ops->close(stream);
+	cr_assert_eq(transmit(), 0);
+	cr_assert_eq(wh_net_connections(script.net), 0);
+}
+
+Test(tcp_open, connect_times_out_even_if_the_device_never_takes_the_syn)
+{
+	start();
+	script.device_room = 0;
+	wh_net_connect(script.net, PEER_ADDRESS, PEER_PORT, &script);
+	pass(31 * SECONDS);
+	cr_assert_str_eq(script.events, "b");
+}

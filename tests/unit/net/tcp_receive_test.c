@@ -1,0 +1,195 @@
+#include "tests/unit/net/script.h"
+
+SCRIPTED(tcp_receive);
+
+static void expect_sack(const struct segment *segment, size_t at, int32_t start, int32_t end)
+{
+	cr_assert_lt(at, segment->sack_count);
+	cr_assert(segment->sacks[at][0] == start && segment->sacks[at][1] == end, "got %d to %d",
+		  segment->sacks[at][0], segment->sacks[at][1]);
+}
+
+Test(tcp_receive, a_burst_gets_one_ack)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .text = "abc");
+	PEER_SENDS(.flags = ACK | PSH, .seq = 3, .text = "def");
+	cr_assert_str_eq(script.received, "abcdef");
+	cr_assert_eq(transmit(), 1);
+	EXPECT(ACK, 0, 6, 0);
+}
+
+Test(tcp_receive, the_ack_rides_on_the_reply)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .text = "abc");
+	app_writes(5);
+	cr_assert_eq(transmit(), 1);
+	EXPECT(ACK, 0, 3, 5);
+}
+
+Test(tcp_receive, ethernet_padding_is_not_delivered_as_data)
+{
+	connect_peer();
+
+	struct frame frame = tcp_frame((struct segment){ .flags = ACK });
+
+	frame.size = 60;
+	inject(frame);
+	cr_assert_eq(script.received_bytes, 0);
+}
+
+Test(tcp_receive, overlapping_segments_out_of_order_are_delivered_once)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK | FIN, .seq = 8, .text = "ij");
+	PEER_SENDS(.flags = ACK, .seq = 4, .text = "e");
+	PEER_SENDS(.flags = ACK, .seq = 3, .text = "defghi");
+	PEER_SENDS(.flags = ACK, .text = "ab");
+	cr_assert_str_eq(script.received, "ab");
+	PEER_SENDS(.flags = ACK, .seq = 1, .text = "bcde");
+	cr_assert_str_eq(script.received, "abcdefghij");
+	cr_assert_eq(script.events[strlen(script.events) - 1], 'f');
+}
+
+Test(tcp_receive, sack_blocks_start_with_the_latest)
+{
+	connect_peer();
+	for (int32_t seq = 10; seq <= 50; seq += 10)
+		PEER_SENDS(.flags = ACK, .seq = seq, .text = "xx");
+	PEER_SENDS(.flags = ACK, .seq = 22, .text = "yy");
+	transmit();
+
+	struct segment ack = take_segment();
+
+	expect_sack(&ack, 0, 20, 24);
+	expect_sack(&ack, 1, 50, 52);
+	expect_sack(&ack, 2, 40, 42);
+}
+
+Test(tcp_receive, a_duplicate_is_reported_once)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .text = "abc");
+	PEER_SENDS(.flags = ACK, .text = "abc");
+	transmit();
+
+	struct segment ack = take_segment();
+
+	expect_sack(&ack, 0, 0, 3);
+	PEER_SENDS(.flags = ACK, .seq = 3, .text = "d");
+	transmit();
+	cr_assert_eq(take_segment().sack_count, 0);
+}
+
+Test(tcp_receive, a_peer_without_sack_gets_a_duplicate_ack_for_each_segment)
+{
+	connect_with((struct segment){ 0 });
+	for (int32_t seq = 1; seq <= 3; seq++)
+		PEER_SENDS(.flags = ACK, .seq = seq, .text = "x");
+	cr_assert_eq(transmit(), 3);
+	cr_assert_eq(take_segment().sack_count, 0);
+}
+
+Test(tcp_receive, reassembly_is_bounded_in_pieces)
+{
+	connect_peer();
+	for (int32_t seq = 2; seq <= 4000; seq += 2)
+		PEER_SENDS(.flags = ACK, .seq = seq, .text = "x");
+	cr_assert_eq(COUNT(DROP_REASSEMBLY_LIMIT), 2000 - 1024);
+}
+
+Test(tcp_receive, data_in_order_passes_when_reassembly_is_full)
+{
+	script.config.limits.reassembly_bytes = 1500;
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .seq = 1000, .bytes = 1000);
+	PEER_SENDS(.flags = ACK, .seq = 2000, .bytes = 1000);
+	cr_assert_eq(COUNT(DROP_REASSEMBLY_LIMIT), 1);
+	PEER_SENDS(.flags = ACK, .bytes = 1000);
+	cr_assert_eq(script.received_bytes, 2000);
+}
+
+Test(tcp_receive, held_bytes_shut_the_window_and_resume_opens_it)
+{
+	script.config.limits.receive_window_bytes = 1500;
+	script.holds = true;
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .bytes = 1000);
+	transmit();
+	cr_assert_eq(take_segment().window, 500);
+	PEER_SENDS(.flags = ACK | FIN, .seq = 1000, .bytes = 1000);
+	transmit();
+	cr_assert_eq(take_segment().window, 0);
+	cr_assert_eq(script.received_bytes, 1500);
+	cr_assert_str_eq(script.events, "orr");
+
+	script.stream->held_bytes = 1400;
+	script.stream->ops->resume(script.stream);
+	cr_assert_eq(transmit(), 0, "a silly window was offered");
+	script.stream->held_bytes = 0;
+	script.stream->ops->resume(script.stream);
+	transmit();
+	cr_assert_eq(take_segment().window, 1500);
+}
+
+Test(tcp_receive, tiny_segments_cannot_creep_past_a_scaled_window)
+{
+	script.config.limits.receive_window_bytes = 70000;
+	script.holds = true;
+	connect_peer();
+	for (int count = 0; count < 71000; count++) {
+		PEER_SENDS(.flags = ACK, .seq = (int32_t)script.received_bytes, .bytes = 1);
+		transmit();
+	}
+	cr_assert_leq(script.received_bytes, 70000);
+}
+
+Test(tcp_receive, keep_alives_of_both_kinds_are_answered)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .seq = -1);
+	cr_assert_eq(transmit(), 1);
+	PEER_SENDS(.flags = ACK, .seq = -1, .bytes = 1);
+	cr_assert_eq(transmit(), 2);
+	cr_assert_eq(script.received_bytes, 0);
+}
+
+Test(tcp_receive, an_old_timestamp_is_dropped_and_a_missing_one_is_not)
+{
+	connect_with((struct segment){ .timestamp = 100 });
+	PEER_SENDS(.flags = ACK, .text = "x", .timestamp = 99);
+	PEER_SENDS(.flags = ACK, .text = "a", .timestamp = 101);
+	PEER_SENDS(.flags = ACK, .seq = 1, .text = "b", .timestamp = 102);
+	PEER_SENDS(.flags = ACK, .seq = 2, .text = "c");
+	cr_assert_str_eq(script.received, "abc");
+	transmit();
+	cr_assert_eq(take_segment().echo, 101);
+}
+
+Test(tcp_receive, timestamps_are_not_compared_after_24_idle_days)
+{
+	connect_with((struct segment){ .timestamp = 100 });
+	script.now_us += SECONDS * 25 * 24 * 60 * 60;
+	PEER_SENDS(.flags = ACK, .text = "a", .timestamp = 5);
+	cr_assert_str_eq(script.received, "a");
+}
+
+Test(tcp_receive, data_that_acknowledges_the_unsent_is_dropped)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .ack = 1, .text = "x");
+	cr_assert_eq(script.received_bytes, 0);
+	cr_assert_eq(COUNT(DROP_BAD_ACK), 1);
+}
+
+Test(tcp_receive, the_handler_may_abort_in_the_middle_of_reassembly)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK | FIN, .seq = 1, .text = "b");
+	script.aborts_on_data = true;
+	PEER_SENDS(.flags = ACK, .text = "a");
+	cr_assert_str_eq(script.events, "or");
+	cr_assert_eq(transmit(), 1);
+	cr_assert_eq(take_segment().flags, RST | ACK);
+}

@@ -1,0 +1,231 @@
+#include "tests/unit/net/script.h"
+
+SCRIPTED(tcp_send);
+
+static void send_and_discard(size_t bytes)
+{
+	app_writes(bytes);
+	transmit();
+	discard_sent();
+}
+
+Test(tcp_send, small_writes_leave_at_once)
+{
+	connect_peer();
+	send_and_discard(1);
+	app_writes(1);
+	transmit();
+	EXPECT(ACK, 1, 0, 1);
+	cr_assert_eq(script.stream->in_flight_bytes, 2);
+}
+
+Test(tcp_send, slow_start_begins_at_ten_segments_and_doubles)
+{
+	connect_peer();
+	app_writes(50 * MSS);
+	cr_assert_eq(transmit(), 10);
+	discard_sent();
+	PEER_SENDS(.flags = ACK, .ack = 10 * MSS);
+	cr_assert_eq(transmit(), 20);
+}
+
+Test(tcp_send, the_peers_window_is_scaled_and_respected)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .window = 2 * MSS >> 4);
+	app_writes(5 * MSS);
+	cr_assert_eq(transmit(), 2);
+}
+
+Test(tcp_send, a_window_smaller_than_a_segment_is_used)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .window = 1);
+	app_writes(MSS);
+	transmit();
+	EXPECT(ACK, 0, 0, 16);
+}
+
+Test(tcp_send, a_shrinking_window_holds_back_new_data)
+{
+	connect_peer();
+	send_and_discard(3 * MSS);
+	PEER_SENDS(.flags = ACK, .ack = MSS, .window = 1);
+	app_writes(MSS);
+	cr_assert_eq(transmit(), 0);
+}
+
+Test(tcp_send, a_shut_window_is_probed_for_as_long_as_the_peer_answers)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .window_shut = true);
+	app_writes(5);
+	for (int round = 0; round < 20; round++) {
+		pass(30 * SECONDS);
+		EXPECT(ACK, -1, 0, 0);
+		discard_sent();
+		PEER_SENDS(.flags = ACK, .window_shut = true);
+	}
+	PEER_SENDS(.flags = ACK);
+	transmit();
+	EXPECT(ACK, 0, 0, 5);
+	cr_assert_str_eq(script.events, "o");
+}
+
+Test(tcp_send, a_busy_device_delays_and_loses_nothing)
+{
+	connect_peer();
+	script.stream->wants_sent = true;
+	script.device_room = 0;
+	app_writes(3 * MSS);
+	cr_assert_eq(transmit(), 0);
+	cr_assert_eq(script.sent_calls, 0);
+	for (int32_t seq = 0; seq < 3 * MSS; seq += MSS) {
+		cr_assert(wh_net_pending(script.net));
+		script.device_room = 1;
+		transmit();
+		EXPECT(ACK, seq, 0, MSS);
+	}
+	cr_assert_eq(script.sent_calls, 3);
+	cr_assert_eq(COUNT(TCP_RETRANSMITS), 0);
+}
+
+Test(tcp_send, connections_take_turns_at_a_slow_device)
+{
+	struct wh_stream *streams[3];
+
+	for (uint16_t at = 0; at < 3; at++) {
+		connect_with((struct segment){ .peer_port = at + 1 });
+		streams[at] = script.stream;
+	}
+	for (size_t at = 0; at < 3; at++) {
+		script.stream = streams[at];
+		app_writes(5 * MSS);
+	}
+	for (int turn = 0; turn < 9; turn++) {
+		script.device_room = 1;
+		transmit();
+		cr_assert_eq(take_segment().peer_port, turn % 3 + 1);
+	}
+}
+
+Test(tcp_send, only_what_sacks_show_missing_is_sent_again)
+{
+	connect_peer();
+	send_and_discard(6 * MSS);
+	PEER_SENDS(.flags = ACK, .ack = MSS, .sack_count = 2,
+		   .sacks = { { 4 * MSS, 6 * MSS }, { 2 * MSS, 3 * MSS } });
+	cr_assert_eq(transmit(), 2);
+	EXPECT(ACK, MSS, 0, MSS);
+	EXPECT(ACK, 3 * MSS, 0, MSS);
+	cr_assert_eq(COUNT(TCP_RECOVERIES), 1);
+}
+
+Test(tcp_send, a_lost_retransmission_is_noticed_without_a_timer)
+{
+	connect_peer();
+	send_and_discard(2 * MSS);
+	PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { MSS, 2 * MSS } });
+	send_and_discard(MSS);
+	PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { MSS, 3 * MSS } });
+	cr_assert_eq(transmit(), 1);
+	EXPECT(ACK, 0, 0, MSS);
+}
+
+Test(tcp_send, a_loss_halves_the_congestion_window)
+{
+	connect_peer();
+	send_and_discard(10 * MSS);
+	PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { MSS, 10 * MSS } });
+	transmit();
+	discard_sent();
+	PEER_SENDS(.flags = ACK, .ack = 10 * MSS);
+	app_writes(20 * MSS);
+	cr_assert_eq(transmit(), 5);
+}
+
+Test(tcp_send, sacks_outside_what_was_sent_are_ignored)
+{
+	connect_peer();
+	send_and_discard(3 * MSS);
+	PEER_SENDS(.flags = ACK, .sack_count = 3,
+		   .sacks = { { MSS, 4 * MSS }, { 2 * MSS, MSS }, { -MSS, MSS } });
+	cr_assert_eq(transmit(), 0);
+}
+
+Test(tcp_send, sacks_of_every_other_byte_take_bounded_memory)
+{
+	connect_peer();
+	send_and_discard(10 * MSS);
+
+	size_t before = script.heap.used_bytes;
+
+	for (int32_t seq = 1; seq < 10 * MSS; seq += 2)
+		PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { seq, seq + 1 } });
+	cr_assert_lt(script.heap.used_bytes - before, 32 * WH_KIB);
+	transmit();
+	cr_assert_eq(take_segment().seq, 0);
+	PEER_SENDS(.flags = ACK, .ack = 10 * MSS);
+	discard_sent();
+	app_writes(MSS);
+	cr_assert_eq(transmit(), 1);
+}
+
+Test(tcp_send, without_sack_three_duplicates_and_then_each_partial_ack_resend)
+{
+	connect_with((struct segment){ .mss = MSS });
+	send_and_discard(8 * MSS);
+	PEER_SENDS(.flags = ACK);
+	PEER_SENDS(.flags = ACK);
+	cr_assert_eq(transmit(), 0);
+	PEER_SENDS(.flags = ACK);
+	cr_assert_eq(transmit(), 1);
+	EXPECT(ACK, 0, 0, MSS);
+	PEER_SENDS(.flags = ACK, .ack = 2 * MSS);
+	transmit();
+	EXPECT(ACK, 2 * MSS, 0, MSS);
+}
+
+Test(tcp_send, a_lost_tail_is_probed_long_before_the_rto)
+{
+	connect_peer();
+	send_and_discard(4 * MSS);
+	pass(1 * MS);
+	EXPECT(ACK, 3 * MSS, 0, MSS);
+	PEER_SENDS(.flags = ACK, .ack = 2 * MSS, .sack_count = 1,
+		   .sacks = { { 3 * MSS, 4 * MSS } });
+	transmit();
+	EXPECT(ACK, 2 * MSS, 0, MSS);
+}
+
+Test(tcp_send, a_delayed_ack_draws_no_probe_on_a_clean_path)
+{
+	connect_peer();
+	send_and_discard(100);
+	pass(45 * MS);
+	cr_assert_eq(transmit(), 0);
+}
+
+Test(tcp_send, the_rto_doubles_and_is_not_restarted_by_duplicate_acks)
+{
+	connect_with((struct segment){ .mss = MSS });
+	send_and_discard(2 * MSS);
+	for (uint64_t rto_us = 200 * MS; rto_us < SECONDS; rto_us *= 2) {
+		pass(rto_us - MS);
+		PEER_SENDS(.flags = ACK);
+		discard_sent();
+		pass(MS);
+		EXPECT(ACK, 0, 0, MSS);
+	}
+	cr_assert_eq(COUNT(TCP_RTO_EXPIRIES), 3);
+}
+
+Test(tcp_send, a_silent_peer_is_given_up_after_100_seconds)
+{
+	connect_peer();
+	app_writes(5);
+	pass(100 * SECONDS);
+	cr_assert_str_eq(script.events, "o");
+	pass(20 * SECONDS);
+	cr_assert_str_eq(script.events, "ob");
+}
