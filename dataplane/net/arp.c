@@ -21,28 +21,49 @@ enum {
 
 static const uint8_t ipv4_over_ethernet[] = { 0x00, 0x01, 0x08, 0x00, WH_NET_MAC_BYTES, 4 };
 static const uint8_t everybody[WH_NET_MAC_BYTES] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff };
-static const uint8_t nobody[WH_NET_MAC_BYTES];
 
-/* A reply if there is a `target_mac`, and otherwise a request. */
-static bool send_arp(struct wh_net *net, uint32_t target, const uint8_t *target_mac)
+static bool try_send(struct wh_net *net, const struct wh_arp_message *message)
 {
 	uint8_t *frame = wh_net_claim(net);
-	bool is_reply = target_mac != NULL;
 
 	if (frame == NULL)
 		return false;
 
-	uint8_t *arp =
-		wh_ether_write(net, frame, is_reply ? target_mac : everybody, ETHER_TYPE_ARP);
+	uint8_t *arp = wh_ether_write(
+		net, frame, message->is_reply ? message->target_mac : everybody, ETHER_TYPE_ARP);
 
 	memcpy(arp, ipv4_over_ethernet, sizeof(ipv4_over_ethernet));
-	wh_store_be16(arp + ARP_OPERATION, is_reply ? ARP_REPLY : ARP_REQUEST);
+	wh_store_be16(arp + ARP_OPERATION, message->is_reply ? ARP_REPLY : ARP_REQUEST);
 	memcpy(arp + ARP_SENDER_MAC, net->interface.mac, WH_NET_MAC_BYTES);
 	wh_store_be32(arp + ARP_SENDER, net->interface.address);
-	memcpy(arp + ARP_TARGET_MAC, is_reply ? target_mac : nobody, WH_NET_MAC_BYTES);
-	wh_store_be32(arp + ARP_TARGET, target);
+	memcpy(arp + ARP_TARGET_MAC, message->target_mac, WH_NET_MAC_BYTES);
+	wh_store_be32(arp + ARP_TARGET, message->target);
 	wh_net_send(net, frame, arp + ARP_BYTES);
 	return true;
+}
+
+/* The next try would be a second away, so a few messages may wait for a busy device. */
+static void send_arp(struct wh_net *net, struct wh_arp_message message)
+{
+	if (!try_send(net, &message) && net->arp.waiting_count < WH_ARP_WAITING_MAX)
+		net->arp.waiting[net->arp.waiting_count++] = message;
+}
+
+void wh_arp_transmit(struct wh_net *net)
+{
+	struct wh_arp *arp = &net->arp;
+
+	while (arp->waiting_count > 0 && try_send(net, &arp->waiting[arp->waiting_count - 1]))
+		arp->waiting_count--;
+}
+
+static void reply(struct wh_net *net, uint32_t address, const uint8_t *mac)
+{
+	struct wh_arp_message message = { .target = address, .is_reply = true };
+
+	memcpy(message.target_mac, mac, WH_NET_MAC_BYTES);
+	if (wh_net_may_reply(net, WH_NET_REPLY_ARP))
+		send_arp(net, message);
 }
 
 /* The entry for `address`, or else the one to give up for it: that which was in use longest ago. */
@@ -95,9 +116,8 @@ bool wh_arp_receive(struct wh_net *net, struct wh_bytes packet)
 		return false;
 	}
 	/* Every core sees the request, and one answer is enough. */
-	if (for_us && net->core == 0 && wh_load_be16(packet.data + ARP_OPERATION) == ARP_REQUEST &&
-	    wh_net_may_reply(net, WH_NET_REPLY_ARP))
-		send_arp(net, sender, mac);
+	if (for_us && net->core == 0 && wh_load_be16(packet.data + ARP_OPERATION) == ARP_REQUEST)
+		reply(net, sender, mac);
 	return sender != 0 && wh_net_on_link(net, sender) && learn(net, sender, mac, for_us);
 }
 
@@ -118,7 +138,8 @@ const uint8_t *wh_arp_resolve(struct wh_net *net, uint32_t address)
 	if (neighbour->address != hop)
 		*neighbour = (struct wh_neighbour){ .address = hop };
 	if (net->now_us >= neighbour->next_ask_us &&
-	    wh_net_may_reply(net, WH_NET_REPLY_ARP_REQUEST) && send_arp(net, hop, NULL)) {
+	    wh_net_may_reply(net, WH_NET_REPLY_ARP_REQUEST)) {
+		send_arp(net, (struct wh_arp_message){ .target = hop });
 		neighbour->next_ask_us = net->now_us + ASK_INTERVAL_US;
 		net->counters[WH_NET_ARP_REQUESTS_SENT]++;
 	}
@@ -126,7 +147,7 @@ const uint8_t *wh_arp_resolve(struct wh_net *net, uint32_t address)
 }
 
 /* RFC 5227 2.3: a request for our own address. */
-bool wh_arp_announce(struct wh_net *net)
+void wh_net_announce(struct wh_net *net)
 {
-	return send_arp(net, net->interface.address, NULL);
+	send_arp(net, (struct wh_arp_message){ .target = net->interface.address });
 }

@@ -12,7 +12,7 @@ struct wh_flow {
 
 static inline uint64_t wh_flow_id(struct wh_flow flow)
 {
-	return (uint64_t)flow.local_port << 48 | (uint64_t)flow.peer_port << 32 | flow.peer_address;
+	return (flow.local_port * wh_bit(16) + flow.peer_port) * wh_bit(32) + flow.peer_address;
 }
 
 /* A secret permutation that leaves 0 in place. No two flows share a result, so a table needs to

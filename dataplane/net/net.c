@@ -223,8 +223,7 @@ unsigned wh_net_transmit(struct wh_net *net, uint64_t now_us)
 	uint64_t sent_before = net->counters[WH_NET_FRAMES_SENT];
 
 	net->now_us = now_us;
-	if (net->announcement_due)
-		net->announcement_due = !wh_arp_announce(net);
+	wh_arp_transmit(net);
 	wh_tcp_transmit(net);
 	return (unsigned)(net->counters[WH_NET_FRAMES_SENT] - sent_before);
 }
@@ -232,12 +231,7 @@ unsigned wh_net_transmit(struct wh_net *net, uint64_t now_us)
 bool wh_net_pending(const struct wh_net *net)
 {
 	return !wh_list_empty(&net->tcp.ready) || !wh_list_empty(&net->tcp.changed) ||
-	       net->announcement_due;
-}
-
-void wh_net_announce(struct wh_net *net)
-{
-	net->announcement_due = true;
+	       net->arp.waiting_count > 0;
 }
 
 size_t wh_net_connections(const struct wh_net *net)

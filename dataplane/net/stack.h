@@ -48,7 +48,6 @@ struct wh_net {
 	struct wh_net_interface interface;
 	struct wh_net_limits limits;
 	unsigned core;
-	bool announcement_due;
 	struct wh_tcp_table tcp;
 	uint64_t counters[WH_NET_COUNTER_COUNT];
 	uint64_t replies_paid_until_us[WH_NET_REPLY_KINDS];

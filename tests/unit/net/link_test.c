@@ -51,6 +51,16 @@ Test(link, an_announcement_waits_for_a_busy_device)
 	expect_arp(1, OUR_ADDRESS);
 }
 
+Test(link, an_arp_reply_waits_for_a_busy_device)
+{
+	start();
+	script.device_room = 0;
+	inject(arp_frame(1, PEER_ADDRESS, OUR_ADDRESS));
+	script.device_room = 9;
+	cr_assert_eq(transmit(), 1);
+	expect_arp(2, PEER_ADDRESS);
+}
+
 Test(link, a_far_peer_is_reached_through_the_gateway)
 {
 	script.config.interface.gateway = GATEWAY_ADDRESS;

@@ -124,7 +124,7 @@ Test(tcp_open, idle_connections_are_small_and_silent)
 	cr_assert_lt(script.heap.used_bytes - before, 2000 * 700);
 	pass(2 * SECONDS);
 	cr_assert_eq(transmit(), 0);
-	cr_assert_eq(wh_wheel_next_us(&script.wheel) > script.now_us + SECONDS, true);
+	cr_assert_eq(wh_wheel_run(&script.wheel, script.now_us + 100 * SECONDS), 0);
 }
 
 static struct wh_stream *send_syn(void)
