@@ -1,8 +1,8 @@
 /* Moves frames between one data core's stack, its queue pair and the other cores.
  *
- *     rx queue ─ steer ─┬──────────────► stack ─► backlog ─► tx queue, or our outbox
- *                       └► other cores ───┘          ▲
- *                                       outboxes of cores that have no queue
+ *     rx queue -> steer -+----------------> stack -> backlog -> tx queue, or our outbox
+ *                        +-> other cores ----^          ^
+ *                                         outboxes of cores that have no queue
  */
 #include <rte_ethdev.h>
 #include <rte_lcore.h>

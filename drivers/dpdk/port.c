@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include <rte_errno.h>
 #include <rte_ethdev.h>
@@ -14,6 +15,16 @@
 
 #define VLAN_MAX 4094
 #define XDP_FILL_RING_MBUFS 2048
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* Closing an af_xdp port leaves one of libxdp's records behind. */
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:xsk_umem__create";
+}
+#endif
 
 bool wh_dpdk_fail(struct wh_dpdk_error *error, const char *format, ...)
 {
@@ -52,6 +63,21 @@ static bool is_pci_address(const char *device)
 	return strspn(device, "0123456789abcdefABCDEF:.") == bytes && memchr(device, ':', bytes);
 }
 
+static bool check_cores(const struct wh_dpdk_config *config, struct wh_dpdk_error *error)
+{
+	long cpu_count = sysconf(_SC_NPROCESSORS_CONF);
+
+	if (config->core_count == 0 || config->core_count > WH_DPDK_CORES_MAX)
+		return wh_dpdk_fail(error, "there must be 1 to %d data cores, not %u",
+				    WH_DPDK_CORES_MAX, config->core_count);
+	for (unsigned core = 0; core < config->core_count; core++) {
+		if (config->cpus[core] >= cpu_count)
+			return wh_dpdk_fail(error, "there is no CPU %u; the last is %ld",
+					    config->cpus[core], cpu_count - 1);
+	}
+	return true;
+}
+
 static bool take_config(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
 			struct wh_dpdk_error *error)
 {
@@ -68,9 +94,6 @@ static bool take_config(struct wh_dpdk *dpdk, const struct wh_dpdk_config *confi
 		.vlan = config->vlan,
 		.core_count = config->core_count,
 	};
-	if (config->core_count == 0 || config->core_count > WH_DPDK_CORES_MAX)
-		return wh_dpdk_fail(error, "there must be 1 to %d data cores, not %u",
-				    WH_DPDK_CORES_MAX, config->core_count);
 	if (config->address == 0 || config->prefix_bits > 32)
 		return wh_dpdk_fail(error, "the port needs an IPv4 address, such as 10.0.0.2/24");
 	if (config->gateway != 0 &&
@@ -150,9 +173,9 @@ static bool configure(struct wh_dpdk *dpdk, const char *device, struct wh_dpdk_e
 	}
 	status = rte_eth_dev_configure(dpdk->port_id, dpdk->queue_count, dpdk->queue_count, &conf);
 	if (status != 0)
-		return wh_dpdk_fail(error, "%s does not accept %u queues with an MTU of %u: %s",
-				    device, dpdk->queue_count, dpdk->interface.mtu,
-				    rte_strerror(-status));
+		return wh_dpdk_fail(
+			error, "%s does not accept a queue count of %u with an MTU of %u: %s",
+			device, dpdk->queue_count, dpdk->interface.mtu, rte_strerror(-status));
 	return true;
 }
 
@@ -280,9 +303,10 @@ struct wh_dpdk *wh_dpdk_start(const struct wh_dpdk_config *config, char *error, 
 		return NULL;
 	}
 
-	bool started = take_config(dpdk, config, &why) && wh_dpdk_eal_start(dpdk, config, &why) &&
-		       find_port(dpdk, device, &why) && configure(dpdk, device, &why) &&
-		       set_up_queues(dpdk, device, &why) && start_port(dpdk, device, &why);
+	bool started = check_cores(config, &why) && take_config(dpdk, config, &why) &&
+		       wh_dpdk_eal_start(dpdk, config, &why) && find_port(dpdk, device, &why) &&
+		       configure(dpdk, device, &why) && set_up_queues(dpdk, device, &why) &&
+		       start_port(dpdk, device, &why);
 
 	wh_dpdk_eal_release_log(dpdk, started ? NULL : &why);
 	if (started)
