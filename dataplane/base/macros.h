@@ -23,7 +23,7 @@
 
 /* Runs the next statement with `bit` set to the number of each 1 in a 64-bit mask, lowest first. */
 #define WH_FOR_EACH_BIT(bit, mask)                                                     \
-	for (uint64_t bit##_left = (mask), bit = 0;                                    \
+	for (uint64_t bit##_left = (mask), (bit) = 0;                                  \
 	     bit##_left != 0 && ((bit) = (uint64_t)__builtin_ctzll(bit##_left), true); \
 	     bit##_left &= bit##_left - 1)
 

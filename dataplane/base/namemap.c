@@ -1,5 +1,7 @@
 #include "dataplane/base/namemap.h"
 
+#include "dataplane/base/assert.h"
+
 static uint64_t fold(uint64_t a, uint64_t b)
 {
 	unsigned __int128 product = (unsigned __int128)a * b;
@@ -51,8 +53,8 @@ void wh_namemap_remove(struct wh_namemap *map, struct wh_heap *heap, struct wh_n
 	uint64_t key = hash(map, item->name);
 	struct wh_named *first = wh_idmap_get(&map->by_hash, key), **link = &first;
 
-	while (*link != item)
-		link = &(*link)->same_hash;
+	for (; *link != item; link = &(*link)->same_hash)
+		WH_ASSERT(*link != NULL);
 	*link = item->same_hash;
 	if (first != NULL)
 		wh_idmap_put(&map->by_hash, heap, key, first);

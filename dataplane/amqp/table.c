@@ -1,0 +1,153 @@
+#include "dataplane/amqp/table.h"
+
+#define SIZED UINT8_MAX
+
+static const struct value_rule {
+	uint8_t kind;
+	uint8_t bytes;
+} value_rules[UINT8_MAX + 1] = {
+	['V'] = { WH_VALUE_VOID, 0 },       ['t'] = { WH_VALUE_BOOLEAN, 1 },
+	['b'] = { WH_VALUE_SIGNED, 1 },     ['B'] = { WH_VALUE_UNSIGNED, 1 },
+	['s'] = { WH_VALUE_SIGNED, 2 },     ['u'] = { WH_VALUE_UNSIGNED, 2 },
+	['I'] = { WH_VALUE_SIGNED, 4 },     ['i'] = { WH_VALUE_UNSIGNED, 4 },
+	['l'] = { WH_VALUE_SIGNED, 8 },     ['L'] = { WH_VALUE_SIGNED, 8 },
+	['T'] = { WH_VALUE_TIMESTAMP, 8 },  ['D'] = { WH_VALUE_DECIMAL, 5 },
+	['f'] = { WH_VALUE_FLOAT, 4 },      ['d'] = { WH_VALUE_FLOAT, 8 },
+	['S'] = { WH_VALUE_STRING, SIZED }, ['x'] = { WH_VALUE_BYTES, SIZED },
+	['A'] = { WH_VALUE_ARRAY, SIZED },  ['F'] = { WH_VALUE_TABLE, SIZED },
+};
+
+struct wh_value wh_read_value(struct wh_reader *reader)
+{
+	struct value_rule rule = value_rules[wh_read_number(reader, 1)];
+	struct wh_bytes bytes =
+		rule.bytes == SIZED ? wh_read_longstr(reader) : wh_read_bytes(reader, rule.bytes);
+
+	reader->failed |= rule.kind == WH_VALUE_INVALID;
+	return (struct wh_value){ reader->failed ? WH_VALUE_INVALID : rule.kind, bytes };
+}
+
+bool wh_table_next(struct wh_reader *reader, struct wh_bytes *name, struct wh_value *value)
+{
+	if (reader->left.size == 0)
+		return false;
+	*name = wh_read_shortstr(reader);
+	*value = wh_read_value(reader);
+	return !reader->failed;
+}
+
+bool wh_table_valid(struct wh_bytes table)
+{
+	struct wh_value enclosing[WH_TABLE_DEPTH_MAX]; /* what is left of each outer container */
+	struct wh_reader reader = wh_reader_of(table);
+	enum wh_value_kind container = WH_VALUE_TABLE;
+	size_t depth = 0;
+
+	while (!reader.failed) {
+		if (reader.left.size == 0) {
+			if (depth == 0)
+				return true;
+			container = enclosing[--depth].kind;
+			reader.left = enclosing[depth].bytes;
+			continue;
+		}
+		if (container == WH_VALUE_TABLE)
+			wh_read_shortstr(&reader);
+
+		struct wh_value value = wh_read_value(&reader);
+
+		if (value.kind == WH_VALUE_TABLE || value.kind == WH_VALUE_ARRAY) {
+			if (depth == WH_TABLE_DEPTH_MAX)
+				return false;
+			enclosing[depth++] = (struct wh_value){ container, reader.left };
+			container = value.kind;
+			reader.left = value.bytes;
+		}
+	}
+	return false;
+}
+
+struct wh_value wh_table_find(struct wh_bytes table, const char *name)
+{
+	struct wh_reader reader = wh_reader_of(table);
+	struct wh_bytes wanted = wh_text(name), found;
+	struct wh_value value;
+
+	while (wh_table_next(&reader, &found, &value)) {
+		if (wh_bytes_equal(found, wanted))
+			return value;
+	}
+	return (struct wh_value){ WH_VALUE_INVALID, wh_text("") };
+}
+
+int64_t wh_value_integer(struct wh_value value)
+{
+	struct wh_reader reader = wh_reader_of(value.bytes);
+	uint64_t number = wh_read_number(&reader, value.bytes.size);
+
+	if (value.kind == WH_VALUE_SIGNED && value.bytes.data[0] >= 0x80)
+		number |= ~wh_low_bits(8 * value.bytes.size);
+	return (int64_t)number;
+}
+
+double wh_value_real(struct wh_value value)
+{
+	if (value.kind == WH_VALUE_DECIMAL) {
+		double real = wh_load_be32(value.bytes.data + 1);
+
+		for (unsigned places = value.bytes.data[0]; places > 0; places--)
+			real /= 10;
+		return real;
+	}
+	if (value.bytes.size == sizeof(float)) {
+		union {
+			uint32_t bits;
+			float real;
+		} single = { wh_load_be32(value.bytes.data) };
+
+		return single.real;
+	}
+
+	union {
+		uint64_t bits;
+		double real;
+	} wide = { wh_load_be64(value.bytes.data) };
+
+	return wide.real;
+}
+
+void wh_write_boolean(struct wh_writer *writer, bool value)
+{
+	wh_write_number(writer, 't', 1);
+	wh_write_number(writer, value, 1);
+}
+
+void wh_write_integer(struct wh_writer *writer, int64_t value)
+{
+	wh_write_number(writer, 'l', 1);
+	wh_write_number(writer, (uint64_t)value, 8);
+}
+
+void wh_write_string(struct wh_writer *writer, struct wh_bytes text)
+{
+	wh_write_number(writer, 'S', 1);
+	wh_write_longstr(writer, text);
+}
+
+void wh_write_table(struct wh_writer *writer, struct wh_bytes table)
+{
+	wh_write_number(writer, 'F', 1);
+	wh_write_longstr(writer, table);
+}
+
+uint8_t *wh_write_table_begin(struct wh_writer *writer)
+{
+	wh_write_number(writer, 'F', 1);
+	return wh_write_sized_begin(writer);
+}
+
+uint8_t *wh_write_array_begin(struct wh_writer *writer)
+{
+	wh_write_number(writer, 'A', 1);
+	return wh_write_sized_begin(writer);
+}

@@ -1,0 +1,67 @@
+/* Field tables, with RabbitMQ's type letters. A table is handled as its wire bytes, without the
+ * leading length: it is checked once, and searched in place. */
+#pragma once
+
+#include "dataplane/amqp/cursor.h"
+
+#define WH_TABLE_DEPTH_MAX 32
+
+enum wh_value_kind {
+	WH_VALUE_INVALID,
+	WH_VALUE_VOID,
+	WH_VALUE_BOOLEAN,
+	WH_VALUE_SIGNED,
+	WH_VALUE_UNSIGNED,
+	WH_VALUE_TIMESTAMP,
+	WH_VALUE_FLOAT,
+	WH_VALUE_DECIMAL,
+	WH_VALUE_STRING,
+	WH_VALUE_BYTES,
+	WH_VALUE_ARRAY,
+	WH_VALUE_TABLE,
+};
+
+/* Owner: whoever owns the table. */
+struct wh_value {
+	enum wh_value_kind kind;
+	struct wh_bytes bytes; /* without type letter or length */
+};
+
+/* Reads one value of an array, or what follows a name in a table. */
+struct wh_value wh_read_value(struct wh_reader *reader);
+
+/* Reads the next entry of a table. False at the end, or if the reader has failed. */
+bool wh_table_next(struct wh_reader *reader, struct wh_bytes *name, struct wh_value *value);
+
+bool wh_table_valid(struct wh_bytes table);
+
+/* The first value of that name; its kind is WH_VALUE_INVALID if there is none. */
+struct wh_value wh_table_find(struct wh_bytes table, const char *name);
+
+/* For the kinds from BOOLEAN to TIMESTAMP. */
+int64_t wh_value_integer(struct wh_value value);
+
+/* For FLOAT and DECIMAL. */
+double wh_value_real(struct wh_value value);
+
+static inline bool wh_value_is_true(struct wh_value value)
+{
+	return value.kind == WH_VALUE_BOOLEAN && wh_value_integer(value) != 0;
+}
+
+/* Each of these writes one value, type letter first. In a table, a short string precedes it. */
+void wh_write_boolean(struct wh_writer *writer, bool value);
+void wh_write_integer(struct wh_writer *writer, int64_t value);
+void wh_write_string(struct wh_writer *writer, struct wh_bytes text);
+void wh_write_table(struct wh_writer *writer, struct wh_bytes table);
+
+/* Writes an entry's name and returns the writer, for one of the calls above. */
+static inline struct wh_writer *wh_entry(struct wh_writer *writer, const char *name)
+{
+	wh_write_shortstr(writer, wh_text(name));
+	return writer;
+}
+
+/* These start a value that is written in place, up to wh_write_sized_end. */
+uint8_t *wh_write_table_begin(struct wh_writer *writer);
+uint8_t *wh_write_array_begin(struct wh_writer *writer);

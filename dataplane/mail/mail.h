@@ -1,0 +1,277 @@
+/* Everything that the roles say to each other. Each struct is the body of a mail, and is owned as
+ * the mail is.
+ *
+ * Mail names things by id. Ids are never reused, so mail about something that is gone finds nothing
+ * and is dropped. The id of a session, a queue or a consumer also tells which core has it. */
+#pragma once
+
+#include "dataplane/amqp/reply.h"
+#include "dataplane/base/stream.h"
+#include "dataplane/mail/post.h"
+
+typedef uint64_t wh_id;
+
+static inline wh_id wh_id_make(uint64_t serial, unsigned core)
+{
+	return serial * WH_ROLES_MAX + core;
+}
+
+static inline unsigned wh_id_core(wh_id id)
+{
+	return id % WH_ROLES_MAX;
+}
+
+enum wh_mail_type {
+	/* Session to shard */
+	WH_MAIL_PUBLISH,
+	WH_MAIL_PUBLISH_BLOB,
+	WH_MAIL_MARK,
+	WH_MAIL_CREDIT,
+
+	/* Shard to session */
+	WH_MAIL_MARK_PASSED,
+	WH_MAIL_CONSUMING,
+	WH_MAIL_DELIVER,
+	WH_MAIL_GOT,
+	WH_MAIL_CANCELLED,
+
+	/* Session to control */
+	WH_MAIL_GREETED,
+	WH_MAIL_METHOD,
+	WH_MAIL_FAULT,
+	WH_MAIL_RUN,
+	WH_MAIL_ACK,
+	WH_MAIL_BLOCKED,
+	WH_MAIL_ENDED,
+
+	/* Control to session */
+	WH_MAIL_WRITE,
+	WH_MAIL_RESUME,
+	WH_MAIL_PHASE,
+	WH_MAIL_CHANNEL,
+
+	/* Control to shard */
+	WH_MAIL_CONSUME,
+	WH_MAIL_GET,
+	WH_MAIL_CANCEL,
+	WH_MAIL_SETTLE,
+	WH_MAIL_RELEASE,
+	WH_MAIL_LIMIT,
+	WH_MAIL_LEND,
+	WH_MAIL_QUERY,
+
+	/* Shard to control */
+	WH_MAIL_SLOTS,
+	WH_MAIL_ANSWER,
+
+	/* To or from a data core as a whole */
+	WH_MAIL_ROUTE,
+	WH_MAIL_DROP_BLOB,
+	WH_MAIL_MEMORY_USED,
+	WH_MAIL_MEMORY_LEVEL,
+
+	/* control/admin numbers its own from here. */
+	WH_MAIL_ADMIN_FIRST,
+};
+
+/* PUBLISH: the tail is messages, none in a blob. PUBLISH_BLOB: one that is, with its reference. */
+struct wh_mail_publish {
+	wh_id queue;
+};
+
+/* MARK comes back as MARK_PASSED once the publishes before it are in their queues. */
+struct wh_mail_mark {
+	wh_id session;
+	wh_id channel;     /* 0 for a fence */
+	uint64_t sequence; /* the channel's latest publish */
+};
+
+struct wh_mail_credit {
+	wh_id consumer;
+	uint64_t bytes;
+};
+
+/* CONSUME is passed on as CONSUMING, which answers the method. The tail is the consumer tag. */
+struct wh_mail_consume {
+	wh_id session, channel, queue, consumer;
+	uint16_t prefetch;
+	bool no_ack, no_wait;
+};
+
+/* The tail is `count` messages, which the shard numbers from `first_number`. */
+struct wh_mail_deliver {
+	wh_id consumer;
+	uint64_t first_number;
+	uint32_t count;
+	uint32_t credit_bytes;
+};
+
+/* GET is passed on as GOT, which answers the method. Its tail is the message, if there was one:
+ * number 0 of a hidden consumer. */
+struct wh_mail_get {
+	wh_id session, channel, queue, consumer;
+	uint64_t messages_left;
+	bool no_ack;
+};
+
+/* CANCEL is passed on as CANCELLED, behind the consumer's last delivery. */
+struct wh_mail_cancel {
+	wh_id session, consumer;
+	bool by_client; /* then it answers the method */
+	bool tell_client;
+};
+
+struct wh_mail_greeted {
+	wh_id session;
+	struct wh_endpoint peer, local;
+};
+
+/* The session is parked until METHOD or FAULT is answered. The tail is the frame's payload. */
+struct wh_mail_method {
+	wh_id session;
+	uint16_t channel_number;
+};
+
+struct wh_mail_fault {
+	wh_id session;
+	uint16_t channel_number;
+	bool framing_lost; /* no close-ok can be recognised */
+	struct wh_error error;
+};
+
+/* "These delivery tags are those numbers of that consumer." */
+struct wh_mail_run {
+	wh_id channel, consumer;
+	uint64_t first_tag, first_number, count;
+};
+
+/* One ack, nack or reject, or plain acks for consecutive tags. */
+struct wh_mail_ack {
+	wh_id channel;
+	uint64_t first_tag, last_tag;
+	uint32_t method;
+	bool multiple, requeue;
+};
+
+struct wh_mail_blocked {
+	wh_id session;
+	bool blocked;
+};
+
+/* A session's last word. The tail is the reason, if it ended of its own accord. */
+struct wh_mail_ended {
+	wh_id session;
+};
+
+/* RESUME, and WRITE, whose tail is whole frames. */
+struct wh_mail_session {
+	wh_id session;
+};
+
+enum wh_phase {
+	WH_PHASE_GREETING,  /* before the protocol header */
+	WH_PHASE_HANDSHAKE, /* only channel 0 exists */
+	WH_PHASE_OPEN,
+	WH_PHASE_CLOSING, /* channels are gone, and only channel 0 is listened to */
+	WH_PHASE_ENDING,  /* nothing is listened to */
+};
+
+struct wh_mail_phase {
+	wh_id session;
+	enum wh_phase phase;
+	/* For OPEN: */
+	uint32_t frame_max;
+	uint16_t heartbeat_s;
+	bool tell_blocked;
+};
+
+enum wh_channel_change {
+	WH_CHANNEL_OPENED,
+	WH_CHANNEL_CONFIRMS,
+	WH_CHANNEL_FAILED, /* only close and close-ok are listened to */
+	WH_CHANNEL_CLOSED,
+};
+
+struct wh_mail_channel {
+	wh_id session, channel;
+	uint16_t number;
+	enum wh_channel_change change;
+};
+
+/* Bit i of `numbers` stands for the consumer's delivery number `first_number` + i. */
+struct wh_mail_settle {
+	wh_id consumer;
+	uint64_t first_number, numbers;
+	bool requeue;
+};
+
+/* Removes a channel's consumers and requeues all that they hold. */
+struct wh_mail_release {
+	wh_id session;
+	wh_id channel; /* 0 for all of the session's */
+};
+
+/* A channel's prefetch limit. A shard that has all the channel's consumers applies it alone. If
+ * `shared`, each delivery needs a slot lent by control, and the shard reports with SLOTS. */
+struct wh_mail_limit {
+	wh_id session, channel;
+	uint32_t epoch;
+	uint16_t limit; /* 0 for none */
+	bool shared;
+};
+
+struct wh_mail_lend {
+	wh_id channel;
+	uint32_t slots;
+};
+
+struct wh_mail_slots {
+	wh_id channel;
+	int64_t change; /* in the slots that the shard holds */
+	uint32_t epoch;
+	bool wants_more;
+};
+
+enum wh_query {
+	WH_QUERY_SYNC, /* does nothing: its answer shows that earlier mail was handled */
+	WH_QUERY_CREATE,
+	WH_QUERY_COUNT,
+	WH_QUERY_PURGE,
+	WH_QUERY_DELETE,
+	WH_QUERY_DELETE_IF_EMPTY,
+};
+
+struct wh_mail_query {
+	wh_id ticket, queue;
+	enum wh_query query;
+};
+
+/* The counts are from before a purge or a delete. */
+struct wh_mail_answer {
+	wh_id ticket;
+	uint64_t ready, unacknowledged;
+	bool refused; /* no such queue, or not empty */
+};
+
+/* The tail is the queue's name. */
+struct wh_mail_route {
+	wh_id queue; /* 0 to remove the name */
+};
+
+struct wh_mail_drop_blob {
+	struct wh_blob *blob;
+};
+
+struct wh_mail_memory_used {
+	uint64_t bytes;
+};
+
+enum wh_memory_level {
+	WH_MEMORY_AMPLE,
+	WH_MEMORY_SHORT,     /* publishers are blocked */
+	WH_MEMORY_EXHAUSTED, /* and what a blocked one leaves behind when it goes is dropped */
+};
+
+struct wh_mail_memory_level {
+	enum wh_memory_level level;
+};

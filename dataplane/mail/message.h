@@ -1,0 +1,97 @@
+/* A message as it travels in mail and rests in a queue. Both hold messages back to back, so that a
+ * batch moves with one copy. All three parts are the publisher's wire bytes:
+ *
+ *     small:  header | route | properties | body | padding
+ *     large:  header | blob pointer | route | padding          blob:  properties | body
+ *
+ * The route is the exchange and the routing key, as two short strings. */
+#pragma once
+
+#include "dataplane/mail/blob.h"
+
+/* Content beyond this many bytes goes into a blob. */
+#define WH_SMALL_CONTENT_MAX (8 * WH_KIB)
+#define WH_ROUTE_BYTES_MAX 512
+
+/* Owner: that of the mail or the queue that it lies in. */
+struct wh_message {
+	uint32_t bytes; /* to the next message */
+	uint32_t body_bytes;
+	uint32_t properties_bytes;
+	uint16_t route_bytes;
+	bool in_blob;
+	bool redelivered;
+};
+
+/* The header for these parts. */
+static inline struct wh_message wh_message_header(size_t route_bytes, size_t properties_bytes,
+						  size_t body_bytes)
+{
+	size_t content_bytes = properties_bytes + body_bytes;
+	bool in_blob = content_bytes > WH_SMALL_CONTENT_MAX;
+	size_t bytes = sizeof(struct wh_message) + route_bytes +
+		       (in_blob ? sizeof(struct wh_blob *) : content_bytes);
+
+	return (struct wh_message){
+		.bytes = (uint32_t)wh_align_up(bytes, WH_MAIL_ALIGNMENT),
+		.body_bytes = (uint32_t)body_bytes,
+		.properties_bytes = (uint32_t)properties_bytes,
+		.route_bytes = (uint16_t)route_bytes,
+		.in_blob = in_blob,
+	};
+}
+
+static inline const struct wh_message *wh_message_at(const uint8_t *bytes)
+{
+	return (const struct wh_message *)(const void *)bytes;
+}
+
+static inline const struct wh_message *wh_message_next(const struct wh_message *message)
+{
+	return wh_message_at((const uint8_t *)message + message->bytes);
+}
+
+/* These two are for a message that is `in_blob`. */
+static inline struct wh_blob *wh_message_blob(const struct wh_message *message)
+{
+	return *(struct wh_blob *const *)(const void *)(message + 1);
+}
+
+static inline void wh_message_set_blob(struct wh_message *message, struct wh_blob *blob)
+{
+	*(struct wh_blob **)(void *)(message + 1) = blob;
+}
+
+static inline struct wh_bytes wh_message_route(const struct wh_message *message)
+{
+	size_t skipped = message->in_blob ? sizeof(struct wh_blob *) : 0;
+
+	return wh_bytes_of((const uint8_t *)(message + 1) + skipped, message->route_bytes);
+}
+
+static inline struct wh_bytes wh_message_properties(const struct wh_message *message)
+{
+	return wh_bytes_of(message->in_blob ? wh_message_blob(message)->data
+					    : (const uint8_t *)(message + 1) + message->route_bytes,
+			   message->properties_bytes);
+}
+
+static inline struct wh_bytes wh_message_body(const struct wh_message *message)
+{
+	return wh_bytes_of(wh_message_properties(message).data + message->properties_bytes,
+			   message->body_bytes);
+}
+
+/* What delivering it takes from a consumer's credit. */
+static inline size_t wh_message_weight(const struct wh_message *message)
+{
+	return (size_t)message->bytes +
+	       (message->in_blob ? message->properties_bytes + message->body_bytes : 0);
+}
+
+/* Gives up the message's reference to its blob, if it has one. */
+static inline void wh_message_drop(struct wh_post *post, const struct wh_message *message)
+{
+	if (message->in_blob)
+		wh_blob_drop(post, wh_message_blob(message));
+}

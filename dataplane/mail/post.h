@@ -1,0 +1,145 @@
+/* How the roles talk. They are numbered: the data cores from 0, then control, then admin. Each
+ * ordered pair, a role and itself included, has one FIFO: a single-producer, single-consumer ring,
+ * and an overflow list on the sender's side. So sending never fails and never waits. Whoever
+ * originates work holds back while the post is congested, which bounds the overflow.
+ *
+ * Mail is written in place and is seen by its receiver after the next flush. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "dataplane/base/bytes.h"
+#include "dataplane/base/heap.h"
+
+#define WH_ROLES_MAX 64
+#define WH_DATA_CORES_MAX (WH_ROLES_MAX - 2)
+#define WH_RING_BYTES (512 * WH_KIB)
+#define WH_MAIL_BYTES_MAX (160 * WH_KIB)
+#define WH_MAIL_ALIGNMENT 8
+
+/* Precedes the body, which is a struct of mail.h and for some types a tail of bytes.
+ * Owner: the sender until the flush, then the receiver until its handler returns. */
+struct wh_mail {
+	uint32_t body_bytes;
+	uint32_t type;
+};
+
+/* Shared by one sender and one receiver, each of which writes only its own counter. */
+struct wh_ring {
+	_Alignas(2 * WH_CACHE_LINE) _Atomic uint64_t published;
+	_Alignas(2 * WH_CACHE_LINE) _Atomic uint64_t consumed;
+	_Alignas(2 * WH_CACHE_LINE) uint8_t bytes[WH_RING_BYTES];
+};
+
+/* Owner: the sender. */
+struct wh_outbox {
+	uint8_t *at, *end;    /* the room being filled, in the ring or in the overflow */
+	struct wh_mail *last; /* unflushed, so it may still be changed */
+	uint8_t *start;
+	struct wh_ring *ring;
+	uint64_t written, known_consumed;
+	struct wh_overflow *first_overflow, *last_overflow;
+};
+
+/* One role's end of all its FIFOs. Owner: that role. */
+struct wh_post {
+	struct wh_heap *heap;
+	struct wh_ring *inboxes; /* by sender */
+	unsigned self, control, admin;
+	uint64_t senders;
+	uint64_t unflushed;
+	uint64_t congested; /* receivers that are a whole ring behind */
+	uint64_t notified;  /* receivers with new mail: the role's thread wakes them and clears this
+			     */
+	struct wh_outbox outboxes[WH_ROLES_MAX];
+};
+
+typedef void wh_mail_fn(void *context, unsigned sender, const struct wh_mail *mail);
+
+/* How many zeroed rings the roles share. */
+static inline size_t wh_post_ring_count(unsigned data_cores)
+{
+	return (size_t)(data_cores + 2) * (data_cores + 2);
+}
+
+void wh_post_init(struct wh_post *post, struct wh_heap *heap, struct wh_ring *rings,
+		  unsigned data_cores, unsigned self);
+
+static inline unsigned wh_post_data_cores(const struct wh_post *post)
+{
+	return post->control;
+}
+
+static inline size_t wh_mail_footprint(size_t body_bytes)
+{
+	return wh_align_up(sizeof(struct wh_mail) + body_bytes, WH_MAIL_ALIGNMENT);
+}
+
+static inline const void *wh_mail_body(const struct wh_mail *mail)
+{
+	return mail + 1;
+}
+
+/* The bytes that follow the struct that `body` points at. */
+#define WH_MAIL_TAIL(body)                                                                     \
+	wh_bytes_of((body) + 1, ((const struct wh_mail *)(const void *)(body)-1)->body_bytes - \
+					sizeof(*(body)))
+
+void wh_post_make_room(struct wh_post *post, unsigned to, size_t bytes);
+
+/* Sends a mail and returns its body for the caller to fill in. */
+static inline void *wh_post_open(struct wh_post *post, unsigned to, unsigned type,
+				 size_t body_bytes)
+{
+	struct wh_outbox *outbox = &post->outboxes[to];
+	size_t bytes = wh_mail_footprint(body_bytes);
+
+	if ((size_t)(outbox->end - outbox->at) < bytes)
+		wh_post_make_room(post, to, bytes);
+	outbox->last = (struct wh_mail *)(void *)outbox->at;
+	*outbox->last = (struct wh_mail){ (uint32_t)body_bytes, type };
+	outbox->at += bytes;
+	return outbox->last + 1;
+}
+
+static inline void wh_post_send(struct wh_post *post, unsigned to, unsigned type,
+				struct wh_bytes body, struct wh_bytes tail)
+{
+	wh_copy(wh_copy(wh_post_open(post, to, type, body.size + tail.size), body), tail);
+}
+
+/* The last argument is the body: a struct, or a compound literal of one. */
+#define WH_SEND_WITH_TAIL(post, to, type, tail, ...) \
+	wh_post_send(post, to, type, wh_bytes_of(&(__VA_ARGS__), sizeof(__VA_ARGS__)), tail)
+#define WH_SEND(post, to, type, ...) \
+	WH_SEND_WITH_TAIL(post, to, type, wh_bytes_of(NULL, 0), __VA_ARGS__)
+
+/* The body of the latest mail to that role, if it has this type and can still be changed. */
+static inline void *wh_post_latest(struct wh_post *post, unsigned to, unsigned type)
+{
+	struct wh_mail *last = post->outboxes[to].last;
+
+	return last != NULL && last->type == type ? last + 1 : NULL;
+}
+
+/* Lengthens what wh_post_latest returned, by a multiple of the alignment. Returns the new bytes, or
+ * NULL if they do not fit. */
+static inline void *wh_post_extend(struct wh_post *post, unsigned to, size_t bytes)
+{
+	struct wh_outbox *outbox = &post->outboxes[to];
+	uint8_t *added = outbox->at;
+
+	if ((size_t)(outbox->end - added) < bytes)
+		return NULL;
+	outbox->at += bytes;
+	outbox->last->body_bytes += (uint32_t)bytes;
+	return added;
+}
+
+/* Publishes what was sent. What does not fit into a ring yet stays `unflushed`. */
+void wh_post_flush(struct wh_post *post);
+
+/* Hands over each mail that has arrived, and returns how many that was. */
+unsigned wh_post_drain(struct wh_post *post, wh_mail_fn *handle, void *context);
+
+bool wh_post_has_mail(const struct wh_post *post);
