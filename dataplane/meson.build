@@ -1,2 +1,19 @@
 subdir('base')
 subdir('net')
+
+amqp = declare_dependency(
+  dependencies: base,
+  link_with: static_library('amqp',
+    'amqp/method.c', 'amqp/properties.c', 'amqp/reply.c', 'amqp/table.c',
+    dependencies: base))
+
+dataplane = declare_dependency(
+  dependencies: amqp,
+  link_with: static_library('dataplane',
+    'core/core.c',
+    'mail/blob.c', 'mail/post.c',
+    'route/routes.c',
+    'session/channel.c', 'session/confirm.c', 'session/deliver.c', 'session/frames.c',
+    'session/input.c', 'session/publish.c', 'session/session.c',
+    'shard/backlog.c', 'shard/channel.c', 'shard/consumer.c', 'shard/dispatch.c', 'shard/shard.c',
+    dependencies: amqp))

@@ -1,0 +1,153 @@
+#include "dataplane/core/core.h"
+
+#include "dataplane/base/assert.h"
+#include "dataplane/mail/blob.h"
+
+void wh_core_init(struct wh_core *core, struct wh_post *post,
+		  const struct wh_core_settings *settings, uint64_t now_us)
+{
+	core->post = post;
+	core->memory_report_bytes = settings->memory_report_bytes;
+	core->memory_reported = 0;
+	wh_wheel_init(&core->wheel, now_us);
+	wh_routes_init(&core->routes, post->heap, settings->secret);
+	wh_shard_init(&core->shard, post);
+	wh_sessions_init(&core->sessions, post, &core->wheel, &core->routes, settings->limits);
+	core->sessions.now_us = now_us;
+}
+
+static bool handle_for_shard(struct wh_shard *shard, enum wh_mail_type type, const void *body)
+{
+	switch (type) {
+	case WH_MAIL_PUBLISH:
+		wh_shard_publish(shard, body);
+		return true;
+	case WH_MAIL_PUBLISH_BLOB:
+		wh_shard_publish_blob(shard, body);
+		return true;
+	case WH_MAIL_MARK:
+		wh_shard_mark(shard, body);
+		return true;
+	case WH_MAIL_CREDIT:
+		wh_shard_credit(shard, body);
+		return true;
+	case WH_MAIL_CONSUME:
+		wh_shard_consume(shard, body);
+		return true;
+	case WH_MAIL_GET:
+		wh_shard_get(shard, body);
+		return true;
+	case WH_MAIL_CANCEL:
+		wh_shard_cancel(shard, body);
+		return true;
+	case WH_MAIL_SETTLE:
+		wh_shard_settle(shard, body);
+		return true;
+	case WH_MAIL_RELEASE:
+		wh_shard_release(shard, body);
+		return true;
+	case WH_MAIL_LIMIT:
+		wh_shard_limit(shard, body);
+		return true;
+	case WH_MAIL_LEND:
+		wh_shard_lend(shard, body);
+		return true;
+	case WH_MAIL_QUERY:
+		wh_shard_query(shard, body);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type type,
+				const void *body, unsigned sender)
+{
+	switch (type) {
+	case WH_MAIL_MARK_PASSED:
+		wh_sessions_mark_passed(sessions, body, sender);
+		return true;
+	case WH_MAIL_CONSUMING:
+		wh_sessions_consuming(sessions, body);
+		return true;
+	case WH_MAIL_DELIVER:
+		wh_sessions_deliver(sessions, body);
+		return true;
+	case WH_MAIL_GOT:
+		wh_sessions_got(sessions, body);
+		return true;
+	case WH_MAIL_CANCELLED:
+		wh_sessions_cancelled(sessions, body);
+		return true;
+	case WH_MAIL_WRITE:
+		wh_sessions_write(sessions, body);
+		return true;
+	case WH_MAIL_RESUME:
+		wh_sessions_resume(sessions, body);
+		return true;
+	case WH_MAIL_PHASE:
+		wh_sessions_phase(sessions, body);
+		return true;
+	case WH_MAIL_CHANNEL:
+		wh_sessions_channel(sessions, body);
+		return true;
+	case WH_MAIL_MEMORY_LEVEL:
+		wh_sessions_memory_level(sessions, body);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)
+{
+	struct wh_core *core = context;
+	const void *body = wh_mail_body(mail);
+
+	if (handle_for_shard(&core->shard, mail->type, body) ||
+	    handle_for_sessions(&core->sessions, mail->type, body, sender))
+		return;
+	if (mail->type == WH_MAIL_ROUTE) {
+		wh_routes_update(&core->routes, body);
+	} else {
+		WH_ASSERT(mail->type == WH_MAIL_DROP_BLOB);
+		wh_blob_drop(core->post, ((const struct wh_mail_drop_blob *)body)->blob);
+	}
+}
+
+/* Pages that a body has not reached yet are untouched, so announcing one blocks nobody. */
+static void report_memory(struct wh_core *core)
+{
+	size_t used = core->post->heap->used_bytes - core->sessions.unfilled_bytes;
+
+	if (WH_MAX(used, core->memory_reported) - WH_MIN(used, core->memory_reported) <
+	    core->memory_report_bytes)
+		return;
+	core->memory_reported = used;
+	WH_SEND(core->post, core->post->control, WH_MAIL_MEMORY_USED,
+		(struct wh_mail_memory_used){ used });
+}
+
+bool wh_core_tick(struct wh_core *core, uint64_t now_us)
+{
+	core->sessions.now_us = now_us;
+	return wh_wheel_run(&core->wheel, now_us) > 0;
+}
+
+bool wh_core_poll(struct wh_core *core)
+{
+	bool worked = wh_sessions_busy(&core->sessions) || !wh_list_empty(&core->shard.stirred);
+
+	/* Publishes that were just parsed reach this core's own shard in the same poll. */
+	if (worked) {
+		wh_sessions_finish_turn(&core->sessions);
+		wh_post_flush(core->post);
+	}
+	worked |= wh_post_drain(core->post, handle_mail, core) > 0;
+	wh_shard_finish_turn(&core->shard);
+	wh_sessions_finish_turn(&core->sessions);
+	report_memory(core);
+	worked |= core->post->unflushed != 0;
+	wh_post_flush(core->post);
+	return worked;
+}

@@ -1,0 +1,74 @@
+/* A session's copy of its channels, which control opens and closes. */
+#include "dataplane/session/private.h"
+
+static void open_channel(struct wh_session *session, wh_id id, uint16_t number)
+{
+	struct wh_sessions *sessions = session->core;
+	struct wh_channel *channel = wh_heap_alloc(sessions->heap, sizeof(*channel));
+
+	*channel = (struct wh_channel){ .session = session, .id = id, .number = number };
+	wh_list_init(&channel->consumers);
+	wh_list_init(&channel->confirming_link);
+	wh_list_append(&session->channels, &channel->session_link);
+	wh_idmap_put(&session->channels_by_number, sessions->heap, number, channel);
+	wh_idmap_put(&sessions->channels, sessions->heap, id, channel);
+}
+
+/* From here on, mail from shards no longer finds the channel, and late deliveries are dropped. */
+static void stop_channel(struct wh_channel *channel)
+{
+	struct wh_sessions *sessions = channel->session->core;
+
+	channel->failed = true;
+	WH_LIST_FOR_EACH(link, &channel->consumers)
+		wh_consumer_forget(WH_CONTAINER_OF(link, struct wh_consumer, channel_link));
+	wh_publish_abandon(channel);
+	wh_list_remove(&channel->confirming_link);
+	wh_heap_free(sessions->heap, channel->confirms);
+	channel->confirms = NULL;
+	wh_idmap_remove(&sessions->channels, sessions->heap, channel->id);
+}
+
+static void drop_channel(struct wh_channel *channel)
+{
+	struct wh_session *session = channel->session;
+
+	stop_channel(channel);
+	session->recent_channel = NULL;
+	wh_list_remove(&channel->session_link);
+	wh_idmap_remove(&session->channels_by_number, session->core->heap, channel->number);
+	wh_heap_free(session->core->heap, channel);
+}
+
+void wh_session_drop_channels(struct wh_session *session)
+{
+	WH_LIST_FOR_EACH(link, &session->channels)
+		drop_channel(WH_CONTAINER_OF(link, struct wh_channel, session_link));
+}
+
+void wh_sessions_channel(struct wh_sessions *sessions, const struct wh_mail_channel *mail)
+{
+	struct wh_session *session = wh_idmap_get(&sessions->sessions, mail->session);
+
+	if (session == NULL)
+		return;
+	if (mail->change == WH_CHANNEL_OPENED) {
+		open_channel(session, mail->channel, mail->number);
+		return;
+	}
+
+	struct wh_channel *channel = wh_idmap_get(&session->channels_by_number, mail->number);
+
+	if (channel == NULL)
+		return;
+	if (mail->change == WH_CHANNEL_CONFIRMS) {
+		wh_confirms_select(channel);
+		return;
+	}
+	if (mail->change == WH_CHANNEL_FAILED)
+		stop_channel(channel);
+	else
+		drop_channel(channel);
+	/* The publish that it was parked at may now be one to discard. */
+	wh_session_unpark(session, WH_PARKED_AT_PUBLISH);
+}

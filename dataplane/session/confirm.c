@@ -1,0 +1,84 @@
+/* Publisher confirms, at a cost per batch. After a turn's publishes, a mark goes to each shard that
+ * they went to, and comes back behind them. One cumulative ack then covers the longest run of
+ * publishes that every shard has finished. */
+#include "dataplane/session/private.h"
+
+void wh_confirms_select(struct wh_channel *channel)
+{
+	struct wh_post *post = channel->session->core->post;
+	size_t bytes = sizeof(struct wh_confirms) +
+		       wh_post_data_cores(post) * sizeof(channel->confirms->shards[0]);
+
+	if (channel->confirms == NULL)
+		channel->confirms = wh_heap_zalloc(post->heap, bytes);
+}
+
+static void send_marks(struct wh_channel *channel)
+{
+	struct wh_confirms *confirms = channel->confirms;
+	struct wh_mail_mark mark = { channel->session->id, channel->id, confirms->published };
+
+	WH_FOR_EACH_BIT(shard, confirms->unmarked) {
+		confirms->shards[shard].marked = confirms->published;
+		WH_SEND(channel->session->core->post, shard, WH_MAIL_MARK, mark);
+	}
+	confirms->unmarked = 0;
+}
+
+static void send_ack(struct wh_channel *channel)
+{
+	struct wh_confirms *confirms = channel->confirms;
+	struct wh_sendq *out = &channel->session->stream->out;
+	uint64_t finished = confirms->published;
+
+	WH_FOR_EACH_BIT(shard, confirms->unfinished)
+		finished = WH_MIN(finished, confirms->shards[shard].finished);
+	if (finished <= confirms->confirmed)
+		return;
+
+	uint8_t *at = wh_sendq_reserve(out, WH_ACK_BYTES + WH_FRAME_OVERHEAD);
+
+	at = wh_frame_write_head(at, WH_FRAME_METHOD, channel->number, WH_ACK_BYTES);
+	at = wh_store_be64(wh_store_be32(at, WH_BASIC_ACK), finished);
+	*at++ = finished > confirms->confirmed + 1;
+	wh_sendq_commit(out, wh_frame_write_end(at));
+	wh_session_replied(channel->session, WH_ACK_BYTES + WH_FRAME_OVERHEAD);
+	confirms->confirmed = finished;
+}
+
+void wh_session_send_confirms(struct wh_session *session)
+{
+	while (!wh_list_empty(&session->confirming)) {
+		struct wh_channel *channel =
+			WH_LIST_POP(&session->confirming, struct wh_channel, confirming_link);
+
+		send_marks(channel);
+		send_ack(channel);
+	}
+}
+
+void wh_sessions_mark_passed(struct wh_sessions *sessions, const struct wh_mail_mark *mail,
+			     unsigned shard)
+{
+	if (mail->channel == 0) {
+		/* A session is not freed before its fences are back. */
+		struct wh_session *session = wh_idmap_get(&sessions->sessions, mail->session);
+
+		session->fences_awaited--;
+		wh_session_touch(session);
+		return;
+	}
+
+	struct wh_channel *channel = wh_idmap_get(&sessions->channels, mail->channel);
+
+	if (channel == NULL)
+		return;
+
+	struct wh_confirms *confirms = channel->confirms;
+
+	confirms->shards[shard].finished = mail->sequence;
+	if (mail->sequence == confirms->shards[shard].marked)
+		confirms->unfinished &= ~wh_bit(shard) | confirms->unmarked;
+	wh_list_join(&channel->session->confirming, &channel->confirming_link);
+	wh_session_touch(channel->session);
+}

@@ -1,0 +1,235 @@
+/* The way out: from a shard's mail to frames in the connection's send queue. */
+#include "dataplane/session/private.h"
+#include "dataplane/shard/shard.h"
+
+/* Pieces of a blob from this size on are sent from where they are. */
+#define ATTACH_BYTES_MIN (8 * WH_KIB)
+
+/* The delivery tag and the redelivered flag. */
+#define TAG_FIELDS_BYTES 9
+
+static void drop_attached_blob(void *post, void *blob)
+{
+	wh_blob_drop(post, blob);
+}
+
+static uint8_t *write_body_frame(uint8_t *at, uint16_t channel, struct wh_bytes body)
+{
+	return wh_frame_write_end(
+		wh_copy(wh_frame_write_head(at, WH_FRAME_BODY, channel, body.size), body));
+}
+
+void wh_channel_write_content(struct wh_channel *channel, const struct wh_message *message)
+{
+	struct wh_session *session = channel->session;
+	struct wh_post *post = session->core->post;
+	struct wh_sendq *out = &session->stream->out;
+	struct wh_bytes properties = wh_message_properties(message),
+			body = wh_message_body(message);
+	struct wh_blob *blob =
+		message->in_blob ? wh_blob_adopt(post, wh_message_blob(message)) : NULL;
+	uint8_t *at =
+		wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
+
+	wh_sendq_commit(out,
+			wh_frame_write_content_header(at, channel->number, body.size, properties));
+	while (body.size > 0) {
+		struct wh_bytes piece = wh_bytes_of(
+			body.data, WH_MIN(body.size, session->frame_max - WH_FRAME_OVERHEAD));
+
+		if (blob != NULL && piece.size >= ATTACH_BYTES_MIN) {
+			at = wh_sendq_reserve(out, WH_FRAME_HEAD_BYTES);
+			wh_sendq_commit(out, wh_frame_write_head(at, WH_FRAME_BODY, channel->number,
+								 piece.size));
+			wh_blob_hold(blob);
+			wh_sendq_attach(out, piece, drop_attached_blob, post, blob);
+			wh_sendq_commit(out, wh_frame_write_end(wh_sendq_reserve(out, 1)));
+		} else {
+			at = wh_sendq_reserve(out, WH_FRAME_OVERHEAD + piece.size);
+			wh_sendq_commit(out, write_body_frame(at, channel->number, piece));
+		}
+		body = wh_bytes_from(body, piece.size);
+	}
+	if (blob != NULL)
+		wh_blob_drop(post, blob);
+}
+
+static void write_delivery(const struct wh_consumer *consumer, const struct wh_message *message,
+			   uint64_t tag)
+{
+	struct wh_channel *channel = consumer->channel;
+	struct wh_sendq *out = &channel->session->stream->out;
+	struct wh_bytes route = wh_message_route(message);
+	size_t method_bytes = consumer->prefix_bytes + TAG_FIELDS_BYTES + route.size;
+	uint16_t number = channel->number;
+	uint8_t *at = wh_sendq_reserve(out, 3 * WH_FRAME_OVERHEAD + method_bytes +
+						    WH_CONTENT_HEAD_BYTES + message->bytes);
+
+	at = wh_frame_write_head(at, WH_FRAME_METHOD, number, method_bytes);
+	at = wh_store_be64(wh_copy(at, wh_bytes_of(consumer->prefix, consumer->prefix_bytes)), tag);
+	*at++ = message->redelivered;
+	at = wh_frame_write_end(wh_copy(at, route));
+	if (message->in_blob || message->body_bytes > WH_FRAME_MAX_LOWEST - WH_FRAME_OVERHEAD) {
+		wh_sendq_commit(out, at);
+		wh_channel_write_content(channel, message);
+		return;
+	}
+	at = wh_frame_write_content_header(at, number, message->body_bytes,
+					   wh_message_properties(message));
+	if (message->body_bytes > 0)
+		at = write_body_frame(at, number, wh_message_body(message));
+	wh_sendq_commit(out, at);
+}
+
+/* Tells control about the channel's next `count` tags, ahead of any ack for them. */
+static void report_run(struct wh_channel *channel, wh_id consumer, uint64_t first_number,
+		       uint64_t count)
+{
+	struct wh_post *post = channel->session->core->post;
+
+	WH_SEND(post, post->control, WH_MAIL_RUN,
+		(struct wh_mail_run){ channel->id, consumer, channel->last_tag + 1, first_number,
+				      count });
+}
+
+void wh_sessions_deliver(struct wh_sessions *sessions, const struct wh_mail_deliver *mail)
+{
+	struct wh_consumer *consumer = wh_idmap_get(&sessions->consumers, mail->consumer);
+	const struct wh_message *message = wh_message_at(WH_MAIL_TAIL(mail).data);
+
+	if (consumer == NULL) {
+		for (uint32_t left = mail->count; left > 0;
+		     left--, message = wh_message_next(message))
+			wh_message_drop(sessions->post, message);
+		return;
+	}
+
+	struct wh_channel *channel = consumer->channel;
+	uint64_t tag = channel->last_tag, last_tag = tag + mail->count;
+
+	if (!consumer->no_ack)
+		report_run(channel, consumer->id, mail->first_number, mail->count);
+	for (; tag < last_tag; message = wh_message_next(message))
+		write_delivery(consumer, message, ++tag);
+	channel->last_tag = last_tag;
+
+	/* Below this much, the shard is sure to have credit left. */
+	consumer->owed_bytes += mail->credit_bytes;
+	if (consumer->owed_bytes >= WH_CONSUMER_CREDIT_BYTES / 4)
+		wh_list_join(&channel->session->owed, &consumer->owed_link);
+	wh_session_touch(channel->session);
+}
+
+void wh_session_grant_credit(struct wh_session *session)
+{
+	while (!wh_list_empty(&session->owed)) {
+		struct wh_consumer *consumer =
+			WH_LIST_POP(&session->owed, struct wh_consumer, owed_link);
+
+		WH_SEND(session->core->post, wh_id_core(consumer->id), WH_MAIL_CREDIT,
+			(struct wh_mail_credit){ consumer->id, consumer->owed_bytes });
+		consumer->owed_bytes = 0;
+	}
+}
+
+static void write_get_ok(struct wh_channel *channel, const struct wh_mail_get *mail,
+			 const struct wh_message *message)
+{
+	struct wh_reader route = wh_reader_of(wh_message_route(message));
+	struct wh_method method = {
+		.id = WH_BASIC_GET_OK,
+		.delivery_tag = channel->last_tag + 1,
+		.redelivered = message->redelivered,
+		.exchange = wh_read_shortstr(&route),
+		.message_count = (uint32_t)WH_MIN(mail->messages_left, UINT32_MAX),
+	};
+
+	method.routing_key = wh_read_shortstr(&route);
+	if (!mail->no_ack)
+		report_run(channel, mail->consumer, 0, 1);
+	channel->last_tag++;
+	wh_session_send(channel->session, channel->number, &method);
+	wh_session_replied(channel->session, wh_message_weight(message));
+	wh_channel_write_content(channel, message);
+}
+
+void wh_sessions_got(struct wh_sessions *sessions, const struct wh_mail_get *mail)
+{
+	struct wh_channel *channel = wh_idmap_get(&sessions->channels, mail->channel);
+	struct wh_bytes message = WH_MAIL_TAIL(mail);
+
+	if (channel != NULL && message.size > 0)
+		write_get_ok(channel, mail, wh_message_at(message.data));
+	else if (channel != NULL)
+		wh_session_send(channel->session, channel->number,
+				&(struct wh_method){ .id = WH_BASIC_GET_EMPTY });
+	else if (message.size > 0)
+		wh_message_drop(sessions->post, wh_message_at(message.data));
+	wh_sessions_resume(sessions, &(struct wh_mail_session){ mail->session });
+}
+
+static void add_consumer(struct wh_channel *channel, const struct wh_mail_consume *mail)
+{
+	struct wh_sessions *sessions = channel->session->core;
+	struct wh_bytes tag = WH_MAIL_TAIL(mail);
+	size_t prefix_bytes = WH_METHOD_ID_BYTES + 1 + tag.size;
+	struct wh_consumer *consumer =
+		wh_heap_alloc(sessions->heap, sizeof(*consumer) + prefix_bytes);
+	struct wh_writer prefix = wh_writer_of(consumer->prefix, prefix_bytes);
+
+	*consumer = (struct wh_consumer){
+		.channel = channel,
+		.id = mail->consumer,
+		.no_ack = mail->no_ack,
+		.prefix_bytes = (uint16_t)prefix_bytes,
+	};
+	wh_write_number(&prefix, WH_BASIC_DELIVER, WH_METHOD_ID_BYTES);
+	wh_write_shortstr(&prefix, tag);
+	wh_list_init(&consumer->owed_link);
+	wh_list_append(&channel->consumers, &consumer->channel_link);
+	wh_idmap_put(&sessions->consumers, sessions->heap, consumer->id, consumer);
+	if (!mail->no_wait)
+		wh_session_send(
+			channel->session, channel->number,
+			&(struct wh_method){ .id = WH_BASIC_CONSUME_OK, .consumer_tag = tag });
+}
+
+void wh_sessions_consuming(struct wh_sessions *sessions, const struct wh_mail_consume *mail)
+{
+	struct wh_channel *channel = wh_idmap_get(&sessions->channels, mail->channel);
+
+	if (channel != NULL)
+		add_consumer(channel, mail);
+	wh_sessions_resume(sessions, &(struct wh_mail_session){ mail->session });
+}
+
+void wh_consumer_forget(struct wh_consumer *consumer)
+{
+	struct wh_sessions *sessions = consumer->channel->session->core;
+
+	wh_list_remove(&consumer->channel_link);
+	wh_list_remove(&consumer->owed_link);
+	wh_idmap_remove(&sessions->consumers, sessions->heap, consumer->id);
+	wh_heap_free(sessions->heap, consumer);
+}
+
+void wh_sessions_cancelled(struct wh_sessions *sessions, const struct wh_mail_cancel *mail)
+{
+	struct wh_consumer *consumer = wh_idmap_get(&sessions->consumers, mail->consumer);
+
+	if (consumer != NULL) {
+		struct wh_bytes prefix = wh_bytes_of(consumer->prefix, consumer->prefix_bytes);
+		struct wh_method method = {
+			.id = mail->by_client ? WH_BASIC_CANCEL_OK : WH_BASIC_CANCEL,
+			.consumer_tag = wh_bytes_from(prefix, WH_METHOD_ID_BYTES + 1),
+			.no_wait = true,
+		};
+
+		if (mail->tell_client)
+			wh_session_send(consumer->channel->session, consumer->channel->number,
+					&method);
+		wh_consumer_forget(consumer);
+	}
+	if (mail->by_client)
+		wh_sessions_resume(sessions, &(struct wh_mail_session){ mail->session });
+}

@@ -1,0 +1,233 @@
+/* Cuts the input into frames, checks that each comes in its turn, and passes it on. */
+#include "dataplane/session/private.h"
+
+static size_t greet(struct wh_session *session, struct wh_bytes bytes)
+{
+	struct wh_bytes ours = wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES);
+	struct wh_post *post = session->core->post;
+	struct wh_stream *stream = session->stream;
+
+	if (bytes.size < ours.size)
+		return 0;
+	if (wh_bytes_start_with(bytes, ours)) {
+		session->phase = WH_PHASE_HANDSHAKE;
+		WH_SEND(post, post->control, WH_MAIL_GREETED,
+			(struct wh_mail_greeted){ session->id, stream->peer, stream->local });
+	} else {
+		wh_sendq_write(&stream->out, ours);
+		wh_session_end(session, "");
+	}
+	return ours.size;
+}
+
+static struct wh_channel *find_channel(struct wh_session *session, uint16_t number)
+{
+	if (session->recent_channel == NULL || session->recent_channel->number != number)
+		session->recent_channel = wh_idmap_get(&session->channels_by_number, number);
+	return session->recent_channel;
+}
+
+__attribute__((cold)) static void out_of_turn(struct wh_session *session,
+					      const struct wh_channel *channel)
+{
+	static const char *const complaints[] = {
+		[WH_AWAIT_METHOD] = "expected method frame, got non method frame instead",
+		[WH_AWAIT_HEADER] = "expected content header for class 60, "
+				    "got non content header frame instead",
+		[WH_AWAIT_BODY] = "expected content body, got non content body frame instead",
+	};
+	enum wh_content_state state = channel != NULL ? channel->content : WH_AWAIT_METHOD;
+
+	wh_session_fault(session, 0,
+			 wh_error_of(WH_UNEXPECTED_FRAME,
+				     state == WH_AWAIT_METHOD ? WH_NO_METHOD : WH_BASIC_PUBLISH,
+				     "%s", complaints[state]));
+}
+
+__attribute__((cold)) static void bad_frame_end(struct wh_session *session, uint8_t end)
+{
+	wh_session_lose_framing(session, wh_error_of(WH_FRAME_ERROR, WH_NO_METHOD,
+						     "invalid frame end marker %u", end));
+}
+
+/* Plain acks for consecutive tags become one mail. */
+static void settle(struct wh_channel *channel, uint32_t method, const uint8_t *fields)
+{
+	struct wh_post *post = channel->session->core->post;
+	struct wh_mail_ack *latest = wh_post_latest(post, post->control, WH_MAIL_ACK);
+	uint64_t tag = wh_load_be64(fields);
+	bool first_bit = (fields[8] & 1) != 0, second_bit = (fields[8] & 2) != 0;
+
+	if (method == WH_BASIC_ACK && !first_bit && latest != NULL && tag != 0 &&
+	    latest->last_tag == tag - 1 && latest->channel == channel->id &&
+	    latest->method == WH_BASIC_ACK && !latest->multiple) {
+		latest->last_tag = tag;
+		return;
+	}
+	*(struct wh_mail_ack *)wh_post_open(post, post->control, WH_MAIL_ACK,
+					    sizeof(*latest)) = (struct wh_mail_ack){
+		.channel = channel->id,
+		.first_tag = tag,
+		.last_tag = tag,
+		.method = method,
+		.multiple = method != WH_BASIC_REJECT && first_bit,
+		.requeue = method == WH_BASIC_REJECT ? first_bit
+						     : method == WH_BASIC_NACK && second_bit,
+	};
+}
+
+/* Returns false if the frame has to be parsed again later. */
+static bool on_method(struct wh_channel *channel, struct wh_bytes payload)
+{
+	struct wh_session *session = channel->session;
+	uint32_t method = payload.size >= WH_METHOD_ID_BYTES ? wh_load_be32(payload.data) : 0;
+
+	if (channel->content != WH_AWAIT_METHOD) {
+		out_of_turn(session, channel);
+	} else if (method == WH_BASIC_PUBLISH) {
+		if (!wh_sessions_admit(session->core) && !wh_session_admit_publish(session))
+			return false;
+		wh_publish_method(channel, payload);
+	} else if (payload.size == WH_ACK_BYTES &&
+		   (method == WH_BASIC_ACK || method == WH_BASIC_NACK ||
+		    method == WH_BASIC_REJECT)) {
+		settle(channel, method, payload.data + WH_METHOD_ID_BYTES);
+	} else {
+		wh_session_forward(session, channel->number, payload);
+	}
+	return true;
+}
+
+/* Once we have sent a close, everything but a close or its confirmation is discarded (2.3.7). */
+static bool is_ignored(const struct wh_session *session, const struct wh_channel *channel,
+		       struct wh_frame_head head, struct wh_bytes payload)
+{
+	bool is_method = head.type == WH_FRAME_METHOD && payload.size >= WH_METHOD_ID_BYTES;
+	uint32_t method = is_method ? wh_load_be32(payload.data) : 0;
+
+	if (session->phase == WH_PHASE_CLOSING)
+		return head.channel != 0 ||
+		       (method != WH_CONNECTION_CLOSE && method != WH_CONNECTION_CLOSE_OK);
+	return channel != NULL && channel->failed && method != WH_CHANNEL_CLOSE &&
+	       method != WH_CHANNEL_CLOSE_OK;
+}
+
+/* Any frame that is no part of the traffic of an open channel. */
+static void on_other_frame(struct wh_session *session, const struct wh_channel *channel,
+			   struct wh_frame_head head, struct wh_bytes payload)
+{
+	bool is_heartbeat = head.type == WH_FRAME_HEARTBEAT && head.size == 0;
+
+	if (is_ignored(session, channel, head, payload) || (is_heartbeat && head.channel == 0))
+		return;
+	if (head.type == WH_FRAME_METHOD)
+		wh_session_forward(session, head.channel, payload);
+	else if (head.type == WH_FRAME_HEADER && head.size >= WH_CONTENT_HEAD_BYTES)
+		out_of_turn(session, channel);
+	else if (is_heartbeat)
+		wh_session_fault(session, 0,
+				 wh_error_of(WH_UNEXPECTED_FRAME, WH_NO_METHOD,
+					     "heartbeat on channel %u", head.channel));
+	else
+		wh_session_fault(session, 0,
+				 wh_error_of(WH_FRAME_ERROR, WH_NO_METHOD,
+					     "unknown frame of type %u and %u bytes", head.type,
+					     head.size));
+}
+
+static void start_body_frame(struct wh_session *session, struct wh_channel *channel,
+			     struct wh_frame_head head)
+{
+	session->in_body_frame = true;
+	session->body_frame_left = head.size;
+	session->body_channel = NULL;
+	if (is_ignored(session, channel, head, wh_text("")))
+		return;
+	if (channel == NULL || channel->content != WH_AWAIT_BODY)
+		out_of_turn(session, channel);
+	else if (head.size > channel->body_left)
+		wh_session_fault(session, 0,
+				 wh_error_of(WH_FRAME_ERROR, WH_BASIC_PUBLISH,
+					     "the body is longer than its header announced"));
+	else
+		session->body_channel = channel;
+}
+
+static size_t continue_body_frame(struct wh_session *session, struct wh_bytes bytes)
+{
+	struct wh_channel *channel = session->body_channel;
+	size_t taken = WH_MIN(session->body_frame_left, bytes.size);
+
+	if (channel != NULL)
+		wh_publish_body(channel, wh_bytes_of(bytes.data, taken));
+	session->body_frame_left -= (uint32_t)taken;
+	if (taken == bytes.size)
+		return taken;
+	session->in_body_frame = false;
+	if (bytes.data[taken] != WH_FRAME_END)
+		bad_frame_end(session, bytes.data[taken]);
+	else if (channel != NULL && channel->body_left == 0)
+		wh_publish_finish(channel);
+	return taken + 1;
+}
+
+/* Returns the bytes used, or 0 if it needs more of them or has parked. */
+static size_t parse_frame(struct wh_session *session, struct wh_bytes bytes)
+{
+	if (bytes.size < WH_FRAME_HEAD_BYTES)
+		return 0;
+
+	struct wh_frame_head head = wh_frame_read_head(bytes.data);
+	struct wh_bytes payload = wh_bytes_of(bytes.data + WH_FRAME_HEAD_BYTES, head.size);
+	size_t frame_bytes = (size_t)head.size + WH_FRAME_OVERHEAD;
+	struct wh_channel *channel = find_channel(session, head.channel);
+
+	/* Like RabbitMQ, bear with clients that take frame_max for the size of the payload. */
+	if (head.size > session->frame_max) {
+		wh_session_lose_framing(session,
+					wh_error_of(WH_FRAME_ERROR, WH_NO_METHOD,
+						    "frame of %zu bytes exceeds frame_max %u",
+						    frame_bytes, session->frame_max));
+		return 0;
+	}
+	if (head.type == WH_FRAME_BODY) {
+		start_body_frame(session, channel, head);
+		return WH_FRAME_HEAD_BYTES;
+	}
+	if (bytes.size < frame_bytes)
+		return 0;
+	if (bytes.data[frame_bytes - 1] != WH_FRAME_END) {
+		bad_frame_end(session, bytes.data[frame_bytes - 1]);
+		return 0;
+	}
+	if (channel != NULL && !channel->failed) {
+		if (head.type == WH_FRAME_METHOD)
+			return on_method(channel, payload) ? frame_bytes : 0;
+		if (head.type == WH_FRAME_HEADER && channel->content == WH_AWAIT_HEADER &&
+		    head.size >= WH_CONTENT_HEAD_BYTES)
+			return frame_bytes + wh_publish_header(channel, payload,
+							       wh_bytes_from(bytes, frame_bytes));
+	}
+	on_other_frame(session, channel, head, payload);
+	return frame_bytes;
+}
+
+size_t wh_session_parse(struct wh_session *session, struct wh_bytes bytes)
+{
+	struct wh_bytes left = bytes;
+
+	if (session->phase == WH_PHASE_GREETING) {
+		left = wh_bytes_from(left, greet(session, left));
+		if (session->phase == WH_PHASE_GREETING)
+			return 0;
+	}
+	while (!session->parked && left.size > 0) {
+		size_t used = session->in_body_frame ? continue_body_frame(session, left)
+						     : parse_frame(session, left);
+
+		if (used == 0)
+			break;
+		left = wh_bytes_from(left, used);
+	}
+	return bytes.size - left.size;
+}

@@ -1,0 +1,104 @@
+/* Input is parsed where the transport received it. Only two things are copied to the inbox: the
+ * start of a frame whose end is in a later packet, and whatever arrives while the session is
+ * parked. The latter counts against the receive window, which bounds it. */
+#include "dataplane/session/private.h"
+
+/* An inbox of this size is kept when it empties, since the next packet may well need it. */
+#define INBOX_BYTES_KEPT ((size_t)512)
+
+static struct wh_bytes contents(const struct wh_inbox *inbox)
+{
+	return wh_bytes_of(inbox->bytes + inbox->start, inbox->end - inbox->start);
+}
+
+static bool is_empty(const struct wh_inbox *inbox)
+{
+	return inbox->start == inbox->end;
+}
+
+static void make_room(struct wh_inbox *inbox, struct wh_heap *heap, size_t bytes)
+{
+	size_t kept = inbox->end - inbox->start;
+	size_t capacity = WH_MAX(2 * (kept + bytes), INBOX_BYTES_KEPT);
+	uint8_t *larger = wh_heap_alloc(heap, capacity);
+
+	if (kept > 0)
+		wh_copy(larger, contents(inbox));
+	wh_heap_free(heap, inbox->bytes);
+	*inbox = (struct wh_inbox){ .bytes = larger, .end = kept, .capacity = capacity };
+}
+
+static void keep(struct wh_session *session, struct wh_bytes bytes)
+{
+	struct wh_inbox *inbox = &session->inbox;
+
+	if (bytes.size == 0 || session->phase == WH_PHASE_ENDING)
+		return;
+	if (inbox->capacity - inbox->end < bytes.size) {
+		if (wh_sessions_overfull(session->core)) {
+			session->broken = true;
+			wh_session_end(session, "the broker has no memory left for its input");
+			return;
+		}
+		make_room(inbox, session->core->heap, bytes.size);
+	}
+	wh_copy(inbox->bytes + inbox->end, bytes);
+	inbox->end += bytes.size;
+}
+
+static void parse_kept(struct wh_session *session)
+{
+	struct wh_inbox *inbox = &session->inbox;
+
+	inbox->start += wh_session_parse(session, contents(inbox));
+	if (!is_empty(inbox))
+		return;
+	inbox->start = inbox->end = 0;
+	if (inbox->capacity > INBOX_BYTES_KEPT) {
+		wh_heap_free(session->core->heap, inbox->bytes);
+		*inbox = (struct wh_inbox){ 0 };
+	}
+}
+
+/* How many more bytes the parser needs before it can get on with the inbox. */
+static size_t bytes_missing(const struct wh_session *session)
+{
+	struct wh_bytes kept = contents(&session->inbox);
+
+	if (session->phase == WH_PHASE_GREETING)
+		return WH_PROTOCOL_HEADER_BYTES - kept.size;
+	if (kept.size < WH_FRAME_HEAD_BYTES)
+		return WH_FRAME_HEAD_BYTES - kept.size;
+	return (size_t)wh_frame_read_head(kept.data).size + WH_FRAME_OVERHEAD - kept.size;
+}
+
+static void count_held(struct wh_session *session)
+{
+	session->stream->held_bytes =
+		session->parked ? session->inbox.end - session->inbox.start : 0;
+}
+
+void wh_session_parse_inbox(struct wh_session *session)
+{
+	size_t held_before = session->stream->held_bytes;
+
+	parse_kept(session);
+	count_held(session);
+	if (session->stream->held_bytes < held_before)
+		session->stream->ops->resume(session->stream);
+}
+
+void wh_session_receive(struct wh_session *session, struct wh_bytes bytes)
+{
+	if (!session->parked && session->stream->held_bytes > 0)
+		wh_session_parse_inbox(session);
+	while (!session->parked && !is_empty(&session->inbox) && bytes.size > 0) {
+		size_t taken = WH_MIN(bytes_missing(session), bytes.size);
+
+		keep(session, wh_bytes_of(bytes.data, taken));
+		bytes = wh_bytes_from(bytes, taken);
+		parse_kept(session);
+	}
+	keep(session, wh_bytes_from(bytes, wh_session_parse(session, bytes)));
+	count_held(session);
+}

@@ -1,0 +1,213 @@
+/* What the files of dataplane/session share. Owner of every struct: the session's core. */
+#pragma once
+
+#include "dataplane/amqp/frame.h"
+#include "dataplane/amqp/method.h"
+#include "dataplane/mail/message.h"
+#include "dataplane/session/session.h"
+
+/* A method id, a reserved word, the route and the flags. */
+#define WH_PUBLISH_ROUTE_AT (WH_METHOD_ID_BYTES + 2)
+#define WH_PUBLISH_BYTES_MAX (WH_PUBLISH_ROUTE_AT + WH_ROUTE_BYTES_MAX + 1)
+
+/* The payload of an ack, a nack or a reject: a method id, a delivery tag and flags. */
+#define WH_ACK_BYTES (WH_METHOD_ID_BYTES + 8 + 1)
+
+/* While fewer bytes than this are unsent, consumers are granted credit. */
+#define WH_UNSENT_BYTES_LOW (128 * WH_KIB)
+
+/* Why a session does not parse its input. */
+enum wh_parking {
+	WH_PARKED_FOR_CONTROL = 1 << 0,
+	WH_PARKED_AT_PUBLISH = 1 << 1,
+	WH_PARKED_FOR_READER = 1 << 2, /* the client keeps asking, and does not read the answers */
+};
+
+/* Received bytes that could not be parsed in place: the start of a frame, or all while parked. */
+struct wh_inbox {
+	uint8_t *bytes;
+	size_t start, end, capacity;
+};
+
+struct wh_session {
+	struct wh_sessions *core;
+	struct wh_stream *stream;
+	enum wh_phase phase;
+	unsigned parked;
+	uint32_t frame_max;
+	bool heard; /* since the last heartbeat tick */
+
+	/* Body frames are not staged. Their bytes go to the message as they arrive. */
+	bool in_body_frame;
+	uint32_t body_frame_left;
+	struct wh_channel *body_channel; /* NULL to skip them */
+
+	struct wh_channel *recent_channel;
+	struct wh_inbox inbox;
+	uint64_t unfenced; /* shards that were published to */
+	unsigned fences_awaited;
+	struct wh_mail *for_control; /* goes out once the fences are back */
+
+	struct wh_list touched_link, held_link;
+	struct wh_list confirming; /* channels with marks or confirms to send */
+	struct wh_list owed;       /* consumers that are due more credit */
+	size_t reply_bytes;        /* written since the client was last seen to keep up */
+	size_t unfilled_bytes;
+
+	struct wh_idmap channels_by_number;
+	struct wh_list channels;
+
+	struct wh_timer timer;
+	uint64_t tick_us, written_at_tick;
+	unsigned silent_ticks;
+	bool peer_ended, broken, blocked, tell_blocked;
+	wh_id id;
+};
+
+enum wh_content_state {
+	WH_AWAIT_METHOD,
+	WH_AWAIT_HEADER,
+	WH_AWAIT_BODY,
+};
+
+/* A channel's latest basic.publish and where it leads, kept for as long as it is repeated. */
+struct wh_publish {
+	wh_id queue; /* 0 if there is none */
+	uint64_t routes_version;
+	uint32_t method_bytes;
+	bool mandatory;
+	uint8_t method[WH_PUBLISH_BYTES_MAX];
+};
+
+/* Publishes are numbered from 1. */
+struct wh_confirms {
+	uint64_t published, confirmed;
+	uint64_t unmarked;   /* shards that were published to in this turn */
+	uint64_t unfinished; /* shards that owe a mark */
+	struct {
+		uint64_t marked, finished;
+	} shards[];
+};
+
+struct wh_channel {
+	struct wh_session *session;
+	uint16_t number;
+	bool failed;
+	enum wh_content_state content;
+	struct wh_publish *publish;
+	struct wh_confirms *confirms; /* NULL unless selected */
+	uint64_t last_tag;
+
+	/* A message whose body did not arrive together with its header. */
+	struct wh_message *staged;
+	uint8_t *body_at;
+	size_t body_left;
+
+	struct wh_list consumers;
+	struct wh_list session_link, confirming_link;
+	wh_id id;
+};
+
+struct wh_consumer {
+	struct wh_channel *channel;
+	wh_id id;
+	size_t owed_bytes;
+	struct wh_list channel_link, owed_link;
+	bool no_ack;
+	uint16_t prefix_bytes;
+	uint8_t prefix[]; /* how its basic.deliver starts: the method id and the consumer tag */
+};
+
+static inline void wh_session_touch(struct wh_session *session)
+{
+	wh_list_join(&session->core->touched, &session->touched_link);
+}
+
+/* session.c */
+
+/* Sends a method that has no table and no long string. */
+void wh_session_send(struct wh_session *session, uint16_t channel, const struct wh_method *method);
+
+/* Counts bytes that were written in answer to the client, and parks it if too many are unread. */
+void wh_session_replied(struct wh_session *session, size_t bytes);
+
+/* Parks, waits until earlier publishes are in their queues, and hands the method to control. */
+void wh_session_forward(struct wh_session *session, uint16_t channel, struct wh_bytes payload);
+
+/* The same for an error, which control answers by closing the channel or the connection. */
+void wh_session_fault(struct wh_session *session, uint16_t channel, struct wh_error error);
+void wh_session_lose_framing(struct wh_session *session, struct wh_error error);
+
+void wh_session_unpark(struct wh_session *session, enum wh_parking reason);
+
+/* Stops parsing. The session is freed at the end of a later turn. */
+void wh_session_end(struct wh_session *session, const char *reason);
+
+/* The last line of defence for the heap: what a client would make us store is refused. */
+static inline bool wh_sessions_overfull(const struct wh_sessions *sessions)
+{
+	return sessions->heap->used_bytes > sessions->heap->capacity_bytes / 2;
+}
+
+/* input.c */
+
+void wh_session_receive(struct wh_session *session, struct wh_bytes bytes);
+void wh_session_parse_inbox(struct wh_session *session);
+
+/* frames.c */
+
+/* Parses until it parks or comes to an incomplete frame. Returns the bytes used. */
+size_t wh_session_parse(struct wh_session *session, struct wh_bytes bytes);
+
+/* channel.c */
+
+void wh_session_drop_channels(struct wh_session *session);
+
+/* publish.c */
+
+/* Whether a publish may start now. If not, the session is parked until it may. */
+bool wh_session_admit_publish(struct wh_session *session);
+
+void wh_sessions_release_held(struct wh_sessions *sessions);
+
+/* Whether any session may start a publish. */
+static inline bool wh_sessions_admit(const struct wh_sessions *sessions)
+{
+	return sessions->memory_level == WH_MEMORY_AMPLE && sessions->post->congested == 0;
+}
+
+void wh_publish_method(struct wh_channel *channel, struct wh_bytes payload);
+
+/* `following` is the input after the header frame. Returns how much of it was taken as the body. */
+size_t wh_publish_header(struct wh_channel *channel, struct wh_bytes payload,
+			 struct wh_bytes following);
+
+void wh_publish_body(struct wh_channel *channel, struct wh_bytes bytes);
+void wh_publish_finish(struct wh_channel *channel);
+void wh_publish_abandon(struct wh_channel *channel);
+
+/* confirm.c */
+
+/* Numbers a publish that went to the shards in this mask. */
+static inline void wh_confirms_add(struct wh_channel *channel, uint64_t shards)
+{
+	struct wh_confirms *confirms = channel->confirms;
+
+	WH_FOR_EACH_BIT(shard, shards & ~confirms->unfinished)
+		confirms->shards[shard].finished = confirms->published;
+	confirms->unfinished |= shards;
+	confirms->unmarked |= shards;
+	confirms->published++;
+	wh_list_join(&channel->session->confirming, &channel->confirming_link);
+}
+
+void wh_confirms_select(struct wh_channel *channel);
+void wh_session_send_confirms(struct wh_session *session);
+
+/* deliver.c */
+
+/* Writes a message's header and body frames, and takes its reference to a blob. */
+void wh_channel_write_content(struct wh_channel *channel, const struct wh_message *message);
+
+void wh_session_grant_credit(struct wh_session *session);
+void wh_consumer_forget(struct wh_consumer *consumer);

@@ -1,0 +1,305 @@
+/* A session's life: opening, parking, the fence, heartbeats and the end. */
+#include "dataplane/session/private.h"
+
+#define HANDSHAKE_US (10 * WH_SECOND_US)
+#define CLOSE_OK_US (3 * WH_SECOND_US)
+#define HANDSHAKE_FRAME_MAX 8192
+#define UNREAD_REPLY_BYTES_MAX (4 * WH_MIB)
+
+/* The timer ticks twice per heartbeat interval, and a client has two intervals to speak. */
+#define TICKS_PER_HEARTBEAT 2
+#define SILENT_TICKS_MAX (2 * TICKS_PER_HEARTBEAT)
+
+void wh_session_replied(struct wh_session *session, size_t bytes)
+{
+	session->reply_bytes += bytes;
+	if (session->reply_bytes > UNREAD_REPLY_BYTES_MAX && !session->broken)
+		session->parked |= WH_PARKED_FOR_READER;
+	wh_session_touch(session);
+}
+
+void wh_session_send(struct wh_session *session, uint16_t channel, const struct wh_method *method)
+{
+	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX];
+	struct wh_writer writer = wh_writer_of(frame, sizeof(frame));
+
+	wh_method_encode(&writer, channel, method);
+	wh_sendq_write(&session->stream->out, wh_written(&writer));
+	wh_session_replied(session, wh_written(&writer).size);
+}
+
+void wh_session_unpark(struct wh_session *session, enum wh_parking reason)
+{
+	session->parked &= ~(unsigned)reason;
+	wh_session_touch(session);
+}
+
+/* Keeps a mail for control until the fence has passed. Only ENDED ever replaces another. */
+static void ask_control(struct wh_session *session, enum wh_mail_type type, struct wh_bytes body,
+			struct wh_bytes tail)
+{
+	struct wh_mail *mail =
+		wh_heap_alloc(session->core->heap, sizeof(*mail) + body.size + tail.size);
+
+	*mail = (struct wh_mail){ (uint32_t)(body.size + tail.size), type };
+	wh_copy(wh_copy((uint8_t *)(mail + 1), body), tail);
+	wh_heap_free(session->core->heap, session->for_control);
+	session->for_control = mail;
+	session->parked |= WH_PARKED_FOR_CONTROL;
+	wh_session_touch(session);
+}
+
+void wh_session_forward(struct wh_session *session, uint16_t channel, struct wh_bytes payload)
+{
+	struct wh_mail_method mail = { session->id, channel };
+
+	ask_control(session, WH_MAIL_METHOD, wh_bytes_of(&mail, sizeof(mail)), payload);
+}
+
+void wh_session_fault(struct wh_session *session, uint16_t channel, struct wh_error error)
+{
+	struct wh_mail_fault mail = { session->id, channel, .error = error };
+
+	ask_control(session, WH_MAIL_FAULT, wh_bytes_of(&mail, sizeof(mail)), wh_text(""));
+}
+
+void wh_session_lose_framing(struct wh_session *session, struct wh_error error)
+{
+	struct wh_mail_fault mail = { session->id, .framing_lost = true, .error = error };
+
+	ask_control(session, WH_MAIL_FAULT, wh_bytes_of(&mail, sizeof(mail)), wh_text(""));
+}
+
+void wh_session_end(struct wh_session *session, const char *reason)
+{
+	struct wh_mail_ended mail = { session->id };
+
+	if (session->phase == WH_PHASE_ENDING)
+		return;
+	session->phase = WH_PHASE_ENDING;
+	wh_timer_stop(&session->timer);
+	ask_control(session, WH_MAIL_ENDED, wh_bytes_of(&mail, sizeof(mail)), wh_text(reason));
+}
+
+static void destroy(struct wh_session *session)
+{
+	struct wh_sessions *sessions = session->core;
+
+	wh_session_drop_channels(session);
+	if (session->broken)
+		session->stream->ops->abort(session->stream);
+	else
+		session->stream->ops->close(session->stream);
+	wh_list_remove(&session->touched_link);
+	wh_list_remove(&session->held_link);
+	wh_idmap_remove(&sessions->sessions, sessions->heap, session->id);
+	wh_heap_free(sessions->heap, session->inbox.bytes);
+	wh_heap_free(sessions->heap, session);
+}
+
+static void send_heartbeat(struct wh_session *session)
+{
+	struct wh_sendq *out = &session->stream->out;
+	uint8_t *at = wh_sendq_reserve(out, WH_FRAME_OVERHEAD);
+
+	wh_sendq_commit(out, wh_frame_write_end(wh_frame_write_head(at, WH_FRAME_HEARTBEAT, 0, 0)));
+	wh_session_touch(session);
+}
+
+static void on_timer(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_session *session = WH_CONTAINER_OF(timer, struct wh_session, timer);
+	struct wh_stream *stream = session->stream;
+
+	if (session->phase != WH_PHASE_OPEN) {
+		wh_session_end(session, session->phase == WH_PHASE_CLOSING
+						? "it did not confirm the close"
+						: "it did not finish the handshake in time");
+		return;
+	}
+	/* A parked session's window may be shut, so its silence proves nothing. */
+	session->silent_ticks = session->heard || session->parked ? 0 : session->silent_ticks + 1;
+	session->heard = false;
+	if (session->silent_ticks >= SILENT_TICKS_MAX) {
+		session->broken = true;
+		wh_session_end(session, "it missed its heartbeats");
+		return;
+	}
+	if (stream->out.back == session->written_at_tick && wh_stream_unsent_bytes(stream) == 0)
+		send_heartbeat(session);
+	session->written_at_tick = stream->out.back;
+	wh_timer_set(session->core->wheel, timer, now_us + session->tick_us);
+}
+
+static bool on_opened(void *context, struct wh_stream *stream)
+{
+	struct wh_sessions *sessions = context;
+
+	if (sessions->sessions.count >= sessions->limits.sessions_max ||
+	    wh_sessions_overfull(sessions))
+		return false;
+
+	struct wh_session *session = wh_heap_alloc(sessions->heap, sizeof(*session));
+
+	*session = (struct wh_session){
+		.core = sessions,
+		.stream = stream,
+		.frame_max = HANDSHAKE_FRAME_MAX,
+		.id = wh_id_make(++sessions->last_serial, sessions->post->self),
+	};
+	wh_list_init(&session->touched_link);
+	wh_list_init(&session->held_link);
+	wh_list_init(&session->confirming);
+	wh_list_init(&session->owed);
+	wh_list_init(&session->channels);
+	wh_timer_init(&session->timer, on_timer);
+	wh_timer_set(sessions->wheel, &session->timer, sessions->now_us + HANDSHAKE_US);
+	wh_idmap_put(&sessions->sessions, sessions->heap, session->id, session);
+	stream->owner = session;
+	return true;
+}
+
+static void on_received(void *owner, struct wh_bytes bytes)
+{
+	struct wh_session *session = owner;
+
+	session->heard = true;
+	wh_session_touch(session);
+	wh_session_receive(session, bytes);
+}
+
+static void on_sent(void *owner)
+{
+	wh_session_touch(owner);
+}
+
+static void on_ended(void *owner, enum wh_stream_end how)
+{
+	struct wh_session *session = owner;
+
+	session->peer_ended = true;
+	session->broken |= how == WH_STREAM_BROKEN;
+	/* What was accepted is parsed before the end is honoured, so nothing may hold that up. */
+	wh_session_unpark(session, WH_PARKED_AT_PUBLISH);
+	if (session->broken)
+		wh_session_unpark(session, WH_PARKED_FOR_READER);
+}
+
+void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct wh_wheel *wheel,
+		      const struct wh_routes *routes, struct wh_session_limits limits)
+{
+	*sessions = (struct wh_sessions){
+		.heap = post->heap,
+		.post = post,
+		.wheel = wheel,
+		.routes = routes,
+		.limits = limits,
+		.handler = { sessions, on_opened, on_received, on_sent, on_ended },
+	};
+	wh_list_init(&sessions->touched);
+	wh_list_init(&sessions->held);
+}
+
+/* Sends the mail that waits for the fence, or starts the fence. Returns whether it was sent. */
+static bool pass_fence(struct wh_session *session)
+{
+	struct wh_post *post = session->core->post;
+	struct wh_mail *mail = session->for_control;
+
+	WH_FOR_EACH_BIT(shard, session->unfenced) {
+		WH_SEND(post, shard, WH_MAIL_MARK, (struct wh_mail_mark){ session->id });
+		session->fences_awaited++;
+	}
+	session->unfenced = 0;
+	if (session->fences_awaited > 0)
+		return false;
+	wh_post_send(post, post->control, mail->type, wh_bytes_of(mail + 1, mail->body_bytes),
+		     wh_text(""));
+	wh_heap_free(post->heap, mail);
+	session->for_control = NULL;
+	return true;
+}
+
+static void finish_turn(struct wh_session *session)
+{
+	struct wh_stream *stream = session->stream;
+
+	if (wh_stream_unsent_bytes(stream) < WH_UNSENT_BYTES_LOW) {
+		session->reply_bytes = 0;
+		session->parked &= ~(unsigned)WH_PARKED_FOR_READER;
+		wh_session_grant_credit(session);
+	}
+	if (!session->parked && stream->held_bytes > 0)
+		wh_session_parse_inbox(session);
+	if (!session->parked && session->peer_ended)
+		wh_session_end(session, "the client went away without closing");
+	wh_session_send_confirms(session);
+	if (session->for_control != NULL && pass_fence(session) &&
+	    session->phase == WH_PHASE_ENDING) {
+		destroy(session);
+		return;
+	}
+	stream->wants_sent =
+		!wh_list_empty(&session->owed) || (session->parked & WH_PARKED_FOR_READER) != 0;
+	if (wh_stream_unsent_bytes(stream) > 0)
+		stream->ops->flush(stream);
+	wh_list_remove(&session->touched_link);
+}
+
+void wh_sessions_finish_turn(struct wh_sessions *sessions)
+{
+	if (wh_sessions_admit(sessions))
+		wh_sessions_release_held(sessions);
+	while (!wh_list_empty(&sessions->touched))
+		finish_turn(WH_LIST_FIRST(&sessions->touched, struct wh_session, touched_link));
+}
+
+bool wh_sessions_busy(const struct wh_sessions *sessions)
+{
+	return !wh_list_empty(&sessions->touched) ||
+	       (!wh_list_empty(&sessions->held) && wh_sessions_admit(sessions));
+}
+
+void wh_sessions_write(struct wh_sessions *sessions, const struct wh_mail_session *mail)
+{
+	struct wh_session *session = wh_idmap_get(&sessions->sessions, mail->session);
+
+	if (session == NULL)
+		return;
+	wh_sendq_write(&session->stream->out, WH_MAIL_TAIL(mail));
+	wh_session_replied(session, WH_MAIL_TAIL(mail).size);
+}
+
+void wh_sessions_resume(struct wh_sessions *sessions, const struct wh_mail_session *mail)
+{
+	struct wh_session *session = wh_idmap_get(&sessions->sessions, mail->session);
+
+	if (session != NULL && session->phase != WH_PHASE_ENDING)
+		wh_session_unpark(session, WH_PARKED_FOR_CONTROL);
+}
+
+void wh_sessions_phase(struct wh_sessions *sessions, const struct wh_mail_phase *mail)
+{
+	struct wh_session *session = wh_idmap_get(&sessions->sessions, mail->session);
+
+	if (session == NULL || session->phase == WH_PHASE_ENDING)
+		return;
+	if (mail->phase == WH_PHASE_ENDING) {
+		wh_session_drop_channels(session);
+		wh_session_end(session, "");
+		return;
+	}
+	session->phase = mail->phase;
+	if (mail->phase == WH_PHASE_CLOSING) {
+		wh_session_drop_channels(session);
+		wh_session_unpark(session, WH_PARKED_AT_PUBLISH);
+		wh_timer_set(sessions->wheel, &session->timer, sessions->now_us + CLOSE_OK_US);
+		return;
+	}
+	session->frame_max = mail->frame_max;
+	session->tell_blocked = mail->tell_blocked;
+	session->tick_us = mail->heartbeat_s * WH_SECOND_US / TICKS_PER_HEARTBEAT;
+	wh_timer_stop(&session->timer);
+	if (session->tick_us > 0)
+		wh_timer_set(sessions->wheel, &session->timer, sessions->now_us + session->tick_us);
+}

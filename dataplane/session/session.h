@@ -1,0 +1,54 @@
+/* A session is the part of a client's connection that lives on a data core: publishes in,
+ * deliveries and confirms out, and heartbeats. It leaves every other method to control, and is
+ * parked until control has answered, so that commands take effect in the order they were sent. */
+#pragma once
+
+#include "dataplane/base/timer.h"
+#include "dataplane/route/routes.h"
+
+/* Owner: whoever holds it. */
+struct wh_session_limits {
+	size_t sessions_max; /* on one core */
+	size_t body_bytes_max;
+};
+
+/* All the sessions of one data core. Owner: that core. */
+struct wh_sessions {
+	struct wh_heap *heap;
+	struct wh_post *post;
+	struct wh_wheel *wheel;
+	const struct wh_routes *routes;
+	struct wh_session_limits limits;
+	struct wh_stream_handler handler; /* for the core's transports */
+	uint64_t now_us;
+	enum wh_memory_level memory_level;
+
+	struct wh_idmap sessions, channels, consumers;
+	uint64_t last_serial;
+	size_t unfilled_bytes;  /* reserved for bodies that are still to arrive */
+	struct wh_list touched; /* sessions with something to do at the end of the turn */
+	struct wh_list held;    /* sessions whose next publish waits for memory or for the post */
+};
+
+void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct wh_wheel *wheel,
+		      const struct wh_routes *routes, struct wh_session_limits limits);
+
+/* Does what is paid once per batch: confirms, credit, flushes, and unparking. */
+void wh_sessions_finish_turn(struct wh_sessions *sessions);
+
+/* Whether the next turn has work to do even if nothing arrives. */
+bool wh_sessions_busy(const struct wh_sessions *sessions);
+
+void wh_sessions_write(struct wh_sessions *sessions, const struct wh_mail_session *mail);
+void wh_sessions_resume(struct wh_sessions *sessions, const struct wh_mail_session *mail);
+void wh_sessions_phase(struct wh_sessions *sessions, const struct wh_mail_phase *mail);
+void wh_sessions_channel(struct wh_sessions *sessions, const struct wh_mail_channel *mail);
+void wh_sessions_memory_level(struct wh_sessions *sessions,
+			      const struct wh_mail_memory_level *mail);
+
+void wh_sessions_mark_passed(struct wh_sessions *sessions, const struct wh_mail_mark *mail,
+			     unsigned shard);
+void wh_sessions_consuming(struct wh_sessions *sessions, const struct wh_mail_consume *mail);
+void wh_sessions_deliver(struct wh_sessions *sessions, const struct wh_mail_deliver *mail);
+void wh_sessions_got(struct wh_sessions *sessions, const struct wh_mail_get *mail);
+void wh_sessions_cancelled(struct wh_sessions *sessions, const struct wh_mail_cancel *mail);

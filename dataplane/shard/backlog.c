@@ -1,0 +1,165 @@
+#include "dataplane/shard/backlog.h"
+
+#define CHUNK_BYTES_MIN ((size_t)512)
+#define CHUNK_BYTES_MAX (64 * WH_KIB)
+#define STRAGGLER_RATIO 8
+
+static struct wh_chunk *create_chunk(struct wh_heap *heap, uint64_t position, size_t capacity)
+{
+	struct wh_chunk *chunk = wh_heap_alloc(heap, sizeof(*chunk) + capacity);
+
+	*chunk = (struct wh_chunk){ .position = position, .capacity = (uint32_t)capacity };
+	return chunk;
+}
+
+/* The last chunk, or a new one if that has no room for `needed`. Chunks start as small as the batch
+ * at hand, and double for as long as the backlog lasts. */
+static struct wh_chunk *chunk_with_room(struct wh_backlog *backlog, struct wh_heap *heap,
+					size_t needed, size_t batch_bytes)
+{
+	struct wh_chunk *last = backlog->first != NULL ? backlog->last : NULL;
+
+	if (last != NULL && last->capacity - last->used >= needed)
+		return last;
+
+	size_t wanted =
+		WH_MAX(batch_bytes, last != NULL ? 2 * (size_t)last->used : CHUNK_BYTES_MIN);
+
+	backlog->last = create_chunk(heap, backlog->next_position, WH_MIN(wanted, CHUNK_BYTES_MAX));
+	if (last != NULL)
+		last->next = backlog->last;
+	else
+		backlog->first = backlog->last;
+	return backlog->last;
+}
+
+static void *fill(struct wh_backlog *backlog, struct wh_chunk *chunk, struct wh_bytes messages)
+{
+	uint8_t *copy = &chunk->bytes[chunk->used];
+
+	wh_copy(copy, messages);
+	chunk->used += (uint32_t)messages.size;
+	chunk->live_bytes += (uint32_t)messages.size;
+	backlog->next_position += messages.size;
+	return copy;
+}
+
+void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_bytes messages)
+{
+	while (messages.size > 0) {
+		struct wh_chunk *chunk = chunk_with_room(
+			backlog, heap, wh_message_at(messages.data)->bytes, messages.size);
+		size_t room = WH_MIN(chunk->capacity - chunk->used, messages.size), fitting = 0;
+		uint64_t count = 0;
+
+		for (; fitting < room; count++) {
+			size_t next = fitting + wh_message_at(messages.data + fitting)->bytes;
+
+			if (next > room)
+				break;
+			fitting = next;
+		}
+		fill(backlog, chunk, wh_bytes_of(messages.data, fitting));
+		backlog->ready += count;
+		messages = wh_bytes_from(messages, fitting);
+	}
+}
+
+void wh_backlog_append_blob(struct wh_backlog *backlog, struct wh_post *post,
+			    const struct wh_message *message)
+{
+	struct wh_chunk *chunk =
+		chunk_with_room(backlog, post->heap, message->bytes, message->bytes);
+	struct wh_message *copy = fill(backlog, chunk, wh_bytes_of(message, message->bytes));
+
+	wh_message_set_blob(copy, wh_blob_adopt(post, wh_message_blob(message)));
+	chunk->has_blobs = true;
+	backlog->ready++;
+}
+
+void wh_place_move_straggler(struct wh_place *place, struct wh_heap *heap)
+{
+	struct wh_chunk *old = place->chunk;
+
+	if (old->capacity <= CHUNK_BYTES_MIN || old->live_bytes > old->capacity / STRAGGLER_RATIO)
+		return;
+
+	struct wh_chunk *own = create_chunk(heap, old->position + place->offset, place->bytes);
+
+	memcpy(own->bytes, wh_place_message(*place), place->bytes);
+	own->used = own->live_bytes = place->bytes;
+	own->has_blobs = old->has_blobs;
+	*place = (struct wh_place){ own, 0, place->bytes };
+	old->live_bytes -= place->bytes;
+	if (old->live_bytes == 0)
+		wh_heap_free(heap, old);
+}
+
+void wh_backlog_put_back(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_place place)
+{
+	wh_place_move_straggler(&place, heap);
+	wh_place_message(place)->redelivered = true;
+	if (backlog->returned_count == backlog->returned_capacity) {
+		backlog->returned_capacity = 2 * backlog->returned_capacity + 4;
+		backlog->returned =
+			wh_heap_resize(heap, backlog->returned,
+				       backlog->returned_count * sizeof(struct wh_returned),
+				       backlog->returned_capacity * sizeof(struct wh_returned));
+	}
+
+	struct wh_returned *returned = backlog->returned;
+	uint64_t position = place.chunk->position + place.offset;
+	size_t at = backlog->returned_count++;
+
+	for (; at > 0 && returned[(at - 1) / 2].position > position; at = (at - 1) / 2)
+		returned[at] = returned[(at - 1) / 2];
+	returned[at] = (struct wh_returned){ position, place };
+	backlog->ready++;
+}
+
+static void free_returned(struct wh_backlog *backlog, struct wh_heap *heap)
+{
+	wh_heap_free(heap, backlog->returned);
+	backlog->returned = NULL;
+	backlog->returned_count = backlog->returned_capacity = 0;
+}
+
+struct wh_place wh_backlog_take_returned(struct wh_backlog *backlog, struct wh_heap *heap)
+{
+	struct wh_returned *returned = backlog->returned;
+	struct wh_place oldest = returned[0].place;
+	size_t count = --backlog->returned_count, at = 0;
+
+	for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
+		child += child + 1 < count &&
+			 returned[child + 1].position < returned[child].position;
+		if (returned[count].position < returned[child].position)
+			break;
+		returned[at] = returned[child];
+	}
+	returned[at] = returned[count];
+	if (count == 0)
+		free_returned(backlog, heap);
+	return oldest;
+}
+
+void wh_backlog_purge(struct wh_backlog *backlog, struct wh_post *post)
+{
+	for (size_t at = 0; at < backlog->returned_count; at++)
+		wh_place_discard(backlog->returned[at].place, post);
+	free_returned(backlog, post->heap);
+
+	while (backlog->first != NULL) {
+		struct wh_chunk *chunk = backlog->first;
+
+		for (size_t at = backlog->first_offset; chunk->has_blobs && at < chunk->used;
+		     at += wh_message_at(&chunk->bytes[at])->bytes)
+			wh_message_drop(post, wh_message_at(&chunk->bytes[at]));
+		chunk->live_bytes -= chunk->used - backlog->first_offset;
+		backlog->first = chunk->next;
+		backlog->first_offset = 0;
+		if (chunk->live_bytes == 0)
+			wh_heap_free(post->heap, chunk);
+	}
+	backlog->ready = 0;
+}

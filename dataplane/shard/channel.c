@@ -1,0 +1,148 @@
+/* What a shard knows of channels: which consumers go when one ends, and its channel-wide prefetch.
+ * control/ledger/prefetch.c is the other side of that. */
+#include "dataplane/shard/private.h"
+
+struct session {
+	struct wh_list channels;
+};
+
+struct wh_shard_channel *wh_shard_channel(struct wh_shard *shard, wh_id session_id, wh_id id)
+{
+	struct wh_shard_channel *channel = wh_idmap_get(&shard->channels, id);
+
+	if (channel != NULL)
+		return channel;
+
+	struct session *session = wh_idmap_get(&shard->sessions, session_id);
+
+	if (session == NULL) {
+		session = wh_heap_alloc(shard->heap, sizeof(*session));
+		wh_list_init(&session->channels);
+		wh_idmap_put(&shard->sessions, shard->heap, session_id, session);
+	}
+	channel = wh_heap_alloc(shard->heap, sizeof(*channel));
+	*channel = (struct wh_shard_channel){ .id = id,
+					      .session = session_id,
+					      .allowance = UINT64_MAX };
+	wh_list_init(&channel->reporting_link);
+	wh_list_init(&channel->consumers);
+	wh_list_append(&session->channels, &channel->session_link);
+	wh_idmap_put(&shard->channels, shard->heap, id, channel);
+	return channel;
+}
+
+static void release(struct wh_shard *shard, struct wh_shard_channel *channel)
+{
+	channel->starved = false;
+	WH_LIST_FOR_EACH(link, &channel->consumers)
+		wh_consumer_destroy(
+			shard, WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link), true);
+	wh_list_remove(&channel->reporting_link);
+	wh_list_remove(&channel->session_link);
+	wh_idmap_remove(&shard->channels, shard->heap, channel->id);
+	wh_heap_free(shard->heap, channel);
+}
+
+/* One mail does it all, so that everything is back in its position before the next dispatch. */
+void wh_shard_release(struct wh_shard *shard, const struct wh_mail_release *mail)
+{
+	struct session *session = wh_idmap_get(&shard->sessions, mail->session);
+
+	if (session == NULL)
+		return;
+	if (mail->channel == 0) {
+		WH_LIST_FOR_EACH(link, &session->channels)
+			release(shard,
+				WH_CONTAINER_OF(link, struct wh_shard_channel, session_link));
+	} else {
+		struct wh_shard_channel *channel = wh_idmap_get(&shard->channels, mail->channel);
+
+		if (channel != NULL)
+			release(shard, channel);
+	}
+	if (wh_list_empty(&session->channels)) {
+		wh_idmap_remove(&shard->sessions, shard->heap, mail->session);
+		wh_heap_free(shard->heap, session);
+	}
+}
+
+static void feed(struct wh_shard *shard, struct wh_shard_channel *channel)
+{
+	if (!channel->starved)
+		return;
+	channel->starved = false;
+	WH_LIST_FOR_EACH(link, &channel->consumers)
+		wh_consumer_wake(shard,
+				 WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link));
+}
+
+void wh_channel_starve(struct wh_shard *shard, struct wh_shard_channel *channel)
+{
+	channel->starved = true;
+	if (channel->shared)
+		wh_list_join(&shard->reporting, &channel->reporting_link);
+}
+
+void wh_channel_settled(struct wh_shard *shard, struct wh_shard_channel *channel, uint64_t count)
+{
+	channel->in_flight -= count;
+	if (channel->shared) {
+		/* The slots go back to control, so that every shard gets its turn. */
+		channel->allowance -= count;
+		wh_list_join(&shard->reporting, &channel->reporting_link);
+	} else {
+		feed(shard, channel);
+	}
+}
+
+void wh_shard_limit(struct wh_shard *shard, const struct wh_mail_limit *mail)
+{
+	struct wh_shard_channel *channel = wh_shard_channel(shard, mail->session, mail->channel);
+
+	channel->epoch = mail->epoch;
+	channel->shared = mail->shared;
+	channel->asked = channel->reported = false;
+	channel->slots_known = 0;
+	wh_list_remove(&channel->reporting_link);
+	if (mail->shared) {
+		channel->allowance = channel->in_flight;
+		wh_list_append(&shard->reporting, &channel->reporting_link);
+	} else {
+		channel->allowance = mail->limit > 0 ? mail->limit : UINT64_MAX;
+		feed(shard, channel);
+	}
+}
+
+void wh_shard_lend(struct wh_shard *shard, const struct wh_mail_lend *mail)
+{
+	struct wh_shard_channel *channel = wh_idmap_get(&shard->channels, mail->channel);
+
+	if (channel == NULL)
+		return;
+	channel->allowance += mail->slots;
+	channel->slots_known += mail->slots;
+	channel->asked = false;
+	feed(shard, channel);
+	wh_list_join(&shard->reporting, &channel->reporting_link);
+}
+
+/* Runs after dispatch, so that slots which were lent and are still unused go back as well. */
+void wh_shard_report_slots(struct wh_shard *shard)
+{
+	while (!wh_list_empty(&shard->reporting)) {
+		struct wh_shard_channel *channel =
+			WH_LIST_POP(&shard->reporting, struct wh_shard_channel, reporting_link);
+		struct wh_mail_slots report = {
+			.channel = channel->id,
+			.change = (int64_t)(channel->in_flight - channel->slots_known),
+			.epoch = channel->epoch,
+			.wants_more = channel->starved && !channel->asked,
+		};
+
+		channel->allowance = channel->slots_known = channel->in_flight;
+		channel->asked |= report.wants_more;
+		if (report.change != 0 || report.wants_more || !channel->reported)
+			WH_SEND(shard->post, shard->post->control, WH_MAIL_SLOTS, report);
+		channel->reported = true;
+	}
+}

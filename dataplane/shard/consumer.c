@@ -1,0 +1,157 @@
+/* A consumer's life on its queue's shard, and the settling of its deliveries. */
+#include "dataplane/base/assert.h"
+#include "dataplane/shard/private.h"
+
+/* Control deletes a queue only after it has stopped sending consumers there. */
+static struct wh_shard_queue *known_queue(struct wh_shard *shard, wh_id id)
+{
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, id);
+
+	WH_ASSERT(queue != NULL);
+	/* A newcomer does not get what earlier consumers were waiting for. */
+	wh_queue_dispatch(shard, queue);
+	return queue;
+}
+
+static struct wh_shard_consumer *create(struct wh_shard *shard, wh_id id,
+					struct wh_shard_queue *queue,
+					struct wh_shard_channel *channel)
+{
+	struct wh_shard_consumer *consumer = wh_heap_alloc(shard->heap, sizeof(*consumer));
+
+	*consumer = (struct wh_shard_consumer){ .id = id, .queue = queue, .channel = channel };
+	wh_list_init(&consumer->rotation_link);
+	wh_list_init(&consumer->served_link);
+	wh_list_append(&queue->consumers, &consumer->queue_link);
+	wh_list_append(&channel->consumers, &consumer->channel_link);
+	wh_idmap_put(&shard->consumers, shard->heap, id, consumer);
+	return consumer;
+}
+
+static void settle(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+		   struct wh_delivery *delivery, bool requeue)
+{
+	delivery->entry.alive = false;
+	if (requeue)
+		wh_backlog_put_back(&consumer->queue->backlog, shard->heap, delivery->place);
+	else
+		wh_place_discard(delivery->place, shard->post);
+}
+
+static void count_settled(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			  uint64_t count)
+{
+	consumer->in_flight -= count;
+	consumer->queue->unacknowledged -= count;
+	if (consumer->counted)
+		wh_channel_settled(shard, consumer->channel, count);
+}
+
+void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer, bool requeue)
+{
+	for (size_t at = consumer->deliveries.first; at < consumer->deliveries.end; at++) {
+		if (wh_delivery_at(consumer, at)->entry.alive)
+			settle(shard, consumer, wh_delivery_at(consumer, at), requeue);
+	}
+	wh_list_remove(&consumer->rotation_link);
+	wh_list_remove(&consumer->queue_link);
+	wh_list_remove(&consumer->channel_link);
+	count_settled(shard, consumer, consumer->in_flight);
+	wh_queue_stir(shard, consumer->queue);
+	wh_window_clear(&consumer->deliveries, shard->heap);
+	wh_idmap_remove(&shard->consumers, shard->heap, consumer->id);
+	wh_heap_free(shard->heap, consumer);
+}
+
+void wh_shard_consume(struct wh_shard *shard, const struct wh_mail_consume *mail)
+{
+	struct wh_shard_consumer *consumer =
+		create(shard, mail->consumer, known_queue(shard, mail->queue),
+		       wh_shard_channel(shard, mail->session, mail->channel));
+
+	consumer->no_ack = mail->no_ack;
+	consumer->counted = !mail->no_ack;
+	consumer->prefetch = mail->prefetch > 0 ? mail->prefetch : UINT64_MAX;
+	consumer->credit_bytes = WH_CONSUMER_CREDIT_BYTES;
+	wh_consumer_wake(shard, consumer);
+	WH_SEND_WITH_TAIL(shard->post, wh_id_core(mail->session), WH_MAIL_CONSUMING,
+			  WH_MAIL_TAIL(mail), *mail);
+}
+
+void wh_shard_get(struct wh_shard *shard, const struct wh_mail_get *mail)
+{
+	struct wh_shard_queue *queue = known_queue(shard, mail->queue);
+	struct wh_mail_get got = *mail;
+
+	if (queue->backlog.ready == 0) {
+		WH_SEND(shard->post, wh_id_core(got.session), WH_MAIL_GOT, got);
+		return;
+	}
+
+	struct wh_shard_consumer *hidden = create(
+		shard, got.consumer, queue, wh_shard_channel(shard, got.session, got.channel));
+	const struct wh_message *message = wh_place_message(wh_consumer_assign(shard, hidden));
+
+	hidden->cancelled = true;
+	hidden->in_flight = 1;
+	queue->unacknowledged++;
+	if (message->in_blob)
+		wh_blob_hold(wh_message_blob(message));
+	got.messages_left = queue->backlog.ready;
+	WH_SEND_WITH_TAIL(shard->post, wh_id_core(got.session), WH_MAIL_GOT,
+			  wh_bytes_of(message, message->bytes), got);
+	if (got.no_ack)
+		wh_consumer_destroy(shard, hidden, false);
+}
+
+void wh_shard_cancel(struct wh_shard *shard, const struct wh_mail_cancel *mail)
+{
+	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, mail->consumer);
+
+	if (consumer != NULL) {
+		wh_queue_dispatch(shard, consumer->queue);
+		consumer->cancelled = true;
+		wh_list_remove(&consumer->rotation_link);
+		if (consumer->in_flight == 0)
+			wh_consumer_destroy(shard, consumer, false);
+	}
+	WH_SEND(shard->post, wh_id_core(mail->session), WH_MAIL_CANCELLED, *mail);
+}
+
+void wh_shard_credit(struct wh_shard *shard, const struct wh_mail_credit *mail)
+{
+	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, mail->consumer);
+
+	if (consumer == NULL)
+		return;
+	consumer->credit_bytes += (int64_t)mail->bytes;
+	wh_consumer_wake(shard, consumer);
+}
+
+void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
+{
+	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, mail->consumer);
+
+	if (consumer == NULL)
+		return;
+
+	struct wh_window *deliveries = &consumer->deliveries;
+	uint64_t lowest = mail->first_number + (uint64_t)__builtin_ctzll(mail->numbers), count = 0;
+	struct wh_delivery *end = wh_delivery_at(consumer, deliveries->end);
+	struct wh_delivery *delivery =
+		wh_delivery_at(consumer, wh_window_seek(deliveries, sizeof(*delivery), lowest));
+
+	WH_FOR_EACH_BIT(bit, mail->numbers) {
+		while (delivery < end && delivery->entry.key != mail->first_number + bit)
+			delivery++;
+		/* Control's ledger settles each number once. */
+		WH_ASSERT(delivery < end && delivery->entry.alive);
+		settle(shard, consumer, delivery++, mail->requeue);
+		count++;
+	}
+	wh_window_trim(deliveries, sizeof(*delivery), shard->heap);
+	count_settled(shard, consumer, count);
+	wh_consumer_wake(shard, consumer);
+	if (consumer->cancelled && consumer->in_flight == 0)
+		wh_consumer_destroy(shard, consumer, false);
+}

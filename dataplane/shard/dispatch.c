@@ -1,0 +1,156 @@
+/* Hands ready messages to consumers. They are first assigned, one at a time and in strict rotation,
+ * and then shipped, with each consumer's share in one mail. */
+#include "dataplane/shard/private.h"
+
+#define SHIPMENT_BYTES_MAX (32 * WH_KIB)
+#define STRAGGLER_LAG_BYTES WH_MIB
+
+/* The window fills up after as many deliveries as it holds, which pays for this pass over it. */
+static void move_stragglers(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+{
+	size_t shipped_end = consumer->deliveries.end - consumer->unshipped;
+	uint64_t front = wh_backlog_fresh_position(&consumer->queue->backlog);
+
+	for (size_t at = consumer->deliveries.first; at < shipped_end; at++) {
+		struct wh_delivery *delivery = wh_delivery_at(consumer, at);
+
+		if (delivery->entry.alive &&
+		    delivery->place.chunk->position + STRAGGLER_LAG_BYTES < front)
+			wh_place_move_straggler(&delivery->place, shard->heap);
+	}
+}
+
+struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+{
+	if (wh_window_full(&consumer->deliveries))
+		move_stragglers(shard, consumer);
+
+	struct wh_place place = wh_backlog_take(&consumer->queue->backlog, shard->heap);
+	struct wh_delivery *delivery =
+		wh_window_append(&consumer->deliveries, sizeof(*delivery), shard->heap);
+
+	*delivery = (struct wh_delivery){ { consumer->next_number++, true }, place };
+	return place;
+}
+
+/* How many more messages the prefetch limits allow. */
+static uint64_t vacancies(struct wh_shard *shard, const struct wh_shard_consumer *consumer)
+{
+	struct wh_shard_channel *channel = consumer->channel;
+	uint64_t own = consumer->prefetch - consumer->in_flight;
+
+	if (own == 0 || !consumer->counted)
+		return own;
+	if (channel->in_flight >= channel->allowance) {
+		wh_channel_starve(shard, channel);
+		return 0;
+	}
+	return WH_MIN(own, channel->allowance - channel->in_flight);
+}
+
+/* Assigns up to `most` messages, while the consumer's credit lasts. */
+static void assign(struct wh_shard *shard, struct wh_shard_consumer *consumer, uint64_t most)
+{
+	uint64_t count = 0;
+
+	for (; count < most && consumer->credit_bytes > 0; count++) {
+		struct wh_place place = wh_consumer_assign(shard, consumer);
+
+		consumer->credit_bytes -= (int64_t)wh_message_weight(wh_place_message(place));
+		consumer->unshipped++;
+	}
+	if (consumer->no_ack)
+		return;
+	consumer->in_flight += count;
+	consumer->channel->in_flight += count;
+	consumer->queue->unacknowledged += count;
+}
+
+/* Copies the messages, each stretch that lies together in one go. */
+static void pack(uint8_t *to, const struct wh_delivery *delivery, const struct wh_delivery *end)
+{
+	while (delivery < end) {
+		struct wh_place stretch = delivery->place;
+
+		for (delivery++; delivery < end && delivery->place.chunk == stretch.chunk &&
+				 delivery->place.offset == stretch.offset + stretch.bytes;
+		     delivery++)
+			stretch.bytes += delivery->place.bytes;
+		to = wh_copy(to, wh_bytes_of(wh_place_message(stretch), stretch.bytes));
+	}
+}
+
+/* Sends one mail's worth from `first`, and returns the delivery after them. */
+static struct wh_delivery *ship_some(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+				     struct wh_delivery *first, const struct wh_delivery *end)
+{
+	struct wh_delivery *delivery = first;
+	size_t bytes = 0, blob_bytes = 0;
+
+	for (; delivery < end && bytes < SHIPMENT_BYTES_MAX; delivery++) {
+		const struct wh_message *message = wh_place_message(delivery->place);
+
+		bytes += delivery->place.bytes;
+		if (delivery->place.chunk->has_blobs && message->in_blob) {
+			wh_blob_hold(wh_message_blob(message));
+			blob_bytes += wh_message_weight(message) - message->bytes;
+		}
+	}
+
+	struct wh_mail_deliver *mail =
+		wh_post_open(shard->post, wh_id_core(consumer->channel->session), WH_MAIL_DELIVER,
+			     sizeof(*mail) + bytes);
+
+	*mail = (struct wh_mail_deliver){
+		.consumer = consumer->id,
+		.first_number = first->entry.key,
+		.count = (uint32_t)(delivery - first),
+		.credit_bytes = (uint32_t)(bytes + blob_bytes),
+	};
+	pack((uint8_t *)(mail + 1), first, delivery);
+	return delivery;
+}
+
+static void ship(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+{
+	struct wh_delivery *end = wh_delivery_at(consumer, consumer->deliveries.end);
+	struct wh_delivery *first = end - consumer->unshipped;
+
+	for (struct wh_delivery *next = first; next < end;)
+		next = ship_some(shard, consumer, next, end);
+	if (consumer->no_ack) {
+		for (const struct wh_delivery *delivery = first; delivery < end; delivery++)
+			wh_place_discard(delivery->place, shard->post);
+		consumer->deliveries.end -= consumer->unshipped;
+	}
+	consumer->unshipped = 0;
+
+	wh_list_remove(&consumer->channel_link);
+	wh_list_append(&consumer->channel->consumers, &consumer->channel_link);
+}
+
+size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct wh_list served;
+	size_t bytes = 0;
+
+	wh_list_init(&served);
+	wh_list_remove(&queue->stirred_link);
+	while (queue->backlog.ready > 0 && !wh_list_empty(&queue->rotation)) {
+		struct wh_shard_consumer *consumer =
+			WH_LIST_POP(&queue->rotation, struct wh_shard_consumer, rotation_link);
+		int64_t credit_bytes = consumer->credit_bytes;
+		uint64_t most = credit_bytes > 0 ? vacancies(shard, consumer) : 0;
+
+		if (most == 0)
+			continue;
+		assign(shard, consumer,
+		       wh_list_empty(&queue->rotation) ? WH_MIN(most, queue->backlog.ready) : 1);
+		bytes += (size_t)(credit_bytes - consumer->credit_bytes);
+		wh_list_append(&queue->rotation, &consumer->rotation_link);
+		wh_list_join(&served, &consumer->served_link);
+	}
+	while (!wh_list_empty(&served))
+		ship(shard, WH_LIST_POP(&served, struct wh_shard_consumer, served_link));
+	return bytes;
+}

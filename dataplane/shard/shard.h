@@ -1,0 +1,38 @@
+/* The queues that live on one data core, with their consumers. All of it is driven by mail. */
+#pragma once
+
+#include "dataplane/base/idmap.h"
+#include "dataplane/base/list.h"
+#include "dataplane/mail/mail.h"
+
+/* What a consumer may be sent before its session has to grant more. */
+#define WH_CONSUMER_CREDIT_BYTES (128 * WH_KIB)
+
+/* Owner: one data core. */
+struct wh_shard {
+	struct wh_heap *heap;
+	struct wh_post *post;
+	struct wh_idmap queues, consumers, channels, sessions;
+	struct wh_list stirred;   /* queues that may have something to dispatch */
+	struct wh_list reporting; /* channels that may have something to tell control */
+};
+
+void wh_shard_init(struct wh_shard *shard, struct wh_post *post);
+
+/* Dispatches a bounded amount. Queues that it did not get to stay `stirred`. */
+void wh_shard_finish_turn(struct wh_shard *shard);
+
+void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail);
+void wh_shard_publish_blob(struct wh_shard *shard, const struct wh_mail_publish *mail);
+void wh_shard_mark(struct wh_shard *shard, const struct wh_mail_mark *mail);
+void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail);
+
+void wh_shard_consume(struct wh_shard *shard, const struct wh_mail_consume *mail);
+void wh_shard_get(struct wh_shard *shard, const struct wh_mail_get *mail);
+void wh_shard_cancel(struct wh_shard *shard, const struct wh_mail_cancel *mail);
+void wh_shard_credit(struct wh_shard *shard, const struct wh_mail_credit *mail);
+void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail);
+
+void wh_shard_release(struct wh_shard *shard, const struct wh_mail_release *mail);
+void wh_shard_limit(struct wh_shard *shard, const struct wh_mail_limit *mail);
+void wh_shard_lend(struct wh_shard *shard, const struct wh_mail_lend *mail);
