@@ -8,6 +8,7 @@ add_project_arguments(
   '-DWH_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
   '-Wno-missing-field-initializers',
+  '-fno-strict-aliasing', # mail and chunks are bytes that are read as structs
   language: 'c')
 
 root = include_directories('.')
@@ -17,4 +18,9 @@ jansson = dependency('jansson')
 subdir('dataplane')
 subdir('drivers')
 subdir('control')
+
+executable('wirehare', daemon_sources,
+  dependencies: [control, kernel_drivers, dpdk_driver], install: true)
+executable('wirehare-ctl', ctl_sources, dependencies: [base, jansson], install: true)
+
 subdir('tests')

@@ -1,1 +1,17 @@
 subdir('ctl')
+
+control = declare_dependency(
+  dependencies: [dataplane, jansson],
+  link_with: static_library('control',
+    'admin/admin.c', 'admin/columns.c', 'admin/job.c', 'admin/json.c',
+    'connection/basic_methods.c', 'connection/channel.c', 'connection/connection.c',
+    'connection/handshake.c', 'connection/queue_methods.c', 'connection/request.c',
+    'core/control.c', 'core/ticket.c',
+    'ledger/ledger.c', 'ledger/prefetch.c',
+    'topology/queue.c', 'topology/subscription.c',
+    dependencies: [dataplane, jansson]))
+
+parse_sources = files('daemon/parse.c')
+daemon_sources = parse_sources + socket_path_sources + files(
+  'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/log.c', 'daemon/main.c',
+  'daemon/settings.c', 'daemon/worker.c')

@@ -1,0 +1,127 @@
+#include "control/connection/channel.h"
+
+#include <inttypes.h>
+
+#include "control/topology/subscription.h"
+
+static void tell_session(struct wh_control *control, const struct wh_control_channel *channel,
+			 enum wh_channel_change change)
+{
+	wh_id session = channel->connection->id;
+
+	WH_SEND(control->post, wh_id_core(session), WH_MAIL_CHANNEL,
+		(struct wh_mail_channel){ session, channel->id, channel->number, change });
+}
+
+void wh_channel_open(struct wh_control *control, struct wh_connection *connection, uint16_t number)
+{
+	struct wh_control_channel *channel = wh_heap_alloc(control->heap, sizeof(*channel));
+	wh_id id = wh_control_new_id(control, wh_id_core(connection->id));
+
+	*channel = (struct wh_control_channel){
+		.connection = connection,
+		.id = id,
+		.number = number,
+		.prefetch = { connection->id, id },
+		.consumers_by_tag.secret = control->settings.secret,
+	};
+	wh_list_init(&channel->consumers);
+	wh_list_append(&connection->channels, &channel->connection_link);
+	wh_roster_add(&control->channels, &channel->roster_link);
+	wh_idmap_put(&connection->channels_by_number, control->heap, number, channel);
+	wh_idmap_put(&control->channels_by_id, control->heap, id, channel);
+	tell_session(control, channel, WH_CHANNEL_OPENED);
+}
+
+struct wh_control_channel *wh_channel_find(const struct wh_control *control, wh_id id)
+{
+	struct wh_control_channel *channel = wh_idmap_get(&control->channels_by_id, id);
+
+	return channel != NULL && !channel->failed &&
+			       channel->connection->state == WH_CONNECTION_RUNNING
+		       ? channel
+		       : NULL;
+}
+
+void wh_channel_select_confirms(struct wh_control *control, struct wh_control_channel *channel)
+{
+	channel->confirms = true;
+	tell_session(control, channel, WH_CHANNEL_CONFIRMS);
+}
+
+/* The shards know what is unsettled, also what has not reached the ledger, and put it all back. */
+static void release(struct wh_control *control, struct wh_control_channel *channel)
+{
+	WH_FOR_EACH_BIT(shard, channel->shards)
+		WH_SEND(control->post, shard, WH_MAIL_RELEASE,
+			(struct wh_mail_release){ channel->connection->id, channel->id });
+	channel->shards = 0;
+	WH_LIST_FOR_EACH(link, &channel->consumers)
+		wh_subscription_remove(control,
+				       WH_CONTAINER_OF(link, struct wh_subscription, channel_link));
+	wh_ledger_clear(&channel->ledger, control->heap);
+}
+
+void wh_channel_fail(struct wh_control *control, struct wh_control_channel *channel,
+		     const struct wh_error *error)
+{
+	if (!wh_error_spares_connection(error)) {
+		wh_connection_fail(control, channel->connection, error);
+		return;
+	}
+	if (channel->failed)
+		return;
+	channel->failed = true;
+	release(control, channel);
+	tell_session(control, channel, WH_CHANNEL_FAILED);
+	wh_connection_send_close(control, channel->connection, channel->number, error);
+}
+
+void wh_channel_close(struct wh_control *control, struct wh_control_channel *channel)
+{
+	release(control, channel);
+	tell_session(control, channel, WH_CHANNEL_CLOSED);
+	wh_channel_destroy(control, channel);
+}
+
+void wh_channel_destroy(struct wh_control *control, struct wh_control_channel *channel)
+{
+	wh_ledger_clear(&channel->ledger, control->heap);
+	wh_list_remove(&channel->connection_link);
+	wh_roster_remove(&control->channels, &channel->roster_link);
+	wh_idmap_remove(&channel->connection->channels_by_number, control->heap, channel->number);
+	wh_idmap_remove(&control->channels_by_id, control->heap, channel->id);
+	wh_heap_free(control->heap, channel);
+}
+
+void wh_channel_on_run(struct wh_control *control, const struct wh_mail_run *mail)
+{
+	struct wh_control_channel *channel = wh_channel_find(control, mail->channel);
+
+	if (channel != NULL)
+		wh_ledger_add(&channel->ledger, control->heap, mail);
+}
+
+void wh_channel_on_ack(struct wh_control *control, const struct wh_mail_ack *mail)
+{
+	struct wh_control_channel *channel = wh_channel_find(control, mail->channel);
+	uint64_t unknown_tag;
+
+	if (channel == NULL ||
+	    wh_ledger_settle(&channel->ledger, control->post, mail, &unknown_tag))
+		return;
+
+	struct wh_error error = wh_error_of(WH_PRECONDITION_FAILED, mail->method,
+					    "unknown delivery tag %" PRIu64, unknown_tag);
+
+	wh_channel_fail(control, channel, &error);
+}
+
+void wh_channel_on_slots(struct wh_control *control, const struct wh_mail_slots *mail,
+			 unsigned shard)
+{
+	struct wh_control_channel *channel = wh_channel_find(control, mail->channel);
+
+	if (channel != NULL)
+		wh_prefetch_on_slots(&channel->prefetch, control->post, mail, shard);
+}

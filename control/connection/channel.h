@@ -1,0 +1,55 @@
+/* Control's record of each channel, with its ledger. */
+#pragma once
+
+#include "control/connection/connection.h"
+#include "control/ledger/ledger.h"
+#include "control/ledger/prefetch.h"
+
+/* Owner: the control core. */
+struct wh_control_channel {
+	struct wh_connection *connection;
+	struct wh_ledger ledger;
+	wh_id id;
+	uint16_t number;
+	bool failed; /* our channel.close awaits its close-ok */
+	bool confirms;
+	uint16_t consumer_prefetch; /* for consumers that are started from now on */
+	struct wh_prefetch prefetch;
+	uint64_t shards; /* that know it */
+
+	struct wh_namemap consumers_by_tag;
+	struct wh_list consumers;
+	size_t consumer_count;
+	struct wh_list roster_link, connection_link;
+
+	uint8_t last_queue_bytes; /* what an empty queue name stands for */
+	uint8_t last_queue[WH_SHORTSTR_MAX];
+};
+
+void wh_channel_open(struct wh_control *control, struct wh_connection *connection, uint16_t number);
+
+/* NULL unless it and its connection are open and working. */
+struct wh_control_channel *wh_channel_find(const struct wh_control *control, wh_id id);
+
+void wh_channel_select_confirms(struct wh_control *control, struct wh_control_channel *channel);
+
+/* Closes the channel, or its connection if the error calls for that. */
+void wh_channel_fail(struct wh_control *control, struct wh_control_channel *channel,
+		     const struct wh_error *error);
+
+/* Requeues what it holds and frees it, on the client's close or close-ok. */
+void wh_channel_close(struct wh_control *control, struct wh_control_channel *channel);
+
+/* Only frees the record, which must have no consumers left. */
+void wh_channel_destroy(struct wh_control *control, struct wh_control_channel *channel);
+
+static inline void wh_channel_use_shard(struct wh_control_channel *channel, unsigned shard)
+{
+	channel->shards |= wh_bit(shard);
+	channel->connection->shards |= wh_bit(shard);
+}
+
+void wh_channel_on_run(struct wh_control *control, const struct wh_mail_run *mail);
+void wh_channel_on_ack(struct wh_control *control, const struct wh_mail_ack *mail);
+void wh_channel_on_slots(struct wh_control *control, const struct wh_mail_slots *mail,
+			 unsigned shard);

@@ -1,0 +1,186 @@
+#include "control/connection/connection.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+
+#include "control/connection/handshake.h"
+#include "control/topology/subscription.h"
+#include "dataplane/base/assert.h"
+
+void wh_endpoint_host(const struct wh_endpoint *endpoint, char host[WH_HOST_BYTES])
+{
+	inet_ntop(endpoint->is_ipv6 ? AF_INET6 : AF_INET, endpoint->address, host, WH_HOST_BYTES);
+}
+
+static void name_connection(struct wh_connection *connection)
+{
+	char peer[WH_HOST_BYTES], local[WH_HOST_BYTES];
+
+	wh_endpoint_host(&connection->peer, peer);
+	wh_endpoint_host(&connection->local, local);
+	snprintf(connection->name, sizeof(connection->name),
+		 connection->peer.is_ipv6 ? "[%s]:%u -> [%s]:%u" : "%s:%u -> %s:%u", peer,
+		 connection->peer.port, local, connection->local.port);
+}
+
+void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_greeted *mail)
+{
+	struct wh_connection *connection = wh_heap_alloc(control->heap, sizeof(*connection));
+
+	*connection = (struct wh_connection){
+		.id = mail->session,
+		.peer = mail->peer,
+		.local = mail->local,
+	};
+	name_connection(connection);
+	wh_list_init(&connection->channels);
+	wh_list_init(&connection->exclusive_queues);
+	wh_list_init(&connection->dismantling_link);
+	wh_roster_add(&control->connections, &connection->roster_link);
+	wh_idmap_put(&control->connections_by_id, control->heap, connection->id, connection);
+	control->cores[wh_id_core(connection->id)].connections++;
+	if (control->stopping)
+		wh_connection_hang_up(control, connection);
+	else
+		wh_handshake_start(control, connection);
+}
+
+void wh_connection_on_blocked(struct wh_control *control, const struct wh_mail_blocked *mail)
+{
+	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
+
+	connection->blocked = mail->blocked;
+}
+
+void wh_connection_send(struct wh_control *control, const struct wh_connection *connection,
+			uint16_t channel, const struct wh_method *method)
+{
+	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX];
+	struct wh_writer writer = wh_writer_of(frame, sizeof(frame));
+
+	wh_method_encode(&writer, channel, method);
+	WH_ASSERT(!writer.failed);
+	WH_SEND_WITH_TAIL(control->post, wh_id_core(connection->id), WH_MAIL_WRITE,
+			  wh_written(&writer), (struct wh_mail_session){ connection->id });
+}
+
+void wh_connection_send_close(struct wh_control *control, const struct wh_connection *connection,
+			      uint16_t channel, const struct wh_error *error)
+{
+	wh_connection_send(control, connection, channel,
+			   &(struct wh_method){
+				   .id = channel == 0 ? WH_CONNECTION_CLOSE : WH_CHANNEL_CLOSE,
+				   .reply_code = error->code,
+				   .reply_text = wh_error_text(error),
+				   .failed_method = error->method,
+			   });
+}
+
+static void set_phase(struct wh_control *control, const struct wh_connection *connection,
+		      enum wh_phase phase)
+{
+	WH_SEND(control->post, wh_id_core(connection->id), WH_MAIL_PHASE,
+		(struct wh_mail_phase){ connection->id, phase });
+}
+
+/* The one way in which a connection stops working. The shards requeue all that it holds, and its
+ * records go in the steps that follow. */
+static void shut(struct wh_control *control, struct wh_connection *connection,
+		 enum wh_connection_state state)
+{
+	WH_FOR_EACH_BIT(shard, connection->shards)
+		WH_SEND(control->post, shard, WH_MAIL_RELEASE,
+			(struct wh_mail_release){ connection->id });
+	connection->shards = 0;
+	connection->state = state;
+	wh_list_join(&control->dismantling, &connection->dismantling_link);
+}
+
+void wh_connection_fail(struct wh_control *control, struct wh_connection *connection,
+			const struct wh_error *error)
+{
+	if (connection->state > WH_CONNECTION_RUNNING)
+		return;
+	if (!control->stopping)
+		wh_control_log(control, "closing connection %s: %s", connection->name, error->text);
+	shut(control, connection, WH_AWAITS_CLOSE_OK);
+	set_phase(control, connection, WH_PHASE_CLOSING);
+	wh_connection_send_close(control, connection, 0, error);
+}
+
+void wh_connection_close(struct wh_control *control, struct wh_connection *connection)
+{
+	connection->owes_close_ok = true;
+	shut(control, connection, WH_CONNECTION_DONE);
+	set_phase(control, connection, WH_PHASE_CLOSING);
+}
+
+void wh_connection_hang_up(struct wh_control *control, struct wh_connection *connection)
+{
+	shut(control, connection, WH_CONNECTION_DONE);
+	set_phase(control, connection, WH_PHASE_ENDING);
+}
+
+void wh_connection_on_ended(struct wh_control *control, const struct wh_mail_ended *mail)
+{
+	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
+
+	/* Port scans and health checks never get as far as a record, or the log. */
+	if (connection == NULL)
+		return;
+	if (connection->state <= WH_CONNECTION_RUNNING)
+		wh_control_log(control, "lost connection %s: %.*s", connection->name,
+			       WH_BYTES_ARGS(WH_MAIL_TAIL(mail)));
+	connection->session_ended = true;
+	shut(control, connection, WH_CONNECTION_DONE);
+}
+
+static void destroy(struct wh_control *control, struct wh_connection *connection)
+{
+	control->cores[wh_id_core(connection->id)].connections--;
+	wh_roster_remove(&control->connections, &connection->roster_link);
+	wh_idmap_remove(&control->connections_by_id, control->heap, connection->id);
+	wh_heap_free(control->heap, (void *)connection->client_properties.data);
+	wh_heap_free(control->heap, connection);
+}
+
+/* Removes one consumer, channel or exclusive queue; or, when none is left, finishes. */
+static void dismantle_step(struct wh_control *control, struct wh_connection *connection)
+{
+	if (!wh_list_empty(&connection->channels)) {
+		struct wh_control_channel *channel = WH_LIST_FIRST(
+			&connection->channels, struct wh_control_channel, connection_link);
+
+		if (wh_list_empty(&channel->consumers))
+			wh_channel_destroy(control, channel);
+		else
+			wh_subscription_remove(control,
+					       WH_LIST_FIRST(&channel->consumers,
+							     struct wh_subscription, channel_link));
+		return;
+	}
+	if (!wh_list_empty(&connection->exclusive_queues)) {
+		wh_queue_doom(control, WH_LIST_FIRST(&connection->exclusive_queues, struct wh_queue,
+						     owner_link));
+		return;
+	}
+	wh_list_remove(&connection->dismantling_link);
+	if (connection->session_ended) {
+		destroy(control, connection);
+	} else if (connection->owes_close_ok) {
+		connection->owes_close_ok = false;
+		wh_connection_send(control, connection, 0,
+				   &(struct wh_method){ .id = WH_CONNECTION_CLOSE_OK });
+		set_phase(control, connection, WH_PHASE_ENDING);
+	}
+}
+
+bool wh_connections_dismantle(struct wh_control *control)
+{
+	unsigned steps = 0;
+
+	for (; steps < WH_STEPS_PER_POLL && !wh_list_empty(&control->dismantling); steps++)
+		dismantle_step(control, WH_LIST_FIRST(&control->dismantling, struct wh_connection,
+						      dismantling_link));
+	return steps > 0;
+}

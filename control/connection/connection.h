@@ -1,0 +1,63 @@
+/* Control's record of each connection, from its protocol header to its session's last word. */
+#pragma once
+
+#include "control/core/control.h"
+#include "dataplane/amqp/method.h"
+
+/* "[address]:port -> [address]:port" */
+#define WH_CONNECTION_NAME_BYTES 120
+#define WH_HOST_BYTES 46
+
+enum wh_connection_state {
+	WH_AWAITS_START_OK,
+	WH_AWAITS_TUNE_OK,
+	WH_AWAITS_OPEN,
+	WH_CONNECTION_RUNNING,
+	WH_AWAITS_CLOSE_OK,
+	WH_CONNECTION_DONE, /* the session has been told to end, or will be */
+};
+
+/* Owner: the control core. */
+struct wh_connection {
+	wh_id id; /* its session's */
+	enum wh_connection_state state;
+	struct wh_endpoint peer, local;
+	struct wh_bytes client_properties;
+	uint32_t frame_max;
+	uint16_t channel_max, heartbeat_s;
+	bool blocked, tell_cancel, tell_blocked;
+	bool owes_close_ok; /* once it is dismantled */
+	bool session_ended;
+
+	struct wh_idmap channels_by_number;
+	struct wh_list channels, exclusive_queues;
+	uint64_t shards; /* that know any of its channels */
+	struct wh_list roster_link, dismantling_link;
+	char name[WH_CONNECTION_NAME_BYTES];
+};
+
+void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_greeted *mail);
+void wh_connection_on_blocked(struct wh_control *control, const struct wh_mail_blocked *mail);
+void wh_connection_on_ended(struct wh_control *control, const struct wh_mail_ended *mail);
+
+void wh_connection_send(struct wh_control *control, const struct wh_connection *connection,
+			uint16_t channel, const struct wh_method *method);
+
+/* Sends a close of either level. */
+void wh_connection_send_close(struct wh_control *control, const struct wh_connection *connection,
+			      uint16_t channel, const struct wh_error *error);
+
+/* Closes it from our side, unless it is closing already. Its deliveries are requeued at once. */
+void wh_connection_fail(struct wh_control *control, struct wh_connection *connection,
+			const struct wh_error *error);
+
+/* Honours the client's connection.close. */
+void wh_connection_close(struct wh_control *control, struct wh_connection *connection);
+
+/* Ends it without a further word. */
+void wh_connection_hang_up(struct wh_control *control, struct wh_connection *connection);
+
+/* Takes a few steps in the teardown of connections. Returns whether there were any. */
+bool wh_connections_dismantle(struct wh_control *control);
+
+void wh_endpoint_host(const struct wh_endpoint *endpoint, char host[WH_HOST_BYTES]);

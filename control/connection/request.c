@@ -1,0 +1,257 @@
+/* Decides whether a method is in its place, and finds its handler. */
+#include "control/connection/request.h"
+
+#include "control/connection/handshake.h"
+
+static void resume(struct wh_control *control, wh_id session)
+{
+	WH_SEND(control->post, wh_id_core(session), WH_MAIL_RESUME,
+		(struct wh_mail_session){ session });
+}
+
+void wh_request_delegate(struct wh_request *request)
+{
+	wh_heap_free(request->control->heap, request);
+}
+
+static void finish(struct wh_request *request)
+{
+	resume(request->control, request->session);
+	wh_heap_free(request->control->heap, request);
+}
+
+void wh_request_reply(struct wh_request *request, const struct wh_method *reply)
+{
+	if (!request->method.no_wait)
+		wh_connection_send(request->control, request->channel->connection,
+				   request->channel->number, reply);
+	finish(request);
+}
+
+void wh_request_fail(struct wh_request *request, enum wh_reply_code code, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	struct wh_error error = wh_error_of_list(code, request->method.id, format, arguments);
+	va_end(arguments);
+
+	wh_channel_fail(request->control, request->channel, &error);
+	finish(request);
+}
+
+struct wh_request *wh_request_continue(struct wh_ticket *ticket)
+{
+	struct wh_request *request = WH_CONTAINER_OF(ticket, struct wh_request, ticket);
+
+	request->channel = wh_channel_find(request->control, request->channel_id);
+	if (request->channel != NULL)
+		return request;
+	finish(request);
+	return NULL;
+}
+
+static void handle_second_open(struct wh_request *request)
+{
+	wh_request_fail(request, WH_CHANNEL_ERROR, "second 'channel.open' seen");
+}
+
+static void handle_flow(struct wh_request *request)
+{
+	if (request->method.active)
+		wh_request_reply(request,
+				 &(struct wh_method){ WH_CHANNEL_FLOW_OK, .active = true });
+	else
+		wh_request_fail(request, WH_NOT_IMPLEMENTED, "active=false");
+}
+
+/* A relic of AMQP 0-8 that some clients still send. */
+static void handle_access_request(struct wh_request *request)
+{
+	wh_request_reply(request, &(struct wh_method){ WH_ACCESS_REQUEST_OK, .ticket = 1 });
+}
+
+static void handle_confirm_select(struct wh_request *request)
+{
+	wh_channel_select_confirms(request->control, request->channel);
+	wh_request_reply(request, &(struct wh_method){ WH_CONFIRM_SELECT_OK });
+}
+
+static void handle_unsupported(struct wh_request *request)
+{
+	wh_request_fail(request, WH_NOT_IMPLEMENTED, "%s is not supported",
+			wh_method_name(request->method.id));
+}
+
+static const struct {
+	enum wh_method_id id;
+	void (*handle)(struct wh_request *request);
+} handlers[] = {
+	{ WH_BASIC_GET, wh_handle_basic_get },
+	{ WH_BASIC_QOS, wh_handle_basic_qos },
+	{ WH_BASIC_CONSUME, wh_handle_basic_consume },
+	{ WH_BASIC_CANCEL, wh_handle_basic_cancel },
+	{ WH_BASIC_RECOVER, wh_handle_basic_recover },
+	{ WH_BASIC_RECOVER_ASYNC, wh_handle_basic_recover },
+	{ WH_QUEUE_DECLARE, wh_handle_queue_declare },
+	{ WH_QUEUE_PURGE, wh_handle_queue_purge },
+	{ WH_QUEUE_DELETE, wh_handle_queue_delete },
+	{ WH_CHANNEL_OPEN, handle_second_open },
+	{ WH_CHANNEL_FLOW, handle_flow },
+	{ WH_ACCESS_REQUEST, handle_access_request },
+	{ WH_CONFIRM_SELECT, handle_confirm_select },
+	{ WH_QUEUE_BIND, handle_unsupported },
+	{ WH_QUEUE_UNBIND, handle_unsupported },
+	{ WH_EXCHANGE_DECLARE, handle_unsupported },
+	{ WH_EXCHANGE_DELETE, handle_unsupported },
+	{ WH_EXCHANGE_BIND, handle_unsupported },
+	{ WH_EXCHANGE_UNBIND, handle_unsupported },
+	{ WH_TX_SELECT, handle_unsupported },
+	{ WH_TX_COMMIT, handle_unsupported },
+	{ WH_TX_ROLLBACK, handle_unsupported },
+};
+
+static void run_handler(struct wh_request *request)
+{
+	for (size_t at = 0; at < WH_COUNT_OF(handlers); at++) {
+		if (handlers[at].id == request->method.id) {
+			handlers[at].handle(request);
+			return;
+		}
+	}
+	wh_request_fail(request, WH_COMMAND_INVALID, "unimplemented method");
+}
+
+static void retry(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_request *request = wh_request_continue(ticket);
+
+	(void)control;
+	if (request != NULL)
+		run_handler(request);
+}
+
+void wh_request_retry_after(struct wh_request *request, struct wh_queue *queue)
+{
+	wh_queue_await(queue, &request->ticket, retry);
+}
+
+static void refuse(struct wh_control *control, struct wh_connection *connection,
+		   struct wh_error error)
+{
+	wh_connection_fail(control, connection, &error);
+}
+
+static void on_channel_zero(struct wh_control *control, struct wh_connection *connection,
+			    enum wh_method_id id)
+{
+	if (id == WH_CONNECTION_UPDATE_SECRET)
+		refuse(control, connection,
+		       wh_error_of(WH_NOT_IMPLEMENTED, id, "%s is not supported",
+				   wh_method_name(id)));
+	else if (id != WH_CONNECTION_BLOCKED && id != WH_CONNECTION_UNBLOCKED)
+		refuse(control, connection,
+		       wh_error_of(WH_CHANNEL_ERROR, id,
+				   "unexpected method in connection state running"));
+}
+
+static void on_unopened_channel(struct wh_control *control, struct wh_connection *connection,
+				uint16_t number, enum wh_method_id id)
+{
+	if (id != WH_CHANNEL_OPEN) {
+		refuse(control, connection,
+		       wh_error_of(WH_CHANNEL_ERROR, id, "expected 'channel.open'"));
+	} else if (connection->channels_by_number.count >= connection->channel_max) {
+		refuse(control, connection,
+		       wh_error_of(WH_NOT_ALLOWED, id,
+				   "number of channels opened (%u) has reached the negotiated "
+				   "channel_max (%u)",
+				   connection->channel_max, connection->channel_max));
+	} else if (!wh_control_has_room(control)) {
+		refuse(control, connection,
+		       wh_error_of(WH_RESOURCE_ERROR, id, "no memory is left for another channel"));
+	} else {
+		wh_channel_open(control, connection, number);
+		wh_connection_send(control, connection, number,
+				   &(struct wh_method){ WH_CHANNEL_OPEN_OK });
+	}
+}
+
+/* Deals with all that opens, closes or is out of place. For any other method, returns the working
+ * channel that it is for. */
+static struct wh_control_channel *screen(struct wh_control *control,
+					 struct wh_connection *connection, uint16_t number,
+					 const struct wh_method *method)
+{
+	struct wh_control_channel *channel = wh_idmap_get(&connection->channels_by_number, number);
+
+	if (connection->state == WH_CONNECTION_DONE)
+		return NULL;
+	if (number == 0 && method->id == WH_CONNECTION_CLOSE) {
+		wh_connection_close(control, connection);
+	} else if (connection->state == WH_AWAITS_CLOSE_OK) {
+		if (number == 0 && method->id == WH_CONNECTION_CLOSE_OK)
+			wh_connection_hang_up(control, connection);
+	} else if (connection->state != WH_CONNECTION_RUNNING) {
+		wh_handshake_continue(control, connection,
+				      number == 0 ? method : &(struct wh_method){ WH_NO_METHOD });
+	} else if (number == 0) {
+		on_channel_zero(control, connection, method->id);
+	} else if (channel == NULL) {
+		on_unopened_channel(control, connection, number, method->id);
+	} else if (method->id == WH_CHANNEL_CLOSE) {
+		/* If it crossed ours, the channel stays until ours is confirmed too. */
+		if (!channel->failed)
+			wh_channel_close(control, channel);
+		wh_connection_send(control, connection, number,
+				   &(struct wh_method){ WH_CHANNEL_CLOSE_OK });
+	} else if (!channel->failed) {
+		return channel;
+	} else if (method->id == WH_CHANNEL_CLOSE_OK) {
+		wh_channel_close(control, channel);
+	}
+	return NULL;
+}
+
+void wh_request_on_method(struct wh_control *control, const struct wh_mail_method *mail)
+{
+	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
+	struct wh_bytes payload = WH_MAIL_TAIL(mail);
+	struct wh_request *request = wh_heap_alloc(control->heap, sizeof(*request) + payload.size);
+
+	*request = (struct wh_request){ .control = control, .session = mail->session };
+	wh_copy(request->payload, payload);
+
+	const char *problem =
+		wh_method_decode(wh_bytes_of(request->payload, payload.size), &request->method);
+
+	if (problem != NULL)
+		refuse(control, connection,
+		       wh_error_of(WH_FRAME_ERROR, request->method.id, "cannot decode: %s",
+				   problem));
+	else
+		request->channel =
+			screen(control, connection, mail->channel_number, &request->method);
+	if (request->channel == NULL) {
+		finish(request);
+		return;
+	}
+	request->channel_id = request->channel->id;
+	run_handler(request);
+}
+
+void wh_request_on_fault(struct wh_control *control, const struct wh_mail_fault *mail)
+{
+	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
+	struct wh_control_channel *channel =
+		wh_idmap_get(&connection->channels_by_number, mail->channel_number);
+
+	if (channel != NULL && connection->state == WH_CONNECTION_RUNNING)
+		wh_channel_fail(control, channel, &mail->error);
+	else
+		wh_connection_fail(control, connection, &mail->error);
+	if (mail->framing_lost)
+		wh_connection_hang_up(control, connection);
+	else
+		resume(control, connection->id);
+}

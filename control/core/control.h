@@ -1,0 +1,76 @@
+/* The role of the control core: connections, topology and the ack ledger. It is driven by mail,
+ * touches no message, and does long jobs a few steps at a time, since every ack passes through. */
+#pragma once
+
+#include "control/core/roster.h"
+#include "dataplane/base/namemap.h"
+#include "dataplane/base/random.h"
+#include "dataplane/mail/mail.h"
+
+#define WH_CHANNELS_PER_CONNECTION_MAX 2047
+#define WH_QUEUES_MAX 1000000
+#define WH_CONSUMERS_MAX 1000000
+#define WH_STEPS_PER_POLL 128
+
+#define WH_VIRTUAL_HOST "/"
+#define WH_USER "guest"
+
+/* "amq.ctag-" or "amq.gen-", and 22 random characters. */
+#define WH_GENERATED_NAME_BYTES 32
+
+/* Owner: whoever holds it. */
+struct wh_control_settings {
+	size_t memory_bytes;
+	size_t body_bytes_max;
+	bool allow_remote_guest;
+	uint64_t secret, seed;
+};
+
+/* Owner: the control core. */
+struct wh_control {
+	struct wh_heap *heap;
+	struct wh_post *post;
+	struct wh_control_settings settings;
+	struct wh_random random;
+	uint64_t last_serial;
+
+	struct wh_idmap connections_by_id, channels_by_id, tickets;
+	struct wh_namemap queues_by_name;
+	struct wh_roster connections, channels, queues, consumers;
+	struct wh_list dismantling; /* connections whose teardown has steps left */
+	struct wh_admin_job *job;   /* the operator's command in progress */
+
+	enum wh_memory_level memory_level;
+	bool stopping, warned_of_durability;
+	struct {
+		size_t memory_bytes, queues, connections;
+	} cores[WH_DATA_CORES_MAX];
+};
+
+void wh_control_init(struct wh_control *control, struct wh_post *post,
+		     const struct wh_control_settings *settings);
+
+/* Returns whether there was anything to do. */
+bool wh_control_poll(struct wh_control *control);
+
+static inline wh_id wh_control_new_id(struct wh_control *control, unsigned core)
+{
+	return wh_id_make(++control->last_serial, core);
+}
+
+static inline uint64_t wh_control_all_cores(const struct wh_control *control)
+{
+	return wh_low_bits(wh_post_data_cores(control->post));
+}
+
+struct wh_bytes wh_control_generate_name(struct wh_control *control, const char *prefix,
+					 uint8_t name[WH_GENERATED_NAME_BYTES]);
+
+/* The admin thread writes the line, so that a slow log cannot stall control. */
+void wh_control_log(struct wh_control *control, const char *format, ...) WH_PRINTF(2, 3);
+
+size_t wh_control_memory_used(const struct wh_control *control);
+
+/* Whether another channel, queue or consumer may be made. Messages do not count here, so that a
+ * broker that is full of them can still be drained. */
+bool wh_control_has_room(const struct wh_control *control);

@@ -1,0 +1,40 @@
+#include "control/core/ticket.h"
+
+static void ask(struct wh_control *control, struct wh_ticket *ticket, uint64_t cores,
+		struct wh_mail_query query)
+{
+	query.ticket = wh_control_new_id(control, 0);
+	ticket->awaited = (unsigned)__builtin_popcountll(cores);
+	wh_idmap_put(&control->tickets, control->heap, query.ticket, ticket);
+	WH_FOR_EACH_BIT(core, cores)
+		WH_SEND(control->post, core, WH_MAIL_QUERY, query);
+}
+
+void wh_ticket_query(struct wh_control *control, struct wh_ticket *ticket, wh_id queue,
+		     enum wh_query query, wh_ticket_fn *then)
+{
+	ticket->then = then;
+	ask(control, ticket, wh_bit(wh_id_core(queue)),
+	    (struct wh_mail_query){ .queue = queue, .query = query });
+}
+
+void wh_ticket_sync(struct wh_control *control, struct wh_ticket *ticket, uint64_t cores,
+		    wh_ticket_fn *then)
+{
+	ticket->then = then;
+	if (cores != 0)
+		ask(control, ticket, cores, (struct wh_mail_query){ .query = WH_QUERY_SYNC });
+	else
+		then(control, ticket);
+}
+
+void wh_ticket_on_answer(struct wh_control *control, const struct wh_mail_answer *answer)
+{
+	struct wh_ticket *ticket = wh_idmap_get(&control->tickets, answer->ticket);
+
+	if (--ticket->awaited > 0)
+		return;
+	wh_idmap_remove(&control->tickets, control->heap, answer->ticket);
+	ticket->answer = *answer;
+	ticket->then(control, ticket);
+}

@@ -1,0 +1,26 @@
+/* How control waits without blocking. A ticket sits in whatever is waiting, and its function is
+ * called when the data cores that were asked have all answered. Data cores always answer. */
+#pragma once
+
+#include "control/core/control.h"
+
+struct wh_ticket;
+typedef void wh_ticket_fn(struct wh_control *control, struct wh_ticket *ticket);
+
+/* Owner: the control core. */
+struct wh_ticket {
+	wh_ticket_fn *then; /* may free or reuse the ticket */
+	unsigned awaited;
+	struct wh_mail_answer answer;
+	struct wh_list link; /* while it waits for a queue instead */
+};
+
+/* Asks the queue's shard. */
+void wh_ticket_query(struct wh_control *control, struct wh_ticket *ticket, wh_id queue,
+		     enum wh_query query, wh_ticket_fn *then);
+
+/* Waits until these cores have handled the mail sent so far. With none, calls `then` at once. */
+void wh_ticket_sync(struct wh_control *control, struct wh_ticket *ticket, uint64_t cores,
+		    wh_ticket_fn *then);
+
+void wh_ticket_on_answer(struct wh_control *control, const struct wh_mail_answer *answer);

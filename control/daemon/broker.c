@@ -1,0 +1,185 @@
+#include "control/daemon/broker.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "control/daemon/log.h"
+
+#define BODY_BYTES_MAX (128 * WH_MIB)
+#define SESSIONS_PER_CORE_MAX 65536
+#define MEMORY_REPORTS_PER_BUDGET 256
+
+/* Address space, not memory. Any core may come to hold the whole budget, and refuses clients that
+ * would have it store more once half of this is used. */
+static size_t heap_bytes_for(size_t budget)
+{
+	return 4 * budget + 4 * WH_GIB;
+}
+
+static size_t ring_bytes(const struct wh_broker *broker)
+{
+	return wh_post_ring_count(broker->data_cores) * sizeof(struct wh_ring);
+}
+
+static bool make_roles(struct wh_broker *broker)
+{
+	broker->rings = wh_host_reserve(ring_bytes(broker));
+	for (unsigned at = 0; at < broker->data_cores + 2; at++) {
+		struct wh_role *role = &broker->roles[at];
+
+		role->memory = wh_host_reserve(broker->heap_bytes);
+		if (role->memory == NULL || broker->rings == NULL) {
+			wh_log("cannot reserve %zu MiB of address space for each core: %s; lower "
+			       "--memory, raise ulimit -v, or set vm.overcommit_memory to 0",
+			       broker->heap_bytes / WH_MIB, strerror(errno));
+			return false;
+		}
+		wh_heap_init(&role->heap, role->memory, broker->heap_bytes);
+		wh_post_init(&role->post, &role->heap, broker->rings, broker->data_cores, at);
+	}
+	return true;
+}
+
+static void place_control(struct wh_broker *broker, struct wh_worker *worker)
+{
+	struct wh_role *role = &broker->roles[broker->data_cores];
+
+	worker->control = wh_heap_alloc(&role->heap, sizeof(*worker->control));
+	wh_control_init(worker->control, &role->post,
+			&(struct wh_control_settings){
+				.memory_bytes = broker->settings->memory_bytes,
+				.body_bytes_max = BODY_BYTES_MAX,
+				.allow_remote_guest = broker->settings->allow_remote_guest,
+				.secret = wh_host_random(),
+				.seed = wh_host_random(),
+			});
+	broker->doorbells[role->post.self] = &worker->doorbell;
+}
+
+static void place_core(struct wh_broker *broker, struct wh_worker *worker, unsigned index)
+{
+	struct wh_role *role = &broker->roles[index];
+
+	worker->core = wh_heap_alloc(&role->heap, sizeof(*worker->core));
+	wh_core_init(worker->core, &role->post,
+		     &(struct wh_core_settings){
+			     .limits = { SESSIONS_PER_CORE_MAX, BODY_BYTES_MAX },
+			     .memory_report_bytes = broker->settings->memory_bytes /
+						    MEMORY_REPORTS_PER_BUDGET / broker->data_cores,
+			     .secret = wh_host_random(),
+		     },
+		     wh_host_now_us());
+	broker->doorbells[index] = &worker->doorbell;
+}
+
+static struct wh_worker *data_worker(struct wh_broker *broker, unsigned core)
+{
+	return &broker->workers[broker->settings->cpu_count - broker->data_cores + core];
+}
+
+static bool make_workers(struct wh_broker *broker)
+{
+	const struct wh_settings *settings = broker->settings;
+
+	for (unsigned at = 0; at < settings->cpu_count; at++) {
+		struct wh_worker *worker = &broker->workers[at];
+
+		worker->broker = broker;
+		worker->cpu = settings->cpus[at];
+		for (unsigned other = 0; other < settings->cpu_count; other++)
+			worker->shares_cpu |= other != at && settings->cpus[other] == worker->cpu;
+		if (wh_doorbell_open(&worker->doorbell) != 0) {
+			wh_log("cannot make an eventfd: %s", strerror(errno));
+			return false;
+		}
+		broker->workers_made++;
+	}
+	place_control(broker, &broker->workers[0]);
+	for (unsigned core = 0; core < broker->data_cores; core++)
+		place_core(broker, data_worker(broker, core), core);
+	broker->doorbells[broker->data_cores + 1] = &broker->admin_doorbell;
+	return true;
+}
+
+static bool open_sockets(struct wh_broker *broker)
+{
+	int listeners[WH_DATA_CORES_MAX];
+	int error =
+		wh_socket_listen(&broker->settings->listen_address, listeners, broker->data_cores);
+	bool listening = error == 0;
+
+	for (unsigned at = 0; listening && at < broker->data_cores; at++) {
+		struct wh_worker *worker = data_worker(broker, at);
+
+		worker->sockets =
+			wh_sockets_create(listeners[at], &broker->roles[at].heap,
+					  &worker->core->wheel, &worker->core->sessions.handler);
+		if (worker->sockets == NULL)
+			error = -errno;
+	}
+	if (error != 0)
+		wh_log("cannot listen on %s: %s", broker->settings->listen, strerror(-error));
+	return error == 0;
+}
+
+static bool open_nic(struct wh_broker *broker)
+{
+	char error[512];
+
+	broker->dpdk = wh_dpdk_start(&broker->settings->nic, error, sizeof(error));
+	wh_log("%s", broker->dpdk != NULL ? wh_dpdk_describe(broker->dpdk) : error);
+	return broker->dpdk != NULL;
+}
+
+static bool start_workers(struct wh_broker *broker)
+{
+	for (; broker->workers_started < broker->workers_made; broker->workers_started++) {
+		struct wh_worker *worker = &broker->workers[broker->workers_started];
+		int error = pthread_create(&worker->thread, NULL, wh_worker_run, worker);
+
+		if (error != 0) {
+			wh_log("cannot start a thread: %s", strerror(error));
+			return false;
+		}
+	}
+	return true;
+}
+
+struct wh_broker *wh_broker_start(const struct wh_settings *settings)
+{
+	struct wh_broker *broker = wh_host_reserve(sizeof(*broker));
+
+	if (broker == NULL || wh_doorbell_open(&broker->admin_doorbell) != 0) {
+		wh_log("cannot start: %s", strerror(errno));
+		wh_host_release(broker, sizeof(*broker));
+		return NULL;
+	}
+	broker->settings = settings;
+	broker->data_cores = wh_settings_data_cores(settings);
+	broker->heap_bytes = heap_bytes_for(settings->memory_bytes);
+	if (make_roles(broker) && make_workers(broker) &&
+	    (settings->listen == NULL || open_sockets(broker)) &&
+	    (settings->nic.device == NULL || open_nic(broker)) && start_workers(broker))
+		return broker;
+	wh_broker_stop(broker);
+	return NULL;
+}
+
+void wh_broker_stop(struct wh_broker *broker)
+{
+	/* The doorbell's fence orders this before a worker's last look. */
+	atomic_store_explicit(&broker->halting, true, memory_order_relaxed);
+	for (unsigned at = 0; at < broker->workers_started; at++) {
+		wh_doorbell_ring(&broker->workers[at].doorbell);
+		pthread_join(broker->workers[at].thread, NULL);
+	}
+	for (unsigned at = 0; at < broker->workers_made; at++) {
+		if (broker->workers[at].sockets != NULL)
+			wh_sockets_destroy(broker->workers[at].sockets);
+		wh_doorbell_close(&broker->workers[at].doorbell);
+	}
+	if (broker->dpdk != NULL)
+		wh_dpdk_stop(broker->dpdk);
+	wh_doorbell_close(&broker->admin_doorbell);
+	/* The roles' memory is left to the end of the process, which is next. */
+}

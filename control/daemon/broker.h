@@ -1,0 +1,67 @@
+/* The running broker: each role's memory, and the threads that the roles are placed on. */
+#pragma once
+
+#include <pthread.h>
+
+#include "control/core/control.h"
+#include "control/daemon/settings.h"
+#include "dataplane/core/core.h"
+#include "drivers/host/host.h"
+
+/* Owner: the role's thread. Others only ring `doorbell`. */
+struct wh_role {
+	_Alignas(2 * WH_CACHE_LINE) struct wh_heap heap;
+	struct wh_post post;
+	void *memory;
+};
+
+/* A pinned thread with control, a data core, or both. Owner: that thread. */
+struct wh_worker {
+	struct wh_doorbell doorbell;
+	struct wh_broker *broker;
+	struct wh_control *control;
+	struct wh_core *core;
+	struct wh_dpdk_core *nic;
+	struct wh_sockets *sockets;
+	uint64_t sockets_due_us;
+	unsigned cpu;
+	bool shares_cpu;
+	pthread_t thread;
+};
+
+/* Owner: the main thread, which is also the admin role. Workers read what does not change. */
+struct wh_broker {
+	struct wh_role roles[WH_ROLES_MAX];
+	struct wh_worker workers[WH_DATA_CORES_MAX + 1];
+	struct wh_doorbell admin_doorbell;
+	struct wh_doorbell *doorbells[WH_ROLES_MAX]; /* by role */
+	const struct wh_settings *settings;
+	unsigned data_cores, workers_made, workers_started;
+	size_t heap_bytes;
+	struct wh_ring *rings;
+	struct wh_dpdk *dpdk;
+	_Atomic bool halting;
+};
+
+/* Logs the reason and returns NULL if it cannot start. */
+struct wh_broker *wh_broker_start(const struct wh_settings *settings);
+
+void wh_broker_stop(struct wh_broker *broker);
+
+static inline struct wh_post *wh_broker_admin_post(struct wh_broker *broker)
+{
+	return &broker->roles[broker->data_cores + 1].post;
+}
+
+/* Wakes those of the roles that sleep, unless they are on the thread that `own` belongs to. */
+static inline void wh_broker_wake(struct wh_broker *broker, uint64_t roles,
+				  const struct wh_doorbell *own)
+{
+	WH_FOR_EACH_BIT(role, roles) {
+		if (broker->doorbells[role] != own)
+			wh_doorbell_ring(broker->doorbells[role]);
+	}
+}
+
+/* worker.c: the body of a worker's thread. */
+void *wh_worker_run(void *argument);

@@ -1,0 +1,115 @@
+/* The wirehare program. Its main thread starts the workers and then is the admin thread. */
+#include <arpa/inet.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "control/daemon/admin_socket.h"
+#include "control/daemon/broker.h"
+#include "control/daemon/log.h"
+
+/* Longer than a session waits for its close-ok. */
+#define STOP_PATIENCE_US (4 * WH_SECOND_US)
+
+/* Threads that start later inherit the mask, so these signals reach only the descriptor. */
+static int catch_signals(void)
+{
+	sigset_t signals;
+
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+static void announce(const struct wh_settings *settings)
+{
+	char nic[64] = "", address[INET_ADDRSTRLEN];
+	uint32_t wire_address = htonl(settings->nic.address);
+
+	if (settings->nic.device != NULL) {
+		snprintf(nic, sizeof(nic), "%s:%u (DPDK)%s",
+			 inet_ntop(AF_INET, &wire_address, address, sizeof(address)),
+			 settings->nic.port, settings->listen != NULL ? " and " : "");
+		if (!settings->allow_remote_guest)
+			wh_log("nobody can log in over the NIC: the only user is guest, who needs "
+			       "--allow-remote-guest for that");
+	}
+	wh_log("wirehare %s is ready on %s%s; data cores: %u, memory: %zu MiB", WH_VERSION, nic,
+	       settings->listen != NULL ? settings->listen : "", wh_settings_data_cores(settings),
+	       settings->memory_bytes / WH_MIB);
+}
+
+static void wait_for(struct wh_broker *broker, const struct pollfd *fds, size_t count)
+{
+	struct wh_post *post = wh_broker_admin_post(broker);
+
+	wh_broker_wake(broker, post->notified, &broker->admin_doorbell);
+	post->notified = 0;
+	wh_doorbell_arm(&broker->admin_doorbell);
+	wh_doorbell_wait(&broker->admin_doorbell, fds, count,
+			 wh_post_has_mail(post) ? 0 : WH_SECOND_US);
+}
+
+/* Returns whether control finished its command in time. */
+static bool await_control(struct wh_broker *broker, struct wh_admin *admin, uint64_t deadline_us)
+{
+	while (admin->busy && wh_host_now_us() < deadline_us) {
+		wait_for(broker, NULL, 0);
+		wh_admin_poll(admin);
+	}
+	return !admin->busy;
+}
+
+static void serve(struct wh_broker *broker, struct wh_admin_socket *server, int signals)
+{
+	struct wh_admin admin = { .post = wh_broker_admin_post(broker), .log = wh_log_line };
+	struct signalfd_siginfo caught;
+
+	while (read(signals, &caught, sizeof(caught)) < 0) {
+		wh_admin_poll(&admin);
+
+		struct pollfd fds[] = { { signals, POLLIN },
+					wh_admin_socket_serve(server, &admin, wh_host_now_us()) };
+
+		wait_for(broker, fds, WH_COUNT_OF(fds));
+	}
+	wh_log("stopping on SIG%s", sigabbrev_np((int)caught.ssi_signo));
+	if (await_control(broker, &admin, wh_host_now_us() + STOP_PATIENCE_US)) {
+		wh_admin_begin_stop(&admin);
+		await_control(broker, &admin, wh_host_now_us() + STOP_PATIENCE_US);
+	}
+	json_decref(admin.reply);
+}
+
+int main(int argc, char **argv)
+{
+	struct wh_settings settings;
+	struct wh_admin_socket server;
+
+	wh_settings_read(&settings, argc, argv);
+	wh_host_allow_many_files();
+
+	int signals = catch_signals();
+
+	if (signals < 0) {
+		perror("wirehare: signalfd");
+		return EXIT_FAILURE;
+	}
+	if (!wh_admin_socket_open(&server, settings.admin_socket, settings.admin_socket_is_default))
+		return EXIT_FAILURE;
+
+	struct wh_broker *broker = wh_broker_start(&settings);
+
+	if (broker != NULL) {
+		announce(&settings);
+		serve(broker, &server, signals);
+		wh_broker_stop(broker);
+	}
+	wh_admin_socket_close(&server);
+	return broker != NULL ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,38 @@
+/* The command line of the wirehare program. */
+#pragma once
+
+#include <limits.h>
+
+#include "dataplane/mail/post.h"
+#include "drivers/dpdk/dpdk.h"
+#include "drivers/socket/sockets.h"
+
+#define WH_EXIT_USAGE 2
+
+/* Owner: the main thread, until the workers start. After that it is only read. */
+struct wh_settings {
+	struct wh_dpdk_config nic; /* unused unless it names a device */
+	const char *listen;        /* NULL for no kernel sockets */
+	struct wh_socket_address listen_address;
+	unsigned cpus[WH_DATA_CORES_MAX + 1];
+	unsigned cpu_count;
+	size_t memory_bytes;
+	char admin_socket[PATH_MAX];
+	bool admin_socket_is_default;
+	bool allow_remote_guest;
+	bool spin;
+};
+
+/* Exits after --help, --version or a mistake. */
+void wh_settings_read(struct wh_settings *settings, int argc, char **argv);
+
+/* With one CPU, control and the only data core share it. */
+static inline unsigned wh_settings_data_cores(const struct wh_settings *settings)
+{
+	return WH_MAX(settings->cpu_count - 1, 1);
+}
+
+static inline const unsigned *wh_settings_data_cpus(const struct wh_settings *settings)
+{
+	return &settings->cpus[settings->cpu_count > 1];
+}

@@ -1,0 +1,149 @@
+/* The loop of a pinned thread: receive, work, transmit; and when idle, spin, then sleep. */
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+
+#include "control/daemon/broker.h"
+
+/* A publish takes two rounds of mail to become a delivery, and an ack takes three. Going round
+ * before transmitting puts all that they cause into the same packets. */
+#define MAIL_ROUNDS_MAX 4
+
+#define SPIN_US 500
+#define SLEEP_US_MAX WH_SECOND_US
+
+/* A DPDK port cannot wake us, so beside one a nap is short, and shorter soon after traffic. */
+#define NAP_US_MAX WH_MILLISECOND_US
+#define IDLE_US_PER_NAP_US 16
+
+/* Looking at the sockets is a system call, which a core that serves a port makes only this often
+ * while they are quiet. */
+#define QUIET_SOCKETS_US 200
+
+static bool receive(struct wh_worker *worker, uint64_t now_us)
+{
+	bool worked = wh_core_tick(worker->core, now_us);
+
+	if (worker->nic != NULL)
+		worked |= wh_dpdk_receive(worker->nic, now_us) > 0;
+	if (worker->sockets != NULL && now_us >= worker->sockets_due_us) {
+		if (wh_sockets_receive(worker->sockets, now_us))
+			worked = true;
+		else if (worker->nic != NULL)
+			worker->sockets_due_us = now_us + QUIET_SOCKETS_US;
+	}
+	return worked;
+}
+
+static bool work(struct wh_worker *worker)
+{
+	unsigned rounds = 0;
+
+	for (; rounds < MAIL_ROUNDS_MAX; rounds++) {
+		bool worked = worker->core != NULL && wh_core_poll(worker->core);
+
+		worked |= worker->control != NULL && wh_control_poll(worker->control);
+		if (!worked)
+			break;
+	}
+	return rounds > 0;
+}
+
+static uint64_t take_notified(struct wh_post *post)
+{
+	uint64_t notified = post->notified;
+
+	post->notified = 0;
+	return notified;
+}
+
+static bool turn(struct wh_worker *worker, uint64_t now_us)
+{
+	bool worked = worker->core != NULL && receive(worker, now_us);
+	uint64_t handed_to = 0;
+
+	worked |= work(worker);
+	if (worker->core != NULL)
+		wh_broker_wake(worker->broker, take_notified(worker->core->post),
+			       &worker->doorbell);
+	if (worker->control != NULL)
+		wh_broker_wake(worker->broker, take_notified(worker->control->post),
+			       &worker->doorbell);
+	if (worker->nic != NULL)
+		worked |= wh_dpdk_transmit(worker->nic, now_us, &handed_to) > 0;
+	if (worker->sockets != NULL)
+		worked |= wh_sockets_transmit(worker->sockets, now_us);
+	wh_broker_wake(worker->broker, handed_to, &worker->doorbell);
+	return worked;
+}
+
+/* Pairs with the store in wh_broker_stop, by way of the doorbell. */
+static bool is_halting(const struct wh_worker *worker)
+{
+	return atomic_load_explicit(&worker->broker->halting, memory_order_relaxed);
+}
+
+static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
+{
+	uint64_t limit_us = SLEEP_US_MAX;
+
+	if (is_halting(worker) || (worker->core != NULL && wh_post_has_mail(worker->core->post)) ||
+	    (worker->control != NULL && wh_post_has_mail(worker->control->post)))
+		return 0;
+	/* Nobody rings when the admin thread has made room for the mail that waits for it. */
+	if (worker->control != NULL && worker->control->post->unflushed != 0)
+		limit_us = NAP_US_MAX;
+	if (worker->nic != NULL)
+		limit_us = wh_dpdk_pending(worker->nic)
+				   ? 1
+				   : WH_MIN(idle_us / IDLE_US_PER_NAP_US, NAP_US_MAX);
+	if (worker->core == NULL)
+		return limit_us;
+
+	uint64_t timer_us = wh_wheel_next_us(&worker->core->wheel);
+
+	return timer_us > now_us ? WH_MIN(limit_us, timer_us - now_us) : 0;
+}
+
+static void rest(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
+{
+	if (worker->broker->settings->spin || idle_us < SPIN_US) {
+		if (worker->shares_cpu)
+			sched_yield();
+		return;
+	}
+
+	struct pollfd sockets = { worker->sockets != NULL ? wh_sockets_fd(worker->sockets) : -1,
+				  POLLIN };
+
+	wh_doorbell_arm(&worker->doorbell);
+	wh_doorbell_wait(&worker->doorbell, &sockets, 1, sleep_us(worker, now_us, idle_us));
+	worker->sockets_due_us = 0;
+}
+
+void *wh_worker_run(void *argument)
+{
+	struct wh_worker *worker = argument;
+	struct wh_core *core = worker->core;
+	uint64_t busy_at_us = wh_host_now_us();
+	char name[16] = "wh-control";
+
+	if (core != NULL)
+		snprintf(name, sizeof(name), "wh-data-%u", core->post->self % WH_ROLES_MAX);
+	wh_host_settle_thread(worker->cpu, name);
+	if (core != NULL && worker->broker->dpdk != NULL)
+		worker->nic =
+			wh_dpdk_attach(worker->broker->dpdk, core->post->self, core->post->heap,
+				       &core->wheel, &core->sessions.handler, busy_at_us);
+	while (!is_halting(worker)) {
+		uint64_t now_us = wh_host_now_us();
+
+		if (turn(worker, now_us))
+			busy_at_us = now_us;
+		else
+			rest(worker, now_us, now_us - busy_at_us);
+	}
+	if (worker->nic != NULL)
+		wh_dpdk_detach(worker->nic);
+	return NULL;
+}

@@ -1,0 +1,152 @@
+#include "control/topology/queue.h"
+
+#include "control/topology/subscription.h"
+
+struct wh_queue *wh_queue_find(const struct wh_control *control, struct wh_bytes name)
+{
+	struct wh_named *named = wh_namemap_get(&control->queues_by_name, name);
+
+	return named != NULL ? WH_CONTAINER_OF(named, struct wh_queue, named) : NULL;
+}
+
+void wh_queue_await(struct wh_queue *queue, struct wh_ticket *ticket, wh_ticket_fn *then)
+{
+	ticket->then = then;
+	wh_list_append(&queue->waiting, &ticket->link);
+}
+
+/* Those who are woken may change the queue again, or wait for it again. */
+static void wake(struct wh_control *control, struct wh_list *waiting)
+{
+	struct wh_list woken;
+
+	wh_list_init(&woken);
+	wh_list_splice(&woken, waiting);
+	while (!wh_list_empty(&woken)) {
+		struct wh_ticket *ticket = WH_LIST_POP(&woken, struct wh_ticket, link);
+
+		ticket->then(control, ticket);
+	}
+}
+
+static void update_routes(struct wh_control *control, struct wh_queue *queue, wh_id target,
+			  wh_ticket_fn *then)
+{
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
+		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ROUTE, queue->named.name,
+				  (struct wh_mail_route){ target });
+	wh_ticket_sync(control, &queue->ticket, wh_control_all_cores(control), then);
+}
+
+static void on_settled(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_queue *queue = WH_CONTAINER_OF(ticket, struct wh_queue, ticket);
+
+	queue->changing = false;
+	if (queue->doomed)
+		wh_queue_doom(control, queue);
+	wake(control, &queue->waiting);
+}
+
+static void on_created(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_queue *queue = WH_CONTAINER_OF(ticket, struct wh_queue, ticket);
+
+	update_routes(control, queue, queue->id, on_settled);
+}
+
+static unsigned emptiest_shard(const struct wh_control *control)
+{
+	unsigned emptiest = 0;
+
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(control)) {
+		if (control->cores[core].queues < control->cores[emptiest].queues)
+			emptiest = (unsigned)core;
+	}
+	return emptiest;
+}
+
+struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_queue_options *options)
+{
+	unsigned shard = options->owner != 0 ? wh_id_core(options->owner) : emptiest_shard(control);
+	struct wh_queue *queue = wh_heap_alloc(control->heap, sizeof(*queue) + options->name.size +
+								      options->arguments.size);
+
+	*queue = (struct wh_queue){
+		.id = wh_control_new_id(control, shard),
+		.options = *options,
+		.changing = true,
+	};
+	queue->options.name.data = queue->storage;
+	queue->options.arguments.data = queue->storage + options->name.size;
+	wh_copy(wh_copy(queue->storage, options->name), options->arguments);
+	queue->named.name = queue->options.name;
+	wh_list_init(&queue->consumers);
+	wh_list_init(&queue->waiting);
+	wh_list_init(&queue->owner_link);
+	wh_namemap_add(&control->queues_by_name, control->heap, &queue->named);
+	wh_roster_add(&control->queues, &queue->roster_link);
+	control->cores[shard].queues++;
+	wh_ticket_query(control, &queue->ticket, queue->id, WH_QUERY_CREATE, on_created);
+	return queue;
+}
+
+static void answer_deleter(struct wh_control *control, struct wh_queue *queue)
+{
+	struct wh_ticket *deleter = queue->deleter;
+
+	queue->deleter = NULL;
+	if (deleter != NULL)
+		deleter->then(control, deleter);
+}
+
+static void on_unrouted(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_queue *queue = WH_CONTAINER_OF(ticket, struct wh_queue, ticket);
+
+	wh_namemap_remove(&control->queues_by_name, control->heap, &queue->named);
+	wh_list_remove(&queue->owner_link);
+	answer_deleter(control, queue);
+	wake(control, &queue->waiting);
+	wh_heap_free(control->heap, queue);
+}
+
+/* The shard goes first, since only it can tell whether the queue is empty, and delete it in the
+ * same step. A publish that is routed there in the meantime is dropped with the queue. */
+static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_queue *queue = WH_CONTAINER_OF(ticket, struct wh_queue, ticket);
+
+	if (queue->deleter != NULL)
+		queue->deleter->answer = ticket->answer;
+	if (ticket->answer.refused) {
+		answer_deleter(control, queue);
+		on_settled(control, ticket);
+		return;
+	}
+	WH_LIST_FOR_EACH(link, &queue->consumers)
+		wh_subscription_evict(control,
+				      WH_CONTAINER_OF(link, struct wh_subscription, queue_link));
+	wh_roster_remove(&control->queues, &queue->roster_link);
+	control->cores[wh_id_core(queue->id)].queues--;
+	update_routes(control, queue, 0, on_unrouted);
+}
+
+void wh_queue_delete(struct wh_control *control, struct wh_queue *queue, bool if_empty,
+		     struct wh_ticket *ticket, wh_ticket_fn *then)
+{
+	queue->changing = true;
+	queue->deleter = ticket;
+	if (ticket != NULL)
+		ticket->then = then;
+	wh_ticket_query(control, &queue->ticket, queue->id,
+			if_empty ? WH_QUERY_DELETE_IF_EMPTY : WH_QUERY_DELETE, on_deleted);
+}
+
+void wh_queue_doom(struct wh_control *control, struct wh_queue *queue)
+{
+	queue->doomed = true;
+	wh_list_remove(&queue->owner_link);
+	if (!queue->changing)
+		wh_queue_delete(control, queue, false, NULL, NULL);
+}

@@ -1,0 +1,50 @@
+/* Control's record of each queue. Only control creates and deletes queues.
+ *
+ * Either takes two round trips: first the shard, then every core's routing table. In between the
+ * queue is `changing`, and whoever wants it waits and then looks again. */
+#pragma once
+
+#include "control/core/ticket.h"
+
+/* Owner: whoever holds it. The bytes are borrowed. */
+struct wh_queue_options {
+	struct wh_bytes name, arguments;
+	bool durable, auto_delete;
+	wh_id owner; /* the session that an exclusive queue belongs to, or 0 */
+};
+
+/* Owner: the control core. */
+struct wh_queue {
+	struct wh_named named;
+	wh_id id;
+	struct wh_queue_options options;
+
+	struct wh_list consumers;
+	size_t consumer_count;
+	bool in_exclusive_use;
+
+	bool changing;
+	bool doomed; /* to be deleted as soon as it has stopped changing */
+	struct wh_ticket ticket;
+	struct wh_ticket *deleter;
+	struct wh_list waiting;
+
+	struct wh_list roster_link, owner_link;
+	uint8_t storage[];
+};
+
+struct wh_queue *wh_queue_find(const struct wh_control *control, struct wh_bytes name);
+
+/* Returns the queue, which is `changing`. */
+struct wh_queue *wh_queue_create(struct wh_control *control,
+				 const struct wh_queue_options *options);
+
+/* Calls `then` once the queue has stopped changing. By then it may be gone, or changing again. */
+void wh_queue_await(struct wh_queue *queue, struct wh_ticket *ticket, wh_ticket_fn *then);
+
+/* The queue must not be changing. `then` finds the shard's answer in the ticket. */
+void wh_queue_delete(struct wh_control *control, struct wh_queue *queue, bool if_empty,
+		     struct wh_ticket *ticket, wh_ticket_fn *then);
+
+/* Deletes an exclusive or auto-delete queue whose time has come, whatever its state. */
+void wh_queue_doom(struct wh_control *control, struct wh_queue *queue);

@@ -1,0 +1,189 @@
+#include "drivers/host/host.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "dataplane/base/assert.h"
+
+#define WAIT_FDS_MAX 4
+#define TIMER_SLACK_NS 1000
+
+uint64_t wh_host_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t wh_host_random(void)
+{
+	uint64_t value;
+
+	if (getentropy(&value, sizeof(value)) != 0)
+		WH_PANIC("the kernel gives no random numbers");
+	return value;
+}
+
+static size_t read_limit(const char *directory, const char *file)
+{
+	char path[2 * PATH_MAX], text[32] = "", *end;
+
+	snprintf(path, sizeof(path), "/sys/fs/cgroup%s/%s", directory, file);
+
+	FILE *stream = fopen(path, "re");
+
+	if (stream == NULL)
+		return SIZE_MAX;
+
+	size_t limit = strtoull(fgets(text, sizeof(text), stream) != NULL ? text : "", &end, 10);
+
+	fclose(stream);
+	return limit > 0 ? limit : SIZE_MAX;
+}
+
+size_t wh_host_memory_bytes(void)
+{
+	size_t bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+	size_t old_style = read_limit("/memory", "memory.limit_in_bytes");
+	FILE *groups = fopen("/proc/self/cgroup", "re");
+	char line[PATH_MAX];
+
+	while (groups != NULL && fgets(line, sizeof(line), groups) != NULL) {
+		if (strncmp(line, "0::/", 4) != 0)
+			continue;
+		/* The limit may be set on any group from this process's up to the root. */
+		for (char *end = strchrnul(line, '\n'); end != NULL; end = strrchr(line, '/')) {
+			*end = '\0';
+
+			size_t limit = read_limit(line + 3, "memory.max");
+
+			bytes = WH_MIN(bytes, limit);
+		}
+	}
+	if (groups != NULL)
+		fclose(groups);
+	return WH_MIN(bytes, old_style);
+}
+
+void *wh_host_reserve(size_t bytes)
+{
+	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (memory == MAP_FAILED)
+		return NULL;
+	madvise(memory, bytes, MADV_HUGEPAGE);
+	return memory;
+}
+
+void wh_host_release(void *memory, size_t bytes)
+{
+	if (memory != NULL)
+		munmap(memory, bytes);
+}
+
+bool wh_host_cpu_usable(unsigned cpu)
+{
+	cpu_set_t before, wanted;
+
+	/* An isolated CPU is outside the inherited affinity, so the only way to know is to try. */
+	if (cpu >= CPU_SETSIZE || sched_getaffinity(0, sizeof(before), &before) != 0)
+		return false;
+	CPU_ZERO(&wanted);
+	CPU_SET(cpu, &wanted);
+
+	bool usable = sched_setaffinity(0, sizeof(wanted), &wanted) == 0;
+
+	sched_setaffinity(0, sizeof(before), &before);
+	return usable;
+}
+
+unsigned wh_host_last_usable_cpu(void)
+{
+	cpu_set_t cpus;
+	unsigned cpu = CPU_SETSIZE - 1;
+
+	CPU_ZERO(&cpus);
+	sched_getaffinity(0, sizeof(cpus), &cpus);
+	while (cpu > 0 && !CPU_ISSET(cpu, &cpus))
+		cpu--;
+	return cpu;
+}
+
+void wh_host_settle_thread(unsigned cpu, const char *name)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+	pthread_setname_np(pthread_self(), name);
+	prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
+}
+
+void wh_host_allow_many_files(void)
+{
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+}
+
+int wh_doorbell_open(struct wh_doorbell *bell)
+{
+	atomic_init(&bell->armed, false);
+	bell->fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	return bell->fd < 0 ? -errno : 0;
+}
+
+void wh_doorbell_close(struct wh_doorbell *bell)
+{
+	close(bell->fd);
+}
+
+/* The two fences pair: either the sleeper sees the work, or the ringer sees that it is armed. */
+void wh_doorbell_arm(struct wh_doorbell *bell)
+{
+	atomic_store_explicit(&bell->armed, true, memory_order_relaxed);
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
+void wh_doorbell_ring(struct wh_doorbell *bell)
+{
+	atomic_thread_fence(memory_order_seq_cst);
+	if (atomic_load_explicit(&bell->armed, memory_order_relaxed) &&
+	    atomic_exchange_explicit(&bell->armed, false, memory_order_relaxed))
+		eventfd_write(bell->fd, 1);
+}
+
+void wh_doorbell_wait(struct wh_doorbell *bell, const struct pollfd *others, size_t count,
+		      uint64_t timeout_us)
+{
+	struct pollfd fds[WAIT_FDS_MAX] = { { .fd = bell->fd, .events = POLLIN } };
+	struct timespec timeout = { .tv_sec = (time_t)(timeout_us / WH_SECOND_US),
+				    .tv_nsec = (long)(timeout_us % WH_SECOND_US * 1000) };
+	eventfd_t rings;
+
+	WH_ASSERT(count < WAIT_FDS_MAX);
+	for (size_t at = 0; at < count; at++)
+		fds[at + 1] = others[at];
+	if (timeout_us > 0 && ppoll(fds, count + 1, &timeout, NULL) > 0 && fds[0].revents != 0)
+		eventfd_read(bell->fd, &rings);
+	atomic_store_explicit(&bell->armed, false, memory_order_relaxed);
+}

@@ -1,0 +1,52 @@
+/* What a polling thread needs from the operating system. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "dataplane/base/macros.h"
+
+uint64_t wh_host_now_ns(void);
+
+static inline uint64_t wh_host_now_us(void)
+{
+	return wh_host_now_ns() / 1000;
+}
+
+uint64_t wh_host_random(void);
+
+/* The machine's RAM, or the limit of this process's control group if that is lower. */
+size_t wh_host_memory_bytes(void);
+
+/* Zeroed address space, which costs memory only where it is touched. NULL on failure. */
+void *wh_host_reserve(size_t bytes);
+void wh_host_release(void *memory, size_t bytes);
+
+bool wh_host_cpu_usable(unsigned cpu);
+unsigned wh_host_last_usable_cpu(void);
+
+/* Pins and names the calling thread, and makes its short sleeps precise. */
+void wh_host_settle_thread(unsigned cpu, const char *name);
+
+void wh_host_allow_many_files(void);
+
+/* Wakes a thread that sleeps, and costs a thread that does not sleep nothing.
+ * Owner: the sleeper. Any thread may ring it. */
+struct wh_doorbell {
+	_Alignas(2 * WH_CACHE_LINE) _Atomic bool armed;
+	int fd;
+};
+
+/* Returns 0 or -errno. */
+int wh_doorbell_open(struct wh_doorbell *bell);
+void wh_doorbell_close(struct wh_doorbell *bell);
+
+/* To sleep: arm, look for work once more, and wait, with a timeout of 0 if there is some. */
+void wh_doorbell_arm(struct wh_doorbell *bell);
+
+/* Also wakes when one of `others` is ready, of which there are at most three. */
+struct pollfd;
+void wh_doorbell_wait(struct wh_doorbell *bell, const struct pollfd *others, size_t count,
+		      uint64_t timeout_us);
+
+/* Call it after the work has been published. */
+void wh_doorbell_ring(struct wh_doorbell *bell);

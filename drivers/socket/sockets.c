@@ -1,0 +1,380 @@
+#include "drivers/socket/sockets.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#define EVENTS_PER_TURN 64
+#define ACCEPTS_PER_TURN 16
+#define PIECES_PER_SEND 64
+#define RECEIVE_BYTES (128 * WH_KIB)
+#define HELD_BYTES_MAX (256 * WH_KIB)
+#define LINGER_US (30 * WH_SECOND_US)
+#define ACCEPT_PAUSE_US (100 * WH_MILLISECOND_US)
+
+enum fate {
+	IN_USE,
+	CLOSED,
+	ABORTED
+};
+
+struct connection {
+	struct wh_stream stream;
+	struct wh_sockets *sockets;
+	int fd;
+	uint32_t watched;
+	enum fate fate;
+	bool connecting, input_ended, output_full, output_ended, broken;
+	struct wh_list link, due_link;
+	struct wh_timer linger;
+};
+
+struct wh_sockets {
+	struct wh_heap *heap;
+	struct wh_wheel *wheel;
+	struct wh_stream_handler handler;
+	int epoll, listener;
+	struct wh_timer accept_pause;
+	struct wh_list connections;
+	struct wh_list due; /* for the transmit stage, which alone changes or closes a socket */
+	uint8_t buffer[RECEIVE_BYTES];
+};
+
+static void make_due(struct wh_stream *stream)
+{
+	struct connection *connection = WH_CONTAINER_OF(stream, struct connection, stream);
+
+	wh_list_join(&connection->sockets->due, &connection->due_link);
+}
+
+static void close_stream(struct wh_stream *stream)
+{
+	WH_CONTAINER_OF(stream, struct connection, stream)->fate = CLOSED;
+	make_due(stream);
+}
+
+static void abort_stream(struct wh_stream *stream)
+{
+	WH_CONTAINER_OF(stream, struct connection, stream)->fate = ABORTED;
+	make_due(stream);
+}
+
+static const struct wh_stream_ops stream_ops = { make_due, make_due, close_stream, abort_stream };
+
+static void on_linger(struct wh_timer *timer, uint64_t now_us)
+{
+	(void)now_us;
+	abort_stream(&WH_CONTAINER_OF(timer, struct connection, linger)->stream);
+}
+
+static struct wh_endpoint endpoint_of(const struct sockaddr_storage *address)
+{
+	const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)address;
+	const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)address;
+	struct wh_endpoint endpoint = { .port = ntohs(ipv4->sin_port) };
+
+	if (address->ss_family == AF_INET) {
+		memcpy(endpoint.address, &ipv4->sin_addr, 4);
+	} else if (IN6_IS_ADDR_V4MAPPED(&ipv6->sin6_addr)) {
+		memcpy(endpoint.address, &ipv6->sin6_addr.s6_addr[12], 4);
+	} else {
+		memcpy(endpoint.address, &ipv6->sin6_addr, 16);
+		endpoint.is_ipv6 = true;
+	}
+	return endpoint;
+}
+
+/* Takes the socket. */
+static struct connection *adopt(struct wh_sockets *sockets, int fd,
+				const struct sockaddr_storage *peer, uint32_t events)
+{
+	struct connection *connection = wh_heap_alloc(sockets->heap, sizeof(*connection));
+	struct epoll_event event = { events, { .ptr = connection } };
+	struct sockaddr_storage local = { 0 };
+	socklen_t local_bytes = sizeof(local);
+	int on = 1;
+
+	if (epoll_ctl(sockets->epoll, EPOLL_CTL_ADD, fd, &event) != 0) {
+		wh_heap_free(sockets->heap, connection);
+		close(fd);
+		return NULL;
+	}
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	getsockname(fd, (struct sockaddr *)&local, &local_bytes);
+	*connection = (struct connection){
+		.stream = { &stream_ops, .peer = endpoint_of(peer), .local = endpoint_of(&local) },
+		.sockets = sockets,
+		.fd = fd,
+		.watched = events,
+	};
+	wh_sendq_init(&connection->stream.out, sockets->heap);
+	wh_list_init(&connection->due_link);
+	wh_list_append(&sockets->connections, &connection->link);
+	wh_timer_init(&connection->linger, on_linger);
+	return connection;
+}
+
+static void destroy(struct connection *connection)
+{
+	struct linger reset = { .l_onoff = 1 };
+
+	if (connection->fate == ABORTED)
+		setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+	close(connection->fd);
+	wh_sendq_clear(&connection->stream.out);
+	wh_timer_stop(&connection->linger);
+	wh_list_remove(&connection->link);
+	wh_list_remove(&connection->due_link);
+	wh_heap_free(connection->sockets->heap, connection);
+}
+
+static void announce(struct connection *connection)
+{
+	const struct wh_stream_handler *handler = &connection->sockets->handler;
+
+	if (connection->fate == IN_USE && !handler->opened(handler->context, &connection->stream))
+		abort_stream(&connection->stream);
+}
+
+static int watch_listener(struct wh_sockets *sockets, int operation, uint32_t events)
+{
+	return epoll_ctl(sockets->epoll, operation, sockets->listener,
+			 &(struct epoll_event){ events });
+}
+
+static void resume_accepting(struct wh_timer *timer, uint64_t now_us)
+{
+	(void)now_us;
+	watch_listener(WH_CONTAINER_OF(timer, struct wh_sockets, accept_pause), EPOLL_CTL_MOD,
+		       EPOLLIN);
+}
+
+static void accept_some(struct wh_sockets *sockets, uint64_t now_us)
+{
+	for (int count = 0; count < ACCEPTS_PER_TURN; count++) {
+		struct sockaddr_storage peer = { 0 };
+		socklen_t peer_bytes = sizeof(peer);
+		int fd = accept4(sockets->listener, (struct sockaddr *)&peer, &peer_bytes,
+				 SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+		if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
+			/* Out of files or memory. The listener stays readable, and must not spin
+			 * us. */
+			watch_listener(sockets, EPOLL_CTL_MOD, 0);
+			wh_timer_set(sockets->wheel, &sockets->accept_pause,
+				     now_us + ACCEPT_PAUSE_US);
+		}
+		if (fd < 0)
+			return;
+
+		struct connection *connection = adopt(sockets, fd, &peer, EPOLLIN);
+
+		if (connection != NULL)
+			announce(connection);
+	}
+}
+
+static void end_input(struct connection *connection, enum wh_stream_end how)
+{
+	connection->input_ended = true;
+	if (how == WH_STREAM_BROKEN) {
+		connection->broken = connection->output_ended = true;
+		epoll_ctl(connection->sockets->epoll, EPOLL_CTL_DEL, connection->fd, NULL);
+	}
+	make_due(&connection->stream);
+	if (connection->fate == IN_USE)
+		connection->sockets->handler.ended(connection->stream.owner, how);
+}
+
+static void receive(struct connection *connection)
+{
+	struct wh_sockets *sockets = connection->sockets;
+	ssize_t bytes = recv(connection->fd, sockets->buffer, sizeof(sockets->buffer), 0);
+
+	if (bytes == 0)
+		end_input(connection, WH_STREAM_FINISHED);
+	else if (bytes < 0 && errno != EAGAIN && errno != EINTR)
+		end_input(connection, WH_STREAM_BROKEN);
+	else if (bytes > 0 && connection->fate == IN_USE)
+		sockets->handler.received(connection->stream.owner,
+					  wh_bytes_of(sockets->buffer, (size_t)bytes));
+	if (connection->stream.held_bytes >= HELD_BYTES_MAX)
+		make_due(&connection->stream);
+}
+
+static void on_event(struct connection *connection, uint32_t events)
+{
+	bool hung_up = (events & (EPOLLERR | EPOLLHUP)) != 0;
+
+	if ((events & EPOLLOUT) != 0) {
+		connection->output_full = false;
+		make_due(&connection->stream);
+	}
+	if (hung_up && (connection->connecting || connection->input_ended)) {
+		end_input(connection, WH_STREAM_BROKEN);
+	} else if (connection->connecting) {
+		connection->connecting = false;
+		announce(connection);
+	} else if (hung_up || (events & EPOLLIN) != 0) {
+		/* What arrived before a reset is still read, however much is held already. */
+		receive(connection);
+	}
+}
+
+bool wh_sockets_receive(struct wh_sockets *sockets, uint64_t now_us)
+{
+	struct epoll_event events[EVENTS_PER_TURN];
+	int count = epoll_wait(sockets->epoll, events, EVENTS_PER_TURN, 0);
+
+	for (int at = 0; at < count; at++) {
+		if (events[at].data.ptr == NULL)
+			accept_some(sockets, now_us);
+		else
+			on_event(events[at].data.ptr, events[at].events);
+	}
+	return count > 0;
+}
+
+static void send_some(struct connection *connection)
+{
+	struct wh_stream *stream = &connection->stream;
+	struct iovec pieces[PIECES_PER_SEND];
+	struct msghdr message = { .msg_iov = pieces };
+	size_t offered = 0;
+
+	while (message.msg_iovlen < PIECES_PER_SEND && offered < wh_sendq_bytes(&stream->out)) {
+		struct wh_bytes piece = wh_sendq_peek(&stream->out, offered);
+
+		pieces[message.msg_iovlen++] = (struct iovec){ (void *)piece.data, piece.size };
+		offered += piece.size;
+	}
+
+	ssize_t sent = sendmsg(connection->fd, &message, MSG_NOSIGNAL);
+
+	/* A failure is reported by the receiving side, after the input that preceded it. */
+	if (sent < 0 && errno != EAGAIN && errno != EINTR)
+		connection->output_ended = true;
+	if (sent > 0)
+		wh_sendq_drop(&stream->out, (size_t)sent);
+	connection->output_full = wh_sendq_bytes(&stream->out) > 0;
+	if (sent > 0 && stream->wants_sent && connection->fate == IN_USE)
+		connection->sockets->handler.sent(stream->owner);
+}
+
+static void watch(struct connection *connection)
+{
+	bool has_room =
+		connection->fate != IN_USE || connection->stream.held_bytes < HELD_BYTES_MAX;
+	struct epoll_event event = {
+		(has_room && !connection->input_ended ? EPOLLIN : 0) |
+			(connection->output_full ? EPOLLOUT : 0),
+		{ .ptr = connection },
+	};
+
+	if (event.events != connection->watched && !connection->broken)
+		epoll_ctl(connection->sockets->epoll, EPOLL_CTL_MOD, connection->fd, &event);
+	connection->watched = event.events;
+}
+
+static void attend(struct connection *connection, uint64_t now_us)
+{
+	struct wh_sendq *out = &connection->stream.out;
+
+	if (connection->fate != ABORTED && wh_sendq_bytes(out) > 0 && !connection->output_full &&
+	    !connection->output_ended)
+		send_some(connection);
+	if (connection->output_ended) {
+		wh_sendq_clear(out);
+		connection->output_full = false;
+	}
+	if (connection->fate == CLOSED) {
+		/* Closing with input unread would send a reset, which can destroy our last words.
+		 */
+		if (wh_sendq_bytes(out) == 0 && !connection->output_ended) {
+			shutdown(connection->fd, SHUT_WR);
+			connection->output_ended = true;
+		}
+		if (!wh_timer_running(&connection->linger))
+			wh_timer_set(connection->sockets->wheel, &connection->linger,
+				     now_us + LINGER_US);
+	}
+	if (connection->fate == ABORTED ||
+	    (connection->fate == CLOSED && connection->input_ended && connection->output_ended))
+		destroy(connection);
+	else
+		watch(connection);
+}
+
+bool wh_sockets_transmit(struct wh_sockets *sockets, uint64_t now_us)
+{
+	bool worked = !wh_list_empty(&sockets->due);
+
+	while (!wh_list_empty(&sockets->due))
+		attend(WH_LIST_POP(&sockets->due, struct connection, due_link), now_us);
+	return worked;
+}
+
+struct wh_stream *wh_sockets_connect(struct wh_sockets *sockets,
+				     const struct wh_socket_address *address, void *owner)
+{
+	int fd = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return NULL;
+	if (connect(fd, (const struct sockaddr *)&address->storage, address->bytes) != 0 &&
+	    errno != EINPROGRESS) {
+		close(fd);
+		return NULL;
+	}
+
+	struct connection *connection = adopt(sockets, fd, &address->storage, EPOLLOUT);
+
+	if (connection == NULL)
+		return NULL;
+	connection->connecting = connection->output_full = true;
+	connection->stream.owner = owner;
+	return &connection->stream;
+}
+
+struct wh_sockets *wh_sockets_create(int listener, struct wh_heap *heap, struct wh_wheel *wheel,
+				     const struct wh_stream_handler *handler)
+{
+	struct wh_sockets *sockets = wh_heap_alloc(heap, sizeof(*sockets));
+
+	sockets->heap = heap;
+	sockets->wheel = wheel;
+	sockets->handler = *handler;
+	sockets->listener = listener;
+	sockets->epoll = epoll_create1(EPOLL_CLOEXEC);
+	wh_timer_init(&sockets->accept_pause, resume_accepting);
+	wh_list_init(&sockets->connections);
+	wh_list_init(&sockets->due);
+	if (sockets->epoll >= 0 &&
+	    (listener < 0 || watch_listener(sockets, EPOLL_CTL_ADD, EPOLLIN) == 0))
+		return sockets;
+
+	int error = errno;
+
+	wh_sockets_destroy(sockets);
+	errno = error;
+	return NULL;
+}
+
+void wh_sockets_destroy(struct wh_sockets *sockets)
+{
+	WH_LIST_FOR_EACH(link, &sockets->connections)
+		destroy(WH_CONTAINER_OF(link, struct connection, link));
+	wh_timer_stop(&sockets->accept_pause);
+	if (sockets->listener >= 0)
+		close(sockets->listener);
+	if (sockets->epoll >= 0)
+		close(sockets->epoll);
+	wh_heap_free(sockets->heap, sockets);
+}
+
+int wh_sockets_fd(const struct wh_sockets *sockets)
+{
+	return sockets->epoll;
+}

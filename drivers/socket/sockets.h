@@ -1,0 +1,42 @@
+/* Kernel TCP sockets as streams, for one core. It uses epoll, so it needs no privilege. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "dataplane/base/stream.h"
+#include "dataplane/base/timer.h"
+
+/* Owner: whoever holds it. */
+struct wh_socket_address {
+	struct sockaddr_storage storage;
+	socklen_t bytes;
+};
+
+/* Returns NULL, or why the host cannot be found. */
+const char *wh_socket_resolve(const char *host, uint16_t port, struct wh_socket_address *address);
+
+/* Opens one listener for each core; the kernel spreads connections over them. Returns 0 or -errno.
+ */
+int wh_socket_listen(const struct wh_socket_address *address, int *listeners, unsigned count);
+
+/* Owner: one core. */
+struct wh_sockets;
+
+/* Takes the listener, which may be -1. Returns NULL and sets errno on failure. */
+struct wh_sockets *wh_sockets_create(int listener, struct wh_heap *heap, struct wh_wheel *wheel,
+				     const struct wh_stream_handler *handler);
+
+/* Closes every socket, without a word to the handler. */
+void wh_sockets_destroy(struct wh_sockets *sockets);
+
+/* These two return whether they did anything. */
+bool wh_sockets_receive(struct wh_sockets *sockets, uint64_t now_us);
+bool wh_sockets_transmit(struct wh_sockets *sockets, uint64_t now_us);
+
+/* Becomes readable when wh_sockets_receive has something to do. */
+int wh_sockets_fd(const struct wh_sockets *sockets);
+
+/* Starts to connect. The stream is valid at once and carries `owner`. Later either `opened` is
+ * called with it, or `ended` with WH_STREAM_BROKEN. Returns NULL and sets errno on failure. */
+struct wh_stream *wh_sockets_connect(struct wh_sockets *sockets,
+				     const struct wh_socket_address *address, void *owner);
