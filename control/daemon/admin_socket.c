@@ -23,8 +23,8 @@ static bool make_own_directory(struct sockaddr_un address)
 		return false;
 	}
 	if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 022) != 0) {
-		wh_log("others can write to %s; remove it, or choose another place with "
-		       "--admin-socket",
+		wh_log("%s is not a directory of this user's alone; remove it, or choose another "
+		       "place with --admin-socket",
 		       directory);
 		return false;
 	}

@@ -126,11 +126,11 @@ def ordinary_user_needs_no_admin_socket_option(t, where):
     require_root("to become another user")
     user = random.randrange(61184, 65520)  # the range that systemd keeps for transient users
     home = t.scratch / "home"
-    home.mkdir()
+    (home / "bin").mkdir(parents=True)
     t.scratch.chmod(0o755)
     os.chown(home, user, user)
     for program in ("wirehare", "wirehare-ctl"):
-        shutil.copy(t.build / program, home)
+        shutil.copy(t.build / program, home / "bin")
     as_user = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", "env", "-C", home]
     if where == "xdg":
         as_user.append(f"XDG_RUNTIME_DIR={home}")
@@ -142,8 +142,8 @@ def ordinary_user_needs_no_admin_socket_option(t, where):
         t.callback(shutil.rmtree, directory, ignore_errors=True)
 
     port = free_port()
-    process = t.spawn_broker(LOCAL, *as_user, "./wirehare", "--listen", f"127.0.0.1:{port}")
-    broker = Broker(process, ("127.0.0.1", port), LOCAL, [*as_user, "./wirehare-ctl"])
+    process = t.spawn_broker(LOCAL, *as_user, "bin/wirehare", "--listen", f"127.0.0.1:{port}")
+    broker = Broker(process, ("127.0.0.1", port), LOCAL, [*as_user, "bin/wirehare-ctl"])
     t.channel(broker).declare("mine")
     equal(broker.rows("list_queues", "name"), [{"name": "mine"}])
     equal(stat.S_IMODE(directory.stat().st_mode), 0o700)

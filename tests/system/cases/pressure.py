@@ -1,0 +1,152 @@
+"""Clients that flood, stall or misbehave, and what the others see of it."""
+
+import socket
+import struct
+
+import wire
+from checks import equal, has, holds
+from harness import case, numbered, texts
+from rig import wait_for
+
+SETUPS = ["sockets_multicore", "af_xdp", "af_packet"]
+MIB = 1 << 20
+
+
+def state_of(broker, connection):
+    port = connection.socket.getsockname()[1]
+    return [row["state"] for row in broker.rows("list_connections", "peer_port", "state")
+            if row["peer_port"] == port]
+
+
+@case(setup=SETUPS)
+def full_memory_blocks_publishers_until_consumers_have_drained_it(t, setup):
+    broker = t.serve(setup, "--memory", "16M")
+    publisher, worker = t.channel(broker), t.channel(broker)
+    publisher.declare("full")
+    publisher.call("confirm.select")
+    sent = 0
+    # One message at a time, so that the write which is blocked still fits the socket's buffer.
+    while not publisher.connection.inbox:
+        holds(sent < 600, "connection.blocked within twice the budget", f"{sent} messages")
+        publisher.publish("full", str(sent).ljust(60_000))
+        sent += 1
+        while not (publisher.inbox or publisher.connection.inbox):
+            publisher.connection.listen(0.001)
+        publisher.inbox.clear()
+    publisher.connection.expect("connection.blocked")
+    holds(sent * 60_000 > 12 * MIB, "most of the budget in use", f"{sent} messages")
+    wait_for("the state", lambda: state_of(broker, publisher.connection), ["blocked"])
+
+    worker.consume("full", no_ack=True)
+    equal([text.rstrip() for text in texts(worker.deliveries(sent))], numbered(sent))
+    publisher.connection.expect("connection.unblocked")
+    has(publisher.expect("basic.ack"), delivery_tag=sent)
+
+
+@case(setup=SETUPS)
+def consumer_that_stops_reading_takes_little_and_delays_nobody(t, setup):
+    broker = t.serve(setup)
+    publisher, stalled, worker = (t.channel(broker) for _ in range(3))
+    publisher.declare("work")
+    stalled.connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+    stalled.consume("work")
+    publisher.call("confirm.select")
+    publisher.publish_all("work", [bytes(4000)] * 5000)
+    publisher.confirms(5000)
+    held, ready = broker.counts("work")
+    holds(held + ready == 5000 and ready > 3000, "most of 5000 still ready", (held, ready))
+
+    worker.consume("work", no_ack=True)
+    worker.deliveries(3000)
+    stalled.connection.end("rst")
+    worker.deliveries(2000)
+    broker.await_counts("work", 0, 0)
+
+
+@case
+def announcing_a_large_body_blocks_nobody(t):
+    broker = t.serve("sockets", "--memory", "16M")
+    idler, publisher = t.channel(broker), t.channel(broker)
+    publisher.declare("work")
+    idler.connection.write(wire.method_frame(idler.number, "basic.publish", routing_key="work")
+                           + wire.header_frame(idler.number, 100 * MIB))
+    idler.connection.channel()
+    publisher.call("confirm.select")
+    for number in range(1, 4):
+        publisher.publish("work")
+        equal(publisher.confirms(1, first=number), ["ack"])
+
+
+@case
+def unfinished_bodies_are_bounded_for_each_connection(t):
+    connection = t.connect(t.serve("sockets"))
+    channels = [connection.channel() for _ in range(3)]
+    with connection.fails("RESOURCE_ERROR", "basic.publish"):
+        for channel in channels:
+            connection.write(wire.method_frame(channel.number, "basic.publish")
+                             + wire.header_frame(channel.number, 100 * MIB))
+
+
+@case
+def message_beyond_the_size_limit_closes_only_its_channel(t):
+    channel = t.channel(t.serve("sockets"))
+    with channel.fails("PRECONDITION_FAILED", "basic.publish"):
+        channel.connection.write(wire.method_frame(channel.number, "basic.publish")
+                                 + wire.header_frame(channel.number, 128 * MIB + 1)
+                                 + wire.frame(wire.BODY, channel.number, b"ignored"))
+
+
+PUBLISH = wire.method_frame(1, "basic.publish")
+DEEP = {}
+for _ in range(40):
+    DEEP = {"deeper": DEEP}
+BAD_FRAMES = [
+    ("FRAME_ERROR", wire.frame(wire.METHOD, 1, b"a")),
+    ("FRAME_ERROR", wire.frame(wire.METHOD, 1, struct.pack(">HH", 60, 999))),
+    ("FRAME_ERROR", wire.frame(wire.METHOD, 1, wire.method_payload("basic.publish") + b"x")),
+    ("FRAME_ERROR", wire.frame(wire.METHOD, 1, wire.method_payload("basic.ack") + b"x")),
+    ("FRAME_ERROR", wire.method_frame(1, "queue.declare", queue=b"a\xffb")),
+    ("FRAME_ERROR", wire.method_frame(1, "queue.declare", arguments=DEEP)),
+    ("FRAME_ERROR", wire.frame(wire.HEARTBEAT, 0, b"x")),
+    ("FRAME_ERROR", PUBLISH + wire.frame(wire.HEADER, 1, b"abc")),
+    ("FRAME_ERROR", PUBLISH + wire.frame(wire.HEADER, 1, struct.pack(">HHQH", 60, 0, 0, 0x8000))),
+    ("FRAME_ERROR", PUBLISH + wire.header_frame(1, 2) + wire.frame(wire.BODY, 1, b"long")),
+    ("FRAME_ERROR", PUBLISH + wire.header_frame(1, 2) + wire.frame(wire.BODY, 1, b"ok", end=0)),
+    ("UNEXPECTED_FRAME", wire.frame(wire.HEARTBEAT, 1)),
+    ("UNEXPECTED_FRAME", wire.header_frame(0, 1)),
+    ("UNEXPECTED_FRAME", wire.frame(wire.BODY, 7, b"x")),
+    ("COMMAND_INVALID", wire.method_frame(1, "basic.qos-ok")),
+    ("CHANNEL_ERROR", wire.method_frame(0, "connection.open", virtual_host="/")),
+    ("NOT_IMPLEMENTED", wire.method_frame(1, "channel.flow", active=False)),
+    ("NOT_IMPLEMENTED", wire.method_frame(1, "basic.qos", prefetch_size=5)),
+    ("NOT_IMPLEMENTED", wire.method_frame(1, "basic.recover", requeue=False)),
+    ("NOT_IMPLEMENTED", wire.method_frame(1, "basic.publish", immediate=True)),
+]
+
+
+@case(setup=SETUPS)
+def bad_frames_close_their_connection_and_requeue_what_it_held(t, setup):
+    broker = t.serve(setup)
+    bystander = t.channel(broker)
+    bystander.declare("work")
+    bystander.publish("work", "held")
+    for error, frames in BAD_FRAMES:
+        bystander.await_ready("work", 1)
+        offender = t.channel(broker)
+        offender.hold("work")
+        with offender.connection.fails(error):
+            offender.connection.write(frames)
+    has(bystander.get("work"), body=b"held", redelivered=True)
+
+
+@case
+def what_is_not_built_is_refused_rather_than_ignored(t):
+    broker = t.serve("sockets")
+    for method, fields in [("exchange.declare", {"exchange": "x", "type": "direct"}),
+                           ("queue.bind", {"exchange": "amq.direct"}),
+                           ("queue.declare", {"arguments": {"x-message-ttl": 1}}),
+                           ("basic.publish", {"exchange": "amq.topic"}),
+                           ("tx.select", {})]:
+        channel = t.channel(broker)
+        with channel.connection.fails("NOT_IMPLEMENTED", method):
+            channel.send(method, **fields)
