@@ -107,7 +107,10 @@ void wh_handle_basic_recover(struct wh_request *request)
 		wh_request_fail(request, WH_NOT_IMPLEMENTED, "requeue=false");
 		return;
 	}
-	wh_ledger_requeue_all(&request->channel->ledger, request->control->post);
-	request->method.no_wait = request->method.id == WH_BASIC_RECOVER_ASYNC;
+	if (request->method.id == WH_BASIC_RECOVER_ASYNC)
+		wh_ledger_requeue_all(&request->channel->ledger, request->control->post);
+	else
+		wh_channel_recover(request->control, request->channel);
+	request->method.no_wait = true;
 	wh_request_reply(request, &(struct wh_method){ WH_BASIC_RECOVER_OK });
 }

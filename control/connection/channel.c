@@ -49,6 +49,11 @@ void wh_channel_select_confirms(struct wh_control *control, struct wh_control_ch
 	tell_session(control, channel, WH_CHANNEL_CONFIRMS);
 }
 
+void wh_channel_recover(struct wh_control *control, const struct wh_control_channel *channel)
+{
+	tell_session(control, channel, WH_CHANNEL_RECOVERS);
+}
+
 /* The shards know what is unsettled, also what has not reached the ledger, and put it all back. */
 static void release(struct wh_control *control, struct wh_control_channel *channel)
 {

@@ -33,6 +33,9 @@ struct wh_control_channel *wh_channel_find(const struct wh_control *control, wh_
 
 void wh_channel_select_confirms(struct wh_control *control, struct wh_control_channel *channel);
 
+/* Has the session answer basic.recover, and requeue all that it has delivered by then. */
+void wh_channel_recover(struct wh_control *control, const struct wh_control_channel *channel);
+
 /* Closes the channel, or its connection if the error calls for that. */
 void wh_channel_fail(struct wh_control *control, struct wh_control_channel *channel,
 		     const struct wh_error *error);

@@ -188,6 +188,7 @@ struct wh_mail_phase {
 enum wh_channel_change {
 	WH_CHANNEL_OPENED,
 	WH_CHANNEL_CONFIRMS,
+	WH_CHANNEL_RECOVERS,
 	WH_CHANNEL_FAILED, /* only close and close-ok are listened to */
 	WH_CHANNEL_CLOSED,
 };

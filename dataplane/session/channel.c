@@ -46,6 +46,19 @@ void wh_session_drop_channels(struct wh_session *session)
 		drop_channel(WH_CONTAINER_OF(link, struct wh_channel, session_link));
 }
 
+/* A client takes recover-ok for the line between the deliveries that were requeued and those that
+ * it still has to settle. Only the session knows which tags it has written when it draws that. */
+static void recover(struct wh_channel *channel)
+{
+	struct wh_post *post = channel->session->core->post;
+
+	WH_SEND(post, post->control, WH_MAIL_ACK,
+		(struct wh_mail_ack){ channel->id, .method = WH_BASIC_RECOVER, .multiple = true,
+				      .requeue = true });
+	wh_session_send(channel->session, channel->number,
+			&(struct wh_method){ .id = WH_BASIC_RECOVER_OK });
+}
+
 void wh_sessions_channel(struct wh_sessions *sessions, const struct wh_mail_channel *mail)
 {
 	struct wh_session *session = wh_idmap_get(&sessions->sessions, mail->session);
@@ -63,6 +76,10 @@ void wh_sessions_channel(struct wh_sessions *sessions, const struct wh_mail_chan
 		return;
 	if (mail->change == WH_CHANNEL_CONFIRMS) {
 		wh_confirms_select(channel);
+		return;
+	}
+	if (mail->change == WH_CHANNEL_RECOVERS) {
+		recover(channel);
 		return;
 	}
 	if (mail->change == WH_CHANNEL_FAILED)
