@@ -115,10 +115,12 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	}
 }
 
-/* Pages that a body has not reached yet are untouched, so announcing one blocks nobody. */
+/* Pages that a body has not reached yet are untouched, so announcing one blocks nobody. Inboxes
+ * are left out too: those of blocked publishers empty only once the block is lifted. */
 static void report_memory(struct wh_core *core)
 {
-	size_t used = core->post->heap->used_bytes - core->sessions.unfilled_bytes;
+	size_t used = core->post->heap->used_bytes - core->sessions.unfilled_bytes -
+		      core->sessions.inbox_bytes;
 
 	if (WH_MAX(used, core->memory_reported) - WH_MIN(used, core->memory_reported) <
 	    core->memory_report_bytes)

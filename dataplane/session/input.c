@@ -16,15 +16,24 @@ static bool is_empty(const struct wh_inbox *inbox)
 	return inbox->start == inbox->end;
 }
 
-static void make_room(struct wh_inbox *inbox, struct wh_heap *heap, size_t bytes)
+void wh_session_free_inbox(struct wh_session *session)
 {
+	session->core->inbox_bytes -= session->inbox.capacity;
+	wh_heap_free(session->core->heap, session->inbox.bytes);
+	session->inbox = (struct wh_inbox){ 0 };
+}
+
+static void make_room(struct wh_session *session, size_t bytes)
+{
+	struct wh_inbox *inbox = &session->inbox;
 	size_t kept = inbox->end - inbox->start;
 	size_t capacity = WH_MAX(2 * (kept + bytes), INBOX_BYTES_KEPT);
-	uint8_t *larger = wh_heap_alloc(heap, capacity);
+	uint8_t *larger = wh_heap_alloc(session->core->heap, capacity);
 
 	if (kept > 0)
 		wh_copy(larger, contents(inbox));
-	wh_heap_free(heap, inbox->bytes);
+	wh_session_free_inbox(session);
+	session->core->inbox_bytes += capacity;
 	*inbox = (struct wh_inbox){ .bytes = larger, .end = kept, .capacity = capacity };
 }
 
@@ -40,7 +49,7 @@ static void keep(struct wh_session *session, struct wh_bytes bytes)
 			wh_session_end(session, "the broker has no memory left for its input");
 			return;
 		}
-		make_room(inbox, session->core->heap, bytes.size);
+		make_room(session, bytes.size);
 	}
 	wh_copy(inbox->bytes + inbox->end, bytes);
 	inbox->end += bytes.size;
@@ -54,10 +63,8 @@ static void parse_kept(struct wh_session *session)
 	if (!is_empty(inbox))
 		return;
 	inbox->start = inbox->end = 0;
-	if (inbox->capacity > INBOX_BYTES_KEPT) {
-		wh_heap_free(session->core->heap, inbox->bytes);
-		*inbox = (struct wh_inbox){ 0 };
-	}
+	if (inbox->capacity > INBOX_BYTES_KEPT)
+		wh_session_free_inbox(session);
 }
 
 /* How many more bytes the parser needs before it can get on with the inbox. */

@@ -153,6 +153,7 @@ static inline bool wh_sessions_overfull(const struct wh_sessions *sessions)
 
 void wh_session_receive(struct wh_session *session, struct wh_bytes bytes);
 void wh_session_parse_inbox(struct wh_session *session);
+void wh_session_free_inbox(struct wh_session *session);
 
 /* frames.c */
 

@@ -93,7 +93,7 @@ static void destroy(struct wh_session *session)
 	wh_list_remove(&session->touched_link);
 	wh_list_remove(&session->held_link);
 	wh_idmap_remove(&sessions->sessions, sessions->heap, session->id);
-	wh_heap_free(sessions->heap, session->inbox.bytes);
+	wh_session_free_inbox(session);
 	wh_heap_free(sessions->heap, session);
 }
 

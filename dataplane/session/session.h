@@ -26,6 +26,7 @@ struct wh_sessions {
 	struct wh_idmap sessions, channels, consumers;
 	uint64_t last_serial;
 	size_t unfilled_bytes;  /* reserved for bodies that are still to arrive */
+	size_t inbox_bytes;     /* for input that waits to be parsed */
 	struct wh_list touched; /* sessions with something to do at the end of the turn */
 	struct wh_list held;    /* sessions whose next publish waits for memory or for the post */
 };
