@@ -1,0 +1,182 @@
+#include "tests/sim/broker.h"
+
+#include "control/core/control.h"
+#include "dataplane/core/core.h"
+#include "tests/sim/link.h"
+#include "tests/sim/operator.h"
+
+#define HEAP_BYTES (512 * WH_MIB)
+#define BODY_BYTES_MAX WH_MIB
+#define SESSIONS_PER_CORE_MAX 1024
+#define MAIL_ROUNDS_MAX 4
+#define NAP_US WH_MILLISECOND_US
+
+static struct role {
+	struct wh_heap heap;
+	struct wh_post post;
+	struct wh_core *core;
+	struct wh_net *net;
+	size_t baseline_bytes;
+	uint64_t wakes_us;
+	uint64_t delayed_senders, delayed_until_us;
+} roles[DATA_CORES_MAX + 2];
+
+static struct wh_control control;
+
+/* Cuts the stream at any byte, which segments of whole writes would seldom do. */
+static void receive_in_pieces(void *owner, struct wh_bytes bytes)
+{
+	const struct wh_stream_handler *handler = &roles[0].core->sessions.handler;
+
+	while (chance(run.plan.cutting) && bytes.size > 1) {
+		size_t size = 1 + draw_magnitude(10) % (bytes.size - 1);
+
+		handler->received(owner, wh_bytes_of(bytes.data, size));
+		bytes = wh_bytes_from(bytes, size);
+	}
+	handler->received(owner, bytes);
+}
+
+static void start_core(struct role *role)
+{
+	struct wh_core_settings settings = {
+		.limits = { SESSIONS_PER_CORE_MAX, BODY_BYTES_MAX },
+		.memory_report_bytes = run.plan.memory_bytes / 256 / run.plan.data_cores,
+		.secret = draw(UINT64_MAX),
+	};
+
+	role->core = allocate(sizeof(*role->core));
+	wh_core_init(role->core, &role->post, &settings, run.now_us);
+
+	struct wh_stream_handler handler = role->core->sessions.handler;
+
+	handler.received = receive_in_pieces;
+	role->net = link_attach(role->post.self, &role->heap, &role->core->wheel, handler);
+}
+
+static void start_control(struct role *role)
+{
+	struct wh_control_settings settings = {
+		.memory_bytes = run.plan.memory_bytes,
+		.body_bytes_max = BODY_BYTES_MAX,
+		.allow_remote_guest = true,
+		.secret = draw(UINT64_MAX),
+	};
+
+	settings.seed = draw(UINT64_MAX);
+	/* The budget is for what comes on top of the idle broker. */
+	for (unsigned core = 0; core < run.plan.data_cores; core++)
+		settings.memory_bytes += roles[core].baseline_bytes;
+	wh_control_init(&control, &role->post, &settings);
+}
+
+unsigned broker_roles(void)
+{
+	return run.plan.data_cores + 2;
+}
+
+struct wh_post *broker_admin_post(void)
+{
+	return &roles[broker_roles() - 1].post;
+}
+
+void broker_start(void)
+{
+	unsigned cores = run.plan.data_cores;
+	struct wh_ring *rings = reserve(wh_post_ring_count(cores) * sizeof(*rings));
+
+	for (unsigned at = 0; at < broker_roles(); at++) {
+		struct role *role = &roles[at];
+
+		wh_heap_init(&role->heap, reserve(HEAP_BYTES), HEAP_BYTES);
+		wh_post_init(&role->post, &role->heap, rings, cores, at);
+		if (at < cores)
+			start_core(role);
+		else if (at == role->post.control)
+			start_control(role);
+		role->baseline_bytes = role->heap.used_bytes;
+	}
+}
+
+uint64_t broker_due_us(unsigned role)
+{
+	const struct role *it = &roles[role];
+	uint64_t due_us = it->wakes_us;
+
+	if (it->delayed_senders != 0)
+		due_us = WH_MIN(due_us, it->delayed_until_us);
+	if (it->core == NULL && role != it->post.admin)
+		return due_us;
+
+	uint64_t outside_us = it->core != NULL ? link_due_us(role) : operator_due_us();
+
+	return WH_MIN(due_us, outside_us);
+}
+
+/* These two return when the role wakes of its own accord. */
+static uint64_t turn_core(struct role *role)
+{
+	bool worked = wh_core_tick(role->core, run.now_us);
+
+	worked |= link_receive(role->post.self);
+	for (uint64_t rounds = 1 + draw(MAIL_ROUNDS_MAX); rounds > 0 && wh_core_poll(role->core);
+	     rounds--)
+		worked = true;
+	worked |= wh_net_transmit(role->net, run.now_us) > 0;
+	return worked ? 0 : wh_wheel_next_us(&role->core->wheel);
+}
+
+static uint64_t turn_control(const struct role *role)
+{
+	if (wh_control_poll(&control))
+		return 0;
+	return role->post.unflushed != 0 ? run.now_us + NAP_US : WH_NEVER;
+}
+
+void broker_turn(unsigned role)
+{
+	struct role *it = &roles[role];
+	uint64_t senders = it->post.senders;
+
+	if (run.now_us >= it->delayed_until_us)
+		it->delayed_senders = 0;
+	it->post.senders &= ~it->delayed_senders;
+	if (it->core != NULL) {
+		it->wakes_us = turn_core(it);
+	} else if (role == it->post.control) {
+		it->wakes_us = turn_control(it);
+	} else {
+		operator_turn();
+		it->wakes_us = WH_NEVER;
+	}
+	it->post.senders = senders;
+	WH_FOR_EACH_BIT(other, it->post.notified)
+		roles[other].wakes_us = 0;
+	it->post.notified = 0;
+}
+
+void broker_delay_mail(unsigned role, uint64_t until_us)
+{
+	if (roles[role].delayed_senders != 0)
+		return;
+	roles[role].delayed_senders = wh_bit(draw(broker_roles()));
+	roles[role].delayed_until_us = until_us;
+}
+
+bool broker_memory_is_back(void)
+{
+	for (unsigned at = 0; at < broker_roles(); at++) {
+		if (roles[at].heap.used_bytes != roles[at].baseline_bytes)
+			return false;
+	}
+	return true;
+}
+
+void broker_describe(void)
+{
+	say("control: %zu connections, %zu queues, memory level %d", control.connections.count,
+	    control.queues.count, control.memory_level);
+	for (unsigned at = 0; at < broker_roles(); at++)
+		say("role %u: %zu bytes in use, %zu at the start", at, roles[at].heap.used_bytes,
+		    roles[at].baseline_bytes);
+}

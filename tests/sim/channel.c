@@ -1,0 +1,193 @@
+#include <stdlib.h>
+
+#include "tests/sim/client.h"
+#include "tests/sim/content.h"
+
+#define EXPECT_ON(channel, condition, what) \
+	EXPECT(condition, "client %u.%u: %s", (channel)->client->number, (channel)->number, what)
+
+void channel_send(struct channel *channel, struct wh_method method)
+{
+	client_send_method(channel->client, channel->number, &method);
+}
+
+void channel_call(struct channel *channel, struct queue *queue, struct wh_method method)
+{
+	channel->call = (struct call){
+		.id = method.id,
+		.queue = queue,
+		.no_ack = method.no_ack,
+		.published = channel->out.published.count,
+		.settled = channel->in.settled.count,
+		.accepted = queue != NULL ? queue->accepted : 0,
+	};
+	if (queue != NULL)
+		method.queue = wh_text(queue->name);
+	channel_send(channel, method);
+}
+
+static void open_channel(struct channel *channel)
+{
+	free(channel->out.published.at);
+	free(channel->in.settled.at);
+	free(channel->in.held);
+	*channel = (struct channel){
+		.client = channel->client,
+		.habit = channel->habit,
+		.number = channel->number,
+		.state = CHANNEL_OPEN,
+		.own_queue = channel->own_queue,
+		.own_messages = channel->own_messages,
+		.tenure = oracle_new_tenure(),
+	};
+	if (channel->habit->reckless || channel->client->condemned)
+		oracle_loosen(channel->tenure);
+	channel_call(channel, NULL, (struct wh_method){ WH_CHANNEL_OPEN });
+}
+
+void channel_close(struct channel *channel)
+{
+	channel->finishing = run.stage != STORM;
+	oracle_loosen(channel->tenure);
+	inbound_requeue_all(channel);
+	channel_call(channel, NULL, (struct wh_method){ WH_CHANNEL_CLOSE, .reply_code = 200 });
+}
+
+bool channel_act(struct channel *channel)
+{
+	if (channel->state == CHANNEL_CLOSED) {
+		open_channel(channel);
+		return true;
+	}
+	if (channel->state == CHANNEL_FINISHED || channel->call.id == WH_CHANNEL_OPEN ||
+	    channel->call.id == WH_CHANNEL_CLOSE)
+		return false;
+	if (channel->out.unfinished == NULL)
+		return channel->habit->act(channel);
+	outbound_continue(channel);
+	return true;
+}
+
+static bool answers(enum wh_method_id answer, enum wh_method_id call)
+{
+	return answer == call + 1 || (call == WH_BASIC_GET && answer == WH_BASIC_GET_EMPTY);
+}
+
+/* A channel's commands take effect in order, so an answer vouches for all that went before. */
+static void on_answer(struct channel *channel, const struct wh_method *answer,
+		      const struct message *message)
+{
+	const struct call *call = &channel->call;
+
+	EXPECT_ON(channel, answers(answer->id, call->id), "an answer came to no such question");
+	while (channel->out.accepted < call->published)
+		oracle_accepted(channel->out.published.at[channel->out.accepted++]);
+	while (channel->in.gone < call->settled)
+		channel->in.settled.at[channel->in.gone++]->gone = true;
+
+	if (call->id == WH_BASIC_GET)
+		call->queue->open_auto_acks -= call->no_ack;
+	else if (call->id == WH_BASIC_RECOVER)
+		inbound_on_recovered(channel);
+	else if (call->id == WH_BASIC_CANCEL)
+		inbound_on_cancelled(inbound_find(channel, answer->consumer_tag));
+	else if (call->id == WH_QUEUE_DECLARE && call->queue->kind == WORK_QUEUE)
+		oracle_counted(call->queue, call->accepted, answer->message_count);
+	else if (call->id == WH_CHANNEL_CLOSE)
+		channel->state = channel->finishing ? CHANNEL_FINISHED : CHANNEL_CLOSED;
+	if (channel->habit->answered != NULL)
+		channel->habit->answered(channel, answer, message);
+	channel->call.id = WH_NO_METHOD;
+}
+
+static void on_closed_by_broker(struct channel *channel, const struct wh_method *close)
+{
+	EXPECT(channel->habit->reckless, "client %u.%u was closed: %.*s", channel->client->number,
+	       channel->number, WH_BYTES_ARGS(close->reply_text));
+	if (channel->client->state == CLIENT_OPEN)
+		channel_send(channel, (struct wh_method){ WH_CHANNEL_CLOSE_OK });
+	/* If the two closes crossed, ours is still answered. */
+	if (channel->call.id != WH_CHANNEL_CLOSE)
+		channel->state = CHANNEL_CLOSED;
+}
+
+static void begin_arrival(struct channel *channel, const struct wh_method *method)
+{
+	struct arrival *arrival = &channel->arrival;
+
+	*arrival = (struct arrival){ .method = { method->id, .delivery_tag = method->delivery_tag,
+						 .redelivered = method->redelivered,
+						 .message_count = method->message_count } };
+	wh_copy((uint8_t *)arrival->routing_key, method->routing_key);
+	if (method->id != WH_BASIC_DELIVER)
+		return;
+	arrival->subscription = inbound_find(channel, method->consumer_tag);
+	EXPECT_ON(channel, arrival->subscription != NULL, "a delivery came for no consumer");
+}
+
+void channel_on_method(struct channel *channel, const struct wh_method *method)
+{
+	EXPECT_ON(channel, channel->state == CHANNEL_OPEN, "a method came while it is closed");
+	EXPECT_ON(channel, channel->arrival.method.id == WH_NO_METHOD, "a message was cut short");
+	switch (method->id) {
+	case WH_BASIC_DELIVER:
+	case WH_BASIC_GET_OK:
+	case WH_BASIC_RETURN:
+		begin_arrival(channel, method);
+		break;
+	case WH_BASIC_ACK:
+		outbound_on_confirm(channel, method);
+		break;
+	case WH_BASIC_CANCEL:
+		EXPECT_ON(channel, channel->habit->reckless, "a consumer was cancelled");
+		inbound_on_cancelled(inbound_find(channel, method->consumer_tag));
+		break;
+	case WH_CHANNEL_CLOSE:
+		on_closed_by_broker(channel, method);
+		break;
+	default:
+		on_answer(channel, method, NULL);
+	}
+}
+
+static void on_header(struct channel *channel, struct wh_bytes payload)
+{
+	struct arrival *arrival = &channel->arrival;
+
+	EXPECT_ON(channel, payload.size >= WH_CONTENT_HEAD_BYTES, "a content header is too short");
+	arrival->message = content_identify(wh_bytes_from(payload, WH_CONTENT_HEAD_BYTES));
+	TRACE("client %u.%u gets message %lu", channel->client->number, channel->number,
+	      arrival->message->id);
+	EXPECT_ON(channel, wh_load_be64(payload.data + 4) == arrival->message->body_bytes,
+		  "the size of a body has changed");
+	EXPECT_ON(channel, strcmp(arrival->routing_key, arrival->message->queue->name) == 0,
+		  "a routing key has changed");
+}
+
+void channel_on_content(struct channel *channel, uint8_t type, struct wh_bytes payload)
+{
+	struct arrival *arrival = &channel->arrival;
+
+	EXPECT_ON(channel,
+		  arrival->method.id != WH_NO_METHOD &&
+			  type == (arrival->message == NULL ? WH_FRAME_HEADER : WH_FRAME_BODY),
+		  "a frame came out of turn");
+	if (arrival->message == NULL) {
+		on_header(channel, payload);
+	} else {
+		struct wh_bytes rest =
+			wh_bytes_from(content_body(arrival->message), arrival->body_received);
+
+		EXPECT_ON(channel, wh_bytes_start_with(rest, payload), "a body has changed");
+		arrival->body_received += payload.size;
+	}
+	if (arrival->body_received < arrival->message->body_bytes)
+		return;
+	if (arrival->method.id == WH_BASIC_RETURN)
+		oracle_returned(arrival->message, channel->tenure);
+	else
+		inbound_on_delivery(channel);
+	if (arrival->method.id == WH_BASIC_GET_OK)
+		on_answer(channel, &arrival->method, arrival->message);
+	arrival->method.id = WH_NO_METHOD;
+}

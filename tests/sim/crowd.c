@@ -1,0 +1,191 @@
+#include "tests/sim/crowd.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/sim/link.h"
+
+#define HEAP_BYTES (512 * WH_MIB)
+#define CLIENTS_MAX 64
+
+static struct wh_heap heap;
+static struct wh_wheel wheel;
+static struct wh_net *net;
+static struct client *clients[CLIENTS_MAX];
+static unsigned client_count;
+static uint64_t actions, due_us;
+
+void crowd_start(void)
+{
+	wh_heap_init(&heap, reserve(HEAP_BYTES), HEAP_BYTES);
+	wh_wheel_init(&wheel, run.now_us);
+	net = link_attach(CLIENT_END, &heap, &wheel, client_handler);
+}
+
+static struct client *add_client(void)
+{
+	struct client *client = allocate(sizeof(*client));
+
+	client_init(client);
+	client->stream = wh_net_connect(net, BROKER_ADDRESS, BROKER_PORT, client);
+	EXPECT(client->stream != NULL, "client %u cannot connect", client->number);
+	clients[client_count++] = client;
+	due_us = 0;
+	return client;
+}
+
+static void add_channel(struct client *client, const struct habit *habit)
+{
+	struct channel *channel = &client->channels[client->channel_count++];
+
+	*channel = (struct channel){ client, habit, (uint16_t)client->channel_count };
+	TRACE("client %u.%u is a %s", client->number, channel->number, habit->name);
+}
+
+/* When memory is short a client either consumes or publishes. As with RabbitMQ, one that did both
+ * could have its acks wait for ever behind a blocked publish. */
+static void add_any_client(void)
+{
+	static const struct habit *const habits[] = {
+		&publisher, &publisher, &publisher, &churner,
+		&auditor,   &consumer,  &consumer,  &consumer
+	};
+	struct client *client = add_client();
+	bool consumes = chance(30);
+
+	for (uint64_t left = 1 + draw(CHANNELS_MAX); left > 0; left--) {
+		const struct habit *habit;
+
+		do
+			habit = habits[draw(WH_COUNT_OF(habits))];
+		while (run.plan.short_of_memory && (habit == &consumer) != consumes);
+		add_channel(client, habit);
+	}
+}
+
+void crowd_add_janitor(void)
+{
+	add_channel(add_client(), &janitor);
+}
+
+static bool any_channel(bool (*matches)(const struct channel *channel, const void *what),
+			const void *what)
+{
+	for (unsigned at = 0; at < client_count; at++) {
+		const struct client *client = clients[at];
+
+		for (unsigned number = 0; number < client->channel_count; number++) {
+			const struct channel *channel = &client->channels[number];
+
+			if (client->state != CLIENT_SILENT && channel->state != CHANNEL_FINISHED &&
+			    matches(channel, what))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool has_habit(const struct channel *channel, const void *habit)
+{
+	return channel->habit == habit;
+}
+
+static bool consumes(const struct channel *channel, const void *queue)
+{
+	for (size_t at = 0; at < SUBSCRIPTIONS_MAX; at++) {
+		if (channel->in.subscriptions[at].queue == queue)
+			return !channel->tenure->loose;
+	}
+	return false;
+}
+
+bool crowd_is_publishing(void)
+{
+	return any_channel(has_habit, &publisher);
+}
+
+bool crowd_consumes(const struct queue *queue)
+{
+	return any_channel(consumes, queue);
+}
+
+static void replenish(void)
+{
+	unsigned lively = 0;
+
+	for (unsigned at = 0; at < client_count; at++)
+		lively += clients[at]->state != CLIENT_SILENT;
+	if (run.stage == STORM && lively < run.plan.clients && client_count < CLIENTS_MAX - 1)
+		add_any_client();
+	else if (run.stage == CALM && !any_channel(has_habit, &consumer))
+		add_channel(add_client(), &consumer);
+}
+
+void crowd_turn(void)
+{
+	wh_wheel_run(&wheel, run.now_us);
+	link_receive(CLIENT_END);
+	due_us = WH_NEVER;
+	for (unsigned at = client_count; at-- > 0;) {
+		struct client *client = clients[at];
+
+		actions += client_turn(client);
+		due_us = WH_MIN(due_us, client->acts_us);
+		if (client->state != CLIENT_GONE)
+			continue;
+		clients[at] = clients[--client_count];
+		free(client->input);
+		free(client);
+	}
+	replenish();
+	wh_net_transmit(net, run.now_us);
+
+	uint64_t timer_us = wh_wheel_next_us(&wheel);
+
+	due_us = WH_MIN(due_us, timer_us);
+}
+
+uint64_t crowd_due_us(void)
+{
+	uint64_t link_us = link_due_us(CLIENT_END);
+
+	return WH_MIN(due_us, link_us);
+}
+
+uint64_t crowd_actions(void)
+{
+	return actions;
+}
+
+unsigned crowd_size(void)
+{
+	return client_count;
+}
+
+bool crowd_condemn_one(char name[CLIENT_NAME_BYTES])
+{
+	struct client *client = client_count > 0 ? clients[draw(client_count)] : NULL;
+
+	if (client == NULL || client->state != CLIENT_OPEN)
+		return false;
+	client_condemn(client);
+	snprintf(name, CLIENT_NAME_BYTES, "10.0.0.2:%u -> 10.0.0.1:%u", client->stream->local.port,
+		 BROKER_PORT);
+	return true;
+}
+
+void crowd_describe(void)
+{
+	for (unsigned at = 0; at < client_count; at++) {
+		const struct client *client = clients[at];
+
+		for (unsigned number = 0; number < client->channel_count; number++) {
+			const struct channel *channel = &client->channels[number];
+
+			say("client %u.%u: %s, in state %d.%d, holds %zu, awaits the answer to %s",
+			    client->number, channel->number, channel->habit->name, client->state,
+			    channel->state, channel->in.held_count,
+			    channel_waits(channel) ? wh_method_name(channel->call.id) : "nothing");
+		}
+	}
+}

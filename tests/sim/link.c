@@ -1,0 +1,136 @@
+#include "tests/sim/link.h"
+
+#include <stdlib.h>
+
+#define CLIENT_ADDRESS 0x0a000002
+#define BURST_FRAMES 64
+
+struct frame {
+	struct wh_list link;
+	uint64_t arrives_us;
+	size_t size;
+	uint8_t data[];
+};
+
+static struct end {
+	struct wh_net *net;
+	struct wh_list arriving; /* the earliest first */
+} ends[CLIENT_END + 1];
+
+static struct wh_net_interface broker_interface, client_interface;
+static uint8_t outgoing[WH_NET_MTU_MAX + WH_NET_LINK_HEADER_BYTES_MAX];
+
+static struct frame *frame_of(struct wh_list *link)
+{
+	return WH_CONTAINER_OF(link, struct frame, link);
+}
+
+static void carry(struct end *to, struct wh_bytes bytes)
+{
+	struct frame *frame = reallocate(NULL, sizeof(*frame) + bytes.size);
+	struct wh_list *later = &to->arriving;
+
+	frame->arrives_us = run.now_us + run.plan.latency_us;
+	if (chance(run.plan.reordering))
+		frame->arrives_us += draw_magnitude(13);
+	frame->size = bytes.size;
+	memcpy(frame->data, bytes.data, bytes.size);
+	while (later->prev != &to->arriving &&
+	       frame_of(later->prev)->arrives_us > frame->arrives_us)
+		later = later->prev;
+	wh_list_append(later, &frame->link);
+}
+
+static void carry_to_broker(struct wh_bytes frame)
+{
+	int owner = wh_net_steer(&broker_interface, frame);
+
+	if (owner == WH_NET_EVERY_CORE) {
+		for (unsigned core = 0; core < run.plan.data_cores; core++)
+			carry(&ends[core], frame);
+	} else {
+		carry(&ends[owner == WH_NET_THIS_CORE ? 0 : owner], frame);
+	}
+}
+
+static uint8_t *claim(void *context)
+{
+	(void)context;
+	return chance(run.plan.busy) ? NULL : outgoing;
+}
+
+static void send(void *context, size_t bytes)
+{
+	if (chance(run.plan.loss))
+		return;
+	for (unsigned copies = 1 + chance(run.plan.duplication); copies > 0; copies--) {
+		if (context == &ends[CLIENT_END])
+			carry_to_broker(wh_bytes_of(outgoing, bytes));
+		else
+			carry(&ends[CLIENT_END], wh_bytes_of(outgoing, bytes));
+	}
+}
+
+static struct wh_net_interface make_interface(uint32_t address, uint16_t port, unsigned cores)
+{
+	struct wh_net_interface interface = {
+		.mac = { 2, 0, 0, 0, 0, (uint8_t)address },
+		.address = address,
+		.prefix_bits = 24,
+		.listen_port = port,
+		.mtu = run.plan.mtu,
+		.core_count = cores,
+	};
+
+	for (size_t at = 0; at < WH_COUNT_OF(interface.secret); at++)
+		interface.secret[at] = draw(UINT64_MAX);
+	return interface;
+}
+
+void link_start(void)
+{
+	broker_interface = make_interface(BROKER_ADDRESS, BROKER_PORT, run.plan.data_cores);
+	client_interface = make_interface(CLIENT_ADDRESS, 0, 1);
+}
+
+struct wh_net *link_attach(unsigned end, struct wh_heap *heap, struct wh_wheel *wheel,
+			   struct wh_stream_handler handler)
+{
+	struct wh_net_config config = {
+		.interface = end == CLIENT_END ? client_interface : broker_interface,
+		.limits.receive_window_bytes = run.plan.window_bytes,
+		.core = end == CLIENT_END ? 0 : end,
+		.heap = heap,
+		.wheel = wheel,
+		.device = { .context = &ends[end], .claim = claim, .send = send },
+		.handler = handler,
+	};
+
+	wh_list_init(&ends[end].arriving);
+	ends[end].net = wh_net_create(&config, run.now_us);
+	return ends[end].net;
+}
+
+static uint64_t next_arrival_us(const struct end *end)
+{
+	return wh_list_empty(&end->arriving) ? WH_NEVER : frame_of(end->arriving.next)->arrives_us;
+}
+
+bool link_receive(unsigned end)
+{
+	unsigned count = 0;
+
+	for (; count < BURST_FRAMES && next_arrival_us(&ends[end]) <= run.now_us; count++) {
+		struct frame *frame = frame_of(wh_list_pop(&ends[end].arriving));
+
+		wh_net_receive(ends[end].net, wh_bytes_of(frame->data, frame->size), true,
+			       run.now_us);
+		free(frame);
+	}
+	return count > 0;
+}
+
+uint64_t link_due_us(unsigned end)
+{
+	return wh_net_pending(ends[end].net) ? 0 : next_arrival_us(&ends[end]);
+}

@@ -1,0 +1,97 @@
+#include "tests/sim/operator.h"
+
+#include "control/admin/admin.h"
+#include "dataplane/base/timer.h"
+#include "tests/sim/broker.h"
+#include "tests/sim/crowd.h"
+
+static struct wh_admin admin;
+static uint64_t next_command_us;
+static bool awaits_reply, inspecting, saw_empty;
+
+static void log_line(struct wh_bytes line)
+{
+	TRACE("log: %.*s", WH_BYTES_ARGS(line));
+}
+
+void operator_start(void)
+{
+	admin = (struct wh_admin){ .post = broker_admin_post(), .log = log_line };
+}
+
+uint64_t operator_due_us(void)
+{
+	return awaits_reply || run.stage > CALM ? WH_NEVER : next_command_us;
+}
+
+bool operator_saw_queues_empty(void)
+{
+	return saw_empty;
+}
+
+static void command(const char *name, json_t *arguments)
+{
+	json_t *request = json_pack("{ss so}", "command", name, "arguments", arguments);
+
+	TRACE("operator: %s", name);
+	wh_admin_begin(&admin, request);
+	EXPECT(admin.busy, "the operator's %s was refused", name);
+	json_decref(request);
+	awaits_reply = true;
+}
+
+static void meddle(void)
+{
+	static const char *const listings[] = { "status", "list_queues", "list_connections",
+						"list_channels", "list_consumers" };
+	char name[CLIENT_NAME_BYTES];
+
+	if (chance(run.plan.mishaps / 10) && crowd_condemn_one(name))
+		command("close_connection", json_pack("[s]", name));
+	else if (chance(10))
+		command("purge_queue", json_pack("[s]", oracle_scratch_queue()->name));
+	else
+		command(listings[draw(WH_COUNT_OF(listings))], json_array());
+}
+
+static bool work_queues_are_empty(const json_t *rows)
+{
+	const json_t *row;
+	size_t index;
+	bool empty = true;
+
+	json_array_foreach(rows, index, row) {
+		const char *name = json_string_value(json_object_get(row, "name"));
+		json_int_t ready = json_integer_value(json_object_get(row, "messages_ready"));
+		json_int_t all = json_integer_value(json_object_get(row, "messages"));
+
+		if (all > 0 && wh_bytes_start_with(wh_text(name), wh_text(WORK_QUEUE_PREFIX))) {
+			TRACE("operator: %s has %lld messages, %lld ready", name, all, ready);
+			empty = false;
+		}
+	}
+	return empty;
+}
+
+void operator_turn(void)
+{
+	wh_admin_poll(&admin);
+
+	json_t *reply = wh_admin_take_reply(&admin);
+
+	if (reply != NULL) {
+		saw_empty = inspecting && work_queues_are_empty(json_object_get(reply, "rows"));
+		json_decref(reply);
+		awaits_reply = false;
+		next_command_us = run.now_us + draw_magnitude(run.stage == STORM ? 18 : 20);
+	}
+	if (run.now_us < operator_due_us())
+		return;
+	inspecting = run.stage == CALM && !crowd_is_publishing();
+	if (inspecting)
+		command("list_queues", json_pack("[sss]", "name", "messages", "messages_ready"));
+	else if (run.stage == STORM)
+		meddle();
+	else
+		command("status", json_array());
+}

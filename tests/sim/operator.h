@@ -1,0 +1,11 @@
+/* The admin role, and an operator who lists things, purges queues and closes connections. */
+#pragma once
+
+#include "tests/sim/run.h"
+
+void operator_start(void);
+void operator_turn(void);
+uint64_t operator_due_us(void);
+
+/* Whether a listing, begun after the last publisher left, showed every work queue empty. */
+bool operator_saw_queues_empty(void);

@@ -1,0 +1,119 @@
+#include "tests/sim/run.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "dataplane/base/random.h"
+
+struct run run;
+
+static struct wh_random dice;
+
+uint64_t draw(uint64_t bound)
+{
+	return wh_random_below(&dice, bound);
+}
+
+uint64_t draw_magnitude(unsigned bits)
+{
+	return draw(wh_bit(draw(bits + 1)));
+}
+
+bool chance(unsigned percent)
+{
+	return draw(100) < percent;
+}
+
+/* Many values are often 0 or small: a run with few kinds of trouble gets further into each. */
+static void draw_plan(struct plan *plan)
+{
+	plan->data_cores = 1 + draw(DATA_CORES_MAX);
+	plan->short_of_memory = chance(20);
+	plan->memory_bytes = plan->short_of_memory ? (2 + draw(3)) * WH_MIB : 256 * WH_MIB;
+
+	plan->loss = PICK(0, 0, 0, 1, 2, 5);
+	plan->duplication = PICK(0, 0, 3);
+	plan->reordering = PICK(0, 0, 2, 20);
+	plan->busy = PICK(0, 0, 10);
+	plan->cutting = PICK(0, 5, 60);
+	plan->mtu = PICK(576, 1500, 1500, 9000);
+	plan->window_bytes = PICK(20000, 256 * WH_KIB, 256 * WH_KIB);
+	plan->latency_us = PICK(1, 20, 200);
+	plan->turns_per_hitch = PICK(0, 50, 300, 2000);
+
+	plan->clients = 2 + draw(plan->short_of_memory ? 18 : 9);
+	plan->work_queues = 1 + draw(WORK_QUEUES_MAX);
+	plan->depots = draw(2);
+	plan->mishaps = PICK(0, 30, 80);
+	plan->large_bodies = PICK(0, 1, 10, 40);
+	plan->publish_bytes = (plan->short_of_memory ? 16 : PICK(1, 4, 12)) * WH_MIB;
+	plan->storm_actions = PICK(300, 1500, 5000);
+}
+
+void run_start(uint64_t seed, bool verbose)
+{
+	const struct plan *plan = &run.plan;
+
+	dice.state = seed;
+	dice.state = wh_random_next(&dice);
+	run.verbose = verbose;
+	run.now_us = WH_SECOND_US;
+	draw_plan(&run.plan);
+	TRACE("%u data cores, %zu MiB, %u clients, %u work queues, MTU %u, %u%% loss",
+	      plan->data_cores, plan->memory_bytes / WH_MIB, plan->clients, plan->work_queues,
+	      plan->mtu, plan->loss);
+}
+
+void *allocate(size_t bytes)
+{
+	void *memory = calloc(1, bytes);
+
+	EXPECT(memory != NULL, "the simulator is out of memory");
+	return memory;
+}
+
+void *reallocate(void *memory, size_t bytes)
+{
+	void *moved = realloc(memory, bytes);
+
+	EXPECT(moved != NULL, "the simulator is out of memory");
+	return moved;
+}
+
+void *reserve(size_t bytes)
+{
+	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	EXPECT(memory != MAP_FAILED, "the simulator is out of address space");
+	return memory;
+}
+
+WH_PRINTF(1, 0) static void say_list(const char *format, va_list arguments)
+{
+	fprintf(stderr, "%11.6f  ", (double)run.now_us / WH_SECOND_US);
+	vfprintf(stderr, format, arguments);
+	fputc('\n', stderr);
+}
+
+void say(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	say_list(format, arguments);
+	va_end(arguments);
+}
+
+void fail(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	say_list(format, arguments);
+	va_end(arguments);
+	_exit(EXIT_FAILURE);
+}

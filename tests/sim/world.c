@@ -1,0 +1,110 @@
+#include "tests/sim/world.h"
+
+#include "dataplane/base/timer.h"
+#include "tests/sim/broker.h"
+#include "tests/sim/content.h"
+#include "tests/sim/crowd.h"
+#include "tests/sim/link.h"
+#include "tests/sim/operator.h"
+
+#define ACTORS_MAX (DATA_CORES_MAX + 3)
+#define TURN_US_MAX 20
+#define HITCH_BITS 18 /* up to a quarter of a second */
+#define STORM_US_MAX (20 * WH_SECOND_US)
+#define STAGE_US_MAX (600 * WH_SECOND_US)
+
+/* The actors are the broker's roles, and after them the crowd. */
+static uint64_t starved_until_us[ACTORS_MAX];
+static uint64_t stage_began_us;
+
+static uint64_t due_us(unsigned actor)
+{
+	uint64_t wanted_us = actor < broker_roles() ? broker_due_us(actor) : crowd_due_us();
+
+	return WH_MAX(wanted_us, starved_until_us[actor]);
+}
+
+static void hitch(void)
+{
+	unsigned actor = draw(broker_roles() + 1);
+	uint64_t until_us = run.now_us + draw_magnitude(HITCH_BITS);
+
+	if (actor < broker_roles() && chance(50))
+		broker_delay_mail(actor, until_us);
+	else if (starved_until_us[actor] <= run.now_us)
+		starved_until_us[actor] = until_us;
+}
+
+/* Gives a turn to one of those who want it, or else moves the clock to when somebody will. */
+static void step(void)
+{
+	unsigned ready[ACTORS_MAX], count = 0;
+	uint64_t next_us = stage_began_us + STAGE_US_MAX;
+
+	for (unsigned actor = 0; actor <= broker_roles(); actor++) {
+		uint64_t actor_us = due_us(actor);
+
+		if (actor_us <= run.now_us)
+			ready[count++] = actor;
+		next_us = WH_MIN(next_us, actor_us);
+	}
+	if (count == 0) {
+		run.now_us = next_us;
+		return;
+	}
+
+	unsigned actor = ready[draw(count)];
+
+	if (actor < broker_roles())
+		broker_turn(actor);
+	else
+		crowd_turn();
+	run.now_us += draw(TURN_US_MAX);
+	if (run.plan.turns_per_hitch > 0 && draw(run.plan.turns_per_hitch) == 0)
+		hitch();
+}
+
+static bool storm_is_over(void)
+{
+	return crowd_actions() >= run.plan.storm_actions ||
+	       run.now_us >= stage_began_us + STORM_US_MAX;
+}
+
+static bool crowd_is_gone(void)
+{
+	return crowd_size() == 0;
+}
+
+static void play(enum stage stage, bool (*is_over)(void), const char *aim)
+{
+	TRACE("waiting until %s", aim);
+	run.stage = stage;
+	stage_began_us = run.now_us;
+	while (!is_over()) {
+		if (run.now_us >= stage_began_us + STAGE_US_MAX) {
+			broker_describe();
+			crowd_describe();
+			fail("the run stalled before %s", aim);
+		}
+		step();
+	}
+}
+
+void world_play(uint64_t seed, bool verbose)
+{
+	run_start(seed, verbose);
+	content_start();
+	oracle_start();
+	link_start();
+	broker_start();
+	operator_start();
+	crowd_start();
+
+	play(STORM, storm_is_over, "the storm is over");
+	play(CALM, operator_saw_queues_empty, "the publishers are done and the queues are empty");
+	play(LEAVING, crowd_is_gone, "every client has closed");
+	oracle_finish();
+	crowd_add_janitor();
+	play(TIDYING, crowd_is_gone, "the queues are deleted");
+	play(SETTLING, broker_memory_is_back, "every role has freed its memory");
+}
