@@ -12,6 +12,8 @@ control = declare_dependency(
     dependencies: [dataplane, jansson]))
 
 parse_sources = files('daemon/parse.c')
-daemon_sources = parse_sources + socket_path_sources + files(
-  'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/log.c', 'daemon/main.c',
+option_sources = parse_sources + files('daemon/command_line.c', 'daemon/nic_options.c')
+log_sources = files('daemon/log.c')
+daemon_sources = option_sources + log_sources + socket_path_sources + files(
+  'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/main.c',
   'daemon/settings.c', 'daemon/worker.c')

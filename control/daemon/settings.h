@@ -7,8 +7,6 @@
 #include "drivers/dpdk/dpdk.h"
 #include "drivers/socket/sockets.h"
 
-#define WH_EXIT_USAGE 2
-
 /* Owner: the main thread, until the workers start. After that it is only read. */
 struct wh_settings {
 	struct wh_dpdk_config nic; /* unused unless it names a device */

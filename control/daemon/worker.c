@@ -5,10 +5,6 @@
 
 #include "control/daemon/broker.h"
 
-/* A publish takes two rounds of mail to become a delivery, and an ack takes three. Going round
- * before transmitting puts all that they cause into the same packets. */
-#define MAIL_ROUNDS_MAX 4
-
 #define SPIN_US 500
 #define SLEEP_US_MAX WH_SECOND_US
 
@@ -39,7 +35,7 @@ static bool work(struct wh_worker *worker)
 {
 	unsigned rounds = 0;
 
-	for (; rounds < MAIL_ROUNDS_MAX; rounds++) {
+	for (; rounds < WH_MAIL_ROUNDS_MAX; rounds++) {
 		bool worked = worker->core != NULL && wh_core_poll(worker->core);
 
 		worked |= worker->control != NULL && wh_control_poll(worker->control);

@@ -11,6 +11,7 @@
 
 #include "dataplane/base/bytes.h"
 
+#define WH_AMQP_PORT 5672
 #define WH_PROTOCOL_HEADER "AMQP\0\0\x09\x01"
 #define WH_PROTOCOL_HEADER_BYTES 8
 

@@ -5,6 +5,10 @@
 #include "dataplane/session/session.h"
 #include "dataplane/shard/shard.h"
 
+/* A publish takes two rounds of mail to become a delivery, and an ack takes three. Going round
+ * before transmitting puts all that they cause into the same packets. */
+#define WH_MAIL_ROUNDS_MAX 4
+
 /* Owner: whoever holds it. */
 struct wh_core_settings {
 	struct wh_session_limits limits;

@@ -1,0 +1,32 @@
+/* Reads a command line by a table of options, and prints --help from the same table. */
+#pragma once
+
+#include "dataplane/base/macros.h"
+
+#define WH_EXIT_USAGE 2
+
+/* Constant. Without `set` it stores at `offset`: true for a switch, or else a uint64_t. */
+struct wh_option {
+	const char *name;
+	const char *value; /* what --help calls it; NULL for a switch */
+	const char *help;
+	/* Returns NULL, or what the value should have been. */
+	const char *(*set)(void *settings, const char *value);
+	size_t offset;
+	uint64_t lowest, highest;
+	const char *alias;
+};
+
+/* Constant. */
+struct wh_command_line {
+	const char *program, *summary;
+	const struct wh_option *options;
+	size_t option_count;
+};
+
+/* Returns the index of the first word after "--", or argc. Exits after --help, --version or a
+ * mistake. */
+int wh_command_line_read(const struct wh_command_line *line, void *settings, int argc, char **argv);
+
+_Noreturn void wh_command_line_refuse(const struct wh_command_line *line, const char *format, ...)
+	WH_PRINTF(2, 3);
