@@ -18,9 +18,12 @@ jansson = dependency('jansson')
 subdir('dataplane')
 subdir('drivers')
 subdir('control')
+subdir('perf')
 
 executable('wirehare', daemon_sources,
   dependencies: [control, kernel_drivers, dpdk_driver], install: true)
 executable('wirehare-ctl', ctl_sources, dependencies: [base, jansson], install: true)
+executable('wirehare-perf', perf_sources,
+  dependencies: [load, kernel_drivers, dpdk_driver, jansson], install: true)
 
 subdir('tests')

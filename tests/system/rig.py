@@ -142,16 +142,18 @@ class Host:
     def add_address(self, link: str, address: str) -> None:
         self.run("ip", "address", "add", f"{address}/24", "dev", link)
 
-    def wire(self, link: str, peer: "Host", peer_link: str) -> None:
+    def wire(self, link: str, peer: "Host", peer_link: str, offloads: bool = False) -> None:
         """Joins two namespaces by a veth pair that carries what a cable would.
 
-        Left alone, veth passes on unfinished checksums and 64 KiB super-frames.
+        With `offloads` it passes on unfinished checksums and 64 KiB super-frames, as a kernel
+        hands them to a card.
         """
         assert self.namespace and peer.namespace
         self.run("ip", "link", "add", link, "type", "veth",
                  "peer", "name", peer_link, "netns", peer.namespace)
         for host, end in ((self, link), (peer, peer_link)):
-            host.run("ethtool", "-K", end, "tx", "off", "tso", "off", "gso", "off")
+            if not offloads:
+                host.run("ethtool", "-K", end, "tx", "off", "tso", "off", "gso", "off")
             host.set_link(end, "up")
 
 
@@ -269,6 +271,14 @@ class Rig(contextlib.ExitStack):
     def direct_network(self) -> Network:
         broker, client = self.host(), self.host()
         broker.wire(BROKER_LINK, client, CLIENT_LINK)
+        client.add_address(CLIENT_LINK, NEIGHBOUR_IP)
+        return Network(broker, client)
+
+    def kernel_network(self) -> Network:
+        """For a broker on kernel sockets: its end has an address too."""
+        broker, client = self.host(), self.host()
+        broker.wire(BROKER_LINK, client, CLIENT_LINK, offloads=True)
+        broker.add_address(BROKER_LINK, BROKER_IP)
         client.add_address(CLIENT_LINK, NEIGHBOUR_IP)
         return Network(broker, client)
 

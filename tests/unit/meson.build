@@ -3,3 +3,4 @@ criterion = dependency('criterion', required: false, disabler: true)
 
 subdir('base')
 subdir('net')
+subdir('perf')

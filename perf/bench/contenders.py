@@ -1,0 +1,129 @@
+"""Starts a broker on one CPU, and runs wirehare-perf against it on another."""
+
+import contextlib
+import json
+import os
+import shlex
+import socket
+import subprocess
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, Host, Process, Rig,
+                 RigError, Word, wait_for)
+
+LINKS = {
+    "memif": "memif, DPDK client",
+    "af_xdp": "af_xdp, Linux client",
+    "sockets": "sockets over veth",
+}
+URI = f"amqp://{BROKER_IP}"
+WARMUP_SECONDS = 1
+
+
+class Result(NamedTuple):
+    rate: float
+    p50_us: float
+    p99_us: float
+    cpu_ns: float | None  # the broker's, for each message
+    resident_bytes: int | None
+
+
+class Usage(NamedTuple):
+    cpu_seconds: float
+    resident_bytes: int
+
+
+def cpus() -> tuple[int, int]:
+    """The client's CPU and the broker's."""
+    allowed = sorted(os.sched_getaffinity(0))
+    if len(allowed) < 2:
+        raise RigError("a benchmark needs two CPUs")
+    return allowed[-2], allowed[-1]
+
+
+def usage_of(host: Host) -> Usage:
+    """Of all the processes in a namespace (proc(5), fields 14, 15 and 24)."""
+    ticks = pages = 0
+    for pid in LOCAL.run("ip", "netns", "pids", str(host.namespace)).split():
+        with contextlib.suppress(OSError):
+            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            ticks, pages = ticks + int(fields[11]) + int(fields[12]), pages + int(fields[21])
+    return Usage(ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE"))
+
+
+@dataclass
+class Contender:
+    """A running broker, and how to reach it."""
+
+    rig: Rig
+    client: Host
+    reach: list[Word]
+    host: Host | None = None  # its namespace, which it has to itself
+    process: Process | None = field(default=None, repr=False)
+
+    def measure(self, options: str, seconds: int) -> Result:
+        command = self.client.command(
+            "taskset", "-c", cpus()[0], self.rig.build / "wirehare-perf", "--json", *self.reach,
+            "--warmup", WARMUP_SECONDS, "--time", seconds, *options.split())
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                              text=True) as load:
+            assert load.stdout and load.stderr
+            lines, samples = [], []
+            # The live lines say when the measured time starts and ends.
+            for line in load.stderr:
+                lines.append(line)
+                if self.host and len(lines) in (WARMUP_SECONDS, WARMUP_SECONDS + seconds):
+                    samples.append((time.monotonic(), usage_of(self.host)))
+            output = load.stdout.read()
+        if load.returncode != 0:
+            raise RigError(f"{shlex.join(command)} failed:\n{''.join(lines)}")
+        summary = json.loads(output)
+        rate, latency = summary["messages_per_second"], summary["latency_us"]
+        if not samples:
+            return Result(rate, latency["p50"], latency["p99"], None, None)
+        (start, before), (end, after) = samples
+        share = (after.cpu_seconds - before.cpu_seconds) / (end - start)
+        return Result(rate, latency["p50"], latency["p99"], 1e9 * share / rate,
+                      after.resident_bytes)
+
+
+def start_wirehare(rig: Rig, link: str) -> Contender:
+    reach: list[Word] = ["--uri", URI]
+    if link == "memif":
+        host = client = rig.host()
+        device = "net_memif0,socket=bench,role="
+        options: list[Word] = ["--nic", f"{device}server", "--address", f"{BROKER_IP}/24"]
+        reach += ["--nic", f"{device}client", "--address", f"{NEIGHBOUR_IP}/24"]
+    elif link == "af_xdp":
+        host, client, *_ = rig.direct_network()
+        options = ["--nic", f"net_af_xdp0,iface={BROKER_LINK}", "--address", f"{BROKER_IP}/24"]
+    else:
+        host, client, *_ = rig.kernel_network()
+        options = ["--listen", f"{BROKER_IP}:{AMQP_PORT}"]
+    broker = rig.start(host, *options, "--cores", cpus()[1], "--allow-remote-guest",
+                       address=(BROKER_IP, AMQP_PORT), client=client)
+    return Contender(rig, client, reach, host, broker.process)
+
+
+def start_peer(rig: Rig, command: str) -> Contender:
+    host, client, *_ = rig.kernel_network()
+    words = shlex.split(command.format(address=BROKER_IP, port=AMQP_PORT))
+    process = rig.spawn(host, "taskset", "-c", cpus()[1], *words)
+    rig.callback(process.popen.wait)
+    rig.callback(process.popen.terminate)
+
+    def listens() -> bool:
+        if process.popen.poll() is not None:
+            raise process.failure("ended")
+        with client.entered(), socket.socket() as probe:
+            return probe.connect_ex((BROKER_IP, AMQP_PORT)) == 0
+
+    wait_for("the peer's port", listens)
+    return Contender(rig, client, ["--uri", URI], host, process)
+
+
+def running_peer(rig: Rig, uri: str) -> Contender:
+    return Contender(rig, LOCAL, ["--uri", uri])

@@ -1,0 +1,58 @@
+"""What is measured. Every broker gets the same options of wirehare-perf."""
+
+from typing import NamedTuple
+
+
+class Scenario(NamedTuple):
+    title: str
+    options: str
+    by_latency: bool = False
+
+
+# Unless it says otherwise, a scenario has confirms, and one ack frame for each message.
+COMPARED = {
+    "small": Scenario("16 B, prefetch 1000", "-s 16 -c 2000 -q 1000 --in-flight 4000"),
+    "kilobyte": Scenario("1 KiB, prefetch 1000", "-s 1024 -c 1000 -q 1000 --in-flight 1000"),
+    "many": Scenario("100 queues, 200 connections, 256 B, prefetch 100",
+                     "-s 256 -c 100 -q 100 --in-flight 100 --queues 100 -x 100 -y 100"),
+    "prefetch1": Scenario("16 B, prefetch 1", "-s 16 -c 1000 -q 1 --in-flight 1000"),
+    "latency": Scenario("p99, one message in flight", "-s 16 -c 1 -q 1 --in-flight 1", True),
+}
+
+# The latency of this is measured at several rates.
+PACED = "-s 16 -c 2000 -q 1000 --in-flight 4000"
+
+
+class Growth(NamedTuple):
+    """The same work at the usual size and at ten times that, or uniform and varied."""
+
+    title: str
+    usual: str
+    grown: str
+
+
+def _connections(count: int) -> str:
+    half = count // 2
+    return f"-s 16 -c 20 -q 20 --in-flight 20 --queues {half} -x {half} -y {half}"
+
+
+def _queues(count: int) -> str:
+    return f"-s 16 -c 2000 -q 1000 --in-flight 4000 --queues {count}"
+
+
+def _deep(count: int) -> str:
+    return f"{COMPARED['small'].options} --backlog {count}"
+
+
+DEPTH = 10_000_000
+GROWTH = {
+    "varied": Growth("16 B: one route, against 8 routes with varying properties and sizes",
+                     COMPARED["small"].options, f"{COMPARED['small'].options} --queues 8 --vary"),
+    "varied_kilobyte": Growth("1 KiB: the same", COMPARED["kilobyte"].options,
+                              f"{COMPARED['kilobyte'].options} --queues 8 --vary"),
+    "connections": Growth("1,000 against 10,000 connections", _connections(1000),
+                          _connections(10_000)),
+    "queues": Growth("10,000 against 100,000 queues, each message to the next", _queues(10_000),
+                     _queues(100_000)),
+    "deep": Growth("1M against 10M messages deep", _deep(DEPTH // 10), _deep(DEPTH)),
+}

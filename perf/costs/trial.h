@@ -1,0 +1,25 @@
+/* Times each role of a real broker apart, on two CPUs, under the real load generator.
+ *
+ *     near CPU:  the load  <-TCP, in memory->  data core 0
+ *     far CPU:   control, and data core 1
+ *
+ * The connections are on data core 0. A role is charged for the polls in which it had work, so
+ * neither waiting nor the load's own time counts. No device driver is involved. */
+#pragma once
+
+#include "perf/load/load.h"
+
+/* Owner: the caller. */
+struct wh_trial {
+	struct wh_workload workload;
+	bool remote_queue; /* on data core 1 */
+	unsigned near_cpu, far_cpu;
+};
+
+/* Nanoseconds for each message. Owner: the caller. */
+struct wh_costs {
+	double session_core, queue_core, control;
+};
+
+/* Exits if the load fails. */
+struct wh_costs wh_trial_run(const struct wh_trial *trial);

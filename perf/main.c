@@ -1,0 +1,232 @@
+/* The wirehare-perf program: a thread for each load, over kernel sockets or a DPDK port. */
+#include <netinet/in.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "control/daemon/log.h"
+#include "drivers/host/host.h"
+#include "perf/report.h"
+
+#define HEAP_BYTES (256 * WH_GIB) /* of address space */
+#define IDLE_TURNS_PER_YIELD 64
+
+/* Shared by the threads. Nothing else is ordered by these atomics, so all are relaxed. */
+struct run {
+	struct wh_perf_options options;
+	struct wh_report report;
+	struct wh_dpdk *dpdk;
+	_Atomic unsigned ready, done;
+	_Atomic uint64_t start_ns;
+	_Atomic bool failed;
+};
+
+/* Owner: its thread, until that is joined. */
+struct runner {
+	struct run *run;
+	unsigned index;
+	struct wh_heap heap;
+	struct wh_wheel wheel;
+	struct wh_dpdk_core *nic;
+	struct wh_sockets *sockets;
+	struct wh_load *load;
+	bool counted_ready;
+	uint64_t start_ns, seconds, drained_ns;
+	pthread_t thread;
+};
+
+static _Atomic bool interrupted;
+
+static void on_signal(int number)
+{
+	(void)number;
+	atomic_store_explicit(&interrupted, true, memory_order_relaxed);
+}
+
+static struct wh_stream *connect_stream(void *context, void *owner)
+{
+	struct runner *runner = context;
+	const struct wh_socket_address *broker = &runner->run->options.broker;
+	const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)&broker->storage;
+
+	if (runner->nic == NULL)
+		return wh_sockets_connect(runner->sockets, broker, owner);
+	return wh_net_connect(wh_dpdk_net(runner->nic), ntohl(ipv4->sin_addr.s_addr),
+			      ntohs(ipv4->sin_port), owner);
+}
+
+/* All loads start together, at the time that the last of them was ready. */
+static void start_when_all_are_ready(struct runner *runner, uint64_t now_ns)
+{
+	struct run *run = runner->run;
+
+	if (!runner->counted_ready &&
+	    atomic_fetch_add_explicit(&run->ready, 1, memory_order_relaxed) + 1 ==
+		    run->options.nic.core_count)
+		atomic_store_explicit(&run->start_ns, now_ns, memory_order_relaxed);
+	runner->counted_ready = true;
+	runner->start_ns = atomic_load_explicit(&run->start_ns, memory_order_relaxed);
+	if (runner->start_ns != 0)
+		wh_load_start(runner->load, runner->start_ns);
+}
+
+static bool time_is_up(const struct runner *runner)
+{
+	const struct wh_perf_options *options = &runner->run->options;
+
+	return options->seconds > 0 &&
+	       runner->seconds == options->warmup_seconds + options->seconds;
+}
+
+static void keep_time(struct runner *runner, enum wh_load_phase phase, uint64_t now_ns)
+{
+	if (phase == WH_LOAD_READY)
+		start_when_all_are_ready(runner, now_ns);
+	if (phase != WH_LOAD_RUNNING && phase != WH_LOAD_DRAINING)
+		return;
+	runner->drained_ns = now_ns;
+	if (!time_is_up(runner) &&
+	    now_ns >= runner->start_ns + (runner->seconds + 1) * WH_SECOND_NS) {
+		runner->seconds++;
+		wh_report_second(&runner->run->report, runner->load);
+	}
+	if (time_is_up(runner) || atomic_load_explicit(&interrupted, memory_order_relaxed))
+		wh_load_finish(runner->load);
+}
+
+static enum wh_load_phase turn(struct runner *runner, bool *worked)
+{
+	uint64_t now_ns = wh_host_now_ns(), now_us = now_ns / 1000, handed_to;
+
+	wh_wheel_run(&runner->wheel, now_us);
+	*worked = runner->nic != NULL ? wh_dpdk_receive(runner->nic, now_us) > 0
+				      : wh_sockets_receive(runner->sockets, now_us);
+
+	enum wh_load_phase phase = wh_load_poll(runner->load);
+
+	*worked |= runner->nic != NULL ? wh_dpdk_transmit(runner->nic, now_us, &handed_to) > 0
+				       : wh_sockets_transmit(runner->sockets, now_us);
+	keep_time(runner, phase, now_ns);
+	return phase;
+}
+
+static void poll_until_done(struct runner *runner)
+{
+	struct run *run = runner->run;
+	bool worked, done = false;
+
+	/* A load that is done goes on polling, since it may carry the others' packets. */
+	for (unsigned idle = 0; !atomic_load_explicit(&run->failed, memory_order_relaxed) &&
+				atomic_load_explicit(&run->done, memory_order_relaxed) <
+					run->options.nic.core_count;) {
+		enum wh_load_phase phase = turn(runner, &worked);
+
+		if (phase == WH_LOAD_FAILED)
+			atomic_store_explicit(&run->failed, true, memory_order_relaxed);
+		if (phase == WH_LOAD_DONE && !done)
+			atomic_fetch_add_explicit(&run->done, 1, memory_order_relaxed);
+		done = phase == WH_LOAD_DONE;
+		idle = worked ? 0 : idle + 1;
+		if (idle % IDLE_TURNS_PER_YIELD == IDLE_TURNS_PER_YIELD - 1)
+			sched_yield();
+	}
+}
+
+static void *run_load(void *argument)
+{
+	struct runner *runner = argument;
+	struct run *run = runner->run;
+	const struct wh_perf_options *options = &run->options;
+
+	if (options->cpu_count > 0)
+		wh_host_settle_thread(options->cpus[runner->index], "wh-load");
+	if (run->dpdk != NULL)
+		runner->nic = wh_dpdk_attach(run->dpdk, runner->index, &runner->heap,
+					     &runner->wheel, &wh_load_handler, wh_host_now_us());
+	runner->load = wh_load_create(
+		&options->workload, runner->index, options->nic.core_count,
+		&(struct wh_load_host){ &runner->heap, runner, connect_stream, wh_host_now_ns });
+	poll_until_done(runner);
+	if (runner->nic != NULL)
+		wh_dpdk_detach(runner->nic);
+	return NULL;
+}
+
+static _Noreturn void give_up(const char *what)
+{
+	perror(what);
+	exit(EXIT_FAILURE);
+}
+
+static struct runner *start_runner(struct run *run, unsigned index)
+{
+	struct runner *runner = wh_host_reserve(sizeof(*runner));
+	void *memory = wh_host_reserve(HEAP_BYTES);
+
+	if (runner == NULL || memory == NULL)
+		give_up("wirehare-perf: mmap");
+	runner->run = run;
+	runner->index = index;
+	wh_heap_init(&runner->heap, memory, HEAP_BYTES);
+	wh_wheel_init(&runner->wheel, wh_host_now_us());
+	if (run->dpdk == NULL)
+		runner->sockets =
+			wh_sockets_create(-1, &runner->heap, &runner->wheel, &wh_load_handler);
+	if ((run->dpdk == NULL && runner->sockets == NULL) ||
+	    pthread_create(&runner->thread, NULL, run_load, runner) != 0)
+		give_up("wirehare-perf: cannot start a load");
+	return runner;
+}
+
+static void conclude(struct run *run, struct runner **runners)
+{
+	uint64_t measured_from_ns =
+		runners[0]->start_ns + run->options.warmup_seconds * WH_SECOND_NS;
+	uint64_t end_ns = measured_from_ns;
+
+	/* A run that is cut off by its time does not count the drain that follows. */
+	for (unsigned at = 0; at < run->options.nic.core_count; at++) {
+		if (*wh_load_failure(runners[at]->load) != '\0')
+			wh_log("failed: %s", wh_load_failure(runners[at]->load));
+		if (!time_is_up(runners[at]))
+			end_ns = WH_MAX(end_ns, runners[at]->drained_ns);
+	}
+	for (unsigned at = 0; at < run->options.nic.core_count; at++)
+		wh_report_rest(&run->report, runners[at]->load,
+			       (double)(end_ns - measured_from_ns) / WH_SECOND_NS);
+	if (!run->failed)
+		wh_report_summary(&run->report);
+}
+
+int main(int argc, char **argv)
+{
+	static struct run run = { .report = { PTHREAD_MUTEX_INITIALIZER, &run.options } };
+	struct runner *runners[WH_PERF_CORES_MAX];
+	/* A second signal ends the program without draining. */
+	struct sigaction once = { .sa_handler = on_signal, .sa_flags = SA_RESETHAND };
+	char error[512];
+
+	wh_perf_options_read(&run.options, argc, argv);
+	wh_host_allow_many_files();
+	sigaction(SIGINT, &once, NULL);
+	sigaction(SIGTERM, &once, NULL);
+	if (run.options.nic.device != NULL) {
+		run.dpdk = wh_dpdk_start(&run.options.nic, error, sizeof(error));
+		if (run.dpdk == NULL) {
+			wh_log("%s", error);
+			return EXIT_FAILURE;
+		}
+	}
+
+	unsigned count = WH_MAX(run.options.nic.core_count, 1);
+
+	for (unsigned at = 0; at < count; at++)
+		runners[at] = start_runner(&run, at);
+	for (unsigned at = 0; at < count; at++)
+		pthread_join(runners[at]->thread, NULL);
+	conclude(&run, runners);
+	if (run.dpdk != NULL)
+		wh_dpdk_stop(run.dpdk);
+	return run.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,221 @@
+#include "perf/options.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "control/daemon/nic_options.h"
+#include "dataplane/amqp/frame.h"
+#include "dataplane/amqp/table.h"
+#include "drivers/host/host.h"
+
+#define URI_FORM "amqp://[USER[:PASSWORD]@]HOST[:PORT][/VHOST]"
+#define QUEUE_PREFIX_BYTES_MAX 240
+
+_Static_assert(offsetof(struct wh_perf_options, nic) == 0, "the NIC's options are set through it");
+
+/* Undoes percent-encoding. */
+static bool decode(const char *from, const char *end, char part[WH_URI_PART_BYTES])
+{
+	size_t length = 0;
+
+	while (from < end && length < WH_URI_PART_BYTES - 1) {
+		if (*from != '%') {
+			part[length++] = *from++;
+			continue;
+		}
+		if (end - from < 3 || !isxdigit((unsigned char)from[1]) ||
+		    !isxdigit((unsigned char)from[2]))
+			return false;
+		part[length++] = (char)strtol((char[]){ from[1], from[2], '\0' }, NULL, 16);
+		from += 3;
+	}
+	part[length] = '\0';
+	return from == end;
+}
+
+static const char *set_uri(void *context, const char *uri)
+{
+	struct wh_perf_options *options = context;
+	char authority[WH_URI_PART_BYTES], with_port[2 * WH_URI_PART_BYTES],
+		host[WH_HOST_NAME_BYTES];
+	uint16_t port;
+
+	if (!wh_bytes_start_with(wh_text(uri), wh_text("amqp://")))
+		return URI_FORM;
+	uri += strlen("amqp://");
+
+	const char *path = strchrnul(uri, '/'), *at = memrchr(uri, '@', (size_t)(path - uri));
+	const char *colon = at != NULL ? memchr(uri, ':', (size_t)(at - uri)) : NULL;
+
+	if ((at != NULL && !decode(uri, colon != NULL ? colon : at, options->user)) ||
+	    (colon != NULL && !decode(colon + 1, at, options->password)) ||
+	    (strlen(path) > 1 && !decode(path + 1, strchr(path, '\0'), options->virtual_host)) ||
+	    !decode(at != NULL ? at + 1 : uri, path, authority))
+		return URI_FORM;
+
+	bool has_port =
+		strchr(authority[0] == '[' ? strchrnul(authority, ']') : authority, ':') != NULL;
+
+	snprintf(with_port, sizeof(with_port), has_port ? "%s" : "%s:%d", authority, WH_AMQP_PORT);
+	if (!wh_parse_host_port(with_port, host, &port))
+		return URI_FORM;
+	return wh_socket_resolve(host, port, &options->broker) == NULL
+		       ? NULL
+		       : "a host that can be resolved";
+}
+
+static const char *set_cores(void *context, const char *value)
+{
+	struct wh_perf_options *options = context;
+
+	return wh_read_cpus(value, options->cpus, WH_COUNT_OF(options->cpus), &options->cpu_count);
+}
+
+static const char *set_queue(void *context, const char *value)
+{
+	struct wh_workload *workload = &((struct wh_perf_options *)context)->workload;
+
+	workload->queue_prefix = value;
+	workload->keep_queues = true;
+	return *value != '\0' && strlen(value) <= QUEUE_PREFIX_BYTES_MAX ? NULL : "1 to 240 bytes";
+}
+
+static const char *set_flag(void *context, const char *value)
+{
+	((struct wh_perf_options *)context)->workload.persistent = true;
+	return strcmp(value, "persistent") == 0 ? NULL : "persistent";
+}
+
+static const char *set_queue_arguments(void *context, const char *value)
+{
+	struct wh_perf_options *options = context;
+	struct wh_writer table =
+		wh_writer_of(options->queue_arguments, sizeof(options->queue_arguments));
+
+	do {
+		const char *end = strchrnul(value, ','),
+			   *equals = memchr(value, '=', (size_t)(end - value));
+		char text[WH_URI_PART_BYTES];
+		uint64_t number;
+
+		if (equals == NULL || !decode(equals + 1, end, text))
+			return "NAME=VALUE,...";
+		wh_write_shortstr(&table, wh_bytes_of(value, (size_t)(equals - value)));
+		if (wh_parse_number(text, 0, INT64_MAX, &number))
+			wh_write_integer(&table, (int64_t)number);
+		else
+			wh_write_string(&table, wh_text(text));
+		value = end;
+	} while (*value++ == ',');
+	options->workload.queue_arguments = wh_written(&table);
+	return table.failed ? "fewer or shorter arguments" : NULL;
+}
+
+#define AT(member) .offset = offsetof(struct wh_perf_options, member)
+#define NUMBER(member, low, high) AT(member), .lowest = (low), .highest = (high)
+#define MILLION 1000000
+
+static const struct wh_option table[] = {
+	{ "--uri", "URI", "the broker (amqp://guest:guest@127.0.0.1:5672/%2f)", set_uri,
+	  .alias = "-h" },
+	{ "--producers", "N", "connections that publish (1)",
+	  NUMBER(workload.producers, 1, MILLION), .alias = "-x" },
+	{ "--consumers", "N", "connections that consume (1)",
+	  NUMBER(workload.consumers, 1, MILLION), .alias = "-y" },
+	{ "--queues", "N", "queues, shared out among them (1)",
+	  NUMBER(workload.queues, 1, MILLION) },
+	{ "--queue", "NAME", "name the queues NAME or NAME-1..., and keep them afterwards",
+	  set_queue, .alias = "-u" },
+	{ "--queue-args", "K=V,...", "arguments to declare them with", set_queue_arguments,
+	  .alias = "-qa" },
+	{ "--size", "BYTES", "the size of a body (16)",
+	  NUMBER(workload.body_bytes, WH_STAMP_BYTES, 128 * WH_MIB), .alias = "-s" },
+	{ "--vary", NULL, "pick the queue, properties and size of each message at random",
+	  AT(workload.vary) },
+	{ "--flag", "persistent", "persistent messages in durable queues", set_flag,
+	  .alias = "-f" },
+	{ "--rate", "N", "messages a second for each producer (no limit)",
+	  NUMBER(workload.rate, 1, 1000 * MILLION), .alias = "-r" },
+	{ "--confirm", "N", "unconfirmed messages for each producer (no confirms)",
+	  NUMBER(workload.confirm_window, 1, 100 * MILLION), .alias = "-c" },
+	{ "--in-flight", "N", "unconsumed messages for each producer (10000)",
+	  NUMBER(workload.in_flight, 1, 1000 * MILLION) },
+	{ "--backlog", "N", "further messages that each producer keeps queued (0)",
+	  NUMBER(workload.backlog, 0, 1000 * MILLION) },
+	{ "--qos", "N", "each consumer's prefetch (no limit)",
+	  NUMBER(workload.prefetch, 0, UINT16_MAX), .alias = "-q" },
+	{ "--autoack", NULL, "consume without acks", AT(workload.auto_ack), .alias = "-a" },
+	{ "--multi-ack-every", "N", "send one ack for this many messages (1)",
+	  NUMBER(workload.ack_every, 1, UINT16_MAX), .alias = "-A" },
+	{ "--shuffle-acks", NULL, "ack half the prefetch at a time, in random order",
+	  AT(workload.shuffle_acks) },
+	{ "--time", "SECONDS", "measure for this long (until interrupted)",
+	  NUMBER(seconds, 1, MILLION), .alias = "-z" },
+	{ "--pmessages", "N", "stop after this many from each producer",
+	  NUMBER(workload.messages, 1, (uint64_t)MILLION *MILLION), .alias = "-C" },
+	{ "--warmup", "SECONDS", "run this long first, unmeasured (0)",
+	  NUMBER(warmup_seconds, 0, MILLION) },
+	{ "--timeout", "SECONDS", "fail if the broker is silent for this long (30)",
+	  NUMBER(workload.patience_s, 1, MILLION) },
+	{ "--json", NULL, "print the summary as JSON, and live lines on standard error", AT(json) },
+	{ "--cores", "LIST", "a pinned thread on each CPU, with its share of the queues",
+	  set_cores },
+	WH_NIC_OPTIONS,
+};
+
+static const struct wh_command_line command_line = {
+	"wirehare-perf", "Loads an AMQP 0-9-1 broker, and checks every message that comes back.",
+	table, WH_COUNT_OF(table)
+};
+
+static void check(const struct wh_perf_options *options)
+{
+	const struct wh_workload *workload = &options->workload;
+	uint64_t fewest =
+		WH_MIN(workload->queues, WH_MIN(workload->producers, workload->consumers));
+
+	if (options->cpu_count > fewest)
+		wh_command_line_refuse(
+			&command_line,
+			"each of the --cores needs a queue, a producer and a consumer");
+	if (workload->prefetch > 0 && workload->ack_every > workload->prefetch)
+		wh_command_line_refuse(&command_line, "--multi-ack-every cannot exceed --qos");
+	if (workload->auto_ack + workload->shuffle_acks + (workload->ack_every > 1) > 1)
+		wh_command_line_refuse(
+			&command_line,
+			"choose one of --autoack, --multi-ack-every and --shuffle-acks");
+	if (options->nic.device != NULL && options->broker.storage.ss_family != AF_INET)
+		wh_command_line_refuse(&command_line,
+				       "with --nic, the broker needs an IPv4 address");
+}
+
+void wh_perf_options_read(struct wh_perf_options *options, int argc, char **argv)
+{
+	*options = (struct wh_perf_options){
+		.workload = {
+			.user = options->user,
+			.password = options->password,
+			.virtual_host = options->virtual_host,
+			.queue_prefix = options->queue_prefix,
+			.producers = 1,
+			.consumers = 1,
+			.queues = 1,
+			.body_bytes = WH_STAMP_BYTES,
+			.in_flight = 10000,
+			.ack_every = 1,
+			.patience_s = 30,
+		},
+		.cpus = { wh_host_last_usable_cpu() },
+	};
+	set_uri(options, "amqp://guest:guest@127.0.0.1/%2f");
+	snprintf(options->queue_prefix, sizeof(options->queue_prefix), "perf%04x",
+		 (uint16_t)wh_host_random());
+
+	int rest = wh_command_line_read(&command_line, options, argc, argv);
+
+	wh_nic_options_finish(&command_line, &options->nic, argc - rest, argv + rest);
+	check(options);
+	options->nic.cpus = options->cpus;
+	options->nic.core_count = WH_MAX(options->cpu_count, 1);
+}

@@ -1,0 +1,29 @@
+/* The command line of wirehare-perf. */
+#pragma once
+
+#include "control/daemon/parse.h"
+#include "drivers/dpdk/dpdk.h"
+#include "drivers/socket/sockets.h"
+#include "perf/load/load.h"
+
+#define WH_PERF_CORES_MAX 63
+#define WH_URI_PART_BYTES 256
+
+/* Owner: the main thread, until the loads start. After that it is only read. */
+struct wh_perf_options {
+	struct wh_dpdk_config nic; /* unused unless it names a device */
+	struct wh_workload workload;
+	struct wh_socket_address broker;
+	unsigned cpus[WH_PERF_CORES_MAX];
+	unsigned cpu_count; /* 0: one thread, not pinned */
+	uint64_t seconds;   /* 0: until interrupted, or all messages are sent */
+	uint64_t warmup_seconds;
+	bool json;
+
+	char user[WH_URI_PART_BYTES], password[WH_URI_PART_BYTES], virtual_host[WH_URI_PART_BYTES];
+	char queue_prefix[16];
+	uint8_t queue_arguments[1024];
+};
+
+/* Exits after --help or a mistake. */
+void wh_perf_options_read(struct wh_perf_options *options, int argc, char **argv);

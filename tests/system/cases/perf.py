@@ -1,0 +1,186 @@
+"""wirehare-perf and the benchmarks: that they work and that their checks can fail. Never speed."""
+
+import json
+import select
+import socket
+import struct
+import sys
+import threading
+from pathlib import Path
+from xml.etree import ElementTree
+
+import wire
+from checks import equal, holds
+from harness import case
+from rig import BROKER_IP, CLIENT_LINK, LOCAL, NEIGHBOUR_IP, core_list, require_root
+
+BENCH = Path(__file__).resolve().parents[3] / "perf" / "bench" / "run"
+
+# Options, and how many messages they make in all.
+LOADS = [
+    ("-C 20000", 20000),
+    ("-C 2000 -c 100 -q 10 -s 1024", 2000),
+    ("-C 20 -c 2 -s 300000 --in-flight 4", 20),
+    ("-C 1000 -x 3 -y 7 --queues 2 -q 20 -c 50", 3000),
+    ("-C 3000 -x 2 -y 3 --queues 40 --vary -s 200 -f persistent", 6000),
+    ("-C 1001 -q 100 -A 30", 1001),
+    ("-C 1001 -q 100 --shuffle-acks", 1001),
+    ("-C 5000 --autoack --backlog 700 -x 2", 11400),
+    ("-C 200 --rate 2000 -qa x-queue-type=classic,note=7", 200),
+]
+
+
+def perf(t, host, *words):
+    return host.attempt(t.build / "wirehare-perf", *words, timeout=300)
+
+
+def uri_of(broker):
+    return "amqp://guest:guest@{}:{}/%2f".format(*broker.address)
+
+
+def checked(result):
+    holds(result.returncode == 0, "status 0", result)
+    summary = json.loads(result.stdout)
+    latency = summary["latency_us"]
+    holds(0 < latency["p50"] <= latency["p99"] <= latency["p99.9"] <= latency["max"],
+          "rising percentiles", latency)
+    return summary["checked"]
+
+
+@case(setup=["sockets_multicore", "af_xdp"])
+def every_kind_of_load_arrives_whole_and_leaves_nothing(t, setup):
+    broker = t.serve(setup)
+    for options, messages in LOADS:
+        result = perf(t, broker.client, "--uri", uri_of(broker), "--json", *options.split())
+        equal((options, checked(result)), (options, messages))
+    equal(broker.rows("list_queues"), [])
+
+
+@case
+def dpdk_client_loads_a_broker_over_memif(t):
+    host, device = t.host(), "net_memif0,socket=test,role="
+    t.start(host, "--nic", f"{device}server", "--address", f"{BROKER_IP}/24",
+            "--allow-remote-guest", address=(BROKER_IP, 5672), client=host)
+    for size in (16, 5000):
+        result = perf(t, host, "--nic", f"{device}client", "--address", f"{NEIGHBOUR_IP}/24",
+                      "--uri", f"amqp://{BROKER_IP}", "--json", "-C", 20000, "-c", 500, "-s", size)
+        equal(checked(result), 20000)
+
+
+@case
+def dpdk_client_runs_on_several_cores(t):
+    broker = t.serve("af_packet")
+    broker.client.run("ip", "address", "flush", "dev", CLIENT_LINK)
+    result = perf(t, broker.client, "--nic", f"net_af_packet0,iface={CLIENT_LINK}", "--address",
+                  f"{NEIGHBOUR_IP}/24", "--uri", uri_of(broker), "--cores", core_list((0, 1)),
+                  "--json", "-C", 2000, "-x", 5, "-y", 4, "--queues", 3, "-q", 50)
+    equal(checked(result), 10000)
+
+
+@case
+def timed_run_prints_a_line_each_second(t):
+    result = perf(t, LOCAL, "--uri", uri_of(t.serve("sockets")), "--warmup", 1, "-z", 2, "-r", 100)
+    equal([line.split()[0] for line in result.stdout.splitlines()],
+          ["warm", "time", "time", "consumed", "latency", "all"])
+
+
+class Meddler:
+    """A proxy that changes the tenth delivery on its way to the client."""
+
+    def __init__(self, t, broker, change):
+        self.listener = t.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self.upstream, self.change, self.count = broker.address, change, 0
+        self.held = None
+
+    def serve(self, connections):
+        for _ in range(connections):
+            client, _ = self.listener.accept()
+            threading.Thread(target=self.relay, args=(client,), daemon=True).start()
+
+    def relay(self, client):
+        with client, socket.create_connection(self.upstream) as broker:
+            unparsed, message = b"", b""
+            try:
+                while True:
+                    ready = select.select([client, broker], [], [])[0][0]
+                    if not (data := ready.recv(1 << 16)):
+                        return
+                    if ready is client:
+                        broker.sendall(data)
+                    else:
+                        unparsed, message = self.pass_on(client, unparsed + data, message)
+            except OSError:
+                return
+
+    def pass_on(self, client, unparsed, message):
+        while len(unparsed) >= 7 and len(unparsed) >= (end := 8 + int.from_bytes(unparsed[3:7])):
+            frame, unparsed = unparsed[:end], unparsed[end:]
+            message += frame
+            if frame[0] == wire.BODY:
+                client.sendall(self.meddle(message))
+            elif frame[0] == wire.HEADER or frame[7:11] == struct.pack(">HH", 60, 60):
+                continue
+            else:
+                client.sendall(message)
+            message = b""
+        return unparsed, message
+
+    def meddle(self, message):
+        self.count += 1
+        if self.count == 10:
+            self.held = message if self.change == "swap" else None
+            return {"drop": b"", "double": message * 2, "swap": b""}[self.change]
+        message, self.held = message + (self.held or b""), None
+        return message
+
+
+COMPLAINTS = {"drop": "lost", "double": "twice", "swap": "order"}
+
+
+@case(change=COMPLAINTS, consumers=[1, 2])
+def loss_duplication_and_reordering_fail_the_run(t, change, consumers):
+    broker = t.serve("sockets")
+    meddler = Meddler(t, broker, change)
+    threading.Thread(target=meddler.serve, args=(consumers + 1,), daemon=True).start()
+    # With a backlog, the consumer that subscribes first gets all of it.
+    result = perf(t, LOCAL, "--uri", f"amqp://127.0.0.1:{meddler.listener.getsockname()[1]}",
+                  "--autoack", "-y", consumers, "-c", 50, "--backlog", 50, "-C", 1, "--timeout", 5)
+    holds(result.returncode == 1 and COMPLAINTS[change] in result.stderr,
+          f"status 1 and the word {COMPLAINTS[change]!r}", result)
+
+
+@case
+def refusals_and_mistakes_are_explained(t):
+    host, port = t.serve("sockets").address
+    for words, status, culprit in [
+        (["--uri", f"amqp://guest:wrong@{host}:{port}"], 1, "ACCESS_REFUSED"),
+        (["--uri", f"amqp://{host}:{port}/else%20where"], 1, "else where"),
+        (["--uri", "http://127.0.0.1"], 2, "--uri"),
+        (["--size", 15], 2, "--size"),
+        (["--qos", 2, "-A", 3], 2, "--qos"),
+        (["--cores", core_list((0, 1))], 2, "--cores"),
+    ]:
+        result = perf(t, LOCAL, *words)
+        holds(result.returncode == status and culprit in result.stderr,
+              f"status {status} and a mention of {culprit}", result)
+
+
+@case
+def core_costs_covers_every_case(t):
+    table = LOCAL.run(t.build / "perf" / "core-costs", *core_list((0, 1)).split(","), 2000,
+                      timeout=300)
+    equal([table.count(title) for title in ("acks in order", "shuffled", "prefetch 1")], [4, 2, 2])
+
+
+@case
+def bench_compares_with_a_peer_and_draws(t):
+    require_root("for network namespaces")
+    svg = t.scratch_path("svg")
+    peer = (f"{t.build}/wirehare --listen {{address}}:{{port}} --allow-remote-guest"
+            f" --admin-socket {t.scratch_path('sock')}")
+    table = LOCAL.run(sys.executable, BENCH, t.build, "--parts", "compare", "--only", "small",
+                      "--links", "memif", "--runs", 1, "--seconds", 1, "--svg", svg,
+                      "--peer-name", "twin", "--peer-command", peer, timeout=300)
+    holds("| Scenario | twin | memif" in table and "x**" in table, "a ratio to the peer", table)
+    labels = [text.text for text in ElementTree.parse(svg).iterfind("{*}text")]
+    holds("twin" in labels and "16 B, prefetch 1000" in labels, "the peer and the scenario", labels)
