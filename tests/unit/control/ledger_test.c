@@ -1,0 +1,166 @@
+#include "control/ledger/ledger.h"
+
+#include "dataplane/amqp/method.h"
+#include "tests/unit/mail/fixture.h"
+
+#define TAGS 200000
+#define CONSUMERS 4
+
+TestSuite(ledger, .init = open_posts);
+
+enum outcome {
+	UNTRACKED,
+	OUTSTANDING,
+	DISCARDED,
+	REQUEUED
+};
+
+static struct wh_post *const post = &posts[CONTROL];
+static struct wh_ledger ledger;
+
+/* The model, by tag; and what the shards were told. */
+static uint8_t expected[TAGS + 1000], told[TAGS + 1000];
+static uint32_t tags[CONSUMERS][TAGS + 1000];
+static uint64_t last_tag, next_numbers[CONSUMERS], outstanding, settle_mails;
+
+static void deliver(unsigned consumer, uint64_t count)
+{
+	wh_ledger_add(
+		&ledger, post->heap,
+		&(struct wh_mail_run){ .consumer = wh_id_make(consumer, consumer % DATA_CORES),
+				       .first_tag = last_tag + 1,
+				       .first_number = next_numbers[consumer],
+				       .count = count });
+	for (outstanding += count; count > 0; count--) {
+		tags[consumer][next_numbers[consumer]++] = ++last_tag;
+		expected[last_tag] = told[last_tag] = OUTSTANDING;
+	}
+}
+
+static void on_settle(void *shard, unsigned sender, const struct wh_mail *mail)
+{
+	const struct wh_mail_settle *settle = wh_mail_body(mail);
+
+	CHECK(sender == CONTROL && mail->type == WH_MAIL_SETTLE && settle->numbers != 0);
+	CHECK(shard == &posts[wh_id_core(settle->consumer)]);
+	WH_FOR_EACH_BIT(bit, settle->numbers) {
+		uint32_t tag = tags[settle->consumer / WH_ROLES_MAX][settle->first_number + bit];
+
+		CHECK(told[tag] == OUTSTANDING);
+		told[tag] = settle->requeue ? REQUEUED : DISCARDED;
+		CHECK(told[tag] == expected[tag]);
+	}
+	settle_mails++;
+}
+
+static void tell_shards(void)
+{
+	wh_post_flush(post);
+	for (unsigned shard = 0; shard < DATA_CORES; shard++)
+		wh_post_drain(&posts[shard], on_settle, &posts[shard]);
+}
+
+static bool is_outstanding(uint64_t tag)
+{
+	return tag <= last_tag && expected[tag] == OUTSTANDING;
+}
+
+static void settle_in_model(uint64_t first, uint64_t last, bool requeue)
+{
+	for (uint64_t tag = first; tag <= last; tag++) {
+		if (is_outstanding(tag)) {
+			expected[tag] = requeue ? REQUEUED : DISCARDED;
+			outstanding--;
+		}
+	}
+}
+
+/* Applies it to the ledger and to the model, which must agree. */
+static bool settle(struct wh_mail_ack ack)
+{
+	uint64_t unknown, tag = ack.first_tag;
+	bool known = wh_ledger_settle(&ledger, post, &ack, &unknown);
+
+	if (ack.multiple && (tag == 0 || is_outstanding(tag))) {
+		settle_in_model(1, tag == 0 ? last_tag : tag, ack.requeue);
+		CHECK(known);
+	} else {
+		for (; tag <= ack.last_tag && is_outstanding(tag); tag++)
+			settle_in_model(tag, tag, ack.requeue);
+		CHECK(known == (tag > ack.last_tag) && (known || unknown == tag));
+	}
+	CHECK(ledger.unacknowledged == outstanding);
+	return known;
+}
+
+static bool ack_range(uint64_t first, uint64_t last)
+{
+	return settle((struct wh_mail_ack){ .first_tag = first, .last_tag = last });
+}
+
+Test(ledger, it_agrees_with_a_simple_model)
+{
+	while (last_tag < TAGS) {
+		uint64_t choice = draw(100), back = draw_magnitude(10);
+		uint64_t tag = last_tag + 1 - WH_MIN(back, last_tag + 1);
+
+		if (choice < 25)
+			deliver(draw(CONSUMERS), 1 + draw_magnitude(8));
+		else if (choice < 28)
+			last_tag += draw(70); /* auto-ack deliveries, which it never hears of */
+		else if (choice < 30)
+			settle((struct wh_mail_ack){ 0, tag, tag, WH_BASIC_NACK, true, draw(2) });
+		else if (choice < 60)
+			settle((struct wh_mail_ack){ 0, tag, tag, WH_BASIC_NACK, false, draw(2) });
+		else
+			ack_range(tag, tag + draw_magnitude(8));
+		if (draw(5) == 0)
+			tell_shards();
+	}
+	wh_ledger_requeue_all(&ledger, post);
+	settle_in_model(1, last_tag, true);
+	tell_shards();
+	cr_assert_arr_eq(told, expected, sizeof(told));
+	cr_assert_eq(ledger.unacknowledged, 0);
+	wh_ledger_clear(&ledger, post->heap);
+	cr_assert_eq(post->heap->used_bytes, 0);
+}
+
+Test(ledger, a_tag_is_unknown_before_its_delivery_and_after_its_ack)
+{
+	cr_assert_not(ack_range(1, 1));
+	deliver(0, 2);
+	cr_assert(ack_range(1, 1));
+	cr_assert_not(ack_range(1, 1));
+	cr_assert_not(ack_range(0, 0));
+	cr_assert_not(ack_range(UINT64_MAX, UINT64_MAX));
+}
+
+Test(ledger, multiple_with_tag_zero_settles_everything)
+{
+	deliver(0, 100);
+	deliver(1, 100);
+	cr_assert(settle((struct wh_mail_ack){ .multiple = true }));
+	cr_assert_eq(ledger.unacknowledged, 0);
+}
+
+Test(ledger, acks_in_order_cost_one_mail_for_each_64)
+{
+	deliver(0, 640);
+	for (uint64_t tag = 1; tag <= 640; tag++)
+		CHECK(ack_range(tag, tag));
+	tell_shards();
+	cr_assert_eq(settle_mails, 10);
+}
+
+Test(ledger, one_stuck_tag_costs_little_however_many_follow_it)
+{
+	deliver(0, 1);
+	while (last_tag < TAGS) {
+		deliver(last_tag % CONSUMERS, 1);
+		CHECK(ack_range(last_tag, last_tag));
+		tell_shards();
+		CHECK(post->heap->used_bytes < WH_KIB);
+	}
+	cr_assert(ack_range(1, 1));
+}

@@ -1,0 +1,6 @@
+test('control',
+  executable('test-control',
+    '../base/fixture.c', '../mail/fixture.c', 'ledger_test.c', 'parse_test.c', parse_sources,
+    dependencies: [control, criterion]),
+  suite: 'unit',
+  timeout: 120)

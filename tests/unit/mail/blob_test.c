@@ -1,0 +1,71 @@
+#include "dataplane/mail/blob.h"
+
+#include "tests/unit/mail/fixture.h"
+
+#define BLOB_BYTES 100000
+
+TestSuite(blob, .init = open_posts);
+
+static void on_drop(void *post, unsigned sender, const struct wh_mail *mail)
+{
+	(void)sender;
+	CHECK(mail->type == WH_MAIL_DROP_BLOB);
+	wh_blob_drop(post, ((const struct wh_mail_drop_blob *)wh_mail_body(mail))->blob);
+}
+
+static void exchange_mail(void)
+{
+	for (unsigned round = 0; round < DATA_CORES * DATA_CORES; round++) {
+		struct wh_post *post = &posts[round % DATA_CORES];
+
+		wh_post_drain(post, on_drop, post);
+		wh_post_flush(post);
+	}
+}
+
+Test(blob, it_is_freed_with_its_last_reference)
+{
+	struct wh_blob *blob = wh_blob_try_create(&posts[0], BLOB_BYTES);
+
+	cr_assert_eq(wh_blob_adopt(&posts[0], blob), blob);
+	wh_blob_hold(blob);
+	wh_blob_drop(&posts[0], blob);
+	cr_assert_geq(posts[0].heap->used_bytes, BLOB_BYTES);
+	wh_blob_drop(&posts[0], blob);
+	cr_assert_eq(posts[0].heap->used_bytes, 0);
+	cr_assert_eq(posts[0].unflushed, 0);
+}
+
+Test(blob, another_core_drops_its_reference_by_mail)
+{
+	struct wh_blob *blob = wh_blob_try_create(&posts[0], BLOB_BYTES);
+
+	wh_blob_drop(&posts[1], blob);
+	cr_assert_eq(blob->references, 1);
+	exchange_mail();
+	cr_assert_eq(posts[0].heap->used_bytes, 0);
+}
+
+Test(blob, a_share_of_a_share_keeps_the_original_alive_without_copying_it)
+{
+	struct wh_blob *blob = wh_blob_try_create(&posts[0], BLOB_BYTES);
+	struct wh_blob *share = wh_blob_adopt(&posts[1], blob);
+
+	wh_blob_hold(share);
+
+	struct wh_blob *second = wh_blob_adopt(&posts[2], share);
+
+	wh_blob_drop(&posts[1], share);
+	exchange_mail();
+	cr_assert_eq(second->data, blob->data);
+	cr_assert_geq(posts[0].heap->used_bytes, BLOB_BYTES);
+	wh_blob_drop(&posts[2], second);
+	exchange_mail();
+	for (unsigned core = 0; core < DATA_CORES; core++)
+		cr_assert_eq(posts[core].heap->used_bytes, 0);
+}
+
+Test(blob, one_that_does_not_fit_is_refused)
+{
+	cr_assert_null(wh_blob_try_create(&posts[0], posts[0].heap->capacity_bytes));
+}
