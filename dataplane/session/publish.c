@@ -54,6 +54,12 @@ void wh_sessions_release_held(struct wh_sessions *sessions)
 void wh_sessions_memory_level(struct wh_sessions *sessions, const struct wh_mail_memory_level *mail)
 {
 	sessions->memory_level = mail->level;
+	if (mail->level == WH_MEMORY_AMPLE)
+		return;
+	/* One that was waiting only for the post tries again, and learns that it is blocked. */
+	WH_LIST_FOR_EACH(link, &sessions->held)
+		wh_session_unpark(WH_CONTAINER_OF(link, struct wh_session, held_link),
+				  WH_PARKED_AT_PUBLISH);
 }
 
 static struct wh_bytes route_of(const struct wh_publish *publish)

@@ -1,0 +1,102 @@
+/* One session on a stream that goes nowhere. The tests play the part of control. */
+#include "dataplane/amqp/frame.h"
+#include "dataplane/amqp/method.h"
+#include "dataplane/core/core.h"
+#include "tests/unit/mail/fixture.h"
+
+static struct wh_post *const control = &posts[CONTROL];
+static struct wh_core core;
+static struct wh_stream stream;
+
+static void ignore(struct wh_stream *ignored)
+{
+	(void)ignored;
+}
+
+static void receive(struct wh_bytes bytes)
+{
+	core.sessions.handler.received(stream.owner, bytes);
+}
+
+static void turn(void)
+{
+	wh_post_flush(control);
+	wh_core_poll(&core);
+}
+
+static void open_session(void)
+{
+	static const struct wh_stream_ops ops = { ignore, ignore, ignore, ignore };
+	struct wh_core_settings settings = { { 1, WH_MIB }, .memory_report_bytes = WH_KIB };
+	wh_id session = wh_id_make(1, 0);
+
+	open_posts();
+	wh_core_init(&core, &posts[0], &settings, 0);
+	stream.ops = &ops;
+	wh_sendq_init(&stream.out, posts[0].heap);
+	cr_assert(core.sessions.handler.opened(&core.sessions, &stream));
+	receive(wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
+	WH_SEND(control, 0, WH_MAIL_PHASE,
+		(struct wh_mail_phase){ session, WH_PHASE_OPEN, WH_FRAME_MAX_LOWEST,
+					.tell_blocked = true });
+	WH_SEND(control, 0, WH_MAIL_CHANNEL,
+		(struct wh_mail_channel){ session, wh_id_make(2, 0), 1, WH_CHANNEL_OPENED });
+	turn();
+}
+
+TestSuite(blocked, .init = open_session);
+
+static void start_publish(void)
+{
+	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX];
+	struct wh_writer writer = wh_writer_of(frame, sizeof(frame));
+
+	wh_method_encode(&writer, 1, &(struct wh_method){ WH_BASIC_PUBLISH });
+	receive(wh_written(&writer));
+	turn();
+}
+
+static void run_short_of_memory(void)
+{
+	WH_SEND(control, 0, WH_MAIL_MEMORY_LEVEL, (struct wh_mail_memory_level){ WH_MEMORY_SHORT });
+	turn();
+}
+
+static bool was_told(void)
+{
+	struct wh_bytes frame = wh_sendq_peek(&stream.out, 0);
+
+	return frame.size > 0 &&
+	       wh_load_be32(frame.data + WH_FRAME_HEAD_BYTES) == WH_CONNECTION_BLOCKED;
+}
+
+Test(blocked, a_client_is_told_at_its_next_publish)
+{
+	run_short_of_memory();
+	cr_assert_not(was_told());
+	start_publish();
+	cr_assert(was_told());
+}
+
+Test(blocked, a_client_that_already_waits_for_the_post_is_told_too)
+{
+	while (posts[0].congested == 0)
+		wh_post_open(&posts[0], 1, WH_MAIL_PUBLISH, WH_KIB);
+	start_publish();
+	cr_assert_gt(stream.held_bytes, 0);
+	cr_assert_not(was_told());
+	run_short_of_memory();
+	cr_assert(was_told());
+}
+
+Test(blocked, its_waiting_input_does_not_keep_memory_short)
+{
+	static const uint8_t input[200 * WH_KIB];
+
+	run_short_of_memory();
+	start_publish();
+	receive(wh_bytes_of(input, sizeof(input)));
+	turn();
+	cr_assert_gt(stream.held_bytes, sizeof(input));
+	cr_assert_lt(core.memory_reported, 16 * WH_KIB);
+}
