@@ -131,6 +131,8 @@ static void on_frame(struct client *client, struct wh_frame_head head, struct wh
 {
 	struct wh_method method;
 
+	if (head.channel == SPARE_CHANNEL && client->fate == SENDS_GARBAGE)
+		return;
 	EXPECT(payload.data[payload.size] == WH_FRAME_END && head.channel <= client->channel_count,
 	       "client %u got a malformed frame", client->number);
 	if (head.type == WH_FRAME_METHOD) {

@@ -6,6 +6,7 @@
 #include "tests/sim/channel.h"
 
 #define CHANNELS_MAX 4
+#define SPARE_CHANNEL 99 /* for garbage */
 
 /* How the client means to end, if the storm lasts that long. */
 enum fate {

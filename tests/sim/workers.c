@@ -1,4 +1,5 @@
 /* The habits that use the work queues: publisher and consumer. */
+#include "tests/sim/content.h"
 #include "tests/sim/crowd.h"
 
 #define STORM_SUBSCRIPTIONS_MAX 4
@@ -45,6 +46,11 @@ static bool publish_burst(struct channel *channel)
 
 	if (!outbound_has_room(channel))
 		return false;
+	/* Returns pile up while it does not read, until the broker stops reading too. */
+	if (run.plan.large_bodies > 10 && channel->client->reads_us > run.now_us + WH_SECOND_US) {
+		outbound_publish(channel, oracle_missing_queue(), CONTENT_BODY_BYTES_MAX);
+		return true;
+	}
 	for (uint64_t left = 1 + draw_magnitude(6); left > 0 && outbound_has_room(channel);
 	     left--) {
 		if (scatters)
