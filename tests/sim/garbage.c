@@ -48,11 +48,13 @@ void client_send_garbage(struct client *client)
 	uint8_t noise[NOISE_BYTES_MAX];
 	struct wh_bytes payload = wh_bytes_of(noise, WH_METHOD_ID_BYTES + draw_magnitude(5));
 	uint16_t channel = draw(client->channel_count + 1);
+	/* A consumer whose publish is blocked would keep the memory short with what it holds. */
+	bool may_publish = !run.plan.short_of_memory || client->channels[0].habit != &consumer;
 
 	TRACE("client %u sends garbage", client->number);
 	for (size_t at = 0; at < sizeof(noise); at++)
 		noise[at] = draw_magnitude(8);
-	switch (draw(8)) {
+	switch (draw(may_publish ? 8 : 5)) {
 	case 0:
 		send_bad_frame_end(client, WH_FRAME_HEARTBEAT, 0);
 		return;
