@@ -1,7 +1,8 @@
 project('wirehare', 'c',
   version: '0.1.0',
   meson_version: '>= 1.0',
-  default_options: ['c_std=gnu11', 'optimization=3', 'debug=true', 'warning_level=2'])
+  default_options: ['c_std=gnu11', 'optimization=3', 'debug=true', 'warning_level=2',
+                    'b_lto=true', 'b_staticpic=false'])
 
 add_project_arguments(
   '-D_GNU_SOURCE',

@@ -97,6 +97,9 @@ static bool make_workers(struct wh_broker *broker)
 	place_control(broker, &broker->workers[0]);
 	for (unsigned core = 0; core < broker->data_cores; core++)
 		place_core(broker, data_worker(broker, core), core);
+	if (settings->cpu_count == 1)
+		broker->roles[0].post.same_thread = broker->roles[1].post.same_thread =
+			wh_low_bits(2);
 	broker->doorbells[broker->data_cores + 1] = &broker->admin_doorbell;
 	return true;
 }

@@ -11,7 +11,7 @@ static const uint8_t fixed_bytes[16] = {
 	[WH_PROPERTY_TIMESTAMP] = 8,
 };
 
-bool wh_properties_valid(struct wh_bytes properties)
+bool wh_properties_check(struct wh_bytes properties)
 {
 	struct wh_reader reader = wh_reader_of(properties);
 	uint32_t flags = (uint32_t)wh_read_number(&reader, WH_PROPERTY_FLAGS_BYTES);

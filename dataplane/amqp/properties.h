@@ -24,4 +24,10 @@ enum wh_property {
 	WH_PROPERTY_CLUSTER_ID = 2,
 };
 
-bool wh_properties_valid(struct wh_bytes properties);
+bool wh_properties_check(struct wh_bytes properties);
+
+static inline bool wh_properties_valid(struct wh_bytes properties)
+{
+	return (properties.size == WH_PROPERTY_FLAGS_BYTES && wh_load_be16(properties.data) == 0) ||
+	       wh_properties_check(properties);
+}

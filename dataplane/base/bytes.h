@@ -30,9 +30,20 @@ static inline struct wh_bytes wh_bytes_from(struct wh_bytes bytes, size_t offset
 	return wh_bytes_of(bytes.data + offset, bytes.size - offset);
 }
 
+/* Like wh_copy, it does short lengths as two overlapping words. */
 static inline bool wh_bytes_equal(struct wh_bytes a, struct wh_bytes b)
 {
-	return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+	size_t size = a.size;
+
+	if (size != b.size)
+		return false;
+	if (size >= 16 && size <= 32)
+		return (memcmp(a.data, b.data, 16) == 0) &
+		       (memcmp(a.data + size - 16, b.data + size - 16, 16) == 0);
+	if (size >= 8 && size < 16)
+		return (memcmp(a.data, b.data, 8) == 0) &
+		       (memcmp(a.data + size - 8, b.data + size - 8, 8) == 0);
+	return size == 0 || memcmp(a.data, b.data, size) == 0;
 }
 
 static inline bool wh_bytes_start_with(struct wh_bytes bytes, struct wh_bytes prefix)

@@ -77,6 +77,7 @@ enum wh_mail_type {
 /* PUBLISH: the tail is messages, none in a blob. PUBLISH_BLOB: one that is, with its reference. */
 struct wh_mail_publish {
 	wh_id queue;
+	uint64_t count;
 };
 
 /* MARK comes back as MARK_PASSED once the publishes before it are in their queues. */

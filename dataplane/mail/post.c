@@ -1,5 +1,5 @@
 /* A ring holds mails back to back. None wraps: a padding mail fills the end instead. The counters
- * are byte offsets that only grow. */
+ * are byte offsets, taken modulo its size. */
 #include "dataplane/mail/post.h"
 
 #include "dataplane/base/assert.h"
@@ -25,6 +25,7 @@ void wh_post_init(struct wh_post *post, struct wh_heap *heap, struct wh_ring *ri
 		.heap = heap,
 		.inboxes = &rings[self * roles],
 		.self = self,
+		.same_thread = wh_bit(self),
 		.control = data_cores,
 		.admin = data_cores + 1,
 	};
@@ -74,6 +75,18 @@ static size_t ring_room(struct wh_outbox *outbox, size_t bytes)
 	return unused - padding;
 }
 
+/* An empty ring within one thread starts over, so that only its first lines are ever in cache. */
+static void rewind_if_empty(struct wh_outbox *outbox)
+{
+	struct wh_ring *ring = outbox->ring;
+
+	if (atomic_load_explicit(&ring->consumed, memory_order_relaxed) != outbox->written)
+		return;
+	outbox->written = outbox->known_consumed = 0;
+	atomic_store_explicit(&ring->published, 0, memory_order_relaxed);
+	atomic_store_explicit(&ring->consumed, 0, memory_order_relaxed);
+}
+
 static uint8_t *add_overflow(struct wh_post *post, struct wh_outbox *outbox, size_t bytes)
 {
 	struct wh_overflow *overflow = wh_heap_alloc(post->heap, sizeof(*overflow) + bytes);
@@ -93,6 +106,8 @@ void wh_post_make_room(struct wh_post *post, unsigned to, size_t bytes)
 
 	WH_ASSERT(bytes <= WH_MAIL_BYTES_MAX);
 	seal(outbox);
+	if ((post->same_thread & wh_bit(to)) != 0)
+		rewind_if_empty(outbox);
 
 	size_t room = outbox->first_overflow == NULL ? ring_room(outbox, bytes) : 0;
 

@@ -47,6 +47,7 @@ struct wh_post {
 	struct wh_ring *inboxes; /* by sender */
 	unsigned self, control, admin;
 	uint64_t senders;
+	uint64_t same_thread; /* receivers that never run while we do */
 	uint64_t unflushed;
 	uint64_t congested; /* receivers that are a whole ring behind */
 	uint64_t notified;  /* receivers with new mail: the role's thread wakes them and clears this

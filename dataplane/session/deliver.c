@@ -54,31 +54,59 @@ void wh_channel_write_content(struct wh_channel *channel, const struct wh_messag
 		wh_blob_drop(post, blob);
 }
 
-static void write_delivery(const struct wh_consumer *consumer, const struct wh_message *message,
-			   uint64_t tag)
+static uint8_t *write_deliver_frame(uint8_t *at, uint16_t channel, struct wh_bytes prefix,
+				    uint64_t tag, struct wh_bytes route, bool redelivered)
+{
+	at = wh_frame_write_head(at, WH_FRAME_METHOD, channel,
+				 prefix.size + TAG_FIELDS_BYTES + route.size);
+	at = wh_store_be64(wh_copy(at, prefix), tag);
+	*at++ = redelivered;
+	return wh_frame_write_end(wh_copy(at, route));
+}
+
+static void write_deliveries(const struct wh_consumer *consumer, struct wh_bytes messages)
 {
 	struct wh_channel *channel = consumer->channel;
 	struct wh_sendq *out = &channel->session->stream->out;
-	struct wh_bytes route = wh_message_route(message);
-	size_t method_bytes = consumer->prefix_bytes + TAG_FIELDS_BYTES + route.size;
+	struct wh_bytes prefix = wh_bytes_of(consumer->prefix, consumer->prefix_bytes);
+	size_t framing =
+		3 * WH_FRAME_OVERHEAD + prefix.size + TAG_FIELDS_BYTES + WH_CONTENT_HEAD_BYTES;
+	size_t body_bytes_max = channel->session->frame_max - WH_FRAME_OVERHEAD;
 	uint16_t number = channel->number;
-	uint8_t *at = wh_sendq_reserve(out, 3 * WH_FRAME_OVERHEAD + method_bytes +
-						    WH_CONTENT_HEAD_BYTES + message->bytes);
+	uint64_t tag = channel->last_tag;
+	uint8_t *at = out->write_at, *end = out->write_end;
 
-	at = wh_frame_write_head(at, WH_FRAME_METHOD, number, method_bytes);
-	at = wh_store_be64(wh_copy(at, wh_bytes_of(consumer->prefix, consumer->prefix_bytes)), tag);
-	*at++ = message->redelivered;
-	at = wh_frame_write_end(wh_copy(at, route));
-	if (message->in_blob || message->body_bytes > WH_FRAME_MAX_LOWEST - WH_FRAME_OVERHEAD) {
-		wh_sendq_commit(out, at);
-		wh_channel_write_content(channel, message);
-		return;
+	while (messages.size > 0) {
+		const struct wh_message *message = wh_message_at(messages.data);
+		struct wh_message header = *message;
+		struct wh_bytes route = wh_message_route(message);
+
+		if ((size_t)(end - at) < framing + header.bytes) {
+			wh_sendq_commit(out, at);
+			at = wh_sendq_reserve(out, framing + messages.size);
+			end = out->write_end;
+		}
+		messages = wh_bytes_from(messages, header.bytes);
+		at = write_deliver_frame(at, number, prefix, ++tag, route, header.redelivered);
+		if (header.in_blob || header.body_bytes > body_bytes_max) {
+			wh_sendq_commit(out, at);
+			wh_channel_write_content(channel, message);
+			at = out->write_at;
+			end = out->write_end;
+			continue;
+		}
+
+		struct wh_bytes properties =
+			wh_bytes_of(route.data + route.size, header.properties_bytes);
+
+		at = wh_frame_write_content_header(at, number, header.body_bytes, properties);
+		if (header.body_bytes > 0)
+			at = write_body_frame(
+				at, number,
+				wh_bytes_of(properties.data + properties.size, header.body_bytes));
 	}
-	at = wh_frame_write_content_header(at, number, message->body_bytes,
-					   wh_message_properties(message));
-	if (message->body_bytes > 0)
-		at = write_body_frame(at, number, wh_message_body(message));
 	wh_sendq_commit(out, at);
+	channel->last_tag = tag;
 }
 
 /* Tells control about the channel's next `count` tags, ahead of any ack for them. */
@@ -105,13 +133,10 @@ void wh_sessions_deliver(struct wh_sessions *sessions, const struct wh_mail_deli
 	}
 
 	struct wh_channel *channel = consumer->channel;
-	uint64_t tag = channel->last_tag, last_tag = tag + mail->count;
 
 	if (!consumer->no_ack)
 		report_run(channel, consumer->id, mail->first_number, mail->count);
-	for (; tag < last_tag; message = wh_message_next(message))
-		write_delivery(consumer, message, ++tag);
-	channel->last_tag = last_tag;
+	write_deliveries(consumer, WH_MAIL_TAIL(mail));
 
 	/* Below this much, the shard is sure to have credit left. */
 	consumer->owed_bytes += mail->credit_bytes;

@@ -50,30 +50,69 @@ __attribute__((cold)) static void bad_frame_end(struct wh_session *session, uint
 						     "invalid frame end marker %u", end));
 }
 
-/* Plain acks for consecutive tags become one mail. */
 static void settle(struct wh_channel *channel, uint32_t method, const uint8_t *fields)
 {
 	struct wh_post *post = channel->session->core->post;
-	struct wh_mail_ack *latest = wh_post_latest(post, post->control, WH_MAIL_ACK);
 	uint64_t tag = wh_load_be64(fields);
 	bool first_bit = (fields[8] & 1) != 0, second_bit = (fields[8] & 2) != 0;
 
-	if (method == WH_BASIC_ACK && !first_bit && latest != NULL && tag != 0 &&
-	    latest->last_tag == tag - 1 && latest->channel == channel->id &&
-	    latest->method == WH_BASIC_ACK && !latest->multiple) {
-		latest->last_tag = tag;
-		return;
-	}
-	*(struct wh_mail_ack *)wh_post_open(post, post->control, WH_MAIL_ACK,
-					    sizeof(*latest)) = (struct wh_mail_ack){
-		.channel = channel->id,
-		.first_tag = tag,
-		.last_tag = tag,
-		.method = method,
-		.multiple = method != WH_BASIC_REJECT && first_bit,
-		.requeue = method == WH_BASIC_REJECT ? first_bit
-						     : method == WH_BASIC_NACK && second_bit,
+	WH_SEND(post, post->control, WH_MAIL_ACK,
+		(struct wh_mail_ack){
+			.channel = channel->id,
+			.first_tag = tag,
+			.last_tag = tag,
+			.method = method,
+			.multiple = method != WH_BASIC_REJECT && first_bit,
+			.requeue = method == WH_BASIC_REJECT
+					   ? first_bit
+					   : method == WH_BASIC_NACK && second_bit,
+		});
+}
+
+/* Passes on the plain acks at the start of the input, those for consecutive tags in one mail.
+ * Returns their length. */
+static size_t ack_run(const struct wh_channel *channel, struct wh_bytes input)
+{
+	enum {
+		TAG_AT = WH_FRAME_HEAD_BYTES + WH_METHOD_ID_BYTES,
+		BYTES = WH_ACK_BYTES + WH_FRAME_OVERHEAD
 	};
+	struct wh_post *post = channel->session->core->post;
+	struct wh_mail_ack *mail = wh_post_latest(post, post->control, WH_MAIL_ACK);
+	uint8_t start[TAG_AT];
+	size_t used = 0;
+
+	wh_store_be32(wh_frame_write_head(start, WH_FRAME_METHOD, channel->number, WH_ACK_BYTES),
+		      WH_BASIC_ACK);
+	if (mail != NULL &&
+	    (mail->channel != channel->id || mail->method != WH_BASIC_ACK || mail->multiple))
+		mail = NULL;
+	for (; input.size - used >= BYTES && memcmp(input.data + used, start, TAG_AT) == 0 &&
+	       wh_load_be16(input.data + used + BYTES - 2) == WH_FRAME_END;
+	     used += BYTES) {
+		uint64_t tag = wh_load_be64(input.data + used + TAG_AT);
+
+		if (mail == NULL || tag == 0 || tag - 1 != mail->last_tag) {
+			mail = wh_post_open(post, post->control, WH_MAIL_ACK, sizeof(*mail));
+			*mail = (struct wh_mail_ack){ channel->id, tag, .method = WH_BASIC_ACK };
+		}
+		mail->last_tag = tag;
+	}
+	return used;
+}
+
+/* The frames that make up nearly all traffic come in runs, which are taken in tight loops. */
+static size_t parse_run(struct wh_channel *channel, struct wh_bytes input)
+{
+	uint32_t method = wh_load_be32(input.data + WH_FRAME_HEAD_BYTES);
+
+	if (channel->content != WH_AWAIT_METHOD)
+		return 0;
+	if (method == WH_BASIC_ACK)
+		return ack_run(channel, input);
+	if (method == WH_BASIC_PUBLISH && wh_sessions_admit(channel->session->core))
+		return wh_publish_run(channel, input);
+	return 0;
 }
 
 /* Returns false if the frame has to be parsed again later. */
@@ -200,15 +239,19 @@ static size_t parse_frame(struct wh_session *session, struct wh_bytes bytes)
 		bad_frame_end(session, bytes.data[frame_bytes - 1]);
 		return 0;
 	}
-	if (channel != NULL && !channel->failed) {
-		if (head.type == WH_FRAME_METHOD)
-			return on_method(channel, payload) ? frame_bytes : 0;
-		if (head.type == WH_FRAME_HEADER && channel->content == WH_AWAIT_HEADER &&
-		    head.size >= WH_CONTENT_HEAD_BYTES)
-			return frame_bytes + wh_publish_header(channel, payload,
-							       wh_bytes_from(bytes, frame_bytes));
+
+	bool is_open = channel != NULL && !channel->failed;
+
+	if (is_open && head.type == WH_FRAME_METHOD) {
+		size_t used = head.size >= WH_METHOD_ID_BYTES ? parse_run(channel, bytes) : 0;
+
+		return used > 0 || !on_method(channel, payload) ? used : frame_bytes;
 	}
-	on_other_frame(session, channel, head, payload);
+	if (is_open && head.type == WH_FRAME_HEADER && channel->content == WH_AWAIT_HEADER &&
+	    head.size >= WH_CONTENT_HEAD_BYTES)
+		wh_publish_header(channel, payload);
+	else
+		on_other_frame(session, channel, head, payload);
 	return frame_bytes;
 }
 

@@ -177,20 +177,20 @@ static inline bool wh_sessions_admit(const struct wh_sessions *sessions)
 	return sessions->memory_level == WH_MEMORY_AMPLE && sessions->post->congested == 0;
 }
 
+/* Publishes the whole, small messages at the start of the input, and returns their length. */
+size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input);
+
+/* Any other message comes a frame at a time. */
 void wh_publish_method(struct wh_channel *channel, struct wh_bytes payload);
-
-/* `following` is the input after the header frame. Returns how much of it was taken as the body. */
-size_t wh_publish_header(struct wh_channel *channel, struct wh_bytes payload,
-			 struct wh_bytes following);
-
+void wh_publish_header(struct wh_channel *channel, struct wh_bytes payload);
 void wh_publish_body(struct wh_channel *channel, struct wh_bytes bytes);
 void wh_publish_finish(struct wh_channel *channel);
 void wh_publish_abandon(struct wh_channel *channel);
 
 /* confirm.c */
 
-/* Numbers a publish that went to the shards in this mask. */
-static inline void wh_confirms_add(struct wh_channel *channel, uint64_t shards)
+/* Numbers publishes that went to the shards in this mask. */
+static inline void wh_confirms_add(struct wh_channel *channel, uint64_t shards, size_t count)
 {
 	struct wh_confirms *confirms = channel->confirms;
 
@@ -198,7 +198,7 @@ static inline void wh_confirms_add(struct wh_channel *channel, uint64_t shards)
 		confirms->shards[shard].finished = confirms->published;
 	confirms->unfinished |= shards;
 	confirms->unmarked |= shards;
-	confirms->published++;
+	confirms->published += count;
 	wh_list_join(&channel->session->confirming, &channel->confirming_link);
 }
 

@@ -119,33 +119,38 @@ static bool resolve(struct wh_channel *channel, struct wh_bytes payload)
 	return true;
 }
 
-void wh_publish_method(struct wh_channel *channel, struct wh_bytes payload)
+static bool is_repeated(const struct wh_channel *channel, struct wh_bytes payload)
 {
 	const struct wh_publish *last = channel->publish;
-	bool repeated = last != NULL &&
-			last->routes_version == channel->session->core->routes->version &&
-			wh_bytes_equal(payload, wh_bytes_of(last->method, last->method_bytes));
 
-	if (repeated || resolve(channel, payload))
+	return last != NULL && last->routes_version == channel->session->core->routes->version &&
+	       wh_bytes_equal(payload, wh_bytes_of(last->method, last->method_bytes));
+}
+
+void wh_publish_method(struct wh_channel *channel, struct wh_bytes payload)
+{
+	if (is_repeated(channel, payload) || resolve(channel, payload))
 		channel->content = WH_AWAIT_HEADER;
 }
 
-/* Room for a small message in the mail to its queue. Neighbours share one mail. */
-static struct wh_message *mail_room(struct wh_post *post, wh_id queue, size_t bytes)
+/* Room for small messages in the mail to their queue. Neighbours share one mail. */
+static uint8_t *mail_room(struct wh_post *post, wh_id queue, size_t bytes)
 {
 	unsigned shard = wh_id_core(queue);
 	struct wh_mail_publish *mail = wh_post_latest(post, shard, WH_MAIL_PUBLISH);
-	void *room =
+	uint8_t *room =
 		mail != NULL && mail->queue == queue ? wh_post_extend(post, shard, bytes) : NULL;
 
-	if (room != NULL)
+	if (room != NULL) {
+		mail->count++;
 		return room;
+	}
 	mail = wh_post_open(post, shard, WH_MAIL_PUBLISH, sizeof(*mail) + bytes);
-	mail->queue = queue;
-	return (struct wh_message *)(void *)(mail + 1);
+	*mail = (struct wh_mail_publish){ queue, 1 };
+	return (uint8_t *)(mail + 1);
 }
 
-static void published(struct wh_channel *channel)
+static void published(struct wh_channel *channel, size_t count)
 {
 	wh_id queue = channel->publish->queue;
 	uint64_t shards = queue != 0 ? wh_bit(wh_id_core(queue)) : 0;
@@ -153,7 +158,7 @@ static void published(struct wh_channel *channel)
 	channel->content = WH_AWAIT_METHOD;
 	channel->session->unfenced |= shards;
 	if (channel->confirms != NULL)
-		wh_confirms_add(channel, shards);
+		wh_confirms_add(channel, shards, count);
 }
 
 static void count_unfilled(struct wh_channel *channel, size_t body_left)
@@ -223,52 +228,95 @@ __attribute__((cold)) static void refuse_header(struct wh_channel *channel, uint
 	wh_session_fault(channel->session, channel->number, error);
 }
 
-/* Whether the input starts with one frame that holds the whole body. */
-static bool body_follows(const struct wh_channel *channel, size_t body_bytes, struct wh_bytes input)
+void wh_publish_header(struct wh_channel *channel, struct wh_bytes payload)
 {
-	if (input.size < body_bytes + WH_FRAME_OVERHEAD)
-		return false;
-
-	struct wh_frame_head head = wh_frame_read_head(input.data);
-
-	return head.type == WH_FRAME_BODY && head.channel == channel->number &&
-	       head.size == body_bytes && head.size <= channel->session->frame_max &&
-	       input.data[WH_FRAME_HEAD_BYTES + body_bytes] == WH_FRAME_END;
-}
-
-size_t wh_publish_header(struct wh_channel *channel, struct wh_bytes payload,
-			 struct wh_bytes following)
-{
-	struct wh_sessions *sessions = channel->session->core;
 	struct wh_bytes properties = wh_bytes_from(payload, WH_CONTENT_HEAD_BYTES);
-	struct wh_bytes route = route_of(channel->publish);
 	uint16_t class_id = wh_load_be16(payload.data);
 	uint64_t body_bytes = wh_load_be64(payload.data + 4);
 
-	if (class_id != WH_CLASS_BASIC || body_bytes > sessions->limits.body_bytes_max ||
-	    !wh_properties_valid(properties)) {
+	if (class_id != WH_CLASS_BASIC ||
+	    body_bytes > channel->session->core->limits.body_bytes_max ||
+	    !wh_properties_valid(properties))
 		refuse_header(channel, class_id, body_bytes);
-		return 0;
+	else
+		stage(channel,
+		      wh_message_header(route_of(channel->publish).size, properties.size,
+					body_bytes),
+		      properties);
+}
+
+/* Takes the frame at the front of the input, if it is whole and is of this type and channel. */
+static inline bool take_frame(struct wh_bytes *input, enum wh_frame_type type, uint16_t channel,
+			      struct wh_bytes *payload)
+{
+	if (input->size < WH_FRAME_OVERHEAD)
+		return false;
+
+	uint64_t head = wh_load_be64(input->data) >> 8, size = (uint32_t)head;
+
+	if (head >> 32 != ((uint64_t)type << 16 | channel) ||
+	    size > input->size - WH_FRAME_OVERHEAD ||
+	    input->data[WH_FRAME_HEAD_BYTES + size] != WH_FRAME_END)
+		return false;
+	*payload = wh_bytes_of(input->data + WH_FRAME_HEAD_BYTES, size);
+	*input = wh_bytes_from(*input, size + WH_FRAME_OVERHEAD);
+	return true;
+}
+
+/* Takes the content that follows a basic.publish, if it is whole, small and valid. */
+static inline bool take_content(struct wh_bytes *input, uint16_t channel, size_t bytes_max,
+				struct wh_bytes *properties, struct wh_bytes *body)
+{
+	struct wh_bytes header;
+
+	if (!take_frame(input, WH_FRAME_HEADER, channel, &header) ||
+	    header.size < WH_CONTENT_HEAD_BYTES + WH_PROPERTY_FLAGS_BYTES ||
+	    wh_load_be16(header.data) != WH_CLASS_BASIC)
+		return false;
+
+	uint64_t body_bytes = wh_load_be64(header.data + 4);
+
+	*properties = wh_bytes_from(header, WH_CONTENT_HEAD_BYTES);
+	*body = wh_bytes_of(NULL, 0);
+	return (body_bytes == 0 || take_frame(input, WH_FRAME_BODY, channel, body)) &&
+	       body->size == body_bytes && header.size + body->size <= bytes_max &&
+	       wh_properties_valid(*properties);
+}
+
+size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input)
+{
+	struct wh_session *session = channel->session;
+	struct wh_post *post = session->core->post;
+	size_t bytes_max = WH_MIN(session->frame_max, WH_SMALL_CONTENT_MAX), count = 0;
+	struct wh_bytes left = input, next = input, method, properties, body;
+	uint16_t number = channel->number;
+
+	while (take_frame(&next, WH_FRAME_METHOD, number, &method) &&
+	       method.size > WH_METHOD_ID_BYTES && wh_load_be32(method.data) == WH_BASIC_PUBLISH &&
+	       take_content(&next, number, bytes_max, &properties, &body)) {
+		if (!is_repeated(channel, method)) {
+			if (count > 0)
+				published(channel, count);
+			count = 0;
+			if (!resolve(channel, method))
+				return input.size - left.size + method.size + WH_FRAME_OVERHEAD;
+		}
+		if (channel->publish->queue == 0)
+			break;
+
+		struct wh_bytes route = route_of(channel->publish);
+		struct wh_message header =
+			wh_message_header(route.size, properties.size, body.size);
+		uint8_t *at = mail_room(post, channel->publish->queue, header.bytes);
+
+		memcpy(at, &header, sizeof(header));
+		wh_copy(wh_copy(wh_copy(at + sizeof(header), route), properties), body);
+		left = next;
+		count++;
 	}
-
-	struct wh_message header = wh_message_header(route.size, properties.size, body_bytes);
-
-	if (header.in_blob || channel->publish->queue == 0 ||
-	    (body_bytes > 0 && !body_follows(channel, body_bytes, following))) {
-		stage(channel, header, properties);
-		return 0;
-	}
-
-	struct wh_message *message =
-		mail_room(sessions->post, channel->publish->queue, header.bytes);
-	uint8_t *body = wh_copy(wh_copy((uint8_t *)(message + 1), route), properties);
-
-	*message = header;
-	published(channel);
-	if (body_bytes == 0)
-		return 0;
-	wh_copy(body, wh_bytes_of(following.data + WH_FRAME_HEAD_BYTES, body_bytes));
-	return body_bytes + WH_FRAME_OVERHEAD;
+	if (count > 0)
+		published(channel, count);
+	return input.size - left.size;
 }
 
 void wh_publish_body(struct wh_channel *channel, struct wh_bytes bytes)
@@ -302,16 +350,16 @@ void wh_publish_finish(struct wh_channel *channel)
 
 	if (queue != 0 && message->in_blob)
 		WH_SEND_WITH_TAIL(post, wh_id_core(queue), WH_MAIL_PUBLISH_BLOB, bytes,
-				  (struct wh_mail_publish){ queue });
+				  (struct wh_mail_publish){ queue, 1 });
 	else if (queue != 0)
-		wh_copy((uint8_t *)mail_room(post, queue, bytes.size), bytes);
+		wh_copy(mail_room(post, queue, bytes.size), bytes);
 	else if (channel->publish->mandatory)
 		send_back(channel, message);
 	else
 		wh_message_drop(post, message);
 	wh_heap_free(post->heap, message);
 	channel->staged = NULL;
-	published(channel);
+	published(channel, 1);
 }
 
 void wh_publish_abandon(struct wh_channel *channel)

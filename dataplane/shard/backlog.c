@@ -44,23 +44,20 @@ static void *fill(struct wh_backlog *backlog, struct wh_chunk *chunk, struct wh_
 	return copy;
 }
 
-void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_bytes messages)
+void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_bytes messages,
+		       uint64_t count)
 {
+	backlog->ready += count;
 	while (messages.size > 0) {
 		struct wh_chunk *chunk = chunk_with_room(
 			backlog, heap, wh_message_at(messages.data)->bytes, messages.size);
-		size_t room = WH_MIN(chunk->capacity - chunk->used, messages.size), fitting = 0;
-		uint64_t count = 0;
+		size_t room = chunk->capacity - chunk->used,
+		       fitting = messages.size <= room ? messages.size : 0;
 
-		for (; fitting < room; count++) {
-			size_t next = fitting + wh_message_at(messages.data + fitting)->bytes;
-
-			if (next > room)
-				break;
-			fitting = next;
-		}
+		while (fitting < messages.size &&
+		       fitting + wh_message_at(messages.data + fitting)->bytes <= room)
+			fitting += wh_message_at(messages.data + fitting)->bytes;
 		fill(backlog, chunk, wh_bytes_of(messages.data, fitting));
-		backlog->ready += count;
 		messages = wh_bytes_from(messages, fitting);
 	}
 }
@@ -130,6 +127,7 @@ struct wh_place wh_backlog_take_returned(struct wh_backlog *backlog, struct wh_h
 	struct wh_place oldest = returned[0].place;
 	size_t count = --backlog->returned_count, at = 0;
 
+	backlog->ready--;
 	for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
 		child += child + 1 < count &&
 			 returned[child + 1].position < returned[child].position;

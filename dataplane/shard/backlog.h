@@ -50,7 +50,8 @@ static inline uint64_t wh_backlog_fresh_position(const struct wh_backlog *backlo
 }
 
 /* Copies in messages that lie back to back, none of them in a blob. */
-void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_bytes messages);
+void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_bytes messages,
+		       uint64_t count);
 
 /* Copies in a message that is in a blob, and takes its reference. */
 void wh_backlog_append_blob(struct wh_backlog *backlog, struct wh_post *post,
@@ -58,21 +59,27 @@ void wh_backlog_append_blob(struct wh_backlog *backlog, struct wh_post *post,
 
 struct wh_place wh_backlog_take_returned(struct wh_backlog *backlog, struct wh_heap *heap);
 
+/* Takes the first `count` fresh messages, which are `bytes` long and lie in one chunk. */
+static inline void wh_backlog_skip(struct wh_backlog *backlog, uint64_t count, uint32_t bytes)
+{
+	backlog->ready -= count;
+	backlog->first_offset += bytes;
+	if (backlog->first_offset == backlog->first->used) {
+		backlog->first = backlog->first->next;
+		backlog->first_offset = 0;
+	}
+}
+
 /* Takes the oldest message. There must be one ready. */
 static inline struct wh_place wh_backlog_take(struct wh_backlog *backlog, struct wh_heap *heap)
 {
-	backlog->ready--;
 	if (backlog->returned_count > 0)
 		return wh_backlog_take_returned(backlog, heap);
 
 	struct wh_place place = { backlog->first, backlog->first_offset };
 
 	place.bytes = wh_place_message(place)->bytes;
-	backlog->first_offset += place.bytes;
-	if (backlog->first_offset == place.chunk->used) {
-		backlog->first = place.chunk->next;
-		backlog->first_offset = 0;
-	}
+	wh_backlog_skip(backlog, 1, place.bytes);
 	return place;
 }
 

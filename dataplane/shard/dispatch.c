@@ -48,16 +48,49 @@ static uint64_t vacancies(struct wh_shard *shard, const struct wh_shard_consumer
 	return WH_MIN(own, channel->allowance - channel->in_flight);
 }
 
+/* The common case, in a tight loop: fresh, small messages from one chunk. Returns how many. */
+static uint64_t assign_run(struct wh_shard_consumer *consumer, uint64_t most)
+{
+	struct wh_backlog *backlog = &consumer->queue->backlog;
+	struct wh_window *deliveries = &consumer->deliveries;
+
+	if (backlog->returned_count > 0 || backlog->first->has_blobs || wh_window_full(deliveries))
+		return 0;
+
+	struct wh_place place = { backlog->first, backlog->first_offset };
+	uint64_t end = WH_MIN(place.chunk->used, place.offset + (uint64_t)consumer->credit_bytes);
+	struct wh_delivery *delivery = wh_delivery_at(consumer, deliveries->end);
+	uint64_t number = consumer->next_number, count = 0;
+
+	most = WH_MIN(most, deliveries->capacity - deliveries->end);
+	for (; count < most && place.offset < end; count++, place.offset += place.bytes) {
+		place.bytes = wh_place_message(place)->bytes;
+		delivery[count] = (struct wh_delivery){ { number + count, true }, place };
+	}
+	deliveries->end += count;
+	consumer->next_number += count;
+	consumer->credit_bytes -= place.offset - backlog->first_offset;
+	wh_backlog_skip(backlog, count, place.offset - backlog->first_offset);
+	return count;
+}
+
 /* Assigns up to `most` messages, while the consumer's credit lasts. */
 static void assign(struct wh_shard *shard, struct wh_shard_consumer *consumer, uint64_t most)
 {
 	uint64_t count = 0;
 
-	for (; count < most && consumer->credit_bytes > 0; count++) {
-		struct wh_place place = wh_consumer_assign(shard, consumer);
+	while (count < most && consumer->credit_bytes > 0) {
+		uint64_t added = assign_run(consumer, most - count);
 
-		consumer->credit_bytes -= (int64_t)wh_message_weight(wh_place_message(place));
-		consumer->unshipped++;
+		if (added == 0) {
+			struct wh_place place = wh_consumer_assign(shard, consumer);
+
+			consumer->credit_bytes -=
+				(int64_t)wh_message_weight(wh_place_message(place));
+			added = 1;
+		}
+		consumer->unshipped += added;
+		count += added;
 	}
 	if (consumer->no_ack)
 		return;

@@ -29,7 +29,7 @@ void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail
 
 	if (queue == NULL)
 		return;
-	wh_backlog_append(&queue->backlog, shard->heap, WH_MAIL_TAIL(mail));
+	wh_backlog_append(&queue->backlog, shard->heap, WH_MAIL_TAIL(mail), mail->count);
 	wh_queue_stir(shard, queue);
 }
 

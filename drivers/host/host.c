@@ -21,13 +21,50 @@
 #define WAIT_FDS_MAX 4
 #define TIMER_SLACK_NS 1000
 
-uint64_t wh_host_now_ns(void)
+static uint64_t kernel_now_ns(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
+
+#ifdef __x86_64__
+/* The kernel's clock costs as much as an idle turn, so it is read once in this many cycles, and the
+ * cycle counter fills in between. Its rate is measured over all the time so far. */
+#define CYCLES_PER_READING (UINT64_C(1) << 17)
+
+uint64_t wh_host_now_ns(void)
+{
+	static _Thread_local struct {
+		uint64_t first_cycles, first_ns, cycles, ns, latest_ns;
+		double ns_per_cycle;
+	} clock;
+	uint64_t cycles = __builtin_ia32_rdtsc(), now_ns;
+
+	if (cycles - clock.cycles < CYCLES_PER_READING && clock.ns_per_cycle > 0) {
+		now_ns =
+			clock.ns + (uint64_t)((double)(cycles - clock.cycles) * clock.ns_per_cycle);
+	} else {
+		now_ns = clock.ns = kernel_now_ns();
+		clock.cycles = __builtin_ia32_rdtsc();
+		if (clock.first_ns == 0 || clock.cycles < clock.first_cycles) {
+			clock.first_cycles = clock.cycles;
+			clock.first_ns = now_ns;
+		}
+		if (clock.cycles - clock.first_cycles > 256 * CYCLES_PER_READING)
+			clock.ns_per_cycle = (double)(now_ns - clock.first_ns) /
+					     (double)(clock.cycles - clock.first_cycles);
+	}
+	clock.latest_ns = WH_MAX(clock.latest_ns, now_ns);
+	return clock.latest_ns;
+}
+#else
+uint64_t wh_host_now_ns(void)
+{
+	return kernel_now_ns();
+}
+#endif
 
 uint64_t wh_host_random(void)
 {

@@ -5,6 +5,7 @@
 
 #include "dataplane/base/macros.h"
 
+/* Never goes back on one thread. */
 uint64_t wh_host_now_ns(void);
 
 static inline uint64_t wh_host_now_us(void)

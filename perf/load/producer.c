@@ -6,6 +6,7 @@
 #include "perf/load/private.h"
 
 #define UNSENT_BYTES_MAX (64 * WH_KIB)
+#define BATCHES_PER_WINDOW 16
 #define PERSISTENT 2
 
 static struct wh_bytes keep(struct wh_load *load, struct wh_bytes bytes)
@@ -164,14 +165,20 @@ static uint64_t allowed(const struct wh_client *client)
 {
 	const struct wh_workload *workload = client->load->workload;
 	uint64_t most = workload->backlog + client->producer.consumed + workload->in_flight;
+	uint64_t window =
+		WH_MIN(workload->in_flight,
+		       workload->confirm_window > 0 ? workload->confirm_window : UINT64_MAX);
 
 	if (client->load->phase == WH_LOAD_FILLING)
 		most = workload->backlog;
-	if (workload->messages > 0)
-		most = WH_MIN(most, workload->backlog + workload->messages);
 	if (workload->confirm_window > 0)
 		most = WH_MIN(most, client->producer.confirmed + workload->confirm_window);
-	return most;
+	/* Without a rate it waits for room for a batch, or a slow consumer would set its pace one
+	 * message at a time. */
+	if (workload->rate == 0 && client->load->phase == WH_LOAD_RUNNING &&
+	    most < client->producer.published + window / BATCHES_PER_WINDOW)
+		return 0;
+	return workload->messages > 0 ? WH_MIN(most, workload->backlog + workload->messages) : most;
 }
 
 static void publish_some(struct wh_client *client, uint64_t now_ns)

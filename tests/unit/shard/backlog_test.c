@@ -20,7 +20,7 @@ static void append(size_t count, size_t body_bytes)
 		memcpy(&batch[at * header.bytes], &header, sizeof(header));
 		wh_store_be64(&batch[at * header.bytes + sizeof(header)], appended++);
 	}
-	wh_backlog_append(&backlog, post->heap, wh_bytes_of(batch, count * header.bytes));
+	wh_backlog_append(&backlog, post->heap, wh_bytes_of(batch, count * header.bytes), count);
 }
 
 static void append_blob(void)
