@@ -12,6 +12,7 @@ struct record {
 	uint32_t snd_nxt, rcv_nxt;
 	uint32_t ts_recent, ts_offset;
 	bool has_timestamps;
+	bool refused_syn;
 };
 
 static struct record *oldest(struct wh_net *net)
@@ -118,7 +119,13 @@ bool wh_tcp_time_wait_input(struct wh_net *net, const struct wh_segment *segment
 		forget(net, record);
 		return false;
 	}
-	/* A reset does not cut the wait short (RFC 1337). */
+	/* A stray reset does not cut the wait short (RFC 1337). But a peer that has restarted may
+	 * have numbers that look old, and resets the ACK that its SYN draws (RFC 9293 3.5.1). */
+	if ((segment->flags & TCP_RST) && record->refused_syn && segment->seq == record->rcv_nxt) {
+		forget(net, record);
+		return true;
+	}
+	record->refused_syn |= segment->flags == TCP_SYN;
 	if (!(segment->flags & TCP_RST) && wh_segment_end(segment) != segment->seq &&
 	    wh_net_may_reply(net, WH_NET_REPLY_RESET))
 		acknowledge(net, record, segment->flow, segment->peer_mac);

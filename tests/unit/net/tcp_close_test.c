@@ -163,6 +163,17 @@ Test(tcp_close, time_wait_admits_only_a_newer_syn)
 	EXPECT(SYN | ACK, -1, 101, 0);
 }
 
+Test(tcp_close, time_wait_makes_way_for_a_peer_that_has_restarted)
+{
+	reach_time_wait(PEER_PORT);
+	PEER_SENDS(.flags = SYN, .seq = -100);
+	EXPECT(ACK, 1, 1, 0);
+	PEER_SENDS(.flags = RST, .seq = 1);
+	PEER_SENDS(.flags = SYN, .seq = -100);
+	transmit();
+	EXPECT(SYN | ACK, -1, -99, 0);
+}
+
 Test(tcp_close, the_oldest_time_wait_makes_way)
 {
 	script.config.limits.time_wait = 2;
