@@ -7,12 +7,11 @@ import shlex
 import socket
 import subprocess
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, Host, Process, Rig,
-                 RigError, Word, wait_for)
+from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, Host, Rig, RigError, Word, wait_for)
 
 LINKS = {
     "memif": "memif, DPDK client",
@@ -29,6 +28,7 @@ class Result(NamedTuple):
     p99_us: float
     cpu_ns: float | None  # the broker's, for each message
     resident_bytes: int | None
+    stolen: float  # the share of the two CPUs' time that a hypervisor took away
 
 
 class Usage(NamedTuple):
@@ -42,6 +42,13 @@ def cpus() -> tuple[int, int]:
     if len(allowed) < 2:
         raise RigError("a benchmark needs two CPUs")
     return allowed[-2], allowed[-1]
+
+
+def stolen_seconds() -> float:
+    """On average over the two CPUs (proc(5), the eighth figure of each)."""
+    rows = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
+    names = [f"cpu{cpu}" for cpu in cpus()]
+    return sum(int(row[8]) for row in rows if row[0] in names) / 2 / os.sysconf("SC_CLK_TCK")
 
 
 def usage_of(host: Host) -> Usage:
@@ -62,7 +69,6 @@ class Contender:
     client: Host
     reach: list[Word]
     host: Host | None = None  # its namespace, which it has to itself
-    process: Process | None = field(default=None, repr=False)
 
     def measure(self, options: str, seconds: int) -> Result:
         command = self.client.command(
@@ -75,26 +81,29 @@ class Contender:
             # The live lines say when the measured time starts and ends.
             for line in load.stderr:
                 lines.append(line)
-                if self.host and len(lines) in (WARMUP_SECONDS, WARMUP_SECONDS + seconds):
-                    samples.append((time.monotonic(), usage_of(self.host)))
+                if len(lines) in (WARMUP_SECONDS, WARMUP_SECONDS + seconds):
+                    samples.append((time.monotonic(), stolen_seconds(),
+                                    usage_of(self.host) if self.host else None))
             output = load.stdout.read()
         if load.returncode != 0:
             raise RigError(f"{shlex.join(command)} failed:\n{''.join(lines)}")
         summary = json.loads(output)
         rate, latency = summary["messages_per_second"], summary["latency_us"]
-        if not samples:
-            return Result(rate, latency["p50"], latency["p99"], None, None)
-        (start, before), (end, after) = samples
+        (start, stolen_before, before), (end, stolen_after, after) = samples
+        result = Result(rate, latency["p50"], latency["p99"], None, None,
+                        (stolen_after - stolen_before) / (end - start))
+        if before is None or after is None:
+            return result
         share = (after.cpu_seconds - before.cpu_seconds) / (end - start)
-        return Result(rate, latency["p50"], latency["p99"], 1e9 * share / rate,
-                      after.resident_bytes)
+        return result._replace(cpu_ns=1e9 * share / rate, resident_bytes=after.resident_bytes)
 
 
 def start_wirehare(rig: Rig, link: str) -> Contender:
     reach: list[Word] = ["--uri", URI]
     if link == "memif":
         host = client = rig.host()
-        device = "net_memif0,socket=bench,role="
+        # Rings of 256 stay in cache.
+        device = "net_memif0,socket=bench,rsize=8,role="
         options: list[Word] = ["--nic", f"{device}server", "--address", f"{BROKER_IP}/24"]
         reach += ["--nic", f"{device}client", "--address", f"{NEIGHBOUR_IP}/24"]
     elif link == "af_xdp":
@@ -103,9 +112,9 @@ def start_wirehare(rig: Rig, link: str) -> Contender:
     else:
         host, client, *_ = rig.kernel_network()
         options = ["--listen", f"{BROKER_IP}:{AMQP_PORT}"]
-    broker = rig.start(host, *options, "--cores", cpus()[1], "--allow-remote-guest",
-                       address=(BROKER_IP, AMQP_PORT), client=client)
-    return Contender(rig, client, reach, host, broker.process)
+    rig.start(host, *options, "--cores", cpus()[1], "--allow-remote-guest",
+              address=(BROKER_IP, AMQP_PORT), client=client)
+    return Contender(rig, client, reach, host)
 
 
 def start_peer(rig: Rig, command: str) -> Contender:
@@ -122,7 +131,7 @@ def start_peer(rig: Rig, command: str) -> Contender:
             return probe.connect_ex((BROKER_IP, AMQP_PORT)) == 0
 
     wait_for("the peer's port", listens)
-    return Contender(rig, client, ["--uri", URI], host, process)
+    return Contender(rig, client, ["--uri", URI], host)
 
 
 def running_peer(rig: Rig, uri: str) -> Contender:
