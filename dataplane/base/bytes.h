@@ -30,20 +30,29 @@ static inline struct wh_bytes wh_bytes_from(struct wh_bytes bytes, size_t offset
 	return wh_bytes_of(bytes.data + offset, bytes.size - offset);
 }
 
-/* Like wh_copy, it does short lengths as two overlapping words. */
-static inline bool wh_bytes_equal(struct wh_bytes a, struct wh_bytes b)
+static inline uint64_t wh_word_at(const uint8_t *at)
+{
+	uint64_t word;
+
+	memcpy(&word, at, sizeof(word));
+	return word;
+}
+
+/* Like wh_copy, it does short lengths in overlapping words. */
+WH_HOT_INLINE bool wh_bytes_equal(struct wh_bytes a, struct wh_bytes b)
 {
 	size_t size = a.size;
 
 	if (size != b.size)
 		return false;
-	if (size >= 16 && size <= 32)
-		return (memcmp(a.data, b.data, 16) == 0) &
-		       (memcmp(a.data + size - 16, b.data + size - 16, 16) == 0);
-	if (size >= 8 && size < 16)
-		return (memcmp(a.data, b.data, 8) == 0) &
-		       (memcmp(a.data + size - 8, b.data + size - 8, 8) == 0);
-	return size == 0 || memcmp(a.data, b.data, size) == 0;
+	if (size < 8 || size > 32)
+		return size == 0 || memcmp(a.data, b.data, size) == 0;
+
+	uint64_t differences = wh_word_at(a.data + size - 8) ^ wh_word_at(b.data + size - 8);
+
+	for (size_t at = 0; at + 8 < size; at += 8)
+		differences |= wh_word_at(a.data + at) ^ wh_word_at(b.data + at);
+	return differences == 0;
 }
 
 static inline bool wh_bytes_start_with(struct wh_bytes bytes, struct wh_bytes prefix)
@@ -54,7 +63,7 @@ static inline bool wh_bytes_start_with(struct wh_bytes bytes, struct wh_bytes pr
 
 /* Copies and returns the end of the copy. Names and small bodies are a few bytes long, so up to 32
  * are moved as two overlapping words instead of by a call. */
-static inline uint8_t *wh_copy(uint8_t *to, struct wh_bytes from)
+WH_HOT_INLINE uint8_t *wh_copy(uint8_t *to, struct wh_bytes from)
 {
 	size_t size = from.size;
 

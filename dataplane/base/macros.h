@@ -19,6 +19,9 @@
 #define WH_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define WH_MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* For small functions on the path of every message, which the compiler would leave as calls. */
+#define WH_HOT_INLINE static inline __attribute__((always_inline))
+
 #define WH_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 
 /* Runs the next statement with `bit` set to the number of each 1 in a 64-bit mask, lowest first. */

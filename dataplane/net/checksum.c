@@ -30,13 +30,73 @@ __attribute__((target("avx2"))) static uint16_t sum_avx2(struct wh_bytes bytes)
 
 	return wh_sum_fold((uint64_t)be16toh(wh_sum_fold(two)) + wh_sum_portable(bytes));
 }
+
+#define AVX512 __attribute__((target("avx512f,avx512bw")))
+
+/* As sum_avx2, with a masked load for the end. With `to`, it also copies the bytes there. */
+AVX512 static inline uint16_t pass_avx512(uint8_t *to, struct wh_bytes bytes)
+{
+	__m512i whole = _mm512_setzero_si512(), high = whole, words;
+	size_t at = 0;
+
+	for (; at + sizeof(words) <= bytes.size; at += sizeof(words)) {
+		words = _mm512_loadu_si512(bytes.data + at);
+		if (to != NULL)
+			_mm512_storeu_si512(to + at, words);
+		whole = _mm512_add_epi32(whole, words);
+		high = _mm512_add_epi32(high, _mm512_srli_epi32(words, 16));
+	}
+
+	__mmask64 rest = wh_low_bits(bytes.size - at);
+
+	words = _mm512_maskz_loadu_epi8(rest, bytes.data + at);
+	if (to != NULL)
+		_mm512_mask_storeu_epi8(to + at, rest, words);
+	whole = _mm512_add_epi32(whole, words);
+	high = _mm512_add_epi32(high, _mm512_srli_epi32(words, 16));
+
+	__m512i sixteen =
+		_mm512_add_epi32(_mm512_sub_epi32(whole, _mm512_slli_epi32(high, 16)), high);
+	__m512i eight = _mm512_add_epi64(_mm512_srli_epi64(sixteen, 32),
+					 _mm512_maskz_mov_epi32(0x5555, sixteen));
+
+	return be16toh(wh_sum_fold((uint64_t)_mm512_reduce_add_epi64(eight)));
+}
+
+AVX512 static uint16_t sum_avx512(struct wh_bytes bytes)
+{
+	return pass_avx512(NULL, bytes);
+}
+
+AVX512 __attribute__((nonnull)) static uint16_t copy_avx512(uint8_t *to, struct wh_bytes bytes)
+{
+	return pass_avx512(to, bytes);
+}
+
+static uint16_t copy_avx2(uint8_t *to, struct wh_bytes bytes)
+{
+	wh_copy(to, bytes);
+	return sum_avx2(bytes);
+}
 #endif
 
-wh_sum_fn *wh_sum_choose(void)
+static uint16_t copy_portable(uint8_t *to, struct wh_bytes bytes)
 {
+	wh_copy(to, bytes);
+	return wh_sum_portable(bytes);
+}
+
+size_t wh_summers_available(struct wh_summer summers[WH_SUMMERS_MAX])
+{
+	size_t count = 0;
+
 #ifdef __x86_64__
+	/* CPUs from before VBMI2 lower their clock for 512-bit instructions. */
+	if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi2"))
+		summers[count++] = (struct wh_summer){ sum_avx512, copy_avx512 };
 	if (__builtin_cpu_supports("avx2"))
-		return sum_avx2;
+		summers[count++] = (struct wh_summer){ sum_avx2, copy_avx2 };
 #endif
-	return wh_sum_portable;
+	summers[count++] = (struct wh_summer){ wh_sum_portable, copy_portable };
+	return count;
 }

@@ -19,9 +19,6 @@ static inline uint16_t wh_checksum(uint64_t sum)
 	return (uint16_t)~wh_sum_fold(sum);
 }
 
-/* Sums at most 64 KiB. */
-typedef uint16_t wh_sum_fn(struct wh_bytes bytes);
-
 static inline uint16_t wh_sum_portable(struct wh_bytes bytes)
 {
 	uint64_t sum = 0;
@@ -48,5 +45,13 @@ static inline uint16_t wh_sum_portable(struct wh_bytes bytes)
 	return wh_sum_fold(sum);
 }
 
-/* The fastest that this CPU can run. */
-wh_sum_fn *wh_sum_choose(void);
+#define WH_SUMMERS_MAX 3
+
+/* One way to sum up to 64 KiB, and to copy them as well. Constant. */
+struct wh_summer {
+	uint16_t (*sum)(struct wh_bytes bytes);
+	uint16_t (*copy_and_sum)(uint8_t *to, struct wh_bytes bytes);
+};
+
+/* Lists those that this CPU can run, the fastest first, and returns how many they are. */
+size_t wh_summers_available(struct wh_summer summers[WH_SUMMERS_MAX]);

@@ -36,13 +36,15 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 {
 	const struct wh_net_limits *limits = &config->limits;
 	struct wh_net *net = wh_heap_zalloc(config->heap, sizeof(*net));
+	struct wh_summer summers[WH_SUMMERS_MAX];
 
 	WH_ASSERT(config->interface.mtu >= WH_NET_MTU_MIN &&
 		  config->interface.mtu <= WH_NET_MTU_MAX);
 	WH_ASSERT(config->interface.prefix_bits <= 32 &&
 		  config->core < config->interface.core_count);
 	net->now_us = now_us;
-	net->sum = wh_sum_choose();
+	wh_summers_available(summers);
+	net->summer = summers[0];
 	net->device = config->device;
 	net->handler = config->handler;
 	net->heap = config->heap;
@@ -130,7 +132,7 @@ static void answer_echo(struct wh_net *net, const struct wh_packet *packet)
 	memcpy(icmp, packet->payload.data, bytes);
 	icmp[ICMP_TYPE] = ICMP_ECHO_REPLY;
 	wh_store_be16(icmp + ICMP_CHECKSUM, 0);
-	wh_store_be16(icmp + ICMP_CHECKSUM, wh_checksum(net->sum(wh_bytes_of(icmp, bytes))));
+	wh_store_be16(icmp + ICMP_CHECKSUM, wh_checksum(net->summer.sum(wh_bytes_of(icmp, bytes))));
 	wh_net_send(net, frame, icmp + bytes);
 	net->counters[WH_NET_ECHOES_ANSWERED]++;
 }
@@ -141,7 +143,7 @@ static void receive_icmp(struct wh_net *net, const struct wh_packet *packet)
 
 	if (icmp.size < ICMP_HEADER_BYTES || IPV4_HEADER_BYTES + icmp.size > net->interface.mtu)
 		net->counters[WH_NET_DROP_MALFORMED]++;
-	else if (wh_checksum(net->sum(icmp)) != 0)
+	else if (wh_checksum(net->summer.sum(icmp)) != 0)
 		net->counters[WH_NET_DROP_CHECKSUM]++;
 	else if (icmp.data[ICMP_TYPE] != ICMP_ECHO_REQUEST)
 		net->counters[WH_NET_DROP_PROTOCOL]++;

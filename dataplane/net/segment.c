@@ -114,7 +114,7 @@ bool wh_segment_send(struct wh_net *net, const struct wh_segment *segment)
 	wh_store_be16(tcp + TCP_WINDOW, segment->window);
 	wh_store_be32(tcp + TCP_CHECKSUM, 0);
 	wh_store_be16(tcp + TCP_CHECKSUM, wh_checksum(wh_net_pseudo_sum(net, peer) + bytes +
-						      net->sum(wh_bytes_of(tcp, bytes))));
+						      net->summer.sum(wh_bytes_of(tcp, bytes))));
 	wh_net_send(net, frame, end);
 	if (segment->flags & TCP_RST)
 		net->counters[WH_NET_TCP_RESETS_SENT]++;

@@ -48,7 +48,7 @@ static inline bool wh_segment_parse(struct wh_net *net, const struct wh_packet *
 		return false;
 	}
 	if (!packet->verified && wh_checksum(wh_net_pseudo_sum(net, packet->source) + bytes +
-					     net->sum(packet->payload)) != 0) {
+					     net->summer.sum(packet->payload)) != 0) {
 		net->counters[WH_NET_DROP_CHECKSUM]++;
 		return false;
 	}

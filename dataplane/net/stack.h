@@ -40,7 +40,7 @@ struct wh_tcp_table {
 
 struct wh_net {
 	uint64_t now_us;
-	wh_sum_fn *sum;
+	struct wh_summer summer;
 	struct wh_net_device device;
 	struct wh_stream_handler handler;
 	struct wh_heap *heap;

@@ -81,17 +81,23 @@ static void note_frame(struct visit *visit)
 	visit->frames++;
 }
 
-static uint8_t *copy_payload(struct wh_sendq *queue, size_t offset, size_t bytes, uint8_t *to)
+/* Returns the sum of what it copied. */
+static uint64_t copy_payload(struct wh_tcp *conn, size_t offset, size_t bytes, uint8_t *to)
 {
-	while (bytes > 0) {
-		struct wh_bytes piece = wh_sendq_peek(queue, offset);
+	uint64_t sum = 0;
 
-		piece.size = WH_MIN(piece.size, bytes);
-		to = wh_copy(to, piece);
-		offset += piece.size;
-		bytes -= piece.size;
+	for (size_t copied = 0; copied < bytes;) {
+		struct wh_bytes piece = wh_sendq_peek(&conn->stream.out, offset + copied);
+
+		piece.size = WH_MIN(piece.size, bytes - copied);
+
+		uint16_t part = conn->net->summer.copy_and_sum(to + copied, piece);
+
+		/* RFC 1071 2(B) */
+		sum += copied % 2 == 0 ? part : __builtin_bswap16(part);
+		copied += piece.size;
 	}
-	return to;
+	return sum;
 }
 
 /* Sends `bytes` of the queue from `seq`, on the template. False if the device was busy. */
@@ -123,13 +129,9 @@ static bool send_segment(struct visit *visit, uint32_t seq, uint32_t bytes, uint
 		wh_store_be32(tcp + TCP_HEADER_BYTES + 8, conn->ts_recent);
 		sum += (uint64_t)visit->timestamp + conn->ts_recent;
 	}
-
-	uint8_t *end = copy_payload(&conn->stream.out, seq - conn->snd_una, bytes, payload);
-
-	if (bytes > 0)
-		sum += net->sum(wh_bytes_of(payload, bytes));
+	sum += copy_payload(conn, seq - conn->snd_una, bytes, payload);
 	wh_store_be16(tcp + TCP_CHECKSUM, wh_checksum(sum));
-	wh_net_send(net, frame, end);
+	wh_net_send(net, frame, payload + bytes);
 	note_frame(visit);
 	return true;
 }

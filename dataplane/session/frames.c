@@ -87,7 +87,8 @@ static size_t ack_run(const struct wh_channel *channel, struct wh_bytes input)
 	if (mail != NULL &&
 	    (mail->channel != channel->id || mail->method != WH_BASIC_ACK || mail->multiple))
 		mail = NULL;
-	for (; input.size - used >= BYTES && memcmp(input.data + used, start, TAG_AT) == 0 &&
+	for (; input.size - used >= BYTES &&
+	       wh_bytes_equal(wh_bytes_of(input.data + used, TAG_AT), wh_bytes_of(start, TAG_AT)) &&
 	       wh_load_be16(input.data + used + BYTES - 2) == WH_FRAME_END;
 	     used += BYTES) {
 		uint64_t tag = wh_load_be64(input.data + used + TAG_AT);

@@ -134,7 +134,7 @@ void wh_publish_method(struct wh_channel *channel, struct wh_bytes payload)
 }
 
 /* Room for small messages in the mail to their queue. Neighbours share one mail. */
-static uint8_t *mail_room(struct wh_post *post, wh_id queue, size_t bytes)
+WH_HOT_INLINE uint8_t *mail_room(struct wh_post *post, wh_id queue, size_t bytes)
 {
 	unsigned shard = wh_id_core(queue);
 	struct wh_mail_publish *mail = wh_post_latest(post, shard, WH_MAIL_PUBLISH);

@@ -9,9 +9,17 @@ static void check(size_t offset, size_t size)
 {
 	struct wh_bytes bytes = wh_bytes_of(data + offset, size);
 	uint16_t expected = reference_sum(bytes.data, size, 0);
+	struct wh_summer summers[WH_SUMMERS_MAX];
+	static uint8_t copy[sizeof(data) + 2];
 
-	if (wh_sum_portable(bytes) != expected || wh_sum_choose()(bytes) != expected)
-		cr_assert_fail("wrong for %zu bytes at offset %zu", size, offset);
+	for (size_t at = wh_summers_available(summers); at-- > 0;) {
+		memset(copy, 0, size + 2);
+		if (summers[at].sum(bytes) != expected ||
+		    summers[at].copy_and_sum(copy + 1, bytes) != expected ||
+		    memcmp(copy + 1, bytes.data, size) != 0 || copy[0] != 0 || copy[size + 1] != 0)
+			cr_assert_fail("summer %zu is wrong for %zu bytes at offset %zu", at, size,
+				       offset);
+	}
 }
 
 Test(checksum, agrees_with_the_definition_at_every_length_and_alignment)
