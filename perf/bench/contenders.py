@@ -51,10 +51,11 @@ def stolen_seconds() -> float:
     return sum(int(row[8]) for row in rows if row[0] in names) / 2 / os.sysconf("SC_CLK_TCK")
 
 
-def usage_of(host: Host) -> Usage:
-    """Of all the processes in a namespace (proc(5), fields 14, 15 and 24)."""
+def usage_of(host: Host, client_pid: int) -> Usage:
+    """Of all the processes in a namespace but the client (proc(5), fields 14, 15 and 24)."""
     ticks = pages = 0
-    for pid in LOCAL.run("ip", "netns", "pids", str(host.namespace)).split():
+    pids = set(LOCAL.run("ip", "netns", "pids", str(host.namespace)).split())
+    for pid in pids - {str(client_pid)}:
         with contextlib.suppress(OSError):
             fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
             ticks, pages = ticks + int(fields[11]) + int(fields[12]), pages + int(fields[21])
@@ -68,7 +69,7 @@ class Contender:
     rig: Rig
     client: Host
     reach: list[Word]
-    host: Host | None = None  # its namespace, which it has to itself
+    host: Host | None = None  # its namespace
 
     def measure(self, options: str, seconds: int) -> Result:
         command = self.client.command(
@@ -83,7 +84,7 @@ class Contender:
                 lines.append(line)
                 if len(lines) in (WARMUP_SECONDS, WARMUP_SECONDS + seconds):
                     samples.append((time.monotonic(), stolen_seconds(),
-                                    usage_of(self.host) if self.host else None))
+                                    usage_of(self.host, load.pid) if self.host else None))
             output = load.stdout.read()
         if load.returncode != 0:
             raise RigError(f"{shlex.join(command)} failed:\n{''.join(lines)}")
