@@ -4,11 +4,13 @@ control = declare_dependency(
   dependencies: [dataplane, jansson],
   link_with: static_library('control',
     'admin/admin.c', 'admin/columns.c', 'admin/job.c', 'admin/json.c',
-    'connection/basic_methods.c', 'connection/channel.c', 'connection/connection.c',
-    'connection/handshake.c', 'connection/queue_methods.c', 'connection/request.c',
+    'connection/basic_methods.c', 'connection/channel.c', 'connection/channel_methods.c',
+    'connection/connection.c', 'connection/exchange_methods.c', 'connection/handshake.c',
+    'connection/queue_methods.c', 'connection/reply_to.c', 'connection/request.c',
     'core/control.c', 'core/ticket.c',
     'ledger/ledger.c', 'ledger/prefetch.c',
-    'topology/queue.c', 'topology/subscription.c',
+    'topology/arguments.c', 'topology/equivalence.c', 'topology/exchange.c', 'topology/queue.c',
+    'topology/subscription.c',
     dependencies: [dataplane, jansson]))
 
 parse_sources = files('daemon/parse.c')

@@ -18,6 +18,9 @@ static const struct usage {
 	{ "list_connections", WH_COMMAND_LIST_CONNECTIONS, 0, SIZE_MAX },
 	{ "list_channels", WH_COMMAND_LIST_CHANNELS, 0, SIZE_MAX },
 	{ "list_consumers", WH_COMMAND_LIST_CONSUMERS, 0, SIZE_MAX },
+	{ "list_exchanges", WH_COMMAND_LIST_EXCHANGES, 0, SIZE_MAX },
+	{ "list_bindings", WH_COMMAND_LIST_BINDINGS, 0, SIZE_MAX },
+	{ "delete_queue", WH_COMMAND_DELETE_QUEUE, 1, 1, "the name of a queue" },
 	{ "purge_queue", WH_COMMAND_PURGE_QUEUE, 1, 1, "the name of a queue" },
 	{ "close_connection", WH_COMMAND_CLOSE_CONNECTION, 1, 2,
 	  "the name or pid of a connection, and optionally a reason" },
@@ -67,12 +70,11 @@ static bool choose_target(struct wh_admin *admin, const json_t *arguments)
 	struct wh_bytes target = wh_text(text_of(json_array_get(arguments, 0)));
 	const json_t *reason = json_array_get(arguments, 1);
 
-	if (target.size > sizeof(admin->command.target)) {
+	if (target.size > WH_SHORTSTR_MAX) {
 		reply_error(admin, false, json_string("no name is longer than 255 bytes"));
 		return false;
 	}
-	wh_copy(admin->command.target, target);
-	admin->command.target_bytes = (uint8_t)target.size;
+	admin->command.target = wh_name_of(target);
 	snprintf(admin->command.reason, sizeof(admin->command.reason), "%s",
 		 reason != NULL ? text_of(reason) : "closed by an operator");
 	return true;
@@ -102,7 +104,11 @@ void wh_admin_begin(struct wh_admin *admin, const json_t *request)
 		reply_error(admin, true, json_sprintf("%s takes %s", name, usage->synopsis));
 		return;
 	}
-	admin->command = (struct wh_mail_command){ usage->command };
+	admin->command = (struct wh_mail_command){
+		.command = usage->command,
+		.if_empty = json_is_true(json_object_get(request, "if_empty")),
+		.if_unused = json_is_true(json_object_get(request, "if_unused")),
+	};
 	if (wh_columns_of(usage->command) != NULL ? choose_columns(admin, name, arguments)
 						  : choose_target(admin, arguments))
 		send_command(admin);
@@ -162,25 +168,36 @@ static void sort_rows(json_t *rows)
 	free(sorted);
 }
 
+static void reply_message(struct wh_admin *admin, json_t *text)
+{
+	admin->reply = json_pack("{so}", "message", text);
+}
+
 static void on_done(struct wh_admin *admin, const struct wh_mail_done *done)
 {
-	struct wh_bytes target = wh_bytes_of(admin->command.target, admin->command.target_bytes);
-	bool is_purge = admin->command.command == WH_COMMAND_PURGE_QUEUE;
+	struct wh_bytes target = wh_name_bytes(&admin->command.target);
+	enum wh_command command = admin->command.command;
 
 	admin->busy = false;
 	if (done->not_found)
 		reply_error(admin, false,
-			    json_sprintf("there is no %s '%.*s'", is_purge ? "queue" : "connection",
+			    json_sprintf("there is no %s '%.*s'",
+					 command == WH_COMMAND_CLOSE_CONNECTION ? "connection"
+										: "queue",
 					 WH_BYTES_ARGS(target)));
-	else if (is_purge)
-		admin->reply =
-			json_pack("{so}", "message",
-				  json_sprintf("Purged %" PRIu64 " messages from queue '%.*s'",
-					       done->purged, WH_BYTES_ARGS(target)));
-	else if (admin->command.command == WH_COMMAND_CLOSE_CONNECTION)
-		admin->reply =
-			json_pack("{so}", "message",
-				  json_sprintf("Closed connection %.*s", WH_BYTES_ARGS(target)));
+	else if (done->not_empty || done->in_use)
+		reply_error(admin, false,
+			    json_sprintf("queue '%.*s' is %s", WH_BYTES_ARGS(target),
+					 done->in_use ? "in use" : "not empty"));
+	else if (command == WH_COMMAND_PURGE_QUEUE)
+		reply_message(admin, json_sprintf("Purged %" PRIu64 " messages from queue '%.*s'",
+						  done->messages, WH_BYTES_ARGS(target)));
+	else if (command == WH_COMMAND_DELETE_QUEUE)
+		reply_message(admin,
+			      json_sprintf("Deleted queue '%.*s' with %" PRIu64 " ready messages",
+					   WH_BYTES_ARGS(target), done->messages));
+	else if (command == WH_COMMAND_CLOSE_CONNECTION)
+		reply_message(admin, json_sprintf("Closed connection %.*s", WH_BYTES_ARGS(target)));
 	else
 		sort_rows(json_object_get(admin->reply, "rows"));
 }

@@ -1,5 +1,6 @@
 /* The admin role: turns an operator's request into a command for control, and control's answer
- * into a reply. A request is {"command": NAME, "arguments": [TEXT...]}, and its reply is one of
+ * into a reply. A request is {"command": NAME, "arguments": [TEXT...]}, perhaps with
+ * "if_empty" and "if_unused" set to true. Its reply is one of
  *
  *     {"columns": [NAME...], "rows": [{...}...]}     for a listing
  *     {"fields": {...}}                              for status

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "control/topology/exchange.h"
 #include "control/topology/subscription.h"
 #include "dataplane/amqp/table.h"
 
@@ -12,7 +13,8 @@
  */
 
 #define QUEUE_COLUMNS(COLUMN)                                                                \
-	COLUMN(queue, name, true, string, it->queue->named.name)                             \
+	COLUMN(queue, name, true, string, it->queue->terminus.named.name)                    \
+	COLUMN(queue, type, false, text, it->queue->options.quorum ? "quorum" : "classic")   \
 	COLUMN(queue, durable, false, boolean, it->queue->options.durable)                   \
 	COLUMN(queue, auto_delete, false, boolean, it->queue->options.auto_delete)           \
 	COLUMN(queue, exclusive, false, boolean, it->queue->options.owner != 0)              \
@@ -45,20 +47,38 @@
 	COLUMN(channel, number, false, count, it->channel->number)                                \
 	COLUMN(channel, user, true, text, user_of(it->channel->connection))                       \
 	COLUMN(channel, vhost, false, text, WH_VIRTUAL_HOST)                                      \
+	COLUMN(channel, transactional, false, boolean, it->channel->ledger.transacts)             \
 	COLUMN(channel, confirm, false, boolean, it->channel->confirms)                           \
 	COLUMN(channel, consumer_count, true, count, it->channel->consumer_count)                 \
 	COLUMN(channel, messages_unacknowledged, true, count, it->channel->ledger.unacknowledged) \
 	COLUMN(channel, prefetch_count, false, count, it->channel->consumer_prefetch)             \
 	COLUMN(channel, global_prefetch_count, false, count, it->channel->prefetch.limit)
 
-#define CONSUMER_COLUMNS(COLUMN)                                                        \
-	COLUMN(consumer, queue_name, true, string, it->subscription->queue->named.name) \
-	COLUMN(consumer, channel_pid, true, pid, it->subscription->channel->id)         \
-	COLUMN(consumer, consumer_tag, true, string, it->subscription->tag.name)        \
-	COLUMN(consumer, ack_required, true, boolean, !it->subscription->no_ack)        \
-	COLUMN(consumer, prefetch_count, true, count, it->subscription->prefetch)       \
-	COLUMN(consumer, active, true, boolean, true)                                   \
+#define CONSUMER_COLUMNS(COLUMN)                                                                 \
+	COLUMN(consumer, queue_name, true, string, it->subscription->queue->terminus.named.name) \
+	COLUMN(consumer, channel_pid, true, pid, it->subscription->channel->id)                  \
+	COLUMN(consumer, consumer_tag, true, string, it->subscription->tag.name)                 \
+	COLUMN(consumer, ack_required, true, boolean, !it->subscription->no_ack)                 \
+	COLUMN(consumer, prefetch_count, true, count, it->subscription->prefetch)                \
+	COLUMN(consumer, active, true, boolean, wh_subscription_is_active(it->subscription))     \
 	COLUMN(consumer, arguments, true, table, it->subscription->arguments)
+
+#define EXCHANGE_COLUMNS(COLUMN)                                                      \
+	COLUMN(exchange, name, true, string, it->exchange->terminus.named.name)       \
+	COLUMN(exchange, type, true, text, wh_exchange_type_name(it->exchange->type)) \
+	COLUMN(exchange, durable, false, boolean, it->exchange->durable)              \
+	COLUMN(exchange, auto_delete, false, boolean, it->exchange->auto_delete)      \
+	COLUMN(exchange, internal, false, boolean, it->exchange->internal)            \
+	COLUMN(exchange, arguments, false, table, it->exchange->arguments)
+
+#define BINDING_COLUMNS(COLUMN)                                                               \
+	COLUMN(binding, source_name, true, string, it->binding->source->terminus.named.name)  \
+	COLUMN(binding, source_kind, true, text, "exchange")                                  \
+	COLUMN(binding, destination_name, true, string, it->binding->destination->named.name) \
+	COLUMN(binding, destination_kind, true, text,                                         \
+	       it->binding->destination->is_exchange ? "exchange" : "queue")                  \
+	COLUMN(binding, routing_key, true, string, it->binding->key)                          \
+	COLUMN(binding, arguments, true, table, it->binding->arguments)
 
 struct wh_bytes wh_pid_of(wh_id id, char pid[WH_PID_BYTES])
 {
@@ -131,6 +151,8 @@ QUEUE_COLUMNS(WRITER)
 CONNECTION_COLUMNS(WRITER)
 CHANNEL_COLUMNS(WRITER)
 CONSUMER_COLUMNS(WRITER)
+EXCHANGE_COLUMNS(WRITER)
+BINDING_COLUMNS(WRITER)
 
 #define COLUMNS_MAX 16
 #define ENTRY(listing, name, by_default, kind, value) { #name, listing##_##name, by_default },
@@ -139,6 +161,8 @@ static const struct wh_column columns[][COLUMNS_MAX + 1] = {
 	[WH_COMMAND_LIST_CONNECTIONS] = { CONNECTION_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_CHANNELS] = { CHANNEL_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_CONSUMERS] = { CONSUMER_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_EXCHANGES] = { EXCHANGE_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_BINDINGS] = { BINDING_COLUMNS(ENTRY) },
 };
 
 const struct wh_column *wh_columns_of(enum wh_command command)
@@ -153,6 +177,8 @@ void wh_write_status(struct wh_writer *writer, const struct wh_control *control)
 	write_count(wh_entry(writer, "channels"), control->channels.count);
 	write_count(wh_entry(writer, "queues"), control->queues.count);
 	write_count(wh_entry(writer, "consumers"), control->consumers.count);
+	write_count(wh_entry(writer, "exchanges"), control->exchanges.count);
+	write_count(wh_entry(writer, "bindings"), control->bindings.count);
 	write_count(wh_entry(writer, "memory_used"), wh_control_memory_used(control));
 	write_count(wh_entry(writer, "memory_limit"), control->settings.memory_bytes);
 	write_boolean(wh_entry(writer, "memory_alarm"), control->memory_level != WH_MEMORY_AMPLE);

@@ -14,6 +14,8 @@ struct wh_subject {
 	const struct wh_connection *connection;
 	const struct wh_control_channel *channel;
 	const struct wh_subscription *subscription;
+	const struct wh_exchange *exchange;
+	const struct wh_binding *binding;
 };
 
 /* Constant, so any thread may read the names. Only control calls `write`. */

@@ -1,6 +1,7 @@
 #include "control/admin/job.h"
 
 #include "control/admin/columns.h"
+#include "control/topology/exchange.h"
 #include "control/topology/subscription.h"
 #include "dataplane/base/assert.h"
 
@@ -12,6 +13,7 @@ struct wh_admin_job {
 	struct wh_mail_done done;
 	struct wh_roster *roster; /* until it has been walked */
 	unsigned queries;         /* that shards have yet to answer */
+	struct wh_ticket ticket;  /* for a purge or a delete */
 	uint8_t row[ROW_BYTES_MAX];
 };
 
@@ -46,33 +48,68 @@ static void on_answer(struct wh_control *control, struct wh_ticket *ticket)
 	struct query *query = WH_CONTAINER_OF(ticket, struct query, ticket);
 	struct wh_admin_job *job = control->job;
 
-	if (job->command.command == WH_COMMAND_PURGE_QUEUE)
-		job->done = (struct wh_mail_done){ ticket->answer.refused, ticket->answer.ready };
-	else if (!ticket->answer.refused)
+	if (!ticket->answer.refused)
 		list(control,
 		     (struct wh_subject){ .queue = query->queue, .counts = &ticket->answer });
 	job->queries--;
 	wh_heap_free(control->heap, query);
 }
 
-static void ask_shard(struct wh_control *control, const struct wh_queue *queue, enum wh_query what)
+static void count_messages(struct wh_control *control, const struct wh_queue *queue)
 {
 	struct query *query = wh_heap_alloc(control->heap, sizeof(*query));
 
 	query->queue = queue;
 	control->job->queries++;
-	wh_ticket_query(control, &query->ticket, queue->id, what, on_answer);
+	wh_ticket_query(control, &query->ticket, queue->terminus.id, WH_QUERY_COUNT, on_answer);
 }
 
-static struct wh_bytes target_of(const struct wh_mail_command *command)
+static void on_emptied(struct wh_control *control, struct wh_ticket *ticket)
 {
-	return wh_bytes_of(command->target, command->target_bytes);
+	control->job->done = (struct wh_mail_done){ .not_empty = ticket->answer.refused,
+						    .messages = ticket->answer.ready };
+	control->job->queries--;
+}
+
+static void purge_or_delete(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_admin_job *job = control->job;
+	struct wh_queue *queue = wh_queue_find(control, wh_name_bytes(&job->command.target));
+
+	job->done.not_found = queue == NULL;
+	job->done.in_use = queue != NULL && job->command.if_unused && queue->consumer_count > 0;
+	job->queries = !job->done.not_found && !job->done.in_use;
+	if (queue == NULL || job->done.in_use)
+		return;
+	if (queue->changing)
+		wh_queue_await(queue, ticket, purge_or_delete);
+	else if (job->command.command == WH_COMMAND_PURGE_QUEUE)
+		wh_ticket_query(control, ticket, queue->terminus.id, WH_QUERY_PURGE, on_emptied);
+	else
+		wh_queue_delete(control, queue, job->command.if_empty, ticket, on_emptied);
+}
+
+/* Like RabbitMQ, it shows each queue as bound to the default exchange by its name. */
+static void visit_queue(struct wh_control *control, struct wh_queue *queue)
+{
+	if (queue->options.for_replies)
+		return;
+	if (control->job->command.command == WH_COMMAND_LIST_QUEUES) {
+		count_messages(control, queue);
+		return;
+	}
+
+	struct wh_binding implied = { .source = wh_exchange_find(control, wh_text("")),
+				      .destination = &queue->terminus,
+				      .key = queue->options.name };
+
+	list(control, (struct wh_subject){ .binding = &implied });
 }
 
 static void close_if_meant(struct wh_control *control, struct wh_connection *connection)
 {
 	struct wh_admin_job *job = control->job;
-	struct wh_bytes target = target_of(&job->command);
+	struct wh_bytes target = wh_name_bytes(&job->command.target);
 	char pid[WH_PID_BYTES];
 
 	if (!control->stopping && !wh_bytes_equal(target, wh_text(connection->name)) &&
@@ -86,31 +123,33 @@ static void close_if_meant(struct wh_control *control, struct wh_connection *con
 	job->done.not_found = false;
 }
 
+#define LISTED(type) WH_CONTAINER_OF(link, struct type, roster_link)
+
 static void visit(struct wh_control *control, struct wh_list *link)
 {
-	switch (control->job->command.command) {
-	case WH_COMMAND_LIST_QUEUES:
-		ask_shard(control, WH_CONTAINER_OF(link, struct wh_queue, roster_link),
-			  WH_QUERY_COUNT);
-		break;
-	case WH_COMMAND_LIST_CONNECTIONS:
-		list(control,
-		     (struct wh_subject){ .connection = WH_CONTAINER_OF(link, struct wh_connection,
-									roster_link) });
-		break;
-	case WH_COMMAND_LIST_CHANNELS:
-		list(control,
-		     (struct wh_subject){ .channel = WH_CONTAINER_OF(
-						  link, struct wh_control_channel, roster_link) });
-		break;
-	case WH_COMMAND_LIST_CONSUMERS:
-		list(control,
-		     (struct wh_subject){ .subscription = WH_CONTAINER_OF(
-						  link, struct wh_subscription, roster_link) });
-		break;
-	default:
-		close_if_meant(control, WH_CONTAINER_OF(link, struct wh_connection, roster_link));
-	}
+	const struct wh_roster *roster = control->job->roster;
+
+	if (roster == &control->queues)
+		visit_queue(control, LISTED(wh_queue));
+	else if (roster == &control->channels)
+		list(control, (struct wh_subject){ .channel = LISTED(wh_control_channel) });
+	else if (roster == &control->consumers)
+		list(control, (struct wh_subject){ .subscription = LISTED(wh_subscription) });
+	else if (roster == &control->exchanges)
+		list(control, (struct wh_subject){ .exchange = LISTED(wh_exchange) });
+	else if (roster == &control->bindings)
+		list(control, (struct wh_subject){ .binding = LISTED(wh_binding) });
+	else if (control->job->command.command == WH_COMMAND_LIST_CONNECTIONS)
+		list(control, (struct wh_subject){ .connection = LISTED(wh_connection) });
+	else
+		close_if_meant(control, LISTED(wh_connection));
+}
+
+static void walk(struct wh_admin_job *job, struct wh_roster *roster)
+{
+	job->roster = roster;
+	if (roster != NULL)
+		wh_roster_rewind(roster);
 }
 
 static struct wh_roster *roster_for(struct wh_control *control, enum wh_command command)
@@ -122,6 +161,10 @@ static struct wh_roster *roster_for(struct wh_control *control, enum wh_command 
 		return &control->channels;
 	case WH_COMMAND_LIST_CONSUMERS:
 		return &control->consumers;
+	case WH_COMMAND_LIST_EXCHANGES:
+		return &control->exchanges;
+	case WH_COMMAND_LIST_BINDINGS:
+		return &control->bindings;
 	default:
 		return &control->connections;
 	}
@@ -142,18 +185,12 @@ void wh_admin_on_command(struct wh_control *control, const struct wh_mail_comman
 
 		wh_write_status(&row, control);
 		send_row(control, &row);
-	} else if (command->command == WH_COMMAND_PURGE_QUEUE) {
-		const struct wh_queue *queue = wh_queue_find(control, target_of(command));
-
-		/* One that has left the roster may be freed before its shard answers, but a purge
-		 * does not look at it again. */
-		job->done.not_found = true;
-		if (queue != NULL)
-			ask_shard(control, queue, WH_QUERY_PURGE);
+	} else if (command->command == WH_COMMAND_PURGE_QUEUE ||
+		   command->command == WH_COMMAND_DELETE_QUEUE) {
+		purge_or_delete(control, &job->ticket);
 	} else {
 		control->stopping |= command->command == WH_COMMAND_STOP;
-		job->roster = roster_for(control, command->command);
-		wh_roster_rewind(job->roster);
+		walk(job, roster_for(control, command->command));
 	}
 }
 
@@ -171,7 +208,7 @@ bool wh_admin_advance(struct wh_control *control)
 		if (link != NULL)
 			visit(control, link);
 		else
-			job->roster = NULL;
+			walk(job, job->roster == &control->bindings ? &control->queues : NULL);
 	}
 	if (job->roster != NULL || job->queries > 0 ||
 	    (control->stopping && control->connections.count > 0))

@@ -15,8 +15,11 @@ enum wh_command {
 	WH_COMMAND_LIST_CONNECTIONS,
 	WH_COMMAND_LIST_CHANNELS,
 	WH_COMMAND_LIST_CONSUMERS,
+	WH_COMMAND_LIST_EXCHANGES,
+	WH_COMMAND_LIST_BINDINGS,
 	WH_COMMAND_STATUS,
 	WH_COMMAND_PURGE_QUEUE,
+	WH_COMMAND_DELETE_QUEUE,
 	WH_COMMAND_CLOSE_CONNECTION,
 	WH_COMMAND_STOP, /* closes every connection, and is done when they are gone */
 };
@@ -24,14 +27,14 @@ enum wh_command {
 /* Owner: that of the mail. */
 struct wh_mail_command {
 	enum wh_command command;
-	uint64_t columns; /* a bit for each of the listing's */
-	uint8_t target_bytes;
-	uint8_t target[WH_SHORTSTR_MAX]; /* the queue, or the connection's name or pid */
+	uint64_t columns;      /* a bit for each of the listing's */
+	struct wh_name target; /* the queue, or the connection's name or pid */
+	bool if_empty, if_unused;
 	char reason[WH_SHORTSTR_MAX + 1];
 };
 
 /* Owner: that of the mail. */
 struct wh_mail_done {
-	bool not_found;
-	uint64_t purged;
+	bool not_found, not_empty, in_use;
+	uint64_t messages; /* that were purged or deleted */
 };

@@ -1,7 +1,6 @@
 /* The methods of class basic that sessions leave to control. */
 #include "control/connection/request.h"
 #include "control/topology/subscription.h"
-#include "dataplane/amqp/table.h"
 
 static void on_limit_applied(struct wh_control *control, struct wh_ticket *ticket)
 {
@@ -10,6 +9,14 @@ static void on_limit_applied(struct wh_control *control, struct wh_ticket *ticke
 	(void)control;
 	if (request != NULL)
 		wh_request_reply(request, &(struct wh_method){ WH_BASIC_QOS_OK });
+}
+
+static void change_running(struct wh_control *control, const struct wh_control_channel *channel)
+{
+	WH_LIST_FOR_EACH(link, &channel->consumers)
+		wh_subscription_set_prefetch(
+			control, WH_CONTAINER_OF(link, struct wh_subscription, channel_link),
+			channel->consumer_prefetch);
 }
 
 /* As in RabbitMQ, global=false is for each consumer that starts later, and global=true is for the
@@ -28,6 +35,8 @@ void wh_handle_basic_qos(struct wh_request *request)
 			       on_limit_applied);
 	} else {
 		channel->consumer_prefetch = method->prefetch_count;
+		if (channel->connection->qos_changes_consumers)
+			change_running(request->control, channel);
 		wh_request_reply(request, &(struct wh_method){ WH_BASIC_QOS_OK });
 	}
 }
@@ -39,29 +48,33 @@ void wh_handle_basic_consume(struct wh_request *request)
 
 	if (method->consumer_tag.size == 0)
 		method->consumer_tag =
-			wh_control_generate_name(control, "amq.ctag-", request->generated_name);
+			wh_control_generate_name(control, "amq.ctag-", request->generated_tag);
 	if (wh_subscription_find(request->channel, method->consumer_tag) != NULL) {
 		wh_request_fail(request, WH_NOT_ALLOWED, "attempt to reuse consumer tag '%.*s'",
 				WH_BYTES_ARGS(method->consumer_tag));
 		return;
 	}
+	if (wh_bytes_equal(method->queue, wh_text(WH_DIRECT_REPLY_TO))) {
+		wh_reply_to_consume(request);
+		return;
+	}
 
 	struct wh_queue *queue = wh_request_queue(request);
+	struct wh_consumer_arguments wishes;
+	struct wh_error error;
 
 	if (queue == NULL)
 		return;
-	if (wh_table_find(method->arguments, "x-priority").kind != WH_VALUE_INVALID) {
-		wh_request_fail(request, WH_NOT_IMPLEMENTED,
-				"consumer argument 'x-priority' is not supported");
-	} else if (queue->in_exclusive_use || (method->exclusive && queue->consumer_count > 0)) {
+	if (!wh_consumer_arguments_read(method->arguments, queue->options.name, &wishes, &error)) {
+		wh_request_refuse(request, &error);
+	} else if (queue->in_exclusive_use ||
+		   (method->exclusive &&
+		    (queue->consumer_count > 0 || queue->options.single_active))) {
 		wh_request_fail(request, WH_ACCESS_REFUSED, WH_QUEUE_FORMAT " in exclusive use",
-				WH_BYTES_ARGS(queue->named.name));
-	} else if (control->consumers.count >= WH_CONSUMERS_MAX || !wh_control_has_room(control)) {
-		wh_request_fail(request, WH_RESOURCE_ERROR,
-				"no room for more than these %zu consumers",
-				control->consumers.count);
-	} else {
-		wh_subscription_start(control, request->channel, queue, method);
+				WH_BYTES_ARGS(queue->options.name));
+	} else if (wh_request_has_room(request, &control->consumers, WH_CONSUMERS_MAX,
+				       "consumers")) {
+		wh_subscription_start(control, request->channel, queue, method, &wishes);
 		wh_request_delegate(request);
 	}
 }
@@ -72,6 +85,8 @@ void wh_handle_basic_cancel(struct wh_request *request)
 	struct wh_subscription *subscription = wh_subscription_find(request->channel, tag);
 
 	if (subscription == NULL) {
+		wh_channel_tell_session(request->control, request->channel, WH_CHANNEL_CANCELS,
+					tag);
 		wh_request_reply(request,
 				 &(struct wh_method){ WH_BASIC_CANCEL_OK, .consumer_tag = tag });
 		return;
@@ -87,15 +102,17 @@ void wh_handle_basic_get(struct wh_request *request)
 	if (queue == NULL)
 		return;
 
-	unsigned shard = wh_id_core(queue->id);
+	unsigned shard = wh_id_core(queue->terminus.id);
 
+	wh_queue_note_use(queue);
 	wh_channel_use_shard(request->channel, shard);
 	WH_SEND(request->control->post, shard, WH_MAIL_GET,
 		(struct wh_mail_get){
 			.session = request->session,
 			.channel = request->channel_id,
-			.queue = queue->id,
+			.queue = queue->terminus.id,
 			.consumer = wh_control_new_id(request->control, shard),
+			.timeout_ms = wh_ack_timeout_ms(queue, 0),
 			.no_ack = request->method.no_ack,
 		});
 	wh_request_delegate(request);
@@ -110,7 +127,8 @@ void wh_handle_basic_recover(struct wh_request *request)
 	if (request->method.id == WH_BASIC_RECOVER_ASYNC)
 		wh_ledger_requeue_all(&request->channel->ledger, request->control->post);
 	else
-		wh_channel_recover(request->control, request->channel);
+		wh_channel_tell_session(request->control, request->channel, WH_CHANNEL_RECOVERS,
+					wh_text(""));
 	request->method.no_wait = true;
 	wh_request_reply(request, &(struct wh_method){ WH_BASIC_RECOVER_OK });
 }

@@ -4,13 +4,40 @@
 
 #include "control/topology/subscription.h"
 
-static void tell_session(struct wh_control *control, const struct wh_control_channel *channel,
-			 enum wh_channel_change change)
+void wh_channel_tell_session(struct wh_control *control, const struct wh_control_channel *channel,
+			     enum wh_channel_change change, struct wh_bytes tail)
 {
 	wh_id session = channel->connection->id;
 
-	WH_SEND(control->post, wh_id_core(session), WH_MAIL_CHANNEL,
+	WH_SEND_WITH_TAIL(
+		control->post, wh_id_core(session), WH_MAIL_CHANNEL, tail,
 		(struct wh_mail_channel){ session, channel->id, channel->number, change });
+}
+
+static void on_ack_timer(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_control_channel *channel =
+		WH_CONTAINER_OF(timer, struct wh_control_channel, ack_timer);
+	struct wh_control *control = channel->control;
+	uint32_t timeout_ms = 0;
+	uint64_t deadline_us = wh_ledger_deadline_us(&channel->ledger, &timeout_ms);
+
+	if (deadline_us == WH_NEVER || wh_channel_find(control, channel->id) == NULL)
+		return;
+	if (deadline_us > now_us) {
+		wh_timer_set(&control->wheel, timer, deadline_us);
+		return;
+	}
+
+	struct wh_error error = wh_error_of(
+		WH_PRECONDITION_FAILED, WH_NO_METHOD,
+		"delivery acknowledgement on channel %u timed out. Timeout value used: %u ms. "
+		"This timeout value can be configured, see consumers doc guide to learn more",
+		channel->number, timeout_ms);
+
+	wh_control_log(control, "closing a channel of %s: %s", channel->connection->name,
+		       error.text);
+	wh_channel_fail(control, channel, &error);
 }
 
 void wh_channel_open(struct wh_control *control, struct wh_connection *connection, uint16_t number)
@@ -20,17 +47,19 @@ void wh_channel_open(struct wh_control *control, struct wh_connection *connectio
 
 	*channel = (struct wh_control_channel){
 		.connection = connection,
+		.control = control,
 		.id = id,
 		.number = number,
 		.prefetch = { connection->id, id },
 		.consumers_by_tag.secret = control->settings.secret,
 	};
+	wh_timer_init(&channel->ack_timer, on_ack_timer);
 	wh_list_init(&channel->consumers);
 	wh_list_append(&connection->channels, &channel->connection_link);
 	wh_roster_add(&control->channels, &channel->roster_link);
 	wh_idmap_put(&connection->channels_by_number, control->heap, number, channel);
 	wh_idmap_put(&control->channels_by_id, control->heap, id, channel);
-	tell_session(control, channel, WH_CHANNEL_OPENED);
+	wh_channel_tell_session(control, channel, WH_CHANNEL_OPENED, wh_text(""));
 }
 
 struct wh_control_channel *wh_channel_find(const struct wh_control *control, wh_id id)
@@ -41,17 +70,6 @@ struct wh_control_channel *wh_channel_find(const struct wh_control *control, wh_
 			       channel->connection->state == WH_CONNECTION_RUNNING
 		       ? channel
 		       : NULL;
-}
-
-void wh_channel_select_confirms(struct wh_control *control, struct wh_control_channel *channel)
-{
-	channel->confirms = true;
-	tell_session(control, channel, WH_CHANNEL_CONFIRMS);
-}
-
-void wh_channel_recover(struct wh_control *control, const struct wh_control_channel *channel)
-{
-	tell_session(control, channel, WH_CHANNEL_RECOVERS);
 }
 
 /* The shards know what is unsettled, also what has not reached the ledger, and put it all back. */
@@ -78,20 +96,21 @@ void wh_channel_fail(struct wh_control *control, struct wh_control_channel *chan
 		return;
 	channel->failed = true;
 	release(control, channel);
-	tell_session(control, channel, WH_CHANNEL_FAILED);
+	wh_channel_tell_session(control, channel, WH_CHANNEL_FAILED, wh_text(""));
 	wh_connection_send_close(control, channel->connection, channel->number, error);
 }
 
 void wh_channel_close(struct wh_control *control, struct wh_control_channel *channel)
 {
 	release(control, channel);
-	tell_session(control, channel, WH_CHANNEL_CLOSED);
+	wh_channel_tell_session(control, channel, WH_CHANNEL_CLOSED, wh_text(""));
 	wh_channel_destroy(control, channel);
 }
 
 void wh_channel_destroy(struct wh_control *control, struct wh_control_channel *channel)
 {
 	wh_ledger_clear(&channel->ledger, control->heap);
+	wh_timer_stop(&channel->ack_timer);
 	wh_list_remove(&channel->connection_link);
 	wh_roster_remove(&control->channels, &channel->roster_link);
 	wh_idmap_remove(&channel->connection->channels_by_number, control->heap, channel->number);
@@ -103,8 +122,15 @@ void wh_channel_on_run(struct wh_control *control, const struct wh_mail_run *mai
 {
 	struct wh_control_channel *channel = wh_channel_find(control, mail->channel);
 
-	if (channel != NULL)
-		wh_ledger_add(&channel->ledger, control->heap, mail);
+	if (channel == NULL)
+		return;
+
+	struct wh_timer *timer = &channel->ack_timer;
+	uint64_t deadline_us = wh_run_deadline_us(mail->delivered_us, mail->timeout_ms);
+
+	wh_ledger_add(&channel->ledger, control->heap, mail);
+	if (deadline_us < (wh_timer_running(timer) ? timer->deadline_us : WH_NEVER))
+		wh_timer_set(&control->wheel, timer, deadline_us);
 }
 
 void wh_channel_on_ack(struct wh_control *control, const struct wh_mail_ack *mail)

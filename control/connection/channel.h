@@ -9,10 +9,12 @@
 struct wh_control_channel {
 	struct wh_connection *connection;
 	struct wh_ledger ledger;
+	struct wh_timer ack_timer; /* never later than the first ack is overdue */
+	struct wh_control *control;
 	wh_id id;
 	uint16_t number;
 	bool failed; /* our channel.close awaits its close-ok */
-	bool confirms;
+	bool confirms, has_reply_consumer;
 	uint16_t consumer_prefetch; /* for consumers that are started from now on */
 	struct wh_prefetch prefetch;
 	uint64_t shards; /* that know it */
@@ -22,8 +24,7 @@ struct wh_control_channel {
 	size_t consumer_count;
 	struct wh_list roster_link, connection_link;
 
-	uint8_t last_queue_bytes; /* what an empty queue name stands for */
-	uint8_t last_queue[WH_SHORTSTR_MAX];
+	struct wh_name last_queue; /* what an empty queue name stands for */
 };
 
 void wh_channel_open(struct wh_control *control, struct wh_connection *connection, uint16_t number);
@@ -31,10 +32,8 @@ void wh_channel_open(struct wh_control *control, struct wh_connection *connectio
 /* NULL unless it and its connection are open and working. */
 struct wh_control_channel *wh_channel_find(const struct wh_control *control, wh_id id);
 
-void wh_channel_select_confirms(struct wh_control *control, struct wh_control_channel *channel);
-
-/* Has the session answer basic.recover, and requeue all that it has delivered by then. */
-void wh_channel_recover(struct wh_control *control, const struct wh_control_channel *channel);
+void wh_channel_tell_session(struct wh_control *control, const struct wh_control_channel *channel,
+			     enum wh_channel_change change, struct wh_bytes tail);
 
 /* Closes the channel, or its connection if the error calls for that. */
 void wh_channel_fail(struct wh_control *control, struct wh_control_channel *channel,

@@ -26,7 +26,8 @@ struct wh_connection {
 	uint32_t frame_max;
 	uint16_t channel_max, heartbeat_s;
 	bool blocked, tell_cancel, tell_blocked;
-	bool owes_close_ok; /* once it is dismantled */
+	bool qos_changes_consumers; /* that are running already, as Celery expects */
+	bool owes_close_ok;         /* once it is dismantled */
 	bool session_ended;
 
 	struct wh_idmap channels_by_number;

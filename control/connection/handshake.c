@@ -1,5 +1,6 @@
 #include "control/connection/handshake.h"
 
+#include "control/topology/arguments.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 
@@ -111,6 +112,9 @@ static void log_in(struct wh_control *control, struct wh_connection *connection,
 	wh_copy(properties, start_ok->properties);
 	connection->client_properties = wh_bytes_of(properties, start_ok->properties.size);
 	connection->tell_cancel = client_can(connection, "consumer_cancel_notify");
+	/* Celery treats any product not named RabbitMQ as keeping to the letter of AMQP 0-9-1. */
+	connection->qos_changes_consumers = wh_bytes_equal(
+		wh_table_find(start_ok->properties, "product").bytes, wh_text("py-amqp"));
 	connection->tell_blocked = client_can(connection, "connection.blocked");
 	if (!wh_bytes_equal(credentials.user, wh_text(WH_USER)) ||
 	    !wh_bytes_equal(credentials.password, wh_text(PASSWORD))) {

@@ -1,21 +1,6 @@
 /* queue.declare, queue.purge and queue.delete. Reply texts are RabbitMQ's: clients match on them.
  */
 #include "control/connection/request.h"
-#include "dataplane/amqp/table.h"
-
-/* Ignoring one of these would silently break what the application asked for. */
-static const char *const unsupported_arguments[] = {
-	"x-message-ttl",
-	"x-expires",
-	"x-max-length",
-	"x-max-length-bytes",
-	"x-overflow",
-	"x-max-priority",
-	"x-dead-letter-exchange",
-	"x-dead-letter-routing-key",
-	"x-single-active-consumer",
-	"x-delivery-limit",
-};
 
 static uint32_t wire_count(uint64_t count)
 {
@@ -28,7 +13,7 @@ static void fail_locked(struct wh_request *request, const struct wh_queue *queue
 			"cannot obtain exclusive access to locked " WH_QUEUE_FORMAT ". It could be "
 			"originally declared on another connection or the exclusive property value "
 			"does not match that of the original declaration.",
-			WH_BYTES_ARGS(queue->named.name));
+			WH_BYTES_ARGS(queue->terminus.named.name));
 }
 
 /* Returns the queue if the client may use it now, and otherwise takes the request. */
@@ -46,18 +31,15 @@ static struct wh_queue *usable(struct wh_request *request, struct wh_queue *queu
 	return NULL;
 }
 
-static struct wh_bytes named_or_last(const struct wh_request *request)
+struct wh_bytes wh_request_queue_name(const struct wh_request *request)
 {
-	const struct wh_control_channel *channel = request->channel;
-
-	return request->method.queue.size > 0
-		       ? request->method.queue
-		       : wh_bytes_of(channel->last_queue, channel->last_queue_bytes);
+	return request->method.queue.size > 0 ? request->method.queue
+					      : wh_name_bytes(&request->channel->last_queue);
 }
 
 struct wh_queue *wh_request_queue(struct wh_request *request)
 {
-	struct wh_bytes name = named_or_last(request);
+	struct wh_bytes name = wh_request_queue_name(request);
 
 	if (name.size > 0)
 		return usable(request, wh_queue_find(request->control, name), name);
@@ -65,77 +47,72 @@ struct wh_queue *wh_request_queue(struct wh_request *request)
 	return NULL;
 }
 
-static const char *unsupported_argument(struct wh_bytes arguments)
+void wh_request_create_queue(struct wh_request *request, const struct wh_queue_options *options,
+			     const struct wh_queue_rules *rules)
 {
-	struct wh_value type = wh_table_find(arguments, "x-queue-type");
+	if (!wh_request_has_room(request, &request->control->queues, WH_QUEUES_MAX, "queues"))
+		return;
 
-	if (type.kind != WH_VALUE_INVALID && !wh_bytes_equal(type.bytes, wh_text("classic")))
-		return "x-queue-type";
-	for (size_t at = 0; at < WH_COUNT_OF(unsupported_arguments); at++) {
-		if (wh_table_find(arguments, unsupported_arguments[at]).kind != WH_VALUE_INVALID)
-			return unsupported_arguments[at];
-	}
-	return NULL;
+	struct wh_queue *queue = wh_queue_create(request->control, options, rules);
+
+	if (options->owner != 0)
+		wh_list_append(&request->channel->connection->exclusive_queues, &queue->owner_link);
+	wh_request_retry_after(request, queue);
 }
 
 static void create(struct wh_request *request)
 {
 	struct wh_control *control = request->control;
 	const struct wh_method *method = &request->method;
+	struct wh_queue_arguments arguments;
+	struct wh_error error;
 
-	if (method->queue.data != request->generated_name &&
+	if (method->queue.data != request->generated_queue &&
 	    wh_bytes_start_with(method->queue, wh_text("amq."))) {
 		wh_request_fail(request, WH_ACCESS_REFUSED,
 				"queue name '%.*s' contains reserved prefix 'amq.*'",
 				WH_BYTES_ARGS(method->queue));
 		return;
 	}
-	if (control->queues.count >= WH_QUEUES_MAX || !wh_control_has_room(control)) {
-		wh_request_fail(request, WH_RESOURCE_ERROR,
-				"no room for more than these %zu queues", control->queues.count);
+	if (!wh_queue_arguments_read(method, &arguments, &error)) {
+		wh_request_refuse(request, &error);
 		return;
 	}
-	if (method->durable && !control->warned_of_durability) {
-		control->warned_of_durability = true;
-		wh_control_log(control,
-			       "a durable queue was declared, but nothing is stored on disk: "
-			       "queues and messages will not survive a restart");
-	}
-
-	struct wh_queue *queue =
-		wh_queue_create(control, &(struct wh_queue_options){
-						 .name = method->queue,
-						 .arguments = method->arguments,
-						 .durable = method->durable,
-						 .auto_delete = method->auto_delete,
-						 .owner = method->exclusive ? request->session : 0,
-					 });
-
-	if (method->exclusive)
-		wh_list_append(&request->channel->connection->exclusive_queues, &queue->owner_link);
-	wh_request_retry_after(request, queue);
-}
-
-static void fail_inequivalent(struct wh_request *request, const char *flag, bool received)
-{
-	wh_request_fail(request, WH_PRECONDITION_FAILED,
-			"inequivalent arg '%s' for " WH_QUEUE_FORMAT
-			": received '%s' but current is '%s'",
-			flag, WH_BYTES_ARGS(request->method.queue), received ? "true" : "false",
-			received ? "false" : "true");
+	wh_control_note_durable(control, method->durable);
+	if (arguments.quorum && !control->warned_of_quorum)
+		wh_control_log(control, "a quorum queue was declared: it works as a classic queue "
+					"does, and is not replicated");
+	control->warned_of_quorum |= arguments.quorum;
+	wh_request_create_queue(request,
+				&(struct wh_queue_options){
+					.name = method->queue,
+					.arguments = method->arguments,
+					.durable = method->durable,
+					.auto_delete = method->auto_delete,
+					.quorum = arguments.quorum,
+					.single_active = arguments.rules.single_active,
+					.expires_ms = arguments.expires_ms,
+					.consumer_timeout_ms = arguments.consumer_timeout_ms,
+					.owner = method->exclusive ? request->session : 0,
+				},
+				arguments.has_rules ? &arguments.rules : NULL);
 }
 
 /* Takes the request if the declaration differs from the queue. */
 static bool check_equivalent(struct wh_request *request, const struct wh_queue *queue)
 {
+	const struct wh_queue_options *current = &queue->options;
 	const struct wh_method *method = &request->method;
+	struct wh_error error;
 
-	if (method->exclusive != (queue->options.owner != 0))
+	if (method->exclusive != (current->owner != 0))
 		fail_locked(request, queue);
-	else if (method->durable != queue->options.durable)
-		fail_inequivalent(request, "durable", method->durable);
-	else if (method->auto_delete != queue->options.auto_delete)
-		fail_inequivalent(request, "auto_delete", method->auto_delete);
+	else if (!wh_flag_matches("queue", method->queue, "durable", method->durable,
+				  current->durable, &error) ||
+		 !wh_flag_matches("queue", method->queue, "auto_delete", method->auto_delete,
+				  current->auto_delete, &error) ||
+		 !wh_queue_arguments_match(method, current->arguments, &error))
+		wh_request_refuse(request, &error);
 	else
 		return true;
 	return false;
@@ -160,16 +137,12 @@ static void on_counted(struct wh_control *control, struct wh_ticket *ticket)
 void wh_handle_queue_declare(struct wh_request *request)
 {
 	struct wh_method *method = &request->method;
-	const char *unsupported = method->passive ? NULL : unsupported_argument(method->arguments);
 
-	if (unsupported != NULL) {
-		wh_request_fail(request, WH_NOT_IMPLEMENTED, "queue argument '%s' is not supported",
-				unsupported);
+	if (wh_reply_to_declare(request))
 		return;
-	}
 	if (method->queue.size == 0 && !method->passive)
 		method->queue = wh_control_generate_name(request->control, "amq.gen-",
-							 request->generated_name);
+							 request->generated_queue);
 
 	struct wh_queue *queue = wh_queue_find(request->control, method->queue);
 
@@ -180,10 +153,11 @@ void wh_handle_queue_declare(struct wh_request *request)
 	queue = usable(request, queue, method->queue);
 	if (queue == NULL || (!method->passive && !check_equivalent(request, queue)))
 		return;
-	wh_copy(request->channel->last_queue, method->queue);
-	request->channel->last_queue_bytes = (uint8_t)method->queue.size;
+	request->channel->last_queue = wh_name_of(method->queue);
+	wh_queue_note_use(queue);
 	request->consumer_count = queue->consumer_count;
-	wh_ticket_query(request->control, &request->ticket, queue->id, WH_QUERY_COUNT, on_counted);
+	wh_ticket_query(request->control, &request->ticket, queue->terminus.id, WH_QUERY_COUNT,
+			on_counted);
 }
 
 static void on_purged(struct wh_control *control, struct wh_ticket *ticket)
@@ -203,8 +177,8 @@ void wh_handle_queue_purge(struct wh_request *request)
 	struct wh_queue *queue = wh_request_queue(request);
 
 	if (queue != NULL)
-		wh_ticket_query(request->control, &request->ticket, queue->id, WH_QUERY_PURGE,
-				on_purged);
+		wh_ticket_query(request->control, &request->ticket, queue->terminus.id,
+				WH_QUERY_PURGE, on_purged);
 }
 
 static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
@@ -216,7 +190,7 @@ static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
 		return;
 	if (ticket->answer.refused)
 		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_QUEUE_FORMAT " not empty",
-				WH_BYTES_ARGS(named_or_last(request)));
+				WH_BYTES_ARGS(wh_request_queue_name(request)));
 	else
 		wh_request_reply(request, &(struct wh_method){
 						  .id = WH_QUEUE_DELETE_OK,
@@ -226,7 +200,7 @@ static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
 
 void wh_handle_queue_delete(struct wh_request *request)
 {
-	struct wh_bytes name = named_or_last(request);
+	struct wh_bytes name = wh_request_queue_name(request);
 
 	if (name.size > 0 && wh_queue_find(request->control, name) == NULL) {
 		wh_request_reply(request, &(struct wh_method){ WH_QUEUE_DELETE_OK });

@@ -28,6 +28,13 @@ void wh_request_reply(struct wh_request *request, const struct wh_method *reply)
 	finish(request);
 }
 
+void wh_request_refuse(struct wh_request *request, struct wh_error *error)
+{
+	error->method = request->method.id;
+	wh_channel_fail(request->control, request->channel, error);
+	finish(request);
+}
+
 void wh_request_fail(struct wh_request *request, enum wh_reply_code code, const char *format, ...)
 {
 	va_list arguments;
@@ -36,8 +43,17 @@ void wh_request_fail(struct wh_request *request, enum wh_reply_code code, const 
 	struct wh_error error = wh_error_of_list(code, request->method.id, format, arguments);
 	va_end(arguments);
 
-	wh_channel_fail(request->control, request->channel, &error);
-	finish(request);
+	wh_request_refuse(request, &error);
+}
+
+bool wh_request_has_room(struct wh_request *request, const struct wh_roster *roster, size_t most,
+			 const char *things)
+{
+	if (roster->count < most && wh_control_has_room(request->control))
+		return true;
+	wh_request_fail(request, WH_RESOURCE_ERROR, "no room for more than these %zu %s",
+			roster->count, things);
+	return false;
 }
 
 struct wh_request *wh_request_continue(struct wh_ticket *ticket)
@@ -56,33 +72,6 @@ static void handle_second_open(struct wh_request *request)
 	wh_request_fail(request, WH_CHANNEL_ERROR, "second 'channel.open' seen");
 }
 
-static void handle_flow(struct wh_request *request)
-{
-	if (request->method.active)
-		wh_request_reply(request,
-				 &(struct wh_method){ WH_CHANNEL_FLOW_OK, .active = true });
-	else
-		wh_request_fail(request, WH_NOT_IMPLEMENTED, "active=false");
-}
-
-/* A relic of AMQP 0-8 that some clients still send. */
-static void handle_access_request(struct wh_request *request)
-{
-	wh_request_reply(request, &(struct wh_method){ WH_ACCESS_REQUEST_OK, .ticket = 1 });
-}
-
-static void handle_confirm_select(struct wh_request *request)
-{
-	wh_channel_select_confirms(request->control, request->channel);
-	wh_request_reply(request, &(struct wh_method){ WH_CONFIRM_SELECT_OK });
-}
-
-static void handle_unsupported(struct wh_request *request)
-{
-	wh_request_fail(request, WH_NOT_IMPLEMENTED, "%s is not supported",
-			wh_method_name(request->method.id));
-}
-
 static const struct {
 	enum wh_method_id id;
 	void (*handle)(struct wh_request *request);
@@ -97,18 +86,18 @@ static const struct {
 	{ WH_QUEUE_PURGE, wh_handle_queue_purge },
 	{ WH_QUEUE_DELETE, wh_handle_queue_delete },
 	{ WH_CHANNEL_OPEN, handle_second_open },
-	{ WH_CHANNEL_FLOW, handle_flow },
-	{ WH_ACCESS_REQUEST, handle_access_request },
-	{ WH_CONFIRM_SELECT, handle_confirm_select },
-	{ WH_QUEUE_BIND, handle_unsupported },
-	{ WH_QUEUE_UNBIND, handle_unsupported },
-	{ WH_EXCHANGE_DECLARE, handle_unsupported },
-	{ WH_EXCHANGE_DELETE, handle_unsupported },
-	{ WH_EXCHANGE_BIND, handle_unsupported },
-	{ WH_EXCHANGE_UNBIND, handle_unsupported },
-	{ WH_TX_SELECT, handle_unsupported },
-	{ WH_TX_COMMIT, handle_unsupported },
-	{ WH_TX_ROLLBACK, handle_unsupported },
+	{ WH_CHANNEL_FLOW, wh_handle_channel_flow },
+	{ WH_ACCESS_REQUEST, wh_handle_access_request },
+	{ WH_CONFIRM_SELECT, wh_handle_confirm_select },
+	{ WH_QUEUE_BIND, wh_handle_queue_bind },
+	{ WH_QUEUE_UNBIND, wh_handle_queue_unbind },
+	{ WH_EXCHANGE_DECLARE, wh_handle_exchange_declare },
+	{ WH_EXCHANGE_DELETE, wh_handle_exchange_delete },
+	{ WH_EXCHANGE_BIND, wh_handle_exchange_binding },
+	{ WH_EXCHANGE_UNBIND, wh_handle_exchange_binding },
+	{ WH_TX_SELECT, wh_handle_tx_select },
+	{ WH_TX_COMMIT, wh_handle_tx_end },
+	{ WH_TX_ROLLBACK, wh_handle_tx_end },
 };
 
 static void run_handler(struct wh_request *request)
@@ -145,10 +134,10 @@ static void refuse(struct wh_control *control, struct wh_connection *connection,
 static void on_channel_zero(struct wh_control *control, struct wh_connection *connection,
 			    enum wh_method_id id)
 {
+	/* A password does not expire, so there is nothing to renew. */
 	if (id == WH_CONNECTION_UPDATE_SECRET)
-		refuse(control, connection,
-		       wh_error_of(WH_NOT_IMPLEMENTED, id, "%s is not supported",
-				   wh_method_name(id)));
+		wh_connection_send(control, connection, 0,
+				   &(struct wh_method){ WH_CONNECTION_UPDATE_SECRET_OK });
 	else if (id != WH_CONNECTION_BLOCKED && id != WH_CONNECTION_UNBLOCKED)
 		refuse(control, connection,
 		       wh_error_of(WH_CHANNEL_ERROR, id,
@@ -213,6 +202,19 @@ static struct wh_control_channel *screen(struct wh_control *control,
 	return NULL;
 }
 
+/* RabbitMQ drops line breaks from the names of queues and exchanges. */
+static void drop_line_breaks(struct wh_bytes *name)
+{
+	uint8_t *kept = (uint8_t *)name->data; /* in the request's own copy */
+	size_t size = name->size;
+
+	name->size = 0;
+	for (size_t at = 0; at < size; at++) {
+		if (kept[at] != '\n' && kept[at] != '\r')
+			kept[name->size++] = kept[at];
+	}
+}
+
 void wh_request_on_method(struct wh_control *control, const struct wh_mail_method *mail)
 {
 	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
@@ -237,6 +239,9 @@ void wh_request_on_method(struct wh_control *control, const struct wh_mail_metho
 		return;
 	}
 	request->channel_id = request->channel->id;
+	drop_line_breaks(&request->method.queue);
+	drop_line_breaks(&request->method.exchange);
+	drop_line_breaks(&request->method.destination);
 	run_handler(request);
 }
 

@@ -15,7 +15,7 @@ struct wh_request {
 	struct wh_ticket ticket;
 	struct wh_method method;
 	size_t consumer_count; /* of a queue that is being counted */
-	uint8_t generated_name[WH_GENERATED_NAME_BYTES];
+	uint8_t generated_queue[WH_GENERATED_NAME_BYTES], generated_tag[WH_GENERATED_NAME_BYTES];
 	uint8_t payload[];
 };
 
@@ -29,6 +29,13 @@ void wh_request_reply(struct wh_request *request, const struct wh_method *reply)
 void wh_request_fail(struct wh_request *request, enum wh_reply_code code, const char *format, ...)
 	WH_PRINTF(3, 4);
 
+/* The same for an error that names no method yet. Takes the request. */
+void wh_request_refuse(struct wh_request *request, struct wh_error *error);
+
+/* Whether one more of these may be made. If not, takes the request. */
+bool wh_request_has_room(struct wh_request *request, const struct wh_roster *roster, size_t most,
+			 const char *things);
+
 /* For a method that a shard will answer. Takes the request. */
 void wh_request_delegate(struct wh_request *request);
 
@@ -40,7 +47,12 @@ struct wh_request *wh_request_continue(struct wh_ticket *ticket);
 
 /* queue_methods.c */
 
-#define WH_QUEUE_FORMAT "queue '%.*s' in vhost '" WH_VIRTUAL_HOST "'"
+/* The method's queue name, or the channel's last if that is empty. */
+struct wh_bytes wh_request_queue_name(const struct wh_request *request);
+
+/* Runs the handler again once the queue is there. Takes the request. */
+void wh_request_create_queue(struct wh_request *request, const struct wh_queue_options *options,
+			     const struct wh_queue_rules *rules);
 
 /* The queue that the method names, if the client may use it now. Otherwise takes the request. */
 struct wh_queue *wh_request_queue(struct wh_request *request);
@@ -56,3 +68,27 @@ void wh_handle_basic_consume(struct wh_request *request);
 void wh_handle_basic_cancel(struct wh_request *request);
 void wh_handle_basic_get(struct wh_request *request);
 void wh_handle_basic_recover(struct wh_request *request);
+
+/* channel_methods.c */
+
+void wh_handle_channel_flow(struct wh_request *request);
+void wh_handle_access_request(struct wh_request *request);
+void wh_handle_confirm_select(struct wh_request *request);
+void wh_handle_tx_select(struct wh_request *request);
+void wh_handle_tx_end(struct wh_request *request);
+
+/* exchange_methods.c */
+
+void wh_handle_exchange_declare(struct wh_request *request);
+void wh_handle_exchange_delete(struct wh_request *request);
+void wh_handle_exchange_binding(struct wh_request *request);
+void wh_handle_queue_bind(struct wh_request *request);
+void wh_handle_queue_unbind(struct wh_request *request);
+
+/* reply_to.c */
+
+/* Takes the request if it declares the pseudo-queue or the address of a requester. */
+bool wh_reply_to_declare(struct wh_request *request);
+
+/* Takes a request to consume from the pseudo-queue, and runs it again for the real one. */
+void wh_reply_to_consume(struct wh_request *request);

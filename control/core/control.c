@@ -4,6 +4,7 @@
 
 #include "control/admin/job.h"
 #include "control/connection/request.h"
+#include "control/topology/exchange.h"
 #include "dataplane/base/assert.h"
 
 #define LOG_LINE_BYTES 1024
@@ -18,12 +19,18 @@ void wh_control_init(struct wh_control *control, struct wh_post *post,
 		.settings = *settings,
 		.random = { settings->seed },
 		.queues_by_name.secret = settings->secret,
+		.exchanges_by_name.secret = settings->secret,
+		.bindings_by_identity.secret = settings->secret,
 	};
 	wh_roster_init(&control->connections);
 	wh_roster_init(&control->channels);
 	wh_roster_init(&control->queues);
 	wh_roster_init(&control->consumers);
+	wh_roster_init(&control->exchanges);
+	wh_roster_init(&control->bindings);
 	wh_list_init(&control->dismantling);
+	wh_wheel_init(&control->wheel, 0);
+	wh_exchanges_init(control);
 }
 
 struct wh_bytes wh_control_generate_name(struct wh_control *control, const char *prefix,
@@ -52,6 +59,21 @@ void wh_control_log(struct wh_control *control, const char *format, ...)
 	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
 	wh_post_send(post, post->admin, WH_MAIL_LOG, wh_text(line), wh_text(""));
+}
+
+void wh_control_note_durable(struct wh_control *control, bool durable)
+{
+	if (!durable || control->warned_of_durability)
+		return;
+	control->warned_of_durability = true;
+	wh_control_log(control, "something durable was declared, but nothing is stored on disk: "
+				"none of it will survive a restart");
+}
+
+void wh_control_unroute(struct wh_control *control, wh_id id)
+{
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
+		WH_SEND(control->post, core, WH_MAIL_UNROUTE, (struct wh_mail_route){ id });
 }
 
 size_t wh_control_memory_used(const struct wh_control *control)
@@ -142,10 +164,13 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	}
 }
 
-bool wh_control_poll(struct wh_control *control)
+bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 {
+	control->now_us = now_us;
+
 	bool worked = wh_post_drain(control->post, handle_mail, control) > 0;
 
+	worked |= wh_wheel_run(&control->wheel, now_us) > 0;
 	worked |= wh_connections_dismantle(control);
 	worked |= control->job != NULL && wh_admin_advance(control);
 	if (worked)

@@ -5,6 +5,7 @@
 #include "control/core/roster.h"
 #include "dataplane/base/namemap.h"
 #include "dataplane/base/random.h"
+#include "dataplane/base/timer.h"
 #include "dataplane/mail/mail.h"
 
 #define WH_CHANNELS_PER_CONNECTION_MAX 2047
@@ -12,11 +13,8 @@
 #define WH_CONSUMERS_MAX 1000000
 #define WH_STEPS_PER_POLL 128
 
-#define WH_VIRTUAL_HOST "/"
-#define WH_USER "guest"
-
-/* "amq.ctag-" or "amq.gen-", and 22 random characters. */
-#define WH_GENERATED_NAME_BYTES 32
+/* A prefix such as "amq.gen-", and 22 random characters. */
+#define WH_GENERATED_NAME_BYTES 48
 
 /* Owner: whoever holds it. */
 struct wh_control_settings {
@@ -24,6 +22,7 @@ struct wh_control_settings {
 	size_t body_bytes_max;
 	bool allow_remote_guest;
 	uint64_t secret, seed;
+	uint64_t consumer_timeout_ms; /* 0 for none */
 };
 
 /* Owner: the control core. */
@@ -33,25 +32,27 @@ struct wh_control {
 	struct wh_control_settings settings;
 	struct wh_random random;
 	uint64_t last_serial;
+	uint64_t now_us;
 
 	struct wh_idmap connections_by_id, channels_by_id, tickets;
-	struct wh_namemap queues_by_name;
-	struct wh_roster connections, channels, queues, consumers;
+	struct wh_namemap queues_by_name, exchanges_by_name, bindings_by_identity;
+	struct wh_roster connections, channels, queues, consumers, exchanges, bindings;
 	struct wh_list dismantling; /* connections whose teardown has steps left */
 	struct wh_admin_job *job;   /* the operator's command in progress */
 
 	enum wh_memory_level memory_level;
-	bool stopping, warned_of_durability;
+	bool stopping, warned_of_durability, warned_of_quorum;
 	struct {
 		size_t memory_bytes, queues, connections;
 	} cores[WH_DATA_CORES_MAX];
+	struct wh_wheel wheel;
 };
 
 void wh_control_init(struct wh_control *control, struct wh_post *post,
 		     const struct wh_control_settings *settings);
 
 /* Returns whether there was anything to do. */
-bool wh_control_poll(struct wh_control *control);
+bool wh_control_poll(struct wh_control *control, uint64_t now_us);
 
 static inline wh_id wh_control_new_id(struct wh_control *control, unsigned core)
 {
@@ -69,8 +70,14 @@ struct wh_bytes wh_control_generate_name(struct wh_control *control, const char 
 /* The admin thread writes the line, so that a slow log cannot stall control. */
 void wh_control_log(struct wh_control *control, const char *format, ...) WH_PRINTF(2, 3);
 
+/* Says once, if `durable`, that nothing is stored. */
+void wh_control_note_durable(struct wh_control *control, bool durable);
+
+/* Removes a queue, an exchange or a binding from every routing table. */
+void wh_control_unroute(struct wh_control *control, wh_id id);
+
 size_t wh_control_memory_used(const struct wh_control *control);
 
-/* Whether another channel, queue or consumer may be made. Messages do not count here, so that a
+/* Whether another channel, queue or the like may be made. Messages do not count here, so that a
  * broker that is full of them can still be drained. */
 bool wh_control_has_room(const struct wh_control *control);

@@ -1,13 +1,13 @@
 #include "control/core/ticket.h"
 
 static void ask(struct wh_control *control, struct wh_ticket *ticket, uint64_t cores,
-		struct wh_mail_query query)
+		struct wh_mail_query query, struct wh_bytes tail)
 {
 	query.ticket = wh_control_new_id(control, 0);
 	ticket->awaited = (unsigned)__builtin_popcountll(cores);
 	wh_idmap_put(&control->tickets, control->heap, query.ticket, ticket);
 	WH_FOR_EACH_BIT(core, cores)
-		WH_SEND(control->post, core, WH_MAIL_QUERY, query);
+		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_QUERY, tail, query);
 }
 
 void wh_ticket_query(struct wh_control *control, struct wh_ticket *ticket, wh_id queue,
@@ -15,7 +15,16 @@ void wh_ticket_query(struct wh_control *control, struct wh_ticket *ticket, wh_id
 {
 	ticket->then = then;
 	ask(control, ticket, wh_bit(wh_id_core(queue)),
-	    (struct wh_mail_query){ .queue = queue, .query = query });
+	    (struct wh_mail_query){ .queue = queue, .query = query }, wh_text(""));
+}
+
+void wh_ticket_create_queue(struct wh_control *control, struct wh_ticket *ticket, wh_id queue,
+			    const struct wh_queue_rules *rules, wh_ticket_fn *then)
+{
+	ticket->then = then;
+	ask(control, ticket, wh_bit(wh_id_core(queue)),
+	    (struct wh_mail_query){ .queue = queue, .query = WH_QUERY_CREATE },
+	    wh_bytes_of(rules, rules != NULL ? sizeof(*rules) : 0));
 }
 
 void wh_ticket_sync(struct wh_control *control, struct wh_ticket *ticket, uint64_t cores,
@@ -23,7 +32,8 @@ void wh_ticket_sync(struct wh_control *control, struct wh_ticket *ticket, uint64
 {
 	ticket->then = then;
 	if (cores != 0)
-		ask(control, ticket, cores, (struct wh_mail_query){ .query = WH_QUERY_SYNC });
+		ask(control, ticket, cores, (struct wh_mail_query){ .query = WH_QUERY_SYNC },
+		    wh_text(""));
 	else
 		then(control, ticket);
 }

@@ -19,6 +19,10 @@ struct wh_ticket {
 void wh_ticket_query(struct wh_control *control, struct wh_ticket *ticket, wh_id queue,
 		     enum wh_query query, wh_ticket_fn *then);
 
+/* Has the shard make the queue. `rules` may be NULL. */
+void wh_ticket_create_queue(struct wh_control *control, struct wh_ticket *ticket, wh_id queue,
+			    const struct wh_queue_rules *rules, wh_ticket_fn *then);
+
 /* Waits until these cores have handled the mail sent so far. With none, calls `then` at once. */
 void wh_ticket_sync(struct wh_control *control, struct wh_ticket *ticket, uint64_t cores,
 		    wh_ticket_fn *then);

@@ -21,18 +21,24 @@ static const char help[] =
 	"Commands:\n"
 	"  status\n"
 	"  list_queues [COLUMN...]\n"
-	"      name durable auto_delete exclusive arguments messages_ready\n"
+	"      name type durable auto_delete exclusive arguments messages_ready\n"
 	"      messages_unacknowledged messages consumers\n"
 	"  list_connections [COLUMN...]\n"
 	"      pid name user vhost peer_host peer_port host port state channels timeout\n"
 	"      frame_max channel_max client_properties\n"
 	"  list_channels [COLUMN...]\n"
-	"      pid name connection number user vhost confirm consumer_count\n"
+	"      pid name connection number user vhost transactional confirm consumer_count\n"
 	"      messages_unacknowledged prefetch_count global_prefetch_count\n"
 	"  list_consumers [COLUMN...]\n"
 	"      queue_name channel_pid consumer_tag ack_required prefetch_count active\n"
 	"      arguments\n"
+	"  list_exchanges [COLUMN...]\n"
+	"      name type durable auto_delete internal arguments\n"
+	"  list_bindings [COLUMN...]\n"
+	"      source_name source_kind destination_name destination_kind routing_key\n"
+	"      arguments\n"
 	"  purge_queue NAME\n"
+	"  delete_queue NAME [--if-empty] [--if-unused]\n"
 	"  close_connection NAME_OR_PID [REASON]\n"
 	"\n"
 	"Options, anywhere before a \"--\":\n"
@@ -50,6 +56,8 @@ static const char help[] =
 enum {
 	OPTION_ADMIN_SOCKET = UCHAR_MAX + 1,
 	OPTION_FORMATTER,
+	OPTION_IF_EMPTY,
+	OPTION_IF_UNUSED,
 	OPTION_NO_HEADERS,
 	OPTION_VERSION
 };
@@ -57,6 +65,8 @@ enum {
 static const struct option long_options[] = {
 	{ "admin-socket", required_argument, NULL, OPTION_ADMIN_SOCKET },
 	{ "formatter", required_argument, NULL, OPTION_FORMATTER },
+	{ "if-empty", no_argument, NULL, OPTION_IF_EMPTY },
+	{ "if-unused", no_argument, NULL, OPTION_IF_UNUSED },
 	{ "no-table-headers", no_argument, NULL, OPTION_NO_HEADERS },
 	{ "quiet", no_argument, NULL, 'q' },
 	{ "silent", no_argument, NULL, 's' },
@@ -69,6 +79,7 @@ static const struct option long_options[] = {
 struct options {
 	const char *socket_path;
 	unsigned timeout_s;
+	bool if_empty, if_unused;
 	struct wh_ctl_format format;
 };
 
@@ -102,6 +113,12 @@ static void parse_options(struct options *options, int argc, char **argv)
 			if (!options->format.json && strcmp(optarg, "table") != 0)
 				errx(EX_USAGE, "--formatter takes table or json, not '%s'", optarg);
 			break;
+		case OPTION_IF_EMPTY:
+			options->if_empty = true;
+			break;
+		case OPTION_IF_UNUSED:
+			options->if_unused = true;
+			break;
 		case OPTION_NO_HEADERS:
 			options->format.no_headers = true;
 			break;
@@ -126,6 +143,8 @@ static void parse_options(struct options *options, int argc, char **argv)
 	}
 	if (optind >= argc)
 		errx(EX_USAGE, "no command given; see --help for the commands");
+	if ((options->if_empty || options->if_unused) && strcmp(argv[optind], "delete_queue") != 0)
+		errx(EX_USAGE, "--if-empty and --if-unused are for delete_queue");
 }
 
 /* Returns NULL, having said why, if a word cannot be put in JSON. */
@@ -160,6 +179,10 @@ int main(int argc, char **argv)
 
 	if (request == NULL)
 		return EX_USAGE;
+	if (options.if_empty)
+		json_object_set_new(request, "if_empty", json_true());
+	if (options.if_unused)
+		json_object_set_new(request, "if_unused", json_true());
 
 	json_t *answer = wh_ctl_call(options.socket_path, request, options.timeout_s);
 	int status = answer != NULL ? wh_ctl_print(answer, &options.format) : EX_UNAVAILABLE;

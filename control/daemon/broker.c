@@ -52,6 +52,7 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 				.allow_remote_guest = broker->settings->allow_remote_guest,
 				.secret = wh_host_random(),
 				.seed = wh_host_random(),
+				.consumer_timeout_ms = broker->settings->consumer_timeout_ms,
 			});
 	broker->doorbells[role->post.self] = &worker->doorbell;
 }

@@ -23,7 +23,7 @@ struct wh_worker {
 	struct wh_core *core;
 	struct wh_dpdk_core *nic;
 	struct wh_sockets *sockets;
-	uint64_t sockets_due_us;
+	uint64_t sockets_due_us, calendar_due_us;
 	unsigned cpu;
 	bool shares_cpu;
 	pthread_t thread;

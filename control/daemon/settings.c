@@ -10,6 +10,7 @@
 
 #define DEFAULT_LISTEN "127.0.0.1:5672"
 #define DEFAULT_MEMORY_PERCENT 40
+#define DEFAULT_CONSUMER_TIMEOUT_MS (30 * 60 * 1000)
 #define MEMORY_BYTES_MIN (16 * WH_MIB)
 #define MEMORY_BYTES_MAX (WH_KIB * WH_GIB)
 
@@ -56,7 +57,7 @@ static const char *set_admin_socket(void *context, const char *value)
 	return *value != '\0' ? NULL : "a path";
 }
 
-#define SWITCH(member) .offset = offsetof(struct wh_settings, member)
+#define AT(member) .offset = offsetof(struct wh_settings, member)
 
 static const struct wh_option options[] = {
 	WH_NIC_OPTIONS,
@@ -65,12 +66,14 @@ static const struct wh_option options[] = {
 	  set_listen },
 	{ "--cores", "LIST", "one CPU for everything, or control's and then each data core's",
 	  set_cores },
-	{ "--spin", NULL, "never sleep when idle: for CPUs that are the broker's alone",
-	  SWITCH(spin) },
+	{ "--spin", NULL, "never sleep when idle: for CPUs that are the broker's alone", AT(spin) },
 	{ "--memory", "SIZE", "block publishers beyond this much (40% of the RAM)", set_memory },
+	{ "--consumer-timeout", "MS",
+	  "close a channel whose ack is this late (1800000; 0 for never)", AT(consumer_timeout_ms),
+	  .highest = UINT32_MAX },
 	{ "--admin-socket", "PATH", "where wirehare-ctl connects", set_admin_socket },
 	{ "--allow-remote-guest", NULL, "accept guest/guest from any address",
-	  SWITCH(allow_remote_guest) },
+	  AT(allow_remote_guest) },
 };
 
 static const struct wh_command_line command_line = {
@@ -84,6 +87,7 @@ void wh_settings_read(struct wh_settings *settings, int argc, char **argv)
 		.cpus = { wh_host_last_usable_cpu() },
 		.cpu_count = 1,
 		.memory_bytes = wh_host_memory_bytes() / 100 * DEFAULT_MEMORY_PERCENT,
+		.consumer_timeout_ms = DEFAULT_CONSUMER_TIMEOUT_MS,
 		.admin_socket_is_default = true,
 	};
 	wh_admin_default_socket(settings->admin_socket, sizeof(settings->admin_socket));

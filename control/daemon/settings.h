@@ -15,6 +15,7 @@ struct wh_settings {
 	unsigned cpus[WH_DATA_CORES_MAX + 1];
 	unsigned cpu_count;
 	size_t memory_bytes;
+	uint64_t consumer_timeout_ms;
 	char admin_socket[PATH_MAX];
 	bool admin_socket_is_default;
 	bool allow_remote_guest;

@@ -20,6 +20,10 @@ static bool receive(struct wh_worker *worker, uint64_t now_us)
 {
 	bool worked = wh_core_tick(worker->core, now_us);
 
+	if (now_us >= worker->calendar_due_us) {
+		worker->core->shard.epoch_us = wh_host_unix_us() - now_us;
+		worker->calendar_due_us = now_us + WH_SECOND_US;
+	}
 	if (worker->nic != NULL)
 		worked |= wh_dpdk_receive(worker->nic, now_us) > 0;
 	if (worker->sockets != NULL && now_us >= worker->sockets_due_us) {
@@ -31,14 +35,14 @@ static bool receive(struct wh_worker *worker, uint64_t now_us)
 	return worked;
 }
 
-static bool work(struct wh_worker *worker)
+static bool work(struct wh_worker *worker, uint64_t now_us)
 {
 	unsigned rounds = 0;
 
 	for (; rounds < WH_MAIL_ROUNDS_MAX; rounds++) {
 		bool worked = worker->core != NULL && wh_core_poll(worker->core);
 
-		worked |= worker->control != NULL && wh_control_poll(worker->control);
+		worked |= worker->control != NULL && wh_control_poll(worker->control, now_us);
 		if (!worked)
 			break;
 	}
@@ -58,7 +62,7 @@ static bool turn(struct wh_worker *worker, uint64_t now_us)
 	bool worked = worker->core != NULL && receive(worker, now_us);
 	uint64_t handed_to = 0;
 
-	worked |= work(worker);
+	worked |= work(worker, now_us);
 	if (worker->core != NULL)
 		wh_broker_wake(worker->broker, take_notified(worker->core->post),
 			       &worker->doorbell);
@@ -93,10 +97,11 @@ static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64
 		limit_us = wh_dpdk_pending(worker->nic)
 				   ? 1
 				   : WH_MIN(idle_us / IDLE_US_PER_NAP_US, NAP_US_MAX);
-	if (worker->core == NULL)
-		return limit_us;
 
-	uint64_t timer_us = wh_wheel_next_us(&worker->core->wheel);
+	uint64_t core_us = worker->core != NULL ? wh_wheel_next_us(&worker->core->wheel) : WH_NEVER;
+	uint64_t control_us =
+		worker->control != NULL ? wh_wheel_next_us(&worker->control->wheel) : WH_NEVER;
+	uint64_t timer_us = WH_MIN(core_us, control_us);
 
 	return timer_us > now_us ? WH_MIN(limit_us, timer_us - now_us) : 0;
 }

@@ -1,12 +1,31 @@
 #include "control/ledger/ledger.h"
 
+#include "dataplane/amqp/method.h"
+
 #define RUN_LENGTH 64
+
+/* A run takes in deliveries for this long, and so its timeout starts that much later. */
+#define RUN_SPAN_US (100 * WH_MILLISECOND_US)
 
 /* The entry's key is the first tag, and bit i of `alive` says that tag key + i is outstanding. */
 struct run {
 	struct wh_window_entry entry;
 	wh_id consumer;
 	uint64_t first_number;
+	uint64_t held; /* those of `alive` that the open transaction settles */
+	uint64_t delivered_us;
+	uint32_t timeout_ms;
+};
+
+struct outcome {
+	bool requeue, rejected;
+};
+
+/* The entry's key is a run's, and `alive` is the bits of it that are settled so. The window
+ * serves as a list here, in the order of the acks. */
+struct held {
+	struct wh_window_entry entry;
+	struct outcome outcome;
 };
 
 static struct run *run_at(const struct wh_ledger *ledger, size_t index)
@@ -15,17 +34,22 @@ static struct run *run_at(const struct wh_ledger *ledger, size_t index)
 }
 
 /* The last run if this delivery continues it, or else a new one. */
-static struct run *run_for(struct wh_ledger *ledger, struct wh_heap *heap, wh_id consumer,
-			   uint64_t tag, uint64_t number)
+static struct run *run_for(struct wh_ledger *ledger, struct wh_heap *heap,
+			   const struct wh_mail_run *mail, uint64_t tag, uint64_t number)
 {
 	struct run *run =
 		wh_window_empty(&ledger->runs) ? NULL : run_at(ledger, ledger->runs.end - 1);
 
-	if (run != NULL && run->consumer == consumer && tag - run->entry.key < RUN_LENGTH &&
-	    tag - run->entry.key == number - run->first_number)
+	if (run != NULL && run->consumer == mail->consumer &&
+	    mail->delivered_us - run->delivered_us < RUN_SPAN_US &&
+	    tag - run->entry.key < RUN_LENGTH && tag - run->entry.key == number - run->first_number)
 		return run;
 	run = wh_window_append(&ledger->runs, sizeof(*run), heap);
-	*run = (struct run){ { .key = tag }, consumer, number };
+	*run = (struct run){ { .key = tag },
+			     mail->consumer,
+			     number,
+			     .delivered_us = mail->delivered_us,
+			     .timeout_ms = mail->timeout_ms };
 	return run;
 }
 
@@ -33,8 +57,7 @@ void wh_ledger_add(struct wh_ledger *ledger, struct wh_heap *heap, const struct 
 {
 	for (uint64_t added = 0; added < mail->count;) {
 		uint64_t tag = mail->first_tag + added;
-		struct run *run =
-			run_for(ledger, heap, mail->consumer, tag, mail->first_number + added);
+		struct run *run = run_for(ledger, heap, mail, tag, mail->first_number + added);
 		uint64_t offset = tag - run->entry.key;
 		uint64_t count = WH_MIN(mail->count - added, RUN_LENGTH - offset);
 
@@ -44,23 +67,47 @@ void wh_ledger_add(struct wh_ledger *ledger, struct wh_heap *heap, const struct 
 	ledger->unacknowledged += mail->count;
 }
 
-static void settle_bits(struct wh_ledger *ledger, struct wh_post *post, struct run *run,
-			uint64_t bits, bool requeue)
+static void tell_shard(struct wh_ledger *ledger, struct wh_post *post, struct run *run,
+		       uint64_t bits, struct outcome outcome)
 {
 	unsigned shard = wh_id_core(run->consumer);
 	struct wh_mail_settle *mail = wh_post_latest(post, shard, WH_MAIL_SETTLE);
 
-	if (bits == 0)
-		return;
 	run->entry.alive &= ~bits;
 	ledger->unacknowledged -= (uint64_t)__builtin_popcountll(bits);
+	/* Dead letters leave in the order in which they were rejected. */
 	if (mail != NULL && mail->consumer == run->consumer &&
-	    mail->first_number == run->first_number && mail->requeue == requeue) {
+	    mail->first_number == run->first_number && mail->requeue == outcome.requeue &&
+	    !mail->rejected && !outcome.rejected) {
 		mail->numbers |= bits;
 		return;
 	}
 	mail = wh_post_open(post, shard, WH_MAIL_SETTLE, sizeof(*mail));
-	*mail = (struct wh_mail_settle){ run->consumer, run->first_number, bits, requeue };
+	*mail = (struct wh_mail_settle){ run->consumer, run->first_number, bits, outcome.requeue,
+					 outcome.rejected };
+}
+
+static void settle_bits(struct wh_ledger *ledger, struct wh_post *post, struct run *run,
+			uint64_t bits, const struct wh_mail_ack *ack)
+{
+	struct outcome outcome = { ack->requeue,
+				   !ack->requeue && (ack->method == WH_BASIC_NACK ||
+						     ack->method == WH_BASIC_REJECT) };
+
+	if (bits == 0)
+		return;
+	if (!ledger->transacts || ack->method == WH_BASIC_RECOVER) {
+		tell_shard(ledger, post, run, bits, outcome);
+		return;
+	}
+	run->held |= bits;
+	*(struct held *)wh_window_append(&ledger->held, sizeof(struct held), post->heap) =
+		(struct held){ { run->entry.key, bits }, outcome };
+}
+
+static uint64_t outstanding(const struct run *run)
+{
+	return run->entry.alive & ~run->held;
 }
 
 /* The run in which the tag is outstanding, or NULL. */
@@ -72,12 +119,13 @@ static struct run *find(const struct wh_ledger *ledger, uint64_t tag)
 	struct run *run = run_at(ledger, wh_window_seek(&ledger->runs, sizeof(*run), tag));
 	uint64_t offset = tag - run->entry.key;
 
-	return tag >= run->entry.key && offset < RUN_LENGTH && (run->entry.alive & wh_bit(offset))
+	return tag >= run->entry.key && offset < RUN_LENGTH && (outstanding(run) & wh_bit(offset))
 		       ? run
 		       : NULL;
 }
 
-static void settle_up_to(struct wh_ledger *ledger, struct wh_post *post, uint64_t tag, bool requeue)
+static void settle_up_to(struct wh_ledger *ledger, struct wh_post *post, uint64_t tag,
+			 const struct wh_mail_ack *ack)
 {
 	for (size_t at = ledger->runs.first; at < ledger->runs.end; at++) {
 		struct run *run = run_at(ledger, at);
@@ -85,7 +133,7 @@ static void settle_up_to(struct wh_ledger *ledger, struct wh_post *post, uint64_
 		if (run->entry.key > tag)
 			break;
 		settle_bits(ledger, post, run,
-			    run->entry.alive & wh_low_bits(tag - run->entry.key + 1), requeue);
+			    outstanding(run) & wh_low_bits(tag - run->entry.key + 1), ack);
 	}
 	wh_window_trim(&ledger->runs, sizeof(struct run), post->heap);
 }
@@ -97,8 +145,7 @@ bool wh_ledger_settle(struct wh_ledger *ledger, struct wh_post *post, const stru
 	if (ack->multiple) {
 		if (ack->last_tag != 0 && find(ledger, ack->last_tag) == NULL)
 			return false;
-		settle_up_to(ledger, post, ack->last_tag != 0 ? ack->last_tag : UINT64_MAX,
-			     ack->requeue);
+		settle_up_to(ledger, post, ack->last_tag != 0 ? ack->last_tag : UINT64_MAX, ack);
 		return true;
 	}
 	for (uint64_t tag = ack->first_tag; tag <= ack->last_tag;) {
@@ -109,11 +156,11 @@ bool wh_ledger_settle(struct wh_ledger *ledger, struct wh_post *post, const stru
 			return false;
 		}
 
-		uint64_t offset = tag - run->entry.key, gaps = ~(run->entry.alive >> offset);
+		uint64_t offset = tag - run->entry.key, gaps = ~(outstanding(run) >> offset);
 		uint64_t unbroken = gaps != 0 ? (uint64_t)__builtin_ctzll(gaps) : RUN_LENGTH;
 		uint64_t count = WH_MIN(unbroken, ack->last_tag - tag + 1);
 
-		settle_bits(ledger, post, run, wh_low_bits(count) << offset, ack->requeue);
+		settle_bits(ledger, post, run, wh_low_bits(count) << offset, ack);
 		if (run->entry.alive == 0)
 			wh_window_trim(&ledger->runs, sizeof(*run), post->heap);
 		tag += count;
@@ -123,11 +170,50 @@ bool wh_ledger_settle(struct wh_ledger *ledger, struct wh_post *post, const stru
 
 void wh_ledger_requeue_all(struct wh_ledger *ledger, struct wh_post *post)
 {
-	settle_up_to(ledger, post, UINT64_MAX, true);
+	settle_up_to(ledger, post, UINT64_MAX,
+		     &(struct wh_mail_ack){ .method = WH_BASIC_RECOVER, .requeue = true });
+}
+
+void wh_ledger_end_transaction(struct wh_ledger *ledger, struct wh_post *post, bool commit)
+{
+	for (size_t at = 0; at < ledger->held.end; at++) {
+		const struct held *held = wh_window_at(&ledger->held, sizeof(*held), at);
+		struct run *run = run_at(
+			ledger, wh_window_seek(&ledger->runs, sizeof(*run), held->entry.key));
+
+		run->held = 0;
+		if (commit)
+			tell_shard(ledger, post, run, held->entry.alive, held->outcome);
+	}
+	wh_window_clear(&ledger->held, post->heap);
+	wh_window_trim(&ledger->runs, sizeof(struct run), post->heap);
+}
+
+uint64_t wh_run_deadline_us(uint64_t delivered_us, uint32_t timeout_ms)
+{
+	return timeout_ms > 0 ? delivered_us + RUN_SPAN_US + timeout_ms * WH_MILLISECOND_US
+			      : WH_NEVER;
+}
+
+uint64_t wh_ledger_deadline_us(const struct wh_ledger *ledger, uint32_t *timeout_ms)
+{
+	uint64_t earliest_us = WH_NEVER;
+
+	for (size_t at = ledger->runs.first; at < ledger->runs.end; at++) {
+		const struct run *run = run_at(ledger, at);
+		uint64_t deadline_us = wh_run_deadline_us(run->delivered_us, run->timeout_ms);
+
+		if (run->entry.alive != 0 && deadline_us < earliest_us) {
+			earliest_us = deadline_us;
+			*timeout_ms = run->timeout_ms;
+		}
+	}
+	return earliest_us;
 }
 
 void wh_ledger_clear(struct wh_ledger *ledger, struct wh_heap *heap)
 {
 	wh_window_clear(&ledger->runs, heap);
+	wh_window_clear(&ledger->held, heap);
 	ledger->unacknowledged = 0;
 }

@@ -1,12 +1,13 @@
 #include "control/topology/queue.h"
 
+#include "control/topology/exchange.h"
 #include "control/topology/subscription.h"
 
 struct wh_queue *wh_queue_find(const struct wh_control *control, struct wh_bytes name)
 {
 	struct wh_named *named = wh_namemap_get(&control->queues_by_name, name);
 
-	return named != NULL ? WH_CONTAINER_OF(named, struct wh_queue, named) : NULL;
+	return named != NULL ? WH_CONTAINER_OF(named, struct wh_queue, terminus.named) : NULL;
 }
 
 void wh_queue_await(struct wh_queue *queue, struct wh_ticket *ticket, wh_ticket_fn *then)
@@ -29,15 +30,6 @@ static void wake(struct wh_control *control, struct wh_list *waiting)
 	}
 }
 
-static void update_routes(struct wh_control *control, struct wh_queue *queue, wh_id target,
-			  wh_ticket_fn *then)
-{
-	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ROUTE, queue->named.name,
-				  (struct wh_mail_route){ target });
-	wh_ticket_sync(control, &queue->ticket, wh_control_all_cores(control), then);
-}
-
 static void on_settled(struct wh_control *control, struct wh_ticket *ticket)
 {
 	struct wh_queue *queue = WH_CONTAINER_OF(ticket, struct wh_queue, ticket);
@@ -52,7 +44,29 @@ static void on_created(struct wh_control *control, struct wh_ticket *ticket)
 {
 	struct wh_queue *queue = WH_CONTAINER_OF(ticket, struct wh_queue, ticket);
 
-	update_routes(control, queue, queue->id, on_settled);
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
+		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_QUEUE,
+				  queue->terminus.named.name,
+				  (struct wh_mail_route){ queue->terminus.id });
+	wh_ticket_sync(control, ticket, wh_control_all_cores(control), on_settled);
+}
+
+static void on_expiry(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_queue *queue = WH_CONTAINER_OF(timer, struct wh_queue, expiry);
+
+	(void)now_us;
+	if (queue->consumer_count == 0)
+		wh_queue_doom(queue->control, queue);
+}
+
+void wh_queue_note_use(struct wh_queue *queue)
+{
+	struct wh_control *control = queue->control;
+
+	if (queue->options.expires_ms > 0)
+		wh_timer_set(&control->wheel, &queue->expiry,
+			     control->now_us + queue->options.expires_ms * WH_MILLISECOND_US);
 }
 
 static unsigned emptiest_shard(const struct wh_control *control)
@@ -66,28 +80,33 @@ static unsigned emptiest_shard(const struct wh_control *control)
 	return emptiest;
 }
 
-struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_queue_options *options)
+struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_queue_options *options,
+				 const struct wh_queue_rules *rules)
 {
 	unsigned shard = options->owner != 0 ? wh_id_core(options->owner) : emptiest_shard(control);
 	struct wh_queue *queue = wh_heap_alloc(control->heap, sizeof(*queue) + options->name.size +
 								      options->arguments.size);
 
 	*queue = (struct wh_queue){
-		.id = wh_control_new_id(control, shard),
+		.terminus.id = wh_control_new_id(control, shard),
+		.control = control,
 		.options = *options,
 		.changing = true,
 	};
 	queue->options.name.data = queue->storage;
 	queue->options.arguments.data = queue->storage + options->name.size;
 	wh_copy(wh_copy(queue->storage, options->name), options->arguments);
-	queue->named.name = queue->options.name;
+	queue->terminus.named.name = queue->options.name;
+	wh_timer_init(&queue->expiry, on_expiry);
+	wh_queue_note_use(queue);
+	wh_list_init(&queue->terminus.incoming);
 	wh_list_init(&queue->consumers);
 	wh_list_init(&queue->waiting);
 	wh_list_init(&queue->owner_link);
-	wh_namemap_add(&control->queues_by_name, control->heap, &queue->named);
+	wh_namemap_add(&control->queues_by_name, control->heap, &queue->terminus.named);
 	wh_roster_add(&control->queues, &queue->roster_link);
 	control->cores[shard].queues++;
-	wh_ticket_query(control, &queue->ticket, queue->id, WH_QUERY_CREATE, on_created);
+	wh_ticket_create_queue(control, &queue->ticket, queue->terminus.id, rules, on_created);
 	return queue;
 }
 
@@ -104,7 +123,7 @@ static void on_unrouted(struct wh_control *control, struct wh_ticket *ticket)
 {
 	struct wh_queue *queue = WH_CONTAINER_OF(ticket, struct wh_queue, ticket);
 
-	wh_namemap_remove(&control->queues_by_name, control->heap, &queue->named);
+	wh_namemap_remove(&control->queues_by_name, control->heap, &queue->terminus.named);
 	wh_list_remove(&queue->owner_link);
 	answer_deleter(control, queue);
 	wake(control, &queue->waiting);
@@ -128,8 +147,11 @@ static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
 		wh_subscription_evict(control,
 				      WH_CONTAINER_OF(link, struct wh_subscription, queue_link));
 	wh_roster_remove(&control->queues, &queue->roster_link);
-	control->cores[wh_id_core(queue->id)].queues--;
-	update_routes(control, queue, 0, on_unrouted);
+	control->cores[wh_id_core(queue->terminus.id)].queues--;
+	wh_timer_stop(&queue->expiry);
+	wh_unbind_all(control, &queue->terminus);
+	wh_control_unroute(control, queue->terminus.id);
+	wh_ticket_sync(control, ticket, wh_control_all_cores(control), on_unrouted);
 }
 
 void wh_queue_delete(struct wh_control *control, struct wh_queue *queue, bool if_empty,
@@ -139,7 +161,7 @@ void wh_queue_delete(struct wh_control *control, struct wh_queue *queue, bool if
 	queue->deleter = ticket;
 	if (ticket != NULL)
 		ticket->then = then;
-	wh_ticket_query(control, &queue->ticket, queue->id,
+	wh_ticket_query(control, &queue->ticket, queue->terminus.id,
 			if_empty ? WH_QUERY_DELETE_IF_EMPTY : WH_QUERY_DELETE, on_deleted);
 }
 

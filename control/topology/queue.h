@@ -5,19 +5,31 @@
 #pragma once
 
 #include "control/core/ticket.h"
+#include "control/topology/arguments.h"
+
+/* What a binding leads to: a part of a queue or of an exchange. Owner: the control core. */
+struct wh_terminus {
+	struct wh_named named;
+	wh_id id;
+	bool is_exchange;
+	struct wh_list incoming; /* bindings */
+};
 
 /* Owner: whoever holds it. The bytes are borrowed. */
 struct wh_queue_options {
 	struct wh_bytes name, arguments;
-	bool durable, auto_delete;
+	bool durable, auto_delete, quorum, single_active;
+	bool for_replies;                         /* it stands behind amq.rabbitmq.reply-to */
+	uint64_t expires_ms, consumer_timeout_ms; /* 0 for none */
 	wh_id owner; /* the session that an exclusive queue belongs to, or 0 */
 };
 
 /* Owner: the control core. */
 struct wh_queue {
-	struct wh_named named;
-	wh_id id;
+	struct wh_terminus terminus;
 	struct wh_queue_options options;
+	struct wh_control *control;
+	struct wh_timer expiry;
 
 	struct wh_list consumers;
 	size_t consumer_count;
@@ -35,9 +47,12 @@ struct wh_queue {
 
 struct wh_queue *wh_queue_find(const struct wh_control *control, struct wh_bytes name);
 
-/* Returns the queue, which is `changing`. */
-struct wh_queue *wh_queue_create(struct wh_control *control,
-				 const struct wh_queue_options *options);
+/* Returns the queue, which is `changing`. `rules` may be NULL. */
+struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_queue_options *options,
+				 const struct wh_queue_rules *rules);
+
+/* Starts anew the time after which a queue with x-expires and no consumer is deleted. */
+void wh_queue_note_use(struct wh_queue *queue);
 
 /* Calls `then` once the queue has stopped changing. By then it may be gone, or changing again. */
 void wh_queue_await(struct wh_queue *queue, struct wh_ticket *ticket, wh_ticket_fn *then);

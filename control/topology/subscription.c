@@ -8,13 +8,48 @@ struct wh_subscription *wh_subscription_find(const struct wh_control_channel *ch
 	return named != NULL ? WH_CONTAINER_OF(named, struct wh_subscription, tag) : NULL;
 }
 
+uint32_t wh_ack_timeout_ms(const struct wh_queue *queue, uint64_t wish_ms)
+{
+	if (wish_ms == 0)
+		wish_ms = queue->options.consumer_timeout_ms;
+	if (wish_ms == 0)
+		wish_ms = queue->control->settings.consumer_timeout_ms;
+	return (uint32_t)WH_MIN(wish_ms, UINT32_MAX);
+}
+
+static void send_to_shard(struct wh_control *control, const struct wh_subscription *subscription,
+			  const struct wh_consumer_arguments *arguments, bool no_wait)
+{
+	const struct wh_queue *queue = subscription->queue;
+	struct wh_bytes tag = subscription->tag.name;
+	struct wh_bytes address = queue->options.for_replies ? queue->options.name : wh_text("");
+	struct wh_mail_consume *mail =
+		wh_post_open(control->post, wh_id_core(subscription->id), WH_MAIL_CONSUME,
+			     sizeof(*mail) + tag.size + address.size);
+
+	*mail = (struct wh_mail_consume){
+		.session = subscription->channel->connection->id,
+		.channel = subscription->channel->id,
+		.queue = queue->terminus.id,
+		.consumer = subscription->id,
+		.priority = arguments->priority,
+		.timeout_ms = wh_ack_timeout_ms(queue, arguments->timeout_ms),
+		.prefetch = subscription->prefetch,
+		.tag_bytes = (uint8_t)tag.size,
+		.no_ack = subscription->no_ack,
+		.no_wait = no_wait,
+	};
+	wh_copy(wh_copy((uint8_t *)(mail + 1), tag), address);
+}
+
 void wh_subscription_start(struct wh_control *control, struct wh_control_channel *channel,
-			   struct wh_queue *queue, const struct wh_method *consume)
+			   struct wh_queue *queue, const struct wh_method *consume,
+			   const struct wh_consumer_arguments *wishes)
 {
 	struct wh_bytes tag = consume->consumer_tag, arguments = consume->arguments;
 	struct wh_subscription *subscription =
 		wh_heap_alloc(control->heap, sizeof(*subscription) + tag.size + arguments.size);
-	unsigned shard = wh_id_core(queue->id);
+	unsigned shard = wh_id_core(queue->terminus.id);
 
 	*subscription = (struct wh_subscription){
 		.tag.name = wh_bytes_of(subscription->storage, tag.size),
@@ -31,22 +66,22 @@ void wh_subscription_start(struct wh_control *control, struct wh_control_channel
 	wh_list_append(&channel->consumers, &subscription->channel_link);
 	wh_list_append(&queue->consumers, &subscription->queue_link);
 	channel->consumer_count++;
+	channel->has_reply_consumer |= queue->options.for_replies;
 	queue->consumer_count++;
 	queue->in_exclusive_use = consume->exclusive;
 
 	wh_channel_use_shard(channel, shard);
 	if (!consume->no_ack)
 		wh_prefetch_add_shard(&channel->prefetch, control->post, shard);
-	WH_SEND_WITH_TAIL(control->post, shard, WH_MAIL_CONSUME, tag,
-			  (struct wh_mail_consume){
-				  .session = channel->connection->id,
-				  .channel = channel->id,
-				  .queue = queue->id,
-				  .consumer = subscription->id,
-				  .prefetch = subscription->prefetch,
-				  .no_ack = consume->no_ack,
-				  .no_wait = consume->no_wait,
-			  });
+	send_to_shard(control, subscription, wishes, consume->no_wait);
+}
+
+void wh_subscription_set_prefetch(struct wh_control *control, struct wh_subscription *subscription,
+				  uint16_t prefetch)
+{
+	subscription->prefetch = prefetch;
+	WH_SEND(control->post, wh_id_core(subscription->id), WH_MAIL_PREFETCH,
+		(struct wh_mail_prefetch){ subscription->id, prefetch });
 }
 
 void wh_subscription_remove(struct wh_control *control, struct wh_subscription *subscription)
@@ -60,6 +95,8 @@ void wh_subscription_remove(struct wh_control *control, struct wh_subscription *
 	wh_list_remove(&subscription->queue_link);
 	wh_heap_free(control->heap, subscription);
 	channel->consumer_count--;
+	channel->has_reply_consumer &= !queue->options.for_replies;
+	wh_queue_note_use(queue);
 	queue->in_exclusive_use = false;
 	if (--queue->consumer_count == 0 && queue->options.auto_delete)
 		wh_queue_doom(control, queue);

@@ -22,9 +22,23 @@ struct wh_subscription *wh_subscription_find(const struct wh_control_channel *ch
 
 /* These two send their mail by way of the shard, and the session answers the method. */
 void wh_subscription_start(struct wh_control *control, struct wh_control_channel *channel,
-			   struct wh_queue *queue, const struct wh_method *consume);
+			   struct wh_queue *queue, const struct wh_method *consume,
+			   const struct wh_consumer_arguments *wishes);
 void wh_subscription_cancel(struct wh_control *control, struct wh_subscription *subscription,
 			    bool no_wait);
+
+void wh_subscription_set_prefetch(struct wh_control *control, struct wh_subscription *subscription,
+				  uint16_t prefetch);
+
+/* Whether it is not waiting behind a single active consumer. */
+static inline bool wh_subscription_is_active(const struct wh_subscription *subscription)
+{
+	return !subscription->queue->options.single_active ||
+	       subscription->queue->consumers.next == &subscription->queue_link;
+}
+
+/* How long a delivery from the queue may wait for its ack. The consumer's own wish may be 0. */
+uint32_t wh_ack_timeout_ms(const struct wh_queue *queue, uint64_t wish_ms);
 
 /* Cancels it because its queue is gone. */
 void wh_subscription_evict(struct wh_control *control, struct wh_subscription *subscription);

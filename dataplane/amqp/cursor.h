@@ -6,6 +6,25 @@
 
 #define WH_SHORTSTR_MAX 255
 
+/* A short string that is kept by value. Owner: whoever holds it. */
+struct wh_name {
+	uint8_t size;
+	uint8_t data[WH_SHORTSTR_MAX];
+};
+
+static inline struct wh_name wh_name_of(struct wh_bytes text)
+{
+	struct wh_name name = { (uint8_t)WH_MIN(text.size, WH_SHORTSTR_MAX) };
+
+	wh_copy(name.data, wh_bytes_of(text.data, name.size));
+	return name;
+}
+
+static inline struct wh_bytes wh_name_bytes(const struct wh_name *name)
+{
+	return wh_bytes_of(name->data, name->size);
+}
+
 /* Owner: the caller. */
 struct wh_reader {
 	struct wh_bytes left;

@@ -5,31 +5,108 @@
 #define UNDEFINED_FLAGS 0x0003
 
 /* The others are short strings, but for the headers. */
-static const uint8_t fixed_bytes[16] = {
+static const uint8_t fixed_bytes[WH_PROPERTY_COUNT] = {
 	[WH_PROPERTY_DELIVERY_MODE] = 1,
 	[WH_PROPERTY_PRIORITY] = 1,
 	[WH_PROPERTY_TIMESTAMP] = 8,
 };
 
-bool wh_properties_check(struct wh_bytes properties)
+/* Takes the highest flag, whose value comes next. */
+static enum wh_property take_flag(uint32_t *flags)
 {
-	struct wh_reader reader = wh_reader_of(properties);
+	unsigned property = 31 - (unsigned)__builtin_clz(*flags);
+
+	*flags &= ~(1U << property);
+	return property;
+}
+
+WH_HOT_INLINE struct wh_bytes read_value(struct wh_reader *reader, enum wh_property property)
+{
+	if (property == WH_PROPERTY_HEADERS)
+		return wh_read_longstr(reader);
+	return fixed_bytes[property] > 0 ? wh_read_bytes(reader, fixed_bytes[property])
+					 : wh_read_shortstr(reader);
+}
+
+static bool check_headers(struct wh_bytes headers, bool *has_copies)
+{
+	struct wh_reader reader = wh_reader_of(headers);
+	struct wh_table_entry entry;
+	bool nested = false;
+
+	while (wh_table_next(&reader, &entry)) {
+		nested |= entry.value.kind == WH_VALUE_TABLE || entry.value.kind == WH_VALUE_ARRAY;
+		*has_copies |= wh_bytes_equal(entry.name, wh_text("CC")) ||
+			       wh_bytes_equal(entry.name, wh_text("BCC"));
+	}
+	return nested ? wh_table_valid(headers) : !reader.failed;
+}
+
+bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties)
+{
+	struct wh_reader reader = wh_reader_of(bytes);
 	uint32_t flags = (uint32_t)wh_read_number(&reader, WH_PROPERTY_FLAGS_BYTES);
 
+	*properties = (struct wh_properties){ bytes, (uint16_t)flags };
 	if ((flags & UNDEFINED_FLAGS) != 0)
 		return false;
 	while (flags != 0) {
-		unsigned property = 31 - (unsigned)__builtin_clz(flags);
+		enum wh_property property = take_flag(&flags);
+		struct wh_bytes value = read_value(&reader, property);
 
-		flags &= ~(1U << property);
-		if (property == WH_PROPERTY_HEADERS) {
-			if (!wh_table_valid(wh_read_longstr(&reader)))
-				return false;
-		} else if (fixed_bytes[property] > 0) {
-			wh_read_bytes(&reader, fixed_bytes[property]);
-		} else {
-			wh_read_shortstr(&reader);
-		}
+		if (property == WH_PROPERTY_HEADERS &&
+		    !check_headers(value, &properties->has_copies))
+			return false;
 	}
 	return wh_reader_done(&reader);
+}
+
+struct wh_bytes wh_property(const struct wh_properties *properties, enum wh_property wanted)
+{
+	struct wh_reader reader =
+		wh_reader_of(wh_bytes_from(properties->bytes, WH_PROPERTY_FLAGS_BYTES));
+	struct wh_bytes value = wh_text("");
+
+	if (!wh_has_property(properties, wanted))
+		return value;
+	for (uint32_t flags = properties->flags & ~wh_low_bits(wanted); flags != 0;)
+		value = read_value(&reader, take_flag(&flags));
+	return value;
+}
+
+void wh_properties_write(struct wh_writer *writer, const struct wh_properties *original,
+			 const struct wh_property_changes *changes)
+{
+	uint32_t flags = original->flags & ~changes->removed;
+
+	for (unsigned property = 0; property < WH_PROPERTY_COUNT; property++)
+		flags |= (uint32_t)(changes->values[property].data != NULL) << property;
+	wh_write_number(writer, flags, WH_PROPERTY_FLAGS_BYTES);
+	while (flags != 0) {
+		enum wh_property property = take_flag(&flags);
+		struct wh_bytes value = changes->values[property];
+
+		if (value.data == NULL)
+			value = wh_property(original, property);
+		if (property == WH_PROPERTY_HEADERS)
+			wh_write_longstr(writer, value);
+		else if (fixed_bytes[property] > 0)
+			wh_write_bytes(writer, value);
+		else
+			wh_write_shortstr(writer, value);
+	}
+}
+
+enum wh_expiration wh_expiration_read(struct wh_bytes text, uint64_t *ttl_ms)
+{
+	size_t sign = text.size > 0 && (text.data[0] == '+' || text.data[0] == '-');
+	size_t digits = wh_bytes_decimal(wh_bytes_from(text, sign), ttl_ms);
+
+	if (digits == 0)
+		return WH_EXPIRATION_NO_INTEGER;
+	if (sign + digits < text.size)
+		return WH_EXPIRATION_LEFTOVER;
+	if (text.data[0] == '-' && *ttl_ms > 0)
+		return WH_EXPIRATION_NEGATIVE;
+	return *ttl_ms > WH_TTL_MS_MAX ? WH_EXPIRATION_TOO_LARGE : WH_EXPIRATION_VALID;
 }

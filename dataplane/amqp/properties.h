@@ -2,9 +2,11 @@
  * checked once, on the way in, and are kept and sent on as these very bytes. */
 #pragma once
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/amqp/cursor.h"
 
 #define WH_PROPERTY_FLAGS_BYTES 2
+#define WH_PROPERTY_COUNT 16
+#define WH_TTL_MS_MAX INT64_C(315360000000) /* ten years, as in RabbitMQ */
 
 /* The bit of each in the flags. The values follow in this order. */
 enum wh_property {
@@ -22,12 +24,57 @@ enum wh_property {
 	WH_PROPERTY_USER_ID = 4,
 	WH_PROPERTY_APP_ID = 3,
 	WH_PROPERTY_CLUSTER_ID = 2,
+	WH_NO_PROPERTY = 0,
 };
 
-bool wh_properties_check(struct wh_bytes properties);
+/* Valid properties. Owner: whoever owns the bytes. */
+struct wh_properties {
+	struct wh_bytes bytes;
+	uint16_t flags;
+	bool has_copies; /* a CC or a BCC header */
+};
 
-static inline bool wh_properties_valid(struct wh_bytes properties)
+/* Owner: the caller. */
+struct wh_property_changes {
+	uint32_t removed; /* flags */
+	struct wh_bytes
+		values[WH_PROPERTY_COUNT]; /* those that are set, as wh_property gives them */
+};
+
+enum wh_expiration {
+	WH_EXPIRATION_VALID,
+	WH_EXPIRATION_NO_INTEGER,
+	WH_EXPIRATION_LEFTOVER,
+	WH_EXPIRATION_NEGATIVE,
+	WH_EXPIRATION_TOO_LARGE,
+};
+
+/* For bytes that have been checked. It does not look for copies. */
+static inline struct wh_properties wh_properties_trusted(struct wh_bytes bytes)
 {
-	return (properties.size == WH_PROPERTY_FLAGS_BYTES && wh_load_be16(properties.data) == 0) ||
-	       wh_properties_check(properties);
+	return (struct wh_properties){ bytes, wh_load_be16(bytes.data) };
 }
+
+bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties);
+
+/* Returns whether the bytes are valid. */
+static inline bool wh_properties_read(struct wh_bytes bytes, struct wh_properties *properties)
+{
+	*properties = (struct wh_properties){ bytes };
+	return (bytes.size == WH_PROPERTY_FLAGS_BYTES && wh_load_be16(bytes.data) == 0) ||
+	       wh_properties_check(bytes, properties);
+}
+
+static inline bool wh_has_property(const struct wh_properties *properties,
+				   enum wh_property property)
+{
+	return (properties->flags & wh_bit(property)) != 0;
+}
+
+/* The value without its length, which is empty if the property is not there. */
+struct wh_bytes wh_property(const struct wh_properties *properties, enum wh_property wanted);
+
+void wh_properties_write(struct wh_writer *writer, const struct wh_properties *original,
+			 const struct wh_property_changes *changes);
+
+enum wh_expiration wh_expiration_read(struct wh_bytes text, uint64_t *ttl_ms);

@@ -27,15 +27,6 @@ struct wh_value wh_read_value(struct wh_reader *reader)
 	return (struct wh_value){ reader->failed ? WH_VALUE_INVALID : rule.kind, bytes };
 }
 
-bool wh_table_next(struct wh_reader *reader, struct wh_bytes *name, struct wh_value *value)
-{
-	if (reader->left.size == 0)
-		return false;
-	*name = wh_read_shortstr(reader);
-	*value = wh_read_value(reader);
-	return !reader->failed;
-}
-
 bool wh_table_valid(struct wh_bytes table)
 {
 	struct wh_value enclosing[WH_TABLE_DEPTH_MAX]; /* what is left of each outer container */
@@ -67,17 +58,78 @@ bool wh_table_valid(struct wh_bytes table)
 	return false;
 }
 
-struct wh_value wh_table_find(struct wh_bytes table, const char *name)
+struct wh_value wh_table_find_bytes(struct wh_bytes table, struct wh_bytes name)
 {
 	struct wh_reader reader = wh_reader_of(table);
-	struct wh_bytes wanted = wh_text(name), found;
-	struct wh_value value;
+	struct wh_table_entry entry;
 
-	while (wh_table_next(&reader, &found, &value)) {
-		if (wh_bytes_equal(found, wanted))
-			return value;
+	while (wh_table_next(&reader, &entry)) {
+		if (wh_bytes_equal(entry.name, name))
+			return entry.value;
 	}
 	return (struct wh_value){ WH_VALUE_INVALID, wh_text("") };
+}
+
+void wh_table_copy_without(struct wh_writer *writer, struct wh_bytes table,
+			   const char *const *names)
+{
+	struct wh_reader reader = wh_reader_of(table);
+	struct wh_table_entry entry;
+
+	while (wh_table_next(&reader, &entry)) {
+		const char *const *name = names;
+
+		while (*name != NULL && !wh_bytes_equal(entry.name, wh_text(*name)))
+			name++;
+		if (*name == NULL)
+			wh_write_bytes(writer, entry.whole);
+	}
+}
+
+/* Kinds whose values can be equal come out the same. */
+static enum wh_value_kind family_of(struct wh_value value)
+{
+	if (value.kind == WH_VALUE_UNSIGNED || value.kind == WH_VALUE_TIMESTAMP)
+		return WH_VALUE_SIGNED;
+	return value.kind == WH_VALUE_BYTES ? WH_VALUE_STRING : value.kind;
+}
+
+static double number_of(struct wh_value value)
+{
+	return value.kind == WH_VALUE_FLOAT ? wh_value_real(value)
+					    : (double)wh_value_integer(value);
+}
+
+bool wh_value_equal(struct wh_value a, struct wh_value b)
+{
+	enum wh_value_kind first = family_of(a), second = family_of(b);
+
+	if (first == WH_VALUE_SIGNED && second == WH_VALUE_SIGNED)
+		return wh_value_integer(a) == wh_value_integer(b);
+	if ((first == WH_VALUE_SIGNED || first == WH_VALUE_FLOAT) &&
+	    (second == WH_VALUE_SIGNED || second == WH_VALUE_FLOAT))
+		return number_of(a) == number_of(b);
+	return first == second && wh_bytes_equal(a.bytes, b.bytes);
+}
+
+const char *wh_value_type_name(struct wh_value value)
+{
+	static const char *const names[] = {
+		[WH_VALUE_INVALID] = "none",    [WH_VALUE_VOID] = "void",
+		[WH_VALUE_BOOLEAN] = "bool",    [WH_VALUE_TIMESTAMP] = "timestamp",
+		[WH_VALUE_DECIMAL] = "decimal", [WH_VALUE_STRING] = "longstr",
+		[WH_VALUE_BYTES] = "binary",    [WH_VALUE_ARRAY] = "array",
+		[WH_VALUE_TABLE] = "table",
+	};
+	static const char *const integers[][4] = { { "byte", "short", "signedint", "long" },
+						   { "unsignedbyte", "unsignedshort",
+						     "unsignedint" } };
+
+	if (wh_value_is_integer(value))
+		return integers[value.kind == WH_VALUE_UNSIGNED][__builtin_ctzll(value.bytes.size)];
+	if (value.kind == WH_VALUE_FLOAT)
+		return value.bytes.size == sizeof(float) ? "float" : "double";
+	return names[value.kind];
 }
 
 int64_t wh_value_integer(struct wh_value value)
@@ -126,6 +178,12 @@ void wh_write_integer(struct wh_writer *writer, int64_t value)
 {
 	wh_write_number(writer, 'l', 1);
 	wh_write_number(writer, (uint64_t)value, 8);
+}
+
+void wh_write_timestamp(struct wh_writer *writer, uint64_t seconds)
+{
+	wh_write_number(writer, 'T', 1);
+	wh_write_number(writer, seconds, 8);
 }
 
 void wh_write_string(struct wh_writer *writer, struct wh_bytes text)

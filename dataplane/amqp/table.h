@@ -30,13 +30,49 @@ struct wh_value {
 /* Reads one value of an array, or what follows a name in a table. */
 struct wh_value wh_read_value(struct wh_reader *reader);
 
+/* Owner: whoever owns the table. */
+struct wh_table_entry {
+	struct wh_bytes name, whole;
+	struct wh_value value;
+};
+
 /* Reads the next entry of a table. False at the end, or if the reader has failed. */
-bool wh_table_next(struct wh_reader *reader, struct wh_bytes *name, struct wh_value *value);
+static inline bool wh_table_next(struct wh_reader *reader, struct wh_table_entry *entry)
+{
+	struct wh_bytes before = reader->left;
+
+	if (before.size == 0)
+		return false;
+	entry->name = wh_read_shortstr(reader);
+	entry->value = wh_read_value(reader);
+	entry->whole = wh_bytes_of(before.data, before.size - reader->left.size);
+	return !reader->failed;
+}
 
 bool wh_table_valid(struct wh_bytes table);
 
 /* The first value of that name; its kind is WH_VALUE_INVALID if there is none. */
-struct wh_value wh_table_find(struct wh_bytes table, const char *name);
+struct wh_value wh_table_find_bytes(struct wh_bytes table, struct wh_bytes name);
+
+static inline struct wh_value wh_table_find(struct wh_bytes table, const char *name)
+{
+	return wh_table_find_bytes(table, wh_text(name));
+}
+
+/* Writes the table's entries but for those named in a list that ends with NULL. */
+void wh_table_copy_without(struct wh_writer *writer, struct wh_bytes table,
+			   const char *const *names);
+
+/* Numbers are compared by value, whatever their width. */
+bool wh_value_equal(struct wh_value a, struct wh_value b);
+
+/* What RabbitMQ calls the value's type in its error texts. */
+const char *wh_value_type_name(struct wh_value value);
+
+static inline bool wh_value_is_integer(struct wh_value value)
+{
+	return value.kind == WH_VALUE_SIGNED || value.kind == WH_VALUE_UNSIGNED;
+}
 
 /* For the kinds from BOOLEAN to TIMESTAMP. */
 int64_t wh_value_integer(struct wh_value value);
@@ -52,6 +88,7 @@ static inline bool wh_value_is_true(struct wh_value value)
 /* Each of these writes one value, type letter first. In a table, a short string precedes it. */
 void wh_write_boolean(struct wh_writer *writer, bool value);
 void wh_write_integer(struct wh_writer *writer, int64_t value);
+void wh_write_timestamp(struct wh_writer *writer, uint64_t seconds);
 void wh_write_string(struct wh_writer *writer, struct wh_bytes text);
 void wh_write_table(struct wh_writer *writer, struct wh_bytes table);
 

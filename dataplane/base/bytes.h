@@ -130,3 +130,14 @@ static inline uint8_t *wh_store_be64(uint8_t *at, uint64_t value)
 	memcpy(at, &value, sizeof(value));
 	return at + sizeof(value);
 }
+
+/* Reads the decimal digits at the start, up to UINT64_MAX, and returns how many they are. */
+static inline size_t wh_bytes_decimal(struct wh_bytes text, uint64_t *number)
+{
+	size_t at = 0;
+
+	for (*number = 0; at < text.size && text.data[at] >= '0' && text.data[at] <= '9'; at++)
+		*number = *number < UINT64_MAX / 10 ? *number * 10 + (text.data[at] - '0')
+						    : UINT64_MAX;
+	return at;
+}

@@ -10,9 +10,9 @@ static uint64_t fold(uint64_t a, uint64_t b)
 }
 
 /* Multiplies the name's words, two at a time, each masked by something secret. Never 0. */
-static uint64_t hash(const struct wh_namemap *map, struct wh_bytes name)
+uint64_t wh_hash(uint64_t secret, struct wh_bytes name)
 {
-	uint64_t mask = map->secret ^ UINT64_C(0xd6e8feb86659fd93);
+	uint64_t mask = secret ^ UINT64_C(0xd6e8feb86659fd93);
 	uint64_t state = fold(mask, UINT64_C(0x9e3779b97f4a7c15) + name.size);
 	uint64_t first = 0, last = 0;
 
@@ -33,7 +33,7 @@ static uint64_t hash(const struct wh_namemap *map, struct wh_bytes name)
 
 struct wh_named *wh_namemap_get(const struct wh_namemap *map, struct wh_bytes name)
 {
-	struct wh_named *item = wh_idmap_get(&map->by_hash, hash(map, name));
+	struct wh_named *item = wh_idmap_get(&map->by_hash, wh_hash(map->secret, name));
 
 	while (item != NULL && !wh_bytes_equal(item->name, name))
 		item = item->same_hash;
@@ -42,7 +42,7 @@ struct wh_named *wh_namemap_get(const struct wh_namemap *map, struct wh_bytes na
 
 void wh_namemap_add(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item)
 {
-	uint64_t key = hash(map, item->name);
+	uint64_t key = wh_hash(map->secret, item->name);
 
 	item->same_hash = wh_idmap_get(&map->by_hash, key);
 	wh_idmap_put(&map->by_hash, heap, key, item);
@@ -50,7 +50,7 @@ void wh_namemap_add(struct wh_namemap *map, struct wh_heap *heap, struct wh_name
 
 void wh_namemap_remove(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item)
 {
-	uint64_t key = hash(map, item->name);
+	uint64_t key = wh_hash(map->secret, item->name);
 	struct wh_named *first = wh_idmap_get(&map->by_hash, key), **link = &first;
 
 	for (; *link != item; link = &(*link)->same_hash)

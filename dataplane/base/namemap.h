@@ -17,6 +17,8 @@ struct wh_namemap {
 	uint64_t secret;
 };
 
+uint64_t wh_hash(uint64_t secret, struct wh_bytes name);
+
 /* NULL if the name is not there. */
 struct wh_named *wh_namemap_get(const struct wh_namemap *map, struct wh_bytes name);
 

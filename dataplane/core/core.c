@@ -11,9 +11,9 @@ void wh_core_init(struct wh_core *core, struct wh_post *post,
 	core->memory_reported = 0;
 	wh_wheel_init(&core->wheel, now_us);
 	wh_routes_init(&core->routes, post->heap, settings->secret);
-	wh_shard_init(&core->shard, post);
+	wh_shard_init(&core->shard, post, &core->wheel, &core->routes);
 	wh_sessions_init(&core->sessions, post, &core->wheel, &core->routes, settings->limits);
-	core->sessions.now_us = now_us;
+	core->sessions.now_us = core->shard.now_us = now_us;
 }
 
 static bool handle_for_shard(struct wh_shard *shard, enum wh_mail_type type, const void *body)
@@ -22,8 +22,8 @@ static bool handle_for_shard(struct wh_shard *shard, enum wh_mail_type type, con
 	case WH_MAIL_PUBLISH:
 		wh_shard_publish(shard, body);
 		return true;
-	case WH_MAIL_PUBLISH_BLOB:
-		wh_shard_publish_blob(shard, body);
+	case WH_MAIL_PUBLISH_ONE:
+		wh_shard_publish_one(shard, body);
 		return true;
 	case WH_MAIL_MARK:
 		wh_shard_mark(shard, body);
@@ -46,6 +46,9 @@ static bool handle_for_shard(struct wh_shard *shard, enum wh_mail_type type, con
 	case WH_MAIL_RELEASE:
 		wh_shard_release(shard, body);
 		return true;
+	case WH_MAIL_PREFETCH:
+		wh_shard_prefetch(shard, body);
+		return true;
 	case WH_MAIL_LIMIT:
 		wh_shard_limit(shard, body);
 		return true;
@@ -66,6 +69,9 @@ static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type 
 	switch (type) {
 	case WH_MAIL_MARK_PASSED:
 		wh_sessions_mark_passed(sessions, body, sender);
+		return true;
+	case WH_MAIL_REFUSED:
+		wh_sessions_refused(sessions, body);
 		return true;
 	case WH_MAIL_CONSUMING:
 		wh_sessions_consuming(sessions, body);
@@ -107,11 +113,24 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	if (handle_for_shard(&core->shard, mail->type, body) ||
 	    handle_for_sessions(&core->sessions, mail->type, body, sender))
 		return;
-	if (mail->type == WH_MAIL_ROUTE) {
-		wh_routes_update(&core->routes, body);
-	} else {
-		WH_ASSERT(mail->type == WH_MAIL_DROP_BLOB);
+	switch (mail->type) {
+	case WH_MAIL_ADD_QUEUE:
+		wh_routes_add_queue(&core->routes, body);
+		break;
+	case WH_MAIL_ADD_EXCHANGE:
+		wh_routes_add_exchange(&core->routes, body);
+		break;
+	case WH_MAIL_BIND:
+		wh_routes_bind(&core->routes, body);
+		break;
+	case WH_MAIL_UNROUTE:
+		wh_routes_remove(&core->routes, body);
+		break;
+	case WH_MAIL_DROP_BLOB:
 		wh_blob_drop(core->post, ((const struct wh_mail_drop_blob *)body)->blob);
+		break;
+	default:
+		WH_PANIC("mail that is not for a data core");
 	}
 }
 
@@ -132,7 +151,7 @@ static void report_memory(struct wh_core *core)
 
 bool wh_core_tick(struct wh_core *core, uint64_t now_us)
 {
-	core->sessions.now_us = now_us;
+	core->sessions.now_us = core->shard.now_us = now_us;
 	return wh_wheel_run(&core->wheel, now_us) > 0;
 }
 

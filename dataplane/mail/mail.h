@@ -8,6 +8,10 @@
 #include "dataplane/amqp/reply.h"
 #include "dataplane/base/stream.h"
 #include "dataplane/mail/post.h"
+#include "dataplane/mail/rules.h"
+
+#define WH_USER "guest"
+#define WH_DIRECT_REPLY_TO "amq.rabbitmq.reply-to"
 
 typedef uint64_t wh_id;
 
@@ -24,12 +28,13 @@ static inline unsigned wh_id_core(wh_id id)
 enum wh_mail_type {
 	/* Session to shard */
 	WH_MAIL_PUBLISH,
-	WH_MAIL_PUBLISH_BLOB,
+	WH_MAIL_PUBLISH_ONE,
 	WH_MAIL_MARK,
 	WH_MAIL_CREDIT,
 
 	/* Shard to session */
 	WH_MAIL_MARK_PASSED,
+	WH_MAIL_REFUSED,
 	WH_MAIL_CONSUMING,
 	WH_MAIL_DELIVER,
 	WH_MAIL_GOT,
@@ -56,6 +61,7 @@ enum wh_mail_type {
 	WH_MAIL_CANCEL,
 	WH_MAIL_SETTLE,
 	WH_MAIL_RELEASE,
+	WH_MAIL_PREFETCH,
 	WH_MAIL_LIMIT,
 	WH_MAIL_LEND,
 	WH_MAIL_QUERY,
@@ -65,7 +71,10 @@ enum wh_mail_type {
 	WH_MAIL_ANSWER,
 
 	/* To or from a data core as a whole */
-	WH_MAIL_ROUTE,
+	WH_MAIL_ADD_QUEUE,
+	WH_MAIL_ADD_EXCHANGE,
+	WH_MAIL_BIND,
+	WH_MAIL_UNROUTE,
 	WH_MAIL_DROP_BLOB,
 	WH_MAIL_MEMORY_USED,
 	WH_MAIL_MEMORY_LEVEL,
@@ -74,10 +83,18 @@ enum wh_mail_type {
 	WH_MAIL_ADMIN_FIRST,
 };
 
-/* PUBLISH: the tail is messages, none in a blob. PUBLISH_BLOB: one that is, with its reference. */
+/* Who is told if a queue refuses a message, by REFUSED. */
+struct wh_publisher {
+	wh_id channel; /* 0 for nobody */
+	uint64_t sequence;
+};
+
+/* PUBLISH: the tail is small messages without an expiration, numbered from the publisher's
+ * sequence. PUBLISH_ONE: it is any one message, with its reference to a blob. */
 struct wh_mail_publish {
 	wh_id queue;
 	uint64_t count;
+	struct wh_publisher from;
 };
 
 /* MARK comes back as MARK_PASSED once the publishes before it are in their queues. */
@@ -92,11 +109,20 @@ struct wh_mail_credit {
 	uint64_t bytes;
 };
 
-/* CONSUME is passed on as CONSUMING, which answers the method. The tail is the consumer tag. */
+/* CONSUME is passed on as CONSUMING, which answers the method. The tail is the consumer tag and,
+ * for a consumer of direct replies, their address. */
 struct wh_mail_consume {
 	wh_id session, channel, queue, consumer;
+	int64_t priority;
+	uint32_t timeout_ms; /* for each ack; 0 for none */
 	uint16_t prefetch;
+	uint8_t tag_bytes;
 	bool no_ack, no_wait;
+};
+
+struct wh_mail_prefetch {
+	wh_id consumer;
+	uint16_t prefetch;
 };
 
 /* The tail is `count` messages, which the shard numbers from `first_number`. */
@@ -112,6 +138,7 @@ struct wh_mail_deliver {
 struct wh_mail_get {
 	wh_id session, channel, queue, consumer;
 	uint64_t messages_left;
+	uint32_t timeout_ms;
 	bool no_ack;
 };
 
@@ -144,6 +171,8 @@ struct wh_mail_fault {
 struct wh_mail_run {
 	wh_id channel, consumer;
 	uint64_t first_tag, first_number, count;
+	uint64_t delivered_us;
+	uint32_t timeout_ms;
 };
 
 /* One ack, nack or reject, or plain acks for consecutive tags. */
@@ -189,6 +218,8 @@ struct wh_mail_phase {
 enum wh_channel_change {
 	WH_CHANNEL_OPENED,
 	WH_CHANNEL_CONFIRMS,
+	WH_CHANNEL_TRANSACTS,
+	WH_CHANNEL_CANCELS, /* a consumer tag, the tail, that control no longer knows */
 	WH_CHANNEL_RECOVERS,
 	WH_CHANNEL_FAILED, /* only close and close-ok are listened to */
 	WH_CHANNEL_CLOSED,
@@ -205,6 +236,7 @@ struct wh_mail_settle {
 	wh_id consumer;
 	uint64_t first_number, numbers;
 	bool requeue;
+	bool rejected; /* and not requeued: a dead letter */
 };
 
 /* Removes a channel's consumers and requeues all that they hold. */
@@ -243,6 +275,7 @@ enum wh_query {
 	WH_QUERY_DELETE_IF_EMPTY,
 };
 
+/* For CREATE, the tail is a struct wh_queue_rules if the queue has any. */
 struct wh_mail_query {
 	wh_id ticket, queue;
 	enum wh_query query;
@@ -255,9 +288,23 @@ struct wh_mail_answer {
 	bool refused; /* no such queue, or not empty */
 };
 
-/* The tail is the queue's name. */
+/* ADD_QUEUE, whose tail is the name, and UNROUTE, which is for a queue, exchange or binding. */
 struct wh_mail_route {
-	wh_id queue; /* 0 to remove the name */
+	wh_id id;
+};
+
+/* The tail is the name. */
+struct wh_mail_exchange {
+	wh_id id;
+	bool internal;
+	struct wh_exchange_rules rules;
+};
+
+/* The tail is the key and then the arguments. */
+struct wh_mail_bind {
+	wh_id id, source, destination;
+	uint32_t weight;
+	uint8_t key_bytes;
 };
 
 struct wh_mail_drop_blob {

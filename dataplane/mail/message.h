@@ -4,14 +4,16 @@
  *     small:  header | route | properties | body | padding
  *     large:  header | blob pointer | route | padding          blob:  properties | body
  *
- * The route is the exchange and the routing key, as two short strings. */
+ * The route is the exchange and the routing key, as two short strings. In a queue, a message that
+ * can expire is followed by its deadline. */
 #pragma once
 
 #include "dataplane/mail/blob.h"
 
-/* Content beyond this many bytes goes into a blob. */
-#define WH_SMALL_CONTENT_MAX (8 * WH_KIB)
 #define WH_ROUTE_BYTES_MAX 512
+#define WH_SMALL_CONTENT_MAX (8 * WH_KIB)
+#define WH_TINY_CONTENT_MAX 256
+#define WH_COPIES_BYTES_MAX (32 * WH_KIB)
 
 /* Owner: that of the mail or the queue that it lies in. */
 struct wh_message {
@@ -20,15 +22,21 @@ struct wh_message {
 	uint32_t properties_bytes;
 	uint16_t route_bytes;
 	bool in_blob;
-	bool redelivered;
+	bool redelivered : 1;
+	bool has_deadline : 1;
 };
 
-/* The header for these parts. */
+/* Whether content that goes to so many queues is cheaper to copy than to share in a blob. */
+static inline bool wh_content_is_small(size_t bytes, size_t queues)
+{
+	return bytes <= WH_TINY_CONTENT_MAX ||
+	       (bytes <= WH_SMALL_CONTENT_MAX && bytes * queues <= WH_COPIES_BYTES_MAX);
+}
+
 static inline struct wh_message wh_message_header(size_t route_bytes, size_t properties_bytes,
-						  size_t body_bytes)
+						  size_t body_bytes, bool in_blob)
 {
 	size_t content_bytes = properties_bytes + body_bytes;
-	bool in_blob = content_bytes > WH_SMALL_CONTENT_MAX;
 	size_t bytes = sizeof(struct wh_message) + route_bytes +
 		       (in_blob ? sizeof(struct wh_blob *) : content_bytes);
 
@@ -80,6 +88,14 @@ static inline struct wh_bytes wh_message_body(const struct wh_message *message)
 {
 	return wh_bytes_of(wh_message_properties(message).data + message->properties_bytes,
 			   message->body_bytes);
+}
+
+/* The time after which it has expired, or UINT64_MAX. */
+static inline uint64_t wh_message_deadline(const struct wh_message *message)
+{
+	return message->has_deadline
+		       ? wh_word_at((const uint8_t *)message + message->bytes - sizeof(uint64_t))
+		       : UINT64_MAX;
 }
 
 /* What delivering it takes from a consumer's credit. */

@@ -1,45 +1,103 @@
-#include "dataplane/route/routes.h"
+/* Applies control's changes to the table. */
+#include "dataplane/route/private.h"
 
-struct route {
-	struct wh_named named;
-	wh_id queue;
+struct queue {
+	struct wh_destination destination;
 	uint8_t name[];
 };
 
 void wh_routes_init(struct wh_routes *routes, struct wh_heap *heap, uint64_t secret)
 {
-	*routes = (struct wh_routes){ .heap = heap, .queues.secret = secret };
+	*routes = (struct wh_routes){ .heap = heap,
+				      .queues.secret = secret,
+				      .exchanges.secret = secret };
 }
 
-static struct route *find(const struct wh_routes *routes, struct wh_bytes name)
+static struct wh_namemap *map_of(struct wh_routes *routes, const struct wh_destination *destination)
 {
-	struct wh_named *named = wh_namemap_get(&routes->queues, name);
-
-	return named != NULL ? WH_CONTAINER_OF(named, struct route, named) : NULL;
+	return destination->is_exchange ? &routes->exchanges : &routes->queues;
 }
 
-void wh_routes_update(struct wh_routes *routes, const struct wh_mail_route *update)
+static void add(struct wh_routes *routes, struct wh_destination *destination, uint8_t *storage,
+		struct wh_bytes name)
 {
-	struct wh_bytes name = WH_MAIL_TAIL(update);
-	struct route *route = find(routes, name);
+	wh_copy(storage, name);
+	destination->named.name = wh_bytes_of(storage, name.size);
+	wh_namemap_add(map_of(routes, destination), routes->heap, &destination->named);
+	wh_idmap_put(&routes->destinations, routes->heap, destination->id, destination);
+	routes->version++;
+}
+
+void wh_routes_add_queue(struct wh_routes *routes, const struct wh_mail_route *mail)
+{
+	struct queue *queue = wh_heap_alloc(routes->heap, sizeof(*queue) + WH_MAIL_TAIL(mail).size);
+
+	queue->destination = (struct wh_destination){ .id = mail->id };
+	add(routes, &queue->destination, queue->name, WH_MAIL_TAIL(mail));
+}
+
+void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_mail_exchange *mail)
+{
+	struct wh_route_exchange *exchange =
+		wh_heap_alloc(routes->heap, sizeof(*exchange) + WH_MAIL_TAIL(mail).size);
+
+	*exchange = (struct wh_route_exchange){
+		.destination = { .id = mail->id, .is_exchange = true, .internal = mail->internal },
+		.rules = mail->rules,
+		.root = wh_branch_create(routes, NULL, wh_text("")),
+	};
+	add(routes, &exchange->destination, exchange->name, WH_MAIL_TAIL(mail));
+}
+
+void wh_routes_bind(struct wh_routes *routes, const struct wh_mail_bind *mail)
+{
+	struct wh_route_exchange *exchange = wh_idmap_get(&routes->destinations, mail->source);
+	struct wh_bytes key = wh_bytes_of(WH_MAIL_TAIL(mail).data, mail->key_bytes);
+	struct wh_bytes arguments = wh_bytes_from(WH_MAIL_TAIL(mail), key.size);
+	struct wh_route_binding *binding =
+		wh_heap_alloc(routes->heap, sizeof(*binding) + arguments.size);
+
+	*binding = (struct wh_route_binding){
+		.destination = wh_idmap_get(&routes->destinations, mail->destination),
+		.exchange = exchange,
+		.branch = wh_branch_for(routes, exchange, key),
+		.weight = mail->weight,
+		.arguments = wh_bytes_of(binding->storage, arguments.size),
+	};
+	wh_copy(binding->storage, arguments);
+	wh_list_append(&binding->branch->bindings, &binding->link);
+	wh_idmap_put(&routes->bindings, routes->heap, mail->id, binding);
+	wh_vector_free(&exchange->ring, routes->heap);
+	routes->version++;
+}
+
+void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail)
+{
+	struct wh_route_binding *binding = wh_idmap_get(&routes->bindings, mail->id);
+	struct wh_heap *heap = routes->heap;
 
 	routes->version++;
-	if (route != NULL) {
-		wh_namemap_remove(&routes->queues, routes->heap, &route->named);
-		wh_heap_free(routes->heap, route);
-	}
-	if (update->queue == 0)
+	/* These may have grown for what is going now. */
+	wh_vector_free(&routes->found, heap);
+	wh_vector_free(&routes->to_visit, heap);
+	wh_vector_free(&routes->states[0], heap);
+	wh_vector_free(&routes->states[1], heap);
+	if (binding != NULL) {
+		wh_vector_free(&binding->exchange->ring, heap);
+		wh_list_remove(&binding->link);
+		wh_branch_prune(routes, binding->branch);
+		wh_idmap_remove(&routes->bindings, heap, mail->id);
+		wh_heap_free(heap, binding);
 		return;
-	route = wh_heap_alloc(routes->heap, sizeof(*route) + name.size);
-	route->queue = update->queue;
-	route->named.name = wh_bytes_of(route->name, name.size);
-	wh_copy(route->name, name);
-	wh_namemap_add(&routes->queues, routes->heap, &route->named);
-}
+	}
 
-wh_id wh_routes_find_queue(const struct wh_routes *routes, struct wh_bytes name)
-{
-	const struct route *route = find(routes, name);
+	struct wh_destination *destination = wh_idmap_get(&routes->destinations, mail->id);
 
-	return route != NULL ? route->queue : 0;
+	wh_namemap_remove(map_of(routes, destination), heap, &destination->named);
+	wh_idmap_remove(&routes->destinations, heap, mail->id);
+	if (destination->is_exchange)
+		wh_heap_free(
+			heap,
+			WH_CONTAINER_OF(destination, struct wh_route_exchange, destination)->root);
+	wh_heap_free(heap, destination);
 }

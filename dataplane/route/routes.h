@@ -1,20 +1,60 @@
-/* One data core's routing table: which queue has which name. Control keeps every core's up to date,
- * and answers a declaration only once all have applied it. */
+/* One data core's routing table: queues, exchanges and bindings. Control keeps every core's up to
+ * date, and answers a method only once all have applied what it changed. */
 #pragma once
 
+#include "dataplane/amqp/properties.h"
 #include "dataplane/base/namemap.h"
+#include "dataplane/base/vector.h"
 #include "dataplane/mail/mail.h"
+
+/* A queue, or the part of an exchange that a binding can lead to. Owner: the table's core. */
+struct wh_destination {
+	struct wh_named named;
+	wh_id id;
+	uint64_t visited; /* by this match */
+	bool is_exchange;
+	bool internal;
+};
 
 /* Owner: one data core. */
 struct wh_routes {
 	struct wh_heap *heap;
-	struct wh_namemap queues;
+	struct wh_namemap queues, exchanges;
+	struct wh_idmap destinations, bindings;
 	uint64_t version; /* a remembered result holds while this stays the same */
+
+	/* The result of the latest match: each queue once, as a struct wh_destination. */
+	struct wh_vector found;
+	bool used_properties; /* so it does not hold for the next message with the same key */
+
+	uint64_t match, step; /* stamps, which spare clearing marks */
+	size_t hits;          /* bindings that have matched */
+	struct wh_vector to_visit, states[2];
 };
 
 void wh_routes_init(struct wh_routes *routes, struct wh_heap *heap, uint64_t secret);
 
-void wh_routes_update(struct wh_routes *routes, const struct wh_mail_route *update);
+void wh_routes_add_queue(struct wh_routes *routes, const struct wh_mail_route *mail);
+void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_mail_exchange *mail);
+void wh_routes_bind(struct wh_routes *routes, const struct wh_mail_bind *mail);
 
-/* Where the default exchange sends that routing key, or 0. */
-wh_id wh_routes_find_queue(const struct wh_routes *routes, struct wh_bytes name);
+/* Removes a binding, or a queue or an exchange that has none left. */
+void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail);
+
+static inline struct wh_destination *wh_destination_named(const struct wh_namemap *map,
+							  struct wh_bytes name)
+{
+	struct wh_named *named = wh_namemap_get(map, name);
+
+	return named != NULL ? WH_CONTAINER_OF(named, struct wh_destination, named) : NULL;
+}
+
+/* Fills `found`. The CC and BCC headers add keys. */
+void wh_routes_match(struct wh_routes *routes, struct wh_destination *exchange, struct wh_bytes key,
+		     const struct wh_properties *properties);
+
+static inline const struct wh_destination *wh_routes_found(const struct wh_routes *routes,
+							   size_t index)
+{
+	return routes->found.items[index];
+}

@@ -8,6 +8,7 @@ static void open_channel(struct wh_session *session, wh_id id, uint16_t number)
 
 	*channel = (struct wh_channel){ .session = session, .id = id, .number = number };
 	wh_list_init(&channel->consumers);
+	wh_list_init(&channel->uncommitted);
 	wh_list_init(&channel->confirming_link);
 	wh_list_append(&session->channels, &channel->session_link);
 	wh_idmap_put(&session->channels_by_number, sessions->heap, number, channel);
@@ -23,9 +24,8 @@ static void stop_channel(struct wh_channel *channel)
 	WH_LIST_FOR_EACH(link, &channel->consumers)
 		wh_consumer_forget(WH_CONTAINER_OF(link, struct wh_consumer, channel_link));
 	wh_publish_abandon(channel);
-	wh_list_remove(&channel->confirming_link);
-	wh_heap_free(sessions->heap, channel->confirms);
-	channel->confirms = NULL;
+	wh_transaction_end(channel, false);
+	wh_confirms_forget(channel);
 	wh_idmap_remove(&sessions->channels, sessions->heap, channel->id);
 }
 
@@ -74,18 +74,26 @@ void wh_sessions_channel(struct wh_sessions *sessions, const struct wh_mail_chan
 
 	if (channel == NULL)
 		return;
-	if (mail->change == WH_CHANNEL_CONFIRMS) {
+	switch (mail->change) {
+	case WH_CHANNEL_CONFIRMS:
 		wh_confirms_select(channel);
 		return;
-	}
-	if (mail->change == WH_CHANNEL_RECOVERS) {
+	case WH_CHANNEL_TRANSACTS:
+		channel->transacts = true;
+		return;
+	case WH_CHANNEL_CANCELS:
+		wh_channel_cancel_tag(channel, WH_MAIL_TAIL(mail));
+		return;
+	case WH_CHANNEL_RECOVERS:
 		recover(channel);
 		return;
+	default:
+		break;
 	}
 	if (mail->change == WH_CHANNEL_FAILED)
 		stop_channel(channel);
 	else
 		drop_channel(channel);
 	/* The publish that it was parked at may now be one to discard. */
-	wh_session_unpark(session, WH_PARKED_AT_PUBLISH);
+	wh_session_unpark(session, WH_PARKED_FOR_ROOM);
 }

@@ -9,41 +9,85 @@ void wh_confirms_select(struct wh_channel *channel)
 	size_t bytes = sizeof(struct wh_confirms) +
 		       wh_post_data_cores(post) * sizeof(channel->confirms->shards[0]);
 
-	if (channel->confirms == NULL)
-		channel->confirms = wh_heap_zalloc(post->heap, bytes);
+	if (channel->confirms != NULL)
+		return;
+	channel->confirms = wh_heap_zalloc(post->heap, bytes);
+	channel->published = 0;
+}
+
+void wh_confirms_forget(struct wh_channel *channel)
+{
+	struct wh_heap *heap = channel->session->core->heap;
+
+	if (channel->confirms != NULL)
+		wh_heap_free(heap, channel->confirms->refused.slots);
+	wh_heap_free(heap, channel->confirms);
+	channel->confirms = NULL;
+	wh_list_remove(&channel->confirming_link);
 }
 
 static void send_marks(struct wh_channel *channel)
 {
 	struct wh_confirms *confirms = channel->confirms;
-	struct wh_mail_mark mark = { channel->session->id, channel->id, confirms->published };
+	struct wh_mail_mark mark = { channel->session->id, channel->id, channel->published };
 
 	WH_FOR_EACH_BIT(shard, confirms->unmarked) {
-		confirms->shards[shard].marked = confirms->published;
+		confirms->shards[shard].marked = channel->published;
 		WH_SEND(channel->session->core->post, shard, WH_MAIL_MARK, mark);
 	}
 	confirms->unmarked = 0;
 }
 
-static void send_ack(struct wh_channel *channel)
+/* Acks or nacks all that is not yet confirmed, up to this publish. */
+static void confirm(struct wh_channel *channel, enum wh_method_id method, uint64_t last)
 {
 	struct wh_confirms *confirms = channel->confirms;
 	struct wh_sendq *out = &channel->session->stream->out;
-	uint64_t finished = confirms->published;
 
-	WH_FOR_EACH_BIT(shard, confirms->unfinished)
-		finished = WH_MIN(finished, confirms->shards[shard].finished);
-	if (finished <= confirms->confirmed)
+	if (last <= confirms->confirmed)
 		return;
 
 	uint8_t *at = wh_sendq_reserve(out, WH_ACK_BYTES + WH_FRAME_OVERHEAD);
 
 	at = wh_frame_write_head(at, WH_FRAME_METHOD, channel->number, WH_ACK_BYTES);
-	at = wh_store_be64(wh_store_be32(at, WH_BASIC_ACK), finished);
-	*at++ = finished > confirms->confirmed + 1;
+	at = wh_store_be64(wh_store_be32(at, method), last);
+	*at++ = last > confirms->confirmed + 1;
 	wh_sendq_commit(out, wh_frame_write_end(at));
 	wh_session_replied(channel->session, WH_ACK_BYTES + WH_FRAME_OVERHEAD);
-	confirms->confirmed = finished;
+	confirms->confirmed = last;
+}
+
+static void confirm_finished(struct wh_channel *channel)
+{
+	struct wh_confirms *confirms = channel->confirms;
+	uint64_t finished = channel->published;
+
+	WH_FOR_EACH_BIT(shard, confirms->unfinished)
+		finished = WH_MIN(finished, confirms->shards[shard].finished);
+	for (uint64_t next = confirms->confirmed + 1;
+	     next <= finished && confirms->refused.count > 0; next++) {
+		if (wh_idmap_get(&confirms->refused, next) == NULL)
+			continue;
+		wh_idmap_remove(&confirms->refused, channel->session->core->heap, next);
+		confirm(channel, WH_BASIC_ACK, next - 1);
+		confirm(channel, WH_BASIC_NACK, next);
+	}
+	confirm(channel, WH_BASIC_ACK, finished);
+}
+
+/* A refusal comes ahead of the mark or the fence that follows its publish. */
+void wh_sessions_refused(struct wh_sessions *sessions, const struct wh_publisher *from)
+{
+	struct wh_channel *channel = wh_idmap_get(&sessions->channels, from->channel);
+
+	if (channel == NULL)
+		return;
+	if (channel->confirms != NULL)
+		wh_idmap_put(&channel->confirms->refused, sessions->heap, from->sequence, channel);
+	else if (channel->session->phase != WH_PHASE_ENDING)
+		wh_session_fault(
+			channel->session, channel->number,
+			wh_error_of(WH_PRECONDITION_FAILED, WH_TX_COMMIT, "partial tx completion"));
 }
 
 void wh_session_send_confirms(struct wh_session *session)
@@ -53,7 +97,7 @@ void wh_session_send_confirms(struct wh_session *session)
 			WH_LIST_POP(&session->confirming, struct wh_channel, confirming_link);
 
 		send_marks(channel);
-		send_ack(channel);
+		confirm_finished(channel);
 	}
 }
 

@@ -111,13 +111,13 @@ static void write_deliveries(const struct wh_consumer *consumer, struct wh_bytes
 
 /* Tells control about the channel's next `count` tags, ahead of any ack for them. */
 static void report_run(struct wh_channel *channel, wh_id consumer, uint64_t first_number,
-		       uint64_t count)
+		       uint64_t count, uint32_t timeout_ms)
 {
 	struct wh_post *post = channel->session->core->post;
 
 	WH_SEND(post, post->control, WH_MAIL_RUN,
 		(struct wh_mail_run){ channel->id, consumer, channel->last_tag + 1, first_number,
-				      count });
+				      count, channel->session->core->now_us, timeout_ms });
 }
 
 void wh_sessions_deliver(struct wh_sessions *sessions, const struct wh_mail_deliver *mail)
@@ -135,7 +135,8 @@ void wh_sessions_deliver(struct wh_sessions *sessions, const struct wh_mail_deli
 	struct wh_channel *channel = consumer->channel;
 
 	if (!consumer->no_ack)
-		report_run(channel, consumer->id, mail->first_number, mail->count);
+		report_run(channel, consumer->id, mail->first_number, mail->count,
+			   consumer->timeout_ms);
 	write_deliveries(consumer, WH_MAIL_TAIL(mail));
 
 	/* Below this much, the shard is sure to have credit left. */
@@ -171,7 +172,7 @@ static void write_get_ok(struct wh_channel *channel, const struct wh_mail_get *m
 
 	method.routing_key = wh_read_shortstr(&route);
 	if (!mail->no_ack)
-		report_run(channel, mail->consumer, 0, 1);
+		report_run(channel, mail->consumer, 0, 1, mail->timeout_ms);
 	channel->last_tag++;
 	wh_session_send(channel->session, channel->number, &method);
 	wh_session_replied(channel->session, wh_message_weight(message));
@@ -191,70 +192,4 @@ void wh_sessions_got(struct wh_sessions *sessions, const struct wh_mail_get *mai
 	else if (message.size > 0)
 		wh_message_drop(sessions->post, wh_message_at(message.data));
 	wh_sessions_resume(sessions, &(struct wh_mail_session){ mail->session });
-}
-
-static void add_consumer(struct wh_channel *channel, const struct wh_mail_consume *mail)
-{
-	struct wh_sessions *sessions = channel->session->core;
-	struct wh_bytes tag = WH_MAIL_TAIL(mail);
-	size_t prefix_bytes = WH_METHOD_ID_BYTES + 1 + tag.size;
-	struct wh_consumer *consumer =
-		wh_heap_alloc(sessions->heap, sizeof(*consumer) + prefix_bytes);
-	struct wh_writer prefix = wh_writer_of(consumer->prefix, prefix_bytes);
-
-	*consumer = (struct wh_consumer){
-		.channel = channel,
-		.id = mail->consumer,
-		.no_ack = mail->no_ack,
-		.prefix_bytes = (uint16_t)prefix_bytes,
-	};
-	wh_write_number(&prefix, WH_BASIC_DELIVER, WH_METHOD_ID_BYTES);
-	wh_write_shortstr(&prefix, tag);
-	wh_list_init(&consumer->owed_link);
-	wh_list_append(&channel->consumers, &consumer->channel_link);
-	wh_idmap_put(&sessions->consumers, sessions->heap, consumer->id, consumer);
-	if (!mail->no_wait)
-		wh_session_send(
-			channel->session, channel->number,
-			&(struct wh_method){ .id = WH_BASIC_CONSUME_OK, .consumer_tag = tag });
-}
-
-void wh_sessions_consuming(struct wh_sessions *sessions, const struct wh_mail_consume *mail)
-{
-	struct wh_channel *channel = wh_idmap_get(&sessions->channels, mail->channel);
-
-	if (channel != NULL)
-		add_consumer(channel, mail);
-	wh_sessions_resume(sessions, &(struct wh_mail_session){ mail->session });
-}
-
-void wh_consumer_forget(struct wh_consumer *consumer)
-{
-	struct wh_sessions *sessions = consumer->channel->session->core;
-
-	wh_list_remove(&consumer->channel_link);
-	wh_list_remove(&consumer->owed_link);
-	wh_idmap_remove(&sessions->consumers, sessions->heap, consumer->id);
-	wh_heap_free(sessions->heap, consumer);
-}
-
-void wh_sessions_cancelled(struct wh_sessions *sessions, const struct wh_mail_cancel *mail)
-{
-	struct wh_consumer *consumer = wh_idmap_get(&sessions->consumers, mail->consumer);
-
-	if (consumer != NULL) {
-		struct wh_bytes prefix = wh_bytes_of(consumer->prefix, consumer->prefix_bytes);
-		struct wh_method method = {
-			.id = mail->by_client ? WH_BASIC_CANCEL_OK : WH_BASIC_CANCEL,
-			.consumer_tag = wh_bytes_from(prefix, WH_METHOD_ID_BYTES + 1),
-			.no_wait = true,
-		};
-
-		if (mail->tell_client)
-			wh_session_send(consumer->channel->session, consumer->channel->number,
-					&method);
-		wh_consumer_forget(consumer);
-	}
-	if (mail->by_client)
-		wh_sessions_resume(sessions, &(struct wh_mail_session){ mail->session });
 }

@@ -103,39 +103,46 @@ static size_t ack_run(const struct wh_channel *channel, struct wh_bytes input)
 }
 
 /* The frames that make up nearly all traffic come in runs, which are taken in tight loops. */
-static size_t parse_run(struct wh_channel *channel, struct wh_bytes input)
+static size_t parse_run(struct wh_channel *channel, uint32_t method, struct wh_bytes input)
 {
-	uint32_t method = wh_load_be32(input.data + WH_FRAME_HEAD_BYTES);
-
-	if (channel->content != WH_AWAIT_METHOD)
-		return 0;
 	if (method == WH_BASIC_ACK)
 		return ack_run(channel, input);
-	if (method == WH_BASIC_PUBLISH && wh_sessions_admit(channel->session->core))
-		return wh_publish_run(channel, input);
-	return 0;
+	return method == WH_BASIC_PUBLISH && !channel->transacts ? wh_publish_run(channel, input)
+								 : 0;
 }
 
-/* Returns false if the frame has to be parsed again later. */
-static bool on_method(struct wh_channel *channel, struct wh_bytes payload)
+/* Returns the bytes used: the frame's, a whole run's, or none if the session has to wait. */
+static size_t on_method(struct wh_channel *channel, struct wh_bytes payload, struct wh_bytes input)
 {
 	struct wh_session *session = channel->session;
 	uint32_t method = payload.size >= WH_METHOD_ID_BYTES ? wh_load_be32(payload.data) : 0;
+	size_t frame_bytes = payload.size + WH_FRAME_OVERHEAD;
 
 	if (channel->content != WH_AWAIT_METHOD) {
 		out_of_turn(session, channel);
-	} else if (method == WH_BASIC_PUBLISH) {
-		if (!wh_sessions_admit(session->core) && !wh_session_admit_publish(session))
-			return false;
+		return frame_bytes;
+	}
+	if (!wh_sessions_admit(session->core) &&
+	    !wh_session_admit(session, method == WH_BASIC_PUBLISH))
+		return 0;
+
+	size_t run_bytes = parse_run(channel, method, input);
+
+	if (run_bytes > 0)
+		return run_bytes;
+	if (method == WH_BASIC_PUBLISH) {
 		wh_publish_method(channel, payload);
 	} else if (payload.size == WH_ACK_BYTES &&
 		   (method == WH_BASIC_ACK || method == WH_BASIC_NACK ||
 		    method == WH_BASIC_REJECT)) {
 		settle(channel, method, payload.data + WH_METHOD_ID_BYTES);
 	} else {
+		if (payload.size == WH_METHOD_ID_BYTES &&
+		    (method == WH_TX_COMMIT || method == WH_TX_ROLLBACK))
+			wh_transaction_end(channel, method == WH_TX_COMMIT);
 		wh_session_forward(session, channel->number, payload);
 	}
-	return true;
+	return frame_bytes;
 }
 
 /* Once we have sent a close, everything but a close or its confirmation is discarded (2.3.7). */
@@ -243,11 +250,8 @@ static size_t parse_frame(struct wh_session *session, struct wh_bytes bytes)
 
 	bool is_open = channel != NULL && !channel->failed;
 
-	if (is_open && head.type == WH_FRAME_METHOD) {
-		size_t used = head.size >= WH_METHOD_ID_BYTES ? parse_run(channel, bytes) : 0;
-
-		return used > 0 || !on_method(channel, payload) ? used : frame_bytes;
-	}
+	if (is_open && head.type == WH_FRAME_METHOD)
+		return on_method(channel, payload, bytes);
 	if (is_open && head.type == WH_FRAME_HEADER && channel->content == WH_AWAIT_HEADER &&
 	    head.size >= WH_CONTENT_HEAD_BYTES)
 		wh_publish_header(channel, payload);

@@ -3,7 +3,7 @@
 
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/method.h"
-#include "dataplane/mail/message.h"
+#include "dataplane/mail/publish.h"
 #include "dataplane/session/session.h"
 
 /* A method id, a reserved word, the route and the flags. */
@@ -19,7 +19,7 @@
 /* Why a session does not parse its input. */
 enum wh_parking {
 	WH_PARKED_FOR_CONTROL = 1 << 0,
-	WH_PARKED_AT_PUBLISH = 1 << 1,
+	WH_PARKED_FOR_ROOM = 1 << 1,
 	WH_PARKED_FOR_READER = 1 << 2, /* the client keeps asking, and does not read the answers */
 };
 
@@ -48,7 +48,7 @@ struct wh_session {
 	unsigned fences_awaited;
 	struct wh_mail *for_control; /* goes out once the fences are back */
 
-	struct wh_list touched_link, held_link;
+	struct wh_list touched_link, waiting_link;
 	struct wh_list confirming; /* channels with marks or confirms to send */
 	struct wh_list owed;       /* consumers that are due more credit */
 	size_t reply_bytes;        /* written since the client was last seen to keep up */
@@ -72,18 +72,24 @@ enum wh_content_state {
 
 /* A channel's latest basic.publish and where it leads, kept for as long as it is repeated. */
 struct wh_publish {
-	wh_id queue; /* 0 if there is none */
+	wh_id *targets;
+	size_t target_count;
+	uint64_t shards; /* of the targets */
 	uint64_t routes_version;
-	uint32_t method_bytes;
+	bool routed; /* the targets hold for a message without copies */
 	bool mandatory;
+	uint32_t method_bytes;
+	wh_id only_target;
+	size_t target_capacity;
+	struct wh_destination *exchange; /* NULL for the default one */
 	uint8_t method[WH_PUBLISH_BYTES_MAX];
 };
 
-/* Publishes are numbered from 1. */
 struct wh_confirms {
-	uint64_t published, confirmed;
-	uint64_t unmarked;   /* shards that were published to in this turn */
-	uint64_t unfinished; /* shards that owe a mark */
+	uint64_t confirmed;
+	uint64_t unmarked;       /* shards that were published to in this turn */
+	uint64_t unfinished;     /* shards that owe a mark */
+	struct wh_idmap refused; /* publishes that are to be nacked */
 	struct {
 		uint64_t marked, finished;
 	} shards[];
@@ -96,7 +102,13 @@ struct wh_channel {
 	enum wh_content_state content;
 	struct wh_publish *publish;
 	struct wh_confirms *confirms; /* NULL unless selected */
+	uint64_t published;           /* since then */
 	uint64_t last_tag;
+	struct wh_consumer *reply_consumer;
+
+	bool transacts;
+	struct wh_list uncommitted;
+	size_t uncommitted_bytes;
 
 	/* A message whose body did not arrive together with its header. */
 	struct wh_message *staged;
@@ -113,6 +125,8 @@ struct wh_consumer {
 	wh_id id;
 	size_t owed_bytes;
 	struct wh_list channel_link, owed_link;
+	struct wh_bytes reply_address;
+	uint32_t timeout_ms;
 	bool no_ack;
 	uint16_t prefix_bytes;
 	uint8_t prefix[]; /* how its basic.deliver starts: the method id and the consumer tag */
@@ -164,18 +178,59 @@ size_t wh_session_parse(struct wh_session *session, struct wh_bytes bytes);
 
 void wh_session_drop_channels(struct wh_session *session);
 
-/* publish.c */
+/* admit.c */
 
-/* Whether a publish may start now. If not, the session is parked until it may. */
-bool wh_session_admit_publish(struct wh_session *session);
+/* Whether a method may be parsed now. If not, the session is parked until it may. */
+bool wh_session_admit(struct wh_session *session, bool is_publish);
 
-void wh_sessions_release_held(struct wh_sessions *sessions);
-
-/* Whether any session may start a publish. */
+/* Whether that is so for every method of every session. */
 static inline bool wh_sessions_admit(const struct wh_sessions *sessions)
 {
 	return sessions->memory_level == WH_MEMORY_AMPLE && sessions->post->congested == 0;
 }
+
+void wh_sessions_release_held(struct wh_sessions *sessions);
+
+/* target.c */
+
+/* Decodes a basic.publish into `channel->publish`, or faults and returns false. */
+bool wh_target_read_method(struct wh_channel *channel, struct wh_bytes payload);
+void wh_target_route(struct wh_channel *channel, const struct wh_properties *properties);
+void wh_target_forget(struct wh_channel *channel);
+
+static inline struct wh_bytes wh_publish_route(const struct wh_publish *publish)
+{
+	return wh_bytes_of(publish->method + WH_PUBLISH_ROUTE_AT,
+			   publish->method_bytes - WH_PUBLISH_ROUTE_AT - 1);
+}
+
+/* vet.c */
+
+static inline bool wh_properties_need_vetting(const struct wh_properties *properties)
+{
+	return properties->has_copies ||
+	       (properties->flags & (wh_bit(WH_PROPERTY_EXPIRATION) | wh_bit(WH_PROPERTY_USER_ID) |
+				     wh_bit(WH_PROPERTY_REPLY_TO))) != 0;
+}
+
+/* Faults and returns false if the client may not send them. */
+bool wh_properties_vet(struct wh_channel *channel, const struct wh_properties *properties);
+
+/* Hides BCC and fills in the address for direct replies. Returns memory to free, or NULL. */
+uint8_t *wh_properties_rewrite(struct wh_channel *channel, const struct wh_properties *properties,
+			       struct wh_bytes *rewritten);
+
+/* transaction.c */
+
+/* Takes the message, which goes where `channel->publish` says. */
+void wh_transaction_add(struct wh_channel *channel, struct wh_message *message);
+void wh_transaction_end(struct wh_channel *channel, bool commit);
+
+/* publish.c */
+
+/* Takes the message, and sends it to the queues or back to the client. */
+void wh_publish_send(struct wh_channel *channel, struct wh_message *message, const wh_id *queues,
+		     size_t count, bool mandatory);
 
 /* Publishes the whole, small messages at the start of the input, and returns their length. */
 size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input);
@@ -189,19 +244,19 @@ void wh_publish_abandon(struct wh_channel *channel);
 
 /* confirm.c */
 
-/* Numbers publishes that went to the shards in this mask. */
-static inline void wh_confirms_add(struct wh_channel *channel, uint64_t shards, size_t count)
+/* Notes that the channel's next publishes went to the shards in this mask. */
+static inline void wh_confirms_add(struct wh_channel *channel, uint64_t shards)
 {
 	struct wh_confirms *confirms = channel->confirms;
 
 	WH_FOR_EACH_BIT(shard, shards & ~confirms->unfinished)
-		confirms->shards[shard].finished = confirms->published;
+		confirms->shards[shard].finished = channel->published;
 	confirms->unfinished |= shards;
 	confirms->unmarked |= shards;
-	confirms->published += count;
 	wh_list_join(&channel->session->confirming, &channel->confirming_link);
 }
 
+void wh_confirms_forget(struct wh_channel *channel);
 void wh_confirms_select(struct wh_channel *channel);
 void wh_session_send_confirms(struct wh_session *session);
 
@@ -211,4 +266,8 @@ void wh_session_send_confirms(struct wh_session *session);
 void wh_channel_write_content(struct wh_channel *channel, const struct wh_message *message);
 
 void wh_session_grant_credit(struct wh_session *session);
+
+/* consumer.c */
+
+void wh_channel_cancel_tag(struct wh_channel *channel, struct wh_bytes tag);
 void wh_consumer_forget(struct wh_consumer *consumer);

@@ -1,123 +1,7 @@
 /* The way in: from basic.publish, content header and body to a message in a shard's mail. */
 #include <inttypes.h>
 
-#include "dataplane/amqp/properties.h"
 #include "dataplane/session/private.h"
-
-static void set_blocked(struct wh_session *session, bool blocked)
-{
-	struct wh_post *post = session->core->post;
-
-	if (session->blocked == blocked)
-		return;
-	session->blocked = blocked;
-	WH_SEND(post, post->control, WH_MAIL_BLOCKED,
-		(struct wh_mail_blocked){ session->id, blocked });
-	if (session->tell_blocked && session->phase == WH_PHASE_OPEN)
-		wh_session_send(
-			session, 0,
-			&(struct wh_method){
-				.id = blocked ? WH_CONNECTION_BLOCKED : WH_CONNECTION_UNBLOCKED,
-				.reply_text = wh_text("low on memory"),
-			});
-}
-
-bool wh_session_admit_publish(struct wh_session *session)
-{
-	struct wh_sessions *sessions = session->core;
-	bool short_of_memory = sessions->memory_level != WH_MEMORY_AMPLE;
-
-	/* A client that has gone must not keep its deliveries for as long as memory is short. */
-	if (session->peer_ended && sessions->memory_level == WH_MEMORY_EXHAUSTED) {
-		wh_session_end(session, "it went away while blocked, and memory is exhausted");
-		return false;
-	}
-	set_blocked(session, short_of_memory && !session->peer_ended);
-	if (!session->blocked && (sessions->post->congested == 0 || session->peer_ended))
-		return true;
-	session->parked |= WH_PARKED_AT_PUBLISH;
-	wh_list_join(&sessions->held, &session->held_link);
-	return false;
-}
-
-void wh_sessions_release_held(struct wh_sessions *sessions)
-{
-	while (!wh_list_empty(&sessions->held)) {
-		struct wh_session *session =
-			WH_LIST_POP(&sessions->held, struct wh_session, held_link);
-
-		set_blocked(session, false);
-		wh_session_unpark(session, WH_PARKED_AT_PUBLISH);
-	}
-}
-
-void wh_sessions_memory_level(struct wh_sessions *sessions, const struct wh_mail_memory_level *mail)
-{
-	sessions->memory_level = mail->level;
-	if (mail->level == WH_MEMORY_AMPLE)
-		return;
-	/* One that was waiting only for the post tries again, and learns that it is blocked. */
-	WH_LIST_FOR_EACH(link, &sessions->held)
-		wh_session_unpark(WH_CONTAINER_OF(link, struct wh_session, held_link),
-				  WH_PARKED_AT_PUBLISH);
-}
-
-static struct wh_bytes route_of(const struct wh_publish *publish)
-{
-	return wh_bytes_of(publish->method + WH_PUBLISH_ROUTE_AT,
-			   publish->method_bytes - WH_PUBLISH_ROUTE_AT - 1);
-}
-
-__attribute__((cold)) static void refuse_exchange(struct wh_channel *channel, struct wh_bytes name)
-{
-	static const char *const standard[] = { "amq.direct", "amq.fanout", "amq.topic",
-						"amq.headers", "amq.match" };
-	struct wh_error error = wh_error_of(WH_NOT_FOUND, WH_BASIC_PUBLISH,
-					    "no exchange '%.*s' in vhost '/'", WH_BYTES_ARGS(name));
-
-	for (size_t at = 0; at < WH_COUNT_OF(standard); at++) {
-		if (wh_bytes_equal(name, wh_text(standard[at])))
-			error = wh_error_of(WH_NOT_IMPLEMENTED, WH_BASIC_PUBLISH,
-					    "only the default exchange is supported");
-	}
-	wh_session_fault(channel->session, channel->number, error);
-}
-
-/* Decodes and routes a basic.publish, or faults and returns false. */
-static bool resolve(struct wh_channel *channel, struct wh_bytes payload)
-{
-	struct wh_session *session = channel->session;
-	struct wh_reader reader = wh_reader_of(payload);
-
-	wh_read_bytes(&reader, WH_PUBLISH_ROUTE_AT);
-
-	struct wh_bytes exchange = wh_read_shortstr(&reader), key = wh_read_shortstr(&reader);
-	uint64_t flags = wh_read_number(&reader, 1);
-
-	if (!wh_reader_done(&reader)) {
-		/* Control cannot decode it either, and says so. */
-		wh_session_forward(session, channel->number, payload);
-		return false;
-	}
-	if ((flags & 2) != 0) {
-		wh_session_fault(
-			session, channel->number,
-			wh_error_of(WH_NOT_IMPLEMENTED, WH_BASIC_PUBLISH, "immediate=true"));
-		return false;
-	}
-	if (exchange.size > 0) {
-		refuse_exchange(channel, exchange);
-		return false;
-	}
-	if (channel->publish == NULL)
-		channel->publish = wh_heap_alloc(session->core->heap, sizeof(*channel->publish));
-	channel->publish->queue = wh_routes_find_queue(session->core->routes, key);
-	channel->publish->routes_version = session->core->routes->version;
-	channel->publish->mandatory = (flags & 1) != 0;
-	channel->publish->method_bytes = (uint32_t)payload.size;
-	wh_copy(channel->publish->method, payload);
-	return true;
-}
 
 static bool is_repeated(const struct wh_channel *channel, struct wh_bytes payload)
 {
@@ -129,36 +13,24 @@ static bool is_repeated(const struct wh_channel *channel, struct wh_bytes payloa
 
 void wh_publish_method(struct wh_channel *channel, struct wh_bytes payload)
 {
-	if (is_repeated(channel, payload) || resolve(channel, payload))
+	if (is_repeated(channel, payload) || wh_target_read_method(channel, payload))
 		channel->content = WH_AWAIT_HEADER;
 }
 
-/* Room for small messages in the mail to their queue. Neighbours share one mail. */
-WH_HOT_INLINE uint8_t *mail_room(struct wh_post *post, wh_id queue, size_t bytes)
+/* Who a queue would have to tell that it refuses the channel's next publish. */
+static struct wh_publisher next_publisher(const struct wh_channel *channel)
 {
-	unsigned shard = wh_id_core(queue);
-	struct wh_mail_publish *mail = wh_post_latest(post, shard, WH_MAIL_PUBLISH);
-	uint8_t *room =
-		mail != NULL && mail->queue == queue ? wh_post_extend(post, shard, bytes) : NULL;
-
-	if (room != NULL) {
-		mail->count++;
-		return room;
-	}
-	mail = wh_post_open(post, shard, WH_MAIL_PUBLISH, sizeof(*mail) + bytes);
-	*mail = (struct wh_mail_publish){ queue, 1 };
-	return (uint8_t *)(mail + 1);
+	return (struct wh_publisher){ channel->confirms != NULL || channel->transacts ? channel->id
+										      : 0,
+				      channel->published + 1 };
 }
 
-static void published(struct wh_channel *channel, size_t count)
+static void published(struct wh_channel *channel, uint64_t shards, size_t count)
 {
-	wh_id queue = channel->publish->queue;
-	uint64_t shards = queue != 0 ? wh_bit(wh_id_core(queue)) : 0;
-
-	channel->content = WH_AWAIT_METHOD;
 	channel->session->unfenced |= shards;
 	if (channel->confirms != NULL)
-		wh_confirms_add(channel, shards, count);
+		wh_confirms_add(channel, shards);
+	channel->published += count;
 }
 
 static void count_unfilled(struct wh_channel *channel, size_t body_left)
@@ -171,38 +43,26 @@ static void count_unfilled(struct wh_channel *channel, size_t body_left)
 }
 
 /* Reserves the whole message, for its body to be filled in as it arrives. */
-static void stage(struct wh_channel *channel, struct wh_message header, struct wh_bytes properties)
+static void stage(struct wh_channel *channel, struct wh_bytes properties, size_t body_bytes)
 {
 	struct wh_session *session = channel->session;
 	struct wh_sessions *sessions = session->core;
-	bool affordable = session->unfilled_bytes <= sessions->limits.body_bytes_max &&
-			  !wh_sessions_overfull(sessions);
-	struct wh_blob *blob = NULL;
 
-	if (affordable && header.in_blob)
-		blob = wh_blob_try_create(sessions->post, properties.size + header.body_bytes);
-	if (!affordable || (header.in_blob && blob == NULL)) {
+	if (session->unfilled_bytes <= sessions->limits.body_bytes_max &&
+	    !wh_sessions_overfull(sessions))
+		channel->staged = wh_message_create(
+			sessions->post, wh_publish_route(channel->publish), properties, body_bytes,
+			channel->publish->target_count, &channel->body_at);
+	if (channel->staged == NULL) {
 		wh_session_fault(session, channel->number,
 				 wh_error_of(WH_RESOURCE_ERROR, WH_BASIC_PUBLISH,
-					     "no room for another unfinished message of %u bytes",
-					     header.body_bytes));
+					     "no room for another unfinished message of %zu bytes",
+					     body_bytes));
 		return;
 	}
-
-	struct wh_message *message = wh_heap_alloc(sessions->heap, header.bytes);
-
-	*message = header;
-	if (blob != NULL)
-		wh_message_set_blob(message, blob);
-
-	uint8_t *content =
-		wh_copy((uint8_t *)wh_message_route(message).data, route_of(channel->publish));
-
-	channel->staged = message;
-	channel->body_at = wh_copy(blob != NULL ? blob->data : content, properties);
 	channel->content = WH_AWAIT_BODY;
-	count_unfilled(channel, header.body_bytes);
-	if (header.body_bytes == 0)
+	count_unfilled(channel, body_bytes);
+	if (body_bytes == 0)
 		wh_publish_finish(channel);
 }
 
@@ -230,23 +90,31 @@ __attribute__((cold)) static void refuse_header(struct wh_channel *channel, uint
 
 void wh_publish_header(struct wh_channel *channel, struct wh_bytes payload)
 {
-	struct wh_bytes properties = wh_bytes_from(payload, WH_CONTENT_HEAD_BYTES);
+	struct wh_sessions *sessions = channel->session->core;
+	struct wh_bytes bytes = wh_bytes_from(payload, WH_CONTENT_HEAD_BYTES);
 	uint16_t class_id = wh_load_be16(payload.data);
 	uint64_t body_bytes = wh_load_be64(payload.data + 4);
+	struct wh_properties properties;
+	uint8_t *rewritten = NULL;
 
-	if (class_id != WH_CLASS_BASIC ||
-	    body_bytes > channel->session->core->limits.body_bytes_max ||
-	    !wh_properties_valid(properties))
+	if (class_id != WH_CLASS_BASIC || body_bytes > sessions->limits.body_bytes_max ||
+	    !wh_properties_read(bytes, &properties)) {
 		refuse_header(channel, class_id, body_bytes);
-	else
-		stage(channel,
-		      wh_message_header(route_of(channel->publish).size, properties.size,
-					body_bytes),
-		      properties);
+		return;
+	}
+	if (wh_properties_need_vetting(&properties)) {
+		if (!wh_properties_vet(channel, &properties))
+			return;
+		rewritten = wh_properties_rewrite(channel, &properties, &bytes);
+	}
+	if (!channel->publish->routed || properties.has_copies)
+		wh_target_route(channel, &properties);
+	stage(channel, bytes, body_bytes);
+	wh_heap_free(sessions->heap, rewritten);
 }
 
 /* Takes the frame at the front of the input, if it is whole and is of this type and channel. */
-static inline bool take_frame(struct wh_bytes *input, enum wh_frame_type type, uint16_t channel,
+WH_HOT_INLINE bool take_frame(struct wh_bytes *input, enum wh_frame_type type, uint16_t channel,
 			      struct wh_bytes *payload)
 {
 	if (input->size < WH_FRAME_OVERHEAD)
@@ -263,9 +131,9 @@ static inline bool take_frame(struct wh_bytes *input, enum wh_frame_type type, u
 	return true;
 }
 
-/* Takes the content that follows a basic.publish, if it is whole, small and valid. */
-static inline bool take_content(struct wh_bytes *input, uint16_t channel, size_t bytes_max,
-				struct wh_bytes *properties, struct wh_bytes *body)
+/* Takes the content that follows a basic.publish, if it is whole, small and plain. */
+WH_HOT_INLINE bool take_content(struct wh_bytes *input, uint16_t channel, size_t bytes_max,
+				struct wh_properties *properties, struct wh_bytes *body)
 {
 	struct wh_bytes header;
 
@@ -276,46 +144,56 @@ static inline bool take_content(struct wh_bytes *input, uint16_t channel, size_t
 
 	uint64_t body_bytes = wh_load_be64(header.data + 4);
 
-	*properties = wh_bytes_from(header, WH_CONTENT_HEAD_BYTES);
 	*body = wh_bytes_of(NULL, 0);
 	return (body_bytes == 0 || take_frame(input, WH_FRAME_BODY, channel, body)) &&
 	       body->size == body_bytes && header.size + body->size <= bytes_max &&
-	       wh_properties_valid(*properties);
+	       wh_properties_read(wh_bytes_from(header, WH_CONTENT_HEAD_BYTES), properties) &&
+	       !wh_properties_need_vetting(properties);
 }
 
 size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input)
 {
-	struct wh_session *session = channel->session;
-	struct wh_post *post = session->core->post;
-	size_t bytes_max = WH_MIN(session->frame_max, WH_SMALL_CONTENT_MAX), count = 0;
-	struct wh_bytes left = input, next = input, method, properties, body;
+	struct wh_post *post = channel->session->core->post;
+	struct wh_publisher from = next_publisher(channel);
+	struct wh_bytes left = input, next = input, method, body;
+	struct wh_properties properties;
+	size_t frame_max = channel->session->frame_max;
 	uint16_t number = channel->number;
+	uint64_t shards = 0;
 
-	while (take_frame(&next, WH_FRAME_METHOD, number, &method) &&
+	while (post->congested == 0 && take_frame(&next, WH_FRAME_METHOD, number, &method) &&
 	       method.size > WH_METHOD_ID_BYTES && wh_load_be32(method.data) == WH_BASIC_PUBLISH &&
-	       take_content(&next, number, bytes_max, &properties, &body)) {
-		if (!is_repeated(channel, method)) {
-			if (count > 0)
-				published(channel, count);
-			count = 0;
-			if (!resolve(channel, method))
-				return input.size - left.size + method.size + WH_FRAME_OVERHEAD;
-		}
-		if (channel->publish->queue == 0)
+	       take_content(&next, number, frame_max, &properties, &body)) {
+		if (!is_repeated(channel, method) && !wh_target_read_method(channel, method)) {
+			left = wh_bytes_from(left, method.size + WH_FRAME_OVERHEAD);
 			break;
+		}
+		if (!channel->publish->routed)
+			wh_target_route(channel, &properties);
 
-		struct wh_bytes route = route_of(channel->publish);
+		const struct wh_publish *publish = channel->publish;
+		struct wh_bytes route = wh_publish_route(publish);
 		struct wh_message header =
-			wh_message_header(route.size, properties.size, body.size);
-		uint8_t *at = mail_room(post, channel->publish->queue, header.bytes);
+			wh_message_header(route.size, properties.bytes.size, body.size, false);
+		size_t targets = publish->target_count;
 
-		memcpy(at, &header, sizeof(header));
-		wh_copy(wh_copy(wh_copy(at + sizeof(header), route), properties), body);
+		if (targets == 0 ||
+		    !wh_content_is_small(properties.bytes.size + body.size, targets))
+			break;
+		for (size_t target = 0; target < targets; target++) {
+			uint8_t *at =
+				wh_publish_room(post, publish->targets[target], from, header.bytes);
+
+			memcpy(at, &header, sizeof(header));
+			wh_copy(wh_copy(wh_copy(at + sizeof(header), route), properties.bytes),
+				body);
+		}
+		shards |= publish->shards;
+		from.sequence++;
 		left = next;
-		count++;
 	}
-	if (count > 0)
-		published(channel, count);
+	if (shards != 0)
+		published(channel, shards, from.sequence - 1 - channel->published);
 	return input.size - left.size;
 }
 
@@ -338,28 +216,39 @@ static void send_back(struct wh_channel *channel, const struct wh_message *messa
 	method.routing_key = wh_read_shortstr(&route);
 	wh_session_send(channel->session, channel->number, &method);
 	wh_session_replied(channel->session, wh_message_weight(message));
+	if (message->in_blob)
+		wh_blob_hold(wh_message_blob(message));
 	wh_channel_write_content(channel, message);
+}
+
+void wh_publish_send(struct wh_channel *channel, struct wh_message *message, const wh_id *queues,
+		     size_t count, bool mandatory)
+{
+	struct wh_post *post = channel->session->core->post;
+	uint64_t shards = 0;
+
+	for (size_t at = 0; at < count; at++) {
+		wh_publish_copy(post, queues[at], next_publisher(channel), message);
+		shards |= wh_bit(wh_id_core(queues[at]));
+	}
+	if (count == 0 && mandatory)
+		send_back(channel, message);
+	wh_message_destroy(post, message);
+	published(channel, shards, 1);
 }
 
 void wh_publish_finish(struct wh_channel *channel)
 {
-	struct wh_post *post = channel->session->core->post;
+	const struct wh_publish *publish = channel->publish;
 	struct wh_message *message = channel->staged;
-	struct wh_bytes bytes = wh_bytes_of(message, message->bytes);
-	wh_id queue = channel->publish->queue;
 
-	if (queue != 0 && message->in_blob)
-		WH_SEND_WITH_TAIL(post, wh_id_core(queue), WH_MAIL_PUBLISH_BLOB, bytes,
-				  (struct wh_mail_publish){ queue, 1 });
-	else if (queue != 0)
-		wh_copy(mail_room(post, queue, bytes.size), bytes);
-	else if (channel->publish->mandatory)
-		send_back(channel, message);
-	else
-		wh_message_drop(post, message);
-	wh_heap_free(post->heap, message);
 	channel->staged = NULL;
-	published(channel, 1);
+	channel->content = WH_AWAIT_METHOD;
+	if (channel->transacts)
+		wh_transaction_add(channel, message);
+	else
+		wh_publish_send(channel, message, publish->targets, publish->target_count,
+				publish->mandatory);
 }
 
 void wh_publish_abandon(struct wh_channel *channel)
@@ -367,11 +256,9 @@ void wh_publish_abandon(struct wh_channel *channel)
 	struct wh_session *session = channel->session;
 
 	if (channel->staged != NULL)
-		wh_message_drop(session->core->post, channel->staged);
-	wh_heap_free(session->core->heap, channel->staged);
-	wh_heap_free(session->core->heap, channel->publish);
+		wh_message_destroy(session->core->post, channel->staged);
+	wh_target_forget(channel);
 	channel->staged = NULL;
-	channel->publish = NULL;
 	channel->content = WH_AWAIT_METHOD;
 	count_unfilled(channel, 0);
 	if (session->body_channel == channel)

@@ -34,7 +34,7 @@ void wh_session_unpark(struct wh_session *session, enum wh_parking reason)
 	wh_session_touch(session);
 }
 
-/* Keeps a mail for control until the fence has passed. Only ENDED ever replaces another. */
+/* Keeps a mail for control until the fence has passed. Only an error or the end replaces one. */
 static void ask_control(struct wh_session *session, enum wh_mail_type type, struct wh_bytes body,
 			struct wh_bytes tail)
 {
@@ -91,7 +91,7 @@ static void destroy(struct wh_session *session)
 	else
 		session->stream->ops->close(session->stream);
 	wh_list_remove(&session->touched_link);
-	wh_list_remove(&session->held_link);
+	wh_list_remove(&session->waiting_link);
 	wh_idmap_remove(&sessions->sessions, sessions->heap, session->id);
 	wh_session_free_inbox(session);
 	wh_heap_free(sessions->heap, session);
@@ -148,7 +148,7 @@ static bool on_opened(void *context, struct wh_stream *stream)
 		.id = wh_id_make(++sessions->last_serial, sessions->post->self),
 	};
 	wh_list_init(&session->touched_link);
-	wh_list_init(&session->held_link);
+	wh_list_init(&session->waiting_link);
 	wh_list_init(&session->confirming);
 	wh_list_init(&session->owed);
 	wh_list_init(&session->channels);
@@ -180,13 +180,13 @@ static void on_ended(void *owner, enum wh_stream_end how)
 	session->peer_ended = true;
 	session->broken |= how == WH_STREAM_BROKEN;
 	/* What was accepted is parsed before the end is honoured, so nothing may hold that up. */
-	wh_session_unpark(session, WH_PARKED_AT_PUBLISH);
+	wh_session_unpark(session, WH_PARKED_FOR_ROOM);
 	if (session->broken)
 		wh_session_unpark(session, WH_PARKED_FOR_READER);
 }
 
 void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct wh_wheel *wheel,
-		      const struct wh_routes *routes, struct wh_session_limits limits)
+		      struct wh_routes *routes, struct wh_session_limits limits)
 {
 	*sessions = (struct wh_sessions){
 		.heap = post->heap,
@@ -198,6 +198,7 @@ void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct
 	};
 	wh_list_init(&sessions->touched);
 	wh_list_init(&sessions->held);
+	wh_list_init(&sessions->blocked);
 }
 
 /* Sends the mail that waits for the fence, or starts the fence. Returns whether it was sent. */
@@ -248,7 +249,7 @@ static void finish_turn(struct wh_session *session)
 
 void wh_sessions_finish_turn(struct wh_sessions *sessions)
 {
-	if (wh_sessions_admit(sessions))
+	if (sessions->post->congested == 0)
 		wh_sessions_release_held(sessions);
 	while (!wh_list_empty(&sessions->touched))
 		finish_turn(WH_LIST_FIRST(&sessions->touched, struct wh_session, touched_link));
@@ -257,7 +258,7 @@ void wh_sessions_finish_turn(struct wh_sessions *sessions)
 bool wh_sessions_busy(const struct wh_sessions *sessions)
 {
 	return !wh_list_empty(&sessions->touched) ||
-	       (!wh_list_empty(&sessions->held) && wh_sessions_admit(sessions));
+	       (!wh_list_empty(&sessions->held) && sessions->post->congested == 0);
 }
 
 void wh_sessions_write(struct wh_sessions *sessions, const struct wh_mail_session *mail)
@@ -292,7 +293,7 @@ void wh_sessions_phase(struct wh_sessions *sessions, const struct wh_mail_phase 
 	session->phase = mail->phase;
 	if (mail->phase == WH_PHASE_CLOSING) {
 		wh_session_drop_channels(session);
-		wh_session_unpark(session, WH_PARKED_AT_PUBLISH);
+		wh_session_unpark(session, WH_PARKED_FOR_ROOM);
 		wh_timer_set(sessions->wheel, &session->timer, sessions->now_us + CLOSE_OK_US);
 		return;
 	}

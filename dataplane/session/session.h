@@ -17,7 +17,7 @@ struct wh_sessions {
 	struct wh_heap *heap;
 	struct wh_post *post;
 	struct wh_wheel *wheel;
-	const struct wh_routes *routes;
+	struct wh_routes *routes;
 	struct wh_session_limits limits;
 	struct wh_stream_handler handler; /* for the core's transports */
 	uint64_t now_us;
@@ -28,11 +28,12 @@ struct wh_sessions {
 	size_t unfilled_bytes;  /* reserved for bodies that are still to arrive */
 	size_t inbox_bytes;     /* for input that waits to be parsed */
 	struct wh_list touched; /* sessions with something to do at the end of the turn */
-	struct wh_list held;    /* sessions whose next publish waits for memory or for the post */
+	struct wh_list held;    /* sessions that wait for the post */
+	struct wh_list blocked; /* and for memory */
 };
 
 void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct wh_wheel *wheel,
-		      const struct wh_routes *routes, struct wh_session_limits limits);
+		      struct wh_routes *routes, struct wh_session_limits limits);
 
 /* Does what is paid once per batch: confirms, credit, flushes, and unparking. */
 void wh_sessions_finish_turn(struct wh_sessions *sessions);
@@ -49,6 +50,7 @@ void wh_sessions_memory_level(struct wh_sessions *sessions,
 
 void wh_sessions_mark_passed(struct wh_sessions *sessions, const struct wh_mail_mark *mail,
 			     unsigned shard);
+void wh_sessions_refused(struct wh_sessions *sessions, const struct wh_publisher *from);
 void wh_sessions_consuming(struct wh_sessions *sessions, const struct wh_mail_consume *mail);
 void wh_sessions_deliver(struct wh_sessions *sessions, const struct wh_mail_deliver *mail);
 void wh_sessions_got(struct wh_sessions *sessions, const struct wh_mail_get *mail);

@@ -26,6 +26,7 @@ static struct wh_chunk *chunk_with_room(struct wh_backlog *backlog, struct wh_he
 		WH_MAX(batch_bytes, last != NULL ? 2 * (size_t)last->used : CHUNK_BYTES_MIN);
 
 	backlog->last = create_chunk(heap, backlog->next_position, WH_MIN(wanted, CHUNK_BYTES_MAX));
+	backlog->last->priority = backlog->priority;
 	if (last != NULL)
 		last->next = backlog->last;
 	else
@@ -62,15 +63,21 @@ void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct 
 	}
 }
 
-void wh_backlog_append_blob(struct wh_backlog *backlog, struct wh_post *post,
-			    const struct wh_message *message)
+void wh_backlog_append_one(struct wh_backlog *backlog, struct wh_post *post,
+			   const struct wh_message *message, uint64_t deadline_us)
 {
-	struct wh_chunk *chunk =
-		chunk_with_room(backlog, post->heap, message->bytes, message->bytes);
+	struct wh_bytes deadline =
+		wh_bytes_of(&deadline_us, deadline_us != WH_NEVER ? sizeof(deadline_us) : 0);
+	size_t bytes = message->bytes + deadline.size;
+	struct wh_chunk *chunk = chunk_with_room(backlog, post->heap, bytes, bytes);
 	struct wh_message *copy = fill(backlog, chunk, wh_bytes_of(message, message->bytes));
 
-	wh_message_set_blob(copy, wh_blob_adopt(post, wh_message_blob(message)));
-	chunk->has_blobs = true;
+	fill(backlog, chunk, deadline);
+	copy->bytes = (uint32_t)bytes;
+	copy->has_deadline = deadline.size > 0;
+	if (message->in_blob)
+		wh_message_set_blob(copy, wh_blob_adopt(post, wh_message_blob(message)));
+	chunk->has_blobs |= message->in_blob;
 	backlog->ready++;
 }
 
@@ -86,6 +93,7 @@ void wh_place_move_straggler(struct wh_place *place, struct wh_heap *heap)
 	memcpy(own->bytes, wh_place_message(*place), place->bytes);
 	own->used = own->live_bytes = place->bytes;
 	own->has_blobs = old->has_blobs;
+	own->priority = old->priority;
 	*place = (struct wh_place){ own, 0, place->bytes };
 	old->live_bytes -= place->bytes;
 	if (old->live_bytes == 0)

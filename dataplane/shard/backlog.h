@@ -6,6 +6,7 @@
  * original position, and are all older than any that was never taken. */
 #pragma once
 
+#include "dataplane/base/timer.h"
 #include "dataplane/mail/message.h"
 
 /* Owner: the queue's core, as for everything here. */
@@ -14,6 +15,7 @@ struct wh_chunk {
 	uint64_t position;     /* of its first byte, among all the bytes ever queued */
 	uint32_t capacity, used, live_bytes;
 	bool has_blobs;
+	uint8_t priority; /* of its backlog */
 	_Alignas(WH_MAIL_ALIGNMENT) uint8_t bytes[];
 };
 
@@ -32,6 +34,7 @@ struct wh_backlog {
 	uint64_t ready; /* fresh and returned */
 	struct wh_chunk *first, *last;
 	uint32_t first_offset;
+	uint8_t priority;
 	uint64_t next_position;
 	struct wh_returned *returned;
 	size_t returned_count, returned_capacity;
@@ -53,9 +56,18 @@ static inline uint64_t wh_backlog_fresh_position(const struct wh_backlog *backlo
 void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_bytes messages,
 		       uint64_t count);
 
-/* Copies in a message that is in a blob, and takes its reference. */
-void wh_backlog_append_blob(struct wh_backlog *backlog, struct wh_post *post,
-			    const struct wh_message *message);
+/* Copies in any message, with a deadline unless that is WH_NEVER. Takes its reference to a blob. */
+void wh_backlog_append_one(struct wh_backlog *backlog, struct wh_post *post,
+			   const struct wh_message *message, uint64_t deadline_us);
+
+/* The message that would be taken next. There must be one ready. */
+static inline const struct wh_message *wh_backlog_front(const struct wh_backlog *backlog)
+{
+	return wh_place_message(
+		backlog->returned_count > 0
+			? backlog->returned[0].place
+			: (struct wh_place){ backlog->first, backlog->first_offset });
+}
 
 struct wh_place wh_backlog_take_returned(struct wh_backlog *backlog, struct wh_heap *heap);
 

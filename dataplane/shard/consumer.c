@@ -28,14 +28,41 @@ static struct wh_shard_consumer *create(struct wh_shard *shard, wh_id id,
 	return consumer;
 }
 
-static void settle(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+static void settle(struct wh_shard *shard, struct wh_shard_queue *queue,
 		   struct wh_delivery *delivery, bool requeue)
 {
+	struct wh_place place = delivery->place;
+
 	delivery->entry.alive = false;
-	if (requeue)
-		wh_backlog_put_back(&consumer->queue->backlog, shard->heap, delivery->place);
-	else
-		wh_place_discard(delivery->place, shard->post);
+	if (requeue) {
+		wh_queue_count_ready(queue, 1, wh_place_message(place)->body_bytes);
+		wh_backlog_put_back(&queue->lanes[place.chunk->priority], shard->heap, place);
+	} else {
+		wh_place_discard(place, shard->post);
+	}
+}
+
+/* Stops deliveries to it. If it was the single active consumer, the longest waiting takes over. */
+static void retire(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+{
+	struct wh_shard_queue *queue = consumer->queue;
+
+	consumer->cancelled = true;
+	wh_list_remove(&consumer->rotation_link);
+	if (queue->active != consumer)
+		return;
+	queue->active = NULL;
+	WH_LIST_FOR_EACH(link, &queue->consumers) {
+		struct wh_shard_consumer *next =
+			WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link);
+
+		if (!next->cancelled) {
+			queue->active = next;
+			next->standby = false;
+			wh_consumer_wake(shard, next);
+			return;
+		}
+	}
 }
 
 static void count_settled(struct wh_shard *shard, struct wh_shard_consumer *consumer,
@@ -51,9 +78,9 @@ void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consu
 {
 	for (size_t at = consumer->deliveries.first; at < consumer->deliveries.end; at++) {
 		if (wh_delivery_at(consumer, at)->entry.alive)
-			settle(shard, consumer, wh_delivery_at(consumer, at), requeue);
+			settle(shard, consumer->queue, wh_delivery_at(consumer, at), requeue);
 	}
-	wh_list_remove(&consumer->rotation_link);
+	retire(shard, consumer);
 	wh_list_remove(&consumer->queue_link);
 	wh_list_remove(&consumer->channel_link);
 	count_settled(shard, consumer, consumer->in_flight);
@@ -63,15 +90,25 @@ void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consu
 	wh_heap_free(shard->heap, consumer);
 }
 
+static uint64_t prefetch_of(uint16_t count)
+{
+	return count > 0 ? count : UINT64_MAX;
+}
+
 void wh_shard_consume(struct wh_shard *shard, const struct wh_mail_consume *mail)
 {
+	struct wh_shard_queue *queue = known_queue(shard, mail->queue);
 	struct wh_shard_consumer *consumer =
-		create(shard, mail->consumer, known_queue(shard, mail->queue),
+		create(shard, mail->consumer, queue,
 		       wh_shard_channel(shard, mail->session, mail->channel));
 
 	consumer->no_ack = mail->no_ack;
 	consumer->counted = !mail->no_ack;
-	consumer->prefetch = mail->prefetch > 0 ? mail->prefetch : UINT64_MAX;
+	consumer->prefetch = prefetch_of(mail->prefetch);
+	consumer->priority = mail->priority;
+	consumer->standby = queue->active != NULL;
+	if (queue->rules != NULL && queue->rules->single_active && queue->active == NULL)
+		queue->active = consumer;
 	consumer->credit_bytes = WH_CONSUMER_CREDIT_BYTES;
 	wh_consumer_wake(shard, consumer);
 	WH_SEND_WITH_TAIL(shard->post, wh_id_core(mail->session), WH_MAIL_CONSUMING,
@@ -83,21 +120,31 @@ void wh_shard_get(struct wh_shard *shard, const struct wh_mail_get *mail)
 	struct wh_shard_queue *queue = known_queue(shard, mail->queue);
 	struct wh_mail_get got = *mail;
 
-	if (queue->backlog.ready == 0) {
+	/* The answer cannot wait for a later turn, however many have expired. */
+	uint64_t expiries_left = shard->expiries_left;
+
+	shard->expiries_left = UINT64_MAX;
+
+	struct wh_backlog *lane = wh_queue_next_lane(shard, queue);
+
+	shard->expiries_left = expiries_left;
+	if (lane == NULL) {
 		WH_SEND(shard->post, wh_id_core(got.session), WH_MAIL_GOT, got);
 		return;
 	}
 
 	struct wh_shard_consumer *hidden = create(
 		shard, got.consumer, queue, wh_shard_channel(shard, got.session, got.channel));
-	const struct wh_message *message = wh_place_message(wh_consumer_assign(shard, hidden));
+	const struct wh_message *message =
+		wh_place_message(wh_consumer_assign(shard, hidden, lane));
 
 	hidden->cancelled = true;
 	hidden->in_flight = 1;
 	queue->unacknowledged++;
 	if (message->in_blob)
 		wh_blob_hold(wh_message_blob(message));
-	got.messages_left = queue->backlog.ready;
+	got.messages_left = queue->ready;
+	wh_queue_stir(shard, queue);
 	WH_SEND_WITH_TAIL(shard->post, wh_id_core(got.session), WH_MAIL_GOT,
 			  wh_bytes_of(message, message->bytes), got);
 	if (got.no_ack)
@@ -110,12 +157,21 @@ void wh_shard_cancel(struct wh_shard *shard, const struct wh_mail_cancel *mail)
 
 	if (consumer != NULL) {
 		wh_queue_dispatch(shard, consumer->queue);
-		consumer->cancelled = true;
-		wh_list_remove(&consumer->rotation_link);
+		retire(shard, consumer);
 		if (consumer->in_flight == 0)
 			wh_consumer_destroy(shard, consumer, false);
 	}
 	WH_SEND(shard->post, wh_id_core(mail->session), WH_MAIL_CANCELLED, *mail);
+}
+
+void wh_shard_prefetch(struct wh_shard *shard, const struct wh_mail_prefetch *mail)
+{
+	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, mail->consumer);
+
+	if (consumer == NULL)
+		return;
+	consumer->prefetch = prefetch_of(mail->prefetch);
+	wh_consumer_wake(shard, consumer);
 }
 
 void wh_shard_credit(struct wh_shard *shard, const struct wh_mail_credit *mail)
@@ -146,7 +202,10 @@ void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
 			delivery++;
 		/* Control's ledger settles each number once. */
 		WH_ASSERT(delivery < end && delivery->entry.alive);
-		settle(shard, consumer, delivery++, mail->requeue);
+		if (mail->rejected)
+			wh_dead_letter(shard, consumer->queue, wh_place_message(delivery->place),
+				       WH_DEATH_REJECTED);
+		settle(shard, consumer->queue, delivery++, mail->requeue);
 		count++;
 	}
 	wh_window_trim(deliveries, sizeof(*delivery), shard->heap);

@@ -9,23 +9,28 @@
 static void move_stragglers(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
 	size_t shipped_end = consumer->deliveries.end - consumer->unshipped;
-	uint64_t front = wh_backlog_fresh_position(&consumer->queue->backlog);
 
 	for (size_t at = consumer->deliveries.first; at < shipped_end; at++) {
 		struct wh_delivery *delivery = wh_delivery_at(consumer, at);
 
-		if (delivery->entry.alive &&
-		    delivery->place.chunk->position + STRAGGLER_LAG_BYTES < front)
+		if (!delivery->entry.alive)
+			continue;
+
+		const struct wh_chunk *chunk = delivery->place.chunk;
+
+		if (chunk->position + STRAGGLER_LAG_BYTES <
+		    wh_backlog_fresh_position(&consumer->queue->lanes[chunk->priority]))
 			wh_place_move_straggler(&delivery->place, shard->heap);
 	}
 }
 
-struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+				   struct wh_backlog *lane)
 {
 	if (wh_window_full(&consumer->deliveries))
 		move_stragglers(shard, consumer);
 
-	struct wh_place place = wh_backlog_take(&consumer->queue->backlog, shard->heap);
+	struct wh_place place = wh_queue_take(shard, consumer->queue, lane);
 	struct wh_delivery *delivery =
 		wh_window_append(&consumer->deliveries, sizeof(*delivery), shard->heap);
 
@@ -37,7 +42,7 @@ struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consu
 static uint64_t vacancies(struct wh_shard *shard, const struct wh_shard_consumer *consumer)
 {
 	struct wh_shard_channel *channel = consumer->channel;
-	uint64_t own = consumer->prefetch - consumer->in_flight;
+	uint64_t own = consumer->prefetch - WH_MIN(consumer->in_flight, consumer->prefetch);
 
 	if (own == 0 || !consumer->counted)
 		return own;
@@ -51,7 +56,7 @@ static uint64_t vacancies(struct wh_shard *shard, const struct wh_shard_consumer
 /* The common case, in a tight loop: fresh, small messages from one chunk. Returns how many. */
 static uint64_t assign_run(struct wh_shard_consumer *consumer, uint64_t most)
 {
-	struct wh_backlog *backlog = &consumer->queue->backlog;
+	struct wh_backlog *backlog = consumer->queue->lanes;
 	struct wh_window *deliveries = &consumer->deliveries;
 
 	if (backlog->returned_count > 0 || backlog->first->has_blobs || wh_window_full(deliveries))
@@ -67,6 +72,7 @@ static uint64_t assign_run(struct wh_shard_consumer *consumer, uint64_t most)
 		place.bytes = wh_place_message(place)->bytes;
 		delivery[count] = (struct wh_delivery){ { number + count, true }, place };
 	}
+	consumer->queue->ready -= count;
 	deliveries->end += count;
 	consumer->next_number += count;
 	consumer->credit_bytes -= place.offset - backlog->first_offset;
@@ -74,16 +80,23 @@ static uint64_t assign_run(struct wh_shard_consumer *consumer, uint64_t most)
 	return count;
 }
 
-/* Assigns up to `most` messages, while the consumer's credit lasts. */
-static void assign(struct wh_shard *shard, struct wh_shard_consumer *consumer, uint64_t most)
+/* Assigns up to `most` messages, while the consumer's credit lasts. Returns how many. */
+static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consumer, uint64_t most)
 {
+	struct wh_shard_queue *queue = consumer->queue;
 	uint64_t count = 0;
 
 	while (count < most && consumer->credit_bytes > 0) {
-		uint64_t added = assign_run(consumer, most - count);
+		uint64_t added = queue->governed ? 0 : assign_run(consumer, most - count);
 
 		if (added == 0) {
-			struct wh_place place = wh_consumer_assign(shard, consumer);
+			struct wh_backlog *lane =
+				queue->governed ? wh_queue_next_lane(shard, queue) : queue->lanes;
+
+			if (lane == NULL)
+				break;
+
+			struct wh_place place = wh_consumer_assign(shard, consumer, lane);
 
 			consumer->credit_bytes -=
 				(int64_t)wh_message_weight(wh_place_message(place));
@@ -92,11 +105,12 @@ static void assign(struct wh_shard *shard, struct wh_shard_consumer *consumer, u
 		consumer->unshipped += added;
 		count += added;
 	}
-	if (consumer->no_ack)
-		return;
-	consumer->in_flight += count;
-	consumer->channel->in_flight += count;
-	consumer->queue->unacknowledged += count;
+	if (!consumer->no_ack) {
+		consumer->in_flight += count;
+		consumer->channel->in_flight += count;
+		queue->unacknowledged += count;
+	}
+	return count;
 }
 
 /* Copies the messages, each stretch that lies together in one go. */
@@ -169,21 +183,29 @@ size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue)
 
 	wh_list_init(&served);
 	wh_list_remove(&queue->stirred_link);
-	while (queue->backlog.ready > 0 && !wh_list_empty(&queue->rotation)) {
+	while (queue->ready > 0 && !wh_list_empty(&queue->rotation)) {
 		struct wh_shard_consumer *consumer =
-			WH_LIST_POP(&queue->rotation, struct wh_shard_consumer, rotation_link);
+			wh_rotation_consumer(wh_list_pop(&queue->rotation));
 		int64_t credit_bytes = consumer->credit_bytes;
 		uint64_t most = credit_bytes > 0 ? vacancies(shard, consumer) : 0;
+		bool has_equal =
+			!wh_list_empty(&queue->rotation) &&
+			wh_rotation_consumer(queue->rotation.next)->priority == consumer->priority;
 
 		if (most == 0)
 			continue;
-		assign(shard, consumer,
-		       wh_list_empty(&queue->rotation) ? WH_MIN(most, queue->backlog.ready) : 1);
+		if (assign(shard, consumer, has_equal ? 1 : WH_MIN(most, queue->ready)) == 0) {
+			/* All that was next had expired. It keeps its turn. */
+			wh_list_append(queue->rotation.next, &consumer->rotation_link);
+			break;
+		}
 		bytes += (size_t)(credit_bytes - consumer->credit_bytes);
-		wh_list_append(&queue->rotation, &consumer->rotation_link);
+		wh_rotation_join(consumer);
 		wh_list_join(&served, &consumer->served_link);
 	}
 	while (!wh_list_empty(&served))
 		ship(shard, WH_LIST_POP(&served, struct wh_shard_consumer, served_link));
+	if (queue->governed)
+		wh_queue_enforce(shard, queue);
 	return bytes;
 }

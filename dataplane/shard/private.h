@@ -6,12 +6,27 @@
 #include "dataplane/shard/shard.h"
 
 struct wh_shard_queue {
-	struct wh_backlog backlog;
+	uint64_t ready, unacknowledged;
 	struct wh_list stirred_link;
-	struct wh_list rotation; /* consumers that may be able to take a message, next one first */
+	/* Consumers that may be able to take a message: by priority, and then the next one first.
+	 */
+	struct wh_list rotation;
+	uint16_t lane_count;
+	bool governed;                /* limits.c has a say in what is delivered next */
+	struct wh_queue_rules *rules; /* NULL if it has none */
+	uint64_t ready_bytes;         /* of bodies; counted only if it has rules */
 	struct wh_list consumers;
-	uint64_t unacknowledged;
+	struct wh_shard_consumer *active; /* if the rules allow only one */
+	struct wh_timer expiry;
+	struct wh_shard *shard;
 	wh_id id;
+	struct wh_backlog lanes[]; /* by message priority */
+};
+
+enum wh_death {
+	WH_DEATH_REJECTED,
+	WH_DEATH_EXPIRED,
+	WH_DEATH_MAXLEN,
 };
 
 /* A channel that has consumers on this shard. */
@@ -45,7 +60,9 @@ struct wh_shard_consumer {
 	uint64_t next_number;
 	uint64_t in_flight, prefetch;
 	size_t unshipped; /* the last deliveries, which this dispatch has assigned */
+	int64_t priority;
 	bool no_ack, cancelled;
+	bool standby; /* for the single active consumer */
 	bool counted; /* against the channel's prefetch */
 	struct wh_list rotation_link, served_link, queue_link, channel_link;
 	wh_id id;
@@ -59,25 +76,80 @@ static inline struct wh_delivery *wh_delivery_at(const struct wh_shard_consumer 
 
 static inline void wh_queue_stir(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
-	if (queue->backlog.ready > 0 && !wh_list_empty(&queue->rotation))
+	if (queue->ready > 0 && (queue->governed || !wh_list_empty(&queue->rotation)))
 		wh_list_join(&shard->stirred, &queue->stirred_link);
+}
+
+static inline void wh_queue_count_ready(struct wh_shard_queue *queue, int64_t count,
+					uint64_t body_bytes)
+{
+	queue->ready += (uint64_t)count;
+	if (queue->rules != NULL)
+		queue->ready_bytes += (uint64_t)count * body_bytes;
+}
+
+static inline struct wh_place wh_queue_take(struct wh_shard *shard, struct wh_shard_queue *queue,
+					    struct wh_backlog *lane)
+{
+	struct wh_place place = wh_backlog_take(lane, shard->heap);
+
+	wh_queue_count_ready(queue, -1, wh_place_message(place)->body_bytes);
+	return place;
+}
+
+static inline struct wh_shard_consumer *wh_rotation_consumer(struct wh_list *link)
+{
+	return WH_CONTAINER_OF(link, struct wh_shard_consumer, rotation_link);
+}
+
+/* Puts a consumer behind those of its priority. */
+static inline void wh_rotation_join(struct wh_shard_consumer *consumer)
+{
+	struct wh_list *rotation = &consumer->queue->rotation, *before = rotation;
+
+	while (before->prev != rotation &&
+	       wh_rotation_consumer(before->prev)->priority < consumer->priority)
+		before = before->prev;
+	wh_list_append(before, &consumer->rotation_link);
 }
 
 /* Returns a consumer to its queue's rotation, since what held it back may have changed. */
 static inline void wh_consumer_wake(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
-	if (!consumer->cancelled)
-		wh_list_join(&consumer->queue->rotation, &consumer->rotation_link);
+	if (!consumer->cancelled && !consumer->standby && !wh_list_linked(&consumer->rotation_link))
+		wh_rotation_join(consumer);
 	wh_queue_stir(shard, consumer->queue);
 }
+
+/* limits.c */
+
+/* Enqueues or refuses one message, and takes its reference to a blob. */
+void wh_queue_admit(struct wh_shard *shard, struct wh_shard_queue *queue,
+		    const struct wh_message *message, struct wh_publisher from);
+
+/* The lane with the next message to deliver, which has not expired. NULL if there is none, or if
+ * more have expired than one turn may deal with. */
+struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_queue *queue);
+
+/* Drops what has expired or is over the limit, and sets the timer for the next to expire. */
+void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue);
+
+void wh_shard_allow_expiries(struct wh_shard *shard);
+
+/* dead_letter.c */
+
+/* Does nothing unless the queue has a dead-letter exchange. The message is borrowed. */
+void wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
+		    const struct wh_message *message, enum wh_death reason);
 
 /* dispatch.c */
 
 /* Delivers all that the queue's consumers can take, and returns how many bytes that was. */
 size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue);
 
-/* Takes the queue's oldest message and records it as the consumer's next delivery. */
-struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consumer *consumer);
+/* Takes the lane's oldest message and records it as the consumer's next delivery. */
+struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+				   struct wh_backlog *lane);
 
 /* consumer.c */
 

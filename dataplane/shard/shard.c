@@ -4,9 +4,12 @@
 /* Enough to fill a burst of packets, and little enough to stay in cache until it is sent. */
 #define DISPATCH_BYTES_PER_TURN (256 * WH_KIB)
 
-void wh_shard_init(struct wh_shard *shard, struct wh_post *post)
+void wh_shard_init(struct wh_shard *shard, struct wh_post *post, struct wh_wheel *wheel,
+		   struct wh_routes *routes)
 {
-	*shard = (struct wh_shard){ .heap = post->heap, .post = post };
+	*shard = (struct wh_shard){
+		.heap = post->heap, .post = post, .wheel = wheel, .routes = routes
+	};
 	wh_list_init(&shard->stirred);
 	wh_list_init(&shard->reporting);
 }
@@ -21,6 +24,7 @@ void wh_shard_finish_turn(struct wh_shard *shard)
 		bytes += wh_queue_dispatch(
 			shard, WH_LIST_FIRST(&shard->stirred, struct wh_shard_queue, stirred_link));
 	wh_shard_report_slots(shard);
+	wh_shard_allow_expiries(shard);
 }
 
 void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail)
@@ -29,21 +33,30 @@ void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail
 
 	if (queue == NULL)
 		return;
-	wh_backlog_append(&queue->backlog, shard->heap, WH_MAIL_TAIL(mail), mail->count);
-	wh_queue_stir(shard, queue);
+	if (queue->rules == NULL) {
+		wh_backlog_append(queue->lanes, shard->heap, WH_MAIL_TAIL(mail), mail->count);
+		queue->ready += mail->count;
+		wh_queue_stir(shard, queue);
+		return;
+	}
+
+	const struct wh_message *message = wh_message_at(WH_MAIL_TAIL(mail).data);
+
+	for (uint64_t at = 0; at < mail->count; at++, message = wh_message_next(message))
+		wh_queue_admit(
+			shard, queue, message,
+			(struct wh_publisher){ mail->from.channel, mail->from.sequence + at });
 }
 
-void wh_shard_publish_blob(struct wh_shard *shard, const struct wh_mail_publish *mail)
+void wh_shard_publish_one(struct wh_shard *shard, const struct wh_mail_publish *mail)
 {
 	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
 	const struct wh_message *message = wh_message_at(WH_MAIL_TAIL(mail).data);
 
-	if (queue == NULL) {
+	if (queue != NULL)
+		wh_queue_admit(shard, queue, message, mail->from);
+	else
 		wh_message_drop(shard->post, message);
-		return;
-	}
-	wh_backlog_append_blob(&queue->backlog, shard->post, message);
-	wh_queue_stir(shard, queue);
 }
 
 void wh_shard_mark(struct wh_shard *shard, const struct wh_mail_mark *mail)
@@ -51,25 +64,56 @@ void wh_shard_mark(struct wh_shard *shard, const struct wh_mail_mark *mail)
 	WH_SEND(shard->post, wh_id_core(mail->session), WH_MAIL_MARK_PASSED, *mail);
 }
 
-static void create_queue(struct wh_shard *shard, wh_id id)
+static void on_expiry(struct wh_timer *timer, uint64_t now_us)
 {
-	struct wh_shard_queue *queue = wh_heap_alloc(shard->heap, sizeof(*queue));
+	struct wh_shard_queue *queue = WH_CONTAINER_OF(timer, struct wh_shard_queue, expiry);
 
-	*queue = (struct wh_shard_queue){ .id = id };
+	(void)now_us;
+	wh_queue_stir(queue->shard, queue);
+}
+
+static void create_queue(struct wh_shard *shard, wh_id id, struct wh_bytes rule_bytes)
+{
+	struct wh_queue_rules *rules = rule_bytes.size > 0
+					       ? memcpy(wh_heap_alloc(shard->heap, sizeof(*rules)),
+							rule_bytes.data, sizeof(*rules))
+					       : NULL;
+	uint16_t lanes = rules != NULL ? rules->priority_max + 1 : 1;
+	struct wh_shard_queue *queue =
+		wh_heap_alloc(shard->heap, sizeof(*queue) + lanes * sizeof(queue->lanes[0]));
+
+	*queue = (struct wh_shard_queue){ .id = id,
+					  .shard = shard,
+					  .rules = rules,
+					  .governed = rules != NULL,
+					  .lane_count = lanes };
+	for (uint16_t lane = 0; lane < lanes; lane++)
+		queue->lanes[lane] = (struct wh_backlog){ .priority = (uint8_t)lane };
 	wh_list_init(&queue->stirred_link);
 	wh_list_init(&queue->rotation);
 	wh_list_init(&queue->consumers);
+	wh_timer_init(&queue->expiry, on_expiry);
 	wh_idmap_put(&shard->queues, shard->heap, id, queue);
+}
+
+static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	for (uint16_t lane = 0; lane < queue->lane_count; lane++)
+		wh_backlog_purge(&queue->lanes[lane], shard->post);
+	queue->ready = queue->ready_bytes = 0;
 }
 
 static void delete_queue(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
+	queue->active = NULL;
 	WH_LIST_FOR_EACH(link, &queue->consumers)
 		wh_consumer_destroy(
 			shard, WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link), false);
-	wh_backlog_purge(&queue->backlog, shard->post);
+	purge(shard, queue);
 	wh_list_remove(&queue->stirred_link);
 	wh_idmap_remove(&shard->queues, shard->heap, queue->id);
+	wh_timer_stop(&queue->expiry);
+	wh_heap_free(shard->heap, queue->rules);
 	wh_heap_free(shard->heap, queue);
 }
 
@@ -78,10 +122,10 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 {
 	/* What was published earlier reaches a waiting consumer before it is counted or purged. */
 	wh_queue_dispatch(shard, queue);
-	answer->ready = queue->backlog.ready;
+	answer->ready = queue->ready;
 	answer->unacknowledged = queue->unacknowledged;
 	if (query == WH_QUERY_PURGE)
-		wh_backlog_purge(&queue->backlog, shard->post);
+		purge(shard, queue);
 	else if (query == WH_QUERY_DELETE_IF_EMPTY && answer->ready > 0)
 		answer->refused = true;
 	else if (query == WH_QUERY_DELETE || query == WH_QUERY_DELETE_IF_EMPTY)
@@ -93,7 +137,7 @@ void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail)
 	struct wh_mail_answer answer = { .ticket = mail->ticket };
 
 	if (mail->query == WH_QUERY_CREATE) {
-		create_queue(shard, mail->queue);
+		create_queue(shard, mail->queue, WH_MAIL_TAIL(mail));
 	} else if (mail->query != WH_QUERY_SYNC) {
 		struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
 

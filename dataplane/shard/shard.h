@@ -2,8 +2,8 @@
 #pragma once
 
 #include "dataplane/base/idmap.h"
-#include "dataplane/base/list.h"
-#include "dataplane/mail/mail.h"
+#include "dataplane/base/timer.h"
+#include "dataplane/route/routes.h"
 
 /* What a consumer may be sent before its session has to grant more. */
 #define WH_CONSUMER_CREDIT_BYTES (128 * WH_KIB)
@@ -12,24 +12,31 @@
 struct wh_shard {
 	struct wh_heap *heap;
 	struct wh_post *post;
+	struct wh_wheel *wheel;
+	struct wh_routes *routes; /* for dead letters */
+	uint64_t now_us;
+	uint64_t epoch_us;      /* added to that, it gives Unix time */
+	uint64_t expiries_left; /* in this turn */
 	struct wh_idmap queues, consumers, channels, sessions;
 	struct wh_list stirred;   /* queues that may have something to dispatch */
 	struct wh_list reporting; /* channels that may have something to tell control */
 };
 
-void wh_shard_init(struct wh_shard *shard, struct wh_post *post);
+void wh_shard_init(struct wh_shard *shard, struct wh_post *post, struct wh_wheel *wheel,
+		   struct wh_routes *routes);
 
 /* Dispatches a bounded amount. Queues that it did not get to stay `stirred`. */
 void wh_shard_finish_turn(struct wh_shard *shard);
 
 void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail);
-void wh_shard_publish_blob(struct wh_shard *shard, const struct wh_mail_publish *mail);
+void wh_shard_publish_one(struct wh_shard *shard, const struct wh_mail_publish *mail);
 void wh_shard_mark(struct wh_shard *shard, const struct wh_mail_mark *mail);
 void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail);
 
 void wh_shard_consume(struct wh_shard *shard, const struct wh_mail_consume *mail);
 void wh_shard_get(struct wh_shard *shard, const struct wh_mail_get *mail);
 void wh_shard_cancel(struct wh_shard *shard, const struct wh_mail_cancel *mail);
+void wh_shard_prefetch(struct wh_shard *shard, const struct wh_mail_prefetch *mail);
 void wh_shard_credit(struct wh_shard *shard, const struct wh_mail_credit *mail);
 void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail);
 

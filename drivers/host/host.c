@@ -21,11 +21,11 @@
 #define WAIT_FDS_MAX 4
 #define TIMER_SLACK_NS 1000
 
-static uint64_t kernel_now_ns(void)
+static uint64_t kernel_ns(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
@@ -46,7 +46,7 @@ uint64_t wh_host_now_ns(void)
 		now_ns =
 			clock.ns + (uint64_t)((double)(cycles - clock.cycles) * clock.ns_per_cycle);
 	} else {
-		now_ns = clock.ns = kernel_now_ns();
+		now_ns = clock.ns = kernel_ns(CLOCK_MONOTONIC);
 		clock.cycles = __builtin_ia32_rdtsc();
 		if (clock.first_ns == 0 || clock.cycles < clock.first_cycles) {
 			clock.first_cycles = clock.cycles;
@@ -62,9 +62,14 @@ uint64_t wh_host_now_ns(void)
 #else
 uint64_t wh_host_now_ns(void)
 {
-	return kernel_now_ns();
+	return kernel_ns(CLOCK_MONOTONIC);
 }
 #endif
+
+uint64_t wh_host_unix_us(void)
+{
+	return kernel_ns(CLOCK_REALTIME) / 1000;
+}
 
 uint64_t wh_host_random(void)
 {

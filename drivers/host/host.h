@@ -13,6 +13,8 @@ static inline uint64_t wh_host_now_us(void)
 	return wh_host_now_ns() / 1000;
 }
 
+uint64_t wh_host_unix_us(void);
+
 uint64_t wh_host_random(void);
 
 /* The machine's RAM, or the limit of this process's control group if that is lower. */

@@ -136,7 +136,7 @@ static void *run_far(void *argument)
 	while (!atomic_load_explicit(&world->over, memory_order_relaxed)) {
 		uint64_t start_ns = wh_host_now_ns();
 
-		if (wh_control_poll(&world->control))
+		if (wh_control_poll(&world->control, start_ns / 1000))
 			world->roles[CONTROL].busy_ns += wh_host_now_ns() - start_ns;
 		start_ns = wh_host_now_ns();
 		if (wh_core_poll(&world->cores[QUEUE_CORE]))

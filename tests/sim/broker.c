@@ -1,6 +1,6 @@
 #include "tests/sim/broker.h"
 
-#include "control/core/control.h"
+#include "control/topology/exchange.h"
 #include "dataplane/core/core.h"
 #include "tests/sim/link.h"
 #include "tests/sim/operator.h"
@@ -94,7 +94,7 @@ void broker_start(void)
 			start_core(role);
 		else if (at == role->post.control)
 			start_control(role);
-		role->baseline_bytes = role->heap.used_bytes;
+		role->baseline_bytes = at < cores ? role->heap.used_bytes : 0;
 	}
 }
 
@@ -128,9 +128,9 @@ static uint64_t turn_core(struct role *role)
 
 static uint64_t turn_control(const struct role *role)
 {
-	if (wh_control_poll(&control))
+	if (wh_control_poll(&control, run.now_us))
 		return 0;
-	return role->post.unflushed != 0 ? run.now_us + NAP_US : WH_NEVER;
+	return role->post.unflushed != 0 ? run.now_us + NAP_US : wh_wheel_next_us(&control.wheel);
 }
 
 void broker_turn(unsigned role)
@@ -161,6 +161,14 @@ void broker_delay_mail(unsigned role, uint64_t until_us)
 		return;
 	roles[role].delayed_senders = wh_bit(draw(broker_roles()));
 	roles[role].delayed_until_us = until_us;
+}
+
+void broker_delete_standard_exchanges(void)
+{
+	while (control.exchanges.count > 0)
+		wh_exchange_delete(&control, WH_LIST_FIRST(&control.exchanges.items,
+							   struct wh_exchange, roster_link));
+	roles[control.post->self].wakes_us = 0;
 }
 
 bool broker_memory_is_back(void)

@@ -23,3 +23,6 @@ void broker_delay_mail(unsigned role, uint64_t until_us);
 bool broker_memory_is_back(void);
 
 void broker_describe(void);
+
+/* No client may, and they are all that an idle broker holds. */
+void broker_delete_standard_exchanges(void);

@@ -106,5 +106,6 @@ void world_play(uint64_t seed, bool verbose)
 	oracle_finish();
 	crowd_add_janitor();
 	play(TIDYING, crowd_is_gone, "the queues are deleted");
+	broker_delete_standard_exchanges();
 	play(SETTLING, broker_memory_is_back, "every role has freed its memory");
 }

@@ -6,12 +6,11 @@ import harness
 from harness import case
 from rig import SETUPS
 
-GROUPS = ["lifecycle", "connection", "framing"]
 RUNNER = Path(harness.__file__).with_name("run")
 
 
 @case(setup=SETUPS)
-def groups_pass(t, setup):
+def every_case_passes(t, setup):
     broker = t.serve(setup)
     host, port = broker.address
-    broker.client.run(RUNNER, "--host", host, "--port", port, "--group", *GROUPS, timeout=300)
+    broker.client.run(RUNNER, "--host", host, "--port", port, timeout=300)

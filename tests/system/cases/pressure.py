@@ -137,16 +137,3 @@ def bad_frames_close_their_connection_and_requeue_what_it_held(t, setup):
         with offender.connection.fails(error):
             offender.connection.write(frames)
     has(bystander.get("work"), body=b"held", redelivered=True)
-
-
-@case
-def what_is_not_built_is_refused_rather_than_ignored(t):
-    broker = t.serve("sockets")
-    for method, fields in [("exchange.declare", {"exchange": "x", "type": "direct"}),
-                           ("queue.bind", {"exchange": "amq.direct"}),
-                           ("queue.declare", {"arguments": {"x-message-ttl": 1}}),
-                           ("basic.publish", {"exchange": "amq.topic"}),
-                           ("tx.select", {})]:
-        channel = t.channel(broker)
-        with channel.connection.fails("NOT_IMPLEMENTED", method):
-            channel.send(method, **fields)

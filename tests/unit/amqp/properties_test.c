@@ -19,6 +19,13 @@ static struct wh_bytes value_for(unsigned property)
 	}
 }
 
+static bool is_valid(struct wh_bytes bytes)
+{
+	struct wh_properties properties;
+
+	return wh_properties_read(bytes, &properties);
+}
+
 Test(properties, every_combination_is_valid_at_its_exact_length_only)
 {
 	for (uint32_t flags = 0; flags <= UINT16_MAX; flags += 4) {
@@ -34,18 +41,18 @@ Test(properties, every_combination_is_valid_at_its_exact_length_only)
 		size_t exact = wh_written(&writer).size;
 
 		for (size_t size = 0; size <= exact + 1; size++)
-			CHECK(wh_properties_valid(wh_bytes_of(bytes, size)) == (size == exact));
+			CHECK(is_valid(wh_bytes_of(bytes, size)) == (size == exact));
 	}
 }
 
 Test(properties, undefined_flags_are_refused)
 {
-	cr_assert_not(wh_properties_valid(LITERAL("\0\1\0")));
-	cr_assert_not(wh_properties_valid(LITERAL("\0\2\0")));
+	cr_assert_not(is_valid(LITERAL("\0\1\0")));
+	cr_assert_not(is_valid(LITERAL("\0\2\0")));
 }
 
 Test(properties, malformed_headers_are_refused)
 {
-	cr_assert(wh_properties_valid(LITERAL("\x20\0\0\0\0\3\1kV")));
-	cr_assert_not(wh_properties_valid(LITERAL("\x20\0\0\0\0\3\1k?")));
+	cr_assert(is_valid(LITERAL("\x20\0\0\0\0\3\1kV")));
+	cr_assert_not(is_valid(LITERAL("\x20\0\0\0\0\3\1k?")));
 }

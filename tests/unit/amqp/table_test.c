@@ -38,11 +38,10 @@ Test(table, every_type_is_read_as_its_kind)
 Test(table, a_truncation_is_valid_only_between_entries)
 {
 	struct wh_reader reader = wh_reader_of(LITERAL(every_type));
-	struct wh_bytes name;
-	struct wh_value value;
+	struct wh_table_entry entry;
 	size_t size = 0;
 
-	while (wh_table_next(&reader, &name, &value)) {
+	while (wh_table_next(&reader, &entry)) {
 		CHECK(wh_table_valid(wh_bytes_of(every_type, size)));
 		while (++size < LITERAL(every_type).size - reader.left.size)
 			CHECK(!wh_table_valid(wh_bytes_of(every_type, size)));

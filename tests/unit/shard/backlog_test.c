@@ -14,7 +14,7 @@ static uint64_t appended;
 static void append(size_t count, size_t body_bytes)
 {
 	static _Alignas(WH_MAIL_ALIGNMENT) uint8_t batch[WH_MIB];
-	struct wh_message header = wh_message_header(0, 0, body_bytes);
+	struct wh_message header = wh_message_header(0, 0, body_bytes, false);
 
 	for (size_t at = 0; at < count; at++) {
 		memcpy(&batch[at * header.bytes], &header, sizeof(header));
@@ -28,11 +28,11 @@ static void append_blob(void)
 	struct {
 		struct wh_message header;
 		struct wh_blob *blob;
-	} message = { wh_message_header(0, 0, WH_SMALL_CONTENT_MAX + 1),
+	} message = { wh_message_header(0, 0, WH_SMALL_CONTENT_MAX + 1, true),
 		      wh_blob_try_create(post, WH_SMALL_CONTENT_MAX + 1) };
 
 	wh_store_be64(message.blob->data, appended++);
-	wh_backlog_append_blob(&backlog, post, &message.header);
+	wh_backlog_append_one(&backlog, post, &message.header, WH_NEVER);
 }
 
 static uint64_t serial_at(struct wh_place place)

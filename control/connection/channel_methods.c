@@ -1,0 +1,57 @@
+/* The methods that set how a channel works: flow, confirms and transactions. */
+#include "control/connection/request.h"
+
+void wh_handle_channel_flow(struct wh_request *request)
+{
+	if (request->method.active)
+		wh_request_reply(request,
+				 &(struct wh_method){ WH_CHANNEL_FLOW_OK, .active = true });
+	else
+		wh_request_fail(request, WH_NOT_IMPLEMENTED, "active=false");
+}
+
+/* A relic of AMQP 0-8 that some clients still send. */
+void wh_handle_access_request(struct wh_request *request)
+{
+	wh_request_reply(request, &(struct wh_method){ WH_ACCESS_REQUEST_OK, .ticket = 1 });
+}
+
+void wh_handle_confirm_select(struct wh_request *request)
+{
+	if (request->channel->ledger.transacts) {
+		wh_request_fail(request, WH_PRECONDITION_FAILED,
+				"cannot switch from tx to confirm mode");
+		return;
+	}
+	request->channel->confirms = true;
+	wh_channel_tell_session(request->control, request->channel, WH_CHANNEL_CONFIRMS,
+				wh_text(""));
+	wh_request_reply(request, &(struct wh_method){ WH_CONFIRM_SELECT_OK });
+}
+
+void wh_handle_tx_select(struct wh_request *request)
+{
+	if (request->channel->confirms) {
+		wh_request_fail(request, WH_PRECONDITION_FAILED,
+				"cannot switch from confirm to tx mode");
+		return;
+	}
+	request->channel->ledger.transacts = true;
+	wh_channel_tell_session(request->control, request->channel, WH_CHANNEL_TRANSACTS,
+				wh_text(""));
+	wh_request_reply(request, &(struct wh_method){ WH_TX_SELECT_OK });
+}
+
+/* The session has dealt with the publishes before it forwards either. */
+void wh_handle_tx_end(struct wh_request *request)
+{
+	bool commit = request->method.id == WH_TX_COMMIT;
+
+	if (!request->channel->ledger.transacts) {
+		wh_request_fail(request, WH_PRECONDITION_FAILED, "channel is not transactional");
+		return;
+	}
+	wh_ledger_end_transaction(&request->channel->ledger, request->control->post, commit);
+	wh_request_reply(request,
+			 &(struct wh_method){ commit ? WH_TX_COMMIT_OK : WH_TX_ROLLBACK_OK });
+}

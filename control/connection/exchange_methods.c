@@ -1,0 +1,185 @@
+/* Declaring and deleting exchanges, and binding and unbinding both queues and exchanges. */
+#include "control/connection/request.h"
+#include "control/topology/exchange.h"
+
+static void on_applied(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_request *request = wh_request_continue(ticket);
+
+	(void)control;
+	if (request == NULL)
+		return;
+	/* Each -ok follows its method in the numbering, but for one. */
+	wh_request_reply(request, &(struct wh_method){ request->method.id == WH_EXCHANGE_UNBIND
+							       ? WH_EXCHANGE_UNBIND_OK
+							       : request->method.id + 1 });
+}
+
+/* Also when this method changed nothing: another's change may still be on its way. */
+static void reply_once_applied(struct wh_request *request)
+{
+	wh_ticket_sync(request->control, &request->ticket, wh_control_all_cores(request->control),
+		       on_applied);
+}
+
+/* These two take the request when they return true. */
+static bool refuses_default(struct wh_request *request, struct wh_bytes name)
+{
+	if (name.size == 0)
+		wh_request_fail(request, WH_ACCESS_REFUSED,
+				"operation not permitted on the default exchange");
+	return name.size == 0;
+}
+
+static bool refuses_missing(struct wh_request *request, const struct wh_exchange *exchange,
+			    struct wh_bytes name)
+{
+	if (exchange == NULL)
+		wh_request_fail(request, WH_NOT_FOUND, "no " WH_EXCHANGE_FORMAT,
+				WH_BYTES_ARGS(name));
+	return exchange == NULL;
+}
+
+static bool is_equivalent(const struct wh_method *declare, enum wh_exchange_type type,
+			  const struct wh_exchange *exchange, struct wh_error *error)
+{
+	if (type != exchange->type) {
+		*error = wh_inequivalent("exchange", declare->exchange, "type",
+					 wh_exchange_type_name(type),
+					 wh_exchange_type_name(exchange->type));
+		return false;
+	}
+	return wh_flag_matches("exchange", declare->exchange, "durable", declare->durable,
+			       exchange->durable, error) &&
+	       wh_flag_matches("exchange", declare->exchange, "auto_delete", declare->auto_delete,
+			       exchange->auto_delete, error) &&
+	       wh_flag_matches("exchange", declare->exchange, "internal", declare->internal,
+			       exchange->internal, error) &&
+	       wh_exchange_arguments_match(declare, exchange->arguments, error);
+}
+
+void wh_handle_exchange_declare(struct wh_request *request)
+{
+	struct wh_control *control = request->control;
+	const struct wh_method *method = &request->method;
+	const struct wh_exchange *exchange = wh_exchange_find(control, method->exchange);
+	struct wh_exchange_rules rules;
+	struct wh_error error;
+
+	if (refuses_default(request, method->exchange))
+		return;
+	if (method->passive) {
+		if (!refuses_missing(request, exchange, method->exchange))
+			reply_once_applied(request);
+	} else if (!wh_exchange_arguments_read(method, &rules, &error) ||
+		   (exchange != NULL && !is_equivalent(method, rules.type, exchange, &error))) {
+		wh_request_refuse(request, &error);
+	} else if (exchange != NULL) {
+		reply_once_applied(request);
+	} else if (wh_bytes_start_with(method->exchange, wh_text("amq."))) {
+		wh_request_fail(request, WH_ACCESS_REFUSED,
+				"exchange name '%.*s' contains reserved prefix 'amq.*'",
+				WH_BYTES_ARGS(method->exchange));
+	} else if (wh_request_has_room(request, &control->exchanges, WH_EXCHANGES_MAX,
+				       "exchanges")) {
+		wh_control_note_durable(control, method->durable);
+		wh_exchange_create(control, method, &rules);
+		reply_once_applied(request);
+	}
+}
+
+void wh_handle_exchange_delete(struct wh_request *request)
+{
+	struct wh_bytes name = request->method.exchange;
+	struct wh_exchange *exchange = wh_exchange_find(request->control, name);
+
+	if (refuses_default(request, name))
+		return;
+	if (wh_bytes_start_with(name, wh_text("amq."))) {
+		wh_request_fail(request, WH_ACCESS_REFUSED,
+				"deletion of system " WH_EXCHANGE_FORMAT " not allowed",
+				WH_BYTES_ARGS(name));
+	} else if (exchange != NULL && request->method.if_unused &&
+		   !wh_list_empty(&exchange->outgoing)) {
+		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_EXCHANGE_FORMAT " in use",
+				WH_BYTES_ARGS(name));
+	} else {
+		if (exchange != NULL)
+			wh_exchange_delete(request->control, exchange);
+		reply_once_applied(request);
+	}
+}
+
+static void bind(struct wh_request *request, struct wh_exchange *source,
+		 struct wh_terminus *destination)
+{
+	struct wh_control *control = request->control;
+	struct wh_error error;
+	uint32_t weight;
+
+	if (!wh_binding_arguments_read(&request->method, source->type, &weight, &error)) {
+		wh_request_refuse(request, &error);
+	} else if (wh_request_has_room(request, &control->bindings, WH_BINDINGS_MAX, "bindings")) {
+		wh_bind(control, source, destination, &request->method, weight);
+		reply_once_applied(request);
+	}
+}
+
+/* With neither a queue nor a key, both are the name of the channel's last queue. */
+static void default_key(struct wh_request *request)
+{
+	if (request->method.queue.size == 0 && request->method.routing_key.size == 0)
+		request->method.routing_key = wh_request_queue_name(request);
+}
+
+void wh_handle_queue_bind(struct wh_request *request)
+{
+	struct wh_bytes name = request->method.exchange;
+	struct wh_exchange *source = wh_exchange_find(request->control, name);
+
+	if (refuses_default(request, name) || refuses_missing(request, source, name))
+		return;
+	default_key(request);
+
+	struct wh_queue *queue = wh_request_queue(request);
+
+	if (queue != NULL)
+		bind(request, source, &queue->terminus);
+}
+
+void wh_handle_queue_unbind(struct wh_request *request)
+{
+	struct wh_exchange *source = wh_exchange_find(request->control, request->method.exchange);
+
+	if (refuses_default(request, request->method.exchange))
+		return;
+	default_key(request);
+	if (source != NULL &&
+	    wh_queue_find(request->control, wh_request_queue_name(request)) != NULL) {
+		struct wh_queue *queue = wh_request_queue(request);
+
+		if (queue == NULL)
+			return;
+		wh_unbind(request->control, source, &queue->terminus, &request->method);
+	}
+	reply_once_applied(request);
+}
+
+void wh_handle_exchange_binding(struct wh_request *request)
+{
+	const struct wh_method *method = &request->method;
+	struct wh_exchange *source = wh_exchange_find(request->control, method->exchange);
+	struct wh_exchange *destination = wh_exchange_find(request->control, method->destination);
+
+	if (refuses_default(request, method->exchange) ||
+	    refuses_default(request, method->destination))
+		return;
+	if (method->id == WH_EXCHANGE_UNBIND) {
+		if (source != NULL && destination != NULL)
+			wh_unbind(request->control, source, &destination->terminus, method);
+		reply_once_applied(request);
+	} else if (!refuses_missing(request, source, method->exchange) &&
+		   !refuses_missing(request, destination, method->destination)) {
+		bind(request, source, &destination->terminus);
+	}
+}

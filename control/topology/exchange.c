@@ -1,0 +1,215 @@
+#include "control/topology/exchange.h"
+
+#include <stdlib.h>
+
+#include "dataplane/amqp/table.h"
+
+#define ENDS_BYTES (2 * sizeof(wh_id))
+
+struct wh_exchange *wh_exchange_find(const struct wh_control *control, struct wh_bytes name)
+{
+	struct wh_named *named = wh_namemap_get(&control->exchanges_by_name, name);
+
+	return named != NULL ? WH_CONTAINER_OF(named, struct wh_exchange, terminus.named) : NULL;
+}
+
+void wh_exchange_create(struct wh_control *control, const struct wh_method *declare,
+			const struct wh_exchange_rules *rules)
+{
+	struct wh_bytes name = declare->exchange, arguments = declare->arguments;
+	struct wh_exchange *exchange =
+		wh_heap_alloc(control->heap, sizeof(*exchange) + name.size + arguments.size);
+
+	*exchange = (struct wh_exchange){
+		.terminus = { .named.name = wh_bytes_of(exchange->storage, name.size),
+			      .id = wh_control_new_id(control, 0),
+			      .is_exchange = true },
+		.type = rules->type,
+		.durable = declare->durable,
+		.auto_delete = declare->auto_delete,
+		.internal = declare->internal,
+		.arguments = wh_bytes_of(exchange->storage + name.size, arguments.size),
+	};
+	wh_copy(wh_copy(exchange->storage, name), arguments);
+	wh_list_init(&exchange->terminus.incoming);
+	wh_list_init(&exchange->outgoing);
+	wh_list_init(&exchange->deleting_link);
+	wh_namemap_add(&control->exchanges_by_name, control->heap, &exchange->terminus.named);
+	wh_roster_add(&control->exchanges, &exchange->roster_link);
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
+		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_EXCHANGE, name,
+				  (struct wh_mail_exchange){ exchange->terminus.id,
+							     declare->internal, *rules });
+}
+
+void wh_exchanges_init(struct wh_control *control)
+{
+	static const struct {
+		const char *name;
+		enum wh_exchange_type type;
+		bool internal;
+	} standard[] = {
+		{ "", WH_EXCHANGE_DEFAULT },
+		{ "amq.direct", WH_EXCHANGE_DIRECT },
+		{ "amq.fanout", WH_EXCHANGE_FANOUT },
+		{ "amq.topic", WH_EXCHANGE_TOPIC },
+		{ "amq.headers", WH_EXCHANGE_HEADERS },
+		{ "amq.match", WH_EXCHANGE_HEADERS },
+		{ "amq.rabbitmq.trace", WH_EXCHANGE_TOPIC, true },
+	};
+
+	for (size_t at = 0; at < WH_COUNT_OF(standard); at++)
+		wh_exchange_create(control,
+				   &(struct wh_method){ .exchange = wh_text(standard[at].name),
+							.durable = true,
+							.internal = standard[at].internal },
+				   &(struct wh_exchange_rules){ standard[at].type });
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+	const struct wh_bytes *first = a, *second = b;
+	int order = memcmp(first->data, second->data, WH_MIN(first->size, second->size));
+
+	return order != 0 ? order : (first->size > second->size) - (first->size < second->size);
+}
+
+/* Clients write a table's entries in any order, and mean the same binding. */
+static void copy_sorted(struct wh_heap *heap, uint8_t *to, struct wh_bytes table)
+{
+	/* An entry is at least a name's length and a type letter. */
+	struct wh_bytes *entries = wh_heap_alloc(heap, table.size / 2 * sizeof(*entries));
+	struct wh_reader reader = wh_reader_of(table);
+	struct wh_table_entry entry;
+	size_t count = 0;
+
+	while (wh_table_next(&reader, &entry))
+		entries[count++] = entry.whole;
+	qsort(entries, count, sizeof(*entries), by_bytes);
+	for (size_t at = 0; at < count; at++)
+		to = wh_copy(to, entries[at]);
+	wh_heap_free(heap, entries);
+}
+
+/* A record that is in no list yet. */
+static struct wh_binding *draft(struct wh_control *control, struct wh_exchange *source,
+				struct wh_terminus *destination, const struct wh_method *method)
+{
+	struct wh_bytes key = method->routing_key;
+	size_t bytes = ENDS_BYTES + 1 + key.size + method->arguments.size;
+	struct wh_binding *binding = wh_heap_alloc(control->heap, sizeof(*binding) + bytes);
+	uint8_t *at = binding->storage + ENDS_BYTES + 1;
+
+	*binding = (struct wh_binding){
+		.identity.name = wh_bytes_of(binding->storage, bytes),
+		.source = source,
+		.destination = destination,
+		.key = wh_bytes_of(at, key.size),
+		.arguments = wh_bytes_of(at + key.size, method->arguments.size),
+	};
+	*wh_store_be64(wh_store_be64(binding->storage, source->terminus.id), destination->id) =
+		(uint8_t)key.size;
+	copy_sorted(control->heap, wh_copy(at, key), method->arguments);
+	return binding;
+}
+
+void wh_bind(struct wh_control *control, struct wh_exchange *source,
+	     struct wh_terminus *destination, const struct wh_method *method, uint32_t weight)
+{
+	struct wh_binding *binding = draft(control, source, destination, method);
+
+	if (wh_namemap_get(&control->bindings_by_identity, binding->identity.name) != NULL) {
+		wh_heap_free(control->heap, binding);
+		return;
+	}
+	binding->id = wh_control_new_id(control, 0);
+	wh_namemap_add(&control->bindings_by_identity, control->heap, &binding->identity);
+	wh_roster_add(&control->bindings, &binding->roster_link);
+	wh_list_append(&source->outgoing, &binding->source_link);
+	wh_list_append(&destination->incoming, &binding->destination_link);
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
+		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_BIND,
+				  wh_bytes_from(binding->identity.name, ENDS_BYTES + 1),
+				  (struct wh_mail_bind){ binding->id, source->terminus.id,
+							 destination->id, weight,
+							 (uint8_t)binding->key.size });
+}
+
+/* An auto-delete exchange that loses its last binding joins `deleting`. */
+static void remove_binding(struct wh_control *control, struct wh_binding *binding,
+			   struct wh_list *deleting)
+{
+	struct wh_exchange *source = binding->source;
+
+	wh_control_unroute(control, binding->id);
+	wh_namemap_remove(&control->bindings_by_identity, control->heap, &binding->identity);
+	wh_roster_remove(&control->bindings, &binding->roster_link);
+	wh_list_remove(&binding->source_link);
+	wh_list_remove(&binding->destination_link);
+	wh_heap_free(control->heap, binding);
+	if (source->auto_delete && wh_list_empty(&source->outgoing))
+		wh_list_join(deleting, &source->deleting_link);
+}
+
+static void remove_incoming(struct wh_control *control, struct wh_terminus *destination,
+			    struct wh_list *deleting)
+{
+	WH_LIST_FOR_EACH(link, &destination->incoming)
+		remove_binding(control, WH_CONTAINER_OF(link, struct wh_binding, destination_link),
+			       deleting);
+}
+
+/* Each stays in the list until it is freed, so that it cannot join twice. */
+static void delete_all(struct wh_control *control, struct wh_list *deleting)
+{
+	while (!wh_list_empty(deleting)) {
+		struct wh_exchange *exchange =
+			WH_LIST_FIRST(deleting, struct wh_exchange, deleting_link);
+
+		WH_LIST_FOR_EACH(link, &exchange->outgoing)
+			remove_binding(control,
+				       WH_CONTAINER_OF(link, struct wh_binding, source_link),
+				       deleting);
+		remove_incoming(control, &exchange->terminus, deleting);
+		wh_control_unroute(control, exchange->terminus.id);
+		wh_namemap_remove(&control->exchanges_by_name, control->heap,
+				  &exchange->terminus.named);
+		wh_roster_remove(&control->exchanges, &exchange->roster_link);
+		wh_list_pop(deleting);
+		wh_heap_free(control->heap, exchange);
+	}
+}
+
+void wh_exchange_delete(struct wh_control *control, struct wh_exchange *exchange)
+{
+	struct wh_list deleting;
+
+	wh_list_init(&deleting);
+	wh_list_append(&deleting, &exchange->deleting_link);
+	delete_all(control, &deleting);
+}
+
+void wh_unbind(struct wh_control *control, struct wh_exchange *source,
+	       struct wh_terminus *destination, const struct wh_method *method)
+{
+	struct wh_binding *wanted = draft(control, source, destination, method);
+	struct wh_named *found =
+		wh_namemap_get(&control->bindings_by_identity, wanted->identity.name);
+	struct wh_list deleting;
+
+	wh_heap_free(control->heap, wanted);
+	wh_list_init(&deleting);
+	if (found != NULL)
+		remove_binding(control, WH_CONTAINER_OF(found, struct wh_binding, identity),
+			       &deleting);
+	delete_all(control, &deleting);
+}
+
+void wh_unbind_all(struct wh_control *control, struct wh_terminus *destination)
+{
+	struct wh_list deleting;
+
+	wh_list_init(&deleting);
+	remove_incoming(control, destination, &deleting);
+	delete_all(control, &deleting);
+}

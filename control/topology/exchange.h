@@ -1,0 +1,52 @@
+/* Control's record of each exchange and binding. Every change is sent to all routing tables at
+ * once; whoever has to know that it is in force syncs with the data cores afterwards. */
+#pragma once
+
+#include "control/topology/queue.h"
+
+#define WH_EXCHANGES_MAX 1000000
+#define WH_BINDINGS_MAX 10000000
+
+/* Owner: the control core. */
+struct wh_exchange {
+	struct wh_terminus terminus;
+	enum wh_exchange_type type;
+	bool durable, auto_delete, internal;
+	struct wh_bytes arguments;
+	struct wh_list outgoing; /* the bindings that it is the source of */
+	struct wh_list roster_link, deleting_link;
+	uint8_t storage[];
+};
+
+/* Owner: the control core. */
+struct wh_binding {
+	struct wh_named identity; /* both ends, the key and the arguments */
+	wh_id id;
+	struct wh_exchange *source;
+	struct wh_terminus *destination;
+	struct wh_bytes key, arguments;
+	struct wh_list roster_link, source_link, destination_link;
+	uint8_t storage[];
+};
+
+/* Makes the default exchange and the amq.* ones. */
+void wh_exchanges_init(struct wh_control *control);
+
+struct wh_exchange *wh_exchange_find(const struct wh_control *control, struct wh_bytes name);
+
+void wh_exchange_create(struct wh_control *control, const struct wh_method *declare,
+			const struct wh_exchange_rules *rules);
+
+/* With its bindings, and the auto-delete exchanges that are then left without any. */
+void wh_exchange_delete(struct wh_control *control, struct wh_exchange *exchange);
+
+/* Does nothing if the binding is there already. The method has its key and arguments. */
+void wh_bind(struct wh_control *control, struct wh_exchange *source,
+	     struct wh_terminus *destination, const struct wh_method *method, uint32_t weight);
+
+/* Does nothing if it is not there. */
+void wh_unbind(struct wh_control *control, struct wh_exchange *source,
+	       struct wh_terminus *destination, const struct wh_method *method);
+
+/* Removes all the bindings that lead to a queue. */
+void wh_unbind_all(struct wh_control *control, struct wh_terminus *destination);

@@ -1,0 +1,48 @@
+#include "dataplane/mail/publish.h"
+
+struct wh_message *wh_message_create(struct wh_post *post, struct wh_bytes route,
+				     struct wh_bytes properties, size_t body_bytes, size_t queues,
+				     uint8_t **body)
+{
+	size_t content_bytes = properties.size + body_bytes;
+	bool in_blob = !wh_content_is_small(content_bytes, queues);
+	struct wh_message header =
+		wh_message_header(route.size, properties.size, body_bytes, in_blob);
+	struct wh_blob *blob = in_blob ? wh_blob_try_create(post, content_bytes) : NULL;
+
+	if (in_blob && blob == NULL)
+		return NULL;
+
+	struct wh_message *message = wh_heap_alloc(post->heap, header.bytes);
+
+	*message = header;
+	if (in_blob)
+		wh_message_set_blob(message, blob);
+
+	uint8_t *content = wh_copy((uint8_t *)wh_message_route(message).data, route);
+
+	*body = wh_copy(in_blob ? blob->data : content, properties);
+	return message;
+}
+
+void wh_message_destroy(struct wh_post *post, struct wh_message *message)
+{
+	wh_message_drop(post, message);
+	wh_heap_free(post->heap, message);
+}
+
+void wh_publish_copy(struct wh_post *post, wh_id queue, struct wh_publisher from,
+		     const struct wh_message *message)
+{
+	struct wh_bytes bytes = wh_bytes_of(message, message->bytes);
+	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
+
+	if (!message->in_blob && !wh_has_property(&properties, WH_PROPERTY_EXPIRATION)) {
+		wh_copy(wh_publish_room(post, queue, from, bytes.size), bytes);
+		return;
+	}
+	if (message->in_blob)
+		wh_blob_hold(wh_message_blob(message));
+	WH_SEND_WITH_TAIL(post, wh_id_core(queue), WH_MAIL_PUBLISH_ONE, bytes,
+			  (struct wh_mail_publish){ queue, 1, from });
+}

@@ -1,0 +1,37 @@
+/* Sending messages to their queues' shards, for sessions and for shards that dead-letter. */
+#pragma once
+
+#include "dataplane/mail/mail.h"
+#include "dataplane/mail/message.h"
+
+/* Room for a small message in the mail to its queue. Neighbours share one mail. */
+WH_HOT_INLINE uint8_t *wh_publish_room(struct wh_post *post, wh_id queue, struct wh_publisher from,
+				       size_t bytes)
+{
+	unsigned shard = wh_id_core(queue);
+	struct wh_mail_publish *mail = wh_post_latest(post, shard, WH_MAIL_PUBLISH);
+	bool continues = mail != NULL && mail->queue == queue &&
+			 mail->from.channel == from.channel &&
+			 (from.channel == 0 || mail->from.sequence + mail->count == from.sequence);
+	uint8_t *room = continues ? wh_post_extend(post, shard, bytes) : NULL;
+
+	if (room != NULL) {
+		mail->count++;
+		return room;
+	}
+	mail = wh_post_open(post, shard, WH_MAIL_PUBLISH, sizeof(*mail) + bytes);
+	*mail = (struct wh_mail_publish){ queue, 1, from };
+	return (uint8_t *)(mail + 1);
+}
+
+/* Makes a message on the heap for so many queues, and stores where its body is to be written.
+ * NULL if there is no room. */
+struct wh_message *wh_message_create(struct wh_post *post, struct wh_bytes route,
+				     struct wh_bytes properties, size_t body_bytes, size_t queues,
+				     uint8_t **body);
+
+void wh_message_destroy(struct wh_post *post, struct wh_message *message);
+
+/* Sends a copy of a message that this core created. */
+void wh_publish_copy(struct wh_post *post, wh_id queue, struct wh_publisher from,
+		     const struct wh_message *message);

@@ -1,0 +1,39 @@
+/* What the arguments of a declaration ask for, as control has checked them and sends them on.
+ * Owner of each struct: whoever holds the copy. */
+#pragma once
+
+#include "dataplane/amqp/cursor.h"
+#include "dataplane/amqp/properties.h"
+
+#define WH_UNLIMITED UINT64_MAX
+
+enum wh_overflow_mode {
+	WH_DROP_HEAD,
+	WH_REJECT_PUBLISH,
+	WH_REJECT_PUBLISH_DLX,
+};
+
+struct wh_queue_rules {
+	uint64_t ttl_ms, length_max, bytes_max;
+	enum wh_overflow_mode overflow;
+	uint8_t priority_max;
+	bool single_active;
+	bool dead_letters, has_dead_letter_key;
+	struct wh_name name, dead_letter_exchange, dead_letter_key;
+};
+
+enum wh_exchange_type {
+	WH_EXCHANGE_DIRECT,
+	WH_EXCHANGE_FANOUT,
+	WH_EXCHANGE_TOPIC,
+	WH_EXCHANGE_HEADERS,
+	WH_EXCHANGE_CONSISTENT_HASH,
+	WH_EXCHANGE_DEFAULT,
+};
+
+struct wh_exchange_rules {
+	enum wh_exchange_type type;
+	enum wh_property hashed_property; /* in place of the routing key */
+	bool has_alternate;
+	struct wh_name alternate, hashed_header;
+};

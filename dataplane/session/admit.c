@@ -1,0 +1,73 @@
+/* When a session has to wait before it makes more work: for memory, or for a core that is behind.
+ */
+#include "dataplane/session/private.h"
+
+static void set_blocked(struct wh_session *session, bool blocked)
+{
+	struct wh_post *post = session->core->post;
+
+	if (session->blocked == blocked)
+		return;
+	session->blocked = blocked;
+	WH_SEND(post, post->control, WH_MAIL_BLOCKED,
+		(struct wh_mail_blocked){ session->id, blocked });
+	if (session->tell_blocked && session->phase == WH_PHASE_OPEN)
+		wh_session_send(
+			session, 0,
+			&(struct wh_method){
+				.id = blocked ? WH_CONNECTION_BLOCKED : WH_CONNECTION_UNBLOCKED,
+				.reply_text = wh_text("low on memory"),
+			});
+}
+
+static void park(struct wh_session *session, struct wh_list *waiting)
+{
+	session->parked |= WH_PARKED_FOR_ROOM;
+	wh_list_remove(&session->waiting_link);
+	wh_list_append(waiting, &session->waiting_link);
+}
+
+bool wh_session_admit(struct wh_session *session, bool is_publish)
+{
+	struct wh_sessions *sessions = session->core;
+	struct wh_post *post = sessions->post;
+	/* Acks go only to control, and must go on when memory is short. */
+	uint64_t congested = is_publish ? post->congested : post->congested & wh_bit(post->control);
+
+	/* A client that has gone must not keep its deliveries for as long as memory is short. */
+	if (session->peer_ended) {
+		if (is_publish && sessions->memory_level == WH_MEMORY_EXHAUSTED)
+			wh_session_end(session,
+				       "it went away while blocked, and memory is exhausted");
+	} else if (is_publish && sessions->memory_level != WH_MEMORY_AMPLE) {
+		set_blocked(session, true);
+		park(session, &sessions->blocked);
+	} else if (congested != 0) {
+		set_blocked(session, false);
+		park(session, &sessions->held);
+	}
+	return !session->parked;
+}
+
+static struct wh_session *release(struct wh_list *waiting)
+{
+	struct wh_session *session = WH_LIST_POP(waiting, struct wh_session, waiting_link);
+
+	wh_session_unpark(session, WH_PARKED_FOR_ROOM);
+	return session;
+}
+
+void wh_sessions_release_held(struct wh_sessions *sessions)
+{
+	while (!wh_list_empty(&sessions->held))
+		release(&sessions->held);
+}
+
+void wh_sessions_memory_level(struct wh_sessions *sessions, const struct wh_mail_memory_level *mail)
+{
+	sessions->memory_level = mail->level;
+	/* One that was waiting only for the post tries again, and may learn that it is blocked. */
+	wh_sessions_release_held(sessions);
+	while (mail->level == WH_MEMORY_AMPLE && !wh_list_empty(&sessions->blocked))
+		set_blocked(release(&sessions->blocked), false);
+}

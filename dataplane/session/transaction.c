@@ -1,0 +1,51 @@
+/* A transaction's publishes wait here, already routed, until the commit. Its acks wait in control's
+ * ledger, which releases them once the fence shows that these are in their queues. */
+#include "dataplane/session/private.h"
+
+struct pending {
+	struct wh_list link;
+	struct wh_message *message;
+	bool mandatory;
+	size_t target_count;
+	wh_id targets[];
+};
+
+void wh_transaction_add(struct wh_channel *channel, struct wh_message *message)
+{
+	struct wh_session *session = channel->session;
+	const struct wh_publish *publish = channel->publish;
+	size_t target_bytes = publish->target_count * sizeof(wh_id);
+	struct pending *pending =
+		wh_heap_alloc(session->core->heap, sizeof(*pending) + target_bytes);
+
+	*pending = (struct pending){ .message = message,
+				     .mandatory = publish->mandatory,
+				     .target_count = publish->target_count };
+	memcpy(pending->targets, publish->targets, target_bytes);
+	wh_list_append(&channel->uncommitted, &pending->link);
+	channel->uncommitted_bytes += sizeof(*pending) + wh_message_weight(message) +
+				      publish->target_count * message->bytes;
+	if (channel->uncommitted_bytes > 2 * session->core->limits.body_bytes_max)
+		wh_session_fault(
+			session, channel->number,
+			wh_error_of(WH_PRECONDITION_FAILED, WH_BASIC_PUBLISH,
+				    "the transaction has outgrown %zu bytes; commit more often",
+				    2 * session->core->limits.body_bytes_max));
+}
+
+void wh_transaction_end(struct wh_channel *channel, bool commit)
+{
+	struct wh_post *post = channel->session->core->post;
+
+	while (!wh_list_empty(&channel->uncommitted)) {
+		struct pending *pending = WH_LIST_POP(&channel->uncommitted, struct pending, link);
+
+		if (commit)
+			wh_publish_send(channel, pending->message, pending->targets,
+					pending->target_count, pending->mandatory);
+		else
+			wh_message_destroy(post, pending->message);
+		wh_heap_free(post->heap, pending);
+	}
+	channel->uncommitted_bytes = 0;
+}

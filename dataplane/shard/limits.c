@@ -1,0 +1,126 @@
+/* Queues that have to look at each message: for its priority, its time to live, or their length.
+ * A queue without rules comes here only once it has been sent a message that expires. */
+#include "dataplane/shard/private.h"
+
+/* With the timer, this lets some millions a second go without holding up the core. */
+#define EXPIRIES_PER_PASS 4096
+
+static const struct wh_queue_rules no_rules = { WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED };
+
+static const struct wh_queue_rules *rules_of(const struct wh_shard_queue *queue)
+{
+	return queue->rules != NULL ? queue->rules : &no_rules;
+}
+
+static bool exceeds(const struct wh_shard_queue *queue, uint64_t more, uint64_t more_bytes)
+{
+	return queue->ready + more > rules_of(queue)->length_max ||
+	       queue->ready_bytes + more_bytes > rules_of(queue)->bytes_max;
+}
+
+static void drop_front(struct wh_shard *shard, struct wh_shard_queue *queue,
+		       struct wh_backlog *lane, enum wh_death reason)
+{
+	struct wh_place place = wh_queue_take(shard, queue, lane);
+
+	wh_dead_letter(shard, queue, wh_place_message(place), reason);
+	wh_place_discard(place, shard->post);
+}
+
+/* Returns false if it had to stop with an expired message still at the front. */
+static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
+		   uint64_t now_us)
+{
+	while (lane->ready > 0 && wh_message_deadline(wh_backlog_front(lane)) < now_us) {
+		if (shard->expiries_left == 0)
+			return false;
+		shard->expiries_left--;
+		drop_front(shard, queue, lane, WH_DEATH_EXPIRED);
+	}
+	return true;
+}
+
+void wh_shard_allow_expiries(struct wh_shard *shard)
+{
+	shard->expiries_left = shard->post->congested == 0 ? EXPIRIES_PER_PASS : 0;
+}
+
+struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	for (struct wh_backlog *lane = &queue->lanes[queue->lane_count]; lane-- > queue->lanes;) {
+		if (!expire(shard, queue, lane, shard->now_us))
+			return NULL;
+		if (lane->ready > 0)
+			return lane;
+	}
+	return NULL;
+}
+
+void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	uint64_t deadline_us = WH_NEVER;
+
+	for (struct wh_backlog *lane = &queue->lanes[queue->lane_count]; lane-- > queue->lanes;) {
+		expire(shard, queue, lane, shard->now_us);
+		while (lane->ready > 0 && rules_of(queue)->overflow == WH_DROP_HEAD &&
+		       exceeds(queue, 0, 0))
+			drop_front(shard, queue, lane, WH_DEATH_MAXLEN);
+		if (lane->ready > 0)
+			deadline_us =
+				WH_MIN(deadline_us, wh_message_deadline(wh_backlog_front(lane)));
+	}
+	if (deadline_us != WH_NEVER)
+		wh_timer_set(shard->wheel, &queue->expiry, deadline_us + 1);
+}
+
+static void refuse(struct wh_shard *shard, struct wh_shard_queue *queue,
+		   const struct wh_message *message, struct wh_publisher from)
+{
+	if (from.channel != 0)
+		WH_SEND(shard->post, wh_id_core(from.channel), WH_MAIL_REFUSED, from);
+	if (queue->rules->overflow == WH_REJECT_PUBLISH_DLX)
+		wh_dead_letter(shard, queue, message, WH_DEATH_MAXLEN);
+	wh_message_drop(shard->post, message);
+}
+
+static uint64_t ttl_of(const struct wh_queue_rules *rules, const struct wh_properties *properties)
+{
+	uint64_t ttl_ms = WH_UNLIMITED;
+
+	if (wh_has_property(properties, WH_PROPERTY_EXPIRATION))
+		wh_expiration_read(wh_property(properties, WH_PROPERTY_EXPIRATION), &ttl_ms);
+	return WH_MIN(ttl_ms, rules->ttl_ms);
+}
+
+void wh_queue_admit(struct wh_shard *shard, struct wh_shard_queue *queue,
+		    const struct wh_message *message, struct wh_publisher from)
+{
+	const struct wh_queue_rules *rules = rules_of(queue);
+	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
+	struct wh_bytes priority = rules->priority_max > 0
+					   ? wh_property(&properties, WH_PROPERTY_PRIORITY)
+					   : wh_text("");
+	struct wh_backlog *lane =
+		&queue->lanes[priority.size > 0 ? WH_MIN(priority.data[0], rules->priority_max)
+						: 0];
+	uint64_t ttl_ms = ttl_of(rules, &properties);
+
+	/* Waiting consumers take what they can before anything is refused or dropped. */
+	if (rules->overflow != WH_DROP_HEAD && exceeds(queue, 1, message->body_bytes)) {
+		wh_queue_dispatch(shard, queue);
+		if (exceeds(queue, 1, message->body_bytes)) {
+			refuse(shard, queue, message, from);
+			return;
+		}
+	}
+	queue->governed |= ttl_ms != WH_UNLIMITED;
+	wh_backlog_append_one(lane, shard->post, message,
+			      ttl_ms != WH_UNLIMITED ? shard->now_us + ttl_ms * WH_MILLISECOND_US
+						     : WH_NEVER);
+	wh_queue_count_ready(queue, 1, message->body_bytes);
+	if (ttl_ms == 0 || exceeds(queue, 0, 0))
+		wh_queue_dispatch(shard, queue);
+	if (ttl_ms == 0)
+		expire(shard, queue, lane, shard->now_us + 1);
+	wh_queue_stir(shard, queue);
+}
