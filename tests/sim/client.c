@@ -1,17 +1,18 @@
 #include "tests/sim/client.h"
 
 #include "dataplane/amqp/table.h"
+#include "tests/sim/peer.h"
 
 /* Long enough that retransmissions do not make a healthy client miss two. */
 #define HEARTBEAT_S 20
 #define IDLE_US_MAX (200 * WH_MILLISECOND_US)
 
-void client_init(struct client *client)
+void client_init(struct client *client, struct peer *peer)
 {
 	static unsigned clients;
-	bool unlucky = run.stage == STORM && chance(run.plan.mishaps);
+	bool unlucky = peer != NULL || (run.stage == STORM && chance(run.plan.mishaps));
 
-	*client = (struct client){ .number = ++clients };
+	*client = (struct client){ .number = ++clients, .peer = peer };
 	client->fate = unlucky ? 1 + draw(FATES - 1) : CLOSES;
 	client->frame_max = PICK(WH_FRAME_MAX_LOWEST, 8200, 20000, WH_FRAME_MAX_HIGHEST);
 	/* An RST can be lost, and then only heartbeats tell the broker. */
@@ -33,12 +34,22 @@ void client_send_frame(struct client *client, enum wh_frame_type type, uint16_t 
 static void trace(const struct client *client, uint16_t channel, const char *verb,
 		  const struct wh_method *method)
 {
-	TRACE("client %u.%u %s %s %.*s%.*s%.*s%.*s tag %lu%s%s%s", client->number, channel, verb,
-	      wh_method_name(method->id), WH_BYTES_ARGS(method->queue),
-	      WH_BYTES_ARGS(method->routing_key), WH_BYTES_ARGS(method->reply_text),
-	      WH_BYTES_ARGS(method->consumer_tag), method->delivery_tag,
-	      method->multiple ? " multiple" : "", method->requeue ? " requeue" : "",
-	      method->redelivered ? " redelivered" : "");
+	const struct wh_bytes texts[] = { method->exchange,   method->destination,
+					  method->queue,      method->routing_key,
+					  method->reply_text, method->consumer_tag };
+	uint8_t line[WH_COUNT_OF(texts) * (WH_SHORTSTR_MAX + 1) + 1], *end = line;
+
+	if (!run.verbose)
+		return;
+	for (size_t at = 0; at < WH_COUNT_OF(texts); at++) {
+		if (texts[at].size > 0)
+			end = wh_copy(wh_copy(end, wh_text(" ")), texts[at]);
+	}
+	*end = 0;
+	say("client %u.%u %s %s%s tag %lu%s%s%s", client->number, channel, verb,
+	    wh_method_name(method->id), (const char *)line, method->delivery_tag,
+	    method->multiple ? " multiple" : "", method->requeue ? " requeue" : "",
+	    method->redelivered ? " redelivered" : "");
 }
 
 void client_send_method(struct client *client, uint16_t channel, const struct wh_method *method)
@@ -133,7 +144,8 @@ static void on_frame(struct client *client, struct wh_frame_head head, struct wh
 
 	if (head.channel == SPARE_CHANNEL && client->fate == SENDS_GARBAGE)
 		return;
-	EXPECT(payload.data[payload.size] == WH_FRAME_END && head.channel <= client->channel_count,
+	EXPECT(payload.data[payload.size] == WH_FRAME_END &&
+		       head.channel <= (client->peer != NULL ? 1 : client->channel_count),
 	       "client %u got a malformed frame", client->number);
 	if (head.type == WH_FRAME_METHOD) {
 		const char *problem = wh_method_decode(payload, &method);
@@ -142,11 +154,15 @@ static void on_frame(struct client *client, struct wh_frame_head head, struct wh
 		trace(client, head.channel, "gets", &method);
 		if (head.channel == 0)
 			on_connection_method(client, &method);
+		else if (client->peer != NULL)
+			peer_on_method(client->peer, &method);
 		else
 			channel_on_method(&client->channels[head.channel - 1], &method);
 	} else if (head.channel == 0) {
 		EXPECT(head.type == WH_FRAME_HEARTBEAT, "client %u got content on channel 0",
 		       client->number);
+	} else if (client->peer != NULL) {
+		peer_on_content(client->peer, head.type, payload);
 	} else {
 		channel_on_content(&client->channels[head.channel - 1], head.type, payload);
 	}
@@ -207,7 +223,9 @@ static bool act(struct client *client)
 {
 	bool acted = false, finished = run.stage != STORM;
 
-	if (run.stage == STORM && client->actions_left == 0) {
+	if (client->peer != NULL && client->actions_left > 0)
+		return false;
+	if ((run.stage == STORM || client->peer != NULL) && client->actions_left == 0) {
 		meet_fate(client);
 		return true;
 	}

@@ -43,6 +43,7 @@ struct client {
 	uint8_t *input;
 	size_t input_bytes, input_capacity;
 
+	struct peer *peer; /* if a scene drives it; it then has no `channels` */
 	unsigned channel_count;
 	struct channel channels[CHANNELS_MAX];
 };
@@ -51,7 +52,7 @@ struct client {
 extern const struct wh_stream_handler client_handler;
 
 /* The caller sets `stream` and adds channels. */
-void client_init(struct client *client);
+void client_init(struct client *client, struct peer *peer);
 
 /* Reads, and acts if it is time to. Returns whether it did something new. */
 bool client_turn(struct client *client);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "tests/sim/link.h"
+#include "tests/sim/peer.h"
 
 #define HEAP_BYTES (512 * WH_MIB)
 #define CLIENTS_MAX 64
@@ -22,11 +23,11 @@ void crowd_start(void)
 	net = link_attach(CLIENT_END, &heap, &wheel, client_handler);
 }
 
-static struct client *add_client(void)
+static struct client *add_client(struct peer *peer)
 {
 	struct client *client = allocate(sizeof(*client));
 
-	client_init(client);
+	client_init(client, peer);
 	client->stream = wh_net_connect(net, BROKER_ADDRESS, BROKER_PORT, client);
 	EXPECT(client->stream != NULL, "client %u cannot connect", client->number);
 	clients[client_count++] = client;
@@ -50,7 +51,7 @@ static void add_any_client(void)
 		&publisher, &publisher, &publisher, &churner,
 		&auditor,   &consumer,  &consumer,  &consumer
 	};
-	struct client *client = add_client();
+	struct client *client = add_client(NULL);
 	bool consumes = chance(30);
 
 	for (uint64_t left = 1 + draw(CHANNELS_MAX); left > 0; left--) {
@@ -65,7 +66,17 @@ static void add_any_client(void)
 
 void crowd_add_janitor(void)
 {
-	add_channel(add_client(), &janitor);
+	add_channel(add_client(NULL), &janitor);
+}
+
+struct client *crowd_add_peer(struct peer *peer)
+{
+	return add_client(peer);
+}
+
+void crowd_wake(void)
+{
+	due_us = 0;
 }
 
 static bool any_channel(bool (*matches)(const struct channel *channel, const void *what),
@@ -114,11 +125,12 @@ static void replenish(void)
 	unsigned lively = 0;
 
 	for (unsigned at = 0; at < client_count; at++)
-		lively += clients[at]->state != CLIENT_SILENT;
-	if (run.stage == STORM && lively < run.plan.clients && client_count < CLIENTS_MAX - 1)
+		lively += clients[at]->state != CLIENT_SILENT && clients[at]->peer == NULL;
+	if (run.stage == STORM && lively < run.plan.clients &&
+	    client_count < CLIENTS_MAX - PEERS_MAX - 1)
 		add_any_client();
 	else if (run.stage == CALM && !any_channel(has_habit, &consumer))
-		add_channel(add_client(), &consumer);
+		add_channel(add_client(NULL), &consumer);
 }
 
 void crowd_turn(void)
@@ -135,7 +147,8 @@ void crowd_turn(void)
 			continue;
 		clients[at] = clients[--client_count];
 		free(client->input);
-		free(client);
+		if (client->peer == NULL)
+			free(client);
 	}
 	replenish();
 	wh_net_transmit(net, run.now_us);
@@ -166,7 +179,7 @@ bool crowd_condemn_one(char name[CLIENT_NAME_BYTES])
 {
 	struct client *client = client_count > 0 ? clients[draw(client_count)] : NULL;
 
-	if (client == NULL || client->state != CLIENT_OPEN)
+	if (client == NULL || client->peer != NULL || client->state != CLIENT_OPEN)
 		return false;
 	client_condemn(client);
 	snprintf(name, CLIENT_NAME_BYTES, "10.0.0.2:%u -> 10.0.0.1:%u", client->stream->local.port,

@@ -13,6 +13,12 @@ uint64_t crowd_actions(void);
 unsigned crowd_size(void);
 void crowd_add_janitor(void);
 
+/* The caller frees this client, once it is gone. */
+struct client *crowd_add_peer(struct peer *peer);
+
+/* Asks for a turn, because a scene has written to a connection. */
+void crowd_wake(void);
+
 /* Whether a client may still learn that a publish to a work queue was accepted. */
 bool crowd_is_publishing(void);
 

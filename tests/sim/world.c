@@ -6,12 +6,14 @@
 #include "tests/sim/crowd.h"
 #include "tests/sim/link.h"
 #include "tests/sim/operator.h"
+#include "tests/sim/scenes/scenes.h"
 
 #define ACTORS_MAX (DATA_CORES_MAX + 3)
 #define TURN_US_MAX 20
 #define HITCH_BITS 18 /* up to a quarter of a second */
 #define STORM_US_MAX (20 * WH_SECOND_US)
 #define STAGE_US_MAX (600 * WH_SECOND_US)
+#define SCENES 6
 
 /* The actors are the broker's roles, and after them the crowd. */
 static uint64_t starved_until_us[ACTORS_MAX];
@@ -36,10 +38,10 @@ static void hitch(void)
 }
 
 /* Gives a turn to one of those who want it, or else moves the clock to when somebody will. */
-static void step(void)
+static void step(uint64_t limit_us)
 {
 	unsigned ready[ACTORS_MAX], count = 0;
-	uint64_t next_us = stage_began_us + STAGE_US_MAX;
+	uint64_t next_us = limit_us;
 
 	for (unsigned actor = 0; actor <= broker_roles(); actor++) {
 		uint64_t actor_us = due_us(actor);
@@ -75,19 +77,76 @@ static bool crowd_is_gone(void)
 	return crowd_size() == 0;
 }
 
+static void step_towards(uint64_t since_us, const char *aim)
+{
+	if (run.now_us >= since_us + STAGE_US_MAX) {
+		broker_describe();
+		crowd_describe();
+		fail("the run stalled before %s", aim);
+	}
+	step(since_us + STAGE_US_MAX);
+}
+
+/* A scene may outlast the storm, and may need the calm to free memory for its publishes. */
+static void end_storm_if_due(void)
+{
+	if (run.stage == STORM && storm_is_over())
+		run.stage = CALM;
+}
+
+void world_await(uint64_t since_us, const char *aim)
+{
+	end_storm_if_due();
+	step_towards(since_us, aim);
+}
+
+void world_pause(uint64_t duration_us)
+{
+	/* Scenes poll with growing pauses, so this ends one that polls in vain. */
+	EXPECT(duration_us < STAGE_US_MAX, "a scene has stalled");
+	for (uint64_t until_us = run.now_us + duration_us; run.now_us < until_us;) {
+		end_storm_if_due();
+		step(until_us);
+	}
+}
+
+static void play_scenes(void)
+{
+	static const struct {
+		const char *name;
+		void (*play)(void);
+	} scenes[] = {
+		{ "routing", scene_routing },
+		{ "routing", scene_routing },
+		{ "churn", scene_churn },
+		{ "transactions", scene_transactions },
+		{ "transactions", scene_transactions },
+		{ "dead letters", scene_dead_letters },
+		{ "dead letters", scene_dead_letters },
+		{ "priorities", scene_priorities },
+		{ "consumer priorities", scene_consumer_priorities },
+		{ "takeover", scene_takeover },
+		{ "replies", scene_replies },
+		{ "queue expiry", scene_queue_expiry },
+		{ "ack timeout", scene_ack_timeout },
+	};
+
+	stage_began_us = run.now_us;
+	for (unsigned left = SCENES; left > 0; left--) {
+		size_t at = draw(WH_COUNT_OF(scenes));
+
+		TRACE("scene: %s", scenes[at].name);
+		scenes[at].play();
+	}
+}
+
 static void play(enum stage stage, bool (*is_over)(void), const char *aim)
 {
 	TRACE("waiting until %s", aim);
 	run.stage = stage;
 	stage_began_us = run.now_us;
-	while (!is_over()) {
-		if (run.now_us >= stage_began_us + STAGE_US_MAX) {
-			broker_describe();
-			crowd_describe();
-			fail("the run stalled before %s", aim);
-		}
-		step();
-	}
+	while (!is_over())
+		step_towards(stage_began_us, aim);
 }
 
 void world_play(uint64_t seed, bool verbose)
@@ -100,7 +159,9 @@ void world_play(uint64_t seed, bool verbose)
 	operator_start();
 	crowd_start();
 
-	play(STORM, storm_is_over, "the storm is over");
+	play_scenes();
+	if (run.stage == STORM)
+		play(STORM, storm_is_over, "the storm is over");
 	play(CALM, operator_saw_queues_empty, "the publishers are done and the queues are empty");
 	play(LEAVING, crowd_is_gone, "every client has closed");
 	oracle_finish();

@@ -5,3 +5,12 @@
 
 /* Plays a whole run, once in a process. It returns only if all went well. */
 void world_play(uint64_t seed, bool verbose);
+
+/* The rest is for scenes. It lets the world run for a while, or until a condition holds. */
+void world_pause(uint64_t duration_us);
+
+#define AWAIT(condition)                                    \
+	for (uint64_t since_us = run.now_us; !(condition);) \
+	world_await(since_us, #condition)
+
+void world_await(uint64_t since_us, const char *aim);

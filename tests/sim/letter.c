@@ -1,0 +1,131 @@
+/* The messages and the arguments that scenes send. */
+#include "dataplane/amqp/properties.h"
+#include "dataplane/amqp/table.h"
+#include "dataplane/mail/message.h"
+#include "tests/sim/content.h"
+#include "tests/sim/peer.h"
+
+#define SIZE_BITS 20
+#define ID_BYTES 8
+
+uint64_t letter_id(size_t body_bytes)
+{
+	static uint64_t letters;
+
+	return ++letters << SIZE_BITS | body_bytes;
+}
+
+/* A scene that kept memory short could block its own publishes for ever. */
+uint64_t letter_draw_id(void)
+{
+	if (run.plan.short_of_memory || chance(85))
+		return letter_id(draw_magnitude(8));
+	return letter_id(WH_SMALL_CONTENT_MAX - 200 + draw(PICK(220, 4 * WH_SMALL_CONTENT_MAX)));
+}
+
+struct wh_bytes letter_body(uint64_t id)
+{
+	return content_body(
+		&(struct message){ id >> SIZE_BITS, .body_bytes = id & wh_low_bits(SIZE_BITS) });
+}
+
+void letter_write_properties(struct wh_writer *writer, const struct letter *letter)
+{
+	uint64_t flags = wh_bit(WH_PROPERTY_TIMESTAMP);
+
+	flags |= letter->priority > 0 ? wh_bit(WH_PROPERTY_PRIORITY) : 0;
+	flags |= letter->reply_to != NULL ? wh_bit(WH_PROPERTY_REPLY_TO) : 0;
+	flags |= letter->expiration != NULL ? wh_bit(WH_PROPERTY_EXPIRATION) : 0;
+	wh_write_number(writer, flags, WH_PROPERTY_FLAGS_BYTES);
+	if (letter->priority > 0)
+		wh_write_number(writer, letter->priority, 1);
+	if (letter->reply_to != NULL)
+		wh_write_shortstr(writer, wh_text(letter->reply_to));
+	if (letter->expiration != NULL)
+		wh_write_shortstr(writer, wh_text(letter->expiration));
+	wh_write_number(writer, letter->id, ID_BYTES);
+}
+
+void letter_copy_name(char to[WH_SHORTSTR_MAX + 1], struct wh_bytes name)
+{
+	EXPECT(name.size <= WH_SHORTSTR_MAX, "a name has %zu bytes", name.size);
+	*wh_copy((uint8_t *)to, name) = 0;
+}
+
+static void read_deaths(struct receipt *receipt, struct wh_bytes list)
+{
+	for (struct wh_reader reader = wh_reader_of(list); reader.left.size > 0;) {
+		struct wh_value death = wh_read_value(&reader);
+
+		EXPECT(death.kind == WH_VALUE_TABLE, "x-death is malformed");
+		if (receipt->deaths == 0) {
+			letter_copy_name(receipt->death_reason,
+					 wh_table_find(death.bytes, "reason").bytes);
+			letter_copy_name(receipt->death_queue,
+					 wh_table_find(death.bytes, "queue").bytes);
+		}
+		receipt->deaths += wh_value_integer(wh_table_find(death.bytes, "count"));
+	}
+}
+
+void letter_read_properties(struct receipt *receipt, struct wh_bytes bytes)
+{
+	struct wh_properties properties;
+
+	EXPECT(wh_properties_read(bytes, &properties) &&
+		       wh_has_property(&properties, WH_PROPERTY_TIMESTAMP),
+	       "a letter has lost its properties");
+	receipt->id = wh_load_be64(wh_property(&properties, WH_PROPERTY_TIMESTAMP).data);
+	receipt->has_expiration = wh_has_property(&properties, WH_PROPERTY_EXPIRATION);
+	letter_copy_name(receipt->reply_to, wh_property(&properties, WH_PROPERTY_REPLY_TO));
+
+	struct wh_value deaths =
+		wh_table_find(wh_property(&properties, WH_PROPERTY_HEADERS), "x-death");
+
+	if (deaths.kind == WH_VALUE_ARRAY)
+		read_deaths(receipt, deaths.bytes);
+}
+
+void ids_add(struct ids *ids, uint64_t id)
+{
+	EXPECT(ids->count < LETTERS_MAX, "there are too many letters");
+	ids->at[ids->count++] = id;
+}
+
+uint64_t ids_remove(struct ids *ids, size_t index)
+{
+	uint64_t id = ids->at[index];
+
+	memmove(&ids->at[index], &ids->at[index + 1], (--ids->count - index) * sizeof(id));
+	return id;
+}
+
+static struct wh_writer rest_of(struct arguments *arguments)
+{
+	return wh_writer_of(arguments->bytes + arguments->size,
+			    sizeof(arguments->bytes) - arguments->size);
+}
+
+void arguments_add_number(struct arguments *arguments, const char *name, uint64_t value)
+{
+	struct wh_writer writer = rest_of(arguments);
+
+	wh_write_integer(wh_entry(&writer, name), (int64_t)value);
+	arguments->size += wh_written(&writer).size;
+}
+
+void arguments_add_text(struct arguments *arguments, const char *name, const char *value)
+{
+	struct wh_writer writer = rest_of(arguments);
+
+	wh_write_string(wh_entry(&writer, name), wh_text(value));
+	arguments->size += wh_written(&writer).size;
+}
+
+void arguments_add_flag(struct arguments *arguments, const char *name)
+{
+	struct wh_writer writer = rest_of(arguments);
+
+	wh_write_boolean(wh_entry(&writer, name), true);
+	arguments->size += wh_written(&writer).size;
+}

@@ -1,0 +1,125 @@
+/* A connection with one channel, for a scene to drive. A function here that waits lets the rest of
+ * the world run meanwhile, and fails the run if what it waits for never comes. */
+#pragma once
+
+#include "dataplane/amqp/method.h"
+#include "tests/sim/world.h"
+
+#define PEERS_MAX 8
+#define LETTERS_MAX 256 /* that one peer publishes, and that it has not yet looked at */
+
+#define METHOD_OF(...) ((struct wh_method){ __VA_ARGS__ })
+
+/* A message to publish. Its body follows from its id. */
+struct letter {
+	uint64_t id;
+	const char *exchange, *key;        /* NULL is the default exchange, or the empty key */
+	const char *expiration, *reply_to; /* optional */
+	uint8_t priority;
+	bool mandatory;
+};
+
+/* A message that has arrived intact. */
+struct receipt {
+	uint64_t id, tag, arrived_us;
+	bool redelivered, has_expiration;
+	char key[WH_SHORTSTR_MAX + 1], reply_to[WH_SHORTSTR_MAX + 1];
+	unsigned deaths; /* over all of x-death */
+	char death_reason[WH_SHORTSTR_MAX + 1], death_queue[WH_SHORTSTR_MAX + 1];
+};
+
+/* All zeroes is an empty list. */
+struct ids {
+	uint64_t at[LETTERS_MAX];
+	size_t count;
+};
+
+/* Queue or consumer arguments. All zeroes is an empty table. */
+struct arguments {
+	uint8_t bytes[256];
+	size_t size;
+};
+
+struct peer {
+	struct client *client;
+	bool reckless;           /* the broker may close its channel */
+	uint16_t closed_with;    /* the reply code, once it has */
+	unsigned awaited;        /* answers */
+	struct wh_method answer; /* the latest, without its strings */
+
+	size_t published, confirmed;
+	enum wh_method_id verdicts[LETTERS_MAX]; /* ack or nack, in the order of publishing */
+	struct ids returned;
+
+	enum wh_method_id arriving;
+	struct receipt arrival;
+	size_t body_received;
+	struct receipt inbox[LETTERS_MAX];
+	size_t received, taken;
+};
+
+/* letter.c */
+
+/* Ids rise, and say how long the body is. */
+uint64_t letter_id(size_t body_bytes);
+
+/* With a body of any size, unless memory is short. */
+uint64_t letter_draw_id(void);
+
+struct wh_bytes letter_body(uint64_t id);
+void letter_write_properties(struct wh_writer *writer, const struct letter *letter);
+void letter_read_properties(struct receipt *receipt, struct wh_bytes bytes);
+void letter_copy_name(char to[WH_SHORTSTR_MAX + 1], struct wh_bytes name);
+
+void ids_add(struct ids *ids, uint64_t id);
+uint64_t ids_remove(struct ids *ids, size_t index);
+
+void arguments_add_number(struct arguments *arguments, const char *name, uint64_t value);
+void arguments_add_text(struct arguments *arguments, const char *name, const char *value);
+void arguments_add_flag(struct arguments *arguments, const char *name);
+
+/* peer.c */
+
+struct peer *peer_connect(void);
+void peer_reopen(struct peer *peer);
+
+/* Both free the peer. After a reset, the broker may take long to notice. */
+void peer_close(struct peer *peer);
+void peer_reset(struct peer *peer);
+
+/* For a method without an answer. */
+void peer_send(struct peer *peer, struct wh_method method);
+
+/* These are for a method with an answer. The first does not wait for it, and the last may or may
+ * not, or may set no-wait. */
+void peer_ask(struct peer *peer, struct wh_method method);
+struct wh_method peer_call(struct peer *peer, struct wh_method method);
+void peer_tell(struct peer *peer, struct wh_method method);
+
+/* Returns once all that the peer has sent has taken effect. */
+void peer_sync(struct peer *peer);
+
+uint64_t peer_publish(struct peer *peer, struct letter letter);
+void peer_await_confirms(struct peer *peer);
+
+/* Waits for the next message, which must be that one. */
+struct receipt peer_expect(struct peer *peer, uint64_t id);
+
+void peer_expect_nothing(struct peer *peer);
+
+/* `arguments` may be NULL. */
+void peer_declare(struct peer *peer, const char *queue, const struct arguments *arguments);
+void peer_consume(struct peer *peer, const char *queue, bool no_ack,
+		  const struct arguments *arguments);
+void peer_cancel(struct peer *peer, const char *queue);
+struct wh_method peer_inspect(struct peer *peer, const char *queue);
+void peer_expect_count(struct peer *peer, const char *queue, size_t ready);
+
+/* Checks that the queue holds exactly these, and deletes it. At least the first `redelivered` must
+ * be flagged so, and if that is 0, none may be. */
+void peer_finish_queue(struct peer *peer, const char *queue, const struct ids *ids,
+		       size_t redelivered);
+
+/* For client.c. */
+void peer_on_method(struct peer *peer, const struct wh_method *method);
+void peer_on_content(struct peer *peer, uint8_t type, struct wh_bytes payload);

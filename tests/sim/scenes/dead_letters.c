@@ -1,0 +1,135 @@
+/* Messages die in one queue, in one of five ways, and are fanned out to two others. Each must come
+ * out once, in the order of dying, with the reason, and not before its time. */
+#include <stdio.h>
+
+#include "tests/sim/scenes/scenes.h"
+
+#define SOURCE "mortal"
+#define EXCHANGE "hearse"
+#define WATCHED "dead-0"
+#define UNWATCHED "dead-1"
+
+enum cause {
+	REJECTED,
+	QUEUE_TTL,
+	MESSAGE_TTL,
+	DROPPED,
+	REFUSED,
+	CAUSES
+};
+
+static const char *const reasons[CAUSES] = { "rejected", "expired", "expired", "maxlen", "maxlen" };
+
+struct model {
+	enum cause cause;
+	uint64_t limit; /* a length, or milliseconds */
+	struct ids alive, dead;
+	uint64_t earliest_us[LETTERS_MAX]; /* for each of the dead */
+};
+
+static void declare(struct peer *peer, const struct model *model)
+{
+	static const char *const graves[] = { WATCHED, UNWATCHED };
+	struct arguments arguments = { 0 };
+
+	arguments_add_text(&arguments, "x-dead-letter-exchange", EXCHANGE);
+	if (model->cause == QUEUE_TTL)
+		arguments_add_number(&arguments, "x-message-ttl", model->limit);
+	if (model->cause == DROPPED || model->cause == REFUSED)
+		arguments_add_number(&arguments, "x-max-length", model->limit);
+	if (model->cause == REFUSED)
+		arguments_add_text(&arguments, "x-overflow", "reject-publish-dlx");
+	peer_declare(peer, SOURCE, &arguments);
+	peer_tell(peer, METHOD_OF(WH_EXCHANGE_DECLARE, .exchange = wh_text(EXCHANGE),
+				  .type = wh_text("fanout")));
+	for (size_t at = 0; at < WH_COUNT_OF(graves); at++) {
+		peer_declare(peer, graves[at], NULL);
+		peer_call(peer, METHOD_OF(WH_QUEUE_BIND, .queue = wh_text(graves[at]),
+					  .exchange = wh_text(EXCHANGE)));
+	}
+}
+
+static void publish(struct peer *peer, struct model *model)
+{
+	struct letter letter = { letter_draw_id(), .key = SOURCE };
+	uint64_t ttl_ms = model->limit;
+	char expiration[24];
+
+	if (model->cause == MESSAGE_TTL) {
+		ttl_ms = draw_magnitude(8);
+		snprintf(expiration, sizeof(expiration), "%lu", ttl_ms);
+		letter.expiration = expiration;
+	}
+	if (model->cause == QUEUE_TTL || model->cause == MESSAGE_TTL) {
+		model->earliest_us[model->dead.count] = run.now_us + ttl_ms * WH_MILLISECOND_US;
+		ids_add(&model->dead, letter.id);
+	} else {
+		ids_add(&model->alive, letter.id);
+	}
+	if (model->cause != REJECTED && model->alive.count > model->limit)
+		ids_add(&model->dead,
+			ids_remove(&model->alive, model->cause == DROPPED ? 0 : model->limit));
+	peer_publish(peer, letter);
+}
+
+static void reject(struct peer *peer, struct model *model)
+{
+	struct ids tags = { 0 };
+
+	peer_consume(peer, SOURCE, false, NULL);
+	for (size_t at = 0; at < model->alive.count; at++)
+		ids_add(&tags, peer_expect(peer, model->alive.at[at]).tag);
+	while (tags.count > 0) {
+		size_t index = draw(tags.count);
+		bool multiple = chance(10), acks = chance(20);
+		enum wh_method_id refusal =
+			multiple || chance(50) ? WH_BASIC_NACK : WH_BASIC_REJECT;
+
+		peer_send(peer, METHOD_OF(acks ? WH_BASIC_ACK : refusal,
+					  .delivery_tag = tags.at[index], .multiple = multiple));
+		for (size_t first = multiple ? 0 : index, at = first; at <= index; at++) {
+			uint64_t id = ids_remove(&model->alive, first);
+
+			ids_remove(&tags, first);
+			if (!acks)
+				ids_add(&model->dead, id);
+		}
+	}
+	peer_cancel(peer, SOURCE);
+}
+
+void scene_dead_letters(void)
+{
+	struct peer *peer = peer_connect(), *watcher = peer_connect();
+	struct model model = { draw(CAUSES) };
+
+	model.limit = draw_magnitude(model.cause == QUEUE_TTL ? 8 : 5);
+	declare(peer, &model);
+	peer_consume(watcher, WATCHED, true, NULL);
+	for (uint64_t left = 1 + draw(80); left > 0; left--)
+		publish(peer, &model);
+	if (model.cause == REJECTED)
+		reject(peer, &model);
+	for (size_t at = 0; at < model.dead.count; at++) {
+		struct receipt got = peer_expect(watcher, model.dead.at[at]);
+
+		EXPECT(got.arrived_us >= model.earliest_us[at], "letter %lx expired early", got.id);
+		EXPECT(got.deaths == 1 && strcmp(got.death_reason, reasons[model.cause]) == 0 &&
+			       strcmp(got.death_queue, SOURCE) == 0,
+		       "letter %lx died %u times, last in '%s' as '%s'", got.id, got.deaths,
+		       got.death_queue, got.death_reason);
+		EXPECT(strcmp(got.key, SOURCE) == 0 && !got.has_expiration && !got.redelivered,
+		       "dead letter %lx has the wrong key, expiration or flag", got.id);
+	}
+	peer_finish_queue(peer, SOURCE, &model.alive, 0);
+	/* Nothing tells a client when the other copies have arrived. */
+	for (uint64_t pause_us = 100;
+	     peer_inspect(peer, UNWATCHED).message_count < model.dead.count; pause_us *= 2)
+		world_pause(pause_us);
+	peer_finish_queue(peer, UNWATCHED, &model.dead, 0);
+	peer_cancel(watcher, WATCHED);
+	peer_finish_queue(watcher, WATCHED, &(struct ids){ 0 }, 0);
+	peer_call(peer, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(EXCHANGE)));
+	peer_close(watcher);
+	peer_close(peer);
+}
