@@ -220,11 +220,13 @@ int main(int argc, char **argv)
 	}
 
 	unsigned count = WH_MAX(run.options.nic.core_count, 1);
+	uint64_t launch_ns = wh_host_now_ns();
 
 	for (unsigned at = 0; at < count; at++)
 		runners[at] = start_runner(&run, at);
 	for (unsigned at = 0; at < count; at++)
 		pthread_join(runners[at]->thread, NULL);
+	run.report.setup_seconds = (double)(run.start_ns - launch_ns) / WH_SECOND_NS;
 	conclude(&run, runners);
 	if (run.dpdk != NULL)
 		wh_dpdk_stop(run.dpdk);

@@ -10,7 +10,7 @@
 #include "drivers/host/host.h"
 
 #define URI_FORM "amqp://[USER[:PASSWORD]@]HOST[:PORT][/VHOST]"
-#define QUEUE_PREFIX_BYTES_MAX 240
+#define QUEUE_PREFIX_BYTES_MAX 230
 
 _Static_assert(offsetof(struct wh_perf_options, nic) == 0, "the NIC's options are set through it");
 
@@ -78,7 +78,14 @@ static const char *set_queue(void *context, const char *value)
 
 	workload->queue_prefix = value;
 	workload->keep_queues = true;
-	return *value != '\0' && strlen(value) <= QUEUE_PREFIX_BYTES_MAX ? NULL : "1 to 240 bytes";
+	return *value != '\0' && strlen(value) <= QUEUE_PREFIX_BYTES_MAX ? NULL : "1 to 230 bytes";
+}
+
+static const char *set_type(void *context, const char *value)
+{
+	((struct wh_perf_options *)context)->workload.exchange_type = value;
+	return strcmp(value, "direct") == 0 || strcmp(value, "topic") == 0 ? NULL
+									   : "direct or topic";
 }
 
 static const char *set_flag(void *context, const char *value)
@@ -129,6 +136,10 @@ static const struct wh_option table[] = {
 	  set_queue, .alias = "-u" },
 	{ "--queue-args", "K=V,...", "arguments to declare them with", set_queue_arguments,
 	  .alias = "-qa" },
+	{ "--type", "direct|topic", "publish through an exchange (the default one)", set_type,
+	  .alias = "-t" },
+	{ "--idle-bindings", "N", "bindings of that exchange that match nothing (0)",
+	  NUMBER(workload.idle_bindings, 0, MILLION) },
 	{ "--size", "BYTES", "the size of a body (16)",
 	  NUMBER(workload.body_bytes, WH_STAMP_BYTES, 128 * WH_MIB), .alias = "-s" },
 	{ "--vary", NULL, "pick the queue, properties and size of each message at random",
@@ -185,6 +196,8 @@ static void check(const struct wh_perf_options *options)
 		wh_command_line_refuse(
 			&command_line,
 			"choose one of --autoack, --multi-ack-every and --shuffle-acks");
+	if (workload->idle_bindings > 0 && workload->exchange_type == NULL)
+		wh_command_line_refuse(&command_line, "--idle-bindings needs --type");
 	if (options->nic.device != NULL && options->broker.storage.ss_family != AF_INET)
 		wh_command_line_refuse(&command_line,
 				       "with --nic, the broker needs an IPv4 address");

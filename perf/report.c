@@ -75,11 +75,12 @@ void wh_report_summary(const struct wh_report *report)
 	}
 
 	json_t *summary = json_pack(
-		"{sf sI sI sf sf s{sf sf sf sf}}", "seconds", seconds, "consumed",
-		(json_int_t)measured->consumed, "checked", (json_int_t)report->total_consumed,
-		"messages_per_second", rate, "body_bytes_per_second", byte_rate, "latency_us",
-		"p50", quantile_us(measured, 0.5), "p99", quantile_us(measured, 0.99), "p99.9",
-		quantile_us(measured, 0.999), "max", quantile_us(measured, 1));
+		"{sf sf sI sI sf sf s{sf sf sf sf}}", "setup_seconds", report->setup_seconds,
+		"seconds", seconds, "consumed", (json_int_t)measured->consumed, "checked",
+		(json_int_t)report->total_consumed, "messages_per_second", rate,
+		"body_bytes_per_second", byte_rate, "latency_us", "p50", quantile_us(measured, 0.5),
+		"p99", quantile_us(measured, 0.99), "p99.9", quantile_us(measured, 0.999), "max",
+		quantile_us(measured, 1));
 
 	json_dumpf(summary, stdout, JSON_REAL_PRECISION(10));
 	json_decref(summary);

@@ -11,7 +11,7 @@ struct wh_report {
 	const struct wh_perf_options *options;
 	unsigned arrived; /* loads that have added to `second` */
 	uint64_t seconds;
-	double measured_seconds;
+	double setup_seconds, measured_seconds;
 	uint64_t total_consumed;
 	struct wh_tally second, measured;
 };

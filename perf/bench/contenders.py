@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, Host, Rig, RigError, Word, wait_for)
+from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, Host, Rig, RigError, Word,
+                 wait_for)
 
 LINKS = {
     "memif": "memif, DPDK client",
@@ -26,6 +27,7 @@ class Result(NamedTuple):
     rate: float
     p50_us: float
     p99_us: float
+    setup_seconds: float
     cpu_ns: float | None  # the broker's, for each message
     resident_bytes: int | None
     stolen: float  # the share of the two CPUs' time that a hypervisor took away
@@ -91,7 +93,7 @@ class Contender:
         summary = json.loads(output)
         rate, latency = summary["messages_per_second"], summary["latency_us"]
         (start, stolen_before, before), (end, stolen_after, after) = samples
-        result = Result(rate, latency["p50"], latency["p99"], None, None,
+        result = Result(rate, latency["p50"], latency["p99"], summary["setup_seconds"], None, None,
                         (stolen_after - stolen_before) / (end - start))
         if before is None or after is None:
             return result

@@ -44,6 +44,10 @@ def _deep(count: int) -> str:
     return f"{COMPARED['small'].options} --backlog {count}"
 
 
+def _bound(kind: str, count: int) -> str:
+    return f"{COMPARED['small'].options} --queues 8 --type {kind} --idle-bindings {count - 8}"
+
+
 DEPTH = 10_000_000
 GROWTH = {
     "varied": Growth("16 B: one route, against 8 routes with varying properties and sizes",
@@ -54,5 +58,8 @@ GROWTH = {
                           _connections(10_000)),
     "queues": Growth("10,000 against 100,000 queues, each message to the next", _queues(10_000),
                      _queues(100_000)),
+    "direct": Growth("10 against 100,000 direct bindings, each message with another key",
+                     _bound("direct", 10), _bound("direct", 100_000)),
+    "topic": Growth("The same with topic bindings", _bound("topic", 10), _bound("topic", 100_000)),
     "deep": Growth("1M against 10M messages deep", _deep(DEPTH // 10), _deep(DEPTH)),
 }

@@ -86,6 +86,36 @@ static bool manages_queues(const struct wh_client *client)
 	return !client->is_producer && client->index < client->load->queues;
 }
 
+static void bind(struct wh_client *client, uint32_t queue, struct wh_bytes as)
+{
+	const struct wh_workload *workload = client->load->workload;
+	char name[WH_SHORTSTR_MAX + 1], key[WH_SHORTSTR_MAX + 1];
+
+	call(client, WH_LOAD_CHANNEL,
+	     &(struct wh_method){ WH_QUEUE_BIND, .queue = wh_queue_name(client->load, queue, name),
+				  .exchange = wh_text(workload->queue_prefix),
+				  .routing_key = wh_routing_key(workload, as, true, key) });
+}
+
+/* The exchange goes with the last of the queues. */
+static void prepare_exchange(struct wh_client *client)
+{
+	struct wh_load *load = client->load;
+	const struct wh_workload *workload = load->workload;
+	char name[WH_SHORTSTR_MAX + 1];
+
+	call(client, WH_LOAD_CHANNEL,
+	     &(struct wh_method){ WH_EXCHANGE_DECLARE, .exchange = wh_text(workload->queue_prefix),
+				  .type = wh_text(workload->exchange_type),
+				  .durable = workload->persistent, .auto_delete = true });
+	WH_FOR_EACH_QUEUE(queue, load, client->index, load->consumers)
+		bind(client, queue, wh_queue_name(load, queue, name));
+	for (uint32_t idle = 0; client->index == 0 && idle < workload->idle_bindings; idle++) {
+		snprintf(name, sizeof(name), "idle-%u", idle);
+		bind(client, 0, wh_text(name));
+	}
+}
+
 static void prepare_channel(struct wh_client *client)
 {
 	struct wh_load *load = client->load;
@@ -106,6 +136,8 @@ static void prepare_channel(struct wh_client *client)
 					  .queue = wh_queue_name(load, queue, name),
 					  .durable = workload->persistent,
 					  .arguments = workload->queue_arguments });
+	if (workload->exchange_type != NULL)
+		prepare_exchange(client);
 }
 
 void wh_client_subscribe(struct wh_client *client)

@@ -35,6 +35,16 @@ struct wh_bytes wh_queue_name(const struct wh_load *load, uint32_t queue,
 	return wh_text(name);
 }
 
+struct wh_bytes wh_routing_key(const struct wh_workload *workload, struct wh_bytes queue,
+			       bool for_binding, char key[WH_SHORTSTR_MAX + 1])
+{
+	if (workload->exchange_type == NULL || strcmp(workload->exchange_type, "topic") != 0)
+		return queue;
+	snprintf(key, WH_SHORTSTR_MAX + 1, "to.%.*s.%s", WH_BYTES_ARGS(queue),
+		 for_binding ? "*" : "x");
+	return wh_text(key);
+}
+
 static uint32_t share_of(uint64_t total, unsigned index, unsigned count)
 {
 	return (uint32_t)((total + count - 1 - index) / count);

@@ -18,6 +18,8 @@ struct wh_workload {
 	const char *queue_prefix; /* followed by the queue's number, unless there is only one */
 	struct wh_bytes queue_arguments;
 	bool keep_queues;
+	const char *exchange_type; /* NULL for the default exchange; else one named as the prefix */
+	uint64_t idle_bindings;    /* for each load, that match nothing */
 	uint64_t producers, consumers, queues;
 	uint64_t body_bytes;
 	uint64_t rate;           /* of each producer, a second; 0 for as fast as it can */

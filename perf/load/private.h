@@ -115,6 +115,10 @@ void wh_load_fail(struct wh_load *load, const char *format, ...) WH_PRINTF(2, 3)
 struct wh_bytes wh_queue_name(const struct wh_load *load, uint32_t queue,
 			      char name[WH_SHORTSTR_MAX + 1]);
 
+/* The routing key for the queue of that name, or the key of its binding. */
+struct wh_bytes wh_routing_key(const struct wh_workload *workload, struct wh_bytes queue,
+			       bool for_binding, char key[WH_SHORTSTR_MAX + 1]);
+
 /* client.c: the methods that set a connection up and take it down. */
 void wh_client_dial(struct wh_client *client);
 void wh_client_on_method(struct wh_client *client, struct wh_bytes payload);

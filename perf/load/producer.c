@@ -52,11 +52,17 @@ static void add_flow(struct wh_load *load, struct wh_client *client, uint32_t qu
 {
 	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX];
 	struct wh_writer writer = wh_writer_of(frame, sizeof(frame));
-	char name[WH_SHORTSTR_MAX + 1];
+	const struct wh_workload *workload = load->workload;
+	char name[WH_SHORTSTR_MAX + 1], key[WH_SHORTSTR_MAX + 1];
 
-	wh_method_encode(&writer, WH_LOAD_CHANNEL,
-			 &(struct wh_method){ WH_BASIC_PUBLISH,
-					      .routing_key = wh_queue_name(load, queue, name) });
+	wh_method_encode(
+		&writer, WH_LOAD_CHANNEL,
+		&(struct wh_method){
+			WH_BASIC_PUBLISH,
+			.exchange = wh_text(workload->exchange_type != NULL ? workload->queue_prefix
+									    : ""),
+			.routing_key = wh_routing_key(workload, wh_queue_name(load, queue, name),
+						      false, key) });
 	load->flows[load->flow_count++] = (struct wh_flow){
 		.producer = client,
 		.publish_frame = keep(load, wh_written(&writer)),

@@ -23,6 +23,8 @@ LOADS = [
     ("-C 20 -c 2 -s 300000 --in-flight 4", 20),
     ("-C 1000 -x 3 -y 7 --queues 2 -q 20 -c 50", 3000),
     ("-C 3000 -x 2 -y 3 --queues 40 --vary -s 200 -f persistent", 6000),
+    ("-C 1000 -y 2 --queues 4 --type topic --idle-bindings 500", 1000),
+    ("-C 1000 --type direct", 1000),
     ("-C 1001 -q 100 -A 30", 1001),
     ("-C 1001 -q 100 --shuffle-acks", 1001),
     ("-C 5000 --autoack --backlog 700 -x 2", 11400),
