@@ -10,7 +10,7 @@ bool wh_reply_to_declare(struct wh_request *request)
 	const struct wh_queue *queue = wh_queue_find(request->control, name);
 
 	if (!wh_bytes_equal(name, wh_text(WH_DIRECT_REPLY_TO)) &&
-	    (queue == NULL || !queue->options.for_replies))
+	    (queue == NULL || !queue->options.for_replies || queue->consumer_count == 0))
 		return false;
 	wh_request_reply(request, &(struct wh_method){ WH_QUEUE_DECLARE_OK, .queue = name,
 						       .consumer_count = 1 });

@@ -49,7 +49,13 @@ void wh_request_fail(struct wh_request *request, enum wh_reply_code code, const 
 bool wh_request_has_room(struct wh_request *request, const struct wh_roster *roster, size_t most,
 			 const char *things)
 {
-	if (roster->count < most && wh_control_has_room(request->control))
+	struct wh_control *control = request->control;
+	/* Queues and bindings can cost the data cores far more than control. Consumers free memory.
+	 */
+	bool affordable =
+		control->memory_level != WH_MEMORY_EXHAUSTED || roster == &control->consumers;
+
+	if (roster->count < most && affordable && wh_control_has_room(control))
 		return true;
 	wh_request_fail(request, WH_RESOURCE_ERROR, "no room for more than these %zu %s",
 			roster->count, things);

@@ -113,6 +113,14 @@ static void watch_memory(struct wh_control *control)
 		wh_control_log(control, "%zu of %zu bytes of memory are in use: publishers are %s",
 			       used, control->settings.memory_bytes,
 			       level == WH_MEMORY_AMPLE ? "unblocked" : "blocked");
+	if (level == WH_MEMORY_EXHAUSTED && !control->warned_of_exhaustion)
+		wh_control_log(
+			control,
+			"memory is far beyond its budget: nothing more can be declared or bound, "
+			"and dead letters that overflow another queue are dropped");
+	control->warned_of_exhaustion =
+		level != WH_MEMORY_AMPLE &&
+		(control->warned_of_exhaustion || level == WH_MEMORY_EXHAUSTED);
 	control->memory_level = level;
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
 		WH_SEND(control->post, core, WH_MAIL_MEMORY_LEVEL,

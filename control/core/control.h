@@ -41,7 +41,7 @@ struct wh_control {
 	struct wh_admin_job *job;   /* the operator's command in progress */
 
 	enum wh_memory_level memory_level;
-	bool stopping, warned_of_durability, warned_of_quorum;
+	bool stopping, warned_of_durability, warned_of_quorum, warned_of_exhaustion;
 	struct {
 		size_t memory_bytes, queues, connections;
 	} cores[WH_DATA_CORES_MAX];

@@ -6,6 +6,7 @@
 #include "dataplane/amqp/table.h"
 
 #define DESCRIPTION_BYTES 320
+#define MATCHED_HEADERS_MAX 64
 #define WEIGHT_MAX 1000000
 
 /* The table at hand, and the first thing that was wrong with it. */
@@ -284,6 +285,23 @@ bool wh_exchange_arguments_read(const struct wh_method *declare, struct wh_excha
 	return !reading.failed;
 }
 
+/* Each of them is looked for among the headers of every message. */
+static bool check_matched_headers(struct wh_bytes arguments, struct wh_error *error)
+{
+	struct wh_reader reader = wh_reader_of(arguments);
+	struct wh_table_entry entry;
+	size_t count = 0;
+
+	while (wh_table_next(&reader, &entry))
+		count++;
+	if (count > MATCHED_HEADERS_MAX)
+		*error = wh_error_of(
+			WH_PRECONDITION_FAILED, WH_NO_METHOD,
+			"a binding of a headers exchange may have %d arguments, not %zu",
+			MATCHED_HEADERS_MAX, count);
+	return count <= MATCHED_HEADERS_MAX;
+}
+
 static bool check_match_mode(struct wh_value mode, struct wh_error *error)
 {
 	if (mode.kind == WH_VALUE_INVALID)
@@ -309,7 +327,8 @@ bool wh_binding_arguments_read(const struct wh_method *bind, enum wh_exchange_ty
 
 	*weight = 0;
 	if (type == WH_EXCHANGE_HEADERS)
-		return check_match_mode(wh_table_find(bind->arguments, "x-match"), error);
+		return check_matched_headers(bind->arguments, error) &&
+		       check_match_mode(wh_table_find(bind->arguments, "x-match"), error);
 	if (type != WH_EXCHANGE_CONSISTENT_HASH)
 		return true;
 	if (wh_bytes_decimal(bind->routing_key, &number) == bind->routing_key.size && number >= 1 &&

@@ -137,8 +137,8 @@ READS_HEADERS void *wh_heap_try_alloc(struct wh_heap *heap, size_t bytes)
 	}
 	heap->used_bytes += block->bytes;
 	ASAN_POISON_MEMORY_REGION(block, block->bytes + HEADER_BYTES);
-	ASAN_UNPOISON_MEMORY_REGION(&block->next_free, bytes);
-	return &block->next_free;
+	ASAN_UNPOISON_MEMORY_REGION((char *)block + HEADER_BYTES, bytes);
+	return (char *)block + HEADER_BYTES;
 }
 
 void *wh_heap_alloc(struct wh_heap *heap, size_t bytes)

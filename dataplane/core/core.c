@@ -97,9 +97,6 @@ static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type 
 	case WH_MAIL_CHANNEL:
 		wh_sessions_channel(sessions, body);
 		return true;
-	case WH_MAIL_MEMORY_LEVEL:
-		wh_sessions_memory_level(sessions, body);
-		return true;
 	default:
 		return false;
 	}
@@ -125,6 +122,10 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 		break;
 	case WH_MAIL_UNROUTE:
 		wh_routes_remove(&core->routes, body);
+		break;
+	case WH_MAIL_MEMORY_LEVEL:
+		core->shard.memory_level = ((const struct wh_mail_memory_level *)body)->level;
+		wh_sessions_memory_level(&core->sessions, body);
 		break;
 	case WH_MAIL_DROP_BLOB:
 		wh_blob_drop(core->post, ((const struct wh_mail_drop_blob *)body)->blob);

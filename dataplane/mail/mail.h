@@ -318,7 +318,7 @@ struct wh_mail_memory_used {
 enum wh_memory_level {
 	WH_MEMORY_AMPLE,
 	WH_MEMORY_SHORT,     /* publishers are blocked */
-	WH_MEMORY_EXHAUSTED, /* and what a blocked one leaves behind when it goes is dropped */
+	WH_MEMORY_EXHAUSTED, /* and all else that would take more is held back or refused */
 };
 
 struct wh_mail_memory_level {

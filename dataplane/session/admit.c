@@ -33,13 +33,19 @@ bool wh_session_admit(struct wh_session *session, bool is_publish)
 	struct wh_post *post = sessions->post;
 	/* Acks go only to control, and must go on when memory is short. */
 	uint64_t congested = is_publish ? post->congested : post->congested & wh_bit(post->control);
+	/* Blocked, it could never reach the commit that lets consumers free what it holds. */
+	bool in_transaction = session->uncommitted_bytes > 0;
 
 	/* A client that has gone must not keep its deliveries for as long as memory is short. */
 	if (session->peer_ended) {
 		if (is_publish && sessions->memory_level == WH_MEMORY_EXHAUSTED)
 			wh_session_end(session,
 				       "it went away while blocked, and memory is exhausted");
-	} else if (is_publish && sessions->memory_level != WH_MEMORY_AMPLE) {
+	} else if (is_publish && in_transaction && sessions->memory_level == WH_MEMORY_EXHAUSTED) {
+		wh_session_fault(session, 0,
+				 wh_error_of(WH_RESOURCE_ERROR, WH_BASIC_PUBLISH,
+					     "no memory is left for this transaction"));
+	} else if (is_publish && !in_transaction && sessions->memory_level != WH_MEMORY_AMPLE) {
 		set_blocked(session, true);
 		park(session, &sessions->blocked);
 	} else if (congested != 0) {

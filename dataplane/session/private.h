@@ -53,12 +53,13 @@ struct wh_session {
 	struct wh_list owed;       /* consumers that are due more credit */
 	size_t reply_bytes;        /* written since the client was last seen to keep up */
 	size_t unfilled_bytes;
+	size_t uncommitted_bytes; /* in transactions */
 
 	struct wh_idmap channels_by_number;
 	struct wh_list channels;
 
 	struct wh_timer timer;
-	uint64_t tick_us, written_at_tick;
+	uint64_t tick_us, written_at_tick, sent_at_tick;
 	unsigned silent_ticks;
 	bool peer_ended, broken, blocked, tell_blocked;
 	wh_id id;
@@ -108,7 +109,6 @@ struct wh_channel {
 
 	bool transacts;
 	struct wh_list uncommitted;
-	size_t uncommitted_bytes;
 
 	/* A message whose body did not arrive together with its header. */
 	struct wh_message *staged;

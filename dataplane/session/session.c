@@ -117,8 +117,15 @@ static void on_timer(struct wh_timer *timer, uint64_t now_us)
 						: "it did not finish the handshake in time");
 		return;
 	}
-	/* A parked session's window may be shut, so its silence proves nothing. */
-	session->silent_ticks = session->heard || session->parked ? 0 : session->silent_ticks + 1;
+
+	/* A parked session's window may be shut, so its silence proves nothing; unless it is parked
+	 * because the client has stopped reading as well. */
+	bool excused = session->parked == WH_PARKED_FOR_READER
+			       ? stream->out.front != session->sent_at_tick
+			       : session->parked != 0;
+
+	session->silent_ticks = session->heard || excused ? 0 : session->silent_ticks + 1;
+	session->sent_at_tick = stream->out.front;
 	session->heard = false;
 	if (session->silent_ticks >= SILENT_TICKS_MAX) {
 		session->broken = true;

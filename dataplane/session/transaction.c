@@ -10,6 +10,13 @@ struct pending {
 	wh_id targets[];
 };
 
+/* With the copies that the commit will make. */
+static size_t cost_of(const struct pending *pending)
+{
+	return sizeof(*pending) + wh_message_weight(pending->message) +
+	       pending->target_count * pending->message->bytes;
+}
+
 void wh_transaction_add(struct wh_channel *channel, struct wh_message *message)
 {
 	struct wh_session *session = channel->session;
@@ -23,9 +30,8 @@ void wh_transaction_add(struct wh_channel *channel, struct wh_message *message)
 				     .target_count = publish->target_count };
 	memcpy(pending->targets, publish->targets, target_bytes);
 	wh_list_append(&channel->uncommitted, &pending->link);
-	channel->uncommitted_bytes += sizeof(*pending) + wh_message_weight(message) +
-				      publish->target_count * message->bytes;
-	if (channel->uncommitted_bytes > 2 * session->core->limits.body_bytes_max)
+	session->uncommitted_bytes += cost_of(pending);
+	if (session->uncommitted_bytes > 2 * session->core->limits.body_bytes_max)
 		wh_session_fault(
 			session, channel->number,
 			wh_error_of(WH_PRECONDITION_FAILED, WH_BASIC_PUBLISH,
@@ -40,6 +46,7 @@ void wh_transaction_end(struct wh_channel *channel, bool commit)
 	while (!wh_list_empty(&channel->uncommitted)) {
 		struct pending *pending = WH_LIST_POP(&channel->uncommitted, struct pending, link);
 
+		channel->session->uncommitted_bytes -= cost_of(pending);
 		if (commit)
 			wh_publish_send(channel, pending->message, pending->targets,
 					pending->target_count, pending->mandatory);
@@ -47,5 +54,4 @@ void wh_transaction_end(struct wh_channel *channel, bool commit)
 			wh_message_destroy(post, pending->message);
 		wh_heap_free(post->heap, pending);
 	}
-	channel->uncommitted_bytes = 0;
 }

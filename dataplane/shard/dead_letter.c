@@ -159,7 +159,7 @@ static void publish(struct wh_shard *shard, struct wh_destination *exchange, str
 				  routes->found.count, &body_at);
 
 	if (message == NULL)
-		WH_PANIC("out of memory");
+		return;
 	wh_copy(body_at, body);
 	for (size_t at = 0; at < routes->found.count; at++) {
 		const struct wh_destination *queue = wh_routes_found(routes, at);
@@ -192,14 +192,21 @@ void wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
 		.properties = wh_properties_trusted(wh_message_properties(message)),
 		.time_s = (shard->now_us + shard->epoch_us) / WH_SECOND_US,
 	};
+
+	death.key = wh_read_shortstr(&route);
+	death.headers = wh_property(&death.properties, WH_PROPERTY_HEADERS);
+	/* Full queues that overflow into each other multiply a message without any client's help.
+	 */
+	if (reason == WH_DEATH_MAXLEN && shard->memory_level == WH_MEMORY_EXHAUSTED &&
+	    deaths_in(death.headers).left.size > 0)
+		return;
+
 	size_t room = 2 * (size_t)message->properties_bytes + GROWTH_BYTES_MAX;
 	uint8_t *buffer = wh_heap_alloc(shard->heap, 2 * room);
 	struct wh_writer headers = wh_writer_of(buffer, room),
 			 properties = wh_writer_of(buffer + room, room);
 	struct wh_property_changes changes = { .removed = wh_bit(WH_PROPERTY_EXPIRATION) };
 
-	death.key = wh_read_shortstr(&route);
-	death.headers = wh_property(&death.properties, WH_PROPERTY_HEADERS);
 	write_headers(&headers, &death, !rules->has_dead_letter_key);
 	changes.values[WH_PROPERTY_HEADERS] = wh_written(&headers);
 	wh_properties_write(&properties, &death.properties, &changes);

@@ -32,7 +32,9 @@ static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue, struct 
 		   uint64_t now_us)
 {
 	while (lane->ready > 0 && wh_message_deadline(wh_backlog_front(lane)) < now_us) {
-		if (shard->expiries_left == 0)
+		/* A dead letter is larger than its message, so it has to wait for memory. */
+		if (shard->expiries_left == 0 ||
+		    (shard->memory_level == WH_MEMORY_EXHAUSTED && rules_of(queue)->dead_letters))
 			return false;
 		shard->expiries_left--;
 		drop_front(shard, queue, lane, WH_DEATH_EXPIRED);

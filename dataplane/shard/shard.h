@@ -14,6 +14,7 @@ struct wh_shard {
 	struct wh_post *post;
 	struct wh_wheel *wheel;
 	struct wh_routes *routes; /* for dead letters */
+	enum wh_memory_level memory_level;
 	uint64_t now_us;
 	uint64_t epoch_us;      /* added to that, it gives Unix time */
 	uint64_t expiries_left; /* in this turn */

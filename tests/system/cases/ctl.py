@@ -128,6 +128,42 @@ def list_consumers(t):
 
 
 @case
+def list_exchanges_and_bindings(t):
+    broker = t.serve(SETUP)
+    channel = t.channel(broker)
+    channel.call("exchange.declare", exchange="logs", type="topic", internal=True,
+                 arguments={"alternate-exchange": "rest"})
+    channel.declare("errors")
+    channel.bind("errors", "logs", "*.error", {"note": 1})
+    channel.link("amq.fanout", "logs")
+    exchanges = broker.rows("list_exchanges", "name", "type", "durable", "internal", "arguments")
+    equal(exchanges[-1], {"name": "logs", "type": "topic", "durable": False, "internal": True,
+                          "arguments": {"alternate-exchange": "rest"}})
+    equal(broker.ctl("list_exchanges").splitlines()[:3],
+          ["name\ttype", "\tdirect", "amq.direct\tdirect"])
+    equal(broker.ctl("list_bindings").splitlines(), [
+        "source_name\tsource_kind\tdestination_name\tdestination_kind\trouting_key\targuments",
+        "\texchange\terrors\tqueue\terrors\t{}",
+        "amq.fanout\texchange\tlogs\texchange\t\t{}",
+        'logs\texchange\terrors\tqueue\t*.error\t{"note":1}'])
+
+
+@case
+def delete_queue_heeds_its_conditions_and_cancels_consumers(t):
+    broker, channel = busy_broker(t)
+    listener = t.channel(broker)
+    listener.qos(1)
+    listener.consume("work", consumer_tag="told")
+    listener.delivery()
+    fails(broker, 69, "in use", "delete_queue", "work", "--if-unused")
+    fails(broker, 69, "not empty", "delete_queue", "work", "--if-empty")
+    fails(broker, 64, "delete_queue", "purge_queue", "work", "--if-empty")
+    equal(broker.ctl("delete_queue", "work"), "Deleted queue 'work' with 6 ready messages\n")
+    has(listener.expect("basic.cancel"), consumer_tag="told")
+    fails(broker, 69, "work", "delete_queue", "work")
+
+
+@case
 def counts_are_exact_as_soon_as_publishes_are_confirmed(t):
     broker = t.serve(SETUP)
     channel = t.channel(broker)

@@ -1,5 +1,6 @@
 """Clients that flood, stall or misbehave, and what the others see of it."""
 
+import json
 import socket
 import struct
 
@@ -137,3 +138,86 @@ def bad_frames_close_their_connection_and_requeue_what_it_held(t, setup):
         with offender.connection.fails(error):
             offender.connection.write(frames)
     has(bystander.get("work"), body=b"held", redelivered=True)
+
+
+def memory_used(broker):
+    return json.loads(broker.ctl("status", "--formatter", "json"))["memory_used"]
+
+
+@case
+def transaction_that_outgrows_the_budget_still_reaches_its_commit(t):
+    broker = t.serve("sockets_multicore", "--memory", "16M")
+    channel = t.channel(broker)
+    channel.declare("work")
+    channel.call("tx.select")
+    channel.publish_all("work", [bytes(MIB)] * 20)
+    wait_for("the alarm", lambda: memory_used(broker) > 16 * MIB)
+    channel.publish_all("work", [bytes(MIB)] * 4)
+    channel.call("tx.commit")
+    equal(channel.purge("work"), 24)
+
+
+def exhausted_broker(t):
+    """Its second threshold is at 148 MiB. On one thread, control notices that at once."""
+    broker = t.serve("sockets", "--memory", "16M")
+    return broker, t.channel(broker)
+
+
+@case
+def expiry_waits_when_its_dead_letters_would_exhaust_memory_and_loses_none(t):
+    broker, channel = exhausted_broker(t)
+    targets, count = numbered(10), 100_000
+    for queue in targets:
+        channel.declare(queue)
+        channel.bind(queue, "amq.fanout")
+    channel.declare("delay", {"x-message-ttl": 1000, "x-dead-letter-exchange": "amq.fanout"})
+    with channel.connection.capture() as message:
+        channel.publish("delay")
+    channel.connection.write(bytes(message) * count)
+    broker.process.await_word("beyond")
+    purged = 0
+
+    def purge():
+        nonlocal purged
+        holds(memory_used(broker) < 256 * MIB, "well under the 300 MB of all", memory_used(broker))
+        purged += sum(int(broker.ctl("purge_queue", queue).split()[1]) for queue in targets)
+        return purged
+
+    wait_for("dead letters", purge, count * len(targets))
+
+
+@case
+def queues_that_overflow_into_each_other_do_not_take_the_broker_down(t):
+    broker, channel = exhausted_broker(t)
+    for queue in numbered(12):
+        channel.declare(queue, {"x-max-length": 0, "x-dead-letter-exchange": "amq.fanout"})
+        channel.bind(queue, "amq.fanout")
+    channel.publish("", "x", "amq.fanout")
+    broker.process.await_word("beyond")
+    for queue in numbered(12):
+        holds(memory_used(broker) < 1024 * MIB, "a bounded amount", memory_used(broker))
+        broker.ctl("delete_queue", queue)
+    wait_for("memory", lambda: memory_used(broker) < 16 * MIB)
+
+
+@case
+def bindings_are_refused_before_they_take_all_memory(t):
+    _, channel = exhausted_broker(t)
+    channel.declare("bound")
+    with channel.fails("PRECONDITION_FAILED", "queue.bind"):
+        channel.bind("bound", "amq.headers", arguments=dict.fromkeys(numbered(65), 1))
+    with channel.connection.fails("RESOURCE_ERROR", "queue.bind"):
+        for number in numbered(3000):
+            channel.bind("bound", "amq.topic", number + "." * 248)
+
+
+@case
+def client_that_hangs_with_replies_unread_misses_its_heartbeats(t):
+    broker = t.serve("sockets")
+    channel = t.channel(broker)
+    channel.declare("work")
+    channel.publish("work", bytes(30 * MIB))
+    channel.await_ready("work", 1)
+    t.channel(broker, heartbeat=1).send("basic.get", queue="work")
+    broker.process.await_word("heartbeats")
+    broker.await_counts("work", 0, 1)
