@@ -1,8 +1,45 @@
-"""The work-queue story, with standard clients."""
+"""The work-queue story and the scenarios of tests/interop, with standard clients."""
 
+from checks import equal
 from harness import case
-from rig import DPDK_SETUPS
-from story import Story, java_client, pika_client
+from rig import DPDK_SETUPS, LOCAL
+from story import INTEROP, JARS, Story, java_client, pika_client
+
+SCENARIOS = ["work", "topic", "rpc", "confirms"]
+
+
+def java_scenarios(t):
+    class_path = ":".join([*JARS, str(t.scratch)])
+    LOCAL.run("javac", "-cp", class_path, "-d", t.scratch, INTEROP / "Scenarios.java")
+    return ["java", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", class_path, "Scenarios"]
+
+
+def go_scenarios(t):
+    program = t.scratch / "scenarios"
+    LOCAL.run("env", "GO111MODULE=off", "GOPATH=/usr/share/gocode", f"GOCACHE={t.build}/go-cache",
+              "go", "build", "-o", program, INTEROP / "scenarios.go")
+    return [program]
+
+
+# Each gives the command for a library's program, having compiled it if need be.
+CLIENTS = {
+    "pika": lambda t: [INTEROP / "scenarios.py"],
+    "java": java_scenarios,
+    "amqp091-go": go_scenarios,
+    "amqplib": lambda t: ["env", f"NODE_PATH={t.build}/npm/node_modules",
+                          "node", INTEROP / "scenarios.js"],
+    "bunny": lambda t: ["/usr/bin/ruby", INTEROP / "scenarios.rb"],
+    "php-amqplib": lambda t: ["/usr/bin/php", INTEROP / "scenarios.php"],
+    "librabbitmq": lambda t: [t.build / "tests/interop/scenarios"],
+}
+
+
+@case(client=list(CLIENTS), setup=DPDK_SETUPS)
+def scenarios(t, client, setup):
+    command = CLIENTS[client](t)
+    broker = t.serve(setup)
+    output = broker.client.run(*command, *broker.address, *SCENARIOS)
+    equal(output.splitlines(), [f"{name} passed" for name in SCENARIOS])
 
 
 @case(setup=["sockets", *DPDK_SETUPS])
