@@ -47,13 +47,12 @@ static void on_signal(int number)
 static struct wh_stream *connect_stream(void *context, void *owner)
 {
 	struct runner *runner = context;
-	const struct wh_socket_address *broker = &runner->run->options.broker;
-	const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)&broker->storage;
+	const union wh_socket_address *broker = &runner->run->options.broker;
 
 	if (runner->nic == NULL)
 		return wh_sockets_connect(runner->sockets, broker, owner);
-	return wh_net_connect(wh_dpdk_net(runner->nic), ntohl(ipv4->sin_addr.s_addr),
-			      ntohs(ipv4->sin_port), owner);
+	return wh_net_connect(wh_dpdk_net(runner->nic), ntohl(broker->ipv4.sin_addr.s_addr),
+			      ntohs(broker->ipv4.sin_port), owner);
 }
 
 /* All loads start together, at the time that the last of them was ready. */
@@ -179,20 +178,20 @@ static struct runner *start_runner(struct run *run, unsigned index)
 	return runner;
 }
 
-static void conclude(struct run *run, struct runner **runners)
+static void conclude(struct run *run, struct runner **runners, unsigned count)
 {
 	uint64_t measured_from_ns =
 		runners[0]->start_ns + run->options.warmup_seconds * WH_SECOND_NS;
 	uint64_t end_ns = measured_from_ns;
 
 	/* A run that is cut off by its time does not count the drain that follows. */
-	for (unsigned at = 0; at < run->options.nic.core_count; at++) {
+	for (unsigned at = 0; at < count; at++) {
 		if (*wh_load_failure(runners[at]->load) != '\0')
 			wh_log("failed: %s", wh_load_failure(runners[at]->load));
 		if (!time_is_up(runners[at]))
 			end_ns = WH_MAX(end_ns, runners[at]->drained_ns);
 	}
-	for (unsigned at = 0; at < run->options.nic.core_count; at++)
+	for (unsigned at = 0; at < count; at++)
 		wh_report_rest(&run->report, runners[at]->load,
 			       (double)(end_ns - measured_from_ns) / WH_SECOND_NS);
 	if (!run->failed)
@@ -227,7 +226,7 @@ int main(int argc, char **argv)
 	for (unsigned at = 0; at < count; at++)
 		pthread_join(runners[at]->thread, NULL);
 	run.report.setup_seconds = (double)(run.start_ns - launch_ns) / WH_SECOND_NS;
-	conclude(&run, runners);
+	conclude(&run, runners, count);
 	if (run.dpdk != NULL)
 		wh_dpdk_stop(run.dpdk);
 	return run.failed ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -198,7 +198,7 @@ static void check(const struct wh_perf_options *options)
 			"choose one of --autoack, --multi-ack-every and --shuffle-acks");
 	if (workload->idle_bindings > 0 && workload->exchange_type == NULL)
 		wh_command_line_refuse(&command_line, "--idle-bindings needs --type");
-	if (options->nic.device != NULL && options->broker.storage.ss_family != AF_INET)
+	if (options->nic.device != NULL && options->broker.any.sa_family != AF_INET)
 		wh_command_line_refuse(&command_line,
 				       "with --nic, the broker needs an IPv4 address");
 }

@@ -13,7 +13,7 @@
 struct wh_perf_options {
 	struct wh_dpdk_config nic; /* unused unless it names a device */
 	struct wh_workload workload;
-	struct wh_socket_address broker;
+	union wh_socket_address broker;
 	unsigned cpus[WH_PERF_CORES_MAX];
 	unsigned cpu_count; /* 0: one thread, not pinned */
 	uint64_t seconds;   /* 0: until interrupted, or all messages are sent */

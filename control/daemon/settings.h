@@ -11,7 +11,7 @@
 struct wh_settings {
 	struct wh_dpdk_config nic; /* unused unless it names a device */
 	const char *listen;        /* NULL for no kernel sockets */
-	struct wh_socket_address listen_address;
+	union wh_socket_address listen_address;
 	unsigned cpus[WH_DATA_CORES_MAX + 1];
 	unsigned cpu_count;
 	size_t memory_bytes;

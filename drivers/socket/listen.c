@@ -5,7 +5,7 @@
 
 #include "drivers/socket/sockets.h"
 
-const char *wh_socket_resolve(const char *host, uint16_t port, struct wh_socket_address *address)
+const char *wh_socket_resolve(const char *host, uint16_t port, union wh_socket_address *address)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found;
 	char service[sizeof("65535")];
@@ -16,23 +16,21 @@ const char *wh_socket_resolve(const char *host, uint16_t port, struct wh_socket_
 
 	if (error != 0)
 		return gai_strerror(error);
-	memcpy(&address->storage, found->ai_addr, found->ai_addrlen);
-	address->bytes = found->ai_addrlen;
+	memcpy(address, found->ai_addr, WH_MIN(found->ai_addrlen, sizeof(*address)));
 	freeaddrinfo(found);
 	return NULL;
 }
 
-static int open_listener(const struct wh_socket_address *address, int shared)
+static int open_listener(const union wh_socket_address *address, int shared)
 {
-	int fd = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	int on = 1;
 
 	if (fd < 0)
 		return -errno;
 	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
 	    setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &shared, sizeof(shared)) == 0 &&
-	    bind(fd, (const struct sockaddr *)&address->storage, address->bytes) == 0 &&
-	    listen(fd, SOMAXCONN) == 0)
+	    bind(fd, &address->any, sizeof(*address)) == 0 && listen(fd, SOMAXCONN) == 0)
 		return fd;
 
 	int error = -errno;
@@ -41,7 +39,7 @@ static int open_listener(const struct wh_socket_address *address, int shared)
 	return error;
 }
 
-int wh_socket_listen(const struct wh_socket_address *address, int *listeners, unsigned count)
+int wh_socket_listen(const union wh_socket_address *address, int *listeners, unsigned count)
 {
 	/* Sharing the port at once would also share it with another broker, without complaint. */
 	listeners[0] = open_listener(address, false);

@@ -69,13 +69,13 @@ static void on_linger(struct wh_timer *timer, uint64_t now_us)
 	abort_stream(&WH_CONTAINER_OF(timer, struct connection, linger)->stream);
 }
 
-static struct wh_endpoint endpoint_of(const struct sockaddr_storage *address)
+static struct wh_endpoint endpoint_of(const union wh_socket_address *address)
 {
-	const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)address;
-	const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)address;
+	const struct sockaddr_in *ipv4 = &address->ipv4;
+	const struct sockaddr_in6 *ipv6 = &address->ipv6;
 	struct wh_endpoint endpoint = { .port = ntohs(ipv4->sin_port) };
 
-	if (address->ss_family == AF_INET) {
+	if (ipv4->sin_family == AF_INET) {
 		memcpy(endpoint.address, &ipv4->sin_addr, 4);
 	} else if (IN6_IS_ADDR_V4MAPPED(&ipv6->sin6_addr)) {
 		memcpy(endpoint.address, &ipv6->sin6_addr.s6_addr[12], 4);
@@ -88,11 +88,11 @@ static struct wh_endpoint endpoint_of(const struct sockaddr_storage *address)
 
 /* Takes the socket. */
 static struct connection *adopt(struct wh_sockets *sockets, int fd,
-				const struct sockaddr_storage *peer, uint32_t events)
+				const union wh_socket_address *peer, uint32_t events)
 {
 	struct connection *connection = wh_heap_alloc(sockets->heap, sizeof(*connection));
 	struct epoll_event event = { events, { .ptr = connection } };
-	struct sockaddr_storage local = { 0 };
+	union wh_socket_address local = { 0 };
 	socklen_t local_bytes = sizeof(local);
 	int on = 1;
 
@@ -102,7 +102,7 @@ static struct connection *adopt(struct wh_sockets *sockets, int fd,
 		return NULL;
 	}
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	getsockname(fd, (struct sockaddr *)&local, &local_bytes);
+	getsockname(fd, &local.any, &local_bytes);
 	*connection = (struct connection){
 		.stream = { &stream_ops, .peer = endpoint_of(peer), .local = endpoint_of(&local) },
 		.sockets = sockets,
@@ -154,9 +154,9 @@ static void resume_accepting(struct wh_timer *timer, uint64_t now_us)
 static void accept_some(struct wh_sockets *sockets, uint64_t now_us)
 {
 	for (int count = 0; count < ACCEPTS_PER_TURN; count++) {
-		struct sockaddr_storage peer = { 0 };
+		union wh_socket_address peer = { 0 };
 		socklen_t peer_bytes = sizeof(peer);
-		int fd = accept4(sockets->listener, (struct sockaddr *)&peer, &peer_bytes,
+		int fd = accept4(sockets->listener, &peer.any, &peer_bytes,
 				 SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 		if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
@@ -317,19 +317,18 @@ bool wh_sockets_transmit(struct wh_sockets *sockets, uint64_t now_us)
 }
 
 struct wh_stream *wh_sockets_connect(struct wh_sockets *sockets,
-				     const struct wh_socket_address *address, void *owner)
+				     const union wh_socket_address *address, void *owner)
 {
-	int fd = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
 		return NULL;
-	if (connect(fd, (const struct sockaddr *)&address->storage, address->bytes) != 0 &&
-	    errno != EINPROGRESS) {
+	if (connect(fd, &address->any, sizeof(*address)) != 0 && errno != EINPROGRESS) {
 		close(fd);
 		return NULL;
 	}
 
-	struct connection *connection = adopt(sockets, fd, &address->storage, EPOLLOUT);
+	struct connection *connection = adopt(sockets, fd, address, EPOLLOUT);
 
 	if (connection == NULL)
 		return NULL;

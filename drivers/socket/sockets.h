@@ -1,23 +1,24 @@
 /* Kernel TCP sockets as streams, for one core. It uses epoll, so it needs no privilege. */
 #pragma once
 
-#include <sys/socket.h>
+#include <netinet/in.h>
 
 #include "dataplane/base/stream.h"
 #include "dataplane/base/timer.h"
 
 /* Owner: whoever holds it. */
-struct wh_socket_address {
-	struct sockaddr_storage storage;
-	socklen_t bytes;
+union wh_socket_address {
+	struct sockaddr_in6 ipv6;
+	struct sockaddr_in ipv4;
+	struct sockaddr any;
 };
 
 /* Returns NULL, or why the host cannot be found. */
-const char *wh_socket_resolve(const char *host, uint16_t port, struct wh_socket_address *address);
+const char *wh_socket_resolve(const char *host, uint16_t port, union wh_socket_address *address);
 
 /* Opens one listener for each core; the kernel spreads connections over them. Returns 0 or -errno.
  */
-int wh_socket_listen(const struct wh_socket_address *address, int *listeners, unsigned count);
+int wh_socket_listen(const union wh_socket_address *address, int *listeners, unsigned count);
 
 /* Owner: one core. */
 struct wh_sockets;
@@ -39,4 +40,4 @@ int wh_sockets_fd(const struct wh_sockets *sockets);
 /* Starts to connect. The stream is valid at once and carries `owner`. Later either `opened` is
  * called with it, or `ended` with WH_STREAM_BROKEN. Returns NULL and sets errno on failure. */
 struct wh_stream *wh_sockets_connect(struct wh_sockets *sockets,
-				     const struct wh_socket_address *address, void *owner);
+				     const union wh_socket_address *address, void *owner);
