@@ -7,6 +7,7 @@
 
 #define HEAP_BYTES (512 * WH_MIB)
 #define BODY_BYTES_MAX WH_MIB
+#define WIDE_MARGIN_BYTES (128 * WH_MIB)
 #define SESSIONS_PER_CORE_MAX 1024
 #define MAIL_ROUNDS_MAX 4
 #define NAP_US WH_MILLISECOND_US
@@ -58,7 +59,8 @@ static void start_control(struct role *role)
 {
 	struct wh_control_settings settings = {
 		.memory_bytes = run.plan.memory_bytes,
-		.body_bytes_max = BODY_BYTES_MAX,
+		/* For control, this is the margin between the two memory thresholds. */
+		.body_bytes_max = run.plan.exhaustible ? BODY_BYTES_MAX : WIDE_MARGIN_BYTES,
 		.allow_remote_guest = true,
 		.secret = draw(UINT64_MAX),
 	};
@@ -178,6 +180,11 @@ bool broker_memory_is_back(void)
 			return false;
 	}
 	return true;
+}
+
+bool broker_is_exhausted(void)
+{
+	return control.memory_level == WH_MEMORY_EXHAUSTED;
 }
 
 void broker_describe(void)

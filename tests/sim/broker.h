@@ -22,6 +22,9 @@ void broker_delay_mail(unsigned role, uint64_t until_us);
 /* Whether every role uses exactly as much memory as at the start. */
 bool broker_memory_is_back(void);
 
+/* Whether it is beyond the second threshold, where it closes whoever declares something new. */
+bool broker_is_exhausted(void);
+
 void broker_describe(void);
 
 /* No client may, and they are all that an idle broker holds. */

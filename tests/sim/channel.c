@@ -85,6 +85,8 @@ static void on_answer(struct channel *channel, const struct wh_method *answer,
 	while (channel->in.gone < call->settled)
 		channel->in.settled.at[channel->in.gone++]->gone = true;
 
+	if (call->id == WH_QUEUE_DECLARE)
+		call->queue->exists = call->queue->kind == WORK_QUEUE;
 	if (call->id == WH_BASIC_GET)
 		call->queue->open_auto_acks -= call->no_ack;
 	else if (call->id == WH_BASIC_RECOVER)

@@ -223,6 +223,10 @@ static bool act(struct client *client)
 {
 	bool acted = false, finished = run.stage != STORM;
 
+	if (client->gives_up) {
+		close_in_order(client);
+		return true;
+	}
 	if (client->peer != NULL && client->actions_left > 0)
 		return false;
 	if ((run.stage == STORM || client->peer != NULL) && client->actions_left == 0) {

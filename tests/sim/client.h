@@ -32,6 +32,7 @@ struct client {
 	enum client_state state;
 	enum fate fate;
 	bool condemned; /* the broker has a reason to close it */
+	bool gives_up;  /* it closes at its next turn, in any stage */
 	bool ended;     /* by the broker */
 	uint32_t frame_max;
 	uint16_t heartbeat_s;

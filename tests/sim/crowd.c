@@ -187,6 +187,27 @@ bool crowd_condemn_one(char name[CLIENT_NAME_BYTES])
 	return true;
 }
 
+/* A churner may have declares on the way that it does not wait for. */
+static bool may_create_queue(const struct channel *channel)
+{
+	return channel->habit == &churner ||
+	       (channel->call.id == WH_QUEUE_DECLARE && !channel->call.queue->exists);
+}
+
+void crowd_condemn_declarers(void)
+{
+	for (unsigned at = 0; at < client_count; at++) {
+		struct client *client = clients[at];
+
+		for (unsigned number = 0; number < client->channel_count; number++) {
+			if (may_create_queue(&client->channels[number])) {
+				client_condemn(client);
+				client->gives_up = true;
+			}
+		}
+	}
+}
+
 void crowd_describe(void)
 {
 	for (unsigned at = 0; at < client_count; at++) {

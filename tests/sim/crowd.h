@@ -28,4 +28,7 @@ bool crowd_consumes(const struct queue *queue);
 /* Picks a client for the operator to close, and gives the broker's name for it. */
 bool crowd_condemn_one(char name[CLIENT_NAME_BYTES]);
 
+/* The broker may close these while its memory is exhausted. Those that it does not, give up. */
+void crowd_condemn_declarers(void);
+
 void crowd_describe(void);

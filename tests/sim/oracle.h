@@ -21,6 +21,7 @@ struct queue {
 	enum queue_kind kind;
 	unsigned number;
 	uint64_t published, accepted;
+	bool exists; /* a work queue, once a declare has been answered */
 	bool taken_from;
 	bool requeued_unseen;    /* it may have taken back deliveries that no client saw */
 	unsigned open_auto_acks; /* consumers and gets whose last delivery may not have been seen */

@@ -33,6 +33,7 @@ static void draw_plan(struct plan *plan)
 	plan->data_cores = 1 + draw(DATA_CORES_MAX);
 	plan->short_of_memory = chance(20);
 	plan->memory_bytes = plan->short_of_memory ? (2 + draw(3)) * WH_MIB : 256 * WH_MIB;
+	plan->exhaustible = plan->short_of_memory && chance(50);
 
 	plan->loss = PICK(0, 0, 0, 1, 2, 5);
 	plan->duplication = PICK(0, 0, 3);

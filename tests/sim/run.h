@@ -19,6 +19,7 @@ struct plan {
 	unsigned data_cores;
 	size_t memory_bytes;
 	bool short_of_memory;
+	bool exhaustible; /* the second memory threshold is within reach */
 
 	unsigned loss, duplication, reordering, busy, cutting; /* percentages */
 	uint16_t mtu;

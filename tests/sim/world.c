@@ -56,11 +56,14 @@ static void step(uint64_t limit_us)
 	}
 
 	unsigned actor = ready[draw(count)];
+	bool was_exhausted = broker_is_exhausted();
 
 	if (actor < broker_roles())
 		broker_turn(actor);
 	else
 		crowd_turn();
+	if (was_exhausted || broker_is_exhausted())
+		crowd_condemn_declarers();
 	run.now_us += draw(TURN_US_MAX);
 	if (run.plan.turns_per_hitch > 0 && draw(run.plan.turns_per_hitch) == 0)
 		hitch();
@@ -159,7 +162,9 @@ void world_play(uint64_t seed, bool verbose)
 	operator_start();
 	crowd_start();
 
-	play_scenes();
+	/* A scene cannot go on without what it declares. */
+	if (!run.plan.exhaustible)
+		play_scenes();
 	if (run.stage == STORM)
 		play(STORM, storm_is_over, "the storm is over");
 	play(CALM, operator_saw_queues_empty, "the publishers are done and the queues are empty");
