@@ -2,7 +2,7 @@ project('wirehare', 'c',
   version: '0.1.0',
   meson_version: '>= 1.0',
   default_options: ['c_std=gnu11', 'optimization=3', 'debug=true', 'warning_level=2',
-                    'b_lto=true', 'b_staticpic=false'])
+                    'b_lto=true', 'b_lto_threads=2', 'b_staticpic=false'])
 
 add_project_arguments(
   '-D_GNU_SOURCE',
