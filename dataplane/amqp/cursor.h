@@ -66,6 +66,8 @@ static inline uint64_t wh_read_number(struct wh_reader *reader, size_t size)
 	struct wh_bytes bytes = wh_read_bytes(reader, size);
 	uint64_t number = 0;
 
+	if (bytes.size == sizeof(uint32_t))
+		return wh_load_be32(bytes.data);
 	for (size_t at = 0; at < bytes.size; at++)
 		number = number << 8 | bytes.data[at];
 	return number;

@@ -60,9 +60,16 @@ bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties
 /* Returns whether the bytes are valid. */
 static inline bool wh_properties_read(struct wh_bytes bytes, struct wh_properties *properties)
 {
+	/* Checking into a copy keeps the caller's struct in registers. */
+	struct wh_properties checked;
+
 	*properties = (struct wh_properties){ bytes };
-	return (bytes.size == WH_PROPERTY_FLAGS_BYTES && wh_load_be16(bytes.data) == 0) ||
-	       wh_properties_check(bytes, properties);
+	if (bytes.size == WH_PROPERTY_FLAGS_BYTES && wh_load_be16(bytes.data) == 0)
+		return true;
+	if (!wh_properties_check(bytes, &checked))
+		return false;
+	*properties = checked;
+	return true;
 }
 
 static inline bool wh_has_property(const struct wh_properties *properties,

@@ -10,7 +10,7 @@ static uint64_t fold(uint64_t a, uint64_t b)
 }
 
 /* Multiplies the name's words, two at a time, each masked by something secret. Never 0. */
-uint64_t wh_hash(uint64_t secret, struct wh_bytes name)
+WH_HOT_INLINE uint64_t hash(uint64_t secret, struct wh_bytes name)
 {
 	uint64_t mask = secret ^ UINT64_C(0xd6e8feb86659fd93);
 	uint64_t state = fold(mask, UINT64_C(0x9e3779b97f4a7c15) + name.size);
@@ -31,9 +31,14 @@ uint64_t wh_hash(uint64_t secret, struct wh_bytes name)
 	return fold(first ^ mask, last ^ state) | 1;
 }
 
+uint64_t wh_hash(uint64_t secret, struct wh_bytes name)
+{
+	return hash(secret, name);
+}
+
 struct wh_named *wh_namemap_get(const struct wh_namemap *map, struct wh_bytes name)
 {
-	struct wh_named *item = wh_idmap_get(&map->by_hash, wh_hash(map->secret, name));
+	struct wh_named *item = wh_idmap_get(&map->by_hash, hash(map->secret, name));
 
 	while (item != NULL && !wh_bytes_equal(item->name, name))
 		item = item->same_hash;
@@ -42,7 +47,7 @@ struct wh_named *wh_namemap_get(const struct wh_namemap *map, struct wh_bytes na
 
 void wh_namemap_add(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item)
 {
-	uint64_t key = wh_hash(map->secret, item->name);
+	uint64_t key = hash(map->secret, item->name);
 
 	item->same_hash = wh_idmap_get(&map->by_hash, key);
 	wh_idmap_put(&map->by_hash, heap, key, item);
@@ -50,7 +55,7 @@ void wh_namemap_add(struct wh_namemap *map, struct wh_heap *heap, struct wh_name
 
 void wh_namemap_remove(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item)
 {
-	uint64_t key = wh_hash(map->secret, item->name);
+	uint64_t key = hash(map->secret, item->name);
 	struct wh_named *first = wh_idmap_get(&map->by_hash, key), **link = &first;
 
 	for (; *link != item; link = &(*link)->same_hash)

@@ -123,6 +123,13 @@ static inline void *wh_post_latest(struct wh_post *post, unsigned to, unsigned t
 	return last != NULL && last->type == type ? last + 1 : NULL;
 }
 
+/* Where wh_post_extend would add bytes, and in `end` how far it could go. */
+static inline uint8_t *wh_post_spare(const struct wh_post *post, unsigned to, uint8_t **end)
+{
+	*end = post->outboxes[to].end;
+	return post->outboxes[to].at;
+}
+
 /* Lengthens what wh_post_latest returned, by a multiple of the alignment. Returns the new bytes, or
  * NULL if they do not fit. */
 static inline void *wh_post_extend(struct wh_post *post, unsigned to, size_t bytes)

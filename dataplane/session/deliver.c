@@ -13,7 +13,7 @@ static void drop_attached_blob(void *post, void *blob)
 	wh_blob_drop(post, blob);
 }
 
-static uint8_t *write_body_frame(uint8_t *at, uint16_t channel, struct wh_bytes body)
+WH_HOT_INLINE uint8_t *write_body_frame(uint8_t *at, uint16_t channel, struct wh_bytes body)
 {
 	return wh_frame_write_end(
 		wh_copy(wh_frame_write_head(at, WH_FRAME_BODY, channel, body.size), body));

@@ -71,7 +71,8 @@ static void settle(struct wh_channel *channel, uint32_t method, const uint8_t *f
 
 /* Passes on the plain acks at the start of the input, those for consecutive tags in one mail.
  * Returns their length. */
-static size_t ack_run(const struct wh_channel *channel, struct wh_bytes input)
+__attribute__((noinline)) static size_t ack_run(const struct wh_channel *channel,
+						struct wh_bytes input)
 {
 	enum {
 		TAG_AT = WH_FRAME_HEAD_BYTES + WH_METHOD_ID_BYTES,

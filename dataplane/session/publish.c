@@ -3,7 +3,7 @@
 
 #include "dataplane/session/private.h"
 
-static bool is_repeated(const struct wh_channel *channel, struct wh_bytes payload)
+WH_HOT_INLINE bool is_repeated(const struct wh_channel *channel, struct wh_bytes payload)
 {
 	const struct wh_publish *last = channel->publish;
 
@@ -151,6 +151,47 @@ WH_HOT_INLINE bool take_content(struct wh_bytes *input, uint16_t channel, size_t
 	       !wh_properties_need_vetting(properties);
 }
 
+WH_HOT_INLINE uint8_t *write_message(uint8_t *at, struct wh_message header, struct wh_bytes route,
+				     struct wh_bytes properties, struct wh_bytes body)
+{
+	*(struct wh_message *)(void *)at = header;
+	wh_copy(wh_copy(wh_copy(at + sizeof(header), route), properties), body);
+	return at + header.bytes;
+}
+
+/* Adds to the mail that was just written for a publish with one target, for as long as the same
+ * method follows. Returns how many messages that was. Out of line, its loop has the registers to
+ * itself. */
+__attribute__((noinline)) static size_t add_repeats(const struct wh_channel *channel,
+						    struct wh_bytes *input, struct wh_bytes method)
+{
+	struct wh_post *post = channel->session->core->post;
+	unsigned shard = wh_id_core(channel->publish->targets[0]);
+	struct wh_bytes route = wh_publish_route(channel->publish), next = *input, left = next,
+			again, body;
+	size_t bytes_max = WH_MIN(channel->session->frame_max, WH_SMALL_CONTENT_MAX), count = 0;
+	uint8_t *end, *start = wh_post_spare(post, shard, &end), *at = start;
+	struct wh_properties properties;
+	uint16_t number = channel->number;
+
+	while (take_frame(&next, WH_FRAME_METHOD, number, &again) &&
+	       wh_bytes_equal(again, method) &&
+	       take_content(&next, number, bytes_max, &properties, &body)) {
+		struct wh_message header =
+			wh_message_header(route.size, properties.bytes.size, body.size, false);
+
+		if ((size_t)(end - at) < header.bytes)
+			break;
+		at = write_message(at, header, route, properties.bytes, body);
+		left = next;
+		count++;
+	}
+	wh_post_extend(post, shard, (size_t)(at - start));
+	((struct wh_mail_publish *)wh_post_latest(post, shard, WH_MAIL_PUBLISH))->count += count;
+	*input = left;
+	return count;
+}
+
 size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input)
 {
 	struct wh_post *post = channel->session->core->post;
@@ -164,7 +205,9 @@ size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input)
 	while (post->congested == 0 && take_frame(&next, WH_FRAME_METHOD, number, &method) &&
 	       method.size > WH_METHOD_ID_BYTES && wh_load_be32(method.data) == WH_BASIC_PUBLISH &&
 	       take_content(&next, number, frame_max, &properties, &body)) {
-		if (!is_repeated(channel, method) && !wh_target_read_method(channel, method)) {
+		bool repeated = is_repeated(channel, method);
+
+		if (!repeated && !wh_target_read_method(channel, method)) {
 			left = wh_bytes_from(left, method.size + WH_FRAME_OVERHEAD);
 			break;
 		}
@@ -180,14 +223,12 @@ size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input)
 		if (targets == 0 ||
 		    !wh_content_is_small(properties.bytes.size + body.size, targets))
 			break;
-		for (size_t target = 0; target < targets; target++) {
-			uint8_t *at =
-				wh_publish_room(post, publish->targets[target], from, header.bytes);
-
-			memcpy(at, &header, sizeof(header));
-			wh_copy(wh_copy(wh_copy(at + sizeof(header), route), properties.bytes),
-				body);
-		}
+		for (size_t at = 0; at < targets; at++)
+			write_message(
+				wh_publish_room(post, publish->targets[at], from, header.bytes),
+				header, route, properties.bytes, body);
+		if (repeated && targets == 1 && publish->routed)
+			from.sequence += add_repeats(channel, &next, method);
 		shards |= publish->shards;
 		from.sequence++;
 		left = next;

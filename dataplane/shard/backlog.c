@@ -1,6 +1,7 @@
 #include "dataplane/shard/backlog.h"
 
 #define CHUNK_BYTES_MIN ((size_t)512)
+#define FIRST_CHUNK_BYTES_MAX (8 * WH_KIB)
 #define CHUNK_BYTES_MAX (64 * WH_KIB)
 #define STRAGGLER_RATIO 8
 
@@ -13,7 +14,7 @@ static struct wh_chunk *create_chunk(struct wh_heap *heap, uint64_t position, si
 }
 
 /* The last chunk, or a new one if that has no room for `needed`. Chunks start as small as the batch
- * at hand, and double for as long as the backlog lasts. */
+ * at hand or the last burst, and double for as long as the backlog lasts. */
 static struct wh_chunk *chunk_with_room(struct wh_backlog *backlog, struct wh_heap *heap,
 					size_t needed, size_t batch_bytes)
 {
@@ -22,9 +23,13 @@ static struct wh_chunk *chunk_with_room(struct wh_backlog *backlog, struct wh_he
 	if (last != NULL && last->capacity - last->used >= needed)
 		return last;
 
-	size_t wanted =
-		WH_MAX(batch_bytes, last != NULL ? 2 * (size_t)last->used : CHUNK_BYTES_MIN);
+	size_t wanted = last != NULL ? 2 * (size_t)last->used
+				     : WH_MIN(backlog->next_position - backlog->burst_position,
+					      FIRST_CHUNK_BYTES_MAX);
 
+	wanted = WH_MAX(wanted, WH_MAX(batch_bytes, CHUNK_BYTES_MIN));
+	if (last == NULL)
+		backlog->burst_position = backlog->next_position;
 	backlog->last = create_chunk(heap, backlog->next_position, WH_MIN(wanted, CHUNK_BYTES_MAX));
 	backlog->last->priority = backlog->priority;
 	if (last != NULL)

@@ -36,6 +36,7 @@ struct wh_backlog {
 	uint32_t first_offset;
 	uint8_t priority;
 	uint64_t next_position;
+	uint64_t burst_position; /* at which it last had no fresh message */
 	struct wh_returned *returned;
 	size_t returned_count, returned_capacity;
 };

@@ -28,8 +28,8 @@ static struct wh_shard_consumer *create(struct wh_shard *shard, wh_id id,
 	return consumer;
 }
 
-static void settle(struct wh_shard *shard, struct wh_shard_queue *queue,
-		   struct wh_delivery *delivery, bool requeue)
+WH_HOT_INLINE void settle(struct wh_shard *shard, struct wh_shard_queue *queue,
+			  struct wh_delivery *delivery, bool requeue)
 {
 	struct wh_place place = delivery->place;
 
