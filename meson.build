@@ -22,9 +22,9 @@ subdir('control')
 subdir('perf')
 
 executable('wirehare', daemon_sources,
-  dependencies: [control, kernel_drivers, dpdk_driver], install: true)
+  dependencies: [control, start_up, kernel_drivers, dpdk_driver], install: true)
 executable('wirehare-ctl', ctl_sources, dependencies: [base, jansson], install: true)
 executable('wirehare-perf', perf_sources,
-  dependencies: [load, kernel_drivers, dpdk_driver, jansson], install: true)
+  dependencies: [load, start_up, kernel_drivers, dpdk_driver, jansson], install: true)
 
 subdir('tests')

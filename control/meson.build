@@ -14,8 +14,13 @@ control = declare_dependency(
     dependencies: [dataplane, jansson]))
 
 parse_sources = files('daemon/parse.c')
-option_sources = parse_sources + files('daemon/command_line.c', 'daemon/nic_options.c')
-log_sources = files('daemon/log.c')
-daemon_sources = option_sources + log_sources + socket_path_sources + files(
+
+# What wirehare and wirehare-perf both start up with.
+start_up = declare_dependency(
+  link_with: static_library('start_up',
+    parse_sources, 'daemon/command_line.c', 'daemon/log.c', 'daemon/nic_options.c',
+    dependencies: kernel_drivers))
+
+daemon_sources = socket_path_sources + files(
   'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/main.c',
   'daemon/settings.c', 'daemon/worker.c')

@@ -5,7 +5,7 @@ load = declare_dependency(
     'load/producer.c',
     dependencies: amqp))
 
-perf_sources = option_sources + log_sources + files('main.c', 'options.c', 'report.c')
+perf_sources = files('main.c', 'options.c', 'report.c')
 
 executable('core-costs', 'costs/main.c', 'costs/trial.c', parse_sources,
   dependencies: [load, control, net, kernel_drivers])
