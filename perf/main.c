@@ -1,5 +1,6 @@
 /* The wirehare-perf program: a thread for each load, over kernel sockets or a DPDK port. */
 #include <netinet/in.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 
 #define HEAP_BYTES (256 * WH_GIB) /* of address space */
 #define IDLE_TURNS_PER_YIELD 64
+#define SLEEP_NS_MAX (WH_SECOND_NS / 1000) /* for timers, and for news from other threads */
 
 /* Shared by the threads. Nothing else is ordered by these atomics, so all are relaxed. */
 struct run {
@@ -110,6 +112,17 @@ static enum wh_load_phase turn(struct runner *runner, bool *worked)
 	return phase;
 }
 
+static void sleep_until_needed(const struct runner *runner)
+{
+	struct pollfd sockets = { wh_sockets_fd(runner->sockets), POLLIN };
+	uint64_t now_ns = wh_host_now_ns(), due_ns = wh_load_next_due_ns(runner->load);
+
+	if (due_ns > now_ns)
+		ppoll(&sockets, 1,
+		      &(struct timespec){ .tv_nsec = (long)WH_MIN(due_ns - now_ns, SLEEP_NS_MAX) },
+		      NULL);
+}
+
 static void poll_until_done(struct runner *runner)
 {
 	struct run *run = runner->run;
@@ -127,7 +140,9 @@ static void poll_until_done(struct runner *runner)
 			atomic_fetch_add_explicit(&run->done, 1, memory_order_relaxed);
 		done = phase == WH_LOAD_DONE;
 		idle = worked ? 0 : idle + 1;
-		if (idle % IDLE_TURNS_PER_YIELD == IDLE_TURNS_PER_YIELD - 1)
+		if (idle > 0 && run->options.sleep)
+			sleep_until_needed(runner);
+		else if (idle % IDLE_TURNS_PER_YIELD == IDLE_TURNS_PER_YIELD - 1)
 			sched_yield();
 	}
 }

@@ -90,8 +90,21 @@ static const char *set_type(void *context, const char *value)
 
 static const char *set_flag(void *context, const char *value)
 {
-	((struct wh_perf_options *)context)->workload.persistent = true;
-	return strcmp(value, "persistent") == 0 ? NULL : "persistent";
+	struct wh_workload *workload = &((struct wh_perf_options *)context)->workload;
+
+	workload->durable = true;
+	workload->persistent = strcmp(value, "persistent") == 0;
+	return workload->persistent || strcmp(value, "durable") == 0 ? NULL
+								     : "persistent or durable";
+}
+
+static const char *set_half(void *context, const char *value)
+{
+	bool publishes = strcmp(value, "publish") == 0;
+
+	((struct wh_perf_options *)context)->workload.half =
+		publishes ? WH_PUBLISHING_HALF : WH_CONSUMING_HALF;
+	return publishes || strcmp(value, "consume") == 0 ? NULL : "publish or consume";
 }
 
 static const char *set_queue_arguments(void *context, const char *value)
@@ -144,8 +157,10 @@ static const struct wh_option table[] = {
 	  NUMBER(workload.body_bytes, WH_STAMP_BYTES, 128 * WH_MIB), .alias = "-s" },
 	{ "--vary", NULL, "pick the queue, properties and size of each message at random",
 	  AT(workload.vary) },
-	{ "--flag", "persistent", "persistent messages in durable queues", set_flag,
-	  .alias = "-f" },
+	{ "--flag", "persistent|durable", "durable queues, with persistent or transient messages",
+	  set_flag, .alias = "-f" },
+	{ "--only", "publish|consume", "leave the messages queued, or take those that were left",
+	  set_half },
 	{ "--rate", "N", "messages a second for each producer (no limit)",
 	  NUMBER(workload.rate, 1, 1000 * MILLION), .alias = "-r" },
 	{ "--confirm", "N", "unconfirmed messages for each producer (no confirms)",
@@ -170,6 +185,7 @@ static const struct wh_option table[] = {
 	{ "--timeout", "SECONDS", "fail if the broker is silent for this long (30)",
 	  NUMBER(workload.patience_s, 1, MILLION) },
 	{ "--json", NULL, "print the summary as JSON, and live lines on standard error", AT(json) },
+	{ "--sleep", NULL, "sleep when idle, so as to share a CPU", AT(sleep) },
 	{ "--cores", "LIST", "a pinned thread on each CPU, with its share of the queues",
 	  set_cores },
 	WH_NIC_OPTIONS,
@@ -179,6 +195,17 @@ static const struct wh_command_line command_line = {
 	"wirehare-perf", "Loads an AMQP 0-9-1 broker, and checks every message that comes back.",
 	table, WH_COUNT_OF(table)
 };
+
+static void check_half(const struct wh_workload *workload)
+{
+	if (!workload->keep_queues || workload->backlog > 0)
+		wh_command_line_refuse(&command_line, "--only needs --queue, and no --backlog");
+	if (workload->half == WH_PUBLISHING_HALF && workload->confirm_window == 0)
+		wh_command_line_refuse(&command_line, "--only publish needs --confirm");
+	if (workload->half == WH_CONSUMING_HALF && (workload->messages == 0 || workload->vary))
+		wh_command_line_refuse(&command_line,
+				       "--only consume needs --pmessages, and no --vary");
+}
 
 static void check(const struct wh_perf_options *options)
 {
@@ -198,6 +225,10 @@ static void check(const struct wh_perf_options *options)
 			"choose one of --autoack, --multi-ack-every and --shuffle-acks");
 	if (workload->idle_bindings > 0 && workload->exchange_type == NULL)
 		wh_command_line_refuse(&command_line, "--idle-bindings needs --type");
+	if (workload->half != WH_BOTH_HALVES)
+		check_half(workload);
+	if (options->nic.device != NULL && options->sleep)
+		wh_command_line_refuse(&command_line, "--sleep works only without --nic");
 	if (options->nic.device != NULL && options->broker.any.sa_family != AF_INET)
 		wh_command_line_refuse(&command_line,
 				       "with --nic, the broker needs an IPv4 address");

@@ -18,7 +18,7 @@ struct wh_perf_options {
 	unsigned cpu_count; /* 0: one thread, not pinned */
 	uint64_t seconds;   /* 0: until interrupted, or all messages are sent */
 	uint64_t warmup_seconds;
-	bool json;
+	bool json, sleep;
 
 	char user[WH_URI_PART_BYTES], password[WH_URI_PART_BYTES], virtual_host[WH_URI_PART_BYTES];
 	char queue_prefix[16];

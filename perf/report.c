@@ -62,15 +62,19 @@ void wh_report_summary(const struct wh_report *report)
 {
 	const struct wh_tally *measured = &report->measured;
 	double seconds = report->measured_seconds;
-	double rate = seconds > 0 ? (double)measured->consumed / seconds : 0;
-	double byte_rate = seconds > 0 ? (double)measured->consumed_bytes / seconds : 0;
+	bool consumes = report->options->workload.half != WH_PUBLISHING_HALF;
+	uint64_t messages = consumes ? measured->consumed : measured->confirmed;
+	uint64_t bytes = consumes ? measured->consumed_bytes : measured->published_bytes;
+	double rate = seconds > 0 ? (double)messages / seconds : 0;
+	double byte_rate = seconds > 0 ? (double)bytes / seconds : 0;
 
 	if (!report->options->json) {
-		printf("consumed %.0f messages/s, %.1f MB/s of bodies, over %.2f s\n", rate,
-		       byte_rate / 1e6, seconds);
+		printf("%s %.0f messages/s, %.1f MB/s of bodies, over %.2f s\n",
+		       consumes ? "consumed" : "confirmed", rate, byte_rate / 1e6, seconds);
 		print_latency(stdout, measured);
-		printf("all %" PRIu64 " messages arrived once and in order\n",
-		       report->total_consumed);
+		if (consumes)
+			printf("all %" PRIu64 " messages arrived once and in order\n",
+			       report->total_consumed);
 		return;
 	}
 

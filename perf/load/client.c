@@ -107,7 +107,7 @@ static void prepare_exchange(struct wh_client *client)
 	call(client, WH_LOAD_CHANNEL,
 	     &(struct wh_method){ WH_EXCHANGE_DECLARE, .exchange = wh_text(workload->queue_prefix),
 				  .type = wh_text(workload->exchange_type),
-				  .durable = workload->persistent, .auto_delete = true });
+				  .durable = workload->durable, .auto_delete = true });
 	WH_FOR_EACH_QUEUE(queue, load, client->index, load->consumers)
 		bind(client, queue, wh_queue_name(load, queue, name));
 	for (uint32_t idle = 0; client->index == 0 && idle < workload->idle_bindings; idle++) {
@@ -134,7 +134,7 @@ static void prepare_channel(struct wh_client *client)
 		call(client, WH_LOAD_CHANNEL,
 		     &(struct wh_method){ WH_QUEUE_DECLARE,
 					  .queue = wh_queue_name(load, queue, name),
-					  .durable = workload->persistent,
+					  .durable = workload->durable,
 					  .arguments = workload->queue_arguments });
 	if (workload->exchange_type != NULL)
 		prepare_exchange(client);
@@ -145,6 +145,8 @@ void wh_client_subscribe(struct wh_client *client)
 	struct wh_load *load = client->load;
 	char name[WH_SHORTSTR_MAX + 1], tag[16];
 
+	if (load->workload->half == WH_PUBLISHING_HALF)
+		return;
 	WH_FOR_EACH_QUEUE(queue, load, client->index, load->consumers) {
 		snprintf(tag, sizeof(tag), "c%u", queue);
 		call(client, WH_LOAD_CHANNEL,

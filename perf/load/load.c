@@ -95,6 +95,12 @@ void wh_load_start(struct wh_load *load, uint64_t start_ns)
 	wake_producers(load);
 }
 
+uint64_t wh_load_next_due_ns(const struct wh_load *load)
+{
+	return load->phase == WH_LOAD_RUNNING && load->workload->rate > 0 ? load->next_due_ns
+									  : UINT64_MAX;
+}
+
 void wh_load_finish(struct wh_load *load)
 {
 	if (load->phase < WH_LOAD_DRAINING)
@@ -104,6 +110,11 @@ void wh_load_finish(struct wh_load *load)
 static bool all_confirmed(const struct wh_load *load)
 {
 	return load->workload->confirm_window == 0 || load->confirmed == load->published;
+}
+
+static uint64_t deliveries_awaited(const struct wh_load *load)
+{
+	return load->workload->half == WH_PUBLISHING_HALF ? 0 : load->published - load->consumed;
 }
 
 static void connect_some(struct wh_load *load)
@@ -152,7 +163,7 @@ static void advance(struct wh_load *load)
 			load->phase = WH_LOAD_DRAINING;
 		break;
 	case WH_LOAD_DRAINING:
-		if (load->consumed == load->published && all_confirmed(load) && load->busy == 0)
+		if (deliveries_awaited(load) == 0 && all_confirmed(load) && load->busy == 0)
 			close_all(load);
 		break;
 	case WH_LOAD_CLOSING:
@@ -166,8 +177,7 @@ static void advance(struct wh_load *load)
 
 static void check_progress(struct wh_load *load, uint64_t now_ns)
 {
-	uint64_t missing = load->published - load->consumed,
-		 patience_s = load->workload->patience_s;
+	uint64_t missing = deliveries_awaited(load), patience_s = load->workload->patience_s;
 	bool waiting = missing > 0 || !all_confirmed(load) || load->busy > 0;
 
 	if (load->arrival_ns != 0 || !waiting)
@@ -206,6 +216,7 @@ enum wh_load_phase wh_load_poll(struct wh_load *load)
 void wh_tally_merge(struct wh_tally *into, const struct wh_tally *from)
 {
 	into->published += from->published;
+	into->published_bytes += from->published_bytes;
 	into->confirmed += from->confirmed;
 	into->consumed += from->consumed;
 	into->consumed_bytes += from->consumed_bytes;

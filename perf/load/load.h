@@ -12,6 +12,13 @@
 #define WH_STAMP_BYTES 16
 #define WH_FAILURE_BYTES 512
 
+/* A run can be made in two halves, between which the messages wait in the broker. */
+enum wh_half {
+	WH_BOTH_HALVES,
+	WH_PUBLISHING_HALF, /* latency is then to the confirm, of one message at a time */
+	WH_CONSUMING_HALF,  /* expects what the other half of the same workload published */
+};
+
 /* Owner: the main thread, until the loads start. After that it is only read. */
 struct wh_workload {
 	const char *user, *password, *virtual_host;
@@ -30,7 +37,8 @@ struct wh_workload {
 	uint64_t prefetch;
 	uint64_t ack_every; /* above 1, acks are multiple */
 	uint64_t patience_s;
-	bool auto_ack, shuffle_acks, persistent;
+	enum wh_half half;
+	bool auto_ack, shuffle_acks, durable, persistent;
 	bool vary; /* the queue, the properties and the size, from message to message */
 };
 
@@ -57,7 +65,7 @@ enum wh_load_phase {
 
 /* Owner: one thread. */
 struct wh_tally {
-	uint64_t published, confirmed, consumed, consumed_bytes;
+	uint64_t published, published_bytes, confirmed, consumed, consumed_bytes;
 	struct wh_histogram latency_ns;
 };
 
@@ -74,6 +82,9 @@ struct wh_load *wh_load_create(const struct wh_workload *workload, unsigned inde
 enum wh_load_phase wh_load_poll(struct wh_load *load);
 
 void wh_load_start(struct wh_load *load, uint64_t start_ns);
+
+/* When the rate next calls for a publish, or UINT64_MAX. */
+uint64_t wh_load_next_due_ns(const struct wh_load *load);
 
 /* Stops publishing. What was published must still be confirmed and consumed. */
 void wh_load_finish(struct wh_load *load);

@@ -37,6 +37,7 @@ struct wh_producer {
 	uint32_t flow_count, next_flow;
 	uint64_t published, confirmed, consumed;
 	uint64_t first_ns;
+	uint64_t timed_tag, timed_ns;    /* the publish whose confirm is being timed */
 	struct wh_idmap confirmed_early; /* single acks that came ahead of their turn */
 	struct wh_list due_link;
 };

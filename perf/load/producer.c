@@ -72,6 +72,39 @@ static void add_flow(struct wh_load *load, struct wh_client *client, uint32_t qu
 	client->producer.flow_count++;
 }
 
+static void note_outstanding(struct wh_load *load, struct wh_flow *flow)
+{
+	struct wh_window *window = &flow->outstanding;
+	struct wh_window_entry *entry = NULL;
+
+	if (!wh_window_empty(window))
+		entry = wh_window_at(window, sizeof(*entry), window->end - 1);
+	if (entry == NULL || entry->key != flow->published / 64) {
+		entry = wh_window_append(window, sizeof(*entry), load->host.heap);
+		*entry = (struct wh_window_entry){ flow->published / 64 };
+	}
+	entry->alive |= wh_bit(flow->published % 64);
+}
+
+static void count_publish(struct wh_load *load, struct wh_flow *flow)
+{
+	if (load->consumers > load->queues)
+		note_outstanding(load, flow);
+	flow->published++;
+}
+
+/* Accounts for what the publishing half sent: to each of the producer's queues in turn. */
+static void assume_published(struct wh_load *load, struct wh_producer *producer)
+{
+	uint64_t messages = load->workload->messages;
+
+	for (uint64_t number = 0; number < messages; number++)
+		count_publish(load, &producer->flows[number % producer->flow_count]);
+	producer->published = producer->confirmed = messages;
+	load->published += messages;
+	load->confirmed += messages;
+}
+
 void wh_producers_init(struct wh_load *load)
 {
 	size_t filler_bytes = WH_FRAME_MAX_HIGHEST;
@@ -89,21 +122,9 @@ void wh_producers_init(struct wh_load *load)
 		client->producer.flows = &load->flows[load->flow_count];
 		WH_FOR_EACH_QUEUE(queue, load, at, load->producers)
 			add_flow(load, client, queue);
+		if (load->workload->half == WH_CONSUMING_HALF)
+			assume_published(load, &client->producer);
 	}
-}
-
-static void note_outstanding(struct wh_load *load, struct wh_flow *flow)
-{
-	struct wh_window *window = &flow->outstanding;
-	struct wh_window_entry *entry = NULL;
-
-	if (!wh_window_empty(window))
-		entry = wh_window_at(window, sizeof(*entry), window->end - 1);
-	if (entry == NULL || entry->key != flow->published / 64) {
-		entry = wh_window_append(window, sizeof(*entry), load->host.heap);
-		*entry = (struct wh_window_entry){ flow->published / 64 };
-	}
-	entry->alive |= wh_bit(flow->published % 64);
 }
 
 static void write_further_frames(struct wh_client *client, uint64_t bytes)
@@ -151,9 +172,8 @@ static void publish(struct wh_client *client, uint64_t sent_ns)
 	at = wh_copy(at, wh_bytes_of(load->filler.data, first_bytes - sizeof(stamp)));
 	wh_sendq_commit(out, wh_frame_write_end(at));
 	write_further_frames(client, body_bytes - first_bytes);
-	if (load->consumers > load->queues)
-		note_outstanding(load, flow);
-	flow->published++;
+	count_publish(load, flow);
+	load->tally.published_bytes += body_bytes;
 }
 
 /* When a producer with a rate should send its message of this number. */
@@ -175,6 +195,8 @@ static uint64_t allowed(const struct wh_client *client)
 		WH_MIN(workload->in_flight,
 		       workload->confirm_window > 0 ? workload->confirm_window : UINT64_MAX);
 
+	if (workload->half == WH_PUBLISHING_HALF)
+		most = UINT64_MAX;
 	if (client->load->phase == WH_LOAD_FILLING)
 		most = workload->backlog;
 	if (workload->confirm_window > 0)
@@ -204,6 +226,10 @@ static void publish_some(struct wh_client *client, uint64_t now_ns)
 			break;
 		}
 		publish(client, sent_ns);
+	}
+	if (next > first && client->producer.timed_tag <= client->producer.confirmed) {
+		client->producer.timed_tag = first + 1;
+		client->producer.timed_ns = now_ns;
 	}
 	client->producer.published = next;
 	load->published += next - first;
@@ -243,6 +269,9 @@ void wh_producer_on_ack(struct wh_client *client, uint64_t tag, bool multiple)
 		wh_idmap_remove(&producer->confirmed_early, load->host.heap, covered);
 		tag = WH_MAX(tag, covered);
 	}
+	if (load->workload->half == WH_PUBLISHING_HALF && before < producer->timed_tag &&
+	    producer->timed_tag <= tag)
+		wh_histogram_add(&load->tally.latency_ns, load->arrival_ns - producer->timed_ns, 1);
 	producer->confirmed = tag;
 	load->confirmed += tag - before;
 	load->tally.confirmed += tag - before;

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import wire
 from checks import equal, holds
 from harness import case
-from rig import BROKER_IP, CLIENT_LINK, LOCAL, NEIGHBOUR_IP, core_list, require_root
+from rig import BROKER_IP, CLIENT_LINK, LOCAL, NEIGHBOUR_IP, core_list, require_root, wait_for
 
 BENCH = Path(__file__).resolve().parents[3] / "perf" / "bench" / "run"
 
@@ -29,6 +29,7 @@ LOADS = [
     ("-C 1001 -q 100 --shuffle-acks", 1001),
     ("-C 5000 --autoack --backlog 700 -x 2", 11400),
     ("-C 200 --rate 2000 -qa x-queue-type=classic,note=7", 200),
+    ("-C 200 --rate 2000 -c 10 --sleep", 200),
 ]
 
 
@@ -84,6 +85,37 @@ def timed_run_prints_a_line_each_second(t):
     result = perf(t, LOCAL, "--uri", uri_of(t.serve("sockets")), "--warmup", 1, "-z", 2, "-r", 100)
     equal([line.split()[0] for line in result.stdout.splitlines()],
           ["warm", "time", "time", "consumed", "latency", "all"])
+
+
+@case(shape=["-x 1", "-x 2 -y 5 --queues 3 -q 10"])
+def one_run_consumes_what_another_published(t, shape):
+    broker = t.serve("sockets")
+    words = ["--uri", uri_of(broker), "--json", "-u", "kept", "-c", 100, "--in-flight", 10,
+             "-C", 1001, *shape.split()]
+    messages = 1001 * int(shape.split()[1])
+    equal(checked(perf(t, LOCAL, *words, "--only", "publish")), 0)
+    wait_for("queued messages", lambda: sum(
+        row["messages"] for row in broker.rows("list_queues", "messages")), messages)
+    equal(checked(perf(t, LOCAL, *words, "--only", "consume")), messages)
+
+
+@case
+def consuming_less_than_was_expected_fails_the_run(t):
+    words = ["--uri", uri_of(t.serve("sockets")), "-u", "kept", "-c", 10]
+    result = perf(t, LOCAL, *words, "--only", "publish", "-C", 99)
+    equal([line.split()[0] for line in result.stdout.splitlines()[-2:]], ["confirmed", "latency"])
+    result = perf(t, LOCAL, *words, "--only", "consume", "-C", 100, "--timeout", 1)
+    holds(result.returncode == 1 and "lost" in result.stderr, "status 1 and a loss", result)
+
+
+@case
+def both_flags_make_queues_durable(t):
+    broker = t.serve("sockets")
+    for name, flag in (("a", ""), ("b", "-f durable"), ("c", "-f persistent")):
+        checked(perf(t, LOCAL, "--uri", uri_of(broker), "--json", "-C", 1, "-u", name,
+                     *flag.split()))
+    equal({row["name"]: row["durable"] for row in broker.rows("list_queues", "name", "durable")},
+          {"a": False, "b": True, "c": True})
 
 
 class Meddler:
@@ -159,6 +191,9 @@ def refusals_and_mistakes_are_explained(t):
         (["--uri", f"amqp://{host}:{port}/else%20where"], 1, "else where"),
         (["--uri", "http://127.0.0.1"], 2, "--uri"),
         (["--size", 15], 2, "--size"),
+        (["--only", "publish", "-c", 1], 2, "--queue"),
+        (["--only", "publish", "-u", "kept"], 2, "--confirm"),
+        (["--only", "consume", "-u", "kept"], 2, "--pmessages"),
         (["--qos", 2, "-A", 3], 2, "--qos"),
         (["--cores", core_list((0, 1))], 2, "--cores"),
     ]:
