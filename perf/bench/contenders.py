@@ -9,10 +9,10 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, Host, Rig, RigError, Word,
-                 wait_for)
+from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, Host, Process, Rig,
+                 RigError, Word, wait_for)
 
 LINKS = {
     "memif": "memif, DPDK client",
@@ -72,11 +72,29 @@ class Contender:
     client: Host
     reach: list[Word]
     host: Host | None = None  # its namespace
+    process: Process | None = None  # if it is wirehare
+
+    def load_command(self, options: str, *wrapper: Word) -> list[str]:
+        return self.client.command(*wrapper, "taskset", "-c", cpus()[0],
+                                   self.rig.build / "wirehare-perf", "--json", *self.reach,
+                                   *options.split())
+
+    def check_confinement(self) -> None:
+        """io_uring's workers do not inherit an affinity: the broker has to give them its own."""
+        for task in Path(f"/proc/{self.process.popen.pid}/task").glob("*") if self.process else []:
+            with contextlib.suppress(OSError):
+                if (allowed := os.sched_getaffinity(int(task.name))) != {cpus()[1]}:
+                    raise RigError(f"the broker's thread {(task / 'comm').read_text().strip()} may"
+                                   f" use CPUs {sorted(allowed)}, so no comparison would be fair")
+
+    def complete(self, options: str, *wrapper: Word) -> dict[str, Any]:
+        """The summary of a load that ends by itself."""
+        output = LOCAL.run(*self.load_command(options, *wrapper), timeout=None)
+        self.check_confinement()
+        return dict(json.loads(output))
 
     def measure(self, options: str, seconds: int) -> Result:
-        command = self.client.command(
-            "taskset", "-c", cpus()[0], self.rig.build / "wirehare-perf", "--json", *self.reach,
-            "--warmup", WARMUP_SECONDS, "--time", seconds, *options.split())
+        command = self.load_command(f"--warmup {WARMUP_SECONDS} --time {seconds} {options}")
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                               text=True) as load:
             assert load.stdout and load.stderr
@@ -90,8 +108,11 @@ class Contender:
             output = load.stdout.read()
         if load.returncode != 0:
             raise RigError(f"{shlex.join(command)} failed:\n{''.join(lines)}")
+        self.check_confinement()
         summary = json.loads(output)
         rate, latency = summary["messages_per_second"], summary["latency_us"]
+        if rate == 0:
+            raise RigError(f"{shlex.join(command)} moved no message:\n{''.join(lines)}")
         (start, stolen_before, before), (end, stolen_after, after) = samples
         result = Result(rate, latency["p50"], latency["p99"], summary["setup_seconds"], None, None,
                         (stolen_after - stolen_before) / (end - start))
@@ -101,7 +122,27 @@ class Contender:
         return result._replace(cpu_ns=1e9 * share / rate, resident_bytes=after.resident_bytes)
 
 
-def start_wirehare(rig: Rig, link: str) -> Contender:
+class Site(NamedTuple):
+    """A link, on which wirehare can be started any number of times."""
+
+    rig: Rig
+    host: Host
+    client: Host
+    options: list[Word]
+    reach: list[Word]
+
+    def start(self, *extra: Word, build: Path | None = None, doomed: bool = False) -> Contender:
+        """Unless it is `doomed` to be killed, it must stop cleanly."""
+        rig, cpu = self.rig, cpus()[1]
+        process = (rig.spawn if doomed else rig.spawn_broker)(
+            self.host, "taskset", "-c", cpu, (build or rig.build) / "wirehare", *self.options,
+            "--cores", cpu, "--allow-remote-guest", "--admin-socket", rig.scratch_path("sock"),
+            *extra)
+        process.await_word("ready")
+        return Contender(rig, self.client, self.reach, self.host, process)
+
+
+def prepare_site(rig: Rig, link: str) -> Site:
     reach: list[Word] = ["--uri", URI]
     if link == "memif":
         host = client = rig.host()
@@ -115,15 +156,25 @@ def start_wirehare(rig: Rig, link: str) -> Contender:
     else:
         host, client, *_ = rig.kernel_network()
         options = ["--listen", f"{BROKER_IP}:{AMQP_PORT}"]
-    rig.start(host, *options, "--cores", cpus()[1], "--allow-remote-guest",
-              address=(BROKER_IP, AMQP_PORT), client=client)
-    return Contender(rig, client, reach, host)
+    return Site(rig, host, client, options, reach)
 
 
-def start_peer(rig: Rig, command: str) -> Contender:
+def start_wirehare(rig: Rig, link: str, *extra: Word) -> Contender:
+    return prepare_site(rig, link).start(*extra)
+
+
+def rabbitmq_command() -> str:
+    script = Path(__file__).resolve().with_name("rabbitmq")
+    subprocess.run([script, "--install"], check=True)
+    return shlex.quote(str(script)) + " {address} {port}"
+
+
+def start_peer(rig: Rig, command: str, directory: Path | None = None) -> Contender:
+    """`directory` becomes its TMPDIR, which is where our RabbitMQ keeps its data."""
     host, client, *_ = rig.kernel_network()
     words = shlex.split(command.format(address=BROKER_IP, port=AMQP_PORT))
-    process = rig.spawn(host, "taskset", "-c", cpus()[1], *words)
+    process = rig.spawn(host, "taskset", "-c", cpus()[1], *words,
+                        env=os.environ | ({"TMPDIR": str(directory)} if directory else {}))
     rig.callback(process.popen.wait)
     rig.callback(process.popen.terminate)
 

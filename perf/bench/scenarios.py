@@ -22,6 +22,19 @@ COMPARED = {
 # The latency of this is measured at several rates.
 PACED = "-s 16 -c 2000 -q 1000 --in-flight 4000"
 
+_DURABLY = "-f persistent -c 8000 -q 8000 --in-flight 8000"
+PERSISTENT = {"16 B": f"-s 16 {_DURABLY}", "1 KiB": f"-s 1024 {_DURABLY}"}
+TRANSIENT = {"16 B": COMPARED["small"].options, "1 KiB": COMPARED["kilobyte"].options}
+
+# Nobody consumes, so that each message has to reach the disk and nothing else does.
+ONE_CONFIRM = "-s 16 -f persistent -c 1 --queue confirmed --only publish"
+
+BACKLOG_BODY_BYTES = 1024
+BACKLOG = f"-s {BACKLOG_BODY_BYTES} {_DURABLY} --queue backlog"
+BACKLOG_MEMORY = "256M"
+NEIGHBOUR_RATE = 1000
+NEIGHBOUR = f"-s 16 -q 1000 --rate {NEIGHBOUR_RATE}"
+
 
 class Growth(NamedTuple):
     """The same work at the usual size and at ten times that, or uniform and varied."""

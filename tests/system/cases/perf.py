@@ -221,3 +221,10 @@ def bench_compares_with_a_peer_and_draws(t):
     holds("| Scenario | twin | memif" in table and "x**" in table, "a ratio to the peer", table)
     labels = [text.text for text in ElementTree.parse(svg).iterfind("{*}text")]
     holds("twin" in labels and "16 B, prefetch 1000" in labels, "the peer and the scenario", labels)
+
+
+@case
+def bench_refuses_a_disk_that_is_memory(t):
+    result = LOCAL.attempt(sys.executable, BENCH, t.build, "--parts", "disk",
+                           "--directory", "/dev/shm")
+    holds(result.returncode == 1 and "tmpfs" in result.stderr, "status 1 and the reason", result)

@@ -1,0 +1,83 @@
+"""What having a store costs the messages that do not use it.
+
+The difference sought is smaller than a machine's drift from one second to the next. So the brokers
+all run at once, asleep but for one, and take turns at short bursts.
+"""
+
+import statistics
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from contenders import LINKS, Contender, prepare_site
+from figures import print_table
+from rig import Rig, Word
+from scenarios import TRANSIENT
+from volume import Volume
+
+LINK = "sockets"  # on the others, an idle broker keeps waking to poll
+BURSTS_PER_SECOND = 4
+WARMUP_MESSAGES = 200_000
+
+
+class Variant(NamedTuple):
+    title: str
+    has_store: bool = False
+    load: str = ""
+    build: Path | None = None
+
+
+VARIANTS = [
+    Variant("No --data-dir, non-durable queue"),
+    Variant("No --data-dir, durable queue", load="-f durable"),
+    Variant("--data-dir, non-durable queue", has_store=True),
+    Variant("--data-dir, durable queue", has_store=True, load="-f durable"),
+]
+
+Rates = dict[Variant, list[float]]
+
+
+def _start(rig: Rig, volume: Volume, variant: Variant) -> Contender:
+    store: list[Word] = ["--data-dir", volume.directory(rig)] if variant.has_store else []
+    return prepare_site(rig, LINK).start(*store, build=variant.build)
+
+
+def _take_turns(brokers: dict[Variant, Contender], load: str, turns: int, rates: Rates) -> None:
+    def burst(variant: Variant, messages: int) -> float:
+        summary = brokers[variant].complete(f"{load} {variant.load} -C {messages}")
+        return float(summary["messages_per_second"])
+
+    order = list(brokers)
+    usual = statistics.median(burst(variant, WARMUP_MESSAGES) for variant in order)
+    for _ in range(turns):
+        for variant in order:
+            rates[variant].append(burst(variant, round(usual / BURSTS_PER_SECOND)))
+        order.append(order.pop(0))
+    print(*(f"{statistics.median(each[-turns:]):>12,.0f}/s" for each in rates.values()), "", load,
+          file=sys.stderr)
+
+
+def _cell(rates: list[float], reference: list[float]) -> str:
+    text = f"{statistics.median(rates):,.0f}/s"
+    if rates is reference:
+        return text
+    low, median, high = statistics.quantiles(
+        rate / other - 1 for rate, other in zip(rates, reference))
+    return f"{text}, **{median:+.1%}** ({low:+.0%} to {high:+.0%})"
+
+
+def measure(build: Path, baseline: Path | None, volume: Volume, runs: int, seconds: int) -> None:
+    variants = [Variant("The baseline build", build=baseline.resolve())] if baseline else []
+    variants += VARIANTS
+    rates: dict[str, Rates] = {size: {variant: [] for variant in variants} for size in TRANSIENT}
+    # Each run has new processes, since one can be lucky in where its memory lies.
+    for _ in range(runs):
+        with Rig(build) as rig:
+            brokers = {variant: _start(rig, volume, variant) for variant in variants}
+            for size, load in TRANSIENT.items():
+                _take_turns(brokers, load, seconds * BURSTS_PER_SECOND, rates[size])
+    title = (f"Transient, on {LINKS[LINK]}, and the change from the first row in the same turn:"
+             " its median and quartiles")
+    print_table(title, [["Broker", *TRANSIENT]] + [
+        [variant.title, *(_cell(each[variant], each[variants[0]]) for each in rates.values())]
+        for variant in variants])
