@@ -22,9 +22,10 @@ subdir('control')
 subdir('perf')
 
 executable('wirehare', daemon_sources,
-  dependencies: [control, start_up, kernel_drivers, dpdk_driver], install: true)
+  dependencies: [control, start_up, kernel_drivers, dpdk_driver, uring_driver], install: true)
 executable('wirehare-ctl', ctl_sources, dependencies: [base, jansson], install: true)
 executable('wirehare-perf', perf_sources,
   dependencies: [load, start_up, kernel_drivers, dpdk_driver, jansson], install: true)
 
 subdir('tests')
+subdir('tests/system')

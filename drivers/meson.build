@@ -5,3 +5,10 @@ kernel_drivers = declare_dependency(
   link_with: static_library('kernel_drivers',
     'host/host.c', 'socket/listen.c', 'socket/sockets.c',
     dependencies: [base, threads]))
+
+liburing = dependency('liburing', version: '>= 2.3')
+uring_driver = declare_dependency(
+  dependencies: [base, liburing],
+  link_with: static_library('uring_driver',
+    'uring/directory.c', 'uring/files.c', 'uring/job.c', 'uring/uring.c',
+    dependencies: [base, liburing]))

@@ -1,0 +1,193 @@
+/* Holds drivers/uring to what dataplane/base/disk.h promises, in the directory it is given.
+ * cases/persistence_disk.py runs it on several file systems. */
+#include <dirent.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "dataplane/base/assert.h"
+#include "drivers/uring/files.h"
+#include "drivers/uring/uring.h"
+
+#define PAGE WH_DISK_ALIGNMENT
+#define CROWD 200
+
+static struct wh_disk *disk;
+static _Alignas(PAGE) uint8_t pages[CROWD][PAGE], seen[CROWD][PAGE];
+static unsigned done_count;
+
+static struct wh_disk_request request_for(enum wh_disk_verb verb, const char *name)
+{
+	struct wh_disk_request request = { .verb = verb };
+
+	snprintf(request.name, sizeof(request.name), "%s", name);
+	return request;
+}
+
+static int64_t run(struct wh_disk_request request)
+{
+	disk->ops->run(disk, &request);
+	return request.result;
+}
+
+static int64_t create(const char *name, uint64_t bytes)
+{
+	struct wh_disk_request request = request_for(WH_DISK_CREATE, name);
+
+	request.bytes = bytes;
+	return run(request);
+}
+
+/* A piece for each page, from pages[first]. */
+static int64_t write_pages(const char *name, unsigned first, unsigned count)
+{
+	struct wh_disk_request request = request_for(WH_DISK_WRITE, name);
+	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
+
+	for (unsigned at = 0; at < count; at++)
+		pieces[at] = (struct wh_disk_piece){ pages[first + at], PAGE };
+	request.pieces = pieces;
+	request.piece_count = count;
+	request.then_sync = true;
+	return run(request);
+}
+
+static int64_t read_all(const char *name)
+{
+	struct wh_disk_request request = request_for(WH_DISK_READ, name);
+
+	memset(seen, 0xff, sizeof(seen));
+	request.pieces = &(struct wh_disk_piece){ (uint8_t *)seen, sizeof(seen) };
+	request.piece_count = 1;
+	return run(request);
+}
+
+static unsigned descriptors(void)
+{
+	DIR *stream = opendir("/proc/self/fd");
+	unsigned count = 0;
+
+	WH_ASSERT(stream != NULL);
+	while (readdir(stream) != NULL)
+		count++;
+	closedir(stream);
+	return count;
+}
+
+static void files_start_as_zeroes_and_grow(void)
+{
+	WH_ASSERT(create("a", 40 * PAGE) == 0 && read_all("a") == 40 * PAGE);
+	WH_ASSERT(memchr(seen, 0xff, 40 * PAGE) == NULL && seen[39][PAGE - 1] == 0);
+	WH_ASSERT(write_pages("a", 0, WH_DISK_PIECES_MAX) == 0);
+	WH_ASSERT(read_all("a") == WH_DISK_PIECES_MAX * PAGE);
+	WH_ASSERT(memcmp(seen, pages, WH_DISK_PIECES_MAX * PAGE) == 0);
+	WH_ASSERT(run(request_for(WH_DISK_SYNC, "a")) == 0);
+	WH_ASSERT(run(request_for(WH_DISK_SYNC_DIRECTORY, "")) == 0);
+}
+
+static void read_stops_at_an_unaligned_end(void)
+{
+	WH_ASSERT(truncate("a", PAGE + 7) == 0 && read_all("a") == PAGE + 7);
+}
+
+static void open_files_follow_their_names(void)
+{
+	struct wh_disk_request rename = request_for(WH_DISK_RENAME, "b");
+	unsigned before = descriptors();
+
+	rename.new_name[0] = 'a';
+	WH_ASSERT(create("a", 0) == 0 && read_all("a") == 0);
+	WH_ASSERT(create("b", 0) == 0 && write_pages("b", 5, 1) == 0 && run(rename) == 0);
+	WH_ASSERT(read_all("b") == -ENOENT && write_pages("b", 0, 1) == -ENOENT);
+	WH_ASSERT(read_all("a") == PAGE && memcmp(seen, pages[5], PAGE) == 0);
+	WH_ASSERT(run(request_for(WH_DISK_REMOVE, "a")) == 0 && descriptors() == before - 1);
+	WH_ASSERT(read_all("a") == -ENOENT && run(request_for(WH_DISK_REMOVE, "a")) == -ENOENT);
+}
+
+static void write_that_is_cut_short_fails(void)
+{
+	struct rlimit usual;
+
+	signal(SIGXFSZ, SIG_IGN);
+	getrlimit(RLIMIT_FSIZE, &usual);
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 3 * PAGE, usual.rlim_max });
+	WH_ASSERT(create("short", 0) == 0 && write_pages("short", 0, 5) == -EFBIG);
+	WH_ASSERT(read_all("short") == 3 * PAGE && memcmp(seen, pages, 3 * PAGE) == 0);
+	WH_ASSERT(create("short", 5 * PAGE) == -EFBIG && read_all("short") == -ENOENT);
+	setrlimit(RLIMIT_FSIZE, &usual);
+}
+
+static void count_done(struct wh_disk_request *request)
+{
+	WH_ASSERT(request->result == (request->verb == WH_DISK_READ ? (int64_t)PAGE : 0));
+	done_count++;
+}
+
+/* Submits a request for each of many files, and polls until at least `awaited` are done. */
+static void crowd(enum wh_disk_verb verb, uint8_t memory[CROWD][PAGE], unsigned awaited)
+{
+	static struct wh_disk_request requests[CROWD];
+	static struct wh_disk_piece pieces[CROWD];
+
+	done_count = 0;
+	for (unsigned at = 0; at < CROWD; at++) {
+		pieces[at] = (struct wh_disk_piece){ memory[at], PAGE };
+		requests[at] = (struct wh_disk_request){
+			.verb = verb, .pieces = &pieces[at], .piece_count = 1, .done = count_done
+		};
+		snprintf(requests[at].name, sizeof(requests[at].name), "%u", at);
+		disk->ops->submit(disk, &requests[at]);
+	}
+	WH_ASSERT(done_count == 0);
+	while (done_count < awaited) {
+		if (!disk->ops->poll(disk))
+			sched_yield();
+	}
+}
+
+static void count_name(void *context, const char *name)
+{
+	WH_ASSERT(*name != '.');
+	++*(unsigned *)context;
+}
+
+static void more_requests_than_the_ring_holds_are_all_done(void)
+{
+	unsigned before = descriptors(), names = 0;
+
+	crowd(WH_DISK_CREATE, pages, CROWD);
+	crowd(WH_DISK_WRITE, pages, CROWD);
+	crowd(WH_DISK_READ, seen, CROWD);
+	WH_ASSERT(memcmp(seen, pages, sizeof(pages)) == 0);
+	WH_ASSERT(descriptors() <= before + WH_FILES_KEPT && !disk->ops->poll(disk));
+	WH_ASSERT(disk->ops->list(disk, count_name, &names) == 0 && names == CROWD);
+}
+
+int main(int argc, char **argv)
+{
+	unsigned before = descriptors();
+	char error[512];
+
+	WH_ASSERT(argc == 2 && chdir(argv[1]) == 0);
+	disk = wh_uring_open(".", error, sizeof(error));
+	if (disk == NULL) {
+		fprintf(stderr, "%s\n", error);
+		return EXIT_FAILURE;
+	}
+	for (unsigned at = 0; at < CROWD; at++)
+		memset(pages[at], (int)at + 1, PAGE);
+	files_start_as_zeroes_and_grow();
+	read_stops_at_an_unaligned_end();
+	open_files_follow_their_names();
+	write_that_is_cut_short_fails();
+	more_requests_than_the_ring_holds_are_all_done();
+
+	crowd(WH_DISK_READ, seen, 1);
+	wh_uring_destroy(disk);
+	WH_ASSERT(descriptors() == before);
+	return EXIT_SUCCESS;
+}

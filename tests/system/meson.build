@@ -1,0 +1,1 @@
+executable('disk-contract', 'disk_contract.c', dependencies: uring_driver)
