@@ -1,7 +1,8 @@
+subdir('store')
 subdir('ctl')
 
 control = declare_dependency(
-  dependencies: [dataplane, jansson],
+  dependencies: [catalog, dataplane, jansson],
   link_with: static_library('control',
     'admin/admin.c', 'admin/columns.c', 'admin/job.c', 'admin/json.c',
     'connection/basic_methods.c', 'connection/channel.c', 'connection/channel_methods.c',
@@ -9,9 +10,11 @@ control = declare_dependency(
     'connection/queue_methods.c', 'connection/reply_to.c', 'connection/request.c',
     'core/control.c', 'core/ticket.c',
     'ledger/ledger.c', 'ledger/prefetch.c',
-    'topology/arguments.c', 'topology/equivalence.c', 'topology/exchange.c', 'topology/queue.c',
-    'topology/subscription.c',
-    dependencies: [dataplane, jansson]))
+    'store/checkpoint.c', 'store/cleaner.c', 'store/loader.c', 'store/open.c', 'store/space.c',
+    'store/store.c', 'store/writer.c',
+    'topology/arguments.c', 'topology/durable.c', 'topology/equivalence.c', 'topology/exchange.c',
+    'topology/queue.c', 'topology/subscription.c',
+    dependencies: [catalog, dataplane, jansson]))
 
 parse_sources = files('daemon/parse.c')
 

@@ -7,8 +7,12 @@ amqp = declare_dependency(
     'amqp/method.c', 'amqp/properties.c', 'amqp/reply.c', 'amqp/table.c',
     dependencies: base))
 
-dataplane = declare_dependency(
+log_format = declare_dependency(
   dependencies: amqp,
+  link_with: static_library('log_format', 'log/crc32c.c', 'log/format.c', dependencies: amqp))
+
+dataplane = declare_dependency(
+  dependencies: log_format,
   link_with: static_library('dataplane',
     'core/core.c',
     'mail/blob.c', 'mail/post.c', 'mail/publish.c',
@@ -17,5 +21,6 @@ dataplane = declare_dependency(
     'session/deliver.c', 'session/frames.c', 'session/input.c', 'session/publish.c',
     'session/session.c', 'session/target.c', 'session/transaction.c', 'session/vet.c',
     'shard/backlog.c', 'shard/channel.c', 'shard/consumer.c', 'shard/dead_letter.c',
-    'shard/dispatch.c', 'shard/limits.c', 'shard/shard.c',
+    'shard/dispatch.c', 'shard/draft.c', 'shard/get.c', 'shard/journal.c', 'shard/limits.c',
+    'shard/paging.c', 'shard/shard.c', 'shard/stored.c',
     dependencies: amqp))

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "control/store/store.h"
 #include "control/topology/exchange.h"
 #include "control/topology/subscription.h"
 #include "dataplane/amqp/table.h"
@@ -170,6 +171,17 @@ const struct wh_column *wh_columns_of(enum wh_command command)
 	return command < WH_COUNT_OF(columns) ? columns[command] : NULL;
 }
 
+static void write_store_status(struct wh_writer *writer, struct wh_store_status status)
+{
+	write_count(wh_entry(writer, "disk_used"), status.used_bytes);
+	write_count(wh_entry(writer, "disk_free"), status.free_bytes);
+	write_count(wh_entry(writer, "disk_free_limit"), status.free_bytes_min);
+	write_boolean(wh_entry(writer, "disk_free_alarm"), status.is_low);
+	write_boolean(wh_entry(writer, "disk_failing"), status.is_failing);
+	write_count(wh_entry(writer, "disk_damage"), status.damages);
+	write_count(wh_entry(writer, "disk_syncs"), status.syncs);
+}
+
 void wh_write_status(struct wh_writer *writer, const struct wh_control *control)
 {
 	write_text(wh_entry(writer, "version"), WH_VERSION);
@@ -182,6 +194,8 @@ void wh_write_status(struct wh_writer *writer, const struct wh_control *control)
 	write_count(wh_entry(writer, "memory_used"), wh_control_memory_used(control));
 	write_count(wh_entry(writer, "memory_limit"), control->settings.memory_bytes);
 	write_boolean(wh_entry(writer, "memory_alarm"), control->memory_level != WH_MEMORY_AMPLE);
+	if (control->store != NULL)
+		write_store_status(writer, wh_store_status(control->store));
 
 	uint8_t *cores = wh_write_array_begin(wh_entry(writer, "data_cores"));
 

@@ -1,6 +1,7 @@
 #include "control/admin/job.h"
 
 #include "control/admin/columns.h"
+#include "control/store/store.h"
 #include "control/topology/exchange.h"
 #include "control/topology/subscription.h"
 #include "dataplane/base/assert.h"
@@ -194,6 +195,12 @@ void wh_admin_on_command(struct wh_control *control, const struct wh_mail_comman
 	}
 }
 
+static bool has_stopped(struct wh_control *control)
+{
+	return control->connections.count == 0 &&
+	       (control->store == NULL || wh_store_close(control->store));
+}
+
 bool wh_admin_advance(struct wh_control *control)
 {
 	struct wh_admin_job *job = control->job;
@@ -210,8 +217,7 @@ bool wh_admin_advance(struct wh_control *control)
 		else
 			walk(job, job->roster == &control->bindings ? &control->queues : NULL);
 	}
-	if (job->roster != NULL || job->queries > 0 ||
-	    (control->stopping && control->connections.count > 0))
+	if (job->roster != NULL || job->queries > 0 || (control->stopping && !has_stopped(control)))
 		return steps > 0;
 	WH_SEND(post, post->admin, WH_MAIL_DONE, job->done);
 	wh_heap_free(control->heap, job);

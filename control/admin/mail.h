@@ -21,7 +21,7 @@ enum wh_command {
 	WH_COMMAND_PURGE_QUEUE,
 	WH_COMMAND_DELETE_QUEUE,
 	WH_COMMAND_CLOSE_CONNECTION,
-	WH_COMMAND_STOP, /* closes every connection, and is done when they are gone */
+	WH_COMMAND_STOP, /* closes every connection, and then the store */
 };
 
 /* Owner: that of the mail. */

@@ -73,7 +73,8 @@ void wh_handle_basic_consume(struct wh_request *request)
 		wh_request_fail(request, WH_ACCESS_REFUSED, WH_QUEUE_FORMAT " in exclusive use",
 				WH_BYTES_ARGS(queue->options.name));
 	} else if (wh_request_has_room(request, &control->consumers, WH_CONSUMERS_MAX,
-				       "consumers")) {
+				       "consumers") &&
+		   wh_request_may_take(request, queue)) {
 		wh_subscription_start(control, request->channel, queue, method, &wishes);
 		wh_request_delegate(request);
 	}
@@ -99,7 +100,7 @@ void wh_handle_basic_get(struct wh_request *request)
 {
 	struct wh_queue *queue = wh_request_queue(request);
 
-	if (queue == NULL)
+	if (queue == NULL || !wh_request_may_take(request, queue))
 		return;
 
 	unsigned shard = wh_id_core(queue->terminus.id);

@@ -23,6 +23,25 @@ static void name_connection(struct wh_connection *connection)
 		 connection->peer.port, local, connection->local.port);
 }
 
+/* The session is parked until this. */
+static void start(struct wh_control *control, struct wh_connection *connection)
+{
+	wh_handshake_start(control, connection);
+	WH_SEND(control->post, wh_id_core(connection->id), WH_MAIL_RESUME,
+		(struct wh_mail_session){ connection->id });
+}
+
+void wh_connections_start_waiting(struct wh_control *control)
+{
+	WH_LIST_FOR_EACH(link, &control->connections.items) {
+		struct wh_connection *connection =
+			WH_CONTAINER_OF(link, struct wh_connection, roster_link);
+
+		if (connection->state == WH_AWAITS_START_OK)
+			start(control, connection);
+	}
+}
+
 void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_greeted *mail)
 {
 	struct wh_connection *connection = wh_heap_alloc(control->heap, sizeof(*connection));
@@ -41,8 +60,8 @@ void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_g
 	control->cores[wh_id_core(connection->id)].connections++;
 	if (control->stopping)
 		wh_connection_hang_up(control, connection);
-	else
-		wh_handshake_start(control, connection);
+	else if (!control->restoring)
+		start(control, connection);
 }
 
 void wh_connection_on_blocked(struct wh_control *control, const struct wh_mail_blocked *mail)

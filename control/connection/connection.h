@@ -58,6 +58,9 @@ void wh_connection_close(struct wh_control *control, struct wh_connection *conne
 /* Ends it without a further word. */
 void wh_connection_hang_up(struct wh_control *control, struct wh_connection *connection);
 
+/* Starts the handshakes of those that came while the store was being restored. */
+void wh_connections_start_waiting(struct wh_control *control);
+
 /* Takes a few steps in the teardown of connections. Returns whether there were any. */
 bool wh_connections_dismantle(struct wh_control *control);
 

@@ -1,8 +1,9 @@
 /* Declaring and deleting exchanges, and binding and unbinding both queues and exchanges. */
 #include "control/connection/request.h"
+#include "control/topology/durable.h"
 #include "control/topology/exchange.h"
 
-static void on_applied(struct wh_control *control, struct wh_ticket *ticket)
+static void on_stored(struct wh_control *control, struct wh_ticket *ticket)
 {
 	struct wh_request *request = wh_request_continue(ticket);
 
@@ -13,6 +14,12 @@ static void on_applied(struct wh_control *control, struct wh_ticket *ticket)
 	wh_request_reply(request, &(struct wh_method){ request->method.id == WH_EXCHANGE_UNBIND
 							       ? WH_EXCHANGE_UNBIND_OK
 							       : request->method.id + 1 });
+}
+
+static void on_applied(struct wh_control *control, struct wh_ticket *ticket)
+{
+	(void)control;
+	wh_request_await_store(WH_CONTAINER_OF(ticket, struct wh_request, ticket), on_stored);
 }
 
 /* Also when this method changed nothing: another's change may still be on its way. */
@@ -68,6 +75,7 @@ void wh_handle_exchange_declare(struct wh_request *request)
 
 	if (refuses_default(request, method->exchange))
 		return;
+	request->concerns_store = method->durable && !method->passive;
 	if (method->passive) {
 		if (!refuses_missing(request, exchange, method->exchange))
 			reply_once_applied(request);
@@ -82,8 +90,8 @@ void wh_handle_exchange_declare(struct wh_request *request)
 				WH_BYTES_ARGS(method->exchange));
 	} else if (wh_request_has_room(request, &control->exchanges, WH_EXCHANGES_MAX,
 				       "exchanges")) {
-		wh_control_note_durable(control, method->durable);
-		wh_exchange_create(control, method, &rules);
+		wh_exchange_create(control, method, &rules)->terminus.key =
+			method->durable ? wh_durable_define(control, method) : 0;
 		reply_once_applied(request);
 	}
 }
@@ -104,10 +112,19 @@ void wh_handle_exchange_delete(struct wh_request *request)
 		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_EXCHANGE_FORMAT " in use",
 				WH_BYTES_ARGS(name));
 	} else {
+		request->concerns_store = true;
 		if (exchange != NULL)
 			wh_exchange_delete(request->control, exchange);
 		reply_once_applied(request);
 	}
+}
+
+/* The standard exchanges are durable without being stored. */
+static bool is_lasting(const struct wh_terminus *terminus)
+{
+	return terminus->key != 0 ||
+	       (terminus->is_exchange &&
+		WH_CONTAINER_OF(terminus, const struct wh_exchange, terminus)->durable);
 }
 
 static void bind(struct wh_request *request, struct wh_exchange *source,
@@ -120,7 +137,13 @@ static void bind(struct wh_request *request, struct wh_exchange *source,
 	if (!wh_binding_arguments_read(&request->method, source->type, &weight, &error)) {
 		wh_request_refuse(request, &error);
 	} else if (wh_request_has_room(request, &control->bindings, WH_BINDINGS_MAX, "bindings")) {
-		wh_bind(control, source, destination, &request->method, weight);
+		struct wh_binding *binding =
+			wh_bind(control, source, destination, &request->method, weight);
+
+		request->concerns_store = control->store != NULL && is_lasting(&source->terminus) &&
+					  is_lasting(destination);
+		if (binding != NULL && request->concerns_store)
+			binding->store_key = wh_durable_define(control, &request->method);
 		reply_once_applied(request);
 	}
 }
@@ -143,8 +166,10 @@ void wh_handle_queue_bind(struct wh_request *request)
 
 	struct wh_queue *queue = wh_request_queue(request);
 
-	if (queue != NULL)
-		bind(request, source, &queue->terminus);
+	if (queue == NULL)
+		return;
+	request->method.queue = queue->options.name;
+	bind(request, source, &queue->terminus);
 }
 
 void wh_handle_queue_unbind(struct wh_request *request)
@@ -154,6 +179,7 @@ void wh_handle_queue_unbind(struct wh_request *request)
 	if (refuses_default(request, request->method.exchange))
 		return;
 	default_key(request);
+	request->concerns_store = true;
 	if (source != NULL &&
 	    wh_queue_find(request->control, wh_request_queue_name(request)) != NULL) {
 		struct wh_queue *queue = wh_request_queue(request);
@@ -175,6 +201,7 @@ void wh_handle_exchange_binding(struct wh_request *request)
 	    refuses_default(request, method->destination))
 		return;
 	if (method->id == WH_EXCHANGE_UNBIND) {
+		request->concerns_store = true;
 		if (source != NULL && destination != NULL)
 			wh_unbind(request->control, source, &destination->terminus, method);
 		reply_once_applied(request);

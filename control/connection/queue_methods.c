@@ -1,6 +1,7 @@
 /* queue.declare, queue.purge and queue.delete. Reply texts are RabbitMQ's: clients match on them.
  */
 #include "control/connection/request.h"
+#include "control/topology/durable.h"
 
 static uint32_t wire_count(uint64_t count)
 {
@@ -53,7 +54,10 @@ void wh_request_create_queue(struct wh_request *request, const struct wh_queue_o
 	if (!wh_request_has_room(request, &request->control->queues, WH_QUEUES_MAX, "queues"))
 		return;
 
-	struct wh_queue *queue = wh_queue_create(request->control, options, rules);
+	uint64_t key = options->durable && options->owner == 0
+			       ? wh_durable_define(request->control, &request->method)
+			       : 0;
+	struct wh_queue *queue = wh_queue_create(request->control, options, rules, key);
 
 	if (options->owner != 0)
 		wh_list_append(&request->channel->connection->exclusive_queues, &queue->owner_link);
@@ -78,24 +82,16 @@ static void create(struct wh_request *request)
 		wh_request_refuse(request, &error);
 		return;
 	}
-	wh_control_note_durable(control, method->durable);
+
 	if (arguments.quorum && !control->warned_of_quorum)
 		wh_control_log(control, "a quorum queue was declared: it works as a classic queue "
 					"does, and is not replicated");
 	control->warned_of_quorum |= arguments.quorum;
-	wh_request_create_queue(request,
-				&(struct wh_queue_options){
-					.name = method->queue,
-					.arguments = method->arguments,
-					.durable = method->durable,
-					.auto_delete = method->auto_delete,
-					.quorum = arguments.quorum,
-					.single_active = arguments.rules.single_active,
-					.expires_ms = arguments.expires_ms,
-					.consumer_timeout_ms = arguments.consumer_timeout_ms,
-					.owner = method->exclusive ? request->session : 0,
-				},
-				arguments.has_rules ? &arguments.rules : NULL);
+
+	struct wh_queue_options options = wh_queue_options_of(method, &arguments);
+
+	options.owner = method->exclusive ? request->session : 0;
+	wh_request_create_queue(request, &options, arguments.has_rules ? &arguments.rules : NULL);
 }
 
 /* Takes the request if the declaration differs from the queue. */
@@ -118,7 +114,7 @@ static bool check_equivalent(struct wh_request *request, const struct wh_queue *
 	return false;
 }
 
-static void on_counted(struct wh_control *control, struct wh_ticket *ticket)
+static void on_declared(struct wh_control *control, struct wh_ticket *ticket)
 {
 	struct wh_request *request = wh_request_continue(ticket);
 
@@ -131,6 +127,12 @@ static void on_counted(struct wh_control *control, struct wh_ticket *ticket)
 					 .message_count = wire_count(ticket->answer.ready),
 					 .consumer_count = wire_count(request->consumer_count),
 				 });
+}
+
+static void on_counted(struct wh_control *control, struct wh_ticket *ticket)
+{
+	(void)control;
+	wh_request_await_store(WH_CONTAINER_OF(ticket, struct wh_request, ticket), on_declared);
 }
 
 /* For a new queue this runs twice: to create it, and then to report on it as on any other. */
@@ -156,6 +158,7 @@ void wh_handle_queue_declare(struct wh_request *request)
 	request->channel->last_queue = wh_name_of(method->queue);
 	wh_queue_note_use(queue);
 	request->consumer_count = queue->consumer_count;
+	request->concerns_store = queue->terminus.key != 0 && !method->passive;
 	wh_ticket_query(request->control, &request->ticket, queue->terminus.id, WH_QUERY_COUNT,
 			on_counted);
 }

@@ -2,6 +2,7 @@
 #include "control/connection/request.h"
 
 #include "control/connection/handshake.h"
+#include "control/store/store.h"
 
 static void resume(struct wh_control *control, wh_id session)
 {
@@ -129,6 +130,29 @@ static void retry(struct wh_control *control, struct wh_ticket *ticket)
 void wh_request_retry_after(struct wh_request *request, struct wh_queue *queue)
 {
 	wh_queue_await(queue, &request->ticket, retry);
+}
+
+void wh_request_await_store(struct wh_request *request, wh_ticket_fn *then)
+{
+	if (request->concerns_store && request->control->store != NULL)
+		wh_store_await(request->control->store, &request->ticket, then);
+	else
+		then(request->control, &request->ticket);
+}
+
+bool wh_request_may_take(struct wh_request *request, struct wh_queue *queue)
+{
+	struct wh_store *store = request->control->store;
+
+	if (queue->terminus.key == 0)
+		return true;
+	if (queue->taken_serial == 0)
+		queue->taken_serial =
+			wh_store_add(store, WH_RECORD_TAKEN, queue->terminus.key, wh_text(""));
+	if (wh_store_is_synced(store, queue->taken_serial))
+		return true;
+	wh_store_await(store, &request->ticket, retry);
+	return false;
 }
 
 static void refuse(struct wh_control *control, struct wh_connection *connection,

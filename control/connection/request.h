@@ -14,6 +14,7 @@ struct wh_request {
 	wh_id session, channel_id;
 	struct wh_ticket ticket;
 	struct wh_method method;
+	bool concerns_store;   /* its reply waits until the definitions are synced */
 	size_t consumer_count; /* of a queue that is being counted */
 	uint8_t generated_queue[WH_GENERATED_NAME_BYTES], generated_tag[WH_GENERATED_NAME_BYTES];
 	uint8_t payload[];
@@ -41,6 +42,13 @@ void wh_request_delegate(struct wh_request *request);
 
 /* Runs the handler again once the queue has stopped changing. Takes the request. */
 void wh_request_retry_after(struct wh_request *request, struct wh_queue *queue);
+
+/* Calls `then` once the store has synced all definitions, if the request concerns it. */
+void wh_request_await_store(struct wh_request *request, wh_ticket_fn *then);
+
+/* Whether the store knows that the queue's messages may get delivered, so that they are flagged
+ * after a crash. If not, takes the request, and runs the handler again once it does. */
+bool wh_request_may_take(struct wh_request *request, struct wh_queue *queue);
 
 /* The request that was waiting on the ticket, or NULL if its channel is gone, which ends it. */
 struct wh_request *wh_request_continue(struct wh_ticket *ticket);

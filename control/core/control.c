@@ -4,6 +4,7 @@
 
 #include "control/admin/job.h"
 #include "control/connection/request.h"
+#include "control/store/store.h"
 #include "control/topology/exchange.h"
 #include "dataplane/base/assert.h"
 
@@ -61,15 +62,6 @@ void wh_control_log(struct wh_control *control, const char *format, ...)
 	wh_post_send(post, post->admin, WH_MAIL_LOG, wh_text(line), wh_text(""));
 }
 
-void wh_control_note_durable(struct wh_control *control, bool durable)
-{
-	if (!durable || control->warned_of_durability)
-		return;
-	control->warned_of_durability = true;
-	wh_control_log(control, "something durable was declared, but nothing is stored on disk: "
-				"none of it will survive a restart");
-}
-
 void wh_control_unroute(struct wh_control *control, wh_id id)
 {
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
@@ -78,7 +70,8 @@ void wh_control_unroute(struct wh_control *control, wh_id id)
 
 size_t wh_control_memory_used(const struct wh_control *control)
 {
-	size_t used = control->heap->used_bytes;
+	size_t used = control->heap->used_bytes +
+		      (control->store != NULL ? wh_store_memory_used(control->store) : 0);
 
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
 		used += control->cores[core].memory_bytes;
@@ -102,13 +95,8 @@ static enum wh_memory_level memory_level(const struct wh_control *control, size_
 	return used >= short_from ? WH_MEMORY_SHORT : WH_MEMORY_AMPLE;
 }
 
-static void watch_memory(struct wh_control *control)
+static void log_memory_level(struct wh_control *control, enum wh_memory_level level, size_t used)
 {
-	size_t used = wh_control_memory_used(control);
-	enum wh_memory_level level = memory_level(control, used);
-
-	if (level == control->memory_level)
-		return;
 	if (level == WH_MEMORY_AMPLE || control->memory_level == WH_MEMORY_AMPLE)
 		wh_control_log(control, "%zu of %zu bytes of memory are in use: publishers are %s",
 			       used, control->settings.memory_bytes,
@@ -121,10 +109,25 @@ static void watch_memory(struct wh_control *control)
 	control->warned_of_exhaustion =
 		level != WH_MEMORY_AMPLE &&
 		(control->warned_of_exhaustion || level == WH_MEMORY_EXHAUSTED);
-	control->memory_level = level;
+}
+
+static void watch_memory(struct wh_control *control)
+{
+	size_t used = wh_control_memory_used(control);
+	struct wh_mail_memory_level mail = { memory_level(control, used) };
+
+	if (control->store != NULL) {
+		wh_store_share_memory(control->store, used);
+		mail.disk_is_low = wh_store_blocks_publishers(control->store);
+	}
+	if (mail.level != control->memory_level)
+		log_memory_level(control, mail.level, used);
+	else if (mail.disk_is_low == control->disk_is_low)
+		return;
+	control->memory_level = mail.level;
+	control->disk_is_low = mail.disk_is_low;
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		WH_SEND(control->post, core, WH_MAIL_MEMORY_LEVEL,
-			(struct wh_mail_memory_level){ level });
+		WH_SEND(control->post, core, WH_MAIL_MEMORY_LEVEL, mail);
 }
 
 static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)
@@ -164,6 +167,15 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 		control->cores[sender].memory_bytes =
 			((const struct wh_mail_memory_used *)body)->bytes;
 		break;
+	case WH_MAIL_BLOCK:
+		wh_store_on_block(control->store, body);
+		break;
+	case WH_MAIL_LOAD:
+		wh_store_on_load(control->store, body);
+		break;
+	case WH_MAIL_LOAD_DONE:
+		wh_store_on_load_done(control->store, body);
+		break;
 	case WH_MAIL_COMMAND:
 		wh_admin_on_command(control, body);
 		break;
@@ -181,6 +193,7 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 	worked |= wh_wheel_run(&control->wheel, now_us) > 0;
 	worked |= wh_connections_dismantle(control);
 	worked |= control->job != NULL && wh_admin_advance(control);
+	worked |= control->store != NULL && wh_store_poll(control->store);
 	if (worked)
 		watch_memory(control);
 	worked |= (control->post->unflushed & wh_control_all_cores(control)) != 0;

@@ -39,8 +39,11 @@ struct wh_control {
 	struct wh_roster connections, channels, queues, consumers, exchanges, bindings;
 	struct wh_list dismantling; /* connections whose teardown has steps left */
 	struct wh_admin_job *job;   /* the operator's command in progress */
+	struct wh_store *store;     /* NULL without one */
 
 	enum wh_memory_level memory_level;
+	bool disk_is_low; /* as the data cores were told */
+	bool restoring;   /* no client is answered until every core has what the store holds */
 	bool stopping, warned_of_durability, warned_of_quorum, warned_of_exhaustion;
 	struct {
 		size_t memory_bytes, queues, connections;
@@ -69,9 +72,6 @@ struct wh_bytes wh_control_generate_name(struct wh_control *control, const char 
 
 /* The admin thread writes the line, so that a slow log cannot stall control. */
 void wh_control_log(struct wh_control *control, const char *format, ...) WH_PRINTF(2, 3);
-
-/* Says once, if `durable`, that nothing is stored. */
-void wh_control_note_durable(struct wh_control *control, bool durable);
 
 /* Removes a queue, an exchange or a binding from every routing table. */
 void wh_control_unroute(struct wh_control *control, wh_id id);

@@ -18,13 +18,21 @@ void wh_ticket_query(struct wh_control *control, struct wh_ticket *ticket, wh_id
 	    (struct wh_mail_query){ .queue = queue, .query = query }, wh_text(""));
 }
 
-void wh_ticket_create_queue(struct wh_control *control, struct wh_ticket *ticket, wh_id queue,
-			    const struct wh_queue_rules *rules, wh_ticket_fn *then)
+void wh_ticket_create_queue(struct wh_control *control, struct wh_ticket *ticket,
+			    struct wh_mail_query create, const struct wh_queue_rules *rules,
+			    wh_ticket_fn *then)
 {
 	ticket->then = then;
-	ask(control, ticket, wh_bit(wh_id_core(queue)),
-	    (struct wh_mail_query){ .queue = queue, .query = WH_QUERY_CREATE },
+	create.query = WH_QUERY_CREATE;
+	ask(control, ticket, wh_bit(wh_id_core(create.queue)), create,
 	    wh_bytes_of(rules, rules != NULL ? sizeof(*rules) : 0));
+}
+
+void wh_ticket_halt(struct wh_control *control, struct wh_ticket *ticket, wh_ticket_fn *then)
+{
+	ticket->then = then;
+	ask(control, ticket, wh_control_all_cores(control),
+	    (struct wh_mail_query){ .query = WH_QUERY_HALT }, wh_text(""));
 }
 
 void wh_ticket_sync(struct wh_control *control, struct wh_ticket *ticket, uint64_t cores,

@@ -12,7 +12,7 @@ struct wh_ticket {
 	wh_ticket_fn *then; /* may free or reuse the ticket */
 	unsigned awaited;
 	struct wh_mail_answer answer;
-	struct wh_list link; /* while it waits for a queue instead */
+	struct wh_list link; /* while it waits for a queue or the store instead */
 };
 
 /* Asks the queue's shard. */
@@ -20,8 +20,12 @@ void wh_ticket_query(struct wh_control *control, struct wh_ticket *ticket, wh_id
 		     enum wh_query query, wh_ticket_fn *then);
 
 /* Has the shard make the queue. `rules` may be NULL. */
-void wh_ticket_create_queue(struct wh_control *control, struct wh_ticket *ticket, wh_id queue,
-			    const struct wh_queue_rules *rules, wh_ticket_fn *then);
+void wh_ticket_create_queue(struct wh_control *control, struct wh_ticket *ticket,
+			    struct wh_mail_query create, const struct wh_queue_rules *rules,
+			    wh_ticket_fn *then);
+
+/* Has every shard sync its part of the log for the last time. */
+void wh_ticket_halt(struct wh_control *control, struct wh_ticket *ticket, wh_ticket_fn *then);
 
 /* Waits until these cores have handled the mail sent so far. With none, calls `then` at once. */
 void wh_ticket_sync(struct wh_control *control, struct wh_ticket *ticket, uint64_t cores,

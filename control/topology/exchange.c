@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "control/topology/durable.h"
 #include "dataplane/amqp/table.h"
 
 #define ENDS_BYTES (2 * sizeof(wh_id))
@@ -13,8 +14,8 @@ struct wh_exchange *wh_exchange_find(const struct wh_control *control, struct wh
 	return named != NULL ? WH_CONTAINER_OF(named, struct wh_exchange, terminus.named) : NULL;
 }
 
-void wh_exchange_create(struct wh_control *control, const struct wh_method *declare,
-			const struct wh_exchange_rules *rules)
+struct wh_exchange *wh_exchange_create(struct wh_control *control, const struct wh_method *declare,
+				       const struct wh_exchange_rules *rules)
 {
 	struct wh_bytes name = declare->exchange, arguments = declare->arguments;
 	struct wh_exchange *exchange =
@@ -40,6 +41,7 @@ void wh_exchange_create(struct wh_control *control, const struct wh_method *decl
 		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_EXCHANGE, name,
 				  (struct wh_mail_exchange){ exchange->terminus.id,
 							     declare->internal, *rules });
+	return exchange;
 }
 
 void wh_exchanges_init(struct wh_control *control)
@@ -113,14 +115,15 @@ static struct wh_binding *draft(struct wh_control *control, struct wh_exchange *
 	return binding;
 }
 
-void wh_bind(struct wh_control *control, struct wh_exchange *source,
-	     struct wh_terminus *destination, const struct wh_method *method, uint32_t weight)
+struct wh_binding *wh_bind(struct wh_control *control, struct wh_exchange *source,
+			   struct wh_terminus *destination, const struct wh_method *method,
+			   uint32_t weight)
 {
 	struct wh_binding *binding = draft(control, source, destination, method);
 
 	if (wh_namemap_get(&control->bindings_by_identity, binding->identity.name) != NULL) {
 		wh_heap_free(control->heap, binding);
-		return;
+		return NULL;
 	}
 	binding->id = wh_control_new_id(control, 0);
 	wh_namemap_add(&control->bindings_by_identity, control->heap, &binding->identity);
@@ -133,6 +136,7 @@ void wh_bind(struct wh_control *control, struct wh_exchange *source,
 				  (struct wh_mail_bind){ binding->id, source->terminus.id,
 							 destination->id, weight,
 							 (uint8_t)binding->key.size });
+	return binding;
 }
 
 /* An auto-delete exchange that loses its last binding joins `deleting`. */
@@ -142,12 +146,14 @@ static void remove_binding(struct wh_control *control, struct wh_binding *bindin
 	struct wh_exchange *source = binding->source;
 
 	wh_control_unroute(control, binding->id);
+	wh_durable_forget(control, binding->store_key);
 	wh_namemap_remove(&control->bindings_by_identity, control->heap, &binding->identity);
 	wh_roster_remove(&control->bindings, &binding->roster_link);
 	wh_list_remove(&binding->source_link);
 	wh_list_remove(&binding->destination_link);
 	wh_heap_free(control->heap, binding);
-	if (source->auto_delete && wh_list_empty(&source->outgoing))
+	if (source->auto_delete && wh_list_empty(&source->outgoing) &&
+	    !wh_outlasts_stop(control, &source->terminus))
 		wh_list_join(deleting, &source->deleting_link);
 }
 
@@ -172,6 +178,7 @@ static void delete_all(struct wh_control *control, struct wh_list *deleting)
 				       deleting);
 		remove_incoming(control, &exchange->terminus, deleting);
 		wh_control_unroute(control, exchange->terminus.id);
+		wh_durable_forget(control, exchange->terminus.key);
 		wh_namemap_remove(&control->exchanges_by_name, control->heap,
 				  &exchange->terminus.named);
 		wh_roster_remove(&control->exchanges, &exchange->roster_link);

@@ -22,6 +22,7 @@ struct wh_exchange {
 struct wh_binding {
 	struct wh_named identity; /* both ends, the key and the arguments */
 	wh_id id;
+	uint64_t store_key; /* of its definition, or 0 */
 	struct wh_exchange *source;
 	struct wh_terminus *destination;
 	struct wh_bytes key, arguments;
@@ -34,15 +35,16 @@ void wh_exchanges_init(struct wh_control *control);
 
 struct wh_exchange *wh_exchange_find(const struct wh_control *control, struct wh_bytes name);
 
-void wh_exchange_create(struct wh_control *control, const struct wh_method *declare,
-			const struct wh_exchange_rules *rules);
+struct wh_exchange *wh_exchange_create(struct wh_control *control, const struct wh_method *declare,
+				       const struct wh_exchange_rules *rules);
 
 /* With its bindings, and the auto-delete exchanges that are then left without any. */
 void wh_exchange_delete(struct wh_control *control, struct wh_exchange *exchange);
 
-/* Does nothing if the binding is there already. The method has its key and arguments. */
-void wh_bind(struct wh_control *control, struct wh_exchange *source,
-	     struct wh_terminus *destination, const struct wh_method *method, uint32_t weight);
+/* Returns NULL if the binding is there already. The method has its key and arguments. */
+struct wh_binding *wh_bind(struct wh_control *control, struct wh_exchange *source,
+			   struct wh_terminus *destination, const struct wh_method *method,
+			   uint32_t weight);
 
 /* Does nothing if it is not there. */
 void wh_unbind(struct wh_control *control, struct wh_exchange *source,

@@ -1,5 +1,7 @@
 #include "control/topology/queue.h"
 
+#include "control/store/store.h"
+#include "control/topology/durable.h"
 #include "control/topology/exchange.h"
 #include "control/topology/subscription.h"
 
@@ -40,14 +42,17 @@ static void on_settled(struct wh_control *control, struct wh_ticket *ticket)
 	wake(control, &queue->waiting);
 }
 
-static void on_created(struct wh_control *control, struct wh_ticket *ticket)
+static void route(struct wh_control *control, const struct wh_queue *queue)
 {
-	struct wh_queue *queue = WH_CONTAINER_OF(ticket, struct wh_queue, ticket);
-
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
 		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_QUEUE,
 				  queue->terminus.named.name,
 				  (struct wh_mail_route){ queue->terminus.id });
+}
+
+static void on_created(struct wh_control *control, struct wh_ticket *ticket)
+{
+	route(control, WH_CONTAINER_OF(ticket, struct wh_queue, ticket));
 	wh_ticket_sync(control, ticket, wh_control_all_cores(control), on_settled);
 }
 
@@ -80,8 +85,41 @@ static unsigned emptiest_shard(const struct wh_control *control)
 	return emptiest;
 }
 
+struct wh_queue_options wh_queue_options_of(const struct wh_method *declare,
+					    const struct wh_queue_arguments *arguments)
+{
+	return (struct wh_queue_options){
+		.name = declare->queue,
+		.arguments = declare->arguments,
+		.durable = declare->durable,
+		.auto_delete = declare->auto_delete,
+		.quorum = arguments->quorum,
+		.single_active = arguments->rules.single_active,
+		.expires_ms = arguments->expires_ms,
+		.consumer_timeout_ms = arguments->consumer_timeout_ms,
+	};
+}
+
+static void create_on_shard(struct wh_control *control, struct wh_queue *queue,
+			    const struct wh_queue_rules *rules)
+{
+	uint64_t key = queue->terminus.key;
+	struct wh_mail_query create = { .queue = queue->terminus.id,
+					.durable = key != 0,
+					.key = key };
+
+	/* One that is not durable still pages out. */
+	if (key == 0 && control->store != NULL)
+		create.key = wh_store_new_key(control->store);
+	wh_ticket_create_queue(control, &queue->ticket, create, rules,
+			       control->restoring ? on_settled : on_created);
+	/* Nobody publishes yet, and its bindings follow at once. */
+	if (control->restoring)
+		route(control, queue);
+}
+
 struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_queue_options *options,
-				 const struct wh_queue_rules *rules)
+				 const struct wh_queue_rules *rules, uint64_t key)
 {
 	unsigned shard = options->owner != 0 ? wh_id_core(options->owner) : emptiest_shard(control);
 	struct wh_queue *queue = wh_heap_alloc(control->heap, sizeof(*queue) + options->name.size +
@@ -89,6 +127,7 @@ struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_que
 
 	*queue = (struct wh_queue){
 		.terminus.id = wh_control_new_id(control, shard),
+		.terminus.key = key,
 		.control = control,
 		.options = *options,
 		.changing = true,
@@ -106,7 +145,7 @@ struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_que
 	wh_namemap_add(&control->queues_by_name, control->heap, &queue->terminus.named);
 	wh_roster_add(&control->queues, &queue->roster_link);
 	control->cores[shard].queues++;
-	wh_ticket_create_queue(control, &queue->ticket, queue->terminus.id, rules, on_created);
+	create_on_shard(control, queue, rules);
 	return queue;
 }
 
@@ -130,6 +169,11 @@ static void on_unrouted(struct wh_control *control, struct wh_ticket *ticket)
 	wh_heap_free(control->heap, queue);
 }
 
+static void on_forgotten(struct wh_control *control, struct wh_ticket *ticket)
+{
+	wh_ticket_sync(control, ticket, wh_control_all_cores(control), on_unrouted);
+}
+
 /* The shard goes first, since only it can tell whether the queue is empty, and delete it in the
  * same step. A publish that is routed there in the meantime is dropped with the queue. */
 static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
@@ -150,8 +194,12 @@ static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
 	control->cores[wh_id_core(queue->terminus.id)].queues--;
 	wh_timer_stop(&queue->expiry);
 	wh_unbind_all(control, &queue->terminus);
+	wh_durable_forget(control, queue->terminus.key);
 	wh_control_unroute(control, queue->terminus.id);
-	wh_ticket_sync(control, ticket, wh_control_all_cores(control), on_unrouted);
+	if (queue->terminus.key != 0)
+		wh_store_await(control->store, ticket, on_forgotten);
+	else
+		on_forgotten(control, ticket);
 }
 
 void wh_queue_delete(struct wh_control *control, struct wh_queue *queue, bool if_empty,

@@ -11,9 +11,17 @@
 struct wh_terminus {
 	struct wh_named named;
 	wh_id id;
+	uint64_t key; /* of its definition in the store, or 0 */
 	bool is_exchange;
 	struct wh_list incoming; /* bindings */
 };
+
+/* What is stored is not auto-deleted just because the broker's stop takes its users away. */
+static inline bool wh_outlasts_stop(const struct wh_control *control,
+				    const struct wh_terminus *terminus)
+{
+	return control->stopping && terminus->key != 0;
+}
 
 /* Owner: whoever holds it. The bytes are borrowed. */
 struct wh_queue_options {
@@ -34,6 +42,7 @@ struct wh_queue {
 	struct wh_list consumers;
 	size_t consumer_count;
 	bool in_exclusive_use;
+	uint64_t taken_serial; /* of the record that says that it has been taken from, or 0 */
 
 	bool changing;
 	bool doomed; /* to be deleted as soon as it has stopped changing */
@@ -47,9 +56,13 @@ struct wh_queue {
 
 struct wh_queue *wh_queue_find(const struct wh_control *control, struct wh_bytes name);
 
-/* Returns the queue, which is `changing`. `rules` may be NULL. */
+/* All but the owner. */
+struct wh_queue_options wh_queue_options_of(const struct wh_method *declare,
+					    const struct wh_queue_arguments *arguments);
+
+/* Returns the queue, which is `changing`. `rules` may be NULL, and `key` 0. */
 struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_queue_options *options,
-				 const struct wh_queue_rules *rules);
+				 const struct wh_queue_rules *rules, uint64_t key);
 
 /* Starts anew the time after which a queue with x-expires and no consumer is deleted. */
 void wh_queue_note_use(struct wh_queue *queue);

@@ -98,7 +98,8 @@ void wh_subscription_remove(struct wh_control *control, struct wh_subscription *
 	channel->has_reply_consumer &= !queue->options.for_replies;
 	wh_queue_note_use(queue);
 	queue->in_exclusive_use = false;
-	if (--queue->consumer_count == 0 && queue->options.auto_delete)
+	if (--queue->consumer_count == 0 && queue->options.auto_delete &&
+	    !wh_outlasts_stop(control, &queue->terminus))
 		wh_queue_doom(control, queue);
 }
 

@@ -26,7 +26,7 @@ static bool handle_for_shard(struct wh_shard *shard, enum wh_mail_type type, con
 		wh_shard_publish_one(shard, body);
 		return true;
 	case WH_MAIL_MARK:
-		wh_shard_mark(shard, body);
+		wh_journal_mark(&shard->journal, body);
 		return true;
 	case WH_MAIL_CREDIT:
 		wh_shard_credit(shard, body);
@@ -63,6 +63,33 @@ static bool handle_for_shard(struct wh_shard *shard, enum wh_mail_type type, con
 	}
 }
 
+static bool handle_for_log(struct wh_shard *shard, enum wh_mail_type type, const void *body,
+			   unsigned sender)
+{
+	switch (type) {
+	case WH_MAIL_SYNCED:
+		wh_journal_on_synced(&shard->journal);
+		return true;
+	case WH_MAIL_FLUSH:
+		wh_journal_send(&shard->journal, sender, WH_MAIL_FLUSHED, wh_text(""), false);
+		return true;
+	case WH_MAIL_FLUSHED:
+		wh_journal_on_flushed(&shard->journal);
+		return true;
+	case WH_MAIL_LOADED:
+		wh_shard_loaded(shard, body);
+		return true;
+	case WH_MAIL_PAGING:
+		wh_shard_paging(shard, body);
+		return true;
+	case WH_MAIL_RESTORE:
+		wh_shard_restore(shard, body);
+		return true;
+	default:
+		return false;
+	}
+}
+
 static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type type,
 				const void *body, unsigned sender)
 {
@@ -72,6 +99,9 @@ static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type 
 		return true;
 	case WH_MAIL_REFUSED:
 		wh_sessions_refused(sessions, body);
+		return true;
+	case WH_MAIL_THROTTLE:
+		wh_sessions_throttle(sessions, body, sender);
 		return true;
 	case WH_MAIL_CONSUMING:
 		wh_sessions_consuming(sessions, body);
@@ -102,13 +132,21 @@ static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type 
 	}
 }
 
+static void set_memory_level(struct wh_core *core, const struct wh_mail_memory_level *mail)
+{
+	core->shard.memory_level = mail->level;
+	core->shard.journal.disk_is_low = mail->disk_is_low;
+	wh_sessions_memory_level(&core->sessions, mail);
+}
+
 static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)
 {
 	struct wh_core *core = context;
 	const void *body = wh_mail_body(mail);
 
 	if (handle_for_shard(&core->shard, mail->type, body) ||
-	    handle_for_sessions(&core->sessions, mail->type, body, sender))
+	    handle_for_sessions(&core->sessions, mail->type, body, sender) ||
+	    handle_for_log(&core->shard, mail->type, body, sender))
 		return;
 	switch (mail->type) {
 	case WH_MAIL_ADD_QUEUE:
@@ -124,8 +162,7 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 		wh_routes_remove(&core->routes, body);
 		break;
 	case WH_MAIL_MEMORY_LEVEL:
-		core->shard.memory_level = ((const struct wh_mail_memory_level *)body)->level;
-		wh_sessions_memory_level(&core->sessions, body);
+		set_memory_level(core, body);
 		break;
 	case WH_MAIL_DROP_BLOB:
 		wh_blob_drop(core->post, ((const struct wh_mail_drop_blob *)body)->blob);

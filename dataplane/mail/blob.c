@@ -2,13 +2,22 @@
 
 #include "dataplane/mail/mail.h"
 
+static struct wh_blob *init(struct wh_blob *blob, const struct wh_post *post)
+{
+	*blob = (struct wh_blob){ (uint8_t *)(blob + 1), post->self, .references = 1 };
+	return blob;
+}
+
 struct wh_blob *wh_blob_try_create(struct wh_post *post, size_t bytes)
 {
 	struct wh_blob *blob = wh_heap_try_alloc(post->heap, sizeof(*blob) + bytes);
 
-	if (blob != NULL)
-		*blob = (struct wh_blob){ (uint8_t *)(blob + 1), post->self, .references = 1 };
-	return blob;
+	return blob != NULL ? init(blob, post) : NULL;
+}
+
+struct wh_blob *wh_blob_create(struct wh_post *post, size_t bytes)
+{
+	return init(wh_heap_alloc(post->heap, sizeof(struct wh_blob) + bytes), post);
 }
 
 struct wh_blob *wh_blob_adopt(struct wh_post *post, struct wh_blob *blob)

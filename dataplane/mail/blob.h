@@ -18,6 +18,9 @@ struct wh_blob {
 /* Returns a blob with one reference and room for `bytes`, or NULL. */
 struct wh_blob *wh_blob_try_create(struct wh_post *post, size_t bytes);
 
+/* The same for content that the broker already holds, which cannot be refused. */
+struct wh_blob *wh_blob_create(struct wh_post *post, size_t bytes);
+
 /* Takes a reference to any blob and returns one to a blob that this core owns. */
 struct wh_blob *wh_blob_adopt(struct wh_post *post, struct wh_blob *blob);
 

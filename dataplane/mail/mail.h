@@ -35,6 +35,7 @@ enum wh_mail_type {
 	/* Shard to session */
 	WH_MAIL_MARK_PASSED,
 	WH_MAIL_REFUSED,
+	WH_MAIL_THROTTLE,
 	WH_MAIL_CONSUMING,
 	WH_MAIL_DELIVER,
 	WH_MAIL_GOT,
@@ -70,6 +71,19 @@ enum wh_mail_type {
 	WH_MAIL_SLOTS,
 	WH_MAIL_ANSWER,
 
+	/* Between the store and a shard */
+	WH_MAIL_PAGING,
+	WH_MAIL_RESTORE,
+	WH_MAIL_BLOCK,
+	WH_MAIL_SYNCED, /* the shard's oldest block; no body */
+	WH_MAIL_LOAD,
+	WH_MAIL_LOADED,
+	WH_MAIL_LOAD_DONE,
+
+	/* Shard to shard, without a body: FLUSHED answers once what came before is synced */
+	WH_MAIL_FLUSH,
+	WH_MAIL_FLUSHED,
+
 	/* To or from a data core as a whole */
 	WH_MAIL_ADD_QUEUE,
 	WH_MAIL_ADD_EXCHANGE,
@@ -83,9 +97,9 @@ enum wh_mail_type {
 	WH_MAIL_ADMIN_FIRST,
 };
 
-/* Who is told if a queue refuses a message, by REFUSED. */
+/* Who is told if a queue refuses a message, by REFUSED, or if the log cannot keep up. */
 struct wh_publisher {
-	wh_id channel; /* 0 for nobody */
+	wh_id channel; /* 0 for a dead letter */
 	uint64_t sequence;
 };
 
@@ -102,6 +116,13 @@ struct wh_mail_mark {
 	wh_id session;
 	wh_id channel;     /* 0 for a fence */
 	uint64_t sequence; /* the channel's latest publish */
+	wh_id publisher;   /* a channel whose persistent publishes must be synced as well, or 0 */
+};
+
+/* The channel publishes faster than the disk writes, or no longer does. */
+struct wh_mail_throttle {
+	wh_id channel;
+	bool waits;
 };
 
 struct wh_mail_credit {
@@ -273,12 +294,16 @@ enum wh_query {
 	WH_QUERY_PURGE,
 	WH_QUERY_DELETE,
 	WH_QUERY_DELETE_IF_EMPTY,
+	WH_QUERY_HALT, /* the shard drops nothing more of its own accord, and syncs its log */
 };
 
 /* For CREATE, the tail is a struct wh_queue_rules if the queue has any. */
 struct wh_mail_query {
 	wh_id ticket, queue;
 	enum wh_query query;
+	/* For CREATE: */
+	bool durable;
+	uint64_t key; /* in the store, or 0 without one */
 };
 
 /* The counts are from before a purge or a delete. */
@@ -307,6 +332,39 @@ struct wh_mail_bind {
 	uint8_t key_bytes;
 };
 
+/* How much of one lane may be in memory, and how the log is to be written. */
+struct wh_mail_paging {
+	size_t idle_bytes, busy_bytes; /* without and with consumers */
+	size_t hoard_bytes; /* unacknowledged in one queue, once memory is getting short */
+	size_t block_bytes;
+	bool restored; /* every shard has its queues, so expired messages may be dead-lettered */
+};
+
+/* What the store holds of a lane at start-up. All of it is still on disk. */
+struct wh_mail_restore {
+	wh_id queue;
+	uint64_t first_number, next_number, delivered_end;
+	uint64_t count, body_bytes;
+	uint8_t priority;
+	bool has_deadlines;
+};
+
+struct wh_mail_block {
+	struct wh_block *block;
+};
+
+/* Asks for about so many bytes of messages, from this number on. */
+struct wh_mail_load {
+	wh_id queue;
+	uint64_t lane_key, first_number;
+	size_t bytes;
+};
+
+/* LOADED, and LOAD_DONE, which gives it back. */
+struct wh_mail_loaded {
+	struct wh_load *load;
+};
+
 struct wh_mail_drop_blob {
 	struct wh_blob *blob;
 };
@@ -323,4 +381,5 @@ enum wh_memory_level {
 
 struct wh_mail_memory_level {
 	enum wh_memory_level level;
+	bool disk_is_low; /* or failing, which blocks publishers too */
 };

@@ -4,8 +4,8 @@
  *     small:  header | route | properties | body | padding
  *     large:  header | blob pointer | route | padding          blob:  properties | body
  *
- * The route is the exchange and the routing key, as two short strings. In a queue, a message that
- * can expire is followed by its deadline. */
+ * The route is the exchange and the routing key, as two short strings. In a queue, a message is
+ * followed by its number if it is in the log, and then by its deadline if it can expire. */
 #pragma once
 
 #include "dataplane/mail/blob.h"
@@ -24,6 +24,8 @@ struct wh_message {
 	bool in_blob;
 	bool redelivered : 1;
 	bool has_deadline : 1;
+	bool has_number : 1;
+	bool persistent : 1; /* and in a durable queue */
 };
 
 /* Whether content that goes to so many queues is cheaper to copy than to share in a blob. */
@@ -96,6 +98,13 @@ static inline uint64_t wh_message_deadline(const struct wh_message *message)
 	return message->has_deadline
 		       ? wh_word_at((const uint8_t *)message + message->bytes - sizeof(uint64_t))
 		       : UINT64_MAX;
+}
+
+/* For a message that `has_number`. */
+static inline uint64_t wh_message_number(const struct wh_message *message)
+{
+	return wh_word_at((const uint8_t *)message + message->bytes -
+			  (1 + message->has_deadline) * sizeof(uint64_t));
 }
 
 /* What delivering it takes from a consumer's credit. */

@@ -1,5 +1,5 @@
-/* When a session has to wait before it makes more work: for memory, or for a core that is behind.
- */
+/* When a session has to wait before it makes more work: for memory, for the disk, or for a core
+ * that is behind. */
 #include "dataplane/session/private.h"
 
 static void set_blocked(struct wh_session *session, bool blocked)
@@ -16,7 +16,8 @@ static void set_blocked(struct wh_session *session, bool blocked)
 			session, 0,
 			&(struct wh_method){
 				.id = blocked ? WH_CONNECTION_BLOCKED : WH_CONNECTION_UNBLOCKED,
-				.reply_text = wh_text("low on memory"),
+				.reply_text = wh_text(session->core->disk_is_low ? "low on disk"
+										 : "low on memory"),
 			});
 }
 
@@ -27,8 +28,9 @@ static void park(struct wh_session *session, struct wh_list *waiting)
 	wh_list_append(waiting, &session->waiting_link);
 }
 
-bool wh_session_admit(struct wh_session *session, bool is_publish)
+bool wh_channel_admit(struct wh_channel *channel, bool is_publish)
 {
+	struct wh_session *session = channel->session;
 	struct wh_sessions *sessions = session->core;
 	struct wh_post *post = sessions->post;
 	/* Acks go only to control, and must go on when memory is short. */
@@ -51,6 +53,9 @@ bool wh_session_admit(struct wh_session *session, bool is_publish)
 	} else if (congested != 0) {
 		set_blocked(session, false);
 		park(session, &sessions->held);
+	} else if (is_publish && channel->throttlers != 0) {
+		set_blocked(session, false);
+		park(session, &sessions->throttled);
 	}
 	return !session->parked;
 }
@@ -69,11 +74,31 @@ void wh_sessions_release_held(struct wh_sessions *sessions)
 		release(&sessions->held);
 }
 
+void wh_sessions_throttle(struct wh_sessions *sessions, const struct wh_mail_throttle *mail,
+			  unsigned shard)
+{
+	struct wh_channel *channel = wh_idmap_get(&sessions->channels, mail->channel);
+
+	if (channel == NULL)
+		return;
+	if (mail->waits) {
+		channel->throttlers |= wh_bit(shard);
+		return;
+	}
+	channel->throttlers &= ~wh_bit(shard);
+	/* Whatever else it waits for parks it again. */
+	wh_session_unpark(channel->session, WH_PARKED_FOR_ROOM);
+}
+
 void wh_sessions_memory_level(struct wh_sessions *sessions, const struct wh_mail_memory_level *mail)
 {
-	sessions->memory_level = mail->level;
-	/* One that was waiting only for the post tries again, and may learn that it is blocked. */
+	sessions->disk_is_low = mail->disk_is_low;
+	sessions->memory_level =
+		mail->disk_is_low ? WH_MAX(mail->level, WH_MEMORY_SHORT) : mail->level;
+	/* One that was only held or throttled tries again, and may learn that it is blocked. */
 	wh_sessions_release_held(sessions);
-	while (mail->level == WH_MEMORY_AMPLE && !wh_list_empty(&sessions->blocked))
+	while (!wh_list_empty(&sessions->throttled))
+		release(&sessions->throttled);
+	while (sessions->memory_level == WH_MEMORY_AMPLE && !wh_list_empty(&sessions->blocked))
 		set_blocked(release(&sessions->blocked), false);
 }

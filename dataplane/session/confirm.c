@@ -1,6 +1,6 @@
 /* Publisher confirms, at a cost per batch. After a turn's publishes, a mark goes to each shard that
- * they went to, and comes back behind them. One cumulative ack then covers the longest run of
- * publishes that every shard has finished. */
+ * they went to, and comes back behind them, once those that are persistent are synced. One
+ * cumulative ack then covers the longest run of publishes that every shard has finished. */
 #include "dataplane/session/private.h"
 
 void wh_confirms_select(struct wh_channel *channel)
@@ -29,7 +29,8 @@ void wh_confirms_forget(struct wh_channel *channel)
 static void send_marks(struct wh_channel *channel)
 {
 	struct wh_confirms *confirms = channel->confirms;
-	struct wh_mail_mark mark = { channel->session->id, channel->id, channel->published };
+	struct wh_mail_mark mark = { channel->session->id, channel->id, channel->published,
+				     .publisher = channel->id };
 
 	WH_FOR_EACH_BIT(shard, confirms->unmarked) {
 		confirms->shards[shard].marked = channel->published;
@@ -84,7 +85,7 @@ void wh_sessions_refused(struct wh_sessions *sessions, const struct wh_publisher
 		return;
 	if (channel->confirms != NULL)
 		wh_idmap_put(&channel->confirms->refused, sessions->heap, from->sequence, channel);
-	else if (channel->session->phase != WH_PHASE_ENDING)
+	else if (channel->transacts && channel->session->phase != WH_PHASE_ENDING)
 		wh_session_fault(
 			channel->session, channel->number,
 			wh_error_of(WH_PRECONDITION_FAILED, WH_TX_COMMIT, "partial tx completion"));

@@ -11,6 +11,7 @@ static size_t greet(struct wh_session *session, struct wh_bytes bytes)
 		return 0;
 	if (wh_bytes_start_with(bytes, ours)) {
 		session->phase = WH_PHASE_HANDSHAKE;
+		session->parked |= WH_PARKED_FOR_CONTROL;
 		WH_SEND(post, post->control, WH_MAIL_GREETED,
 			(struct wh_mail_greeted){ session->id, stream->peer, stream->local });
 	} else {
@@ -123,8 +124,8 @@ static size_t on_method(struct wh_channel *channel, struct wh_bytes payload, str
 		out_of_turn(session, channel);
 		return frame_bytes;
 	}
-	if (!wh_sessions_admit(session->core) &&
-	    !wh_session_admit(session, method == WH_BASIC_PUBLISH))
+	if (!wh_channel_admits_all(channel) &&
+	    !wh_channel_admit(channel, method == WH_BASIC_PUBLISH))
 		return 0;
 
 	size_t run_bytes = parse_run(channel, method, input);

@@ -45,6 +45,7 @@ struct wh_session {
 	struct wh_channel *recent_channel;
 	struct wh_inbox inbox;
 	uint64_t unfenced; /* shards that were published to */
+	wh_id committing;  /* the channel whose publishes the next fence waits for the disk for */
 	unsigned fences_awaited;
 	struct wh_mail *for_control; /* goes out once the fences are back */
 
@@ -104,6 +105,7 @@ struct wh_channel {
 	struct wh_publish *publish;
 	struct wh_confirms *confirms; /* NULL unless selected */
 	uint64_t published;           /* since then */
+	uint64_t throttlers;          /* shards whose logs its publishes wait for */
 	uint64_t last_tag;
 	struct wh_consumer *reply_consumer;
 
@@ -181,12 +183,15 @@ void wh_session_drop_channels(struct wh_session *session);
 /* admit.c */
 
 /* Whether a method may be parsed now. If not, the session is parked until it may. */
-bool wh_session_admit(struct wh_session *session, bool is_publish);
+bool wh_channel_admit(struct wh_channel *channel, bool is_publish);
 
-/* Whether that is so for every method of every session. */
-static inline bool wh_sessions_admit(const struct wh_sessions *sessions)
+/* Whether that is so for every method. */
+static inline bool wh_channel_admits_all(const struct wh_channel *channel)
 {
-	return sessions->memory_level == WH_MEMORY_AMPLE && sessions->post->congested == 0;
+	const struct wh_sessions *sessions = channel->session->core;
+
+	return sessions->memory_level == WH_MEMORY_AMPLE &&
+	       (sessions->post->congested | channel->throttlers) == 0;
 }
 
 void wh_sessions_release_held(struct wh_sessions *sessions);

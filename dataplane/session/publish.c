@@ -17,12 +17,9 @@ void wh_publish_method(struct wh_channel *channel, struct wh_bytes payload)
 		channel->content = WH_AWAIT_HEADER;
 }
 
-/* Who a queue would have to tell that it refuses the channel's next publish. */
 static struct wh_publisher next_publisher(const struct wh_channel *channel)
 {
-	return (struct wh_publisher){ channel->confirms != NULL || channel->transacts ? channel->id
-										      : 0,
-				      channel->published + 1 };
+	return (struct wh_publisher){ channel->id, channel->published + 1 };
 }
 
 static void published(struct wh_channel *channel, uint64_t shards, size_t count)

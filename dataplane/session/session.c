@@ -206,6 +206,7 @@ void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct
 	wh_list_init(&sessions->touched);
 	wh_list_init(&sessions->held);
 	wh_list_init(&sessions->blocked);
+	wh_list_init(&sessions->throttled);
 }
 
 /* Sends the mail that waits for the fence, or starts the fence. Returns whether it was sent. */
@@ -215,10 +216,11 @@ static bool pass_fence(struct wh_session *session)
 	struct wh_mail *mail = session->for_control;
 
 	WH_FOR_EACH_BIT(shard, session->unfenced) {
-		WH_SEND(post, shard, WH_MAIL_MARK, (struct wh_mail_mark){ session->id });
+		WH_SEND(post, shard, WH_MAIL_MARK,
+			(struct wh_mail_mark){ session->id, .publisher = session->committing });
 		session->fences_awaited++;
 	}
-	session->unfenced = 0;
+	session->unfenced = session->committing = 0;
 	if (session->fences_awaited > 0)
 		return false;
 	wh_post_send(post, post->control, mail->type, wh_bytes_of(mail + 1, mail->body_bytes),

@@ -21,15 +21,17 @@ struct wh_sessions {
 	struct wh_session_limits limits;
 	struct wh_stream_handler handler; /* for the core's transports */
 	uint64_t now_us;
-	enum wh_memory_level memory_level;
+	enum wh_memory_level memory_level; /* at least SHORT while the disk is low */
+	bool disk_is_low;
 
 	struct wh_idmap sessions, channels, consumers;
 	uint64_t last_serial;
-	size_t unfilled_bytes;  /* reserved for bodies that are still to arrive */
-	size_t inbox_bytes;     /* for input that waits to be parsed */
-	struct wh_list touched; /* sessions with something to do at the end of the turn */
-	struct wh_list held;    /* sessions that wait for the post */
-	struct wh_list blocked; /* and for memory */
+	size_t unfilled_bytes;    /* reserved for bodies that are still to arrive */
+	size_t inbox_bytes;       /* for input that waits to be parsed */
+	struct wh_list touched;   /* sessions with something to do at the end of the turn */
+	struct wh_list held;      /* sessions that wait for the post */
+	struct wh_list blocked;   /* for memory */
+	struct wh_list throttled; /* and for the log */
 };
 
 void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct wh_wheel *wheel,
@@ -51,6 +53,8 @@ void wh_sessions_memory_level(struct wh_sessions *sessions,
 void wh_sessions_mark_passed(struct wh_sessions *sessions, const struct wh_mail_mark *mail,
 			     unsigned shard);
 void wh_sessions_refused(struct wh_sessions *sessions, const struct wh_publisher *from);
+void wh_sessions_throttle(struct wh_sessions *sessions, const struct wh_mail_throttle *mail,
+			  unsigned shard);
 void wh_sessions_consuming(struct wh_sessions *sessions, const struct wh_mail_consume *mail);
 void wh_sessions_deliver(struct wh_sessions *sessions, const struct wh_mail_deliver *mail);
 void wh_sessions_got(struct wh_sessions *sessions, const struct wh_mail_get *mail);

@@ -1,5 +1,5 @@
 /* A transaction's publishes wait here, already routed, until the commit. Its acks wait in control's
- * ledger, which releases them once the fence shows that these are in their queues. */
+ * ledger, which releases them once the fence shows that these are in their queues, and synced. */
 #include "dataplane/session/private.h"
 
 struct pending {
@@ -43,6 +43,8 @@ void wh_transaction_end(struct wh_channel *channel, bool commit)
 {
 	struct wh_post *post = channel->session->core->post;
 
+	if (commit)
+		channel->session->committing = channel->id;
 	while (!wh_list_empty(&channel->uncommitted)) {
 		struct pending *pending = WH_LIST_POP(&channel->uncommitted, struct pending, link);
 

@@ -39,15 +39,12 @@ static struct wh_chunk *chunk_with_room(struct wh_backlog *backlog, struct wh_he
 	return backlog->last;
 }
 
-static void *fill(struct wh_backlog *backlog, struct wh_chunk *chunk, struct wh_bytes messages)
+static uint8_t *claim(struct wh_backlog *backlog, struct wh_chunk *chunk, size_t bytes)
 {
-	uint8_t *copy = &chunk->bytes[chunk->used];
-
-	wh_copy(copy, messages);
-	chunk->used += (uint32_t)messages.size;
-	chunk->live_bytes += (uint32_t)messages.size;
-	backlog->next_position += messages.size;
-	return copy;
+	chunk->used += (uint32_t)bytes;
+	chunk->live_bytes += (uint32_t)bytes;
+	backlog->next_position += bytes;
+	return &chunk->bytes[chunk->used - bytes];
 }
 
 void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_bytes messages,
@@ -63,27 +60,65 @@ void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct 
 		while (fitting < messages.size &&
 		       fitting + wh_message_at(messages.data + fitting)->bytes <= room)
 			fitting += wh_message_at(messages.data + fitting)->bytes;
-		fill(backlog, chunk, wh_bytes_of(messages.data, fitting));
+		wh_copy(claim(backlog, chunk, fitting), wh_bytes_of(messages.data, fitting));
 		messages = wh_bytes_from(messages, fitting);
 	}
 }
 
-void wh_backlog_append_one(struct wh_backlog *backlog, struct wh_post *post,
-			   const struct wh_message *message, uint64_t deadline_us)
+struct wh_message *wh_backlog_place(struct wh_backlog *backlog, struct wh_heap *heap,
+				    struct wh_message header, struct wh_trailer trailer)
 {
-	struct wh_bytes deadline =
-		wh_bytes_of(&deadline_us, deadline_us != WH_NEVER ? sizeof(deadline_us) : 0);
-	size_t bytes = message->bytes + deadline.size;
-	struct wh_chunk *chunk = chunk_with_room(backlog, post->heap, bytes, bytes);
-	struct wh_message *copy = fill(backlog, chunk, wh_bytes_of(message, message->bytes));
+	size_t trailer_at = header.bytes;
 
-	fill(backlog, chunk, deadline);
-	copy->bytes = (uint32_t)bytes;
-	copy->has_deadline = deadline.size > 0;
+	header.has_number = trailer.number != 0;
+	header.has_deadline = trailer.deadline_us != WH_NEVER;
+	header.persistent = trailer.persistent;
+	header.bytes += (header.has_number + header.has_deadline) * sizeof(uint64_t);
+
+	struct wh_chunk *chunk = chunk_with_room(backlog, heap, header.bytes, header.bytes);
+	struct wh_message *message = (void *)claim(backlog, chunk, header.bytes);
+	uint64_t *words = (void *)((uint8_t *)message + trailer_at);
+
+	*message = header;
+	if (header.has_number)
+		*words++ = trailer.number;
+	if (header.has_deadline)
+		*words = trailer.deadline_us;
+	chunk->has_blobs |= header.in_blob;
+	chunk->has_numbers |= header.has_number;
+	backlog->blob_bytes += wh_message_weight(message) - header.bytes;
+	backlog->ready++;
+	return message;
+}
+
+const struct wh_message *wh_backlog_append_one(struct wh_backlog *backlog, struct wh_post *post,
+					       const struct wh_message *message,
+					       struct wh_trailer trailer)
+{
+	struct wh_message *copy = wh_backlog_place(backlog, post->heap, *message, trailer);
+
+	wh_copy((uint8_t *)(copy + 1), wh_bytes_of(message + 1, message->bytes - sizeof(*message)));
 	if (message->in_blob)
 		wh_message_set_blob(copy, wh_blob_adopt(post, wh_message_blob(message)));
-	chunk->has_blobs |= message->in_blob;
-	backlog->ready++;
+	return copy;
+}
+
+void wh_backlog_join(struct wh_backlog *backlog, struct wh_backlog *tail)
+{
+	if (tail->first == NULL)
+		return;
+	for (struct wh_chunk *chunk = tail->first; chunk != NULL; chunk = chunk->next) {
+		chunk->position = backlog->next_position;
+		backlog->next_position += chunk->used;
+	}
+	if (backlog->first != NULL)
+		backlog->last->next = tail->first;
+	else
+		backlog->first = tail->first;
+	backlog->last = tail->last;
+	backlog->ready += tail->ready;
+	backlog->blob_bytes += tail->blob_bytes;
+	*tail = (struct wh_backlog){ .priority = tail->priority };
 }
 
 void wh_place_move_straggler(struct wh_place *place, struct wh_heap *heap)
@@ -98,6 +133,7 @@ void wh_place_move_straggler(struct wh_place *place, struct wh_heap *heap)
 	memcpy(own->bytes, wh_place_message(*place), place->bytes);
 	own->used = own->live_bytes = place->bytes;
 	own->has_blobs = old->has_blobs;
+	own->has_numbers = old->has_numbers;
 	own->priority = old->priority;
 	*place = (struct wh_place){ own, 0, place->bytes };
 	old->live_bytes -= place->bytes;
@@ -172,5 +208,5 @@ void wh_backlog_purge(struct wh_backlog *backlog, struct wh_post *post)
 		if (chunk->live_bytes == 0)
 			wh_heap_free(post->heap, chunk);
 	}
-	backlog->ready = 0;
+	backlog->ready = backlog->blob_bytes = 0;
 }

@@ -14,7 +14,7 @@ struct wh_chunk {
 	struct wh_chunk *next; /* among those with messages never taken */
 	uint64_t position;     /* of its first byte, among all the bytes ever queued */
 	uint32_t capacity, used, live_bytes;
-	bool has_blobs;
+	bool has_blobs, has_numbers;
 	uint8_t priority; /* of its backlog */
 	_Alignas(WH_MAIL_ALIGNMENT) uint8_t bytes[];
 };
@@ -29,6 +29,13 @@ struct wh_returned {
 	struct wh_place place;
 };
 
+/* What a queue keeps with a message. */
+struct wh_trailer {
+	uint64_t deadline_us; /* WH_NEVER for none */
+	uint64_t number;      /* in the log; 0 for none */
+	bool persistent;
+};
+
 /* All zeroes is an empty backlog, and an empty backlog holds no memory. */
 struct wh_backlog {
 	uint64_t ready; /* fresh and returned */
@@ -36,6 +43,7 @@ struct wh_backlog {
 	uint32_t first_offset;
 	uint8_t priority;
 	uint64_t next_position;
+	size_t blob_bytes;       /* of the fresh messages */
 	uint64_t burst_position; /* at which it last had no fresh message */
 	struct wh_returned *returned;
 	size_t returned_count, returned_capacity;
@@ -53,13 +61,26 @@ static inline uint64_t wh_backlog_fresh_position(const struct wh_backlog *backlo
 				      : backlog->next_position;
 }
 
+static inline size_t wh_backlog_fresh_bytes(const struct wh_backlog *backlog)
+{
+	return backlog->next_position - wh_backlog_fresh_position(backlog) + backlog->blob_bytes;
+}
+
 /* Copies in messages that lie back to back, none of them in a blob. */
 void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_bytes messages,
 		       uint64_t count);
 
-/* Copies in any message, with a deadline unless that is WH_NEVER. Takes its reference to a blob. */
-void wh_backlog_append_one(struct wh_backlog *backlog, struct wh_post *post,
-			   const struct wh_message *message, uint64_t deadline_us);
+/* Adds a message, and returns it for the caller to fill in what follows the header. */
+struct wh_message *wh_backlog_place(struct wh_backlog *backlog, struct wh_heap *heap,
+				    struct wh_message header, struct wh_trailer trailer);
+
+/* Copies in any message, and returns the copy. Takes its reference to a blob. */
+const struct wh_message *wh_backlog_append_one(struct wh_backlog *backlog, struct wh_post *post,
+					       const struct wh_message *message,
+					       struct wh_trailer trailer);
+
+/* Moves the messages of another backlog, none of which was ever taken, to the end of this one. */
+void wh_backlog_join(struct wh_backlog *backlog, struct wh_backlog *tail);
 
 /* The message that would be taken next. There must be one ready. */
 static inline const struct wh_message *wh_backlog_front(const struct wh_backlog *backlog)
@@ -92,6 +113,7 @@ static inline struct wh_place wh_backlog_take(struct wh_backlog *backlog, struct
 	struct wh_place place = { backlog->first, backlog->first_offset };
 
 	place.bytes = wh_place_message(place)->bytes;
+	backlog->blob_bytes -= wh_message_weight(wh_place_message(place)) - place.bytes;
 	wh_backlog_skip(backlog, 1, place.bytes);
 	return place;
 }

@@ -2,21 +2,17 @@
 #include "dataplane/base/assert.h"
 #include "dataplane/shard/private.h"
 
-/* Control deletes a queue only after it has stopped sending consumers there. */
-static struct wh_shard_queue *known_queue(struct wh_shard *shard, wh_id id)
+struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, wh_id queue_id,
+					     wh_id session, wh_id channel_id)
 {
-	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, id);
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, queue_id);
 
+	/* Control deletes a queue only after it has stopped sending consumers there. */
 	WH_ASSERT(queue != NULL);
 	/* A newcomer does not get what earlier consumers were waiting for. */
 	wh_queue_dispatch(shard, queue);
-	return queue;
-}
 
-static struct wh_shard_consumer *create(struct wh_shard *shard, wh_id id,
-					struct wh_shard_queue *queue,
-					struct wh_shard_channel *channel)
-{
+	struct wh_shard_channel *channel = wh_shard_channel(shard, session, channel_id);
 	struct wh_shard_consumer *consumer = wh_heap_alloc(shard->heap, sizeof(*consumer));
 
 	*consumer = (struct wh_shard_consumer){ .id = id, .queue = queue, .channel = channel };
@@ -29,16 +25,21 @@ static struct wh_shard_consumer *create(struct wh_shard *shard, wh_id id,
 }
 
 WH_HOT_INLINE void settle(struct wh_shard *shard, struct wh_shard_queue *queue,
-			  struct wh_delivery *delivery, bool requeue)
+			  struct wh_delivery *delivery, bool requeue, bool rejected)
 {
 	struct wh_place place = delivery->place;
 
 	delivery->entry.alive = false;
 	if (requeue) {
+		if (place.chunk->has_numbers)
+			wh_queue_log_requeue(shard, queue, place);
 		wh_queue_count_ready(queue, 1, wh_place_message(place)->body_bytes);
 		wh_backlog_put_back(&queue->lanes[place.chunk->priority], shard->heap, place);
 	} else {
-		wh_place_discard(place, shard->post);
+		wh_queue_discard(shard, queue, place,
+				 rejected ? wh_dead_letter(shard, queue, wh_place_message(place),
+							   WH_DEATH_REJECTED)
+					  : 0);
 	}
 }
 
@@ -78,8 +79,11 @@ void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consu
 {
 	for (size_t at = consumer->deliveries.first; at < consumer->deliveries.end; at++) {
 		if (wh_delivery_at(consumer, at)->entry.alive)
-			settle(shard, consumer->queue, wh_delivery_at(consumer, at), requeue);
+			settle(shard, consumer->queue, wh_delivery_at(consumer, at), requeue,
+			       false);
 	}
+	if (consumer->get != NULL)
+		wh_get_answer_empty(shard, consumer->get);
 	retire(shard, consumer);
 	wh_list_remove(&consumer->queue_link);
 	wh_list_remove(&consumer->channel_link);
@@ -97,10 +101,9 @@ static uint64_t prefetch_of(uint16_t count)
 
 void wh_shard_consume(struct wh_shard *shard, const struct wh_mail_consume *mail)
 {
-	struct wh_shard_queue *queue = known_queue(shard, mail->queue);
-	struct wh_shard_consumer *consumer =
-		create(shard, mail->consumer, queue,
-		       wh_shard_channel(shard, mail->session, mail->channel));
+	struct wh_shard_consumer *consumer = wh_consumer_create(shard, mail->consumer, mail->queue,
+								mail->session, mail->channel);
+	struct wh_shard_queue *queue = consumer->queue;
 
 	consumer->no_ack = mail->no_ack;
 	consumer->counted = !mail->no_ack;
@@ -113,42 +116,6 @@ void wh_shard_consume(struct wh_shard *shard, const struct wh_mail_consume *mail
 	wh_consumer_wake(shard, consumer);
 	WH_SEND_WITH_TAIL(shard->post, wh_id_core(mail->session), WH_MAIL_CONSUMING,
 			  WH_MAIL_TAIL(mail), *mail);
-}
-
-void wh_shard_get(struct wh_shard *shard, const struct wh_mail_get *mail)
-{
-	struct wh_shard_queue *queue = known_queue(shard, mail->queue);
-	struct wh_mail_get got = *mail;
-
-	/* The answer cannot wait for a later turn, however many have expired. */
-	uint64_t expiries_left = shard->expiries_left;
-
-	shard->expiries_left = UINT64_MAX;
-
-	struct wh_backlog *lane = wh_queue_next_lane(shard, queue);
-
-	shard->expiries_left = expiries_left;
-	if (lane == NULL) {
-		WH_SEND(shard->post, wh_id_core(got.session), WH_MAIL_GOT, got);
-		return;
-	}
-
-	struct wh_shard_consumer *hidden = create(
-		shard, got.consumer, queue, wh_shard_channel(shard, got.session, got.channel));
-	const struct wh_message *message =
-		wh_place_message(wh_consumer_assign(shard, hidden, lane));
-
-	hidden->cancelled = true;
-	hidden->in_flight = 1;
-	queue->unacknowledged++;
-	if (message->in_blob)
-		wh_blob_hold(wh_message_blob(message));
-	got.messages_left = queue->ready;
-	wh_queue_stir(shard, queue);
-	WH_SEND_WITH_TAIL(shard->post, wh_id_core(got.session), WH_MAIL_GOT,
-			  wh_bytes_of(message, message->bytes), got);
-	if (got.no_ack)
-		wh_consumer_destroy(shard, hidden, false);
 }
 
 void wh_shard_cancel(struct wh_shard *shard, const struct wh_mail_cancel *mail)
@@ -202,10 +169,7 @@ void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
 			delivery++;
 		/* Control's ledger settles each number once. */
 		WH_ASSERT(delivery < end && delivery->entry.alive);
-		if (mail->rejected)
-			wh_dead_letter(shard, consumer->queue, wh_place_message(delivery->place),
-				       WH_DEATH_REJECTED);
-		settle(shard, consumer->queue, delivery++, mail->requeue);
+		settle(shard, consumer->queue, delivery++, mail->requeue, mail->rejected);
 		count++;
 	}
 	wh_window_trim(deliveries, sizeof(*delivery), shard->heap);

@@ -138,8 +138,8 @@ static bool would_cycle(struct wh_bytes headers, struct wh_bytes queue)
 	return false;
 }
 
-static void publish(struct wh_shard *shard, struct wh_destination *exchange, struct wh_bytes key,
-		    struct wh_bytes property_bytes, struct wh_bytes body)
+static uint64_t publish(struct wh_shard *shard, struct wh_destination *exchange,
+			struct wh_bytes key, struct wh_bytes property_bytes, struct wh_bytes body)
 {
 	struct wh_routes *routes = shard->routes;
 	struct wh_properties properties = wh_properties_trusted(property_bytes);
@@ -150,29 +150,32 @@ static void publish(struct wh_shard *shard, struct wh_destination *exchange, str
 	properties.has_copies = wh_table_find(headers, "CC").kind != WH_VALUE_INVALID;
 	wh_routes_match(routes, exchange, key, &properties);
 	if (routes->found.count == 0)
-		return;
+		return 0;
 	wh_write_shortstr(&route, exchange->named.name);
 	wh_write_shortstr(&route, key);
 
 	struct wh_message *message =
 		wh_message_create(shard->post, wh_written(&route), property_bytes, body.size,
 				  routes->found.count, &body_at);
+	uint64_t shards = 0;
 
 	if (message == NULL)
-		return;
+		return 0;
 	wh_copy(body_at, body);
 	for (size_t at = 0; at < routes->found.count; at++) {
 		const struct wh_destination *queue = wh_routes_found(routes, at);
 
-		if (!would_cycle(headers, queue->named.name))
-			wh_publish_copy(shard->post, queue->id, (struct wh_publisher){ 0 },
-					message);
+		if (would_cycle(headers, queue->named.name))
+			continue;
+		wh_publish_copy(shard->post, queue->id, (struct wh_publisher){ 0 }, message);
+		shards |= wh_bit(wh_id_core(queue->id));
 	}
 	wh_message_destroy(shard->post, message);
+	return shards;
 }
 
-void wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
-		    const struct wh_message *message, enum wh_death reason)
+uint64_t wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
+			const struct wh_message *message, enum wh_death reason)
 {
 	const struct wh_queue_rules *rules = queue->rules;
 	struct wh_destination *exchange =
@@ -182,7 +185,7 @@ void wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
 			: NULL;
 
 	if (exchange == NULL)
-		return;
+		return 0;
 
 	struct wh_reader route = wh_reader_of(wh_message_route(message));
 	struct death death = {
@@ -199,7 +202,7 @@ void wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
 	 */
 	if (reason == WH_DEATH_MAXLEN && shard->memory_level == WH_MEMORY_EXHAUSTED &&
 	    deaths_in(death.headers).left.size > 0)
-		return;
+		return 0;
 
 	size_t room = 2 * (size_t)message->properties_bytes + GROWTH_BYTES_MAX;
 	uint8_t *buffer = wh_heap_alloc(shard->heap, 2 * room);
@@ -211,8 +214,12 @@ void wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
 	changes.values[WH_PROPERTY_HEADERS] = wh_written(&headers);
 	wh_properties_write(&properties, &death.properties, &changes);
 	WH_ASSERT(!headers.failed && !properties.failed);
-	publish(shard, exchange,
+
+	uint64_t shards = publish(
+		shard, exchange,
 		rules->has_dead_letter_key ? wh_name_bytes(&rules->dead_letter_key) : death.key,
 		wh_written(&properties), wh_message_body(message));
+
 	wh_heap_free(shard->heap, buffer);
+	return shards;
 }

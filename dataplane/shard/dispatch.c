@@ -167,7 +167,7 @@ static void ship(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 		next = ship_some(shard, consumer, next, end);
 	if (consumer->no_ack) {
 		for (const struct wh_delivery *delivery = first; delivery < end; delivery++)
-			wh_place_discard(delivery->place, shard->post);
+			wh_queue_discard(shard, consumer->queue, delivery->place, 0);
 		consumer->deliveries.end -= consumer->unshipped;
 	}
 	consumer->unshipped = 0;

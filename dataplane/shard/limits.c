@@ -1,9 +1,11 @@
 /* Queues that have to look at each message: for its priority, its time to live, or their length.
- * A queue without rules comes here only once it has been sent a message that expires. */
-#include "dataplane/shard/private.h"
+ * A queue without rules comes here only with messages that expire or go to the log. */
+#include "dataplane/shard/stored.h"
 
 /* With the timer, this lets some millions a second go without holding up the core. */
 #define EXPIRIES_PER_PASS 4096
+
+#define POSTPONED_US (20 * WH_MILLISECOND_US)
 
 static const struct wh_queue_rules no_rules = { WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED };
 
@@ -18,13 +20,18 @@ static bool exceeds(const struct wh_shard_queue *queue, uint64_t more, uint64_t 
 	       queue->ready_bytes + more_bytes > rules_of(queue)->bytes_max;
 }
 
+bool wh_queue_overflows(const struct wh_shard_queue *queue)
+{
+	return rules_of(queue)->overflow == WH_DROP_HEAD && exceeds(queue, 0, 0);
+}
+
 static void drop_front(struct wh_shard *shard, struct wh_shard_queue *queue,
 		       struct wh_backlog *lane, enum wh_death reason)
 {
 	struct wh_place place = wh_queue_take(shard, queue, lane);
 
-	wh_dead_letter(shard, queue, wh_place_message(place), reason);
-	wh_place_discard(place, shard->post);
+	wh_queue_discard(shard, queue, place,
+			 wh_dead_letter(shard, queue, wh_place_message(place), reason));
 }
 
 /* Returns false if it had to stop with an expired message still at the front. */
@@ -44,7 +51,10 @@ static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue, struct 
 
 void wh_shard_allow_expiries(struct wh_shard *shard)
 {
-	shard->expiries_left = shard->post->congested == 0 ? EXPIRIES_PER_PASS : 0;
+	bool allowed = shard->post->congested == 0 && !shard->halted &&
+		       !wh_journal_is_swamped(&shard->journal);
+
+	shard->expiries_left = allowed ? EXPIRIES_PER_PASS : 0;
 }
 
 struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_queue *queue)
@@ -54,25 +64,37 @@ struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_qu
 			return NULL;
 		if (lane->ready > 0)
 			return lane;
+		if (wh_lane_has_away(queue, lane))
+			return NULL;
 	}
 	return NULL;
 }
 
+/* Rather than have a dead letter dropped for want of memory, a durable queue stays over its limit.
+ */
+static bool postpones_overflow(const struct wh_shard *shard, const struct wh_shard_queue *queue)
+{
+	return queue->durable && (shard->halted || (shard->memory_level == WH_MEMORY_EXHAUSTED &&
+						    rules_of(queue)->dead_letters));
+}
+
 void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
-	uint64_t deadline_us = WH_NEVER;
+	bool may_drop = !postpones_overflow(shard, queue);
+	uint64_t deadline_us = may_drop ? WH_NEVER : shard->now_us + POSTPONED_US;
 
 	for (struct wh_backlog *lane = &queue->lanes[queue->lane_count]; lane-- > queue->lanes;) {
 		expire(shard, queue, lane, shard->now_us);
-		while (lane->ready > 0 && rules_of(queue)->overflow == WH_DROP_HEAD &&
-		       exceeds(queue, 0, 0))
+		while (may_drop && lane->ready > 0 && wh_queue_overflows(queue))
 			drop_front(shard, queue, lane, WH_DEATH_MAXLEN);
+		may_drop &= !wh_lane_has_away(queue, lane);
 		if (lane->ready > 0)
 			deadline_us =
 				WH_MIN(deadline_us, wh_message_deadline(wh_backlog_front(lane)));
 	}
 	if (deadline_us != WH_NEVER)
 		wh_timer_set(shard->wheel, &queue->expiry, deadline_us + 1);
+	wh_queue_page_in(shard, queue);
 }
 
 static void refuse(struct wh_shard *shard, struct wh_shard_queue *queue,
@@ -115,10 +137,12 @@ void wh_queue_admit(struct wh_shard *shard, struct wh_shard_queue *queue,
 			return;
 		}
 	}
-	queue->governed |= ttl_ms != WH_UNLIMITED;
-	wh_backlog_append_one(lane, shard->post, message,
-			      ttl_ms != WH_UNLIMITED ? shard->now_us + ttl_ms * WH_MILLISECOND_US
-						     : WH_NEVER);
+	queue->expires |= ttl_ms != WH_UNLIMITED;
+	queue->governed |= queue->expires;
+	wh_queue_append(shard, queue, lane, message,
+			ttl_ms != WH_UNLIMITED ? shard->now_us + ttl_ms * WH_MILLISECOND_US
+					       : WH_NEVER,
+			from.channel);
 	wh_queue_count_ready(queue, 1, message->body_bytes);
 	if (ttl_ms == 0 || exceeds(queue, 0, 0))
 		wh_queue_dispatch(shard, queue);

@@ -12,10 +12,14 @@ struct wh_shard_queue {
 	 */
 	struct wh_list rotation;
 	uint16_t lane_count;
-	bool governed;                /* limits.c has a say in what is delivered next */
-	struct wh_queue_rules *rules; /* NULL if it has none */
-	uint64_t ready_bytes;         /* of bodies; counted only if it has rules */
-	struct wh_list consumers;
+	bool governed; /* limits.c has a say in what is delivered next */
+	bool expires;  /* it has had a message with a deadline */
+	bool durable;
+	uint64_t key;                   /* in the store, or 0 without one */
+	struct wh_stored_queue *stored; /* NULL until it has logged something */
+	struct wh_queue_rules *rules;   /* NULL if it has none */
+	uint64_t ready_bytes;           /* of bodies; counted only if it has rules */
+	struct wh_list consumers, gets;
 	struct wh_shard_consumer *active; /* if the rules allow only one */
 	struct wh_timer expiry;
 	struct wh_shard *shard;
@@ -62,8 +66,9 @@ struct wh_shard_consumer {
 	size_t unshipped; /* the last deliveries, which this dispatch has assigned */
 	int64_t priority;
 	bool no_ack, cancelled;
-	bool standby; /* for the single active consumer */
-	bool counted; /* against the channel's prefetch */
+	bool standby;       /* for the single active consumer */
+	bool counted;       /* against the channel's prefetch */
+	struct wh_get *get; /* the basic.get that it stands for, until that is answered */
 	struct wh_list rotation_link, served_link, queue_link, channel_link;
 	wh_id id;
 };
@@ -121,14 +126,34 @@ static inline void wh_consumer_wake(struct wh_shard *shard, struct wh_shard_cons
 	wh_queue_stir(shard, consumer->queue);
 }
 
+/* stored.c */
+
+/* For a place whose chunk `has_numbers`. */
+void wh_queue_log_drop(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		       uint64_t dead_letter_shards);
+void wh_queue_log_requeue(struct wh_shard *shard, struct wh_shard_queue *queue,
+			  struct wh_place place);
+
+/* The end of a taken message, whose dead letters, if any, went to these shards. */
+static inline void wh_queue_discard(struct wh_shard *shard, struct wh_shard_queue *queue,
+				    struct wh_place place, uint64_t dead_letter_shards)
+{
+	if (place.chunk->has_numbers)
+		wh_queue_log_drop(shard, queue, place, dead_letter_shards);
+	wh_place_discard(place, shard->post);
+}
+
 /* limits.c */
+
+/* Whether it is over a limit, and has to drop messages from its front. */
+bool wh_queue_overflows(const struct wh_shard_queue *queue);
 
 /* Enqueues or refuses one message, and takes its reference to a blob. */
 void wh_queue_admit(struct wh_shard *shard, struct wh_shard_queue *queue,
 		    const struct wh_message *message, struct wh_publisher from);
 
-/* The lane with the next message to deliver, which has not expired. NULL if there is none, or if
- * more have expired than one turn may deal with. */
+/* The lane with the next message to deliver, which has not expired. NULL if there is none, if it
+ * is not loaded yet, or if more have expired than one turn may deal with. */
 struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 /* Drops what has expired or is over the limit, and sets the timer for the next to expire. */
@@ -138,9 +163,10 @@ void wh_shard_allow_expiries(struct wh_shard *shard);
 
 /* dead_letter.c */
 
-/* Does nothing unless the queue has a dead-letter exchange. The message is borrowed. */
-void wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
-		    const struct wh_message *message, enum wh_death reason);
+/* Does nothing unless the queue has a dead-letter exchange. The message is borrowed. Returns the
+ * shards that it went to. */
+uint64_t wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
+			const struct wh_message *message, enum wh_death reason);
 
 /* dispatch.c */
 
@@ -151,7 +177,15 @@ size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue);
 struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consumer *consumer,
 				   struct wh_backlog *lane);
 
+/* get.c */
+
+void wh_queue_answer_gets(struct wh_shard *shard, struct wh_shard_queue *queue);
+void wh_get_answer_empty(struct wh_shard *shard, struct wh_get *get);
+
 /* consumer.c */
+
+struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, wh_id queue_id,
+					     wh_id session, wh_id channel_id);
 
 /* What the consumer still holds is requeued or discarded. */
 void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer, bool requeue);

@@ -1,5 +1,5 @@
 /* Queues: making, filling, counting and deleting them. */
-#include "dataplane/shard/private.h"
+#include "dataplane/shard/stored.h"
 
 /* Enough to fill a burst of packets, and little enough to stay in cache until it is sent. */
 #define DISPATCH_BYTES_PER_TURN (256 * WH_KIB)
@@ -12,6 +12,13 @@ void wh_shard_init(struct wh_shard *shard, struct wh_post *post, struct wh_wheel
 	};
 	wh_list_init(&shard->stirred);
 	wh_list_init(&shard->reporting);
+	wh_journal_init(&shard->journal, post, wheel);
+}
+
+void wh_shard_paging(struct wh_shard *shard, const struct wh_mail_paging *mail)
+{
+	shard->paging = *mail;
+	shard->journal.block_bytes = mail->block_bytes;
 }
 
 void wh_shard_finish_turn(struct wh_shard *shard)
@@ -24,6 +31,7 @@ void wh_shard_finish_turn(struct wh_shard *shard)
 		bytes += wh_queue_dispatch(
 			shard, WH_LIST_FIRST(&shard->stirred, struct wh_shard_queue, stirred_link));
 	wh_shard_report_slots(shard);
+	wh_journal_finish_turn(&shard->journal, shard->now_us);
 	wh_shard_allow_expiries(shard);
 }
 
@@ -33,7 +41,8 @@ void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail
 
 	if (queue == NULL)
 		return;
-	if (queue->rules == NULL) {
+	if (queue->rules == NULL &&
+	    (queue->key == 0 || wh_queue_spares_log(shard, queue, WH_MAIL_TAIL(mail)))) {
 		wh_backlog_append(queue->lanes, shard->heap, WH_MAIL_TAIL(mail), mail->count);
 		queue->ready += mail->count;
 		wh_queue_stir(shard, queue);
@@ -59,11 +68,6 @@ void wh_shard_publish_one(struct wh_shard *shard, const struct wh_mail_publish *
 		wh_message_drop(shard->post, message);
 }
 
-void wh_shard_mark(struct wh_shard *shard, const struct wh_mail_mark *mail)
-{
-	WH_SEND(shard->post, wh_id_core(mail->session), WH_MAIL_MARK_PASSED, *mail);
-}
-
 static void on_expiry(struct wh_timer *timer, uint64_t now_us)
 {
 	struct wh_shard_queue *queue = WH_CONTAINER_OF(timer, struct wh_shard_queue, expiry);
@@ -72,8 +76,9 @@ static void on_expiry(struct wh_timer *timer, uint64_t now_us)
 	wh_queue_stir(queue->shard, queue);
 }
 
-static void create_queue(struct wh_shard *shard, wh_id id, struct wh_bytes rule_bytes)
+static void create_queue(struct wh_shard *shard, const struct wh_mail_query *mail)
 {
+	struct wh_bytes rule_bytes = WH_MAIL_TAIL(mail);
 	struct wh_queue_rules *rules = rule_bytes.size > 0
 					       ? memcpy(wh_heap_alloc(shard->heap, sizeof(*rules)),
 							rule_bytes.data, sizeof(*rules))
@@ -82,7 +87,9 @@ static void create_queue(struct wh_shard *shard, wh_id id, struct wh_bytes rule_
 	struct wh_shard_queue *queue =
 		wh_heap_alloc(shard->heap, sizeof(*queue) + lanes * sizeof(queue->lanes[0]));
 
-	*queue = (struct wh_shard_queue){ .id = id,
+	*queue = (struct wh_shard_queue){ .id = mail->queue,
+					  .key = mail->key,
+					  .durable = mail->durable,
 					  .shard = shard,
 					  .rules = rules,
 					  .governed = rules != NULL,
@@ -92,12 +99,15 @@ static void create_queue(struct wh_shard *shard, wh_id id, struct wh_bytes rule_
 	wh_list_init(&queue->stirred_link);
 	wh_list_init(&queue->rotation);
 	wh_list_init(&queue->consumers);
+	wh_list_init(&queue->gets);
 	wh_timer_init(&queue->expiry, on_expiry);
-	wh_idmap_put(&shard->queues, shard->heap, id, queue);
+	wh_idmap_put(&shard->queues, shard->heap, queue->id, queue);
 }
 
 static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
+	if (queue->stored != NULL)
+		wh_stored_purge(shard, queue);
 	for (uint16_t lane = 0; lane < queue->lane_count; lane++)
 		wh_backlog_purge(&queue->lanes[lane], shard->post);
 	queue->ready = queue->ready_bytes = 0;
@@ -109,6 +119,8 @@ static void delete_queue(struct wh_shard *shard, struct wh_shard_queue *queue)
 	WH_LIST_FOR_EACH(link, &queue->consumers)
 		wh_consumer_destroy(
 			shard, WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link), false);
+	if (queue->stored != NULL)
+		wh_stored_destroy(shard, queue);
 	purge(shard, queue);
 	wh_list_remove(&queue->stirred_link);
 	wh_idmap_remove(&shard->queues, shard->heap, queue->id);
@@ -135,16 +147,26 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail)
 {
 	struct wh_mail_answer answer = { .ticket = mail->ticket };
+	bool once_synced = mail->query == WH_QUERY_HALT;
 
 	if (mail->query == WH_QUERY_CREATE) {
-		create_queue(shard, mail->queue, WH_MAIL_TAIL(mail));
+		create_queue(shard, mail);
+	} else if (mail->query == WH_QUERY_HALT) {
+		shard->halted = true;
+		wh_shard_allow_expiries(shard);
 	} else if (mail->query != WH_QUERY_SYNC) {
 		struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
 
+		once_synced = queue != NULL && queue->durable && queue->stored != NULL &&
+			      mail->query != WH_QUERY_COUNT;
 		if (queue != NULL)
 			query_queue(shard, queue, mail->query, &answer);
 		else
 			answer.refused = true;
 	}
-	WH_SEND(shard->post, shard->post->control, WH_MAIL_ANSWER, answer);
+	if (once_synced)
+		wh_journal_send(&shard->journal, shard->post->control, WH_MAIL_ANSWER,
+				wh_bytes_of(&answer, sizeof(answer)), true);
+	else
+		WH_SEND(shard->post, shard->post->control, WH_MAIL_ANSWER, answer);
 }

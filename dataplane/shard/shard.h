@@ -4,6 +4,7 @@
 #include "dataplane/base/idmap.h"
 #include "dataplane/base/timer.h"
 #include "dataplane/route/routes.h"
+#include "dataplane/shard/journal.h"
 
 /* What a consumer may be sent before its session has to grant more. */
 #define WH_CONSUMER_CREDIT_BYTES (128 * WH_KIB)
@@ -21,6 +22,10 @@ struct wh_shard {
 	struct wh_idmap queues, consumers, channels, sessions;
 	struct wh_list stirred;   /* queues that may have something to dispatch */
 	struct wh_list reporting; /* channels that may have something to tell control */
+
+	struct wh_journal journal;
+	struct wh_mail_paging paging;
+	bool halted;
 };
 
 void wh_shard_init(struct wh_shard *shard, struct wh_post *post, struct wh_wheel *wheel,
@@ -31,7 +36,7 @@ void wh_shard_finish_turn(struct wh_shard *shard);
 
 void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail);
 void wh_shard_publish_one(struct wh_shard *shard, const struct wh_mail_publish *mail);
-void wh_shard_mark(struct wh_shard *shard, const struct wh_mail_mark *mail);
+
 void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail);
 
 void wh_shard_consume(struct wh_shard *shard, const struct wh_mail_consume *mail);
@@ -44,3 +49,7 @@ void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail);
 void wh_shard_release(struct wh_shard *shard, const struct wh_mail_release *mail);
 void wh_shard_limit(struct wh_shard *shard, const struct wh_mail_limit *mail);
 void wh_shard_lend(struct wh_shard *shard, const struct wh_mail_lend *mail);
+
+void wh_shard_paging(struct wh_shard *shard, const struct wh_mail_paging *mail);
+void wh_shard_restore(struct wh_shard *shard, const struct wh_mail_restore *mail);
+void wh_shard_loaded(struct wh_shard *shard, const struct wh_mail_loaded *mail);

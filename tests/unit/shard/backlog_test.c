@@ -32,7 +32,7 @@ static void append_blob(void)
 		      wh_blob_try_create(post, WH_SMALL_CONTENT_MAX + 1) };
 
 	wh_store_be64(message.blob->data, appended++);
-	wh_backlog_append_one(&backlog, post, &message.header, WH_NEVER);
+	wh_backlog_append_one(&backlog, post, &message.header, (struct wh_trailer){ WH_NEVER });
 }
 
 static uint64_t serial_at(struct wh_place place)

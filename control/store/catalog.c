@@ -1,0 +1,313 @@
+#include "control/store/extents.h"
+
+/* Far beyond any real key or message number, and far from wrapping. */
+#define NUMBER_MAX (UINT64_C(1) << 62)
+#define QUEUE_KEY_MAX (UINT64_C(1) << 54)
+
+void wh_catalog_init(struct wh_catalog *catalog, struct wh_heap *heap)
+{
+	*catalog = (struct wh_catalog){ .heap = heap };
+	wh_list_init(&catalog->files);
+	wh_list_init(&catalog->lanes);
+	wh_list_init(&catalog->definitions);
+}
+
+struct wh_log_file *wh_catalog_file(struct wh_catalog *catalog, uint64_t number)
+{
+	struct wh_log_file *file = wh_idmap_get(&catalog->files_by_number, number);
+
+	if (file != NULL)
+		return file;
+	file = wh_heap_alloc(catalog->heap, sizeof(*file));
+	*file = (struct wh_log_file){ .number = number };
+	wh_list_append(&catalog->files, &file->link);
+	wh_idmap_put(&catalog->files_by_number, catalog->heap, number, file);
+	return file;
+}
+
+void wh_catalog_forget_file(struct wh_catalog *catalog, struct wh_log_file *file)
+{
+	wh_list_remove(&file->link);
+	wh_idmap_remove(&catalog->files_by_number, catalog->heap, file->number);
+	wh_heap_free(catalog->heap, file);
+}
+
+static struct wh_lane *create_lane(struct wh_catalog *catalog, uint64_t key)
+{
+	struct wh_lane *lane = wh_heap_alloc(catalog->heap, sizeof(*lane));
+
+	*lane = (struct wh_lane){ .key = key };
+	wh_list_append(&catalog->lanes, &lane->link);
+	wh_idmap_put(&catalog->lanes_by_key, catalog->heap, key, lane);
+	catalog->last_key = WH_MAX(catalog->last_key, wh_lane_queue_key(key));
+	return lane;
+}
+
+static void discard(struct wh_catalog *catalog, struct wh_lane *lane)
+{
+	wh_lane_drop(lane, catalog->heap, 0, UINT64_MAX);
+	wh_list_remove(&lane->link);
+	wh_idmap_remove(&catalog->lanes_by_key, catalog->heap, lane->key);
+	wh_heap_free(catalog->heap, lane);
+}
+
+static void forget(struct wh_catalog *catalog, struct wh_definition *definition)
+{
+	wh_list_remove(&definition->link);
+	wh_idmap_remove(&catalog->definitions_by_key, catalog->heap, definition->key);
+	wh_heap_free(catalog->heap, definition);
+}
+
+void wh_catalog_free(struct wh_catalog *catalog)
+{
+	WH_LIST_FOR_EACH(link, &catalog->lanes)
+		discard(catalog, WH_CONTAINER_OF(link, struct wh_lane, link));
+	WH_LIST_FOR_EACH(link, &catalog->definitions)
+		forget(catalog, WH_CONTAINER_OF(link, struct wh_definition, link));
+	WH_LIST_FOR_EACH(link, &catalog->files)
+		wh_catalog_forget_file(catalog, WH_CONTAINER_OF(link, struct wh_log_file, link));
+}
+
+static void untake_all(struct wh_catalog *catalog)
+{
+	WH_LIST_FOR_EACH(link, &catalog->definitions)
+		WH_CONTAINER_OF(link, struct wh_definition, link)->taken = false;
+}
+
+void wh_catalog_reopen(struct wh_catalog *catalog)
+{
+	WH_LIST_FOR_EACH(link, &catalog->lanes) {
+		struct wh_lane *lane = WH_CONTAINER_OF(link, struct wh_lane, link);
+		const struct wh_definition *queue =
+			wh_idmap_get(&catalog->definitions_by_key, wh_lane_queue_key(lane->key));
+
+		if (queue == NULL) {
+			discard(catalog, lane);
+			continue;
+		}
+		if (queue->taken)
+			lane->delivered_end = lane->next_number;
+		for (struct wh_extent *extent = wh_lane_seek(lane, 0); extent != NULL;
+		     extent = wh_lane_next(lane, extent)) {
+			if ((extent->flags & WH_HAS_PERSISTENT) == 0)
+				wh_extent_remove(extent, catalog->heap);
+		}
+		wh_lane_trim(lane, catalog->heap);
+	}
+	untake_all(catalog);
+}
+
+void wh_catalog_add_block(struct wh_catalog *catalog, const struct wh_block_head *block)
+{
+	catalog->end =
+		(struct wh_log_position){ block->at.file,
+					  block->at.offset + wh_block_footprint(block->bytes) };
+	wh_catalog_file(catalog, block->at.file)->used_bytes = catalog->end.offset;
+}
+
+static bool is_queue_key(uint64_t key)
+{
+	return key > 0 && key < QUEUE_KEY_MAX;
+}
+
+static bool is_span(uint64_t first, uint32_t span, uint32_t count)
+{
+	return first > 0 && first < NUMBER_MAX && count > 0 && count <= span &&
+	       span <= WH_RECORD_SPAN_MAX;
+}
+
+static bool apply_messages(struct wh_catalog *catalog, const struct wh_block_head *block,
+			   const struct wh_messages_record *record)
+{
+	struct wh_lane *lane = wh_idmap_get(&catalog->lanes_by_key, record->head.key);
+	struct wh_extent extent = {
+		.first = record->first,
+		.file = wh_catalog_file(catalog, block->at.file),
+		.offset = (uint32_t)(block->at.offset +
+				     (uint64_t)((const uint8_t *)record - (const uint8_t *)block)),
+		.bytes = record->head.bytes,
+		.span = record->span,
+		.count = record->count,
+		.live = record->count,
+		.flags = record->head.flags,
+	};
+
+	if (!is_span(record->first, record->span, record->count) ||
+	    !is_queue_key(wh_lane_queue_key(record->head.key)))
+		return false;
+	if (record->head.type == WH_RECORD_REWRITTEN)
+		return lane == NULL || wh_lane_replace(lane, catalog->heap, extent);
+	if (record->count != record->span || (lane != NULL && record->first < lane->next_number))
+		return false;
+	if (lane == NULL)
+		lane = create_lane(catalog, record->head.key);
+	wh_lane_append(lane, catalog->heap, extent);
+	wh_tally_add(&lane->persistent, record->persistent);
+	lane->next_number = wh_extent_end(&extent);
+	return true;
+}
+
+static bool apply_drops(struct wh_catalog *catalog, const struct wh_drops_record *record)
+{
+	struct wh_lane *lane = wh_idmap_get(&catalog->lanes_by_key, record->head.key);
+	size_t count = (record->head.bytes - sizeof(*record)) / sizeof(record->runs[0]);
+
+	for (size_t at = 0; at < count; at++) {
+		if (record->runs[at].first >= NUMBER_MAX || record->runs[at].count >= NUMBER_MAX ||
+		    record->runs[at].count == 0)
+			return false;
+	}
+	if (lane == NULL)
+		return true;
+	for (const struct wh_number_run *run = record->runs; run < record->runs + count; run++)
+		wh_lane_drop(lane, catalog->heap, run->first, run->first + run->count);
+	wh_tally_subtract(&lane->persistent, record->persistent);
+	lane->delivered_end = WH_MAX(lane->delivered_end, record->delivered_end);
+	return true;
+}
+
+static bool apply_define(struct wh_catalog *catalog, const struct wh_define_record *record)
+{
+	uint64_t key = record->head.key;
+
+	if (!is_queue_key(key) || record->text_bytes > record->head.bytes - sizeof(*record) ||
+	    wh_idmap_get(&catalog->definitions_by_key, key) != NULL)
+		return false;
+
+	struct wh_definition *definition =
+		wh_heap_alloc(catalog->heap, sizeof(*definition) + record->text_bytes);
+
+	*definition = (struct wh_definition){ key, false,
+					      wh_bytes_of(definition + 1, record->text_bytes) };
+	memcpy(definition + 1, record->text, record->text_bytes);
+	wh_list_append(&catalog->definitions, &definition->link);
+	wh_idmap_put(&catalog->definitions_by_key, catalog->heap, key, definition);
+	catalog->last_key = WH_MAX(catalog->last_key, key);
+	return true;
+}
+
+static bool apply_lane(struct wh_catalog *catalog, const struct wh_lane_record *record)
+{
+	if (!is_queue_key(wh_lane_queue_key(record->head.key)) ||
+	    record->next_number >= NUMBER_MAX ||
+	    wh_idmap_get(&catalog->lanes_by_key, record->head.key) != NULL)
+		return false;
+
+	struct wh_lane *lane = create_lane(catalog, record->head.key);
+
+	lane->persistent = record->persistent;
+	lane->delivered_end = record->delivered_end;
+	lane->next_number = record->next_number;
+	return true;
+}
+
+static bool apply_extent(struct wh_catalog *catalog, const struct wh_extent_record *record)
+{
+	struct wh_lane *lane = wh_idmap_get(&catalog->lanes_by_key, record->head.key);
+	size_t bitmap_bytes = record->head.bytes - sizeof(*record);
+	struct wh_extent extent = {
+		.first = record->first,
+		.file = wh_idmap_get(&catalog->files_by_number, record->at.file),
+		.offset = (uint32_t)record->at.offset,
+		.bytes = (uint32_t)record->record_bytes,
+		.span = record->span,
+		.count = record->count,
+		.live = record->span,
+		.flags = record->head.flags,
+	};
+
+	if (lane == NULL || extent.file == NULL ||
+	    !is_span(extent.first, extent.span, extent.count) ||
+	    wh_extent_end(&extent) > lane->next_number ||
+	    wh_lane_seek(lane, extent.first) != NULL || extent.offset != record->at.offset ||
+	    extent.bytes != record->record_bytes ||
+	    extent.bytes < sizeof(struct wh_messages_record) ||
+	    extent.offset % WH_RECORD_ALIGNMENT != 0 ||
+	    (uint64_t)extent.offset + extent.bytes > extent.file->used_bytes ||
+	    (bitmap_bytes != 0 && bitmap_bytes != wh_bitmap_bytes(extent.span)))
+		return false;
+	for (size_t word = 0; word < bitmap_bytes / sizeof(uint64_t); word++)
+		extent.live -= (uint32_t)__builtin_popcountll(record->dropped[word] &
+							      wh_low_bits(extent.span - 64 * word));
+	if (extent.live == 0 || extent.live > extent.count)
+		return false;
+	if (bitmap_bytes > 0)
+		extent.dropped = memcpy(wh_heap_alloc(catalog->heap, bitmap_bytes), record->dropped,
+					bitmap_bytes);
+	wh_lane_append(lane, catalog->heap, extent);
+	return true;
+}
+
+static bool apply_from_checkpoint(struct wh_catalog *catalog, const struct wh_record *record)
+{
+	const struct wh_file_record *file = (const void *)record;
+
+	switch (record->type) {
+	case WH_RECORD_FILE:
+		if (record->key == 0 || file->used_bytes > 2 * WH_BLOCK_BYTES_MAX ||
+		    file->used_bytes % WH_DISK_ALIGNMENT != 0)
+			return false;
+		wh_catalog_file(catalog, record->key)->used_bytes = file->used_bytes;
+		return true;
+	case WH_RECORD_LANE:
+		return apply_lane(catalog, (const void *)record);
+	case WH_RECORD_EXTENT:
+		return apply_extent(catalog, (const void *)record);
+	case WH_RECORD_END:
+		if (record->key >= QUEUE_KEY_MAX)
+			return false;
+		catalog->last_key = WH_MAX(catalog->last_key, record->key);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool apply_from_log(struct wh_catalog *catalog, const struct wh_block_head *block,
+			   const struct wh_record *record)
+{
+	void *found;
+
+	switch (record->type) {
+	case WH_RECORD_MESSAGES:
+	case WH_RECORD_REWRITTEN:
+		return apply_messages(catalog, block, (const void *)record);
+	case WH_RECORD_DROPS:
+		return apply_drops(catalog, (const void *)record);
+	case WH_RECORD_DISCARD:
+		found = wh_idmap_get(&catalog->lanes_by_key, record->key);
+		if (found != NULL)
+			discard(catalog, found);
+		return true;
+	case WH_RECORD_FORGET:
+		found = wh_idmap_get(&catalog->definitions_by_key, record->key);
+		if (found != NULL)
+			forget(catalog, found);
+		return true;
+	case WH_RECORD_OPENED:
+		wh_catalog_reopen(catalog);
+		return true;
+	case WH_RECORD_STOPPED:
+		untake_all(catalog);
+		return true;
+	default:
+		return false;
+	}
+}
+
+bool wh_catalog_apply(struct wh_catalog *catalog, const struct wh_block_head *block,
+		      const struct wh_record *record)
+{
+	if (record->type == WH_RECORD_DEFINE)
+		return apply_define(catalog, (const void *)record);
+	if (record->type == WH_RECORD_TAKEN) {
+		struct wh_definition *queue =
+			wh_idmap_get(&catalog->definitions_by_key, record->key);
+
+		if (queue != NULL)
+			queue->taken = true;
+		return true;
+	}
+	return block->at.file == 0 ? apply_from_checkpoint(catalog, record)
+				   : apply_from_log(catalog, block, record);
+}

@@ -1,0 +1,101 @@
+/* What the store holds: the definitions, and where each lane's live messages lie in the log.
+ *
+ * It changes only by records being applied, and only by those that are synced. So it is the same
+ * code that keeps it up while the broker runs and that rebuilds it after a crash, and a checkpoint
+ * is no more than a copy of it. Owner of every struct: the control core. */
+#pragma once
+
+#include "dataplane/base/idmap.h"
+#include "dataplane/base/window.h"
+#include "dataplane/log/format.h"
+
+struct wh_log_file {
+	uint64_t number;
+	uint64_t used_bytes;
+	uint64_t live_bytes; /* estimated, but 0 only if no extent is left in it */
+	unsigned readers;
+	bool damaged; /* and reported */
+	struct wh_list link;
+};
+
+/* One record of messages, some of which are live. */
+struct wh_extent {
+	uint64_t first; /* these two are its window entry */
+	struct wh_log_file *file;
+	uint64_t *dropped; /* a bit for each number of the span; NULL if none is set */
+	uint32_t offset, bytes;
+	uint32_t span, count, live;
+	uint32_t flags;
+};
+
+struct wh_lane {
+	uint64_t key;
+	uint64_t next_number, delivered_end;
+	struct wh_tally persistent;
+	uint32_t flags;
+	struct wh_window extents;
+	struct wh_list link;
+};
+
+struct wh_definition {
+	uint64_t key;
+	bool taken;
+	struct wh_bytes text;
+	struct wh_list link;
+};
+
+struct wh_catalog {
+	struct wh_heap *heap;
+	uint64_t store;
+	uint64_t last_key;
+	struct wh_log_position end; /* of the log that has been applied */
+	struct wh_idmap files_by_number, lanes_by_key, definitions_by_key;
+	struct wh_list files, lanes, definitions; /* oldest first */
+};
+
+void wh_catalog_init(struct wh_catalog *catalog, struct wh_heap *heap);
+void wh_catalog_free(struct wh_catalog *catalog);
+
+/* Notes that the log goes on to the end of this block. Its records are to be applied next. */
+void wh_catalog_add_block(struct wh_catalog *catalog, const struct wh_block_head *block);
+
+/* Applies a sound record of that block. Returns false, having changed nothing, if it is absurd. */
+bool wh_catalog_apply(struct wh_catalog *catalog, const struct wh_block_head *block,
+		      const struct wh_record *record);
+
+/* Does what an OPENED record does. Doing it twice changes nothing. */
+void wh_catalog_reopen(struct wh_catalog *catalog);
+
+/* Finds the file's record, or makes it. */
+struct wh_log_file *wh_catalog_file(struct wh_catalog *catalog, uint64_t number);
+
+/* It must have no extents. */
+void wh_catalog_forget_file(struct wh_catalog *catalog, struct wh_log_file *file);
+
+/* The first extent that reaches beyond this number or holds it, or NULL. */
+struct wh_extent *wh_lane_seek(const struct wh_lane *lane, uint64_t number);
+
+/* NULL after the last. */
+struct wh_extent *wh_lane_next(const struct wh_lane *lane, const struct wh_extent *extent);
+
+static inline uint64_t wh_extent_end(const struct wh_extent *extent)
+{
+	return extent->first + extent->span;
+}
+
+static inline size_t wh_bitmap_bytes(uint64_t bits)
+{
+	return (bits + 63) / 64 * sizeof(uint64_t);
+}
+
+/* The number must be within its span. */
+static inline bool wh_extent_is_live(const struct wh_extent *extent, uint64_t number)
+{
+	uint64_t index = number - extent->first;
+
+	return extent->dropped == NULL || (extent->dropped[index / 64] & wh_bit(index % 64)) == 0;
+}
+
+/* Whether the bytes that were read from its place are the sound record that it stands for. */
+bool wh_extent_matches(const struct wh_extent *extent, const struct wh_lane *lane,
+		       const struct wh_record *record);

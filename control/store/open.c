@@ -1,0 +1,183 @@
+/* Start-up: from a directory to a running store, or to a refusal that says what to do. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "control/connection/connection.h"
+#include "control/store/private.h"
+#include "control/topology/durable.h"
+
+#define FILE_BYTES_MIN (256 * WH_KIB)
+#define FILE_BYTES_MAX (16 * WH_MIB)
+#define FILES_PER_BUDGET 16
+#define FILES_PER_DISK 64
+#define BLOCKS_PER_FILE 16
+#define FREE_BYTES_MIN (256 * WH_MIB)
+#define TICK_US (100 * WH_MILLISECOND_US)
+
+struct opening {
+	struct wh_store *store;
+	char *error;
+};
+
+static void on_tick(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_store *store = WH_CONTAINER_OF(timer, struct wh_store, timer);
+
+	wh_space_measure(store);
+	store->sweep_due = true;
+	wh_timer_set(&store->control->wheel, timer, now_us + TICK_US);
+}
+
+static void choose_sizes(struct wh_store *store)
+{
+	struct wh_store_settings *settings = &store->settings;
+	size_t budget = store->control->settings.memory_bytes;
+	struct wh_disk_space space;
+
+	if (store->disk->ops->measure(store->disk, &space) != 0 || space.total_bytes == 0)
+		space.total_bytes = UINT64_MAX;
+
+	uint64_t bytes = WH_MIN(budget / FILES_PER_BUDGET, space.total_bytes / FILES_PER_DISK);
+
+	if (settings->file_bytes == 0)
+		settings->file_bytes = WH_MIN(WH_MAX(bytes, FILE_BYTES_MIN), FILE_BYTES_MAX);
+	if (settings->free_bytes_min == 0)
+		settings->free_bytes_min = WH_MIN(FREE_BYTES_MIN, space.total_bytes / 4);
+	settings->file_bytes = wh_block_footprint(settings->file_bytes);
+	store->block_bytes = settings->file_bytes / BLOCKS_PER_FILE;
+	store->paging = (struct wh_mail_paging){ .hoard_bytes = budget / 8,
+						 .block_bytes = store->block_bytes };
+}
+
+static struct wh_store *create(struct wh_control *control, const struct wh_store_settings *settings)
+{
+	struct wh_store *store = wh_heap_zalloc(settings->heap, sizeof(*store));
+
+	store->control = control;
+	store->heap = settings->heap;
+	store->disk = settings->disk;
+	store->settings = *settings;
+	store->checkpointer.tried_us = store->writer.written_us = control->now_us;
+	choose_sizes(store);
+	wh_catalog_init(&store->catalog, store->heap);
+	wh_list_init(&store->writer.queued);
+	wh_list_init(&store->writer.writing);
+	wh_list_init(&store->checkpointer.blocks);
+	wh_list_init(&store->cleaner.blocks);
+	wh_list_init(&store->waiting_loads);
+	wh_list_init(&store->dead_files);
+	wh_timer_init(&store->timer, on_tick);
+	return store;
+}
+
+static void on_damage(void *context, struct wh_log_position at, const char *what)
+{
+	struct opening *opening = context;
+	const char *path = opening->store->disk->path;
+	char name[WH_DISK_NAME_BYTES];
+
+	wh_file_name(name, at.file);
+	if (opening->error[0] == '\0')
+		snprintf(opening->error, WH_STORE_ERROR_BYTES,
+			 "%s/%s is damaged at offset %" PRIu64 ": %s. Nothing was changed. To see "
+			 "what can be saved, run: wirehare-ctl check_store %s",
+			 path, name, at.offset, what, path);
+}
+
+/* What was read may be only in a cache, if the last broker was killed. Returns 0 or -errno. */
+static int sync_replayed(struct wh_store *store)
+{
+	struct wh_disk_request request = { WH_DISK_SYNC_DIRECTORY };
+
+	store->disk->ops->run(store->disk, &request);
+	if (request.result == 0 && store->catalog.end.file != 0) {
+		request.verb = WH_DISK_SYNC;
+		wh_file_name(request.name, store->catalog.end.file);
+		store->disk->ops->run(store->disk, &request);
+	}
+	return (int)request.result;
+}
+
+static int take_over(struct wh_store *store, const struct wh_recovery *recovery)
+{
+	struct wh_catalog *catalog = &store->catalog;
+
+	/* Files that the catalog does not know are dead, and this has them swept away. */
+	for (size_t at = 0; at < recovery->file_count; at++) {
+		wh_catalog_file(catalog, recovery->files[at]);
+		store->writer.last_file = recovery->files[at];
+	}
+	store->last_key = catalog->last_key;
+	store->checkpointer.file = recovery->checkpoint.file;
+	store->checkpointer.log_bytes_since =
+		(catalog->end.file - recovery->checkpoint.file) * store->settings.file_bytes;
+	if (recovery->torn)
+		wh_control_log(
+			store->control,
+			"the last write to %s did not finish, and is dropped; none of it had "
+			"been confirmed",
+			store->disk->path);
+	return sync_replayed(store);
+}
+
+static bool read_directory(struct wh_store *store, char error[WH_STORE_ERROR_BYTES])
+{
+	struct opening opening = { store, error };
+	struct wh_recovery recovery = { store->disk, &store->catalog, on_damage, &opening };
+	enum wh_recovery_outcome outcome = wh_recover(&recovery);
+	int failure = 0;
+
+	if (outcome == WH_NEWER_FORMAT) {
+		snprintf(error, WH_STORE_ERROR_BYTES,
+			 "%s has format version %u, and this wirehare reads only up to version %d. "
+			 "Nothing was changed. Run a newer wirehare",
+			 store->disk->path, recovery.version, WH_FORMAT_VERSION);
+	} else if (outcome == WH_NO_STORE) {
+		store->catalog.store = store->settings.random | 1;
+		failure = wh_checkpoint_write_first(store);
+	} else if (outcome == WH_RECOVERED) {
+		failure = take_over(store, &recovery);
+	}
+	if (failure != 0)
+		snprintf(error, WH_STORE_ERROR_BYTES, "cannot write to %s: %s", store->disk->path,
+			 strerror(-failure));
+	wh_recovery_free(&recovery);
+	return error[0] == '\0';
+}
+
+static void on_restored(struct wh_control *control, struct wh_ticket *ticket)
+{
+	(void)ticket;
+	control->restoring = false;
+	control->store->paging.restored = true;
+	wh_store_send_paging(control->store);
+	wh_connections_start_waiting(control);
+}
+
+bool wh_store_open(struct wh_control *control, const struct wh_store_settings *settings,
+		   uint64_t now_us, char error[WH_STORE_ERROR_BYTES])
+{
+	control->now_us = now_us;
+	error[0] = '\0';
+
+	struct wh_store *store = create(control, settings);
+
+	if (!read_directory(store, error))
+		return false;
+	control->store = store;
+	control->restoring = true;
+	/* The record does the same again once it is synced, and nothing comes between. */
+	wh_catalog_reopen(&store->catalog);
+	wh_store_add(store, WH_RECORD_OPENED, 0, wh_text(""));
+	wh_store_send_paging(store);
+	if (!wh_durable_restore(control, &store->catalog)) {
+		snprintf(error, WH_STORE_ERROR_BYTES,
+			 "%s holds a definition that this wirehare cannot make. Nothing was "
+			 "changed. Run: wirehare-ctl check_store %s",
+			 store->disk->path, store->disk->path);
+		return false;
+	}
+	wh_ticket_sync(control, &store->ticket, wh_control_all_cores(control), on_restored);
+	on_tick(&store->timer, now_us);
+	return true;
+}

@@ -1,0 +1,139 @@
+/* The running store: its poll, what it tells the shards and the operator, and its end. */
+#include <inttypes.h>
+
+#include "control/store/private.h"
+
+#define DAMAGES_MAX 1024
+#define BUSY_BLOCKS 4
+
+void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t file)
+{
+	wh_file_name(request->name, file);
+	store->disk->ops->submit(store->disk, request);
+}
+
+void wh_store_free_blocks(struct wh_store *store, struct wh_list *blocks)
+{
+	while (!wh_list_empty(blocks))
+		wh_heap_free(store->heap, wh_block_of(wh_list_pop(blocks)));
+}
+
+bool wh_store_poll(struct wh_store *store)
+{
+	bool worked = false;
+
+	if (store->state != WH_STORE_CLOSED) {
+		worked |= wh_checkpoint_advance(store);
+		worked |= wh_cleaner_advance(store);
+		if (store->sweep_due && !wh_checkpoint_is_copying(store))
+			wh_space_sweep(store);
+		wh_writer_advance(store);
+	}
+	return store->disk->ops->poll(store->disk) || worked;
+}
+
+void wh_store_send_paging(struct wh_store *store)
+{
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(store->control))
+		WH_SEND(store->control->post, core, WH_MAIL_PAGING, store->paging);
+}
+
+/* Half of what is left below the ceiling. So the first long queue gets a good part of the memory,
+ * and any number of them together stay below it. */
+static size_t share_below(const struct wh_store *store, size_t ceiling_bytes, size_t used_bytes)
+{
+	size_t bytes = (ceiling_bytes - WH_MIN(used_bytes, ceiling_bytes)) / 2;
+
+	if (bytes < store->block_bytes / 16)
+		return 0;
+	return store->settings.lane_bytes_max > 0 ? WH_MIN(bytes, store->settings.lane_bytes_max)
+						  : bytes;
+}
+
+static bool differs(size_t told, size_t actual)
+{
+	return actual < told - told / 4 || actual > told + told / 2;
+}
+
+void wh_store_share_memory(struct wh_store *store, size_t used_bytes)
+{
+	size_t budget = store->control->settings.memory_bytes;
+	size_t idle_bytes = share_below(store, budget - budget / 4, used_bytes);
+	/* Some is kept for queues that are being consumed, which idle ones cannot take. */
+	size_t kept_bytes = share_below(store, budget - budget / 8, used_bytes);
+	size_t busy_bytes =
+		WH_MAX(idle_bytes, WH_MIN(kept_bytes, BUSY_BLOCKS * store->block_bytes));
+
+	if (!differs(store->paging.idle_bytes, idle_bytes) &&
+	    !differs(store->paging.busy_bytes, busy_bytes))
+		return;
+	store->paging.idle_bytes = idle_bytes;
+	store->paging.busy_bytes = busy_bytes;
+	wh_store_send_paging(store);
+}
+
+size_t wh_store_memory_used(const struct wh_store *store)
+{
+	return store->heap->used_bytes;
+}
+
+bool wh_store_blocks_publishers(const struct wh_store *store)
+{
+	return store->is_low || store->writer.failing;
+}
+
+struct wh_store_status wh_store_status(const struct wh_store *store)
+{
+	return (struct wh_store_status){
+		.free_bytes = store->free_bytes,
+		.free_bytes_min = store->settings.free_bytes_min,
+		.used_bytes = store->used_bytes,
+		.syncs = store->writer.syncs,
+		.damages = store->damages.count,
+		.is_low = store->is_low,
+		.is_failing = store->writer.failing,
+	};
+}
+
+uint64_t wh_store_new_key(struct wh_store *store)
+{
+	return ++store->last_key;
+}
+
+void wh_store_report_damage(struct wh_store *store, struct wh_log_position at, const char *what)
+{
+	uint64_t place = at.file << 32 | at.offset | 1;
+	char name[WH_DISK_NAME_BYTES];
+
+	if (store->damages.count == DAMAGES_MAX || wh_idmap_get(&store->damages, place) != NULL)
+		return;
+	wh_idmap_put(&store->damages, store->heap, place, store);
+	wh_file_name(name, at.file);
+	wh_control_log(store->control,
+		       "%s/%s is damaged at offset %" PRIu64
+		       ": %s. A queue that has messages there "
+		       "delivers nothing from them on. Stop the broker and run: wirehare-ctl "
+		       "check_store %s",
+		       store->disk->path, name, at.offset, what, store->disk->path);
+}
+
+static void on_stopped(struct wh_control *control, struct wh_ticket *ticket)
+{
+	(void)ticket;
+	control->store->state = WH_STORE_CLOSED;
+}
+
+static void on_halted(struct wh_control *control, struct wh_ticket *ticket)
+{
+	wh_store_add(control->store, WH_RECORD_STOPPED, 0, wh_text(""));
+	wh_store_await(control->store, ticket, on_stopped);
+}
+
+bool wh_store_close(struct wh_store *store)
+{
+	if (store->state == WH_STORE_OPEN && !store->control->restoring) {
+		store->state = WH_STORE_CLOSING;
+		wh_ticket_halt(store->control, &store->ticket, on_halted);
+	}
+	return store->state == WH_STORE_CLOSED;
+}

@@ -1,0 +1,44 @@
+/* The store, as the rest of control sees it. It writes one log for all queues, keeps a catalog of
+ * what is live in it, and reads messages back for the shards. docs/persistence.md has the design.
+ */
+#pragma once
+
+#include "control/core/ticket.h"
+#include "dataplane/log/format.h"
+
+/* Owner: the caller. */
+struct wh_store_status {
+	uint64_t free_bytes, free_bytes_min, used_bytes;
+	uint64_t syncs, damages;
+	bool is_low, is_failing;
+};
+
+/* Returns whether there was anything to do. */
+bool wh_store_poll(struct wh_store *store);
+
+/* Tells the shards how much they may keep in memory, if that has changed by much. */
+void wh_store_share_memory(struct wh_store *store, size_t used_bytes);
+
+size_t wh_store_memory_used(const struct wh_store *store);
+bool wh_store_blocks_publishers(const struct wh_store *store);
+struct wh_store_status wh_store_status(const struct wh_store *store);
+
+/* A key that no queue or definition has had. */
+uint64_t wh_store_new_key(struct wh_store *store);
+
+/* Logs one of control's own records, with a text if it is a DEFINE. Returns its serial number. */
+uint64_t wh_store_add(struct wh_store *store, enum wh_record_type type, uint64_t key,
+		      struct wh_bytes text);
+
+bool wh_store_is_synced(const struct wh_store *store, uint64_t serial);
+
+/* Calls `then` once all of those records are synced, which may be at once. */
+void wh_store_await(struct wh_store *store, struct wh_ticket *ticket, wh_ticket_fn *then);
+
+/* For when no connection is left. Syncs all, and starts nothing more. Calling it again does no
+ * harm. Returns whether that is done. */
+bool wh_store_close(struct wh_store *store);
+
+void wh_store_on_block(struct wh_store *store, const struct wh_mail_block *mail);
+void wh_store_on_load(struct wh_store *store, const struct wh_mail_load *mail);
+void wh_store_on_load_done(struct wh_store *store, const struct wh_mail_loaded *mail);

@@ -1,0 +1,32 @@
+/* Records that control has read back for a shard, which checks and unpacks them. */
+#pragma once
+
+#include "dataplane/log/format.h"
+#include "dataplane/mail/mail.h"
+
+#define WH_LOAD_RECORDS_MAX 256
+
+/* Owner: control, which lends it to the shard from LOADED until LOAD_DONE. */
+struct wh_load {
+	struct wh_mail_load request;
+	uint64_t end; /* it has every live message from the one asked for up to this number */
+	bool failed;  /* the disk could not be read */
+
+	unsigned count;
+	struct wh_loaded_record {
+		const struct wh_record *record;
+		uint64_t first;
+		uint32_t bytes;
+	} records[WH_LOAD_RECORDS_MAX];
+	const struct wh_loaded_record *damaged; /* the shard's to set */
+
+	uint64_t live[WH_RECORD_SPAN_MAX /
+		      64]; /* a bit for each number, from the first record's on */
+};
+
+static inline bool wh_load_is_live(const struct wh_load *load, uint64_t number)
+{
+	uint64_t index = number - load->records[0].first;
+
+	return index < WH_RECORD_SPAN_MAX && (load->live[index / 64] & wh_bit(index % 64)) != 0;
+}

@@ -1,0 +1,88 @@
+/* basic.get: a hidden consumer that takes one message, and waits if that has to be loaded first. */
+#include "dataplane/shard/stored.h"
+
+struct wh_get {
+	struct wh_mail_get mail;
+	struct wh_shard_consumer *consumer;
+	struct wh_list link;
+};
+
+static void answer(struct wh_shard *shard, struct wh_get *get, struct wh_bytes message)
+{
+	WH_SEND_WITH_TAIL(shard->post, wh_id_core(get->mail.session), WH_MAIL_GOT, message,
+			  get->mail);
+	get->consumer->get = NULL;
+	wh_list_remove(&get->link);
+	wh_heap_free(shard->heap, get);
+}
+
+void wh_get_answer_empty(struct wh_shard *shard, struct wh_get *get)
+{
+	answer(shard, get, wh_text(""));
+}
+
+static void hand_over(struct wh_shard *shard, struct wh_get *get, struct wh_backlog *lane)
+{
+	struct wh_shard_consumer *hidden = get->consumer;
+	struct wh_shard_queue *queue = hidden->queue;
+	const struct wh_message *message =
+		wh_place_message(wh_consumer_assign(shard, hidden, lane));
+	bool no_ack = get->mail.no_ack;
+
+	hidden->in_flight = 1;
+	queue->unacknowledged++;
+	if (message->in_blob)
+		wh_blob_hold(wh_message_blob(message));
+	get->mail.messages_left = queue->ready;
+	wh_queue_stir(shard, queue);
+	answer(shard, get, wh_bytes_of(message, message->bytes));
+	if (no_ack)
+		wh_consumer_destroy(shard, hidden, false);
+}
+
+/* The answer cannot wait for a later turn, however many have expired. */
+static struct wh_backlog *next_lane_at_once(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	uint64_t expiries_left = shard->expiries_left;
+
+	shard->expiries_left = UINT64_MAX;
+
+	struct wh_backlog *lane = wh_queue_next_lane(shard, queue);
+
+	shard->expiries_left = expiries_left;
+	return lane;
+}
+
+void wh_queue_answer_gets(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	while (!wh_list_empty(&queue->gets)) {
+		struct wh_get *get = WH_LIST_FIRST(&queue->gets, struct wh_get, link);
+
+		/* What is over the limit may have been waiting to be loaded, too. */
+		if (queue->stored != NULL)
+			wh_queue_enforce(shard, queue);
+
+		struct wh_backlog *lane = next_lane_at_once(shard, queue);
+
+		if (lane != NULL) {
+			hand_over(shard, get, lane);
+			continue;
+		}
+		wh_queue_page_in(shard, queue);
+		if (queue->ready > 0 && queue->stored != NULL && queue->stored->lanes_loading > 0)
+			return;
+		wh_consumer_destroy(shard, get->consumer, false);
+	}
+}
+
+void wh_shard_get(struct wh_shard *shard, const struct wh_mail_get *mail)
+{
+	struct wh_shard_consumer *hidden = wh_consumer_create(shard, mail->consumer, mail->queue,
+							      mail->session, mail->channel);
+
+	hidden->cancelled = true;
+	hidden->get = wh_heap_alloc(shard->heap, sizeof(*hidden->get));
+	*hidden->get = (struct wh_get){ *mail, hidden };
+	wh_list_append(&hidden->queue->gets, &hidden->get->link);
+	wh_queue_answer_gets(shard, hidden->queue);
+}

@@ -1,0 +1,270 @@
+#include "dataplane/shard/draft.h"
+
+#define WRITING_BLOCKS_MAX 4
+#define PENDING_BLOCKS_MAX 4 /* beyond which publishers wait */
+
+/* Records that nobody waits for, such as acks, stay this long in the hope of sharing a sync. A
+ * write of their own would hold up the next confirm, and takes 4 KiB at least. */
+#define LINGER_US (50 * WH_MILLISECOND_US)
+#define LOW_DISK_LINGER_US (500 * WH_MILLISECOND_US)
+
+struct block_entry {
+	struct wh_journal_entry entry;
+	struct wh_block *block;
+};
+
+struct mail_entry {
+	struct wh_journal_entry entry;
+	unsigned to;
+	struct wh_mail mail;
+	uint8_t body[];
+};
+
+/* It stays behind the channel's latest persistent publish, and behind its latest mark. */
+struct debt {
+	struct wh_journal_entry entry;
+	wh_id channel;
+};
+
+static void on_timer(struct wh_timer *timer, uint64_t now_us)
+{
+	(void)now_us;
+	WH_CONTAINER_OF(timer, struct wh_journal, timer)->overdue = true;
+}
+
+void wh_journal_init(struct wh_journal *journal, struct wh_post *post, struct wh_wheel *wheel)
+{
+	*journal = (struct wh_journal){ .post = post, .wheel = wheel };
+	wh_list_init(&journal->pending);
+	wh_list_init(&journal->writing);
+	wh_list_init(&journal->next_round);
+	wh_list_init(&journal->this_round);
+	wh_timer_init(&journal->timer, on_timer);
+}
+
+void wh_journal_enter(struct wh_journal *journal, struct wh_journal_entry *entry, bool late)
+{
+	if (late && !wh_list_empty(&journal->next_round)) {
+		wh_list_append(&journal->next_round, &entry->link);
+		return;
+	}
+	if (late && !wh_list_empty(&journal->this_round)) {
+		wh_list_append(&journal->this_round, &entry->link);
+		return;
+	}
+	wh_list_append(&journal->pending, &entry->link);
+	journal->pending_mails += entry->kind == WH_ENTRY_MAIL;
+	if (entry->kind == WH_ENTRY_DRAFT) {
+		wh_draft_of(entry)->is_pending = true;
+		journal->pending_bytes += wh_draft_of(entry)->record_bytes;
+	}
+}
+
+void wh_journal_send(struct wh_journal *journal, unsigned to, enum wh_mail_type type,
+		     struct wh_bytes body, bool late)
+{
+	struct mail_entry *held = wh_heap_alloc(journal->post->heap, sizeof(*held) + body.size);
+
+	*held = (struct mail_entry){ .entry.kind = WH_ENTRY_MAIL,
+				     .to = to,
+				     .mail = { (uint32_t)body.size, type } };
+	wh_copy(held->body, body);
+	wh_journal_enter(journal, &held->entry, late);
+}
+
+static void renew(struct wh_journal *journal, struct debt *debt)
+{
+	wh_list_remove(&debt->entry.link);
+	wh_list_append(&journal->pending, &debt->entry.link);
+}
+
+void wh_journal_mark(struct wh_journal *journal, const struct wh_mail_mark *mark)
+{
+	struct debt *debt = wh_idmap_get(&journal->debts, mark->publisher);
+
+	if (debt == NULL) {
+		WH_SEND(journal->post, wh_id_core(mark->session), WH_MAIL_MARK_PASSED, *mark);
+		return;
+	}
+	wh_journal_send(journal, wh_id_core(mark->session), WH_MAIL_MARK_PASSED,
+			wh_bytes_of(mark, sizeof(*mark)), false);
+	renew(journal, debt);
+}
+
+static size_t pending_bytes_max(const struct wh_journal *journal)
+{
+	return PENDING_BLOCKS_MAX * journal->block_bytes;
+}
+
+bool wh_journal_is_swamped(const struct wh_journal *journal)
+{
+	return WH_MAX(journal->pending_bytes, journal->next_round_bytes) >
+	       2 * pending_bytes_max(journal);
+}
+
+void wh_journal_note_publisher(struct wh_journal *journal, wh_id channel, bool persistent)
+{
+	struct wh_heap *heap = journal->post->heap;
+	struct debt *debt = persistent ? wh_idmap_get(&journal->debts, channel) : NULL;
+
+	if (persistent && debt == NULL) {
+		debt = wh_heap_alloc(heap, sizeof(*debt));
+		*debt = (struct debt){ .entry.kind = WH_ENTRY_DEBT, .channel = channel };
+		wh_list_init(&debt->entry.link);
+		wh_idmap_put(&journal->debts, heap, channel, debt);
+	}
+	if (persistent)
+		renew(journal, debt);
+	if (journal->pending_bytes < pending_bytes_max(journal) ||
+	    wh_idmap_get(&journal->throttled, channel) != NULL)
+		return;
+	wh_idmap_put(&journal->throttled, heap, channel, journal);
+	WH_SEND(journal->post, wh_id_core(channel), WH_MAIL_THROTTLE,
+		(struct wh_mail_throttle){ channel, true });
+}
+
+static void release_throttled(struct wh_journal *journal)
+{
+	struct wh_idmap *throttled = &journal->throttled;
+
+	for (size_t at = 0; at <= throttled->mask; at++) {
+		wh_id channel = throttled->slots[at].key;
+
+		if (channel != 0)
+			WH_SEND(journal->post, wh_id_core(channel), WH_MAIL_THROTTLE,
+				(struct wh_mail_throttle){ channel, false });
+	}
+	wh_heap_free(journal->post->heap, throttled->slots);
+	*throttled = (struct wh_idmap){ 0 };
+}
+
+/* Acts on all that has no block before it. */
+static void settle(struct wh_journal *journal)
+{
+	struct wh_post *post = journal->post;
+
+	while (!wh_list_empty(&journal->writing) &&
+	       wh_entry_of(journal->writing.next)->kind != WH_ENTRY_BLOCK) {
+		struct wh_journal_entry *entry = wh_entry_of(wh_list_pop(&journal->writing));
+
+		if (entry->kind == WH_ENTRY_DEBT) {
+			wh_idmap_remove(&journal->debts, post->heap,
+					WH_CONTAINER_OF(entry, struct debt, entry)->channel);
+		} else {
+			struct mail_entry *held = WH_CONTAINER_OF(entry, struct mail_entry, entry);
+
+			wh_post_send(post, held->to, held->mail.type,
+				     wh_bytes_of(held->body, held->mail.body_bytes), wh_text(""));
+		}
+		wh_heap_free(post->heap, entry);
+	}
+}
+
+void wh_journal_on_synced(struct wh_journal *journal)
+{
+	struct block_entry *done = WH_LIST_POP(&journal->writing, struct block_entry, entry.link);
+
+	journal->writing_bytes -= done->block->head->bytes;
+	wh_heap_free(journal->post->heap, done->block);
+	wh_heap_free(journal->post->heap, done);
+	settle(journal);
+}
+
+/* Moves entries from `pending` to `writing`, up to the first draft that the block has no room for.
+ * There may be no block. */
+static void advance(struct wh_journal *journal, struct wh_block *block)
+{
+	while (!wh_list_empty(&journal->pending)) {
+		struct wh_journal_entry *entry = wh_entry_of(journal->pending.next);
+
+		if (entry->kind != WH_ENTRY_DRAFT) {
+			journal->pending_mails -= entry->kind == WH_ENTRY_MAIL;
+			wh_list_append(&journal->writing, wh_list_pop(&journal->pending));
+			continue;
+		}
+
+		size_t bytes = wh_draft_of(entry)->record_bytes;
+
+		if (block == NULL || wh_block_room(block) < bytes)
+			return;
+		journal->pending_bytes -= bytes;
+		journal->hurried_bytes -= WH_MIN(bytes, journal->hurried_bytes);
+		wh_list_pop(&journal->pending);
+		wh_draft_finish(wh_draft_of(entry), journal->post, block);
+	}
+}
+
+static size_t next_block_bytes(struct wh_journal *journal)
+{
+	size_t bytes = 0;
+
+	for (struct wh_list *link = journal->pending.next;
+	     link != &journal->pending && bytes < journal->block_bytes; link = link->next) {
+		if (wh_entry_of(link)->kind == WH_ENTRY_DRAFT)
+			bytes += wh_align_up(wh_draft_of(wh_entry_of(link))->record_bytes,
+					     WH_RECORD_ALIGNMENT);
+	}
+	return bytes;
+}
+
+static void make_block(struct wh_journal *journal)
+{
+	struct wh_post *post = journal->post;
+	struct wh_block *block = wh_block_create(post->heap, post->self, next_block_bytes(journal));
+	struct block_entry *made = wh_heap_alloc(post->heap, sizeof(*made));
+
+	*made = (struct block_entry){ .entry.kind = WH_ENTRY_BLOCK, .block = block };
+	wh_list_append(&journal->writing, &made->entry.link);
+	advance(journal, block);
+	journal->writing_bytes += block->head->bytes;
+	WH_SEND(post, post->control, WH_MAIL_BLOCK, (struct wh_mail_block){ block });
+}
+
+static void start_round(struct wh_journal *journal)
+{
+	WH_LIST_FOR_EACH(link, &journal->next_round) {
+		if (wh_entry_of(link)->kind == WH_ENTRY_DRAFT)
+			wh_draft_close(wh_draft_of(wh_entry_of(link)));
+	}
+	wh_list_splice(&journal->this_round, &journal->next_round);
+	WH_FOR_EACH_BIT(shard, journal->next_round_shards) {
+		wh_post_open(journal->post, shard, WH_MAIL_FLUSH, 0);
+		journal->answers_awaited++;
+	}
+	journal->next_round_shards = journal->next_round_bytes = 0;
+}
+
+void wh_journal_on_flushed(struct wh_journal *journal)
+{
+	if (--journal->answers_awaited > 0)
+		return;
+	while (!wh_list_empty(&journal->this_round))
+		wh_journal_enter(journal, wh_entry_of(wh_list_pop(&journal->this_round)), false);
+}
+
+void wh_journal_finish_turn(struct wh_journal *journal, uint64_t now_us)
+{
+	if (journal->next_round_shards != 0 && journal->answers_awaited == 0)
+		start_round(journal);
+	if (wh_list_empty(&journal->pending))
+		return;
+	advance(journal, NULL);
+	settle(journal);
+	if (journal->writing_bytes == 0 && (journal->pending_mails > 0 || journal->overdue)) {
+		journal->hurried_bytes = journal->pending_bytes;
+		journal->overdue = false;
+	}
+	if ((journal->hurried_bytes > 0 || journal->pending_bytes >= journal->block_bytes) &&
+	    journal->pending_bytes > 0 &&
+	    journal->writing_bytes < WRITING_BLOCKS_MAX * journal->block_bytes)
+		make_block(journal);
+	if (journal->throttled.count > 0 && journal->pending_bytes < pending_bytes_max(journal) / 2)
+		release_throttled(journal);
+	if (journal->pending_bytes == 0) {
+		journal->overdue = false;
+		wh_timer_stop(&journal->timer);
+	} else if (!wh_timer_running(&journal->timer) && !journal->overdue) {
+		wh_timer_set(journal->wheel, &journal->timer,
+			     now_us + (journal->disk_is_low ? LOW_DISK_LINGER_US : LINGER_US));
+	}
+}

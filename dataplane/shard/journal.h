@@ -1,0 +1,82 @@
+/* A shard's way into the log: one FIFO of records, and of mail that waits for them to be synced.
+ *
+ * A record is a draft while it waits, and its lane adds to it, so that however publishes interleave
+ * each lane's lie together. Drafts become a block when there are enough of them, or when somebody
+ * waits and the shard's last block is synced. So what arrives during one sync forms the next.
+ * Owner of every struct: the shard's core. */
+#pragma once
+
+#include "dataplane/base/idmap.h"
+#include "dataplane/base/timer.h"
+#include "dataplane/log/format.h"
+#include "dataplane/mail/blob.h"
+#include "dataplane/mail/mail.h"
+
+/* The drafts that one lane can still add to. */
+struct wh_drafts {
+	uint64_t lane_key;
+	struct wh_draft *messages, *drops, *late_drops;
+};
+
+struct wh_journal {
+	struct wh_post *post;
+	struct wh_wheel *wheel;
+	size_t block_bytes; /* 0 without a store */
+	bool disk_is_low;
+
+	struct wh_list pending, writing; /* before and after the making of blocks */
+	size_t pending_bytes, writing_bytes;
+	size_t pending_mails;
+	size_t hurried_bytes; /* of the pending, which go out without waiting for more */
+	bool overdue;
+	struct wh_timer timer;
+
+	struct wh_idmap debts;     /* by channel: those with persistent publishes not yet synced */
+	struct wh_idmap throttled; /* channels that were told to wait */
+
+	/* A dead letter leaves its queue's log only once the shards that it went to have synced it.
+	 * They are asked in rounds. */
+	struct wh_list next_round, this_round;
+	uint64_t next_round_shards;
+	size_t next_round_bytes;
+	unsigned answers_awaited;
+};
+
+void wh_journal_init(struct wh_journal *journal, struct wh_post *post, struct wh_wheel *wheel);
+
+/* Makes at most one block. */
+void wh_journal_finish_turn(struct wh_journal *journal, uint64_t now_us);
+
+/* Whether so much is waiting for the disk that the shard should make no more of its own accord. */
+bool wh_journal_is_swamped(const struct wh_journal *journal);
+
+/* Notes that a channel's publish was logged. It may be told to wait for the disk. */
+void wh_journal_note_publisher(struct wh_journal *journal, wh_id channel, bool persistent);
+
+/* Passes the mark back, once its channel's persistent publishes are synced. */
+void wh_journal_mark(struct wh_journal *journal, const struct wh_mail_mark *mark);
+
+/* Sends a mail once all that was logged before is synced; if `late`, late drops included. */
+void wh_journal_send(struct wh_journal *journal, unsigned to, enum wh_mail_type type,
+		     struct wh_bytes body, bool late);
+
+void wh_journal_on_synced(struct wh_journal *journal);
+void wh_journal_on_flushed(struct wh_journal *journal);
+
+/* draft.c */
+
+/* Numbers must be consecutive. If the content is in a blob, takes a reference to it. */
+void wh_journal_message(struct wh_journal *journal, struct wh_drafts *drafts,
+			const struct wh_stored_message *message, struct wh_blob *blob);
+
+void wh_journal_drop(struct wh_journal *journal, struct wh_drafts *drafts, struct wh_number_run run,
+		     struct wh_tally persistent);
+
+/* The same for a message of so many bytes whose dead letters went to these shards. */
+void wh_journal_drop_late(struct wh_journal *journal, struct wh_drafts *drafts, uint64_t number,
+			  struct wh_tally persistent, uint64_t shards, size_t bytes);
+
+void wh_journal_delivered(struct wh_journal *journal, struct wh_drafts *drafts, uint64_t end);
+
+/* The lane's last record. After it, `drafts` may be freed. */
+void wh_journal_discard(struct wh_journal *journal, struct wh_drafts *drafts);

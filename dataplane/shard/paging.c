@@ -1,0 +1,219 @@
+/* The way back from the log: when a lane asks for messages, and how it takes them in. */
+#include "dataplane/log/load.h"
+#include "dataplane/shard/stored.h"
+
+#define HELD_BACK_US (20 * WH_MILLISECOND_US)
+#define FAILED_LOAD_US WH_SECOND_US
+#define BLOCKS_AHEAD 2
+#define MESSAGE_OVERHEAD_BYTES 64 /* roughly, in memory */
+
+/* However short memory is, a load yields this part of a block, or else one message. */
+#define YIELD_DIVISOR 64
+
+static uint64_t weight_of(struct wh_tally tally)
+{
+	return tally.body_bytes + tally.count * MESSAGE_OVERHEAD_BYTES;
+}
+
+/* Unacknowledged messages stay in memory, so a consumer without prefetch could load them all. */
+static bool is_hoarded(const struct wh_shard *shard, const struct wh_shard_queue *queue,
+		       const struct wh_stored_lane *stored)
+{
+	if (queue->unacknowledged == 0 || stored->away.count == 0)
+		return false;
+	return shard->memory_level == WH_MEMORY_EXHAUSTED ||
+	       (shard->paging.idle_bytes == 0 &&
+		queue->unacknowledged * (weight_of(stored->away) / stored->away.count) >
+			shard->paging.hoard_bytes);
+}
+
+static struct wh_mail_load request_for(const struct wh_shard *shard,
+				       const struct wh_shard_queue *queue,
+				       const struct wh_stored_lane *stored)
+{
+	return (struct wh_mail_load){ queue->id, stored->drafts.lane_key, stored->away_from,
+				      WH_MIN(shard->journal.block_bytes,
+					     wh_queue_allowance(shard, queue)) };
+}
+
+static void set_loading(struct wh_shard_queue *queue, struct wh_stored_lane *stored, bool loading)
+{
+	queue->stored->lanes_loading += loading - stored->loading;
+	stored->loading = loading;
+}
+
+static void load(struct wh_shard *shard, struct wh_shard_queue *queue,
+		 struct wh_stored_lane *stored)
+{
+	if (shard->halted)
+		return;
+	if (!shard->paging.restored || shard->now_us < stored->retry_us ||
+	    is_hoarded(shard, queue, stored)) {
+		wh_timer_set(shard->wheel, &queue->stored->retry,
+			     WH_MAX(shard->now_us + HELD_BACK_US, stored->retry_us));
+		return;
+	}
+	if (stored->tail_from == 0 &&
+	    weight_of(stored->away) < wh_queue_allowance(shard, queue) / 2)
+		stored->tail_from = stored->next_number;
+	set_loading(queue, stored, true);
+
+	struct wh_mail_load request = request_for(shard, queue, stored);
+
+	WH_SEND(shard->post, shard->post->control, WH_MAIL_LOAD, request);
+}
+
+void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	if (queue->stored == NULL || queue->stored->lanes_away == 0)
+		return;
+
+	bool has_takers = !wh_list_empty(&queue->consumers);
+	bool needs_front = queue->expires || wh_queue_overflows(queue);
+	size_t ahead_max = WH_MIN(BLOCKS_AHEAD * shard->journal.block_bytes,
+				  wh_queue_allowance(shard, queue) / 2);
+	size_t ahead = 0;
+
+	for (uint16_t priority = queue->lane_count; priority-- > 0;) {
+		const struct wh_backlog *lane = &queue->lanes[priority];
+		struct wh_stored_lane *stored = &queue->stored->lanes[priority];
+
+		ahead += wh_backlog_fresh_bytes(lane);
+		if (stored->away_from == 0)
+			continue;
+		/* With none away, what is left to load is from before a restart, and void. */
+		if (!stored->loading &&
+		    ((has_takers && ahead <= ahead_max) || (needs_front && lane->ready == 0) ||
+		     stored->away.count == 0))
+			load(shard, queue, stored);
+		has_takers &= stored->away.count == 0;
+	}
+}
+
+static uint64_t deadline_of(const struct wh_shard *shard, const struct wh_stored_message *message)
+{
+	if (message->deadline_unix_us == UINT64_MAX)
+		return WH_NEVER;
+
+	int64_t left_us = (int64_t)(message->deadline_unix_us - shard->epoch_us - shard->now_us);
+
+	return left_us < 0 ? 0 : shard->now_us + (uint64_t)left_us;
+}
+
+static void take_message(struct wh_shard *shard, struct wh_backlog *lane,
+			 struct wh_stored_lane *stored, const struct wh_stored_message *message)
+{
+	size_t content_bytes = message->properties.size + message->body.size;
+	struct wh_tally tally = { 1, message->body.size };
+	struct wh_message header =
+		wh_message_header(message->route.size, message->properties.size, message->body.size,
+				  !wh_content_is_small(content_bytes, 1));
+	struct wh_message *copy =
+		wh_backlog_place(lane, shard->heap, header,
+				 (struct wh_trailer){ deadline_of(shard, message), message->number,
+						      message->persistent });
+
+	if (header.in_blob)
+		wh_message_set_blob(copy, wh_blob_create(shard->post, content_bytes));
+	wh_copy((uint8_t *)wh_message_route(copy).data, message->route);
+	wh_copy(wh_copy((uint8_t *)wh_message_properties(copy).data, message->properties),
+		message->body);
+	copy->redelivered = message->number < stored->delivered_end;
+	wh_tally_subtract(&stored->away, tally);
+	if (message->persistent)
+		wh_tally_subtract(&stored->away_persistent, tally);
+}
+
+static bool has_enough(const struct wh_shard *shard, const struct wh_shard_queue *queue,
+		       const struct wh_backlog *lane, const struct wh_stored_message *next)
+{
+	size_t bytes = wh_backlog_fresh_bytes(lane);
+
+	return bytes > wh_queue_allowance(shard, queue) &&
+	       bytes > shard->journal.block_bytes / YIELD_DIVISOR && !wh_queue_overflows(queue) &&
+	       deadline_of(shard, next) >= shard->now_us;
+}
+
+static uint64_t away_end(const struct wh_stored_lane *stored)
+{
+	return stored->tail_from != 0 ? stored->tail_from : stored->next_number;
+}
+
+/* Returns whether to go on to the next record. */
+static bool take_record(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load,
+			const struct wh_loaded_record *loaded)
+{
+	struct wh_backlog *lane = &queue->lanes[(uint8_t)load->request.lane_key];
+	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
+	struct wh_stored_message message;
+
+	load->damaged = loaded;
+	if (!wh_record_holds(loaded->record, loaded->bytes, load->request.lane_key, loaded->first))
+		return false;
+
+	struct wh_message_cursor cursor = wh_message_cursor_of((const void *)loaded->record);
+
+	load->damaged = NULL;
+	while (wh_message_cursor_next(&cursor, &message)) {
+		if (message.number >= away_end(stored))
+			return true;
+		if (message.number < stored->away_from || !wh_load_is_live(load, message.number))
+			continue;
+		if (!message.persistent && message.number < stored->restored_end) {
+			wh_journal_drop(&shard->journal, &stored->drafts,
+					(struct wh_number_run){ message.number, 1 },
+					(struct wh_tally){ 0 });
+		} else if (has_enough(shard, queue, lane, &message)) {
+			return false;
+		} else {
+			queue->ready += stored->away.count == 0; /* see wh_lane_rejoin */
+			take_message(shard, lane, stored, &message);
+		}
+		stored->away_from = message.number + 1;
+	}
+	if (cursor.count_left > 0)
+		load->damaged = loaded;
+	return cursor.count_left == 0;
+}
+
+static void take_load(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load)
+{
+	uint8_t priority = (uint8_t)load->request.lane_key;
+	struct wh_stored_lane *stored = &queue->stored->lanes[priority];
+	bool whole = !load->failed;
+
+	set_loading(queue, stored, false);
+	if (stored->away_from == 0)
+		return;
+	if (load->end <= stored->away_from) {
+		struct wh_mail_load again = request_for(shard, queue, stored);
+
+		/* They have not reached the disk yet. */
+		set_loading(queue, stored, true);
+		wh_journal_send(&shard->journal, shard->post->control, WH_MAIL_LOAD,
+				wh_bytes_of(&again, sizeof(again)), false);
+		return;
+	}
+	for (unsigned at = 0;
+	     whole && at < load->count && load->records[at].first < away_end(stored); at++)
+		whole = take_record(shard, queue, load, &load->records[at]);
+	if (load->failed || load->damaged != NULL)
+		stored->retry_us = shard->now_us + FAILED_LOAD_US;
+	if (whole)
+		stored->away_from = WH_MIN(load->end, away_end(stored));
+	if (stored->away_from == away_end(stored))
+		wh_lane_rejoin(queue, priority);
+}
+
+void wh_shard_loaded(struct wh_shard *shard, const struct wh_mail_loaded *mail)
+{
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->load->request.queue);
+
+	if (queue != NULL) {
+		take_load(shard, queue, mail->load);
+		wh_queue_answer_gets(shard, queue);
+		wh_queue_stir(shard, queue);
+		wh_queue_page_in(shard, queue);
+	}
+	WH_SEND(shard->post, shard->post->control, WH_MAIL_LOAD_DONE, *mail);
+}

@@ -1,0 +1,222 @@
+/* The way into the log: which messages go there, and the news of what became of them. */
+#include "dataplane/shard/stored.h"
+
+#define PERSISTENT 2 /* as a delivery mode */
+
+static void on_retry(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_shard_queue *queue = WH_CONTAINER_OF(timer, struct wh_stored_queue, retry)->queue;
+
+	(void)now_us;
+	wh_queue_page_in(queue->shard, queue);
+}
+
+static void create_stored(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct wh_stored_queue *stored = wh_heap_alloc(
+		shard->heap, sizeof(*stored) + queue->lane_count * sizeof(stored->lanes[0]));
+
+	*stored = (struct wh_stored_queue){ queue };
+	wh_timer_init(&stored->retry, on_retry);
+	for (uint16_t lane = 0; lane < queue->lane_count; lane++)
+		stored->lanes[lane] = (struct wh_stored_lane){
+			.drafts.lane_key = wh_lane_key(queue->key, (uint8_t)lane),
+			.next_number = 1,
+			.tail.priority = (uint8_t)lane,
+		};
+	queue->stored = stored;
+}
+
+static struct wh_stored_lane *stored_lane(struct wh_shard *shard, struct wh_shard_queue *queue,
+					  uint8_t priority)
+{
+	if (queue->stored == NULL)
+		create_stored(shard, queue);
+	return &queue->stored->lanes[priority];
+}
+
+static bool is_persistent(const struct wh_message *message)
+{
+	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
+
+	return wh_has_property(&properties, WH_PROPERTY_DELIVERY_MODE) &&
+	       wh_property(&properties, WH_PROPERTY_DELIVERY_MODE).data[0] == PERSISTENT;
+}
+
+static bool stays_in_memory(const struct wh_shard *shard, const struct wh_shard_queue *queue,
+			    const struct wh_backlog *lane)
+{
+	if (queue->stored != NULL && queue->stored->lanes[lane->priority].away_from != 0)
+		return false;
+	return wh_backlog_fresh_bytes(lane) < wh_queue_allowance(shard, queue) ||
+	       (lane->ready == 0 && !wh_list_empty(&queue->rotation));
+}
+
+bool wh_queue_spares_log(const struct wh_shard *shard, const struct wh_shard_queue *queue,
+			 struct wh_bytes messages)
+{
+	while (queue->durable && messages.size > 0) {
+		if (is_persistent(wh_message_at(messages.data)))
+			return false;
+		messages = wh_bytes_from(messages, wh_message_at(messages.data)->bytes);
+	}
+	return stays_in_memory(shard, queue, queue->lanes);
+}
+
+static void page_out(struct wh_shard_queue *queue, struct wh_stored_lane *stored, uint64_t from)
+{
+	stored->away_from = from;
+	queue->stored->lanes_away++;
+	queue->governed = true;
+}
+
+static void drop_tail(struct wh_shard *shard, struct wh_stored_lane *stored)
+{
+	wh_backlog_purge(&stored->tail, shard->post);
+	stored->tail_from = 0;
+}
+
+void wh_lane_rejoin(struct wh_shard_queue *queue, uint8_t priority)
+{
+	struct wh_stored_lane *stored = &queue->stored->lanes[priority];
+
+	/* These are equal, unless a salvage has left the lane's tally wrong. */
+	queue->ready += stored->tail.ready - stored->away.count;
+	wh_backlog_join(&queue->lanes[priority], &stored->tail);
+	stored->away = stored->away_persistent = (struct wh_tally){ 0 };
+	stored->away_from = stored->tail_from = stored->retry_us = 0;
+	queue->governed = --queue->stored->lanes_away > 0 || queue->rules != NULL || queue->expires;
+}
+
+/* Counts a message that is not for the backlog. Returns the tail if it is to be kept there. */
+static struct wh_backlog *send_away(struct wh_shard *shard, struct wh_shard_queue *queue,
+				    struct wh_stored_lane *stored, struct wh_trailer trailer,
+				    uint32_t body_bytes)
+{
+	if (stored->away_from == 0)
+		page_out(queue, stored, trailer.number);
+	wh_tally_add(&stored->away, (struct wh_tally){ 1, body_bytes });
+	if (trailer.persistent)
+		wh_tally_add(&stored->away_persistent, (struct wh_tally){ 1, body_bytes });
+	if (stored->tail_from != 0 &&
+	    wh_backlog_fresh_bytes(&stored->tail) >= wh_queue_allowance(shard, queue))
+		drop_tail(shard, stored);
+	return stored->tail_from != 0 ? &stored->tail : NULL;
+}
+
+void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
+		     const struct wh_message *message, uint64_t deadline_us, wh_id publisher)
+{
+	struct wh_trailer trailer = { deadline_us,
+				      .persistent = queue->durable && is_persistent(message) };
+	bool stays = queue->key == 0 || stays_in_memory(shard, queue, lane);
+
+	if (stays && !trailer.persistent) {
+		wh_backlog_append_one(lane, shard->post, message, trailer);
+		return;
+	}
+
+	struct wh_stored_lane *stored = stored_lane(shard, queue, lane->priority);
+
+	trailer.number = stored->next_number++;
+	if (!stays)
+		lane = send_away(shard, queue, stored, trailer, message->body_bytes);
+	if (lane != NULL) {
+		message = wh_backlog_append_one(lane, shard->post, message, trailer);
+		if (message->in_blob)
+			wh_blob_hold(wh_message_blob(message));
+	}
+	wh_journal_message(&shard->journal, &stored->drafts,
+			   &(struct wh_stored_message){
+				   .number = trailer.number,
+				   .deadline_unix_us = deadline_us != WH_NEVER
+							       ? deadline_us + shard->epoch_us
+							       : UINT64_MAX,
+				   .persistent = trailer.persistent,
+				   .route = wh_message_route(message),
+				   .properties = wh_message_properties(message),
+				   .body = wh_message_body(message),
+			   },
+			   message->in_blob ? wh_message_blob(message) : NULL);
+	if (publisher != 0)
+		wh_journal_note_publisher(&shard->journal, publisher, trailer.persistent);
+}
+
+void wh_queue_log_drop(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		       uint64_t dead_letter_shards)
+{
+	const struct wh_message *message = wh_place_message(place);
+	struct wh_drafts *drafts = &queue->stored->lanes[place.chunk->priority].drafts;
+	struct wh_tally tally = { message->persistent, message->persistent * message->body_bytes };
+
+	if (!message->has_number)
+		return;
+	if (dead_letter_shards != 0)
+		wh_journal_drop_late(&shard->journal, drafts, wh_message_number(message), tally,
+				     dead_letter_shards, wh_message_weight(message));
+	else
+		wh_journal_drop(&shard->journal, drafts,
+				(struct wh_number_run){ wh_message_number(message), 1 }, tally);
+}
+
+void wh_queue_log_requeue(struct wh_shard *shard, struct wh_shard_queue *queue,
+			  struct wh_place place)
+{
+	const struct wh_message *message = wh_place_message(place);
+	struct wh_stored_lane *stored = &queue->stored->lanes[place.chunk->priority];
+
+	if (!message->persistent || wh_message_number(message) < stored->delivered_end)
+		return;
+	stored->delivered_end = wh_message_number(message) + 1;
+	wh_journal_delivered(&shard->journal, &stored->drafts, stored->delivered_end);
+}
+
+void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	for (uint16_t priority = 0; priority < queue->lane_count; priority++) {
+		struct wh_backlog *lane = &queue->lanes[priority];
+		struct wh_stored_lane *stored = &queue->stored->lanes[priority];
+
+		while (lane->ready > 0)
+			wh_queue_discard(shard, queue, wh_queue_take(shard, queue, lane), 0);
+		if (stored->away_from == 0)
+			continue;
+		wh_journal_drop(&shard->journal, &stored->drafts,
+				(struct wh_number_run){ stored->away_from,
+							stored->next_number - stored->away_from },
+				stored->away_persistent);
+		drop_tail(shard, stored);
+		wh_lane_rejoin(queue, (uint8_t)priority);
+	}
+}
+
+void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	for (uint16_t priority = 0; priority < queue->lane_count; priority++) {
+		struct wh_stored_lane *stored = &queue->stored->lanes[priority];
+
+		drop_tail(shard, stored);
+		if (stored->next_number > 1)
+			wh_journal_discard(&shard->journal, &stored->drafts);
+	}
+	wh_timer_stop(&queue->stored->retry);
+	wh_heap_free(shard->heap, queue->stored);
+	queue->stored = NULL;
+}
+
+void wh_shard_restore(struct wh_shard *shard, const struct wh_mail_restore *mail)
+{
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
+	struct wh_stored_lane *stored = stored_lane(shard, queue, mail->priority);
+
+	stored->next_number = stored->restored_end = mail->next_number;
+	stored->delivered_end = mail->delivered_end;
+	if (mail->first_number >= mail->next_number)
+		return;
+	page_out(queue, stored, mail->first_number);
+	stored->away = stored->away_persistent = (struct wh_tally){ mail->count, mail->body_bytes };
+	queue->ready += mail->count;
+	queue->ready_bytes += queue->rules != NULL ? mail->body_bytes : 0;
+	queue->expires |= mail->has_deadlines;
+	wh_queue_page_in(shard, queue);
+}

@@ -1,0 +1,68 @@
+/* The part of a queue that the log knows. Owner of every struct: the shard's core.
+ *
+ * A message is numbered and logged if it is persistent, or if its lane has outgrown its share of
+ * memory. Such a lane is paged out: new messages go to the log alone, and are loaded as its front
+ * drains. When little is left to load they are kept in a tail as well, so that loading catches up.
+ *
+ *     in memory: the backlog | away: in the log | in the log and in the tail
+ *                            ^away_from         ^tail_from                  ^next_number
+ */
+#pragma once
+
+#include "dataplane/shard/private.h"
+
+struct wh_stored_lane {
+	struct wh_drafts drafts;
+	uint64_t next_number;
+	uint64_t away_from, tail_from;         /* 0 for none */
+	struct wh_tally away, away_persistent; /* with the tail */
+	struct wh_backlog tail;
+	uint64_t delivered_end; /* as far as the log knows */
+	uint64_t restored_end;  /* transient messages before it did not survive the restart */
+	uint64_t retry_us;      /* after a load that failed */
+	bool loading;
+};
+
+struct wh_stored_queue {
+	struct wh_shard_queue *queue;
+	struct wh_timer retry;
+	unsigned lanes_away, lanes_loading;
+	struct wh_stored_lane lanes[];
+};
+
+static inline size_t wh_queue_allowance(const struct wh_shard *shard,
+					const struct wh_shard_queue *queue)
+{
+	return wh_list_empty(&queue->consumers) ? shard->paging.idle_bytes
+						: shard->paging.busy_bytes;
+}
+
+/* Whether the lane has messages that are not in its backlog. */
+static inline bool wh_lane_has_away(const struct wh_shard_queue *queue,
+				    const struct wh_backlog *lane)
+{
+	return queue->stored != NULL && queue->stored->lanes[lane->priority].away.count > 0;
+}
+
+/* stored.c */
+
+/* Whether a plain queue can take these messages without the log. */
+bool wh_queue_spares_log(const struct wh_shard *shard, const struct wh_shard_queue *queue,
+			 struct wh_bytes messages);
+
+/* Puts a message at the end of the lane, in memory, the log or both. Takes its reference. */
+void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
+		     const struct wh_message *message, uint64_t deadline_us, wh_id publisher);
+
+/* Ends its being paged out, when all but the tail has been loaded. */
+void wh_lane_rejoin(struct wh_shard_queue *queue, uint8_t priority);
+
+/* Logs the drop of every ready message. */
+void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue);
+
+void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue);
+
+/* paging.c */
+
+/* Asks for whatever the queue will need next from the disk. */
+void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue);
