@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "control/daemon/log.h"
+#include "control/store/open.h"
 
 #define BODY_BYTES_MAX (128 * WH_MIB)
 #define SESSIONS_PER_CORE_MAX 65536
@@ -21,6 +22,14 @@ static size_t ring_bytes(const struct wh_broker *broker)
 	return wh_post_ring_count(broker->data_cores) * sizeof(struct wh_ring);
 }
 
+static bool refuse_address_space(const struct wh_broker *broker)
+{
+	wh_log("cannot reserve %zu MiB of address space for each core: %s; lower --memory, raise "
+	       "ulimit -v, or set vm.overcommit_memory to 0",
+	       broker->heap_bytes / WH_MIB, strerror(errno));
+	return false;
+}
+
 static bool make_roles(struct wh_broker *broker)
 {
 	broker->rings = wh_host_reserve(ring_bytes(broker));
@@ -28,12 +37,8 @@ static bool make_roles(struct wh_broker *broker)
 		struct wh_role *role = &broker->roles[at];
 
 		role->memory = wh_host_reserve(broker->heap_bytes);
-		if (role->memory == NULL || broker->rings == NULL) {
-			wh_log("cannot reserve %zu MiB of address space for each core: %s; lower "
-			       "--memory, raise ulimit -v, or set vm.overcommit_memory to 0",
-			       broker->heap_bytes / WH_MIB, strerror(errno));
-			return false;
-		}
+		if (role->memory == NULL || broker->rings == NULL)
+			return refuse_address_space(broker);
 		wh_heap_init(&role->heap, role->memory, broker->heap_bytes);
 		wh_post_init(&role->post, &role->heap, broker->rings, broker->data_cores, at);
 	}
@@ -105,6 +110,45 @@ static bool make_workers(struct wh_broker *broker)
 	return true;
 }
 
+/* Those of the process on which nothing polls, or else control's. */
+static void choose_disk_cpus(struct wh_broker *broker)
+{
+	const struct wh_settings *settings = broker->settings;
+	cpu_set_t *cpus = &broker->disk_cpus;
+
+	sched_getaffinity(0, sizeof(*cpus), cpus);
+	for (unsigned at = 0; at < settings->cpu_count; at++)
+		CPU_CLR(settings->cpus[at], cpus);
+	if (CPU_COUNT(cpus) == 0)
+		CPU_SET(settings->cpus[0], cpus);
+}
+
+static bool open_store(struct wh_broker *broker)
+{
+	struct wh_worker *worker = &broker->workers[0];
+	void *memory = wh_host_reserve(broker->heap_bytes);
+	char error[WH_STORE_ERROR_BYTES];
+
+	if (memory == NULL)
+		return refuse_address_space(broker);
+	wh_heap_init(&broker->store_heap, memory, broker->heap_bytes);
+	choose_disk_cpus(broker);
+	worker->disk = wh_uring_open(broker->settings->data_dir, error, sizeof(error));
+
+	struct wh_store_settings settings = {
+		.disk = worker->disk,
+		.heap = &broker->store_heap,
+		.random = wh_host_random(),
+		.free_bytes_min = broker->settings->disk_free_bytes_min,
+	};
+
+	if (worker->disk != NULL &&
+	    wh_store_open(worker->control, &settings, wh_host_now_us(), error))
+		return true;
+	wh_log("%s", error);
+	return false;
+}
+
 static bool open_sockets(struct wh_broker *broker)
 {
 	int listeners[WH_DATA_CORES_MAX];
@@ -162,6 +206,7 @@ struct wh_broker *wh_broker_start(const struct wh_settings *settings)
 	broker->data_cores = wh_settings_data_cores(settings);
 	broker->heap_bytes = heap_bytes_for(settings->memory_bytes);
 	if (make_roles(broker) && make_workers(broker) &&
+	    (settings->data_dir == NULL || open_store(broker)) &&
 	    (settings->listen == NULL || open_sockets(broker)) &&
 	    (settings->nic.device == NULL || open_nic(broker)) && start_workers(broker))
 		return broker;
@@ -180,6 +225,8 @@ void wh_broker_stop(struct wh_broker *broker)
 	for (unsigned at = 0; at < broker->workers_made; at++) {
 		if (broker->workers[at].sockets != NULL)
 			wh_sockets_destroy(broker->workers[at].sockets);
+		if (broker->workers[at].disk != NULL)
+			wh_uring_destroy(broker->workers[at].disk);
 		wh_doorbell_close(&broker->workers[at].doorbell);
 	}
 	if (broker->dpdk != NULL)

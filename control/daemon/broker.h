@@ -7,6 +7,7 @@
 #include "control/daemon/settings.h"
 #include "dataplane/core/core.h"
 #include "drivers/host/host.h"
+#include "drivers/uring/uring.h"
 
 /* Owner: the role's thread. Others only ring `doorbell`. */
 struct wh_role {
@@ -23,6 +24,7 @@ struct wh_worker {
 	struct wh_core *core;
 	struct wh_dpdk_core *nic;
 	struct wh_sockets *sockets;
+	struct wh_disk *disk; /* with control, if there is a store */
 	uint64_t sockets_due_us, calendar_due_us;
 	unsigned cpu;
 	bool shares_cpu;
@@ -32,6 +34,7 @@ struct wh_worker {
 /* Owner: the main thread, which is also the admin role. Workers read what does not change. */
 struct wh_broker {
 	struct wh_role roles[WH_ROLES_MAX];
+	_Alignas(2 * WH_CACHE_LINE) struct wh_heap store_heap; /* control's, once it runs */
 	struct wh_worker workers[WH_DATA_CORES_MAX + 1];
 	struct wh_doorbell admin_doorbell;
 	struct wh_doorbell *doorbells[WH_ROLES_MAX]; /* by role */
@@ -40,6 +43,7 @@ struct wh_broker {
 	size_t heap_bytes;
 	struct wh_ring *rings;
 	struct wh_dpdk *dpdk;
+	cpu_set_t disk_cpus; /* for the kernel's threads that serve the disk */
 	_Atomic bool halting;
 };
 

@@ -13,12 +13,16 @@
 /* Longer than a session waits for its close-ok. */
 #define STOP_PATIENCE_US (4 * WH_SECOND_US)
 
+/* For the last writes and their sync, on a disk that may be busy. */
+#define STORE_STOP_PATIENCE_US (30 * WH_SECOND_US)
+
 /* Threads that start later inherit the mask, so these signals reach only the descriptor. */
 static int catch_signals(void)
 {
 	sigset_t signals;
 
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN); /* a write beyond ulimit -f then fails like any other */
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
@@ -65,7 +69,26 @@ static bool await_control(struct wh_broker *broker, struct wh_admin *admin, uint
 	return !admin->busy;
 }
 
-static void serve(struct wh_broker *broker, struct wh_admin_socket *server, int signals)
+/* Returns false if something may be missing from the disk. */
+static bool stop(struct wh_broker *broker, struct wh_admin *admin)
+{
+	const char *data_dir = broker->settings->data_dir;
+	uint64_t patience_us = data_dir != NULL ? STORE_STOP_PATIENCE_US : STOP_PATIENCE_US;
+
+	if (await_control(broker, admin, wh_host_now_us() + patience_us)) {
+		wh_admin_begin_stop(admin);
+		await_control(broker, admin, wh_host_now_us() + patience_us);
+	}
+	if (!admin->busy || data_dir == NULL)
+		return true;
+	wh_log("the last writes to %s were not synced within %u s; check that disk. Nothing "
+	       "confirmed is lost, but the next start will be as after a crash",
+	       data_dir, (unsigned)(patience_us / WH_SECOND_US));
+	return false;
+}
+
+/* Returns whether it stopped cleanly. */
+static bool serve(struct wh_broker *broker, struct wh_admin_socket *server, int signals)
 {
 	struct wh_admin admin = { .post = wh_broker_admin_post(broker), .log = wh_log_line };
 	struct signalfd_siginfo caught;
@@ -79,11 +102,11 @@ static void serve(struct wh_broker *broker, struct wh_admin_socket *server, int 
 		wait_for(broker, fds, WH_COUNT_OF(fds));
 	}
 	wh_log("stopping on SIG%s", sigabbrev_np((int)caught.ssi_signo));
-	if (await_control(broker, &admin, wh_host_now_us() + STOP_PATIENCE_US)) {
-		wh_admin_begin_stop(&admin);
-		await_control(broker, &admin, wh_host_now_us() + STOP_PATIENCE_US);
-	}
+
+	bool clean = stop(broker, &admin);
+
 	json_decref(admin.reply);
+	return clean;
 }
 
 int main(int argc, char **argv)
@@ -104,12 +127,13 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 
 	struct wh_broker *broker = wh_broker_start(&settings);
+	bool clean = false;
 
 	if (broker != NULL) {
 		announce(&settings);
-		serve(broker, &server, signals);
+		clean = serve(broker, &server, signals);
 		wh_broker_stop(broker);
 	}
 	wh_admin_socket_close(&server);
-	return broker != NULL ? EXIT_SUCCESS : EXIT_FAILURE;
+	return clean ? EXIT_SUCCESS : EXIT_FAILURE;
 }

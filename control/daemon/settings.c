@@ -13,6 +13,8 @@
 #define DEFAULT_CONSUMER_TIMEOUT_MS (30 * 60 * 1000)
 #define MEMORY_BYTES_MIN (16 * WH_MIB)
 #define MEMORY_BYTES_MAX (WH_KIB * WH_GIB)
+#define DISK_FREE_BYTES_MIN WH_MIB
+#define DISK_FREE_BYTES_MAX (WH_MIB * WH_GIB)
 
 _Static_assert(offsetof(struct wh_settings, nic) == 0, "the NIC's options are set through it");
 
@@ -48,6 +50,23 @@ static const char *set_memory(void *context, const char *value)
 	return NULL;
 }
 
+static const char *set_data_dir(void *context, const char *value)
+{
+	((struct wh_settings *)context)->data_dir = value;
+	return *value != '\0' ? NULL : "a path";
+}
+
+static const char *set_disk_free_limit(void *context, const char *value)
+{
+	uint64_t bytes;
+
+	if (!wh_parse_size(value, &bytes) || bytes < DISK_FREE_BYTES_MIN ||
+	    bytes > DISK_FREE_BYTES_MAX)
+		return "a size from 1M to 1024T, such as 2G";
+	((struct wh_settings *)context)->disk_free_bytes_min = bytes;
+	return NULL;
+}
+
 static const char *set_admin_socket(void *context, const char *value)
 {
 	struct wh_settings *settings = context;
@@ -68,6 +87,10 @@ static const struct wh_option options[] = {
 	  set_cores },
 	{ "--spin", NULL, "never sleep when idle: for CPUs that are the broker's alone", AT(spin) },
 	{ "--memory", "SIZE", "block publishers beyond this much (40% of the RAM)", set_memory },
+	{ "--data-dir", "DIR", "keep what is durable, and long queues, in this directory",
+	  set_data_dir },
+	{ "--disk-free-limit", "SIZE", "block publishers while its disk has less free (256M)",
+	  set_disk_free_limit },
 	{ "--consumer-timeout", "MS",
 	  "close a channel whose ack is this late (1800000; 0 for never)", AT(consumer_timeout_ms),
 	  .highest = UINT32_MAX },
@@ -95,6 +118,8 @@ void wh_settings_read(struct wh_settings *settings, int argc, char **argv)
 	int rest = wh_command_line_read(&command_line, settings, argc, argv);
 
 	wh_nic_options_finish(&command_line, &settings->nic, argc - rest, argv + rest);
+	if (settings->disk_free_bytes_min != 0 && settings->data_dir == NULL)
+		wh_command_line_refuse(&command_line, "--disk-free-limit needs --data-dir");
 	if (settings->nic.device == NULL && settings->listen == NULL)
 		set_listen(settings, DEFAULT_LISTEN);
 	if (settings->nic.port == 0)

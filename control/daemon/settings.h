@@ -15,6 +15,8 @@ struct wh_settings {
 	unsigned cpus[WH_DATA_CORES_MAX + 1];
 	unsigned cpu_count;
 	size_t memory_bytes;
+	const char *data_dir;         /* NULL to keep nothing on disk */
+	uint64_t disk_free_bytes_min; /* 0 leaves it to the store */
 	uint64_t consumer_timeout_ms;
 	char admin_socket[PATH_MAX];
 	bool admin_socket_is_default;

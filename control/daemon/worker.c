@@ -93,6 +93,8 @@ static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64
 	/* Nobody rings when the admin thread has made room for the mail that waits for it. */
 	if (worker->control != NULL && worker->control->post->unflushed != 0)
 		limit_us = NAP_US_MAX;
+	if (worker->disk != NULL && wh_uring_needs_poll(worker->disk))
+		return 0;
 	if (worker->nic != NULL)
 		limit_us = wh_dpdk_pending(worker->nic)
 				   ? 1
@@ -106,19 +108,29 @@ static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64
 	return timer_us > now_us ? WH_MIN(limit_us, timer_us - now_us) : 0;
 }
 
+/* A write and its sync pass through several kernel threads, and one that wakes on this CPU would
+ * otherwise wait for the spin to end. That triples the time of a lone confirm. */
+static bool disk_needs_cpu(const struct wh_worker *worker)
+{
+	return worker->disk != NULL && wh_uring_is_busy(worker->disk);
+}
+
 static void rest(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
 {
 	if (worker->broker->settings->spin || idle_us < SPIN_US) {
-		if (worker->shares_cpu)
+		if (worker->shares_cpu || disk_needs_cpu(worker))
 			sched_yield();
 		return;
 	}
 
-	struct pollfd sockets = { worker->sockets != NULL ? wh_sockets_fd(worker->sockets) : -1,
-				  POLLIN };
+	struct pollfd fds[] = {
+		{ worker->sockets != NULL ? wh_sockets_fd(worker->sockets) : -1, POLLIN },
+		{ worker->disk != NULL ? wh_uring_fd(worker->disk) : -1, POLLIN },
+	};
 
 	wh_doorbell_arm(&worker->doorbell);
-	wh_doorbell_wait(&worker->doorbell, &sockets, 1, sleep_us(worker, now_us, idle_us));
+	wh_doorbell_wait(&worker->doorbell, fds, WH_COUNT_OF(fds),
+			 sleep_us(worker, now_us, idle_us));
 	worker->sockets_due_us = 0;
 }
 
@@ -136,6 +148,8 @@ void *wh_worker_run(void *argument)
 		worker->nic =
 			wh_dpdk_attach(worker->broker->dpdk, core->post->self, core->post->heap,
 				       &core->wheel, &core->sessions.handler, busy_at_us);
+	if (worker->disk != NULL)
+		wh_uring_attach(worker->disk, &worker->broker->disk_cpus);
 	while (!is_halting(worker)) {
 		uint64_t now_us = wh_host_now_us();
 
@@ -146,5 +160,7 @@ void *wh_worker_run(void *argument)
 	}
 	if (worker->nic != NULL)
 		wh_dpdk_detach(worker->nic);
+	if (worker->disk != NULL)
+		wh_uring_detach(worker->disk);
 	return NULL;
 }
