@@ -5,6 +5,7 @@ import select
 import socket
 import struct
 import sys
+import tempfile
 import threading
 from pathlib import Path
 from xml.etree import ElementTree
@@ -228,3 +229,18 @@ def bench_refuses_a_disk_that_is_memory(t):
     result = LOCAL.attempt(sys.executable, BENCH, t.build, "--parts", "disk",
                            "--directory", "/dev/shm")
     holds(result.returncode == 1 and "tmpfs" in result.stderr, "status 1 and the reason", result)
+
+
+# The scenarios that need no fio, and the last row of each.
+DISK_ROWS = {"persistent": "| sockets over veth", "transient": "| --data-dir, durable queue"}
+
+
+@case(scenario=DISK_ROWS)
+def bench_measures_the_disk_and_leaves_nothing_on_it(t, scenario):
+    require_root("for network namespaces")
+    directory = Path(t.enter_context(tempfile.TemporaryDirectory(dir=t.build)))
+    tables = LOCAL.run(sys.executable, BENCH, t.build, "--parts", "disk", "--links", "sockets",
+                       "--no-peer", "--runs", 1, "--seconds", 1, "--backlog-mib", 16, "--rest", 0,
+                       "--only", scenario, "--directory", directory, timeout=600)
+    holds(DISK_ROWS[scenario] in tables, "a whole table", tables)
+    equal(list(directory.iterdir()), [])
