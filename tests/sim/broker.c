@@ -1,7 +1,12 @@
 #include "tests/sim/broker.h"
 
+#include "control/store/open.h"
 #include "control/topology/exchange.h"
 #include "dataplane/core/core.h"
+#include "tests/sim/coverage.h"
+#include "tests/sim/disk/disk.h"
+#include "tests/sim/disk/faults.h"
+#include "tests/sim/disk/files.h"
 #include "tests/sim/link.h"
 #include "tests/sim/operator.h"
 
@@ -10,6 +15,7 @@
 #define WIDE_MARGIN_BYTES (128 * WH_MIB)
 #define SESSIONS_PER_CORE_MAX 1024
 #define MAIL_ROUNDS_MAX 4
+#define IDLE_FILES_MAX 4
 #define NAP_US WH_MILLISECOND_US
 
 static struct role {
@@ -23,6 +29,7 @@ static struct role {
 } roles[DATA_CORES_MAX + 2];
 
 static struct wh_control control;
+static struct wh_heap store_heap;
 
 /* Cuts the stream at any byte, which segments of whole writes would seldom do. */
 static void receive_in_pieces(void *owner, struct wh_bytes bytes)
@@ -48,6 +55,7 @@ static void start_core(struct role *role)
 
 	role->core = allocate(sizeof(*role->core));
 	wh_core_init(role->core, &role->post, &settings, run.now_us);
+	role->core->shard.epoch_us = run.epoch_us;
 
 	struct wh_stream_handler handler = role->core->sessions.handler;
 
@@ -100,6 +108,40 @@ void broker_start(void)
 	}
 }
 
+static bool mentions(struct wh_bytes text, const char *words)
+{
+	return memmem(text.data, text.size, words, strlen(words)) != NULL;
+}
+
+void broker_check_report(struct wh_bytes text)
+{
+	EXPECT(!mentions(text, "damaged") ||
+		       (faults_count() > 0 && mentions(text, "cannot be read")),
+	       "the broker says: %.*s", WH_BYTES_ARGS(text));
+}
+
+bool broker_open_store(void)
+{
+	struct wh_store_settings settings = {
+		.disk = disk_start(),
+		.heap = &store_heap,
+		.random = draw(UINT64_MAX),
+		.free_bytes_min = run.plan.free_bytes_min,
+		.file_bytes = run.plan.file_bytes,
+		.lane_bytes_max = run.plan.lane_bytes_max,
+	};
+	char error[WH_STORE_ERROR_BYTES];
+
+	wh_heap_init(&store_heap, reserve(HEAP_BYTES), HEAP_BYTES);
+	if (wh_store_open(&control, &settings, run.now_us, error))
+		return true;
+	EXPECT(faults_count() > 0, "the start was refused: %s", error);
+	broker_check_report(wh_text(error));
+	TRACE("the start is refused: %s", error);
+	cover(EVENT_REFUSED_START);
+	return false;
+}
+
 uint64_t broker_due_us(unsigned role)
 {
 	const struct role *it = &roles[role];
@@ -107,10 +149,10 @@ uint64_t broker_due_us(unsigned role)
 
 	if (it->delayed_senders != 0)
 		due_us = WH_MIN(due_us, it->delayed_until_us);
-	if (it->core == NULL && role != it->post.admin)
-		return due_us;
 
-	uint64_t outside_us = it->core != NULL ? link_due_us(role) : operator_due_us();
+	uint64_t outside_us = it->core != NULL         ? link_due_us(role)
+			      : role == it->post.admin ? operator_due_us()
+						       : disk_due_us();
 
 	return WH_MIN(due_us, outside_us);
 }
@@ -182,6 +224,11 @@ bool broker_memory_is_back(void)
 	return true;
 }
 
+bool broker_disk_is_back(void)
+{
+	return files_used_bytes() <= IDLE_FILES_MAX * run.plan.file_bytes;
+}
+
 bool broker_is_exhausted(void)
 {
 	return control.memory_level == WH_MEMORY_EXHAUSTED;
@@ -194,4 +241,7 @@ void broker_describe(void)
 	for (unsigned at = 0; at < broker_roles(); at++)
 		say("role %u: %zu bytes in use, %zu at the start", at, roles[at].heap.used_bytes,
 		    roles[at].baseline_bytes);
+	if (run.plan.has_store)
+		say("store: %zu bytes in memory, %zu on disk", store_heap.used_bytes,
+		    files_used_bytes());
 }

@@ -6,6 +6,12 @@
 
 void broker_start(void);
 
+/* Fails the run if these words of the broker's speak of damage, other than a read that failed. */
+void broker_check_report(struct wh_bytes text);
+
+/* Returns false if it was refused, which only an error of the disk's excuses. */
+bool broker_open_store(void);
+
 /* Roles have the numbers that the post gives them. */
 unsigned broker_roles(void);
 struct wh_post *broker_admin_post(void);
@@ -21,6 +27,9 @@ void broker_delay_mail(unsigned role, uint64_t until_us);
 
 /* Whether every role uses exactly as much memory as at the start. */
 bool broker_memory_is_back(void);
+
+/* Whether the files take no more space than an empty store needs. */
+bool broker_disk_is_back(void);
 
 /* Whether it is beyond the second threshold, where it closes whoever declares something new. */
 bool broker_is_exhausted(void);

@@ -23,6 +23,7 @@ void channel_call(struct channel *channel, struct queue *queue, struct wh_method
 	};
 	if (queue != NULL)
 		method.queue = wh_text(queue->name);
+	method.durable = run.plan.durable;
 	channel_send(channel, method);
 }
 

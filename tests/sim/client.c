@@ -1,6 +1,7 @@
 #include "tests/sim/client.h"
 
 #include "dataplane/amqp/table.h"
+#include "tests/sim/coverage.h"
 #include "tests/sim/peer.h"
 
 /* Long enough that retransmissions do not make a healthy client miss two. */
@@ -132,9 +133,12 @@ static void on_connection_method(struct client *client, const struct wh_method *
 		EXPECT(client->state == CLIENT_CLOSING, "client %u did not close", client->number);
 		hang_up(client, false);
 		break;
+	case WH_CONNECTION_BLOCKED:
+		cover(EVENT_BLOCKED);
+		break;
 	default:
-		EXPECT(method->id == WH_CONNECTION_BLOCKED || method->id == WH_CONNECTION_UNBLOCKED,
-		       "client %u got %s", client->number, wh_method_name(method->id));
+		EXPECT(method->id == WH_CONNECTION_UNBLOCKED, "client %u got %s", client->number,
+		       wh_method_name(method->id));
 	}
 }
 

@@ -19,6 +19,11 @@ static struct wh_bytes noise_for(const struct message *message, size_t size)
 	return wh_bytes_of(&noise[message->id * 251 % OFFSETS], size);
 }
 
+bool content_is_persistent(uint64_t id)
+{
+	return run.plan.durable && noise[id % OFFSETS] % 4 != 0;
+}
+
 struct wh_bytes content_body(const struct message *message)
 {
 	return noise_for(message, message->body_bytes);
@@ -29,8 +34,10 @@ struct wh_bytes content_properties(const struct message *message)
 	static uint8_t bytes[CONTENT_HEADER_BYTES_MAX + 64];
 	struct wh_writer writer = wh_writer_of(bytes, sizeof(bytes));
 	uint64_t headers = message->header_bytes > 0 ? wh_bit(WH_PROPERTY_HEADERS) : 0;
+	uint64_t mode = content_is_persistent(message->id) ? wh_bit(WH_PROPERTY_DELIVERY_MODE) : 0;
 
-	wh_write_number(&writer, headers | wh_bit(WH_PROPERTY_TIMESTAMP), WH_PROPERTY_FLAGS_BYTES);
+	wh_write_number(&writer, headers | mode | wh_bit(WH_PROPERTY_TIMESTAMP),
+			WH_PROPERTY_FLAGS_BYTES);
 	if (headers != 0) {
 		uint8_t *table = wh_write_sized_begin(&writer);
 
@@ -38,6 +45,8 @@ struct wh_bytes content_properties(const struct message *message)
 				noise_for(message, message->header_bytes));
 		wh_write_sized_end(&writer, table);
 	}
+	if (mode != 0)
+		wh_write_number(&writer, CONTENT_PERSISTENT_MODE, 1);
 	wh_write_number(&writer, message->id, TIMESTAMP_BYTES);
 	return wh_written(&writer);
 }

@@ -8,10 +8,15 @@
 #define SIZE_BITS 20
 #define ID_BYTES 8
 
+static uint64_t letters;
+
+void letter_number_from(uint64_t number)
+{
+	letters = number;
+}
+
 uint64_t letter_id(size_t body_bytes)
 {
-	static uint64_t letters;
-
 	return ++letters << SIZE_BITS | body_bytes;
 }
 
@@ -33,10 +38,13 @@ void letter_write_properties(struct wh_writer *writer, const struct letter *lett
 {
 	uint64_t flags = wh_bit(WH_PROPERTY_TIMESTAMP);
 
+	flags |= letter->persistent ? wh_bit(WH_PROPERTY_DELIVERY_MODE) : 0;
 	flags |= letter->priority > 0 ? wh_bit(WH_PROPERTY_PRIORITY) : 0;
 	flags |= letter->reply_to != NULL ? wh_bit(WH_PROPERTY_REPLY_TO) : 0;
 	flags |= letter->expiration != NULL ? wh_bit(WH_PROPERTY_EXPIRATION) : 0;
 	wh_write_number(writer, flags, WH_PROPERTY_FLAGS_BYTES);
+	if (letter->persistent)
+		wh_write_number(writer, CONTENT_PERSISTENT_MODE, 1);
 	if (letter->priority > 0)
 		wh_write_number(writer, letter->priority, 1);
 	if (letter->reply_to != NULL)
@@ -44,6 +52,21 @@ void letter_write_properties(struct wh_writer *writer, const struct letter *lett
 	if (letter->expiration != NULL)
 		wh_write_shortstr(writer, wh_text(letter->expiration));
 	wh_write_number(writer, letter->id, ID_BYTES);
+}
+
+uint64_t letter_route_digest(struct wh_bytes exchange, struct wh_bytes key)
+{
+	return digest_bytes(exchange) << 32 | digest_bytes(key);
+}
+
+uint64_t letter_digest(const struct letter *letter)
+{
+	uint8_t properties[PROPERTIES_BYTES_MAX];
+	struct wh_writer writer = wh_writer_of(properties, sizeof(properties));
+
+	letter_write_properties(&writer, letter);
+	return letter_route_digest(text_or_empty(letter->exchange), text_or_empty(letter->key)) +
+	       digest_bytes(wh_written(&writer));
 }
 
 void letter_copy_name(char to[WH_SHORTSTR_MAX + 1], struct wh_bytes name)
@@ -76,6 +99,8 @@ void letter_read_properties(struct receipt *receipt, struct wh_bytes bytes)
 		       wh_has_property(&properties, WH_PROPERTY_TIMESTAMP),
 	       "a letter has lost its properties");
 	receipt->id = wh_load_be64(wh_property(&properties, WH_PROPERTY_TIMESTAMP).data);
+	receipt->digest += digest_bytes(bytes);
+	receipt->persistent = wh_has_property(&properties, WH_PROPERTY_DELIVERY_MODE);
 	receipt->has_expiration = wh_has_property(&properties, WH_PROPERTY_EXPIRATION);
 	letter_copy_name(receipt->reply_to, wh_property(&properties, WH_PROPERTY_REPLY_TO));
 

@@ -1,10 +1,15 @@
 sim = executable('wirehare-sim',
-  'auditor.c', 'broker.c', 'channel.c', 'churner.c', 'client.c', 'content.c', 'crowd.c',
-  'garbage.c', 'inbound.c', 'letter.c', 'link.c', 'main.c', 'operator.c', 'oracle.c', 'outbound.c',
-  'peer.c', 'run.c', 'workers.c', 'world.c',
+  'auditor.c', 'broker.c', 'channel.c', 'churner.c', 'client.c', 'content.c', 'coverage.c',
+  'crowd.c', 'garbage.c', 'inbound.c', 'letter.c', 'link.c', 'main.c', 'operator.c', 'oracle.c',
+  'outbound.c', 'peer.c', 'run.c', 'workers.c', 'world.c',
+  'crash/account.c', 'crash/clerk.c', 'crash/desk.c', 'crash/drain.c', 'crash/habits.c',
+  'crash/lives.c', 'crash/verdict.c',
+  'disk/disk.c', 'disk/faults.c', 'disk/files.c', 'disk/verbs.c',
   'scenes/ack_timeout.c', 'scenes/churn.c', 'scenes/consumer_priorities.c',
   'scenes/dead_letters.c', 'scenes/priorities.c', 'scenes/queue_expiry.c', 'scenes/replies.c',
   'scenes/routing.c', 'scenes/takeover.c', 'scenes/transactions.c', parse_sources,
   dependencies: [control, net])
 
 test('sim', sim, args: ['1', '250'], suite: 'sim', timeout: 600)
+test('crashes', sim, args: ['--crashes', '1', '200'], suite: 'sim', timeout: 600)
+test('missing_sync', sim, args: ['--without-sync', '1', '20'], suite: 'sim', timeout: 600)

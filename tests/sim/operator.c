@@ -8,10 +8,16 @@
 static struct wh_admin admin;
 static uint64_t next_command_us;
 static bool awaits_reply, inspecting, saw_empty;
+static enum {
+	RUNNING,
+	WILL_STOP,
+	STOPPING
+} progress;
 
 static void log_line(struct wh_bytes line)
 {
 	TRACE("log: %.*s", WH_BYTES_ARGS(line));
+	broker_check_report(line);
 }
 
 void operator_start(void)
@@ -21,7 +27,19 @@ void operator_start(void)
 
 uint64_t operator_due_us(void)
 {
+	if (progress == WILL_STOP)
+		return 0;
 	return awaits_reply || run.stage > CALM ? WH_NEVER : next_command_us;
+}
+
+void operator_stop(void)
+{
+	progress = WILL_STOP;
+}
+
+bool operator_has_stopped(void)
+{
+	return progress == STOPPING && !admin.busy;
 }
 
 bool operator_saw_queues_empty(void)
@@ -76,6 +94,11 @@ static bool work_queues_are_empty(const json_t *rows)
 void operator_turn(void)
 {
 	wh_admin_poll(&admin);
+	if (progress == WILL_STOP) {
+		TRACE("operator: stop");
+		wh_admin_begin_stop(&admin);
+		progress = STOPPING;
+	}
 
 	json_t *reply = wh_admin_take_reply(&admin);
 

@@ -7,5 +7,9 @@ void operator_start(void);
 void operator_turn(void);
 uint64_t operator_due_us(void);
 
+/* Begins a clean stop. */
+void operator_stop(void);
+bool operator_has_stopped(void);
+
 /* Whether a listing, begun after the last publisher left, showed every work queue empty. */
 bool operator_saw_queues_empty(void);

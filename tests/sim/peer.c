@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
+#include "tests/sim/content.h"
 #include "tests/sim/crowd.h"
 
 #define CHANNEL 1
-#define PROPERTIES_BYTES_MAX 600
 
 #define EXPECT_OF(peer, condition, what) \
 	EXPECT(condition, "client %u: %s", (peer)->client->number, what)
@@ -20,9 +20,14 @@ struct peer *peer_connect(void)
 	return peer;
 }
 
+void peer_forget_channel(struct peer *peer)
+{
+	*peer = (struct peer){ peer->client, peer->listener, peer->context, peer->reckless };
+}
+
 void peer_reopen(struct peer *peer)
 {
-	*peer = (struct peer){ peer->client, peer->reckless };
+	peer_forget_channel(peer);
 	peer_call(peer, METHOD_OF(WH_CHANNEL_OPEN));
 }
 
@@ -81,11 +86,6 @@ void peer_sync(struct peer *peer)
 	peer_call(peer, METHOD_OF(WH_CHANNEL_FLOW, .active = true));
 }
 
-static struct wh_bytes text_or_empty(const char *text)
-{
-	return wh_text(text != NULL ? text : "");
-}
-
 uint64_t peer_publish(struct peer *peer, struct letter letter)
 {
 	struct client *client = peer->client;
@@ -98,6 +98,7 @@ uint64_t peer_publish(struct peer *peer, struct letter letter)
 	peer_send(peer, METHOD_OF(WH_BASIC_PUBLISH, .exchange = text_or_empty(letter.exchange),
 				  .routing_key = text_or_empty(letter.key),
 				  .mandatory = letter.mandatory));
+	letter.persistent |= peer->listener == NULL && content_is_persistent(letter.id);
 	letter_write_properties(&writer, &letter);
 
 	uint8_t *at =
@@ -147,7 +148,7 @@ static struct wh_bytes table_of(const struct arguments *arguments)
 void peer_declare(struct peer *peer, const char *queue, const struct arguments *arguments)
 {
 	peer_call(peer, METHOD_OF(WH_QUEUE_DECLARE, .queue = wh_text(queue),
-				  .arguments = table_of(arguments)));
+				  .durable = run.plan.durable, .arguments = table_of(arguments)));
 }
 
 void peer_consume(struct peer *peer, const char *queue, bool no_ack,
@@ -202,6 +203,9 @@ static void on_confirm(struct peer *peer, const struct wh_method *method)
 		if (peer->verdicts[at] == 0) {
 			peer->verdicts[at] = method->id;
 			peer->confirmed++;
+			if (peer->listener != NULL)
+				peer->listener->confirmed(peer->context, at,
+							  method->id == WH_BASIC_ACK);
 		}
 	}
 }
@@ -211,6 +215,8 @@ static void on_answer(struct peer *peer, const struct wh_method *method)
 	EXPECT_OF(peer, peer->awaited-- > 0, "an answer came to no question");
 	peer->answer = METHOD_OF(method->id, .message_count = method->message_count,
 				 .consumer_count = method->consumer_count);
+	if (peer->listener != NULL && method->id != WH_BASIC_GET_OK)
+		peer->listener->answered(peer->context, &peer->answer);
 }
 
 void peer_on_method(struct peer *peer, const struct wh_method *method)
@@ -224,8 +230,11 @@ void peer_on_method(struct peer *peer, const struct wh_method *method)
 		peer->arriving = method->id;
 		peer->arrival = (struct receipt){ .tag = method->delivery_tag,
 						  .arrived_us = run.now_us,
+						  .digest = letter_route_digest(
+							  method->exchange, method->routing_key),
 						  .redelivered = method->redelivered };
 		letter_copy_name(peer->arrival.key, method->routing_key);
+		letter_copy_name(peer->arrival.consumer, method->consumer_tag);
 		if (method->id == WH_BASIC_GET_OK)
 			on_answer(peer, method);
 		break;
@@ -271,6 +280,10 @@ void peer_on_content(struct peer *peer, uint8_t type, struct wh_bytes payload)
 		return;
 	if (peer->arriving == WH_BASIC_RETURN) {
 		ids_add(&peer->returned, arrival->id);
+	} else if (peer->listener != NULL) {
+		peer->listener->received(peer->context, arrival);
+		if (peer->arriving == WH_BASIC_GET_OK)
+			peer->listener->answered(peer->context, &peer->answer);
 	} else {
 		EXPECT_OF(peer, peer->received - peer->taken < LETTERS_MAX, "the inbox is full");
 		peer->inbox[peer->received++ % LETTERS_MAX] = *arrival;

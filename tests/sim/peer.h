@@ -7,6 +7,7 @@
 
 #define PEERS_MAX 8
 #define LETTERS_MAX 256 /* that one peer publishes, and that it has not yet looked at */
+#define PROPERTIES_BYTES_MAX 600
 
 #define METHOD_OF(...) ((struct wh_method){ __VA_ARGS__ })
 
@@ -16,13 +17,15 @@ struct letter {
 	const char *exchange, *key;        /* NULL is the default exchange, or the empty key */
 	const char *expiration, *reply_to; /* optional */
 	uint8_t priority;
-	bool mandatory;
+	bool mandatory, persistent;
 };
 
 /* A message that has arrived intact. */
 struct receipt {
 	uint64_t id, tag, arrived_us;
-	bool redelivered, has_expiration;
+	uint64_t digest; /* of its exchange, its key and its properties */
+	bool redelivered, has_expiration, persistent;
+	char consumer[WH_SHORTSTR_MAX + 1]; /* empty for a get */
 	char key[WH_SHORTSTR_MAX + 1], reply_to[WH_SHORTSTR_MAX + 1];
 	unsigned deaths; /* over all of x-death */
 	char death_reason[WH_SHORTSTR_MAX + 1], death_queue[WH_SHORTSTR_MAX + 1];
@@ -40,8 +43,18 @@ struct arguments {
 	size_t size;
 };
 
+/* For a driver that must hear of things as they happen. It must not wait. */
+struct peer_listener {
+	void (*confirmed)(void *context, size_t index, bool acked);
+	void (*answered)(void *context,
+			 const struct wh_method *answer); /* a get, after its message */
+	void (*received)(void *context, const struct receipt *receipt); /* in place of the inbox */
+};
+
 struct peer {
 	struct client *client;
+	const struct peer_listener *listener; /* optional */
+	void *context;
 	bool reckless;           /* the broker may close its channel */
 	uint16_t closed_with;    /* the reply code, once it has */
 	unsigned awaited;        /* answers */
@@ -58,16 +71,28 @@ struct peer {
 	size_t received, taken;
 };
 
+static inline struct wh_bytes text_or_empty(const char *text)
+{
+	return wh_text(text != NULL ? text : "");
+}
+
 /* letter.c */
 
 /* Ids rise, and say how long the body is. */
 uint64_t letter_id(size_t body_bytes);
+
+void letter_number_from(uint64_t number);
 
 /* With a body of any size, unless memory is short. */
 uint64_t letter_draw_id(void);
 
 struct wh_bytes letter_body(uint64_t id);
 void letter_write_properties(struct wh_writer *writer, const struct letter *letter);
+
+/* What the receipt of a letter must have, and the part of that which comes from the route. */
+uint64_t letter_digest(const struct letter *letter);
+uint64_t letter_route_digest(struct wh_bytes exchange, struct wh_bytes key);
+
 void letter_read_properties(struct receipt *receipt, struct wh_bytes bytes);
 void letter_copy_name(char to[WH_SHORTSTR_MAX + 1], struct wh_bytes name);
 
@@ -82,6 +107,9 @@ void arguments_add_flag(struct arguments *arguments, const char *name);
 
 struct peer *peer_connect(void);
 void peer_reopen(struct peer *peer);
+
+/* For a driver that opens the channel again itself. */
+void peer_forget_channel(struct peer *peer);
 
 /* Both free the peer. After a reset, the broker may take long to notice. */
 void peer_close(struct peer *peer);

@@ -4,9 +4,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "dataplane/base/random.h"
+#include "dataplane/log/crc32c.h"
+
+#define CPU_SECONDS_MAX 120 /* for a loop that never returns to the scheduler */
 
 struct run run;
 
@@ -54,18 +59,59 @@ static void draw_plan(struct plan *plan)
 	plan->storm_actions = PICK(300, 1500, 5000);
 }
 
-void run_start(uint64_t seed, bool verbose)
+static void draw_store(struct plan *plan, bool crashes)
+{
+	plan->has_store = crashes || chance(30);
+	plan->durable = plan->has_store && chance(60);
+	plan->file_bytes = (crashes ? PICK(16, 16, 64, 256) : PICK(64, 256, 1024)) * WH_KIB;
+	plan->lane_bytes_max = PICK(1, 3000, 50000, 0);
+	plan->free_bytes_min = 4 * plan->file_bytes;
+	plan->disk_delay_bits = PICK(4, 9, 13);
+	plan->requests_per_trouble = crashes ? PICK(0, 0, 20, 200) : PICK(0, 0, 500);
+	if (!crashes)
+		return;
+	/* A clerk both publishes and acks, and should get much done in a short life. */
+	plan->short_of_memory = plan->exhaustible = false;
+	plan->memory_bytes = 256 * WH_MIB;
+	plan->loss = plan->duplication = plan->reordering = 0;
+	plan->mtu = 9000;
+}
+
+void run_start(uint64_t seed, bool crashes)
 {
 	const struct plan *plan = &run.plan;
 
 	dice.state = seed;
 	dice.state = wh_random_next(&dice);
-	run.verbose = verbose;
 	run.now_us = WH_SECOND_US;
 	draw_plan(&run.plan);
+	draw_store(&run.plan, crashes);
 	TRACE("%u data cores, %zu MiB, %u clients, %u work queues, MTU %u, %u%% loss",
 	      plan->data_cores, plan->memory_bytes / WH_MIB, plan->clients, plan->work_queues,
 	      plan->mtu, plan->loss);
+	if (plan->has_store)
+		TRACE("files of %zu KiB, lanes of %zu bytes, trouble at 1 request in %u",
+		      plan->file_bytes / WH_KIB, plan->lane_bytes_max, plan->requests_per_trouble);
+}
+
+pid_t run_fork(void)
+{
+	pid_t child = fork();
+
+	EXPECT(child >= 0, "the simulator cannot fork");
+	if (child == 0)
+		setrlimit(RLIMIT_CPU, &(struct rlimit){ CPU_SECONDS_MAX, CPU_SECONDS_MAX });
+	return child;
+}
+
+bool run_passed(pid_t child)
+{
+	int status;
+
+	EXPECT(waitpid(child, &status, 0) == child, "the simulator has lost a process");
+	if (WIFSIGNALED(status))
+		fprintf(stderr, "%s\n", strsignal(WTERMSIG(status)));
+	return status == 0;
 }
 
 void *allocate(size_t bytes)
@@ -84,13 +130,28 @@ void *reallocate(void *memory, size_t bytes)
 	return moved;
 }
 
-void *reserve(size_t bytes)
+static void *map(size_t bytes, int sharing)
 {
 	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+			    sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	EXPECT(memory != MAP_FAILED, "the simulator is out of address space");
 	return memory;
+}
+
+void *reserve(size_t bytes)
+{
+	return map(bytes, MAP_PRIVATE);
+}
+
+void *reserve_shared(size_t bytes)
+{
+	return map(bytes, MAP_SHARED);
+}
+
+uint64_t digest_bytes(struct wh_bytes bytes)
+{
+	return wh_crc32c(bytes);
 }
 
 WH_PRINTF(1, 0) static void say_list(const char *format, va_list arguments)

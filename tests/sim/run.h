@@ -2,17 +2,20 @@
  * process of its own, so the simulator's state is global and is never taken down. */
 #pragma once
 
-#include "dataplane/base/macros.h"
+#include <sys/types.h>
+
+#include "dataplane/base/bytes.h"
 
 #define WORK_QUEUES_MAX 6
 #define DATA_CORES_MAX 4
 
 enum stage {
-	STORM,   /* clients come and go, and do anything */
-	CALM,    /* publishers finish, and consumers empty the work queues */
-	LEAVING, /* every client closes in order */
-	TIDYING, /* one last client deletes the queues */
-	SETTLING /* the broker must come to rest, with no memory in use */
+	STORM,    /* clients come and go, and do anything */
+	CALM,     /* publishers finish, and consumers empty the work queues */
+	LEAVING,  /* every client closes in order */
+	TIDYING,  /* one last client deletes the queues */
+	SETTLING, /* the broker must come to rest, with no memory in use */
+	SCRIPTED, /* all of a crash run: there are no clients but peers */
 };
 
 struct plan {
@@ -33,18 +36,31 @@ struct plan {
 	unsigned large_bodies;  /* a percentage */
 	size_t publish_bytes;   /* after which all bodies are small */
 	uint64_t storm_actions; /* how long the storm lasts */
+
+	bool has_store;
+	bool durable; /* the crowd's and the scenes' queues are, and many of their messages
+			 persistent */
+	size_t file_bytes, lane_bytes_max, free_bytes_min;
+	unsigned disk_delay_bits;
+	unsigned requests_per_trouble; /* 0 if the disk never fails */
 };
 
 struct run {
 	struct plan plan;
 	enum stage stage;
 	uint64_t now_us;
+	uint64_t epoch_us; /* the Unix time at which `now_us` was 0 */
 	bool verbose;
+	bool without_sync; /* the disk ignores `then_sync`, which a crash run must notice */
 };
 
 extern struct run run;
 
-void run_start(uint64_t seed, bool verbose);
+void run_start(uint64_t seed, bool crashes);
+
+/* A child with a bounded CPU time, and whether it came to a good end. */
+pid_t run_fork(void);
+bool run_passed(pid_t child);
 
 /* A number below `bound`. */
 uint64_t draw(uint64_t bound);
@@ -62,6 +78,11 @@ void *reallocate(void *memory, size_t bytes) __attribute__((returns_nonnull));
 
 /* Zeroed address space for a heap. */
 void *reserve(size_t bytes);
+
+/* The same, but shared with the processes that are forked later. */
+void *reserve_shared(size_t bytes);
+
+uint64_t digest_bytes(struct wh_bytes bytes);
 
 void say(const char *format, ...) WH_PRINTF(1, 2);
 

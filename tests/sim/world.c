@@ -4,6 +4,7 @@
 #include "tests/sim/broker.h"
 #include "tests/sim/content.h"
 #include "tests/sim/crowd.h"
+#include "tests/sim/disk/files.h"
 #include "tests/sim/link.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/scenes/scenes.h"
@@ -152,13 +153,26 @@ static void play(enum stage stage, bool (*is_over)(void), const char *aim)
 		step_towards(stage_began_us, aim);
 }
 
-void world_play(uint64_t seed, bool verbose)
+/* There is no second life in which to try again, so the first start meets no trouble. */
+static void open_store(void)
 {
-	run_start(seed, verbose);
+	unsigned requests_per_trouble = run.plan.requests_per_trouble;
+
+	files_start();
+	run.plan.requests_per_trouble = 0;
+	broker_open_store();
+	run.plan.requests_per_trouble = requests_per_trouble;
+}
+
+void world_play(uint64_t seed)
+{
+	run_start(seed, false);
 	content_start();
 	oracle_start();
 	link_start();
 	broker_start();
+	if (run.plan.has_store)
+		open_store();
 	operator_start();
 	crowd_start();
 
@@ -174,4 +188,6 @@ void world_play(uint64_t seed, bool verbose)
 	play(TIDYING, crowd_is_gone, "the queues are deleted");
 	broker_delete_standard_exchanges();
 	play(SETTLING, broker_memory_is_back, "every role has freed its memory");
+	if (run.plan.has_store)
+		play(SETTLING, broker_disk_is_back, "the disk space is back");
 }

@@ -4,7 +4,7 @@
 #include "tests/sim/run.h"
 
 /* Plays a whole run, once in a process. It returns only if all went well. */
-void world_play(uint64_t seed, bool verbose);
+void world_play(uint64_t seed);
 
 /* The rest is for scenes. It lets the world run for a while, or until a condition holds. */
 void world_pause(uint64_t duration_us);

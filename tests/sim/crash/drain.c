@@ -1,0 +1,98 @@
+/* The end of the last life. */
+#include "tests/sim/crash/clerk.h"
+
+#define DEAD_LETTER_US_MAX (60 * WH_SECOND_US)
+
+static void await_answer(const struct clerk *clerk)
+{
+	AWAIT(clerk->call == WH_NO_METHOD);
+}
+
+static void call(struct clerk *clerk, unsigned queue, struct wh_method method)
+{
+	clerk_call(clerk, queue, method);
+	await_answer(clerk);
+}
+
+static void ack_all(struct clerk *clerk)
+{
+	if (clerk->held_count > 0)
+		clerk_settle(clerk, clerk->held_count - 1,
+			     METHOD_OF(WH_BASIC_ACK, .multiple = true));
+}
+
+static void empty_queue(struct clerk *clerk, unsigned queue)
+{
+	struct wh_method inspect = { WH_QUEUE_DECLARE, .passive = true,
+				     .queue = wh_text(desk_queue_name(clerk->desk, queue)) };
+
+	clerk_take(clerk, queue, WH_BASIC_CONSUME, false);
+	await_answer(clerk);
+	for (uint64_t pause_us = 100;; pause_us *= 2) {
+		call(clerk, QUEUES, inspect);
+		if (clerk->peer->answer.message_count == 0)
+			break;
+		world_pause(pause_us);
+	}
+	clerk_cancel(clerk, queue);
+	await_answer(clerk);
+	ack_all(clerk);
+}
+
+static void empty_account(struct clerk *clerk, unsigned queue)
+{
+	empty_queue(clerk, queue);
+	clerk_take(clerk, queue, WH_BASIC_GET, false);
+	await_answer(clerk);
+	EXPECT(clerk->peer->answer.id == WH_BASIC_GET_EMPTY, "%s held more than it counted",
+	       desk_queue_name(clerk->desk, queue));
+}
+
+/* Nothing tells a client when a dead letter has arrived. */
+static void empty_graves(struct clerk *clerk, const struct account *account)
+{
+	for (uint64_t pause_us = 1000;; pause_us *= 2) {
+		const struct copy *copy = account_missing_letter(account);
+
+		if (copy == NULL)
+			return;
+		EXPECT(pause_us < DEAD_LETTER_US_MAX,
+		       "letter %lx, published to %s in life %u, is gone without its dead letter",
+		       copy->id, account->name, copy->life);
+		world_pause(pause_us);
+		for (unsigned grave = 0; grave < GRAVES; grave++)
+			empty_queue(clerk, ACCOUNTS + grave);
+	}
+}
+
+void clerk_drain(struct clerk *clerk)
+{
+	struct account *accounts = clerk->desk->accounts;
+
+	await_answer(clerk);
+	if (clerk->mode != CLOSED)
+		call(clerk, 0, METHOD_OF(WH_CHANNEL_CLOSE, .reply_code = 200));
+	peer_forget_channel(clerk->peer);
+	call(clerk, 0, METHOD_OF(WH_CHANNEL_OPEN));
+	clerk->mode = PLAIN;
+	for (unsigned queue = 0; queue < ACCOUNTS; queue++) {
+		if (accounts[queue].exists.holds)
+			empty_account(clerk, queue);
+	}
+	for (unsigned queue = 0; queue < ACCOUNTS; queue++)
+		empty_graves(clerk, &accounts[queue]);
+	for (unsigned grave = 0; grave < GRAVES; grave++)
+		empty_queue(clerk, ACCOUNTS + grave);
+}
+
+void clerk_clear_desk(struct clerk *clerk)
+{
+	const struct desk *desk = clerk->desk;
+
+	for (unsigned queue = 0; queue < QUEUES; queue++)
+		call(clerk, QUEUES,
+		     METHOD_OF(WH_QUEUE_DELETE, .queue = wh_text(desk_queue_name(desk, queue))));
+	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->exchange)));
+	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->hearse)));
+	peer_close(clerk->peer);
+}

@@ -1,0 +1,204 @@
+/* Checks all that the broker says about a queue against its account. */
+#include "tests/sim/coverage.h"
+#include "tests/sim/crash/account.h"
+
+#define EXPECT_OF(account, copy, condition, what)                                   \
+	EXPECT(condition, "letter %lx, published to %s in life %u, %s", (copy)->id, \
+	       (account)->name, (copy)->life, what)
+
+static uint64_t deadline_us(const struct copy *copy, uint64_t arrival_us)
+{
+	return copy->ttl_ms != NO_LIMIT ? arrival_us + copy->ttl_ms * WH_MILLISECOND_US
+					: UINT64_MAX;
+}
+
+static bool may_have_expired(const struct copy *copy)
+{
+	return unix_us() >= deadline_us(copy, copy->sent_us);
+}
+
+static bool may_have_overflowed(const struct account *account, const struct copy *copy)
+{
+	return (size_t)(copies_end(account) - copy) > copy->length_max;
+}
+
+/* Whether it can have gone in this life, with no word to the client. */
+static bool may_have_vanished(const struct account *account, const struct copy *copy)
+{
+	return copy->taken_unseen || may_have_expired(copy) || may_have_overflowed(account, copy);
+}
+
+static void note_gone(const struct account *account, struct copy *copy)
+{
+	copy->state = may_have_vanished(account, copy) ? GONE : GONE_FOR_GOOD;
+	copy->settled_at = 0;
+	copy->doomed = false;
+}
+
+static void note_missing(const struct account *account, struct copy *copy)
+{
+	EXPECT_OF(account, copy, copy->doubtful || may_have_vanished(account, copy),
+		  "is lost or out of order");
+	if (!copy->doubtful && !copy->taken_unseen)
+		cover(may_have_expired(copy) ? EVENT_EXPIRED : EVENT_OVERFLOWED);
+	note_gone(account, copy);
+}
+
+static struct copy *find_copy(struct account *account, uint64_t id)
+{
+	size_t low = 0, high = account->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (account->copies[middle].id < id)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	EXPECT(low < account->count && account->copies[low].id == id,
+	       "letter %lx was never routed to %s", id, account->name);
+	return &account->copies[low];
+}
+
+void copy_confirmed(struct copy *copy)
+{
+	copy->safe = copy->lasting;
+	if (copy->accepted_us == 0)
+		copy->accepted_us = unix_us();
+}
+
+void account_vouched(struct account *account, uint64_t calls, bool committed)
+{
+	while (account->first < account->count &&
+	       account->copies[account->first].state == GONE_FOR_GOOD)
+		account->first++;
+	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
+		if (copy->accepted_us != 0 || copy->published_at >= calls ||
+		    copy->state == UNCOMMITTED || copy->state == GONE_FOR_GOOD)
+			continue;
+		copy->accepted_us = unix_us();
+		copy->safe = copy->lasting && committed;
+	}
+}
+
+static void check_delivery(const struct account *account, const struct copy *copy,
+			   const struct receipt *receipt)
+{
+	EXPECT_OF(account, copy, copy->state != UNCOMMITTED, "came before its commit");
+	EXPECT_OF(account, copy, copy->state != HELD, "came twice");
+	EXPECT_OF(account, copy, copy->state < GONE, "came when it was gone");
+	EXPECT_OF(account, copy, receipt->digest == copy->digest, "has other properties or keys");
+	EXPECT_OF(account, copy, copy->redelivered != (receipt->redelivered ? UNFLAGGED : FLAGGED),
+		  receipt->redelivered ? "is flagged as redelivered" : "is not flagged");
+	EXPECT_OF(account, copy,
+		  copy->accepted_us == 0 ||
+			  account->asked_us <= deadline_us(copy, copy->accepted_us),
+		  "came after its deadline");
+}
+
+struct copy *account_delivered(struct account *account, const struct receipt *receipt)
+{
+	struct copy *copy = find_copy(account, receipt->id);
+
+	EXPECT_OF(account, copy, account->taking, "came unasked");
+	check_delivery(account, copy, receipt);
+	for (struct copy *other = first_copy(account); other < copies_end(account); other++) {
+		if (other >= copy && account->priority_max == 0)
+			break;
+		if (other->state == READY &&
+		    (other->lane == copy->lane ? other < copy
+					       : other->lane > copy->lane && other->in_place))
+			note_missing(account, other);
+	}
+	/* What one start has found, the next must too. */
+	if (copy->life < history->life) {
+		cover(EVENT_SURVIVOR);
+		copy->safe = true;
+	}
+	copy->doubtful = copy->taken_unseen = copy->in_place = false;
+	copy->redelivered = FLAGGED;
+	copy->state = account->no_ack ? GONE : HELD;
+	copy->settled_at = 0;
+	copy->owes_letter = copy->has_graves && !account->no_ack;
+	return copy;
+}
+
+void account_found_empty(struct account *account)
+{
+	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
+		if (copy->state == READY && copy->in_place)
+			note_missing(account, copy);
+	}
+}
+
+void account_counted(struct account *account, uint64_t count)
+{
+	uint64_t least = 0, most = 0;
+
+	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
+		if (copy->state != READY || !copy->in_place)
+			continue;
+		least += !copy->doubtful && !may_have_vanished(account, copy);
+		most++;
+	}
+	EXPECT(count >= least && count <= most, "%s has %lu messages instead of %lu to %lu",
+	       account->name, count, least, most);
+}
+
+void account_purged(struct account *account)
+{
+	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
+		if (copy->doomed)
+			note_gone(account, copy);
+	}
+}
+
+void account_deleted(struct account *account)
+{
+	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
+		copy->state = GONE_FOR_GOOD;
+		copy->owes_letter = false;
+	}
+	account->taken_from = false;
+}
+
+static bool may_have_died(const struct account *account, const struct copy *copy,
+			  const char *reason)
+{
+	if (strcmp(reason, "rejected") == 0)
+		return copy->rejected;
+	if (strcmp(reason, "expired") == 0)
+		return may_have_expired(copy);
+	return strcmp(reason, "maxlen") == 0 && may_have_overflowed(account, copy);
+}
+
+struct copy *account_mourned(struct account *account, unsigned grave, const struct receipt *receipt)
+{
+	struct copy *copy = find_copy(account, receipt->id);
+
+	EXPECT_OF(account, copy,
+		  copy->has_graves && receipt->deaths == 1 &&
+			  may_have_died(account, copy, receipt->death_reason),
+		  "died without cause");
+	if (copy->life < history->life) {
+		cover(EVENT_DEAD_SURVIVOR);
+		EXPECT_OF(account, copy, receipt->persistent, "is a transient dead letter of old");
+	}
+	copy->fresh_letters[grave] += !receipt->redelivered;
+	EXPECT_OF(account, copy,
+		  copy->fresh_letters[grave] <= 1 + history->crashes - copy->crashes_before,
+		  "died more often than the broker");
+	return copy;
+}
+
+const struct copy *account_missing_letter(const struct account *account)
+{
+	for (const struct copy *copy = account->copies; copy < copies_end(account); copy++) {
+		for (unsigned grave = 0; grave < GRAVES; grave++) {
+			if (copy->safe && copy->owes_letter && !copy->letter_settled[grave])
+				return copy;
+		}
+	}
+	return NULL;
+}

@@ -1,0 +1,12 @@
+/* When the disk fails or is full. All such trouble passes. */
+#pragma once
+
+#include "tests/sim/run.h"
+
+/* For a request that is carried out now, and needs this much more space: 0, -EIO or -ENOSPC. */
+int faults_draw(size_t needed_bytes);
+
+/* How many errors there have been. */
+uint64_t faults_count(void);
+
+size_t faults_capacity_bytes(void);
