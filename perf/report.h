@@ -13,7 +13,7 @@ struct wh_report {
 	uint64_t seconds;
 	double setup_seconds, measured_seconds;
 	uint64_t total_consumed;
-	struct wh_tally second, measured;
+	struct wh_load_tally second, measured;
 };
 
 /* Collects from a load at the end of each second. */

@@ -213,7 +213,7 @@ enum wh_load_phase wh_load_poll(struct wh_load *load)
 	return load->phase;
 }
 
-void wh_tally_merge(struct wh_tally *into, const struct wh_tally *from)
+void wh_load_tally_merge(struct wh_load_tally *into, const struct wh_load_tally *from)
 {
 	into->published += from->published;
 	into->published_bytes += from->published_bytes;
@@ -223,8 +223,8 @@ void wh_tally_merge(struct wh_tally *into, const struct wh_tally *from)
 	wh_histogram_merge(&into->latency_ns, &from->latency_ns);
 }
 
-void wh_load_collect(struct wh_load *load, struct wh_tally *tally)
+void wh_load_collect(struct wh_load *load, struct wh_load_tally *tally)
 {
-	wh_tally_merge(tally, &load->tally);
+	wh_load_tally_merge(tally, &load->tally);
 	memset(&load->tally, 0, sizeof(load->tally));
 }

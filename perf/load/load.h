@@ -64,7 +64,7 @@ enum wh_load_phase {
 };
 
 /* Owner: one thread. */
-struct wh_tally {
+struct wh_load_tally {
 	uint64_t published, published_bytes, confirmed, consumed, consumed_bytes;
 	struct wh_histogram latency_ns;
 };
@@ -90,8 +90,8 @@ uint64_t wh_load_next_due_ns(const struct wh_load *load);
 void wh_load_finish(struct wh_load *load);
 
 /* What has happened since the last call, added to `tally`. */
-void wh_load_collect(struct wh_load *load, struct wh_tally *tally);
+void wh_load_collect(struct wh_load *load, struct wh_load_tally *tally);
 
 const char *wh_load_failure(const struct wh_load *load);
 
-void wh_tally_merge(struct wh_tally *into, const struct wh_tally *from);
+void wh_load_tally_merge(struct wh_load_tally *into, const struct wh_load_tally *from);

@@ -90,7 +90,7 @@ struct wh_load {
 	uint64_t arrival_ns;                /* of this turn's input; 0 until there is some */
 	uint64_t same_stamp_ns, same_count; /* latencies that are yet to be put in the histogram */
 	uint64_t next_due_ns, heard_ns;
-	struct wh_tally tally;
+	struct wh_load_tally tally;
 	char failure[WH_FAILURE_BYTES];
 };
 
