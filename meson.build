@@ -23,7 +23,7 @@ subdir('perf')
 
 executable('wirehare', daemon_sources,
   dependencies: [control, start_up, kernel_drivers, dpdk_driver, uring_driver], install: true)
-executable('wirehare-ctl', ctl_sources, dependencies: [base, jansson], install: true)
+executable('wirehare-ctl', ctl_sources, dependencies: [catalog, jansson], install: true)
 executable('wirehare-perf', perf_sources,
   dependencies: [load, start_up, kernel_drivers, dpdk_driver, jansson], install: true)
 

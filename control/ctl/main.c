@@ -1,5 +1,5 @@
-/* wirehare-ctl: passes its command line to the broker and prints the answer. Options and exit
- * statuses follow rabbitmqctl. */
+/* wirehare-ctl: passes its command line to the broker and prints the answer; only
+ * check_store needs no broker. Options and exit statuses follow rabbitmqctl. */
 #include <err.h>
 #include <getopt.h>
 #include <limits.h>
@@ -9,6 +9,7 @@
 #include <sysexits.h>
 
 #include "control/ctl/call.h"
+#include "control/ctl/check.h"
 #include "control/ctl/print.h"
 #include "control/ctl/socket_path.h"
 
@@ -40,6 +41,10 @@ static const char help[] =
 	"  purge_queue NAME\n"
 	"  delete_queue NAME [--if-empty] [--if-unused]\n"
 	"  close_connection NAME_OR_PID [REASON]\n"
+	"  check_store DIR [--salvage NEW_DIR]\n"
+	"      verifies the --data-dir of a broker that is not running, and changes\n"
+	"      nothing in it. --salvage also writes all that can still be read to a new\n"
+	"      store, in a directory that is new or empty\n"
 	"\n"
 	"Options, anywhere before a \"--\":\n"
 	"      --admin-socket PATH     the broker's --admin-socket, if it was given one\n"
@@ -51,7 +56,10 @@ static const char help[] =
 	"  -h, --help\n"
 	"      --version\n"
 	"\n"
-	"Exit status: 0 done, 64 bad usage, 69 the broker is unreachable or refused.\n";
+	"Exit status: 0 done, 64 bad usage, 69 the broker is unreachable or refused.\n"
+	"For check_store: 0 sound, 65 damaged (and salvaged, if asked), 66 no store,\n"
+	"69 a newer format, 73 NEW_DIR cannot be used, 74 an I/O error, 75 DIR is in use,\n"
+	"77 no permission.\n";
 
 enum {
 	OPTION_ADMIN_SOCKET = UCHAR_MAX + 1,
@@ -59,6 +67,7 @@ enum {
 	OPTION_IF_EMPTY,
 	OPTION_IF_UNUSED,
 	OPTION_NO_HEADERS,
+	OPTION_SALVAGE,
 	OPTION_VERSION
 };
 
@@ -69,6 +78,7 @@ static const struct option long_options[] = {
 	{ "if-unused", no_argument, NULL, OPTION_IF_UNUSED },
 	{ "no-table-headers", no_argument, NULL, OPTION_NO_HEADERS },
 	{ "quiet", no_argument, NULL, 'q' },
+	{ "salvage", required_argument, NULL, OPTION_SALVAGE },
 	{ "silent", no_argument, NULL, 's' },
 	{ "timeout", required_argument, NULL, 't' },
 	{ "help", no_argument, NULL, 'h' },
@@ -77,7 +87,7 @@ static const struct option long_options[] = {
 };
 
 struct options {
-	const char *socket_path;
+	const char *socket_path, *salvage_path;
 	unsigned timeout_s;
 	bool if_empty, if_unused;
 	struct wh_ctl_format format;
@@ -122,6 +132,9 @@ static void parse_options(struct options *options, int argc, char **argv)
 		case OPTION_NO_HEADERS:
 			options->format.no_headers = true;
 			break;
+		case OPTION_SALVAGE:
+			options->salvage_path = optarg;
+			break;
 		case 'q':
 			options->format.quiet = true;
 			break;
@@ -145,6 +158,8 @@ static void parse_options(struct options *options, int argc, char **argv)
 		errx(EX_USAGE, "no command given; see --help for the commands");
 	if ((options->if_empty || options->if_unused) && strcmp(argv[optind], "delete_queue") != 0)
 		errx(EX_USAGE, "--if-empty and --if-unused are for delete_queue");
+	if (options->salvage_path != NULL && strcmp(argv[optind], "check_store") != 0)
+		errx(EX_USAGE, "--salvage is for check_store");
 }
 
 /* Returns NULL, having said why, if a word cannot be put in JSON. */
@@ -174,6 +189,11 @@ int main(int argc, char **argv)
 
 	wh_admin_default_socket(default_path, sizeof(default_path));
 	parse_options(&options, argc, argv);
+	if (strcmp(argv[optind], "check_store") == 0) {
+		if (argc - optind != 2)
+			errx(EX_USAGE, "check_store takes one directory: the broker's --data-dir");
+		finish(wh_ctl_check_store(argv[optind + 1], options.salvage_path, &options.format));
+	}
 
 	json_t *request = make_request(argv + optind, argc - optind);
 

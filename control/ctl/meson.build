@@ -1,2 +1,8 @@
 socket_path_sources = files('socket_path.c')
-ctl_sources = files('call.c', 'main.c', 'print.c') + socket_path_sources
+
+# What check_store does, without its command line and its report.
+check_sources = files(
+  'contents.c', 'damage.c', 'definitions.c', 'rebuild.c', 'salvage.c', 'survey.c', 'walk.c')
+
+ctl_sources = check_sources + socket_path_sources + files(
+  '../admin/json.c', 'call.c', 'check.c', 'directory.c', 'main.c', 'print.c', 'report.c')

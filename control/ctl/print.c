@@ -104,6 +104,11 @@ static void print_line(const json_t *value, bool as_json)
 	putchar('\n');
 }
 
+void wh_ctl_print_value(const json_t *value)
+{
+	put_cell(stdout, value);
+}
+
 static int print_error(const json_t *error, bool is_usage)
 {
 	fprintf(stderr, "%s: ", program_invocation_short_name);

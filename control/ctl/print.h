@@ -13,3 +13,6 @@ struct wh_ctl_format {
 
 /* Prints a result to standard output or an error to standard error. Returns the exit status. */
 int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format);
+
+/* Prints one value to standard output, as a table's cell. */
+void wh_ctl_print_value(const json_t *value);
