@@ -1,0 +1,306 @@
+#include "tests/unit/store/fixture.h"
+
+#include "dataplane/amqp/frame.h"
+
+struct memory_disk disk;
+struct wh_catalog catalog;
+struct wh_log_position log_end, log_synced;
+struct sample sample;
+
+static _Alignas(SECTOR) uint8_t block_bytes[2 * SECTOR];
+static _Alignas(WH_RECORD_ALIGNMENT) uint8_t record_bytes[SECTOR];
+static struct wh_block_head *const block = (void *)block_bytes;
+
+static void request(uint64_t file, struct wh_disk_request what)
+{
+	wh_file_name(what.name, file);
+	disk.disk.ops->run(&disk.disk, &what);
+	CHECK(what.result == 0);
+}
+
+void open_store(void)
+{
+	static _Alignas(16) uint8_t memory[WH_MIB];
+	static struct wh_heap heap;
+
+	wh_heap_abandon(memory, sizeof(memory));
+	wh_heap_init(&heap, memory, sizeof(memory));
+	wh_catalog_init(&catalog, &heap);
+	disk_reset(&disk);
+	block->bytes = sizeof(*block);
+	log_end = log_synced = (struct wh_log_position){ 0 };
+	write_checkpoint();
+	next_file();
+}
+
+struct wh_record *plain(enum wh_record_type type, uint64_t key)
+{
+	struct wh_record *record = memset(record_bytes, 0, sizeof(record_bytes));
+
+	*record = (struct wh_record){ .bytes = sizeof(*record), .type = type, .key = key };
+	return record;
+}
+
+static struct wh_record *define_text(uint64_t key, struct wh_bytes text)
+{
+	struct wh_define_record *record = (void *)plain(WH_RECORD_DEFINE, key);
+
+	record->text_bytes = text.size;
+	record->head.bytes = (uint32_t)(wh_copy(record->text, text) - record_bytes);
+	return &record->head;
+}
+
+struct wh_record *definition(uint64_t key, struct wh_method method)
+{
+	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX], *text = frame + WH_FRAME_HEAD_BYTES - 2;
+	struct wh_writer writer = wh_writer_of(frame, sizeof(frame));
+
+	wh_method_encode(&writer, 0, &method);
+	wh_copy(text, wh_text("\1/"));
+	return define_text(key, wh_bytes_of(text, (size_t)(writer.at - 1 - text)));
+}
+
+struct wh_record *queue(uint64_t key, const char *name)
+{
+	return definition(key, (struct wh_method){ WH_QUEUE_DECLARE, .queue = wh_text(name),
+						   .durable = true });
+}
+
+struct wh_record *messages(uint64_t lane, uint64_t numbers, uint64_t transient)
+{
+	struct wh_messages_record *record = (void *)plain(WH_RECORD_MESSAGES, lane);
+	uint8_t *at = (uint8_t *)(record + 1);
+
+	record->first = (uint64_t)__builtin_ctzll(numbers);
+	WH_FOR_EACH_BIT(number, numbers) {
+		uint8_t body = (uint8_t)number;
+		struct wh_stored_message message = {
+			.number = number,
+			.deadline_unix_us = number % 4 == 0 ? number : UINT64_MAX,
+			.persistent = (transient & wh_bit(number)) == 0,
+			.route = wh_bytes_of("\0\1k", 3),
+			.properties = wh_bytes_of("\0\0", 2),
+			.body = wh_bytes_of(&body, 1),
+		};
+
+		at = wh_stored_message_begin(record, at, &message);
+		at = wh_copy(wh_copy(at, message.properties), message.body);
+	}
+	record->head.bytes = (uint32_t)(at - record_bytes);
+	return &record->head;
+}
+
+struct wh_record *rewritten(uint64_t lane, uint64_t numbers)
+{
+	struct wh_record *record = messages(lane, numbers, 0);
+
+	record->type = WH_RECORD_REWRITTEN;
+	return record;
+}
+
+struct wh_record *drops(uint64_t lane, uint64_t numbers, uint64_t delivered_end)
+{
+	struct wh_drops_record *record = (void *)plain(WH_RECORD_DROPS, lane);
+	size_t count = 0;
+
+	record->delivered_end = delivered_end;
+	WH_FOR_EACH_BIT(number, numbers) {
+		if ((numbers << 1 & wh_bit(number)) == 0)
+			record->runs[count++].first = number;
+		record->runs[count - 1].count++;
+		wh_tally_add(&record->persistent, (struct wh_tally){ 1, 1 });
+	}
+	record->head.bytes = (uint32_t)(sizeof(*record) + count * sizeof(record->runs[0]));
+	return &record->head;
+}
+
+static const struct wh_record *append(struct wh_record *record)
+{
+	wh_record_seal(record, record->bytes);
+	CHECK(block->bytes + record->bytes <= sizeof(block_bytes));
+
+	void *copy = memcpy(block_bytes + block->bytes, record, record->bytes);
+
+	block->bytes += record->bytes;
+	return copy;
+}
+
+bool offer(struct wh_record *record)
+{
+	const struct wh_record *copy = append(record);
+
+	block->at = log_end;
+	return wh_catalog_apply(&catalog, block, copy);
+}
+
+struct wh_log_position put(struct wh_record *record)
+{
+	struct wh_log_position at = { log_end.file, log_end.offset + block->bytes };
+
+	CHECK(offer(record));
+	return at;
+}
+
+void end_block(void)
+{
+	struct wh_disk_piece piece = { block_bytes, wh_block_footprint(block->bytes) };
+
+	if (block->bytes == sizeof(*block))
+		return;
+	wh_block_seal(block, STORE_ID, log_end, log_synced);
+	request(log_end.file, (struct wh_disk_request){ WH_DISK_WRITE, .offset = log_end.offset,
+							.pieces = &piece, .piece_count = 1 });
+	if (log_end.file != 0)
+		wh_catalog_add_block(&catalog, block);
+	log_end.offset += piece.bytes;
+	block->bytes = sizeof(*block);
+}
+
+void end_write(void)
+{
+	end_block();
+	log_synced = log_end;
+}
+
+void next_file(void)
+{
+	log_end = (struct wh_log_position){ log_end.file + 1, 0 };
+	request(log_end.file, (struct wh_disk_request){ WH_DISK_CREATE, .bytes = LOG_FILE_BYTES });
+}
+
+static void append_lane(const struct wh_lane *lane)
+{
+	struct wh_lane_record *head = (void *)plain(WH_RECORD_LANE, lane->key);
+
+	*head = (struct wh_lane_record){ head->head, lane->persistent, lane->delivered_end,
+					 lane->next_number };
+	head->head.bytes = sizeof(*head);
+	append(&head->head);
+	for (const struct wh_extent *extent = wh_lane_seek(lane, 0); extent != NULL;
+	     extent = wh_lane_next(lane, extent)) {
+		struct wh_extent_record *record = (void *)plain(WH_RECORD_EXTENT, lane->key);
+		size_t bytes = extent->dropped != NULL ? wh_bitmap_bytes(extent->span) : 0;
+
+		*record = (struct wh_extent_record){
+			record->head,  { extent->file->number, extent->offset },
+			extent->first, extent->span,
+			extent->count, extent->bytes
+		};
+		record->head.flags = extent->flags;
+		record->head.bytes = (uint32_t)(sizeof(*record) + bytes);
+		wh_copy((uint8_t *)record->dropped, wh_bytes_of(extent->dropped, bytes));
+		append(&record->head);
+	}
+}
+
+/* Its definitions and its lanes are in a block each. */
+void write_checkpoint(void)
+{
+	struct wh_log_position end = log_end;
+
+	log_end = (struct wh_log_position){ 0 };
+	request(0, (struct wh_disk_request){ WH_DISK_CREATE });
+	WH_LIST_FOR_EACH(link, &catalog.files) {
+		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
+		struct wh_file_record *record = (void *)plain(WH_RECORD_FILE, file->number);
+
+		record->used_bytes = file->used_bytes;
+		record->head.bytes = sizeof(*record);
+		append(&record->head);
+	}
+	WH_LIST_FOR_EACH(link, &catalog.definitions) {
+		const struct wh_definition *defined =
+			WH_CONTAINER_OF(link, struct wh_definition, link);
+
+		append(define_text(defined->key, defined->text));
+		if (defined->taken)
+			append(plain(WH_RECORD_TAKEN, defined->key));
+	}
+	end_block();
+	WH_LIST_FOR_EACH(link, &catalog.lanes)
+		append_lane(WH_CONTAINER_OF(link, struct wh_lane, link));
+	append(plain(WH_RECORD_END, catalog.last_key));
+	end_block();
+	log_end = end;
+}
+
+uint64_t live_numbers(const struct wh_catalog *of, uint64_t key)
+{
+	const struct wh_lane *lane = wh_idmap_get(&of->lanes_by_key, key);
+	uint64_t numbers = 0;
+
+	for (uint64_t number = 1; lane != NULL && number < 64; number++) {
+		const struct wh_extent *extent = wh_lane_seek(lane, number);
+
+		if (extent != NULL && extent->first <= number && wh_extent_is_live(extent, number))
+			numbers |= wh_bit(number);
+	}
+	return numbers;
+}
+
+uint8_t *byte_at(struct wh_log_position at)
+{
+	return disk_file(&disk, at.file)->data + at.offset;
+}
+
+void remove_file(uint64_t number)
+{
+	request(number, (struct wh_disk_request){ WH_DISK_REMOVE });
+}
+
+static void put_noted(size_t index, struct wh_record *record, uint64_t numbers)
+{
+	sample.records[index].queue_key = wh_lane_queue_key(record->key);
+	sample.records[index].numbers = numbers;
+	sample.records[index].at = put(record);
+}
+
+static void note_live(uint64_t *live)
+{
+	for (uint64_t key = 1; key < KEYS_MAX; key++)
+		live[key] = live_numbers(&catalog, LANE(key));
+}
+
+void write_sample(void)
+{
+	open_store();
+	put(plain(WH_RECORD_OPENED, 0));
+	put(queue(ALPHA, "alpha"));
+	put(queue(BETA, "beta"));
+	put(definition(3, (struct wh_method){ WH_EXCHANGE_DECLARE, .exchange = wh_text("x"),
+					      .type = wh_text("fanout"), .durable = true }));
+	put(definition(4, (struct wh_method){ WH_QUEUE_BIND, .queue = wh_text("alpha"),
+					      .exchange = wh_text("x") }));
+	end_write();
+	put(messages(LANE(ALPHA), NUMBERS(1, 8), 0));
+	put_noted(0, messages(LANE(BETA), NUMBERS(1, 4), 0), NUMBERS(2, 4));
+	end_write();
+	next_file();
+	put(plain(WH_RECORD_TAKEN, ALPHA));
+	put(drops(LANE(ALPHA), NUMBERS(1, 3), 4));
+	put(drops(LANE(BETA), NUMBERS(1, 1), 3));
+	put_noted(1, messages(LANE(ALPHA), NUMBERS(9, 12), 0), NUMBERS(9, 12));
+	end_write();
+	write_checkpoint();
+
+	put(drops(LANE(ALPHA), NUMBERS(5, 5), 6));
+	put(queue(GAMMA, "gamma"));
+	put(queue(6, "deleted"));
+	end_block();
+	put_noted(2, messages(LANE(ALPHA), NUMBERS(13, 16), 0), NUMBERS(13, 16));
+	put(messages(LANE(6), NUMBERS(1, 2), 0));
+	put_noted(3, messages(LANE(GAMMA), NUMBERS(1, 3), 0), NUMBERS(1, 3));
+	end_write();
+	next_file();
+	put_noted(4, rewritten(LANE(ALPHA), wh_bit(4) | NUMBERS(6, 8)), wh_bit(4) | NUMBERS(6, 8));
+	put(plain(WH_RECORD_DISCARD, LANE(6)));
+	put(plain(WH_RECORD_FORGET, 6));
+	put_noted(5, messages(LANE(ALPHA), NUMBERS(17, 18), 0), NUMBERS(17, 18));
+	end_write();
+	sample.last_write = log_end;
+	note_live(sample.live_before_last_write);
+	put(messages(LANE(BETA), NUMBERS(5, 6), 0));
+	put(plain(WH_RECORD_STOPPED, 0));
+	end_write();
+	note_live(sample.live);
+}

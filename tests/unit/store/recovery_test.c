@@ -1,0 +1,198 @@
+#include "dataplane/log/crc32c.h"
+#include "tests/unit/store/fixture.h"
+
+TestSuite(recovery, .init = write_sample);
+
+static struct wh_catalog recovered;
+static struct wh_recovery recovery;
+static struct wh_log_position first_damage;
+
+static void on_damage(void *context, struct wh_log_position at, const char *what)
+{
+	(void)context, (void)what;
+	if (recovery.damages == 1)
+		first_damage = at;
+}
+
+static enum wh_recovery_outcome recover(void)
+{
+	wh_catalog_init(&recovered, fresh_heap());
+	recovery = (struct wh_recovery){ &disk.disk, &recovered, on_damage };
+	return wh_recover(&recovery);
+}
+
+static void recovers_to(const uint64_t *live)
+{
+	cr_assert_eq(recover(), WH_RECOVERED);
+	for (uint64_t key = 1; key < KEYS_MAX; key++)
+		cr_assert_eq(live_numbers(&recovered, LANE(key)), live[key], "queue %d", (int)key);
+}
+
+static void is_damaged_at(uint64_t file, uint64_t offset)
+{
+	cr_assert_eq(recover(), WH_DAMAGED);
+	cr_assert(first_damage.file == file && first_damage.offset == offset, "at %d:%d",
+		  (int)first_damage.file, (int)first_damage.offset);
+}
+
+static uint8_t *sector(uint64_t file, uint64_t index)
+{
+	return byte_at((struct wh_log_position){ file, index * SECTOR });
+}
+
+Test(recovery, the_checkpoint_and_the_log_after_it_give_the_catalog_back)
+{
+	recovers_to(sample.live);
+	cr_assert(!recovery.torn && recovered.store == STORE_ID);
+	cr_assert(recovered.last_key == 6 && recovered.definitions_by_key.count == 5);
+	cr_assert(recovered.end.file == log_end.file && recovered.end.offset == log_end.offset);
+	WH_LIST_FOR_EACH(link, &catalog.files) {
+		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
+		const struct wh_log_file *same = wh_catalog_file(&recovered, file->number);
+
+		cr_assert(same->used_bytes == file->used_bytes &&
+			  same->live_bytes == file->live_bytes);
+	}
+	wh_recovery_free(&recovery);
+	wh_catalog_free(&recovered);
+	cr_assert_eq(recovered.heap->used_bytes, 0);
+}
+
+Test(recovery, other_files_are_no_store)
+{
+	static const char *const names[] = { "checkpoint.new", "log-1", "log-0000000000000000",
+					     "log-0000000000000001.bak" };
+
+	disk_reset(&disk);
+	for (size_t at = 0; at < WH_COUNT_OF(names); at++)
+		wh_copy((uint8_t *)disk.files[at].name, wh_text(names[at]));
+	cr_assert_eq(recover(), WH_NO_STORE);
+}
+
+Test(recovery, a_new_store_is_empty)
+{
+	open_store();
+	recovers_to((uint64_t[KEYS_MAX]){ 0 });
+}
+
+Test(recovery, a_torn_write_is_dropped_from_its_first_bad_block_on)
+{
+	put(messages(LANE(GAMMA), NUMBERS(4, 5), 0));
+	end_block();
+	put(messages(LANE(GAMMA), NUMBERS(6, 7), 0));
+	end_block();
+	memset(sector(3, 2), 0, SECTOR);
+	recovers_to(sample.live);
+	cr_assert(recovery.torn && recovered.end.offset == 2 * SECTOR);
+}
+
+Test(recovery, the_same_block_is_damage_once_a_later_one_vouches_for_it)
+{
+	put(messages(LANE(GAMMA), NUMBERS(4, 5), 0));
+	end_write();
+	put(messages(LANE(GAMMA), NUMBERS(6, 7), 0));
+	end_block();
+	memset(sector(3, 2), 0, SECTOR);
+	is_damaged_at(3, 2 * SECTOR);
+}
+
+Test(recovery, the_next_file_vouches_for_the_last_block_of_a_file)
+{
+	*byte_at(sample.records[3].at) ^= 1;
+	is_damaged_at(2, sample.records[3].at.offset);
+}
+
+Test(recovery, what_lies_beyond_the_end_that_the_next_file_names_is_not_replayed)
+{
+	put(drops(LANE(ALPHA), NUMBERS(4, 18), 0));
+	end_block();
+	next_file();
+	put(plain(WH_RECORD_OPENED, 0));
+	end_write();
+	recovers_to(sample.live);
+}
+
+Test(recovery, a_file_that_the_chain_passes_over_is_not_replayed)
+{
+	next_file();
+	put(drops(LANE(ALPHA), NUMBERS(4, 18), 0));
+	end_block();
+	next_file();
+	put(plain(WH_RECORD_OPENED, 0));
+	end_write();
+	next_file();
+	recovers_to(sample.live);
+	cr_assert_eq(recovered.end.file, 5);
+}
+
+Test(recovery, a_missing_file_is_damage)
+{
+	for (uint64_t file = 0; file <= 3; file++) {
+		write_sample();
+		next_file();
+		put(plain(WH_RECORD_OPENED, 0));
+		end_write();
+		remove_file(file);
+		is_damaged_at(file, 0);
+	}
+}
+
+Test(recovery, an_old_file_may_go_once_nothing_in_it_is_live)
+{
+	put(drops(LANE(BETA), NUMBERS(2, 4), 0));
+	end_write();
+	remove_file(1);
+	sample.live[BETA] = NUMBERS(5, 6);
+	recovers_to(sample.live);
+}
+
+Test(recovery, a_file_that_was_cut_short_is_damage)
+{
+	disk_file(&disk, 2)->bytes = 2 * SECTOR;
+	is_damaged_at(2, 2 * SECTOR);
+	write_sample();
+	disk_file(&disk, 0)->bytes = SECTOR;
+	is_damaged_at(0, SECTOR);
+	disk_file(&disk, 0)->bytes = 0;
+	is_damaged_at(0, 0);
+}
+
+Test(recovery, a_file_may_be_cut_to_its_used_length)
+{
+	disk_file(&disk, 3)->bytes = log_end.offset;
+	recovers_to(sample.live);
+}
+
+Test(recovery, a_read_error_is_never_taken_for_the_end_of_the_log)
+{
+	disk_file(&disk, 3)->is_unreadable = true;
+	is_damaged_at(3, 0);
+}
+
+Test(recovery, a_block_in_the_wrong_place_or_of_another_store_is_damage)
+{
+	struct wh_block_head *head = (void *)sector(2, 1);
+
+	wh_block_seal(head, STORE_ID + 1, head->at, head->synced);
+	is_damaged_at(2, SECTOR);
+	memcpy(head, sector(2, 0), SECTOR);
+	is_damaged_at(2, SECTOR);
+}
+
+Test(recovery, a_newer_version_is_refused_in_the_checkpoint_and_in_the_log)
+{
+	static const struct wh_log_position places[] = { { 0, 0 }, { 2, SECTOR }, { 3, SECTOR } };
+
+	for (size_t at = 0; at < WH_COUNT_OF(places); at++) {
+		write_sample();
+
+		struct wh_block_head *head = (void *)byte_at(places[at]);
+
+		head->version++;
+		head->crc = wh_crc32c(wh_bytes_from(wh_bytes_of(head, sizeof(*head)),
+						    offsetof(struct wh_block_head, version)));
+		((struct wh_record *)(head + 1))->type = WH_RECORD_END + 1;
+		cr_assert(recover() == WH_NEWER_FORMAT &&
+			  recovery.version == WH_FORMAT_VERSION + 1);
+	}
+}
