@@ -197,11 +197,22 @@ static bool is_due(const struct wh_store *store)
 
 	if (self->file == store->catalog.end.file)
 		return false;
+	/* Nothing else would show that the newest file had gone missing. */
+	if (store->state == WH_STORE_SEALING)
+		return !self->failing;
 	if (self->failing || store->is_low)
 		return since_us >= EAGER_US;
 	return self->log_bytes_since >= WH_MAX(REPLAY_FILES * store->settings.file_bytes,
 					       LOG_TO_CHECKPOINT * self->bytes) ||
 	       since_us >= (self->log_bytes_since >= self->bytes ? EAGER_US : LAZY_US);
+}
+
+bool wh_checkpoint_is_settled(const struct wh_store *store)
+{
+	const struct wh_checkpointer *self = &store->checkpointer;
+
+	return self->state == WH_CHECKPOINT_IDLE &&
+	       (self->file == store->catalog.end.file || self->failing);
 }
 
 bool wh_checkpoint_advance(struct wh_store *store)

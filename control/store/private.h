@@ -104,6 +104,7 @@ struct wh_store {
 	enum {
 		WH_STORE_OPEN,
 		WH_STORE_CLOSING,
+		WH_STORE_SEALING, /* all is synced, and a last checkpoint may be due */
 		WH_STORE_CLOSED
 	} state;
 };
@@ -160,6 +161,9 @@ static inline bool wh_checkpoint_is_copying(const struct wh_store *store)
 	return store->checkpointer.state != WH_CHECKPOINT_IDLE &&
 	       store->checkpointer.state != WH_CHECKPOINT_WRITING;
 }
+
+/* Whether the last one names the newest log file, or was tried and failed. */
+bool wh_checkpoint_is_settled(const struct wh_store *store);
 
 /* Makes the directory a store. It blocks, and returns 0 or -errno. */
 int wh_checkpoint_write_first(struct wh_store *store);

@@ -29,6 +29,10 @@ bool wh_store_poll(struct wh_store *store)
 			wh_space_sweep(store);
 		wh_writer_advance(store);
 	}
+	if (store->state == WH_STORE_SEALING && wh_checkpoint_is_settled(store)) {
+		store->state = WH_STORE_CLOSED;
+		worked = true;
+	}
 	return store->disk->ops->poll(store->disk) || worked;
 }
 
@@ -120,7 +124,7 @@ void wh_store_report_damage(struct wh_store *store, struct wh_log_position at, c
 static void on_stopped(struct wh_control *control, struct wh_ticket *ticket)
 {
 	(void)ticket;
-	control->store->state = WH_STORE_CLOSED;
+	control->store->state = WH_STORE_SEALING;
 }
 
 static void on_halted(struct wh_control *control, struct wh_ticket *ticket)
