@@ -181,6 +181,7 @@ class Process:
 
     def __init__(self, command: list[str], log_path: Path, **options: Any) -> None:
         self.command, self._log_path = command, log_path
+        self._crashed = False
         with log_path.open("wb") as log:
             self.popen = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log,
                                           start_new_session=True, **options)
@@ -205,12 +206,29 @@ class Process:
         fields = Path(f"/proc/{self.popen.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
+    def figure(self, file: str, name: str) -> int:
+        """The number after `name` in a file such as /proc/PID/status or /proc/PID/io."""
+        found = re.search(rf"^{name}:\s*(\d+)", Path(f"/proc/{self.popen.pid}/{file}").read_text(),
+                          re.MULTILINE)
+        if found is None:
+            raise self.failure(f"has no {name} in {file}")
+        return int(found[1])
+
     def kill(self) -> None:
         self.popen.kill()
         self.popen.wait()
 
+    def crash(self) -> None:
+        """Kills it on purpose. It must have been well until then."""
+        self.kill()
+        if self.popen.returncode != -signal.SIGKILL or SANITIZER_REPORT.search(self.log()):
+            raise self.failure(f"ended with status {self.popen.returncode}")
+        self._crashed = True
+
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
         """Asks it to end, unless it has, and insists on status 0 and no sanitizer report."""
+        if self._crashed:
+            return
         self.popen.send_signal(how)
         try:
             status = self.popen.wait(PATIENCE_SECONDS)
@@ -232,6 +250,9 @@ class Broker:
 
     def rows(self, *words: Word) -> list[dict[str, Any]]:
         return list(json.loads(self.ctl("--formatter", "json", *words)))
+
+    def status(self) -> dict[str, Any]:
+        return dict(json.loads(self.ctl("--formatter", "json", "status")))
 
     def counts(self, queue: str) -> tuple[int, int] | None:
         """A queue's unacknowledged and ready messages, or None if there is no such queue."""
@@ -256,6 +277,17 @@ class Rig(contextlib.ExitStack):
 
     def scratch_path(self, suffix: str) -> Path:
         return self.scratch / f"{next(self._serial)}.{suffix}"
+
+    def file_system(self, kind: str, options: str = "defaults") -> Path:
+        """The root of a new tmpfs or ramfs, which only a private mount namespace has mounted."""
+        require_root("for a mount namespace")
+        point = self.scratch_path("mount")
+        point.mkdir()
+        holder = self.spawn(LOCAL, "unshare", "--mount", "--propagation", "private", "sh", "-c",
+                            'mount -t "$0" -o "$1" none "$2" && echo prepared && exec cat',
+                            kind, options, point)
+        holder.await_word("prepared")
+        return Path(f"/proc/{holder.popen.pid}/root{point}")
 
     # Networks
 

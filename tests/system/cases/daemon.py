@@ -26,6 +26,8 @@ BAD_COMMAND_LINES = [
     ("--cores 0,,1", "--cores"),
     ("--cores 99999", "99999"),
     ("--memory lots", "lots"),
+    ("--disk-free-limit 1G", "--data-dir"),
+    ("--disk-free-limit plenty", "plenty"),
     ("--nic net_null0", "--address"),
     ("--address 192.0.2.1/24", "--nic"),
     ("--nic net_null0 --address 192.0.2.1/33", "192.0.2.1/33"),

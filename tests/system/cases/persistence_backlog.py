@@ -1,0 +1,97 @@
+"""Queues that are longer than memory. wirehare-perf checks the order of what it consumes."""
+
+from checks import equal, holds
+from harness import case
+from rig import wait_for
+from stored import KIB, MIB, Site
+
+# The files being written and made ready, and those that one more round of cleaning would take.
+IDLE_BYTES_MAX = 96 * MIB
+
+
+def is_sanitized(t):
+    return b"__asan_init" in (t.build / "wirehare").read_bytes()
+
+
+class Backlog:
+    """Eight times the memory budget, in messages of 1 KiB."""
+
+    def __init__(self, t, flag, budget_mib):
+        self.count, self.sanitized = 8 * budget_mib * KIB, is_sanitized(t)
+        self.budget = budget_mib * MIB
+        self.site = Site(t, "--memory", self.budget)
+        self.words = ["-u", "deep", "-s", KIB, "-C", self.count, "-c", 8000, "-q", 1000,
+                      *(["-f", flag] if flag else [])]
+
+    def fill(self):
+        self.site.perf(*self.words, "--only", "publish")
+        equal(self.site.broker.counts("deep"), (0, self.count))
+        self.check_memory()
+
+    def drain(self):
+        equal(self.site.perf(*self.words, "--only", "consume")["checked"], self.count)
+        self.site.broker.await_counts("deep", 0, 0)
+        self.check_memory()
+
+    def check_memory(self):
+        peak = self.site.broker.process.figure("status", "VmHWM") * KIB
+        # A sanitizer has memory of its own.
+        holds(self.sanitized or peak < 2 * self.budget, "under twice the budget resident", peak)
+
+    def await_space(self):
+        wait_for("the space in use", lambda: max(self.site.used_bytes(), IDLE_BYTES_MAX),
+                 IDLE_BYTES_MAX)
+
+
+def two_gib(t, flag):
+    return Backlog(t, flag, 32 if is_sanitized(t) else 256)
+
+
+@case
+def persistent_backlog_outgrows_memory_and_restarts_without_being_read(t):
+    backlog = two_gib(t, "persistent")
+    backlog.fill()
+    backlog.site.restart("sigkill")
+    equal(backlog.site.broker.counts("deep"), (0, backlog.count))
+    read = backlog.site.broker.process.figure("io", "read_bytes")
+    holds(read < 160 * MIB, "no more read than the tail of the log", read)
+    backlog.drain()
+    backlog.await_space()
+
+
+@case
+def transient_backlog_outgrows_memory(t):
+    backlog = two_gib(t, None)
+    backlog.fill()
+    backlog.drain()
+    backlog.await_space()
+
+
+@case
+def transient_backlog_is_gone_after_a_crash_and_so_is_its_space(t):
+    backlog = Backlog(t, "durable", 32)
+    backlog.site.perf(*backlog.words, "--only", "publish")
+    holds(backlog.site.used_bytes() > 2 * IDLE_BYTES_MAX, "most of it on disk",
+          backlog.site.used_bytes())
+    equal(backlog.site.restart("sigkill").contents("deep"), [])
+    backlog.await_space()
+
+
+@case
+def stuck_messages_pin_little(t):
+    """One is left in each stretch of the log, either unacknowledged or in an idle queue."""
+    backlog = Backlog(t, "persistent", 32)
+    site, channel = backlog.site, backlog.site.channel()
+    for queue in ("idle", "held"):
+        channel.declare(queue, durable=True)
+    bodies = [f"stuck {number}" for number in range(16)]
+    for body in bodies:
+        site.store("idle", [body])
+        site.store("held", [body])
+        channel.hold("held")
+        site.perf("-u", "deep", "-f", "persistent", "-s", KIB, "-C", 16 * KIB, "-c", 8000,
+                  "--only", "publish")
+    channel.purge("deep")
+    backlog.await_space()
+    channel = site.restart("sigkill")
+    equal([channel.contents("idle"), channel.contents("held")], [bodies, bodies])

@@ -1,0 +1,147 @@
+"""The disk itself: kinds of file system, running out of space, and writes that fail."""
+
+import os
+import resource
+from pathlib import Path
+
+from checks import Deadline, equal, has, holds, includes
+from harness import case, numbered, texts
+from rig import LOCAL, core_list, wait_for
+from stored import KIB, MIB, PERSISTENT, Site
+
+BODY_BYTES = 60_000
+
+
+def empty_directory(t, kind):
+    """A ramfs has neither O_DIRECT nor fallocate, and does not know its size."""
+    if kind != "native":
+        return t.file_system(kind)
+    directory = t.scratch_path("data")
+    directory.mkdir()
+    return directory
+
+
+@case(kind=["native", "tmpfs", "ramfs"])
+def driver_keeps_its_contract(t, kind):
+    LOCAL.run(t.build / "tests/system/disk-contract", empty_directory(t, kind))
+
+
+@case
+def file_system_without_direct_io_or_fallocate_will_do(t):
+    site = Site(t, directory=empty_directory(t, "ramfs"))
+    site.channel().declare("work", durable=True)
+    site.store("work", numbered(100))
+    equal(site.restart("sigkill").contents("work"), numbered(100))
+
+
+@case
+def kernel_helpers_keep_off_the_polling_cpu(t):
+    site = Site(t, "--cores", core_list((0,)))
+    site.channel().declare("work", durable=True)
+    tasks = {(task / "comm").read_text().strip(): int(task.name)
+             for task in Path(f"/proc/{site.broker.process.popen.pid}/task").iterdir()}
+    polling = os.sched_getaffinity(tasks["wh-data-0"])
+    equal(os.sched_getaffinity(tasks[f"iou-wrk-{tasks['wh-data-0']}"]),
+          os.sched_getaffinity(0) - polling or polling)
+
+
+def publisher_on_small_disk(t, *options):
+    root = t.file_system("tmpfs", "size=64m")
+    site = Site(t, *options, directory=root / "data")
+    channel = site.channel()
+    channel.declare("work", durable=True)
+    channel.call("confirm.select")
+    return root, site, channel
+
+
+def publish_until_blocked(channel):
+    """One at a time, so that the one that is blocked still fits the socket's buffer."""
+    sent = 0
+    while not channel.connection.inbox:
+        holds(sent * BODY_BYTES < 64 * MIB, "connection.blocked", f"{sent} messages")
+        channel.inbox.clear()
+        channel.publish("work", str(sent).ljust(BODY_BYTES), **PERSISTENT)
+        sent += 1
+        wait_for_a_word(channel)
+    return sent, channel.connection.expect("connection.blocked")
+
+
+def wait_for_a_word(channel):
+    deadline = Deadline()
+    while not (channel.inbox or channel.connection.inbox):
+        holds(channel.connection.read(deadline) and not channel.connection.at_end,
+              "a confirm or connection.blocked", "neither")
+
+
+def await_confirm(channel, tag):
+    while channel.expect("basic.ack").delivery_tag < tag:
+        pass
+
+
+def consume_all(site, count):
+    channel = site.channel()
+    channel.consume("work", no_ack=True)
+    equal([text.rstrip() for text in texts(channel.deliveries(count))], numbered(count))
+
+
+def fill(root, leaving):
+    status = os.statvfs(root)
+    with (root / "filler").open("wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, status.f_bavail * status.f_frsize - leaving)
+
+
+@case
+def nearly_full_disk_blocks_publishers_until_consumers_have_drained_it(t):
+    _, site, channel = publisher_on_small_disk(t)
+    sent, blocked = publish_until_blocked(channel)
+    has(blocked, reason="low on disk")
+    holds(sent * BODY_BYTES > 24 * MIB, "much of the disk in use", f"{sent} messages")
+    includes(site.broker.status(), {"disk_free_alarm": True, "disk_free_limit": 16 * MIB})
+    consume_all(site, sent)
+    channel.connection.expect("connection.unblocked")
+    await_confirm(channel, sent)
+
+
+@case
+def disk_that_others_fill_blocks_publishers_until_they_make_room(t):
+    root, site, channel = publisher_on_small_disk(t, "--disk-free-limit", "30M")
+    fill(root, leaving=25 * MIB)
+    wait_for("the alarm", lambda: site.broker.status()["disk_free_alarm"])
+    sent, blocked = publish_until_blocked(channel)
+    equal((sent, blocked.reason), (1, "low on disk"))
+    (root / "filler").unlink()
+    channel.connection.expect("connection.unblocked")
+    await_confirm(channel, sent)
+    includes(site.broker.status(), {"disk_free_alarm": False, "disk_free_limit": 30 * MIB})
+
+
+@case
+def broker_starts_and_drains_on_a_disk_with_no_space_at_all(t):
+    root, site, _ = publisher_on_small_disk(t)
+    site.store("work", [str(number).ljust(BODY_BYTES) for number in range(500)])
+    site.end("sigkill")
+    fill(root, leaving=0)
+    site.start()
+    consume_all(site, 500)
+    site.store("work", ["after"])
+
+
+@case
+def failed_write_is_confirmed_only_once_it_has_been_made_good(t):
+    """A limit on the size of its files makes every write of the broker's fail."""
+    site = Site(t)
+    channel, pid = site.channel(), site.broker.process.popen.pid
+    channel.declare("work", durable=True)
+    site.store("work", ["x" * 20 * KIB])
+    channel.call("confirm.select")
+    usual = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    # The log is a file too, and has to fit.
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (16 * KIB, usual[1]))
+    channel.publish("work", "y" * 20 * KIB, **PERSISTENT)
+    wait_for("the failure", lambda: bool(site.broker.status()["disk_failing"]))
+    channel.quiet()
+
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
+    equal(channel.confirms(1), ["ack"])
+    wait_for("the recovery", lambda: bool(site.broker.status()["disk_failing"]), False)
+    equal(site.restart("sigkill").contents("work"), ["x" * 20 * KIB, "y" * 20 * KIB])
