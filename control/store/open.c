@@ -166,8 +166,7 @@ bool wh_store_open(struct wh_control *control, const struct wh_store_settings *s
 		return false;
 	control->store = store;
 	control->restoring = true;
-	/* The record does the same again once it is synced, and nothing comes between. */
-	wh_catalog_reopen(&store->catalog);
+	/* The recovery has done what this record does, and nothing comes between. */
 	wh_store_add(store, WH_RECORD_OPENED, 0, wh_text(""));
 	wh_store_send_paging(store);
 	if (!wh_durable_restore(control, &store->catalog)) {

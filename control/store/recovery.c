@@ -247,6 +247,10 @@ static void replay_log(struct wh_recovery *recovery)
 		replay(recovery, recovery->files[at],
 		       recovery->files[at] == start.file ? start.offset : 0, ends[at]);
 	wh_heap_free(catalog->heap, ends);
+	/* The last broker may have removed files that held only what a restart voids, and crashed
+	 * before its OPENED record was synced. After damage, a salvage needs all there is. */
+	if (recovery->damages == 0)
+		wh_catalog_reopen(catalog);
 	WH_LIST_FOR_EACH(link, &catalog->files) {
 		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
 

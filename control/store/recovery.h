@@ -36,6 +36,7 @@ struct wh_recovery {
 	size_t damages;
 };
 
+/* If it recovers, the catalog is left as wh_catalog_reopen leaves it. */
 enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery);
 
 #define WH_UNKNOWN_END UINT64_MAX
