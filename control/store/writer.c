@@ -185,7 +185,8 @@ static void on_prepared(struct wh_disk_request *request)
 		wh_store_submit(store, request, writer->last_file);
 	} else {
 		writer->spare = WH_SPARE_READY;
-		if (head_has_room(store))
+		/* Otherwise the next write will tell, but blocked publishers cause none. */
+		if (head_has_room(store) || wh_list_empty(&writer->queued))
 			recover(store);
 		wh_space_measure(store);
 	}
