@@ -124,10 +124,12 @@ void account_end_life(struct account *account, bool crashed, uint64_t vouched);
 void copy_confirmed(struct copy *copy);
 void account_vouched(struct account *account, uint64_t calls, bool committed);
 struct copy *account_delivered(struct account *account, const struct receipt *receipt);
-void account_found_empty(struct account *account);
 void account_counted(struct account *account, uint64_t count);
 void account_purged(struct account *account);
 void account_deleted(struct account *account);
+
+/* Returns false if the get-empty proves nothing. */
+bool account_found_empty(struct account *account);
 
 /* A dead letter from this queue has come out of that grave. */
 struct copy *account_mourned(struct account *account, unsigned grave,

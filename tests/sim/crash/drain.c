@@ -41,11 +41,18 @@ static void empty_queue(struct clerk *clerk, unsigned queue)
 
 static void empty_account(struct clerk *clerk, unsigned queue)
 {
+	struct account *account = &clerk->desk->accounts[queue];
+
 	empty_queue(clerk, queue);
-	clerk_take(clerk, queue, WH_BASIC_GET, false);
-	await_answer(clerk);
-	EXPECT(clerk->peer->answer.id == WH_BASIC_GET_EMPTY, "%s held more than it counted",
-	       desk_queue_name(clerk->desk, queue));
+	for (;;) {
+		clerk_take(clerk, queue, WH_BASIC_GET, false);
+		await_answer(clerk);
+		EXPECT(clerk->peer->answer.id == WH_BASIC_GET_EMPTY, "%s held more than it counted",
+		       account->name);
+		if (account_found_empty(account))
+			return;
+		world_pause(WH_SECOND_US);
+	}
 }
 
 /* Nothing tells a client when a dead letter has arrived. */

@@ -1,6 +1,10 @@
 /* Checks all that the broker says about a queue against its account. */
 #include "tests/sim/coverage.h"
 #include "tests/sim/crash/account.h"
+#include "tests/sim/disk/disk.h"
+
+/* From a failed read to its retry: a second, and the time that two roles may be held up. */
+#define UNREADABLE_US (2 * WH_SECOND_US)
 
 #define EXPECT_OF(account, copy, condition, what)                                   \
 	EXPECT(condition, "letter %lx, published to %s in life %u, %s", (copy)->id, \
@@ -124,12 +128,17 @@ struct copy *account_delivered(struct account *account, const struct receipt *re
 	return copy;
 }
 
-void account_found_empty(struct account *account)
+bool account_found_empty(struct account *account)
 {
+	/* A get does not wait for a read that may never succeed. */
+	if (disk_failed_read_us() != 0 &&
+	    disk_failed_read_us() + run.epoch_us + UNREADABLE_US > account->asked_us)
+		return false;
 	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
 		if (copy->state == READY && copy->in_place)
 			note_missing(account, copy);
 	}
+	return true;
 }
 
 void account_counted(struct account *account, uint64_t count)

@@ -32,6 +32,7 @@ struct job {
 static struct job jobs[JOBS_MAX];
 static size_t job_count;
 static disk_watch_fn *watcher;
+static uint64_t failed_read_us;
 static enum chore last_naming = CHORE_CREATING; /* what a sync of the directory is taken to serve */
 
 static bool has_rewritten_record(const struct wh_disk_piece *piece)
@@ -170,6 +171,8 @@ static bool poll_disk(struct wh_disk *disk)
 		}
 		EXPECT(request->result != -ENOENT || request->verb != WH_DISK_READ,
 		       "%s was read when it was gone", request->name);
+		if (request->verb == WH_DISK_READ && request->result < 0)
+			failed_read_us = run.now_us;
 		request->done(request);
 		worked = true;
 	}
@@ -221,6 +224,11 @@ struct wh_disk *disk_start(void)
 void disk_watch(disk_watch_fn *watch)
 {
 	watcher = watch;
+}
+
+uint64_t disk_failed_read_us(void)
+{
+	return failed_read_us;
 }
 
 void disk_abandon(void)

@@ -25,5 +25,8 @@ void disk_watch(disk_watch_fn *watch);
  * count: it is for the broker to poll again. */
 uint64_t disk_due_us(void);
 
+/* When a read was last reported to have failed, or 0. */
+uint64_t disk_failed_read_us(void);
+
 /* The process dies, and leaves what is in flight done or not. */
 void disk_abandon(void);
