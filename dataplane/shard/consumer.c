@@ -82,7 +82,9 @@ void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consu
 			settle(shard, consumer->queue, wh_delivery_at(consumer, at), requeue,
 			       false);
 	}
-	if (consumer->get != NULL)
+	if (consumer->get != NULL && requeue)
+		wh_get_abandon(shard, consumer->get);
+	else if (consumer->get != NULL)
 		wh_get_answer_empty(shard, consumer->get);
 	retire(shard, consumer);
 	wh_list_remove(&consumer->queue_link);

@@ -7,18 +7,30 @@ struct wh_get {
 	struct wh_list link;
 };
 
-static void answer(struct wh_shard *shard, struct wh_get *get, struct wh_bytes message)
+static void forget(struct wh_shard *shard, struct wh_get *get)
 {
-	WH_SEND_WITH_TAIL(shard->post, wh_id_core(get->mail.session), WH_MAIL_GOT, message,
-			  get->mail);
 	get->consumer->get = NULL;
 	wh_list_remove(&get->link);
 	wh_heap_free(shard->heap, get);
 }
 
+static void answer(struct wh_shard *shard, struct wh_get *get, struct wh_bytes message)
+{
+	WH_SEND_WITH_TAIL(shard->post, wh_id_core(get->mail.session), WH_MAIL_GOT, message,
+			  get->mail);
+	forget(shard, get);
+}
+
 void wh_get_answer_empty(struct wh_shard *shard, struct wh_get *get)
 {
 	answer(shard, get, wh_text(""));
+}
+
+void wh_get_abandon(struct wh_shard *shard, struct wh_get *get)
+{
+	WH_SEND(shard->post, wh_id_core(get->mail.session), WH_MAIL_RESUME,
+		(struct wh_mail_session){ get->mail.session });
+	forget(shard, get);
 }
 
 static void hand_over(struct wh_shard *shard, struct wh_get *get, struct wh_backlog *lane)

@@ -182,6 +182,9 @@ struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consu
 void wh_queue_answer_gets(struct wh_shard *shard, struct wh_shard_queue *queue);
 void wh_get_answer_empty(struct wh_shard *shard, struct wh_get *get);
 
+/* For one whose channel the broker is closing: that is all the answer that it gets. */
+void wh_get_abandon(struct wh_shard *shard, struct wh_get *get);
+
 /* consumer.c */
 
 struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, wh_id queue_id,
