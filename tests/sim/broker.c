@@ -1,6 +1,6 @@
 #include "tests/sim/broker.h"
 
-#include "control/store/open.h"
+#include "control/store/private.h"
 #include "control/topology/exchange.h"
 #include "dataplane/core/core.h"
 #include "tests/sim/coverage.h"
@@ -16,6 +16,7 @@
 #define SESSIONS_PER_CORE_MAX 1024
 #define MAIL_ROUNDS_MAX 4
 #define IDLE_FILES_MAX 4
+#define FILE_RECORDS_BYTES_MAX (2 * WH_KIB) /* with the places where reads failed */
 #define NAP_US WH_MILLISECOND_US
 
 static struct role {
@@ -215,18 +216,24 @@ void broker_delete_standard_exchanges(void)
 	roles[control.post->self].wakes_us = 0;
 }
 
+static bool store_is_empty(const struct wh_store *store)
+{
+	return wh_list_empty(&store->catalog.lanes) && wh_list_empty(&store->catalog.definitions) &&
+	       store_heap.used_bytes <= sizeof(*store) + FILE_RECORDS_BYTES_MAX;
+}
+
 bool broker_memory_is_back(void)
 {
 	for (unsigned at = 0; at < broker_roles(); at++) {
 		if (roles[at].heap.used_bytes != roles[at].baseline_bytes)
 			return false;
 	}
-	return true;
+	return control.store == NULL || store_is_empty(control.store);
 }
 
-bool broker_disk_is_back(void)
+bool broker_disk_is_within(size_t bytes)
 {
-	return files_used_bytes() <= IDLE_FILES_MAX * run.plan.file_bytes;
+	return files_used_bytes() <= IDLE_FILES_MAX * run.plan.file_bytes + bytes;
 }
 
 bool broker_is_exhausted(void)

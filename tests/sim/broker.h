@@ -25,11 +25,12 @@ void broker_turn(unsigned role);
  * with whole turns taken one after another, only an overflow would otherwise show that. */
 void broker_delay_mail(unsigned role, uint64_t until_us);
 
-/* Whether every role uses exactly as much memory as at the start. */
+/* Whether every role uses exactly as much memory as at the start, and the store has nothing left
+ * but its record of a few files. */
 bool broker_memory_is_back(void);
 
-/* Whether the files take no more space than an empty store needs. */
-bool broker_disk_is_back(void);
+/* Whether the files take no more space than an empty store needs, and so many bytes. */
+bool broker_disk_is_within(size_t bytes);
 
 /* Whether it is beyond the second threshold, where it closes whoever declares something new. */
 bool broker_is_exhausted(void);

@@ -81,6 +81,11 @@ static bool crowd_is_gone(void)
 	return crowd_size() == 0;
 }
 
+static bool all_is_back(void)
+{
+	return broker_memory_is_back() && (!run.plan.has_store || broker_disk_is_within(0));
+}
+
 static void step_towards(uint64_t since_us, const char *aim)
 {
 	if (run.now_us >= since_us + STAGE_US_MAX) {
@@ -187,7 +192,5 @@ void world_play(uint64_t seed)
 	crowd_add_janitor();
 	play(TIDYING, crowd_is_gone, "the queues are deleted");
 	broker_delete_standard_exchanges();
-	play(SETTLING, broker_memory_is_back, "every role has freed its memory");
-	if (run.plan.has_store)
-		play(SETTLING, broker_disk_is_back, "the disk space is back");
+	play(SETTLING, all_is_back, "every role has freed its memory, and the store its files");
 }

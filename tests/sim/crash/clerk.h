@@ -78,6 +78,11 @@ void clerk_settle(struct clerk *clerk, size_t index, struct wh_method verdict);
 /* habits.c: does one thing at random, if it can. */
 void clerk_act(struct clerk *clerk);
 
-/* drain.c: these wait. The first takes all that is left, and checks that nothing is missing. */
-void clerk_drain(struct clerk *clerk);
+/* drain.c */
+
+/* Takes all that is left, and checks that nothing is missing. It leaves a few messages
+ * unacknowledged, and returns their bytes. */
+size_t clerk_drain(struct clerk *clerk);
+
+void clerk_ack_all(struct clerk *clerk);
 void clerk_clear_desk(struct clerk *clerk);

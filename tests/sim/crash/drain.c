@@ -2,6 +2,8 @@
 #include "tests/sim/crash/clerk.h"
 
 #define DEAD_LETTER_US_MAX (60 * WH_SECOND_US)
+#define STUCK_PERCENT 3
+#define OVERHEAD_BYTES 256 /* of a message in a record of its own, and in the checkpoint */
 
 static void await_answer(const struct clerk *clerk)
 {
@@ -14,11 +16,21 @@ static void call(struct clerk *clerk, unsigned queue, struct wh_method method)
 	await_answer(clerk);
 }
 
-static void ack_all(struct clerk *clerk)
+void clerk_ack_all(struct clerk *clerk)
 {
 	if (clerk->held_count > 0)
 		clerk_settle(clerk, clerk->held_count - 1,
 			     METHOD_OF(WH_BASIC_ACK, .multiple = true));
+}
+
+static void ack_most(struct clerk *clerk)
+{
+	while (clerk->held_count > clerk->stuck) {
+		if (clerk->held[clerk->stuck].queue < ACCOUNTS && chance(STUCK_PERCENT))
+			clerk->stuck++;
+		else
+			clerk_settle(clerk, clerk->stuck, METHOD_OF(WH_BASIC_ACK));
+	}
 }
 
 static void empty_queue(struct clerk *clerk, unsigned queue)
@@ -36,7 +48,7 @@ static void empty_queue(struct clerk *clerk, unsigned queue)
 	}
 	clerk_cancel(clerk, queue);
 	await_answer(clerk);
-	ack_all(clerk);
+	ack_most(clerk);
 }
 
 static void empty_account(struct clerk *clerk, unsigned queue)
@@ -72,9 +84,10 @@ static void empty_graves(struct clerk *clerk, const struct account *account)
 	}
 }
 
-void clerk_drain(struct clerk *clerk)
+size_t clerk_drain(struct clerk *clerk)
 {
 	struct account *accounts = clerk->desk->accounts;
+	size_t stuck_bytes = 0;
 
 	await_answer(clerk);
 	if (clerk->mode != CLOSED)
@@ -82,6 +95,7 @@ void clerk_drain(struct clerk *clerk)
 	peer_forget_channel(clerk->peer);
 	call(clerk, 0, METHOD_OF(WH_CHANNEL_OPEN));
 	clerk->mode = PLAIN;
+	clerk->stuck = 0;
 	for (unsigned queue = 0; queue < ACCOUNTS; queue++) {
 		if (accounts[queue].exists.holds)
 			empty_account(clerk, queue);
@@ -90,6 +104,9 @@ void clerk_drain(struct clerk *clerk)
 		empty_graves(clerk, &accounts[queue]);
 	for (unsigned grave = 0; grave < GRAVES; grave++)
 		empty_queue(clerk, ACCOUNTS + grave);
+	for (size_t at = 0; at < clerk->held_count; at++)
+		stuck_bytes += letter_body(clerk->held[at].copy->id).size + OVERHEAD_BYTES;
+	return stuck_bytes;
 }
 
 void clerk_clear_desk(struct clerk *clerk)

@@ -17,6 +17,7 @@
 #define LIFE_BITS 8    /* of a life's seed */
 #define LETTER_BITS 16 /* of the numbers that one life gives its letters */
 #define FIRST_UNIX_US (1800000000 * WH_SECOND_US)
+#define PINNED_PER_STUCK_BYTE 2
 #define LULL_US_MAX (2500 * WH_MILLISECOND_US)
 
 static struct clerk clerks[CLERKS_MAX];
@@ -85,13 +86,18 @@ _Noreturn static void stop(bool has_clerks)
 
 static void finish(void)
 {
+	size_t stuck_bytes = 0;
+
 	for (unsigned at = 0; at < clerk_count; at++)
-		clerk_drain(&clerks[at]);
-	AWAIT(broker_disk_is_back());
+		stuck_bytes += clerk_drain(&clerks[at]);
+	AWAIT(broker_disk_is_within(PINNED_PER_STUCK_BYTE * stuck_bytes));
+	for (unsigned at = 0; at < clerk_count; at++)
+		clerk_ack_all(&clerks[at]);
+	AWAIT(broker_disk_is_within(0));
 	for (unsigned at = 0; at < clerk_count; at++)
 		clerk_clear_desk(&clerks[at]);
 	broker_delete_standard_exchanges();
-	AWAIT(broker_memory_is_back() && broker_disk_is_back());
+	AWAIT(broker_memory_is_back() && broker_disk_is_within(0));
 }
 
 static void start_broker(bool is_last)

@@ -205,7 +205,8 @@ const struct copy *account_missing_letter(const struct account *account)
 {
 	for (const struct copy *copy = account->copies; copy < copies_end(account); copy++) {
 		for (unsigned grave = 0; grave < GRAVES; grave++) {
-			if (copy->safe && copy->owes_letter && !copy->letter_settled[grave])
+			if (copy->safe && copy->owes_letter && copy->state != HELD &&
+			    !copy->letter_settled[grave])
 				return copy;
 		}
 	}
