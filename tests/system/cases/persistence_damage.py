@@ -28,6 +28,17 @@ def flip(path, offset):
     overwrite(path, offset, bytes([path.read_bytes()[offset] ^ 1]))
 
 
+def crash_after_storing(site, *batches):
+    """All of them are in the log's tail: a checkpoint that it found time for is taken back."""
+    path = site.directory / "checkpoint"
+    site.channel().declare("work", durable=True)
+    checkpoint = path.read_bytes()
+    for bodies in batches:
+        site.store("work", bodies)
+    site.end("sigkill")
+    path.write_bytes(checkpoint)
+
+
 def names_the_place(text, path, offset, slack):
     """It may name the start of the record or block, which is up to `slack` bytes earlier."""
     found = re.search(rf"{path.name}\b.*?offset (\d+)", text)
@@ -38,10 +49,7 @@ def names_the_place(text, path, offset, slack):
 @case(tear=["end", "middle", "head", "truncated"])
 def torn_tail_is_dropped(t, tear):
     site = Site(t)
-    site.channel().declare("work", durable=True)
-    site.store("work", numbered(100))
-    site.store("work", [b"<torn>" + b"x" * 20_000])
-    site.end("sigkill")
+    crash_after_storing(site, numbered(100), [b"<torn>" + b"x" * 20_000])
     path, offset = find(site, b"<torn>")
     block = offset - offset % BLOCK_ALIGNMENT
     if tear == "truncated":
@@ -58,10 +66,7 @@ def torn_tail_is_dropped(t, tear):
 @case
 def damage_before_the_end_of_the_log_refuses_the_start(t):
     site = Site(t)
-    site.channel().declare("work", durable=True)
-    for body in ("first", "<damaged>", "later", "last"):
-        site.store("work", [body])
-    site.end("sigkill")
+    crash_after_storing(site, ["first"], ["<damaged>"], ["later"], ["last"])
     path, offset = find(site, b"<damaged>")
     flip(path, offset)
     names_the_place(refusal(t, site.directory, "check_store"), path, offset, BLOCK_ALIGNMENT)

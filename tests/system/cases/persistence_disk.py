@@ -38,8 +38,10 @@ def file_system_without_direct_io_or_fallocate_will_do(t):
 def kernel_helpers_keep_off_the_polling_cpu(t):
     site = Site(t, "--cores", core_list((0,)))
     site.channel().declare("work", durable=True)
-    tasks = {(task / "comm").read_text().strip(): int(task.name)
-             for task in Path(f"/proc/{site.broker.process.popen.pid}/task").iterdir()}
+    tasks = {}
+    # Oldest first, since a new helper has its parent's name for a moment.
+    for task in Path(f"/proc/{site.broker.process.popen.pid}/task").iterdir():
+        tasks.setdefault((task / "comm").read_text().strip(), int(task.name))
     polling = os.sched_getaffinity(tasks["wh-data-0"])
     equal(os.sched_getaffinity(tasks[f"iou-wrk-{tasks['wh-data-0']}"]),
           os.sched_getaffinity(0) - polling or polling)

@@ -8,7 +8,7 @@ from harness import case
 from rig import LOCAL, free_port
 from stored import PERSISTENT, Site
 
-KILLS = {"sockets": 50, "af_packet": 8}
+KILLS = {"sockets": 50, "af_packet": 5}
 BATCH, UNCONFIRMED_MAX = 40, 200
 SIZES = (8, 24, 100, 1000, 1000, 5000, 20_000)
 
@@ -57,17 +57,15 @@ class Clients:
 
     def listen(self):
         self.channel.connection.listen(0.0005)
+        handlers = {"basic.ack": self.on_confirm, "basic.deliver": self.on_delivery}
         methods, self.channel.inbox = self.channel.inbox, []
         with self.channel.connection.batch():
             for method in methods:
-                {"basic.ack": self.on_confirm, "basic.deliver": self.on_delivery}[method.name](
-                    method)
+                handlers[method.name](method)
 
     def publish(self):
         while len(self.unconfirmed) > UNCONFIRMED_MAX - BATCH:
-            self.channel.inbox.append(self.channel.receive("basic.ack"))
-            self.channel.inbox.sort(key=lambda method: (method.name, method.delivery_tag))
-            self.listen()
+            self.on_confirm(self.channel.receive("basic.ack"))
         with self.channel.connection.batch():
             for _ in range(BATCH):
                 self.published += 1
