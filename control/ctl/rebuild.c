@@ -172,8 +172,14 @@ static void gather_from_log(void *context, struct wh_log_position at,
 {
 	struct rebuild *rebuild = context;
 
-	if (record->type == WH_RECORD_DEFINE && !is_history(rebuild, at, 0))
+	if (record->type == WH_RECORD_DEFINE && !is_history(rebuild, at, 0)) {
+		/* If the key is in use, that was in a torn write, or the checkpoint knows better.
+		 */
+		if (!wh_position_precedes(at, rebuild->survey->recovery.checkpoint))
+			apply(rebuild->catalog, at.file,
+			      &(struct wh_record){ .type = WH_RECORD_FORGET, .key = record->key });
 		apply(rebuild->catalog, at.file, record);
+	}
 	if ((record->type == WH_RECORD_MESSAGES || record->type == WH_RECORD_REWRITTEN) &&
 	    !is_history(rebuild, at, record->key))
 		gather_messages(rebuild, at, (const void *)record);
@@ -276,14 +282,16 @@ static void take_away(void *catalog, struct wh_log_position at, const struct wh_
 					   .key = wh_lane_key(record->key, (uint8_t)priority) });
 }
 
-static void walk_log(const struct wh_survey *survey, const struct wh_walk *walk)
+static void walk_log(const struct wh_survey *survey, const struct wh_walk *walk, bool in_doubt_too)
 {
 	const struct wh_recovery *recovery = &survey->recovery;
 
 	for (size_t at = 0; at < recovery->file_count; at++) {
 		if (!survey->checkpoint_is_sound ||
 		    recovery->files[at] >= recovery->checkpoint.file)
-			wh_walk_file(walk, recovery->files[at], survey->ends[at]);
+			wh_walk_file(walk, recovery->files[at],
+				     in_doubt_too ? survey->ends[at].possible
+						  : survey->ends[at].certain);
 	}
 }
 
@@ -302,10 +310,11 @@ void wh_survey_rebuild(struct wh_survey *survey)
 	gather.on_record = gather_from_checkpoint;
 	wh_walk_file(&gather, 0, UINT64_MAX);
 	gather.on_record = gather_from_log;
-	walk_log(survey, &gather);
+	walk_log(survey, &gather, true);
 	keep_newest(&rebuild);
 	make_lanes(&rebuild);
 	wh_heap_free(survey->heap, rebuild.copies);
 	prune.on_record = take_away;
-	walk_log(survey, &prune);
+	/* The numbers and keys in a write that was torn have been used again. */
+	walk_log(survey, &prune, false);
 }

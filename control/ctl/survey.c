@@ -50,22 +50,29 @@ static void find_ends(struct wh_survey *survey, bool is_recovered)
 {
 	struct wh_recovery chain = survey->recovery;
 	struct wh_walk walk = wh_survey_walk(survey, NULL);
+	uint64_t *named = wh_heap_zalloc(survey->heap, chain.file_count * sizeof(*named));
+	bool is_newest = true;
 
 	chain.on_damage = ignore_damage;
 	if (!survey->checkpoint_is_sound)
 		chain.checkpoint = (struct wh_log_position){ 0 };
-	survey->ends = wh_heap_zalloc(survey->heap, chain.file_count * sizeof(*survey->ends));
 	if (!is_recovered)
-		wh_recovery_find_ends(&chain, survey->ends);
+		wh_recovery_find_ends(&chain, named);
 	survey->recovery.version = chain.version;
-	for (size_t at = 0; at < chain.file_count; at++) {
+	survey->ends = wh_heap_alloc(survey->heap, chain.file_count * sizeof(*survey->ends));
+	for (size_t at = chain.file_count; at-- > 0;) {
 		const struct wh_log_file *file =
 			wh_idmap_get(&survey->catalog.files_by_number, chain.files[at]);
+		struct wh_file_end end = { named[at], named[at] };
 
-		if (survey->ends[at] == WH_UNKNOWN_END)
-			survey->ends[at] = wh_walk_find_end(&walk, chain.files[at]);
+		if (named[at] == WH_UNKNOWN_END)
+			end = wh_walk_find_end(&walk, chain.files[at]);
 		if (file != NULL)
-			survey->ends[at] = WH_MAX(survey->ends[at], file->used_bytes);
+			end.certain = WH_MAX(end.certain, file->used_bytes);
+		/* In an older file, the one that would have said whether it was torn is gone. */
+		end.possible = is_newest ? end.certain : WH_MAX(end.certain, end.possible);
+		is_newest &= end.certain == 0;
+		survey->ends[at] = end;
 	}
 }
 
@@ -87,10 +94,8 @@ enum wh_recovery_outcome wh_survey_run(struct wh_survey *survey)
 
 	walk.on_damage = on_walk_damage;
 	for (size_t at = 0; at < survey->recovery.file_count; at++)
-		wh_walk_file(&walk, survey->recovery.files[at], survey->ends[at]);
-	if (outcome == WH_RECOVERED)
-		wh_catalog_reopen(&survey->catalog);
-	else
+		wh_walk_file(&walk, survey->recovery.files[at], survey->ends[at].possible);
+	if (outcome == WH_DAMAGED)
 		wh_survey_rebuild(survey);
 	return outcome;
 }

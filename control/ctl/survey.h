@@ -13,7 +13,7 @@ struct wh_survey {
 	struct wh_damages damages;
 	struct wh_recovery recovery;
 	struct wh_catalog catalog;
-	uint64_t *ends;           /* of each of the recovery's files; 0 if it is not in use */
+	struct wh_file_end *ends; /* of each of the recovery's files; 0 if it is not in use */
 	bool checkpoint_is_sound; /* if not, old files may bring back what was acked or deleted */
 	bool is_rebuilt;
 };

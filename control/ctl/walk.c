@@ -151,7 +151,7 @@ void wh_walk_file(const struct wh_walk *walk, uint64_t file, uint64_t end)
 	wh_scanner_free(&scanner);
 }
 
-uint64_t wh_walk_find_end(const struct wh_walk *walk, uint64_t file)
+struct wh_file_end wh_walk_find_end(const struct wh_walk *walk, uint64_t file)
 {
 	struct wh_scanner scanner = { walk->disk, walk->heap, walk->store, file };
 	const struct wh_block_head *block;
@@ -166,5 +166,5 @@ uint64_t wh_walk_find_end(const struct wh_walk *walk, uint64_t file)
 	while ((block = wh_scanner_block(&scanner, end)) != NULL && wh_block_is_whole(block))
 		end += wh_block_footprint(block->bytes);
 	wh_scanner_free(&scanner);
-	return end;
+	return (struct wh_file_end){ end, WH_MAX(end, offset) };
 }

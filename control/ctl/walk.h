@@ -21,5 +21,10 @@ struct wh_walk {
 /* The checkpoint ends with its last record, if that comes before `end`. */
 void wh_walk_file(const struct wh_walk *walk, uint64_t file, uint64_t end);
 
-/* Where a log file ends, by its own blocks alone: before a last write that is torn. */
-uint64_t wh_walk_find_end(const struct wh_walk *walk, uint64_t file);
+/* Owner: whoever holds it. They differ if the file's last write is torn or damaged. */
+struct wh_file_end {
+	uint64_t certain, possible;
+};
+
+/* Where a log file ends, by its own blocks alone. */
+struct wh_file_end wh_walk_find_end(const struct wh_walk *walk, uint64_t file);

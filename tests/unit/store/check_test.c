@@ -300,6 +300,26 @@ Test(check, a_write_that_was_given_up_stays_void_without_a_checkpoint)
 	cr_assert(salvage() == 1 && saved_is(sample.live));
 }
 
+Test(check, a_bad_last_write_that_nothing_names_gives_its_messages_but_not_its_drops)
+{
+	struct wh_log_position at = put(plain(WH_RECORD_TAKEN, GAMMA));
+
+	put(drops(LANE(ALPHA), NUMBERS(4, 18), 0));
+	end_block();
+	put(messages(LANE(GAMMA), NUMBERS(4, 5), 0));
+	end_write();
+	for (int file = 4; file <= 5; file++) {
+		next_file();
+		put(plain(WH_RECORD_OPENED, 0));
+		end_write();
+	}
+	remove_file(0);
+	remove_file(4);
+	*byte_at(at) ^= 1;
+	sample.live[GAMMA] |= NUMBERS(4, 5);
+	cr_assert(salvage() == 2 && saved_is(sample.live));
+}
+
 Test(check, a_record_within_a_damaged_one_is_not_believed)
 {
 	struct wh_record forged = { .type = WH_RECORD_FORGET, .key = ALPHA };
