@@ -30,6 +30,7 @@ static struct role {
 } roles[DATA_CORES_MAX + 2];
 
 static struct wh_control control;
+static uint64_t disk_exhausted_us;
 static struct wh_heap store_heap;
 
 /* Cuts the stream at any byte, which segments of whole writes would seldom do. */
@@ -173,6 +174,8 @@ static uint64_t turn_core(struct role *role)
 
 static uint64_t turn_control(const struct role *role)
 {
+	if (control.disk_level == WH_DISK_EXHAUSTED)
+		disk_exhausted_us = run.now_us;
 	if (wh_control_poll(&control, run.now_us))
 		return 0;
 	return role->post.unflushed != 0 ? run.now_us + NAP_US : wh_wheel_next_us(&control.wheel);
@@ -234,6 +237,11 @@ bool broker_memory_is_back(void)
 bool broker_disk_is_within(size_t bytes)
 {
 	return files_used_bytes() <= IDLE_FILES_MAX * run.plan.file_bytes + bytes;
+}
+
+uint64_t broker_disk_exhausted_us(void)
+{
+	return control.disk_level == WH_DISK_EXHAUSTED ? run.now_us : disk_exhausted_us;
 }
 
 bool broker_is_exhausted(void)

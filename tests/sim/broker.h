@@ -35,6 +35,9 @@ bool broker_disk_is_within(size_t bytes);
 /* Whether it is beyond the second threshold, where it closes whoever declares something new. */
 bool broker_is_exhausted(void);
 
+/* When the disk was last so full that expired messages waited to be dead-lettered, or 0. */
+uint64_t broker_disk_exhausted_us(void);
+
 void broker_describe(void);
 
 /* No client may, and they are all that an idle broker holds. */

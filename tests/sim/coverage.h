@@ -24,6 +24,7 @@
 	X(FAULT, "injected errors")                                \
 	X(DISK_FULL, "requests that found the disk full")          \
 	X(BLOCKED, "publishers blocked")                           \
+	X(FLOOD, "backlogs that filled the disk")                  \
 	X(REFUSED_START, "starts refused after an error")          \
 	X(SECTOR_LOST, "sectors lost or garbled")                  \
 	X(NAME_LOST, "changes to the directory lost")              \

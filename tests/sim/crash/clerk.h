@@ -1,7 +1,8 @@
 /* A clerk is a client with queues and exchanges of its own, and one channel. So it knows the order
  * of all that happens to them. It has at most one call open, but publishes and acks meanwhile.
  *
- *     exchange (fanout) --bound or not--> queues --dead letters--> hearse (fanout) --> graves
+ *     exchange --bound or not--> queues --dead letters--> hearse --> grave 0
+ *                                                            `--> crypt --> grave 1
  */
 #pragma once
 
@@ -13,7 +14,8 @@
 
 /* What outlasts the broker's lives. */
 struct desk {
-	char exchange[NAME_BYTES], hearse[NAME_BYTES], graves[GRAVES][NAME_BYTES];
+	char exchange[NAME_BYTES], hearse[NAME_BYTES], crypt[NAME_BYTES],
+		graves[GRAVES][NAME_BYTES];
 	bool has_graves;
 	struct fact exchange_exists;
 	struct account accounts[ACCOUNTS];

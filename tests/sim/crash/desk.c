@@ -8,6 +8,7 @@ void desk_init(struct desk *desk, unsigned number)
 {
 	snprintf(desk->exchange, NAME_BYTES, "exchange-%u", number);
 	snprintf(desk->hearse, NAME_BYTES, "hearse-%u", number);
+	snprintf(desk->crypt, NAME_BYTES, "crypt-%u", number);
 	for (unsigned at = 0; at < GRAVES; at++)
 		snprintf(desk->graves[at], NAME_BYTES, "grave-%u-%u", number, at);
 	for (unsigned at = 0; at < ACCOUNTS; at++)
@@ -57,9 +58,9 @@ void desk_end_life(struct desk *desk, bool crashed, uint64_t vouched)
 	}
 }
 
-static struct wh_method declare_fanout(const char *name)
+static struct wh_method declare_exchange(const char *name, const char *type)
 {
-	return METHOD_OF(WH_EXCHANGE_DECLARE, .exchange = wh_text(name), .type = wh_text("fanout"),
+	return METHOD_OF(WH_EXCHANGE_DECLARE, .exchange = wh_text(name), .type = wh_text(type),
 			 .durable = true);
 }
 
@@ -67,7 +68,7 @@ struct wh_method desk_toggle_exchange(struct desk *desk)
 {
 	ask(&desk->exchange_exists, !desk->exchange_exists.holds);
 	if (desk->exchange_exists.holds)
-		return declare_fanout(desk->exchange);
+		return declare_exchange(desk->exchange, "fanout");
 	for (unsigned at = 0; at < ACCOUNTS; at++)
 		ask(&desk->accounts[at].bound, false);
 	return METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->exchange));
@@ -144,13 +145,19 @@ static void probe(struct peer *peer, struct fact *fact, enum wh_method_id declar
 
 static void dig_graves(struct desk *desk, struct peer *peer)
 {
-	peer_call(peer, declare_fanout(desk->hearse));
+	struct wh_bytes hearse = wh_text(desk->hearse), crypt = wh_text(desk->crypt);
+
+	peer_call(peer, declare_exchange(desk->hearse, "topic"));
+	peer_call(peer, declare_exchange(desk->crypt, "fanout"));
+	peer_call(peer, METHOD_OF(WH_EXCHANGE_BIND, .destination = crypt, .exchange = hearse,
+				  .routing_key = wh_text("*")));
 	for (unsigned at = 0; at < GRAVES; at++) {
 		struct wh_bytes name = wh_text(desk->graves[at]);
 
 		peer_call(peer, METHOD_OF(WH_QUEUE_DECLARE, .queue = name, .durable = true));
 		peer_call(peer, METHOD_OF(WH_QUEUE_BIND, .queue = name,
-					  .exchange = wh_text(desk->hearse)));
+					  .exchange = at == 0 ? hearse : crypt,
+					  .routing_key = wh_text("#")));
 	}
 	desk->has_graves = true;
 }

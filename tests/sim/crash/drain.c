@@ -118,5 +118,6 @@ void clerk_clear_desk(struct clerk *clerk)
 		     METHOD_OF(WH_QUEUE_DELETE, .queue = wh_text(desk_queue_name(desk, queue))));
 	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->exchange)));
 	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->hearse)));
+	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->crypt)));
 	peer_close(clerk->peer);
 }

@@ -65,14 +65,15 @@ static void publish(struct clerk *clerk, const struct account *target, unsigned 
 
 static void publish_some(struct clerk *clerk)
 {
-	const struct account *target = chance(30) ? NULL : &clerk->desk->accounts[draw(ACCOUNTS)];
+	const struct account *account = &clerk->desk->accounts[draw(ACCOUNTS)];
+	bool fans_out = chance(30);
 	unsigned persistent_percent = PICK(0, 50, 90, 100, 100);
 
-	if (!(target == NULL ? clerk->desk->exchange_exists : target->exists).holds)
+	if (!(fans_out ? clerk->desk->exchange_exists : account->exists).holds)
 		return;
 	for (uint64_t left = 1 + draw(PICK(2, BURST_MAX));
 	     left > 0 && may_send(clerk) && clerk->peer->published < LETTERS_MAX; left--)
-		publish(clerk, target, persistent_percent);
+		publish(clerk, fans_out ? NULL : account, persistent_percent);
 }
 
 static void settle_some(struct clerk *clerk)

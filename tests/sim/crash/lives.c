@@ -7,6 +7,7 @@
 #include "tests/sim/content.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/crash/clerk.h"
+#include "tests/sim/crash/flood.h"
 #include "tests/sim/crowd.h"
 #include "tests/sim/disk/disk.h"
 #include "tests/sim/disk/files.h"
@@ -96,6 +97,8 @@ static void finish(void)
 	AWAIT(broker_disk_is_within(0));
 	for (unsigned at = 0; at < clerk_count; at++)
 		clerk_clear_desk(&clerks[at]);
+	if (chance(20))
+		flood_play();
 	broker_delete_standard_exchanges();
 	AWAIT(broker_memory_is_back() && broker_disk_is_within(0));
 }
@@ -121,7 +124,10 @@ static void live(bool is_last)
 {
 	TRACE("life %u", history->life);
 	start_broker(is_last);
-	if (!is_last && chance(50))
+	/* The cleaner seldom writes, so it would otherwise be spared. */
+	if (!is_last && chance(15))
+		plan_crash(CHORE_CLEANING, draw(6));
+	else if (!is_last && chance(50))
 		plan_crash(draw(CHORES + 1), draw(PICK(4, 20, 100)));
 	if (!is_last && chance(8)) {
 		world_pause(draw_magnitude(22));

@@ -1,10 +1,12 @@
 /* Checks all that the broker says about a queue against its account. */
+#include "tests/sim/broker.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/crash/account.h"
 #include "tests/sim/disk/disk.h"
+#include "tests/sim/disk/faults.h"
 
-/* From a failed read to its retry: a second, and the time that two roles may be held up. */
-#define UNREADABLE_US (2 * WH_SECOND_US)
+/* From a failure to its retry: a second, and the time that two roles may be held up. */
+#define RETRY_US (2 * WH_SECOND_US)
 
 #define EXPECT_OF(account, copy, condition, what)                                   \
 	EXPECT(condition, "letter %lx, published to %s in life %u, %s", (copy)->id, \
@@ -128,11 +130,40 @@ struct copy *account_delivered(struct account *account, const struct receipt *re
 	return copy;
 }
 
+static bool is_recent(const struct account *account, uint64_t trouble_us)
+{
+	return trouble_us != 0 && trouble_us + run.epoch_us + RETRY_US > account->asked_us;
+}
+
+/* A get waits neither for a read that may never succeed, nor for room for the dead letter of an
+ * expired message at the front. */
+static bool may_be_obstructed(struct account *account)
+{
+	bool has_expired = false;
+
+	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++)
+		has_expired |= copy->state != GONE_FOR_GOOD && may_have_expired(copy);
+	return is_recent(account, disk_failed_read_us()) ||
+	       (account->has_graves && has_expired && is_recent(account, faults_latest_us()));
+}
+
+static bool may_wait_behind_expired(struct account *account)
+{
+	if (!account->has_graves || broker_disk_exhausted_us() == 0 ||
+	    broker_disk_exhausted_us() + run.epoch_us + UNREADABLE_US <= account->asked_us)
+		return false;
+	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
+		if (may_have_expired(copy))
+			return true;
+	}
+	return false;
+}
+
 bool account_found_empty(struct account *account)
 {
-	/* A get does not wait for a read that may never succeed. */
-	if (disk_failed_read_us() != 0 &&
-	    disk_failed_read_us() + run.epoch_us + UNREADABLE_US > account->asked_us)
+	if (may_wait_behind_expired(account))
+		return false;
+	if (may_be_obstructed(account))
 		return false;
 	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
 		if (copy->state == READY && copy->in_place)

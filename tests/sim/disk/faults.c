@@ -9,7 +9,7 @@
 #define TROUBLES_MAX 6 /* since each can cost seconds */
 #define TROUBLE_US_MAX (3 * WH_SECOND_US)
 
-static uint64_t troubles, errors;
+static uint64_t troubles, errors, error_us;
 static uint64_t failing_until_us, crowded_until_us;
 static unsigned failing_percent;
 static size_t crowded_capacity_bytes;
@@ -19,9 +19,22 @@ uint64_t faults_count(void)
 	return errors;
 }
 
+uint64_t faults_latest_us(void)
+{
+	return WH_MAX(error_us, WH_MIN(crowded_until_us, run.now_us));
+}
+
 size_t faults_capacity_bytes(void)
 {
 	return run.now_us < crowded_until_us ? crowded_capacity_bytes : CAPACITY_BYTES;
+}
+
+void faults_fix_capacity(size_t bytes)
+{
+	troubles = TROUBLES_MAX;
+	failing_until_us = 0;
+	crowded_until_us = UINT64_MAX;
+	crowded_capacity_bytes = bytes;
 }
 
 /* Returns whether it is a single error. */
@@ -42,20 +55,22 @@ static bool begin_trouble(void)
 	return false;
 }
 
+static int note_error(enum event event, int error)
+{
+	cover(event);
+	errors++;
+	error_us = run.now_us;
+	return error;
+}
+
 int faults_draw(size_t needed_bytes)
 {
 	bool fails = run.plan.requests_per_trouble > 0 && troubles < TROUBLES_MAX &&
 		     draw(run.plan.requests_per_trouble) == 0 && begin_trouble();
 
-	if (fails || (run.now_us < failing_until_us && chance(failing_percent))) {
-		cover(EVENT_FAULT);
-		errors++;
-		return chance(60) ? -EIO : -ENOSPC;
-	}
-	if (needed_bytes > 0 && files_used_bytes() + needed_bytes > faults_capacity_bytes()) {
-		cover(EVENT_DISK_FULL);
-		errors++;
-		return -ENOSPC;
-	}
+	if (fails || (run.now_us < failing_until_us && chance(failing_percent)))
+		return note_error(EVENT_FAULT, chance(60) ? -EIO : -ENOSPC);
+	if (needed_bytes > 0 && files_used_bytes() + needed_bytes > faults_capacity_bytes())
+		return note_error(EVENT_DISK_FULL, -ENOSPC);
 	return 0;
 }
