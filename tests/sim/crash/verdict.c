@@ -3,7 +3,6 @@
 #include "tests/sim/coverage.h"
 #include "tests/sim/crash/account.h"
 #include "tests/sim/disk/disk.h"
-#include "tests/sim/disk/faults.h"
 
 /* From a failure to its retry: a second, and the time that two roles may be held up. */
 #define RETRY_US (2 * WH_SECOND_US)
@@ -144,25 +143,12 @@ static bool may_be_obstructed(struct account *account)
 	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++)
 		has_expired |= copy->state != GONE_FOR_GOOD && may_have_expired(copy);
 	return is_recent(account, disk_failed_read_us()) ||
-	       (account->has_graves && has_expired && is_recent(account, faults_latest_us()));
-}
-
-static bool may_wait_behind_expired(struct account *account)
-{
-	if (!account->has_graves || broker_disk_exhausted_us() == 0 ||
-	    broker_disk_exhausted_us() + run.epoch_us + UNREADABLE_US <= account->asked_us)
-		return false;
-	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
-		if (may_have_expired(copy))
-			return true;
-	}
-	return false;
+	       (account->has_graves && has_expired &&
+		is_recent(account, broker_disk_exhausted_us()));
 }
 
 bool account_found_empty(struct account *account)
 {
-	if (may_wait_behind_expired(account))
-		return false;
 	if (may_be_obstructed(account))
 		return false;
 	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {

@@ -9,7 +9,7 @@
 #define TROUBLES_MAX 6 /* since each can cost seconds */
 #define TROUBLE_US_MAX (3 * WH_SECOND_US)
 
-static uint64_t troubles, errors, error_us;
+static uint64_t troubles, errors;
 static uint64_t failing_until_us, crowded_until_us;
 static unsigned failing_percent;
 static size_t crowded_capacity_bytes;
@@ -17,11 +17,6 @@ static size_t crowded_capacity_bytes;
 uint64_t faults_count(void)
 {
 	return errors;
-}
-
-uint64_t faults_latest_us(void)
-{
-	return WH_MAX(error_us, WH_MIN(crowded_until_us, run.now_us));
 }
 
 size_t faults_capacity_bytes(void)
@@ -59,7 +54,6 @@ static int note_error(enum event event, int error)
 {
 	cover(event);
 	errors++;
-	error_us = run.now_us;
 	return error;
 }
 

@@ -9,9 +9,6 @@ int faults_draw(size_t needed_bytes);
 /* How many errors there have been. */
 uint64_t faults_count(void);
 
-/* When the disk last failed or was short of space, or 0. */
-uint64_t faults_latest_us(void);
-
 size_t faults_capacity_bytes(void);
 
 /* From now on the disk has this size, and no other trouble. */
