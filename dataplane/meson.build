@@ -22,5 +22,5 @@ dataplane = declare_dependency(
     'session/session.c', 'session/target.c', 'session/transaction.c', 'session/vet.c',
     'shard/backlog.c', 'shard/channel.c', 'shard/consumer.c', 'shard/dead_letter.c',
     'shard/dispatch.c', 'shard/draft.c', 'shard/get.c', 'shard/journal.c', 'shard/limits.c',
-    'shard/paging.c', 'shard/shard.c', 'shard/stored.c',
+    'shard/paging.c', 'shard/release.c', 'shard/shard.c', 'shard/stored.c',
     dependencies: amqp))

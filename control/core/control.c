@@ -118,14 +118,14 @@ static void watch_memory(struct wh_control *control)
 
 	if (control->store != NULL) {
 		wh_store_share_memory(control->store, used);
-		mail.disk_is_low = wh_store_blocks_publishers(control->store);
+		mail.disk_level = wh_store_disk_level(control->store);
 	}
 	if (mail.level != control->memory_level)
 		log_memory_level(control, mail.level, used);
-	else if (mail.disk_is_low == control->disk_is_low)
+	else if (mail.disk_level == control->disk_level)
 		return;
 	control->memory_level = mail.level;
-	control->disk_is_low = mail.disk_is_low;
+	control->disk_level = mail.disk_level;
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
 		WH_SEND(control->post, core, WH_MAIL_MEMORY_LEVEL, mail);
 }

@@ -42,8 +42,8 @@ struct wh_control {
 	struct wh_store *store;     /* NULL without one */
 
 	enum wh_memory_level memory_level;
-	bool disk_is_low; /* as the data cores were told */
-	bool restoring;   /* no client is answered until every core has what the store holds */
+	enum wh_disk_level disk_level;
+	bool restoring; /* no client is answered until every core has what the store holds */
 	bool stopping, warned_of_durability, warned_of_quorum, warned_of_exhaustion;
 	struct {
 		size_t memory_bytes, queues, connections;

@@ -90,7 +90,7 @@ void wh_catalog_reopen(struct wh_catalog *catalog)
 		for (struct wh_extent *extent = wh_lane_seek(lane, 0); extent != NULL;
 		     extent = wh_lane_next(lane, extent)) {
 			if ((extent->flags & WH_HAS_PERSISTENT) == 0)
-				wh_extent_remove(extent, catalog->heap);
+				wh_lane_remove(lane, catalog->heap, extent);
 		}
 		wh_lane_trim(lane, catalog->heap);
 	}
@@ -129,7 +129,7 @@ static bool apply_messages(struct wh_catalog *catalog, const struct wh_block_hea
 		.span = record->span,
 		.count = record->count,
 		.live = record->count,
-		.flags = record->head.flags,
+		.flags = (uint16_t)record->head.flags,
 	};
 
 	if (!is_span(record->first, record->span, record->count) ||
@@ -213,7 +213,7 @@ static bool apply_extent(struct wh_catalog *catalog, const struct wh_extent_reco
 		.span = record->span,
 		.count = record->count,
 		.live = record->span,
-		.flags = record->head.flags,
+		.flags = (uint16_t)record->head.flags,
 	};
 
 	if (lane == NULL || extent.file == NULL ||

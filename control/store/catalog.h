@@ -14,7 +14,8 @@ struct wh_log_file {
 	uint64_t used_bytes;
 	uint64_t live_bytes; /* estimated, but 0 only if no extent is left in it */
 	unsigned readers;
-	bool damaged; /* and reported */
+	uint32_t fragments; /* extents that are small, and have not been rewritten */
+	uint64_t retry_us;  /* before which it is not to be cleaned */
 	struct wh_list link;
 };
 
@@ -25,7 +26,8 @@ struct wh_extent {
 	uint64_t *dropped; /* a bit for each number of the span; NULL if none is set */
 	uint32_t offset, bytes;
 	uint32_t span, count, live;
-	uint32_t flags;
+	uint16_t flags;
+	bool is_fragment;
 };
 
 struct wh_lane {
@@ -33,6 +35,7 @@ struct wh_lane {
 	uint64_t next_number, delivered_end;
 	struct wh_tally persistent;
 	uint32_t flags;
+	size_t extent_count;
 	struct wh_window extents;
 	struct wh_list link;
 };

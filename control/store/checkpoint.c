@@ -189,17 +189,23 @@ static void copy_next(struct wh_store *store)
 	}
 }
 
-/* One gains nothing until the log has moved on to another file. */
+static bool is_current(const struct wh_store *store)
+{
+	return store->checkpointer.position.file == store->catalog.end.file &&
+	       store->checkpointer.position.offset == store->catalog.end.offset;
+}
+
 static bool is_due(const struct wh_store *store)
 {
 	const struct wh_checkpointer *self = &store->checkpointer;
 	uint64_t since_us = wh_store_now_us(store) - self->tried_us;
 
+	/* Nothing else would show that the end of the log had gone missing. */
+	if (store->state == WH_STORE_SEALING)
+		return !self->failing && !is_current(store);
+	/* One frees nothing until the log has moved on to another file. */
 	if (self->file == store->catalog.end.file)
 		return false;
-	/* Nothing else would show that the newest file had gone missing. */
-	if (store->state == WH_STORE_SEALING)
-		return !self->failing;
 	if (self->failing || store->is_low)
 		return since_us >= EAGER_US;
 	return self->log_bytes_since >= WH_MAX(REPLAY_FILES * store->settings.file_bytes,
@@ -211,8 +217,7 @@ bool wh_checkpoint_is_settled(const struct wh_store *store)
 {
 	const struct wh_checkpointer *self = &store->checkpointer;
 
-	return self->state == WH_CHECKPOINT_IDLE &&
-	       (self->file == store->catalog.end.file || self->failing);
+	return self->state == WH_CHECKPOINT_IDLE && (is_current(store) || self->failing);
 }
 
 bool wh_checkpoint_advance(struct wh_store *store)

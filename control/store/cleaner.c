@@ -1,70 +1,109 @@
-/* Frees a file that a few live messages pin, by writing them to the log anew. It reads the whole
- * file, and merges each lane's neighbouring records while it copies them. */
+/* Frees files by writing their live messages to the log anew. It reads them whole, and merges each
+ * lane's neighbouring records while it copies them. */
 #include "control/store/private.h"
 
 #define BYTES_PER_STEP (128 * WH_KIB)
 #define BLOCK_BYTES_MIN (64 * WH_KIB)
+#define BLOCKS_PER_WRITE 2
 
 /* In our copy of the file, a record that has been dealt with is given this type. */
 #define COPIED 0
 
-static void stop_reading(struct wh_store *store)
+static void hand_over(struct wh_store *store)
+{
+	struct wh_cleaner *self = &store->cleaner;
+	uint64_t serial = wh_writer_add_blocks(store, &self->blocks);
+
+	self->serial = WH_MAX(self->serial, serial);
+	self->copied_bytes = 0;
+}
+
+static void stop_copying(struct wh_store *store)
 {
 	struct wh_cleaner *self = &store->cleaner;
 
-	wh_heap_free(store->heap, self->memory);
-	self->serial = wh_writer_add_blocks(store, &self->blocks);
+	for (unsigned at = 0; at < self->count; at++)
+		wh_heap_free(store->heap, self->victims[at].memory);
+	hand_over(store);
 	self->state = WH_CLEANER_SYNCING;
 }
 
 static void on_read(struct wh_disk_request *request)
 {
-	struct wh_store *store = WH_CONTAINER_OF(request, struct wh_store, cleaner.request);
+	struct wh_victim *victim = WH_CONTAINER_OF(request, struct wh_victim, read);
+	struct wh_store *store = victim->store;
 	struct wh_cleaner *self = &store->cleaner;
 
-	self->state = WH_CLEANER_COPYING;
-	self->piece.bytes = (size_t)WH_MAX(request->result, 0);
-	self->next_block = 0;
-	self->records.size = 0;
-	if (request->result < 0)
-		stop_reading(store);
-}
-
-void wh_cleaner_start(struct wh_store *store, struct wh_log_file *victim)
-{
-	struct wh_cleaner *self = &store->cleaner;
-
-	if (self->state != WH_CLEANER_IDLE || wh_store_now_us(store) < self->retry_us ||
-	    store->writer.failing || store->state != WH_STORE_OPEN)
+	victim->piece.bytes = (size_t)WH_MAX(request->result, 0);
+	if (request->result < 0) {
+		wh_store_report_unreadable(store, (struct wh_log_position){ victim->file->number },
+					   (int)request->result);
+		victim->file->retry_us = wh_store_now_us(store) + WH_STORE_RETRY_US;
+		self->gave_up = true;
+	}
+	if (--self->unread > 0)
 		return;
-	victim->readers++;
-	self->state = WH_CLEANER_READING;
-	self->victim = victim;
-	self->memory = wh_heap_alloc(store->heap, victim->used_bytes + WH_DISK_ALIGNMENT);
-	self->piece = (struct wh_disk_piece){ wh_disk_align(self->memory), victim->used_bytes };
-	self->request = (struct wh_disk_request){ WH_DISK_READ, .pieces = &self->piece,
-						  .piece_count = 1, .done = on_read };
-	wh_store_submit(store, &self->request, victim->number);
+	self->state = WH_CLEANER_COPYING;
+	if (self->gave_up)
+		stop_copying(store);
 }
 
-static void give_up(struct wh_store *store, uint64_t offset, const char *what)
+void wh_cleaner_start(struct wh_store *store, struct wh_log_file *const *files, unsigned count)
 {
-	struct wh_log_file *victim = store->cleaner.victim;
+	struct wh_cleaner *self = &store->cleaner;
 
-	victim->damaged = true;
-	wh_store_report_damage(store, (struct wh_log_position){ victim->number, offset }, what);
-	stop_reading(store);
+	if (self->state != WH_CLEANER_IDLE || store->writer.failing ||
+	    store->state != WH_STORE_OPEN)
+		return;
+	*self = (struct wh_cleaner){ WH_CLEANER_READING, .count = count, .unread = count,
+				     .current = self->victims };
+	wh_list_init(&self->blocks);
+	for (unsigned at = 0; at < count; at++) {
+		struct wh_victim *victim = &self->victims[at];
+		void *memory =
+			wh_heap_alloc(store->heap, files[at]->used_bytes + WH_DISK_ALIGNMENT);
+
+		*victim = (struct wh_victim){
+			store,
+			files[at],
+			memory,
+			{ wh_disk_align(memory), files[at]->used_bytes },
+			{ WH_DISK_READ, .pieces = &victim->piece, .piece_count = 1,
+			  .done = on_read },
+		};
+		victim->file->readers++;
+		wh_store_submit(store, &victim->read, victim->file->number);
+	}
 }
 
-/* The extent's record, if it is in the victim and has not been copied. */
+static void report(struct wh_store *store, struct wh_log_file *file, uint64_t offset,
+		   const char *what)
+{
+	file->retry_us = WH_NEVER;
+	wh_store_report_damage(store, (struct wh_log_position){ file->number, offset }, what);
+}
+
+static void give_up(struct wh_store *store, struct wh_log_file *file, uint64_t offset,
+		    const char *what)
+{
+	report(store, file, offset, what);
+	store->cleaner.gave_up = true;
+	stop_copying(store);
+}
+
+/* The extent's record, if it is in a victim and has not been copied. */
 static struct wh_messages_record *record_of(const struct wh_cleaner *self,
 					    const struct wh_extent *extent)
 {
-	if (extent == NULL || extent->file != self->victim ||
-	    (size_t)extent->offset + extent->bytes > self->piece.bytes)
+	const struct wh_victim *victim = self->victims, *end = victim + self->count;
+
+	while (extent != NULL && victim < end && victim->file != extent->file)
+		victim++;
+	if (extent == NULL || victim == end ||
+	    (size_t)extent->offset + extent->bytes > victim->piece.bytes)
 		return NULL;
 
-	struct wh_messages_record *record = (void *)(self->piece.data + extent->offset);
+	struct wh_messages_record *record = (void *)(victim->piece.data + extent->offset);
 
 	return record->head.type != COPIED ? record : NULL;
 }
@@ -114,24 +153,28 @@ static size_t rewrite(struct wh_store *store, const struct wh_lane *lane,
 	     extent = wh_lane_next(lane, extent)) {
 		at = copy_live(record, at, lane, extent, record_of(self, extent));
 		if (at == NULL) {
-			give_up(store, extent->offset, "a record fails its checksum");
+			give_up(store, extent->file, extent->offset, "a record fails its checksum");
 			return bytes;
 		}
 	}
 	wh_block_add(block, (size_t)(at - (uint8_t *)record));
+	self->copied_bytes += record->head.bytes;
 	return bytes;
 }
 
 static void enter_next_block(struct wh_store *store)
 {
 	struct wh_cleaner *self = &store->cleaner;
-	const struct wh_block_head *block = (const void *)(self->piece.data + self->next_block);
-	size_t left = self->piece.bytes - WH_MIN(self->next_block, self->piece.bytes);
+	const struct wh_victim *victim = self->current;
+	const struct wh_block_head *block = (const void *)(victim->piece.data + self->next_block);
+	size_t left = victim->piece.bytes - WH_MIN(self->next_block, victim->piece.bytes);
 
-	if (self->next_block >= self->victim->used_bytes) {
-		stop_reading(store);
+	if (self->next_block >= victim->file->used_bytes) {
+		self->next_block = 0;
+		if (++self->current == self->victims + self->count)
+			stop_copying(store);
 	} else if (left < sizeof(*block) || !wh_block_head_is_sound(block) || block->bytes > left) {
-		give_up(store, self->next_block, "a block is not sound");
+		give_up(store, victim->file, self->next_block, "a block is not sound");
 	} else {
 		self->records = wh_block_records(block);
 		self->next_block += wh_block_footprint(block->bytes);
@@ -142,11 +185,11 @@ static void enter_next_block(struct wh_store *store)
 static size_t visit_next_record(struct wh_store *store)
 {
 	struct wh_cleaner *self = &store->cleaner;
-	uint64_t offset = (uint64_t)(self->records.data - self->piece.data);
+	uint64_t offset = (uint64_t)(self->records.data - self->current->piece.data);
 	const struct wh_messages_record *record = (const void *)wh_record_next(&self->records);
 
 	if (record == NULL) {
-		give_up(store, offset, "a record has an absurd length");
+		give_up(store, self->current->file, offset, "a record has an absurd length");
 		return 0;
 	}
 
@@ -163,18 +206,30 @@ static size_t visit_next_record(struct wh_store *store)
 static void finish(struct wh_store *store)
 {
 	struct wh_cleaner *self = &store->cleaner;
-	struct wh_log_file *victim = self->victim;
 
-	victim->readers--;
+	for (unsigned at = 0; at < self->count; at++) {
+		struct wh_log_file *file = self->victims[at].file;
+
+		file->readers--;
+		if (file->live_bytes > 0 && !self->gave_up)
+			report(store, file, 0, "a live record is not to be found in the file");
+	}
 	self->state = WH_CLEANER_IDLE;
 	store->sweep_due = true;
-	if (self->request.result < 0) {
-		self->retry_us = wh_store_now_us(store) + WH_STORE_RETRY_US;
-	} else if (victim->live_bytes > 0 && !victim->damaged) {
-		victim->damaged = true;
-		wh_store_report_damage(store, (struct wh_log_position){ victim->number, 0 },
-				       "a live record is not to be found in the file");
-	}
+}
+
+/* A little is written at a time, so that confirms do not wait behind much. */
+static bool may_copy(struct wh_store *store)
+{
+	struct wh_cleaner *self = &store->cleaner;
+
+	if (self->state != WH_CLEANER_COPYING)
+		return false;
+	if (self->copied_bytes < BLOCKS_PER_WRITE * WH_MAX(store->block_bytes, BLOCK_BYTES_MIN))
+		return true;
+	if (wh_store_is_synced(store, self->serial))
+		hand_over(store);
+	return self->copied_bytes == 0;
 }
 
 bool wh_cleaner_advance(struct wh_store *store)
@@ -182,12 +237,11 @@ bool wh_cleaner_advance(struct wh_store *store)
 	struct wh_cleaner *self = &store->cleaner;
 	size_t bytes = 0;
 
-	while (self->state == WH_CLEANER_COPYING && bytes < BYTES_PER_STEP) {
+	for (; bytes < BYTES_PER_STEP && may_copy(store); bytes++) {
 		if (self->records.size == 0)
 			enter_next_block(store);
 		else
 			bytes += visit_next_record(store);
-		bytes++;
 	}
 	if (self->state == WH_CLEANER_SYNCING && wh_store_is_synced(store, self->serial))
 		finish(store);

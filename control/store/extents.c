@@ -1,6 +1,9 @@
 /* A lane's extents, in a window that is ordered by message number. */
 #include "control/store/extents.h"
 
+#define FRAGMENT_BYTES_MAX (8 * WH_KIB)
+#define SPARE_SLOTS 4
+
 _Static_assert(offsetof(struct wh_extent, file) == offsetof(struct wh_window_entry, alive),
 	       "an extent without a file is a hole in its window");
 
@@ -60,7 +63,8 @@ static uint64_t live_bytes_of(const struct wh_extent *extent)
 	return ((uint64_t)extent->bytes * extent->live + extent->count - 1) / extent->count;
 }
 
-static void set_live(struct wh_extent *extent, struct wh_heap *heap, uint32_t live)
+static void set_live(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent *extent,
+		     uint32_t live)
 {
 	extent->file->live_bytes -= live_bytes_of(extent);
 	extent->live = live;
@@ -69,27 +73,54 @@ static void set_live(struct wh_extent *extent, struct wh_heap *heap, uint32_t li
 		return;
 	wh_heap_free(heap, extent->dropped);
 	extent->dropped = NULL;
+	extent->file->fragments -= extent->is_fragment;
 	extent->file = NULL;
+	lane->extent_count--;
 }
 
-void wh_extent_remove(struct wh_extent *extent, struct wh_heap *heap)
+void wh_lane_remove(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent *extent)
 {
-	set_live(extent, heap, 0);
+	set_live(lane, heap, extent, 0);
+}
+
+/* Leaves less room than wh_window_pack would, since these windows are what a backlog costs. */
+static void repack(struct wh_lane *lane, struct wh_heap *heap)
+{
+	size_t capacity = lane->extent_count + lane->extent_count / 4 + SPARE_SLOTS, count = 0;
+	struct wh_extent *slots = wh_heap_alloc(heap, capacity * sizeof(*slots));
+
+	for (struct wh_extent *extent = wh_lane_seek(lane, 0); extent != NULL;
+	     extent = wh_lane_next(lane, extent))
+		slots[count++] = *extent;
+	wh_window_clear(&lane->extents, heap);
+	lane->extents = (struct wh_window){ (uint8_t *)slots, 0, count, capacity };
 }
 
 void wh_lane_trim(struct wh_lane *lane, struct wh_heap *heap)
 {
 	wh_window_trim(&lane->extents, sizeof(struct wh_extent), heap);
-	if (!wh_window_empty(&lane->extents))
-		return;
-	wh_window_clear(&lane->extents, heap);
-	lane->flags = 0;
+	if (lane->extent_count == 0) {
+		wh_window_clear(&lane->extents, heap);
+		lane->flags = 0;
+	} else if (lane->extents.capacity > 2 * (lane->extent_count + SPARE_SLOTS)) {
+		repack(lane, heap);
+	}
+}
+
+static void count_in(struct wh_lane *lane, const struct wh_extent *extent)
+{
+	extent->file->live_bytes += live_bytes_of(extent);
+	extent->file->fragments += extent->is_fragment;
+	lane->extent_count++;
 }
 
 void wh_lane_append(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent extent)
 {
-	*(struct wh_extent *)wh_window_append(&lane->extents, sizeof(extent), heap) = extent;
-	extent.file->live_bytes += live_bytes_of(&extent);
+	if (wh_window_full(&lane->extents))
+		repack(lane, heap);
+	extent.is_fragment = extent.bytes < FRAGMENT_BYTES_MAX;
+	*slot_at(lane, lane->extents.end++) = extent;
+	count_in(lane, &extent);
 	lane->flags |= extent.flags;
 }
 
@@ -116,12 +147,12 @@ void wh_lane_drop(struct wh_lane *lane, struct wh_heap *heap, uint64_t first, ui
 		uint64_t to = WH_MIN(end - extent->first, extent->span);
 
 		if (to - from == extent->span) {
-			wh_extent_remove(extent, heap);
+			wh_lane_remove(lane, heap, extent);
 			continue;
 		}
 		if (extent->dropped == NULL)
 			extent->dropped = wh_heap_zalloc(heap, wh_bitmap_bytes(extent->span));
-		set_live(extent, heap, extent->live - set_bits(extent->dropped, from, to));
+		set_live(lane, heap, extent, extent->live - set_bits(extent->dropped, from, to));
 	}
 	wh_lane_trim(lane, heap);
 }
@@ -166,11 +197,11 @@ bool wh_lane_replace(struct wh_lane *lane, struct wh_heap *heap, struct wh_exten
 
 	for (; slot < slots_end(lane) && slot->first < wh_extent_end(&heir); slot++) {
 		if (slot->file != NULL)
-			wh_extent_remove(slot, heap);
+			wh_lane_remove(lane, heap, slot);
 		*slot = (struct wh_extent){ heir.first };
 	}
 	slot[-1] = heir;
-	heir.file->live_bytes += live_bytes_of(&heir);
+	count_in(lane, &heir);
 	wh_lane_trim(lane, heap);
 	return true;
 }

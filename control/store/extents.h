@@ -13,5 +13,5 @@ void wh_lane_drop(struct wh_lane *lane, struct wh_heap *heap, uint64_t first, ui
 bool wh_lane_replace(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent heir);
 
 /* Leaves a hole, so that a walk can go on from it. Trim the lane afterwards. */
-void wh_extent_remove(struct wh_extent *extent, struct wh_heap *heap);
+void wh_lane_remove(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent *extent);
 void wh_lane_trim(struct wh_lane *lane, struct wh_heap *heap);

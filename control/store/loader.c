@@ -1,6 +1,4 @@
 /* Reads a lane's next records for its shard: as many as lie close together in one file. */
-#include <stdio.h>
-
 #include "control/store/private.h"
 #include "dataplane/log/load.h"
 
@@ -37,16 +35,15 @@ static void report(struct load *load, uint64_t offset, const char *what)
 static void on_read(struct wh_disk_request *request)
 {
 	struct load *load = WH_CONTAINER_OF(request, struct load, read);
-	char what[128];
 
 	load->shared.failed = request->result < (int64_t)(load->end_offset - request->offset);
-	if (request->result < 0) {
-		snprintf(what, sizeof(what), "it cannot be read (%s)",
-			 strerror((int)-request->result));
-		report(load, request->offset, what);
-	} else if (load->shared.failed) {
+	if (request->result < 0)
+		wh_store_report_unreadable(
+			load->store,
+			(struct wh_log_position){ load->file->number, request->offset },
+			(int)request->result);
+	else if (load->shared.failed)
 		report(load, request->offset + (uint64_t)request->result, "the file ends too soon");
-	}
 	lend(load);
 }
 

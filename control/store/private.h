@@ -7,6 +7,7 @@
 #include "dataplane/log/block.h"
 
 #define WH_STORE_RETRY_US WH_SECOND_US
+#define WH_VICTIMS_MAX 16
 
 struct wh_log_writer {
 	struct wh_list queued, writing; /* blocks */
@@ -56,6 +57,14 @@ struct wh_checkpointer {
 	bool failing;
 };
 
+struct wh_victim {
+	struct wh_store *store;
+	struct wh_log_file *file;
+	void *memory;
+	struct wh_disk_piece piece;
+	struct wh_disk_request read;
+};
+
 struct wh_cleaner {
 	enum {
 		WH_CLEANER_IDLE,
@@ -63,15 +72,17 @@ struct wh_cleaner {
 		WH_CLEANER_COPYING,
 		WH_CLEANER_SYNCING
 	} state;
-	struct wh_log_file *victim;
-	void *memory;
-	struct wh_disk_piece piece;
-	struct wh_disk_request request;
+	struct wh_victim victims[WH_VICTIMS_MAX];
+	unsigned count, unread;
+	bool gave_up;
+
+	struct wh_victim *current;
 	uint64_t next_block;
 	struct wh_bytes records; /* what is left of the block before that */
+
 	struct wh_list blocks;
+	size_t copied_bytes; /* since blocks were last given to the writer */
 	uint64_t serial;
-	uint64_t retry_us;
 };
 
 struct wh_store {
@@ -96,7 +107,7 @@ struct wh_store {
 	struct wh_disk_request remove;
 	bool removing;
 	uint64_t free_bytes, used_bytes;
-	bool is_low;
+	bool is_low, warned_of_reading;
 
 	struct wh_mail_paging paging;
 	struct wh_idmap damages; /* the places that have been reported */
@@ -139,6 +150,9 @@ void wh_store_send_paging(struct wh_store *store);
 /* Logs it, once for each place. */
 void wh_store_report_damage(struct wh_store *store, struct wh_log_position at, const char *what);
 
+/* The same for a read that failed, unless the disk is not to blame. */
+void wh_store_report_unreadable(struct wh_store *store, struct wh_log_position at, int error);
+
 /* writer.c */
 
 /* Starts the next write, and the making of the next file, if it is time to. */
@@ -162,7 +176,7 @@ static inline bool wh_checkpoint_is_copying(const struct wh_store *store)
 	       store->checkpointer.state != WH_CHECKPOINT_WRITING;
 }
 
-/* Whether the last one names the newest log file, or was tried and failed. */
+/* Whether the last one names the end of the log, or was tried and failed. */
 bool wh_checkpoint_is_settled(const struct wh_store *store);
 
 /* Makes the directory a store. It blocks, and returns 0 or -errno. */
@@ -173,12 +187,13 @@ int wh_checkpoint_write_first(struct wh_store *store);
 /* Looks at the disk's free space, and blocks or unblocks publishers. */
 void wh_space_measure(struct wh_store *store);
 
-/* Removes the files that nothing needs, and has the emptiest one cleaned if that is worth it. */
+/* Removes the files that nothing needs, and has others cleaned if that is worth it. */
 void wh_space_sweep(struct wh_store *store);
 
 /* cleaner.c */
 
-void wh_cleaner_start(struct wh_store *store, struct wh_log_file *victim);
+/* Does nothing unless it is idle. */
+void wh_cleaner_start(struct wh_store *store, struct wh_log_file *const *files, unsigned count);
 
 /* Returns whether there was anything to do. */
 bool wh_cleaner_advance(struct wh_store *store);

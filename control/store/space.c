@@ -9,6 +9,12 @@
 #define SLACK_FILES 2
 #define BUSY_US WH_SECOND_US
 
+/* Small records are merged once there is one for each so many bytes of a file's size, which is
+ * 131,072 of them; and then in the files that have their share. */
+#define FILE_BYTES_PER_FRAGMENT 128
+#define FRAGMENTED_SHARE 128
+#define VICTIMS_SHARE_OF_MEMORY 4
+
 void wh_space_measure(struct wh_store *store)
 {
 	uint64_t min = store->settings.free_bytes_min;
@@ -70,17 +76,55 @@ static uint64_t size_of(const struct wh_store *store, const struct wh_log_file *
 	return WH_MAX(store->settings.file_bytes, file->used_bytes);
 }
 
-/* So the cleaner writes at most two bytes for each that it frees. */
-static bool is_worth_cleaning(const struct wh_store *store, const struct wh_log_file *file)
+/* Owner: the sweep. */
+struct choice {
+	struct wh_log_file *emptiest;
+	uint64_t dead_bytes; /* in the files that are worth cleaning */
+	struct wh_log_file *fragmented[WH_VICTIMS_MAX];
+	unsigned fragmented_count;
+	uint64_t fragmented_bytes, fragments;
+};
+
+static uint64_t fragments_max(const struct wh_store *store)
 {
-	return file->live_bytes > 0 && !file->damaged &&
-	       3 * file->live_bytes < 2 * size_of(store, file);
+	return store->settings.file_bytes / FILE_BYTES_PER_FRAGMENT;
+}
+
+static void consider(const struct wh_store *store, struct choice *choice, struct wh_log_file *file)
+{
+	size_t memory_bytes = store->control->settings.memory_bytes / VICTIMS_SHARE_OF_MEMORY;
+
+	/* So the cleaner writes at most two bytes for each that it frees. */
+	if (3 * file->live_bytes < 2 * size_of(store, file)) {
+		choice->dead_bytes += size_of(store, file) - file->live_bytes;
+		if (choice->emptiest == NULL || file->live_bytes < choice->emptiest->live_bytes)
+			choice->emptiest = file;
+	}
+	if (file->fragments <= fragments_max(store) / FRAGMENTED_SHARE)
+		return;
+	choice->fragments += file->fragments;
+	if (choice->fragmented_count < WH_VICTIMS_MAX && choice->fragmented_bytes < memory_bytes) {
+		choice->fragmented[choice->fragmented_count++] = file;
+		choice->fragmented_bytes += size_of(store, file);
+	}
+}
+
+static void clean(struct wh_store *store, const struct choice *choice)
+{
+	bool is_busy = wh_store_now_us(store) < store->writer.written_us + BUSY_US;
+	bool has_slack = choice->dead_bytes <= SLACK_FILES * store->settings.file_bytes;
+
+	/* Merging takes as much space as it frees, and takes it first. */
+	if (choice->fragments > fragments_max(store) &&
+	    store->free_bytes > store->settings.free_bytes_min + choice->fragmented_bytes)
+		wh_cleaner_start(store, choice->fragmented, choice->fragmented_count);
+	else if (choice->emptiest != NULL && (!has_slack || !is_busy || store->is_low))
+		wh_cleaner_start(store, &choice->emptiest, 1);
 }
 
 void wh_space_sweep(struct wh_store *store)
 {
-	struct wh_log_file *emptiest = NULL;
-	uint64_t dead_bytes = 0;
+	struct choice choice = { 0 };
 
 	store->sweep_due = false;
 	store->used_bytes = store->checkpointer.bytes +
@@ -94,17 +138,10 @@ void wh_space_sweep(struct wh_store *store)
 			continue;
 		}
 		store->used_bytes += size_of(store, file);
-		if (is_replayed || !is_worth_cleaning(store, file))
-			continue;
-		dead_bytes += size_of(store, file) - file->live_bytes;
-		if (emptiest == NULL || file->live_bytes < emptiest->live_bytes)
-			emptiest = file;
+		if (!is_replayed && file->live_bytes > 0 &&
+		    wh_store_now_us(store) >= file->retry_us)
+			consider(store, &choice, file);
 	}
 	remove_next(store);
-
-	bool is_busy = wh_store_now_us(store) < store->writer.written_us + BUSY_US;
-
-	if (emptiest != NULL &&
-	    (dead_bytes > SLACK_FILES * store->settings.file_bytes || !is_busy || store->is_low))
-		wh_cleaner_start(store, emptiest);
+	clean(store, &choice);
 }

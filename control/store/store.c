@@ -1,5 +1,7 @@
 /* The running store: its poll, what it tells the shards and the operator, and its end. */
+#include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "control/store/private.h"
 
@@ -62,8 +64,8 @@ static bool differs(size_t told, size_t actual)
 void wh_store_share_memory(struct wh_store *store, size_t used_bytes)
 {
 	size_t budget = store->control->settings.memory_bytes;
-	size_t idle_bytes = share_below(store, budget - budget / 4, used_bytes);
-	/* Some is kept for queues that are being consumed, which idle ones cannot take. */
+	/* The other half is for queues that are being consumed, the index and the cleaner. */
+	size_t idle_bytes = share_below(store, budget / 2, used_bytes);
 	size_t kept_bytes = share_below(store, budget - budget / 8, used_bytes);
 	size_t busy_bytes =
 		WH_MAX(idle_bytes, WH_MIN(kept_bytes, BUSY_BLOCKS * store->block_bytes));
@@ -81,9 +83,11 @@ size_t wh_store_memory_used(const struct wh_store *store)
 	return store->heap->used_bytes;
 }
 
-bool wh_store_blocks_publishers(const struct wh_store *store)
+enum wh_disk_level wh_store_disk_level(const struct wh_store *store)
 {
-	return store->is_low || store->writer.failing;
+	if (store->is_low && store->free_bytes < store->settings.free_bytes_min / 2)
+		return WH_DISK_EXHAUSTED;
+	return store->is_low || store->writer.failing ? WH_DISK_LOW : WH_DISK_AMPLE;
 }
 
 struct wh_store_status wh_store_status(const struct wh_store *store)
@@ -119,6 +123,20 @@ void wh_store_report_damage(struct wh_store *store, struct wh_log_position at, c
 		       "delivers nothing from them on. Stop the broker and run: wirehare-ctl "
 		       "check_store %s",
 		       store->disk->path, name, at.offset, what, store->disk->path);
+}
+
+void wh_store_report_unreadable(struct wh_store *store, struct wh_log_position at, int error)
+{
+	char what[128];
+
+	if (error != -EMFILE && error != -ENFILE && error != -ENOMEM) {
+		snprintf(what, sizeof(what), "it cannot be read (%s)", strerror(-error));
+		wh_store_report_damage(store, at, what);
+	} else if (!store->warned_of_reading) {
+		store->warned_of_reading = true;
+		wh_control_log(store->control, "cannot read the log in %s for now: %s",
+			       store->disk->path, strerror(-error));
+	}
 }
 
 static void on_stopped(struct wh_control *control, struct wh_ticket *ticket)

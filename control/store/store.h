@@ -20,7 +20,7 @@ bool wh_store_poll(struct wh_store *store);
 void wh_store_share_memory(struct wh_store *store, size_t used_bytes);
 
 size_t wh_store_memory_used(const struct wh_store *store);
-bool wh_store_blocks_publishers(const struct wh_store *store);
+enum wh_disk_level wh_store_disk_level(const struct wh_store *store);
 struct wh_store_status wh_store_status(const struct wh_store *store);
 
 /* A key that no queue or definition has had. */

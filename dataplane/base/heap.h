@@ -30,6 +30,12 @@ void *wh_heap_try_alloc(struct wh_heap *heap, size_t bytes);
 void *wh_heap_alloc(struct wh_heap *heap, size_t bytes) __attribute__((returns_nonnull));
 void *wh_heap_zalloc(struct wh_heap *heap, size_t bytes) __attribute__((returns_nonnull));
 
+/* The last line of defence: beyond this, whatever can be refused or put off is. */
+static inline bool wh_heap_is_overfull(const struct wh_heap *heap)
+{
+	return heap->used_bytes > heap->capacity_bytes / 2;
+}
+
 /* Accepts NULL. */
 void wh_heap_free(struct wh_heap *heap, void *memory);
 

@@ -135,7 +135,7 @@ static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type 
 static void set_memory_level(struct wh_core *core, const struct wh_mail_memory_level *mail)
 {
 	core->shard.memory_level = mail->level;
-	core->shard.journal.disk_is_low = mail->disk_is_low;
+	core->shard.journal.disk_level = mail->disk_level;
 	wh_sessions_memory_level(&core->sessions, mail);
 }
 

@@ -52,12 +52,15 @@ static inline void wh_block_add(struct wh_block *block, size_t bytes)
 static inline struct wh_block *wh_blocks_room(struct wh_list *blocks, struct wh_heap *heap,
 					      unsigned owner, size_t usual_bytes, size_t bytes)
 {
-	struct wh_block *last =
-		wh_list_empty(blocks) ? NULL : WH_CONTAINER_OF(blocks->prev, struct wh_block, link);
+	if (!wh_list_empty(blocks)) {
+		struct wh_block *last = WH_CONTAINER_OF(blocks->prev, struct wh_block, link);
 
-	if (last == NULL || last->owner != owner || wh_block_room(last) < bytes) {
-		last = wh_block_create(heap, owner, WH_MAX(bytes, usual_bytes));
-		wh_list_append(blocks, &last->link);
+		if (last->owner == owner && wh_block_room(last) >= bytes)
+			return last;
 	}
-	return last;
+
+	struct wh_block *block = wh_block_create(heap, owner, WH_MAX(bytes, usual_bytes));
+
+	wh_list_append(blocks, &block->link);
+	return block;
 }

@@ -379,7 +379,13 @@ enum wh_memory_level {
 	WH_MEMORY_EXHAUSTED, /* and all else that would take more is held back or refused */
 };
 
+enum wh_disk_level {
+	WH_DISK_AMPLE,
+	WH_DISK_LOW,       /* or failing: publishers are blocked */
+	WH_DISK_EXHAUSTED, /* dead letters wait too: what is left is for acks */
+};
+
 struct wh_mail_memory_level {
 	enum wh_memory_level level;
-	bool disk_is_low; /* or failing, which blocks publishers too */
+	enum wh_disk_level disk_level;
 };

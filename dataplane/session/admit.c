@@ -92,9 +92,9 @@ void wh_sessions_throttle(struct wh_sessions *sessions, const struct wh_mail_thr
 
 void wh_sessions_memory_level(struct wh_sessions *sessions, const struct wh_mail_memory_level *mail)
 {
-	sessions->disk_is_low = mail->disk_is_low;
+	sessions->disk_is_low = mail->disk_level != WH_DISK_AMPLE;
 	sessions->memory_level =
-		mail->disk_is_low ? WH_MAX(mail->level, WH_MEMORY_SHORT) : mail->level;
+		sessions->disk_is_low ? WH_MAX(mail->level, WH_MEMORY_SHORT) : mail->level;
 	/* One that was only held or throttled tries again, and may learn that it is blocked. */
 	wh_sessions_release_held(sessions);
 	while (!wh_list_empty(&sessions->throttled))

@@ -44,7 +44,7 @@ static void keep(struct wh_session *session, struct wh_bytes bytes)
 	if (bytes.size == 0 || session->phase == WH_PHASE_ENDING)
 		return;
 	if (inbox->capacity - inbox->end < bytes.size) {
-		if (wh_sessions_overfull(session->core)) {
+		if (wh_heap_is_overfull(session->core->heap)) {
 			session->broken = true;
 			wh_session_end(session, "the broker has no memory left for its input");
 			return;

@@ -159,12 +159,6 @@ void wh_session_unpark(struct wh_session *session, enum wh_parking reason);
 /* Stops parsing. The session is freed at the end of a later turn. */
 void wh_session_end(struct wh_session *session, const char *reason);
 
-/* The last line of defence for the heap: what a client would make us store is refused. */
-static inline bool wh_sessions_overfull(const struct wh_sessions *sessions)
-{
-	return sessions->heap->used_bytes > sessions->heap->capacity_bytes / 2;
-}
-
 /* input.c */
 
 void wh_session_receive(struct wh_session *session, struct wh_bytes bytes);

@@ -46,7 +46,7 @@ static void stage(struct wh_channel *channel, struct wh_bytes properties, size_t
 	struct wh_sessions *sessions = session->core;
 
 	if (session->unfilled_bytes <= sessions->limits.body_bytes_max &&
-	    !wh_sessions_overfull(sessions))
+	    !wh_heap_is_overfull(sessions->heap))
 		channel->staged = wh_message_create(
 			sessions->post, wh_publish_route(channel->publish), properties, body_bytes,
 			channel->publish->target_count, &channel->body_at);

@@ -143,7 +143,7 @@ static bool on_opened(void *context, struct wh_stream *stream)
 	struct wh_sessions *sessions = context;
 
 	if (sessions->sessions.count >= sessions->limits.sessions_max ||
-	    wh_sessions_overfull(sessions))
+	    wh_heap_is_overfull(sessions->heap))
 		return false;
 
 	struct wh_session *session = wh_heap_alloc(sessions->heap, sizeof(*session));

@@ -1,6 +1,6 @@
 /* A consumer's life on its queue's shard, and the settling of its deliveries. */
 #include "dataplane/base/assert.h"
-#include "dataplane/shard/private.h"
+#include "dataplane/shard/stored.h"
 
 struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, wh_id queue_id,
 					     wh_id session, wh_id channel_id)
@@ -91,6 +91,8 @@ void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consu
 	wh_list_remove(&consumer->channel_link);
 	count_settled(shard, consumer, consumer->in_flight);
 	wh_queue_stir(shard, consumer->queue);
+	if (consumer->queue->stored != NULL)
+		wh_stored_shed_soon(shard, consumer->queue);
 	wh_window_clear(&consumer->deliveries, shard->heap);
 	wh_idmap_remove(&shard->consumers, shard->heap, consumer->id);
 	wh_heap_free(shard->heap, consumer);

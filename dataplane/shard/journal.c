@@ -265,6 +265,7 @@ void wh_journal_finish_turn(struct wh_journal *journal, uint64_t now_us)
 		wh_timer_stop(&journal->timer);
 	} else if (!wh_timer_running(&journal->timer) && !journal->overdue) {
 		wh_timer_set(journal->wheel, &journal->timer,
-			     now_us + (journal->disk_is_low ? LOW_DISK_LINGER_US : LINGER_US));
+			     now_us + (journal->disk_level != WH_DISK_AMPLE ? LOW_DISK_LINGER_US
+									    : LINGER_US));
 	}
 }

@@ -34,14 +34,20 @@ static void drop_front(struct wh_shard *shard, struct wh_shard_queue *queue,
 			 wh_dead_letter(shard, queue, wh_place_message(place), reason));
 }
 
+/* A dead letter is larger than its message, so it has to wait for memory and for disk space. */
+static bool has_no_room_for_dead_letters(const struct wh_shard *shard,
+					 const struct wh_shard_queue *queue)
+{
+	return rules_of(queue)->dead_letters && (shard->memory_level == WH_MEMORY_EXHAUSTED ||
+						 shard->journal.disk_level == WH_DISK_EXHAUSTED);
+}
+
 /* Returns false if it had to stop with an expired message still at the front. */
 static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
 		   uint64_t now_us)
 {
 	while (lane->ready > 0 && wh_message_deadline(wh_backlog_front(lane)) < now_us) {
-		/* A dead letter is larger than its message, so it has to wait for memory. */
-		if (shard->expiries_left == 0 ||
-		    (shard->memory_level == WH_MEMORY_EXHAUSTED && rules_of(queue)->dead_letters))
+		if (shard->expiries_left == 0 || has_no_room_for_dead_letters(shard, queue))
 			return false;
 		shard->expiries_left--;
 		drop_front(shard, queue, lane, WH_DEATH_EXPIRED);
@@ -74,8 +80,7 @@ struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_qu
  */
 static bool postpones_overflow(const struct wh_shard *shard, const struct wh_shard_queue *queue)
 {
-	return queue->durable && (shard->halted || (shard->memory_level == WH_MEMORY_EXHAUSTED &&
-						    rules_of(queue)->dead_letters));
+	return queue->durable && (shard->halted || has_no_room_for_dead_letters(shard, queue));
 }
 
 void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)

@@ -5,14 +5,14 @@
 #define HELD_BACK_US (20 * WH_MILLISECOND_US)
 #define FAILED_LOAD_US WH_SECOND_US
 #define BLOCKS_AHEAD 2
-#define MESSAGE_OVERHEAD_BYTES 64 /* roughly, in memory */
 
-/* However short memory is, a load yields this part of a block, or else one message. */
+/* However short memory is, a load for a consumer yields this part of a block, or else one message.
+ */
 #define YIELD_DIVISOR 64
 
 static uint64_t weight_of(struct wh_tally tally)
 {
-	return tally.body_bytes + tally.count * MESSAGE_OVERHEAD_BYTES;
+	return tally.body_bytes + tally.count * WH_MESSAGE_OVERHEAD_BYTES;
 }
 
 /* Unacknowledged messages stay in memory, so a consumer without prefetch could load them all. */
@@ -27,19 +27,35 @@ static bool is_hoarded(const struct wh_shard *shard, const struct wh_shard_queue
 			shard->paging.hoard_bytes);
 }
 
-static struct wh_mail_load request_for(const struct wh_shard *shard,
-				       const struct wh_shard_queue *queue,
-				       const struct wh_stored_lane *stored)
-{
-	return (struct wh_mail_load){ queue->id, stored->drafts.lane_key, stored->away_from,
-				      WH_MIN(shard->journal.block_bytes,
-					     wh_queue_allowance(shard, queue)) };
-}
-
 static void set_loading(struct wh_shard_queue *queue, struct wh_stored_lane *stored, bool loading)
 {
 	queue->stored->lanes_loading += loading - stored->loading;
 	stored->loading = loading;
+}
+
+static void ask(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_stored_lane *stored,
+		bool once_synced)
+{
+	struct wh_mail_load request = { queue->id, stored->drafts.lane_key, stored->away_from,
+					WH_MIN(shard->journal.block_bytes,
+					       wh_queue_allowance(shard, queue)) };
+
+	set_loading(queue, stored, true);
+	if (once_synced)
+		wh_journal_send(&shard->journal, shard->post->control, WH_MAIL_LOAD,
+				wh_bytes_of(&request, sizeof(request)), stored->was_shed);
+	else
+		WH_SEND(shard->post, shard->post->control, WH_MAIL_LOAD, request);
+	stored->was_shed = false;
+}
+
+static void retry_by(struct wh_shard *shard, struct wh_shard_queue *queue, uint64_t deadline_us)
+{
+	struct wh_timer *timer = &queue->stored->retry;
+
+	deadline_us = WH_MAX(deadline_us, shard->now_us + HELD_BACK_US);
+	if (deadline_us < (wh_timer_running(timer) ? timer->deadline_us : WH_NEVER))
+		wh_timer_set(shard->wheel, timer, deadline_us);
 }
 
 static void load(struct wh_shard *shard, struct wh_shard_queue *queue,
@@ -48,19 +64,26 @@ static void load(struct wh_shard *shard, struct wh_shard_queue *queue,
 	if (shard->halted)
 		return;
 	if (!shard->paging.restored || shard->now_us < stored->retry_us ||
-	    is_hoarded(shard, queue, stored)) {
-		wh_timer_set(shard->wheel, &queue->stored->retry,
-			     WH_MAX(shard->now_us + HELD_BACK_US, stored->retry_us));
+	    is_hoarded(shard, queue, stored) || wh_heap_is_overfull(shard->heap)) {
+		retry_by(shard, queue, stored->retry_us);
 		return;
 	}
 	if (stored->tail_from == 0 &&
 	    weight_of(stored->away) < wh_queue_allowance(shard, queue) / 2)
 		stored->tail_from = stored->next_number;
-	set_loading(queue, stored, true);
+	ask(shard, queue, stored, stored->was_shed);
+}
 
-	struct wh_mail_load request = request_for(shard, queue, stored);
-
-	WH_SEND(shard->post, shard->post->control, WH_MAIL_LOAD, request);
+/* Whether the message that is first, and away, may have to be dropped. */
+static bool front_is_due(struct wh_shard *shard, struct wh_shard_queue *queue,
+			 const struct wh_stored_lane *stored)
+{
+	if (wh_queue_overflows(queue) ||
+	    (queue->expires && stored->away_deadline_us < shard->now_us))
+		return true;
+	if (queue->expires)
+		retry_by(shard, queue, stored->away_deadline_us);
+	return false;
 }
 
 void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue)
@@ -69,7 +92,7 @@ void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue)
 		return;
 
 	bool has_takers = !wh_list_empty(&queue->consumers);
-	bool needs_front = queue->expires || wh_queue_overflows(queue);
+
 	size_t ahead_max = WH_MIN(BLOCKS_AHEAD * shard->journal.block_bytes,
 				  wh_queue_allowance(shard, queue) / 2);
 	size_t ahead = 0;
@@ -82,9 +105,9 @@ void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue)
 		if (stored->away_from == 0)
 			continue;
 		/* With none away, what is left to load is from before a restart, and void. */
-		if (!stored->loading &&
-		    ((has_takers && ahead <= ahead_max) || (needs_front && lane->ready == 0) ||
-		     stored->away.count == 0))
+		if (!stored->loading && ((has_takers && ahead <= ahead_max) ||
+					 (lane->ready == 0 && front_is_due(shard, queue, stored)) ||
+					 stored->away.count == 0))
 			load(shard, queue, stored);
 		has_takers &= stored->away.count == 0;
 	}
@@ -129,9 +152,11 @@ static bool has_enough(const struct wh_shard *shard, const struct wh_shard_queue
 {
 	size_t bytes = wh_backlog_fresh_bytes(lane);
 
-	return bytes > wh_queue_allowance(shard, queue) &&
-	       bytes > shard->journal.block_bytes / YIELD_DIVISOR && !wh_queue_overflows(queue) &&
-	       deadline_of(shard, next) >= shard->now_us;
+	if (wh_queue_overflows(queue) || deadline_of(shard, next) < shard->now_us)
+		return false;
+	if (wh_list_empty(&queue->consumers))
+		return bytes + wh_stored_message_bytes(next) > shard->paging.idle_bytes;
+	return bytes > WH_MAX(shard->paging.busy_bytes, shard->journal.block_bytes / YIELD_DIVISOR);
 }
 
 static uint64_t away_end(const struct wh_stored_lane *stored)
@@ -164,12 +189,14 @@ static bool take_record(struct wh_shard *shard, struct wh_shard_queue *queue, st
 					(struct wh_number_run){ message.number, 1 },
 					(struct wh_tally){ 0 });
 		} else if (has_enough(shard, queue, lane, &message)) {
+			stored->away_deadline_us = deadline_of(shard, &message);
 			return false;
 		} else {
 			queue->ready += stored->away.count == 0; /* see wh_lane_rejoin */
 			take_message(shard, lane, stored, &message);
 		}
 		stored->away_from = message.number + 1;
+		stored->away_deadline_us = 0;
 	}
 	if (cursor.count_left > 0)
 		load->damaged = loaded;
@@ -186,12 +213,8 @@ static void take_load(struct wh_shard *shard, struct wh_shard_queue *queue, stru
 	if (stored->away_from == 0)
 		return;
 	if (load->end <= stored->away_from) {
-		struct wh_mail_load again = request_for(shard, queue, stored);
-
 		/* They have not reached the disk yet. */
-		set_loading(queue, stored, true);
-		wh_journal_send(&shard->journal, shard->post->control, WH_MAIL_LOAD,
-				wh_bytes_of(&again, sizeof(again)), false);
+		ask(shard, queue, stored, true);
 		return;
 	}
 	for (unsigned at = 0;

@@ -18,6 +18,7 @@ static void create_stored(struct wh_shard *shard, struct wh_shard_queue *queue)
 
 	*stored = (struct wh_stored_queue){ queue };
 	wh_timer_init(&stored->retry, on_retry);
+	wh_timer_init(&stored->shed, wh_stored_on_shed);
 	for (uint16_t lane = 0; lane < queue->lane_count; lane++)
 		stored->lanes[lane] = (struct wh_stored_lane){
 			.drafts.lane_key = wh_lane_key(queue->key, (uint8_t)lane),
@@ -63,14 +64,15 @@ bool wh_queue_spares_log(const struct wh_shard *shard, const struct wh_shard_que
 	return stays_in_memory(shard, queue, queue->lanes);
 }
 
-static void page_out(struct wh_shard_queue *queue, struct wh_stored_lane *stored, uint64_t from)
+void wh_lane_page_out(struct wh_shard_queue *queue, struct wh_stored_lane *stored, uint64_t from)
 {
+	queue->stored->lanes_away += stored->away_from == 0;
 	stored->away_from = from;
-	queue->stored->lanes_away++;
+	stored->away_deadline_us = 0;
 	queue->governed = true;
 }
 
-static void drop_tail(struct wh_shard *shard, struct wh_stored_lane *stored)
+void wh_lane_drop_tail(struct wh_shard *shard, struct wh_stored_lane *stored)
 {
 	wh_backlog_purge(&stored->tail, shard->post);
 	stored->tail_from = 0;
@@ -94,13 +96,13 @@ static struct wh_backlog *send_away(struct wh_shard *shard, struct wh_shard_queu
 				    uint32_t body_bytes)
 {
 	if (stored->away_from == 0)
-		page_out(queue, stored, trailer.number);
+		wh_lane_page_out(queue, stored, trailer.number);
 	wh_tally_add(&stored->away, (struct wh_tally){ 1, body_bytes });
 	if (trailer.persistent)
 		wh_tally_add(&stored->away_persistent, (struct wh_tally){ 1, body_bytes });
 	if (stored->tail_from != 0 &&
 	    wh_backlog_fresh_bytes(&stored->tail) >= wh_queue_allowance(shard, queue))
-		drop_tail(shard, stored);
+		wh_lane_drop_tail(shard, stored);
 	return stored->tail_from != 0 ? &stored->tail : NULL;
 }
 
@@ -119,6 +121,9 @@ void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struc
 	struct wh_stored_lane *stored = stored_lane(shard, queue, lane->priority);
 
 	trailer.number = stored->next_number++;
+	wh_tally_add(&stored->live, (struct wh_tally){ 1, message->body_bytes });
+	if (trailer.persistent)
+		wh_tally_add(&stored->live_persistent, (struct wh_tally){ 1, message->body_bytes });
 	if (!stays)
 		lane = send_away(shard, queue, stored, trailer, message->body_bytes);
 	if (lane != NULL) {
@@ -146,11 +151,14 @@ void wh_queue_log_drop(struct wh_shard *shard, struct wh_shard_queue *queue, str
 		       uint64_t dead_letter_shards)
 {
 	const struct wh_message *message = wh_place_message(place);
-	struct wh_drafts *drafts = &queue->stored->lanes[place.chunk->priority].drafts;
+	struct wh_stored_lane *stored = &queue->stored->lanes[place.chunk->priority];
+	struct wh_drafts *drafts = &stored->drafts;
 	struct wh_tally tally = { message->persistent, message->persistent * message->body_bytes };
 
 	if (!message->has_number)
 		return;
+	wh_tally_subtract(&stored->live, (struct wh_tally){ 1, message->body_bytes });
+	wh_tally_subtract(&stored->live_persistent, tally);
 	if (dead_letter_shards != 0)
 		wh_journal_drop_late(&shard->journal, drafts, wh_message_number(message), tally,
 				     dead_letter_shards, wh_message_weight(message));
@@ -165,29 +173,11 @@ void wh_queue_log_requeue(struct wh_shard *shard, struct wh_shard_queue *queue,
 	const struct wh_message *message = wh_place_message(place);
 	struct wh_stored_lane *stored = &queue->stored->lanes[place.chunk->priority];
 
-	if (!message->persistent || wh_message_number(message) < stored->delivered_end)
+	if (!message->has_number || wh_message_number(message) < stored->delivered_end)
 		return;
 	stored->delivered_end = wh_message_number(message) + 1;
-	wh_journal_delivered(&shard->journal, &stored->drafts, stored->delivered_end);
-}
-
-void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue)
-{
-	for (uint16_t priority = 0; priority < queue->lane_count; priority++) {
-		struct wh_backlog *lane = &queue->lanes[priority];
-		struct wh_stored_lane *stored = &queue->stored->lanes[priority];
-
-		while (lane->ready > 0)
-			wh_queue_discard(shard, queue, wh_queue_take(shard, queue, lane), 0);
-		if (stored->away_from == 0)
-			continue;
-		wh_journal_drop(&shard->journal, &stored->drafts,
-				(struct wh_number_run){ stored->away_from,
-							stored->next_number - stored->away_from },
-				stored->away_persistent);
-		drop_tail(shard, stored);
-		wh_lane_rejoin(queue, (uint8_t)priority);
-	}
+	if (queue->durable)
+		wh_journal_delivered(&shard->journal, &stored->drafts, stored->delivered_end);
 }
 
 void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
@@ -195,11 +185,12 @@ void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 	for (uint16_t priority = 0; priority < queue->lane_count; priority++) {
 		struct wh_stored_lane *stored = &queue->stored->lanes[priority];
 
-		drop_tail(shard, stored);
+		wh_lane_drop_tail(shard, stored);
 		if (stored->next_number > 1)
 			wh_journal_discard(&shard->journal, &stored->drafts);
 	}
 	wh_timer_stop(&queue->stored->retry);
+	wh_timer_stop(&queue->stored->shed);
 	wh_heap_free(shard->heap, queue->stored);
 	queue->stored = NULL;
 }
@@ -213,8 +204,9 @@ void wh_shard_restore(struct wh_shard *shard, const struct wh_mail_restore *mail
 	stored->delivered_end = mail->delivered_end;
 	if (mail->first_number >= mail->next_number)
 		return;
-	page_out(queue, stored, mail->first_number);
+	wh_lane_page_out(queue, stored, mail->first_number);
 	stored->away = stored->away_persistent = (struct wh_tally){ mail->count, mail->body_bytes };
+	stored->live = stored->live_persistent = stored->away;
 	queue->ready += mail->count;
 	queue->ready_bytes += queue->rules != NULL ? mail->body_bytes : 0;
 	queue->expires |= mail->has_deadlines;

@@ -11,21 +11,26 @@
 
 #include "dataplane/shard/private.h"
 
+#define WH_MESSAGE_OVERHEAD_BYTES 64 /* roughly, in memory */
+
 struct wh_stored_lane {
 	struct wh_drafts drafts;
 	uint64_t next_number;
 	uint64_t away_from, tail_from;         /* 0 for none */
 	struct wh_tally away, away_persistent; /* with the tail */
+	struct wh_tally live, live_persistent; /* all that have numbers, wherever they are */
+	uint64_t away_deadline_us; /* of the first that is away, or 0 if that is not known */
 	struct wh_backlog tail;
 	uint64_t delivered_end; /* as far as the log knows */
 	uint64_t restored_end;  /* transient messages before it did not survive the restart */
 	uint64_t retry_us;      /* after a load that failed */
 	bool loading;
+	bool was_shed; /* since the last load, which may have to wait for drops to be synced */
 };
 
 struct wh_stored_queue {
 	struct wh_shard_queue *queue;
-	struct wh_timer retry;
+	struct wh_timer retry, shed;
 	unsigned lanes_away, lanes_loading;
 	struct wh_stored_lane lanes[];
 };
@@ -57,10 +62,21 @@ void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struc
 /* Ends its being paged out, when all but the tail has been loaded. */
 void wh_lane_rejoin(struct wh_shard_queue *queue, uint8_t priority);
 
-/* Logs the drop of every ready message. */
-void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue);
-
 void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue);
+
+void wh_lane_page_out(struct wh_shard_queue *queue, struct wh_stored_lane *stored, uint64_t from);
+void wh_lane_drop_tail(struct wh_shard *shard, struct wh_stored_lane *stored);
+
+/* release.c */
+
+/* For a queue that has lost a consumer. If it stays idle, it gives up what it holds beyond its
+ * share of memory, where the log has that. */
+void wh_stored_shed_soon(struct wh_shard *shard, struct wh_shard_queue *queue);
+
+void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us);
+
+/* Logs the drop of every ready message. The caller frees those that are fresh. */
+void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 /* paging.c */
 

@@ -1,9 +1,9 @@
 """Queues that are longer than memory. wirehare-perf checks the order of what it consumes."""
 
 from checks import equal, holds
-from harness import case
+from harness import case, numbered
 from rig import wait_for
-from stored import KIB, MIB, Site
+from stored import KIB, MIB, PERSISTENT, Site
 
 # The files being written and made ready, and those that one more round of cleaning would take.
 IDLE_BYTES_MAX = 96 * MIB
@@ -95,3 +95,49 @@ def stuck_messages_pin_little(t):
     backlog.await_space()
     channel = site.restart("sigkill")
     equal([channel.contents("idle"), channel.contents("held")], [bodies, bodies])
+
+
+@case
+def backlog_in_many_queues_outgrows_memory(t):
+    """Each message comes in a record of its own, and the index would fill the memory."""
+    site, queues, rounds = Site(t, "--memory", "32M"), numbered(500), 800
+    channel = site.channel()
+    for queue in queues:
+        channel.declare(queue, durable=True)
+    channel.call("confirm.select")
+    with channel.connection.capture() as messages:
+        for queue in queues:
+            channel.publish(queue, bytes(100), **PERSISTENT)
+    for done in range(rounds):
+        channel.connection.write(bytes(messages))
+        while channel.expect("basic.ack").delivery_tag < (done + 1) * len(queues):
+            pass
+    equal(site.restart("sigkill").contents(queues[-1]), ["\0" * 100] * rounds)
+
+
+@case
+def idle_queues_with_deadlines_are_not_loaded_beyond_the_budget(t):
+    site = Site(t, "--memory", "32M")
+    channel = site.channel()
+    for queue in numbered(40):
+        channel.declare(queue, {"x-message-ttl": 86_400_000}, durable=True)
+        channel.bind(queue, "amq.fanout")
+    site.store("", [bytes(2 * MIB)], exchange="amq.fanout")
+    channel = site.restart("sigterm")
+    wait_for("every front to be read",
+             lambda: site.broker.process.figure("io", "read_bytes") >= 80 * MIB)
+    site.store("0", ["not blocked"])
+    holds(site.broker.status()["memory_used"] < 40 * MIB, "about the budget", site.broker.status())
+
+
+@case
+def what_a_consumer_gives_back_leaves_memory_again(t):
+    backlog = Backlog(t, "persistent", 32)
+    backlog.count = backlog.words[5] = 64 * KIB
+    backlog.fill()
+    broker, hoarder = backlog.site.broker, backlog.site.channel()
+    hoarder.consume("deep")
+    hoarder.deliveries(12_000)
+    hoarder.connection.end("rst")
+    wait_for("memory", lambda: broker.status()["memory_used"] < 8 * MIB)
+    backlog.drain()

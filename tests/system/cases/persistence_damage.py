@@ -87,6 +87,22 @@ def damaged_checkpoint_refuses_the_start(t):
 
 
 @case
+def log_that_is_cut_short_after_a_clean_stop_is_reported(t):
+    site = Site(t)
+    site.channel().declare("work", durable=True)
+    first = (site.directory / "checkpoint").read_bytes()
+    wait_for("a checkpoint", lambda: (site.directory / "checkpoint").read_bytes() != first)
+    site.store("work", ["<cut>"])
+    site.end("sigterm")
+    path, offset = find(site, b"<cut>")
+    path.write_bytes(path.read_bytes()[:offset - offset % BLOCK_ALIGNMENT])
+    site.start()
+    equal(site.channel().ready("work"), 1)
+    site.channel().consume("work")
+    site.broker.process.await_word("damaged")
+
+
+@case
 def missing_log_file_refuses_the_start(t):
     site = Site(t)
     site.channel().declare("work", durable=True)

@@ -147,3 +147,24 @@ def failed_write_is_confirmed_only_once_it_has_been_made_good(t):
     equal(channel.confirms(1), ["ack"])
     wait_for("the recovery", lambda: bool(site.broker.status()["disk_failing"]), False)
     equal(site.restart("sigkill").contents("work"), ["x" * 20 * KIB, "y" * 20 * KIB])
+
+
+@case
+def expiry_waits_rather_than_fill_the_disk_with_dead_letters(t):
+    """Each is some twenty times the size of its message."""
+    _, site, channel = publisher_on_small_disk(t)
+    count = 300_000
+    channel.declare("delay", {"x-message-ttl": 1000, "x-dead-letter-exchange": "",
+                              "x-dead-letter-routing-key": "work"}, durable=True)
+    with channel.connection.capture() as message:
+        channel.publish("delay", **PERSISTENT)
+    channel.connection.write(bytes(message) * count)
+    wait_for("half the limit", lambda: site.broker.status()["disk_free"] < 8 * MIB)
+    purger, purged = site.channel(), 0
+
+    def purge():
+        nonlocal purged
+        purged += purger.purge("work")
+        return purged
+
+    wait_for("dead letters", purge, count)

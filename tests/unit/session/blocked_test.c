@@ -41,6 +41,7 @@ static void open_session(void)
 					.tell_blocked = true });
 	WH_SEND(control, 0, WH_MAIL_CHANNEL,
 		(struct wh_mail_channel){ session, wh_id_make(2, 0), 1, WH_CHANNEL_OPENED });
+	WH_SEND(control, 0, WH_MAIL_RESUME, (struct wh_mail_session){ session });
 	turn();
 }
 

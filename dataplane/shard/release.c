@@ -1,0 +1,120 @@
+/* Freeing all that is ready in a stored queue at once: because it is purged, or because it is idle
+ * and the log has it. Neither looks at each fresh message. */
+#include "dataplane/shard/stored.h"
+
+/* Long enough for a client that polls with basic.get to come back. */
+#define IDLE_US WH_SECOND_US
+
+/* The number of the first fresh message that has one, or 0. */
+static uint64_t first_fresh_number(const struct wh_backlog *lane)
+{
+	uint32_t offset = lane->first_offset;
+
+	for (const struct wh_chunk *chunk = lane->first; chunk != NULL;
+	     chunk = chunk->next, offset = 0) {
+		for (; chunk->has_numbers && offset < chunk->used;
+		     offset += wh_message_at(&chunk->bytes[offset])->bytes) {
+			if (wh_message_at(&chunk->bytes[offset])->has_number)
+				return wh_message_number(wh_message_at(&chunk->bytes[offset]));
+		}
+	}
+	return 0;
+}
+
+/* Nothing of the lane is unacknowledged, so all that is live from its front on is ready. */
+static void shed(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane)
+{
+	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
+
+	if (lane->ready == 0 || stored->live.count != lane->ready + stored->away.count ||
+	    !wh_backlog_front(lane)->has_number ||
+	    stored->live.body_bytes - stored->away.body_bytes +
+			    lane->ready * WH_MESSAGE_OVERHEAD_BYTES <=
+		    shard->paging.idle_bytes)
+		return;
+	wh_lane_page_out(queue, stored, wh_message_number(wh_backlog_front(lane)));
+	stored->away = stored->live;
+	stored->away_persistent = stored->live_persistent;
+	stored->was_shed = true;
+	wh_lane_drop_tail(shard, stored);
+	wh_backlog_purge(lane, shard->post);
+}
+
+void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_shard_queue *queue = WH_CONTAINER_OF(timer, struct wh_stored_queue, shed)->queue;
+
+	(void)now_us;
+	if (!wh_list_empty(&queue->consumers))
+		return;
+	if (queue->stored->lanes_loading > 0) {
+		wh_stored_shed_soon(queue->shard, queue);
+		return;
+	}
+	for (uint16_t priority = 0; priority < queue->lane_count; priority++)
+		shed(queue->shard, queue, &queue->lanes[priority]);
+	wh_queue_page_in(queue->shard, queue);
+}
+
+void wh_stored_shed_soon(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	wh_timer_set(shard->wheel, &queue->stored->shed, shard->now_us + IDLE_US);
+}
+
+struct held {
+	struct wh_tally all, persistent;
+};
+
+static void count_unacknowledged(const struct wh_shard_consumer *consumer, struct held *held)
+{
+	for (size_t at = consumer->deliveries.first; at < consumer->deliveries.end; at++) {
+		const struct wh_delivery *delivery = wh_delivery_at(consumer, at);
+
+		if (!delivery->entry.alive)
+			continue;
+
+		const struct wh_message *message = wh_place_message(delivery->place);
+		struct held *lane = &held[delivery->place.chunk->priority];
+
+		if (message->has_number)
+			wh_tally_add(&lane->all, (struct wh_tally){ 1, message->body_bytes });
+		if (message->persistent)
+			wh_tally_add(&lane->persistent,
+				     (struct wh_tally){ 1, message->body_bytes });
+	}
+}
+
+static void purge_lane(struct wh_shard *shard, struct wh_shard_queue *queue,
+		       struct wh_backlog *lane, struct held held)
+{
+	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
+
+	while (lane->returned_count > 0)
+		wh_queue_discard(shard, queue, wh_queue_take(shard, queue, lane), 0);
+
+	uint64_t fresh = first_fresh_number(lane), first = fresh != 0 ? fresh : stored->away_from;
+
+	wh_tally_subtract(&stored->live_persistent, held.persistent);
+	if (first != 0)
+		wh_journal_drop(&shard->journal, &stored->drafts,
+				(struct wh_number_run){ first, stored->next_number - first },
+				stored->live_persistent);
+	stored->live = held.all;
+	stored->live_persistent = held.persistent;
+	if (stored->away_from == 0)
+		return;
+	wh_lane_drop_tail(shard, stored);
+	wh_lane_rejoin(queue, lane->priority);
+}
+
+void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct held *held = wh_heap_zalloc(shard->heap, queue->lane_count * sizeof(*held));
+
+	WH_LIST_FOR_EACH(link, &queue->consumers)
+		count_unacknowledged(WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link),
+				     held);
+	for (uint16_t priority = 0; priority < queue->lane_count; priority++)
+		purge_lane(shard, queue, &queue->lanes[priority], held[priority]);
+	wh_heap_free(shard->heap, held);
+}
