@@ -1,6 +1,7 @@
 /* A habit with an exclusive queue, and so an exact model of it. It does not wait for its publishes
  * or its nacks, yet every count and every get must reflect them, with each requeued message back in
  * its original position. */
+#include "tests/sim/broker.h"
 #include "tests/sim/channel.h"
 
 #define MESSAGES_MAX 40
@@ -72,6 +73,8 @@ static void auditor_answered(struct channel *channel, const struct wh_method *an
 
 	/* The oracle does not note who holds what on a loose channel. */
 	if (channel->call.queue == NULL || channel->tenure->loose)
+		return;
+	if (answer->id == WH_BASIC_GET_EMPTY && broker_may_not_load(channel->call.sent_us))
 		return;
 	for (size_t at = 0; at < messages->count; at++) {
 		struct message *message = messages->at[at];

@@ -19,6 +19,9 @@
 #define FILE_RECORDS_BYTES_MAX (2 * WH_KIB) /* with the places where reads failed */
 #define NAP_US WH_MILLISECOND_US
 
+/* From a failure to its retry: a second, and the time that two roles may be held up. */
+#define RETRY_US (2 * WH_SECOND_US)
+
 static struct role {
 	struct wh_heap heap;
 	struct wh_post post;
@@ -30,7 +33,7 @@ static struct role {
 } roles[DATA_CORES_MAX + 2];
 
 static struct wh_control control;
-static uint64_t disk_exhausted_us;
+static uint64_t disk_exhausted_us; /* when it last was, or 0 */
 static struct wh_heap store_heap;
 
 /* Cuts the stream at any byte, which segments of whole writes would seldom do. */
@@ -239,9 +242,19 @@ bool broker_disk_is_within(size_t bytes)
 	return files_used_bytes() <= IDLE_FILES_MAX * run.plan.file_bytes + bytes;
 }
 
-uint64_t broker_disk_exhausted_us(void)
+static bool is_recent(uint64_t trouble_us, uint64_t asked_us)
 {
-	return control.disk_level == WH_DISK_EXHAUSTED ? run.now_us : disk_exhausted_us;
+	return trouble_us != 0 && trouble_us + RETRY_US > asked_us;
+}
+
+bool broker_may_not_expire(uint64_t asked_us)
+{
+	return control.disk_level == WH_DISK_EXHAUSTED || is_recent(disk_exhausted_us, asked_us);
+}
+
+bool broker_may_not_load(uint64_t asked_us)
+{
+	return is_recent(disk_failed_read_us(), asked_us);
 }
 
 bool broker_is_exhausted(void)

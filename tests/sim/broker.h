@@ -35,8 +35,12 @@ bool broker_disk_is_within(size_t bytes);
 /* Whether it is beyond the second threshold, where it closes whoever declares something new. */
 bool broker_is_exhausted(void);
 
-/* When the disk was last so full that expired messages waited to be dead-lettered, or 0. */
-uint64_t broker_disk_exhausted_us(void);
+/* Whether a get that was sent at this time may find the disk so full that expired messages wait to
+ * be dead-lettered. */
+bool broker_may_not_expire(uint64_t asked_us);
+
+/* Whether it may find nothing in a queue that is paged out, because a read has failed. */
+bool broker_may_not_load(uint64_t asked_us);
 
 void broker_describe(void);
 

@@ -17,6 +17,7 @@ void channel_call(struct channel *channel, struct queue *queue, struct wh_method
 		.id = method.id,
 		.queue = queue,
 		.no_ack = method.no_ack,
+		.sent_us = run.now_us,
 		.published = channel->out.published.count,
 		.settled = channel->in.settled.count,
 		.accepted = queue != NULL ? queue->accepted : 0,

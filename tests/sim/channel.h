@@ -69,6 +69,7 @@ struct call {
 	enum wh_method_id id;
 	struct queue *queue;
 	bool no_ack;
+	uint64_t sent_us;
 	size_t published, settled; /* on this channel before it */
 	uint64_t accepted;         /* by the queue before it */
 };

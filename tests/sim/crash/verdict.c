@@ -2,10 +2,6 @@
 #include "tests/sim/broker.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/crash/account.h"
-#include "tests/sim/disk/disk.h"
-
-/* From a failure to its retry: a second, and the time that two roles may be held up. */
-#define RETRY_US (2 * WH_SECOND_US)
 
 #define EXPECT_OF(account, copy, condition, what)                                   \
 	EXPECT(condition, "letter %lx, published to %s in life %u, %s", (copy)->id, \
@@ -129,22 +125,15 @@ struct copy *account_delivered(struct account *account, const struct receipt *re
 	return copy;
 }
 
-static bool is_recent(const struct account *account, uint64_t trouble_us)
-{
-	return trouble_us != 0 && trouble_us + run.epoch_us + RETRY_US > account->asked_us;
-}
-
-/* A get waits neither for a read that may never succeed, nor for room for the dead letter of an
- * expired message at the front. */
 static bool may_be_obstructed(struct account *account)
 {
+	uint64_t asked_us = account->asked_us - run.epoch_us;
 	bool has_expired = false;
 
 	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++)
 		has_expired |= copy->state != GONE_FOR_GOOD && may_have_expired(copy);
-	return is_recent(account, disk_failed_read_us()) ||
-	       (account->has_graves && has_expired &&
-		is_recent(account, broker_disk_exhausted_us()));
+	return broker_may_not_load(asked_us) ||
+	       (account->has_graves && has_expired && broker_may_not_expire(asked_us));
 }
 
 bool account_found_empty(struct account *account)
