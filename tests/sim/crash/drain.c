@@ -102,6 +102,9 @@ size_t clerk_drain(struct clerk *clerk)
 	}
 	for (unsigned queue = 0; queue < ACCOUNTS; queue++)
 		empty_graves(clerk, &accounts[queue]);
+	/* Duplicates, and the dead letters of unconfirmed messages, may still be in delayed mail.
+	 */
+	world_pause(WH_SECOND_US);
 	for (unsigned grave = 0; grave < GRAVES; grave++)
 		empty_queue(clerk, ACCOUNTS + grave);
 	for (size_t at = 0; at < clerk->held_count; at++)
