@@ -29,6 +29,16 @@ struct wh_stream {
 	void *owner;
 	size_t held_bytes; /* received, but not dealt with: they count against the receive window */
 	bool wants_sent;
+	/* Memory is short: take no more bytes, even within the window, until `resume`. The peer
+	 * sends them again. ACKs and resets still count. */
+	bool refuses_input;
+};
+
+/* For the operator. Owner: whoever holds it. */
+struct wh_stream_figures {
+	uint32_t rtt_us; /* smoothed */
+	uint32_t peer_window_bytes, congestion_window_bytes;
+	uint32_t retransmissions; /* segments */
 };
 
 struct wh_stream_ops {
@@ -41,6 +51,7 @@ struct wh_stream_ops {
 	void (*close)(struct wh_stream *stream);
 	/* Discards `out` and resets the connection. */
 	void (*abort)(struct wh_stream *stream);
+	struct wh_stream_figures (*measure)(struct wh_stream *stream);
 };
 
 enum wh_stream_end {

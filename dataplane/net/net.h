@@ -14,6 +14,16 @@
 #define WH_NET_MTU_MAX 9000
 #define WH_NET_LINK_HEADER_BYTES_MAX 18 /* Ethernet with a VLAN tag */
 
+/* The MSS that every card will segment at. The peer chooses it, and cards stop on a bad one. */
+#define WH_NET_TSO_MSS_MIN 256
+
+/* What the device is to do for a TCP frame. Its IPv4 header has no options and a right checksum,
+ * and its TCP checksum is 0. Owner: the caller. */
+struct wh_net_offload {
+	uint8_t link_header_bytes, tcp_header_bytes;
+	uint16_t mss; /* 0, or less than the payload, which is then cut into segments */
+};
+
 /* Where frames leave. Owner: the core that owns the stack. */
 struct wh_net_device {
 	void *context;
@@ -22,6 +32,13 @@ struct wh_net_device {
 	uint8_t *(*claim)(void *context);
 	/* Sends the first `bytes` of the room. Exactly one call follows each successful claim. */
 	void (*send)(void *context, size_t bytes);
+
+	/* NULL unless the device makes TCP checksums. It may stand in for `send`. */
+	void (*send_offloaded)(void *context, size_t bytes, struct wh_net_offload offload);
+	/* NULL unless it segments too. Room for `large_bytes`, which only `send_offloaded` may
+	 * follow. It may return NULL when `claim` would not. */
+	uint8_t *(*claim_large)(void *context);
+	size_t large_bytes;
 };
 
 /* What the cores of one interface must agree on. Owner: copied to each core. */

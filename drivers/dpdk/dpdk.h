@@ -66,3 +66,8 @@ bool wh_dpdk_link_up(const struct wh_dpdk_core *core);
 
 /* Frames that this core dropped because another core's ring was full. */
 uint64_t wh_dpdk_dropped(const struct wh_dpdk_core *core);
+
+/* For the thread that started it. Tells of each of the device's counters, and of each of the
+ * stacks' summed over the cores, by a name in lower case that stays the same. */
+typedef void wh_dpdk_counter_fn(void *context, const char *name, uint64_t value);
+void wh_dpdk_count(struct wh_dpdk *dpdk, wh_dpdk_counter_fn *tell, void *context);
