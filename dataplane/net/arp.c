@@ -102,7 +102,7 @@ bool wh_arp_receive(struct wh_net *net, struct wh_bytes packet)
 	if (packet.size < ARP_BYTES ||
 	    memcmp(packet.data, ipv4_over_ethernet, sizeof(ipv4_over_ethernet)) != 0 ||
 	    wh_mac_is_group(packet.data + ARP_SENDER_MAC)) {
-		net->counters[WH_NET_DROP_MALFORMED]++;
+		wh_net_tally(net, WH_NET_DROP_MALFORMED);
 		return false;
 	}
 
@@ -112,7 +112,7 @@ bool wh_arp_receive(struct wh_net *net, struct wh_bytes packet)
 
 	if (sender == net->interface.address) {
 		if (memcmp(mac, net->interface.mac, WH_NET_MAC_BYTES) != 0)
-			net->counters[WH_NET_ARP_CONFLICTS]++;
+			wh_net_tally(net, WH_NET_ARP_CONFLICTS);
 		return false;
 	}
 	/* Every core sees the request, and one answer is enough. */
@@ -141,7 +141,7 @@ const uint8_t *wh_arp_resolve(struct wh_net *net, uint32_t address)
 	    wh_net_may_reply(net, WH_NET_REPLY_ARP_REQUEST)) {
 		send_arp(net, (struct wh_arp_message){ .target = hop });
 		neighbour->next_ask_us = net->now_us + ASK_INTERVAL_US;
-		net->counters[WH_NET_ARP_REQUESTS_SENT]++;
+		wh_net_tally(net, WH_NET_ARP_REQUESTS_SENT);
 	}
 	return net->now_us < neighbour->expires_us ? neighbour->mac : NULL;
 }

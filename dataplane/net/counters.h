@@ -4,6 +4,7 @@
 #define WH_NET_COUNTERS(X)                                \
 	X(FRAMES_RECEIVED, "frames_received")             \
 	X(FRAMES_SENT, "frames_sent")                     \
+	X(LARGE_FRAMES_SENT, "large_frames_sent")         \
 	X(DEVICE_BUSY, "device_busy")                     \
 	X(DROP_MALFORMED, "drop_malformed")               \
 	X(DROP_CHECKSUM, "drop_checksum")                 \
@@ -17,13 +18,20 @@
 	X(DROP_OLD_TIMESTAMP, "drop_old_timestamp")       \
 	X(DROP_BAD_ACK, "drop_bad_ack")                   \
 	X(DROP_REASSEMBLY_LIMIT, "drop_reassembly_limit") \
+	X(DROP_INPUT_REFUSED, "drop_input_refused")       \
 	X(REPLIES_LIMITED, "replies_limited")             \
 	X(ARP_REQUESTS_SENT, "arp_requests_sent")         \
 	X(ARP_CONFLICTS, "arp_conflicts")                 \
 	X(ECHOES_ANSWERED, "echoes_answered")             \
+	X(ICMP_ERRORS_IGNORED, "icmp_errors_ignored")     \
 	X(TCP_ACCEPTED, "tcp_accepted")                   \
 	X(TCP_CONNECTED, "tcp_connected")                 \
 	X(TCP_HALF_OPEN_EVICTED, "tcp_half_open_evicted") \
+	X(TCP_COOKIES_SENT, "tcp_cookies_sent")           \
+	X(TCP_COOKIES_ACCEPTED, "tcp_cookies_accepted")   \
+	X(TCP_MTU_LOWERED, "tcp_mtu_lowered")             \
+	X(TCP_BLACK_HOLES, "tcp_black_holes")             \
+	X(TCP_KEEP_ALIVES, "tcp_keep_alives")             \
 	X(TCP_TIMED_OUT, "tcp_timed_out")                 \
 	X(TCP_RESETS_RECEIVED, "tcp_resets_received")     \
 	X(TCP_RESETS_SENT, "tcp_resets_sent")             \
@@ -31,6 +39,7 @@
 	X(TCP_OUT_OF_ORDER, "tcp_out_of_order")           \
 	X(TCP_RETRANSMITS, "tcp_retransmits")             \
 	X(TCP_RECOVERIES, "tcp_recoveries")               \
+	X(TCP_CONGESTIONS, "tcp_congestions")             \
 	X(TCP_TAIL_PROBES, "tcp_tail_probes")             \
 	X(TCP_RTO_EXPIRIES, "tcp_rto_expiries")           \
 	X(TCP_WINDOW_PROBES, "tcp_window_probes")

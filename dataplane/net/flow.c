@@ -22,10 +22,10 @@ static void sip_rounds(uint64_t v[4], unsigned count)
 	}
 }
 
-/* SipHash-2-4 of one word. */
-uint64_t wh_flow_signature(const struct wh_net_interface *interface, struct wh_flow flow)
+/* SipHash-2-4. The last word is the length, in its top byte. */
+static uint64_t sip_hash(const struct wh_net_interface *interface, const uint64_t *message,
+			 size_t words)
 {
-	const uint64_t message[] = { wh_flow_id(flow), (uint64_t)sizeof(uint64_t) << 56 };
 	uint64_t v[4] = {
 		interface->secret[2] ^ UINT64_C(0x736f6d6570736575),
 		interface->secret[3] ^ UINT64_C(0x646f72616e646f6d),
@@ -33,7 +33,7 @@ uint64_t wh_flow_signature(const struct wh_net_interface *interface, struct wh_f
 		interface->secret[3] ^ UINT64_C(0x7465646279746573),
 	};
 
-	for (size_t at = 0; at < WH_COUNT_OF(message); at++) {
+	for (size_t at = 0; at < words; at++) {
 		v[3] ^= message[at];
 		sip_rounds(v, 2);
 		v[0] ^= message[at];
@@ -41,6 +41,70 @@ uint64_t wh_flow_signature(const struct wh_net_interface *interface, struct wh_f
 	v[2] ^= 0xff;
 	sip_rounds(v, 4);
 	return v[0] ^ v[1] ^ v[2] ^ v[3];
+}
+
+uint64_t wh_flow_signature(const struct wh_net_interface *interface, struct wh_flow flow)
+{
+	const uint64_t message[] = { wh_flow_id(flow), (uint64_t)sizeof(uint64_t) << 56 };
+
+	return sip_hash(interface, message, WH_COUNT_OF(message));
+}
+
+uint64_t wh_flow_seal(const struct wh_net_interface *interface, struct wh_flow flow,
+		      uint64_t detail)
+{
+	const uint64_t message[] = { wh_flow_id(flow), detail, 2 * sizeof(uint64_t) << 56 };
+
+	return sip_hash(interface, message, WH_COUNT_OF(message));
+}
+
+/* What follows the IPv4 header, or nothing if the bytes do not hold one. */
+static struct wh_bytes payload_of(struct wh_bytes packet)
+{
+	if (packet.size < IPV4_HEADER_BYTES || packet.size < wh_ipv4_header_bytes(packet.data))
+		return wh_bytes_of(NULL, 0);
+	return wh_bytes_from(packet, wh_ipv4_header_bytes(packet.data));
+}
+
+bool wh_quote_parse(const struct wh_net_interface *interface, struct wh_bytes icmp,
+		    struct wh_quote *quote)
+{
+	if (icmp.size < ICMP_HEADER_BYTES || icmp.data[ICMP_TYPE] != ICMP_UNREACHABLE ||
+	    icmp.data[ICMP_CODE] != ICMP_FRAGMENTATION_NEEDED)
+		return false;
+
+	struct wh_bytes ip = wh_bytes_from(icmp, ICMP_HEADER_BYTES), tcp = payload_of(ip);
+
+	if (tcp.size < ICMP_QUOTED_BYTES || ip.data[IPV4_PROTOCOL] != IPV4_PROTOCOL_TCP ||
+	    wh_load_be32(ip.data + IPV4_SOURCE) != interface->address)
+		return false;
+	*quote = (struct wh_quote){
+		.flow = { .peer_address = wh_load_be32(ip.data + IPV4_DESTINATION),
+			  .peer_port = wh_load_be16(tcp.data + TCP_DESTINATION_PORT),
+			  .local_port = wh_load_be16(tcp.data + TCP_SOURCE_PORT) },
+		.seq = wh_load_be32(tcp.data + TCP_SEQ),
+		.mtu = wh_load_be16(icmp.data + ICMP_MTU),
+	};
+	return true;
+}
+
+/* An accepted connection lives wherever the device puts it. One that we opened cannot know
+ * beforehand where that will be, so it always goes by our own hash. */
+static bool is_placed_by_device(const struct wh_net_interface *interface, struct wh_flow flow)
+{
+	return interface->device_steers && flow.local_port == interface->listen_port;
+}
+
+/* The device hashes an error by the router's address, which says nothing of the connection. */
+static int steer_icmp(const struct wh_net_interface *interface, struct wh_bytes icmp)
+{
+	struct wh_quote quote;
+
+	if (!wh_quote_parse(interface, icmp, &quote))
+		return WH_NET_THIS_CORE;
+	if (is_placed_by_device(interface, quote.flow))
+		return WH_NET_EVERY_CORE;
+	return (int)wh_flow_core(interface, quote.flow);
 }
 
 int wh_net_steer(const struct wh_net_interface *interface, struct wh_bytes frame)
@@ -53,22 +117,20 @@ int wh_net_steer(const struct wh_net_interface *interface, struct wh_bytes frame
 		return WH_NET_EVERY_CORE;
 
 	const uint8_t *ip = ether.payload.data;
+	struct wh_bytes payload = payload_of(ether.payload);
 
-	if (ether.type != ETHER_TYPE_IPV4 || ether.payload.size < IPV4_HEADER_BYTES ||
-	    ip[IPV4_PROTOCOL] != IPV4_PROTOCOL_TCP ||
-	    ether.payload.size < wh_ipv4_header_bytes(ip) + TCP_HEADER_BYTES)
+	if (ether.type != ETHER_TYPE_IPV4 || payload.size < TCP_HEADER_BYTES)
 		return WH_NET_THIS_CORE;
+	if (ip[IPV4_PROTOCOL] != IPV4_PROTOCOL_TCP)
+		return ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_ICMP ? steer_icmp(interface, payload)
+							       : WH_NET_THIS_CORE;
 
-	const uint8_t *tcp = ip + wh_ipv4_header_bytes(ip);
 	struct wh_flow flow = {
 		.peer_address = wh_load_be32(ip + IPV4_SOURCE),
-		.peer_port = wh_load_be16(tcp + TCP_SOURCE_PORT),
-		.local_port = wh_load_be16(tcp + TCP_DESTINATION_PORT),
+		.peer_port = wh_load_be16(payload.data + TCP_SOURCE_PORT),
+		.local_port = wh_load_be16(payload.data + TCP_DESTINATION_PORT),
 	};
 
-	/* An accepted connection lives wherever the device puts it. One that we opened cannot know
-	 * beforehand where that will be, so it always goes by our own hash. */
-	if (interface->device_steers && flow.local_port == interface->listen_port)
-		return WH_NET_THIS_CORE;
-	return (int)wh_flow_core(interface, flow);
+	return is_placed_by_device(interface, flow) ? WH_NET_THIS_CORE
+						    : (int)wh_flow_core(interface, flow);
 }

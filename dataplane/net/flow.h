@@ -37,3 +37,18 @@ static inline unsigned wh_flow_core(const struct wh_net_interface *interface, st
 
 /* A hash that is safe to show to the peer, as in an initial sequence number (RFC 6528 3). */
 uint64_t wh_flow_signature(const struct wh_net_interface *interface, struct wh_flow flow);
+
+/* The same, of the flow and `detail` together. */
+uint64_t wh_flow_seal(const struct wh_net_interface *interface, struct wh_flow flow,
+		      uint64_t detail);
+
+/* What "fragmentation needed" says of a segment of ours. Owner: whoever holds it. */
+struct wh_quote {
+	struct wh_flow flow;
+	uint32_t seq;
+	uint16_t mtu; /* 0 from a router that is older than RFC 1191 */
+};
+
+/* False if the ICMP message is anything else. */
+bool wh_quote_parse(const struct wh_net_interface *interface, struct wh_bytes icmp,
+		    struct wh_quote *quote);

@@ -1,4 +1,4 @@
-/* The stack's entry points, and the layers below TCP: Ethernet, IPv4 and ICMP echo. */
+/* The stack's entry points, and the layers below TCP: Ethernet and IPv4. */
 #include "dataplane/base/assert.h"
 #include "dataplane/net/tcp.h"
 
@@ -10,17 +10,6 @@
 
 /* A window is some 180 full frames, so two connections fit in a device ring of 512. */
 #define WINDOW_BYTES_DEFAULT (256 * WH_KIB)
-#define WINDOW_BYTES_MAX (256 * WH_MIB)
-
-/* RFC 792 */
-enum {
-	ICMP_TYPE = 0,
-	ICMP_CHECKSUM = 2,
-	ICMP_HEADER_BYTES = 8,
-
-	ICMP_ECHO_REPLY = 0,
-	ICMP_ECHO_REQUEST = 8,
-};
 
 static uint32_t or_default(uint32_t value, uint32_t fallback)
 {
@@ -29,7 +18,7 @@ static uint32_t or_default(uint32_t value, uint32_t fallback)
 
 static uint32_t window_or_default(uint32_t bytes)
 {
-	return WH_MIN(or_default(bytes, WINDOW_BYTES_DEFAULT), WINDOW_BYTES_MAX);
+	return WH_MIN(or_default(bytes, WINDOW_BYTES_DEFAULT), WH_TCP_WINDOW_BYTES_MAX);
 }
 
 struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us)
@@ -57,6 +46,8 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 		.time_wait = or_default(limits->time_wait, 8192),
 		.receive_window_bytes = window_or_default(limits->receive_window_bytes),
 		.send_window_bytes = window_or_default(limits->send_window_bytes),
+		.window_growth_bytes = or_default(limits->window_growth_bytes, 64 * WH_MIB),
+		.keep_alive_s = or_default(limits->keep_alive_s, 300),
 		.reassembly_bytes = or_default(limits->reassembly_bytes, 16 * WH_MIB),
 	};
 	wh_tcp_table_init(net);
@@ -111,44 +102,11 @@ bool wh_net_may_reply(struct wh_net *net, enum wh_net_reply kind)
 	uint64_t *paid_until_us = &net->replies_paid_until_us[kind];
 
 	if (*paid_until_us >= net->now_us + REPLY_BURST_US) {
-		net->counters[WH_NET_REPLIES_LIMITED]++;
+		wh_net_tally(net, WH_NET_REPLIES_LIMITED);
 		return false;
 	}
 	*paid_until_us = WH_MAX(*paid_until_us, net->now_us) + REPLY_COST_US;
 	return true;
-}
-
-static void answer_echo(struct wh_net *net, const struct wh_packet *packet)
-{
-	uint8_t *frame = wh_net_may_reply(net, WH_NET_REPLY_ECHO) ? wh_net_claim(net) : NULL;
-	size_t bytes = packet->payload.size;
-
-	if (frame == NULL)
-		return;
-
-	uint8_t *ip = wh_ether_write(net, frame, packet->source_mac, ETHER_TYPE_IPV4);
-	uint8_t *icmp = wh_ipv4_write(net, ip, packet->source, IPV4_PROTOCOL_ICMP, bytes);
-
-	memcpy(icmp, packet->payload.data, bytes);
-	icmp[ICMP_TYPE] = ICMP_ECHO_REPLY;
-	wh_store_be16(icmp + ICMP_CHECKSUM, 0);
-	wh_store_be16(icmp + ICMP_CHECKSUM, wh_checksum(net->summer.sum(wh_bytes_of(icmp, bytes))));
-	wh_net_send(net, frame, icmp + bytes);
-	net->counters[WH_NET_ECHOES_ANSWERED]++;
-}
-
-static void receive_icmp(struct wh_net *net, const struct wh_packet *packet)
-{
-	struct wh_bytes icmp = packet->payload;
-
-	if (icmp.size < ICMP_HEADER_BYTES || IPV4_HEADER_BYTES + icmp.size > net->interface.mtu)
-		net->counters[WH_NET_DROP_MALFORMED]++;
-	else if (wh_checksum(net->summer.sum(icmp)) != 0)
-		net->counters[WH_NET_DROP_CHECKSUM]++;
-	else if (icmp.data[ICMP_TYPE] != ICMP_ECHO_REQUEST)
-		net->counters[WH_NET_DROP_PROTOCOL]++;
-	else
-		answer_echo(net, packet);
 }
 
 static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
@@ -157,7 +115,7 @@ static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct w
 	const uint8_t *ip = bytes.data;
 
 	if (bytes.size < IPV4_HEADER_BYTES) {
-		net->counters[WH_NET_DROP_MALFORMED]++;
+		wh_net_tally(net, WH_NET_DROP_MALFORMED);
 		return;
 	}
 
@@ -167,7 +125,7 @@ static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct w
 
 	if (ip[IPV4_VERSION_AND_LENGTH] >> 4 != 4 || header_bytes < IPV4_HEADER_BYTES ||
 	    total_bytes < header_bytes || total_bytes > bytes.size) {
-		net->counters[WH_NET_DROP_MALFORMED]++;
+		wh_net_tally(net, WH_NET_DROP_MALFORMED);
 		return;
 	}
 
@@ -180,19 +138,19 @@ static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct w
 
 	/* Some devices vouch for TCP alone, and this sum is short. */
 	if (wh_checksum(wh_sum_portable(wh_bytes_of(ip, header_bytes))) != 0)
-		net->counters[WH_NET_DROP_CHECKSUM]++;
+		wh_net_tally(net, WH_NET_DROP_CHECKSUM);
 	else if (wh_load_be32(ip + IPV4_DESTINATION) != net->interface.address)
-		net->counters[WH_NET_DROP_NOT_OURS]++;
+		wh_net_tally(net, WH_NET_DROP_NOT_OURS);
 	else if (wh_load_be16(ip + IPV4_FRAGMENT) & IPV4_IS_FRAGMENT_MASK)
-		net->counters[WH_NET_DROP_FRAGMENT]++;
+		wh_net_tally(net, WH_NET_DROP_FRAGMENT);
 	else if (wh_mac_is_group(source_mac) || !wh_net_is_peer(net, packet.source))
-		net->counters[WH_NET_DROP_BAD_SOURCE]++;
+		wh_net_tally(net, WH_NET_DROP_BAD_SOURCE);
 	else if (ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_TCP)
 		wh_tcp_receive(net, &packet);
 	else if (ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_ICMP)
-		receive_icmp(net, &packet);
+		wh_icmp_receive(net, &packet);
 	else
-		net->counters[WH_NET_DROP_PROTOCOL]++;
+		wh_net_tally(net, WH_NET_DROP_PROTOCOL);
 }
 
 static bool is_for_us(const struct wh_net *net, const uint8_t *mac, const struct wh_ether *ether)
@@ -207,27 +165,27 @@ void wh_net_receive(struct wh_net *net, struct wh_bytes frame, bool verified, ui
 	struct wh_ether ether;
 
 	net->now_us = now_us;
-	net->counters[WH_NET_FRAMES_RECEIVED]++;
+	wh_net_tally(net, WH_NET_FRAMES_RECEIVED);
 	if (!wh_ether_parse(frame, &ether))
-		net->counters[WH_NET_DROP_MALFORMED]++;
+		wh_net_tally(net, WH_NET_DROP_MALFORMED);
 	else if (!is_for_us(net, frame.data + ETHER_DESTINATION, &ether))
-		net->counters[WH_NET_DROP_NOT_OURS]++;
+		wh_net_tally(net, WH_NET_DROP_NOT_OURS);
 	else if (ether.type == ETHER_TYPE_IPV4)
 		receive_ipv4(net, frame.data + ETHER_SOURCE, ether.payload, verified);
 	else if (ether.type != ETHER_TYPE_ARP)
-		net->counters[WH_NET_DROP_PROTOCOL]++;
+		wh_net_tally(net, WH_NET_DROP_PROTOCOL);
 	else if (wh_arp_receive(net, ether.payload))
 		wh_list_splice(&net->tcp.ready, &net->tcp.unresolved);
 }
 
 unsigned wh_net_transmit(struct wh_net *net, uint64_t now_us)
 {
-	uint64_t sent_before = net->counters[WH_NET_FRAMES_SENT];
+	uint64_t sent_before = wh_net_count(net, WH_NET_FRAMES_SENT);
 
 	net->now_us = now_us;
 	wh_arp_transmit(net);
 	wh_tcp_transmit(net);
-	return (unsigned)(net->counters[WH_NET_FRAMES_SENT] - sent_before);
+	return (unsigned)(wh_net_count(net, WH_NET_FRAMES_SENT) - sent_before);
 }
 
 bool wh_net_pending(const struct wh_net *net)
@@ -243,7 +201,8 @@ size_t wh_net_connections(const struct wh_net *net)
 
 uint64_t wh_net_count(const struct wh_net *net, enum wh_net_counter counter)
 {
-	return net->counters[counter];
+	/* Relaxed, like the store in wh_net_tally. */
+	return atomic_load_explicit(&net->counters[counter], memory_order_relaxed);
 }
 
 #define COUNTER_NAME(id, name) name,

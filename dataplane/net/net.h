@@ -1,4 +1,4 @@
-/* Ethernet, ARP, IPv4, ICMP echo and TCP for one core. Frames, time and secrets are passed in;
+/* Ethernet, ARP, IPv4, ICMP and TCP for one core. Frames, time and secrets are passed in;
  * connections come out as streams (see base/stream.h).
  *
  * A loop turn calls wh_net_receive for each frame, runs the wheel, lets the application work, and
@@ -60,9 +60,11 @@ struct wh_net_limits {
 	uint32_t connections;          /* 65,536, counting those that are opening or closing */
 	uint32_t half_open;            /* 4,096 */
 	uint32_t time_wait;            /* 8,192 */
-	uint32_t receive_window_bytes; /* 256 KiB for each connection */
-	uint32_t send_window_bytes;    /* 256 KiB in flight for each connection */
+	uint32_t receive_window_bytes; /* 256 KiB for each connection, to begin with */
+	uint32_t send_window_bytes;    /* 256 KiB in flight for each connection, to begin with */
+	uint32_t window_growth_bytes;  /* 64 MiB that long paths add to those two, over all */
 	uint32_t reassembly_bytes;     /* 16 MiB out of order, over all connections */
+	uint32_t keep_alive_s;         /* 300 of silence, after which the peer is probed */
 };
 
 /* Owner: the caller of wh_net_create. The heap and the wheel must outlive the stack. */
@@ -104,6 +106,7 @@ struct wh_stream *wh_net_connect(struct wh_net *net, uint32_t address, uint16_t 
 /* How many connections exist, counting those that are opening or closing, but not TIME-WAIT. */
 size_t wh_net_connections(const struct wh_net *net);
 
+/* Any thread may call this one, for as long as the stack exists. */
 uint64_t wh_net_count(const struct wh_net *net, enum wh_net_counter counter);
 
 #define WH_NET_THIS_CORE (-1)

@@ -1,5 +1,6 @@
 #include "dataplane/net/reassembly.h"
 
+/* The list is walked for each ACK. A grown window may have one fragment for each KiB of it. */
 #define FRAGMENTS_MAX 1024
 
 static size_t cost_of(struct wh_span span)
@@ -34,7 +35,7 @@ static struct wh_fragment **find_place(struct wh_reassembly *reassembly, struct 
 }
 
 bool wh_reassembly_add(struct wh_reassembly *reassembly, struct wh_net *net,
-		       const struct wh_segment *segment)
+		       const struct wh_segment *segment, uint32_t window_bytes)
 {
 	struct wh_span span = { segment->seq, wh_segment_end(segment) };
 	struct wh_fragment **link = find_place(reassembly, &span);
@@ -43,9 +44,9 @@ bool wh_reassembly_add(struct wh_reassembly *reassembly, struct wh_net *net,
 	reassembly->latest_seq = segment->seq;
 	if (!wh_before(span.start, span.end))
 		return false;
-	if (reassembly->count == FRAGMENTS_MAX ||
+	if (reassembly->count >= WH_MAX(FRAGMENTS_MAX, window_bytes / WH_KIB) ||
 	    net->tcp.reassembly_bytes + cost_of(span) > net->limits.reassembly_bytes) {
-		net->counters[WH_NET_DROP_REASSEMBLY_LIMIT]++;
+		wh_net_tally(net, WH_NET_DROP_REASSEMBLY_LIMIT);
 		return true;
 	}
 	while (*link != NULL && !wh_after((*link)->span.end, span.end))

@@ -26,7 +26,7 @@ static inline struct wh_bytes wh_fragment_bytes(const struct wh_fragment *fragme
 
 /* Keeps what is new in the segment, or counts a drop at a limit. False if nothing was new. */
 bool wh_reassembly_add(struct wh_reassembly *reassembly, struct wh_net *net,
-		       const struct wh_segment *segment);
+		       const struct wh_segment *segment, uint32_t window_bytes);
 
 void wh_reassembly_drop_first(struct wh_reassembly *reassembly, struct wh_net *net);
 void wh_reassembly_clear(struct wh_reassembly *reassembly, struct wh_net *net);

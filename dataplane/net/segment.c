@@ -117,7 +117,7 @@ bool wh_segment_send(struct wh_net *net, const struct wh_segment *segment)
 						      net->summer.sum(wh_bytes_of(tcp, bytes))));
 	wh_net_send(net, frame, end);
 	if (segment->flags & TCP_RST)
-		net->counters[WH_NET_TCP_RESETS_SENT]++;
+		wh_net_tally(net, WH_NET_TCP_RESETS_SENT);
 	return true;
 }
 

@@ -44,12 +44,12 @@ static inline bool wh_segment_parse(struct wh_net *net, const struct wh_packet *
 		bytes >= TCP_HEADER_BYTES ? (size_t)(tcp[TCP_DATA_OFFSET] >> 4) * 4 : 0;
 
 	if (header_bytes < TCP_HEADER_BYTES || header_bytes > bytes) {
-		net->counters[WH_NET_DROP_MALFORMED]++;
+		wh_net_tally(net, WH_NET_DROP_MALFORMED);
 		return false;
 	}
 	if (!packet->verified && wh_checksum(wh_net_pseudo_sum(net, packet->source) + bytes +
 					     net->summer.sum(packet->payload)) != 0) {
-		net->counters[WH_NET_DROP_CHECKSUM]++;
+		wh_net_tally(net, WH_NET_DROP_CHECKSUM);
 		return false;
 	}
 
@@ -76,7 +76,7 @@ static inline bool wh_segment_parse(struct wh_net *net, const struct wh_packet *
 		segment->timestamp = wh_load_be32(options.data + 4);
 		segment->timestamp_echo = wh_load_be32(options.data + 8);
 	} else if (options.size > 0 && !wh_segment_parse_options(segment, options)) {
-		net->counters[WH_NET_DROP_MALFORMED]++;
+		wh_net_tally(net, WH_NET_DROP_MALFORMED);
 		return false;
 	}
 	return true;

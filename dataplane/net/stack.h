@@ -1,6 +1,8 @@
 /* The inside of one core's stack, and what its layers ask of the link and of IPv4. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "dataplane/base/idmap.h"
 #include "dataplane/net/arp.h"
 #include "dataplane/net/checksum.h"
@@ -23,6 +25,8 @@ struct wh_tcp_table {
 	struct wh_idmap by_flow;
 	size_t count, half_open_count;
 	size_t reassembly_bytes;
+	size_t window_growth_bytes;
+	uint64_t cookies_until_us; /* some SYN cookie may come back before this */
 	uint16_t next_port;
 
 	/* A connection is in at most one of these, by its `turn` link. */
@@ -49,7 +53,7 @@ struct wh_net {
 	struct wh_net_limits limits;
 	unsigned core;
 	struct wh_tcp_table tcp;
-	uint64_t counters[WH_NET_COUNTER_COUNT];
+	_Atomic uint64_t counters[WH_NET_COUNTER_COUNT];
 	uint64_t replies_paid_until_us[WH_NET_REPLY_KINDS];
 	struct wh_arp arp;
 };
@@ -61,6 +65,15 @@ struct wh_packet {
 	struct wh_bytes payload;
 	bool verified;
 };
+
+/* Relaxed, like the load in wh_net_count: a counter guards no other data. It has one writer, so it
+ * needs no locked instruction. */
+static inline void wh_net_tally(struct wh_net *net, enum wh_net_counter counter)
+{
+	uint64_t count = atomic_load_explicit(&net->counters[counter], memory_order_relaxed);
+
+	atomic_store_explicit(&net->counters[counter], count + 1, memory_order_relaxed);
+}
 
 static inline bool wh_mac_is_group(const uint8_t *mac)
 {
@@ -82,7 +95,7 @@ static inline uint8_t *wh_net_claim(struct wh_net *net)
 	uint8_t *frame = net->device.claim(net->device.context);
 
 	if (frame == NULL)
-		net->counters[WH_NET_DEVICE_BUSY]++;
+		wh_net_tally(net, WH_NET_DEVICE_BUSY);
 	return frame;
 }
 
@@ -95,7 +108,7 @@ static inline void wh_net_send(struct wh_net *net, const uint8_t *frame, uint8_t
 		memset(end, 0, ETHER_FRAME_BYTES_MIN - bytes);
 		bytes = ETHER_FRAME_BYTES_MIN;
 	}
-	net->counters[WH_NET_FRAMES_SENT]++;
+	wh_net_tally(net, WH_NET_FRAMES_SENT);
 	net->device.send(net->device.context, bytes);
 }
 
@@ -109,6 +122,8 @@ static inline uint64_t wh_net_pseudo_sum(const struct wh_net *net, uint32_t peer
 uint8_t *wh_ether_write(const struct wh_net *net, uint8_t *at, const uint8_t *mac, uint16_t type);
 uint8_t *wh_ipv4_write(const struct wh_net *net, uint8_t *at, uint32_t destination,
 		       uint8_t protocol, size_t payload_bytes);
+
+void wh_icmp_receive(struct wh_net *net, const struct wh_packet *packet);
 
 /* Whether a peer could have this address. */
 bool wh_net_is_peer(const struct wh_net *net, uint32_t address);

@@ -27,16 +27,14 @@ static void deliver(struct wh_tcp *conn, struct wh_bytes bytes)
 static bool has_old_timestamp(const struct wh_tcp *conn, const struct wh_segment *segment)
 {
 	return segment->has_timestamp && wh_before(segment->timestamp, conn->ts_recent) &&
-	       conn->has_timestamps && conn->net->now_us - conn->ts_recent_us < TIMESTAMP_LIFE_US;
+	       conn->has_timestamps && conn->net->now_us - conn->heard_us < TIMESTAMP_LIFE_US;
 }
 
 /* RFC 7323 4.3 */
 static void note_timestamp(struct wh_tcp *conn, const struct wh_segment *segment)
 {
-	if (segment->has_timestamp && !wh_after(segment->seq, conn->rcv_acked)) {
+	if (segment->has_timestamp && !wh_after(segment->seq, conn->rcv_acked))
 		conn->ts_recent = segment->timestamp;
-		conn->ts_recent_us = conn->net->now_us;
-	}
 }
 
 /* Tells the peer where we stand (RFC 5961 7). It answers window probes and keep-alives too. */
@@ -45,11 +43,11 @@ static void challenge(struct wh_tcp *conn)
 	struct wh_net *net = conn->net;
 
 	if (net->now_us < conn->next_challenge_us) {
-		net->counters[WH_NET_REPLIES_LIMITED]++;
+		wh_net_tally(net, WH_NET_REPLIES_LIMITED);
 		return;
 	}
 	conn->next_challenge_us = net->now_us + CHALLENGE_INTERVAL_US;
-	net->counters[WH_NET_TCP_CHALLENGES]++;
+	wh_net_tally(net, WH_NET_TCP_CHALLENGES);
 	conn->syn_due = conn->state == WH_TCP_SYN_RECEIVED;
 	wh_tcp_owe_ack(conn);
 }
@@ -57,7 +55,7 @@ static void challenge(struct wh_tcp *conn)
 /* Only what takes up sequence numbers is answered freely, or two ends could trade ACKs for ever. */
 static void reject(struct wh_tcp *conn, const struct wh_segment *segment, enum wh_net_counter why)
 {
-	conn->net->counters[why]++;
+	wh_net_tally(conn->net, why);
 	if (wh_segment_end(segment) != segment->seq && conn->state == WH_TCP_ESTABLISHED)
 		wh_tcp_owe_ack(conn);
 	else
@@ -69,12 +67,12 @@ static void take_reset(struct wh_tcp *conn, const struct wh_segment *segment)
 {
 	if (segment->seq == conn->rcv_nxt ||
 	    (conn->fin_received && segment->seq == conn->rcv_nxt - 1)) {
-		conn->net->counters[WH_NET_TCP_RESETS_RECEIVED]++;
+		wh_net_tally(conn->net, WH_NET_TCP_RESETS_RECEIVED);
 		wh_tcp_break(conn);
 	} else if (segment->seq - conn->rcv_nxt <= conn->rcv_edge - conn->rcv_nxt) {
 		challenge(conn);
 	} else {
-		conn->net->counters[WH_NET_DROP_OUT_OF_WINDOW]++;
+		wh_net_tally(conn->net, WH_NET_DROP_OUT_OF_WINDOW);
 	}
 }
 
@@ -120,7 +118,7 @@ static bool trim(struct wh_tcp *conn, struct wh_segment *segment)
 	if (segment->payload.size > conn->rcv_edge - segment->seq) {
 		segment->payload.size = conn->rcv_edge - segment->seq;
 		segment->flags &= ~TCP_FIN;
-		conn->net->counters[WH_NET_DROP_OUT_OF_WINDOW]++;
+		wh_net_tally(conn->net, WH_NET_DROP_OUT_OF_WINDOW);
 		wh_tcp_owe_ack(conn);
 	}
 	return true;
@@ -131,16 +129,16 @@ static bool check_ack(struct wh_tcp *conn, const struct wh_segment *segment)
 {
 	if (conn->state == WH_TCP_SYN_RECEIVED) {
 		if (segment->ack != conn->snd_nxt) {
-			conn->net->counters[WH_NET_DROP_BAD_ACK]++;
+			wh_net_tally(conn->net, WH_NET_DROP_BAD_ACK);
 			wh_segment_refuse(conn->net, segment);
 			return false;
 		}
-		wh_tcp_establish(conn);
+		wh_tcp_establish(conn, segment);
 		return conn->state == WH_TCP_ESTABLISHED;
 	}
 	/* RFC 5961 5.2 */
 	if (conn->snd_nxt - segment->ack > wh_tcp_outstanding(conn) + conn->snd_wnd_max) {
-		conn->net->counters[WH_NET_DROP_BAD_ACK]++;
+		wh_net_tally(conn->net, WH_NET_DROP_BAD_ACK);
 		challenge(conn);
 		return false;
 	}
@@ -179,10 +177,16 @@ static bool catch_up(struct wh_tcp *conn)
 static void take_text(struct wh_tcp *conn, const struct wh_segment *segment)
 {
 	wh_tcp_make_ready(conn);
+	if (conn->stream.refuses_input && segment->payload.size > 0) {
+		wh_net_tally(conn->net, WH_NET_DROP_INPUT_REFUSED);
+		wh_tcp_owe_ack(conn);
+		return;
+	}
 	if (segment->seq != conn->rcv_nxt) {
-		conn->net->counters[WH_NET_TCP_OUT_OF_ORDER]++;
+		wh_net_tally(conn->net, WH_NET_TCP_OUT_OF_ORDER);
 		wh_tcp_note_loss(conn);
-		if (!wh_reassembly_add(&conn->reassembly, conn->net, segment))
+		if (!wh_reassembly_add(&conn->reassembly, conn->net, segment,
+				       conn->receive_window.bytes))
 			note_duplicate(conn, segment->seq, wh_segment_end(segment));
 		/* A peer without SACK counts these (RFC 5681 4.2). */
 		conn->acks_due = WH_MIN(conn->acks_due + 1, conn->has_sack ? 1 : ACKS_DUE_MAX);
@@ -214,12 +218,13 @@ static void input_with_checks(struct wh_tcp *conn, struct wh_segment *segment)
 	} else if (segment->flags & TCP_SYN) {
 		take_late_syn(conn, segment);
 	} else if (!(segment->flags & TCP_ACK)) {
-		conn->net->counters[WH_NET_DROP_BAD_ACK]++;
+		wh_net_tally(conn->net, WH_NET_DROP_BAD_ACK);
 	} else if (has_old_timestamp(conn, segment)) {
 		reject(conn, segment, WH_NET_DROP_OLD_TIMESTAMP);
 	} else if (!trim(conn, segment)) {
 		reject(conn, segment, WH_NET_DROP_OUT_OF_WINDOW);
 	} else if (check_ack(conn, segment)) {
+		wh_tcp_note_heard(conn);
 		note_timestamp(conn, segment);
 		if (!wh_before(segment->ack, conn->snd_una))
 			wh_tcp_take_ack(conn, segment);
@@ -237,11 +242,12 @@ static bool is_expected(const struct wh_tcp *conn, const struct wh_segment *segm
 	       segment->payload.size <= conn->rcv_edge - conn->rcv_nxt &&
 	       segment->ack - conn->snd_una <= wh_tcp_outstanding(conn) &&
 	       conn->reassembly.first == NULL && !conn->fin_received &&
-	       !has_old_timestamp(conn, segment);
+	       !conn->stream.refuses_input && !has_old_timestamp(conn, segment);
 }
 
 static void input_expected(struct wh_tcp *conn, const struct wh_segment *segment)
 {
+	wh_tcp_note_heard(conn);
 	note_timestamp(conn, segment);
 	conn->snd_wl1 = segment->seq;
 	if (segment->ack != conn->snd_una || segment->sack_count > 0 ||
@@ -251,18 +257,25 @@ static void input_expected(struct wh_tcp *conn, const struct wh_segment *segment
 	deliver(conn, segment->payload);
 }
 
-static void input_unknown(struct wh_net *net, const struct wh_segment *segment)
+static void input_unknown(struct wh_net *net, struct wh_segment *segment)
 {
 	if (segment->flow.peer_port == 0 || segment->flow.local_port == 0) {
-		net->counters[WH_NET_DROP_MALFORMED]++;
+		wh_net_tally(net, WH_NET_DROP_MALFORMED);
 		return;
 	}
 	if (wh_tcp_time_wait_input(net, segment))
 		return;
-	if (segment->flags == TCP_SYN && segment->flow.local_port == net->interface.listen_port) {
+
+	bool listens = segment->flow.local_port == net->interface.listen_port;
+	bool is_ack = (segment->flags & ~TCP_FIN) == TCP_ACK;
+	struct wh_tcp *conn = listens && is_ack ? wh_tcp_accept_cookie(net, segment) : NULL;
+
+	if (conn != NULL) {
+		input_with_checks(conn, segment);
+	} else if (listens && segment->flags == TCP_SYN) {
 		wh_tcp_accept(net, segment);
 	} else {
-		net->counters[WH_NET_DROP_NO_CONNECTION]++;
+		wh_net_tally(net, WH_NET_DROP_NO_CONNECTION);
 		wh_segment_refuse(net, segment);
 	}
 }

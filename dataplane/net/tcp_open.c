@@ -16,6 +16,16 @@ static uint16_t first_window(const struct wh_net *net)
 	return (uint16_t)WH_MIN(net->limits.receive_window_bytes, UINT16_MAX);
 }
 
+static uint16_t peer_mss(const struct wh_segment *syn)
+{
+	return syn->mss != 0 ? WH_MAX(syn->mss, MSS_MIN) : MSS_DEFAULT;
+}
+
+static uint32_t ts_offset_of(uint64_t signature)
+{
+	return (uint32_t)(signature >> 32);
+}
+
 /* Starts out offering every option. */
 static struct wh_tcp *start(struct wh_net *net, struct wh_flow flow, enum wh_tcp_state state)
 {
@@ -23,29 +33,26 @@ static struct wh_tcp *start(struct wh_net *net, struct wh_flow flow, enum wh_tcp
 	uint64_t signature = wh_flow_signature(&net->interface, flow);
 
 	conn->snd_una = (uint32_t)signature;
-	conn->ts_offset = (uint32_t)(signature >> 32);
+	conn->ts_offset = ts_offset_of(signature);
 	conn->snd_una += (uint32_t)(net->now_us / 4); /* RFC 9293 3.4.1 */
 	conn->snd_nxt = conn->snd_una + 1;
 	conn->has_timestamps = conn->has_sack = conn->has_window_shift = true;
-	while (net->limits.receive_window_bytes >> conn->rcv_shift > UINT16_MAX)
-		conn->rcv_shift++;
+	conn->rcv_shift = wh_tcp_window_shift(net);
 	return conn;
 }
 
 static void take_syn(struct wh_tcp *conn, const struct wh_segment *syn)
 {
-	uint16_t peer_mss = syn->mss != 0 ? WH_MAX(syn->mss, MSS_MIN) : MSS_DEFAULT;
-
 	conn->has_timestamps = syn->has_timestamp;
 	conn->has_sack = syn->permits_sack;
 	conn->has_window_shift = syn->has_window_shift;
 	conn->snd_shift = syn->window_shift;
 	if (!syn->has_window_shift)
 		conn->rcv_shift = 0;
-	conn->mss = WH_MIN(peer_mss, link_mss(conn->net)) -
-		    (syn->has_timestamp ? TCP_TIMESTAMP_BYTES : 0);
+	conn->mss = conn->mss_max = WH_MIN(peer_mss(syn), link_mss(conn->net)) -
+				    (syn->has_timestamp ? TCP_TIMESTAMP_BYTES : 0);
 	conn->ts_recent = syn->timestamp;
-	conn->ts_recent_us = conn->net->now_us;
+	wh_tcp_note_heard(conn);
 	/* Data on a SYN is not acknowledged, so the peer sends it again. */
 	conn->rcv_nxt = conn->rcv_acked = syn->seq + 1;
 	conn->rcv_edge = conn->rcv_nxt + first_window(conn->net);
@@ -72,35 +79,83 @@ bool wh_tcp_send_syn(struct wh_tcp *conn)
 	return true;
 }
 
-/* At a limit the oldest half-open connection makes way (RFC 4987 3.4). */
-static bool make_way(struct wh_net *net)
+static struct wh_tcp *start_half_open(struct wh_net *net, const struct wh_segment *syn)
 {
-	struct wh_tcp_table *table = &net->tcp;
-
-	if (table->count < net->limits.connections &&
-	    table->half_open_count < net->limits.half_open)
-		return true;
-	if (table->half_open_count == 0)
-		return false;
-	wh_tcp_free(WH_LIST_FIRST(&table->half_open, struct wh_tcp, age));
-	net->counters[WH_NET_TCP_HALF_OPEN_EVICTED]++;
-	return true;
-}
-
-void wh_tcp_accept(struct wh_net *net, const struct wh_segment *syn)
-{
-	if (!make_way(net)) {
-		net->counters[WH_NET_DROP_CONNECTION_LIMIT]++;
-		wh_segment_refuse(net, syn);
-		return;
-	}
-
 	struct wh_tcp *conn = start(net, syn->flow, WH_TCP_SYN_RECEIVED);
 
 	take_syn(conn, syn);
 	/* The way the SYN came will do until ARP knows better. */
 	memcpy(conn->template + ETHER_DESTINATION, syn->peer_mac, WH_NET_MAC_BYTES);
 	conn->has_next_hop = true;
+	return conn;
+}
+
+/* There is no limit on the rate, which a flood would use up. If the device is busy or the reply is
+ * lost, the peer sends its SYN again. */
+static void send_cookie(struct wh_net *net, const struct wh_segment *syn)
+{
+	uint32_t ts_offset = ts_offset_of(wh_flow_signature(&net->interface, syn->flow));
+	struct wh_segment reply = {
+		.flow = syn->flow,
+		.peer_mac = syn->peer_mac,
+		.ack = syn->seq + 1,
+		.flags = TCP_SYN | TCP_ACK,
+		.window = first_window(net),
+		.mss = link_mss(net),
+		.permits_sack = syn->permits_sack,
+		.has_window_shift = syn->has_window_shift,
+		.window_shift = wh_tcp_window_shift(net),
+		.has_timestamp = syn->has_timestamp,
+		.timestamp = wh_tcp_timestamp(net, ts_offset),
+		.timestamp_echo = syn->timestamp,
+	};
+
+	wh_tcp_cookie_bake(net, syn, peer_mss(syn), &reply);
+	if (wh_segment_send(net, &reply))
+		wh_net_tally(net, WH_NET_TCP_COOKIES_SENT);
+}
+
+/* Half-open connections do not count, as they would make way. */
+static bool is_full(const struct wh_net *net)
+{
+	return net->tcp.count - net->tcp.half_open_count >= net->limits.connections;
+}
+
+void wh_tcp_accept(struct wh_net *net, const struct wh_segment *syn)
+{
+	if (is_full(net)) {
+		wh_net_tally(net, WH_NET_DROP_CONNECTION_LIMIT);
+		wh_segment_refuse(net, syn);
+	} else if (net->tcp.count >= net->limits.connections ||
+		   net->tcp.half_open_count >= net->limits.half_open) {
+		send_cookie(net, syn);
+	} else {
+		start_half_open(net, syn);
+	}
+}
+
+struct wh_tcp *wh_tcp_accept_cookie(struct wh_net *net, const struct wh_segment *ack)
+{
+	struct wh_segment syn;
+
+	if (!wh_tcp_cookie_check(net, ack, &syn))
+		return NULL;
+	if (is_full(net)) {
+		wh_net_tally(net, WH_NET_DROP_CONNECTION_LIMIT);
+		return NULL;
+	}
+	/* This peer has shown that it is real, and the oldest has not (RFC 4987 3.4). */
+	if (net->tcp.count >= net->limits.connections) {
+		wh_tcp_free(WH_LIST_FIRST(&net->tcp.half_open, struct wh_tcp, age));
+		wh_net_tally(net, WH_NET_TCP_HALF_OPEN_EVICTED);
+	}
+
+	struct wh_tcp *conn = start_half_open(net, &syn);
+
+	conn->snd_una = ack->ack - 1;
+	conn->snd_nxt = ack->ack;
+	wh_net_tally(net, WH_NET_TCP_COOKIES_ACCEPTED);
+	return conn;
 }
 
 /* Finds a port whose flow is unused, and whose frames are steered to this core. */
@@ -142,16 +197,16 @@ void wh_tcp_input_syn_sent(struct wh_tcp *conn, const struct wh_segment *segment
 	struct wh_net *net = conn->net;
 
 	if (!(segment->flags & TCP_ACK) || conn->syns_sent == 0) {
-		net->counters[WH_NET_DROP_BAD_ACK]++;
+		wh_net_tally(net, WH_NET_DROP_BAD_ACK);
 	} else if (segment->ack != conn->snd_nxt) {
-		net->counters[WH_NET_DROP_BAD_ACK]++;
+		wh_net_tally(net, WH_NET_DROP_BAD_ACK);
 		wh_segment_refuse(net, segment);
 	} else if (segment->flags & TCP_RST) {
-		net->counters[WH_NET_TCP_RESETS_RECEIVED]++;
+		wh_net_tally(net, WH_NET_TCP_RESETS_RECEIVED);
 		wh_tcp_break(conn);
 	} else if (segment->flags & TCP_SYN) {
 		take_syn(conn, segment);
 		conn->acks_due = 1;
-		wh_tcp_establish(conn);
+		wh_tcp_establish(conn, segment);
 	}
 }

@@ -4,6 +4,7 @@
 
 #define FRAMES_PER_VISIT 32
 #define FRAMES_PER_TURN 256
+#define ACKS_ON_REOPENING 4
 #define NEXT_HOP_CHECK_US WH_SECOND_US
 
 /* What all the segments of one visit share. Owner: the connection's core. */
@@ -58,11 +59,14 @@ struct wh_segment wh_tcp_bare_segment(const struct wh_tcp *conn, uint8_t flags)
  */
 static uint16_t choose_window(const struct wh_tcp *conn)
 {
-	uint32_t limit = WH_MIN(conn->net->limits.receive_window_bytes,
-				(uint32_t)UINT16_MAX << conn->rcv_shift);
+	uint32_t limit =
+		WH_MIN(conn->receive_window.bytes, (uint32_t)UINT16_MAX << conn->rcv_shift);
 	uint32_t offered = conn->rcv_edge - conn->rcv_nxt;
 	uint32_t room = limit - (uint32_t)WH_MIN(conn->stream.held_bytes, limit);
 
+	/* A peer waits for a shut window without end, but gives up on data that is ignored. */
+	if (conn->stream.refuses_input)
+		return 0;
 	if (room < limit && room < offered + WH_MIN(conn->mss, limit / 2))
 		room = offered;
 	return (uint16_t)(room >> conn->rcv_shift);
@@ -100,6 +104,56 @@ static uint64_t copy_payload(struct wh_tcp *conn, size_t offset, size_t bytes, u
 	return sum;
 }
 
+static void copy_payload_unsummed(struct wh_tcp *conn, size_t offset, size_t bytes, uint8_t *to)
+{
+	for (size_t copied = 0; copied < bytes;) {
+		struct wh_bytes piece = wh_sendq_peek(&conn->stream.out, offset + copied);
+
+		piece.size = WH_MIN(piece.size, bytes - copied);
+		wh_copy(to + copied, piece);
+		copied += piece.size;
+	}
+}
+
+/* Fills in the template, all but the TCP checksum, and returns the sum of it. */
+WH_HOT_INLINE uint64_t write_headers(const struct visit *visit, uint8_t *frame, uint32_t seq,
+				     uint32_t bytes, uint8_t flags)
+{
+	const struct wh_tcp *conn = visit->conn;
+	uint8_t *ip = frame + conn->ip_at, *tcp = ip + IPV4_HEADER_BYTES;
+	uint64_t sum =
+		(uint64_t)conn->tcp_sum + bytes + seq + conn->rcv_nxt + flags + visit->window;
+
+	memcpy(frame, conn->template, sizeof(conn->template));
+	wh_store_be16(ip + IPV4_TOTAL_BYTES, (uint16_t)(conn->header_bytes - conn->ip_at + bytes));
+	wh_store_be16(ip + IPV4_CHECKSUM, wh_checksum((uint64_t)conn->ip_sum + bytes));
+	wh_store_be32(tcp + TCP_SEQ, seq);
+	wh_store_be32(tcp + TCP_ACK_SEQ, conn->rcv_nxt);
+	tcp[TCP_FLAGS] = flags;
+	wh_store_be16(tcp + TCP_WINDOW, visit->window);
+	if (conn->has_timestamps) {
+		wh_store_be32(tcp + TCP_HEADER_BYTES + 4, visit->timestamp);
+		wh_store_be32(tcp + TCP_HEADER_BYTES + 8, conn->ts_recent);
+		sum += (uint64_t)visit->timestamp + conn->ts_recent;
+	}
+	return sum;
+}
+
+/* Completes a frame that has its headers, for a device that sums it, and cuts it if need be. */
+static void finish_offloaded(struct wh_tcp *conn, uint8_t *frame, uint32_t seq, uint32_t bytes)
+{
+	struct wh_net *net = conn->net;
+	struct wh_net_offload offload = {
+		.link_header_bytes = conn->ip_at,
+		.tcp_header_bytes = (uint8_t)(conn->header_bytes - conn->ip_at - IPV4_HEADER_BYTES),
+		.mss = bytes > conn->mss ? conn->mss : 0,
+	};
+
+	copy_payload_unsummed(conn, seq - conn->snd_una, bytes, frame + conn->header_bytes);
+	wh_net_tally(net, WH_NET_FRAMES_SENT);
+	net->device.send_offloaded(net->device.context, conn->header_bytes + bytes, offload);
+}
+
 /* Sends `bytes` of the queue from `seq`, on the template. False if the device was busy. */
 static bool send_segment(struct visit *visit, uint32_t seq, uint32_t bytes, uint8_t flags)
 {
@@ -112,28 +166,51 @@ static bool send_segment(struct visit *visit, uint32_t seq, uint32_t bytes, uint
 		return false;
 	}
 
-	uint8_t *ip = frame + conn->ip_at, *tcp = ip + IPV4_HEADER_BYTES;
 	uint8_t *payload = frame + conn->header_bytes;
-	uint64_t sum =
-		(uint64_t)conn->tcp_sum + bytes + seq + conn->rcv_nxt + flags + visit->window;
+	uint64_t sum = write_headers(visit, frame, seq, bytes, flags);
 
-	memcpy(frame, conn->template, sizeof(conn->template));
-	wh_store_be16(ip + IPV4_TOTAL_BYTES, (uint16_t)(payload - ip + bytes));
-	wh_store_be16(ip + IPV4_CHECKSUM, wh_checksum((uint64_t)conn->ip_sum + bytes));
-	wh_store_be32(tcp + TCP_SEQ, seq);
-	wh_store_be32(tcp + TCP_ACK_SEQ, conn->rcv_nxt);
-	tcp[TCP_FLAGS] = flags;
-	wh_store_be16(tcp + TCP_WINDOW, visit->window);
-	if (conn->has_timestamps) {
-		wh_store_be32(tcp + TCP_HEADER_BYTES + 4, visit->timestamp);
-		wh_store_be32(tcp + TCP_HEADER_BYTES + 8, conn->ts_recent);
-		sum += (uint64_t)visit->timestamp + conn->ts_recent;
+	/* The sum of the headers is at hand, so a bare ACK gains nothing from the device. Nor is it
+	 * asked to tell padding from payload. */
+	if (net->device.send_offloaded != NULL && bytes > 0 &&
+	    conn->header_bytes + bytes >= ETHER_FRAME_BYTES_MIN) {
+		finish_offloaded(conn, frame, seq, bytes);
+	} else {
+		sum += copy_payload(conn, seq - conn->snd_una, bytes, payload);
+		wh_store_be16(frame + conn->ip_at + IPV4_HEADER_BYTES + TCP_CHECKSUM,
+			      wh_checksum(sum));
+		wh_net_send(net, frame, payload + bytes);
 	}
-	sum += copy_payload(conn, seq - conn->snd_una, bytes, payload);
-	wh_store_be16(tcp + TCP_CHECKSUM, wh_checksum(sum));
-	wh_net_send(net, frame, payload + bytes);
 	note_frame(visit);
 	return true;
+}
+
+/* Sends as many of the `bytes` from `seq` as fit in one frame for the device to cut up, and returns
+ * how many that was, or 0. They are cut where we would cut them, and the record of what is in
+ * flight knows only sequence numbers, so each segment is still mended on its own. */
+static uint32_t send_large(struct visit *visit, uint32_t seq, uint32_t bytes)
+{
+	struct wh_tcp *conn = visit->conn;
+	struct wh_net *net = conn->net;
+	size_t frame_bytes = WH_MIN(net->device.large_bytes, conn->ip_at + (size_t)UINT16_MAX);
+	uint32_t room = (uint32_t)(frame_bytes - WH_MIN(frame_bytes, conn->header_bytes));
+
+	if (bytes > room)
+		bytes = room - room % conn->mss;
+	if (bytes <= conn->mss || conn->mss < WH_NET_TSO_MSS_MIN)
+		return 0;
+
+	uint8_t *frame = net->device.claim_large(net->device.context);
+	bool is_last = seq + bytes - conn->snd_una == wh_sendq_bytes(&conn->stream.out);
+
+	if (frame == NULL)
+		return 0;
+	write_headers(visit, frame, seq, bytes, TCP_ACK | (is_last ? TCP_PSH : 0));
+	finish_offloaded(conn, frame, seq, bytes);
+	wh_net_tally(net, WH_NET_LARGE_FRAMES_SENT);
+	note_frame(visit);
+	/* Turns are fair by what goes on the wire. */
+	visit->frames += (bytes - 1) / conn->mss;
+	return bytes;
 }
 
 /* The span may take in the FIN, whose number follows the last byte of the queue. */
@@ -186,7 +263,7 @@ static uint32_t sendable_bytes(const struct wh_tcp *conn)
 {
 	size_t unsent = wh_stream_unsent_bytes(&conn->stream);
 	uint32_t outstanding = wh_tcp_outstanding(conn);
-	uint32_t window = WH_MIN(conn->snd_wnd, conn->net->limits.send_window_bytes);
+	uint32_t window = WH_MIN(conn->snd_wnd, conn->send_window.bytes);
 	uint32_t allowance = wh_tcp_allowance(conn);
 	uint32_t room = WH_MIN(window - WH_MIN(window, outstanding), allowance);
 
@@ -202,6 +279,12 @@ static void send_new(struct visit *visit)
 	uint32_t bytes = sendable_bytes(conn), sent = 0;
 	bool fin = !conn->has_owner && bytes == wh_stream_unsent_bytes(&conn->stream);
 
+	for (bool large = conn->net->device.claim_large != NULL; large && may_go_on(visit);) {
+		uint32_t taken = send_large(visit, conn->snd_nxt + sent, bytes - sent);
+
+		sent += taken;
+		large = taken > 0;
+	}
 	while (sent < bytes + fin && may_go_on(visit)) {
 		uint32_t reach = bytes - sent > conn->mss ? sent + conn->mss : bytes + fin;
 
@@ -225,6 +308,12 @@ static void count_acks_due(const struct visit *visit)
 	struct wh_tcp *conn = visit->conn;
 	uint32_t window = (uint32_t)visit->window << conn->rcv_shift;
 
+	/* After the window, duplicate ACKs: they make a peer without SACK send again what was
+	 * refused (RFC 5681 3.2), and for any peer they stand in for an update that is lost. */
+	if (conn->window_withdrawn != conn->stream.refuses_input && !conn->fin_received) {
+		conn->window_withdrawn = conn->stream.refuses_input;
+		conn->acks_due = conn->window_withdrawn ? 1 : ACKS_ON_REOPENING;
+	}
 	/* The peer may be held up by the window that it knows. */
 	if (conn->acks_due == 0 && !conn->fin_received &&
 	    window / 2 > conn->rcv_edge - conn->rcv_nxt)
@@ -238,6 +327,11 @@ static void send_established(struct visit *visit)
 {
 	struct wh_tcp *conn = visit->conn;
 
+	if (conn->mss < conn->mss_max)
+		wh_tcp_restore_mss_if_due(conn);
+	if (wh_tcp_outstanding(conn) == 0)
+		wh_tcp_end_pause(conn);
+	wh_tcp_windows_measure(conn);
 	visit->window = choose_window(conn);
 	visit->timestamp = wh_tcp_timestamp(conn->net, conn->ts_offset);
 	count_acks_due(visit);
@@ -249,10 +343,8 @@ static void send_established(struct visit *visit)
 		send_new(visit);
 	/* An old sequence number draws an ACK, and unlike a byte of data needs no keeping track of.
 	 */
-	if (conn->window_probe_due && send_segment(visit, conn->snd_una - 1, 0, TCP_ACK)) {
-		conn->window_probe_due = false;
-		conn->net->counters[WH_NET_TCP_WINDOW_PROBES]++;
-	}
+	if (conn->probe_due && send_segment(visit, conn->snd_una - 1, 0, TCP_ACK))
+		conn->probe_due = false;
 	while (conn->acks_due > 0 && !visit->device_busy)
 		send_segment(visit, conn->snd_nxt, 0, TCP_ACK);
 }

@@ -1,10 +1,10 @@
 /* The sender's control loop: acknowledgements, round-trip time (RFC 6298), loss detection (RFC
- * 8985, or RFC 6582 for a peer without SACK), congestion control (RFC 5681) and the one timer for
- * all. */
+ * 8985, or RFC 6582 for a peer without SACK), and the one timer for all. */
 #include "dataplane/net/tcp.h"
 
 #define RTO_FIRST_US WH_SECOND_US
-#define RTO_MIN_US (200 * WH_MILLISECOND_US) /* any less would fire on delayed ACKs */
+#define RTO_AFTER_LOST_SYN_US (3 * WH_SECOND_US) /* RFC 6298 5.7 */
+#define RTO_MIN_US (200 * WH_MILLISECOND_US)     /* any less would fire on delayed ACKs */
 #define RTO_MAX_US (30 * WH_SECOND_US)
 #define BACKOFF_MAX 8
 #define UNANSWERED_MAX 10 /* at least 100 s of them (RFC 9293 3.8.3) */
@@ -12,9 +12,8 @@
 #define PROBE_SLACK_US WH_MILLISECOND_US
 #define DELAYED_ACK_US (50 * WH_MILLISECOND_US)
 #define PROBES_MAX 6
-#define LOSSY_US (10 * WH_SECOND_US)
+#define LOSSY_S 10
 
-#define FIRST_WINDOW_SEGMENTS 10 /* RFC 6928 */
 #define DUPLICATE_ACKS_FOR_LOSS 3
 #define PATIENCE_MAX 4
 #define PATIENCE_LIFE 16 /* RFC 8985 6.2, step 4 */
@@ -40,63 +39,56 @@ static void take_rtt(struct wh_tcp_recovery *recovery, uint32_t rtt_us)
 	recovery->srtt_us = (7 * recovery->srtt_us + rtt_us + 4) / 8;
 }
 
-void wh_tcp_recovery_start(struct wh_tcp *conn)
+/* If our SYN went more than once, only a timestamp tells which was answered (RFC 6298 3). */
+static void time_handshake(struct wh_tcp *conn, const struct wh_segment *segment)
+{
+	uint32_t echo_ms = wh_tcp_timestamp(conn->net, conn->ts_offset) - segment->timestamp_echo;
+
+	if (conn->syns_sent == 1)
+		take_rtt(&conn->recovery,
+			 (uint32_t)(conn->net->now_us - conn->recovery.rto_from_us));
+	else if (conn->has_timestamps && segment->has_timestamp &&
+		 echo_ms < RTO_MAX_US / WH_MILLISECOND_US)
+		take_rtt(&conn->recovery, (echo_ms + 1) * (uint32_t)WH_MILLISECOND_US);
+}
+
+void wh_tcp_recovery_start(struct wh_tcp *conn, const struct wh_segment *segment)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 
-	if (conn->syns_sent == 1)
-		take_rtt(recovery, (uint32_t)(conn->net->now_us - recovery->rto_from_us));
+	/* A cookie's timestamp is not the time. */
+	if (conn->syns_sent > 0)
+		time_handshake(conn, segment);
 	wh_flight_init(&conn->flight, conn->snd_nxt, recovery->srtt_us);
-	recovery->cwnd = FIRST_WINDOW_SEGMENTS * conn->mss;
-	recovery->ssthresh = UINT32_MAX;
+	wh_tcp_congestion_start(conn);
 	recovery->backoff = recovery->unanswered = 0;
 }
 
 void wh_tcp_note_loss(struct wh_tcp *conn)
 {
-	conn->recovery.lossy_until_us = conn->net->now_us + LOSSY_US;
+	conn->recovery.lossy_until_s = wh_tcp_seconds(conn) + LOSSY_S;
 }
 
-/* RFC 5681 3.1, counting bytes (RFC 3465). A window that is not being used proves nothing. */
-static void grow_window(struct wh_tcp *conn, uint32_t acked_bytes)
+/* Each loss is judged afresh until one is put down to congestion: the first few of a burst look
+ * like chance. */
+static void take_loss(struct wh_tcp *conn, uint32_t bytes)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 
-	if (!recovery->cwnd_in_use || recovery->cwnd >= conn->net->limits.send_window_bytes)
-		return;
-	if (recovery->cwnd < recovery->ssthresh) {
-		recovery->cwnd = WH_MIN(recovery->cwnd + acked_bytes, recovery->ssthresh);
-		return;
-	}
-	recovery->growth_bytes += acked_bytes;
-	if (recovery->growth_bytes >= recovery->cwnd) {
-		recovery->growth_bytes -= recovery->cwnd;
-		recovery->cwnd += conn->mss;
-	}
-}
-
-static void halve_window(struct wh_tcp *conn)
-{
-	struct wh_tcp_recovery *recovery = &conn->recovery;
-
-	recovery->ssthresh = WH_MAX(recovery->cwnd / 2, 2U * conn->mss);
-	recovery->cwnd = recovery->ssthresh;
-	recovery->growth_bytes = 0;
-	recovery->probe_unjudged = false;
 	wh_tcp_note_loss(conn);
-}
-
-static void start_fast_recovery(struct wh_tcp *conn)
-{
-	struct wh_tcp_recovery *recovery = &conn->recovery;
-
-	conn->net->counters[WH_NET_TCP_RECOVERIES]++;
-	halve_window(conn);
-	recovery->repair = WH_TCP_FAST_RECOVERY;
-	recovery->repair_end = conn->snd_nxt;
-	recovery->resend_due = true;
-	if (recovery->patience_life > 0 && --recovery->patience_life == 0)
-		recovery->patience = 0;
+	recovery->probe_unjudged = false;
+	if (recovery->repair == WH_TCP_INTACT) {
+		wh_net_tally(conn->net, WH_NET_TCP_RECOVERIES);
+		recovery->repair = WH_TCP_MENDING;
+		recovery->repair_end = conn->snd_nxt;
+		recovery->resend_due = true;
+		if (recovery->patience_life > 0 && --recovery->patience_life == 0)
+			recovery->patience = 0;
+	}
+	if (wh_tcp_congestion_lost(conn, bytes)) {
+		recovery->repair = WH_TCP_FAST_RECOVERY;
+		recovery->repair_end = conn->snd_nxt;
+	}
 }
 
 /* Whatever is overtaken counts as lost at once, until the path is seen to reorder: our timers are
@@ -105,11 +97,12 @@ static void detect_loss(struct wh_tcp *conn)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 	uint32_t patience_us = WH_MIN(recovery->srtt_us, RTO_MAX_US) / 4 * recovery->patience;
+	uint32_t lost_before = conn->flight.lost_bytes;
 	uint32_t wait_us = wh_flight_detect_loss(&conn->flight, patience_us, clock_of(conn));
 
 	recovery->reorder_until_us = wait_us > 0 ? conn->net->now_us + wait_us : 0;
-	if (conn->flight.lost_bytes > 0 && recovery->repair == WH_TCP_INTACT)
-		start_fast_recovery(conn);
+	if (conn->flight.lost_bytes > lost_before)
+		take_loss(conn, conn->flight.lost_bytes - lost_before);
 }
 
 static void lose_first_segment(struct wh_tcp *conn)
@@ -134,7 +127,7 @@ static void follow_without_sack(struct wh_tcp *conn, uint32_t acked_bytes, bool 
 		   ++recovery->duplicate_acks == DUPLICATE_ACKS_FOR_LOSS &&
 		   recovery->repair == WH_TCP_INTACT) {
 		lose_first_segment(conn);
-		start_fast_recovery(conn);
+		take_loss(conn, conn->flight.lost_bytes);
 	}
 }
 
@@ -184,8 +177,11 @@ static void follow_with_sack(struct wh_tcp *conn, const struct wh_segment *segme
 		recovery->patience_life = PATIENCE_LIFE;
 	}
 	/* No duplicate was reported, so the probe mended a real loss (RFC 8985 7.4.2). */
-	if (recovery->probe_unjudged && wh_after(segment->ack, recovery->probe_end))
-		halve_window(conn);
+	if (recovery->probe_unjudged && wh_after(segment->ack, recovery->probe_end)) {
+		recovery->probe_unjudged = false;
+		wh_tcp_note_loss(conn);
+		wh_tcp_congestion_lost(conn, conn->mss);
+	}
 	recovery->reorder_until_us = 0;
 	if (conn->flight.sacked_bytes > 0 || recovery->repair != WH_TCP_INTACT)
 		detect_loss(conn);
@@ -203,7 +199,7 @@ static void advance(struct wh_tcp *conn, uint32_t acked_bytes)
 	recovery->backoff = recovery->unanswered = recovery->probes = 0;
 	recovery->resend_due &= conn->flight.lost_bytes > 0;
 	if (recovery->repair != WH_TCP_FAST_RECOVERY)
-		grow_window(conn, acked_bytes);
+		wh_tcp_congestion_acked(conn, acked_bytes);
 	if (recovery->repair != WH_TCP_INTACT && !wh_before(conn->snd_una, recovery->repair_end))
 		recovery->repair = WH_TCP_INTACT;
 	conn->sent_due = true;
@@ -269,6 +265,7 @@ void wh_tcp_note_sent(struct wh_tcp *conn, uint32_t bytes)
 	wh_flight_send(&conn->flight, conn->net->heap,
 		       (struct wh_span){ conn->snd_nxt, conn->snd_nxt + bytes }, clock_of(conn));
 	conn->snd_nxt += bytes;
+	wh_tcp_congestion_sent(conn, bytes);
 	recovery->cwnd_in_use = pipe_bytes(conn) >= recovery->cwnd / 2;
 }
 
@@ -293,7 +290,8 @@ void wh_tcp_note_resent(struct wh_tcp *conn, struct wh_span span)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 
-	conn->net->counters[WH_NET_TCP_RETRANSMITS]++;
+	wh_net_tally(conn->net, WH_NET_TCP_RETRANSMITS);
+	recovery->retransmissions++;
 	if (conn->flight.lost_bytes == 0) {
 		recovery->probe_end = span.end;
 		recovery->probe_unjudged = recovery->repair == WH_TCP_INTACT;
@@ -301,6 +299,22 @@ void wh_tcp_note_resent(struct wh_tcp *conn, struct wh_span span)
 	recovery->resend_due = false;
 	recovery->probe_from_us = conn->net->now_us;
 	wh_flight_resend(&conn->flight, conn->net->heap, span, clock_of(conn));
+}
+
+static uint64_t plain_rto_us(const struct wh_tcp *conn)
+{
+	const struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	if (recovery->srtt_us != WH_NO_RTT)
+		return recovery->srtt_us + WH_MAX(4 * (uint64_t)recovery->rttvar_us, RTO_MIN_US);
+	return conn->state == WH_TCP_ESTABLISHED && conn->syns_sent > 1 ? RTO_AFTER_LOST_SYN_US
+									: RTO_FIRST_US;
+}
+
+void wh_tcp_end_pause(struct wh_tcp *conn)
+{
+	if (conn->net->now_us > conn->recovery.probe_from_us + plain_rto_us(conn))
+		wh_tcp_congestion_restart(conn);
 }
 
 static bool awaits_window(const struct wh_tcp *conn)
@@ -312,13 +326,10 @@ static bool awaits_window(const struct wh_tcp *conn)
 static uint64_t rto_deadline_us(const struct wh_tcp *conn)
 {
 	const struct wh_tcp_recovery *recovery = &conn->recovery;
-	uint64_t rto_us = RTO_FIRST_US;
 
 	if (wh_tcp_outstanding(conn) == 0 && !awaits_window(conn))
 		return WH_NEVER;
-	if (recovery->srtt_us != WH_NO_RTT)
-		rto_us = recovery->srtt_us + WH_MAX(4 * (uint64_t)recovery->rttvar_us, RTO_MIN_US);
-	return recovery->rto_from_us + WH_MIN(rto_us << recovery->backoff, RTO_MAX_US);
+	return recovery->rto_from_us + WH_MIN(plain_rto_us(conn) << recovery->backoff, RTO_MAX_US);
 }
 
 /* RFC 8985 7.2, except that probes repeat with back-off and go on during recovery: a lost probe or
@@ -349,22 +360,33 @@ void wh_tcp_set_timer(struct wh_tcp *conn)
 		wh_timer_set(conn->net->wheel, &conn->timer, deadline_us);
 }
 
-/* RFC 5681 3.1. What was SACKed is sent again too, as the peer may have dropped it (RFC 2018 8). */
-static void lose_everything(struct wh_tcp *conn)
+/* What was SACKed is sent again too, as the peer may have dropped it (RFC 2018 8). */
+void wh_tcp_start_over(struct wh_tcp *conn)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 
-	conn->net->counters[WH_NET_TCP_RTO_EXPIRIES]++;
-	if (recovery->repair == WH_TCP_INTACT)
-		halve_window(conn);
-	recovery->cwnd = conn->mss;
-	recovery->cwnd_in_use = true;
-	recovery->repair = WH_TCP_TIMEOUT_RECOVERY;
+	recovery->repair = WH_TCP_STARTING_OVER;
 	recovery->repair_end = conn->snd_nxt;
 	recovery->duplicate_acks = 0;
 	recovery->reorder_until_us = 0;
+	recovery->probe_unjudged = false;
 	wh_flight_lose(&conn->flight, conn->net->heap,
 		       (struct wh_span){ conn->snd_una, conn->snd_nxt });
+}
+
+static void lose_everything(struct wh_tcp *conn)
+{
+	wh_net_tally(conn->net, WH_NET_TCP_RTO_EXPIRIES);
+	wh_tcp_note_loss(conn);
+	wh_tcp_suspect_black_hole(conn);
+	wh_tcp_congestion_timed_out(conn);
+	wh_tcp_start_over(conn);
+}
+
+static void probe_window(struct wh_tcp *conn)
+{
+	wh_net_tally(conn->net, WH_NET_TCP_WINDOW_PROBES);
+	conn->probe_due = true;
 }
 
 static void expire(struct wh_tcp *conn)
@@ -378,7 +400,7 @@ static void expire(struct wh_tcp *conn)
 	else if (conn->state != WH_TCP_ESTABLISHED)
 		conn->syn_due = true;
 	else if (wh_tcp_outstanding(conn) == 0)
-		conn->window_probe_due = true;
+		probe_window(conn);
 	else
 		lose_everything(conn);
 }
@@ -399,7 +421,7 @@ static void on_timer(struct wh_timer *timer, uint64_t now_us)
 	} else if (recovery->reorder_until_us != 0 && now_us >= recovery->reorder_until_us) {
 		detect_loss(conn);
 	} else if (now_us >= probe_deadline_us(conn)) {
-		conn->net->counters[WH_NET_TCP_TAIL_PROBES]++;
+		wh_net_tally(conn->net, WH_NET_TCP_TAIL_PROBES);
 		recovery->probes++;
 		recovery->probe_from_us = now_us;
 		recovery->resend_due = true;

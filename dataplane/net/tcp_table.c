@@ -66,8 +66,22 @@ static void stream_close(struct wh_stream *stream)
 		return;
 	}
 	conn->has_owner = false;
+	wh_timer_stop(&conn->deadline);
 	stream->held_bytes = 0;
+	stream->refuses_input = false;
 	mark_changed(conn);
+}
+
+static struct wh_stream_figures stream_measure(struct wh_stream *stream)
+{
+	const struct wh_tcp *conn = conn_of(stream);
+
+	return (struct wh_stream_figures){
+		.rtt_us = conn->recovery.srtt_us != WH_NO_RTT ? conn->recovery.srtt_us : 0,
+		.peer_window_bytes = conn->snd_wnd,
+		.congestion_window_bytes = conn->recovery.cwnd,
+		.retransmissions = conn->recovery.retransmissions,
+	};
 }
 
 static const struct wh_stream_ops stream_ops = {
@@ -75,6 +89,7 @@ static const struct wh_stream_ops stream_ops = {
 	.resume = stream_wake,
 	.close = stream_close,
 	.abort = stream_abort,
+	.measure = stream_measure,
 };
 
 static void on_deadline(struct wh_timer *timer, uint64_t now_us)
@@ -82,7 +97,10 @@ static void on_deadline(struct wh_timer *timer, uint64_t now_us)
 	struct wh_tcp *conn = WH_CONTAINER_OF(timer, struct wh_tcp, deadline);
 
 	conn->net->now_us = now_us;
-	wh_tcp_time_out(conn);
+	if (conn->state == WH_TCP_ESTABLISHED && conn->has_owner)
+		wh_tcp_watch_fire(conn);
+	else
+		wh_tcp_time_out(conn);
 }
 
 static struct wh_endpoint endpoint_of(uint32_t address, uint16_t port)
@@ -131,18 +149,21 @@ static void set_state(struct wh_tcp *conn, enum wh_tcp_state state)
 	wh_timer_stop(&conn->deadline);
 }
 
-void wh_tcp_establish(struct wh_tcp *conn)
+void wh_tcp_establish(struct wh_tcp *conn, const struct wh_segment *segment)
 {
 	struct wh_net *net = conn->net;
 
-	net->counters[conn->state == WH_TCP_SYN_SENT ? WH_NET_TCP_CONNECTED
-						     : WH_NET_TCP_ACCEPTED]++;
+	wh_net_tally(net,
+		     conn->state == WH_TCP_SYN_SENT ? WH_NET_TCP_CONNECTED : WH_NET_TCP_ACCEPTED);
 	set_state(conn, WH_TCP_ESTABLISHED);
 	conn->snd_una = conn->snd_nxt;
 	conn->syn_due = false;
 	conn->has_owner = true;
 	wh_tcp_build_template(conn);
-	wh_tcp_recovery_start(conn);
+	wh_tcp_recovery_start(conn, segment);
+	wh_tcp_windows_start(conn);
+	wh_tcp_note_heard(conn);
+	wh_tcp_watch_set(conn);
 	wh_list_remove(&conn->turn);
 	wh_tcp_make_ready(conn);
 	if (!net->handler.opened(net->handler.context, &conn->stream))
@@ -172,7 +193,7 @@ void wh_tcp_break(struct wh_tcp *conn)
 
 void wh_tcp_time_out(struct wh_tcp *conn)
 {
-	conn->net->counters[WH_NET_TCP_TIMED_OUT]++;
+	wh_net_tally(conn->net, WH_NET_TCP_TIMED_OUT);
 	conn->reset_due = conn->state == WH_TCP_ESTABLISHED;
 	wh_tcp_break(conn);
 }
@@ -180,6 +201,7 @@ void wh_tcp_time_out(struct wh_tcp *conn)
 static void release_buffers(struct wh_tcp *conn)
 {
 	wh_timer_stop(&conn->timer);
+	wh_tcp_windows_release(conn);
 	wh_flight_clear(&conn->flight, conn->net->heap);
 	wh_reassembly_clear(&conn->reassembly, conn->net);
 	conn->stream.in_flight_bytes = 0;

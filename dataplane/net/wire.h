@@ -36,6 +36,21 @@ enum {
 	IPV4_PROTOCOL_TCP = 6,
 };
 
+/* RFC 792, and RFC 1191 4 for the MTU */
+enum {
+	ICMP_TYPE = 0,
+	ICMP_CODE = 1,
+	ICMP_CHECKSUM = 2,
+	ICMP_MTU = 6,
+	ICMP_HEADER_BYTES = 8,
+	ICMP_QUOTED_BYTES = 8, /* of the payload of the packet that an error is about */
+
+	ICMP_ECHO_REPLY = 0,
+	ICMP_UNREACHABLE = 3,
+	ICMP_ECHO_REQUEST = 8,
+	ICMP_FRAGMENTATION_NEEDED = 4,
+};
+
 /* RFC 9293 3.1 */
 enum {
 	TCP_SOURCE_PORT = 0,

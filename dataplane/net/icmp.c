@@ -1,0 +1,49 @@
+/* ICMP (RFC 792): echoes, and the one error that TCP acts on. */
+#include "dataplane/net/tcp.h"
+
+static void answer_echo(struct wh_net *net, const struct wh_packet *packet)
+{
+	uint8_t *frame = wh_net_may_reply(net, WH_NET_REPLY_ECHO) ? wh_net_claim(net) : NULL;
+	size_t bytes = packet->payload.size;
+
+	if (frame == NULL)
+		return;
+
+	uint8_t *ip = wh_ether_write(net, frame, packet->source_mac, ETHER_TYPE_IPV4);
+	uint8_t *icmp = wh_ipv4_write(net, ip, packet->source, IPV4_PROTOCOL_ICMP, bytes);
+
+	memcpy(icmp, packet->payload.data, bytes);
+	icmp[ICMP_TYPE] = ICMP_ECHO_REPLY;
+	wh_store_be16(icmp + ICMP_CHECKSUM, 0);
+	wh_store_be16(icmp + ICMP_CHECKSUM, wh_checksum(net->summer.sum(wh_bytes_of(icmp, bytes))));
+	wh_net_send(net, frame, icmp + bytes);
+	wh_net_tally(net, WH_NET_ECHOES_ANSWERED);
+}
+
+/* Every other error is soft (RFC 9293 3.9.2.2, RFC 5927 5.2): the timeout decides. */
+static void take_error(struct wh_net *net, struct wh_bytes icmp)
+{
+	struct wh_quote quote;
+	struct wh_tcp *conn = NULL;
+
+	if (wh_quote_parse(&net->interface, icmp, &quote))
+		conn = wh_idmap_get(&net->tcp.by_flow, wh_flow_key(&net->interface, quote.flow));
+	if (conn == NULL || !wh_tcp_take_too_big(conn, quote.seq, quote.mtu))
+		wh_net_tally(net, WH_NET_ICMP_ERRORS_IGNORED);
+}
+
+void wh_icmp_receive(struct wh_net *net, const struct wh_packet *packet)
+{
+	struct wh_bytes icmp = packet->payload;
+
+	if (icmp.size < ICMP_HEADER_BYTES || IPV4_HEADER_BYTES + icmp.size > net->interface.mtu)
+		wh_net_tally(net, WH_NET_DROP_MALFORMED);
+	else if (wh_checksum(net->summer.sum(icmp)) != 0)
+		wh_net_tally(net, WH_NET_DROP_CHECKSUM);
+	else if (icmp.data[ICMP_TYPE] == ICMP_ECHO_REQUEST)
+		answer_echo(net, packet);
+	else if (icmp.data[ICMP_TYPE] == ICMP_UNREACHABLE)
+		take_error(net, icmp);
+	else
+		wh_net_tally(net, WH_NET_DROP_PROTOCOL);
+}

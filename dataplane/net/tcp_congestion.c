@@ -1,0 +1,114 @@
+/* The congestion window: Reno (RFC 5681) with byte counting (RFC 3465), except that a loss must be
+ * borne out. Reno alone keeps about nine segments in flight at 2% loss, however idle the path is.
+ *
+ * A path that is full shows it in one of two ways. With deep buffers the round trip grows, and with
+ * shallow ones the share that is lost does. A loss with neither sign is mended, and that is all. */
+#include "dataplane/net/tcp.h"
+
+#define FIRST_WINDOW_SEGMENTS 10 /* RFC 6928 */
+
+/* Loss is heavy from one part in this many, of the last few hundred segments. */
+#define HEAVY_LOSS_ONE_IN 20
+#define RECENT_SEGMENTS 512
+
+/* So much waits in queues on an idle path too, as both ends work in bursts. */
+#define BURST_SEGMENTS 32
+
+void wh_tcp_congestion_start(struct wh_tcp *conn)
+{
+	/* RFC 6928 2: not after the handshake had to be repeated more than once. */
+	conn->recovery.cwnd = (conn->syns_sent > 2 ? 1 : FIRST_WINDOW_SEGMENTS) * conn->mss;
+	conn->recovery.ssthresh = UINT32_MAX;
+}
+
+void wh_tcp_congestion_sent(struct wh_tcp *conn, uint32_t bytes)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	recovery->recent_bytes += bytes;
+	if (recovery->recent_bytes > RECENT_SEGMENTS * (uint32_t)conn->mss &&
+	    recovery->recent_bytes / 2 > recovery->cwnd) {
+		recovery->recent_bytes /= 2;
+		recovery->recent_lost_bytes /= 2;
+	}
+}
+
+/* RFC 5681 3.1. A window that is not being used proves nothing. */
+void wh_tcp_congestion_acked(struct wh_tcp *conn, uint32_t bytes)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	if (!recovery->cwnd_in_use || recovery->cwnd >= conn->send_window.bytes)
+		return;
+	if (recovery->cwnd < recovery->ssthresh) {
+		recovery->cwnd = WH_MIN(recovery->cwnd + bytes, recovery->ssthresh);
+		return;
+	}
+	recovery->growth_bytes += bytes;
+	if (recovery->growth_bytes >= recovery->cwnd) {
+		recovery->growth_bytes -= recovery->cwnd;
+		recovery->cwnd += conn->mss;
+	}
+}
+
+static void halve_window(struct wh_tcp *conn)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	wh_net_tally(conn->net, WH_NET_TCP_CONGESTIONS);
+	recovery->ssthresh = WH_MAX(recovery->cwnd / 2, 2U * conn->mss);
+	recovery->cwnd = recovery->ssthresh;
+	recovery->growth_bytes = 0;
+}
+
+/* The part of the round trip that is above the least is the part of the window that is waiting. */
+static bool has_queue(const struct wh_tcp *conn)
+{
+	const struct wh_tcp_recovery *recovery = &conn->recovery;
+	uint32_t least_us = conn->flight.min_rtt_us;
+
+	if (recovery->srtt_us <= least_us)
+		return false;
+
+	uint64_t queued =
+		(uint64_t)recovery->cwnd * (recovery->srtt_us - least_us) / recovery->srtt_us;
+
+	return queued > recovery->cwnd / 8 + BURST_SEGMENTS * (uint32_t)conn->mss;
+}
+
+bool wh_tcp_congestion_lost(struct wh_tcp *conn, uint32_t bytes)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	recovery->recent_lost_bytes =
+		WH_MIN(recovery->recent_lost_bytes + bytes, recovery->recent_bytes);
+	/* Once for each window of data (RFC 5681 4.3). */
+	if (recovery->repair == WH_TCP_FAST_RECOVERY || recovery->repair == WH_TCP_STARTING_OVER)
+		return false;
+	/* Without SACK, there is no telling how much is lost. */
+	if (conn->has_sack && !has_queue(conn) &&
+	    recovery->recent_lost_bytes < recovery->recent_bytes / HEAVY_LOSS_ONE_IN)
+		return false;
+	halve_window(conn);
+	return true;
+}
+
+/* RFC 5681 3.1 */
+void wh_tcp_congestion_timed_out(struct wh_tcp *conn)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	if (recovery->repair == WH_TCP_INTACT || recovery->repair == WH_TCP_MENDING)
+		halve_window(conn);
+	recovery->cwnd = conn->mss;
+	recovery->cwnd_in_use = true;
+}
+
+/* RFC 5681 4.1. Slow start leads back to most of the old window (RFC 2861 3). */
+void wh_tcp_congestion_restart(struct wh_tcp *conn)
+{
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	recovery->ssthresh = WH_MAX(recovery->ssthresh, recovery->cwnd / 4 * 3);
+	recovery->cwnd = WH_MIN(recovery->cwnd, FIRST_WINDOW_SEGMENTS * (uint32_t)conn->mss);
+}

@@ -1,0 +1,81 @@
+/* SYN cookies (RFC 4987 3.6). While the half-open table is full, what a SYN said is kept by the
+ * peer, in the numbers that its ACK must repeat:
+ *
+ *     our sequence number    | seal (29 bits)                      | MSS (3) |
+ *     our timestamp          | the clock (27)     | SACK (1) | the scale (4) |
+ *
+ * The seal covers the flow, the peer's sequence number, the options and the period. A peer without
+ * timestamps goes without SACK and scaling: there is room for them only at the seal's expense. */
+#include "dataplane/net/tcp.h"
+
+/* A cookie is good in the period that it was made in, and in the next. */
+#define PERIOD_US (30 * WH_SECOND_US)
+
+enum {
+	MSS_MASK = 0x07,
+
+	SHIFT_MASK = 0x0f,
+	NO_SHIFT = 0x0f,
+	PERMITS_SACK = 0x10,
+	OPTIONS_MASK = 0x1f,
+	NO_TIMESTAMP = 0x20 | NO_SHIFT,
+};
+
+/* The floor, the default, common tunnels, Ethernet and jumbo frames. */
+static const uint16_t mss_table[MSS_MASK + 1] = { 128, 536, 1220, 1340, 1400, 1440, 1460, 8960 };
+
+static uint32_t cookie_of(const struct wh_net *net, const struct wh_segment *syn, uint64_t period,
+			  uint32_t options, uint32_t mss_index)
+{
+	uint64_t detail = (period << 48) | (uint64_t)(options << 8 | mss_index) << 32 | syn->seq;
+
+	return ((uint32_t)wh_flow_seal(&net->interface, syn->flow, detail) & ~(uint32_t)MSS_MASK) |
+	       mss_index;
+}
+
+void wh_tcp_cookie_bake(struct wh_net *net, const struct wh_segment *syn, uint16_t peer_mss,
+			struct wh_segment *reply)
+{
+	uint64_t period = net->now_us / PERIOD_US;
+	uint32_t options = NO_TIMESTAMP, mss_index = MSS_MASK;
+
+	while (mss_index > 0 && mss_table[mss_index] > peer_mss)
+		mss_index--;
+	if (syn->has_timestamp) {
+		options = (syn->permits_sack ? PERMITS_SACK : 0) |
+			  (syn->has_window_shift ? syn->window_shift : NO_SHIFT);
+		/* Backwards, or the peer would drop our next segments as old (RFC 7323 5.3). */
+		reply->timestamp -= (reply->timestamp - options) & OPTIONS_MASK;
+	} else {
+		reply->permits_sack = reply->has_window_shift = false;
+	}
+	reply->seq = cookie_of(net, syn, period, options, mss_index);
+	net->tcp.cookies_until_us = (period + 2) * PERIOD_US;
+}
+
+bool wh_tcp_cookie_check(const struct wh_net *net, const struct wh_segment *ack,
+			 struct wh_segment *syn)
+{
+	uint64_t period = net->now_us / PERIOD_US;
+	uint32_t cookie = ack->ack - 1, mss_index = cookie & MSS_MASK;
+	uint32_t options = ack->has_timestamp ? ack->timestamp_echo & OPTIONS_MASK : NO_TIMESTAMP;
+	bool has_shift = (options & SHIFT_MASK) != NO_SHIFT;
+
+	/* Guesses are not even looked at, unless there has been a flood. */
+	if (net->now_us >= net->tcp.cookies_until_us)
+		return false;
+	*syn = (struct wh_segment){
+		.flow = ack->flow,
+		.peer_mac = ack->peer_mac,
+		.seq = ack->seq - 1,
+		.flags = TCP_SYN,
+		.mss = mss_table[mss_index],
+		.has_timestamp = ack->has_timestamp,
+		.timestamp = ack->timestamp,
+		.permits_sack = options & PERMITS_SACK,
+		.has_window_shift = has_shift,
+		.window_shift = has_shift ? options & SHIFT_MASK : 0,
+	};
+	return cookie == cookie_of(net, syn, period, options, mss_index) ||
+	       cookie == cookie_of(net, syn, period - 1, options, mss_index);
+}
