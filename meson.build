@@ -22,7 +22,8 @@ subdir('control')
 subdir('perf')
 
 executable('wirehare', daemon_sources,
-  dependencies: [control, start_up, kernel_drivers, dpdk_driver, uring_driver], install: true)
+  dependencies: [control, doctor_command, start_up, kernel_drivers, dpdk_driver, uring_driver],
+  install: true)
 executable('wirehare-ctl', ctl_sources, dependencies: [catalog, jansson], install: true)
 executable('wirehare-perf', perf_sources,
   dependencies: [load, start_up, kernel_drivers, dpdk_driver, jansson], install: true)

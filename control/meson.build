@@ -1,5 +1,6 @@
 subdir('store')
 subdir('ctl')
+subdir('daemon/doctor')
 
 control = declare_dependency(
   dependencies: [catalog, dataplane, jansson],
@@ -25,5 +26,5 @@ start_up = declare_dependency(
     dependencies: kernel_drivers))
 
 daemon_sources = socket_path_sources + files(
-  'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/main.c',
+  'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c', 'daemon/main.c',
   'daemon/settings.c', 'daemon/worker.c')

@@ -114,6 +114,11 @@ void wh_admin_begin(struct wh_admin *admin, const json_t *request)
 		send_command(admin);
 }
 
+void wh_admin_refuse(struct wh_admin *admin, const char *reason)
+{
+	reply_error(admin, false, json_string(reason));
+}
+
 void wh_admin_begin_stop(struct wh_admin *admin)
 {
 	admin->command = (struct wh_mail_command){
@@ -129,6 +134,8 @@ static void on_row(struct wh_admin *admin, struct wh_bytes table)
 	size_t index;
 
 	if (admin->command.command == WH_COMMAND_STATUS) {
+		if (admin->add_status != NULL)
+			admin->add_status(admin->context, values);
 		admin->reply = json_pack("{so}", "fields", values);
 		return;
 	}

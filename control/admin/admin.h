@@ -13,10 +13,12 @@
 
 #include "control/admin/mail.h"
 
-/* Owner: the admin thread. Zero it and set the first two fields. */
+/* Owner: the admin thread. Zero it and set the first two fields, and perhaps the next two. */
 struct wh_admin {
 	struct wh_post *post;
 	void (*log)(struct wh_bytes line);
+	void (*add_status)(void *context, json_t *fields); /* those that control does not know */
+	void *context;
 	bool busy; /* control has yet to finish the command */
 	struct wh_mail_command command;
 	json_t *reply;
@@ -24,6 +26,9 @@ struct wh_admin {
 
 /* It must not be busy. The request is borrowed, and may be anything or NULL. */
 void wh_admin_begin(struct wh_admin *admin, const json_t *request);
+
+/* It must not be busy. Makes this the reply, to a request that never was for control. */
+void wh_admin_refuse(struct wh_admin *admin, const char *reason);
 
 /* It must not be busy. Has every connection closed, and is busy until they are gone. */
 void wh_admin_begin_stop(struct wh_admin *admin);

@@ -15,6 +15,7 @@ struct call {
 	unsigned timeout_s;
 	int fd;
 	int receive_error;
+	bool has_rest; /* of which the parser must not be given any */
 };
 
 static void explain(const struct call *call, int error)
@@ -111,7 +112,7 @@ static int send_request(const struct call *call, const json_t *request)
 static size_t receive_some(void *buffer, size_t size, void *context)
 {
 	struct call *call = context;
-	ssize_t received = TEMP_FAILURE_RETRY(recv(call->fd, buffer, size, 0));
+	ssize_t received = TEMP_FAILURE_RETRY(recv(call->fd, buffer, call->has_rest ? 1 : size, 0));
 
 	if (received < 0 && errno != ECONNRESET)
 		call->receive_error = errno;
@@ -136,9 +137,11 @@ static json_t *receive_answer(struct call *call)
 	return NULL;
 }
 
-json_t *wh_ctl_call(const char *socket_path, const json_t *request, unsigned timeout_s)
+json_t *wh_ctl_call(const char *socket_path, const json_t *request, unsigned timeout_s, int *rest)
 {
-	struct call call = { .path = socket_path, .timeout_s = timeout_s, .fd = -1 };
+	struct call call = {
+		.path = socket_path, .timeout_s = timeout_s, .fd = -1, .has_rest = rest != NULL
+	};
 	json_t *answer = NULL;
 	int result = dial(&call);
 
@@ -149,7 +152,9 @@ json_t *wh_ctl_call(const char *socket_path, const json_t *request, unsigned tim
 	}
 	if (result < 0)
 		explain(&call, -result);
-	if (call.fd >= 0)
+	if (answer != NULL && rest != NULL)
+		*rest = call.fd;
+	else if (call.fd >= 0)
 		close(call.fd);
 	return answer;
 }

@@ -5,4 +5,5 @@ check_sources = files(
   'contents.c', 'damage.c', 'definitions.c', 'rebuild.c', 'salvage.c', 'survey.c', 'walk.c')
 
 ctl_sources = check_sources + socket_path_sources + files(
-  '../admin/json.c', 'call.c', 'check.c', 'directory.c', 'main.c', 'print.c', 'report.c')
+  '../admin/json.c', '../daemon/parse.c', 'call.c', 'capture.c', 'check.c', 'directory.c', 'main.c',
+  'pcap.c', 'print.c', 'report.c')

@@ -94,8 +94,28 @@ void wh_admin_socket_close(struct wh_admin_socket *server)
 	unlink(server->path);
 }
 
-/* These two return whether to keep the client. */
-static bool read_request(struct wh_admin_socket *server, struct wh_admin *admin)
+/* These three return whether to keep the client. */
+static bool begin(struct wh_admin_socket *server, struct wh_admin *admin,
+		  struct wh_capture *capture, const json_t *request, uint64_t now_us)
+{
+	const char *command = json_string_value(json_object_get(request, "command"));
+
+	if (command == NULL || strcmp(command, "capture") != 0) {
+		wh_admin_begin(admin, request);
+		return true;
+	}
+
+	const char *refusal = wh_capture_begin(capture, request, server->client, now_us);
+
+	if (refusal != NULL)
+		wh_admin_refuse(admin, refusal);
+	else
+		server->client = -1;
+	return refusal != NULL;
+}
+
+static bool read_request(struct wh_admin_socket *server, struct wh_admin *admin,
+			 struct wh_capture *capture, uint64_t now_us)
 {
 	ssize_t bytes = recv(server->client, server->request + server->received,
 			     sizeof(server->request) - server->received, 0);
@@ -108,10 +128,9 @@ static bool read_request(struct wh_admin_socket *server, struct wh_admin *admin)
 
 	json_t *request = json_loadb(server->request, server->received, 0, NULL);
 
-	wh_admin_begin(admin, request);
+	server->asked = begin(server, admin, capture, request, now_us);
 	json_decref(request);
-	server->asked = true;
-	return true;
+	return server->asked;
 }
 
 static bool write_reply(struct wh_admin_socket *server, struct wh_admin *admin, uint64_t now_us)
@@ -137,7 +156,7 @@ static bool write_reply(struct wh_admin_socket *server, struct wh_admin *admin, 
 }
 
 struct pollfd wh_admin_socket_serve(struct wh_admin_socket *server, struct wh_admin *admin,
-				    uint64_t now_us)
+				    struct wh_capture *capture, uint64_t now_us)
 {
 	if (server->client < 0) {
 		server->client =
@@ -149,7 +168,7 @@ struct pollfd wh_admin_socket_serve(struct wh_admin_socket *server, struct wh_ad
 			return (struct pollfd){ errno == EAGAIN ? server->listener : -1, POLLIN };
 	}
 
-	bool keep = server->asked || read_request(server, admin);
+	bool keep = server->asked || read_request(server, admin, capture, now_us);
 
 	if (admin->busy)
 		return (struct pollfd){ .fd = -1 };

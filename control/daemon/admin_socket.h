@@ -1,10 +1,11 @@
 /* The Unix socket that wirehare-ctl connects to. It serves one client at a time: a line of JSON in,
- * a document out. */
+ * a document out. A client that asks for a capture is handed over, and so holds up no other. */
 #pragma once
 
 #include <poll.h>
 
 #include "control/admin/admin.h"
+#include "control/daemon/capture.h"
 
 #define WH_ADMIN_REQUEST_BYTES_MAX 16384
 
@@ -27,4 +28,4 @@ void wh_admin_socket_close(struct wh_admin_socket *server);
 
 /* Does what it can without blocking, and returns what to wait for next. */
 struct pollfd wh_admin_socket_serve(struct wh_admin_socket *server, struct wh_admin *admin,
-				    uint64_t now_us);
+				    struct wh_capture *capture, uint64_t now_us);

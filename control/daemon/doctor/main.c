@@ -1,0 +1,71 @@
+/* The command line of wirehare doctor, which is the broker's. */
+#include <err.h>
+#include <stdlib.h>
+
+#include "control/daemon/doctor/doctor.h"
+#include "drivers/host/host.h"
+
+static const char help[] =
+	"Usage: wirehare doctor [--nic DEVICE] [OPTION...] [-- EAL-ARGUMENT...]\n"
+	"Checks whether the broker can start here with these options, which wirehare --help "
+	"lists.\n"
+	"--address may be left out. It changes nothing, and prints the commands that mend what it\n"
+	"finds. Run it as the user, and with the limits, that the broker will have.\n"
+	"\n"
+	"Exit status: 0 the broker can start, 1 it cannot, 2 bad usage.\n";
+
+static bool has_option(int argc, char **argv, const char *option)
+{
+	for (int at = 1; at < argc && strcmp(argv[at], "--") != 0; at++) {
+		if (wh_bytes_equal(wh_bytes_of(argv[at], strcspn(argv[at], "=")), wh_text(option)))
+			return true;
+	}
+	return false;
+}
+
+/* broker.c reserves a heap for each data core, for control, for the admin thread and for the store.
+ */
+static size_t address_space_bytes(const struct wh_settings *settings)
+{
+	size_t heaps = wh_settings_data_cores(settings) + 2 + (settings->data_dir != NULL);
+
+	return heaps * (4 * settings->memory_bytes + 4 * WH_GIB);
+}
+
+int wh_doctor_main(int argc, char **argv)
+{
+	static char any_address[] = "--address=192.0.2.1/24";
+
+	if (has_option(argc, argv, "--help") || has_option(argc, argv, "-h")) {
+		fputs(help, stdout);
+		return EXIT_SUCCESS;
+	}
+
+	char **words = calloc((size_t)argc + 2, sizeof(*words));
+	int added = has_option(argc, argv, "--nic") && !has_option(argc, argv, "--address");
+	struct wh_settings settings;
+
+	if (words == NULL)
+		errx(EXIT_FAILURE, "out of memory");
+	/* The broker insists on an address, which has no bearing on the machine. */
+	words[0] = argv[0];
+	words[1] = any_address;
+	memcpy(words + 1 + added, argv + 1, (size_t)argc * sizeof(*words));
+	wh_settings_read(&settings, argc + added, words);
+	if (added)
+		settings.nic.gateway = 0;
+
+	struct wh_doctor_case subject = {
+		.settings = &settings,
+		.packet_memory_bytes =
+			settings.nic.device != NULL ? wh_dpdk_memory_bytes(&settings.nic) : 0,
+		.address_space_bytes = address_space_bytes(&settings),
+		.memory_limit_bytes = wh_host_memory_bytes(),
+		.root = "",
+		.plugin_directory = WH_DPDK_PLUGIN_DIRECTORY,
+	};
+	bool can_start = wh_doctor_examine(&subject, stdout);
+
+	free(words);
+	return can_start ? EXIT_SUCCESS : EXIT_FAILURE;
+}
