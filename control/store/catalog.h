@@ -12,6 +12,7 @@
 struct wh_log_file {
 	uint64_t number;
 	uint64_t used_bytes;
+	uint64_t length; /* on disk, if it is from an earlier run or a write to it failed; else 0 */
 	uint64_t live_bytes; /* estimated, but 0 only if no extent is left in it */
 	unsigned readers;
 	uint32_t fragments; /* extents that are small, and have not been rewritten */

@@ -104,7 +104,12 @@ static int take_over(struct wh_store *store, const struct wh_recovery *recovery)
 
 	/* Files that the catalog does not know are dead, and this has them swept away. */
 	for (size_t at = 0; at < recovery->file_count; at++) {
-		wh_catalog_file(catalog, recovery->files[at]);
+		struct wh_log_file *file = wh_catalog_file(catalog, recovery->files[at]);
+		char name[WH_DISK_NAME_BYTES];
+
+		wh_file_name(name, file->number);
+		if (store->disk->ops->length != NULL)
+			file->length = store->disk->ops->length(store->disk, name);
 		store->writer.last_file = recovery->files[at];
 	}
 	store->last_key = catalog->last_key;

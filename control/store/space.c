@@ -73,7 +73,9 @@ static void condemn(struct wh_store *store, struct wh_log_file *file)
 
 static uint64_t size_of(const struct wh_store *store, const struct wh_log_file *file)
 {
-	return WH_MAX(store->settings.file_bytes, file->used_bytes);
+	uint64_t length = file->length != 0 ? file->length : store->settings.file_bytes;
+
+	return WH_MAX(length, file->used_bytes);
 }
 
 /* Owner: the sweep. */

@@ -128,7 +128,8 @@ static void on_written(struct wh_disk_request *request)
 	if (request->result < 0) {
 		fail(store, request, "write");
 		/* If nothing was ever synced in it, this has it swept away. */
-		wh_catalog_file(&store->catalog, writer->head.file);
+		wh_catalog_file(&store->catalog, writer->head.file)->length =
+			WH_MAX(writer->head.offset, store->settings.file_bytes);
 		writer->head.file = 0;
 		wh_list_splice(&writer->writing, &writer->queued);
 		wh_list_splice(&writer->queued, &writer->writing);

@@ -67,10 +67,12 @@ struct wh_disk_ops {
 	/* These return 0 or -errno. */
 	int (*measure)(struct wh_disk *disk, struct wh_disk_space *space);
 
-	/* These two block, and are for start-up. `run` carries out one request and sets its result,
+	/* These block, and are for start-up. `run` carries out one request and sets its result,
 	 * without calling `done`. */
 	int (*list)(struct wh_disk *disk, wh_disk_name_fn *found, void *context);
 	void (*run)(struct wh_disk *disk, struct wh_disk_request *request);
+	/* Of a file, or 0 if that is not known. It may be NULL. */
+	uint64_t (*length)(struct wh_disk *disk, const char *name);
 };
 
 /* Starts each implementation's own struct. Owner: the control core, once it runs. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "dataplane/base/assert.h"
@@ -102,8 +103,22 @@ static int list(struct wh_disk *disk, wh_disk_name_fn *found, void *context)
 	return wh_directory_list(&uring_of(disk)->directory, found, context);
 }
 
+static uint64_t length(struct wh_disk *disk, const char *name)
+{
+	struct stat status;
+
+	return fstatat(uring_of(disk)->directory.fd, name, &status, 0) == 0
+		       ? (uint64_t)status.st_size
+		       : 0;
+}
+
 static const struct wh_disk_ops ops = {
-	.submit = submit, .poll = poll_disk, .measure = measure, .list = list, .run = run
+	.submit = submit,
+	.poll = poll_disk,
+	.measure = measure,
+	.list = list,
+	.run = run,
+	.length = length,
 };
 
 static bool has_operations(struct io_uring *ring)

@@ -213,9 +213,15 @@ static void run_now(struct wh_disk *disk, struct wh_disk_request *request)
 		continue;
 }
 
+static uint64_t length(struct wh_disk *disk, const char *name)
+{
+	(void)disk;
+	return files_find(name) != NULL ? files_find(name)->bytes : 0;
+}
+
 struct wh_disk *disk_start(void)
 {
-	static const struct wh_disk_ops ops = { submit, poll_disk, measure, list, run_now };
+	static const struct wh_disk_ops ops = { submit, poll_disk, measure, list, run_now, length };
 	static struct wh_disk disk = { &ops, "simulated" };
 
 	return &disk;
