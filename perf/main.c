@@ -1,4 +1,5 @@
 /* The wirehare-perf program: a thread for each load, over kernel sockets or a DPDK port. */
+#include <errno.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sched.h>
@@ -13,6 +14,7 @@
 #define HEAP_BYTES (256 * WH_GIB) /* of address space */
 #define IDLE_TURNS_PER_YIELD 64
 #define SLEEP_NS_MAX (WH_SECOND_NS / 1000) /* for timers, and for news from other threads */
+#define WATCH_MS 100
 
 /* Shared by the threads. Nothing else is ordered by these atomics, so all are relaxed. */
 struct run {
@@ -193,6 +195,25 @@ static struct runner *start_runner(struct run *run, unsigned index)
 	return runner;
 }
 
+/* Standard error has one line for each second, and the benchmarks count them. */
+static void ignore(const char *line)
+{
+	(void)line;
+}
+
+/* Meanwhile the port needs this thread. */
+static void join_runner(struct run *run, const struct runner *runner)
+{
+	if (run->dpdk == NULL) {
+		pthread_join(runner->thread, NULL);
+		return;
+	}
+	while (pthread_tryjoin_np(runner->thread, NULL) == EBUSY) {
+		wh_dpdk_watch(run->dpdk, ignore);
+		poll(NULL, 0, WATCH_MS);
+	}
+}
+
 static void conclude(struct run *run, struct runner **runners, unsigned count)
 {
 	uint64_t measured_from_ns =
@@ -239,7 +260,7 @@ int main(int argc, char **argv)
 	for (unsigned at = 0; at < count; at++)
 		runners[at] = start_runner(&run, at);
 	for (unsigned at = 0; at < count; at++)
-		pthread_join(runners[at]->thread, NULL);
+		join_runner(&run, runners[at]);
 	run.report.setup_seconds = (double)(run.start_ns - launch_ns) / WH_SECOND_NS;
 	conclude(&run, runners, count);
 	if (run.dpdk != NULL)

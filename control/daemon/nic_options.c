@@ -60,7 +60,8 @@ void wh_nic_options_finish(const struct wh_command_line *line, struct wh_dpdk_co
 {
 	bool describes_nic = config->prefix_bits != 0 || config->gateway != 0 ||
 			     config->port != 0 || config->mtu != 0 || config->vlan != 0 ||
-			     eal_count > 0;
+			     config->no_rss || config->no_rx_checksum || config->no_tx_checksum ||
+			     config->no_tso || eal_count > 0;
 
 	config->eal_args = eal_arguments;
 	config->eal_arg_count = (unsigned)eal_count;

@@ -13,12 +13,19 @@ const char *wh_set_mtu(void *config, const char *value);
 const char *wh_set_vlan(void *config, const char *value);
 
 /* clang-format off */
+#define WH_NIC_SWITCH(name, field, help) \
+	{ name, NULL, help, NULL, offsetof(struct wh_dpdk_config, field) }
+
 #define WH_NIC_OPTIONS \
 	{ "--nic", "DEVICE", "bypass the kernel on this PCI address or DPDK virtual device", wh_set_nic }, \
 	{ "--address", "A.B.C.D/N", "our address on that device", wh_set_address }, \
 	{ "--gateway", "A.B.C.D", "the router to other networks", wh_set_gateway }, \
 	{ "--mtu", "N", "the device's MTU (1500)", wh_set_mtu }, \
-	{ "--vlan", "N", "its VLAN (untagged)", wh_set_vlan }
+	{ "--vlan", "N", "its VLAN (untagged)", wh_set_vlan }, \
+	WH_NIC_SWITCH("--no-rss", no_rss, "steer flows to cores in software"), \
+	WH_NIC_SWITCH("--no-rx-checksum", no_rx_checksum, "check checksums in software"), \
+	WH_NIC_SWITCH("--no-tx-checksum", no_tx_checksum, "make checksums in software; implies --no-tso"), \
+	WH_NIC_SWITCH("--no-tso", no_tso, "cut TCP segments in software")
 /* clang-format on */
 
 /* Takes the words after "--", and refuses options that are missing or have no device to go with. */

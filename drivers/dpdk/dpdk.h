@@ -1,7 +1,8 @@
 /* One DPDK port, with a network stack on each data core. No DPDK type shows here.
  *
- * The main thread starts the port. Each data core's thread then attaches, loops over
- * wh_dpdk_receive, its wheel, the application and wh_dpdk_transmit, and detaches. */
+ * The main thread starts the port, and from then on calls wh_dpdk_watch. Each data core's thread
+ * attaches, loops over wh_dpdk_receive, its wheel, the application and wh_dpdk_transmit, and
+ * detaches. */
 #pragma once
 
 #include "dataplane/net/net.h"
@@ -22,6 +23,8 @@ struct wh_dpdk_config {
 	char *const *eal_args; /* for experts, added to those that are derived */
 	unsigned eal_arg_count;
 	struct wh_net_limits limits;
+	/* Each leaves to software what a card offers to do. TSO needs transmit checksums. */
+	bool no_rss, no_rx_checksum, no_tx_checksum, no_tso;
 };
 
 /* Owner: the thread that started it. The cores only read it. */
@@ -30,6 +33,9 @@ struct wh_dpdk;
 /* Owner: the thread that attached it. */
 struct wh_dpdk_core;
 
+/* How much memory DPDK will need, in huge pages if the device is a card. */
+size_t wh_dpdk_memory_bytes(const struct wh_dpdk_config *config);
+
 /* Initialises DPDK, which works once in a process, and starts the port. The caller's CPU affinity
  * is left as it was. On failure returns NULL, with a sentence for the operator in `error`. */
 struct wh_dpdk *wh_dpdk_start(const struct wh_dpdk_config *config, char *error, size_t error_bytes);
@@ -37,8 +43,14 @@ struct wh_dpdk *wh_dpdk_start(const struct wh_dpdk_config *config, char *error, 
 /* Every core must have detached. */
 void wh_dpdk_stop(struct wh_dpdk *dpdk);
 
-/* One line for the log: driver, MAC address, queues, steering and kind of memory. */
+/* One line for the log: driver, MAC address, queues, steering, kind of memory and offloads. */
 const char *wh_dpdk_describe(const struct wh_dpdk *dpdk);
+
+/* For the thread that started the port, at least every 100 ms. It does all that a data core must
+ * not wait for: it follows the link, runs the device's watchdog, and resets a device that asks for
+ * it, which can take seconds. It gives `log` a line for each event, and for each warning that
+ * start-up left. */
+void wh_dpdk_watch(struct wh_dpdk *dpdk, void (*log)(const char *line));
 
 /* Makes the calling thread data core `index`. The heap and the wheel are that core's, and outlive
  * the attachment; the handler is copied. A thread may attach several cores. */
@@ -61,13 +73,8 @@ bool wh_dpdk_pending(const struct wh_dpdk_core *core);
 
 struct wh_net *wh_dpdk_net(struct wh_dpdk_core *core);
 
-/* Core 0 looks every 100 ms. */
-bool wh_dpdk_link_up(const struct wh_dpdk_core *core);
-
-/* Frames that this core dropped because another core's ring was full. */
-uint64_t wh_dpdk_dropped(const struct wh_dpdk_core *core);
-
-/* For the thread that started it. Tells of each of the device's counters, and of each of the
- * stacks' summed over the cores, by a name in lower case that stays the same. */
+/* For the thread that started it, and not while a core detaches. Tells of each of the device's
+ * counters, and of each of the stacks' summed over the cores, by a name in lower case that stays
+ * the same. */
 typedef void wh_dpdk_counter_fn(void *context, const char *name, uint64_t value);
 void wh_dpdk_count(struct wh_dpdk *dpdk, wh_dpdk_counter_fn *tell, void *context);

@@ -16,17 +16,13 @@
 
 #define DERIVED_ARGS_MAX 16
 #define EXPERT_ARGS_MAX 64
-#define DEVICE_BYTES_MAX 512
-
-#define MBUF_OVERHEAD_BYTES 256 /* the mbuf itself and the pool's header */
-#define BASE_MEMORY_BYTES (32 * WH_MIB)
 
 /* Owner: the thread that starts the port. */
 struct arguments {
 	int count;
 	char *values[DERIVED_ARGS_MAX + EXPERT_ARGS_MAX + 1];
 	size_t text_bytes;
-	char text[2 * DEVICE_BYTES_MAX];
+	char text[2 * WH_DPDK_DEVICE_BYTES_MAX];
 };
 
 WH_PRINTF(2, 3) static void add(struct arguments *arguments, const char *format, ...)
@@ -52,16 +48,6 @@ static bool expert_gave(const struct wh_dpdk_config *config, const char *option)
 			return true;
 	}
 	return false;
-}
-
-static size_t memory_bytes(const struct wh_dpdk *dpdk)
-{
-	size_t cores = dpdk->interface.core_count;
-	size_t mbuf_bytes = (size_t)wh_dpdk_mbuf_room_bytes(dpdk) + MBUF_OVERHEAD_BYTES;
-	size_t ring_bytes = 2 * WH_DPDK_HANDOFF_FRAMES * sizeof(void *);
-
-	return BASE_MEMORY_BYTES +
-	       cores * (wh_dpdk_pool_mbufs(dpdk) * mbuf_bytes + cores * ring_bytes);
 }
 
 /* Mapping reserves the pages, so this also respects limits that the counts in sysfs do not show. */
@@ -115,7 +101,9 @@ static void derive(struct arguments *arguments, const struct wh_dpdk *dpdk,
 	} else {
 		add(arguments, "--no-huge");
 		add(arguments, "--no-shconf");
-		add(arguments, "-m%zu", memory_bytes(dpdk) / WH_MIB + 1);
+		/* A card's buffer does not cross a page, which wastes up to half of each. */
+		add(arguments, "-m%zu",
+		    (dpdk->is_pci ? 2 : 1) * wh_dpdk_memory_bytes(config) / WH_MIB + 1);
 	}
 	if (dpdk->is_pci)
 		add(arguments, "--allow=%s", config->device);
@@ -172,10 +160,8 @@ bool wh_dpdk_eal_start(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config
 {
 	struct arguments arguments = { 0 };
 	bool no_huge = expert_gave(config, "--no-huge");
-	size_t bytes = memory_bytes(dpdk);
+	size_t bytes = wh_dpdk_memory_bytes(config);
 
-	if (strlen(config->device) > DEVICE_BYTES_MAX)
-		return wh_dpdk_fail(error, "the device string is over %d bytes", DEVICE_BYTES_MAX);
 	if (config->eal_arg_count > EXPERT_ARGS_MAX)
 		return wh_dpdk_fail(error, "there are more than %d EAL arguments", EXPERT_ARGS_MAX);
 	dpdk->has_huge_pages = !no_huge && can_map_huge_pages(bytes);
@@ -210,10 +196,8 @@ void wh_dpdk_eal_release_log(struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
 	char *rest = dpdk->log_text;
 
 	for (const char *line, *lead = ". DPDK said: "; (line = strsep(&rest, "\n")) != NULL;) {
-		size_t used = strlen(error->text);
-
 		if (*line != '\0') {
-			snprintf(error->text + used, error->bytes - used, "%s%s", lead, line);
+			wh_dpdk_explain(error, "%s%s", lead, line);
 			lead = "; ";
 		}
 	}

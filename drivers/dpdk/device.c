@@ -1,0 +1,179 @@
+/* Chooses among what a device offers, and brings it up so: at the start, and after each reset. */
+#include "drivers/dpdk/port.h"
+
+static bool choose_queue_count(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info,
+			       struct wh_dpdk_error *error)
+{
+	const char *name = dpdk->name;
+	unsigned cores = dpdk->interface.core_count;
+	unsigned offered = WH_MIN(info->max_rx_queues, info->max_tx_queues);
+
+	/* memif's peer may agree to fewer rings than we set up, and the driver does not check. */
+	if (wh_dpdk_is(name, "net_memif"))
+		offered = 1;
+	/* The kernel spreads frames over all of these queues, whether they are read or not. */
+	if (offered > cores &&
+	    (wh_dpdk_is(name, "net_af_packet") || wh_dpdk_is(name, "net_af_xdp")))
+		return wh_dpdk_fail(error, "%s has %u queues for %u data cores; ask for fewer",
+				    name, offered, cores);
+	dpdk->queue_count = (uint16_t)WH_MIN(offered, cores);
+	return true;
+}
+
+static uint64_t choose_rx_offloads(const struct wh_dpdk_config *config, uint64_t offered)
+{
+	uint64_t wanted = config->no_rx_checksum ? 0 : RTE_ETH_RX_OFFLOAD_TCP_CKSUM;
+
+	/* Our buffers take a whole frame, but not every card can be told of one so large. */
+	if (wh_dpdk_mtu(config) > RTE_ETHER_MTU)
+		wanted |= RTE_ETH_RX_OFFLOAD_SCATTER;
+	/* Virtual functions and virtio pass no VLAN that they have not been asked for. */
+	if (config->vlan != 0)
+		wanted |= RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
+	return wanted & offered;
+}
+
+/* The card sums an IP header only when it segments, and virtio leaves even that to the host. */
+static uint64_t choose_tx_offloads(const struct wh_dpdk_config *config, uint64_t offered)
+{
+	if (config->no_tx_checksum || !(offered & RTE_ETH_TX_OFFLOAD_TCP_CKSUM))
+		return 0;
+	if (config->no_tso || !(offered & RTE_ETH_TX_OFFLOAD_TCP_TSO))
+		return RTE_ETH_TX_OFFLOAD_TCP_CKSUM;
+	return RTE_ETH_TX_OFFLOAD_TCP_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_TSO |
+	       (offered & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM);
+}
+
+bool wh_dpdk_plan(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
+		  struct wh_dpdk_error *error)
+{
+	struct wh_dpdk_plan *plan = &dpdk->plan;
+	uint16_t port = dpdk->port_id, mtu = dpdk->interface.mtu;
+	struct rte_eth_dev_info info;
+	int status = rte_eth_dev_info_get(port, &info);
+
+	plan->node = dpdk->has_huge_pages ? rte_eth_dev_socket_id(port) : SOCKET_ID_ANY;
+	plan->rx_descriptors = plan->tx_descriptors = WH_DPDK_DESCRIPTORS;
+	if (status == 0)
+		status = rte_eth_dev_adjust_nb_rx_tx_desc(port, &plan->rx_descriptors,
+							  &plan->tx_descriptors);
+	if (status != 0)
+		return wh_dpdk_fail(error, "cannot query %s: %s", dpdk->name, strerror(-status));
+	if (!choose_queue_count(dpdk, &info, error))
+		return false;
+
+	/* A virtual device does its offloads in software, some wrongly, and keeps no flow on one
+	 * queue, whatever it advertises. */
+	if (!dpdk->is_pci)
+		return true;
+	if (mtu < info.min_mtu || mtu > info.max_mtu)
+		return wh_dpdk_fail(error, "%s takes an MTU from %u to %u, not %u; change --mtu",
+				    dpdk->name, info.min_mtu, info.max_mtu, mtu);
+	plan->rx_offloads = choose_rx_offloads(config, info.rx_offload_capa);
+	plan->tx_offloads = choose_tx_offloads(config, info.tx_offload_capa);
+	return config->no_rss || wh_dpdk_rss_plan(dpdk, &info, error);
+}
+
+/* Drivers do not say which part of a configuration they dislike. */
+static bool refuse(const struct wh_dpdk *dpdk, const char *step, int status,
+		   struct wh_dpdk_error *error)
+{
+	const struct wh_dpdk_plan *plan = &dpdk->plan;
+	bool sums_rx = plan->rx_offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM;
+
+	wh_dpdk_fail(error, "cannot %s %s with %u queue%s and an MTU of %u: %s", step, dpdk->name,
+		     dpdk->queue_count, dpdk->queue_count == 1 ? "" : "s", dpdk->interface.mtu,
+		     strerror(abs(status)));
+	if (plan->rss_fields != 0 || sums_rx || plan->tx_offloads != 0)
+		wh_dpdk_explain(error, "; try%s%s%s", plan->rss_fields != 0 ? " --no-rss" : "",
+				sums_rx ? " --no-rx-checksum" : "",
+				plan->tx_offloads != 0 ? " --no-tx-checksum" : "");
+	return false;
+}
+
+static int configure(struct wh_dpdk *dpdk)
+{
+	struct wh_dpdk_plan *plan = &dpdk->plan;
+	struct rte_eth_conf conf = {
+		.rxmode = { .mtu = dpdk->interface.mtu, .offloads = plan->rx_offloads },
+		.txmode = { .offloads = plan->tx_offloads },
+	};
+
+	if (plan->rss_fields != 0) {
+		conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+		conf.rx_adv_conf.rss_conf = (struct rte_eth_rss_conf){
+			.rss_key = plan->rss_key_bytes > 0 ? plan->rss_key : NULL,
+			.rss_key_len = plan->rss_key_bytes,
+			.rss_hf = plan->rss_fields,
+		};
+	}
+	return rte_eth_dev_configure(dpdk->port_id, dpdk->queue_count, dpdk->queue_count, &conf);
+}
+
+static int set_up_queues(const struct wh_dpdk *dpdk)
+{
+	const struct wh_dpdk_plan *plan = &dpdk->plan;
+	struct rte_eth_dev_info info;
+	int status = rte_eth_dev_info_get(dpdk->port_id, &info);
+
+	/* On some cards a full queue would otherwise hold up all the others. */
+	if (plan->rss_fields != 0)
+		info.default_rxconf.rx_drop_en = 1;
+	for (uint16_t queue = 0; status == 0 && queue < dpdk->queue_count; queue++) {
+		status = rte_eth_rx_queue_setup(dpdk->port_id, queue, plan->rx_descriptors,
+						(unsigned)plan->node, &info.default_rxconf,
+						dpdk->lanes[queue].pool);
+		if (status == 0)
+			status = rte_eth_tx_queue_setup(dpdk->port_id, queue, plan->tx_descriptors,
+							(unsigned)plan->node, NULL);
+	}
+	return status;
+}
+
+/* For a call that a device may lack because it has no need of it. */
+static int optional(int status)
+{
+	return status == -ENOTSUP ? 0 : status;
+}
+
+/* Some drivers, such as ENA's, tell the card its MTU only through this call. */
+static int set_mtu(const struct wh_dpdk *dpdk)
+{
+	if (!dpdk->is_pci || dpdk->interface.mtu <= RTE_ETHER_MTU)
+		return 0;
+	return optional(rte_eth_dev_set_mtu(dpdk->port_id, dpdk->interface.mtu));
+}
+
+static bool join_vlan(const struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
+{
+	uint16_t vlan = dpdk->interface.vlan;
+
+	if (!(dpdk->plan.rx_offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER))
+		return true;
+
+	int status = optional(rte_eth_dev_vlan_filter(dpdk->port_id, vlan, 1));
+
+	return status == 0 ||
+	       wh_dpdk_fail(error,
+			    "%s cannot join VLAN %u: %s; if it is a virtual function whose host "
+			    "sets the VLAN, leave out --vlan",
+			    dpdk->name, vlan, strerror(abs(status)));
+}
+
+bool wh_dpdk_bring_up(struct wh_dpdk *dpdk, bool *steers, struct wh_dpdk_error *error)
+{
+	int status = configure(dpdk);
+
+	if (status != 0)
+		return refuse(dpdk, "configure", status, error);
+	status = set_up_queues(dpdk);
+	if (status == 0)
+		status = set_mtu(dpdk);
+	if (status != 0)
+		return refuse(dpdk, "set up", status, error);
+	status = rte_eth_dev_start(dpdk->port_id);
+	if (status != 0)
+		return refuse(dpdk, "start", status, error);
+	*steers = wh_dpdk_rss_spread(dpdk);
+	return join_vlan(dpdk, error);
+}

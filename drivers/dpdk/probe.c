@@ -1,0 +1,192 @@
+/* Finds the device among DPDK's ports. DPDK passes over a card that it cannot drive in silence, so
+ * the reason has to be read from sysfs. */
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <rte_pci.h>
+#include <rte_version.h>
+
+#include "drivers/dpdk/port.h"
+
+#define PCI_CLASS_NETWORK 0x02
+#define PCI_VENDOR_MELLANOX 0x15b3
+
+/* What sysfs says of a PCI function. Owner: the thread that starts the port. */
+struct card {
+	char address[PCI_PRI_STR_SIZE];
+	char folder[PATH_MAX / 2];
+	char driver[NAME_MAX + 1], iommu_group[NAME_MAX + 1]; /* empty if it has none */
+	unsigned long vendor, device, class;
+};
+
+/* Debian ships each of DPDK's drivers as a package of its own. Constant. */
+static const struct {
+	unsigned long vendor;
+	const char *drivers; /* as the shell would expand them */
+} makers[] = {
+	{ 0x8086, "{e1000-,igc,ixgbe,i40e,iavf,ice}" },
+	{ PCI_VENDOR_MELLANOX, "{mlx4-,mlx5-}" },
+	{ 0x1af4, "virtio" },
+	{ 0x1d0f, "ena" },
+	{ 0x1ae0, "gve" },
+	{ 0x14e4, "bnxt" },
+	{ 0x15ad, "vmxnet3-" },
+	{ 0x1924, "sfc" },
+};
+
+static unsigned long read_number(const struct card *card, const char *name)
+{
+	char path[PATH_MAX], text[32];
+
+	snprintf(path, sizeof(path), "%s/%s", card->folder, name);
+
+	FILE *file = fopen(path, "re");
+
+	if (file == NULL)
+		return 0;
+
+	bool has_text = fgets(text, sizeof(text), file) != NULL;
+
+	fclose(file);
+	return has_text ? strtoul(text, NULL, 16) : 0;
+}
+
+static void read_link_name(const struct card *card, const char *name, char to[NAME_MAX + 1])
+{
+	char path[PATH_MAX], target[PATH_MAX] = "";
+
+	snprintf(path, sizeof(path), "%s/%s", card->folder, name);
+	if (readlink(path, target, sizeof(target) - 1) > 0)
+		snprintf(to, NAME_MAX + 1, "%s", basename(target));
+}
+
+static bool read_card(const char *name, struct card *card)
+{
+	/* DPDK's own search obeys this variable. */
+	const char *devices = getenv("SYSFS_PCI_DEVICES");
+	struct rte_pci_addr address;
+
+	if (rte_pci_addr_parse(name, &address) != 0)
+		return false;
+	rte_pci_device_name(&address, card->address, sizeof(card->address));
+	snprintf(card->folder, sizeof(card->folder), "%s/%s",
+		 devices != NULL ? devices : "/sys/bus/pci/devices", card->address);
+	card->vendor = read_number(card, "vendor");
+	card->device = read_number(card, "device");
+	card->class = read_number(card, "class") >> 16;
+	read_link_name(card, "driver", card->driver);
+	read_link_name(card, "iommu_group", card->iommu_group);
+	return card->vendor != 0;
+}
+
+/* Mellanox's cards stay with the kernel's driver, which DPDK works through. */
+static bool is_bound(const struct card *card)
+{
+	if (card->vendor == PCI_VENDOR_MELLANOX)
+		return wh_dpdk_is(card->driver, "mlx");
+	return strcmp(card->driver, "vfio-pci") == 0 || strstr(card->driver, "uio") != NULL;
+}
+
+static bool refuse_binding(const struct card *card, struct wh_dpdk_error *error)
+{
+	const char *wanted = card->vendor == PCI_VENDOR_MELLANOX ? "mlx5_core" : "vfio-pci";
+
+	wh_dpdk_fail(error, "%s is bound to %s; ", card->address,
+		     *card->driver != '\0' ? card->driver : "no driver");
+	if (*card->iommu_group == '\0' && card->vendor != PCI_VENDOR_MELLANOX)
+		wh_dpdk_explain(error,
+				"it also has no IOMMU, so first turn that on in the firmware "
+				"and boot with 'intel_iommu=on iommu=pt', then ");
+	wh_dpdk_explain(error, "bind it with 'modprobe %s && dpdk-devbind.py --bind %s %s'", wanted,
+			wanted, card->address);
+	return false;
+}
+
+static bool refuse_driver(const struct card *card, struct wh_dpdk_error *error)
+{
+	wh_dpdk_fail(error,
+		     "no DPDK driver took %s (%04lx:%04lx); if it is missing, install it with ",
+		     card->address, card->vendor, card->device);
+	for (size_t at = 0; at < WH_COUNT_OF(makers); at++) {
+		if (makers[at].vendor == card->vendor) {
+			/* The number is that of the ABI, which changes with each November release.
+			 */
+			wh_dpdk_explain(error, "'apt install librte-net-%s%d'", makers[at].drivers,
+					RTE_VER_YEAR + (RTE_VER_MONTH == 11));
+			return false;
+		}
+	}
+	wh_dpdk_explain(error, "'apt install librte-meta-allpmds'");
+	return false;
+}
+
+static bool refuse_card(const char *name, struct wh_dpdk_error *error)
+{
+	struct card card = { 0 };
+	char group[PATH_MAX];
+
+	if (!read_card(name, &card))
+		return wh_dpdk_fail(error,
+				    "there is no PCI device %s; list the network cards with "
+				    "'lspci -D -d ::0200'",
+				    name);
+	if (card.class != PCI_CLASS_NETWORK)
+		return wh_dpdk_fail(error,
+				    "%s is not a network card (its class is 0x%02lx); list those "
+				    "with 'lspci -D -d ::0200'",
+				    card.address, card.class);
+	if (!is_bound(&card))
+		return refuse_binding(&card, error);
+	snprintf(group, sizeof(group), "/dev/vfio/%s", card.iommu_group);
+	if (*card.iommu_group != '\0' && access(group, R_OK | W_OK) != 0 && errno == EACCES)
+		return wh_dpdk_fail(error, "user %u may not open %s for %s; run 'chown %u %s'",
+				    getuid(), group, card.address, getuid(), group);
+	return refuse_driver(&card, error);
+}
+
+bool wh_dpdk_find_port(struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
+{
+	/* EAL was told of one device only. */
+	dpdk->port_id = rte_eth_find_next(0);
+	dpdk->port_found = dpdk->port_id < RTE_MAX_ETHPORTS;
+	if (dpdk->port_found)
+		return true;
+	if (dpdk->is_pci)
+		return refuse_card(dpdk->name, error);
+	return wh_dpdk_fail(error,
+			    "cannot create %s; check its name and arguments, that its interface "
+			    "exists, and that this user may open it",
+			    dpdk->name);
+}
+
+static int node_of_cpu(unsigned cpu)
+{
+	for (int node = 0; node < RTE_MAX_NUMA_NODES; node++) {
+		char path[64];
+
+		snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/node%d", cpu, node);
+		if (access(path, F_OK) == 0)
+			return node;
+	}
+	return SOCKET_ID_ANY;
+}
+
+void wh_dpdk_check_nodes(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config)
+{
+	int card_node = dpdk->is_pci ? rte_eth_dev_socket_id(dpdk->port_id) : SOCKET_ID_ANY;
+
+	for (unsigned core = 0; card_node != SOCKET_ID_ANY && core < config->core_count; core++) {
+		int node = node_of_cpu(config->cpus[core]);
+
+		if (node != SOCKET_ID_ANY && node != card_node) {
+			wh_dpdk_warn(
+				dpdk,
+				"%s is on NUMA node %d, but the data core on CPU %u is on node "
+				"%d, which slows every packet; give --cores some of the CPUs in "
+				"/sys/devices/system/node/node%d/cpulist",
+				dpdk->name, card_node, config->cpus[core], node, card_node);
+			return;
+		}
+	}
+}

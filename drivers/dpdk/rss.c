@@ -1,0 +1,81 @@
+/* Receive-side scaling: the card hashes each flow with a key, and looks up its queue in a table.
+ *
+ * Nothing predicts the outcome: a connection lives on the core where its SYN arrives. That holds
+ * only while the card goes on as it began, even after a reset, so RSS is relied on only if both the
+ * key and the table are ours. Otherwise it still spreads the load, and software steers. */
+#include <sys/random.h>
+
+#include "drivers/dpdk/port.h"
+
+#define TABLE_ENTRIES_MAX 4096
+
+bool wh_dpdk_rss_plan(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info,
+		      struct wh_dpdk_error *error)
+{
+	struct wh_dpdk_plan *plan = &dpdk->plan;
+
+	if (dpdk->queue_count == 1)
+		return true;
+	plan->rss_fields =
+		info->flow_type_rss_offloads & (RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_TCP);
+	/* Given a key of any other length, one card fails and another silently uses its own. */
+	plan->rss_key_bytes = info->hash_key_size;
+	if (getrandom(plan->rss_key, plan->rss_key_bytes, 0) != plan->rss_key_bytes)
+		return wh_dpdk_fail(error, "cannot get random bytes: %s", strerror(errno));
+	return true;
+}
+
+static bool set_table(const struct wh_dpdk *dpdk)
+{
+	struct rte_eth_rss_reta_entry64 groups[TABLE_ENTRIES_MAX / RTE_ETH_RETA_GROUP_SIZE] = { 0 };
+	struct rte_eth_dev_info info;
+
+	/* The size can depend on the number of queues, so it is known only now. */
+	if (rte_eth_dev_info_get(dpdk->port_id, &info) != 0 || info.reta_size < dpdk->queue_count ||
+	    info.reta_size > TABLE_ENTRIES_MAX)
+		return false;
+	for (unsigned at = 0; at < info.reta_size; at++) {
+		struct rte_eth_rss_reta_entry64 *group = &groups[at / RTE_ETH_RETA_GROUP_SIZE];
+
+		group->mask |= wh_bit(at % RTE_ETH_RETA_GROUP_SIZE);
+		group->reta[at % RTE_ETH_RETA_GROUP_SIZE] = (uint16_t)(at % dpdk->queue_count);
+	}
+	return rte_eth_dev_rss_reta_update(dpdk->port_id, groups, info.reta_size) == 0;
+}
+
+/* A card may refuse a key and yet start. One that cannot show its key has no way to change it. */
+static bool has_other_key(const struct wh_dpdk *dpdk)
+{
+	const struct wh_dpdk_plan *plan = &dpdk->plan;
+	uint8_t key[sizeof(plan->rss_key)];
+	struct rte_eth_rss_conf conf = { .rss_key = key, .rss_key_len = plan->rss_key_bytes };
+
+	memcpy(key, plan->rss_key, sizeof(key));
+	return rte_eth_dev_rss_hash_conf_get(dpdk->port_id, &conf) == 0 &&
+	       memcmp(key, plan->rss_key, plan->rss_key_bytes) != 0;
+}
+
+/* What arrived before the table was set may be in the wrong queue, where it would draw a reset. */
+static void discard_received(const struct wh_dpdk *dpdk)
+{
+	for (uint16_t queue = 0; queue < dpdk->queue_count; queue++) {
+		struct rte_mbuf *mbufs[WH_DPDK_BURST_FRAMES];
+		unsigned count = 1;
+
+		for (unsigned total = 0; count > 0 && total < dpdk->plan.rx_descriptors;
+		     total += count) {
+			count = rte_eth_rx_burst(dpdk->port_id, queue, mbufs, WH_DPDK_BURST_FRAMES);
+			rte_pktmbuf_free_bulk(mbufs, count);
+		}
+	}
+}
+
+bool wh_dpdk_rss_spread(struct wh_dpdk *dpdk)
+{
+	if (dpdk->plan.rss_fields == 0 || !set_table(dpdk))
+		return false;
+	discard_received(dpdk);
+	/* A hash of the addresses alone would put all of one client's connections on one core. */
+	return dpdk->queue_count == dpdk->interface.core_count &&
+	       (dpdk->plan.rss_fields & RTE_ETH_RSS_NONFRAG_IPV4_TCP) && !has_other_key(dpdk);
+}
