@@ -1,0 +1,127 @@
+"""The broker on a bound card, with three data cores. Cases with the same options are together."""
+
+import random
+from pathlib import Path
+
+from checks import equal, holds
+from guest import DATA_CORES, JUMBO_MTU
+from harness import case, numbered, texts
+from rig import BROKER_IP, PATIENCE_SECONDS
+
+CONFORMANCE = Path(__file__).parent.with_name("conformance")
+LARGE_BYTES = 4_000_001
+ETHERNET_HEADER_BYTES = 14
+PING_HEADER_BYTES = 28
+NO_OFFLOADS = "--no-rss --no-rx-checksum --no-tx-checksum --no-tso"
+LOSSES = ["nic_rx_errors", "nic_tx_errors", "nic_drop_checksum", "nic_drop_malformed",
+          "nic_drop_too_long", "nic_drop_tx_refused"]
+
+
+def carry_large_message(t):
+    """Returns the mean size of the frames that it came back in, without their Ethernet headers."""
+    body = random.Random(1).randbytes(LARGE_BYTES)
+    channel = t.channel()
+    queue = channel.declare("", exclusive=True).queue
+    channel.call("confirm.select")
+    channel.publish(queue, body)
+    equal(channel.confirms(1), ["ack"])
+    frames_before, bytes_before = t.guest.sent()
+    equal(channel.get(queue).body, body)
+    frames_after, bytes_after = t.guest.sent()
+
+    # TCP would mend damage to a few frames unseen.
+    status = t.status()
+    equal({name: status[name] for name in LOSSES}, dict.fromkeys(LOSSES, 0))
+    equal(t.guest.client_checksum_errors(), 0)
+    return (bytes_after - bytes_before) / (frames_after - frames_before) - ETHERNET_HEADER_BYTES
+
+
+@case
+def what_the_card_offers_is_used(t):
+    t.serve()
+    driver, _mac, _queues, *rest = t.description()
+    equal([driver, *rest], [t.card.driver, t.card.steering, "huge pages", *t.card.offloads])
+
+
+@case
+def conformance_suite_passes(t):
+    t.serve()
+    suite = t.rig.spawn(t.guest.client, CONFORMANCE, "--host", BROKER_IP)
+    if suite.popen.wait(10 * PATIENCE_SECONDS) != 0:
+        raise suite.failure("failed")
+
+
+@case
+def connections_reach_every_data_core(t):
+    t.serve()
+    before = t.status()["data_cores"]
+    equal(len(before), DATA_CORES)
+    # Chance leaves a core out once in 10 ** 10 runs.
+    for _ in range(60):
+        t.channel()
+    cores = t.status()["data_cores"]
+    holds(all(core["connections"] > 0 for core in cores), "connections on each", cores)
+
+
+@case
+def large_message_moves_the_counters(t):
+    t.serve()
+    before = t.status()
+    size = carry_large_message(t)
+    after = t.status()
+    equal(size > 1500, "TSO" in t.card.offloads)
+    for name, least in {"nic_rx_bytes": LARGE_BYTES, "nic_rx_packets": LARGE_BYTES // 1500,
+                        "nic_tx_bytes": LARGE_BYTES, "nic_tx_packets": LARGE_BYTES // 65536,
+                        "nic_tcp_accepted": 1}.items():
+        holds(after[name] - before[name] >= least, f"{name} to rise by {least}",
+              (before[name], after[name]))
+
+
+@case
+def connection_survives_a_link_flap(t):
+    t.serve()
+    channel = t.channel()
+    queue = channel.declare("", exclusive=True).queue
+    channel.consume(queue, no_ack=True)
+    downs = t.status()["nic_link_downs"]
+    t.guest.monitor("set_link", name="card", up=False)
+    try:
+        t.await_link(up=False)
+        channel.publish_all(queue, numbered(100))
+        channel.quiet()
+    finally:
+        t.guest.monitor("set_link", name="card", up=True)
+    equal(texts(channel.deliveries(100)), numbered(100))
+    t.await_link(up=True)
+    equal(t.status()["nic_link_downs"], downs + 1)
+
+
+@case
+def ordinary_user_can_have_the_card(t):
+    t.mend(["access"], NO_OFFLOADS, user="wirehare")
+    t.serve(NO_OFFLOADS, user="wirehare")
+    t.channel()
+
+
+@case
+def offloads_and_rss_can_be_turned_off(t):
+    t.serve(NO_OFFLOADS, user="wirehare")
+    equal(t.description()[3:], ["software steering", "huge pages"])
+    size = carry_large_message(t)
+    holds(size <= 1500, "frames within the MTU", size)
+
+
+@case
+def jumbo_frames_pass_both_ways(t):
+    t.mend(["huge pages"], f"--mtu {JUMBO_MTU}")
+    t.serve(f"--mtu {JUMBO_MTU}")
+    t.guest.client.run("ping", "-n", "-c1", "-w50", "-Mdo", "-s", JUMBO_MTU - PING_HEADER_BYTES,
+                       BROKER_IP)
+    size = carry_large_message(t)
+    holds(size > 1500, "jumbo frames", size)
+
+
+@case
+def broker_stops_cleanly_and_the_iommu_saw_no_stray_access(t):
+    t.stop()
+    equal([line for line in t.guest.run("dmesg").splitlines() if "DMAR: [" in line], [])

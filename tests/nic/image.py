@@ -1,0 +1,55 @@
+"""What a guest boots: the kernel, and an initramfs of BusyBox, our programs and their libraries."""
+
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import kernel
+from rig import LOCAL
+
+PLUGINS = ["bus_pci", "mempool_ring", "net_e1000", "net_virtio"]
+
+
+class Image(NamedTuple):
+    kernel: Path
+    initramfs: Path
+
+
+def copy(source, root, target=None):
+    path = root / Path(target or source).relative_to("/")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, path)
+
+
+def copy_library(source, root):
+    """Keeps a link a link: a plug-in that is loaded from two files makes DPDK abort."""
+    copy(source.resolve(), root)
+    if source != source.resolve():
+        link = root / source.relative_to("/")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(source.resolve())
+
+
+def plugins():
+    """DPDK loads its drivers from a directory that is compiled into it."""
+    libraries = Path(LOCAL.run("pkg-config", "--variable=libdir", "libdpdk").strip())
+    return [path for name in PLUGINS for path in libraries.glob(f"dpdk/pmds-*/librte_{name}.so*")]
+
+
+def make(rig):
+    home, root = rig.build / "nic-kernel", rig.scratch_path("root")
+    kernel.fetch(home)
+    shutil.copytree(home / "lib", root / "lib")
+    programs = [rig.build / "wirehare", rig.build / "wirehare-ctl"]
+    for program in programs:
+        copy(program, root, f"/bin/{program.name}")
+    copy(shutil.which("busybox"), root, "/bin/busybox")
+    copy(Path(__file__).with_name("init"), root, "/init")
+    libraries = re.findall(r"(/\S+) \(0x", LOCAL.run("ldd", *programs, *plugins()))
+    for path in {*map(Path, libraries), *plugins()}:
+        copy_library(path, root)
+    root.chmod(0o755)
+    initramfs = rig.scratch_path("cpio")
+    LOCAL.run("sh", "-c", 'find . | cpio --quiet -o -H newc -O "$0"', initramfs, cwd=root)
+    return Image(next(home.glob("boot/vmlinuz-*")), initramfs)
