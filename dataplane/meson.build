@@ -19,7 +19,7 @@ dataplane = declare_dependency(
     'route/match.c', 'route/routes.c', 'route/tree.c',
     'session/admit.c', 'session/channel.c', 'session/confirm.c', 'session/consumer.c',
     'session/deliver.c', 'session/frames.c', 'session/input.c', 'session/publish.c',
-    'session/session.c', 'session/target.c', 'session/transaction.c', 'session/vet.c',
+    'session/session.c', 'session/staging.c', 'session/target.c', 'session/transaction.c', 'session/vet.c',
     'shard/backlog.c', 'shard/channel.c', 'shard/consumer.c', 'shard/dead_letter.c',
     'shard/dispatch.c', 'shard/draft.c', 'shard/get.c', 'shard/journal.c', 'shard/limits.c',
     'shard/paging.c', 'shard/release.c', 'shard/shard.c', 'shard/stored.c',

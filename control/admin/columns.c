@@ -25,21 +25,25 @@
 	COLUMN(queue, messages, true, count, it->counts->ready + it->counts->unacknowledged) \
 	COLUMN(queue, consumers, false, count, it->queue->consumer_count)
 
-#define CONNECTION_COLUMNS(COLUMN)                                                           \
-	COLUMN(connection, pid, false, pid, it->connection->id)                              \
-	COLUMN(connection, name, false, text, it->connection->name)                          \
-	COLUMN(connection, user, true, text, user_of(it->connection))                        \
-	COLUMN(connection, vhost, false, text, WH_VIRTUAL_HOST)                              \
-	COLUMN(connection, peer_host, true, host, &it->connection->peer)                     \
-	COLUMN(connection, peer_port, true, count, it->connection->peer.port)                \
-	COLUMN(connection, host, false, host, &it->connection->local)                        \
-	COLUMN(connection, port, false, count, it->connection->local.port)                   \
-	COLUMN(connection, state, true, text, state_of(it->connection))                      \
-	COLUMN(connection, channels, false, count, it->connection->channels_by_number.count) \
-	COLUMN(connection, timeout, false, count, it->connection->heartbeat_s)               \
-	COLUMN(connection, frame_max, false, count, it->connection->frame_max)               \
-	COLUMN(connection, channel_max, false, count, it->connection->channel_max)           \
-	COLUMN(connection, client_properties, false, table, it->connection->client_properties)
+#define CONNECTION_COLUMNS(COLUMN)                                                               \
+	COLUMN(connection, pid, false, pid, it->connection->id)                                  \
+	COLUMN(connection, name, false, text, it->connection->name)                              \
+	COLUMN(connection, user, true, text, user_of(it->connection))                            \
+	COLUMN(connection, vhost, false, text, WH_VIRTUAL_HOST)                                  \
+	COLUMN(connection, peer_host, true, host, &it->connection->peer)                         \
+	COLUMN(connection, peer_port, true, count, it->connection->peer.port)                    \
+	COLUMN(connection, host, false, host, &it->connection->local)                            \
+	COLUMN(connection, port, false, count, it->connection->local.port)                       \
+	COLUMN(connection, state, true, text, state_of(it->connection))                          \
+	COLUMN(connection, channels, false, count, it->connection->channels_by_number.count)     \
+	COLUMN(connection, timeout, false, count, it->connection->heartbeat_s)                   \
+	COLUMN(connection, frame_max, false, count, it->connection->frame_max)                   \
+	COLUMN(connection, channel_max, false, count, it->connection->channel_max)               \
+	COLUMN(connection, client_properties, false, table, it->connection->client_properties)   \
+	COLUMN(connection, rtt_us, false, count, it->figures.rtt_us)                             \
+	COLUMN(connection, peer_window, false, count, it->figures.peer_window_bytes)             \
+	COLUMN(connection, congestion_window, false, count, it->figures.congestion_window_bytes) \
+	COLUMN(connection, retransmissions, false, count, it->figures.retransmissions)
 
 #define CHANNEL_COLUMNS(COLUMN)                                                                   \
 	COLUMN(channel, pid, true, pid, it->channel->id)                                          \
@@ -155,7 +159,7 @@ CONSUMER_COLUMNS(WRITER)
 EXCHANGE_COLUMNS(WRITER)
 BINDING_COLUMNS(WRITER)
 
-#define COLUMNS_MAX 16
+#define COLUMNS_MAX 20
 #define ENTRY(listing, name, by_default, kind, value) { #name, listing##_##name, by_default },
 static const struct wh_column columns[][COLUMNS_MAX + 1] = {
 	[WH_COMMAND_LIST_QUEUES] = { QUEUE_COLUMNS(ENTRY) },
@@ -165,6 +169,17 @@ static const struct wh_column columns[][COLUMNS_MAX + 1] = {
 	[WH_COMMAND_LIST_EXCHANGES] = { EXCHANGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_BINDINGS] = { BINDING_COLUMNS(ENTRY) },
 };
+
+bool wh_columns_need_figures(uint64_t chosen)
+{
+	const struct wh_column *all = columns[WH_COMMAND_LIST_CONNECTIONS];
+	size_t first = 0;
+
+	/* They are the last. */
+	while (all[first].write != connection_rtt_us)
+		first++;
+	return chosen >> first != 0;
+}
 
 const struct wh_column *wh_columns_of(enum wh_command command)
 {
@@ -191,9 +206,10 @@ void wh_write_status(struct wh_writer *writer, const struct wh_control *control)
 	write_count(wh_entry(writer, "consumers"), control->consumers.count);
 	write_count(wh_entry(writer, "exchanges"), control->exchanges.count);
 	write_count(wh_entry(writer, "bindings"), control->bindings.count);
-	write_count(wh_entry(writer, "memory_used"), wh_control_memory_used(control));
+	write_count(wh_entry(writer, "memory_used"), wh_budget_used(control));
 	write_count(wh_entry(writer, "memory_limit"), control->settings.memory_bytes);
-	write_boolean(wh_entry(writer, "memory_alarm"), control->memory_level != WH_MEMORY_AMPLE);
+	write_boolean(wh_entry(writer, "memory_alarm"),
+		      control->budget.told.level != WH_MEMORY_AMPLE);
 	if (control->store != NULL)
 		write_store_status(writer, wh_store_status(control->store));
 

@@ -12,6 +12,7 @@ struct wh_subject {
 	const struct wh_queue *queue;
 	const struct wh_mail_answer *counts;
 	const struct wh_connection *connection;
+	struct wh_stream_figures figures;
 	const struct wh_control_channel *channel;
 	const struct wh_subscription *subscription;
 	const struct wh_exchange *exchange;
@@ -27,6 +28,9 @@ struct wh_column {
 
 /* The columns of a listing, up to one without a name. NULL for any other command. */
 const struct wh_column *wh_columns_of(enum wh_command command);
+
+/* Whether any of these columns of the connections comes from their data cores. */
+bool wh_columns_need_figures(uint64_t chosen);
 
 struct wh_bytes wh_pid_of(wh_id id, char pid[WH_PID_BYTES]);
 

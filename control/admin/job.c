@@ -22,6 +22,7 @@ struct wh_admin_job {
 struct query {
 	struct wh_ticket ticket;
 	const struct wh_queue *queue;
+	wh_id session;
 };
 
 static void send_row(struct wh_control *control, const struct wh_writer *row)
@@ -63,6 +64,34 @@ static void count_messages(struct wh_control *control, const struct wh_queue *qu
 	query->queue = queue;
 	control->job->queries++;
 	wh_ticket_query(control, &query->ticket, queue->terminus.id, WH_QUERY_COUNT, on_answer);
+}
+
+static void on_measured(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct query *query = WH_CONTAINER_OF(ticket, struct query, ticket);
+	struct wh_subject subject = {
+		.connection = wh_idmap_get(&control->connections_by_id, query->session),
+		.figures = ticket->answer.figures,
+	};
+
+	if (subject.connection != NULL)
+		list(control, subject);
+	control->job->queries--;
+	wh_heap_free(control->heap, query);
+}
+
+static void visit_connection(struct wh_control *control, const struct wh_connection *connection)
+{
+	if (!wh_columns_need_figures(control->job->command.columns)) {
+		list(control, (struct wh_subject){ .connection = connection });
+		return;
+	}
+
+	struct query *query = wh_heap_alloc(control->heap, sizeof(*query));
+
+	query->session = connection->id;
+	control->job->queries++;
+	wh_ticket_query(control, &query->ticket, connection->id, WH_QUERY_MEASURE, on_measured);
 }
 
 static void on_emptied(struct wh_control *control, struct wh_ticket *ticket)
@@ -141,7 +170,7 @@ static void visit(struct wh_control *control, struct wh_list *link)
 	else if (roster == &control->bindings)
 		list(control, (struct wh_subject){ .binding = LISTED(wh_binding) });
 	else if (control->job->command.command == WH_COMMAND_LIST_CONNECTIONS)
-		list(control, (struct wh_subject){ .connection = LISTED(wh_connection) });
+		visit_connection(control, LISTED(wh_connection));
 	else
 		close_if_meant(control, LISTED(wh_connection));
 }

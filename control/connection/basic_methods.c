@@ -72,8 +72,8 @@ void wh_handle_basic_consume(struct wh_request *request)
 		    (queue->consumer_count > 0 || queue->options.single_active))) {
 		wh_request_fail(request, WH_ACCESS_REFUSED, WH_QUEUE_FORMAT " in exclusive use",
 				WH_BYTES_ARGS(queue->options.name));
-	} else if (wh_request_has_room(request, &control->consumers, WH_CONSUMERS_MAX,
-				       "consumers") &&
+	} else if (wh_request_has_room(request, &control->consumers,
+				       control->settings.limits.consumers, "consumers") &&
 		   wh_request_may_take(request, queue)) {
 		wh_subscription_start(control, request->channel, queue, method, &wishes);
 		wh_request_delegate(request);

@@ -55,6 +55,7 @@ void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_g
 	wh_list_init(&connection->channels);
 	wh_list_init(&connection->exclusive_queues);
 	wh_list_init(&connection->dismantling_link);
+	wh_list_init(&connection->reservation.link);
 	wh_roster_add(&control->connections, &connection->roster_link);
 	wh_idmap_put(&control->connections_by_id, control->heap, connection->id, connection);
 	control->cores[wh_id_core(connection->id)].connections++;
@@ -112,6 +113,8 @@ static void shut(struct wh_control *control, struct wh_connection *connection,
 			(struct wh_mail_release){ connection->id });
 	connection->shards = 0;
 	connection->state = state;
+	control->open_connections -= connection->is_counted;
+	connection->is_counted = false;
 	wh_list_join(&control->dismantling, &connection->dismantling_link);
 }
 
@@ -157,6 +160,7 @@ void wh_connection_on_ended(struct wh_control *control, const struct wh_mail_end
 static void destroy(struct wh_control *control, struct wh_connection *connection)
 {
 	control->cores[wh_id_core(connection->id)].connections--;
+	wh_list_remove(&connection->reservation.link);
 	wh_roster_remove(&control->connections, &connection->roster_link);
 	wh_idmap_remove(&control->connections_by_id, control->heap, connection->id);
 	wh_heap_free(control->heap, (void *)connection->client_properties.data);

@@ -28,7 +28,9 @@ struct wh_connection {
 	bool blocked, tell_cancel, tell_blocked;
 	bool qos_changes_consumers; /* that are running already, as Celery expects */
 	bool owes_close_ok;         /* once it is dismantled */
+	bool is_counted;            /* among the open ones */
 	bool session_ended;
+	struct wh_reservation reservation;
 
 	struct wh_idmap channels_by_number;
 	struct wh_list channels, exclusive_queues;

@@ -37,6 +37,11 @@ void wh_handshake_start(struct wh_control *control, struct wh_connection *connec
 			   });
 }
 
+static uint16_t channel_max_of(const struct wh_control *control)
+{
+	return (uint16_t)control->settings.limits.channels;
+}
+
 static bool client_can(const struct wh_connection *connection, const char *capability)
 {
 	struct wh_value all = wh_table_find(connection->client_properties, "capabilities");
@@ -130,7 +135,7 @@ static void log_in(struct wh_control *control, struct wh_connection *connection,
 	wh_connection_send(control, connection, 0,
 			   &(struct wh_method){
 				   .id = WH_CONNECTION_TUNE,
-				   .channel_max = WH_CHANNELS_PER_CONNECTION_MAX,
+				   .channel_max = channel_max_of(control),
 				   .frame_max = WH_FRAME_MAX_HIGHEST,
 				   .heartbeat = HEARTBEAT_OFFER_S,
 			   });
@@ -142,13 +147,13 @@ static void tune(struct wh_control *control, struct wh_connection *connection,
 {
 	connection->frame_max = tune_ok->frame_max > 0 ? tune_ok->frame_max : WH_FRAME_MAX_HIGHEST;
 	connection->channel_max =
-		tune_ok->channel_max > 0 ? tune_ok->channel_max : WH_CHANNELS_PER_CONNECTION_MAX;
+		tune_ok->channel_max > 0 ? tune_ok->channel_max : channel_max_of(control);
 	connection->heartbeat_s = tune_ok->heartbeat;
 	connection->state = WH_AWAITS_OPEN;
 	if (connection->frame_max < WH_FRAME_MAX_LOWEST ||
 	    connection->frame_max > WH_FRAME_MAX_HIGHEST)
 		drop(control, connection, "its frame_max is not between 4096 and 131072");
-	else if (connection->channel_max > WH_CHANNELS_PER_CONNECTION_MAX)
+	else if (connection->channel_max > channel_max_of(control))
 		drop(control, connection, "its channel_max is above what was offered");
 }
 
@@ -162,6 +167,17 @@ static void open_virtual_host(struct wh_control *control, struct wh_connection *
 		wh_connection_fail(control, connection, &error);
 		return;
 	}
+	if (control->open_connections >= control->settings.limits.connections) {
+		struct wh_error error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
+						    "connection refused: node connection limit "
+						    "(%zu) is reached (--max-connections)",
+						    control->open_connections);
+
+		wh_connection_fail(control, connection, &error);
+		return;
+	}
+	control->open_connections++;
+	connection->is_counted = true;
 	connection->state = WH_CONNECTION_RUNNING;
 	WH_SEND(control->post, wh_id_core(connection->id), WH_MAIL_PHASE,
 		(struct wh_mail_phase){ connection->id, WH_PHASE_OPEN, connection->frame_max,

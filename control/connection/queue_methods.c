@@ -51,7 +51,8 @@ struct wh_queue *wh_request_queue(struct wh_request *request)
 void wh_request_create_queue(struct wh_request *request, const struct wh_queue_options *options,
 			     const struct wh_queue_rules *rules)
 {
-	if (!wh_request_has_room(request, &request->control->queues, WH_QUEUES_MAX, "queues"))
+	if (!wh_request_has_room(request, &request->control->queues,
+				 request->control->settings.limits.queues, "queues"))
 		return;
 
 	uint64_t key = options->durable && options->owner == 0

@@ -3,6 +3,7 @@
 
 #include "control/connection/handshake.h"
 #include "control/store/store.h"
+#include "dataplane/amqp/table.h"
 
 static void resume(struct wh_control *control, wh_id session)
 {
@@ -54,12 +55,16 @@ bool wh_request_has_room(struct wh_request *request, const struct wh_roster *ros
 	/* Queues and bindings can cost the data cores far more than control. Consumers free memory.
 	 */
 	bool affordable =
-		control->memory_level != WH_MEMORY_EXHAUSTED || roster == &control->consumers;
+		control->budget.told.level != WH_MEMORY_EXHAUSTED || roster == &control->consumers;
 
-	if (roster->count < most && affordable && wh_control_has_room(control))
+	if (roster->count >= most)
+		wh_request_fail(request, WH_PRECONDITION_FAILED, "the limit of %zu %s is reached",
+				most, things);
+	else if (!affordable || !wh_control_has_room(control))
+		wh_request_fail(request, WH_RESOURCE_ERROR, "no memory is left for more %s",
+				things);
+	else
 		return true;
-	wh_request_fail(request, WH_RESOURCE_ERROR, "no room for more than these %zu %s",
-			roster->count, things);
 	return false;
 }
 
@@ -249,6 +254,7 @@ void wh_request_on_method(struct wh_control *control, const struct wh_mail_metho
 {
 	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
 	struct wh_bytes payload = WH_MAIL_TAIL(mail);
+	size_t depth_max = control->settings.limits.table_depth;
 	struct wh_request *request = wh_heap_alloc(control->heap, sizeof(*request) + payload.size);
 
 	*request = (struct wh_request){ .control = control, .session = mail->session };
@@ -261,6 +267,11 @@ void wh_request_on_method(struct wh_control *control, const struct wh_mail_metho
 		refuse(control, connection,
 		       wh_error_of(WH_FRAME_ERROR, request->method.id, "cannot decode: %s",
 				   problem));
+	else if (wh_table_depth(request->method.arguments) > depth_max ||
+		 wh_table_depth(request->method.properties) > depth_max)
+		refuse(control, connection,
+		       wh_error_of(WH_FRAME_ERROR, request->method.id, WH_TOO_DEEP_FORMAT,
+				   depth_max));
 	else
 		request->channel =
 			screen(control, connection, mail->channel_number, &request->method);

@@ -6,10 +6,26 @@
 #include "control/connection/request.h"
 #include "control/store/store.h"
 #include "control/topology/exchange.h"
+#include "dataplane/amqp/table.h"
 #include "dataplane/base/assert.h"
 
 #define LOG_LINE_BYTES 1024
-#define OBJECT_BYTES_MIN (64 * WH_MIB)
+
+static uint64_t or_default(uint64_t limit, uint64_t usual)
+{
+	return limit != 0 ? limit : usual;
+}
+
+static struct wh_control_limits with_defaults(struct wh_control_limits limits)
+{
+	return (struct wh_control_limits){
+		.connections = or_default(limits.connections, WH_CONNECTIONS_DEFAULT),
+		.queues = or_default(limits.queues, WH_QUEUES_DEFAULT),
+		.consumers = or_default(limits.consumers, WH_CONSUMERS_DEFAULT),
+		.channels = or_default(limits.channels, WH_CHANNELS_DEFAULT),
+		.table_depth = or_default(limits.table_depth, WH_TABLE_DEPTH_DEFAULT),
+	};
+}
 
 void wh_control_init(struct wh_control *control, struct wh_post *post,
 		     const struct wh_control_settings *settings)
@@ -23,6 +39,8 @@ void wh_control_init(struct wh_control *control, struct wh_post *post,
 		.exchanges_by_name.secret = settings->secret,
 		.bindings_by_identity.secret = settings->secret,
 	};
+	control->settings.limits = with_defaults(settings->limits);
+	wh_list_init(&control->budget.waiting);
 	wh_roster_init(&control->connections);
 	wh_roster_init(&control->channels);
 	wh_roster_init(&control->queues);
@@ -68,66 +86,9 @@ void wh_control_unroute(struct wh_control *control, wh_id id)
 		WH_SEND(control->post, core, WH_MAIL_UNROUTE, (struct wh_mail_route){ id });
 }
 
-size_t wh_control_memory_used(const struct wh_control *control)
-{
-	size_t used = control->heap->used_bytes +
-		      (control->store != NULL ? wh_store_memory_used(control->store) : 0);
-
-	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		used += control->cores[core].memory_bytes;
-	return used;
-}
-
 bool wh_control_has_room(const struct wh_control *control)
 {
-	return control->heap->used_bytes <
-	       WH_MAX(control->settings.memory_bytes / 4, OBJECT_BYTES_MIN);
-}
-
-static enum wh_memory_level memory_level(const struct wh_control *control, size_t used)
-{
-	size_t budget = control->settings.memory_bytes;
-	/* Publishers are let back in only once there is room for more than a moment. */
-	size_t short_from = control->memory_level == WH_MEMORY_AMPLE ? budget : budget - budget / 8;
-
-	if (used >= budget + budget / 4 + control->settings.body_bytes_max)
-		return WH_MEMORY_EXHAUSTED;
-	return used >= short_from ? WH_MEMORY_SHORT : WH_MEMORY_AMPLE;
-}
-
-static void log_memory_level(struct wh_control *control, enum wh_memory_level level, size_t used)
-{
-	if (level == WH_MEMORY_AMPLE || control->memory_level == WH_MEMORY_AMPLE)
-		wh_control_log(control, "%zu of %zu bytes of memory are in use: publishers are %s",
-			       used, control->settings.memory_bytes,
-			       level == WH_MEMORY_AMPLE ? "unblocked" : "blocked");
-	if (level == WH_MEMORY_EXHAUSTED && !control->warned_of_exhaustion)
-		wh_control_log(
-			control,
-			"memory is far beyond its budget: nothing more can be declared or bound, "
-			"and dead letters that overflow another queue are dropped");
-	control->warned_of_exhaustion =
-		level != WH_MEMORY_AMPLE &&
-		(control->warned_of_exhaustion || level == WH_MEMORY_EXHAUSTED);
-}
-
-static void watch_memory(struct wh_control *control)
-{
-	size_t used = wh_control_memory_used(control);
-	struct wh_mail_memory_level mail = { memory_level(control, used) };
-
-	if (control->store != NULL) {
-		wh_store_share_memory(control->store, used);
-		mail.disk_level = wh_store_disk_level(control->store);
-	}
-	if (mail.level != control->memory_level)
-		log_memory_level(control, mail.level, used);
-	else if (mail.disk_level == control->disk_level)
-		return;
-	control->memory_level = mail.level;
-	control->disk_level = mail.disk_level;
-	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		WH_SEND(control->post, core, WH_MAIL_MEMORY_LEVEL, mail);
+	return control->heap->used_bytes < control->settings.memory_bytes / 2;
 }
 
 static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)
@@ -164,8 +125,10 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 		wh_connection_on_ended(control, body);
 		break;
 	case WH_MAIL_MEMORY_USED:
-		control->cores[sender].memory_bytes =
-			((const struct wh_mail_memory_used *)body)->bytes;
+		wh_budget_on_used(control, body, sender);
+		break;
+	case WH_MAIL_RESERVE:
+		wh_budget_on_reserve(control, body);
 		break;
 	case WH_MAIL_BLOCK:
 		wh_store_on_block(control->store, body);
@@ -195,7 +158,7 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 	worked |= control->job != NULL && wh_admin_advance(control);
 	worked |= control->store != NULL && wh_store_poll(control->store);
 	if (worked)
-		watch_memory(control);
+		wh_budget_watch(control);
 	worked |= (control->post->unflushed & wh_control_all_cores(control)) != 0;
 	wh_post_flush(control->post);
 	return worked;

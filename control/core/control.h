@@ -2,24 +2,36 @@
  * touches no message, and does long jobs a few steps at a time, since every ack passes through. */
 #pragma once
 
+#include "control/core/budget.h"
 #include "control/core/roster.h"
 #include "dataplane/base/namemap.h"
 #include "dataplane/base/random.h"
 #include "dataplane/base/timer.h"
 #include "dataplane/mail/mail.h"
 
-#define WH_CHANNELS_PER_CONNECTION_MAX 2047
-#define WH_QUEUES_MAX 1000000
-#define WH_CONSUMERS_MAX 1000000
 #define WH_STEPS_PER_POLL 128
 
 /* A prefix such as "amq.gen-", and 22 random characters. */
 #define WH_GENERATED_NAME_BYTES 48
 
+#define WH_CONNECTIONS_DEFAULT 65536
+#define WH_CHANNELS_DEFAULT 2047
+#define WH_QUEUES_DEFAULT 1000000
+#define WH_CONSUMERS_DEFAULT 1000000
+
+/* One that is 0 takes its default. Owner: whoever holds it. */
+struct wh_control_limits {
+	uint64_t connections, queues, consumers;
+	uint64_t channels; /* on one connection */
+	uint64_t table_depth;
+};
+
 /* Owner: whoever holds it. */
 struct wh_control_settings {
 	size_t memory_bytes;
-	size_t body_bytes_max;
+	size_t slack_bytes; /* beyond that, for what is on its way before the cores hear of a limit
+			     */
+	struct wh_control_limits limits;
 	bool allow_remote_guest;
 	uint64_t secret, seed;
 	uint64_t consumer_timeout_ms; /* 0 for none */
@@ -41,12 +53,12 @@ struct wh_control {
 	struct wh_admin_job *job;   /* the operator's command in progress */
 	struct wh_store *store;     /* NULL without one */
 
-	enum wh_memory_level memory_level;
-	enum wh_disk_level disk_level;
+	struct wh_budget budget;
+	size_t open_connections; /* that have got through their handshakes */
 	bool restoring; /* no client is answered until every core has what the store holds */
-	bool stopping, warned_of_durability, warned_of_quorum, warned_of_exhaustion;
+	bool stopping, warned_of_durability, warned_of_quorum;
 	struct {
-		size_t memory_bytes, queues, connections;
+		size_t queues, connections;
 	} cores[WH_DATA_CORES_MAX];
 	struct wh_wheel wheel;
 };
@@ -75,8 +87,6 @@ void wh_control_log(struct wh_control *control, const char *format, ...) WH_PRIN
 
 /* Removes a queue, an exchange or a binding from every routing table. */
 void wh_control_unroute(struct wh_control *control, wh_id id);
-
-size_t wh_control_memory_used(const struct wh_control *control);
 
 /* Whether another channel, queue or the like may be made. Messages do not count here, so that a
  * broker that is full of them can still be drained. */

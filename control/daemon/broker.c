@@ -6,8 +6,7 @@
 #include "control/daemon/log.h"
 #include "control/store/open.h"
 
-#define BODY_BYTES_MAX (128 * WH_MIB)
-#define SESSIONS_PER_CORE_MAX 65536
+#define SLACK_BYTES (4 * WH_MIB)
 #define MEMORY_REPORTS_PER_BUDGET 256
 
 /* Address space, not memory. Any core may come to hold the whole budget, and refuses clients that
@@ -53,7 +52,8 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 	wh_control_init(worker->control, &role->post,
 			&(struct wh_control_settings){
 				.memory_bytes = broker->settings->memory_bytes,
-				.body_bytes_max = BODY_BYTES_MAX,
+				.slack_bytes = SLACK_BYTES,
+				.limits = broker->settings->limits,
 				.allow_remote_guest = broker->settings->allow_remote_guest,
 				.secret = wh_host_random(),
 				.seed = wh_host_random(),
@@ -62,19 +62,29 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 	broker->doorbells[role->post.self] = &worker->doorbell;
 }
 
+/* Linux puts a page on the node of the CPU that first touches it. The core's own thread touches all
+ * but what is set up here. */
 static void place_core(struct wh_broker *broker, struct wh_worker *worker, unsigned index)
 {
+	const struct wh_settings *settings = broker->settings;
 	struct wh_role *role = &broker->roles[index];
+	struct wh_core_settings core = {
+		.limits = { settings->limits.connections + WH_SPARE_SESSIONS,
+			    settings->body_bytes_max, settings->memory_bytes,
+			    settings->limits.table_depth },
+		.memory_report_bytes =
+			settings->memory_bytes / MEMORY_REPORTS_PER_BUDGET / broker->data_cores,
+		.secret = wh_host_random(),
+	};
+	cpu_set_t ours, theirs;
 
+	sched_getaffinity(0, sizeof(ours), &ours);
+	CPU_ZERO(&theirs);
+	CPU_SET(worker->cpu, &theirs);
+	sched_setaffinity(0, sizeof(theirs), &theirs);
 	worker->core = wh_heap_alloc(&role->heap, sizeof(*worker->core));
-	wh_core_init(worker->core, &role->post,
-		     &(struct wh_core_settings){
-			     .limits = { SESSIONS_PER_CORE_MAX, BODY_BYTES_MAX },
-			     .memory_report_bytes = broker->settings->memory_bytes /
-						    MEMORY_REPORTS_PER_BUDGET / broker->data_cores,
-			     .secret = wh_host_random(),
-		     },
-		     wh_host_now_us());
+	wh_core_init(worker->core, &role->post, &core, wh_host_now_us());
+	sched_setaffinity(0, sizeof(ours), &ours);
 	broker->doorbells[index] = &worker->doorbell;
 }
 

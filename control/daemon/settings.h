@@ -3,9 +3,12 @@
 
 #include <limits.h>
 
-#include "dataplane/mail/post.h"
+#include "control/core/control.h"
 #include "drivers/dpdk/dpdk.h"
 #include "drivers/socket/sockets.h"
+
+/* What a data core takes beyond --max-connections, for handshakes. */
+#define WH_SPARE_SESSIONS 1024
 
 /* Owner: the main thread, until the workers start. After that it is only read. */
 struct wh_settings {
@@ -14,7 +17,8 @@ struct wh_settings {
 	union wh_socket_address listen_address;
 	unsigned cpus[WH_DATA_CORES_MAX + 1];
 	unsigned cpu_count;
-	size_t memory_bytes;
+	size_t memory_bytes, body_bytes_max;
+	struct wh_control_limits limits;
 	const char *data_dir;         /* NULL to keep nothing on disk */
 	uint64_t disk_free_bytes_min; /* 0 leaves it to the store */
 	uint64_t consumer_timeout_ms;

@@ -16,6 +16,34 @@
  * while they are quiet. */
 #define QUIET_SOCKETS_US 200
 
+/* Free memory beyond this share of the budget goes back to the system, a little in each turn, so
+ * that another core can have it. */
+#define SPARE_SHARE 16
+#define SPARE_BYTES_MIN (4 * WH_MIB)
+#define DISCARD_BYTES WH_MIB
+
+static bool trim(const struct wh_broker *broker, struct wh_heap *heap)
+{
+	if (heap->spare_bytes <= SPARE_BYTES_MIN ||
+	    heap->spare_bytes <= broker->settings->memory_bytes / SPARE_SHARE / broker->data_cores)
+		return false;
+
+	struct wh_bytes spare = wh_heap_take_spare(heap, DISCARD_BYTES);
+
+	wh_host_discard(spare.data, spare.size);
+	return true;
+}
+
+static bool trim_heaps(struct wh_worker *worker)
+{
+	bool worked = worker->core != NULL && trim(worker->broker, worker->core->post->heap);
+
+	if (worker->control != NULL)
+		worked |= trim(worker->broker, worker->control->heap) ||
+			  trim(worker->broker, &worker->broker->store_heap);
+	return worked;
+}
+
 static bool receive(struct wh_worker *worker, uint64_t now_us)
 {
 	bool worked = wh_core_tick(worker->core, now_us);
@@ -74,7 +102,7 @@ static bool turn(struct wh_worker *worker, uint64_t now_us)
 	if (worker->sockets != NULL)
 		worked |= wh_sockets_transmit(worker->sockets, now_us);
 	wh_broker_wake(worker->broker, handed_to, &worker->doorbell);
-	return worked;
+	return trim_heaps(worker) || worked;
 }
 
 /* Pairs with the store in wh_broker_stop, by way of the doorbell. */

@@ -13,7 +13,7 @@
  * 131,072 of them; and then in the files that have their share. */
 #define FILE_BYTES_PER_FRAGMENT 128
 #define FRAGMENTED_SHARE 128
-#define VICTIMS_SHARE_OF_MEMORY 4
+#define VICTIMS_SHARE_OF_MEMORY 5
 
 void wh_space_measure(struct wh_store *store)
 {

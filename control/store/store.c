@@ -66,7 +66,7 @@ void wh_store_share_memory(struct wh_store *store, size_t used_bytes)
 	size_t budget = store->control->settings.memory_bytes;
 	/* The other half is for queues that are being consumed, the index and the cleaner. */
 	size_t idle_bytes = share_below(store, budget / 2, used_bytes);
-	size_t kept_bytes = share_below(store, budget - budget / 8, used_bytes);
+	size_t kept_bytes = share_below(store, budget - budget / 4, used_bytes);
 	size_t busy_bytes =
 		WH_MAX(idle_bytes, WH_MIN(kept_bytes, BUSY_BLOCKS * store->block_bytes));
 

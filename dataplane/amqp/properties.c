@@ -28,7 +28,7 @@ WH_HOT_INLINE struct wh_bytes read_value(struct wh_reader *reader, enum wh_prope
 					 : wh_read_shortstr(reader);
 }
 
-static bool check_headers(struct wh_bytes headers, bool *has_copies)
+static bool check_headers(struct wh_bytes headers, struct wh_properties *properties)
 {
 	struct wh_reader reader = wh_reader_of(headers);
 	struct wh_table_entry entry;
@@ -36,10 +36,16 @@ static bool check_headers(struct wh_bytes headers, bool *has_copies)
 
 	while (wh_table_next(&reader, &entry)) {
 		nested |= entry.value.kind == WH_VALUE_TABLE || entry.value.kind == WH_VALUE_ARRAY;
-		*has_copies |= wh_bytes_equal(entry.name, wh_text("CC")) ||
-			       wh_bytes_equal(entry.name, wh_text("BCC"));
+		properties->has_copies |= wh_bytes_equal(entry.name, wh_text("CC")) ||
+					  wh_bytes_equal(entry.name, wh_text("BCC"));
 	}
-	return nested ? wh_table_valid(headers) : !reader.failed;
+	if (!nested)
+		return !reader.failed;
+
+	size_t depth = wh_table_depth(headers);
+
+	properties->is_deep = depth > WH_TABLE_DEPTH_MIN;
+	return depth != SIZE_MAX;
 }
 
 bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties)
@@ -54,8 +60,7 @@ bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties
 		enum wh_property property = take_flag(&flags);
 		struct wh_bytes value = read_value(&reader, property);
 
-		if (property == WH_PROPERTY_HEADERS &&
-		    !check_headers(value, &properties->has_copies))
+		if (property == WH_PROPERTY_HEADERS && !check_headers(value, properties))
 			return false;
 	}
 	return wh_reader_done(&reader);

@@ -32,6 +32,7 @@ struct wh_properties {
 	struct wh_bytes bytes;
 	uint16_t flags;
 	bool has_copies; /* a CC or a BCC header */
+	bool is_deep;    /* its headers may be deeper than the limit */
 };
 
 /* Owner: the caller. */

@@ -27,17 +27,17 @@ struct wh_value wh_read_value(struct wh_reader *reader)
 	return (struct wh_value){ reader->failed ? WH_VALUE_INVALID : rule.kind, bytes };
 }
 
-bool wh_table_valid(struct wh_bytes table)
+size_t wh_table_depth(struct wh_bytes table)
 {
 	struct wh_value enclosing[WH_TABLE_DEPTH_MAX]; /* what is left of each outer container */
 	struct wh_reader reader = wh_reader_of(table);
 	enum wh_value_kind container = WH_VALUE_TABLE;
-	size_t depth = 0;
+	size_t depth = 0, deepest = 0;
 
 	while (!reader.failed) {
 		if (reader.left.size == 0) {
 			if (depth == 0)
-				return true;
+				return deepest;
 			container = enclosing[--depth].kind;
 			reader.left = enclosing[depth].bytes;
 			continue;
@@ -49,13 +49,14 @@ bool wh_table_valid(struct wh_bytes table)
 
 		if (value.kind == WH_VALUE_TABLE || value.kind == WH_VALUE_ARRAY) {
 			if (depth == WH_TABLE_DEPTH_MAX)
-				return false;
+				return SIZE_MAX;
 			enclosing[depth++] = (struct wh_value){ container, reader.left };
+			deepest = WH_MAX(deepest, depth);
 			container = value.kind;
 			reader.left = value.bytes;
 		}
 	}
-	return false;
+	return SIZE_MAX;
 }
 
 struct wh_value wh_table_find_bytes(struct wh_bytes table, struct wh_bytes name)

@@ -4,7 +4,13 @@
 
 #include "dataplane/amqp/cursor.h"
 
-#define WH_TABLE_DEPTH_MAX 32
+/* How many tables and arrays may lie within each other in a table. The limit is set between these.
+ */
+#define WH_TABLE_DEPTH_MIN 4
+#define WH_TABLE_DEPTH_MAX 128
+
+#define WH_TABLE_DEPTH_DEFAULT 32
+#define WH_TOO_DEEP_FORMAT "tables are nested more than %zu deep (--max-table-depth)"
 
 enum wh_value_kind {
 	WH_VALUE_INVALID,
@@ -49,7 +55,13 @@ static inline bool wh_table_next(struct wh_reader *reader, struct wh_table_entry
 	return !reader->failed;
 }
 
-bool wh_table_valid(struct wh_bytes table);
+/* SIZE_MAX if it is malformed, or deeper than any limit. */
+size_t wh_table_depth(struct wh_bytes table);
+
+static inline bool wh_table_valid(struct wh_bytes table)
+{
+	return wh_table_depth(table) != SIZE_MAX;
+}
 
 /* The first value of that name; its kind is WH_VALUE_INVALID if there is none. */
 struct wh_value wh_table_find_bytes(struct wh_bytes table, struct wh_bytes name);

@@ -13,6 +13,7 @@
 
 #define ALIGNMENT 16
 #define STEP_BITS 4
+#define LARGE_RANK 19
 #define HEADER_BYTES offsetof(struct wh_heap_block, next_free)
 
 struct wh_heap_block {
@@ -20,6 +21,16 @@ struct wh_heap_block {
 	size_t bytes : 63;            /* with this header */
 	size_t is_free : 1;
 	struct wh_heap_block *next_free, *prev_free; /* in the payload of a free block */
+};
+
+/* Of a free block: all that may have been touched lies within. */
+struct stretch {
+	char *start, *end;
+};
+
+struct large_block {
+	struct wh_heap_block block;
+	struct stretch touched;
 };
 
 struct size_class {
@@ -38,7 +49,23 @@ READS_HEADERS static struct wh_heap_block *after(struct wh_heap_block *block)
 	return (struct wh_heap_block *)(void *)((char *)block + block->bytes);
 }
 
-READS_HEADERS static void enlist(struct wh_heap *heap, struct wh_heap_block *block)
+READS_HEADERS static struct large_block *as_large(struct wh_heap_block *block)
+{
+	return block->bytes >= wh_bit(LARGE_RANK) ? (struct large_block *)block : NULL;
+}
+
+READS_HEADERS static void note_touched(struct wh_heap *heap, struct large_block *large,
+				       struct stretch touched)
+{
+	touched.start = WH_MAX(touched.start, (char *)(large + 1));
+	touched.end = WH_MAX(touched.end, touched.start);
+	large->touched.start = touched.start;
+	large->touched.end = touched.end;
+	heap->spare_bytes += (size_t)(touched.end - touched.start);
+}
+
+READS_HEADERS static void enlist(struct wh_heap *heap, struct wh_heap_block *block,
+				 struct stretch touched)
 {
 	struct size_class class = class_of(block->bytes);
 	struct wh_heap_block **first = &heap->free[class.rank][class.step];
@@ -52,6 +79,18 @@ READS_HEADERS static void enlist(struct wh_heap *heap, struct wh_heap_block *blo
 	heap->ranks_in_use |= wh_bit(class.rank);
 	heap->steps_in_use[class.rank] |= 1U << class.step;
 	after(block)->before = block;
+	if (as_large(block) != NULL)
+		note_touched(heap, as_large(block), touched);
+}
+
+READS_HEADERS static struct stretch take_touched(struct wh_heap *heap, struct wh_heap_block *block)
+{
+	const struct large_block *large = as_large(block);
+
+	if (large == NULL)
+		return (struct stretch){ (char *)block, (char *)after(block) };
+	heap->spare_bytes -= (size_t)(large->touched.end - large->touched.start);
+	return (struct stretch){ large->touched.start, large->touched.end };
 }
 
 READS_HEADERS static void delist(struct wh_heap *heap, struct wh_heap_block *block)
@@ -107,7 +146,7 @@ READS_HEADERS void wh_heap_init(struct wh_heap *heap, void *memory, size_t bytes
 	/* A last header that is never free stops merging. */
 	after(block)->bytes = 0;
 	after(block)->is_free = false;
-	enlist(heap, block);
+	enlist(heap, block, (struct stretch){ memory, memory });
 }
 
 void wh_heap_abandon(void *memory, size_t bytes)
@@ -127,13 +166,14 @@ READS_HEADERS void *wh_heap_try_alloc(struct wh_heap *heap, size_t bytes)
 		return NULL;
 	delist(heap, block);
 
+	struct stretch touched = take_touched(heap, block);
 	size_t spare = block->bytes - needed;
 
 	if (spare >= sizeof(*block)) {
 		block->bytes = needed;
 		after(block)->before = block;
 		after(block)->bytes = spare;
-		enlist(heap, after(block));
+		enlist(heap, after(block), touched);
 	}
 	heap->used_bytes += block->bytes;
 	ASAN_POISON_MEMORY_REGION(block, block->bytes + HEADER_BYTES);
@@ -162,20 +202,46 @@ READS_HEADERS void wh_heap_free(struct wh_heap *heap, void *memory)
 
 	struct wh_heap_block *block = WH_CONTAINER_OF(memory, struct wh_heap_block, next_free);
 	struct wh_heap_block *next = after(block), *before = block->before;
+	struct stretch touched = { (char *)block, (char *)next };
 
 	WH_ASSERT(!block->is_free && next->before == block);
 	ASAN_POISON_MEMORY_REGION(block, block->bytes);
 	heap->used_bytes -= block->bytes;
 	if (next->is_free) {
+		touched.end = take_touched(heap, next).end;
 		delist(heap, next);
 		block->bytes += next->bytes;
 	}
 	if (before != NULL && before->is_free) {
+		struct stretch earlier = take_touched(heap, before);
+
+		if (earlier.start != earlier.end)
+			touched.start = earlier.start;
 		delist(heap, before);
 		before->bytes += block->bytes;
 		block = before;
 	}
-	enlist(heap, block);
+	enlist(heap, block, touched);
+}
+
+/* From the end, since allocations come from the start. */
+READS_HEADERS struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t bytes)
+{
+	WH_FOR_EACH_BIT(rank, heap->ranks_in_use & ~wh_low_bits(LARGE_RANK)) {
+		WH_FOR_EACH_BIT(step, heap->steps_in_use[rank]) {
+			struct large_block *large = (struct large_block *)heap->free[rank][step];
+
+			while (large != NULL && large->touched.start == large->touched.end)
+				large = (struct large_block *)large->block.next_free;
+			if (large == NULL)
+				continue;
+			bytes = WH_MIN(bytes, (size_t)(large->touched.end - large->touched.start));
+			large->touched.end -= bytes;
+			heap->spare_bytes -= bytes;
+			return wh_bytes_of(large->touched.end, bytes);
+		}
+	}
+	return wh_bytes_of(NULL, 0);
 }
 
 void *wh_heap_resize(struct wh_heap *heap, void *memory, size_t kept_bytes, size_t bytes)

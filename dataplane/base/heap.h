@@ -2,14 +2,15 @@
  * system call, works in constant time, and touches a page only when it first hands it out. */
 #pragma once
 
-#include "dataplane/base/macros.h"
+#include "dataplane/base/bytes.h"
 
 #define WH_HEAP_RANKS 48
 #define WH_HEAP_STEPS 16
 
 /* Owner: one core, which alone allocates from it and frees to it. */
 struct wh_heap {
-	size_t used_bytes; /* with headers */
+	size_t used_bytes;  /* with headers */
+	size_t spare_bytes; /* in large free blocks, and perhaps still resident */
 	size_t capacity_bytes;
 	uint64_t ranks_in_use;
 	uint32_t steps_in_use[WH_HEAP_RANKS];
@@ -42,3 +43,7 @@ void wh_heap_free(struct wh_heap *heap, void *memory);
 /* Frees `memory` and returns a block of `bytes` that starts with its first `kept_bytes`. */
 void *wh_heap_resize(struct wh_heap *heap, void *memory, size_t kept_bytes, size_t bytes)
 	__attribute__((returns_nonnull));
+
+/* Up to so many of the spare bytes, whose pages the caller gives back to the system before it next
+ * allocates. The heap keeps nothing in them. They may not be aligned. */
+struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t bytes);

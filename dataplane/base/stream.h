@@ -70,6 +70,8 @@ struct wh_stream_handler {
 	void (*sent)(void *owner);
 	/* Nothing more will be received. BROKEN may follow FINISHED. */
 	void (*ended)(void *owner, enum wh_stream_end how);
+	/* While this is true, at most a packet is received at a time. It may be NULL. */
+	const bool *is_sparing;
 };
 
 static inline size_t wh_stream_unsent_bytes(const struct wh_stream *stream)

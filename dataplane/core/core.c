@@ -55,9 +55,6 @@ static bool handle_for_shard(struct wh_shard *shard, enum wh_mail_type type, con
 	case WH_MAIL_LEND:
 		wh_shard_lend(shard, body);
 		return true;
-	case WH_MAIL_QUERY:
-		wh_shard_query(shard, body);
-		return true;
 	default:
 		return false;
 	}
@@ -118,6 +115,9 @@ static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type 
 	case WH_MAIL_WRITE:
 		wh_sessions_write(sessions, body);
 		return true;
+	case WH_MAIL_RESERVED:
+		wh_sessions_reserved(sessions, body);
+		return true;
 	case WH_MAIL_RESUME:
 		wh_sessions_resume(sessions, body);
 		return true;
@@ -134,8 +134,7 @@ static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type 
 
 static void set_memory_level(struct wh_core *core, const struct wh_mail_memory_level *mail)
 {
-	core->shard.memory_level = mail->level;
-	core->shard.journal.disk_level = mail->disk_level;
+	wh_shard_memory_level(&core->shard, mail, core->sessions.limits.memory_bytes);
 	wh_sessions_memory_level(&core->sessions, mail);
 }
 
@@ -149,6 +148,12 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	    handle_for_log(&core->shard, mail->type, body, sender))
 		return;
 	switch (mail->type) {
+	case WH_MAIL_QUERY:
+		if (((const struct wh_mail_query *)body)->query == WH_QUERY_MEASURE)
+			wh_sessions_measure(&core->sessions, body);
+		else
+			wh_shard_query(&core->shard, body);
+		break;
 	case WH_MAIL_ADD_QUEUE:
 		wh_routes_add_queue(&core->routes, body);
 		break;
@@ -172,19 +177,18 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	}
 }
 
-/* Pages that a body has not reached yet are untouched, so announcing one blocks nobody. Inboxes
- * are left out too: those of blocked publishers empty only once the block is lifted. */
 static void report_memory(struct wh_core *core)
 {
-	size_t used = core->post->heap->used_bytes - core->sessions.unfilled_bytes -
-		      core->sessions.inbox_bytes;
+	struct wh_mail_memory_used mail = { wh_sessions_memory_used(&core->sessions),
+					    core->sessions.released_bytes };
 
-	if (WH_MAX(used, core->memory_reported) - WH_MIN(used, core->memory_reported) <
-	    core->memory_report_bytes)
+	if (WH_MAX(mail.bytes, core->memory_reported) - WH_MIN(mail.bytes, core->memory_reported) <
+		    core->memory_report_bytes &&
+	    mail.released_bytes == 0)
 		return;
-	core->memory_reported = used;
-	WH_SEND(core->post, core->post->control, WH_MAIL_MEMORY_USED,
-		(struct wh_mail_memory_used){ used });
+	core->memory_reported = mail.bytes;
+	core->sessions.released_bytes = 0;
+	WH_SEND(core->post, core->post->control, WH_MAIL_MEMORY_USED, mail);
 }
 
 bool wh_core_tick(struct wh_core *core, uint64_t now_us)

@@ -48,6 +48,7 @@ enum wh_mail_type {
 	WH_MAIL_RUN,
 	WH_MAIL_ACK,
 	WH_MAIL_BLOCKED,
+	WH_MAIL_RESERVE,
 	WH_MAIL_ENDED,
 
 	/* Control to session */
@@ -55,6 +56,7 @@ enum wh_mail_type {
 	WH_MAIL_RESUME,
 	WH_MAIL_PHASE,
 	WH_MAIL_CHANNEL,
+	WH_MAIL_RESERVED,
 
 	/* Control to shard */
 	WH_MAIL_CONSUME,
@@ -209,6 +211,13 @@ struct wh_mail_blocked {
 	bool blocked;
 };
 
+/* RESERVE asks for room for a large body. RESERVED answers with the same bytes, and before that
+ * with 0 if the session has to wait. */
+struct wh_mail_reserve {
+	wh_id session;
+	uint64_t bytes;
+};
+
 /* A session's last word. The tail is the reason, if it ended of its own accord. */
 struct wh_mail_ended {
 	wh_id session;
@@ -294,7 +303,8 @@ enum wh_query {
 	WH_QUERY_PURGE,
 	WH_QUERY_DELETE,
 	WH_QUERY_DELETE_IF_EMPTY,
-	WH_QUERY_HALT, /* the shard drops nothing more of its own accord, and syncs its log */
+	WH_QUERY_MEASURE, /* `queue` is a session */
+	WH_QUERY_HALT,    /* the shard drops nothing more of its own accord, and syncs its log */
 };
 
 /* For CREATE, the tail is a struct wh_queue_rules if the queue has any. */
@@ -310,6 +320,7 @@ struct wh_mail_query {
 struct wh_mail_answer {
 	wh_id ticket;
 	uint64_t ready, unacknowledged;
+	struct wh_stream_figures figures;
 	bool refused; /* no such queue, or not empty */
 };
 
@@ -370,12 +381,14 @@ struct wh_mail_drop_blob {
 };
 
 struct wh_mail_memory_used {
-	uint64_t bytes;
+	uint64_t bytes;          /* without what is reserved */
+	uint64_t released_bytes; /* of reservations */
 };
 
 enum wh_memory_level {
 	WH_MEMORY_AMPLE,
 	WH_MEMORY_SHORT,     /* publishers are blocked */
+	WH_MEMORY_TIGHT,     /* and little is kept for each connection */
 	WH_MEMORY_EXHAUSTED, /* and all else that would take more is held back or refused */
 };
 
@@ -388,4 +401,5 @@ enum wh_disk_level {
 struct wh_mail_memory_level {
 	enum wh_memory_level level;
 	enum wh_disk_level disk_level;
+	bool is_wanted; /* a large body waits for room */
 };

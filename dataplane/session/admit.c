@@ -1,8 +1,9 @@
 /* When a session has to wait before it makes more work: for memory, for the disk, or for a core
  * that is behind. */
 #include "dataplane/session/private.h"
+#include "dataplane/shard/shard.h"
 
-static void set_blocked(struct wh_session *session, bool blocked)
+void wh_session_set_blocked(struct wh_session *session, bool blocked)
 {
 	struct wh_post *post = session->core->post;
 
@@ -48,13 +49,13 @@ bool wh_channel_admit(struct wh_channel *channel, bool is_publish)
 				 wh_error_of(WH_RESOURCE_ERROR, WH_BASIC_PUBLISH,
 					     "no memory is left for this transaction"));
 	} else if (is_publish && !in_transaction && sessions->memory_level != WH_MEMORY_AMPLE) {
-		set_blocked(session, true);
+		wh_session_set_blocked(session, true);
 		park(session, &sessions->blocked);
 	} else if (congested != 0) {
-		set_blocked(session, false);
+		wh_session_set_blocked(session, false);
 		park(session, &sessions->held);
 	} else if (is_publish && channel->throttlers != 0) {
-		set_blocked(session, false);
+		wh_session_set_blocked(session, false);
 		park(session, &sessions->throttled);
 	}
 	return !session->parked;
@@ -92,6 +93,12 @@ void wh_sessions_throttle(struct wh_sessions *sessions, const struct wh_mail_thr
 
 void wh_sessions_memory_level(struct wh_sessions *sessions, const struct wh_mail_memory_level *mail)
 {
+	bool is_tight = mail->level >= WH_MEMORY_TIGHT;
+
+	if (is_tight && sessions->memory_level < WH_MEMORY_TIGHT)
+		wh_sessions_return_credit(sessions);
+	sessions->unsent_bytes_low = is_tight ? WH_TIGHT_CREDIT_BYTES : WH_UNSENT_BYTES_LOW;
+	sessions->is_wanted = mail->is_wanted;
 	sessions->disk_is_low = mail->disk_level != WH_DISK_AMPLE;
 	sessions->memory_level =
 		sessions->disk_is_low ? WH_MAX(mail->level, WH_MEMORY_SHORT) : mail->level;
@@ -100,5 +107,5 @@ void wh_sessions_memory_level(struct wh_sessions *sessions, const struct wh_mail
 	while (!wh_list_empty(&sessions->throttled))
 		release(&sessions->throttled);
 	while (sessions->memory_level == WH_MEMORY_AMPLE && !wh_list_empty(&sessions->blocked))
-		set_blocked(release(&sessions->blocked), false);
+		wh_session_set_blocked(release(&sessions->blocked), false);
 }

@@ -141,7 +141,8 @@ void wh_sessions_deliver(struct wh_sessions *sessions, const struct wh_mail_deli
 
 	/* Below this much, the shard is sure to have credit left. */
 	consumer->owed_bytes += mail->credit_bytes;
-	if (consumer->owed_bytes >= WH_CONSUMER_CREDIT_BYTES / 4)
+	if (consumer->owed_bytes >= WH_CONSUMER_CREDIT_BYTES / 4 ||
+	    sessions->memory_level >= WH_MEMORY_TIGHT)
 		wh_list_join(&channel->session->owed, &consumer->owed_link);
 	wh_session_touch(channel->session);
 }
@@ -155,6 +156,20 @@ void wh_session_grant_credit(struct wh_session *session)
 		WH_SEND(session->core->post, wh_id_core(consumer->id), WH_MAIL_CREDIT,
 			(struct wh_mail_credit){ consumer->id, consumer->owed_bytes });
 		consumer->owed_bytes = 0;
+	}
+}
+
+void wh_sessions_return_credit(struct wh_sessions *sessions)
+{
+	const struct wh_idmap *consumers = &sessions->consumers;
+
+	for (size_t at = 0; consumers->count > 0 && at <= consumers->mask; at++) {
+		struct wh_consumer *consumer = consumers->slots[at].value;
+
+		if (consumers->slots[at].key == 0 || consumer->owed_bytes == 0)
+			continue;
+		wh_list_join(&consumer->channel->session->owed, &consumer->owed_link);
+		wh_session_touch(consumer->channel->session);
 	}
 }
 

@@ -254,11 +254,13 @@ static size_t parse_frame(struct wh_session *session, struct wh_bytes bytes)
 
 	if (is_open && head.type == WH_FRAME_METHOD)
 		return on_method(channel, payload, bytes);
-	if (is_open && head.type == WH_FRAME_HEADER && channel->content == WH_AWAIT_HEADER &&
-	    head.size >= WH_CONTENT_HEAD_BYTES)
+	if (!is_open || head.type != WH_FRAME_HEADER || channel->content != WH_AWAIT_HEADER ||
+	    head.size < WH_CONTENT_HEAD_BYTES)
+		on_other_frame(session, channel, head, payload);
+	else if (wh_channel_may_stage(channel, payload))
 		wh_publish_header(channel, payload);
 	else
-		on_other_frame(session, channel, head, payload);
+		return 0;
 	return frame_bytes;
 }
 

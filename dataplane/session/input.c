@@ -1,6 +1,7 @@
 /* Input is parsed where the transport received it. Only two things are copied to the inbox: the
  * start of a frame whose end is in a later packet, and whatever arrives while the session is
- * parked. The latter counts against the receive window, which bounds it. */
+ * parked. The latter counts against the receive window, which bounds it; and once the inboxes of a
+ * core have used up their allowance, a parked session takes no more at all. */
 #include "dataplane/session/private.h"
 
 /* An inbox of this size is kept when it empties, since the next packet may well need it. */
@@ -16,25 +17,40 @@ static bool is_empty(const struct wh_inbox *inbox)
 	return inbox->start == inbox->end;
 }
 
-void wh_session_free_inbox(struct wh_session *session)
+static void set_refusing(struct wh_session *session, bool refuses)
+{
+	session->core->refusing += refuses - session->stream->refuses_input;
+	session->stream->refuses_input = refuses;
+}
+
+static bool inboxes_are_full(const struct wh_sessions *sessions)
+{
+	return sessions->inbox_bytes > sessions->allowance_bytes;
+}
+
+static void free_inbox(struct wh_session *session)
 {
 	session->core->inbox_bytes -= session->inbox.capacity;
 	wh_heap_free(session->core->heap, session->inbox.bytes);
 	session->inbox = (struct wh_inbox){ 0 };
+	session->core->is_sparing = inboxes_are_full(session->core);
 }
 
 static void make_room(struct wh_session *session, size_t bytes)
 {
 	struct wh_inbox *inbox = &session->inbox;
 	size_t kept = inbox->end - inbox->start;
-	size_t capacity = WH_MAX(2 * (kept + bytes), INBOX_BYTES_KEPT);
+	size_t capacity = WH_MAX(2 * kept + bytes, INBOX_BYTES_KEPT);
 	uint8_t *larger = wh_heap_alloc(session->core->heap, capacity);
 
 	if (kept > 0)
 		wh_copy(larger, contents(inbox));
-	wh_session_free_inbox(session);
+	free_inbox(session);
 	session->core->inbox_bytes += capacity;
 	*inbox = (struct wh_inbox){ .bytes = larger, .end = kept, .capacity = capacity };
+	session->core->is_sparing = inboxes_are_full(session->core);
+	if (capacity > WH_INBOX_BYTES_SMALL)
+		wh_session_note_holding(session);
 }
 
 static void keep(struct wh_session *session, struct wh_bytes bytes)
@@ -64,7 +80,7 @@ static void parse_kept(struct wh_session *session)
 		return;
 	inbox->start = inbox->end = 0;
 	if (inbox->capacity > INBOX_BYTES_KEPT)
-		wh_session_free_inbox(session);
+		free_inbox(session);
 }
 
 /* How many more bytes the parser needs before it can get on with the inbox. */
@@ -83,15 +99,18 @@ static void count_held(struct wh_session *session)
 {
 	session->stream->held_bytes =
 		session->parked ? session->inbox.end - session->inbox.start : 0;
+	set_refusing(session, session->stream->held_bytes > 0 && session->core->is_sparing);
 }
 
 void wh_session_parse_inbox(struct wh_session *session)
 {
 	size_t held_before = session->stream->held_bytes;
+	bool refused = session->stream->refuses_input;
 
 	parse_kept(session);
 	count_held(session);
-	if (session->stream->held_bytes < held_before)
+	if (session->stream->held_bytes < held_before ||
+	    (refused && !session->stream->refuses_input))
 		session->stream->ops->resume(session->stream);
 }
 
@@ -108,4 +127,20 @@ void wh_session_receive(struct wh_session *session, struct wh_bytes bytes)
 	}
 	keep(session, wh_bytes_from(bytes, wh_session_parse(session, bytes)));
 	count_held(session);
+}
+
+void wh_session_end_input(struct wh_session *session)
+{
+	set_refusing(session, false);
+	free_inbox(session);
+}
+
+/* The one packet that each blocked publisher may be left with could keep them all blocked. */
+size_t wh_sessions_memory_used(const struct wh_sessions *sessions)
+{
+	size_t excess =
+		sessions->inbox_bytes - WH_MIN(sessions->allowance_bytes, sessions->inbox_bytes);
+
+	return sessions->heap->used_bytes - sessions->reserved_bytes -
+	       WH_MIN(excess, sessions->refusing * WH_INBOX_BYTES_SMALL);
 }

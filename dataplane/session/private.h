@@ -16,6 +16,10 @@
 /* While fewer bytes than this are unsent, consumers are granted credit. */
 #define WH_UNSENT_BYTES_LOW (128 * WH_KIB)
 
+/* What a session may keep of its input, whatever the others do: a jumbo frame, with room to grow.
+ */
+#define WH_INBOX_BYTES_SMALL (20 * WH_KIB)
+
 /* Why a session does not parse its input. */
 enum wh_parking {
 	WH_PARKED_FOR_CONTROL = 1 << 0,
@@ -53,8 +57,14 @@ struct wh_session {
 	struct wh_list confirming; /* channels with marks or confirms to send */
 	struct wh_list owed;       /* consumers that are due more credit */
 	size_t reply_bytes;        /* written since the client was last seen to keep up */
-	size_t unfilled_bytes;
-	size_t uncommitted_bytes; /* in transactions */
+	size_t uncommitted_bytes;  /* in transactions */
+
+	size_t staged_bytes,
+		reserved_bytes; /* in unfinished bodies; the latter are part of the former */
+	size_t granted_bytes;   /* reserved for the body whose header is next */
+	bool reserving;
+	uint64_t received_bytes, received_at_sweep; /* or UINT64_MAX before its first */
+	struct wh_list holder_link, newcomer_link;
 
 	struct wh_idmap channels_by_number;
 	struct wh_list channels;
@@ -116,6 +126,8 @@ struct wh_channel {
 	struct wh_message *staged;
 	uint8_t *body_at;
 	size_t body_left;
+	size_t staged_bytes;
+	bool is_reserved;
 
 	struct wh_list consumers;
 	struct wh_list session_link, confirming_link;
@@ -163,7 +175,7 @@ void wh_session_end(struct wh_session *session, const char *reason);
 
 void wh_session_receive(struct wh_session *session, struct wh_bytes bytes);
 void wh_session_parse_inbox(struct wh_session *session);
-void wh_session_free_inbox(struct wh_session *session);
+void wh_session_end_input(struct wh_session *session);
 
 /* frames.c */
 
@@ -190,6 +202,25 @@ static inline bool wh_channel_admits_all(const struct wh_channel *channel)
 
 void wh_sessions_release_held(struct wh_sessions *sessions);
 
+/* Tells control, and the client if it understands that. */
+void wh_session_set_blocked(struct wh_session *session, bool blocked);
+
+/* staging.c */
+
+/* Whether there is room for the body that this header announces. If not, the session is parked. */
+bool wh_channel_may_stage(struct wh_channel *channel, struct wh_bytes header);
+
+void wh_channel_count_staged(struct wh_channel *channel, size_t bytes);
+void wh_channel_uncount_staged(struct wh_channel *channel);
+
+/* Gives back a reservation that was not used. */
+void wh_session_release_grant(struct wh_session *session);
+
+/* Has the session watched, for as long as it holds much for a frame or a body that is unfinished.
+ */
+void wh_session_note_holding(struct wh_session *session);
+void wh_sessions_on_sweep(struct wh_timer *timer, uint64_t now_us);
+
 /* target.c */
 
 /* Decodes a basic.publish into `channel->publish`, or faults and returns false. */
@@ -207,7 +238,7 @@ static inline struct wh_bytes wh_publish_route(const struct wh_publish *publish)
 
 static inline bool wh_properties_need_vetting(const struct wh_properties *properties)
 {
-	return properties->has_copies ||
+	return properties->has_copies || properties->is_deep ||
 	       (properties->flags & (wh_bit(WH_PROPERTY_EXPIRATION) | wh_bit(WH_PROPERTY_USER_ID) |
 				     wh_bit(WH_PROPERTY_REPLY_TO))) != 0;
 }
@@ -265,6 +296,9 @@ void wh_session_send_confirms(struct wh_session *session);
 void wh_channel_write_content(struct wh_channel *channel, const struct wh_message *message);
 
 void wh_session_grant_credit(struct wh_session *session);
+
+/* Has each consumer give back all the credit that it can, since shards now allow it little. */
+void wh_sessions_return_credit(struct wh_sessions *sessions);
 
 /* consumer.c */
 

@@ -30,22 +30,13 @@ static void published(struct wh_channel *channel, uint64_t shards, size_t count)
 	channel->published += count;
 }
 
-static void count_unfilled(struct wh_channel *channel, size_t body_left)
-{
-	size_t change = body_left - channel->body_left; /* wraps when it falls */
-
-	channel->session->unfilled_bytes += change;
-	channel->session->core->unfilled_bytes += change;
-	channel->body_left = body_left;
-}
-
 /* Reserves the whole message, for its body to be filled in as it arrives. */
 static void stage(struct wh_channel *channel, struct wh_bytes properties, size_t body_bytes)
 {
 	struct wh_session *session = channel->session;
 	struct wh_sessions *sessions = session->core;
 
-	if (session->unfilled_bytes <= sessions->limits.body_bytes_max &&
+	if (session->staged_bytes <= sessions->limits.body_bytes_max &&
 	    !wh_heap_is_overfull(sessions->heap))
 		channel->staged = wh_message_create(
 			sessions->post, wh_publish_route(channel->publish), properties, body_bytes,
@@ -58,7 +49,8 @@ static void stage(struct wh_channel *channel, struct wh_bytes properties, size_t
 		return;
 	}
 	channel->content = WH_AWAIT_BODY;
-	count_unfilled(channel, body_bytes);
+	channel->body_left = body_bytes;
+	wh_channel_count_staged(channel, properties.size + body_bytes);
 	if (body_bytes == 0)
 		wh_publish_finish(channel);
 }
@@ -238,7 +230,7 @@ size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input)
 void wh_publish_body(struct wh_channel *channel, struct wh_bytes bytes)
 {
 	channel->body_at = wh_copy(channel->body_at, bytes);
-	count_unfilled(channel, channel->body_left - bytes.size);
+	channel->body_left -= bytes.size;
 }
 
 static void send_back(struct wh_channel *channel, const struct wh_message *message)
@@ -282,6 +274,7 @@ void wh_publish_finish(struct wh_channel *channel)
 
 	channel->staged = NULL;
 	channel->content = WH_AWAIT_METHOD;
+	wh_channel_uncount_staged(channel);
 	if (channel->transacts)
 		wh_transaction_add(channel, message);
 	else
@@ -298,7 +291,8 @@ void wh_publish_abandon(struct wh_channel *channel)
 	wh_target_forget(channel);
 	channel->staged = NULL;
 	channel->content = WH_AWAIT_METHOD;
-	count_unfilled(channel, 0);
+	channel->body_left = 0;
+	wh_channel_uncount_staged(channel);
 	if (session->body_channel == channel)
 		session->body_channel = NULL;
 }

@@ -1,10 +1,12 @@
 /* A session's life: opening, parking, the fence, heartbeats and the end. */
+#include "dataplane/amqp/table.h"
 #include "dataplane/session/private.h"
 
 #define HANDSHAKE_US (10 * WH_SECOND_US)
 #define CLOSE_OK_US (3 * WH_SECOND_US)
 #define HANDSHAKE_FRAME_MAX 8192
 #define UNREAD_REPLY_BYTES_MAX (4 * WH_MIB)
+#define ALLOWANCE_SHARE 32 /* of the budget, over all cores */
 
 /* The timer ticks twice per heartbeat interval, and a client has two intervals to speak. */
 #define TICKS_PER_HEARTBEAT 2
@@ -12,8 +14,13 @@
 
 void wh_session_replied(struct wh_session *session, size_t bytes)
 {
+	const struct wh_sessions *sessions = session->core;
+	size_t most = sessions->memory_level == WH_MEMORY_AMPLE
+			      ? WH_MIN(sessions->allowance_bytes, UNREAD_REPLY_BYTES_MAX)
+			      : sessions->unsent_bytes_low;
+
 	session->reply_bytes += bytes;
-	if (session->reply_bytes > UNREAD_REPLY_BYTES_MAX && !session->broken)
+	if (session->reply_bytes > most && !session->broken)
 		session->parked |= WH_PARKED_FOR_READER;
 	wh_session_touch(session);
 }
@@ -86,6 +93,7 @@ static void destroy(struct wh_session *session)
 	struct wh_sessions *sessions = session->core;
 
 	wh_session_drop_channels(session);
+	wh_session_end_input(session);
 	if (session->broken)
 		session->stream->ops->abort(session->stream);
 	else
@@ -93,7 +101,9 @@ static void destroy(struct wh_session *session)
 	wh_list_remove(&session->touched_link);
 	wh_list_remove(&session->waiting_link);
 	wh_idmap_remove(&sessions->sessions, sessions->heap, session->id);
-	wh_session_free_inbox(session);
+	wh_list_remove(&session->holder_link);
+	wh_list_remove(&session->newcomer_link);
+	wh_session_release_grant(session);
 	wh_heap_free(sessions->heap, session);
 }
 
@@ -138,12 +148,27 @@ static void on_timer(struct wh_timer *timer, uint64_t now_us)
 	wh_timer_set(session->core->wheel, timer, now_us + session->tick_us);
 }
 
+/* So clients that never finish their handshakes cannot keep others out. */
+static bool evict_newcomer(struct wh_sessions *sessions)
+{
+	if (wh_list_empty(&sessions->newcomers))
+		return false;
+
+	struct wh_session *oldest =
+		WH_LIST_POP(&sessions->newcomers, struct wh_session, newcomer_link);
+
+	oldest->broken = true;
+	wh_session_end(oldest, "it was still in its handshake when its place was needed");
+	return true;
+}
+
 static bool on_opened(void *context, struct wh_stream *stream)
 {
 	struct wh_sessions *sessions = context;
 
-	if (sessions->sessions.count >= sessions->limits.sessions_max ||
-	    wh_heap_is_overfull(sessions->heap))
+	if (wh_heap_is_overfull(sessions->heap) ||
+	    (sessions->sessions.count >= sessions->limits.sessions_max &&
+	     !evict_newcomer(sessions)))
 		return false;
 
 	struct wh_session *session = wh_heap_alloc(sessions->heap, sizeof(*session));
@@ -156,6 +181,8 @@ static bool on_opened(void *context, struct wh_stream *stream)
 	};
 	wh_list_init(&session->touched_link);
 	wh_list_init(&session->waiting_link);
+	wh_list_init(&session->holder_link);
+	wh_list_append(&sessions->newcomers, &session->newcomer_link);
 	wh_list_init(&session->confirming);
 	wh_list_init(&session->owed);
 	wh_list_init(&session->channels);
@@ -171,6 +198,7 @@ static void on_received(void *owner, struct wh_bytes bytes)
 	struct wh_session *session = owner;
 
 	session->heard = true;
+	session->received_bytes += bytes.size;
 	wh_session_touch(session);
 	wh_session_receive(session, bytes);
 }
@@ -201,8 +229,19 @@ void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct
 		.wheel = wheel,
 		.routes = routes,
 		.limits = limits,
-		.handler = { sessions, on_opened, on_received, on_sent, on_ended },
+		.handler = { sessions, on_opened, on_received, on_sent, on_ended,
+			     &sessions->is_sparing },
+		.unsent_bytes_low = WH_UNSENT_BYTES_LOW,
 	};
+	if (limits.memory_bytes == 0)
+		sessions->limits.memory_bytes = SIZE_MAX;
+	if (limits.table_depth_max == 0)
+		sessions->limits.table_depth_max = WH_TABLE_DEPTH_DEFAULT;
+	sessions->allowance_bytes =
+		sessions->limits.memory_bytes / ALLOWANCE_SHARE / wh_post_data_cores(post);
+	wh_timer_init(&sessions->sweep, wh_sessions_on_sweep);
+	wh_list_init(&sessions->holders);
+	wh_list_init(&sessions->newcomers);
 	wh_list_init(&sessions->touched);
 	wh_list_init(&sessions->held);
 	wh_list_init(&sessions->blocked);
@@ -234,13 +273,15 @@ static void finish_turn(struct wh_session *session)
 {
 	struct wh_stream *stream = session->stream;
 
-	if (wh_stream_unsent_bytes(stream) < WH_UNSENT_BYTES_LOW) {
+	if (wh_stream_unsent_bytes(stream) < session->core->unsent_bytes_low) {
 		session->reply_bytes = 0;
 		session->parked &= ~(unsigned)WH_PARKED_FOR_READER;
 		wh_session_grant_credit(session);
 	}
 	if (!session->parked && stream->held_bytes > 0)
 		wh_session_parse_inbox(session);
+	if (!session->parked)
+		wh_session_release_grant(session);
 	if (!session->parked && session->peer_ended)
 		wh_session_end(session, "the client went away without closing");
 	wh_session_send_confirms(session);
@@ -268,6 +309,16 @@ bool wh_sessions_busy(const struct wh_sessions *sessions)
 {
 	return !wh_list_empty(&sessions->touched) ||
 	       (!wh_list_empty(&sessions->held) && sessions->post->congested == 0);
+}
+
+void wh_sessions_measure(struct wh_sessions *sessions, const struct wh_mail_query *mail)
+{
+	struct wh_session *session = wh_idmap_get(&sessions->sessions, mail->queue);
+	struct wh_mail_answer answer = { mail->ticket, .refused = session == NULL };
+
+	if (session != NULL)
+		answer.figures = session->stream->ops->measure(session->stream);
+	WH_SEND(sessions->post, sessions->post->control, WH_MAIL_ANSWER, answer);
 }
 
 void wh_sessions_write(struct wh_sessions *sessions, const struct wh_mail_session *mail)
@@ -306,6 +357,7 @@ void wh_sessions_phase(struct wh_sessions *sessions, const struct wh_mail_phase 
 		wh_timer_set(sessions->wheel, &session->timer, sessions->now_us + CLOSE_OK_US);
 		return;
 	}
+	wh_list_remove(&session->newcomer_link);
 	session->frame_max = mail->frame_max;
 	session->tell_blocked = mail->tell_blocked;
 	session->tick_us = mail->heartbeat_s * WH_SECOND_US / TICKS_PER_HEARTBEAT;

@@ -10,6 +10,8 @@
 struct wh_session_limits {
 	size_t sessions_max; /* on one core */
 	size_t body_bytes_max;
+	size_t memory_bytes;    /* the whole broker's budget; 0 for none */
+	size_t table_depth_max; /* 0 for the default */
 };
 
 /* All the sessions of one data core. Owner: that core. */
@@ -26,8 +28,20 @@ struct wh_sessions {
 
 	struct wh_idmap sessions, channels, consumers;
 	uint64_t last_serial;
-	size_t unfilled_bytes;    /* reserved for bodies that are still to arrive */
-	size_t inbox_bytes;       /* for input that waits to be parsed */
+
+	/* Unfinished bodies and waiting input may each take this much without asking. */
+	size_t allowance_bytes;
+	size_t staged_bytes, inbox_bytes;
+	size_t reserved_bytes; /* the other unfinished bodies, which control counts */
+	size_t released_bytes; /* of reservations, since control was last told */
+	bool is_sparing;       /* the inboxes have used their allowance */
+	size_t refusing;       /* sessions whose transports take no input for now */
+	bool is_wanted;        /* a session on some core waits for a reservation */
+	size_t unsent_bytes_low;
+	struct wh_list holders; /* sessions that hold memory for something unfinished */
+	struct wh_timer sweep;
+	struct wh_list newcomers; /* in their handshake, oldest first */
+
 	struct wh_list touched;   /* sessions with something to do at the end of the turn */
 	struct wh_list held;      /* sessions that wait for the post */
 	struct wh_list blocked;   /* for memory */
@@ -43,6 +57,11 @@ void wh_sessions_finish_turn(struct wh_sessions *sessions);
 /* Whether the next turn has work to do even if nothing arrives. */
 bool wh_sessions_busy(const struct wh_sessions *sessions);
 
+/* What the core uses, as it counts against the budget. */
+size_t wh_sessions_memory_used(const struct wh_sessions *sessions);
+
+void wh_sessions_reserved(struct wh_sessions *sessions, const struct wh_mail_reserve *mail);
+void wh_sessions_measure(struct wh_sessions *sessions, const struct wh_mail_query *mail);
 void wh_sessions_write(struct wh_sessions *sessions, const struct wh_mail_session *mail);
 void wh_sessions_resume(struct wh_sessions *sessions, const struct wh_mail_session *mail);
 void wh_sessions_phase(struct wh_sessions *sessions, const struct wh_mail_phase *mail);

@@ -2,6 +2,8 @@
  * ledger, which releases them once the fence shows that these are in their queues, and synced. */
 #include "dataplane/session/private.h"
 
+#define USUAL_BYTES_MAX (256 * WH_MIB)
+
 struct pending {
 	struct wh_list link;
 	struct wh_message *message;
@@ -15,6 +17,13 @@ static size_t cost_of(const struct pending *pending)
 {
 	return sizeof(*pending) + wh_message_weight(pending->message) +
 	       pending->target_count * pending->message->bytes;
+}
+
+/* A publisher cannot be blocked in a transaction, so it has to fit beside much else. */
+static size_t bytes_max(const struct wh_session_limits *limits)
+{
+	return WH_MIN(limits->memory_bytes / 4,
+		      WH_MAX(2 * limits->body_bytes_max, USUAL_BYTES_MAX));
 }
 
 void wh_transaction_add(struct wh_channel *channel, struct wh_message *message)
@@ -31,12 +40,12 @@ void wh_transaction_add(struct wh_channel *channel, struct wh_message *message)
 	memcpy(pending->targets, publish->targets, target_bytes);
 	wh_list_append(&channel->uncommitted, &pending->link);
 	session->uncommitted_bytes += cost_of(pending);
-	if (session->uncommitted_bytes > 2 * session->core->limits.body_bytes_max)
+	if (session->uncommitted_bytes > bytes_max(&session->core->limits))
 		wh_session_fault(
 			session, channel->number,
 			wh_error_of(WH_PRECONDITION_FAILED, WH_BASIC_PUBLISH,
 				    "the transaction has outgrown %zu bytes; commit more often",
-				    2 * session->core->limits.body_bytes_max));
+				    bytes_max(&session->core->limits)));
 }
 
 void wh_transaction_end(struct wh_channel *channel, bool commit)

@@ -54,7 +54,14 @@ bool wh_properties_vet(struct wh_channel *channel, const struct wh_properties *p
 {
 	struct wh_bytes user = wh_property(properties, WH_PROPERTY_USER_ID);
 	struct wh_bytes headers = wh_property(properties, WH_PROPERTY_HEADERS);
+	size_t depth_max = channel->session->core->limits.table_depth_max;
 
+	if (properties->is_deep && wh_table_depth(headers) > depth_max) {
+		wh_session_fault(channel->session, channel->number,
+				 wh_error_of(WH_FRAME_ERROR, WH_BASIC_PUBLISH, WH_TOO_DEEP_FORMAT,
+					     depth_max));
+		return false;
+	}
 	if (wh_has_property(properties, WH_PROPERTY_USER_ID) &&
 	    !wh_bytes_equal(user, wh_text(WH_USER)))
 		return refuse(channel,

@@ -5,6 +5,40 @@
 #define SHIPMENT_BYTES_MAX (32 * WH_KIB)
 #define STRAGGLER_LAG_BYTES WH_MIB
 
+/* The record of a delivery, with the room that its window keeps, can outweigh a small message. So
+ * when memory is short one consumer's may take an eighth of it, and when it is exhausted little. */
+#define DELIVERY_BYTES (3 * sizeof(struct wh_delivery))
+#define DELIVERIES_SHARE 8
+#define EXHAUSTED_IN_FLIGHT_MAX 1024
+
+static int64_t credit_of(const struct wh_shard *shard, const struct wh_shard_consumer *consumer)
+{
+	return consumer->credit_bytes - shard->withheld_credit_bytes;
+}
+
+void wh_shard_memory_level(struct wh_shard *shard, const struct wh_mail_memory_level *mail,
+			   size_t budget_bytes)
+{
+	const struct wh_idmap *consumers = &shard->consumers;
+	bool has_eased = mail->level < shard->memory_level;
+
+	shard->memory_level = mail->level;
+	shard->journal.disk_level = mail->disk_level;
+	shard->withheld_credit_bytes = mail->level >= WH_MEMORY_TIGHT
+					       ? WH_CONSUMER_CREDIT_BYTES - WH_TIGHT_CREDIT_BYTES
+					       : 0;
+	if (mail->level == WH_MEMORY_EXHAUSTED)
+		shard->in_flight_max = EXHAUSTED_IN_FLIGHT_MAX;
+	else if (mail->level == WH_MEMORY_AMPLE)
+		shard->in_flight_max = UINT64_MAX;
+	else
+		shard->in_flight_max = budget_bytes / DELIVERIES_SHARE / DELIVERY_BYTES;
+	for (size_t at = 0; has_eased && consumers->count > 0 && at <= consumers->mask; at++) {
+		if (consumers->slots[at].key != 0)
+			wh_consumer_wake(shard, consumers->slots[at].value);
+	}
+}
+
 /* The window fills up after as many deliveries as it holds, which pays for this pass over it. */
 static void move_stragglers(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
@@ -42,7 +76,8 @@ struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consu
 static uint64_t vacancies(struct wh_shard *shard, const struct wh_shard_consumer *consumer)
 {
 	struct wh_shard_channel *channel = consumer->channel;
-	uint64_t own = consumer->prefetch - WH_MIN(consumer->in_flight, consumer->prefetch);
+	uint64_t most = WH_MIN(consumer->prefetch, shard->in_flight_max);
+	uint64_t own = most - WH_MIN(consumer->in_flight, most);
 
 	if (own == 0 || !consumer->counted)
 		return own;
@@ -54,7 +89,7 @@ static uint64_t vacancies(struct wh_shard *shard, const struct wh_shard_consumer
 }
 
 /* The common case, in a tight loop: fresh, small messages from one chunk. Returns how many. */
-static uint64_t assign_run(struct wh_shard_consumer *consumer, uint64_t most)
+static uint64_t assign_run(struct wh_shard_consumer *consumer, uint64_t most, uint64_t credit_bytes)
 {
 	struct wh_backlog *backlog = consumer->queue->lanes;
 	struct wh_window *deliveries = &consumer->deliveries;
@@ -63,7 +98,7 @@ static uint64_t assign_run(struct wh_shard_consumer *consumer, uint64_t most)
 		return 0;
 
 	struct wh_place place = { backlog->first, backlog->first_offset };
-	uint64_t end = WH_MIN(place.chunk->used, place.offset + (uint64_t)consumer->credit_bytes);
+	uint64_t end = WH_MIN(place.chunk->used, place.offset + credit_bytes);
 	struct wh_delivery *delivery = wh_delivery_at(consumer, deliveries->end);
 	uint64_t number = consumer->next_number, count = 0;
 
@@ -86,8 +121,10 @@ static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consume
 	struct wh_shard_queue *queue = consumer->queue;
 	uint64_t count = 0;
 
-	while (count < most && consumer->credit_bytes > 0) {
-		uint64_t added = queue->governed ? 0 : assign_run(consumer, most - count);
+	while (count < most && credit_of(shard, consumer) > 0) {
+		uint64_t added = queue->governed ? 0
+						 : assign_run(consumer, most - count,
+							      (uint64_t)credit_of(shard, consumer));
 
 		if (added == 0) {
 			struct wh_backlog *lane =
@@ -187,7 +224,7 @@ size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue)
 		struct wh_shard_consumer *consumer =
 			wh_rotation_consumer(wh_list_pop(&queue->rotation));
 		int64_t credit_bytes = consumer->credit_bytes;
-		uint64_t most = credit_bytes > 0 ? vacancies(shard, consumer) : 0;
+		uint64_t most = credit_of(shard, consumer) > 0 ? vacancies(shard, consumer) : 0;
 		bool has_equal =
 			!wh_list_empty(&queue->rotation) &&
 			wh_rotation_consumer(queue->rotation.next)->priority == consumer->priority;

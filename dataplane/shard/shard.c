@@ -8,7 +8,11 @@ void wh_shard_init(struct wh_shard *shard, struct wh_post *post, struct wh_wheel
 		   struct wh_routes *routes)
 {
 	*shard = (struct wh_shard){
-		.heap = post->heap, .post = post, .wheel = wheel, .routes = routes
+		.heap = post->heap,
+		.post = post,
+		.wheel = wheel,
+		.routes = routes,
+		.in_flight_max = UINT64_MAX,
 	};
 	wh_list_init(&shard->stirred);
 	wh_list_init(&shard->reporting);

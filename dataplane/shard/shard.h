@@ -8,6 +8,7 @@
 
 /* What a consumer may be sent before its session has to grant more. */
 #define WH_CONSUMER_CREDIT_BYTES (128 * WH_KIB)
+#define WH_TIGHT_CREDIT_BYTES (8 * WH_KIB) /* of that, while memory is tight */
 
 /* Owner: one data core. */
 struct wh_shard {
@@ -16,6 +17,8 @@ struct wh_shard {
 	struct wh_wheel *wheel;
 	struct wh_routes *routes; /* for dead letters */
 	enum wh_memory_level memory_level;
+	int64_t withheld_credit_bytes; /* of each consumer */
+	uint64_t in_flight_max;        /* for each, whatever its prefetch */
 	uint64_t now_us;
 	uint64_t epoch_us;      /* added to that, it gives Unix time */
 	uint64_t expiries_left; /* in this turn */
@@ -50,6 +53,8 @@ void wh_shard_release(struct wh_shard *shard, const struct wh_mail_release *mail
 void wh_shard_limit(struct wh_shard *shard, const struct wh_mail_limit *mail);
 void wh_shard_lend(struct wh_shard *shard, const struct wh_mail_lend *mail);
 
+void wh_shard_memory_level(struct wh_shard *shard, const struct wh_mail_memory_level *mail,
+			   size_t budget_bytes);
 void wh_shard_paging(struct wh_shard *shard, const struct wh_mail_paging *mail);
 void wh_shard_restore(struct wh_shard *shard, const struct wh_mail_restore *mail);
 void wh_shard_loaded(struct wh_shard *shard, const struct wh_mail_loaded *mail);

@@ -138,6 +138,14 @@ void wh_host_release(void *memory, size_t bytes)
 		munmap(memory, bytes);
 }
 
+void wh_host_discard(const void *memory, size_t bytes)
+{
+	size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)memory % page;
+
+	if (bytes >= skipped + page)
+		madvise((char *)memory + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+}
+
 bool wh_host_cpu_usable(unsigned cpu)
 {
 	cpu_set_t before, wanted;

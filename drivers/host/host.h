@@ -24,6 +24,9 @@ size_t wh_host_memory_bytes(void);
 void *wh_host_reserve(size_t bytes);
 void wh_host_release(void *memory, size_t bytes);
 
+/* Gives back the whole pages within such memory. They read as zeroes from then on. */
+void wh_host_discard(const void *memory, size_t bytes);
+
 bool wh_host_cpu_usable(unsigned cpu);
 unsigned wh_host_last_usable_cpu(void);
 

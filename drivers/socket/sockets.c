@@ -1,8 +1,8 @@
 #include "drivers/socket/sockets.h"
 
 #include <errno.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -10,6 +10,7 @@
 #define ACCEPTS_PER_TURN 16
 #define PIECES_PER_SEND 64
 #define RECEIVE_BYTES (128 * WH_KIB)
+#define SPARING_RECEIVE_BYTES (8 * WH_KIB)
 #define HELD_BYTES_MAX (256 * WH_KIB)
 #define LINGER_US (30 * WH_SECOND_US)
 #define ACCEPT_PAUSE_US (100 * WH_MILLISECOND_US)
@@ -61,7 +62,20 @@ static void abort_stream(struct wh_stream *stream)
 	make_due(stream);
 }
 
-static const struct wh_stream_ops stream_ops = { make_due, make_due, close_stream, abort_stream };
+static struct wh_stream_figures measure(struct wh_stream *stream)
+{
+	struct tcp_info info = { 0 };
+	socklen_t bytes = sizeof(info);
+
+	getsockopt(WH_CONTAINER_OF(stream, struct connection, stream)->fd, IPPROTO_TCP, TCP_INFO,
+		   &info, &bytes);
+	return (struct wh_stream_figures){ info.tcpi_rtt, info.tcpi_snd_wnd,
+					   info.tcpi_snd_cwnd * info.tcpi_snd_mss,
+					   info.tcpi_total_retrans };
+}
+
+static const struct wh_stream_ops stream_ops = { make_due, make_due, close_stream, abort_stream,
+						 measure };
 
 static void on_linger(struct wh_timer *timer, uint64_t now_us)
 {
@@ -188,10 +202,18 @@ static void end_input(struct connection *connection, enum wh_stream_end how)
 		connection->sockets->handler.ended(connection->stream.owner, how);
 }
 
+static bool has_room(const struct connection *connection)
+{
+	return connection->fate != IN_USE || (connection->stream.held_bytes < HELD_BYTES_MAX &&
+					      !connection->stream.refuses_input);
+}
+
 static void receive(struct connection *connection)
 {
 	struct wh_sockets *sockets = connection->sockets;
-	ssize_t bytes = recv(connection->fd, sockets->buffer, sizeof(sockets->buffer), 0);
+	bool is_sparing = sockets->handler.is_sparing != NULL && *sockets->handler.is_sparing;
+	ssize_t bytes = recv(connection->fd, sockets->buffer,
+			     is_sparing ? SPARING_RECEIVE_BYTES : RECEIVE_BYTES, 0);
 
 	if (bytes == 0)
 		end_input(connection, WH_STREAM_FINISHED);
@@ -200,7 +222,7 @@ static void receive(struct connection *connection)
 	else if (bytes > 0 && connection->fate == IN_USE)
 		sockets->handler.received(connection->stream.owner,
 					  wh_bytes_of(sockets->buffer, (size_t)bytes));
-	if (connection->stream.held_bytes >= HELD_BYTES_MAX)
+	if (!has_room(connection))
 		make_due(&connection->stream);
 }
 
@@ -212,13 +234,14 @@ static void on_event(struct connection *connection, uint32_t events)
 		connection->output_full = false;
 		make_due(&connection->stream);
 	}
-	if (hung_up && (connection->connecting || connection->input_ended)) {
+	if (hung_up && (connection->connecting || connection->input_ended ||
+			connection->stream.refuses_input)) {
 		end_input(connection, WH_STREAM_BROKEN);
 	} else if (connection->connecting) {
 		connection->connecting = false;
 		announce(connection);
 	} else if (hung_up || (events & EPOLLIN) != 0) {
-		/* What arrived before a reset is still read, however much is held already. */
+		/* What arrived before a reset is still read, unless memory is short. */
 		receive(connection);
 	}
 }
@@ -265,10 +288,8 @@ static void send_some(struct connection *connection)
 
 static void watch(struct connection *connection)
 {
-	bool has_room =
-		connection->fate != IN_USE || connection->stream.held_bytes < HELD_BYTES_MAX;
 	struct epoll_event event = {
-		(has_room && !connection->input_ended ? EPOLLIN : 0) |
+		(has_room(connection) && !connection->input_ended ? EPOLLIN : 0) |
 			(connection->output_full ? EPOLLOUT : 0),
 		{ .ptr = connection },
 	};

@@ -53,7 +53,7 @@ static void receive_in_pieces(void *owner, struct wh_bytes bytes)
 static void start_core(struct role *role)
 {
 	struct wh_core_settings settings = {
-		.limits = { SESSIONS_PER_CORE_MAX, BODY_BYTES_MAX },
+		.limits = { SESSIONS_PER_CORE_MAX, BODY_BYTES_MAX, run.plan.memory_bytes },
 		.memory_report_bytes = run.plan.memory_bytes / 256 / run.plan.data_cores,
 		.secret = draw(UINT64_MAX),
 	};
@@ -72,8 +72,7 @@ static void start_control(struct role *role)
 {
 	struct wh_control_settings settings = {
 		.memory_bytes = run.plan.memory_bytes,
-		/* For control, this is the margin between the two memory thresholds. */
-		.body_bytes_max = run.plan.exhaustible ? BODY_BYTES_MAX : WIDE_MARGIN_BYTES,
+		.slack_bytes = run.plan.exhaustible ? BODY_BYTES_MAX : WIDE_MARGIN_BYTES,
 		.allow_remote_guest = true,
 		.secret = draw(UINT64_MAX),
 	};
@@ -177,7 +176,7 @@ static uint64_t turn_core(struct role *role)
 
 static uint64_t turn_control(const struct role *role)
 {
-	if (control.disk_level == WH_DISK_EXHAUSTED)
+	if (control.budget.told.disk_level == WH_DISK_EXHAUSTED)
 		disk_exhausted_us = run.now_us;
 	if (wh_control_poll(&control, run.now_us))
 		return 0;
@@ -249,7 +248,8 @@ static bool is_recent(uint64_t trouble_us, uint64_t asked_us)
 
 bool broker_may_not_expire(uint64_t asked_us)
 {
-	return control.disk_level == WH_DISK_EXHAUSTED || is_recent(disk_exhausted_us, asked_us);
+	return control.budget.told.disk_level == WH_DISK_EXHAUSTED ||
+	       is_recent(disk_exhausted_us, asked_us);
 }
 
 bool broker_may_not_load(uint64_t asked_us)
@@ -259,13 +259,13 @@ bool broker_may_not_load(uint64_t asked_us)
 
 bool broker_is_exhausted(void)
 {
-	return control.memory_level == WH_MEMORY_EXHAUSTED;
+	return control.budget.told.level == WH_MEMORY_EXHAUSTED;
 }
 
 void broker_describe(void)
 {
 	say("control: %zu connections, %zu queues, memory level %d", control.connections.count,
-	    control.queues.count, control.memory_level);
+	    control.queues.count, control.budget.told.level);
 	for (unsigned at = 0; at < broker_roles(); at++)
 		say("role %u: %zu bytes in use, %zu at the start", at, roles[at].heap.used_bytes,
 		    roles[at].baseline_bytes);
