@@ -247,3 +247,15 @@ def values_that_json_lacks_do_not_break_listings(t):
     includes(whole_row(broker, "list_queues"), {"name": "odd"})
     includes(whole_row(broker, "list_consumers"), {"queue_name": "odd"})
     equal(broker.ctl("-s", "list_consumers").count("\n"), 1)
+
+
+@case(setup=["sockets_multicore", "af_packet"])
+def list_connections_shows_what_tcp_knows(t, setup):
+    broker = t.serve(setup)
+    channel = t.channel(broker)
+    channel.declare("work")
+    [row] = broker.rows("list_connections", "rtt_us", "peer_window", "congestion_window",
+                        "retransmissions", "peer_port")
+    holds(0 < row["rtt_us"] < 10_000_000 and row["peer_window"] > 10_000
+          and row["congestion_window"] > 1000 and row["retransmissions"] < 10
+          and row["peer_port"] == channel.connection.socket.getsockname()[1], "live figures", row)

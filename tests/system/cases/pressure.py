@@ -19,23 +19,28 @@ def state_of(broker, connection):
             if row["peer_port"] == port]
 
 
+def publish_until_blocked(publisher, queue):
+    """One message at a time, so that the write which is blocked still fits the socket's buffer."""
+    sent = 0
+    while not publisher.connection.inbox:
+        holds(sent < 1200, "connection.blocked", f"{sent} messages")
+        publisher.publish(queue, str(sent).ljust(60_000))
+        sent += 1
+        while not (publisher.inbox or publisher.connection.inbox):
+            publisher.connection.listen(0.001)
+        publisher.inbox.clear()
+    publisher.connection.expect("connection.blocked")
+    return sent
+
+
 @case(setup=SETUPS)
 def full_memory_blocks_publishers_until_consumers_have_drained_it(t, setup):
     broker = t.serve(setup, "--memory", "16M")
     publisher, worker = t.channel(broker), t.channel(broker)
     publisher.declare("full")
     publisher.call("confirm.select")
-    sent = 0
-    # One message at a time, so that the write which is blocked still fits the socket's buffer.
-    while not publisher.connection.inbox:
-        holds(sent < 600, "connection.blocked within twice the budget", f"{sent} messages")
-        publisher.publish("full", str(sent).ljust(60_000))
-        sent += 1
-        while not (publisher.inbox or publisher.connection.inbox):
-            publisher.connection.listen(0.001)
-        publisher.inbox.clear()
-    publisher.connection.expect("connection.blocked")
-    holds(sent * 60_000 > 12 * MIB, "most of the budget in use", f"{sent} messages")
+    sent = publish_until_blocked(publisher, "full")
+    holds(12 * MIB < sent * 60_000 < 16 * MIB, "most of the budget in use", f"{sent} messages")
     wait_for("the state", lambda: state_of(broker, publisher.connection), ["blocked"])
 
     worker.consume("full", no_ack=True)
@@ -70,7 +75,7 @@ def announcing_a_large_body_blocks_nobody(t):
     idler, publisher = t.channel(broker), t.channel(broker)
     publisher.declare("work")
     idler.connection.write(wire.method_frame(idler.number, "basic.publish", routing_key="work")
-                           + wire.header_frame(idler.number, 100 * MIB))
+                           + wire.header_frame(idler.number, 8 * MIB))
     idler.connection.channel()
     publisher.call("confirm.select")
     for number in range(1, 4):
@@ -145,20 +150,30 @@ def memory_used(broker):
 
 
 @case
-def transaction_that_outgrows_the_budget_still_reaches_its_commit(t):
-    broker = t.serve("sockets_multicore", "--memory", "16M")
-    channel = t.channel(broker)
+def transaction_that_is_open_when_memory_runs_short_still_reaches_its_commit(t):
+    broker = t.serve("sockets_multicore", "--memory", "64M")
+    channel, other = t.channel(broker), t.channel(broker)
     channel.declare("work")
     channel.call("tx.select")
-    channel.publish_all("work", [bytes(MIB)] * 20)
-    wait_for("the alarm", lambda: memory_used(broker) > 16 * MIB)
-    channel.publish_all("work", [bytes(MIB)] * 4)
+    channel.publish("work", bytes(60_000))
+    other.call("confirm.select")
+    sent = publish_until_blocked(other, "work")
+    channel.publish_all("work", [bytes(60_000)] * 40)
     channel.call("tx.commit")
-    equal(channel.purge("work"), 24)
+    equal(channel.ready("work"), sent - 1 + 41)
+
+
+@case
+def transaction_is_refused_beyond_a_quarter_of_the_budget(t):
+    channel = t.channel(t.serve("sockets_multicore", "--memory", "16M"))
+    channel.declare("work")
+    channel.call("tx.select")
+    with channel.fails("PRECONDITION_FAILED", "basic.publish"):
+        channel.publish_all("work", [bytes(MIB)] * 5)
 
 
 def exhausted_broker(t):
-    """Its second threshold is at 148 MiB. On one thread, control notices that at once."""
+    """On one thread, control notices at once that the budget is exceeded."""
     broker = t.serve("sockets", "--memory", "16M")
     return broker, t.channel(broker)
 
@@ -166,7 +181,7 @@ def exhausted_broker(t):
 @case
 def expiry_waits_when_its_dead_letters_would_exhaust_memory_and_loses_none(t):
     broker, channel = exhausted_broker(t)
-    targets, count = numbered(10), 100_000
+    targets, count = numbered(10), 30_000
     for queue in targets:
         channel.declare(queue)
         channel.bind(queue, "amq.fanout")
@@ -179,7 +194,7 @@ def expiry_waits_when_its_dead_letters_would_exhaust_memory_and_loses_none(t):
 
     def purge():
         nonlocal purged
-        holds(memory_used(broker) < 256 * MIB, "well under the 300 MB of all", memory_used(broker))
+        holds(memory_used(broker) < 48 * MIB, "well under the 90 MB of all", memory_used(broker))
         purged += sum(int(broker.ctl("purge_queue", queue).split()[1]) for queue in targets)
         return purged
 
@@ -195,7 +210,7 @@ def queues_that_overflow_into_each_other_do_not_take_the_broker_down(t):
     channel.publish("", "x", "amq.fanout")
     broker.process.await_word("beyond")
     for queue in numbered(12):
-        holds(memory_used(broker) < 1024 * MIB, "a bounded amount", memory_used(broker))
+        holds(memory_used(broker) < 128 * MIB, "a bounded amount", memory_used(broker))
         broker.ctl("delete_queue", queue)
     wait_for("memory", lambda: memory_used(broker) < 16 * MIB)
 

@@ -80,7 +80,7 @@ Test(table, reals_are_read_in_all_three_forms)
 
 static bool nesting_is_valid(size_t depth, bool arrays)
 {
-	uint8_t bytes[1024], *begins[WH_TABLE_DEPTH_MAX + 1];
+	uint8_t bytes[16 * WH_TABLE_DEPTH_MAX], *begins[WH_TABLE_DEPTH_MAX + 1];
 	struct wh_writer writer = wh_writer_of(bytes, sizeof(bytes));
 
 	for (size_t level = 0; level < depth; level++) {

@@ -1,5 +1,6 @@
 #include "dataplane/base/heap.h"
 
+#include <sanitizer/asan_interface.h>
 #include <signal.h>
 #include <string.h>
 
@@ -91,4 +92,37 @@ Test(heap, random_blocks_never_overlap_and_merge_back_into_one)
 	cr_assert_gt(refusals, 0, "the run never filled the heap");
 	cr_assert_eq(heap->used_bytes, 0);
 	cr_assert_not_null(wh_heap_try_alloc(heap, heap->capacity_bytes - HEADER_BYTES));
+}
+
+Test(heap, freed_pages_are_offered_back_once_and_nothing_live_with_them)
+{
+	enum {
+		BLOCKS = 24,
+		BYTES = 300 * 1024
+	};
+	struct wh_heap *heap = fresh_heap();
+	uint8_t *blocks[BLOCKS];
+	size_t offered = 0;
+
+	cr_assert_eq(heap->spare_bytes, 0);
+	for (size_t at = 0; at < BLOCKS; at++)
+		blocks[at] = memset(wh_heap_alloc(heap, BYTES), 0xaa, BYTES);
+	for (size_t at = 0; at < BLOCKS; at++) {
+		if (at % 8 != 7)
+			wh_heap_free(heap, blocks[at]);
+	}
+	while (heap->spare_bytes > 0) {
+		struct wh_bytes spare = wh_heap_take_spare(heap, WH_MIB);
+
+		cr_assert(spare.size > 0 && spare.size <= WH_MIB);
+		ASAN_UNPOISON_MEMORY_REGION(spare.data, spare.size);
+		memset((uint8_t *)spare.data, 0, spare.size);
+		offered += spare.size;
+	}
+	cr_assert(offered >= 21 * (size_t)BYTES - WH_KIB && offered <= 21 * (size_t)BYTES + WH_KIB);
+	for (size_t at = 7; at < BLOCKS; at += 8) {
+		cr_assert(filled_with(blocks[at], BYTES, 0xaa));
+		wh_heap_free(heap, blocks[at]);
+	}
+	cr_assert_eq(heap->used_bytes, 0);
 }

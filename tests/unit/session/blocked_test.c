@@ -4,6 +4,8 @@
 #include "dataplane/core/core.h"
 #include "tests/unit/mail/fixture.h"
 
+#define BUDGET_BYTES (4 * WH_MIB)
+
 static struct wh_post *const control = &posts[CONTROL];
 static struct wh_core core;
 static struct wh_stream stream;
@@ -27,7 +29,8 @@ static void turn(void)
 static void open_session(void)
 {
 	static const struct wh_stream_ops ops = { ignore, ignore, ignore, ignore };
-	struct wh_core_settings settings = { { 1, WH_MIB }, .memory_report_bytes = WH_KIB };
+	struct wh_core_settings settings = { { 1, WH_MIB, BUDGET_BYTES },
+					     .memory_report_bytes = WH_KIB };
 	wh_id session = wh_id_make(1, 0);
 
 	open_posts();
@@ -90,14 +93,16 @@ Test(blocked, a_client_that_already_waits_for_the_post_is_told_too)
 	cr_assert(was_told());
 }
 
-Test(blocked, its_waiting_input_does_not_keep_memory_short)
+Test(blocked, its_waiting_input_is_cut_off_before_it_can_keep_memory_short)
 {
-	static const uint8_t input[200 * WH_KIB];
+	static const uint8_t packet[WH_KIB];
 
 	run_short_of_memory();
 	start_publish();
-	receive(wh_bytes_of(input, sizeof(input)));
+	while (!stream.refuses_input && stream.held_bytes < BUDGET_BYTES)
+		receive(wh_bytes_of(packet, sizeof(packet)));
 	turn();
-	cr_assert_gt(stream.held_bytes, sizeof(input));
-	cr_assert_lt(core.memory_reported, 16 * WH_KIB);
+	cr_assert(stream.refuses_input);
+	cr_assert_gt(stream.held_bytes, 16 * sizeof(packet));
+	cr_assert_lt(core.memory_reported, BUDGET_BYTES / 16);
 }

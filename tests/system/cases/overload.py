@@ -1,0 +1,186 @@
+"""--memory as a bound on the process, whatever it is that clients make the broker hold."""
+
+import contextlib
+import select
+import socket
+
+import wire
+from checks import Deadline, equal, has, holds
+from flood import CONSUMER_TAG
+from harness import case
+from rig import wait_for
+
+KIB, MIB = 1 << 10, 1 << 20
+SETUPS = ["sockets_multicore", "af_packet"]
+
+
+class Gauge:
+    """How much the process has grown at its peak, since it was ready."""
+
+    def __init__(self, t, broker):
+        self.broker, self.start = broker, broker.process.figure("status", "VmRSS") * KIB
+        # A sanitizer has memory of its own, so there the broker's own count has to do.
+        self.sanitized = b"__asan_init" in (t.build / "wirehare").read_bytes()
+
+    def check(self, most):
+        used = self.broker.status()["memory_used"]
+        holds(used <= most, f"at most {most} bytes in use", used)
+        grown = self.broker.process.figure("status", "VmHWM") * KIB - self.start
+        holds(self.sanitized or grown <= most, f"growth of at most {most} bytes", grown)
+
+
+def message(channel, queue, body):
+    with channel.connection.capture() as frames:
+        channel.publish(queue, body)
+    return bytes(frames)
+
+
+class Flooder:
+    """Sends what the broker will take of an endless stream, and never reads."""
+
+    def __init__(self, channel, batches):
+        self.socket, self.batches, self.rest, self.count = channel.connection.socket, batches, b"", 0
+
+    def push(self):
+        if not self.rest:
+            self.rest = memoryview(self.batches(self.count))
+            self.count += 1
+        with contextlib.suppress(BlockingIOError):
+            self.rest = self.rest[self.socket.send(self.rest):]
+
+
+def blocked_count(broker):
+    return sum(row["state"] == "blocked" for row in broker.rows("list_connections", "state"))
+
+
+def flood_until_blocked(broker, flooders):
+    """Until all are blocked, and no socket takes another byte."""
+    by_socket = {flooder.socket.fileno(): flooder for flooder in flooders}
+    poller, deadline = select.poll(), Deadline(4 * Deadline.default_seconds)
+    for descriptor in by_socket:
+        poller.register(descriptor, select.POLLOUT)
+    while (ready := poller.poll(200)) or blocked_count(broker) < len(flooders):
+        holds(deadline.left(), "every publisher to be blocked", blocked_count(broker))
+        for descriptor, _ in ready:
+            by_socket[descriptor].push()
+
+
+def small_buffers(channel):
+    for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+        channel.connection.socket.setsockopt(socket.SOL_SOCKET, buffer, 32 * KIB)
+    return channel
+
+
+@case(load=[("sockets_multicore", 1024, 128), ("af_packet", 1024, 128), ("sockets", 16, 24)])
+def flood_grows_the_process_by_little_more_than_the_budget_and_drains_in_order(t, load):
+    setup, size, budget = load[0], load[1], load[2] * MIB
+    broker = t.serve(setup, "--memory", budget)
+    gauge, publisher, consumer = Gauge(t, broker), t.channel(broker), t.channel(broker)
+    publisher.declare("work")
+    mark, batch = b"<number>".ljust(size, b"."), 1000
+    sent = message(publisher, "work", mark).split(mark[:8])
+    delivered = (wire.method_frame(consumer.number, "basic.deliver", consumer_tag=CONSUMER_TAG,
+                                   delivery_tag=int.from_bytes(mark[:8]), routing_key="work")
+                 + wire.header_frame(consumer.number, size)
+                 + wire.frame(wire.BODY, consumer.number, mark)).split(mark[:8])
+
+    def batches(pieces):
+        return lambda index: b"".join([number.to_bytes(8).join(pieces) for number in
+                                       range(index * batch + 1, (index + 1) * batch + 1)])
+
+    flooder = Flooder(publisher, batches(sent))
+    flood_until_blocked(broker, [flooder])
+    gauge.check(budget * 5 // 4)
+    holds(broker.status()["memory_used"] > budget * 3 // 4, "most of the budget used", broker.status())
+
+    consumer.send("basic.consume", queue="work", consumer_tag=CONSUMER_TAG, no_wait=True)
+    link, unread = consumer.connection.socket, bytearray()
+    link.settimeout(Deadline.default_seconds)
+    for index in range(flooder.count):
+        expected = batches(delivered)(index)
+        while len(unread) < len(expected):
+            while flooder.rest and not select.select([link], [flooder.socket], [], 0.1)[0]:
+                flooder.push()
+            unread += link.recv(MIB) or b"the end".ljust(len(expected))
+        holds(unread[:len(expected)] == expected, "every message in order", index)
+        del unread[:len(expected)]
+        link.sendall(wire.method_frame(consumer.number, "basic.ack",
+                                       delivery_tag=(index + 1) * batch, multiple=True))
+    broker.await_counts("work", 0, 0)
+    gauge.check(budget * 5 // 4)
+
+
+@case(setup=SETUPS, size=[100, 4 * MIB])
+def many_publishers_stay_within_the_budget(t, setup, size):
+    """Each could leave a window of input waiting, or a body half received."""
+    broker = t.serve(setup, "--memory", "32M")
+    gauge, channels = Gauge(t, broker), [small_buffers(t.channel(broker)) for _ in range(200)]
+    channels[0].declare("work")
+    frames = message(channels[0], "work", bytes(size)) * (1 + 64 * KIB // size)
+    flood_until_blocked(broker, [Flooder(channel, lambda _: frames) for channel in channels])
+    gauge.check(48 * MIB)
+
+
+@case(setup=SETUPS)
+def many_consumers_that_stop_reading_stay_within_the_budget(t, setup):
+    broker = t.serve(setup, "--memory", "32M")
+    gauge, publisher = Gauge(t, broker), t.channel(broker)
+    publisher.declare("work")
+    for _ in range(300):
+        small_buffers(t.channel(broker)).consume("work")
+    frames = message(publisher, "work", bytes(4000)) * 50
+    flood_until_blocked(broker, [Flooder(publisher, lambda _: frames)])
+    gauge.check(48 * MIB)
+
+
+@case
+def memory_that_one_core_has_freed_serves_another(t):
+    broker = t.serve("sockets_multicore", "--memory", "64M")
+    gauge, channel = Gauge(t, broker), t.channel(broker)
+    for queue in "abc":
+        channel.declare(queue)
+    for queue in "abc":
+        channel.connection.write(message(channel, queue, bytes(4000)) * 11_000)
+        equal(channel.purge(queue), 11_000)
+    gauge.check(80 * MIB)
+
+
+@case(setup=SETUPS)
+def unfinished_message_delays_no_small_one_and_gives_way_to_a_large_one(t, setup):
+    broker = t.serve(setup, "--memory", "32M")
+    idler, publisher = t.channel(broker), t.channel(broker)
+    publisher.declare("work")
+    idler.connection.write(message(idler, "work", bytes(16 * MIB))[:MIB])
+    wait_for("the reservation", lambda: broker.status()["memory_used"] > 16 * MIB)
+    publisher.call("confirm.select")
+    publisher.publish("work", bytes(100 * KIB))
+    equal(publisher.confirms(1), ["ack"])
+    equal(list(publisher.connection.inbox), [])
+
+    publisher.publish("work", bytes(8 * MIB))
+    equal(publisher.confirms(1, first=2), ["ack"])
+    has(idler.connection.await_close(), reply_code=506)
+    equal(publisher.ready("work"), 2)
+
+
+@case(setup=SETUPS)
+def clients_that_dribble_or_never_finish_cost_little_and_delay_nobody(t, setup):
+    broker = t.serve(setup, "--memory", "32M")
+    worker = t.channel(broker)
+    worker.declare("work")
+    worker.declare("slow")
+    worker.call("confirm.select")
+    before = broker.status()["memory_used"]
+    with broker.client.entered():
+        for _ in range(100):
+            t.enter_context(socket.create_connection(broker.address)).sendall(b"AMQP")
+    dribblers = [t.channel(broker) for _ in range(50)]
+    frames = message(dribblers[0], "slow", bytes(40))
+    for at in range(len(frames)):
+        for dribbler in dribblers:
+            dribbler.connection.write(frames[at:at + 1])
+        worker.publish("work")
+        equal(worker.confirms(1, first=at + 1), ["ack"])
+    worker.await_ready("slow", len(dribblers))
+    grown = broker.status()["memory_used"] - before
+    holds(grown < 150 * 8 * KIB, "under 8 KiB for each", grown)
