@@ -80,9 +80,12 @@ def wait_for(what: str, probe: Callable[[], object], expected: object = True) ->
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """From below the ephemeral range, so that no client of another case can take it meanwhile."""
+    while True:
+        port = 10_000 + secrets.randbelow(22_000)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def core_list(cores: tuple[int, ...]) -> str:

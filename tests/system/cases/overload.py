@@ -39,7 +39,8 @@ class Flooder:
     """Sends what the broker will take of an endless stream, and never reads."""
 
     def __init__(self, channel, batches):
-        self.socket, self.batches, self.rest, self.count = channel.connection.socket, batches, b"", 0
+        self.socket, self.batches = channel.connection.socket, batches
+        self.rest, self.count = b"", 0
 
     def push(self):
         if not self.rest:
@@ -91,7 +92,8 @@ def flood_grows_the_process_by_little_more_than_the_budget_and_drains_in_order(t
     flooder = Flooder(publisher, batches(sent))
     flood_until_blocked(broker, [flooder])
     gauge.check(budget * 5 // 4)
-    holds(broker.status()["memory_used"] > budget * 3 // 4, "most of the budget used", broker.status())
+    used = broker.status()["memory_used"]
+    holds(used > budget * 3 // 4, "most of the budget in use", used)
 
     consumer.send("basic.consume", queue="work", consumer_tag=CONSUMER_TAG, no_wait=True)
     link, unread = consumer.connection.socket, bytearray()
