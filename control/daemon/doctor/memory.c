@@ -106,6 +106,18 @@ static void check_control_group(struct wh_exam *exam)
 	}
 }
 
+/* A card whose memory nobody pins for it is given physical addresses, which must not move. */
+static void check_no_huge(struct wh_exam *exam)
+{
+	if (exam->card == NULL || exam->pins_memory) {
+		wh_exam_say(exam, WH_FINE, "huge pages", "--no-huge does without them");
+		return;
+	}
+	wh_exam_say(exam, WH_ERROR, "huge pages",
+		    "without an IOMMU the card cannot do without them");
+	wh_exam_mend(exam, "# leave out --no-huge");
+}
+
 void wh_exam_huge_pages(struct wh_exam *exam)
 {
 	bool has_nodes = exam->node >= 0 && wh_exam_find(exam, WH_NODES "/node[0-9]*").count > 1;
@@ -113,7 +125,7 @@ void wh_exam_huge_pages(struct wh_exam *exam)
 	const char *where = has_nodes ? wh_exam_format(exam, " on the card's node, %d", node) : "";
 
 	if (wh_exam_eal_argument(exam, "--no-huge") != NULL) {
-		wh_exam_say(exam, WH_FINE, "huge pages", "--no-huge does without them");
+		check_no_huge(exam);
 		return;
 	}
 	for (size_t at = 0; at < WH_COUNT_OF(page_sizes) && exam->page_bytes == 0; at++) {

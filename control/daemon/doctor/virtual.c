@@ -6,6 +6,9 @@
 
 #include "control/daemon/doctor/exam.h"
 
+/* DPDK 22.11 gives a frame one page of 4 KiB, less headroom and headers. */
+#define XDP_MTU_MAX 3542
+
 /* Unlike sysfs, this always shows the network namespace that we are in. */
 static bool interface_exists(struct wh_exam *exam, const char *interface)
 {
@@ -13,11 +16,18 @@ static bool interface_exists(struct wh_exam *exam, const char *interface)
 			     wh_exam_format(exam, "%s:", interface)) != NULL;
 }
 
-static void check_link(struct wh_exam *exam, const char *interface)
+static void check_link(struct wh_exam *exam, const char *interface, bool is_xdp)
 {
+	unsigned highest = is_xdp ? XDP_MTU_MAX : ETHERMTU;
 	unsigned wanted = exam->settings->nic.mtu != 0 ? exam->settings->nic.mtu : ETHERMTU;
 	uint64_t mtu = wh_exam_number(wh_exam_read(exam, "/sys/class/net/%s/mtu", interface));
 
+	if (wanted > highest) {
+		wh_exam_say(exam, WH_ERROR, "device", "its MTU is at most %u, not %u", highest,
+			    wanted);
+		wh_exam_mend(exam, "# give --mtu %u", highest);
+		wanted = highest;
+	}
 	/* sysfs was mounted in another namespace. */
 	if (mtu == 0)
 		return;
@@ -88,7 +98,7 @@ static void check_interface(struct wh_exam *exam, const char *name, bool is_xdp)
 	wh_exam_say(exam, WH_FINE, "device",
 		    "%s is a virtual device on %s, so it needs no IOMMU and no binding", name,
 		    interface);
-	check_link(exam, interface);
+	check_link(exam, interface, is_xdp);
 	check_sharing(exam, interface, is_xdp);
 	if (is_xdp)
 		check_xdp_queues(exam, interface);
