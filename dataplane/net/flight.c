@@ -4,7 +4,8 @@
 
 #define RUNS_MIN 4
 #define RUNS_IDLE_MAX 16
-#define RUNS_MAX 1024
+#define RUNS_USUAL_MAX 1024 /* beyond this, one for each KiB in flight */
+#define RUNS_MAX 8192
 
 enum fate {
 	FLYING,
@@ -24,6 +25,7 @@ void wh_flight_init(struct wh_flight *flight, uint32_t seq, uint32_t rtt_us)
 	*flight = (struct wh_flight){
 		.sample_us = WH_NO_RTT,
 		.min_rtt_us = rtt_us,
+		.low_rtt_us = rtt_us,
 		.delivered_end = seq,
 	};
 }
@@ -76,6 +78,15 @@ static void coarsen(struct wh_flight *flight)
 	flight->end = kept;
 }
 
+static bool may_grow(const struct wh_flight *flight)
+{
+	if (flight->capacity < RUNS_USUAL_MAX)
+		return true;
+	return flight->capacity < RUNS_MAX &&
+	       flight->runs[flight->end - 1].span.end - flight->runs[0].span.start >
+		       flight->end * WH_KIB;
+}
+
 /* Leaves room for two more runs. Runs may move. */
 static void make_room(struct wh_flight *flight, struct wh_heap *heap)
 {
@@ -89,7 +100,7 @@ static void make_room(struct wh_flight *flight, struct wh_heap *heap)
 	flight->end = (uint16_t)count;
 	if (count + 2 <= flight->capacity * 3U / 4)
 		return;
-	if (flight->capacity == RUNS_MAX) {
+	if (!may_grow(flight)) {
 		coarsen(flight);
 		return;
 	}
@@ -161,6 +172,15 @@ static void note_arrival(struct wh_flight *flight, const struct wh_run *run, uin
 	}
 }
 
+void wh_flight_finish_sample(struct wh_flight *flight)
+{
+	if (flight->sample_us < flight->low_rtt_us)
+		flight->low_rtt_us = flight->sample_us;
+	else
+		flight->low_rtt_us += (flight->sample_us - flight->low_rtt_us) / 8;
+	flight->sample_us = WH_NO_RTT;
+}
+
 void wh_flight_ack(struct wh_flight *flight, struct wh_heap *heap, uint32_t ack, uint32_t now_us)
 {
 	while (flight->first < flight->end &&
@@ -182,14 +202,33 @@ void wh_flight_ack(struct wh_flight *flight, struct wh_heap *heap, uint32_t ack,
 		wh_flight_clear(flight, heap);
 }
 
+/* Makes one run of these and their SACKed neighbours, so that the record is as long as the holes
+ * are many, and not the ACKs. */
+static void join_sacked(struct wh_flight *flight, struct wh_run *first, struct wh_run *end)
+{
+	const struct wh_run *record_end = flight->runs + flight->end;
+
+	first -= first > flight->runs + flight->first && first[-1].fate == SACKED;
+	end += end < record_end && end->fate == SACKED;
+	if (end - first < 2)
+		return;
+	first->span.end = end[-1].span.end;
+	first->ambiguous = true;
+	memmove(first + 1, end, (size_t)(record_end - end) * sizeof(*end));
+	flight->end -= (uint16_t)(end - first - 1);
+}
+
 void wh_flight_sack(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span,
 		    uint32_t now_us)
 {
-	for (struct wh_run *end, *run = isolate(flight, heap, span, &end); run < end; run++) {
+	struct wh_run *end, *first = isolate(flight, heap, span, &end);
+
+	for (struct wh_run *run = first; run < end; run++) {
 		if (run->fate != SACKED)
 			note_arrival(flight, run, now_us);
 		set_fate(flight, run, SACKED);
 	}
+	join_sacked(flight, first, end);
 }
 
 void wh_flight_resend(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span,
@@ -219,8 +258,14 @@ uint32_t wh_flight_detect_loss(struct wh_flight *flight, uint32_t patience_us, u
 		struct wh_run *run = &flight->runs[at];
 		uint32_t age_us = now_us - run->sent_us;
 
-		if (run->fate != FLYING || !sent_before_newest(flight, run))
+		if (run->fate != FLYING)
 			continue;
+		if (!sent_before_newest(flight, run)) {
+			/* All that follows a first transmission was sent later still. */
+			if (!run->ambiguous)
+				break;
+			continue;
+		}
 		if (age_us >= due_us)
 			set_fate(flight, run, LOST);
 		else

@@ -225,6 +225,8 @@ void wh_tcp_congestion_sent(struct wh_tcp *conn, uint32_t bytes);
 void wh_tcp_congestion_acked(struct wh_tcp *conn, uint32_t bytes);
 /* Takes note of `bytes` more that are lost. Returns true if it has cut the window for that. */
 bool wh_tcp_congestion_lost(struct wh_tcp *conn, uint32_t bytes);
+/* So many bytes that were taken for lost have arrived after all. */
+void wh_tcp_congestion_found(struct wh_tcp *conn, uint32_t bytes);
 void wh_tcp_congestion_timed_out(struct wh_tcp *conn);
 /* Nothing has been in flight for an RTO. */
 void wh_tcp_congestion_restart(struct wh_tcp *conn);

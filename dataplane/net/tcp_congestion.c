@@ -11,6 +11,10 @@
 #define HEAVY_LOSS_ONE_IN 20
 #define RECENT_SEGMENTS 512
 
+/* With neither sign, the window grows by this part of itself each round trip. At one segment each,
+ * a gigabit at 20 ms would take 17 s to get over one halving. */
+#define GROWTH_ONE_IN 16
+
 /* So much waits in queues on an idle path too, as both ends work in bursts. */
 #define BURST_SEGMENTS 32
 
@@ -33,6 +37,25 @@ void wh_tcp_congestion_sent(struct wh_tcp *conn, uint32_t bytes)
 	}
 }
 
+/* The part of the round trip that is above the least is the part of the window that is waiting. */
+static bool has_queue(const struct wh_tcp *conn)
+{
+	uint32_t cwnd = conn->recovery.cwnd;
+	uint32_t least_us = conn->flight.min_rtt_us, low_us = conn->flight.low_rtt_us;
+
+	return low_us > least_us && (uint64_t)cwnd * (low_us - least_us) / low_us >
+					    cwnd / 8 + BURST_SEGMENTS * (uint32_t)conn->mss;
+}
+
+/* Without SACK there is no telling how much is lost, so that leaves plain Reno. */
+static bool path_seems_full(const struct wh_tcp *conn)
+{
+	const struct wh_tcp_recovery *recovery = &conn->recovery;
+
+	return !conn->has_sack || has_queue(conn) ||
+	       recovery->recent_lost_bytes >= recovery->recent_bytes / HEAVY_LOSS_ONE_IN;
+}
+
 /* RFC 5681 3.1. A window that is not being used proves nothing. */
 void wh_tcp_congestion_acked(struct wh_tcp *conn, uint32_t bytes)
 {
@@ -44,11 +67,16 @@ void wh_tcp_congestion_acked(struct wh_tcp *conn, uint32_t bytes)
 		recovery->cwnd = WH_MIN(recovery->cwnd + bytes, recovery->ssthresh);
 		return;
 	}
-	recovery->growth_bytes += bytes;
-	if (recovery->growth_bytes >= recovery->cwnd) {
-		recovery->growth_bytes -= recovery->cwnd;
-		recovery->cwnd += conn->mss;
-	}
+
+	/* How much must be acknowledged for one more segment. */
+	uint32_t price = recovery->cwnd;
+
+	if (!path_seems_full(conn))
+		price = WH_MIN(price, GROWTH_ONE_IN * (uint32_t)conn->mss);
+	/* What was saved up at a higher price buys no more for that. */
+	recovery->growth_bytes = WH_MIN(recovery->growth_bytes, price) + bytes;
+	recovery->cwnd += recovery->growth_bytes / price * conn->mss;
+	recovery->growth_bytes %= price;
 }
 
 static void halve_window(struct wh_tcp *conn)
@@ -61,21 +89,6 @@ static void halve_window(struct wh_tcp *conn)
 	recovery->growth_bytes = 0;
 }
 
-/* The part of the round trip that is above the least is the part of the window that is waiting. */
-static bool has_queue(const struct wh_tcp *conn)
-{
-	const struct wh_tcp_recovery *recovery = &conn->recovery;
-	uint32_t least_us = conn->flight.min_rtt_us;
-
-	if (recovery->srtt_us <= least_us)
-		return false;
-
-	uint64_t queued =
-		(uint64_t)recovery->cwnd * (recovery->srtt_us - least_us) / recovery->srtt_us;
-
-	return queued > recovery->cwnd / 8 + BURST_SEGMENTS * (uint32_t)conn->mss;
-}
-
 bool wh_tcp_congestion_lost(struct wh_tcp *conn, uint32_t bytes)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
@@ -85,12 +98,15 @@ bool wh_tcp_congestion_lost(struct wh_tcp *conn, uint32_t bytes)
 	/* Once for each window of data (RFC 5681 4.3). */
 	if (recovery->repair == WH_TCP_FAST_RECOVERY || recovery->repair == WH_TCP_STARTING_OVER)
 		return false;
-	/* Without SACK, there is no telling how much is lost. */
-	if (conn->has_sack && !has_queue(conn) &&
-	    recovery->recent_lost_bytes < recovery->recent_bytes / HEAVY_LOSS_ONE_IN)
+	if (!path_seems_full(conn))
 		return false;
 	halve_window(conn);
 	return true;
+}
+
+void wh_tcp_congestion_found(struct wh_tcp *conn, uint32_t bytes)
+{
+	conn->recovery.recent_lost_bytes -= WH_MIN(bytes, conn->recovery.recent_lost_bytes);
 }
 
 /* RFC 5681 3.1 */

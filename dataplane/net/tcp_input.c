@@ -220,6 +220,9 @@ static void input_with_checks(struct wh_tcp *conn, struct wh_segment *segment)
 	} else if (!(segment->flags & TCP_ACK)) {
 		wh_net_tally(conn->net, WH_NET_DROP_BAD_ACK);
 	} else if (has_old_timestamp(conn, segment)) {
+		/* Mostly it was only late, and its sender should learn that it was not lost. */
+		if (!wh_after(wh_segment_end(segment), conn->rcv_nxt) && segment->payload.size > 0)
+			note_duplicate(conn, segment->seq, wh_segment_end(segment));
 		reject(conn, segment, WH_NET_DROP_OLD_TIMESTAMP);
 	} else if (!trim(conn, segment)) {
 		reject(conn, segment, WH_NET_DROP_OUT_OF_WINDOW);

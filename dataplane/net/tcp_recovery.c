@@ -147,10 +147,14 @@ static void take_sacks(struct wh_tcp *conn, const struct wh_segment *segment)
 	uint32_t outstanding = wh_tcp_outstanding(conn), sacked_before = conn->flight.sacked_bytes;
 
 	if (reports_duplicate(segment)) {
-		if (segment->sacks[0].end == recovery->probe_end)
+		struct wh_span twice = segment->sacks[0];
+
+		if (twice.end == recovery->probe_end) {
 			recovery->probe_unjudged = false;
-		else
+		} else {
 			conn->flight.reordered = true;
+			wh_tcp_congestion_found(conn, twice.end - twice.start);
+		}
 	}
 	for (size_t at = 0; at < segment->sack_count; at++) {
 		struct wh_span span = segment->sacks[at];
@@ -234,7 +238,7 @@ void wh_tcp_take_ack(struct wh_tcp *conn, const struct wh_segment *segment)
 		follow_without_sack(conn, acked_bytes, is_duplicate);
 	if (conn->flight.sample_us != WH_NO_RTT) {
 		take_rtt(&conn->recovery, conn->flight.sample_us);
-		conn->flight.sample_us = WH_NO_RTT;
+		wh_flight_finish_sample(&conn->flight);
 	}
 }
 
