@@ -1,13 +1,14 @@
 """Our own network stack, against Linux, on links that are good, bad and gone."""
 
 import dataclasses
+import json
 import random
 
 import wire
 from checks import equal, holds
 from flood import flood
 from harness import case, numbered, redelivered, texts
-from rig import AMQP_PORT, CLIENT_LINK, DPDK_SETUPS, wait_for
+from rig import AMQP_PORT, CLIENT_LINK, DPDK_SETUPS, FAR_IP, wait_for
 
 
 def round_trip(publisher, consumer):
@@ -38,6 +39,17 @@ def client_behind_a_gateway_is_served(t, setup):
     broker = t.serve(setup, network=t.routed_network())
     round_trip(t.channel(broker), t.channel(broker))
     answers_ping(broker, 56)
+
+
+@case(setup=DPDK_SETUPS)
+def narrow_hop_on_the_way_to_the_client_is_found(t, setup):
+    """Only the router knows of it, and its errors have to reach the right core."""
+    network = t.routed_network()
+    network.middle.run("ip", "route", "add", FAR_IP, "dev", "from_client", "mtu", "lock", 1100)
+    broker = t.serve(setup, network=network)
+    round_trip(t.channel(broker), t.channel(broker))
+    counts = network.middle.run("nstat", "--ignore", "--noupdate", "--json", "IpFragFails")
+    holds(json.loads(counts)["kernel"].get("IpFragFails", 0) > 0, "packets too big", counts)
 
 
 @case(setup=DPDK_SETUPS)

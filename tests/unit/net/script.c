@@ -25,7 +25,60 @@ static void send(void *context, size_t bytes)
 {
 	(void)context;
 	next_frame()->size = bytes;
+	next_frame()->offloaded = false;
 	script.sent_count++;
+}
+
+static uint8_t large_frame[80 * WH_KIB];
+static bool large_is_claimed;
+
+static uint8_t *claim_large(void *context)
+{
+	(void)context;
+	if (script.large_room == 0)
+		return NULL;
+	script.large_room--;
+	large_is_claimed = true;
+	return memset(large_frame, 0xee, sizeof(large_frame));
+}
+
+/* Does what a card does, and insists on what the stack has promised it. */
+static void send_offloaded(void *context, size_t bytes, struct wh_net_offload offload)
+{
+	size_t header_bytes = TCP_AT + offload.tcp_header_bytes, total = bytes - header_bytes;
+	size_t step = offload.mss != 0 ? offload.mss : total;
+
+	if (!large_is_claimed)
+		memcpy(large_frame, next_frame()->data, bytes);
+	cr_assert(offload.mss == 0 || (large_is_claimed && step < total && step >= 256));
+	cr_assert(!large_is_claimed || bytes <= script.config.device.large_bytes);
+	cr_assert_eq(offload.link_header_bytes, IP_AT);
+	cr_assert_eq(offload.tcp_header_bytes, (large_frame[TCP_AT + 12] >> 4) * 4);
+	cr_assert_eq(wh_load_be16(large_frame + IP_AT + 2), bytes - IP_AT);
+	cr_assert_eq(reference_sum(large_frame + IP_AT, 20, 0), 0xffff);
+	cr_assert_eq(wh_load_be16(large_frame + TCP_AT + 16), 0);
+	large_is_claimed = false;
+	for (size_t done = 0; done < total; done += step) {
+		struct frame *frame = next_frame();
+		size_t piece = WH_MIN(step, total - done);
+
+		memcpy(frame->data, large_frame, header_bytes);
+		memcpy(frame->data + header_bytes, large_frame + header_bytes + done, piece);
+		wh_store_be16(frame->data + IP_AT + 2, (uint16_t)(header_bytes + piece - IP_AT));
+		wh_store_be32(frame->data + TCP_AT + 4,
+			      wh_load_be32(large_frame + TCP_AT + 4) + (uint32_t)done);
+		seal(frame);
+		send(context, header_bytes + piece);
+		frame->offloaded = true;
+	}
+}
+
+void offer_offloads(size_t large_bytes)
+{
+	script.config.device.send_offloaded = send_offloaded;
+	script.config.device.claim_large = large_bytes != 0 ? claim_large : NULL;
+	script.config.device.large_bytes = large_bytes;
+	script.large_room = SIZE_MAX;
 }
 
 static void note(char event)
@@ -234,6 +287,22 @@ struct frame tcp_frame(struct segment segment)
 	return ip_frame(6, wh_bytes_of(tcp, (size_t)(text - tcp) + bytes));
 }
 
+struct frame unreachable_frame(uint8_t code, uint16_t mtu, int32_t seq)
+{
+	uint8_t icmp[8 + 20 + 8] = { 3, code, [8] = 0x45, [8 + 9] = 6 };
+	uint8_t *at = wh_store_be32(wh_store_be32(icmp + 8 + 12, OUR_ADDRESS), PEER_ADDRESS);
+
+	wh_store_be16(icmp + 6, mtu);
+	at = wh_store_be16(wh_store_be16(at, OUR_PORT), PEER_PORT);
+	wh_store_be32(at, script.our_isn + 1 + (uint32_t)seq);
+
+	struct frame frame = ip_frame(1, wh_bytes_of(icmp, sizeof(icmp)));
+
+	wh_store_be32(frame.data + IP_AT + 12, GATEWAY_ADDRESS);
+	seal(&frame);
+	return frame;
+}
+
 /* From a block of the exact size, so that AddressSanitizer sees any read past the end. */
 void inject(struct frame frame)
 {
@@ -256,6 +325,19 @@ void app_writes(size_t bytes)
 	script.stream->ops->flush(script.stream);
 }
 
+void send_and_discard(size_t bytes)
+{
+	app_writes(bytes);
+	transmit();
+	discard_sent();
+}
+
+void app_closes(void)
+{
+	script.stream->ops->close(script.stream);
+	transmit();
+}
+
 size_t transmit(void)
 {
 	wh_net_transmit(script.net, script.now_us);
@@ -268,6 +350,14 @@ void pass(uint64_t duration_us)
 		script.now_us += MS;
 		wh_wheel_run(&script.wheel, script.now_us);
 		transmit();
+	}
+}
+
+void pass_seconds(unsigned seconds)
+{
+	while (seconds-- > 0) {
+		script.now_us += SECONDS - MS;
+		pass(MS);
 	}
 }
 
@@ -335,5 +425,10 @@ struct segment take_segment(void)
 
 	for (const uint8_t *at = tcp + 20; at < text; at += at[0] == 1 ? 1 : at[1])
 		read_option(&segment, at);
+	/* Only one flow's numbers are followed. */
+	for (size_t at = 0; segment.peer_port == PEER_PORT && at < segment.bytes; at++) {
+		if (text[at] != (uint8_t)((size_t)segment.seq + at))
+			cr_assert_fail("byte %zu of the segment at %d is wrong", at, segment.seq);
+	}
 	return segment;
 }

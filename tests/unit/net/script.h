@@ -30,6 +30,7 @@ enum {
 /* Owner: the test. */
 struct frame {
 	size_t size;
+	bool offloaded; /* the device summed it */
 	uint8_t data[1600];
 };
 
@@ -60,6 +61,7 @@ struct script {
 	uint32_t our_isn;
 
 	size_t device_room; /* frames that it takes before it is busy */
+	size_t large_room;  /* the same for large frames */
 	size_t sent_count, taken_count;
 	struct frame sent[1024];
 
@@ -79,6 +81,8 @@ void script_fini(void);
 
 #define SCRIPTED(suite) TestSuite(suite, .init = script_init, .fini = script_fini, .timeout = 60)
 
+/* Before `start`: the device sums, and unless `large_bytes` is 0 it also segments. */
+void offer_offloads(size_t large_bytes);
 /* Creates the stack, which then knows the peer's MAC address. */
 void start(void);
 void start_without_arp(void);
@@ -91,17 +95,23 @@ uint16_t reference_sum(const uint8_t *data, size_t size, uint32_t sum);
 struct frame ip_frame(uint8_t protocol, struct wh_bytes payload);
 struct frame tcp_frame(struct segment segment);
 struct frame arp_frame(uint16_t operation, uint32_t sender, uint32_t target);
+/* An ICMP "unreachable" from the gateway, about our segment at `seq`. */
+struct frame unreachable_frame(uint8_t code, uint16_t mtu, int32_t seq);
 /* Sets the checksums, after a change. */
 void seal(struct frame *frame);
 
 void inject(struct frame frame);
 #define PEER_SENDS(...) inject(tcp_frame((struct segment){ __VA_ARGS__ }))
 void app_writes(size_t bytes);
+void send_and_discard(size_t bytes);
+void app_closes(void);
 
 /* Runs the transmit stage, and returns how many frames wait to be taken. */
 size_t transmit(void);
 /* Lets time pass, a turn each millisecond. */
 void pass(uint64_t duration_us);
+/* The same for a long time, a turn each second. */
+void pass_seconds(unsigned seconds);
 void discard_sent(void);
 struct frame *take_frame(void);
 struct segment take_segment(void);

@@ -2,12 +2,6 @@
 
 SCRIPTED(tcp_close);
 
-static void app_closes(void)
-{
-	script.stream->ops->close(script.stream);
-	transmit();
-}
-
 static void reach_time_wait(uint16_t port)
 {
 	connect_with((struct segment){ .peer_port = port });
@@ -181,4 +175,46 @@ Test(tcp_close, the_oldest_time_wait_makes_way)
 		reach_time_wait(port);
 	PEER_SENDS(.flags = FIN | ACK, .ack = 1, .peer_port = 1);
 	cr_assert_eq(take_segment().flags, RST);
+}
+
+/* Leaves out the ARP requests that go with them. */
+static void expect_keep_alives(uint64_t count)
+{
+	cr_assert_eq(COUNT(TCP_KEEP_ALIVES), count);
+	EXPECT(ACK, -1, 0, 0);
+	discard_sent();
+}
+
+Test(tcp_close, a_quiet_peer_is_kept_for_as_long_as_it_answers_keep_alives)
+{
+	connect_peer();
+	for (uint64_t count = 1; count <= 10; count++) {
+		pass_seconds(299);
+		cr_assert_eq(COUNT(TCP_KEEP_ALIVES), count - 1);
+		pass_seconds(1);
+		expect_keep_alives(count);
+		PEER_SENDS(.flags = ACK);
+	}
+	cr_assert_str_eq(script.events, "o");
+}
+
+Test(tcp_close, a_peer_that_has_vanished_is_given_up_after_six_keep_alives)
+{
+	script.config.limits.keep_alive_s = 20;
+	connect_peer();
+	pass_seconds(79);
+	expect_keep_alives(6);
+	cr_assert_str_eq(script.events, "o");
+	pass_seconds(1);
+	cr_assert_str_eq(script.events, "ob");
+	EXPECT(RST | ACK, 0, 0, 0);
+}
+
+Test(tcp_close, a_keep_alive_that_falls_due_does_not_cut_a_close_short)
+{
+	connect_peer();
+	pass_seconds(299);
+	script.stream->ops->close(script.stream);
+	pass_seconds(1);
+	EXPECT(FIN | ACK, 0, 0, 0);
 }

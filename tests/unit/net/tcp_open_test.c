@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "tests/unit/net/script.h"
 
 SCRIPTED(tcp_open);
@@ -168,4 +170,86 @@ Test(tcp_open, connect_times_out_even_if_the_device_never_takes_the_syn)
 	wh_net_connect(script.net, PEER_ADDRESS, PEER_PORT, &script);
 	pass(31 * SECONDS);
 	cr_assert_str_eq(script.events, "b");
+}
+
+Test(tcp_open, unknown_options_are_skipped_and_nothing_after_the_end_is_read)
+{
+	static const uint8_t options[] = { 99, 3, 0, 2, 4, 0x03, 0x21, 0, 3, 3, 7, 0xff };
+	struct frame syn = tcp_frame((struct segment){ .flags = SYN, .seq = -1, .timestamp = 1 });
+
+	start();
+	memcpy(syn.data + TCP_AT + 20, options, sizeof(options));
+	seal(&syn);
+	inject(syn);
+	transmit();
+	cr_assert_not(take_segment().has_shift);
+	PEER_SENDS(.flags = ACK);
+	app_writes(MSS);
+	transmit();
+	EXPECT(ACK, 0, 0, 0x321);
+}
+
+Test(tcp_open, data_on_a_syn_is_left_for_the_peer_to_send_again)
+{
+	connect_with((struct segment){ .text = "early" });
+	cr_assert_str_eq(script.events, "o");
+}
+
+Test(tcp_open, the_mss_is_the_lower_of_the_two_less_our_options)
+{
+	connect_with((struct segment){ .mss = 9000, .timestamp = 1 });
+	app_writes(2000);
+	transmit();
+	EXPECT(ACK, 0, 0, 1448);
+}
+
+Test(tcp_open, a_window_scale_beyond_14_is_taken_as_14)
+{
+	connect_with((struct segment){ .has_shift = true, .shift = 200 });
+	cr_assert_eq(script.stream->ops->measure(script.stream).peer_window_bytes, 0xffff << 14);
+}
+
+Test(tcp_open, initial_numbers_follow_the_clock_and_differ_between_flows)
+{
+	connect_peer();
+
+	uint32_t first = script.our_isn;
+
+	PEER_SENDS(.flags = RST);
+	pass(4 * MS);
+	connect_peer();
+	cr_assert_eq(script.our_isn - first, 1000);
+	connect_with((struct segment){ .peer_port = PEER_PORT + 1 });
+	cr_assert_gt(abs((int32_t)(script.our_isn - first)), 1 << 20);
+}
+
+static struct segment repeat_syn_ack(struct segment syn)
+{
+	start();
+	inject(tcp_frame(syn));
+	transmit();
+	discard_sent();
+	pass(SECONDS);
+	return take_segment();
+}
+
+Test(tcp_open, after_a_repeated_handshake_the_first_timeout_is_three_seconds)
+{
+	repeat_syn_ack((struct segment){ .flags = SYN, .seq = -1 });
+	PEER_SENDS(.flags = ACK);
+	send_and_discard(1);
+	pass(3 * SECONDS - MS);
+	cr_assert_eq(transmit(), 0);
+	pass(MS);
+	EXPECT(ACK, 0, 0, 1);
+}
+
+Test(tcp_open, a_timestamp_times_a_repeated_handshake)
+{
+	uint32_t echo = repeat_syn_ack((struct segment){ .flags = SYN, .seq = -1, .timestamp = 1 })
+				.timestamp;
+
+	pass(20 * MS);
+	PEER_SENDS(.flags = ACK, .timestamp = 2, .echo = echo);
+	cr_assert_eq(script.stream->ops->measure(script.stream).rtt_us, 21 * MS);
 }

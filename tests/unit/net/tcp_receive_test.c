@@ -193,3 +193,80 @@ Test(tcp_receive, the_handler_may_abort_in_the_middle_of_reassembly)
 	cr_assert_eq(transmit(), 1);
 	cr_assert_eq(take_segment().flags, RST | ACK);
 }
+
+Test(tcp_receive, urgent_data_stays_in_the_stream_and_reserved_bits_mean_nothing)
+{
+	connect_peer();
+
+	struct frame frame = tcp_frame((struct segment){ .flags = ACK | 0xe0, .text = "abc" });
+
+	frame.data[TCP_AT + 12] |= 0x0f;
+	wh_store_be16(frame.data + TCP_AT + 18, 2);
+	seal(&frame);
+	inject(frame);
+	cr_assert_str_eq(script.received, "abc");
+}
+
+Test(tcp_receive, ip_options_are_skipped)
+{
+	connect_peer();
+
+	struct frame frame = tcp_frame((struct segment){ .flags = ACK, .text = "abc" });
+	uint8_t *ip = frame.data + IP_AT;
+
+	memmove(ip + 24, ip + 20, frame.size - TCP_AT);
+	wh_store_be32(ip + 20, 0x01010100);
+	frame.size += 4;
+	ip[0]++;
+	ip[3] += 4;
+	wh_store_be16(ip + 10, 0);
+	wh_store_be16(ip + 10, (uint16_t)~reference_sum(ip, 24, 0));
+	inject(frame);
+	cr_assert_str_eq(script.received, "abc");
+}
+
+Test(tcp_receive, data_with_an_ack_from_long_ago_is_dropped)
+{
+	connect_with((struct segment){ 0 });
+	PEER_SENDS(.flags = ACK, .ack = -70000, .text = "x");
+	PEER_SENDS(.flags = ACK, .ack = -60000, .text = "a");
+	cr_assert_str_eq(script.received, "a");
+}
+
+Test(tcp_receive, one_connection_cannot_use_up_the_challenges_of_another)
+{
+	connect_with((struct segment){ .peer_port = 1 });
+	connect_peer();
+	for (int count = 0; count < 2000; count++)
+		PEER_SENDS(.flags = RST, .seq = 1, .peer_port = 1);
+	PEER_SENDS(.flags = RST, .seq = 1);
+	cr_assert_eq(transmit(), 2);
+}
+
+Test(tcp_receive, a_segment_that_was_overtaken_does_not_set_the_window)
+{
+	connect_with((struct segment){ 0 });
+	PEER_SENDS(.flags = ACK, .seq = 5, .text = "x", .window = 2000);
+	PEER_SENDS(.flags = ACK, .text = "a", .window = 100);
+	cr_assert_eq(script.stream->ops->measure(script.stream).peer_window_bytes, 2000);
+}
+
+Test(tcp_receive, timestamps_wrap)
+{
+	connect_with((struct segment){ .timestamp = UINT32_MAX });
+	PEER_SENDS(.flags = ACK, .text = "a", .timestamp = 1);
+	PEER_SENDS(.flags = ACK, .seq = 1, .text = "x", .timestamp = UINT32_MAX);
+	cr_assert_str_eq(script.received, "a");
+}
+
+Test(tcp_receive, a_late_duplicate_is_reported_though_its_timestamp_is_old)
+{
+	connect_with((struct segment){ .permits_sack = true, .timestamp = 100 });
+	PEER_SENDS(.flags = ACK, .text = "abc", .timestamp = 102);
+	PEER_SENDS(.flags = ACK, .text = "abc", .timestamp = 101);
+	transmit();
+
+	struct segment ack = take_segment();
+
+	expect_sack(&ack, 0, 0, 3);
+}

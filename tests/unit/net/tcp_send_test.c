@@ -2,13 +2,6 @@
 
 SCRIPTED(tcp_send);
 
-static void send_and_discard(size_t bytes)
-{
-	app_writes(bytes);
-	transmit();
-	discard_sent();
-}
-
 Test(tcp_send, small_writes_leave_at_once)
 {
 	connect_peer();
@@ -228,4 +221,42 @@ Test(tcp_send, a_silent_peer_is_given_up_after_100_seconds)
 	cr_assert_str_eq(script.events, "o");
 	pass(20 * SECONDS);
 	cr_assert_str_eq(script.events, "ob");
+}
+
+Test(tcp_send, no_sliver_is_sent_while_an_ack_is_awaited)
+{
+	connect_with((struct segment){ .mss = MSS });
+	PEER_SENDS(.flags = ACK, .window = 2 * MSS + 10);
+	app_writes(5 * MSS);
+	cr_assert_eq(transmit(), 2);
+}
+
+Test(tcp_send, what_was_sacked_is_kept_in_case_the_peer_drops_it)
+{
+	connect_peer();
+	send_and_discard(2 * MSS);
+	PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { MSS, 2 * MSS } });
+	pass(200 * MS);
+	discard_sent();
+	PEER_SENDS(.flags = ACK, .ack = MSS);
+	transmit();
+	EXPECT(ACK, MSS, 0, MSS);
+}
+
+Test(tcp_send, a_loss_is_mended_across_the_wrap_of_our_numbers)
+{
+	connect_peer();
+	PEER_SENDS(.flags = RST);
+	/* An initial sequence number rises by one every 4 microseconds. */
+	script.now_us += 4 * (uint64_t)(0U - 2500 - script.our_isn);
+	connect_peer();
+	cr_assert_eq(script.our_isn, 0U - 2500);
+	send_and_discard(6 * MSS);
+	PEER_SENDS(.flags = ACK, .ack = MSS, .sack_count = 2,
+		   .sacks = { { 4 * MSS, 6 * MSS }, { 2 * MSS, 3 * MSS } });
+	cr_assert_eq(transmit(), 2);
+	EXPECT(ACK, MSS, 0, MSS);
+	EXPECT(ACK, 3 * MSS, 0, MSS);
+	PEER_SENDS(.flags = ACK, .ack = 6 * MSS);
+	cr_assert_eq(wh_sendq_bytes(&script.stream->out), 0);
 }

@@ -1,0 +1,161 @@
+/* Windows that grow on a long path, and input that is refused. */
+#include "tests/unit/net/script.h"
+
+#define FIRST_BYTES 8000 /* it may grow 32-fold */
+
+SCRIPTED(tcp_window);
+
+static uint8_t our_shift;
+
+static void connect_over(uint64_t rtt_us, uint16_t port)
+{
+	script.config.limits.receive_window_bytes = FIRST_BYTES;
+	script.config.limits.send_window_bytes = FIRST_BYTES;
+	if (script.net == NULL)
+		start();
+	script.received_bytes = 0;
+	PEER_SENDS(.flags = SYN, .seq = -1, .peer_port = port, .mss = MSS, .permits_sack = true,
+		   .has_shift = true, .shift = 7);
+	transmit();
+	our_shift = take_segment().shift;
+	script.now_us += rtt_us;
+	PEER_SENDS(.flags = ACK, .peer_port = port);
+}
+
+/* The peer fills the window in each of ten round trips. Returns the last window. */
+static size_t receive_over(uint64_t rtt_us, uint16_t port)
+{
+	size_t window = FIRST_BYTES;
+
+	connect_over(rtt_us, port);
+	for (int round = 0; round < 10; round++) {
+		script.now_us += rtt_us;
+		for (size_t left = window / MSS; left > 0; left--)
+			PEER_SENDS(.flags = ACK, .seq = (int32_t)script.received_bytes,
+				   .bytes = MSS, .peer_port = port);
+		transmit();
+		window = (size_t)take_segment().window << our_shift;
+	}
+	return window;
+}
+
+/* Returns what was in flight in the last of ten round trips. */
+static size_t send_over(uint64_t rtt_us)
+{
+	size_t in_flight = 0;
+
+	connect_over(rtt_us, PEER_PORT);
+	for (int round = 0; round < 10; round++) {
+		app_writes(300000 - wh_sendq_bytes(&script.stream->out));
+		while (wh_net_pending(script.net))
+			transmit();
+		in_flight = script.stream->in_flight_bytes;
+		script.now_us += rtt_us;
+		PEER_SENDS(.flags = ACK, .ack = (int32_t)(script.stream->out.front + in_flight));
+	}
+	return in_flight;
+}
+
+Test(tcp_window, on_a_short_path_the_receive_window_stays_small)
+{
+	cr_assert_eq(receive_over(200, PEER_PORT), FIRST_BYTES);
+}
+
+Test(tcp_window, on_a_short_path_the_send_window_stays_small)
+{
+	cr_assert_eq(send_over(200), FIRST_BYTES);
+}
+
+Test(tcp_window, on_a_long_path_the_receive_window_grows_to_its_ceiling)
+{
+	cr_assert_eq(receive_over(20 * MS, PEER_PORT), 32 * FIRST_BYTES);
+}
+
+Test(tcp_window, on_a_long_path_the_send_window_grows_to_its_ceiling)
+{
+	cr_assert_eq(send_over(20 * MS), 32 * FIRST_BYTES);
+}
+
+Test(tcp_window, growth_comes_from_one_allowance_and_returns_to_it_at_the_end)
+{
+	script.config.limits.window_growth_bytes = 20000;
+	cr_assert_eq(receive_over(20 * MS, 1), FIRST_BYTES + 20000);
+
+	struct wh_stream *first = script.stream;
+
+	cr_assert_eq(receive_over(20 * MS, 2), FIRST_BYTES);
+	first->ops->abort(first);
+	transmit();
+	discard_sent();
+	cr_assert_eq(receive_over(20 * MS, 3), FIRST_BYTES + 20000);
+}
+
+Test(tcp_window, an_idle_connection_gives_its_growth_back_and_says_so)
+{
+	size_t window = 0;
+
+	script.config.limits.window_growth_bytes = 20000;
+	receive_over(20 * MS, 1);
+	pass_seconds(20);
+	while (transmit() > 0)
+		window = (size_t)take_segment().window << our_shift;
+	cr_assert_eq(window, FIRST_BYTES);
+	cr_assert_eq(receive_over(20 * MS, 2), FIRST_BYTES + 20000);
+}
+
+Test(tcp_window, refused_input_is_neither_delivered_nor_kept_but_its_ack_counts)
+{
+	connect_peer();
+	send_and_discard(10);
+	script.stream->refuses_input = true;
+	PEER_SENDS(.flags = ACK, .ack = 4, .text = "ab");
+	PEER_SENDS(.flags = ACK | FIN, .seq = 2, .ack = 10, .text = "cd");
+	cr_assert_str_eq(script.events, "o");
+	cr_assert_eq(wh_sendq_bytes(&script.stream->out), 0);
+	cr_assert_eq(transmit(), 1);
+
+	struct segment ack = take_segment();
+
+	cr_assert(ack.ack == 0 && ack.window == 0 && ack.sack_count == 0);
+	PEER_SENDS(.flags = RST);
+	cr_assert_str_eq(script.events, "ob");
+}
+
+Test(tcp_window, the_end_of_a_refusal_is_announced_with_duplicate_acks)
+{
+	connect_peer();
+	script.stream->refuses_input = true;
+	PEER_SENDS(.flags = ACK, .text = "ab");
+	transmit();
+	discard_sent();
+	script.stream->refuses_input = false;
+	script.stream->ops->resume(script.stream);
+	cr_assert_eq(transmit(), 4);
+	cr_assert_gt(take_segment().window, 0);
+	PEER_SENDS(.flags = ACK, .text = "ab");
+	cr_assert_str_eq(script.received, "ab");
+}
+
+Test(tcp_window, closing_ends_a_refusal_so_that_the_peers_fin_gets_through)
+{
+	connect_peer();
+	script.stream->refuses_input = true;
+	app_closes();
+	PEER_SENDS(.flags = ACK | FIN, .ack = 1, .text = "ab");
+	transmit();
+	cr_assert_eq(wh_net_connections(script.net), 0);
+}
+
+Test(tcp_window, data_that_the_peer_refused_goes_again_as_soon_as_its_window_opens)
+{
+	connect_peer();
+	send_and_discard(MSS);
+	for (int round = 0; round < 200; round++) {
+		pass_seconds(1);
+		PEER_SENDS(.flags = ACK, .window_shut = true);
+	}
+	discard_sent();
+	PEER_SENDS(.flags = ACK);
+	pass(201 * MS);
+	EXPECT(ACK, 0, 0, MSS);
+}
