@@ -2,8 +2,13 @@
 
 #include <stdlib.h>
 
+#include "dataplane/net/checksum.h"
+#include "dataplane/net/wire.h"
+
 #define CLIENT_ADDRESS 0x0a000002
+#define FORGED_NETWORK 0xc6120000 /* 198.18.0.0/15 */
 #define BURST_FRAMES 64
+#define HALF_OPEN_MAX 32
 
 struct frame {
 	struct wh_list link;
@@ -19,6 +24,7 @@ static struct end {
 
 static struct wh_net_interface broker_interface, client_interface;
 static uint8_t outgoing[WH_NET_MTU_MAX + WH_NET_LINK_HEADER_BYTES_MAX];
+static bool flooded;
 
 static struct frame *frame_of(struct wh_list *link)
 {
@@ -53,6 +59,59 @@ static void carry_to_broker(struct wh_bytes frame)
 	}
 }
 
+static void forge_syn(void)
+{
+	uint8_t frame[ETHER_FRAME_BYTES_MIN] = { [ETHER_SOURCE] = 2, [ETHER_SOURCE + 5] = 0xff };
+	uint8_t *ip = frame + ETHER_HEADER_BYTES, *tcp = ip + IPV4_HEADER_BYTES;
+
+	memcpy(frame + ETHER_DESTINATION, broker_interface.mac, WH_NET_MAC_BYTES);
+	wh_store_be16(frame + ETHER_TYPE, ETHER_TYPE_IPV4);
+	ip[IPV4_VERSION_AND_LENGTH] = 4 << 4 | IPV4_HEADER_BYTES / 4;
+	wh_store_be16(ip + IPV4_TOTAL_BYTES, IPV4_HEADER_BYTES + TCP_HEADER_BYTES);
+	ip[IPV4_PROTOCOL] = IPV4_PROTOCOL_TCP;
+	wh_store_be32(ip + IPV4_SOURCE, FORGED_NETWORK + (uint32_t)draw(wh_bit(17)));
+	wh_store_be32(ip + IPV4_DESTINATION, BROKER_ADDRESS);
+	wh_store_be16(ip + IPV4_CHECKSUM,
+		      wh_checksum(wh_sum_portable(wh_bytes_of(ip, IPV4_HEADER_BYTES))));
+	wh_store_be16(tcp + TCP_SOURCE_PORT, (uint16_t)(1 + draw(UINT16_MAX)));
+	wh_store_be16(tcp + TCP_DESTINATION_PORT, BROKER_PORT);
+	wh_store_be32(tcp + TCP_SEQ, (uint32_t)draw(UINT32_MAX));
+	tcp[TCP_DATA_OFFSET] = TCP_HEADER_BYTES / 4 << 4;
+	tcp[TCP_FLAGS] = TCP_SYN;
+	carry_to_broker(wh_bytes_of(frame, sizeof(frame)));
+}
+
+/* The clients' frame is in `outgoing`. */
+static void forge_syns(void)
+{
+	bool is_syn = wh_load_be16(outgoing + ETHER_TYPE) == ETHER_TYPE_IPV4 &&
+		      (outgoing[ETHER_HEADER_BYTES + IPV4_HEADER_BYTES + TCP_FLAGS] & TCP_SYN);
+
+	for (unsigned left = is_syn ? 4 * HALF_OPEN_MAX * run.plan.data_cores : 1; left > 0; left--)
+		forge_syn();
+}
+
+void link_flood(bool lasts)
+{
+	flooded = lasts;
+}
+
+uint64_t link_count(enum wh_net_counter counter)
+{
+	uint64_t count = 0;
+
+	for (unsigned core = 0; core < run.plan.data_cores; core++)
+		count += wh_net_count(ends[core].net, counter);
+	return count;
+}
+
+/* Nobody is at a forged address. */
+static bool is_for_clients(void)
+{
+	return (outgoing[ETHER_DESTINATION] & 1) ||
+	       memcmp(outgoing + ETHER_DESTINATION, client_interface.mac, WH_NET_MAC_BYTES) == 0;
+}
+
 static uint8_t *claim(void *context)
 {
 	(void)context;
@@ -61,7 +120,9 @@ static uint8_t *claim(void *context)
 
 static void send(void *context, size_t bytes)
 {
-	if (chance(run.plan.loss))
+	if (context == &ends[CLIENT_END] && flooded)
+		forge_syns();
+	if ((context != &ends[CLIENT_END] && !is_for_clients()) || chance(run.plan.loss))
 		return;
 	for (unsigned copies = 1 + chance(run.plan.duplication); copies > 0; copies--) {
 		if (context == &ends[CLIENT_END])
@@ -98,7 +159,8 @@ struct wh_net *link_attach(unsigned end, struct wh_heap *heap, struct wh_wheel *
 {
 	struct wh_net_config config = {
 		.interface = end == CLIENT_END ? client_interface : broker_interface,
-		.limits.receive_window_bytes = run.plan.window_bytes,
+		.limits = { .half_open = HALF_OPEN_MAX,
+			    .receive_window_bytes = run.plan.window_bytes },
 		.core = end == CLIENT_END ? 0 : end,
 		.heap = heap,
 		.wheel = wheel,

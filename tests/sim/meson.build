@@ -7,7 +7,8 @@ sim = executable('wirehare-sim',
   'disk/disk.c', 'disk/faults.c', 'disk/files.c', 'disk/verbs.c',
   'scenes/ack_timeout.c', 'scenes/churn.c', 'scenes/consumer_priorities.c',
   'scenes/dead_letters.c', 'scenes/priorities.c', 'scenes/queue_expiry.c', 'scenes/replies.c',
-  'scenes/routing.c', 'scenes/takeover.c', 'scenes/transactions.c', parse_sources,
+  'scenes/routing.c', 'scenes/syn_flood.c', 'scenes/takeover.c', 'scenes/transactions.c',
+  parse_sources,
   dependencies: [control, net])
 
 test('sim', sim, args: ['1', '250'], suite: 'sim', timeout: 600)

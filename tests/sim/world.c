@@ -138,6 +138,7 @@ static void play_scenes(void)
 		{ "replies", scene_replies },
 		{ "queue expiry", scene_queue_expiry },
 		{ "ack timeout", scene_ack_timeout },
+		{ "SYN flood", scene_syn_flood },
 	};
 
 	stage_began_us = run.now_us;

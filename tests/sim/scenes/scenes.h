@@ -13,5 +13,6 @@ void scene_priorities(void);
 void scene_queue_expiry(void);
 void scene_replies(void);
 void scene_routing(void);
+void scene_syn_flood(void);
 void scene_takeover(void);
 void scene_transactions(void);
