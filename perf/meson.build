@@ -9,3 +9,5 @@ perf_sources = files('main.c', 'options.c', 'report.c')
 
 executable('core-costs', 'costs/main.c', 'costs/trial.c', parse_sources,
   dependencies: [load, control, net, kernel_drivers])
+
+executable('link-emulator', 'link.c', parse_sources, dependencies: base)
