@@ -11,7 +11,7 @@
 struct sorting {
 	struct wh_survey *survey;
 	struct wh_vector all;
-	struct wh_idmap queues_by_key;
+	struct wh_idmap by_key; /* the latest with each */
 	struct wh_namemap queues, exchanges, bindings;
 };
 
@@ -47,6 +47,9 @@ static struct wh_ctl_definition *add(struct sorting *sorting, uint64_t key, stru
 
 	*definition = (struct wh_ctl_definition){ key, text };
 	wh_vector_push(&sorting->all, heap, definition);
+	if (wh_idmap_get(&sorting->by_key, key) != NULL)
+		wh_idmap_remove(&sorting->by_key, heap, key);
+	wh_idmap_put(&sorting->by_key, heap, key, definition);
 	if (!decode(text, &definition->method)) {
 		definition->method = (struct wh_method){ WH_NO_METHOD };
 		refuse(sorting, definition, "it makes no sense");
@@ -118,9 +121,6 @@ static void claim_names(struct sorting *sorting)
 			      definition->method.exchange);
 		if (definition->method.id == WH_QUEUE_DECLARE)
 			claim(sorting, &sorting->queues, definition, definition->method.queue);
-		if (wh_ctl_definition_is(definition, WH_QUEUE_DECLARE))
-			wh_idmap_put(&sorting->queues_by_key, sorting->survey->heap,
-				     definition->key, definition);
 	}
 }
 
@@ -162,18 +162,17 @@ static void adopt(struct sorting *sorting, const struct wh_lane *lane)
 {
 	const struct wh_idmap *lanes = &sorting->survey->catalog.lanes_by_key;
 	uint64_t key = wh_lane_queue_key(lane->key);
+	struct wh_ctl_definition *holder = wh_idmap_get(&sorting->by_key, key);
 	uint8_t priority_max = UINT8_MAX;
 
-	if (wh_idmap_get(&sorting->queues_by_key, key) != NULL || !has_record(lane))
+	if ((holder != NULL && wh_ctl_definition_is(holder, WH_QUEUE_DECLARE)) || !has_record(lane))
 		return;
+	/* A store cannot have two definitions with one key, and messages matter more. */
+	if (holder != NULL && holder->why_dropped == NULL)
+		refuse(sorting, holder, "its key is that of a queue");
 	while (wh_idmap_get(lanes, wh_lane_key(key, priority_max)) == NULL)
 		priority_max--;
-
-	struct wh_ctl_definition *queue =
-		add(sorting, key, stand_in_text(sorting, key, priority_max));
-
-	queue->is_stand_in = true;
-	wh_idmap_put(&sorting->queues_by_key, sorting->survey->heap, key, queue);
+	add(sorting, key, stand_in_text(sorting, key, priority_max))->is_stand_in = true;
 }
 
 struct wh_vector wh_ctl_definitions_of(struct wh_survey *survey)

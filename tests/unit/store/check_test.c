@@ -354,3 +354,10 @@ Test(check, a_salvage_that_is_cut_short_never_passes_for_a_whole_one)
 		cr_assert(wh_survey_run(&again) == WH_DAMAGED || salvage_within(requests + 1) == 0);
 	}
 }
+
+Test(check, messages_under_the_key_of_an_exchange_get_a_stand_in)
+{
+	put(messages(LANE(3), NUMBERS(1, 2), 0));
+	end_write();
+	cr_assert(salvage() == 1 && saved[3] == NUMBERS(1, 2) && defined(3)->is_stand_in);
+}
