@@ -77,17 +77,24 @@ void wh_dpdk_begin_turn(struct wh_dpdk_core *core)
 	/* Relaxed, like the addition in publish_link in watch.c. */
 	uint64_t link_ups = atomic_load_explicit(&core->dpdk->link_ups, memory_order_relaxed);
 
-	/* The announcement needs room, which frames that waited for the link may still take up. */
-	if (link_ups != core->link_ups && core->backlog_count < WH_DPDK_BURST_FRAMES) {
+	if (link_ups != core->link_ups) {
 		core->link_ups = link_ups;
 		wh_net_announce(core->net);
 	}
 }
 
+/* Relaxed: only a hint, and the dequeue that follows does the acquiring. rte_ring_empty would
+ * read the same without atomics, which is a data race. */
+static bool has_frames(const struct rte_ring *ring)
+{
+	return __atomic_load_n(&ring->prod.tail, __ATOMIC_RELAXED) !=
+	       __atomic_load_n(&ring->cons.tail, __ATOMIC_RELAXED);
+}
+
 bool wh_dpdk_pending(const struct wh_dpdk_core *core)
 {
 	WH_FOR_EACH_BIT(from, core->strays_from) {
-		if (!rte_ring_empty(core->lane->strays_from[from]))
+		if (has_frames(core->lane->strays_from[from]))
 			return true;
 	}
 	/* Output can wait for a link that is down for hours, and spinning would not help.
@@ -95,7 +102,7 @@ bool wh_dpdk_pending(const struct wh_dpdk_core *core)
 	if (!atomic_load_explicit(&core->dpdk->link_up, memory_order_relaxed))
 		return false;
 	WH_FOR_EACH_BIT(other, core->sends_for) {
-		if (!rte_ring_empty(core->dpdk->lanes[other].outbox))
+		if (has_frames(core->dpdk->lanes[other].outbox))
 			return true;
 	}
 	return core->backlog_count > 0 || wh_net_pending(core->net);

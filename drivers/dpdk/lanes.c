@@ -1,9 +1,9 @@
 /* Each core's packet buffers and rings: how many, how large, and on which NUMA node. */
 #include <rte_malloc.h>
 #include <rte_mbuf.h>
-#include <rte_mbuf_pool_ops.h>
 #include <rte_ring.h>
 
+#include "drivers/dpdk/pool_ops.h"
 #include "drivers/dpdk/port.h"
 
 #define POOL_CACHE 256
@@ -72,8 +72,7 @@ static struct rte_mempool *make_pool(const struct wh_dpdk *dpdk, unsigned index,
 		name, shape.mbufs, sizeof(struct rte_mbuf) + shape.room_bytes, shape.cache_mbufs,
 		sizeof(private), dpdk->plan.node, flags);
 
-	if (pool == NULL ||
-	    rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), NULL) != 0) {
+	if (pool == NULL || rte_mempool_set_ops_byname(pool, wh_dpdk_pool_ops(), NULL) != 0) {
 		rte_mempool_free(pool);
 		return NULL;
 	}

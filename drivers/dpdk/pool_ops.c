@@ -1,0 +1,55 @@
+/* One core frees an mbuf and another reuses it. What orders the two is a ring inside DPDK's
+ * library, which ThreadSanitizer cannot see. So a build for it compiles the same ring here. */
+#include "drivers/dpdk/pool_ops.h"
+
+#include <rte_errno.h>
+#include <rte_mbuf_pool_ops.h>
+#include <rte_mempool.h>
+#include <rte_ring.h>
+
+#ifdef __SANITIZE_THREAD__
+
+static int create(struct rte_mempool *pool)
+{
+	pool->pool_data = rte_ring_create(pool->name, pool->size, pool->socket_id, RING_F_EXACT_SZ);
+	return pool->pool_data != NULL ? 0 : -rte_errno;
+}
+
+static void destroy(struct rte_mempool *pool)
+{
+	rte_ring_free(pool->pool_data);
+}
+
+static int put(struct rte_mempool *pool, void *const *objects, unsigned count)
+{
+	return rte_ring_mp_enqueue_bulk(pool->pool_data, objects, count, NULL) ? 0 : -ENOBUFS;
+}
+
+static int get(struct rte_mempool *pool, void **objects, unsigned count)
+{
+	return rte_ring_mc_dequeue_bulk(pool->pool_data, objects, count, NULL) ? 0 : -ENOBUFS;
+}
+
+static unsigned count_free(const struct rte_mempool *pool)
+{
+	return rte_ring_count(pool->pool_data);
+}
+
+static const struct rte_mempool_ops visible_ring = { "visible_ring", create, destroy, put, get,
+						     count_free };
+
+RTE_MEMPOOL_REGISTER_OPS(visible_ring)
+
+const char *wh_dpdk_pool_ops(void)
+{
+	return visible_ring.name;
+}
+
+#else
+
+const char *wh_dpdk_pool_ops(void)
+{
+	return rte_mbuf_best_mempool_ops();
+}
+
+#endif

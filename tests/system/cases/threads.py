@@ -1,0 +1,90 @@
+"""Every kind of traffic between cores at once. ./dev test --threads runs these under TSan."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from checks import equal
+from harness import case
+from stored import PERSISTENT, Site
+
+QUEUES = ["one", "two", "three"]
+PUBLISHERS, BATCHES, BATCH = 3, 10, 20
+# Copied into each queue, shared between them, and in several frames. They wrap the rings.
+SIZES = (16, 200, 200, 7000, 7000, 7000, 40_000, 16, 7000, 150_000)
+REJECTED_EVERY = 7
+LISTINGS = ["status", "list_queues", "list_connections", "list_channels", "list_consumers"]
+TOTAL = PUBLISHERS * BATCHES * BATCH
+
+
+def body_of(number):
+    return number.to_bytes(8) * (SIZES[number % len(SIZES)] // 8)
+
+
+def number_of(message):
+    number = int.from_bytes(message.body[:8])
+    equal(message.body, body_of(number))
+    return number
+
+
+def publish(channel, first):
+    channel.call("confirm.select")
+    for batch in range(BATCHES):
+        for number in range(first + batch * BATCH, first + (batch + 1) * BATCH):
+            channel.publish("", body_of(number), "amq.fanout", **(PERSISTENT if number % 3 else {}))
+        equal(channel.confirms(BATCH, 1 + batch * BATCH), ["ack"] * BATCH)
+
+
+def consume(channel, queue):
+    channel.qos(30)
+    channel.consume(queue)
+    numbers = []
+    for _ in range(TOTAL):
+        message = channel.delivery()
+        numbers.append(number_of(message))
+        if numbers[-1] % REJECTED_EVERY == 0:
+            channel.reject(message.delivery_tag, requeue=False)
+        else:
+            channel.ack(message.delivery_tag)
+    equal(sorted(numbers), list(range(TOTAL)))
+
+
+def meddle(t, broker, turn):
+    """An operator looks on, and a client comes, binds a queue, and is reset holding messages."""
+    broker.ctl(LISTINGS[turn % len(LISTINGS)])
+    channel = t.channel(broker)
+    queue = channel.declare("", exclusive=True).queue
+    channel.bind(queue, "amq.fanout")
+    channel.consume(queue)
+    channel.connection.listen(0.02)
+    channel.connection.end("rst")
+
+
+@case(setup=["sockets_multicore", "af_packet"])
+def cores_share_messages_dead_letters_and_a_store(t, setup):
+    site = Site(t, "--memory", "32M", setup=setup)
+    channel = site.channel()
+    channel.declare("dead", durable=True)
+    for queue in [*QUEUES, "unread"]:
+        channel.declare(queue, {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"},
+                        durable=True)
+        channel.bind(queue, "amq.fanout")
+
+    with ThreadPoolExecutor(PUBLISHERS + len(QUEUES)) as pool:
+        jobs = [pool.submit(consume, site.channel(), queue) for queue in QUEUES]
+        jobs += [pool.submit(publish, site.channel(), publisher * BATCHES * BATCH)
+                 for publisher in range(PUBLISHERS)]
+        turn = 0
+        while turn < len(LISTINGS) or not all(job.done() for job in jobs):
+            meddle(t, site.broker, turn)
+            turn += 1
+        for job in jobs:
+            job.result()
+
+    rejected = sorted(len(QUEUES) * list(range(0, TOTAL, REJECTED_EVERY)))
+    channel.consume("dead", no_ack=True)
+    equal(sorted(map(number_of, channel.deliveries(len(rejected)))), rejected)
+
+    # What nobody has read is paged in by other cores after a restart.
+    channel = site.restart("sigterm")
+    stored = [number for number in range(TOTAL) if number % 3]
+    channel.consume("unread", no_ack=True)
+    equal(sorted(map(number_of, channel.deliveries(len(stored)))), stored)
