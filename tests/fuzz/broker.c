@@ -1,0 +1,226 @@
+#include "tests/fuzz/broker.h"
+
+#include <stdlib.h>
+
+#include "control/admin/admin.h"
+#include "control/store/private.h"
+#include "control/topology/exchange.h"
+#include "dataplane/core/core.h"
+#include "tests/fuzz/client.h"
+
+#define CORES_MAX 2
+#define ROLES_MAX (CORES_MAX + 2)
+#define TURNS_MAX 20000
+#define PATIENCE_S 40
+#define LOG_FILE_BYTES (32 * WH_KIB)
+#define EPOCH_US (1700000000 * WH_SECOND_US)
+
+struct broker broker;
+
+static struct role {
+	struct arena arena;
+	struct wh_post post;
+	size_t baseline_bytes;
+} roles[ROLES_MAX];
+
+static struct wh_ring rings[ROLES_MAX * ROLES_MAX];
+static struct wh_core cores[CORES_MAX];
+static unsigned core_count;
+static struct wh_admin admin;
+static struct arena store_arena;
+
+static void log_line(struct wh_bytes line)
+{
+	static const char damage[] = " is damaged at offset ";
+
+	trace("log: %.*s", WH_BYTES_ARGS(line));
+	broker.reported_damage |= wh_bytes_start_with(line, wh_text(broker.disk.disk.path)) &&
+				  memmem(line.data, line.size, damage, strlen(damage)) != NULL;
+}
+
+static bool open_store(uint8_t options)
+{
+	struct wh_store_settings settings = {
+		.disk = &broker.disk.disk,
+		.heap = fresh_heap(&store_arena),
+		.random = 1,
+		.file_bytes = LOG_FILE_BYTES,
+		.lane_bytes_max = (options & PAGES_AT_ONCE) != 0,
+	};
+	char error[WH_STORE_ERROR_BYTES];
+
+	wh_list_init(&broker.disk.submitted);
+	if (wh_store_open(&broker.control, &settings, broker.now_us, error))
+		return true;
+	trace("refused: %s", error);
+	return false;
+}
+
+bool broker_start(uint8_t options)
+{
+	struct wh_control_settings control = {
+		.memory_bytes = options & LITTLE_MEMORY ? 512 * WH_KIB : 64 * WH_MIB,
+		.slack_bytes = BODY_BYTES_MAX,
+		.allow_remote_guest = true,
+		.consumer_timeout_ms = 60000,
+	};
+	struct wh_core_settings core = {
+		.limits = { .sessions_max = CLIENTS_MAX, .body_bytes_max = BODY_BYTES_MAX },
+		.memory_report_bytes = 2 * WH_KIB,
+	};
+
+	core_count = options & TWO_CORES ? 2 : 1;
+	broker.reported_damage = false;
+	clients_forget();
+	for (size_t at = 0; at < WH_COUNT_OF(rings); at++) {
+		atomic_init(&rings[at].published, 0);
+		atomic_init(&rings[at].consumed, 0);
+	}
+	for (unsigned at = 0; at < core_count + 2; at++) {
+		struct role *role = &roles[at];
+
+		wh_post_init(&role->post, fresh_heap(&role->arena), rings, core_count, at);
+		if (at < core_count) {
+			wh_core_init(&cores[at], &role->post, &core, broker.now_us);
+			cores[at].shard.epoch_us = EPOCH_US;
+		}
+		role->baseline_bytes = role->arena.heap.used_bytes;
+	}
+	wh_control_init(&broker.control, &roles[core_count].post, &control);
+	admin = (struct wh_admin){ .post = &roles[core_count + 1].post, .log = log_line };
+	return !(options & WITH_STORE) || open_store(options);
+}
+
+const struct wh_stream_handler *broker_handler(unsigned core)
+{
+	return &cores[core % core_count].sessions.handler;
+}
+
+struct wh_heap *broker_heap(unsigned core)
+{
+	return &roles[core % core_count].arena.heap;
+}
+
+bool broker_turn(uint64_t chosen)
+{
+	bool worked = false;
+
+	WH_FOR_EACH_BIT(at, chosen & wh_low_bits(core_count + 2)) {
+		if (at < core_count) {
+			worked |= wh_core_tick(&cores[at], broker.now_us);
+			worked |= wh_core_poll(&cores[at]);
+		} else if (at == core_count) {
+			worked |= wh_control_poll(&broker.control, broker.now_us);
+		} else {
+			wh_admin_poll(&admin);
+		}
+		worked |= roles[at].post.notified != 0;
+		roles[at].post.notified = 0;
+	}
+	return worked;
+}
+
+void broker_settle(void)
+{
+	for (unsigned turns = 0;; turns++) {
+		bool worked = broker_turn(UINT64_MAX);
+
+		if (!clients_turn() && !worked)
+			return;
+		REQUIRE(turns < TURNS_MAX, "the broker never comes to rest");
+	}
+}
+
+void broker_pass(uint64_t duration_us)
+{
+	broker.now_us += duration_us;
+	broker_settle();
+}
+
+static json_t *await_reply(void)
+{
+	broker_settle();
+	for (unsigned seconds = 0; admin.busy; seconds++) {
+		REQUIRE(seconds < PATIENCE_S, "the operator's command never ends");
+		broker_pass(WH_SECOND_US);
+	}
+	return wh_admin_take_reply(&admin);
+}
+
+json_t *broker_command(const char *name, json_t *arguments)
+{
+	json_t *request = json_pack("{ss so}", "command", name, "arguments", arguments);
+
+	wh_admin_begin(&admin, request);
+	json_decref(request);
+
+	json_t *reply = await_reply();
+	char *text = json_dumps(reply, 0);
+
+	REQUIRE(text != NULL, "the reply to %s cannot be sent", name);
+	trace("%s: %s", name, text);
+	free(text);
+	return reply;
+}
+
+/* Queues may come and go while the broker runs, so it gets no turn during the walk. */
+uint64_t broker_drain(void)
+{
+	struct client *client = &clients[0];
+
+	client_connect(client, WH_FRAME_MAX_HIGHEST, 0);
+	broker_settle();
+	WH_LIST_FOR_EACH(link, &broker.control.queues.items) {
+		const struct wh_queue *queue = WH_CONTAINER_OF(link, struct wh_queue, roster_link);
+
+		if (!client_has_room(client))
+			break;
+		client_send_method(
+			client, 1,
+			(struct wh_method){ WH_BASIC_CONSUME, .queue = queue->options.name });
+	}
+	for (uint64_t before = UINT64_MAX; before != client->messages;) {
+		before = client->messages;
+		client_send_method(client, 1, (struct wh_method){ WH_BASIC_ACK, .multiple = true });
+		broker_pass(WH_SECOND_US / 8);
+	}
+	return client->messages;
+}
+
+void broker_stop(void)
+{
+	wh_admin_begin_stop(&admin);
+	json_decref(await_reply());
+}
+
+static bool is_empty(void)
+{
+	const struct wh_store *store = broker.control.store;
+
+	for (unsigned at = 0; at < core_count + 2; at++) {
+		trace("role %u has %zu bytes, and had %zu", at, roles[at].arena.heap.used_bytes,
+		      roles[at].baseline_bytes);
+		if (roles[at].arena.heap.used_bytes != roles[at].baseline_bytes)
+			return false;
+	}
+	return store == NULL || (wh_list_empty(&store->catalog.definitions) && store->loads == 0);
+}
+
+void broker_empty(void)
+{
+	struct wh_control *control = &broker.control;
+
+	clients_reset();
+	broker_settle();
+	WH_LIST_FOR_EACH(link, &control->queues.items)
+		wh_queue_doom(control, WH_CONTAINER_OF(link, struct wh_queue, roster_link));
+	broker_settle();
+	while (control->exchanges.count > 0)
+		wh_exchange_delete(control, WH_LIST_FIRST(&control->exchanges.items,
+							  struct wh_exchange, roster_link));
+	broker_settle();
+	for (unsigned seconds = 0; !is_empty(); seconds++) {
+		REQUIRE(seconds < PATIENCE_S, "memory does not come back");
+		broker_pass(WH_SECOND_US);
+	}
+}

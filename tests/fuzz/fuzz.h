@@ -1,0 +1,70 @@
+/* What the fuzz targets share. Each defines the two functions below, and is linked with libFuzzer
+ * or else with replay.c.
+ *
+ * Most inputs are a series of steps, each a byte that says what to do and then its operands. A
+ * separator ends a step, and not a length, so that bytes which a mutation adds or removes do not
+ * change the meaning of all that follows. Operands that are missing read as 0. */
+#pragma once
+
+#include "dataplane/amqp/cursor.h"
+#include "dataplane/base/heap.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Builds each of the target's seeds in `seed`, and calls end_seed. */
+void make_seeds(void);
+
+/* Where libFuzzer starts. If WH_FUZZ_SEEDS names a directory, this writes the seeds there. */
+int LLVMFuzzerInitialize(int *count, char ***arguments);
+
+_Noreturn void fail(const char *file, int line, const char *format, ...) WH_PRINTF(3, 4);
+
+#define REQUIRE(condition, ...) ((condition) ? (void)0 : fail(__FILE__, __LINE__, __VA_ARGS__))
+
+/* Prints a line if WH_FUZZ_VERBOSE is set. */
+void trace(const char *format, ...) WH_PRINTF(1, 2);
+
+bool next_step(struct wh_bytes *input, struct wh_reader *step);
+
+static inline uint8_t take(struct wh_reader *step)
+{
+	return (uint8_t)wh_read_number(step, 1);
+}
+
+static inline uint16_t take_two(struct wh_reader *step)
+{
+	return (uint16_t)wh_read_number(step, 2);
+}
+
+/* One byte for any order of magnitude: 0 to 15, and then 8 values for each power of two. */
+uint64_t take_magnitude(struct wh_reader *step);
+
+/* A copy with nothing around it that may be read. The caller frees it. */
+uint8_t *exact_copy(struct wh_bytes bytes);
+
+#define PATTERN_PERIOD 65536
+#define PATTERN_BYTES_MAX (256 * WH_KIB)
+
+/* A part of an endless series of random bytes, which repeats after PATTERN_PERIOD. */
+struct wh_bytes pattern(uint64_t offset, size_t size);
+
+/* Empties a heap that is all zeroes or has been through here before. */
+struct arena {
+	struct wh_heap heap;
+	void *memory;
+};
+
+struct wh_heap *fresh_heap(struct arena *arena);
+
+extern struct wh_writer seed;
+extern void (*use_seed)(const char *name, struct wh_bytes bytes);
+
+/* Starts a step. More operands may be written to `seed` after it. */
+void add_step(struct wh_bytes bytes);
+void end_seed(const char *name);
+
+#define BYTES(...) wh_bytes_of((uint8_t[]){ __VA_ARGS__ }, sizeof((uint8_t[]){ __VA_ARGS__ }))
+#define STEP(...) add_step(BYTES(__VA_ARGS__))
+
+/* The operand that take_magnitude reads as this power of two, from 8 on. */
+#define TWO_TO_THE(power) (8 * ((power)-2))

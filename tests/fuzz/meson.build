@@ -1,0 +1,26 @@
+# ./dev fuzz compiles everything for libFuzzer. Any other build replays the seeds, as a test.
+with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
+
+fuzzing = declare_dependency(
+  dependencies: base,
+  link_args: with_libfuzzer ? ['-fsanitize=fuzzer'] : [],
+  link_whole: static_library('fuzzing', 'fuzz.c', with_libfuzzer ? [] : 'replay.c',
+    dependencies: base))
+
+scripted_broker = declare_dependency(
+  dependencies: control,
+  link_with: static_library('scripted_broker',
+    'broker.c', 'client.c', 'disk.c', 'script.c', 'stories.c',
+    dependencies: control))
+
+foreach name, parts : {
+  'packets': [['packets.c', 'wire.c'], net],
+  'session': [['session.c'], scripted_broker],
+  'store': [['store.c', 'image.c', check_sources], scripted_broker],
+  'tables': [['tables.c'], control],
+}
+  target = executable('fuzz-' + name, parts[0], dependencies: [fuzzing, parts[1]])
+  if not with_libfuzzer
+    test('seeds_' + name, target, suite: 'fuzz', timeout: 120)
+  endif
+endforeach

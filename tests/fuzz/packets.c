@@ -1,0 +1,419 @@
+/* An input is a byte of options, and then frames, steps of the clock and acts of the application.
+ * The stack must send only sound frames, pass on exactly the bytes that were sent, keep to
+ * base/stream.h, end every connection that is given up, and give back all memory. */
+#include <stdlib.h>
+
+#include "dataplane/net/tcp.h"
+#include "tests/fuzz/wire.h"
+
+#define STEPS_MAX 512
+#define STREAMS_MAX 16
+#define TURNS_MAX 1000
+#define PATIENCE_S 300
+
+enum option {
+	TAGGED = 1 << 0,
+	SMALL_MTU = 1 << 1,
+	JUMBO_MTU = 1 << 2,
+	DEVICE_SUMS = 1 << 3,
+	DEVICE_SEGMENTS = 1 << 4,
+	TIGHT_LIMITS = 1 << 5,
+	ENDS_AT_ONCE = 1 << 6,
+};
+
+/* The second byte of a step names a peer, or a stream. */
+enum step {
+	SEGMENT,
+	ARP,
+	PACKET, /* protocol, payload */
+	TOO_BIG,
+	RAW,
+	DISTORT, /* the next frame: offset, bits */
+	WAIT,
+	BUSY, /* the device takes so many more frames */
+	WRITE,
+	HOLD, /* keeps what it receives, or lets go of it */
+	REFUSE,
+	HABIT,
+	CLOSE,
+	ABORT,
+	CONNECT,
+	ANNOUNCE,
+	STEPS,
+
+	HURRIED = 0x80, /* added to a step: no transmit stage follows it */
+};
+
+/* What the application does from inside the handler. */
+enum habit {
+	READS,
+	ECHOES,
+	CLOSES,
+	ABORTS,
+	HABITS
+};
+
+/* Owner: the target. */
+static struct owner {
+	struct wh_stream *stream;
+	uint32_t next_in, first_out; /* sequence numbers */
+	bool is_open, holds, finished, broken;
+	enum habit habit;
+} owners[STREAMS_MAX];
+
+static struct wh_net *net;
+static struct wh_wheel wheel;
+static uint64_t now_us;
+static bool payloads_are_known;
+static size_t distortion_at;
+static uint8_t distortion;
+
+static struct owner *free_owner(void)
+{
+	for (struct owner *owner = owners; owner < owners + STREAMS_MAX; owner++) {
+		if (owner->stream == NULL)
+			return owner;
+	}
+	return NULL;
+}
+
+static void write_bytes(struct owner *owner, size_t bytes)
+{
+	struct wh_stream *stream = owner->stream;
+
+	if (bytes == 0 || !owner->is_open || wh_sendq_bytes(&stream->out) > WH_MIB)
+		return;
+
+	struct wh_bytes text = pattern(owner->first_out + stream->out.back, bytes);
+
+	if (bytes >= 4 * WH_KIB)
+		wh_sendq_attach(&stream->out, text, NULL, NULL, NULL);
+	else
+		wh_sendq_write(&stream->out, text);
+	stream->wants_sent = true;
+	stream->ops->flush(stream);
+}
+
+static void give_up(struct owner *owner, bool in_order)
+{
+	struct wh_stream *stream = owner->stream;
+
+	*owner = (struct owner){ 0 };
+	if (stream != NULL)
+		(in_order ? stream->ops->close : stream->ops->abort)(stream);
+}
+
+static void react(struct owner *owner, size_t bytes)
+{
+	if (owner->habit == ECHOES)
+		write_bytes(owner, bytes);
+	else if (owner->habit != READS)
+		give_up(owner, owner->habit == CLOSES);
+}
+
+static bool on_opened(void *context, struct wh_stream *stream)
+{
+	const struct wh_tcp *conn = WH_CONTAINER_OF(stream, struct wh_tcp, stream);
+	struct owner *owner = stream->owner != NULL ? stream->owner : free_owner();
+
+	(void)context;
+	if (owner == NULL)
+		return false;
+	REQUIRE(!owner->is_open && !owner->broken, "a stream is opened twice, or after its end");
+	*owner = (struct owner){ stream, conn->rcv_nxt, conn->snd_nxt, .is_open = true };
+	stream->owner = owner;
+	return true;
+}
+
+static void on_received(void *context, struct wh_bytes bytes)
+{
+	struct owner *owner = context;
+
+	REQUIRE(owner->is_open && !owner->finished && !owner->broken, "bytes come after the end");
+	REQUIRE(!payloads_are_known || wh_bytes_equal(bytes, pattern(owner->next_in, bytes.size)),
+		"the stack passed on other bytes than were sent");
+	owner->next_in += (uint32_t)bytes.size;
+	owner->stream->held_bytes += owner->holds ? bytes.size : 0;
+	react(owner, bytes.size);
+}
+
+static void on_sent(void *context)
+{
+	struct owner *owner = context;
+
+	REQUIRE(owner->is_open, "a stream that was given up is heard of");
+	react(owner, 0);
+}
+
+static void on_ended(void *context, enum wh_stream_end how)
+{
+	struct owner *owner = context;
+
+	REQUIRE(owner->stream != NULL && !owner->broken &&
+			(how == WH_STREAM_BROKEN || !owner->finished),
+		"a stream ends twice");
+	*(how == WH_STREAM_BROKEN ? &owner->broken : &owner->finished) = true;
+	react(owner, 1);
+}
+
+static void receive(struct wh_bytes frame)
+{
+	uint8_t *copy = exact_copy(frame);
+	int core = wh_net_steer(&wire.interface, wh_bytes_of(copy, frame.size));
+
+	REQUIRE(core >= WH_NET_EVERY_CORE && core < (int)wire.interface.core_count, "no such core");
+	wh_net_receive(net, wh_bytes_of(copy, frame.size), false, now_us);
+	free(copy);
+}
+
+static void receive_built(struct wh_bytes frame)
+{
+	if (distortion != 0)
+		distort_frame(frame, distortion_at, distortion);
+	distortion = 0;
+	receive(frame);
+}
+
+static void transmit(void)
+{
+	for (unsigned turns = 0; wh_net_transmit(net, now_us) > 0; turns++)
+		REQUIRE(turns < TURNS_MAX, "the stack never stops sending");
+	REQUIRE(wire.claimed == NULL, "a claim was not followed by a send");
+}
+
+static void pass(uint64_t duration_us)
+{
+	now_us += duration_us;
+	wh_wheel_run(&wheel, now_us);
+}
+
+static void act(enum step kind, struct owner *owner, struct wh_reader *step)
+{
+	struct wh_stream *stream = owner->stream;
+
+	if (stream == NULL)
+		return;
+	if (kind == WRITE) {
+		write_bytes(owner, take_magnitude(step) % PATTERN_BYTES_MAX);
+	} else if (kind == HABIT) {
+		owner->habit = take(step) % HABITS;
+	} else if (kind == CLOSE || kind == ABORT) {
+		give_up(owner, kind == CLOSE);
+	} else if (owner->is_open) {
+		owner->holds ^= kind == HOLD;
+		stream->refuses_input ^= kind == REFUSE;
+		if (!owner->holds)
+			stream->held_bytes = 0;
+		stream->ops->resume(stream);
+		stream->ops->measure(stream);
+	}
+}
+
+static void connect_to(unsigned peer)
+{
+	struct owner *owner = free_owner();
+
+	if (owner != NULL)
+		owner->stream = wh_net_connect(net, peer_address(peer),
+					       (uint16_t)(FIRST_PEER_PORT + peer), owner);
+}
+
+static void take_step(enum step kind, uint8_t who, struct wh_reader *step)
+{
+	unsigned peer = who % PEERS;
+	uint8_t protocol;
+
+	switch (kind) {
+	case SEGMENT:
+		receive_built(tcp_frame(peer, step, now_us));
+		break;
+	case ARP:
+		receive_built(arp_frame(who == PEERS - 1 ? GATEWAY_ADDRESS : OUR_ADDRESS + 1 + who,
+					step));
+		break;
+	case PACKET:
+		protocol = take(step);
+		payloads_are_known &= protocol != IPV4_PROTOCOL_TCP;
+		receive_built(ip_frame(peer, protocol, step->left));
+		break;
+	case TOO_BIG:
+		receive_built(too_big_frame(peer, step));
+		break;
+	case RAW:
+		payloads_are_known = false;
+		receive(step->left);
+		break;
+	case DISTORT:
+		payloads_are_known = false;
+		distortion_at = who;
+		distortion = take(step);
+		break;
+	case WAIT:
+		pass(take_magnitude(step) << who % 16);
+		break;
+	case BUSY:
+		wire.frames_allowed = who < 128 ? who % 8U : SIZE_MAX;
+		break;
+	case CONNECT:
+		connect_to(peer);
+		break;
+	case ANNOUNCE:
+		wh_net_announce(net);
+		break;
+	default:
+		act(kind, &owners[who % STREAMS_MAX], step);
+	}
+}
+
+static void start(struct wh_heap *heap, uint8_t options)
+{
+	static const struct wh_net_limits tight = { .connections = 3,
+						    .half_open = 1,
+						    .time_wait = 1,
+						    .receive_window_bytes = 4000,
+						    .send_window_bytes = 4000,
+						    .reassembly_bytes = 3000 };
+
+	wire = (struct wire){
+		.interface = { .mac = { 2, 0, 0, 0, 0, 1 },
+			       .address = OUR_ADDRESS,
+			       .prefix_bits = 24,
+			       .gateway = GATEWAY_ADDRESS,
+			       .listen_port = OUR_PORT,
+			       .mtu = options & SMALL_MTU   ? WH_NET_MTU_MIN
+				      : options & JUMBO_MTU ? WH_NET_MTU_MAX
+							    : 1500,
+			       .vlan = options & TAGGED ? 7 : 0,
+			       .core_count = 2,
+			       .secret = { 1, 2, 3, 4 } },
+		.frames_allowed = SIZE_MAX,
+	};
+
+	struct wh_net_config config = {
+		.interface = wire.interface,
+		.limits = options & TIGHT_LIMITS ? tight : (struct wh_net_limits){ 0 },
+		.heap = heap,
+		.wheel = &wheel,
+		.device = wire_device(options & DEVICE_SUMS, options & DEVICE_SEGMENTS),
+		.handler = { NULL, on_opened, on_received, on_sent, on_ended },
+	};
+
+	memset(owners, 0, sizeof(owners));
+	payloads_are_known = true;
+	distortion = 0;
+	now_us = 1000 * WH_SECOND_US;
+	wh_wheel_init(&wheel, now_us);
+	net = wh_net_create(&config, now_us);
+}
+
+/* The peers have gone silent. */
+static void wind_down(const struct wh_heap *heap, size_t idle_bytes)
+{
+	wire.frames_allowed = SIZE_MAX;
+	for (struct owner *owner = owners; owner < owners + STREAMS_MAX; owner++)
+		give_up(owner, true);
+	transmit();
+	for (unsigned seconds = 0; wh_net_connections(net) > 0 || heap->used_bytes != idle_bytes;
+	     seconds += 20) {
+		REQUIRE(seconds < PATIENCE_S, "%zu connections and %zu bytes stay for ever",
+			wh_net_connections(net), heap->used_bytes - idle_bytes);
+		pass(20 * WH_SECOND_US);
+		transmit();
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct arena arena;
+	struct wh_heap *heap = fresh_heap(&arena);
+	struct wh_bytes input = wh_bytes_of(data, size);
+	struct wh_reader step;
+
+	if (!next_step(&input, &step))
+		return 0;
+
+	uint8_t options = take(&step);
+
+	start(heap, options);
+
+	size_t idle_bytes = heap->used_bytes;
+
+	for (unsigned count = 0; count < STEPS_MAX && next_step(&input, &step); count++) {
+		uint8_t kind = take(&step), who = take(&step);
+
+		trace("step %u for %u", kind % STEPS, who);
+		take_step(kind % STEPS, who, &step);
+		if (!(kind & HURRIED))
+			transmit();
+	}
+	if (!(options & ENDS_AT_ONCE))
+		wind_down(heap, idle_bytes);
+	wh_net_destroy(net);
+	REQUIRE(heap->used_bytes == 0, "%zu bytes are left", heap->used_bytes);
+	return 0;
+}
+
+#define WIDE TWO_TO_THE(16)
+
+static void shake_hands(uint8_t peer, uint8_t bits)
+{
+	STEP(ARP, peer, 2, 2);
+	STEP(SEGMENT, peer, TCP_SYN, TWO_TO_THE(10), 0, 0, WIDE, SEQ_BEHIND | bits, 5, 180, 2);
+	STEP(SEGMENT, peer, TCP_ACK, 0, 0, 0, WIDE);
+}
+
+static void converse(const char *name, uint8_t options, uint8_t bits)
+{
+	STEP(options);
+	shake_hands(0, bits);
+	STEP(SEGMENT, 0, TCP_ACK, TWO_TO_THE(9), 0, TWO_TO_THE(9), WIDE);
+	STEP(SEGMENT, 0, TCP_ACK, 0, 0, TWO_TO_THE(9), WIDE);
+	STEP(WRITE, 0, TWO_TO_THE(14));
+	STEP(WAIT, 0, TWO_TO_THE(12));
+	for (uint8_t count = 0; count < 3; count++)
+		STEP(SEGMENT, 0, TCP_ACK, 0, TWO_TO_THE(12), 0, WIDE, WITH_SACKS, TWO_TO_THE(11),
+		     TWO_TO_THE(10 + count));
+	STEP(TOO_BIG, 0, 4, 0);
+	STEP(WAIT, 0, TWO_TO_THE(19));
+	STEP(SEGMENT, 0, TCP_ACK, 0, 0, 0, 0);
+	STEP(WAIT, 0, TWO_TO_THE(20));
+	for (uint8_t count = 0; count < 5; count++)
+		STEP(SEGMENT, 0, TCP_ACK, 0, 0, 3, WIDE);
+	STEP(CLOSE, 0);
+	STEP(SEGMENT, 0, TCP_ACK | TCP_FIN, 0, 0, 0, WIDE);
+	STEP(SEGMENT, 0, TCP_SYN, TWO_TO_THE(20), 0, 0, WIDE);
+	end_seed(name);
+}
+
+void make_seeds(void)
+{
+	converse("plain", 0, 0);
+	converse("every-option", TAGGED, OFFERS_ALL | TIMESTAMPS);
+	converse("offloads", DEVICE_SUMS | DEVICE_SEGMENTS, OFFERS_ALL);
+	converse("tight", TIGHT_LIMITS | SMALL_MTU, OFFERS_ALL | TIMESTAMPS);
+
+	STEP(TIGHT_LIMITS);
+	STEP(SEGMENT, 1, TCP_SYN);
+	shake_hands(3, OFFERS_ALL | TIMESTAMPS);
+	STEP(HOLD, 0);
+	STEP(SEGMENT, 3, TCP_ACK, 0, 0, TWO_TO_THE(12), WIDE);
+	STEP(HOLD, 0);
+	STEP(WAIT, 0, TWO_TO_THE(29));
+	STEP(SEGMENT, 3, TCP_RST, 5);
+	STEP(SEGMENT, 3, TCP_RST);
+	end_seed("full-table");
+
+	STEP(JUMBO_MTU);
+	STEP(CONNECT, 1);
+	STEP(ARP, 1, 2, 2);
+	STEP(SEGMENT, 1, TCP_SYN | TCP_ACK, 0, 0, 0, WIDE, OFFERS_ALL, 35, 0, 7);
+	STEP(HABIT, 0, ECHOES);
+	STEP(BUSY, 0);
+	STEP(SEGMENT, 1, TCP_ACK | TCP_FIN, 0, 0, TWO_TO_THE(13), WIDE);
+	STEP(BUSY, 255);
+	STEP(PACKET, 0, IPV4_PROTOCOL_ICMP, 8, 0, 0, 0, 0, 1, 0, 1, 'x');
+	STEP(DISTORT, ETHER_HEADER_BYTES + IPV4_FRAGMENT, 1);
+	STEP(SEGMENT, 1, TCP_ACK, 0, 0, 0, WIDE, OWN_OPTIONS, 30, 3, 0);
+	STEP(RAW, 0, 2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 2, 8, 0, 0x45, 0, 0, 20);
+	end_seed("active-open");
+}

@@ -1,0 +1,137 @@
+/* An input is a byte of broker options, and then the image of a directory. A broker must either
+ * refuse it and change nothing, or serve it, take a new message, stop, start again on what it has
+ * made of it, and give back all memory. What a salvage makes of it must be sound. */
+#include "control/ctl/contents.h"
+#include "tests/fuzz/broker.h"
+#include "tests/fuzz/client.h"
+#include "tests/fuzz/image.h"
+#include "tests/fuzz/script.h"
+
+/* More bits of the options. */
+enum {
+	SALVAGES = 1 << 4,
+	DRAINS_FIRST = 1 << 5, /* and not only after the second start */
+	LINGERS = 1 << 6,      /* long enough for the log to be cleaned */
+};
+
+static struct arena arena;
+
+static void ignore(void *context, struct wh_log_position at, const char *what)
+{
+	(void)context;
+	(void)at;
+	(void)what;
+}
+
+static enum wh_recovery_outcome recover(void)
+{
+	struct wh_catalog catalog;
+	struct wh_recovery recovery = { &broker.disk.disk, &catalog, ignore };
+
+	wh_catalog_init(&catalog, fresh_heap(&arena));
+
+	enum wh_recovery_outcome outcome = wh_recover(&recovery);
+
+	wh_recovery_free(&recovery);
+	wh_catalog_free(&catalog);
+	REQUIRE(arena.heap.used_bytes == 0, "recovery leaves %zu bytes", arena.heap.used_bytes);
+	return outcome;
+}
+
+/* As check_store does it. Returns how many places are damaged. */
+static size_t check(struct disk *disk, struct disk *salvaged)
+{
+	struct wh_salvage salvage;
+	struct wh_survey survey;
+
+	wh_survey_init(&survey, &disk->disk, fresh_heap(&arena));
+
+	enum wh_recovery_outcome outcome = wh_survey_run(&survey);
+
+	if (outcome == WH_NO_STORE || outcome == WH_NEWER_FORMAT)
+		return SIZE_MAX;
+
+	struct wh_vector definitions = wh_ctl_definitions_of(&survey);
+
+	if (salvaged != NULL)
+		wh_salvage_begin(&salvage, &salvaged->disk, &arena.heap, 1);
+	wh_ctl_read_contents(&survey, &definitions, salvaged != NULL ? &salvage : NULL);
+	REQUIRE(salvaged == NULL || wh_salvage_finish(&salvage) == 0, "a salvage fails");
+	return survey.damages.places.count;
+}
+
+static void check_salvage(void)
+{
+	static struct disk salvaged;
+
+	disk_erase(&salvaged);
+	if (check(&broker.disk, &salvaged) != SIZE_MAX)
+		REQUIRE(check(&salvaged, NULL) == 0, "what a salvage wrote is damaged");
+}
+
+static void publish_one(void)
+{
+	client_connect(&clients[1], WH_FRAME_MAX_HIGHEST, 0);
+	client_publish(&clients[1], 1, (struct wh_method){ .routing_key = wh_text("a") },
+		       BYTES(0x10, 0, 2), 1);
+	broker_settle();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct wh_bytes input = wh_bytes_of(data, size);
+	struct wh_reader first;
+
+	if (!next_step(&input, &first))
+		return 0;
+
+	uint8_t options = take(&first) | WITH_STORE;
+
+	broker.now_us = WH_SECOND_US;
+	bodies_are_known = false;
+	image_to_disk(input, &broker.disk);
+	if (options & SALVAGES)
+		check_salvage();
+
+	enum wh_recovery_outcome outcome = recover();
+
+	if (!broker_start(options)) {
+		REQUIRE(broker.disk.changes == 0, "a store that was refused has been changed");
+		return 0;
+	}
+	REQUIRE(outcome == WH_RECOVERED || outcome == WH_NO_STORE, "a damaged store is accepted");
+	publish_one();
+	for (unsigned seconds = 0; options & LINGERS && seconds < 3; seconds++)
+		broker_pass(WH_SECOND_US);
+	if (options & DRAINS_FIRST)
+		broker_drain();
+	broker_stop();
+	REQUIRE(broker_start(options ^ TWO_CORES), "the broker refuses what it made of the store");
+	broker_drain();
+	broker_empty();
+	return 0;
+}
+
+static void add_image(const char *name)
+{
+	static uint8_t variety;
+	struct wh_bytes script = wh_written(&seed);
+	struct wh_reader first;
+
+	next_step(&script, &first);
+	broker.now_us = WH_SECOND_US;
+	disk_erase(&broker.disk);
+	broker_start(take(&first) | WITH_STORE);
+	play_script(script);
+	if (++variety % 2 == 0)
+		broker_stop();
+	seed.at = seed.start;
+	STEP((uint8_t)(variety << 4 | (variety & (TWO_CORES | PAGES_AT_ONCE))));
+	image_from_disk(&broker.disk);
+	end_seed(name);
+}
+
+void make_seeds(void)
+{
+	write_scripts(add_image);
+}

@@ -1,0 +1,64 @@
+/* The far end of the packet target's link. It builds frames that are right except where the input
+ * says otherwise, and checks every frame that the stack sends. The payload in either direction is
+ * pattern() at its sequence number. */
+#pragma once
+
+#include "dataplane/net/net.h"
+#include "tests/fuzz/fuzz.h"
+
+#define OUR_ADDRESS 0x0a000001
+#define GATEWAY_ADDRESS 0x0a0000fe
+#define OUR_PORT 5672
+#define PEERS 4
+#define FIRST_PEER_PORT 1000
+#define LARGE_FRAME_BYTES (20 * WH_KIB)
+
+/* What it has learnt from the stack's last segments. Owner: the wire. */
+struct peer {
+	uint16_t our_port;
+	uint32_t acked;           /* of what the peer has sent */
+	uint32_t last_seq, heard; /* where the stack's last segment began, and the furthest ended */
+	uint32_t echo;
+	bool uses_timestamps;
+};
+
+/* Owner: the target. */
+struct wire {
+	struct wh_net_interface interface;
+	struct peer peers[PEERS];
+	size_t frames_allowed; /* before the device is busy */
+	uint8_t *claimed;
+	size_t claimed_bytes;
+};
+
+extern struct wire wire;
+
+/* The last is behind the gateway. */
+static inline uint32_t peer_address(unsigned peer)
+{
+	return peer == PEERS - 1 ? 0x0b000002 : OUR_ADDRESS + 1 + peer;
+}
+
+struct wh_net_device wire_device(bool sums, bool segments);
+
+/* These return a frame that is valid until the next call. */
+struct wh_bytes arp_frame(uint32_t sender, struct wh_reader *step);
+struct wh_bytes ip_frame(unsigned peer, uint8_t protocol, struct wh_bytes payload);
+struct wh_bytes tcp_frame(unsigned peer, struct wh_reader *step, uint64_t now_us);
+struct wh_bytes too_big_frame(unsigned peer, struct wh_reader *step);
+
+/* Flips bits of the last frame at an offset, and makes its checksums right again. */
+void distort_frame(struct wh_bytes frame, size_t offset, uint8_t bits);
+
+/* Bits of a TCP step's options. Its operands are: flags; its distance from what was acknowledged
+ * and from what was heard, each a magnitude and a sign among these; size; window; these bits; and
+ * what they call for. */
+enum {
+	SEQ_BEHIND = 1 << 0,
+	ACK_AHEAD = 1 << 1,
+	OFFERS_ALL = 1 << 2,  /* SACK, an MSS and a shift */
+	TIMESTAMPS = 1 << 3,  /* on a SYN, from then on; later, the opposite for this segment */
+	WITH_SACKS = 1 << 4,  /* pairs of how far before what was heard, and how long */
+	OWN_OPTIONS = 1 << 5, /* the rest of the step */
+	OLD_TIMESTAMP = 1 << 6,
+};
