@@ -9,13 +9,6 @@
 #define SLACK_BYTES (4 * WH_MIB)
 #define MEMORY_REPORTS_PER_BUDGET 256
 
-/* Address space, not memory. Any core may come to hold the whole budget, and refuses clients that
- * would have it store more once half of this is used. */
-static size_t heap_bytes_for(size_t budget)
-{
-	return 4 * budget + 4 * WH_GIB;
-}
-
 static size_t ring_bytes(const struct wh_broker *broker)
 {
 	return wh_post_ring_count(broker->data_cores) * sizeof(struct wh_ring);
@@ -214,7 +207,7 @@ struct wh_broker *wh_broker_start(const struct wh_settings *settings)
 	}
 	broker->settings = settings;
 	broker->data_cores = wh_settings_data_cores(settings);
-	broker->heap_bytes = heap_bytes_for(settings->memory_bytes);
+	broker->heap_bytes = wh_settings_heap_bytes(settings);
 	if (make_roles(broker) && make_workers(broker) &&
 	    (settings->data_dir == NULL || open_store(broker)) &&
 	    (settings->listen == NULL || open_sockets(broker)) &&

@@ -129,8 +129,10 @@ static const struct wh_option options[] = {
 };
 
 static const struct wh_command_line command_line = {
-	"wirehare", "An AMQP 0-9-1 broker that owns its network card.", options,
-	WH_COUNT_OF(options)
+	"wirehare",
+	"An AMQP 0-9-1 broker that owns its network card.\n"
+	"\"wirehare doctor [OPTION...]\" checks whether this machine is ready for those options.",
+	options, WH_COUNT_OF(options)
 };
 
 static void choose_message_size(struct wh_settings *settings)

@@ -41,3 +41,10 @@ static inline const unsigned *wh_settings_data_cpus(const struct wh_settings *se
 {
 	return &settings->cpus[settings->cpu_count > 1];
 }
+
+/* Address space, not memory. Any core may come to hold the whole budget, and refuses clients that
+ * would have it store more once half of this is used. */
+static inline size_t wh_settings_heap_bytes(const struct wh_settings *settings)
+{
+	return 4 * settings->memory_bytes + 4 * WH_GIB;
+}

@@ -29,7 +29,7 @@ static size_t address_space_bytes(const struct wh_settings *settings)
 {
 	size_t heaps = wh_settings_data_cores(settings) + 2 + (settings->data_dir != NULL);
 
-	return heaps * (4 * settings->memory_bytes + 4 * WH_GIB);
+	return heaps * wh_settings_heap_bytes(settings);
 }
 
 int wh_doctor_main(int argc, char **argv)
