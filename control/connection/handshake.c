@@ -176,6 +176,13 @@ static void open_virtual_host(struct wh_control *control, struct wh_connection *
 		wh_connection_fail(control, connection, &error);
 		return;
 	}
+	if (!wh_control_has_room(control)) {
+		struct wh_error error = wh_error_of(WH_RESOURCE_ERROR, WH_CONNECTION_OPEN,
+						    "no memory is left for another connection");
+
+		wh_connection_fail(control, connection, &error);
+		return;
+	}
 	control->open_connections++;
 	connection->is_counted = true;
 	connection->state = WH_CONNECTION_RUNNING;

@@ -8,6 +8,8 @@
 #define TIGHT_FROM 14
 #define RESERVED_MAX 8
 
+#define PATIENCE_US WH_SECOND_US
+
 static size_t sixteenths(const struct wh_control *control, size_t count)
 {
 	return control->settings.memory_bytes / 16 * count;
@@ -28,6 +30,7 @@ void wh_budget_on_used(struct wh_control *control, const struct wh_mail_memory_u
 {
 	control->budget.core_bytes[core] = mail->bytes;
 	control->budget.reserved_bytes -= mail->released_bytes;
+	control->budget.has_news = true;
 }
 
 static void answer(struct wh_control *control, struct wh_mail_reserve mail)
@@ -35,45 +38,77 @@ static void answer(struct wh_control *control, struct wh_mail_reserve mail)
 	WH_SEND(control->post, wh_id_core(mail.session), WH_MAIL_RESERVED, mail);
 }
 
-static bool fits(const struct wh_control *control, size_t bytes)
+/* Grants or refuses it, or returns false if it has to wait. */
+static bool decide(struct wh_control *control, struct wh_connection *connection, size_t *used)
 {
+	struct wh_mail_reserve request = connection->reservation.request;
 	size_t reserved = control->budget.reserved_bytes;
+	bool fits = *used + request.bytes <=
+		    sixteenths(control, request.in_transaction ? 16 : TIGHT_FROM);
 
-	return wh_budget_used(control) + bytes <= sixteenths(control, TIGHT_FROM) &&
-	       (reserved == 0 || reserved + bytes <= sixteenths(control, RESERVED_MAX));
-}
+	if (!fits && request.in_transaction) {
+		struct wh_error error = wh_error_of(WH_RESOURCE_ERROR, WH_BASIC_PUBLISH,
+						    "no memory is left for this transaction");
 
-static void grant(struct wh_control *control, struct wh_mail_reserve request)
-{
+		wh_connection_fail(control, connection, &error);
+		return true;
+	}
+	if (!fits || (reserved > 0 && reserved + request.bytes > sixteenths(control, RESERVED_MAX)))
+		return false;
 	control->budget.reserved_bytes += request.bytes;
+	*used += request.bytes;
 	answer(control, request);
+	return true;
 }
 
 void wh_budget_on_reserve(struct wh_control *control, const struct wh_mail_reserve *mail)
 {
 	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
+	size_t used = wh_budget_used(control);
 
-	/* One that fits does not wait behind a larger one, which may wait for a consumer. */
-	if (fits(control, mail->bytes)) {
-		grant(control, *mail);
-		return;
-	}
 	connection->reservation.request = *mail;
+	if (decide(control, connection, &used))
+		return;
 	wh_list_append(&control->budget.waiting, &connection->reservation.link);
 	answer(control, (struct wh_mail_reserve){ mail->session });
 }
 
-static void grant_waiting(struct wh_control *control)
+/* One that fits does not wait behind a larger one, which may be waiting for a consumer. */
+static void decide_waiting(struct wh_control *control, size_t used)
 {
-	struct wh_list *waiting = &control->budget.waiting;
+	WH_LIST_FOR_EACH(link, &control->budget.waiting) {
+		if (decide(control, WH_CONTAINER_OF(link, struct wh_connection, reservation.link),
+			   &used))
+			wh_list_remove(link);
+	}
+}
 
-	while (!wh_list_empty(waiting)) {
-		struct wh_reservation *first = WH_LIST_FIRST(waiting, struct wh_reservation, link);
+static void on_patience(struct wh_timer *timer, uint64_t now_us)
+{
+	(void)now_us;
+	WH_CONTAINER_OF(timer, struct wh_budget, patience)->is_draining = false;
+}
 
-		if (!fits(control, first->request.bytes))
-			return;
-		wh_list_pop(waiting);
-		grant(control, first->request);
+void wh_budget_init(struct wh_budget *budget)
+{
+	*budget = (struct wh_budget){ 0 };
+	wh_list_init(&budget->waiting);
+	wh_timer_init(&budget->patience, on_patience);
+}
+
+/* Small publishers would take the room that a large body waits for, as fast as it is made. So they
+ * stay blocked for as long as consumers are making it. */
+static void watch_draining(struct wh_control *control, size_t used)
+{
+	struct wh_budget *budget = &control->budget;
+
+	if (wh_list_empty(&budget->waiting) || budget->told.level == WH_MEMORY_AMPLE) {
+		budget->is_draining = false;
+		budget->lowest_bytes = SIZE_MAX;
+	} else if (used < budget->lowest_bytes) {
+		budget->is_draining = true;
+		budget->lowest_bytes = used - WH_MIN(used, sixteenths(control, 1) / 16);
+		wh_timer_set(&control->wheel, &budget->patience, control->now_us + PATIENCE_US);
 	}
 }
 
@@ -85,7 +120,9 @@ static enum wh_memory_level level_of(const struct wh_control *control, size_t us
 		return WH_MEMORY_EXHAUSTED;
 	if (used >= sixteenths(control, level >= WH_MEMORY_TIGHT ? SHORT_FROM : TIGHT_FROM))
 		return WH_MEMORY_TIGHT;
-	return used >= sixteenths(control, level >= WH_MEMORY_SHORT ? AMPLE_BELOW : SHORT_FROM)
+	return control->budget.is_draining ||
+			       used >= sixteenths(control, level >= WH_MEMORY_SHORT ? AMPLE_BELOW
+										    : SHORT_FROM)
 		       ? WH_MEMORY_SHORT
 		       : WH_MEMORY_AMPLE;
 }
@@ -110,10 +147,16 @@ static void log_level(struct wh_control *control, enum wh_memory_level level, si
 void wh_budget_watch(struct wh_control *control)
 {
 	struct wh_budget *budget = &control->budget;
-
-	grant_waiting(control);
-
 	size_t used = wh_budget_used(control);
+
+	if (!wh_list_empty(&budget->waiting) && (budget->has_news || used < budget->seen_bytes)) {
+		decide_waiting(control, used);
+		used = wh_budget_used(control);
+	}
+	budget->has_news = false;
+	budget->seen_bytes = used;
+	watch_draining(control, used);
+
 	struct wh_mail_memory_level mail = { level_of(control, used),
 					     .is_wanted = !wh_list_empty(&budget->waiting) };
 

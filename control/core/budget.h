@@ -2,7 +2,7 @@
  * for large bodies that are still to arrive. */
 #pragma once
 
-#include "dataplane/base/list.h"
+#include "dataplane/base/timer.h"
 #include "dataplane/mail/mail.h"
 
 struct wh_control;
@@ -12,6 +12,13 @@ struct wh_budget {
 	size_t core_bytes[WH_DATA_CORES_MAX];
 	size_t reserved_bytes;
 	struct wh_list waiting; /* reservations, oldest first */
+	size_t seen_bytes;      /* in use at the last look */
+	bool has_news;          /* from a data core, since then */
+
+	bool is_draining; /* towards room for a reservation */
+	size_t lowest_bytes;
+	struct wh_timer patience;
+
 	struct wh_mail_memory_level told;
 	bool warned_of_exhaustion;
 };
@@ -21,6 +28,8 @@ struct wh_reservation {
 	struct wh_mail_reserve request;
 	struct wh_list link;
 };
+
+void wh_budget_init(struct wh_budget *budget);
 
 size_t wh_budget_used(const struct wh_control *control);
 

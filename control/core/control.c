@@ -40,7 +40,7 @@ void wh_control_init(struct wh_control *control, struct wh_post *post,
 		.bindings_by_identity.secret = settings->secret,
 	};
 	control->settings.limits = with_defaults(settings->limits);
-	wh_list_init(&control->budget.waiting);
+	wh_budget_init(&control->budget);
 	wh_roster_init(&control->connections);
 	wh_roster_init(&control->channels);
 	wh_roster_init(&control->queues);

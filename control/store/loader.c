@@ -3,6 +3,7 @@
 #include "dataplane/log/load.h"
 
 #define LOADS_MAX 8
+#define LARGE_MESSAGE_BYTES (16 * WH_KIB)
 #define GAP_BYTES_MAX (32 * WH_KIB) /* which is cheaper to read than to skip */
 
 struct waiting_load {
@@ -14,6 +15,7 @@ struct load {
 	struct wh_load shared;
 	struct wh_store *store;
 	struct wh_log_file *file;
+	bool is_huge;
 	uint64_t end_offset;
 	void *memory;
 	struct wh_disk_piece piece;
@@ -102,30 +104,65 @@ static void read_from(struct load *load, const struct wh_lane *lane, const struc
 	wh_store_submit(load->store, &load->read, load->file->number);
 }
 
-static void start(struct wh_store *store, const struct wh_mail_load *request)
+/* A message is in memory twice while it is loaded. With little in use, any may be. */
+static bool has_room_for(const struct wh_store *store, const struct wh_extent *first)
+{
+	size_t used = wh_budget_used(store->control),
+	       budget = store->control->settings.memory_bytes;
+
+	return first->bytes / first->count <= LARGE_MESSAGE_BYTES ||
+	       used + 2 * (size_t)first->bytes <= budget || used < budget / 8 * 5;
+}
+
+/* Returns false if it has to wait for those that are under way. */
+static bool start(struct wh_store *store, const struct wh_mail_load *request)
 {
 	const struct wh_lane *lane = wh_idmap_get(&store->catalog.lanes_by_key, request->lane_key);
 	const struct wh_extent *first =
 		lane != NULL ? wh_lane_seek(lane, request->first_number) : NULL;
+	bool is_huge = first != NULL && first->bytes > WH_RECORD_BYTES_USUAL;
+	bool has_room = first == NULL || has_room_for(store, first);
+
+	/* What a load will take on its shard is not counted until it is done. */
+	if (store->loads == LOADS_MAX || (is_huge && store->huge_loads > 0) ||
+	    (!has_room && store->loads > 0))
+		return false;
+
 	struct load *load = wh_heap_zalloc(store->heap, sizeof(*load));
 
 	store->loads++;
+	store->huge_loads += is_huge;
 	load->store = store;
+	load->is_huge = is_huge;
 	load->shared.request = *request;
 	load->shared.end = lane != NULL ? lane->next_number : 0;
-	if (first != NULL)
+	load->shared.put_off = !has_room;
+	if (first != NULL && has_room)
 		read_from(load, lane, first);
 	else
 		lend(load);
+	return true;
+}
+
+bool wh_loader_advance(struct wh_store *store)
+{
+	bool started = false;
+
+	while (!wh_list_empty(&store->waiting_loads)) {
+		struct waiting_load *next =
+			WH_LIST_FIRST(&store->waiting_loads, struct waiting_load, link);
+
+		if (!start(store, &next->request))
+			break;
+		wh_list_pop(&store->waiting_loads);
+		wh_heap_free(store->heap, next);
+		started = true;
+	}
+	return started;
 }
 
 void wh_store_on_load(struct wh_store *store, const struct wh_mail_load *mail)
 {
-	if (store->loads < LOADS_MAX) {
-		start(store, mail);
-		return;
-	}
-
 	struct waiting_load *waiting = wh_heap_alloc(store->heap, sizeof(*waiting));
 
 	waiting->request = *mail;
@@ -144,14 +181,8 @@ void wh_store_on_load_done(struct wh_store *store, const struct wh_mail_loaded *
 		       "a record fails its checksum");
 	if (load->file != NULL)
 		load->file->readers--;
+	store->loads--;
+	store->huge_loads -= load->is_huge;
 	wh_heap_free(store->heap, load->memory);
 	wh_heap_free(store->heap, load);
-	store->loads--;
-	if (wh_list_empty(&store->waiting_loads))
-		return;
-
-	struct waiting_load *next = WH_LIST_POP(&store->waiting_loads, struct waiting_load, link);
-
-	start(store, &next->request);
-	wh_heap_free(store->heap, next);
 }

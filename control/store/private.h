@@ -99,7 +99,7 @@ struct wh_store {
 	struct wh_cleaner cleaner;
 
 	struct wh_list waiting_loads;
-	unsigned loads;
+	unsigned loads, huge_loads;
 
 	struct wh_timer timer;
 	bool sweep_due;
@@ -181,6 +181,11 @@ bool wh_checkpoint_is_settled(const struct wh_store *store);
 
 /* Makes the directory a store. It blocks, and returns 0 or -errno. */
 int wh_checkpoint_write_first(struct wh_store *store);
+
+/* loader.c */
+
+/* Starts the loads whose turn it is. Returns whether there were any. */
+bool wh_loader_advance(struct wh_store *store);
 
 /* space.c */
 

@@ -22,7 +22,7 @@ void wh_store_free_blocks(struct wh_store *store, struct wh_list *blocks)
 
 bool wh_store_poll(struct wh_store *store)
 {
-	bool worked = false;
+	bool worked = wh_loader_advance(store);
 
 	if (store->state != WH_STORE_CLOSED) {
 		worked |= wh_checkpoint_advance(store);

@@ -13,7 +13,8 @@
 
 #define ALIGNMENT 16
 #define STEP_BITS 4
-#define LARGE_RANK 19
+#define LARGE_RANK 15
+#define LOOKS_MAX 64
 #define HEADER_BYTES offsetof(struct wh_heap_block, next_free)
 
 struct wh_heap_block {
@@ -98,6 +99,8 @@ READS_HEADERS static void delist(struct wh_heap *heap, struct wh_heap_block *blo
 	struct size_class class = class_of(block->bytes);
 
 	block->is_free = false;
+	if (heap->next_look == block)
+		heap->next_look = block->next_free;
 	if (block->next_free != NULL)
 		block->next_free->prev_free = block->prev_free;
 	if (block->prev_free != NULL) {
@@ -224,22 +227,36 @@ READS_HEADERS void wh_heap_free(struct wh_heap *heap, void *memory)
 	enlist(heap, block, touched);
 }
 
-/* From the end, since allocations come from the start. */
+/* Goes round the lists of large blocks. */
+static void look_in_next_list(struct wh_heap *heap)
+{
+	unsigned lists = (WH_HEAP_RANKS - LARGE_RANK) * WH_HEAP_STEPS;
+
+	for (unsigned left = lists; left > 0 && heap->next_look == NULL; left--) {
+		heap->looked_list = (heap->looked_list + 1) % lists;
+		heap->next_look = heap->free[LARGE_RANK + heap->looked_list / WH_HEAP_STEPS]
+					    [heap->looked_list % WH_HEAP_STEPS];
+	}
+}
+
 READS_HEADERS struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t bytes)
 {
-	WH_FOR_EACH_BIT(rank, heap->ranks_in_use & ~wh_low_bits(LARGE_RANK)) {
-		WH_FOR_EACH_BIT(step, heap->steps_in_use[rank]) {
-			struct large_block *large = (struct large_block *)heap->free[rank][step];
+	for (unsigned looks = 0; looks < LOOKS_MAX; looks++) {
+		look_in_next_list(heap);
 
-			while (large != NULL && large->touched.start == large->touched.end)
-				large = (struct large_block *)large->block.next_free;
-			if (large == NULL)
-				continue;
-			bytes = WH_MIN(bytes, (size_t)(large->touched.end - large->touched.start));
-			large->touched.end -= bytes;
-			heap->spare_bytes -= bytes;
-			return wh_bytes_of(large->touched.end, bytes);
+		struct large_block *large = (struct large_block *)heap->next_look;
+
+		if (large == NULL)
+			break;
+		if (large->touched.start == large->touched.end) {
+			heap->next_look = large->block.next_free;
+			continue;
 		}
+		/* From the end, since allocations come from the start. */
+		bytes = WH_MIN(bytes, (size_t)(large->touched.end - large->touched.start));
+		large->touched.end -= bytes;
+		heap->spare_bytes -= bytes;
+		return wh_bytes_of(large->touched.end, bytes);
 	}
 	return wh_bytes_of(NULL, 0);
 }

@@ -12,6 +12,8 @@ struct wh_heap {
 	size_t used_bytes;  /* with headers */
 	size_t spare_bytes; /* in large free blocks, and perhaps still resident */
 	size_t capacity_bytes;
+	struct wh_heap_block *next_look; /* for spare bytes */
+	unsigned looked_list;
 	uint64_t ranks_in_use;
 	uint32_t steps_in_use[WH_HEAP_RANKS];
 	struct wh_heap_block *free[WH_HEAP_RANKS][WH_HEAP_STEPS];
@@ -45,5 +47,6 @@ void *wh_heap_resize(struct wh_heap *heap, void *memory, size_t kept_bytes, size
 	__attribute__((returns_nonnull));
 
 /* Up to so many of the spare bytes, whose pages the caller gives back to the system before it next
- * allocates. The heap keeps nothing in them. They may not be aligned. */
+ * allocates. The heap keeps nothing in them. They may not be aligned. It looks only so far, and may
+ * find none. */
 struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t bytes);

@@ -10,6 +10,7 @@
 struct wh_load {
 	struct wh_mail_load request;
 	uint64_t end; /* it has every live message from the one asked for up to this number */
+	bool put_off; /* its first message is large, and memory has no room for it now */
 	bool failed;  /* the disk could not be read */
 
 	unsigned count;

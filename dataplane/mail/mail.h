@@ -216,6 +216,7 @@ struct wh_mail_blocked {
 struct wh_mail_reserve {
 	wh_id session;
 	uint64_t bytes;
+	bool in_transaction; /* so what it holds is freed only if it goes on */
 };
 
 /* A session's last word. The tail is the reason, if it ended of its own accord. */

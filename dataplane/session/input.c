@@ -7,6 +7,9 @@
 /* An inbox of this size is kept when it empties, since the next packet may well need it. */
 #define INBOX_BYTES_KEPT ((size_t)512)
 
+/* A client that is blocked at a small publish can still be seen to go away. */
+#define HELD_BYTES_ALWAYS (2 * WH_KIB)
+
 static struct wh_bytes contents(const struct wh_inbox *inbox)
 {
 	return wh_bytes_of(inbox->bytes + inbox->start, inbox->end - inbox->start);
@@ -99,7 +102,8 @@ static void count_held(struct wh_session *session)
 {
 	session->stream->held_bytes =
 		session->parked ? session->inbox.end - session->inbox.start : 0;
-	set_refusing(session, session->stream->held_bytes > 0 && session->core->is_sparing);
+	set_refusing(session,
+		     session->stream->held_bytes > HELD_BYTES_ALWAYS && session->core->is_sparing);
 }
 
 void wh_session_parse_inbox(struct wh_session *session)

@@ -44,7 +44,8 @@ bool wh_channel_may_stage(struct wh_channel *channel, struct wh_bytes header)
 	wh_session_release_grant(session);
 	if (!session->reserving)
 		WH_SEND(sessions->post, sessions->post->control, WH_MAIL_RESERVE,
-			(struct wh_mail_reserve){ session->id, bytes });
+			(struct wh_mail_reserve){ session->id, bytes,
+						  session->uncommitted_bytes > 0 });
 	session->reserving = true;
 	session->parked |= WH_PARKED_FOR_ROOM;
 	return false;
@@ -123,7 +124,8 @@ static bool is_excused(const struct wh_session *session)
 
 static bool is_stalled(const struct wh_session *session, size_t held_bytes)
 {
-	return session->received_at_sweep != NOT_SWEPT && !is_excused(session) &&
+	return held_bytes > WH_INBOX_BYTES_SMALL && session->received_at_sweep != NOT_SWEPT &&
+	       !is_excused(session) &&
 	       session->received_bytes - session->received_at_sweep <
 		       WH_MAX(PROGRESS_BYTES_MIN, held_bytes / PROGRESS_SHARE);
 }

@@ -50,6 +50,11 @@ void wh_journal_finish_turn(struct wh_journal *journal, uint64_t now_us);
 /* Whether so much is waiting for the disk that the shard should make no more of its own accord. */
 bool wh_journal_is_swamped(const struct wh_journal *journal);
 
+static inline bool wh_journal_has_late_drops(const struct wh_journal *journal)
+{
+	return journal->next_round_shards != 0 || journal->answers_awaited > 0;
+}
+
 /* Notes that a channel's publish was logged. It may be told to wait for the disk. */
 void wh_journal_note_publisher(struct wh_journal *journal, wh_id channel, bool persistent);
 

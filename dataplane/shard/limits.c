@@ -34,12 +34,16 @@ static void drop_front(struct wh_shard *shard, struct wh_shard_queue *queue,
 			 wh_dead_letter(shard, queue, wh_place_message(place), reason));
 }
 
-/* A dead letter is larger than its message, so it has to wait for memory and for disk space. */
-static bool has_no_room_for_dead_letters(const struct wh_shard *shard,
-					 const struct wh_shard_queue *queue)
+/* A dead letter is larger than its message, so it has to wait for memory and for disk space. But
+ * one from the log goes back to the log, which frees memory if they go one at a time. */
+static bool has_no_room_for_dead_letter(const struct wh_shard *shard,
+					const struct wh_shard_queue *queue, bool is_logged)
 {
-	return rules_of(queue)->dead_letters && (shard->memory_level == WH_MEMORY_EXHAUSTED ||
-						 shard->journal.disk_level == WH_DISK_EXHAUSTED);
+	if (!rules_of(queue)->dead_letters)
+		return false;
+	return shard->journal.disk_level == WH_DISK_EXHAUSTED ||
+	       (shard->memory_level == WH_MEMORY_EXHAUSTED &&
+		(!is_logged || wh_journal_has_late_drops(&shard->journal)));
 }
 
 /* Returns false if it had to stop with an expired message still at the front. */
@@ -47,7 +51,8 @@ static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue, struct 
 		   uint64_t now_us)
 {
 	while (lane->ready > 0 && wh_message_deadline(wh_backlog_front(lane)) < now_us) {
-		if (shard->expiries_left == 0 || has_no_room_for_dead_letters(shard, queue))
+		if (shard->expiries_left == 0 ||
+		    has_no_room_for_dead_letter(shard, queue, wh_backlog_front(lane)->has_number))
 			return false;
 		shard->expiries_left--;
 		drop_front(shard, queue, lane, WH_DEATH_EXPIRED);
@@ -80,7 +85,8 @@ struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_qu
  */
 static bool postpones_overflow(const struct wh_shard *shard, const struct wh_shard_queue *queue)
 {
-	return queue->durable && (shard->halted || has_no_room_for_dead_letters(shard, queue));
+	return queue->durable &&
+	       (shard->halted || has_no_room_for_dead_letter(shard, queue, false));
 }
 
 void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)

@@ -212,6 +212,10 @@ static void take_load(struct wh_shard *shard, struct wh_shard_queue *queue, stru
 	set_loading(queue, stored, false);
 	if (stored->away_from == 0)
 		return;
+	if (load->put_off) {
+		stored->retry_us = shard->now_us + HELD_BACK_US;
+		return;
+	}
 	if (load->end <= stored->away_from) {
 		/* They have not reached the disk yet. */
 		ask(shard, queue, stored, true);

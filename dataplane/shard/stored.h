@@ -23,7 +23,7 @@ struct wh_stored_lane {
 	struct wh_backlog tail;
 	uint64_t delivered_end; /* as far as the log knows */
 	uint64_t restored_end;  /* transient messages before it did not survive the restart */
-	uint64_t retry_us;      /* after a load that failed */
+	uint64_t retry_us;      /* after a load that failed or was put off */
 	bool loading;
 	bool was_shed; /* since the last load, which may have to wait for drops to be synced */
 };

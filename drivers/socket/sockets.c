@@ -27,6 +27,7 @@ struct connection {
 	int fd;
 	uint32_t watched;
 	enum fate fate;
+	bool peer_closed; /* so all that it sent is in the kernel, and is read to the end */
 	bool connecting, input_ended, output_full, output_ended, broken;
 	struct wh_list link, due_link;
 	struct wh_timer linger;
@@ -204,8 +205,9 @@ static void end_input(struct connection *connection, enum wh_stream_end how)
 
 static bool has_room(const struct connection *connection)
 {
-	return connection->fate != IN_USE || (connection->stream.held_bytes < HELD_BYTES_MAX &&
-					      !connection->stream.refuses_input);
+	return connection->fate != IN_USE || connection->peer_closed ||
+	       (connection->stream.held_bytes < HELD_BYTES_MAX &&
+		!connection->stream.refuses_input);
 }
 
 static void receive(struct connection *connection)
@@ -230,6 +232,10 @@ static void on_event(struct connection *connection, uint32_t events)
 {
 	bool hung_up = (events & (EPOLLERR | EPOLLHUP)) != 0;
 
+	if ((events & EPOLLRDHUP) != 0) {
+		connection->peer_closed = true;
+		make_due(&connection->stream);
+	}
 	if ((events & EPOLLOUT) != 0) {
 		connection->output_full = false;
 		make_due(&connection->stream);
@@ -288,9 +294,9 @@ static void send_some(struct connection *connection)
 
 static void watch(struct connection *connection)
 {
+	uint32_t input = has_room(connection) ? EPOLLIN : EPOLLRDHUP;
 	struct epoll_event event = {
-		(has_room(connection) && !connection->input_ended ? EPOLLIN : 0) |
-			(connection->output_full ? EPOLLOUT : 0),
+		(connection->input_ended ? 0 : input) | (connection->output_full ? EPOLLOUT : 0),
 		{ .ptr = connection },
 	};
 

@@ -186,3 +186,84 @@ def clients_that_dribble_or_never_finish_cost_little_and_delay_nobody(t, setup):
     worker.await_ready("slow", len(dribblers))
     grown = broker.status()["memory_used"] - before
     holds(grown < 150 * 8 * KIB, "under 8 KiB for each", grown)
+
+
+@case
+def holes_between_messages_are_given_back(t):
+    broker = t.serve("sockets", "--memory", "64M")
+    gauge, channel = Gauge(t, broker), t.channel(broker)
+    for queue in ("many", "few"):
+        channel.declare(queue)
+    body = bytes(16_000)
+    channel.connection.write((message(channel, "many", body) * 15 + message(channel, "few", body))
+                             * 190)
+    channel.purge("many")
+    channel.publish_all("many", [bytes(MIB)] * 44)
+    equal(channel.ready("many"), 44)
+    gauge.check(80 * MIB)
+
+
+@case
+def transactions_that_fill_the_budget_do_not_wait_for_each_other(t):
+    broker = t.serve("sockets", "--memory", "64M")
+    channels, committed = [t.channel(broker) for _ in range(6)], 0
+    for channel in channels:
+        channel.declare("work")
+        channel.call("tx.select")
+        channel.publish_all("work", [bytes(2900 * KIB)] * 3)
+        channel.ready("work")
+    for channel in channels:
+        channel.publish("work", bytes(6 * MIB))
+        channel.call("tx.commit")
+        committed += channel.purge("work")
+    equal(committed, 24)
+
+
+@case
+def body_that_fits_does_not_wait_behind_one_that_does_not(t):
+    broker = t.serve("sockets", "--memory", "64M")
+    owner, larger, smaller = (t.channel(broker) for _ in range(3))
+    for queue, count in (("stays", 30), ("goes", 20)):
+        owner.declare(queue)
+        owner.publish_all(queue, [bytes(MIB)] * count)
+    equal(owner.ready("goes"), 20)
+    frames = message(smaller, "goes", bytes(9 * MIB))
+    for channel, start in ((larger, message(larger, "goes", bytes(30 * MIB))), (smaller, frames)):
+        channel.connection.write(start[:KIB])
+        channel.connection.expect("connection.blocked")
+    owner.purge("goes")
+    smaller.connection.expect("connection.unblocked")
+    smaller.connection.write(frames[KIB:])
+    owner.await_ready("goes", 1)
+
+
+@case
+def blocked_client_that_closes_gives_back_what_it_held(t):
+    broker = t.serve("sockets", "--memory", "16M")
+    holder, others = t.channel(broker), [small_buffers(t.channel(broker)) for _ in range(8)]
+    holder.declare("work")
+    holder.publish("work", "held")
+    holder.hold("work")
+    frames = message(holder, "work", bytes(1000)) * 100
+    flood_until_blocked(broker, [Flooder(channel, lambda _: frames) for channel in others])
+    holder.connection.write(frames[:len(frames) // 5])
+    holder.connection.expect("connection.blocked")
+    holder.connection.end("fin")
+    wait_for("the requeue", lambda: broker.counts("work")[0], 0)
+
+
+@case
+def connections_are_refused_before_their_records_take_the_budget(t):
+    broker = t.serve("sockets", "--memory", "16M")
+    for _ in range(2000):
+        connection = t.dial(broker)
+        connection.greet()
+        connection.login(client_properties={"padding": "x" * 7000})
+        connection.tune()
+        connection.send("connection.open", virtual_host="/")
+        while not (connection.inbox or connection.closed_by):
+            holds(connection.read(Deadline()), "an answer", "none")
+        if connection.closed_by:
+            break
+    has(connection.await_close(), reply_code=506)
+    holds(broker.status()["memory_used"] < 12 * MIB, "room left", broker.status()["memory_used"])

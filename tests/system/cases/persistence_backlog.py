@@ -1,5 +1,7 @@
 """Queues that are longer than memory. wirehare-perf checks the order of what it consumes."""
 
+import time
+
 from checks import equal, holds
 from harness import case, numbered
 from rig import wait_for
@@ -141,3 +143,21 @@ def what_a_consumer_gives_back_leaves_memory_again(t):
     hoarder.connection.end("rst")
     wait_for("memory", lambda: broker.status()["memory_used"] < 8 * MIB)
     backlog.drain()
+
+
+@case
+def large_messages_that_expired_during_a_stop_are_dead_lettered_within_the_budget(t):
+    site, queues = Site(t, "--memory", "32M"), numbered(12)
+    channel = site.channel()
+    channel.declare("dead", durable=True)
+    for queue in queues:
+        channel.declare(queue, {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"},
+                        durable=True)
+        channel.bind(queue, "amq.fanout")
+    site.store("", [bytes(6 * MIB)], exchange="amq.fanout", expiration="1500")
+    site.end("sigterm")
+    time.sleep(1.5)
+    site.start()
+    site.broker.await_counts("dead", 0, len(queues))
+    peak = site.broker.process.figure("status", "VmHWM") * KIB
+    holds(is_sanitized(t) or peak < 80 * MIB, "a few of them in memory at a time", peak)
