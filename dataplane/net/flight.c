@@ -25,7 +25,6 @@ void wh_flight_init(struct wh_flight *flight, uint32_t seq, uint32_t rtt_us)
 	*flight = (struct wh_flight){
 		.sample_us = WH_NO_RTT,
 		.min_rtt_us = rtt_us,
-		.low_rtt_us = rtt_us,
 		.delivered_end = seq,
 	};
 }
@@ -170,15 +169,6 @@ static void note_arrival(struct wh_flight *flight, const struct wh_run *run, uin
 		flight->newest_end = run->span.end;
 		flight->newest_rtt_us = rtt_us;
 	}
-}
-
-void wh_flight_finish_sample(struct wh_flight *flight)
-{
-	if (flight->sample_us < flight->low_rtt_us)
-		flight->low_rtt_us = flight->sample_us;
-	else
-		flight->low_rtt_us += (flight->sample_us - flight->low_rtt_us) / 8;
-	flight->sample_us = WH_NO_RTT;
 }
 
 void wh_flight_ack(struct wh_flight *flight, struct wh_heap *heap, uint32_t ack, uint32_t now_us)

@@ -18,11 +18,10 @@ struct wh_flight {
 	struct wh_run *runs;
 	uint16_t first, end, capacity;
 	bool reordered;     /* set when something arrived late; the user clears it */
-	uint32_t sample_us; /* the latest round trip; WH_NO_RTT once it is finished */
+	uint32_t sample_us; /* the latest round trip; the user resets it to WH_NO_RTT */
 	uint32_t sacked_bytes, lost_bytes;
 	uint32_t serial; /* counts transmissions */
 	uint32_t min_rtt_us;
-	uint32_t low_rtt_us;    /* the least of late: it falls at once, and rises slowly */
 	uint32_t delivered_end; /* the highest that is known to have arrived */
 
 	/* Of all that has arrived, what was sent last. */
@@ -44,9 +43,6 @@ void wh_flight_sack(struct wh_flight *flight, struct wh_heap *heap, struct wh_sp
 void wh_flight_resend(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span,
 		      uint32_t now_us);
 void wh_flight_lose(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span);
-
-/* The user has taken `sample_us`, which is the last of one ACK. */
-void wh_flight_finish_sample(struct wh_flight *flight);
 
 /* Marks as lost what was overtaken and is more than `patience_us` late. Returns how long until more
  * would be, or 0 if nothing else was overtaken. */

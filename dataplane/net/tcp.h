@@ -47,6 +47,7 @@ struct wh_tcp_recovery {
 	uint32_t srtt_us, rttvar_us; /* WH_NO_RTT until there is a sample */
 	uint32_t repair_end;         /* recovery lasts until this is acknowledged */
 	uint32_t retransmissions;
+	uint32_t clear_bytes; /* a queue is standing if no round trip is quick for so many more */
 	uint32_t recent_bytes, recent_lost_bytes; /* sent and lost, with the past fading */
 	uint32_t probe_end;                       /* of the last tail-loss probe */
 	uint32_t lossy_until_s;
@@ -95,7 +96,7 @@ struct wh_tcp {
 	uint32_t rcv_acked; /* Last.ACK.sent */
 	uint32_t snd_una, snd_nxt, snd_wnd, snd_wnd_max, snd_wl1;
 	uint32_t ts_recent, ts_offset;
-	uint32_t mss_low_until_s;
+	uint32_t mss_low_until_s, next_hop_check_s;
 	uint32_t measured_us; /* the low 32 bits of the clock */
 	struct wh_tcp_window receive_window, send_window;
 	uint64_t heard_us;
@@ -109,7 +110,6 @@ struct wh_tcp {
 	struct wh_timer deadline; /* for opening, for closing, and between them for the watch */
 
 	/* The headers of a data segment, and the sums of the fields in them that never change. */
-	uint64_t next_hop_check_us;
 	uint16_t ip_sum, tcp_sum;
 	uint8_t ip_at, header_bytes;
 	bool has_next_hop;
@@ -223,6 +223,7 @@ void wh_tcp_set_timer(struct wh_tcp *conn);
 void wh_tcp_congestion_start(struct wh_tcp *conn);
 void wh_tcp_congestion_sent(struct wh_tcp *conn, uint32_t bytes);
 void wh_tcp_congestion_acked(struct wh_tcp *conn, uint32_t bytes);
+void wh_tcp_congestion_timed(struct wh_tcp *conn, uint32_t rtt_us);
 /* Takes note of `bytes` more that are lost. Returns true if it has cut the window for that. */
 bool wh_tcp_congestion_lost(struct wh_tcp *conn, uint32_t bytes);
 /* So many bytes that were taken for lost have arrived after all. */

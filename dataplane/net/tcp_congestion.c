@@ -16,7 +16,10 @@
 #define GROWTH_ONE_IN 16
 
 /* So much waits in queues on an idle path too, as both ends work in bursts. */
-#define BURST_SEGMENTS 32
+#define BURST_SEGMENTS 64
+
+/* A pause of either end delays one window of data. A queue that is standing delays them all. */
+#define STANDING_WINDOWS 2
 
 void wh_tcp_congestion_start(struct wh_tcp *conn)
 {
@@ -38,22 +41,28 @@ void wh_tcp_congestion_sent(struct wh_tcp *conn, uint32_t bytes)
 }
 
 /* The part of the round trip that is above the least is the part of the window that is waiting. */
-static bool has_queue(const struct wh_tcp *conn)
+void wh_tcp_congestion_timed(struct wh_tcp *conn, uint32_t rtt_us)
 {
-	uint32_t cwnd = conn->recovery.cwnd;
-	uint32_t least_us = conn->flight.min_rtt_us, low_us = conn->flight.low_rtt_us;
+	struct wh_tcp_recovery *recovery = &conn->recovery;
+	uint64_t harmless_bytes = recovery->cwnd / 8 + BURST_SEGMENTS * (uint32_t)conn->mss;
 
-	return low_us > least_us && (uint64_t)cwnd * (low_us - least_us) / low_us >
-					    cwnd / 8 + BURST_SEGMENTS * (uint32_t)conn->mss;
+	if ((uint64_t)recovery->cwnd * (rtt_us - conn->flight.min_rtt_us) <=
+	    harmless_bytes * rtt_us)
+		recovery->clear_bytes = STANDING_WINDOWS * recovery->cwnd;
 }
 
-/* Without SACK there is no telling how much is lost, so that leaves plain Reno. */
-static bool path_seems_full(const struct wh_tcp *conn)
+static bool loss_is_heavy(const struct wh_tcp *conn)
 {
 	const struct wh_tcp_recovery *recovery = &conn->recovery;
 
-	return !conn->has_sack || has_queue(conn) ||
+	/* Without SACK there is no telling how much is lost, which leaves plain Reno. */
+	return !conn->has_sack ||
 	       recovery->recent_lost_bytes >= recovery->recent_bytes / HEAVY_LOSS_ONE_IN;
+}
+
+static bool path_seems_full(const struct wh_tcp *conn)
+{
+	return conn->recovery.clear_bytes == 0 || loss_is_heavy(conn);
 }
 
 /* RFC 5681 3.1. A window that is not being used proves nothing. */
@@ -61,7 +70,9 @@ void wh_tcp_congestion_acked(struct wh_tcp *conn, uint32_t bytes)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 
-	if (!recovery->cwnd_in_use || recovery->cwnd >= conn->send_window.bytes)
+	recovery->clear_bytes -= WH_MIN(bytes, recovery->clear_bytes);
+	if (recovery->repair == WH_TCP_FAST_RECOVERY || !recovery->cwnd_in_use ||
+	    recovery->cwnd >= conn->send_window.bytes)
 		return;
 	if (recovery->cwnd < recovery->ssthresh) {
 		recovery->cwnd = WH_MIN(recovery->cwnd + bytes, recovery->ssthresh);
@@ -79,12 +90,12 @@ void wh_tcp_congestion_acked(struct wh_tcp *conn, uint32_t bytes)
 	recovery->growth_bytes %= price;
 }
 
-static void halve_window(struct wh_tcp *conn)
+static void cut_window(struct wh_tcp *conn, uint32_t bytes)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 
 	wh_net_tally(conn->net, WH_NET_TCP_CONGESTIONS);
-	recovery->ssthresh = WH_MAX(recovery->cwnd / 2, 2U * conn->mss);
+	recovery->ssthresh = WH_MAX(bytes, 2U * conn->mss);
 	recovery->cwnd = recovery->ssthresh;
 	recovery->growth_bytes = 0;
 }
@@ -100,7 +111,8 @@ bool wh_tcp_congestion_lost(struct wh_tcp *conn, uint32_t bytes)
 		return false;
 	if (!path_seems_full(conn))
 		return false;
-	halve_window(conn);
+	/* A queue alone is an early sign, and gets the milder cut of RFC 9438 4.6. */
+	cut_window(conn, loss_is_heavy(conn) ? recovery->cwnd / 2 : recovery->cwnd / 10 * 7);
 	return true;
 }
 
@@ -115,7 +127,7 @@ void wh_tcp_congestion_timed_out(struct wh_tcp *conn)
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 
 	if (recovery->repair == WH_TCP_INTACT || recovery->repair == WH_TCP_MENDING)
-		halve_window(conn);
+		cut_window(conn, recovery->cwnd / 2);
 	recovery->cwnd = conn->mss;
 	recovery->cwnd_in_use = true;
 }

@@ -5,7 +5,6 @@
 #define FRAMES_PER_VISIT 32
 #define FRAMES_PER_TURN 256
 #define ACKS_ON_REOPENING 4
-#define NEXT_HOP_CHECK_US WH_SECOND_US
 
 /* What all the segments of one visit share. Owner: the connection's core. */
 struct visit {
@@ -357,7 +356,7 @@ static void check_next_hop(struct wh_tcp *conn)
 	if (mac != NULL) {
 		memcpy(conn->template + ETHER_DESTINATION, mac, WH_NET_MAC_BYTES);
 		conn->has_next_hop = true;
-		conn->next_hop_check_us = conn->net->now_us + NEXT_HOP_CHECK_US;
+		conn->next_hop_check_s = wh_tcp_seconds(conn) + 1;
 	}
 }
 
@@ -366,7 +365,7 @@ static void send_due(struct visit *visit)
 	struct wh_tcp *conn = visit->conn;
 	struct wh_net *net = conn->net;
 
-	if (net->now_us >= conn->next_hop_check_us)
+	if (wh_tcp_seconds(conn) >= conn->next_hop_check_s)
 		check_next_hop(conn);
 	if (conn->state == WH_TCP_ESTABLISHED) {
 		send_established(visit);

@@ -169,12 +169,15 @@ static void take_sacks(struct wh_tcp *conn, const struct wh_segment *segment)
 	}
 }
 
-static void follow_with_sack(struct wh_tcp *conn, const struct wh_segment *segment)
+static void follow_with_sack(struct wh_tcp *conn, const struct wh_segment *segment,
+			     uint32_t lost_before)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 
 	if (segment->sack_count > 0)
 		take_sacks(conn, segment);
+	if (conn->flight.lost_bytes < lost_before)
+		wh_tcp_congestion_found(conn, lost_before - conn->flight.lost_bytes);
 	if (conn->flight.reordered) {
 		conn->flight.reordered = false;
 		recovery->patience = WH_MIN(recovery->patience + 1, PATIENCE_MAX);
@@ -202,8 +205,7 @@ static void advance(struct wh_tcp *conn, uint32_t acked_bytes)
 	recovery->rto_from_us = recovery->probe_from_us = conn->net->now_us;
 	recovery->backoff = recovery->unanswered = recovery->probes = 0;
 	recovery->resend_due &= conn->flight.lost_bytes > 0;
-	if (recovery->repair != WH_TCP_FAST_RECOVERY)
-		wh_tcp_congestion_acked(conn, acked_bytes);
+	wh_tcp_congestion_acked(conn, acked_bytes);
 	if (recovery->repair != WH_TCP_INTACT && !wh_before(conn->snd_una, recovery->repair_end))
 		recovery->repair = WH_TCP_INTACT;
 	conn->sent_due = true;
@@ -213,7 +215,7 @@ static void advance(struct wh_tcp *conn, uint32_t acked_bytes)
 
 void wh_tcp_take_ack(struct wh_tcp *conn, const struct wh_segment *segment)
 {
-	uint32_t acked_bytes = segment->ack - conn->snd_una;
+	uint32_t acked_bytes = segment->ack - conn->snd_una, lost_before = conn->flight.lost_bytes;
 	uint32_t window = (uint32_t)segment->window << conn->snd_shift;
 	/* RFC 5681 2 */
 	bool is_duplicate = acked_bytes == 0 && window == conn->snd_wnd &&
@@ -233,12 +235,13 @@ void wh_tcp_take_ack(struct wh_tcp *conn, const struct wh_segment *segment)
 	if (acked_bytes > 0)
 		advance(conn, acked_bytes);
 	if (conn->has_sack)
-		follow_with_sack(conn, segment);
+		follow_with_sack(conn, segment, lost_before);
 	else
 		follow_without_sack(conn, acked_bytes, is_duplicate);
 	if (conn->flight.sample_us != WH_NO_RTT) {
 		take_rtt(&conn->recovery, conn->flight.sample_us);
-		wh_flight_finish_sample(&conn->flight);
+		wh_tcp_congestion_timed(conn, conn->flight.sample_us);
+		conn->flight.sample_us = WH_NO_RTT;
 	}
 }
 

@@ -9,6 +9,9 @@
  * only lengthen their queues. */
 #define LONG_PATH_US WH_MILLISECOND_US
 
+/* A hole can stay open until somebody's timer fires, however short the path is. */
+#define LOSSY_PATH_US (4 * WH_MILLISECOND_US)
+
 /* A sender in slow start doubles twice before it hears of the new window, and one that mends a loss
  * needs room for the round trips that the hole stays open. */
 #define ROUND_TRIPS_OF_ROOM 4
@@ -38,16 +41,15 @@ void wh_tcp_windows_start(struct wh_tcp *conn)
 	conn->measured_us = (uint32_t)net->now_us;
 }
 
-/* `seq` is how far the direction has got. The least round trip is that of the path without queues,
+/* `seq` is how far the direction has got. `rtt_us` is that of the path without queues,
  * so a window does not grow on the delay that it causes itself. */
 static void measure(struct wh_tcp *conn, struct wh_tcp_window *window, uint32_t seq,
-		    uint32_t ceiling_bytes)
+		    uint32_t rtt_us, uint32_t first_bytes)
 {
 	struct wh_net *net = conn->net;
 	uint32_t elapsed_us = (uint32_t)net->now_us - conn->measured_us;
-	uint64_t carried =
-		(uint64_t)(seq - window->from_seq) * conn->flight.min_rtt_us / elapsed_us;
-	uint64_t wanted = WH_MIN(carried * ROUND_TRIPS_OF_ROOM, ceiling_bytes);
+	uint64_t carried = (uint64_t)(seq - window->from_seq) * rtt_us / elapsed_us;
+	uint64_t wanted = WH_MIN(carried * ROUND_TRIPS_OF_ROOM, ceiling_of(first_bytes));
 	size_t spare = net->limits.window_growth_bytes - net->tcp.window_growth_bytes;
 
 	window->from_seq = seq;
@@ -66,14 +68,15 @@ static void measure(struct wh_tcp *conn, struct wh_tcp_window *window, uint32_t 
 void wh_tcp_windows_measure(struct wh_tcp *conn)
 {
 	const struct wh_net_limits *limits = &conn->net->limits;
-	uint32_t now_us = (uint32_t)conn->net->now_us;
+	uint32_t now_us = (uint32_t)conn->net->now_us, rtt_us = conn->flight.min_rtt_us;
 
-	if (conn->flight.min_rtt_us < LONG_PATH_US || conn->flight.min_rtt_us == WH_NO_RTT ||
-	    now_us - conn->measured_us < conn->flight.min_rtt_us || !conn->has_window_shift)
+	if (wh_tcp_is_lossy(conn))
+		rtt_us = WH_MAX(rtt_us, LOSSY_PATH_US);
+	if (rtt_us < LONG_PATH_US || rtt_us == WH_NO_RTT || now_us - conn->measured_us < rtt_us ||
+	    !conn->has_window_shift)
 		return;
-	measure(conn, &conn->receive_window, conn->rcv_nxt,
-		ceiling_of(limits->receive_window_bytes));
-	measure(conn, &conn->send_window, conn->snd_una, ceiling_of(limits->send_window_bytes));
+	measure(conn, &conn->receive_window, conn->rcv_nxt, rtt_us, limits->receive_window_bytes);
+	measure(conn, &conn->send_window, conn->snd_una, rtt_us, limits->send_window_bytes);
 	conn->measured_us = now_us;
 }
 

@@ -55,18 +55,30 @@ Test(tcp_congestion, a_little_loss_without_a_queue_is_mended_and_no_more)
 	cr_assert_eq(cwnd(), 160 * MSS);
 }
 
-Test(tcp_congestion, one_loss_behind_a_queue_halves_the_window)
+/* Returns the window as a percentage of what it was before the loss. */
+static uint32_t lose_one_after_slow_rounds(int rounds)
 {
 	reach_160_segments();
-	send_round(160, 2 * RTT_US);
-	for (int32_t ack = sent - 159 * MSS; ack <= sent; ack += MSS)
-		PEER_SENDS(.flags = ACK, .ack = ack);
-	send_round(160, 2 * RTT_US);
+	for (int round = 0; round < rounds; round++) {
+		send_round(160, 4 * RTT_US);
+		PEER_SENDS(.flags = ACK, .ack = sent);
+	}
+	send_round(160, 4 * RTT_US);
 
 	uint32_t before = cwnd();
 
 	report_loss(1, 160);
-	cr_assert_eq(cwnd(), before / 2);
+	return 100 * cwnd() / before;
+}
+
+Test(tcp_congestion, one_loss_behind_a_standing_queue_cuts_the_window)
+{
+	cr_assert_eq(lose_one_after_slow_rounds(2), 70);
+}
+
+Test(tcp_congestion, one_pause_is_no_standing_queue)
+{
+	cr_assert_eq(lose_one_after_slow_rounds(1), 100);
 }
 
 Test(tcp_congestion, what_only_came_late_does_not_add_up_to_heavy_loss)
@@ -108,10 +120,14 @@ Test(tcp_congestion, on_a_clear_path_a_window_that_was_cut_grows_by_a_sixteenth_
 	transmit();
 	PEER_SENDS(.flags = ACK, .ack = sent);
 	cr_assert_eq(cwnd(), 80 * MSS);
-	for (uint32_t expected = 85; expected <= 95; expected += 5) {
+	/* Until a round trip is timed again, the path may be full, and one segment is all it gets.
+	 */
+	static const uint32_t segments[] = { 81, 86, 91, 97 };
+
+	for (size_t round = 0; round < WH_COUNT_OF(segments); round++) {
 		send_round((int32_t)cwnd() / MSS, RTT_US);
 		PEER_SENDS(.flags = ACK, .ack = sent);
-		cr_assert_eq(cwnd(), expected * MSS, "it is %u", cwnd());
+		cr_assert_eq(cwnd(), segments[round] * MSS, "it is %u", cwnd());
 	}
 }
 

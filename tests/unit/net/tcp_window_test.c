@@ -76,6 +76,21 @@ Test(tcp_window, on_a_long_path_the_send_window_grows_to_its_ceiling)
 	cr_assert_eq(send_over(20 * MS), 32 * FIRST_BYTES);
 }
 
+Test(tcp_window, on_a_short_path_that_loses_the_window_grows_to_outlast_a_hole)
+{
+	size_t window = 0;
+
+	connect_over(200, PEER_PORT);
+	for (int32_t seq = 0; seq < 60 * MSS; seq += 2 * MSS) {
+		script.now_us += 200;
+		PEER_SENDS(.flags = ACK, .seq = seq + MSS, .bytes = MSS);
+		PEER_SENDS(.flags = ACK, .seq = seq, .bytes = MSS);
+		while (transmit() > 0)
+			window = (size_t)take_segment().window << our_shift;
+	}
+	cr_assert_gt(window, 10 * FIRST_BYTES);
+}
+
 Test(tcp_window, growth_comes_from_one_allowance_and_returns_to_it_at_the_end)
 {
 	script.config.limits.window_growth_bytes = 20000;
