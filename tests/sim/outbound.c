@@ -4,6 +4,7 @@
 #include "tests/sim/content.h"
 
 #define UNSENT_BYTES_MAX (256 * WH_KIB)
+#define UNFINISHED_BYTES_MAX (1000 * WH_KIB)
 
 static size_t published_bytes;
 
@@ -28,6 +29,18 @@ bool outbound_has_room(const struct channel *channel)
 	       wh_stream_unsent_bytes(channel->client->stream) < UNSENT_BYTES_MAX;
 }
 
+/* The broker bounds what one connection has unfinished. */
+static bool may_stop(const struct client *client)
+{
+	size_t bytes = 0;
+
+	for (unsigned at = 0; at < client->channel_count; at++) {
+		if (client->channels[at].out.unfinished != NULL)
+			bytes += client->channels[at].out.unfinished->body_bytes;
+	}
+	return bytes <= UNFINISHED_BYTES_MAX;
+}
+
 /* Stopping between frames lets other channels' frames in. Not when memory is short: as in RabbitMQ,
  * a publish that is blocked would keep the rest of this body, and its memory, waiting behind it. */
 void outbound_continue(struct channel *channel)
@@ -39,7 +52,7 @@ void outbound_continue(struct channel *channel)
 		size_t most = channel->client->frame_max - WH_FRAME_OVERHEAD;
 		size_t size = WH_MIN(body.size - out->body_sent, most);
 
-		if (!run.plan.short_of_memory && chance(3))
+		if (!run.plan.short_of_memory && chance(3) && may_stop(channel->client))
 			return;
 		if (chance(5))
 			size = 1 + draw(size);
