@@ -1,4 +1,6 @@
 /* The counters of the device, the driver and the stacks, for the thread that started the port. */
+#include <rte_cycles.h>
+
 #include "drivers/dpdk/port.h"
 
 /* Constant. */
@@ -33,6 +35,7 @@ void wh_dpdk_stats_read(struct wh_dpdk *dpdk)
 
 	if (rte_eth_stats_get(dpdk->port_id, &stats) == 0)
 		dpdk->watch.stats = stats;
+	dpdk->watch.stats_read_cycles = rte_get_timer_cycles();
 }
 
 void wh_dpdk_stats_carry(struct wh_dpdk *dpdk)

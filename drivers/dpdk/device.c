@@ -71,7 +71,9 @@ bool wh_dpdk_plan(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
 				    dpdk->name, info.min_mtu, info.max_mtu, mtu);
 	plan->rx_offloads = choose_rx_offloads(config, info.rx_offload_capa);
 	plan->tx_offloads = choose_tx_offloads(config, info.tx_offload_capa);
-	return config->no_rss || wh_dpdk_rss_plan(dpdk, &info, error);
+	if (!config->no_rss && dpdk->queue_count > 1)
+		wh_dpdk_rss_plan(dpdk, &info);
+	return true;
 }
 
 /* Drivers do not say which part of a configuration they dislike. */

@@ -76,6 +76,7 @@ struct wh_dpdk_watch {
 	uint64_t link_downs, resets;
 	/* The device's counters as last read, and what to add for those that resets cleared. */
 	struct rte_eth_stats stats, stats_lost;
+	uint64_t stats_read_cycles;
 	char warnings[2 * WH_DPDK_LINE_BYTES]; /* lines that are yet to be logged */
 	char reset_failure[WH_DPDK_LINE_BYTES];
 };
@@ -159,8 +160,7 @@ bool wh_dpdk_plan(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
  * each flow on one core, now and after any reset. */
 bool wh_dpdk_bring_up(struct wh_dpdk *dpdk, bool *steers, struct wh_dpdk_error *error);
 
-bool wh_dpdk_rss_plan(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info,
-		      struct wh_dpdk_error *error);
+void wh_dpdk_rss_plan(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info);
 
 /* For a device that has started. Returns what wh_dpdk_bring_up calls `steers`. */
 bool wh_dpdk_rss_spread(struct wh_dpdk *dpdk);

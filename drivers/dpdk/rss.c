@@ -3,26 +3,27 @@
  * Nothing predicts the outcome: a connection lives on the core where its SYN arrives. That holds
  * only while the card goes on as it began, even after a reset, so RSS is relied on only if both the
  * key and the table are ours. Otherwise it still spreads the load, and software steers. */
-#include <sys/random.h>
-
+#include "dataplane/base/random.h"
 #include "drivers/dpdk/port.h"
 
 #define TABLE_ENTRIES_MAX 4096
 
-bool wh_dpdk_rss_plan(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info,
-		      struct wh_dpdk_error *error)
+/* The hash is linear, so a random key may put all of a client's neighbouring ports on one core.
+ * With this one, consecutive ports, or even ones, take turns on any power of two of queues up
+ * to 32. */
+#define KEY_SEED 2296
+
+void wh_dpdk_rss_plan(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info)
 {
 	struct wh_dpdk_plan *plan = &dpdk->plan;
+	struct wh_random random = { KEY_SEED };
 
-	if (dpdk->queue_count == 1)
-		return true;
 	plan->rss_fields =
 		info->flow_type_rss_offloads & (RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_TCP);
 	/* Given a key of any other length, one card fails and another silently uses its own. */
 	plan->rss_key_bytes = info->hash_key_size;
-	if (getrandom(plan->rss_key, plan->rss_key_bytes, 0) != plan->rss_key_bytes)
-		return wh_dpdk_fail(error, "cannot get random bytes: %s", strerror(errno));
-	return true;
+	for (size_t at = 0; at < plan->rss_key_bytes; at++)
+		plan->rss_key[at] = (uint8_t)wh_random_next(&random);
 }
 
 static bool set_table(const struct wh_dpdk *dpdk)
@@ -43,7 +44,7 @@ static bool set_table(const struct wh_dpdk *dpdk)
 	return rte_eth_dev_rss_reta_update(dpdk->port_id, groups, info.reta_size) == 0;
 }
 
-/* A card may refuse a key and yet start. One that cannot show its key has no way to change it. */
+/* A card may refuse a key and yet start. One that cannot show its key is taken to keep it. */
 static bool has_other_key(const struct wh_dpdk *dpdk)
 {
 	const struct wh_dpdk_plan *plan = &dpdk->plan;

@@ -13,6 +13,7 @@
  * To TCP that is a device that was busy for a while, and lost what it held. */
 #include <stdarg.h>
 
+#include <rte_cycles.h>
 #include <rte_timer.h>
 
 #include "drivers/dpdk/port.h"
@@ -179,6 +180,15 @@ static void try_reset(struct wh_dpdk *dpdk)
 	memcpy(watch->reset_failure, failure, sizeof(failure));
 }
 
+static void tend_card(struct wh_dpdk *dpdk)
+{
+	/* ENA's watchdog is a timer of the thread that started the port. */
+	rte_timer_manage();
+	/* Some cards count bytes in 36 bits, which wrap within a minute at 10 Gbit/s. */
+	if (rte_get_timer_cycles() - dpdk->watch.stats_read_cycles > rte_get_timer_hz())
+		wh_dpdk_stats_read(dpdk);
+}
+
 static void look(struct wh_dpdk *dpdk)
 {
 	/* Relaxed: only this thread writes it. */
@@ -189,9 +199,8 @@ static void look(struct wh_dpdk *dpdk)
 			try_reset(dpdk);
 		return;
 	}
-	/* ENA's watchdog is a timer of the thread that started the port. */
 	if (dpdk->is_pci)
-		rte_timer_manage();
+		tend_card(dpdk);
 	/* Relaxed, like the store in on_reset_event. */
 	if (atomic_load_explicit(&dpdk->wants_reset, memory_order_relaxed))
 		pause_cores(dpdk);
@@ -201,10 +210,11 @@ static void look(struct wh_dpdk *dpdk)
 
 void wh_dpdk_watch(struct wh_dpdk *dpdk, void (*log)(const char *line))
 {
-	char *rest = dpdk->watch.warnings;
+	char *lines = dpdk->watch.warnings, *rest;
 
 	look(dpdk);
-	for (const char *line; (line = strsep(&rest, "\n")) != NULL && *line != '\0';)
+	for (char *line = strtok_r(lines, "\n", &rest); line != NULL;
+	     line = strtok_r(NULL, "\n", &rest))
 		log(line);
-	dpdk->watch.warnings[0] = '\0';
+	lines[0] = '\0';
 }
