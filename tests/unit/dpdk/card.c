@@ -1,0 +1,326 @@
+/* The card's side of ethdev's control functions. */
+#include "tests/unit/dpdk/card.h"
+
+#include <rte_timer.h>
+
+#include "dataplane/base/random.h"
+
+struct card card;
+
+static rte_eth_dev_cb_fn on_reset_event;
+static void *event_context;
+static struct rte_timer watchdog;
+
+static uint16_t refuse_burst(void *queue, struct rte_mbuf **mbufs, uint16_t count)
+{
+	(void)queue, (void)mbufs, (void)count;
+	cr_assert_fail("a queue was used while the card was stopped");
+	return 0;
+}
+
+static void set_bursts(bool started)
+{
+	static void *rx[CARD_QUEUES_MAX], *tx[CARD_QUEUES_MAX], *callbacks[CARD_QUEUES_MAX];
+	eth_tx_prep_t prepare = card.model.has_prepare ? card_tx_prepare : NULL;
+
+	for (unsigned at = 0; at < CARD_QUEUES_MAX; at++) {
+		rx[at] = at < card.now.queue_count ? &card.rx[at] : NULL;
+		tx[at] = at < card.now.queue_count ? &card.tx[at] : NULL;
+	}
+	rte_eth_fp_ops[0] = (struct rte_eth_fp_ops){
+		.rx_pkt_burst = started ? card_rx_burst : refuse_burst,
+		.tx_pkt_burst = started ? card_tx_burst : refuse_burst,
+		.tx_pkt_prepare = started ? prepare : refuse_burst,
+		.rxq = { rx, callbacks },
+		.txq = { tx, callbacks },
+	};
+}
+
+static void forget_settings(void)
+{
+	struct wh_random random = { card.seen.resets };
+
+	memset(&card.now, 0, sizeof(card.now));
+	card.now.mtu = RTE_ETHER_MTU;
+	for (size_t at = 0; at < CARD_KEY_BYTES_MAX; at++)
+		card.now.key[at] = (uint8_t)wh_random_next(&random);
+	card.mac = (struct rte_ether_addr){ { 2, 0, 0, 0, 0, 1 } };
+	if (card.model.changes_mac)
+		card.mac.addr_bytes[4] = (uint8_t)card.seen.resets;
+}
+
+void card_plug(const struct card_model *model, void (*wire)(struct wh_bytes frame))
+{
+	card.model = *model;
+	card.wire = wire;
+	card.link_up = true;
+	forget_settings();
+}
+
+static void ask_for_reset(void)
+{
+	REQUIRE(on_reset_event != NULL, "nobody listens for a reset");
+	on_reset_event(0, RTE_ETH_EVENT_INTR_RESET, event_context, NULL);
+}
+
+static void run_watchdog(struct rte_timer *timer, void *context)
+{
+	(void)timer, (void)context;
+	if (card.now.is_hung)
+		ask_for_reset();
+}
+
+void card_hang(void)
+{
+	card.now.is_hung = true;
+	if (!card.model.has_watchdog)
+		ask_for_reset();
+}
+
+uint16_t rte_eth_find_next(uint16_t port_id)
+{
+	return port_id == 0 && !card.model.is_absent ? 0 : RTE_MAX_ETHPORTS;
+}
+
+int rte_eth_dev_socket_id(uint16_t port_id)
+{
+	return port_id == 0 ? card.model.node : SOCKET_ID_ANY;
+}
+
+int rte_eth_dev_info_get(uint16_t port_id, struct rte_eth_dev_info *dev_info)
+{
+	const struct card_model *model = &card.model;
+
+	*dev_info = (struct rte_eth_dev_info){
+		.driver_name = "net_mock",
+		.min_mtu = RTE_ETHER_MIN_MTU,
+		.max_mtu = model->mtu_max,
+		.max_rx_queues = model->queues_max,
+		.max_tx_queues = model->queues_max,
+		.rx_offload_capa = model->rx_offloads,
+		.tx_offload_capa = model->tx_offloads,
+		.flow_type_rss_offloads = model->rss_fields,
+		.hash_key_size = model->key_bytes,
+		.reta_size = card.now.is_configured ? model->table_entries : 0,
+		.rx_desc_lim = model->descriptors,
+		.tx_desc_lim = model->descriptors,
+	};
+	return port_id == 0 ? 0 : -ENODEV;
+}
+
+static uint16_t adjusted(uint16_t count)
+{
+	const struct rte_eth_desc_lim *limits = &card.model.descriptors;
+
+	count = RTE_ALIGN_CEIL(count, limits->nb_align);
+	return WH_MAX(WH_MIN(count, limits->nb_max), limits->nb_min);
+}
+
+int rte_eth_dev_adjust_nb_rx_tx_desc(uint16_t port_id, uint16_t *nb_rx_desc, uint16_t *nb_tx_desc)
+{
+	*nb_rx_desc = adjusted(*nb_rx_desc);
+	*nb_tx_desc = adjusted(*nb_tx_desc);
+	return port_id == 0 ? 0 : -ENODEV;
+}
+
+static void configure_rss(const struct rte_eth_rss_conf *rss)
+{
+	REQUIRE(rss->rss_hf != 0 && (rss->rss_hf & ~card.model.rss_fields) == 0,
+		"a hash was asked for that is not offered");
+	REQUIRE(rss->rss_key == NULL || rss->rss_key_len == card.model.key_bytes,
+		"the key has the wrong length");
+	if (rss->rss_key != NULL && !card.model.keeps_own_key)
+		memcpy(card.now.key, rss->rss_key, rss->rss_key_len);
+	/* Not what anyone would guess, and not the same twice. */
+	for (unsigned at = 0; at < CARD_TABLE_ENTRIES_MAX; at++)
+		card.now.table[at] = (at / 2 + card.seen.resets) % card.now.queue_count;
+}
+
+int rte_eth_dev_configure(uint16_t port_id, uint16_t nb_rx_queue, uint16_t nb_tx_queue,
+			  const struct rte_eth_conf *eth_conf)
+{
+	const struct card_model *model = &card.model;
+
+	REQUIRE(port_id == 0 && !card.now.is_started, "a running card was configured");
+	REQUIRE(nb_rx_queue == nb_tx_queue && nb_rx_queue <= model->queues_max, "too many queues");
+	REQUIRE((eth_conf->rxmode.offloads & ~model->rx_offloads) == 0 &&
+			(eth_conf->txmode.offloads & ~model->tx_offloads) == 0,
+		"an offload was asked for that is not offered");
+	if (model->refuses_offloads && eth_conf->txmode.offloads != 0)
+		return -EINVAL;
+	card.now.is_configured = true;
+	card.now.conf = *eth_conf;
+	card.now.queue_count = nb_rx_queue;
+	for (unsigned at = 0; at < CARD_QUEUES_MAX; at++)
+		card.rx[at].size = card.tx[at].size = 0;
+	if (eth_conf->rxmode.mq_mode == RTE_ETH_MQ_RX_RSS)
+		configure_rss(&eth_conf->rx_adv_conf.rss_conf);
+	return 0;
+}
+
+static void check_queue(uint16_t port_id, uint16_t queue, uint16_t descriptors)
+{
+	REQUIRE(port_id == 0 && !card.now.is_started && queue < card.now.queue_count,
+		"no such queue");
+	REQUIRE(descriptors == adjusted(descriptors), "a ring cannot have that size");
+}
+
+int rte_eth_rx_queue_setup(uint16_t port_id, uint16_t rx_queue_id, uint16_t nb_rx_desc,
+			   unsigned socket_id, const struct rte_eth_rxconf *rx_conf,
+			   struct rte_mempool *mb_pool)
+{
+	(void)rx_conf;
+	check_queue(port_id, rx_queue_id, nb_rx_desc);
+	REQUIRE((int)socket_id == mb_pool->socket_id,
+		"a queue and its pool are on different nodes");
+	card.rx[rx_queue_id].size = nb_rx_desc;
+	card.rx[rx_queue_id].pool = mb_pool;
+	return 0;
+}
+
+int rte_eth_tx_queue_setup(uint16_t port_id, uint16_t tx_queue_id, uint16_t nb_tx_desc,
+			   unsigned socket_id, const struct rte_eth_txconf *tx_conf)
+{
+	(void)socket_id, (void)tx_conf;
+	check_queue(port_id, tx_queue_id, nb_tx_desc);
+	card.tx[tx_queue_id].size = nb_tx_desc;
+	return 0;
+}
+
+/* Like ENA, the card learns its MTU in no other way. */
+int rte_eth_dev_set_mtu(uint16_t port_id, uint16_t mtu)
+{
+	REQUIRE(port_id == 0 && card.now.is_configured && !card.now.is_started &&
+			mtu <= card.model.mtu_max,
+		"the MTU cannot be set");
+	card.now.mtu = mtu;
+	return 0;
+}
+
+int rte_eth_dev_start(uint16_t port_id)
+{
+	REQUIRE(port_id == 0 && card.now.is_configured && !card.now.is_started, "cannot start");
+	for (unsigned at = 0; at < card.now.queue_count; at++)
+		REQUIRE(card.rx[at].size > 0 && card.tx[at].size > 0, "a queue is not set up");
+	card.now.is_started = true;
+	set_bursts(true);
+	card_rx_start();
+	if (card.model.has_watchdog) {
+		rte_timer_init(&watchdog);
+		rte_timer_reset_sync(&watchdog, 1, PERIODICAL, rte_lcore_id(), run_watchdog, NULL);
+	}
+	return 0;
+}
+
+int rte_eth_dev_stop(uint16_t port_id)
+{
+	/* Relaxed, like its changes in card_rx_burst: the order is for the driver to provide. */
+	REQUIRE(port_id == 0 && atomic_load_explicit(&card.pollers, memory_order_relaxed) == 0,
+		"the card was stopped under a core");
+	if (!card.now.is_started)
+		return 0;
+	if (card.model.has_watchdog)
+		rte_timer_stop_sync(&watchdog);
+	set_bursts(false);
+	card_rx_stop();
+	card_tx_stop();
+	card.now.is_started = card.now.is_hung = false;
+	return 0;
+}
+
+int rte_eth_dev_reset(uint16_t port_id)
+{
+	if (!card.model.has_reset)
+		return -ENOTSUP;
+	rte_eth_dev_stop(port_id);
+	card.seen.resets++;
+	forget_settings();
+	if (card.resets_to_fail == 0)
+		return 0;
+	card.resets_to_fail--;
+	return -EAGAIN;
+}
+
+int rte_eth_dev_close(uint16_t port_id)
+{
+	REQUIRE(port_id == 0 && !card.now.is_started && on_reset_event == NULL,
+		"the card was closed while in use");
+	return 0;
+}
+
+int rte_eth_dev_callback_register(uint16_t port_id, enum rte_eth_event_type event,
+				  rte_eth_dev_cb_fn cb_fn, void *cb_arg)
+{
+	REQUIRE(port_id == 0 && event == RTE_ETH_EVENT_INTR_RESET, "no such event");
+	on_reset_event = cb_fn;
+	event_context = cb_arg;
+	return 0;
+}
+
+int rte_eth_dev_callback_unregister(uint16_t port_id, enum rte_eth_event_type event,
+				    rte_eth_dev_cb_fn cb_fn, void *cb_arg)
+{
+	if (port_id == 0 && event == RTE_ETH_EVENT_INTR_RESET && cb_fn == on_reset_event &&
+	    cb_arg == event_context)
+		on_reset_event = NULL;
+	return 0;
+}
+
+int rte_eth_dev_rss_reta_update(uint16_t port_id, struct rte_eth_rss_reta_entry64 *reta_conf,
+				uint16_t reta_size)
+{
+	REQUIRE(port_id == 0 && card.now.is_started && reta_size > 0 &&
+			reta_size == card.model.table_entries,
+		"the table has another size");
+	for (unsigned at = 0; at < reta_size; at++) {
+		const struct rte_eth_rss_reta_entry64 *group = &reta_conf[at / 64];
+
+		if (group->mask & wh_bit(at % 64))
+			card.now.table[at] = group->reta[at % 64];
+		REQUIRE(card.now.table[at] < card.now.queue_count, "no such queue");
+	}
+	return 0;
+}
+
+int rte_eth_dev_rss_hash_conf_get(uint16_t port_id, struct rte_eth_rss_conf *rss_conf)
+{
+	REQUIRE(port_id == 0 && rss_conf->rss_key_len >= card.model.key_bytes,
+		"no room for the key");
+	memcpy(rss_conf->rss_key, card.now.key, card.model.key_bytes);
+	return 0;
+}
+
+int rte_eth_dev_vlan_filter(uint16_t port_id, uint16_t vlan_id, int on)
+{
+	REQUIRE(port_id == 0 && (card.now.conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER),
+		"the VLAN filter is off");
+	card.now.vlan = on ? vlan_id : 0;
+	return 0;
+}
+
+int rte_eth_macaddr_get(uint16_t port_id, struct rte_ether_addr *mac_addr)
+{
+	*mac_addr = card.mac;
+	return port_id == 0 ? 0 : -ENODEV;
+}
+
+int rte_eth_dev_default_mac_addr_set(uint16_t port_id, struct rte_ether_addr *mac_addr)
+{
+	card.mac = *mac_addr;
+	return port_id == 0 ? 0 : -ENODEV;
+}
+
+int rte_eth_link_get_nowait(uint16_t port_id, struct rte_eth_link *link)
+{
+	REQUIRE(port_id == 0 && card.now.is_started, "a stopped card was asked for its link");
+	*link = (struct rte_eth_link){ .link_status = card.link_up,
+				       .link_speed = card.link_up ? RTE_ETH_SPEED_NUM_25G : 0 };
+	return 0;
+}
+
+int rte_eth_stats_get(uint16_t port_id, struct rte_eth_stats *stats)
+{
+	REQUIRE(port_id == 0 && card.now.is_started, "a stopped card was asked for its counters");
+	*stats = card.now.stats;
+	return 0;
+}

@@ -1,0 +1,140 @@
+/* A network card that is as strict as hardware, and fails the test where hardware would hang, send
+ * rubbish or lose frames.
+ *
+ * Debian ships no headers for writing a DPDK driver. So the card defines ethdev's control functions
+ * itself, which the linker prefers to the library's, and puts its burst functions in ethdev's
+ * public table. The driver under test is the very one that wirehare links, and EAL, pools, mbufs,
+ * rings and timers are DPDK's own. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include <criterion/criterion.h>
+#include <rte_ethdev.h>
+
+#include "dataplane/base/bytes.h"
+
+#define CARD_QUEUES_MAX 4
+#define CARD_DESCRIPTORS_MAX 4096
+#define CARD_KEY_BYTES_MAX 52
+#define CARD_TABLE_ENTRIES_MAX 512
+#define CARD_FRAME_BYTES_MAX 9728
+
+/* A cr_assert reports to the runner even when it holds, which is too slow for every frame. */
+#define REQUIRE(condition, complaint)                                     \
+	do {                                                              \
+		if (!(condition))                                         \
+			cr_assert_fail("%s (%s)", complaint, #condition); \
+	} while (0)
+
+/* What a card says of a TCP checksum, whether it was asked to or not. */
+enum card_verdict {
+	CARD_CHECKS, /* GOOD or BAD */
+	CARD_SAYS_UNKNOWN,
+	CARD_SAYS_NONE, /* if asked to, and then spoils the field, as virtio does on one host */
+	CARD_SAYS_GOOD, /* even if it is not */
+};
+
+/* Owner: the card, which copies it. */
+struct card_model {
+	uint16_t queues_max, mtu_max;
+	struct rte_eth_desc_lim descriptors;
+	int node;
+
+	uint64_t rss_fields; /* 0: no RSS */
+	uint8_t key_bytes;
+	uint16_t table_entries; /* 0: it has a table, but the driver cannot reach it */
+	bool keeps_own_key;     /* a new one at each reset */
+
+	uint64_t rx_offloads, tx_offloads;
+	enum card_verdict verdict;
+	uint16_t rx_buffer_bytes_max;
+	bool strips_vlan;
+	bool passes_only_joined_vlans;
+
+	uint16_t tx_burst_max;
+	bool has_prepare;
+	bool sums_wrongly;
+
+	bool has_reset, has_watchdog, changes_mac;
+	bool is_absent, refuses_offloads;
+};
+
+/* Owner: the core that polls it. */
+struct card_rx_queue {
+	struct rte_mempool *pool;
+	unsigned size, empty_count;
+	struct rte_mbuf *empty[CARD_DESCRIPTORS_MAX];
+	uint64_t taken, filled;
+	struct rte_mbuf *frames[CARD_DESCRIPTORS_MAX];
+};
+
+/* Owner: its queue. A frame lies in the last of the slots that it takes. */
+struct card_tx_slot {
+	struct rte_mbuf *mbuf;
+	uint64_t fingerprint;
+};
+
+/* Owner: the core that sends on it. */
+struct card_tx_queue {
+	unsigned size;
+	uint64_t sent, queued;
+	struct card_tx_slot slots[CARD_DESCRIPTORS_MAX];
+};
+
+/* Owner: the test's thread, but for the queues. */
+struct card {
+	struct card_model model;
+	void (*wire)(struct wh_bytes frame);
+
+	/* For the test to set at any time. */
+	bool link_up;
+	unsigned resets_to_fail;
+	unsigned refuse_one_in; /* of the frames that are prepared */
+
+	/* What the driver has set, and a reset forgets. */
+	struct {
+		bool is_configured, is_started, is_hung;
+		struct rte_eth_conf conf;
+		uint16_t queue_count, mtu, vlan;
+		uint8_t key[CARD_KEY_BYTES_MAX];
+		uint16_t table[CARD_TABLE_ENTRIES_MAX];
+		struct rte_eth_stats stats;
+	} now;
+	struct rte_ether_addr mac;
+	struct card_rx_queue rx[CARD_QUEUES_MAX];
+	struct card_tx_queue tx[CARD_QUEUES_MAX];
+	_Atomic unsigned pollers; /* inside the receive function, for rte_eth_dev_stop to check */
+
+	/* What has happened, for the test to check. */
+	struct {
+		uint64_t received[CARD_QUEUES_MAX], padded, stripped, scattered;
+		uint64_t summed, segmented, prepared, refused, partial_bursts;
+		uint64_t resets;
+	} seen;
+};
+
+extern struct card card;
+
+/* After the datasheets and DPDK's drivers, loosely. */
+extern const struct card_model like_ixgbe, like_ixgbe_vf, like_i40e, like_mlx5, like_ena,
+	like_virtio, like_e1000, like_nothing_offered;
+
+void card_plug(const struct card_model *model, void (*wire)(struct wh_bytes frame));
+
+/* A frame arrives from the wire. */
+void card_receive(struct wh_bytes frame);
+
+/* Puts on the wire what has been queued, unless the link is down. */
+void card_transmit(void);
+
+/* It stops moving frames, and asks for a reset: at once, or when its watchdog next runs. */
+void card_hang(void);
+
+/* Between the card's own files. */
+void card_rx_start(void);
+void card_rx_stop(void);
+void card_tx_stop(void);
+uint16_t card_rx_burst(void *queue, struct rte_mbuf **mbufs, uint16_t count);
+uint16_t card_tx_prepare(void *queue, struct rte_mbuf **mbufs, uint16_t count);
+uint16_t card_tx_burst(void *queue, struct rte_mbuf **mbufs, uint16_t count);

@@ -1,0 +1,89 @@
+/* Frames as the card and the wire see them. None of this uses the stack's own parsing or sums. */
+#pragma once
+
+#include "dataplane/base/bytes.h"
+
+enum {
+	FRAME_BYTES_MIN = 60,
+	FRAME_TYPE = 12,
+	FRAME_TAG_BYTES = 4,
+
+	IP_TOTAL_BYTES = 2,
+	IP_ID = 4,
+	IP_FLAGS = 6,
+	IP_PROTOCOL = 9,
+	IP_SUM = 10,
+	IP_ADDRESSES = 12,
+	IP_BYTES = 20,
+
+	SEGMENT_SEQUENCE = 4,
+	SEGMENT_OFFSET = 12,
+	SEGMENT_FLAGS = 13,
+	SEGMENT_SUM = 16,
+	SEGMENT_OPTIONS = 20,
+
+	FLAG_FIN = 1,
+	FLAG_SYN = 2,
+	FLAG_RST = 4,
+	FLAG_PSH = 8,
+	FLAG_URG = 32,
+};
+
+static inline bool frame_is_tagged(const uint8_t *frame)
+{
+	return wh_load_be16(frame + FRAME_TYPE) == 0x8100;
+}
+
+static inline size_t frame_link_bytes(const uint8_t *frame)
+{
+	return FRAME_TYPE + 2 + (frame_is_tagged(frame) ? FRAME_TAG_BYTES : 0);
+}
+
+static inline bool frame_is_ipv4(const uint8_t *frame)
+{
+	return wh_load_be16(frame + frame_link_bytes(frame) - 2) == 0x0800;
+}
+
+static inline bool frame_is_arp(const uint8_t *frame)
+{
+	return wh_load_be16(frame + frame_link_bytes(frame) - 2) == 0x0806;
+}
+
+static inline bool frame_is_tcp(const uint8_t *frame)
+{
+	return frame_is_ipv4(frame) && frame[frame_link_bytes(frame) + IP_PROTOCOL] == 6;
+}
+
+static inline size_t segment_header_bytes(const uint8_t *ip)
+{
+	return (size_t)(ip[IP_BYTES + SEGMENT_OFFSET] >> 4) * 4;
+}
+
+static inline size_t segment_bytes(const uint8_t *ip)
+{
+	return wh_load_be16(ip + IP_TOTAL_BYTES) - (size_t)IP_BYTES;
+}
+
+static inline uint16_t plain_sum(uint64_t sum, const uint8_t *data, size_t bytes)
+{
+	for (size_t at = 0; at + 1 < bytes; at += 2)
+		sum += wh_load_be16(data + at);
+	if (bytes % 2 == 1)
+		sum += (unsigned)data[bytes - 1] << 8;
+	while (sum > UINT16_MAX)
+		sum = (sum >> 16) + (sum & UINT16_MAX);
+	return (uint16_t)sum;
+}
+
+static inline uint16_t pseudo_sum(const uint8_t *ip, size_t length)
+{
+	return plain_sum(6 + length, ip + IP_ADDRESSES, 8);
+}
+
+/* 0 if the checksum is right. */
+static inline uint16_t segment_checksum(const uint8_t *ip)
+{
+	size_t bytes = segment_bytes(ip);
+
+	return (uint16_t)~plain_sum(pseudo_sum(ip, bytes), ip + IP_BYTES, bytes);
+}

@@ -1,0 +1,99 @@
+/* What the operator is told when a card does not start, or starts in a poor place. */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tests/unit/dpdk/rig.h"
+
+#define DOCTOR "'wirehare doctor --nic " RIG_DEVICE "'"
+
+static void assert_refused(const struct card_model *model, struct wh_dpdk_config config)
+{
+	cr_assert_not(rig_try_start(model, config));
+	assert_has(rig.error, DOCTOR);
+	cr_assert_str_eq(strstr(rig.error, DOCTOR), DOCTOR);
+}
+
+Test(start, an_mtu_beyond_the_card_is_refused_with_its_range)
+{
+	assert_refused(&like_nothing_offered, (struct wh_dpdk_config){ .mtu = 9000 });
+	assert_has(rig.error, "takes an MTU from 68 to 1500, not 9000; change --mtu");
+}
+
+Test(start, a_refused_configuration_names_the_switches_that_may_help)
+{
+	struct card_model model = like_ixgbe;
+
+	model.refuses_offloads = true;
+	assert_refused(&model, (struct wh_dpdk_config){ .core_count = 2, .no_rx_checksum = true });
+	assert_has(rig.error, "cannot configure " RIG_DEVICE " with 2 queues and an MTU of 1500: "
+			      "Invalid argument; try --no-rss --no-tx-checksum");
+}
+
+static void write_file(const char *name, const char *text)
+{
+	FILE *file = fopen(name, "we");
+
+	cr_assert(file != NULL && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+/* Starts with a sysfs of our own making, and no port. Without a class there is no device either. */
+static void refuse_with_sysfs(const char *class, const char *driver, const char *iommu_group)
+{
+	static const char *const names[] = { "vendor", "device", "class", "driver", "iommu_group" };
+	char devices[] = "/tmp/wirehare-sysfs-XXXXXX";
+
+	cr_assert(mkdtemp(devices) != NULL && setenv("SYSFS_PCI_DEVICES", devices, 1) == 0);
+	cr_assert(chdir(devices) == 0 && mkdir(RIG_DEVICE, 0700) == 0 && chdir(RIG_DEVICE) == 0);
+	if (class != NULL) {
+		write_file("vendor", "0x1d0f\n");
+		write_file("device", "0xec20\n");
+		write_file("class", class);
+	}
+	cr_assert(driver == NULL || symlink(driver, "driver") == 0);
+	cr_assert(iommu_group == NULL || symlink(iommu_group, "iommu_group") == 0);
+	assert_refused(&(struct card_model){ .is_absent = true }, (struct wh_dpdk_config){ 0 });
+	for (size_t at = 0; at < WH_COUNT_OF(names); at++)
+		unlink(names[at]);
+	cr_assert(chdir("..") == 0 && rmdir(RIG_DEVICE) == 0 && rmdir(devices) == 0);
+}
+
+Test(start, an_address_without_a_device_is_said_to_be_so)
+{
+	refuse_with_sysfs(NULL, NULL, NULL);
+	assert_has(rig.error, "there is no PCI device " RIG_DEVICE);
+}
+
+Test(start, a_disk_is_not_offered_to_vfio)
+{
+	refuse_with_sysfs("0x010802\n", "../drivers/nvme", NULL);
+	assert_has(rig.error, "is not a network card");
+	cr_assert_null(strstr(rig.error, "vfio"));
+}
+
+Test(start, a_card_that_the_kernel_has_comes_with_the_command_to_bind_it)
+{
+	refuse_with_sysfs("0x020000\n", "../drivers/ena", NULL);
+	assert_has(rig.error, "is bound to ena; it also has no IOMMU");
+	assert_has(rig.error, "dpdk-devbind.py --bind vfio-pci " RIG_DEVICE);
+}
+
+Test(start, a_bound_card_without_a_driver_comes_with_the_package)
+{
+	refuse_with_sysfs("0x020000\n", "../drivers/vfio-pci", "../iommu_groups/none");
+	assert_has(rig.error, "(1d0f:ec20)");
+	assert_has(rig.error, "'apt install librte-net-ena2");
+}
+
+Test(start, a_core_on_another_node_than_the_card_is_warned_of_once)
+{
+	struct card_model model = like_ixgbe;
+
+	if (access("/sys/devices/system/node/node0", F_OK) != 0)
+		cr_skip_test("this kernel knows no NUMA nodes");
+	model.node = RTE_MAX_NUMA_NODES - 1;
+	rig_start(&model, (struct wh_dpdk_config){ .core_count = 2 });
+	rig_run_ms(300);
+	cr_assert_eq(rig_logged("but the data core on CPU"), 1);
+	rig_stop();
+}
