@@ -69,6 +69,19 @@ static bool can_map_huge_pages(size_t bytes)
 	return false;
 }
 
+/* vfio counts what a card may reach as locked memory. If the limit refuses it, DPDK carries on, and
+ * the card starts but can neither send nor receive. */
+static bool can_lock(size_t bytes)
+{
+	void *memory =
+		mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+
+	if (memory == MAP_FAILED)
+		return false;
+	munmap(memory, bytes);
+	return true;
+}
+
 static void add_vdev(struct arguments *arguments, const struct wh_dpdk_config *config)
 {
 	const char *device = config->device;
@@ -144,13 +157,26 @@ static void silence(const char *library, const char *set_print_name)
 		set_print(NULL);
 }
 
+/* A critical line comes before an abort, after which nobody would show it. */
+static ssize_t keep_log(void *context, const char *text, size_t bytes)
+{
+	struct wh_dpdk *dpdk = context;
+	struct wh_dpdk_error kept = { dpdk->log_text, sizeof(dpdk->log_text) };
+
+	if (rte_log_cur_msg_loglevel() <= (int)RTE_LOG_CRIT)
+		fwrite(text, 1, bytes, stderr);
+	else
+		wh_dpdk_explain(&kept, "%.*s", (int)bytes, text);
+	return (ssize_t)bytes;
+}
+
 static void capture_log(struct wh_dpdk *dpdk, const char *device)
 {
 	if (wh_dpdk_is(device, "net_af_xdp")) {
 		silence("libbpf.so.1", "libbpf_set_print");
 		silence("libxdp.so.1", "libxdp_set_print");
 	}
-	dpdk->log = fmemopen(dpdk->log_text, sizeof(dpdk->log_text) - 1, "w");
+	dpdk->log = fopencookie(dpdk, "w", (cookie_io_functions_t){ .write = keep_log });
 	if (dpdk->log != NULL)
 		rte_openlog_stream(dpdk->log);
 }
@@ -170,6 +196,11 @@ bool wh_dpdk_eal_start(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config
 				    "%s needs %zu MiB of free huge pages; reserve them with "
 				    "'sysctl vm.nr_hugepages=%zu'",
 				    config->device, bytes / WH_MIB + 1, bytes / (2 * WH_MIB) + 1);
+	if (dpdk->is_pci && dpdk->has_huge_pages && !can_lock(bytes))
+		return wh_dpdk_fail(error,
+				    "%s needs %zu MiB locked in memory; raise the limit with "
+				    "'ulimit -l unlimited', or systemd's LimitMEMLOCK=infinity",
+				    config->device, bytes / WH_MIB + 1);
 	derive(&arguments, dpdk, config);
 	if (!expert_gave(config, "--log-level"))
 		capture_log(dpdk, config->device);

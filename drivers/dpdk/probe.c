@@ -98,8 +98,10 @@ static bool refuse_binding(const struct card *card, struct wh_dpdk_error *error)
 		wh_dpdk_explain(error,
 				"it also has no IOMMU, so first turn that on in the firmware "
 				"and boot with 'intel_iommu=on iommu=pt', then ");
-	wh_dpdk_explain(error, "bind it with 'modprobe %s && dpdk-devbind.py --bind %s %s'", wanted,
-			wanted, card->address);
+	wh_dpdk_explain(
+		error,
+		"bind it with 'apt install dpdk && modprobe %s && dpdk-devbind.py --bind %s %s'",
+		wanted, wanted, card->address);
 	return false;
 }
 
