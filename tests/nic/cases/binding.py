@@ -4,6 +4,7 @@ from appliance import OPTIONS
 from checks import equal, holds
 from guest import PCI_ADDRESS
 from harness import case
+from rig import PATIENCE_SECONDS
 
 
 @case
@@ -25,3 +26,12 @@ def start_on_a_card_of_the_kernels_says_how_to_bind_it(t):
 @case
 def doctor_passes_once_its_commands_have_been_run(t):
     t.mend(["binding"])
+
+
+@case
+def user_who_may_lock_too_little_memory_is_refused(t):
+    """DPDK itself would start, with a card that cannot reach its buffers."""
+    t.mend(["access"], user="wirehare")
+    status, output = t.guest.attempt(
+        f"ulimit -l 8192; su wirehare -c 'timeout {PATIENCE_SECONDS:.0f} wirehare {OPTIONS}'")
+    holds(status == 1 and "LimitMEMLOCK" in output, "a refusal that names the limit", output)

@@ -98,7 +98,6 @@ def connection_survives_a_link_flap(t):
 
 @case
 def ordinary_user_can_have_the_card(t):
-    t.mend(["access"], NO_OFFLOADS, user="wirehare")
     t.serve(NO_OFFLOADS, user="wirehare")
     t.channel()
 
