@@ -40,6 +40,12 @@ enum __attribute__((packed)) wh_tcp_repair {
 	WH_TCP_STARTING_OVER, /* all is sent again, after a timeout or in smaller segments */
 };
 
+enum wh_tcp_cookie {
+	WH_TCP_NO_COOKIE,
+	WH_TCP_EARLY_COOKIE, /* most likely ours, but not on the peer's first segment */
+	WH_TCP_GOOD_COOKIE,
+};
+
 /* The sender's view of the path. Owner: the connection's core. */
 struct wh_tcp_recovery {
 	uint32_t cwnd, ssthresh;
@@ -182,8 +188,9 @@ void wh_tcp_settle(struct wh_net *net);
 
 /* tcp_open.c */
 void wh_tcp_accept(struct wh_net *net, const struct wh_segment *syn);
-/* The half-open connection that `ack` would have found, if it returns a cookie; or NULL. */
-struct wh_tcp *wh_tcp_accept_cookie(struct wh_net *net, const struct wh_segment *ack);
+/* The half-open connection that the cookie in `ack` stands for, or NULL at the limit. */
+struct wh_tcp *wh_tcp_accept_cookie(struct wh_net *net, const struct wh_segment *syn,
+				    const struct wh_segment *ack);
 void wh_tcp_input_syn_sent(struct wh_tcp *conn, const struct wh_segment *segment);
 /* False if the device was busy. */
 bool wh_tcp_send_syn(struct wh_tcp *conn);
@@ -192,9 +199,9 @@ bool wh_tcp_send_syn(struct wh_tcp *conn);
 /* Sets the sequence number and timestamp of `reply`, and takes away the options that are lost. */
 void wh_tcp_cookie_bake(struct wh_net *net, const struct wh_segment *syn, uint16_t peer_mss,
 			struct wh_segment *reply);
-/* Works out the SYN that came before `ack`. False if that returns no cookie of ours. */
-bool wh_tcp_cookie_check(const struct wh_net *net, const struct wh_segment *ack,
-			 struct wh_segment *syn);
+/* If `ack` returns a good cookie, works out the SYN that came before it. */
+enum wh_tcp_cookie wh_tcp_cookie_check(const struct wh_net *net, const struct wh_segment *ack,
+				       struct wh_segment *syn);
 
 /* tcp_input.c */
 void wh_tcp_receive(struct wh_net *net, const struct wh_packet *packet);

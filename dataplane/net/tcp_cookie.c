@@ -1,15 +1,19 @@
 /* SYN cookies (RFC 4987 3.6). While the half-open table is full, what a SYN said is kept by the
  * peer, in the numbers that its ACK must repeat:
  *
- *     our sequence number    | seal (29 bits)                      | MSS (3) |
+ *     our sequence number    | mark (8) | seal (21 bits)           | MSS (3) |
  *     our timestamp          | the clock (27)     | SACK (1) | the scale (4) |
  *
- * The seal covers the flow, the peer's sequence number, the options and the period. A peer without
- * timestamps goes without SACK and scaling: there is room for them only at the seal's expense. */
+ * The mark covers the flow, the options and the period, and the seal the peer's sequence number
+ * too. So a segment that has overtaken the peer's first is known by its mark, and is not reset. A
+ * peer without timestamps goes without SACK and scaling: there is room for them only at the seal's
+ * expense. */
 #include "dataplane/net/tcp.h"
 
 /* A cookie is good in the period that it was made in, and in the next. */
 #define PERIOD_US (30 * WH_SECOND_US)
+
+#define MARK_MASK 0xff000000U
 
 enum {
 	MSS_MASK = 0x07,
@@ -27,10 +31,11 @@ static const uint16_t mss_table[MSS_MASK + 1] = { 128, 536, 1220, 1340, 1400, 14
 static uint32_t cookie_of(const struct wh_net *net, const struct wh_segment *syn, uint64_t period,
 			  uint32_t options, uint32_t mss_index)
 {
-	uint64_t detail = (period << 48) | (uint64_t)(options << 8 | mss_index) << 32 | syn->seq;
+	uint64_t detail = (period << 48) | (uint64_t)(options << 8 | mss_index) << 32;
+	uint32_t mark = (uint32_t)(wh_flow_seal(&net->interface, syn->flow, detail) >> 32);
+	uint32_t seal = (uint32_t)wh_flow_seal(&net->interface, syn->flow, detail | syn->seq);
 
-	return ((uint32_t)wh_flow_seal(&net->interface, syn->flow, detail) & ~(uint32_t)MSS_MASK) |
-	       mss_index;
+	return (mark & MARK_MASK) | (seal & ~(MARK_MASK | MSS_MASK)) | mss_index;
 }
 
 void wh_tcp_cookie_bake(struct wh_net *net, const struct wh_segment *syn, uint16_t peer_mss,
@@ -53,8 +58,8 @@ void wh_tcp_cookie_bake(struct wh_net *net, const struct wh_segment *syn, uint16
 	net->tcp.cookies_until_us = (period + 2) * PERIOD_US;
 }
 
-bool wh_tcp_cookie_check(const struct wh_net *net, const struct wh_segment *ack,
-			 struct wh_segment *syn)
+enum wh_tcp_cookie wh_tcp_cookie_check(const struct wh_net *net, const struct wh_segment *ack,
+				       struct wh_segment *syn)
 {
 	uint64_t period = net->now_us / PERIOD_US;
 	uint32_t cookie = ack->ack - 1, mss_index = cookie & MSS_MASK;
@@ -63,7 +68,7 @@ bool wh_tcp_cookie_check(const struct wh_net *net, const struct wh_segment *ack,
 
 	/* Guesses are not even looked at, unless there has been a flood. */
 	if (net->now_us >= net->tcp.cookies_until_us)
-		return false;
+		return WH_TCP_NO_COOKIE;
 	*syn = (struct wh_segment){
 		.flow = ack->flow,
 		.peer_mac = ack->peer_mac,
@@ -76,6 +81,12 @@ bool wh_tcp_cookie_check(const struct wh_net *net, const struct wh_segment *ack,
 		.has_window_shift = has_shift,
 		.window_shift = has_shift ? options & SHIFT_MASK : 0,
 	};
-	return cookie == cookie_of(net, syn, period, options, mss_index) ||
-	       cookie == cookie_of(net, syn, period - 1, options, mss_index);
+
+	uint32_t off_now = cookie ^ cookie_of(net, syn, period, options, mss_index);
+	uint32_t off_before = cookie ^ cookie_of(net, syn, period - 1, options, mss_index);
+
+	if (off_now == 0 || off_before == 0)
+		return WH_TCP_GOOD_COOKIE;
+	return (off_now & MARK_MASK) == 0 || (off_before & MARK_MASK) == 0 ? WH_TCP_EARLY_COOKIE
+									   : WH_TCP_NO_COOKIE;
 }

@@ -271,7 +271,11 @@ static void input_unknown(struct wh_net *net, struct wh_segment *segment)
 
 	bool listens = segment->flow.local_port == net->interface.listen_port;
 	bool is_ack = (segment->flags & ~TCP_FIN) == TCP_ACK;
-	struct wh_tcp *conn = listens && is_ack ? wh_tcp_accept_cookie(net, segment) : NULL;
+	struct wh_segment syn;
+	enum wh_tcp_cookie cookie =
+		listens && is_ack ? wh_tcp_cookie_check(net, segment, &syn) : WH_TCP_NO_COOKIE;
+	struct wh_tcp *conn =
+		cookie == WH_TCP_GOOD_COOKIE ? wh_tcp_accept_cookie(net, &syn, segment) : NULL;
 
 	if (conn != NULL) {
 		input_with_checks(conn, segment);
@@ -279,7 +283,8 @@ static void input_unknown(struct wh_net *net, struct wh_segment *segment)
 		wh_tcp_accept(net, segment);
 	} else {
 		wh_net_tally(net, WH_NET_DROP_NO_CONNECTION);
-		wh_segment_refuse(net, segment);
+		if (cookie != WH_TCP_EARLY_COOKIE)
+			wh_segment_refuse(net, segment);
 	}
 }
 

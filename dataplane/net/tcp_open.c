@@ -134,12 +134,9 @@ void wh_tcp_accept(struct wh_net *net, const struct wh_segment *syn)
 	}
 }
 
-struct wh_tcp *wh_tcp_accept_cookie(struct wh_net *net, const struct wh_segment *ack)
+struct wh_tcp *wh_tcp_accept_cookie(struct wh_net *net, const struct wh_segment *syn,
+				    const struct wh_segment *ack)
 {
-	struct wh_segment syn;
-
-	if (!wh_tcp_cookie_check(net, ack, &syn))
-		return NULL;
 	if (is_full(net)) {
 		wh_net_tally(net, WH_NET_DROP_CONNECTION_LIMIT);
 		return NULL;
@@ -150,7 +147,7 @@ struct wh_tcp *wh_tcp_accept_cookie(struct wh_net *net, const struct wh_segment 
 		wh_net_tally(net, WH_NET_TCP_HALF_OPEN_EVICTED);
 	}
 
-	struct wh_tcp *conn = start_half_open(net, &syn);
+	struct wh_tcp *conn = start_half_open(net, syn);
 
 	conn->snd_una = ack->ack - 1;
 	conn->snd_nxt = ack->ack;

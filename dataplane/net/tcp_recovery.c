@@ -16,6 +16,7 @@
 
 #define DUPLICATE_ACKS_FOR_LOSS 3
 #define PATIENCE_MAX 4
+#define PATIENCE_STEP_US 750
 #define PATIENCE_LIFE 16 /* RFC 8985 6.2, step 4 */
 
 static uint32_t clock_of(const struct wh_tcp *conn)
@@ -91,14 +92,25 @@ static void take_loss(struct wh_tcp *conn, uint32_t bytes)
 	}
 }
 
+/* RFC 8985 6.2 stops at one round trip. On a short path a frame can be many of them late, so one
+ * that goes on reordering earns more. */
+static uint32_t patience_us(const struct wh_tcp_recovery *recovery)
+{
+	uint32_t usual_us = WH_MIN(recovery->srtt_us, RTO_MAX_US) / 4 * recovery->patience;
+	uint32_t least_us =
+		recovery->patience > 1 ? (recovery->patience - 1U) * PATIENCE_STEP_US : 0;
+
+	return WH_MAX(usual_us, least_us);
+}
+
 /* Whatever is overtaken counts as lost at once, until the path is seen to reorder: our timers are
  * far coarser than a round trip within a data centre. */
 static void detect_loss(struct wh_tcp *conn)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
-	uint32_t patience_us = WH_MIN(recovery->srtt_us, RTO_MAX_US) / 4 * recovery->patience;
 	uint32_t lost_before = conn->flight.lost_bytes;
-	uint32_t wait_us = wh_flight_detect_loss(&conn->flight, patience_us, clock_of(conn));
+	uint32_t wait_us =
+		wh_flight_detect_loss(&conn->flight, patience_us(recovery), clock_of(conn));
 
 	recovery->reorder_until_us = wait_us > 0 ? conn->net->now_us + wait_us : 0;
 	if (conn->flight.lost_bytes > lost_before)
@@ -180,6 +192,7 @@ static void follow_with_sack(struct wh_tcp *conn, const struct wh_segment *segme
 		wh_tcp_congestion_found(conn, lost_before - conn->flight.lost_bytes);
 	if (conn->flight.reordered) {
 		conn->flight.reordered = false;
+		wh_tcp_note_loss(conn);
 		recovery->patience = WH_MIN(recovery->patience + 1, PATIENCE_MAX);
 		recovery->patience_life = PATIENCE_LIFE;
 	}

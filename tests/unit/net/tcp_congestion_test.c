@@ -232,3 +232,25 @@ Test(tcp_congestion, once_the_path_has_reordered_a_late_segment_is_waited_for)
 	pass(MS);
 	EXPECT(ACK, sent - 160 * MSS, 0, MSS);
 }
+
+Test(tcp_congestion, a_short_path_that_keeps_reordering_is_given_more_than_a_round_trip)
+{
+	connect_peer();
+	for (int round = 0; round < 5; round++) {
+		send_round(2, 0);
+		PEER_SENDS(.flags = ACK, .ack = sent - 2 * MSS, .sack_count = 1,
+			   .sacks = { { sent - MSS, sent } });
+		if (round < 4)
+			PEER_SENDS(.flags = ACK, .ack = sent);
+	}
+
+	uint64_t recoveries = COUNT(TCP_RECOVERIES);
+
+	cr_assert_eq(recoveries, 2);
+	script.now_us += 2 * MS;
+	PEER_SENDS(.flags = ACK, .ack = sent - 2 * MSS);
+	cr_assert_eq(COUNT(TCP_RECOVERIES), recoveries);
+	script.now_us += MS;
+	PEER_SENDS(.flags = ACK, .ack = sent - 2 * MSS);
+	cr_assert_eq(COUNT(TCP_RECOVERIES), recoveries + 1);
+}

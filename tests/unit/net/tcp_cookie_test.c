@@ -92,7 +92,18 @@ Test(tcp_cookie, a_cookie_with_anything_changed_opens_nothing)
 	PEER_SENDS(.flags = ACK, .timestamp = 51, .echo = echo, .peer_port = 2);
 	PEER_SENDS(.flags = ACK | RST, .timestamp = 51, .echo = echo);
 	cr_assert_str_eq(script.events, "");
-	cr_assert_eq(COUNT(TCP_RESETS_SENT), 40);
+	cr_assert_eq(COUNT(DROP_NO_CONNECTION), 41);
+}
+
+Test(tcp_cookie, a_segment_that_overtakes_the_first_is_not_reset_but_a_stranger_is)
+{
+	cookie_for((struct segment){ 0 });
+	PEER_SENDS(.flags = ACK, .seq = 2, .text = "QP");
+	cr_assert_eq(transmit(), 0);
+	PEER_SENDS(.flags = ACK, .peer_port = 2);
+	EXPECT(RST, 0, 0, 0);
+	PEER_SENDS(.flags = ACK, .text = "AMQP");
+	cr_assert_str_eq(script.received, "AMQP");
 }
 
 Test(tcp_cookie, a_cookie_expires_though_the_flood_goes_on)
