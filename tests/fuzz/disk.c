@@ -92,8 +92,10 @@ static int64_t carry_out(struct disk *disk, const struct wh_disk_request *reques
 	} else if (file == NULL) {
 		return -ENOENT;
 	} else if (request->verb == WH_DISK_RENAME) {
-		erase(disk, find(disk, request->new_name));
-		memcpy(disk_open(disk, request->name)->name, request->new_name, WH_DISK_NAME_BYTES);
+		struct disk_file *replaced = find(disk, request->new_name);
+
+		memcpy(file->name, request->new_name, sizeof(file->name));
+		erase(disk, replaced);
 	} else if (request->verb == WH_DISK_REMOVE) {
 		erase(disk, file);
 	} else if (request->verb != WH_DISK_SYNC) {

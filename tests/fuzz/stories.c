@@ -34,8 +34,8 @@ static void work_queue(uint8_t options)
 	CALL(1, BASIC_RECOVER, "", "", DURABLE);
 	CALL(1, BASIC_CANCEL, "", "b", 0);
 	CALL(0, BASIC_GET, "a", "", 0);
-	for (uint8_t command = 0; command <= WH_COMMAND_STATUS; command++)
-		STEP(OPERATOR, 0, command);
+	for (unsigned command = 0; command <= WH_COMMAND_STATUS; command++)
+		STEP(OPERATOR, 0, (uint8_t)command);
 	STEP(FINISH, 1);
 }
 

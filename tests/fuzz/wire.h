@@ -44,8 +44,8 @@ struct wh_net_device wire_device(bool sums, bool segments);
 /* These return a frame that is valid until the next call. */
 struct wh_bytes arp_frame(uint32_t sender, struct wh_reader *step);
 struct wh_bytes ip_frame(unsigned peer, uint8_t protocol, struct wh_bytes payload);
-struct wh_bytes tcp_frame(unsigned peer, struct wh_reader *step, uint64_t now_us);
-struct wh_bytes too_big_frame(unsigned peer, struct wh_reader *step);
+struct wh_bytes tcp_frame(unsigned number, struct wh_reader *step, uint64_t now_us);
+struct wh_bytes too_big_frame(unsigned number, struct wh_reader *step);
 
 /* Flips bits of the last frame at an offset, and makes its checksums right again. */
 void distort_frame(struct wh_bytes frame, size_t offset, uint8_t bits);
