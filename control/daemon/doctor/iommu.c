@@ -56,8 +56,8 @@ static void check_without_iommu(struct wh_exam *exam, bool is_allowed)
 	if (exists)
 		return;
 	wh_exam_mend(exam, "# or, where there is none, let the card reach all memory:");
-	wh_exam_mend(exam, "modprobe vfio");
-	wh_exam_mend(exam, "echo 1 > " NO_IOMMU_SWITCH);
+	/* Not vfio's no-IOMMU mode, which Debian's kernels are built without. */
+	wh_exam_mend_binding(exam, exam->card, "uio_pci_generic");
 }
 
 /* DPDK gives such a card physical addresses, which an IOMMU that translates would block. */

@@ -113,7 +113,7 @@ Test(doctor_card, a_missing_iommu_is_mended_where_it_is_switched_off)
 	drop(PCI CARD "/iommu_group");
 	expect("ERROR IOMMU, ERROR binding");
 	SAYS("firmware's set-up");
-	MENDS("echo 1 > " NO_IOMMU_SWITCH);
+	MENDS(BIND(CARD, "uio_pci_generic"));
 
 	put("/sys/firmware/acpi/tables/IVRS", "");
 	put("/proc/cmdline", "quiet amd_iommu=off");
