@@ -60,13 +60,13 @@ static json_t *shallow(struct wh_value value)
 	}
 }
 
-json_t *wh_json_table(struct wh_bytes table)
+static json_t *filled(json_t *container, struct wh_bytes items)
 {
 	/* A client's table may be the value of a column, which is one level more. */
 	struct level {
 		json_t *container;
 		struct wh_reader left;
-	} levels[WH_TABLE_DEPTH_MAX + 2] = { { json_object(), wh_reader_of(table) } };
+	} levels[WH_TABLE_DEPTH_MAX + 2] = { { container, wh_reader_of(items) } };
 	size_t depth = 0;
 
 	while (depth > 0 || levels[0].left.left.size > 0) {
@@ -93,4 +93,81 @@ json_t *wh_json_table(struct wh_bytes table)
 			levels[++depth] = (struct level){ item, wh_reader_of(value.bytes) };
 	}
 	return levels[0].container;
+}
+
+json_t *wh_json_table(struct wh_bytes table)
+{
+	return filled(json_object(), table);
+}
+
+json_t *wh_json_value(struct wh_value value)
+{
+	return value.kind == WH_VALUE_TABLE || value.kind == WH_VALUE_ARRAY
+		       ? filled(shallow(value), value.bytes)
+		       : shallow(value);
+}
+
+/* Returns where an object's or an array's items begin, and NULL for any other value. */
+static uint8_t *write_shallow(struct wh_writer *writer, const json_t *value)
+{
+	if (json_is_object(value))
+		return wh_write_table_begin(writer);
+	if (json_is_array(value))
+		return wh_write_array_begin(writer);
+	if (json_is_string(value))
+		wh_write_string(writer, wh_json_bytes(value));
+	else if (json_is_integer(value))
+		wh_write_integer(writer, json_integer_value(value));
+	else if (json_is_real(value))
+		wh_write_real(writer, json_real_value(value));
+	else if (json_is_boolean(value))
+		wh_write_boolean(writer, json_is_true(value));
+	else
+		wh_write_void(writer);
+	return NULL;
+}
+
+struct writing {
+	json_t *container;
+	uint8_t *begin;
+	void *member;
+	size_t index;
+};
+
+/* Writes the next item's name, if it has one. NULL at the end. */
+static json_t *next_item(struct wh_writer *writer, struct writing *level)
+{
+	void *member = level->member;
+
+	if (member == NULL)
+		return json_array_get(level->container, level->index++);
+	level->member = json_object_iter_next(level->container, member);
+	wh_entry(writer, json_object_iter_key(member));
+	return json_object_iter_value(member);
+}
+
+void wh_json_write_table(struct wh_writer *writer, const json_t *object)
+{
+	struct writing levels[WH_TABLE_DEPTH_MAX + 1] = {
+		{ (json_t *)object, .member = json_object_iter((json_t *)object) }
+	};
+	size_t depth = 0;
+
+	while (json_is_object(object) && !writer->failed) {
+		json_t *item = next_item(writer, &levels[depth]);
+
+		if (item == NULL && depth == 0)
+			return;
+		if (item == NULL) {
+			wh_write_sized_end(writer, levels[depth--].begin);
+			continue;
+		}
+
+		uint8_t *begin = write_shallow(writer, item);
+
+		if (begin != NULL && depth == WH_TABLE_DEPTH_MAX)
+			writer->failed = true;
+		else if (begin != NULL)
+			levels[++depth] = (struct writing){ item, begin, json_object_iter(item) };
+	}
 }

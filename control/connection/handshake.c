@@ -126,7 +126,7 @@ static void log_in(struct wh_control *control, struct wh_connection *connection,
 		refuse_login(control, connection, start_ok, "wrong user, password or mechanism");
 		return;
 	}
-	if (!control->settings.allow_remote_guest && !is_loopback(&connection->peer)) {
+	if (!control->settings.access.allow_remote_guest && !is_loopback(&connection->peer)) {
 		refuse_login(control, connection, start_ok,
 			     "guest may log in from loopback only, without --allow-remote-guest");
 		return;

@@ -26,13 +26,26 @@ struct wh_control_limits {
 	uint64_t table_depth;
 };
 
+/* The first three are what a new broker starts with; NULL stands for guest, guest and "/".
+ * Owner: whoever holds it. */
+struct wh_access_settings {
+	const char *user, *password, *vhost;
+	bool makes_no_user;
+	bool allow_remote_guest;
+	const char *const *loopback_users; /* besides guest; NULL, or up to a NULL */
+};
+
 /* Owner: whoever holds it. */
 struct wh_control_settings {
 	size_t memory_bytes;
 	size_t slack_bytes; /* beyond that, for what is on its way before the cores hear of a limit
 			     */
 	struct wh_control_limits limits;
-	bool allow_remote_guest;
+	struct wh_access_settings access;
+	uint16_t heartbeat_s; /* that clients are offered */
+	uint32_t frame_max;   /* 0 for the highest */
+	bool holds_clients;   /* until the command "admit" */
+	uint64_t epoch_us;    /* added to the time, it gives Unix time */
 	uint64_t secret, seed;
 	uint64_t consumer_timeout_ms; /* 0 for none */
 };

@@ -47,7 +47,11 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 				.memory_bytes = broker->settings->memory_bytes,
 				.slack_bytes = SLACK_BYTES,
 				.limits = broker->settings->limits,
-				.allow_remote_guest = broker->settings->allow_remote_guest,
+				.access = broker->settings->access,
+				.heartbeat_s = (uint16_t)broker->settings->heartbeat_s,
+				.frame_max = (uint32_t)broker->settings->frame_max,
+				.holds_clients = broker->settings->definitions_path != NULL,
+				.epoch_us = wh_host_unix_us() - wh_host_now_us(),
 				.secret = wh_host_random(),
 				.seed = wh_host_random(),
 				.consumer_timeout_ms = broker->settings->consumer_timeout_ms,
@@ -215,6 +219,11 @@ struct wh_broker *wh_broker_start(const struct wh_settings *settings)
 		return broker;
 	wh_broker_stop(broker);
 	return NULL;
+}
+
+void wh_broker_reload(struct wh_broker *broker)
+{
+	(void)broker;
 }
 
 void wh_broker_stop(struct wh_broker *broker)

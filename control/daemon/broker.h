@@ -26,6 +26,7 @@ struct wh_worker {
 	struct wh_sockets *sockets;
 	struct wh_disk *disk; /* with control, if there is a store */
 	uint64_t sockets_due_us, calendar_due_us;
+	_Atomic uint64_t busy_us; /* in turns that did something; the admin thread reads it */
 	unsigned cpu;
 	bool shares_cpu;
 	pthread_t thread;
@@ -49,6 +50,9 @@ struct wh_broker {
 
 /* Logs the reason and returns NULL if it cannot start. */
 struct wh_broker *wh_broker_start(const struct wh_settings *settings);
+
+/* Reads the TLS certificates again, and logs how that went. */
+void wh_broker_reload(struct wh_broker *broker);
 
 void wh_broker_stop(struct wh_broker *broker);
 

@@ -1,4 +1,4 @@
-/* The log on standard error. Only the main thread writes it. */
+/* The log on standard error. Any thread but the workers may write it. */
 #pragma once
 
 #include "dataplane/base/bytes.h"

@@ -43,7 +43,7 @@ static void announce(const struct wh_settings *settings)
 		snprintf(nic, sizeof(nic), "%s:%u (DPDK)%s",
 			 inet_ntop(AF_INET, &wire_address, address, sizeof(address)),
 			 settings->nic.port, settings->listen != NULL ? " and " : "");
-		if (!settings->allow_remote_guest)
+		if (!settings->access.allow_remote_guest)
 			wh_log("nobody can log in over the NIC: the only user is guest, who needs "
 			       "--allow-remote-guest for that");
 	}

@@ -12,6 +12,7 @@
 #define DEFAULT_LISTEN "127.0.0.1:5672"
 #define DEFAULT_MEMORY_PERCENT 40
 #define DEFAULT_CONSUMER_TIMEOUT_MS (30 * 60 * 1000)
+#define DEFAULT_HEARTBEAT_S 60
 #define DEFAULT_BODY_BYTES (128 * WH_MIB)
 #define BODY_BYTES_MAX (512 * WH_MIB)
 #define NET_SHARE 16 /* of the budget */
@@ -125,7 +126,7 @@ static const struct wh_option options[] = {
 	  .highest = UINT32_MAX },
 	{ "--admin-socket", "PATH", "where wirehare-ctl connects", set_admin_socket },
 	{ "--allow-remote-guest", NULL, "accept guest/guest from any address",
-	  AT(allow_remote_guest) },
+	  AT(access.allow_remote_guest) },
 };
 
 static const struct wh_command_line command_line = {
@@ -169,6 +170,7 @@ void wh_settings_read(struct wh_settings *settings, int argc, char **argv)
 		.consumer_timeout_ms = DEFAULT_CONSUMER_TIMEOUT_MS,
 		.limits.connections = WH_CONNECTIONS_DEFAULT,
 		.admin_socket_is_default = true,
+		.heartbeat_s = DEFAULT_HEARTBEAT_S,
 	};
 	wh_admin_default_socket(settings->admin_socket, sizeof(settings->admin_socket));
 

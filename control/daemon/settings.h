@@ -4,8 +4,10 @@
 #include <limits.h>
 
 #include "control/core/control.h"
+#include "control/http/settings.h"
 #include "drivers/dpdk/dpdk.h"
 #include "drivers/socket/sockets.h"
+#include "drivers/tls/settings.h"
 
 /* What a data core takes beyond --max-connections, for handshakes. */
 #define WH_SPARE_SESSIONS 1024
@@ -24,7 +26,18 @@ struct wh_settings {
 	uint64_t consumer_timeout_ms;
 	char admin_socket[PATH_MAX];
 	bool admin_socket_is_default;
-	bool allow_remote_guest;
+	struct wh_access_settings access;
+	uint64_t heartbeat_s, frame_max;
+	const char *cluster_name;     /* NULL for the node's name */
+	const char *definitions_path; /* to import at each start, or NULL */
+	struct wh_http_settings http;
+
+	struct wh_tls_settings tls;
+	const char *tls_listen; /* NULL for no TLS on kernel sockets */
+	union wh_socket_address tls_listen_address;
+	uint16_t tls_port; /* on the NIC; 0 for none */
+	bool tls_only;     /* the NIC has no plain port */
+
 	bool spin;
 };
 

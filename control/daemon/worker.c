@@ -162,6 +162,14 @@ static void rest(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
 	worker->sockets_due_us = 0;
 }
 
+/* Only a figure, so it orders nothing. */
+static void count_busy(struct wh_worker *worker, uint64_t duration_us)
+{
+	uint64_t before_us = atomic_load_explicit(&worker->busy_us, memory_order_relaxed);
+
+	atomic_store_explicit(&worker->busy_us, before_us + duration_us, memory_order_relaxed);
+}
+
 void *wh_worker_run(void *argument)
 {
 	struct wh_worker *worker = argument;
@@ -178,10 +186,13 @@ void *wh_worker_run(void *argument)
 				       &core->wheel, &core->sessions.handler, busy_at_us);
 	if (worker->disk != NULL)
 		wh_uring_attach(worker->disk, &worker->broker->disk_cpus);
-	while (!is_halting(worker)) {
+	for (bool worked = false; !is_halting(worker);) {
 		uint64_t now_us = wh_host_now_us();
 
-		if (turn(worker, now_us))
+		if (worked)
+			count_busy(worker, now_us - busy_at_us);
+		worked = turn(worker, now_us);
+		if (worked)
 			busy_at_us = now_us;
 		else
 			rest(worker, now_us, now_us - busy_at_us);

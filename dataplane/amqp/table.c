@@ -181,6 +181,20 @@ void wh_write_integer(struct wh_writer *writer, int64_t value)
 	wh_write_number(writer, (uint64_t)value, 8);
 }
 
+void wh_write_real(struct wh_writer *writer, double value)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	wh_write_number(writer, 'd', 1);
+	wh_write_number(writer, bits, sizeof(bits));
+}
+
+void wh_write_void(struct wh_writer *writer)
+{
+	wh_write_number(writer, 'V', 1);
+}
+
 void wh_write_timestamp(struct wh_writer *writer, uint64_t seconds)
 {
 	wh_write_number(writer, 'T', 1);

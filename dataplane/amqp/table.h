@@ -100,6 +100,8 @@ static inline bool wh_value_is_true(struct wh_value value)
 /* Each of these writes one value, type letter first. In a table, a short string precedes it. */
 void wh_write_boolean(struct wh_writer *writer, bool value);
 void wh_write_integer(struct wh_writer *writer, int64_t value);
+void wh_write_real(struct wh_writer *writer, double value);
+void wh_write_void(struct wh_writer *writer);
 void wh_write_timestamp(struct wh_writer *writer, uint64_t seconds);
 void wh_write_string(struct wh_writer *writer, struct wh_bytes text);
 void wh_write_table(struct wh_writer *writer, struct wh_bytes table);

@@ -15,12 +15,20 @@ struct wh_endpoint {
 	bool is_ipv6;
 };
 
+/* What a transport vouches for. Owner: the stream's. */
+struct wh_stream_security {
+	const char *protocol, *cipher; /* of TLS; constants */
+	struct wh_bytes identity;      /* from a verified certificate, for EXTERNAL; or empty */
+	bool is_operator;              /* it comes from the admin role, and needs no password */
+};
+
 /* Owner: the core whose transport carries it. It is valid from `opened` until the application
  * calls `close` or `abort`, even if the peer is long gone; no handler is called after that. */
 struct wh_stream {
 	const struct wh_stream_ops *ops;
 	struct wh_sendq out;
 	struct wh_endpoint peer, local;
+	const struct wh_stream_security *security; /* NULL for plain TCP; set before any input */
 
 	/* Kept by the transport: bytes at the front of `out` that are sent, but unacknowledged. */
 	size_t in_flight_bytes;

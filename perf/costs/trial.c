@@ -110,9 +110,9 @@ static void build(struct world *world, bool remote_queue)
 		if (at < DATA_CORES)
 			wh_core_init(&world->cores[at], &role->post, &settings, wh_host_now_us());
 	}
-	wh_control_init(
-		&world->control, &world->roles[CONTROL].post,
-		&(struct wh_control_settings){ HEAP_BYTES, WH_MIB, .allow_remote_guest = true });
+	wh_control_init(&world->control, &world->roles[CONTROL].post,
+			&(struct wh_control_settings){ HEAP_BYTES, WH_MIB,
+						       .access.allow_remote_guest = true });
 	/* A queue goes to the shard that has the fewest. */
 	world->control.cores[remote_queue ? SESSION_CORE : QUEUE_CORE].queues = 1;
 

@@ -61,7 +61,7 @@ bool broker_start(uint8_t options)
 	struct wh_control_settings control = {
 		.memory_bytes = options & LITTLE_MEMORY ? 512 * WH_KIB : 64 * WH_MIB,
 		.slack_bytes = BODY_BYTES_MAX,
-		.allow_remote_guest = true,
+		.access.allow_remote_guest = true,
 		.consumer_timeout_ms = 60000,
 	};
 	struct wh_core_settings core = {

@@ -73,7 +73,7 @@ static void start_control(struct role *role)
 	struct wh_control_settings settings = {
 		.memory_bytes = run.plan.memory_bytes,
 		.slack_bytes = run.plan.exhaustible ? BODY_BYTES_MAX : WIDE_MARGIN_BYTES,
-		.allow_remote_guest = true,
+		.access.allow_remote_guest = true,
 		.secret = draw(UINT64_MAX),
 	};
 

@@ -1,0 +1,54 @@
+/* What a command comes to. Rows stay in the compact form that control sent them in, since a listing
+ * can have a million. */
+#pragma once
+
+#include <jansson.h>
+
+#include "dataplane/amqp/table.h"
+
+#define WH_COLUMNS_MAX 32
+#define WH_RESULT_TEXT_BYTES 1024
+
+enum wh_outcome {
+	WH_DONE,
+	WH_CREATED,     /* done, and it was not there before */
+	WH_INVALID,     /* the request is wrong in itself */
+	WH_MISSING,     /* what it names is not there */
+	WH_REFUSED,     /* it cannot be done as things are */
+	WH_UNAVAILABLE, /* the broker is stopping, or has no memory for the rows */
+};
+
+/* Owner: whoever holds it. */
+struct wh_result {
+	enum wh_outcome outcome;
+	char text[WH_RESULT_TEXT_BYTES]; /* why not; it may quote a client's bytes */
+	uint64_t messages;               /* that were purged or deleted */
+
+	const char *columns[WH_COLUMNS_MAX]; /* constant, and in the order asked for */
+	size_t column_count, row_count;
+	uint8_t *rows; /* field values, back to back and in no fixed order of rows */
+	size_t bytes, capacity;
+};
+
+static inline bool wh_result_is_good(const struct wh_result *result)
+{
+	return result->outcome <= WH_CREATED;
+}
+
+static inline struct wh_reader wh_result_rows(const struct wh_result *result)
+{
+	return wh_reader_of(wh_bytes_of(result->rows, result->bytes));
+}
+
+/* Fills in a value for each column, borrowed from the result. False after the last row. */
+bool wh_result_next(const struct wh_result *result, struct wh_reader *rows,
+		    struct wh_value values[WH_COLUMNS_MAX]);
+
+/* An array with an object for each row, which the caller owns. It costs a malloc for each value. */
+json_t *wh_result_json(const struct wh_result *result);
+
+void wh_result_free(struct wh_result *result);
+
+/* Makes the outcome a bad one. */
+void wh_result_fail(struct wh_result *result, enum wh_outcome outcome, const char *format, ...)
+	WH_PRINTF(3, 4);

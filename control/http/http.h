@@ -1,0 +1,18 @@
+/* The management API, the page and /metrics, on a thread of their own. The main thread calls these.
+ */
+#pragma once
+
+#include "control/admin/desk.h"
+#include "control/http/settings.h"
+
+struct wh_http;
+
+/* At least one listener is set. The settings outlive it. Logs the reason if it returns NULL. */
+struct wh_http *wh_http_start(const struct wh_http_settings *settings, struct wh_desk *desk);
+
+/* Reads the certificate and the key again. If they are no good it says so, and keeps the old ones.
+ * It does not wait for the server's thread, which may be waiting for the main one. */
+void wh_http_reload(struct wh_http *http);
+
+/* For when the desk has closed, so that no request waits. */
+void wh_http_stop(struct wh_http *http);
