@@ -28,3 +28,5 @@ start_up = declare_dependency(
 daemon_sources = socket_path_sources + files(
   'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c', 'daemon/main.c',
   'daemon/settings.c', 'daemon/worker.c')
+
+subdir('http')

@@ -1,0 +1,80 @@
+#include "control/http/request.h"
+
+#include <microhttpd.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+struct wh_bytes wh_http_query(const struct wh_http_request *request, const char *name)
+{
+	for (size_t at = 0; at < request->parameter_count; at++) {
+		if (wh_bytes_equal(request->parameters[at].name, wh_text(name)))
+			return request->parameters[at].value;
+	}
+	return wh_bytes_of(NULL, 0);
+}
+
+bool wh_http_may_use(const struct wh_http_request *request, struct wh_bytes vhost)
+{
+	return json_object_getn(request->user.vhosts, (const char *)vhost.data, vhost.size) != NULL;
+}
+
+bool wh_http_may_watch(const struct wh_http_request *request, struct wh_bytes vhost)
+{
+	return (request->user.rights & WH_HTTP_MONITORING) != 0 || wh_http_may_use(request, vhost);
+}
+
+bool wh_http_may_watch_user(const struct wh_http_request *request, struct wh_bytes user)
+{
+	return (request->user.rights & WH_HTTP_MONITORING) != 0 ||
+	       (request->user.name != NULL && wh_bytes_equal(user, wh_text(request->user.name)));
+}
+
+static const char *error_name(unsigned status)
+{
+	switch (status) {
+	case MHD_HTTP_BAD_REQUEST:
+		return "bad_request";
+	case MHD_HTTP_UNAUTHORIZED:
+		return "not_authorised";
+	case MHD_HTTP_NOT_FOUND:
+		return "Object Not Found";
+	default:
+		return MHD_get_reason_phrase_for(status);
+	}
+}
+
+bool wh_http_fail(struct wh_http_request *request, unsigned status, const char *format, ...)
+{
+	struct wh_buffer *out = &request->out;
+	char reason[2 * WH_RESULT_TEXT_BYTES];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(reason, sizeof(reason), format, arguments);
+	va_end(arguments);
+
+	request->status = status;
+	request->content_type = WH_HTTP_JSON;
+	wh_buffer_free(&request->location);
+	wh_buffer_free(out);
+	wh_emit_open(out, '{');
+	wh_emit_text(wh_emit_key(out, "error"), wh_text(error_name(status)));
+	wh_emit_text(wh_emit_key(out, "reason"), wh_text(reason));
+	wh_emit_close(out, '}');
+	return false;
+}
+
+bool wh_http_not_found(struct wh_http_request *request)
+{
+	return wh_http_fail(request, MHD_HTTP_NOT_FOUND, "Not Found");
+}
+
+bool wh_http_fail_as(struct wh_http_request *request, const struct wh_result *result)
+{
+	if (result->outcome == WH_MISSING)
+		return wh_http_not_found(request);
+	return wh_http_fail(request,
+			    result->outcome == WH_UNAVAILABLE ? MHD_HTTP_SERVICE_UNAVAILABLE
+							      : MHD_HTTP_BAD_REQUEST,
+			    "%s", result->text);
+}
