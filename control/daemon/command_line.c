@@ -73,6 +73,11 @@ static void apply(const struct wh_command_line *line, void *settings,
 		if (expected != NULL)
 			wh_command_line_refuse(line, "%s '%s': expected %s", option->name, value,
 					       expected);
+	} else if (option->highest == 0) {
+		if (*value == '\0')
+			wh_command_line_refuse(line, "%s needs a value: %s", option->name,
+					       option->value);
+		*(const char **)field = value;
 	} else if (!wh_parse_number(value, option->lowest, option->highest, field)) {
 		wh_command_line_refuse(line, "%s '%s': expected %" PRIu64 " to %" PRIu64,
 				       option->name, value, option->lowest, option->highest);

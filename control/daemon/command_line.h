@@ -5,7 +5,8 @@
 
 #define WH_EXIT_USAGE 2
 
-/* Constant. Without `set` it stores at `offset`: true for a switch, or else a uint64_t. */
+/* Constant. Without `set` it stores at `offset`: true for a switch, a uint64_t if it has a
+ * `highest`, or else the text. */
 struct wh_option {
 	const char *name;
 	const char *value; /* what --help calls it; NULL for a switch */

@@ -26,18 +26,94 @@
 
 _Static_assert(offsetof(struct wh_settings, nic) == 0, "the NIC's options are set through it");
 
-static const char *set_listen(void *context, const char *value)
+static const char *resolve(const char *value, union wh_socket_address *address)
 {
-	struct wh_settings *settings = context;
 	char host[WH_HOST_NAME_BYTES];
 	uint16_t port;
 
-	settings->listen = value;
 	if (!wh_parse_host_port(value, host, &port))
 		return "HOST:PORT, such as " DEFAULT_LISTEN;
-	return wh_socket_resolve(host, port, &settings->listen_address) == NULL
-		       ? NULL
-		       : "a host that can be resolved";
+	return wh_socket_resolve(host, port, address) == NULL ? NULL
+							      : "a host that can be resolved";
+}
+
+static const char *set_listen(void *context, const char *value)
+{
+	struct wh_settings *settings = context;
+
+	settings->listen = value;
+	return resolve(value, &settings->listen_address);
+}
+
+static const char *set_tls_listen(void *context, const char *value)
+{
+	struct wh_settings *settings = context;
+
+	settings->tls_listen = value;
+	return resolve(value, &settings->tls_listen_address);
+}
+
+static const char *set_http_listener(struct wh_http_listener *listener, const char *value)
+{
+	union wh_socket_address address = { 0 };
+	const char *expected = resolve(value, &address);
+
+	listener->text = value;
+	memcpy(&listener->address, &address, sizeof(address));
+	return expected;
+}
+
+static const char *set_http(void *context, const char *value)
+{
+	return set_http_listener(&((struct wh_settings *)context)->http.plain, value);
+}
+
+static const char *set_https(void *context, const char *value)
+{
+	return set_http_listener(&((struct wh_settings *)context)->http.secure, value);
+}
+
+static const char *set_metrics(void *context, const char *value)
+{
+	return set_http_listener(&((struct wh_settings *)context)->http.metrics, value);
+}
+
+static const char *set_tls_port(void *context, const char *value)
+{
+	uint64_t port;
+
+	if (!wh_parse_number(value, 1, UINT16_MAX, &port))
+		return "1 to 65535";
+	((struct wh_settings *)context)->tls_port = (uint16_t)port;
+	return NULL;
+}
+
+static const char *set_tls_verify(void *context, const char *value)
+{
+	struct wh_tls_settings *tls = &((struct wh_settings *)context)->tls;
+
+	if (strcmp(value, "none") == 0)
+		tls->verify = WH_TLS_VERIFY_NONE;
+	else if (strcmp(value, "optional") == 0)
+		tls->verify = WH_TLS_VERIFY_OPTIONAL;
+	else if (strcmp(value, "required") == 0)
+		tls->verify = WH_TLS_VERIFY_REQUIRED;
+	else
+		return "none, optional or required";
+	return NULL;
+}
+
+static const char *set_tls_login(void *context, const char *value)
+{
+	struct wh_tls_settings *tls = &((struct wh_settings *)context)->tls;
+
+	if (strcmp(value, "distinguished_name") == 0)
+		tls->login_from = WH_TLS_LOGIN_DISTINGUISHED_NAME;
+	else if (strcmp(value, "common_name") == 0)
+		tls->login_from = WH_TLS_LOGIN_COMMON_NAME;
+	else
+		return "distinguished_name or common_name";
+	return NULL;
 }
 
 static const char *set_cores(void *context, const char *value)
@@ -127,6 +203,27 @@ static const struct wh_option options[] = {
 	{ "--admin-socket", "PATH", "where wirehare-ctl connects", set_admin_socket },
 	{ "--allow-remote-guest", NULL, "accept guest/guest from any address",
 	  AT(access.allow_remote_guest) },
+	{ "--tls-listen", "HOST:PORT", "serve TLS on a kernel socket", set_tls_listen },
+	{ "--tls-port", "N", "the TLS port on the device (5671)", set_tls_port },
+	{ "--tls-only", NULL, "serve no AMQP without TLS", AT(tls_only) },
+	{ "--tls-cert", "FILE", "the broker's certificate and its chain",
+	  AT(tls.certificate_file) },
+	{ "--tls-key", "FILE", "its private key", AT(tls.key_file) },
+	{ "--tls-ca", "FILE", "the authorities of clients' certificates", AT(tls.ca_file) },
+	{ "--tls-verify", "MODE", "clients' certificates: none, optional or required",
+	  set_tls_verify },
+	{ "--tls-login-from", "PART", "distinguished_name or common_name", set_tls_login },
+	{ "--http", "HOST:PORT", "serve the API, the page and /metrics", set_http },
+	{ "--https", "HOST:PORT", "the same with TLS", set_https },
+	{ "--https-cert", "FILE", "its certificate (--tls-cert)", AT(http.certificate_file) },
+	{ "--https-key", "FILE", "its private key (--tls-key)", AT(http.key_file) },
+	{ "--metrics", "HOST:PORT", "serve only /metrics", set_metrics },
+	{ "--load-definitions", "PATH", "import these at each start", AT(definitions_path) },
+	{ "--cluster-name", "NAME", "what the broker calls itself", AT(cluster_name) },
+	{ "--heartbeat", "SECONDS", "what clients are offered (60)", AT(heartbeat_s),
+	  .highest = UINT16_MAX },
+	{ "--frame-max", "BYTES", "the largest frame (131072)", AT(frame_max),
+	  .lowest = WH_FRAME_MAX_LOWEST, .highest = WH_FRAME_MAX_HIGHEST },
 };
 
 static const struct wh_command_line command_line = {
@@ -161,6 +258,47 @@ static void choose_net_limits(struct wh_settings *settings)
 		(uint32_t)WH_MIN(share_bytes, WINDOW_GROWTH_BYTES_MAX);
 }
 
+static void choose_tls(struct wh_settings *settings)
+{
+	struct wh_tls_settings *tls = &settings->tls;
+
+	if (tls->certificate_file == NULL) {
+		if (settings->tls_listen != NULL || settings->tls_port != 0 || settings->tls_only ||
+		    tls->key_file != NULL || tls->ca_file != NULL ||
+		    tls->verify != WH_TLS_VERIFY_NONE)
+			wh_command_line_refuse(&command_line, "the TLS options need --tls-cert");
+		return;
+	}
+	if (tls->key_file == NULL)
+		tls->key_file = tls->certificate_file;
+	if (tls->verify != WH_TLS_VERIFY_NONE && tls->ca_file == NULL)
+		wh_command_line_refuse(&command_line, "--tls-verify needs --tls-ca");
+	if (settings->tls_port != 0 && settings->nic.device == NULL)
+		wh_command_line_refuse(&command_line, "--tls-port needs --nic");
+	if (settings->tls_only && (settings->listen != NULL || settings->nic.port != 0))
+		wh_command_line_refuse(&command_line, "--tls-only excludes --listen and --port");
+	if (settings->nic.device != NULL && settings->tls_port == 0)
+		settings->tls_port = WH_AMQPS_PORT;
+	if (settings->nic.device == NULL && settings->tls_listen == NULL)
+		set_tls_listen(settings, "127.0.0.1:5671");
+}
+
+static void choose_https(struct wh_settings *settings)
+{
+	struct wh_http_settings *http = &settings->http;
+
+	if (http->secure.text == NULL)
+		return;
+	if (http->certificate_file == NULL && http->key_file == NULL) {
+		http->certificate_file = settings->tls.certificate_file;
+		http->key_file = settings->tls.key_file;
+	}
+	if (http->certificate_file == NULL)
+		wh_command_line_refuse(&command_line, "--https needs --https-cert or --tls-cert");
+	if (http->key_file == NULL)
+		http->key_file = http->certificate_file;
+}
+
 void wh_settings_read(struct wh_settings *settings, int argc, char **argv)
 {
 	*settings = (struct wh_settings){
@@ -181,9 +319,11 @@ void wh_settings_read(struct wh_settings *settings, int argc, char **argv)
 		wh_command_line_refuse(&command_line, "--disk-free-limit needs --data-dir");
 	choose_message_size(settings);
 	choose_net_limits(settings);
-	if (settings->nic.device == NULL && settings->listen == NULL)
+	choose_tls(settings);
+	choose_https(settings);
+	if (settings->nic.device == NULL && settings->listen == NULL && !settings->tls_only)
 		set_listen(settings, DEFAULT_LISTEN);
-	if (settings->nic.port == 0)
+	if (settings->nic.port == 0 && !settings->tls_only)
 		settings->nic.port = WH_AMQP_PORT;
 	settings->nic.cpus = wh_settings_data_cpus(settings);
 	settings->nic.core_count = wh_settings_data_cores(settings);
