@@ -1,3 +1,4 @@
+subdir('admin/definitions')
 subdir('store')
 subdir('ctl')
 subdir('daemon/doctor')

@@ -1,0 +1,221 @@
+/* An export is made of listings. It is sorted, so that two of them can be compared. */
+#include <stdlib.h>
+
+#include "control/admin/definitions/private.h"
+
+/* The release whose form of the document this is. Tools refuse one that names none. */
+#define FORMAT_VERSION "4.2.0"
+
+/* Constant. */
+struct listing {
+	const char *section, *command; /* without a command, it is empty */
+	bool is_global;
+	const char *const *columns;
+	/* Returns whether to keep the row. `queues` is the set of those that were kept. */
+	bool (*adapt)(json_t *row, json_t *queues);
+};
+
+/* Owner: the sort. */
+struct sorted_row {
+	char *text;
+	json_t *row;
+};
+
+json_t *wh_definitions_list(struct wh_desk *desk, const char *command, const char *vhost,
+			    const char *const *columns, struct wh_result *result)
+{
+	json_t *names = json_array();
+
+	for (; *columns != NULL; columns++)
+		json_array_append_new(names, json_string(*columns));
+
+	struct wh_result listed = wh_desk_call(
+		desk, json_pack("{ss so so*}", "command", command, "columns", names, "vhost",
+				vhost != NULL ? wh_json_text(wh_text(vhost)) : NULL));
+	json_t *rows = wh_result_is_good(&listed) ? wh_result_json(&listed) : NULL;
+
+	if (!wh_result_is_good(&listed))
+		wh_result_fail(result, listed.outcome, "%s", listed.text);
+	else if (rows == NULL)
+		wh_result_fail(result, WH_UNAVAILABLE, "out of memory");
+	wh_result_free(&listed);
+	return rows;
+}
+
+static void rename_field(json_t *row, const char *from, const char *to)
+{
+	json_object_set(row, to, json_object_get(row, from));
+	json_object_del(row, from);
+}
+
+static bool adapt_user(json_t *row, json_t *queues)
+{
+	(void)queues;
+	rename_field(row, "user", "name");
+	json_object_set_new(row, "limits", json_object());
+	return true;
+}
+
+/* RabbitMQ reads them from "metadata". */
+static bool adapt_vhost(json_t *row, json_t *queues)
+{
+	(void)queues;
+	json_object_set_new(row, "metadata",
+			    json_pack("{sO sO}", "description", json_object_get(row, "description"),
+				      "tags", json_object_get(row, "tags")));
+	return true;
+}
+
+static bool is_named_by_broker(const json_t *row)
+{
+	struct wh_bytes name = wh_json_bytes(json_object_get(row, "name"));
+
+	return name.size == 0 || wh_bytes_start_with(name, wh_text("amq."));
+}
+
+static bool adapt_exchange(json_t *row, json_t *queues)
+{
+	(void)queues;
+	return !is_named_by_broker(row);
+}
+
+/* The text that stands for a queue in the set of those that are exported. */
+static char *queue_key(const json_t *row, const char *field)
+{
+	json_t *pair =
+		json_pack("[OO]", json_object_get(row, "vhost"), json_object_get(row, field));
+	char *key = json_dumps(pair, JSON_COMPACT);
+
+	json_decref(pair);
+	return key;
+}
+
+static bool adapt_queue(json_t *row, json_t *queues)
+{
+	json_t *arguments = json_object_get(row, "arguments");
+
+	if (json_is_true(json_object_get(row, "exclusive")) || is_named_by_broker(row))
+		return false;
+
+	char *key = queue_key(row, "name");
+
+	json_object_set_new(queues, key, json_true());
+	free(key);
+	json_object_del(row, "exclusive");
+	/* Or else the default type of the broker that imports it would decide. */
+	if (json_object_get(arguments, "x-queue-type") == NULL)
+		json_object_set_new(arguments, "x-queue-type", json_string("classic"));
+	return true;
+}
+
+static bool adapt_binding(json_t *row, json_t *queues)
+{
+	rename_field(row, "source_name", "source");
+	rename_field(row, "destination_name", "destination");
+	rename_field(row, "destination_kind", "destination_type");
+	if (wh_json_is(json_object_get(row, "source"), ""))
+		return false;
+	if (!wh_json_is(json_object_get(row, "destination_type"), "queue"))
+		return true;
+
+	char *key = queue_key(row, "destination");
+	bool is_kept = json_object_get(queues, key) != NULL;
+
+	free(key);
+	return is_kept;
+}
+
+static const struct listing listings[] = {
+	{ "users", "list_users", true,
+	  WH_NAMES("user", "password_hash", "hashing_algorithm", "tags"), adapt_user },
+	{ "vhosts", "list_vhosts", true, WH_NAMES("name", "description", "tags"), adapt_vhost },
+	{ "permissions", "list_permissions", true,
+	  WH_NAMES("vhost", "user", "configure", "write", "read") },
+	{ "topic_permissions", NULL, true },
+	{ "parameters", NULL, false },
+	{ "global_parameters", NULL, true },
+	{ "policies", "list_policies", false,
+	  WH_NAMES("vhost", "name", "pattern", "apply-to", "definition", "priority") },
+	{ "queues", "list_queues", false,
+	  WH_NAMES("vhost", "name", "durable", "auto_delete", "exclusive", "arguments"),
+	  adapt_queue },
+	{ "exchanges", "list_exchanges", false,
+	  WH_NAMES("vhost", "name", "type", "durable", "auto_delete", "internal", "arguments"),
+	  adapt_exchange },
+	{ "bindings", "list_bindings", false,
+	  WH_NAMES("vhost", "source_name", "destination_name", "destination_kind", "routing_key",
+		   "arguments"),
+	  adapt_binding },
+};
+
+static int by_text(const void *a, const void *b)
+{
+	return strcmp(((const struct sorted_row *)a)->text, ((const struct sorted_row *)b)->text);
+}
+
+/* Takes the rows. NULL if there are none, or if memory has run out. */
+static json_t *entries_of(const struct listing *listing, json_t *rows, bool of_one_vhost,
+			  json_t *queues)
+{
+	struct sorted_row *sorted = calloc(json_array_size(rows) + 1, sizeof(*sorted));
+	bool is_well = rows != NULL && sorted != NULL;
+	size_t count = 0;
+
+	for (size_t at = 0; is_well && at < json_array_size(rows); at++) {
+		json_t *row = json_array_get(rows, at);
+		/* Before it is adapted, its names come first. */
+		char *text = json_dumps(row, JSON_COMPACT);
+
+		is_well = text != NULL;
+		if (is_well && (listing->adapt == NULL || listing->adapt(row, queues)))
+			sorted[count++] = (struct sorted_row){ text, row };
+		else
+			free(text);
+	}
+
+	json_t *entries = is_well ? json_array() : NULL;
+
+	if (is_well)
+		qsort(sorted, count, sizeof(*sorted), by_text);
+	for (size_t at = 0; at < count; at++) {
+		if (of_one_vhost)
+			json_object_del(sorted[at].row, "vhost");
+		json_array_append(entries, sorted[at].row);
+		free(sorted[at].text);
+	}
+	free(sorted);
+	json_decref(rows);
+	return entries;
+}
+
+json_t *wh_definitions_export(struct wh_desk *desk, const char *vhost, struct wh_result *result)
+{
+	json_t *document = json_pack("{ss ss ss ss ss}", "rabbit_version", FORMAT_VERSION,
+				     "rabbitmq_version", FORMAT_VERSION, "product_name", "wirehare",
+				     "product_version", WH_VERSION, "rabbitmq_definition_format",
+				     vhost != NULL ? "single_virtual_host" : "cluster");
+	json_t *queues = json_object();
+
+	*result = (struct wh_result){ WH_DONE };
+	for (size_t at = 0; at < WH_COUNT_OF(listings) && wh_result_is_good(result); at++) {
+		const struct listing *listing = &listings[at];
+
+		if (listing->is_global && vhost != NULL)
+			continue;
+
+		json_t *rows = listing->command == NULL
+				       ? json_array()
+				       : wh_definitions_list(desk, listing->command, vhost,
+							     listing->columns, result);
+
+		if (json_object_set_new(document, listing->section,
+					entries_of(listing, rows, vhost != NULL, queues)) != 0 &&
+		    wh_result_is_good(result))
+			wh_result_fail(result, WH_UNAVAILABLE, "out of memory");
+	}
+	json_decref(queues);
+	if (wh_result_is_good(result))
+		return document;
+	json_decref(document);
+	return NULL;
+}

@@ -1,0 +1,8 @@
+definitions_file_sources = files('file.c')
+
+definitions = declare_dependency(
+  dependencies: [dataplane, jansson],
+  link_with: static_library('definitions',
+    definitions_file_sources,
+    'access.c', 'entry.c', 'export.c', 'import.c', 'load.c', 'policies.c', 'topology.c',
+    dependencies: [dataplane, jansson]))

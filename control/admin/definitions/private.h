@@ -1,0 +1,126 @@
+/* An import has two halves. The first walks the entries, checks each against the broker and those
+ * before it, and only adds to a plan. The second carries the plan out. */
+#pragma once
+
+#include "control/admin/definitions.h"
+#include "control/admin/json.h"
+#include "dataplane/amqp/method.h"
+
+#define WH_ARGUMENTS_BYTES_MAX (64 * WH_KIB)
+
+/* What entries refer to. Users and virtual hosts belong to the virtual host "". */
+enum wh_kind {
+	WH_KIND_VHOST,
+	WH_KIND_USER,
+	WH_KIND_EXCHANGE,
+	WH_KIND_QUEUE,
+	WH_KIND_BINDING,
+	WH_KINDS
+};
+
+/* Owner: the thread that imports. */
+struct wh_import {
+	struct wh_desk *desk;
+	struct wh_result *result;
+	json_t *only_vhost; /* or NULL */
+
+	/* By virtual host and name, what there will be, or `false` for what is left out. */
+	json_t *known[WH_KINDS];
+	size_t added[WH_KINDS];
+
+	json_t *warnings;
+	json_t *commands;
+	json_t *declarations; /* by virtual host, an array of [method, entry] */
+
+	/* The entry at hand. `entry` is a copy in today's form, with the defaults filled in. */
+	const char *file, *section;
+	size_t index;
+	json_t *entry;
+	const json_t *first_vhost; /* that an entry has named */
+
+	uint8_t tables[2][WH_ARGUMENTS_BYTES_MAX];
+};
+
+enum wh_field_type {
+	WH_FIELD_ANY,
+	WH_FIELD_TEXT,
+	WH_FIELD_NAME, /* text that fits a short string */
+	WH_FIELD_VHOST,
+	WH_FIELD_ON,  /* a boolean that is true if absent */
+	WH_FIELD_OFF, /* and one that is false */
+	WH_FIELD_INTEGER,
+	WH_FIELD_OBJECT,
+	WH_FIELD_TAGS,
+};
+
+/* Constant. A list of them ends with a NULL name. */
+struct wh_field {
+	const char *name;
+	enum wh_field_type type;
+	bool is_required;
+};
+
+#define WH_FIELDS(...) ((const struct wh_field[]){ __VA_ARGS__, { NULL } })
+
+/* Constant: one of the document's arrays. `plan` returns false once it has refused the entry. */
+struct wh_section {
+	const char *name;
+	bool is_global; /* no part of one virtual host's definitions */
+	bool (*plan)(struct wh_import *import);
+	const struct wh_field *fields;
+};
+
+extern const struct wh_section wh_section_vhosts, wh_section_users, wh_section_permissions,
+	wh_section_topic_permissions, wh_section_parameters, wh_section_global_parameters,
+	wh_section_policies, wh_section_exchanges, wh_section_queues, wh_section_bindings;
+
+/* import.c. `documents` is an object with each under the name of its file, or under "". */
+json_t *wh_import_documents(struct wh_desk *desk, const char *vhost, json_t *documents,
+			    struct wh_result *result);
+
+/* export.c. The rows of a listing with these columns, which end with NULL; or NULL. */
+json_t *wh_definitions_list(struct wh_desk *desk, const char *command, const char *vhost,
+			    const char *const *columns, struct wh_result *result);
+
+#define WH_NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* entry.c */
+
+bool wh_entry_read(struct wh_import *import, const struct wh_section *section, json_t *original);
+
+/* Both say which entry it is. The first returns false, and the second true. */
+bool wh_entry_refuse(struct wh_import *import, const char *format, ...) WH_PRINTF(2, 3);
+bool wh_entry_warn(struct wh_import *import, const char *format, ...) WH_PRINTF(2, 3);
+
+/* Plans a command with those of the entry's fields that are there, if it passes the vetting. */
+bool wh_entry_plan_command(struct wh_import *import, const char *command,
+			   const char *const *fields);
+
+static inline json_t *wh_entry_get(const struct wh_import *import, const char *field)
+{
+	return json_object_get(import->entry, field);
+}
+
+static inline struct wh_bytes wh_entry_bytes(const struct wh_import *import, const char *field)
+{
+	return wh_json_bytes(wh_entry_get(import, field));
+}
+
+static inline bool wh_json_is(const json_t *string, const char *text)
+{
+	return wh_bytes_equal(wh_json_bytes(string), wh_text(text));
+}
+
+/* `vhost` may be NULL, and `what` is borrowed. */
+json_t *wh_import_find(const struct wh_import *import, enum wh_kind kind, const json_t *vhost,
+		       struct wh_bytes name);
+void wh_import_note(struct wh_import *import, enum wh_kind kind, const json_t *vhost,
+		    struct wh_bytes name, json_t *what);
+
+/* topology.c */
+
+void wh_import_note_standard_exchanges(struct wh_import *import, const json_t *vhost);
+
+/* The method borrows from the entry and from `table`. False if the arguments do not fit. */
+bool wh_import_method(enum wh_method_id id, const json_t *entry,
+		      uint8_t table[WH_ARGUMENTS_BYTES_MAX], struct wh_method *method);
