@@ -22,11 +22,12 @@ subdir('control')
 subdir('perf')
 
 executable('wirehare', daemon_sources,
-  dependencies: [control, doctor_command, start_up, kernel_drivers, dpdk_driver, uring_driver],
+  dependencies: [control, doctor_command, start_up, kernel_drivers, dpdk_driver, uring_driver,
+                 tls_driver],
   install: true)
 executable('wirehare-ctl', ctl_sources, dependencies: [catalog, jansson], install: true)
 executable('wirehare-perf', perf_sources,
-  dependencies: [load, start_up, kernel_drivers, dpdk_driver, jansson], install: true)
+  dependencies: [load, start_up, kernel_drivers, dpdk_driver, tls_driver, jansson], install: true)
 
 subdir('tests')
 subdir('tests/system')

@@ -12,3 +12,11 @@ uring_driver = declare_dependency(
   link_with: static_library('uring_driver',
     'uring/directory.c', 'uring/files.c', 'uring/job.c', 'uring/uring.c',
     dependencies: [base, liburing]))
+
+libssl = dependency('openssl', version: '>= 3.0')
+tls_driver = declare_dependency(
+  dependencies: [kernel_drivers, libssl],
+  link_with: static_library('tls_driver',
+    'tls/connection.c', 'tls/context.c', 'tls/engine.c', 'tls/handover.c', 'tls/identity.c',
+    'tls/memory.c', 'tls/records.c', 'tls/thread.c',
+    dependencies: [kernel_drivers, libssl]))

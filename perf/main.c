@@ -9,6 +9,7 @@
 
 #include "control/daemon/log.h"
 #include "drivers/host/host.h"
+#include "drivers/tls/tls.h"
 #include "perf/report.h"
 
 #define HEAP_BYTES (256 * WH_GIB) /* of address space */
@@ -21,6 +22,7 @@ struct run {
 	struct wh_perf_options options;
 	struct wh_report report;
 	struct wh_dpdk *dpdk;
+	struct wh_tls *tls;
 	_Atomic unsigned ready, done;
 	_Atomic uint64_t start_ns;
 	_Atomic bool failed;
@@ -34,6 +36,8 @@ struct runner {
 	struct wh_wheel wheel;
 	struct wh_dpdk_core *nic;
 	struct wh_sockets *sockets;
+	struct wh_tls_layer *tls;
+	const struct wh_stream_handler *handler; /* for the transport */
 	struct wh_load *load;
 	bool counted_ready;
 	uint64_t start_ns, seconds, drained_ns;
@@ -48,7 +52,7 @@ static void on_signal(int number)
 	atomic_store_explicit(&interrupted, true, memory_order_relaxed);
 }
 
-static struct wh_stream *connect_stream(void *context, void *owner)
+static struct wh_stream *dial(void *context, void *owner)
 {
 	struct runner *runner = context;
 	const union wh_socket_address *broker = &runner->run->options.broker;
@@ -57,6 +61,14 @@ static struct wh_stream *connect_stream(void *context, void *owner)
 		return wh_sockets_connect(runner->sockets, broker, owner);
 	return wh_net_connect(wh_dpdk_net(runner->nic), ntohl(broker->ipv4.sin_addr.s_addr),
 			      ntohs(broker->ipv4.sin_port), owner);
+}
+
+static struct wh_stream *connect_stream(void *context, void *owner)
+{
+	struct runner *runner = context;
+
+	return runner->tls != NULL ? wh_tls_connect(runner->tls, dial, runner, owner)
+				   : dial(runner, owner);
 }
 
 /* All loads start together, at the time that the last of them was ready. */
@@ -103,11 +115,13 @@ static enum wh_load_phase turn(struct runner *runner, bool *worked)
 	uint64_t now_ns = wh_host_now_ns(), now_us = now_ns / 1000, handed_to;
 
 	wh_wheel_run(&runner->wheel, now_us);
-	*worked = runner->nic != NULL ? wh_dpdk_receive(runner->nic, now_us) > 0
-				      : wh_sockets_receive(runner->sockets, now_us);
+	*worked = runner->tls != NULL && wh_tls_receive(runner->tls, now_us);
+	*worked |= runner->nic != NULL ? wh_dpdk_receive(runner->nic, now_us) > 0
+				       : wh_sockets_receive(runner->sockets, now_us);
 
 	enum wh_load_phase phase = wh_load_poll(runner->load);
 
+	*worked |= runner->tls != NULL && wh_tls_transmit(runner->tls);
 	*worked |= runner->nic != NULL ? wh_dpdk_transmit(runner->nic, now_us, &handed_to) > 0
 				       : wh_sockets_transmit(runner->sockets, now_us);
 	keep_time(runner, phase, now_ns);
@@ -159,7 +173,7 @@ static void *run_load(void *argument)
 		wh_host_settle_thread(options->cpus[runner->index], "wh-load");
 	if (run->dpdk != NULL)
 		runner->nic = wh_dpdk_attach(run->dpdk, runner->index, &runner->heap,
-					     &runner->wheel, &wh_load_handler, wh_host_now_us());
+					     &runner->wheel, runner->handler, wh_host_now_us());
 	runner->load = wh_load_create(
 		&options->workload, runner->index, options->nic.core_count,
 		&(struct wh_load_host){ &runner->heap, runner, connect_stream, wh_host_now_ns });
@@ -175,6 +189,22 @@ static _Noreturn void give_up(const char *what)
 	exit(EXIT_FAILURE);
 }
 
+static void start_tls(struct run *run)
+{
+	const struct wh_perf_options *options = &run->options;
+	char error[WH_TLS_ERROR_BYTES];
+	struct wh_tls_context *context =
+		wh_tls_client_context(options->tls_ca_file, options->host, error);
+
+	if (context == NULL) {
+		wh_log("%s", error);
+		exit(EXIT_FAILURE);
+	}
+	run->tls = wh_tls_start(context, options->nic.core_count, NULL, wh_log_line);
+	if (run->tls == NULL)
+		give_up("wirehare-perf: cannot start TLS");
+}
+
 static struct runner *start_runner(struct run *run, unsigned index)
 {
 	struct runner *runner = wh_host_reserve(sizeof(*runner));
@@ -186,9 +216,14 @@ static struct runner *start_runner(struct run *run, unsigned index)
 	runner->index = index;
 	wh_heap_init(&runner->heap, memory, HEAP_BYTES);
 	wh_wheel_init(&runner->wheel, wh_host_now_us());
+	if (run->tls != NULL)
+		runner->tls = wh_tls_layer_create(
+			run->tls, index,
+			&(struct wh_tls_host){ &runner->heap, &runner->wheel, NULL, wh_load_handler,
+					       SIZE_MAX });
+	runner->handler = run->tls != NULL ? wh_tls_handler(runner->tls) : &wh_load_handler;
 	if (run->dpdk == NULL)
-		runner->sockets =
-			wh_sockets_create(-1, &runner->heap, &runner->wheel, &wh_load_handler);
+		runner->sockets = wh_sockets_create(&runner->heap, &runner->wheel, runner->handler);
 	if ((run->dpdk == NULL && runner->sockets == NULL) ||
 	    pthread_create(&runner->thread, NULL, run_load, runner) != 0)
 		give_up("wirehare-perf: cannot start a load");
@@ -246,6 +281,8 @@ int main(int argc, char **argv)
 	wh_host_allow_many_files();
 	sigaction(SIGINT, &once, NULL);
 	sigaction(SIGTERM, &once, NULL);
+	if (run.options.uses_tls)
+		start_tls(&run);
 	if (run.options.nic.device != NULL) {
 		run.dpdk = wh_dpdk_start(&run.options.nic, error, sizeof(error));
 		if (run.dpdk == NULL) {
@@ -261,6 +298,8 @@ int main(int argc, char **argv)
 		runners[at] = start_runner(&run, at);
 	for (unsigned at = 0; at < count; at++)
 		join_runner(&run, runners[at]);
+	if (run.tls != NULL)
+		wh_tls_stop(run.tls);
 	run.report.setup_seconds = (double)(run.start_ns - launch_ns) / WH_SECOND_NS;
 	conclude(&run, runners, count);
 	if (run.dpdk != NULL)

@@ -8,8 +8,9 @@
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 #include "drivers/host/host.h"
+#include "drivers/tls/settings.h"
 
-#define URI_FORM "amqp://[USER[:PASSWORD]@]HOST[:PORT][/VHOST]"
+#define URI_FORM "amqp[s]://[USER[:PASSWORD]@]HOST[:PORT][/VHOST]"
 #define QUEUE_PREFIX_BYTES_MAX 230
 
 _Static_assert(offsetof(struct wh_perf_options, nic) == 0, "the NIC's options are set through it");
@@ -37,13 +38,13 @@ static bool decode(const char *from, const char *end, char part[WH_URI_PART_BYTE
 static const char *set_uri(void *context, const char *uri)
 {
 	struct wh_perf_options *options = context;
-	char authority[WH_URI_PART_BYTES], with_port[2 * WH_URI_PART_BYTES],
-		host[WH_HOST_NAME_BYTES];
+	char authority[WH_URI_PART_BYTES], with_port[2 * WH_URI_PART_BYTES];
 	uint16_t port;
 
-	if (!wh_bytes_start_with(wh_text(uri), wh_text("amqp://")))
+	options->uses_tls = wh_bytes_start_with(wh_text(uri), wh_text("amqps://"));
+	if (!options->uses_tls && !wh_bytes_start_with(wh_text(uri), wh_text("amqp://")))
 		return URI_FORM;
-	uri += strlen("amqp://");
+	uri += strlen(options->uses_tls ? "amqps://" : "amqp://");
 
 	const char *path = strchrnul(uri, '/'), *at = memrchr(uri, '@', (size_t)(path - uri));
 	const char *colon = at != NULL ? memchr(uri, ':', (size_t)(at - uri)) : NULL;
@@ -57,12 +58,19 @@ static const char *set_uri(void *context, const char *uri)
 	bool has_port =
 		strchr(authority[0] == '[' ? strchrnul(authority, ']') : authority, ':') != NULL;
 
-	snprintf(with_port, sizeof(with_port), has_port ? "%s" : "%s:%d", authority, WH_AMQP_PORT);
-	if (!wh_parse_host_port(with_port, host, &port))
+	snprintf(with_port, sizeof(with_port), has_port ? "%s" : "%s:%d", authority,
+		 options->uses_tls ? WH_AMQPS_PORT : WH_AMQP_PORT);
+	if (!wh_parse_host_port(with_port, options->host, &port))
 		return URI_FORM;
-	return wh_socket_resolve(host, port, &options->broker) == NULL
+	return wh_socket_resolve(options->host, port, &options->broker) == NULL
 		       ? NULL
 		       : "a host that can be resolved";
+}
+
+static const char *set_tls_ca(void *context, const char *value)
+{
+	((struct wh_perf_options *)context)->tls_ca_file = value;
+	return NULL;
 }
 
 static const char *set_cores(void *context, const char *value)
@@ -139,6 +147,8 @@ static const char *set_queue_arguments(void *context, const char *value)
 static const struct wh_option table[] = {
 	{ "--uri", "URI", "the broker (amqp://guest:guest@127.0.0.1:5672/%2f)", set_uri,
 	  .alias = "-h" },
+	{ "--tls-ca", "FILE", "for amqps, check the broker's certificate with this (no check)",
+	  set_tls_ca },
 	{ "--producers", "N", "connections that publish (1)",
 	  NUMBER(workload.producers, 1, MILLION), .alias = "-x" },
 	{ "--consumers", "N", "connections that consume (1)",
@@ -227,6 +237,8 @@ static void check(const struct wh_perf_options *options)
 		wh_command_line_refuse(&command_line, "--idle-bindings needs --type");
 	if (workload->half != WH_BOTH_HALVES)
 		check_half(workload);
+	if (options->tls_ca_file != NULL && !options->uses_tls)
+		wh_command_line_refuse(&command_line, "--tls-ca needs an amqps:// URI");
 	if (options->nic.device != NULL && options->sleep)
 		wh_command_line_refuse(&command_line, "--sleep works only without --nic");
 	if (options->nic.device != NULL && options->broker.any.sa_family != AF_INET)

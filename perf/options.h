@@ -19,8 +19,11 @@ struct wh_perf_options {
 	uint64_t seconds;   /* 0: until interrupted, or all messages are sent */
 	uint64_t warmup_seconds;
 	bool json, sleep;
+	bool uses_tls;
+	const char *tls_ca_file;
 
 	char user[WH_URI_PART_BYTES], password[WH_URI_PART_BYTES], virtual_host[WH_URI_PART_BYTES];
+	char host[WH_HOST_NAME_BYTES];
 	char queue_prefix[16];
 	uint8_t queue_arguments[1024];
 };

@@ -8,6 +8,7 @@
 
 #define SLACK_BYTES (4 * WH_MIB)
 #define MEMORY_REPORTS_PER_BUDGET 256
+#define TLS_SHARE 4 /* of the budget, over all cores */
 
 static size_t ring_bytes(const struct wh_broker *broker)
 {
@@ -118,10 +119,10 @@ static bool make_workers(struct wh_broker *broker)
 }
 
 /* Those of the process on which nothing polls, or else control's. */
-static void choose_disk_cpus(struct wh_broker *broker)
+static void choose_side_cpus(struct wh_broker *broker)
 {
 	const struct wh_settings *settings = broker->settings;
-	cpu_set_t *cpus = &broker->disk_cpus;
+	cpu_set_t *cpus = &broker->side_cpus;
 
 	sched_getaffinity(0, sizeof(*cpus), cpus);
 	for (unsigned at = 0; at < settings->cpu_count; at++)
@@ -139,7 +140,6 @@ static bool open_store(struct wh_broker *broker)
 	if (memory == NULL)
 		return refuse_address_space(broker);
 	wh_heap_init(&broker->store_heap, memory, broker->heap_bytes);
-	choose_disk_cpus(broker);
 	worker->disk = wh_uring_open(broker->settings->data_dir, error, sizeof(error));
 
 	struct wh_store_settings settings = {
@@ -156,32 +156,88 @@ static bool open_store(struct wh_broker *broker)
 	return false;
 }
 
-static bool open_sockets(struct wh_broker *broker)
+static bool open_tls(struct wh_broker *broker)
 {
+	const struct wh_settings *settings = broker->settings;
+	char error[WH_TLS_ERROR_BYTES];
+	struct wh_tls_context *context = wh_tls_server_context(&settings->tls, error);
+
+	if (context == NULL) {
+		wh_log("%s", error);
+		return false;
+	}
+	broker->tls = wh_tls_start(context, broker->data_cores, &broker->side_cpus, wh_log_line);
+	if (broker->tls == NULL) {
+		wh_log("cannot start the thread for TLS handshakes: %s", strerror(errno));
+		return false;
+	}
+	for (unsigned at = 0; at < broker->data_cores; at++) {
+		struct wh_worker *worker = data_worker(broker, at);
+		struct wh_tls_host host = {
+			.heap = &broker->roles[at].heap,
+			.wheel = &worker->core->wheel,
+			.doorbell = &worker->doorbell,
+			.handler = worker->core->sessions.handler,
+			.allowance_bytes = settings->memory_bytes / TLS_SHARE / broker->data_cores,
+		};
+
+		worker->tls = wh_tls_layer_create(broker->tls, at, &host);
+	}
+	return true;
+}
+
+/* Takes the listener. */
+static int serve(struct wh_worker *worker, int listener, bool with_tls)
+{
+	struct wh_core *core = worker->core;
+
+	if (worker->sockets == NULL)
+		worker->sockets = wh_sockets_create(core->post->heap, &core->wheel, NULL);
+	if (worker->sockets != NULL)
+		return wh_sockets_serve(worker->sockets, listener,
+					with_tls ? wh_tls_handler(worker->tls)
+						 : &core->sessions.handler);
+
+	int error = -errno;
+
+	close(listener);
+	return error;
+}
+
+static bool open_sockets(struct wh_broker *broker, bool with_tls)
+{
+	const struct wh_settings *settings = broker->settings;
 	int listeners[WH_DATA_CORES_MAX];
-	int error =
-		wh_socket_listen(&broker->settings->listen_address, listeners, broker->data_cores);
+	int error = wh_socket_listen(with_tls ? &settings->tls_listen_address
+					      : &settings->listen_address,
+				     listeners, broker->data_cores);
 	bool listening = error == 0;
 
 	for (unsigned at = 0; listening && at < broker->data_cores; at++) {
-		struct wh_worker *worker = data_worker(broker, at);
+		int result = serve(data_worker(broker, at), listeners[at], with_tls);
 
-		worker->sockets =
-			wh_sockets_create(listeners[at], &broker->roles[at].heap,
-					  &worker->core->wheel, &worker->core->sessions.handler);
-		if (worker->sockets == NULL)
-			error = -errno;
+		if (result != 0)
+			error = result;
 	}
 	if (error != 0)
-		wh_log("cannot listen on %s: %s", broker->settings->listen, strerror(-error));
+		wh_log("cannot listen on %s: %s",
+		       with_tls ? settings->tls_listen : settings->listen, strerror(-error));
 	return error == 0;
 }
 
 static bool open_nic(struct wh_broker *broker)
 {
+	struct wh_dpdk_config config = broker->settings->nic;
 	char error[512];
 
-	broker->dpdk = wh_dpdk_start(&broker->settings->nic, error, sizeof(error));
+	config.second_port = broker->settings->tls_port;
+	if (config.second_port != 0 && config.second_port == config.port) {
+		wh_log("port %u cannot serve both with and without TLS; change --port or "
+		       "--tls-port",
+		       config.port);
+		return false;
+	}
+	broker->dpdk = wh_dpdk_start(&config, error, sizeof(error));
 	wh_log("%s", broker->dpdk != NULL ? wh_dpdk_describe(broker->dpdk) : error);
 	return broker->dpdk != NULL;
 }
@@ -212,9 +268,12 @@ struct wh_broker *wh_broker_start(const struct wh_settings *settings)
 	broker->settings = settings;
 	broker->data_cores = wh_settings_data_cores(settings);
 	broker->heap_bytes = wh_settings_heap_bytes(settings);
+	choose_side_cpus(broker);
 	if (make_roles(broker) && make_workers(broker) &&
+	    (settings->tls.certificate_file == NULL || open_tls(broker)) &&
 	    (settings->data_dir == NULL || open_store(broker)) &&
-	    (settings->listen == NULL || open_sockets(broker)) &&
+	    (settings->listen == NULL || open_sockets(broker, false)) &&
+	    (settings->tls_listen == NULL || open_sockets(broker, true)) &&
 	    (settings->nic.device == NULL || open_nic(broker)) && start_workers(broker))
 		return broker;
 	wh_broker_stop(broker);
@@ -223,7 +282,20 @@ struct wh_broker *wh_broker_start(const struct wh_settings *settings)
 
 void wh_broker_reload(struct wh_broker *broker)
 {
-	(void)broker;
+	const struct wh_tls_settings *settings = &broker->settings->tls;
+	char error[WH_TLS_ERROR_BYTES];
+
+	if (broker->tls == NULL)
+		return;
+
+	struct wh_tls_context *context = wh_tls_server_context(settings, error);
+
+	if (context == NULL) {
+		wh_log("TLS keeps the certificates that it had: %s", error);
+		return;
+	}
+	wh_tls_replace_context(broker->tls, context);
+	wh_log("TLS has reloaded %s", settings->certificate_file);
 }
 
 void wh_broker_stop(struct wh_broker *broker)
@@ -234,6 +306,8 @@ void wh_broker_stop(struct wh_broker *broker)
 		wh_doorbell_ring(&broker->workers[at].doorbell);
 		pthread_join(broker->workers[at].thread, NULL);
 	}
+	if (broker->tls != NULL)
+		wh_tls_stop(broker->tls);
 	for (unsigned at = 0; at < broker->workers_made; at++) {
 		if (broker->workers[at].sockets != NULL)
 			wh_sockets_destroy(broker->workers[at].sockets);

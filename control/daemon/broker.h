@@ -7,6 +7,7 @@
 #include "control/daemon/settings.h"
 #include "dataplane/core/core.h"
 #include "drivers/host/host.h"
+#include "drivers/tls/tls.h"
 #include "drivers/uring/uring.h"
 
 /* Owner: the role's thread. Others only ring `doorbell`. */
@@ -24,6 +25,7 @@ struct wh_worker {
 	struct wh_core *core;
 	struct wh_dpdk_core *nic;
 	struct wh_sockets *sockets;
+	struct wh_tls_layer *tls;
 	struct wh_disk *disk; /* with control, if there is a store */
 	uint64_t sockets_due_us, calendar_due_us;
 	_Atomic uint64_t busy_us; /* in turns that did something; the admin thread reads it */
@@ -44,7 +46,8 @@ struct wh_broker {
 	size_t heap_bytes;
 	struct wh_ring *rings;
 	struct wh_dpdk *dpdk;
-	cpu_set_t disk_cpus; /* for the kernel's threads that serve the disk */
+	struct wh_tls *tls;
+	cpu_set_t side_cpus; /* for TLS handshakes, and the kernel's threads that serve the disk */
 	_Atomic bool halting;
 };
 

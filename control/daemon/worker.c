@@ -52,6 +52,8 @@ static bool receive(struct wh_worker *worker, uint64_t now_us)
 		worker->core->shard.epoch_us = wh_host_unix_us() - now_us;
 		worker->calendar_due_us = now_us + WH_SECOND_US;
 	}
+	if (worker->tls != NULL)
+		worked |= wh_tls_receive(worker->tls, now_us);
 	if (worker->nic != NULL)
 		worked |= wh_dpdk_receive(worker->nic, now_us) > 0;
 	if (worker->sockets != NULL && now_us >= worker->sockets_due_us) {
@@ -97,6 +99,8 @@ static bool turn(struct wh_worker *worker, uint64_t now_us)
 	if (worker->control != NULL)
 		wh_broker_wake(worker->broker, take_notified(worker->control->post),
 			       &worker->doorbell);
+	if (worker->tls != NULL)
+		worked |= wh_tls_transmit(worker->tls);
 	if (worker->nic != NULL)
 		worked |= wh_dpdk_transmit(worker->nic, now_us, &handed_to) > 0;
 	if (worker->sockets != NULL)
@@ -121,7 +125,8 @@ static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64
 	/* Nobody rings when the admin thread has made room for the mail that waits for it. */
 	if (worker->control != NULL && worker->control->post->unflushed != 0)
 		limit_us = NAP_US_MAX;
-	if (worker->disk != NULL && wh_uring_needs_poll(worker->disk))
+	if ((worker->disk != NULL && wh_uring_needs_poll(worker->disk)) ||
+	    (worker->tls != NULL && wh_tls_pending(worker->tls)))
 		return 0;
 	if (worker->nic != NULL)
 		limit_us = wh_dpdk_pending(worker->nic)
@@ -184,8 +189,10 @@ void *wh_worker_run(void *argument)
 		worker->nic =
 			wh_dpdk_attach(worker->broker->dpdk, core->post->self, core->post->heap,
 				       &core->wheel, &core->sessions.handler, busy_at_us);
+	if (worker->nic != NULL && worker->tls != NULL)
+		wh_net_serve_second_port(wh_dpdk_net(worker->nic), wh_tls_handler(worker->tls));
 	if (worker->disk != NULL)
-		wh_uring_attach(worker->disk, &worker->broker->disk_cpus);
+		wh_uring_attach(worker->disk, &worker->broker->side_cpus);
 	for (bool worked = false; !is_halting(worker);) {
 		uint64_t now_us = wh_host_now_us();
 

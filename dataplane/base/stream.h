@@ -32,6 +32,7 @@ struct wh_stream {
 
 	/* Kept by the transport: bytes at the front of `out` that are sent, but unacknowledged. */
 	size_t in_flight_bytes;
+	size_t staged_bytes; /* and bytes that have left `out` for a layer below, but are unsent */
 
 	/* Kept by the application. */
 	void *owner;
@@ -84,5 +85,5 @@ struct wh_stream_handler {
 
 static inline size_t wh_stream_unsent_bytes(const struct wh_stream *stream)
 {
-	return wh_sendq_bytes(&stream->out) - stream->in_flight_bytes;
+	return wh_sendq_bytes(&stream->out) - stream->in_flight_bytes + stream->staged_bytes;
 }

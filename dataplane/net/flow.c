@@ -92,7 +92,7 @@ bool wh_quote_parse(const struct wh_net_interface *interface, struct wh_bytes ic
  * beforehand where that will be, so it always goes by our own hash. */
 static bool is_placed_by_device(const struct wh_net_interface *interface, struct wh_flow flow)
 {
-	return interface->device_steers && flow.local_port == interface->listen_port;
+	return interface->device_steers && wh_flow_is_accepted(interface, flow);
 }
 
 /* The device hashes an error by the router's address, which says nothing of the connection. */

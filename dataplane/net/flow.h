@@ -52,3 +52,11 @@ struct wh_quote {
 /* False if the ICMP message is anything else. */
 bool wh_quote_parse(const struct wh_net_interface *interface, struct wh_bytes icmp,
 		    struct wh_quote *quote);
+
+/* Whether our end of it is a port that listens. */
+static inline bool wh_flow_is_accepted(const struct wh_net_interface *interface,
+				       struct wh_flow flow)
+{
+	return flow.local_port != 0 && (flow.local_port == interface->listen_port ||
+					flow.local_port == interface->second_port);
+}

@@ -46,8 +46,8 @@ struct wh_net_interface {
 	uint8_t mac[WH_NET_MAC_BYTES];
 	uint32_t address;
 	uint8_t prefix_bits;
-	uint32_t gateway;     /* 0: none */
-	uint16_t listen_port; /* 0: accept no connections */
+	uint32_t gateway;                  /* 0: none */
+	uint16_t listen_port, second_port; /* each accepts connections, unless it is 0 */
 	uint16_t mtu;
 	uint16_t vlan; /* 0: untagged */
 	unsigned core_count;
@@ -82,6 +82,9 @@ struct wh_net_config {
 struct wh_net;
 
 struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us);
+
+/* Gives the second port a handler of its own, which is copied. Call it before the first frame. */
+void wh_net_serve_second_port(struct wh_net *net, const struct wh_stream_handler *handler);
 
 /* Frees every connection, without a word to the peer or to the handler. */
 void wh_net_destroy(struct wh_net *net);

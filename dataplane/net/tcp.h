@@ -79,6 +79,7 @@ struct wh_tcp_window {
 struct wh_tcp {
 	struct wh_stream stream;
 	struct wh_net *net;
+	const struct wh_stream_handler *handler; /* its port's */
 	struct wh_flow flow;
 	struct wh_list turn, age;
 	enum wh_tcp_state state;

@@ -20,7 +20,7 @@ static void deliver(struct wh_tcp *conn, struct wh_bytes bytes)
 {
 	conn->rcv_nxt += (uint32_t)bytes.size;
 	if (conn->has_owner && bytes.size > 0)
-		conn->net->handler.received(conn->stream.owner, bytes);
+		conn->handler->received(conn->stream.owner, bytes);
 }
 
 /* A segment without a timestamp passes: some stacks leave it off their keep-alives. */
@@ -151,7 +151,7 @@ static void take_fin(struct wh_tcp *conn)
 	conn->rcv_edge++; /* a FIN takes a number, but no room */
 	conn->fin_received = true;
 	if (conn->has_owner)
-		conn->net->handler.ended(conn->stream.owner, WH_STREAM_FINISHED);
+		conn->handler->ended(conn->stream.owner, WH_STREAM_FINISHED);
 }
 
 /* Delivers the fragments whose turn has come. Returns true if they end in a FIN. */
@@ -269,7 +269,7 @@ static void input_unknown(struct wh_net *net, struct wh_segment *segment)
 	if (wh_tcp_time_wait_input(net, segment))
 		return;
 
-	bool listens = segment->flow.local_port == net->interface.listen_port;
+	bool listens = wh_flow_is_accepted(&net->interface, segment->flow);
 	bool is_ack = (segment->flags & ~TCP_FIN) == TCP_ACK;
 	struct wh_segment syn;
 	enum wh_tcp_cookie cookie =

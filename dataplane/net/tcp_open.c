@@ -164,7 +164,7 @@ static bool choose_port(struct wh_net *net, struct wh_flow *flow)
 		uint64_t key = wh_flow_key(&net->interface, *flow);
 
 		if (flow->local_port >= LOCAL_PORT_MIN &&
-		    flow->local_port != net->interface.listen_port &&
+		    !wh_flow_is_accepted(&net->interface, *flow) &&
 		    wh_flow_core(&net->interface, *flow) == net->core &&
 		    wh_idmap_get(&net->tcp.by_flow, key) == NULL &&
 		    wh_idmap_get(&net->tcp.time_wait_by_flow, key) == NULL)

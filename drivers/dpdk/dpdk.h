@@ -16,6 +16,7 @@ struct wh_dpdk_config {
 	uint8_t prefix_bits;
 	uint32_t gateway;     /* 0: none */
 	uint16_t port;        /* 0: accept no connections */
+	uint16_t second_port; /* 0: none; see wh_net_serve_second_port */
 	uint16_t mtu;         /* 0: 1500 */
 	uint16_t vlan;        /* 0: untagged */
 	const unsigned *cpus; /* the CPU of each data core; they may repeat */

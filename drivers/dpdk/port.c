@@ -69,6 +69,7 @@ static bool take_config(struct wh_dpdk *dpdk, const struct wh_dpdk_config *confi
 		.prefix_bits = config->prefix_bits,
 		.gateway = config->gateway,
 		.listen_port = config->port,
+		.second_port = config->second_port,
 		.mtu = wh_dpdk_mtu(config),
 		.vlan = config->vlan,
 		.core_count = config->core_count,

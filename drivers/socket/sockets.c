@@ -6,6 +6,9 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "dataplane/base/assert.h"
+
+#define LISTENERS_MAX 2
 #define EVENTS_PER_TURN 64
 #define ACCEPTS_PER_TURN 16
 #define PIECES_PER_SEND 64
@@ -24,6 +27,7 @@ enum fate {
 struct connection {
 	struct wh_stream stream;
 	struct wh_sockets *sockets;
+	const struct wh_stream_handler *handler;
 	int fd;
 	uint32_t watched;
 	enum fate fate;
@@ -33,12 +37,20 @@ struct connection {
 	struct wh_timer linger;
 };
 
+struct listener {
+	struct wh_sockets *sockets;
+	struct wh_stream_handler handler;
+	int fd;
+	struct wh_timer pause;
+};
+
 struct wh_sockets {
 	struct wh_heap *heap;
 	struct wh_wheel *wheel;
 	struct wh_stream_handler handler;
-	int epoll, listener;
-	struct wh_timer accept_pause;
+	int epoll;
+	unsigned listener_count;
+	struct listener listeners[LISTENERS_MAX];
 	struct wh_list connections;
 	struct wh_list due; /* for the transmit stage, which alone changes or closes a socket */
 	uint8_t buffer[RECEIVE_BYTES];
@@ -102,8 +114,8 @@ static struct wh_endpoint endpoint_of(const union wh_socket_address *address)
 }
 
 /* Takes the socket. */
-static struct connection *adopt(struct wh_sockets *sockets, int fd,
-				const union wh_socket_address *peer, uint32_t events)
+static struct connection *adopt(struct wh_sockets *sockets, const struct wh_stream_handler *handler,
+				int fd, const union wh_socket_address *peer, uint32_t events)
 {
 	struct connection *connection = wh_heap_alloc(sockets->heap, sizeof(*connection));
 	struct epoll_event event = { events, { .ptr = connection } };
@@ -121,6 +133,7 @@ static struct connection *adopt(struct wh_sockets *sockets, int fd,
 	*connection = (struct connection){
 		.stream = { &stream_ops, .peer = endpoint_of(peer), .local = endpoint_of(&local) },
 		.sockets = sockets,
+		.handler = handler,
 		.fd = fd,
 		.watched = events,
 	};
@@ -147,44 +160,48 @@ static void destroy(struct connection *connection)
 
 static void announce(struct connection *connection)
 {
-	const struct wh_stream_handler *handler = &connection->sockets->handler;
+	const struct wh_stream_handler *handler = connection->handler;
 
 	if (connection->fate == IN_USE && !handler->opened(handler->context, &connection->stream))
 		abort_stream(&connection->stream);
 }
 
-static int watch_listener(struct wh_sockets *sockets, int operation, uint32_t events)
+/* Its events carry its index, which is no connection's address. */
+static int watch_listener(struct listener *listener, int operation, uint32_t events)
 {
-	return epoll_ctl(sockets->epoll, operation, sockets->listener,
-			 &(struct epoll_event){ events });
+	uint64_t index = (uint64_t)(listener - listener->sockets->listeners);
+
+	return epoll_ctl(listener->sockets->epoll, operation, listener->fd,
+			 &(struct epoll_event){ events, { .u64 = index } });
 }
 
 static void resume_accepting(struct wh_timer *timer, uint64_t now_us)
 {
 	(void)now_us;
-	watch_listener(WH_CONTAINER_OF(timer, struct wh_sockets, accept_pause), EPOLL_CTL_MOD,
-		       EPOLLIN);
+	watch_listener(WH_CONTAINER_OF(timer, struct listener, pause), EPOLL_CTL_MOD, EPOLLIN);
 }
 
-static void accept_some(struct wh_sockets *sockets, uint64_t now_us)
+static void accept_some(struct listener *listener, uint64_t now_us)
 {
+	struct wh_sockets *sockets = listener->sockets;
+
 	for (int count = 0; count < ACCEPTS_PER_TURN; count++) {
 		union wh_socket_address peer = { 0 };
 		socklen_t peer_bytes = sizeof(peer);
-		int fd = accept4(sockets->listener, &peer.any, &peer_bytes,
-				 SOCK_NONBLOCK | SOCK_CLOEXEC);
+		int fd =
+			accept4(listener->fd, &peer.any, &peer_bytes, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 		if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
 			/* Out of files or memory. The listener stays readable, and must not spin
 			 * us. */
-			watch_listener(sockets, EPOLL_CTL_MOD, 0);
-			wh_timer_set(sockets->wheel, &sockets->accept_pause,
-				     now_us + ACCEPT_PAUSE_US);
+			watch_listener(listener, EPOLL_CTL_MOD, 0);
+			wh_timer_set(sockets->wheel, &listener->pause, now_us + ACCEPT_PAUSE_US);
 		}
 		if (fd < 0)
 			return;
 
-		struct connection *connection = adopt(sockets, fd, &peer, EPOLLIN);
+		struct connection *connection =
+			adopt(sockets, &listener->handler, fd, &peer, EPOLLIN);
 
 		if (connection != NULL)
 			announce(connection);
@@ -200,7 +217,7 @@ static void end_input(struct connection *connection, enum wh_stream_end how)
 	}
 	make_due(&connection->stream);
 	if (connection->fate == IN_USE)
-		connection->sockets->handler.ended(connection->stream.owner, how);
+		connection->handler->ended(connection->stream.owner, how);
 }
 
 static bool has_room(const struct connection *connection)
@@ -213,7 +230,8 @@ static bool has_room(const struct connection *connection)
 static void receive(struct connection *connection)
 {
 	struct wh_sockets *sockets = connection->sockets;
-	bool is_sparing = sockets->handler.is_sparing != NULL && *sockets->handler.is_sparing;
+	bool is_sparing =
+		connection->handler->is_sparing != NULL && *connection->handler->is_sparing;
 	ssize_t bytes = recv(connection->fd, sockets->buffer,
 			     is_sparing ? SPARING_RECEIVE_BYTES : RECEIVE_BYTES, 0);
 
@@ -222,8 +240,8 @@ static void receive(struct connection *connection)
 	else if (bytes < 0 && errno != EAGAIN && errno != EINTR)
 		end_input(connection, WH_STREAM_BROKEN);
 	else if (bytes > 0 && connection->fate == IN_USE)
-		sockets->handler.received(connection->stream.owner,
-					  wh_bytes_of(sockets->buffer, (size_t)bytes));
+		connection->handler->received(connection->stream.owner,
+					      wh_bytes_of(sockets->buffer, (size_t)bytes));
 	if (!has_room(connection))
 		make_due(&connection->stream);
 }
@@ -258,8 +276,8 @@ bool wh_sockets_receive(struct wh_sockets *sockets, uint64_t now_us)
 	int count = epoll_wait(sockets->epoll, events, EVENTS_PER_TURN, 0);
 
 	for (int at = 0; at < count; at++) {
-		if (events[at].data.ptr == NULL)
-			accept_some(sockets, now_us);
+		if (events[at].data.u64 < LISTENERS_MAX)
+			accept_some(&sockets->listeners[events[at].data.u64], now_us);
 		else
 			on_event(events[at].data.ptr, events[at].events);
 	}
@@ -289,7 +307,7 @@ static void send_some(struct connection *connection)
 		wh_sendq_drop(&stream->out, (size_t)sent);
 	connection->output_full = wh_sendq_bytes(&stream->out) > 0;
 	if (sent > 0 && stream->wants_sent && connection->fate == IN_USE)
-		connection->sockets->handler.sent(stream->owner);
+		connection->handler->sent(stream->owner);
 }
 
 static void watch(struct connection *connection)
@@ -355,7 +373,7 @@ struct wh_stream *wh_sockets_connect(struct wh_sockets *sockets,
 		return NULL;
 	}
 
-	struct connection *connection = adopt(sockets, fd, address, EPOLLOUT);
+	struct connection *connection = adopt(sockets, &sockets->handler, fd, address, EPOLLOUT);
 
 	if (connection == NULL)
 		return NULL;
@@ -364,39 +382,47 @@ struct wh_stream *wh_sockets_connect(struct wh_sockets *sockets,
 	return &connection->stream;
 }
 
-struct wh_sockets *wh_sockets_create(int listener, struct wh_heap *heap, struct wh_wheel *wheel,
+struct wh_sockets *wh_sockets_create(struct wh_heap *heap, struct wh_wheel *wheel,
 				     const struct wh_stream_handler *handler)
 {
+	int epoll = epoll_create1(EPOLL_CLOEXEC);
+
+	if (epoll < 0)
+		return NULL;
+
 	struct wh_sockets *sockets = wh_heap_alloc(heap, sizeof(*sockets));
 
 	sockets->heap = heap;
 	sockets->wheel = wheel;
-	sockets->handler = *handler;
-	sockets->listener = listener;
-	sockets->epoll = epoll_create1(EPOLL_CLOEXEC);
-	wh_timer_init(&sockets->accept_pause, resume_accepting);
+	if (handler != NULL)
+		sockets->handler = *handler;
+	sockets->epoll = epoll;
+	sockets->listener_count = 0;
 	wh_list_init(&sockets->connections);
 	wh_list_init(&sockets->due);
-	if (sockets->epoll >= 0 &&
-	    (listener < 0 || watch_listener(sockets, EPOLL_CTL_ADD, EPOLLIN) == 0))
-		return sockets;
+	return sockets;
+}
 
-	int error = errno;
+int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_stream_handler *handler)
+{
+	WH_ASSERT(sockets->listener_count < LISTENERS_MAX);
 
-	wh_sockets_destroy(sockets);
-	errno = error;
-	return NULL;
+	struct listener *listener = &sockets->listeners[sockets->listener_count++];
+
+	*listener = (struct listener){ sockets, *handler, fd };
+	wh_timer_init(&listener->pause, resume_accepting);
+	return watch_listener(listener, EPOLL_CTL_ADD, EPOLLIN) == 0 ? 0 : -errno;
 }
 
 void wh_sockets_destroy(struct wh_sockets *sockets)
 {
 	WH_LIST_FOR_EACH(link, &sockets->connections)
 		destroy(WH_CONTAINER_OF(link, struct connection, link));
-	wh_timer_stop(&sockets->accept_pause);
-	if (sockets->listener >= 0)
-		close(sockets->listener);
-	if (sockets->epoll >= 0)
-		close(sockets->epoll);
+	for (unsigned at = 0; at < sockets->listener_count; at++) {
+		wh_timer_stop(&sockets->listeners[at].pause);
+		close(sockets->listeners[at].fd);
+	}
+	close(sockets->epoll);
 	wh_heap_free(sockets->heap, sockets);
 }
 

@@ -23,9 +23,13 @@ int wh_socket_listen(const union wh_socket_address *address, int *listeners, uns
 /* Owner: one core. */
 struct wh_sockets;
 
-/* Takes the listener, which may be -1. Returns NULL and sets errno on failure. */
-struct wh_sockets *wh_sockets_create(int listener, struct wh_heap *heap, struct wh_wheel *wheel,
+/* The handler, which is copied, is for the connections that it makes itself, and may be NULL.
+ * Returns NULL and sets errno on failure. */
+struct wh_sockets *wh_sockets_create(struct wh_heap *heap, struct wh_wheel *wheel,
 				     const struct wh_stream_handler *handler);
+
+/* Takes a listener, of at most two, and copies its handler. Returns 0 or -errno. */
+int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_stream_handler *handler);
 
 /* Closes every socket, without a word to the handler. */
 void wh_sockets_destroy(struct wh_sockets *sockets);

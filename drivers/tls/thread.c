@@ -1,0 +1,245 @@
+/* The handshake thread. It does what a data core has no time for: public-key arithmetic, the
+ * making and freeing of OpenSSL's objects, and the log. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <openssl/err.h>
+#include <pthread.h>
+
+#include "drivers/tls/lane.h"
+#include "drivers/tls/memory.h"
+
+#define LINE_BYTES 512
+#define LINES_PER_PERIOD 20
+#define PERIOD_US (10 * WH_SECOND_US)
+
+/* Owner: the handshake thread, but for the atomics, the doorbell and the lanes. */
+struct wh_tls {
+	struct wh_doorbell doorbell;
+	_Atomic bool halting;
+	_Atomic(struct wh_tls_context *) next_context;
+	struct wh_tls_context *context;
+	BIO_METHOD *method;
+	struct wh_tls_meter meter;
+	void (*log)(struct wh_bytes line);
+	uint64_t period_end_us;
+	unsigned period_lines; /* with those left out */
+	pthread_t thread;
+	unsigned cores;
+	struct wh_tls_lane lanes[];
+};
+
+static size_t footprint(unsigned cores)
+{
+	return sizeof(struct wh_tls) + cores * sizeof(struct wh_tls_lane);
+}
+
+static void end_period(struct wh_tls *tls)
+{
+	char line[LINE_BYTES];
+
+	if (tls->period_lines > LINES_PER_PERIOD) {
+		snprintf(line, sizeof(line), "TLS: %u more lines like these were left out",
+			 tls->period_lines - LINES_PER_PERIOD);
+		tls->log(wh_text(line));
+	}
+	tls->period_lines = 0;
+}
+
+static void tell(struct wh_tls *tls, const struct wh_endpoint *peer, const char *what,
+		 const char *why)
+{
+	char line[LINE_BYTES], host[INET6_ADDRSTRLEN];
+
+	if (tls->period_lines == 0)
+		tls->period_end_us = wh_host_now_us() + PERIOD_US;
+	if (++tls->period_lines > LINES_PER_PERIOD)
+		return;
+	inet_ntop(peer->is_ipv6 ? AF_INET6 : AF_INET, peer->address, host, sizeof(host));
+	snprintf(line, sizeof(line), "TLS with %s%s%s:%u %s: %s", peer->is_ipv6 ? "[" : "", host,
+		 peer->is_ipv6 ? "]" : "", peer->port, what, why);
+	tls->log(wh_text(line));
+}
+
+static void bury(struct wh_tls *tls, struct wh_tls_engine *engine)
+{
+	const char *why = engine->failure;
+
+	if (why == NULL && ERR_GET_REASON(engine->error) == SSL_R_CERTIFICATE_VERIFY_FAILED)
+		why = X509_verify_cert_error_string(SSL_get_verify_result(engine->ssl));
+	else if (why == NULL && engine->error != 0)
+		why = ERR_reason_error_string(engine->error);
+	if (why != NULL || engine->error != 0)
+		tell(tls, &engine->peer, "failed", why != NULL ? why : "an error within OpenSSL");
+	SSL_free(engine->ssl);
+	engine->ssl = NULL;
+	engine->failure = NULL;
+	engine->error = 0;
+	engine->held_bytes = 0;
+}
+
+static void adopt_next_context(struct wh_tls *tls)
+{
+	/* Acquire: pairs with the exchange in wh_tls_replace_context. */
+	struct wh_tls_context *next =
+		atomic_exchange_explicit(&tls->next_context, NULL, memory_order_acquire);
+
+	if (next == NULL)
+		return;
+	/* Its connections keep OpenSSL's part of it alive. */
+	wh_tls_context_free(tls->context);
+	tls->context = next;
+}
+
+static void serve(struct wh_tls *tls, struct wh_tls_engine *engine)
+{
+	adopt_next_context(tls);
+	if (engine->state != WH_TLS_OVER) {
+		wh_tls_meter_start(&tls->meter);
+		wh_tls_engine_step(engine, tls->context, tls->method);
+		wh_tls_meter_stop(&tls->meter, &engine->held_bytes);
+	}
+	if (engine->state == WH_TLS_OVER)
+		bury(tls, engine);
+	else if (engine->state == WH_TLS_ESTABLISHED && tls->context->is_server &&
+		 engine->security.identity.size == 0 &&
+		 SSL_get0_peer_certificate(engine->ssl) != NULL)
+		tell(tls, &engine->peer, "cannot use EXTERNAL",
+		     "the name in its certificate is missing, or over 255 bytes");
+}
+
+/* One engine from each core. Returns whether there was any. */
+static bool serve_round(struct wh_tls *tls)
+{
+	bool worked = false;
+
+	for (struct wh_tls_lane *lane = tls->lanes; lane < tls->lanes + tls->cores; lane++) {
+		struct wh_tls_engine *engine = wh_tls_ring_pop(&lane->to_thread);
+
+		if (engine == NULL)
+			continue;
+		serve(tls, engine);
+		wh_tls_ring_push(&lane->to_core, engine);
+		if (lane->core_doorbell != NULL)
+			wh_doorbell_ring(lane->core_doorbell);
+		worked = true;
+	}
+	return worked;
+}
+
+/* Pairs with the store in wh_tls_stop, by way of the doorbell. */
+static bool is_halting(const struct wh_tls *tls)
+{
+	return atomic_load_explicit(&tls->halting, memory_order_relaxed);
+}
+
+static uint64_t sleep_us(const struct wh_tls *tls, uint64_t now_us)
+{
+	for (unsigned core = 0; core < tls->cores; core++) {
+		if (!wh_tls_ring_is_empty(&tls->lanes[core].to_thread))
+			return 0;
+	}
+	if (is_halting(tls))
+		return 0;
+	return tls->period_lines > 0 ? tls->period_end_us - now_us : PERIOD_US;
+}
+
+static void *run(void *argument)
+{
+	struct wh_tls *tls = argument;
+
+	pthread_setname_np(pthread_self(), "wh-tls");
+	while (!is_halting(tls)) {
+		uint64_t now_us = wh_host_now_us();
+
+		if (now_us >= tls->period_end_us)
+			end_period(tls);
+		if (serve_round(tls))
+			continue;
+		wh_doorbell_arm(&tls->doorbell);
+		wh_doorbell_wait(&tls->doorbell, NULL, 0, sleep_us(tls, now_us));
+	}
+	/* The last failures may be what the operator is waiting to read. */
+	while (serve_round(tls))
+		;
+	end_period(tls);
+	return NULL;
+}
+
+/* Returns 0 or an errno. */
+static int start_thread(struct wh_tls *tls, const cpu_set_t *cpus)
+{
+	pthread_attr_t attributes;
+	int error = pthread_attr_init(&attributes);
+
+	if (error != 0)
+		return error;
+	if (cpus != NULL)
+		error = pthread_attr_setaffinity_np(&attributes, sizeof(*cpus), cpus);
+	if (error == 0)
+		error = pthread_create(&tls->thread, &attributes, run, tls);
+	pthread_attr_destroy(&attributes);
+	return error;
+}
+
+static void release(struct wh_tls *tls)
+{
+	adopt_next_context(tls);
+	wh_tls_context_free(tls->context);
+	BIO_meth_free(tls->method);
+	wh_tls_meter_clear(&tls->meter);
+	if (tls->doorbell.fd >= 0)
+		wh_doorbell_close(&tls->doorbell);
+	wh_host_release(tls, footprint(tls->cores));
+}
+
+struct wh_tls *wh_tls_start(struct wh_tls_context *context, unsigned cores, const cpu_set_t *cpus,
+			    void (*log)(struct wh_bytes line))
+{
+	struct wh_tls *tls = wh_host_reserve(footprint(cores));
+
+	if (tls == NULL) {
+		wh_tls_context_free(context);
+		return NULL;
+	}
+	tls->context = context;
+	tls->method = wh_tls_engine_method();
+	tls->log = log;
+	tls->cores = cores;
+	for (unsigned core = 0; core < cores; core++)
+		tls->lanes[core].thread_doorbell = &tls->doorbell;
+
+	int error = -wh_doorbell_open(&tls->doorbell);
+
+	if (error == 0)
+		error = tls->method != NULL ? start_thread(tls, cpus) : ENOMEM;
+	if (error == 0)
+		return tls;
+	release(tls);
+	errno = error;
+	return NULL;
+}
+
+void wh_tls_replace_context(struct wh_tls *tls, struct wh_tls_context *context)
+{
+	/* Release: pairs with adopt_next_context. What comes back was never adopted. */
+	wh_tls_context_free(
+		atomic_exchange_explicit(&tls->next_context, context, memory_order_release));
+}
+
+struct wh_tls_lane *wh_tls_lane(struct wh_tls *tls, unsigned core)
+{
+	return &tls->lanes[core];
+}
+
+void wh_tls_stop(struct wh_tls *tls)
+{
+	/* The doorbell's fence orders this before the thread's last look. */
+	atomic_store_explicit(&tls->halting, true, memory_order_relaxed);
+	wh_doorbell_ring(&tls->doorbell);
+	pthread_join(tls->thread, NULL);
+	for (unsigned core = 0; core < tls->cores; core++) {
+		if (tls->lanes[core].layer != NULL)
+			wh_tls_layer_destroy(tls->lanes[core].layer);
+	}
+	release(tls);
+}

@@ -1,0 +1,293 @@
+"""TLS on both transports: traffic, bad peers, certificates, reloading and memory."""
+
+import errno
+import json
+import re
+import shutil
+import signal
+import socket
+import ssl
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pika
+import wire
+from certificates import Authority
+from checks import Deadline, equal, holds
+from client import Disconnected
+from harness import case
+from rig import AMQP_PORT, BROKER_IP, LOCAL, free_port, wait_for
+from secured import AMQPS_PORT, Secured
+
+KIB, MIB = 1 << 10, 1 << 20
+SETUPS = ["sockets_multicore", "af_packet"]
+TLS_1_2, TLS_1_3 = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
+
+
+def body_of(size):
+    return (bytes(range(251)) * (size // 251 + 1))[:size]
+
+
+def sealed_publish(channel, queue, body):
+    with channel.connection.capture() as frames:
+        channel.publish(queue, body)
+    return channel.connection.seal(frames)
+
+
+def perf(site, *options):
+    return site.broker.client.attempt(site.t.build / "wirehare-perf", "--json", "--sleep", "--uri",
+                                      "amqps://{}:{}".format(*site.address), *options)
+
+
+def check_versions_and_sizes(site, plain):
+    for version, name in ((TLS_1_2, "tlsv1.2"), (TLS_1_3, "tlsv1.3")):
+        channel = site.channel(site.context(version=version))
+        for size in (0, 1, 16 * KIB - 1, 16 * KIB, 100_000):
+            channel.publish("work", body_of(size))
+            plain.await_ready("work", 1)
+            plain.publish("work", plain.get("work").body)
+            channel.await_ready("work", 1)
+            equal(channel.get("work").body, body_of(size))
+        channel.connection.close()
+        channel.connection.await_disconnect()
+        holds(channel.connection.said_goodbye, "close_notify", channel.connection.alert)
+
+
+def check_slow_reader_of_a_huge_message(site, plain):
+    reader, huge = site.channel(), body_of(12 * MIB)
+    reader.connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 128 * KIB)
+    reader.consume("work", no_ack=True)
+    site.channel().publish_all("work", [huge, *map(str, range(50))])
+    # What does not fit into the reader's window stays in the queue.
+    site.broker.await_counts("work", unacknowledged=0, ready=50)
+    equal(plain.get("work").text, "0")
+    equal([message.body for message in reader.deliveries(50)],
+          [huge, *(b"%d" % number for number in range(1, 50))])
+    reader.connection.close()
+
+
+def check_odd_packets(site):
+    """The end of the handshake shares a packet with data, and a record comes a byte at a time."""
+    connection = site.dial()
+    connection.write_raw(connection.shake_but_for_last_flight()
+                         + connection.seal(wire.PROTOCOL_HEADER))
+    connection.expect("connection.start")
+    connection.login()
+    connection.tune()
+    connection.open()
+    channel = connection.channel()
+    for byte in sealed_publish(channel, "work", "slowly"):
+        connection.write_raw(bytes([byte]))
+    equal(channel.get("work").text, "slowly")
+
+
+def check_endings(site, plain):
+    """However a stream ends, whole records count, a part of one does not, and messages return."""
+    for ending in ("close_notify", "truncated", "reset", "forged"):
+        channel = site.channel()
+        connection = channel.connection
+        channel.publish("work", "held")
+        channel.hold("work")
+        connection.write_raw(sealed_publish(channel, "work", "whole"))
+        if ending == "close_notify":
+            connection.write_raw(connection.close_notify())
+            connection.await_disconnect()
+        elif ending == "truncated":
+            connection.write_raw(sealed_publish(channel, "work", "cut")[:-1])
+            connection.end("fin")
+            connection.await_disconnect()
+        elif ending == "reset":
+            plain.await_ready("work", 1)
+            connection.end("rst")
+        else:
+            record = sealed_publish(channel, "work", "forged")
+            connection.write_raw(record[:-1] + bytes([record[-1] ^ 1]))
+            site.await_failure(connection, "decryption failed or bad record mac")
+            equal(connection.alert, "SSLV3_ALERT_BAD_RECORD_MAC")
+        site.broker.await_counts("work", unacknowledged=0, ready=2)
+        equal(plain.contents("work"), ["held", "whole"])
+
+
+def check_strangers(site):
+    for words, why in ((wire.PROTOCOL_HEADER, "it spoke AMQP without TLS"),
+                       (b"GET / HTTP/1.1\r\n\r\n", "http request"),
+                       (body_of(200 * KIB), "wrong version number")):
+        connection = site.dial()
+        connection.write_raw(words)
+        site.await_failure(connection, why)
+    quitter = site.dial()
+    quitter.write_raw(quitter.step()[:-1])
+    quitter.end("fin")
+    site.await_failure(quitter, "it went away during the handshake")
+
+
+def check_other_clients(site):
+    parameters = pika.ConnectionParameters(
+        *site.address, ssl_options=pika.SSLOptions(site.default_context, site.address[0]))
+    with site.broker.client.entered(), pika.BlockingConnection(parameters) as connection:
+        channel = connection.channel()
+        channel.basic_publish("", "work", b"from pika")
+        equal(channel.basic_get("work", auto_ack=True)[2], b"from pika")
+    result = perf(site, "--tls-ca", site.authority.certificate,
+                  *"-C 1000 -x 4 -y 4 --queues 4 -c 100 --vary -s 1000".split())
+    holds(result.returncode == 0, "status 0", result)
+    equal(json.loads(result.stdout)["checked"], 4000)
+
+
+@case(setup=SETUPS)
+def messages_pass_and_bad_peers_hurt_nobody(t, setup):
+    # The certificate is larger than what one step of a handshake may write.
+    site = Secured(t, setup, aliases=600)
+    silent, stalled, prober = site.dial(), site.dial(), site.dial()
+    stalled.write_raw(stalled.step())
+    probed_from = prober.socket.getsockname()[1]
+    prober.socket.close()
+    bystander, plain = site.channel(), t.channel(site.broker)
+    plain.declare("work")
+
+    check_versions_and_sizes(site, plain)
+    check_slow_reader_of_a_huge_message(site, plain)
+    check_odd_packets(site)
+    check_endings(site, plain)
+    check_strangers(site)
+    check_other_clients(site)
+    for connection in (silent, stalled):
+        site.await_failure(connection, "it did not finish the handshake in time")
+    holds(f":{probed_from} failed" not in site.broker.process.log(), "no line for a probe", None)
+
+    equal(bystander.ready("work"), 0)
+    site.broker.process.popen.terminate()
+    equal(bystander.connection.await_close().reply_code, 320)
+
+
+def s_client(site, *options):
+    client = subprocess.Popen(["openssl", "s_client", "-brief", "-connect",
+                               "{}:{}".format(*site.address), *options], bufsize=0,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    site.t.enter_context(client)
+    site.t.callback(client.kill)
+    return client
+
+
+def command(client, letter, echo):
+    """Has s_client do something. False once it has lost its connection."""
+    try:
+        client.stdin.write(letter + b"\n")
+    except BrokenPipeError:
+        return False
+    return any(echo in line for line in client.stderr)
+
+
+@case
+def old_versions_renegotiation_and_floods_are_refused(t):
+    site = Secured(t, "sockets")
+    s_client(site, "-tls1_1", "-cipher", "DEFAULT@SECLEVEL=0")
+    site.await_log("failed: unsupported protocol")
+    s_client(site, "-tls1_2", "-cipher", "ECDHE-ECDSA-AES128-SHA")
+    site.await_log("failed: no shared cipher")
+    command(s_client(site, "-tls1_2"), b"R", b"RENEGOTIATING")
+    site.await_log("failed: it tried to renegotiate")
+
+    client = s_client(site, "-tls1_3")
+    command(client, b"K", b"KEYUPDATE")
+    client.stdin.write(wire.PROTOCOL_HEADER)
+    equal(client.stdout.read(3), bytes([wire.METHOD, 0, 0]))
+    while command(client, b"K", b"KEYUPDATE"):
+        pass
+    site.await_log("failed: it changed its keys too often")
+
+    result = perf(site, "--tls-ca", Authority(t, "other").certificate, "-C", 1)
+    holds(result.returncode == 1 and "certificate" in result.stderr, "a refusal", result)
+
+    for _ in range(100):
+        stranger = site.dial()
+        stranger.write_raw(wire.PROTOCOL_HEADER)
+        stranger.await_disconnect()
+    site.broker.process.stop()
+    log = site.broker.process.log()
+    told, left_out = log.count("without TLS"), re.findall(r"(\d+) more lines", log)
+    holds(left_out and told + sum(map(int, left_out)) == 100, "a count of the rest", log)
+
+
+@case
+def bad_files_are_explained_at_the_start(t):
+    authority = Authority(t)
+    good, other = authority.issue_to_broker(), authority.issue_to_broker()
+    missing, locked = t.scratch_path("pem"), t.scratch_path("key")
+    LOCAL.run("openssl", "pkey", "-in", good.key, "-aes128", "-passout", "pass:sesame",
+              "-out", locked)
+    taken = t.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    for options, words in [
+        (["--tls-cert", missing], f"certificate {missing}: No such file"),
+        (["--tls-cert", t.scratch], "not a regular file"),
+        (["--tls-cert", good.key], "no certificate in PEM form"),
+        (["--tls-cert", good.certificate], "no private key in PEM form"),
+        (good._replace(key=other.key).options(), f"key {other.key}: it does not match"),
+        (good._replace(key=locked).options(), "it is encrypted"),
+        ([*good.options(), "--tls-verify", "required", "--tls-ca", good.key],
+         f"authorities {good.key}"),
+        (good.options(), f"cannot listen on 127.0.0.1:{taken}"),
+    ]:
+        result = LOCAL.attempt(t.build / "wirehare", "--admin-socket", t.scratch_path("sock"),
+                               "--tls-only", "--tls-listen", f"127.0.0.1:{taken}", *options)
+        holds(result.returncode == 1 and words in result.stderr, words, result)
+
+
+@case
+def a_nic_with_tls_only_has_no_plain_port(t):
+    site = Secured(t, "af_xdp", "--tls-only", "--tls-listen", f"127.0.0.1:{AMQPS_PORT}")
+    site.channel().declare("work")
+    with site.broker.client.entered(), socket.socket() as probe:
+        equal(probe.connect_ex((BROKER_IP, AMQP_PORT)), errno.ECONNREFUSED)
+
+
+def fill_with_idle_connections(site):
+    connections = []
+    try:
+        while len(connections) < 1000:
+            connections.append(site.connect())
+    except (Disconnected, ssl.SSLError):
+        pass
+    return connections
+
+
+@case
+def what_openssl_holds_is_counted_and_bounded(t):
+    site = Secured(t, "sockets", "--memory", "16M")
+    plain = t.channel(site.broker)
+    before = site.broker.status()["memory_used"]
+
+    # Handshakes that never end make way.
+    for _ in range(120):
+        stalled = site.dial()
+        stalled.write_raw(stalled.step())
+        stalled.read(Deadline())
+    site.await_log("failed: TLS has used up its share of --memory")
+    idle = fill_with_idle_connections(site)
+    holds(4 * MIB // (24 * KIB) < len(idle) < 1000, "a few KiB for each", len(idle))
+    used = site.broker.status()["memory_used"] - before
+    holds(3 * MIB < used < 6 * MIB, "about a quarter of the budget in use", used)
+    plain.declare("work")
+    idle[0].channel().publish("work", "still served")
+    plain.await_ready("work", 1)
+
+    for connection in idle:
+        connection.end("rst")
+    wait_for("the memory's return", lambda: site.broker.status()["memory_used"] < before + MIB)
+    site.connect()
+
+
+@case(setup=SETUPS)
+def a_blocked_publisher_waits_and_loses_nothing(t, setup):
+    site = Secured(t, setup, "--memory", "16M")
+    publisher, consumer = site.channel(), site.channel()
+    publisher.declare("work")
+    bodies = [number.to_bytes(2) * 3500 for number in range(4000)]
+    with ThreadPoolExecutor(1) as pool:
+        publishing = pool.submit(publisher.publish_all, "work", bodies)
+        wait_for("the alarm", lambda: site.broker.status()["memory_alarm"])
+        used = site.broker.status()["memory_used"]
+        holds(used < 16 * MIB, "use within the budget", used)
+        consumer.consume("work", no_ack=True)
+        equal([message.body for message in consumer.deliveries(len(bodies))], bodies)
+        publishing.result()
