@@ -1,0 +1,17 @@
+/* The built-in page. Its files are in control/http/page, and are compiled into the program. */
+#pragma once
+
+#include "control/http/request.h"
+
+/* Constant. */
+struct wh_page_file {
+	const char *name;
+	const uint8_t *data;
+	size_t size;
+};
+
+/* Made by control/http/page/embed. The last has no name. */
+extern const struct wh_page_file wh_page_files[];
+
+/* GET /page/data: all that one refresh of the page needs. */
+void wh_page_data(struct wh_http_request *request);
