@@ -1,6 +1,7 @@
 subdir('admin/definitions')
 subdir('store')
 subdir('ctl')
+subdir('daemon/config')
 subdir('daemon/doctor')
 
 control = declare_dependency(
@@ -26,7 +27,7 @@ start_up = declare_dependency(
     parse_sources, 'daemon/command_line.c', 'daemon/log.c', 'daemon/nic_options.c',
     dependencies: kernel_drivers))
 
-daemon_sources = socket_path_sources + files(
+daemon_sources = config_sources + socket_path_sources + files(
   'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c', 'daemon/main.c',
   'daemon/settings.c', 'daemon/worker.c')
 

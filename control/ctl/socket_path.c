@@ -1,13 +1,24 @@
 #include "control/ctl/socket_path.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+/* systemd makes that directory for the service's user. */
+static bool is_the_service(uid_t user)
+{
+	struct stat status;
+
+	return lstat("/run/wirehare", &status) == 0 && S_ISDIR(status.st_mode) &&
+	       status.st_uid == user;
+}
 
 void wh_admin_default_socket(char *path, size_t size)
 {
 	uid_t user = geteuid();
-	const char *runtime = user == 0 ? "/run" : getenv("XDG_RUNTIME_DIR");
+	const char *runtime = user == 0 || is_the_service(user) ? "/run" : getenv("XDG_RUNTIME_DIR");
 
 	/* The XDG base directory specification has us ignore a relative path. */
 	if (runtime != NULL && runtime[0] == '/')

@@ -5,8 +5,8 @@
 
 /* Writes the path for the effective user, cut short if it does not fit in `size` bytes:
  *
- *     root                    /run/wirehare/admin.sock
- *     with XDG_RUNTIME_DIR    $XDG_RUNTIME_DIR/wirehare/admin.sock
- *     otherwise               /tmp/wirehare-UID/admin.sock
+ *     root, and the owner of /run/wirehare    /run/wirehare/admin.sock
+ *     with XDG_RUNTIME_DIR                    $XDG_RUNTIME_DIR/wirehare/admin.sock
+ *     otherwise                               /tmp/wirehare-UID/admin.sock
  */
 void wh_admin_default_socket(char *path, size_t size);

@@ -15,6 +15,8 @@ static _Noreturn void print_help(const struct wh_command_line *line)
 		const struct wh_option *option = &line->options[at];
 		char usage[64];
 
+		if (option->name == NULL)
+			continue;
 		snprintf(usage, sizeof(usage), "%s%s%s %s",
 			 option->alias != NULL ? option->alias : "",
 			 option->alias != NULL ? ", " : "", option->name,
@@ -44,7 +46,7 @@ static const struct wh_option *find_option(const struct wh_command_line *line, c
 	for (size_t at = 0; at < line->option_count; at++) {
 		const struct wh_option *option = &line->options[at];
 
-		if (wh_bytes_equal(name, wh_text(option->name)) ||
+		if ((option->name != NULL && wh_bytes_equal(name, wh_text(option->name))) ||
 		    (option->alias != NULL && wh_bytes_equal(name, wh_text(option->alias))))
 			return option;
 	}
@@ -56,32 +58,42 @@ static const struct wh_option *find_option(const struct wh_command_line *line, c
 	exit(EXIT_SUCCESS);
 }
 
+const char *wh_option_set(const struct wh_option *option, void *settings, const char *value)
+{
+	static char range[sizeof("a number from 18446744073709551615 to 18446744073709551615")];
+	void *field = (char *)settings + option->offset;
+
+	if (option->set != NULL)
+		return option->set(settings, value);
+	if (option->value == NULL)
+		return wh_parse_boolean(value, field) ? NULL : "true or false";
+	if (option->highest == 0) {
+		*(const char **)field = value;
+		return *value != '\0' ? NULL : "a value that is not empty";
+	}
+	if (wh_parse_number(value, option->lowest, option->highest, field))
+		return NULL;
+	snprintf(range, sizeof(range), "a number from %" PRIu64 " to %" PRIu64, option->lowest,
+		 option->highest);
+	return range;
+}
+
 static void apply(const struct wh_command_line *line, void *settings,
 		  const struct wh_option *option, const char *value)
 {
-	void *field = (char *)settings + option->offset;
-
 	if (option->value == NULL && value != NULL)
 		wh_command_line_refuse(line, "%s takes no value", option->name);
 	if (option->value != NULL && value == NULL)
 		wh_command_line_refuse(line, "%s needs a value: %s", option->name, option->value);
-	if (value == NULL) {
-		*(bool *)field = true;
-	} else if (option->set != NULL) {
-		const char *expected = option->set(settings, value);
+	if (value == NULL)
+		value = "true";
 
-		if (expected != NULL)
-			wh_command_line_refuse(line, "%s '%s': expected %s", option->name, value,
-					       expected);
-	} else if (option->highest == 0) {
-		if (*value == '\0')
-			wh_command_line_refuse(line, "%s needs a value: %s", option->name,
-					       option->value);
-		*(const char **)field = value;
-	} else if (!wh_parse_number(value, option->lowest, option->highest, field)) {
-		wh_command_line_refuse(line, "%s '%s': expected %" PRIu64 " to %" PRIu64,
-				       option->name, value, option->lowest, option->highest);
-	}
+	const char *expected = wh_option_set(option, settings, value);
+
+	if (expected != NULL)
+		wh_command_line_refuse(line, "%s '%s': expected %s", option->name, value, expected);
+	if (line->note_given != NULL)
+		line->note_given(settings, option);
 }
 
 int wh_command_line_read(const struct wh_command_line *line, void *settings, int argc, char **argv)

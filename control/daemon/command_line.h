@@ -8,7 +8,7 @@
 /* Constant. Without `set` it stores at `offset`: true for a switch, a uint64_t if it has a
  * `highest`, or else the text. */
 struct wh_option {
-	const char *name;
+	const char *name;  /* NULL for a setting that only a configuration file has */
 	const char *value; /* what --help calls it; NULL for a switch */
 	const char *help;
 	/* Returns NULL, or what the value should have been. */
@@ -16,6 +16,10 @@ struct wh_option {
 	size_t offset;
 	uint64_t lowest, highest;
 	const char *alias;
+
+	const char *key; /* in a configuration file; a final * stands for any name */
+	/* For a key whose values differ from the option's. Returns as `set` does. */
+	const char *(*read)(void *settings, const struct wh_option *option, const char *value);
 };
 
 /* Constant. */
@@ -23,7 +27,12 @@ struct wh_command_line {
 	const char *program, *summary;
 	const struct wh_option *options;
 	size_t option_count;
+	void (*note_given)(void *settings, const struct wh_option *option); /* or NULL */
 };
+
+/* A switch takes "true" or "false". Returns NULL, or what the value should have been, in a text
+ * that lasts until the next call. */
+const char *wh_option_set(const struct wh_option *option, void *settings, const char *value);
 
 /* Returns the index of the first word after "--", or argc. Exits after --help, --version or a
  * mistake. */

@@ -14,14 +14,19 @@ const char *wh_set_vlan(void *config, const char *value);
 
 /* clang-format off */
 #define WH_NIC_SWITCH(name, field, help) \
-	{ name, NULL, help, NULL, offsetof(struct wh_dpdk_config, field) }
+	{ name, NULL, help, NULL, offsetof(struct wh_dpdk_config, field), .key = "nic." #field }
 
 #define WH_NIC_OPTIONS \
-	{ "--nic", "DEVICE", "bypass the kernel on this PCI address or DPDK virtual device", wh_set_nic }, \
-	{ "--address", "A.B.C.D/N", "our address on that device", wh_set_address }, \
-	{ "--gateway", "A.B.C.D", "the router to other networks", wh_set_gateway }, \
-	{ "--mtu", "N", "the device's MTU (1500)", wh_set_mtu }, \
-	{ "--vlan", "N", "its VLAN (untagged)", wh_set_vlan }, \
+	{ "--nic", "DEVICE", "bypass the kernel on this PCI address or DPDK virtual device", \
+	  wh_set_nic, .key = "nic.device" }, \
+	{ "--address", "A.B.C.D/N", "our address on that device", \
+	  wh_set_address, .key = "nic.address" }, \
+	{ "--gateway", "A.B.C.D", "the router to other networks", \
+	  wh_set_gateway, .key = "nic.gateway" }, \
+	{ "--mtu", "N", "the device's MTU (1500)", \
+	  wh_set_mtu, .key = "nic.mtu" }, \
+	{ "--vlan", "N", "its VLAN (untagged)", \
+	  wh_set_vlan, .key = "nic.vlan" }, \
 	WH_NIC_SWITCH("--no-rss", no_rss, "steer flows to cores in software"), \
 	WH_NIC_SWITCH("--no-rx-checksum", no_rx_checksum, "check checksums in software"), \
 	WH_NIC_SWITCH("--no-tx-checksum", no_tx_checksum, "make checksums in software; implies --no-tso"), \

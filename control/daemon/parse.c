@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -27,24 +28,61 @@ bool wh_parse_number(const char *text, uint64_t lowest, uint64_t highest, uint64
 	return end != NULL && *end == '\0' && *number >= lowest && *number <= highest;
 }
 
-bool wh_parse_size(const char *text, uint64_t *bytes)
+bool wh_parse_boolean(const char *text, bool *truth)
+{
+	*truth = strcasecmp(text, "true") == 0;
+	return *truth || strcasecmp(text, "false") == 0;
+}
+
+bool wh_parse_ratio(const char *text, double highest, double *ratio)
+{
+	char *end;
+
+	*ratio = strtod(text, &end);
+	return text[strspn(text, "0123456789.")] == '\0' && *end == '\0' && *ratio > 0 &&
+	       *ratio <= highest;
+}
+
+static bool scale(uint64_t *bytes, char letter, unsigned kilo)
 {
 	static const char prefixes[] = "KMGT";
+	const char *prefix = strchr(prefixes, toupper((unsigned char)letter));
+
+	if (prefix == NULL)
+		return false;
+	for (const char *step = prefixes; step <= prefix; step++) {
+		if (__builtin_mul_overflow(*bytes, kilo, bytes))
+			return false;
+	}
+	return true;
+}
+
+bool wh_parse_size(const char *text, uint64_t *bytes)
+{
 	const char *unit = read_digits(text, bytes);
 
 	if (unit == NULL || *unit == '\0')
 		return unit != NULL;
+	if (strcasecmp(unit + 1, "B") == 0)
+		return scale(bytes, *unit, 1000);
+	return (unit[1] == '\0' || strcasecmp(unit + 1, "iB") == 0) && scale(bytes, *unit, 1024);
+}
 
-	const char *prefix = strchr(prefixes, toupper((unsigned char)*unit));
-	bool is_decimal = strcasecmp(unit + 1, "B") == 0;
+bool wh_parse_rabbitmq_size(const char *text, uint64_t *bytes)
+{
+	const char *unit = read_digits(text, bytes);
 
-	if (prefix == NULL || (unit[1] != '\0' && !is_decimal && strcasecmp(unit + 1, "iB") != 0))
+	if (unit == NULL)
 		return false;
-	for (const char *step = prefixes; step <= prefix; step++) {
-		if (__builtin_mul_overflow(*bytes, is_decimal ? 1000 : 1024, bytes))
-			return false;
-	}
-	return true;
+	unit += strspn(unit, " \t");
+	if (*unit == '\0')
+		return true;
+
+	bool is_binary = toupper((unsigned char)unit[1]) == 'I';
+	const char *rest = unit + 1 + is_binary;
+
+	return (*rest == '\0' || strcasecmp(rest, "B") == 0) &&
+	       scale(bytes, *unit, is_binary ? 1024 : 1000);
 }
 
 bool wh_parse_ipv4(const char *text, uint32_t *address)

@@ -1,4 +1,4 @@
-/* The command line of the wirehare program. */
+/* What the command line and the configuration file ask of the wirehare program. */
 #pragma once
 
 #include <limits.h>
@@ -41,8 +41,11 @@ struct wh_settings {
 	bool spin;
 };
 
-/* Exits after --help, --version or a mistake. */
+/* Once in a process. Exits after --help, --version, --check or a mistake. */
 void wh_settings_read(struct wh_settings *settings, int argc, char **argv);
+
+/* The same, but a device needs no address, which has no bearing on the machine. */
+void wh_settings_read_for_doctor(struct wh_settings *settings, int argc, char **argv);
 
 /* With one CPU, control and the only data core share it. */
 static inline unsigned wh_settings_data_cores(const struct wh_settings *settings)

@@ -1,12 +1,11 @@
 /* The command line of wirehare doctor, which is the broker's. */
-#include <err.h>
 #include <stdlib.h>
 
 #include "control/daemon/doctor/doctor.h"
 #include "drivers/host/host.h"
 
 static const char help[] =
-	"Usage: wirehare doctor [--nic DEVICE] [OPTION...] [-- EAL-ARGUMENT...]\n"
+	"Usage: wirehare doctor [--config FILE] [--nic DEVICE] [OPTION...] [-- EAL-ARGUMENT...]\n"
 	"Checks whether the broker can start here with these options, which wirehare --help "
 	"lists.\n"
 	"--address may be left out. It changes nothing, and prints the commands that mend what it\n"
@@ -34,26 +33,13 @@ static size_t address_space_bytes(const struct wh_settings *settings)
 
 int wh_doctor_main(int argc, char **argv)
 {
-	static char any_address[] = "--address=192.0.2.1/24";
+	struct wh_settings settings;
 
 	if (has_option(argc, argv, "--help") || has_option(argc, argv, "-h")) {
 		fputs(help, stdout);
 		return EXIT_SUCCESS;
 	}
-
-	char **words = calloc((size_t)argc + 2, sizeof(*words));
-	int added = has_option(argc, argv, "--nic") && !has_option(argc, argv, "--address");
-	struct wh_settings settings;
-
-	if (words == NULL)
-		errx(EXIT_FAILURE, "out of memory");
-	/* The broker insists on an address, which has no bearing on the machine. */
-	words[0] = argv[0];
-	words[1] = any_address;
-	memcpy(words + 1 + added, argv + 1, (size_t)argc * sizeof(*words));
-	wh_settings_read(&settings, argc + added, words);
-	if (added)
-		settings.nic.gateway = 0;
+	wh_settings_read_for_doctor(&settings, argc, argv);
 
 	struct wh_doctor_case subject = {
 		.settings = &settings,
@@ -64,8 +50,6 @@ int wh_doctor_main(int argc, char **argv)
 		.root = "",
 		.plugin_directory = WH_DPDK_PLUGIN_DIRECTORY,
 	};
-	bool can_start = wh_doctor_examine(&subject, stdout);
 
-	free(words);
-	return can_start ? EXIT_SUCCESS : EXIT_FAILURE;
+	return wh_doctor_examine(&subject, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

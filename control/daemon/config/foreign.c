@@ -1,0 +1,70 @@
+#include "control/daemon/config/foreign.h"
+
+const struct wh_foreign_guard wh_foreign_guards[] = {
+	{ "auth_backends.*", "internal", "it checks logins only against its own users" },
+	{ "ssl_options.crl_check", "false", "it checks no revocation lists" },
+	{ "trust_store.*", NULL,
+	  "it accepts every certificate that ssl_options.cacertfile vouches for" },
+	{ "management.ssl.verify", "verify_none", "HTTPS asks for no client certificate" },
+	{ "management.ssl.fail_if_no_peer_cert", "false", "HTTPS asks for no client certificate" },
+	{ "management.disable_basic_auth", "false", "the API accepts passwords" },
+	{ "management.oauth_enabled", "false", "the API accepts passwords, and no tokens" },
+	{ "prometheus.authentication.enabled", "false", "/metrics needs no login" },
+	{ "default_permissions.*", ".*", "the default user may do everything" },
+	{ "default_user_tags.administrator", "true", "the default user is an administrator" },
+	{ "proxy_protocol", "false",
+	  "a client behind a proxy has the proxy's address, also for loopback_users" },
+};
+
+const size_t wh_foreign_guard_count = WH_COUNT_OF(wh_foreign_guards);
+
+/* clang-format off */
+const char *const wh_foreign_keys[] = {
+	"anonymous_login_pass", "anonymous_login_user", "auth_cache.*", "auth_http.*",
+	"auth_ldap.*", "auth_mechanisms.*", "auth_oauth2.*", "aws.*", "background_gc_*",
+	"channel_max_per_node", "classic_queue.*", "cluster_exchange_limit", "cluster_formation.*",
+	"cluster_keepalive_interval", "cluster_partition_handling*", "cluster_tags.*",
+	"collect_statistics*", "consumer_max_per_channel", "credential_validator.*",
+	"credentials_obfuscation.*", "default_limits.*", "default_policies.*", "default_queue_type",
+	"default_user_tags.*", "default_users.*", "default_worker_pool_size",
+	"definitions.hashing.*", "definitions.https.*", "definitions.import_backend",
+	"definitions.skip_if_unchanged", "definitions.tls.*", "delegate_count",
+	"deprecated_features.*", "distributed_cookie", "distribution.*", "erlang.*",
+	"event_exchange.*", "exchange_types.*", "federation.*", "handshake_timeout", "hipe_compile",
+	"http_dispatch.*", "initial_frame_max", "link_max_per_session", "log.*",
+	"management.*.compress", "management.*.idle_timeout", "management.*.inactivity_timeout",
+	"management.*.max_keepalive", "management.*.request_timeout",
+	"management.*.shutdown_timeout", "management.cors.*", "management.csp.*",
+	"management.db_cache_multiplier", "management.delegate_count", "management.disable_stats",
+	"management.enable_queue_totals", "management.headers.*", "management.hsts.*",
+	"management.http.*", "management.http_log_dir", "management.listener.*",
+	"management.login_session_timeout", "management.oauth_*", "management.path_prefix",
+	"management.rates_mode", "management.require_auth_for_api_reference",
+	"management.restrictions.*", "management.sample_retention_policies.*",
+	"management.ssl.backlog", "management.ssl.cacertfile", "management.ssl.ciphers.*",
+	"management.ssl.client_renegotiation", "management.ssl.depth", "management.ssl.honor_*",
+	"management.ssl.reuse_sessions", "management.ssl.secure_renegotiate",
+	"management.ssl.versions.*", "management_agent.*", "memory_monitor_interval",
+	"message_interceptors.*", "message_store_shutdown_timeout", "metadata_store.*",
+	"mirroring_sync_*", "mnesia_table_loading_*", "motd_file", "mqtt.*", "net_ticktime",
+	"node_tags.*", "nodename", "num_acceptors.*", "password_hashing_module",
+	"prevent_startup_if_node_was_reset", "product.*", "prometheus.filter_*", "prometheus.path",
+	"prometheus.return_per_object_metrics", "prometheus.ssl.*", "prometheus.tcp.*_timeout",
+	"prometheus.tcp.compress", "prometheus.tcp.listener", "prometheus.tcp.max_keepalive",
+	"queue_index_embed_msgs_below", "queue_leader_locator", "queue_master_locator",
+	"queue_types.*", "quorum_queue.*", "raft.*", "ranch_connection_max", "reverse_dns_lookups",
+	"runtime_parameters.*", "session_max_per_connection", "shovel.*", "socket_writer.*",
+	"ssl_allow_poodle_attack", "ssl_cert_login_san_*", "ssl_handshake_timeout", "ssl_options",
+	"ssl_options.bypass_pem_cache", "ssl_options.cert", "ssl_options.ciphers.*",
+	"ssl_options.client_renegotiation", "ssl_options.crl_sources.*", "ssl_options.depth",
+	"ssl_options.dh", "ssl_options.dhfile", "ssl_options.honor_cipher_order",
+	"ssl_options.honor_ecc_order", "ssl_options.key.*", "ssl_options.log_alert",
+	"ssl_options.log_level", "ssl_options.psk_identity", "ssl_options.reuse_sessions",
+	"ssl_options.secure_renegotiate", "stomp.*", "stream.*", "sysmon_handler.*",
+	"tcp_listen_options*", "tracing.*", "vhost_max", "vhost_restart_strategy",
+	"vm_memory_calculation_strategy", "vm_memory_high_watermark_paging_ratio", "web_mqtt.*",
+	"web_stomp.*",
+};
+/* clang-format on */
+
+const size_t wh_foreign_key_count = WH_COUNT_OF(wh_foreign_keys);
