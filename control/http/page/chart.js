@@ -6,11 +6,11 @@ import { SERIES } from './history.js';
 
 const SIZE = 1000; // of the drawing both ways, which is then stretched to fit
 
-// The least of 1, 1.5, 2, 3 and so on, times a power of ten, that is no less than `value`.
+// The least of 1, 1.2, 1.5, 2 and so on, times a power of ten, that is no less than `value`.
 function roundUp(value) {
   if (value <= 10) return Math.max(1, Math.ceil(value));
   const power = 10 ** Math.floor(Math.log10(value));
-  return power * [1, 1.5, 2, 3, 4, 6, 8, 10].find((step) => step * power >= value);
+  return power * [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10].find((step) => step * power >= value);
 }
 
 // The stretches in which the page was listening, each as a list of [x, y].
