@@ -4,9 +4,14 @@
 #include <errno.h>
 #include <openssl/err.h>
 #include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "drivers/tls/lane.h"
 #include "drivers/tls/memory.h"
+
+/* Where it has to share a CPU with a busy core, it gets a quarter. */
+#define NICENESS 5
 
 #define LINE_BYTES 512
 #define LINES_PER_PERIOD 20
@@ -148,6 +153,7 @@ static void *run(void *argument)
 	struct wh_tls *tls = argument;
 
 	pthread_setname_np(pthread_self(), "wh-tls");
+	setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + NICENESS);
 	while (!is_halting(tls)) {
 		uint64_t now_us = wh_host_now_us();
 

@@ -16,6 +16,13 @@ class Credential(NamedTuple):
     def options(self) -> list[Word]:
         return ["--tls-cert", self.certificate, "--tls-key", self.key]
 
+    def locked(self, password: str) -> "Credential":
+        """With an encrypted copy of its key."""
+        key = self.key.with_suffix(".locked")
+        LOCAL.run("openssl", "pkey", "-in", self.key, "-aes128", "-passout", f"pass:{password}",
+                  "-out", key)
+        return self._replace(key=key)
+
 
 class Authority:
     def __init__(self, rig: Rig, name: str = "authority") -> None:

@@ -1,6 +1,8 @@
 """A broker with TLS, and the conformance client over TLS, with its records in reach."""
 
 import contextlib
+import shutil
+import signal
 import ssl
 
 from certificates import Authority
@@ -34,9 +36,11 @@ class SecureConnection(Connection):
 
     def shake_but_for_last_flight(self):
         """In TLS 1.3 the client has the last word, which this returns."""
-        while (flight := self.step()) is not None and not self.is_secure and not self.at_end:
+        flight = self.step()
+        while not self.is_secure and not self.at_end:
             self.write_raw(flight)
             holds(self.read(Deadline()), "the broker's part of the handshake", None)
+            flight = self.step()
         return flight
 
     def shake(self):
@@ -59,14 +63,10 @@ class SecureConnection(Connection):
         super().write(data if self._batch is not None else self.seal(data))
 
     def _fill(self):
-        try:
-            data = self.socket.recv(1 << 18)
-        except BlockingIOError:
-            return
-        except OSError:
-            data = b""
-        self._incoming.write(data)
-        self.at_end = not data
+        decrypted = len(self.unparsed)
+        super()._fill()
+        self._incoming.write(self.unparsed[decrypted:])
+        del self.unparsed[decrypted:]
         try:
             while self.is_secure and (plain := self.tls.read(1 << 14)):
                 self.unparsed += plain
@@ -82,15 +82,18 @@ class SecureConnection(Connection):
 class Secured:
     """With `verify`, the authority of its own certificate is that of its clients' too."""
 
-    def __init__(self, t, setup, *options, verify=None, aliases=0):
+    def __init__(self, t, setup, *options, verify=None, aliases=0, password=None):
         self.t, self.authority = t, Authority(t)
+        self.trusted = shutil.copy(self.authority.certificate, t.scratch_path("pem"))
         self.credential = self.authority.issue_to_broker(aliases=aliases)
+        if password:
+            self.credential = self.credential.locked(password)
         port = AMQPS_PORT if SETUPS[setup].driver else free_port()
         options += tuple(self.credential.options())
         if not SETUPS[setup].driver:
             options += ("--tls-listen", f"127.0.0.1:{port}")
         if verify:
-            options += ("--tls-verify", verify, "--tls-ca", self.authority.certificate)
+            options += ("--tls-verify", verify, "--tls-ca", self.trusted)
         self.broker = t.serve(setup, *options)
         self.address = (self.broker.address[0], port)
         self.default_context = self.context()
@@ -114,6 +117,13 @@ class Secured:
 
     def channel(self, context=None):
         return self.connect(context).channel()
+
+    def reload(self, outcome):
+        """Sends SIGHUP, and waits for one more line with this outcome."""
+        process = self.broker.process
+        before = process.log().count(outcome)
+        process.popen.send_signal(signal.SIGHUP)
+        wait_for(f"lines with {outcome!r}", lambda: process.log().count(outcome), before + 1)
 
     def await_log(self, text):
         wait_for(f"{text!r} in the log", lambda: text in self.broker.process.log())

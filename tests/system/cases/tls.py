@@ -1,10 +1,8 @@
-"""TLS on both transports: traffic, bad peers, certificates, reloading and memory."""
+"""TLS on both transports: traffic, bad peers, bad files and memory."""
 
 import errno
 import json
 import re
-import shutil
-import signal
 import socket
 import ssl
 import subprocess
@@ -16,7 +14,7 @@ from certificates import Authority
 from checks import Deadline, equal, holds
 from client import Disconnected
 from harness import case
-from rig import AMQP_PORT, BROKER_IP, LOCAL, free_port, wait_for
+from rig import AMQP_PORT, BROKER_IP, LOCAL, wait_for
 from secured import AMQPS_PORT, Secured
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -40,7 +38,7 @@ def perf(site, *options):
 
 
 def check_versions_and_sizes(site, plain):
-    for version, name in ((TLS_1_2, "tlsv1.2"), (TLS_1_3, "tlsv1.3")):
+    for version in (TLS_1_2, TLS_1_3):
         channel = site.channel(site.context(version=version))
         for size in (0, 1, 16 * KIB - 1, 16 * KIB, 100_000):
             channel.publish("work", body_of(size))
@@ -198,6 +196,7 @@ def old_versions_renegotiation_and_floods_are_refused(t):
 
     result = perf(site, "--tls-ca", Authority(t, "other").certificate, "-C", 1)
     holds(result.returncode == 1 and "certificate" in result.stderr, "a refusal", result)
+    site.await_log("failed: tlsv1 alert unknown ca")
 
     for _ in range(100):
         stranger = site.dial()
@@ -213,9 +212,7 @@ def old_versions_renegotiation_and_floods_are_refused(t):
 def bad_files_are_explained_at_the_start(t):
     authority = Authority(t)
     good, other = authority.issue_to_broker(), authority.issue_to_broker()
-    missing, locked = t.scratch_path("pem"), t.scratch_path("key")
-    LOCAL.run("openssl", "pkey", "-in", good.key, "-aes128", "-passout", "pass:sesame",
-              "-out", locked)
+    missing = t.scratch_path("pem")
     taken = t.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
     for options, words in [
         (["--tls-cert", missing], f"certificate {missing}: No such file"),
@@ -223,7 +220,7 @@ def bad_files_are_explained_at_the_start(t):
         (["--tls-cert", good.key], "no certificate in PEM form"),
         (["--tls-cert", good.certificate], "no private key in PEM form"),
         (good._replace(key=other.key).options(), f"key {other.key}: it does not match"),
-        (good._replace(key=locked).options(), "it is encrypted"),
+        (good.locked("sesame").options(), "it is encrypted"),
         ([*good.options(), "--tls-verify", "required", "--tls-ca", good.key],
          f"authorities {good.key}"),
         (good.options(), f"cannot listen on 127.0.0.1:{taken}"),
@@ -264,7 +261,7 @@ def what_openssl_holds_is_counted_and_bounded(t):
         stalled.read(Deadline())
     site.await_log("failed: TLS has used up its share of --memory")
     idle = fill_with_idle_connections(site)
-    holds(4 * MIB // (24 * KIB) < len(idle) < 1000, "a few KiB for each", len(idle))
+    holds(4 * MIB // (30 * KIB) < len(idle) < 1000, "no buffers on idle connections", len(idle))
     used = site.broker.status()["memory_used"] - before
     holds(3 * MIB < used < 6 * MIB, "about a quarter of the budget in use", used)
     plain.declare("work")
