@@ -32,7 +32,6 @@ struct wh_stream {
 
 	/* Kept by the transport: bytes at the front of `out` that are sent, but unacknowledged. */
 	size_t in_flight_bytes;
-	size_t staged_bytes; /* and bytes that have left `out` for a layer below, but are unsent */
 
 	/* Kept by the application. */
 	void *owner;
@@ -41,6 +40,10 @@ struct wh_stream {
 	/* Memory is short: take no more bytes, even within the window, until `resume`. The peer
 	 * sends them again. ACKs and resets still count. */
 	bool refuses_input;
+
+	/* Kept by a transport that is itself a layer: bytes that have left `out`, but are unsent.
+	 */
+	uint32_t staged_bytes;
 };
 
 /* For the operator. Owner: whoever holds it. */

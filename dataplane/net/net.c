@@ -35,7 +35,7 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 	wh_summers_available(summers);
 	net->summer = summers[0];
 	net->device = config->device;
-	net->handler = net->second_handler = config->handler;
+	net->handlers[0] = net->handlers[1] = config->handler;
 	net->heap = config->heap;
 	net->wheel = config->wheel;
 	net->interface = config->interface;
@@ -56,7 +56,7 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 
 void wh_net_serve_second_port(struct wh_net *net, const struct wh_stream_handler *handler)
 {
-	net->second_handler = *handler;
+	net->handlers[1] = *handler;
 }
 
 void wh_net_destroy(struct wh_net *net)

@@ -46,7 +46,7 @@ struct wh_net {
 	uint64_t now_us;
 	struct wh_summer summer;
 	struct wh_net_device device;
-	struct wh_stream_handler handler, second_handler;
+	struct wh_stream_handler handlers[2]; /* the last is the second port's */
 	struct wh_heap *heap;
 	struct wh_wheel *wheel;
 	struct wh_net_interface interface;

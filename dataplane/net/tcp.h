@@ -79,7 +79,6 @@ struct wh_tcp_window {
 struct wh_tcp {
 	struct wh_stream stream;
 	struct wh_net *net;
-	const struct wh_stream_handler *handler; /* its port's */
 	struct wh_flow flow;
 	struct wh_list turn, age;
 	enum wh_tcp_state state;
@@ -94,6 +93,7 @@ struct wh_tcp {
 	uint8_t acks_due;
 	uint8_t syns_sent, keep_alives_sent;
 	uint8_t black_holes;
+	uint8_t handler_index;
 
 	uint8_t rcv_shift, snd_shift;
 	uint16_t mss;     /* payload, after our options */
@@ -122,6 +122,11 @@ struct wh_tcp {
 	bool has_next_hop;
 	uint8_t template[WH_TCP_TEMPLATE_BYTES];
 };
+
+static inline const struct wh_stream_handler *wh_tcp_handler(const struct wh_tcp *conn)
+{
+	return &conn->net->handlers[conn->handler_index];
+}
 
 static inline void wh_tcp_make_ready(struct wh_tcp *conn)
 {

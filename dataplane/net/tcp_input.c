@@ -20,7 +20,7 @@ static void deliver(struct wh_tcp *conn, struct wh_bytes bytes)
 {
 	conn->rcv_nxt += (uint32_t)bytes.size;
 	if (conn->has_owner && bytes.size > 0)
-		conn->handler->received(conn->stream.owner, bytes);
+		wh_tcp_handler(conn)->received(conn->stream.owner, bytes);
 }
 
 /* A segment without a timestamp passes: some stacks leave it off their keep-alives. */
@@ -151,7 +151,7 @@ static void take_fin(struct wh_tcp *conn)
 	conn->rcv_edge++; /* a FIN takes a number, but no room */
 	conn->fin_received = true;
 	if (conn->has_owner)
-		conn->handler->ended(conn->stream.owner, WH_STREAM_FINISHED);
+		wh_tcp_handler(conn)->ended(conn->stream.owner, WH_STREAM_FINISHED);
 }
 
 /* Delivers the fragments whose turn has come. Returns true if they end in a FIN. */

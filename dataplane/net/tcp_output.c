@@ -400,7 +400,7 @@ void wh_tcp_transmit(struct wh_net *net)
 		if (conn->sent_due) {
 			conn->sent_due = false;
 			if (conn->has_owner && conn->stream.wants_sent)
-				conn->handler->sent(conn->stream.owner);
+				wh_tcp_handler(conn)->sent(conn->stream.owner);
 		}
 	}
 }

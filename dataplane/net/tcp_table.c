@@ -122,8 +122,7 @@ struct wh_tcp *wh_tcp_create(struct wh_net *net, struct wh_flow flow, enum wh_tc
 	conn->stream.local = endpoint_of(net->interface.address, flow.local_port);
 	wh_sendq_init(&conn->stream.out, net->heap);
 	conn->net = net;
-	conn->handler = flow.local_port == net->interface.second_port ? &net->second_handler
-								      : &net->handler;
+	conn->handler_index = flow.local_port == net->interface.second_port;
 	conn->flow = flow;
 	conn->state = state;
 	conn->syn_due = true;
@@ -168,7 +167,7 @@ void wh_tcp_establish(struct wh_tcp *conn, const struct wh_segment *segment)
 	wh_tcp_watch_set(conn);
 	wh_list_remove(&conn->turn);
 	wh_tcp_make_ready(conn);
-	if (!conn->handler->opened(conn->handler->context, &conn->stream))
+	if (!wh_tcp_handler(conn)->opened(wh_tcp_handler(conn)->context, &conn->stream))
 		stream_abort(&conn->stream);
 }
 
@@ -190,7 +189,7 @@ void wh_tcp_break(struct wh_tcp *conn)
 {
 	wh_tcp_end(conn);
 	if (conn->has_owner)
-		conn->handler->ended(conn->stream.owner, WH_STREAM_BROKEN);
+		wh_tcp_handler(conn)->ended(conn->stream.owner, WH_STREAM_BROKEN);
 }
 
 void wh_tcp_time_out(struct wh_tcp *conn)

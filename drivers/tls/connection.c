@@ -166,7 +166,7 @@ static void on_sent(void *owner)
 
 	if (!connection->is_open)
 		return;
-	stream->staged_bytes = wh_stream_unsent_bytes(connection->wire);
+	stream->staged_bytes = (uint32_t)wh_stream_unsent_bytes(connection->wire);
 	if (wh_sendq_bytes(&stream->out) > 0)
 		wh_tls_make_due(connection);
 	if (connection->has_owner && stream->wants_sent)

@@ -131,7 +131,7 @@ void wh_tls_encrypt(struct wh_tls_connection *connection)
 		}
 		wh_sendq_drop(out, bytes);
 	}
-	stream->staged_bytes = wh_stream_unsent_bytes(wire);
+	stream->staged_bytes = (uint32_t)wh_stream_unsent_bytes(wire);
 	if (stream->staged_bytes > 0)
 		wire->ops->flush(wire);
 }
