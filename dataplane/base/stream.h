@@ -30,20 +30,17 @@ struct wh_stream {
 	struct wh_endpoint peer, local;
 	const struct wh_stream_security *security; /* NULL for plain TCP; set before any input */
 
-	/* Kept by the transport: bytes at the front of `out` that are sent, but unacknowledged. */
-	size_t in_flight_bytes;
+	/* Kept by the transport. */
+	uint32_t in_flight_bytes; /* at the front of `out`: sent, but unacknowledged */
+	uint32_t staged_bytes;    /* gone from `out` to a layer below, but unsent */
 
 	/* Kept by the application. */
 	void *owner;
-	size_t held_bytes; /* received, but not dealt with: they count against the receive window */
+	uint32_t held_bytes; /* received, but not dealt with: they narrow the receive window */
 	bool wants_sent;
 	/* Memory is short: take no more bytes, even within the window, until `resume`. The peer
 	 * sends them again. ACKs and resets still count. */
 	bool refuses_input;
-
-	/* Kept by a transport that is itself a layer: bytes that have left `out`, but are unsent.
-	 */
-	uint32_t staged_bytes;
 };
 
 /* For the operator. Owner: whoever holds it. */
