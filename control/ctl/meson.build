@@ -4,6 +4,6 @@ socket_path_sources = files('socket_path.c')
 check_sources = files(
   'contents.c', 'damage.c', 'definitions.c', 'rebuild.c', 'salvage.c', 'survey.c', 'walk.c')
 
-ctl_sources = check_sources + socket_path_sources + files(
-  '../admin/json.c', '../daemon/parse.c', 'call.c', 'capture.c', 'check.c', 'directory.c', 'main.c',
-  'pcap.c', 'print.c', 'report.c')
+ctl_sources = check_sources + definitions_file_sources + socket_path_sources + files(
+  '../admin/json.c', '../daemon/parse.c', 'call.c', 'capture.c', 'check.c', 'directory.c', 'help.c',
+  'main.c', 'options.c', 'pcap.c', 'print.c', 'private_file.c', 'report.c', 'request.c')

@@ -5,8 +5,7 @@
 
 #include "dataplane/base/bytes.h"
 
-/* "-" is standard output. A file is replaced, and a pipe or device is written to.
- * Returns NULL, having said why, if it cannot. Only one may be open at a time. */
+/* As wh_private_file_create. Only one may be open at a time. */
 FILE *wh_pcap_create(const char *path);
 
 /* A failure shows in ferror. */

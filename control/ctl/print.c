@@ -21,16 +21,24 @@ static const char *const short_escapes[] = {
 	['\\'] = "\\\\",
 };
 
+enum escaping {
+	AS_TEXT,
+	AS_PATTERN, /* a regular expression, whose backslashes must read as they were typed */
+	AS_JSON,    /* whose only line breaks are those of its layout */
+};
+
 /* `text` is valid UTF-8. The escapes are JSON's, so they can also finish the work of the JSON
  * encoder, which lets DEL and C1 through. */
-static void put_escaped(FILE *out, const char *text, size_t size, bool is_json)
+static void put_escaped(FILE *out, const char *text, size_t size, enum escaping how)
 {
 	const uint8_t *bytes = (const uint8_t *)text;
 
 	for (size_t at = 0; at < size; at++) {
 		uint8_t byte = bytes[at];
 
-		if (!is_json && byte < WH_COUNT_OF(short_escapes) && short_escapes[byte] != NULL)
+		if ((how == AS_JSON && byte == '\n') || (how != AS_TEXT && byte == '\\'))
+			putc(byte, out);
+		else if (byte < WH_COUNT_OF(short_escapes) && short_escapes[byte] != NULL)
 			fputs(short_escapes[byte], out);
 		else if (byte < ' ' || byte == DELETE)
 			fprintf(out, "\\u%04x", byte);
@@ -41,13 +49,13 @@ static void put_escaped(FILE *out, const char *text, size_t size, bool is_json)
 	}
 }
 
-static void put_json(FILE *out, const json_t *value)
+void wh_ctl_write_json(FILE *out, const json_t *value, size_t layout)
 {
-	char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+	char *text = json_dumps(value, layout | JSON_ENCODE_ANY);
 
 	if (text == NULL)
 		errx(EX_OSERR, "out of memory");
-	put_escaped(out, text, strlen(text), true);
+	put_escaped(out, text, strlen(text), AS_JSON);
 	free(text);
 }
 
@@ -55,9 +63,33 @@ static void put_json(FILE *out, const json_t *value)
 static void put_cell(FILE *out, const json_t *value)
 {
 	if (json_is_string(value))
-		put_escaped(out, json_string_value(value), json_string_length(value), false);
+		put_escaped(out, json_string_value(value), json_string_length(value), AS_TEXT);
 	else if (value != NULL && !json_is_null(value))
-		put_json(out, value);
+		wh_ctl_write_json(out, value, JSON_COMPACT);
+}
+
+/* Tags and patterns look as they do in rabbitmqctl's tables. */
+static void print_cell(const char *column, const json_t *value)
+{
+	static const char *const patterns[] = { "configure", "write", "read", "pattern" };
+
+	for (size_t at = 0; at < WH_COUNT_OF(patterns); at++) {
+		if (strcmp(column, patterns[at]) == 0 && json_is_string(value)) {
+			put_escaped(stdout, json_string_value(value), json_string_length(value),
+				    AS_PATTERN);
+			return;
+		}
+	}
+	if (strcmp(column, "tags") != 0 || !json_is_array(value)) {
+		put_cell(stdout, value);
+		return;
+	}
+	putchar('[');
+	for (size_t at = 0; at < json_array_size(value); at++) {
+		fputs(at > 0 ? ", " : "", stdout);
+		put_cell(stdout, json_array_get(value, at));
+	}
+	putchar(']');
 }
 
 /* Without a row, prints the header. */
@@ -68,8 +100,11 @@ static void print_row(const json_t *columns, const json_t *row)
 
 		if (at > 0)
 			putchar('\t');
-		put_cell(stdout,
-			 row != NULL ? json_object_get(row, json_string_value(column)) : column);
+		if (row != NULL && json_is_string(column))
+			print_cell(json_string_value(column),
+				   json_object_get(row, json_string_value(column)));
+		else
+			put_cell(stdout, column);
 	}
 	putchar('\n');
 }
@@ -88,7 +123,7 @@ static void print_fields(json_t *fields)
 	json_t *value;
 
 	json_object_foreach(fields, name, value) {
-		put_escaped(stdout, name, strlen(name), false);
+		put_escaped(stdout, name, strlen(name), AS_TEXT);
 		putchar('\t');
 		put_cell(stdout, value);
 		putchar('\n');
@@ -98,7 +133,7 @@ static void print_fields(json_t *fields)
 static void print_line(const json_t *value, bool as_json)
 {
 	if (as_json)
-		put_json(stdout, value);
+		wh_ctl_write_json(stdout, value, JSON_COMPACT);
 	else
 		put_cell(stdout, value);
 	putchar('\n');
@@ -109,12 +144,31 @@ void wh_ctl_print_value(const json_t *value)
 	put_cell(stdout, value);
 }
 
-static int print_error(const json_t *error, bool is_usage)
+static void complain(const char *lead, const json_t *text)
 {
-	fprintf(stderr, "%s: ", program_invocation_short_name);
-	put_cell(stderr, error);
+	fprintf(stderr, "%s: %s", program_invocation_short_name, lead);
+	put_cell(stderr, text);
 	putc('\n', stderr);
-	return is_usage ? EX_USAGE : EX_UNAVAILABLE;
+}
+
+static int print_error(const json_t *answer)
+{
+	json_int_t status = json_integer_value(json_object_get(answer, "status"));
+
+	complain("", json_object_get(answer, "error"));
+	if (status >= EX__BASE && status <= EX__MAX)
+		return (int)status;
+	return json_is_true(json_object_get(answer, "usage")) ? EX_USAGE : EX_UNAVAILABLE;
+}
+
+static void print_message(const json_t *answer, bool quiet)
+{
+	const json_t *warnings = json_object_get(answer, "warnings");
+
+	for (size_t at = 0; at < json_array_size(warnings); at++)
+		complain("warning: ", json_array_get(warnings, at));
+	if (!quiet)
+		print_line(json_object_get(answer, "message"), false);
 }
 
 int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
@@ -126,7 +180,7 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
 	json_t *message = json_object_get(answer, "message");
 
 	if (error != NULL)
-		return print_error(error, json_is_true(json_object_get(answer, "usage")));
+		return print_error(answer);
 
 	if (json_is_array(columns) && json_is_array(rows)) {
 		if (format->json)
@@ -141,8 +195,8 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
 	} else if (message != NULL) {
 		if (format->json)
 			print_line(answer, true);
-		else if (!format->quiet)
-			print_line(message, false);
+		else
+			print_message(answer, format->quiet);
 	} else {
 		warnx("cannot make sense of the answer. Use the wirehare-ctl that came with the "
 		      "broker");

@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 struct wh_ctl_format {
 	bool json;
@@ -16,3 +17,6 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format);
 
 /* Prints one value to standard output, as a table's cell. */
 void wh_ctl_print_value(const json_t *value);
+
+/* `layout` is jansson's JSON_COMPACT or JSON_INDENT. */
+void wh_ctl_write_json(FILE *out, const json_t *value, size_t layout);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "control/admin/command.h"
+#include "control/admin/definitions/file.h"
 #include "control/admin/definitions/private.h"
 
 static const char *const expectations[] = {
@@ -90,20 +91,6 @@ void wh_import_note(struct wh_import *import, enum wh_kind kind, const json_t *v
 			 name.size, what);
 }
 
-/* Older exports have "a,b". */
-static json_t *split_tags(const char *text)
-{
-	json_t *tags = json_array();
-
-	for (text += strspn(text, ", "); *text != '\0'; text += strspn(text, ", ")) {
-		size_t size = strcspn(text, ", ");
-
-		json_array_append_new(tags, json_stringn(text, size));
-		text += size;
-	}
-	return tags;
-}
-
 /* The value in today's form, which the caller owns, or NULL if it has the wrong type. */
 static json_t *converted(enum wh_field_type type, json_t *value)
 {
@@ -127,7 +114,7 @@ static json_t *converted(enum wh_field_type type, json_t *value)
 		return json_copy(json_is_object(value) ? value : NULL);
 	case WH_FIELD_TAGS:
 		if (json_is_string(value))
-			return split_tags(json_string_value(value));
+			return wh_definitions_tags(json_string_value(value));
 		return json_is_array(value) ? json_incref(value) : NULL;
 	default:
 		return json_incref(value);

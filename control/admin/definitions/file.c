@@ -52,3 +52,19 @@ json_t *wh_definitions_read(FILE *file, char why[WH_DEFINITIONS_WHY_BYTES])
 	free(text);
 	return document;
 }
+
+json_t *wh_definitions_tags(const char *text)
+{
+	json_t *tags = json_array();
+
+	for (text += strspn(text, ", "); *text != '\0'; text += strspn(text, ", ")) {
+		size_t size = strcspn(text, ", ");
+
+		if (json_array_append_new(tags, json_stringn(text, size)) != 0) {
+			json_decref(tags);
+			return NULL;
+		}
+		text += size;
+	}
+	return tags;
+}

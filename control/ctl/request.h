@@ -1,0 +1,8 @@
+/* Puts a command line in the form that call.h describes, with what it reads from elsewhere: a
+ * password, or definitions. */
+#pragma once
+
+#include "control/ctl/options.h"
+
+/* Adds to an empty object. Returns 0 or, having said why, the exit status. */
+int wh_ctl_request_fill(json_t *request, const struct wh_ctl_options *options);
