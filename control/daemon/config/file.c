@@ -234,4 +234,6 @@ void wh_config_file_read(struct wh_config_file *file)
 		if (fault != NULL)
 			wh_config_error(file, number, "%s", fault);
 	}
+	if (file->line_count == 0 && file->error_count == 0)
+		wh_config_warn(file, 0, "it sets no key");
 }

@@ -65,11 +65,21 @@ static size_t count_edits(const char *known, const char *typed)
 	return edits[length];
 }
 
+static size_t count_dots(const char *key)
+{
+	size_t count = 0;
+
+	for (; *key != '\0'; key++)
+		count += *key == '.';
+	return count;
+}
+
 static void consider(struct guess *best, const char *typed, const char *spelling, const char *key)
 {
 	const char *dot = strrchr(typed, '.');
 	int stem = (int)strcspn(spelling, "*");
-	bool ends_in_name = dot != NULL && strcmp(spelling + stem, "*") == 0;
+	bool ends_in_name = dot != NULL && strcmp(spelling + stem, "*") == 0 &&
+			    count_dots(typed) == count_dots(spelling);
 	char known[2 * GUESSED_BYTES_MAX];
 
 	snprintf(known, sizeof(known), "%.*s%s", stem, spelling,
