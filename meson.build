@@ -29,5 +29,11 @@ executable('wirehare-ctl', ctl_sources, dependencies: [catalog, jansson], instal
 executable('wirehare-perf', perf_sources,
   dependencies: [load, start_up, kernel_drivers, dpdk_driver, tls_driver, jansson], install: true)
 
-subdir('tests')
-subdir('tests/system')
+subdir('debian')
+install_man('docs/man/wirehare.1', 'docs/man/wirehare-ctl.1', 'docs/man/wirehare-perf.1',
+  'docs/man/wirehare.conf.5')
+
+if get_option('tests')
+  subdir('tests')
+  subdir('tests/system')
+endif

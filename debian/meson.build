@@ -1,0 +1,12 @@
+# What `meson install` adds to the programs, with or without the package.
+configuration = get_option('prefix') / get_option('sysconfdir') / 'wirehare/wirehare.conf'
+
+configure_file(input: 'wirehare.service.in', output: 'wirehare.service',
+  configuration: {
+    'PROGRAM': get_option('prefix') / get_option('bindir') / 'wirehare',
+    'CONFIGURATION': configuration,
+  },
+  install_dir: 'lib/systemd/system')
+install_data('sysusers.conf', rename: 'wirehare.conf', install_dir: 'lib/sysusers.d')
+install_data('wirehare.conf', install_dir: get_option('datadir') / 'wirehare')
+meson.add_install_script('install-configuration', files('wirehare.conf'), configuration)
