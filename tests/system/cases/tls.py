@@ -3,6 +3,8 @@
 import errno
 import json
 import re
+import resource
+import signal
 import socket
 import ssl
 import subprocess
@@ -236,6 +238,25 @@ def a_nic_with_tls_only_has_no_plain_port(t):
     site.channel().declare("work")
     with site.broker.client.entered(), socket.socket() as probe:
         equal(probe.connect_ex((BROKER_IP, AMQP_PORT)), errno.ECONNREFUSED)
+
+
+@case
+def silent_clients_make_way_for_a_burst_of_handshakes(t):
+    resource.setrlimit(resource.RLIMIT_NOFILE, 2 * resource.getrlimit(resource.RLIMIT_NOFILE)[1:])
+    site = Secured(t, "sockets")
+    oldest = site.dial()
+    for _ in range(1024):
+        t.enter_context(socket.create_connection(site.address))
+    site.await_failure(oldest, "it was still in its handshake when its place was needed")
+
+    # More than the rings hold, all in one turn of the broker.
+    burst = [site.dial() for _ in range(80)]
+    site.broker.process.popen.send_signal(signal.SIGSTOP)
+    for connection in burst:
+        connection.write_raw(connection.step())
+    site.broker.process.popen.send_signal(signal.SIGCONT)
+    for connection in burst:
+        connection.shake().greet()
 
 
 def fill_with_idle_connections(site):
