@@ -4,20 +4,29 @@ subdir('ctl')
 subdir('daemon/config')
 subdir('daemon/doctor')
 
+control_needs = [catalog, dataplane, jansson, threads, dependency('libcrypto'),
+  dependency('libpcre2-8')]
+
 control = declare_dependency(
-  dependencies: [catalog, dataplane, jansson],
+  dependencies: control_needs,
   link_with: static_library('control',
-    'admin/admin.c', 'admin/columns.c', 'admin/job.c', 'admin/json.c',
+    'access/founding.c', 'access/kept.c', 'access/password.c', 'access/pattern.c',
+    'access/permission.c', 'access/user.c', 'access/vhost.c',
+    'admin/action.c', 'admin/admin.c', 'admin/change.c', 'admin/client.c', 'admin/columns.c',
+    'admin/command.c', 'admin/desk.c', 'admin/job.c', 'admin/json.c', 'admin/listing.c',
+    'admin/result.c', 'admin/status.c',
     'connection/basic_methods.c', 'connection/channel.c', 'connection/channel_methods.c',
     'connection/connection.c', 'connection/exchange_methods.c', 'connection/handshake.c',
-    'connection/queue_methods.c', 'connection/reply_to.c', 'connection/request.c',
+    'connection/login.c', 'connection/queue_methods.c', 'connection/reply_to.c',
+    'connection/request.c', 'connection/rights.c',
     'core/budget.c', 'core/control.c', 'core/ticket.c',
     'ledger/ledger.c', 'ledger/prefetch.c',
     'store/checkpoint.c', 'store/cleaner.c', 'store/loader.c', 'store/open.c', 'store/space.c',
     'store/store.c', 'store/writer.c',
     'topology/arguments.c', 'topology/durable.c', 'topology/equivalence.c', 'topology/exchange.c',
-    'topology/queue.c', 'topology/subscription.c',
-    dependencies: [catalog, dataplane, jansson]))
+    'topology/policy.c', 'topology/policy_terms.c', 'topology/queue.c', 'topology/restore.c',
+    'topology/subscription.c',
+    dependencies: control_needs))
 
 parse_sources = files('daemon/parse.c')
 
@@ -28,7 +37,7 @@ start_up = declare_dependency(
     dependencies: kernel_drivers))
 
 daemon_sources = config_sources + socket_path_sources + files(
-  'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c', 'daemon/main.c',
-  'daemon/settings.c', 'daemon/worker.c')
+  'admin/verbs.c', 'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c', 'daemon/main.c',
+  'daemon/opening.c', 'daemon/settings.c', 'daemon/status.c', 'daemon/worker.c')
 
 subdir('http')

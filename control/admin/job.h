@@ -1,10 +1,65 @@
-/* An operator's command on the control core, carried out a few objects at a time. */
+/* Control's side of the operator's command. A job is a list of stages, each of which may walk a
+ * roster, a few objects in each poll. */
 #pragma once
 
+#include "control/access/kept.h"
 #include "control/admin/mail.h"
-#include "control/core/control.h"
+#include "control/core/ticket.h"
+
+/* A row holds at most one table from a client, which came in one frame, and a policy. */
+#define WH_ROW_BYTES_MAX (WH_MAIL_BYTES_MAX - sizeof(struct wh_mail))
+
+/* Constant. A list of them ends with one that has neither function. */
+struct wh_stage {
+	size_t roster_at; /* in struct wh_control */
+	void (*visit)(struct wh_control *control, struct wh_list *roster_link);
+	/* Called after the walk, once no query is out, and again until it returns true. */
+	bool (*finish)(struct wh_control *control);
+};
+
+#define WH_WALK(roster, function) \
+	.roster_at = offsetof(struct wh_control, roster), .visit = (function)
+#define WH_VISITED(type, link) WH_CONTAINER_OF(link, struct type, roster_link)
+
+/* Owner: the control core. */
+struct wh_admin_job {
+	struct wh_mail_command command;
+	struct wh_bytes parameters;
+	struct wh_mail_done done;
+
+	const struct wh_stage *stage;
+	struct wh_roster *roster; /* until it has been walked */
+	size_t steps;             /* in this poll; a visit that does much adds to them */
+	unsigned queries;         /* that data cores have yet to answer */
+	struct wh_ticket ticket;
+
+	/* What it is about, where that applies. */
+	struct wh_vhost *vhost;
+	struct wh_user *user;
+	struct wh_policy *added, *withdrawn;
+	struct wh_bytes filters[2];
+	bool has_filter[2], needs_figures;
+	struct wh_core_figures totals;
+
+	uint8_t *row; /* has WH_ROW_BYTES_MAX */
+	uint8_t storage[];
+};
 
 void wh_admin_on_command(struct wh_control *control, const struct wh_mail_command *command);
 
-/* Takes a few steps in `control->job`. Returns whether there were any to take. */
+/* Takes a few steps of the job in progress. Returns whether there were any. */
 bool wh_admin_advance(struct wh_control *control);
+
+/* Sets the outcome. Returns NULL, for a function that begins a command to return. */
+const struct wh_stage *wh_job_fail(struct wh_control *control, enum wh_outcome outcome,
+				   const char *format, ...) WH_PRINTF(3, 4);
+
+/* Each of these begins the commands of one file, and returns their stages or NULL. The job's
+ * `vhost` is set if the command names one. */
+
+const struct wh_stage *wh_listing_begin(struct wh_control *control);
+const struct wh_stage *wh_action_begin(struct wh_control *control);
+const struct wh_stage *wh_change_begin(struct wh_control *control);
+
+/* listing.c: sends the one row of the job's columns that is about this user. */
+void wh_listing_add_user(struct wh_control *control, const struct wh_user *user);

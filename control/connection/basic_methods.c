@@ -2,6 +2,16 @@
 #include "control/connection/request.h"
 #include "control/topology/subscription.h"
 
+/* The session asks whether its user may, and carries on with the publish itself. */
+void wh_handle_basic_publish(struct wh_request *request)
+{
+	if (!wh_request_may_use_exchange(request, WH_WRITE, request->method.exchange))
+		return;
+	wh_channel_tell_session(request->control, request->channel, WH_CHANNEL_MAY_PUBLISH,
+				wh_bytes_of(request->payload, request->payload_bytes));
+	wh_request_delegate(request);
+}
+
 static void on_limit_applied(struct wh_control *control, struct wh_ticket *ticket)
 {
 	struct wh_request *request = wh_request_continue(ticket);
@@ -59,19 +69,19 @@ void wh_handle_basic_consume(struct wh_request *request)
 		return;
 	}
 
-	struct wh_queue *queue = wh_request_queue(request);
+	struct wh_queue *queue = wh_request_queue(request, WH_READ);
 	struct wh_consumer_arguments wishes;
 	struct wh_error error;
 
 	if (queue == NULL)
 		return;
-	if (!wh_consumer_arguments_read(method->arguments, queue->options.name, &wishes, &error)) {
+	if (!wh_consumer_arguments_read(method, queue->options.name, &wishes, &error)) {
 		wh_request_refuse(request, &error);
 	} else if (queue->in_exclusive_use ||
 		   (method->exclusive &&
 		    (queue->consumer_count > 0 || queue->options.single_active))) {
 		wh_request_fail(request, WH_ACCESS_REFUSED, WH_QUEUE_FORMAT " in exclusive use",
-				WH_BYTES_ARGS(queue->options.name));
+				WH_NAME_ARGS(queue->options.name, method));
 	} else if (wh_request_has_room(request, &control->consumers,
 				       control->settings.limits.consumers, "consumers") &&
 		   wh_request_may_take(request, queue)) {
@@ -98,7 +108,7 @@ void wh_handle_basic_cancel(struct wh_request *request)
 
 void wh_handle_basic_get(struct wh_request *request)
 {
-	struct wh_queue *queue = wh_request_queue(request);
+	struct wh_queue *queue = wh_request_queue(request, WH_READ);
 
 	if (queue == NULL || !wh_request_may_take(request, queue))
 		return;

@@ -24,8 +24,12 @@ static void name_connection(struct wh_connection *connection)
 }
 
 /* The session is parked until this. */
-static void start(struct wh_control *control, struct wh_connection *connection)
+static void start_if_due(struct wh_control *control, struct wh_connection *connection)
 {
+	if (connection->state != WH_AWAITS_START || control->restoring ||
+	    (control->settings.holds_clients && !connection->is_operator))
+		return;
+	connection->state = WH_AWAITS_START_OK;
 	wh_handshake_start(control, connection);
 	WH_SEND(control->post, wh_id_core(connection->id), WH_MAIL_RESUME,
 		(struct wh_mail_session){ connection->id });
@@ -33,24 +37,27 @@ static void start(struct wh_control *control, struct wh_connection *connection)
 
 void wh_connections_start_waiting(struct wh_control *control)
 {
-	WH_LIST_FOR_EACH(link, &control->connections.items) {
-		struct wh_connection *connection =
-			WH_CONTAINER_OF(link, struct wh_connection, roster_link);
-
-		if (connection->state == WH_AWAITS_START_OK)
-			start(control, connection);
-	}
+	WH_LIST_FOR_EACH(link, &control->connections.items)
+		start_if_due(control, WH_CONTAINER_OF(link, struct wh_connection, roster_link));
 }
 
 void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_greeted *mail)
 {
-	struct wh_connection *connection = wh_heap_alloc(control->heap, sizeof(*connection));
+	struct wh_bytes identity = WH_MAIL_TAIL(mail);
+	struct wh_connection *connection =
+		wh_heap_alloc(control->heap, sizeof(*connection) + identity.size);
 
 	*connection = (struct wh_connection){
 		.id = mail->session,
 		.peer = mail->peer,
 		.local = mail->local,
+		.protocol = mail->protocol,
+		.cipher = mail->cipher,
+		.identity = wh_bytes_of(connection->storage, identity.size),
+		.is_operator = mail->is_operator,
+		.opened_us = control->now_us,
 	};
+	wh_copy(connection->storage, identity);
 	name_connection(connection);
 	wh_list_init(&connection->channels);
 	wh_list_init(&connection->exclusive_queues);
@@ -61,8 +68,8 @@ void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_g
 	control->cores[wh_id_core(connection->id)].connections++;
 	if (control->stopping)
 		wh_connection_hang_up(control, connection);
-	else if (!control->restoring)
-		start(control, connection);
+	else
+		start_if_due(control, connection);
 }
 
 void wh_connection_on_blocked(struct wh_control *control, const struct wh_mail_blocked *mail)
@@ -123,7 +130,7 @@ void wh_connection_fail(struct wh_control *control, struct wh_connection *connec
 {
 	if (connection->state > WH_CONNECTION_RUNNING)
 		return;
-	if (!control->stopping)
+	if (!control->stopping && !connection->is_operator)
 		wh_control_log(control, "closing connection %s: %s", connection->name, error->text);
 	shut(control, connection, WH_AWAITS_CLOSE_OK);
 	set_phase(control, connection, WH_PHASE_CLOSING);
@@ -150,7 +157,7 @@ void wh_connection_on_ended(struct wh_control *control, const struct wh_mail_end
 	/* Port scans and health checks never get as far as a record, or the log. */
 	if (connection == NULL)
 		return;
-	if (connection->state <= WH_CONNECTION_RUNNING)
+	if (connection->state <= WH_CONNECTION_RUNNING && !connection->is_operator)
 		wh_control_log(control, "lost connection %s: %.*s", connection->name,
 			       WH_BYTES_ARGS(WH_MAIL_TAIL(mail)));
 	connection->session_ended = true;

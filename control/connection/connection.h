@@ -1,7 +1,7 @@
 /* Control's record of each connection, from its protocol header to its session's last word. */
 #pragma once
 
-#include "control/core/control.h"
+#include "control/access/user.h"
 #include "dataplane/amqp/method.h"
 
 /* "[address]:port -> [address]:port" */
@@ -9,6 +9,7 @@
 #define WH_HOST_BYTES 46
 
 enum wh_connection_state {
+	WH_AWAITS_START, /* while clients are held */
 	WH_AWAITS_START_OK,
 	WH_AWAITS_TUNE_OK,
 	WH_AWAITS_OPEN,
@@ -22,7 +23,15 @@ struct wh_connection {
 	wh_id id; /* its session's */
 	enum wh_connection_state state;
 	struct wh_endpoint peer, local;
+	const char *protocol, *cipher; /* of TLS, or NULL */
+	const char *mechanism;         /* that it logged in with, or NULL */
+	struct wh_bytes identity;      /* that its transport vouches for */
 	struct wh_bytes client_properties;
+	/* NULL until the handshake names them, and once they are deleted, which closes it. */
+	struct wh_user *user;
+	struct wh_vhost *vhost;
+	bool is_operator; /* the admin role's own; without a user, it may do anything */
+	uint64_t opened_us;
 	uint32_t frame_max;
 	uint16_t channel_max, heartbeat_s;
 	bool blocked, tell_cancel, tell_blocked;
@@ -37,6 +46,7 @@ struct wh_connection {
 	uint64_t shards; /* that know any of its channels */
 	struct wh_list roster_link, dismantling_link;
 	char name[WH_CONNECTION_NAME_BYTES];
+	uint8_t storage[];
 };
 
 void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_greeted *mail);
@@ -60,7 +70,7 @@ void wh_connection_close(struct wh_control *control, struct wh_connection *conne
 /* Ends it without a further word. */
 void wh_connection_hang_up(struct wh_control *control, struct wh_connection *connection);
 
-/* Starts the handshakes of those that came while the store was being restored. */
+/* Starts the handshakes of those that came while clients were held. */
 void wh_connections_start_waiting(struct wh_control *control);
 
 /* Takes a few steps in the teardown of connections. Returns whether there were any. */

@@ -43,7 +43,7 @@ static bool refuses_missing(struct wh_request *request, const struct wh_exchange
 {
 	if (exchange == NULL)
 		wh_request_fail(request, WH_NOT_FOUND, "no " WH_EXCHANGE_FORMAT,
-				WH_BYTES_ARGS(name));
+				WH_NAME_ARGS(name, &request->method));
 	return exchange == NULL;
 }
 
@@ -51,29 +51,36 @@ static bool is_equivalent(const struct wh_method *declare, enum wh_exchange_type
 			  const struct wh_exchange *exchange, struct wh_error *error)
 {
 	if (type != exchange->type) {
-		*error = wh_inequivalent("exchange", declare->exchange, "type",
-					 wh_exchange_type_name(type),
+		*error = wh_inequivalent(declare, "type", wh_exchange_type_name(type),
 					 wh_exchange_type_name(exchange->type));
 		return false;
 	}
-	return wh_flag_matches("exchange", declare->exchange, "durable", declare->durable,
-			       exchange->durable, error) &&
-	       wh_flag_matches("exchange", declare->exchange, "auto_delete", declare->auto_delete,
-			       exchange->auto_delete, error) &&
-	       wh_flag_matches("exchange", declare->exchange, "internal", declare->internal,
-			       exchange->internal, error) &&
+	return wh_flag_matches(declare, "durable", declare->durable, exchange->durable, error) &&
+	       wh_flag_matches(declare, "auto_delete", declare->auto_delete, exchange->auto_delete,
+			       error) &&
+	       wh_flag_matches(declare, "internal", declare->internal, exchange->internal, error) &&
 	       wh_exchange_arguments_match(declare, exchange->arguments, error);
+}
+
+/* What it cannot route is read from it and written to the other, on the user's behalf. */
+static bool may_use_alternate(struct wh_request *request, const struct wh_exchange_rules *rules)
+{
+	return !rules->has_alternate ||
+	       (wh_request_may_use_exchange(request, WH_READ, request->method.exchange) &&
+		wh_request_may_use_exchange(request, WH_WRITE, wh_name_bytes(&rules->alternate)));
 }
 
 void wh_handle_exchange_declare(struct wh_request *request)
 {
 	struct wh_control *control = request->control;
 	const struct wh_method *method = &request->method;
-	const struct wh_exchange *exchange = wh_exchange_find(control, method->exchange);
+	const struct wh_exchange *exchange = wh_exchange_find(request->vhost, method->exchange);
 	struct wh_exchange_rules rules;
 	struct wh_error error;
 
-	if (refuses_default(request, method->exchange))
+	if (refuses_default(request, method->exchange) ||
+	    (!method->passive &&
+	     !wh_request_may_use_exchange(request, WH_CONFIGURE, method->exchange)))
 		return;
 	request->concerns_store = method->durable && !method->passive;
 	if (method->passive) {
@@ -88,9 +95,10 @@ void wh_handle_exchange_declare(struct wh_request *request)
 		wh_request_fail(request, WH_ACCESS_REFUSED,
 				"exchange name '%.*s' contains reserved prefix 'amq.*'",
 				WH_BYTES_ARGS(method->exchange));
-	} else if (wh_request_has_room(request, &control->exchanges, WH_EXCHANGES_MAX,
+	} else if (may_use_alternate(request, &rules) &&
+		   wh_request_has_room(request, &control->exchanges, WH_EXCHANGES_MAX,
 				       "exchanges")) {
-		wh_exchange_create(control, method, &rules)->terminus.key =
+		wh_exchange_create(control, request->vhost, method, rules.type)->terminus.key =
 			method->durable ? wh_durable_define(control, method) : 0;
 		reply_once_applied(request);
 	}
@@ -99,18 +107,19 @@ void wh_handle_exchange_declare(struct wh_request *request)
 void wh_handle_exchange_delete(struct wh_request *request)
 {
 	struct wh_bytes name = request->method.exchange;
-	struct wh_exchange *exchange = wh_exchange_find(request->control, name);
+	struct wh_exchange *exchange = wh_exchange_find(request->vhost, name);
 
-	if (refuses_default(request, name))
+	if (refuses_default(request, name) ||
+	    !wh_request_may_use_exchange(request, WH_CONFIGURE, name))
 		return;
 	if (wh_bytes_start_with(name, wh_text("amq."))) {
 		wh_request_fail(request, WH_ACCESS_REFUSED,
 				"deletion of system " WH_EXCHANGE_FORMAT " not allowed",
-				WH_BYTES_ARGS(name));
+				WH_NAME_ARGS(name, &request->method));
 	} else if (exchange != NULL && request->method.if_unused &&
 		   !wh_list_empty(&exchange->outgoing)) {
 		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_EXCHANGE_FORMAT " in use",
-				WH_BYTES_ARGS(name));
+				WH_NAME_ARGS(name, &request->method));
 	} else {
 		request->concerns_store = true;
 		if (exchange != NULL)
@@ -155,16 +164,26 @@ static void default_key(struct wh_request *request)
 		request->method.routing_key = wh_request_queue_name(request);
 }
 
+/* Takes the request if it returns false. An empty queue name is refused later. */
+static bool may_bind_queue(struct wh_request *request)
+{
+	struct wh_bytes queue = wh_request_queue_name(request);
+
+	return !refuses_default(request, request->method.exchange) &&
+	       (queue.size == 0 || wh_request_may_use_queue(request, WH_WRITE, queue)) &&
+	       wh_request_may_use_exchange(request, WH_READ, request->method.exchange);
+}
+
 void wh_handle_queue_bind(struct wh_request *request)
 {
 	struct wh_bytes name = request->method.exchange;
-	struct wh_exchange *source = wh_exchange_find(request->control, name);
+	struct wh_exchange *source = wh_exchange_find(request->vhost, name);
 
-	if (refuses_default(request, name) || refuses_missing(request, source, name))
+	if (!may_bind_queue(request) || refuses_missing(request, source, name))
 		return;
 	default_key(request);
 
-	struct wh_queue *queue = wh_request_queue(request);
+	struct wh_queue *queue = wh_request_queue(request, WH_WRITE);
 
 	if (queue == NULL)
 		return;
@@ -174,15 +193,15 @@ void wh_handle_queue_bind(struct wh_request *request)
 
 void wh_handle_queue_unbind(struct wh_request *request)
 {
-	struct wh_exchange *source = wh_exchange_find(request->control, request->method.exchange);
+	struct wh_exchange *source = wh_exchange_find(request->vhost, request->method.exchange);
 
-	if (refuses_default(request, request->method.exchange))
+	if (!may_bind_queue(request))
 		return;
 	default_key(request);
 	request->concerns_store = true;
 	if (source != NULL &&
-	    wh_queue_find(request->control, wh_request_queue_name(request)) != NULL) {
-		struct wh_queue *queue = wh_request_queue(request);
+	    wh_queue_find(request->vhost, wh_request_queue_name(request)) != NULL) {
+		struct wh_queue *queue = wh_request_queue(request, WH_WRITE);
 
 		if (queue == NULL)
 			return;
@@ -194,11 +213,13 @@ void wh_handle_queue_unbind(struct wh_request *request)
 void wh_handle_exchange_binding(struct wh_request *request)
 {
 	const struct wh_method *method = &request->method;
-	struct wh_exchange *source = wh_exchange_find(request->control, method->exchange);
-	struct wh_exchange *destination = wh_exchange_find(request->control, method->destination);
+	struct wh_exchange *source = wh_exchange_find(request->vhost, method->exchange);
+	struct wh_exchange *destination = wh_exchange_find(request->vhost, method->destination);
 
 	if (refuses_default(request, method->exchange) ||
-	    refuses_default(request, method->destination))
+	    refuses_default(request, method->destination) ||
+	    !wh_request_may_use_exchange(request, WH_WRITE, method->destination) ||
+	    !wh_request_may_use_exchange(request, WH_READ, method->exchange))
 		return;
 	if (method->id == WH_EXCHANGE_UNBIND) {
 		request->concerns_store = true;

@@ -1,11 +1,9 @@
 #include "control/connection/handshake.h"
 
-#include "control/topology/arguments.h"
+#include "control/connection/login.h"
+#include "control/connection/rights.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
-
-#define HEARTBEAT_OFFER_S 60
-#define PASSWORD "guest"
 
 static const char *const capabilities[] = {
 	"publisher_confirms",           "exchange_exchange_bindings", "basic.nack",
@@ -32,7 +30,7 @@ void wh_handshake_start(struct wh_control *control, struct wh_connection *connec
 				   .id = WH_CONNECTION_START,
 				   .version_minor = 9,
 				   .properties = wh_written(&properties),
-				   .mechanism = wh_text("PLAIN AMQPLAIN"),
+				   .mechanism = wh_login_mechanisms(connection),
 				   .locale = wh_text("en_US"),
 			   });
 }
@@ -55,45 +53,6 @@ static void drop(struct wh_control *control, struct wh_connection *connection, c
 	wh_connection_hang_up(control, connection);
 }
 
-struct credentials {
-	struct wh_bytes user, password;
-};
-
-/* Takes the bytes before the next NUL, and the NUL. */
-static struct wh_bytes read_terminated(struct wh_reader *reader)
-{
-	struct wh_bytes text =
-		wh_read_bytes(reader, strnlen((const char *)reader->left.data, reader->left.size));
-
-	wh_read_bytes(reader, 1);
-	return text;
-}
-
-/* PLAIN is RFC 4616; AMQPLAIN is a field table without its length. */
-static struct credentials read_credentials(const struct wh_method *start_ok)
-{
-	struct credentials credentials = { wh_text(""), wh_text("") };
-	struct wh_reader reader = wh_reader_of(start_ok->secret);
-
-	if (wh_bytes_equal(start_ok->mechanism, wh_text("PLAIN"))) {
-		read_terminated(&reader);
-		credentials.user = read_terminated(&reader);
-		credentials.password = reader.left;
-	} else if (wh_bytes_equal(start_ok->mechanism, wh_text("AMQPLAIN"))) {
-		credentials.user = wh_table_find(start_ok->secret, "LOGIN").bytes;
-		credentials.password = wh_table_find(start_ok->secret, "PASSWORD").bytes;
-	}
-	return credentials;
-}
-
-static bool is_loopback(const struct wh_endpoint *peer)
-{
-	static const uint8_t ipv6_loopback[16] = { [15] = 1 };
-
-	return peer->is_ipv6 ? memcmp(peer->address, ipv6_loopback, sizeof(ipv6_loopback)) == 0
-			     : peer->address[0] == 127;
-}
-
 static void refuse_login(struct wh_control *control, struct wh_connection *connection,
 			 const struct wh_method *start_ok, const char *reason)
 {
@@ -111,7 +70,7 @@ static void refuse_login(struct wh_control *control, struct wh_connection *conne
 static void log_in(struct wh_control *control, struct wh_connection *connection,
 		   const struct wh_method *start_ok)
 {
-	struct credentials credentials = read_credentials(start_ok);
+	char reason[WH_LOGIN_REASON_BYTES];
 	uint8_t *properties = wh_heap_alloc(control->heap, start_ok->properties.size);
 
 	wh_copy(properties, start_ok->properties);
@@ -121,14 +80,8 @@ static void log_in(struct wh_control *control, struct wh_connection *connection,
 	connection->qos_changes_consumers = wh_bytes_equal(
 		wh_table_find(start_ok->properties, "product").bytes, wh_text("py-amqp"));
 	connection->tell_blocked = client_can(connection, "connection.blocked");
-	if (!wh_bytes_equal(credentials.user, wh_text(WH_USER)) ||
-	    !wh_bytes_equal(credentials.password, wh_text(PASSWORD))) {
-		refuse_login(control, connection, start_ok, "wrong user, password or mechanism");
-		return;
-	}
-	if (!control->settings.access.allow_remote_guest && !is_loopback(&connection->peer)) {
-		refuse_login(control, connection, start_ok,
-			     "guest may log in from loopback only, without --allow-remote-guest");
+	if (!wh_login(control, connection, start_ok, reason)) {
+		refuse_login(control, connection, start_ok, reason);
 		return;
 	}
 	connection->state = WH_AWAITS_TUNE_OK;
@@ -136,8 +89,8 @@ static void log_in(struct wh_control *control, struct wh_connection *connection,
 			   &(struct wh_method){
 				   .id = WH_CONNECTION_TUNE,
 				   .channel_max = channel_max_of(control),
-				   .frame_max = WH_FRAME_MAX_HIGHEST,
-				   .heartbeat = HEARTBEAT_OFFER_S,
+				   .frame_max = control->settings.frame_max,
+				   .heartbeat = control->settings.heartbeat_s,
 			   });
 }
 
@@ -145,46 +98,59 @@ static void log_in(struct wh_control *control, struct wh_connection *connection,
 static void tune(struct wh_control *control, struct wh_connection *connection,
 		 const struct wh_method *tune_ok)
 {
-	connection->frame_max = tune_ok->frame_max > 0 ? tune_ok->frame_max : WH_FRAME_MAX_HIGHEST;
+	connection->frame_max =
+		tune_ok->frame_max > 0 ? tune_ok->frame_max : control->settings.frame_max;
 	connection->channel_max =
 		tune_ok->channel_max > 0 ? tune_ok->channel_max : channel_max_of(control);
 	connection->heartbeat_s = tune_ok->heartbeat;
 	connection->state = WH_AWAITS_OPEN;
 	if (connection->frame_max < WH_FRAME_MAX_LOWEST ||
-	    connection->frame_max > WH_FRAME_MAX_HIGHEST)
-		drop(control, connection, "its frame_max is not between 4096 and 131072");
+	    connection->frame_max > control->settings.frame_max)
+		drop(control, connection, "its frame_max is below 4096, or above what was offered");
 	else if (connection->channel_max > channel_max_of(control))
 		drop(control, connection, "its channel_max is above what was offered");
+}
+
+static bool may_open(const struct wh_control *control, const struct wh_connection *connection,
+		     struct wh_bytes name, struct wh_error *error)
+{
+	const struct wh_vhost *vhost = connection->vhost;
+	const struct wh_user *user = connection->user;
+
+	if (vhost == NULL)
+		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN, "vhost %.*s not found",
+				     WH_BYTES_ARGS(name));
+	else if (user != NULL && wh_permission_find(user, vhost) == NULL)
+		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
+				     "access to vhost '%.*s' refused for user '%.*s'",
+				     WH_BYTES_ARGS(name), WH_BYTES_ARGS(user->named.name));
+	else if (!connection->is_operator &&
+		 control->open_connections >= control->settings.limits.connections)
+		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
+				     "connection refused: node connection limit "
+				     "(%zu) is reached (--max-connections)",
+				     control->open_connections);
+	else if (!wh_control_has_room(control))
+		*error = wh_error_of(WH_RESOURCE_ERROR, WH_CONNECTION_OPEN,
+				     "no memory is left for another connection");
+	else
+		return true;
+	return false;
 }
 
 static void open_virtual_host(struct wh_control *control, struct wh_connection *connection,
 			      struct wh_bytes name)
 {
-	if (!wh_bytes_equal(name, wh_text(WH_VIRTUAL_HOST))) {
-		struct wh_error error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
-						    "vhost %.*s not found", WH_BYTES_ARGS(name));
+	struct wh_error error;
 
+	connection->vhost = wh_vhost_find(control, name);
+	if (!may_open(control, connection, name, &error)) {
 		wh_connection_fail(control, connection, &error);
 		return;
 	}
-	if (control->open_connections >= control->settings.limits.connections) {
-		struct wh_error error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
-						    "connection refused: node connection limit "
-						    "(%zu) is reached (--max-connections)",
-						    control->open_connections);
-
-		wh_connection_fail(control, connection, &error);
-		return;
-	}
-	if (!wh_control_has_room(control)) {
-		struct wh_error error = wh_error_of(WH_RESOURCE_ERROR, WH_CONNECTION_OPEN,
-						    "no memory is left for another connection");
-
-		wh_connection_fail(control, connection, &error);
-		return;
-	}
-	control->open_connections++;
-	connection->is_counted = true;
+	connection->is_counted = !connection->is_operator;
+	control->open_connections += connection->is_counted;
+	wh_rights_tell_session(control, connection);
 	connection->state = WH_CONNECTION_RUNNING;
 	WH_SEND(control->post, wh_id_core(connection->id), WH_MAIL_PHASE,
 		(struct wh_mail_phase){ connection->id, WH_PHASE_OPEN, connection->frame_max,

@@ -14,7 +14,7 @@ static void fail_locked(struct wh_request *request, const struct wh_queue *queue
 			"cannot obtain exclusive access to locked " WH_QUEUE_FORMAT ". It could be "
 			"originally declared on another connection or the exclusive property value "
 			"does not match that of the original declaration.",
-			WH_BYTES_ARGS(queue->terminus.named.name));
+			WH_NAME_ARGS(queue->options.name, &request->method));
 }
 
 /* Returns the queue if the client may use it now, and otherwise takes the request. */
@@ -22,7 +22,8 @@ static struct wh_queue *usable(struct wh_request *request, struct wh_queue *queu
 			       struct wh_bytes name)
 {
 	if (queue == NULL)
-		wh_request_fail(request, WH_NOT_FOUND, "no " WH_QUEUE_FORMAT, WH_BYTES_ARGS(name));
+		wh_request_fail(request, WH_NOT_FOUND, "no " WH_QUEUE_FORMAT,
+				WH_NAME_ARGS(name, &request->method));
 	else if (queue->changing)
 		wh_request_retry_after(request, queue);
 	else if (queue->options.owner != 0 && queue->options.owner != request->session)
@@ -38,18 +39,22 @@ struct wh_bytes wh_request_queue_name(const struct wh_request *request)
 					      : wh_name_bytes(&request->channel->last_queue);
 }
 
-struct wh_queue *wh_request_queue(struct wh_request *request)
+struct wh_queue *wh_request_queue(struct wh_request *request, enum wh_right right)
 {
 	struct wh_bytes name = wh_request_queue_name(request);
+	struct wh_queue *queue = wh_queue_find(request->vhost, name);
+	/* Direct reply-to takes no permission, and its queue is for its own connection alone. */
+	bool is_reply_consumer = queue != NULL && queue->options.for_replies &&
+				 name.data == request->generated_queue;
 
-	if (name.size > 0)
-		return usable(request, wh_queue_find(request->control, name), name);
-	wh_request_fail(request, WH_NOT_FOUND, "no previously declared queue");
+	if (name.size == 0)
+		wh_request_fail(request, WH_NOT_FOUND, "no previously declared queue");
+	else if (is_reply_consumer || wh_request_may_use_queue(request, right, name))
+		return usable(request, queue, name);
 	return NULL;
 }
 
-void wh_request_create_queue(struct wh_request *request, const struct wh_queue_options *options,
-			     const struct wh_queue_rules *rules)
+void wh_request_create_queue(struct wh_request *request, const struct wh_queue_options *options)
 {
 	if (!wh_request_has_room(request, &request->control->queues,
 				 request->control->settings.limits.queues, "queues"))
@@ -58,7 +63,7 @@ void wh_request_create_queue(struct wh_request *request, const struct wh_queue_o
 	uint64_t key = options->durable && options->owner == 0
 			       ? wh_durable_define(request->control, &request->method)
 			       : 0;
-	struct wh_queue *queue = wh_queue_create(request->control, options, rules, key);
+	struct wh_queue *queue = wh_queue_create(request->control, request->vhost, options, key);
 
 	if (options->owner != 0)
 		wh_list_append(&request->channel->connection->exclusive_queues, &queue->owner_link);
@@ -83,7 +88,12 @@ static void create(struct wh_request *request)
 		wh_request_refuse(request, &error);
 		return;
 	}
-
+	/* Dead-lettering reads from the one and writes to the other, on the user's behalf. */
+	if (arguments.rules.dead_letters &&
+	    (!wh_request_may_use_queue(request, WH_READ, method->queue) ||
+	     !wh_request_may_use_exchange(request, WH_WRITE,
+					  wh_name_bytes(&arguments.rules.dead_letter_exchange))))
+		return;
 	if (arguments.quorum && !control->warned_of_quorum)
 		wh_control_log(control, "a quorum queue was declared: it works as a classic queue "
 					"does, and is not replicated");
@@ -92,7 +102,7 @@ static void create(struct wh_request *request)
 	struct wh_queue_options options = wh_queue_options_of(method, &arguments);
 
 	options.owner = method->exclusive ? request->session : 0;
-	wh_request_create_queue(request, &options, arguments.has_rules ? &arguments.rules : NULL);
+	wh_request_create_queue(request, &options);
 }
 
 /* Takes the request if the declaration differs from the queue. */
@@ -104,10 +114,9 @@ static bool check_equivalent(struct wh_request *request, const struct wh_queue *
 
 	if (method->exclusive != (current->owner != 0))
 		fail_locked(request, queue);
-	else if (!wh_flag_matches("queue", method->queue, "durable", method->durable,
-				  current->durable, &error) ||
-		 !wh_flag_matches("queue", method->queue, "auto_delete", method->auto_delete,
-				  current->auto_delete, &error) ||
+	else if (!wh_flag_matches(method, "durable", method->durable, current->durable, &error) ||
+		 !wh_flag_matches(method, "auto_delete", method->auto_delete, current->auto_delete,
+				  &error) ||
 		 !wh_queue_arguments_match(method, current->arguments, &error))
 		wh_request_refuse(request, &error);
 	else
@@ -146,8 +155,10 @@ void wh_handle_queue_declare(struct wh_request *request)
 	if (method->queue.size == 0 && !method->passive)
 		method->queue = wh_control_generate_name(request->control, "amq.gen-",
 							 request->generated_queue);
+	if (!method->passive && !wh_request_may_use_queue(request, WH_CONFIGURE, method->queue))
+		return;
 
-	struct wh_queue *queue = wh_queue_find(request->control, method->queue);
+	struct wh_queue *queue = wh_queue_find(request->vhost, method->queue);
 
 	if (queue == NULL && !method->passive) {
 		create(request);
@@ -157,6 +168,7 @@ void wh_handle_queue_declare(struct wh_request *request)
 	if (queue == NULL || (!method->passive && !check_equivalent(request, queue)))
 		return;
 	request->channel->last_queue = wh_name_of(method->queue);
+	request->control->queues_declared++;
 	wh_queue_note_use(queue);
 	request->consumer_count = queue->consumer_count;
 	request->concerns_store = queue->terminus.key != 0 && !method->passive;
@@ -178,7 +190,7 @@ static void on_purged(struct wh_control *control, struct wh_ticket *ticket)
 
 void wh_handle_queue_purge(struct wh_request *request)
 {
-	struct wh_queue *queue = wh_request_queue(request);
+	struct wh_queue *queue = wh_request_queue(request, WH_READ);
 
 	if (queue != NULL)
 		wh_ticket_query(request->control, &request->ticket, queue->terminus.id,
@@ -194,7 +206,7 @@ static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
 		return;
 	if (ticket->answer.refused)
 		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_QUEUE_FORMAT " not empty",
-				WH_BYTES_ARGS(wh_request_queue_name(request)));
+				WH_NAME_ARGS(wh_request_queue_name(request), &request->method));
 	else
 		wh_request_reply(request, &(struct wh_method){
 						  .id = WH_QUEUE_DELETE_OK,
@@ -206,18 +218,19 @@ void wh_handle_queue_delete(struct wh_request *request)
 {
 	struct wh_bytes name = wh_request_queue_name(request);
 
-	if (name.size > 0 && wh_queue_find(request->control, name) == NULL) {
-		wh_request_reply(request, &(struct wh_method){ WH_QUEUE_DELETE_OK });
+	if (name.size > 0 && wh_queue_find(request->vhost, name) == NULL) {
+		if (wh_request_may_use_queue(request, WH_CONFIGURE, name))
+			wh_request_reply(request, &(struct wh_method){ WH_QUEUE_DELETE_OK });
 		return;
 	}
 
-	struct wh_queue *queue = wh_request_queue(request);
+	struct wh_queue *queue = wh_request_queue(request, WH_CONFIGURE);
 
 	if (queue == NULL)
 		return;
 	if (request->method.if_unused && queue->consumer_count > 0)
 		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_QUEUE_FORMAT " in use",
-				WH_BYTES_ARGS(name));
+				WH_NAME_ARGS(name, &request->method));
 	else
 		wh_queue_delete(request->control, queue, request->method.if_empty, &request->ticket,
 				on_deleted);

@@ -7,7 +7,7 @@
 bool wh_reply_to_declare(struct wh_request *request)
 {
 	struct wh_bytes name = request->method.queue;
-	const struct wh_queue *queue = wh_queue_find(request->control, name);
+	const struct wh_queue *queue = wh_queue_find(request->vhost, name);
 
 	if (!wh_bytes_equal(name, wh_text(WH_DIRECT_REPLY_TO)) &&
 	    (queue == NULL || !queue->options.for_replies || queue->consumer_count == 0))
@@ -29,13 +29,11 @@ void wh_reply_to_consume(struct wh_request *request)
 	} else {
 		method->queue = wh_control_generate_name(request->control, ADDRESS_PREFIX,
 							 request->generated_queue);
-		wh_request_create_queue(request,
-					&(struct wh_queue_options){
-						.name = method->queue,
-						.auto_delete = true,
-						.for_replies = true,
-						.owner = request->session,
-					},
-					NULL);
+		wh_request_create_queue(request, &(struct wh_queue_options){
+							 .name = method->queue,
+							 .auto_delete = true,
+							 .for_replies = true,
+							 .owner = request->session,
+						 });
 	}
 }

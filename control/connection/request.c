@@ -2,6 +2,7 @@
 #include "control/connection/request.h"
 
 #include "control/connection/handshake.h"
+#include "control/connection/rights.h"
 #include "control/store/store.h"
 #include "dataplane/amqp/table.h"
 
@@ -48,6 +49,28 @@ void wh_request_fail(struct wh_request *request, enum wh_reply_code code, const 
 	wh_request_refuse(request, &error);
 }
 
+static bool may_use(struct wh_request *request, enum wh_right right, bool is_exchange,
+		    struct wh_bytes name)
+{
+	struct wh_error error;
+
+	if (wh_rights_allow(request->channel->connection, right, is_exchange, name, &error))
+		return true;
+	wh_request_refuse(request, &error);
+	return false;
+}
+
+bool wh_request_may_use_queue(struct wh_request *request, enum wh_right right, struct wh_bytes name)
+{
+	return may_use(request, right, false, name);
+}
+
+bool wh_request_may_use_exchange(struct wh_request *request, enum wh_right right,
+				 struct wh_bytes name)
+{
+	return may_use(request, right, true, name);
+}
+
 bool wh_request_has_room(struct wh_request *request, const struct wh_roster *roster, size_t most,
 			 const char *things)
 {
@@ -89,6 +112,7 @@ static const struct {
 	void (*handle)(struct wh_request *request);
 } handlers[] = {
 	{ WH_BASIC_GET, wh_handle_basic_get },
+	{ WH_BASIC_PUBLISH, wh_handle_basic_publish },
 	{ WH_BASIC_QOS, wh_handle_basic_qos },
 	{ WH_BASIC_CONSUME, wh_handle_basic_consume },
 	{ WH_BASIC_CANCEL, wh_handle_basic_cancel },
@@ -257,7 +281,9 @@ void wh_request_on_method(struct wh_control *control, const struct wh_mail_metho
 	size_t depth_max = control->settings.limits.table_depth;
 	struct wh_request *request = wh_heap_alloc(control->heap, sizeof(*request) + payload.size);
 
-	*request = (struct wh_request){ .control = control, .session = mail->session };
+	*request = (struct wh_request){ .control = control,
+					.session = mail->session,
+					.payload_bytes = payload.size };
 	wh_copy(request->payload, payload);
 
 	const char *problem =
@@ -280,8 +306,11 @@ void wh_request_on_method(struct wh_control *control, const struct wh_mail_metho
 		return;
 	}
 	request->channel_id = request->channel->id;
+	request->vhost = connection->vhost;
+	request->method.virtual_host = connection->vhost->named.name;
 	drop_line_breaks(&request->method.queue);
-	drop_line_breaks(&request->method.exchange);
+	if (request->method.id != WH_BASIC_PUBLISH)
+		drop_line_breaks(&request->method.exchange);
 	drop_line_breaks(&request->method.destination);
 	run_handler(request);
 }

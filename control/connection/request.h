@@ -11,12 +11,14 @@
 struct wh_request {
 	struct wh_control *control;
 	struct wh_control_channel *channel; /* not valid after a wait, until wh_request_continue */
+	struct wh_vhost *vhost;             /* valid whenever the channel is */
 	wh_id session, channel_id;
 	struct wh_ticket ticket;
 	struct wh_method method;
 	bool concerns_store;   /* its reply waits until the definitions are synced */
 	size_t consumer_count; /* of a queue that is being counted */
 	uint8_t generated_queue[WH_GENERATED_NAME_BYTES], generated_tag[WH_GENERATED_NAME_BYTES];
+	size_t payload_bytes;
 	uint8_t payload[];
 };
 
@@ -32,6 +34,12 @@ void wh_request_fail(struct wh_request *request, enum wh_reply_code code, const 
 
 /* The same for an error that names no method yet. Takes the request. */
 void wh_request_refuse(struct wh_request *request, struct wh_error *error);
+
+/* Whether the user has that right to the queue or the exchange. If not, these take the request. */
+bool wh_request_may_use_queue(struct wh_request *request, enum wh_right right,
+			      struct wh_bytes name);
+bool wh_request_may_use_exchange(struct wh_request *request, enum wh_right right,
+				 struct wh_bytes name);
 
 /* Whether one more of these may be made. If not, takes the request. */
 bool wh_request_has_room(struct wh_request *request, const struct wh_roster *roster, size_t most,
@@ -59,11 +67,11 @@ struct wh_request *wh_request_continue(struct wh_ticket *ticket);
 struct wh_bytes wh_request_queue_name(const struct wh_request *request);
 
 /* Runs the handler again once the queue is there. Takes the request. */
-void wh_request_create_queue(struct wh_request *request, const struct wh_queue_options *options,
-			     const struct wh_queue_rules *rules);
+void wh_request_create_queue(struct wh_request *request, const struct wh_queue_options *options);
 
-/* The queue that the method names, if the client may use it now. Otherwise takes the request. */
-struct wh_queue *wh_request_queue(struct wh_request *request);
+/* The queue that the method names, if the client has that right to it and may use it now.
+ * Otherwise takes the request. */
+struct wh_queue *wh_request_queue(struct wh_request *request, enum wh_right right);
 
 void wh_handle_queue_declare(struct wh_request *request);
 void wh_handle_queue_purge(struct wh_request *request);
@@ -71,6 +79,7 @@ void wh_handle_queue_delete(struct wh_request *request);
 
 /* basic_methods.c */
 
+void wh_handle_basic_publish(struct wh_request *request);
 void wh_handle_basic_qos(struct wh_request *request);
 void wh_handle_basic_consume(struct wh_request *request);
 void wh_handle_basic_cancel(struct wh_request *request);

@@ -2,10 +2,11 @@
 
 #include <stdio.h>
 
+#include "control/access/founding.h"
 #include "control/admin/job.h"
 #include "control/connection/request.h"
 #include "control/store/store.h"
-#include "control/topology/exchange.h"
+#include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 #include "dataplane/base/assert.h"
 
@@ -35,11 +36,13 @@ void wh_control_init(struct wh_control *control, struct wh_post *post,
 		.post = post,
 		.settings = *settings,
 		.random = { settings->seed },
-		.queues_by_name.secret = settings->secret,
-		.exchanges_by_name.secret = settings->secret,
+		.vhosts_by_name.secret = settings->secret,
+		.users_by_name.secret = settings->secret,
 		.bindings_by_identity.secret = settings->secret,
 	};
 	control->settings.limits = with_defaults(settings->limits);
+	control->settings.frame_max =
+		(uint32_t)or_default(settings->frame_max, WH_FRAME_MAX_HIGHEST);
 	wh_budget_init(&control->budget);
 	wh_roster_init(&control->connections);
 	wh_roster_init(&control->channels);
@@ -47,9 +50,12 @@ void wh_control_init(struct wh_control *control, struct wh_post *post,
 	wh_roster_init(&control->consumers);
 	wh_roster_init(&control->exchanges);
 	wh_roster_init(&control->bindings);
+	wh_roster_init(&control->vhosts);
+	wh_roster_init(&control->users);
+	wh_roster_init(&control->permissions);
+	wh_roster_init(&control->policies);
 	wh_list_init(&control->dismantling);
 	wh_wheel_init(&control->wheel, 0);
-	wh_exchanges_init(control);
 }
 
 struct wh_bytes wh_control_generate_name(struct wh_control *control, const char *prefix,
@@ -150,6 +156,8 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 {
 	control->now_us = now_us;
+	/* Not at the init, since a store is opened after that. */
+	wh_access_found(control);
 
 	bool worked = wh_post_drain(control->post, handle_mail, control) > 0;
 

@@ -10,6 +10,7 @@
 #include "dataplane/mail/mail.h"
 
 #define WH_STEPS_PER_POLL 128
+#define WH_GUEST "guest"
 
 /* A prefix such as "amq.gen-", and 22 random characters. */
 #define WH_GENERATED_NAME_BYTES 48
@@ -60,8 +61,11 @@ struct wh_control {
 	uint64_t now_us;
 
 	struct wh_idmap connections_by_id, channels_by_id, tickets;
-	struct wh_namemap queues_by_name, exchanges_by_name, bindings_by_identity;
+	struct wh_namemap vhosts_by_name, users_by_name, bindings_by_identity;
 	struct wh_roster connections, channels, queues, consumers, exchanges, bindings;
+	struct wh_roster vhosts, users, permissions, policies;
+	uint64_t kept_serial; /* of the store's latest record about one of those four */
+	uint64_t queues_declared;
 	struct wh_list dismantling; /* connections whose teardown has steps left */
 	struct wh_admin_job *job;   /* the operator's command in progress */
 	struct wh_store *store;     /* NULL without one */
@@ -69,7 +73,7 @@ struct wh_control {
 	struct wh_budget budget;
 	size_t open_connections; /* that have got through their handshakes */
 	bool restoring; /* no client is answered until every core has what the store holds */
-	bool stopping, warned_of_durability, warned_of_quorum;
+	bool is_founded, stopping, warned_of_durability, warned_of_quorum;
 	struct {
 		size_t queues, connections;
 	} cores[WH_DATA_CORES_MAX];

@@ -8,6 +8,7 @@ struct wh_roster {
 	struct wh_list items;
 	struct wh_list *next_visit;
 	size_t count;
+	uint64_t added; /* ever */
 };
 
 static inline void wh_roster_init(struct wh_roster *roster)
@@ -20,6 +21,7 @@ static inline void wh_roster_add(struct wh_roster *roster, struct wh_list *link)
 {
 	wh_list_append(&roster->items, link);
 	roster->count++;
+	roster->added++;
 }
 
 static inline void wh_roster_remove(struct wh_roster *roster, struct wh_list *link)

@@ -1,11 +1,18 @@
 #include "control/core/ticket.h"
 
+static wh_id issue(struct wh_control *control, struct wh_ticket *ticket, unsigned answers)
+{
+	wh_id id = wh_control_new_id(control, 0);
+
+	ticket->awaited = answers;
+	wh_idmap_put(&control->tickets, control->heap, id, ticket);
+	return id;
+}
+
 static void ask(struct wh_control *control, struct wh_ticket *ticket, uint64_t cores,
 		struct wh_mail_query query, struct wh_bytes tail)
 {
-	query.ticket = wh_control_new_id(control, 0);
-	ticket->awaited = (unsigned)__builtin_popcountll(cores);
-	wh_idmap_put(&control->tickets, control->heap, query.ticket, ticket);
+	query.ticket = issue(control, ticket, (unsigned)__builtin_popcountll(cores));
 	WH_FOR_EACH_BIT(core, cores)
 		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_QUERY, tail, query);
 }
@@ -16,6 +23,14 @@ void wh_ticket_query(struct wh_control *control, struct wh_ticket *ticket, wh_id
 	ticket->then = then;
 	ask(control, ticket, wh_bit(wh_id_core(queue)),
 	    (struct wh_mail_query){ .queue = queue, .query = query }, wh_text(""));
+}
+
+void wh_ticket_describe(struct wh_control *control, struct wh_ticket *ticket, unsigned core,
+			struct wh_mail_describe describe, wh_ticket_fn *then)
+{
+	ticket->then = then;
+	describe.ticket = issue(control, ticket, 1);
+	WH_SEND(control->post, core, WH_MAIL_DESCRIBE, describe);
 }
 
 void wh_ticket_create_queue(struct wh_control *control, struct wh_ticket *ticket,
@@ -54,5 +69,6 @@ void wh_ticket_on_answer(struct wh_control *control, const struct wh_mail_answer
 		return;
 	wh_idmap_remove(&control->tickets, control->heap, answer->ticket);
 	ticket->answer = *answer;
+	ticket->figures = WH_MAIL_TAIL(answer).data;
 	ticket->then(control, ticket);
 }

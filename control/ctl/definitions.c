@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "control/topology/arguments.h"
+#include "control/access/kept.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 
@@ -23,10 +23,11 @@ static bool is_binding(const struct wh_method *method)
 static bool decode(struct wh_bytes text, struct wh_method *method)
 {
 	struct wh_reader reader = wh_reader_of(text);
+	struct wh_bytes vhost = wh_read_shortstr(&reader);
 
-	if (!wh_bytes_equal(wh_read_shortstr(&reader), wh_text(WH_VIRTUAL_HOST)) ||
-	    wh_method_decode(reader.left, method) != NULL)
+	if (vhost.size == 0 || wh_method_decode(reader.left, method) != NULL)
 		return false;
+	method->virtual_host = vhost;
 	return is_binding(method) || (method->durable && (method->id == WH_QUEUE_DECLARE ||
 							  method->id == WH_EXCHANGE_DECLARE));
 }
@@ -44,13 +45,15 @@ static struct wh_ctl_definition *add(struct sorting *sorting, uint64_t key, stru
 {
 	struct wh_heap *heap = sorting->survey->heap;
 	struct wh_ctl_definition *definition = wh_heap_alloc(heap, sizeof(*definition));
+	struct wh_bytes table;
 
 	*definition = (struct wh_ctl_definition){ key, text };
 	wh_vector_push(&sorting->all, heap, definition);
 	if (wh_idmap_get(&sorting->by_key, key) != NULL)
 		wh_idmap_remove(&sorting->by_key, heap, key);
 	wh_idmap_put(&sorting->by_key, heap, key, definition);
-	if (!decode(text, &definition->method)) {
+	/* Users, policies and the like are the broker's to fit together. */
+	if (wh_kept_decode(text, &table) == 0 && !decode(text, &definition->method)) {
 		definition->method = (struct wh_method){ WH_NO_METHOD };
 		refuse(sorting, definition, "it makes no sense");
 	}
@@ -70,6 +73,18 @@ static void sort(struct wh_vector *all)
 		qsort(all->items, all->count, sizeof(void *), by_key);
 }
 
+/* A name that tells namesakes in different virtual hosts apart. */
+static struct wh_bytes qualified(const struct sorting *sorting, struct wh_bytes vhost,
+				 struct wh_bytes name)
+{
+	size_t bytes = 1 + vhost.size + name.size;
+	struct wh_writer writer = wh_writer_of(wh_heap_alloc(sorting->survey->heap, bytes), bytes);
+
+	wh_write_shortstr(&writer, vhost);
+	wh_write_bytes(&writer, name);
+	return wh_written(&writer);
+}
+
 /* Two have one name only if the record of the older one's deletion is lost. */
 static void claim(struct sorting *sorting, struct wh_namemap *map,
 		  struct wh_ctl_definition *definition, struct wh_bytes name)
@@ -82,30 +97,32 @@ static void claim(struct sorting *sorting, struct wh_namemap *map,
 }
 
 /* One that is younger than the binding is a namesake of the one that was bound. */
-static bool was_there(const struct wh_namemap *map, struct wh_bytes name, uint64_t binding_key)
+static bool was_there(const struct sorting *sorting, const struct wh_namemap *map,
+		      struct wh_bytes name, const struct wh_ctl_definition *binding)
 {
-	struct wh_named *named = wh_namemap_get(map, name);
+	struct wh_named *named =
+		wh_namemap_get(map, qualified(sorting, binding->method.virtual_host, name));
 
 	return named != NULL &&
-	       WH_CONTAINER_OF(named, struct wh_ctl_definition, named)->key < binding_key;
+	       WH_CONTAINER_OF(named, struct wh_ctl_definition, named)->key < binding->key;
 }
 
 static bool exchange_was_there(const struct sorting *sorting, struct wh_bytes name,
-			       uint64_t binding_key)
+			       const struct wh_ctl_definition *binding)
 {
 	return wh_bytes_start_with(name, wh_text("amq.")) ||
-	       was_there(&sorting->exchanges, name, binding_key);
+	       was_there(sorting, &sorting->exchanges, name, binding);
 }
 
 static void vet_binding(struct sorting *sorting, struct wh_ctl_definition *binding)
 {
 	const struct wh_method *method = &binding->method;
 
-	if (!exchange_was_there(sorting, method->exchange, binding->key))
+	if (!exchange_was_there(sorting, method->exchange, binding))
 		binding->why_dropped = "its source is lost";
 	else if (method->id == WH_QUEUE_BIND
-			 ? !was_there(&sorting->queues, method->queue, binding->key)
-			 : !exchange_was_there(sorting, method->destination, binding->key))
+			 ? !was_there(sorting, &sorting->queues, method->queue, binding)
+			 : !exchange_was_there(sorting, method->destination, binding))
 		binding->why_dropped = "its destination is lost";
 	else
 		claim(sorting, &sorting->bindings, binding, binding->text);
@@ -118,9 +135,12 @@ static void claim_names(struct sorting *sorting)
 
 		if (definition->method.id == WH_EXCHANGE_DECLARE)
 			claim(sorting, &sorting->exchanges, definition,
-			      definition->method.exchange);
+			      qualified(sorting, definition->method.virtual_host,
+					definition->method.exchange));
 		if (definition->method.id == WH_QUEUE_DECLARE)
-			claim(sorting, &sorting->queues, definition, definition->method.queue);
+			claim(sorting, &sorting->queues, definition,
+			      qualified(sorting, definition->method.virtual_host,
+					definition->method.queue));
 	}
 }
 
@@ -131,10 +151,12 @@ static struct wh_bytes stand_in_text(struct sorting *sorting, uint64_t key, uint
 	struct wh_writer arguments = wh_writer_of(table, sizeof(table));
 	struct wh_writer text =
 		wh_writer_of(wh_heap_alloc(sorting->survey->heap, sizeof(frame)), sizeof(frame));
+	struct wh_bytes vhost = wh_text("/");
 	char name[64];
 
 	snprintf(name, sizeof(name), "salvaged-%" PRIu64, key);
-	for (unsigned attempt = 2; wh_namemap_get(&sorting->queues, wh_text(name)) != NULL;
+	for (unsigned attempt = 2;
+	     wh_namemap_get(&sorting->queues, qualified(sorting, vhost, wh_text(name))) != NULL;
 	     attempt++)
 		snprintf(name, sizeof(name), "salvaged-%" PRIu64 "-%u", key, attempt);
 	if (priority_max > 0)
@@ -143,7 +165,7 @@ static struct wh_bytes stand_in_text(struct sorting *sorting, uint64_t key, uint
 			 &(struct wh_method){ WH_QUEUE_DECLARE, .queue = wh_text(name),
 					      .durable = true,
 					      .arguments = wh_written(&arguments) });
-	wh_write_shortstr(&text, wh_text(WH_VIRTUAL_HOST));
+	wh_write_shortstr(&text, vhost);
 	wh_write_bytes(&text, wh_bytes_of(frame + WH_FRAME_HEAD_BYTES,
 					  wh_written(&encoded).size - WH_FRAME_OVERHEAD));
 	return wh_written(&text);

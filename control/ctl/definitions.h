@@ -9,7 +9,7 @@
 struct wh_ctl_definition {
 	uint64_t key;
 	struct wh_bytes text;
-	struct wh_method method;
+	struct wh_method method; /* WH_NO_METHOD for a user, a policy or the like */
 	const char *why_dropped; /* NULL if it stands */
 	bool is_stand_in;        /* a queue made up for messages whose own is lost */
 	struct wh_named named;

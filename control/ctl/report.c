@@ -14,11 +14,12 @@ static json_t *number(uint64_t value)
 
 static json_t *queue_row(const struct wh_ctl_definition *queue)
 {
-	return json_pack(
-		"{s:o, s:o, s:o, s:o, s:o, s:b}", "name", wh_json_text(queue->method.queue),
-		"messages", number(queue->readable.count), "message_bytes",
-		number(queue->readable.body_bytes), "redelivered", number(queue->redelivered),
-		"lost", number(queue->lost), "definition_lost", queue->is_stand_in);
+	return json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:o}", "name",
+			 wh_json_text(queue->method.queue), "messages",
+			 number(queue->readable.count), "message_bytes",
+			 number(queue->readable.body_bytes), "redelivered",
+			 number(queue->redelivered), "lost", number(queue->lost), "definition_lost",
+			 queue->is_stand_in, "vhost", wh_json_text(queue->method.virtual_host));
 }
 
 static json_t *dropped_row(const struct wh_ctl_definition *definition)
@@ -83,7 +84,7 @@ static json_t *make_report(const struct wh_survey *survey, const struct wh_vecto
 			wh_idmap_put(&queues_by_key, survey->heap, definition->key, definition);
 		} else if (definition->method.id == WH_EXCHANGE_DECLARE) {
 			exchanges++;
-		} else {
+		} else if (definition->method.id != WH_NO_METHOD) {
 			bindings++;
 		}
 	}

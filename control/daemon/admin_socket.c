@@ -3,14 +3,19 @@
 #include <errno.h>
 #include <libgen.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "control/admin/definitions.h"
+#include "control/admin/verbs.h"
 #include "control/daemon/log.h"
 
-#define CLIENT_PATIENCE_US (5 * WH_SECOND_US)
+#define PATIENCE_MS 5000
+#define RETRY_MS 100
+#define REQUEST_BYTES_MAX (2 * WH_DEFINITIONS_BYTES_MAX)
 
 static bool make_own_directory(struct sockaddr_un address)
 {
@@ -62,10 +67,12 @@ bool wh_admin_socket_open(struct wh_admin_socket *server, const char *path, bool
 	*server = (struct wh_admin_socket){
 		.path = path,
 		.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-		.client = -1,
+		.dismissal = eventfd(0, EFD_CLOEXEC),
+		.capture_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	/* The file gets the mode that the socket has when it is bound. */
-	if (server->listener >= 0 && fchmod(server->listener, 0600) == 0 &&
+	if (server->listener >= 0 && server->dismissal >= 0 &&
+	    fchmod(server->listener, 0600) == 0 &&
 	    bind(server->listener, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
 	    listen(server->listener, SOMAXCONN) == 0)
 		return true;
@@ -73,109 +80,127 @@ bool wh_admin_socket_open(struct wh_admin_socket *server, const char *path, bool
 	       errno == EADDRINUSE ? "it is taken, perhaps by another broker" : strerror(errno));
 	if (server->listener >= 0)
 		close(server->listener);
+	if (server->dismissal >= 0)
+		close(server->dismissal);
 	return false;
-}
-
-static void dismiss(struct wh_admin_socket *server)
-{
-	if (server->client >= 0)
-		close(server->client);
-	free(server->reply);
-	server->client = -1;
-	server->reply = NULL;
-	server->asked = false;
-	server->received = server->sent = 0;
 }
 
 void wh_admin_socket_close(struct wh_admin_socket *server)
 {
-	dismiss(server);
 	close(server->listener);
+	close(server->dismissal);
 	unlink(server->path);
 }
 
-/* These three return whether to keep the client. */
-static bool begin(struct wh_admin_socket *server, struct wh_admin *admin,
-		  struct wh_capture *capture, const json_t *request, uint64_t now_us)
+void wh_admin_socket_dismiss(struct wh_admin_socket *server)
 {
+	eventfd_write(server->dismissal, 1);
+}
+
+/* Returns whether the descriptor got ready before the time was up, or the dismissal came. */
+static bool await(const struct wh_admin_socket *server, int fd, short event, int timeout_ms)
+{
+	struct pollfd fds[] = { { fd, event }, { server->dismissal, POLLIN } };
+
+	return poll(fds, WH_COUNT_OF(fds), timeout_ms) > 0 && fds[1].revents == 0;
+}
+
+static bool is_dismissed(const struct wh_admin_socket *server)
+{
+	return poll(&(struct pollfd){ server->dismissal, POLLIN }, 1, 0) > 0;
+}
+
+/* Reads up to a line feed. Returns the length, or 0 if the client has to go without an answer. */
+static size_t read_line(const struct wh_admin_socket *server, int client, char *line)
+{
+	uint64_t deadline_us = wh_host_now_us() + PATIENCE_MS * WH_MILLISECOND_US;
+	size_t received = 0;
+
+	while (received < REQUEST_BYTES_MAX && wh_host_now_us() < deadline_us &&
+	       await(server, client, POLLIN, PATIENCE_MS)) {
+		ssize_t bytes = recv(client, line + received, REQUEST_BYTES_MAX - received, 0);
+
+		if (bytes <= 0)
+			break;
+		received += (size_t)bytes;
+		if (memchr(line + received - bytes, '\n', (size_t)bytes) != NULL)
+			return received;
+	}
+	return 0;
+}
+
+/* Takes the reply. */
+static void write_reply(const struct wh_admin_socket *server, int client, json_t *reply)
+{
+	char *text = json_dumps(reply, JSON_COMPACT);
+	struct wh_bytes left = wh_text(text != NULL ? text : "");
+
+	json_decref(reply);
+	while (left.size > 0) {
+		ssize_t bytes = send(client, left.data, left.size, MSG_NOSIGNAL);
+
+		if (bytes > 0)
+			left = wh_bytes_from(left, (size_t)bytes);
+		else if (errno != EAGAIN || !await(server, client, POLLOUT, PATIENCE_MS))
+			break;
+	}
+	free(text);
+}
+
+/* Returns a refusal, or NULL if the capture has taken the client. */
+static json_t *begin_capture(struct wh_admin_socket *server, const json_t *request, int client)
+{
+	pthread_mutex_lock(&server->capture_lock);
+
+	const char *refusal = wh_capture_begin(&server->capture, request, client, wh_host_now_us());
+
+	pthread_mutex_unlock(&server->capture_lock);
+	eventfd_write(server->main_doorbell->fd, 1);
+	return refusal != NULL ? wh_verbs_refusal(refusal, false) : NULL;
+}
+
+struct pollfd wh_admin_socket_serve_capture(struct wh_admin_socket *server, uint64_t *timeout_us)
+{
+	pthread_mutex_lock(&server->capture_lock);
+
+	struct pollfd next = wh_capture_serve(&server->capture, wh_host_now_us());
+
+	if (server->capture.run != NULL)
+		*timeout_us = WH_MIN(*timeout_us, WH_CAPTURE_INTERVAL_US);
+	pthread_mutex_unlock(&server->capture_lock);
+	return next;
+}
+
+static void serve_client(struct wh_admin_socket *server, struct wh_desk *desk, int client)
+{
+	char *line = wh_host_reserve(REQUEST_BYTES_MAX);
+	size_t bytes = line != NULL ? read_line(server, client, line) : 0;
+	json_t *request = bytes > 0 ? json_loadb(line, bytes, JSON_ALLOW_NUL, NULL) : NULL;
 	const char *command = json_string_value(json_object_get(request, "command"));
+	bool captures = command != NULL && strcmp(command, "capture") == 0;
+	json_t *reply = NULL;
 
-	if (command == NULL || strcmp(command, "capture") != 0) {
-		wh_admin_begin(admin, request);
-		return true;
-	}
-
-	const char *refusal = wh_capture_begin(capture, request, server->client, now_us);
-
-	if (refusal != NULL)
-		wh_admin_refuse(admin, refusal);
-	else
-		server->client = -1;
-	return refusal != NULL;
-}
-
-static bool read_request(struct wh_admin_socket *server, struct wh_admin *admin,
-			 struct wh_capture *capture, uint64_t now_us)
-{
-	ssize_t bytes = recv(server->client, server->request + server->received,
-			     sizeof(server->request) - server->received, 0);
-
-	if (bytes <= 0)
-		return bytes < 0 && errno == EAGAIN;
-	server->received += (size_t)bytes;
-	if (memchr(server->request, '\n', server->received) == NULL)
-		return server->received < sizeof(server->request);
-
-	json_t *request = json_loadb(server->request, server->received, 0, NULL);
-
-	server->asked = begin(server, admin, capture, request, now_us);
+	wh_host_release(line, REQUEST_BYTES_MAX);
+	if (bytes > 0)
+		reply = captures ? begin_capture(server, request, client)
+				 : wh_verbs_answer(desk, request);
 	json_decref(request);
-	return server->asked;
+	if (captures && reply == NULL)
+		return;
+	write_reply(server, client, reply);
+	close(client);
 }
 
-static bool write_reply(struct wh_admin_socket *server, struct wh_admin *admin, uint64_t now_us)
+void wh_admin_socket_serve(struct wh_admin_socket *server, struct wh_desk *desk)
 {
-	if (server->reply == NULL) {
-		json_t *reply = wh_admin_take_reply(admin);
+	while (!is_dismissed(server)) {
+		int client = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-		server->reply = reply != NULL ? json_dumps(reply, JSON_COMPACT) : NULL;
-		json_decref(reply);
-		if (server->reply == NULL)
-			return false;
-		server->reply_bytes = strlen(server->reply);
+		/* Out of files, the listener stays readable. */
+		if (client < 0)
+			await(server, errno == EAGAIN ? server->listener : -1, POLLIN,
+			      errno == EAGAIN ? -1 : RETRY_MS);
+		else
+			serve_client(server, desk, client);
 	}
-
-	ssize_t bytes = send(server->client, server->reply + server->sent,
-			     server->reply_bytes - server->sent, MSG_NOSIGNAL);
-
-	if (bytes < 0)
-		return errno == EAGAIN;
-	server->sent += (size_t)bytes;
-	server->client_deadline_us = now_us + CLIENT_PATIENCE_US;
-	return server->sent < server->reply_bytes;
-}
-
-struct pollfd wh_admin_socket_serve(struct wh_admin_socket *server, struct wh_admin *admin,
-				    struct wh_capture *capture, uint64_t now_us)
-{
-	if (server->client < 0) {
-		server->client =
-			accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-		server->client_deadline_us = now_us + CLIENT_PATIENCE_US;
-		/* Out of files, the listener stays readable: try again after the caller's timeout.
-		 */
-		if (server->client < 0)
-			return (struct pollfd){ errno == EAGAIN ? server->listener : -1, POLLIN };
-	}
-
-	bool keep = server->asked || read_request(server, admin, capture, now_us);
-
-	if (admin->busy)
-		return (struct pollfd){ .fd = -1 };
-	if (keep && server->asked)
-		keep = write_reply(server, admin, now_us);
-	if (keep && now_us < server->client_deadline_us)
-		return (struct pollfd){ server->client, server->asked ? POLLOUT : POLLIN };
-	dismiss(server);
-	return (struct pollfd){ server->listener, POLLIN };
 }

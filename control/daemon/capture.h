@@ -12,7 +12,7 @@
 /* A tap cannot wake its reader, who therefore looks this often. */
 #define WH_CAPTURE_INTERVAL_US WH_MILLISECOND_US
 
-/* Owner: the main thread. Zero it, and list the taps if there is a NIC. */
+/* Owner: the admin socket. Zero it, and list the taps if there is a NIC. */
 struct wh_capture {
 	struct wh_tap *taps[WH_DPDK_CORES_MAX];
 	unsigned tap_count;

@@ -1,15 +1,19 @@
-/* The wirehare program. Its main thread starts the workers and then is the admin thread. */
-#include <arpa/inet.h>
+/* The wirehare program. Its main thread starts the others and then is the admin thread: it carries
+ * the desk's mail, writes control's log, watches the NIC and takes the signals. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "control/admin/pump.h"
 #include "control/daemon/admin_socket.h"
-#include "control/daemon/broker.h"
 #include "control/daemon/doctor/doctor.h"
 #include "control/daemon/log.h"
+#include "control/daemon/opening.h"
+#include "control/daemon/status.h"
+#include "control/http/http.h"
 
 /* Longer than a session waits for its close-ok. */
 #define STOP_PATIENCE_US (4 * WH_SECOND_US)
@@ -19,6 +23,18 @@
 
 /* The driver asks for 100 ms at most, and a turn of the admin thread takes time too. */
 #define NIC_WATCH_US (50 * WH_MILLISECOND_US)
+
+/* Owner: the main thread. */
+struct program {
+	struct wh_settings settings;
+	struct wh_broker *broker;
+	struct wh_admin_socket server;
+	struct wh_desk desk;
+	struct wh_http *http;
+	int signals;
+	uint64_t started_us;
+	bool could_not_open; /* set by the admin socket's thread, and read once that is joined */
+};
 
 /* Threads that start later inherit the mask, so these signals reach only the descriptor. */
 static int catch_signals(void)
@@ -30,26 +46,9 @@ static int catch_signals(void)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-}
-
-static void announce(const struct wh_settings *settings)
-{
-	char nic[64] = "", address[INET_ADDRSTRLEN];
-	uint32_t wire_address = htonl(settings->nic.address);
-
-	if (settings->nic.device != NULL) {
-		snprintf(nic, sizeof(nic), "%s:%u (DPDK)%s",
-			 inet_ntop(AF_INET, &wire_address, address, sizeof(address)),
-			 settings->nic.port, settings->listen != NULL ? " and " : "");
-		if (!settings->access.allow_remote_guest)
-			wh_log("nobody can log in over the NIC: the only user is guest, who needs "
-			       "--allow-remote-guest for that");
-	}
-	wh_log("wirehare %s is ready on %s%s; data cores: %u, memory: %zu MiB", WH_VERSION, nic,
-	       settings->listen != NULL ? settings->listen : "", wh_settings_data_cores(settings),
-	       settings->memory_bytes / WH_MIB);
 }
 
 static void log_text(const char *line)
@@ -57,57 +56,56 @@ static void log_text(const char *line)
 	wh_log_line(wh_text(line));
 }
 
-static void add_counter(void *fields, const char *name, uint64_t value)
+static void wake(void *context, uint64_t roles)
 {
-	char key[128];
-
-	snprintf(key, sizeof(key), "nic_%s", name);
-	json_object_set_new(fields, key, json_integer((json_int_t)WH_MIN(value, INT64_MAX)));
+	wh_broker_wake(((struct program *)context)->broker, roles, NULL);
 }
 
-static void add_nic_status(void *dpdk, json_t *fields)
+static void add_status(void *context, json_t *fields)
 {
-	wh_dpdk_count(dpdk, add_counter, fields);
+	const struct program *program = context;
+
+	wh_status_add(program->broker, program->started_us, fields);
 }
 
 /* Every wait of the admin thread is here, so the NIC is watched while the broker stops as well. */
 static void wait_for(struct wh_broker *broker, const struct pollfd *fds, size_t count,
 		     uint64_t timeout_us)
 {
-	struct wh_post *post = wh_broker_admin_post(broker);
-
 	if (broker->dpdk != NULL) {
 		wh_dpdk_watch(broker->dpdk, log_text);
 		timeout_us = WH_MIN(timeout_us, NIC_WATCH_US);
 	}
-	wh_broker_wake(broker, post->notified, &broker->admin_doorbell);
-	post->notified = 0;
 	wh_doorbell_arm(&broker->admin_doorbell);
 	wh_doorbell_wait(&broker->admin_doorbell, fds, count,
-			 wh_post_has_mail(post) ? 0 : timeout_us);
+			 wh_post_has_mail(wh_broker_admin_post(broker)) ? 0 : timeout_us);
 }
 
 /* Returns whether control finished its command in time. */
-static bool await_control(struct wh_broker *broker, struct wh_admin *admin, uint64_t deadline_us)
+static bool await_control(struct program *program, uint64_t patience_us)
 {
-	while (admin->busy && wh_host_now_us() < deadline_us) {
-		wait_for(broker, NULL, 0, WH_SECOND_US);
-		wh_admin_poll(admin);
+	uint64_t deadline_us = wh_host_now_us() + patience_us;
+
+	while (wh_desk_pump(&program->desk)) {
+		if (wh_host_now_us() >= deadline_us)
+			return false;
+		wait_for(program->broker, NULL, 0, WH_SECOND_US);
 	}
-	return !admin->busy;
+	return true;
 }
 
 /* Returns false if something may be missing from the disk. */
-static bool stop(struct wh_broker *broker, struct wh_admin *admin)
+static bool stop(struct program *program)
 {
-	const char *data_dir = broker->settings->data_dir;
+	const char *data_dir = program->settings.data_dir;
 	uint64_t patience_us = data_dir != NULL ? STORE_STOP_PATIENCE_US : STOP_PATIENCE_US;
+	bool stopped = await_control(program, patience_us);
 
-	if (await_control(broker, admin, wh_host_now_us() + patience_us)) {
-		wh_admin_begin_stop(admin);
-		await_control(broker, admin, wh_host_now_us() + patience_us);
+	if (stopped) {
+		wh_desk_begin_stop(&program->desk);
+		stopped = await_control(program, patience_us);
 	}
-	if (!admin->busy || data_dir == NULL)
+	if (stopped || data_dir == NULL)
 		return true;
 	wh_log("the last writes to %s were not synced within %u s; check that disk. Nothing "
 	       "confirmed is lost, but the next start will be as after a crash",
@@ -115,66 +113,103 @@ static bool stop(struct wh_broker *broker, struct wh_admin *admin)
 	return false;
 }
 
-/* Returns whether it stopped cleanly. */
-static bool serve(struct wh_broker *broker, struct wh_admin_socket *server, int signals)
+static void *serve_operator(void *context)
 {
-	struct wh_admin admin = { .post = wh_broker_admin_post(broker), .log = wh_log_line };
-	struct wh_capture capture = { 0 };
-	struct signalfd_siginfo caught;
+	struct program *program = context;
 
-	if (broker->dpdk != NULL) {
-		admin.add_status = add_nic_status;
-		admin.context = broker->dpdk;
-		for (; capture.tap_count < broker->data_cores; capture.tap_count++)
-			capture.taps[capture.tap_count] =
-				wh_dpdk_tap(broker->dpdk, capture.tap_count);
+	pthread_setname_np(pthread_self(), "wh-ctl");
+	program->could_not_open = !wh_open_for_clients(&program->desk, &program->settings);
+	if (program->could_not_open)
+		kill(getpid(), SIGTERM);
+	else
+		wh_admin_socket_serve(&program->server, &program->desk);
+	return NULL;
+}
+
+static void reload(struct program *program)
+{
+	wh_log("reloading certificates on SIGHUP");
+	wh_broker_reload(program->broker);
+}
+
+static void pump_until_signal(struct program *program)
+{
+	struct signalfd_siginfo caught = { 0 };
+
+	while (caught.ssi_signo == 0 || caught.ssi_signo == SIGHUP) {
+		uint64_t timeout_us = WH_SECOND_US;
+		struct pollfd fds[2] = { { program->signals, POLLIN } };
+
+		wh_desk_pump(&program->desk);
+		fds[1] = wh_admin_socket_serve_capture(&program->server, &timeout_us);
+		wait_for(program->broker, fds, WH_COUNT_OF(fds), timeout_us);
+		if (read(program->signals, &caught, sizeof(caught)) > 0 &&
+		    caught.ssi_signo == SIGHUP)
+			reload(program);
 	}
-	while (read(signals, &caught, sizeof(caught)) < 0) {
-		wh_admin_poll(&admin);
+	if (caught.ssi_pid != (uint32_t)getpid())
+		wh_log("stopping on SIG%s", sigabbrev_np((int)caught.ssi_signo));
+	sd_notify(0, "STOPPING=1");
+}
 
-		struct pollfd fds[3] = { { signals, POLLIN } };
+/* Returns whether it started. */
+static bool serve(struct program *program)
+{
+	pthread_t thread;
+	int error = pthread_create(&thread, NULL, serve_operator, program);
 
-		fds[1] = wh_admin_socket_serve(server, &admin, &capture, wh_host_now_us());
-		fds[2] = wh_capture_serve(&capture, wh_host_now_us());
-		wait_for(broker, fds, WH_COUNT_OF(fds),
-			 capture.run != NULL ? WH_CAPTURE_INTERVAL_US : WH_SECOND_US);
-	}
-	wh_log("stopping on SIG%s", sigabbrev_np((int)caught.ssi_signo));
+	if (error == 0)
+		pump_until_signal(program);
+	else
+		wh_log("cannot start a thread: %s", strerror(error));
+	wh_desk_close(&program->desk);
+	wh_admin_socket_dismiss(&program->server);
+	if (error == 0)
+		pthread_join(thread, NULL);
+	return error == 0 && !program->could_not_open;
+}
 
-	bool clean = stop(broker, &admin);
+static bool run(struct program *program)
+{
+	struct wh_broker *broker = program->broker;
+	struct wh_capture *capture = &program->server.capture;
 
-	wh_capture_close(&capture, wh_host_now_us());
-	json_decref(admin.reply);
-	return clean;
+	for (; broker->dpdk != NULL && capture->tap_count < broker->data_cores;
+	     capture->tap_count++)
+		capture->taps[capture->tap_count] = wh_dpdk_tap(broker->dpdk, capture->tap_count);
+	program->server.main_doorbell = &broker->admin_doorbell;
+	wh_desk_init(&program->desk, wh_broker_admin_post(broker),
+		     (struct wh_desk_hooks){ program, wh_log_line, wake, add_status });
+
+	bool served = serve(program), stopped = stop(program);
+
+	wh_capture_close(capture, wh_host_now_us());
+	wh_desk_destroy(&program->desk);
+	wh_broker_stop(broker);
+	return served && stopped;
 }
 
 int main(int argc, char **argv)
 {
-	struct wh_settings settings;
-	struct wh_admin_socket server;
+	struct program program = { .started_us = wh_host_now_us() };
+	const struct wh_settings *settings = &program.settings;
 
 	if (argc > 1 && strcmp(argv[1], "doctor") == 0)
 		return wh_doctor_main(argc - 1, argv + 1);
-	wh_settings_read(&settings, argc, argv);
+	wh_settings_read(&program.settings, argc, argv);
 	wh_host_allow_many_files();
-
-	int signals = catch_signals();
-
-	if (signals < 0) {
+	program.signals = catch_signals();
+	if (program.signals < 0) {
 		perror("wirehare: signalfd");
 		return EXIT_FAILURE;
 	}
-	if (!wh_admin_socket_open(&server, settings.admin_socket, settings.admin_socket_is_default))
+	if (!wh_admin_socket_open(&program.server, settings->admin_socket,
+				  settings->admin_socket_is_default))
 		return EXIT_FAILURE;
+	program.broker = wh_broker_start(settings);
 
-	struct wh_broker *broker = wh_broker_start(&settings);
-	bool clean = false;
+	bool clean = program.broker != NULL && run(&program);
 
-	if (broker != NULL) {
-		announce(&settings);
-		clean = serve(broker, &server, signals);
-		wh_broker_stop(broker);
-	}
-	wh_admin_socket_close(&server);
+	wh_admin_socket_close(&program.server);
 	return clean ? EXIT_SUCCESS : EXIT_FAILURE;
 }

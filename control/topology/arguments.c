@@ -11,7 +11,8 @@
 
 /* The table at hand, and the first thing that was wrong with it. */
 struct reading {
-	struct wh_bytes table, name;
+	const struct wh_method *method;
+	struct wh_bytes name;
 	const char *kind;
 	struct wh_error *error;
 	bool failed;
@@ -35,15 +36,15 @@ static WH_PRINTF(3, 4) void invalid(struct reading *reading, const char *key, co
 	va_end(values);
 	fail(reading,
 	     wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-			 "invalid arg '%s' for %s '%.*s' in vhost '" WH_VIRTUAL_HOST "': %s", key,
-			 reading->kind, WH_BYTES_ARGS(reading->name), reason));
+			 "invalid arg '%s' for %s '%.*s' in vhost '%.*s': %s", key, reading->kind,
+			 WH_NAME_ARGS(reading->name, reading->method), reason));
 }
 
 /* Each reader returns whether the argument is there and is valid. */
 
 static bool read_integer(struct reading *reading, const char *key, int64_t *number)
 {
-	struct wh_value value = wh_table_find(reading->table, key);
+	struct wh_value value = wh_table_find(reading->method->arguments, key);
 
 	if (wh_value_is_integer(value)) {
 		*number = wh_value_integer(value);
@@ -78,7 +79,7 @@ static bool read_count(struct reading *reading, const char *key, int64_t lowest,
 static bool read_kind(struct reading *reading, const char *key, enum wh_value_kind kind,
 		      struct wh_value *value)
 {
-	*value = wh_table_find(reading->table, key);
+	*value = wh_table_find(reading->method->arguments, key);
 	if (value->kind != kind && value->kind != WH_VALUE_INVALID)
 		invalid(reading, key, "{unacceptable_type,%s}", wh_value_type_name(*value));
 	return value->kind == kind;
@@ -86,7 +87,7 @@ static bool read_kind(struct reading *reading, const char *key, enum wh_value_ki
 
 static bool read_name(struct reading *reading, const char *key, struct wh_name *name)
 {
-	struct wh_value value = wh_table_find(reading->table, key);
+	struct wh_value value = wh_table_find(reading->method->arguments, key);
 
 	if (value.kind == WH_VALUE_STRING && value.bytes.size <= WH_SHORTSTR_MAX) {
 		*name = wh_name_of(value.bytes);
@@ -97,9 +98,9 @@ static bool read_name(struct reading *reading, const char *key, struct wh_name *
 	else if (value.kind != WH_VALUE_INVALID)
 		fail(reading, wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
 					  "invalid type '%s' for arg '%s' in %s '%.*s' in vhost "
-					  "'" WH_VIRTUAL_HOST "'",
+					  "'%.*s'",
 					  wh_value_type_name(value), key, reading->kind,
-					  WH_BYTES_ARGS(reading->name)));
+					  WH_NAME_ARGS(reading->name, reading->method)));
 	return false;
 }
 
@@ -133,21 +134,24 @@ static int read_choice(struct reading *reading, const char *key, const char *con
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-static bool read_rules(struct reading *reading, struct wh_queue_rules *rules)
+const char *const wh_overflow_names[] = {
+	[WH_DROP_HEAD] = "drop-head",
+	[WH_REJECT_PUBLISH] = "reject-publish",
+	[WH_REJECT_PUBLISH_DLX] = "reject-publish-dlx",
+	NULL,
+};
+
+static void read_rules(struct reading *reading, struct wh_queue_rules *rules)
 {
 	uint64_t priority_max = 0;
 	struct wh_value single_active;
-	bool any = read_count(reading, "x-message-ttl", 0, WH_TTL_MS_MAX, &rules->ttl_ms);
 
-	any |= read_count(reading, "x-max-length", 0, INT64_MAX, &rules->length_max);
-	any |= read_count(reading, "x-max-length-bytes", 0, INT64_MAX, &rules->bytes_max);
+	read_count(reading, "x-message-ttl", 0, WH_TTL_MS_MAX, &rules->ttl_ms);
+	read_count(reading, "x-max-length", 0, INT64_MAX, &rules->length_max);
+	read_count(reading, "x-max-length-bytes", 0, INT64_MAX, &rules->bytes_max);
 	read_count(reading, "x-max-priority", 0, UINT8_MAX, &priority_max);
 	rules->priority_max = (uint8_t)priority_max;
-	rules->overflow = read_choice(
-		reading, "x-overflow",
-		WORDS([WH_DROP_HEAD] = "drop-head", [WH_REJECT_PUBLISH] = "reject-publish",
-		      [WH_REJECT_PUBLISH_DLX] = "reject-publish-dlx"),
-		"invalid_overflow");
+	rules->overflow = read_choice(reading, "x-overflow", wh_overflow_names, "invalid_overflow");
 	rules->single_active =
 		read_kind(reading, "x-single-active-consumer", WH_VALUE_BOOLEAN, &single_active) &&
 		wh_value_is_true(single_active);
@@ -157,7 +161,6 @@ static bool read_rules(struct reading *reading, struct wh_queue_rules *rules)
 		read_name(reading, "x-dead-letter-routing-key", &rules->dead_letter_key);
 	if (rules->has_dead_letter_key && !rules->dead_letters)
 		invalid(reading, "x-dead-letter-routing-key", "routing_key_but_no_dlx_defined");
-	return any || priority_max > 0 || rules->single_active || rules->dead_letters;
 }
 
 /* These tune what this broker does not have. Their values are checked, and have no effect. */
@@ -190,7 +193,7 @@ static void check_quorum(struct reading *reading, const struct wh_method *declar
 	if (property != NULL)
 		fail(reading, wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
 					  "invalid property '%s' for " WH_QUEUE_FORMAT, property,
-					  WH_BYTES_ARGS(declare->queue)));
+					  WH_NAME_ARGS(declare->queue, declare)));
 }
 
 bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_arguments *arguments,
@@ -201,7 +204,7 @@ bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_ar
 		QUORUM,
 		STREAM
 	};
-	struct reading reading = { declare->arguments, declare->queue, "queue", error };
+	struct reading reading = { declare, declare->queue, "queue", error };
 	int type =
 		read_choice(&reading, "x-queue-type",
 			    WORDS([CLASSIC] = "classic", [QUORUM] = "quorum", [STREAM] = "stream"),
@@ -210,6 +213,8 @@ bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_ar
 	*arguments = (struct wh_queue_arguments){
 		.rules = { WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED,
 			   .name = wh_name_of(declare->queue) },
+		.has_overflow =
+			wh_table_find(declare->arguments, "x-overflow").kind != WH_VALUE_INVALID,
 		.quorum = type == QUORUM,
 	};
 	if (type == STREAM)
@@ -217,17 +222,17 @@ bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_ar
 			"this broker has no streams; use a classic or quorum queue");
 	if (type == QUORUM)
 		check_quorum(&reading, declare);
-	arguments->has_rules = read_rules(&reading, &arguments->rules);
+	read_rules(&reading, &arguments->rules);
 	read_count(&reading, "x-expires", 1, WH_TTL_MS_MAX, &arguments->expires_ms);
 	read_count(&reading, "x-consumer-timeout", 1, INT64_MAX, &arguments->consumer_timeout_ms);
 	check_hints(&reading);
 	return !reading.failed;
 }
 
-bool wh_consumer_arguments_read(struct wh_bytes table, struct wh_bytes queue,
+bool wh_consumer_arguments_read(const struct wh_method *consume, struct wh_bytes queue,
 				struct wh_consumer_arguments *arguments, struct wh_error *error)
 {
-	struct reading reading = { table, queue, "queue", error };
+	struct reading reading = { consume, queue, "queue", error };
 
 	*arguments = (struct wh_consumer_arguments){ 0 };
 	read_integer(&reading, "x-priority", &arguments->priority);
@@ -258,7 +263,7 @@ static void read_hashing(struct reading *reading, struct wh_exchange_rules *rule
 				   WORDS("correlation_id", "message_id", "timestamp"),
 				   "\"unsupported property");
 
-	if (wh_table_find(reading->table, "hash-property").kind != WH_VALUE_INVALID)
+	if (wh_table_find(reading->method->arguments, "hash-property").kind != WH_VALUE_INVALID)
 		rules->hashed_property = properties[property];
 	if (!read_name(reading, "hash-header", &rules->hashed_header))
 		return;
@@ -271,7 +276,7 @@ static void read_hashing(struct reading *reading, struct wh_exchange_rules *rule
 bool wh_exchange_arguments_read(const struct wh_method *declare, struct wh_exchange_rules *rules,
 				struct wh_error *error)
 {
-	struct reading reading = { declare->arguments, declare->exchange, "exchange", error };
+	struct reading reading = { declare, declare->exchange, "exchange", error };
 	int type = place_of(declare->type, type_names);
 
 	*rules = (struct wh_exchange_rules){ .type = WH_MAX(type, 0) };

@@ -5,15 +5,16 @@
 #include "dataplane/amqp/method.h"
 #include "dataplane/mail/mail.h"
 
-#define WH_VIRTUAL_HOST "/"
-#define WH_QUEUE_FORMAT "queue '%.*s' in vhost '" WH_VIRTUAL_HOST "'"
-#define WH_EXCHANGE_FORMAT "exchange '%.*s' in vhost '" WH_VIRTUAL_HOST "'"
+#define WH_QUEUE_FORMAT "queue '%.*s' in vhost '%.*s'"
+#define WH_EXCHANGE_FORMAT "exchange '%.*s' in vhost '%.*s'"
+
+/* For those formats. Control sets the `virtual_host` of each method that it handles. */
+#define WH_NAME_ARGS(name, method) WH_BYTES_ARGS(name), WH_BYTES_ARGS((method)->virtual_host)
 
 /* Owner: the caller. */
 struct wh_queue_arguments {
 	struct wh_queue_rules rules;
-	bool has_rules;
-	bool quorum;
+	bool has_overflow, quorum;
 	uint64_t expires_ms, consumer_timeout_ms; /* 0 for none */
 };
 
@@ -23,6 +24,19 @@ struct wh_consumer_arguments {
 	uint64_t timeout_ms; /* 0 for none */
 };
 
+/* NULL for a queue that need not look at each message. */
+static inline const struct wh_queue_rules *wh_rules_if_any(const struct wh_queue_rules *rules)
+{
+	return (rules->ttl_ms & rules->length_max & rules->bytes_max) != WH_UNLIMITED ||
+			       rules->priority_max > 0 || rules->single_active ||
+			       rules->dead_letters
+		       ? rules
+		       : NULL;
+}
+
+/* The names of enum wh_overflow_mode, up to a NULL. */
+extern const char *const wh_overflow_names[];
+
 /* Each of these returns whether all is well, and otherwise fills `error`. */
 
 bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_arguments *arguments,
@@ -30,7 +44,7 @@ bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_ar
 bool wh_queue_arguments_match(const struct wh_method *declare, struct wh_bytes current,
 			      struct wh_error *error);
 
-bool wh_consumer_arguments_read(struct wh_bytes table, struct wh_bytes queue,
+bool wh_consumer_arguments_read(const struct wh_method *consume, struct wh_bytes queue,
 				struct wh_consumer_arguments *arguments, struct wh_error *error);
 
 bool wh_exchange_arguments_read(const struct wh_method *declare, struct wh_exchange_rules *rules,
@@ -44,15 +58,15 @@ bool wh_binding_arguments_read(const struct wh_method *bind, enum wh_exchange_ty
 
 const char *wh_exchange_type_name(enum wh_exchange_type type);
 
-/* The error for a flag or a type that differs. `kind` is "queue" or "exchange". */
-struct wh_error wh_inequivalent(const char *kind, struct wh_bytes name, const char *what,
+/* The error for a declaration whose flag or type differs. */
+struct wh_error wh_inequivalent(const struct wh_method *declare, const char *what,
 				const char *received, const char *current);
 
-static inline bool wh_flag_matches(const char *kind, struct wh_bytes name, const char *flag,
-				   bool received, bool current, struct wh_error *error)
+static inline bool wh_flag_matches(const struct wh_method *declare, const char *flag, bool received,
+				   bool current, struct wh_error *error)
 {
 	if (received != current)
-		*error = wh_inequivalent(kind, name, flag, received ? "true" : "false",
+		*error = wh_inequivalent(declare, flag, received ? "true" : "false",
 					 current ? "true" : "false");
 	return received == current;
 }

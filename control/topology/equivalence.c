@@ -7,23 +7,27 @@
 
 #define VALUE_BYTES 300
 
-static struct wh_error differs(const char *kind, struct wh_bytes name, const char *what,
+static struct wh_error differs(const struct wh_method *declare, const char *what,
 			       const char *received, const char *current)
 {
+	bool is_queue = declare->id != WH_EXCHANGE_DECLARE;
+	struct wh_bytes name = is_queue ? declare->queue : declare->exchange;
+
 	return wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-			   "inequivalent arg '%s' for %s '%.*s' in vhost '" WH_VIRTUAL_HOST
-			   "': received %s but current is %s",
-			   what, kind, WH_BYTES_ARGS(name), received, current);
+			   "inequivalent arg '%s' for %s '%.*s' in vhost '%.*s': received %s but "
+			   "current is %s",
+			   what, is_queue ? "queue" : "exchange", WH_NAME_ARGS(name, declare),
+			   received, current);
 }
 
-struct wh_error wh_inequivalent(const char *kind, struct wh_bytes name, const char *what,
+struct wh_error wh_inequivalent(const struct wh_method *declare, const char *what,
 				const char *received, const char *current)
 {
 	char quoted[2][VALUE_BYTES];
 
 	snprintf(quoted[0], VALUE_BYTES, "'%s'", received);
 	snprintf(quoted[1], VALUE_BYTES, "'%s'", current);
-	return differs(kind, name, what, quoted[0], quoted[1]);
+	return differs(declare, what, quoted[0], quoted[1]);
 }
 
 /* A value's type is told when there is nothing to compare it with. */
@@ -57,16 +61,16 @@ static struct wh_value value_of(struct wh_bytes table, const char *key)
 	return value;
 }
 
-static bool match(const char *kind, struct wh_bytes name, const char *const *keys,
-		  const struct wh_bytes tables[2], struct wh_error *error)
+static bool match(const struct wh_method *declare, const char *const *keys, struct wh_bytes table,
+		  struct wh_error *error)
 {
 	for (; *keys != NULL; keys++) {
-		struct wh_value received = value_of(tables[0], *keys),
-				current = value_of(tables[1], *keys);
+		struct wh_value received = value_of(declare->arguments, *keys),
+				current = value_of(table, *keys);
 		char texts[2][2 * VALUE_BYTES];
 
 		if (!wh_value_equal(received, current)) {
-			*error = differs(kind, name, *keys, describe(received, current, texts[0]),
+			*error = differs(declare, *keys, describe(received, current, texts[0]),
 					 describe(current, received, texts[1]));
 			return false;
 		}
@@ -96,8 +100,7 @@ bool wh_queue_arguments_match(const struct wh_method *declare, struct wh_bytes c
 		NULL,
 	};
 
-	return match("queue", declare->queue, keys,
-		     (struct wh_bytes[]){ declare->arguments, current }, error);
+	return match(declare, keys, current, error);
 }
 
 bool wh_exchange_arguments_match(const struct wh_method *declare, struct wh_bytes current,
@@ -105,6 +108,5 @@ bool wh_exchange_arguments_match(const struct wh_method *declare, struct wh_byte
 {
 	static const char *const keys[] = { "alternate-exchange", NULL };
 
-	return match("exchange", declare->exchange, keys,
-		     (struct wh_bytes[]){ declare->arguments, current }, error);
+	return match(declare, keys, current, error);
 }

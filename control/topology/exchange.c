@@ -3,19 +3,38 @@
 #include <stdlib.h>
 
 #include "control/topology/durable.h"
-#include "dataplane/amqp/table.h"
+#include "control/topology/policy.h"
 
 #define ENDS_BYTES (2 * sizeof(wh_id))
 
-struct wh_exchange *wh_exchange_find(const struct wh_control *control, struct wh_bytes name)
+struct wh_exchange *wh_exchange_find(const struct wh_vhost *vhost, struct wh_bytes name)
 {
-	struct wh_named *named = wh_namemap_get(&control->exchanges_by_name, name);
+	struct wh_named *named = wh_namemap_get(&vhost->exchanges_by_name, name);
 
 	return named != NULL ? WH_CONTAINER_OF(named, struct wh_exchange, terminus.named) : NULL;
 }
 
-struct wh_exchange *wh_exchange_create(struct wh_control *control, const struct wh_method *declare,
-				       const struct wh_exchange_rules *rules)
+void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchange *exchange)
+{
+	const struct wh_terminus *terminus = &exchange->terminus;
+	struct wh_mail_exchange mail = { terminus->id, terminus->vhost->id, exchange->internal };
+	struct wh_method declare = { .type = wh_text(wh_exchange_type_name(exchange->type)),
+				     .arguments = exchange->arguments };
+	struct wh_error error;
+
+	wh_exchange_arguments_read(&declare, &mail.rules, &error);
+	mail.rules.type = exchange->type;
+	if (terminus->policy != NULL && !mail.rules.has_alternate) {
+		mail.rules.has_alternate = terminus->policy->effect.exchange.has_alternate;
+		mail.rules.alternate = terminus->policy->effect.exchange.alternate;
+	}
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
+		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_EXCHANGE, terminus->named.name,
+				  mail);
+}
+
+struct wh_exchange *wh_exchange_create(struct wh_control *control, struct wh_vhost *vhost,
+				       const struct wh_method *declare, enum wh_exchange_type type)
 {
 	struct wh_bytes name = declare->exchange, arguments = declare->arguments;
 	struct wh_exchange *exchange =
@@ -23,9 +42,10 @@ struct wh_exchange *wh_exchange_create(struct wh_control *control, const struct 
 
 	*exchange = (struct wh_exchange){
 		.terminus = { .named.name = wh_bytes_of(exchange->storage, name.size),
+			      .vhost = vhost,
 			      .id = wh_control_new_id(control, 0),
 			      .is_exchange = true },
-		.type = rules->type,
+		.type = type,
 		.durable = declare->durable,
 		.auto_delete = declare->auto_delete,
 		.internal = declare->internal,
@@ -35,16 +55,14 @@ struct wh_exchange *wh_exchange_create(struct wh_control *control, const struct 
 	wh_list_init(&exchange->terminus.incoming);
 	wh_list_init(&exchange->outgoing);
 	wh_list_init(&exchange->deleting_link);
-	wh_namemap_add(&control->exchanges_by_name, control->heap, &exchange->terminus.named);
+	wh_namemap_add(&vhost->exchanges_by_name, control->heap, &exchange->terminus.named);
 	wh_roster_add(&control->exchanges, &exchange->roster_link);
-	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_EXCHANGE, name,
-				  (struct wh_mail_exchange){ exchange->terminus.id,
-							     declare->internal, *rules });
+	exchange->terminus.policy = wh_policy_choose(&exchange->terminus);
+	wh_exchange_apply_policy(control, exchange);
 	return exchange;
 }
 
-void wh_exchanges_init(struct wh_control *control)
+void wh_exchanges_init(struct wh_control *control, struct wh_vhost *vhost)
 {
 	static const struct {
 		const char *name;
@@ -61,11 +79,11 @@ void wh_exchanges_init(struct wh_control *control)
 	};
 
 	for (size_t at = 0; at < WH_COUNT_OF(standard); at++)
-		wh_exchange_create(control,
+		wh_exchange_create(control, vhost,
 				   &(struct wh_method){ .exchange = wh_text(standard[at].name),
 							.durable = true,
 							.internal = standard[at].internal },
-				   &(struct wh_exchange_rules){ standard[at].type });
+				   standard[at].type);
 }
 
 static int by_bytes(const void *a, const void *b)
@@ -179,7 +197,7 @@ static void delete_all(struct wh_control *control, struct wh_list *deleting)
 		remove_incoming(control, &exchange->terminus, deleting);
 		wh_control_unroute(control, exchange->terminus.id);
 		wh_durable_forget(control, exchange->terminus.key);
-		wh_namemap_remove(&control->exchanges_by_name, control->heap,
+		wh_namemap_remove(&exchange->terminus.vhost->exchanges_by_name, control->heap,
 				  &exchange->terminus.named);
 		wh_roster_remove(&control->exchanges, &exchange->roster_link);
 		wh_list_pop(deleting);

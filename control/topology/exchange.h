@@ -31,12 +31,15 @@ struct wh_binding {
 };
 
 /* Makes the default exchange and the amq.* ones. */
-void wh_exchanges_init(struct wh_control *control);
+void wh_exchanges_init(struct wh_control *control, struct wh_vhost *vhost);
 
-struct wh_exchange *wh_exchange_find(const struct wh_control *control, struct wh_bytes name);
+struct wh_exchange *wh_exchange_find(const struct wh_vhost *vhost, struct wh_bytes name);
 
-struct wh_exchange *wh_exchange_create(struct wh_control *control, const struct wh_method *declare,
-				       const struct wh_exchange_rules *rules);
+struct wh_exchange *wh_exchange_create(struct wh_control *control, struct wh_vhost *vhost,
+				       const struct wh_method *declare, enum wh_exchange_type type);
+
+/* Tells the routing tables, after its policy has changed. */
+void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchange *exchange);
 
 /* With its bindings, and the auto-delete exchanges that are then left without any. */
 void wh_exchange_delete(struct wh_control *control, struct wh_exchange *exchange);

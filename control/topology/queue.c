@@ -3,11 +3,12 @@
 #include "control/store/store.h"
 #include "control/topology/durable.h"
 #include "control/topology/exchange.h"
+#include "control/topology/policy.h"
 #include "control/topology/subscription.h"
 
-struct wh_queue *wh_queue_find(const struct wh_control *control, struct wh_bytes name)
+struct wh_queue *wh_queue_find(const struct wh_vhost *vhost, struct wh_bytes name)
 {
-	struct wh_named *named = wh_namemap_get(&control->queues_by_name, name);
+	struct wh_named *named = wh_namemap_get(&vhost->queues_by_name, name);
 
 	return named != NULL ? WH_CONTAINER_OF(named, struct wh_queue, terminus.named) : NULL;
 }
@@ -45,9 +46,9 @@ static void on_settled(struct wh_control *control, struct wh_ticket *ticket)
 static void route(struct wh_control *control, const struct wh_queue *queue)
 {
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_QUEUE,
-				  queue->terminus.named.name,
-				  (struct wh_mail_route){ queue->terminus.id });
+		WH_SEND_WITH_TAIL(
+			control->post, core, WH_MAIL_ADD_QUEUE, queue->terminus.named.name,
+			(struct wh_mail_route){ queue->terminus.id, queue->terminus.vhost->id });
 }
 
 static void on_created(struct wh_control *control, struct wh_ticket *ticket)
@@ -69,9 +70,9 @@ void wh_queue_note_use(struct wh_queue *queue)
 {
 	struct wh_control *control = queue->control;
 
-	if (queue->options.expires_ms > 0)
+	if (queue->expires_ms > 0)
 		wh_timer_set(&control->wheel, &queue->expiry,
-			     control->now_us + queue->options.expires_ms * WH_MILLISECOND_US);
+			     control->now_us + queue->expires_ms * WH_MILLISECOND_US);
 }
 
 static unsigned emptiest_shard(const struct wh_control *control)
@@ -95,14 +96,44 @@ struct wh_queue_options wh_queue_options_of(const struct wh_method *declare,
 		.auto_delete = declare->auto_delete,
 		.quorum = arguments->quorum,
 		.single_active = arguments->rules.single_active,
-		.expires_ms = arguments->expires_ms,
-		.consumer_timeout_ms = arguments->consumer_timeout_ms,
 	};
 }
 
-static void create_on_shard(struct wh_control *control, struct wh_queue *queue,
-			    const struct wh_queue_rules *rules)
+/* Puts its arguments and its policy together. Control's part takes effect, and the shard's is
+ * returned. */
+static struct wh_queue_rules settle_terms(struct wh_queue *queue)
 {
+	struct wh_method declare = { .queue = queue->options.name,
+				     .arguments = queue->options.arguments,
+				     .durable = queue->options.durable };
+	struct wh_queue_arguments arguments;
+	struct wh_error error;
+
+	wh_queue_arguments_read(&declare, &arguments, &error);
+	if (queue->terminus.policy != NULL)
+		wh_policy_merge(&arguments, &queue->terminus.policy->effect.queue);
+	arguments.rules.host = queue->terminus.vhost->id;
+	queue->consumer_timeout_ms = arguments.consumer_timeout_ms;
+	if (queue->expires_ms != arguments.expires_ms) {
+		queue->expires_ms = arguments.expires_ms;
+		wh_timer_stop(&queue->expiry);
+		wh_queue_note_use(queue);
+	}
+	return arguments.rules;
+}
+
+void wh_queue_apply_policy(struct wh_control *control, struct wh_queue *queue)
+{
+	struct wh_queue_rules rules = settle_terms(queue);
+
+	WH_SEND_WITH_TAIL(control->post, wh_id_core(queue->terminus.id), WH_MAIL_RULES,
+			  wh_bytes_of(&rules, wh_rules_if_any(&rules) != NULL ? sizeof(rules) : 0),
+			  (struct wh_mail_rules){ queue->terminus.id });
+}
+
+static void create_on_shard(struct wh_control *control, struct wh_queue *queue)
+{
+	struct wh_queue_rules rules = settle_terms(queue);
 	uint64_t key = queue->terminus.key;
 	struct wh_mail_query create = { .queue = queue->terminus.id,
 					.durable = key != 0,
@@ -111,15 +142,15 @@ static void create_on_shard(struct wh_control *control, struct wh_queue *queue,
 	/* One that is not durable still pages out. */
 	if (key == 0 && control->store != NULL)
 		create.key = wh_store_new_key(control->store);
-	wh_ticket_create_queue(control, &queue->ticket, create, rules,
+	wh_ticket_create_queue(control, &queue->ticket, create, wh_rules_if_any(&rules),
 			       control->restoring ? on_settled : on_created);
 	/* Nobody publishes yet, and its bindings follow at once. */
 	if (control->restoring)
 		route(control, queue);
 }
 
-struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_queue_options *options,
-				 const struct wh_queue_rules *rules, uint64_t key)
+struct wh_queue *wh_queue_create(struct wh_control *control, struct wh_vhost *vhost,
+				 const struct wh_queue_options *options, uint64_t key)
 {
 	unsigned shard = options->owner != 0 ? wh_id_core(options->owner) : emptiest_shard(control);
 	struct wh_queue *queue = wh_heap_alloc(control->heap, sizeof(*queue) + options->name.size +
@@ -127,6 +158,7 @@ struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_que
 
 	*queue = (struct wh_queue){
 		.terminus.id = wh_control_new_id(control, shard),
+		.terminus.vhost = vhost,
 		.terminus.key = key,
 		.control = control,
 		.options = *options,
@@ -136,16 +168,16 @@ struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_que
 	queue->options.arguments.data = queue->storage + options->name.size;
 	wh_copy(wh_copy(queue->storage, options->name), options->arguments);
 	queue->terminus.named.name = queue->options.name;
+	queue->terminus.policy = wh_policy_choose(&queue->terminus);
 	wh_timer_init(&queue->expiry, on_expiry);
-	wh_queue_note_use(queue);
 	wh_list_init(&queue->terminus.incoming);
 	wh_list_init(&queue->consumers);
 	wh_list_init(&queue->waiting);
 	wh_list_init(&queue->owner_link);
-	wh_namemap_add(&control->queues_by_name, control->heap, &queue->terminus.named);
+	wh_namemap_add(&vhost->queues_by_name, control->heap, &queue->terminus.named);
 	wh_roster_add(&control->queues, &queue->roster_link);
 	control->cores[shard].queues++;
-	create_on_shard(control, queue, rules);
+	create_on_shard(control, queue);
 	return queue;
 }
 
@@ -162,7 +194,8 @@ static void on_unrouted(struct wh_control *control, struct wh_ticket *ticket)
 {
 	struct wh_queue *queue = WH_CONTAINER_OF(ticket, struct wh_queue, ticket);
 
-	wh_namemap_remove(&control->queues_by_name, control->heap, &queue->terminus.named);
+	wh_namemap_remove(&queue->terminus.vhost->queues_by_name, control->heap,
+			  &queue->terminus.named);
 	wh_list_remove(&queue->owner_link);
 	answer_deleter(control, queue);
 	wake(control, &queue->waiting);

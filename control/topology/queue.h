@@ -4,12 +4,15 @@
  * queue is `changing`, and whoever wants it waits and then looks again. */
 #pragma once
 
+#include "control/access/vhost.h"
 #include "control/core/ticket.h"
 #include "control/topology/arguments.h"
 
 /* What a binding leads to: a part of a queue or of an exchange. Owner: the control core. */
 struct wh_terminus {
 	struct wh_named named;
+	struct wh_vhost *vhost;
+	const struct wh_policy *policy; /* or NULL */
 	wh_id id;
 	uint64_t key; /* of its definition in the store, or 0 */
 	bool is_exchange;
@@ -27,15 +30,15 @@ static inline bool wh_outlasts_stop(const struct wh_control *control,
 struct wh_queue_options {
 	struct wh_bytes name, arguments;
 	bool durable, auto_delete, quorum, single_active;
-	bool for_replies;                         /* it stands behind amq.rabbitmq.reply-to */
-	uint64_t expires_ms, consumer_timeout_ms; /* 0 for none */
-	wh_id owner; /* the session that an exclusive queue belongs to, or 0 */
+	bool for_replies; /* it stands behind amq.rabbitmq.reply-to */
+	wh_id owner;      /* the session that an exclusive queue belongs to, or 0 */
 };
 
 /* Owner: the control core. */
 struct wh_queue {
 	struct wh_terminus terminus;
 	struct wh_queue_options options;
+	uint64_t expires_ms, consumer_timeout_ms; /* by its arguments and its policy; 0 for none */
 	struct wh_control *control;
 	struct wh_timer expiry;
 
@@ -54,15 +57,18 @@ struct wh_queue {
 	uint8_t storage[];
 };
 
-struct wh_queue *wh_queue_find(const struct wh_control *control, struct wh_bytes name);
+struct wh_queue *wh_queue_find(const struct wh_vhost *vhost, struct wh_bytes name);
 
 /* All but the owner. */
 struct wh_queue_options wh_queue_options_of(const struct wh_method *declare,
 					    const struct wh_queue_arguments *arguments);
 
-/* Returns the queue, which is `changing`. `rules` may be NULL, and `key` 0. */
-struct wh_queue *wh_queue_create(struct wh_control *control, const struct wh_queue_options *options,
-				 const struct wh_queue_rules *rules, uint64_t key);
+/* Returns the queue, which is `changing`. Its arguments have been checked, and `key` may be 0. */
+struct wh_queue *wh_queue_create(struct wh_control *control, struct wh_vhost *vhost,
+				 const struct wh_queue_options *options, uint64_t key);
+
+/* Tells its shard, after its policy has changed. */
+void wh_queue_apply_policy(struct wh_control *control, struct wh_queue *queue);
 
 /* Starts anew the time after which a queue with x-expires and no consumer is deleted. */
 void wh_queue_note_use(struct wh_queue *queue);

@@ -11,7 +11,7 @@ struct wh_subscription *wh_subscription_find(const struct wh_control_channel *ch
 uint32_t wh_ack_timeout_ms(const struct wh_queue *queue, uint64_t wish_ms)
 {
 	if (wish_ms == 0)
-		wish_ms = queue->options.consumer_timeout_ms;
+		wish_ms = queue->consumer_timeout_ms;
 	if (wish_ms == 0)
 		wish_ms = queue->control->settings.consumer_timeout_ms;
 	return (uint32_t)WH_MIN(wish_ms, UINT32_MAX);

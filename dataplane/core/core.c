@@ -13,6 +13,7 @@ void wh_core_init(struct wh_core *core, struct wh_post *post,
 	wh_routes_init(&core->routes, post->heap, settings->secret);
 	wh_shard_init(&core->shard, post, &core->wheel, &core->routes);
 	wh_sessions_init(&core->sessions, post, &core->wheel, &core->routes, settings->limits);
+	wh_links_init(&core->links, post, &core->sessions.handler);
 	core->sessions.now_us = core->shard.now_us = now_us;
 }
 
@@ -51,6 +52,12 @@ static bool handle_for_shard(struct wh_shard *shard, enum wh_mail_type type, con
 		return true;
 	case WH_MAIL_LIMIT:
 		wh_shard_limit(shard, body);
+		return true;
+	case WH_MAIL_RULES:
+		wh_shard_rules(shard, body);
+		return true;
+	case WH_MAIL_QUERY:
+		wh_shard_query(shard, body);
 		return true;
 	case WH_MAIL_LEND:
 		wh_shard_lend(shard, body);
@@ -121,6 +128,9 @@ static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type 
 	case WH_MAIL_RESUME:
 		wh_sessions_resume(sessions, body);
 		return true;
+	case WH_MAIL_RIGHTS:
+		wh_sessions_rights(sessions, body);
+		return true;
 	case WH_MAIL_PHASE:
 		wh_sessions_phase(sessions, body);
 		return true;
@@ -148,11 +158,14 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	    handle_for_log(&core->shard, mail->type, body, sender))
 		return;
 	switch (mail->type) {
-	case WH_MAIL_QUERY:
-		if (((const struct wh_mail_query *)body)->query == WH_QUERY_MEASURE)
-			wh_sessions_measure(&core->sessions, body);
-		else
-			wh_shard_query(&core->shard, body);
+	case WH_MAIL_DESCRIBE:
+		wh_core_describe(core, body);
+		break;
+	case WH_MAIL_LINK:
+		wh_links_receive(&core->links, body);
+		break;
+	case WH_MAIL_ADD_HOST:
+		wh_routes_add_host(&core->routes, body);
 		break;
 	case WH_MAIL_ADD_QUEUE:
 		wh_routes_add_queue(&core->routes, body);
@@ -209,6 +222,7 @@ bool wh_core_poll(struct wh_core *core)
 	worked |= wh_post_drain(core->post, handle_mail, core) > 0;
 	wh_shard_finish_turn(&core->shard);
 	wh_sessions_finish_turn(&core->sessions);
+	wh_links_transmit(&core->links);
 	report_memory(core);
 	worked |= core->post->unflushed != 0;
 	wh_post_flush(core->post);

@@ -2,6 +2,7 @@
  * `sessions.handler`; everything else reaches it by mail. */
 #pragma once
 
+#include "dataplane/core/link.h"
 #include "dataplane/session/session.h"
 #include "dataplane/shard/shard.h"
 
@@ -22,6 +23,7 @@ struct wh_core {
 	struct wh_routes routes;
 	struct wh_shard shard;
 	struct wh_sessions sessions;
+	struct wh_links links;
 	size_t memory_report_bytes, memory_reported;
 	struct wh_wheel wheel;
 };
@@ -34,3 +36,6 @@ bool wh_core_tick(struct wh_core *core, uint64_t now_us);
 
 /* Handles the mail, dispatches, and flushes. Returns whether there was anything to do. */
 bool wh_core_poll(struct wh_core *core);
+
+/* describe.c: answers control with the figures that it asks for. */
+void wh_core_describe(struct wh_core *core, const struct wh_mail_describe *mail);

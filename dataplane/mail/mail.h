@@ -6,11 +6,10 @@
 #pragma once
 
 #include "dataplane/amqp/reply.h"
-#include "dataplane/base/stream.h"
+#include "dataplane/mail/figures.h"
 #include "dataplane/mail/post.h"
 #include "dataplane/mail/rules.h"
 
-#define WH_USER "guest"
 #define WH_DIRECT_REPLY_TO "amq.rabbitmq.reply-to"
 
 typedef uint64_t wh_id;
@@ -54,6 +53,7 @@ enum wh_mail_type {
 	/* Control to session */
 	WH_MAIL_WRITE,
 	WH_MAIL_RESUME,
+	WH_MAIL_RIGHTS,
 	WH_MAIL_PHASE,
 	WH_MAIL_CHANNEL,
 	WH_MAIL_RESERVED,
@@ -67,6 +67,7 @@ enum wh_mail_type {
 	WH_MAIL_PREFETCH,
 	WH_MAIL_LIMIT,
 	WH_MAIL_LEND,
+	WH_MAIL_RULES,
 	WH_MAIL_QUERY,
 
 	/* Shard to control */
@@ -87,6 +88,7 @@ enum wh_mail_type {
 	WH_MAIL_FLUSHED,
 
 	/* To or from a data core as a whole */
+	WH_MAIL_ADD_HOST,
 	WH_MAIL_ADD_QUEUE,
 	WH_MAIL_ADD_EXCHANGE,
 	WH_MAIL_BIND,
@@ -94,6 +96,8 @@ enum wh_mail_type {
 	WH_MAIL_DROP_BLOB,
 	WH_MAIL_MEMORY_USED,
 	WH_MAIL_MEMORY_LEVEL,
+	WH_MAIL_DESCRIBE,
+	WH_MAIL_LINK,
 
 	/* control/admin numbers its own from here. */
 	WH_MAIL_ADMIN_FIRST,
@@ -109,7 +113,7 @@ struct wh_publisher {
  * sequence. PUBLISH_ONE: it is any one message, with its reference to a blob. */
 struct wh_mail_publish {
 	wh_id queue;
-	uint64_t count;
+	uint32_t count, body_bytes;
 	struct wh_publisher from;
 };
 
@@ -172,9 +176,12 @@ struct wh_mail_cancel {
 	bool tell_client;
 };
 
+/* The tail is the identity that the transport vouches for. */
 struct wh_mail_greeted {
 	wh_id session;
 	struct wh_endpoint peer, local;
+	const char *protocol, *cipher; /* constants, or NULL without TLS */
+	bool is_operator;
 };
 
 /* The session is parked until METHOD or FAULT is answered. The tail is the frame's payload. */
@@ -229,6 +236,13 @@ struct wh_mail_session {
 	wh_id session;
 };
 
+/* Before the phase OPEN, and after each change. The tail is the user's name. */
+struct wh_mail_rights {
+	wh_id session, host;
+	bool writes_all;   /* or else control is asked about each exchange, once */
+	bool impersonates; /* any user_id will do */
+};
+
 enum wh_phase {
 	WH_PHASE_GREETING,  /* before the protocol header */
 	WH_PHASE_HANDSHAKE, /* only channel 0 exists */
@@ -252,7 +266,8 @@ enum wh_channel_change {
 	WH_CHANNEL_TRANSACTS,
 	WH_CHANNEL_CANCELS, /* a consumer tag, the tail, that control no longer knows */
 	WH_CHANNEL_RECOVERS,
-	WH_CHANNEL_FAILED, /* only close and close-ok are listened to */
+	WH_CHANNEL_MAY_PUBLISH, /* answers a basic.publish, which is the tail */
+	WH_CHANNEL_FAILED,      /* only close and close-ok are listened to */
 	WH_CHANNEL_CLOSED,
 };
 
@@ -304,8 +319,7 @@ enum wh_query {
 	WH_QUERY_PURGE,
 	WH_QUERY_DELETE,
 	WH_QUERY_DELETE_IF_EMPTY,
-	WH_QUERY_MEASURE, /* `queue` is a session */
-	WH_QUERY_HALT,    /* the shard drops nothing more of its own accord, and syncs its log */
+	WH_QUERY_HALT, /* the shard drops nothing more of its own accord, and syncs its log */
 };
 
 /* For CREATE, the tail is a struct wh_queue_rules if the queue has any. */
@@ -321,18 +335,38 @@ struct wh_mail_query {
 struct wh_mail_answer {
 	wh_id ticket;
 	uint64_t ready, unacknowledged;
-	struct wh_stream_figures figures;
 	bool refused; /* no such queue, or not empty */
 };
 
-/* ADD_QUEUE, whose tail is the name, and UNROUTE, which is for a queue, exchange or binding. */
-struct wh_mail_route {
-	wh_id id;
+/* The tail is the queue's new struct wh_queue_rules, if it has any. Its priorities stay. */
+struct wh_mail_rules {
+	wh_id queue;
 };
 
-/* The tail is the name. */
-struct wh_mail_exchange {
+enum wh_described {
+	WH_DESCRIBE_QUEUE,
+	WH_DESCRIBE_CONSUMER,
+	WH_DESCRIBE_EXCHANGE,
+	WH_DESCRIBE_SESSION,
+	WH_DESCRIBE_CORE,
+};
+
+/* The tail of its ANSWER is a struct wh_figures, or for the core a struct wh_core_figures. */
+struct wh_mail_describe {
+	wh_id ticket, id;
+	enum wh_described what;
+};
+
+/* ADD_HOST and ADD_QUEUE, whose tail is the name, and UNROUTE, which is for anything that a routing
+ * table has. */
+struct wh_mail_route {
 	wh_id id;
+	wh_id host; /* of a queue that is added */
+};
+
+/* The tail is the name. For an exchange that is there already, it changes the rules. */
+struct wh_mail_exchange {
+	wh_id id, host;
 	bool internal;
 	struct wh_exchange_rules rules;
 };
@@ -375,6 +409,20 @@ struct wh_mail_load {
 /* LOADED, and LOAD_DONE, which gives it back. */
 struct wh_mail_loaded {
 	struct wh_load *load;
+};
+
+#define WH_LINK_BYTES (16 * WH_KIB)
+
+/* A link is a connection from the admin role to a data core. Each side has at most one DATA, of up
+ * to WH_LINK_BYTES, that the other has not TAKEN. */
+struct wh_mail_link {
+	uint64_t link;
+	enum {
+		WH_LINK_OPEN,
+		WH_LINK_DATA,
+		WH_LINK_TAKEN,
+		WH_LINK_CLOSE,
+	} step;
 };
 
 struct wh_mail_drop_blob {

@@ -32,10 +32,12 @@ void wh_post_init(struct wh_post *post, struct wh_heap *heap, struct wh_ring *ri
 	for (size_t to = 0; to < roles; to++)
 		post->outboxes[to].ring = &rings[to * roles + self];
 	if (self == post->admin)
-		post->senders = wh_bit(post->control);
+		post->senders = wh_bit(post->control) | wh_bit(WH_LINK_CORE);
 	else
 		post->senders = wh_low_bits(data_cores) |
 				wh_bit(self == post->control ? post->admin : post->control);
+	if (self == WH_LINK_CORE)
+		post->senders |= wh_bit(post->admin);
 }
 
 /* Counts what was put into the room being filled, and gives up the rest of it. */

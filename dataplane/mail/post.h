@@ -13,6 +13,7 @@
 
 #define WH_ROLES_MAX 64
 #define WH_DATA_CORES_MAX (WH_ROLES_MAX - 2)
+#define WH_LINK_CORE 0 /* the one data core that the admin role talks to */
 #define WH_RING_BYTES (512 * WH_KIB)
 #define WH_MAIL_BYTES_MAX (160 * WH_KIB)
 #define WH_MAIL_ALIGNMENT 8

@@ -38,11 +38,11 @@ void wh_publish_copy(struct wh_post *post, wh_id queue, struct wh_publisher from
 	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
 
 	if (!message->in_blob && !wh_has_property(&properties, WH_PROPERTY_EXPIRATION)) {
-		wh_copy(wh_publish_room(post, queue, from, bytes.size), bytes);
+		wh_copy(wh_publish_room(post, queue, from, *message), bytes);
 		return;
 	}
 	if (message->in_blob)
 		wh_blob_hold(wh_message_blob(message));
 	WH_SEND_WITH_TAIL(post, wh_id_core(queue), WH_MAIL_PUBLISH_ONE, bytes,
-			  (struct wh_mail_publish){ queue, 1, from });
+			  (struct wh_mail_publish){ queue, 1, message->body_bytes, from });
 }

@@ -6,8 +6,9 @@
 
 /* Room for a small message in the mail to its queue. Neighbours share one mail. */
 WH_HOT_INLINE uint8_t *wh_publish_room(struct wh_post *post, wh_id queue, struct wh_publisher from,
-				       size_t bytes)
+				       struct wh_message header)
 {
+	size_t bytes = header.bytes;
 	unsigned shard = wh_id_core(queue);
 	struct wh_mail_publish *mail = wh_post_latest(post, shard, WH_MAIL_PUBLISH);
 	bool continues = mail != NULL && mail->queue == queue &&
@@ -17,10 +18,11 @@ WH_HOT_INLINE uint8_t *wh_publish_room(struct wh_post *post, wh_id queue, struct
 
 	if (room != NULL) {
 		mail->count++;
+		mail->body_bytes += header.body_bytes;
 		return room;
 	}
 	mail = wh_post_open(post, shard, WH_MAIL_PUBLISH, sizeof(*mail) + bytes);
-	*mail = (struct wh_mail_publish){ queue, 1, from };
+	*mail = (struct wh_mail_publish){ queue, 1, header.body_bytes, from };
 	return (uint8_t *)(mail + 1);
 }
 

@@ -15,6 +15,7 @@ enum wh_overflow_mode {
 
 struct wh_queue_rules {
 	uint64_t ttl_ms, length_max, bytes_max;
+	uint64_t host; /* the id of its virtual host */
 	enum wh_overflow_mode overflow;
 	uint8_t priority_max;
 	bool single_active;

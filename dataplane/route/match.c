@@ -112,7 +112,8 @@ static void match_key(struct wh_routes *routes, const struct wh_route_exchange *
 	} else if (exchange->rules.type == WH_EXCHANGE_TOPIC) {
 		wh_match_topic(routes, exchange->root, key);
 	} else {
-		struct wh_destination *queue = wh_destination_named(&routes->queues, key);
+		struct wh_destination *queue =
+			wh_destination_named(&exchange->destination.host->queues, key);
 
 		if (queue != NULL)
 			wh_routes_hit(routes, queue);
@@ -172,7 +173,7 @@ void wh_routes_match(struct wh_routes *routes, struct wh_destination *exchange, 
 			continue;
 
 		struct wh_destination *alternate = wh_destination_named(
-			&routes->exchanges, wh_name_bytes(&next->rules.alternate));
+			&exchange->host->exchanges, wh_name_bytes(&next->rules.alternate));
 
 		if (alternate != NULL)
 			wh_routes_hit(routes, alternate);

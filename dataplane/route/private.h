@@ -31,6 +31,7 @@ struct wh_route_exchange {
 	struct wh_exchange_rules rules;
 	struct wh_branch *root;
 	struct wh_vector ring; /* a consistent-hash exchange's bindings; emptied by each change */
+	struct wh_meter meter;
 	uint8_t name[];
 };
 

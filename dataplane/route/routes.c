@@ -8,14 +8,23 @@ struct queue {
 
 void wh_routes_init(struct wh_routes *routes, struct wh_heap *heap, uint64_t secret)
 {
-	*routes = (struct wh_routes){ .heap = heap,
-				      .queues.secret = secret,
-				      .exchanges.secret = secret };
+	*routes = (struct wh_routes){ .heap = heap, .secret = secret };
 }
 
-static struct wh_namemap *map_of(struct wh_routes *routes, const struct wh_destination *destination)
+void wh_routes_add_host(struct wh_routes *routes, const struct wh_mail_route *mail)
 {
-	return destination->is_exchange ? &routes->exchanges : &routes->queues;
+	struct wh_route_host *host = wh_heap_alloc(routes->heap, sizeof(*host));
+
+	*host = (struct wh_route_host){ .queues.secret = routes->secret,
+					.exchanges.secret = routes->secret,
+					.name = wh_name_of(WH_MAIL_TAIL(mail)) };
+	wh_idmap_put(&routes->hosts, routes->heap, mail->id, host);
+}
+
+static struct wh_namemap *map_of(const struct wh_destination *destination)
+{
+	return destination->is_exchange ? &destination->host->exchanges
+					: &destination->host->queues;
 }
 
 static void add(struct wh_routes *routes, struct wh_destination *destination, uint8_t *storage,
@@ -23,7 +32,7 @@ static void add(struct wh_routes *routes, struct wh_destination *destination, ui
 {
 	wh_copy(storage, name);
 	destination->named.name = wh_bytes_of(storage, name.size);
-	wh_namemap_add(map_of(routes, destination), routes->heap, &destination->named);
+	wh_namemap_add(map_of(destination), routes->heap, &destination->named);
 	wh_idmap_put(&routes->destinations, routes->heap, destination->id, destination);
 	routes->version++;
 }
@@ -32,20 +41,34 @@ void wh_routes_add_queue(struct wh_routes *routes, const struct wh_mail_route *m
 {
 	struct queue *queue = wh_heap_alloc(routes->heap, sizeof(*queue) + WH_MAIL_TAIL(mail).size);
 
-	queue->destination = (struct wh_destination){ .id = mail->id };
+	queue->destination =
+		(struct wh_destination){ .id = mail->id,
+					 .host = wh_idmap_get(&routes->hosts, mail->host) };
 	add(routes, &queue->destination, queue->name, WH_MAIL_TAIL(mail));
 }
 
 void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_mail_exchange *mail)
 {
-	struct wh_route_exchange *exchange =
-		wh_heap_alloc(routes->heap, sizeof(*exchange) + WH_MAIL_TAIL(mail).size);
+	struct wh_route_exchange *exchange = wh_idmap_get(&routes->destinations, mail->id);
+	struct wh_route_host *host = wh_idmap_get(&routes->hosts, mail->host);
 
+	if (exchange != NULL) {
+		exchange->rules = mail->rules;
+		routes->version++;
+		return;
+	}
+	exchange = wh_heap_alloc(routes->heap, sizeof(*exchange) + WH_MAIL_TAIL(mail).size);
 	*exchange = (struct wh_route_exchange){
-		.destination = { .id = mail->id, .is_exchange = true, .internal = mail->internal },
+		.destination = { .id = mail->id,
+				 .host = host,
+				 .meter = &exchange->meter,
+				 .is_exchange = true,
+				 .internal = mail->internal },
 		.rules = mail->rules,
 		.root = wh_branch_create(routes, NULL, wh_text("")),
 	};
+	if (mail->rules.type == WH_EXCHANGE_DEFAULT)
+		host->default_exchange = &exchange->destination;
 	add(routes, &exchange->destination, exchange->name, WH_MAIL_TAIL(mail));
 }
 
@@ -93,7 +116,12 @@ void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail
 
 	struct wh_destination *destination = wh_idmap_get(&routes->destinations, mail->id);
 
-	wh_namemap_remove(map_of(routes, destination), heap, &destination->named);
+	if (destination == NULL) {
+		wh_heap_free(heap, wh_idmap_get(&routes->hosts, mail->id));
+		wh_idmap_remove(&routes->hosts, heap, mail->id);
+		return;
+	}
+	wh_namemap_remove(map_of(destination), heap, &destination->named);
 	wh_idmap_remove(&routes->destinations, heap, mail->id);
 	if (destination->is_exchange)
 		wh_heap_free(

@@ -1,5 +1,5 @@
-/* One data core's routing table: queues, exchanges and bindings. Control keeps every core's up to
- * date, and answers a method only once all have applied what it changed. */
+/* One data core's routing table: virtual hosts, queues, exchanges and bindings. Control keeps every
+ * core's up to date, and answers a method only once all have applied what it changed. */
 #pragma once
 
 #include "dataplane/amqp/properties.h"
@@ -7,11 +7,20 @@
 #include "dataplane/base/vector.h"
 #include "dataplane/mail/mail.h"
 
+/* A virtual host. Owner: the table's core. */
+struct wh_route_host {
+	struct wh_namemap queues, exchanges;
+	struct wh_destination *default_exchange;
+	struct wh_name name;
+};
+
 /* A queue, or the part of an exchange that a binding can lead to. Owner: the table's core. */
 struct wh_destination {
 	struct wh_named named;
 	wh_id id;
 	uint64_t visited; /* by this match */
+	struct wh_route_host *host;
+	struct wh_meter *meter; /* of an exchange */
 	bool is_exchange;
 	bool internal;
 };
@@ -19,8 +28,8 @@ struct wh_destination {
 /* Owner: one data core. */
 struct wh_routes {
 	struct wh_heap *heap;
-	struct wh_namemap queues, exchanges;
-	struct wh_idmap destinations, bindings;
+	uint64_t secret;
+	struct wh_idmap hosts, destinations, bindings;
 	uint64_t version; /* a remembered result holds while this stays the same */
 
 	/* The result of the latest match: each queue once, as a struct wh_destination. */
@@ -34,11 +43,12 @@ struct wh_routes {
 
 void wh_routes_init(struct wh_routes *routes, struct wh_heap *heap, uint64_t secret);
 
+void wh_routes_add_host(struct wh_routes *routes, const struct wh_mail_route *mail);
 void wh_routes_add_queue(struct wh_routes *routes, const struct wh_mail_route *mail);
 void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_mail_exchange *mail);
 void wh_routes_bind(struct wh_routes *routes, const struct wh_mail_bind *mail);
 
-/* Removes a binding, or a queue or an exchange that has none left. */
+/* Removes a binding, or a queue, an exchange or a virtual host that has nothing left. */
 void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail);
 
 static inline struct wh_destination *wh_destination_named(const struct wh_namemap *map,

@@ -33,7 +33,7 @@ struct wh_branch *wh_branch_create(struct wh_routes *routes, struct wh_branch *p
 	*branch = (struct wh_branch){
 		.word.name = wh_bytes_of(branch->storage, word.size),
 		.parent = parent,
-		.words.secret = routes->queues.secret,
+		.words.secret = routes->secret,
 	};
 	wh_copy(branch->storage, word);
 	wh_list_init(&branch->bindings);

@@ -87,6 +87,9 @@ void wh_sessions_channel(struct wh_sessions *sessions, const struct wh_mail_chan
 	case WH_CHANNEL_RECOVERS:
 		recover(channel);
 		return;
+	case WH_CHANNEL_MAY_PUBLISH:
+		wh_channel_may_publish(channel, WH_MAIL_TAIL(mail));
+		return;
 	default:
 		break;
 	}

@@ -55,6 +55,8 @@ static void confirm(struct wh_channel *channel, enum wh_method_id method, uint64
 	*at++ = last > confirms->confirmed + 1;
 	wh_sendq_commit(out, wh_frame_write_end(at));
 	wh_session_replied(channel->session, WH_ACK_BYTES + WH_FRAME_OVERHEAD);
+	if (method == WH_BASIC_ACK)
+		channel->session->core->traffic.confirmed += last - confirms->confirmed;
 	confirms->confirmed = last;
 }
 

@@ -134,9 +134,13 @@ void wh_sessions_deliver(struct wh_sessions *sessions, const struct wh_mail_deli
 
 	struct wh_channel *channel = consumer->channel;
 
-	if (!consumer->no_ack)
+	if (consumer->no_ack) {
+		sessions->traffic.delivered_consume_auto_ack += mail->count;
+	} else {
+		sessions->traffic.delivered_consume_manual_ack += mail->count;
 		report_run(channel, consumer->id, mail->first_number, mail->count,
 			   consumer->timeout_ms);
+	}
 	write_deliveries(consumer, WH_MAIL_TAIL(mail));
 
 	/* Below this much, the shard is sure to have credit left. */
@@ -189,6 +193,8 @@ static void write_get_ok(struct wh_channel *channel, const struct wh_mail_get *m
 	if (!mail->no_ack)
 		report_run(channel, mail->consumer, 0, 1, mail->timeout_ms);
 	channel->last_tag++;
+	channel->session->core->traffic.delivered_get_auto_ack += mail->no_ack;
+	channel->session->core->traffic.delivered_get_manual_ack += !mail->no_ack;
 	wh_session_send(channel->session, channel->number, &method);
 	wh_session_replied(channel->session, wh_message_weight(message));
 	wh_channel_write_content(channel, message);
@@ -199,6 +205,7 @@ void wh_sessions_got(struct wh_sessions *sessions, const struct wh_mail_get *mai
 	struct wh_channel *channel = wh_idmap_get(&sessions->channels, mail->channel);
 	struct wh_bytes message = WH_MAIL_TAIL(mail);
 
+	sessions->traffic.get_empty += message.size == 0;
 	if (channel != NULL && message.size > 0)
 		write_get_ok(channel, mail, wh_message_at(message.data));
 	else if (channel != NULL)

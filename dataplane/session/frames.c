@@ -6,14 +6,19 @@ static size_t greet(struct wh_session *session, struct wh_bytes bytes)
 	struct wh_bytes ours = wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES);
 	struct wh_post *post = session->core->post;
 	struct wh_stream *stream = session->stream;
+	struct wh_stream_security security =
+		stream->security != NULL ? *stream->security : (struct wh_stream_security){ 0 };
 
 	if (bytes.size < ours.size)
 		return 0;
 	if (wh_bytes_start_with(bytes, ours)) {
 		session->phase = WH_PHASE_HANDSHAKE;
 		session->parked |= WH_PARKED_FOR_CONTROL;
-		WH_SEND(post, post->control, WH_MAIL_GREETED,
-			(struct wh_mail_greeted){ session->id, stream->peer, stream->local });
+		WH_SEND_WITH_TAIL(post, post->control, WH_MAIL_GREETED, security.identity,
+				  (struct wh_mail_greeted){ session->id, stream->peer,
+							    stream->local, security.protocol,
+							    security.cipher,
+							    security.is_operator });
 	} else {
 		wh_sendq_write(&stream->out, ours);
 		wh_session_end(session, "");
@@ -33,8 +38,8 @@ __attribute__((cold)) static void out_of_turn(struct wh_session *session,
 {
 	static const char *const complaints[] = {
 		[WH_AWAIT_METHOD] = "expected method frame, got non method frame instead",
-		[WH_AWAIT_HEADER] = "expected content header for class 60, "
-				    "got non content header frame instead",
+		[WH_AWAIT_HEADER] = ("expected content header for class 60, "
+				     "got non content header frame instead"),
 		[WH_AWAIT_BODY] = "expected content body, got non content body frame instead",
 	};
 	enum wh_content_state state = channel != NULL ? channel->content : WH_AWAIT_METHOD;

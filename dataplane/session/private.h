@@ -33,6 +33,13 @@ struct wh_inbox {
 	size_t start, end, capacity;
 };
 
+/* What a session's user may do, as far as control has told it. */
+struct wh_rights {
+	struct wh_idmap writable; /* the exchanges that control has allowed so far */
+	struct wh_bytes user;
+	bool writes_all, impersonates;
+};
+
 struct wh_session {
 	struct wh_sessions *core;
 	struct wh_stream *stream;
@@ -47,6 +54,8 @@ struct wh_session {
 	struct wh_channel *body_channel; /* NULL to skip them */
 
 	struct wh_channel *recent_channel;
+	struct wh_route_host *host; /* valid while it has channels */
+	struct wh_rights rights;
 	struct wh_inbox inbox;
 	uint64_t unfenced; /* shards that were published to */
 	wh_id committing;  /* the channel whose publishes the next fence waits for the disk for */
@@ -93,7 +102,7 @@ struct wh_publish {
 	uint32_t method_bytes;
 	wh_id only_target;
 	size_t target_capacity;
-	struct wh_destination *exchange; /* NULL for the default one */
+	struct wh_destination *exchange; /* valid for `routes_version` */
 	uint8_t method[WH_PUBLISH_BYTES_MAX];
 };
 
@@ -221,9 +230,29 @@ void wh_session_release_grant(struct wh_session *session);
 void wh_session_note_holding(struct wh_session *session);
 void wh_sessions_on_sweep(struct wh_timer *timer, uint64_t now_us);
 
+/* rights.c */
+
+static inline bool wh_session_may_write(const struct wh_session *session,
+					const struct wh_destination *exchange)
+{
+	return session->rights.writes_all ||
+	       (exchange != NULL && wh_idmap_get(&session->rights.writable, exchange->id) != NULL);
+}
+
+/* Goes on with the basic.publish that control has allowed. */
+void wh_channel_may_publish(struct wh_channel *channel, struct wh_bytes payload);
+
+void wh_session_forget_rights(struct wh_session *session);
+
 /* target.c */
 
-/* Decodes a basic.publish into `channel->publish`, or faults and returns false. */
+/* Closes the channel for a publish to an exchange that is not there. */
+void wh_target_refuse_missing(struct wh_channel *channel, struct wh_bytes exchange);
+
+/* Counts the channel's latest publishes at their exchange. */
+void wh_target_meter(const struct wh_channel *channel, uint64_t count);
+
+/* Decodes a basic.publish into `channel->publish`. Returns false if it has left that to control. */
 bool wh_target_read_method(struct wh_channel *channel, struct wh_bytes payload);
 void wh_target_route(struct wh_channel *channel, const struct wh_properties *properties);
 void wh_target_forget(struct wh_channel *channel);

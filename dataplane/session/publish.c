@@ -24,10 +24,21 @@ static struct wh_publisher next_publisher(const struct wh_channel *channel)
 
 static void published(struct wh_channel *channel, uint64_t shards, size_t count)
 {
+	struct wh_traffic *traffic = &channel->session->core->traffic;
+
 	channel->session->unfenced |= shards;
-	if (channel->confirms != NULL)
+	if (channel->confirms != NULL) {
 		wh_confirms_add(channel, shards);
+		traffic->received_confirm += count;
+	}
+	traffic->received += count;
 	channel->published += count;
+}
+
+static void count_body(struct wh_traffic *traffic, size_t body_bytes)
+{
+	traffic->received_bytes += body_bytes;
+	wh_traffic_count_size(traffic, body_bytes);
 }
 
 /* Reserves the whole message, for its body to be filled in as it arrives. */
@@ -160,8 +171,10 @@ __attribute__((noinline)) static size_t add_repeats(const struct wh_channel *cha
 			again, body;
 	size_t bytes_max = WH_MIN(channel->session->frame_max, WH_SMALL_CONTENT_MAX), count = 0;
 	uint8_t *end, *start = wh_post_spare(post, shard, &end), *at = start;
+	struct wh_traffic *traffic = &channel->session->core->traffic;
 	struct wh_properties properties;
 	uint16_t number = channel->number;
+	size_t body_bytes = 0;
 
 	while (take_frame(&next, WH_FRAME_METHOD, number, &again) &&
 	       wh_bytes_equal(again, method) &&
@@ -172,11 +185,18 @@ __attribute__((noinline)) static size_t add_repeats(const struct wh_channel *cha
 		if ((size_t)(end - at) < header.bytes)
 			break;
 		at = write_message(at, header, route, properties.bytes, body);
+		wh_traffic_count_size(traffic, body.size);
+		body_bytes += body.size;
 		left = next;
 		count++;
 	}
 	wh_post_extend(post, shard, (size_t)(at - start));
-	((struct wh_mail_publish *)wh_post_latest(post, shard, WH_MAIL_PUBLISH))->count += count;
+
+	struct wh_mail_publish *mail = wh_post_latest(post, shard, WH_MAIL_PUBLISH);
+
+	mail->count += (uint32_t)count;
+	mail->body_bytes += (uint32_t)body_bytes;
+	traffic->received_bytes += body_bytes;
 	*input = left;
 	return count;
 }
@@ -184,6 +204,7 @@ __attribute__((noinline)) static size_t add_repeats(const struct wh_channel *cha
 size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input)
 {
 	struct wh_post *post = channel->session->core->post;
+	struct wh_traffic *traffic = &channel->session->core->traffic;
 	struct wh_publisher from = next_publisher(channel);
 	struct wh_bytes left = input, next = input, method, body;
 	struct wh_properties properties;
@@ -207,19 +228,21 @@ size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input)
 		struct wh_bytes route = wh_publish_route(publish);
 		struct wh_message header =
 			wh_message_header(route.size, properties.bytes.size, body.size, false);
-		size_t targets = publish->target_count;
+		size_t targets = publish->target_count, count = 1;
 
 		if (targets == 0 ||
 		    !wh_content_is_small(properties.bytes.size + body.size, targets))
 			break;
 		for (size_t at = 0; at < targets; at++)
-			write_message(
-				wh_publish_room(post, publish->targets[at], from, header.bytes),
-				header, route, properties.bytes, body);
+			write_message(wh_publish_room(post, publish->targets[at], from, header),
+				      header, route, properties.bytes, body);
 		if (repeated && targets == 1 && publish->routed)
-			from.sequence += add_repeats(channel, &next, method);
+			count += add_repeats(channel, &next, method);
+		count_body(traffic, body.size);
+		traffic->routed += count * targets;
+		wh_target_meter(channel, count);
 		shards |= publish->shards;
-		from.sequence++;
+		from.sequence += count;
 		left = next;
 	}
 	if (shards != 0)
@@ -255,6 +278,7 @@ void wh_publish_send(struct wh_channel *channel, struct wh_message *message, con
 		     size_t count, bool mandatory)
 {
 	struct wh_post *post = channel->session->core->post;
+	struct wh_traffic *traffic = &channel->session->core->traffic;
 	uint64_t shards = 0;
 
 	for (size_t at = 0; at < count; at++) {
@@ -263,6 +287,10 @@ void wh_publish_send(struct wh_channel *channel, struct wh_message *message, con
 	}
 	if (count == 0 && mandatory)
 		send_back(channel, message);
+	count_body(traffic, message->body_bytes);
+	traffic->routed += count;
+	traffic->unroutable_returned += count == 0 && mandatory;
+	traffic->unroutable_dropped += count == 0 && !mandatory;
 	wh_message_destroy(post, message);
 	published(channel, shards, 1);
 }
@@ -275,6 +303,7 @@ void wh_publish_finish(struct wh_channel *channel)
 	channel->staged = NULL;
 	channel->content = WH_AWAIT_METHOD;
 	wh_channel_uncount_staged(channel);
+	wh_target_meter(channel, 1);
 	if (channel->transacts)
 		wh_transaction_add(channel, message);
 	else

@@ -94,6 +94,7 @@ static void destroy(struct wh_session *session)
 
 	wh_session_drop_channels(session);
 	wh_session_end_input(session);
+	wh_session_forget_rights(session);
 	if (session->broken)
 		session->stream->ops->abort(session->stream);
 	else
@@ -311,14 +312,16 @@ bool wh_sessions_busy(const struct wh_sessions *sessions)
 	       (!wh_list_empty(&sessions->held) && sessions->post->congested == 0);
 }
 
-void wh_sessions_measure(struct wh_sessions *sessions, const struct wh_mail_query *mail)
+bool wh_sessions_describe(const struct wh_sessions *sessions, wh_id id, struct wh_figures *figures)
 {
-	struct wh_session *session = wh_idmap_get(&sessions->sessions, mail->queue);
-	struct wh_mail_answer answer = { mail->ticket, .refused = session == NULL };
+	struct wh_session *session = wh_idmap_get(&sessions->sessions, id);
 
-	if (session != NULL)
-		answer.figures = session->stream->ops->measure(session->stream);
-	WH_SEND(sessions->post, sessions->post->control, WH_MAIL_ANSWER, answer);
+	if (session == NULL)
+		return false;
+	figures->stream = session->stream->ops->measure(session->stream);
+	figures->received_bytes = session->received_bytes;
+	figures->sent_bytes = session->stream->out.front + session->stream->in_flight_bytes;
+	return true;
 }
 
 void wh_sessions_write(struct wh_sessions *sessions, const struct wh_mail_session *mail)

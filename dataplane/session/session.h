@@ -28,6 +28,7 @@ struct wh_sessions {
 
 	struct wh_idmap sessions, channels, consumers;
 	uint64_t last_serial;
+	struct wh_traffic traffic;
 
 	/* Unfinished bodies and waiting input may each take this much without asking. */
 	size_t allowance_bytes;
@@ -60,8 +61,11 @@ bool wh_sessions_busy(const struct wh_sessions *sessions);
 /* What the core uses, as it counts against the budget. */
 size_t wh_sessions_memory_used(const struct wh_sessions *sessions);
 
+/* Returns whether the session is there. */
+bool wh_sessions_describe(const struct wh_sessions *sessions, wh_id id, struct wh_figures *figures);
+
+void wh_sessions_rights(struct wh_sessions *sessions, const struct wh_mail_rights *mail);
 void wh_sessions_reserved(struct wh_sessions *sessions, const struct wh_mail_reserve *mail);
-void wh_sessions_measure(struct wh_sessions *sessions, const struct wh_mail_query *mail);
 void wh_sessions_write(struct wh_sessions *sessions, const struct wh_mail_session *mail);
 void wh_sessions_resume(struct wh_sessions *sessions, const struct wh_mail_session *mail);
 void wh_sessions_phase(struct wh_sessions *sessions, const struct wh_mail_phase *mail);

@@ -23,21 +23,59 @@ static void set_target(struct wh_publish *publish, size_t index, const struct wh
 	publish->shards |= wh_bit(wh_id_core(queue->id));
 }
 
-__attribute__((cold)) static void refuse(struct wh_channel *channel, struct wh_bytes exchange,
-					 uint64_t flags)
+void wh_target_refuse_missing(struct wh_channel *channel, struct wh_bytes exchange)
 {
-	struct wh_error error;
+	wh_session_fault(channel->session, channel->number,
+			 wh_error_of(WH_NOT_FOUND, WH_BASIC_PUBLISH,
+				     "no exchange '%.*s' in vhost '%.*s'", WH_BYTES_ARGS(exchange),
+				     WH_BYTES_ARGS(channel->session->host->name)));
+}
+
+__attribute__((cold)) static void refuse(struct wh_channel *channel, struct wh_bytes name,
+					 const struct wh_destination *exchange, uint64_t flags)
+{
+	struct wh_session *session = channel->session;
 
 	if ((flags & IMMEDIATE) != 0)
-		error = wh_error_of(WH_NOT_IMPLEMENTED, WH_BASIC_PUBLISH, "immediate=true");
-	else if (wh_destination_named(&channel->session->core->routes->exchanges, exchange) == NULL)
-		error = wh_error_of(WH_NOT_FOUND, WH_BASIC_PUBLISH,
-				    "no exchange '%.*s' in vhost '/'", WH_BYTES_ARGS(exchange));
+		wh_session_fault(
+			session, channel->number,
+			wh_error_of(WH_NOT_IMPLEMENTED, WH_BASIC_PUBLISH, "immediate=true"));
+	else if (exchange == NULL)
+		wh_target_refuse_missing(channel, name);
 	else
-		error = wh_error_of(WH_ACCESS_REFUSED, WH_BASIC_PUBLISH,
-				    "cannot publish to internal exchange '%.*s' in vhost '/'",
-				    WH_BYTES_ARGS(exchange));
-	wh_session_fault(channel->session, channel->number, error);
+		wh_session_fault(
+			session, channel->number,
+			wh_error_of(WH_ACCESS_REFUSED, WH_BASIC_PUBLISH,
+				    "cannot publish to internal exchange '%.*s' in vhost '%.*s'",
+				    WH_BYTES_ARGS(name), WH_BYTES_ARGS(session->host->name)));
+}
+
+static struct wh_destination *exchange_named(const struct wh_route_host *host, struct wh_bytes name)
+{
+	return name.size > 0 ? wh_destination_named(&host->exchanges, name)
+			     : host->default_exchange;
+}
+
+/* The table may have changed between the method and its content. */
+static struct wh_destination *exchange_of(const struct wh_channel *channel)
+{
+	const struct wh_publish *publish = channel->publish;
+	struct wh_reader route = wh_reader_of(wh_publish_route(publish));
+
+	return publish->routes_version == channel->session->core->routes->version
+		       ? publish->exchange
+		       : exchange_named(channel->session->host, wh_read_shortstr(&route));
+}
+
+void wh_target_meter(const struct wh_channel *channel, uint64_t count)
+{
+	const struct wh_destination *exchange = exchange_of(channel);
+	uint64_t now_us = channel->session->core->now_us;
+
+	if (exchange == NULL)
+		return;
+	wh_meter_add(exchange->meter, now_us, WH_PUBLISHED, count);
+	wh_meter_add(exchange->meter, now_us, WH_DELIVERED, count * channel->publish->target_count);
 }
 
 static struct wh_publish *publish_of(struct wh_channel *channel)
@@ -47,6 +85,7 @@ static struct wh_publish *publish_of(struct wh_channel *channel)
 			wh_heap_alloc(channel->session->core->heap, sizeof(*channel->publish));
 		channel->publish->targets = &channel->publish->only_target;
 		channel->publish->target_capacity = 1;
+		channel->session->core->traffic.publishers++;
 	}
 	return channel->publish;
 }
@@ -60,19 +99,16 @@ bool wh_target_read_method(struct wh_channel *channel, struct wh_bytes payload)
 
 	struct wh_bytes name = wh_read_shortstr(&reader), key = wh_read_shortstr(&reader);
 	uint64_t flags = wh_read_number(&reader, 1);
+	const struct wh_route_host *host = channel->session->host;
+	struct wh_destination *exchange = exchange_named(host, name);
 
-	if (!wh_reader_done(&reader)) {
-		/* Control cannot decode it either, and says so. */
+	/* If it is malformed, control cannot decode it either, and says so. */
+	if (!wh_reader_done(&reader) || !wh_session_may_write(channel->session, exchange)) {
 		wh_session_forward(channel->session, channel->number, payload);
 		return false;
 	}
-
-	struct wh_destination *exchange =
-		name.size > 0 ? wh_destination_named(&sessions->routes->exchanges, name) : NULL;
-
-	if ((flags & IMMEDIATE) != 0 ||
-	    (name.size > 0 && (exchange == NULL || exchange->internal))) {
-		refuse(channel, name, flags);
+	if ((flags & IMMEDIATE) != 0 || exchange == NULL || exchange->internal) {
+		refuse(channel, name, exchange, flags);
 		return false;
 	}
 
@@ -82,11 +118,10 @@ bool wh_target_read_method(struct wh_channel *channel, struct wh_bytes payload)
 	publish->routes_version = sessions->routes->version;
 	publish->mandatory = (flags & MANDATORY) != 0;
 	publish->method_bytes = (uint32_t)payload.size;
-	publish->routed = exchange == NULL;
+	publish->routed = name.size == 0;
 	wh_copy(publish->method, payload);
-	if (exchange == NULL) {
-		const struct wh_destination *queue =
-			wh_destination_named(&sessions->routes->queues, key);
+	if (name.size == 0) {
+		const struct wh_destination *queue = wh_destination_named(&host->queues, key);
 
 		set_targets(publish, sessions->heap, queue != NULL);
 		if (queue != NULL)
@@ -100,15 +135,12 @@ void wh_target_route(struct wh_channel *channel, const struct wh_properties *pro
 	struct wh_routes *routes = channel->session->core->routes;
 	struct wh_publish *publish = channel->publish;
 	struct wh_reader route = wh_reader_of(wh_publish_route(publish));
-	struct wh_bytes name = wh_read_shortstr(&route), key = wh_read_shortstr(&route);
-	struct wh_destination *exchange = publish->exchange;
+	struct wh_destination *exchange = exchange_of(channel);
 
-	/* The table may have changed between the method and its content. */
-	if (exchange == NULL || publish->routes_version != routes->version)
-		exchange = wh_destination_named(&routes->exchanges, name);
+	wh_read_shortstr(&route);
 	routes->found.count = 0;
 	if (exchange != NULL)
-		wh_routes_match(routes, exchange, key, properties);
+		wh_routes_match(routes, exchange, wh_read_shortstr(&route), properties);
 	set_targets(publish, routes->heap, routes->found.count);
 	for (size_t at = 0; at < routes->found.count; at++)
 		set_target(publish, at, wh_routes_found(routes, at));
@@ -121,6 +153,7 @@ void wh_target_forget(struct wh_channel *channel)
 
 	if (channel->publish != NULL && channel->publish->targets != &channel->publish->only_target)
 		wh_heap_free(heap, channel->publish->targets);
+	channel->session->core->traffic.publishers -= channel->publish != NULL;
 	wh_heap_free(heap, channel->publish);
 	channel->publish = NULL;
 }

@@ -54,6 +54,7 @@ bool wh_properties_vet(struct wh_channel *channel, const struct wh_properties *p
 {
 	struct wh_bytes user = wh_property(properties, WH_PROPERTY_USER_ID);
 	struct wh_bytes headers = wh_property(properties, WH_PROPERTY_HEADERS);
+	const struct wh_rights *rights = &channel->session->rights;
 	size_t depth_max = channel->session->core->limits.table_depth_max;
 
 	if (properties->is_deep && wh_table_depth(headers) > depth_max) {
@@ -62,12 +63,11 @@ bool wh_properties_vet(struct wh_channel *channel, const struct wh_properties *p
 					     depth_max));
 		return false;
 	}
-	if (wh_has_property(properties, WH_PROPERTY_USER_ID) &&
-	    !wh_bytes_equal(user, wh_text(WH_USER)))
+	if (wh_has_property(properties, WH_PROPERTY_USER_ID) && !rights->impersonates &&
+	    !wh_bytes_equal(user, rights->user))
 		return refuse(channel,
-			      "user_id property set to '%.*s' but authenticated user was '" WH_USER
-			      "'",
-			      WH_BYTES_ARGS(user));
+			      "user_id property set to '%.*s' but authenticated user was '%.*s'",
+			      WH_BYTES_ARGS(user), WH_BYTES_ARGS(rights->user));
 	if (wh_has_property(properties, WH_PROPERTY_EXPIRATION) &&
 	    !vet_expiration(channel, wh_property(properties, WH_PROPERTY_EXPIRATION)))
 		return false;

@@ -24,16 +24,18 @@ struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, w
 	return consumer;
 }
 
-WH_HOT_INLINE void settle(struct wh_shard *shard, struct wh_shard_queue *queue,
-			  struct wh_delivery *delivery, bool requeue, bool rejected)
+/* Returns the size of the body. */
+WH_HOT_INLINE uint64_t settle(struct wh_shard *shard, struct wh_shard_queue *queue,
+			      struct wh_delivery *delivery, bool requeue, bool rejected)
 {
 	struct wh_place place = delivery->place;
+	uint64_t body_bytes = delivery->entry.alive - 1;
 
 	delivery->entry.alive = false;
 	if (requeue) {
 		if (place.chunk->has_numbers)
 			wh_queue_log_requeue(shard, queue, place);
-		wh_queue_count_ready(queue, 1, wh_place_message(place)->body_bytes);
+		wh_queue_count_ready(shard, queue, 1, body_bytes);
 		wh_backlog_put_back(&queue->lanes[place.chunk->priority], shard->heap, place);
 	} else {
 		wh_queue_discard(shard, queue, place,
@@ -41,6 +43,7 @@ WH_HOT_INLINE void settle(struct wh_shard *shard, struct wh_shard_queue *queue,
 							   WH_DEATH_REJECTED)
 					  : 0);
 	}
+	return body_bytes;
 }
 
 /* Stops deliveries to it. If it was the single active consumer, the longest waiting takes over. */
@@ -67,20 +70,22 @@ static void retire(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 }
 
 static void count_settled(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-			  uint64_t count)
+			  uint64_t count, uint64_t body_bytes)
 {
 	consumer->in_flight -= count;
-	consumer->queue->unacknowledged -= count;
+	wh_queue_count_unacknowledged(shard, consumer->queue, -count, -body_bytes);
 	if (consumer->counted)
 		wh_channel_settled(shard, consumer->channel, count);
 }
 
 void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer, bool requeue)
 {
+	uint64_t body_bytes = 0;
+
 	for (size_t at = consumer->deliveries.first; at < consumer->deliveries.end; at++) {
 		if (wh_delivery_at(consumer, at)->entry.alive)
-			settle(shard, consumer->queue, wh_delivery_at(consumer, at), requeue,
-			       false);
+			body_bytes += settle(shard, consumer->queue, wh_delivery_at(consumer, at),
+					     requeue, false);
 	}
 	if (consumer->get != NULL && requeue)
 		wh_get_abandon(shard, consumer->get);
@@ -89,7 +94,7 @@ void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consu
 	retire(shard, consumer);
 	wh_list_remove(&consumer->queue_link);
 	wh_list_remove(&consumer->channel_link);
-	count_settled(shard, consumer, consumer->in_flight);
+	count_settled(shard, consumer, consumer->in_flight, body_bytes);
 	wh_queue_stir(shard, consumer->queue);
 	if (consumer->queue->stored != NULL)
 		wh_stored_shed_soon(shard, consumer->queue);
@@ -163,7 +168,8 @@ void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
 		return;
 
 	struct wh_window *deliveries = &consumer->deliveries;
-	uint64_t lowest = mail->first_number + (uint64_t)__builtin_ctzll(mail->numbers), count = 0;
+	uint64_t lowest = mail->first_number + (uint64_t)__builtin_ctzll(mail->numbers);
+	uint64_t count = 0, body_bytes = 0;
 	struct wh_delivery *end = wh_delivery_at(consumer, deliveries->end);
 	struct wh_delivery *delivery =
 		wh_delivery_at(consumer, wh_window_seek(deliveries, sizeof(*delivery), lowest));
@@ -173,12 +179,24 @@ void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
 			delivery++;
 		/* Control's ledger settles each number once. */
 		WH_ASSERT(delivery < end && delivery->entry.alive);
-		settle(shard, consumer->queue, delivery++, mail->requeue, mail->rejected);
+		body_bytes +=
+			settle(shard, consumer->queue, delivery++, mail->requeue, mail->rejected);
 		count++;
 	}
 	wh_window_trim(deliveries, sizeof(*delivery), shard->heap);
-	count_settled(shard, consumer, count);
+	count_settled(shard, consumer, count, body_bytes);
+	if (!mail->requeue && !mail->rejected)
+		wh_queue_meter(shard, consumer->queue, WH_ACKNOWLEDGED, count);
 	wh_consumer_wake(shard, consumer);
 	if (consumer->cancelled && consumer->in_flight == 0)
 		wh_consumer_destroy(shard, consumer, false);
+}
+
+bool wh_shard_describe_consumer(const struct wh_shard *shard, wh_id id, struct wh_figures *figures)
+{
+	const struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, id);
+
+	if (consumer != NULL)
+		figures->unacknowledged = consumer->in_flight;
+	return consumer != NULL;
 }

@@ -178,11 +178,14 @@ uint64_t wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *que
 			const struct wh_message *message, enum wh_death reason)
 {
 	const struct wh_queue_rules *rules = queue->rules;
+
+	if (rules == NULL || !rules->dead_letters)
+		return 0;
+
+	/* A virtual host goes after its queues. */
+	const struct wh_route_host *host = wh_idmap_get(&shard->routes->hosts, rules->host);
 	struct wh_destination *exchange =
-		rules != NULL && rules->dead_letters
-			? wh_destination_named(&shard->routes->exchanges,
-					       wh_name_bytes(&rules->dead_letter_exchange))
-			: NULL;
+		wh_destination_named(&host->exchanges, wh_name_bytes(&rules->dead_letter_exchange));
 
 	if (exchange == NULL)
 		return 0;

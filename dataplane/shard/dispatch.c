@@ -67,8 +67,12 @@ struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consu
 	struct wh_place place = wh_queue_take(shard, consumer->queue, lane);
 	struct wh_delivery *delivery =
 		wh_window_append(&consumer->deliveries, sizeof(*delivery), shard->heap);
+	const struct wh_message *message = wh_place_message(place);
 
-	*delivery = (struct wh_delivery){ { consumer->next_number++, true }, place };
+	*delivery =
+		(struct wh_delivery){ { consumer->next_number++, message->body_bytes + 1 }, place };
+	if (message->redelivered)
+		wh_queue_meter(shard, consumer->queue, WH_REDELIVERED, 1);
 	return place;
 }
 
@@ -89,7 +93,8 @@ static uint64_t vacancies(struct wh_shard *shard, const struct wh_shard_consumer
 }
 
 /* The common case, in a tight loop: fresh, small messages from one chunk. Returns how many. */
-static uint64_t assign_run(struct wh_shard_consumer *consumer, uint64_t most, uint64_t credit_bytes)
+static uint64_t assign_run(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			   uint64_t most, uint64_t *body_bytes)
 {
 	struct wh_backlog *backlog = consumer->queue->lanes;
 	struct wh_window *deliveries = &consumer->deliveries;
@@ -98,16 +103,25 @@ static uint64_t assign_run(struct wh_shard_consumer *consumer, uint64_t most, ui
 		return 0;
 
 	struct wh_place place = { backlog->first, backlog->first_offset };
-	uint64_t end = WH_MIN(place.chunk->used, place.offset + credit_bytes);
+	uint64_t end =
+		WH_MIN(place.chunk->used, place.offset + (uint64_t)credit_of(shard, consumer));
 	struct wh_delivery *delivery = wh_delivery_at(consumer, deliveries->end);
-	uint64_t number = consumer->next_number, count = 0;
+	uint64_t number = consumer->next_number, count = 0, bytes = 0, redelivered = 0;
 
 	most = WH_MIN(most, deliveries->capacity - deliveries->end);
 	for (; count < most && place.offset < end; count++, place.offset += place.bytes) {
-		place.bytes = wh_place_message(place)->bytes;
-		delivery[count] = (struct wh_delivery){ { number + count, true }, place };
+		struct wh_message header = *wh_place_message(place);
+
+		place.bytes = header.bytes;
+		bytes += header.body_bytes;
+		redelivered += header.redelivered; /* before a restart */
+		delivery[count] =
+			(struct wh_delivery){ { number + count, header.body_bytes + 1 }, place };
 	}
-	consumer->queue->ready -= count;
+	*body_bytes += bytes;
+	wh_queue_count_ready(shard, consumer->queue, -count, -bytes);
+	if (redelivered > 0)
+		wh_queue_meter(shard, consumer->queue, WH_REDELIVERED, redelivered);
 	deliveries->end += count;
 	consumer->next_number += count;
 	consumer->credit_bytes -= place.offset - backlog->first_offset;
@@ -119,12 +133,12 @@ static uint64_t assign_run(struct wh_shard_consumer *consumer, uint64_t most, ui
 static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consumer, uint64_t most)
 {
 	struct wh_shard_queue *queue = consumer->queue;
-	uint64_t count = 0;
+	uint64_t count = 0, body_bytes = 0;
 
 	while (count < most && credit_of(shard, consumer) > 0) {
-		uint64_t added = queue->governed ? 0
-						 : assign_run(consumer, most - count,
-							      (uint64_t)credit_of(shard, consumer));
+		uint64_t added = queue->governed
+					 ? 0
+					 : assign_run(shard, consumer, most - count, &body_bytes);
 
 		if (added == 0) {
 			struct wh_backlog *lane =
@@ -137,6 +151,7 @@ static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consume
 
 			consumer->credit_bytes -=
 				(int64_t)wh_message_weight(wh_place_message(place));
+			body_bytes += wh_place_message(place)->body_bytes;
 			added = 1;
 		}
 		consumer->unshipped += added;
@@ -145,8 +160,10 @@ static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consume
 	if (!consumer->no_ack) {
 		consumer->in_flight += count;
 		consumer->channel->in_flight += count;
-		queue->unacknowledged += count;
+		wh_queue_count_unacknowledged(shard, queue, count, body_bytes);
 	}
+	if (count > 0)
+		wh_queue_meter(shard, queue, WH_DELIVERED, count);
 	return count;
 }
 

@@ -42,7 +42,8 @@ static void hand_over(struct wh_shard *shard, struct wh_get *get, struct wh_back
 	bool no_ack = get->mail.no_ack;
 
 	hidden->in_flight = 1;
-	queue->unacknowledged++;
+	wh_queue_count_unacknowledged(shard, queue, 1, message->body_bytes);
+	wh_queue_meter(shard, queue, WH_DELIVERED, 1);
 	if (message->in_blob)
 		wh_blob_hold(wh_message_blob(message));
 	get->mail.messages_left = queue->ready;

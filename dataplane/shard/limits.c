@@ -154,7 +154,8 @@ void wh_queue_admit(struct wh_shard *shard, struct wh_shard_queue *queue,
 			ttl_ms != WH_UNLIMITED ? shard->now_us + ttl_ms * WH_MILLISECOND_US
 					       : WH_NEVER,
 			from.channel);
-	wh_queue_count_ready(queue, 1, message->body_bytes);
+	wh_queue_count_ready(shard, queue, 1, message->body_bytes);
+	wh_queue_meter(shard, queue, WH_PUBLISHED, 1);
 	if (ttl_ms == 0 || exceeds(queue, 0, 0))
 		wh_queue_dispatch(shard, queue);
 	if (ttl_ms == 0)

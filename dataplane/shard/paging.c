@@ -192,7 +192,8 @@ static bool take_record(struct wh_shard *shard, struct wh_shard_queue *queue, st
 			stored->away_deadline_us = deadline_of(shard, &message);
 			return false;
 		} else {
-			queue->ready += stored->away.count == 0; /* see wh_lane_rejoin */
+			if (stored->away.count == 0) /* see wh_lane_rejoin */
+				wh_queue_count_ready(shard, queue, 1, message.body.size);
 			take_message(shard, lane, stored, &message);
 		}
 		stored->away_from = message.number + 1;

@@ -7,6 +7,7 @@
 
 struct wh_shard_queue {
 	uint64_t ready, unacknowledged;
+	uint64_t ready_bytes, unacknowledged_bytes; /* of bodies */
 	struct wh_list stirred_link;
 	/* Consumers that may be able to take a message: by priority, and then the next one first.
 	 */
@@ -18,7 +19,7 @@ struct wh_shard_queue {
 	uint64_t key;                   /* in the store, or 0 without one */
 	struct wh_stored_queue *stored; /* NULL until it has logged something */
 	struct wh_queue_rules *rules;   /* NULL if it has none */
-	uint64_t ready_bytes;           /* of bodies; counted only if it has rules */
+	struct wh_meter meter;
 	struct wh_list consumers, gets;
 	struct wh_shard_consumer *active; /* if the rules allow only one */
 	struct wh_timer expiry;
@@ -51,7 +52,9 @@ struct wh_shard_channel {
 };
 
 struct wh_delivery {
-	struct wh_window_entry entry; /* the key is the consumer's number for it */
+	/* The key is the consumer's number for it. `alive` is one more than the size of its body,
+	 * so that an ack need not touch the message. */
+	struct wh_window_entry entry;
 	struct wh_place place;
 };
 
@@ -85,12 +88,29 @@ static inline void wh_queue_stir(struct wh_shard *shard, struct wh_shard_queue *
 		wh_list_join(&shard->stirred, &queue->stirred_link);
 }
 
-static inline void wh_queue_count_ready(struct wh_shard_queue *queue, int64_t count,
-					uint64_t body_bytes)
+/* In these two, a number that is subtracted is given negated. */
+static inline void wh_queue_count_ready(struct wh_shard *shard, struct wh_shard_queue *queue,
+					uint64_t count, uint64_t body_bytes)
 {
-	queue->ready += (uint64_t)count;
-	if (queue->rules != NULL)
-		queue->ready_bytes += (uint64_t)count * body_bytes;
+	shard->ready += count;
+	queue->ready += count;
+	queue->ready_bytes += body_bytes;
+}
+
+static inline void wh_queue_count_unacknowledged(struct wh_shard *shard,
+						 struct wh_shard_queue *queue, uint64_t count,
+						 uint64_t body_bytes)
+{
+	shard->unacknowledged += count;
+	queue->unacknowledged += count;
+	queue->unacknowledged_bytes += body_bytes;
+}
+
+static inline void wh_queue_meter(struct wh_shard *shard, struct wh_shard_queue *queue,
+				  enum wh_meter_flow flow, uint64_t count)
+{
+	wh_meter_add(&queue->meter, shard->now_us, flow, count);
+	wh_meter_add(&shard->meter, shard->now_us, flow, count);
 }
 
 static inline struct wh_place wh_queue_take(struct wh_shard *shard, struct wh_shard_queue *queue,
@@ -98,7 +118,7 @@ static inline struct wh_place wh_queue_take(struct wh_shard *shard, struct wh_sh
 {
 	struct wh_place place = wh_backlog_take(lane, shard->heap);
 
-	wh_queue_count_ready(queue, -1, wh_place_message(place)->body_bytes);
+	wh_queue_count_ready(shard, queue, -1, -(uint64_t)wh_place_message(place)->body_bytes);
 	return place;
 }
 

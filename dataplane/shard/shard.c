@@ -48,7 +48,8 @@ void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail
 	if (queue->rules == NULL &&
 	    (queue->key == 0 || wh_queue_spares_log(shard, queue, WH_MAIL_TAIL(mail)))) {
 		wh_backlog_append(queue->lanes, shard->heap, WH_MAIL_TAIL(mail), mail->count);
-		queue->ready += mail->count;
+		wh_queue_count_ready(shard, queue, mail->count, mail->body_bytes);
+		wh_queue_meter(shard, queue, WH_PUBLISHED, mail->count);
 		wh_queue_stir(shard, queue);
 		return;
 	}
@@ -80,13 +81,29 @@ static void on_expiry(struct wh_timer *timer, uint64_t now_us)
 	wh_queue_stir(queue->shard, queue);
 }
 
+static struct wh_queue_rules *copy_rules(struct wh_shard *shard, struct wh_bytes rules)
+{
+	return rules.size > 0
+		       ? memcpy(wh_heap_alloc(shard->heap, rules.size), rules.data, rules.size)
+		       : NULL;
+}
+
+void wh_shard_rules(struct wh_shard *shard, const struct wh_mail_rules *mail)
+{
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
+
+	if (queue == NULL)
+		return;
+	wh_heap_free(shard->heap, queue->rules);
+	queue->rules = copy_rules(shard, WH_MAIL_TAIL(mail));
+	queue->governed = queue->rules != NULL || queue->expires ||
+			  (queue->stored != NULL && queue->stored->lanes_away > 0);
+	wh_queue_stir(shard, queue);
+}
+
 static void create_queue(struct wh_shard *shard, const struct wh_mail_query *mail)
 {
-	struct wh_bytes rule_bytes = WH_MAIL_TAIL(mail);
-	struct wh_queue_rules *rules = rule_bytes.size > 0
-					       ? memcpy(wh_heap_alloc(shard->heap, sizeof(*rules)),
-							rule_bytes.data, sizeof(*rules))
-					       : NULL;
+	struct wh_queue_rules *rules = copy_rules(shard, WH_MAIL_TAIL(mail));
 	uint16_t lanes = rules != NULL ? rules->priority_max + 1 : 1;
 	struct wh_shard_queue *queue =
 		wh_heap_alloc(shard->heap, sizeof(*queue) + lanes * sizeof(queue->lanes[0]));
@@ -97,6 +114,7 @@ static void create_queue(struct wh_shard *shard, const struct wh_mail_query *mai
 					  .shard = shard,
 					  .rules = rules,
 					  .governed = rules != NULL,
+					  .meter.latest.at_us = shard->now_us,
 					  .lane_count = lanes };
 	for (uint16_t lane = 0; lane < lanes; lane++)
 		queue->lanes[lane] = (struct wh_backlog){ .priority = (uint8_t)lane };
@@ -114,7 +132,7 @@ static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 		wh_stored_purge(shard, queue);
 	for (uint16_t lane = 0; lane < queue->lane_count; lane++)
 		wh_backlog_purge(&queue->lanes[lane], shard->post);
-	queue->ready = queue->ready_bytes = 0;
+	wh_queue_count_ready(shard, queue, -queue->ready, -queue->ready_bytes);
 }
 
 static void delete_queue(struct wh_shard *shard, struct wh_shard_queue *queue)
@@ -146,6 +164,19 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 		answer->refused = true;
 	else if (query == WH_QUERY_DELETE || query == WH_QUERY_DELETE_IF_EMPTY)
 		delete_queue(shard, queue);
+}
+
+bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures *figures)
+{
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, id);
+
+	if (queue == NULL)
+		return false;
+	wh_queue_dispatch(shard, queue);
+	*figures = (struct wh_figures){ wh_meter_read(&queue->meter, shard->now_us), queue->ready,
+					queue->unacknowledged, queue->ready_bytes,
+					queue->unacknowledged_bytes };
+	return true;
 }
 
 void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail)

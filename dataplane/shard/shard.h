@@ -26,6 +26,10 @@ struct wh_shard {
 	struct wh_list stirred;   /* queues that may have something to dispatch */
 	struct wh_list reporting; /* channels that may have something to tell control */
 
+	/* Of all its queues together. */
+	uint64_t ready, unacknowledged;
+	struct wh_meter meter;
+
 	struct wh_journal journal;
 	struct wh_mail_paging paging;
 	bool halted;
@@ -41,6 +45,11 @@ void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail
 void wh_shard_publish_one(struct wh_shard *shard, const struct wh_mail_publish *mail);
 
 void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail);
+void wh_shard_rules(struct wh_shard *shard, const struct wh_mail_rules *mail);
+
+/* These return whether it is there. */
+bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures *figures);
+bool wh_shard_describe_consumer(const struct wh_shard *shard, wh_id id, struct wh_figures *figures);
 
 void wh_shard_consume(struct wh_shard *shard, const struct wh_mail_consume *mail);
 void wh_shard_get(struct wh_shard *shard, const struct wh_mail_get *mail);

@@ -83,7 +83,7 @@ void wh_lane_rejoin(struct wh_shard_queue *queue, uint8_t priority)
 	struct wh_stored_lane *stored = &queue->stored->lanes[priority];
 
 	/* These are equal, unless a salvage has left the lane's tally wrong. */
-	queue->ready += stored->tail.ready - stored->away.count;
+	wh_queue_count_ready(queue->shard, queue, stored->tail.ready - stored->away.count, 0);
 	wh_backlog_join(&queue->lanes[priority], &stored->tail);
 	stored->away = stored->away_persistent = (struct wh_tally){ 0 };
 	stored->away_from = stored->tail_from = stored->retry_us = 0;
@@ -207,8 +207,7 @@ void wh_shard_restore(struct wh_shard *shard, const struct wh_mail_restore *mail
 	wh_lane_page_out(queue, stored, mail->first_number);
 	stored->away = stored->away_persistent = (struct wh_tally){ mail->count, mail->body_bytes };
 	stored->live = stored->live_persistent = stored->away;
-	queue->ready += mail->count;
-	queue->ready_bytes += queue->rules != NULL ? mail->body_bytes : 0;
+	wh_queue_count_ready(shard, queue, mail->count, mail->body_bytes);
 	queue->expires |= mail->has_deadlines;
 	wh_queue_page_in(shard, queue);
 }

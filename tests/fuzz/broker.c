@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "control/access/user.h"
 #include "control/admin/admin.h"
 #include "control/store/private.h"
 #include "control/topology/exchange.h"
@@ -144,13 +145,17 @@ static json_t *await_reply(void)
 		REQUIRE(seconds < PATIENCE_S, "the operator's command never ends");
 		broker_pass(WH_SECOND_US);
 	}
-	return wh_admin_take_reply(&admin);
+
+	struct wh_result result = wh_admin_take_result(&admin);
+	json_t *rows = wh_result_json(&result);
+
+	wh_result_free(&result);
+	return rows;
 }
 
-json_t *broker_command(const char *name, json_t *arguments)
+json_t *broker_command(const char *name, json_t *request)
 {
-	json_t *request = json_pack("{ss so}", "command", name, "arguments", arguments);
-
+	json_object_set_new(request, "command", json_string(name));
 	wh_admin_begin(&admin, request);
 	json_decref(request);
 
@@ -193,6 +198,18 @@ void broker_stop(void)
 	json_decref(await_reply());
 }
 
+static bool only_founding_is_left(const struct wh_catalog *catalog)
+{
+	struct wh_bytes table;
+
+	WH_LIST_FOR_EACH(link, &catalog->definitions) {
+		if (wh_kept_decode(WH_CONTAINER_OF(link, struct wh_definition, link)->text,
+				   &table) != WH_KEPT_FOUNDING)
+			return false;
+	}
+	return true;
+}
+
 static bool is_empty(void)
 {
 	const struct wh_store *store = broker.control.store;
@@ -203,7 +220,15 @@ static bool is_empty(void)
 		if (roles[at].arena.heap.used_bytes != roles[at].baseline_bytes)
 			return false;
 	}
-	return store == NULL || (wh_list_empty(&store->catalog.definitions) && store->loads == 0);
+	return store == NULL || (only_founding_is_left(&store->catalog) && store->loads == 0);
+}
+
+/* A damaged store can hold names that are not UTF-8. */
+static void delete_named(const char *command, struct wh_bytes name)
+{
+	json_decref(broker_command(
+		command, json_pack("{so}", "name",
+				   json_stringn_nocheck((const char *)name.data, name.size))));
 }
 
 void broker_empty(void)
@@ -212,13 +237,14 @@ void broker_empty(void)
 
 	clients_reset();
 	broker_settle();
-	WH_LIST_FOR_EACH(link, &control->queues.items)
-		wh_queue_doom(control, WH_CONTAINER_OF(link, struct wh_queue, roster_link));
-	broker_settle();
-	while (control->exchanges.count > 0)
-		wh_exchange_delete(control, WH_LIST_FIRST(&control->exchanges.items,
-							  struct wh_exchange, roster_link));
-	broker_settle();
+	while (control->vhosts.count > 0)
+		delete_named("delete_vhost",
+			     WH_LIST_FIRST(&control->vhosts.items, struct wh_vhost, roster_link)
+				     ->named.name);
+	while (control->users.count > 0)
+		delete_named("delete_user",
+			     WH_LIST_FIRST(&control->users.items, struct wh_user, roster_link)
+				     ->named.name);
 	for (unsigned seconds = 0; !is_empty(); seconds++) {
 		REQUIRE(seconds < PATIENCE_S, "memory does not come back");
 		broker_pass(WH_SECOND_US);

@@ -42,8 +42,8 @@ void broker_settle(void);
 
 void broker_pass(uint64_t duration_us);
 
-/* Runs a command of wirehare-ctl. It takes the arguments, and the caller owns the reply. */
-json_t *broker_command(const char *name, json_t *arguments);
+/* Runs an operator's command. It takes the parameters, and the caller owns the rows. */
+json_t *broker_command(const char *name, json_t *request);
 
 /* A new client consumes and acks what every queue has. Returns how many messages that was. */
 uint64_t broker_drain(void);

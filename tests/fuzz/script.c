@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 
-#include "control/admin/columns.h"
+#include "control/admin/mail.h"
+#include "control/topology/arguments.h"
 #include "dataplane/amqp/properties.h"
 #include "dataplane/amqp/table.h"
 #include "tests/fuzz/broker.h"
@@ -175,32 +176,68 @@ static void settle(struct client *client, uint16_t channel, struct wh_reader *st
 	client_send_method(client, channel, method);
 }
 
+static json_t *policy_of(struct wh_reader *step)
+{
+	static const char *const keys[] = {
+		"message-ttl",          "max-length",         "max-length-bytes", "expires",
+		"dead-letter-exchange", "alternate-exchange", "overflow"
+	};
+	static const size_t numeric = 4;
+	json_t *definition = json_object();
+
+	WH_FOR_EACH_BIT(at, take(step) % wh_bit(WH_COUNT_OF(keys))) {
+		uint8_t operand = take(step);
+		const char *text =
+			keys[at][0] == 'o' ? wh_overflow_names[operand % 3] : word_of(operand);
+
+		json_object_set_new(definition, keys[at],
+				    at < numeric ? json_integer(operand) : json_string(text));
+	}
+	return definition;
+}
+
+static json_t *parameters_of(enum wh_command command, const struct client *client,
+			     struct wh_reader *step)
+{
+	if (command <= WH_COMMAND_TOTALS)
+		return json_object();
+	if (command == WH_COMMAND_CLOSE_CONNECTION)
+		return json_pack(
+			"{so}", "name",
+			json_sprintf("10.0.0.2:%u -> 10.0.0.1:5672", client->stream.peer.port));
+
+	const char *word = word_of(take(step));
+
+	switch (command) {
+	case WH_COMMAND_PUT_VHOST:
+	case WH_COMMAND_DELETE_VHOST:
+		return json_pack("{ss}", "name", *word != '\0' ? word : "/");
+	case WH_COMMAND_PUT_USER:
+	case WH_COMMAND_DELETE_USER:
+		return json_pack("{ss}", "name", *word != '\0' ? word : "guest");
+	case WH_COMMAND_PUT_PERMISSION:
+		return json_pack("{ss ss ss ss ss}", "vhost", "/", "user", "guest", "configure",
+				 ".", "write", word, "read", word_of(take(step)));
+	case WH_COMMAND_DELETE_PERMISSION:
+		return json_pack("{ss ss}", "vhost", "/", "user", "guest");
+	case WH_COMMAND_PUT_POLICY:
+		return json_pack("{ss ss ss so}", "vhost", "/", "name", word, "pattern", word,
+				 "definition", policy_of(step));
+	default:
+		return json_pack("{ss ss}", "vhost", "/", "name", word);
+	}
+}
+
 static void operate(struct client *client, struct wh_reader *step)
 {
 	static const char *const names[] = {
-		[WH_COMMAND_LIST_QUEUES] = "list_queues",
-		[WH_COMMAND_LIST_CONNECTIONS] = "list_connections",
-		[WH_COMMAND_LIST_CHANNELS] = "list_channels",
-		[WH_COMMAND_LIST_CONSUMERS] = "list_consumers",
-		[WH_COMMAND_LIST_EXCHANGES] = "list_exchanges",
-		[WH_COMMAND_LIST_BINDINGS] = "list_bindings",
-		[WH_COMMAND_STATUS] = "status",
-		[WH_COMMAND_PURGE_QUEUE] = "purge_queue",
-		[WH_COMMAND_DELETE_QUEUE] = "delete_queue",
-		[WH_COMMAND_CLOSE_CONNECTION] = "close_connection",
+#define COMMAND(constant, name, ...) name,
+#include "control/admin/commands.def"
+#undef COMMAND
 	};
-	enum wh_command command = take(step) % WH_COUNT_OF(names);
-	const struct wh_column *column = wh_columns_of(command);
-	json_t *arguments = json_array();
+	enum wh_command command = take(step) % (WH_COMMAND_DELETE_POLICY + 1);
 
-	if (command == WH_COMMAND_CLOSE_CONNECTION)
-		json_array_append_new(arguments, json_sprintf("10.0.0.2:%u -> 10.0.0.1:5672",
-							      client->stream.peer.port));
-	else if (column == NULL)
-		json_array_append_new(arguments, json_string(word_of(take(step))));
-	for (; column != NULL && command != WH_COMMAND_STATUS && column->name != NULL; column++)
-		json_array_append_new(arguments, json_string(column->name));
-	json_decref(broker_command(names[command], arguments));
+	json_decref(broker_command(names[command], parameters_of(command, client, step)));
 }
 
 static void take_step(enum script_step kind, struct client *client, uint16_t channel,

@@ -34,7 +34,7 @@ static void work_queue(uint8_t options)
 	CALL(1, BASIC_RECOVER, "", "", DURABLE);
 	CALL(1, BASIC_CANCEL, "", "b", 0);
 	CALL(0, BASIC_GET, "a", "", 0);
-	for (unsigned command = 0; command <= WH_COMMAND_STATUS; command++)
+	for (unsigned command = 0; command <= WH_COMMAND_TOTALS; command++)
 		STEP(OPERATOR, 0, (uint8_t)command);
 	STEP(FINISH, 1);
 }
@@ -57,6 +57,21 @@ static void routing(void)
 	CALL(0, QUEUE_UNBIND, "a", "c", 0, WORD("1"));
 	CALL(0, EXCHANGE_DELETE, "b", "", 0);
 	STEP(OPERATOR, 1, WH_COMMAND_CLOSE_CONNECTION);
+}
+
+static void access_and_policies(void)
+{
+	begin(TWO_CORES | WITH_STORE);
+	CALL(0, QUEUE_DECLARE, "a", "", DURABLE);
+	CALL(0, QUEUE_DECLARE, "b", "", 0);
+	CALL(1, BASIC_CONSUME, "b", "", 0);
+	SEND(0, "", "a", PERSISTENT, 20);
+	STEP(OPERATOR, 0, WH_COMMAND_PUT_POLICY, WORD("a"), 0x12, 1, WORD("amq.fanout"));
+	STEP(OPERATOR, 0, WH_COMMAND_PUT_PERMISSION, WORD("a"), WORD("a"));
+	SEND(0, "", "a", PERSISTENT, 20);
+	STEP(OPERATOR, 0, WH_COMMAND_DELETE_POLICY, WORD("a"));
+	STEP(OPERATOR, 0, WH_COMMAND_PUT_USER, WORD("a"));
+	STEP(OPERATOR, 0, WH_COMMAND_DELETE_VHOST, WORD(""));
 }
 
 static void dead_letters(void)
@@ -168,6 +183,8 @@ void write_scripts(void (*end)(const char *name))
 	end("stored-work-queue");
 	routing();
 	end("routing");
+	access_and_policies();
+	end("access-and-policies");
 	dead_letters();
 	end("dead-letters");
 	transactions();

@@ -1,5 +1,6 @@
 #include "tests/sim/broker.h"
 
+#include "control/access/user.h"
 #include "control/store/private.h"
 #include "control/topology/exchange.h"
 #include "dataplane/core/core.h"
@@ -213,25 +214,49 @@ void broker_delay_mail(unsigned role, uint64_t until_us)
 	roles[role].delayed_until_us = until_us;
 }
 
-void broker_delete_standard_exchanges(void)
+bool broker_is_deserted(void)
 {
+	return control.connections.count == 0 &&
+	       wh_vhost_find(&control, wh_text("/"))->queues_by_name.by_hash.count == 0;
+}
+
+void broker_delete_standard_objects(void)
+{
+	struct wh_permission *permission =
+		WH_LIST_FIRST(&control.permissions.items, struct wh_permission, roster_link);
+	struct wh_user *user = permission->user;
+	struct wh_vhost *vhost = permission->vhost;
+
 	while (control.exchanges.count > 0)
 		wh_exchange_delete(&control, WH_LIST_FIRST(&control.exchanges.items,
 							   struct wh_exchange, roster_link));
+	wh_permission_delete(&control, permission);
+	wh_user_hide(&control, user);
+	wh_user_destroy(&control, user);
+	wh_vhost_hide(&control, vhost);
+	wh_vhost_destroy(&control, vhost);
 	roles[control.post->self].wakes_us = 0;
 }
 
+/* The record of the founding stays for good. */
 static bool store_is_empty(const struct wh_store *store)
 {
-	return wh_list_empty(&store->catalog.lanes) && wh_list_empty(&store->catalog.definitions) &&
+	return wh_list_empty(&store->catalog.lanes) &&
+	       store->catalog.definitions_by_key.count == 1 &&
 	       store_heap.used_bytes <= sizeof(*store) + FILE_RECORDS_BYTES_MAX;
 }
 
 bool broker_memory_is_back(void)
 {
 	for (unsigned at = 0; at < broker_roles(); at++) {
+		const struct wh_core *core = roles[at].core;
+
 		if (roles[at].heap.used_bytes != roles[at].baseline_bytes)
 			return false;
+		EXPECT(core == NULL || (core->shard.ready | core->shard.unacknowledged |
+					core->sessions.traffic.publishers) == 0,
+		       "core %u has no queue or channel, and still counts messages or publishers",
+		       at);
 	}
 	return control.store == NULL || store_is_empty(control.store);
 }

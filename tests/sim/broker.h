@@ -44,5 +44,7 @@ bool broker_may_not_load(uint64_t asked_us);
 
 void broker_describe(void);
 
+bool broker_is_deserted(void);
+
 /* No client may, and they are all that an idle broker holds. */
-void broker_delete_standard_exchanges(void);
+void broker_delete_standard_objects(void);

@@ -47,10 +47,10 @@ bool operator_saw_queues_empty(void)
 	return saw_empty;
 }
 
-static void command(const char *name, json_t *arguments)
+/* Takes the parameters. */
+static void command(const char *name, json_t *request)
 {
-	json_t *request = json_pack("{ss so}", "command", name, "arguments", arguments);
-
+	json_object_set_new(request, "command", json_string(name));
 	TRACE("operator: %s", name);
 	wh_admin_begin(&admin, request);
 	EXPECT(admin.busy, "the operator's %s was refused", name);
@@ -60,16 +60,20 @@ static void command(const char *name, json_t *arguments)
 
 static void meddle(void)
 {
-	static const char *const listings[] = { "status", "list_queues", "list_connections",
-						"list_channels", "list_consumers" };
+	static const char *const listings[] = {
+		"status",        "list_queues",    "list_connections",
+		"list_channels", "list_consumers", "list_exchanges",
+		"totals"
+	};
 	char name[CLIENT_NAME_BYTES];
 
 	if (chance(run.plan.mishaps / 10) && crowd_condemn_one(name))
-		command("close_connection", json_pack("[s]", name));
+		command("close_connection", json_pack("{ss}", "name", name));
 	else if (chance(10))
-		command("purge_queue", json_pack("[s]", oracle_scratch_queue()->name));
+		command("purge_queue",
+			json_pack("{ss ss}", "vhost", "/", "name", oracle_scratch_queue()->name));
 	else
-		command(listings[draw(WH_COUNT_OF(listings))], json_array());
+		command(listings[draw(WH_COUNT_OF(listings))], json_object());
 }
 
 static bool work_queues_are_empty(const json_t *rows)
@@ -99,12 +103,13 @@ void operator_turn(void)
 		wh_admin_begin_stop(&admin);
 		progress = STOPPING;
 	}
+	if (awaits_reply && !admin.busy) {
+		struct wh_result result = wh_admin_take_result(&admin);
+		json_t *rows = wh_result_json(&result);
 
-	json_t *reply = wh_admin_take_reply(&admin);
-
-	if (reply != NULL) {
-		saw_empty = inspecting && work_queues_are_empty(json_object_get(reply, "rows"));
-		json_decref(reply);
+		saw_empty = inspecting && work_queues_are_empty(rows);
+		json_decref(rows);
+		wh_result_free(&result);
 		awaits_reply = false;
 		next_command_us = run.now_us + draw_magnitude(run.stage == STORM ? 18 : 20);
 	}
@@ -112,9 +117,10 @@ void operator_turn(void)
 		return;
 	inspecting = run.stage == CALM && !crowd_is_publishing();
 	if (inspecting)
-		command("list_queues", json_pack("[sss]", "name", "messages", "messages_ready"));
+		command("list_queues",
+			json_pack("{s[sss]}", "columns", "name", "messages", "messages_ready"));
 	else if (run.stage == STORM)
 		meddle();
 	else
-		command("status", json_array());
+		command("status", json_object());
 }

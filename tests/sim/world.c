@@ -192,6 +192,7 @@ void world_play(uint64_t seed)
 	oracle_finish();
 	crowd_add_janitor();
 	play(TIDYING, crowd_is_gone, "the queues are deleted");
-	broker_delete_standard_exchanges();
+	play(SETTLING, broker_is_deserted, "no connection and no queue is left");
+	broker_delete_standard_objects();
 	play(SETTLING, all_is_back, "every role has freed its memory, and the store its files");
 }

@@ -99,7 +99,7 @@ static void finish(void)
 		clerk_clear_desk(&clerks[at]);
 	if (chance(20))
 		flood_play();
-	broker_delete_standard_exchanges();
+	broker_delete_standard_objects();
 	AWAIT(broker_memory_is_back() && broker_disk_is_within(0));
 }
 

@@ -31,7 +31,7 @@ static void open_session(void)
 	static const struct wh_stream_ops ops = { ignore, ignore, ignore, ignore };
 	struct wh_core_settings settings = { { 1, WH_MIB, BUDGET_BYTES },
 					     .memory_report_bytes = WH_KIB };
-	wh_id session = wh_id_make(1, 0);
+	wh_id session = wh_id_make(1, 0), host = wh_id_make(3, 0);
 
 	open_posts();
 	wh_core_init(&core, &posts[0], &settings, 0);
@@ -39,6 +39,12 @@ static void open_session(void)
 	wh_sendq_init(&stream.out, posts[0].heap);
 	cr_assert(core.sessions.handler.opened(&core.sessions, &stream));
 	receive(wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
+	WH_SEND(control, 0, WH_MAIL_ADD_HOST, (struct wh_mail_route){ host });
+	WH_SEND(control, 0, WH_MAIL_ADD_EXCHANGE,
+		(struct wh_mail_exchange){ wh_id_make(4, 0), host,
+					   .rules.type = WH_EXCHANGE_DEFAULT });
+	WH_SEND(control, 0, WH_MAIL_RIGHTS,
+		(struct wh_mail_rights){ session, host, .writes_all = true });
 	WH_SEND(control, 0, WH_MAIL_PHASE,
 		(struct wh_mail_phase){ session, WH_PHASE_OPEN, WH_FRAME_MAX_LOWEST,
 					.tell_blocked = true });

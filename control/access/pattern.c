@@ -1,0 +1,107 @@
+#include "control/access/pattern.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+/* PCRE2's match limit starts anew at each place in the name, so callouts count all steps too. */
+#define STEPS_MAX 20000
+#define MATCH_HEAP_KIB 1024
+
+struct wh_pattern {
+	struct wh_heap *heap;
+	pcre2_general_context *memory;
+	pcre2_code *code;
+};
+
+static void *allocate(size_t bytes, void *heap)
+{
+	return heap != NULL ? wh_heap_try_alloc(heap, bytes) : malloc(bytes);
+}
+
+static void release(void *memory, void *heap)
+{
+	if (heap != NULL)
+		wh_heap_free(heap, memory);
+	else
+		free(memory);
+}
+
+static void compile(struct wh_pattern *pattern, struct wh_bytes text, char *complaint)
+{
+	pcre2_compile_context *context = pcre2_compile_context_create(pattern->memory);
+	PCRE2_UCHAR reason[WH_PATTERN_COMPLAINT_BYTES - 32];
+	size_t offset;
+	int error;
+
+	pattern->code = pcre2_compile(text.size > 0 ? text.data : (PCRE2_SPTR) "", text.size,
+				      PCRE2_AUTO_CALLOUT, &error, &offset, context);
+	pcre2_compile_context_free(context);
+	if (pattern->code != NULL)
+		return;
+	pcre2_get_error_message(error, reason, sizeof(reason));
+	snprintf(complaint, WH_PATTERN_COMPLAINT_BYTES, "%s at byte %u", reason, (unsigned)offset);
+}
+
+struct wh_pattern *wh_pattern_compile(struct wh_heap *heap, struct wh_bytes text,
+				      char complaint[WH_PATTERN_COMPLAINT_BYTES])
+{
+	if (text.size > WH_PATTERN_BYTES_MAX) {
+		snprintf(complaint, WH_PATTERN_COMPLAINT_BYTES, "it is longer than %d bytes",
+			 WH_PATTERN_BYTES_MAX);
+		return NULL;
+	}
+
+	struct wh_pattern *pattern = allocate(sizeof(*pattern), heap);
+
+	snprintf(complaint, WH_PATTERN_COMPLAINT_BYTES, "there is no memory for it");
+	if (pattern == NULL)
+		return NULL;
+	*pattern =
+		(struct wh_pattern){ heap, pcre2_general_context_create(allocate, release, heap) };
+	if (pattern->memory != NULL)
+		compile(pattern, text, complaint);
+	if (pattern->code != NULL)
+		return pattern;
+	wh_pattern_free(pattern);
+	return NULL;
+}
+
+static int count_step(pcre2_callout_block *block, void *steps)
+{
+	(void)block;
+	return ++*(unsigned *)steps > STEPS_MAX ? PCRE2_ERROR_MATCHLIMIT : 0;
+}
+
+bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name)
+{
+	if (pattern == NULL)
+		return false;
+
+	pcre2_match_context *context = pcre2_match_context_create(pattern->memory);
+	pcre2_match_data *data = pcre2_match_data_create(1, pattern->memory);
+	unsigned steps = 0;
+	bool matches = false;
+
+	if (context != NULL && data != NULL) {
+		pcre2_set_match_limit(context, STEPS_MAX);
+		pcre2_set_heap_limit(context, MATCH_HEAP_KIB);
+		pcre2_set_callout(context, count_step, &steps);
+		matches = pcre2_match(pattern->code, name.size > 0 ? name.data : (PCRE2_SPTR) "",
+				      name.size, 0, 0, data, context) >= 0;
+	}
+	pcre2_match_data_free(data);
+	pcre2_match_context_free(context);
+	return matches;
+}
+
+void wh_pattern_free(struct wh_pattern *pattern)
+{
+	if (pattern == NULL)
+		return;
+	pcre2_code_free(pattern->code);
+	pcre2_general_context_free(pattern->memory);
+	release(pattern, pattern->heap);
+}

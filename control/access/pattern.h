@@ -1,0 +1,21 @@
+/* The regular expressions of permissions and policies. As in RabbitMQ they match bytes, anywhere in
+ * a name. A match that takes too many steps fails, so no pattern can stall control. */
+#pragma once
+
+#include "dataplane/base/heap.h"
+
+#define WH_PATTERN_BYTES_MAX 2048
+#define WH_PATTERN_COMPLAINT_BYTES 160
+
+/* Owner: the thread that compiled it. */
+struct wh_pattern;
+
+/* With no heap it uses malloc. Returns NULL, and says why, if it is not valid. */
+struct wh_pattern *wh_pattern_compile(struct wh_heap *heap, struct wh_bytes text,
+				      char complaint[WH_PATTERN_COMPLAINT_BYTES]);
+
+/* NULL matches nothing. */
+bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name);
+
+/* Accepts NULL. */
+void wh_pattern_free(struct wh_pattern *pattern);

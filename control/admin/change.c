@@ -1,0 +1,317 @@
+/* The commands that change virtual hosts, users, permissions and policies, and bring all that
+ * depends on those into line. */
+#include "control/admin/job.h"
+#include "control/connection/rights.h"
+#include "control/store/store.h"
+#include "control/topology/exchange.h"
+#include "control/topology/policy.h"
+#include "control/topology/subscription.h"
+
+/* A match or the like costs about this much less than a step of a walk may. */
+#define MATCHES_PER_STEP 4
+
+static void on_in_force(struct wh_control *control, struct wh_ticket *ticket)
+{
+	(void)ticket;
+	control->job->queries--;
+}
+
+static bool sync_cores(struct wh_control *control)
+{
+	control->job->queries++;
+	wh_ticket_sync(control, &control->job->ticket, wh_control_all_cores(control), on_in_force);
+	return true;
+}
+
+/* It does not wait for a disk that fails, since every other command would wait behind it. */
+static bool await_disk(struct wh_control *control)
+{
+	if (control->store == NULL || wh_store_is_synced(control->store, control->kept_serial))
+		return true;
+	if (!wh_store_status(control->store).is_failing)
+		return false;
+	wh_job_fail(control, WH_UNAVAILABLE,
+		    "the change is in force, but may not survive a crash: the disk is failing");
+	return true;
+}
+
+#define LAST_STAGES                                         \
+	{ .finish = sync_cores }, { .finish = await_disk }, \
+	{                                                   \
+		0                                           \
+	}
+
+static bool concerns(const struct wh_admin_job *job, const struct wh_user *user,
+		     const struct wh_vhost *vhost)
+{
+	return (job->user == NULL || job->user == user) &&
+	       (job->vhost == NULL || job->vhost == vhost);
+}
+
+static void review_connection(struct wh_control *control, struct wh_list *link)
+{
+	struct wh_connection *connection = WH_VISITED(wh_connection, link);
+
+	if (concerns(control->job, connection->user, connection->vhost))
+		wh_rights_review_connection(control, connection);
+}
+
+static void review_consumer(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_subscription *consumer = WH_VISITED(wh_subscription, link);
+	const struct wh_connection *connection = consumer->channel->connection;
+
+	if (concerns(control->job, connection->user, connection->vhost))
+		wh_rights_review_consumer(control, consumer);
+}
+
+static const struct wh_stage reviewing[] = {
+	{ WH_WALK(connections, review_connection) },
+	{ WH_WALK(consumers, review_consumer) },
+	LAST_STAGES,
+};
+
+/* For a user or a virtual host that is being deleted. */
+static void evict(struct wh_control *control, struct wh_list *link)
+{
+	struct wh_connection *connection = WH_VISITED(wh_connection, link);
+	const struct wh_admin_job *job = control->job;
+
+	if (!concerns(job, connection->user, connection->vhost))
+		return;
+
+	struct wh_error error =
+		wh_error_of(WH_CONNECTION_FORCED, WH_NO_METHOD, "%s '%.*s' is deleted",
+			    job->user != NULL ? "user" : "vhost",
+			    WH_BYTES_ARGS(wh_field(job->parameters, "name")));
+
+	wh_connection_fail(control, connection, &error);
+	if (job->user != NULL)
+		connection->user = NULL;
+	else
+		connection->vhost = NULL;
+}
+
+static void delete_permission(struct wh_control *control, struct wh_list *link)
+{
+	struct wh_permission *permission = WH_VISITED(wh_permission, link);
+
+	if (concerns(control->job, permission->user, permission->vhost))
+		wh_permission_delete(control, permission);
+}
+
+static bool destroy_user(struct wh_control *control)
+{
+	wh_user_destroy(control, control->job->user);
+	return true;
+}
+
+static const struct wh_stage deleting_user[] = {
+	{ WH_WALK(connections, evict) },
+	{ WH_WALK(permissions, delete_permission), destroy_user },
+	LAST_STAGES,
+};
+
+static void delete_queue(struct wh_control *control, struct wh_list *link)
+{
+	struct wh_queue *queue = WH_VISITED(wh_queue, link);
+
+	if (queue->terminus.vhost == control->job->vhost)
+		wh_queue_doom(control, queue);
+}
+
+static bool queues_are_gone(struct wh_control *control)
+{
+	return control->job->vhost->queues_by_name.by_hash.count == 0;
+}
+
+static void delete_exchange(struct wh_control *control, struct wh_list *link)
+{
+	struct wh_exchange *exchange = WH_VISITED(wh_exchange, link);
+
+	if (exchange->terminus.vhost == control->job->vhost)
+		wh_exchange_delete(control, exchange);
+}
+
+static void delete_policy(struct wh_control *control, struct wh_list *link)
+{
+	struct wh_policy *policy = WH_VISITED(wh_policy, link);
+
+	if (policy->vhost != control->job->vhost)
+		return;
+	wh_policy_withdraw(control, policy);
+	wh_policy_destroy(control, policy);
+}
+
+static bool destroy_vhost(struct wh_control *control)
+{
+	wh_vhost_destroy(control, control->job->vhost);
+	return true;
+}
+
+static const struct wh_stage deleting_vhost[] = {
+	{ WH_WALK(connections, evict) },
+	{ WH_WALK(queues, delete_queue), queues_are_gone },
+	{ WH_WALK(exchanges, delete_exchange) },
+	{ WH_WALK(policies, delete_policy) },
+	{ WH_WALK(permissions, delete_permission), destroy_vhost },
+	LAST_STAGES,
+};
+
+static void reconsider(struct wh_control *control, struct wh_terminus *terminus)
+{
+	struct wh_admin_job *job = control->job;
+
+	if (terminus->vhost == job->vhost)
+		job->steps += wh_policy_reconsider(control, terminus, job->added, job->withdrawn) /
+			      MATCHES_PER_STEP;
+}
+
+static void reconsider_queue(struct wh_control *control, struct wh_list *link)
+{
+	reconsider(control, &WH_VISITED(wh_queue, link)->terminus);
+}
+
+static void reconsider_exchange(struct wh_control *control, struct wh_list *link)
+{
+	reconsider(control, &WH_VISITED(wh_exchange, link)->terminus);
+}
+
+static bool destroy_withdrawn(struct wh_control *control)
+{
+	if (control->job->withdrawn != NULL)
+		wh_policy_destroy(control, control->job->withdrawn);
+	return true;
+}
+
+static const struct wh_stage applying_policy[] = {
+	{ WH_WALK(queues, reconsider_queue) },
+	{ WH_WALK(exchanges, reconsider_exchange), destroy_withdrawn },
+	LAST_STAGES,
+};
+
+static const struct wh_stage *missing(struct wh_control *control, const char *kind,
+				      struct wh_bytes name)
+{
+	return wh_job_fail(control, WH_MISSING, "there is no %s '%.*s'", kind, WH_BYTES_ARGS(name));
+}
+
+/* Whether a "put" may go ahead. Either way it sets the outcome. */
+static bool may_put(struct wh_control *control, const char *kind, bool exists, size_t count,
+		    size_t most)
+{
+	struct wh_bytes parameters = control->job->parameters, name = wh_field(parameters, "name");
+
+	control->job->done.outcome = exists ? WH_DONE : WH_CREATED;
+	if (exists && wh_flag(parameters, "if_absent"))
+		wh_job_fail(control, WH_REFUSED, "%s '%.*s' already exists", kind,
+			    WH_BYTES_ARGS(name));
+	else if (!exists && wh_flag(parameters, "if_present"))
+		missing(control, kind, name);
+	else if (!exists && count >= most)
+		wh_job_fail(control, WH_REFUSED, "no %s can be added beyond the limit of %zu", kind,
+			    most);
+	else if (!exists && !wh_control_has_room(control))
+		wh_job_fail(control, WH_REFUSED, "no memory is left for another %s", kind);
+	return control->job->done.outcome <= WH_CREATED;
+}
+
+static const struct wh_stage *change_vhost(struct wh_control *control, struct wh_bytes name,
+					   bool puts)
+{
+	static const struct wh_stage putting[] = { LAST_STAGES };
+	struct wh_admin_job *job = control->job;
+
+	job->vhost = wh_vhost_find(control, name);
+	if (puts) {
+		if (!may_put(control, "virtual host", job->vhost != NULL, control->vhosts.count,
+			     WH_VHOSTS_MAX))
+			return NULL;
+		wh_vhost_put(control, job->parameters, 0);
+		return putting;
+	}
+	if (job->vhost == NULL)
+		return missing(control, "virtual host", name);
+	wh_vhost_hide(control, job->vhost);
+	return deleting_vhost;
+}
+
+static const struct wh_stage *change_user(struct wh_control *control, struct wh_bytes name,
+					  bool puts)
+{
+	struct wh_admin_job *job = control->job;
+
+	job->user = wh_user_find(control, name);
+	if (puts) {
+		if (!may_put(control, "user", job->user != NULL, control->users.count,
+			     WH_USERS_MAX))
+			return NULL;
+		job->user = wh_user_put(control, job->parameters, 0);
+		return reviewing;
+	}
+	if (job->user == NULL)
+		return missing(control, "user", name);
+	wh_user_hide(control, job->user);
+	return deleting_user;
+}
+
+static const struct wh_stage *change_permission(struct wh_control *control, bool puts)
+{
+	struct wh_admin_job *job = control->job;
+	struct wh_bytes name = wh_field(job->parameters, "user");
+
+	job->user = wh_user_find(control, name);
+	if (job->user == NULL)
+		return missing(control, "user", name);
+
+	struct wh_permission *permission = wh_permission_find(job->user, job->vhost);
+
+	if (!puts && permission == NULL)
+		return missing(control, "permission here for user", name);
+	if (!puts)
+		wh_permission_delete(control, permission);
+	else if (may_put(control, "permission", permission != NULL, control->permissions.count,
+			 WH_PERMISSIONS_MAX))
+		wh_permission_put(control, job->user, job->vhost, job->parameters, 0);
+	else
+		return NULL;
+	return reviewing;
+}
+
+static const struct wh_stage *change_policy(struct wh_control *control, struct wh_bytes name,
+					    bool puts)
+{
+	struct wh_admin_job *job = control->job;
+
+	job->withdrawn = wh_policy_find(job->vhost, name);
+	if (!puts && job->withdrawn == NULL)
+		return missing(control, "policy", name);
+	if (puts && !may_put(control, "policy", job->withdrawn != NULL, job->vhost->policy_count,
+			     WH_POLICIES_MAX))
+		return NULL;
+	if (job->withdrawn != NULL)
+		wh_policy_withdraw(control, job->withdrawn);
+	if (puts)
+		job->added = wh_policy_add(control, job->vhost, job->parameters, 0);
+	return applying_policy;
+}
+
+const struct wh_stage *wh_change_begin(struct wh_control *control)
+{
+	enum wh_command command = control->job->command.command;
+	struct wh_bytes name = wh_field(control->job->parameters, "name");
+
+	switch (command) {
+	case WH_COMMAND_PUT_VHOST:
+	case WH_COMMAND_DELETE_VHOST:
+		return change_vhost(control, name, command == WH_COMMAND_PUT_VHOST);
+	case WH_COMMAND_PUT_USER:
+	case WH_COMMAND_DELETE_USER:
+		return change_user(control, name, command == WH_COMMAND_PUT_USER);
+	case WH_COMMAND_PUT_PERMISSION:
+	case WH_COMMAND_DELETE_PERMISSION:
+		return change_permission(control, command == WH_COMMAND_PUT_PERMISSION);
+	default:
+		return change_policy(control, name, command == WH_COMMAND_PUT_POLICY);
+	}
+}

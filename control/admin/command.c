@@ -1,0 +1,231 @@
+#include "control/admin/command.h"
+
+#include <openssl/rand.h>
+
+#include "control/access/password.h"
+#include "control/access/user.h"
+#include "control/admin/columns.h"
+#include "control/admin/json.h"
+
+static const struct form {
+	const char *name, *needed, *allowed;
+} forms[] = {
+#define COMMAND(constant, name, needed, allowed) { name, needed, allowed },
+#include "control/admin/commands.def"
+#undef COMMAND
+};
+
+#define invalid(result, ...) (wh_result_fail(result, WH_INVALID, __VA_ARGS__), false)
+
+/* Takes the next of some words that spaces separate. Empty at the end. */
+static struct wh_bytes next_word(const char **words)
+{
+	struct wh_bytes word = wh_bytes_of(*words, strcspn(*words, " "));
+
+	*words += word.size + ((*words)[word.size] == ' ');
+	return word;
+}
+
+static bool is_among(const char *key, const char *words)
+{
+	while (*words != '\0') {
+		if (wh_bytes_equal(next_word(&words), wh_text(key)))
+			return true;
+	}
+	return false;
+}
+
+static bool is_array_of_strings(const json_t *value)
+{
+	for (size_t at = 0; at < json_array_size(value); at++) {
+		if (!json_is_string(json_array_get(value, at)))
+			return false;
+	}
+	return json_is_array(value);
+}
+
+/* Returns NULL, or what the value should have been. */
+static const char *vet_type(const char *key, const json_t *value)
+{
+	if (is_among(key, "columns tags"))
+		return is_array_of_strings(value) ? NULL : "an array of strings";
+	if (is_among(key, "definition"))
+		return json_is_object(value) ? NULL : "an object";
+	if (is_among(key, "priority"))
+		return json_is_integer(value) ? NULL : "an integer";
+	if (is_among(key, "if_empty if_unused if_absent if_present from_loopback"))
+		return json_is_boolean(value) ? NULL : "true or false";
+	if (is_among(key, "name vhost user queue source destination"))
+		return json_is_string(value) && json_string_length(value) <= WH_SHORTSTR_MAX
+			       ? NULL
+			       : "a string: no name is longer than 255 bytes";
+	return json_is_string(value) ? NULL : "a string";
+}
+
+static bool vet_form(const struct form *form, const json_t *request, struct wh_result *result)
+{
+	const char *key;
+	json_t *value;
+
+	for (const char *words = form->needed; *words != '\0';) {
+		struct wh_bytes word = next_word(&words);
+
+		if (json_object_getn(request, (const char *)word.data, word.size) == NULL)
+			return invalid(result, "'%.*s' is missing", WH_BYTES_ARGS(word));
+	}
+	json_object_foreach((json_t *)request, key, value) {
+		if (!is_among(key, "command") && !is_among(key, form->needed) &&
+		    !is_among(key, form->allowed))
+			return invalid(result, "%s takes no '%s'", form->name, key);
+		if (vet_type(key, value) != NULL)
+			return invalid(result, "'%s' must be %s", key, vet_type(key, value));
+	}
+	return true;
+}
+
+static bool choose_columns(const json_t *names, struct wh_mail_command *mail,
+			   struct wh_result *result)
+{
+	const struct wh_column *all = wh_columns_of(mail->command);
+
+	if (json_array_size(names) > WH_COLUMNS_MAX)
+		return invalid(result, "a listing has at most %d columns", WH_COLUMNS_MAX);
+	for (uint8_t at = 0; names == NULL && all[at].name != NULL; at++)
+		mail->columns[mail->column_count++] = at;
+	for (size_t index = 0; index < json_array_size(names); index++) {
+		struct wh_bytes name = wh_json_bytes(json_array_get(names, index));
+		uint8_t at = 0;
+
+		while (all[at].name != NULL && !wh_bytes_equal(name, wh_text(all[at].name)))
+			at++;
+		if (all[at].name == NULL)
+			return invalid(result, "%s has no column '%.*s'", forms[mail->command].name,
+				       WH_BYTES_ARGS(name));
+		/* A row has room for one table from a client. */
+		if (memchr(mail->columns, at, mail->column_count) == NULL)
+			mail->columns[mail->column_count++] = at;
+	}
+	return true;
+}
+
+static bool vet_pattern(struct wh_bytes table, const char *key, struct wh_result *result)
+{
+	char complaint[WH_PATTERN_COMPLAINT_BYTES];
+	struct wh_pattern *pattern = wh_pattern_compile(NULL, wh_field(table, key), complaint);
+
+	if (pattern == NULL)
+		return invalid(result, "'%s' is not a valid regular expression: %s", key,
+			       complaint);
+	wh_pattern_free(pattern);
+	return true;
+}
+
+static bool vet_policy(struct wh_bytes table, struct wh_result *result)
+{
+	struct wh_bytes definition = wh_field_of(table, "definition", WH_VALUE_TABLE);
+	struct wh_policy_effect effect;
+	struct wh_error error;
+
+	if (wh_policy_targets(wh_field(table, "apply_to")) == 0)
+		return invalid(result,
+			       "'apply-to' must be all, queues, classic_queues, quorum_queues, "
+			       "streams or exchanges");
+	if (definition.size == 0)
+		return invalid(result, "the policy's definition is empty");
+	if (!wh_policy_read(definition, &effect, &error))
+		return invalid(result, "%s", error.text + strlen("PRECONDITION_FAILED - "));
+	return vet_pattern(table, "pattern", result);
+}
+
+static bool vet_meaning(enum wh_command command, struct wh_bytes table, struct wh_result *result)
+{
+	struct wh_bytes name = wh_field(table, "name");
+
+	if ((command == WH_COMMAND_PUT_VHOST || command == WH_COMMAND_PUT_USER ||
+	     command == WH_COMMAND_PUT_POLICY) &&
+	    (name.size == 0 || memchr(name.data, '\0', name.size) != NULL))
+		return invalid(result, "a name cannot be empty, or have a NUL in it");
+	for (unsigned right = 0; command == WH_COMMAND_PUT_PERMISSION && right < WH_RIGHTS;
+	     right++) {
+		if (!vet_pattern(table, wh_right_names[right], result))
+			return false;
+	}
+	return command != WH_COMMAND_PUT_POLICY || vet_policy(table, result);
+}
+
+/* Leaves both the hash and its algorithm in `rest`, or neither. */
+static bool settle_password(json_t *rest, struct wh_result *result)
+{
+	const json_t *password = json_object_get(rest, "password");
+	const json_t *given = json_object_get(rest, "password_hash");
+	const json_t *named = json_object_get(rest, "hashing_algorithm");
+	const char *algorithm =
+		named != NULL ? wh_password_algorithm(wh_json_bytes(named)) : WH_DEFAULT_HASHING;
+	uint8_t buffer[WH_PASSWORD_HASH_BYTES];
+	struct wh_bytes hash = wh_json_bytes(given);
+	uint32_t salt;
+
+	if (algorithm == NULL)
+		return invalid(result,
+			       "'hashing_algorithm' must be rabbit_password_hashing_sha256, "
+			       "_sha512 or _md5");
+	if (password != NULL && given != NULL)
+		return invalid(result, "give a password or its hash, not both");
+	if (!wh_password_hash_is_valid(wh_text(algorithm), hash))
+		return invalid(result, "the password's hash is not one of %s", algorithm);
+	if (RAND_bytes((unsigned char *)&salt, sizeof(salt)) != 1)
+		return invalid(result, "there is no randomness for a salt");
+	if (wh_json_bytes(password).size > 0)
+		hash = wh_password_hash(wh_text(algorithm), salt, wh_json_bytes(password), buffer);
+	json_object_del(rest, "hashing_algorithm");
+	if (password != NULL || given != NULL) {
+		json_object_set_new(rest, "password_hash", wh_json_text(hash));
+		json_object_set_new(rest, "hashing_algorithm", json_string(algorithm));
+	}
+	json_object_del(rest, "password");
+	return true;
+}
+
+static bool write_parameters(const json_t *request, enum wh_command command,
+			     struct wh_writer *parameters, struct wh_result *result)
+{
+	json_t *rest = json_copy((json_t *)request);
+	bool is_sound = command != WH_COMMAND_PUT_USER || settle_password(rest, result);
+
+	json_object_del(rest, "command");
+	json_object_del(rest, "columns");
+	wh_json_write_table(parameters, rest);
+	json_decref(rest);
+	if (is_sound && (rest == NULL || parameters->failed ||
+			 wh_table_depth(wh_written(parameters)) > WH_TABLE_DEPTH_MIN))
+		return invalid(result,
+			       "the request is larger than %zu bytes, or is nested too deep",
+			       WH_PARAMETERS_BYTES_MAX);
+	return is_sound;
+}
+
+bool wh_command_encode(const json_t *request, struct wh_mail_command *mail,
+		       struct wh_writer *parameters, struct wh_result *result)
+{
+	struct wh_bytes name = wh_json_bytes(json_object_get(request, "command"));
+
+	*mail = (struct wh_mail_command){ 0 };
+	while (mail->command < WH_COMMANDS &&
+	       !wh_bytes_equal(name, wh_text(forms[mail->command].name)))
+		mail->command++;
+	if (mail->command == WH_COMMANDS)
+		return invalid(result, "there is no command '%.*s'", WH_BYTES_ARGS(name));
+	return vet_form(&forms[mail->command], request, result) &&
+	       choose_columns(json_object_get(request, "columns"), mail, result) &&
+	       write_parameters(request, mail->command, parameters, result) &&
+	       vet_meaning(mail->command, wh_written(parameters), result);
+}
+
+bool wh_command_vet(const json_t *request, struct wh_result *result)
+{
+	uint8_t buffer[WH_PARAMETERS_BYTES_MAX];
+	struct wh_writer parameters = wh_writer_of(buffer, sizeof(buffer));
+	struct wh_mail_command mail;
+
+	return wh_command_encode(request, &mail, &parameters, result);
+}

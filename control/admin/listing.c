@@ -1,0 +1,337 @@
+/* The commands that only look. */
+#include "control/admin/columns.h"
+#include "control/admin/job.h"
+#include "control/topology/exchange.h"
+#include "control/topology/policy.h"
+#include "control/topology/subscription.h"
+#include "dataplane/base/assert.h"
+
+/* A row that waits for a data core. A queue is freed only after its shard has answered every
+ * earlier query; anything else may be gone by then, and is looked up again. */
+struct query {
+	struct wh_ticket ticket;
+	const struct wh_queue *queue;
+	const struct wh_vhost *vhost;
+	wh_id id, holder;
+	unsigned core;
+	struct wh_figures sum;
+	struct wh_bytes name;
+	uint8_t storage[];
+};
+
+static void list(struct wh_control *control, struct wh_subject subject)
+{
+	struct wh_admin_job *job = control->job;
+	const struct wh_column *columns = wh_columns_of(job->command.command);
+	struct wh_writer row = wh_writer_of(job->row, WH_ROW_BYTES_MAX);
+
+	subject.control = control;
+	for (size_t at = 0; at < job->command.column_count; at++)
+		columns[job->command.columns[at]].write(&row, &subject);
+	WH_ASSERT(!row.failed);
+	wh_post_send(control->post, control->post->admin, WH_MAIL_ROW, wh_written(&row),
+		     wh_text(""));
+}
+
+static struct query *ask(struct wh_control *control, enum wh_described what, wh_id id,
+			 struct wh_bytes name, wh_ticket_fn *then)
+{
+	struct query *query = wh_heap_alloc(control->heap, sizeof(*query) + name.size);
+
+	query->id = id;
+	query->core = wh_id_core(id);
+	query->name = wh_bytes_of(query->storage, name.size);
+	wh_copy(query->storage, name);
+	control->job->queries++;
+	wh_ticket_describe(control, &query->ticket, query->core,
+			   (struct wh_mail_describe){ .id = id, .what = what }, then);
+	return query;
+}
+
+static struct query *query_of(struct wh_ticket *ticket)
+{
+	return WH_CONTAINER_OF(ticket, struct query, ticket);
+}
+
+static void end_query(struct wh_control *control, struct wh_ticket *ticket)
+{
+	control->job->queries--;
+	wh_heap_free(control->heap, query_of(ticket));
+}
+
+static bool is_wanted(const struct wh_control *control, const struct wh_vhost *vhost,
+		      struct wh_bytes name)
+{
+	const struct wh_admin_job *job = control->job;
+
+	return (job->vhost == NULL || job->vhost == vhost) &&
+	       (!job->has_filter[0] || wh_bytes_equal(job->filters[0], name));
+}
+
+static void on_queue(struct wh_control *control, struct wh_ticket *ticket)
+{
+	if (!ticket->answer.refused)
+		list(control, (struct wh_subject){ .queue = query_of(ticket)->queue,
+						   .figures = ticket->figures });
+	end_query(control, ticket);
+}
+
+static void visit_queue(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_queue *queue = WH_VISITED(wh_queue, link);
+
+	if (queue->options.for_replies ||
+	    !is_wanted(control, queue->terminus.vhost, queue->options.name))
+		return;
+	if (control->job->needs_figures)
+		ask(control, WH_DESCRIBE_QUEUE, queue->terminus.id, wh_text(""), on_queue)->queue =
+			queue;
+	else
+		list(control, (struct wh_subject){ .queue = queue });
+}
+
+static void on_connection(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_subject subject = {
+		.connection = wh_idmap_get(&control->connections_by_id, query_of(ticket)->id),
+		.figures = ticket->figures,
+	};
+
+	if (subject.connection != NULL)
+		list(control, subject);
+	end_query(control, ticket);
+}
+
+static void visit_connection(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_connection *connection = WH_VISITED(wh_connection, link);
+
+	if (connection->is_operator ||
+	    !is_wanted(control, connection->vhost, wh_text(connection->name)))
+		return;
+	if (control->job->needs_figures)
+		ask(control, WH_DESCRIBE_SESSION, connection->id, wh_text(""), on_connection);
+	else
+		list(control, (struct wh_subject){ .connection = connection });
+}
+
+static void visit_channel(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_control_channel *channel = WH_VISITED(wh_control_channel, link);
+
+	if (!channel->connection->is_operator &&
+	    is_wanted(control, channel->connection->vhost, wh_text("")))
+		list(control, (struct wh_subject){ .channel = channel });
+}
+
+static void on_consumer(struct wh_control *control, struct wh_ticket *ticket)
+{
+	const struct query *query = query_of(ticket);
+	const struct wh_control_channel *channel = wh_channel_find(control, query->holder);
+	const struct wh_subscription *consumer =
+		channel != NULL ? wh_subscription_find(channel, query->name) : NULL;
+
+	if (consumer != NULL && consumer->id == query->id)
+		list(control,
+		     (struct wh_subject){ .subscription = consumer, .figures = ticket->figures });
+	end_query(control, ticket);
+}
+
+static void visit_consumer(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_subscription *consumer = WH_VISITED(wh_subscription, link);
+
+	if (!is_wanted(control, consumer->queue->terminus.vhost, consumer->queue->options.name))
+		return;
+	if (control->job->needs_figures)
+		ask(control, WH_DESCRIBE_CONSUMER, consumer->id, consumer->tag.name, on_consumer)
+			->holder = consumer->channel->id;
+	else
+		list(control, (struct wh_subject){ .subscription = consumer });
+}
+
+/* Asks the next core, for what they all have a part of. Returns false after the last. */
+static bool ask_next_core(struct wh_control *control, struct query *query, enum wh_described what)
+{
+	if (++query->core == wh_post_data_cores(control->post))
+		return false;
+	wh_ticket_describe(control, &query->ticket, query->core,
+			   (struct wh_mail_describe){ .id = query->id, .what = what },
+			   query->ticket.then);
+	return true;
+}
+
+static void on_exchange(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct query *query = query_of(ticket);
+
+	wh_meter_reading_add(&query->sum.flows,
+			     &((const struct wh_figures *)ticket->figures)->flows);
+	if (ask_next_core(control, query, WH_DESCRIBE_EXCHANGE))
+		return;
+
+	const struct wh_exchange *exchange = wh_exchange_find(query->vhost, query->name);
+
+	if (exchange != NULL && exchange->terminus.id == query->id)
+		list(control, (struct wh_subject){ .exchange = exchange, .figures = &query->sum });
+	end_query(control, ticket);
+}
+
+static void visit_exchange(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_exchange *exchange = WH_VISITED(wh_exchange, link);
+	const struct wh_terminus *it = &exchange->terminus;
+
+	if (!is_wanted(control, it->vhost, it->named.name))
+		return;
+	if (!control->job->needs_figures) {
+		list(control, (struct wh_subject){ .exchange = exchange });
+		return;
+	}
+
+	struct query *query =
+		ask(control, WH_DESCRIBE_EXCHANGE, it->id, it->named.name, on_exchange);
+
+	query->vhost = it->vhost;
+	query->sum = (struct wh_figures){ 0 };
+}
+
+static void list_binding(struct wh_control *control, const struct wh_binding *binding)
+{
+	const struct wh_admin_job *job = control->job;
+
+	if (is_wanted(control, binding->destination->vhost, binding->source->terminus.named.name) &&
+	    (!job->has_filter[1] ||
+	     wh_bytes_equal(job->filters[1], binding->destination->named.name)))
+		list(control, (struct wh_subject){ .binding = binding });
+}
+
+static void visit_binding(struct wh_control *control, struct wh_list *link)
+{
+	list_binding(control, WH_VISITED(wh_binding, link));
+}
+
+/* Like RabbitMQ, it shows each queue as bound to the default exchange by its name. */
+static void visit_implied_binding(struct wh_control *control, struct wh_list *link)
+{
+	struct wh_queue *queue = WH_VISITED(wh_queue, link);
+	struct wh_binding implied = { .source =
+					      wh_exchange_find(queue->terminus.vhost, wh_text("")),
+				      .destination = &queue->terminus,
+				      .key = queue->options.name };
+
+	if (!queue->options.for_replies)
+		list_binding(control, &implied);
+}
+
+static void visit_vhost(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_vhost *vhost = WH_VISITED(wh_vhost, link);
+
+	if (is_wanted(control, vhost, vhost->named.name))
+		list(control, (struct wh_subject){ .kept = vhost->kept.table });
+}
+
+void wh_listing_add_user(struct wh_control *control, const struct wh_user *user)
+{
+	list(control, (struct wh_subject){ .kept = user->kept.table });
+}
+
+static void visit_user(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_user *user = WH_VISITED(wh_user, link);
+
+	if (is_wanted(control, NULL, user->named.name))
+		wh_listing_add_user(control, user);
+}
+
+static void visit_permission(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_permission *permission = WH_VISITED(wh_permission, link);
+
+	if (is_wanted(control, permission->vhost, permission->user->named.name))
+		list(control, (struct wh_subject){ .kept = permission->kept.table });
+}
+
+static void visit_policy(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_policy *policy = WH_VISITED(wh_policy, link);
+
+	if (is_wanted(control, policy->vhost, policy->name))
+		list(control, (struct wh_subject){ .kept = policy->kept.table, .policy = policy });
+}
+
+static void on_core(struct wh_control *control, struct wh_ticket *ticket)
+{
+	wh_core_figures_add(&control->job->totals, ticket->figures);
+	if (ask_next_core(control, query_of(ticket), WH_DESCRIBE_CORE))
+		return;
+	list(control, (struct wh_subject){ .totals = &control->job->totals });
+	end_query(control, ticket);
+}
+
+static const struct listing {
+	const char *filters[2];
+	struct wh_stage stages[3];
+} listings[] = {
+	[WH_COMMAND_LIST_QUEUES] = { { "name" }, { { WH_WALK(queues, visit_queue) } } },
+	[WH_COMMAND_LIST_CONNECTIONS] = { { "name" },
+					  { { WH_WALK(connections, visit_connection) } } },
+	[WH_COMMAND_LIST_CHANNELS] = { { NULL }, { { WH_WALK(channels, visit_channel) } } },
+	[WH_COMMAND_LIST_CONSUMERS] = { { "queue" }, { { WH_WALK(consumers, visit_consumer) } } },
+	[WH_COMMAND_LIST_EXCHANGES] = { { "name" }, { { WH_WALK(exchanges, visit_exchange) } } },
+	[WH_COMMAND_LIST_BINDINGS] = { { "source", "destination" },
+				       { { WH_WALK(bindings, visit_binding) },
+					 { WH_WALK(queues, visit_implied_binding) } } },
+	[WH_COMMAND_LIST_VHOSTS] = { { "name" }, { { WH_WALK(vhosts, visit_vhost) } } },
+	[WH_COMMAND_LIST_USERS] = { { "name" }, { { WH_WALK(users, visit_user) } } },
+	[WH_COMMAND_LIST_PERMISSIONS] = { { "user" },
+					  { { WH_WALK(permissions, visit_permission) } } },
+	[WH_COMMAND_LIST_POLICIES] = { { "name" }, { { WH_WALK(policies, visit_policy) } } },
+};
+
+/* One queue or exchange is found without a walk. Returns whether the job was for such. */
+static bool list_named(struct wh_control *control)
+{
+	const struct wh_admin_job *job = control->job;
+
+	if (job->vhost == NULL || !job->has_filter[0])
+		return false;
+	if (job->command.command == WH_COMMAND_LIST_QUEUES) {
+		struct wh_queue *queue = wh_queue_find(job->vhost, job->filters[0]);
+
+		if (queue != NULL && wh_list_linked(&queue->roster_link))
+			visit_queue(control, &queue->roster_link);
+		return true;
+	}
+
+	struct wh_exchange *exchange = wh_exchange_find(job->vhost, job->filters[0]);
+
+	if (job->command.command == WH_COMMAND_LIST_EXCHANGES && exchange != NULL)
+		visit_exchange(control, &exchange->roster_link);
+	return job->command.command == WH_COMMAND_LIST_EXCHANGES;
+}
+
+const struct wh_stage *wh_listing_begin(struct wh_control *control)
+{
+	struct wh_admin_job *job = control->job;
+	enum wh_command command = job->command.command;
+
+	if (command == WH_COMMAND_STATUS)
+		list(control, (struct wh_subject){ 0 });
+	if (command == WH_COMMAND_TOTALS)
+		ask(control, WH_DESCRIBE_CORE, 0, wh_text(""), on_core);
+	if (command >= WH_COUNT_OF(listings))
+		return NULL;
+	for (size_t at = 0; at < job->command.column_count; at++)
+		job->needs_figures |=
+			wh_columns_of(command)[job->command.columns[at]].source == WH_FROM_CORE;
+	for (size_t at = 0; at < 2 && listings[command].filters[at] != NULL; at++) {
+		struct wh_value value =
+			wh_table_find(job->parameters, listings[command].filters[at]);
+
+		job->has_filter[at] = value.kind == WH_VALUE_STRING;
+		job->filters[at] = value.bytes;
+	}
+	return list_named(control) ? NULL : listings[command].stages;
+}

@@ -1,0 +1,267 @@
+#include "control/admin/verbs.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "control/admin/definitions.h"
+#include "control/admin/json.h"
+
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define MESSAGE_BYTES 1024
+
+static const struct verb {
+	const char *name, *command;
+	const char *const *words; /* the parameters that its arguments stand for */
+	size_t optional;          /* the last of those */
+	const char *synopsis;
+	enum {
+		NOTHING,
+		COLUMNS,
+		TAGS
+	} rest;                     /* what further arguments are */
+	const char *const *columns; /* of a listing, if none are named */
+	bool takes_vhost;
+	const char *flag; /* a parameter that is set to true */
+	const char *done; /* is followed by the first argument */
+} verbs[] = {
+	{ "list_queues", .rest = COLUMNS, WORDS("name", "messages"), true },
+	{ "list_connections", .rest = COLUMNS, WORDS("user", "peer_host", "peer_port", "state") },
+	{ "list_channels", .rest = COLUMNS,
+	  WORDS("pid", "user", "consumer_count", "messages_unacknowledged") },
+	{ "list_consumers", .rest = COLUMNS,
+	  WORDS("queue_name", "channel_pid", "consumer_tag", "ack_required", "prefetch_count",
+		"active", "arguments"),
+	  true },
+	{ "list_exchanges", .rest = COLUMNS, WORDS("name", "type"), true },
+	{ "list_bindings", .rest = COLUMNS,
+	  WORDS("source_name", "source_kind", "destination_name", "destination_kind", "routing_key",
+		"arguments"),
+	  true },
+	{ "list_vhosts", .rest = COLUMNS, WORDS("name") },
+	{ "list_users", .synopsis = "no arguments", .columns = WORDS("user", "tags") },
+	{ "list_permissions", .synopsis = "no arguments",
+	  .columns = WORDS("user", "configure", "write", "read"), true },
+	{ "list_user_permissions", "list_permissions", WORDS("user"), 0, "the name of a user",
+	  .columns = WORDS("vhost", "configure", "write", "read") },
+	{ "list_policies", .synopsis = "no arguments",
+	  .columns = WORDS("vhost", "name", "pattern", "apply-to", "definition", "priority"),
+	  true },
+	{ "purge_queue", NULL, WORDS("name"), 0, "the name of a queue", .takes_vhost = true },
+	{ "delete_queue", NULL, WORDS("name"), 0, "the name of a queue", .takes_vhost = true },
+	{ "close_connection", NULL, WORDS("name", "reason"), 1,
+	  "the name or pid of a connection, and optionally a reason", .done = "Closed connection" },
+	{ "add_vhost", "put_vhost", WORDS("name"), 0, "a name", .done = "Added vhost" },
+	{ "delete_vhost", NULL, WORDS("name"), 0, "a name", .done = "Deleted vhost" },
+	{ "add_user", "put_user", WORDS("name", "password"), 0, "a name and a password",
+	  .flag = "if_absent", "Added user" },
+	{ "delete_user", NULL, WORDS("name"), 0, "the name of a user", .done = "Deleted user" },
+	{ "change_password", "put_user", WORDS("name", "password"), 0, "a name and a password",
+	  .flag = "if_present", "Changed the password of" },
+	{ "clear_password", "put_user", WORDS("name"), 0, "the name of a user",
+	  .flag = "if_present", "Cleared the password of" },
+	{ "authenticate_user", "authenticate", WORDS("name", "password"), 0,
+	  "a name and a password", .flag = "from_loopback", "Authenticated" },
+	{ "set_user_tags", "put_user", WORDS("name"), 0, "a name, and any tags", TAGS,
+	  .flag = "if_present", "Set the tags of" },
+	{ "set_permissions", "put_permission", WORDS("user", "configure", "write", "read"), 0,
+	  "a user, and patterns for configure, write and read", .takes_vhost = true,
+	  .done = "Set the permissions of" },
+	{ "clear_permissions", "delete_permission", WORDS("user"), 0, "the name of a user",
+	  .takes_vhost = true, .done = "Cleared the permissions of" },
+	{ "set_policy", "put_policy", WORDS("name", "pattern", "definition"), 0,
+	  "a name, a pattern and a JSON object", .takes_vhost = true, .done = "Set policy" },
+	{ "clear_policy", "delete_policy", WORDS("name"), 0, "the name of a policy",
+	  .takes_vhost = true, .done = "Cleared policy" },
+};
+
+static WH_PRINTF(1, 2) json_t *text_of(const char *format, ...)
+{
+	char text[MESSAGE_BYTES];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	return wh_json_text(wh_text(text));
+}
+
+static json_t *error_of(json_t *text, bool is_usage)
+{
+	return json_pack("{so sb}", "error", text, "usage", is_usage);
+}
+
+json_t *wh_verbs_refusal(const char *reason, bool is_usage)
+{
+	return error_of(wh_json_text(wh_text(reason)), is_usage);
+}
+
+static json_t *refusal_of(const struct wh_result *result)
+{
+	return wh_verbs_refusal(result->text, result->outcome == WH_INVALID);
+}
+
+static size_t count_of(const char *const *words)
+{
+	size_t count = 0;
+
+	while (words != NULL && words[count] != NULL)
+		count++;
+	return count;
+}
+
+static void add_options(json_t *command, const struct verb *verb, const json_t *request)
+{
+	static const char *const options[] = { "vhost", "priority", "apply_to", "description",
+					       "tags",  "if_empty", "if_unused" };
+	json_t *definition = json_object_get(command, "definition");
+
+	if (verb->takes_vhost)
+		json_object_set_new(command, "vhost", json_string("/"));
+	for (size_t at = 0; at < WH_COUNT_OF(options); at++)
+		json_object_set(command, options[at], json_object_get(request, options[at]));
+	if (verb->flag != NULL)
+		json_object_set_new(command, verb->flag, json_true());
+	if (strcmp(verb->name, "clear_password") == 0)
+		json_object_set_new(command, "password_hash", json_string(""));
+	if (json_is_true(json_object_get(request, "pre_hashed"))) {
+		json_object_set(command, "password_hash", json_object_get(command, "password"));
+		json_object_del(command, "password");
+	}
+	/* What is not JSON stays a string, and is refused as such. */
+	if (json_is_string(definition))
+		json_object_set_new(command, "definition",
+				    json_loads(json_string_value(definition), 0, NULL));
+}
+
+static json_t *command_for(const struct verb *verb, const json_t *request)
+{
+	const json_t *arguments = json_object_get(request, "arguments");
+	json_t *command =
+		json_pack("{ss}", "command", verb->command != NULL ? verb->command : verb->name);
+	json_t *rest = json_array();
+	size_t words = count_of(verb->words);
+
+	for (size_t at = 0; at < json_array_size(arguments); at++) {
+		if (at < words)
+			json_object_set(command, verb->words[at], json_array_get(arguments, at));
+		else
+			json_array_append(rest, json_array_get(arguments, at));
+	}
+	for (size_t at = 0; json_array_size(arguments) <= words && at < count_of(verb->columns);
+	     at++)
+		json_array_append_new(rest, json_string(verb->columns[at]));
+	if (verb->rest == TAGS || verb->columns != NULL)
+		json_object_set(command, verb->rest == TAGS ? "tags" : "columns", rest);
+	json_decref(rest);
+	add_options(command, verb, request);
+	return command;
+}
+
+static int by_first_column(const void *a, const void *b)
+{
+	json_t *first = json_object_iter_value(json_object_iter(*(json_t *const *)a));
+	json_t *second = json_object_iter_value(json_object_iter(*(json_t *const *)b));
+
+	if (json_is_string(first) && json_is_string(second))
+		return strverscmp(json_string_value(first), json_string_value(second));
+	return (json_number_value(first) > json_number_value(second)) -
+	       (json_number_value(first) < json_number_value(second));
+}
+
+/* Shards answer in no fixed order, and a listing that is watched should hold still. */
+static json_t *sorted(json_t *rows)
+{
+	size_t count = json_array_size(rows);
+	json_t **all = calloc(count + 1, sizeof(json_t *));
+
+	if (all == NULL)
+		return rows;
+	for (size_t at = 0; at < count; at++)
+		all[at] = json_incref(json_array_get(rows, at));
+	qsort(all, count, sizeof(json_t *), by_first_column);
+	for (size_t at = 0; at < count; at++)
+		json_array_set_new(rows, at, all[at]);
+	free(all);
+	return rows;
+}
+
+static json_t *message_for(const struct verb *verb, struct wh_bytes name, uint64_t messages)
+{
+	if (strcmp(verb->name, "purge_queue") == 0)
+		return text_of("Purged %" PRIu64 " messages from queue '%.*s'", messages,
+			       WH_BYTES_ARGS(name));
+	if (strcmp(verb->name, "delete_queue") == 0)
+		return text_of("Deleted queue '%.*s' with %" PRIu64 " ready messages",
+			       WH_BYTES_ARGS(name), messages);
+	return text_of("%s %.*s", verb->done, WH_BYTES_ARGS(name));
+}
+
+static json_t *run(struct wh_desk *desk, const struct verb *verb, const json_t *request)
+{
+	const json_t *arguments = json_object_get(request, "arguments");
+	size_t given = json_array_size(arguments), words = count_of(verb->words);
+
+	if (given + verb->optional < words || (given > words && verb->rest == NOTHING))
+		return error_of(text_of("%s takes %s", verb->name, verb->synopsis), true);
+
+	json_t *command = command_for(verb, request), *reply;
+	json_t *columns = json_incref(json_object_get(command, "columns"));
+	struct wh_result result = wh_desk_call(desk, command);
+
+	if (!wh_result_is_good(&result))
+		reply = refusal_of(&result);
+	else if (columns != NULL)
+		reply = json_pack("{sO so}", "columns", columns, "rows",
+				  sorted(wh_result_json(&result)));
+	else
+		reply = json_pack("{so}", "message",
+				  message_for(verb, wh_json_bytes(json_array_get(arguments, 0)),
+					      result.messages));
+	json_decref(columns);
+	wh_result_free(&result);
+	return reply;
+}
+
+static json_t *show_status(struct wh_desk *desk, const json_t *request)
+{
+	if (json_array_size(json_object_get(request, "arguments")) > 0)
+		return wh_verbs_refusal("status takes no arguments", true);
+
+	json_t *fields = wh_desk_status(desk);
+
+	return fields != NULL ? json_pack("{so}", "fields", fields)
+			      : wh_verbs_refusal("the broker is stopping", false);
+}
+
+static json_t *move_definitions(struct wh_desk *desk, const json_t *request, bool imports)
+{
+	const char *vhost = json_string_value(json_object_get(request, "vhost"));
+	struct wh_result result = { WH_DONE };
+	json_t *outcome =
+		imports ? wh_definitions_import(desk, vhost, json_object_get(request, "document"),
+						&result)
+			: wh_definitions_export(desk, vhost, &result);
+
+	if (outcome == NULL)
+		return refusal_of(&result);
+	return imports ? json_pack("{ss so}", "message", "Imported the definitions", "warnings",
+				   outcome)
+		       : json_pack("{so}", "document", outcome);
+}
+
+json_t *wh_verbs_answer(struct wh_desk *desk, const json_t *request)
+{
+	struct wh_bytes name = wh_json_bytes(json_object_get(request, "command"));
+	bool imports = wh_bytes_equal(name, wh_text("import_definitions"));
+
+	if (imports || wh_bytes_equal(name, wh_text("export_definitions")))
+		return move_definitions(desk, request, imports);
+	if (wh_bytes_equal(name, wh_text("status")))
+		return show_status(desk, request);
+	for (size_t at = 0; at < WH_COUNT_OF(verbs); at++) {
+		if (wh_bytes_equal(name, wh_text(verbs[at].name)))
+			return run(desk, &verbs[at], request);
+	}
+	return error_of(text_of("there is no command '%.*s'", WH_BYTES_ARGS(name)), true);
+}

@@ -1,0 +1,17 @@
+/* The commands of wirehare-ctl, whose words follow rabbitmqctl's. A request is
+ * {"command": NAME, "arguments": [TEXT...]}, with the options that were given. Its reply is one of
+ *
+ *     {"columns": [NAME...], "rows": [{...}...]}     for a listing
+ *     {"fields": {...}}                              for status
+ *     {"document": {...}}                            for an export
+ *     {"message": TEXT, "warnings": [TEXT...]}       for an action; only an import has warnings
+ *     {"error": TEXT, "usage": BOOLEAN}
+ */
+#pragma once
+
+#include "control/admin/desk.h"
+
+/* The request is borrowed, and may be anything or NULL. It blocks. */
+json_t *wh_verbs_answer(struct wh_desk *desk, const json_t *request);
+
+json_t *wh_verbs_refusal(const char *reason, bool is_usage);

@@ -1,0 +1,64 @@
+#include "control/connection/rights.h"
+
+#include "control/topology/subscription.h"
+
+bool wh_rights_allow(const struct wh_connection *connection, enum wh_right right, bool is_exchange,
+		     struct wh_bytes name, struct wh_error *error)
+{
+	const struct wh_user *user = connection->user;
+
+	if (is_exchange && name.size == 0)
+		name = wh_text("amq.default");
+	if (user == NULL ||
+	    wh_permission_allows(wh_permission_find(user, connection->vhost), right, name))
+		return true;
+	*error = wh_error_of(WH_ACCESS_REFUSED, WH_NO_METHOD,
+			     "%s access to %s '%.*s' in vhost '%.*s' refused for user '%.*s'",
+			     wh_right_names[right], is_exchange ? "exchange" : "queue",
+			     WH_BYTES_ARGS(name), WH_BYTES_ARGS(connection->vhost->named.name),
+			     WH_BYTES_ARGS(user->named.name));
+	return false;
+}
+
+void wh_rights_tell_session(struct wh_control *control, const struct wh_connection *connection)
+{
+	const struct wh_user *user = connection->user;
+	struct wh_mail_rights mail = {
+		.session = connection->id,
+		.host = connection->vhost->id,
+		.writes_all = user == NULL ||
+			      wh_permission_find(user, connection->vhost)->covers_all[WH_WRITE],
+		.impersonates = user == NULL || wh_user_has_tag(user, "impersonator"),
+	};
+
+	WH_SEND_WITH_TAIL(control->post, wh_id_core(connection->id), WH_MAIL_RIGHTS,
+			  user != NULL ? user->named.name : wh_text(""), mail);
+}
+
+void wh_rights_review_connection(struct wh_control *control, struct wh_connection *connection)
+{
+	if (connection->state != WH_CONNECTION_RUNNING)
+		return;
+	if (wh_permission_find(connection->user, connection->vhost) != NULL) {
+		wh_rights_tell_session(control, connection);
+		return;
+	}
+
+	struct wh_error error = wh_error_of(WH_CONNECTION_FORCED, WH_NO_METHOD,
+					    "user '%.*s' no longer has access to vhost '%.*s'",
+					    WH_BYTES_ARGS(connection->user->named.name),
+					    WH_BYTES_ARGS(connection->vhost->named.name));
+
+	wh_connection_fail(control, connection, &error);
+}
+
+void wh_rights_review_consumer(struct wh_control *control, const struct wh_subscription *consumer)
+{
+	struct wh_control_channel *channel = wh_channel_find(control, consumer->channel->id);
+	const struct wh_queue_options *queue = &consumer->queue->options;
+	struct wh_error error;
+
+	if (channel != NULL && !queue->for_replies &&
+	    !wh_rights_allow(channel->connection, WH_READ, false, queue->name, &error))
+		wh_channel_fail(control, channel, &error);
+}

@@ -1,0 +1,179 @@
+/* What a policy may say, and how that combines with a queue's own arguments. */
+#include <inttypes.h>
+
+#include "control/topology/policy.h"
+
+#define QUEUES (WH_POLICY_CLASSIC | WH_POLICY_QUORUM | WH_POLICY_STREAM)
+#define AT(member) offsetof(struct wh_policy_effect, member)
+
+static const struct term {
+	const char *key;
+	enum {
+		IGNORED,
+		COUNT,
+		NAME,
+		OVERFLOW
+	} kind;
+	size_t value_at, flag_at;
+	int64_t lowest, highest;
+} terms[] = {
+	{ "message-ttl", COUNT, AT(queue.rules.ttl_ms), .highest = WH_TTL_MS_MAX },
+	{ "max-length", COUNT, AT(queue.rules.length_max), .highest = INT64_MAX },
+	{ "max-length-bytes", COUNT, AT(queue.rules.bytes_max), .highest = INT64_MAX },
+	{ "expires", COUNT, AT(queue.expires_ms), .lowest = 1, .highest = WH_TTL_MS_MAX },
+	{ "consumer-timeout", COUNT, AT(queue.consumer_timeout_ms), .lowest = 1,
+	  .highest = INT64_MAX },
+	{ "overflow", OVERFLOW },
+	{ "dead-letter-exchange", NAME, AT(queue.rules.dead_letter_exchange),
+	  AT(queue.rules.dead_letters) },
+	{ "dead-letter-routing-key", NAME, AT(queue.rules.dead_letter_key),
+	  AT(queue.rules.has_dead_letter_key) },
+	{ "alternate-exchange", NAME, AT(exchange.alternate), AT(exchange.has_alternate) },
+	{ "dead-letter-strategy" },
+	{ "delivery-limit" },
+	{ "max-in-memory-bytes" },
+	{ "max-in-memory-length" },
+	{ "queue-leader-locator" },
+	{ "queue-master-locator" },
+	{ "queue-mode" },
+	{ "queue-version" },
+	{ "target-group-size" },
+};
+
+unsigned wh_policy_targets(struct wh_bytes apply_to)
+{
+	static const struct {
+		const char *word;
+		unsigned targets;
+	} words[] = {
+		{ "", QUEUES | WH_POLICY_EXCHANGE },
+		{ "all", QUEUES | WH_POLICY_EXCHANGE },
+		{ "queues", QUEUES },
+		{ "exchanges", WH_POLICY_EXCHANGE },
+		{ "classic_queues", WH_POLICY_CLASSIC },
+		{ "quorum_queues", WH_POLICY_QUORUM },
+		{ "streams", WH_POLICY_STREAM },
+	};
+
+	for (size_t at = 0; at < WH_COUNT_OF(words); at++) {
+		if (wh_bytes_equal(apply_to, wh_text(words[at].word)))
+			return words[at].targets;
+	}
+	return 0;
+}
+
+static const struct term *term_of(struct wh_bytes key)
+{
+	for (size_t at = 0; at < WH_COUNT_OF(terms); at++) {
+		if (wh_bytes_equal(key, wh_text(terms[at].key)))
+			return &terms[at];
+	}
+	return NULL;
+}
+
+enum wh_policy_key wh_policy_key_of(struct wh_bytes key)
+{
+	const struct term *term = term_of(key);
+
+	if (term == NULL)
+		return WH_POLICY_KEY_UNKNOWN;
+	return term->kind == IGNORED ? WH_POLICY_KEY_IGNORED : WH_POLICY_KEY_HONOURED;
+}
+
+static bool read_overflow(struct wh_value value, struct wh_queue_arguments *queue)
+{
+	for (unsigned mode = 0; value.kind == WH_VALUE_STRING && wh_overflow_names[mode] != NULL;
+	     mode++) {
+		if (wh_bytes_equal(value.bytes, wh_text(wh_overflow_names[mode]))) {
+			queue->rules.overflow = mode;
+			queue->has_overflow = true;
+		}
+	}
+	return queue->has_overflow;
+}
+
+static bool read_term(const struct term *term, struct wh_value value,
+		      struct wh_policy_effect *effect)
+{
+	void *place = (char *)effect + term->value_at;
+
+	switch (term->kind) {
+	case COUNT:
+		if (!wh_value_is_integer(value) || wh_value_integer(value) < term->lowest ||
+		    wh_value_integer(value) > term->highest)
+			return false;
+		*(uint64_t *)place = (uint64_t)wh_value_integer(value);
+		return true;
+	case NAME:
+		if (value.kind != WH_VALUE_STRING || value.bytes.size > WH_SHORTSTR_MAX)
+			return false;
+		*(struct wh_name *)place = wh_name_of(value.bytes);
+		*((bool *)effect + term->flag_at) = true;
+		return true;
+	case OVERFLOW:
+		return read_overflow(value, &effect->queue);
+	default:
+		return true;
+	}
+}
+
+static struct wh_error complaint_about(const struct term *term, struct wh_bytes key)
+{
+	if (term == NULL)
+		return wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
+				   "'%.*s' is not a policy key that this broker has",
+				   WH_BYTES_ARGS(key));
+	if (term->kind == COUNT)
+		return wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
+				   "'%s' must be an integer from %" PRId64 " to %" PRId64,
+				   term->key, term->lowest, term->highest);
+	return wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD, "'%s' must be %s", term->key,
+			   term->kind == NAME ? "a string of at most 255 bytes"
+					      : "drop-head, reject-publish or reject-publish-dlx");
+}
+
+bool wh_policy_read(struct wh_bytes definition, struct wh_policy_effect *effect,
+		    struct wh_error *error)
+{
+	struct wh_reader reader = wh_reader_of(definition);
+	struct wh_table_entry entry;
+
+	*effect = (struct wh_policy_effect){ .queue.rules = { WH_UNLIMITED, WH_UNLIMITED,
+							      WH_UNLIMITED } };
+	while (wh_table_next(&reader, &entry)) {
+		const struct term *term = term_of(entry.name);
+
+		if (term == NULL || !read_term(term, entry.value, effect)) {
+			*error = complaint_about(term, entry.name);
+			return false;
+		}
+	}
+	return true;
+}
+
+/* Where 0 stands for none. */
+static uint64_t sooner(uint64_t own_ms, uint64_t other_ms)
+{
+	return own_ms != 0 && other_ms != 0 ? WH_MIN(own_ms, other_ms) : own_ms + other_ms;
+}
+
+void wh_policy_merge(struct wh_queue_arguments *own, const struct wh_queue_arguments *policy)
+{
+	struct wh_queue_rules *rules = &own->rules;
+
+	own->expires_ms = sooner(own->expires_ms, policy->expires_ms);
+	own->consumer_timeout_ms = sooner(own->consumer_timeout_ms, policy->consumer_timeout_ms);
+	rules->ttl_ms = WH_MIN(rules->ttl_ms, policy->rules.ttl_ms);
+	rules->length_max = WH_MIN(rules->length_max, policy->rules.length_max);
+	rules->bytes_max = WH_MIN(rules->bytes_max, policy->rules.bytes_max);
+	if (!own->has_overflow)
+		rules->overflow = policy->rules.overflow;
+	if (!rules->dead_letters) {
+		rules->dead_letters = policy->rules.dead_letters;
+		rules->dead_letter_exchange = policy->rules.dead_letter_exchange;
+	}
+	if (!rules->has_dead_letter_key) {
+		rules->has_dead_letter_key = policy->rules.has_dead_letter_key;
+		rules->dead_letter_key = policy->rules.dead_letter_key;
+	}
+}
