@@ -1,0 +1,284 @@
+"""The configuration file: its syntax, its keys, its mistakes, and the pages that describe it."""
+
+import os
+import re
+from pathlib import Path
+
+from certificates import Authority
+from checks import equal, has, holds
+from harness import case
+from rig import AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL
+
+SOURCE = Path(__file__).resolve().parents[3]
+SECRET = "hunter2"
+ABOUT_THE_FILE = {"--config", "--check", "--list-keys", "--help"}
+# --check asks only that a file can be read.
+PEM = __file__
+CERTIFICATE = f"ssl_options.certfile = {PEM}\n"
+AUTHORITY = f"{CERTIFICATE}ssl_options.cacertfile = {PEM}\n"
+NIC = "nic.device = net_null0\nnic.address = 192.0.2.1/24\n"
+MEMORY = "vm_memory_high_watermark"
+
+# A file, options, and lines of the summary. None is a line that must be missing.
+MEANINGS = [
+    ("heartbeat = 1", "", {"amqp": "127.0.0.1:5672", "amqps": None, "http": None, "https": None,
+                           "metrics": None, "only from loopback": "guest"}),
+    (f"\ufeff{MEMORY}.absolute=2GB\r\n\r\n \t# note\r\tdefault_user\t =\u00a0zoë b\u00a0 #c", "",
+     {"memory": "2000000000 bytes", "first user": "zoë b"}),
+    (f"{MEMORY}.absolute = '2GiB'#\ndefault_user = \" a#'b\" # c", "",
+     {"memory": "2147483648 bytes", "first user": " a#'b"}),
+    (f"{MEMORY}.absolute = 2 g\nmax_message_size = 1Mi\ndefault_user = $(WHO)-$(WHO)$(", "",
+     {"memory": "2000000000 bytes", "largest message": "1048576 bytes", "first user": "me-me$("}),
+    (f"{MEMORY}.relative = 0.25\ntotal_memory_available_override_value = 4GB\ndata_dir = d\n"
+     "disk_free_limit.relative = 1.5", "",
+     {"memory": "1000000000 bytes", "disk kept free": "6000000000 bytes"}),
+    ("total_memory_available_override_value = 1GB", "", {"memory": "400000000 bytes"}),
+    (f"{MEMORY}.absolute = 1GB\n{MEMORY}.relative = 0.1", "", {"memory": "1000000000 bytes"}),
+    (f"{MEMORY}.relative = 0.1\nlisteners.tcp.a = 1\nmanagement.tcp.ip = ::1",
+     "--memory 1G --listen 127.0.0.1:2 --http 127.0.0.1:3",
+     {"memory": "1073741824 bytes", "amqp": "127.0.0.1:2", "http": "127.0.0.1:3"}),
+    ("listeners.tcp.a = 1\nlisteners.tcp.a = 2\nmanagement.tcp.ip = ::1\nprometheus.tcp.port = 4",
+     "", {"amqp": "0.0.0.0:2", "http": "[::1]:15672", "metrics": "0.0.0.0:4"}),
+    ("loopback_users = none", "", {"only from loopback": "nobody"}),
+    ("loopback_users.a\\.b = true\nloopback_users.c = false", "",
+     {"only from loopback": "guest a.b"}),
+    ("loopback_users.guest = false\nloopback_users.c = true", "", {"only from loopback": "c"}),
+    (f"definitions.local.path = {PEM}", "", {"first user": "from the definitions"}),
+    (CERTIFICATE, "", {"amqp": "127.0.0.1:5672", "amqps": "127.0.0.1:5671",
+                       "TLS versions": "1.2 1.3", "client certificates": "none"}),
+    (CERTIFICATE + NIC, "", {"amqp": None, "amqps": None, "amqp on net_null0": "192.0.2.1:5672",
+                             "amqps on net_null0": "192.0.2.1:5671"}),
+    (CERTIFICATE + NIC + "listeners.tcp = none\nnic.tls_port = 5672", "",
+     {"amqp on net_null0": None, "amqps on net_null0": "192.0.2.1:5672"}),
+    (CERTIFICATE + "listeners.tcp.a = 1", "--tls-only", {"amqp": None}),
+    ("listeners.tcp = none", "--listen 127.0.0.1:2", {"amqp": "127.0.0.1:2"}),
+    (CERTIFICATE + "listeners.ssl = none\nmanagement.ssl.port = 3", "",
+     {"amqps": None, "https": "0.0.0.0:3"}),
+    (AUTHORITY + "ssl_options.verify = verify_peer\nssl_options.versions.1 = tlsv1.3\n"
+     "ssl_options.versions.2 = tlsv1.1", "",
+     {"client certificates": "required", "TLS versions": "1.3"}),
+    (AUTHORITY + "ssl_options.fail_if_no_peer_cert = false\nssl_options.verify = verify_peer", "",
+     {"client certificates": "optional"}),
+    (AUTHORITY + "ssl_options.fail_if_no_peer_cert = false\nssl_options.verify = verify_peer",
+     "--tls-verify required", {"client certificates": "required"}),
+]
+
+# Lines of one file, and what is said of each.
+BAD_LINES = [
+    ("hartbeat = 5", "unknown key hartbeat; did you mean heartbeat?"),
+    ("ssl_options.verfy = verify_peer", "did you mean ssl_options.verify?"),
+    ("listener.tcp.default = 5672", "did you mean listeners.tcp.*?"),
+    ("memory = 1GB", f"did you mean {MEMORY}.absolute?"),
+    ("loopback_users. = true", "unknown key"),
+    ("x" * 500 + " = 1", "unknown key"),
+    ("[section]", "expected key = value"),
+    ("= 1", "expected key = value"),
+    ("include other.conf", "include is not supported"),
+    ("heartbeat = # none", "no value"),
+    ("heartbeat = -1", "heartbeat: expected a number from 0 to 65535"),
+    ("frame_max = 1MB", "4096 to 131072"),
+    ("spin = yes", "true or false"),
+    (f"{MEMORY}.absolute = 1.5GB", "a whole number"),
+    (f"{MEMORY}.relative = 60", "at most 1"),
+    ("disk_free_limit.relative = 1,5", "such as 1.5"),
+    ("max_message_size = 99999999999TB", "a whole number"),
+    ("loopback_users = guest", "expected none"),
+    ("ssl_options.verify = true", "verify_peer or verify_none"),
+    ("ssl_options.versions.1 = sslv3", "tlsv1.2 or tlsv1.3"),
+    ("ssl_cert_login_from = subject_alternative_name", "distinguished_name or common_name"),
+    ("management.tcp.port = 65536", "a port"),
+    ("listeners.tcp.a = 0", "HOST:PORT"),
+    ("listeners.tcp.b = 5672", "one such listener"),
+    ("cluster_name = \x1b[2J", "control character"),
+    ("cluster_name = caf\udce9", "not UTF-8"),
+    ("cluster_name = " + "x" * 5000, "longer than"),
+    ("auth_backends.1 = ldap", "restricts access"),
+    ("ssl_options.crl_check = true", "restricts access"),
+    ("management.ssl.verify = verify_peer", "restricts access"),
+    ("prometheus.authentication.enabled = true", "restricts access"),
+    ("default_permissions.write = ^$", "restricts access"),
+    (f"default_pass {SECRET}", "expected key = value"),
+    (f"default_pass: {SECRET}=x", "expected key = value"),
+    (f"default_pas = {SECRET}", "did you mean default_pass?"),
+    (f"management.ssl.password{SECRET}=x", "did you mean management.ssl.password?"),
+    (f"{SECRET}==", "unknown key"),
+    (f"default_pass = '{SECRET}", "not closed"),
+    (f"default_pass = 'it's {SECRET}'", "closing quote"),
+    (f"default_pass = \u201c{SECRET}\u201d", "typographic"),
+    (f"default_pass = $({SECRET})", "not in the environment"),
+    (f"default_pass = {SECRET}#{SECRET}", "single quotes"),
+    (f"ssl_options.password = encrypted:{SECRET}", "the password itself"),
+    (f"management.ssl.password = '' # {SECRET}", "not empty"),
+    (f"channel_max = 1 default_pass = {SECRET}", "channel_max: expected"),
+]
+
+# Files whose first line does not go with the rest.
+BAD_FILES = [
+    ("nic.mtu = 9000", "nic.mtu needs nic.device"),
+    ("nic.device = net_null0", "needs nic.address"),
+    ("listeners.tcp = none", "needs ssl_options.certfile"),
+    ("listeners.ssl.default = 5671", "needs ssl_options.certfile"),
+    ("management.ssl.port = 15671", "needs management.ssl.certfile"),
+    (f"management.ssl.certfile = {PEM}", "needs management.ssl.port"),
+    ("ssl_options.certfile = /no/such/file", "No such file"),
+    ("ssl_options.verify = verify_peer\n" + CERTIFICATE, "needs ssl_options.cacertfile"),
+    ("ssl_options.fail_if_no_peer_cert = true\n" + AUTHORITY, "needs verify_peer"),
+    ("ssl_options.versions.1 = tlsv1\n" + CERTIFICATE, "leaves no version"),
+    ("listeners.tcp = none\nlisteners.tcp.a = 1\n" + CERTIFICATE, "contradicts listeners.tcp.a"),
+    ("listeners.ssl = none\nlisteners.tcp = none\n" + CERTIFICATE, "leaves no listener"),
+    ("listeners.ssl.a = 5672\n" + CERTIFICATE, "same port"),
+    ("nic.tls_port = 5672\n" + CERTIFICATE + NIC, "same port"),
+    ("loopback_users = none\nloopback_users.guest = true", "contradicts"),
+    ("auth_mechanisms.1 = EXTERNAL", "leaves out PLAIN"),
+    ("management.ssl.versions.1 = tlsv1.3", "leaves out tlsv1.2"),
+    (f"max_message_size = 100MB\n{MEMORY}.absolute = 32MiB", "at most"),
+    (f"{MEMORY}.relative = 0.01\ntotal_memory_available_override_value = 1GB", "16MiB"),
+]
+
+WARNINGS = [
+    ("log.console = true", "no effect"),
+    ("cluster_formation.classic_config.nodes.1 = rabbit@host", "no effect"),
+    (f"auth_ldap.dn_lookup_bind.password = {SECRET}", "no effect"),
+    ("ssl_options.ciphers.1 = TLS_AES_256_GCM_SHA384", "no effect"),
+    ("disk_free_limit.absolute = 2GB", "without data_dir"),
+    ("heartbeat = 1", "overridden by line"),
+    ("heartbeat = 2", None),
+    (f'default_pass = "{SECRET}"', "double quotes"),
+    ("auth_backends.1 = internal", None),
+    ("connection_max = infinity", None),
+    ("channel_max = 0", None),
+    ("frame_max = 0", None),
+]
+
+
+def write(t, text):
+    path = t.scratch_path("conf")
+    path.write_bytes(text.encode(errors="surrogateescape"))
+    return path
+
+
+def check(t, path, *options):
+    result = LOCAL.attempt(t.build / "wirehare", "--check", "--config", path, *options,
+                           env={**os.environ, "WHO": "me"})
+    holds(SECRET not in result.stdout + result.stderr, "no password", result)
+    return result
+
+
+def check_each_line(t, lines, grade, status):
+    path = write(t, "\r\n".join(line for line, _ in lines))
+    result = check(t, path)
+    said = dict(re.findall(rf"^wirehare: {path}:(\d+): (.*)", result.stderr, re.MULTILINE))
+    for number, (line, words) in enumerate(lines, 1):
+        message = said.get(str(number), "")
+        holds(message.startswith(grade) and words in message if words else not message,
+              f"{words} for: {line}", message)
+    equal(result.returncode, status)
+
+
+@case
+def files_mean_what_they_say(t):
+    for text, options, expected in MEANINGS:
+        result = check(t, write(t, text), *options.split())
+        summary = dict(re.findall(r"^(.*?): (.*)", result.stdout, re.MULTILINE))
+        holds(result.returncode == 0 and expected == {name: summary.get(name) for name in expected},
+              f"{expected} for: {text}", result.stdout + result.stderr)
+
+
+@case
+def each_bad_line_is_explained_without_its_password(t):
+    check_each_line(t, BAD_LINES, "error", 2)
+
+
+@case
+def keys_without_effect_are_warnings(t):
+    check_each_line(t, WARNINGS, "warning", 0)
+
+
+@case
+def bad_files_are_explained(t):
+    for text, words in BAD_FILES:
+        path = write(t, text)
+        result = check(t, path)
+        holds(result.returncode == 2 and re.search(f"{path}:1: error: .*{words}", result.stderr),
+              f"{words} for: {text}", result.stderr)
+    for path, options, words in [
+        (t.scratch / "missing", [], "No such file"),
+        (t.scratch, [], "Is a directory"),
+        (write(t, "#" * 300_000), [], "larger than"),
+        (write(t, "log.a = 1\n" * 3000), [], "over 2048 keys"),
+        (write(t, "spin = true".encode("utf-16-le").decode()), [], "UTF-16"),
+        (PEM, ["--config", PEM], "only one"),
+    ]:
+        result = check(t, path, *options)
+        holds(result.returncode == 2 and words in result.stderr, words, result.stderr[:400])
+
+
+@case
+def doctor_reads_the_file(t):
+    path = write(t, "nic.device = 0000:ff:1f.7")
+    result = LOCAL.attempt(t.build / "wirehare", "doctor", "--config", path)
+    holds(result.returncode == 1 and "0000:ff:1f.7" in result.stdout, "a missing card", result)
+
+
+@case
+def broker_obeys_the_file_and_then_the_options(t):
+    network, credential = t.direct_network(), Authority(t).issue_to_broker()
+    locked = t.scratch_path("key")
+    LOCAL.run("openssl", "pkey", "-in", credential.key, "-aes128", "-passout", f"pass:{SECRET}",
+              "-out", locked)
+    path = write(t, f"""
+        nic.device = net_af_packet0,iface={BROKER_LINK}
+        nic.address = {BROKER_IP}/24
+        nic.eal_arguments = --log-level=error  --no-hpet
+        ssl_options.certfile = {credential.certificate}
+        ssl_options.keyfile = {locked}
+        ssl_options.password = {SECRET}
+        default_user = admin
+        default_pass = ' {SECRET}#\\"'
+        default_vhost = shop
+        cluster_name = orders
+        heartbeat = 7
+        frame_max = 8KiB
+        channel_max = 5
+    """)
+    broker = t.start(network.broker, "--heartbeat", 9, "--config", path,
+                     address=(BROKER_IP, AMQP_PORT), client=network.client)
+    connection = t.dial(broker)
+    connection.greet()
+    has(connection.login(response=f'\0admin\0 {SECRET}#\\"'),
+        heartbeat=9, frame_max=8192, channel_max=5)
+    connection.tune()
+    connection.open("shop")
+    status = broker.status()
+    equal(status["cluster_name"], "orders")
+    equal(sorted(listener["port"] for listener in status["listeners"]), [5671, 5672])
+    holds(SECRET not in broker.process.log(), "no password", broker.process.log())
+
+
+@case
+def every_option_has_a_key_and_every_key_is_described(t):
+    rows = [line.split() for line in LOCAL.run(t.build / "wirehare", "--list-keys").splitlines()]
+    usage = LOCAL.run(t.build / "wirehare", "--help")
+    equal(set(re.findall(r"^  (--[\w-]+)", usage, re.MULTILINE)) - ABOUT_THE_FILE,
+          {option for _, *options in rows for option in options})
+    equal([row for row in rows if "pass" in row[0] and row[1:]], [])
+
+    manual = (SOURCE / "docs/configuration.md").read_text()
+    equal(sorted([word for word in row if word] for row in re.findall(
+        r"^\| `([\w.*]+) = .*?` \| (?:`(--[\w-]+))?", manual, re.MULTILINE)), sorted(rows))
+    keys = {row[0] for row in rows}
+    page = (SOURCE / "docs/man/wirehare.conf.5").read_text()
+    equal(set(re.findall(r"^\.TP\n\\fB(\S+) =", page, re.MULTILINE)), keys)
+    examples = re.findall(r"^(?:# )?([\w.]+) = ", (SOURCE / "debian/wirehare.conf").read_text(),
+                          re.MULTILINE)
+    equal({key if key in keys else re.sub(r"\w+$", "*", key) for key in examples}, keys)
+
+
+@case
+def examples_of_the_default_file_are_valid(t):
+    text = (SOURCE / "debian/wirehare.conf").read_text()
+    equal(check(t, SOURCE / "debian/wirehare.conf").stderr, "")
+    text = re.sub(r"^# (?=[\w.]+ = (?!none))", "", text, flags=re.MULTILINE)
+    result = check(t, write(t, re.sub(r"/etc/wirehare/\S+", PEM, text)), "--cores",
+                   min(os.sched_getaffinity(0)))
+    holds(result.returncode == 0, "no error", result.stderr)
