@@ -23,7 +23,7 @@ subdir('perf')
 
 executable('wirehare', daemon_sources,
   dependencies: [control, doctor_command, start_up, kernel_drivers, dpdk_driver, uring_driver,
-                 tls_driver, definitions, dependency('libsystemd')],
+                 tls_driver, definitions, http, dependency('libsystemd')],
   install: true)
 executable('wirehare-ctl', ctl_sources, dependencies: [catalog, jansson], install: true)
 executable('wirehare-perf', perf_sources,

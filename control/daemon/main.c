@@ -119,10 +119,13 @@ static void *serve_operator(void *context)
 
 	pthread_setname_np(pthread_self(), "wh-ctl");
 	program->could_not_open = !wh_open_for_clients(&program->desk, &program->settings);
-	if (program->could_not_open)
+	if (program->could_not_open) {
 		kill(getpid(), SIGTERM);
-	else
-		wh_admin_socket_serve(&program->server, &program->desk);
+		return NULL;
+	}
+	if (program->http != NULL)
+		wh_http_admit(program->http);
+	wh_admin_socket_serve(&program->server, &program->desk);
 	return NULL;
 }
 
@@ -130,6 +133,8 @@ static void reload(struct program *program)
 {
 	wh_log("reloading certificates on SIGHUP");
 	wh_broker_reload(program->broker);
+	if (program->http != NULL)
+		wh_http_reload(program->http);
 }
 
 static void pump_until_signal(struct program *program)
@@ -169,6 +174,17 @@ static bool serve(struct program *program)
 	return error == 0 && !program->could_not_open;
 }
 
+static bool start_http(struct program *program)
+{
+	const struct wh_http_settings *wanted = &program->settings.http;
+
+	if (wanted->plain.text == NULL && wanted->secure.text == NULL &&
+	    wanted->metrics.text == NULL)
+		return true;
+	program->http = wh_http_start(wanted, &program->desk);
+	return program->http != NULL;
+}
+
 static bool run(struct program *program)
 {
 	struct wh_broker *broker = program->broker;
@@ -181,7 +197,12 @@ static bool run(struct program *program)
 	wh_desk_init(&program->desk, wh_broker_admin_post(broker),
 		     (struct wh_desk_hooks){ program, wh_log_line, wake, add_status });
 
-	bool served = serve(program), stopped = stop(program);
+	bool served = start_http(program) && serve(program);
+
+	if (program->http != NULL)
+		wh_http_stop(program->http);
+
+	bool stopped = stop(program);
 
 	wh_capture_close(capture, wh_host_now_us());
 	wh_desk_destroy(&program->desk);

@@ -10,6 +10,9 @@ struct wh_http;
 /* At least one listener is set. The settings outlive it. Logs the reason if it returns NULL. */
 struct wh_http *wh_http_start(const struct wh_http_settings *settings, struct wh_desk *desk);
 
+/* Requests wait until this is called, by any thread, so that none sees a broker half set up. */
+void wh_http_admit(struct wh_http *http);
+
 /* Reads the certificate and the key again. If they are no good it says so, and keeps the old ones.
  * It does not wait for the server's thread, which may be waiting for the main one. */
 void wh_http_reload(struct wh_http *http);

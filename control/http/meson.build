@@ -1,10 +1,13 @@
-http_sources = files('buffer.c', 'emit.c', 'request.c')
+http_sources = files('base64.c', 'bindings.c', 'body.c', 'buffer.c', 'calls.c',
+  'certificate.c', 'clients.c', 'emit.c', 'exchanges.c', 'gate.c', 'health.c', 'http.c', 'layout.c',
+  'listing.c', 'messages.c', 'overview.c', 'paging.c', 'peer.c', 'queues.c', 'request.c',
+  'routes.c', 'target.c', 'users.c', 'vhosts.c')
 
 subdir('page')
 http_sources += [page_files, files('exposition.c', 'metrics.c', 'metrics_detailed.c', 'page.c',
   'page_data.c', 'spelling.c')]
 
-http_needs = [control, threads, dependency('libmicrohttpd'), dependency('libpcre2-8'),
+http_needs = [control, definitions, threads, dependency('libmicrohttpd'), dependency('libpcre2-8'),
   dependency('gnutls'), dependency('libcrypto')]
 
 http = declare_dependency(

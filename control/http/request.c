@@ -3,6 +3,18 @@
 #include <microhttpd.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+
+void wh_http_request_clear(struct wh_http_request *request)
+{
+	free(request->user.name);
+	json_decref(request->user.tags);
+	json_decref(request->user.vhosts);
+	json_decref(request->document);
+	wh_buffer_free(&request->out);
+	wh_buffer_free(&request->location);
+	*request = (struct wh_http_request){ 0 };
+}
 
 struct wh_bytes wh_http_query(const struct wh_http_request *request, const char *name)
 {
@@ -15,7 +27,8 @@ struct wh_bytes wh_http_query(const struct wh_http_request *request, const char 
 
 bool wh_http_may_use(const struct wh_http_request *request, struct wh_bytes vhost)
 {
-	return json_object_getn(request->user.vhosts, (const char *)vhost.data, vhost.size) != NULL;
+	return (request->user.rights & WH_HTTP_ADMINISTRATOR) != 0 ||
+	       json_object_getn(request->user.vhosts, (const char *)vhost.data, vhost.size) != NULL;
 }
 
 bool wh_http_may_watch(const struct wh_http_request *request, struct wh_bytes vhost)
@@ -37,36 +50,48 @@ static const char *error_name(unsigned status)
 	case MHD_HTTP_UNAUTHORIZED:
 		return "not_authorised";
 	case MHD_HTTP_NOT_FOUND:
-		return "Object Not Found";
+		return "not_found";
 	default:
 		return MHD_get_reason_phrase_for(status);
 	}
 }
 
-bool wh_http_fail(struct wh_http_request *request, unsigned status, const char *format, ...)
+bool wh_http_fail_named(struct wh_http_request *request, unsigned status, const char *error,
+			const char *reason)
 {
 	struct wh_buffer *out = &request->out;
-	char reason[2 * WH_RESULT_TEXT_BYTES];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(reason, sizeof(reason), format, arguments);
-	va_end(arguments);
 
 	request->status = status;
 	request->content_type = WH_HTTP_JSON;
 	wh_buffer_free(&request->location);
 	wh_buffer_free(out);
 	wh_emit_open(out, '{');
-	wh_emit_text(wh_emit_key(out, "error"), wh_text(error_name(status)));
+	wh_emit_text(wh_emit_key(out, "error"), wh_text(error));
 	wh_emit_text(wh_emit_key(out, "reason"), wh_text(reason));
 	wh_emit_close(out, '}');
 	return false;
 }
 
+bool wh_http_fail(struct wh_http_request *request, unsigned status, const char *format, ...)
+{
+	char reason[2 * WH_RESULT_TEXT_BYTES];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(reason, sizeof(reason), format, arguments);
+	va_end(arguments);
+	return wh_http_fail_named(request, status, error_name(status), reason);
+}
+
 bool wh_http_not_found(struct wh_http_request *request)
 {
-	return wh_http_fail(request, MHD_HTTP_NOT_FOUND, "Not Found");
+	return wh_http_fail_named(request, MHD_HTTP_NOT_FOUND, "Object Not Found", "Not Found");
+}
+
+bool wh_http_unavailable(struct wh_http_request *request)
+{
+	return wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+			    "the broker is stopping, or has no memory for this request");
 }
 
 bool wh_http_fail_as(struct wh_http_request *request, const struct wh_result *result)

@@ -32,6 +32,8 @@ struct wh_http_parameter {
 /* Owner: the server's thread. */
 struct wh_http_request {
 	struct wh_desk *desk;
+	const char *node;              /* the broker's name, after a login */
+	int64_t certificate_expires_s; /* that of HTTPS, as Unix time, or 0 */
 	struct wh_http_user user;
 
 	/* Percent-decoded, so they may hold any byte; a NUL follows each. "/" has no segments, and
@@ -39,7 +41,9 @@ struct wh_http_request {
 	struct wh_bytes segments[WH_HTTP_SEGMENTS_MAX];
 	struct wh_http_parameter parameters[WH_HTTP_PARAMETERS_MAX];
 	size_t segment_count, parameter_count;
-	json_t *document; /* the body of a PUT or a POST, which is an object */
+	struct wh_bytes vhost; /* if the route has one, and else its `data` is NULL */
+	const char *x_reason;  /* that header, or NULL */
+	json_t *document;      /* the body of a PUT or a POST, which is an object */
 
 	/* The response, which starts as an empty 200 in JSON. If `out` fails it becomes a 503. */
 	unsigned status;
@@ -47,10 +51,21 @@ struct wh_http_request {
 	struct wh_buffer out, location;
 };
 
+/* Splits a request's target into segments and parameters, in place. False if it has failed. */
+bool wh_http_read_target(struct wh_http_request *request, char *target);
+
+/* Frees what it owns. */
+void wh_http_request_clear(struct wh_http_request *request);
+
 /* The value of a parameter in the query. Its `data` is NULL if there is none. */
 struct wh_bytes wh_http_query(const struct wh_http_request *request, const char *name);
 
-/* Whether the user has permissions in that virtual host. */
+static inline bool wh_http_query_is_true(const struct wh_http_request *request, const char *name)
+{
+	return wh_bytes_equal(wh_http_query(request, name), wh_text("true"));
+}
+
+/* Whether the user has permissions in that virtual host, or is an administrator. */
 bool wh_http_may_use(const struct wh_http_request *request, struct wh_bytes vhost);
 
 /* The same, or has the monitoring tag. */
@@ -63,7 +78,10 @@ bool wh_http_may_watch_user(const struct wh_http_request *request, struct wh_byt
 bool wh_http_fail(struct wh_http_request *request, unsigned status, const char *format, ...)
 	WH_PRINTF(3, 4);
 bool wh_http_fail_as(struct wh_http_request *request, const struct wh_result *result);
+bool wh_http_fail_named(struct wh_http_request *request, unsigned status, const char *error,
+			const char *reason);
 bool wh_http_not_found(struct wh_http_request *request);
+bool wh_http_unavailable(struct wh_http_request *request);
 
 /* GET /metrics and what is below it, without a login. */
 void wh_http_metrics(struct wh_http_request *request);

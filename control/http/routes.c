@@ -1,0 +1,188 @@
+#include "control/http/routes.h"
+
+#include <stdio.h>
+
+#include "control/admin/definitions.h"
+#include "control/http/calls.h"
+#include "control/http/handlers.h"
+
+#define SMALL WH_MIB
+#define MESSAGE (24 * WH_MIB) /* 16 MiB in base64 */
+#define DEFINITIONS WH_DEFINITIONS_BYTES_MAX
+
+/* A parsed value can take a hundred times the memory of its text. */
+#define VALUES_MAX 100000
+
+static const struct wh_http_route routes[] = {
+	{ "GET", "metrics/...", 0, wh_http_metrics },
+	{ "GET", "", WH_HTTP_MANAGEMENT, wh_http_page },
+	{ "GET", "page/...", WH_HTTP_MANAGEMENT, wh_http_page },
+#define ROUTE(method, pattern, right, name, body) \
+	{ #method, "api/" pattern, WH_HTTP_##right, wh_http_##name, body },
+#include "control/http/routes.def"
+#undef ROUTE
+};
+
+/* What RabbitMQ has and this broker does not. */
+static const struct lack {
+	const char *pattern, *feature;
+	size_t list_segments_max; /* a longer path names one object */
+} lacks[] = {
+	{ "api/federation-links/...", "federation", 3 },
+	{ "api/shovels/...", "shovels", 3 },
+	{ "api/parameters/...", "runtime parameters, shovels or federation", 4 },
+	{ "api/global-parameters/...", "global parameters but --cluster-name", 2 },
+	{ "api/operator-policies/...", "operator policies", 3 },
+	{ "api/vhost-limits/...", "limits for virtual hosts", 3 },
+	{ "api/user-limits/...", "limits for users", 3 },
+	{ "api/topic-permissions/...", "topic permissions", 2 },
+	{ "api/users/*/topic-permissions", "topic permissions", 4 },
+	{ "api/vhosts/*/topic-permissions", "topic permissions", 4 },
+};
+
+/* Sets `vhost` if the pattern has one. */
+static bool fits(const struct wh_http_request *request, const char *pattern, struct wh_bytes *vhost)
+{
+	size_t at = 0;
+
+	for (; *pattern != '\0'; at++) {
+		struct wh_bytes word = wh_bytes_of(pattern, strcspn(pattern, "/"));
+
+		if (strcmp(pattern, "...") == 0)
+			return true;
+		if (at == request->segment_count)
+			return false;
+		if (*pattern == '@')
+			*vhost = request->segments[at];
+		else if (*pattern != '*' && !wh_bytes_equal(word, request->segments[at]))
+			return false;
+		pattern += word.size + (pattern[word.size] == '/');
+	}
+	return at == request->segment_count;
+}
+
+bool wh_http_needs_no_login(const struct wh_http_request *request)
+{
+	return request->segment_count > 0 &&
+	       wh_bytes_equal(request->segments[0], wh_text("metrics"));
+}
+
+static bool check_right(struct wh_http_request *request, enum wh_http_right right)
+{
+	static const char *const names[] = {
+		[WH_HTTP_MANAGEMENT] = "management",
+		[WH_HTTP_POLICYMAKER] = "policymaker",
+		[WH_HTTP_MONITORING] = "monitor",
+		[WH_HTTP_ADMINISTRATOR] = "administrator",
+	};
+
+	return (request->user.rights & right) == right ||
+	       wh_http_fail(request, MHD_HTTP_UNAUTHORIZED, "Not %s user", names[right]);
+}
+
+static bool check_vhost(struct wh_http_request *request, const struct wh_http_route *route)
+{
+	struct wh_bytes vhost = request->vhost;
+
+	if (vhost.data == NULL ||
+	    json_object_getn(request->user.vhosts, (const char *)vhost.data, vhost.size) != NULL)
+		return true;
+	if (!wh_http_find(request, wh_http_with(wh_http_command("list_vhosts"), "name", vhost))) {
+		if (request->status == MHD_HTTP_NOT_FOUND && route->method[0] == 'P')
+			wh_http_fail(request, MHD_HTTP_NOT_FOUND, "vhost_not_found");
+		return false;
+	}
+	return wh_http_may_use(request, vhost) ||
+	       wh_http_fail(request, MHD_HTTP_UNAUTHORIZED,
+			    "User not authorised to access virtual host");
+}
+
+static void answer_lack(struct wh_http_request *request, const char *method)
+{
+	const struct lack *lack = lacks, *end = lacks + WH_COUNT_OF(lacks);
+	struct wh_bytes unused;
+
+	while (lack < end && !fits(request, lack->pattern, &unused))
+		lack++;
+	if (lack == end)
+		wh_http_not_found(request);
+	else if (strcmp(method, "GET") == 0 && request->segment_count <= lack->list_segments_max)
+		wh_emit_raw(&request->out, "[]");
+	else
+		wh_http_fail(request, method[0] == 'P' ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_NOT_FOUND,
+			     "this broker has no %s", lack->feature);
+}
+
+static void allow(char allowed[WH_HTTP_ALLOWED_BYTES], const char *method)
+{
+	size_t used = strlen(allowed);
+
+	if (strstr(allowed, method) == NULL)
+		snprintf(allowed + used, WH_HTTP_ALLOWED_BYTES - used, "%s%s%s",
+			 used > 0 ? ", " : "", strcmp(method, "GET") == 0 ? "HEAD, " : "", method);
+}
+
+const struct wh_http_route *wh_http_route(struct wh_http_request *request, const char *method,
+					  char allowed[WH_HTTP_ALLOWED_BYTES])
+{
+	method = strcmp(method, "HEAD") == 0 ? "GET" : method;
+	allowed[0] = '\0';
+	for (const struct wh_http_route *route = routes; route < routes + WH_COUNT_OF(routes);
+	     route++) {
+		struct wh_bytes vhost = { 0 };
+
+		if (!fits(request, route->pattern, &vhost))
+			continue;
+		if (strcmp(route->method, method) != 0) {
+			allow(allowed, route->method);
+			continue;
+		}
+		request->vhost = vhost;
+		return check_right(request, route->right) && check_vhost(request, route) ? route
+											 : NULL;
+	}
+	if (allowed[0] != '\0')
+		wh_http_fail(request, MHD_HTTP_METHOD_NOT_ALLOWED, "this path takes %s", allowed);
+	else
+		answer_lack(request, method);
+	return NULL;
+}
+
+/* An upper bound. */
+static size_t count_values(struct wh_bytes json)
+{
+	size_t count = 1;
+	bool in_string = false;
+
+	for (size_t at = 0; at < json.size; at++) {
+		uint8_t byte = json.data[at];
+
+		at += in_string && byte == '\\';
+		in_string ^= byte == '"';
+		count += !in_string && (byte == ',' || byte == '[' || byte == '{');
+	}
+	return count;
+}
+
+/* The parser's message is not passed on, since it quotes the text, which may be a password. */
+static bool read_document(const struct wh_http_route *route, struct wh_http_request *request,
+			  struct wh_bytes body)
+{
+	if (wh_bytes_start_with(body, wh_text("\xef\xbb\xbf")))
+		body = wh_bytes_from(body, 3);
+	if (route->right != WH_HTTP_ADMINISTRATOR && count_values(body) > VALUES_MAX)
+		return wh_http_fail(request, MHD_HTTP_CONTENT_TOO_LARGE,
+				    "the body has more than %d values", VALUES_MAX);
+	request->document = body.size == 0 ? json_object()
+					   : json_loadb((const char *)body.data, body.size,
+							JSON_ALLOW_NUL, NULL);
+	return json_is_object(request->document) ||
+	       wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "not_json");
+}
+
+void wh_http_run(const struct wh_http_route *route, struct wh_http_request *request,
+		 struct wh_bytes body)
+{
+	if (route->method[0] != 'P' || read_document(route, request, body))
+		route->handle(request);
+}

@@ -1,0 +1,243 @@
+/* Virtual hosts, their policies, and definitions. */
+#include "control/admin/definitions.h"
+#include "control/admin/json.h"
+#include "control/http/body.h"
+#include "control/http/calls.h"
+#include "control/http/handlers.h"
+#include "control/http/listing.h"
+
+/* The context maps a virtual host's name to an array of its ready and unacknowledged messages. */
+static json_int_t count_of(const struct wh_http_cell *cell, size_t which)
+{
+	struct wh_bytes name = cell->values[0].bytes;
+
+	return json_integer_value(json_array_get(
+		json_object_getn(cell->context, (const char *)name.data, name.size), which));
+}
+
+static void write_ready(struct wh_buffer *out, const struct wh_http_cell *cell)
+{
+	wh_emit_integer(out, count_of(cell, 0));
+}
+
+static void write_unacknowledged(struct wh_buffer *out, const struct wh_http_cell *cell)
+{
+	wh_emit_integer(out, count_of(cell, 1));
+}
+
+static void write_messages(struct wh_buffer *out, const struct wh_http_cell *cell)
+{
+	wh_emit_integer(out, count_of(cell, 0) + count_of(cell, 1));
+}
+
+static const struct wh_http_field vhost_fields[] = {
+	{ "name" },
+	{ "description" },
+	{ "tags" },
+	{ "default_queue_type", .constant = "\"classic\"" },
+	{ "tracing", .constant = "false" },
+	{ "metadata.description", { "description" } },
+	{ "metadata.tags", { "tags" } },
+	{ "metadata.default_queue_type", .constant = "\"classic\"" },
+	{ "messages", { "name" }, write_messages },
+	{ "messages_ready", { "name" }, write_ready },
+	{ "messages_unacknowledged", { "name" }, write_unacknowledged },
+	{ 0 },
+};
+
+static const struct wh_http_kind vhosts = {
+	.command = "list_vhosts",
+	.fields = vhost_fields,
+	.order = { "name" },
+	.name = "name",
+	.may_see = wh_http_may_watch,
+	.owner = "name",
+};
+
+static bool add_queue(json_t *counts, const struct wh_value *row)
+{
+	const char *name = (const char *)row[0].bytes.data;
+	json_t *pair = json_object_getn(counts, name, row[0].bytes.size);
+
+	if (pair == NULL && json_object_setn_new_nocheck(counts, name, row[0].bytes.size,
+							 pair = json_pack("[ii]", 0, 0)) != 0)
+		return false;
+	for (size_t which = 0; which < 2; which++) {
+		json_t *sum = json_array_get(pair, which);
+
+		json_integer_set(sum, json_integer_value(sum) + wh_value_integer(row[1 + which]));
+	}
+	return true;
+}
+
+static bool count_messages(struct wh_http_request *request, json_t *counts)
+{
+	struct wh_bytes columns = wh_http_query(request, "columns");
+	struct wh_value row[WH_COLUMNS_MAX];
+	struct wh_result result;
+	bool counted = true;
+
+	if (!wh_http_wants(columns, "messages") && !wh_http_wants(columns, "messages_ready") &&
+	    !wh_http_wants(columns, "messages_unacknowledged"))
+		return true;
+	if (!wh_http_call(request,
+			  wh_http_columns(wh_http_vhost_command(request, "list_queues"),
+					  "vhost messages_ready messages_unacknowledged"),
+			  &result))
+		return false;
+	for (struct wh_reader rows = wh_result_rows(&result); wh_result_next(&result, &rows, row);)
+		counted &= add_queue(counts, row);
+	wh_result_free(&result);
+	return counted || wh_http_unavailable(request);
+}
+
+void wh_http_list_vhosts(struct wh_http_request *request)
+{
+	json_t *counts = json_object();
+
+	if (count_messages(request, counts))
+		wh_http_list(request,
+			     &(struct wh_http_listing){
+				     &vhosts, .parameters = { { "name", request->vhost } },
+				     .context = counts, .is_single = request->vhost.data != NULL });
+	json_decref(counts);
+}
+
+static bool check_vhost_features(struct wh_http_request *request)
+{
+	struct wh_bytes type = wh_text("");
+	bool is_traced = false, is_protected = false;
+
+	if (!wh_http_read_text(request, "default_queue_type", &type) ||
+	    !wh_http_read_boolean(request, "tracing", &is_traced) ||
+	    !wh_http_read_boolean(request, "protected_from_deletion", &is_protected))
+		return false;
+	if (type.size > 0 && !wh_bytes_equal(type, wh_text("classic")) &&
+	    !wh_bytes_equal(type, wh_text("undefined")))
+		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
+				    "this broker has no default queue type but classic");
+	return !(is_traced || is_protected) ||
+	       wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "this broker has no %s",
+			    is_traced ? "tracing" : "protection from deletion");
+}
+
+/* As in RabbitMQ, whoever creates a virtual host gets every permission in it. */
+void wh_http_put_vhost(struct wh_http_request *request)
+{
+	struct wh_bytes name = request->segments[2];
+
+	if (!check_vhost_features(request))
+		return;
+
+	json_t *command = wh_http_with(wh_http_command("put_vhost"), "name", name);
+
+	wh_http_with_json(command, "description",
+			  json_object_get(request->document, "description"));
+	if (!wh_http_change(request, wh_http_with_tags(command, request->document)) ||
+	    request->status != MHD_HTTP_CREATED)
+		return;
+	command = json_pack("{ss ss ss ss}", "command", "put_permission", "configure", ".*",
+			    "write", ".*", "read", ".*");
+	wh_http_with(wh_http_with(command, "vhost", name), "user", wh_text(request->user.name));
+	if (wh_http_change(request, command))
+		request->status = MHD_HTTP_CREATED;
+}
+
+void wh_http_delete_vhost(struct wh_http_request *request)
+{
+	wh_http_change(request,
+		       wh_http_with(wh_http_command("delete_vhost"), "name", request->segments[2]));
+}
+
+static const struct wh_http_field policy_fields[] = {
+	{ "vhost" },      { "name" },     { "pattern" }, { "apply-to" },
+	{ "definition" }, { "priority" }, { 0 },
+};
+
+static const struct wh_http_kind policies = {
+	.command = "list_policies",
+	.fields = policy_fields,
+	.order = { "vhost", "name" },
+	.name = "name",
+	.may_see = wh_http_may_use,
+	.owner = "vhost",
+};
+
+void wh_http_list_policies(struct wh_http_request *request)
+{
+	wh_http_list(request, &(struct wh_http_listing){ &policies, request->vhost });
+}
+
+void wh_http_show_policy(struct wh_http_request *request)
+{
+	wh_http_list(request,
+		     &(struct wh_http_listing){ &policies, request->vhost,
+						.parameters = { { "name", request->segments[3] } },
+						.is_single = true });
+}
+
+static json_t *about_policy(const struct wh_http_request *request, const char *command)
+{
+	return wh_http_with(wh_http_vhost_command(request, command), "name", request->segments[3]);
+}
+
+void wh_http_put_policy(struct wh_http_request *request)
+{
+	const json_t *body = request->document;
+	struct wh_bytes apply_to = wh_text("");
+
+	if (!WH_HTTP_REQUIRE(request, "pattern", "definition") ||
+	    !wh_http_read_text(request, "apply-to", &apply_to))
+		return;
+
+	json_t *command = about_policy(request, "put_policy");
+
+	wh_http_with_json(command, "pattern", json_object_get(body, "pattern"));
+	wh_http_with_json(command, "definition", json_object_get(body, "definition"));
+	wh_http_with_json(command, "priority", json_object_get(body, "priority"));
+	wh_http_change(request, wh_http_with(command, "apply_to",
+					     apply_to.size > 0 ? apply_to : wh_text("all")));
+}
+
+void wh_http_delete_policy(struct wh_http_request *request)
+{
+	wh_http_change(request, about_policy(request, "delete_policy"));
+}
+
+void wh_http_export_definitions(struct wh_http_request *request)
+{
+	struct wh_result result = { 0 };
+	json_t *document =
+		wh_definitions_export(request->desk, (const char *)request->vhost.data, &result);
+
+	if (document != NULL)
+		wh_emit_json(&request->out, document);
+	else
+		wh_http_fail_as(request, &result);
+	json_decref(document);
+	wh_result_free(&result);
+}
+
+/* Most tools show no reply that is not an error, so the log has the warnings too. */
+void wh_http_import_definitions(struct wh_http_request *request)
+{
+	struct wh_result result = { 0 };
+	json_t *warnings = wh_definitions_import(request->desk, (const char *)request->vhost.data,
+						 request->document, &result);
+
+	for (size_t at = 0; at < json_array_size(warnings); at++)
+		wh_desk_log(request->desk, "definitions from %s: %.*s", request->user.name,
+			    WH_BYTES_ARGS(wh_json_bytes(json_array_get(warnings, at))));
+	if (warnings == NULL) {
+		result.outcome = result.outcome == WH_MISSING ? WH_INVALID : result.outcome;
+		wh_http_fail_as(request, &result);
+	} else if (json_array_size(warnings) == 0) {
+		request->status = MHD_HTTP_NO_CONTENT;
+	} else {
+		wh_emit_open(&request->out, '{');
+		wh_emit_json(wh_emit_key(&request->out, "warnings"), warnings);
+		wh_emit_close(&request->out, '}');
+	}
+	json_decref(warnings);
+	wh_result_free(&result);
+}
