@@ -6,14 +6,17 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-/* PCRE2's match limit starts anew at each place in the name, so callouts count all steps too. */
-#define STEPS_MAX 20000
+/* PCRE2's match limit starts anew at each place in the name, so callouts count all steps too.
+ * A long list of alternatives needs more of them, as each is tried at each place. */
+#define STEPS_BASE 20000
+#define STEPS_PER_PATTERN_BYTE 32
 #define MATCH_HEAP_KIB 1024
 
 struct wh_pattern {
 	struct wh_heap *heap;
 	pcre2_general_context *memory;
 	pcre2_code *code;
+	uint32_t steps_max;
 };
 
 static void *allocate(size_t bytes, void *heap)
@@ -39,6 +42,7 @@ static void compile(struct wh_pattern *pattern, struct wh_bytes text, char *comp
 	pattern->code = pcre2_compile(text.size > 0 ? text.data : (PCRE2_SPTR) "", text.size,
 				      PCRE2_AUTO_CALLOUT, &error, &offset, context);
 	pcre2_compile_context_free(context);
+	pattern->steps_max = (uint32_t)(STEPS_BASE + STEPS_PER_PATTERN_BYTE * text.size);
 	if (pattern->code != NULL)
 		return;
 	pcre2_get_error_message(error, reason, sizeof(reason));
@@ -69,10 +73,10 @@ struct wh_pattern *wh_pattern_compile(struct wh_heap *heap, struct wh_bytes text
 	return NULL;
 }
 
-static int count_step(pcre2_callout_block *block, void *steps)
+static int count_step(pcre2_callout_block *block, void *steps_left)
 {
 	(void)block;
-	return ++*(unsigned *)steps > STEPS_MAX ? PCRE2_ERROR_MATCHLIMIT : 0;
+	return --*(uint32_t *)steps_left == 0 ? PCRE2_ERROR_MATCHLIMIT : 0;
 }
 
 bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name)
@@ -82,13 +86,13 @@ bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name)
 
 	pcre2_match_context *context = pcre2_match_context_create(pattern->memory);
 	pcre2_match_data *data = pcre2_match_data_create(1, pattern->memory);
-	unsigned steps = 0;
+	uint32_t steps_left = pattern->steps_max;
 	bool matches = false;
 
 	if (context != NULL && data != NULL) {
-		pcre2_set_match_limit(context, STEPS_MAX);
+		pcre2_set_match_limit(context, pattern->steps_max);
 		pcre2_set_heap_limit(context, MATCH_HEAP_KIB);
-		pcre2_set_callout(context, count_step, &steps);
+		pcre2_set_callout(context, count_step, &steps_left);
 		matches = pcre2_match(pattern->code, name.size > 0 ? name.data : (PCRE2_SPTR) "",
 				      name.size, 0, 0, data, context) >= 0;
 	}

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sysexits.h>
 
 #include "control/admin/definitions.h"
 #include "control/admin/json.h"
@@ -75,6 +76,26 @@ static const struct verb {
 	  .takes_vhost = true, .done = "Cleared policy" },
 };
 
+/* Where rabbitmqctl exits with another status than 64 for a wrong request and 69 for the rest.
+ * The first that fits counts. */
+static const struct {
+	const char *verb; /* or NULL for any */
+	enum wh_outcome outcome;
+	int status;
+	const char *reason; /* how it starts */
+} statuses[] = {
+	{ "delete_user", WH_MISSING, EX_OK },
+	{ "clear_permissions", WH_MISSING, EX_OK, "there is no permission" },
+	{ "list_user_permissions", WH_MISSING, EX_UNAVAILABLE },
+	{ NULL, WH_MISSING, EX_NOUSER, "there is no user" },
+	{ "add_user", WH_REFUSED, EX_SOFTWARE },
+	{ "authenticate_user", WH_REFUSED, EX_DATAERR },
+	{ "delete_vhost", WH_MISSING, EX_DATAERR },
+	{ "import_definitions", WH_INVALID, EX_DATAERR },
+	{ "set_permissions", WH_INVALID, EX_UNAVAILABLE },
+	{ "set_policy", WH_INVALID, EX_UNAVAILABLE },
+};
+
 static WH_PRINTF(1, 2) json_t *text_of(const char *format, ...)
 {
 	char text[MESSAGE_BYTES];
@@ -96,9 +117,24 @@ json_t *wh_verbs_refusal(const char *reason, bool is_usage)
 	return error_of(wh_json_text(wh_text(reason)), is_usage);
 }
 
-static json_t *refusal_of(const struct wh_result *result)
+static json_t *refusal_of(const json_t *request, const struct wh_result *result)
 {
-	return wh_verbs_refusal(result->text, result->outcome == WH_INVALID);
+	const char *verb = json_string_value(json_object_get(request, "command"));
+	json_t *text = wh_json_text(wh_text(result->text));
+
+	for (size_t at = 0; at < WH_COUNT_OF(statuses); at++) {
+		const char *only = statuses[at].verb, *reason = statuses[at].reason;
+
+		if (statuses[at].outcome != result->outcome ||
+		    (only != NULL && strcmp(only, verb) != 0) ||
+		    (reason != NULL &&
+		     !wh_bytes_start_with(wh_text(result->text), wh_text(reason))))
+			continue;
+		return statuses[at].status == EX_OK
+			       ? json_pack("{so}", "message", text)
+			       : json_pack("{so si}", "error", text, "status", statuses[at].status);
+	}
+	return error_of(text, result->outcome == WH_INVALID);
 }
 
 static size_t count_of(const char *const *words)
@@ -114,7 +150,6 @@ static void add_options(json_t *command, const struct verb *verb, const json_t *
 {
 	static const char *const options[] = { "vhost", "priority", "apply_to", "description",
 					       "tags",  "if_empty", "if_unused" };
-	json_t *definition = json_object_get(command, "definition");
 
 	if (verb->takes_vhost)
 		json_object_set_new(command, "vhost", json_string("/"));
@@ -128,10 +163,20 @@ static void add_options(json_t *command, const struct verb *verb, const json_t *
 		json_object_set(command, "password_hash", json_object_get(command, "password"));
 		json_object_del(command, "password");
 	}
-	/* What is not JSON stays a string, and is refused as such. */
-	if (json_is_string(definition))
-		json_object_set_new(command, "definition",
-				    json_loads(json_string_value(definition), 0, NULL));
+}
+
+/* A policy's comes as text. Returns whether all is well. */
+static bool parse_definition(json_t *command, struct wh_result *result)
+{
+	const char *text = json_string_value(json_object_get(command, "definition"));
+	json_error_t error;
+
+	if (text == NULL ||
+	    json_object_set_new(command, "definition",
+				json_loads(text, JSON_REJECT_DUPLICATES, &error)) == 0)
+		return true;
+	wh_result_fail(result, WH_INVALID, "the definition is not JSON: %s", error.text);
+	return false;
 }
 
 static json_t *command_for(const struct verb *verb, const json_t *request)
@@ -197,6 +242,25 @@ static json_t *message_for(const struct verb *verb, struct wh_bytes name, uint64
 	return text_of("%s %.*s", verb->done, WH_BYTES_ARGS(name));
 }
 
+/* Narrowed down to a user that is not there, a listing would just be empty. */
+static bool finds_listed_user(struct wh_desk *desk, const json_t *command, struct wh_result *result)
+{
+	json_t *user = json_object_get(command, "user");
+
+	if (user == NULL || json_object_get(command, "columns") == NULL)
+		return true;
+
+	struct wh_result users =
+		wh_desk_call(desk, json_pack("{ss sO}", "command", "list_users", "name", user));
+	bool is_missing = wh_result_is_good(&users) && users.row_count == 0;
+
+	wh_result_free(&users);
+	if (is_missing)
+		wh_result_fail(result, WH_MISSING, "there is no user '%s'",
+			       json_string_value(user));
+	return !is_missing;
+}
+
 static json_t *run(struct wh_desk *desk, const struct verb *verb, const json_t *request)
 {
 	const json_t *arguments = json_object_get(request, "arguments");
@@ -207,10 +271,13 @@ static json_t *run(struct wh_desk *desk, const struct verb *verb, const json_t *
 
 	json_t *command = command_for(verb, request), *reply;
 	json_t *columns = json_incref(json_object_get(command, "columns"));
-	struct wh_result result = wh_desk_call(desk, command);
+	struct wh_result result = { WH_DONE };
 
+	if (parse_definition(command, &result) && finds_listed_user(desk, command, &result))
+		result = wh_desk_call(desk, json_incref(command));
+	json_decref(command);
 	if (!wh_result_is_good(&result))
-		reply = refusal_of(&result);
+		reply = refusal_of(request, &result);
 	else if (columns != NULL)
 		reply = json_pack("{sO so}", "columns", columns, "rows",
 				  sorted(wh_result_json(&result)));
@@ -244,7 +311,7 @@ static json_t *move_definitions(struct wh_desk *desk, const json_t *request, boo
 			: wh_definitions_export(desk, vhost, &result);
 
 	if (outcome == NULL)
-		return refusal_of(&result);
+		return refusal_of(request, &result);
 	return imports ? json_pack("{ss so}", "message", "Imported the definitions", "warnings",
 				   outcome)
 		       : json_pack("{so}", "document", outcome);

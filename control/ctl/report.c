@@ -164,17 +164,29 @@ static void print_answer(json_t *answer, const struct wh_ctl_format *format)
 	json_decref(answer);
 }
 
+static bool has_other_vhosts(const json_t *queues)
+{
+	for (size_t at = 0; at < json_array_size(queues); at++) {
+		const json_t *vhost = json_object_get(json_array_get(queues, at), "vhost");
+
+		if (!wh_bytes_equal(wh_json_bytes(vhost), wh_text("/")))
+			return true;
+	}
+	return false;
+}
+
 void wh_ctl_report(const struct wh_survey *survey, const struct wh_vector *definitions,
 		   const char *salvage_path, const struct wh_ctl_format *format)
 {
 	json_t *report = make_report(survey, definitions, salvage_path);
+	json_t *queues = json_object_get(report, "queues");
 
 	if (format->json) {
 		print_answer(json_pack("{s:O}", "fields", report), format);
 	} else {
-		print_answer(json_pack("{s:[sssss], s:O}", "columns", "name", "messages",
-				       "message_bytes", "redelivered", "lost", "rows",
-				       json_object_get(report, "queues")),
+		print_answer(json_pack("{s:[ssssss*], s:O}", "columns", "name", "messages",
+				       "message_bytes", "redelivered", "lost",
+				       has_other_vhosts(queues) ? "vhost" : NULL, "rows", queues),
 			     format);
 		say_losses(report);
 		if (!format->quiet)

@@ -1,6 +1,7 @@
 /* The course of an import: see what the broker has, plan each entry, and carry out the plan. */
 #include <stdlib.h>
 
+#include "control/access/user.h"
 #include "control/admin/client.h"
 #include "control/admin/definitions/private.h"
 #include "control/topology/exchange.h"
@@ -32,7 +33,7 @@ static const char *const headings[] = {
 static bool survey(struct wh_import *import, enum wh_kind kind, const char *command,
 		   const char *const *columns)
 {
-	const char *vhost = kind >= WH_KIND_EXCHANGE ? json_string_value(import->only_vhost) : NULL;
+	const char *vhost = kind > WH_KIND_USER ? json_string_value(import->only_vhost) : NULL;
 	json_t *rows = wh_definitions_list(import->desk, command, vhost, columns, import->result);
 
 	for (size_t at = 0; at < json_array_size(rows); at++) {
@@ -49,6 +50,7 @@ static bool survey_all(struct wh_import *import)
 {
 	return survey(import, WH_KIND_VHOST, "list_vhosts", WH_NAMES("name")) &&
 	       survey(import, WH_KIND_USER, "list_users", WH_NAMES("user")) &&
+	       survey(import, WH_KIND_POLICY, "list_policies", WH_NAMES("name", "vhost")) &&
 	       survey(import, WH_KIND_EXCHANGE, "list_exchanges",
 		      WH_NAMES("name", "vhost", "type", "durable", "auto_delete", "internal",
 			       "arguments")) &&
@@ -145,6 +147,8 @@ static bool check_limits(struct wh_import *import)
 
 	bool fits = has_room(import, status, WH_KIND_QUEUE, "queues",
 			     json_integer_value(json_object_get(status, "queues_limit"))) &&
+		    has_room(import, status, WH_KIND_VHOST, "vhosts", WH_VHOSTS_MAX) &&
+		    has_room(import, status, WH_KIND_USER, "users", WH_USERS_MAX) &&
 		    has_room(import, status, WH_KIND_EXCHANGE, "exchanges", WH_EXCHANGES_MAX) &&
 		    has_room(import, status, WH_KIND_BINDING, "bindings", WH_BINDINGS_MAX);
 

@@ -1,32 +1,45 @@
 /* Plans policies, and lists the runtime parameters, of which there are none here. */
 #include "control/admin/command.h"
 #include "control/admin/definitions/private.h"
+#include "control/topology/policy.h"
+
+static bool has_room(struct wh_import *import)
+{
+	const json_t *vhost = wh_entry_get(import, "vhost");
+
+	wh_import_note(import, WH_KIND_POLICY, vhost, wh_entry_bytes(import, "name"), json_true());
+	return json_object_size(json_object_get(import->known[WH_KIND_POLICY],
+						json_string_value(vhost))) <= WH_POLICIES_MAX;
+}
 
 static bool plan_policy(struct wh_import *import)
 {
-	json_t *definition = wh_entry_get(import, "definition"), *value;
+	json_t *given = wh_entry_get(import, "definition"), *kept, *value;
 	json_t *apply_to = wh_entry_get(import, "apply-to");
-	bool had_keys = json_object_size(definition) > 0;
+	bool had_keys = json_object_size(given) > 0;
 	const char *key;
-	void *next;
 
 	if (wh_json_is(apply_to, "streams"))
 		return wh_entry_warn(import, "skipped: there are no streams");
-	json_object_foreach_safe(definition, next, key, value)
-	{
+	kept = json_object();
+	json_object_foreach(given, key, value) {
 		enum wh_policy_key status = wh_command_policy_key(key);
 
 		if (status == WH_POLICY_KEY_IGNORED)
 			wh_entry_warn(import, "the key '%s' has no effect", key);
-		if (status == WH_POLICY_KEY_UNKNOWN) {
+		if (status == WH_POLICY_KEY_UNKNOWN)
 			wh_entry_warn(import, "the key '%s' is not supported, and is left out",
 				      key);
-			json_object_del(definition, key);
-		}
+		else
+			json_object_set(kept, key, value);
 	}
-	if (had_keys && json_object_size(definition) == 0)
+	json_object_set_new(import->entry, "definition", kept);
+	if (had_keys && json_object_size(wh_entry_get(import, "definition")) == 0)
 		return wh_entry_warn(import, "skipped: nothing is left of it, so a policy of lower "
 					     "priority may apply in its place");
+	if (!has_room(import))
+		return wh_entry_refuse(import, "a virtual host has at most %d policies",
+				       WH_POLICIES_MAX);
 	if (apply_to != NULL)
 		json_object_set(import->entry, "apply_to", apply_to);
 	return wh_entry_plan_command(

@@ -6,12 +6,13 @@
 #include "control/admin/json.h"
 #include "dataplane/amqp/method.h"
 
-#define WH_ARGUMENTS_BYTES_MAX (64 * WH_KIB)
+#define WH_ARGUMENTS_BYTES_MAX (128 * WH_KIB) /* the largest frame */
 
 /* What entries refer to. Users and virtual hosts belong to the virtual host "". */
 enum wh_kind {
 	WH_KIND_VHOST,
 	WH_KIND_USER,
+	WH_KIND_POLICY,
 	WH_KIND_EXCHANGE,
 	WH_KIND_QUEUE,
 	WH_KIND_BINDING,

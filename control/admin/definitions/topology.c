@@ -1,6 +1,8 @@
 /* Plans exchanges, queues and bindings, with the checks that their declarations will meet. */
+#include "control/admin/client.h"
 #include "control/admin/definitions/private.h"
 #include "control/topology/arguments.h"
+#include "dataplane/amqp/frame.h"
 
 void wh_import_note_standard_exchanges(struct wh_import *import, const json_t *vhost)
 {
@@ -31,6 +33,7 @@ bool wh_import_method(enum wh_method_id id, const json_t *entry,
 	wh_json_write_table(&writer, json_object_get(entry, "arguments"));
 	*method = (struct wh_method){
 		.id = id,
+		.virtual_host = wh_json_bytes(json_object_get(entry, "vhost")),
 		.queue = target,
 		.destination = target,
 		.exchange = is_binding ? wh_json_bytes(json_object_get(entry, "source")) : target,
@@ -44,16 +47,48 @@ bool wh_import_method(enum wh_method_id id, const json_t *entry,
 	return !writer.failed;
 }
 
+/* An error's text, without the name of its code. */
+static const char *details(const struct wh_error *error)
+{
+	return error->text + strlen(wh_reply_name(error->code)) + strlen(" - ");
+}
+
+/* How large and how deep arguments may be depends on the settings. So any that are near the lowest
+ * limits are tried out, in a passive declaration with long names. */
+static bool try_out(struct wh_import *import, struct wh_bytes arguments)
+{
+	/* The virtual hosts that exist were noted first. */
+	const char *vhost = json_object_iter_key(
+		json_object_iter(json_object_get(import->known[WH_KIND_VHOST], "")));
+	uint8_t filler[WH_SHORTSTR_MAX];
+	struct wh_error error;
+	struct wh_client *client = wh_client_open(import->desk, NULL, wh_text(vhost), &error);
+	struct wh_method trial = { WH_EXCHANGE_DECLARE,
+				   .exchange = wh_bytes_of(filler, sizeof(filler)),
+				   .type = wh_bytes_of(filler, sizeof(filler)),
+				   .arguments = arguments, .passive = true };
+
+	memset(filler, 'x', sizeof(filler));
+
+	bool fits = client == NULL || wh_client_call(client, &trial, NULL, &error) ||
+		    error.code == WH_NOT_FOUND;
+
+	wh_client_close(client);
+	return fits || wh_entry_refuse(import, "the broker does not take its arguments: %s",
+				       details(&error));
+}
+
 static bool read_method(struct wh_import *import, enum wh_method_id id, struct wh_method *method)
 {
-	if (!wh_import_method(id, import->entry, import->tables[0], method) ||
-	    wh_table_depth(method->arguments) > WH_TABLE_DEPTH_DEFAULT)
+	if (!wh_import_method(id, import->entry, import->tables[0], method))
 		return wh_entry_refuse(import,
 				       "\"arguments\" must fit %zu KiB, lie at most %d deep, and "
 				       "have keys of at most %d bytes",
-				       WH_ARGUMENTS_BYTES_MAX / WH_KIB, WH_TABLE_DEPTH_DEFAULT,
+				       WH_ARGUMENTS_BYTES_MAX / WH_KIB, WH_TABLE_DEPTH_MAX,
 				       WH_SHORTSTR_MAX);
-	return true;
+	return (wh_table_depth(method->arguments) <= WH_TABLE_DEPTH_MIN &&
+		method->arguments.size + WH_PLAIN_METHOD_FRAME_MAX <= WH_FRAME_MAX_LOWEST) ||
+	       try_out(import, method->arguments);
 }
 
 static bool read_declaration(struct wh_import *import, enum wh_method_id id,
@@ -105,12 +140,6 @@ static bool skip(struct wh_import *import, enum wh_kind kind, const char *why)
 static bool is_reserved(struct wh_bytes name)
 {
 	return wh_bytes_start_with(name, wh_text("amq."));
-}
-
-/* An error's text, without the name of its code. */
-static const char *details(const struct wh_error *error)
-{
-	return error->text + strlen(wh_reply_name(error->code)) + strlen(" - ");
 }
 
 /* What is there already stays as it is, as in RabbitMQ. */

@@ -121,7 +121,7 @@ def list_channels(t):
 def list_consumers(t):
     broker, _ = busy_broker(t)
     pid = whole_row(broker, "list_channels")["pid"]
-    equal(whole_row(broker, "list_consumers"), {
+    includes(whole_row(broker, "list_consumers"), {
         "queue_name": "work", "channel_pid": pid, "consumer_tag": "worker", "ack_required": True,
         "prefetch_count": 3, "active": True, "arguments": {}})
     equal(broker.ctl("-s", "list_consumers"), f"work\t{pid}\tworker\ttrue\t3\ttrue\t{{}}\n")

@@ -1,0 +1,264 @@
+"""Import and export of definitions.json. The fixtures are exports of a real RabbitMQ."""
+
+import copy
+import json
+import stat
+from pathlib import Path
+
+from accounts import (LOGIN_REFUSED, MULTICORE, attempt, confirmed, denied, exported, fails,
+                      hashed, imported, log_in, refusal_of)
+from checks import equal, holds, includes
+from harness import case
+from rig import LOCAL, free_port
+
+FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
+PASSWORDS = {"alice": "alice-pässword", "bob": "bob-password", "carol": "carol-password"}
+# How the warning about each thing starts, and what else it says.
+NOT_HONOURED = [
+    ("vhosts[2] 'replicated'", "default queue type 'quorum'"),
+    ("users[2] 'bob'", "limits"),
+    ("topic_permissions[0] of 'bob' in vhost 'shop'", "exchange 'orders'"),
+    ("parameters[0] 'cap'", "operator_policy"),
+    ("parameters[1] 'limits'", "vhost-limits"),
+    ("global_parameters[0] 'cluster_name'", "configuration"),
+    ("policies[0] 'retention'", "no streams"),
+    ("policies[1] 'bounded'", "'queue-mode' has no effect"),
+    ("policies[2] 'mixed'", "'max-age' is not supported"),
+    ("policies[4] 'retries'", "'delivery-limit' has no effect"),
+    ("exchanges[2] 'nearby'", "x-local-random"),
+    ("queues[2] 'audit'", "no streams"),
+    ("queues[4] 'billing'", "not replicated"),
+    ("queues[6] 'jobs'", "not replicated"),
+    ("bindings[1] from 'nearby' to 'orders.eu'", "skipped"),
+    ("bindings[5] from 'orders' to 'audit'", "skipped"),
+]
+
+
+def fixture(name):
+    return json.loads((FIXTURES / f"definitions-{name}.json").read_bytes())
+
+
+def lists(warnings, expected):
+    holds(len(warnings) == len(expected)
+          and all(warning.startswith(start) and mention in warning
+                  for warning, (start, mention) in zip(warnings, expected)), expected, warnings)
+
+
+def names(broker, *words):
+    return [row["name"] for row in broker.rows(*words, "name")]
+
+
+@case
+def export_of_rabbitmq_loads_works_and_round_trips(t):
+    broker, original = t.serve(MULTICORE), fixture("http")
+    lists(imported(broker, original), NOT_HONOURED)
+    for user, password in PASSWORDS.items():
+        equal(refusal_of(t, broker, user, "shop", password), None)
+    equal(refusal_of(t, broker, "CN=dave", password=""), (403, LOGIN_REFUSED))
+    bob, alice = (log_in(t, broker, user, "shop", PASSWORDS[user]).channel()
+                  for user in ("bob", "alice"))
+    euros = {"currency": "EUR"}
+    equal(confirmed(bob, "eu.paid", ["paid"], exchange="orders", headers=euros), ["ack"])
+    equal(confirmed(bob, "eu.new", ["new", "surplus"], exchange="orders"), ["ack", "nack"])
+    confirmed(bob, "us.new", ["stray"], exchange="orders")
+    equal(bob.contents("orders.eu"), ["paid", "new"])
+    with denied(bob, "read", "queue", "billing", "bob", "shop"):
+        bob.get("billing")
+    equal((alice.contents("billing"), alice.contents("graveyard")), (["paid"], ["stray"]))
+
+    ours = exported(broker)
+    for section, left_out in {"users": [], "permissions": [], "queues": [2], "exchanges": [2],
+                              "bindings": [1, 5], "policies": [0]}.items():
+        wanted = [entry for at, entry in enumerate(copy.deepcopy(original[section]))
+                  if at not in left_out]
+        for entry in wanted:
+            entry.get("limits", {}).clear()
+            entry.get("definition", {}).pop("max-age", None)
+        equal(*(sorted(json.dumps(entry, sort_keys=True) for entry in entries)
+                for entries in (ours[section], wanted)))
+    includes(ours["vhosts"][2], {"name": "shop", "metadata": {
+        "description": "Orders and billing", "tags": ["production", "eu"]}})
+    imported(broker, original)
+    equal(exported(broker), ours)
+    second = t.serve("sockets")
+    imported(second, ours)
+    equal(exported(second), ours)
+
+
+@case
+def export_of_rabbitmqctl_lacks_an_internal_exchange(t):
+    broker = t.serve("sockets")
+    result = attempt(broker, "-q", "import_definitions", FIXTURES / "definitions-rabbitmqctl.json")
+    equal((result.returncode, result.stdout), (0, ""))
+    holds("warning: bindings[6] from 'dead' to 'graveyard' in vhost 'shop': skipped"
+          in result.stderr and "not known" not in result.stderr, "a warning", result.stderr)
+    equal(names(broker, "list_queues", "-p", "shop"),
+          ["billing", "graveyard", "orders.eu", "transient"])
+    includes(broker.rows("list_vhosts", "name", "tags")[2], {"tags": ["production", "eu"]})
+
+
+@case
+def definitions_of_one_vhost_go_to_any(t):
+    broker = t.serve("sockets")
+    text = json.dumps(fixture("vhost"))
+    fails(broker, 65, "say which", "import_definitions", input=text)
+    fails(broker, 69, "copy", "import_definitions", "-p", "copy", input=text)
+    fails(broker, 69, "copy", "export_definitions", "-p", "copy", "-")
+    broker.ctl("add_vhost", "copy")
+    fails(broker, 65, "several", "import_definitions", "-p", "copy",
+          input=json.dumps(fixture("http")))
+    imported(broker, fixture("vhost"), "-p", "copy")
+    equal(names(broker, "list_queues"), [])
+    part = exported(broker, "-p", "copy")
+    holds(len(part["queues"]) == 4 and "users" not in part and '"vhost"' not in json.dumps(part),
+          "four queues, and neither users nor a vhost", part)
+    warnings = imported(broker, {**part, "users": [{"name": "eve", "password": "x"}]}, "-p", "/")
+    holds('"users" is skipped' in warnings[0], "a warning", warnings)
+    equal(exported(broker, "-p", "/"), part)
+    equal(len(broker.rows("list_users")), 1)
+
+
+def nested(depth):
+    return {"k": nested(depth - 1)} if depth else 1
+
+
+# A change to one entry, and what the refusal must say. None removes the field.
+FAULTS = [
+    ("vhosts", {"name": ""}, "empty"),
+    ("vhosts", {"metadata": {"tags": [1]}, "tags": None}, "tags"),
+    ("users", {"password_hash": "top-secret"}, "hash"),
+    ("users", {"hashing_algorithm": "rot13"}, "hashing_algorithm"),
+    ("users", {"password": "top-secret"}, "both"),
+    ("users", {"name": None}, '"name" is missing'),
+    ("permissions", {"user": "nobody"}, "that user"),
+    ("permissions", {"vhost": "nowhere"}, "that vhost"),
+    ("permissions", {"read": "("}, "regular expression"),
+    ("policies", {"definition": {"max-length": "5"}}, "max-length"),
+    ("policies", {"apply-to": "rabbits"}, "apply-to"),
+    ("policies", {"priority": 1.5}, "integer"),
+    ("exchanges", {"arguments": {"alternate-exchange": 1}}, "alternate-exchange"),
+    ("exchanges", {"name": "x" * 256}, "255 bytes"),
+    ("queues", {"arguments": {"x-message-ttl": -1}}, "in vhost 'replicated': {value_negative"),
+    ("queues", {"arguments": nested(40)}, "deep"),
+    ("queues", {"arguments": {"k": "v" * 200_000}}, "must fit"),
+    ("queues", {"durable": "true"}, "true or false"),
+    ("queues", {"durable": False}, "non-durable"),
+    ("queues", {"name": "a\nb"}, "line break"),
+    ("queues", {"name": ""}, "empty"),
+    ("bindings", {"destination": "nowhere"}, "its destination"),
+    ("bindings", {"destination_type": "topic"}, "destination_type"),
+    ("bindings", {"source": ""}, "default exchange"),
+    ("bindings", {"source": "amq.match", "arguments": {"x-match": "most"}}, "x-match"),
+]
+
+
+@case
+def bad_file_changes_nothing(t):
+    broker = t.serve("sockets", "--max-queues", 6, "--max-table-depth", 8)
+    before = exported(broker)
+    for section, change, mention in [*FAULTS, ("queues", {"arguments": nested(10)}, "8 deep")]:
+        document = fixture("http")
+        document[section][-1].update(change)
+        said = fails(broker, 65, mention, "import_definitions", input=json.dumps(document))
+        holds(f"{section}[{len(document[section]) - 1}]" in said and "top-secret" not in said,
+              "the entry's place, and no secret", said)
+    for text, mention in [("", "line 1"), ("[]", "not definitions"), ("{}", "not definitions"),
+                          ('{"queues": {}}', "must be an array"), ('{"users": [1]}', "users[0]"),
+                          ('{"users": [],\n"users": []}', "line 2"),
+                          ('{"users": [{"password" "top-secret"}]}', "line 1, column")]:
+        said = fails(broker, 65, mention, "import_definitions", input=text)
+        holds("top-secret" not in said, "no secret", said)
+    fails(broker, 65, "No such file", "import_definitions", t.scratch_path("json"))
+    fails(broker, 65, "directory", "import_definitions", t.scratch)
+    document = fixture("http")
+    document["queues"].append({"name": "seventh", "vhost": "/"})
+    fails(broker, 69, "limit of 6", "import_definitions", input=json.dumps(document))
+    equal(exported(broker), before)
+    for _ in range(2):
+        imported(broker, fixture("http"))
+
+
+@case
+def what_exists_and_differs_is_left_and_listed(t):
+    broker = t.serve("sockets")
+    channel = t.channel(broker)
+    channel.declare("limited", {"x-max-length": 1}, durable=True)
+    channel.declare("transient")
+    channel.declare("private", exclusive=True)
+    channel.bind(channel.declare("").queue, "amq.fanout")
+    channel.bind("private", "amq.fanout")
+    channel.call("exchange.declare", exchange="x", type="fanout", durable=True)
+    before = exported(broker)
+    equal(([queue["name"] for queue in before["queues"]], before["bindings"]),
+          (["limited", "transient"], []))
+    lists(imported(broker, {
+        "queus": [],
+        "policies": [{"name": "ha", "pattern": "", "definition": {"ha-mode": "all"}}],
+        "exchanges": [{"name": "x", "type": "topic"}, {"name": "amq.topic", "type": "topic"}],
+        "queues": [{"name": "limited", "auto-delete": True}, {"name": "transient"},
+                   {"name": "private"}, {"name": "amq.gen-1"}],
+        "bindings": [{"source": "x", "destination": "private", "destination_type": "queue"}],
+    }, "-p", "/"), [
+        ('"queus"', "not known"), ("policies[0]", "ha-mode"), ("policies[0]", "skipped"),
+        ("exchanges[0]", "type"), ("queues[0]", "auto-delete"), ("queues[0]", "x-max-length"),
+        ("queues[1]", "durable"), ("queues[2]", "exclusive"), ("queues[3]", "reserved"),
+        ("bindings[0]", "skipped")])
+    equal(exported(broker), before)
+
+
+@case
+def older_exports_and_windows_files_read(t):
+    broker, path = t.serve("sockets"), t.scratch_path("json")
+    algorithms = ("md5", "sha256", "sha512")
+    text = json.dumps({
+        "rabbit_version": "3.5.7",
+        "users": [{"name": name, "password_hash": hashed(name, "old"), "tags": "management, x"}
+                  for name in algorithms],
+        "queues": [{"name": "grüß\0", "vhost": "/", "durable": True, "arguments": []}],
+    }, indent=1, ensure_ascii=False).replace("\n", "\r\n")
+    for encoding, mention in (("utf-16", "UTF-16"), ("latin-1", "not UTF-8")):
+        path.write_bytes(text.encode(encoding))
+        fails(broker, 65, mention, "import_definitions", path)
+    path.write_bytes(text.encode("utf-8-sig"))
+    broker.ctl("import_definitions", path)
+    for name in algorithms:
+        broker.ctl("authenticate_user", name, "old")
+    includes(broker.rows("list_users")[1], {"user": "md5", "tags": ["management", "x"]})
+    equal(names(broker, "list_queues"), ["grüß\0"])
+
+
+@case
+def export_is_a_private_file(t):
+    broker, path = t.serve("sockets"), t.scratch_path("json")
+    path.write_text("older")
+    fails(broker, 69, "absent", "export_definitions", "-p", "absent", path)
+    equal(path.read_text(), "older")
+    broker.ctl("export_definitions", path)
+    equal((stat.S_IMODE(path.stat().st_mode), json.loads(path.read_text())),
+          (0o600, exported(broker)))
+    fails(broker, 73, "cannot create", "export_definitions", path / "below")
+    fails(broker, 74, "cannot write", "export_definitions", "/dev/full")
+
+
+@case
+def broker_loads_them_before_it_admits_clients(t):
+    document, directory = fixture("http"), t.scratch_path("d")
+    document["users"].pop()
+    document["permissions"] = [each for each in document["permissions"] if each["user"] != "guest"]
+    directory.mkdir()
+    (directory / "1.json").write_text(json.dumps({"bindings": document.pop("bindings")}))
+    (directory / "2.json").write_text(json.dumps(document))
+    (directory / "notes.txt").write_text("not JSON")
+    broker = t.serve(MULTICORE, "--load-definitions", directory)
+    log_in(t, broker, "alice", "shop", PASSWORDS["alice"]).channel().ready("billing")
+    equal(refusal_of(t, broker), (403, LOGIN_REFUSED))
+    log = broker.process.log()
+    holds("2.json: queues[2] 'audit'" in log and document["users"][1]["password_hash"] not in log,
+          "the warnings, and no hash", log)
+    (directory / "3.json").write_text('{"queues": [{"name": "q", "vhost": "nowhere"}]}')
+    for path, mention in ((directory, "3.json: queues[0] 'q'"), (directory / "4", "No such file"),
+                          (directory / "notes.txt", "line 1")):
+        result = LOCAL.attempt(t.build / "wirehare", "--admin-socket", t.scratch_path("sock"),
+                               "--listen", f"127.0.0.1:{free_port()}", "--load-definitions", path)
+        holds(result.returncode == 1 and mention in result.stderr
+              and " is ready " not in result.stderr, mention, result)

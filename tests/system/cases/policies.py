@@ -1,0 +1,286 @@
+"""Policies, as they are applied to, changed on and removed from live queues and exchanges."""
+
+from accounts import MULTICORE, add_vhost, confirmed, log_in, set_policy
+from checks import equal, holds, includes
+from harness import case, numbered
+from rig import wait_for
+from stored import ENDINGS, KIB, PERSISTENT, Site
+
+DEAD = {"dead-letter-exchange": "", "dead-letter-routing-key": "dead"}
+
+
+def served(t, *queues, setup=MULTICORE):
+    broker = t.serve(setup)
+    channel = t.channel(broker)
+    for queue in queues:
+        channel.declare(queue)
+    return broker, channel
+
+
+def policies(broker, listing="list_queues"):
+    return {row["name"]: row["policy"] for row in broker.rows(listing, "name", "policy")}
+
+
+def deaths(channel, count):
+    channel.await_ready("dead", count)
+    return [(letter.text, letter.properties["headers"]["x-first-death-reason"])
+            for letter in channel.drain("dead")]
+
+
+@case(setup=[MULTICORE, "af_packet"])
+def length_limit_comes_changes_and_goes(t, setup):
+    broker, channel = served(t, "q", "dead", setup=setup)
+    bodies = numbered(10)
+    confirmed(channel, "q", bodies[:6])
+    set_policy(broker, "p", "^q$", {"max-length": 4, **DEAD})
+    equal(deaths(channel, 2), [(body, "maxlen") for body in bodies[:2]])
+    set_policy(broker, "p", "^q$", {"max-length": 2})
+    channel.await_ready("q", 2)
+    confirmed(channel, "q", bodies[6:7])
+    equal((channel.ready("q"), channel.ready("dead")), (2, 0))
+    broker.ctl("clear_policy", "p")
+    confirmed(channel, "q", bodies[7:])
+    equal(channel.contents("q"), bodies[5:])
+
+
+@case
+def byte_limit_counts_what_was_there_before(t):
+    broker, channel = served(t, "q")
+    bodies = [letter * size for letter, size in zip("abcde", (10, 20_000, 100, 100, 100))]
+    confirmed(channel, "q", bodies[:4])
+    set_policy(broker, "p", "q", {"max-length-bytes": 250})
+    channel.await_ready("q", 2)
+    confirmed(channel, "q", bodies[4:])
+    equal(channel.contents("q"), bodies[3:])
+
+
+@case
+def byte_limit_counts_what_is_requeued(t):
+    broker, channel = served(t, "q")
+    holder = channel.connection.channel()
+    confirmed(channel, "q", ["aa", "bb", "cc", "dd"])
+    holder.hold("q", 3)
+    set_policy(broker, "p", "q", {"max-length-bytes": 4})
+    holder.ack(2)
+    holder.close()
+    channel.await_ready("q", 2)
+    confirmed(channel, "q", ["e"])
+    equal(channel.contents("q"), ["dd", "e"])
+
+
+@case
+def consumer_timeout_holds_new_consumers(t):
+    broker, channel = served(t, "q")
+    set_policy(broker, "p", "q", {"consumer-timeout": 50})
+    confirmed(channel, "q", ["slow"])
+    with channel.fails("PRECONDITION_FAILED"):
+        channel.consume("q")
+        channel.delivery()
+    channel.await_ready("q", 1)
+
+
+@case
+def overflow_refuses_publishes_while_it_lasts(t):
+    broker, channel = served(t, "q", "dead")
+    confirmed(channel, "q", numbered(3))
+    set_policy(broker, "p", "^q", {"max-length": 2, "overflow": "reject-publish", **DEAD})
+    equal(confirmed(channel, "q", ["refused"]), ["nack"])
+    set_policy(broker, "p", "^q", {"max-length": 4, "overflow": "reject-publish-dlx", **DEAD})
+    equal(confirmed(channel, "q", ["fits", "too many"]), ["ack", "nack"])
+    equal(deaths(channel, 1), [("too many", "maxlen")])
+    broker.ctl("clear_policy", "p")
+    equal(confirmed(channel, "q", ["free"]), ["ack"])
+    equal(channel.contents("q"), [*numbered(3), "fits", "free"])
+
+
+@case
+def ttl_is_that_of_the_time_of_publishing(t):
+    broker, channel = served(t, "q", "dead", "clock")
+    confirmed(channel, "q", ["older"])
+    set_policy(broker, "p", "^(q|clock)$", {"message-ttl": 1, **DEAD})
+    confirmed(channel, "q", ["doomed"])
+    confirmed(channel, "clock", ["tick"])
+    equal(deaths(channel, 1), [("tick", "expired")])
+    equal(channel.get("q").text, "older")
+    equal(deaths(channel, 1), [("doomed", "expired")])
+    set_policy(broker, "p", "^clock$", {"message-ttl": 1, **DEAD})
+    confirmed(channel, "q", ["spared"])
+    confirmed(channel, "clock", ["tock"])
+    equal(deaths(channel, 1), [("tock", "expired")])
+    equal(channel.contents("q"), ["spared"])
+
+
+@case
+def dead_lettering_follows_the_policy_of_the_moment(t):
+    broker, channel = served(t, "q", "dead")
+    confirmed(channel, "q", ["first", "second", "third", "fourth"])
+    channel.consume("q")
+    tags = [delivery.delivery_tag for delivery in channel.deliveries(4)]
+    set_policy(broker, "p", "^q$", DEAD)
+    channel.reject(tags[0], requeue=False)
+    equal(deaths(channel, 1), [("first", "rejected")])
+    channel.bind("dead", "amq.direct", "q")
+    set_policy(broker, "p", "^q$", {"dead-letter-exchange": "amq.direct"})
+    channel.reject(tags[1], requeue=False)
+    equal(deaths(channel, 1), [("second", "rejected")])
+    broker.ctl("clear_policy", "p")
+    channel.reject(tags[2], requeue=False)
+    channel.ready("q")
+    set_policy(broker, "p", "^q$", DEAD)
+    channel.reject(tags[3], requeue=False)
+    equal(deaths(channel, 1), [("fourth", "rejected")])
+
+
+@case
+def expiry_takes_only_unused_queues(t):
+    broker, channel = served(t, "idle", "used", "pardoned")
+    tag = channel.consume("used")
+    set_policy(broker, "p", "idle|used", {"expires": 50})
+    wait_for("the queues", lambda: sorted(policies(broker)), ["pardoned", "used"])
+    channel.cancel(tag)
+    wait_for("the queues", lambda: sorted(policies(broker)), ["pardoned"])
+    tag = channel.consume("pardoned")
+    set_policy(broker, "p", ".", {"expires": 50})
+    set_policy(broker, "p", "later", {"expires": 100})
+    channel.cancel(tag)
+    channel.declare("later")
+    wait_for("the queues", lambda: policies(broker), {"pardoned": ""})
+
+
+@case
+def alternate_exchange_comes_and_goes(t):
+    broker, channel = served(t, "first", "second")
+    for name in ("first", "second"):
+        channel.call("exchange.declare", exchange=name, type="fanout")
+        channel.bind(name, name)
+    channel.call("exchange.declare", exchange="x", type="direct")
+    channel.call("exchange.declare", exchange="x.own", type="direct",
+                 arguments={"alternate-exchange": "second"})
+    # One channel repeats one publish throughout, which a session does not route anew.
+    for alternate in (None, "first", "second", None):
+        if alternate:
+            set_policy(broker, "p", "^x", {"alternate-exchange": alternate})
+        channel.publish("k", "stray", exchange="x", mandatory=True)
+        if alternate:
+            channel.await_ready(alternate, 1)
+            equal(channel.contents(alternate), ["stray"])
+        else:
+            channel.receive("basic.return")
+        if alternate == "second":
+            broker.ctl("clear_policy", "p")
+    set_policy(broker, "p", "^x|^amq.direct$", {"alternate-exchange": "first"})
+    for exchange in ("x.own", "amq.direct"):
+        confirmed(channel, "k", [exchange], exchange=exchange)
+    equal((channel.contents("first"), channel.contents("second")), (["amq.direct"], ["x.own"]))
+
+
+@case
+def one_policy_applies_by_priority_kind_and_vhost(t):
+    broker, channel = served(t, "a.classic", "b")
+    channel.declare("a.quorum", {"x-queue-type": "quorum"}, durable=True)
+    channel.call("exchange.declare", exchange="a.x", type="direct")
+    add_vhost(broker, "other")
+    log_in(t, broker, vhost="other").channel().declare("a.classic")
+    steps = [("low", -1, "all", ["low", "low", "low"]),
+             ("queues", 1, "queues", ["queues", "queues", "low"]),
+             ("weak", 0, "classic_queues", ["queues", "queues", "low"]),
+             ("quorum", 2, "quorum_queues", ["queues", "quorum", "low"]),
+             ("exchanges", 9, "exchanges", ["queues", "quorum", "exchanges"]),
+             ("queues", -2, "queues", ["weak", "quorum", "exchanges"])]
+    for name, priority, kind, expected in steps:
+        set_policy(broker, name, r"^a\.", {"max-length": priority + 5}, f"--priority={priority}",
+                   "--apply-to", kind)
+        chosen = {**policies(broker), **policies(broker, "list_exchanges")}
+        equal([chosen[name] for name in ("a.classic", "a.quorum", "a.x", "b")], [*expected, ""])
+    confirmed(channel, "a.classic", numbered(9))
+    equal(channel.ready("a.classic"), 5)
+    broker.ctl("clear_policy", "weak")
+    channel.await_ready("a.classic", 4)
+    channel.declare("a.later")
+    includes(policies(broker), {"a.classic": "low", "a.later": "low"})
+    equal(broker.rows("list_queues", "-p", "other", "policy"), [{"policy": ""}])
+
+
+@case
+def lower_limit_prevails_and_otherwise_the_argument(t):
+    broker, channel = served(t, "dead", "own")
+    channel.declare("q.lower", {"x-max-length": 1})
+    channel.declare("q.higher", {"x-max-length": 3})
+    own = {"x-overflow": "drop-head", "x-dead-letter-exchange": "",
+           "x-dead-letter-routing-key": "own"}
+    channel.declare("q.own", own)
+    set_policy(broker, "p", "^q", {"max-length": 2, "overflow": "reject-publish", **DEAD})
+    equal([confirmed(channel, queue, numbered(4)).count("ack")
+           for queue in ("q.lower", "q.higher", "q.own")], [1, 2, 4])
+    channel.await_ready("own", 2)
+    channel.declare("q.own", own)
+    broker.ctl("clear_policy", "p")
+    confirmed(channel, "q.higher", numbered(4))
+    equal((channel.ready("q.higher"), channel.ready("dead")), (3, 0))
+
+
+@case
+def priority_queue_keeps_its_order_under_a_policy(t):
+    broker, channel = served(t)
+    channel.declare("q", {"x-max-priority": 5})
+    for priority in (1, 5):
+        confirmed(channel, "q", [str(priority)], priority=priority)
+    set_policy(broker, "p", "q", {"max-length": 9})
+    confirmed(channel, "q", ["3"], priority=3)
+    broker.ctl("clear_policy", "p")
+    confirmed(channel, "q", ["4"], priority=4)
+    equal(channel.contents("q"), ["5", "4", "3", "1"])
+
+
+@case
+def policies_that_come_and_go_lose_nothing_in_full_flow(t):
+    broker, _ = served(t, "flow")
+    load = t.spawn(broker.client, t.build / "wirehare-perf", "--sleep", "-u", "flow", "-z", 1,
+                   "-c", 500, "-q", 100, "--uri", "amqp://{}:{}".format(*broker.address))
+    while load.popen.poll() is None:
+        set_policy(broker, "p", "flow", {"message-ttl": 3_600_000, "max-length": 10**9})
+        broker.ctl("clear_policy", "p")
+    holds(load.popen.returncode == 0, "every message, in order", load.log())
+
+
+@case(flag=["persistent", "transient"])
+def limit_trims_a_queue_that_is_paged_out(t, flag):
+    site, count = Site(t, "--memory", "32M", setup=MULTICORE), 48 * KIB
+    words = ["-u", "deep", "-s", KIB, "-C", count, "-c", 2000, "--only", "publish"]
+    site.perf(*words, *(["-f", flag] if flag == "persistent" else []))
+    channel = site.channel()
+    channel.declare("dead", durable=True)
+    confirmed(channel, "deep", ["last"], **PERSISTENT)
+    set_policy(site.broker, "p", "deep", {"max-length": count - 99, **DEAD})
+    site.broker.await_counts("dead", 0, 100)
+    site.broker.await_counts("deep", 0, count - 99)
+    set_policy(site.broker, "p", "deep", {"max-length-bytes": 2 * KIB + 4})
+    site.broker.await_counts("deep", 0, 3)
+    if flag == "persistent":
+        channel = site.restart("sigterm")
+    equal([len(message.body) for message in channel.drain("deep")], [KIB, KIB, 4])
+
+
+@case(how=ENDINGS)
+def policies_hold_across_a_restart(t, how):
+    site = Site(t, "--memory", "64M", setup=MULTICORE)
+    channel = site.channel()
+    for queue in ("full", "brief", "dead", "freed"):
+        channel.declare(queue, durable=True)
+    channel.bind("dead", "amq.fanout")
+    site.store("full", numbered(2))
+    set_policy(site.broker, "full", "full", {"max-length": 2, "overflow": "reject-publish"})
+    set_policy(site.broker, "stray", "amq.direct", {"alternate-exchange": "amq.fanout"})
+    set_policy(site.broker, "freed", "freed", {"max-length": 0})
+    site.broker.ctl("clear_policy", "freed")
+    site.store("brief", ["older"])
+    set_policy(site.broker, "brief", "brief", {"message-ttl": 1, **DEAD})
+    site.store("brief", ["doomed"])
+    channel = site.restart(how)
+    equal(confirmed(channel, "full", ["refused"]), ["nack"])
+    confirmed(channel, "freed", ["kept"])
+    equal(channel.contents("freed"), ["kept"])
+    equal(channel.get("brief").text, "older")
+    equal(deaths(channel, 1), [("doomed", "expired")])
+    confirmed(channel, "k", ["stray"], exchange="amq.direct")
+    equal(channel.contents("dead"), ["stray"])
