@@ -61,10 +61,8 @@ void wh_admin_on_command(struct wh_control *control, const struct wh_mail_comman
 }
 
 /* Returns false if it has to wait. */
-static bool step(struct wh_control *control)
+static bool step(struct wh_control *control, struct wh_admin_job *job)
 {
-	struct wh_admin_job *job = control->job;
-
 	if (job->roster != NULL) {
 		struct wh_list *link = wh_roster_visit(job->roster);
 
@@ -87,7 +85,7 @@ bool wh_admin_advance(struct wh_control *control)
 
 	job->steps = 0;
 	while (job->stage != NULL && job->steps + job->queries < WH_STEPS_PER_POLL &&
-	       (post->congested & wh_bit(post->admin)) == 0 && step(control))
+	       (post->congested & wh_bit(post->admin)) == 0 && step(control, job))
 		job->steps++;
 	if (job->stage != NULL || job->queries > 0)
 		return job->steps > 0;

@@ -164,6 +164,13 @@ static bool catch_up(struct wh_tcp *conn)
 	       !wh_after(reassembly->first->span.start, conn->rcv_nxt)) {
 		const struct wh_fragment *fragment = reassembly->first;
 
+		/* A whole window may have waited behind the hole. The peer keeps what was only
+		 * SACKed, and sends it again (RFC 2018 8). */
+		if (conn->stream.refuses_input) {
+			wh_net_tally(conn->net, WH_NET_DROP_INPUT_REFUSED);
+			wh_reassembly_clear(reassembly, conn->net);
+			break;
+		}
 		if (wh_after(fragment->span.end, conn->rcv_nxt)) {
 			fin = fragment->fin;
 			deliver(conn, wh_bytes_from(wh_fragment_bytes(fragment),

@@ -1,5 +1,7 @@
 #include "tests/sim/broker.h"
 
+#include <inttypes.h>
+
 #include "control/access/user.h"
 #include "control/store/private.h"
 #include "control/topology/exchange.h"
@@ -294,6 +296,14 @@ void broker_describe(void)
 	for (unsigned at = 0; at < broker_roles(); at++)
 		say("role %u: %zu bytes in use, %zu at the start", at, roles[at].heap.used_bytes,
 		    roles[at].baseline_bytes);
+	for (unsigned at = 0; at < run.plan.data_cores; at++) {
+		const struct wh_core *core = roles[at].core;
+
+		say("core %u: %" PRIu64 " ready, %" PRIu64
+		    " unacknowledged; %zu bytes in inboxes, %zu staged",
+		    at, core->shard.ready, core->shard.unacknowledged, core->sessions.inbox_bytes,
+		    core->sessions.staged_bytes + core->sessions.reserved_bytes);
+	}
 	if (run.plan.has_store)
 		say("store: %zu bytes in memory, %zu on disk", store_heap.used_bytes,
 		    files_used_bytes());

@@ -168,6 +168,9 @@ struct wh_net *link_attach(unsigned end, struct wh_heap *heap, struct wh_wheel *
 		.handler = handler,
 	};
 
+	/* As the wirehare program shares out its budget. */
+	if (end != CLIENT_END)
+		config.limits.reassembly_bytes = run.plan.memory_bytes / 16 / run.plan.data_cores;
 	wh_list_init(&ends[end].arriving);
 	ends[end].net = wh_net_create(&config, run.now_us);
 	return ends[end].net;

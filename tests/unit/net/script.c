@@ -107,6 +107,8 @@ static void received(void *owner, struct wh_bytes bytes)
 	script.received_bytes += bytes.size;
 	if (script.holds)
 		stream->held_bytes += bytes.size;
+	if (script.refuses_after_data)
+		script.stream->refuses_input = true;
 	if (script.aborts_on_data)
 		stream->ops->abort(stream);
 }

@@ -66,7 +66,7 @@ struct script {
 	struct frame sent[1024];
 
 	struct wh_stream *stream; /* the last one opened */
-	bool refuses, holds, aborts_on_data;
+	bool refuses, holds, aborts_on_data, refuses_after_data;
 	char events[64]; /* a letter for each call of the handler, but `sent` */
 	size_t sent_calls;
 	size_t received_bytes;

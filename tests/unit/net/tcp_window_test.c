@@ -136,6 +136,25 @@ Test(tcp_window, refused_input_is_neither_delivered_nor_kept_but_its_ack_counts)
 	cr_assert_str_eq(script.events, "ob");
 }
 
+Test(tcp_window, a_refusal_also_stops_what_waited_behind_a_hole)
+{
+	connect_peer();
+	PEER_SENDS(.flags = ACK, .seq = 2, .text = "cd");
+	PEER_SENDS(.flags = ACK | FIN, .seq = 4, .text = "ef");
+	script.refuses_after_data = true;
+	PEER_SENDS(.flags = ACK, .text = "ab");
+	cr_assert_str_eq(script.received, "ab");
+	transmit();
+
+	struct segment ack = take_segment();
+
+	cr_assert(ack.ack == 2 && ack.window == 0 && ack.sack_count == 0);
+	script.stream->refuses_input = script.refuses_after_data = false;
+	script.stream->ops->resume(script.stream);
+	PEER_SENDS(.flags = ACK, .seq = 2, .text = "cdef");
+	cr_assert_str_eq(script.received, "abcdef");
+}
+
 Test(tcp_window, the_end_of_a_refusal_is_announced_with_duplicate_acks)
 {
 	connect_peer();

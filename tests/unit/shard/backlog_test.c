@@ -28,6 +28,7 @@ static void append_blob(void)
 	struct {
 		struct wh_message header;
 		struct wh_blob *blob;
+		uint8_t route[WH_ROUTE_BYTES_MAX]; /* unused, but gcc cannot tell */
 	} message = { wh_message_header(0, 0, WH_SMALL_CONTENT_MAX + 1, true),
 		      wh_blob_try_create(post, WH_SMALL_CONTENT_MAX + 1) };
 
