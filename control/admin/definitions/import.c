@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "control/access/user.h"
-#include "control/admin/client.h"
 #include "control/admin/definitions/private.h"
 #include "control/topology/exchange.h"
 
@@ -164,24 +163,6 @@ static bool break_off(struct wh_import *import, enum wh_outcome outcome, const c
 	return false;
 }
 
-static bool declare_all(struct wh_import *import, const char *vhost, const json_t *steps)
-{
-	struct wh_error error;
-	struct wh_client *client = wh_client_open(import->desk, NULL, wh_text(vhost), &error);
-	bool is_well = client != NULL;
-
-	for (size_t at = 0; is_well && at < json_array_size(steps); at++) {
-		const json_t *step = json_array_get(steps, at);
-		struct wh_method method;
-
-		wh_import_method(json_integer_value(json_array_get(step, 0)),
-				 json_array_get(step, 1), import->tables[0], &method);
-		is_well = wh_client_call(client, &method, NULL, &error);
-	}
-	wh_client_close(client);
-	return is_well || break_off(import, WH_REFUSED, error.text);
-}
-
 static bool carry_out(struct wh_import *import)
 {
 	const char *vhost;
@@ -198,8 +179,10 @@ static bool carry_out(struct wh_import *import)
 			return false;
 	}
 	json_object_foreach(import->declarations, vhost, steps) {
-		if (!declare_all(import, vhost, steps))
-			return false;
+		struct wh_error error;
+
+		if (!wh_import_declare(import->desk, vhost, steps, &error))
+			return break_off(import, WH_REFUSED, error.text);
 	}
 	return true;
 }

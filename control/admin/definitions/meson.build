@@ -1,8 +1,9 @@
 definitions_file_sources = files('file.c')
 
 definitions = declare_dependency(
-  dependencies: [dataplane, jansson],
+  dependencies: [dataplane, jansson, threads],
   link_with: static_library('definitions',
     definitions_file_sources,
-    'access.c', 'entry.c', 'export.c', 'import.c', 'load.c', 'policies.c', 'topology.c',
-    dependencies: [dataplane, jansson]))
+    'access.c', 'declare.c', 'entry.c', 'export.c', 'import.c', 'load.c', 'policies.c',
+    'topology.c',
+    dependencies: [dataplane, jansson, threads]))

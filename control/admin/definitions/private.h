@@ -5,6 +5,7 @@
 #include "control/admin/definitions.h"
 #include "control/admin/json.h"
 #include "dataplane/amqp/method.h"
+#include "dataplane/amqp/reply.h"
 
 #define WH_ARGUMENTS_BYTES_MAX (128 * WH_KIB) /* the largest frame */
 
@@ -117,6 +118,15 @@ json_t *wh_import_find(const struct wh_import *import, enum wh_kind kind, const 
 		       struct wh_bytes name);
 void wh_import_note(struct wh_import *import, enum wh_kind kind, const json_t *vhost,
 		    struct wh_bytes name, json_t *what);
+
+/* declare.c. `steps` are one virtual host's, with the bindings last. */
+bool wh_import_declare(struct wh_desk *desk, const char *vhost, const json_t *steps,
+		       struct wh_error *error);
+
+static inline bool wh_is_binding(enum wh_method_id id)
+{
+	return id == WH_QUEUE_BIND || id == WH_EXCHANGE_BIND;
+}
 
 /* topology.c */
 

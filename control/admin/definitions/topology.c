@@ -26,7 +26,7 @@ bool wh_import_method(enum wh_method_id id, const json_t *entry,
 		      uint8_t table[WH_ARGUMENTS_BYTES_MAX], struct wh_method *method)
 {
 	struct wh_writer writer = wh_writer_of(table, WH_ARGUMENTS_BYTES_MAX);
-	bool is_binding = id == WH_QUEUE_BIND || id == WH_EXCHANGE_BIND;
+	bool is_binding = wh_is_binding(id);
 	struct wh_bytes target =
 		wh_json_bytes(json_object_get(entry, is_binding ? "destination" : "name"));
 

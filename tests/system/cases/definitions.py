@@ -10,6 +10,7 @@ from accounts import (LOGIN_REFUSED, MULTICORE, attempt, confirmed, denied, expo
 from checks import equal, holds, includes
 from harness import case
 from rig import LOCAL, free_port
+from stored import Site
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 PASSWORDS = {"alice": "alice-pässword", "bob": "bob-password", "carol": "carol-password"}
@@ -204,6 +205,31 @@ def what_exists_and_differs_is_left_and_listed(t):
         ("queues[1]", "durable"), ("queues[2]", "exclusive"), ("queues[3]", "reserved"),
         ("bindings[0]", "skipped")])
     equal(exported(broker), before)
+
+
+def many(count):
+    return {"queues": [{"name": f"q{number}"} for number in range(count)],
+            "bindings": [{"source": "amq.topic", "destination": f"q{number}",
+                          "destination_type": "queue"} for number in range(count)]}
+
+
+@case
+def large_import_is_on_disk_once_it_is_answered(t):
+    site = Site(t, "--memory", "64M", setup=MULTICORE)
+    equal(imported(site.broker, many(600), "-p", "/"), [])
+    site.end("sigkill")
+    site.start()
+    includes(site.broker.status(), {"queues": 600, "bindings": 600})
+
+
+@case
+def import_that_runs_out_of_memory_says_so(t):
+    broker, document = t.serve("sockets", "--memory", "16M"), many(300)
+    for queue in document["queues"]:
+        queue["arguments"] = {"note": "x" * 50_000}
+    fails(broker, 69, "part of the way", "import_definitions", "-p", "/",
+          input=json.dumps(document))
+    holds(0 < broker.status()["queues"] < 300, "some of the queues", broker.status())
 
 
 @case
