@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "control/http/calls.h"
 #include "control/http/gate.h"
 #include "control/http/routes.h"
 #include "control/http/server.h"
@@ -15,7 +14,7 @@
 #define ANONYMOUS_REQUEST_S 30
 #define REQUEST_S 120
 
-/* No request starts while this much is held for others. */
+/* No request starts while this much is held for others of its kind, with a login or without. */
 #define ANONYMOUS_HELD_BYTES_MAX (64 * WH_MIB)
 #define HELD_BYTES_MAX (256 * WH_MIB)
 
@@ -41,7 +40,7 @@ struct wh_http_peer {
 	struct wh_buffer body;
 	char allowed[WH_HTTP_ALLOWED_BYTES];
 	size_t held_bytes, dropped_bytes;
-	bool has_head, wants_login;
+	bool has_head, is_anonymous, wants_login;
 };
 
 static int64_t now_s(void)
@@ -54,7 +53,7 @@ static int64_t now_s(void)
 
 static void hold(struct wh_http_peer *peer, size_t bytes)
 {
-	peer->port->http->held_bytes += bytes - peer->held_bytes;
+	peer->port->http->held_bytes[peer->is_anonymous] += bytes - peer->held_bytes;
 	peer->held_bytes = bytes;
 }
 
@@ -257,13 +256,14 @@ static const struct wh_http_route *admit(struct wh_http_peer *peer, const char *
 	if (!wh_http_read_target(request, peer->target) || !wh_http_check_site(request, &head))
 		return NULL;
 
-	bool is_open = wh_http_needs_no_login(request);
+	bool is_open = peer->is_anonymous = wh_http_needs_no_login(request);
 
 	if (!is_open && peer->port->kind == WH_HTTP_METRICS) {
 		wh_http_not_found(request);
 		return NULL;
 	}
-	if (peer->port->http->held_bytes > (is_open ? ANONYMOUS_HELD_BYTES_MAX : HELD_BYTES_MAX)) {
+	if (peer->port->http->held_bytes[is_open] >
+	    (is_open ? ANONYMOUS_HELD_BYTES_MAX : HELD_BYTES_MAX)) {
 		wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE,
 			     "too many large requests are under way; try again later");
 		return NULL;
@@ -339,7 +339,7 @@ static enum MHD_Result on_body(struct wh_http_peer *peer, struct wh_bytes part)
 		peer->dropped_bytes += part.size;
 	hold(peer, peer->body.size);
 	return peer->dropped_bytes <= DROPPED_BYTES_MAX && !peer->body.failed &&
-			       peer->port->http->held_bytes <= 2 * HELD_BYTES_MAX
+			       peer->port->http->held_bytes[false] <= 2 * HELD_BYTES_MAX
 		       ? MHD_YES
 		       : MHD_NO;
 }

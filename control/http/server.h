@@ -35,7 +35,7 @@ struct wh_http {
 	json_t *node; /* a string, from the first login on */
 
 	struct wh_http_peer *peers; /* the newest first */
-	size_t held_bytes;          /* in bodies being read and responses being sent */
+	size_t held_bytes[2]; /* in bodies and responses: of users, and of those without a login */
 	int64_t refusal_logged_s;
 
 	pthread_t thread;

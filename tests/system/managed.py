@@ -1,0 +1,145 @@
+"""A broker with the management API, and clients for it."""
+
+import base64
+import http.client
+import json
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from checks import equal, holds
+from rig import LOCAL, PATIENCE_SECONDS, RigError, free_port
+
+EVERYTHING = {"configure": ".*", "write": ".*", "read": ".*"}
+DOWNLOAD_SECONDS = 600
+
+
+def segment(name):
+    return quote(name, safe="")
+
+
+def basic(user, password):
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
+def message(key, payload="", encoding="string", **properties):
+    return {"routing_key": key, "payload": payload, "payload_encoding": encoding,
+            "properties": properties}
+
+
+def fetch(count=1, mode="ack_requeue_true", **more):
+    return {"count": count, "ackmode": mode, "encoding": "auto", **more}
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def value(self):
+        return json.loads(self.body.decode()) if self.body else None
+
+
+class Api(NamedTuple):
+    """Paths without a leading slash are under /api. Each request has a connection of its own."""
+
+    port: int
+    login: str | None = basic("guest", "guest")
+    host: object = LOCAL
+    ip: str = "127.0.0.1"
+    tls: object = None
+
+    def logged_in(self, user, password):
+        return self._replace(login=basic(user, password))
+
+    def dial(self):
+        if self.tls:
+            link = http.client.HTTPSConnection(self.ip, self.port, timeout=PATIENCE_SECONDS,
+                                               context=self.tls)
+        else:
+            link = http.client.HTTPConnection(self.ip, self.port, timeout=PATIENCE_SECONDS)
+        with self.host.entered():
+            link.connect()
+        return link
+
+    def send(self, method, path, body=None, headers=None, link=None):
+        """A header whose value is None is left out."""
+        headers = {"Authorization": self.login, "Content-Type": "application/json",
+                   **(headers or {})}
+        used = link or self.dial()
+        try:
+            used.request(method, path if path.startswith("/") else f"/api/{path}",
+                         json.dumps(body) if isinstance(body, dict) else body,
+                         {name: value for name, value in headers.items() if value is not None})
+            response = used.getresponse()
+            return Reply(response.status, response.headers, response.read())
+        finally:
+            if link is None:
+                used.close()
+
+    def expect(self, status, method, path, body=None, saying="", **options):
+        reply = self.send(method, path, body, **options)
+        holds(reply.status == status and saying.encode() in reply.body,
+              f"{status} {saying!r} for {method} {path[:200]}", (reply.status, reply.body))
+        return reply
+
+    def get(self, path):
+        return self.expect(200, "GET", path).value
+
+    def names(self, path, key="name"):
+        return [item[key] for item in self.get(path)]
+
+    def create(self, path, body=None):
+        self.expect(201, "PUT", path, body)
+
+    def post(self, path, body):
+        return self.expect(200, "POST", path, body).value
+
+    def delete(self, path):
+        self.expect(204, "DELETE", path)
+        self.expect(404, "GET", path)
+        self.expect(404, "DELETE", path)
+
+    def publish(self, vhost, *words, **properties):
+        equal(self.post(f"exchanges/{vhost}/amq.default/publish", message(*words, **properties)),
+              {"routed": True})
+
+    def add_user(self, name, tags, vhost=None, pattern=".*"):
+        """Its password is its name and "-secret"."""
+        self.create(f"users/{name}", {"password": f"{name}-secret", "tags": tags})
+        if vhost:
+            self.create(f"permissions/{vhost}/{name}", dict.fromkeys(EVERYTHING, pattern))
+        return self.logged_in(name, f"{name}-secret")
+
+
+def serve_api(t, *options, setup="sockets"):
+    port = free_port()
+    return t.serve(setup, "--http", f"127.0.0.1:{port}", *options), Api(port)
+
+
+def connect_as(t, broker, user, vhost):
+    connection = t.dial(broker)
+    connection.greet()
+    connection.login(response=f"\0{user}\0{user}-secret")
+    connection.tune()
+    connection.open(vhost)
+    return connection
+
+
+def rabbitmqadmin(build):
+    """Debian's script, taken from its package, which is never installed."""
+    script = build / "rabbitmqadmin"
+    if script.is_file():
+        return script
+    with tempfile.TemporaryDirectory(dir=build) as folder:
+        download = ("apt-get", "download", "rabbitmq-server")
+        try:
+            LOCAL.run(*download, cwd=folder, timeout=DOWNLOAD_SECONDS)
+        except RigError:  # The package lists are missing, or old.
+            LOCAL.run("apt-get", "update", timeout=DOWNLOAD_SECONDS)
+            LOCAL.run(*download, cwd=folder, timeout=DOWNLOAD_SECONDS)
+        LOCAL.run("sh", "-c", "dpkg-deb --fsys-tarfile *.deb | tar -x ./usr/bin/rabbitmqadmin",
+                  cwd=folder)
+        return Path(folder, "usr/bin/rabbitmqadmin").rename(script)
