@@ -16,7 +16,7 @@ static const char *const definitions_keys[] = { "definitions.local.path",
 /* Owner: whoever holds it. */
 struct guess {
 	const char *key;
-	size_t edits;
+	size_t distance;
 };
 
 static bool matches(const char *pattern, const char *key)
@@ -86,9 +86,11 @@ static void consider(struct guess *best, const char *typed, const char *spelling
 		 ends_in_name ? dot + 1 : spelling + stem);
 
 	size_t edits = count_edits(known, typed);
+	/* A * fits any name, which says less than a name that nearly fits. */
+	size_t distance = edits + (ends_in_name ? strlen(dot) / 2 : 0);
 
-	if (edits < best->edits && edits <= WH_MAX(strlen(spelling) / EDITS_SHARE, 1))
-		*best = (struct guess){ key, edits };
+	if (distance < best->distance && edits <= WH_MAX(strlen(spelling) / EDITS_SHARE, 1))
+		*best = (struct guess){ key, distance };
 }
 
 /* Returns NULL if no key is near. An option's name leads to its key. */
