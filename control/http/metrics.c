@@ -223,9 +223,7 @@ void wh_http_metrics(struct wh_http_request *request)
 {
 	if (request->segment_count == 1)
 		answer_aggregated(request);
-	else if (request->segment_count == 2 &&
-		 wh_bytes_equal(request->segments[1], wh_text("detailed")))
-		wh_metrics_detailed(request);
 	else
-		wh_http_not_found(request);
+		wh_http_fail(request, MHD_HTTP_NOT_FOUND,
+			     "the series for each queue are at /page/metrics, and need a login");
 }

@@ -56,7 +56,8 @@ export class Chart {
   #pointer = null; // from 0 at the left edge to 1
 
   constructor(figure, series) {
-    const label = (place, text = '') => element('span', { class: place, 'aria-hidden': true }, text);
+    const label = (place, text = '') =>
+      element('span', { class: place, 'aria-hidden': true }, text);
     this.drawing = new Drawing(series);
     this.drawing.svg.prepend(shape('path', {
       class: 'rules', d: [0, SIZE / 2, SIZE].map((y) => `M0,${y}H${SIZE}`).join(''),

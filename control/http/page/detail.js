@@ -13,7 +13,8 @@ const charts = chartsOf('queue');
 function settingsOf(table) {
   return Object.entries(table).slice(0, SETTINGS_MAX).map(([key, value]) => {
     const text = `${key}: ${typeof value === 'string' ? value : JSON.stringify(value)}`;
-    return text.length > SETTING_CHARACTERS_MAX ? `${text.slice(0, SETTING_CHARACTERS_MAX)}…` : text;
+    return text.length > SETTING_CHARACTERS_MAX
+      ? `${text.slice(0, SETTING_CHARACTERS_MAX)}…` : text;
   });
 }
 

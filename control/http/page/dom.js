@@ -28,7 +28,8 @@ export function mirror(parent, items, make, update) {
   items.forEach((item, at) => update(parent.children[at], item, at));
 }
 
-export const makeBar = (classes = '') => element('div', { class: `bar ${classes}` }, element('div'));
+export const makeBar = (classes = '') =>
+  element('div', { class: `bar ${classes}` }, element('div'));
 
 // With a share of null there is nothing to measure against, and no bar.
 export function setBar(bar, share) {

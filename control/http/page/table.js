@@ -1,13 +1,15 @@
 // A list of any length that can be sorted and filtered. Only the rows in sight are in the document.
 //
-// An item has a `key`, and an `order` that breaks ties. A column has a `title` and a `kind`, which is
-// its class; `draw(cell, item)`; `value(item)` if it can be sorted by; and `text(item)` if the filter
-// looks at it.
+// An item has a `key`, and an `order` that breaks ties. A column has a `title` and a `kind`, which
+// is its class; `draw(cell, item)`; `value(item)` if it can be sorted by; and `text(item)` if the
+// filter looks at it.
 
 import { element, mirror, setAttributes } from './dom.js';
 
 const ROW_PIXELS = 34;
 const SPARE_ROWS = 4;
+// Rows keep their places for this long after the pointer or a key has moved among them.
+const STEADY_MS = 2000;
 
 const compare = (a, b) => (a < b ? -1 : Number(a > b));
 const classOf = (column) => `${column.kind} rank-${column.rank ?? 0}`;
@@ -19,6 +21,7 @@ export class Table {
   #sorted;
   #descends;
   #chosenKey;
+  #steadyUntil = 0;
 
   constructor({ title, columns, sortedBy, chose }) {
     Object.assign(this, { title, columns, chose });
@@ -34,6 +37,7 @@ export class Table {
       const row = event.target.closest('.row');
       if (row !== null) this.#choose(row.item, true);
     });
+    this.body.addEventListener('pointermove', () => this.#steady());
     new ResizeObserver(() => this.#draw()).observe(this.node);
     this.#sortBy(columns.find((column) => column.title === sortedBy));
   }
@@ -46,10 +50,13 @@ export class Table {
       const text = searched.map((column) => column.text(item)).join('\n').toLowerCase();
       return this.#words.every((word) => text.includes(word));
     };
-    const sign = this.#descends ? -1 : 1;
+    const places = performance.now() < this.#steadyUntil
+      && new Map(this.shown.map((item, at) => [item.key, at]));
+    const value = places ? (item) => places.get(item.key) ?? Infinity : this.#sorted.value;
+    const sign = this.#descends && !places ? -1 : 1;
     this.shown = (items ?? [])
       .filter((item) => this.#words.length === 0 || matches(item))
-      .map((item) => [this.#sorted.value(item), item])
+      .map((item) => [value(item), item])
       .sort(([a, first], [b, second]) => sign * compare(a, b)
         || compare(first.order, second.order) || compare(first.key, second.key))
       .map(([, item]) => item);
@@ -58,8 +65,7 @@ export class Table {
 
   filter(text) {
     this.#words = text.toLowerCase().split(' ').filter(Boolean);
-    this.node.scrollTop = 0;
-    this.show(this.#items);
+    this.#rearrange();
   }
 
   unchoose() {
@@ -84,8 +90,17 @@ export class Table {
     this.heads.forEach((head) => head.removeAttribute('aria-sort'));
     this.heads[this.columns.indexOf(column)]
       .setAttribute('aria-sort', this.#descends ? 'descending' : 'ascending');
+    this.#rearrange();
+  }
+
+  #rearrange() {
+    this.#steadyUntil = 0;
     this.node.scrollTop = 0;
     this.show(this.#items);
+  }
+
+  #steady() {
+    this.#steadyUntil = performance.now() + STEADY_MS;
   }
 
   #choose(item, isOpened) {
@@ -104,6 +119,7 @@ export class Table {
     }[event.key];
     if (wanted === undefined) return;
     event.preventDefault();
+    this.#steady();
     const to = Math.max(0, Math.min(wanted, this.shown.length - 1));
     // The head takes up one row of the view.
     const least = (to + 2) * ROW_PIXELS - this.node.clientHeight;

@@ -62,8 +62,10 @@ function prefetch(limit, consumer) {
   return limit > 0 ? format.count(limit) : 'no limit';
 }
 
-const roundTrip = (microseconds) =>
-  (microseconds > 0 ? `${format.rate(microseconds / 1000)} ms` : '–');
+function roundTrip(microseconds) {
+  if (microseconds === 0) return '–';
+  return microseconds < 1000 ? `${microseconds} µs` : `${format.rate(microseconds / 1000)} ms`;
+}
 
 export const VIEWS = [
   {
