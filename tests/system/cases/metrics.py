@@ -1,0 +1,198 @@
+"""/metrics: its figures after known traffic, its form, and whom it tells the names of queues."""
+
+import time
+from pathlib import Path
+
+from checks import equal, eventually, holds, includes
+from harness import case
+from rig import free_port
+from watching import ODD_NAMES, Watched
+
+DETAILED = "/page/metrics?family=queue_coarse_metrics"
+FAMILIES = "&family=queue_consumer_count&family=queue_metrics&family=queue_delivery_metrics"
+SIZES = [0, 100, 101, 1000, 1001, 20_000, 200_000]
+BUCKETS = {"100": 2, "1000": 4, "10000": 5, "100000": 6, "1000000": 7, "100000000": 7, "+Inf": 7}
+
+
+def messages(**counts):
+    return {f'rabbitmq_global_messages_{name}_total{{protocol="amqp091"}}': count
+            for name, count in counts.items()}
+
+
+def family(values, name):
+    return {series[len(name):]: value for series, value in values.items()
+            if series.startswith(name + "{")}
+
+
+def await_metrics(watched, expected, *route):
+    def probe():
+        values = watched.metrics(*route)
+        return [(series, values.get(series), value) for series, value in expected.items()
+                if values.get(series) != value]
+
+    eventually(probe, [])
+
+
+def publish_sizes(watched, publisher):
+    publisher.call("confirm.select")
+    for queue in ("left", "right"):
+        publisher.declare(queue, durable=True)
+        publisher.bind(queue, "amq.fanout")
+    for size in SIZES:
+        publisher.publish("", bytes(size), "amq.fanout", delivery_mode=2)
+    equal(publisher.confirms(len(SIZES)), ["ack"] * len(SIZES))
+    await_metrics(watched, {
+        **messages(received=7, received_confirm=7, confirmed=7, routed=14, delivered=0),
+        **{f'rabbitmq_message_size_bytes_bucket{{protocol="amqp091",le="{bound}"}}': count
+           for bound, count in BUCKETS.items()},
+        'rabbitmq_message_size_bytes_sum{protocol="amqp091"}': sum(SIZES),
+        'rabbitmq_message_size_bytes_count{protocol="amqp091"}': 7,
+        'rabbitmq_global_publishers{protocol="amqp091"}': 1,
+        "rabbitmq_queue_messages_ready": 14,
+    })
+
+
+def take_in_every_way(t, watched):
+    """Each count differs from its neighbours', so that no two can be mixed up."""
+    channel = t.channel(watched.broker)
+    channel.publish_all("nowhere", ["dropped"] * 3)
+    channel.publish_all("nowhere", ["returned"] * 2, mandatory=True)
+    channel.get("left")
+    channel.hold("left", 2)
+    channel.ack(3, multiple=True)
+    channel.qos(4)
+    channel.consume("left")
+    channel.reject(channel.deliveries(4)[0].delivery_tag, requeue=True)
+    channel.delivery()
+    tag = channel.consume("right", no_ack=True)
+    channel.deliveries(len(SIZES))
+    channel.cancel(tag)
+    for _ in range(6):
+        equal(channel.drain("right"), [])
+    await_metrics(watched, {
+        **messages(received=12, received_confirm=7, confirmed=7, routed=14, unroutable_dropped=3,
+                   unroutable_returned=2, delivered_get_auto_ack=1, delivered_get_manual_ack=2,
+                   delivered_consume_manual_ack=5, delivered_consume_auto_ack=7, delivered=15,
+                   get_empty=6, redelivered=1, acknowledged=2),
+        "rabbitmq_channel_messages_unroutable_dropped_total": 3,
+        "rabbitmq_channel_messages_unroutable_returned_total": 2,
+        "rabbitmq_queue_messages_ready": 0,
+        "rabbitmq_queue_messages_unacked": 4,
+        "rabbitmq_queue_messages": 4,
+        'rabbitmq_global_consumers{protocol="amqp091"}': 1,
+    })
+
+
+def check_queue_series(watched):
+    left = '{vhost="/",queue="left"}'
+    await_metrics(watched, {
+        **{f"rabbitmq_detailed_queue_{name}{left}": value for name, value in {
+            "messages_ready": 0, "messages_unacked": 4, "messages": 4, "consumers": 1,
+            "messages_ready_bytes": 0, "messages_acked_total": 2, "messages_redelivered_total": 1,
+        }.items()},
+        f"wirehare_queue_messages_published_total{left}": 7,
+        f"wirehare_queue_messages_delivered_total{left}": 8,
+    }, DETAILED + FAMILIES, "guest")
+
+
+def churn(watched, publisher):
+    """What was counted stays counted when its queue or its connection goes."""
+    publisher.declare("left", durable=True)
+    publisher.delete("right")
+    publisher.connection.channel().close()
+    publisher.connection.close()
+    await_metrics(watched, {
+        **messages(received=12, confirmed=7, delivered=15),
+        'rabbitmq_global_publishers{protocol="amqp091"}': 1,
+        "rabbitmq_connections": 1, "rabbitmq_channels": 1, "rabbitmq_queues": 1,
+        "rabbitmq_connections_opened_total": 2, "rabbitmq_connections_closed_total": 1,
+        "rabbitmq_channels_opened_total": 3, "rabbitmq_channels_closed_total": 2,
+        "rabbitmq_queues_declared_total": 3, "rabbitmq_queues_created_total": 2,
+        "rabbitmq_queues_deleted_total": 1,
+    })
+
+
+def check_process(watched, started):
+    values, process = watched.metrics(), watched.broker.process
+    uptime = values["rabbitmq_erlang_uptime_seconds"]
+    holds(0 < uptime <= time.monotonic() - started, "an uptime within the test's", uptime)
+    busy = family(values, "wirehare_core_busy_seconds_total")
+    holds(len(busy) == 4 and 0 < max(busy.values()) <= uptime, "four threads' work", busy)
+    for name in ("wirehare_core_queues", "wirehare_core_connections"):
+        equal(sorted(family(values, name).values()), [0, 0, 1])
+    share = (values["rabbitmq_process_resident_memory_bytes"]
+             / (1024 * process.figure("status", "VmRSS")))
+    holds(0.5 < share < 2, "about the kernel's figure for resident memory", share)
+    descriptors = len(list(Path(f"/proc/{process.popen.pid}/fd").iterdir()))
+    holds(abs(values["rabbitmq_process_open_fds"] - descriptors) <= 3, descriptors, values)
+    includes(values, {"rabbitmq_resident_memory_limit_bytes": 64 << 20,
+                      "rabbitmq_disk_space_available_limit_bytes": 2 << 20,
+                      "rabbitmq_alarms_memory_used_watermark": 0,
+                      "rabbitmq_alarms_free_disk_space_watermark": 0})
+    for name in ("wirehare_disk_syncs_total", "wirehare_disk_used_bytes",
+                 "rabbitmq_disk_space_available_bytes", "wirehare_memory_used_bytes"):
+        holds(values[name] > 0, f"some {name}", values[name])
+
+
+def check_nic(values):
+    includes(values, {"wirehare_nic_link_up": 1, 'wirehare_tcp_events_total{event="accepted"}': 2,
+                      'wirehare_nic_drops_total{reason="checksum"}': 0,
+                      'wirehare_nic_events_total{event="link_downs"}': 0})
+    for way in ("receive", "transmit"):
+        carried = values[f"wirehare_nic_{way}_bytes_total"]
+        holds(carried > sum(SIZES), "more bytes than the bodies have", carried)
+    events = family(values, "wirehare_nic_events_total")
+    equal([event for event in events if any(word in event for word in ("x_", "tcp", "drop"))], [])
+
+
+@case(setup=["sockets_multicore", "af_packet"])
+def figures_are_right_after_known_traffic(t, setup):
+    started = time.monotonic()
+    watched = Watched(t, setup, "--memory", "64M", "--data-dir", t.scratch_path("data"),
+                      "--disk-free-limit", "2M")
+    publisher = t.channel(watched.broker)
+    publish_sizes(watched, publisher)
+    take_in_every_way(t, watched)
+    check_queue_series(watched)
+    churn(watched, publisher)
+    check_process(watched, started)
+    if setup == "af_packet":
+        check_nic(watched.metrics())
+    watched.check_with_promtool()
+
+
+@case
+def names_stay_text_and_need_a_login(t):
+    own_port = free_port()
+    watched = Watched(t, "sockets", "--cluster-name", 'east"1',
+                      "--metrics", f"127.0.0.1:{own_port}")
+    channel = t.channel(watched.broker)
+    for count, (name, _, _) in enumerate(ODD_NAMES):
+        channel.declare(name)
+        channel.publish_all(name, ["x"] * count)
+    watched.add_tenant("ann").declare("hers")
+    ours = {f'{{vhost="/",queue="{label}"}}': count
+            for count, (_, label, _) in enumerate(ODD_NAMES)}
+    hers = {'{vhost="ann",queue="hers"}': 0}
+
+    def depths(route, user):
+        return family(watched.metrics(route, user), "rabbitmq_detailed_queue_messages")
+
+    eventually(lambda: depths(DETAILED, "guest"), ours | hers)
+    equal(depths(DETAILED + "&vhost=ann&vhost=none", "guest"), hers)
+    equal(depths(DETAILED, "ann"), hers)
+    equal(depths(DETAILED + "&vhost=%2F", "ann"), {})
+    equal(depths(DETAILED.replace("coarse_metrics", "consumer_count"), "guest"), {})
+    watched.check_with_promtool(DETAILED + FAMILIES, "guest")
+    equal([watched.get(DETAILED, user)[0] for user in (None, "nobody")], [401, 401])
+
+    for watched.port in (watched.port, own_port):
+        equal(watched.get("/metrics/detailed?family=queue_coarse_metrics")[0], 404)
+        values = watched.metrics()
+        [identity] = family(values, "rabbitmq_identity_info")
+        holds('rabbitmq_cluster="east\\"1",rabbitmq_endpoint="aggregated"' in identity,
+              "the cluster's name", identity)
+        # It has no names, and no figures for a disk or a card that is not there.
+        equal([series for series in values
+               if any(word in series for word in ("queue=", "vhost=", "disk", "_nic_", "_tcp_"))],
+              [])

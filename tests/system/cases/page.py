@@ -1,0 +1,194 @@
+"""The built-in page, in a real browser. One case has all of that, as a browser is slow to start."""
+
+import json
+
+from browser import Browser
+from checks import equal, holds
+from harness import case
+from rig import LOCAL, wait_for
+from watching import ODD_NAMES, Watched
+
+ROWS = "[role=rowgroup] .row"
+NAMES = f"{ROWS} > :first-child"
+CHOSEN = f"{ROWS}[aria-selected=true] > :first-child"
+MARKUP = "</div><script>alert(1)</script>\n"
+MANY = 10_000
+
+
+def cells(browser):
+    return browser.each(ROWS, "[...node.children].map((cell) => cell.textContent)")
+
+
+def check_who_holds_what(t, watched, browser):
+    worker = t.channel(watched.broker, client_properties={"connection_name": MARKUP + "\udcff"})
+    worker.declare("work", {"x-max-length": 99, "note": "<b>\u202e\udcff"})
+    worker.publish_all("work", ["job"] * 5)
+    worker.qos(5)
+    worker.consume("work", consumer_tag=MARKUP)
+    worker.deliveries(5)
+    worker.publish_all("work", ["job"] * 7)
+    peer = "{}:{}".format(*worker.connection.socket.getsockname())
+    markup = MARKUP.replace("\n", "\\x0a")
+
+    wait_for("the queue's row", lambda: [row[:4] for row in cells(browser)],
+             [["work", "/", "7", "5"]])
+    equal(browser.texts("#all-ready b, #all-unacked b"), ["7", "5"])
+    browser.click(ROWS)
+    browser.await_texts("#holders span", [markup, "5 of 5", f"guest · {peer} · channel 1"])
+    equal(browser.texts("#detail-traits li")[-2:], ["x-max-length: 99", "note: <b>\\u{202e}\ufffd"])
+    worker.ack(3, multiple=True)
+    browser.await_texts("#queue-ready b", ["4"])
+    [line] = browser.each("#queue-ready .line", "node.getAttribute('d')")
+    holds(line.endswith("L1000,429h0") and ",0L" in line, "a line from 7 down to 4 of 7", line)
+
+    def work_shows():
+        worker.publish("work", "job")
+        worker.ack(worker.delivery().delivery_tag)
+        return "0" not in browser.texts("#queue-rates b")
+
+    wait_for("all three rates", work_shows)
+    wait_for("each core's load", lambda: sum(
+        text.endswith("%") for text in browser.texts(".gauge > :nth-child(2)")), 4)
+
+    browser.click("#tab-consumers")
+    wait_for("the consumer's row", lambda: cells(browser),
+             [[markup, "work", "/", peer, "guest", "5", "5", ""]])
+    browser.press("ArrowRight")
+    wait_for("the connection's row", lambda: [row[:5] for row in cells(browser)],
+             [[peer, markup + "\\xff", "guest", "/", "running"]])
+    browser.press("ArrowRight")
+    worker.delete("work")
+    browser.await_texts("#detail-gone", ["This queue is gone."])
+    return worker
+
+
+def check_odd_names(channel, browser):
+    for count, (name, _, _) in enumerate(ODD_NAMES):
+        channel.declare(name, {"number": count})
+        channel.publish_all(name, ["x"] * (len(ODD_NAMES) - count))
+    browser.await_texts(NAMES, [shown for _, _, shown in ODD_NAMES])
+    browser.press("Tab", "Tab")  # past the filter
+    for count, (_, _, shown) in enumerate(ODD_NAMES):
+        browser.press("ArrowDown")
+        equal(browser.texts("#detail-name"), [shown])
+        # That takes the broker finding the queue by the name that the page has for it.
+        browser.await_texts("#detail-traits li:last-child", [f"number: {count}"])
+    equal(browser.each("main img, main script, #detail-traits b", "node.outerHTML"), [])
+    browser.press("Escape")
+    equal(browser.texts("#detail"), [])
+
+
+def check_looks(browser):
+    def brightness():
+        colour = browser.evaluate("getComputedStyle(document.body).backgroundColor")
+        return sum(json.loads(f"[{colour[4:-1]}]")) / 3
+
+    browser.prefer("dark")
+    holds(brightness() < 50, "a dark page", brightness())
+    browser.prefer("light")
+    holds(brightness() > 200, "a light page", brightness())
+    browser.resize(360, 700)
+    equal(browser.each("html, .grid", "node.scrollWidth - node.clientWidth"), [0, 0])
+    browser.resize(1280, 720)
+
+
+def check_many_queues(channel, browser):
+    with channel.connection.batch():
+        for number in range(MANY):
+            channel.send("queue.declare", queue=f"q-{number}", arguments={}, no_wait=True)
+    browser.await_texts("#tab-queues span", [f"{MANY + len(ODD_NAMES):,}"])
+    browser.press("End")
+    equal(browser.texts(CHOSEN), [f"q-{MANY - 1}"])
+    size = browser.evaluate("document.querySelectorAll('*').length")
+    holds(size < 1500, "a small document", size)
+    browser.press("/")
+    browser.type("Q-777")
+    equal(browser.texts("#matches"), ["11 found"])
+    browser.click(".head button")
+    browser.click(".head button")
+    equal(browser.texts(NAMES), [*(f"q-777{digit}" for digit in range(9, -1, -1)), "q-777"])
+
+
+def check_rest_while_hidden(browser):
+    browser.evaluate("""window.asked = [];
+        const realFetch = fetch;
+        window.fetch = (...words) => (asked.push(document.hidden), realFetch(...words));""")
+    other = browser.call("Target.createTarget", url="about:blank")["targetId"]
+    wait_for("the tab to be hidden", lambda: browser.evaluate("document.hidden"))
+    # The page's own timer is for a second at most, so it runs before this one.
+    browser.evaluate("new Promise((done) => setTimeout(done, 1500))")
+    before = browser.evaluate("asked.length")
+    browser.call("Target.closeTarget", targetId=other)
+    browser.call("Page.bringToFront")
+    wait_for("a request once it is shown", lambda: browser.evaluate("asked.length") > before)
+    equal(set(browser.evaluate("asked")), {False})
+
+
+def check_alarm(t, watched, browser):
+    equal(browser.texts(".alert"), [])
+    uri = "amqp://{}:{}".format(*watched.broker.address)
+    flood = t.spawn(LOCAL, t.build / "wirehare-perf", "--uri", uri, "--only", "publish",
+                    "--queue", "flood", "-s", 100_000, "-C", 1000, "-c", 10, "--sleep")
+    wait_for("the alarm", lambda: "Memory alarm" in "".join(browser.texts("#alarms")))
+    flood.kill()
+
+
+@case
+def shows_the_broker_in_a_browser(t):
+    watched = Watched(t, "sockets_multicore", "--memory", "64M")
+    browser = Browser(t)
+    browser.resize(1280, 720)
+    browser.visit(f"http://guest:guest@127.0.0.1:{watched.port}/")
+    browser.await_texts(".grid .note", ["There are no queues."])
+    channel = check_who_holds_what(t, watched, browser)
+    check_odd_names(channel, browser)
+    check_looks(browser)
+    check_rest_while_hidden(browser)
+    check_many_queues(channel, browser)
+    check_alarm(t, watched, browser)
+    equal(browser.complaints(), [])
+    equal({url.split("/")[2].removeprefix("guest:guest@") for url in browser.requests()},
+          {f"127.0.0.1:{watched.port}"})
+
+    channel.connection.close()
+    watched.broker.process.stop()
+    wait_for("the bad news", lambda: "cannot be reached" in "".join(browser.texts("#trouble")))
+    t.serve("sockets", "--http", f"127.0.0.1:{watched.port}")
+    browser.await_texts("#pulse, .alert, #tab-queues span", ["Live", "0"])
+
+
+@case
+def tells_each_user_only_what_is_theirs(t):
+    watched = Watched(t, "sockets")
+    channels = {"ours": t.channel(watched.broker), "hers": watched.add_tenant("ann")}
+    for queue, channel in channels.items():
+        channel.declare(queue)
+        channel.consume(queue)
+
+    def data(user, query):
+        status, _, body = watched.get(f"/page/data?{query}", user)
+        equal(status, 200)
+        return json.loads(body)
+
+    def seen(user):
+        answer = data(user, "view=consumers&vhost=%2F&queue=ours") | data(user, "view=connections")
+        return {key: sorted(row[0] for row in part["rows"]) for key, part in answer.items()
+                if key not in ("user", "status")} | {"load": "threads" in answer["status"]}
+
+    equal(seen("ann"), {"queues": ["ann"], "consumers": ["ann"], "connections": ["ann"],
+                        "selected": [], "holders": [], "load": False})
+    watched.broker.ctl("set_user_tags", "ann", "monitoring")
+    everything = {"queues": ["/", "ann"], "consumers": ["/", "ann"], "selected": ["/"],
+                  "connections": ["ann", "guest"], "holders": ["/"], "load": True}
+    wait_for("what a monitor sees", lambda: seen("ann"), everything)
+    equal(seen("guest"), everything)
+
+    for query in ("vhost=none&queue=ours", "vhost=%2F&queue=", "vhost=%2F&queue=ours%00",
+                  "vhost=%ff%00&queue=%ff"):
+        answer = data("guest", query)
+        equal((query, answer["selected"]["rows"], answer["holders"]["rows"]), (query, [], []))
+    equal(watched.get(f"/page/data?vhost=%2F&queue={'o' * 300}", "guest")[0], 400)
+    for route in ("/", "/page/main.js", "/page/data"):
+        equal((route, watched.get(route)[0]), (route, 401))
+    for route in ("/page", "/page/embed", "/page/..%2fpage.c", "/page/main.js/x"):
+        equal((route, watched.get(route, "guest")[0]), (route, 404))
