@@ -65,11 +65,17 @@ static void tell(struct wh_tls *tls, const struct wh_endpoint *peer, const char 
 	tls->log(wh_text(line));
 }
 
+static bool has_refused_certificate(const SSL *ssl)
+{
+	return ssl != NULL && SSL_get_verify_mode(ssl) != SSL_VERIFY_NONE &&
+	       SSL_get_verify_result(ssl) != X509_V_OK;
+}
+
 static void bury(struct wh_tls *tls, struct wh_tls_engine *engine)
 {
 	const char *why = engine->failure;
 
-	if (why == NULL && ERR_GET_REASON(engine->error) == SSL_R_CERTIFICATE_VERIFY_FAILED)
+	if (why == NULL && has_refused_certificate(engine->ssl))
 		why = X509_verify_cert_error_string(SSL_get_verify_result(engine->ssl));
 	else if (why == NULL && engine->error != 0)
 		why = ERR_reason_error_string(engine->error);

@@ -1,0 +1,127 @@
+"""Clients' certificates, EXTERNAL, encrypted keys, and reloading."""
+
+import shutil
+import ssl
+
+from certificates import RSA_KEY, Authority
+from checks import equal, holds
+from harness import case
+from rig import LOCAL
+from secured import Secured
+
+VERSIONS = {"tlsv1.2": ssl.TLSVersion.TLSv1_2, "tlsv1.3": ssl.TLSVersion.TLSv1_3}
+
+
+def add_user(site, name):
+    site.broker.ctl("add_user", name, "unused")
+    site.broker.ctl("set_permissions", name, ".*", ".*", ".*")
+
+
+def offers_external(connection):
+    return "EXTERNAL" in str(connection.greet().mechanisms)
+
+
+def log_in(site, context):
+    """By EXTERNAL. Returns the connection's row in the listing."""
+    connection = site.dial(context).shake()
+    holds(offers_external(connection), "EXTERNAL", connection.start)
+    connection.login("EXTERNAL", "")
+    connection.tune()
+    connection.open()
+    rows = site.broker.rows("list_connections", "peer_port", "user", "auth_mechanism", "ssl",
+                            "ssl_protocol", "ssl_cipher")
+    return next(row for row in rows if row.pop("peer_port") == connection.socket.getsockname()[1])
+
+
+def check_refusal(site, context, why):
+    connection = site.dial(context).shake()
+    site.await_failure(connection, why)
+    holds(connection.alert, "an alert", None)
+
+
+@case(setup=["sockets", "af_packet"])
+def a_required_certificate_names_the_user(t, setup):
+    site = Secured(t, setup, verify="required")
+    good = site.authority.issue("/DC=org/O=Hare, Tortoise & Söhne/CN=ann/emailAddress=a@b.example")
+    name = r"EMAILADDRESS=a@b.example,CN=ann,O=Hare\, Tortoise & Söhne,DC=org"
+    add_user(site, name)
+    expired = site.authority.issue("/CN=late", days=-1)
+    untrusted = Authority(t).issue("/CN=stranger")
+    for protocol, version in VERSIONS.items():
+        row = log_in(site, site.context(good, version))
+        holds("AES_128_GCM" in row.pop("ssl_cipher"), "the cipher's name", row)
+        equal(row, {"user": name, "auth_mechanism": "EXTERNAL", "ssl": True,
+                    "ssl_protocol": protocol})
+        for credential, why in ((None, "peer did not return a certificate"),
+                                (expired, "certificate has expired"),
+                                (untrusted, "certificate signature failure")):
+            check_refusal(site, site.context(credential, version), why)
+
+
+@case
+def an_optional_certificate_is_still_checked(t):
+    site = Secured(t, "sockets", "--tls-login-from", "common_name", verify="optional")
+    add_user(site, "ann, b")
+    equal(log_in(site, site.context(site.authority.issue("/O=org/CN=ann, b")))["user"], "ann, b")
+    check_refusal(site, site.context(Authority(t, "other").issue("/CN=ann, b")),
+                  "unable to get local issuer certificate")
+
+    nobody = site.dial(site.context(site.authority.issue("/CN=nobody"))).shake()
+    nobody.greet()
+    nobody.send("connection.start-ok", mechanism="EXTERNAL", response="guest", locale="en_US",
+                client_properties={"capabilities": {"authentication_failure_close": True}})
+    equal(nobody.await_close().reply_code, 403)
+
+    too_long = "".join(f"/CN={letter * 64}" for letter in "abcd")
+    for subject in (None, "/O=no common name", too_long):
+        connection = site.dial(site.context(subject and site.authority.issue(subject))).shake()
+        holds(not offers_external(connection), "no EXTERNAL", connection.start)
+        connection.login()
+    equal(site.broker.process.log().count("cannot use EXTERNAL"), 2)
+
+
+def served_name(site, context):
+    return site.connect(context).tls.getpeercert()["subject"][0][0][1]
+
+
+@case
+def a_reload_changes_new_connections_and_only_with_good_files(t):
+    site = Secured(t, "sockets_multicore", verify="required")
+    old_client = site.context(site.authority.issue("/CN=old"))
+    survivor, halfway = site.channel(old_client), site.dial(old_client)
+    last_flight = halfway.shake_but_for_last_flight()
+    renewed = site.authority.issue_to_broker("renewed", kind=RSA_KEY)
+
+    shutil.copy(renewed.certificate, site.credential.certificate)
+    site.reload("TLS keeps the certificates that it had: cannot use the TLS key")
+    equal(served_name(site, old_client), "broker")
+
+    successor = Authority(t, "successor")
+    shutil.copy(renewed.key, site.credential.key)
+    shutil.copy(successor.certificate, site.trusted)
+    site.reload("TLS has reloaded")
+    equal(served_name(site, site.context(successor.issue("/CN=new"))), "renewed")
+    check_refusal(site, old_client, "self-signed certificate in certificate chain")
+
+    halfway.write_raw(last_flight)
+    halfway.handshake()
+    survivor.declare("work")
+
+
+@case
+def the_configuration_gives_a_password_and_the_versions(t):
+    locked, config = Authority(t).issue_to_broker().locked("sesame"), t.scratch_path("conf")
+    config.write_text("ssl_options.password = barley\n")
+    result = LOCAL.attempt(t.build / "wirehare", "--admin-socket", t.scratch_path("sock"),
+                           "--config", config, *locked.options())
+    holds(result.returncode == 1 and "the password is wrong" in result.stderr
+          and "barley" not in result.stderr, "the reason, and no password", result)
+
+    for protocol in VERSIONS:
+        config.write_text(f"ssl_options.password = sesame\nssl_options.versions.1 = {protocol}\n")
+        site = Secured(t, "sockets", "--config", config, password="sesame")
+        for offered, version in VERSIONS.items():
+            if offered == protocol:
+                site.connect(site.context(version=version))
+            else:
+                check_refusal(site, site.context(version=version), "unsupported protocol")
