@@ -79,26 +79,33 @@ static int count_step(pcre2_callout_block *block, void *steps_left)
 	return --*(uint32_t *)steps_left == 0 ? PCRE2_ERROR_MATCHLIMIT : 0;
 }
 
-bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name)
+bool wh_pattern_matches_within(const struct wh_pattern *pattern, struct wh_bytes name,
+			       uint32_t *steps_left)
 {
-	if (pattern == NULL)
+	if (pattern == NULL || *steps_left == 0)
 		return false;
 
 	pcre2_match_context *context = pcre2_match_context_create(pattern->memory);
 	pcre2_match_data *data = pcre2_match_data_create(1, pattern->memory);
-	uint32_t steps_left = pattern->steps_max;
+	uint32_t granted = WH_MIN(pattern->steps_max, *steps_left), unused = granted;
 	bool matches = false;
 
 	if (context != NULL && data != NULL) {
 		pcre2_set_match_limit(context, pattern->steps_max);
 		pcre2_set_heap_limit(context, MATCH_HEAP_KIB);
-		pcre2_set_callout(context, count_step, &steps_left);
+		pcre2_set_callout(context, count_step, &unused);
 		matches = pcre2_match(pattern->code, name.size > 0 ? name.data : (PCRE2_SPTR) "",
 				      name.size, 0, 0, data, context) >= 0;
 	}
 	pcre2_match_data_free(data);
 	pcre2_match_context_free(context);
+	*steps_left -= granted - unused;
 	return matches;
+}
+
+bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name)
+{
+	return wh_pattern_matches_within(pattern, name, &(uint32_t){ UINT32_MAX });
 }
 
 void wh_pattern_free(struct wh_pattern *pattern)

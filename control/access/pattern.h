@@ -17,5 +17,10 @@ struct wh_pattern *wh_pattern_compile(struct wh_heap *heap, struct wh_bytes text
 /* NULL matches nothing. */
 bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name);
 
+/* For a series of matches with one bound: it takes no more steps than are left, and deducts them.
+ */
+bool wh_pattern_matches_within(const struct wh_pattern *pattern, struct wh_bytes name,
+			       uint32_t *steps_left);
+
 /* Accepts NULL. */
 void wh_pattern_free(struct wh_pattern *pattern);

@@ -36,9 +36,10 @@ static void put_escaped(FILE *out, const char *text, size_t size, enum escaping 
 	for (size_t at = 0; at < size; at++) {
 		uint8_t byte = bytes[at];
 
-		if ((how == AS_JSON && byte == '\n') || (how != AS_TEXT && byte == '\\'))
-			putc(byte, out);
-		else if (byte < WH_COUNT_OF(short_escapes) && short_escapes[byte] != NULL)
+		if (how == AS_JSON && byte == '\n')
+			fputs("\n", out);
+		else if ((how == AS_TEXT || byte != '\\') && byte < WH_COUNT_OF(short_escapes) &&
+			 short_escapes[byte] != NULL)
 			fputs(short_escapes[byte], out);
 		else if (byte < ' ' || byte == DELETE)
 			fprintf(out, "\\u%04x", byte);

@@ -2,6 +2,10 @@
 
 #include "control/topology/exchange.h"
 
+/* For all of a virtual host's patterns together, or many slow ones would stall control. */
+#define CHOICE_STEPS_MAX 250000
+#define STEPS_PER_USUAL_MATCH 32
+
 static struct wh_policy *policy_at(const struct wh_list *link)
 {
 	return WH_CONTAINER_OF(link, struct wh_policy, vhost_link);
@@ -80,34 +84,42 @@ static unsigned target_of(const struct wh_terminus *terminus)
 	return queue->options.quorum ? WH_POLICY_QUORUM : WH_POLICY_CLASSIC;
 }
 
-static bool matches(const struct wh_policy *policy, const struct wh_terminus *terminus)
+static bool matches(const struct wh_policy *policy, const struct wh_terminus *terminus,
+		    uint32_t *steps_left)
 {
 	return (policy->targets & target_of(terminus)) != 0 &&
-	       wh_pattern_matches(policy->pattern, terminus->named.name);
+	       wh_pattern_matches_within(policy->pattern, terminus->named.name, steps_left);
+}
+
+static const struct wh_policy *choose(const struct wh_terminus *terminus, uint32_t *steps_left)
+{
+	WH_LIST_FOR_EACH(link, &terminus->vhost->policies) {
+		if (matches(policy_at(link), terminus, steps_left))
+			return policy_at(link);
+	}
+	return NULL;
 }
 
 const struct wh_policy *wh_policy_choose(const struct wh_terminus *terminus)
 {
-	WH_LIST_FOR_EACH(link, &terminus->vhost->policies) {
-		if (matches(policy_at(link), terminus))
-			return policy_at(link);
-	}
-	return NULL;
+	return choose(terminus, &(uint32_t){ CHOICE_STEPS_MAX });
 }
 
 size_t wh_policy_reconsider(struct wh_control *control, struct wh_terminus *terminus,
 			    const struct wh_policy *added, const struct wh_policy *withdrawn)
 {
 	const struct wh_policy *current = terminus->policy;
+	uint32_t steps_left = CHOICE_STEPS_MAX;
 	size_t looked_at = 1;
 
 	if (current != NULL && current == withdrawn) {
-		terminus->policy = wh_policy_choose(terminus);
+		terminus->policy = choose(terminus, &steps_left);
 		looked_at = terminus->vhost->policy_count;
 	} else if (added != NULL && (current == NULL || prevails(added, current)) &&
-		   matches(added, terminus)) {
+		   matches(added, terminus, &steps_left)) {
 		terminus->policy = added;
 	}
+	looked_at += (CHOICE_STEPS_MAX - steps_left) / STEPS_PER_USUAL_MATCH;
 	if (terminus->policy == current)
 		return looked_at;
 	if (terminus->is_exchange)

@@ -67,7 +67,7 @@ void wh_policy_destroy(struct wh_control *control, struct wh_policy *policy);
 /* The one that applies, or NULL. */
 const struct wh_policy *wh_policy_choose(const struct wh_terminus *terminus);
 
-/* Puts a change into effect on one queue or exchange. Either policy may be NULL. Returns how many
- * were looked at. */
+/* Puts a change into effect on one queue or exchange. Either policy may be NULL. Returns what that
+ * cost, in usual matches. */
 size_t wh_policy_reconsider(struct wh_control *control, struct wh_terminus *terminus,
 			    const struct wh_policy *added, const struct wh_policy *withdrawn);

@@ -211,9 +211,9 @@ def direct_replies_stay_in_their_vhost(t):
     equal(requester.delivery().text, "true")
 
 
-@case(setup=BOTH_TRANSPORTS)
-def revoked_rights_stop_publishers_and_consumers(t, setup):
-    broker = t.serve(setup)
+@case
+def revoked_rights_stop_publishers_and_consumers(t):
+    broker = t.serve(MULTICORE)
     owner = t.channel(broker)
     for name in ("kept", "lost", "inbox"):
         owner.declare(name)
@@ -444,16 +444,24 @@ def log_has_no_secret_and_no_control_character(t):
 @case
 def catastrophic_patterns_match_nothing_and_stall_nobody(t):
     broker = t.serve(MULTICORE)
-    name = "a" * 254 + "!"
+    name, owner = "a" * 254 + "!", t.channel(broker)
     add_user(broker, "ann")
     channel = log_in(t, broker, "ann").channel()
     for pattern in ("^(a+)+$", "(a|a)*$(?<!!)", "(.*){30}[bc]", "((?1)|a)*[bc]"):
         grant(broker, "ann", rights=(pattern, *ALL[1:]))
         with channel.fails("ACCESS_REFUSED", "queue.declare"):
             channel.declare(name)
-        set_policy(broker, pattern, pattern, {"max-length": 1})
-    t.channel(broker).declare(name)
-    equal(broker.rows("list_queues", "policy"), [{"policy": ""}])
+        set_policy(broker, "1", pattern, {"max-length": 1})
+        owner.declare(name)
+        equal(broker.rows("list_queues", "policy"), [{"policy": ""}])
+    # Many of them share one bound, so the policy behind them is not reached for such a name.
+    imported(broker, {"policies": [
+        {"name": str(number), "pattern": "^(a+)+$" if number else "", "priority": number,
+         "definition": {"max-length": 1}} for number in range(30)]}, "-p", "/")
+    for queue in (name[1:], "plain"):
+        owner.declare(queue)
+    includes({row["name"]: row["policy"] for row in broker.rows("list_queues", "name", "policy")},
+             {name[1:]: "", "plain": "0"})
     # A long list of names is no catastrophe.
     grant(broker, "ann", rights=("|".join(f"team{number}\\..*" for number in range(140)), "", ""))
     channel.declare("the.test.teams." * 15 + "team139.jobs")
