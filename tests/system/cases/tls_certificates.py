@@ -88,19 +88,20 @@ def served_name(site, context):
 def a_reload_changes_new_connections_and_only_with_good_files(t):
     site = Secured(t, "sockets_multicore", verify="required")
     old_client = site.context(site.authority.issue("/CN=old"))
+    renewed = site.authority.issue_to_broker("renewed", kind=RSA_KEY)
+    successor = Authority(t, "successor")
+    new_client = site.context(successor.issue("/CN=new"))
     survivor, halfway = site.channel(old_client), site.dial(old_client)
     last_flight = halfway.shake_but_for_last_flight()
-    renewed = site.authority.issue_to_broker("renewed", kind=RSA_KEY)
 
     shutil.copy(renewed.certificate, site.credential.certificate)
     site.reload("TLS keeps the certificates that it had: cannot use the TLS key")
     equal(served_name(site, old_client), "broker")
 
-    successor = Authority(t, "successor")
     shutil.copy(renewed.key, site.credential.key)
     shutil.copy(successor.certificate, site.trusted)
     site.reload("TLS has reloaded")
-    equal(served_name(site, site.context(successor.issue("/CN=new"))), "renewed")
+    equal(served_name(site, new_client), "renewed")
     check_refusal(site, old_client, "self-signed certificate in certificate chain")
 
     halfway.write_raw(last_flight)
