@@ -8,6 +8,7 @@
 #include "control/http/paging.h"
 
 #define KEYS_MAX (1 + WH_HTTP_ORDER_COLUMNS)
+#define PREFETCHED_LINES 4
 
 /* Owner: its survey. */
 struct item {
@@ -22,6 +23,7 @@ struct survey {
 	struct wh_http_layout layout;
 	struct wh_http_paging paging;
 	size_t keys[KEYS_MAX], key_count, filter[WH_HTTP_FIELD_COLUMNS], owner, name;
+	size_t first_key; /* the first in which the items differ */
 	bool is_reversed;
 
 	struct wh_result result;
@@ -29,14 +31,14 @@ struct survey {
 	size_t count, visible_count;
 };
 
-static void plan_order(struct survey *survey, struct wh_bytes sort)
+static void plan_order(struct survey *survey, struct wh_bytes path)
 {
 	const struct wh_http_kind *kind = survey->listing->kind;
 
 	for (const struct wh_http_field *field = kind->fields; field->path != NULL; field++) {
 		const char *column = wh_http_field_column(field);
 
-		if (column != NULL && wh_bytes_equal(sort, wh_text(field->path)))
+		if (column != NULL && wh_bytes_equal(path, wh_text(field->path)))
 			survey->keys[survey->key_count++] =
 				wh_http_layout_column(&survey->layout, column);
 	}
@@ -154,9 +156,27 @@ static int compare_items(const void *first, const void *second, void *context)
 	const struct survey *survey = context;
 	int order = 0;
 
-	for (size_t at = 0; at < survey->key_count && order == 0; at++)
+	for (size_t at = survey->first_key; at < survey->key_count && order == 0; at++)
 		order = compare_values(a->keys[at], b->keys[at]);
 	return survey->is_reversed ? COMPARED(0, order) : order;
+}
+
+static bool all_agree(const struct survey *survey, size_t key)
+{
+	for (size_t at = 1; at < survey->count; at++) {
+		if (!wh_bytes_equal(survey->items[at].keys[key].bytes,
+				    survey->items[0].keys[key].bytes))
+			return false;
+	}
+	return true;
+}
+
+/* Most brokers have one virtual host, which would be half of all comparisons. */
+static void sort(struct survey *survey)
+{
+	while (survey->first_key < survey->key_count && all_agree(survey, survey->first_key))
+		survey->first_key++;
+	qsort_r(survey->items, survey->count, sizeof(struct item), compare_items, survey);
 }
 
 static void write_item(struct survey *survey, size_t at)
@@ -170,8 +190,13 @@ static void write_item(struct survey *survey, size_t at)
 static void write_items(struct survey *survey, size_t first, size_t end)
 {
 	wh_emit_open(&survey->request->out, '[');
-	for (size_t at = first; at < end; at++)
+	for (size_t at = first; at < end; at++) {
+		/* Sorting has scattered the rows. */
+		for (size_t line = 0; line < PREFETCHED_LINES && at + 1 < end; line++)
+			__builtin_prefetch(survey->items[at + 1].row.left.data +
+					   line * WH_CACHE_LINE);
 		write_item(survey, at);
+	}
 	wh_emit_close(&survey->request->out, ']');
 }
 
@@ -213,7 +238,7 @@ static bool write_answer(struct survey *survey)
 		write_item(survey, 0);
 		return true;
 	}
-	qsort_r(survey->items, survey->count, sizeof(struct item), compare_items, survey);
+	sort(survey);
 	if (survey->paging.page > 0)
 		return write_page(survey);
 	write_items(survey, 0, survey->count);
