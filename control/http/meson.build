@@ -1,7 +1,7 @@
 http_sources = files('base64.c', 'bindings.c', 'body.c', 'buffer.c', 'calls.c',
   'certificate.c', 'clients.c', 'emit.c', 'exchanges.c', 'gate.c', 'health.c', 'http.c', 'layout.c',
   'listing.c', 'messages.c', 'overview.c', 'paging.c', 'peer.c', 'queues.c', 'request.c',
-  'routes.c', 'target.c', 'users.c', 'vhosts.c')
+  'routes.c', 'steps.c', 'target.c', 'users.c', 'vhosts.c')
 
 subdir('page')
 http_sources += [page_files, files('exposition.c', 'metrics.c', 'metrics_detailed.c', 'page.c',

@@ -1,65 +1,14 @@
-/* An HTTP connection, and the steps of each request on it. All that may refuse a request looks at
- * its head alone, and only the body of one that passed is kept. */
-#include <netdb.h>
+/* The connections, their number and their deadlines. */
+#include "control/http/peer.h"
+
 #include <stdlib.h>
-#include <time.h>
 
-#include "control/http/gate.h"
-#include "control/http/routes.h"
-#include "control/http/server.h"
-
-/* Deadlines, which a trickle of bytes does not put off. */
 #define FIRST_HEAD_S 10
 #define NEXT_HEAD_S 75
-#define ANONYMOUS_REQUEST_S 30
-#define REQUEST_S 120
-
-/* No request starts while this much is held for others of its kind, with a login or without. */
-#define ANONYMOUS_HELD_BYTES_MAX (64 * WH_MIB)
-#define HELD_BYTES_MAX (256 * WH_MIB)
-
-/* A refused body is read and dropped up to this size. Closing on it could lose the response. */
-#define DROPPED_BYTES_MAX (2 * WH_MIB)
-
-#define SECURITY_POLICY                                                             \
-	"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " \
-	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-
-/* Owner: the server's thread. */
-struct wh_http_peer {
-	struct wh_http_peer *next;
-	struct wh_http_port *port;
-	struct MHD_Connection *connection;
-	struct wh_http_certificate *certificate;
-	int64_t deadline_s;
-	bool is_dropped;
-
-	char *target;
-	const struct wh_http_route *route; /* NULL once the request is refused */
-	struct wh_http_request request;
-	struct wh_buffer body;
-	char allowed[WH_HTTP_ALLOWED_BYTES];
-	size_t held_bytes, dropped_bytes;
-	bool has_head, is_anonymous, wants_login;
-};
-
-static int64_t now_s(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec;
-}
-
-static void hold(struct wh_http_peer *peer, size_t bytes)
-{
-	peer->port->http->held_bytes[peer->is_anonymous] += bytes - peer->held_bytes;
-	peer->held_bytes = bytes;
-}
 
 static void end_request(struct wh_http_peer *peer)
 {
-	hold(peer, 0);
+	wh_http_hold(peer, 0);
 	free(peer->target);
 	wh_buffer_free(&peer->body);
 	wh_http_request_clear(&peer->request);
@@ -76,7 +25,7 @@ static void drop(struct MHD_Connection *connection)
 
 void wh_http_drop_late_peers(struct wh_http *http)
 {
-	int64_t now = now_s();
+	int64_t now = wh_http_now_s();
 
 	for (struct wh_http_peer *peer = http->peers; peer != NULL; peer = peer->next) {
 		if (!peer->is_dropped && now > peer->deadline_s) {
@@ -117,7 +66,7 @@ static struct wh_http_peer *open_peer(struct wh_http_port *port, struct MHD_Conn
 		return NULL;
 	}
 	*peer = (struct wh_http_peer){ http->peers, port, connection,
-				       .deadline_s = now_s() + FIRST_HEAD_S };
+				       .deadline_s = wh_http_now_s() + FIRST_HEAD_S };
 	http->peers = peer;
 	if (port->kind == WH_HTTP_SECURE) {
 		peer->certificate = http->certificate;
@@ -174,193 +123,6 @@ void wh_http_on_completed(void *port __attribute__((unused)),
 
 	if (peer != NULL) {
 		end_request(peer);
-		peer->deadline_s = now_s() + NEXT_HEAD_S;
+		peer->deadline_s = wh_http_now_s() + NEXT_HEAD_S;
 	}
-}
-
-static const char *header(const struct wh_http_peer *peer, const char *name)
-{
-	return MHD_lookup_connection_value(peer->connection, MHD_HEADER_KIND, name);
-}
-
-static uint64_t announced_bytes(const struct wh_http_peer *peer)
-{
-	uint64_t bytes;
-
-	wh_bytes_decimal(wh_text(header(peer, "Content-Length") ?: ""), &bytes);
-	return bytes;
-}
-
-/* Once a second at most, and without the name, which may be a password in the wrong place. */
-static void log_refusal(struct wh_http *http, const struct sockaddr *address)
-{
-	char host[NI_MAXHOST] = "";
-
-	if (http->refusal_logged_s == now_s())
-		return;
-	http->refusal_logged_s = now_s();
-	getnameinfo(address, sizeof(struct sockaddr_in6), host, sizeof(host), NULL, 0,
-		    NI_NUMERICHOST);
-	wh_desk_log(http->desk, "refused an HTTP login from %s", host);
-}
-
-static bool log_in(struct wh_http_peer *peer, const struct wh_http_head *head)
-{
-	struct wh_http_request *request = &peer->request;
-	struct wh_http *http = peer->port->http;
-
-	if (!wh_http_log_in(request, head)) {
-		peer->wants_login = request->status == MHD_HTTP_UNAUTHORIZED;
-		if (peer->wants_login && head->authorization != NULL)
-			log_refusal(http, head->address);
-		return false;
-	}
-	if (http->node == NULL) {
-		json_t *status = wh_desk_status(http->desk);
-
-		http->node = json_incref(json_object_get(status, "node"));
-		json_decref(status);
-	}
-	request->node = json_string_value(http->node);
-	request->certificate_expires_s =
-		http->certificate != NULL ? http->certificate->expires_s : 0;
-	request->x_reason = header(peer, "X-Reason");
-	return request->node != NULL || wh_http_unavailable(request);
-}
-
-static void refuse_size(struct wh_http_peer *peer)
-{
-	wh_http_fail(&peer->request, MHD_HTTP_CONTENT_TOO_LARGE,
-		     "the body of this request may have at most %zu bytes",
-		     peer->route->body_bytes_max);
-	wh_buffer_free(&peer->body);
-	peer->route = NULL;
-}
-
-static const struct wh_http_route *admit(struct wh_http_peer *peer, const char *method)
-{
-	struct wh_http_request *request = &peer->request;
-	struct wh_http_head head = {
-		.method = method,
-		.host = header(peer, "Host"),
-		.authorization = header(peer, "Authorization"),
-		.origin = header(peer, "Origin"),
-		.fetch_site = header(peer, "Sec-Fetch-Site"),
-		.content_type = header(peer, "Content-Type"),
-		.user_agent = header(peer, "User-Agent"),
-		.address = MHD_get_connection_info(peer->connection,
-						   MHD_CONNECTION_INFO_CLIENT_ADDRESS)
-				   ->client_addr,
-	};
-
-	if (!wh_http_read_target(request, peer->target) || !wh_http_check_site(request, &head))
-		return NULL;
-
-	bool is_open = peer->is_anonymous = wh_http_needs_no_login(request);
-
-	if (!is_open && peer->port->kind == WH_HTTP_METRICS) {
-		wh_http_not_found(request);
-		return NULL;
-	}
-	if (peer->port->http->held_bytes[is_open] >
-	    (is_open ? ANONYMOUS_HELD_BYTES_MAX : HELD_BYTES_MAX)) {
-		wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE,
-			     "too many large requests are under way; try again later");
-		return NULL;
-	}
-	return is_open || log_in(peer, &head) ? wh_http_route(request, method, peer->allowed)
-					      : NULL;
-}
-
-static enum MHD_Result respond(struct wh_http_peer *peer)
-{
-	struct wh_http_request *request = &peer->request;
-	struct wh_buffer *out = &request->out;
-
-	if (request->location.size > 0)
-		wh_buffer_byte(&request->location, '\0');
-	if (out->failed || request->location.failed)
-		wh_http_unavailable(request);
-	if (strcmp(request->content_type, WH_HTTP_JSON) == 0)
-		wh_emit_finish(out);
-	wh_buffer_free(&peer->body);
-	hold(peer, out->size);
-
-	const char *headers[][2] = {
-		{ "Content-Type", out->size > 0 ? request->content_type : NULL },
-		{ "Location", (const char *)request->location.data },
-		{ "Allow", request->status == MHD_HTTP_METHOD_NOT_ALLOWED ? peer->allowed : NULL },
-		{ "WWW-Authenticate",
-		  peer->wants_login ? "Basic realm=\"wirehare\", charset=\"UTF-8\"" : NULL },
-		{ "Cache-Control", "no-store" },
-		{ "X-Content-Type-Options", "nosniff" },
-		{ "Content-Security-Policy", SECURITY_POLICY },
-		{ "Cross-Origin-Resource-Policy", "same-origin" },
-	};
-	struct MHD_Response *response =
-		MHD_create_response_from_buffer(out->size, out->data, MHD_RESPMEM_PERSISTENT);
-	enum MHD_Result result = response != NULL ? MHD_YES : MHD_NO;
-
-	for (size_t at = 0; at < WH_COUNT_OF(headers) && result == MHD_YES; at++) {
-		if (headers[at][1] != NULL)
-			result = MHD_add_response_header(response, headers[at][0], headers[at][1]);
-	}
-	if (result == MHD_YES)
-		result = MHD_queue_response(peer->connection, request->status, response);
-	if (response != NULL)
-		MHD_destroy_response(response);
-	return result;
-}
-
-static enum MHD_Result on_head(struct wh_http_peer *peer, const char *method)
-{
-	peer->has_head = true;
-	peer->request = (struct wh_http_request){ .desk = peer->port->http->desk,
-						  .status = MHD_HTTP_OK,
-						  .content_type = WH_HTTP_JSON };
-	peer->route = admit(peer, method);
-	if (peer->route != NULL && announced_bytes(peer) > peer->route->body_bytes_max)
-		refuse_size(peer);
-	peer->deadline_s =
-		now_s() + (peer->request.user.rights != 0 ? REQUEST_S : ANONYMOUS_REQUEST_S);
-	if (peer->route == NULL &&
-	    (announced_bytes(peer) > DROPPED_BYTES_MAX || header(peer, "Expect") != NULL))
-		return respond(peer);
-	return MHD_YES;
-}
-
-static enum MHD_Result on_body(struct wh_http_peer *peer, struct wh_bytes part)
-{
-	if (peer->route != NULL && peer->body.size + part.size > peer->route->body_bytes_max)
-		refuse_size(peer);
-	if (peer->route != NULL)
-		wh_buffer_add(&peer->body, part);
-	else
-		peer->dropped_bytes += part.size;
-	hold(peer, peer->body.size);
-	return peer->dropped_bytes <= DROPPED_BYTES_MAX && !peer->body.failed &&
-			       peer->port->http->held_bytes[false] <= 2 * HELD_BYTES_MAX
-		       ? MHD_YES
-		       : MHD_NO;
-}
-
-enum MHD_Result wh_http_on_request(void *port __attribute__((unused)),
-				   struct MHD_Connection *connection __attribute__((unused)),
-				   const char *path __attribute__((unused)), const char *method,
-				   const char *version __attribute__((unused)), const char *upload,
-				   size_t *upload_bytes, void **context)
-{
-	struct wh_http_peer *peer = *context;
-	struct wh_bytes part = wh_bytes_of(upload, *upload_bytes);
-
-	if (peer == NULL || peer->target == NULL || peer->is_dropped)
-		return MHD_NO;
-	if (!peer->has_head)
-		return on_head(peer, method);
-	*upload_bytes = 0;
-	if (part.size > 0)
-		return on_body(peer, part);
-	if (peer->route != NULL)
-		wh_http_run(peer->route, &peer->request, wh_buffer_bytes(&peer->body));
-	return respond(peer);
 }

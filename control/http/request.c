@@ -5,11 +5,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+void wh_http_user_clear(struct wh_http_user *user)
+{
+	free(user->name);
+	json_decref(user->tags);
+	json_decref(user->vhosts);
+	*user = (struct wh_http_user){ 0 };
+}
+
 void wh_http_request_clear(struct wh_http_request *request)
 {
-	free(request->user.name);
-	json_decref(request->user.tags);
-	json_decref(request->user.vhosts);
+	wh_http_user_clear(&request->user);
 	json_decref(request->document);
 	wh_buffer_free(&request->out);
 	wh_buffer_free(&request->location);

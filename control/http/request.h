@@ -54,7 +54,8 @@ struct wh_http_request {
 /* Splits a request's target into segments and parameters, in place. False if it has failed. */
 bool wh_http_read_target(struct wh_http_request *request, char *target);
 
-/* Frees what it owns. */
+/* Each frees what it owns. */
+void wh_http_user_clear(struct wh_http_user *user);
 void wh_http_request_clear(struct wh_http_request *request);
 
 /* The value of a parameter in the query. Its `data` is NULL if there is none. */

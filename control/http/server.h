@@ -1,5 +1,5 @@
-/* What http.c, which has the thread and the listeners, shares with peer.c, which has the
- * connections. One thread runs every listener, so handlers need no locks. */
+/* What http.c, which has the thread and the listeners, shares with peer.c and steps.c.
+ * One thread runs every listener, so handlers need no locks. */
 #pragma once
 
 #include <microhttpd.h>

@@ -267,6 +267,9 @@ def node_and_its_health_are_reported(t):
     _, api = serve_api(t, "--data-dir", t.scratch_path("data"), "--disk-free-limit", "1000G")
     wait_for("the alarm", lambda: api.send("GET", "health/checks/alarms").status, 503)
     equal(api.send("GET", "health/checks/alarms").value["alarms"][0]["resource"], "disk")
+    api.create("queues/%2F/q", {"durable": True})
+    api.expect(503, "POST", "exchanges/%2F/amq.default/publish", message("q", delivery_mode=2),
+               "blocked")
 
 
 @case

@@ -45,6 +45,15 @@ def all_but_metrics_needs_a_login(t):
     stranger.expect(401, "GET", "whoami", link=link)
     api.delete("users/u")
     user.expect(401, "GET", "whoami", link=link)
+
+    dismissed = api.add_user("a", "administrator")
+    link.sock.sendall(f"PUT /api/vhosts/late HTTP/1.1\r\nAuthorization: {dismissed.login}\r\n"
+                      "Content-Length: 2\r\nExpect: 100-continue\r\n\r\n".encode())
+    answers = link.sock.makefile("rb")
+    equal([answers.readline(), answers.readline()], [b"HTTP/1.1 100 Continue\r\n", b"\r\n"])
+    api.delete("users/a")
+    link.sock.sendall(b"{}")
+    equal(answers.readline(), b"HTTP/1.1 401 Unauthorized\r\n")
     api.expect(400, "PUT", "users/x", '{"tags":"","password":"unparsed-secret', "not_json")
     log = broker.process.log()
     holds("refused an HTTP login from 127.0.0.1" in log and "secret" not in log, "no secret", log)
@@ -202,6 +211,8 @@ def requests_and_connections_are_bounded(t):
             for _ in range(CONNECTIONS_MAX + 100)]
     api.get("whoami")
     equal(is_closed(idle[0]), True)
+    idle[200].sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+    equal(is_closed(idle[200]), False)
     idle[-1].sendall(b"GET /api/whoami HTTP/1.1\r\nHost: ")
     equal(is_closed(idle[-1]), True)
 
@@ -238,6 +249,7 @@ def https_keeps_its_certificate_until_a_good_one_is_reloaded(t):
               and "key-secret" not in result.stderr, reason, result)
 
     early = api.dial()
+    api.expect(200, "GET", "whoami", link=early)
     equal((subject(), early.sock.version()), ("first", "TLSv1.3"))
     api.expect(503, "GET", "health/checks/certificate-expiration/1/weeks", saying="expiring")
     api.get("health/checks/certificate-expiration/0/days")
@@ -254,6 +266,9 @@ def https_keeps_its_certificate_until_a_good_one_is_reloaded(t):
     api.create("queues/%2F/q")
     api.publish("%2F", "q", "x" * 300_000)
     equal(api.post("queues/%2F/q/get", fetch())[0]["payload"], "x" * 300_000)
+    _, both = serve_api(t, "--tls-listen", f"127.0.0.1:{free_port()}",
+                        *authority.issue_to_broker().options())
+    both.expect(501, "GET", "health/checks/certificate-expiration/0/days")
     old = LOCAL.attempt("openssl", "s_client", "-connect", f"127.0.0.1:{api.port}", "-tls1_1",
                         "-cipher", "DEFAULT@SECLEVEL=0", input="")
     holds(old.returncode != 0 and "CONNECTED" in old.stdout, "TLS 1.1 to be refused", old)
