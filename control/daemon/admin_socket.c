@@ -171,6 +171,16 @@ struct pollfd wh_admin_socket_serve_capture(struct wh_admin_socket *server, uint
 	return next;
 }
 
+/* The socket's mode says the same, but whoever owns the file can change that. */
+static bool is_owner(int client)
+{
+	struct ucred peer;
+	socklen_t bytes = sizeof(peer);
+
+	return getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) == 0 &&
+	       (peer.uid == geteuid() || peer.uid == 0);
+}
+
 static void serve_client(struct wh_admin_socket *server, struct wh_desk *desk, int client)
 {
 	char *line = wh_host_reserve(REQUEST_BYTES_MAX);
@@ -200,7 +210,9 @@ void wh_admin_socket_serve(struct wh_admin_socket *server, struct wh_desk *desk)
 		if (client < 0)
 			await(server, errno == EAGAIN ? server->listener : -1, POLLIN,
 			      errno == EAGAIN ? -1 : RETRY_MS);
-		else
+		else if (is_owner(client))
 			serve_client(server, desk, client);
+		else
+			close(client);
 	}
 }
