@@ -235,8 +235,11 @@ void wh_flight_resend(struct wh_flight *flight, struct wh_heap *heap, struct wh_
 
 void wh_flight_lose(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span)
 {
-	for (struct wh_run *end, *run = isolate(flight, heap, span, &end); run < end; run++)
+	for (struct wh_run *end, *run = isolate(flight, heap, span, &end); run < end; run++) {
+		/* It arrived long before the peer will say so again. */
+		run->ambiguous |= run->fate == SACKED;
 		set_fate(flight, run, LOST);
+	}
 }
 
 /* RFC 8985 6.2, step 5. */

@@ -243,6 +243,20 @@ Test(tcp_send, what_was_sacked_is_kept_in_case_the_peer_drops_it)
 	EXPECT(ACK, MSS, 0, MSS);
 }
 
+Test(tcp_send, a_sack_that_is_repeated_after_a_timeout_is_no_round_trip)
+{
+	connect_peer();
+	send_and_discard(3 * MSS);
+	PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { 2 * MSS, 3 * MSS } });
+
+	uint32_t rtt_us = script.stream->ops->measure(script.stream).rtt_us;
+
+	pass(250 * MS);
+	cr_assert_eq(COUNT(TCP_RTO_EXPIRIES), 1);
+	PEER_SENDS(.flags = ACK, .ack = MSS, .sack_count = 1, .sacks = { { 2 * MSS, 3 * MSS } });
+	cr_assert_eq(script.stream->ops->measure(script.stream).rtt_us, rtt_us);
+}
+
 Test(tcp_send, a_loss_is_mended_across_the_wrap_of_our_numbers)
 {
 	connect_peer();
