@@ -3,6 +3,11 @@
 /* The list is walked for each ACK. A grown window may have one fragment for each KiB of it. */
 #define FRAGMENTS_MAX 1024
 
+/* A segment that is not kept is not SACKed, and a sender that hears of none waits for a timeout. So
+ * this share of a core's room is kept from those that only add to the end of a long list. */
+#define RESERVE_SHARE 4
+#define FRAGMENTS_FEW 8
+
 static size_t cost_of(struct wh_span span)
 {
 	return sizeof(struct wh_fragment) + (span.end - span.start);
@@ -34,6 +39,15 @@ static struct wh_fragment **find_place(struct wh_reassembly *reassembly, struct 
 	return link;
 }
 
+static size_t limit_for(const struct wh_reassembly *reassembly, const struct wh_net *net,
+			bool is_last)
+{
+	size_t bytes = net->limits.reassembly_bytes;
+
+	return is_last && reassembly->count >= FRAGMENTS_FEW ? bytes - bytes / RESERVE_SHARE
+							     : bytes;
+}
+
 bool wh_reassembly_add(struct wh_reassembly *reassembly, struct wh_net *net,
 		       const struct wh_segment *segment, uint32_t window_bytes)
 {
@@ -45,7 +59,7 @@ bool wh_reassembly_add(struct wh_reassembly *reassembly, struct wh_net *net,
 	if (!wh_before(span.start, span.end))
 		return false;
 	if (reassembly->count >= WH_MAX(FRAGMENTS_MAX, window_bytes / WH_KIB) ||
-	    net->tcp.reassembly_bytes + cost_of(span) > net->limits.reassembly_bytes) {
+	    net->tcp.reassembly_bytes + cost_of(span) > limit_for(reassembly, net, *link == NULL)) {
 		wh_net_tally(net, WH_NET_DROP_REASSEMBLY_LIMIT);
 		return true;
 	}

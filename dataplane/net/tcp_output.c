@@ -334,6 +334,9 @@ static void send_established(struct visit *visit)
 	visit->window = choose_window(conn);
 	visit->timestamp = wh_tcp_timestamp(conn->net, conn->ts_offset);
 	count_acks_due(visit);
+	/* No hole can be filled for now, and other connections need the room. */
+	if (conn->stream.refuses_input)
+		wh_reassembly_clear(&conn->reassembly, conn->net);
 	if (conn->reassembly.first != NULL || conn->duplicate.start != conn->duplicate.end)
 		send_loss_reports(visit);
 	if (conn->flight.lost_bytes > 0 || conn->recovery.resend_due)

@@ -110,6 +110,26 @@ Test(tcp_receive, data_in_order_passes_when_reassembly_is_full)
 	cr_assert_eq(script.received_bytes, 2000);
 }
 
+Test(tcp_receive, one_long_list_of_fragments_leaves_room_for_its_own_gaps_and_for_others)
+{
+	script.config.limits.reassembly_bytes = 20 * MSS;
+	connect_peer();
+	for (int32_t seq = 2 * MSS; seq < 30 * MSS; seq += MSS)
+		PEER_SENDS(.flags = ACK, .seq = seq, .bytes = MSS);
+
+	uint64_t dropped = COUNT(DROP_REASSEMBLY_LIMIT);
+
+	cr_assert_gt(dropped, 0);
+	PEER_SENDS(.flags = ACK, .seq = MSS, .bytes = MSS);
+	transmit();
+	discard_sent();
+	connect_with((struct segment){ .peer_port = PEER_PORT + 1, .permits_sack = true });
+	PEER_SENDS(.flags = ACK, .peer_port = PEER_PORT + 1, .seq = MSS, .bytes = MSS);
+	cr_assert_eq(COUNT(DROP_REASSEMBLY_LIMIT), dropped);
+	PEER_SENDS(.flags = ACK, .peer_port = PEER_PORT + 1, .bytes = MSS);
+	cr_assert_eq(script.received_bytes, 2 * MSS);
+}
+
 Test(tcp_receive, held_bytes_shut_the_window_and_resume_opens_it)
 {
 	script.config.limits.receive_window_bytes = 1500;

@@ -155,6 +155,20 @@ Test(tcp_window, a_refusal_also_stops_what_waited_behind_a_hole)
 	cr_assert_str_eq(script.received, "abcdef");
 }
 
+Test(tcp_window, a_refusal_gives_up_the_room_behind_a_hole_that_is_still_open)
+{
+	connect_peer();
+
+	size_t used_bytes = script.heap.used_bytes;
+
+	PEER_SENDS(.flags = ACK, .seq = MSS, .bytes = MSS);
+	cr_assert_gt(script.heap.used_bytes, used_bytes);
+	script.stream->refuses_input = true;
+	transmit();
+	cr_assert_eq(take_segment().sack_count, 0);
+	cr_assert_eq(script.heap.used_bytes, used_bytes);
+}
+
 Test(tcp_window, the_end_of_a_refusal_is_announced_with_duplicate_acks)
 {
 	connect_peer();
