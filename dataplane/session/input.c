@@ -10,6 +10,11 @@
 /* A client that is blocked at a small publish can still be seen to go away. */
 #define HELD_BYTES_ALWAYS (2 * WH_KIB)
 
+/* What was refused comes again at the client's next TCP timeout. Those double, to at most 120 s on
+ * Linux, so the next but one is up to three times as far off as the refusal was long. */
+#define RESEND_WAIT_FACTOR 3
+#define RESEND_WAIT_US_MAX (240 * WH_SECOND_US)
+
 static struct wh_bytes contents(const struct wh_inbox *inbox)
 {
 	return wh_bytes_of(inbox->bytes + inbox->start, inbox->end - inbox->start);
@@ -22,8 +27,26 @@ static bool is_empty(const struct wh_inbox *inbox)
 
 static void set_refusing(struct wh_session *session, bool refuses)
 {
+	uint64_t now_us = session->core->now_us;
+
+	if (refuses == session->stream->refuses_input)
+		return;
 	session->core->refusing += refuses - session->stream->refuses_input;
 	session->stream->refuses_input = refuses;
+	if (!refuses)
+		session->resends_by_us =
+			now_us + WH_MIN(RESEND_WAIT_FACTOR * (now_us - session->refused_from_us),
+					RESEND_WAIT_US_MAX);
+	else if (session->refused_from_us == 0)
+		session->refused_from_us = now_us;
+}
+
+/* The sweep that is under way is still excused, as the client may have had little of its time. */
+static void note_resent(struct wh_session *session)
+{
+	session->refused_from_us = 0;
+	session->resends_by_us =
+		WH_MIN(session->resends_by_us, session->core->now_us + WH_SWEEP_US);
 }
 
 static bool inboxes_are_full(const struct wh_sessions *sessions)
@@ -122,6 +145,8 @@ void wh_session_receive(struct wh_session *session, struct wh_bytes bytes)
 {
 	if (!session->parked && session->stream->held_bytes > 0)
 		wh_session_parse_inbox(session);
+	if (session->refused_from_us != 0 && !session->stream->refuses_input)
+		note_resent(session);
 	while (!session->parked && !is_empty(&session->inbox) && bytes.size > 0) {
 		size_t taken = WH_MIN(bytes_missing(session), bytes.size);
 

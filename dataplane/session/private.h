@@ -20,6 +20,9 @@
  */
 #define WH_INBOX_BYTES_SMALL (20 * WH_KIB)
 
+/* How often those that hold more are looked at. */
+#define WH_SWEEP_US (3 * WH_SECOND_US)
+
 /* Why a session does not parse its input. */
 enum wh_parking {
 	WH_PARKED_FOR_CONTROL = 1 << 0,
@@ -74,6 +77,8 @@ struct wh_session {
 	bool reserving;
 	uint64_t received_bytes, received_at_sweep; /* or UINT64_MAX before its first */
 	struct wh_list holder_link, newcomer_link;
+	uint64_t refused_from_us; /* 0 unless input was refused since the last that was taken */
+	uint64_t resends_by_us;   /* until then, a client's silence is put down to a refusal */
 
 	struct wh_idmap channels_by_number;
 	struct wh_list channels;
@@ -228,6 +233,12 @@ void wh_session_release_grant(struct wh_session *session);
 /* Has the session watched, for as long as it holds much for a frame or a body that is unfinished.
  */
 void wh_session_note_holding(struct wh_session *session);
+
+static inline bool wh_session_awaits_resend(const struct wh_session *session)
+{
+	return session->core->now_us < session->resends_by_us;
+}
+
 void wh_sessions_on_sweep(struct wh_timer *timer, uint64_t now_us);
 
 /* rights.c */

@@ -133,7 +133,7 @@ static void on_timer(struct wh_timer *timer, uint64_t now_us)
 	 * because the client has stopped reading as well. */
 	bool excused = session->parked == WH_PARKED_FOR_READER
 			       ? stream->out.front != session->sent_at_tick
-			       : session->parked != 0;
+			       : session->parked != 0 || wh_session_awaits_resend(session);
 
 	session->silent_ticks = session->heard || excused ? 0 : session->silent_ticks + 1;
 	session->sent_at_tick = stream->out.front;

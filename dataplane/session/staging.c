@@ -3,8 +3,7 @@
  * within the budget. And a client that sits on such memory while it is wanted is closed. */
 #include "dataplane/session/private.h"
 
-/* In this time it has to send the greater of these two. */
-#define SWEEP_US (3 * WH_SECOND_US)
+/* Between sweeps it has to send the greater of these two. */
 #define PROGRESS_BYTES_MIN (4 * WH_KIB)
 #define PROGRESS_SHARE 64
 
@@ -112,13 +111,15 @@ void wh_session_note_holding(struct wh_session *session)
 	session->received_at_sweep = NOT_SWEPT;
 	wh_list_append(&sessions->holders, &session->holder_link);
 	if (!wh_timer_running(&sessions->sweep))
-		wh_timer_set(sessions->wheel, &sessions->sweep, sessions->now_us + SWEEP_US);
+		wh_timer_set(sessions->wheel, &sessions->sweep, sessions->now_us + WH_SWEEP_US);
 }
 
 /* The wait of one that is parked is our doing, unless it waits for more than it already sits on. */
 static bool is_excused(const struct wh_session *session)
 {
-	return session->parked && session->parked != WH_PARKED_FOR_READER &&
+	if (!session->parked)
+		return wh_session_awaits_resend(session);
+	return session->parked != WH_PARKED_FOR_READER &&
 	       !(session->reserving && session->reserved_bytes > 0);
 }
 
@@ -157,5 +158,5 @@ void wh_sessions_on_sweep(struct wh_timer *timer, uint64_t now_us)
 	WH_LIST_FOR_EACH(link, &sessions->holders)
 		sweep(WH_CONTAINER_OF(link, struct wh_session, holder_link));
 	if (!wh_list_empty(&sessions->holders))
-		wh_timer_set(sessions->wheel, timer, now_us + SWEEP_US);
+		wh_timer_set(sessions->wheel, timer, now_us + WH_SWEEP_US);
 }

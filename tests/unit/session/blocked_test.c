@@ -2,6 +2,7 @@
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/method.h"
 #include "dataplane/core/core.h"
+#include "dataplane/session/private.h"
 #include "tests/unit/mail/fixture.h"
 
 #define BUDGET_BYTES (4 * WH_MIB)
@@ -9,6 +10,7 @@
 static struct wh_post *const control = &posts[CONTROL];
 static struct wh_core core;
 static struct wh_stream stream;
+static uint64_t now_us;
 
 static void ignore(struct wh_stream *ignored)
 {
@@ -111,4 +113,85 @@ Test(blocked, its_waiting_input_is_cut_off_before_it_can_keep_memory_short)
 	cr_assert(stream.refuses_input);
 	cr_assert_gt(stream.held_bytes, 16 * sizeof(packet));
 	cr_assert_lt(core.memory_reported, BUDGET_BYTES / 16);
+}
+
+static void pass_seconds(unsigned seconds)
+{
+	for (; seconds > 0; seconds--) {
+		now_us += WH_SECOND_US;
+		wh_core_tick(&core, now_us);
+		turn();
+	}
+}
+
+static void receive_frame_head(enum wh_frame_type type, uint32_t size)
+{
+	uint8_t head[WH_FRAME_HEAD_BYTES];
+
+	wh_frame_write_head(head, type, 1, size);
+	receive(wh_bytes_of(head, sizeof(head)));
+}
+
+/* Leaves it with the start of a large body, and with a sweep to come at which memory is wanted. */
+static void refuse_for(unsigned seconds)
+{
+	/* The class, the weight, a size of 32 KiB, and no properties. */
+	static const uint8_t header[] = { [1] = 60, [10] = 0x80, [14] = WH_FRAME_END };
+	static const uint8_t body[3 * WH_KIB];
+
+	pass_seconds(1);
+	run_short_of_memory();
+	start_publish();
+	receive_frame_head(WH_FRAME_HEADER, sizeof(header) - 1);
+	receive(wh_bytes_of(header, sizeof(header)));
+	receive_frame_head(WH_FRAME_BODY, sizeof(body) + 2);
+	core.sessions.inbox_bytes += BUDGET_BYTES; /* those of other sessions */
+	receive(wh_bytes_of(body, sizeof(body)));
+	cr_assert(stream.refuses_input);
+	pass_seconds(seconds);
+	WH_SEND(control, 0, WH_MAIL_MEMORY_LEVEL,
+		(struct wh_mail_memory_level){ WH_MEMORY_AMPLE, .is_wanted = true });
+	turn();
+	cr_assert(!stream.refuses_input && core.sessions.staged_bytes > WH_INBOX_BYTES_SMALL);
+}
+
+static bool is_being_closed(void)
+{
+	const struct wh_session *session = stream.owner;
+
+	return (session->parked & WH_PARKED_FOR_CONTROL) != 0;
+}
+
+Test(blocked, a_client_has_time_to_send_again_what_was_refused_but_not_for_ever)
+{
+	refuse_for(20);
+	pass_seconds(59);
+	cr_assert_not(is_being_closed());
+	pass_seconds(7);
+	cr_assert(is_being_closed());
+}
+
+Test(blocked, once_it_sends_again_it_has_to_keep_up)
+{
+	refuse_for(20);
+	pass_seconds(10);
+	receive(wh_text("x"));
+	pass_seconds(3);
+	cr_assert_not(is_being_closed());
+	pass_seconds(6);
+	cr_assert(is_being_closed());
+}
+
+Test(blocked, heartbeats_that_wait_behind_what_was_refused_are_not_missed)
+{
+	WH_SEND(control, 0, WH_MAIL_PHASE,
+		(struct wh_mail_phase){ wh_id_make(1, 0), WH_PHASE_OPEN, WH_FRAME_MAX_LOWEST,
+					.heartbeat_s = 2 });
+	turn();
+	refuse_for(20);
+	WH_SEND(control, 0, WH_MAIL_MEMORY_LEVEL, (struct wh_mail_memory_level){ WH_MEMORY_AMPLE });
+	pass_seconds(59);
+	cr_assert_eq(core.sessions.sessions.count, 1);
+	pass_seconds(7);
+	cr_assert_eq(core.sessions.sessions.count, 0);
 }
