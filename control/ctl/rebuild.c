@@ -131,9 +131,10 @@ static void gather_messages(struct rebuild *rebuild, struct wh_log_position at,
 static void gather_extent(struct rebuild *rebuild, const struct wh_extent_record *record)
 {
 	size_t bytes = record->head.bytes - sizeof(*record);
+	uint64_t record_bytes = wh_extent_place_is_possible(record) ? record->record_bytes : 0;
 	struct wh_extent *extent =
 		add_copy(rebuild, record->head.key, record->at,
-			 (struct wh_extent){ record->first, .bytes = (uint32_t)record->record_bytes,
+			 (struct wh_extent){ record->first, .bytes = (uint32_t)record_bytes,
 					     .span = record->span, .count = record->count,
 					     .flags = record->head.flags });
 

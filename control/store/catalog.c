@@ -219,10 +219,7 @@ static bool apply_extent(struct wh_catalog *catalog, const struct wh_extent_reco
 	if (lane == NULL || extent.file == NULL ||
 	    !is_span(extent.first, extent.span, extent.count) ||
 	    wh_extent_end(&extent) > lane->next_number ||
-	    wh_lane_seek(lane, extent.first) != NULL || extent.offset != record->at.offset ||
-	    extent.bytes != record->record_bytes ||
-	    extent.bytes < sizeof(struct wh_messages_record) ||
-	    extent.offset % WH_RECORD_ALIGNMENT != 0 ||
+	    wh_lane_seek(lane, extent.first) != NULL || !wh_extent_place_is_possible(record) ||
 	    (uint64_t)extent.offset + extent.bytes > extent.file->used_bytes ||
 	    (bitmap_bytes != 0 && bitmap_bytes != wh_bitmap_bytes(extent.span)))
 		return false;

@@ -74,6 +74,13 @@ bool wh_record_holds(const struct wh_record *record, size_t bytes, uint64_t lane
 	       ((const struct wh_messages_record *)(const void *)record)->first == first;
 }
 
+bool wh_extent_place_is_possible(const struct wh_extent_record *record)
+{
+	return record->at.offset <= UINT32_MAX && record->at.offset % WH_RECORD_ALIGNMENT == 0 &&
+	       record->record_bytes >= sizeof(struct wh_messages_record) &&
+	       record->record_bytes <= WH_BLOCK_BYTES_MAX;
+}
+
 bool wh_block_is_whole(const struct wh_block_head *block)
 {
 	struct wh_bytes records = wh_block_records(block);

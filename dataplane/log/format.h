@@ -198,6 +198,9 @@ bool wh_record_is_sound(const struct wh_record *record);
 /* Whether the `bytes` at hand are a sound record of that lane's messages, from that number on. */
 bool wh_record_holds(const struct wh_record *record, size_t bytes, uint64_t lane, uint64_t first);
 
+/* Whether a record of messages could lie where it says. */
+bool wh_extent_place_is_possible(const struct wh_extent_record *record);
+
 /* Whether it is sound records from end to end. */
 bool wh_block_is_whole(const struct wh_block_head *block);
 

@@ -361,3 +361,27 @@ Test(check, messages_under_the_key_of_an_exchange_get_a_stand_in)
 	end_write();
 	cr_assert(salvage() == 1 && saved[3] == NUMBERS(1, 2) && defined(3)->is_stand_in);
 }
+
+Test(check, messages_that_the_checkpoint_puts_in_an_impossible_place_are_lost_unread)
+{
+	static const struct wh_extent places[] = {
+		{ .offset = 65, .bytes = 256 },
+		{ .offset = SECTOR - 8, .bytes = 8 },
+		{ .offset = 64, .bytes = UINT32_MAX },
+	};
+	struct wh_extent *extent =
+		wh_lane_seek(wh_idmap_get(&catalog.lanes_by_key, LANE(GAMMA)), 0);
+
+	sample.live[GAMMA] = 0;
+	for (size_t at = 0; at < WH_COUNT_OF(places); at++) {
+		extent->offset = places[at].offset;
+		extent->bytes = places[at].bytes;
+		remove_file(0);
+		write_checkpoint();
+		cr_assert(salvage() > 0 && saved_is(sample.live) && defined(GAMMA)->lost == 3);
+		cr_assert_eq(
+			wh_lane_seek(wh_idmap_get(&survey.catalog.lanes_by_key, LANE(GAMMA)), 0)
+				->bytes,
+			0);
+	}
+}
