@@ -18,7 +18,8 @@ static bool is_the_service(uid_t user)
 void wh_admin_default_socket(char *path, size_t size)
 {
 	uid_t user = geteuid();
-	const char *runtime = user == 0 || is_the_service(user) ? "/run" : getenv("XDG_RUNTIME_DIR");
+	const char *runtime =
+		user == 0 || is_the_service(user) ? "/run" : getenv("XDG_RUNTIME_DIR");
 
 	/* The XDG base directory specification has us ignore a relative path. */
 	if (runtime != NULL && runtime[0] == '/')
