@@ -207,7 +207,7 @@ static void expose_all(struct wh_buffer *out, json_t *fields)
 		expose_nic(out, fields);
 }
 
-static void answer_aggregated(struct wh_http_request *request)
+void wh_http_metrics(struct wh_http_request *request)
 {
 	json_t *fields = wh_desk_status(request->desk);
 
@@ -217,13 +217,4 @@ static void answer_aggregated(struct wh_http_request *request)
 	else
 		wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the broker is stopping");
 	json_decref(fields);
-}
-
-void wh_http_metrics(struct wh_http_request *request)
-{
-	if (request->segment_count == 1)
-		answer_aggregated(request);
-	else
-		wh_http_fail(request, MHD_HTTP_NOT_FOUND,
-			     "the series for each queue are at /page/metrics, and need a login");
 }

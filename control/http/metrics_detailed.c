@@ -1,4 +1,4 @@
-/* GET /page/metrics?family=F&vhost=V, where either may repeat. It names queues, and costs a
+/* GET /metrics/detailed?family=F&vhost=V, where either may repeat. It names queues, and costs a
  * visit to each, so it needs a login. */
 #include <microhttpd.h>
 

@@ -1,7 +1,5 @@
 #include "control/http/page.h"
 
-#include "control/http/metrics.h"
-
 static const char *type_of(const char *name)
 {
 	const char *extension = strrchr(name, '.');
@@ -37,8 +35,6 @@ void wh_http_page(struct wh_http_request *request)
 		wh_http_not_found(request);
 	else if (wh_bytes_equal(request->segments[1], wh_text("data")))
 		wh_page_data(request);
-	else if (wh_bytes_equal(request->segments[1], wh_text("metrics")))
-		wh_metrics_detailed(request);
 	else
 		send_file(request, request->segments[1]);
 }

@@ -84,7 +84,7 @@ bool wh_http_fail_named(struct wh_http_request *request, unsigned status, const 
 bool wh_http_not_found(struct wh_http_request *request);
 bool wh_http_unavailable(struct wh_http_request *request);
 
-/* GET /metrics and what is below it, without a login. */
+/* GET /metrics, without a login. */
 void wh_http_metrics(struct wh_http_request *request);
 
 /* GET / and /page/..., for a user with a management tag. The content security policy allows

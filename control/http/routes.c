@@ -5,6 +5,7 @@
 #include "control/admin/definitions.h"
 #include "control/http/calls.h"
 #include "control/http/handlers.h"
+#include "control/http/metrics.h"
 
 #define SMALL WH_MIB
 #define MESSAGE (24 * WH_MIB) /* 16 MiB in base64 */
@@ -14,7 +15,8 @@
 #define VALUES_MAX 100000
 
 static const struct wh_http_route routes[] = {
-	{ "GET", "metrics/...", 0, wh_http_metrics },
+	{ "GET", "metrics", 0, wh_http_metrics },
+	{ "GET", "metrics/detailed", WH_HTTP_MANAGEMENT, wh_metrics_detailed },
 	{ "GET", "", WH_HTTP_MANAGEMENT, wh_http_page },
 	{ "GET", "page/...", WH_HTTP_MANAGEMENT, wh_http_page },
 #define ROUTE(method, pattern, right, name, body) \
@@ -61,7 +63,7 @@ static bool fits(const struct wh_http_request *request, const char *pattern, str
 	return at == request->segment_count;
 }
 
-bool wh_http_needs_no_login(const struct wh_http_request *request)
+bool wh_http_is_for_metrics(const struct wh_http_request *request)
 {
 	return request->segment_count > 0 &&
 	       wh_bytes_equal(request->segments[0], wh_text("metrics"));

@@ -14,7 +14,7 @@ struct wh_http_route {
 	size_t body_bytes_max;
 };
 
-bool wh_http_needs_no_login(const struct wh_http_request *request);
+bool wh_http_is_for_metrics(const struct wh_http_request *request);
 
 /* NULL if it has failed the request. After a 405, `allowed` lists the methods that there are. */
 const struct wh_http_route *wh_http_route(struct wh_http_request *request, const char *method,

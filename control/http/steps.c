@@ -102,9 +102,10 @@ static const struct wh_http_route *admit(struct wh_http_peer *peer, const char *
 	if (!wh_http_read_target(request, peer->target) || !wh_http_check_site(request, &head))
 		return NULL;
 
-	bool is_open = peer->is_anonymous = wh_http_needs_no_login(request);
+	bool is_for_metrics = wh_http_is_for_metrics(request);
+	bool is_open = peer->is_anonymous = is_for_metrics && request->segment_count == 1;
 
-	if (!is_open && peer->port->kind == WH_HTTP_METRICS) {
+	if (!is_for_metrics && peer->port->kind == WH_HTTP_METRICS) {
 		wh_http_not_found(request);
 		return NULL;
 	}

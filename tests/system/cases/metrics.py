@@ -8,7 +8,7 @@ from harness import case
 from rig import free_port
 from watching import ODD_NAMES, Watched
 
-DETAILED = "/page/metrics?family=queue_coarse_metrics"
+DETAILED = "/metrics/detailed?family=queue_coarse_metrics"
 FAMILIES = "&family=queue_consumer_count&family=queue_metrics&family=queue_delivery_metrics"
 SIZES = [0, 100, 101, 1000, 1001, 20_000, 200_000]
 BUCKETS = {"100": 2, "1000": 4, "10000": 5, "100000": 6, "1000000": 7, "100000000": 7, "+Inf": 7}
@@ -184,10 +184,10 @@ def names_stay_text_and_need_a_login(t):
     equal(depths(DETAILED + "&vhost=%2F", "ann"), {})
     equal(depths(DETAILED.replace("coarse_metrics", "consumer_count"), "guest"), {})
     watched.check_with_promtool(DETAILED + FAMILIES, "guest")
-    equal([watched.get(DETAILED, user)[0] for user in (None, "nobody")], [401, 401])
 
     for watched.port in (watched.port, own_port):
-        equal(watched.get("/metrics/detailed?family=queue_coarse_metrics")[0], 404)
+        equal([watched.get(DETAILED, user)[0] for user in (None, "nobody")], [401, 401])
+        equal(depths(DETAILED, "ann"), hers)
         values = watched.metrics()
         [identity] = family(values, "rabbitmq_identity_info")
         holds('rabbitmq_cluster="east\\"1",rabbitmq_endpoint="aggregated"' in identity,
