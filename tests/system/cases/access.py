@@ -421,6 +421,8 @@ def admin_socket_is_its_owners(t):
                 shutil.copy(program, t.scratch), "--admin-socket", path]
     result = LOCAL.attempt(*stranger, "add_user", "eve", "secret")
     holds(result.returncode == 69 and "no permission" in result.stderr, "a refusal", result)
+    os.chmod(path, 0o666)
+    equal(LOCAL.attempt(*stranger, "add_user", "eve", "secret").returncode, 69)
     equal(broker.ctl("-s", "list_users"), "guest\t[administrator]\n")
 
 
