@@ -1,0 +1,55 @@
+#include <criterion/criterion.h>
+
+#include "control/access/password.h"
+#include "control/access/pattern.h"
+
+#define SHA256 wh_text("SHA256")
+
+static bool matches(const char *text, const char *name)
+{
+	char complaint[WH_PATTERN_COMPLAINT_BYTES];
+	struct wh_pattern *pattern = wh_pattern_compile(NULL, wh_text(text), complaint);
+
+	cr_assert_not_null(pattern, "%s", complaint);
+
+	bool found = wh_pattern_matches(pattern, wh_text(name));
+
+	wh_pattern_free(pattern);
+	return found;
+}
+
+/* The example of RabbitMQ's guide to passwords. */
+Test(password, hashes_as_rabbitmq_does)
+{
+	struct wh_bytes known = wh_text("kI3GCqW5JLMJa4iX1lo7X4D6XbYqlLgxIs30+P6tENUV2POR");
+	uint8_t hash[WH_PASSWORD_HASH_BYTES];
+
+	cr_assert(wh_bytes_equal(wh_password_hash(SHA256, 0x908dc60a, wh_text("test12"), hash),
+				 known));
+	cr_assert(wh_password_matches(SHA256, known, wh_text("test12")));
+	cr_assert_not(wh_password_matches(SHA256, known, wh_text("test13")));
+	cr_assert_not(wh_password_matches(wh_text("SHA512"), known, wh_text("test12")));
+}
+
+Test(password, an_empty_or_broken_hash_matches_nothing)
+{
+	struct wh_bytes broken = wh_text("kI3GCqW5JLMJa4iX1lo7X4D6XbYqlLgxIs30+P6tENUV2PO!");
+
+	cr_assert(wh_password_hash_is_valid(SHA256, wh_text("")));
+	cr_assert_not(wh_password_matches(SHA256, wh_text(""), wh_text("")));
+	cr_assert_not(wh_password_hash_is_valid(SHA256, broken));
+	cr_assert_not(wh_password_matches(SHA256, broken, wh_text("test12")));
+}
+
+Test(pattern, matches_anywhere_unless_anchored)
+{
+	cr_assert(matches("or", "work"));
+	cr_assert_not(matches("^or", "work"));
+}
+
+Test(pattern, one_that_backtracks_without_end_fails)
+{
+	cr_assert(matches("^(a|aa)+$|b", "aaaab"));
+	cr_assert_not(matches("^(a|aa)+$|b",
+			      "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab"));
+}
