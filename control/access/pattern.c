@@ -10,6 +10,10 @@
  * A long list of alternatives needs more of them, as each is tried at each place. */
 #define STEPS_BASE 20000
 #define STEPS_PER_PATTERN_BYTE 32
+
+/* One step can scan the whole name, so in what patterns share it weighs more for a long one. */
+#define NAME_BYTES_PER_WEIGHT 16
+
 #define MATCH_HEAP_KIB 1024
 
 struct wh_pattern {
@@ -82,12 +86,14 @@ static int count_step(pcre2_callout_block *block, void *steps_left)
 bool wh_pattern_matches_within(const struct wh_pattern *pattern, struct wh_bytes name,
 			       uint32_t *steps_left)
 {
-	if (pattern == NULL || *steps_left == 0)
+	uint32_t weight = 1 + (uint32_t)name.size / NAME_BYTES_PER_WEIGHT;
+
+	if (pattern == NULL || *steps_left < weight)
 		return false;
 
 	pcre2_match_context *context = pcre2_match_context_create(pattern->memory);
 	pcre2_match_data *data = pcre2_match_data_create(1, pattern->memory);
-	uint32_t granted = WH_MIN(pattern->steps_max, *steps_left), unused = granted;
+	uint32_t granted = WH_MIN(pattern->steps_max, *steps_left / weight), unused = granted;
 	bool matches = false;
 
 	if (context != NULL && data != NULL) {
@@ -99,7 +105,7 @@ bool wh_pattern_matches_within(const struct wh_pattern *pattern, struct wh_bytes
 	}
 	pcre2_match_data_free(data);
 	pcre2_match_context_free(context);
-	*steps_left -= granted - unused;
+	*steps_left -= (granted - unused) * weight;
 	return matches;
 }
 

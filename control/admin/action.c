@@ -10,33 +10,64 @@ static struct wh_bytes name_of(const struct wh_admin_job *job)
 	return wh_field(job->parameters, "name");
 }
 
+/* A purge or a deletion, which may outlast its job. */
+struct wh_emptying {
+	struct wh_ticket ticket;
+	bool is_stored, is_abandoned;
+};
+
+static void end_emptying(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_emptying *emptying = WH_CONTAINER_OF(ticket, struct wh_emptying, ticket);
+
+	if (!emptying->is_abandoned)
+		control->job->emptying = NULL;
+	wh_heap_free(control->heap, emptying);
+}
+
+static bool is_abandoned(const struct wh_ticket *ticket)
+{
+	return WH_CONTAINER_OF(ticket, const struct wh_emptying, ticket)->is_abandoned;
+}
+
 static void on_emptied(struct wh_control *control, struct wh_ticket *ticket)
 {
 	struct wh_admin_job *job = control->job;
 
-	if (ticket->answer.refused)
-		wh_job_fail(control, WH_REFUSED, "queue '%.*s' is not empty",
-			    WH_BYTES_ARGS(name_of(job)));
-	job->done.messages = ticket->answer.ready;
-	job->queries = 0;
+	if (!is_abandoned(ticket)) {
+		job->done.messages = ticket->answer.ready;
+		if (ticket->answer.refused)
+			wh_job_fail(control, WH_REFUSED, "queue '%.*s' is not empty",
+				    WH_BYTES_ARGS(name_of(job)));
+	}
+	end_emptying(control, ticket);
 }
 
-static void purge_or_delete(struct wh_control *control, struct wh_ticket *ticket)
+static struct wh_queue *queue_to_empty(struct wh_control *control)
 {
 	struct wh_admin_job *job = control->job;
 	struct wh_bytes name = name_of(job);
 	struct wh_queue *queue = wh_queue_find(job->vhost, name);
 
-	job->queries = 0;
-	if (queue == NULL) {
+	if (queue == NULL)
 		wh_job_fail(control, WH_MISSING, "there is no queue '%.*s'", WH_BYTES_ARGS(name));
-		return;
-	}
-	if (wh_flag(job->parameters, "if_unused") && queue->consumer_count > 0) {
+	else if (wh_flag(job->parameters, "if_unused") && queue->consumer_count > 0)
 		wh_job_fail(control, WH_REFUSED, "queue '%.*s' is in use", WH_BYTES_ARGS(name));
+	else
+		return queue;
+	return NULL;
+}
+
+static void purge_or_delete(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_admin_job *job = control->job;
+	struct wh_queue *queue = is_abandoned(ticket) ? NULL : queue_to_empty(control);
+
+	if (queue == NULL) {
+		end_emptying(control, ticket);
 		return;
 	}
-	job->queries = 1;
+	job->emptying->is_stored = queue->terminus.key != 0;
 	if (queue->changing)
 		wh_queue_await(queue, ticket, purge_or_delete);
 	else if (job->command.command == WH_COMMAND_PURGE_QUEUE)
@@ -44,6 +75,19 @@ static void purge_or_delete(struct wh_control *control, struct wh_ticket *ticket
 	else
 		wh_queue_delete(control, queue, wh_flag(job->parameters, "if_empty"), ticket,
 				on_emptied);
+}
+
+static bool await_emptying(struct wh_control *control)
+{
+	struct wh_emptying *emptying = control->job->emptying;
+
+	if (emptying == NULL)
+		return true;
+	emptying->is_abandoned = emptying->is_stored && wh_job_disk_fails(control);
+	if (emptying->is_abandoned)
+		wh_job_fail(control, WH_UNAVAILABLE,
+			    "the disk is failing: this may take effect once it works again");
+	return emptying->is_abandoned;
 }
 
 static void close_if_named(struct wh_control *control, struct wh_list *link)
@@ -98,6 +142,7 @@ static void authenticate(struct wh_control *control)
 const struct wh_stage *wh_action_begin(struct wh_control *control)
 {
 	static const struct wh_stage closing[2] = { { WH_WALK(connections, close_if_named) } };
+	static const struct wh_stage emptying[2] = { { .finish = await_emptying } };
 	static const struct wh_stage stopping[2] = { { WH_WALK(connections, close_for_stop),
 						       has_stopped } };
 	struct wh_admin_job *job = control->job;
@@ -118,7 +163,8 @@ const struct wh_stage *wh_action_begin(struct wh_control *control)
 		authenticate(control);
 		return NULL;
 	default:
-		purge_or_delete(control, &job->ticket);
-		return NULL;
+		job->emptying = wh_heap_zalloc(control->heap, sizeof(*job->emptying));
+		purge_or_delete(control, &job->emptying->ticket);
+		return emptying;
 	}
 }

@@ -23,12 +23,11 @@ static bool sync_cores(struct wh_control *control)
 	return true;
 }
 
-/* It does not wait for a disk that fails, since every other command would wait behind it. */
 static bool await_disk(struct wh_control *control)
 {
 	if (control->store == NULL || wh_store_is_synced(control->store, control->kept_serial))
 		return true;
-	if (!wh_store_status(control->store).is_failing)
+	if (!wh_job_disk_fails(control))
 		return false;
 	wh_job_fail(control, WH_UNAVAILABLE,
 		    "the change is in force, but may not survive a crash: the disk is failing");
@@ -211,8 +210,10 @@ static bool may_put(struct wh_control *control, const char *kind, bool exists, s
 	else if (!exists && count >= most)
 		wh_job_fail(control, WH_REFUSED, "no %s can be added beyond the limit of %zu", kind,
 			    most);
-	else if (!exists && !wh_control_has_room(control))
-		wh_job_fail(control, WH_REFUSED, "no memory is left for another %s", kind);
+	/* A policy can grow much, and is not an administrator's alone to put. */
+	else if ((!exists || control->job->command.command == WH_COMMAND_PUT_POLICY) &&
+		 !wh_control_has_room(control))
+		wh_job_fail(control, WH_REFUSED, "no memory is left for this %s", kind);
 	return control->job->done.outcome <= WH_CREATED;
 }
 
@@ -232,6 +233,9 @@ static const struct wh_stage *change_vhost(struct wh_control *control, struct wh
 	}
 	if (job->vhost == NULL)
 		return missing(control, "virtual host", name);
+	if (wh_job_disk_fails(control))
+		return wh_job_fail(control, WH_UNAVAILABLE,
+				   "no virtual host can be deleted while the disk is failing");
 	wh_vhost_hide(control, job->vhost);
 	return deleting_vhost;
 }

@@ -6,6 +6,7 @@
 #include "dataplane/amqp/frame.h"
 
 #define CHANNEL 1
+#define PATIENCE_S 30
 
 /* Every frame_max allows this. */
 #define BODY_FRAME_BYTES (WH_FRAME_MAX_LOWEST - WH_FRAME_OVERHEAD)
@@ -108,14 +109,33 @@ static void queue_content(struct wh_client *client, struct wh_bytes properties,
 	commit(client, &client->output, &writer);
 }
 
+static bool disk_fails(struct wh_desk *desk)
+{
+	json_t *status = wh_desk_status(desk);
+	bool fails = json_is_true(json_object_get(status, "disk_failing"));
+
+	json_decref(status);
+	return fails;
+}
+
 static bool move(struct wh_client *client, struct wh_error *error)
 {
 	struct wh_bytes output = contents(&client->output);
 	struct wh_writer input = room_in(&client->input, WH_LINK_BYTES);
+	enum wh_link_news news = client->is_broken || input.failed ? WH_LINK_ENDED : WH_LINK_SILENT;
 
-	if (client->is_broken || input.failed ||
-	    !wh_desk_link_move(client->desk, &client->link, &output, &input))
-		return give_up(client, "the broker is stopping, or does not answer", error);
+	for (unsigned seconds = 0; news == WH_LINK_SILENT; seconds++) {
+		if (seconds == PATIENCE_S)
+			return give_up(client,
+				       "the broker does not answer; this may yet take effect",
+				       error);
+		if (seconds > 0 && disk_fails(client->desk))
+			return give_up(client, "the disk is failing; this may yet take effect",
+				       error);
+		news = wh_desk_link_move(client->desk, &client->link, &output, &input);
+	}
+	if (news == WH_LINK_ENDED)
+		return give_up(client, "the broker is stopping, or has no room for this", error);
 	client->output.start = client->output.end - output.size;
 	commit(client, &client->input, &input);
 	return true;

@@ -5,7 +5,6 @@
 #include "control/admin/json.h"
 #include "control/admin/pump.h"
 
-#define LINK_PATIENCE_S 30
 #define LOG_LINE_BYTES 1024
 
 static void on_link(void *context, const struct wh_mail_link *mail)
@@ -210,14 +209,14 @@ static bool move(struct wh_desk *desk, struct wh_desk_link *link, struct wh_byte
 	return true;
 }
 
-bool wh_desk_link_move(struct wh_desk *desk, struct wh_desk_link *link, struct wh_bytes *output,
-		       struct wh_writer *input)
+enum wh_link_news wh_desk_link_move(struct wh_desk *desk, struct wh_desk_link *link,
+				    struct wh_bytes *output, struct wh_writer *input)
 {
 	struct timespec deadline;
 	bool moved = false;
 
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
-	deadline.tv_sec += LINK_PATIENCE_S;
+	deadline.tv_sec++;
 	pthread_mutex_lock(&desk->lock);
 	while (!desk->closed) {
 		moved = move(desk, link, output, input);
@@ -225,6 +224,9 @@ bool wh_desk_link_move(struct wh_desk *desk, struct wh_desk_link *link, struct w
 		    pthread_cond_timedwait(&desk->changed, &desk->lock, &deadline) == ETIMEDOUT)
 			break;
 	}
+
+	enum wh_link_news otherwise = link->ended || desk->closed ? WH_LINK_ENDED : WH_LINK_SILENT;
+
 	pthread_mutex_unlock(&desk->lock);
-	return moved;
+	return moved ? WH_LINK_MOVED : otherwise;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "control/access/vhost.h"
+#include "control/store/store.h"
 #include "dataplane/base/assert.h"
 
 const struct wh_stage *wh_job_fail(struct wh_control *control, enum wh_outcome outcome,
@@ -16,6 +17,11 @@ const struct wh_stage *wh_job_fail(struct wh_control *control, enum wh_outcome o
 	vsnprintf(done->text, sizeof(done->text), format, arguments);
 	va_end(arguments);
 	return NULL;
+}
+
+bool wh_job_disk_fails(const struct wh_control *control)
+{
+	return control->store != NULL && wh_store_status(control->store).is_failing;
 }
 
 static void enter(struct wh_control *control, const struct wh_stage *stage)

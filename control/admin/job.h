@@ -39,6 +39,7 @@ struct wh_admin_job {
 	struct wh_policy *added, *withdrawn;
 	struct wh_bytes filters[2];
 	bool has_filter[2], needs_figures;
+	struct wh_emptying *emptying;
 	struct wh_core_figures totals;
 
 	uint8_t *row; /* has WH_ROW_BYTES_MAX */
@@ -53,6 +54,9 @@ bool wh_admin_advance(struct wh_control *control);
 /* Sets the outcome. Returns NULL, for a function that begins a command to return. */
 const struct wh_stage *wh_job_fail(struct wh_control *control, enum wh_outcome outcome,
 				   const char *format, ...) WH_PRINTF(3, 4);
+
+/* A job must not wait for such a disk, since every other command would wait behind it. */
+bool wh_job_disk_fails(const struct wh_control *control);
 
 /* Each of these begins the commands of one file, and returns their stages or NULL. The job's
  * `vhost` is set if the command names one. */

@@ -59,7 +59,13 @@ void wh_desk_destroy(struct wh_desk *desk);
 void wh_desk_link_open(struct wh_desk *desk, struct wh_desk_link *link);
 void wh_desk_link_close(struct wh_desk *desk, struct wh_desk_link *link);
 
-/* Waits until it can send the start of `output`, which it shortens, or receive into `input`, which
- * has room for WH_LINK_BYTES. Returns false if the link has ended, or has long been silent. */
-bool wh_desk_link_move(struct wh_desk *desk, struct wh_desk_link *link, struct wh_bytes *output,
-		       struct wh_writer *input);
+enum wh_link_news {
+	WH_LINK_MOVED,
+	WH_LINK_SILENT,
+	WH_LINK_ENDED,
+};
+
+/* Waits up to a second until it can send the start of `output`, which it shortens, or receive into
+ * `input`, which has room for WH_LINK_BYTES. */
+enum wh_link_news wh_desk_link_move(struct wh_desk *desk, struct wh_desk_link *link,
+				    struct wh_bytes *output, struct wh_writer *input);

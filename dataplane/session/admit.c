@@ -29,6 +29,12 @@ static void park(struct wh_session *session, struct wh_list *waiting)
 	wh_list_append(waiting, &session->waiting_link);
 }
 
+/* The operator's client goes away only after it has reported its publish as refused. */
+static bool is_operators(const struct wh_session *session)
+{
+	return session->stream->security != NULL && session->stream->security->is_operator;
+}
+
 bool wh_channel_admit(struct wh_channel *channel, bool is_publish)
 {
 	struct wh_session *session = channel->session;
@@ -44,6 +50,8 @@ bool wh_channel_admit(struct wh_channel *channel, bool is_publish)
 		if (is_publish && sessions->memory_level == WH_MEMORY_EXHAUSTED)
 			wh_session_end(session,
 				       "it went away while blocked, and memory is exhausted");
+		else if (is_publish && is_operators(session))
+			wh_session_end(session, "");
 	} else if (is_publish && in_transaction && sessions->memory_level == WH_MEMORY_EXHAUSTED) {
 		wh_session_fault(session, 0,
 				 wh_error_of(WH_RESOURCE_ERROR, WH_BASIC_PUBLISH,

@@ -89,6 +89,18 @@ static bool postpones_overflow(const struct wh_shard *shard, const struct wh_sha
 	       (shard->halted || has_no_room_for_dead_letter(shard, queue, false));
 }
 
+/* What a lowered limit drops goes at the pace of expiries. */
+static bool may_overflow(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	queue->is_trimming &= wh_queue_overflows(queue);
+	if (!queue->is_trimming)
+		return wh_queue_overflows(queue);
+	if (shard->expiries_left == 0 || has_no_room_for_dead_letter(shard, queue, false))
+		return false;
+	shard->expiries_left--;
+	return true;
+}
+
 void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	bool may_drop = !postpones_overflow(shard, queue);
@@ -96,9 +108,11 @@ void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)
 
 	for (struct wh_backlog *lane = &queue->lanes[queue->lane_count]; lane-- > queue->lanes;) {
 		expire(shard, queue, lane, shard->now_us);
-		while (may_drop && lane->ready > 0 && wh_queue_overflows(queue))
+		while (may_drop && lane->ready > 0 && may_overflow(shard, queue))
 			drop_front(shard, queue, lane, WH_DEATH_MAXLEN);
 		may_drop &= !wh_lane_has_away(queue, lane);
+		if (queue->is_trimming && lane->ready > 0)
+			deadline_us = shard->now_us;
 		if (lane->ready > 0)
 			deadline_us =
 				WH_MIN(deadline_us, wh_message_deadline(wh_backlog_front(lane)));

@@ -13,8 +13,9 @@ struct wh_shard_queue {
 	 */
 	struct wh_list rotation;
 	uint16_t lane_count;
-	bool governed; /* limits.c has a say in what is delivered next */
-	bool expires;  /* it has had a message with a deadline */
+	bool governed;    /* limits.c has a say in what is delivered next */
+	bool expires;     /* it has had a message with a deadline */
+	bool is_trimming; /* a policy has put it over a limit, perhaps by millions */
 	bool durable;
 	uint64_t key;                   /* in the store, or 0 without one */
 	struct wh_stored_queue *stored; /* NULL until it has logged something */

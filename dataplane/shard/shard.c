@@ -96,6 +96,7 @@ void wh_shard_rules(struct wh_shard *shard, const struct wh_mail_rules *mail)
 		return;
 	wh_heap_free(shard->heap, queue->rules);
 	queue->rules = copy_rules(shard, WH_MAIL_TAIL(mail));
+	queue->is_trimming = wh_queue_overflows(queue);
 	queue->governed = queue->rules != NULL || queue->expires ||
 			  (queue->stored != NULL && queue->stored->lanes_away > 0);
 	wh_queue_stir(shard, queue);

@@ -1,0 +1,71 @@
+"""The operator's commands against a broker that is full, or whose disk fails."""
+
+import resource
+
+import flood
+from checks import equal, holds
+from harness import case
+from managed import serve_api
+from rig import LOCAL, PATIENCE_SECONDS, wait_for
+
+MIB = 1 << 20
+
+
+@case
+def lowered_limit_trims_a_long_queue_within_the_budget(t):
+    broker, api = serve_api(t, "--memory", "32M")
+    channel, count = t.channel(broker), 400_000
+    for queue in ("long", "dead"):
+        channel.declare(queue)
+    flood.publish(t.channel(broker), "long", count, PATIENCE_SECONDS)
+    channel.await_ready("long", count)
+    api.create("policies/%2F/short", {"pattern": "^long$", "definition": {
+        "max-length": 10, "dead-letter-exchange": "", "dead-letter-routing-key": "dead"}})
+    wait_for("the dead letters to fill the memory", lambda: bool(broker.status()["memory_alarm"]))
+    dead = 0
+    while dead < count - 10:
+        used = broker.status()["memory_used"]
+        holds(used < 44 * MIB, "little more than the budget", used)
+        dead += channel.purge("dead")
+    equal((dead, channel.ready("long")), (count - 10, 10))
+
+
+@case
+def publish_that_is_refused_is_not_made(t):
+    broker, api = serve_api(t, "--memory", "16M")
+    channel = t.channel(broker)
+    for queue in ("ballast", "work"):
+        channel.declare(queue)
+    publisher = t.channel(broker)
+    while not broker.status()["memory_alarm"]:
+        publisher.publish("ballast", bytes(MIB // 8))
+    api.expect(503, "POST", "exchanges/%2F/amq.default/publish", {
+        "routing_key": "work", "payload": "x", "payload_encoding": "string", "properties": {}})
+    wait_for("the API's session to end", lambda: broker.status()["connections"], 2)
+    channel.purge("ballast")
+    equal(channel.ready("work"), 0)
+
+
+@case
+def failing_disk_holds_up_no_other_command(t):
+    broker, api = serve_api(t, "--memory", "64M", "--data-dir", t.scratch_path("data"))
+    channel, pid = t.channel(broker), broker.process.popen.pid
+    for queue in ("doomed", "purged"):
+        channel.declare(queue, durable=True)
+    channel.declare("fleeting")
+    channel.call("confirm.select")
+    channel.publish("purged", bytes(MIB // 16), delivery_mode=2)
+    equal(channel.confirms(1), ["ack"])
+    usual = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, usual[1]))
+    for words in (["delete_queue", "doomed"], ["purge_queue", "purged"], ["delete_vhost", "/"],
+                  ["add_user", "ann", "secret"]):
+        result = LOCAL.attempt(*broker.ctl_command, *words)
+        holds(result.returncode == 69 and "disk is failing" in result.stderr, "a reason", result)
+    broker.ctl("delete_queue", "fleeting")
+    api.expect(503, "PUT", "queues/%2F/late", {"durable": True})
+    api.expect(200, "GET", "/metrics")
+
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
+    wait_for("the changes", lambda: broker.rows("list_queues", "name", "messages"),
+             [{"name": "late", "messages": 0}, {"name": "purged", "messages": 0}])
