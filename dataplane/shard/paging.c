@@ -164,6 +164,17 @@ static uint64_t away_end(const struct wh_stored_lane *stored)
 	return stored->tail_from != 0 ? stored->tail_from : stored->next_number;
 }
 
+/* See wh_lane_rejoin. Even one that stays away is counted, or it would be loaded again at once. */
+static void count_if_untallied(struct wh_shard *shard, struct wh_shard_queue *queue,
+			       struct wh_stored_lane *stored,
+			       const struct wh_stored_message *message)
+{
+	if (stored->away.count > 0)
+		return;
+	stored->away = (struct wh_tally){ 1, message->body.size };
+	wh_queue_count_ready(shard, queue, 1, message->body.size);
+}
+
 /* Returns whether to go on to the next record. */
 static bool take_record(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load,
 			const struct wh_loaded_record *loaded)
@@ -188,12 +199,12 @@ static bool take_record(struct wh_shard *shard, struct wh_shard_queue *queue, st
 			wh_journal_drop(&shard->journal, &stored->drafts,
 					(struct wh_number_run){ message.number, 1 },
 					(struct wh_tally){ 0 });
-		} else if (has_enough(shard, queue, lane, &message)) {
-			stored->away_deadline_us = deadline_of(shard, &message);
-			return false;
 		} else {
-			if (stored->away.count == 0) /* see wh_lane_rejoin */
-				wh_queue_count_ready(shard, queue, 1, message.body.size);
+			count_if_untallied(shard, queue, stored, &message);
+			if (has_enough(shard, queue, lane, &message)) {
+				stored->away_deadline_us = deadline_of(shard, &message);
+				return false;
+			}
 			take_message(shard, lane, stored, &message);
 		}
 		stored->away_from = message.number + 1;

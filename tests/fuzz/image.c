@@ -128,7 +128,22 @@ void image_to_disk(struct wh_bytes steps, struct disk *disk)
 	end_block(&pen);
 }
 
-static void add_blocks(const struct disk_file *file)
+static void add_record_step(const struct wh_record *record, bool with_tallies)
+{
+	STEP(RECORD);
+	wh_write_bytes(&seed, wh_bytes_from(wh_bytes_of(record, record->bytes),
+					    offsetof(struct wh_record, type)));
+	if (with_tallies)
+		return;
+	if (record->type == WH_RECORD_MESSAGES)
+		memset(seed.at - record->bytes + offsetof(struct wh_messages_record, persistent), 0,
+		       sizeof(struct wh_tally));
+	if (record->type == WH_RECORD_LANE)
+		memset(seed.at - record->bytes + offsetof(struct wh_lane_record, persistent), 0,
+		       sizeof(struct wh_tally));
+}
+
+static void add_blocks(const struct disk_file *file, bool with_tallies)
 {
 	for (size_t offset = 0; offset < file->bytes;) {
 		const struct wh_block_head *head = (const void *)(file->data + offset);
@@ -139,16 +154,13 @@ static void add_blocks(const struct disk_file *file)
 		struct wh_bytes records = wh_block_records(head);
 
 		STEP(BLOCK, (uint8_t)head->synced.file, (uint8_t)(head->synced.offset / SECTOR));
-		for (const struct wh_record *record; (record = wh_record_next(&records)) != NULL;) {
-			STEP(RECORD);
-			wh_write_bytes(&seed, wh_bytes_from(wh_bytes_of(record, record->bytes),
-							    offsetof(struct wh_record, type)));
-		}
+		for (const struct wh_record *record; (record = wh_record_next(&records)) != NULL;)
+			add_record_step(record, with_tallies);
 		offset += wh_block_footprint(head->bytes);
 	}
 }
 
-void image_from_disk(const struct disk *disk)
+void image_from_disk(const struct disk *disk, bool with_tallies)
 {
 	uint64_t number;
 
@@ -156,6 +168,6 @@ void image_from_disk(const struct disk *disk)
 		if (!wh_file_number(disk->files[at].name, &number))
 			continue;
 		STEP(LOG_FILE, (uint8_t)number);
-		add_blocks(&disk->files[at]);
+		add_blocks(&disk->files[at], with_tallies);
 	}
 }

@@ -7,4 +7,4 @@
 void image_to_disk(struct wh_bytes steps, struct disk *disk);
 
 /* Adds the steps for a sound directory to `seed`. */
-void image_from_disk(const struct disk *disk);
+void image_from_disk(const struct disk *disk, bool with_tallies);

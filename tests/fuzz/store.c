@@ -1,6 +1,8 @@
 /* An input is a byte of broker options, and then the image of a directory. A broker must either
  * refuse it and change nothing, or serve it, take a new message, stop, start again on what it has
  * made of it, and give back all memory. What a salvage makes of it must be sound. */
+#include <stdio.h>
+
 #include "control/ctl/contents.h"
 #include "tests/fuzz/broker.h"
 #include "tests/fuzz/client.h"
@@ -112,7 +114,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	return 0;
 }
 
-static void add_image(const char *name)
+static void add_image(const char *name, bool with_tallies)
 {
 	static uint8_t variety;
 	struct wh_bytes script = wh_written(&seed);
@@ -127,11 +129,26 @@ static void add_image(const char *name)
 		broker_stop();
 	seed.at = seed.start;
 	STEP((uint8_t)(variety << 4 | (variety & (TWO_CORES | PAGES_AT_ONCE))));
-	image_from_disk(&broker.disk);
+	image_from_disk(&broker.disk, with_tallies);
 	end_seed(name);
+}
+
+static void add_sound_image(const char *name)
+{
+	add_image(name, true);
+}
+
+/* Its lanes have messages that they are not known to have. */
+static void add_untallied_image(const char *name)
+{
+	char full_name[64];
+
+	snprintf(full_name, sizeof(full_name), "untallied-%s", name);
+	add_image(full_name, false);
 }
 
 void make_seeds(void)
 {
-	write_scripts(add_image);
+	write_scripts(add_sound_image);
+	write_scripts(add_untallied_image);
 }
