@@ -21,7 +21,8 @@ dataplane = declare_dependency(
     'session/deliver.c', 'session/frames.c', 'session/input.c', 'session/publish.c',
     'session/rights.c', 'session/session.c', 'session/staging.c', 'session/target.c',
     'session/transaction.c', 'session/vet.c',
-    'shard/backlog.c', 'shard/channel.c', 'shard/consumer.c', 'shard/dead_letter.c',
-    'shard/dispatch.c', 'shard/draft.c', 'shard/get.c', 'shard/journal.c', 'shard/limits.c',
-    'shard/paging.c', 'shard/release.c', 'shard/shard.c', 'shard/stored.c',
+    'shard/agenda.c', 'shard/backlog.c', 'shard/births.c', 'shard/channel.c', 'shard/consumer.c',
+    'shard/dead_letter.c', 'shard/delay.c', 'shard/dispatch.c', 'shard/draft.c', 'shard/get.c',
+    'shard/inspect.c', 'shard/journal.c', 'shard/limits.c', 'shard/paging.c', 'shard/release.c',
+    'shard/retry.c', 'shard/shard.c', 'shard/stored.c', 'shard/sweep.c',
     dependencies: amqp))

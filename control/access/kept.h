@@ -15,8 +15,8 @@ enum wh_kept_kind {
 	WH_KEPT_USER,
 	WH_KEPT_PERMISSION,
 	WH_KEPT_POLICY,
-	WH_KEPT_FOUNDING, /* the first user and virtual host have been made, and are not made again
-			   */
+	WH_KEPT_FOUNDING, /* the first user and virtual host are not to be made again */
+	WH_KEPT_ATTEMPTS, /* see control/topology/attempts.h */
 };
 
 /* Owner: the control core. All zeroes is one that has nothing yet. */
@@ -59,7 +59,7 @@ static inline enum wh_kept_kind wh_kept_decode(struct wh_bytes text, struct wh_b
 	uint64_t kind = wh_read_number(&reader, sizeof(uint32_t));
 
 	*table = reader.left;
-	return vhost_bytes == 0 && kind >= WH_KEPT_VHOST && kind <= WH_KEPT_FOUNDING &&
+	return vhost_bytes == 0 && kind >= WH_KEPT_VHOST && kind <= WH_KEPT_ATTEMPTS &&
 			       table->size <= WH_KEPT_BYTES_MAX && wh_table_valid(*table)
 		       ? (enum wh_kept_kind)kind
 		       : 0;

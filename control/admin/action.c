@@ -1,9 +1,8 @@
 /* The commands that act on a queue, on connections, or on the broker as a whole. */
-#include "control/admin/columns.h"
 #include "control/admin/job.h"
 #include "control/connection/connection.h"
 #include "control/store/store.h"
-#include "control/topology/queue.h"
+#include "control/topology/exchange.h"
 
 static struct wh_bytes name_of(const struct wh_admin_job *job)
 {
@@ -43,6 +42,18 @@ static void on_emptied(struct wh_control *control, struct wh_ticket *ticket)
 	end_emptying(control, ticket);
 }
 
+static bool is_needed_holder(const struct wh_queue *queue)
+{
+	if (!wh_queue_is_holder(queue))
+		return false;
+
+	const struct wh_exchange *exchange =
+		wh_exchange_find(queue->terminus.vhost,
+				 wh_bytes_from(queue->options.name, strlen(WH_HOLDER_PREFIX)));
+
+	return exchange != NULL && exchange->delays;
+}
+
 static struct wh_queue *queue_to_empty(struct wh_control *control)
 {
 	struct wh_admin_job *job = control->job;
@@ -53,6 +64,9 @@ static struct wh_queue *queue_to_empty(struct wh_control *control)
 		wh_job_fail(control, WH_MISSING, "there is no queue '%.*s'", WH_BYTES_ARGS(name));
 	else if (wh_flag(job->parameters, "if_unused") && queue->consumer_count > 0)
 		wh_job_fail(control, WH_REFUSED, "queue '%.*s' is in use", WH_BYTES_ARGS(name));
+	else if (job->command.command == WH_COMMAND_DELETE_QUEUE && is_needed_holder(queue))
+		wh_job_fail(control, WH_REFUSED, "queue '%.*s' goes with its exchange",
+			    WH_BYTES_ARGS(name));
 	else
 		return queue;
 	return NULL;
@@ -136,7 +150,7 @@ static void authenticate(struct wh_control *control)
 		 !wh_flag(parameters, "from_loopback"))
 		wh_job_fail(control, WH_REFUSED, "this user may log in from loopback only");
 	else
-		wh_listing_add_user(control, user);
+		wh_job_list(control, (struct wh_subject){ .kept = user->kept.table });
 }
 
 const struct wh_stage *wh_action_begin(struct wh_control *control)

@@ -7,6 +7,7 @@
 
 #define CHANNEL 1
 #define PATIENCE_S 30
+#define BLOCKED_PATIENCE_S 2
 
 /* Every frame_max allows this. */
 #define BODY_FRAME_BYTES (WH_FRAME_MAX_LOWEST - WH_FRAME_OVERHEAD)
@@ -20,7 +21,9 @@ struct wh_client {
 	struct wh_desk *desk;
 	struct wh_desk_link link;
 	struct buffer input, output, content;
+	uint32_t frame_max;
 	bool is_broken, has_channel;
+	bool bears_blocking, is_blocked;
 	struct wh_error failure; /* that broke it */
 };
 
@@ -125,6 +128,8 @@ static bool move(struct wh_client *client, struct wh_error *error)
 	enum wh_link_news news = client->is_broken || input.failed ? WH_LINK_ENDED : WH_LINK_SILENT;
 
 	for (unsigned seconds = 0; news == WH_LINK_SILENT; seconds++) {
+		if (client->is_blocked && seconds == BLOCKED_PATIENCE_S)
+			return give_up(client, WH_CLIENT_BLOCKED, error);
 		if (seconds == PATIENCE_S)
 			return give_up(client,
 				       "the broker does not answer; this may yet take effect",
@@ -192,10 +197,12 @@ static bool await(struct wh_client *client, uint32_t first, uint32_t last, struc
 			return true;
 		if (method->id == WH_CHANNEL_CLOSE || method->id == WH_CONNECTION_CLOSE)
 			return on_close(client, method, error);
-		if (method->id == WH_CONNECTION_BLOCKED)
-			return give_up(client,
-				       "publishers are blocked, for want of memory or disk space",
-				       error);
+		if (method->id == WH_CONNECTION_TUNE)
+			client->frame_max = method->frame_max;
+		if (method->id == WH_CONNECTION_BLOCKED || method->id == WH_CONNECTION_UNBLOCKED)
+			client->is_blocked = method->id == WH_CONNECTION_BLOCKED;
+		if (client->is_blocked && !client->bears_blocking)
+			return give_up(client, WH_CLIENT_BLOCKED, error);
 	}
 	return false;
 }
@@ -293,15 +300,36 @@ bool wh_client_call(struct wh_client *client, const struct wh_method *method,
 	return true;
 }
 
-bool wh_client_publish(struct wh_client *client, const struct wh_client_message *message,
-		       bool *was_routed, struct wh_error *error)
+size_t wh_client_properties_bytes_max(const struct wh_client *client)
+{
+	/* The broker takes frame_max for the size of the payload. */
+	return client->frame_max - WH_CONTENT_HEAD_BYTES;
+}
+
+void wh_client_send(struct wh_client *client, const struct wh_client_message *message)
 {
 	struct wh_method method = message->method;
 
 	method.id = WH_BASIC_PUBLISH;
-	method.mandatory = *was_routed = true;
+	method.mandatory = true;
 	queue_on_channel(client, &method);
 	queue_content(client, message->properties, message->body);
+}
+
+bool wh_client_await_confirm(struct wh_client *client, struct wh_method *answer,
+			     struct wh_error *error)
+{
+	client->bears_blocking = true;
+	return await(client, WH_BASIC_RETURN, WH_BASIC_NACK, answer, error);
+}
+
+bool wh_client_publish(struct wh_client *client, const struct wh_client_message *message,
+		       bool *was_routed, struct wh_error *error)
+{
+	struct wh_method method;
+
+	*was_routed = true;
+	wh_client_send(client, message);
 	while (await(client, WH_BASIC_RETURN, WH_BASIC_NACK, &method, error)) {
 		*was_routed &= method.id != WH_BASIC_RETURN;
 		if (method.id == WH_BASIC_ACK)
@@ -323,14 +351,26 @@ static void keep(struct wh_client *client, struct wh_bytes bytes)
 	commit(client, &client->content, &writer);
 }
 
+void wh_client_ask(struct wh_client *client, struct wh_bytes queue, size_t count)
+{
+	while (count-- > 0)
+		queue_on_channel(client, &(struct wh_method){ WH_BASIC_GET, .queue = queue });
+}
+
 bool wh_client_get(struct wh_client *client, struct wh_bytes queue,
 		   struct wh_client_message *message, struct wh_error *error)
+{
+	wh_client_ask(client, queue, 1);
+	return wh_client_take(client, message, error);
+}
+
+bool wh_client_take(struct wh_client *client, struct wh_client_message *message,
+		    struct wh_error *error)
 {
 	struct wh_method *got = &message->method;
 	struct wh_bytes payload;
 	uint8_t type;
 
-	queue_on_channel(client, &(struct wh_method){ WH_BASIC_GET, .queue = queue });
 	message->properties = message->body = wh_text("");
 	if (!await(client, WH_BASIC_GET_OK, WH_BASIC_GET_EMPTY, got, error))
 		return false;

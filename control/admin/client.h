@@ -10,6 +10,8 @@
 #include "dataplane/amqp/method.h"
 #include "dataplane/amqp/reply.h"
 
+#define WH_CLIENT_BLOCKED "publishers are blocked, for want of memory or disk space"
+
 /* Owner: the thread that opened it. */
 struct wh_client;
 
@@ -39,3 +41,19 @@ bool wh_client_publish(struct wh_client *client, const struct wh_client_message 
 
 bool wh_client_get(struct wh_client *client, struct wh_bytes queue,
 		   struct wh_client_message *message, struct wh_error *error);
+
+/* The halves of those two, for many messages at a time. What is sent or asked for goes out while
+ * the answers are awaited. */
+
+void wh_client_ask(struct wh_client *client, struct wh_bytes queue, size_t count);
+bool wh_client_take(struct wh_client *client, struct wh_client_message *message,
+		    struct wh_error *error);
+
+void wh_client_send(struct wh_client *client, const struct wh_client_message *message);
+
+/* The next ack, nack or return. Once blocked, it waits only briefly: long enough for the confirms
+ * of what got through. */
+bool wh_client_await_confirm(struct wh_client *client, struct wh_method *answer,
+			     struct wh_error *error);
+
+size_t wh_client_properties_bytes_max(const struct wh_client *client);

@@ -105,6 +105,43 @@ static void write_array(struct wh_writer *writer, struct wh_bytes values)
 	wh_write_sized_end(writer, array);
 }
 
+/* The keys are the buckets' upper bounds in milliseconds. */
+static void write_timing(struct wh_writer *writer, const struct wh_timing *timing)
+{
+	uint8_t *table = wh_write_table_begin(writer);
+	size_t bounds = WH_COUNT_OF(wh_timing_bounds_ms);
+
+	for (size_t at = 0; at < bounds; at++) {
+		char bound[16];
+
+		snprintf(bound, sizeof(bound), "%u", wh_timing_bounds_ms[at]);
+		write_count(wh_entry(writer, bound), timing->counts[at]);
+	}
+	write_count(wh_entry(writer, "more"), timing->counts[bounds]);
+	write_count(wh_entry(writer, "sum_us"), timing->sum_us);
+	wh_write_sized_end(writer, table);
+}
+
+static uint64_t ago_ms(const struct wh_figures *figures, struct wh_incident incident)
+{
+	return incident.count > 0 ? (figures->now_us - incident.at_us) / WH_MILLISECOND_US : 0;
+}
+
+static struct wh_bytes route_part(const struct wh_glimpse *glimpse, unsigned index)
+{
+	struct wh_reader route = wh_reader_of(wh_glimpse_route(glimpse));
+	struct wh_bytes exchange = wh_read_shortstr(&route);
+
+	return index == 0 ? exchange : wh_read_shortstr(&route);
+}
+
+static struct wh_bytes property_of(const struct wh_glimpse *glimpse, enum wh_property wanted)
+{
+	struct wh_properties properties = wh_properties_trusted(wh_glimpse_properties(glimpse));
+
+	return wh_property(&properties, wanted);
+}
+
 #define write_boolean wh_write_boolean
 #define write_real wh_write_real
 #define write_string wh_write_string
@@ -122,6 +159,9 @@ CHANNEL_COLUMNS(WRITER)
 CONSUMER_COLUMNS(WRITER)
 EXCHANGE_COLUMNS(WRITER)
 BINDING_COLUMNS(WRITER)
+MESSAGE_COLUMNS(WRITER)
+WAITING_COLUMNS(WRITER)
+HELD_COLUMNS(WRITER)
 KEPT_COLUMNS(WRITER)
 
 #define ENTRY(listing, name, source, kind, value) { #name, listing##_##name, WH_FROM_##source },
@@ -149,6 +189,8 @@ static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 				       { "apply-to", kept_apply_to },
 				       KEPT(definition),
 				       KEPT(priority) },
+	[WH_COMMAND_LIST_UNACKED] = { HELD_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
+	[WH_COMMAND_PEEK] = { WAITING_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_STATUS] = { { "fields", wh_write_status } },
 	[WH_COMMAND_TOTALS] = { { "fields", wh_write_totals } },
 	[WH_COMMAND_AUTHENTICATE] = { { "user", kept_name }, KEPT(tags) },

@@ -17,6 +17,7 @@ struct wh_subject {
 	const struct wh_exchange *exchange;
 	const struct wh_binding *binding;
 	const struct wh_policy *policy;
+	const struct wh_glimpse *glimpse;
 	struct wh_bytes kept;
 	const struct wh_figures *figures; /* for the columns that come from a data core */
 	const struct wh_core_figures *totals;

@@ -51,7 +51,7 @@ static const char *vet_type(const char *key, const json_t *value)
 		return is_array_of_strings(value) ? NULL : "an array of strings";
 	if (is_among(key, "definition"))
 		return json_is_object(value) ? NULL : "an object";
-	if (is_among(key, "priority"))
+	if (is_among(key, "priority count bytes"))
 		return json_is_integer(value) ? NULL : "an integer";
 	if (is_among(key, "if_empty if_unused if_absent if_present from_loopback"))
 		return json_is_boolean(value) ? NULL : "true or false";

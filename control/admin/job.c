@@ -19,6 +19,20 @@ const struct wh_stage *wh_job_fail(struct wh_control *control, enum wh_outcome o
 	return NULL;
 }
 
+void wh_job_list(struct wh_control *control, struct wh_subject subject)
+{
+	struct wh_admin_job *job = control->job;
+	const struct wh_column *columns = wh_columns_of(job->command.command);
+	struct wh_writer row = wh_writer_of(job->row, WH_ROW_BYTES_MAX);
+
+	subject.control = control;
+	for (size_t at = 0; at < job->command.column_count; at++)
+		columns[job->command.columns[at]].write(&row, &subject);
+	WH_ASSERT(!row.failed);
+	wh_post_send(control->post, control->post->admin, WH_MAIL_ROW, wh_written(&row),
+		     wh_text(""));
+}
+
 bool wh_job_disk_fails(const struct wh_control *control)
 {
 	return control->store != NULL && wh_store_status(control->store).is_failing;
@@ -48,6 +62,8 @@ static const struct wh_stage *begin(struct wh_control *control)
 				   WH_BYTES_ARGS(vhost.bytes));
 	if (command <= WH_COMMAND_TOTALS)
 		return wh_listing_begin(control);
+	if (command <= WH_COMMAND_PEEK)
+		return wh_glimpse_begin(control);
 	if (command >= WH_COMMAND_PUT_VHOST && command <= WH_COMMAND_DELETE_POLICY)
 		return wh_change_begin(control);
 	return wh_action_begin(control);

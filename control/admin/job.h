@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/access/kept.h"
-#include "control/admin/mail.h"
+#include "control/admin/columns.h"
 #include "control/core/ticket.h"
 
 /* A row holds at most one table from a client, which came in one frame, and a policy. */
@@ -41,6 +41,7 @@ struct wh_admin_job {
 	bool has_filter[2], needs_figures;
 	struct wh_emptying *emptying;
 	struct wh_core_figures totals;
+	struct wh_mail_inspect inspection; /* what is still wanted */
 
 	uint8_t *row; /* has WH_ROW_BYTES_MAX */
 	uint8_t storage[];
@@ -62,8 +63,9 @@ bool wh_job_disk_fails(const struct wh_control *control);
  * `vhost` is set if the command names one. */
 
 const struct wh_stage *wh_listing_begin(struct wh_control *control);
+const struct wh_stage *wh_glimpse_begin(struct wh_control *control);
 const struct wh_stage *wh_action_begin(struct wh_control *control);
 const struct wh_stage *wh_change_begin(struct wh_control *control);
 
-/* listing.c: sends the one row of the job's columns that is about this user. */
-void wh_listing_add_user(struct wh_control *control, const struct wh_user *user);
+/* Sends a row of the job's columns. */
+void wh_job_list(struct wh_control *control, struct wh_subject subject);

@@ -1,10 +1,8 @@
 /* The commands that only look. */
-#include "control/admin/columns.h"
 #include "control/admin/job.h"
 #include "control/topology/exchange.h"
 #include "control/topology/policy.h"
 #include "control/topology/subscription.h"
-#include "dataplane/base/assert.h"
 
 /* A row that waits for a data core. A queue is freed only after its shard has answered every
  * earlier query; anything else may be gone by then, and is looked up again. */
@@ -18,20 +16,6 @@ struct query {
 	struct wh_bytes name;
 	uint8_t storage[];
 };
-
-static void list(struct wh_control *control, struct wh_subject subject)
-{
-	struct wh_admin_job *job = control->job;
-	const struct wh_column *columns = wh_columns_of(job->command.command);
-	struct wh_writer row = wh_writer_of(job->row, WH_ROW_BYTES_MAX);
-
-	subject.control = control;
-	for (size_t at = 0; at < job->command.column_count; at++)
-		columns[job->command.columns[at]].write(&row, &subject);
-	WH_ASSERT(!row.failed);
-	wh_post_send(control->post, control->post->admin, WH_MAIL_ROW, wh_written(&row),
-		     wh_text(""));
-}
 
 static struct query *ask(struct wh_control *control, enum wh_described what, wh_id id,
 			 struct wh_bytes name, wh_ticket_fn *then)
@@ -71,8 +55,9 @@ static bool is_wanted(const struct wh_control *control, const struct wh_vhost *v
 static void on_queue(struct wh_control *control, struct wh_ticket *ticket)
 {
 	if (!ticket->answer.refused)
-		list(control, (struct wh_subject){ .queue = query_of(ticket)->queue,
-						   .figures = ticket->figures });
+		wh_job_list(control,
+			    (struct wh_subject){ .queue = query_of(ticket)->queue,
+						 .figures = (const void *)ticket->tail.data });
 	end_query(control, ticket);
 }
 
@@ -87,18 +72,18 @@ static void visit_queue(struct wh_control *control, struct wh_list *link)
 		ask(control, WH_DESCRIBE_QUEUE, queue->terminus.id, wh_text(""), on_queue)->queue =
 			queue;
 	else
-		list(control, (struct wh_subject){ .queue = queue });
+		wh_job_list(control, (struct wh_subject){ .queue = queue });
 }
 
 static void on_connection(struct wh_control *control, struct wh_ticket *ticket)
 {
 	struct wh_subject subject = {
 		.connection = wh_idmap_get(&control->connections_by_id, query_of(ticket)->id),
-		.figures = ticket->figures,
+		.figures = (const void *)ticket->tail.data,
 	};
 
 	if (subject.connection != NULL)
-		list(control, subject);
+		wh_job_list(control, subject);
 	end_query(control, ticket);
 }
 
@@ -112,7 +97,7 @@ static void visit_connection(struct wh_control *control, struct wh_list *link)
 	if (control->job->needs_figures)
 		ask(control, WH_DESCRIBE_SESSION, connection->id, wh_text(""), on_connection);
 	else
-		list(control, (struct wh_subject){ .connection = connection });
+		wh_job_list(control, (struct wh_subject){ .connection = connection });
 }
 
 static void visit_channel(struct wh_control *control, struct wh_list *link)
@@ -121,7 +106,7 @@ static void visit_channel(struct wh_control *control, struct wh_list *link)
 
 	if (!channel->connection->is_operator &&
 	    is_wanted(control, channel->connection->vhost, wh_text("")))
-		list(control, (struct wh_subject){ .channel = channel });
+		wh_job_list(control, (struct wh_subject){ .channel = channel });
 }
 
 static void on_consumer(struct wh_control *control, struct wh_ticket *ticket)
@@ -132,8 +117,9 @@ static void on_consumer(struct wh_control *control, struct wh_ticket *ticket)
 		channel != NULL ? wh_subscription_find(channel, query->name) : NULL;
 
 	if (consumer != NULL && consumer->id == query->id)
-		list(control,
-		     (struct wh_subject){ .subscription = consumer, .figures = ticket->figures });
+		wh_job_list(control,
+			    (struct wh_subject){ .subscription = consumer,
+						 .figures = (const void *)ticket->tail.data });
 	end_query(control, ticket);
 }
 
@@ -147,7 +133,7 @@ static void visit_consumer(struct wh_control *control, struct wh_list *link)
 		ask(control, WH_DESCRIBE_CONSUMER, consumer->id, consumer->tag.name, on_consumer)
 			->holder = consumer->channel->id;
 	else
-		list(control, (struct wh_subject){ .subscription = consumer });
+		wh_job_list(control, (struct wh_subject){ .subscription = consumer });
 }
 
 /* Asks the next core, for what they all have a part of. Returns false after the last. */
@@ -166,14 +152,15 @@ static void on_exchange(struct wh_control *control, struct wh_ticket *ticket)
 	struct query *query = query_of(ticket);
 
 	wh_meter_reading_add(&query->sum.flows,
-			     &((const struct wh_figures *)ticket->figures)->flows);
+			     &((const struct wh_figures *)ticket->tail.data)->flows);
 	if (ask_next_core(control, query, WH_DESCRIBE_EXCHANGE))
 		return;
 
 	const struct wh_exchange *exchange = wh_exchange_find(query->vhost, query->name);
 
 	if (exchange != NULL && exchange->terminus.id == query->id)
-		list(control, (struct wh_subject){ .exchange = exchange, .figures = &query->sum });
+		wh_job_list(control,
+			    (struct wh_subject){ .exchange = exchange, .figures = &query->sum });
 	end_query(control, ticket);
 }
 
@@ -185,7 +172,7 @@ static void visit_exchange(struct wh_control *control, struct wh_list *link)
 	if (!is_wanted(control, it->vhost, it->named.name))
 		return;
 	if (!control->job->needs_figures) {
-		list(control, (struct wh_subject){ .exchange = exchange });
+		wh_job_list(control, (struct wh_subject){ .exchange = exchange });
 		return;
 	}
 
@@ -203,7 +190,7 @@ static void list_binding(struct wh_control *control, const struct wh_binding *bi
 	if (is_wanted(control, binding->destination->vhost, binding->source->terminus.named.name) &&
 	    (!job->has_filter[1] ||
 	     wh_bytes_equal(job->filters[1], binding->destination->named.name)))
-		list(control, (struct wh_subject){ .binding = binding });
+		wh_job_list(control, (struct wh_subject){ .binding = binding });
 }
 
 static void visit_binding(struct wh_control *control, struct wh_list *link)
@@ -229,12 +216,7 @@ static void visit_vhost(struct wh_control *control, struct wh_list *link)
 	const struct wh_vhost *vhost = WH_VISITED(wh_vhost, link);
 
 	if (is_wanted(control, vhost, vhost->named.name))
-		list(control, (struct wh_subject){ .kept = vhost->kept.table });
-}
-
-void wh_listing_add_user(struct wh_control *control, const struct wh_user *user)
-{
-	list(control, (struct wh_subject){ .kept = user->kept.table });
+		wh_job_list(control, (struct wh_subject){ .kept = vhost->kept.table });
 }
 
 static void visit_user(struct wh_control *control, struct wh_list *link)
@@ -242,7 +224,7 @@ static void visit_user(struct wh_control *control, struct wh_list *link)
 	const struct wh_user *user = WH_VISITED(wh_user, link);
 
 	if (is_wanted(control, NULL, user->named.name))
-		wh_listing_add_user(control, user);
+		wh_job_list(control, (struct wh_subject){ .kept = user->kept.table });
 }
 
 static void visit_permission(struct wh_control *control, struct wh_list *link)
@@ -250,7 +232,7 @@ static void visit_permission(struct wh_control *control, struct wh_list *link)
 	const struct wh_permission *permission = WH_VISITED(wh_permission, link);
 
 	if (is_wanted(control, permission->vhost, permission->user->named.name))
-		list(control, (struct wh_subject){ .kept = permission->kept.table });
+		wh_job_list(control, (struct wh_subject){ .kept = permission->kept.table });
 }
 
 static void visit_policy(struct wh_control *control, struct wh_list *link)
@@ -258,15 +240,16 @@ static void visit_policy(struct wh_control *control, struct wh_list *link)
 	const struct wh_policy *policy = WH_VISITED(wh_policy, link);
 
 	if (is_wanted(control, policy->vhost, policy->name))
-		list(control, (struct wh_subject){ .kept = policy->kept.table, .policy = policy });
+		wh_job_list(control,
+			    (struct wh_subject){ .kept = policy->kept.table, .policy = policy });
 }
 
 static void on_core(struct wh_control *control, struct wh_ticket *ticket)
 {
-	wh_core_figures_add(&control->job->totals, ticket->figures);
+	wh_core_figures_add(&control->job->totals, (const void *)ticket->tail.data);
 	if (ask_next_core(control, query_of(ticket), WH_DESCRIBE_CORE))
 		return;
-	list(control, (struct wh_subject){ .totals = &control->job->totals });
+	wh_job_list(control, (struct wh_subject){ .totals = &control->job->totals });
 	end_query(control, ticket);
 }
 
@@ -318,7 +301,7 @@ const struct wh_stage *wh_listing_begin(struct wh_control *control)
 	enum wh_command command = job->command.command;
 
 	if (command == WH_COMMAND_STATUS)
-		list(control, (struct wh_subject){ 0 });
+		wh_job_list(control, (struct wh_subject){ 0 });
 	if (command == WH_COMMAND_TOTALS)
 		ask(control, WH_DESCRIBE_CORE, 0, wh_text(""), on_core);
 	if (command >= WH_COUNT_OF(listings))

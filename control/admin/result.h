@@ -6,7 +6,7 @@
 
 #include "dataplane/amqp/table.h"
 
-#define WH_COLUMNS_MAX 32
+#define WH_COLUMNS_MAX 40
 #define WH_RESULT_TEXT_BYTES 1024
 
 enum wh_outcome {
@@ -22,7 +22,7 @@ enum wh_outcome {
 struct wh_result {
 	enum wh_outcome outcome;
 	char text[WH_RESULT_TEXT_BYTES]; /* why not; it may quote a client's bytes */
-	uint64_t messages;               /* that were purged or deleted */
+	uint64_t messages; /* that were purged or deleted, or that a peek could show */
 
 	const char *columns[WH_COLUMNS_MAX]; /* constant, and in the order asked for */
 	size_t column_count, row_count;

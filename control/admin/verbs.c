@@ -1,15 +1,24 @@
 #include "control/admin/verbs.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sysexits.h>
 
+#include "control/admin/browse.h"
 #include "control/admin/definitions.h"
-#include "control/admin/json.h"
+#include "control/admin/explain.h"
+#include "control/admin/move.h"
+#include "control/admin/wording.h"
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-#define MESSAGE_BYTES 1024
+
+static json_t *explain(struct wh_queue_address queue, const json_t *request,
+		       struct wh_result *result)
+{
+	json_t *explanation = wh_explain(queue, result);
+
+	(void)request;
+	return explanation != NULL ? json_pack("{so}", "explanation", explanation) : NULL;
+}
 
 static const struct verb {
 	const char *name, *command;
@@ -25,6 +34,9 @@ static const struct verb {
 	bool takes_vhost;
 	const char *flag; /* a parameter that is set to true */
 	const char *done; /* is followed by the first argument */
+	/* In place of a command. Its first argument is a queue. NULL if `result` is bad. */
+	json_t *(*answer)(struct wh_queue_address queue, const json_t *request,
+			  struct wh_result *result);
 } verbs[] = {
 	{ "list_queues", .rest = COLUMNS, WORDS("name", "messages"), true },
 	{ "list_connections", .rest = COLUMNS, WORDS("user", "peer_host", "peer_port", "state") },
@@ -48,6 +60,12 @@ static const struct verb {
 	{ "list_policies", .synopsis = "no arguments",
 	  .columns = WORDS("vhost", "name", "pattern", "apply-to", "definition", "priority"),
 	  true },
+	{ "explain", NULL, WORDS("name"), 0, "the name of a queue", .answer = explain },
+	{ "peek", NULL, WORDS("name"), 0, "the name of a queue", .answer = wh_browse_waiting },
+	{ "list_unacked", NULL, WORDS("name"), 1, "the name of a queue, or none",
+	  .answer = wh_browse_held },
+	{ "move_messages", NULL, WORDS("from", "to"), 0, "the names of two queues",
+	  .answer = wh_move_messages },
 	{ "purge_queue", NULL, WORDS("name"), 0, "the name of a queue", .takes_vhost = true },
 	{ "delete_queue", NULL, WORDS("name"), 0, "the name of a queue", .takes_vhost = true },
 	{ "close_connection", NULL, WORDS("name", "reason"), 1,
@@ -95,17 +113,6 @@ static const struct {
 	{ "set_permissions", WH_INVALID, EX_UNAVAILABLE },
 	{ "set_policy", WH_INVALID, EX_UNAVAILABLE },
 };
-
-static WH_PRINTF(1, 2) json_t *text_of(const char *format, ...)
-{
-	char text[MESSAGE_BYTES];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	return wh_json_text(wh_text(text));
-}
 
 static json_t *error_of(json_t *text, bool is_usage)
 {
@@ -203,43 +210,15 @@ static json_t *command_for(const struct verb *verb, const json_t *request)
 	return command;
 }
 
-static int by_first_column(const void *a, const void *b)
-{
-	json_t *first = json_object_iter_value(json_object_iter(*(json_t *const *)a));
-	json_t *second = json_object_iter_value(json_object_iter(*(json_t *const *)b));
-
-	if (json_is_string(first) && json_is_string(second))
-		return strverscmp(json_string_value(first), json_string_value(second));
-	return (json_number_value(first) > json_number_value(second)) -
-	       (json_number_value(first) < json_number_value(second));
-}
-
-/* Shards answer in no fixed order, and a listing that is watched should hold still. */
-static json_t *sorted(json_t *rows)
-{
-	size_t count = json_array_size(rows);
-	json_t **all = calloc(count + 1, sizeof(json_t *));
-
-	if (all == NULL)
-		return rows;
-	for (size_t at = 0; at < count; at++)
-		all[at] = json_incref(json_array_get(rows, at));
-	qsort(all, count, sizeof(json_t *), by_first_column);
-	for (size_t at = 0; at < count; at++)
-		json_array_set_new(rows, at, all[at]);
-	free(all);
-	return rows;
-}
-
 static json_t *message_for(const struct verb *verb, struct wh_bytes name, uint64_t messages)
 {
 	if (strcmp(verb->name, "purge_queue") == 0)
-		return text_of("Purged %" PRIu64 " messages from queue '%.*s'", messages,
-			       WH_BYTES_ARGS(name));
+		return wh_json_format("Purged %" PRIu64 " messages from queue '%.*s'", messages,
+				      WH_BYTES_ARGS(name));
 	if (strcmp(verb->name, "delete_queue") == 0)
-		return text_of("Deleted queue '%.*s' with %" PRIu64 " ready messages",
-			       WH_BYTES_ARGS(name), messages);
-	return text_of("%s %.*s", verb->done, WH_BYTES_ARGS(name));
+		return wh_json_format("Deleted queue '%.*s' with %" PRIu64 " ready messages",
+				      WH_BYTES_ARGS(name), messages);
+	return wh_json_format("%s %.*s", verb->done, WH_BYTES_ARGS(name));
 }
 
 /* Narrowed down to a user that is not there, a listing would just be empty. */
@@ -261,13 +240,28 @@ static bool finds_listed_user(struct wh_desk *desk, const json_t *command, struc
 	return !is_missing;
 }
 
+static json_t *answer_about_queue(struct wh_desk *desk, const struct verb *verb,
+				  const json_t *request)
+{
+	json_t *vhost = json_incref(json_object_get(request, "vhost")) ?: json_string("/");
+	json_t *name = json_array_get(json_object_get(request, "arguments"), 0);
+	struct wh_result result = { WH_DONE };
+	json_t *reply =
+		verb->answer((struct wh_queue_address){ desk, vhost, name }, request, &result);
+
+	json_decref(vhost);
+	return wh_result_is_good(&result) ? reply : refusal_of(request, &result);
+}
+
 static json_t *run(struct wh_desk *desk, const struct verb *verb, const json_t *request)
 {
 	const json_t *arguments = json_object_get(request, "arguments");
 	size_t given = json_array_size(arguments), words = count_of(verb->words);
 
 	if (given + verb->optional < words || (given > words && verb->rest == NOTHING))
-		return error_of(text_of("%s takes %s", verb->name, verb->synopsis), true);
+		return error_of(wh_json_format("%s takes %s", verb->name, verb->synopsis), true);
+	if (verb->answer != NULL)
+		return answer_about_queue(desk, verb, request);
 
 	json_t *command = command_for(verb, request), *reply;
 	json_t *columns = json_incref(json_object_get(command, "columns"));
@@ -280,7 +274,7 @@ static json_t *run(struct wh_desk *desk, const struct verb *verb, const json_t *
 		reply = refusal_of(request, &result);
 	else if (columns != NULL)
 		reply = json_pack("{sO so}", "columns", columns, "rows",
-				  sorted(wh_result_json(&result)));
+				  wh_lookup_sorted(wh_result_json(&result)));
 	else
 		reply = json_pack("{so}", "message",
 				  message_for(verb, wh_json_bytes(json_array_get(arguments, 0)),
@@ -330,5 +324,5 @@ json_t *wh_verbs_answer(struct wh_desk *desk, const json_t *request)
 		if (wh_bytes_equal(name, wh_text(verbs[at].name)))
 			return run(desk, &verbs[at], request);
 	}
-	return error_of(text_of("there is no command '%.*s'", WH_BYTES_ARGS(name)), true);
+	return error_of(wh_json_format("there is no command '%.*s'", WH_BYTES_ARGS(name)), true);
 }

@@ -1,10 +1,12 @@
 /* The commands of wirehare-ctl, whose words follow rabbitmqctl's. A request is
  * {"command": NAME, "arguments": [TEXT...]}, with the options that were given. Its reply is one of
  *
- *     {"columns": [NAME...], "rows": [{...}...]}     for a listing
+ *     {"columns": [NAME...], "rows": [{...}...]}     for a listing, with "warnings" if it is cut
  *     {"fields": {...}}                              for status
  *     {"document": {...}}                            for an export
- *     {"message": TEXT, "warnings": [TEXT...]}       for an action; only an import has warnings
+ *     {"explanation": {...}}                         see explain.h
+ *     {"resume": [...]}                              see move.h
+ *     {"message": TEXT, "warnings": [TEXT...]}       for an action; most have no warnings
  *     {"error": TEXT, "usage": BOOLEAN}
  */
 #pragma once

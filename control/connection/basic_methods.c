@@ -41,6 +41,10 @@ void wh_handle_basic_qos(struct wh_request *request)
 				method->prefetch_size);
 	} else if (method->global) {
 		wh_prefetch_set(&channel->prefetch, request->control->post, method->prefetch_count);
+		WH_LIST_FOR_EACH(link, &channel->consumers)
+			wh_subscription_review_prefetch(
+				request->control,
+				WH_CONTAINER_OF(link, struct wh_subscription, channel_link));
 		wh_ticket_sync(request->control, &request->ticket, channel->prefetch.shards,
 			       on_limit_applied);
 	} else {

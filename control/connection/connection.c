@@ -115,9 +115,14 @@ static void set_phase(struct wh_control *control, const struct wh_connection *co
 static void shut(struct wh_control *control, struct wh_connection *connection,
 		 enum wh_connection_state state)
 {
+	enum wh_parting why = connection->session_ended ? WH_PARTING_LOST : WH_PARTING_CLOSED;
+
+	/* What an operator's command puts back has not failed. */
+	if (control->stopping || connection->is_operator)
+		why = WH_PARTING_STOPPING;
 	WH_FOR_EACH_BIT(shard, connection->shards)
 		WH_SEND(control->post, shard, WH_MAIL_RELEASE,
-			(struct wh_mail_release){ connection->id });
+			(struct wh_mail_release){ connection->id, .why = why });
 	connection->shards = 0;
 	connection->state = state;
 	control->open_connections -= connection->is_counted;

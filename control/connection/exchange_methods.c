@@ -2,6 +2,7 @@
 #include "control/connection/request.h"
 #include "control/topology/durable.h"
 #include "control/topology/exchange.h"
+#include "control/topology/holder.h"
 
 static void on_stored(struct wh_control *control, struct wh_ticket *ticket)
 {
@@ -47,12 +48,15 @@ static bool refuses_missing(struct wh_request *request, const struct wh_exchange
 	return exchange == NULL;
 }
 
-static bool is_equivalent(const struct wh_method *declare, enum wh_exchange_type type,
+static bool is_equivalent(const struct wh_method *declare, const struct wh_exchange_rules *rules,
 			  const struct wh_exchange *exchange, struct wh_error *error)
 {
-	if (type != exchange->type) {
-		*error = wh_inequivalent(declare, "type", wh_exchange_type_name(type),
-					 wh_exchange_type_name(exchange->type));
+	const char *current = wh_exchange_type_name(exchange->type, exchange->delays);
+
+	if (!wh_bytes_equal(declare->type, wh_text(current))) {
+		*error =
+			wh_inequivalent(declare, "type",
+					wh_exchange_type_name(rules->type, rules->delays), current);
 		return false;
 	}
 	return wh_flag_matches(declare, "durable", declare->durable, exchange->durable, error) &&
@@ -68,6 +72,28 @@ static bool may_use_alternate(struct wh_request *request, const struct wh_exchan
 	return !rules->has_alternate ||
 	       (wh_request_may_use_exchange(request, WH_READ, request->method.exchange) &&
 		wh_request_may_use_exchange(request, WH_WRITE, wh_name_bytes(&rules->alternate)));
+}
+
+/* If not, it takes the request, and runs the handler again once that has changed. A holder can be
+ * left over from a declaration that was cut short. */
+static bool has_holder(struct wh_request *request)
+{
+	struct wh_control *control = request->control;
+	const struct wh_method *declare = &request->method;
+	struct wh_queue *holder = wh_holder_find(request->vhost, declare->exchange);
+
+	if (holder == NULL) {
+		if (!wh_request_has_room(request, &control->queues, control->settings.limits.queues,
+					 "queues"))
+			return false;
+		holder = wh_holder_create(control, request->vhost, declare->exchange,
+					  declare->durable);
+	} else if (holder->options.durable != declare->durable) {
+		wh_queue_doom(control, holder);
+	}
+	if (holder->changing)
+		wh_request_retry_after(request, holder);
+	return !holder->changing;
 }
 
 void wh_handle_exchange_declare(struct wh_request *request)
@@ -87,7 +113,7 @@ void wh_handle_exchange_declare(struct wh_request *request)
 		if (!refuses_missing(request, exchange, method->exchange))
 			reply_once_applied(request);
 	} else if (!wh_exchange_arguments_read(method, &rules, &error) ||
-		   (exchange != NULL && !is_equivalent(method, rules.type, exchange, &error))) {
+		   (exchange != NULL && !is_equivalent(method, &rules, exchange, &error))) {
 		wh_request_refuse(request, &error);
 	} else if (exchange != NULL) {
 		reply_once_applied(request);
@@ -97,7 +123,8 @@ void wh_handle_exchange_declare(struct wh_request *request)
 				WH_BYTES_ARGS(method->exchange));
 	} else if (may_use_alternate(request, &rules) &&
 		   wh_request_has_room(request, &control->exchanges, WH_EXCHANGES_MAX,
-				       "exchanges")) {
+				       "exchanges") &&
+		   (!rules.delays || has_holder(request))) {
 		wh_exchange_create(control, request->vhost, method, rules.type)->terminus.key =
 			method->durable ? wh_durable_define(control, method) : 0;
 		reply_once_applied(request);

@@ -26,6 +26,12 @@ static struct wh_queue *usable(struct wh_request *request, struct wh_queue *queu
 				WH_NAME_ARGS(name, &request->method));
 	else if (queue->changing)
 		wh_request_retry_after(request, queue);
+	else if (wh_queue_is_holder(queue) && request->method.id != WH_QUEUE_PURGE &&
+		 !request->method.passive)
+		wh_request_fail(request, WH_ACCESS_REFUSED,
+				WH_QUEUE_FORMAT
+				" holds delayed messages, and can only be counted and purged",
+				WH_NAME_ARGS(name, &request->method));
 	else if (queue->options.owner != 0 && queue->options.owner != request->session)
 		fail_locked(request, queue);
 	else

@@ -6,6 +6,7 @@
 #include "control/admin/job.h"
 #include "control/connection/request.h"
 #include "control/store/store.h"
+#include "control/topology/attempts.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 #include "dataplane/base/assert.h"
@@ -144,6 +145,9 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 		break;
 	case WH_MAIL_LOAD_DONE:
 		wh_store_on_load_done(control->store, body);
+		break;
+	case WH_MAIL_ATTEMPTS:
+		wh_attempts_on_change(control, body);
 		break;
 	case WH_MAIL_COMMAND:
 		wh_admin_on_command(control, body);

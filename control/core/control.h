@@ -43,10 +43,11 @@ struct wh_control_settings {
 			     */
 	struct wh_control_limits limits;
 	struct wh_access_settings access;
-	uint16_t heartbeat_s; /* that clients are offered */
-	uint32_t frame_max;   /* 0 for the highest */
-	bool holds_clients;   /* until the command "admit" */
-	uint64_t epoch_us;    /* added to the time, it gives Unix time */
+	uint16_t heartbeat_s;      /* that clients are offered */
+	uint16_t default_prefetch; /* for consumers that have none; 0 for none */
+	uint32_t frame_max;        /* 0 for the highest */
+	bool holds_clients;        /* until the command "admit" */
+	uint64_t epoch_us;         /* added to the time, it gives Unix time */
 	uint64_t secret, seed;
 	uint64_t consumer_timeout_ms; /* 0 for none */
 };
@@ -60,6 +61,7 @@ struct wh_control {
 	uint64_t last_serial;
 	uint64_t now_us;
 
+	struct wh_idmap queues_by_id; /* the stored ones */
 	struct wh_idmap connections_by_id, channels_by_id, tickets;
 	struct wh_namemap vhosts_by_name, users_by_name, bindings_by_identity;
 	struct wh_roster connections, channels, queues, consumers, exchanges, bindings;

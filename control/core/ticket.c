@@ -33,6 +33,14 @@ void wh_ticket_describe(struct wh_control *control, struct wh_ticket *ticket, un
 	WH_SEND(control->post, core, WH_MAIL_DESCRIBE, describe);
 }
 
+void wh_ticket_inspect(struct wh_control *control, struct wh_ticket *ticket,
+		       struct wh_mail_inspect inspect, wh_ticket_fn *then)
+{
+	ticket->then = then;
+	inspect.ticket = issue(control, ticket, 1);
+	WH_SEND(control->post, wh_id_core(inspect.queue), WH_MAIL_INSPECT, inspect);
+}
+
 void wh_ticket_create_queue(struct wh_control *control, struct wh_ticket *ticket,
 			    struct wh_mail_query create, const struct wh_queue_rules *rules,
 			    wh_ticket_fn *then)
@@ -69,6 +77,6 @@ void wh_ticket_on_answer(struct wh_control *control, const struct wh_mail_answer
 		return;
 	wh_idmap_remove(&control->tickets, control->heap, answer->ticket);
 	ticket->answer = *answer;
-	ticket->figures = WH_MAIL_TAIL(answer).data;
+	ticket->tail = WH_MAIL_TAIL(answer);
 	ticket->then(control, ticket);
 }

@@ -12,8 +12,8 @@ struct wh_ticket {
 	wh_ticket_fn *then; /* may free or reuse the ticket */
 	unsigned awaited;
 	struct wh_mail_answer answer;
-	const void *figures; /* that came with the answer; valid during `then` */
-	struct wh_list link; /* while it waits for a queue or the store instead */
+	struct wh_bytes tail; /* that came with the answer; valid during `then` */
+	struct wh_list link;  /* while it waits for a queue or the store instead */
 };
 
 /* Asks the queue's shard. */
@@ -23,6 +23,10 @@ void wh_ticket_query(struct wh_control *control, struct wh_ticket *ticket, wh_id
 /* Asks one core for the figures of something. */
 void wh_ticket_describe(struct wh_control *control, struct wh_ticket *ticket, unsigned core,
 			struct wh_mail_describe describe, wh_ticket_fn *then);
+
+/* Asks the queue's shard for a look at some messages. */
+void wh_ticket_inspect(struct wh_control *control, struct wh_ticket *ticket,
+		       struct wh_mail_inspect inspect, wh_ticket_fn *then);
 
 /* Has the shard make the queue. `rules` may be NULL. */
 void wh_ticket_create_queue(struct wh_control *control, struct wh_ticket *ticket,

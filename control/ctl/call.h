@@ -3,13 +3,15 @@
  *     {"command":"list_queues","arguments":["name","messages_ready"]}
  *
  * Where they were given, it also has "vhost", "priority", "apply_to", "description", "tags",
- * "pre_hashed", "if_empty", "if_unused", and for an import the "document".
+ * "pre_hashed", "if_empty", "if_unused", "count", "bytes", and for an import the "document".
  *
  * The broker, which alone knows the commands and columns, sends one of these and closes:
  *
  *     {"columns":["name",...],"rows":[{"name":"q",...},...]}
  *     {"fields":{"version":"0.1.0",...}}
- *     {"message":"text"}                  after an import, with "warnings":["text",...]
+ *     {"message":"text"}                  it and a listing may have "warnings":["text",...]
+ *     {"explanation":{...}}               as control/admin/explain.h has it
+ *     {"resume":[...]}                    send the request again, with this added
  *     {"document":{...}}                  an export
  *     {"error":"text","usage":true}       usage: the request itself is at fault
  *     {"error":"text","status":67}        where rabbitmqctl has an exit status of its own

@@ -13,7 +13,8 @@ static const char listings[] =
 	"      messages_unacknowledged messages message_bytes_ready\n"
 	"      message_bytes_unacknowledged message_bytes published delivered\n"
 	"      acknowledged redelivered publish_rate deliver_rate ack_rate redeliver_rate\n"
-	"      idle_ms\n"
+	"      idle_ms messages_delayed oldest_ms wait_histogram ack_histogram\n"
+	"      unread_deliveries unread_ago_ms returns returned_ago_ms\n"
 	"  list_connections [-p VHOST] [COLUMN...]\n"
 	"      pid name user vhost peer_host peer_port host port state channels timeout\n"
 	"      frame_max channel_max client_properties connected_at auth_mechanism ssl\n"
@@ -26,7 +27,9 @@ static const char listings[] =
 	"  list_consumers [-p VHOST] [COLUMN...]\n"
 	"      queue_name channel_pid consumer_tag ack_required prefetch_count active\n"
 	"      arguments vhost exclusive channel_name channel_number connection_name user\n"
-	"      peer_host peer_port messages_unacknowledged\n"
+	"      peer_host peer_port messages_unacknowledged own_prefetch_count\n"
+	"      global_prefetch_count channel_unacknowledged delivered oldest_ms\n"
+	"      stalled_ms\n"
 	"  list_exchanges [-p VHOST] [COLUMN...]\n"
 	"      name type durable auto_delete internal arguments vhost policy publish_in\n"
 	"      publish_out publish_in_rate publish_out_rate\n"
@@ -36,6 +39,18 @@ static const char listings[] =
 	"  purge_queue [-p VHOST] NAME\n"
 	"  delete_queue [-p VHOST] NAME [--if-empty] [--if-unused]\n"
 	"  close_connection NAME_OR_PID [REASON]\n"
+	"\n";
+
+static const char messages[] =
+	"  explain [-p VHOST] QUEUE\n"
+	"      says what is wrong with its deliveries, and what to change\n"
+	"  list_unacked [-p VHOST] [QUEUE] [--count N] [--bytes N]\n"
+	"      who holds which message, since when: 1000 of them, with 64 bytes of each\n"
+	"  peek [-p VHOST] QUEUE [--count N] [--bytes N]\n"
+	"      shows the next 10 messages, with 1024 bytes of each, and changes nothing\n"
+	"  move_messages [-p VHOST] FROM TO [--count N]\n"
+	"      moves those that are ready now, in order. A crash may duplicate some, but\n"
+	"      loses none\n"
 	"\n";
 
 static const char access[] =
@@ -107,6 +122,7 @@ static const char tools[] =
 void wh_ctl_help(void)
 {
 	fputs(listings, stdout);
+	fputs(messages, stdout);
 	fputs(access, stdout);
 	fputs(tools, stdout);
 }

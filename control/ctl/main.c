@@ -53,13 +53,25 @@ static int save(const json_t *document, const char *path)
 	return EX_IOERR;
 }
 
+/* A long command is done in turns, between which the broker serves others. */
+static json_t *call_to_end(const char *socket_path, json_t *request, unsigned timeout_s)
+{
+	for (;;) {
+		json_t *answer = wh_ctl_call(socket_path, request, timeout_s, NULL);
+
+		if (json_object_get(answer, "resume") == NULL)
+			return answer;
+		json_object_update_new(request, answer);
+	}
+}
+
 static int ask(const struct wh_ctl_options *options, const char *socket_path)
 {
 	json_t *request = json_object(), *answer = NULL;
 	int status = wh_ctl_request_fill(request, options);
 
 	if (status == EX_OK) {
-		answer = wh_ctl_call(socket_path, request, options->timeout_s, NULL);
+		answer = call_to_end(socket_path, request, options->timeout_s);
 		status = EX_UNAVAILABLE;
 	}
 

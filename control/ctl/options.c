@@ -20,7 +20,7 @@ static const struct rule {
 	size_t offset;
 	int has_value;
 	char letter;
-	const char *command; /* the only one that it is for */
+	const char *commands[4]; /* the one or the three that it is for, or none for all */
 } rules[] = {
 	{ "admin-socket", AT(admin_socket), required_argument },
 	{ "formatter", AT(formatter), required_argument },
@@ -31,19 +31,22 @@ static const struct rule {
 	{ "help", AT(help), no_argument, 'h' },
 	{ "version", AT(version), no_argument },
 	{ "vhost", AT(vhost), required_argument, 'p' },
-	{ "if-empty", AT(if_empty), no_argument, .command = "delete_queue" },
-	{ "if-unused", AT(if_unused), no_argument, .command = "delete_queue" },
-	{ "description", AT(description), required_argument, .command = "add_vhost" },
-	{ "tags", AT(tags), required_argument, .command = "add_vhost" },
-	{ "pre-hashed-password", AT(pre_hashed), no_argument, .command = "add_user" },
-	{ "priority", AT(priority), required_argument, .command = "set_policy" },
-	{ "apply-to", AT(apply_to), required_argument, .command = "set_policy" },
-	{ "salvage", AT(salvage), required_argument, .command = "check_store" },
-	{ "seconds", AT(capture.seconds), required_argument, .command = "capture" },
-	{ "bytes", AT(capture.bytes), required_argument, .command = "capture" },
-	{ "packets", AT(capture.packets), required_argument, .command = "capture" },
-	{ "host", AT(capture.host), required_argument, .command = "capture" },
-	{ "port", AT(capture.port), required_argument, .command = "capture" },
+	{ "if-empty", AT(if_empty), no_argument, .commands = { "delete_queue" } },
+	{ "if-unused", AT(if_unused), no_argument, .commands = { "delete_queue" } },
+	{ "description", AT(description), required_argument, .commands = { "add_vhost" } },
+	{ "tags", AT(tags), required_argument, .commands = { "add_vhost" } },
+	{ "pre-hashed-password", AT(pre_hashed), no_argument, .commands = { "add_user" } },
+	{ "priority", AT(priority), required_argument, .commands = { "set_policy" } },
+	{ "apply-to", AT(apply_to), required_argument, .commands = { "set_policy" } },
+	{ "salvage", AT(salvage), required_argument, .commands = { "check_store" } },
+	{ "seconds", AT(capture.seconds), required_argument, .commands = { "capture" } },
+	{ "bytes", AT(capture.bytes), required_argument,
+	  .commands = { "capture", "peek", "list_unacked" } },
+	{ "count", AT(count), required_argument,
+	  .commands = { "peek", "list_unacked", "move_messages" } },
+	{ "packets", AT(capture.packets), required_argument, .commands = { "capture" } },
+	{ "host", AT(capture.host), required_argument, .commands = { "capture" } },
+	{ "port", AT(capture.port), required_argument, .commands = { "capture" } },
 };
 
 static const char **value_of(struct wh_ctl_options *options, const struct rule *rule)
@@ -95,6 +98,20 @@ static struct wh_ctl_format format_of(const struct wh_ctl_options *options)
 	};
 }
 
+static void check_command(const struct wh_ctl_options *options, const struct rule *rule)
+{
+	const char *const *commands = rule->commands;
+
+	for (size_t at = 0; commands[at] != NULL; at++) {
+		if (wh_ctl_command_is(options, commands[at]))
+			return;
+	}
+	if (commands[1] == NULL)
+		errx(EX_USAGE, "--%s is for %s", rule->name, commands[0]);
+	errx(EX_USAGE, "--%s is for %s, %s and %s", rule->name, commands[0], commands[1],
+	     commands[2]);
+}
+
 void wh_ctl_options_parse(struct wh_ctl_options *options, int argc, char **argv)
 {
 	*options = (struct wh_ctl_options){ 0 };
@@ -109,10 +126,7 @@ void wh_ctl_options_parse(struct wh_ctl_options *options, int argc, char **argv)
 	options->timeout_s = timeout_of(options);
 	options->format = format_of(options);
 	for (size_t at = 0; at < WH_COUNT_OF(rules); at++) {
-		const struct rule *rule = &rules[at];
-
-		if (*value_of(options, rule) != NULL && rule->command != NULL &&
-		    !wh_ctl_command_is(options, rule->command))
-			errx(EX_USAGE, "--%s is for %s", rule->name, rule->command);
+		if (*value_of(options, &rules[at]) != NULL && rules[at].commands[0] != NULL)
+			check_command(options, &rules[at]);
 	}
 }

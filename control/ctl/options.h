@@ -10,7 +10,7 @@ struct wh_ctl_options {
 	const char *admin_socket, *formatter, *no_table_headers, *quiet, *silent, *timeout;
 	const char *help, *version;
 	const char *vhost, *if_empty, *if_unused, *description, *tags, *pre_hashed;
-	const char *priority, *apply_to, *salvage;
+	const char *priority, *apply_to, *salvage, *count;
 	struct wh_ctl_capture_options capture;
 
 	/* What follows from them. Without --help or --version there is a command. */

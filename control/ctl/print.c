@@ -10,6 +10,7 @@
 
 #include "dataplane/base/macros.h"
 
+#define LINE_COLUMNS 80
 #define DELETE 0x7f
 #define C1_LEAD 0xc2 /* U+0080 to U+009F are this byte and then their own number */
 #define C1_LAST 0x9f
@@ -162,14 +163,49 @@ static int print_error(const json_t *answer)
 	return json_is_true(json_object_get(answer, "usage")) ? EX_USAGE : EX_UNAVAILABLE;
 }
 
-static void print_message(const json_t *answer, bool quiet)
+static void print_warnings(const json_t *answer)
 {
 	const json_t *warnings = json_object_get(answer, "warnings");
 
 	for (size_t at = 0; at < json_array_size(warnings); at++)
 		complain("warning: ", json_array_get(warnings, at));
-	if (!quiet)
-		print_line(json_object_get(answer, "message"), false);
+}
+
+/* Breaks it into lines at spaces, and indents them as far as the lead goes. */
+static void print_paragraph(const char *lead, const json_t *paragraph)
+{
+	const char *text = json_string_value(paragraph) ?: "";
+	size_t indent = strlen(lead), column = indent;
+
+	fputs(lead, stdout);
+	while (*text != '\0') {
+		size_t word = strcspn(text, " ");
+
+		if (column > indent && column + 1 + word > LINE_COLUMNS) {
+			printf("\n%*s", (int)indent, "");
+			column = indent;
+		} else if (column > indent) {
+			putchar(' ');
+			column++;
+		}
+		put_escaped(stdout, text, word, AS_TEXT);
+		column += word;
+		text += word + (text[word] == ' ');
+	}
+	putchar('\n');
+}
+
+static void print_explanation(const json_t *explanation)
+{
+	const json_t *finding;
+	size_t at;
+
+	print_paragraph("", json_object_get(explanation, "summary"));
+	json_array_foreach(json_object_get(explanation, "findings"), at, finding) {
+		putchar('\n');
+		print_paragraph("* ", json_object_get(finding, "text"));
+		print_paragraph("  ", json_object_get(finding, "advice"));
+	}
 }
 
 int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
@@ -179,6 +215,7 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
 	json_t *rows = json_object_get(answer, "rows");
 	json_t *fields = json_object_get(answer, "fields");
 	json_t *message = json_object_get(answer, "message");
+	json_t *explanation = json_object_get(answer, "explanation");
 
 	if (error != NULL)
 		return print_error(answer);
@@ -188,16 +225,23 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
 			print_line(rows, true);
 		else
 			print_table(columns, rows, format->no_headers);
+		fflush(stdout);
+		print_warnings(answer);
+	} else if (explanation != NULL) {
+		if (format->json)
+			print_line(explanation, true);
+		else
+			print_explanation(explanation);
 	} else if (json_is_object(fields)) {
 		if (format->json)
 			print_line(fields, true);
 		else
 			print_fields(fields);
 	} else if (message != NULL) {
-		if (format->json)
-			print_line(answer, true);
-		else
-			print_message(answer, format->quiet);
+		if (!format->json)
+			print_warnings(answer);
+		if (format->json || !format->quiet)
+			print_line(format->json ? answer : message, format->json);
 	} else {
 		warnx("cannot make sense of the answer. Use the wirehare-ctl that came with the "
 		      "broker");

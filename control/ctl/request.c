@@ -17,19 +17,19 @@ static int refuse_encoding(const char *what)
 	return EX_USAGE;
 }
 
-static int add_priority(json_t *request, const char *text)
+static int add_integer(json_t *request, const char *name, const char *text)
 {
 	char *end;
 
 	errno = 0;
 
-	long long priority = strtoll(text, &end, 10);
+	long long number = strtoll(text, &end, 10);
 
 	if (end == text || *end != '\0' || errno != 0) {
-		warnx("--priority takes an integer, not '%s'", text);
+		warnx("--%s takes an integer, not '%s'", name, text);
 		return EX_USAGE;
 	}
-	json_object_set_new(request, "priority", json_integer(priority));
+	json_object_set_new(request, name, json_integer(number));
 	return EX_OK;
 }
 
@@ -42,6 +42,9 @@ static int add_options(json_t *request, const struct wh_ctl_options *options)
 	const char *const flags[][2] = { { "if_empty", options->if_empty },
 					 { "if_unused", options->if_unused },
 					 { "pre_hashed", options->pre_hashed } };
+	const char *const integers[][2] = { { "priority", options->priority },
+					    { "count", options->count },
+					    { "bytes", options->capture.bytes } };
 
 	for (size_t at = 0; at < WH_COUNT_OF(texts); at++) {
 		if (texts[at][1] != NULL &&
@@ -55,7 +58,12 @@ static int add_options(json_t *request, const struct wh_ctl_options *options)
 	if (options->tags != NULL &&
 	    json_object_set_new(request, "tags", wh_definitions_tags(options->tags)) != 0)
 		return refuse_encoding("a tag");
-	return options->priority != NULL ? add_priority(request, options->priority) : EX_OK;
+	for (size_t at = 0; at < WH_COUNT_OF(integers); at++) {
+		if (integers[at][1] != NULL &&
+		    add_integer(request, integers[at][0], integers[at][1]) != EX_OK)
+			return EX_USAGE;
+	}
+	return EX_OK;
 }
 
 /* One line of standard input, so that it shows neither in ps nor in the shell's history. */

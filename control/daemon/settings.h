@@ -27,7 +27,7 @@ struct wh_settings {
 	char admin_socket[PATH_MAX];
 	bool admin_socket_is_default;
 	struct wh_access_settings access;
-	uint64_t heartbeat_s, frame_max;
+	uint64_t heartbeat_s, frame_max, default_prefetch;
 	const char *cluster_name;     /* NULL for the node's name */
 	const char *definitions_path; /* to import at each start, or NULL */
 	struct wh_http_settings http;

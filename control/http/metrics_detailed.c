@@ -1,6 +1,7 @@
 /* GET /metrics/detailed?family=F&vhost=V, where either may repeat. It names queues, and costs a
  * visit to each, so it needs a login. */
 #include <microhttpd.h>
+#include <stdio.h>
 
 #include "control/http/exposition.h"
 #include "control/http/metrics.h"
@@ -13,16 +14,21 @@ enum {
 	FIRST_FIGURE
 };
 
-/* Constant. The families are RabbitMQ's. */
+/* Constant. The families are RabbitMQ's, but for the last. */
 static const struct series {
 	const char *family, *name, *column, *help;
+	enum {
+		COUNT,
+		MILLISECONDS,
+		HISTOGRAM
+	} kind;
 } all_series[] = {
 	{ "queue_coarse_metrics", PREFIX "messages_ready", "messages_ready",
 	  "Messages that wait for a consumer" },
 	{ "queue_coarse_metrics", PREFIX "messages_unacked", "messages_unacknowledged",
 	  "Messages that are delivered and not yet acknowledged" },
 	{ "queue_coarse_metrics", PREFIX "messages", "messages",
-	  "Ready and unacknowledged messages" },
+	  "Ready, unacknowledged and delayed messages" },
 	{ "queue_consumer_count", PREFIX "consumers", "consumers", "Consumers" },
 	{ "queue_metrics", PREFIX "messages_bytes", "message_bytes",
 	  "The size of ready and unacknowledged messages" },
@@ -30,6 +36,10 @@ static const struct series {
 	  "The size of ready messages" },
 	{ "queue_metrics", PREFIX "messages_unacked_bytes", "message_bytes_unacknowledged",
 	  "The size of unacknowledged messages" },
+	{ "queue_metrics", "wirehare_queue_messages_delayed", "messages_delayed",
+	  "Messages that are held back until a time" },
+	{ "queue_metrics", "wirehare_queue_oldest_message_age_seconds", "oldest_ms",
+	  "The age of the oldest ready message", MILLISECONDS },
 	{ "queue_delivery_metrics", "wirehare_queue_messages_published_total", "published",
 	  "Messages that entered the queue" },
 	{ "queue_delivery_metrics", "wirehare_queue_messages_delivered_total", "delivered",
@@ -38,6 +48,10 @@ static const struct series {
 	  "Deliveries of a message that was delivered before" },
 	{ "queue_delivery_metrics", PREFIX "messages_acked_total", "acknowledged",
 	  "Messages acknowledged by consumers" },
+	{ "queue_timing_metrics", "wirehare_queue_wait_seconds", "wait_histogram",
+	  "Time from entering the queue to the first delivery", HISTOGRAM },
+	{ "queue_timing_metrics", "wirehare_queue_ack_seconds", "ack_histogram",
+	  "Time from a delivery to its acknowledgement", HISTOGRAM },
 };
 
 static bool asks_for(const struct wh_http_request *request, const char *name, struct wh_bytes value)
@@ -58,6 +72,54 @@ static bool is_wanted(const struct wh_http_request *request, const struct series
 		asks_for(request, "family", wh_text("queue_metrics")));
 }
 
+static void begin_sample(struct wh_buffer *out, const struct series *series, const char *suffix,
+			 const struct wh_value *row)
+{
+	wh_buffer_text(out, series->name);
+	wh_expose_name(out, suffix);
+	wh_expose_label(out, "vhost", row[VHOST].bytes);
+	wh_expose_label(out, "queue", row[NAME].bytes);
+}
+
+/* The table has each bucket's own count, in order, and then the sum. */
+static void expose_timing(struct wh_buffer *out, const struct series *series,
+			  const struct wh_value *row, struct wh_bytes table)
+{
+	struct wh_reader reader = wh_reader_of(table);
+	struct wh_table_entry bucket;
+	int64_t count = 0;
+
+	while (wh_table_next(&reader, &bucket) && !wh_bytes_equal(bucket.name, wh_text("sum_us"))) {
+		char bound[32] = "+Inf";
+		uint64_t bound_ms;
+
+		if (wh_bytes_decimal(bucket.name, &bound_ms) > 0)
+			snprintf(bound, sizeof(bound), "%g", (double)bound_ms / 1000);
+		count += wh_value_integer(bucket.value);
+		begin_sample(out, series, "_bucket", row);
+		wh_expose_label(out, "le", wh_text(bound));
+		wh_expose_integer(out, count);
+	}
+	begin_sample(out, series, "_sum", row);
+	wh_expose_seconds(out, wh_value_integer(wh_table_find(table, "sum_us")));
+	begin_sample(out, series, "_count", row);
+	wh_expose_integer(out, count);
+}
+
+static void expose_value(struct wh_buffer *out, const struct series *series,
+			 const struct wh_value *row, struct wh_value value)
+{
+	if (series->kind == HISTOGRAM) {
+		expose_timing(out, series, row, value.bytes);
+		return;
+	}
+	begin_sample(out, series, "", row);
+	if (series->kind == MILLISECONDS)
+		wh_expose_seconds(out, 1000 * wh_value_integer(value));
+	else
+		wh_expose_integer(out, wh_value_integer(value));
+}
+
 static void expose_series(struct wh_http_request *request, const struct series *series,
 			  const struct wh_result *queues, size_t column)
 {
@@ -66,15 +128,13 @@ static void expose_series(struct wh_http_request *request, const struct series *
 	struct wh_value values[WH_COLUMNS_MAX];
 	struct wh_buffer *out = &request->out;
 
-	wh_expose_family(out, series->name, series->help);
+	(series->kind == HISTOGRAM ? wh_expose_histogram : wh_expose_family)(out, series->name,
+									     series->help);
 	while (wh_result_next(queues, &rows, values)) {
 		if (!wh_http_may_watch(request, values[VHOST].bytes) ||
 		    (is_narrowed && !asks_for(request, "vhost", values[VHOST].bytes)))
 			continue;
-		wh_expose_name(out, series->name);
-		wh_expose_label(out, "vhost", values[VHOST].bytes);
-		wh_expose_label(out, "queue", values[NAME].bytes);
-		wh_expose_integer(out, wh_value_integer(values[column]));
+		expose_value(out, series, values, values[column]);
 	}
 }
 

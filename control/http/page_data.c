@@ -2,13 +2,15 @@
  *
  *     { "user": "ann", "status": {...}, "queues": LISTING,
  *       "consumers": LISTING or "connections": LISTING,     for that view
- *       "selected": LISTING, "holders": LISTING }           that queue in full, and its consumers
+ *       "selected": LISTING, "holders": LISTING,            that queue in full, its consumers,
+ *       "explanation": {...} }                              and control/admin/explain.h on it
  *
  * A LISTING is { "columns": [names], "rows": [[values], ...] }. A row leaves out the zeros that it
  * ends with, which is most of an idle queue's. Text is as control/http/spelling.h has it, so that
  * the page can ask for any queue by its name. */
 #include <microhttpd.h>
 
+#include "control/admin/explain.h"
 #include "control/http/page.h"
 #include "control/http/spelling.h"
 
@@ -25,7 +27,7 @@ static const struct listing queues = {
 	.command = "list_queues",
 	.may_watch = wh_http_may_watch,
 	.columns = { "vhost", "name", "consumers", "messages_ready", "messages_unacknowledged",
-		     "publish_rate", "deliver_rate", "ack_rate" },
+		     "publish_rate", "deliver_rate", "ack_rate", "oldest_ms", "messages_delayed" },
 };
 
 static const struct listing queue_in_full = {
@@ -34,7 +36,8 @@ static const struct listing queue_in_full = {
 	.may_watch = wh_http_may_watch,
 	.columns = { "vhost", "type", "durable", "auto_delete", "exclusive", "arguments", "policy",
 		     "effective_policy_definition", "core", "message_bytes", "published",
-		     "delivered", "acknowledged", "redelivered", "idle_ms" },
+		     "delivered", "acknowledged", "redelivered", "idle_ms", "wait_histogram",
+		     "ack_histogram" },
 };
 
 static const struct listing consumers = {
@@ -186,11 +189,29 @@ static bool emit_view(struct wh_http_request *request)
 	return true;
 }
 
+static void emit_explanation(struct wh_http_request *request)
+{
+	if (!wh_http_may_watch(request, wh_http_query(request, "vhost")))
+		return;
+
+	struct wh_queue_address queue = { request->desk, query_string(request, "vhost"),
+					  query_string(request, "queue") };
+	struct wh_result result;
+	json_t *explanation = wh_explain(queue, &result);
+
+	if (explanation != NULL)
+		wh_emit_json(wh_emit_key(&request->out, "explanation"), explanation);
+	json_decref(explanation);
+	json_decref(queue.vhost);
+	json_decref(queue.name);
+}
+
 static bool emit_selection(struct wh_http_request *request)
 {
 	if (wh_http_query(request, "vhost").data == NULL ||
 	    wh_http_query(request, "queue").data == NULL)
 		return true;
+	emit_explanation(request);
 	return emit_listing(request, "selected", &queue_in_full, true) &&
 	       emit_listing(request, "holders", &consumers, true);
 }

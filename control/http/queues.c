@@ -42,9 +42,20 @@ static void write_idle_since(struct wh_buffer *out, const struct wh_http_cell *c
 	wh_buffer_add(out, wh_bytes_of(calendar->text, sizeof(calendar->text) - 1));
 }
 
+/* The lower of the argument and the policy, where a negative one is no limit. */
 static void write_delivery_limit(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	if (wh_bytes_equal(cell->values[0].bytes, wh_text("quorum")))
+	struct wh_value given[] = { wh_table_find(cell->values[1].bytes, "x-delivery-limit"),
+				    wh_table_find(cell->values[2].bytes, "delivery-limit") };
+	uint64_t limit = UINT64_MAX;
+
+	for (size_t at = 0; at < WH_COUNT_OF(given); at++) {
+		if (wh_value_is_integer(given[at]))
+			limit = WH_MIN(limit, (uint64_t)wh_value_integer(given[at]));
+	}
+	if (limit <= INT64_MAX)
+		wh_emit_integer(out, (int64_t)limit);
+	else if (wh_bytes_equal(cell->values[0].bytes, wh_text("quorum")))
 		wh_emit_raw(out, "\"unlimited\"");
 }
 
@@ -60,11 +71,17 @@ static const struct wh_http_field fields[] = {
 	{ "arguments" },
 	{ "policy", { "policy" }, wh_http_write_text_or_null },
 	{ "effective_policy_definition" },
-	{ "delivery_limit", { "type" }, write_delivery_limit },
+	{ "delivery_limit",
+	  { "type", "arguments", "effective_policy_definition" },
+	  write_delivery_limit },
 	{ "consumers" },
 	{ "messages" },
 	{ "messages_ready" },
 	{ "messages_unacknowledged" },
+	{ "messages_delayed" },
+	{ "oldest_ms" },
+	{ "wait_histogram", .is_detail = true },
+	{ "ack_histogram", .is_detail = true },
 	{ "message_bytes" },
 	{ "message_bytes_ready" },
 	{ "message_bytes_unacknowledged" },

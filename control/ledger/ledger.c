@@ -17,15 +17,11 @@ struct run {
 	uint32_t timeout_ms;
 };
 
-struct outcome {
-	bool requeue, rejected;
-};
-
 /* The entry's key is a run's, and `alive` is the bits of it that are settled so. The window
  * serves as a list here, in the order of the acks. */
 struct held {
 	struct wh_window_entry entry;
-	struct outcome outcome;
+	enum wh_settlement how;
 };
 
 static struct run *run_at(const struct wh_ledger *ledger, size_t index)
@@ -68,7 +64,7 @@ void wh_ledger_add(struct wh_ledger *ledger, struct wh_heap *heap, const struct 
 }
 
 static void tell_shard(struct wh_ledger *ledger, struct wh_post *post, struct run *run,
-		       uint64_t bits, struct outcome outcome)
+		       uint64_t bits, enum wh_settlement how)
 {
 	unsigned shard = wh_id_core(run->consumer);
 	struct wh_mail_settle *mail = wh_post_latest(post, shard, WH_MAIL_SETTLE);
@@ -77,32 +73,36 @@ static void tell_shard(struct wh_ledger *ledger, struct wh_post *post, struct ru
 	ledger->unacknowledged -= (uint64_t)__builtin_popcountll(bits);
 	/* Dead letters leave in the order in which they were rejected. */
 	if (mail != NULL && mail->consumer == run->consumer &&
-	    mail->first_number == run->first_number && mail->requeue == outcome.requeue &&
-	    !mail->rejected && !outcome.rejected) {
+	    mail->first_number == run->first_number && mail->how == how && how != WH_SETTLED_DEAD) {
 		mail->numbers |= bits;
 		return;
 	}
 	mail = wh_post_open(post, shard, WH_MAIL_SETTLE, sizeof(*mail));
-	*mail = (struct wh_mail_settle){ run->consumer, run->first_number, bits, outcome.requeue,
-					 outcome.rejected };
+	*mail = (struct wh_mail_settle){ run->consumer, run->first_number, bits, how };
+}
+
+static enum wh_settlement settlement_of(const struct wh_mail_ack *ack)
+{
+	if (ack->requeue)
+		return ack->method == WH_BASIC_REJECT ? WH_SETTLED_FAILED : WH_SETTLED_RETURNED;
+	return ack->method == WH_BASIC_NACK || ack->method == WH_BASIC_REJECT ? WH_SETTLED_DEAD
+									      : WH_SETTLED_ACK;
 }
 
 static void settle_bits(struct wh_ledger *ledger, struct wh_post *post, struct run *run,
 			uint64_t bits, const struct wh_mail_ack *ack)
 {
-	struct outcome outcome = { ack->requeue,
-				   !ack->requeue && (ack->method == WH_BASIC_NACK ||
-						     ack->method == WH_BASIC_REJECT) };
+	enum wh_settlement how = settlement_of(ack);
 
 	if (bits == 0)
 		return;
 	if (!ledger->transacts || ack->method == WH_BASIC_RECOVER) {
-		tell_shard(ledger, post, run, bits, outcome);
+		tell_shard(ledger, post, run, bits, how);
 		return;
 	}
 	run->held |= bits;
 	*(struct held *)wh_window_append(&ledger->held, sizeof(struct held), post->heap) =
-		(struct held){ { run->entry.key, bits }, outcome };
+		(struct held){ { run->entry.key, bits }, how };
 }
 
 static uint64_t outstanding(const struct run *run)
@@ -183,7 +183,7 @@ void wh_ledger_end_transaction(struct wh_ledger *ledger, struct wh_post *post, b
 
 		run->held = 0;
 		if (commit)
-			tell_shard(ledger, post, run, held->entry.alive, held->outcome);
+			tell_shard(ledger, post, run, held->entry.alive, held->how);
 	}
 	wh_window_clear(&ledger->held, post->heap);
 	wh_window_trim(&ledger->runs, sizeof(struct run), post->heap);

@@ -7,6 +7,7 @@
 
 #define DAMAGES_MAX 1024
 #define BUSY_BLOCKS 4
+#define UNSYNCED_RECORDS_MAX 32768
 
 void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t file)
 {
@@ -101,6 +102,17 @@ struct wh_store_status wh_store_status(const struct wh_store *store)
 		.is_low = store->is_low,
 		.is_failing = store->writer.failing,
 	};
+}
+
+bool wh_store_keeps_up(const struct wh_store *store)
+{
+	return wh_store_disk_level(store) == WH_DISK_AMPLE &&
+	       store->writer.last_serial - store->writer.synced_serial < UNSYNCED_RECORDS_MAX;
+}
+
+bool wh_store_is_closed(const struct wh_store *store)
+{
+	return store->state >= WH_STORE_SEALING;
 }
 
 uint64_t wh_store_new_key(struct wh_store *store)

@@ -30,6 +30,12 @@ uint64_t wh_store_new_key(struct wh_store *store);
 uint64_t wh_store_add(struct wh_store *store, enum wh_record_type type, uint64_t key,
 		      struct wh_bytes text);
 
+/* Whether it has room, and few of those records are waiting. */
+bool wh_store_keeps_up(const struct wh_store *store);
+
+/* Whether it takes no more of them. */
+bool wh_store_is_closed(const struct wh_store *store);
+
 bool wh_store_is_synced(const struct wh_store *store, uint64_t serial);
 
 /* Calls `then` once all of those records are synced, which may be at once. */

@@ -163,11 +163,33 @@ static void read_rules(struct reading *reading, struct wh_queue_rules *rules)
 		invalid(reading, "x-dead-letter-routing-key", "routing_key_but_no_dlx_defined");
 }
 
+const char *const wh_retry_names[] = {
+	[WH_RETRY_DISABLED] = "disabled",
+	[WH_RETRY_FAILED] = "failed",
+	[WH_RETRY_RETURNED] = "returned",
+	[WH_RETRY_ALL] = "all",
+	NULL,
+};
+
+/* As in RabbitMQ, a negative limit is none. */
+static void read_retries(struct reading *reading, struct wh_queue_rules *rules)
+{
+	int64_t limit;
+
+	if (read_integer(reading, "x-delivery-limit", &limit) && limit >= 0)
+		rules->delivery_limit = (uint64_t)limit;
+	rules->retry_type = read_choice(reading, "x-delayed-retry-type", wh_retry_names,
+					"\"unsupported delayed retry type");
+	read_count(reading, "x-delayed-retry-min", 0, WH_TTL_MS_MAX, &rules->retry_min_ms);
+	if (read_count(reading, "x-delayed-retry-max", 0, WH_TTL_MS_MAX, &rules->retry_max_ms) &&
+	    rules->retry_max_ms < rules->retry_min_ms)
+		invalid(reading, "x-delayed-retry-max", "\"less than x-delayed-retry-min\"");
+}
+
 /* These tune what this broker does not have. Their values are checked, and have no effect. */
 static void check_hints(struct reading *reading)
 {
 	uint64_t count;
-	int64_t number;
 
 	read_choice(reading, "x-queue-mode", WORDS("default", "lazy"), "\"unsupported queue mode");
 	read_choice(reading, "x-queue-leader-locator",
@@ -177,7 +199,6 @@ static void check_hints(struct reading *reading)
 		    "invalid_dlx_strategy");
 	read_count(reading, "x-queue-version", 1, 2, &count);
 	read_count(reading, "x-quorum-initial-group-size", 1, INT64_MAX, &count);
-	read_integer(reading, "x-delivery-limit", &number);
 }
 
 static void check_quorum(struct reading *reading, const struct wh_method *declare)
@@ -211,11 +232,14 @@ bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_ar
 			    "\"unsupported queue type");
 
 	*arguments = (struct wh_queue_arguments){
-		.rules = { WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED,
+		.rules = { WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED,
 			   .name = wh_name_of(declare->queue) },
 		.has_overflow =
 			wh_table_find(declare->arguments, "x-overflow").kind != WH_VALUE_INVALID,
+		.has_retry_type = wh_table_find(declare->arguments, "x-delayed-retry-type").kind !=
+				  WH_VALUE_INVALID,
 		.quorum = type == QUORUM,
+		.default_prefetch = WH_UNLIMITED,
 	};
 	if (type == STREAM)
 		invalid(&reading, "x-queue-type",
@@ -223,6 +247,7 @@ bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_ar
 	if (type == QUORUM)
 		check_quorum(&reading, declare);
 	read_rules(&reading, &arguments->rules);
+	read_retries(&reading, &arguments->rules);
 	read_count(&reading, "x-expires", 1, WH_TTL_MS_MAX, &arguments->expires_ms);
 	read_count(&reading, "x-consumer-timeout", 1, INT64_MAX, &arguments->consumer_timeout_ms);
 	check_hints(&reading);
@@ -249,8 +274,10 @@ static const char *const type_names[] = {
 	[WH_EXCHANGE_DEFAULT] = NULL,
 };
 
-const char *wh_exchange_type_name(enum wh_exchange_type type)
+const char *wh_exchange_type_name(enum wh_exchange_type type, bool delays)
 {
+	if (delays)
+		return WH_DELAYED_TYPE;
 	return type_names[type == WH_EXCHANGE_DEFAULT ? WH_EXCHANGE_DIRECT : type];
 }
 
@@ -277,9 +304,21 @@ bool wh_exchange_arguments_read(const struct wh_method *declare, struct wh_excha
 				struct wh_error *error)
 {
 	struct reading reading = { declare, declare->exchange, "exchange", error };
-	int type = place_of(declare->type, type_names);
+	bool delays = wh_bytes_equal(declare->type, wh_text(WH_DELAYED_TYPE));
+	int type = place_of(delays ? wh_table_find(declare->arguments, "x-delayed-type").bytes
+				   : declare->type,
+			    type_names);
 
-	*rules = (struct wh_exchange_rules){ .type = WH_MAX(type, 0) };
+	*rules = (struct wh_exchange_rules){ .type = WH_MAX(type, 0), .delays = delays };
+	if (delays && declare->exchange.size > WH_SHORTSTR_MAX - strlen(WH_HOLDER_PREFIX))
+		fail(&reading,
+		     wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
+				 "the name of a delayed-message exchange may have %zu bytes",
+				 WH_SHORTSTR_MAX - strlen(WH_HOLDER_PREFIX)));
+	if (type < 0 && delays)
+		fail(&reading, wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
+					   "Invalid argument, 'x-delayed-type' must be an existing "
+					   "exchange type"));
 	if (type < 0)
 		fail(&reading,
 		     wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,

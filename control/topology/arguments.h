@@ -14,7 +14,8 @@
 /* Owner: the caller. */
 struct wh_queue_arguments {
 	struct wh_queue_rules rules;
-	bool has_overflow, quorum;
+	bool has_overflow, has_retry_type, quorum;
+	uint64_t default_prefetch;                /* only a policy has it; WH_UNLIMITED for none */
 	uint64_t expires_ms, consumer_timeout_ms; /* 0 for none */
 };
 
@@ -24,18 +25,21 @@ struct wh_consumer_arguments {
 	uint64_t timeout_ms; /* 0 for none */
 };
 
-/* NULL for a queue that need not look at each message. */
+/* NULL for a queue that has no use for them. */
 static inline const struct wh_queue_rules *wh_rules_if_any(const struct wh_queue_rules *rules)
 {
-	return (rules->ttl_ms & rules->length_max & rules->bytes_max) != WH_UNLIMITED ||
-			       rules->priority_max > 0 || rules->single_active ||
-			       rules->dead_letters
+	return wh_rules_inspect(rules) || rules->single_active || rules->dead_letters ||
+			       rules->counts_deliveries
 		       ? rules
 		       : NULL;
 }
 
-/* The names of enum wh_overflow_mode, up to a NULL. */
-extern const char *const wh_overflow_names[];
+/* The messages that such an exchange delays wait in a queue of its own, its holder. */
+#define WH_DELAYED_TYPE "x-delayed-message"
+#define WH_HOLDER_PREFIX "amq.delayed."
+
+/* The names of enum wh_overflow_mode and enum wh_retry_type, each up to a NULL. */
+extern const char *const wh_overflow_names[], *const wh_retry_names[];
 
 /* Each of these returns whether all is well, and otherwise fills `error`. */
 
@@ -56,7 +60,7 @@ bool wh_exchange_arguments_match(const struct wh_method *declare, struct wh_byte
 bool wh_binding_arguments_read(const struct wh_method *bind, enum wh_exchange_type type,
 			       uint32_t *weight, struct wh_error *error);
 
-const char *wh_exchange_type_name(enum wh_exchange_type type);
+const char *wh_exchange_type_name(enum wh_exchange_type type, bool delays);
 
 /* The error for a declaration whose flag or type differs. */
 struct wh_error wh_inequivalent(const struct wh_method *declare, const char *what,

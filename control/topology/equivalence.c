@@ -97,6 +97,10 @@ bool wh_queue_arguments_match(const struct wh_method *declare, struct wh_bytes c
 		"x-queue-type",
 		"x-quorum-initial-group-size",
 		"x-queue-leader-locator",
+		"x-delivery-limit",
+		"x-delayed-retry-type",
+		"x-delayed-retry-min",
+		"x-delayed-retry-max",
 		NULL,
 	};
 
@@ -106,7 +110,7 @@ bool wh_queue_arguments_match(const struct wh_method *declare, struct wh_bytes c
 bool wh_exchange_arguments_match(const struct wh_method *declare, struct wh_bytes current,
 				 struct wh_error *error)
 {
-	static const char *const keys[] = { "alternate-exchange", NULL };
+	static const char *const keys[] = { "alternate-exchange", "x-delayed-type", NULL };
 
 	return match(declare, keys, current, error);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "control/topology/durable.h"
+#include "control/topology/holder.h"
 #include "control/topology/policy.h"
 
 #define ENDS_BYTES (2 * sizeof(wh_id))
@@ -18,12 +19,16 @@ void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchan
 {
 	const struct wh_terminus *terminus = &exchange->terminus;
 	struct wh_mail_exchange mail = { terminus->id, terminus->vhost->id, exchange->internal };
-	struct wh_method declare = { .type = wh_text(wh_exchange_type_name(exchange->type)),
+	struct wh_method declare = { .type = wh_text(wh_exchange_type_name(exchange->type,
+									   exchange->delays)),
 				     .arguments = exchange->arguments };
+	const struct wh_queue *holder =
+		exchange->delays ? wh_holder_find(terminus->vhost, terminus->named.name) : NULL;
 	struct wh_error error;
 
 	wh_exchange_arguments_read(&declare, &mail.rules, &error);
 	mail.rules.type = exchange->type;
+	mail.rules.holder = holder != NULL ? holder->terminus.id : 0;
 	if (terminus->policy != NULL && !mail.rules.has_alternate) {
 		mail.rules.has_alternate = terminus->policy->effect.exchange.has_alternate;
 		mail.rules.alternate = terminus->policy->effect.exchange.alternate;
@@ -49,6 +54,7 @@ struct wh_exchange *wh_exchange_create(struct wh_control *control, struct wh_vho
 		.durable = declare->durable,
 		.auto_delete = declare->auto_delete,
 		.internal = declare->internal,
+		.delays = wh_bytes_equal(declare->type, wh_text(WH_DELAYED_TYPE)),
 		.arguments = wh_bytes_of(exchange->storage + name.size, arguments.size),
 	};
 	wh_copy(wh_copy(exchange->storage, name), arguments);
@@ -183,6 +189,17 @@ static void remove_incoming(struct wh_control *control, struct wh_terminus *dest
 			       deleting);
 }
 
+/* When a virtual host is deleted, its queues have gone first. */
+static void doom_holder(struct wh_control *control, const struct wh_exchange *exchange)
+{
+	struct wh_queue *holder = exchange->delays ? wh_holder_find(exchange->terminus.vhost,
+								    exchange->terminus.named.name)
+						   : NULL;
+
+	if (holder != NULL)
+		wh_queue_doom(control, holder);
+}
+
 /* Each stays in the list until it is freed, so that it cannot join twice. */
 static void delete_all(struct wh_control *control, struct wh_list *deleting)
 {
@@ -197,6 +214,7 @@ static void delete_all(struct wh_control *control, struct wh_list *deleting)
 		remove_incoming(control, &exchange->terminus, deleting);
 		wh_control_unroute(control, exchange->terminus.id);
 		wh_durable_forget(control, exchange->terminus.key);
+		doom_holder(control, exchange);
 		wh_namemap_remove(&exchange->terminus.vhost->exchanges_by_name, control->heap,
 				  &exchange->terminus.named);
 		wh_roster_remove(&control->exchanges, &exchange->roster_link);

@@ -11,7 +11,7 @@
 struct wh_exchange {
 	struct wh_terminus terminus;
 	enum wh_exchange_type type;
-	bool durable, auto_delete, internal;
+	bool durable, auto_delete, internal, delays;
 	struct wh_bytes arguments;
 	struct wh_list outgoing; /* the bindings that it is the source of */
 	struct wh_list roster_link, deleting_link;

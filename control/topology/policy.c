@@ -79,7 +79,7 @@ static unsigned target_of(const struct wh_terminus *terminus)
 
 	const struct wh_queue *queue = WH_CONTAINER_OF(terminus, const struct wh_queue, terminus);
 
-	if (queue->options.for_replies)
+	if (queue->options.for_replies || wh_queue_is_holder(queue))
 		return 0;
 	return queue->options.quorum ? WH_POLICY_QUORUM : WH_POLICY_CLASSIC;
 }

@@ -12,7 +12,9 @@ static const struct term {
 		IGNORED,
 		COUNT,
 		NAME,
-		OVERFLOW
+		LIMIT, /* a count, or none if it is negative */
+		OVERFLOW,
+		RETRY
 	} kind;
 	size_t value_at, flag_at;
 	int64_t lowest, highest;
@@ -23,6 +25,11 @@ static const struct term {
 	{ "expires", COUNT, AT(queue.expires_ms), .lowest = 1, .highest = WH_TTL_MS_MAX },
 	{ "consumer-timeout", COUNT, AT(queue.consumer_timeout_ms), .lowest = 1,
 	  .highest = INT64_MAX },
+	{ "delivery-limit", LIMIT, AT(queue.rules.delivery_limit) },
+	{ "delayed-retry-type", RETRY },
+	{ "delayed-retry-min", COUNT, AT(queue.rules.retry_min_ms), .highest = WH_TTL_MS_MAX },
+	{ "delayed-retry-max", COUNT, AT(queue.rules.retry_max_ms), .highest = WH_TTL_MS_MAX },
+	{ "default-prefetch", COUNT, AT(queue.default_prefetch), .highest = UINT16_MAX },
 	{ "overflow", OVERFLOW },
 	{ "dead-letter-exchange", NAME, AT(queue.rules.dead_letter_exchange),
 	  AT(queue.rules.dead_letters) },
@@ -30,7 +37,6 @@ static const struct term {
 	  AT(queue.rules.has_dead_letter_key) },
 	{ "alternate-exchange", NAME, AT(exchange.alternate), AT(exchange.has_alternate) },
 	{ "dead-letter-strategy" },
-	{ "delivery-limit" },
 	{ "max-in-memory-bytes" },
 	{ "max-in-memory-length" },
 	{ "queue-leader-locator" },
@@ -80,16 +86,14 @@ enum wh_policy_key wh_policy_key_of(struct wh_bytes key)
 	return term->kind == IGNORED ? WH_POLICY_KEY_IGNORED : WH_POLICY_KEY_HONOURED;
 }
 
-static bool read_overflow(struct wh_value value, struct wh_queue_arguments *queue)
+/* The word's place in a list that ends with NULL, or -1. */
+static int choice_of(struct wh_value value, const char *const *words)
 {
-	for (unsigned mode = 0; value.kind == WH_VALUE_STRING && wh_overflow_names[mode] != NULL;
-	     mode++) {
-		if (wh_bytes_equal(value.bytes, wh_text(wh_overflow_names[mode]))) {
-			queue->rules.overflow = mode;
-			queue->has_overflow = true;
-		}
+	for (int at = 0; value.kind == WH_VALUE_STRING && words[at] != NULL; at++) {
+		if (wh_bytes_equal(value.bytes, wh_text(words[at])))
+			return at;
 	}
-	return queue->has_overflow;
+	return -1;
 }
 
 static bool read_term(const struct term *term, struct wh_value value,
@@ -111,7 +115,15 @@ static bool read_term(const struct term *term, struct wh_value value,
 		*((bool *)effect + term->flag_at) = true;
 		return true;
 	case OVERFLOW:
-		return read_overflow(value, &effect->queue);
+		effect->queue.rules.overflow = WH_MAX(choice_of(value, wh_overflow_names), 0);
+		return choice_of(value, wh_overflow_names) >= 0;
+	case RETRY:
+		effect->queue.rules.retry_type = WH_MAX(choice_of(value, wh_retry_names), 0);
+		return choice_of(value, wh_retry_names) >= 0;
+	case LIMIT:
+		if (wh_value_is_integer(value) && wh_value_integer(value) >= 0)
+			*(uint64_t *)place = (uint64_t)wh_value_integer(value);
+		return wh_value_is_integer(value);
 	default:
 		return true;
 	}
@@ -119,6 +131,13 @@ static bool read_term(const struct term *term, struct wh_value value,
 
 static struct wh_error complaint_about(const struct term *term, struct wh_bytes key)
 {
+	static const char *const wanted[] = {
+		[NAME] = "a string of at most 255 bytes",
+		[LIMIT] = "an integer",
+		[OVERFLOW] = "drop-head, reject-publish or reject-publish-dlx",
+		[RETRY] = "disabled, all, failed or returned",
+	};
+
 	if (term == NULL)
 		return wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
 				   "'%.*s' is not a policy key that this broker has",
@@ -128,8 +147,7 @@ static struct wh_error complaint_about(const struct term *term, struct wh_bytes 
 				   "'%s' must be an integer from %" PRId64 " to %" PRId64,
 				   term->key, term->lowest, term->highest);
 	return wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD, "'%s' must be %s", term->key,
-			   term->kind == NAME ? "a string of at most 255 bytes"
-					      : "drop-head, reject-publish or reject-publish-dlx");
+			   wanted[term->kind]);
 }
 
 bool wh_policy_read(struct wh_bytes definition, struct wh_policy_effect *effect,
@@ -138,8 +156,8 @@ bool wh_policy_read(struct wh_bytes definition, struct wh_policy_effect *effect,
 	struct wh_reader reader = wh_reader_of(definition);
 	struct wh_table_entry entry;
 
-	*effect = (struct wh_policy_effect){ .queue.rules = { WH_UNLIMITED, WH_UNLIMITED,
-							      WH_UNLIMITED } };
+	*effect = (struct wh_policy_effect){ .queue = { WH_NO_RULES,
+							.default_prefetch = WH_UNLIMITED } };
 	while (wh_table_next(&reader, &entry)) {
 		const struct term *term = term_of(entry.name);
 
@@ -166,6 +184,14 @@ void wh_policy_merge(struct wh_queue_arguments *own, const struct wh_queue_argum
 	rules->ttl_ms = WH_MIN(rules->ttl_ms, policy->rules.ttl_ms);
 	rules->length_max = WH_MIN(rules->length_max, policy->rules.length_max);
 	rules->bytes_max = WH_MIN(rules->bytes_max, policy->rules.bytes_max);
+	rules->delivery_limit = WH_MIN(rules->delivery_limit, policy->rules.delivery_limit);
+	own->default_prefetch = policy->default_prefetch;
+	if (!own->has_retry_type)
+		rules->retry_type = policy->rules.retry_type;
+	if (rules->retry_min_ms == 0)
+		rules->retry_min_ms = policy->rules.retry_min_ms;
+	if (rules->retry_max_ms == 0)
+		rules->retry_max_ms = policy->rules.retry_max_ms;
 	if (!own->has_overflow)
 		rules->overflow = policy->rules.overflow;
 	if (!rules->dead_letters) {

@@ -1,6 +1,7 @@
 #include "control/topology/queue.h"
 
 #include "control/store/store.h"
+#include "control/topology/attempts.h"
 #include "control/topology/durable.h"
 #include "control/topology/exchange.h"
 #include "control/topology/policy.h"
@@ -48,7 +49,8 @@ static void route(struct wh_control *control, const struct wh_queue *queue)
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
 		WH_SEND_WITH_TAIL(
 			control->post, core, WH_MAIL_ADD_QUEUE, queue->terminus.named.name,
-			(struct wh_mail_route){ queue->terminus.id, queue->terminus.vhost->id });
+			(struct wh_mail_route){ queue->terminus.id, queue->terminus.vhost->id,
+						wh_queue_is_holder(queue) });
 }
 
 static void on_created(struct wh_control *control, struct wh_ticket *ticket)
@@ -99,6 +101,22 @@ struct wh_queue_options wh_queue_options_of(const struct wh_method *declare,
 	};
 }
 
+/* Without a minimum nothing is delayed, and without a maximum the delay does not grow. */
+static void complete_rules(const struct wh_queue *queue, struct wh_queue_rules *rules)
+{
+	rules->host = queue->terminus.vhost->id;
+	if (rules->retry_min_ms == 0)
+		rules->retry_type = WH_RETRY_DISABLED;
+	rules->retry_max_ms = WH_MAX(rules->retry_max_ms, rules->retry_min_ms);
+	rules->counts_deliveries = queue->options.quorum || rules->delivery_limit != WH_UNLIMITED ||
+				   rules->retry_type != WH_RETRY_DISABLED;
+	if (!wh_queue_is_holder(queue))
+		return;
+	rules->is_holder = rules->dead_letters = true;
+	rules->dead_letter_exchange =
+		wh_name_of(wh_bytes_from(queue->options.name, strlen(WH_HOLDER_PREFIX)));
+}
+
 /* Puts its arguments and its policy together. Control's part takes effect, and the shard's is
  * returned. */
 static struct wh_queue_rules settle_terms(struct wh_queue *queue)
@@ -112,7 +130,10 @@ static struct wh_queue_rules settle_terms(struct wh_queue *queue)
 	wh_queue_arguments_read(&declare, &arguments, &error);
 	if (queue->terminus.policy != NULL)
 		wh_policy_merge(&arguments, &queue->terminus.policy->effect.queue);
-	arguments.rules.host = queue->terminus.vhost->id;
+	complete_rules(queue, &arguments.rules);
+	queue->default_prefetch = arguments.default_prefetch != WH_UNLIMITED
+					  ? (uint16_t)arguments.default_prefetch
+					  : queue->control->settings.default_prefetch;
 	queue->consumer_timeout_ms = arguments.consumer_timeout_ms;
 	if (queue->expires_ms != arguments.expires_ms) {
 		queue->expires_ms = arguments.expires_ms;
@@ -129,6 +150,9 @@ void wh_queue_apply_policy(struct wh_control *control, struct wh_queue *queue)
 	WH_SEND_WITH_TAIL(control->post, wh_id_core(queue->terminus.id), WH_MAIL_RULES,
 			  wh_bytes_of(&rules, wh_rules_if_any(&rules) != NULL ? sizeof(rules) : 0),
 			  (struct wh_mail_rules){ queue->terminus.id });
+	WH_LIST_FOR_EACH(link, &queue->consumers)
+		wh_subscription_review_prefetch(
+			control, WH_CONTAINER_OF(link, struct wh_subscription, queue_link));
 }
 
 static void create_on_shard(struct wh_control *control, struct wh_queue *queue)
@@ -176,6 +200,8 @@ struct wh_queue *wh_queue_create(struct wh_control *control, struct wh_vhost *vh
 	wh_list_init(&queue->owner_link);
 	wh_namemap_add(&vhost->queues_by_name, control->heap, &queue->terminus.named);
 	wh_roster_add(&control->queues, &queue->roster_link);
+	if (key != 0)
+		wh_idmap_put(&control->queues_by_id, control->heap, queue->terminus.id, queue);
 	control->cores[shard].queues++;
 	create_on_shard(control, queue);
 	return queue;
@@ -225,8 +251,10 @@ static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
 				      WH_CONTAINER_OF(link, struct wh_subscription, queue_link));
 	wh_roster_remove(&control->queues, &queue->roster_link);
 	control->cores[wh_id_core(queue->terminus.id)].queues--;
+	wh_idmap_remove(&control->queues_by_id, control->heap, queue->terminus.id);
 	wh_timer_stop(&queue->expiry);
 	wh_unbind_all(control, &queue->terminus);
+	wh_attempts_forget_all(control, queue);
 	wh_durable_forget(control, queue->terminus.key);
 	wh_control_unroute(control, queue->terminus.id);
 	if (queue->terminus.key != 0)

@@ -39,6 +39,8 @@ struct wh_queue {
 	struct wh_terminus terminus;
 	struct wh_queue_options options;
 	uint64_t expires_ms, consumer_timeout_ms; /* by its arguments and its policy; 0 for none */
+	uint16_t default_prefetch;                /* for consumers that have none; 0 for none */
+	struct wh_idmap stored_attempts;          /* see attempts.h */
 	struct wh_control *control;
 	struct wh_timer expiry;
 
@@ -58,6 +60,12 @@ struct wh_queue {
 };
 
 struct wh_queue *wh_queue_find(const struct wh_vhost *vhost, struct wh_bytes name);
+
+/* No client can give a queue such a name. */
+static inline bool wh_queue_is_holder(const struct wh_queue *queue)
+{
+	return wh_bytes_start_with(queue->options.name, wh_text(WH_HOLDER_PREFIX));
+}
 
 /* All but the owner. */
 struct wh_queue_options wh_queue_options_of(const struct wh_method *declare,

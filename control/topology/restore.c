@@ -1,8 +1,10 @@
 /* Makes all that the store defines, at the start. */
 #include "control/access/founding.h"
 #include "control/access/user.h"
+#include "control/topology/attempts.h"
 #include "control/topology/durable.h"
 #include "control/topology/exchange.h"
+#include "control/topology/holder.h"
 #include "control/topology/policy.h"
 
 /* One frame, and the name that we may have filled in. It must fit in a mail. */
@@ -197,6 +199,8 @@ bool wh_durable_restore(struct wh_control *control, const struct wh_catalog *cat
 		    !restore_method(control, catalog, definition))
 			return false;
 	}
+	wh_attempts_restore(control, catalog);
+	wh_holders_restore(control);
 	wh_access_found(control);
 	return true;
 }

@@ -17,6 +17,14 @@ uint32_t wh_ack_timeout_ms(const struct wh_queue *queue, uint64_t wish_ms)
 	return (uint32_t)WH_MIN(wish_ms, UINT32_MAX);
 }
 
+static uint16_t prefetch_for(const struct wh_subscription *subscription)
+{
+	return subscription->own_prefetch > 0 || subscription->no_ack ||
+			       subscription->channel->prefetch.limit > 0
+		       ? subscription->own_prefetch
+		       : subscription->queue->default_prefetch;
+}
+
 static void send_to_shard(struct wh_control *control, const struct wh_subscription *subscription,
 			  const struct wh_consumer_arguments *arguments, bool no_wait)
 {
@@ -57,9 +65,10 @@ void wh_subscription_start(struct wh_control *control, struct wh_control_channel
 		.channel = channel,
 		.queue = queue,
 		.arguments = wh_bytes_of(subscription->storage + tag.size, arguments.size),
-		.prefetch = channel->consumer_prefetch,
+		.own_prefetch = channel->consumer_prefetch,
 		.no_ack = consume->no_ack,
 	};
+	subscription->prefetch = prefetch_for(subscription);
 	wh_copy(wh_copy(subscription->storage, tag), arguments);
 	wh_roster_add(&control->consumers, &subscription->roster_link);
 	wh_namemap_add(&channel->consumers_by_tag, control->heap, &subscription->tag);
@@ -79,6 +88,17 @@ void wh_subscription_start(struct wh_control *control, struct wh_control_channel
 void wh_subscription_set_prefetch(struct wh_control *control, struct wh_subscription *subscription,
 				  uint16_t prefetch)
 {
+	subscription->own_prefetch = prefetch;
+	wh_subscription_review_prefetch(control, subscription);
+}
+
+void wh_subscription_review_prefetch(struct wh_control *control,
+				     struct wh_subscription *subscription)
+{
+	uint16_t prefetch = prefetch_for(subscription);
+
+	if (prefetch == subscription->prefetch)
+		return;
 	subscription->prefetch = prefetch;
 	WH_SEND(control->post, wh_id_core(subscription->id), WH_MAIL_PREFETCH,
 		(struct wh_mail_prefetch){ subscription->id, prefetch });

@@ -11,7 +11,7 @@ struct wh_subscription {
 	struct wh_control_channel *channel;
 	struct wh_queue *queue;
 	struct wh_bytes arguments;
-	uint16_t prefetch;
+	uint16_t prefetch, own_prefetch; /* the former may be its queue's default */
 	bool no_ack;
 	struct wh_list roster_link, channel_link, queue_link;
 	uint8_t storage[];
@@ -29,6 +29,10 @@ void wh_subscription_cancel(struct wh_control *control, struct wh_subscription *
 
 void wh_subscription_set_prefetch(struct wh_control *control, struct wh_subscription *subscription,
 				  uint16_t prefetch);
+
+/* After a change to its queue's default, or to its channel's limit. */
+void wh_subscription_review_prefetch(struct wh_control *control,
+				     struct wh_subscription *subscription);
 
 /* Whether it is not waiting behind a single active consumer. */
 static inline bool wh_subscription_is_active(const struct wh_subscription *subscription)

@@ -115,3 +115,20 @@ enum wh_expiration wh_expiration_read(struct wh_bytes text, uint64_t *ttl_ms)
 		return WH_EXPIRATION_NEGATIVE;
 	return *ttl_ms > WH_TTL_MS_MAX ? WH_EXPIRATION_TOO_LARGE : WH_EXPIRATION_VALID;
 }
+
+/* Some clients can only send a header as text. */
+uint64_t wh_properties_delay_ms(const struct wh_properties *properties)
+{
+	struct wh_value value =
+		wh_table_find(wh_property(properties, WH_PROPERTY_HEADERS), "x-delay");
+	uint64_t delay_ms = 0;
+
+	if (wh_value_is_integer(value) && wh_value_integer(value) > 0)
+		delay_ms = (uint64_t)wh_value_integer(value);
+	else if (value.kind == WH_VALUE_FLOAT && wh_value_real(value) >= 1)
+		delay_ms = (uint64_t)WH_MIN(wh_value_real(value), (double)WH_TTL_MS_MAX);
+	else if (value.kind == WH_VALUE_STRING &&
+		 wh_bytes_decimal(value.bytes, &delay_ms) < value.bytes.size)
+		return 0;
+	return WH_MIN(delay_ms, (uint64_t)WH_TTL_MS_MAX);
+}

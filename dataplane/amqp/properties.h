@@ -85,4 +85,7 @@ struct wh_bytes wh_property(const struct wh_properties *properties, enum wh_prop
 void wh_properties_write(struct wh_writer *writer, const struct wh_properties *original,
 			 const struct wh_property_changes *changes);
 
+/* What the x-delay header asks for, or 0. */
+uint64_t wh_properties_delay_ms(const struct wh_properties *properties);
+
 enum wh_expiration wh_expiration_read(struct wh_bytes text, uint64_t *ttl_ms);

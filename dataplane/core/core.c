@@ -56,6 +56,9 @@ static bool handle_for_shard(struct wh_shard *shard, enum wh_mail_type type, con
 	case WH_MAIL_RULES:
 		wh_shard_rules(shard, body);
 		return true;
+	case WH_MAIL_INSPECT:
+		wh_shard_inspect(shard, body);
+		return true;
 	case WH_MAIL_QUERY:
 		wh_shard_query(shard, body);
 		return true;
@@ -85,6 +88,9 @@ static bool handle_for_log(struct wh_shard *shard, enum wh_mail_type type, const
 		return true;
 	case WH_MAIL_PAGING:
 		wh_shard_paging(shard, body);
+		return true;
+	case WH_MAIL_ATTEMPTS:
+		wh_shard_attempts(shard, body);
 		return true;
 	case WH_MAIL_RESTORE:
 		wh_shard_restore(shard, body);

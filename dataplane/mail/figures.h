@@ -5,13 +5,74 @@
 #include "dataplane/base/meter.h"
 #include "dataplane/base/stream.h"
 
+static const uint32_t wh_timing_bounds_ms[] = { 1, 10, 100, 1000, 10000, 60000, 600000, 3600000 };
+
+/* A histogram. Each bucket has those up to its bound and above the one before; the last has the
+ * rest. */
+struct wh_timing {
+	uint64_t sum_us;
+	uint64_t counts[WH_COUNT_OF(wh_timing_bounds_ms) + 1];
+};
+
+static inline void wh_timing_add(struct wh_timing *timing, uint64_t duration_us, uint64_t count)
+{
+	size_t at = 0;
+
+	while (at < WH_COUNT_OF(wh_timing_bounds_ms) &&
+	       duration_us > wh_timing_bounds_ms[at] * WH_MILLISECOND_US)
+		at++;
+	timing->counts[at] += count;
+	timing->sum_us += duration_us * count;
+}
+
+/* The latest time that something happened in a queue, and how much of it. */
+struct wh_incident {
+	uint64_t at_us, count; /* a count of 0 for never */
+};
+
 /* Each kind of object fills in what applies to it. */
 struct wh_figures {
 	struct wh_meter_reading flows;
 	uint64_t ready, unacknowledged, ready_bytes, unacknowledged_bytes;
+	uint64_t delayed;
+	uint64_t now_us;
+	uint64_t
+		oldest_us; /* the age of a queue's oldest ready message, or a consumer's delivery */
+	uint64_t stalled_us; /* for how long a consumer's connection has taken nothing more */
+	struct wh_timing waiting, acking;
+	struct wh_incident unread;    /* an auto-ack consumer was lost, after so many deliveries */
+	struct wh_incident returning; /* a message was requeued again, and so often in all */
 	struct wh_stream_figures stream;
 	uint64_t received_bytes, sent_bytes;
 };
+
+/* A look at one message. Its route, its properties and the start of its body follow. */
+struct wh_glimpse {
+	uint32_t bytes; /* to the next */
+	uint32_t route_bytes, properties_bytes, shown_bytes, body_bytes;
+	uint32_t delivery_count;
+	uint64_t age_us;                    /* since it came, or since it was delivered */
+	uint64_t due_in_us;                 /* if it is delayed */
+	uint64_t channel, consumer, number; /* if it is unacknowledged */
+	bool redelivered;
+};
+
+static inline struct wh_bytes wh_glimpse_route(const struct wh_glimpse *glimpse)
+{
+	return wh_bytes_of(glimpse + 1, glimpse->route_bytes);
+}
+
+static inline struct wh_bytes wh_glimpse_properties(const struct wh_glimpse *glimpse)
+{
+	return wh_bytes_of(wh_glimpse_route(glimpse).data + glimpse->route_bytes,
+			   glimpse->properties_bytes);
+}
+
+static inline struct wh_bytes wh_glimpse_body(const struct wh_glimpse *glimpse)
+{
+	return wh_bytes_of(wh_glimpse_properties(glimpse).data + glimpse->properties_bytes,
+			   glimpse->shown_bytes);
+}
 
 /* What sessions count. `routed` is in copies, and `publishers` is a number of channels. */
 #define WH_TRAFFIC(COUNTER)                   \

@@ -68,6 +68,7 @@ enum wh_mail_type {
 	WH_MAIL_LIMIT,
 	WH_MAIL_LEND,
 	WH_MAIL_RULES,
+	WH_MAIL_INSPECT,
 	WH_MAIL_QUERY,
 
 	/* Shard to control */
@@ -77,6 +78,7 @@ enum wh_mail_type {
 	/* Between the store and a shard */
 	WH_MAIL_PAGING,
 	WH_MAIL_RESTORE,
+	WH_MAIL_ATTEMPTS,
 	WH_MAIL_BLOCK,
 	WH_MAIL_SYNCED, /* the shard's oldest block; no body */
 	WH_MAIL_LOAD,
@@ -277,18 +279,29 @@ struct wh_mail_channel {
 	enum wh_channel_change change;
 };
 
+enum wh_settlement {
+	WH_SETTLED_ACK,
+	WH_SETTLED_DEAD,     /* a reject or a nack without requeue */
+	WH_SETTLED_RETURNED, /* requeued by a nack or a recover */
+	WH_SETTLED_FAILED,   /* by a reject */
+};
+
 /* Bit i of `numbers` stands for the consumer's delivery number `first_number` + i. */
 struct wh_mail_settle {
 	wh_id consumer;
 	uint64_t first_number, numbers;
-	bool requeue;
-	bool rejected; /* and not requeued: a dead letter */
+	enum wh_settlement how;
 };
 
 /* Removes a channel's consumers and requeues all that they hold. */
 struct wh_mail_release {
 	wh_id session;
 	wh_id channel; /* 0 for all of the session's */
+	enum wh_parting {
+		WH_PARTING_CLOSED,
+		WH_PARTING_LOST,     /* the client went away without a word */
+		WH_PARTING_STOPPING, /* the broker's doing, which counts against no message */
+	} why;
 };
 
 /* A channel's prefetch limit. A shard that has all the channel's consumers applies it alone. If
@@ -343,6 +356,16 @@ struct wh_mail_rules {
 	wh_id queue;
 };
 
+/* Its ANSWER has the queue's counts, and a tail of as many struct wh_glimpse as fit. */
+struct wh_mail_inspect {
+	wh_id ticket, queue;
+	bool unacknowledged;     /* or else those that are ready, and then those that are delayed */
+	uint32_t skipped, count; /* `skipped` is for the latter, and together they are few */
+	uint32_t shown_bytes_max;
+	wh_id consumer; /* the former start at this delivery */
+	uint64_t number;
+};
+
 enum wh_described {
 	WH_DESCRIBE_QUEUE,
 	WH_DESCRIBE_CONSUMER,
@@ -361,7 +384,8 @@ struct wh_mail_describe {
  * table has. */
 struct wh_mail_route {
 	wh_id id;
-	wh_id host; /* of a queue that is added */
+	wh_id host;     /* of a queue that is added */
+	bool is_hidden; /* from the default exchange */
 };
 
 /* The tail is the name. For an exchange that is there already, it changes the rules. */
@@ -393,6 +417,16 @@ struct wh_mail_restore {
 	uint64_t count, body_bytes;
 	uint8_t priority;
 	bool has_deadlines;
+};
+
+/* What is known of a persistent message's earlier deliveries, from its shard or from the store. */
+struct wh_mail_attempts {
+	wh_id queue;
+	uint64_t number;
+	uint64_t due_unix_us; /* 0 unless its retry is delayed */
+	uint32_t count;       /* 0 once it is gone */
+	uint8_t priority;
+	bool is_suspect;
 };
 
 struct wh_mail_block {

@@ -12,6 +12,7 @@
 
 #define WH_ROUTE_BYTES_MAX 512
 #define WH_SMALL_CONTENT_MAX (8 * WH_KIB)
+#define WH_RETURNS_MAX 7
 #define WH_TINY_CONTENT_MAX 256
 #define WH_COPIES_BYTES_MAX (32 * WH_KIB)
 
@@ -26,6 +27,8 @@ struct wh_message {
 	bool has_deadline : 1;
 	bool has_number : 1;
 	bool persistent : 1; /* and in a durable queue */
+	bool is_void : 1;    /* in a queue: only `bytes` is left of it */
+	uint8_t returns : 3; /* how often it was requeued, as far as that goes */
 };
 
 /* Whether content that goes to so many queues is cheaper to copy than to share in a blob. */

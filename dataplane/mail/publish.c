@@ -1,5 +1,7 @@
 #include "dataplane/mail/publish.h"
 
+#include "dataplane/amqp/table.h"
+
 struct wh_message *wh_message_create(struct wh_post *post, struct wh_bytes route,
 				     struct wh_bytes properties, size_t body_bytes, size_t queues,
 				     uint8_t **body)
@@ -23,6 +25,45 @@ struct wh_message *wh_message_create(struct wh_post *post, struct wh_bytes route
 
 	*body = wh_copy(in_blob ? blob->data : content, properties);
 	return message;
+}
+
+/* pika takes a field of 64 bits for unsigned. */
+static void write_legibly(struct wh_writer *writer, int64_t value)
+{
+	if (value >= 0 || value < INT32_MIN) {
+		wh_write_integer(writer, value);
+		return;
+	}
+	wh_write_number(writer, 'I', 1);
+	wh_write_number(writer, (uint32_t)value, sizeof(uint32_t));
+}
+
+struct wh_message *wh_message_with_header(struct wh_post *post, const struct wh_message *message,
+					  const char *name, int64_t value)
+{
+	struct wh_properties old = wh_properties_trusted(wh_message_properties(message));
+	size_t room = old.bytes.size + 2 * WH_SHORTSTR_MAX;
+	uint8_t *buffer = wh_heap_alloc(post->heap, 2 * room), *body;
+	struct wh_writer headers = wh_writer_of(buffer, room),
+			 properties = wh_writer_of(buffer + room, room);
+	struct wh_property_changes changes = { 0 };
+
+	wh_table_copy_without(&headers, wh_property(&old, WH_PROPERTY_HEADERS),
+			      (const char *const[]){ name, NULL });
+	write_legibly(wh_entry(&headers, name), value);
+	changes.values[WH_PROPERTY_HEADERS] = wh_written(&headers);
+	wh_properties_write(&properties, &old, &changes);
+
+	struct wh_message *copy =
+		wh_message_create(post, wh_message_route(message), wh_written(&properties),
+				  message->body_bytes, 1, &body);
+
+	wh_heap_free(post->heap, buffer);
+	if (copy == NULL)
+		return NULL;
+	wh_copy(body, wh_message_body(message));
+	copy->redelivered = message->redelivered;
+	return copy;
 }
 
 void wh_message_destroy(struct wh_post *post, struct wh_message *message)

@@ -13,8 +13,22 @@ enum wh_overflow_mode {
 	WH_REJECT_PUBLISH_DLX,
 };
 
+/* Which requeues are delayed; a bit for each kind. */
+enum wh_retry_type {
+	WH_RETRY_DISABLED,
+	WH_RETRY_FAILED,
+	WH_RETRY_RETURNED,
+	WH_RETRY_ALL,
+};
+
 struct wh_queue_rules {
 	uint64_t ttl_ms, length_max, bytes_max;
+	uint64_t delivery_limit;
+	uint64_t retry_min_ms, retry_max_ms;
+	enum wh_retry_type retry_type;
+	bool counts_deliveries;
+	/* It holds the delayed messages of its dead-letter exchange, and has no consumers. */
+	bool is_holder;
 	uint64_t host; /* the id of its virtual host */
 	enum wh_overflow_mode overflow;
 	uint8_t priority_max;
@@ -22,6 +36,18 @@ struct wh_queue_rules {
 	bool dead_letters, has_dead_letter_key;
 	struct wh_name name, dead_letter_exchange, dead_letter_key;
 };
+
+#define WH_NO_RULES                                                    \
+	{                                                              \
+		WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED \
+	}
+
+/* Whether a queue has to look at each message that comes or goes. */
+static inline bool wh_rules_inspect(const struct wh_queue_rules *rules)
+{
+	return (rules->ttl_ms & rules->length_max & rules->bytes_max) != WH_UNLIMITED ||
+	       rules->priority_max > 0 || rules->is_holder;
+}
 
 enum wh_exchange_type {
 	WH_EXCHANGE_DIRECT,
@@ -35,6 +61,7 @@ enum wh_exchange_type {
 struct wh_exchange_rules {
 	enum wh_exchange_type type;
 	enum wh_property hashed_property; /* in place of the routing key */
-	bool has_alternate;
+	bool has_alternate, delays;
+	uint64_t holder; /* if it delays: the id of the queue where messages wait */
 	struct wh_name alternate, hashed_header;
 };

@@ -157,6 +157,19 @@ static void visit(struct wh_routes *routes, struct wh_route_exchange *exchange, 
 	}
 }
 
+/* Returns whether the message has to wait. */
+static bool delay(struct wh_routes *routes, const struct wh_route_exchange *exchange,
+		  const struct wh_properties *properties)
+{
+	struct wh_destination *holder = wh_idmap_get(&routes->destinations, exchange->rules.holder);
+
+	routes->used_properties = true;
+	if (holder == NULL || wh_properties_delay_ms(properties) == 0)
+		return false;
+	wh_routes_hit(routes, holder);
+	return true;
+}
+
 void wh_routes_match(struct wh_routes *routes, struct wh_destination *exchange, struct wh_bytes key,
 		     const struct wh_properties *properties)
 {
@@ -168,6 +181,8 @@ void wh_routes_match(struct wh_routes *routes, struct wh_destination *exchange, 
 		struct wh_route_exchange *next = routes->to_visit.items[at];
 		size_t hits = routes->hits;
 
+		if (next->rules.delays && delay(routes, next, properties))
+			continue;
 		visit(routes, next, key, properties);
 		if (routes->hits > hits || !next->rules.has_alternate)
 			continue;

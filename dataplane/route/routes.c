@@ -21,6 +21,11 @@ void wh_routes_add_host(struct wh_routes *routes, const struct wh_mail_route *ma
 	wh_idmap_put(&routes->hosts, routes->heap, mail->id, host);
 }
 
+static bool is_named(const struct wh_destination *destination)
+{
+	return destination->is_exchange || !destination->internal;
+}
+
 static struct wh_namemap *map_of(const struct wh_destination *destination)
 {
 	return destination->is_exchange ? &destination->host->exchanges
@@ -32,7 +37,8 @@ static void add(struct wh_routes *routes, struct wh_destination *destination, ui
 {
 	wh_copy(storage, name);
 	destination->named.name = wh_bytes_of(storage, name.size);
-	wh_namemap_add(map_of(destination), routes->heap, &destination->named);
+	if (is_named(destination))
+		wh_namemap_add(map_of(destination), routes->heap, &destination->named);
 	wh_idmap_put(&routes->destinations, routes->heap, destination->id, destination);
 	routes->version++;
 }
@@ -43,7 +49,8 @@ void wh_routes_add_queue(struct wh_routes *routes, const struct wh_mail_route *m
 
 	queue->destination =
 		(struct wh_destination){ .id = mail->id,
-					 .host = wh_idmap_get(&routes->hosts, mail->host) };
+					 .host = wh_idmap_get(&routes->hosts, mail->host),
+					 .internal = mail->is_hidden };
 	add(routes, &queue->destination, queue->name, WH_MAIL_TAIL(mail));
 }
 
@@ -121,7 +128,8 @@ void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail
 		wh_idmap_remove(&routes->hosts, heap, mail->id);
 		return;
 	}
-	wh_namemap_remove(map_of(destination), heap, &destination->named);
+	if (is_named(destination))
+		wh_namemap_remove(map_of(destination), heap, &destination->named);
 	wh_idmap_remove(&routes->destinations, heap, mail->id);
 	if (destination->is_exchange)
 		wh_heap_free(

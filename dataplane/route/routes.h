@@ -22,7 +22,7 @@ struct wh_destination {
 	struct wh_route_host *host;
 	struct wh_meter *meter; /* of an exchange */
 	bool is_exchange;
-	bool internal;
+	bool internal; /* no client publishes to it by name */
 };
 
 /* Owner: one data core. */

@@ -4,23 +4,38 @@
 #define FIRST_CHUNK_BYTES_MAX (8 * WH_KIB)
 #define CHUNK_BYTES_MAX (64 * WH_KIB)
 #define STRAGGLER_RATIO 8
+#define STALE_STRAYS_MAX 64
 
-static struct wh_chunk *create_chunk(struct wh_heap *heap, uint64_t position, size_t capacity)
+/* A chunk takes in messages for this long, or for this part of the age of the oldest. Its birth
+ * then stands for theirs, and no message needs a time of its own. */
+#define CHUNK_SPAN_US 500
+#define CHUNK_SPAN_DIVISOR 8
+
+static struct wh_chunk *create_chunk(struct wh_heap *heap, struct wh_chunk head, size_t capacity)
 {
 	struct wh_chunk *chunk = wh_heap_alloc(heap, sizeof(*chunk) + capacity);
 
-	*chunk = (struct wh_chunk){ .position = position, .capacity = (uint32_t)capacity };
+	*chunk = head;
+	chunk->capacity = (uint32_t)capacity;
 	return chunk;
+}
+
+static bool is_recent(const struct wh_backlog *backlog, uint64_t now_us)
+{
+	uint64_t span_us = now_us - backlog->last->born_us;
+
+	return span_us <= CHUNK_SPAN_US ||
+	       span_us <= (now_us - backlog->first->born_us) / CHUNK_SPAN_DIVISOR;
 }
 
 /* The last chunk, or a new one if that has no room for `needed`. Chunks start as small as the batch
  * at hand or the last burst, and double for as long as the backlog lasts. */
 static struct wh_chunk *chunk_with_room(struct wh_backlog *backlog, struct wh_heap *heap,
-					size_t needed, size_t batch_bytes)
+					size_t needed, size_t batch_bytes, uint64_t now_us)
 {
 	struct wh_chunk *last = backlog->first != NULL ? backlog->last : NULL;
 
-	if (last != NULL && last->capacity - last->used >= needed)
+	if (last != NULL && last->capacity - last->used >= needed && is_recent(backlog, now_us))
 		return last;
 
 	size_t wanted = last != NULL ? 2 * (size_t)last->used
@@ -28,41 +43,73 @@ static struct wh_chunk *chunk_with_room(struct wh_backlog *backlog, struct wh_he
 					      FIRST_CHUNK_BYTES_MAX);
 
 	wanted = WH_MAX(wanted, WH_MAX(batch_bytes, CHUNK_BYTES_MIN));
-	if (last == NULL)
-		backlog->burst_position = backlog->next_position;
-	backlog->last = create_chunk(heap, backlog->next_position, WH_MIN(wanted, CHUNK_BYTES_MAX));
-	backlog->last->priority = backlog->priority;
-	if (last != NULL)
+	backlog->last = create_chunk(heap,
+				     (struct wh_chunk){ NULL, last, backlog->next_position, now_us,
+							.priority = backlog->priority },
+				     WH_MIN(wanted, CHUNK_BYTES_MAX));
+	if (last != NULL) {
 		last->next = backlog->last;
-	else
+	} else {
 		backlog->first = backlog->last;
+		backlog->burst_position = backlog->next_position;
+		backlog->latest_deadline_us = 0;
+	}
 	return backlog->last;
 }
 
-static uint8_t *claim(struct wh_backlog *backlog, struct wh_chunk *chunk, size_t bytes)
+static struct wh_place claim(struct wh_backlog *backlog, struct wh_chunk *chunk, size_t bytes)
 {
 	chunk->used += (uint32_t)bytes;
 	chunk->live_bytes += (uint32_t)bytes;
 	backlog->next_position += bytes;
-	return &chunk->bytes[chunk->used - bytes];
+	backlog->fresh_bytes += bytes;
+	return (struct wh_place){ chunk, chunk->used - (uint32_t)bytes, (uint32_t)bytes };
 }
 
 void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_bytes messages,
-		       uint64_t count)
+		       uint64_t count, uint64_t now_us)
 {
 	backlog->ready += count;
 	while (messages.size > 0) {
 		struct wh_chunk *chunk = chunk_with_room(
-			backlog, heap, wh_message_at(messages.data)->bytes, messages.size);
+			backlog, heap, wh_message_at(messages.data)->bytes, messages.size, now_us);
 		size_t room = chunk->capacity - chunk->used,
 		       fitting = messages.size <= room ? messages.size : 0;
 
 		while (fitting < messages.size &&
 		       fitting + wh_message_at(messages.data + fitting)->bytes <= room)
 			fitting += wh_message_at(messages.data + fitting)->bytes;
-		wh_copy(claim(backlog, chunk, fitting), wh_bytes_of(messages.data, fitting));
+		wh_copy(&chunk->bytes[claim(backlog, chunk, fitting).offset],
+			wh_bytes_of(messages.data, fitting));
 		messages = wh_bytes_from(messages, fitting);
 	}
+	backlog->latest_deadline_us = WH_NEVER;
+}
+
+static bool is_fresh(const struct wh_backlog *backlog, const struct wh_agenda_entry *stray)
+{
+	return stray->position >= wh_backlog_fresh_position(backlog);
+}
+
+static void forget_taken_strays(struct wh_backlog *backlog, struct wh_heap *heap)
+{
+	struct wh_agenda *strays = &backlog->strays;
+	size_t kept = 0;
+
+	for (size_t at = 0; at < strays->count; at++) {
+		if (is_fresh(backlog, &strays->entries[at]))
+			strays->entries[kept++] = strays->entries[at];
+	}
+	wh_agenda_keep(strays, heap, kept);
+}
+
+static void note_deadline(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_place place,
+			  uint64_t deadline_us)
+{
+	if (deadline_us >= backlog->latest_deadline_us)
+		backlog->latest_deadline_us = deadline_us;
+	else if (!backlog->is_tail)
+		wh_agenda_add(&backlog->strays, heap, deadline_us, place);
 }
 
 struct wh_message *wh_backlog_place(struct wh_backlog *backlog, struct wh_heap *heap,
@@ -75,8 +122,10 @@ struct wh_message *wh_backlog_place(struct wh_backlog *backlog, struct wh_heap *
 	header.persistent = trailer.persistent;
 	header.bytes += (header.has_number + header.has_deadline) * sizeof(uint64_t);
 
-	struct wh_chunk *chunk = chunk_with_room(backlog, heap, header.bytes, header.bytes);
-	struct wh_message *message = (void *)claim(backlog, chunk, header.bytes);
+	struct wh_chunk *chunk =
+		chunk_with_room(backlog, heap, header.bytes, header.bytes, trailer.born_us);
+	struct wh_place place = claim(backlog, chunk, header.bytes);
+	struct wh_message *message = wh_place_message(place);
 	uint64_t *words = (void *)((uint8_t *)message + trailer_at);
 
 	*message = header;
@@ -86,8 +135,9 @@ struct wh_message *wh_backlog_place(struct wh_backlog *backlog, struct wh_heap *
 		*words = trailer.deadline_us;
 	chunk->has_blobs |= header.in_blob;
 	chunk->has_numbers |= header.has_number;
-	backlog->blob_bytes += wh_message_weight(message) - header.bytes;
+	backlog->fresh_bytes += wh_message_weight(message) - header.bytes;
 	backlog->ready++;
+	note_deadline(backlog, heap, place, trailer.deadline_us);
 	return message;
 }
 
@@ -103,110 +153,217 @@ const struct wh_message *wh_backlog_append_one(struct wh_backlog *backlog, struc
 	return copy;
 }
 
-void wh_backlog_join(struct wh_backlog *backlog, struct wh_backlog *tail)
+void wh_backlog_join(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_backlog *tail,
+		     bool expire)
 {
 	if (tail->first == NULL)
 		return;
 	for (struct wh_chunk *chunk = tail->first; chunk != NULL; chunk = chunk->next) {
 		chunk->position = backlog->next_position;
 		backlog->next_position += chunk->used;
+		for (uint32_t offset = 0; expire && offset < chunk->used;) {
+			struct wh_place place = wh_place_at(chunk, offset);
+
+			note_deadline(backlog, heap, place,
+				      wh_message_deadline(wh_place_message(place)));
+			offset += place.bytes;
+		}
 	}
+	tail->first->prev = backlog->last;
 	if (backlog->first != NULL)
 		backlog->last->next = tail->first;
 	else
 		backlog->first = tail->first;
 	backlog->last = tail->last;
 	backlog->ready += tail->ready;
-	backlog->blob_bytes += tail->blob_bytes;
-	*tail = (struct wh_backlog){ .priority = tail->priority };
+	backlog->fresh_bytes += tail->fresh_bytes;
+	backlog->latest_deadline_us = WH_MAX(backlog->latest_deadline_us, tail->latest_deadline_us);
+	*tail = (struct wh_backlog){ .priority = tail->priority, .is_tail = true };
+}
+
+static struct wh_place copy_out(struct wh_place place, struct wh_heap *heap)
+{
+	const struct wh_chunk *old = place.chunk;
+	struct wh_chunk *own = create_chunk(heap,
+					    (struct wh_chunk){ .position = wh_place_position(place),
+							       .born_us = old->born_us,
+							       .used = place.bytes,
+							       .live_bytes = place.bytes,
+							       .has_blobs = old->has_blobs,
+							       .has_numbers = old->has_numbers,
+							       .priority = old->priority },
+					    place.bytes);
+
+	memcpy(own->bytes, wh_place_message(place), place.bytes);
+	return (struct wh_place){ own, 0, place.bytes };
+}
+
+static void release_bytes(struct wh_chunk *chunk, struct wh_heap *heap, uint32_t bytes)
+{
+	chunk->live_bytes -= bytes;
+	if (chunk->live_bytes == 0)
+		wh_heap_free(heap, chunk);
+}
+
+void wh_place_move_out(struct wh_place *place, struct wh_heap *heap)
+{
+	struct wh_chunk *old = place->chunk;
+
+	if (old->capacity == place->bytes)
+		return;
+	*place = copy_out(*place, heap);
+	release_bytes(old, heap, place->bytes);
 }
 
 void wh_place_move_straggler(struct wh_place *place, struct wh_heap *heap)
 {
-	struct wh_chunk *old = place->chunk;
+	const struct wh_chunk *chunk = place->chunk;
 
-	if (old->capacity <= CHUNK_BYTES_MIN || old->live_bytes > old->capacity / STRAGGLER_RATIO)
-		return;
-
-	struct wh_chunk *own = create_chunk(heap, old->position + place->offset, place->bytes);
-
-	memcpy(own->bytes, wh_place_message(*place), place->bytes);
-	own->used = own->live_bytes = place->bytes;
-	own->has_blobs = old->has_blobs;
-	own->has_numbers = old->has_numbers;
-	own->priority = old->priority;
-	*place = (struct wh_place){ own, 0, place->bytes };
-	old->live_bytes -= place->bytes;
-	if (old->live_bytes == 0)
-		wh_heap_free(heap, old);
+	if (chunk->capacity > CHUNK_BYTES_MIN &&
+	    chunk->live_bytes <= chunk->capacity / STRAGGLER_RATIO)
+		wh_place_move_out(place, heap);
 }
 
 void wh_backlog_put_back(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_place place)
 {
+	uint64_t deadline_us = wh_message_deadline(wh_place_message(place));
+
 	wh_place_move_straggler(&place, heap);
-	wh_place_message(place)->redelivered = true;
-	if (backlog->returned_count == backlog->returned_capacity) {
-		backlog->returned_capacity = 2 * backlog->returned_capacity + 4;
-		backlog->returned =
-			wh_heap_resize(heap, backlog->returned,
-				       backlog->returned_count * sizeof(struct wh_returned),
-				       backlog->returned_capacity * sizeof(struct wh_returned));
-	}
-
-	struct wh_returned *returned = backlog->returned;
-	uint64_t position = place.chunk->position + place.offset;
-	size_t at = backlog->returned_count++;
-
-	for (; at > 0 && returned[(at - 1) / 2].position > position; at = (at - 1) / 2)
-		returned[at] = returned[(at - 1) / 2];
-	returned[at] = (struct wh_returned){ position, place };
+	if (backlog->returned.count == 0 || deadline_us < backlog->returned_deadline_us)
+		backlog->returned_deadline_us = deadline_us;
+	wh_agenda_add(&backlog->returned, heap, 0, place);
 	backlog->ready++;
 }
 
-static void free_returned(struct wh_backlog *backlog, struct wh_heap *heap)
+static void skip_voids(struct wh_backlog *backlog, struct wh_heap *heap)
 {
-	wh_heap_free(heap, backlog->returned);
-	backlog->returned = NULL;
-	backlog->returned_count = backlog->returned_capacity = 0;
+	while (backlog->first != NULL && backlog->first->void_bytes > 0) {
+		struct wh_place place = wh_place_at(backlog->first, backlog->first_offset);
+
+		if (!wh_place_message(place)->is_void)
+			return;
+		wh_backlog_skip(backlog, 0, place.bytes);
+		place.chunk->void_bytes -= place.bytes;
+		release_bytes(place.chunk, heap, place.bytes);
+	}
 }
 
-struct wh_place wh_backlog_take_returned(struct wh_backlog *backlog, struct wh_heap *heap)
+static struct wh_place take_fresh(struct wh_backlog *backlog, struct wh_heap *heap)
 {
-	struct wh_returned *returned = backlog->returned;
-	struct wh_place oldest = returned[0].place;
-	size_t count = --backlog->returned_count, at = 0;
+	struct wh_place place = wh_place_at(backlog->first, backlog->first_offset);
+
+	backlog->fresh_bytes -= wh_message_weight(wh_place_message(place)) - place.bytes;
+	wh_backlog_skip(backlog, 1, place.bytes);
+	skip_voids(backlog, heap);
+	if (backlog->strays.count >
+	    (backlog->first != NULL ? 2 * backlog->ready + STALE_STRAYS_MAX : 0))
+		forget_taken_strays(backlog, heap);
+	return place;
+}
+
+struct wh_place wh_backlog_take(struct wh_backlog *backlog, struct wh_heap *heap)
+{
+	if (backlog->returned.count == 0)
+		return take_fresh(backlog, heap);
+	backlog->ready--;
+	return wh_agenda_pop(&backlog->returned, heap).place;
+}
+
+/* For a fresh message that is not the first. What is returned is a copy. */
+static struct wh_place take_stray(struct wh_backlog *backlog, struct wh_heap *heap,
+				  struct wh_place place)
+{
+	struct wh_place copy = copy_out(place, heap);
+	struct wh_chunk *chunk = place.chunk;
 
 	backlog->ready--;
-	for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
-		child += child + 1 < count &&
-			 returned[child + 1].position < returned[child].position;
-		if (returned[count].position < returned[child].position)
-			break;
-		returned[at] = returned[child];
+	backlog->fresh_bytes -= wh_message_weight(wh_place_message(place)) - place.bytes;
+	*wh_place_message(place) = (struct wh_message){ place.bytes, .is_void = true };
+	chunk->void_bytes += place.bytes;
+	if (chunk->void_bytes < chunk->used)
+		return copy;
+	/* It cannot be the first chunk, whose first fresh message is no void. */
+	chunk->prev->next = chunk->next;
+	if (chunk->next != NULL)
+		chunk->next->prev = chunk->prev;
+	else
+		backlog->last = chunk->prev;
+	backlog->fresh_bytes -= chunk->used;
+	wh_heap_free(heap, chunk);
+	return copy;
+}
+
+static uint64_t first_fresh_deadline(const struct wh_backlog *backlog)
+{
+	return backlog->first != NULL ? wh_message_deadline(wh_message_at(
+						&backlog->first->bytes[backlog->first_offset]))
+				      : WH_NEVER;
+}
+
+uint64_t wh_backlog_fresh_deadline(const struct wh_backlog *backlog)
+{
+	uint64_t first_us = first_fresh_deadline(backlog),
+		 stray_us = wh_agenda_least_key(&backlog->strays);
+
+	return WH_MIN(first_us, stray_us);
+}
+
+bool wh_backlog_take_expired(struct wh_backlog *backlog, struct wh_heap *heap, uint64_t now_us,
+			     struct wh_place *place)
+{
+	if (first_fresh_deadline(backlog) < now_us) {
+		*place = take_fresh(backlog, heap);
+		return true;
 	}
-	returned[at] = returned[count];
-	if (count == 0)
-		free_returned(backlog, heap);
-	return oldest;
+	while (wh_agenda_least_key(&backlog->strays) < now_us) {
+		struct wh_agenda_entry stray = wh_agenda_pop(&backlog->strays, heap);
+
+		if (is_fresh(backlog, &stray)) {
+			*place = take_stray(backlog, heap, stray.place);
+			return true;
+		}
+	}
+	return false;
+}
+
+void wh_backlog_take_expired_returned(struct wh_backlog *backlog, struct wh_heap *heap,
+				      uint64_t now_us, struct wh_agenda *expired)
+{
+	struct wh_agenda *returned = &backlog->returned;
+	size_t kept = 0;
+
+	backlog->returned_deadline_us = WH_NEVER;
+	for (size_t at = 0; at < returned->count; at++) {
+		struct wh_agenda_entry entry = returned->entries[at];
+		uint64_t deadline_us = wh_message_deadline(wh_place_message(entry.place));
+
+		if (deadline_us < now_us) {
+			wh_agenda_add(expired, heap, 0, entry.place);
+			backlog->ready--;
+		} else {
+			returned->entries[kept++] = entry;
+			backlog->returned_deadline_us =
+				WH_MIN(backlog->returned_deadline_us, deadline_us);
+		}
+	}
+	wh_agenda_keep(returned, heap, kept);
 }
 
 void wh_backlog_purge(struct wh_backlog *backlog, struct wh_post *post)
 {
-	for (size_t at = 0; at < backlog->returned_count; at++)
-		wh_place_discard(backlog->returned[at].place, post);
-	free_returned(backlog, post->heap);
-
+	for (size_t at = 0; at < backlog->returned.count; at++)
+		wh_place_discard(backlog->returned.entries[at].place, post);
+	wh_agenda_keep(&backlog->returned, post->heap, 0);
+	wh_agenda_keep(&backlog->strays, post->heap, 0);
 	while (backlog->first != NULL) {
 		struct wh_chunk *chunk = backlog->first;
 
 		for (size_t at = backlog->first_offset; chunk->has_blobs && at < chunk->used;
 		     at += wh_message_at(&chunk->bytes[at])->bytes)
 			wh_message_drop(post, wh_message_at(&chunk->bytes[at]));
-		chunk->live_bytes -= chunk->used - backlog->first_offset;
 		backlog->first = chunk->next;
+		release_bytes(chunk, post->heap, chunk->used - backlog->first_offset);
 		backlog->first_offset = 0;
-		if (chunk->live_bytes == 0)
-			wh_heap_free(post->heap, chunk);
 	}
-	backlog->ready = backlog->blob_bytes = 0;
+	backlog->ready = backlog->fresh_bytes = 0;
 }

@@ -2,37 +2,21 @@
  *
  * They are packed into chunks in the order of arrival and stay where they are while they are
  * delivered. Taking one yields its place, which is later either discarded or put back. A chunk is
- * freed with its last message. Messages that were put back wait in a heap, ordered by their
- * original position, and are all older than any that was never taken. */
+ * freed with its last message. Messages that were put back are ordered by their original position,
+ * and are all older than any that is fresh, which is to say never taken.
+ *
+ * A fresh message that is due before an older one is a stray. When it expires it leaves a void,
+ * which is skipped. The first fresh message is never one. */
 #pragma once
 
 #include "dataplane/base/timer.h"
-#include "dataplane/mail/message.h"
+#include "dataplane/shard/agenda.h"
 
-/* Owner: the queue's core, as for everything here. */
-struct wh_chunk {
-	struct wh_chunk *next; /* among those with messages never taken */
-	uint64_t position;     /* of its first byte, among all the bytes ever queued */
-	uint32_t capacity, used, live_bytes;
-	bool has_blobs, has_numbers;
-	uint8_t priority; /* of its backlog */
-	_Alignas(WH_MAIL_ALIGNMENT) uint8_t bytes[];
-};
-
-struct wh_place {
-	struct wh_chunk *chunk;
-	uint32_t offset, bytes;
-};
-
-struct wh_returned {
-	uint64_t position;
-	struct wh_place place;
-};
-
-/* What a queue keeps with a message. */
+/* What a queue keeps with a message. Owner: the queue's core, as for everything here. */
 struct wh_trailer {
 	uint64_t deadline_us; /* WH_NEVER for none */
 	uint64_t number;      /* in the log; 0 for none */
+	uint64_t born_us;
 	bool persistent;
 };
 
@@ -42,33 +26,26 @@ struct wh_backlog {
 	struct wh_chunk *first, *last;
 	uint32_t first_offset;
 	uint8_t priority;
+	bool is_tail; /* it will be joined to another, and nothing expires in it */
 	uint64_t next_position;
-	size_t blob_bytes;       /* of the fresh messages */
-	uint64_t burst_position; /* at which it last had no fresh message */
-	struct wh_returned *returned;
-	size_t returned_count, returned_capacity;
+	size_t fresh_bytes;            /* with their blobs, and with voids that still take memory */
+	uint64_t burst_position;       /* at which it last had no fresh message */
+	uint64_t latest_deadline_us;   /* of the fresh messages, or later */
+	struct wh_agenda returned;     /* by position */
+	uint64_t returned_deadline_us; /* none of those is due earlier */
+	struct wh_agenda strays;       /* by deadline; some may have been taken since */
 };
 
-static inline struct wh_message *wh_place_message(struct wh_place place)
-{
-	return (struct wh_message *)(void *)&place.chunk->bytes[place.offset];
-}
-
-/* The position of the oldest message that was never taken. */
+/* The position of the oldest fresh message. */
 static inline uint64_t wh_backlog_fresh_position(const struct wh_backlog *backlog)
 {
 	return backlog->first != NULL ? backlog->first->position + backlog->first_offset
 				      : backlog->next_position;
 }
 
-static inline size_t wh_backlog_fresh_bytes(const struct wh_backlog *backlog)
-{
-	return backlog->next_position - wh_backlog_fresh_position(backlog) + backlog->blob_bytes;
-}
-
 /* Copies in messages that lie back to back, none of them in a blob. */
 void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_bytes messages,
-		       uint64_t count);
+		       uint64_t count, uint64_t now_us);
 
 /* Adds a message, and returns it for the caller to fill in what follows the header. */
 struct wh_message *wh_backlog_place(struct wh_backlog *backlog, struct wh_heap *heap,
@@ -79,24 +56,24 @@ const struct wh_message *wh_backlog_append_one(struct wh_backlog *backlog, struc
 					       const struct wh_message *message,
 					       struct wh_trailer trailer);
 
-/* Moves the messages of another backlog, none of which was ever taken, to the end of this one. */
-void wh_backlog_join(struct wh_backlog *backlog, struct wh_backlog *tail);
+/* Moves the messages of a tail to the end of the backlog. It looks at each only if they `expire`.
+ */
+void wh_backlog_join(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_backlog *tail,
+		     bool expire);
 
 /* The message that would be taken next. There must be one ready. */
-static inline const struct wh_message *wh_backlog_front(const struct wh_backlog *backlog)
+static inline struct wh_place wh_backlog_front(const struct wh_backlog *backlog)
 {
-	return wh_place_message(
-		backlog->returned_count > 0
-			? backlog->returned[0].place
-			: (struct wh_place){ backlog->first, backlog->first_offset });
+	return backlog->returned.count > 0 ? backlog->returned.entries[0].place
+					   : wh_place_at(backlog->first, backlog->first_offset);
 }
 
-struct wh_place wh_backlog_take_returned(struct wh_backlog *backlog, struct wh_heap *heap);
-
-/* Takes the first `count` fresh messages, which are `bytes` long and lie in one chunk. */
+/* Takes the first `count` fresh messages, which are `bytes` long and lie in one chunk. It is for
+ * backlogs without voids. */
 static inline void wh_backlog_skip(struct wh_backlog *backlog, uint64_t count, uint32_t bytes)
 {
 	backlog->ready -= count;
+	backlog->fresh_bytes -= bytes;
 	backlog->first_offset += bytes;
 	if (backlog->first_offset == backlog->first->used) {
 		backlog->first = backlog->first->next;
@@ -105,33 +82,22 @@ static inline void wh_backlog_skip(struct wh_backlog *backlog, uint64_t count, u
 }
 
 /* Takes the oldest message. There must be one ready. */
-static inline struct wh_place wh_backlog_take(struct wh_backlog *backlog, struct wh_heap *heap)
-{
-	if (backlog->returned_count > 0)
-		return wh_backlog_take_returned(backlog, heap);
+struct wh_place wh_backlog_take(struct wh_backlog *backlog, struct wh_heap *heap);
 
-	struct wh_place place = { backlog->first, backlog->first_offset };
-
-	place.bytes = wh_place_message(place)->bytes;
-	backlog->blob_bytes -= wh_message_weight(wh_place_message(place)) - place.bytes;
-	wh_backlog_skip(backlog, 1, place.bytes);
-	return place;
-}
-
-/* Makes a taken message ready again, in its original position and flagged as redelivered. */
+/* Makes a taken message ready again, in its original position. */
 void wh_backlog_put_back(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_place place);
+
+/* Nothing that is fresh expires before this. */
+uint64_t wh_backlog_fresh_deadline(const struct wh_backlog *backlog);
+
+/* Takes a fresh message whose deadline is before `now_us`, wherever it is. False if there is none.
+ */
+bool wh_backlog_take_expired(struct wh_backlog *backlog, struct wh_heap *heap, uint64_t now_us,
+			     struct wh_place *place);
+
+/* Takes all such that were put back, and adds them to `expired` by position. It looks at each. */
+void wh_backlog_take_expired_returned(struct wh_backlog *backlog, struct wh_heap *heap,
+				      uint64_t now_us, struct wh_agenda *expired);
 
 /* Discards everything that is ready. */
 void wh_backlog_purge(struct wh_backlog *backlog, struct wh_post *post);
-
-static inline void wh_place_discard(struct wh_place place, struct wh_post *post)
-{
-	if (place.chunk->has_blobs)
-		wh_message_drop(post, wh_place_message(place));
-	place.chunk->live_bytes -= place.bytes;
-	if (place.chunk->live_bytes == 0)
-		wh_heap_free(post->heap, place.chunk);
-}
-
-/* Copies a taken message out of a chunk that is mostly dead, so that it pins little. */
-void wh_place_move_straggler(struct wh_place *place, struct wh_heap *heap);

@@ -31,12 +31,36 @@ struct wh_shard_channel *wh_shard_channel(struct wh_shard *shard, wh_id session_
 	return channel;
 }
 
-static void release(struct wh_shard *shard, struct wh_shard_channel *channel)
+static uint64_t held_by(const struct wh_shard_channel *channel)
+{
+	uint64_t count = 0;
+
+	WH_LIST_FOR_EACH(link, &channel->consumers)
+		count += WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link)->in_flight;
+	return count;
+}
+
+static enum wh_return blame(enum wh_parting why, uint64_t held)
+{
+	if (why == WH_PARTING_STOPPING)
+		return WH_RETURN_BLAMELESS;
+	return held > 1 ? WH_RETURN_DIED_AMONG_OTHERS : WH_RETURN_DIED_ALONE;
+}
+
+/* `held` is by all that go together. */
+static void release(struct wh_shard *shard, struct wh_shard_channel *channel, enum wh_parting why,
+		    uint64_t held)
 {
 	channel->starved = false;
-	WH_LIST_FOR_EACH(link, &channel->consumers)
-		wh_consumer_destroy(
-			shard, WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link), true);
+	WH_LIST_FOR_EACH(link, &channel->consumers) {
+		struct wh_shard_consumer *consumer =
+			WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link);
+
+		if (why == WH_PARTING_LOST && consumer->no_ack && consumer->next_number > 0)
+			consumer->queue->unread =
+				(struct wh_incident){ shard->now_us, consumer->next_number };
+		wh_consumer_release(shard, consumer, blame(why, held));
+	}
 	wh_list_remove(&channel->reporting_link);
 	wh_list_remove(&channel->session_link);
 	wh_idmap_remove(&shard->channels, shard->heap, channel->id);
@@ -51,14 +75,19 @@ void wh_shard_release(struct wh_shard *shard, const struct wh_mail_release *mail
 	if (session == NULL)
 		return;
 	if (mail->channel == 0) {
+		uint64_t held = 0;
+
 		WH_LIST_FOR_EACH(link, &session->channels)
-			release(shard,
+			held += held_by(
 				WH_CONTAINER_OF(link, struct wh_shard_channel, session_link));
+		WH_LIST_FOR_EACH(link, &session->channels)
+			release(shard, WH_CONTAINER_OF(link, struct wh_shard_channel, session_link),
+				mail->why, held);
 	} else {
 		struct wh_shard_channel *channel = wh_idmap_get(&shard->channels, mail->channel);
 
 		if (channel != NULL)
-			release(shard, channel);
+			release(shard, channel, mail->why, held_by(channel));
 	}
 	if (wh_list_empty(&session->channels)) {
 		wh_idmap_remove(&shard->sessions, shard->heap, mail->session);

@@ -24,25 +24,12 @@ struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, w
 	return consumer;
 }
 
-/* Returns the size of the body. */
-WH_HOT_INLINE uint64_t settle(struct wh_shard *shard, struct wh_shard_queue *queue,
-			      struct wh_delivery *delivery, bool requeue, bool rejected)
+/* Returns the size of its body. */
+WH_HOT_INLINE uint64_t end_delivery(struct wh_delivery *delivery)
 {
-	struct wh_place place = delivery->place;
-	uint64_t body_bytes = delivery->entry.alive - 1;
+	uint64_t body_bytes = delivery->entry.alive & wh_low_bits(WH_DELIVERY_SIZE_BITS);
 
-	delivery->entry.alive = false;
-	if (requeue) {
-		if (place.chunk->has_numbers)
-			wh_queue_log_requeue(shard, queue, place);
-		wh_queue_count_ready(shard, queue, 1, body_bytes);
-		wh_backlog_put_back(&queue->lanes[place.chunk->priority], shard->heap, place);
-	} else {
-		wh_queue_discard(shard, queue, place,
-				 rejected ? wh_dead_letter(shard, queue, wh_place_message(place),
-							   WH_DEATH_REJECTED)
-					  : 0);
-	}
+	delivery->entry.alive = 0;
 	return body_bytes;
 }
 
@@ -78,19 +65,22 @@ static void count_settled(struct wh_shard *shard, struct wh_shard_consumer *cons
 		wh_channel_settled(shard, consumer->channel, count);
 }
 
-void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer, bool requeue)
+static void destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+		    const enum wh_return *why)
 {
 	uint64_t body_bytes = 0;
 
 	for (size_t at = consumer->deliveries.first; at < consumer->deliveries.end; at++) {
-		if (wh_delivery_at(consumer, at)->entry.alive)
-			body_bytes += settle(shard, consumer->queue, wh_delivery_at(consumer, at),
-					     requeue, false);
+		struct wh_delivery *delivery = wh_delivery_at(consumer, at);
+
+		if (!delivery->entry.alive)
+			continue;
+		body_bytes += end_delivery(delivery);
+		if (why != NULL)
+			wh_queue_requeue(shard, consumer->queue, delivery->place, *why);
+		else
+			wh_queue_discard(shard, consumer->queue, delivery->place, 0);
 	}
-	if (consumer->get != NULL && requeue)
-		wh_get_abandon(shard, consumer->get);
-	else if (consumer->get != NULL)
-		wh_get_answer_empty(shard, consumer->get);
 	retire(shard, consumer);
 	wh_list_remove(&consumer->queue_link);
 	wh_list_remove(&consumer->channel_link);
@@ -101,6 +91,21 @@ void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consu
 	wh_window_clear(&consumer->deliveries, shard->heap);
 	wh_idmap_remove(&shard->consumers, shard->heap, consumer->id);
 	wh_heap_free(shard->heap, consumer);
+}
+
+void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+{
+	if (consumer->get != NULL)
+		wh_get_answer_empty(shard, consumer->get);
+	destroy(shard, consumer, NULL);
+}
+
+void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			 enum wh_return why)
+{
+	if (consumer->get != NULL)
+		wh_get_abandon(shard, consumer->get);
+	destroy(shard, consumer, &why);
 }
 
 static uint64_t prefetch_of(uint16_t count)
@@ -135,7 +140,7 @@ void wh_shard_cancel(struct wh_shard *shard, const struct wh_mail_cancel *mail)
 		wh_queue_dispatch(shard, consumer->queue);
 		retire(shard, consumer);
 		if (consumer->in_flight == 0)
-			wh_consumer_destroy(shard, consumer, false);
+			wh_consumer_destroy(shard, consumer);
 	}
 	WH_SEND(shard->post, wh_id_core(mail->session), WH_MAIL_CANCELLED, *mail);
 }
@@ -157,7 +162,33 @@ void wh_shard_credit(struct wh_shard *shard, const struct wh_mail_credit *mail)
 	if (consumer == NULL)
 		return;
 	consumer->credit_bytes += (int64_t)mail->bytes;
+	consumer->starved_us = 0;
 	wh_consumer_wake(shard, consumer);
+}
+
+static void settle_unusually(struct wh_shard *shard, struct wh_shard_queue *queue,
+			     struct wh_place place, enum wh_settlement how)
+{
+	if (how == WH_SETTLED_DEAD)
+		wh_queue_discard(
+			shard, queue, place,
+			wh_dead_letter(shard, queue, wh_place_message(place), WH_DEATH_REJECTED));
+	else
+		wh_queue_requeue(shard, queue, place,
+				 how == WH_SETTLED_FAILED ? WH_RETURN_REJECTED : WH_RETURN_NACKED);
+}
+
+/* Acks of deliveries that were made in one tick. */
+struct ack_run {
+	uint64_t alive, count;
+};
+
+static void count_acks(struct wh_shard *shard, struct wh_shard_queue *queue, struct ack_run run)
+{
+	if (run.count == 0)
+		return;
+	wh_timing_add(&queue->acking, wh_delivery_age_us(run.alive, shard->now_us), run.count);
+	wh_queue_meter(shard, queue, WH_ACKNOWLEDGED, run.count);
 }
 
 void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
@@ -167,36 +198,37 @@ void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
 	if (consumer == NULL)
 		return;
 
+	struct wh_shard_queue *queue = consumer->queue;
 	struct wh_window *deliveries = &consumer->deliveries;
-	uint64_t lowest = mail->first_number + (uint64_t)__builtin_ctzll(mail->numbers);
-	uint64_t count = 0, body_bytes = 0;
+	uint64_t lowest = mail->first_number + (uint64_t)__builtin_ctzll(mail->numbers),
+		 body_bytes = 0;
 	struct wh_delivery *end = wh_delivery_at(consumer, deliveries->end);
 	struct wh_delivery *delivery =
 		wh_delivery_at(consumer, wh_window_seek(deliveries, sizeof(*delivery), lowest));
+	struct ack_run run = { 0 };
 
 	WH_FOR_EACH_BIT(bit, mail->numbers) {
 		while (delivery < end && delivery->entry.key != mail->first_number + bit)
 			delivery++;
 		/* Control's ledger settles each number once. */
 		WH_ASSERT(delivery < end && delivery->entry.alive);
-		body_bytes +=
-			settle(shard, consumer->queue, delivery++, mail->requeue, mail->rejected);
-		count++;
+		if ((delivery->entry.alive ^ run.alive) >> WH_DELIVERY_SIZE_BITS != 0) {
+			count_acks(shard, queue, run);
+			run = (struct ack_run){ delivery->entry.alive };
+		}
+		body_bytes += end_delivery(delivery);
+		if (mail->how == WH_SETTLED_ACK) {
+			wh_queue_discard(shard, queue, delivery->place, 0);
+			run.count++;
+		} else {
+			settle_unusually(shard, queue, delivery->place, mail->how);
+		}
+		delivery++;
 	}
+	count_acks(shard, queue, run);
 	wh_window_trim(deliveries, sizeof(*delivery), shard->heap);
-	count_settled(shard, consumer, count, body_bytes);
-	if (!mail->requeue && !mail->rejected)
-		wh_queue_meter(shard, consumer->queue, WH_ACKNOWLEDGED, count);
+	count_settled(shard, consumer, (uint64_t)__builtin_popcountll(mail->numbers), body_bytes);
 	wh_consumer_wake(shard, consumer);
 	if (consumer->cancelled && consumer->in_flight == 0)
-		wh_consumer_destroy(shard, consumer, false);
-}
-
-bool wh_shard_describe_consumer(const struct wh_shard *shard, wh_id id, struct wh_figures *figures)
-{
-	const struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, id);
-
-	if (consumer != NULL)
-		figures->unacknowledged = consumer->in_flight;
-	return consumer != NULL;
+		wh_consumer_destroy(shard, consumer);
 }

@@ -14,6 +14,7 @@ static const char *const reasons[] = {
 	[WH_DEATH_REJECTED] = "rejected",
 	[WH_DEATH_EXPIRED] = "expired",
 	[WH_DEATH_MAXLEN] = "maxlen",
+	[WH_DEATH_DELIVERY_LIMIT] = "delivery_limit",
 };
 
 struct death {
@@ -124,13 +125,14 @@ static void write_headers(struct wh_writer *writer, const struct death *death, b
 	}
 }
 
-/* Whether it has died in that queue before, and no client has rejected it since. */
+/* Whether it has died in that queue before, and no client has failed it since. */
 static bool would_cycle(struct wh_bytes headers, struct wh_bytes queue)
 {
 	for (struct wh_reader reader = deaths_in(headers); reader.left.size > 0;) {
 		struct wh_value entry = wh_read_value(&reader);
 
-		if (field_is(entry, "reason", wh_text(reasons[WH_DEATH_REJECTED])))
+		if (field_is(entry, "reason", wh_text(reasons[WH_DEATH_REJECTED])) ||
+		    field_is(entry, "reason", wh_text(reasons[WH_DEATH_DELIVERY_LIMIT])))
 			return false;
 		if (field_is(entry, "queue", queue))
 			return true;
@@ -138,34 +140,26 @@ static bool would_cycle(struct wh_bytes headers, struct wh_bytes queue)
 	return false;
 }
 
-static uint64_t publish(struct wh_shard *shard, struct wh_destination *exchange,
-			struct wh_bytes key, struct wh_bytes property_bytes, struct wh_bytes body)
+static void match(struct wh_routes *routes, struct wh_destination *exchange, struct wh_bytes key,
+		  struct wh_properties properties)
 {
-	struct wh_routes *routes = shard->routes;
-	struct wh_properties properties = wh_properties_trusted(property_bytes);
 	struct wh_bytes headers = wh_property(&properties, WH_PROPERTY_HEADERS);
-	uint8_t buffer[WH_ROUTE_BYTES_MAX], *body_at;
-	struct wh_writer route = wh_writer_of(buffer, sizeof(buffer));
 
 	properties.has_copies = wh_table_find(headers, "CC").kind != WH_VALUE_INVALID;
 	wh_routes_match(routes, exchange, key, &properties);
-	if (routes->found.count == 0)
-		return 0;
-	wh_write_shortstr(&route, exchange->named.name);
-	wh_write_shortstr(&route, key);
+}
 
-	struct wh_message *message =
-		wh_message_create(shard->post, wh_written(&route), property_bytes, body.size,
-				  routes->found.count, &body_at);
+/* Takes the message, and sends it where the latest match leads, but not round a cycle of `deaths`.
+ */
+static uint64_t send_to_found(struct wh_shard *shard, struct wh_message *message,
+			      struct wh_bytes deaths)
+{
 	uint64_t shards = 0;
 
-	if (message == NULL)
-		return 0;
-	wh_copy(body_at, body);
-	for (size_t at = 0; at < routes->found.count; at++) {
-		const struct wh_destination *queue = wh_routes_found(routes, at);
+	for (size_t at = 0; at < shard->routes->found.count; at++) {
+		const struct wh_destination *queue = wh_routes_found(shard->routes, at);
 
-		if (would_cycle(headers, queue->named.name))
+		if (would_cycle(deaths, queue->named.name))
 			continue;
 		wh_publish_copy(shard->post, queue->id, (struct wh_publisher){ 0 }, message);
 		shards |= wh_bit(wh_id_core(queue->id));
@@ -174,18 +168,72 @@ static uint64_t publish(struct wh_shard *shard, struct wh_destination *exchange,
 	return shards;
 }
 
+static uint64_t publish(struct wh_shard *shard, struct wh_destination *exchange,
+			struct wh_bytes key, struct wh_bytes property_bytes, struct wh_bytes body)
+{
+	struct wh_routes *routes = shard->routes;
+	struct wh_properties properties = wh_properties_trusted(property_bytes);
+	uint8_t buffer[WH_ROUTE_BYTES_MAX], *body_at;
+	struct wh_writer route = wh_writer_of(buffer, sizeof(buffer));
+
+	match(routes, exchange, key, properties);
+	if (routes->found.count == 0)
+		return 0;
+	wh_write_shortstr(&route, exchange->named.name);
+	wh_write_shortstr(&route, key);
+
+	struct wh_message *message =
+		wh_message_create(shard->post, wh_written(&route), property_bytes, body.size,
+				  routes->found.count, &body_at);
+
+	if (message == NULL)
+		return 0;
+	wh_copy(body_at, body);
+	return send_to_found(shard, message, wh_property(&properties, WH_PROPERTY_HEADERS));
+}
+
+static struct wh_destination *exchange_of(const struct wh_shard *shard,
+					  const struct wh_queue_rules *rules)
+{
+	if (rules == NULL || !rules->dead_letters)
+		return NULL;
+
+	/* A virtual host goes after its queues. */
+	const struct wh_route_host *host = wh_idmap_get(&shard->routes->hosts, rules->host);
+
+	return wh_destination_named(&host->exchanges, wh_name_bytes(&rules->dead_letter_exchange));
+}
+
+/* As with RabbitMQ's plug-in, a negative x-delay tells that it has waited, and for how long. */
+bool wh_release_delayed(struct wh_shard *shard, const struct wh_shard_queue *queue,
+			const struct wh_message *message, uint64_t *shards)
+{
+	struct wh_destination *exchange = exchange_of(shard, queue->rules);
+
+	*shards = 0;
+	if (exchange == NULL)
+		return true;
+
+	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
+	struct wh_reader route = wh_reader_of(wh_message_route(message));
+	struct wh_message *released = wh_message_with_header(
+		shard->post, message, "x-delay", -(int64_t)wh_properties_delay_ms(&properties));
+
+	if (released == NULL)
+		return false;
+	released->redelivered = false;
+	wh_read_shortstr(&route);
+	match(shard->routes, exchange, wh_read_shortstr(&route),
+	      wh_properties_trusted(wh_message_properties(released)));
+	*shards = send_to_found(shard, released, wh_text(""));
+	return true;
+}
+
 uint64_t wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
 			const struct wh_message *message, enum wh_death reason)
 {
 	const struct wh_queue_rules *rules = queue->rules;
-
-	if (rules == NULL || !rules->dead_letters)
-		return 0;
-
-	/* A virtual host goes after its queues. */
-	const struct wh_route_host *host = wh_idmap_get(&shard->routes->hosts, rules->host);
-	struct wh_destination *exchange =
-		wh_destination_named(&host->exchanges, wh_name_bytes(&rules->dead_letter_exchange));
+	struct wh_destination *exchange = exchange_of(shard, rules);
 
 	if (exchange == NULL)
 		return 0;

@@ -1,8 +1,10 @@
 /* Hands ready messages to consumers. They are first assigned, one at a time and in strict rotation,
  * and then shipped, with each consumer's share in one mail. */
-#include "dataplane/shard/private.h"
+#include "dataplane/mail/publish.h"
+#include "dataplane/shard/retry.h"
 
 #define SHIPMENT_BYTES_MAX (32 * WH_KIB)
+#define PLAIN_RUN_MAX 64
 #define STRAGGLER_LAG_BYTES WH_MIB
 
 /* The record of a delivery, with the room that its window keeps, can outweigh a small message. So
@@ -70,9 +72,13 @@ struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consu
 	const struct wh_message *message = wh_place_message(place);
 
 	*delivery =
-		(struct wh_delivery){ { consumer->next_number++, message->body_bytes + 1 }, place };
+		(struct wh_delivery){ { consumer->next_number++,
+					wh_delivery_stamp(shard->now_us) | message->body_bytes },
+				      place };
 	if (message->redelivered)
 		wh_queue_meter(shard, consumer->queue, WH_REDELIVERED, 1);
+	else
+		wh_timing_add(&consumer->queue->waiting, shard->now_us - place.chunk->born_us, 1);
 	return place;
 }
 
@@ -99,7 +105,7 @@ static uint64_t assign_run(struct wh_shard *shard, struct wh_shard_consumer *con
 	struct wh_backlog *backlog = consumer->queue->lanes;
 	struct wh_window *deliveries = &consumer->deliveries;
 
-	if (backlog->returned_count > 0 || backlog->first->has_blobs || wh_window_full(deliveries))
+	if (backlog->returned.count > 0 || backlog->first->has_blobs || wh_window_full(deliveries))
 		return 0;
 
 	struct wh_place place = { backlog->first, backlog->first_offset };
@@ -107,6 +113,7 @@ static uint64_t assign_run(struct wh_shard *shard, struct wh_shard_consumer *con
 		WH_MIN(place.chunk->used, place.offset + (uint64_t)credit_of(shard, consumer));
 	struct wh_delivery *delivery = wh_delivery_at(consumer, deliveries->end);
 	uint64_t number = consumer->next_number, count = 0, bytes = 0, redelivered = 0;
+	uint64_t stamp = wh_delivery_stamp(shard->now_us);
 
 	most = WH_MIN(most, deliveries->capacity - deliveries->end);
 	for (; count < most && place.offset < end; count++, place.offset += place.bytes) {
@@ -116,9 +123,12 @@ static uint64_t assign_run(struct wh_shard *shard, struct wh_shard_consumer *con
 		bytes += header.body_bytes;
 		redelivered += header.redelivered; /* before a restart */
 		delivery[count] =
-			(struct wh_delivery){ { number + count, header.body_bytes + 1 }, place };
+			(struct wh_delivery){ { number + count, stamp | header.body_bytes },
+					      place };
 	}
 	*body_bytes += bytes;
+	wh_timing_add(&consumer->queue->waiting, shard->now_us - place.chunk->born_us,
+		      count - redelivered);
 	wh_queue_count_ready(shard, consumer->queue, -count, -bytes);
 	if (redelivered > 0)
 		wh_queue_meter(shard, consumer->queue, WH_REDELIVERED, redelivered);
@@ -144,7 +154,8 @@ static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consume
 			struct wh_backlog *lane =
 				queue->governed ? wh_queue_next_lane(shard, queue) : queue->lanes;
 
-			if (lane == NULL)
+			if (lane == NULL ||
+			    (queue->retries != NULL && !wh_retries_admit(shard, consumer, lane)))
 				break;
 
 			struct wh_place place = wh_consumer_assign(shard, consumer, lane);
@@ -212,30 +223,76 @@ static struct wh_delivery *ship_some(struct wh_shard *shard, struct wh_shard_con
 	return delivery;
 }
 
+void wh_queue_send_message(struct wh_shard *shard, const struct wh_shard_queue *queue,
+			   struct wh_place place, unsigned to, enum wh_mail_type type,
+			   struct wh_bytes head)
+{
+	const struct wh_attempts *attempts = wh_attempts_of(queue, place);
+	const struct wh_message *message = wh_place_message(place);
+	struct wh_message *counted =
+		attempts != NULL ? wh_message_with_header(shard->post, message, "x-delivery-count",
+							  attempts->count)
+				 : NULL;
+
+	if (counted != NULL)
+		message = counted;
+	else if (message->in_blob)
+		wh_blob_hold(wh_message_blob(message));
+	wh_post_send(shard->post, to, type, head, wh_bytes_of(message, message->bytes));
+	wh_heap_free(shard->heap, counted);
+}
+
+/* The same, where some may have failed before. Each of those goes in a mail of its own. */
+static struct wh_delivery *ship_counted(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+					struct wh_delivery *first, const struct wh_delivery *end)
+{
+	const struct wh_delivery *plain_end = first;
+
+	while (plain_end < end && plain_end - first < PLAIN_RUN_MAX &&
+	       wh_attempts_of(consumer->queue, plain_end->place) == NULL)
+		plain_end++;
+	if (plain_end > first)
+		return ship_some(shard, consumer, first, plain_end);
+
+	struct wh_mail_deliver mail = { consumer->id, first->entry.key, 1,
+					(uint32_t)wh_message_weight(
+						wh_place_message(first->place)) };
+
+	wh_queue_send_message(shard, consumer->queue, first->place,
+			      wh_id_core(consumer->channel->session), WH_MAIL_DELIVER,
+			      wh_bytes_of(&mail, sizeof(mail)));
+	return first + 1;
+}
+
 static void ship(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
 	struct wh_delivery *end = wh_delivery_at(consumer, consumer->deliveries.end);
 	struct wh_delivery *first = end - consumer->unshipped;
 
 	for (struct wh_delivery *next = first; next < end;)
-		next = ship_some(shard, consumer, next, end);
+		next = (consumer->queue->retries != NULL ? ship_counted
+							 : ship_some)(shard, consumer, next, end);
 	if (consumer->no_ack) {
 		for (const struct wh_delivery *delivery = first; delivery < end; delivery++)
 			wh_queue_discard(shard, consumer->queue, delivery->place, 0);
 		consumer->deliveries.end -= consumer->unshipped;
 	}
 	consumer->unshipped = 0;
-
+	if (credit_of(shard, consumer) <= 0)
+		consumer->starved_us = shard->now_us;
 	wh_list_remove(&consumer->channel_link);
 	wh_list_append(&consumer->channel->consumers, &consumer->channel_link);
 }
 
 size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
-	struct wh_list served;
+	struct wh_list served, passed_over;
 	size_t bytes = 0;
 
 	wh_list_init(&served);
+	wh_list_init(&passed_over);
+	if (queue->retries != NULL)
+		wh_queue_end_delays(shard, queue);
 	wh_list_remove(&queue->stirred_link);
 	while (queue->ready > 0 && !wh_list_empty(&queue->rotation)) {
 		struct wh_shard_consumer *consumer =
@@ -249,6 +306,11 @@ size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue)
 		if (most == 0)
 			continue;
 		if (assign(shard, consumer, has_equal ? 1 : WH_MIN(most, queue->ready)) == 0) {
+			if (queue->retries != NULL) {
+				/* A suspect may be next, or with it: another consumer may do. */
+				wh_list_append(&passed_over, &consumer->rotation_link);
+				continue;
+			}
 			/* All that was next had expired. It keeps its turn. */
 			wh_list_append(queue->rotation.next, &consumer->rotation_link);
 			break;
@@ -257,9 +319,16 @@ size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue)
 		wh_rotation_join(consumer);
 		wh_list_join(&served, &consumer->served_link);
 	}
+	/* The suspect that held them up may have gone to another since. */
+	if (!wh_list_empty(&passed_over) && !wh_list_empty(&served))
+		wh_list_join(&shard->stirred, &queue->stirred_link);
+	while (!wh_list_empty(&passed_over))
+		wh_rotation_join(wh_rotation_consumer(wh_list_pop(&passed_over)));
 	while (!wh_list_empty(&served))
 		ship(shard, WH_LIST_POP(&served, struct wh_shard_consumer, served_link));
 	if (queue->governed)
 		wh_queue_enforce(shard, queue);
+	if (queue->retries != NULL)
+		wh_retries_tidy(shard, queue);
 	return bytes;
 }

@@ -128,6 +128,15 @@ void wh_journal_drop(struct wh_journal *journal, struct wh_drafts *drafts, struc
 	add_run(journal, drops_of(journal, drafts), run, persistent);
 }
 
+void wh_journal_drop_range(struct wh_journal *journal, struct wh_drafts *drafts,
+			   struct wh_number_run run, struct wh_tally persistent)
+{
+	struct wh_draft *draft = create_drops(journal, NULL, drafts->lane_key);
+
+	add_run(journal, draft, run, persistent);
+	wh_journal_enter(journal, &draft->entry, true);
+}
+
 void wh_journal_drop_late(struct wh_journal *journal, struct wh_drafts *drafts, uint64_t number,
 			  struct wh_tally persistent, uint64_t shards, size_t bytes)
 {

@@ -14,16 +14,10 @@ static void forget(struct wh_shard *shard, struct wh_get *get)
 	wh_heap_free(shard->heap, get);
 }
 
-static void answer(struct wh_shard *shard, struct wh_get *get, struct wh_bytes message)
-{
-	WH_SEND_WITH_TAIL(shard->post, wh_id_core(get->mail.session), WH_MAIL_GOT, message,
-			  get->mail);
-	forget(shard, get);
-}
-
 void wh_get_answer_empty(struct wh_shard *shard, struct wh_get *get)
 {
-	answer(shard, get, wh_text(""));
+	WH_SEND(shard->post, wh_id_core(get->mail.session), WH_MAIL_GOT, get->mail);
+	forget(shard, get);
 }
 
 void wh_get_abandon(struct wh_shard *shard, struct wh_get *get)
@@ -37,20 +31,19 @@ static void hand_over(struct wh_shard *shard, struct wh_get *get, struct wh_back
 {
 	struct wh_shard_consumer *hidden = get->consumer;
 	struct wh_shard_queue *queue = hidden->queue;
-	const struct wh_message *message =
-		wh_place_message(wh_consumer_assign(shard, hidden, lane));
+	struct wh_place place = wh_consumer_assign(shard, hidden, lane);
 	bool no_ack = get->mail.no_ack;
 
 	hidden->in_flight = 1;
-	wh_queue_count_unacknowledged(shard, queue, 1, message->body_bytes);
+	wh_queue_count_unacknowledged(shard, queue, 1, wh_place_message(place)->body_bytes);
 	wh_queue_meter(shard, queue, WH_DELIVERED, 1);
-	if (message->in_blob)
-		wh_blob_hold(wh_message_blob(message));
 	get->mail.messages_left = queue->ready;
 	wh_queue_stir(shard, queue);
-	answer(shard, get, wh_bytes_of(message, message->bytes));
+	wh_queue_send_message(shard, queue, place, wh_id_core(get->mail.session), WH_MAIL_GOT,
+			      wh_bytes_of(&get->mail, sizeof(get->mail)));
+	forget(shard, get);
 	if (no_ack)
-		wh_consumer_destroy(shard, hidden, false);
+		wh_consumer_destroy(shard, hidden);
 }
 
 /* The answer cannot wait for a later turn, however many have expired. */
@@ -84,7 +77,7 @@ void wh_queue_answer_gets(struct wh_shard *shard, struct wh_shard_queue *queue)
 		wh_queue_page_in(shard, queue);
 		if (queue->ready > 0 && queue->stored != NULL && queue->stored->lanes_loading > 0)
 			return;
-		wh_consumer_destroy(shard, get->consumer, false);
+		wh_consumer_destroy(shard, get->consumer);
 	}
 }
 

@@ -77,6 +77,10 @@ void wh_journal_message(struct wh_journal *journal, struct wh_drafts *drafts,
 void wh_journal_drop(struct wh_journal *journal, struct wh_drafts *drafts, struct wh_number_run run,
 		     struct wh_tally persistent);
 
+/* The same for a run that may span late drops, which it must not overtake. */
+void wh_journal_drop_range(struct wh_journal *journal, struct wh_drafts *drafts,
+			   struct wh_number_run run, struct wh_tally persistent);
+
 /* The same for a message of so many bytes whose dead letters went to these shards. */
 void wh_journal_drop_late(struct wh_journal *journal, struct wh_drafts *drafts, uint64_t number,
 			  struct wh_tally persistent, uint64_t shards, size_t bytes);

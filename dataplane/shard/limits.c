@@ -1,5 +1,6 @@
 /* Queues that have to look at each message: for its priority, its time to live, or their length.
  * A queue without rules comes here only with messages that expire or go to the log. */
+#include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
 /* With the timer, this lets some millions a second go without holding up the core. */
@@ -7,7 +8,10 @@
 
 #define POSTPONED_US (20 * WH_MILLISECOND_US)
 
-static const struct wh_queue_rules no_rules = { WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED };
+/* So that looking through what was put back takes about a hundredth of the time. */
+#define LOOK_BACK_US_PER_MESSAGE 2
+
+static const struct wh_queue_rules no_rules = WH_NO_RULES;
 
 static const struct wh_queue_rules *rules_of(const struct wh_shard_queue *queue)
 {
@@ -25,13 +29,13 @@ bool wh_queue_overflows(const struct wh_shard_queue *queue)
 	return rules_of(queue)->overflow == WH_DROP_HEAD && exceeds(queue, 0, 0);
 }
 
-static void drop_front(struct wh_shard *shard, struct wh_shard_queue *queue,
-		       struct wh_backlog *lane, enum wh_death reason)
+static void bury(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		 enum wh_death reason)
 {
-	struct wh_place place = wh_queue_take(shard, queue, lane);
+	const struct wh_message *message = wh_place_message(place);
 
-	wh_queue_discard(shard, queue, place,
-			 wh_dead_letter(shard, queue, wh_place_message(place), reason));
+	wh_queue_count_ready(shard, queue, -1, -(uint64_t)message->body_bytes);
+	wh_queue_discard(shard, queue, place, wh_dead_letter(shard, queue, message, reason));
 }
 
 /* A dead letter is larger than its message, so it has to wait for memory and for disk space. But
@@ -46,18 +50,74 @@ static bool has_no_room_for_dead_letter(const struct wh_shard *shard,
 		(!is_logged || wh_journal_has_late_drops(&shard->journal)));
 }
 
-/* Returns false if it had to stop with an expired message still at the front. */
+bool wh_queue_may_expire(struct wh_shard *shard, const struct wh_shard_queue *queue, bool is_logged)
+{
+	if (shard->expiries_left == 0 || has_no_room_for_dead_letter(shard, queue, is_logged))
+		return false;
+	shard->expiries_left--;
+	return true;
+}
+
+/* Clears the front of what cannot be delivered now. Returns false if it had to stop with an expired
+ * message still there. */
 static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
 		   uint64_t now_us)
 {
-	while (lane->ready > 0 && wh_message_deadline(wh_backlog_front(lane)) < now_us) {
-		if (shard->expiries_left == 0 ||
-		    has_no_room_for_dead_letter(shard, queue, wh_backlog_front(lane)->has_number))
+	while (lane->ready > 0) {
+		const struct wh_message *front = wh_place_message(wh_backlog_front(lane));
+
+		if (wh_message_deadline(front) >= now_us) {
+			if (queue->retries == NULL || !wh_queue_delay_front(shard, queue, lane))
+				break;
+		} else if (wh_queue_may_expire(shard, queue, front->has_number)) {
+			bury(shard, queue, wh_backlog_take(lane, shard->heap), WH_DEATH_EXPIRED);
+		} else {
 			return false;
-		shard->expiries_left--;
-		drop_front(shard, queue, lane, WH_DEATH_EXPIRED);
+		}
 	}
 	return true;
+}
+
+static void expire_returned(struct wh_shard *shard, struct wh_shard_queue *queue,
+			    struct wh_backlog *lane)
+{
+	struct wh_agenda expired = { 0 };
+
+	queue->next_look_back_us = shard->now_us + lane->returned.count * LOOK_BACK_US_PER_MESSAGE;
+	wh_backlog_take_expired_returned(lane, shard->heap, shard->now_us, &expired);
+	for (size_t left = expired.count; left > 0; left--) {
+		struct wh_place place = wh_agenda_pop(&expired, shard->heap).place;
+
+		if (wh_queue_may_expire(shard, queue, wh_place_message(place)->has_number))
+			bury(shard, queue, place, WH_DEATH_EXPIRED);
+		else
+			wh_backlog_put_back(lane, shard->heap, place);
+	}
+}
+
+/* Drops what has expired behind a front that has not, and returns when to look again. */
+static uint64_t expire_behind(struct wh_shard *shard, struct wh_shard_queue *queue,
+			      struct wh_backlog *lane)
+{
+	struct wh_place place;
+
+	if (lane->returned.count > 0 && lane->returned_deadline_us < shard->now_us &&
+	    queue->next_look_back_us <= shard->now_us)
+		expire_returned(shard, queue, lane);
+	while (wh_backlog_fresh_deadline(lane) < shard->now_us &&
+	       wh_queue_may_expire(shard, queue, queue->stored != NULL) &&
+	       wh_backlog_take_expired(lane, shard->heap, shard->now_us, &place))
+		bury(shard, queue, place, WH_DEATH_EXPIRED);
+
+	uint64_t deadline_us = wh_backlog_fresh_deadline(lane);
+
+	if (lane->returned.count == 0)
+		return deadline_us;
+
+	uint64_t front_us = wh_message_deadline(wh_place_message(wh_backlog_front(lane)));
+	uint64_t behind_us = WH_MAX(lane->returned_deadline_us, queue->next_look_back_us);
+
+	return WH_MIN(deadline_us, WH_MIN(front_us, behind_us));
 }
 
 void wh_shard_allow_expiries(struct wh_shard *shard)
@@ -66,6 +126,7 @@ void wh_shard_allow_expiries(struct wh_shard *shard)
 		       !wh_journal_is_swamped(&shard->journal);
 
 	shard->expiries_left = allowed ? EXPIRIES_PER_PASS : 0;
+	shard->wakes_left = EXPIRIES_PER_PASS;
 }
 
 struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_queue *queue)
@@ -93,32 +154,52 @@ static bool postpones_overflow(const struct wh_shard *shard, const struct wh_sha
 static bool may_overflow(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	queue->is_trimming &= wh_queue_overflows(queue);
-	if (!queue->is_trimming)
-		return wh_queue_overflows(queue);
-	if (shard->expiries_left == 0 || has_no_room_for_dead_letter(shard, queue, false))
-		return false;
-	shard->expiries_left--;
-	return true;
+	return queue->is_trimming ? wh_queue_may_expire(shard, queue, false)
+				  : wh_queue_overflows(queue);
 }
 
-void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)
+/* Returns when it has to be done again. */
+static uint64_t enforce_limits(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	bool may_drop = !postpones_overflow(shard, queue);
 	uint64_t deadline_us = may_drop ? WH_NEVER : shard->now_us + POSTPONED_US;
 
 	for (struct wh_backlog *lane = &queue->lanes[queue->lane_count]; lane-- > queue->lanes;) {
 		expire(shard, queue, lane, shard->now_us);
+
+		uint64_t lane_us = queue->expires ? expire_behind(shard, queue, lane) : WH_NEVER;
+
 		while (may_drop && lane->ready > 0 && may_overflow(shard, queue))
-			drop_front(shard, queue, lane, WH_DEATH_MAXLEN);
+			bury(shard, queue, wh_backlog_take(lane, shard->heap), WH_DEATH_MAXLEN);
 		may_drop &= !wh_lane_has_away(queue, lane);
 		if (queue->is_trimming && lane->ready > 0)
-			deadline_us = shard->now_us;
-		if (lane->ready > 0)
-			deadline_us =
-				WH_MIN(deadline_us, wh_message_deadline(wh_backlog_front(lane)));
+			lane_us = shard->now_us;
+		deadline_us = WH_MIN(deadline_us, lane_us);
 	}
-	if (deadline_us != WH_NEVER)
-		wh_timer_set(shard->wheel, &queue->expiry, deadline_us + 1);
+	return deadline_us != WH_NEVER ? deadline_us + 1 : WH_NEVER;
+}
+
+static void hold_all(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	while (queue->lanes->ready > 0) {
+		struct wh_place place = wh_queue_take(shard, queue, queue->lanes);
+
+		wh_queue_delay(shard, queue, place, wh_message_deadline(wh_place_message(place)));
+	}
+}
+
+void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	uint64_t due_us = WH_NEVER;
+
+	if (rules_of(queue)->is_holder)
+		hold_all(shard, queue);
+	else
+		due_us = enforce_limits(shard, queue);
+	if (queue->retries != NULL)
+		due_us = WH_MIN(due_us, wh_agenda_least_key(&queue->retries->delayed));
+	if (due_us != WH_NEVER)
+		wh_timer_set(shard->wheel, &queue->expiry, due_us);
 	wh_queue_page_in(shard, queue);
 }
 
@@ -136,6 +217,8 @@ static uint64_t ttl_of(const struct wh_queue_rules *rules, const struct wh_prope
 {
 	uint64_t ttl_ms = WH_UNLIMITED;
 
+	if (rules->is_holder)
+		return WH_MAX(wh_properties_delay_ms(properties), 1);
 	if (wh_has_property(properties, WH_PROPERTY_EXPIRATION))
 		wh_expiration_read(wh_property(properties, WH_PROPERTY_EXPIRATION), &ttl_ms);
 	return WH_MIN(ttl_ms, rules->ttl_ms);
@@ -162,7 +245,7 @@ void wh_queue_admit(struct wh_shard *shard, struct wh_shard_queue *queue,
 			return;
 		}
 	}
-	queue->expires |= ttl_ms != WH_UNLIMITED;
+	queue->expires |= ttl_ms != WH_UNLIMITED && !rules->is_holder;
 	queue->governed |= queue->expires;
 	wh_queue_append(shard, queue, lane, message,
 			ttl_ms != WH_UNLIMITED ? shard->now_us + ttl_ms * WH_MILLISECOND_US

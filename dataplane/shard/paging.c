@@ -1,10 +1,10 @@
 /* The way back from the log: when a lane asks for messages, and how it takes them in. */
-#include "dataplane/log/load.h"
 #include "dataplane/shard/stored.h"
 
 #define HELD_BACK_US (20 * WH_MILLISECOND_US)
 #define FAILED_LOAD_US WH_SECOND_US
 #define BLOCKS_AHEAD 2
+#define SWEEP_DIVISOR 4 /* of a block, which a sweep reads at a time */
 
 /* However short memory is, a load for a consumer yields this part of a block, or else one message.
  */
@@ -40,6 +40,10 @@ static void ask(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_
 					WH_MIN(shard->journal.block_bytes,
 					       wh_queue_allowance(shard, queue)) };
 
+	if (stored->sweep.is_loading) {
+		request.first_number = stored->sweep.from;
+		request.bytes = shard->journal.block_bytes / SWEEP_DIVISOR;
+	}
 	set_loading(queue, stored, true);
 	if (once_synced)
 		wh_journal_send(&shard->journal, shard->post->control, WH_MAIL_LOAD,
@@ -74,6 +78,21 @@ static void load(struct wh_shard *shard, struct wh_shard_queue *queue,
 	ask(shard, queue, stored, stored->was_shed);
 }
 
+static void sweep_if_due(struct wh_shard *shard, struct wh_shard_queue *queue,
+			 struct wh_stored_lane *stored)
+{
+	uint64_t due_us = wh_sweep_due_us(&stored->sweep);
+
+	if (due_us == WH_NEVER || shard->halted)
+		return;
+	if (due_us > shard->now_us || !shard->paging.restored) {
+		retry_by(shard, queue, due_us);
+		return;
+	}
+	wh_sweep_advance(shard, stored);
+	ask(shard, queue, stored, stored->was_shed);
+}
+
 /* Whether the message that is first, and away, may have to be dropped. */
 static bool front_is_due(struct wh_shard *shard, struct wh_shard_queue *queue,
 			 const struct wh_stored_lane *stored)
@@ -86,13 +105,19 @@ static bool front_is_due(struct wh_shard *shard, struct wh_shard_queue *queue,
 	return false;
 }
 
+/* Whether nothing in memory has to go before the first message that is away. */
+static bool may_lead(const struct wh_shard_queue *queue, const struct wh_backlog *lane)
+{
+	return lane->ready == 0 ||
+	       (lane->first == NULL && queue->expires && !wh_queue_overflows(queue));
+}
+
 void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	if (queue->stored == NULL || queue->stored->lanes_away == 0)
 		return;
 
-	bool has_takers = !wh_list_empty(&queue->consumers);
-
+	bool has_takers = wh_queue_has_takers(queue);
 	size_t ahead_max = WH_MIN(BLOCKS_AHEAD * shard->journal.block_bytes,
 				  wh_queue_allowance(shard, queue) / 2);
 	size_t ahead = 0;
@@ -101,26 +126,30 @@ void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue)
 		const struct wh_backlog *lane = &queue->lanes[priority];
 		struct wh_stored_lane *stored = &queue->stored->lanes[priority];
 
-		ahead += wh_backlog_fresh_bytes(lane);
+		ahead += lane->fresh_bytes;
 		if (stored->away_from == 0)
 			continue;
 		/* With none away, what is left to load is from before a restart, and void. */
-		if (!stored->loading && ((has_takers && ahead <= ahead_max) ||
-					 (lane->ready == 0 && front_is_due(shard, queue, stored)) ||
-					 stored->away.count == 0))
+		if (!stored->loading &&
+		    ((has_takers && ahead <= ahead_max) ||
+		     (may_lead(queue, lane) && front_is_due(shard, queue, stored)) ||
+		     stored->away.count == 0))
 			load(shard, queue, stored);
+		if (!stored->loading)
+			sweep_if_due(shard, queue, stored);
 		has_takers &= stored->away.count == 0;
 	}
 }
 
-static uint64_t deadline_of(const struct wh_shard *shard, const struct wh_stored_message *message)
+uint64_t wh_stored_deadline(const struct wh_shard *shard, const struct wh_stored_message *message)
 {
 	if (message->deadline_unix_us == UINT64_MAX)
 		return WH_NEVER;
 
-	int64_t left_us = (int64_t)(message->deadline_unix_us - shard->epoch_us - shard->now_us);
+	/* One that has passed keeps its value, since a holder sends messages on in that order. */
+	int64_t deadline_us = (int64_t)(message->deadline_unix_us - shard->epoch_us);
 
-	return left_us < 0 ? 0 : shard->now_us + (uint64_t)left_us;
+	return (uint64_t)WH_MAX(deadline_us, 0);
 }
 
 static void take_message(struct wh_shard *shard, struct wh_backlog *lane,
@@ -131,10 +160,11 @@ static void take_message(struct wh_shard *shard, struct wh_backlog *lane,
 	struct wh_message header =
 		wh_message_header(message->route.size, message->properties.size, message->body.size,
 				  !wh_content_is_small(content_bytes, 1));
-	struct wh_message *copy =
-		wh_backlog_place(lane, shard->heap, header,
-				 (struct wh_trailer){ deadline_of(shard, message), message->number,
-						      message->persistent });
+	struct wh_message *copy = wh_backlog_place(
+		lane, shard->heap, header,
+		(struct wh_trailer){ wh_stored_deadline(shard, message), message->number,
+				     wh_births_find(&stored->births, message->number),
+				     message->persistent });
 
 	if (header.in_blob)
 		wh_message_set_blob(copy, wh_blob_create(shard->post, content_bytes));
@@ -150,11 +180,11 @@ static void take_message(struct wh_shard *shard, struct wh_backlog *lane,
 static bool has_enough(const struct wh_shard *shard, const struct wh_shard_queue *queue,
 		       const struct wh_backlog *lane, const struct wh_stored_message *next)
 {
-	size_t bytes = wh_backlog_fresh_bytes(lane);
+	size_t bytes = lane->fresh_bytes;
 
-	if (wh_queue_overflows(queue) || deadline_of(shard, next) < shard->now_us)
+	if (wh_queue_overflows(queue) || wh_stored_deadline(shard, next) < shard->now_us)
 		return false;
-	if (wh_list_empty(&queue->consumers))
+	if (!wh_queue_has_takers(queue))
 		return bytes + wh_stored_message_bytes(next) > shard->paging.idle_bytes;
 	return bytes > WH_MAX(shard->paging.busy_bytes, shard->journal.block_bytes / YIELD_DIVISOR);
 }
@@ -202,7 +232,7 @@ static bool take_record(struct wh_shard *shard, struct wh_shard_queue *queue, st
 		} else {
 			count_if_untallied(shard, queue, stored, &message);
 			if (has_enough(shard, queue, lane, &message)) {
-				stored->away_deadline_us = deadline_of(shard, &message);
+				stored->away_deadline_us = wh_stored_deadline(shard, &message);
 				return false;
 			}
 			take_message(shard, lane, stored, &message);
@@ -220,10 +250,21 @@ static void take_load(struct wh_shard *shard, struct wh_shard_queue *queue, stru
 	uint8_t priority = (uint8_t)load->request.lane_key;
 	struct wh_stored_lane *stored = &queue->stored->lanes[priority];
 	bool whole = !load->failed;
+	bool is_sweep = stored->sweep.is_loading;
 
 	set_loading(queue, stored, false);
-	if (stored->away_from == 0)
+	stored->sweep.is_loading = false;
+	if (stored->away_from == 0 || (is_sweep && stored->sweep.from == 0))
 		return;
+	if (is_sweep && load->end <= stored->sweep.from && stored->sweep.from < stored->sweep.end) {
+		stored->sweep.is_loading = true;
+		ask(shard, queue, stored, true);
+		return;
+	}
+	if (is_sweep) {
+		wh_sweep_take_load(shard, queue, load);
+		return;
+	}
 	if (load->put_off) {
 		stored->retry_us = shard->now_us + HELD_BACK_US;
 		return;

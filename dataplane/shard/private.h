@@ -13,6 +13,7 @@ struct wh_shard_queue {
 	 */
 	struct wh_list rotation;
 	uint16_t lane_count;
+	bool inspects;    /* its rules look at each message that comes */
 	bool governed;    /* limits.c has a say in what is delivered next */
 	bool expires;     /* it has had a message with a deadline */
 	bool is_trimming; /* a policy has put it over a limit, perhaps by millions */
@@ -20,7 +21,12 @@ struct wh_shard_queue {
 	uint64_t key;                   /* in the store, or 0 without one */
 	struct wh_stored_queue *stored; /* NULL until it has logged something */
 	struct wh_queue_rules *rules;   /* NULL if it has none */
+	struct wh_retries *retries;     /* NULL unless a message has failed, or is delayed */
 	struct wh_meter meter;
+	struct wh_timing waiting, acking;
+	struct wh_incident unread, returning;
+	uint64_t peeked_until_us;   /* it loads its front as if it had a consumer */
+	uint64_t next_look_back_us; /* at all that was put back, for what has expired */
 	struct wh_list consumers, gets;
 	struct wh_shard_consumer *active; /* if the rules allow only one */
 	struct wh_timer expiry;
@@ -33,6 +39,7 @@ enum wh_death {
 	WH_DEATH_REJECTED,
 	WH_DEATH_EXPIRED,
 	WH_DEATH_MAXLEN,
+	WH_DEATH_DELIVERY_LIMIT,
 };
 
 /* A channel that has consumers on this shard. */
@@ -52,11 +59,37 @@ struct wh_shard_channel {
 	wh_id id, session;
 };
 
+/* The key is the consumer's number for it. So that an ack need not touch the message, `alive` is a
+ * set bit, then the time in ticks, and then the size of the body. */
 struct wh_delivery {
-	/* The key is the consumer's number for it. `alive` is one more than the size of its body,
-	 * so that an ack need not touch the message. */
 	struct wh_window_entry entry;
 	struct wh_place place;
+};
+
+#define WH_DELIVERY_SIZE_BITS 30
+#define WH_DELIVERY_TICK_BITS 33 /* 25 days */
+#define WH_DELIVERY_TICK_US 256
+
+/* `alive`, but for the size. */
+static inline uint64_t wh_delivery_stamp(uint64_t now_us)
+{
+	return wh_bit(63) | now_us / WH_DELIVERY_TICK_US << WH_DELIVERY_SIZE_BITS;
+}
+
+static inline uint64_t wh_delivery_age_us(uint64_t alive, uint64_t now_us)
+{
+	return ((now_us / WH_DELIVERY_TICK_US - (alive >> WH_DELIVERY_SIZE_BITS)) &
+		wh_low_bits(WH_DELIVERY_TICK_BITS)) *
+	       WH_DELIVERY_TICK_US;
+}
+
+/* Why a message is requeued. */
+enum wh_return {
+	WH_RETURN_NACKED,
+	WH_RETURN_REJECTED,
+	WH_RETURN_DIED_ALONE, /* its holder is gone, and held nothing else here */
+	WH_RETURN_DIED_AMONG_OTHERS,
+	WH_RETURN_BLAMELESS,
 };
 
 /* It outlives its cancellation for as long as it has deliveries in flight. */
@@ -69,6 +102,7 @@ struct wh_shard_consumer {
 	uint64_t in_flight, prefetch;
 	size_t unshipped; /* the last deliveries, which this dispatch has assigned */
 	int64_t priority;
+	uint64_t starved_us; /* when its credit ran out, or 0 */
 	bool no_ack, cancelled;
 	bool standby;       /* for the single active consumer */
 	bool counted;       /* against the channel's prefetch */
@@ -147,6 +181,32 @@ static inline void wh_consumer_wake(struct wh_shard *shard, struct wh_shard_cons
 	wh_queue_stir(shard, consumer->queue);
 }
 
+/* Whether it is the holder of a delayed-message exchange. */
+static inline bool wh_queue_holds_delayed(const struct wh_shard_queue *queue)
+{
+	return queue->rules != NULL && queue->rules->is_holder;
+}
+
+static inline bool wh_queue_has_takers(const struct wh_shard_queue *queue)
+{
+	return !wh_list_empty(&queue->consumers) || queue->shard->now_us < queue->peeked_until_us ||
+	       wh_queue_holds_delayed(queue);
+}
+
+/* shard.c */
+
+/* Works out anew whether it is `governed`. */
+void wh_queue_review(struct wh_shard_queue *queue);
+
+/* retry.c */
+
+/* Makes a delivered message ready again, or delays or dead-letters it. */
+void wh_queue_requeue(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		      enum wh_return why);
+
+/* For a queue that has `retries`. */
+void wh_retries_forget(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place);
+
 /* stored.c */
 
 /* For a place whose chunk `has_numbers`. */
@@ -159,6 +219,8 @@ void wh_queue_log_requeue(struct wh_shard *shard, struct wh_shard_queue *queue,
 static inline void wh_queue_discard(struct wh_shard *shard, struct wh_shard_queue *queue,
 				    struct wh_place place, uint64_t dead_letter_shards)
 {
+	if (queue->retries != NULL)
+		wh_retries_forget(shard, queue, place);
 	if (place.chunk->has_numbers)
 		wh_queue_log_drop(shard, queue, place, dead_letter_shards);
 	wh_place_discard(place, shard->post);
@@ -180,6 +242,10 @@ struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_qu
 /* Drops what has expired or is over the limit, and sets the timer for the next to expire. */
 void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue);
 
+/* Whether this turn may drop one more message of its own accord, which is then counted. */
+bool wh_queue_may_expire(struct wh_shard *shard, const struct wh_shard_queue *queue,
+			 bool is_logged);
+
 void wh_shard_allow_expiries(struct wh_shard *shard);
 
 /* dead_letter.c */
@@ -189,6 +255,11 @@ void wh_shard_allow_expiries(struct wh_shard *shard);
 uint64_t wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
 			const struct wh_message *message, enum wh_death reason);
 
+/* The same for a holder's message whose time has come. It goes on as it was published. Returns
+ * false if memory has no room for the copy. */
+bool wh_release_delayed(struct wh_shard *shard, const struct wh_shard_queue *queue,
+			const struct wh_message *message, uint64_t *shards);
+
 /* dispatch.c */
 
 /* Delivers all that the queue's consumers can take, and returns how many bytes that was. */
@@ -197,6 +268,11 @@ size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue);
 /* Takes the lane's oldest message and records it as the consumer's next delivery. */
 struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consumer *consumer,
 				   struct wh_backlog *lane);
+
+/* Mails one assigned message, with the count of its deliveries if it has one. */
+void wh_queue_send_message(struct wh_shard *shard, const struct wh_shard_queue *queue,
+			   struct wh_place place, unsigned to, enum wh_mail_type type,
+			   struct wh_bytes head);
 
 /* get.c */
 
@@ -211,8 +287,12 @@ void wh_get_abandon(struct wh_shard *shard, struct wh_get *get);
 struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, wh_id queue_id,
 					     wh_id session, wh_id channel_id);
 
-/* What the consumer still holds is requeued or discarded. */
-void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer, bool requeue);
+/* What the consumer still holds is discarded. */
+void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer);
+
+/* Here it is requeued. */
+void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			 enum wh_return why);
 
 /* channel.c */
 

@@ -1,5 +1,6 @@
 /* Freeing all that is ready in a stored queue at once: because it is purged, or because it is idle
  * and the log has it. Neither looks at each fresh message. */
+#include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
 /* Long enough for a client that polls with basic.get to come back. */
@@ -21,18 +22,24 @@ static uint64_t first_fresh_number(const struct wh_backlog *lane)
 	return 0;
 }
 
-/* Nothing of the lane is unacknowledged, so all that is live from its front on is ready. */
+/* Nothing is unacknowledged or delayed, so all that is live from its front on is ready. */
 static void shed(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane)
 {
 	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
 
 	if (lane->ready == 0 || stored->live.count != lane->ready + stored->away.count ||
-	    !wh_backlog_front(lane)->has_number ||
+	    !wh_place_message(wh_backlog_front(lane))->has_number ||
 	    stored->live.body_bytes - stored->away.body_bytes +
 			    lane->ready * WH_MESSAGE_OVERHEAD_BYTES <=
 		    shard->paging.idle_bytes)
 		return;
-	wh_lane_page_out(queue, stored, wh_message_number(wh_backlog_front(lane)));
+	stored->sweep.latest_deadline_us = WH_NEVER;
+	if (queue->expires) {
+		stored->sweep.from = 0;
+		stored->sweep.due_us = 0;
+	}
+	wh_lane_page_out(queue, stored,
+			 wh_message_number(wh_place_message(wh_backlog_front(lane))));
 	stored->away = stored->live;
 	stored->away_persistent = stored->live_persistent;
 	stored->was_shed = true;
@@ -45,9 +52,10 @@ void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us)
 	struct wh_shard_queue *queue = WH_CONTAINER_OF(timer, struct wh_stored_queue, shed)->queue;
 
 	(void)now_us;
-	if (!wh_list_empty(&queue->consumers))
+	if (!wh_list_empty(&queue->consumers) || wh_queue_holds_delayed(queue))
 		return;
-	if (queue->stored->lanes_loading > 0) {
+	if (queue->stored->lanes_loading > 0 || wh_queue_delayed(queue) > 0 ||
+	    queue->shard->now_us < queue->peeked_until_us) {
 		wh_stored_shed_soon(queue->shard, queue);
 		return;
 	}
@@ -89,16 +97,16 @@ static void purge_lane(struct wh_shard *shard, struct wh_shard_queue *queue,
 {
 	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
 
-	while (lane->returned_count > 0)
+	while (lane->returned.count > 0)
 		wh_queue_discard(shard, queue, wh_queue_take(shard, queue, lane), 0);
 
 	uint64_t fresh = first_fresh_number(lane), first = fresh != 0 ? fresh : stored->away_from;
 
 	wh_tally_subtract(&stored->live_persistent, held.persistent);
 	if (first != 0)
-		wh_journal_drop(&shard->journal, &stored->drafts,
-				(struct wh_number_run){ first, stored->next_number - first },
-				stored->live_persistent);
+		wh_journal_drop_range(&shard->journal, &stored->drafts,
+				      (struct wh_number_run){ first, stored->next_number - first },
+				      stored->live_persistent);
 	stored->live = held.all;
 	stored->live_persistent = held.persistent;
 	if (stored->away_from == 0)

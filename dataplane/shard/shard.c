@@ -1,4 +1,5 @@
 /* Queues: making, filling, counting and deleting them. */
+#include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
 /* Enough to fill a burst of packets, and little enough to stay in cache until it is sent. */
@@ -45,9 +46,10 @@ void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail
 
 	if (queue == NULL)
 		return;
-	if (queue->rules == NULL &&
+	if (!queue->inspects &&
 	    (queue->key == 0 || wh_queue_spares_log(shard, queue, WH_MAIL_TAIL(mail)))) {
-		wh_backlog_append(queue->lanes, shard->heap, WH_MAIL_TAIL(mail), mail->count);
+		wh_backlog_append(queue->lanes, shard->heap, WH_MAIL_TAIL(mail), mail->count,
+				  shard->now_us);
 		wh_queue_count_ready(shard, queue, mail->count, mail->body_bytes);
 		wh_queue_meter(shard, queue, WH_PUBLISHED, mail->count);
 		wh_queue_stir(shard, queue);
@@ -78,7 +80,7 @@ static void on_expiry(struct wh_timer *timer, uint64_t now_us)
 	struct wh_shard_queue *queue = WH_CONTAINER_OF(timer, struct wh_shard_queue, expiry);
 
 	(void)now_us;
-	wh_queue_stir(queue->shard, queue);
+	wh_list_join(&queue->shard->stirred, &queue->stirred_link);
 }
 
 static struct wh_queue_rules *copy_rules(struct wh_shard *shard, struct wh_bytes rules)
@@ -86,6 +88,13 @@ static struct wh_queue_rules *copy_rules(struct wh_shard *shard, struct wh_bytes
 	return rules.size > 0
 		       ? memcpy(wh_heap_alloc(shard->heap, rules.size), rules.data, rules.size)
 		       : NULL;
+}
+
+void wh_queue_review(struct wh_shard_queue *queue)
+{
+	queue->inspects = queue->rules != NULL && wh_rules_inspect(queue->rules);
+	queue->governed = queue->inspects || queue->expires || queue->retries != NULL ||
+			  (queue->stored != NULL && queue->stored->lanes_away > 0);
 }
 
 void wh_shard_rules(struct wh_shard *shard, const struct wh_mail_rules *mail)
@@ -97,8 +106,7 @@ void wh_shard_rules(struct wh_shard *shard, const struct wh_mail_rules *mail)
 	wh_heap_free(shard->heap, queue->rules);
 	queue->rules = copy_rules(shard, WH_MAIL_TAIL(mail));
 	queue->is_trimming = wh_queue_overflows(queue);
-	queue->governed = queue->rules != NULL || queue->expires ||
-			  (queue->stored != NULL && queue->stored->lanes_away > 0);
+	wh_queue_review(queue);
 	wh_queue_stir(shard, queue);
 }
 
@@ -114,11 +122,11 @@ static void create_queue(struct wh_shard *shard, const struct wh_mail_query *mai
 					  .durable = mail->durable,
 					  .shard = shard,
 					  .rules = rules,
-					  .governed = rules != NULL,
 					  .meter.latest.at_us = shard->now_us,
 					  .lane_count = lanes };
 	for (uint16_t lane = 0; lane < lanes; lane++)
 		queue->lanes[lane] = (struct wh_backlog){ .priority = (uint8_t)lane };
+	wh_queue_review(queue);
 	wh_list_init(&queue->stirred_link);
 	wh_list_init(&queue->rotation);
 	wh_list_init(&queue->consumers);
@@ -129,19 +137,25 @@ static void create_queue(struct wh_shard *shard, const struct wh_mail_query *mai
 
 static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
+	if (queue->retries != NULL)
+		wh_queue_purge_delayed(shard, queue);
 	if (queue->stored != NULL)
 		wh_stored_purge(shard, queue);
 	for (uint16_t lane = 0; lane < queue->lane_count; lane++)
 		wh_backlog_purge(&queue->lanes[lane], shard->post);
 	wh_queue_count_ready(shard, queue, -queue->ready, -queue->ready_bytes);
+	if (queue->retries != NULL)
+		wh_retries_tidy(shard, queue);
 }
 
 static void delete_queue(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	queue->active = NULL;
 	WH_LIST_FOR_EACH(link, &queue->consumers)
-		wh_consumer_destroy(
-			shard, WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link), false);
+		wh_consumer_destroy(shard,
+				    WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link));
+	if (queue->retries != NULL)
+		wh_queue_purge_delayed(shard, queue);
 	if (queue->stored != NULL)
 		wh_stored_destroy(shard, queue);
 	purge(shard, queue);
@@ -158,6 +172,9 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 	/* What was published earlier reaches a waiting consumer before it is counted or purged. */
 	wh_queue_dispatch(shard, queue);
 	answer->ready = queue->ready;
+	/* What is delayed cannot be had now, so it is counted only in a holder, or as it goes. */
+	if (query != WH_QUERY_COUNT || wh_queue_holds_delayed(queue))
+		answer->ready += wh_queue_delayed(queue);
 	answer->unacknowledged = queue->unacknowledged;
 	if (query == WH_QUERY_PURGE)
 		purge(shard, queue);
@@ -165,19 +182,6 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 		answer->refused = true;
 	else if (query == WH_QUERY_DELETE || query == WH_QUERY_DELETE_IF_EMPTY)
 		delete_queue(shard, queue);
-}
-
-bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures *figures)
-{
-	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, id);
-
-	if (queue == NULL)
-		return false;
-	wh_queue_dispatch(shard, queue);
-	*figures = (struct wh_figures){ wh_meter_read(&queue->meter, shard->now_us), queue->ready,
-					queue->unacknowledged, queue->ready_bytes,
-					queue->unacknowledged_bytes };
-	return true;
 }
 
 void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail)

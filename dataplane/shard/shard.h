@@ -20,8 +20,8 @@ struct wh_shard {
 	int64_t withheld_credit_bytes; /* of each consumer */
 	uint64_t in_flight_max;        /* for each, whatever its prefetch */
 	uint64_t now_us;
-	uint64_t epoch_us;      /* added to that, it gives Unix time */
-	uint64_t expiries_left; /* in this turn */
+	uint64_t epoch_us;                  /* added to that, it gives Unix time */
+	uint64_t expiries_left, wakes_left; /* in this turn */
 	struct wh_idmap queues, consumers, channels, sessions;
 	struct wh_list stirred;   /* queues that may have something to dispatch */
 	struct wh_list reporting; /* channels that may have something to tell control */
@@ -47,6 +47,8 @@ void wh_shard_publish_one(struct wh_shard *shard, const struct wh_mail_publish *
 void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail);
 void wh_shard_rules(struct wh_shard *shard, const struct wh_mail_rules *mail);
 
+void wh_shard_inspect(struct wh_shard *shard, const struct wh_mail_inspect *mail);
+
 /* These return whether it is there. */
 bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures *figures);
 bool wh_shard_describe_consumer(const struct wh_shard *shard, wh_id id, struct wh_figures *figures);
@@ -66,4 +68,5 @@ void wh_shard_memory_level(struct wh_shard *shard, const struct wh_mail_memory_l
 			   size_t budget_bytes);
 void wh_shard_paging(struct wh_shard *shard, const struct wh_mail_paging *mail);
 void wh_shard_restore(struct wh_shard *shard, const struct wh_mail_restore *mail);
+void wh_shard_attempts(struct wh_shard *shard, const struct wh_mail_attempts *mail);
 void wh_shard_loaded(struct wh_shard *shard, const struct wh_mail_loaded *mail);

@@ -23,7 +23,8 @@ static void create_stored(struct wh_shard *shard, struct wh_shard_queue *queue)
 		stored->lanes[lane] = (struct wh_stored_lane){
 			.drafts.lane_key = wh_lane_key(queue->key, (uint8_t)lane),
 			.next_number = 1,
-			.tail.priority = (uint8_t)lane,
+			.tail = { .priority = (uint8_t)lane, .is_tail = true },
+			.sweep.due_us = WH_NEVER,
 		};
 	queue->stored = stored;
 }
@@ -49,7 +50,7 @@ static bool stays_in_memory(const struct wh_shard *shard, const struct wh_shard_
 {
 	if (queue->stored != NULL && queue->stored->lanes[lane->priority].away_from != 0)
 		return false;
-	return wh_backlog_fresh_bytes(lane) < wh_queue_allowance(shard, queue) ||
+	return lane->fresh_bytes < wh_queue_allowance(shard, queue) ||
 	       (lane->ready == 0 && !wh_list_empty(&queue->rotation));
 }
 
@@ -84,10 +85,13 @@ void wh_lane_rejoin(struct wh_shard_queue *queue, uint8_t priority)
 
 	/* These are equal, unless a salvage has left the lane's tally wrong. */
 	wh_queue_count_ready(queue->shard, queue, stored->tail.ready - stored->away.count, 0);
-	wh_backlog_join(&queue->lanes[priority], &stored->tail);
+	wh_backlog_join(&queue->lanes[priority], queue->shard->heap, &stored->tail, queue->expires);
 	stored->away = stored->away_persistent = (struct wh_tally){ 0 };
 	stored->away_from = stored->tail_from = stored->retry_us = 0;
-	queue->governed = --queue->stored->lanes_away > 0 || queue->rules != NULL || queue->expires;
+	stored->sweep =
+		(struct wh_sweep){ .due_us = WH_NEVER, .is_loading = stored->sweep.is_loading };
+	queue->stored->lanes_away--;
+	wh_queue_review(queue);
 }
 
 /* Counts a message that is not for the backlog. Returns the tail if it is to be kept there. */
@@ -95,21 +99,37 @@ static struct wh_backlog *send_away(struct wh_shard *shard, struct wh_shard_queu
 				    struct wh_stored_lane *stored, struct wh_trailer trailer,
 				    uint32_t body_bytes)
 {
-	if (stored->away_from == 0)
+	const struct wh_backlog *lane = &queue->lanes[stored->tail.priority];
+
+	if (stored->away_from == 0) {
 		wh_lane_page_out(queue, stored, trailer.number);
+		stored->sweep.latest_deadline_us =
+			lane->first != NULL ? lane->latest_deadline_us : 0;
+	}
+	if (queue->expires || trailer.deadline_us == WH_NEVER)
+		wh_sweep_note(&stored->sweep, trailer.deadline_us);
 	wh_tally_add(&stored->away, (struct wh_tally){ 1, body_bytes });
 	if (trailer.persistent)
 		wh_tally_add(&stored->away_persistent, (struct wh_tally){ 1, body_bytes });
-	if (stored->tail_from != 0 &&
-	    wh_backlog_fresh_bytes(&stored->tail) >= wh_queue_allowance(shard, queue))
+	if (stored->tail_from != 0 && stored->tail.fresh_bytes >= wh_queue_allowance(shard, queue))
 		wh_lane_drop_tail(shard, stored);
 	return stored->tail_from != 0 ? &stored->tail : NULL;
+}
+
+/* Where some went out of order the oldest has a lower number still, and may come to seem younger.
+ */
+static void mark_birth(struct wh_shard *shard, struct wh_stored_lane *stored, uint64_t number)
+{
+	uint64_t oldest = number - WH_MIN(number, stored->live.count);
+
+	wh_births_mark(&stored->births, shard->heap, (struct wh_birth){ number, shard->now_us },
+		       stored->away_from != 0 ? WH_MIN(oldest, stored->away_from) : oldest);
 }
 
 void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
 		     const struct wh_message *message, uint64_t deadline_us, wh_id publisher)
 {
-	struct wh_trailer trailer = { deadline_us,
+	struct wh_trailer trailer = { deadline_us, .born_us = shard->now_us,
 				      .persistent = queue->durable && is_persistent(message) };
 	bool stays = queue->key == 0 || stays_in_memory(shard, queue, lane);
 
@@ -121,6 +141,8 @@ void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struc
 	struct wh_stored_lane *stored = stored_lane(shard, queue, lane->priority);
 
 	trailer.number = stored->next_number++;
+	if (shard->now_us >= stored->births.next_due_us || stored->live.count == 0)
+		mark_birth(shard, stored, trailer.number);
 	wh_tally_add(&stored->live, (struct wh_tally){ 1, message->body_bytes });
 	if (trailer.persistent)
 		wh_tally_add(&stored->live_persistent, (struct wh_tally){ 1, message->body_bytes });
@@ -147,24 +169,30 @@ void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struc
 		wh_journal_note_publisher(&shard->journal, publisher, trailer.persistent);
 }
 
+void wh_lane_log_drop(struct wh_shard *shard, struct wh_stored_lane *stored, uint64_t number,
+		      const struct wh_message *message, uint64_t dead_letter_shards)
+{
+	struct wh_drafts *drafts = &stored->drafts;
+	struct wh_tally tally = { message->persistent, message->persistent * message->body_bytes };
+
+	wh_tally_subtract(&stored->live, (struct wh_tally){ 1, message->body_bytes });
+	wh_tally_subtract(&stored->live_persistent, tally);
+	if (dead_letter_shards != 0)
+		wh_journal_drop_late(&shard->journal, drafts, number, tally, dead_letter_shards,
+				     wh_message_weight(message));
+	else
+		wh_journal_drop(&shard->journal, drafts, (struct wh_number_run){ number, 1 },
+				tally);
+}
+
 void wh_queue_log_drop(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
 		       uint64_t dead_letter_shards)
 {
 	const struct wh_message *message = wh_place_message(place);
-	struct wh_stored_lane *stored = &queue->stored->lanes[place.chunk->priority];
-	struct wh_drafts *drafts = &stored->drafts;
-	struct wh_tally tally = { message->persistent, message->persistent * message->body_bytes };
 
-	if (!message->has_number)
-		return;
-	wh_tally_subtract(&stored->live, (struct wh_tally){ 1, message->body_bytes });
-	wh_tally_subtract(&stored->live_persistent, tally);
-	if (dead_letter_shards != 0)
-		wh_journal_drop_late(&shard->journal, drafts, wh_message_number(message), tally,
-				     dead_letter_shards, wh_message_weight(message));
-	else
-		wh_journal_drop(&shard->journal, drafts,
-				(struct wh_number_run){ wh_message_number(message), 1 }, tally);
+	if (message->has_number)
+		wh_lane_log_drop(shard, &queue->stored->lanes[place.chunk->priority],
+				 wh_message_number(message), message, dead_letter_shards);
 }
 
 void wh_queue_log_requeue(struct wh_shard *shard, struct wh_shard_queue *queue,
@@ -186,6 +214,7 @@ void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 		struct wh_stored_lane *stored = &queue->stored->lanes[priority];
 
 		wh_lane_drop_tail(shard, stored);
+		wh_heap_free(shard->heap, stored->births.marks);
 		if (stored->next_number > 1)
 			wh_journal_discard(&shard->journal, &stored->drafts);
 	}
@@ -208,6 +237,11 @@ void wh_shard_restore(struct wh_shard *shard, const struct wh_mail_restore *mail
 	stored->away = stored->away_persistent = (struct wh_tally){ mail->count, mail->body_bytes };
 	stored->live = stored->live_persistent = stored->away;
 	wh_queue_count_ready(shard, queue, mail->count, mail->body_bytes);
-	queue->expires |= mail->has_deadlines;
+	mark_birth(shard, stored, 0);
+	stored->sweep.latest_deadline_us = WH_NEVER;
+	if (mail->has_deadlines && !wh_queue_holds_delayed(queue)) {
+		queue->expires = true;
+		stored->sweep.due_us = 0;
+	}
 	wh_queue_page_in(shard, queue);
 }

@@ -9,9 +9,23 @@
  */
 #pragma once
 
+#include "dataplane/log/load.h"
+#include "dataplane/shard/births.h"
 #include "dataplane/shard/private.h"
 
 #define WH_MESSAGE_OVERHEAD_BYTES 64 /* roughly, in memory */
+
+/* Strays that are away are found by reading through all that is. */
+struct wh_sweep {
+	uint64_t latest_deadline_us; /* of all before the next message, or later */
+	uint64_t due_us;             /* of the first stray, or WH_NEVER */
+	uint64_t rests_until_us;
+	/* While one runs, and `from` is not 0: */
+	uint64_t from, end, began_us;
+	uint64_t seen_deadline_us,
+		newer_deadline_us; /* the latest before `from`, and from `end` on */
+	bool is_loading;
+};
 
 struct wh_stored_lane {
 	struct wh_drafts drafts;
@@ -21,6 +35,8 @@ struct wh_stored_lane {
 	struct wh_tally live, live_persistent; /* all that have numbers, wherever they are */
 	uint64_t away_deadline_us; /* of the first that is away, or 0 if that is not known */
 	struct wh_backlog tail;
+	struct wh_births births;
+	struct wh_sweep sweep;
 	uint64_t delivered_end; /* as far as the log knows */
 	uint64_t restored_end;  /* transient messages before it did not survive the restart */
 	uint64_t retry_us;      /* after a load that failed or was put off */
@@ -38,8 +54,7 @@ struct wh_stored_queue {
 static inline size_t wh_queue_allowance(const struct wh_shard *shard,
 					const struct wh_shard_queue *queue)
 {
-	return wh_list_empty(&queue->consumers) ? shard->paging.idle_bytes
-						: shard->paging.busy_bytes;
+	return wh_queue_has_takers(queue) ? shard->paging.busy_bytes : shard->paging.idle_bytes;
 }
 
 /* Whether the lane has messages that are not in its backlog. */
@@ -62,6 +77,10 @@ void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struc
 /* Ends its being paged out, when all but the tail has been loaded. */
 void wh_lane_rejoin(struct wh_shard_queue *queue, uint8_t priority);
 
+/* Tells the log that a message is gone, whose dead letters, if any, went to these shards. */
+void wh_lane_log_drop(struct wh_shard *shard, struct wh_stored_lane *stored, uint64_t number,
+		      const struct wh_message *message, uint64_t dead_letter_shards);
+
 void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 void wh_lane_page_out(struct wh_shard_queue *queue, struct wh_stored_lane *stored, uint64_t from);
@@ -82,3 +101,23 @@ void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 /* Asks for whatever the queue will need next from the disk. */
 void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue);
+
+/* When a logged message is due, on this core's clock. */
+uint64_t wh_stored_deadline(const struct wh_shard *shard, const struct wh_stored_message *message);
+
+/* sweep.c */
+
+/* For a message that is being sent away. */
+void wh_sweep_note(struct wh_sweep *sweep, uint64_t deadline_us);
+
+/* When the lane has to be read for a sweep, which may be now or never. */
+static inline uint64_t wh_sweep_due_us(const struct wh_sweep *sweep)
+{
+	return sweep->from != 0 ? sweep->rests_until_us
+				: WH_MAX(sweep->due_us, sweep->rests_until_us);
+}
+
+/* Starts one if none runs. The lane's next load is for it. */
+void wh_sweep_advance(struct wh_shard *shard, struct wh_stored_lane *stored);
+
+void wh_sweep_take_load(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load);

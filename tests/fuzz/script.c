@@ -23,6 +23,8 @@ static const char *const words[] = {
 	"reject-publish-dlx", "x-single-active-consumer", "x-consumer-timeout", "x-priority",
 	"x-queue-type", "quorum", "x-delivery-limit", "x-match", "any", "all-with-x",
 	"CC", "BCC", "x-death", "count", "queue", "reason", "expired", "hash-header",
+	"x-delayed-message", "x-delayed-type", "x-delay", "amq.delayed.a", "x-delivery-count",
+	"x-delayed-retry-type", "x-delayed-retry-min", "x-delayed-retry-max", "all", "failed",
 };
 /* clang-format on */
 

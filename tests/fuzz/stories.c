@@ -94,6 +94,26 @@ static void dead_letters(void)
 	     WORD("expired"));
 }
 
+static void retries_and_delays(void)
+{
+	begin(TWO_CORES | WITH_STORE);
+	CALL(0, QUEUE_DECLARE, "a", "", DURABLE, WORD("x-delivery-limit"), NUMBER + 2,
+	     WORD("x-delayed-retry-type"), WORD("all"), WORD("x-delayed-retry-min"), NUMBER + 20,
+	     WORD("x-dead-letter-exchange"), WORD("amq.fanout"));
+	CALL(0, EXCHANGE_DECLARE, "a", "x-delayed-message", DURABLE, WORD("x-delayed-type"),
+	     WORD("fanout"));
+	CALL(0, QUEUE_BIND, "a", "a", 0);
+	CALL(1, BASIC_CONSUME, "a", "b", 0);
+	SEND(0, "a", "a", PERSISTENT | REPEATED, 4, 0, WORD("x-delay"), NUMBER + 10);
+	STEP(WAIT, 0, TWO_TO_THE(17));
+	STEP(SETTLE, ON(1, 1), 1, 0, DURABLE | AUTO_DELETE);
+	STEP(WAIT, 0, TWO_TO_THE(17));
+	SEND(0, "a", "a", PERSISTENT, 4, 0, WORD("x-delay"), NUMBER + 60);
+	CALL(0, QUEUE_PURGE, "amq.delayed.a", "", 0);
+	SEND(0, "a", "a", PERSISTENT, 4, 0, WORD("x-delay"), NUMBER + 60);
+	STEP(FINISH, 1);
+}
+
 static void transactions(void)
 {
 	begin(WITH_STORE | PAGES_AT_ONCE);
@@ -187,6 +207,8 @@ void write_scripts(void (*end)(const char *name))
 	end("access-and-policies");
 	dead_letters();
 	end("dead-letters");
+	retries_and_delays();
+	end("retries-and-delays");
 	transactions();
 	end("transactions");
 	pressure();

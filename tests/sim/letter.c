@@ -38,11 +38,19 @@ void letter_write_properties(struct wh_writer *writer, const struct letter *lett
 {
 	uint64_t flags = wh_bit(WH_PROPERTY_TIMESTAMP);
 
+	flags |= letter->delay_ms > 0 ? wh_bit(WH_PROPERTY_HEADERS) : 0;
 	flags |= letter->persistent ? wh_bit(WH_PROPERTY_DELIVERY_MODE) : 0;
 	flags |= letter->priority > 0 ? wh_bit(WH_PROPERTY_PRIORITY) : 0;
 	flags |= letter->reply_to != NULL ? wh_bit(WH_PROPERTY_REPLY_TO) : 0;
 	flags |= letter->expiration != NULL ? wh_bit(WH_PROPERTY_EXPIRATION) : 0;
 	wh_write_number(writer, flags, WH_PROPERTY_FLAGS_BYTES);
+	if (letter->delay_ms > 0) {
+		struct arguments headers = { 0 };
+
+		arguments_add_number(&headers, "x-delay", letter->delay_ms);
+		wh_write_number(writer, headers.size, sizeof(uint32_t));
+		wh_write_bytes(writer, wh_bytes_of(headers.bytes, headers.size));
+	}
 	if (letter->persistent)
 		wh_write_number(writer, CONTENT_PERSISTENT_MODE, 1);
 	if (letter->priority > 0)
@@ -82,6 +90,8 @@ static void read_deaths(struct receipt *receipt, struct wh_bytes list)
 
 		EXPECT(death.kind == WH_VALUE_TABLE, "x-death is malformed");
 		if (receipt->deaths == 0) {
+			receipt->death_unix_s =
+				wh_load_be64(wh_table_find(death.bytes, "time").bytes.data);
 			letter_copy_name(receipt->death_reason,
 					 wh_table_find(death.bytes, "reason").bytes);
 			letter_copy_name(receipt->death_queue,
@@ -89,6 +99,13 @@ static void read_deaths(struct receipt *receipt, struct wh_bytes list)
 		}
 		receipt->deaths += wh_value_integer(wh_table_find(death.bytes, "count"));
 	}
+}
+
+static int64_t number_in(struct wh_bytes headers, const char *name)
+{
+	struct wh_value value = wh_table_find(headers, name);
+
+	return wh_value_is_integer(value) ? wh_value_integer(value) : 0;
 }
 
 void letter_read_properties(struct receipt *receipt, struct wh_bytes bytes)
@@ -104,9 +121,11 @@ void letter_read_properties(struct receipt *receipt, struct wh_bytes bytes)
 	receipt->has_expiration = wh_has_property(&properties, WH_PROPERTY_EXPIRATION);
 	letter_copy_name(receipt->reply_to, wh_property(&properties, WH_PROPERTY_REPLY_TO));
 
-	struct wh_value deaths =
-		wh_table_find(wh_property(&properties, WH_PROPERTY_HEADERS), "x-death");
+	struct wh_bytes headers = wh_property(&properties, WH_PROPERTY_HEADERS);
+	struct wh_value deaths = wh_table_find(headers, "x-death");
 
+	receipt->delivery_count = number_in(headers, "x-delivery-count");
+	receipt->delay_ms = number_in(headers, "x-delay");
 	if (deaths.kind == WH_VALUE_ARRAY)
 		read_deaths(receipt, deaths.bytes);
 }
@@ -123,6 +142,16 @@ uint64_t ids_remove(struct ids *ids, size_t index)
 
 	memmove(&ids->at[index], &ids->at[index + 1], (--ids->count - index) * sizeof(id));
 	return id;
+}
+
+size_t ids_find(const struct ids *ids, uint64_t id)
+{
+	size_t at = 0;
+
+	while (at < ids->count && ids->at[at] != id)
+		at++;
+	EXPECT(at < ids->count, "letter %lx was not expected", id);
+	return at;
 }
 
 static struct wh_writer rest_of(struct arguments *arguments)

@@ -123,11 +123,15 @@ void peer_await_confirms(struct peer *peer)
 	AWAIT(peer->confirmed == peer->published);
 }
 
-struct receipt peer_expect(struct peer *peer, uint64_t id)
+struct receipt peer_take(struct peer *peer)
 {
 	AWAIT(peer->taken < peer->received);
+	return peer->inbox[peer->taken++ % LETTERS_MAX];
+}
 
-	struct receipt receipt = peer->inbox[peer->taken++ % LETTERS_MAX];
+struct receipt peer_expect(struct peer *peer, uint64_t id)
+{
+	struct receipt receipt = peer_take(peer);
 
 	EXPECT(receipt.id == id, "client %u got letter %lx instead of %lx", peer->client->number,
 	       receipt.id, id);

@@ -16,6 +16,7 @@ struct letter {
 	uint64_t id;
 	const char *exchange, *key;        /* NULL is the default exchange, or the empty key */
 	const char *expiration, *reply_to; /* optional */
+	uint64_t delay_ms;                 /* for x-delay, unless it is 0 */
 	uint8_t priority;
 	bool mandatory, persistent;
 };
@@ -27,7 +28,9 @@ struct receipt {
 	bool redelivered, has_expiration, persistent;
 	char consumer[WH_SHORTSTR_MAX + 1]; /* empty for a get */
 	char key[WH_SHORTSTR_MAX + 1], reply_to[WH_SHORTSTR_MAX + 1];
-	unsigned deaths; /* over all of x-death */
+	int64_t delivery_count, delay_ms; /* 0 without the header */
+	unsigned deaths;                  /* over all of x-death */
+	uint64_t death_unix_s;
 	char death_reason[WH_SHORTSTR_MAX + 1], death_queue[WH_SHORTSTR_MAX + 1];
 };
 
@@ -99,6 +102,9 @@ void letter_copy_name(char to[WH_SHORTSTR_MAX + 1], struct wh_bytes name);
 void ids_add(struct ids *ids, uint64_t id);
 uint64_t ids_remove(struct ids *ids, size_t index);
 
+/* It must be there. */
+size_t ids_find(const struct ids *ids, uint64_t id);
+
 void arguments_add_number(struct arguments *arguments, const char *name, uint64_t value);
 void arguments_add_text(struct arguments *arguments, const char *name, const char *value);
 void arguments_add_flag(struct arguments *arguments, const char *name);
@@ -130,7 +136,10 @@ void peer_sync(struct peer *peer);
 uint64_t peer_publish(struct peer *peer, struct letter letter);
 void peer_await_confirms(struct peer *peer);
 
-/* Waits for the next message, which must be that one. */
+/* Waits for the next message. */
+struct receipt peer_take(struct peer *peer);
+
+/* The same, and it must be that one. */
 struct receipt peer_expect(struct peer *peer, uint64_t id);
 
 void peer_expect_nothing(struct peer *peer);

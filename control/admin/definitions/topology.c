@@ -171,10 +171,12 @@ static bool compare(struct wh_import *import, const struct wh_method *wanted, co
 /* WH_EXCHANGE_DEFAULT for one that this broker does not have. */
 static enum wh_exchange_type type_of(const json_t *exchange)
 {
+	const json_t *name = json_object_get(exchange, "type");
 	enum wh_exchange_type type = 0;
 
-	while (type < WH_EXCHANGE_DEFAULT &&
-	       !wh_json_is(json_object_get(exchange, "type"), wh_exchange_type_name(type)))
+	if (wh_json_is(name, WH_DELAYED_TYPE))
+		name = json_object_get(json_object_get(exchange, "arguments"), "x-delayed-type");
+	while (type < WH_EXCHANGE_DEFAULT && !wh_json_is(name, wh_exchange_type_name(type, false)))
 		type++;
 	return type;
 }
@@ -251,8 +253,6 @@ static bool plan_queue(struct wh_import *import)
 		return skip(import, WH_KIND_QUEUE, "names that start with 'amq.' are reserved");
 	if (arguments.quorum)
 		wh_entry_warn(import, "it works as a classic queue does, and is not replicated");
-	if (wh_table_find(method.arguments, "x-delivery-limit").kind != WH_VALUE_INVALID)
-		wh_entry_warn(import, "the argument 'x-delivery-limit' has no effect");
 	return plan(import, WH_KIND_QUEUE, method.id);
 }
 

@@ -109,6 +109,8 @@ static const struct wh_option table[] = {
 	{ "--consumer-timeout", "MS",
 	  "close a channel whose ack is this late (1800000; 0 for never)", AT(consumer_timeout_ms),
 	  .highest = UINT32_MAX, .key = "consumer_timeout" },
+	{ "--default-prefetch", "N", "the prefetch of consumers that set none (0, for none)",
+	  AT(default_prefetch), .highest = UINT16_MAX, .key = "default_consumer_prefetch" },
 	{ "--max-message-size", "SIZE", "the largest body (128M, or what --memory allows)",
 	  wh_set_message_size, .key = "max_message_size", .read = wh_read_size },
 	{ "--max-connections", "N", "the most open connections (65536)", AT(limits.connections),

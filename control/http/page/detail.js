@@ -3,6 +3,7 @@
 import { chartsOf } from './chart.js';
 import { byId, element, makeBar, mirror, setBar, setText } from './dom.js';
 import * as format from './format.js';
+import { showTimings } from './timing.js';
 import { shareOfPrefetch } from './views.js';
 
 const HOLDERS_MAX = 20;
@@ -33,13 +34,15 @@ function traitsOf({ vhost, details }) {
   ].filter(Boolean);
 }
 
-function factsOf({ details }) {
+function factsOf({ details, oldest_ms: oldestMs, messages_delayed: delayed }) {
   if (details === undefined) return [];
   return [
     ['Published', format.count(details.published)],
     ['Delivered', format.count(details.delivered)],
     ['Acknowledged', format.count(details.acknowledged)],
     ['Redelivered', format.count(details.redelivered)],
+    ['Delayed now', format.count(delayed)],
+    ['Oldest ready', format.age(oldestMs)],
     ['Size now', format.bytes(details.message_bytes)],
     ['Idle for', format.duration(details.idle_ms)],
   ];
@@ -78,6 +81,13 @@ function noteOn({ holders, messages_unacknowledged: unacked }) {
       + 'then cancelled.';
 }
 
+function showExplanation({ summary = '', findings = [] } = {}) {
+  setText(byId('verdict'), findings.length > 0 ? '' : summary);
+  mirror(byId('findings'), findings, () => element('li', {}, element('p'), element('p')),
+    (node, { text, advice }) => [text, advice].forEach((sentences, at) =>
+      setText(node.children[at], format.name(sentences))));
+}
+
 // `queue` is undefined if there is none of that name any more.
 export function showDetail(selection, queue) {
   byId('detail').hidden = selection === null;
@@ -89,6 +99,8 @@ export function showDetail(selection, queue) {
 
   mirror(byId('detail-traits'), traitsOf(queue), () => element('li'),
     (node, trait) => setText(node, format.name(trait)));
+  showExplanation(queue.explanation);
+  showTimings(queue.details);
   charts.forEach((chart) => chart.show(queue));
   const holders = [...queue.holders ?? []].sort((a, b) =>
     b.messages_unacknowledged - a.messages_unacknowledged || (a.key < b.key ? -1 : 1));

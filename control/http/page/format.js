@@ -24,6 +24,8 @@ export function duration(milliseconds) {
   return `${Math.floor(seconds / 86400)} days`;
 }
 
+export const age = (milliseconds) => (milliseconds > 0 ? duration(milliseconds) : '–');
+
 // How control/http/spelling.h writes a byte that is not text.
 const SPELLED_BYTE = /\ufffd([0-9a-f]{2})/g;
 // These are invisible, or would reorder what is around them.

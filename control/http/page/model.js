@@ -55,6 +55,7 @@ export class Model {
     const queue = this.queues.get(key);
     if (queue === undefined) return;
     [queue.details] = records(answer.selected);
+    queue.explanation = answer.explanation;
     queue.holders = records(answer.holders).map(describeConsumer);
   }
 

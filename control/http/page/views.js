@@ -84,6 +84,7 @@ export const VIEWS = [
       number('Published/s', 'publish_rate', 1, format.rate),
       number('Delivered/s', 'deliver_rate', 2, format.rate),
       trend('Rates', ['publish', 'deliver'], 3),
+      number('Oldest', 'oldest_ms', 3, format.age),
       number('Consumers', 'consumers', 2),
     ],
   },

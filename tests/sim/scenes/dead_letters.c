@@ -1,7 +1,6 @@
-/* Messages die in one queue, in one of five ways, and are fanned out to two others. Each must come
- * out once, in the order of dying, with the reason, and not before its time. */
-#include <stdio.h>
-
+/* Messages die in one queue, in one of four ways, and are fanned out to two others. Each must come
+ * out once, in the order of dying, with the reason, and not before its time. Letters with
+ * TTLs of their own are in expiry.c. */
 #include "tests/sim/scenes/scenes.h"
 
 #define SOURCE "mortal"
@@ -12,13 +11,12 @@
 enum cause {
 	REJECTED,
 	QUEUE_TTL,
-	MESSAGE_TTL,
 	DROPPED,
 	REFUSED,
 	CAUSES
 };
 
-static const char *const reasons[CAUSES] = { "rejected", "expired", "expired", "maxlen", "maxlen" };
+static const char *const reasons[CAUSES] = { "rejected", "expired", "maxlen", "maxlen" };
 
 struct model {
 	enum cause cause;
@@ -52,16 +50,10 @@ static void declare(struct peer *peer, const struct model *model)
 static void publish(struct peer *peer, struct model *model)
 {
 	struct letter letter = { letter_draw_id(), .key = SOURCE };
-	uint64_t ttl_ms = model->limit;
-	char expiration[24];
 
-	if (model->cause == MESSAGE_TTL) {
-		ttl_ms = draw_magnitude(8);
-		snprintf(expiration, sizeof(expiration), "%lu", ttl_ms);
-		letter.expiration = expiration;
-	}
-	if (model->cause == QUEUE_TTL || model->cause == MESSAGE_TTL) {
-		model->earliest_us[model->dead.count] = run.now_us + ttl_ms * WH_MILLISECOND_US;
+	if (model->cause == QUEUE_TTL) {
+		model->earliest_us[model->dead.count] =
+			run.now_us + model->limit * WH_MILLISECOND_US;
 		ids_add(&model->dead, letter.id);
 	} else {
 		ids_add(&model->alive, letter.id);
@@ -114,10 +106,7 @@ void scene_dead_letters(void)
 		struct receipt got = peer_expect(watcher, model.dead.at[at]);
 
 		EXPECT(got.arrived_us >= model.earliest_us[at], "letter %lx expired early", got.id);
-		EXPECT(got.deaths == 1 && strcmp(got.death_reason, reasons[model.cause]) == 0 &&
-			       strcmp(got.death_queue, SOURCE) == 0,
-		       "letter %lx died %u times, last in '%s' as '%s'", got.id, got.deaths,
-		       got.death_queue, got.death_reason);
+		expect_death(&got, SOURCE, reasons[model.cause]);
 		EXPECT(strcmp(got.key, SOURCE) == 0 && !got.has_expiration && !got.redelivered,
 		       "dead letter %lx has the wrong key, expiration or flag", got.id);
 	}
@@ -127,8 +116,7 @@ void scene_dead_letters(void)
 	     peer_inspect(peer, UNWATCHED).message_count < model.dead.count; pause_us *= 2)
 		world_pause(pause_us);
 	peer_finish_queue(peer, UNWATCHED, &model.dead, 0);
-	peer_cancel(watcher, WATCHED);
-	peer_finish_queue(watcher, WATCHED, &(struct ids){ 0 }, 0);
+	finish_watched(watcher, WATCHED);
 	peer_call(peer, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(EXCHANGE)));
 	peer_close(watcher);
 	peer_close(peer);

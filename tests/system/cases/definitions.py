@@ -25,7 +25,6 @@ NOT_HONOURED = [
     ("policies[0] 'retention'", "no streams"),
     ("policies[1] 'bounded'", "'queue-mode' has no effect"),
     ("policies[2] 'mixed'", "'max-age' is not supported"),
-    ("policies[4] 'retries'", "'delivery-limit' has no effect"),
     ("exchanges[2] 'nearby'", "x-local-random"),
     ("queues[2] 'audit'", "no streams"),
     ("queues[4] 'billing'", "not replicated"),

@@ -316,7 +316,7 @@ def access_and_policies_are_managed(t):
     api.expect(400, "PUT", "policies/v/p", {"pattern": ""}, "[{key_missing,definition}]")
     api.expect(400, "PUT", "policies/v/p", {**policy, "definition": {"x": 1}}, "'x'")
     api.create("policies/v/nsb", {"pattern": "^n$", "apply-to": "quorum_queues",
-                                  "definition": {"delivery-limit": 100_000}})
+                                  "definition": {"delivery-limit": 100_000, "queue-mode": "lazy"}})
 
     everything, one = api.get("definitions"), api.get("definitions/v")
     for path in ("policies/v/p", "permissions/v/u", "users/u", "vhosts/v"):
@@ -326,7 +326,7 @@ def access_and_policies_are_managed(t):
     api.expect(400, "POST", "definitions", {**everything, "queues": [{"name": 1}]})
     equal(api.names("users"), ["guest"])
     warnings = api.post("definitions", everything)["warnings"]
-    holds("delivery-limit" in warnings[0] and warnings[0] in broker.process.log(), "one", warnings)
+    holds("queue-mode" in warnings[0] and warnings[0] in broker.process.log(), "one", warnings)
     equal(api.get("definitions"), everything)
     api.expect(204, "POST", "definitions/%2F", {**one, "policies": []})
     equal(api.names("queues", "vhost"), ["/", "v"])

@@ -36,10 +36,16 @@ def check_who_holds_what(t, watched, browser):
     browser.click(ROWS)
     browser.await_texts("#holders span", [markup, "5 of 5", f"guest · {peer} · channel 1"])
     equal(browser.texts("#detail-traits li")[-2:], ["x-max-length: 99", "note: <b>\\u{202e}\ufffd"])
+    wait_for("a finding", lambda: [text[:22] for text in browser.texts("#findings p:first-child")],
+             ["7 messages are waiting"])
+    holds("</div><script>" in browser.texts("#findings p")[0], "the consumer's tag as text",
+          browser.texts("#findings p"))
     worker.ack(3, multiple=True)
     browser.await_texts("#queue-ready b", ["4"])
     [line] = browser.each("#queue-ready .line", "node.getAttribute('d')")
     holds(line.endswith("L1000,429h0") and ",0L" in line, "a line from 7 down to 4 of 7", line)
+    wait_for("the histograms", lambda: [text.split(",")[0] for text in
+                                        browser.texts("#timings .quiet")], ["8 so far", "3 so far"])
 
     def work_shows():
         worker.publish("work", "job")
@@ -173,13 +179,15 @@ def tells_each_user_only_what_is_theirs(t):
     def seen(user):
         answer = data(user, "view=consumers&vhost=%2F&queue=ours") | data(user, "view=connections")
         return {key: sorted(row[0] for row in part["rows"]) for key, part in answer.items()
-                if key not in ("user", "status")} | {"load": "threads" in answer["status"]}
+                if key not in ("user", "status", "explanation")} | {
+                    "load": "threads" in answer["status"], "explained": "explanation" in answer}
 
     equal(seen("ann"), {"queues": ["ann"], "consumers": ["ann"], "connections": ["ann"],
-                        "selected": [], "holders": [], "load": False})
+                        "selected": [], "holders": [], "load": False, "explained": False})
     watched.broker.ctl("set_user_tags", "ann", "monitoring")
     everything = {"queues": ["/", "ann"], "consumers": ["/", "ann"], "selected": ["/"],
-                  "connections": ["ann", "guest"], "holders": ["/"], "load": True}
+                  "connections": ["ann", "guest"], "holders": ["/"], "load": True,
+                  "explained": True}
     wait_for("what a monitor sees", lambda: seen("ann"), everything)
     equal(seen("guest"), everything)
 

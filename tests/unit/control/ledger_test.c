@@ -47,7 +47,7 @@ static void on_settle(void *shard, unsigned sender, const struct wh_mail *mail)
 		uint32_t tag = tags[settle->consumer / WH_ROLES_MAX][settle->first_number + bit];
 
 		CHECK(told[tag] == OUTSTANDING);
-		told[tag] = settle->requeue ? REQUEUED : DISCARDED;
+		told[tag] = settle->how == WH_SETTLED_RETURNED ? REQUEUED : DISCARDED;
 		CHECK(told[tag] == expected[tag]);
 	}
 	settle_mails++;

@@ -20,7 +20,7 @@ static void append(size_t count, size_t body_bytes)
 		memcpy(&batch[at * header.bytes], &header, sizeof(header));
 		wh_store_be64(&batch[at * header.bytes + sizeof(header)], appended++);
 	}
-	wh_backlog_append(&backlog, post->heap, wh_bytes_of(batch, count * header.bytes), count);
+	wh_backlog_append(&backlog, post->heap, wh_bytes_of(batch, count * header.bytes), count, 0);
 }
 
 static void append_blob(void)
@@ -91,6 +91,7 @@ Test(backlog, the_oldest_ready_message_is_next_however_they_are_put_back)
 			size_t at = draw(taken_count), serial = serial_at(taken[at]);
 
 			if (choice < 75) {
+				wh_place_message(taken[at])->redelivered = true;
 				wh_backlog_put_back(&backlog, post->heap, taken[at]);
 				ready[serial] = returned[serial] = true;
 				oldest = WH_MIN(oldest, serial);
@@ -155,4 +156,109 @@ Test(backlog, one_small_message_costs_little)
 {
 	append(1, 8);
 	cr_assert_lt(post->heap->used_bytes, WH_KIB);
+}
+
+/* What should be ready, by serial number. */
+static struct {
+	uint64_t deadline_us;
+	bool is_ready;
+} model[MESSAGES];
+
+static void append_due(struct wh_backlog *to, uint64_t deadline_us, uint64_t now_us)
+{
+	struct wh_message header = wh_message_header(0, 0, 8 + draw_magnitude(10), false);
+	struct wh_message *message = wh_backlog_place(
+		to, post->heap, header, (struct wh_trailer){ deadline_us, .born_us = now_us });
+
+	model[appended].deadline_us = deadline_us;
+	model[appended].is_ready = true;
+	wh_store_be64((uint8_t *)wh_message_body(message).data, appended++);
+}
+
+static void discard_expired(struct wh_place place, uint64_t now_us)
+{
+	CHECK(model[serial_at(place)].is_ready && model[serial_at(place)].deadline_us < now_us);
+	model[serial_at(place)].is_ready = false;
+	wh_place_discard(place, post);
+}
+
+static void expire_all(uint64_t now_us)
+{
+	struct wh_agenda returned = { 0 };
+	struct wh_place place;
+	uint64_t ready = 0;
+
+	while (wh_backlog_take_expired(&backlog, post->heap, now_us, &place))
+		discard_expired(place, now_us);
+	wh_backlog_take_expired_returned(&backlog, post->heap, now_us, &returned);
+	while (returned.count > 0)
+		discard_expired(wh_agenda_pop(&returned, post->heap).place, now_us);
+
+	uint64_t next_us =
+		WH_MIN(wh_backlog_fresh_deadline(&backlog), backlog.returned_deadline_us);
+
+	CHECK(next_us >= now_us);
+	for (uint64_t serial = 0; serial < appended; serial++) {
+		CHECK(!model[serial].is_ready || model[serial].deadline_us >= next_us);
+		ready += model[serial].is_ready;
+	}
+	CHECK(backlog.ready == ready);
+}
+
+/* Takes some, and puts half of them back. */
+static void consume_some(void)
+{
+	struct wh_place taken[16];
+	size_t count = draw(1 + WH_MIN(backlog.ready, WH_COUNT_OF(taken)));
+
+	for (size_t at = 0, oldest = 0; at < count; at++) {
+		while (!model[oldest].is_ready)
+			oldest++;
+		taken[at] = take();
+		CHECK(serial_at(taken[at]) == oldest++);
+	}
+	for (size_t at = 0; at < count; at++) {
+		bool returns = model[serial_at(taken[at])].is_ready = draw(2) == 0;
+
+		if (returns)
+			wh_backlog_put_back(&backlog, post->heap, taken[at]);
+		else
+			wh_place_discard(taken[at], post);
+	}
+}
+
+Test(backlog, a_message_expires_when_due_wherever_it_is_and_the_rest_keep_their_order)
+{
+	for (uint64_t now_us = 1; appended < MESSAGES - 64; now_us += draw(400)) {
+		struct wh_backlog tail = { .is_tail = true }, *to = draw(4) == 0 ? &tail : &backlog;
+		bool all_are_brief = draw(2) == 0;
+
+		for (size_t left = draw_magnitude(6); left > 0; left--)
+			append_due(to,
+				   !all_are_brief && draw(8) == 0
+					   ? WH_NEVER
+					   : now_us + draw_magnitude(all_are_brief ? 9 : 16),
+				   now_us);
+		wh_backlog_join(&backlog, post->heap, &tail, true);
+		consume_some();
+		expire_all(now_us);
+		if (draw(300) == 0) {
+			wh_backlog_purge(&backlog, post);
+			memset(model, 0, sizeof(model));
+		}
+	}
+	while (backlog.ready > 0)
+		consume_some();
+	cr_assert_eq(backlog.fresh_bytes, 0);
+	cr_assert_eq(post->heap->used_bytes, 0);
+}
+
+Test(backlog, what_expires_behind_a_lasting_head_gives_its_memory_back)
+{
+	append_due(&backlog, WH_NEVER, 0);
+	while (appended < MESSAGES)
+		append_due(&backlog, 1 + draw(1000), 0);
+	expire_all(2000);
+	cr_assert_eq(backlog.ready, 1);
+	cr_assert_lt(post->heap->used_bytes, 4 * WH_KIB);
 }

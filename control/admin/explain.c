@@ -1,0 +1,310 @@
+#include "control/admin/explain.h"
+
+#include <stdio.h>
+
+#include "control/admin/wording.h"
+#include "control/topology/queue.h"
+
+#define HOARD_MIN 2
+#define FORGOTTEN_MS 60000 /* a delivery held for so long may never be acknowledged */
+#define NAMED_MAX 20       /* consumers in one finding */
+
+/* Owner: wh_explain_rows. */
+struct inquiry {
+	const json_t *queue, *consumers;
+	json_t *findings;
+};
+
+/* The consumers that something is true of. Owner: the caller. */
+struct group {
+	json_int_t count, held, oldest_ms;
+	const json_t *worst;
+	const json_t *named[NAMED_MAX];
+};
+
+static struct wh_phrase who(const json_t *consumer)
+{
+	struct wh_phrase phrase;
+
+	snprintf(phrase.text, sizeof(phrase.text), "'%s' (user %s at %s:%lld, channel %lld)",
+		 wh_row_text(consumer, "consumer_tag"), wh_row_text(consumer, "user"),
+		 wh_row_text(consumer, "peer_host"), wh_row_number(consumer, "peer_port"),
+		 wh_row_number(consumer, "channel_number"));
+	return phrase;
+}
+
+/* Of the active ones. The worst is the one with the most in that column. */
+static struct group gather(const struct inquiry *inquiry, bool (*belongs)(const json_t *consumer),
+			   const char *column)
+{
+	struct group group = { 0 };
+	const json_t *consumer;
+	size_t at;
+
+	json_array_foreach(inquiry->consumers, at, consumer) {
+		if (!wh_row_flag(consumer, "active") || !belongs(consumer))
+			continue;
+		if (group.count < NAMED_MAX)
+			group.named[group.count] = consumer;
+		if (group.count++ == 0 ||
+		    wh_row_number(consumer, column) > wh_row_number(group.worst, column))
+			group.worst = consumer;
+		group.held += wh_row_number(consumer, "messages_unacknowledged");
+		group.oldest_ms = WH_MAX(group.oldest_ms, wh_row_number(consumer, "oldest_ms"));
+	}
+	return group;
+}
+
+/* Takes the text. The group may be NULL. */
+static void report(struct inquiry *inquiry, const char *id, const struct group *group, json_t *text,
+		   const char *advice)
+{
+	json_t *named = json_array();
+
+	for (json_int_t at = 0; group != NULL && at < WH_MIN(group->count, NAMED_MAX); at++)
+		json_array_append_new(named,
+				      json_pack("{sO sO}", "consumer_tag",
+						json_object_get(group->named[at], "consumer_tag"),
+						"channel_name",
+						json_object_get(group->named[at], "channel_name")));
+	json_array_append_new(inquiry->findings, json_pack("{ss so ss so}", "id", id, "text", text,
+							   "advice", advice, "consumers", named));
+}
+
+static bool is_stalled(const json_t *consumer)
+{
+	return wh_row_number(consumer, "stalled_ms") >= WH_EXPLAIN_PATIENCE_MS;
+}
+
+static bool has_reached(const json_t *consumer, const char *held, const char *limit)
+{
+	return wh_row_number(consumer, limit) > 0 &&
+	       wh_row_number(consumer, held) >= wh_row_number(consumer, limit);
+}
+
+static bool is_full(const json_t *consumer)
+{
+	return wh_row_flag(consumer, "ack_required") &&
+	       (has_reached(consumer, "messages_unacknowledged", "prefetch_count") ||
+		has_reached(consumer, "channel_unacknowledged", "global_prefetch_count"));
+}
+
+static bool has_room(const json_t *consumer)
+{
+	return !is_full(consumer);
+}
+
+static bool is_idle(const json_t *consumer)
+{
+	return wh_row_number(consumer, "messages_unacknowledged") == 0 && has_room(consumer) &&
+	       !is_stalled(consumer);
+}
+
+static bool hoards(const json_t *consumer)
+{
+	return wh_row_number(consumer, "prefetch_count") == 0 &&
+	       wh_row_number(consumer, "global_prefetch_count") == 0 &&
+	       wh_row_number(consumer, "messages_unacknowledged") >= HOARD_MIN &&
+	       wh_row_number(consumer, "oldest_ms") >= WH_EXPLAIN_PATIENCE_MS;
+}
+
+static bool has_backlog(const json_t *queue)
+{
+	return wh_row_number(queue, "messages_ready") > 0 &&
+	       wh_row_number(queue, "oldest_ms") >= WH_EXPLAIN_PATIENCE_MS;
+}
+
+static struct wh_phrase backlog(const json_t *queue)
+{
+	struct wh_phrase phrase;
+
+	snprintf(phrase.text, sizeof(phrase.text), "%.64s waiting, the oldest for %.64s",
+		 wh_counted(wh_row_number(queue, "messages_ready"), "message is", "messages are")
+			 .text,
+		 wh_duration(wh_row_number(queue, "oldest_ms")).text);
+	return phrase;
+}
+
+/* What a queue is for, if that is to have no consumers. */
+static const char *waiting_room(const json_t *queue)
+{
+	if (wh_bytes_start_with(wh_text(wh_row_text(queue, "name")), wh_text(WH_HOLDER_PREFIX)))
+		return " It keeps its exchange's delayed messages until they are due.";
+	if (wh_row_number(queue, "consumers") == 0 &&
+	    wh_lookup_setting(queue, "message-ttl") != NULL &&
+	    wh_lookup_setting(queue, "dead-letter-exchange") != NULL)
+		return " Its messages move on to a dead-letter exchange when they expire.";
+	return NULL;
+}
+
+static void find_hoarding(struct inquiry *inquiry)
+{
+	struct group hoarders = gather(inquiry, hoards, "messages_unacknowledged");
+	json_int_t idle = gather(inquiry, is_idle, "delivered").count;
+
+	if (hoarders.count == 0 || idle == 0 || has_backlog(inquiry->queue))
+		return;
+	report(inquiry, "hoarding", &hoarders,
+	       wh_json_format(
+		       "Consumer %s has no prefetch limit and holds %lld of the queue's %lld "
+		       "messages, the oldest for %s, while %s nothing to do.",
+		       who(hoarders.worst).text,
+		       wh_row_number(hoarders.worst, "messages_unacknowledged"),
+		       wh_row_number(inquiry->queue, "messages"),
+		       wh_duration(wh_row_number(hoarders.worst, "oldest_ms")).text,
+		       wh_counted(idle, "other consumer has", "other consumers have").text),
+	       "Have it call basic.qos with a small prefetch count before it consumes, or set "
+	       "default-prefetch in a policy. What it holds already goes to the others only when "
+	       "it requeues that, or its connection is closed.");
+}
+
+static void find_lost_auto_ack(struct inquiry *inquiry)
+{
+	json_int_t count = wh_row_number(inquiry->queue, "unread_deliveries");
+	json_int_t ago_ms = wh_row_number(inquiry->queue, "unread_ago_ms");
+
+	if (count == 0 || ago_ms >= (json_int_t)WH_EXPLAIN_MEMORY_MS)
+		return;
+	report(inquiry, "auto_ack_lost", NULL,
+	       wh_json_format("The connection of an auto-ack consumer broke %s ago, after it had "
+			      "been sent %s. The broker forgets such a message as it sends it, so "
+			      "any that the consumer had not yet handled are lost.",
+			      wh_duration(ago_ms).text,
+			      wh_counted(count, "message", "messages").text),
+	       "If every message matters, consume with manual acknowledgements and a prefetch "
+	       "count, and acknowledge each when its work is done.");
+}
+
+static void find_full_consumers(struct inquiry *inquiry)
+{
+	struct group full = gather(inquiry, is_full, "oldest_ms");
+
+	if (!has_backlog(inquiry->queue) || full.count == 0 ||
+	    gather(inquiry, has_room, "delivered").count > 0)
+		return;
+	report(inquiry, "prefetch_full", &full,
+	       wh_json_format("%s, because every active consumer is at its prefetch limit. %s %s. "
+			      "The longest held, for %s, "
+			      "is with %s.",
+			      backlog(inquiry->queue).text,
+			      wh_counted(full.count, "consumer holds", "consumers hold").text,
+			      wh_counted(full.held, "message", "messages").text,
+			      wh_duration(full.oldest_ms).text, who(full.worst).text),
+	       full.oldest_ms >= FORGOTTEN_MS
+		       ? "Unless the work takes that long, a consumer is stuck or forgets to "
+			 "acknowledge: list_unacked shows on which messages. Otherwise add "
+			 "consumers."
+		       : "If the consumers are busy, add more of them. If they mostly wait for the "
+			 "network, raise their prefetch count.");
+}
+
+static void find_stalled(struct inquiry *inquiry)
+{
+	struct group stalled = gather(inquiry, is_stalled, "stalled_ms");
+
+	if (stalled.count == 0)
+		return;
+	report(inquiry, "not_reading", &stalled,
+	       wh_json_format(
+		       "Consumer %s has stopped reading its socket: it has taken nothing for "
+		       "%s, and deliveries are waiting to be sent to it.%s%s",
+		       who(stalled.worst).text,
+		       wh_duration(wh_row_number(stalled.worst, "stalled_ms")).text,
+		       stalled.count > 1 ? " The same goes for " : "",
+		       stalled.count > 1 ? wh_counted(stalled.count - 1, "other.", "others.").text
+					 : ""),
+	       "See whether its process is paused or cut off, or does long work on the thread that "
+	       "reads. close_connection requeues what it has not acknowledged, and heartbeats let "
+	       "the broker notice a dead client by itself.");
+}
+
+/* A queue that is emptied with basic.get has no consumers either. */
+static void find_no_consumers(struct inquiry *inquiry)
+{
+	const json_t *queue = inquiry->queue;
+
+	if (wh_row_number(queue, "consumers") > 0 || !has_backlog(queue) ||
+	    waiting_room(queue) != NULL ||
+	    json_number_value(json_object_get(queue, "deliver_rate")) > 0)
+		return;
+	report(inquiry, "no_consumers", NULL,
+	       wh_json_format("Nobody consumes from this queue. %s.", backlog(queue).text),
+	       "Start a consumer, or check the queue name and virtual host of the one that should "
+	       "be here. If these are dead letters, peek shows them and move_messages replays "
+	       "them. "
+	       "If nobody needs them, delete the queue, or give it a max-length or a message-ttl.");
+}
+
+/* Once the queue is empty, that message has gone too. */
+static void find_returning(struct inquiry *inquiry)
+{
+	const json_t *limit = wh_lookup_setting(inquiry->queue, "delivery-limit");
+	json_int_t count = wh_row_number(inquiry->queue, "returns");
+	json_int_t ago_ms = wh_row_number(inquiry->queue, "returned_ago_ms");
+
+	if (count == 0 || ago_ms >= (json_int_t)WH_EXPLAIN_MEMORY_MS ||
+	    wh_row_number(inquiry->queue, "messages") == 0)
+		return;
+	report(inquiry, "keeps_returning", NULL,
+	       wh_json_format("A message keeps coming back: it has been requeued at least %lld "
+			      "times, most recently %s ago. Consumers reject it, or die on it.",
+			      count, wh_duration(ago_ms).text),
+	       limit != NULL && json_integer_value(limit) >= 0
+		       ? "The queue's delivery limit will end that. To find the message, look for "
+			 "the highest delivery_count in peek and list_unacked."
+		       : "To find it, look for the highest delivery_count in peek and "
+			 "list_unacked. "
+			 "A policy with a delivery-limit and a dead-letter-exchange sets such "
+			 "messages aside, and delayed-retry-type spaces the attempts out.");
+}
+
+static json_t *summary_of(const struct inquiry *inquiry)
+{
+	const json_t *queue = inquiry->queue;
+	json_int_t count = (json_int_t)json_array_size(inquiry->findings);
+
+	return wh_json_format(
+		"%s It has %s, with %lld ready, %lld unacknowledged and %lld delayed.%s",
+		count > 0 ? wh_counted(count, "thing about this queue needs a look.",
+				       "things about this queue need a look.")
+				    .text
+			  : "Nothing looks wrong with this queue.",
+		wh_counted(wh_row_number(queue, "consumers"), "consumer", "consumers").text,
+		wh_row_number(queue, "messages_ready"),
+		wh_row_number(queue, "messages_unacknowledged"),
+		wh_row_number(queue, "messages_delayed"), waiting_room(queue) ?: "");
+}
+
+json_t *wh_explain_rows(const json_t *queue, const json_t *consumers)
+{
+	struct inquiry inquiry = { queue, consumers, json_array() };
+
+	find_lost_auto_ack(&inquiry);
+	find_stalled(&inquiry);
+	find_hoarding(&inquiry);
+	find_returning(&inquiry);
+	find_full_consumers(&inquiry);
+	find_no_consumers(&inquiry);
+	return json_pack("{sO so so}", "queue", json_object_get(queue, "name"), "summary",
+			 summary_of(&inquiry), "findings", inquiry.findings);
+}
+
+json_t *wh_explain(struct wh_queue_address queue, struct wh_result *result)
+{
+	json_t *row = wh_lookup_queue(queue, result);
+
+	if (row == NULL)
+		return NULL;
+
+	json_t *consumers = wh_lookup_rows(queue.desk,
+					   json_pack("{ss sO sO}", "command", "list_consumers",
+						     "vhost", queue.vhost, "queue", queue.name),
+					   result);
+	json_t *explanation = consumers != NULL ? wh_explain_rows(row, consumers) : NULL;
+
+	if (consumers != NULL && explanation == NULL)
+		wh_result_fail(result, WH_UNAVAILABLE, "out of memory");
+	json_decref(consumers);
+	json_decref(row);
+	return explanation;
+}

@@ -1,0 +1,132 @@
+#include "control/topology/attempts.h"
+
+#include "control/store/store.h"
+#include "control/topology/durable.h"
+
+/* In one queue, whose deletion forgets them all in one step. The shard still counts beyond this. */
+#define STORED_MAX 65536
+#define TABLE_BYTES 128
+
+static uint64_t identity_of(const struct wh_mail_attempts *attempts)
+{
+	return attempts->number << 8 | attempts->priority;
+}
+
+static struct wh_kept *kept_for(struct wh_control *control, struct wh_queue *queue,
+				uint64_t identity)
+{
+	struct wh_kept *kept = wh_idmap_get(&queue->stored_attempts, identity);
+
+	if (kept == NULL) {
+		kept = wh_heap_zalloc(control->heap, sizeof(*kept));
+		wh_idmap_put(&queue->stored_attempts, control->heap, identity, kept);
+	}
+	return kept;
+}
+
+static void forget(struct wh_control *control, struct wh_kept *kept)
+{
+	wh_kept_forget(control, kept);
+	wh_heap_free(control->heap, kept);
+}
+
+void wh_attempts_on_change(struct wh_control *control, const struct wh_mail_attempts *mail)
+{
+	struct wh_queue *queue = wh_idmap_get(&control->queues_by_id, mail->queue);
+
+	if (queue == NULL || wh_store_is_closed(control->store))
+		return;
+
+	struct wh_kept *kept = wh_idmap_get(&queue->stored_attempts, identity_of(mail));
+	uint8_t buffer[TABLE_BYTES];
+	struct wh_writer table = wh_writer_of(buffer, sizeof(buffer));
+
+	if (mail->count == 0 && kept != NULL) {
+		forget(control, kept);
+		wh_idmap_remove(&queue->stored_attempts, control->heap, identity_of(mail));
+	}
+	/* Clients can requeue for ever, and faster than a disk in trouble writes. */
+	if (mail->count == 0 || !wh_store_keeps_up(control->store) ||
+	    (kept == NULL && queue->stored_attempts.count == STORED_MAX))
+		return;
+	wh_write_integer(wh_entry(&table, "queue"), (int64_t)queue->terminus.key);
+	wh_write_integer(wh_entry(&table, "priority"), mail->priority);
+	wh_write_integer(wh_entry(&table, "number"), (int64_t)mail->number);
+	wh_write_integer(wh_entry(&table, "count"), mail->count);
+	wh_write_integer(wh_entry(&table, "due"), (int64_t)mail->due_unix_us);
+	wh_write_boolean(wh_entry(&table, "suspect"), mail->is_suspect);
+	wh_kept_update(control, kept_for(control, queue, identity_of(mail)), WH_KEPT_ATTEMPTS,
+		       wh_written(&table), 0);
+}
+
+void wh_attempts_forget_all(struct wh_control *control, struct wh_queue *queue)
+{
+	struct wh_idmap *all = &queue->stored_attempts;
+
+	for (size_t at = 0; all->count > 0 && at <= all->mask; at++) {
+		if (all->slots[at].key != 0)
+			forget(control, all->slots[at].value);
+	}
+	wh_heap_free(control->heap, all->slots);
+	*all = (struct wh_idmap){ 0 };
+}
+
+static uint64_t number_in(struct wh_bytes table, const char *name)
+{
+	struct wh_value value = wh_table_find(table, name);
+
+	return wh_value_is_integer(value) ? (uint64_t)wh_value_integer(value) : 0;
+}
+
+static bool is_live(const struct wh_lane *lane, uint64_t number)
+{
+	const struct wh_extent *extent = lane != NULL ? wh_lane_seek(lane, number) : NULL;
+
+	return extent != NULL && extent->first <= number && wh_extent_is_live(extent, number);
+}
+
+/* A crash can leave one without its message, whose number may then be given to another. */
+static void restore(struct wh_control *control, const struct wh_catalog *catalog,
+		    const struct wh_idmap *queues, struct wh_bytes table, uint64_t key)
+{
+	uint64_t queue_key = number_in(table, "queue");
+	struct wh_queue *queue = queue_key != 0 ? wh_idmap_get(queues, queue_key) : NULL;
+	struct wh_mail_attempts mail = {
+		.number = number_in(table, "number"),
+		.due_unix_us = number_in(table, "due"),
+		.count = (uint32_t)number_in(table, "count"),
+		.priority = (uint8_t)number_in(table, "priority"),
+		.is_suspect = wh_flag(table, "suspect"),
+	};
+
+	if (queue == NULL || mail.count == 0 || mail.number == 0 ||
+	    !is_live(wh_idmap_get(&catalog->lanes_by_key, wh_lane_key(queue_key, mail.priority)),
+		     mail.number)) {
+		wh_durable_forget(control, key);
+		return;
+	}
+	mail.queue = queue->terminus.id;
+	wh_kept_update(control, kept_for(control, queue, identity_of(&mail)), WH_KEPT_ATTEMPTS,
+		       table, key);
+	WH_SEND(control->post, wh_id_core(mail.queue), WH_MAIL_ATTEMPTS, mail);
+}
+
+void wh_attempts_restore(struct wh_control *control, const struct wh_catalog *catalog)
+{
+	struct wh_idmap queues_by_key = { 0 };
+
+	WH_LIST_FOR_EACH(link, &control->queues.items) {
+		struct wh_queue *queue = WH_CONTAINER_OF(link, struct wh_queue, roster_link);
+
+		wh_idmap_put(&queues_by_key, control->heap, queue->terminus.key, queue);
+	}
+	WH_LIST_FOR_EACH(link, &catalog->definitions) {
+		const struct wh_definition *definition =
+			WH_CONTAINER_OF(link, struct wh_definition, link);
+		struct wh_bytes table;
+
+		if (wh_kept_decode(definition->text, &table) == WH_KEPT_ATTEMPTS)
+			restore(control, catalog, &queues_by_key, table, definition->key);
+	}
+	wh_heap_free(control->heap, queues_by_key.slots);
+}

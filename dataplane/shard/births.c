@@ -1,0 +1,36 @@
+#include "dataplane/shard/births.h"
+
+/* A mark stands for this long, or for this part of the age of the oldest message. */
+#define SPAN_US (10 * WH_MILLISECOND_US)
+#define SPAN_DIVISOR 8
+
+static void remove_mark(struct wh_births *births, unsigned at)
+{
+	births->count--;
+	memmove(&births->marks[at], &births->marks[at + 1],
+		(births->count - at) * sizeof(*births->marks));
+}
+
+void wh_births_mark(struct wh_births *births, struct wh_heap *heap, struct wh_birth birth,
+		    uint64_t first_wanted)
+{
+	if (births->marks == NULL)
+		births->marks = wh_heap_alloc(heap, WH_BIRTHS_MAX * sizeof(*births->marks));
+	/* The oldest lie closest together. */
+	if (births->count == WH_BIRTHS_MAX)
+		remove_mark(births, 1);
+	births->marks[births->count++] = birth;
+	while (births->count > 1 && births->marks[1].number <= first_wanted)
+		remove_mark(births, 0);
+	births->next_due_us = birth.at_us + WH_MAX(SPAN_US, (birth.at_us - births->marks[0].at_us) /
+								    SPAN_DIVISOR);
+}
+
+uint64_t wh_births_find(const struct wh_births *births, uint64_t number)
+{
+	unsigned at = 0;
+
+	while (at + 1 < births->count && births->marks[at + 1].number <= number)
+		at++;
+	return births->marks[at].at_us;
+}

@@ -1,0 +1,71 @@
+/* Messages that wait for a time: for a retry, or in the holder of a delayed-message exchange, whose
+ * messages carry that time as their deadline. */
+#include "dataplane/shard/retry.h"
+
+#define NO_ROOM_US WH_SECOND_US
+
+void wh_queue_delay(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		    uint64_t due_us)
+{
+	uint64_t deadline_us = wh_message_deadline(wh_place_message(place));
+
+	wh_place_move_out(&place, shard->heap);
+	/* One that expires first is woken for that. */
+	wh_agenda_add(&wh_queue_retries(shard, queue)->delayed, shard->heap,
+		      deadline_us < due_us ? deadline_us + 1 : due_us, place);
+	wh_list_join(&shard->stirred, &queue->stirred_link); /* for its timer */
+}
+
+bool wh_queue_delay_front(struct wh_shard *shard, struct wh_shard_queue *queue,
+			  struct wh_backlog *lane)
+{
+	const struct wh_attempts *attempts =
+		lane->ready > 0 ? wh_attempts_of(queue, wh_backlog_front(lane)) : NULL;
+
+	if (attempts == NULL || attempts->due_us <= shard->now_us)
+		return false;
+	wh_queue_delay(shard, queue, wh_queue_take(shard, queue, lane), attempts->due_us);
+	return true;
+}
+
+static void send_on_due(struct wh_shard *shard, struct wh_shard_queue *holder)
+{
+	struct wh_agenda *delayed = &holder->retries->delayed;
+
+	while (wh_agenda_least_key(delayed) <= shard->now_us &&
+	       wh_queue_may_expire(shard, holder, true)) {
+		struct wh_place place = wh_agenda_pop(delayed, shard->heap).place;
+		uint64_t shards;
+
+		if (wh_release_delayed(shard, holder, wh_place_message(place), &shards))
+			wh_queue_discard(shard, holder, place, shards);
+		else
+			wh_agenda_add(delayed, shard->heap, shard->now_us + NO_ROOM_US, place);
+	}
+}
+
+void wh_queue_end_delays(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct wh_agenda *delayed = &queue->retries->delayed;
+
+	if (wh_queue_holds_delayed(queue)) {
+		send_on_due(shard, queue);
+		return;
+	}
+	for (; wh_agenda_least_key(delayed) <= shard->now_us && shard->wakes_left > 0;
+	     shard->wakes_left--) {
+		struct wh_place place = wh_agenda_pop(delayed, shard->heap).place;
+
+		wh_queue_count_ready(shard, queue, 1, wh_place_message(place)->body_bytes);
+		wh_backlog_put_back(&queue->lanes[place.chunk->priority], shard->heap, place);
+	}
+}
+
+void wh_queue_purge_delayed(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct wh_agenda *delayed = &queue->retries->delayed;
+
+	for (size_t at = 0; at < delayed->count; at++)
+		wh_queue_discard(shard, queue, delayed->entries[at].place, 0);
+	wh_agenda_keep(delayed, shard->heap, 0);
+}

@@ -1,0 +1,232 @@
+/* What the operator sees of queues, consumers and messages. Looking changes no order and no flag.
+ */
+#include "dataplane/shard/retry.h"
+#include "dataplane/shard/stored.h"
+
+#define PEEKED_US WH_SECOND_US
+#define GLIMPSES_BYTES_MAX (128 * WH_KIB)
+#define PROPERTIES_BYTES_MAX (32 * WH_KIB)
+
+static uint64_t oldest_birth(const struct wh_shard *shard, const struct wh_shard_queue *queue)
+{
+	uint64_t oldest_us = shard->now_us;
+
+	for (uint16_t priority = 0; priority < queue->lane_count; priority++) {
+		const struct wh_backlog *lane = &queue->lanes[priority];
+		uint64_t born_us = oldest_us;
+
+		if (lane->ready > 0)
+			born_us = wh_backlog_front(lane).chunk->born_us;
+		else if (wh_lane_has_away(queue, lane))
+			born_us = wh_births_find(&queue->stored->lanes[priority].births,
+						 queue->stored->lanes[priority].away_from);
+		oldest_us = WH_MIN(oldest_us, born_us);
+	}
+	return oldest_us;
+}
+
+bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures *figures)
+{
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, id);
+
+	if (queue == NULL)
+		return false;
+	wh_queue_dispatch(shard, queue);
+	*figures = (struct wh_figures){
+		.flows = wh_meter_read(&queue->meter, shard->now_us),
+		.ready = queue->ready,
+		.unacknowledged = queue->unacknowledged,
+		.ready_bytes = queue->ready_bytes,
+		.unacknowledged_bytes = queue->unacknowledged_bytes,
+		.delayed = wh_queue_delayed(queue),
+		.now_us = shard->now_us,
+		.oldest_us = shard->now_us - oldest_birth(shard, queue),
+		.waiting = queue->waiting,
+		.acking = queue->acking,
+		.unread = queue->unread,
+		.returning = queue->returning,
+	};
+	return true;
+}
+
+bool wh_shard_describe_consumer(const struct wh_shard *shard, wh_id id, struct wh_figures *figures)
+{
+	const struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, id);
+
+	if (consumer == NULL)
+		return false;
+	figures->unacknowledged = consumer->in_flight;
+	figures->flows.counts[WH_DELIVERED] = consumer->next_number;
+	figures->stalled_us = consumer->starved_us != 0 ? shard->now_us - consumer->starved_us : 0;
+	if (consumer->in_flight > 0)
+		figures->oldest_us = wh_delivery_age_us(
+			wh_delivery_at(consumer, consumer->deliveries.first)->entry.alive,
+			shard->now_us);
+	return true;
+}
+
+struct inspection {
+	struct wh_shard *shard;
+	struct wh_shard_queue *queue;
+	struct wh_mail_inspect wanted; /* counts down */
+	struct wh_writer glimpses;
+};
+
+static bool wants_more(const struct inspection *inspection)
+{
+	return inspection->wanted.count > 0;
+}
+
+/* Properties that are too large are left out, so that any one message fits. */
+static void show(struct inspection *inspection, struct wh_place place, struct wh_glimpse glimpse)
+{
+	static const uint8_t zeroes[WH_CACHE_LINE];
+	const struct wh_message *message = wh_place_message(place);
+	const struct wh_attempts *attempts = wh_attempts_of(inspection->queue, place);
+	struct wh_writer *writer = &inspection->glimpses;
+	struct wh_bytes properties = message->properties_bytes <= PROPERTIES_BYTES_MAX
+					     ? wh_message_properties(message)
+					     : wh_bytes_of(zeroes, WH_PROPERTY_FLAGS_BYTES);
+
+	if (inspection->wanted.skipped > 0) {
+		inspection->wanted.skipped--;
+		return;
+	}
+	glimpse.route_bytes = message->route_bytes;
+	glimpse.properties_bytes = (uint32_t)properties.size;
+	glimpse.body_bytes = message->body_bytes;
+	glimpse.shown_bytes = WH_MIN(message->body_bytes, inspection->wanted.shown_bytes_max);
+	glimpse.delivery_count = attempts != NULL ? attempts->count : message->returns;
+	glimpse.redelivered = message->redelivered;
+
+	size_t bytes =
+		sizeof(glimpse) + glimpse.route_bytes + properties.size + glimpse.shown_bytes;
+
+	glimpse.bytes = (uint32_t)wh_align_up(bytes, WH_MAIL_ALIGNMENT);
+	if (glimpse.bytes > (size_t)(writer->end - writer->at)) {
+		inspection->wanted.count = 0;
+		return;
+	}
+	wh_write_bytes(writer, wh_bytes_of(&glimpse, sizeof(glimpse)));
+	wh_write_bytes(writer, wh_message_route(message));
+	wh_write_bytes(writer, properties);
+	wh_write_bytes(writer, wh_bytes_of(wh_message_body(message).data, glimpse.shown_bytes));
+	wh_write_bytes(writer, wh_bytes_of(zeroes, glimpse.bytes - bytes));
+	inspection->wanted.count--;
+}
+
+static void show_waiting(struct inspection *inspection, struct wh_place place, uint64_t due_us)
+{
+	uint64_t now_us = inspection->shard->now_us;
+
+	show(inspection, place,
+	     (struct wh_glimpse){ .age_us = now_us - place.chunk->born_us,
+				  .due_in_us = due_us - WH_MIN(due_us, now_us) });
+}
+
+/* Its order comes out only by taking from it, so what was taken is added again. */
+static void show_agenda(struct inspection *inspection, struct wh_agenda *agenda, bool is_by_time)
+{
+	struct wh_heap *heap = inspection->shard->heap;
+	struct wh_agenda seen = { 0 };
+
+	while (agenda->count > 0 && wants_more(inspection)) {
+		struct wh_agenda_entry entry = wh_agenda_pop(agenda, heap);
+
+		show_waiting(inspection, entry.place, is_by_time ? entry.key : 0);
+		wh_agenda_add(&seen, heap, entry.key, entry.place);
+	}
+	for (size_t at = 0; at < seen.count; at++)
+		wh_agenda_add(agenda, heap, seen.entries[at].key, seen.entries[at].place);
+	wh_agenda_keep(&seen, heap, 0);
+}
+
+static void show_fresh(struct inspection *inspection, const struct wh_backlog *lane)
+{
+	uint32_t offset = lane->first_offset;
+
+	for (struct wh_chunk *chunk = lane->first; chunk != NULL && wants_more(inspection);
+	     chunk = chunk->next, offset = 0) {
+		for (; offset < chunk->used && wants_more(inspection);
+		     offset += wh_place_at(chunk, offset).bytes) {
+			if (!wh_message_at(&chunk->bytes[offset])->is_void)
+				show_waiting(inspection, wh_place_at(chunk, offset), 0);
+		}
+	}
+}
+
+/* It stops at a message that is on disk, and has some of those loaded for the next look. */
+static void peek(struct inspection *inspection)
+{
+	struct wh_shard *shard = inspection->shard;
+	struct wh_shard_queue *queue = inspection->queue;
+
+	for (struct wh_backlog *lane = &queue->lanes[queue->lane_count]; lane-- > queue->lanes;) {
+		show_agenda(inspection, &lane->returned, false);
+		show_fresh(inspection, lane);
+		if (wants_more(inspection) && wh_lane_has_away(queue, lane)) {
+			queue->peeked_until_us = shard->now_us + PEEKED_US;
+			wh_queue_page_in(shard, queue);
+			wh_stored_shed_soon(shard, queue);
+			return;
+		}
+	}
+	if (queue->retries != NULL)
+		show_agenda(inspection, &queue->retries->delayed, true);
+}
+
+static void show_deliveries(struct inspection *inspection, const struct wh_shard_consumer *consumer,
+			    uint64_t first_number)
+{
+	const struct wh_window *all = &consumer->deliveries;
+
+	for (size_t at = wh_window_seek(all, sizeof(struct wh_delivery), first_number);
+	     at < all->end && wants_more(inspection); at++) {
+		const struct wh_delivery *delivery = wh_delivery_at(consumer, at);
+
+		if (delivery->entry.alive && delivery->entry.key >= first_number)
+			show(inspection, delivery->place,
+			     (struct wh_glimpse){
+				     .age_us = wh_delivery_age_us(delivery->entry.alive,
+								  inspection->shard->now_us),
+				     .channel = consumer->channel->id,
+				     .consumer = consumer->id,
+				     .number = delivery->entry.key });
+	}
+}
+
+/* A queue's consumers are in the order of their ids. */
+static void list_unacknowledged(struct inspection *inspection)
+{
+	wh_id first = inspection->wanted.consumer;
+
+	WH_LIST_FOR_EACH(link, &inspection->queue->consumers) {
+		const struct wh_shard_consumer *consumer =
+			WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link);
+
+		if (!wants_more(inspection))
+			return;
+		if (consumer->id >= first && consumer->in_flight > 0)
+			show_deliveries(inspection, consumer,
+					consumer->id == first ? inspection->wanted.number : 0);
+	}
+}
+
+void wh_shard_inspect(struct wh_shard *shard, const struct wh_mail_inspect *mail)
+{
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
+	uint8_t *buffer = wh_heap_alloc(shard->heap, GLIMPSES_BYTES_MAX);
+	struct inspection inspection = { shard, queue, *mail,
+					 wh_writer_of(buffer, GLIMPSES_BYTES_MAX) };
+	struct wh_mail_answer answer = { mail->ticket, .refused = queue == NULL };
+
+	if (queue != NULL) {
+		wh_queue_dispatch(shard, queue);
+		answer.ready = queue->ready + wh_queue_delayed(queue);
+		answer.unacknowledged = queue->unacknowledged;
+		(mail->unacknowledged ? list_unacknowledged : peek)(&inspection);
+	}
+	WH_SEND_WITH_TAIL(shard->post, shard->post->control, WH_MAIL_ANSWER,
+			  wh_written(&inspection.glimpses), answer);
+	wh_heap_free(shard->heap, buffer);
+}

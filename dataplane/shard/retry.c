@@ -1,0 +1,246 @@
+/* Requeueing: counts deliveries, finds the guilty among suspects, and backs off. */
+#include "dataplane/shard/retry.h"
+
+/* From so many requeues on, a message is said to keep coming back. */
+#define RETURNS_WORTH_NOTING 5
+
+#define LOGGED 1
+#define PRIORITY_SHIFT 1
+#define NUMBER_SHIFT 9
+
+static uint64_t logged_identity(uint64_t number, uint8_t priority)
+{
+	return number << NUMBER_SHIFT | (uint64_t)priority << PRIORITY_SHIFT | LOGGED;
+}
+
+/* Only a number outlasts being paged out. */
+static uint64_t identity_of(struct wh_place place)
+{
+	const struct wh_message *message = wh_place_message(place);
+
+	return message->has_number
+		       ? logged_identity(wh_message_number(message), place.chunk->priority)
+		       : logged_identity(wh_place_position(place) + 1, place.chunk->priority) -
+				 LOGGED;
+}
+
+struct wh_retries *wh_queue_retries(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	if (queue->retries == NULL)
+		queue->retries = wh_heap_zalloc(shard->heap, sizeof(*queue->retries));
+	queue->governed = true;
+	return queue->retries;
+}
+
+struct wh_attempts *wh_attempts_of(const struct wh_shard_queue *queue, struct wh_place place)
+{
+	return queue->retries != NULL && queue->retries->attempts.count > 0
+		       ? wh_idmap_get(&queue->retries->attempts, identity_of(place))
+		       : NULL;
+}
+
+static struct wh_attempts *attempts_for(struct wh_shard *shard, struct wh_shard_queue *queue,
+					uint64_t identity)
+{
+	struct wh_idmap *all = &wh_queue_retries(shard, queue)->attempts;
+	struct wh_attempts *attempts = wh_idmap_get(all, identity);
+
+	if (attempts == NULL) {
+		attempts = wh_heap_zalloc(shard->heap, sizeof(*attempts));
+		wh_idmap_put(all, shard->heap, identity, attempts);
+	}
+	return attempts;
+}
+
+static void tell_store(struct wh_shard *shard, const struct wh_shard_queue *queue,
+		       uint64_t identity, struct wh_attempts attempts)
+{
+	WH_SEND(shard->post, shard->post->control, WH_MAIL_ATTEMPTS,
+		(struct wh_mail_attempts){
+			.queue = queue->id,
+			.number = identity >> NUMBER_SHIFT,
+			.due_unix_us = attempts.due_us != 0 ? attempts.due_us + shard->epoch_us : 0,
+			.count = attempts.count,
+			.priority = (uint8_t)(identity >> PRIORITY_SHIFT),
+			.is_suspect = attempts.is_suspect,
+		});
+}
+
+void wh_shard_attempts(struct wh_shard *shard, const struct wh_mail_attempts *mail)
+{
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
+	uint64_t unix_us = shard->now_us + shard->epoch_us;
+
+	*attempts_for(shard, queue, logged_identity(mail->number, mail->priority)) =
+		(struct wh_attempts){
+			.due_us = mail->due_unix_us > unix_us
+					  ? shard->now_us + (mail->due_unix_us - unix_us)
+					  : 0,
+			.count = mail->count,
+			.is_suspect = mail->is_suspect,
+			.is_stored = true,
+		};
+}
+
+static void end_quarantine(struct wh_shard *shard, struct wh_shard_queue *queue,
+			   struct wh_attempts *attempts)
+{
+	if (attempts->session == 0)
+		return;
+	wh_idmap_remove(&queue->retries->quarantines, shard->heap, attempts->session);
+	attempts->session = 0;
+	wh_queue_stir(shard, queue);
+}
+
+static void free_attempts(struct wh_shard *shard, const struct wh_shard_queue *queue,
+			  uint64_t identity, struct wh_attempts *attempts)
+{
+	if (attempts->is_stored)
+		tell_store(shard, queue, identity, (struct wh_attempts){ 0 });
+	wh_heap_free(shard->heap, attempts);
+}
+
+void wh_retries_forget(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place)
+{
+	struct wh_attempts *attempts = wh_attempts_of(queue, place);
+
+	if (attempts == NULL)
+		return;
+	end_quarantine(shard, queue, attempts);
+	wh_idmap_remove(&queue->retries->attempts, shard->heap, identity_of(place));
+	free_attempts(shard, queue, identity_of(place), attempts);
+	wh_list_join(&shard->stirred, &queue->stirred_link); /* to be tidied */
+}
+
+/* A purge or a crash can leave attempts without their messages. They go once the queue is empty. */
+void wh_retries_tidy(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct wh_idmap *all = &queue->retries->attempts;
+
+	queue->retries->busy_session = 0;
+	if (wh_queue_delayed(queue) > 0 ||
+	    (all->count > 0 && queue->ready + queue->unacknowledged > 0))
+		return;
+	for (size_t at = 0; all->count > 0 && at <= all->mask; at++) {
+		if (all->slots[at].key != 0)
+			free_attempts(shard, queue, all->slots[at].key, all->slots[at].value);
+	}
+	wh_heap_free(shard->heap, all->slots);
+	wh_heap_free(shard->heap, queue->retries);
+	queue->retries = NULL;
+	wh_queue_review(queue);
+}
+
+static bool holds_any(const struct wh_shard_consumer *consumer)
+{
+	return consumer->in_flight + consumer->unshipped > 0;
+}
+
+static bool session_holds_any(struct wh_shard_queue *queue, wh_id session)
+{
+	if (queue->retries->busy_session == session)
+		return true;
+	WH_LIST_FOR_EACH(link, &queue->consumers) {
+		const struct wh_shard_consumer *other =
+			WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link);
+
+		if (other->channel->session == session && holds_any(other) && !other->no_ack) {
+			queue->retries->busy_session = session;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool wh_retries_admit(struct wh_shard *shard, const struct wh_shard_consumer *consumer,
+		      const struct wh_backlog *lane)
+{
+	struct wh_shard_queue *queue = consumer->queue;
+	struct wh_attempts *attempts = wh_attempts_of(queue, wh_backlog_front(lane));
+	wh_id session = consumer->channel->session;
+
+	if (wh_idmap_get(&queue->retries->quarantines, session) != NULL)
+		return false;
+	/* What needs no ack cannot come back, whoever dies. */
+	if (attempts == NULL || !attempts->is_suspect || consumer->no_ack)
+		return true;
+	if (holds_any(consumer) || session_holds_any(queue, session))
+		return false;
+	attempts->session = session;
+	wh_idmap_put(&queue->retries->quarantines, shard->heap, session, attempts);
+	return true;
+}
+
+static uint64_t delay_us(const struct wh_queue_rules *rules, enum wh_return why, uint32_t count)
+{
+	unsigned kind = why == WH_RETURN_NACKED ? WH_RETRY_RETURNED : WH_RETRY_FAILED;
+
+	if ((rules->retry_type & kind) == 0)
+		return 0;
+	return WH_MILLISECOND_US * (count <= rules->retry_max_ms / rules->retry_min_ms
+					    ? rules->retry_min_ms * count
+					    : rules->retry_max_ms);
+}
+
+/* Returns whether it has dealt with the message, which otherwise is ready at once. */
+static bool count_failure(struct wh_shard *shard, struct wh_shard_queue *queue,
+			  struct wh_place place, enum wh_return why)
+{
+	const struct wh_queue_rules *rules = queue->rules;
+	const struct wh_message *message = wh_place_message(place);
+	struct wh_attempts *attempts = attempts_for(shard, queue, identity_of(place));
+	bool has_limit = rules->delivery_limit != WH_UNLIMITED;
+	bool is_to_blame = why != WH_RETURN_DIED_AMONG_OTHERS || attempts->is_suspect;
+
+	attempts->count += attempts->count < UINT32_MAX;
+	attempts->is_suspect |= has_limit && why >= WH_RETURN_DIED_ALONE;
+	if (is_to_blame && attempts->count > rules->delivery_limit) {
+		wh_queue_discard(shard, queue, place,
+				 wh_dead_letter(shard, queue, message, WH_DEATH_DELIVERY_LIMIT));
+		return true;
+	}
+
+	uint64_t wait_us = delay_us(rules, why, attempts->count);
+
+	attempts->due_us = wait_us > 0 ? shard->now_us + wait_us : 0;
+	if (message->persistent && (has_limit || rules->retry_type != WH_RETRY_DISABLED)) {
+		attempts->is_stored = true;
+		tell_store(shard, queue, identity_of(place), *attempts);
+	}
+	if (wait_us > 0)
+		wh_queue_delay(shard, queue, place, attempts->due_us);
+	return wait_us > 0;
+}
+
+static void note_return(struct wh_shard *shard, struct wh_shard_queue *queue,
+			struct wh_message *message, const struct wh_attempts *attempts)
+{
+	message->returns += message->returns < WH_RETURNS_MAX;
+
+	uint64_t count = attempts != NULL ? WH_MAX(attempts->count + 1U, message->returns)
+					  : message->returns;
+
+	if (count >= RETURNS_WORTH_NOTING)
+		queue->returning = (struct wh_incident){ shard->now_us, count };
+}
+
+void wh_queue_requeue(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		      enum wh_return why)
+{
+	struct wh_message *message = wh_place_message(place);
+	struct wh_attempts *attempts = wh_attempts_of(queue, place);
+
+	message->redelivered = true;
+	if (place.chunk->has_numbers)
+		wh_queue_log_requeue(shard, queue, place);
+	if (attempts != NULL)
+		end_quarantine(shard, queue, attempts);
+	if (why != WH_RETURN_BLAMELESS) {
+		note_return(shard, queue, message, attempts);
+		if (queue->rules != NULL && queue->rules->counts_deliveries &&
+		    count_failure(shard, queue, place, why))
+			return;
+	}
+	wh_queue_count_ready(shard, queue, 1, message->body_bytes);
+	wh_backlog_put_back(&queue->lanes[place.chunk->priority], shard->heap, place);
+}

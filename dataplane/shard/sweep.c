@@ -1,0 +1,132 @@
+/* Expires messages that are on disk, behind one that has not expired. Memory has no index of them,
+ * so the lane is read through, and then rests in proportion. Where deadlines rise with the order of
+ * arrival, as with x-message-ttl alone, that is needed only once after a restart. */
+#include "dataplane/mail/publish.h"
+#include "dataplane/shard/stored.h"
+
+#define REST_PER_WORK 9
+#define REST_US_MIN (50 * WH_MILLISECOND_US)
+#define HELD_BACK_US WH_MILLISECOND_US
+#define FAILED_US WH_SECOND_US
+
+static void note(struct wh_sweep *sweep, uint64_t *latest_us, uint64_t deadline_us)
+{
+	if (deadline_us >= *latest_us)
+		*latest_us = deadline_us;
+	else
+		sweep->due_us = WH_MIN(sweep->due_us, deadline_us + 1);
+}
+
+void wh_sweep_note(struct wh_sweep *sweep, uint64_t deadline_us)
+{
+	note(sweep, &sweep->latest_deadline_us, deadline_us);
+	sweep->newer_deadline_us = WH_MAX(sweep->newer_deadline_us, deadline_us);
+}
+
+void wh_sweep_advance(struct wh_shard *shard, struct wh_stored_lane *stored)
+{
+	struct wh_sweep *sweep = &stored->sweep;
+
+	if (sweep->from == 0)
+		*sweep = (struct wh_sweep){ sweep->latest_deadline_us, WH_NEVER,
+					    .end = stored->next_number, .began_us = shard->now_us };
+	sweep->from = WH_MAX(sweep->from, stored->away_from);
+	sweep->is_loading = true;
+}
+
+/* Returns false if it has to wait. */
+static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue,
+		   struct wh_stored_lane *stored, const struct wh_stored_message *logged)
+{
+	struct wh_tally tally = { 1, logged->body.size };
+	uint8_t *body;
+	struct wh_message *message =
+		wh_queue_may_expire(shard, queue, true)
+			? wh_message_create(shard->post, logged->route, logged->properties,
+					    logged->body.size, 1, &body)
+			: NULL;
+
+	if (message == NULL)
+		return false;
+	wh_copy(body, logged->body);
+	message->persistent = logged->persistent;
+	wh_tally_subtract(&stored->away, tally);
+	if (logged->persistent)
+		wh_tally_subtract(&stored->away_persistent, tally);
+	wh_queue_count_ready(shard, queue, -1, -(uint64_t)logged->body.size);
+	wh_lane_log_drop(shard, stored, logged->number, message,
+			 wh_dead_letter(shard, queue, message, WH_DEATH_EXPIRED));
+	wh_message_destroy(shard->post, message);
+	stored->was_shed = true;
+	return true;
+}
+
+/* Returns whether to go on to the next record. */
+static bool sweep_record(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load,
+			 const struct wh_loaded_record *loaded)
+{
+	struct wh_stored_lane *stored = &queue->stored->lanes[(uint8_t)load->request.lane_key];
+	struct wh_sweep *sweep = &stored->sweep;
+	struct wh_stored_message message;
+
+	load->damaged = loaded;
+	if (!wh_record_holds(loaded->record, loaded->bytes, load->request.lane_key, loaded->first))
+		return false;
+
+	struct wh_message_cursor cursor = wh_message_cursor_of((const void *)loaded->record);
+
+	load->damaged = NULL;
+	while (wh_message_cursor_next(&cursor, &message)) {
+		uint64_t deadline_us = wh_stored_deadline(shard, &message);
+
+		if (message.number >= sweep->end || stored->away.count == 0)
+			return true;
+		if (message.number < sweep->from || !wh_load_is_live(load, message.number) ||
+		    (!message.persistent && message.number < stored->restored_end))
+			continue;
+		if (deadline_us >= shard->now_us)
+			note(sweep, &sweep->seen_deadline_us, deadline_us);
+		else if (!expire(shard, queue, stored, &message))
+			return false;
+		sweep->from = message.number + 1;
+	}
+	if (cursor.count_left > 0)
+		load->damaged = loaded;
+	return cursor.count_left == 0;
+}
+
+static void finish(struct wh_shard *shard, struct wh_stored_lane *stored)
+{
+	struct wh_sweep *sweep = &stored->sweep;
+
+	sweep->latest_deadline_us = WH_MAX(sweep->seen_deadline_us, sweep->newer_deadline_us);
+	sweep->from = 0;
+	sweep->rests_until_us =
+		shard->now_us +
+		WH_MAX(REST_US_MIN, REST_PER_WORK * (shard->now_us - sweep->began_us));
+}
+
+void wh_sweep_take_load(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load)
+{
+	const struct wh_backlog *lane = &queue->lanes[(uint8_t)load->request.lane_key];
+	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
+	struct wh_sweep *sweep = &stored->sweep;
+	bool whole = !load->failed && !load->put_off;
+
+	/* A message that expires here must not live on in the tail. */
+	if (stored->tail_from != 0 && stored->tail_from < sweep->end)
+		wh_lane_drop_tail(shard, stored);
+	if (lane->first != NULL)
+		sweep->seen_deadline_us = WH_MAX(sweep->seen_deadline_us, lane->latest_deadline_us);
+	for (unsigned at = 0; whole && at < load->count; at++)
+		whole = sweep_record(shard, queue, load, &load->records[at]);
+	if (!whole) {
+		uint64_t wait_us = load->failed || load->damaged != NULL ? FAILED_US : HELD_BACK_US;
+
+		sweep->rests_until_us = shard->now_us + wait_us;
+		return;
+	}
+	sweep->from = WH_MAX(sweep->from, load->end);
+	if (sweep->from >= sweep->end)
+		finish(shard, stored);
+}

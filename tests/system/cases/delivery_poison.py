@@ -1,0 +1,198 @@
+"""Delivery counts and limits. Counts, headers and the limit's meaning are RabbitMQ 4.2.5's."""
+
+import contextlib
+
+import pika
+from accounts import confirmed, set_policy
+from checks import equal, includes
+from delivering import (SETUPS, SMALL_MEMORY, TO_DEAD, ballast, count_of, deaths, header, labels,
+                        served, stored, sync_store)
+from harness import case, numbered, texts
+from rig import wait_for
+from stored import ENDINGS, KIB, PERSISTENT
+
+FAILURES = {
+    "nack": lambda worker, tag: worker.nack(tag, requeue=True),
+    "reject": lambda worker, tag: worker.reject(tag, requeue=True),
+    "recover": lambda worker, tag: worker.call("basic.recover", requeue=True),
+    "channel": lambda worker, tag: worker.close(),
+    "reset": lambda worker, tag: worker.connection.end("rst"),
+}
+
+
+def limited(limit):
+    return {"x-delivery-limit": limit, **TO_DEAD}
+
+
+def nack_next(channel, queue):
+    """Returns the count that it came with."""
+    tag = channel.consume(queue)
+    message = channel.delivery()
+    channel.cancel(tag)
+    channel.nack(message.delivery_tag, requeue=True)
+    return count_of(message)
+
+
+def work_until_death(t, broker, queue, poison):
+    """Returns what it finished. A message that has failed before must come alone."""
+    worker = t.channel(broker)
+    worker.qos(10)
+    worker.consume(queue)
+    done = []
+    while True:
+        message = worker.delivery()
+        if count_of(message):
+            worker.ready(queue)
+            equal(worker.inbox, [])
+        if labels([message]) == [poison]:
+            worker.ready(queue)
+            worker.connection.end("rst")
+            wait_for("the unacknowledged", lambda: broker.counts(queue)[0], 0)
+            return done
+        worker.ack(message.delivery_tag)
+        done.append(message)
+
+
+@case(setup=SETUPS)
+def every_kind_of_requeue_counts_up_to_the_limit(t, setup):
+    broker, channel = served(t, setup=setup)
+    for how, fail in FAILURES.items():
+        for limit, body in ((0, "m"), (2, "m " + "x" * 20 * KIB)):
+            queue = f"{how}-{limit}"
+            channel.declare(queue, limited(limit))
+            channel.publish(queue, body, headers={"own": 1})
+            for count in range(limit + 1):
+                channel.await_ready(queue, 1)
+                worker = t.channel(broker)
+                tag = worker.consume(queue)
+                message = worker.delivery()
+                equal((message.text, message.redelivered), (body, count > 0))
+                equal(message.properties["headers"],
+                      {"own": 1, **({"x-delivery-count": count} if count else {})})
+                worker.cancel(tag)
+                fail(worker, message.delivery_tag)
+            channel.await_ready("dead", 1)
+            letter = channel.get("dead")
+            (death,) = header(letter, "x-death")
+            includes(death, {"count": 1, "reason": "delivery_limit", "queue": queue})
+            equal((letter.text, count_of(letter), broker.counts(queue)), (body, None, (0, 0)))
+
+
+@case
+def which_queues_count_and_which_have_a_limit(t):
+    broker, channel = served(t)
+    channel.declare("plain")
+    channel.declare("quorum", {"x-queue-type": "quorum"}, durable=True)
+    channel.declare("negative", {"x-queue-type": "quorum", **limited(-1)}, durable=True)
+    for queue in ("plain", "quorum", "negative"):
+        channel.publish(queue, "m")
+        equal([nack_next(channel, queue) for _ in range(25)],
+              [None] * 25 if queue == "plain" else [None, *range(1, 25)])
+    equal(count_of(channel.get("quorum")), 25)
+
+    channel.declare("own", limited(5))
+    channel.declare("bare", {"x-delivery-limit": 0})
+    set_policy(broker, "p", "^(own|plain)$", {"delivery-limit": 1, "dead-letter-exchange": "",
+                                              "dead-letter-routing-key": "dead"})
+    channel.publish("own", "n")
+    channel.publish("bare", "dropped")
+    equal([nack_next(channel, queue) for queue in ("plain", "plain", "own", "own", "bare")],
+          [None, 1, None, 1, None])
+    equal(sorted(deaths(channel, 2)), [("m", "delivery_limit"), ("n", "delivery_limit")])
+    broker.await_counts("bare", 0, 0)
+    for arguments in (limited(6), limited("5")):
+        with channel.fails("PRECONDITION_FAILED", "queue.declare"):
+            channel.declare("own", arguments)
+
+
+@case(setup=SETUPS)
+def only_the_guilty_of_ten_prefetched_is_dead_lettered(t, setup):
+    broker, channel = served(t, setup=setup)
+    channel.declare("work", limited(2))
+    confirmed(channel, "work", numbered(15))
+    done = [each for _ in range(3) for each in work_until_death(t, broker, "work", "3")]
+    equal(deaths(channel, 1), [("3", "delivery_limit")])
+    done += channel.drain("work")
+    equal(texts(done), [body for body in numbered(15) if body != "3"])
+    equal([count_of(each) for each in done[:9]], [None] * 3 + [1] * 6)
+
+
+@case
+def a_suspect_waits_for_an_idle_connection_and_holds_up_only_that(t):
+    broker, channel = served(t)
+    channel.declare("work", limited(0))
+    busy, doomed, idle = (t.channel(broker) for _ in range(3))
+    confirmed(channel, "work", ["held", "a", "b"])
+    busy.hold("work")
+    doomed.hold("work", 2)
+    busy.consume("work")
+    sibling = busy.connection.channel()
+    sibling.consume("work")
+    doomed.connection.end("rst")
+    broker.await_counts("work", 1, 2)
+    confirmed(channel, "work", numbered(4))
+    idle.consume("work")
+    idle.ack(idle.delivery().delivery_tag)
+    equal(idle.delivery().text, "b")
+    equal(sorted(texts(busy.deliveries(2) + sibling.deliveries(2))), numbered(4))
+    broker.await_counts("work", 6, 0)
+    equal(channel.ready("dead"), 0)
+
+
+@case(how=ENDINGS)
+def counts_and_suspicion_outlast_a_restart_in_a_paged_queue(t, how):
+    site, channel = stored(t, *SMALL_MEMORY)
+    channel.declare("work", limited(2), durable=True)
+    channel.declare("held", limited(0), durable=True)
+    site.store("work", ballast())
+    site.store("held", ["innocent"])
+    equal(work_until_death(t, site.broker, "work", "0"), [])
+    sync_store(channel)
+    channel.hold("held")
+
+    channel = site.restart(how)
+    equal(count_of(channel.get("held")), None)
+    for _ in range(2):
+        equal(work_until_death(t, site.broker, "work", "0"), [])
+    equal(deaths(channel, 1), [("0", "delivery_limit")])
+    channel.consume("work", no_ack=True)
+    rest = channel.deliveries(len(ballast()) - 1)
+    equal(texts(rest) == ballast()[1:], True)
+    equal([count_of(each) for each in (rest[0], rest[-1])], [1, None])
+
+    # What was stored about those that are gone does not stick to a newcomer.
+    sync_store(channel)
+    channel = site.restart("sigterm")
+    confirmed(channel, "work", ["new"], **PERSISTENT)
+    equal([count_of(each) for each in channel.drain("work")], [None])
+
+
+@case
+def pika_sees_counts_retries_delays_and_expiry(t):
+    broker, _ = served(t, "--default-prefetch", 1, setup="af_xdp")
+    with broker.client.entered():
+        connection = pika.BlockingConnection(pika.ConnectionParameters(*broker.address))
+    with contextlib.closing(connection):
+        channel = connection.channel()
+        channel.exchange_declare("later", "x-delayed-message",
+                                 arguments={"x-delayed-type": "direct"})
+        channel.queue_declare("work", arguments={
+            **limited(2), "x-delayed-retry-type": "all", "x-delayed-retry-min": 20})
+        channel.queue_bind("work", "later")
+        channel.basic_publish("later", "work", b"poison",
+                              pika.BasicProperties(headers={"x-delay": 50}))
+        seen = []
+        for method, properties, _ in channel.consume("work", inactivity_timeout=60):
+            seen.append(properties.headers)
+            if len(seen) == 3:
+                break
+            channel.basic_nack(method.delivery_tag)
+        equal(seen, [{"x-delay": -50}, *({"x-delay": -50, "x-delivery-count": n} for n in (1, 2))])
+        channel.basic_publish("", "work", b"head")
+        channel.basic_publish("", "work", b"brief", pika.BasicProperties(expiration="20"))
+        watcher = connection.channel().consume("dead", auto_ack=True, inactivity_timeout=60)
+        equal(next(watcher)[2], b"brief")
+        broker.await_counts("work", 1, 1)
+        channel.basic_reject(method.delivery_tag)
+        _, properties, body = next(watcher)
+        equal((body, properties.headers["x-death"][0]["reason"]), (b"poison", "delivery_limit"))

@@ -1,0 +1,193 @@
+"""wirehare-ctl move_messages."""
+
+import json
+
+from checks import equal, has, holds, includes
+from harness import case, numbered, texts
+from rig import LOCAL, wait_for
+from stored import PERSISTENT, Site
+
+SETUP = "sockets_multicore"
+PROPERTIES = {"content_type": "a/b", "content_encoding": "c", "delivery_mode": 2, "priority": 3,
+              "correlation_id": "d", "reply_to": "e", "expiration": "600000", "message_id": "f",
+              "timestamp": 7, "type": "g", "user_id": "guest", "app_id": "h",
+              "headers": {"CC": ["bystander"], "n": {"deep": [1, "two"]}}}
+
+
+def move(broker, *words):
+    return json.loads(broker.ctl("move_messages", "--formatter", "json", *words))
+
+
+def refused(broker, status, saying, *words):
+    result = LOCAL.attempt(*broker.ctl_command, "move_messages", *words)
+    holds(result.returncode == status and saying in result.stderr, (status, saying), result)
+
+
+def fill(channel, queue, bodies, arguments=None, **properties):
+    channel.declare(queue, arguments, durable=True)
+    channel.publish_all(queue, bodies, **properties)
+    channel.await_ready(queue, len(bodies))
+
+
+def check_order_and_properties(broker, channel):
+    bodies = [*numbered(1200), "", "large" * 500_000, "last"]
+    fill(channel, "from", bodies)
+    fill(channel, "to", ["first"])
+    equal(broker.ctl("move_messages", "from", "to", "--count", 1), "Moved 1 message from 'from' to"
+          " 'to'\n")
+    includes(move(broker, "from", "to"), {"moved": len(bodies) - 1, "warnings": []})
+    equal(broker.counts("from"), (0, 0))
+    equal(move(broker, "from", "to")["moved"], 0)
+    messages = channel.drain("to")
+    equal(texts(messages), ["first", *bodies])
+    equal({(each.exchange, each.routing_key, each.redelivered) for each in messages},
+          {("", "to", False)})
+
+    channel.publish("from", "rich", **PROPERTIES)
+    channel.await_ready("from", 1)
+    channel.declare("bystander")
+    equal(move(broker, "from", "to")["moved"], 1)
+    has(channel.get("to"), properties=PROPERTIES, routing_key="to")
+    equal(channel.ready("bystander"), 0)
+
+
+def check_refusals(broker, channel):
+    """The source would drop a message that was so much as taken and put back."""
+    fill(channel, "frail", numbered(10), {"x-delivery-limit": 0})
+    channel.declare("mine", exclusive=True)
+    refused(broker, 69, "no queue 'none'", "frail", "none")
+    refused(broker, 69, "no queue 'none'", "none", "frail")
+    refused(broker, 69, "RESOURCE_LOCKED", "frail", "mine")
+    refused(broker, 64, "the same", "frail", "frail")
+    refused(broker, 64, "at least 1", "frail", "to", "--count", 0)
+    refused(broker, 64, "two queues", "frail")
+    broker.ctl("set_policy", "short", "^by-policy$", '{"max-length": 3}')
+    left = numbered(10)
+    for queue, arguments in {"by-policy": {"x-max-length": 9},
+                             "by-bytes": {"x-max-length-bytes": 3},
+                             "refusing": {"x-max-length": 3, "x-overflow": "reject-publish"},
+                             }.items():
+        fill(channel, queue, ["x"], arguments)
+        refused(broker, 69, "is full. Moved 2 messages", "frail", queue)
+        refused(broker, 69, "is full. Moved 0 messages", "frail", queue)
+        equal(channel.contents(queue), ["x", left.pop(0), left.pop(0)])
+    holds("not durable" in move(broker, "frail", "bystander", "--count", 1)["warnings"][0],
+          "a warning", None)
+    equal([(each.text, each.redelivered) for each in channel.drain("frail")],
+          [(body, False) for body in left[1:]])
+
+
+def check_dead_letters(broker, channel):
+    """The dead-letter exchange goes by the key, which a replay has to keep."""
+    channel.declare("work", {"x-dead-letter-exchange": "amq.direct", "x-delivery-limit": 1})
+    channel.bind("work", "amq.topic", "order.*")
+    channel.declare("dead", {"x-delivery-limit": 5})
+    channel.bind("dead", "amq.direct", "order.paid")
+    channel.publish("order.paid", "job", "amq.topic")
+    for deaths in (1, 2):
+        channel.await_ready("work", 1)
+        for count in (None, 1):
+            [message] = channel.hold("work")
+            equal((message.routing_key,
+                   message.properties.get("headers", {}).get("x-delivery-count")),
+                  ("order.paid", count))
+            channel.reject(message.delivery_tag, requeue=True)
+        channel.await_ready("dead", 1)
+        channel.reject(channel.hold("dead")[0].delivery_tag, requeue=True)
+        broker.await_counts("dead", 0, 1)
+        equal(broker.rows("peek", "dead")[0]["headers"]["x-death"][0]["count"], deaths)
+        equal(move(broker, "dead", "work")["moved"], 1)
+
+    arguments = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
+    channel.declare("renaming", arguments)
+    channel.bind("renaming", "amq.topic", "mail.*")
+    large = {"headers": {"h": "h" * (131072 - 40)}}
+    for properties in ({}, large):
+        channel.publish("mail.sent", "job", "amq.topic", **properties)
+        channel.await_ready("renaming", 1)
+        channel.reject(channel.hold("renaming")[0].delivery_tag, requeue=False)
+    channel.await_ready("dead", 2)
+    outcome = move(broker, "dead", "renaming")
+    holds(outcome["moved"] == 2 and "1 of them" in outcome["warnings"][0], "one trimmed", outcome)
+    has(channel.get("renaming"), routing_key="mail.sent")
+    has(channel.get("renaming"), routing_key="mail.sent", properties=large)
+
+
+def check_only_what_was_there(broker, channel):
+    """Each message that is moved dies at once, and is back in the source."""
+    fill(channel, "loop", numbered(1500))
+    channel.declare("bounce", {"x-message-ttl": 0, "x-dead-letter-exchange": "",
+                               "x-dead-letter-routing-key": "loop"})
+    equal(move(broker, "loop", "bounce")["moved"], 1500)
+    channel.await_ready("loop", 1500)
+
+
+@case(setup=[SETUP, "af_packet"])
+def moves_in_order_and_refuses_without_loss(t, setup):
+    broker = t.serve(setup)
+    channel = t.channel(broker)
+    exchanges = broker.rows("list_exchanges")
+    check_order_and_properties(broker, channel)
+    check_refusals(broker, channel)
+    check_dead_letters(broker, channel)
+    check_only_what_was_there(broker, channel)
+    equal(broker.rows("list_exchanges"), exchanges)
+
+
+@case
+def a_blocked_broker_keeps_what_it_cannot_move(t):
+    broker = t.serve(SETUP, "--memory", "64M")
+    channel = t.channel(broker)
+    fill(channel, "from", numbered(5))
+    channel.declare("to")
+    uri = "amqp://{}:{}".format(*broker.address)
+    flood = t.spawn(LOCAL, t.build / "wirehare-perf", "--uri", uri, "--only", "publish",
+                    "--queue", "flood", "-s", 100_000, "-C", 1000, "-c", 10, "--sleep")
+    wait_for("the alarm", lambda: broker.status()["memory_alarm"])
+    flood.kill()
+    refused(broker, 69, "blocked", "from", "to")
+    equal((broker.counts("from"), broker.counts("to")), ((0, 5), (0, 0)))
+    broker.ctl("delete_queue", "flood")
+    wait_for("the alarm", lambda: broker.status()["memory_alarm"], False)
+    equal(move(broker, "from", "to")["moved"], 5)
+
+
+@case
+def a_publisher_that_races_for_the_room_costs_nothing(t):
+    broker = t.serve(SETUP)
+    channel = t.channel(broker)
+    fill(channel, "from", numbered(1000), {"x-delivery-limit": 0})
+    channel.declare("to", {"x-max-length": 900, "x-overflow": "reject-publish"})
+    mover = t.spawn(LOCAL, *broker.ctl_command, "move_messages", "from", "to")
+    while mover.popen.poll() is None:
+        channel.publish_all("to", ["rival"] * 5)
+        channel.ready("to")
+    holds("is full" in mover.log(), "a refusal", mover.log())
+    equal([text for text in channel.contents("to") if text != "rival"] + channel.contents("from"),
+          numbered(1000))
+
+
+@case
+def a_kill_in_the_middle_loses_nothing(t):
+    site = Site(t, setup=SETUP)
+    channel, count = site.channel(), 12_000
+    for queue in ("from", "to"):
+        channel.declare(queue, durable=True)
+    equal(len({row["core"] for row in site.broker.rows("list_queues", "core")}), 2)
+    channel.call("tx.select")
+    with channel.connection.batch():
+        channel.publish_all("from", numbered(count), **PERSISTENT)
+    channel.call("tx.commit")
+
+    # The admin socket is busy for a whole turn, so the progress is watched over AMQP.
+    mover = t.spawn(LOCAL, *site.broker.ctl_command, "move_messages", "from", "to")
+    while channel.ready("to") < 1000:
+        holds(mover.popen.poll() in (None, 0), "a move", mover.log())
+    channel = site.restart("sigkill")
+    mover.popen.wait(60)
+    move(site.broker, "from", "to")
+    channel = site.restart("sigterm")
+    equal(channel.ready("from"), 0)
+    total = channel.ready("to")
+    channel.consume("to", no_ack=True)
+    equal(list(dict.fromkeys(texts(channel.deliveries(total)))), numbered(count))

@@ -1,0 +1,51 @@
+/* What takes too long for a system test. */
+#include <criterion/criterion.h>
+
+#include "control/admin/explain.h"
+
+/* Takes the queue's row, and gives it one consumer that is at its limit. */
+static bool says(json_t *queue, json_int_t held_ms, const char *words)
+{
+	json_t *consumers =
+		json_pack("[{ss ss sb sb si si sI}]", "consumer_tag", "c", "channel_name", "n",
+			  "active", true, "ack_required", true, "prefetch_count", 1,
+			  "messages_unacknowledged", 1, "oldest_ms", held_ms);
+
+	json_object_set_new(queue, "name", json_string("q"));
+
+	json_t *explanation = wh_explain_rows(queue, consumers);
+	char *text = json_dumps(explanation, 0);
+	bool is_said = strstr(text, words) != NULL;
+
+	free(text);
+	json_decref(explanation);
+	json_decref(consumers);
+	json_decref(queue);
+	return is_said;
+}
+
+static json_t *incidents(int ago_ms)
+{
+	return json_pack("{si si si si si}", "messages", 1, "unread_deliveries", 3, "unread_ago_ms",
+			 ago_ms, "returns", 5, "returned_ago_ms", ago_ms);
+}
+
+Test(explain, incidents_age_out)
+{
+	cr_assert(says(incidents(WH_EXPLAIN_MEMORY_MS - 1), 0, "broke 14 minutes ago"));
+	cr_assert(says(incidents(WH_EXPLAIN_MEMORY_MS - 1), 0, "most recently 14 minutes ago"));
+	cr_assert(says(incidents(WH_EXPLAIN_MEMORY_MS), 0, "\"findings\": []"));
+}
+
+static json_t *backlog(int oldest_ms)
+{
+	return json_pack("{si si si}", "consumers", 1, "messages_ready", 9, "oldest_ms", oldest_ms);
+}
+
+Test(explain, a_delivery_that_is_held_for_long_suggests_a_forgotten_ack)
+{
+	cr_assert(says(backlog(WH_EXPLAIN_PATIENCE_MS - 1), 1000, "\"findings\": []"));
+	cr_assert(says(backlog(WH_EXPLAIN_PATIENCE_MS), 1000, "add more of them"));
+	cr_assert(says(backlog(WH_EXPLAIN_PATIENCE_MS), 7200000, "forgets to acknowledge"));
+	cr_assert(says(backlog(WH_EXPLAIN_PATIENCE_MS), 7200000, "for 2 hours"));
+}
