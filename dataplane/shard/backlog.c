@@ -11,11 +11,12 @@
 #define CHUNK_SPAN_US 500
 #define CHUNK_SPAN_DIVISOR 8
 
-static struct wh_chunk *create_chunk(struct wh_heap *heap, struct wh_chunk head, size_t capacity)
+static struct wh_chunk *create_chunk(struct wh_heap *heap, const struct wh_chunk *head,
+				     size_t capacity)
 {
 	struct wh_chunk *chunk = wh_heap_alloc(heap, sizeof(*chunk) + capacity);
 
-	*chunk = head;
+	*chunk = *head;
 	chunk->capacity = (uint32_t)capacity;
 	return chunk;
 }
@@ -44,8 +45,8 @@ static struct wh_chunk *chunk_with_room(struct wh_backlog *backlog, struct wh_he
 
 	wanted = WH_MAX(wanted, WH_MAX(batch_bytes, CHUNK_BYTES_MIN));
 	backlog->last = create_chunk(heap,
-				     (struct wh_chunk){ NULL, last, backlog->next_position, now_us,
-							.priority = backlog->priority },
+				     &(struct wh_chunk){ NULL, last, backlog->next_position, now_us,
+							 .priority = backlog->priority },
 				     WH_MIN(wanted, CHUNK_BYTES_MAX));
 	if (last != NULL) {
 		last->next = backlog->last;
@@ -184,15 +185,16 @@ void wh_backlog_join(struct wh_backlog *backlog, struct wh_heap *heap, struct wh
 static struct wh_place copy_out(struct wh_place place, struct wh_heap *heap)
 {
 	const struct wh_chunk *old = place.chunk;
-	struct wh_chunk *own = create_chunk(heap,
-					    (struct wh_chunk){ .position = wh_place_position(place),
-							       .born_us = old->born_us,
-							       .used = place.bytes,
-							       .live_bytes = place.bytes,
-							       .has_blobs = old->has_blobs,
-							       .has_numbers = old->has_numbers,
-							       .priority = old->priority },
-					    place.bytes);
+	struct wh_chunk *own =
+		create_chunk(heap,
+			     &(struct wh_chunk){ .position = wh_place_position(place),
+						 .born_us = old->born_us,
+						 .used = place.bytes,
+						 .live_bytes = place.bytes,
+						 .has_blobs = old->has_blobs,
+						 .has_numbers = old->has_numbers,
+						 .priority = old->priority },
+			     place.bytes);
 
 	memcpy(own->bytes, wh_place_message(place), place.bytes);
 	return (struct wh_place){ own, 0, place.bytes };

@@ -1,4 +1,9 @@
-# ./dev fuzz compiles everything for libFuzzer. Any other build replays the seeds, as a test.
+# ./dev fuzz compiles everything for libFuzzer. Any other build replays the seeds, as a test;
+# but not one with LTO, which would compile the whole broker again for each target.
+if get_option('b_lto')
+  subdir_done()
+endif
+
 with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 
 fuzzing = declare_dependency(

@@ -14,6 +14,6 @@ sim = executable('wirehare-sim',
 
 # In halves, and first, so that no CPU waits for them.
 test('sim_1', sim, args: ['1', '125'], suite: 'sim', timeout: 600, priority: 1)
-test('sim_2', sim, args: ['126', '250'], suite: 'sim', timeout: 600, priority: 1)
+test('sim_2', sim, args: ['126', '250'], suite: ['sim', 'long'], timeout: 600, priority: 1)
 test('crashes', sim, args: ['--crashes', '1', '200'], suite: 'sim', timeout: 600)
 test('missing_sync', sim, args: ['--without-sync', '1', '20'], suite: 'sim', timeout: 600)
