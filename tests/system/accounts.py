@@ -1,4 +1,4 @@
-"""What the cases of access, policies and definitions share."""
+"""Users, virtual hosts, policies and definitions: setting them up, and the refusals to expect."""
 
 import base64
 import contextlib
@@ -86,10 +86,12 @@ def confirmed(channel, key, bodies, **options):
 
 
 def attempt(broker, *words, **options):
+    """Runs wirehare-ctl, which may fail."""
     return LOCAL.attempt(*broker.ctl_command, *words, **options)
 
 
 def fails(broker, status, culprit, *words, **options):
+    """wirehare-ctl must end so, and print nothing but its complaint, which is returned."""
     result = attempt(broker, *words, **options)
     holds((result.returncode, result.stdout) == (status, "") and culprit in result.stderr,
           f"status {status} and a mention of {culprit}", result)

@@ -3,16 +3,14 @@
 import base64
 import http.client
 import json
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from accounts import password_of
 from checks import equal, holds
-from rig import LOCAL, PATIENCE_SECONDS, RigError, free_port
+from rig import LOCAL, PATIENCE_SECONDS, free_port
 
 EVERYTHING = {"configure": ".*", "write": ".*", "read": ".*"}
-DOWNLOAD_SECONDS = 600
 
 
 def segment(name):
@@ -107,39 +105,13 @@ class Api(NamedTuple):
               {"routed": True})
 
     def add_user(self, name, tags, vhost=None, pattern=".*"):
-        """Its password is its name and "-secret"."""
-        self.create(f"users/{name}", {"password": f"{name}-secret", "tags": tags})
+        """Returns the API as that user."""
+        self.create(f"users/{name}", {"password": password_of(name), "tags": tags})
         if vhost:
             self.create(f"permissions/{vhost}/{name}", dict.fromkeys(EVERYTHING, pattern))
-        return self.logged_in(name, f"{name}-secret")
+        return self.logged_in(name, password_of(name))
 
 
 def serve_api(t, *options, setup="sockets"):
     port = free_port()
     return t.serve(setup, "--http", f"127.0.0.1:{port}", *options), Api(port)
-
-
-def connect_as(t, broker, user, vhost):
-    connection = t.dial(broker)
-    connection.greet()
-    connection.login(response=f"\0{user}\0{user}-secret")
-    connection.tune()
-    connection.open(vhost)
-    return connection
-
-
-def rabbitmqadmin(build):
-    """Debian's script, taken from its package, which is never installed."""
-    script = build / "rabbitmqadmin"
-    if script.is_file():
-        return script
-    with tempfile.TemporaryDirectory(dir=build) as folder:
-        download = ("apt-get", "download", "rabbitmq-server")
-        try:
-            LOCAL.run(*download, cwd=folder, timeout=DOWNLOAD_SECONDS)
-        except RigError:  # The package lists are missing, or old.
-            LOCAL.run("apt-get", "update", timeout=DOWNLOAD_SECONDS)
-            LOCAL.run(*download, cwd=folder, timeout=DOWNLOAD_SECONDS)
-        LOCAL.run("sh", "-c", "dpkg-deb --fsys-tarfile *.deb | tar -x ./usr/bin/rabbitmqadmin",
-                  cwd=folder)
-        return Path(folder, "usr/bin/rabbitmqadmin").rename(script)

@@ -204,6 +204,16 @@ class Process:
         if not said():
             raise self.failure(f"never said {word!r}")
 
+    def await_text(self, text: str, times: int = 1) -> None:
+        """A broker's threads hand their lines to another, so a line can lag behind its cause."""
+        wait_for(f"{times} of {text!r} in the log", lambda: self.log().count(text) >= times)
+
+    def reload(self, outcome: str) -> None:
+        """Sends SIGHUP, and waits for one more line with this outcome."""
+        before = self.log().count(outcome)
+        self.popen.send_signal(signal.SIGHUP)
+        wait_for(f"lines with {outcome!r}", lambda: self.log().count(outcome), before + 1)
+
     def cpu_seconds(self) -> float:
         """User and system time so far, over all threads (proc(5), fields 14 and 15)."""
         fields = Path(f"/proc/{self.popen.pid}/stat").read_text().rpartition(")")[2].split()
@@ -247,6 +257,9 @@ class Broker:
     address: tuple[str, int]
     client: Host  # from where `address` can be reached
     ctl_command: list[Word]
+
+    def uri(self) -> str:
+        return "amqp://{}:{}".format(*self.address)
 
     def ctl(self, *words: Word) -> str:
         return LOCAL.run(*self.ctl_command, *words)
@@ -354,7 +367,8 @@ class Rig(contextlib.ExitStack):
     # Processes
 
     def spawn(self, host: Host, *words: Word, **options: Any) -> Process:
-        """Starts a program, which is killed when the rig closes."""
+        """Starts a program, which is killed when the rig closes. Its temporary files go too."""
+        options.setdefault("env", os.environ | {"TMPDIR": str(self.scratch)})
         process = Process(host.command(*words), self.scratch_path("log"), **options)
         self.callback(process.kill)
         return process

@@ -2,13 +2,12 @@
 
 import contextlib
 import shutil
-import signal
 import ssl
 
 from certificates import Authority
 from checks import Deadline, holds
 from client import Connection
-from rig import SETUPS, free_port, wait_for
+from rig import SETUPS, free_port
 
 AMQPS_PORT = 5671
 
@@ -118,15 +117,8 @@ class Secured:
     def channel(self, context=None):
         return self.connect(context).channel()
 
-    def reload(self, outcome):
-        """Sends SIGHUP, and waits for one more line with this outcome."""
-        process = self.broker.process
-        before = process.log().count(outcome)
-        process.popen.send_signal(signal.SIGHUP)
-        wait_for(f"lines with {outcome!r}", lambda: process.log().count(outcome), before + 1)
-
     def await_log(self, text):
-        wait_for(f"{text!r} in the log", lambda: text in self.broker.process.log())
+        self.broker.process.await_text(text)
 
     def await_failure(self, connection, why):
         """The broker drops it, and tells the operator why."""

@@ -1,9 +1,10 @@
 """What the persistence cases share: a data directory, and the brokers that follow each other."""
 
 import json
+import struct
 
 from checks import equal, holds
-from rig import LOCAL, SETUPS, free_port
+from rig import LOCAL, PATIENCE_SECONDS, SETUPS, free_port
 
 KIB, MIB = 1 << 10, 1 << 20
 ENDINGS = ["sigterm", "sigkill"]
@@ -11,7 +12,7 @@ PERSISTENT = {"delivery_mode": 2}
 
 
 class Site:
-    """`broker` is the latest of them."""
+    """A data directory, and in `broker` the latest of the brokers that have had it."""
 
     def __init__(self, t, *options, setup="sockets", directory=None):
         self.t, self.options, self.setup = t, options, setup
@@ -35,7 +36,7 @@ class Site:
             if connection.socket.fileno() >= 0:
                 connection.await_close()
                 connection.accept_close()
-        process.popen.wait(60)
+        process.popen.wait(PATIENCE_SECONDS)
         process.stop()
 
     def restart(self, how, *extra):
@@ -57,9 +58,9 @@ class Site:
         channel.connection.end("close")
 
     def perf(self, *words):
-        uri = "amqp://{}:{}".format(*self.broker.address)
-        return json.loads(self.broker.client.run(self.t.build / "wirehare-perf", "--uri", uri,
-                                                 "--json", "--sleep", *words, timeout=600))
+        """The summary of a run of wirehare-perf, which must succeed."""
+        command = [self.t.build / "wirehare-perf", "--uri", self.broker.uri(), "--json", "--sleep"]
+        return json.loads(self.broker.client.run(*command, *words, timeout=600))
 
     def names(self, listing):
         return sorted(row["name"] for row in self.broker.rows(listing, "name")
@@ -76,6 +77,31 @@ class Site:
             except FileNotFoundError:
                 pass
         return used
+
+
+def _crc32c(data):
+    crc = 0xffffffff
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82f63b78 if crc & 1 else 0)
+    return crc ^ 0xffffffff
+
+
+def set_format_version(directory, version):
+    """In the 64-byte head of the checkpoint, whose checksum covers what follows it."""
+    path = directory / "checkpoint"
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<I", data, 12, version)
+    struct.pack_into("<I", data, 8, _crc32c(data[12:64]))
+    path.write_bytes(data)
+
+
+def take_all(channel, queue):
+    """Much faster than a get for each."""
+    count = channel.ready(queue)
+    channel.consume(queue, no_ack=True)
+    return channel.deliveries(count)
 
 
 def refusal(t, directory, *mentions, program=None, **options):

@@ -11,17 +11,24 @@ from rig import LOCAL, RigError, wait_for
 
 INTEROP = Path(__file__).resolve().parent.parent / "interop"
 JARS = [f"/usr/share/java/{name}.jar" for name in ("amqp-client", "slf4j-api", "slf4j-nop")]
+# It starts sooner, and leaves no directory in /tmp.
+BRIEF_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
 
 
 def pika_client(_rig):
     return [INTEROP / "pika_client.py"]
 
 
-def java_client(rig):
+def java_program(rig, name):
+    """Compiles one of tests/interop, and returns its command."""
     class_path = ":".join([*JARS, str(rig.scratch)])
-    LOCAL.run("javac", "-Xlint:all,-path", "-Werror", "-cp", class_path, "-d", rig.scratch,
-              INTEROP / "JavaClient.java")
-    return ["java", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", class_path, "JavaClient"]
+    LOCAL.run("javac", *(f"-J{option}" for option in BRIEF_JVM), "-cp", class_path,
+              "-d", rig.scratch, INTEROP / f"{name}.java")
+    return ["java", *BRIEF_JVM, "-cp", class_path, name]
+
+
+def java_client(rig):
+    return java_program(rig, "JavaClient")
 
 
 def fresh(*span):

@@ -1,17 +1,13 @@
-"""A broker with HTTP, its metrics, and Prometheus's own checker."""
+"""A broker with HTTP, as Prometheus and the built-in page see it."""
 
-import base64
-import fcntl
-import http.client
 import re
-import shutil
-import tempfile
-from pathlib import Path
 
+from accounts import add_user, log_in, password_of
 from checks import equal, holds
-from rig import LOCAL, PATIENCE_SECONDS, RigError, free_port
+from managed import Api
+from rig import LOCAL, SETUPS, free_port
+from unpacked import promtool
 
-DOWNLOAD_SECONDS = 600
 SAMPLE = re.compile(r'(\w+)(?:\{((?:\w+="(?:[^"\\]|\\.)*",?)+)\})? (\S+)')
 
 # What a client may call a queue, how a label then has it, and how the page does. A queue's name
@@ -32,34 +28,22 @@ ODD_NAMES = [
 class Watched:
     def __init__(self, t, setup, *options):
         self.t, self.port = t, free_port()
-        network = t.direct_network() if setup.startswith("af_") else None
+        network = t.direct_network() if SETUPS[setup].driver else None
         self.host = network.broker if network else LOCAL
         self.broker = t.serve(setup, "--http", f"127.0.0.1:{self.port}", *options, network=network)
 
     def get(self, route, user=None):
-        """The status, the content type and the body. A user's password is their name."""
-        headers = {"Authorization": b"Basic " + base64.b64encode(f"{user}:{user}".encode())}
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
-        try:
-            with self.host.entered():
-                connection.request("GET", route, headers=headers if user else {})
-            response = connection.getresponse()
-            return response.status, response.getheader("Content-Type"), response.read().decode()
-        finally:
-            connection.close()
+        """The status, the content type and the body. Without a user there is no login."""
+        api = Api(self.port, login=None, host=self.host)
+        reply = (api.logged_in(user, password_of(user)) if user else api).send("GET", route)
+        return reply.status, reply.headers["Content-Type"], reply.body.decode()
 
     def add_tenant(self, name):
         """A management user with a virtual host of the same name. Returns a channel in it."""
         self.broker.ctl("add_vhost", name)
-        self.broker.ctl("add_user", name, name)
+        add_user(self.broker, name, vhost=name)
         self.broker.ctl("set_user_tags", name, "management")
-        self.broker.ctl("set_permissions", "-p", name, name, ".*", ".*", ".*")
-        connection = self.t.dial(self.broker)
-        connection.greet()
-        connection.login(response=f"\0{name}\0{name}")
-        connection.tune()
-        connection.open(name)
-        return connection.channel()
+        return log_in(self.t, self.broker, name, vhost=name).channel()
 
     def exposition(self, route="/metrics", user=None):
         status, kind, text = self.get(route, user)
@@ -79,25 +63,3 @@ class Watched:
 
     def check_with_promtool(self, route="/metrics", user=None):
         LOCAL.run(promtool(self.t.build), "check", "metrics", input=self.exposition(route, user))
-
-
-def _unpack_promtool(program):
-    with tempfile.TemporaryDirectory(dir=program.parent) as folder:
-        try:
-            LOCAL.run("apt-get", "download", "prometheus", cwd=folder, timeout=DOWNLOAD_SECONDS)
-        except RigError:  # The package lists are missing or stale.
-            LOCAL.run("apt-get", "update", timeout=DOWNLOAD_SECONDS)
-            LOCAL.run("apt-get", "download", "prometheus", cwd=folder, timeout=DOWNLOAD_SECONDS)
-        LOCAL.run("sh", "-c", "dpkg-deb --fsys-tarfile *.deb | tar -x ./usr/bin/promtool",
-                  cwd=folder, timeout=DOWNLOAD_SECONDS)
-        Path(folder, "usr/bin/promtool").rename(program)
-
-
-def promtool(build):
-    """The one on PATH, or else Debian's, unpacked so that its server is not installed."""
-    program = Path(shutil.which("promtool") or build / "promtool")
-    with open(build / "promtool.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not program.exists():
-            _unpack_promtool(program)
-    return program

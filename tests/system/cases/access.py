@@ -11,7 +11,7 @@ from accounts import (ALL, LOGIN_REFUSED, MULTICORE, add_user, add_vhost, attemp
                       refusal_of, set_policy)
 from checks import equal, has, holds, includes
 from harness import case, numbered
-from rig import LOCAL, require_root, wait_for
+from rig import LOCAL, PATIENCE_SECONDS, require_root, wait_for
 from stored import ENDINGS, PERSISTENT, Site
 
 BOTH_TRANSPORTS = [MULTICORE, "af_packet"]
@@ -301,7 +301,7 @@ def changes_reach_clients_in_full_flow(t, setup):
             row["delivered"] > 1000 for row in broker.rows("list_queues", "-p", "shop",
                                                            "delivered")))
         broker.ctl(*words)
-        holds(load.popen.wait(60) == 1 and mention in load.log(), mention, load.log())
+        holds(load.popen.wait(PATIENCE_SECONDS) == 1 and mention in load.log(), mention, load.log())
         broker.ctl("add_vhost", "shop")
         broker.ctl("delete_vhost", "shop")
     includes(broker.status(), {"queues": 0, "consumers": 0, "vhosts": 1})

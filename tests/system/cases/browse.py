@@ -4,9 +4,10 @@ import base64
 import json
 import time
 
+from accounts import attempt
 from checks import equal, holds, includes
 from harness import case, numbered, texts
-from rig import LOCAL, wait_for
+from rig import wait_for
 from stored import Site
 from watching import Watched
 
@@ -18,10 +19,6 @@ RETRYING = {"x-delayed-retry-type": "returned", "x-delayed-retry-min": 600_000}
 def column(rows, *names):
     return [row[names[0]] if len(names) == 1 else tuple(row[name] for name in names)
             for row in rows]
-
-
-def attempt(broker, *words):
-    return LOCAL.attempt(*broker.ctl_command, *words)
 
 
 def check_order_and_flags(broker, channel):

@@ -4,13 +4,12 @@ import json
 import os
 import resource
 import shutil
-import struct
 import time
 
 from checks import equal, holds, includes
 from harness import case, numbered, redelivered, texts
-from rig import LOCAL, require_root, wait_for
-from stored import ENDINGS, KIB, MIB, Site
+from rig import LOCAL, require_root
+from stored import ENDINGS, KIB, MIB, Site, set_format_version
 
 SOUND, DAMAGED = 0, 65
 
@@ -80,7 +79,7 @@ def sound_store_is_summed_up_and_copied_whole(t, how):
     site.store("work", ["transient"], delivery_mode=1)
     site.store("passing", ["in a transient queue"])
     channel.ack(channel.hold("work", 3)[1].delivery_tag)
-    wait_for("the ack", lambda: site.broker.counts("work"), (2, 8))
+    site.broker.await_counts("work", unacknowledged=2, ready=8)
     for priority in (1, 9, 5):
         site.store("ranked", [str(priority)], priority=priority)
     site.store("brief", ["expires"], expiration="400")
@@ -215,7 +214,7 @@ def salvage_needs_less_memory_than_the_store_has_bytes(t):
             peak = max(peak, int(statm.read().split()[1]) * resource.getpagesize())
         time.sleep(0.002)
     equal(process.popen.returncode, SOUND)
-    holds(peak < 40 * MIB, "less than 40 MiB", peak)
+    holds(0 < peak < 40 * MIB, "less than 40 MiB", peak)
 
     new = Site(t, directory=target)
     equal([message.body for message in new.channel().drain("large")], [b"before", large, b"after"])
@@ -252,24 +251,12 @@ def refusals_say_why(t):
     equal([path.name for path in other.iterdir()], ["precious"])
 
 
-def crc32c(data):
-    crc = 0xffffffff
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x82f63b78 if crc & 1 else 0)
-    return crc ^ 0xffffffff
-
-
 @case
 def newer_format_is_refused(t):
     site = small_site(t)
     site.end("sigterm")
-    path, target = site.directory / "checkpoint", t.scratch_path("salvaged")
-    data = bytearray(path.read_bytes())
-    struct.pack_into("<I", data, 12, 1000)
-    struct.pack_into("<I", data, 8, crc32c(data[12:64]))
-    path.write_bytes(data)
+    set_format_version(site.directory, 1000)
+    target = t.scratch_path("salvaged")
     refuses(t, 69, "version 1000", site.directory, "--salvage", target)
     equal(target.exists(), False)
 

@@ -222,16 +222,13 @@ def doctor_reads_the_file(t):
 
 @case
 def broker_obeys_the_file_and_then_the_options(t):
-    network, credential = t.direct_network(), Authority(t).issue_to_broker()
-    locked = t.scratch_path("key")
-    LOCAL.run("openssl", "pkey", "-in", credential.key, "-aes128", "-passout", f"pass:{SECRET}",
-              "-out", locked)
+    network, credential = t.direct_network(), Authority(t).issue_to_broker().locked(SECRET)
     path = write(t, f"""
         nic.device = net_af_packet0,iface={BROKER_LINK}
         nic.address = {BROKER_IP}/24
         nic.eal_arguments = --log-level=error  --no-hpet
         ssl_options.certfile = {credential.certificate}
-        ssl_options.keyfile = {locked}
+        ssl_options.keyfile = {credential.key}
         ssl_options.password = {SECRET}
         default_user = admin
         default_pass = ' {SECRET}#\\"'

@@ -3,9 +3,10 @@
 import json
 import re
 
+from accounts import fails
 from checks import equal, has, holds, includes
 from harness import case, numbered
-from rig import LOCAL, wait_for
+from rig import wait_for
 
 SETUP = "sockets_multicore"
 DEFAULT_COLUMNS = {
@@ -53,17 +54,11 @@ def whole_row(broker, command):
     return row
 
 
-def fails(broker, status, culprit, *words):
-    result = LOCAL.attempt(*broker.ctl_command, *words)
-    holds((result.returncode, result.stdout) == (status, "") and culprit in result.stderr,
-          f"status {status} and a mention of {culprit}", result)
-
-
 @case
 def status_gives_the_version(t):
     broker = t.serve(SETUP)
     version = broker.ctl("--version").split()[-1]
-    includes(json.loads(broker.ctl("status", "--formatter", "json")), {"version": version})
+    includes(broker.status(), {"version": version})
     table = broker.ctl("status")
     holds(f"version\t{version}" in table.splitlines(), "a row with the version", table)
 

@@ -9,7 +9,7 @@ import termios
 from accounts import add_vhost, attempt, exported, fails, hashed, log_in
 from checks import equal, holds
 from harness import case
-from rig import wait_for
+from rig import PATIENCE_SECONDS, wait_for
 
 # A command, and what it prints.
 STORY = [
@@ -138,7 +138,7 @@ def password_comes_from_standard_input_without_echo(t):
                   *broker.ctl_command, "change_password", "ann")
     wait_for("the echo", lambda: termios.tcgetattr(terminal)[3] & termios.ECHO, 0)
     os.write(keyboard, b"typed\n")
-    equal(ctl.popen.wait(60), 0)
+    equal(ctl.popen.wait(PATIENCE_SECONDS), 0)
     holds(termios.tcgetattr(terminal)[3] & termios.ECHO, "the echo back on", "none")
     broker.ctl("authenticate_user", "ann", "typed")
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from checks import equal, has, holds
 from harness import case
-from rig import AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, SETUPS, Broker, free_port, require_root
+from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, PATIENCE_SECONDS, SETUPS, Broker,
+                 free_port, require_root)
 
 IDLE_SECONDS = 5
 
@@ -37,14 +38,10 @@ BAD_COMMAND_LINES = [
 ]
 
 
-def attempt(t, *words):
-    return LOCAL.attempt(t.build / "wirehare", "--admin-socket", t.scratch_path("sock"), *words)
-
-
 @case
 def bad_command_lines_are_explained(t):
     for line, culprit in BAD_COMMAND_LINES:
-        result = attempt(t, *line.split())
+        result = t.attempt_start(*line.split())
         holds(result.returncode == 2 and culprit in result.stderr,
               f"status 2 and a mention of {culprit} for: {line}",
               (result.returncode, result.stderr))
@@ -53,7 +50,7 @@ def bad_command_lines_are_explained(t):
 @case
 def port_in_use_is_explained(t):
     host, port = t.serve("sockets").address
-    result = attempt(t, "--listen", f"{host}:{port}")
+    result = t.attempt_start("--listen", f"{host}:{port}")
     holds(result.returncode > 0 and str(port) in result.stderr, "a failure that names the port",
           (result.returncode, result.stderr))
 
@@ -88,7 +85,7 @@ def stops_in_order(t, broker, how):
     # The first never answers, and must not keep the broker alive.
     for channel in channels[1:]:
         channel.connection.accept_close()
-    equal(broker.process.popen.wait(60), 0)
+    equal(broker.process.popen.wait(PATIENCE_SECONDS), 0)
 
 
 @case(setup=SETUPS)

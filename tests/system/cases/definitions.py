@@ -9,7 +9,7 @@ from accounts import (LOGIN_REFUSED, MULTICORE, attempt, confirmed, denied, expo
                       hashed, imported, log_in, refusal_of)
 from checks import equal, holds, includes
 from harness import case
-from rig import LOCAL, free_port
+from rig import free_port
 from stored import Site
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
@@ -283,7 +283,6 @@ def broker_loads_them_before_it_admits_clients(t):
     (directory / "3.json").write_text('{"queues": [{"name": "q", "vhost": "nowhere"}]}')
     for path, mention in ((directory, "3.json: queues[0] 'q'"), (directory / "4", "No such file"),
                           (directory / "notes.txt", "line 1")):
-        result = LOCAL.attempt(t.build / "wirehare", "--admin-socket", t.scratch_path("sock"),
-                               "--listen", f"127.0.0.1:{free_port()}", "--load-definitions", path)
+        result = t.attempt_start("--listen", f"127.0.0.1:{free_port()}", "--load-definitions", path)
         holds(result.returncode == 1 and mention in result.stderr
               and " is ready " not in result.stderr, mention, result)

@@ -143,7 +143,7 @@ def stuck_or_vanished_capture_holds_nothing_up(t):
     channel.publish_all("q0", [bytes(1 << 20)] * 10)
     broker.await_counts("q0", 0, 10)
     ctl.kill()
-    wait_for("the capture to end", lambda: "the capture " in broker.process.log())
+    broker.process.await_text("the capture ")
 
     ctl = capture(t, broker, "-")
     ctl.stdout.close()

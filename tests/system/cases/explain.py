@@ -6,9 +6,10 @@ Findings take two seconds to ripen, so one broker has a queue for each scene, an
 import json
 import socket
 
+from accounts import attempt
 from checks import equal, holds, includes
 from harness import case
-from rig import LOCAL, wait_for
+from rig import wait_for
 from watching import Watched
 
 PATIENCE_MS = 2000
@@ -225,4 +226,4 @@ def finds_each_problem_and_no_other(t, setup):
     page = json.loads(watched.get("/page/data?vhost=%2F&queue=one_keeps_coming_back", "guest")[2])
     equal([finding["id"] for finding in page["explanation"]["findings"]], ["keeps_returning"])
     for status, *words in ((69, "none"), (69, "busy", "-p", "none"), (64,), (64, "busy", "more")):
-        equal(LOCAL.attempt(*broker.ctl_command, "explain", *words).returncode, status)
+        equal(attempt(broker, "explain", *words).returncode, status)

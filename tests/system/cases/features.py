@@ -1,6 +1,5 @@
 """What the conformance suite leaves open: options, plug-in features, the log, and costs."""
 
-import json
 from collections import Counter
 
 from checks import equal, has, holds
@@ -84,7 +83,7 @@ def fan_out_shares_a_large_body(t, setup):
         channel.bind(queue, "amq.fanout")
     channel.publish("", body, "amq.fanout")
     equal([channel.ready(queue) for queue in queues], [1] * 100)
-    used = json.loads(broker.ctl("status", "--formatter", "json"))["memory_used"]
+    used = broker.status()["memory_used"]
     holds(len(body) <= used < 4 * len(body), "one copy of 4 MiB, not a hundred", used)
     equal([channel.get(queue).body == body for queue in queues[::33]], [True] * 4)
 
@@ -140,6 +139,7 @@ def quorum_queues_are_noted_once_and_streams_refused(t):
     for name in "ab":
         channel.declare(name, {"x-queue-type": "quorum"}, durable=True)
     equal(broker.rows("list_queues", "type"), [{"type": "quorum"}] * 2)
+    broker.process.await_text("not replicated")
     equal(broker.process.log().count("not replicated"), 1)
     channel.send("queue.declare", queue="c", durable=True, arguments={"x-queue-type": "stream"})
     close = channel.await_close()

@@ -8,8 +8,9 @@ from urllib.parse import unquote
 
 from checks import equal, has, holds, includes
 from harness import case, texts
-from managed import EVERYTHING, Api, fetch, message, rabbitmqadmin, segment, serve_api
+from managed import EVERYTHING, Api, fetch, message, segment, serve_api
 from rig import LOCAL, free_port, wait_for
+from unpacked import rabbitmqadmin
 
 
 @case

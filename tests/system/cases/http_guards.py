@@ -1,15 +1,15 @@
 """Who may use the management API, from where, and how much of it."""
 
 import shutil
-import signal
 import socket
 import ssl
 
+from accounts import log_in
 from certificates import Authority
 from checks import equal, has, holds, includes
 from harness import case
-from managed import EVERYTHING, Api, basic, connect_as, fetch, message, segment, serve_api
-from rig import BROKER_IP, LOCAL, free_port, wait_for
+from managed import EVERYTHING, Api, basic, fetch, message, segment, serve_api
+from rig import BROKER_IP, LOCAL, PATIENCE_SECONDS, free_port, wait_for
 
 MIB = 1 << 20
 CONNECTIONS_MAX = 256
@@ -85,7 +85,7 @@ def tags_and_permissions_limit_what_a_user_sees_and_does(t):
     user = api.add_user("u", "management", "v", "^mine")
     maker, monitor = api.add_user("p", "policymaker", "v"), api.add_user("m", "monitoring")
     bare_administrator = api.add_user("a", "administrator")
-    own, foreign = connect_as(t, broker, "u", "v"), t.channel(broker)
+    own, foreign = log_in(t, broker, "u", "v"), t.channel(broker)
     own.channel()
     foreign.consume("hidden")
 
@@ -207,7 +207,7 @@ def requests_and_connections_are_bounded(t):
         link.close()
     wait_for("room", lambda: api.send("GET", "whoami").status, 200)
 
-    idle = [t.enter_context(socket.create_connection((api.ip, api.port), timeout=60))
+    idle = [t.enter_context(socket.create_connection((api.ip, api.port), PATIENCE_SECONDS))
             for _ in range(CONNECTIONS_MAX + 100)]
     api.get("whoami")
     equal(is_closed(idle[0]), True)
@@ -238,13 +238,8 @@ def https_keeps_its_certificate_until_a_good_one_is_reloaded(t):
         t.callback(link.close)
         return link.sock.getpeercert()["subject"][0][0][1]
 
-    def reload(outcome):
-        broker.process.popen.send_signal(signal.SIGHUP)
-        wait_for(outcome, lambda: outcome in broker.process.log())
-
     def start_another(reason):
-        result = LOCAL.attempt(t.build / "wirehare", "--admin-socket", t.scratch_path("sock"),
-                               "--listen", f"127.0.0.1:{free_port()}", *options)
+        result = t.attempt_start("--listen", f"127.0.0.1:{free_port()}", *options)
         holds(result.returncode == 1 and reason in result.stderr and "is ready" not in result.stderr
               and "key-secret" not in result.stderr, reason, result)
 
@@ -256,10 +251,10 @@ def https_keeps_its_certificate_until_a_good_one_is_reloaded(t):
     start_another(f"cannot listen on 127.0.0.1:{api.port} (--https)")
     shutil.copy(second.certificate, first.certificate)
     start_another("cannot use the certificate")
-    reload("The old ones stay in use")
+    broker.process.reload("The old ones stay in use")
     equal(subject(), "first")
     shutil.copy(second.key, first.key)
-    reload("reloaded the certificate")
+    broker.process.reload("reloaded the certificate")
     equal(subject(), "second")
     api.expect(200, "GET", "whoami", link=early)
     api.tls.maximum_version = ssl.TLSVersion.TLSv1_2

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from checks import equal
 from harness import case
 from managed import fetch, serve_api
+from rig import PATIENCE_SECONDS
 
 ROUNDS = 5
 LISTINGS = ["overview", "nodes", "queues", "connections", "definitions", "/metrics", "/page/data"]
@@ -45,7 +46,7 @@ def api_is_used_during_commands_a_reload_and_the_stop(t):
                 broker.rows("list_queues")
             for worker in workers:
                 worker.result()
-            equal(has_polled.wait(60), True)
+            equal(has_polled.wait(PATIENCE_SECONDS), True)
         finally:
             broker.process.stop()
         poller.result()

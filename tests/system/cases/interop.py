@@ -3,15 +3,9 @@
 from checks import equal
 from harness import case
 from rig import DPDK_SETUPS, LOCAL
-from story import INTEROP, JARS, Story, java_client, pika_client
+from story import INTEROP, Story, java_client, java_program, pika_client
 
 SCENARIOS = ["work", "topic", "rpc", "confirms"]
-
-
-def java_scenarios(t):
-    class_path = ":".join([*JARS, str(t.scratch)])
-    LOCAL.run("javac", "-cp", class_path, "-d", t.scratch, INTEROP / "Scenarios.java")
-    return ["java", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", class_path, "Scenarios"]
 
 
 def go_scenarios(t):
@@ -24,7 +18,7 @@ def go_scenarios(t):
 # Each gives the command for a library's program, having compiled it if need be.
 CLIENTS = {
     "pika": lambda t: [INTEROP / "scenarios.py"],
-    "java": java_scenarios,
+    "java": lambda t: java_program(t, "Scenarios"),
     "amqp091-go": go_scenarios,
     "amqplib": lambda t: ["env", f"NODE_PATH={t.build}/npm/node_modules",
                           "node", INTEROP / "scenarios.js"],

@@ -3,9 +3,7 @@
 import socket
 
 from checks import equal, has, holds
-from client import Connection
 from harness import case
-from rig import LOCAL, wait_for
 
 MIB = 1 << 20
 
@@ -35,7 +33,7 @@ def message_size_follows_a_small_budget(t):
     equal(len(channel.get("work").body), 8 * MIB)
     with channel.fails("PRECONDITION_FAILED", "basic.publish"):
         channel.publish("work", bytes(8 * MIB + 1))
-    result = LOCAL.attempt(t.build / "wirehare", "--memory", "16M", "--max-message-size", "9M")
+    result = t.attempt_start("--memory", "16M", "--max-message-size", "9M")
     holds(result.returncode == 2 and str(8 * MIB) in result.stderr, "a refusal", result.stderr)
 
 
@@ -58,8 +56,7 @@ def table_depth(t, depth):
 def connections(t, setup):
     broker = t.serve(setup, "--max-connections", 3)
     admitted = [t.connect(broker) for _ in range(3)]
-    with broker.client.entered():
-        extra = Connection(broker.address)
+    extra = t.dial(broker)
     extra.greet()
     extra.login()
     extra.tune()
@@ -74,10 +71,11 @@ def connections(t, setup):
 def handshakes_that_never_end_keep_nobody_out(t, setup):
     broker = t.serve(setup, "--max-connections", 2)
     first = t.channel(broker)
+    t.allow_many_sockets()
     with broker.client.entered():
         for _ in range(1100):
             t.enter_context(socket.create_connection(broker.address)).sendall(b"AMQP\0\0\x09\x01")
-    wait_for("the oldest to go", lambda: "its place was needed" in broker.process.log())
+    broker.process.await_text("its place was needed")
     t.channel(broker).declare("work")
     equal(first.ready("work"), 0)
 

@@ -3,10 +3,11 @@
 import resource
 
 import flood
+from accounts import fails
 from checks import equal, holds
 from harness import case
-from managed import serve_api
-from rig import LOCAL, PATIENCE_SECONDS, wait_for
+from managed import message, serve_api
+from rig import PATIENCE_SECONDS, wait_for
 
 MIB = 1 << 20
 
@@ -39,8 +40,7 @@ def publish_that_is_refused_is_not_made(t):
     publisher = t.channel(broker)
     while not broker.status()["memory_alarm"]:
         publisher.publish("ballast", bytes(MIB // 8))
-    api.expect(503, "POST", "exchanges/%2F/amq.default/publish", {
-        "routing_key": "work", "payload": "x", "payload_encoding": "string", "properties": {}})
+    api.expect(503, "POST", "exchanges/%2F/amq.default/publish", message("work", "x"))
     wait_for("the API's session to end", lambda: broker.status()["connections"], 2)
     channel.purge("ballast")
     equal(channel.ready("work"), 0)
@@ -60,8 +60,7 @@ def failing_disk_holds_up_no_other_command(t):
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, usual[1]))
     for words in (["delete_queue", "doomed"], ["purge_queue", "purged"], ["delete_vhost", "/"],
                   ["add_user", "ann", "secret"]):
-        result = LOCAL.attempt(*broker.ctl_command, *words)
-        holds(result.returncode == 69 and "disk is failing" in result.stderr, "a reason", result)
+        fails(broker, 69, "disk is failing", *words)
     broker.ctl("delete_queue", "fleeting")
     api.expect(503, "PUT", "queues/%2F/late", {"durable": True})
     api.expect(200, "GET", "/metrics")

@@ -185,7 +185,8 @@ def names_stay_text_and_need_a_login(t):
     equal(depths(DETAILED.replace("coarse_metrics", "consumer_count"), "guest"), {})
     watched.check_with_promtool(DETAILED + FAMILIES, "guest")
 
-    for watched.port in (watched.port, own_port):
+    for port in (watched.port, own_port):
+        watched.port = port
         equal([watched.get(DETAILED, user)[0] for user in (None, "nobody")], [401, 401])
         equal(depths(DETAILED, "ann"), hers)
         values = watched.metrics()

@@ -2,10 +2,12 @@
 
 import json
 
+from accounts import fails
 from checks import equal, has, holds, includes
+from filling import start_filling
 from harness import case, numbered, texts
-from rig import LOCAL, wait_for
-from stored import PERSISTENT, Site
+from rig import LOCAL, PATIENCE_SECONDS, wait_for
+from stored import PERSISTENT, Site, take_all
 
 SETUP = "sockets_multicore"
 PROPERTIES = {"content_type": "a/b", "content_encoding": "c", "delivery_mode": 2, "priority": 3,
@@ -19,8 +21,7 @@ def move(broker, *words):
 
 
 def refused(broker, status, saying, *words):
-    result = LOCAL.attempt(*broker.ctl_command, "move_messages", *words)
-    holds(result.returncode == status and saying in result.stderr, (status, saying), result)
+    fails(broker, status, saying, "move_messages", *words)
 
 
 def fill(channel, queue, bodies, arguments=None, **properties):
@@ -140,9 +141,7 @@ def a_blocked_broker_keeps_what_it_cannot_move(t):
     channel = t.channel(broker)
     fill(channel, "from", numbered(5))
     channel.declare("to")
-    uri = "amqp://{}:{}".format(*broker.address)
-    flood = t.spawn(LOCAL, t.build / "wirehare-perf", "--uri", uri, "--only", "publish",
-                    "--queue", "flood", "-s", 100_000, "-C", 1000, "-c", 10, "--sleep")
+    flood = start_filling(t, broker)
     wait_for("the alarm", lambda: broker.status()["memory_alarm"])
     flood.kill()
     refused(broker, 69, "blocked", "from", "to")
@@ -184,10 +183,8 @@ def a_kill_in_the_middle_loses_nothing(t):
     while channel.ready("to") < 1000:
         holds(mover.popen.poll() in (None, 0), "a move", mover.log())
     channel = site.restart("sigkill")
-    mover.popen.wait(60)
+    mover.popen.wait(PATIENCE_SECONDS)
     move(site.broker, "from", "to")
     channel = site.restart("sigterm")
     equal(channel.ready("from"), 0)
-    total = channel.ready("to")
-    channel.consume("to", no_ack=True)
-    equal(list(dict.fromkeys(texts(channel.deliveries(total)))), numbered(count))
+    equal(list(dict.fromkeys(texts(take_all(channel, "to")))), numbered(count))

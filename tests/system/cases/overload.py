@@ -6,6 +6,7 @@ import socket
 
 import wire
 from checks import Deadline, equal, has, holds
+from client import Closed
 from flood import CONSUMER_TAG
 from harness import case
 from rig import wait_for
@@ -20,7 +21,7 @@ class Gauge:
     def __init__(self, t, broker):
         self.broker, self.start = broker, broker.process.figure("status", "VmRSS") * KIB
         # A sanitizer has memory of its own, so there the broker's own count has to do.
-        self.sanitized = b"__asan_init" in (t.build / "wirehare").read_bytes()
+        self.sanitized = t.is_sanitized()
 
     def check(self, most):
         used = self.broker.status()["memory_used"]
@@ -255,15 +256,15 @@ def blocked_client_that_closes_gives_back_what_it_held(t):
 @case
 def connections_are_refused_before_their_records_take_the_budget(t):
     broker = t.serve("sockets", "--memory", "16M")
+    t.allow_many_sockets()
     for _ in range(2000):
         connection = t.dial(broker)
         connection.greet()
         connection.login(client_properties={"padding": "x" * 7000})
         connection.tune()
-        connection.send("connection.open", virtual_host="/")
-        while not (connection.inbox or connection.closed_by):
-            holds(connection.read(Deadline()), "an answer", "none")
-        if connection.closed_by:
+        try:
+            connection.open()
+        except Closed:
             break
     has(connection.await_close(), reply_code=506)
     holds(broker.status()["memory_used"] < 12 * MIB, "room left", broker.status()["memory_used"])

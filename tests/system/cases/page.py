@@ -4,8 +4,9 @@ import json
 
 from browser import Browser
 from checks import equal, holds
+from filling import start_filling
 from harness import case
-from rig import LOCAL, wait_for
+from rig import wait_for
 from watching import ODD_NAMES, Watched
 
 ROWS = "[role=rowgroup] .row"
@@ -132,9 +133,7 @@ def check_rest_while_hidden(browser):
 
 def check_alarm(t, watched, browser):
     equal(browser.texts(".alert"), [])
-    uri = "amqp://{}:{}".format(*watched.broker.address)
-    flood = t.spawn(LOCAL, t.build / "wirehare-perf", "--uri", uri, "--only", "publish",
-                    "--queue", "flood", "-s", 100_000, "-C", 1000, "-c", 10, "--sleep")
+    flood = start_filling(t, watched.broker)
     wait_for("the alarm", lambda: "Memory alarm" in "".join(browser.texts("#alarms")))
     flood.kill()
 

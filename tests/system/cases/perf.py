@@ -190,7 +190,7 @@ def refusals_and_mistakes_are_explained(t):
     for words, status, culprit in [
         (["--uri", f"amqp://guest:wrong@{host}:{port}"], 1, "ACCESS_REFUSED"),
         (["--uri", f"amqp://{host}:{port}/else%20where"], 1, "else where"),
-        (["--uri", "http://127.0.0.1"], 2, "--uri"),
+        (["--uri", f"http://{host}:{port}"], 2, "--uri"),
         (["--size", 15], 2, "--size"),
         (["--only", "publish", "-c", 1], 2, "--queue"),
         (["--only", "publish", "-u", "kept"], 2, "--confirm"),
@@ -198,7 +198,9 @@ def refusals_and_mistakes_are_explained(t):
         (["--qos", 2, "-A", 3], 2, "--qos"),
         (["--cores", core_list((0, 1))], 2, "--cores"),
     ]:
-        result = perf(t, LOCAL, *words)
+        # Should it accept one of them, it must not turn to the default address.
+        own = [] if "--uri" in words else ["--uri", f"amqp://{host}:{port}"]
+        result = perf(t, LOCAL, *own, *words)
         holds(result.returncode == status and culprit in result.stderr,
               f"status {status} and a mention of {culprit}", result)
 
@@ -226,7 +228,7 @@ def bench_compares_with_a_peer_and_draws(t):
 
 @case
 def bench_refuses_a_disk_that_is_memory(t):
-    result = LOCAL.attempt(sys.executable, BENCH, t.build, "--parts", "disk",
+    result = LOCAL.attempt(sys.executable, BENCH, t.build, "--parts", "disk", "--no-peer",
                            "--directory", "/dev/shm")
     holds(result.returncode == 1 and "tmpfs" in result.stderr, "status 1 and the reason", result)
 

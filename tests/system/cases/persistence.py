@@ -8,7 +8,7 @@ import harness
 from checks import equal, has, holds
 from harness import case, numbered, redelivered, texts
 from rig import core_list
-from stored import ENDINGS, MIB, PERSISTENT, Site
+from stored import ENDINGS, MIB, PERSISTENT, Site, take_all
 
 PROPERTIES = {
     "content_type": "text/plain", "content_encoding": "utf-8", "delivery_mode": 2, "priority": 3,
@@ -22,13 +22,6 @@ ARGUMENTS = {"x-max-length": 1000, "x-message-ttl": 3600000, "x-dead-letter-exch
 
 def declare_exchange(channel, name, kind, **fields):
     channel.call("exchange.declare", exchange=name, type=kind, **fields)
-
-
-def take_all(channel, queue):
-    """Much faster than a get for each."""
-    count = channel.ready(queue)
-    channel.consume(queue, no_ack=True)
-    return channel.deliveries(count)
 
 
 def topology(broker):

@@ -11,15 +11,11 @@ from stored import KIB, MIB, PERSISTENT, Site
 IDLE_BYTES_MAX = 96 * MIB
 
 
-def is_sanitized(t):
-    return b"__asan_init" in (t.build / "wirehare").read_bytes()
-
-
 class Backlog:
-    """Eight times the memory budget, in messages of 1 KiB."""
+    """Several times the memory budget, in messages of 1 KiB."""
 
-    def __init__(self, t, flag, budget_mib):
-        self.count, self.sanitized = 8 * budget_mib * KIB, is_sanitized(t)
+    def __init__(self, t, flag, budget_mib, times=8):
+        self.count, self.sanitized = times * budget_mib * KIB, t.is_sanitized()
         self.budget = budget_mib * MIB
         self.site = Site(t, "--memory", self.budget)
         self.words = ["-u", "deep", "-s", KIB, "-C", self.count, "-c", 8000, "-q", 1000,
@@ -37,7 +33,6 @@ class Backlog:
 
     def check_memory(self):
         peak = self.site.broker.process.figure("status", "VmHWM") * KIB
-        # A sanitizer has memory of its own.
         holds(self.sanitized or peak < 2 * self.budget, "under twice the budget resident", peak)
 
     def await_space(self):
@@ -46,7 +41,7 @@ class Backlog:
 
 
 def two_gib(t, flag):
-    return Backlog(t, flag, 32 if is_sanitized(t) else 256)
+    return Backlog(t, flag, 32 if t.is_sanitized() else 256)
 
 
 @case
@@ -134,8 +129,7 @@ def idle_queues_with_deadlines_are_not_loaded_beyond_the_budget(t):
 
 @case
 def what_a_consumer_gives_back_leaves_memory_again(t):
-    backlog = Backlog(t, "persistent", 32)
-    backlog.count = backlog.words[5] = 64 * KIB
+    backlog = Backlog(t, "persistent", 32, times=2)
     backlog.fill()
     broker, hoarder = backlog.site.broker, backlog.site.channel()
     hoarder.consume("deep")
@@ -160,4 +154,4 @@ def large_messages_that_expired_during_a_stop_are_dead_lettered_within_the_budge
     site.start()
     site.broker.await_counts("dead", 0, len(queues))
     peak = site.broker.process.figure("status", "VmHWM") * KIB
-    holds(is_sanitized(t) or peak < 80 * MIB, "a few of them in memory at a time", peak)
+    holds(t.is_sanitized() or peak < 80 * MIB, "a few of them in memory at a time", peak)

@@ -132,12 +132,17 @@ def damage_in_an_old_file_stops_its_queue_there(t):
     site.start()
     channel = site.channel()
     channel.consume("work")
-    wait_for("a report", lambda: path.name in site.broker.process.log())
+    site.broker.process.await_text(path.name)
     names_the_place(site.broker.process.log(), path, offset + 100, MIB)
     holds(site.broker.status()["disk_damage"], "damage in the status", site.broker.status())
     delivered = [message.text for message in channel.deliveries(1000)]
     equal(channel.contents("other"), numbered(10))
-    channel.connection.listen(0.2)
+
+    def on_their_way():
+        channel.connection.listen(0.2)
+        return site.broker.counts("work")[0] - len(delivered) - len(channel.inbox)
+
+    wait_for("deliveries on their way", on_their_way, 0)
     delivered += [message.text for message in channel.inbox]
     holds(len(delivered) <= 1200, "nothing from the damage on", len(delivered))
     equal(delivered, bodies[:len(delivered)])

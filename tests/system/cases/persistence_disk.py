@@ -4,12 +4,11 @@ import os
 import resource
 from pathlib import Path
 
-from checks import Deadline, equal, has, holds, includes
+from checks import equal, has, holds, includes
+from filling import BODY_BYTES, publish_until_blocked
 from harness import case, numbered, texts
 from rig import LOCAL, core_list, wait_for
 from stored import KIB, MIB, PERSISTENT, Site
-
-BODY_BYTES = 60_000
 
 
 def empty_directory(t, kind):
@@ -56,25 +55,6 @@ def publisher_on_small_disk(t, *options):
     return root, site, channel
 
 
-def publish_until_blocked(channel):
-    """One at a time, so that the one that is blocked still fits the socket's buffer."""
-    sent = 0
-    while not channel.connection.inbox:
-        holds(sent * BODY_BYTES < 64 * MIB, "connection.blocked", f"{sent} messages")
-        channel.inbox.clear()
-        channel.publish("work", str(sent).ljust(BODY_BYTES), **PERSISTENT)
-        sent += 1
-        wait_for_a_word(channel)
-    return sent, channel.connection.expect("connection.blocked")
-
-
-def wait_for_a_word(channel):
-    deadline = Deadline()
-    while not (channel.inbox or channel.connection.inbox):
-        holds(channel.connection.read(deadline) and not channel.connection.at_end,
-              "a confirm or connection.blocked", "neither")
-
-
 def await_confirm(channel, tag):
     while channel.expect("basic.ack").delivery_tag < tag:
         pass
@@ -95,7 +75,7 @@ def fill(root, leaving):
 @case
 def nearly_full_disk_blocks_publishers_until_consumers_have_drained_it(t):
     _, site, channel = publisher_on_small_disk(t)
-    sent, blocked = publish_until_blocked(channel)
+    sent, blocked = publish_until_blocked(channel, "work", **PERSISTENT)
     has(blocked, reason="low on disk")
     holds(sent * BODY_BYTES > 24 * MIB, "much of the disk in use", f"{sent} messages")
     includes(site.broker.status(), {"disk_free_alarm": True, "disk_free_limit": 16 * MIB})
@@ -109,7 +89,7 @@ def disk_that_others_fill_blocks_publishers_until_they_make_room(t):
     root, site, channel = publisher_on_small_disk(t, "--disk-free-limit", "30M")
     fill(root, leaving=25 * MIB)
     wait_for("the alarm", lambda: site.broker.status()["disk_free_alarm"])
-    sent, blocked = publish_until_blocked(channel)
+    sent, blocked = publish_until_blocked(channel, "work", **PERSISTENT)
     equal((sent, blocked.reason), (1, "low on disk"))
     (root / "filler").unlink()
     channel.connection.expect("connection.unblocked")

@@ -6,7 +6,7 @@ import time
 from checks import equal, holds
 from harness import case
 from rig import LOCAL, free_port
-from stored import PERSISTENT, Site
+from stored import PERSISTENT, Site, take_all
 
 KILLS = {"sockets": 50, "af_packet": 5}
 BATCH, UNCONFIRMED_MAX = 40, 200
@@ -97,10 +97,7 @@ def kill_while_starting(t, site, generator):
 
 
 def numbers_in(site, queue):
-    channel = site.channel()
-    count = channel.ready(queue)
-    channel.consume(queue, no_ack=True)
-    numbers = [number_of(channel.delivery()) for _ in range(count)]
+    numbers = [number_of(message) for message in take_all(site.channel(), queue)]
     equal(numbers, sorted(set(numbers)))
     return set(numbers)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from checks import equal, holds
 from harness import case
 from rig import LOCAL, Broker, free_port, require_root
-from stored import PERSISTENT, Site, refusal
+from stored import PERSISTENT, Site, refusal, set_format_version
 
 NOBODY = 65534
 IO_URING_SETUP = 425  # on every architecture
@@ -33,15 +33,6 @@ def answering_io_uring_with(action):
         equal(prctl(PR_SET_SECCOMP, ctypes.c_ulong(SECCOMP_MODE_FILTER), program), 0)
 
     return install
-
-
-def crc32c(data):
-    crc = 0xffffffff
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ 0x82f63b78 * (crc & 1)
-    return crc ^ 0xffffffff
 
 
 def contents_of(directory):
@@ -69,12 +60,7 @@ def second_broker_is_refused(t):
 def newer_format_is_refused_and_left_alone(t):
     site = Site(t)
     site.end("sigterm")
-    with (site.directory / "checkpoint").open("r+b") as file:
-        head = bytearray(file.read(64))
-        struct.pack_into("<I", head, 12, 2)
-        struct.pack_into("<I", head, 8, crc32c(head[12:]))
-        file.seek(0)
-        file.write(head)
+    set_format_version(site.directory, 2)
     before = contents_of(site.directory)
     refusal(t, site.directory, "version 2")
     holds(contents_of(site.directory) == before, "no change", "a change")

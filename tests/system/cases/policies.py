@@ -234,7 +234,7 @@ def priority_queue_keeps_its_order_under_a_policy(t):
 def policies_that_come_and_go_lose_nothing_in_full_flow(t):
     broker, _ = served(t, "flow")
     load = t.spawn(broker.client, t.build / "wirehare-perf", "--sleep", "-u", "flow", "-z", 1,
-                   "-c", 500, "-q", 100, "--uri", "amqp://{}:{}".format(*broker.address))
+                   "-c", 500, "-q", 100, "--uri", broker.uri())
     while load.popen.poll() is None:
         set_policy(broker, "p", "flow", {"message-ttl": 3_600_000, "max-length": 10**9})
         broker.ctl("clear_policy", "p")

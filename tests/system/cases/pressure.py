@@ -1,11 +1,11 @@
 """Clients that flood, stall or misbehave, and what the others see of it."""
 
-import json
 import socket
 import struct
 
 import wire
 from checks import equal, has, holds
+from filling import BODY_BYTES, publish_until_blocked
 from harness import case, numbered, texts
 from rig import wait_for
 
@@ -19,28 +19,14 @@ def state_of(broker, connection):
             if row["peer_port"] == port]
 
 
-def publish_until_blocked(publisher, queue):
-    """One message at a time, so that the write which is blocked still fits the socket's buffer."""
-    sent = 0
-    while not publisher.connection.inbox:
-        holds(sent < 1200, "connection.blocked", f"{sent} messages")
-        publisher.publish(queue, str(sent).ljust(60_000))
-        sent += 1
-        while not (publisher.inbox or publisher.connection.inbox):
-            publisher.connection.listen(0.001)
-        publisher.inbox.clear()
-    publisher.connection.expect("connection.blocked")
-    return sent
-
-
 @case(setup=SETUPS)
 def full_memory_blocks_publishers_until_consumers_have_drained_it(t, setup):
     broker = t.serve(setup, "--memory", "16M")
     publisher, worker = t.channel(broker), t.channel(broker)
     publisher.declare("full")
     publisher.call("confirm.select")
-    sent = publish_until_blocked(publisher, "full")
-    holds(12 * MIB < sent * 60_000 < 16 * MIB, "most of the budget in use", f"{sent} messages")
+    sent, _ = publish_until_blocked(publisher, "full")
+    holds(12 * MIB < sent * BODY_BYTES < 16 * MIB, "most of the budget in use", f"{sent} messages")
     wait_for("the state", lambda: state_of(broker, publisher.connection), ["blocked"])
 
     worker.consume("full", no_ack=True)
@@ -146,7 +132,7 @@ def bad_frames_close_their_connection_and_requeue_what_it_held(t, setup):
 
 
 def memory_used(broker):
-    return json.loads(broker.ctl("status", "--formatter", "json"))["memory_used"]
+    return broker.status()["memory_used"]
 
 
 @case
@@ -155,10 +141,10 @@ def transaction_that_is_open_when_memory_runs_short_still_reaches_its_commit(t):
     channel, other = t.channel(broker), t.channel(broker)
     channel.declare("work")
     channel.call("tx.select")
-    channel.publish("work", bytes(60_000))
+    channel.publish("work", bytes(BODY_BYTES))
     other.call("confirm.select")
-    sent = publish_until_blocked(other, "work")
-    channel.publish_all("work", [bytes(60_000)] * 40)
+    sent, _ = publish_until_blocked(other, "work")
+    channel.publish_all("work", [bytes(BODY_BYTES)] * 40)
     channel.call("tx.commit")
     equal(channel.ready("work"), sent - 1 + 41)
 

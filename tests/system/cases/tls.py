@@ -3,7 +3,6 @@
 import errno
 import json
 import re
-import resource
 import signal
 import socket
 import ssl
@@ -16,7 +15,7 @@ from certificates import Authority
 from checks import Deadline, equal, holds
 from client import Disconnected
 from harness import case
-from rig import AMQP_PORT, BROKER_IP, LOCAL, wait_for
+from rig import AMQP_PORT, BROKER_IP, wait_for
 from secured import AMQPS_PORT, Secured
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -227,8 +226,7 @@ def bad_files_are_explained_at_the_start(t):
          f"authorities {good.key}"),
         (good.options(), f"cannot listen on 127.0.0.1:{taken}"),
     ]:
-        result = LOCAL.attempt(t.build / "wirehare", "--admin-socket", t.scratch_path("sock"),
-                               "--tls-only", "--tls-listen", f"127.0.0.1:{taken}", *options)
+        result = t.attempt_start("--tls-only", "--tls-listen", f"127.0.0.1:{taken}", *options)
         holds(result.returncode == 1 and words in result.stderr, words, result)
 
 
@@ -242,8 +240,8 @@ def a_nic_with_tls_only_has_no_plain_port(t):
 
 @case
 def silent_clients_make_way_for_a_burst_of_handshakes(t):
-    resource.setrlimit(resource.RLIMIT_NOFILE, 2 * resource.getrlimit(resource.RLIMIT_NOFILE)[1:])
     site = Secured(t, "sockets")
+    t.allow_many_sockets()
     oldest = site.dial()
     for _ in range(1024):
         t.enter_context(socket.create_connection(site.address))

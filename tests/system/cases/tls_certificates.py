@@ -3,18 +3,13 @@
 import shutil
 import ssl
 
+from accounts import add_user
 from certificates import RSA_KEY, Authority
 from checks import equal, holds
 from harness import case
-from rig import LOCAL
 from secured import Secured
 
 VERSIONS = {"tlsv1.2": ssl.TLSVersion.TLSv1_2, "tlsv1.3": ssl.TLSVersion.TLSv1_3}
-
-
-def add_user(site, name):
-    site.broker.ctl("add_user", name, "unused")
-    site.broker.ctl("set_permissions", name, ".*", ".*", ".*")
 
 
 def offers_external(connection):
@@ -44,7 +39,7 @@ def a_required_certificate_names_the_user(t, setup):
     site = Secured(t, setup, verify="required")
     good = site.authority.issue("/DC=org/O=Hare, Tortoise & Söhne/CN=ann/emailAddress=a@b.example")
     name = r"EMAILADDRESS=a@b.example,CN=ann,O=Hare\, Tortoise & Söhne,DC=org"
-    add_user(site, name)
+    add_user(site.broker, name)
     expired = site.authority.issue("/CN=late", days=-1)
     untrusted = Authority(t).issue("/CN=stranger")
     for protocol, version in VERSIONS.items():
@@ -61,7 +56,7 @@ def a_required_certificate_names_the_user(t, setup):
 @case
 def an_optional_certificate_is_still_checked(t):
     site = Secured(t, "sockets", "--tls-login-from", "common_name", verify="optional")
-    add_user(site, "ann, b")
+    add_user(site.broker, "ann, b")
     equal(log_in(site, site.context(site.authority.issue("/O=org/CN=ann, b")))["user"], "ann, b")
     check_refusal(site, site.context(Authority(t, "other").issue("/CN=ann, b")),
                   "unable to get local issuer certificate")
@@ -77,6 +72,7 @@ def an_optional_certificate_is_still_checked(t):
         connection = site.dial(site.context(subject and site.authority.issue(subject))).shake()
         holds(not offers_external(connection), "no EXTERNAL", connection.start)
         connection.login()
+    site.broker.process.await_text("cannot use EXTERNAL", times=2)
     equal(site.broker.process.log().count("cannot use EXTERNAL"), 2)
 
 
@@ -95,12 +91,12 @@ def a_reload_changes_new_connections_and_only_with_good_files(t):
     last_flight = halfway.shake_but_for_last_flight()
 
     shutil.copy(renewed.certificate, site.credential.certificate)
-    site.reload("TLS keeps the certificates that it had: cannot use the TLS key")
+    site.broker.process.reload("TLS keeps the certificates that it had: cannot use the TLS key")
     equal(served_name(site, old_client), "broker")
 
     shutil.copy(renewed.key, site.credential.key)
     shutil.copy(successor.certificate, site.trusted)
-    site.reload("TLS has reloaded")
+    site.broker.process.reload("TLS has reloaded")
     equal(served_name(site, new_client), "renewed")
     check_refusal(site, old_client, "self-signed certificate in certificate chain")
 
@@ -113,8 +109,7 @@ def a_reload_changes_new_connections_and_only_with_good_files(t):
 def the_configuration_gives_a_password_and_the_versions(t):
     locked, config = Authority(t).issue_to_broker().locked("sesame"), t.scratch_path("conf")
     config.write_text("ssl_options.password = barley\n")
-    result = LOCAL.attempt(t.build / "wirehare", "--admin-socket", t.scratch_path("sock"),
-                           "--config", config, *locked.options())
+    result = t.attempt_start("--config", config, *locked.options())
     holds(result.returncode == 1 and "the password is wrong" in result.stderr
           and "barley" not in result.stderr, "the reason, and no password", result)
 

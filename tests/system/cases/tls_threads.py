@@ -30,9 +30,9 @@ def handshakes_and_reloads_cross_between_threads(t, setup):
     site = Secured(t, setup)
     with ThreadPoolExecutor(CLIENTS) as pool:
         jobs = [pool.submit(visit, site, f"queue-{client}") for client in range(CLIENTS)]
-        site.reload("TLS has reloaded")
+        site.broker.process.reload("TLS has reloaded")
         while not all(job.done() for job in jobs):
-            site.reload("TLS has reloaded")
+            site.broker.process.reload("TLS has reloaded")
         for job in jobs:
             job.result()
 
