@@ -167,6 +167,7 @@ static bool open_tls(struct wh_broker *broker)
 		wh_log("%s", error);
 		return false;
 	}
+	broker->tls_expires_s = wh_tls_context_expires_s(context);
 	broker->tls = wh_tls_start(context, broker->data_cores, &broker->side_cpus, wh_log_line);
 	if (broker->tls == NULL) {
 		wh_log("cannot start the thread for TLS handshakes: %s", strerror(errno));
@@ -295,6 +296,7 @@ void wh_broker_reload(struct wh_broker *broker)
 		wh_log("TLS keeps the certificates that it had: %s", error);
 		return;
 	}
+	broker->tls_expires_s = wh_tls_context_expires_s(context);
 	wh_tls_replace_context(broker->tls, context);
 	wh_log("TLS has reloaded %s", settings->certificate_file);
 }

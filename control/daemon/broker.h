@@ -47,6 +47,7 @@ struct wh_broker {
 	struct wh_ring *rings;
 	struct wh_dpdk *dpdk;
 	struct wh_tls *tls;
+	int64_t tls_expires_s; /* of its certificate, as Unix time */
 	cpu_set_t side_cpus; /* for TLS handshakes, and the kernel's threads that serve the disk */
 	_Atomic bool halting;
 };

@@ -129,10 +129,17 @@ static void *serve_operator(void *context)
 	return NULL;
 }
 
+static void tell_http_of_certificate(struct program *program)
+{
+	if (program->http != NULL && program->broker->tls != NULL)
+		wh_http_set_amqp_expiry(program->http, program->broker->tls_expires_s);
+}
+
 static void reload(struct program *program)
 {
 	wh_log("reloading certificates on SIGHUP");
 	wh_broker_reload(program->broker);
+	tell_http_of_certificate(program);
 	if (program->http != NULL)
 		wh_http_reload(program->http);
 }
@@ -182,6 +189,7 @@ static bool start_http(struct program *program)
 	    wanted->metrics.text == NULL)
 		return true;
 	program->http = wh_http_start(wanted, &program->desk);
+	tell_http_of_certificate(program);
 	return program->http != NULL;
 }
 

@@ -19,6 +19,25 @@ static void answer(struct wh_http_request *request, const char *reason, json_t *
 	json_decref(reply);
 }
 
+static void add_fault(struct wh_http_request *request, json_t *faults, const char *key,
+		      const char *value)
+{
+	if (json_array_append_new(faults,
+				  json_pack("{ss ss}", "node", request->node, key, value)) != 0)
+		request->out.failed = true;
+}
+
+/* The check passes if there are no faults. Takes them. */
+static void answer_faults(struct wh_http_request *request, const char *reason, const char *key,
+			  json_t *faults)
+{
+	if (json_array_size(faults) > 0)
+		answer(request, reason, json_pack("{sO}", key, faults));
+	else
+		answer(request, NULL, NULL);
+	json_decref(faults);
+}
+
 void wh_http_check_service(struct wh_http_request *request)
 {
 	json_t *status = wh_http_status(request);
@@ -41,20 +60,12 @@ void wh_http_check_alarms(struct wh_http_request *request)
 		return;
 
 	json_t *alarms = json_array();
-	bool any = false;
 
 	for (size_t at = 0; at < WH_COUNT_OF(kinds); at++) {
-		if (!json_is_true(json_object_get(status, kinds[at][0])))
-			continue;
-		any = true;
-		json_array_append_new(alarms, json_pack("{ss ss}", "node", request->node,
-							"resource", kinds[at][1]));
+		if (json_is_true(json_object_get(status, kinds[at][0])))
+			add_fault(request, alarms, "resource", kinds[at][1]);
 	}
-	if (any)
-		answer(request, "There are alarms in effect", json_pack("{sO}", "alarms", alarms));
-	else
-		answer(request, NULL, NULL);
-	json_decref(alarms);
+	answer_faults(request, "There are alarms in effect", "alarms", alarms);
 	json_decref(status);
 }
 
@@ -169,19 +180,23 @@ static int64_t read_period_s(struct wh_http_request *request)
 
 void wh_http_check_certificates(struct wh_http_request *request)
 {
-	int64_t period_s = read_period_s(request), expires_s = request->certificate_expires_s;
-	json_t *protocols = period_s >= 0 ? of_listeners(request, "protocol") : NULL;
-	json_t *secure = json_string("amqp/ssl");
+	const struct {
+		const char *protocol;
+		int64_t expires_s;
+	} certificates[] = { { "amqp/ssl", request->amqp_expires_s },
+			     { "https", request->https_expires_s } };
+	int64_t period_s = read_period_s(request);
+	json_t *status = period_s >= 0 ? wh_http_status(request) : NULL;
 
-	if (protocols != NULL && expires_s != 0 && expires_s < time(NULL) + period_s)
-		answer(request, "Certificates expiring",
-		       json_pack("{s[{ss ss}]}", "expired", "node", request->node, "protocol",
-				 "https"));
-	else if (has(protocols, secure))
-		wh_http_fail(request, MHD_HTTP_NOT_IMPLEMENTED,
-			     "this check cannot see the certificate of AMQP's TLS listener");
-	else if (protocols != NULL)
-		answer(request, NULL, NULL);
-	json_decref(protocols);
-	json_decref(secure);
+	if (status == NULL)
+		return;
+
+	json_t *expired = json_array();
+
+	for (size_t at = 0; at < WH_COUNT_OF(certificates); at++) {
+		if (certificates[at].expires_s < time(NULL) + period_s)
+			add_fault(request, expired, "protocol", certificates[at].protocol);
+	}
+	answer_faults(request, "Certificates expiring", "expired", expired);
+	json_decref(status);
 }

@@ -195,7 +195,9 @@ struct wh_http *wh_http_start(const struct wh_http_settings *settings, struct wh
 		wh_desk_log(desk, "there is no memory for the HTTP server");
 		return NULL;
 	}
-	*http = (struct wh_http){ .settings = settings, .desk = desk, .doorbell = -1 };
+	*http = (struct wh_http){
+		.settings = settings, .desk = desk, .doorbell = -1, .amqp_expires_s = INT64_MAX
+	};
 	if ((settings->secure.text == NULL || read_certificate(http)) &&
 	    open_port(http, WH_HTTP_PLAIN, &settings->plain, "--http") &&
 	    open_port(http, WH_HTTP_SECURE, &settings->secure, "--https") &&
@@ -219,6 +221,11 @@ void wh_http_admit(struct wh_http *http)
 void wh_http_reload(struct wh_http *http)
 {
 	give(http, RELOAD);
+}
+
+void wh_http_set_amqp_expiry(struct wh_http *http, int64_t expires_s)
+{
+	atomic_store_explicit(&http->amqp_expires_s, expires_s, memory_order_relaxed);
 }
 
 void wh_http_stop(struct wh_http *http)

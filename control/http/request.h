@@ -32,8 +32,8 @@ struct wh_http_parameter {
 /* Owner: the server's thread. */
 struct wh_http_request {
 	struct wh_desk *desk;
-	const char *node;              /* the broker's name, after a login */
-	int64_t certificate_expires_s; /* that of HTTPS, as Unix time, or 0 */
+	const char *node;                        /* the broker's name, after a login */
+	int64_t https_expires_s, amqp_expires_s; /* of the certificates; INT64_MAX for none */
 	struct wh_http_user user;
 
 	/* Percent-decoded, so they may hold any byte; a NUL follows each. "/" has no segments, and

@@ -26,7 +26,7 @@ struct wh_http_port {
 	enum wh_http_port_kind kind;
 };
 
-/* Owner: the server's thread while it runs, but for the last three fields. */
+/* Owner: the server's thread while it runs, but for the last group of fields. */
 struct wh_http {
 	const struct wh_http_settings *settings;
 	struct wh_desk *desk;
@@ -40,7 +40,9 @@ struct wh_http {
 
 	pthread_t thread;
 	int doorbell;       /* rung after each order */
-	atomic_uint orders; /* released by other threads, and acquired by the server's */
+	atomic_uint orders; /* released in give, and acquired in serve */
+	/* Only a figure, so it orders nothing: from wh_http_set_amqp_expiry to log_in. */
+	_Atomic int64_t amqp_expires_s;
 };
 
 /* libmicrohttpd's callbacks. The first argument of each is the port. */

@@ -63,8 +63,9 @@ static bool log_in(struct wh_http_peer *peer, const struct wh_http_head *head)
 		json_decref(status);
 	}
 	request->node = json_string_value(http->node);
-	request->certificate_expires_s =
-		http->certificate != NULL ? http->certificate->expires_s : 0;
+	request->https_expires_s =
+		http->certificate != NULL ? http->certificate->expires_s : INT64_MAX;
+	request->amqp_expires_s = atomic_load_explicit(&http->amqp_expires_s, memory_order_relaxed);
 	request->x_reason = header(peer, "X-Reason");
 	return request->node != NULL || wh_http_unavailable(request);
 }

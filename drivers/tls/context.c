@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "drivers/tls/engine.h"
@@ -183,6 +184,28 @@ struct wh_tls_context *wh_tls_client_context(const char *ca_file, const char *ho
 	ERR_clear_error();
 	SSL_CTX_set_verify(context->ssl, SSL_VERIFY_PEER, NULL);
 	return conclude(context, is_named && load_authorities(context->ssl, ca_file, error));
+}
+
+/* A date that cannot be read counts as long past. */
+static int64_t expiry_s(const X509 *certificate)
+{
+	struct tm date;
+
+	return ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &date) == 1 ? timegm(&date) : 0;
+}
+
+int64_t wh_tls_context_expires_s(const struct wh_tls_context *context)
+{
+	int64_t earliest_s = expiry_s(SSL_CTX_get0_certificate(context->ssl));
+	STACK_OF(X509) *chain = NULL;
+
+	SSL_CTX_get0_chain_certs(context->ssl, &chain);
+	for (int at = 0; at < sk_X509_num(chain); at++) {
+		int64_t expires_s = expiry_s(sk_X509_value(chain, at));
+
+		earliest_s = WH_MIN(earliest_s, expires_s);
+	}
+	return earliest_s;
 }
 
 void wh_tls_context_free(struct wh_tls_context *context)

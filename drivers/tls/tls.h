@@ -29,6 +29,9 @@ struct wh_tls_context *wh_tls_server_context(const struct wh_tls_settings *setti
 struct wh_tls_context *wh_tls_client_context(const char *ca_file, const char *host,
 					     char error[WH_TLS_ERROR_BYTES]);
 
+/* For a server's: the Unix time at which its certificate, or any in its chain, expires. */
+int64_t wh_tls_context_expires_s(const struct wh_tls_context *context);
+
 /* Owner: the thread that started it. */
 struct wh_tls;
 

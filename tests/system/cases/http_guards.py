@@ -261,9 +261,6 @@ def https_keeps_its_certificate_until_a_good_one_is_reloaded(t):
     api.create("queues/%2F/q")
     api.publish("%2F", "q", "x" * 300_000)
     equal(api.post("queues/%2F/q/get", fetch())[0]["payload"], "x" * 300_000)
-    _, both = serve_api(t, "--tls-listen", f"127.0.0.1:{free_port()}",
-                        *authority.issue_to_broker().options())
-    both.expect(501, "GET", "health/checks/certificate-expiration/0/days")
     old = LOCAL.attempt("openssl", "s_client", "-connect", f"127.0.0.1:{api.port}", "-tls1_1",
                         "-cipher", "DEFAULT@SECLEVEL=0", input="")
     holds(old.returncode != 0 and "CONNECTED" in old.stdout, "TLS 1.1 to be refused", old)

@@ -1,0 +1,43 @@
+"""The health check for certificates that are about to expire."""
+
+import shutil
+import signal
+
+from certificates import Authority
+from checks import equal
+from harness import case
+from managed import serve_api
+from rig import free_port, wait_for
+
+
+@case
+def the_check_sees_each_certificate_that_is_in_use(t):
+    authority = Authority(t)  # which lasts 30 days
+    amqp, https = authority.issue("/CN=amqp", days=3), authority.issue("/CN=https", days=10)
+    broker, api = serve_api(t, "--tls-listen", f"127.0.0.1:{free_port()}", *amqp.options(),
+                            "--https", f"127.0.0.1:{free_port()}",
+                            "--https-cert", https.certificate, "--https-key", https.key)
+
+    def expiring(period):
+        reply = api.send("GET", f"health/checks/certificate-expiration/{period}")
+        protocols = [item["protocol"] for item in reply.value.get("expired", [])]
+        equal(reply.status, 503 if protocols else 200)
+        return protocols
+
+    def reload(outcome):
+        broker.process.popen.send_signal(signal.SIGHUP)
+        wait_for(outcome, lambda: outcome in broker.process.log())
+
+    equal([expiring(period) for period in ("2/days", "4/days", "2/weeks")],
+          [[], ["amqp/ssl"], ["amqp/ssl", "https"]])
+
+    renewed = authority.issue("/CN=amqp", days=1000)
+    amqp.certificate.write_bytes(renewed.certificate.read_bytes()
+                                 + authority.certificate.read_bytes())
+    reload("TLS keeps the certificates that it had")
+    equal(expiring("4/days"), ["amqp/ssl"])
+
+    shutil.copy(renewed.key, amqp.key)
+    reload("TLS has reloaded")
+    wait_for("the renewal to count", lambda: expiring("2/weeks"), ["https"])
+    equal(expiring("5/weeks"), ["amqp/ssl", "https"])  # by the authority in its chain
