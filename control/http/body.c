@@ -64,12 +64,10 @@ bool wh_http_read_count(struct wh_http_request *request, const json_t *object, c
 			uint64_t *count)
 {
 	const json_t *given = member(object, key);
-	struct wh_bytes digits = wh_json_bytes(given);
 
 	if (json_is_integer(given) && json_integer_value(given) >= 0)
 		*count = (uint64_t)json_integer_value(given);
-	else if (given != NULL &&
-		 (digits.size == 0 || wh_bytes_decimal(digits, count) != digits.size))
+	else if (given != NULL && !wh_http_parse_number(wh_json_bytes(given), count))
 		return is_not(request, key, "a whole number that is not negative");
 	return true;
 }

@@ -19,4 +19,5 @@ bool wh_http_read_count(struct wh_http_request *request, const json_t *object, c
 bool wh_http_read_table(struct wh_http_request *request, const json_t *object, const char *key,
 			struct wh_buffer *table);
 
+/* Whether it fits a short string of AMQP. */
 bool wh_http_check_short(struct wh_http_request *request, struct wh_bytes name);

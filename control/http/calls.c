@@ -57,6 +57,18 @@ json_t *wh_http_columns(json_t *command, const char *names_and_spaces)
 	return with_words(command, "columns", names_and_spaces, " ");
 }
 
+json_t *wh_http_column_list(json_t *command, const char *const *names, size_t count)
+{
+	json_t *columns = json_array();
+
+	for (size_t at = 0; at < count; at++)
+		json_array_append_new(columns, json_string(names[at]));
+	if (json_object_set_new(command, "columns", columns) != 0 ||
+	    json_array_size(columns) != count)
+		json_object_clear(command);
+	return command;
+}
+
 json_t *wh_http_status(struct wh_http_request *request)
 {
 	json_t *status = wh_desk_status(request->desk);
@@ -117,25 +129,6 @@ bool wh_http_remove(struct wh_http_request *request, json_t *command)
 
 	wh_result_free(&result);
 	return is_gone;
-}
-
-bool wh_http_sum(struct wh_http_request *request, json_t *command, json_int_t *sums)
-{
-	struct wh_value row[WH_COLUMNS_MAX];
-	struct wh_result result;
-
-	if (!wh_http_call(request, command, &result))
-		return false;
-	for (struct wh_reader rows = wh_result_rows(&result);
-	     wh_result_next(&result, &rows, row);) {
-		if (!wh_http_may_use(request, row[0].bytes))
-			continue;
-		sums[0]++;
-		for (size_t at = 1; at < result.column_count; at++)
-			sums[at] += wh_value_integer(row[at]);
-	}
-	wh_result_free(&result);
-	return true;
 }
 
 bool wh_http_exists(struct wh_http_request *request, json_t *command)

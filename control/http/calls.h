@@ -9,6 +9,7 @@
 json_t *wh_http_command(const char *name);
 json_t *wh_http_with(json_t *command, const char *parameter, struct wh_bytes value);
 json_t *wh_http_columns(json_t *command, const char *names_and_spaces);
+json_t *wh_http_column_list(json_t *command, const char *const *names, size_t count);
 
 /* These borrow, and leave out what is absent or null. Tags may be one string with commas. */
 json_t *wh_http_with_json(json_t *command, const char *parameter, json_t *value);
@@ -34,10 +35,6 @@ bool wh_http_change(struct wh_http_request *request, json_t *command);
 
 /* For what may have gone already. It leaves the status as it is. */
 bool wh_http_remove(struct wh_http_request *request, json_t *command);
-
-/* Adds each row's integers to the sums, for the rows whose first column is a virtual host of the
- * user's. The first sum counts those rows. */
-bool wh_http_sum(struct wh_http_request *request, json_t *command, json_int_t *sums);
 
 /* Whether a listing of things with names has a row. The first does not fail the request. */
 bool wh_http_exists(struct wh_http_request *request, json_t *command);

@@ -4,8 +4,6 @@
 
 #include "control/http/spelling.h"
 
-#define MICROSECONDS_IN_SECOND 1000000
-
 static void describe(struct wh_buffer *out, const char *name, const char *type, const char *help)
 {
 	wh_buffer_format(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
@@ -55,6 +53,6 @@ void wh_expose_integer(struct wh_buffer *out, int64_t value)
 void wh_expose_seconds(struct wh_buffer *out, int64_t microseconds)
 {
 	end_labels(out);
-	wh_buffer_format(out, "%" PRId64 ".%06" PRId64 "\n", microseconds / MICROSECONDS_IN_SECOND,
-			 microseconds % MICROSECONDS_IN_SECOND);
+	wh_buffer_format(out, "%" PRId64 ".%06" PRId64 "\n", microseconds / (int64_t)WH_SECOND_US,
+			 microseconds % (int64_t)WH_SECOND_US);
 }

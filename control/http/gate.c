@@ -38,8 +38,7 @@ bool wh_http_check_site(struct wh_http_request *request, const struct wh_http_he
 		return wh_http_fail(request, MHD_HTTP_FORBIDDEN,
 				    "a page of another site may not change anything here");
 
-	/* An old browser posts a form without either header. `curl -d` calls its JSON a form too.
-	 */
+	/* An old browser posts a form with neither header. `curl -d` calls its JSON a form too. */
 	bool may_be_form = strcmp(head->method, "POST") == 0 &&
 			   starts_with(head->user_agent, "Mozilla/") &&
 			   !starts_with(head->content_type, WH_HTTP_JSON);

@@ -7,6 +7,12 @@
 
 #define DAY_S 86400
 
+/* The segments of /api/health/checks/CHECK/ARGUMENT/UNIT. */
+enum {
+	ARGUMENT = 4,
+	UNIT
+};
+
 /* A check has failed if it has a reason. Takes the details, which may be NULL. */
 static void answer(struct wh_http_request *request, const char *reason, json_t *details)
 {
@@ -97,10 +103,10 @@ static json_t *of_listeners(struct wh_http_request *request, const char *key)
 
 void wh_http_check_port(struct wh_http_request *request)
 {
-	struct wh_bytes text = request->segments[4];
 	uint64_t number;
 
-	if (wh_bytes_decimal(text, &number) != text.size || number == 0 || number > UINT16_MAX) {
+	if (!wh_http_parse_number(request->segments[ARGUMENT], &number) || number == 0 ||
+	    number > UINT16_MAX) {
 		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "Invalid port");
 		return;
 	}
@@ -137,7 +143,7 @@ void wh_http_check_protocol(struct wh_http_request *request)
 {
 	json_t *protocols = of_listeners(request, "protocol"), *missing = json_array();
 
-	for (const char *name = (const char *)request->segments[4].data; name != NULL;) {
+	for (const char *name = (const char *)request->segments[ARGUMENT].data; name != NULL;) {
 		size_t length = strcspn(name, ",");
 		json_t *protocol = protocol_called(wh_bytes_of(name, length));
 
@@ -162,15 +168,14 @@ static int64_t read_period_s(struct wh_http_request *request)
 		const char *name;
 		int64_t days;
 	} units[] = { { "days", 1 }, { "weeks", 7 }, { "months", 30 }, { "years", 365 } };
-	struct wh_bytes text = request->segments[4];
 	uint64_t count;
 
-	if (text.size == 0 || wh_bytes_decimal(text, &count) != text.size || count > UINT32_MAX) {
+	if (!wh_http_parse_number(request->segments[ARGUMENT], &count) || count > UINT32_MAX) {
 		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "Invalid number of time units");
 		return -1;
 	}
 	for (size_t at = 0; at < WH_COUNT_OF(units); at++) {
-		if (wh_bytes_equal(request->segments[5], wh_text(units[at].name)))
+		if (wh_bytes_equal(request->segments[UNIT], wh_text(units[at].name)))
 			return (int64_t)count * units[at].days * DAY_S;
 	}
 	wh_http_fail(request, MHD_HTTP_BAD_REQUEST,

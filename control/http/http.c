@@ -1,3 +1,5 @@
+#include "control/http/http.h"
+
 #include <errno.h>
 #include <gnutls/abstract.h>
 #include <netinet/in.h>
@@ -116,6 +118,7 @@ static bool read_certificate(struct wh_http *http)
 	return true;
 }
 
+/* Until requests are admitted, `port_count` is 0. */
 static void wait_for_work(struct wh_http *http, size_t port_count)
 {
 	struct pollfd fds[1 + WH_HTTP_PORT_KINDS] = { { http->doorbell, POLLIN } };

@@ -20,7 +20,7 @@ typedef void wh_http_writer(struct wh_buffer *out, const struct wh_http_cell *ce
 /* Fields of one nested object stand together. Owner: nobody; they are constant. */
 struct wh_http_field {
 	const char *path;                           /* keys, with dots between them */
-	const char *columns[WH_HTTP_FIELD_COLUMNS]; /* the path, if it has none of these three */
+	const char *columns[WH_HTTP_FIELD_COLUMNS]; /* by default, the one that the path names */
 	wh_http_writer *write;                      /* without columns it is called only once */
 	const char *constant;                       /* JSON */
 	bool is_detail;                             /* lists do not have it */
@@ -42,11 +42,13 @@ struct wh_http_layout {
 
 	struct wh_http_step {
 		wh_http_writer *write; /* NULL if the text has the value */
-		size_t text_end, closes;
+		size_t text_end;       /* its part of `text` starts where the previous one's ends */
+		size_t closes;         /* nested objects that end before it */
 		uint8_t columns[WH_HTTP_FIELD_COLUMNS];
-	} steps[WH_HTTP_FIELDS_MAX];
-	size_t step_count, depth;
-	struct wh_buffer text;
+	} steps[WH_HTTP_FIELDS_MAX]; /* one for each field */
+	size_t step_count;
+	size_t depth;          /* nested objects that are open after the last step */
+	struct wh_buffer text; /* the keys and the constants */
 	struct wh_http_cell cell;
 };
 

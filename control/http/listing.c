@@ -76,21 +76,10 @@ static json_t *command_of(const struct survey *survey)
 	const struct wh_http_listing *listing = survey->listing;
 	json_t *command =
 		wh_http_with(wh_http_command(listing->kind->command), "vhost", listing->vhost);
-	struct wh_buffer names = { 0 };
 
 	for (size_t at = 0; at < WH_COUNT_OF(listing->parameters); at++)
 		wh_http_with(command, listing->parameters[at].name, listing->parameters[at].value);
-	for (size_t at = 0; at < survey->layout.column_count; at++) {
-		wh_buffer_text(&names, survey->layout.columns[at]);
-		wh_buffer_byte(&names, ' ');
-	}
-	wh_buffer_byte(&names, '\0');
-	if (names.failed)
-		json_object_clear(command);
-	else
-		wh_http_columns(command, (const char *)names.data);
-	wh_buffer_free(&names);
-	return command;
+	return wh_http_column_list(command, survey->layout.columns, survey->layout.column_count);
 }
 
 static bool is_visible(const struct survey *survey, const struct wh_value *row)

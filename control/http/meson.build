@@ -1,11 +1,11 @@
-http_sources = files('base64.c', 'bindings.c', 'body.c', 'buffer.c', 'calls.c',
-  'certificate.c', 'clients.c', 'emit.c', 'exchanges.c', 'gate.c', 'health.c', 'http.c', 'layout.c',
-  'listing.c', 'messages.c', 'overview.c', 'paging.c', 'peer.c', 'queues.c', 'request.c',
-  'routes.c', 'steps.c', 'target.c', 'users.c', 'vhosts.c')
-
 subdir('page')
-http_sources += [page_files, files('exposition.c', 'metrics.c', 'metrics_detailed.c', 'page.c',
-  'page_data.c', 'spelling.c')]
+
+http_sources = [page_files, files(
+  'base64.c', 'bindings.c', 'body.c', 'buffer.c', 'calls.c', 'certificate.c', 'clients.c',
+  'definitions.c', 'emit.c', 'exchanges.c', 'exposition.c', 'gate.c', 'health.c', 'http.c',
+  'layout.c', 'listing.c', 'messages.c', 'metrics.c', 'metrics_detailed.c', 'overview.c', 'page.c',
+  'page_data.c', 'paging.c', 'peer.c', 'policies.c', 'queues.c', 'request.c', 'routes.c',
+  'spelling.c', 'steps.c', 'target.c', 'users.c', 'vhosts.c')]
 
 http_needs = [control, definitions, threads, dependency('libmicrohttpd'), dependency('libpcre2-8'),
   dependency('gnutls'), dependency('libcrypto')]

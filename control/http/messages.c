@@ -11,7 +11,7 @@
 #define FETCHED_MESSAGES_MAX 10000
 #define FETCHED_BYTES_MAX (64 * WH_MIB)
 
-/* In the order of the wire. */
+/* In the order of the wire. Constant. */
 static const struct property {
 	const char *name;
 	enum wh_property bit;

@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 #include <stdio.h>
 
+#include "control/admin/json.h"
 #include "control/http/exposition.h"
 
 #define PROTOCOL "amqp091"
@@ -31,9 +32,7 @@ static int64_t number(const json_t *fields, const char *name)
 
 static struct wh_bytes text(const json_t *fields, const char *name)
 {
-	const json_t *value = json_object_get(fields, name);
-
-	return wh_bytes_of(json_string_value(value), json_string_length(value));
+	return wh_json_bytes(json_object_get(fields, name));
 }
 
 static bool starts_with(const char *name, const char *prefix)

@@ -3,11 +3,13 @@
 #include <microhttpd.h>
 #include <stdio.h>
 
+#include "control/http/calls.h"
 #include "control/http/exposition.h"
 #include "control/http/metrics.h"
 
 #define PREFIX "rabbitmq_detailed_queue_"
 
+/* The places in a row. */
 enum {
 	VHOST,
 	NAME,
@@ -128,46 +130,44 @@ static void expose_series(struct wh_http_request *request, const struct series *
 	struct wh_value values[WH_COLUMNS_MAX];
 	struct wh_buffer *out = &request->out;
 
-	(series->kind == HISTOGRAM ? wh_expose_histogram : wh_expose_family)(out, series->name,
-									     series->help);
+	if (series->kind == HISTOGRAM)
+		wh_expose_histogram(out, series->name, series->help);
+	else
+		wh_expose_family(out, series->name, series->help);
 	while (wh_result_next(queues, &rows, values)) {
-		if (!wh_http_may_watch(request, values[VHOST].bytes) ||
-		    (is_narrowed && !asks_for(request, "vhost", values[VHOST].bytes)))
-			continue;
-		expose_value(out, series, values, values[column]);
+		if (wh_http_may_watch(request, values[VHOST].bytes) &&
+		    (!is_narrowed || asks_for(request, "vhost", values[VHOST].bytes)))
+			expose_value(out, series, values, values[column]);
 	}
 }
 
 static void expose_queues(struct wh_http_request *request)
 {
+	const char *columns[FIRST_FIGURE + WH_COUNT_OF(all_series)] = { "vhost", "name" };
 	const struct series *wanted[WH_COUNT_OF(all_series)];
+	struct wh_result queues;
 	size_t count = 0;
 
 	for (size_t at = 0; at < WH_COUNT_OF(all_series); at++) {
-		if (is_wanted(request, &all_series[at]))
-			wanted[count++] = &all_series[at];
+		if (!is_wanted(request, &all_series[at]))
+			continue;
+		columns[FIRST_FIGURE + count] = all_series[at].column;
+		wanted[count++] = &all_series[at];
 	}
 	if (count == 0)
 		return;
 
-	json_t *columns = json_pack("[ss]", "vhost", "name");
+	json_t *command = wh_http_command("list_queues");
 
+	if (!wh_http_call(request, wh_http_column_list(command, columns, FIRST_FIGURE + count),
+			  &queues))
+		return;
 	for (size_t at = 0; at < count; at++)
-		json_array_append_new(columns, json_string(wanted[at]->column));
-
-	struct wh_result queues = wh_desk_call(
-		request->desk, json_pack("{ssso}", "command", "list_queues", "columns", columns));
-
-	if (wh_result_is_good(&queues)) {
-		for (size_t at = 0; at < count; at++)
-			expose_series(request, wanted[at], &queues, FIRST_FIGURE + at);
-	} else {
-		wh_http_fail_as(request, &queues);
-	}
+		expose_series(request, wanted[at], &queues, FIRST_FIGURE + at);
 	wh_result_free(&queues);
 }
 
-void wh_metrics_detailed(struct wh_http_request *request)
+void wh_http_detailed_metrics(struct wh_http_request *request)
 {
 	json_t *status = wh_desk_status(request->desk);
 

@@ -1,5 +1,5 @@
 /* The broker as a whole, and as the one node of its cluster. */
-#include "control/admin/json.h"
+#include "control/admin/lookup.h"
 #include "control/http/calls.h"
 #include "control/http/handlers.h"
 #include "control/http/layout.h"
@@ -118,11 +118,6 @@ static void write_figures(struct wh_http_request *request, const struct wh_http_
 	json_decref(object);
 }
 
-static json_int_t figure(const json_t *figures, const char *key)
-{
-	return json_integer_value(json_object_get(figures, key));
-}
-
 static bool add_all_totals(struct wh_http_request *request, json_t *figures, const json_t *status)
 {
 	json_t *totals = wh_desk_totals(request->desk), *listener;
@@ -134,6 +129,27 @@ static bool add_all_totals(struct wh_http_request *request, json_t *figures, con
 		json_object_set(listener, "node", json_object_get(status, "node"));
 	json_decref(totals);
 	return added || wh_http_unavailable(request);
+}
+
+/* Adds each row's integers to the sums, for the rows whose first column is a virtual host of the
+ * user's. The first sum counts those rows. */
+static bool sum_own_rows(struct wh_http_request *request, json_t *command, json_int_t *sums)
+{
+	struct wh_value row[WH_COLUMNS_MAX];
+	struct wh_result result;
+
+	if (!wh_http_call(request, command, &result))
+		return false;
+	for (struct wh_reader rows = wh_result_rows(&result);
+	     wh_result_next(&result, &rows, row);) {
+		if (!wh_http_may_use(request, row[0].bytes))
+			continue;
+		sums[0]++;
+		for (size_t at = 1; at < result.column_count; at++)
+			sums[at] += wh_value_integer(row[at]);
+	}
+	wh_result_free(&result);
+	return true;
 }
 
 /* Without the monitoring tag, only what is in the user's own virtual hosts is counted. */
@@ -157,7 +173,7 @@ static bool add_own_totals(struct wh_http_request *request, json_t *figures)
 			wh_http_columns(wh_http_command(sums[at].command), sums[at].columns);
 		json_int_t values[WH_COUNT_OF(sums[0].keys)] = { 0 };
 
-		if (!wh_http_sum(request, command, values))
+		if (!sum_own_rows(request, command, values))
 			return false;
 		for (size_t key = 0; key < WH_COUNT_OF(values) && sums[at].keys[key] != NULL; key++)
 			json_object_set_new(figures, sums[at].keys[key], json_integer(values[key]));
@@ -179,9 +195,10 @@ void wh_http_overview(struct wh_http_request *request)
 	if ((request->user.rights & WH_HTTP_MONITORING) != 0
 		    ? add_all_totals(request, figures, status)
 		    : add_own_totals(request, figures)) {
-		json_object_set_new(figures, "messages",
-				    json_integer(figure(figures, "messages_ready") +
-						 figure(figures, "messages_unacknowledged")));
+		json_object_set_new(
+			figures, "messages",
+			json_integer(wh_row_number(figures, "messages_ready") +
+				     wh_row_number(figures, "messages_unacknowledged")));
 		write_figures(request, overview_fields, figures);
 	}
 	json_decref(figures);
@@ -200,7 +217,8 @@ void wh_http_nodes(struct wh_http_request *request)
 
 	if (status == NULL)
 		return;
-	json_object_set_new(status, "os_pid", json_sprintf("%lld", figure(status, "os_pid")));
+	json_object_set_new(status, "os_pid",
+			    json_sprintf("%lld", wh_row_number(status, "os_pid")));
 	json_object_update_missing_new(
 		status, json_pack("{si sb}", "disk_free_limit", 0, "disk_free_alarm", false));
 	if (request->segment_count == 2)

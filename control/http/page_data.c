@@ -11,6 +11,7 @@
 #include <microhttpd.h>
 
 #include "control/admin/explain.h"
+#include "control/http/calls.h"
 #include "control/http/page.h"
 #include "control/http/spelling.h"
 
@@ -112,31 +113,23 @@ static void emit_rows(struct wh_http_request *request, const struct listing *lis
 	}
 }
 
-static json_t *query_string(const struct wh_http_request *request, const char *name)
-{
-	struct wh_bytes value = wh_http_query(request, name);
-
-	return json_stringn_nocheck((const char *)value.data, value.size);
-}
-
 /* Returns false, with the response an error, if the broker gave no answer. */
 static bool emit_listing(struct wh_http_request *request, const char *key,
 			 const struct listing *listing, bool of_one_queue)
 {
-	json_t *columns = json_array();
+	json_t *command = wh_http_command(listing->command);
 	struct wh_buffer *out = &request->out;
+	size_t count = 0;
 
-	for (const char *const *column = listing->columns; *column != NULL; column++)
-		json_array_append_new(columns, json_string(*column));
 	wh_emit_open(wh_emit_key(out, key), '{');
-	wh_emit_json(wh_emit_key(out, "columns"), columns);
-
-	json_t *command = json_pack("{ssso}", "command", listing->command, "columns", columns);
-
+	wh_emit_open(wh_emit_key(out, "columns"), '[');
+	for (; listing->columns[count] != NULL; count++)
+		wh_emit_text(out, wh_text(listing->columns[count]));
+	wh_emit_close(out, ']');
+	wh_http_column_list(command, listing->columns, count);
 	if (of_one_queue) {
-		json_object_set_new(command, "vhost", query_string(request, "vhost"));
-		json_object_set_new(command, listing->name_parameter,
-				    query_string(request, "queue"));
+		wh_http_with(command, "vhost", wh_http_query(request, "vhost"));
+		wh_http_with(command, listing->name_parameter, wh_http_query(request, "queue"));
 	}
 
 	struct wh_result result = wh_desk_call(request->desk, command);
@@ -187,6 +180,13 @@ static bool emit_view(struct wh_http_request *request)
 	if (wh_bytes_equal(view, wh_text("connections")))
 		return emit_listing(request, "connections", &connections, false);
 	return true;
+}
+
+static json_t *query_string(const struct wh_http_request *request, const char *name)
+{
+	struct wh_bytes value = wh_http_query(request, name);
+
+	return json_stringn_nocheck((const char *)value.data, value.size);
 }
 
 static void emit_explanation(struct wh_http_request *request)

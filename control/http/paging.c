@@ -60,9 +60,10 @@ static bool compile(struct wh_http_request *request, struct wh_http_paging *pagi
 	return true;
 }
 
+/* One that is absent leaves the default. */
 static bool read_number(struct wh_bytes text, uint64_t *number)
 {
-	return text.data == NULL || (text.size > 0 && wh_bytes_decimal(text, number) == text.size);
+	return text.data == NULL || wh_http_parse_number(text, number);
 }
 
 bool wh_http_paging_read(struct wh_http_request *request, struct wh_http_paging *paging)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+/* How long a connection has to send a request's head. */
 #define FIRST_HEAD_S 10
 #define NEXT_HEAD_S 75
 
@@ -12,8 +13,14 @@ static void end_request(struct wh_http_peer *peer)
 	free(peer->target);
 	wh_buffer_free(&peer->body);
 	wh_http_request_clear(&peer->request);
-	*peer = (struct wh_http_peer){ peer->next,        peer->port,       peer->connection,
-				       peer->certificate, peer->deadline_s, peer->is_dropped };
+	*peer = (struct wh_http_peer){
+		.next = peer->next,
+		.port = peer->port,
+		.connection = peer->connection,
+		.certificate = peer->certificate,
+		.deadline_s = peer->deadline_s,
+		.is_dropped = peer->is_dropped,
+	};
 }
 
 /* libmicrohttpd then finds it closed. */

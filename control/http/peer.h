@@ -15,7 +15,8 @@ struct wh_http_peer {
 	int64_t deadline_s; /* a trickle of bytes does not put it off */
 	bool is_dropped;
 
-	char *target;
+	/* The rest is cleared after each request. */
+	char *target;                      /* the segments and parameters of `request` lie in it */
 	const struct wh_http_route *route; /* NULL once the request is refused */
 	struct wh_http_request request;
 	struct wh_buffer body;
@@ -32,6 +33,7 @@ static inline int64_t wh_http_now_s(void)
 	return now.tv_sec;
 }
 
+/* Sets how many bytes of a body or a response are counted for the peer. */
 static inline void wh_http_hold(struct wh_http_peer *peer, size_t bytes)
 {
 	peer->port->http->held_bytes[peer->is_anonymous] += bytes - peer->held_bytes;

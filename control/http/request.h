@@ -66,6 +66,12 @@ static inline bool wh_http_query_is_true(const struct wh_http_request *request, 
 	return wh_bytes_equal(wh_http_query(request, name), wh_text("true"));
 }
 
+/* Whether the text is decimal digits and nothing else. A larger number becomes UINT64_MAX. */
+static inline bool wh_http_parse_number(struct wh_bytes text, uint64_t *number)
+{
+	return text.size > 0 && wh_bytes_decimal(text, number) == text.size;
+}
+
 /* Whether the user has permissions in that virtual host, or is an administrator. */
 bool wh_http_may_use(const struct wh_http_request *request, struct wh_bytes vhost);
 
@@ -83,10 +89,3 @@ bool wh_http_fail_named(struct wh_http_request *request, unsigned status, const 
 			const char *reason);
 bool wh_http_not_found(struct wh_http_request *request);
 bool wh_http_unavailable(struct wh_http_request *request);
-
-/* GET /metrics, without a login. */
-void wh_http_metrics(struct wh_http_request *request);
-
-/* GET / and /page/..., for a user with a management tag. The content security policy allows
- * scripts, style sheets, images and fetches from this server, and nothing inline. */
-void wh_http_page(struct wh_http_request *request);

@@ -6,7 +6,9 @@
 #include "control/http/calls.h"
 #include "control/http/handlers.h"
 #include "control/http/metrics.h"
+#include "control/http/page.h"
 
+/* The sizes of body that routes.def names. */
 #define SMALL WH_MIB
 #define MESSAGE (24 * WH_MIB) /* 16 MiB in base64 */
 #define DEFINITIONS WH_DEFINITIONS_BYTES_MAX
@@ -16,7 +18,7 @@
 
 static const struct wh_http_route routes[] = {
 	{ "GET", "metrics", 0, wh_http_metrics },
-	{ "GET", "metrics/detailed", WH_HTTP_MANAGEMENT, wh_metrics_detailed },
+	{ "GET", "metrics/detailed", WH_HTTP_MANAGEMENT, wh_http_detailed_metrics },
 	{ "GET", "", WH_HTTP_MANAGEMENT, wh_http_page },
 	{ "GET", "page/...", WH_HTTP_MANAGEMENT, wh_http_page },
 #define ROUTE(method, pattern, right, name, body) \
@@ -25,7 +27,7 @@ static const struct wh_http_route routes[] = {
 #undef ROUTE
 };
 
-/* What RabbitMQ has and this broker does not. */
+/* What RabbitMQ has and this broker does not. Its lists are empty. Constant. */
 static const struct lack {
 	const char *pattern, *feature;
 	size_t list_segments_max; /* a longer path names one object */
@@ -41,6 +43,12 @@ static const struct lack {
 	{ "api/users/*/topic-permissions", "topic permissions", 4 },
 	{ "api/vhosts/*/topic-permissions", "topic permissions", 4 },
 };
+
+/* PUT and POST, or a PATCH that no route takes. */
+static bool is_writing(const char *method)
+{
+	return method[0] == 'P';
+}
 
 /* Sets `vhost` if the pattern has one. */
 static bool fits(const struct wh_http_request *request, const char *pattern, struct wh_bytes *vhost)
@@ -90,7 +98,7 @@ static bool check_vhost(struct wh_http_request *request, const struct wh_http_ro
 	    json_object_getn(request->user.vhosts, (const char *)vhost.data, vhost.size) != NULL)
 		return true;
 	if (!wh_http_find(request, wh_http_with(wh_http_command("list_vhosts"), "name", vhost))) {
-		if (request->status == MHD_HTTP_NOT_FOUND && route->method[0] == 'P')
+		if (request->status == MHD_HTTP_NOT_FOUND && is_writing(route->method))
 			wh_http_fail(request, MHD_HTTP_NOT_FOUND, "vhost_not_found");
 		return false;
 	}
@@ -111,7 +119,8 @@ static void answer_lack(struct wh_http_request *request, const char *method)
 	else if (strcmp(method, "GET") == 0 && request->segment_count <= lack->list_segments_max)
 		wh_emit_raw(&request->out, "[]");
 	else
-		wh_http_fail(request, method[0] == 'P' ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_NOT_FOUND,
+		wh_http_fail(request,
+			     is_writing(method) ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_NOT_FOUND,
 			     "this broker has no %s", lack->feature);
 }
 
@@ -185,6 +194,6 @@ static bool read_document(const struct wh_http_route *route, struct wh_http_requ
 void wh_http_run(const struct wh_http_route *route, struct wh_http_request *request,
 		 struct wh_bytes body)
 {
-	if (route->method[0] != 'P' || read_document(route, request, body))
+	if (!is_writing(route->method) || read_document(route, request, body))
 		route->handle(request);
 }

@@ -1,7 +1,6 @@
-/* A name as text that no other name has, for where it has to tell queues apart. Each byte that is
- * not UTF-8, or is part of a control character or of U+FFFD, becomes U+FFFD and two hexadecimal
- * digits.
- */
+/* A name as text that no other name has, for where it has to tell queues apart. Each byte that
+ * is not UTF-8, or is part of a control character or of U+FFFD, becomes U+FFFD and two
+ * hexadecimal digits. */
 #pragma once
 
 #include "dataplane/base/bytes.h"

@@ -5,6 +5,7 @@
 #include "control/http/gate.h"
 #include "control/http/peer.h"
 
+/* From the head to the end of the response. */
 #define ANONYMOUS_REQUEST_S 30
 #define REQUEST_S 120
 
@@ -104,20 +105,21 @@ static const struct wh_http_route *admit(struct wh_http_peer *peer, const char *
 		return NULL;
 
 	bool is_for_metrics = wh_http_is_for_metrics(request);
-	bool is_open = peer->is_anonymous = is_for_metrics && request->segment_count == 1;
 
+	peer->is_anonymous = is_for_metrics && request->segment_count == 1;
 	if (!is_for_metrics && peer->port->kind == WH_HTTP_METRICS) {
 		wh_http_not_found(request);
 		return NULL;
 	}
-	if (peer->port->http->held_bytes[is_open] >
-	    (is_open ? ANONYMOUS_HELD_BYTES_MAX : HELD_BYTES_MAX)) {
+	if (peer->port->http->held_bytes[peer->is_anonymous] >
+	    (peer->is_anonymous ? ANONYMOUS_HELD_BYTES_MAX : HELD_BYTES_MAX)) {
 		wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE,
 			     "too many large requests are under way; try again later");
 		return NULL;
 	}
-	return is_open || log_in(peer, &head) ? wh_http_route(request, method, peer->allowed)
-					      : NULL;
+	return peer->is_anonymous || log_in(peer, &head)
+		       ? wh_http_route(request, method, peer->allowed)
+		       : NULL;
 }
 
 static enum MHD_Result respond(struct wh_http_peer *peer)

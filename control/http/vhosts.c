@@ -1,12 +1,15 @@
-/* Virtual hosts, their policies, and definitions. */
-#include "control/admin/definitions.h"
-#include "control/admin/json.h"
 #include "control/http/body.h"
 #include "control/http/calls.h"
 #include "control/http/handlers.h"
 #include "control/http/listing.h"
 
-/* The context maps a virtual host's name to an array of its ready and unacknowledged messages. */
+/* The places in a pair of counts. */
+enum {
+	READY,
+	UNACKNOWLEDGED
+};
+
+/* The context maps a virtual host's name to its pair of counts. */
 static json_int_t count_of(const struct wh_http_cell *cell, size_t which)
 {
 	struct wh_bytes name = cell->values[0].bytes;
@@ -17,20 +20,20 @@ static json_int_t count_of(const struct wh_http_cell *cell, size_t which)
 
 static void write_ready(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	wh_emit_integer(out, count_of(cell, 0));
+	wh_emit_integer(out, count_of(cell, READY));
 }
 
 static void write_unacknowledged(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	wh_emit_integer(out, count_of(cell, 1));
+	wh_emit_integer(out, count_of(cell, UNACKNOWLEDGED));
 }
 
 static void write_messages(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	wh_emit_integer(out, count_of(cell, 0) + count_of(cell, 1));
+	wh_emit_integer(out, count_of(cell, READY) + count_of(cell, UNACKNOWLEDGED));
 }
 
-static const struct wh_http_field vhost_fields[] = {
+static const struct wh_http_field fields[] = {
 	{ "name" },
 	{ "description" },
 	{ "tags" },
@@ -47,7 +50,7 @@ static const struct wh_http_field vhost_fields[] = {
 
 static const struct wh_http_kind vhosts = {
 	.command = "list_vhosts",
-	.fields = vhost_fields,
+	.fields = fields,
 	.order = { "name" },
 	.name = "name",
 	.may_see = wh_http_may_watch,
@@ -62,7 +65,7 @@ static bool add_queue(json_t *counts, const struct wh_value *row)
 	if (pair == NULL && json_object_setn_new_nocheck(counts, name, row[0].bytes.size,
 							 pair = json_pack("[ii]", 0, 0)) != 0)
 		return false;
-	for (size_t which = 0; which < 2; which++) {
+	for (size_t which = READY; which <= UNACKNOWLEDGED; which++) {
 		json_t *sum = json_array_get(pair, which);
 
 		json_integer_set(sum, json_integer_value(sum) + wh_value_integer(row[1 + which]));
@@ -147,97 +150,4 @@ void wh_http_delete_vhost(struct wh_http_request *request)
 {
 	wh_http_change(request,
 		       wh_http_with(wh_http_command("delete_vhost"), "name", request->segments[2]));
-}
-
-static const struct wh_http_field policy_fields[] = {
-	{ "vhost" },      { "name" },     { "pattern" }, { "apply-to" },
-	{ "definition" }, { "priority" }, { 0 },
-};
-
-static const struct wh_http_kind policies = {
-	.command = "list_policies",
-	.fields = policy_fields,
-	.order = { "vhost", "name" },
-	.name = "name",
-	.may_see = wh_http_may_use,
-	.owner = "vhost",
-};
-
-void wh_http_list_policies(struct wh_http_request *request)
-{
-	wh_http_list(request, &(struct wh_http_listing){ &policies, request->vhost });
-}
-
-void wh_http_show_policy(struct wh_http_request *request)
-{
-	wh_http_list(request,
-		     &(struct wh_http_listing){ &policies, request->vhost,
-						.parameters = { { "name", request->segments[3] } },
-						.is_single = true });
-}
-
-static json_t *about_policy(const struct wh_http_request *request, const char *command)
-{
-	return wh_http_with(wh_http_vhost_command(request, command), "name", request->segments[3]);
-}
-
-void wh_http_put_policy(struct wh_http_request *request)
-{
-	const json_t *body = request->document;
-	struct wh_bytes apply_to = wh_text("");
-
-	if (!WH_HTTP_REQUIRE(request, "pattern", "definition") ||
-	    !wh_http_read_text(request, "apply-to", &apply_to))
-		return;
-
-	json_t *command = about_policy(request, "put_policy");
-
-	wh_http_with_json(command, "pattern", json_object_get(body, "pattern"));
-	wh_http_with_json(command, "definition", json_object_get(body, "definition"));
-	wh_http_with_json(command, "priority", json_object_get(body, "priority"));
-	wh_http_change(request, wh_http_with(command, "apply_to",
-					     apply_to.size > 0 ? apply_to : wh_text("all")));
-}
-
-void wh_http_delete_policy(struct wh_http_request *request)
-{
-	wh_http_change(request, about_policy(request, "delete_policy"));
-}
-
-void wh_http_export_definitions(struct wh_http_request *request)
-{
-	struct wh_result result = { 0 };
-	json_t *document =
-		wh_definitions_export(request->desk, (const char *)request->vhost.data, &result);
-
-	if (document != NULL)
-		wh_emit_json(&request->out, document);
-	else
-		wh_http_fail_as(request, &result);
-	json_decref(document);
-	wh_result_free(&result);
-}
-
-/* Most tools show no reply that is not an error, so the log has the warnings too. */
-void wh_http_import_definitions(struct wh_http_request *request)
-{
-	struct wh_result result = { 0 };
-	json_t *warnings = wh_definitions_import(request->desk, (const char *)request->vhost.data,
-						 request->document, &result);
-
-	for (size_t at = 0; at < json_array_size(warnings); at++)
-		wh_desk_log(request->desk, "definitions from %s: %.*s", request->user.name,
-			    WH_BYTES_ARGS(wh_json_bytes(json_array_get(warnings, at))));
-	if (warnings == NULL) {
-		result.outcome = result.outcome == WH_MISSING ? WH_INVALID : result.outcome;
-		wh_http_fail_as(request, &result);
-	} else if (json_array_size(warnings) == 0) {
-		request->status = MHD_HTTP_NO_CONTENT;
-	} else {
-		wh_emit_open(&request->out, '{');
-		wh_emit_json(wh_emit_key(&request->out, "warnings"), warnings);
-		wh_emit_close(&request->out, '}');
-	}
-	json_decref(warnings);
-	wh_result_free(&result);
 }

@@ -1,0 +1,42 @@
+#include "control/admin/definitions.h"
+
+#include "control/admin/json.h"
+#include "control/http/handlers.h"
+
+void wh_http_export_definitions(struct wh_http_request *request)
+{
+	struct wh_result result = { 0 };
+	json_t *document =
+		wh_definitions_export(request->desk, (const char *)request->vhost.data, &result);
+
+	if (document != NULL)
+		wh_emit_json(&request->out, document);
+	else
+		wh_http_fail_as(request, &result);
+	json_decref(document);
+	wh_result_free(&result);
+}
+
+/* Most tools show no reply that is not an error, so the log has the warnings too. */
+void wh_http_import_definitions(struct wh_http_request *request)
+{
+	struct wh_result result = { 0 };
+	json_t *warnings = wh_definitions_import(request->desk, (const char *)request->vhost.data,
+						 request->document, &result);
+
+	for (size_t at = 0; at < json_array_size(warnings); at++)
+		wh_desk_log(request->desk, "definitions from %s: %.*s", request->user.name,
+			    WH_BYTES_ARGS(wh_json_bytes(json_array_get(warnings, at))));
+	if (warnings == NULL) {
+		result.outcome = result.outcome == WH_MISSING ? WH_INVALID : result.outcome;
+		wh_http_fail_as(request, &result);
+	} else if (json_array_size(warnings) == 0) {
+		request->status = MHD_HTTP_NO_CONTENT;
+	} else {
+		wh_emit_open(&request->out, '{');
+		wh_emit_json(wh_emit_key(&request->out, "warnings"), warnings);
+		wh_emit_close(&request->out, '}');
+	}
+	json_decref(warnings);
+	wh_result_free(&result);
+}

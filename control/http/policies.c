@@ -1,0 +1,59 @@
+#include "control/http/body.h"
+#include "control/http/calls.h"
+#include "control/http/handlers.h"
+#include "control/http/listing.h"
+
+static const struct wh_http_field fields[] = {
+	{ "vhost" },      { "name" },     { "pattern" }, { "apply-to" },
+	{ "definition" }, { "priority" }, { 0 },
+};
+
+static const struct wh_http_kind policies = {
+	.command = "list_policies",
+	.fields = fields,
+	.order = { "vhost", "name" },
+	.name = "name",
+	.may_see = wh_http_may_use,
+	.owner = "vhost",
+};
+
+void wh_http_list_policies(struct wh_http_request *request)
+{
+	wh_http_list(request, &(struct wh_http_listing){ &policies, request->vhost });
+}
+
+void wh_http_show_policy(struct wh_http_request *request)
+{
+	wh_http_list(request,
+		     &(struct wh_http_listing){ &policies, request->vhost,
+						.parameters = { { "name", request->segments[3] } },
+						.is_single = true });
+}
+
+static json_t *about_policy(const struct wh_http_request *request, const char *command)
+{
+	return wh_http_with(wh_http_vhost_command(request, command), "name", request->segments[3]);
+}
+
+void wh_http_put_policy(struct wh_http_request *request)
+{
+	const json_t *body = request->document;
+	struct wh_bytes apply_to = wh_text("");
+
+	if (!WH_HTTP_REQUIRE(request, "pattern", "definition") ||
+	    !wh_http_read_text(request, "apply-to", &apply_to))
+		return;
+
+	json_t *command = about_policy(request, "put_policy");
+
+	wh_http_with_json(command, "pattern", json_object_get(body, "pattern"));
+	wh_http_with_json(command, "definition", json_object_get(body, "definition"));
+	wh_http_with_json(command, "priority", json_object_get(body, "priority"));
+	wh_http_change(request, wh_http_with(command, "apply_to",
+					     apply_to.size > 0 ? apply_to : wh_text("all")));
+}
+
+void wh_http_delete_policy(struct wh_http_request *request)
+{
+	wh_http_change(request, about_policy(request, "delete_policy"));
+}
