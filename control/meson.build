@@ -39,7 +39,8 @@ start_up = declare_dependency(
     dependencies: kernel_drivers))
 
 daemon_sources = config_sources + socket_path_sources + files(
-  'admin/verbs.c', 'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c', 'daemon/main.c',
-  'daemon/opening.c', 'daemon/settings.c', 'daemon/status.c', 'daemon/worker.c')
+  'admin/verbs.c', 'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c',
+  'daemon/listeners.c', 'daemon/main.c', 'daemon/opening.c', 'daemon/settings.c', 'daemon/status.c',
+  'daemon/transports.c', 'daemon/worker.c')
 
 subdir('http')

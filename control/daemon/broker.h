@@ -10,14 +10,14 @@
 #include "drivers/tls/tls.h"
 #include "drivers/uring/uring.h"
 
-/* Owner: the role's thread. Others only ring `doorbell`. */
+/* Owner: the role's thread. */
 struct wh_role {
 	_Alignas(2 * WH_CACHE_LINE) struct wh_heap heap;
 	struct wh_post post;
-	void *memory;
 };
 
-/* A pinned thread with control, a data core, or both. Owner: that thread. */
+/* A pinned thread with control, a data core, or both.
+ * Owner: that thread. Others ring `doorbell`, and the admin thread reads what it reports. */
 struct wh_worker {
 	struct wh_doorbell doorbell;
 	struct wh_broker *broker;
@@ -28,7 +28,7 @@ struct wh_worker {
 	struct wh_tls_layer *tls;
 	struct wh_disk *disk; /* with control, if there is a store */
 	uint64_t sockets_due_us, calendar_due_us;
-	_Atomic uint64_t busy_us; /* in turns that did something; the admin thread reads it */
+	_Atomic uint64_t busy_us; /* in turns that did something; from count_busy to status.c */
 	unsigned cpu;
 	bool shares_cpu;
 	pthread_t thread;
@@ -48,21 +48,24 @@ struct wh_broker {
 	struct wh_dpdk *dpdk;
 	struct wh_tls *tls;
 	int64_t tls_expires_s; /* of its certificate, as Unix time */
-	cpu_set_t side_cpus; /* for TLS handshakes, and the kernel's threads that serve the disk */
-	_Atomic bool halting;
+	cpu_set_t side_cpus;  /* for TLS handshakes, and the kernel's threads that serve the disk */
+	_Atomic bool halting; /* from wh_broker_stop to the workers' is_halting */
 };
 
 /* Logs the reason and returns NULL if it cannot start. */
 struct wh_broker *wh_broker_start(const struct wh_settings *settings);
-
-/* Reads the TLS certificates again, and logs how that went. */
-void wh_broker_reload(struct wh_broker *broker);
 
 void wh_broker_stop(struct wh_broker *broker);
 
 static inline struct wh_post *wh_broker_admin_post(struct wh_broker *broker)
 {
 	return &broker->roles[broker->data_cores + 1].post;
+}
+
+/* The first worker has control, and a data core too only if it is the only one. */
+static inline struct wh_worker *wh_broker_data_worker(struct wh_broker *broker, unsigned core)
+{
+	return &broker->workers[broker->settings->cpu_count - broker->data_cores + core];
 }
 
 /* Wakes those of the roles that sleep, unless they are on the thread that `own` belongs to. */

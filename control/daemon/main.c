@@ -13,6 +13,7 @@
 #include "control/daemon/log.h"
 #include "control/daemon/opening.h"
 #include "control/daemon/status.h"
+#include "control/daemon/transports.h"
 #include "control/http/http.h"
 
 /* Longer than a session waits for its close-ok. */
@@ -138,7 +139,7 @@ static void tell_http_of_certificate(struct program *program)
 static void reload(struct program *program)
 {
 	wh_log("reloading certificates on SIGHUP");
-	wh_broker_reload(program->broker);
+	wh_transports_reload(program->broker);
 	tell_http_of_certificate(program);
 	if (program->http != NULL)
 		wh_http_reload(program->http);

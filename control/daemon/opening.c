@@ -1,12 +1,12 @@
 #include "control/daemon/opening.h"
 
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
 
 #include "control/access/user.h"
 #include "control/admin/definitions.h"
 #include "control/admin/json.h"
+#include "control/daemon/listeners.h"
 #include "control/daemon/log.h"
 
 static json_t *rows_of(struct wh_desk *desk, const char *listing)
@@ -50,47 +50,24 @@ static void explain_accounts(const struct wh_settings *settings)
 	const char *path = settings->admin_socket_is_default ? "" : settings->admin_socket;
 
 	wh_log("nobody can log in over the NIC: guest needs --allow-remote-guest for that, and no "
-	       "other "
-	       "account is usable. To add one: wirehare-ctl%s%s add_user NAME && wirehare-ctl%s%s "
-	       "set_permissions NAME '.*' '.*' '.*'",
+	       "other account is usable. To add one: wirehare-ctl%s%s add_user NAME && "
+	       "wirehare-ctl%s%s set_permissions NAME '.*' '.*' '.*'",
 	       option, path, option, path);
-}
-
-static void name_place(FILE *places, const char *place, const char *kind)
-{
-	if (place != NULL)
-		fprintf(places, "%s%s%s", ftell(places) > 0 ? " and " : "", place, kind);
-}
-
-static void name_nic_port(FILE *places, const struct wh_settings *settings, uint16_t port,
-			  const char *kind)
-{
-	char place[INET_ADDRSTRLEN + sizeof(":65535")], address[INET_ADDRSTRLEN];
-	uint32_t wire_address = htonl(settings->nic.address);
-
-	snprintf(place, sizeof(place), "%s:%u",
-		 inet_ntop(AF_INET, &wire_address, address, sizeof(address)), port);
-	if (settings->nic.device != NULL && port != 0)
-		name_place(places, place, kind);
 }
 
 static void announce(const struct wh_settings *settings)
 {
-	char text[800] = "";
-	FILE *places = fmemopen(text, sizeof(text), "w");
+	struct wh_listener listeners[WH_LISTENERS_MAX];
+	size_t count = wh_listeners_of(settings, listeners);
+	char places[800] = "";
 
-	if (places != NULL) {
-		name_nic_port(places, settings, settings->tls_only ? 0 : settings->nic.port,
-			      " (DPDK)");
-		name_nic_port(places, settings, settings->tls_port, " (DPDK, TLS)");
-		name_place(places, settings->listen, "");
-		name_place(places, settings->tls_listen, " (TLS)");
-		name_place(places, settings->http.plain.text, " (HTTP)");
-		name_place(places, settings->http.secure.text, " (HTTPS)");
-		name_place(places, settings->http.metrics.text, " (metrics)");
-		fclose(places);
+	for (size_t at = 0; at < count; at++) {
+		size_t used = strlen(places);
+
+		snprintf(places + used, sizeof(places) - used, "%s%s%s", at > 0 ? " and " : "",
+			 listeners[at].text, listeners[at].kind->suffix);
 	}
-	wh_log("wirehare %s is ready on %s; data cores: %u, memory: %zu MiB", WH_VERSION, text,
+	wh_log("wirehare %s is ready on %s; data cores: %u, memory: %zu MiB", WH_VERSION, places,
 	       wh_settings_data_cores(settings), settings->memory_bytes / WH_MIB);
 	sd_notify(0, "READY=1");
 }

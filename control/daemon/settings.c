@@ -149,8 +149,8 @@ static void choose_message_size(struct wh_draft *draft)
 		settings->body_bytes_max = WH_MIN(DEFAULT_BODY_BYTES, most);
 }
 
-/* Any core may get them all. Beyond the limit there is room to tell some more why they are refused.
- */
+/* Any one core may get every connection. Beyond the limit there is room to tell some more clients
+ * why they are refused. */
 static void choose_net_limits(struct wh_settings *settings)
 {
 	size_t share_bytes = settings->memory_bytes / NET_SHARE / wh_settings_data_cores(settings);

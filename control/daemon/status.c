@@ -1,6 +1,5 @@
 #include "control/daemon/status.h"
 
-#include <arpa/inet.h>
 #include <dirent.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "control/admin/json.h"
+#include "control/daemon/listeners.h"
 
 static void add_number(json_t *fields, const char *name, uint64_t value)
 {
@@ -56,7 +56,7 @@ static void add_open_files(json_t *fields)
 	for (const struct dirent *entry; (entry = readdir(directory)) != NULL;)
 		count += entry->d_name[0] != '.';
 	closedir(directory);
-	add_number(fields, "fd_used", count - 1);
+	add_number(fields, "fd_used", count - 1); /* less the directory's own */
 }
 
 static void add_process(json_t *fields, const struct wh_settings *settings, uint64_t started_us)
@@ -79,62 +79,48 @@ static void add_process(json_t *fields, const struct wh_settings *settings, uint
 		add_number(fields, "fd_total", files.rlim_cur);
 }
 
+static json_t *thread_name(const struct wh_worker *worker, unsigned index)
+{
+	if (worker->core == NULL)
+		return json_string("control");
+	return worker->control != NULL ? json_string("control+data-0")
+				       : json_sprintf("data-%u", index - 1);
+}
+
 static json_t *threads_of(const struct wh_broker *broker)
 {
 	json_t *threads = json_array();
 
 	for (unsigned at = 0; at < broker->workers_started; at++) {
 		const struct wh_worker *worker = &broker->workers[at];
-		json_t *name = json_string("control");
+		uint64_t busy_us = atomic_load_explicit(&worker->busy_us, memory_order_relaxed);
 
-		if (worker->core != NULL) {
-			json_decref(name);
-			name = json_sprintf(worker->control != NULL ? "control+data-%u" : "data-%u",
-					    at - (worker->control == NULL));
-		}
 		json_array_append_new(
-			threads,
-			json_pack("{so si sI}", "name", name, "cpu", worker->cpu, "busy_us",
-				  (json_int_t)atomic_load_explicit(&worker->busy_us,
-								   memory_order_relaxed)));
+			threads, json_pack("{so si sI}", "name", thread_name(worker, at), "cpu",
+					   worker->cpu, "busy_us", (json_int_t)busy_us));
 	}
 	return threads;
 }
 
-static void add_listener(json_t *listeners, const char *protocol, bool exists, const void *address)
-{
-	const struct sockaddr *any = address;
-	char host[NI_MAXHOST], port[NI_MAXSERV];
-	socklen_t bytes = any->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6)
-						     : sizeof(struct sockaddr_in);
-
-	if (exists && getnameinfo(any, bytes, host, sizeof(host), port, sizeof(port),
-				  NI_NUMERICHOST | NI_NUMERICSERV) == 0)
-		json_array_append_new(listeners,
-				      json_pack("{ss ss si}", "protocol", protocol, "ip_address",
-						host, "port", (int)strtol(port, NULL, 10)));
-}
-
 static json_t *listeners_of(const struct wh_settings *settings)
 {
-	const struct wh_http_settings *http = &settings->http;
-	struct sockaddr_in plain = { AF_INET,
-				     htons(settings->nic.port),
-				     { htonl(settings->nic.address) } };
-	struct sockaddr_in secure = { AF_INET, htons(settings->tls_port), plain.sin_addr };
-	bool has_nic = settings->nic.device != NULL;
-	json_t *listeners = json_array();
+	struct wh_listener listeners[WH_LISTENERS_MAX];
+	size_t count = wh_listeners_of(settings, listeners);
+	json_t *described = json_array();
 
-	add_listener(listeners, "amqp", has_nic && !settings->tls_only, &plain);
-	add_listener(listeners, "amqp/ssl", has_nic && settings->tls_port != 0, &secure);
-	add_listener(listeners, "amqp", settings->listen != NULL, &settings->listen_address);
-	add_listener(listeners, "amqp/ssl", settings->tls_listen != NULL,
-		     &settings->tls_listen_address);
-	add_listener(listeners, "http", http->plain.text != NULL, &http->plain.address);
-	add_listener(listeners, "https", http->secure.text != NULL, &http->secure.address);
-	add_listener(listeners, "http/prometheus", http->metrics.text != NULL,
-		     &http->metrics.address);
-	return listeners;
+	for (size_t at = 0; at < count; at++) {
+		const union wh_socket_address *address = &listeners[at].address;
+		char host[NI_MAXHOST];
+
+		/* The port is in the same place for both families. */
+		if (getnameinfo(&address->any, sizeof(*address), host, sizeof(host), NULL, 0,
+				NI_NUMERICHOST) == 0)
+			json_array_append_new(described, json_pack("{ss ss si}", "protocol",
+								   listeners[at].kind->protocol,
+								   "ip_address", host, "port",
+								   ntohs(address->ipv4.sin_port)));
+	}
+	return described;
 }
 
 void wh_status_add(const struct wh_broker *broker, uint64_t started_us, json_t *fields)

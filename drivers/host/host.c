@@ -33,6 +33,7 @@ static uint64_t kernel_ns(clockid_t clock)
 /* The kernel's clock costs as much as an idle turn, so it is read once in this many cycles, and the
  * cycle counter fills in between. Its rate is measured over all the time so far. */
 #define CYCLES_PER_READING (UINT64_C(1) << 17)
+#define CYCLES_TO_LEARN_RATE (256 * CYCLES_PER_READING)
 
 uint64_t wh_host_now_ns(void)
 {
@@ -52,7 +53,7 @@ uint64_t wh_host_now_ns(void)
 			clock.first_cycles = clock.cycles;
 			clock.first_ns = now_ns;
 		}
-		if (clock.cycles - clock.first_cycles > 256 * CYCLES_PER_READING)
+		if (clock.cycles - clock.first_cycles > CYCLES_TO_LEARN_RATE)
 			clock.ns_per_cycle = (double)(now_ns - clock.first_ns) /
 					     (double)(clock.cycles - clock.first_cycles);
 	}
@@ -80,9 +81,10 @@ uint64_t wh_host_random(void)
 	return value;
 }
 
+/* Of a control group. SIZE_MAX if it has none. */
 static size_t read_limit(const char *directory, const char *file)
 {
-	char path[2 * PATH_MAX], text[32] = "", *end;
+	char path[2 * PATH_MAX], text[32] = "";
 
 	snprintf(path, sizeof(path), "/sys/fs/cgroup%s/%s", directory, file);
 
@@ -91,7 +93,7 @@ static size_t read_limit(const char *directory, const char *file)
 	if (stream == NULL)
 		return SIZE_MAX;
 
-	size_t limit = strtoull(fgets(text, sizeof(text), stream) != NULL ? text : "", &end, 10);
+	size_t limit = strtoull(fgets(text, sizeof(text), stream) != NULL ? text : "", NULL, 10);
 
 	fclose(stream);
 	return limit > 0 ? limit : SIZE_MAX;
@@ -100,7 +102,7 @@ static size_t read_limit(const char *directory, const char *file)
 size_t wh_host_memory_bytes(void)
 {
 	size_t bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-	size_t old_style = read_limit("/memory", "memory.limit_in_bytes");
+	size_t cgroup_v1_limit = read_limit("/memory", "memory.limit_in_bytes");
 	FILE *groups = fopen("/proc/self/cgroup", "re");
 	char line[PATH_MAX];
 
@@ -118,7 +120,7 @@ size_t wh_host_memory_bytes(void)
 	}
 	if (groups != NULL)
 		fclose(groups);
-	return WH_MIN(bytes, old_style);
+	return WH_MIN(bytes, cgroup_v1_limit);
 }
 
 void *wh_host_reserve(size_t bytes)
@@ -146,17 +148,24 @@ void wh_host_discard(const void *memory, size_t bytes)
 		madvise((char *)memory + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
 }
 
+bool wh_host_pin(unsigned cpu)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	return sched_setaffinity(0, sizeof(cpus), &cpus) == 0;
+}
+
 bool wh_host_cpu_usable(unsigned cpu)
 {
-	cpu_set_t before, wanted;
+	cpu_set_t before;
 
 	/* An isolated CPU is outside the inherited affinity, so the only way to know is to try. */
 	if (cpu >= CPU_SETSIZE || sched_getaffinity(0, sizeof(before), &before) != 0)
 		return false;
-	CPU_ZERO(&wanted);
-	CPU_SET(cpu, &wanted);
 
-	bool usable = sched_setaffinity(0, sizeof(wanted), &wanted) == 0;
+	bool usable = wh_host_pin(cpu);
 
 	sched_setaffinity(0, sizeof(before), &before);
 	return usable;
@@ -176,11 +185,7 @@ unsigned wh_host_last_usable_cpu(void)
 
 void wh_host_settle_thread(unsigned cpu, const char *name)
 {
-	cpu_set_t cpus;
-
-	CPU_ZERO(&cpus);
-	CPU_SET(cpu, &cpus);
-	sched_setaffinity(0, sizeof(cpus), &cpus);
+	wh_host_pin(cpu);
 	pthread_setname_np(pthread_self(), name);
 	prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
 }

@@ -27,18 +27,22 @@ void wh_host_release(void *memory, size_t bytes);
 /* Gives back the whole pages within such memory. They read as zeroes from then on. */
 void wh_host_discard(const void *memory, size_t bytes);
 
+/* Confines the calling thread to that CPU, and returns whether it may. */
+bool wh_host_pin(unsigned cpu);
+
 bool wh_host_cpu_usable(unsigned cpu);
 unsigned wh_host_last_usable_cpu(void);
 
 /* Pins and names the calling thread, and makes its short sleeps precise. */
 void wh_host_settle_thread(unsigned cpu, const char *name);
 
+/* Raises the limit on open files as far as this process may. */
 void wh_host_allow_many_files(void);
 
 /* Wakes a thread that sleeps, and costs a thread that does not sleep nothing.
  * Owner: the sleeper. Any thread may ring it. */
 struct wh_doorbell {
-	_Alignas(2 * WH_CACHE_LINE) _Atomic bool armed;
+	_Alignas(2 * WH_CACHE_LINE) _Atomic bool armed; /* ordered by the fences in arm and ring */
 	int fd;
 };
 

@@ -122,8 +122,7 @@ static void combine_access(struct wh_draft *draft)
 	if (user != NULL && access->password == NULL && strcmp(access->user, "guest") != 0)
 		wh_config_warn(&draft->file, user->number,
 			       "without default_pass, this administrator's password is guest");
-	/* As in RabbitMQ: definitions bring their own users, and guest would be a way round them.
-	 */
+	/* As in RabbitMQ: definitions bring their own users, and guest would bypass them. */
 	access->makes_no_user = draft->settings.definitions_path != NULL && access->user == NULL &&
 				access->password == NULL;
 	require_listed(&draft->file, "auth_mechanisms.", "PLAIN",

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "dataplane/base/assert.h"
+
 const struct wh_option *wh_draft_row(const char *name)
 {
 	for (size_t at = 0; at < wh_options.option_count; at++) {
@@ -11,7 +13,7 @@ const struct wh_option *wh_draft_row(const char *name)
 		if (known != NULL && strcmp(known, name) == 0)
 			return row;
 	}
-	abort();
+	WH_PANIC("the table of options has no such row");
 }
 
 bool wh_draft_typed(const struct wh_draft *draft, const char *name)

@@ -27,8 +27,8 @@ struct wh_draft {
 	bool only_checks, only_lists_keys;
 
 	/* For each row of the table. */
-	bool typed[WH_OPTIONS_MAX];
-	const struct wh_config_line *lines[WH_OPTIONS_MAX];
+	bool typed[WH_OPTIONS_MAX];                         /* on the command line */
+	const struct wh_config_line *lines[WH_OPTIONS_MAX]; /* that set it, unless it was typed */
 
 	const struct wh_config_line *line; /* that is being applied */
 
@@ -66,4 +66,6 @@ void wh_draft_combine_keys(struct wh_draft *draft);
 /* check.c */
 void wh_draft_check_ports(struct wh_draft *draft);
 void wh_draft_check_files(struct wh_draft *draft);
+
+/* summary.c */
 void wh_draft_summarise(const struct wh_draft *draft);

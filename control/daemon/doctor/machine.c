@@ -1,4 +1,4 @@
-/* Reads the machine's files and prints findings. It is the doctor's only file with a va_list. */
+/* The doctor's input and output: the machine's files, the text in them, and the findings. */
 #include <ctype.h>
 #include <err.h>
 #include <fcntl.h>

@@ -22,8 +22,7 @@ static bool has_option(int argc, char **argv, const char *option)
 	return false;
 }
 
-/* broker.c reserves a heap for each data core, for control, for the admin thread and for the store.
- */
+/* broker.c reserves a heap for each data core, for control, the admin thread and the store. */
 static size_t address_space_bytes(const struct wh_settings *settings)
 {
 	size_t heaps = wh_settings_data_cores(settings) + 2 + (settings->data_dir != NULL);

@@ -1,6 +1,6 @@
 /* Whether DPDK has a driver for the device. Each is a plug-in, in a Debian package of its own, and
- * holds a line of JSON for each name that it serves, with the PCI ids. Reading that loads no code.
- */
+ * holds a line of JSON for each name that it serves, with the PCI ids. Reading that runs
+ * none of its code. */
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

@@ -1,5 +1,4 @@
-/* A virtual device. Those that sit on one of the kernel's interfaces have more that can be wrong.
- */
+/* A virtual device. More can be wrong with one that sits on an interface of the kernel's. */
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <net/ethernet.h>
