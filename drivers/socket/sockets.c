@@ -1,59 +1,38 @@
-#include "drivers/socket/sockets.h"
-
+/* Connections: what they receive and send, and how they end. */
 #include <errno.h>
 #include <linux/tcp.h>
-#include <netinet/in.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "dataplane/base/assert.h"
+#include "drivers/socket/private.h"
 
-#define LISTENERS_MAX 2
 #define EVENTS_PER_TURN 64
-#define ACCEPTS_PER_TURN 16
 #define PIECES_PER_SEND 64
-#define RECEIVE_BYTES (128 * WH_KIB)
 #define SPARING_RECEIVE_BYTES (8 * WH_KIB)
-#define HELD_BYTES_MAX (256 * WH_KIB)
+#define HELD_BYTES_MAX (256 * WH_KIB) /* by the application; beyond it the socket is not read */
 #define LINGER_US (30 * WH_SECOND_US)
-#define ACCEPT_PAUSE_US (100 * WH_MILLISECOND_US)
 
+/* What the application has done with the stream. */
 enum fate {
 	IN_USE,
 	CLOSED,
 	ABORTED
 };
 
+/* Owner: the core of its sockets. */
 struct connection {
 	struct wh_stream stream;
 	struct wh_sockets *sockets;
 	const struct wh_stream_handler *handler;
 	int fd;
-	uint32_t watched;
+	uint32_t watched; /* the events that epoll has for it */
 	enum fate fate;
 	bool peer_closed; /* so all that it sent is in the kernel, and is read to the end */
-	bool connecting, input_ended, output_full, output_ended, broken;
+	bool connecting, input_ended, output_ended;
+	bool output_full; /* it waits for EPOLLOUT */
+	bool broken;      /* and so no longer in epoll */
 	struct wh_list link, due_link;
-	struct wh_timer linger;
-};
-
-struct listener {
-	struct wh_sockets *sockets;
-	struct wh_stream_handler handler;
-	int fd;
-	struct wh_timer pause;
-};
-
-struct wh_sockets {
-	struct wh_heap *heap;
-	struct wh_wheel *wheel;
-	struct wh_stream_handler handler;
-	int epoll;
-	unsigned listener_count;
-	struct listener listeners[LISTENERS_MAX];
-	struct wh_list connections;
-	struct wh_list due; /* for the transmit stage, which alone changes or closes a socket */
-	uint8_t buffer[RECEIVE_BYTES];
+	struct wh_timer linger; /* resets a peer that does not finish our close */
 };
 
 static void make_due(struct wh_stream *stream)
@@ -87,8 +66,13 @@ static struct wh_stream_figures measure(struct wh_stream *stream)
 					   info.tcpi_total_retrans };
 }
 
-static const struct wh_stream_ops stream_ops = { make_due, make_due, close_stream, abort_stream,
-						 measure };
+static const struct wh_stream_ops stream_ops = {
+	.flush = make_due,
+	.resume = make_due,
+	.close = close_stream,
+	.abort = abort_stream,
+	.measure = measure,
+};
 
 static void on_linger(struct wh_timer *timer, uint64_t now_us)
 {
@@ -166,46 +150,14 @@ static void announce(struct connection *connection)
 		abort_stream(&connection->stream);
 }
 
-/* Its events carry its index, which is no connection's address. */
-static int watch_listener(struct listener *listener, int operation, uint32_t events)
+void wh_sockets_take_accepted(struct wh_socket_listener *listener, int fd,
+			      const union wh_socket_address *peer)
 {
-	uint64_t index = (uint64_t)(listener - listener->sockets->listeners);
+	struct connection *connection =
+		adopt(listener->sockets, &listener->handler, fd, peer, EPOLLIN);
 
-	return epoll_ctl(listener->sockets->epoll, operation, listener->fd,
-			 &(struct epoll_event){ events, { .u64 = index } });
-}
-
-static void resume_accepting(struct wh_timer *timer, uint64_t now_us)
-{
-	(void)now_us;
-	watch_listener(WH_CONTAINER_OF(timer, struct listener, pause), EPOLL_CTL_MOD, EPOLLIN);
-}
-
-static void accept_some(struct listener *listener, uint64_t now_us)
-{
-	struct wh_sockets *sockets = listener->sockets;
-
-	for (int count = 0; count < ACCEPTS_PER_TURN; count++) {
-		union wh_socket_address peer = { 0 };
-		socklen_t peer_bytes = sizeof(peer);
-		int fd =
-			accept4(listener->fd, &peer.any, &peer_bytes, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
-		if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
-			/* Out of files or memory. The listener stays readable, and must not spin
-			 * us. */
-			watch_listener(listener, EPOLL_CTL_MOD, 0);
-			wh_timer_set(sockets->wheel, &listener->pause, now_us + ACCEPT_PAUSE_US);
-		}
-		if (fd < 0)
-			return;
-
-		struct connection *connection =
-			adopt(sockets, &listener->handler, fd, &peer, EPOLLIN);
-
-		if (connection != NULL)
-			announce(connection);
-	}
+	if (connection != NULL)
+		announce(connection);
 }
 
 static void end_input(struct connection *connection, enum wh_stream_end how)
@@ -233,7 +185,7 @@ static void receive(struct connection *connection)
 	bool is_sparing =
 		connection->handler->is_sparing != NULL && *connection->handler->is_sparing;
 	ssize_t bytes = recv(connection->fd, sockets->buffer,
-			     is_sparing ? SPARING_RECEIVE_BYTES : RECEIVE_BYTES, 0);
+			     is_sparing ? SPARING_RECEIVE_BYTES : sizeof(sockets->buffer), 0);
 
 	if (bytes == 0)
 		end_input(connection, WH_STREAM_FINISHED);
@@ -276,8 +228,8 @@ bool wh_sockets_receive(struct wh_sockets *sockets, uint64_t now_us)
 	int count = epoll_wait(sockets->epoll, events, EVENTS_PER_TURN, 0);
 
 	for (int at = 0; at < count; at++) {
-		if (events[at].data.u64 < LISTENERS_MAX)
-			accept_some(&sockets->listeners[events[at].data.u64], now_us);
+		if (events[at].data.u64 < WH_SOCKET_LISTENERS_MAX)
+			wh_sockets_accept(&sockets->listeners[events[at].data.u64], now_us);
 		else
 			on_event(events[at].data.ptr, events[at].events);
 	}
@@ -335,8 +287,7 @@ static void attend(struct connection *connection, uint64_t now_us)
 		connection->output_full = false;
 	}
 	if (connection->fate == CLOSED) {
-		/* Closing with input unread would send a reset, which can destroy our last words.
-		 */
+		/* Closing with input unread sends a reset, which can destroy our last words. */
 		if (wh_sendq_bytes(out) == 0 && !connection->output_ended) {
 			shutdown(connection->fd, SHUT_WR);
 			connection->output_ended = true;
@@ -403,25 +354,11 @@ struct wh_sockets *wh_sockets_create(struct wh_heap *heap, struct wh_wheel *whee
 	return sockets;
 }
 
-int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_stream_handler *handler)
-{
-	WH_ASSERT(sockets->listener_count < LISTENERS_MAX);
-
-	struct listener *listener = &sockets->listeners[sockets->listener_count++];
-
-	*listener = (struct listener){ sockets, *handler, fd };
-	wh_timer_init(&listener->pause, resume_accepting);
-	return watch_listener(listener, EPOLL_CTL_ADD, EPOLLIN) == 0 ? 0 : -errno;
-}
-
 void wh_sockets_destroy(struct wh_sockets *sockets)
 {
 	WH_LIST_FOR_EACH(link, &sockets->connections)
 		destroy(WH_CONTAINER_OF(link, struct connection, link));
-	for (unsigned at = 0; at < sockets->listener_count; at++) {
-		wh_timer_stop(&sockets->listeners[at].pause);
-		close(sockets->listeners[at].fd);
-	}
+	wh_sockets_close_listeners(sockets);
 	close(sockets->epoll);
 	wh_heap_free(sockets->heap, sockets);
 }

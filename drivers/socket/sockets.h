@@ -16,8 +16,7 @@ union wh_socket_address {
 /* Returns NULL, or why the host cannot be found. */
 const char *wh_socket_resolve(const char *host, uint16_t port, union wh_socket_address *address);
 
-/* Opens one listener for each core; the kernel spreads connections over them. Returns 0 or -errno.
- */
+/* Opens a listener per core; the kernel spreads connections over them. Returns 0 or -errno. */
 int wh_socket_listen(const union wh_socket_address *address, int *listeners, unsigned count);
 
 /* Owner: one core. */

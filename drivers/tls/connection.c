@@ -8,6 +8,11 @@ static struct wh_tls_connection *connection_of(struct wh_stream *stream)
 	return WH_CONTAINER_OF(stream, struct wh_tls_connection, stream);
 }
 
+static void make_due(struct wh_tls_connection *connection)
+{
+	wh_list_join(&connection->layer->due, &connection->due_link);
+}
+
 /* The heap's figure is what the memory budget goes by. */
 void wh_tls_charge(struct wh_tls_connection *connection, size_t bytes)
 {
@@ -23,7 +28,7 @@ void wh_tls_hang_up(struct wh_tls_connection *connection, enum wh_tls_parting ho
 {
 	struct wh_stream *wire = connection->wire;
 
-	wh_tls_make_due(connection);
+	make_due(connection);
 	if (wire == NULL)
 		return;
 	connection->wire = NULL;
@@ -55,7 +60,7 @@ void wh_tls_end_input(struct wh_tls_connection *connection)
 
 static void stream_flush(struct wh_stream *stream)
 {
-	wh_tls_make_due(connection_of(stream));
+	make_due(connection_of(stream));
 }
 
 static void stream_resume(struct wh_stream *stream)
@@ -86,7 +91,7 @@ static void stream_close(struct wh_stream *stream)
 	stream->refuses_input = false;
 	wh_tls_mirror_input(connection);
 	wh_timer_set(layer->host.wheel, &connection->deadline, layer->now_us + CLOSE_US);
-	wh_tls_make_due(connection);
+	make_due(connection);
 }
 
 static struct wh_stream_figures stream_measure(struct wh_stream *stream)
@@ -168,7 +173,7 @@ static void on_sent(void *owner)
 		return;
 	stream->staged_bytes = (uint32_t)wh_stream_unsent_bytes(connection->wire);
 	if (wh_sendq_bytes(&stream->out) > 0)
-		wh_tls_make_due(connection);
+		make_due(connection);
 	if (connection->has_owner && stream->wants_sent)
 		connection->layer->host.handler.sent(stream->owner);
 }
@@ -180,10 +185,7 @@ static void on_ended(void *owner, enum wh_stream_end how)
 	if (how == WH_STREAM_FINISHED)
 		wh_tls_end_input(connection);
 	else
-		wh_tls_hang_up(connection, WH_TLS_BY_RESET,
-			       !connection->is_open && connection->inbox.back > 0
-				       ? "it went away during the handshake"
-				       : NULL);
+		wh_tls_hang_up(connection, WH_TLS_BY_RESET, wh_tls_desertion(connection));
 }
 
 static void attend(struct wh_tls_connection *connection)

@@ -15,6 +15,7 @@
 /* A client's chain is kept for as long as its connection. */
 #define PEER_CHAIN_BYTES_MAX (32 * WH_KIB)
 
+/* Owner: load_key. */
 struct password {
 	const char *text;
 	bool was_needed;

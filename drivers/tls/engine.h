@@ -7,6 +7,7 @@
 
 #define WH_TLS_IDENTITY_BYTES_MAX 255
 
+/* Owner: whoever made it, and then the handshake thread. */
 struct wh_tls_context {
 	SSL_CTX *ssl;
 	bool is_server;
@@ -31,8 +32,7 @@ struct wh_tls_engine {
 	struct wh_bytes input;           /* what OpenSSL has yet to read */
 	uint8_t *output_at, *output_end; /* where it writes during the handshake */
 	struct wh_sendq *records;        /* and where afterwards */
-	unsigned late_messages; /* of the handshake protocol, after the handshake; reset each second
-				 */
+	unsigned late_messages; /* of the handshake protocol, since then and in this second */
 
 	const char *failure; /* a constant; or else */
 	unsigned long error; /* OpenSSL's; or neither */

@@ -50,10 +50,8 @@ void wh_tls_handshake_advance(struct wh_tls_connection *connection)
 		return;
 	if (wh_sendq_bytes(&connection->inbox) > 0 || connection->engine.state == WH_TLS_WRITING)
 		wh_list_join(&connection->layer->queue, &connection->queue_link);
-	else if (connection->input_ended) /* Health checks say nothing, and are not logged. */
-		wh_tls_hang_up(connection, WH_TLS_IN_ORDER,
-			       connection->inbox.back > 0 ? "it went away during the handshake"
-							  : NULL);
+	else if (connection->input_ended)
+		wh_tls_hang_up(connection, WH_TLS_IN_ORDER, wh_tls_desertion(connection));
 }
 
 void wh_tls_handshake_begin(struct wh_tls_connection *connection)

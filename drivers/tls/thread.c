@@ -13,6 +13,7 @@
 /* Where it has to share a CPU with a busy core, it gets a quarter. */
 #define NICENESS 5
 
+/* The log of failures is bounded, since clients cause them. */
 #define LINE_BYTES 512
 #define LINES_PER_PERIOD 20
 #define PERIOD_US (10 * WH_SECOND_US)
@@ -71,6 +72,7 @@ static bool has_refused_certificate(const SSL *ssl)
 	       SSL_get_verify_result(ssl) != X509_V_OK;
 }
 
+/* Logs the failure, if there was one, and frees OpenSSL's part. */
 static void bury(struct wh_tls *tls, struct wh_tls_engine *engine)
 {
 	const char *why = engine->failure;
