@@ -64,7 +64,6 @@ static void choose_plain_listeners(struct wh_draft *draft)
 		settings->nic.port = 0;
 	else if (settings->nic.port == 0)
 		settings->nic.port = WH_AMQP_PORT;
-	settings->tls_only = settings->nic.port == 0;
 }
 
 static void choose_https(struct wh_draft *draft)
@@ -97,7 +96,7 @@ static void choose_tls_listeners(struct wh_draft *draft)
 
 	for (size_t at = 0; at < WH_COUNT_OF(dependants); at++)
 		require(draft, dependants[at], "--tls-cert");
-	if (settings->listen == NULL && settings->tls_only)
+	if (settings->listen == NULL && settings->nic.port == 0)
 		require(draft, "--tls-only", "--tls-cert");
 	if (tls->verify != WH_TLS_VERIFY_NONE)
 		require(draft, "--tls-verify", "--tls-ca");
@@ -113,7 +112,7 @@ static void choose_tls_listeners(struct wh_draft *draft)
 		settings->tls_port = WH_AMQPS_PORT;
 	if (settings->tls_listen != NULL || settings->tls_port != 0)
 		return;
-	if (settings->tls_only && settings->listen == NULL)
+	if (settings->nic.port == 0 && settings->listen == NULL)
 		wh_draft_refuse(draft, "listeners.ssl", "leaves no listener, given", "--tls-only");
 	tls->certificate_file = NULL;
 }

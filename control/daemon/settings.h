@@ -36,7 +36,7 @@ struct wh_settings {
 	const char *tls_listen; /* NULL for no TLS on kernel sockets */
 	union wh_socket_address tls_listen_address;
 	uint16_t tls_port; /* on the NIC; 0 for none */
-	bool tls_only;     /* --tls-only; once the settings are read, whether nic.port is 0 */
+	bool tls_only;     /* as it was asked for; `listen` and `nic.port` say what came of it */
 
 	bool spin;
 };
