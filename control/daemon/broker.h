@@ -17,7 +17,7 @@ struct wh_role {
 };
 
 /* A pinned thread with control, a data core, or both.
- * Owner: that thread. Others ring `doorbell`, and the admin thread reads what it reports. */
+ * Owner: that thread. Others ring `doorbell`, and read `busy_us` and what does not change. */
 struct wh_worker {
 	struct wh_doorbell doorbell;
 	struct wh_broker *broker;

@@ -45,7 +45,7 @@ static const struct lack {
 };
 
 /* PUT and POST, or a PATCH that no route takes. */
-static bool is_writing(const char *method)
+static bool carries_document(const char *method)
 {
 	return method[0] == 'P';
 }
@@ -98,7 +98,7 @@ static bool check_vhost(struct wh_http_request *request, const struct wh_http_ro
 	    json_object_getn(request->user.vhosts, (const char *)vhost.data, vhost.size) != NULL)
 		return true;
 	if (!wh_http_find(request, wh_http_with(wh_http_command("list_vhosts"), "name", vhost))) {
-		if (request->status == MHD_HTTP_NOT_FOUND && is_writing(route->method))
+		if (request->status == MHD_HTTP_NOT_FOUND && carries_document(route->method))
 			wh_http_fail(request, MHD_HTTP_NOT_FOUND, "vhost_not_found");
 		return false;
 	}
@@ -120,7 +120,7 @@ static void answer_lack(struct wh_http_request *request, const char *method)
 		wh_emit_raw(&request->out, "[]");
 	else
 		wh_http_fail(request,
-			     is_writing(method) ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_NOT_FOUND,
+			     carries_document(method) ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_NOT_FOUND,
 			     "this broker has no %s", lack->feature);
 }
 
@@ -194,6 +194,6 @@ static bool read_document(const struct wh_http_route *route, struct wh_http_requ
 void wh_http_run(const struct wh_http_route *route, struct wh_http_request *request,
 		 struct wh_bytes body)
 {
-	if (!is_writing(route->method) || read_document(route, request, body))
+	if (!carries_document(route->method) || read_document(route, request, body))
 		route->handle(request);
 }
