@@ -33,7 +33,8 @@ const char *wh_set_vlan(void *config, const char *value);
 	WH_NIC_SWITCH("--no-tso", no_tso, "cut TCP segments in software")
 /* clang-format on */
 
-/* Takes the words after "--", and refuses options that are missing or have no device to go with. */
+/* Takes the words after "--", and refuses options that are missing or have no device to go with.
+ * For a program without a configuration file; the broker's checks are in settings.c. */
 void wh_nic_options_finish(const struct wh_command_line *line, struct wh_dpdk_config *config,
 			   int eal_count, char **eal_arguments);
 
