@@ -59,7 +59,7 @@ static inline struct wh_properties wh_properties_trusted(struct wh_bytes bytes)
 bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties);
 
 /* Returns whether the bytes are valid. */
-static inline bool wh_properties_read(struct wh_bytes bytes, struct wh_properties *properties)
+WH_HOT_INLINE bool wh_properties_read(struct wh_bytes bytes, struct wh_properties *properties)
 {
 	/* Checking into a copy keeps the caller's struct in registers. */
 	struct wh_properties checked;

@@ -78,10 +78,11 @@ WH_HOT_INLINE uint8_t *wh_copy(uint8_t *to, struct wh_bytes from)
 	} else if (size >= 4) {
 		memcpy(to, from.data, 4);
 		memcpy(to + size - 4, from.data + size - 4, 4);
-	} else if (size > 0) {
+	} else if (size >= 2) {
+		memcpy(to, from.data, 2);
+		memcpy(to + size - 2, from.data + size - 2, 2);
+	} else if (size == 1) {
 		to[0] = from.data[0];
-		to[size / 2] = from.data[size / 2];
-		to[size - 1] = from.data[size - 1];
 	}
 	return to + size;
 }

@@ -3,24 +3,35 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define STRIDE_BYTES (2 * sizeof(__m256i))
+#define AVX2 __attribute__((target("avx2")))
 
 /* Each 32-bit lane adds up its words whole, overflowing, and their high halves apart. The sum of
- * the low halves is what is left of the first when the second is taken out. */
-__attribute__((target("avx2"))) static uint16_t sum_avx2(struct wh_bytes bytes)
+ * the low halves is what is left of the first when the second is taken out. With `to`, it also
+ * copies the bytes there. */
+AVX2 WH_HOT_INLINE uint16_t pass_avx2(uint8_t *to, struct wh_bytes bytes)
 {
 	__m256i whole = _mm256_setzero_si256(), high = whole;
+	size_t at = 0;
 
-	if (bytes.size < STRIDE_BYTES)
-		return wh_sum_portable(bytes);
-	for (; bytes.size >= STRIDE_BYTES; bytes = wh_bytes_from(bytes, STRIDE_BYTES)) {
-		__m256i a = _mm256_loadu_si256((const void *)bytes.data);
-		__m256i b = _mm256_loadu_si256((const void *)(bytes.data + sizeof(a)));
+	for (; at + 2 * sizeof(whole) <= bytes.size; at += 2 * sizeof(whole)) {
+		__m256i a = _mm256_loadu_si256((const void *)(bytes.data + at));
+		__m256i b = _mm256_loadu_si256((const void *)(bytes.data + at + sizeof(a)));
 
+		if (to != NULL) {
+			_mm256_storeu_si256((void *)(to + at), a);
+			_mm256_storeu_si256((void *)(to + at + sizeof(a)), b);
+		}
 		whole = _mm256_add_epi32(whole, _mm256_add_epi32(a, b));
 		high = _mm256_add_epi32(
 			high, _mm256_add_epi32(_mm256_srli_epi32(a, 16), _mm256_srli_epi32(b, 16)));
 	}
+
+	struct wh_bytes rest = wh_bytes_from(bytes, at);
+
+	if (to != NULL)
+		wh_copy(to + at, rest);
+	if (at == 0)
+		return wh_sum_portable(rest);
 
 	__m256i low = _mm256_sub_epi32(whole, _mm256_slli_epi32(high, 16));
 	__m256i eight = _mm256_add_epi32(low, high);
@@ -28,12 +39,22 @@ __attribute__((target("avx2"))) static uint16_t sum_avx2(struct wh_bytes bytes)
 		_mm_add_epi32(_mm256_castsi256_si128(eight), _mm256_extracti128_si256(eight, 1));
 	uint64_t two = (uint64_t)_mm_cvtsi128_si64(four) + (uint64_t)_mm_extract_epi64(four, 1);
 
-	return wh_sum_fold((uint64_t)be16toh(wh_sum_fold(two)) + wh_sum_portable(bytes));
+	return wh_sum_fold((uint64_t)be16toh(wh_sum_fold(two)) + wh_sum_portable(rest));
+}
+
+AVX2 static uint16_t sum_avx2(struct wh_bytes bytes)
+{
+	return pass_avx2(NULL, bytes);
+}
+
+AVX2 __attribute__((nonnull)) static uint16_t copy_avx2(uint8_t *to, struct wh_bytes bytes)
+{
+	return pass_avx2(to, bytes);
 }
 
 #define AVX512 __attribute__((target("avx512f,avx512bw")))
 
-/* As sum_avx2, with a masked load for the end. With `to`, it also copies the bytes there. */
+/* The same, with a masked load for the end. */
 AVX512 static inline uint16_t pass_avx512(uint8_t *to, struct wh_bytes bytes)
 {
 	__m512i whole = _mm512_setzero_si512(), high = whole, words;
@@ -71,12 +92,6 @@ AVX512 static uint16_t sum_avx512(struct wh_bytes bytes)
 AVX512 __attribute__((nonnull)) static uint16_t copy_avx512(uint8_t *to, struct wh_bytes bytes)
 {
 	return pass_avx512(to, bytes);
-}
-
-static uint16_t copy_avx2(uint8_t *to, struct wh_bytes bytes)
-{
-	wh_copy(to, bytes);
-	return sum_avx2(bytes);
 }
 #endif
 
