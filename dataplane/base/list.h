@@ -32,6 +32,11 @@ static inline void wh_list_append(struct wh_list *list, struct wh_list *link)
 	list->prev = link;
 }
 
+static inline void wh_list_prepend(struct wh_list *list, struct wh_list *link)
+{
+	wh_list_append(list->next, link);
+}
+
 /* Appends the link unless it is in a list already. */
 static inline void wh_list_join(struct wh_list *list, struct wh_list *link)
 {

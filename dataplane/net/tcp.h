@@ -90,6 +90,7 @@ struct wh_tcp {
 	bool probe_due;        /* of a shut window, or as a keep-alive */
 	bool sent_due;         /* the handler has yet to hear that `out` has moved */
 	bool window_withdrawn; /* the peer was told of no window, because input is refused */
+	bool ready_for_ack;    /* it is in line only because data came */
 	uint8_t acks_due;
 	uint8_t syns_sent, keep_alives_sent;
 	uint8_t black_holes;

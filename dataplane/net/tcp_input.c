@@ -257,6 +257,7 @@ static bool is_expected(const struct wh_tcp *conn, const struct wh_segment *segm
 
 static void input_expected(struct wh_tcp *conn, const struct wh_segment *segment)
 {
+	conn->ready_for_ack |= !wh_list_linked(&conn->turn);
 	wh_tcp_note_heard(conn);
 	note_timestamp(conn, segment);
 	conn->snd_wl1 = segment->seq;

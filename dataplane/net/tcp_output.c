@@ -396,10 +396,11 @@ void wh_tcp_transmit(struct wh_net *net)
 		struct wh_tcp *conn = WH_LIST_POP(ready, struct wh_tcp, turn);
 
 		visit = (struct visit){ .conn = conn };
+		conn->ready_for_ack = false;
 		send_due(&visit);
 		/* One that the device kept from sending at all keeps its place at the front. */
 		if (!may_go_on(&visit))
-			wh_list_append(visit.frames == 0 ? ready->next : ready, &conn->turn);
+			(visit.frames == 0 ? wh_list_prepend : wh_list_append)(ready, &conn->turn);
 		if (conn->sent_due) {
 			conn->sent_due = false;
 			if (conn->has_owner && conn->stream.wants_sent)

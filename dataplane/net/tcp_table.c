@@ -48,6 +48,17 @@ static void stream_wake(struct wh_stream *stream)
 		wh_tcp_make_ready(conn);
 }
 
+/* Data leaves in the order of the flushes, and not in that of the input that led to it. */
+static void stream_flush(struct wh_stream *stream)
+{
+	struct wh_tcp *conn = conn_of(stream);
+
+	if (conn->ready_for_ack)
+		wh_list_remove(&conn->turn);
+	conn->ready_for_ack = false;
+	stream_wake(stream);
+}
+
 static void stream_abort(struct wh_stream *stream)
 {
 	struct wh_tcp *conn = conn_of(stream);
@@ -85,7 +96,7 @@ static struct wh_stream_figures stream_measure(struct wh_stream *stream)
 }
 
 static const struct wh_stream_ops stream_ops = {
-	.flush = stream_wake,
+	.flush = stream_flush,
 	.resume = stream_wake,
 	.close = stream_close,
 	.abort = stream_abort,

@@ -148,7 +148,9 @@ void wh_sessions_deliver(struct wh_sessions *sessions, const struct wh_mail_deli
 	if (consumer->owed_bytes >= WH_CONSUMER_CREDIT_BYTES / 4 ||
 	    sessions->memory_level >= WH_MEMORY_TIGHT)
 		wh_list_join(&channel->session->owed, &consumer->owed_link);
-	wh_session_touch(channel->session);
+	/* Deliveries leave ahead of the same turn's confirms, and so do not wait for that send. */
+	wh_list_remove(&channel->session->touched_link);
+	wh_list_prepend(&sessions->touched, &channel->session->touched_link);
 }
 
 void wh_session_grant_credit(struct wh_session *session)

@@ -102,6 +102,26 @@ Test(tcp_send, connections_take_turns_at_a_slow_device)
 	}
 }
 
+Test(tcp_send, data_leaves_in_the_order_of_the_flushes_whoever_was_heard_first)
+{
+	connect_with((struct segment){ .peer_port = 1 });
+
+	struct wh_stream *other = script.stream;
+
+	connect_with((struct segment){ .peer_port = 2 });
+
+	struct wh_stream *heard = script.stream;
+
+	PEER_SENDS(.flags = ACK, .peer_port = 2, .text = "publish");
+	script.stream = other;
+	app_writes(10);
+	script.stream = heard;
+	app_writes(10);
+	cr_assert_eq(transmit(), 2);
+	cr_assert_eq(take_segment().peer_port, 1);
+	cr_assert_eq(take_segment().peer_port, 2);
+}
+
 Test(tcp_send, only_what_sacks_show_missing_is_sent_again)
 {
 	connect_peer();
