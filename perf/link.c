@@ -1,7 +1,6 @@
 /* A cable of a given speed, length and quality between two interfaces, for kernels without netem.
  *
- *     interface -> loss -> queue, drained at the link's speed -> delay, longer for some ->
- * interface
+ *     in -> loss -> queue, drained at the link's speed -> delay, longer for some -> out
  *
  * The two directions are alike and independent. It runs until a signal or for SECONDS, and then
  * prints what became of the frames. */

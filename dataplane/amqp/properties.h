@@ -38,8 +38,8 @@ struct wh_properties {
 /* Owner: the caller. */
 struct wh_property_changes {
 	uint32_t removed; /* flags */
-	struct wh_bytes
-		values[WH_PROPERTY_COUNT]; /* those that are set, as wh_property gives them */
+	/* Those that are set, as wh_property gives them. */
+	struct wh_bytes values[WH_PROPERTY_COUNT];
 };
 
 enum wh_expiration {

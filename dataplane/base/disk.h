@@ -19,8 +19,7 @@ static inline void *wh_disk_align(void *memory)
 }
 
 enum wh_disk_verb {
-	WH_DISK_CREATE, /* a file of `bytes` zeroes, with its space reserved, in place of any other
-			 */
+	WH_DISK_CREATE, /* a file of `bytes` reserved zeroes, in place of any other */
 	WH_DISK_READ,   /* one piece; short only at the end of the file */
 	WH_DISK_WRITE,  /* all the pieces, which may lengthen the file */
 	WH_DISK_SYNC,

@@ -11,10 +11,8 @@ static void rehash(struct wh_idmap *map, struct wh_heap *heap, size_t slot_count
 
 	map->slots = wh_heap_zalloc(heap, slot_count * sizeof(*map->slots));
 	map->mask = slot_count - 1;
-	for (size_t at = 0; old.slots != NULL && at <= old.mask; at++) {
-		if (old.slots[at].key != 0)
-			*wh_idmap_probe(map, old.slots[at].key) = old.slots[at];
-	}
+	WH_IDMAP_FOR_EACH(slot, &old)
+		*wh_idmap_probe(map, slot->key) = *slot;
 	wh_heap_free(heap, old.slots);
 }
 
@@ -52,10 +50,8 @@ void wh_idmap_remove(struct wh_idmap *map, struct wh_heap *heap, uint64_t key)
 	if (slot == NULL || slot->key == 0)
 		return;
 	close_gap(map, (size_t)(slot - map->slots));
-	if (--map->count == 0) {
-		wh_heap_free(heap, map->slots);
-		*map = (struct wh_idmap){ 0 };
-	} else if (map->count < (map->mask + 1) / 16) {
+	if (--map->count == 0)
+		wh_idmap_clear(map, heap);
+	else if (map->count < (map->mask + 1) / 16)
 		rehash(map, heap, (map->mask + 1) / 4);
-	}
 }

@@ -44,3 +44,24 @@ void wh_idmap_put(struct wh_idmap *map, struct wh_heap *heap, uint64_t key, void
 
 /* Does nothing if the key is not there. */
 void wh_idmap_remove(struct wh_idmap *map, struct wh_heap *heap, uint64_t key);
+
+static inline void wh_idmap_clear(struct wh_idmap *map, struct wh_heap *heap)
+{
+	wh_heap_free(heap, map->slots);
+	*map = (struct wh_idmap){ 0 };
+}
+
+/* The first slot from this index on that is in use, or NULL. */
+static inline struct wh_idmap_slot *wh_idmap_seek(const struct wh_idmap *map, size_t at)
+{
+	for (; map->count > 0 && at <= map->mask; at++) {
+		if (map->slots[at].key != 0)
+			return &map->slots[at];
+	}
+	return NULL;
+}
+
+/* Visits each slot that is in use. The body may not add or remove a key. */
+#define WH_IDMAP_FOR_EACH(slot, map)                                                \
+	for (struct wh_idmap_slot * (slot) = wh_idmap_seek(map, 0); (slot) != NULL; \
+	     (slot) = wh_idmap_seek(map, (size_t)((slot) - (map)->slots) + 1))

@@ -36,8 +36,7 @@ struct wh_figures {
 	uint64_t ready, unacknowledged, ready_bytes, unacknowledged_bytes;
 	uint64_t delayed;
 	uint64_t now_us;
-	uint64_t
-		oldest_us; /* the age of a queue's oldest ready message, or a consumer's delivery */
+	uint64_t oldest_us;  /* the age of the oldest ready message, or of the oldest delivery */
 	uint64_t stalled_us; /* for how long a consumer's connection has taken nothing more */
 	struct wh_timing waiting, acking;
 	struct wh_incident unread;    /* an auto-ack consumer was lost, after so many deliveries */

@@ -51,8 +51,7 @@ struct wh_post {
 	uint64_t same_thread; /* receivers that never run while we do */
 	uint64_t unflushed;
 	uint64_t congested; /* receivers that are a whole ring behind */
-	uint64_t notified;  /* receivers with new mail: the role's thread wakes them and clears this
-			     */
+	uint64_t notified;  /* receivers with new mail, for the role's thread to wake */
 	struct wh_outbox outboxes[WH_ROLES_MAX];
 };
 

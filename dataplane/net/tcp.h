@@ -24,6 +24,7 @@
 #define WH_TCP_TEMPLATE_BYTES 80
 
 #define WH_TCP_WINDOW_BYTES_MAX (256 * WH_MIB)
+#define WH_TCP_RTO_MAX_US (30 * WH_SECOND_US)
 
 /* The closing states of RFC 9293 are ESTABLISHED with the FIN flags below. */
 enum __attribute__((packed)) wh_tcp_state {
@@ -214,16 +215,14 @@ enum wh_tcp_cookie wh_tcp_cookie_check(const struct wh_net *net, const struct wh
 void wh_tcp_receive(struct wh_net *net, const struct wh_packet *packet);
 
 /* tcp_recovery.c */
-void wh_tcp_recovery_init(struct wh_tcp *conn);
 /* `segment` has just completed the handshake. */
 void wh_tcp_recovery_start(struct wh_tcp *conn, const struct wh_segment *segment);
 /* All that is outstanding is to be sent again. */
 void wh_tcp_start_over(struct wh_tcp *conn);
 /* The segment's acknowledgement lies between SND.UNA and SND.NXT. */
 void wh_tcp_take_ack(struct wh_tcp *conn, const struct wh_segment *segment);
+void wh_tcp_detect_loss(struct wh_tcp *conn);
 void wh_tcp_note_loss(struct wh_tcp *conn);
-/* Call before new data is sent, if nothing is outstanding. */
-void wh_tcp_end_pause(struct wh_tcp *conn);
 /* How much more the congestion window lets out. */
 uint32_t wh_tcp_allowance(const struct wh_tcp *conn);
 /* The `bytes` sequence numbers from SND.NXT have been sent for the first time. */
@@ -231,6 +230,11 @@ void wh_tcp_note_sent(struct wh_tcp *conn, uint32_t bytes);
 /* What to send again next, at most one segment. False if there is nothing, or no room. */
 bool wh_tcp_next_resend(const struct wh_tcp *conn, struct wh_span *span);
 void wh_tcp_note_resent(struct wh_tcp *conn, struct wh_span span);
+
+/* tcp_timeout.c */
+void wh_tcp_timeout_init(struct wh_tcp *conn);
+/* Call before new data is sent, if nothing is outstanding. */
+void wh_tcp_end_pause(struct wh_tcp *conn);
 void wh_tcp_set_timer(struct wh_tcp *conn);
 
 /* tcp_congestion.c */

@@ -1,17 +1,7 @@
-/* The sender's control loop: acknowledgements, round-trip time (RFC 6298), loss detection (RFC
- * 8985, or RFC 6582 for a peer without SACK), and the one timer for all. */
+/* The sender's control loop: acknowledgements, round-trip time (RFC 6298), and loss detection (RFC
+ * 8985, or RFC 6582 for a peer without SACK). */
 #include "dataplane/net/tcp.h"
 
-#define RTO_FIRST_US WH_SECOND_US
-#define RTO_AFTER_LOST_SYN_US (3 * WH_SECOND_US) /* RFC 6298 5.7 */
-#define RTO_MIN_US (200 * WH_MILLISECOND_US)     /* any less would fire on delayed ACKs */
-#define RTO_MAX_US (30 * WH_SECOND_US)
-#define BACKOFF_MAX 8
-#define UNANSWERED_MAX 10 /* at least 100 s of them (RFC 9293 3.8.3) */
-
-#define PROBE_SLACK_US WH_MILLISECOND_US
-#define DELAYED_ACK_US (50 * WH_MILLISECOND_US)
-#define PROBES_MAX 6
 #define LOSSY_S 10
 
 #define DUPLICATE_ACKS_FOR_LOSS 3
@@ -27,7 +17,7 @@ static uint32_t clock_of(const struct wh_tcp *conn)
 /* RFC 6298 2 */
 static void take_rtt(struct wh_tcp_recovery *recovery, uint32_t rtt_us)
 {
-	rtt_us = WH_MIN(rtt_us, RTO_MAX_US);
+	rtt_us = WH_MIN(rtt_us, WH_TCP_RTO_MAX_US);
 	if (recovery->srtt_us == WH_NO_RTT) {
 		recovery->srtt_us = rtt_us;
 		recovery->rttvar_us = rtt_us / 2;
@@ -49,7 +39,7 @@ static void time_handshake(struct wh_tcp *conn, const struct wh_segment *segment
 		take_rtt(&conn->recovery,
 			 (uint32_t)(conn->net->now_us - conn->recovery.rto_from_us));
 	else if (conn->has_timestamps && segment->has_timestamp &&
-		 echo_ms < RTO_MAX_US / WH_MILLISECOND_US)
+		 echo_ms < WH_TCP_RTO_MAX_US / WH_MILLISECOND_US)
 		take_rtt(&conn->recovery, (echo_ms + 1) * (uint32_t)WH_MILLISECOND_US);
 }
 
@@ -96,7 +86,7 @@ static void take_loss(struct wh_tcp *conn, uint32_t bytes)
  * that goes on reordering earns more. */
 static uint32_t patience_us(const struct wh_tcp_recovery *recovery)
 {
-	uint32_t usual_us = WH_MIN(recovery->srtt_us, RTO_MAX_US) / 4 * recovery->patience;
+	uint32_t usual_us = WH_MIN(recovery->srtt_us, WH_TCP_RTO_MAX_US) / 4 * recovery->patience;
 	uint32_t least_us =
 		recovery->patience > 1 ? (recovery->patience - 1U) * PATIENCE_STEP_US : 0;
 
@@ -105,7 +95,7 @@ static uint32_t patience_us(const struct wh_tcp_recovery *recovery)
 
 /* Whatever is overtaken counts as lost at once, until the path is seen to reorder: our timers are
  * far coarser than a round trip within a data centre. */
-static void detect_loss(struct wh_tcp *conn)
+void wh_tcp_detect_loss(struct wh_tcp *conn)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 	uint32_t lost_before = conn->flight.lost_bytes;
@@ -204,7 +194,7 @@ static void follow_with_sack(struct wh_tcp *conn, const struct wh_segment *segme
 	}
 	recovery->reorder_until_us = 0;
 	if (conn->flight.sacked_bytes > 0 || recovery->repair != WH_TCP_INTACT)
-		detect_loss(conn);
+		wh_tcp_detect_loss(conn);
 }
 
 static void advance(struct wh_tcp *conn, uint32_t acked_bytes)
@@ -321,65 +311,6 @@ void wh_tcp_note_resent(struct wh_tcp *conn, struct wh_span span)
 	wh_flight_resend(&conn->flight, conn->net->heap, span, clock_of(conn));
 }
 
-static uint64_t plain_rto_us(const struct wh_tcp *conn)
-{
-	const struct wh_tcp_recovery *recovery = &conn->recovery;
-
-	if (recovery->srtt_us != WH_NO_RTT)
-		return recovery->srtt_us + WH_MAX(4 * (uint64_t)recovery->rttvar_us, RTO_MIN_US);
-	return conn->state == WH_TCP_ESTABLISHED && conn->syns_sent > 1 ? RTO_AFTER_LOST_SYN_US
-									: RTO_FIRST_US;
-}
-
-void wh_tcp_end_pause(struct wh_tcp *conn)
-{
-	if (conn->net->now_us > conn->recovery.probe_from_us + plain_rto_us(conn))
-		wh_tcp_congestion_restart(conn);
-}
-
-static bool awaits_window(const struct wh_tcp *conn)
-{
-	return conn->snd_wnd == 0 && wh_stream_unsent_bytes(&conn->stream) > 0;
-}
-
-/* The same timeout paces SYNs, retransmissions and window probes. */
-static uint64_t rto_deadline_us(const struct wh_tcp *conn)
-{
-	const struct wh_tcp_recovery *recovery = &conn->recovery;
-
-	if (wh_tcp_outstanding(conn) == 0 && !awaits_window(conn))
-		return WH_NEVER;
-	return recovery->rto_from_us + WH_MIN(plain_rto_us(conn) << recovery->backoff, RTO_MAX_US);
-}
-
-/* RFC 8985 7.2, except that probes repeat with back-off and go on during recovery: a lost probe or
- * retransmission would otherwise cost an RTO, which is thousands of round trips. */
-static uint64_t probe_deadline_us(const struct wh_tcp *conn)
-{
-	const struct wh_tcp_recovery *recovery = &conn->recovery;
-	uint64_t wait_us = 2 * (uint64_t)recovery->srtt_us + PROBE_SLACK_US;
-
-	if (wh_tcp_outstanding(conn) == 0 || !conn->has_sack || recovery->srtt_us == WH_NO_RTT ||
-	    recovery->backoff > 0 || recovery->probes == PROBES_MAX)
-		return WH_NEVER;
-	/* On a clean path, silence after little data is most likely a delayed ACK. */
-	if (wh_tcp_outstanding(conn) < 2U * conn->mss && !wh_tcp_is_lossy(conn))
-		wait_us += DELAYED_ACK_US;
-	return recovery->probe_from_us + (wait_us << recovery->probes);
-}
-
-/* A timer that is no longer needed is left to fire: that is cheaper than stopping it each time. */
-void wh_tcp_set_timer(struct wh_tcp *conn)
-{
-	uint64_t rto_us = rto_deadline_us(conn), probe_us = probe_deadline_us(conn);
-	uint64_t deadline_us = WH_MIN(rto_us, probe_us);
-
-	if (conn->recovery.reorder_until_us != 0)
-		deadline_us = WH_MIN(deadline_us, conn->recovery.reorder_until_us);
-	if (deadline_us != WH_NEVER)
-		wh_timer_set(conn->net->wheel, &conn->timer, deadline_us);
-}
-
 /* What was SACKed is sent again too, as the peer may have dropped it (RFC 2018 8). */
 void wh_tcp_start_over(struct wh_tcp *conn)
 {
@@ -392,65 +323,4 @@ void wh_tcp_start_over(struct wh_tcp *conn)
 	recovery->probe_unjudged = false;
 	wh_flight_lose(&conn->flight, conn->net->heap,
 		       (struct wh_span){ conn->snd_una, conn->snd_nxt });
-}
-
-static void lose_everything(struct wh_tcp *conn)
-{
-	wh_net_tally(conn->net, WH_NET_TCP_RTO_EXPIRIES);
-	wh_tcp_note_loss(conn);
-	wh_tcp_suspect_black_hole(conn);
-	wh_tcp_congestion_timed_out(conn);
-	wh_tcp_start_over(conn);
-}
-
-static void probe_window(struct wh_tcp *conn)
-{
-	wh_net_tally(conn->net, WH_NET_TCP_WINDOW_PROBES);
-	conn->probe_due = true;
-}
-
-static void expire(struct wh_tcp *conn)
-{
-	struct wh_tcp_recovery *recovery = &conn->recovery;
-
-	recovery->rto_from_us = conn->net->now_us;
-	recovery->backoff = WH_MIN(recovery->backoff + 1, BACKOFF_MAX);
-	if (++recovery->unanswered == UNANSWERED_MAX)
-		wh_tcp_time_out(conn);
-	else if (conn->state != WH_TCP_ESTABLISHED)
-		conn->syn_due = true;
-	else if (wh_tcp_outstanding(conn) == 0)
-		probe_window(conn);
-	else
-		lose_everything(conn);
-}
-
-static void on_timer(struct wh_timer *timer, uint64_t now_us)
-{
-	struct wh_tcp *conn = WH_CONTAINER_OF(timer, struct wh_tcp, timer);
-	struct wh_tcp_recovery *recovery = &conn->recovery;
-
-	if (conn->state == WH_TCP_CLOSED)
-		return;
-	conn->net->now_us = now_us;
-	if (!conn->has_next_hop)
-		wh_list_remove(&conn->turn);
-	wh_tcp_make_ready(conn);
-	if (now_us >= rto_deadline_us(conn)) {
-		expire(conn);
-	} else if (recovery->reorder_until_us != 0 && now_us >= recovery->reorder_until_us) {
-		detect_loss(conn);
-	} else if (now_us >= probe_deadline_us(conn)) {
-		wh_net_tally(conn->net, WH_NET_TCP_TAIL_PROBES);
-		recovery->probes++;
-		recovery->probe_from_us = now_us;
-		recovery->resend_due = true;
-	}
-	wh_tcp_set_timer(conn);
-}
-
-void wh_tcp_recovery_init(struct wh_tcp *conn)
-{
-	conn->recovery.srtt_us = WH_NO_RTT;
-	wh_timer_init(&conn->timer, on_timer);
 }

@@ -138,7 +138,7 @@ struct wh_tcp *wh_tcp_create(struct wh_net *net, struct wh_flow flow, enum wh_tc
 	conn->state = state;
 	conn->syn_due = true;
 	wh_timer_init(&conn->deadline, on_deadline);
-	wh_tcp_recovery_init(conn);
+	wh_tcp_timeout_init(conn);
 
 	wh_idmap_put(&table->by_flow, net->heap, wh_flow_key(&net->interface, flow), conn);
 	wh_list_append(half_open ? &table->half_open : &table->others, &conn->age);

@@ -101,39 +101,50 @@ void wh_routes_bind(struct wh_routes *routes, const struct wh_mail_bind *mail)
 	routes->version++;
 }
 
-void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail)
+static void remove_binding(struct wh_routes *routes, wh_id id, struct wh_route_binding *binding)
 {
-	struct wh_route_binding *binding = wh_idmap_get(&routes->bindings, mail->id);
+	wh_vector_free(&binding->exchange->ring, routes->heap);
+	wh_list_remove(&binding->link);
+	wh_branch_prune(routes, binding->branch);
+	wh_idmap_remove(&routes->bindings, routes->heap, id);
+	wh_heap_free(routes->heap, binding);
+}
+
+static void remove_destination(struct wh_routes *routes, struct wh_destination *destination)
+{
 	struct wh_heap *heap = routes->heap;
 
-	routes->version++;
-	/* These may have grown for what is going now. */
-	wh_vector_free(&routes->found, heap);
-	wh_vector_free(&routes->to_visit, heap);
-	wh_vector_free(&routes->states[0], heap);
-	wh_vector_free(&routes->states[1], heap);
-	if (binding != NULL) {
-		wh_vector_free(&binding->exchange->ring, heap);
-		wh_list_remove(&binding->link);
-		wh_branch_prune(routes, binding->branch);
-		wh_idmap_remove(&routes->bindings, heap, mail->id);
-		wh_heap_free(heap, binding);
-		return;
-	}
-
-	struct wh_destination *destination = wh_idmap_get(&routes->destinations, mail->id);
-
-	if (destination == NULL) {
-		wh_heap_free(heap, wh_idmap_get(&routes->hosts, mail->id));
-		wh_idmap_remove(&routes->hosts, heap, mail->id);
-		return;
-	}
 	if (is_named(destination))
 		wh_namemap_remove(map_of(destination), heap, &destination->named);
-	wh_idmap_remove(&routes->destinations, heap, mail->id);
+	wh_idmap_remove(&routes->destinations, heap, destination->id);
 	if (destination->is_exchange)
 		wh_heap_free(
 			heap,
 			WH_CONTAINER_OF(destination, struct wh_route_exchange, destination)->root);
 	wh_heap_free(heap, destination);
+}
+
+static void remove_host(struct wh_routes *routes, wh_id id)
+{
+	wh_heap_free(routes->heap, wh_idmap_get(&routes->hosts, id));
+	wh_idmap_remove(&routes->hosts, routes->heap, id);
+}
+
+void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail)
+{
+	struct wh_route_binding *binding = wh_idmap_get(&routes->bindings, mail->id);
+	struct wh_destination *destination = wh_idmap_get(&routes->destinations, mail->id);
+
+	routes->version++;
+	/* These may have grown for what is going now. */
+	wh_vector_free(&routes->found, routes->heap);
+	wh_vector_free(&routes->to_visit, routes->heap);
+	wh_vector_free(&routes->states[0], routes->heap);
+	wh_vector_free(&routes->states[1], routes->heap);
+	if (binding != NULL)
+		remove_binding(routes, mail->id, binding);
+	else if (destination != NULL)
+		remove_destination(routes, destination);
+	else
+		remove_host(routes, mail->id);
 }

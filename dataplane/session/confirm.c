@@ -20,7 +20,7 @@ void wh_confirms_forget(struct wh_channel *channel)
 	struct wh_heap *heap = channel->session->core->heap;
 
 	if (channel->confirms != NULL)
-		wh_heap_free(heap, channel->confirms->refused.slots);
+		wh_idmap_clear(&channel->confirms->refused, heap);
 	wh_heap_free(heap, channel->confirms);
 	channel->confirms = NULL;
 	wh_list_remove(&channel->confirming_link);

@@ -167,12 +167,10 @@ void wh_session_grant_credit(struct wh_session *session)
 
 void wh_sessions_return_credit(struct wh_sessions *sessions)
 {
-	const struct wh_idmap *consumers = &sessions->consumers;
+	WH_IDMAP_FOR_EACH(slot, &sessions->consumers) {
+		struct wh_consumer *consumer = slot->value;
 
-	for (size_t at = 0; consumers->count > 0 && at <= consumers->mask; at++) {
-		struct wh_consumer *consumer = consumers->slots[at].value;
-
-		if (consumers->slots[at].key == 0 || consumer->owed_bytes == 0)
+		if (consumer->owed_bytes == 0)
 			continue;
 		wh_list_join(&consumer->channel->session->owed, &consumer->owed_link);
 		wh_session_touch(consumer->channel->session);

@@ -56,64 +56,11 @@ __attribute__((cold)) static void bad_frame_end(struct wh_session *session, uint
 						     "invalid frame end marker %u", end));
 }
 
-static void settle(struct wh_channel *channel, uint32_t method, const uint8_t *fields)
-{
-	struct wh_post *post = channel->session->core->post;
-	uint64_t tag = wh_load_be64(fields);
-	bool first_bit = (fields[8] & 1) != 0, second_bit = (fields[8] & 2) != 0;
-
-	WH_SEND(post, post->control, WH_MAIL_ACK,
-		(struct wh_mail_ack){
-			.channel = channel->id,
-			.first_tag = tag,
-			.last_tag = tag,
-			.method = method,
-			.multiple = method != WH_BASIC_REJECT && first_bit,
-			.requeue = method == WH_BASIC_REJECT
-					   ? first_bit
-					   : method == WH_BASIC_NACK && second_bit,
-		});
-}
-
-/* Passes on the plain acks at the start of the input, those for consecutive tags in one mail.
- * Returns their length. */
-__attribute__((noinline)) static size_t ack_run(const struct wh_channel *channel,
-						struct wh_bytes input)
-{
-	enum {
-		TAG_AT = WH_FRAME_HEAD_BYTES + WH_METHOD_ID_BYTES,
-		BYTES = WH_ACK_BYTES + WH_FRAME_OVERHEAD
-	};
-	struct wh_post *post = channel->session->core->post;
-	struct wh_mail_ack *mail = wh_post_latest(post, post->control, WH_MAIL_ACK);
-	uint8_t start[TAG_AT];
-	size_t used = 0;
-
-	wh_store_be32(wh_frame_write_head(start, WH_FRAME_METHOD, channel->number, WH_ACK_BYTES),
-		      WH_BASIC_ACK);
-	if (mail != NULL &&
-	    (mail->channel != channel->id || mail->method != WH_BASIC_ACK || mail->multiple))
-		mail = NULL;
-	for (; input.size - used >= BYTES &&
-	       wh_bytes_equal(wh_bytes_of(input.data + used, TAG_AT), wh_bytes_of(start, TAG_AT)) &&
-	       wh_load_be16(input.data + used + BYTES - 2) == WH_FRAME_END;
-	     used += BYTES) {
-		uint64_t tag = wh_load_be64(input.data + used + TAG_AT);
-
-		if (mail == NULL || tag == 0 || tag - 1 != mail->last_tag) {
-			mail = wh_post_open(post, post->control, WH_MAIL_ACK, sizeof(*mail));
-			*mail = (struct wh_mail_ack){ channel->id, tag, .method = WH_BASIC_ACK };
-		}
-		mail->last_tag = tag;
-	}
-	return used;
-}
-
 /* The frames that make up nearly all traffic come in runs, which are taken in tight loops. */
 static size_t parse_run(struct wh_channel *channel, uint32_t method, struct wh_bytes input)
 {
 	if (method == WH_BASIC_ACK)
-		return ack_run(channel, input);
+		return wh_ack_run(channel, input);
 	return method == WH_BASIC_PUBLISH && !channel->transacts ? wh_publish_run(channel, input)
 								 : 0;
 }
@@ -142,7 +89,7 @@ static size_t on_method(struct wh_channel *channel, struct wh_bytes payload, str
 	} else if (payload.size == WH_ACK_BYTES &&
 		   (method == WH_BASIC_ACK || method == WH_BASIC_NACK ||
 		    method == WH_BASIC_REJECT)) {
-		settle(channel, method, payload.data + WH_METHOD_ID_BYTES);
+		wh_ack_one(channel, method, payload.data + WH_METHOD_ID_BYTES);
 	} else {
 		if (payload.size == WH_METHOD_ID_BYTES &&
 		    (method == WH_TX_COMMIT || method == WH_TX_ROLLBACK))

@@ -71,9 +71,9 @@ struct wh_session {
 	size_t reply_bytes;        /* written since the client was last seen to keep up */
 	size_t uncommitted_bytes;  /* in transactions */
 
-	size_t staged_bytes,
-		reserved_bytes; /* in unfinished bodies; the latter are part of the former */
-	size_t granted_bytes;   /* reserved for the body whose header is next */
+	size_t staged_bytes;   /* in unfinished bodies */
+	size_t reserved_bytes; /* the part of that which control has reserved */
+	size_t granted_bytes;  /* reserved for the body whose header is next */
 	bool reserving;
 	uint64_t received_bytes, received_at_sweep; /* or UINT64_MAX before its first */
 	struct wh_list holder_link, newcomer_link;
@@ -173,6 +173,10 @@ void wh_session_send(struct wh_session *session, uint16_t channel, const struct 
 /* Counts bytes that were written in answer to the client, and parks it if too many are unread. */
 void wh_session_replied(struct wh_session *session, size_t bytes);
 
+void wh_session_unpark(struct wh_session *session, enum wh_parking reason);
+
+/* fence.c */
+
 /* Parks, waits until earlier publishes are in their queues, and hands the method to control. */
 void wh_session_forward(struct wh_session *session, uint16_t channel, struct wh_bytes payload);
 
@@ -180,10 +184,17 @@ void wh_session_forward(struct wh_session *session, uint16_t channel, struct wh_
 void wh_session_fault(struct wh_session *session, uint16_t channel, struct wh_error error);
 void wh_session_lose_framing(struct wh_session *session, struct wh_error error);
 
-void wh_session_unpark(struct wh_session *session, enum wh_parking reason);
-
 /* Stops parsing. The session is freed at the end of a later turn. */
 void wh_session_end(struct wh_session *session, const char *reason);
+
+/* Starts the fence, or if it has passed sends `for_control`. Returns whether that was sent. */
+bool wh_session_pass_fence(struct wh_session *session);
+
+/* heartbeat.c: one for each phase, in their order. */
+
+void wh_session_time_handshake(struct wh_session *session);
+void wh_session_time_heartbeats(struct wh_session *session, uint16_t interval_s);
+void wh_session_time_close(struct wh_session *session);
 
 /* input.c */
 
@@ -195,6 +206,15 @@ void wh_session_end_input(struct wh_session *session);
 
 /* Parses until it parks or comes to an incomplete frame. Returns the bytes used. */
 size_t wh_session_parse(struct wh_session *session, struct wh_bytes bytes);
+
+/* ack.c */
+
+/* Passes on the plain acks at the start of the input, those for consecutive tags in one mail.
+ * Returns their length. */
+size_t wh_ack_run(const struct wh_channel *channel, struct wh_bytes input);
+
+/* Any other ack, or a nack or a reject. `fields` follow the method id. */
+void wh_ack_one(struct wh_channel *channel, uint32_t method, const uint8_t *fields);
 
 /* channel.c */
 
@@ -230,8 +250,7 @@ void wh_channel_uncount_staged(struct wh_channel *channel);
 /* Gives back a reservation that was not used. */
 void wh_session_release_grant(struct wh_session *session);
 
-/* Has the session watched, for as long as it holds much for a frame or a body that is unfinished.
- */
+/* Has the session watched while it holds much for a frame or a body that is unfinished. */
 void wh_session_note_holding(struct wh_session *session);
 
 static inline bool wh_session_awaits_resend(const struct wh_session *session)

@@ -4,15 +4,9 @@
 
 #define WRITABLE_MAX 4096
 
-static void forget_writable(struct wh_session *session)
-{
-	wh_heap_free(session->core->heap, session->rights.writable.slots);
-	session->rights.writable = (struct wh_idmap){ 0 };
-}
-
 void wh_session_forget_rights(struct wh_session *session)
 {
-	forget_writable(session);
+	wh_idmap_clear(&session->rights.writable, session->core->heap);
 	wh_heap_free(session->core->heap, (void *)session->rights.user.data);
 }
 
@@ -54,7 +48,7 @@ void wh_channel_may_publish(struct wh_channel *channel, struct wh_bytes payload)
 		return;
 	}
 	if (session->rights.writable.count == WRITABLE_MAX)
-		forget_writable(session);
+		wh_idmap_clear(&session->rights.writable, session->core->heap);
 	wh_idmap_put(&session->rights.writable, session->core->heap, exchange->id, session);
 	wh_publish_method(channel, payload);
 }

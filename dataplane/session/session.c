@@ -1,16 +1,10 @@
-/* A session's life: opening, parking, the fence, heartbeats and the end. */
+/* A session's life: opening, its part in each turn, and the end. */
 #include "dataplane/amqp/table.h"
 #include "dataplane/session/private.h"
 
-#define HANDSHAKE_US (10 * WH_SECOND_US)
-#define CLOSE_OK_US (3 * WH_SECOND_US)
 #define HANDSHAKE_FRAME_MAX 8192
 #define UNREAD_REPLY_BYTES_MAX (4 * WH_MIB)
 #define ALLOWANCE_SHARE 32 /* of the budget, over all cores */
-
-/* The timer ticks twice per heartbeat interval, and a client has two intervals to speak. */
-#define TICKS_PER_HEARTBEAT 2
-#define SILENT_TICKS_MAX (2 * TICKS_PER_HEARTBEAT)
 
 void wh_session_replied(struct wh_session *session, size_t bytes)
 {
@@ -41,53 +35,6 @@ void wh_session_unpark(struct wh_session *session, enum wh_parking reason)
 	wh_session_touch(session);
 }
 
-/* Keeps a mail for control until the fence has passed. Only an error or the end replaces one. */
-static void ask_control(struct wh_session *session, enum wh_mail_type type, struct wh_bytes body,
-			struct wh_bytes tail)
-{
-	struct wh_mail *mail =
-		wh_heap_alloc(session->core->heap, sizeof(*mail) + body.size + tail.size);
-
-	*mail = (struct wh_mail){ (uint32_t)(body.size + tail.size), type };
-	wh_copy(wh_copy((uint8_t *)(mail + 1), body), tail);
-	wh_heap_free(session->core->heap, session->for_control);
-	session->for_control = mail;
-	session->parked |= WH_PARKED_FOR_CONTROL;
-	wh_session_touch(session);
-}
-
-void wh_session_forward(struct wh_session *session, uint16_t channel, struct wh_bytes payload)
-{
-	struct wh_mail_method mail = { session->id, channel };
-
-	ask_control(session, WH_MAIL_METHOD, wh_bytes_of(&mail, sizeof(mail)), payload);
-}
-
-void wh_session_fault(struct wh_session *session, uint16_t channel, struct wh_error error)
-{
-	struct wh_mail_fault mail = { session->id, channel, .error = error };
-
-	ask_control(session, WH_MAIL_FAULT, wh_bytes_of(&mail, sizeof(mail)), wh_text(""));
-}
-
-void wh_session_lose_framing(struct wh_session *session, struct wh_error error)
-{
-	struct wh_mail_fault mail = { session->id, .framing_lost = true, .error = error };
-
-	ask_control(session, WH_MAIL_FAULT, wh_bytes_of(&mail, sizeof(mail)), wh_text(""));
-}
-
-void wh_session_end(struct wh_session *session, const char *reason)
-{
-	struct wh_mail_ended mail = { session->id };
-
-	if (session->phase == WH_PHASE_ENDING)
-		return;
-	session->phase = WH_PHASE_ENDING;
-	wh_timer_stop(&session->timer);
-	ask_control(session, WH_MAIL_ENDED, wh_bytes_of(&mail, sizeof(mail)), wh_text(reason));
-}
-
 static void destroy(struct wh_session *session)
 {
 	struct wh_sessions *sessions = session->core;
@@ -106,47 +53,6 @@ static void destroy(struct wh_session *session)
 	wh_list_remove(&session->newcomer_link);
 	wh_session_release_grant(session);
 	wh_heap_free(sessions->heap, session);
-}
-
-static void send_heartbeat(struct wh_session *session)
-{
-	struct wh_sendq *out = &session->stream->out;
-	uint8_t *at = wh_sendq_reserve(out, WH_FRAME_OVERHEAD);
-
-	wh_sendq_commit(out, wh_frame_write_end(wh_frame_write_head(at, WH_FRAME_HEARTBEAT, 0, 0)));
-	wh_session_touch(session);
-}
-
-static void on_timer(struct wh_timer *timer, uint64_t now_us)
-{
-	struct wh_session *session = WH_CONTAINER_OF(timer, struct wh_session, timer);
-	struct wh_stream *stream = session->stream;
-
-	if (session->phase != WH_PHASE_OPEN) {
-		wh_session_end(session, session->phase == WH_PHASE_CLOSING
-						? "it did not confirm the close"
-						: "it did not finish the handshake in time");
-		return;
-	}
-
-	/* A parked session's window may be shut, so its silence proves nothing; unless it is parked
-	 * because the client has stopped reading as well. */
-	bool excused = session->parked == WH_PARKED_FOR_READER
-			       ? stream->out.front != session->sent_at_tick
-			       : session->parked != 0 || wh_session_awaits_resend(session);
-
-	session->silent_ticks = session->heard || excused ? 0 : session->silent_ticks + 1;
-	session->sent_at_tick = stream->out.front;
-	session->heard = false;
-	if (session->silent_ticks >= SILENT_TICKS_MAX) {
-		session->broken = true;
-		wh_session_end(session, "it missed its heartbeats");
-		return;
-	}
-	if (stream->out.back == session->written_at_tick && wh_stream_unsent_bytes(stream) == 0)
-		send_heartbeat(session);
-	session->written_at_tick = stream->out.back;
-	wh_timer_set(session->core->wheel, timer, now_us + session->tick_us);
 }
 
 /* So clients that never finish their handshakes cannot keep others out. */
@@ -187,8 +93,7 @@ static bool on_opened(void *context, struct wh_stream *stream)
 	wh_list_init(&session->confirming);
 	wh_list_init(&session->owed);
 	wh_list_init(&session->channels);
-	wh_timer_init(&session->timer, on_timer);
-	wh_timer_set(sessions->wheel, &session->timer, sessions->now_us + HANDSHAKE_US);
+	wh_session_time_handshake(session);
 	wh_idmap_put(&sessions->sessions, sessions->heap, session->id, session);
 	stream->owner = session;
 	return true;
@@ -249,27 +154,6 @@ void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct
 	wh_list_init(&sessions->throttled);
 }
 
-/* Sends the mail that waits for the fence, or starts the fence. Returns whether it was sent. */
-static bool pass_fence(struct wh_session *session)
-{
-	struct wh_post *post = session->core->post;
-	struct wh_mail *mail = session->for_control;
-
-	WH_FOR_EACH_BIT(shard, session->unfenced) {
-		WH_SEND(post, shard, WH_MAIL_MARK,
-			(struct wh_mail_mark){ session->id, .publisher = session->committing });
-		session->fences_awaited++;
-	}
-	session->unfenced = session->committing = 0;
-	if (session->fences_awaited > 0)
-		return false;
-	wh_post_send(post, post->control, mail->type, wh_bytes_of(mail + 1, mail->body_bytes),
-		     wh_text(""));
-	wh_heap_free(post->heap, mail);
-	session->for_control = NULL;
-	return true;
-}
-
 static void finish_turn(struct wh_session *session)
 {
 	struct wh_stream *stream = session->stream;
@@ -286,7 +170,7 @@ static void finish_turn(struct wh_session *session)
 	if (!session->parked && session->peer_ended)
 		wh_session_end(session, "the client went away without closing");
 	wh_session_send_confirms(session);
-	if (session->for_control != NULL && pass_fence(session) &&
+	if (session->for_control != NULL && wh_session_pass_fence(session) &&
 	    session->phase == WH_PHASE_ENDING) {
 		destroy(session);
 		return;
@@ -357,14 +241,11 @@ void wh_sessions_phase(struct wh_sessions *sessions, const struct wh_mail_phase 
 	if (mail->phase == WH_PHASE_CLOSING) {
 		wh_session_drop_channels(session);
 		wh_session_unpark(session, WH_PARKED_FOR_ROOM);
-		wh_timer_set(sessions->wheel, &session->timer, sessions->now_us + CLOSE_OK_US);
+		wh_session_time_close(session);
 		return;
 	}
 	wh_list_remove(&session->newcomer_link);
 	session->frame_max = mail->frame_max;
 	session->tell_blocked = mail->tell_blocked;
-	session->tick_us = mail->heartbeat_s * WH_SECOND_US / TICKS_PER_HEARTBEAT;
-	wh_timer_stop(&session->timer);
-	if (session->tick_us > 0)
-		wh_timer_set(sessions->wheel, &session->timer, sessions->now_us + session->tick_us);
+	wh_session_time_heartbeats(session, mail->heartbeat_s);
 }

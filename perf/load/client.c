@@ -176,7 +176,7 @@ void wh_client_close(struct wh_client *client)
 	     &(struct wh_method){ WH_CHANNEL_CLOSE, .reply_code = REPLY_SUCCESS });
 }
 
-void wh_client_hang_up(struct wh_client *client)
+static void hang_up(struct wh_client *client)
 {
 	client->stream->ops->close(client->stream);
 	client->stream = NULL;
@@ -203,7 +203,7 @@ static bool react(struct wh_client *client, const struct wh_method *method)
 		close_connection(client);
 		return true;
 	case WH_CONNECTION_CLOSE_OK:
-		wh_client_hang_up(client);
+		hang_up(client);
 		return true;
 	case WH_CONNECTION_CLOSE:
 	case WH_CHANNEL_CLOSE:

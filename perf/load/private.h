@@ -125,7 +125,6 @@ void wh_client_dial(struct wh_client *client);
 void wh_client_on_method(struct wh_client *client, struct wh_bytes payload);
 void wh_client_subscribe(struct wh_client *client);
 void wh_client_close(struct wh_client *client);
-void wh_client_hang_up(struct wh_client *client);
 
 /* input.c */
 void wh_client_receive(struct wh_client *client, struct wh_bytes bytes);

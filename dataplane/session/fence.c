@@ -1,0 +1,71 @@
+/* What a session leaves to control: a method, an error, or its own end. None may overtake earlier
+ * publishes, so the session parks, sends a mark to each shard that it has published to, and tells
+ * control only once all those are back. */
+#include "dataplane/session/private.h"
+
+/* Keeps a mail for control until the fence has passed. Only an error or the end replaces one. */
+static void ask_control(struct wh_session *session, enum wh_mail_type type, struct wh_bytes body,
+			struct wh_bytes tail)
+{
+	struct wh_mail *mail =
+		wh_heap_alloc(session->core->heap, sizeof(*mail) + body.size + tail.size);
+
+	*mail = (struct wh_mail){ (uint32_t)(body.size + tail.size), type };
+	wh_copy(wh_copy((uint8_t *)(mail + 1), body), tail);
+	wh_heap_free(session->core->heap, session->for_control);
+	session->for_control = mail;
+	session->parked |= WH_PARKED_FOR_CONTROL;
+	wh_session_touch(session);
+}
+
+void wh_session_forward(struct wh_session *session, uint16_t channel, struct wh_bytes payload)
+{
+	struct wh_mail_method mail = { session->id, channel };
+
+	ask_control(session, WH_MAIL_METHOD, wh_bytes_of(&mail, sizeof(mail)), payload);
+}
+
+void wh_session_fault(struct wh_session *session, uint16_t channel, struct wh_error error)
+{
+	struct wh_mail_fault mail = { session->id, channel, .error = error };
+
+	ask_control(session, WH_MAIL_FAULT, wh_bytes_of(&mail, sizeof(mail)), wh_text(""));
+}
+
+void wh_session_lose_framing(struct wh_session *session, struct wh_error error)
+{
+	struct wh_mail_fault mail = { session->id, .framing_lost = true, .error = error };
+
+	ask_control(session, WH_MAIL_FAULT, wh_bytes_of(&mail, sizeof(mail)), wh_text(""));
+}
+
+void wh_session_end(struct wh_session *session, const char *reason)
+{
+	struct wh_mail_ended mail = { session->id };
+
+	if (session->phase == WH_PHASE_ENDING)
+		return;
+	session->phase = WH_PHASE_ENDING;
+	wh_timer_stop(&session->timer);
+	ask_control(session, WH_MAIL_ENDED, wh_bytes_of(&mail, sizeof(mail)), wh_text(reason));
+}
+
+bool wh_session_pass_fence(struct wh_session *session)
+{
+	struct wh_post *post = session->core->post;
+	struct wh_mail *mail = session->for_control;
+
+	WH_FOR_EACH_BIT(shard, session->unfenced) {
+		WH_SEND(post, shard, WH_MAIL_MARK,
+			(struct wh_mail_mark){ session->id, .publisher = session->committing });
+		session->fences_awaited++;
+	}
+	session->unfenced = session->committing = 0;
+	if (session->fences_awaited > 0)
+		return false;
+	wh_post_send(post, post->control, mail->type, wh_bytes_of(mail + 1, mail->body_bytes),
+		     wh_text(""));
+	wh_heap_free(post->heap, mail);
+	session->for_control = NULL;
+	return true;
+}
