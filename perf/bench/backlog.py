@@ -5,7 +5,6 @@ The order is fio, wirehare, fio, so that a disk whose speed drifts favours neith
 
 import contextlib
 import json
-import re
 import signal
 import statistics
 import subprocess
@@ -46,8 +45,7 @@ class Outcome(NamedTuple):
 
 def _proc_figure(broker: Contender, file: str, name: str) -> int:
     assert broker.process
-    text = Path(f"/proc/{broker.process.popen.pid}/{file}").read_text()
-    return int(re.findall(rf"^{name}:\s*(\d+)", text, re.MULTILINE)[0])
+    return broker.process.figure(file, name)
 
 
 def _peak_bytes(broker: Contender) -> int:

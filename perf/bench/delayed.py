@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from contenders import LINKS, start_wirehare
-from figures import Runs, figure, median_rate, print_table
+from figures import Runs, median_rate, print_table, rate_cell
 from meter import Meter
 from rig import AMQP_PORT, BROKER_IP, Rig, wait_for
 from scenarios import COMPARED
@@ -102,11 +102,11 @@ def measure(options: argparse.Namespace) -> None:
             lateness += delayer.probe_lateness_ms()
             purges.append(delayer.purge())
         spread, late = delayer.burst()
-    rates = [figure((run.rate for run in runs), "/s")[1] for runs in (without, among)]
     print_table(f"{PENDING:,} delayed messages of {len(BODY)} B, on {LINKS[link]}", [
         ["Figure", "Value"],
-        ["Another queue, with none pending", rates[0]],
-        ["With all pending", f"{rates[1]}, **{median_rate(among) / median_rate(without):.0%}**"],
+        ["Another queue, with none pending", rate_cell(without)],
+        ["With all pending",
+         f"{rate_cell(among)}, **{median_rate(among) / median_rate(without):.0%}**"],
         ["Resident memory for each", f"{added_bytes[0] / PENDING:.0f} B"],
         ["Lateness of one among them, with its round trip: p50 and p99",
          f"{statistics.median(lateness):.1f} and"

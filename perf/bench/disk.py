@@ -8,7 +8,7 @@ import backlog
 import bare
 import transient
 from contenders import LINKS, Contender, rabbitmq_command, running_peer, start_peer, start_wirehare
-from figures import Runs, cpu_cell, figure, median_rate, print_table
+from figures import Runs, cpu_cell, figure, median_rate, print_table, rate_cell
 from meter import Meter
 from rig import Rig, RigError, Word
 from scenarios import ONE_CONFIRM, PERSISTENT
@@ -28,10 +28,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
                        help="for the disk, before each large transfer (3)")
     group.add_argument("--baseline", type=Path, metavar="BUILD",
                        help="another build, with which transient traffic is compared")
-
-
-def _rate_cell(runs: Runs) -> str:
-    return figure((run.rate for run in runs), "/s")[1]
 
 
 class DiskBench:
@@ -81,13 +77,13 @@ class DiskBench:
     def persistent(self) -> None:
         peers = self.peer_runs()
         rates = [["Broker", *PERSISTENT]]
-        rates += [[name, *map(_rate_cell, runs.values())] for name, runs in peers.items()]
+        rates += [[name, *map(rate_cell, runs.values())] for name, runs in peers.items()]
         everyone = dict(peers)
         for link in self.options.links:
             with Rig(self.options.build) as rig:
                 runs = self.persistent_runs(link, start_wirehare(rig, link, *self.store(rig)))
             everyone[LINKS[link]] = runs
-            rates.append([LINKS[link], *(", ".join([_rate_cell(each), *(
+            rates.append([LINKS[link], *(", ".join([rate_cell(each), *(
                 f"**{median_rate(each) / median_rate(peer[size]):.1f}x**"
                 for peer in peers.values())]) for size, each in runs.items())])
         print_table("Persistent, 8,000 in flight, and the ratio to each of the peer's rows", rates)

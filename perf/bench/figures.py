@@ -26,6 +26,10 @@ def print_table(title: str, rows: list[list[str]]) -> None:
         print(f"| {' | '.join(row)} |", flush=True)
 
 
+def rate_cell(runs: Runs) -> str:
+    return figure((run.rate for run in runs), "/s")[1]
+
+
 def cpu_cell(runs: Runs) -> str:
     costs = [run.cpu_ns for run in runs if run.cpu_ns is not None]
     return figure(costs, " ns")[1] if costs else "unknown"

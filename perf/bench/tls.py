@@ -17,10 +17,9 @@ from certificates import RSA_KEY, Authority
 from contenders import LINKS, URI, Contender, Result, cpus, start_wirehare
 from figures import print_table
 from meter import Meter
-from rig import BROKER_IP, Host, Rig, RigError, Word
+from rig import AMQPS_PORT, BROKER_IP, Host, Rig, RigError, Word
 from scenarios import TRANSIENT
 
-AMQPS_PORT = 5671
 # It sleeps between messages, which leaves its CPU to the burst.
 BYSTANDER = "-s 16 -c 100 -q 100 --rate 2000 --sleep"
 HANDSHAKES_AT_ONCE = 16

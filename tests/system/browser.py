@@ -1,6 +1,5 @@
 """A headless Chromium with one tab, driven over the DevTools protocol on a pair of pipes."""
 
-import base64
 import itertools
 import json
 import os
@@ -126,6 +125,3 @@ class Browser:
     def prefer(self, scheme):
         self.call("Emulation.setEmulatedMedia",
                   features=[{"name": "prefers-color-scheme", "value": scheme}])
-
-    def screenshot(self):
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])

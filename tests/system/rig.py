@@ -27,7 +27,7 @@ from typing import Any, Callable, Iterator, NamedTuple
 
 # No wait is a measurement: this only ends a run that has already gone wrong.
 PATIENCE_SECONDS = 60.0
-AMQP_PORT = 5672
+AMQP_PORT, AMQPS_PORT = 5672, 5671
 BROKER_IP, NEIGHBOUR_IP = "192.0.2.1", "192.0.2.2"
 GATEWAY_FAR_IP, FAR_IP = "198.51.100.1", "198.51.100.2"
 BROKER_LINK, CLIENT_LINK = "broker0", "client0"

@@ -7,9 +7,7 @@ import ssl
 from certificates import Authority
 from checks import Deadline, holds
 from client import Connection
-from rig import SETUPS, free_port
-
-AMQPS_PORT = 5671
+from rig import AMQPS_PORT, SETUPS, free_port
 
 
 class SecureConnection(Connection):

@@ -15,8 +15,8 @@ from certificates import Authority
 from checks import Deadline, equal, holds
 from client import Disconnected
 from harness import case
-from rig import AMQP_PORT, BROKER_IP, wait_for
-from secured import AMQPS_PORT, Secured
+from rig import AMQP_PORT, AMQPS_PORT, BROKER_IP, wait_for
+from secured import Secured
 
 KIB, MIB = 1 << 10, 1 << 20
 SETUPS = ["sockets_multicore", "af_packet"]
