@@ -12,6 +12,7 @@
 struct client clients[CLIENTS_MAX];
 bool bodies_are_known;
 
+/* A callback with nothing to do calls this all the same, for its check. */
 static struct client *client_of(struct wh_stream *stream)
 {
 	struct client *client = WH_CONTAINER_OF(stream, struct client, stream);

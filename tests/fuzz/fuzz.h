@@ -24,6 +24,7 @@ _Noreturn void fail(const char *file, int line, const char *format, ...) WH_PRIN
 /* Prints a line if WH_FUZZ_VERBOSE is set. */
 void trace(const char *format, ...) WH_PRINTF(1, 2);
 
+/* Takes one step off the front of the input. Returns false at its end. */
 bool next_step(struct wh_bytes *input, struct wh_reader *step);
 
 static inline uint8_t take(struct wh_reader *step)
@@ -48,12 +49,13 @@ uint8_t *exact_copy(struct wh_bytes bytes);
 /* A part of an endless series of random bytes, which repeats after PATTERN_PERIOD. */
 struct wh_bytes pattern(uint64_t offset, size_t size);
 
-/* Empties a heap that is all zeroes or has been through here before. */
+/* A heap and its address space, which serves one input after another. Owner: the target. */
 struct arena {
 	struct wh_heap heap;
 	void *memory;
 };
 
+/* Empties the heap. The arena must be all zeroes, or have been through here before. */
 struct wh_heap *fresh_heap(struct arena *arena);
 
 extern struct wh_writer seed;

@@ -17,8 +17,7 @@ enum image_step {
 	BLANK,      /* a sector of zeroes */
 	DAMAGE,     /* how far from the end of the file, and the bits to flip */
 	TRUNCATE,   /* how many bytes the file loses */
-	FORGE_HEAD, /* an offset in the last block's head and bytes to put there, under a checksum
-		     */
+	FORGE_HEAD, /* an offset in the last block's head, and bytes to seal in there */
 	IMAGE_STEPS,
 };
 

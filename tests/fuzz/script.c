@@ -184,13 +184,13 @@ static json_t *policy_of(struct wh_reader *step)
 		"message-ttl",          "max-length",         "max-length-bytes", "expires",
 		"dead-letter-exchange", "alternate-exchange", "overflow"
 	};
-	static const size_t numeric = 4;
+	static const size_t numeric = 4; /* the first so many */
 	json_t *definition = json_object();
 
 	WH_FOR_EACH_BIT(at, take(step) % wh_bit(WH_COUNT_OF(keys))) {
 		uint8_t operand = take(step);
-		const char *text =
-			keys[at][0] == 'o' ? wh_overflow_names[operand % 3] : word_of(operand);
+		bool is_overflow = strcmp(keys[at], "overflow") == 0;
+		const char *text = is_overflow ? wh_overflow_names[operand % 3] : word_of(operand);
 
 		json_object_set_new(definition, keys[at],
 				    at < numeric ? json_integer(operand) : json_string(text));

@@ -40,7 +40,7 @@ static enum wh_recovery_outcome recover(void)
 	return outcome;
 }
 
-/* As check_store does it. Returns how many places are damaged. */
+/* As check_store does it. Returns how many places are damaged, or SIZE_MAX if it can read none. */
 static size_t check(struct disk *disk, struct disk *salvaged)
 {
 	struct wh_salvage salvage;
@@ -73,9 +73,11 @@ static void check_salvage(void)
 
 static void publish_one(void)
 {
+	struct wh_bytes persistent = BYTES(0x10, 0, 2); /* the flag of delivery-mode, and 2 */
+
 	client_connect(&clients[1], WH_FRAME_MAX_HIGHEST, 0);
 	client_publish(&clients[1], 1, (struct wh_method){ .routing_key = wh_text("a") },
-		       BYTES(0x10, 0, 2), 1);
+		       persistent, 1);
 	broker_settle();
 }
 

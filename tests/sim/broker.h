@@ -42,9 +42,12 @@ bool broker_may_not_expire(uint64_t asked_us);
 /* Whether it may find nothing in a queue that is paged out, because a read has failed. */
 bool broker_may_not_load(uint64_t asked_us);
 
+/* Prints its state, for a run that has stalled. */
 void broker_describe(void);
 
+/* Whether it has no connection and no queue. */
 bool broker_is_deserted(void);
 
-/* No client may, and they are all that an idle broker holds. */
+/* The standard exchanges, guest and the default virtual host. No client may delete those, and they
+ * are all that a deserted broker still has in memory. */
 void broker_delete_standard_objects(void);

@@ -38,8 +38,7 @@ struct plan {
 	uint64_t storm_actions; /* how long the storm lasts */
 
 	bool has_store;
-	bool durable; /* the crowd's and the scenes' queues are, and many of their messages
-			 persistent */
+	bool durable; /* the crowd and the scenes use durable queues and persistent messages */
 	size_t file_bytes, lane_bytes_max, free_bytes_min;
 	unsigned disk_delay_bits;
 	unsigned requests_per_trouble; /* 0 if the disk never fails */
@@ -65,12 +64,12 @@ bool run_passed(pid_t child);
 /* A number below `bound`. */
 uint64_t draw(uint64_t bound);
 
-/* The same, but with every order of magnitude below 2^bits equally likely. */
+/* A number below 2^bits, with every order of magnitude equally likely. */
 uint64_t draw_magnitude(unsigned bits);
 
 bool chance(unsigned percent);
 
-/* One of the arguments, which are evaluated twice. */
+/* One of the arguments, at random. */
 #define PICK(...) ((const uint64_t[]){ __VA_ARGS__ }[draw(sizeof((uint64_t[]){ __VA_ARGS__ }) / 8)])
 
 void *allocate(size_t bytes) __attribute__((returns_nonnull));

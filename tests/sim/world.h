@@ -13,4 +13,5 @@ void world_pause(uint64_t duration_us);
 	for (uint64_t since_us = run.now_us; !(condition);) \
 	world_await(since_us, #condition)
 
+/* One step, for AWAIT. It fails the run if `aim` has been awaited for too long. */
 void world_await(uint64_t since_us, const char *aim);

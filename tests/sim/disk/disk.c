@@ -1,5 +1,6 @@
 #include "tests/sim/disk/disk.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -13,6 +14,10 @@
 #define JOBS_MAX 4096
 #define STALL_BITS 19
 #define UNREAD_BYTE 0xdb
+
+static_assert(EVENT_LOGGING + CHORE_READING == EVENT_READING &&
+		      EVENT_CRASH_LOGGING + CHORE_READING == EVENT_CRASH_READING,
+	      "a chore is added to the first of its events");
 
 enum step {
 	PERFORM,
