@@ -24,6 +24,6 @@ dataplane = declare_dependency(
     'session/vet.c',
     'shard/agenda.c', 'shard/backlog.c', 'shard/births.c', 'shard/channel.c', 'shard/consumer.c',
     'shard/dead_letter.c', 'shard/delay.c', 'shard/dispatch.c', 'shard/draft.c', 'shard/get.c',
-    'shard/inspect.c', 'shard/journal.c', 'shard/limits.c', 'shard/paging.c', 'shard/release.c',
-    'shard/retry.c', 'shard/shard.c', 'shard/stored.c', 'shard/sweep.c',
+    'shard/inspect.c', 'shard/journal.c', 'shard/limits.c', 'shard/paging.c', 'shard/purge.c',
+    'shard/retry.c', 'shard/shard.c', 'shard/shed.c', 'shard/stored.c', 'shard/sweep.c',
     dependencies: amqp))

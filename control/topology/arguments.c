@@ -40,6 +40,11 @@ static WH_PRINTF(3, 4) void invalid(struct reading *reading, const char *key, co
 			 WH_NAME_ARGS(reading->name, reading->method), reason));
 }
 
+static bool has(const struct wh_method *method, const char *key)
+{
+	return wh_table_find(method->arguments, key).kind != WH_VALUE_INVALID;
+}
+
 /* Each reader returns whether the argument is there and is valid. */
 
 static bool read_integer(struct reading *reading, const char *key, int64_t *number)
@@ -232,15 +237,15 @@ bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_ar
 			    "\"unsupported queue type");
 
 	*arguments = (struct wh_queue_arguments){
-		.rules = { WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED,
-			   .name = wh_name_of(declare->queue) },
-		.has_overflow =
-			wh_table_find(declare->arguments, "x-overflow").kind != WH_VALUE_INVALID,
-		.has_retry_type = wh_table_find(declare->arguments, "x-delayed-retry-type").kind !=
-				  WH_VALUE_INVALID,
+		.rules = WH_NO_RULES,
+		.has_overflow = has(declare, "x-overflow"),
+		.has_retry_type = has(declare, "x-delayed-retry-type"),
+		.has_retry_min = has(declare, "x-delayed-retry-min"),
+		.has_retry_max = has(declare, "x-delayed-retry-max"),
 		.quorum = type == QUORUM,
 		.default_prefetch = WH_UNLIMITED,
 	};
+	arguments->rules.name = wh_name_of(declare->queue);
 	if (type == STREAM)
 		invalid(&reading, "x-queue-type",
 			"this broker has no streams; use a classic or quorum queue");
@@ -290,7 +295,7 @@ static void read_hashing(struct reading *reading, struct wh_exchange_rules *rule
 				   WORDS("correlation_id", "message_id", "timestamp"),
 				   "\"unsupported property");
 
-	if (wh_table_find(reading->method->arguments, "hash-property").kind != WH_VALUE_INVALID)
+	if (has(reading->method, "hash-property"))
 		rules->hashed_property = properties[property];
 	if (!read_name(reading, "hash-header", &rules->hashed_header))
 		return;

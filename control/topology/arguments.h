@@ -14,7 +14,7 @@
 /* Owner: the caller. */
 struct wh_queue_arguments {
 	struct wh_queue_rules rules;
-	bool has_overflow, has_retry_type, quorum;
+	bool has_overflow, has_retry_type, has_retry_min, has_retry_max, quorum;
 	uint64_t default_prefetch;                /* only a policy has it; WH_UNLIMITED for none */
 	uint64_t expires_ms, consumer_timeout_ms; /* 0 for none */
 };

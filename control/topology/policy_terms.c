@@ -188,9 +188,9 @@ void wh_policy_merge(struct wh_queue_arguments *own, const struct wh_queue_argum
 	own->default_prefetch = policy->default_prefetch;
 	if (!own->has_retry_type)
 		rules->retry_type = policy->rules.retry_type;
-	if (rules->retry_min_ms == 0)
+	if (!own->has_retry_min)
 		rules->retry_min_ms = policy->rules.retry_min_ms;
-	if (rules->retry_max_ms == 0)
+	if (!own->has_retry_max)
 		rules->retry_max_ms = policy->rules.retry_max_ms;
 	if (!own->has_overflow)
 		rules->overflow = policy->rules.overflow;

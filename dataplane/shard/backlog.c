@@ -329,7 +329,7 @@ bool wh_backlog_take_expired(struct wh_backlog *backlog, struct wh_heap *heap, u
 }
 
 void wh_backlog_take_expired_returned(struct wh_backlog *backlog, struct wh_heap *heap,
-				      uint64_t now_us, struct wh_agenda *expired)
+				      uint64_t now_us, size_t most, struct wh_agenda *expired)
 {
 	struct wh_agenda *returned = &backlog->returned;
 	size_t kept = 0;
@@ -339,7 +339,7 @@ void wh_backlog_take_expired_returned(struct wh_backlog *backlog, struct wh_heap
 		struct wh_agenda_entry entry = returned->entries[at];
 		uint64_t deadline_us = wh_message_deadline(wh_place_message(entry.place));
 
-		if (deadline_us < now_us) {
+		if (deadline_us < now_us && expired->count < most) {
 			wh_agenda_add(expired, heap, 0, entry.place);
 			backlog->ready--;
 		} else {

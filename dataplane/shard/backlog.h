@@ -95,9 +95,10 @@ uint64_t wh_backlog_fresh_deadline(const struct wh_backlog *backlog);
 bool wh_backlog_take_expired(struct wh_backlog *backlog, struct wh_heap *heap, uint64_t now_us,
 			     struct wh_place *place);
 
-/* Takes all such that were put back, and adds them to `expired` by position. It looks at each. */
+/* Takes up to `most` such that were put back, and adds them to `expired` by position. It looks at
+ * all that were put back. */
 void wh_backlog_take_expired_returned(struct wh_backlog *backlog, struct wh_heap *heap,
-				      uint64_t now_us, struct wh_agenda *expired);
+				      uint64_t now_us, size_t most, struct wh_agenda *expired);
 
 /* Discards everything that is ready. */
 void wh_backlog_purge(struct wh_backlog *backlog, struct wh_post *post);

@@ -65,6 +65,7 @@ static void count_settled(struct wh_shard *shard, struct wh_shard_consumer *cons
 		wh_channel_settled(shard, consumer->channel, count);
 }
 
+/* What it holds is requeued for that reason, or with none discarded. */
 static void destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer,
 		    const enum wh_return *why)
 {

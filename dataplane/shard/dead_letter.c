@@ -1,7 +1,8 @@
-/* Publishes a copy of a dead message to its queue's dead-letter exchange.
+/* Publishes a copy of a message to its queue's dead-letter exchange: because it is dead, or because
+ * the queue is a holder and the message is due.
  *
- * Its x-death header lists where and why it has died, latest first, with one entry and a count for
- * each queue and reason. */
+ * A dead letter's x-death header lists where and why it has died, latest first, with one entry and
+ * a count for each queue and reason. */
 #include "dataplane/amqp/table.h"
 #include "dataplane/base/assert.h"
 #include "dataplane/mail/publish.h"

@@ -84,7 +84,8 @@ static void expire_returned(struct wh_shard *shard, struct wh_shard_queue *queue
 	struct wh_agenda expired = { 0 };
 
 	queue->next_look_back_us = shard->now_us + lane->returned.count * LOOK_BACK_US_PER_MESSAGE;
-	wh_backlog_take_expired_returned(lane, shard->heap, shard->now_us, &expired);
+	wh_backlog_take_expired_returned(lane, shard->heap, shard->now_us, shard->expiries_left,
+					 &expired);
 	for (size_t left = expired.count; left > 0; left--) {
 		struct wh_place place = wh_agenda_pop(&expired, shard->heap).place;
 
@@ -102,7 +103,7 @@ static uint64_t expire_behind(struct wh_shard *shard, struct wh_shard_queue *que
 	struct wh_place place;
 
 	if (lane->returned.count > 0 && lane->returned_deadline_us < shard->now_us &&
-	    queue->next_look_back_us <= shard->now_us)
+	    queue->next_look_back_us <= shard->now_us && shard->expiries_left > 0)
 		expire_returned(shard, queue, lane);
 	while (wh_backlog_fresh_deadline(lane) < shard->now_us &&
 	       wh_queue_may_expire(shard, queue, queue->stored != NULL) &&

@@ -1,4 +1,6 @@
 /* The way back from the log: when a lane asks for messages, and how it takes them in. */
+#include "dataplane/shard/loaded.h"
+#include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
 #define HELD_BACK_US (20 * WH_MILLISECOND_US)
@@ -15,16 +17,19 @@ static uint64_t weight_of(struct wh_tally tally)
 	return tally.body_bytes + tally.count * WH_MESSAGE_OVERHEAD_BYTES;
 }
 
-/* Unacknowledged messages stay in memory, so a consumer without prefetch could load them all. */
+/* Messages stay in memory while they are unacknowledged or wait for a retry. So a consumer without
+ * prefetch could load them all, and so could one that fails each. */
 static bool is_hoarded(const struct wh_shard *shard, const struct wh_shard_queue *queue,
 		       const struct wh_stored_lane *stored)
 {
-	if (queue->unacknowledged == 0 || stored->away.count == 0)
+	uint64_t held = queue->unacknowledged +
+			(wh_queue_holds_delayed(queue) ? 0 : wh_queue_delayed(queue));
+
+	if (held == 0 || stored->away.count == 0)
 		return false;
 	return shard->memory_level == WH_MEMORY_EXHAUSTED ||
 	       (shard->paging.idle_bytes == 0 &&
-		queue->unacknowledged * (weight_of(stored->away) / stored->away.count) >
-			shard->paging.hoard_bytes);
+		held * (weight_of(stored->away) / stored->away.count) > shard->paging.hoard_bytes);
 }
 
 static void set_loading(struct wh_shard_queue *queue, struct wh_stored_lane *stored, bool loading)
@@ -205,25 +210,17 @@ static void count_if_untallied(struct wh_shard *shard, struct wh_shard_queue *qu
 	wh_queue_count_ready(shard, queue, 1, message->body.size);
 }
 
-/* Returns whether to go on to the next record. */
-static bool take_record(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load,
-			const struct wh_loaded_record *loaded)
+/* Returns whether it got to the end of the load. */
+static bool take_messages(struct wh_shard *shard, struct wh_shard_queue *queue,
+			  struct wh_load *load)
 {
 	struct wh_backlog *lane = &queue->lanes[(uint8_t)load->request.lane_key];
 	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
+	struct wh_load_cursor cursor = { load, away_end(stored) };
 	struct wh_stored_message message;
 
-	load->damaged = loaded;
-	if (!wh_record_holds(loaded->record, loaded->bytes, load->request.lane_key, loaded->first))
-		return false;
-
-	struct wh_message_cursor cursor = wh_message_cursor_of((const void *)loaded->record);
-
-	load->damaged = NULL;
-	while (wh_message_cursor_next(&cursor, &message)) {
-		if (message.number >= away_end(stored))
-			return true;
-		if (message.number < stored->away_from || !wh_load_is_live(load, message.number))
+	while (wh_load_next(&cursor, &message)) {
+		if (message.number < stored->away_from)
 			continue;
 		if (!message.persistent && message.number < stored->restored_end) {
 			wh_journal_drop(&shard->journal, &stored->drafts,
@@ -240,16 +237,13 @@ static bool take_record(struct wh_shard *shard, struct wh_shard_queue *queue, st
 		stored->away_from = message.number + 1;
 		stored->away_deadline_us = 0;
 	}
-	if (cursor.count_left > 0)
-		load->damaged = loaded;
-	return cursor.count_left == 0;
+	return load->damaged == NULL;
 }
 
 static void take_load(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load)
 {
 	uint8_t priority = (uint8_t)load->request.lane_key;
 	struct wh_stored_lane *stored = &queue->stored->lanes[priority];
-	bool whole = !load->failed;
 	bool is_sweep = stored->sweep.is_loading;
 
 	set_loading(queue, stored, false);
@@ -274,13 +268,10 @@ static void take_load(struct wh_shard *shard, struct wh_shard_queue *queue, stru
 		ask(shard, queue, stored, true);
 		return;
 	}
-	for (unsigned at = 0;
-	     whole && at < load->count && load->records[at].first < away_end(stored); at++)
-		whole = take_record(shard, queue, load, &load->records[at]);
+	if (!load->failed && take_messages(shard, queue, load))
+		stored->away_from = WH_MIN(load->end, away_end(stored));
 	if (load->failed || load->damaged != NULL)
 		stored->retry_us = shard->now_us + FAILED_LOAD_US;
-	if (whole)
-		stored->away_from = WH_MIN(load->end, away_end(stored));
 	if (stored->away_from == away_end(stored))
 		wh_lane_rejoin(queue, priority);
 }

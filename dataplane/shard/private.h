@@ -9,8 +9,7 @@ struct wh_shard_queue {
 	uint64_t ready, unacknowledged;
 	uint64_t ready_bytes, unacknowledged_bytes; /* of bodies */
 	struct wh_list stirred_link;
-	/* Consumers that may be able to take a message: by priority, and then the next one first.
-	 */
+	/* Consumers that may be able to take a message: by priority, and then by turn. */
 	struct wh_list rotation;
 	uint16_t lane_count;
 	bool inspects;    /* its rules look at each message that comes */
@@ -83,13 +82,13 @@ static inline uint64_t wh_delivery_age_us(uint64_t alive, uint64_t now_us)
 	       WH_DELIVERY_TICK_US;
 }
 
-/* Why a message is requeued. */
+/* Why a message is requeued. The first two leave its consumer alive. */
 enum wh_return {
 	WH_RETURN_NACKED,
 	WH_RETURN_REJECTED,
 	WH_RETURN_DIED_ALONE, /* its holder is gone, and held nothing else here */
 	WH_RETURN_DIED_AMONG_OTHERS,
-	WH_RETURN_BLAMELESS,
+	WH_RETURN_BLAMELESS, /* the broker stops */
 };
 
 /* It outlives its cancellation for as long as it has deliveries in flight. */
@@ -290,7 +289,7 @@ struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, w
 /* What the consumer still holds is discarded. */
 void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer);
 
-/* Here it is requeued. */
+/* What it still holds is requeued. */
 void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
 			 enum wh_return why);
 

@@ -4,6 +4,8 @@
 /* From so many requeues on, a message is said to keep coming back. */
 #define RETURNS_WORTH_NOTING 5
 
+/* A message's identity is its number in the log, or else its position; its priority; and a bit that
+ * says which. */
 #define LOGGED 1
 #define PRIORITY_SHIFT 1
 #define NUMBER_SHIFT 9
@@ -100,16 +102,28 @@ static void free_attempts(struct wh_shard *shard, const struct wh_shard_queue *q
 	wh_heap_free(shard->heap, attempts);
 }
 
-void wh_retries_forget(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place)
+static void forget(struct wh_shard *shard, struct wh_shard_queue *queue, uint64_t identity)
 {
-	struct wh_attempts *attempts = wh_attempts_of(queue, place);
+	struct wh_attempts *attempts = wh_idmap_get(&queue->retries->attempts, identity);
 
 	if (attempts == NULL)
 		return;
 	end_quarantine(shard, queue, attempts);
-	wh_idmap_remove(&queue->retries->attempts, shard->heap, identity_of(place));
-	free_attempts(shard, queue, identity_of(place), attempts);
+	wh_idmap_remove(&queue->retries->attempts, shard->heap, identity);
+	free_attempts(shard, queue, identity, attempts);
 	wh_list_join(&shard->stirred, &queue->stirred_link); /* to be tidied */
+}
+
+void wh_retries_forget(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place)
+{
+	if (queue->retries->attempts.count > 0)
+		forget(shard, queue, identity_of(place));
+}
+
+void wh_retries_forget_logged(struct wh_shard *shard, struct wh_shard_queue *queue, uint64_t number,
+			      uint8_t priority)
+{
+	forget(shard, queue, logged_identity(number, priority));
 }
 
 /* A purge or a crash can leave attempts without their messages. They go once the queue is empty. */
@@ -152,6 +166,11 @@ static bool session_holds_any(struct wh_shard_queue *queue, wh_id session)
 	return false;
 }
 
+static bool has_delivery_limit(const struct wh_shard_queue *queue)
+{
+	return queue->rules != NULL && queue->rules->delivery_limit != WH_UNLIMITED;
+}
+
 bool wh_retries_admit(struct wh_shard *shard, const struct wh_shard_consumer *consumer,
 		      const struct wh_backlog *lane)
 {
@@ -162,7 +181,12 @@ bool wh_retries_admit(struct wh_shard *shard, const struct wh_shard_consumer *co
 	if (wh_idmap_get(&queue->retries->quarantines, session) != NULL)
 		return false;
 	/* What needs no ack cannot come back, whoever dies. */
-	if (attempts == NULL || !attempts->is_suspect || consumer->no_ack)
+	if (consumer->no_ack)
+		return true;
+	/* As with deliveries, the records of those that wait can outweigh small messages. */
+	if (attempts == NULL)
+		return wh_queue_delayed(queue) < shard->in_flight_max;
+	if (!attempts->is_suspect || !has_delivery_limit(queue))
 		return true;
 	if (holds_any(consumer) || session_holds_any(queue, session))
 		return false;
@@ -189,7 +213,7 @@ static bool count_failure(struct wh_shard *shard, struct wh_shard_queue *queue,
 	const struct wh_queue_rules *rules = queue->rules;
 	const struct wh_message *message = wh_place_message(place);
 	struct wh_attempts *attempts = attempts_for(shard, queue, identity_of(place));
-	bool has_limit = rules->delivery_limit != WH_UNLIMITED;
+	bool has_limit = has_delivery_limit(queue);
 	bool is_to_blame = why != WH_RETURN_DIED_AMONG_OTHERS || attempts->is_suspect;
 
 	attempts->count += attempts->count < UINT32_MAX;

@@ -40,6 +40,10 @@ struct wh_attempts *wh_attempts_of(const struct wh_shard_queue *queue, struct wh
 bool wh_retries_admit(struct wh_shard *shard, const struct wh_shard_consumer *consumer,
 		      const struct wh_backlog *lane);
 
+/* As wh_retries_forget, for a message that ends without coming back into memory. */
+void wh_retries_forget_logged(struct wh_shard *shard, struct wh_shard_queue *queue, uint64_t number,
+			      uint8_t priority);
+
 /* Frees what is no longer needed, which may be all. */
 void wh_retries_tidy(struct wh_shard *shard, struct wh_shard_queue *queue);
 

@@ -18,7 +18,7 @@ struct wh_shard {
 	struct wh_routes *routes; /* for dead letters */
 	enum wh_memory_level memory_level;
 	int64_t withheld_credit_bytes; /* of each consumer */
-	uint64_t in_flight_max;        /* for each, whatever its prefetch */
+	uint64_t in_flight_max;        /* of each consumer, and of each queue's delayed retries */
 	uint64_t now_us;
 	uint64_t epoch_us;                  /* added to that, it gives Unix time */
 	uint64_t expiries_left, wakes_left; /* in this turn */

@@ -22,8 +22,8 @@ struct wh_sweep {
 	uint64_t rests_until_us;
 	/* While one runs, and `from` is not 0: */
 	uint64_t from, end, began_us;
-	uint64_t seen_deadline_us,
-		newer_deadline_us; /* the latest before `from`, and from `end` on */
+	uint64_t seen_deadline_us;  /* the latest before `from` */
+	uint64_t newer_deadline_us; /* the latest from `end` on */
 	bool is_loading;
 };
 
@@ -86,13 +86,15 @@ void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue);
 void wh_lane_page_out(struct wh_shard_queue *queue, struct wh_stored_lane *stored, uint64_t from);
 void wh_lane_drop_tail(struct wh_shard *shard, struct wh_stored_lane *stored);
 
-/* release.c */
+/* shed.c */
 
 /* For a queue that has lost a consumer. If it stays idle, it gives up what it holds beyond its
  * share of memory, where the log has that. */
 void wh_stored_shed_soon(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us);
+
+/* purge.c */
 
 /* Logs the drop of every ready message. The caller frees those that are fresh. */
 void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue);

@@ -2,6 +2,8 @@
  * so the lane is read through, and then rests in proportion. Where deadlines rise with the order of
  * arrival, as with x-message-ttl alone, that is needed only once after a restart. */
 #include "dataplane/mail/publish.h"
+#include "dataplane/shard/loaded.h"
+#include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
 #define REST_PER_WORK 9
@@ -57,31 +59,25 @@ static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue,
 	wh_lane_log_drop(shard, stored, logged->number, message,
 			 wh_dead_letter(shard, queue, message, WH_DEATH_EXPIRED));
 	wh_message_destroy(shard->post, message);
+	if (queue->retries != NULL)
+		wh_retries_forget_logged(shard, queue, logged->number, stored->tail.priority);
 	stored->was_shed = true;
 	return true;
 }
 
-/* Returns whether to go on to the next record. */
-static bool sweep_record(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load,
-			 const struct wh_loaded_record *loaded)
+/* Returns whether it got to the end of the load. */
+static bool sweep_messages(struct wh_shard *shard, struct wh_shard_queue *queue,
+			   struct wh_load *load)
 {
 	struct wh_stored_lane *stored = &queue->stored->lanes[(uint8_t)load->request.lane_key];
 	struct wh_sweep *sweep = &stored->sweep;
+	struct wh_load_cursor cursor = { load, sweep->end };
 	struct wh_stored_message message;
 
-	load->damaged = loaded;
-	if (!wh_record_holds(loaded->record, loaded->bytes, load->request.lane_key, loaded->first))
-		return false;
-
-	struct wh_message_cursor cursor = wh_message_cursor_of((const void *)loaded->record);
-
-	load->damaged = NULL;
-	while (wh_message_cursor_next(&cursor, &message)) {
+	while (stored->away.count > 0 && wh_load_next(&cursor, &message)) {
 		uint64_t deadline_us = wh_stored_deadline(shard, &message);
 
-		if (message.number >= sweep->end || stored->away.count == 0)
-			return true;
-		if (message.number < sweep->from || !wh_load_is_live(load, message.number) ||
+		if (message.number < sweep->from ||
 		    (!message.persistent && message.number < stored->restored_end))
 			continue;
 		if (deadline_us >= shard->now_us)
@@ -90,9 +86,7 @@ static bool sweep_record(struct wh_shard *shard, struct wh_shard_queue *queue, s
 			return false;
 		sweep->from = message.number + 1;
 	}
-	if (cursor.count_left > 0)
-		load->damaged = loaded;
-	return cursor.count_left == 0;
+	return load->damaged == NULL;
 }
 
 static void finish(struct wh_shard *shard, struct wh_stored_lane *stored)
@@ -111,16 +105,13 @@ void wh_sweep_take_load(struct wh_shard *shard, struct wh_shard_queue *queue, st
 	const struct wh_backlog *lane = &queue->lanes[(uint8_t)load->request.lane_key];
 	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
 	struct wh_sweep *sweep = &stored->sweep;
-	bool whole = !load->failed && !load->put_off;
 
 	/* A message that expires here must not live on in the tail. */
 	if (stored->tail_from != 0 && stored->tail_from < sweep->end)
 		wh_lane_drop_tail(shard, stored);
 	if (lane->first != NULL)
 		sweep->seen_deadline_us = WH_MAX(sweep->seen_deadline_us, lane->latest_deadline_us);
-	for (unsigned at = 0; whole && at < load->count; at++)
-		whole = sweep_record(shard, queue, load, &load->records[at]);
-	if (!whole) {
+	if (load->failed || load->put_off || !sweep_messages(shard, queue, load)) {
 		uint64_t wait_us = load->failed || load->damaged != NULL ? FAILED_US : HELD_BACK_US;
 
 		sweep->rests_until_us = shard->now_us + wait_us;

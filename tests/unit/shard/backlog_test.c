@@ -190,7 +190,7 @@ static void expire_all(uint64_t now_us)
 
 	while (wh_backlog_take_expired(&backlog, post->heap, now_us, &place))
 		discard_expired(place, now_us);
-	wh_backlog_take_expired_returned(&backlog, post->heap, now_us, &returned);
+	wh_backlog_take_expired_returned(&backlog, post->heap, now_us, SIZE_MAX, &returned);
 	while (returned.count > 0)
 		discard_expired(wh_agenda_pop(&returned, post->heap).place, now_us);
 

@@ -1,10 +1,10 @@
-/* Freeing all that is ready in a stored queue at once: because it is purged, or because it is idle
- * and the log has it. Neither looks at each fresh message. */
-#include "dataplane/shard/retry.h"
+/* Tells the log that a queue is purged, without looking at each fresh message. */
 #include "dataplane/shard/stored.h"
 
-/* Long enough for a client that polls with basic.get to come back. */
-#define IDLE_US WH_SECOND_US
+/* What is unacknowledged in one lane, and so outlasts the purge. */
+struct held {
+	struct wh_tally all, persistent;
+};
 
 /* The number of the first fresh message that has one, or 0. */
 static uint64_t first_fresh_number(const struct wh_backlog *lane)
@@ -21,57 +21,6 @@ static uint64_t first_fresh_number(const struct wh_backlog *lane)
 	}
 	return 0;
 }
-
-/* Nothing is unacknowledged or delayed, so all that is live from its front on is ready. */
-static void shed(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane)
-{
-	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
-
-	if (lane->ready == 0 || stored->live.count != lane->ready + stored->away.count ||
-	    !wh_place_message(wh_backlog_front(lane))->has_number ||
-	    stored->live.body_bytes - stored->away.body_bytes +
-			    lane->ready * WH_MESSAGE_OVERHEAD_BYTES <=
-		    shard->paging.idle_bytes)
-		return;
-	stored->sweep.latest_deadline_us = WH_NEVER;
-	if (queue->expires) {
-		stored->sweep.from = 0;
-		stored->sweep.due_us = 0;
-	}
-	wh_lane_page_out(queue, stored,
-			 wh_message_number(wh_place_message(wh_backlog_front(lane))));
-	stored->away = stored->live;
-	stored->away_persistent = stored->live_persistent;
-	stored->was_shed = true;
-	wh_lane_drop_tail(shard, stored);
-	wh_backlog_purge(lane, shard->post);
-}
-
-void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us)
-{
-	struct wh_shard_queue *queue = WH_CONTAINER_OF(timer, struct wh_stored_queue, shed)->queue;
-
-	(void)now_us;
-	if (!wh_list_empty(&queue->consumers) || wh_queue_holds_delayed(queue))
-		return;
-	if (queue->stored->lanes_loading > 0 || wh_queue_delayed(queue) > 0 ||
-	    queue->shard->now_us < queue->peeked_until_us) {
-		wh_stored_shed_soon(queue->shard, queue);
-		return;
-	}
-	for (uint16_t priority = 0; priority < queue->lane_count; priority++)
-		shed(queue->shard, queue, &queue->lanes[priority]);
-	wh_queue_page_in(queue->shard, queue);
-}
-
-void wh_stored_shed_soon(struct wh_shard *shard, struct wh_shard_queue *queue)
-{
-	wh_timer_set(shard->wheel, &queue->stored->shed, shard->now_us + IDLE_US);
-}
-
-struct held {
-	struct wh_tally all, persistent;
-};
 
 static void count_unacknowledged(const struct wh_shard_consumer *consumer, struct held *held)
 {

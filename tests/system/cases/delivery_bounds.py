@@ -1,0 +1,88 @@
+"""What keeps retries, suspects and expiry within bounds, and what lifts them."""
+
+from accounts import confirmed, set_policy
+from checks import equal, holds
+from delivering import (BALLAST_COUNT, HOUR_MS, SMALL_MEMORY, TO_DEAD, await_delayed, ballast,
+                        served, stored)
+from harness import case, numbered, texts
+from stored import MIB
+
+RETRY_IN_AN_HOUR = {"delayed-retry-type": "all", "delayed-retry-min": HOUR_MS}
+
+
+def nack_until_none_comes(channel, queue, prefetch):
+    channel.qos(prefetch)
+    channel.consume(queue)
+    count = prefetch
+    while count > 0:
+        channel.nack(channel.deliveries(count)[-1].delivery_tag, requeue=True, multiple=True)
+        channel.ready(queue)
+        if not channel.inbox:
+            channel.connection.listen(0.3)
+        count = len(channel.inbox)
+
+
+@case
+def retries_of_a_backlog_on_disk_block_no_publisher(t):
+    site, channel = stored(t, *SMALL_MEMORY)
+    set_policy(site.broker, "p", "work", RETRY_IN_AN_HOUR)
+    channel.declare("work", durable=True)
+    site.store("work", ballast())
+    nack_until_none_comes(channel, "work", 50)
+    equal(site.broker.status()["memory_alarm"], False)
+    equal(channel.purge("work") + site.broker.counts("work")[0], BALLAST_COUNT)
+
+
+@case
+def retries_of_small_messages_stay_within_the_budget(t):
+    broker, channel = served(t, *SMALL_MEMORY)
+    set_policy(broker, "p", "work", RETRY_IN_AN_HOUR)
+    uri = "amqp://{}:{}".format(*broker.address)
+    broker.client.run(t.build / "wirehare-perf", "--uri", uri, "--sleep", "--queue", "work",
+                      "--only", "publish", "--confirm", 1000, "--pmessages", 250_000)
+    nack_until_none_comes(channel, "work", 1000)
+    used = broker.status()["memory_used"]
+    holds(used < 20 * MIB, "no more than the budget and its slack", used)
+
+
+@case
+def suspects_flow_together_once_the_limit_is_lifted(t):
+    broker, channel = served(t)
+    set_policy(broker, "p", "work", {"delivery-limit": 5})
+    channel.declare("work")
+    confirmed(channel, "work", numbered(3))
+    doomed = t.channel(broker)
+    doomed.hold("work", 3)
+    doomed.connection.end("rst")
+    broker.await_counts("work", 0, 3)
+    channel.consume("work")
+    broker.await_counts("work", 1, 2)
+    broker.ctl("clear_policy", "p")
+    channel.ack(channel.delivery().delivery_tag)
+    equal(texts(channel.deliveries(2)), numbered(1, 3))
+
+
+@case
+def a_retry_argument_of_zero_prevails_over_the_policy(t):
+    broker, channel = served(t)
+    set_policy(broker, "p", "work", RETRY_IN_AN_HOUR)
+    channel.declare("work", {"x-delayed-retry-min": 0})
+    confirmed(channel, "work", ["m"])
+    channel.nack(channel.hold("work")[0].delivery_tag, requeue=True)
+    await_delayed(broker, "work", 0, ready=1)
+
+
+@case
+def more_requeued_messages_expire_than_one_look_takes(t):
+    broker, channel = served(t)
+    channel.declare("work", TO_DEAD)
+    channel.consume("work")
+    channel.publish("work", "head")
+    # One that a consumer is ready for does not expire until it is requeued.
+    for first in range(0, 5000, 500):
+        channel.publish_all("work", numbered(first, first + 500), expiration="0")
+        channel.deliveries(500)
+    broker.await_counts("work", 5001, 0)
+    channel.close()
+    broker.await_counts("dead", 0, 5000)
+    equal(broker.counts("work"), (0, 1))
