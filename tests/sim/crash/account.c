@@ -10,18 +10,26 @@ struct copy *account_publish(struct account *account, const struct letter *lette
 	*copy = (struct copy){
 		.id = letter->id,
 		.digest = letter_digest(letter),
+		.route_digest =
+			letter_route_digest(text_or_empty(letter->exchange), wh_text(letter->key)),
 		.state = in_transaction ? UNCOMMITTED : READY,
 		.lane = WH_MIN(letter->priority, account->priority_max),
 		.life = history->life,
 		.crashes_before = history->crashes,
 		.ttl_ms = WH_MIN(ttl_ms, account->ttl_ms),
 		.length_max = account->length_max,
+		.delivery_limit = account->delivery_limit,
 		.sent_us = unix_us(),
 		.published_at = calls,
 		.lasting = letter->persistent && account->durable && !account->exclusive,
 		.owes_letter = account->has_graves,
 		.has_graves = account->has_graves,
 	};
+
+	struct wh_writer properties = wh_writer_of(copy->properties, sizeof(copy->properties));
+
+	letter_write_properties(&properties, letter);
+	copy->properties_bytes = (uint8_t)wh_written(&properties).size;
 	return copy;
 }
 
@@ -51,6 +59,7 @@ void account_settle(struct copy *copy, const struct wh_method *verdict, uint64_t
 		return;
 	copy->state = verdict->requeue ? RETURNING : GONE;
 	copy->settled_at = calls;
+	copy->returns_max += verdict->requeue;
 	if (verdict->id == WH_BASIC_ACK)
 		copy->owes_letter = false;
 	else if (!verdict->requeue)
@@ -60,9 +69,21 @@ void account_settle(struct copy *copy, const struct wh_method *verdict, uint64_t
 void account_line_up(struct account *account)
 {
 	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
-		if (copy->state == RETURNING)
+		if (copy->state == RETURNING) {
+			copy->state = account->retry_ms_max > 0 ? WAITING : READY;
+			copy->back_us = 0;
+		}
+		if (copy->state == WAITING && copy->back_us != 0 && copy->back_us < unix_us())
 			copy->state = READY;
-		copy->in_place = copy->state == READY;
+		copy->in_place = copy->state == READY || copy->state == WAITING;
+	}
+}
+
+void account_time_retries(struct account *account)
+{
+	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
+		if (copy->state == WAITING && copy->back_us == 0)
+			copy->back_us = unix_us() + account->retry_ms_max * WH_MILLISECOND_US;
 	}
 }
 
@@ -97,12 +118,12 @@ void account_close(struct account *account)
 {
 	account_roll_back(account);
 	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
-		if (copy->state == HELD)
-			copy->state = RETURNING;
-		else if (copy->state >= GONE || !account->taking)
+		if (copy->state != HELD && (copy->state >= GONE || !account->taking))
 			continue;
-		else if (account->no_ack)
-			copy->taken_unseen = true;
+		copy->taken_unseen |= copy->state != HELD && account->no_ack;
+		if (copy->state == HELD || account->retry_ms_max > 0)
+			copy->state = RETURNING;
+		copy->returns_max++;
 		copy->owes_letter &= !copy->taken_unseen;
 		copy->redelivered = WH_MAX(copy->redelivered, MAYBE_FLAGGED);
 	}
@@ -122,7 +143,9 @@ static void outlive(struct copy *copy, bool crashed, uint64_t vouched)
 	}
 	copy->doubtful |= !copy->safe || copy->state == GONE || copy->taken_unseen || copy->doomed;
 	copy->taken_unseen = copy->doomed = false;
-	copy->state = READY;
+	copy->returns_min = 0;
+	/* Its retry may be waiting still. */
+	copy->state = copy->returns_max > 0 ? RETURNING : READY;
 }
 
 void account_end_life(struct account *account, bool crashed, uint64_t vouched)

@@ -8,6 +8,7 @@
 #define GRAVES 2
 #define NO_LIMIT UINT32_MAX
 #define NAME_BYTES 24
+#define PLAIN_PROPERTIES_BYTES_MAX 64
 
 /* Whether a definition exists. */
 struct fact {
@@ -23,6 +24,7 @@ enum copy_state {
 	UNCOMMITTED,
 	READY,
 	RETURNING, /* requeued, so later messages may be on their way already */
+	WAITING,   /* perhaps for its retry */
 	HELD,
 	GONE, /* but a crash may bring it back */
 	GONE_FOR_GOOD,
@@ -37,13 +39,21 @@ enum flagging {
 /* One message in one queue. */
 struct copy {
 	uint64_t id, digest;
+	/* For the digest that it has with x-delivery-count: */
+	uint64_t route_digest;
+	uint8_t properties[PLAIN_PROPERTIES_BYTES_MAX], properties_bytes;
+
 	enum copy_state state;
 	enum flagging redelivered;
 	uint8_t lane;
 	unsigned life, crashes_before;
-	uint32_t ttl_ms, length_max;
+	uint32_t ttl_ms, length_max, delivery_limit;
 	uint64_t sent_us, accepted_us;     /* Unix times on either side of its arrival */
 	uint64_t published_at, settled_at; /* by the number of calls before each */
+
+	uint32_t returns_min; /* as this life must have counted them */
+	uint32_t returns_max;
+	uint64_t back_us; /* when it is WAITING no longer, or 0 until that is known */
 
 	bool lasting;      /* persistent, in a durable queue */
 	bool safe;         /* and confirmed */
@@ -58,12 +68,15 @@ struct copy {
 	bool letter_settled[GRAVES];
 };
 
+/* A holder's messages die of their delay: its exchange leads them to the graves. */
 struct account {
 	char name[NAME_BYTES];
 	struct fact exists, bound;
-	bool durable, exclusive, has_graves;
+	bool is_holder, durable, exclusive, has_graves;
 	uint8_t priority_max;
-	uint32_t ttl_ms, length_max;
+	uint32_t ttl_ms, length_max, delivery_limit;
+	uint32_t retry_ms_max; /* 0 unless it delays retries */
+	const char *retry_type;
 	bool idle; /* nobody takes from it until the last life */
 
 	bool taken_from;
@@ -88,6 +101,11 @@ static inline uint64_t unix_us(void)
 	return run.now_us + run.epoch_us;
 }
 
+static inline bool counts_deliveries(const struct account *account)
+{
+	return account->delivery_limit != NO_LIMIT || account->retry_ms_max > 0;
+}
+
 static inline struct copy *first_copy(struct account *account)
 {
 	return account->copies + account->first;
@@ -108,6 +126,9 @@ void account_settle(struct copy *copy, const struct wh_method *verdict, uint64_t
 
 /* Before a call about a queue that nobody is taking from. */
 void account_line_up(struct account *account);
+
+/* That call is answered, so the queue has had every requeue before it. */
+void account_time_retries(struct account *account);
 
 void account_will_take(struct account *account, bool no_ack);
 void account_will_purge(struct account *account);

@@ -97,6 +97,9 @@ static void on_closed(struct clerk *clerk)
 
 static void on_answer_about(struct account *account, const struct wh_method *answer)
 {
+	if (answer->id == WH_QUEUE_DECLARE_OK || answer->id == WH_BASIC_GET_EMPTY ||
+	    answer->id == WH_BASIC_GET_OK || answer->id == WH_BASIC_CONSUME_OK)
+		account_time_retries(account);
 	switch (answer->id) {
 	case WH_BASIC_GET_EMPTY:
 		account_found_empty(account);
@@ -118,6 +121,10 @@ static void on_answer_about(struct account *account, const struct wh_method *ans
 		cover(EVENT_DELETE);
 		account_counted(account, answer->message_count);
 		account_deleted(account);
+		break;
+	case WH_EXCHANGE_DELETE_OK:
+		if (account->is_holder)
+			account_deleted(account);
 		break;
 	default:
 		break;
@@ -164,6 +171,8 @@ static void on_receipt(void *context, const struct receipt *receipt)
 
 	if (queue < ACCOUNTS)
 		copy = account_delivered(&accounts[queue], receipt);
+	else if (receipt->deaths == 0)
+		copy = account_mourned(&accounts[HOLDER], queue - ACCOUNTS, receipt);
 	else
 		copy = account_mourned(
 			&accounts[queue_named(clerk, receipt->death_queue, ACCOUNTS)],

@@ -2,7 +2,9 @@
  * of all that happens to them. It has at most one call open, but publishes and acks meanwhile.
  *
  *     exchange --bound or not--> queues --dead letters--> hearse --> grave 0
- *                                                            `--> crypt --> grave 1
+ *     delayed-message exchange --when due, as its alternate--^  `--> crypt --> grave 1
+ *
+ * A desk that has the latter keeps its last account for the holder of that.
  */
 #pragma once
 
@@ -10,11 +12,12 @@
 
 #define CLERKS_MAX 4
 #define ACCOUNTS 3
+#define HOLDER (ACCOUNTS - 1)
 #define QUEUES (ACCOUNTS + GRAVES) /* by number, the graves last */
 
 /* What outlasts the broker's lives. */
 struct desk {
-	char exchange[NAME_BYTES], hearse[NAME_BYTES], crypt[NAME_BYTES],
+	char exchange[NAME_BYTES], hearse[NAME_BYTES], crypt[NAME_BYTES], later[NAME_BYTES],
 		graves[GRAVES][NAME_BYTES];
 	bool has_graves;
 	struct fact exchange_exists;
@@ -54,6 +57,7 @@ struct clerk {
 
 void desk_init(struct desk *desk, unsigned number);
 const char *desk_queue_name(const struct desk *desk, unsigned queue);
+struct wh_method desk_count(const struct desk *desk, unsigned queue);
 void desk_note_answer(struct desk *desk);
 void desk_end_life(struct desk *desk, bool crashed, uint64_t vouched);
 
@@ -63,7 +67,7 @@ void desk_survey(struct desk *desk, struct peer *peer);
 /* These return the method to call, and note that it was. */
 struct wh_method desk_toggle_exchange(struct desk *desk);
 struct wh_method desk_declare(struct desk *desk, struct account *account);
-struct wh_method desk_delete(struct account *account);
+struct wh_method desk_delete(const struct desk *desk, struct account *account);
 struct wh_method desk_bind(const struct desk *desk, struct account *account, bool bound);
 
 /* clerk.c: the channel. */

@@ -3,6 +3,7 @@
 #include "tests/sim/crash/clerk.h"
 
 #define NOT_FOUND 404
+#define RETRY_STEPS 3 /* from the least delay to the greatest */
 
 void desk_init(struct desk *desk, unsigned number)
 {
@@ -13,11 +14,23 @@ void desk_init(struct desk *desk, unsigned number)
 		snprintf(desk->graves[at], NAME_BYTES, "grave-%u-%u", number, at);
 	for (unsigned at = 0; at < ACCOUNTS; at++)
 		snprintf(desk->accounts[at].name, NAME_BYTES, "queue-%u-%u", number, at);
+	snprintf(desk->later, NAME_BYTES, "later-%u", number);
+	if (chance(40)) {
+		desk->accounts[HOLDER].is_holder = true;
+		snprintf(desk->accounts[HOLDER].name, NAME_BYTES, "amq.delayed.later-%c",
+			 '0' + number);
+	}
 }
 
 const char *desk_queue_name(const struct desk *desk, unsigned queue)
 {
 	return queue < ACCOUNTS ? desk->accounts[queue].name : desk->graves[queue - ACCOUNTS];
+}
+
+struct wh_method desk_count(const struct desk *desk, unsigned queue)
+{
+	return METHOD_OF(WH_QUEUE_DECLARE, .queue = wh_text(desk_queue_name(desk, queue)),
+			 .passive = true);
 }
 
 static void ask(struct fact *fact, bool holds)
@@ -85,6 +98,26 @@ static void draw_rules(struct account *account)
 	account->ttl_ms = chance(25) ? PICK(0, 5, 200, 3000, 60000) : NO_LIMIT;
 	account->length_max =
 		account->priority_max == 0 && chance(25) ? draw_magnitude(7) : NO_LIMIT;
+	account->delivery_limit = chance(25) ? PICK(0, 1, 2, 5) : NO_LIMIT;
+	account->retry_ms_max = chance(25) ? RETRY_STEPS * PICK(1, 30, 1000, 10000) : 0;
+	account->retry_type = (const char *[]){ "all", "failed", "returned" }[draw(3)];
+}
+
+static void draw_holder_rules(struct account *account)
+{
+	account->durable = chance(88);
+	account->has_graves = account->idle = true;
+	account->ttl_ms = account->length_max = account->delivery_limit = NO_LIMIT;
+}
+
+static struct wh_method declare_later(const struct desk *desk, const struct account *holder,
+				      struct arguments *arguments)
+{
+	arguments_add_text(arguments, "x-delayed-type", "direct");
+	arguments_add_text(arguments, "alternate-exchange", desk->hearse);
+	return METHOD_OF(WH_EXCHANGE_DECLARE, .exchange = wh_text(desk->later),
+			 .type = wh_text("x-delayed-message"), .durable = holder->durable,
+			 .arguments = wh_bytes_of(arguments->bytes, arguments->size));
 }
 
 struct wh_method desk_declare(struct desk *desk, struct account *account)
@@ -92,9 +125,11 @@ struct wh_method desk_declare(struct desk *desk, struct account *account)
 	static struct arguments arguments;
 
 	if (!account->exists.holds)
-		draw_rules(account);
+		(account->is_holder ? draw_holder_rules : draw_rules)(account);
 	ask(&account->exists, true);
 	arguments.size = 0;
+	if (account->is_holder)
+		return declare_later(desk, account, &arguments);
 	if (account->has_graves)
 		arguments_add_text(&arguments, "x-dead-letter-exchange", desk->hearse);
 	if (account->priority_max > 0)
@@ -103,19 +138,31 @@ struct wh_method desk_declare(struct desk *desk, struct account *account)
 		arguments_add_number(&arguments, "x-message-ttl", account->ttl_ms);
 	if (account->length_max != NO_LIMIT)
 		arguments_add_number(&arguments, "x-max-length", account->length_max);
-	TRACE("%s: durable %d, exclusive %d, graves %d, priorities %u, TTL %d, length %d",
+	if (account->delivery_limit != NO_LIMIT)
+		arguments_add_number(&arguments, "x-delivery-limit", account->delivery_limit);
+	if (account->retry_ms_max > 0) {
+		arguments_add_text(&arguments, "x-delayed-retry-type", account->retry_type);
+		arguments_add_number(&arguments, "x-delayed-retry-min",
+				     account->retry_ms_max / RETRY_STEPS);
+		arguments_add_number(&arguments, "x-delayed-retry-max", account->retry_ms_max);
+	}
+	TRACE("%s: durable %d, exclusive %d, graves %d, priorities %u, TTL %d, length %d, "
+	      "deliveries %d, retries %s up to %u",
 	      account->name, account->durable, account->exclusive, account->has_graves,
-	      account->priority_max, (int)account->ttl_ms, (int)account->length_max);
+	      account->priority_max, (int)account->ttl_ms, (int)account->length_max,
+	      (int)account->delivery_limit, account->retry_type, account->retry_ms_max);
 	return METHOD_OF(WH_QUEUE_DECLARE, .queue = wh_text(account->name),
 			 .durable = account->durable, .exclusive = account->exclusive,
 			 .arguments = wh_bytes_of(arguments.bytes, arguments.size));
 }
 
-struct wh_method desk_delete(struct account *account)
+struct wh_method desk_delete(const struct desk *desk, struct account *account)
 {
 	ask(&account->exists, false);
 	ask(&account->bound, false);
 	account_will_delete(account);
+	if (account->is_holder)
+		return METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->later));
 	return METHOD_OF(WH_QUEUE_DELETE, .queue = wh_text(account->name));
 }
 
@@ -170,12 +217,17 @@ void desk_survey(struct desk *desk, struct peer *peer)
 	for (unsigned at = 0; at < ACCOUNTS; at++) {
 		struct account *account = &desk->accounts[at];
 
-		probe(peer, &account->exists, WH_QUEUE_DECLARE, account->name);
+		if (account->is_holder)
+			probe(peer, &account->exists, WH_EXCHANGE_DECLARE, desk->later);
+		else
+			probe(peer, &account->exists, WH_QUEUE_DECLARE, account->name);
 		if (account->exists.holds) {
 			/* This closes the channel unless the arguments are as they were. */
+			peer_call(peer, desk_declare(desk, account));
 			account_line_up(account);
 			account_counted(account,
-					peer_call(peer, desk_declare(desk, account)).message_count);
+					peer_call(peer, desk_count(desk, at)).message_count);
+			account_time_retries(account);
 		} else {
 			account_deleted(account);
 		}

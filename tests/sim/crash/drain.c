@@ -33,19 +33,35 @@ static void ack_most(struct clerk *clerk)
 	}
 }
 
-static void empty_queue(struct clerk *clerk, unsigned queue)
+/* A suspect goes only to a connection that holds nothing else of its queue. Returns whether there
+ * was something to ack. */
+static bool make_way_for_suspects(struct clerk *clerk, unsigned queue)
 {
-	struct wh_method inspect = { WH_QUEUE_DECLARE, .passive = true,
-				     .queue = wh_text(desk_queue_name(clerk->desk, queue)) };
+	if (queue >= ACCOUNTS || clerk->desk->accounts[queue].delivery_limit == NO_LIMIT ||
+	    clerk->held_count == clerk->stuck)
+		return false;
+	while (clerk->held_count > clerk->stuck)
+		clerk_settle(clerk, clerk->stuck, METHOD_OF(WH_BASIC_ACK));
+	return true;
+}
 
-	clerk_take(clerk, queue, WH_BASIC_CONSUME, false);
-	await_answer(clerk);
+static void await_empty(struct clerk *clerk, unsigned queue)
+{
 	for (uint64_t pause_us = 100;; pause_us *= 2) {
-		call(clerk, QUEUES, inspect);
+		call(clerk, QUEUES, desk_count(clerk->desk, queue));
 		if (clerk->peer->answer.message_count == 0)
-			break;
+			return;
+		if (make_way_for_suspects(clerk, queue))
+			pause_us = 100;
 		world_pause(pause_us);
 	}
+}
+
+static void empty_queue(struct clerk *clerk, unsigned queue)
+{
+	clerk_take(clerk, queue, WH_BASIC_CONSUME, false);
+	await_answer(clerk);
+	await_empty(clerk, queue);
 	clerk_cancel(clerk, queue);
 	await_answer(clerk);
 	ack_most(clerk);
@@ -55,6 +71,15 @@ static void empty_account(struct clerk *clerk, unsigned queue)
 {
 	struct account *account = &clerk->desk->accounts[queue];
 
+	if (account->is_holder) {
+		await_empty(clerk, queue);
+		return;
+	}
+	if (account->retry_ms_max > 0) {
+		account_line_up(account);
+		call(clerk, queue, desk_count(clerk->desk, queue));
+		world_pause(account->retry_ms_max * WH_MILLISECOND_US + 1);
+	}
 	empty_queue(clerk, queue);
 	for (;;) {
 		clerk_take(clerk, queue, WH_BASIC_GET, false);
@@ -114,11 +139,12 @@ size_t clerk_drain(struct clerk *clerk)
 
 void clerk_clear_desk(struct clerk *clerk)
 {
-	const struct desk *desk = clerk->desk;
+	struct desk *desk = clerk->desk;
 
-	for (unsigned queue = 0; queue < QUEUES; queue++)
-		call(clerk, QUEUES,
-		     METHOD_OF(WH_QUEUE_DELETE, .queue = wh_text(desk_queue_name(desk, queue))));
+	for (unsigned at = 0; at < ACCOUNTS; at++)
+		call(clerk, QUEUES, desk_delete(desk, &desk->accounts[at]));
+	for (unsigned at = 0; at < GRAVES; at++)
+		call(clerk, QUEUES, METHOD_OF(WH_QUEUE_DELETE, .queue = wh_text(desk->graves[at])));
 	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->exchange)));
 	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->hearse)));
 	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->crypt)));

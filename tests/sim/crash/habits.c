@@ -46,6 +46,12 @@ static void publish(struct clerk *clerk, const struct account *target, unsigned 
 		.persistent = chance(persistent_percent),
 	};
 
+	if (target != NULL && target->is_holder) {
+		letter.exchange = desk->later;
+		letter.key = "due";
+		letter.expiration = NULL;
+		letter.delay_ms = ttl_ms = PICK(1, 5, 200, 3000, 50000);
+	}
 	snprintf(expiration, sizeof(expiration), "%u", ttl_ms);
 	for (unsigned at = 0; at < ACCOUNTS; at++) {
 		if (desk->accounts[at].count == COPIES_MAX)
@@ -103,15 +109,18 @@ static void call_about(struct clerk *clerk, unsigned queue)
 			clerk_cancel(clerk, queue);
 	} else if (!account->exists.holds || choice < 10) {
 		account_line_up(account);
-		clerk_call(clerk, queue, desk_declare(desk, account));
+		clerk_call(clerk, queue,
+			   account->is_holder && account->exists.holds
+				   ? desk_count(desk, queue)
+				   : desk_declare(desk, account));
 	} else if (choice < 14) {
 		account_will_purge(account);
 		clerk_call(clerk, queue,
 			   METHOD_OF(WH_QUEUE_PURGE, .queue = wh_text(account->name)));
 	} else if (choice < 17) {
-		clerk_call(clerk, queue, desk_delete(account));
+		clerk_call(clerk, queue, desk_delete(desk, account));
 	} else if (choice < 40) {
-		if (desk->exchange_exists.holds)
+		if (desk->exchange_exists.holds && !account->is_holder)
 			clerk_call(clerk, queue, desk_bind(desk, account, chance(70)));
 	} else if (!account->idle) {
 		clerk_take(clerk, queue, choice < 75 ? WH_BASIC_GET : WH_BASIC_CONSUME, chance(15));

@@ -1,4 +1,5 @@
 /* Checks all that the broker says about a queue against its account. */
+#include "dataplane/amqp/properties.h"
 #include "tests/sim/broker.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/crash/account.h"
@@ -23,10 +24,16 @@ static bool may_have_overflowed(const struct account *account, const struct copy
 	return (size_t)(copies_end(account) - copy) > copy->length_max;
 }
 
+static bool may_have_failed_too_often(const struct copy *copy)
+{
+	return copy->returns_max > copy->delivery_limit;
+}
+
 /* Whether it can have gone in this life, with no word to the client. */
 static bool may_have_vanished(const struct account *account, const struct copy *copy)
 {
-	return copy->taken_unseen || may_have_expired(copy) || may_have_overflowed(account, copy);
+	return copy->taken_unseen || may_have_expired(copy) || may_have_overflowed(account, copy) ||
+	       may_have_failed_too_often(copy);
 }
 
 static void note_gone(const struct account *account, struct copy *copy)
@@ -40,7 +47,7 @@ static void note_missing(const struct account *account, struct copy *copy)
 {
 	EXPECT_OF(account, copy, copy->doubtful || may_have_vanished(account, copy),
 		  "is lost or out of order");
-	if (!copy->doubtful && !copy->taken_unseen)
+	if (!copy->doubtful && !copy->taken_unseen && !may_have_failed_too_often(copy))
 		cover(may_have_expired(copy) ? EVENT_EXPIRED : EVENT_OVERFLOWED);
 	note_gone(account, copy);
 }
@@ -83,13 +90,44 @@ void account_vouched(struct account *account, uint64_t calls, bool committed)
 	}
 }
 
+/* Of what was published, with x-delivery-count unless that is 0. */
+static uint64_t digest_of(const struct copy *copy, uint64_t delivery_count)
+{
+	struct wh_properties published =
+		wh_properties_trusted(wh_bytes_of(copy->properties, copy->properties_bytes));
+	struct wh_property_changes changes = { 0 };
+	struct arguments headers = { 0 };
+	uint8_t bytes[PROPERTIES_BYTES_MAX];
+	struct wh_writer writer = wh_writer_of(bytes, sizeof(bytes));
+
+	if (delivery_count == 0)
+		return copy->digest;
+	arguments_add_number(&headers, "x-delivery-count", delivery_count);
+	changes.values[WH_PROPERTY_HEADERS] = wh_bytes_of(headers.bytes, headers.size);
+	wh_properties_write(&writer, &published, &changes);
+	return copy->route_digest + digest_bytes(wh_written(&writer));
+}
+
+/* One that was held with others when its channel closed gets a delivery beyond the limit. */
+static void check_count(const struct account *account, const struct copy *copy, uint64_t count)
+{
+	EXPECT_OF(account, copy, count >= copy->returns_min, "has a requeue that was not counted");
+	EXPECT_OF(account, copy, count <= (counts_deliveries(account) ? copy->returns_max : 0),
+		  "was counted too often");
+	EXPECT_OF(account, copy, count <= copy->delivery_limit + UINT64_C(1),
+		  "came beyond its limit");
+}
+
 static void check_delivery(const struct account *account, const struct copy *copy,
 			   const struct receipt *receipt)
 {
 	EXPECT_OF(account, copy, copy->state != UNCOMMITTED, "came before its commit");
 	EXPECT_OF(account, copy, copy->state != HELD, "came twice");
 	EXPECT_OF(account, copy, copy->state < GONE, "came when it was gone");
-	EXPECT_OF(account, copy, receipt->digest == copy->digest, "has other properties or keys");
+	check_count(account, copy, (uint64_t)receipt->delivery_count);
+	EXPECT_OF(account, copy,
+		  receipt->digest == digest_of(copy, (uint64_t)receipt->delivery_count),
+		  "has other properties or keys");
 	EXPECT_OF(account, copy, copy->redelivered != (receipt->redelivered ? UNFLAGGED : FLAGGED),
 		  receipt->redelivered ? "is flagged as redelivered" : "is not flagged");
 	EXPECT_OF(account, copy,
@@ -119,6 +157,8 @@ struct copy *account_delivered(struct account *account, const struct receipt *re
 	}
 	copy->doubtful = copy->taken_unseen = copy->in_place = false;
 	copy->redelivered = FLAGGED;
+	if (counts_deliveries(account))
+		copy->returns_min = (uint32_t)receipt->delivery_count + 1;
 	copy->state = account->no_ack ? GONE : HELD;
 	copy->settled_at = 0;
 	copy->owes_letter = copy->has_graves && !account->no_ack;
@@ -152,9 +192,10 @@ void account_counted(struct account *account, uint64_t count)
 	uint64_t least = 0, most = 0;
 
 	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
-		if (copy->state != READY || !copy->in_place)
+		if ((copy->state != READY && copy->state != WAITING) || !copy->in_place)
 			continue;
-		least += !copy->doubtful && !may_have_vanished(account, copy);
+		least += copy->state == READY && !copy->doubtful &&
+			 !may_have_vanished(account, copy);
 		most++;
 	}
 	EXPECT(count >= least && count <= most, "%s has %lu messages instead of %lu to %lu",
@@ -179,8 +220,16 @@ void account_deleted(struct account *account)
 }
 
 static bool may_have_died(const struct account *account, const struct copy *copy,
-			  const char *reason)
+			  const struct receipt *receipt)
 {
+	const char *reason = receipt->death_reason;
+
+	if (account->is_holder)
+		return may_have_expired(copy) && receipt->delay_ms == -(int64_t)copy->ttl_ms;
+	if (receipt->deaths != 1)
+		return false;
+	if (strcmp(reason, "delivery_limit") == 0)
+		return may_have_failed_too_often(copy);
 	if (strcmp(reason, "rejected") == 0)
 		return copy->rejected;
 	if (strcmp(reason, "expired") == 0)
@@ -192,9 +241,7 @@ struct copy *account_mourned(struct account *account, unsigned grave, const stru
 {
 	struct copy *copy = find_copy(account, receipt->id);
 
-	EXPECT_OF(account, copy,
-		  copy->has_graves && receipt->deaths == 1 &&
-			  may_have_died(account, copy, receipt->death_reason),
+	EXPECT_OF(account, copy, copy->has_graves && may_have_died(account, copy, receipt),
 		  "died without cause");
 	if (copy->life < history->life) {
 		cover(EVENT_DEAD_SURVIVOR);
