@@ -10,12 +10,6 @@
 #define ESCAPE_BYTES 4
 #define TIME_BYTES 32
 
-static bool is_control(const uint8_t *character)
-{
-	return character[0] < 0x20 || character[0] == 0x7f ||
-	       (character[0] == 0xc2 && character[1] < 0xa0);
-}
-
 void wh_log_line(struct wh_bytes line)
 {
 	char text[TIME_BYTES + ESCAPE_BYTES * LINE_BYTES_MAX + 2];
@@ -27,7 +21,7 @@ void wh_log_line(struct wh_bytes line)
 	while (line.size > 0) {
 		size_t length = wh_utf8_character(line);
 
-		if (length == 0 || is_control(line.data)) {
+		if (length == 0 || wh_utf8_is_control(line.data)) {
 			at += (size_t)snprintf(text + at, ESCAPE_BYTES + 1, "\\x%02x",
 					       line.data[0]);
 			length = 1;

@@ -42,7 +42,7 @@ static size_t add_unusual(struct wh_buffer *out, struct wh_bytes text)
 		wh_buffer_text(out, "\xef\xbf\xbd");
 	else if (length == 1)
 		add_escape(out, text.data[0]);
-	else if (text.data[0] == 0xc2 && text.data[1] < 0xa0) /* terminals obey these too */
+	else if (wh_utf8_is_control(text.data))
 		add_escape(out, text.data[1]);
 	else
 		wh_buffer_add(out, wh_bytes_of(text.data, length));

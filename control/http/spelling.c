@@ -14,9 +14,7 @@ static size_t plain_character(struct wh_bytes text)
 {
 	size_t length = wh_utf8_character(text);
 
-	if (length == 1)
-		return is_printable_ascii(text.data[0]);
-	if (length == 2 && text.data[0] == 0xc2 && text.data[1] < 0xa0)
+	if (length == 0 || wh_utf8_is_control(text.data))
 		return 0;
 	return wh_bytes_start_with(text, wh_text(MARK)) ? 0 : length;
 }

@@ -27,6 +27,13 @@ static inline size_t wh_utf8_character(struct wh_bytes text)
 	return length;
 }
 
+/* Whether a well-formed character is one that terminals obey: of C0 or C1, or DEL. */
+static inline bool wh_utf8_is_control(const uint8_t *character)
+{
+	return character[0] < ' ' || character[0] == 0x7f ||
+	       (character[0] == 0xc2 && character[1] < 0xa0);
+}
+
 /* How many bytes at the start of `text` are well-formed. */
 static inline size_t wh_utf8_prefix(struct wh_bytes text)
 {

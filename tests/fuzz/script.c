@@ -181,13 +181,19 @@ static void settle(struct client *client, uint16_t channel, struct wh_reader *st
 static json_t *policy_of(struct wh_reader *step)
 {
 	static const char *const keys[] = {
-		"message-ttl",          "max-length",         "max-length-bytes", "expires",
-		"dead-letter-exchange", "alternate-exchange", "overflow"
+		"message-ttl",          "max-length",
+		"max-length-bytes",     "expires",
+		"delivery-limit",       "delayed-retry-min",
+		"delayed-retry-max",    "default-prefetch",
+		"dead-letter-exchange", "alternate-exchange",
+		"delayed-retry-type",   "overflow",
 	};
-	static const size_t numeric = 4; /* the first so many */
+	static const size_t numeric = 8; /* the first so many */
 	json_t *definition = json_object();
+	uint64_t chosen = take(step);
 
-	WH_FOR_EACH_BIT(at, take(step) % wh_bit(WH_COUNT_OF(keys))) {
+	chosen |= (uint64_t)take(step) << numeric;
+	WH_FOR_EACH_BIT(at, chosen % wh_bit(WH_COUNT_OF(keys))) {
 		uint8_t operand = take(step);
 		bool is_overflow = strcmp(keys[at], "overflow") == 0;
 		const char *text = is_overflow ? wh_overflow_names[operand % 3] : word_of(operand);

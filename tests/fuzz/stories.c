@@ -66,7 +66,7 @@ static void access_and_policies(void)
 	CALL(0, QUEUE_DECLARE, "b", "", 0);
 	CALL(1, BASIC_CONSUME, "b", "", 0);
 	SEND(0, "", "a", PERSISTENT, 20);
-	STEP(OPERATOR, 0, WH_COMMAND_PUT_POLICY, WORD("a"), 0x12, 1, WORD("amq.fanout"));
+	STEP(OPERATOR, 0, WH_COMMAND_PUT_POLICY, WORD("a"), 0x12, 0x01, 1, 2, WORD("amq.fanout"));
 	STEP(OPERATOR, 0, WH_COMMAND_PUT_PERMISSION, WORD("a"), WORD("a"));
 	SEND(0, "", "a", PERSISTENT, 20);
 	STEP(OPERATOR, 0, WH_COMMAND_DELETE_POLICY, WORD("a"));
