@@ -23,6 +23,12 @@ static void name_connection(struct wh_connection *connection)
 		 connection->peer.port, local, connection->local.port);
 }
 
+void wh_connection_resume(struct wh_control *control, wh_id session)
+{
+	WH_SEND(control->post, wh_id_core(session), WH_MAIL_RESUME,
+		(struct wh_mail_session){ session });
+}
+
 /* The session is parked until this. */
 static void start_if_due(struct wh_control *control, struct wh_connection *connection)
 {
@@ -31,8 +37,7 @@ static void start_if_due(struct wh_control *control, struct wh_connection *conne
 		return;
 	connection->state = WH_AWAITS_START_OK;
 	wh_handshake_start(control, connection);
-	WH_SEND(control->post, wh_id_core(connection->id), WH_MAIL_RESUME,
-		(struct wh_mail_session){ connection->id });
+	wh_connection_resume(control, connection->id);
 }
 
 void wh_connections_start_waiting(struct wh_control *control)

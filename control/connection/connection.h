@@ -56,6 +56,9 @@ void wh_connection_on_ended(struct wh_control *control, const struct wh_mail_end
 void wh_connection_send(struct wh_control *control, const struct wh_connection *connection,
 			uint16_t channel, const struct wh_method *method);
 
+/* Lets a parked session go on. It takes the id, since a request can outlast its connection. */
+void wh_connection_resume(struct wh_control *control, wh_id session);
+
 /* Sends a close of either level. */
 void wh_connection_send_close(struct wh_control *control, const struct wh_connection *connection,
 			      uint16_t channel, const struct wh_error *error);

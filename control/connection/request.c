@@ -6,12 +6,6 @@
 #include "control/store/store.h"
 #include "dataplane/amqp/table.h"
 
-static void resume(struct wh_control *control, wh_id session)
-{
-	WH_SEND(control->post, wh_id_core(session), WH_MAIL_RESUME,
-		(struct wh_mail_session){ session });
-}
-
 void wh_request_delegate(struct wh_request *request)
 {
 	wh_heap_free(request->control->heap, request);
@@ -19,7 +13,7 @@ void wh_request_delegate(struct wh_request *request)
 
 static void finish(struct wh_request *request)
 {
-	resume(request->control, request->session);
+	wh_connection_resume(request->control, request->session);
 	wh_heap_free(request->control->heap, request);
 }
 
@@ -75,8 +69,7 @@ bool wh_request_has_room(struct wh_request *request, const struct wh_roster *ros
 			 const char *things)
 {
 	struct wh_control *control = request->control;
-	/* Queues and bindings can cost the data cores far more than control. Consumers free memory.
-	 */
+	/* Queues and bindings can cost the data cores much memory, but consumers free it. */
 	bool affordable =
 		control->budget.told.level != WH_MEMORY_EXHAUSTED || roster == &control->consumers;
 
@@ -328,5 +321,5 @@ void wh_request_on_fault(struct wh_control *control, const struct wh_mail_fault 
 	if (mail->framing_lost)
 		wh_connection_hang_up(control, connection);
 	else
-		resume(control, connection->id);
+		wh_connection_resume(control, connection->id);
 }

@@ -12,6 +12,7 @@
 #include "dataplane/base/assert.h"
 
 #define LOG_LINE_BYTES 1024
+#define RANDOM_LETTERS 22 /* in a generated name */
 
 static uint64_t or_default(uint64_t limit, uint64_t usual)
 {
@@ -67,7 +68,7 @@ struct wh_bytes wh_control_generate_name(struct wh_control *control, const char 
 	struct wh_writer writer = wh_writer_of(name, WH_GENERATED_NAME_BYTES);
 
 	wh_write_bytes(&writer, wh_text(prefix));
-	for (int count = 0; count < 22; count++)
+	for (int count = 0; count < RANDOM_LETTERS; count++)
 		wh_write_number(&writer, letters[wh_random_below(&control->random, 64)], 1);
 	return wh_written(&writer);
 }

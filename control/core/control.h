@@ -39,8 +39,7 @@ struct wh_access_settings {
 /* Owner: whoever holds it. */
 struct wh_control_settings {
 	size_t memory_bytes;
-	size_t slack_bytes; /* beyond that, for what is on its way before the cores hear of a limit
-			     */
+	size_t slack_bytes; /* beyond that, for what comes before the cores hear of a limit */
 	struct wh_control_limits limits;
 	struct wh_access_settings access;
 	uint16_t heartbeat_s;      /* that clients are offered */

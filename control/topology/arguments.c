@@ -109,8 +109,7 @@ static bool read_name(struct reading *reading, const char *key, struct wh_name *
 	return false;
 }
 
-/* The word's place in a list that ends with NULL, or -1. */
-static int place_of(struct wh_bytes word, const char *const *words)
+int wh_word_index(struct wh_bytes word, const char *const *words)
 {
 	for (int at = 0; words[at] != NULL; at++) {
 		if (wh_bytes_equal(word, wh_text(words[at])))
@@ -128,7 +127,7 @@ static int read_choice(struct reading *reading, const char *key, const char *con
 	if (!read_kind(reading, key, WH_VALUE_STRING, &value))
 		return 0;
 
-	int place = place_of(value.bytes, words);
+	int place = wh_word_index(value.bytes, words);
 
 	if (place < 0 && complaint[0] == '"')
 		invalid(reading, key, "%s '%.*s'\"", complaint, WH_BYTES_ARGS(value.bytes));
@@ -310,9 +309,9 @@ bool wh_exchange_arguments_read(const struct wh_method *declare, struct wh_excha
 {
 	struct reading reading = { declare, declare->exchange, "exchange", error };
 	bool delays = wh_bytes_equal(declare->type, wh_text(WH_DELAYED_TYPE));
-	int type = place_of(delays ? wh_table_find(declare->arguments, "x-delayed-type").bytes
-				   : declare->type,
-			    type_names);
+	int type = wh_word_index(delays ? wh_table_find(declare->arguments, "x-delayed-type").bytes
+					: declare->type,
+				 type_names);
 
 	*rules = (struct wh_exchange_rules){ .type = WH_MAX(type, 0), .delays = delays };
 	if (delays && declare->exchange.size > WH_SHORTSTR_MAX - strlen(WH_HOLDER_PREFIX))
@@ -359,7 +358,7 @@ static bool check_match_mode(struct wh_value mode, struct wh_error *error)
 		*error = wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
 				     "Invalid x-match field type %s; expected longstr",
 				     wh_value_type_name(mode));
-	else if (place_of(mode.bytes, WORDS("all", "any", "all-with-x", "any-with-x")) < 0)
+	else if (wh_word_index(mode.bytes, WORDS("all", "any", "all-with-x", "any-with-x")) < 0)
 		*error = wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
 				     "Invalid x-match field value <<\"%.*s\">>; expected all, any, "
 				     "all-with-x, or any-with-x",

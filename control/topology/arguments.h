@@ -14,7 +14,8 @@
 /* Owner: the caller. */
 struct wh_queue_arguments {
 	struct wh_queue_rules rules;
-	bool has_overflow, has_retry_type, has_retry_min, has_retry_max, quorum;
+	bool has_overflow, has_retry_type, has_retry_min, has_retry_max; /* so a policy yields */
+	bool quorum;
 	uint64_t default_prefetch;                /* only a policy has it; WH_UNLIMITED for none */
 	uint64_t expires_ms, consumer_timeout_ms; /* 0 for none */
 };
@@ -25,21 +26,15 @@ struct wh_consumer_arguments {
 	uint64_t timeout_ms; /* 0 for none */
 };
 
-/* NULL for a queue that has no use for them. */
-static inline const struct wh_queue_rules *wh_rules_if_any(const struct wh_queue_rules *rules)
-{
-	return wh_rules_inspect(rules) || rules->single_active || rules->dead_letters ||
-			       rules->counts_deliveries
-		       ? rules
-		       : NULL;
-}
-
 /* The messages that such an exchange delays wait in a queue of its own, its holder. */
 #define WH_DELAYED_TYPE "x-delayed-message"
 #define WH_HOLDER_PREFIX "amq.delayed."
 
 /* The names of enum wh_overflow_mode and enum wh_retry_type, each up to a NULL. */
 extern const char *const wh_overflow_names[], *const wh_retry_names[];
+
+/* The word's place in a list that ends with NULL, or -1. */
+int wh_word_index(struct wh_bytes word, const char *const *words);
 
 /* Each of these returns whether all is well, and otherwise fills `error`. */
 

@@ -11,6 +11,6 @@ uint64_t wh_durable_define(struct wh_control *control, const struct wh_method *m
 /* Does nothing for 0. */
 void wh_durable_forget(struct wh_control *control, uint64_t key);
 
-/* Makes all that the catalog defines, and gives each shard its lanes. Returns false if a definition
- * makes no sense. */
+/* restore.c: makes all that the catalog defines, and gives each shard its lanes. Returns false if a
+ * definition makes no sense. */
 bool wh_durable_restore(struct wh_control *control, const struct wh_catalog *catalog);

@@ -35,8 +35,7 @@ struct wh_queue *wh_holder_create(struct wh_control *control, struct wh_vhost *v
 static bool has_exchange(const struct wh_queue *holder)
 {
 	const struct wh_exchange *exchange =
-		wh_exchange_find(holder->terminus.vhost,
-				 wh_bytes_from(holder->options.name, strlen(WH_HOLDER_PREFIX)));
+		wh_exchange_find(holder->terminus.vhost, wh_holder_exchange_name(holder));
 
 	return exchange != NULL && exchange->delays;
 }

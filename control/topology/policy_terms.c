@@ -86,14 +86,10 @@ enum wh_policy_key wh_policy_key_of(struct wh_bytes key)
 	return term->kind == IGNORED ? WH_POLICY_KEY_IGNORED : WH_POLICY_KEY_HONOURED;
 }
 
-/* The word's place in a list that ends with NULL, or -1. */
+/* -1 unless it is one of the words. */
 static int choice_of(struct wh_value value, const char *const *words)
 {
-	for (int at = 0; value.kind == WH_VALUE_STRING && words[at] != NULL; at++) {
-		if (wh_bytes_equal(value.bytes, wh_text(words[at])))
-			return at;
-	}
-	return -1;
+	return value.kind == WH_VALUE_STRING ? wh_word_index(value.bytes, words) : -1;
 }
 
 static bool read_term(const struct term *term, struct wh_value value,

@@ -101,6 +101,15 @@ struct wh_queue_options wh_queue_options_of(const struct wh_method *declare,
 	};
 }
 
+/* NULL for a queue that has no use for them. */
+static const struct wh_queue_rules *rules_if_any(const struct wh_queue_rules *rules)
+{
+	return wh_rules_inspect(rules) || rules->single_active || rules->dead_letters ||
+			       rules->counts_deliveries
+		       ? rules
+		       : NULL;
+}
+
 /* Without a minimum nothing is delayed, and without a maximum the delay does not grow. */
 static void complete_rules(const struct wh_queue *queue, struct wh_queue_rules *rules)
 {
@@ -113,8 +122,7 @@ static void complete_rules(const struct wh_queue *queue, struct wh_queue_rules *
 	if (!wh_queue_is_holder(queue))
 		return;
 	rules->is_holder = rules->dead_letters = true;
-	rules->dead_letter_exchange =
-		wh_name_of(wh_bytes_from(queue->options.name, strlen(WH_HOLDER_PREFIX)));
+	rules->dead_letter_exchange = wh_name_of(wh_holder_exchange_name(queue));
 }
 
 /* Puts its arguments and its policy together. Control's part takes effect, and the shard's is
@@ -148,7 +156,7 @@ void wh_queue_apply_policy(struct wh_control *control, struct wh_queue *queue)
 	struct wh_queue_rules rules = settle_terms(queue);
 
 	WH_SEND_WITH_TAIL(control->post, wh_id_core(queue->terminus.id), WH_MAIL_RULES,
-			  wh_bytes_of(&rules, wh_rules_if_any(&rules) != NULL ? sizeof(rules) : 0),
+			  wh_bytes_of(&rules, rules_if_any(&rules) != NULL ? sizeof(rules) : 0),
 			  (struct wh_mail_rules){ queue->terminus.id });
 	WH_LIST_FOR_EACH(link, &queue->consumers)
 		wh_subscription_review_prefetch(
@@ -166,7 +174,7 @@ static void create_on_shard(struct wh_control *control, struct wh_queue *queue)
 	/* One that is not durable still pages out. */
 	if (key == 0 && control->store != NULL)
 		create.key = wh_store_new_key(control->store);
-	wh_ticket_create_queue(control, &queue->ticket, create, wh_rules_if_any(&rules),
+	wh_ticket_create_queue(control, &queue->ticket, create, rules_if_any(&rules),
 			       control->restoring ? on_settled : on_created);
 	/* Nobody publishes yet, and its bindings follow at once. */
 	if (control->restoring)

@@ -67,6 +67,12 @@ static inline bool wh_queue_is_holder(const struct wh_queue *queue)
 	return wh_bytes_start_with(queue->options.name, wh_text(WH_HOLDER_PREFIX));
 }
 
+/* The name of the exchange whose messages a holder has. */
+static inline struct wh_bytes wh_holder_exchange_name(const struct wh_queue *holder)
+{
+	return wh_bytes_from(holder->options.name, strlen(WH_HOLDER_PREFIX));
+}
+
 /* All but the owner. */
 struct wh_queue_options wh_queue_options_of(const struct wh_method *declare,
 					    const struct wh_queue_arguments *arguments);
@@ -75,7 +81,7 @@ struct wh_queue_options wh_queue_options_of(const struct wh_method *declare,
 struct wh_queue *wh_queue_create(struct wh_control *control, struct wh_vhost *vhost,
 				 const struct wh_queue_options *options, uint64_t key);
 
-/* Tells its shard, after its policy has changed. */
+/* Tells its shard and its consumers, after its policy has changed. */
 void wh_queue_apply_policy(struct wh_control *control, struct wh_queue *queue);
 
 /* Starts anew the time after which a queue with x-expires and no consumer is deleted. */
