@@ -98,7 +98,8 @@ static void draw_rules(struct account *account)
 	account->ttl_ms = chance(25) ? PICK(0, 5, 200, 3000, 60000) : NO_LIMIT;
 	account->length_max =
 		account->priority_max == 0 && chance(25) ? draw_magnitude(7) : NO_LIMIT;
-	account->delivery_limit = chance(25) ? PICK(0, 1, 2, 5) : NO_LIMIT;
+	account->delivery_limit =
+		chance(account->has_graves ? 50 : 15) ? PICK(0, 0, 1, 2, 5) : NO_LIMIT;
 	account->retry_ms_max = chance(25) ? RETRY_STEPS * PICK(1, 30, 1000, 10000) : 0;
 	account->retry_type = (const char *[]){ "all", "failed", "returned" }[draw(3)];
 }

@@ -88,10 +88,13 @@ static void settle_some(struct clerk *clerk)
 	     left--) {
 		size_t index = clerk->stuck + draw(2) * draw(clerk->held_count - clerk->stuck);
 		struct wh_method verdict = { WH_BASIC_ACK };
+		unsigned queue = clerk->held[index].queue;
+		bool fails_often =
+			queue < ACCOUNTS && counts_deliveries(&clerk->desk->accounts[queue]);
 
-		if (chance(30))
+		if (chance(fails_often ? 75 : 30))
 			verdict = METHOD_OF(PICK(WH_BASIC_NACK, WH_BASIC_REJECT),
-					    .requeue = chance(35));
+					    .requeue = chance(fails_often ? 90 : 35));
 		verdict.multiple = verdict.id != WH_BASIC_REJECT && clerk->stuck == 0 && chance(15);
 		if (clerk->held[index].verdict == WH_NO_METHOD)
 			clerk_settle(clerk, index, verdict);
