@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "control/admin/columns.h"
 #include "control/admin/command.h"
+#include "control/admin/job/columns.h"
 
 #define ROWS_BYTES_MAX WH_GIB
 

@@ -4,7 +4,7 @@
 
 #include "control/access/password.h"
 #include "control/access/user.h"
-#include "control/admin/columns.h"
+#include "control/admin/job/columns.h"
 #include "control/admin/json.h"
 
 static const struct form {

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <sysexits.h>
 
-#include "control/admin/browse.h"
 #include "control/admin/definitions.h"
-#include "control/admin/explain.h"
-#include "control/admin/move.h"
+#include "control/admin/diagnosis/browse.h"
+#include "control/admin/diagnosis/explain.h"
+#include "control/admin/diagnosis/move.h"
 #include "control/admin/wording.h"
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "control/access/founding.h"
-#include "control/admin/job.h"
+#include "control/admin/job/job.h"
 #include "control/connection/request.h"
 #include "control/store/store.h"
 #include "control/topology/attempts.h"

@@ -5,7 +5,7 @@
 #include <sysexits.h>
 
 #include "control/ctl/call.h"
-#include "control/ctl/check.h"
+#include "control/ctl/check/check.h"
 #include "control/ctl/help.h"
 #include "control/ctl/private_file.h"
 #include "control/ctl/request.h"

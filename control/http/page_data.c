@@ -3,14 +3,15 @@
  *     { "user": "ann", "status": {...}, "queues": LISTING,
  *       "consumers": LISTING or "connections": LISTING,     for that view
  *       "selected": LISTING, "holders": LISTING,            that queue in full, its consumers,
- *       "explanation": {...} }                              and control/admin/explain.h on it
+ *       "explanation": {...} }                              and control/admin/diagnosis/explain.h
+ * on it
  *
  * A LISTING is { "columns": [names], "rows": [[values], ...] }. A row leaves out the zeros that it
  * ends with, which is most of an idle queue's. Text is as control/http/spelling.h has it, so that
  * the page can ask for any queue by its name. */
 #include <microhttpd.h>
 
-#include "control/admin/explain.h"
+#include "control/admin/diagnosis/explain.h"
 #include "control/http/calls.h"
 #include "control/http/page.h"
 #include "control/http/spelling.h"

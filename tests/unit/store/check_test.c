@@ -1,7 +1,7 @@
 /* check_store and its salvage, short of the command line. */
 #include <errno.h>
 
-#include "control/ctl/contents.h"
+#include "control/ctl/check/contents.h"
 #include "tests/unit/store/fixture.h"
 
 TestSuite(check, .init = write_sample);

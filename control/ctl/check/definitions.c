@@ -1,4 +1,4 @@
-#include "control/ctl/definitions.h"
+#include "control/ctl/check/definitions.h"
 
 #include <inttypes.h>
 #include <stdio.h>

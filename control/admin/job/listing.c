@@ -1,5 +1,5 @@
 /* The commands that only look. */
-#include "control/admin/job.h"
+#include "control/admin/job/job.h"
 #include "control/topology/exchange.h"
 #include "control/topology/policy.h"
 #include "control/topology/subscription.h"

@@ -1,4 +1,4 @@
-#include "control/admin/replay.h"
+#include "control/admin/diagnosis/replay.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * copy of each message, of which the newest is kept. A second takes away what was dropped. */
 #include <stdlib.h>
 
-#include "control/ctl/survey.h"
+#include "control/ctl/check/survey.h"
 #include "control/store/extents.h"
 
 /* A wider gap in a lane's numbers is not believed. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/access/kept.h"
-#include "control/admin/columns.h"
+#include "control/admin/job/columns.h"
 #include "control/core/ticket.h"
 
 /* A row holds at most one table from a client, which came in one frame, and a policy. */
@@ -63,7 +63,7 @@ bool wh_job_disk_fails(const struct wh_control *control);
  * `vhost` is set if the command names one. */
 
 const struct wh_stage *wh_listing_begin(struct wh_control *control);
-const struct wh_stage *wh_glimpse_begin(struct wh_control *control);
+const struct wh_stage *wh_messages_begin(struct wh_control *control);
 const struct wh_stage *wh_action_begin(struct wh_control *control);
 const struct wh_stage *wh_change_begin(struct wh_control *control);
 

@@ -2,8 +2,8 @@
  * of what it should hold. That is the broker's own if the broker would start, and else rebuilt. */
 #pragma once
 
-#include "control/ctl/damage.h"
-#include "control/ctl/walk.h"
+#include "control/ctl/check/damage.h"
+#include "control/ctl/check/walk.h"
 #include "control/store/recovery.h"
 
 /* Owner: wirehare-ctl's one thread. All of its memory goes with its heap. */

@@ -1,4 +1,4 @@
-#include "control/admin/transfer.h"
+#include "control/admin/diagnosis/transfer.h"
 
 #include <inttypes.h>
 #include <stdio.h>

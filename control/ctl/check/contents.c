@@ -1,4 +1,4 @@
-#include "control/ctl/contents.h"
+#include "control/ctl/check/contents.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The commands that change virtual hosts, users, permissions and policies, and bring all that
  * depends on those into line. */
-#include "control/admin/job.h"
+#include "control/admin/job/job.h"
 #include "control/connection/rights.h"
 #include "control/store/store.h"
 #include "control/topology/exchange.h"

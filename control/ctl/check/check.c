@@ -1,4 +1,4 @@
-#include "control/ctl/check.h"
+#include "control/ctl/check/check.h"
 
 #include <err.h>
 #include <errno.h>
@@ -9,9 +9,9 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "control/ctl/contents.h"
-#include "control/ctl/directory.h"
-#include "control/ctl/report.h"
+#include "control/ctl/check/contents.h"
+#include "control/ctl/check/directory.h"
+#include "control/ctl/check/report.h"
 
 /* Address space, which costs memory only where it is touched. */
 #define HEAP_BYTES_MAX (64 * WH_GIB)

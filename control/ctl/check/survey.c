@@ -1,4 +1,4 @@
-#include "control/ctl/survey.h"
+#include "control/ctl/check/survey.h"
 
 static void on_recovery_damage(void *damages, struct wh_log_position at, const char *what)
 {

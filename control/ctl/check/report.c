@@ -1,5 +1,5 @@
 /* The report is made as JSON, and the text is made from that. */
-#include "control/ctl/report.h"
+#include "control/ctl/check/report.h"
 
 #include <err.h>
 #include <stdio.h>

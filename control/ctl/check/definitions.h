@@ -1,7 +1,7 @@
 /* Makes sense of a surveyed store's definitions, and makes those of a rebuilt one fit together. */
 #pragma once
 
-#include "control/ctl/survey.h"
+#include "control/ctl/check/survey.h"
 #include "dataplane/amqp/method.h"
 #include "dataplane/base/namemap.h"
 

@@ -1,4 +1,4 @@
-#include "control/ctl/damage.h"
+#include "control/ctl/check/damage.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "control/admin/browse.h"
+#include "control/admin/diagnosis/browse.h"
 
 #include <inttypes.h>
 #include <openssl/evp.h>

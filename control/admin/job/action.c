@@ -1,5 +1,5 @@
 /* The commands that act on a queue, on connections, or on the broker as a whole. */
-#include "control/admin/job.h"
+#include "control/admin/job/job.h"
 #include "control/connection/connection.h"
 #include "control/store/store.h"
 #include "control/topology/exchange.h"

@@ -1,8 +1,8 @@
 /* The second half of check_store: reads every live persistent message, as a broker would. */
 #pragma once
 
-#include "control/ctl/definitions.h"
-#include "control/ctl/salvage.h"
+#include "control/ctl/check/definitions.h"
+#include "control/ctl/check/salvage.h"
 
 /* Counts each queue's messages, and charges those that cannot be read to the survey's damages.
  * Copies the rest, and the definitions that stand, to `salvage` unless that is NULL. */

@@ -1,7 +1,7 @@
 /* The commands that show a queue's messages. The shard sends a mail's worth at a time. */
 #include <inttypes.h>
 
-#include "control/admin/job.h"
+#include "control/admin/job/job.h"
 #include "control/topology/subscription.h"
 
 #define PEEKED_MAX 1000 /* since the shard starts from the front each time */
@@ -88,7 +88,7 @@ static bool read_number(struct wh_control *control, const char *name, uint32_t *
 	return true;
 }
 
-const struct wh_stage *wh_glimpse_begin(struct wh_control *control)
+const struct wh_stage *wh_messages_begin(struct wh_control *control)
 {
 	static const struct wh_stage stages[2] = { { .finish = ask_for_more } };
 	struct wh_admin_job *job = control->job;

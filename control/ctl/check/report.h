@@ -1,7 +1,7 @@
 /* Prints what check_store has found. */
 #pragma once
 
-#include "control/ctl/definitions.h"
+#include "control/ctl/check/definitions.h"
 #include "control/ctl/print.h"
 
 /* `salvage_path` is NULL unless a salvage has been written. */

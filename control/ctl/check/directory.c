@@ -1,4 +1,4 @@
-#include "control/ctl/directory.h"
+#include "control/ctl/check/directory.h"
 
 #include <dirent.h>
 #include <err.h>

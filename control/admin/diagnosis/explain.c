@@ -1,4 +1,4 @@
-#include "control/admin/explain.h"
+#include "control/admin/diagnosis/explain.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* The figures of the broker as a whole. */
 #include <stdio.h>
 
-#include "control/admin/columns.h"
+#include "control/admin/job/columns.h"
 #include "control/store/store.h"
 
 static void count(struct wh_writer *writer, const char *name, uint64_t value)

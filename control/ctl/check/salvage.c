@@ -1,4 +1,4 @@
-#include "control/ctl/salvage.h"
+#include "control/ctl/check/salvage.h"
 
 #include "control/store/recovery.h"
 #include "dataplane/base/assert.h"

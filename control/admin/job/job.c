@@ -1,4 +1,4 @@
-#include "control/admin/job.h"
+#include "control/admin/job/job.h"
 
 #include <stdio.h>
 
@@ -63,7 +63,7 @@ static const struct wh_stage *begin(struct wh_control *control)
 	if (command <= WH_COMMAND_TOTALS)
 		return wh_listing_begin(control);
 	if (command <= WH_COMMAND_PEEK)
-		return wh_glimpse_begin(control);
+		return wh_messages_begin(control);
 	if (command >= WH_COMMAND_PUT_VHOST && command <= WH_COMMAND_DELETE_POLICY)
 		return wh_change_begin(control);
 	return wh_action_begin(control);

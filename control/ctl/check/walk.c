@@ -1,8 +1,8 @@
-#include "control/ctl/walk.h"
+#include "control/ctl/check/walk.h"
 
 #include <stdio.h>
 
-#include "control/ctl/damage.h"
+#include "control/ctl/check/damage.h"
 #include "control/store/recovery.h"
 
 /* Of a stretch without a sound head, this much is searched for records: the largest message fits.

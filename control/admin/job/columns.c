@@ -1,4 +1,4 @@
-#include "control/admin/columns.h"
+#include "control/admin/job/columns.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "control/topology/policy.h"
 #include "control/topology/subscription.h"
 
-#include "control/admin/columns.def"
+#include "control/admin/job/columns.def"
 
 struct wh_bytes wh_pid_of(wh_id id, char pid[WH_PID_BYTES])
 {
