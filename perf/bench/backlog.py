@@ -90,7 +90,7 @@ def _neighbour(broker: Contender) -> Iterator[dict[str, float]]:
 
 
 def _quiet_latency(broker: Contender) -> dict[str, float]:
-    """The client's CPU is kept as busy as in the drain, since an idle one is slower to wake."""
+    """The client's CPU is kept busy, as in the drain, since an idle one is slower to wake."""
     with _neighbour(broker) as latency_us:
         LOCAL.attempt("timeout", QUIET_SECONDS, *GIVING_WAY, "taskset", "-c", cpus()[0],
                       "sh", "-c", "while :; do :; done")
@@ -124,7 +124,10 @@ def _try_wirehare(build: Path, volume: Volume, mib: int) -> Outcome:
         evict(data)
         volume.rest()
         with _neighbour(broker) as disturbed:
-            drain = _byte_rate("draining", broker.complete(f"{load} --only consume", *GIVING_WAY))
+            # With both CPUs spinning, a hypervisor's disk thread takes a guest over its CPU quota,
+            # and the whole guest is then stopped for milliseconds at a time.
+            drain = _byte_rate("draining",
+                               broker.complete(f"{load} --only consume --sleep", *GIVING_WAY))
         drain_peak_bytes = _peak_bytes(broker)
     return Outcome(Rates(fill, drain), written_bytes, (fill_peak_bytes, drain_peak_bytes),
                    (full_seconds, empty_seconds), (disturbed, quiet))
