@@ -8,8 +8,10 @@
 
 #define POSTPONED_US (20 * WH_MILLISECOND_US)
 
-/* So that looking through what was put back takes about a hundredth of the time. */
+/* So that looking through what was put back takes about a hundredth of the time, or a sixth while
+ * each look finds more than it may drop. */
 #define LOOK_BACK_US_PER_MESSAGE 2
+#define LOOK_BACK_HURRY 16
 
 static const struct wh_queue_rules no_rules = WH_NO_RULES;
 
@@ -82,10 +84,13 @@ static void expire_returned(struct wh_shard *shard, struct wh_shard_queue *queue
 			    struct wh_backlog *lane)
 {
 	struct wh_agenda expired = { 0 };
+	uint64_t rest_us = lane->returned.count * LOOK_BACK_US_PER_MESSAGE;
 
-	queue->next_look_back_us = shard->now_us + lane->returned.count * LOOK_BACK_US_PER_MESSAGE;
 	wh_backlog_take_expired_returned(lane, shard->heap, shard->now_us, shard->expiries_left,
 					 &expired);
+	if (lane->returned_deadline_us < shard->now_us)
+		rest_us /= LOOK_BACK_HURRY;
+	queue->next_look_back_us = shard->now_us + rest_us;
 	for (size_t left = expired.count; left > 0; left--) {
 		struct wh_place place = wh_agenda_pop(&expired, shard->heap).place;
 
