@@ -61,14 +61,9 @@ void wh_attempts_on_change(struct wh_control *control, const struct wh_mail_atte
 
 void wh_attempts_forget_all(struct wh_control *control, struct wh_queue *queue)
 {
-	struct wh_idmap *all = &queue->stored_attempts;
-
-	for (size_t at = 0; all->count > 0 && at <= all->mask; at++) {
-		if (all->slots[at].key != 0)
-			forget(control, all->slots[at].value);
-	}
-	wh_heap_free(control->heap, all->slots);
-	*all = (struct wh_idmap){ 0 };
+	WH_IDMAP_FOR_EACH(slot, &queue->stored_attempts)
+		forget(control, slot->value);
+	wh_idmap_clear(&queue->stored_attempts, control->heap);
 }
 
 static uint64_t number_in(struct wh_bytes table, const char *name)
@@ -128,5 +123,5 @@ void wh_attempts_restore(struct wh_control *control, const struct wh_catalog *ca
 		if (wh_kept_decode(definition->text, &table) == WH_KEPT_ATTEMPTS)
 			restore(control, catalog, &queues_by_key, table, definition->key);
 	}
-	wh_heap_free(control->heap, queues_by_key.slots);
+	wh_idmap_clear(&queues_by_key, control->heap);
 }

@@ -21,7 +21,6 @@ static int64_t credit_of(const struct wh_shard *shard, const struct wh_shard_con
 void wh_shard_memory_level(struct wh_shard *shard, const struct wh_mail_memory_level *mail,
 			   size_t budget_bytes)
 {
-	const struct wh_idmap *consumers = &shard->consumers;
 	bool has_eased = mail->level < shard->memory_level;
 
 	shard->memory_level = mail->level;
@@ -35,10 +34,10 @@ void wh_shard_memory_level(struct wh_shard *shard, const struct wh_mail_memory_l
 		shard->in_flight_max = UINT64_MAX;
 	else
 		shard->in_flight_max = budget_bytes / DELIVERIES_SHARE / DELIVERY_BYTES;
-	for (size_t at = 0; has_eased && consumers->count > 0 && at <= consumers->mask; at++) {
-		if (consumers->slots[at].key != 0)
-			wh_consumer_wake(shard, consumers->slots[at].value);
-	}
+	if (!has_eased)
+		return;
+	WH_IDMAP_FOR_EACH(slot, &shard->consumers)
+		wh_consumer_wake(shard, slot->value);
 }
 
 /* The window fills up after as many deliveries as it holds, which pays for this pass over it. */

@@ -125,17 +125,10 @@ void wh_journal_note_publisher(struct wh_journal *journal, wh_id channel, bool p
 
 static void release_throttled(struct wh_journal *journal)
 {
-	struct wh_idmap *throttled = &journal->throttled;
-
-	for (size_t at = 0; at <= throttled->mask; at++) {
-		wh_id channel = throttled->slots[at].key;
-
-		if (channel != 0)
-			WH_SEND(journal->post, wh_id_core(channel), WH_MAIL_THROTTLE,
-				(struct wh_mail_throttle){ channel, false });
-	}
-	wh_heap_free(journal->post->heap, throttled->slots);
-	*throttled = (struct wh_idmap){ 0 };
+	WH_IDMAP_FOR_EACH(slot, &journal->throttled)
+		WH_SEND(journal->post, wh_id_core(slot->key), WH_MAIL_THROTTLE,
+			(struct wh_mail_throttle){ slot->key, false });
+	wh_idmap_clear(&journal->throttled, journal->post->heap);
 }
 
 /* Acts on all that has no block before it. */

@@ -135,11 +135,9 @@ void wh_retries_tidy(struct wh_shard *shard, struct wh_shard_queue *queue)
 	if (wh_queue_delayed(queue) > 0 ||
 	    (all->count > 0 && queue->ready + queue->unacknowledged > 0))
 		return;
-	for (size_t at = 0; all->count > 0 && at <= all->mask; at++) {
-		if (all->slots[at].key != 0)
-			free_attempts(shard, queue, all->slots[at].key, all->slots[at].value);
-	}
-	wh_heap_free(shard->heap, all->slots);
+	WH_IDMAP_FOR_EACH(slot, all)
+		free_attempts(shard, queue, slot->key, slot->value);
+	wh_idmap_clear(all, shard->heap);
 	wh_heap_free(shard->heap, queue->retries);
 	queue->retries = NULL;
 	wh_queue_review(queue);

@@ -32,6 +32,9 @@
 	X(DEAD_SURVIVOR, "dead letters delivered after a restart") \
 	X(EXPIRED, "messages found to have expired")               \
 	X(OVERFLOWED, "messages found to have been dropped")       \
+	X(COUNTED_SURVIVOR, "counts delivered after a restart")    \
+	X(POISON, "dead letters for the delivery limit")           \
+	X(DELAYED_SURVIVOR, "delayed messages of an old life")     \
 	X(COMMIT, "commits")                                       \
 	X(PURGE, "purges")                                         \
 	X(DELETE, "deletions")

@@ -153,6 +153,8 @@ struct copy *account_delivered(struct account *account, const struct receipt *re
 	/* What one start has found, the next must too. */
 	if (copy->life < history->life) {
 		cover(EVENT_SURVIVOR);
+		if (copy->returns_min == 0 && receipt->delivery_count > 0)
+			cover(EVENT_COUNTED_SURVIVOR);
 		copy->safe = true;
 	}
 	copy->doubtful = copy->taken_unseen = copy->in_place = false;
@@ -244,9 +246,11 @@ struct copy *account_mourned(struct account *account, unsigned grave, const stru
 	EXPECT_OF(account, copy, copy->has_graves && may_have_died(account, copy, receipt),
 		  "died without cause");
 	if (copy->life < history->life) {
-		cover(EVENT_DEAD_SURVIVOR);
+		cover(account->is_holder ? EVENT_DELAYED_SURVIVOR : EVENT_DEAD_SURVIVOR);
 		EXPECT_OF(account, copy, receipt->persistent, "is a transient dead letter of old");
 	}
+	if (strcmp(receipt->death_reason, "delivery_limit") == 0)
+		cover(EVENT_POISON);
 	copy->fresh_letters[grave] += !receipt->redelivered;
 	EXPECT_OF(account, copy,
 		  copy->fresh_letters[grave] <= 1 + history->crashes - copy->crashes_before,
