@@ -9,6 +9,12 @@ struct wh_vhost *wh_vhost_find(const struct wh_control *control, struct wh_bytes
 	return named != NULL ? WH_CONTAINER_OF(named, struct wh_vhost, named) : NULL;
 }
 
+void wh_vhost_show(struct wh_control *control, struct wh_vhost *vhost)
+{
+	wh_namemap_add(&control->vhosts_by_name, control->heap, &vhost->named);
+	wh_roster_add(&control->vhosts, &vhost->roster_link);
+}
+
 static struct wh_vhost *create(struct wh_control *control, struct wh_bytes name)
 {
 	struct wh_vhost *vhost = wh_heap_alloc(control->heap, sizeof(*vhost) + name.size);
@@ -21,8 +27,7 @@ static struct wh_vhost *create(struct wh_control *control, struct wh_bytes name)
 	};
 	wh_copy(vhost->name, name);
 	wh_list_init(&vhost->policies);
-	wh_namemap_add(&control->vhosts_by_name, control->heap, &vhost->named);
-	wh_roster_add(&control->vhosts, &vhost->roster_link);
+	wh_vhost_show(control, vhost);
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
 		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_HOST, name,
 				  (struct wh_mail_route){ vhost->id });

@@ -29,3 +29,6 @@ struct wh_vhost *wh_vhost_ensure(struct wh_control *control, struct wh_bytes nam
 /* Deleting takes two calls. After the first nobody finds it; for the second it must be empty. */
 void wh_vhost_hide(struct wh_control *control, struct wh_vhost *vhost);
 void wh_vhost_destroy(struct wh_control *control, struct wh_vhost *vhost);
+
+/* Undoes the first of those. */
+void wh_vhost_show(struct wh_control *control, struct wh_vhost *vhost);

@@ -7,7 +7,7 @@
 #include "control/topology/policy.h"
 #include "control/topology/subscription.h"
 
-/* A match or the like costs about this much less than a step of a walk may. */
+/* So many matches of a policy's pattern count as one step of a walk. */
 #define MATCHES_PER_STEP 4
 
 static void on_in_force(struct wh_control *control, struct wh_ticket *ticket)
@@ -34,6 +34,7 @@ static bool await_disk(struct wh_control *control)
 	return true;
 }
 
+/* Every change ends so, and with the empty stage that ends a list. */
 #define LAST_STAGES                                         \
 	{ .finish = sync_cores }, { .finish = await_disk }, \
 	{                                                   \
@@ -119,9 +120,20 @@ static void delete_queue(struct wh_control *control, struct wh_list *link)
 		wh_queue_doom(control, queue);
 }
 
-static bool queues_are_gone(struct wh_control *control)
+/* A durable queue goes only once that is synced. If it cannot be, the virtual host stays. */
+static bool await_queues(struct wh_control *control)
 {
-	return control->job->vhost->queues_by_name.by_hash.count == 0;
+	struct wh_vhost *vhost = control->job->vhost;
+
+	if (vhost->queues_by_name.by_hash.count == 0)
+		return true;
+	if (!wh_job_disk_fails(control))
+		return false;
+	wh_vhost_show(control, vhost);
+	wh_job_fail(control, WH_UNAVAILABLE,
+		    "the disk is failing: the virtual host loses its connections and queues, but "
+		    "stays. Delete it again once the disk works");
+	return true;
 }
 
 static void delete_exchange(struct wh_control *control, struct wh_list *link)
@@ -130,6 +142,13 @@ static void delete_exchange(struct wh_control *control, struct wh_list *link)
 
 	if (exchange->terminus.vhost == control->job->vhost)
 		wh_exchange_delete(control, exchange);
+}
+
+/* These go ahead of the queues, so that a virtual host that stays has none without its holder. */
+static void delete_delaying_exchange(struct wh_control *control, struct wh_list *link)
+{
+	if (WH_VISITED(wh_exchange, link)->delays)
+		delete_exchange(control, link);
 }
 
 static void delete_policy(struct wh_control *control, struct wh_list *link)
@@ -150,7 +169,8 @@ static bool destroy_vhost(struct wh_control *control)
 
 static const struct wh_stage deleting_vhost[] = {
 	{ WH_WALK(connections, evict) },
-	{ WH_WALK(queues, delete_queue), queues_are_gone },
+	{ WH_WALK(exchanges, delete_delaying_exchange) },
+	{ WH_WALK(queues, delete_queue), await_queues },
 	{ WH_WALK(exchanges, delete_exchange) },
 	{ WH_WALK(policies, delete_policy) },
 	{ WH_WALK(permissions, delete_permission), destroy_vhost },

@@ -60,6 +60,7 @@ static const struct wh_stage *begin(struct wh_control *control)
 	if (vhost.kind == WH_VALUE_STRING && job->vhost == NULL)
 		return wh_job_fail(control, WH_MISSING, "there is no virtual host '%.*s'",
 				   WH_BYTES_ARGS(vhost.bytes));
+	/* This goes by the order of commands.def. */
 	if (command <= WH_COMMAND_TOTALS)
 		return wh_listing_begin(control);
 	if (command <= WH_COMMAND_PEEK)
@@ -96,7 +97,7 @@ static bool step(struct wh_control *control, struct wh_admin_job *job)
 	}
 	if (job->queries > 0 || (job->stage->finish != NULL && !job->stage->finish(control)))
 		return false;
-	enter(control, job->stage + 1);
+	enter(control, job->done.outcome == WH_UNAVAILABLE ? NULL : job->stage + 1);
 	return true;
 }
 

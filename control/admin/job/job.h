@@ -13,7 +13,8 @@
 struct wh_stage {
 	size_t roster_at; /* in struct wh_control */
 	void (*visit)(struct wh_control *control, struct wh_list *roster_link);
-	/* Called after the walk, once no query is out, and again until it returns true. */
+	/* Called after the walk, once no query is out, and again until it returns true. If it
+	 * fails the job as WH_UNAVAILABLE, the later stages are left out. */
 	bool (*finish)(struct wh_control *control);
 };
 

@@ -1,0 +1,28 @@
+"""delete_vhost, when its own first write is the one at which the disk fails."""
+
+import resource
+
+from accounts import fails
+from checks import equal
+from harness import case
+from managed import serve_api
+from rig import wait_for
+
+
+@case
+def deletion_gives_up_and_can_be_repeated(t):
+    broker, api = serve_api(t, "--data-dir", t.scratch_path("data"))
+    api.create("queues/%2F/work", {"durable": True})
+    api.create("exchanges/%2F/later", {"type": "x-delayed-message", "durable": True,
+                                       "arguments": {"x-delayed-type": "direct"}})
+    pid = broker.process.popen.pid
+    usual = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, usual[1]))
+    fails(broker, 69, "Delete it again", "delete_vhost", "/")
+    equal(broker.rows("list_vhosts", "name"), [{"name": "/"}])
+    equal({"name": "later"} in broker.rows("list_exchanges", "name"), False)
+
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
+    wait_for("the disk to work", lambda: broker.status()["disk_failing"], False)
+    broker.ctl("delete_vhost", "/")
+    equal(broker.rows("list_vhosts", "name"), [])
