@@ -12,6 +12,7 @@
 /* Every frame_max allows this. */
 #define BODY_FRAME_BYTES (WH_FRAME_MAX_LOWEST - WH_FRAME_OVERHEAD)
 
+/* The bytes from `start` to `end` are still wanted. Owner: its client. */
 struct buffer {
 	uint8_t *bytes;
 	size_t start, end, capacity;
@@ -23,7 +24,9 @@ struct wh_client {
 	struct buffer input, output, content;
 	uint32_t frame_max;
 	bool is_broken, has_channel;
-	bool bears_blocking, is_blocked;
+	bool is_blocked;
+	bool bears_blocking; /* it waits for confirms a little longer, instead of giving up at once
+			      */
 	struct wh_error failure; /* that broke it */
 };
 
@@ -121,7 +124,8 @@ static bool disk_fails(struct wh_desk *desk)
 	return fails;
 }
 
-static bool move(struct wh_client *client, struct wh_error *error)
+/* Waits until some output has been sent or some input received. */
+static bool send_or_receive(struct wh_client *client, struct wh_error *error)
 {
 	struct wh_bytes output = contents(&client->output);
 	struct wh_writer input = room_in(&client->input, WH_LINK_BYTES);
@@ -162,7 +166,7 @@ static bool read_frame(struct wh_client *client, uint8_t *type, struct wh_bytes 
 			client->input.start += head.size + WH_FRAME_OVERHEAD;
 			return true;
 		}
-		if (!move(client, error))
+		if (!send_or_receive(client, error))
 			return false;
 	}
 }
@@ -294,7 +298,7 @@ bool wh_client_call(struct wh_client *client, const struct wh_method *method,
 	    method->id != WH_BASIC_REJECT)
 		return await(client, ok, ok, reply != NULL ? reply : &unwanted, error);
 	while (contents(&client->output).size > 0) {
-		if (!move(client, error))
+		if (!send_or_receive(client, error))
 			return false;
 	}
 	return true;

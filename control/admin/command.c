@@ -6,6 +6,7 @@
 #include "control/access/user.h"
 #include "control/admin/job/columns.h"
 #include "control/admin/json.h"
+#include "control/topology/policy.h"
 
 static const struct form {
 	const char *name, *needed, *allowed;

@@ -1,8 +1,8 @@
 /* Requests, as control/admin/commands.def describes them. Any thread may call these. */
 #pragma once
 
+#include "control/access/kept.h"
 #include "control/admin/mail.h"
-#include "control/topology/policy.h"
 
 /* Whether the request is right in itself: its parameters, names, patterns, hash and policy. It does
  * not look at the broker. If not, `result` says why. */
@@ -12,8 +12,3 @@ bool wh_command_vet(const json_t *request, struct wh_result *result);
  * password is hashed here. */
 bool wh_command_encode(const json_t *request, struct wh_mail_command *mail,
 		       struct wh_writer *parameters, struct wh_result *result);
-
-static inline enum wh_policy_key wh_command_policy_key(const char *key)
-{
-	return wh_policy_key_of(wh_text(key));
-}

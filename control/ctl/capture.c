@@ -161,8 +161,7 @@ static int report(const struct progress *progress, const char *path, bool quiet)
 		warnx("to miss fewer, give --host or --port, or write to a faster place");
 	if (progress->read_error == ECONNRESET)
 		warnx("the broker hung up: it has stopped, or the output took nothing for %d s. "
-		      "See "
-		      "its log",
+		      "See its log",
 		      WH_CAPTURE_PATIENCE_S);
 	else if (progress->read_error != 0)
 		warnx("cannot read from the broker: %s. See its log",

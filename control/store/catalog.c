@@ -223,9 +223,8 @@ static bool apply_extent(struct wh_catalog *catalog, const struct wh_extent_reco
 	    (uint64_t)extent.offset + extent.bytes > extent.file->used_bytes ||
 	    (bitmap_bytes != 0 && bitmap_bytes != wh_bitmap_bytes(extent.span)))
 		return false;
-	for (size_t word = 0; word < bitmap_bytes / sizeof(uint64_t); word++)
-		extent.live -= (uint32_t)__builtin_popcountll(record->dropped[word] &
-							      wh_low_bits(extent.span - 64 * word));
+	if (bitmap_bytes > 0)
+		extent.live -= wh_bitmap_count(record->dropped, extent.span);
 	if (extent.live == 0 || extent.live > extent.count)
 		return false;
 	if (bitmap_bytes > 0)

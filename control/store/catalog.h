@@ -43,7 +43,7 @@ struct wh_lane {
 
 struct wh_definition {
 	uint64_t key;
-	bool taken;
+	bool taken; /* a queue with a TAKEN record since the last start or clean stop */
 	struct wh_bytes text;
 	struct wh_list link;
 };
@@ -98,6 +98,49 @@ static inline bool wh_extent_is_live(const struct wh_extent *extent, uint64_t nu
 	uint64_t index = number - extent->first;
 
 	return extent->dropped == NULL || (extent->dropped[index / 64] & wh_bit(index % 64)) == 0;
+}
+
+/* How many numbers of a span a bitmap of dropped messages has set. */
+static inline uint32_t wh_bitmap_count(const uint64_t *words, uint32_t span)
+{
+	uint32_t count = 0;
+
+	for (size_t word = 0; 64 * word < span; word++)
+		count +=
+			(uint32_t)__builtin_popcountll(words[word] & wh_low_bits(span - 64 * word));
+	return count;
+}
+
+/* The records that stand for each of these in a checkpoint, not yet sealed. */
+
+static inline struct wh_file_record wh_file_record_of(const struct wh_log_file *file)
+{
+	return (struct wh_file_record){ { .type = WH_RECORD_FILE, .key = file->number },
+					file->used_bytes };
+}
+
+static inline struct wh_lane_record wh_lane_record_of(const struct wh_lane *lane)
+{
+	return (struct wh_lane_record){
+		.head = { .type = WH_RECORD_LANE, .key = lane->key },
+		.persistent = lane->persistent,
+		.delivered_end = lane->delivered_end,
+		.next_number = lane->next_number,
+	};
+}
+
+/* Its bitmap, if it has one, is to follow. */
+static inline struct wh_extent_record wh_extent_record_of(const struct wh_lane *lane,
+							  const struct wh_extent *extent)
+{
+	return (struct wh_extent_record){
+		.head = { .type = WH_RECORD_EXTENT, .flags = extent->flags, .key = lane->key },
+		.at = { extent->file->number, extent->offset },
+		.first = extent->first,
+		.span = extent->span,
+		.count = extent->count,
+		.record_bytes = extent->bytes,
+	};
 }
 
 /* Whether the bytes that were read from its place are the sound record that it stands for. */

@@ -9,16 +9,14 @@
 #define EAGER_US WH_SECOND_US
 #define LAZY_US (60 * WH_SECOND_US)
 
-static void *begin_record(struct wh_store *store, size_t bytes)
-{
-	return wh_block_end(wh_blocks_room(&store->checkpointer.blocks, store->heap,
-					   wh_store_role(store), store->block_bytes, bytes));
-}
-
 static void add_record(struct wh_store *store, struct wh_bytes fixed, struct wh_bytes tail)
 {
-	wh_copy(wh_copy(begin_record(store, fixed.size + tail.size), fixed), tail);
-	wh_block_add(wh_block_of(store->checkpointer.blocks.prev), fixed.size + tail.size);
+	struct wh_block *block =
+		wh_blocks_room(&store->checkpointer.blocks, store->heap, wh_store_role(store),
+			       store->block_bytes, fixed.size + tail.size);
+
+	wh_copy(wh_copy(wh_block_end(block), fixed), tail);
+	wh_block_add(block, fixed.size + tail.size);
 }
 
 static void add_own(struct wh_store *store, enum wh_record_type type, uint64_t key,
@@ -30,8 +28,7 @@ static void add_own(struct wh_store *store, enum wh_record_type type, uint64_t k
 
 static void copy_file(struct wh_store *store, const struct wh_log_file *file)
 {
-	struct wh_file_record record = { { .type = WH_RECORD_FILE, .key = file->number },
-					 file->used_bytes };
+	struct wh_file_record record = wh_file_record_of(file);
 
 	if (file->live_bytes > 0 || file->number == store->catalog.end.file)
 		add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
@@ -50,10 +47,7 @@ static bool copy_from_lane(struct wh_store *store, const struct wh_lane *lane)
 	uint64_t *next_number = &store->checkpointer.next_number;
 
 	if (*next_number == 0) {
-		struct wh_lane_record record = { { .type = WH_RECORD_LANE, .key = lane->key },
-						 lane->persistent,
-						 lane->delivered_end,
-						 lane->next_number };
+		struct wh_lane_record record = wh_lane_record_of(lane);
 
 		add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
 	}
@@ -64,14 +58,7 @@ static bool copy_from_lane(struct wh_store *store, const struct wh_lane *lane)
 	if (extent == NULL)
 		return true;
 
-	struct wh_extent_record record = {
-		.head = { .type = WH_RECORD_EXTENT, .flags = extent->flags, .key = lane->key },
-		.at = { extent->file->number, extent->offset },
-		.first = extent->first,
-		.span = extent->span,
-		.count = extent->count,
-		.record_bytes = extent->bytes,
-	};
+	struct wh_extent_record record = wh_extent_record_of(lane, extent);
 
 	add_record(store, wh_bytes_of(&record, sizeof(record)),
 		   wh_bytes_of(extent->dropped,

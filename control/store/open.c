@@ -63,7 +63,6 @@ static struct wh_store *create(struct wh_control *control, const struct wh_store
 	wh_list_init(&store->writer.queued);
 	wh_list_init(&store->writer.writing);
 	wh_list_init(&store->checkpointer.blocks);
-
 	wh_list_init(&store->waiting_loads);
 	wh_list_init(&store->dead_files);
 	wh_timer_init(&store->timer, on_tick);

@@ -15,8 +15,7 @@ struct wh_log_writer {
 	struct wh_disk_request write;
 	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
 
-	/* The next file is made ahead of time. So a full disk shows before a write depends on it.
-	 */
+	/* The next file is made ahead, so that a full disk shows before a write depends on it. */
 	uint64_t last_file;
 	bool remake; /* that file, since making it failed */
 	enum {
@@ -57,6 +56,7 @@ struct wh_checkpointer {
 	bool failing;
 };
 
+/* A file that is being cleaned, with a copy of all of it in memory. */
 struct wh_victim {
 	struct wh_store *store;
 	struct wh_log_file *file;

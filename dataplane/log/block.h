@@ -9,8 +9,9 @@ struct wh_block {
 	struct wh_block_head *head;
 	size_t capacity;
 	unsigned owner;
-	struct wh_list link;    /* for whoever has it */
-				/* For control's own blocks: */
+	struct wh_list link; /* for whoever has it */
+
+	/* For control's own blocks: */
 	uint64_t serial;        /* of the last record */
 	struct wh_list waiting; /* tickets that go on once it is synced */
 };

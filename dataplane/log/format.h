@@ -48,8 +48,7 @@ enum wh_record_type {
 	/* The key is a definition's. */
 	WH_RECORD_DEFINE = 5,
 	WH_RECORD_FORGET = 6,
-	WH_RECORD_TAKEN =
-		7, /* from here on, any of this queue's messages may have been delivered */
+	WH_RECORD_TAKEN = 7, /* from here on, any message of this queue may have been delivered */
 
 	WH_RECORD_OPENED = 8,  /* a broker has started, and what was transient is gone */
 	WH_RECORD_STOPPED = 9, /* it has logged every delivery, and makes no more */

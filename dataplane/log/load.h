@@ -21,8 +21,8 @@ struct wh_load {
 	} records[WH_LOAD_RECORDS_MAX];
 	const struct wh_loaded_record *damaged; /* the shard's to set */
 
-	uint64_t live[WH_RECORD_SPAN_MAX /
-		      64]; /* a bit for each number, from the first record's on */
+	/* A bit for each number, from the first record's on. */
+	uint64_t live[WH_RECORD_SPAN_MAX / 64];
 };
 
 static inline bool wh_load_is_live(const struct wh_load *load, uint64_t number)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "control/admin/definitions/private.h"
+#include "control/admin/lookup.h"
 
 /* The release whose form of the document this is. Tools refuse one that names none. */
 #define FORMAT_VERSION "4.2.0"
@@ -29,16 +30,14 @@ json_t *wh_definitions_list(struct wh_desk *desk, const char *command, const cha
 	for (; *columns != NULL; columns++)
 		json_array_append_new(names, json_string(*columns));
 
-	struct wh_result listed = wh_desk_call(
-		desk, json_pack("{ss so so*}", "command", command, "columns", names, "vhost",
-				vhost != NULL ? wh_json_text(wh_text(vhost)) : NULL));
-	json_t *rows = wh_result_is_good(&listed) ? wh_result_json(&listed) : NULL;
+	json_t *rows = wh_lookup_rows(
+		desk,
+		json_pack("{ss so so*}", "command", command, "columns", names, "vhost",
+			  vhost != NULL ? wh_json_text(wh_text(vhost)) : NULL),
+		result);
 
-	if (!wh_result_is_good(&listed))
-		wh_result_fail(result, listed.outcome, "%s", listed.text);
-	else if (rows == NULL)
+	if (rows == NULL && wh_result_is_good(result))
 		wh_result_fail(result, WH_UNAVAILABLE, "out of memory");
-	wh_result_free(&listed);
 	return rows;
 }
 

@@ -1,5 +1,4 @@
 /* Plans policies, and lists the runtime parameters, of which there are none here. */
-#include "control/admin/command.h"
 #include "control/admin/definitions/private.h"
 #include "control/topology/policy.h"
 
@@ -23,7 +22,7 @@ static bool plan_policy(struct wh_import *import)
 		return wh_entry_warn(import, "skipped: there are no streams");
 	kept = json_object();
 	json_object_foreach(given, key, value) {
-		enum wh_policy_key status = wh_command_policy_key(key);
+		enum wh_policy_key status = wh_policy_key_of(wh_text(key));
 
 		if (status == WH_POLICY_KEY_IGNORED)
 			wh_entry_warn(import, "the key '%s' has no effect", key);

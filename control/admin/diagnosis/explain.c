@@ -231,8 +231,8 @@ static void find_no_consumers(struct inquiry *inquiry)
 	       wh_json_format("Nobody consumes from this queue. %s.", backlog(queue).text),
 	       "Start a consumer, or check the queue name and virtual host of the one that should "
 	       "be here. If these are dead letters, peek shows them and move_messages replays "
-	       "them. "
-	       "If nobody needs them, delete the queue, or give it a max-length or a message-ttl.");
+	       "them. If nobody needs them, delete the queue, or give it a max-length or a "
+	       "message-ttl.");
 }
 
 /* Once the queue is empty, that message has gone too. */
@@ -253,9 +253,9 @@ static void find_returning(struct inquiry *inquiry)
 		       ? "The queue's delivery limit will end that. To find the message, look for "
 			 "the highest delivery_count in peek and list_unacked."
 		       : "To find it, look for the highest delivery_count in peek and "
-			 "list_unacked. "
-			 "A policy with a delivery-limit and a dead-letter-exchange sets such "
-			 "messages aside, and delayed-retry-type spaces the attempts out.");
+			 "list_unacked. A policy with a delivery-limit and a dead-letter-exchange "
+			 "sets such messages aside, and delayed-retry-type spaces the attempts "
+			 "out.");
 }
 
 static json_t *summary_of(const struct inquiry *inquiry)

@@ -155,6 +155,7 @@ static bool begin(struct move *move, const json_t *request)
 	const json_t *count = json_object_get(request, "count");
 	json_int_t trimmed = 0;
 
+	/* "resume" comes back from outside: no sum of its numbers may overflow. */
 	transfer->left = count != NULL ? json_integer_value(count) : INT64_MAX;
 	if (resume != NULL &&
 	    (json_unpack(resume, "[IIII]", &transfer->moved, &transfer->left, &move->published,

@@ -82,8 +82,7 @@ static int survey(struct check *check)
 		return EX_NOINPUT;
 	case WH_NEWER_FORMAT:
 		warnx("the store in %s has format version %u, and this program knows only up to "
-		      "%d. "
-		      "Use the wirehare-ctl that came with the broker that wrote it",
+		      "%d. Use the wirehare-ctl that came with the broker that wrote it",
 		      disk->path, check->survey.recovery.version, WH_FORMAT_VERSION);
 		return EX_UNAVAILABLE;
 	default:

@@ -142,9 +142,7 @@ static void gather_extent(struct rebuild *rebuild, const struct wh_extent_record
 		return;
 	extent->dropped =
 		memcpy(wh_heap_alloc(rebuild->catalog->heap, bytes), record->dropped, bytes);
-	for (size_t word = 0; word < bytes / sizeof(uint64_t); word++)
-		extent->live -= (uint32_t)__builtin_popcountll(
-			record->dropped[word] & wh_low_bits(extent->span - 64 * word));
+	extent->live -= wh_bitmap_count(record->dropped, extent->span);
 }
 
 static void gather_from_checkpoint(void *context, struct wh_log_position at,

@@ -143,11 +143,9 @@ static void say_verdict(const struct wh_survey *survey, const json_t *report, bo
 	say(report, "In all: exchanges {exchanges}, bindings {bindings}, messages {messages}, "
 		    "lost {lost}.\n");
 	if (survey->is_rebuilt)
-		puts("Those counts are estimates: what is damaged may have held more messages, "
-		     "and\n"
-		     "definitions. Acked messages and deleted definitions may have come back, and "
-		     "all\n"
-		     "messages count as redelivered.");
+		puts("Those counts are estimates: what is damaged may have held more "
+		     "messages, and\ndefinitions. Acked messages and deleted definitions may "
+		     "have come back, and all\nmessages count as redelivered.");
 	say(report, survey->damages.places.count > 0 ? "The store in {directory} is damaged.\n"
 						     : "The store in {directory} is sound.\n");
 	if (is_salvaged)

@@ -149,22 +149,12 @@ void wh_salvage_message(struct wh_salvage *salvage, uint64_t lane, struct wh_sto
 
 static void put_lane(struct wh_salvage *salvage, const struct wh_lane *lane)
 {
-	struct wh_lane_record head = { { .type = WH_RECORD_LANE, .key = lane->key },
-				       lane->persistent,
-				       lane->delivered_end,
-				       lane->next_number };
+	struct wh_lane_record head = wh_lane_record_of(lane);
 
 	put(salvage, &head, sizeof(head));
 	for (const struct wh_extent *extent = wh_lane_seek(lane, 0); extent != NULL;
 	     extent = wh_lane_next(lane, extent)) {
-		struct wh_extent_record record = {
-			{ .type = WH_RECORD_EXTENT, .flags = extent->flags, .key = lane->key },
-			{ extent->file->number, extent->offset },
-			extent->first,
-			extent->span,
-			extent->count,
-			extent->bytes
-		};
+		struct wh_extent_record record = wh_extent_record_of(lane, extent);
 
 		put(salvage, &record, sizeof(record));
 	}
@@ -178,8 +168,7 @@ static void write_checkpoint(struct wh_salvage *salvage)
 	start_file(salvage, 0);
 	WH_LIST_FOR_EACH(link, &catalog->files) {
 		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
-		struct wh_file_record record = { { .type = WH_RECORD_FILE, .key = file->number },
-						 file->used_bytes };
+		struct wh_file_record record = wh_file_record_of(file);
 
 		put(salvage, &record, sizeof(record));
 	}
