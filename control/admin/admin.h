@@ -2,11 +2,11 @@
  *
  * The way of an operator's command, from the outside in:
  *
- *     verbs.h, control/http    turn what was asked for into the commands of commands.def
- *     diagnosis/, definitions/ do what takes many commands, or an AMQP session (client.h)
- *     desk.h                   lets their threads take turns, and wait for a result (result.h)
- *     command.h, this file     vet a command and mail it (mail.h)
- *     job/                     carries it out on the control core
+ *     verbs.h, control/http        turn what was asked for into the commands of commands.def
+ *     queue_tools/, definitions/   do what takes many commands, or an AMQP session (client.h)
+ *     desk.h                       lets their threads take turns, and wait for a result (result.h)
+ *     command.h, this file         vet a command and mail it (mail.h)
+ *     job/                         carries it out on the control core
  */
 #pragma once
 

@@ -4,9 +4,9 @@
 #include <sysexits.h>
 
 #include "control/admin/definitions.h"
-#include "control/admin/diagnosis/browse.h"
-#include "control/admin/diagnosis/explain.h"
-#include "control/admin/diagnosis/move.h"
+#include "control/admin/queue_tools/browse.h"
+#include "control/admin/queue_tools/explain.h"
+#include "control/admin/queue_tools/move.h"
 #include "control/admin/wording.h"
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })

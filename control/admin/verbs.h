@@ -4,8 +4,8 @@
  *     {"columns": [NAME...], "rows": [{...}...]}     for a listing, with "warnings" if it is cut
  *     {"fields": {...}}                              for status
  *     {"document": {...}}                            for an export
- *     {"explanation": {...}}                         see diagnosis/explain.h
- *     {"resume": [...]}                              see diagnosis/move.h
+ *     {"explanation": {...}}                         see queue_tools/explain.h
+ *     {"resume": [...]}                              see queue_tools/move.h
  *     {"message": TEXT, "warnings": [TEXT...]}       for an action; most have no warnings
  *     {"error": TEXT, "usage": BOOLEAN}
  */

@@ -10,7 +10,7 @@
  *     {"columns":["name",...],"rows":[{"name":"q",...},...]}
  *     {"fields":{"version":"0.1.0",...}}
  *     {"message":"text"}                  it and a listing may have "warnings":["text",...]
- *     {"explanation":{...}}               as control/admin/diagnosis/explain.h has it
+ *     {"explanation":{...}}               as control/admin/queue_tools/explain.h has it
  *     {"resume":[...]}                    send the request again, with this added
  *     {"document":{...}}                  an export
  *     {"error":"text","usage":true}       usage: the request itself is at fault

@@ -3,7 +3,7 @@
  *     { "user": "ann", "status": {...}, "queues": LISTING,
  *       "consumers": LISTING or "connections": LISTING,     for that view
  *       "selected": LISTING, "holders": LISTING,            that queue in full, its consumers,
- *       "explanation": {...} }                              and control/admin/diagnosis/explain.h
+ *       "explanation": {...} }                              and control/admin/queue_tools/explain.h
  * on it
  *
  * A LISTING is { "columns": [names], "rows": [[values], ...] }. A row leaves out the zeros that it
@@ -11,7 +11,7 @@
  * the page can ask for any queue by its name. */
 #include <microhttpd.h>
 
-#include "control/admin/diagnosis/explain.h"
+#include "control/admin/queue_tools/explain.h"
 #include "control/http/calls.h"
 #include "control/http/page.h"
 #include "control/http/spelling.h"

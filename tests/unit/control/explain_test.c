@@ -1,7 +1,7 @@
 /* What takes too long for a system test. */
 #include <criterion/criterion.h>
 
-#include "control/admin/diagnosis/explain.h"
+#include "control/admin/queue_tools/explain.h"
 
 /* Takes the queue's row, and gives it one consumer that is at its limit. */
 static bool says(json_t *queue, json_int_t held_ms, const char *words)

@@ -1,4 +1,4 @@
-#include "control/admin/diagnosis/explain.h"
+#include "control/admin/queue_tools/explain.h"
 
 #include <stdio.h>
 

@@ -1,11 +1,11 @@
-#include "control/admin/diagnosis/move.h"
+#include "control/admin/queue_tools/move.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 
-#include "control/admin/diagnosis/browse.h"
-#include "control/admin/diagnosis/transfer.h"
+#include "control/admin/queue_tools/browse.h"
+#include "control/admin/queue_tools/transfer.h"
 #include "control/admin/wording.h"
 
 #define BATCH_BYTES_MAX ((json_int_t)WH_MIB) /* but for its first message */

@@ -1,4 +1,4 @@
-#include "control/admin/diagnosis/transfer.h"
+#include "control/admin/queue_tools/transfer.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* The batches of a move: messages are taken, copied, confirmed and then acknowledged. */
 #pragma once
 
-#include "control/admin/diagnosis/replay.h"
 #include "control/admin/lookup.h"
+#include "control/admin/queue_tools/replay.h"
 
 #define WH_TRANSFER_BATCH_MAX 512
 

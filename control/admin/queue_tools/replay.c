@@ -1,4 +1,4 @@
-#include "control/admin/diagnosis/replay.h"
+#include "control/admin/queue_tools/replay.h"
 
 #include <stdlib.h>
 

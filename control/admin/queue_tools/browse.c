@@ -1,4 +1,4 @@
-#include "control/admin/diagnosis/browse.h"
+#include "control/admin/queue_tools/browse.h"
 
 #include <inttypes.h>
 #include <openssl/evp.h>
