@@ -25,8 +25,7 @@ struct wh_client {
 	uint32_t frame_max;
 	bool is_broken, has_channel;
 	bool is_blocked;
-	bool bears_blocking; /* it waits for confirms a little longer, instead of giving up at once
-			      */
+	bool bears_blocking; /* it waits a little for confirms, instead of giving up at once */
 	struct wh_error failure; /* that broke it */
 };
 
