@@ -23,9 +23,8 @@ struct wh_client {
 	struct wh_desk_link link;
 	struct buffer input, output, content;
 	uint32_t frame_max;
-	bool is_broken, has_channel;
-	bool is_blocked;
-	bool bears_blocking; /* it waits a little for confirms, instead of giving up at once */
+	bool is_broken, has_channel, is_blocked;
+	bool bears_blocking;     /* it waits a little for confirms, instead of giving up at once */
 	struct wh_error failure; /* that broke it */
 };
 

@@ -214,6 +214,6 @@ void wh_http_metrics(struct wh_http_request *request)
 	if (json_object_update_new(fields, wh_desk_totals(request->desk)) == 0)
 		expose_all(&request->out, fields);
 	else
-		wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the broker is stopping");
+		wh_http_unavailable(request);
 	json_decref(fields);
 }

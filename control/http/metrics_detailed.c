@@ -172,7 +172,7 @@ void wh_http_detailed_metrics(struct wh_http_request *request)
 	json_t *status = wh_desk_status(request->desk);
 
 	if (status == NULL) {
-		wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the broker is stopping");
+		wh_http_unavailable(request);
 		return;
 	}
 	request->content_type = WH_EXPOSITION_TYPE;

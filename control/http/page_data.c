@@ -161,8 +161,7 @@ static bool emit_status(struct wh_http_request *request)
 	struct wh_buffer *out = &request->out;
 
 	if (status == NULL)
-		return wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE,
-				    "the broker is stopping");
+		return wh_http_unavailable(request);
 	wh_emit_open(wh_emit_key(out, "status"), '{');
 	emit_fields(out, status, open_fields);
 	if ((request->user.rights & WH_HTTP_MONITORING) != 0)
