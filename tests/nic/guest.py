@@ -6,8 +6,10 @@ The tap and the client are in private namespaces. The veth has no offloads, so L
 checksums and cuts the segments as the card was told to, and the client verifies the result.
 """
 
+import contextlib
 import json
 import socket
+import threading
 from typing import NamedTuple
 
 from rig import BROKER_LINK, CLIENT_LINK, PATIENCE_SECONDS, RigError
@@ -16,6 +18,7 @@ PCI_ADDRESS = "0000:00:05.0"
 TAP = "tap0"
 JUMBO_MTU = 9000
 DATA_CORES = 3
+NUDGE_SECONDS = 0.1
 MACHINE = """-nodefaults -no-user-config -display none -no-reboot -accel tcg -cpu max -smp 2 -m 1G
     -M q35,kernel-irqchip=split -device intel-iommu,intremap=on,aw-bits=48,caching-mode=on"""
 # The second line saves time. With fixed addresses, QEMU need translate a program only once.
@@ -59,6 +62,9 @@ class Guest:
                        f"queues={card.tap_queues}",
             "-device", f"{card.device},id=card,netdev=wire,addr=5,romfile=")
         self._shell = self._monitor = None
+        self._monitor_lock, self._link_is_up = threading.RLock(), True
+        self._ended = threading.Event()
+        rig.callback(self._ended.set)
 
     def _plug_in(self):
         queues = ["multi_queue"] if self.card.tap_queues > 1 else []
@@ -84,6 +90,22 @@ class Guest:
         self._shell, self._monitor = self._accept("shell"), self._accept("monitor")
         self._answer()
         self.monitor("qmp_capabilities")
+        if self.card.steering == "RSS":
+            threading.Thread(target=self._keep_tap_read, daemon=True).start()
+
+    def _keep_tap_read(self):
+        """QEMU 7.2 does RSS in software here. A frame for a full ring then waits on the tap queue
+        that it came from, but refilling a ring wakes only the tap queue of the same number, so the
+        other is never read again. Setting the link as it is wakes them all, unseen by the guest."""
+        with contextlib.suppress(OSError, ValueError):  # QEMU has gone, which a case will report
+            while not self._ended.wait(NUDGE_SECONDS):
+                with self._monitor_lock:
+                    self.set_link(self._link_is_up)
+
+    def set_link(self, up):
+        with self._monitor_lock:
+            self._link_is_up = up
+            self.monitor("set_link", name="card", up=up)
 
     def _answer(self):
         header = self._shell.readline()

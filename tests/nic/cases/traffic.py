@@ -1,15 +1,19 @@
 """The broker on a bound card, with three data cores. Cases with the same options are together."""
 
 import random
+import socket
 from pathlib import Path
 
+from appliance import ADDRESS
 from checks import equal, holds
 from guest import DATA_CORES, JUMBO_MTU
 from harness import case, numbered, texts
-from rig import BROKER_IP, PATIENCE_SECONDS
+from rig import BROKER_IP, PATIENCE_SECONDS, wait_for
 
 CONFORMANCE = Path(__file__).parent.with_name("conformance")
 LARGE_BYTES = 4_000_001
+# Together more than the rings hold, and each within what TCP sends before the first ACK.
+FLOODERS, FIRST_FLIGHT_BYTES = 120, 13_000
 ETHERNET_HEADER_BYTES = 14
 PING_HEADER_BYTES = 28
 NO_OFFLOADS = "--no-rss --no-rx-checksum --no-tx-checksum --no-tso"
@@ -78,19 +82,41 @@ def large_message_moves_the_counters(t):
 
 
 @case
+def traffic_resumes_after_the_receive_rings_were_full(t):
+    t.serve()
+    channels = [t.channel() for _ in range(FLOODERS)]
+    queue = channels[0].declare("", exclusive=True).queue
+    t.guest.run("kill -STOP $(pidof wirehare)")
+    try:
+        for channel in channels:
+            channel.publish(queue, bytes(FIRST_FLIGHT_BYTES))
+        # A new flow may come by any of the tap's queues.
+        with t.guest.client.entered():
+            for _ in range(20):
+                newcomer = t.connections.enter_context(socket.socket())
+                newcomer.setblocking(False)
+                newcomer.connect_ex(ADDRESS)
+    finally:
+        t.guest.run("kill -CONT $(pidof wirehare)")
+    wait_for("the messages", lambda: channels[0].ready(queue), FLOODERS)
+    for _ in range(20):
+        t.channel()
+
+
+@case
 def connection_survives_a_link_flap(t):
     t.serve()
     channel = t.channel()
     queue = channel.declare("", exclusive=True).queue
     channel.consume(queue, no_ack=True)
     downs = t.status()["nic_link_downs"]
-    t.guest.monitor("set_link", name="card", up=False)
+    t.guest.set_link(up=False)
     try:
         t.await_link(up=False)
         channel.publish_all(queue, numbered(100))
         channel.quiet()
     finally:
-        t.guest.monitor("set_link", name="card", up=True)
+        t.guest.set_link(up=True)
     equal(texts(channel.deliveries(100)), numbered(100))
     t.await_link(up=True)
     equal(t.status()["nic_link_downs"], downs + 1)
