@@ -54,6 +54,9 @@ bool wh_dpdk_plan(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
 
 	plan->node = dpdk->has_huge_pages ? rte_eth_dev_socket_id(port) : SOCKET_ID_ANY;
 	plan->rx_descriptors = plan->tx_descriptors = WH_DPDK_DESCRIPTORS;
+	/* With a shorter ring the kernel drops frames for which it has buffers. */
+	if (wh_dpdk_is(dpdk->name, "net_af_xdp"))
+		plan->rx_descriptors = WH_DPDK_XDP_FILL_MBUFS;
 	if (status == 0)
 		status = rte_eth_dev_adjust_nb_rx_tx_desc(port, &plan->rx_descriptors,
 							  &plan->tx_descriptors);

@@ -7,7 +7,6 @@
 #include "drivers/dpdk/port.h"
 
 #define POOL_CACHE 256
-#define XDP_FILL_RING_MBUFS 2048
 
 /* A cache holds up to one and a half times its size, and a thread has a few bursts in hand. */
 #define THREAD_MBUFS (2 * POOL_CACHE)
@@ -32,7 +31,7 @@ struct pool_shape {
  * thread that resets a card frees what the card held into a cache of its own. */
 static unsigned pool_mbufs(bool is_pci, unsigned cores, unsigned descriptors)
 {
-	return (is_pci ? THREAD_MBUFS : XDP_FILL_RING_MBUFS) + descriptors +
+	return (is_pci ? THREAD_MBUFS : WH_DPDK_XDP_FILL_MBUFS) + descriptors +
 	       cores * (WH_DPDK_HANDOFF_FRAMES + THREAD_MBUFS);
 }
 
