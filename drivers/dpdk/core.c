@@ -45,8 +45,8 @@ struct wh_dpdk_core *wh_dpdk_attach(struct wh_dpdk *dpdk, unsigned index, struct
 
 void wh_dpdk_detach(struct wh_dpdk_core *core)
 {
-	/* Relaxed: count.c does not load it meanwhile. */
-	atomic_store_explicit(&core->lane->net, NULL, memory_order_relaxed);
+	/* Release: pairs with may_be_in_burst in memif.c. count.c does not load it meanwhile. */
+	atomic_store_explicit(&core->lane->net, NULL, memory_order_release);
 	wh_net_destroy(core->net);
 	rte_pktmbuf_free_bulk(core->backlog, core->backlog_count);
 	if (core->registered_thread)

@@ -146,6 +146,8 @@ static bool start_device(struct wh_dpdk *dpdk, const struct wh_dpdk_config *conf
 		       identify(dpdk, error);
 
 	wh_dpdk_eal_release_log(dpdk, started ? NULL : error);
+	if (started && wh_dpdk_is(dpdk->name, "net_memif"))
+		wh_dpdk_memif_guard(dpdk);
 	if (started)
 		wh_dpdk_check_nodes(dpdk, config);
 	else
@@ -173,6 +175,7 @@ struct wh_dpdk *wh_dpdk_start(const struct wh_dpdk_config *config, char *error, 
 
 void wh_dpdk_stop(struct wh_dpdk *dpdk)
 {
+	wh_dpdk_memif_guard(NULL);
 	if (dpdk->port_found) {
 		wh_dpdk_watch_stop(dpdk);
 		rte_eth_dev_stop(dpdk->port_id);

@@ -7,6 +7,7 @@
  *     rss.c     how a card spreads flows over its queues
  *     lanes.c   each core's pools and rings
  *     watch.c   the link, resets and the watchdog
+ *     memif.c   a way round a race in that device's driver
  *     count.c   counters */
 #pragma once
 
@@ -90,8 +91,8 @@ struct wh_dpdk {
 	bool is_pci, has_huge_pages;
 	bool eal_started, port_found;
 
-	/* These three are written by watch.c. The epoch is odd while no core may touch the device.
-	 */
+	/* These three are written by watch.c, and the epoch also by memif.c. It is odd while no
+	 * core may touch the device. */
 	_Atomic uint64_t epoch;
 	_Atomic uint64_t link_ups;
 	atomic_bool link_up;
@@ -172,6 +173,9 @@ void wh_dpdk_lanes_free(struct wh_dpdk *dpdk);
 /* The stop goes before the device is closed. */
 bool wh_dpdk_watch_start(struct wh_dpdk *dpdk, struct wh_dpdk_error *error);
 void wh_dpdk_watch_stop(struct wh_dpdk *dpdk);
+
+/* For a net_memif while cores may be attached to it, and with NULL afterwards. */
+void wh_dpdk_memif_guard(struct wh_dpdk *dpdk);
 
 /* Leaves a line for wh_dpdk_watch to log. */
 void wh_dpdk_warn(struct wh_dpdk *dpdk, const char *format, ...) WH_PRINTF(2, 3);

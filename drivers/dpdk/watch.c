@@ -191,7 +191,7 @@ static void tend_card(struct wh_dpdk *dpdk)
 
 static void look(struct wh_dpdk *dpdk)
 {
-	/* Relaxed: only this thread writes it. */
+	/* Relaxed: only this thread makes it odd or even. */
 	uint64_t epoch = atomic_load_explicit(&dpdk->epoch, memory_order_relaxed);
 
 	if (wh_dpdk_is_paused(epoch)) {

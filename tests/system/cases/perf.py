@@ -72,6 +72,21 @@ def dpdk_client_loads_a_broker_over_memif(t):
 
 
 @case
+def broker_outlives_memif_peers_that_leave_while_it_polls(t):
+    # On one CPU, about one departure in 40 preempts the core within a burst.
+    host, device, cpu = t.host(), "net_memif0,socket=test,role=", core_list((1,))
+    broker = t.spawn_broker(host, "taskset", "-c", cpu, t.build / "wirehare", "--cores", cpu,
+                            "--spin", "--nic", f"{device}server", "--address", f"{BROKER_IP}/24",
+                            "--allow-remote-guest", "--admin-socket", t.scratch_path("sock"))
+    for _ in range(30):
+        result = host.attempt("taskset", "-c", core_list((0,)), t.build / "wirehare-perf", "--json",
+                              "--nic", f"{device}client", "--address", f"{NEIGHBOUR_IP}/24",
+                              "--uri", f"amqp://{BROKER_IP}", "-C", 1000, "-c", 20, "-q", 20)
+        equal(checked(result), 1000)
+        equal(broker.popen.poll(), None)
+
+
+@case
 def dpdk_client_runs_on_several_cores(t):
     broker = t.serve("af_packet")
     broker.client.run("ip", "address", "flush", "dev", CLIENT_LINK)
