@@ -21,7 +21,7 @@
 
 #define WH_DPDK_DESCRIPTORS 1024
 #define WH_DPDK_XDP_FILL_MBUFS 2048 /* what af_xdp lends the kernel, whatever it is told */
-#define WH_DPDK_BURST_FRAMES 32 /* a vector receive path returns nothing if asked for under 8 */
+#define WH_DPDK_BURST_FRAMES 32     /* a vector receive path returns nothing if asked for under 8 */
 #define WH_DPDK_HANDOFF_FRAMES 1024
 #define WH_DPDK_DEVICE_BYTES_MAX 512
 #define WH_DPDK_LINE_BYTES 512
