@@ -3,9 +3,10 @@
 from accounts import confirmed, set_policy
 from checks import equal, holds
 from delivering import (BALLAST_COUNT, HOUR_MS, SMALL_MEMORY, TO_DEAD, await_delayed, ballast,
-                        served, stored)
+                        served, stored, sync_store)
 from harness import case, numbered, texts
-from stored import MIB
+from rig import wait_for
+from stored import KIB, MIB
 
 RETRY_IN_AN_HOUR = {"delayed-retry-type": "all", "delayed-retry-min": HOUR_MS}
 
@@ -86,3 +87,27 @@ def more_requeued_messages_expire_than_one_look_takes(t):
     channel.close()
     broker.await_counts("dead", 0, 5000)
     equal(broker.counts("work"), (0, 1))
+
+
+@case
+def counts_go_with_messages_that_expire_on_disk(t):
+    site, channel = stored(t)
+    channel.declare("work", {"x-delivery-limit": 5}, durable=True)
+    site.store("work", ["head"])
+    site.restart("sigterm")
+    allowed = site.broker.status()["memory_used"] + 256 * KIB
+    channel = site.channel()
+    channel.consume("work")
+    last = channel.delivery()
+    # In batches, so that even on a slow machine none expires before it is delivered.
+    for _ in range(20):
+        site.store("work", numbered(500), expiration="4000")
+        last = channel.deliveries(500)[-1]
+    channel.call("basic.cancel", consumer_tag=last.consumer_tag)
+    channel.nack(last.delivery_tag, requeue=True, multiple=True)
+    channel.ready("work")
+    sync_store(channel)
+
+    site.restart("sigterm")
+    site.broker.await_counts("work", 0, 1)
+    wait_for("memory given back", lambda: site.broker.status()["memory_used"] < allowed)
