@@ -45,6 +45,7 @@ struct wh_control_settings {
 	uint16_t heartbeat_s;      /* that clients are offered */
 	uint16_t default_prefetch; /* for consumers that have none; 0 for none */
 	uint32_t frame_max;        /* 0 for the highest */
+	bool defaults_to_quorum;   /* for virtual hosts that have no default queue type */
 	bool holds_clients;        /* until the command "admit" */
 	uint64_t epoch_us;         /* added to the time, it gives Unix time */
 	uint64_t secret, seed;

@@ -30,6 +30,7 @@ struct wh_settings {
 	uint64_t heartbeat_s, frame_max, default_prefetch;
 	const char *cluster_name;     /* NULL for the node's name */
 	const char *definitions_path; /* to import at each start, or NULL */
+	bool skips_unchanged_definitions, skips_unenforceable_restrictions;
 	struct wh_http_settings http;
 
 	struct wh_tls_settings tls;
