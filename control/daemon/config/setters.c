@@ -159,3 +159,12 @@ const char *wh_set_admin_socket(void *context, const char *value)
 	settings->admin_socket_is_default = false;
 	return *value != '\0' ? NULL : "a path";
 }
+
+const char *wh_set_queue_type(void *context, const char *value)
+{
+	struct wh_settings *settings = context;
+
+	settings->defaults_to_quorum = strcmp(value, "quorum") == 0;
+	return settings->defaults_to_quorum || strcmp(value, "classic") == 0 ? NULL
+									     : "classic or quorum";
+}

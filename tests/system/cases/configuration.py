@@ -77,6 +77,7 @@ BAD_LINES = [
     ("heartbeat = # none", "no value"),
     ("heartbeat = -1", "heartbeat: expected a number from 0 to 65535"),
     ("frame_max = 1MB", "4096 to 131072"),
+    ("default_queue_type = stream", "classic or quorum"),
     ("spin = yes", "true or false"),
     (f"{MEMORY}.absolute = 1.5GB", "a whole number"),
     (f"{MEMORY}.relative = 60", "at most 1"),
@@ -148,6 +149,9 @@ WARNINGS = [
     ("connection_max = infinity", None),
     ("channel_max = 0", None),
     ("frame_max = 0", None),
+    ("default_queue_type = quorum", None),
+    ("definitions.skip_if_unchanged = true", None),
+    ("definitions.skip_unenforceable = true", None),
 ]
 
 
