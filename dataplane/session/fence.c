@@ -22,6 +22,8 @@ void wh_session_forward(struct wh_session *session, uint16_t channel, struct wh_
 {
 	struct wh_mail_method mail = { session->id, channel };
 
+	session->lingers |= channel == 0 && payload.size >= WH_METHOD_ID_BYTES &&
+			    wh_load_be32(payload.data) == WH_CONNECTION_CLOSE;
 	ask_control(session, WH_MAIL_METHOD, wh_bytes_of(&mail, sizeof(mail)), payload);
 }
 

@@ -1,6 +1,9 @@
 /* Cuts the input into frames, checks that each comes in its turn, and passes it on. */
 #include "dataplane/session/private.h"
 
+/* AMQP 0-9 has the same frames and methods, and RabbitMQ takes its header for that of 0-9-1. */
+#define HEADER_OF_0_9 "AMQP\x01\x01\x00\x09"
+
 static size_t greet(struct wh_session *session, struct wh_bytes bytes)
 {
 	struct wh_bytes ours = wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES);
@@ -11,7 +14,8 @@ static size_t greet(struct wh_session *session, struct wh_bytes bytes)
 
 	if (bytes.size < ours.size)
 		return 0;
-	if (wh_bytes_start_with(bytes, ours)) {
+	if (wh_bytes_start_with(bytes, ours) ||
+	    wh_bytes_start_with(bytes, wh_bytes_of(HEADER_OF_0_9, ours.size))) {
 		session->phase = WH_PHASE_HANDSHAKE;
 		session->parked |= WH_PARKED_FOR_CONTROL;
 		WH_SEND_WITH_TAIL(post, post->control, WH_MAIL_GREETED, security.identity,

@@ -3,6 +3,7 @@
 
 #define HANDSHAKE_US (10 * WH_SECOND_US)
 #define CLOSE_OK_US (3 * WH_SECOND_US)
+#define LINGER_US WH_SECOND_US
 
 /* The timer ticks twice per heartbeat interval, and a client has two intervals to speak. */
 #define TICKS_PER_HEARTBEAT 2
@@ -22,6 +23,11 @@ static void on_timer(struct wh_timer *timer, uint64_t now_us)
 	struct wh_session *session = WH_CONTAINER_OF(timer, struct wh_session, timer);
 	struct wh_stream *stream = session->stream;
 
+	if (session->phase == WH_PHASE_ENDING) {
+		session->lingers = false;
+		wh_session_touch(session);
+		return;
+	}
 	if (session->phase != WH_PHASE_OPEN) {
 		wh_session_end(session, session->phase == WH_PHASE_CLOSING
 						? "it did not confirm the close"
@@ -71,4 +77,9 @@ void wh_session_time_heartbeats(struct wh_session *session, uint16_t interval_s)
 void wh_session_time_close(struct wh_session *session)
 {
 	set_timer(session, CLOSE_OK_US);
+}
+
+void wh_session_time_linger(struct wh_session *session)
+{
+	set_timer(session, LINGER_US);
 }

@@ -87,6 +87,7 @@ struct wh_session {
 	uint64_t tick_us, written_at_tick, sent_at_tick;
 	unsigned silent_ticks;
 	bool peer_ended, broken, blocked, tell_blocked;
+	bool lingers; /* the client has sent connection.close, and is left to hang up first */
 	wh_id id;
 };
 
@@ -195,6 +196,7 @@ bool wh_session_pass_fence(struct wh_session *session);
 void wh_session_time_handshake(struct wh_session *session);
 void wh_session_time_heartbeats(struct wh_session *session, uint16_t interval_s);
 void wh_session_time_close(struct wh_session *session);
+void wh_session_time_linger(struct wh_session *session);
 
 /* input.c */
 

@@ -51,6 +51,7 @@ static void destroy(struct wh_session *session)
 	wh_idmap_remove(&sessions->sessions, sessions->heap, session->id);
 	wh_list_remove(&session->holder_link);
 	wh_list_remove(&session->newcomer_link);
+	wh_timer_stop(&session->timer);
 	wh_session_release_grant(session);
 	wh_heap_free(sessions->heap, session);
 }
@@ -66,6 +67,7 @@ static bool evict_newcomer(struct wh_sessions *sessions)
 
 	oldest->broken = true;
 	wh_session_end(oldest, "it was still in its handshake when its place was needed");
+	wh_session_touch(oldest);
 	return true;
 }
 
@@ -154,6 +156,14 @@ void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct
 	wh_list_init(&sessions->throttled);
 }
 
+/* Some clients report their own close as failed if the stream ends along with close-ok. Control
+ * has forgotten the session by now, and it gives up its place as one in its handshake does. */
+static void linger(struct wh_session *session)
+{
+	wh_session_time_linger(session);
+	wh_list_join(&session->core->newcomers, &session->newcomer_link);
+}
+
 static void finish_turn(struct wh_session *session)
 {
 	struct wh_stream *stream = session->stream;
@@ -171,7 +181,10 @@ static void finish_turn(struct wh_session *session)
 		wh_session_end(session, "the client went away without closing");
 	wh_session_send_confirms(session);
 	if (session->for_control != NULL && wh_session_pass_fence(session) &&
-	    session->phase == WH_PHASE_ENDING) {
+	    session->phase == WH_PHASE_ENDING && session->lingers)
+		linger(session);
+	if (session->phase == WH_PHASE_ENDING && session->for_control == NULL &&
+	    (!session->lingers || session->peer_ended || session->broken)) {
 		destroy(session);
 		return;
 	}

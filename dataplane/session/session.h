@@ -41,7 +41,7 @@ struct wh_sessions {
 	size_t unsent_bytes_low;
 	struct wh_list holders; /* sessions that hold memory for something unfinished */
 	struct wh_timer sweep;
-	struct wh_list newcomers; /* in their handshake, oldest first */
+	struct wh_list newcomers; /* in their handshake or lingering, oldest first */
 
 	struct wh_list touched;   /* sessions with something to do at the end of the turn */
 	struct wh_list held;      /* sessions that wait for the post */
