@@ -2,9 +2,9 @@
 
 #include "dataplane/amqp/table.h"
 
-#define UNDEFINED_FLAGS 0x0003
+#define CONTINUATION_FLAG 0x0001
 
-/* The others are short strings, but for the headers. */
+/* The others are short strings, but for the two tables. */
 static const uint8_t fixed_bytes[WH_PROPERTY_COUNT] = {
 	[WH_PROPERTY_DELIVERY_MODE] = 1,
 	[WH_PROPERTY_PRIORITY] = 1,
@@ -20,9 +20,14 @@ static enum wh_property take_flag(uint32_t *flags)
 	return property;
 }
 
+WH_HOT_INLINE bool is_table(enum wh_property property)
+{
+	return property == WH_PROPERTY_HEADERS || property == WH_PROPERTY_ANNOTATIONS;
+}
+
 WH_HOT_INLINE struct wh_bytes read_value(struct wh_reader *reader, enum wh_property property)
 {
-	if (property == WH_PROPERTY_HEADERS)
+	if (is_table(property))
 		return wh_read_longstr(reader);
 	return fixed_bytes[property] > 0 ? wh_read_bytes(reader, fixed_bytes[property])
 					 : wh_read_shortstr(reader);
@@ -48,22 +53,35 @@ static bool check_headers(struct wh_bytes headers, struct wh_properties *propert
 	return depth != SIZE_MAX;
 }
 
-bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties)
+WH_HOT_INLINE bool check(struct wh_bytes bytes, uint64_t refused_flags,
+			 struct wh_properties *properties)
 {
 	struct wh_reader reader = wh_reader_of(bytes);
 	uint32_t flags = (uint32_t)wh_read_number(&reader, WH_PROPERTY_FLAGS_BYTES);
 
 	*properties = (struct wh_properties){ bytes, (uint16_t)flags };
-	if ((flags & UNDEFINED_FLAGS) != 0)
+	if ((flags & refused_flags) != 0)
 		return false;
 	while (flags != 0) {
 		enum wh_property property = take_flag(&flags);
 		struct wh_bytes value = read_value(&reader, property);
 
-		if (property == WH_PROPERTY_HEADERS && !check_headers(value, properties))
+		if (is_table(property) && !check_headers(value, properties))
 			return false;
 	}
 	return wh_reader_done(&reader);
+}
+
+bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties)
+{
+	return check(bytes, CONTINUATION_FLAG | wh_bit(WH_PROPERTY_ANNOTATIONS), properties);
+}
+
+bool wh_properties_check_stored(struct wh_bytes bytes)
+{
+	struct wh_properties properties;
+
+	return check(bytes, CONTINUATION_FLAG, &properties);
 }
 
 struct wh_bytes wh_property(const struct wh_properties *properties, enum wh_property wanted)
@@ -77,6 +95,16 @@ struct wh_bytes wh_property(const struct wh_properties *properties, enum wh_prop
 	for (uint32_t flags = properties->flags & ~wh_low_bits(wanted); flags != 0;)
 		value = read_value(&reader, take_flag(&flags));
 	return value;
+}
+
+struct wh_bytes wh_properties_visible(struct wh_bytes bytes)
+{
+	struct wh_properties properties = wh_properties_trusted(bytes);
+
+	if (wh_has_property(&properties, WH_PROPERTY_ANNOTATIONS))
+		bytes.size -=
+			sizeof(uint32_t) + wh_property(&properties, WH_PROPERTY_ANNOTATIONS).size;
+	return bytes;
 }
 
 void wh_properties_write(struct wh_writer *writer, const struct wh_properties *original,
@@ -93,7 +121,7 @@ void wh_properties_write(struct wh_writer *writer, const struct wh_properties *o
 
 		if (value.data == NULL)
 			value = wh_property(original, property);
-		if (property == WH_PROPERTY_HEADERS)
+		if (is_table(property))
 			wh_write_longstr(writer, value);
 		else if (fixed_bytes[property] > 0)
 			wh_write_bytes(writer, value);

@@ -24,8 +24,16 @@ enum wh_property {
 	WH_PROPERTY_USER_ID = 4,
 	WH_PROPERTY_APP_ID = 3,
 	WH_PROPERTY_CLUSTER_ID = 2,
+	/* The broker's own, in a flag that AMQP leaves unused: a table that stays with the message,
+	 * also on disk, and that no client can send or see. */
+	WH_PROPERTY_ANNOTATIONS = 1,
 	WH_NO_PROPERTY = 0,
 };
+
+/* The annotations: the publisher's BCC header, and how many of the first entries of x-death the
+ * broker has written since the message was published. */
+#define WH_ANNOTATION_BCC "BCC"
+#define WH_ANNOTATION_DEATHS "deaths"
 
 /* Valid properties. Owner: whoever owns the bytes. */
 struct wh_properties {
@@ -58,7 +66,10 @@ static inline struct wh_properties wh_properties_trusted(struct wh_bytes bytes)
 
 bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties);
 
-/* Returns whether the bytes are valid. */
+/* Whether the bytes are valid for a message that the broker holds, which may have annotations. */
+bool wh_properties_check_stored(struct wh_bytes bytes);
+
+/* Returns whether the bytes are valid for a client to send. */
 WH_HOT_INLINE bool wh_properties_read(struct wh_bytes bytes, struct wh_properties *properties)
 {
 	/* Checking into a copy keeps the caller's struct in registers. */
@@ -81,6 +92,20 @@ static inline bool wh_has_property(const struct wh_properties *properties,
 
 /* The value without its length, which is empty if the property is not there. */
 struct wh_bytes wh_property(const struct wh_properties *properties, enum wh_property wanted);
+
+static inline bool wh_properties_are_annotated(struct wh_bytes bytes)
+{
+	return (wh_load_be16(bytes.data) & wh_bit(WH_PROPERTY_ANNOTATIONS)) != 0;
+}
+
+/* What a client may see: the bytes before the annotations. A copy of them still needs
+ * wh_properties_clear_annotated. */
+struct wh_bytes wh_properties_visible(struct wh_bytes bytes);
+
+static inline void wh_properties_clear_annotated(uint8_t *copy)
+{
+	wh_store_be16(copy, (uint16_t)(wh_load_be16(copy) & ~wh_bit(WH_PROPERTY_ANNOTATIONS)));
+}
 
 void wh_properties_write(struct wh_writer *writer, const struct wh_properties *original,
 			 const struct wh_property_changes *changes);

@@ -117,7 +117,6 @@ bool wh_message_cursor_next(struct wh_message_cursor *cursor, struct wh_stored_m
 	struct wh_reader reader = wh_reader_of(cursor->left);
 	const struct wh_message_head *head =
 		(const void *)wh_read_bytes(&reader, sizeof(*head)).data;
-	struct wh_properties properties;
 
 	if (cursor->count_left == 0 || reader.failed)
 		return false;
@@ -134,7 +133,7 @@ bool wh_message_cursor_next(struct wh_message_cursor *cursor, struct wh_stored_m
 	if (reader.failed || message->number < cursor->lowest ||
 	    head->index >= cursor->record->span || !is_route(message->route) ||
 	    message->properties.size < WH_PROPERTY_FLAGS_BYTES ||
-	    !wh_properties_read(message->properties, &properties))
+	    !wh_properties_check_stored(message->properties))
 		return false;
 	cursor->left = reader.left;
 	cursor->lowest = message->number + 1;

@@ -12,7 +12,7 @@
 #include "dataplane/base/bytes.h"
 #include "dataplane/base/disk.h"
 
-#define WH_FORMAT_VERSION 1
+#define WH_FORMAT_VERSION 2
 #define WH_BLOCK_MAGIC "wirehare"
 #define WH_BLOCK_BYTES_MAX WH_GIB
 #define WH_RECORD_ALIGNMENT 8

@@ -153,6 +153,10 @@ static void visit(struct wh_routes *routes, struct wh_route_exchange *exchange, 
 		if (properties->has_copies) {
 			match_listed_keys(routes, exchange, wh_table_find(headers, "CC"));
 			match_listed_keys(routes, exchange, wh_table_find(headers, "BCC"));
+			match_listed_keys(
+				routes, exchange,
+				wh_table_find(wh_property(properties, WH_PROPERTY_ANNOTATIONS),
+					      WH_ANNOTATION_BCC));
 		}
 	}
 }

@@ -24,15 +24,16 @@ void wh_channel_write_content(struct wh_channel *channel, const struct wh_messag
 	struct wh_session *session = channel->session;
 	struct wh_post *post = session->core->post;
 	struct wh_sendq *out = &session->stream->out;
-	struct wh_bytes properties = wh_message_properties(message),
+	struct wh_bytes properties = wh_properties_visible(wh_message_properties(message)),
 			body = wh_message_body(message);
 	struct wh_blob *blob =
 		message->in_blob ? wh_blob_adopt(post, wh_message_blob(message)) : NULL;
 	uint8_t *at =
 		wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
+	uint8_t *end = wh_frame_write_content_header(at, channel->number, body.size, properties);
 
-	wh_sendq_commit(out,
-			wh_frame_write_content_header(at, channel->number, body.size, properties));
+	wh_properties_clear_annotated(at + WH_FRAME_HEAD_BYTES + WH_CONTENT_HEAD_BYTES);
+	wh_sendq_commit(out, end);
 	while (body.size > 0) {
 		struct wh_bytes piece = wh_bytes_of(
 			body.data, WH_MIN(body.size, session->frame_max - WH_FRAME_OVERHEAD));
@@ -80,6 +81,8 @@ static void write_deliveries(const struct wh_consumer *consumer, struct wh_bytes
 		const struct wh_message *message = wh_message_at(messages.data);
 		struct wh_message header = *message;
 		struct wh_bytes route = wh_message_route(message);
+		struct wh_bytes properties =
+			wh_bytes_of(route.data + route.size, header.properties_bytes);
 
 		if ((size_t)(end - at) < framing + header.bytes) {
 			wh_sendq_commit(out, at);
@@ -88,17 +91,14 @@ static void write_deliveries(const struct wh_consumer *consumer, struct wh_bytes
 		}
 		messages = wh_bytes_from(messages, header.bytes);
 		at = write_deliver_frame(at, number, prefix, ++tag, route, header.redelivered);
-		if (header.in_blob || header.body_bytes > body_bytes_max) {
+		if (header.in_blob || header.body_bytes > body_bytes_max ||
+		    wh_properties_are_annotated(properties)) {
 			wh_sendq_commit(out, at);
 			wh_channel_write_content(channel, message);
 			at = out->write_at;
 			end = out->write_end;
 			continue;
 		}
-
-		struct wh_bytes properties =
-			wh_bytes_of(route.data + route.size, header.properties_bytes);
-
 		at = wh_frame_write_content_header(at, number, header.body_bytes, properties);
 		if (header.body_bytes > 0)
 			at = write_body_frame(

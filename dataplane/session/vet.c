@@ -77,6 +77,22 @@ bool wh_properties_vet(struct wh_channel *channel, const struct wh_properties *p
 	       (vet_copies(channel, headers, "CC") && vet_copies(channel, headers, "BCC"));
 }
 
+/* The keys move to the annotations, since they also route the message when it is delayed or dies.
+ */
+static void hide_bcc(struct wh_writer *tables, struct wh_bytes headers,
+		     struct wh_property_changes *changes)
+{
+	wh_table_copy_without(tables, headers, (const char *const[]){ "BCC", NULL });
+	changes->values[WH_PROPERTY_HEADERS] = wh_written(tables);
+
+	uint8_t *keys = wh_write_array_begin(wh_entry(tables, WH_ANNOTATION_BCC));
+
+	wh_write_bytes(tables, wh_table_find(headers, "BCC").bytes);
+	wh_write_sized_end(tables, keys);
+	changes->values[WH_PROPERTY_ANNOTATIONS] =
+		wh_bytes_from(wh_written(tables), changes->values[WH_PROPERTY_HEADERS].size);
+}
+
 uint8_t *wh_properties_rewrite(struct wh_channel *channel, const struct wh_properties *properties,
 			       struct wh_bytes *rewritten)
 {
@@ -89,15 +105,13 @@ uint8_t *wh_properties_rewrite(struct wh_channel *channel, const struct wh_prope
 	if (!has_bcc && !wants_direct_reply(properties))
 		return NULL;
 
-	size_t room = properties->bytes.size + WH_SHORTSTR_MAX;
+	size_t room = properties->bytes.size + 2 * WH_SHORTSTR_MAX;
 	uint8_t *buffer = wh_heap_alloc(channel->session->core->heap, room + headers.size);
 	struct wh_writer writer = wh_writer_of(buffer, room),
-			 table = wh_writer_of(buffer + room, headers.size);
+			 tables = wh_writer_of(buffer + room, headers.size);
 
-	if (has_bcc) {
-		wh_table_copy_without(&table, headers, (const char *const[]){ "BCC", NULL });
-		changes.values[WH_PROPERTY_HEADERS] = wh_written(&table);
-	}
+	if (has_bcc)
+		hide_bcc(&tables, headers, &changes);
 	if (wants_direct_reply(properties))
 		changes.values[WH_PROPERTY_REPLY_TO] = channel->reply_consumer->reply_address;
 	wh_properties_write(&writer, properties, &changes);

@@ -146,7 +146,8 @@ static void match(struct wh_routes *routes, struct wh_destination *exchange, str
 {
 	struct wh_bytes headers = wh_property(&properties, WH_PROPERTY_HEADERS);
 
-	properties.has_copies = wh_table_find(headers, "CC").kind != WH_VALUE_INVALID;
+	properties.has_copies = wh_table_find(headers, "CC").kind != WH_VALUE_INVALID ||
+				wh_has_property(&properties, WH_PROPERTY_ANNOTATIONS);
 	wh_routes_match(routes, exchange, key, &properties);
 }
 

@@ -84,14 +84,14 @@ static void show(struct inspection *inspection, struct wh_place place, struct wh
 	const struct wh_message *message = wh_place_message(place);
 	const struct wh_attempts *attempts = wh_attempts_of(inspection->queue, place);
 	struct wh_writer *writer = &inspection->glimpses;
-	struct wh_bytes properties = message->properties_bytes <= PROPERTIES_BYTES_MAX
-					     ? wh_message_properties(message)
-					     : wh_bytes_of(zeroes, WH_PROPERTY_FLAGS_BYTES);
+	struct wh_bytes properties = wh_properties_visible(wh_message_properties(message));
 
 	if (inspection->wanted.skipped > 0) {
 		inspection->wanted.skipped--;
 		return;
 	}
+	if (properties.size > PROPERTIES_BYTES_MAX)
+		properties = wh_bytes_of(zeroes, WH_PROPERTY_FLAGS_BYTES);
 	glimpse.route_bytes = message->route_bytes;
 	glimpse.properties_bytes = (uint32_t)properties.size;
 	glimpse.body_bytes = message->body_bytes;
@@ -110,6 +110,7 @@ static void show(struct inspection *inspection, struct wh_place place, struct wh
 	wh_write_bytes(writer, wh_bytes_of(&glimpse, sizeof(glimpse)));
 	wh_write_bytes(writer, wh_message_route(message));
 	wh_write_bytes(writer, properties);
+	wh_properties_clear_annotated(writer->at - properties.size);
 	wh_write_bytes(writer, wh_bytes_of(wh_message_body(message).data, glimpse.shown_bytes));
 	wh_write_bytes(writer, wh_bytes_of(zeroes, glimpse.bytes - bytes));
 	inspection->wanted.count--;
