@@ -79,6 +79,8 @@ void wh_handle_basic_consume(struct wh_request *request)
 
 	if (queue == NULL)
 		return;
+	/* As in RabbitMQ: a quorum queue's single active consumer is exclusive enough. */
+	method->exclusive &= !(queue->options.quorum && queue->options.single_active);
 	if (!wh_consumer_arguments_read(method, queue->options.name, &wishes, &error)) {
 		wh_request_refuse(request, &error);
 	} else if (queue->in_exclusive_use ||

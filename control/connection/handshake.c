@@ -5,6 +5,9 @@
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 
+/* For all of connection.start but the server's properties. */
+#define START_FIELDS_BYTES 128
+
 static const char *const capabilities[] = {
 	"publisher_confirms",           "exchange_exchange_bindings", "basic.nack",
 	"consumer_cancel_notify",       "connection.blocked",         "consumer_priorities",
@@ -13,11 +16,18 @@ static const char *const capabilities[] = {
 
 void wh_handshake_start(struct wh_control *control, struct wh_connection *connection)
 {
-	uint8_t table[WH_PLAIN_METHOD_FRAME_MAX / 2];
+	uint8_t table[WH_PLAIN_METHOD_FRAME_MAX - START_FIELDS_BYTES];
 	struct wh_writer properties = wh_writer_of(table, sizeof(table));
 
 	wh_write_string(wh_entry(&properties, "product"), wh_text("wirehare"));
-	wh_write_string(wh_entry(&properties, "version"), wh_text(WH_VERSION));
+	/* Clients compare this with RabbitMQ's versions to learn what they may use. */
+	wh_write_string(wh_entry(&properties, "version"), wh_text(WH_RABBITMQ_VERSION));
+	wh_write_string(wh_entry(&properties, "product_version"), wh_text(WH_VERSION));
+	wh_write_string(wh_entry(&properties, "cluster_name"),
+			wh_name_bytes(&control->settings.cluster_name));
+	wh_write_string(wh_entry(&properties, "copyright"), wh_text("The wirehare project"));
+	wh_write_string(wh_entry(&properties, "information"),
+			wh_text("A kernel-bypass AMQP 0-9-1 broker"));
 	wh_write_string(wh_entry(&properties, "platform"), wh_text("C, DPDK"));
 
 	uint8_t *nested = wh_write_table_begin(wh_entry(&properties, "capabilities"));

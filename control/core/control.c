@@ -1,5 +1,6 @@
 #include "control/core/control.h"
 
+#include <openssl/sha.h>
 #include <stdio.h>
 
 #include "control/access/founding.h"
@@ -66,10 +67,15 @@ struct wh_bytes wh_control_generate_name(struct wh_control *control, const char 
 	static const char letters[] =
 		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 	struct wh_writer writer = wh_writer_of(name, WH_GENERATED_NAME_BYTES);
+	uint64_t input[] = { control->settings.secret, control->settings.seed,
+			     control->names_generated++ };
+	uint8_t digest[SHA256_DIGEST_LENGTH];
 
+	if (SHA256((const uint8_t *)input, sizeof(input), digest) == NULL)
+		WH_PANIC("OpenSSL cannot compute SHA-256");
 	wh_write_bytes(&writer, wh_text(prefix));
 	for (int count = 0; count < RANDOM_LETTERS; count++)
-		wh_write_number(&writer, letters[wh_random_below(&control->random, 64)], 1);
+		wh_write_number(&writer, letters[digest[count] % (sizeof(letters) - 1)], 1);
 	return wh_written(&writer);
 }
 

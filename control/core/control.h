@@ -11,6 +11,7 @@
 
 #define WH_STEPS_PER_POLL 128
 #define WH_GUEST "guest"
+#define WH_RABBITMQ_VERSION "4.2.5" /* whose behaviour this broker matches */
 
 /* A prefix such as "amq.gen-", and 22 random characters. */
 #define WH_GENERATED_NAME_BYTES 48
@@ -42,13 +43,14 @@ struct wh_control_settings {
 	size_t slack_bytes; /* beyond that, for what comes before the cores hear of a limit */
 	struct wh_control_limits limits;
 	struct wh_access_settings access;
-	uint16_t heartbeat_s;      /* that clients are offered */
-	uint16_t default_prefetch; /* for consumers that have none; 0 for none */
-	uint32_t frame_max;        /* 0 for the highest */
-	bool defaults_to_quorum;   /* for virtual hosts that have no default queue type */
-	bool holds_clients;        /* until the command "admit" */
-	uint64_t epoch_us;         /* added to the time, it gives Unix time */
-	uint64_t secret, seed;
+	struct wh_name cluster_name;
+	uint16_t heartbeat_s;         /* that clients are offered */
+	uint16_t default_prefetch;    /* for consumers that have none; 0 for none */
+	uint32_t frame_max;           /* 0 for the highest */
+	bool defaults_to_quorum;      /* for virtual hosts that have no default queue type */
+	bool holds_clients;           /* until the command "admit" */
+	uint64_t epoch_us;            /* added to the time, it gives Unix time */
+	uint64_t secret, seed;        /* random, and never shown */
 	uint64_t consumer_timeout_ms; /* 0 for none */
 };
 
@@ -58,7 +60,7 @@ struct wh_control {
 	struct wh_post *post;
 	struct wh_control_settings settings;
 	struct wh_random random;
-	uint64_t last_serial;
+	uint64_t last_serial, names_generated;
 	uint64_t now_us;
 
 	struct wh_idmap queues_by_id; /* the stored ones */
@@ -98,6 +100,7 @@ static inline uint64_t wh_control_all_cores(const struct wh_control *control)
 	return wh_low_bits(wh_post_data_cores(control->post));
 }
 
+/* No number of earlier names tells anything about it, so it can serve as a reply address. */
 struct wh_bytes wh_control_generate_name(struct wh_control *control, const char *prefix,
 					 uint8_t name[WH_GENERATED_NAME_BYTES]);
 

@@ -145,6 +145,8 @@ const char *const wh_overflow_names[] = {
 	NULL,
 };
 
+const char *const wh_strategy_names[] = { "at-most-once", "at-least-once", NULL };
+
 static void read_rules(struct reading *reading, struct wh_queue_rules *rules)
 {
 	uint64_t priority_max = 0;
@@ -163,6 +165,8 @@ static void read_rules(struct reading *reading, struct wh_queue_rules *rules)
 		read_name(reading, "x-dead-letter-exchange", &rules->dead_letter_exchange);
 	rules->has_dead_letter_key =
 		read_name(reading, "x-dead-letter-routing-key", &rules->dead_letter_key);
+	rules->at_least_once = read_choice(reading, "x-dead-letter-strategy", wh_strategy_names,
+					   "invalid_dlx_strategy");
 	if (rules->has_dead_letter_key && !rules->dead_letters)
 		invalid(reading, "x-dead-letter-routing-key", "routing_key_but_no_dlx_defined");
 }
@@ -199,8 +203,6 @@ static void check_hints(struct reading *reading)
 	read_choice(reading, "x-queue-leader-locator",
 		    WORDS("client-local", "balanced", "random", "least-leaders"),
 		    "invalid_queue_locator_arg");
-	read_choice(reading, "x-dead-letter-strategy", WORDS("at-most-once", "at-least-once"),
-		    "invalid_dlx_strategy");
 	read_count(reading, "x-queue-version", 1, 2, &count);
 	read_count(reading, "x-quorum-initial-group-size", 1, INT64_MAX, &count);
 }
@@ -238,6 +240,8 @@ bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_ar
 	*arguments = (struct wh_queue_arguments){
 		.rules = WH_NO_RULES,
 		.has_overflow = has(declare, "x-overflow"),
+		.has_strategy = has(declare, "x-dead-letter-strategy"),
+		.has_delivery_limit = has(declare, "x-delivery-limit"),
 		.has_retry_type = has(declare, "x-delayed-retry-type"),
 		.has_retry_min = has(declare, "x-delayed-retry-min"),
 		.has_retry_max = has(declare, "x-delayed-retry-max"),
@@ -245,6 +249,7 @@ bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_ar
 		.default_prefetch = WH_UNLIMITED,
 	};
 	arguments->rules.name = wh_name_of(declare->queue);
+	arguments->rules.is_quorum = type == QUORUM;
 	if (type == STREAM)
 		invalid(&reading, "x-queue-type",
 			"this broker has no streams; use a classic or quorum queue");
@@ -326,7 +331,7 @@ bool wh_exchange_arguments_read(const struct wh_method *declare, struct wh_excha
 	if (type < 0)
 		fail(&reading,
 		     wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-				 "invalid exchange type '%.*s'", WH_BYTES_ARGS(declare->type)));
+				 "unknown exchange type '%.*s'", WH_BYTES_ARGS(declare->type)));
 	rules->has_alternate = read_name(&reading, "alternate-exchange", &rules->alternate);
 	if (type == WH_EXCHANGE_CONSISTENT_HASH)
 		read_hashing(&reading, rules);

@@ -14,7 +14,9 @@
 /* Owner: the caller. */
 struct wh_queue_arguments {
 	struct wh_queue_rules rules;
-	bool has_overflow, has_retry_type, has_retry_min, has_retry_max; /* so a policy yields */
+	/* A policy yields to these. */
+	bool has_overflow, has_strategy, has_retry_type, has_retry_min, has_retry_max;
+	bool has_delivery_limit; /* which may be negative, for none */
 	bool quorum;
 	uint64_t default_prefetch;                /* only a policy has it; WH_UNLIMITED for none */
 	uint64_t expires_ms, consumer_timeout_ms; /* 0 for none */
@@ -30,8 +32,9 @@ struct wh_consumer_arguments {
 #define WH_DELAYED_TYPE "x-delayed-message"
 #define WH_HOLDER_PREFIX "amq.delayed."
 
-/* The names of enum wh_overflow_mode and enum wh_retry_type, each up to a NULL. */
-extern const char *const wh_overflow_names[], *const wh_retry_names[];
+/* The names of enum wh_overflow_mode, of enum wh_retry_type and of the two values of
+ * `at_least_once`, each up to a NULL. */
+extern const char *const wh_overflow_names[], *const wh_retry_names[], *const wh_strategy_names[];
 
 /* The word's place in a list that ends with NULL, or -1. */
 int wh_word_index(struct wh_bytes word, const char *const *words);

@@ -14,6 +14,7 @@ static const struct term {
 		NAME,
 		LIMIT, /* a count, or none if it is negative */
 		OVERFLOW,
+		STRATEGY,
 		RETRY
 	} kind;
 	size_t value_at, flag_at;
@@ -35,8 +36,8 @@ static const struct term {
 	  AT(queue.rules.dead_letters) },
 	{ "dead-letter-routing-key", NAME, AT(queue.rules.dead_letter_key),
 	  AT(queue.rules.has_dead_letter_key) },
+	{ "dead-letter-strategy", STRATEGY },
 	{ "alternate-exchange", NAME, AT(exchange.alternate), AT(exchange.has_alternate) },
-	{ "dead-letter-strategy" },
 	{ "max-in-memory-bytes" },
 	{ "max-in-memory-length" },
 	{ "queue-leader-locator" },
@@ -113,10 +114,14 @@ static bool read_term(const struct term *term, struct wh_value value,
 	case OVERFLOW:
 		effect->queue.rules.overflow = WH_MAX(choice_of(value, wh_overflow_names), 0);
 		return choice_of(value, wh_overflow_names) >= 0;
+	case STRATEGY:
+		effect->queue.rules.at_least_once = choice_of(value, wh_strategy_names) > 0;
+		return choice_of(value, wh_strategy_names) >= 0;
 	case RETRY:
 		effect->queue.rules.retry_type = WH_MAX(choice_of(value, wh_retry_names), 0);
 		return choice_of(value, wh_retry_names) >= 0;
 	case LIMIT:
+		effect->queue.has_delivery_limit = true;
 		if (wh_value_is_integer(value) && wh_value_integer(value) >= 0)
 			*(uint64_t *)place = (uint64_t)wh_value_integer(value);
 		return wh_value_is_integer(value);
@@ -131,6 +136,7 @@ static struct wh_error complaint_about(const struct term *term, struct wh_bytes 
 		[NAME] = "a string of at most 255 bytes",
 		[LIMIT] = "an integer",
 		[OVERFLOW] = "drop-head, reject-publish or reject-publish-dlx",
+		[STRATEGY] = "at-most-once or at-least-once",
 		[RETRY] = "disabled, all, failed or returned",
 	};
 
@@ -181,6 +187,7 @@ void wh_policy_merge(struct wh_queue_arguments *own, const struct wh_queue_argum
 	rules->length_max = WH_MIN(rules->length_max, policy->rules.length_max);
 	rules->bytes_max = WH_MIN(rules->bytes_max, policy->rules.bytes_max);
 	rules->delivery_limit = WH_MIN(rules->delivery_limit, policy->rules.delivery_limit);
+	own->has_delivery_limit |= policy->has_delivery_limit;
 	own->default_prefetch = policy->default_prefetch;
 	if (!own->has_retry_type)
 		rules->retry_type = policy->rules.retry_type;
@@ -190,6 +197,8 @@ void wh_policy_merge(struct wh_queue_arguments *own, const struct wh_queue_argum
 		rules->retry_max_ms = policy->rules.retry_max_ms;
 	if (!own->has_overflow)
 		rules->overflow = policy->rules.overflow;
+	if (!own->has_strategy)
+		rules->at_least_once = policy->rules.at_least_once;
 	if (!rules->dead_letters) {
 		rules->dead_letters = policy->rules.dead_letters;
 		rules->dead_letter_exchange = policy->rules.dead_letter_exchange;

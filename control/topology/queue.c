@@ -7,6 +7,8 @@
 #include "control/topology/policy.h"
 #include "control/topology/subscription.h"
 
+#define QUORUM_DELIVERY_LIMIT 20
+
 struct wh_queue *wh_queue_find(const struct wh_vhost *vhost, struct wh_bytes name)
 {
 	struct wh_named *named = wh_namemap_get(&vhost->queues_by_name, name);
@@ -110,6 +112,20 @@ static const struct wh_queue_rules *rules_if_any(const struct wh_queue_rules *ru
 		       : NULL;
 }
 
+/* RabbitMQ drops a message at its default limit. Here that limit applies only where the message has
+ * somewhere to go; otherwise it only makes way for the others. */
+static void complete_quorum_rules(struct wh_queue_arguments *arguments)
+{
+	struct wh_queue_rules *rules = &arguments->rules;
+
+	if (!arguments->has_delivery_limit && rules->dead_letters)
+		rules->delivery_limit = QUORUM_DELIVERY_LIMIT;
+	else if (!arguments->has_delivery_limit)
+		rules->requeues_in_place = QUORUM_DELIVERY_LIMIT;
+	else if (rules->delivery_limit == WH_UNLIMITED)
+		rules->requeues_in_place = 0;
+}
+
 /* Without a minimum nothing is delayed, and without a maximum the delay does not grow. */
 static void complete_rules(const struct wh_queue *queue, struct wh_queue_rules *rules)
 {
@@ -138,6 +154,8 @@ static struct wh_queue_rules settle_terms(struct wh_queue *queue)
 	wh_queue_arguments_read(&declare, &arguments, &error);
 	if (queue->terminus.policy != NULL)
 		wh_policy_merge(&arguments, &queue->terminus.policy->effect.queue);
+	if (arguments.quorum)
+		complete_quorum_rules(&arguments);
 	complete_rules(queue, &arguments.rules);
 	queue->default_prefetch = arguments.default_prefetch != WH_UNLIMITED
 					  ? (uint16_t)arguments.default_prefetch

@@ -241,8 +241,9 @@ struct wh_mail_session {
 /* Before the phase OPEN, and after each change. The tail is the user's name. */
 struct wh_mail_rights {
 	wh_id session, host;
-	bool writes_all;   /* or else control is asked about each exchange, once */
-	bool impersonates; /* any user_id will do */
+	bool writes_all;    /* or else control is asked about each exchange, once */
+	bool impersonates;  /* any user_id will do */
+	bool checks_topics; /* the user has topic permissions in this virtual host */
 };
 
 enum wh_phase {

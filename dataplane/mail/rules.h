@@ -24,9 +24,14 @@ enum wh_retry_type {
 struct wh_queue_rules {
 	uint64_t ttl_ms, length_max, bytes_max;
 	uint64_t delivery_limit;
+	/* A message that was requeued more often than this goes to the back of the queue. */
+	uint64_t requeues_in_place;
 	uint64_t retry_min_ms, retry_max_ms;
 	enum wh_retry_type retry_type;
 	bool counts_deliveries;
+	/* It stores every message, has two priorities unless it is given others, and its single
+	 * active consumer is the one with the highest priority. */
+	bool is_quorum;
 	/* It holds the delayed messages of its dead-letter exchange, and has no consumers. */
 	bool is_holder;
 	uint64_t host; /* the id of its virtual host */
@@ -34,19 +39,32 @@ struct wh_queue_rules {
 	uint8_t priority_max;
 	bool single_active;
 	bool dead_letters, has_dead_letter_key;
+	bool at_least_once; /* it keeps each dead letter until the queues that it goes to have it */
 	struct wh_name name, dead_letter_exchange, dead_letter_key;
 };
 
-#define WH_NO_RULES                                                    \
-	{                                                              \
-		WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED \
+#define WH_NO_RULES                                                                  \
+	{                                                                            \
+		WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED \
 	}
+
+/* Whether it has the two priorities of a quorum queue, normal and high. */
+static inline bool wh_rules_alternate(const struct wh_queue_rules *rules)
+{
+	return rules->is_quorum && rules->priority_max == 0;
+}
+
+/* A queue has a lane for each priority. */
+static inline uint16_t wh_rules_lanes(const struct wh_queue_rules *rules)
+{
+	return wh_rules_alternate(rules) ? 2 : rules->priority_max + 1;
+}
 
 /* Whether a queue has to look at each message that comes or goes. */
 static inline bool wh_rules_inspect(const struct wh_queue_rules *rules)
 {
 	return (rules->ttl_ms & rules->length_max & rules->bytes_max) != WH_UNLIMITED ||
-	       rules->priority_max > 0 || rules->is_holder;
+	       wh_rules_lanes(rules) > 1 || rules->is_holder;
 }
 
 enum wh_exchange_type {
