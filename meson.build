@@ -22,7 +22,7 @@ subdir('control')
 subdir('perf')
 
 executable('wirehare', daemon_sources,
-  dependencies: [control, doctor_command, start_up, kernel_drivers, dpdk_driver, uring_driver,
+  dependencies: [control, doctor_command, start_up, kernel_drivers, dpdk_driver, disk_driver,
                  tls_driver, definitions, http, dependency('libsystemd')],
   install: true)
 executable('wirehare-ctl', ctl_sources, dependencies: [catalog, jansson], install: true)

@@ -7,11 +7,12 @@ kernel_drivers = declare_dependency(
     dependencies: [base, threads]))
 
 liburing = dependency('liburing', version: '>= 2.3')
-uring_driver = declare_dependency(
-  dependencies: [base, liburing],
-  link_with: static_library('uring_driver',
-    'uring/directory.c', 'uring/files.c', 'uring/job.c', 'uring/uring.c',
-    dependencies: [base, liburing]))
+disk_driver = declare_dependency(
+  dependencies: [kernel_drivers, liburing],
+  link_with: static_library('disk_driver',
+    'disk/directory.c', 'disk/disk.c', 'disk/files.c', 'disk/gauge.c', 'disk/helper.c',
+    'disk/job.c', 'disk/threads.c', 'disk/uring.c',
+    dependencies: [kernel_drivers, liburing]))
 
 libssl = dependency('openssl', version: '>= 3.0')
 tls_driver = declare_dependency(

@@ -135,7 +135,6 @@ static bool open_store(struct wh_broker *broker)
 	if (memory == NULL)
 		return refuse_address_space(broker);
 	wh_heap_init(&broker->store_heap, memory, broker->heap_bytes);
-	worker->disk = wh_uring_open(broker->settings->data_dir, error, sizeof(error));
 
 	struct wh_store_settings settings = {
 		.disk = worker->disk,
@@ -144,8 +143,7 @@ static bool open_store(struct wh_broker *broker)
 		.free_bytes_min = broker->settings->disk_free_bytes_min,
 	};
 
-	if (worker->disk != NULL &&
-	    wh_store_open(worker->control, &settings, wh_host_now_us(), error))
+	if (wh_store_open(worker->control, &settings, wh_host_now_us(), error))
 		return true;
 	wh_log("%s", error);
 	return false;
@@ -165,21 +163,24 @@ static bool start_workers(struct wh_broker *broker)
 	return true;
 }
 
-struct wh_broker *wh_broker_start(const struct wh_settings *settings)
+struct wh_broker *wh_broker_start(const struct wh_settings *settings, struct wh_disk *disk)
 {
 	struct wh_broker *broker = wh_host_reserve(sizeof(*broker));
 
 	if (broker == NULL || wh_doorbell_open(&broker->admin_doorbell) != 0) {
 		wh_log("cannot start: %s", strerror(errno));
 		wh_host_release(broker, sizeof(*broker));
+		if (disk != NULL)
+			wh_disk_destroy(disk);
 		return NULL;
 	}
 	broker->settings = settings;
+	broker->workers[0].disk = disk;
 	broker->data_cores = wh_settings_data_cores(settings);
 	broker->heap_bytes = wh_settings_heap_bytes(settings);
 	choose_side_cpus(broker);
 	if (make_roles(broker) && make_workers(broker) && wh_transports_start_tls(broker) &&
-	    (settings->data_dir == NULL || open_store(broker)) && wh_transports_listen(broker) &&
+	    (disk == NULL || open_store(broker)) && wh_transports_listen(broker) &&
 	    start_workers(broker))
 		return broker;
 	wh_broker_stop(broker);
@@ -196,11 +197,11 @@ void wh_broker_stop(struct wh_broker *broker)
 	}
 	if (broker->tls != NULL)
 		wh_tls_stop(broker->tls);
+	if (broker->workers[0].disk != NULL)
+		wh_disk_destroy(broker->workers[0].disk);
 	for (unsigned at = 0; at < broker->workers_made; at++) {
 		if (broker->workers[at].sockets != NULL)
 			wh_sockets_destroy(broker->workers[at].sockets);
-		if (broker->workers[at].disk != NULL)
-			wh_uring_destroy(broker->workers[at].disk);
 		wh_doorbell_close(&broker->workers[at].doorbell);
 	}
 	if (broker->dpdk != NULL)

@@ -6,9 +6,9 @@
 #include "control/core/control.h"
 #include "control/daemon/settings.h"
 #include "dataplane/core/core.h"
+#include "drivers/disk/disk.h"
 #include "drivers/host/host.h"
 #include "drivers/tls/tls.h"
-#include "drivers/uring/uring.h"
 
 /* Owner: the role's thread. */
 struct wh_role {
@@ -48,12 +48,13 @@ struct wh_broker {
 	struct wh_dpdk *dpdk;
 	struct wh_tls *tls;
 	int64_t tls_expires_s; /* of its certificate, as Unix time */
-	cpu_set_t side_cpus;  /* for TLS handshakes, and the kernel's threads that serve the disk */
-	_Atomic bool halting; /* from wh_broker_stop to the workers' is_halting */
+	cpu_set_t side_cpus;   /* for TLS handshakes, and the threads that serve the disk */
+	_Atomic bool halting;  /* from wh_broker_stop to the workers' is_halting */
 };
 
-/* Logs the reason and returns NULL if it cannot start. */
-struct wh_broker *wh_broker_start(const struct wh_settings *settings);
+/* Takes the disk, which is NULL for no store. Logs the reason and returns NULL if it cannot start.
+ */
+struct wh_broker *wh_broker_start(const struct wh_settings *settings, struct wh_disk *disk);
 
 void wh_broker_stop(struct wh_broker *broker);
 

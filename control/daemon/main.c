@@ -219,6 +219,24 @@ static bool run(struct program *program)
 	return served && stopped;
 }
 
+static struct wh_disk *open_disk(const struct wh_settings *settings)
+{
+	int uring_error = wh_disk_probe_uring();
+	char error[PATH_MAX];
+	struct wh_disk *disk = wh_disk_open(
+		&(struct wh_disk_settings){ .path = settings->data_dir,
+					    .makes_parents = settings->data_dir_is_default,
+					    .uses_threads = uring_error != 0 },
+		error, sizeof(error));
+
+	if (disk == NULL)
+		wh_log("%s", error);
+	else if (uring_error != 0)
+		wh_log("io_uring cannot be used (%s), so plain threads serve the disk",
+		       strerror(-uring_error));
+	return disk;
+}
+
 int main(int argc, char **argv)
 {
 	struct program program = { .started_us = wh_host_now_us() };
@@ -233,10 +251,19 @@ int main(int argc, char **argv)
 		perror("wirehare: signalfd");
 		return EXIT_FAILURE;
 	}
-	if (!wh_admin_socket_open(&program.server, settings->admin_socket,
-				  settings->admin_socket_is_default))
+
+	/* A second broker with the same settings is to hear of the directory first. */
+	struct wh_disk *disk = settings->data_dir != NULL ? open_disk(settings) : NULL;
+
+	if (disk == NULL && settings->data_dir != NULL)
 		return EXIT_FAILURE;
-	program.broker = wh_broker_start(settings);
+	if (!wh_admin_socket_open(&program.server, settings->admin_socket,
+				  settings->admin_socket_is_default)) {
+		if (disk != NULL)
+			wh_disk_destroy(disk);
+		return EXIT_FAILURE;
+	}
+	program.broker = wh_broker_start(settings, disk);
 
 	bool clean = program.broker != NULL && run(&program);
 

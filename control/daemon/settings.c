@@ -117,23 +117,6 @@ static void choose_tls_listeners(struct wh_draft *draft)
 	tls->certificate_file = NULL;
 }
 
-static void check_disk(struct wh_draft *draft)
-{
-	const struct wh_config_line *line = wh_draft_line(draft, "--disk-free-limit");
-
-	if (draft->settings.data_dir != NULL)
-		return;
-	if (wh_draft_typed(draft, "--disk-free-limit"))
-		wh_draft_refuse(draft, "--disk-free-limit", "needs", "--data-dir");
-	if (line == NULL)
-		line = wh_draft_line(draft, "disk_free_limit.relative");
-	/* A file that was RabbitMQ's has this key, and no data_dir. */
-	if (line != NULL)
-		wh_config_warn(&draft->file, line->number,
-			       "%s has no effect: without data_dir nothing is kept on disk",
-			       line->key);
-}
-
 static void choose_message_size(struct wh_draft *draft)
 {
 	struct wh_settings *settings = &draft->settings;
@@ -218,7 +201,7 @@ static void read_settings(struct wh_settings *settings, int argc, char **argv, b
 	wh_draft_check_files(&draft);
 	choose_tls_listeners(&draft);
 	wh_draft_check_ports(&draft);
-	check_disk(&draft);
+	wh_draft_choose_data_dir(&draft);
 	choose_message_size(&draft);
 	choose_net_limits(&draft.settings);
 	if (draft.only_checks) {

@@ -21,7 +21,8 @@ struct wh_settings {
 	unsigned cpu_count;
 	size_t memory_bytes, body_bytes_max;
 	struct wh_control_limits limits;
-	const char *data_dir;         /* NULL to keep nothing on disk */
+	const char *data_dir; /* NULL to keep nothing on disk */
+	bool data_dir_is_default;
 	uint64_t disk_free_bytes_min; /* 0 leaves it to the store */
 	uint64_t consumer_timeout_ms;
 	char admin_socket[PATH_MAX];

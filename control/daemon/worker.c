@@ -125,7 +125,7 @@ static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64
 	/* Nobody rings when the admin thread has made room for the mail that waits for it. */
 	if (worker->control != NULL && worker->control->post->unflushed != 0)
 		limit_us = NAP_US_MAX;
-	if ((worker->disk != NULL && wh_uring_needs_poll(worker->disk)) ||
+	if ((worker->disk != NULL && wh_disk_needs_poll(worker->disk)) ||
 	    (worker->tls != NULL && wh_tls_pending(worker->tls)))
 		return 0;
 	if (worker->nic != NULL)
@@ -145,7 +145,7 @@ static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64
  * otherwise wait for the spin to end. That triples the time of a lone confirm. */
 static bool disk_needs_cpu(const struct wh_worker *worker)
 {
-	return worker->disk != NULL && wh_uring_is_busy(worker->disk);
+	return worker->disk != NULL && wh_disk_is_busy(worker->disk);
 }
 
 static void rest(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
@@ -158,7 +158,7 @@ static void rest(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
 
 	struct pollfd fds[] = {
 		{ worker->sockets != NULL ? wh_sockets_fd(worker->sockets) : -1, POLLIN },
-		{ worker->disk != NULL ? wh_uring_fd(worker->disk) : -1, POLLIN },
+		{ worker->disk != NULL ? wh_disk_fd(worker->disk) : -1, POLLIN },
 	};
 
 	wh_doorbell_arm(&worker->doorbell);
@@ -192,7 +192,7 @@ void *wh_worker_run(void *argument)
 	if (worker->nic != NULL && worker->tls != NULL)
 		wh_net_serve_second_port(wh_dpdk_net(worker->nic), wh_tls_handler(worker->tls));
 	if (worker->disk != NULL)
-		wh_uring_attach(worker->disk, &worker->broker->side_cpus);
+		wh_disk_attach(worker->disk, &worker->broker->side_cpus, &worker->doorbell);
 	for (bool worked = false; !is_halting(worker);) {
 		uint64_t now_us = wh_host_now_us();
 
@@ -207,6 +207,6 @@ void *wh_worker_run(void *argument)
 	if (worker->nic != NULL)
 		wh_dpdk_detach(worker->nic);
 	if (worker->disk != NULL)
-		wh_uring_detach(worker->disk);
+		wh_disk_detach(worker->disk);
 	return NULL;
 }

@@ -1,4 +1,4 @@
-/* The interface to one flat directory of files, which drivers/uring and the simulator implement.
+/* The interface to one flat directory of files, which drivers/disk and the simulator implement.
  *
  * It promises what POSIX does and no more. Requests run in any order. What was written may be lost,
  * in part or whole, until its file is synced; and a name that was made, changed or removed, until
@@ -11,6 +11,9 @@
 #define WH_DISK_ALIGNMENT (4 * WH_KIB)
 #define WH_DISK_NAME_BYTES 32
 #define WH_DISK_PIECES_MAX 64
+
+/* An empty file, which whoever uses a real directory locks with flock(2). It is not listed. */
+#define WH_DISK_LOCK_NAME "lock"
 
 /* The first aligned address in memory that is WH_DISK_ALIGNMENT larger than needed. */
 static inline void *wh_disk_align(void *memory)
@@ -63,7 +66,7 @@ struct wh_disk_ops {
 	 * was either. With nothing to do it makes no system call. */
 	bool (*poll)(struct wh_disk *disk);
 
-	/* These return 0 or -errno. */
+	/* These return 0 or -errno. This one may answer with what it found the time before. */
 	int (*measure)(struct wh_disk *disk, struct wh_disk_space *space);
 
 	/* These block, and are for start-up. `run` carries out one request and sets its result,

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, Host, Process, Rig,
-                 RigError, Word, wait_for)
+                 RigError, Word, in_memory_unless_stored, wait_for)
 
 LINKS = {
     "memif": "memif, DPDK client",
@@ -137,7 +137,7 @@ class Site(NamedTuple):
         process = (rig.spawn if doomed else rig.spawn_broker)(
             self.host, "taskset", "-c", cpu, (build or rig.build) / "wirehare", *self.options,
             "--cores", cpu, "--allow-remote-guest", "--admin-socket", rig.scratch_path("sock"),
-            *extra)
+            *in_memory_unless_stored(extra))
         process.await_word("ready")
         return Contender(rig, self.client, self.reach, self.host, process)
 

@@ -66,7 +66,7 @@ class Track:
         self.admin: list[Word] = ["--admin-socket", rig.scratch_path("sock")]
         rig.spawn_broker(host, "taskset", "-c", cpus()[1], rig.build / "wirehare", *self.admin,
                          "--cores", cpus()[1], "--memory", "4G", "--allow-remote-guest",
-                         *self._options(host, stack))
+                         "--in-memory", *self._options(host, stack))
         self.far = Contender(rig, client, ["--uri", URI])
         self.near = Contender(rig, host, ["--uri", "amqp://127.0.0.1"])
 

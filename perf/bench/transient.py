@@ -28,8 +28,8 @@ class Variant(NamedTuple):
 
 
 VARIANTS = [
-    Variant("No --data-dir, non-durable queue"),
-    Variant("No --data-dir, durable queue", load="-f durable"),
+    Variant("--in-memory, non-durable queue"),
+    Variant("--in-memory, durable queue", load="-f durable"),
     Variant("--data-dir, non-durable queue", has_store=True),
     Variant("--data-dir, durable queue", has_store=True, load="-f durable"),
 ]

@@ -13,6 +13,10 @@ ADDRESS = (BROKER_IP, AMQP_PORT)
 OPTIONS = f"--nic {PCI_ADDRESS} --address {BROKER_IP}/24 --cores 0,0,1,1 --allow-remote-guest"
 
 
+def all_options(extra):
+    return f"{OPTIONS} {'' if '--data-dir' in extra else '--in-memory'} {extra}"
+
+
 def as_user(user, command):
     """With the one limit that docs/deployment.md tells an operator to raise."""
     return command if user == "root" else f"ulimit -l unlimited; su {user} -c '{command}'"
@@ -29,7 +33,8 @@ class Appliance:
     def doctor(self, options="", user="root"):
         """The commands that it prints for each error, by topic. No broker may hold the card."""
         self.stop()
-        status, output = self.guest.attempt(as_user(user, f"wirehare doctor {OPTIONS} {options}"))
+        status, output = self.guest.attempt(
+            as_user(user, f"wirehare doctor {all_options(options)}"))
         errors = {topic: commands.splitlines() for topic, commands
                   in re.findall(r"^ERROR +(.+?): .*\n((?: .*\n)*)", output, re.MULTILINE)}
         if status != (1 if errors else 0):
@@ -45,7 +50,7 @@ class Appliance:
         equal(self.doctor(options, user), {})
 
     def serve(self, options="", user="root"):
-        command = as_user(user, f"wirehare {OPTIONS} --admin-socket /tmp/{user}.sock {options}")
+        command = as_user(user, f"wirehare --admin-socket /tmp/{user}.sock {all_options(options)}")
         if command == self._command:
             return
         self.stop()

@@ -1,7 +1,8 @@
-/* Holds drivers/uring to what dataplane/base/disk.h promises, in the directory it is given.
- * cases/persistence_disk.py runs it on several file systems. */
+/* Holds drivers/disk to what dataplane/base/disk.h promises, in the directory and with the back end
+ * that it is given. cases/persistence_disk.py runs it on several file systems. */
 #include <dirent.h>
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,14 +11,16 @@
 #include <unistd.h>
 
 #include "dataplane/base/assert.h"
-#include "drivers/uring/files.h"
-#include "drivers/uring/uring.h"
+#include "drivers/disk/disk.h"
+#include "drivers/disk/files.h"
+#include "drivers/host/host.h"
 
 #define PAGE WH_DISK_ALIGNMENT
 #define CROWD 200
 
 static struct wh_disk *disk;
 static _Alignas(PAGE) uint8_t pages[CROWD][PAGE], seen[CROWD][PAGE];
+static struct wh_doorbell doorbell;
 static unsigned done_count;
 
 static struct wh_disk_request request_for(enum wh_disk_verb verb, const char *name)
@@ -127,6 +130,23 @@ static void count_done(struct wh_disk_request *request)
 	done_count++;
 }
 
+static void attach(void)
+{
+	cpu_set_t cpus;
+
+	WH_ASSERT(wh_doorbell_open(&doorbell) == 0 &&
+		  sched_getaffinity(0, sizeof(cpus), &cpus) == 0);
+	wh_disk_attach(disk, &cpus, &doorbell);
+}
+
+/* As a worker does, but for longer than the test may take, so that a lost wake-up fails it. */
+static void sleep_until_due(void)
+{
+	wh_doorbell_arm(&doorbell);
+	wh_doorbell_wait(&doorbell, &(struct pollfd){ wh_disk_fd(disk), POLLIN }, 1,
+			 wh_disk_needs_poll(disk) ? 0 : 3600 * WH_SECOND_US);
+}
+
 /* Submits a request for each of many files, and polls until at least `awaited` are done. */
 static void crowd(enum wh_disk_verb verb, uint8_t memory[CROWD][PAGE], unsigned awaited)
 {
@@ -145,7 +165,7 @@ static void crowd(enum wh_disk_verb verb, uint8_t memory[CROWD][PAGE], unsigned 
 	WH_ASSERT(done_count == 0);
 	while (done_count < awaited) {
 		if (!disk->ops->poll(disk))
-			sched_yield();
+			sleep_until_due();
 	}
 }
 
@@ -155,7 +175,7 @@ static void count_name(void *context, const char *name)
 	++*(unsigned *)context;
 }
 
-static void more_requests_than_the_ring_holds_are_all_done(void)
+static void more_requests_than_there_are_jobs_are_all_done(void)
 {
 	unsigned before = descriptors(), names = 0;
 
@@ -172,8 +192,10 @@ int main(int argc, char **argv)
 	unsigned before = descriptors();
 	char error[512];
 
-	WH_ASSERT(argc == 2 && chdir(argv[1]) == 0);
-	disk = wh_uring_open(".", error, sizeof(error));
+	WH_ASSERT(argc == 3 && chdir(argv[1]) == 0);
+	disk = wh_disk_open(
+		&(struct wh_disk_settings){ ".", .uses_threads = strcmp(argv[2], "threads") == 0 },
+		error, sizeof(error));
 	if (disk == NULL) {
 		fprintf(stderr, "%s\n", error);
 		return EXIT_FAILURE;
@@ -184,10 +206,12 @@ int main(int argc, char **argv)
 	read_stops_at_an_unaligned_end();
 	open_files_follow_their_names();
 	write_that_is_cut_short_fails();
-	more_requests_than_the_ring_holds_are_all_done();
+	attach();
+	more_requests_than_there_are_jobs_are_all_done();
 
 	crowd(WH_DISK_READ, seen, 1);
-	wh_uring_destroy(disk);
+	wh_disk_destroy(disk);
+	wh_doorbell_close(&doorbell);
 	WH_ASSERT(descriptors() == before);
 	return EXIT_SUCCESS;
 }

@@ -24,6 +24,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable, Iterator, NamedTuple
+from unittest import mock
 
 # No wait is a measurement: this only ends a run that has already gone wrong.
 PATIENCE_SECONDS = 60.0
@@ -92,6 +93,14 @@ def core_list(cores: tuple[int, ...]) -> str:
     """The value for --cores, counting only the CPUs that this process may use."""
     allowed = sorted(os.sched_getaffinity(0))
     return ",".join(str(allowed[core % len(allowed)]) for core in cores)
+
+
+def in_memory_unless_stored(options: tuple[Word, ...]) -> tuple[Word, ...]:
+    """The broker's options, with --in-memory unless they or their file choose a data directory."""
+    files = [Path(str(path)) for name, path in itertools.pairwise(options) if name == "--config"]
+    if "--data-dir" in options or any(b"data_dir" in file.read_bytes() for file in files):
+        return options
+    return "--in-memory", *options
 
 
 def _setns(descriptor: int) -> None:
@@ -290,6 +299,14 @@ class Rig(contextlib.ExitStack):
         self.build = build.resolve()
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="wirehare-")))
         self._serial = itertools.count()
+        self._isolate_environment()
+
+    def _isolate_environment(self) -> None:
+        """No broker is to find the user's own data directory, or settings for their RabbitMQ."""
+        kept = {name: value for name, value in os.environ.items()
+                if not name.startswith("RABBITMQ_") or name == "RABBITMQ_PREFIX"}
+        kept["XDG_STATE_HOME"] = str(self.scratch / "state")
+        self.enter_context(mock.patch.dict(os.environ, kept, clear=True))
 
     def scratch_path(self, suffix: str) -> Path:
         return self.scratch / f"{next(self._serial)}.{suffix}"
@@ -387,14 +404,17 @@ class Rig(contextlib.ExitStack):
         self.push(finish)
         return process
 
-    def start(self, host: Host, *options: Word, address: tuple[str, int], client: Host) -> Broker:
-        """Starts wirehare with a private admin socket and otherwise just these options."""
+    def start(self, host: Host, *options: Word, address: tuple[str, int], client: Host,
+              **spawning: Any) -> Broker:
+        """Starts wirehare with a private admin socket, and in memory unless the options say where
+        its data goes. `spawning` is for `subprocess.Popen`."""
         admin: list[Word] = ["--admin-socket", self.scratch_path("sock")]
-        process = self.spawn_broker(host, self.build / "wirehare", *admin, *options)
+        process = self.spawn_broker(host, self.build / "wirehare", *admin,
+                                    *in_memory_unless_stored(options), **spawning)
         return Broker(process, address, client, [self.build / "wirehare-ctl", *admin])
 
     def serve(self, setup: str, *extra: Word, network: Network | None = None,
-              remote_guest: bool = True) -> Broker:
+              remote_guest: bool = True, **spawning: Any) -> Broker:
         """Starts wirehare in one of SETUPS: on loopback, or with DPDK on `network`."""
         driver, cores = SETUPS[setup]
         options: list[Word] = ["--cores", core_list(cores)] if cores else []
@@ -403,10 +423,10 @@ class Rig(contextlib.ExitStack):
         if driver is None:
             port = free_port()
             return self.start(LOCAL, "--listen", f"127.0.0.1:{port}", *options, *extra,
-                              address=("127.0.0.1", port), client=LOCAL)
+                              address=("127.0.0.1", port), client=LOCAL, **spawning)
         network = network or self.direct_network()
         options += ["--nic", f"{driver},iface={BROKER_LINK}", "--address", f"{BROKER_IP}/24"]
         if network.gateway:
             options += ["--gateway", network.gateway]
         return self.start(network.broker, *options, *extra, address=(BROKER_IP, AMQP_PORT),
-                          client=network.client)
+                          client=network.client, **spawning)

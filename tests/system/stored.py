@@ -5,24 +5,33 @@ import struct
 
 from checks import equal, holds
 from rig import LOCAL, PATIENCE_SECONDS, SETUPS, free_port
+from seccomp import forbidding_io_uring
 
 KIB, MIB = 1 << 10, 1 << 20
 ENDINGS = ["sigterm", "sigkill"]
+BACKENDS = ["io_uring", "threads"]
+FALLBACK = "plain threads serve the disk"
 PERSISTENT = {"delivery_mode": 2}
 
 
 class Site:
-    """A data directory, and in `broker` the latest of the brokers that have had it."""
+    """A data directory, and in `broker` the latest of the brokers that have had it.
 
-    def __init__(self, t, *options, setup="sockets", directory=None):
+    With the `backend` "threads", they are forbidden io_uring as in a container.
+    """
+
+    def __init__(self, t, *options, setup="sockets", directory=None, backend="io_uring"):
         self.t, self.options, self.setup = t, options, setup
+        self.filter = forbidding_io_uring() if backend == "threads" else None
         self.directory = directory or t.scratch_path("data")
         self.network = t.direct_network() if SETUPS[setup].driver else None
         self.start()
 
     def start(self, *extra):
         self.broker = self.t.serve(self.setup, "--data-dir", self.directory, *self.options, *extra,
-                                   network=self.network)
+                                   network=self.network, preexec_fn=self.filter)
+        if self.filter:
+            equal(self.broker.process.log().count(FALLBACK), 1)
         self._connections = []
 
     def end(self, how):

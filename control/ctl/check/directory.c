@@ -25,8 +25,11 @@ static int list(struct wh_disk *disk, wh_disk_name_fn *found, void *context)
 	if (count < 0)
 		return -errno;
 	for (int at = 0; at < count; at++) {
-		if (strcmp(entries[at]->d_name, ".") != 0 && strcmp(entries[at]->d_name, "..") != 0)
-			found(context, entries[at]->d_name);
+		const char *name = entries[at]->d_name;
+
+		if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
+		    strcmp(name, WH_DISK_LOCK_NAME) != 0)
+			found(context, name);
 		free(entries[at]);
 	}
 	free(entries);
@@ -150,7 +153,7 @@ static void run(struct wh_disk *disk, struct wh_disk_request *request)
 		request->result = -errno;
 }
 
-static int open_locked(struct wh_ctl_directory *directory, const char *path, bool is_writable)
+static int open_directory(struct wh_ctl_directory *directory, const char *path, bool is_writable)
 {
 	static const struct wh_disk_ops ops = { .list = list, .run = run };
 	int fd = open(path, DIRECTORY_FLAGS);
@@ -161,23 +164,53 @@ static int open_locked(struct wh_ctl_directory *directory, const char *path, boo
 		warn("cannot open the directory %s", path);
 		return is_writable ? EX_CANTCREAT : status;
 	}
-	if (flock(fd, (is_writable ? LOCK_EX : LOCK_SH) | LOCK_NB) != 0) {
-		bool is_held = errno == EWOULDBLOCK;
-
-		if (is_held)
-			warnx("%s is in use by a broker or a salvage. Stop that first", path);
-		else
-			warn("cannot lock %s", path);
-		close(fd);
-		return is_held ? EX_TEMPFAIL : EX_IOERR;
-	}
-	*directory = (struct wh_ctl_directory){ { &ops, path }, fd, is_writable, .file = -1 };
+	*directory = (struct wh_ctl_directory){ { &ops, path }, fd, -1, is_writable, .file = -1 };
 	return EX_OK;
+}
+
+/* Takes the same two locks as a broker. A reader makes no file, and where there is none, no broker
+ * holds one. Returns -1, with errno set, if it fails. */
+static int take_locks(struct wh_ctl_directory *directory)
+{
+	int how = (directory->is_writable ? LOCK_EX : LOCK_SH) | LOCK_NB;
+	int flags = O_CLOEXEC | O_NONBLOCK | (directory->is_writable ? O_RDWR | O_CREAT : O_RDONLY);
+
+	if (flock(directory->fd, how) != 0 && errno == EWOULDBLOCK)
+		return -1;
+	directory->lock = openat(directory->fd, WH_DISK_LOCK_NAME, flags, S_IRUSR | S_IWUSR);
+	if (directory->lock < 0)
+		return errno == ENOENT && !directory->is_writable ? 0 : -1;
+	return flock(directory->lock, how);
+}
+
+static int lock(struct wh_ctl_directory *directory)
+{
+	const char *path = directory->disk.path;
+
+	if (take_locks(directory) == 0)
+		return EX_OK;
+	if (errno == EWOULDBLOCK) {
+		warnx("%s is in use by a broker or a salvage. Stop that first", path);
+		return EX_TEMPFAIL;
+	}
+	if (errno == EACCES && !directory->is_writable) {
+		warnx("no permission to lock %s. Run this as the broker's user or as root", path);
+		return EX_NOPERM;
+	}
+	warn("cannot lock %s", path);
+	return directory->is_writable ? EX_CANTCREAT : EX_IOERR;
 }
 
 int wh_ctl_directory_open(struct wh_ctl_directory *directory, const char *path)
 {
-	return open_locked(directory, path, false);
+	int status = open_directory(directory, path, false);
+
+	if (status != EX_OK)
+		return status;
+	status = lock(directory);
+	if (status != EX_OK)
+		wh_ctl_directory_close(directory);
+	return status;
 }
 
 /* Whether the path, which need not exist yet, is the directory's or lies below it. */
@@ -212,6 +245,37 @@ static int sync_parent(int fd)
 	return result;
 }
 
+static int check_empty(struct wh_ctl_directory *directory)
+{
+	bool is_occupied = false;
+	int error = list(&directory->disk, note_occupant, &is_occupied);
+
+	if (error != 0)
+		warnx("cannot use %s: %s", directory->disk.path, strerror(-error));
+	else if (is_occupied)
+		warnx("%s is not empty. Salvage into a new or an empty directory",
+		      directory->disk.path);
+	return error == 0 && !is_occupied ? EX_OK : EX_CANTCREAT;
+}
+
+/* The first look keeps the lock file out of a directory that is refused. The second is the one that
+ * no broker can outrun. */
+static int claim(struct wh_ctl_directory *directory, bool is_new)
+{
+	int error = is_new ? sync_parent(directory->fd) : 0;
+
+	if (error != 0) {
+		warnx("cannot use %s: %s", directory->disk.path, strerror(-error));
+		return EX_CANTCREAT;
+	}
+
+	int status = check_empty(directory);
+
+	if (status == EX_OK)
+		status = lock(directory);
+	return status == EX_OK ? check_empty(directory) : status;
+}
+
 int wh_ctl_directory_create(struct wh_ctl_directory *directory, const char *path,
 			    const struct wh_ctl_directory *source)
 {
@@ -221,33 +285,27 @@ int wh_ctl_directory_create(struct wh_ctl_directory *directory, const char *path
 		return EX_CANTCREAT;
 	}
 
-	bool is_new = mkdir(path, S_IRWXU) == 0, is_occupied = false;
+	bool is_new = mkdir(path, S_IRWXU) == 0;
 
 	if (!is_new && errno != EEXIST) {
 		warn("cannot create %s", path);
 		return EX_CANTCREAT;
 	}
 
-	int status = open_locked(directory, path, true);
+	int status = open_directory(directory, path, true);
 
 	if (status != EX_OK)
 		return status;
-
-	int error = is_new ? sync_parent(directory->fd)
-			   : list(&directory->disk, note_occupant, &is_occupied);
-
-	if (error == 0 && !is_occupied)
-		return EX_OK;
-	if (error != 0)
-		warnx("cannot use %s: %s", path, strerror(-error));
-	else
-		warnx("%s is not empty. Salvage into a new or an empty directory", path);
-	wh_ctl_directory_close(directory);
-	return EX_CANTCREAT;
+	status = claim(directory, is_new);
+	if (status != EX_OK)
+		wh_ctl_directory_close(directory);
+	return status;
 }
 
 void wh_ctl_directory_close(struct wh_ctl_directory *directory)
 {
 	close_file(directory);
+	if (directory->lock >= 0)
+		close(directory->lock);
 	close(directory->fd);
 }

@@ -7,6 +7,7 @@
 struct wh_ctl_directory {
 	struct wh_disk disk;
 	int fd;
+	int lock; /* the lock file, or -1 */
 	bool is_writable;
 	int file; /* the one last used, which is kept open; or -1 */
 	char file_name[WH_DISK_NAME_BYTES];

@@ -24,7 +24,7 @@ struct wh_draft_endpoint {
 struct wh_draft {
 	struct wh_settings settings; /* first, and so is its NIC: setters take any of the three */
 	struct wh_config_file file;
-	bool only_checks, only_lists_keys;
+	bool only_checks, only_lists_keys, is_in_memory;
 
 	/* For each row of the table. */
 	bool typed[WH_OPTIONS_MAX];                         /* on the command line */
@@ -62,6 +62,9 @@ void wh_draft_apply_keys(struct wh_draft *draft);
 
 /* combine.c */
 void wh_draft_combine_keys(struct wh_draft *draft);
+
+/* data_dir.c: settles where the store is, if there is to be one. */
+void wh_draft_choose_data_dir(struct wh_draft *draft);
 
 /* check.c */
 void wh_draft_check_ports(struct wh_draft *draft);

@@ -74,6 +74,7 @@ bool wh_doctor_examine(const struct wh_doctor_case *subject, FILE *out)
 
 	check_device(&exam);
 	wh_exam_memory(&exam);
+	wh_exam_store(&exam);
 	wh_exam_cores(&exam);
 	wh_exam_limits(&exam);
 	wh_exam_free(&exam);

@@ -99,10 +99,11 @@ void wh_exam_iommu(struct wh_exam *exam, const char *driver);
 const char *wh_exam_card_plugin(struct wh_exam *exam);
 void wh_exam_virtual_plugin(struct wh_exam *exam, const char *name);
 
-/* virtual.c, memory.c and cpus.c */
+/* virtual.c, memory.c, store.c and cpus.c */
 void wh_exam_virtual(struct wh_exam *exam, const char *name);
 void wh_exam_huge_pages(struct wh_exam *exam);
 void wh_exam_memory(struct wh_exam *exam);
+void wh_exam_store(struct wh_exam *exam);
 void wh_exam_cores(struct wh_exam *exam);
 
 /* limits.c. Capabilities are a mask of bits such as CAP_NET_RAW's. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "control/daemon/doctor/doctor.h"
+#include "drivers/disk/disk.h"
 #include "drivers/host/host.h"
 
 static const char help[] =
@@ -46,6 +47,7 @@ int wh_doctor_main(int argc, char **argv)
 			settings.nic.device != NULL ? wh_dpdk_memory_bytes(&settings.nic) : 0,
 		.address_space_bytes = address_space_bytes(&settings),
 		.memory_limit_bytes = wh_host_memory_bytes(),
+		.uring_error = settings.data_dir != NULL ? wh_disk_probe_uring() : 0,
 		.root = "",
 		.plugin_directory = WH_DPDK_PLUGIN_DIRECTORY,
 	};

@@ -2,14 +2,14 @@
 doctor = declare_dependency(
   link_with: static_library('doctor',
     'card.c', 'cpus.c', 'doctor.c', 'iommu.c', 'kernel_use.c', 'limits.c', 'machine.c', 'memory.c',
-    'plugin.c', 'virtual.c',
+    'plugin.c', 'store.c', 'virtual.c',
     dependencies: kernel_drivers))
 
 plugin_directory = meson.get_compiler('c').get_define('RTE_EAL_PMD_PATH',
   prefix: '#include <rte_config.h>', dependencies: libdpdk)
 
 doctor_command = declare_dependency(
-  dependencies: doctor,
+  dependencies: [doctor, disk_driver],
   link_with: static_library('doctor_command', 'main.c',
     c_args: '-DWH_DPDK_PLUGIN_DIRECTORY=' + plugin_directory,
     dependencies: kernel_drivers))

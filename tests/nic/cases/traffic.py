@@ -49,7 +49,7 @@ def what_the_card_offers_is_used(t):
 
 @case
 def conformance_suite_passes(t):
-    t.serve()
+    t.serve("--data-dir /tmp/data")
     suite = t.rig.spawn(t.guest.client, CONFORMANCE, "--host", BROKER_IP)
     if suite.popen.wait(10 * PATIENCE_SECONDS) != 0:
         raise suite.failure("failed")

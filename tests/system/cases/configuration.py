@@ -17,6 +17,7 @@ PEM = __file__
 CERTIFICATE = f"ssl_options.certfile = {PEM}\n"
 AUTHORITY = f"{CERTIFICATE}ssl_options.cacertfile = {PEM}\n"
 NIC = "nic.device = net_null0\nnic.address = 192.0.2.1/24\n"
+NO_STORE = "none, so nothing survives a restart"
 MEMORY = "vm_memory_high_watermark"
 
 # A file, options, and lines of the summary. None is a line that must be missing.
@@ -39,6 +40,9 @@ MEANINGS = [
      {"memory": "1073741824 bytes", "amqp": "127.0.0.1:2", "http": "127.0.0.1:3"}),
     ("listeners.tcp.a = 1\nlisteners.tcp.a = 2\nmanagement.tcp.ip = ::1\nprometheus.tcp.port = 4",
      "", {"amqp": "0.0.0.0:2", "http": "[::1]:15672", "metrics": "0.0.0.0:4"}),
+    ("data_dir = none", "", {"data directory": NO_STORE}),
+    ("data_dir = d", "--in-memory", {"data directory": NO_STORE}),
+    ("data_dir = none", "--data-dir d", {"data directory": "d"}),
     ("loopback_users = none", "", {"only from loopback": "nobody"}),
     ("loopback_users.a\\.b = true\nloopback_users.c = false", "",
      {"only from loopback": "guest a.b"}),
@@ -141,7 +145,8 @@ WARNINGS = [
     ("cluster_formation.classic_config.nodes.1 = rabbit@host", "no effect"),
     (f"auth_ldap.dn_lookup_bind.password = {SECRET}", "no effect"),
     ("ssl_options.ciphers.1 = TLS_AES_256_GCM_SHA384", "no effect"),
-    ("disk_free_limit.absolute = 2GB", "without data_dir"),
+    ("disk_free_limit.absolute = 2GB", "nothing is kept on disk"),
+    ("data_dir = none", None),
     ("heartbeat = 1", "overridden by line"),
     ("heartbeat = 2", None),
     (f'default_pass = "{SECRET}"', "double quotes"),

@@ -4,13 +4,22 @@ from pathlib import Path
 
 import harness
 from harness import case
-from rig import SETUPS
 
 RUNNER = Path(harness.__file__).with_name("run")
+GROUPS = sorted(path.stem for path in RUNNER.with_name("cases").glob("*.py"))
+NEED_A_STORE = {"quorum"}
 
 
-@case(setup=SETUPS)
-def every_case_passes(t, setup):
-    broker = t.serve(setup)
+def conforms(broker, *options):
     host, port = broker.address
-    broker.client.run(RUNNER, "--host", host, "--port", port, timeout=300)
+    broker.client.run(RUNNER, "--host", host, "--port", port, *options, timeout=300)
+
+
+@case(setup=["sockets", "af_packet"])
+def every_case_passes(t, setup):
+    conforms(t.serve(setup, "--data-dir", t.scratch_path("data")))
+
+
+@case(setup=["sockets_multicore", "af_xdp"])
+def cases_pass_in_memory(t, setup):
+    conforms(t.serve(setup), *(f"--group={name}" for name in GROUPS if name not in NEED_A_STORE))

@@ -27,7 +27,8 @@ BAD_COMMAND_LINES = [
     ("--cores 0,,1", "--cores"),
     ("--cores 99999", "99999"),
     ("--memory lots", "lots"),
-    ("--disk-free-limit 1G", "--data-dir"),
+    ("--disk-free-limit 1G --in-memory", "--data-dir"),
+    ("--in-memory --data-dir here", "contradicts"),
     ("--disk-free-limit plenty", "plenty"),
     ("--nic net_null0", "--address"),
     ("--address 192.0.2.1/24", "--nic"),
@@ -58,7 +59,8 @@ def port_in_use_is_explained(t):
 @case
 def idle_default_broker_uses_under_2_percent_of_a_cpu(t):
     host = t.host()
-    broker = t.start(host, address=("127.0.0.1", AMQP_PORT), client=host)
+    broker = t.start(host, "--data-dir", t.scratch_path("data"), address=("127.0.0.1", AMQP_PORT),
+                     client=host)
     channel = t.channel(broker)
     channel.declare("idle")
     channel.consume("idle")
@@ -130,7 +132,8 @@ def ordinary_user_needs_no_admin_socket_option(t, where):
     os.chown(home, user, user)
     for program in ("wirehare", "wirehare-ctl"):
         shutil.copy(t.build / program, home / "bin")
-    as_user = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", "env", "-C", home]
+    as_user = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", "env", "-C", home,
+               "--unset=XDG_STATE_HOME"]
     if where == "xdg":
         as_user.append(f"XDG_RUNTIME_DIR={home}")
         directory = home / "wirehare"
@@ -140,6 +143,7 @@ def ordinary_user_needs_no_admin_socket_option(t, where):
         holds(not directory.exists(), "an unused user id", user)
         t.callback(shutil.rmtree, directory, ignore_errors=True)
 
+    as_user.append(f"HOME={home}")
     port = free_port()
     process = t.spawn_broker(LOCAL, *as_user, "bin/wirehare", "--listen", f"127.0.0.1:{port}")
     broker = Broker(process, ("127.0.0.1", port), LOCAL, [*as_user, "bin/wirehare-ctl"])

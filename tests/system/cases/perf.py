@@ -77,7 +77,8 @@ def broker_outlives_memif_peers_that_leave_while_it_polls(t):
     host, device, cpu = t.host(), "net_memif0,socket=test,role=", core_list((1,))
     broker = t.spawn_broker(host, "taskset", "-c", cpu, t.build / "wirehare", "--cores", cpu,
                             "--spin", "--nic", f"{device}server", "--address", f"{BROKER_IP}/24",
-                            "--allow-remote-guest", "--admin-socket", t.scratch_path("sock"))
+                            "--allow-remote-guest", "--admin-socket", t.scratch_path("sock"),
+                            "--in-memory")
     for _ in range(30):
         result = host.attempt("taskset", "-c", core_list((0,)), t.build / "wirehare-perf", "--json",
                               "--nic", f"{device}client", "--address", f"{NEIGHBOUR_IP}/24",
@@ -231,7 +232,7 @@ def core_costs_covers_every_case(t):
 def bench_compares_with_a_peer_and_draws(t):
     require_root("for network namespaces")
     svg = t.scratch_path("svg")
-    peer = (f"{t.build}/wirehare --listen {{address}}:{{port}} --allow-remote-guest"
+    peer = (f"{t.build}/wirehare --listen {{address}}:{{port}} --allow-remote-guest --in-memory"
             f" --admin-socket {t.scratch_path('sock')}")
     table = LOCAL.run(sys.executable, BENCH, t.build, "--parts", "compare", "--only", "small",
                       "--links", "memif", "--runs", 1, "--seconds", 1, "--svg", svg,

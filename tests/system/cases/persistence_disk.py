@@ -4,15 +4,21 @@ import os
 import resource
 from pathlib import Path
 
+import mounts
 from checks import equal, has, holds, includes
 from filling import BODY_BYTES, publish_until_blocked
 from harness import case, numbered, texts
 from rig import LOCAL, core_list, wait_for
-from stored import KIB, MIB, PERSISTENT, Site
+from seccomp import forbidding_io_uring
+from stored import BACKENDS, KIB, MIB, PERSISTENT, Site
 
 
 def empty_directory(t, kind):
     """A ramfs has neither O_DIRECT nor fallocate, and does not know its size."""
+    if kind == "overlay":
+        return mounts.overlay(t)
+    if kind == "remote":
+        return mounts.Remote(t).root
     if kind != "native":
         return t.file_system(kind)
     directory = t.scratch_path("data")
@@ -20,30 +26,52 @@ def empty_directory(t, kind):
     return directory
 
 
-@case(kind=["native", "tmpfs", "ramfs"])
-def driver_keeps_its_contract(t, kind):
-    LOCAL.run(t.build / "tests/system/disk-contract", empty_directory(t, kind))
+@case(kind=["native", "tmpfs", "ramfs", "overlay"], backend=BACKENDS)
+def driver_keeps_its_contract(t, kind, backend):
+    LOCAL.run(t.build / "tests/system/disk-contract", empty_directory(t, kind), backend,
+              preexec_fn=forbidding_io_uring("kill") if backend == "threads" else None)
 
 
-@case
-def file_system_without_direct_io_or_fallocate_will_do(t):
-    site = Site(t, directory=empty_directory(t, "ramfs"))
+@case(kind=["ramfs", "overlay", "remote"], backend=BACKENDS)
+def any_file_system_will_do(t, kind, backend):
+    site = Site(t, "--memory", "32M", directory=empty_directory(t, kind), backend=backend)
     site.channel().declare("work", durable=True)
     site.store("work", numbered(100))
     equal(site.restart("sigkill").contents("work"), numbered(100))
+    site.end("sigterm")
 
 
-@case
-def kernel_helpers_keep_off_the_polling_cpu(t):
-    site = Site(t, "--cores", core_list((0,)))
+@case(backend=BACKENDS)
+def file_server_that_hangs_holds_up_only_what_needs_it(t, backend):
+    remote = mounts.Remote(t)
+    site = Site(t, "--memory", "32M", directory=remote.root, backend=backend)
+    t.callback(remote.resume)
+    stored = site.channel()
+    stored.declare("work", durable=True)
+    stored.call("confirm.select")
+    remote.hang()
+    stored.publish("work", "late", **PERSISTENT)
+    # The free space is measured several times before this expires.
+    channel = site.channel()
+    channel.declare("brief", {"x-expires": 300})
+    wait_for("the expiry", lambda: site.names("list_queues"), ["work"])
+    stored.quiet()
+    remote.resume()
+    equal(stored.confirms(1), ["ack"])
+    site.end("sigterm")
+
+
+@case(backend=BACKENDS)
+def helpers_keep_off_the_polling_cpu(t, backend):
+    site = Site(t, "--cores", core_list((0,)), backend=backend)
     site.channel().declare("work", durable=True)
     tasks = {}
     # Oldest first, since a new helper has its parent's name for a moment.
     for task in Path(f"/proc/{site.broker.process.popen.pid}/task").iterdir():
         tasks.setdefault((task / "comm").read_text().strip(), int(task.name))
     polling = os.sched_getaffinity(tasks["wh-data-0"])
-    equal(os.sched_getaffinity(tasks[f"iou-wrk-{tasks['wh-data-0']}"]),
-          os.sched_getaffinity(0) - polling or polling)
+    helper = "wh-disk" if backend == "threads" else f"iou-wrk-{tasks['wh-data-0']}"
+    equal(os.sched_getaffinity(tasks[helper]), os.sched_getaffinity(0) - polling or polling)
 
 
 def publisher_on_small_disk(t, *options):
@@ -101,6 +129,12 @@ def disk_that_others_fill_blocks_publishers_until_they_make_room(t):
 def broker_starts_and_drains_on_a_disk_with_no_space_at_all(t):
     root, site, _ = publisher_on_small_disk(t)
     site.store("work", [str(number).ljust(BODY_BYTES) for number in range(500)])
+
+    def has_a_spare_file():
+        last = site.logs()[-1].read_bytes()
+        return len(last) == MIB and not any(last)
+
+    wait_for("the file that the next start will trade for a new one", has_a_spare_file)
     site.end("sigkill")
     fill(root, leaving=0)
     site.start()
@@ -108,10 +142,10 @@ def broker_starts_and_drains_on_a_disk_with_no_space_at_all(t):
     site.store("work", ["after"])
 
 
-@case
-def failed_write_is_confirmed_only_once_it_has_been_made_good(t):
+@case(backend=BACKENDS)
+def failed_write_is_confirmed_only_once_it_has_been_made_good(t, backend):
     """A limit on the size of its files makes every write of the broker's fail."""
-    site = Site(t)
+    site = Site(t, backend=backend)
     channel, pid = site.channel(), site.broker.process.popen.pid
     channel.declare("work", durable=True)
     site.store("work", ["x" * 20 * KIB])

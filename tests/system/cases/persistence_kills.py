@@ -6,9 +6,10 @@ import time
 from checks import equal, holds
 from harness import case
 from rig import LOCAL, free_port
-from stored import PERSISTENT, Site, take_all
+from stored import BACKENDS, PERSISTENT, Site, take_all
 
-KILLS = {"sockets": 50, "af_packet": 5}
+KILLS = {("sockets", "io_uring"): 50, ("af_packet", "io_uring"): 5,
+         ("sockets", "threads"): 12, ("af_packet", "threads"): 5}
 BATCH, UNCONFIRMED_MAX = 40, 200
 SIZES = (8, 24, 100, 1000, 1000, 5000, 20_000)
 
@@ -91,7 +92,8 @@ class Clients:
 
 def kill_while_starting(t, site, generator):
     process = t.spawn(LOCAL, t.build / "wirehare", "--data-dir", site.directory, "--admin-socket",
-                      t.scratch_path("sock"), "--listen", f"127.0.0.1:{free_port()}")
+                      t.scratch_path("sock"), "--listen", f"127.0.0.1:{free_port()}",
+                      preexec_fn=site.filter)
     time.sleep(generator.random() * 0.04)
     process.crash()
 
@@ -102,22 +104,22 @@ def numbers_in(site, queue):
     return set(numbers)
 
 
-@case(setup=KILLS)
-def no_confirmed_message_is_lost(t, setup):
-    generator = random.Random()
-    site = Site(t, "--memory", "32M", setup=setup)
+@case(setup=["sockets", "af_packet"], backend=BACKENDS)
+def no_confirmed_message_is_lost(t, setup, backend):
+    generator, kills = random.Random(), KILLS[setup, backend]
+    site = Site(t, "--memory", "32M", setup=setup, backend=backend)
     channel = site.channel()
     for queue in ("work", "kept"):
         channel.declare(queue, durable=True)
         channel.bind(queue, "amq.fanout")
     clients = Clients(site, generator)
-    for kill in range(KILLS[setup]):
+    for kill in range(kills):
         clients.work_until_killed()
         if kill % 4 == 3:
             kill_while_starting(t, site, generator)
         site.start()
 
-    holds(len(clients.confirmed) >= KILLS[setup] * BATCH and clients.acked, "confirms and acks",
+    holds(len(clients.confirmed) >= kills * BATCH and clients.acked, "confirms and acks",
           (len(clients.confirmed), len(clients.acked)))
     equal(sorted(clients.confirmed - numbers_in(site, "kept")), [])
     equal(sorted(clients.confirmed - clients.acked - numbers_in(site, "work")), [])

@@ -1,38 +1,25 @@
-"""Where a broker refuses to keep its data, and what it does when it is given no place."""
+"""Where a broker keeps its data, where it refuses to, and what it does with none."""
 
-import ctypes
-import errno
+import fcntl
 import os
 import shutil
 import stat
-import struct
 from pathlib import Path
 
+import mounts
 from checks import equal, holds
 from harness import case
 from rig import LOCAL, Broker, free_port, require_root
-from stored import PERSISTENT, Site, refusal, set_format_version
+from seccomp import forbidding_io_uring
+from stored import FALLBACK, PERSISTENT, Site, refusal, set_format_version
 
 NOBODY = 65534
-IO_URING_SETUP = 425  # on every architecture
-PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS, SECCOMP_MODE_FILTER = 22, 38, 2
-LOAD_WORD, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
-SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ERRNO, SECCOMP_RET_ALLOW = 0x80000000, 0x50000, 0x7fff0000
+WAYS_OUT = ("--data-dir", "--in-memory")
 
 
-def answering_io_uring_with(action):
-    """For `preexec_fn`: a seccomp filter, such as a container's, on that one child."""
-    rules = [(LOAD_WORD, 0, 0, 0), (JUMP_IF_EQUAL, 0, 1, IO_URING_SETUP), (RETURN, 0, 0, action),
-             (RETURN, 0, 0, SECCOMP_RET_ALLOW)]
-
-    def install():
-        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
-        program = struct.pack("HP", len(rules), ctypes.addressof(code))
-        prctl, zero = ctypes.CDLL(None).prctl, ctypes.c_ulong(0)
-        equal(prctl(PR_SET_NO_NEW_PRIVS, ctypes.c_ulong(1), zero, zero, zero), 0)
-        equal(prctl(PR_SET_SECCOMP, ctypes.c_ulong(SECCOMP_MODE_FILTER), program), 0)
-
-    return install
+def environment(**variables):
+    return {name: value for name, value in os.environ.items()
+            if name not in ("HOME", "XDG_STATE_HOME")} | variables
 
 
 def contents_of(directory):
@@ -51,7 +38,7 @@ def new_directory_is_private(t):
 def second_broker_is_refused(t):
     site = Site(t)
     site.channel().declare("work", durable=True)
-    refusal(t, site.directory, site.directory, "another broker")
+    refusal(t, site.directory, site.directory, "another broker", *WAYS_OUT)
     site.store("work", ["unharmed"])
     equal(site.restart("sigkill").contents("work"), ["unharmed"])
 
@@ -60,18 +47,116 @@ def second_broker_is_refused(t):
 def newer_format_is_refused_and_left_alone(t):
     site = Site(t)
     site.end("sigterm")
-    set_format_version(site.directory, 2)
+    set_format_version(site.directory, 1000)
     before = contents_of(site.directory)
-    refusal(t, site.directory, "version 2")
+    refusal(t, site.directory, "version 1000")
     holds(contents_of(site.directory) == before, "no change", "a change")
 
 
-@case(error=["EPERM", "ENOSYS"])
-def system_that_forbids_io_uring_is_explained(t, error):
-    directory = t.scratch_path("data")
-    refusal(t, directory, "io_uring", "seccomp", "Docker", "kernel.io_uring_disabled",
-            preexec_fn=answering_io_uring_with(SECCOMP_RET_ERRNO | getattr(errno, error)))
-    equal(directory.exists(), False)
+@case(variable=["HOME", "XDG_STATE_HOME"])
+def by_default_what_is_confirmed_is_kept(t, variable):
+    home, port = t.scratch_path("home"), free_port()
+    home.mkdir()
+    if variable == "HOME":
+        env = environment(HOME=str(home), XDG_STATE_HOME="relative")
+        directory = home / ".local/state/wirehare"
+    else:
+        env = environment(HOME=str(home), XDG_STATE_HOME=str(home / "not/yet"))
+        directory = home / "not/yet/wirehare"
+    program = t.build / "wirehare"
+    options = ["--admin-socket", t.scratch_path("sock"), "--listen", f"127.0.0.1:{port}"]
+    for question in ("--check", "doctor"):
+        answer = LOCAL.run(program, question, *options, env=env, cwd=home)
+        holds(f" {directory}\n" in answer, "the directory", answer)
+    equal(list(home.iterdir()), [])
+
+    def start():
+        process = t.spawn_broker(LOCAL, program, *options, env=env, cwd=home)
+        return process, t.channel(Broker(process, ("127.0.0.1", port), LOCAL, []))
+
+    process, channel = start()
+    equal({stat.S_IMODE(path.stat().st_mode) for path in home.rglob("*") if path.is_dir()}, {0o700})
+    second = LOCAL.attempt(program, *options, env=env, cwd=home)
+    holds(second.returncode == 1 and all(word in second.stderr for word in WAYS_OUT)
+          and f"{directory} is in use" in second.stderr, "both ways out", second)
+    channel.declare("work", durable=True)
+    channel.call("confirm.select")
+    channel.publish("work", "kept", **PERSISTENT)
+    equal(channel.confirms(1), ["ack"])
+    process.crash()
+    _, channel = start()
+    equal(channel.contents("work"), ["kept"])
+    channel.connection.close()
+
+
+@case
+def without_a_home_it_must_be_told_where_data_goes(t):
+    missing, file = t.scratch_path("home"), t.scratch_path("file")
+    file.touch()
+    command = [t.build / "wirehare", "--admin-socket", t.scratch_path("sock")]
+    for variables, status in [({}, 2), ({"HOME": "."}, 2), ({"HOME": str(missing)}, 2),
+                              ({"XDG_STATE_HOME": f"{file}/state"}, 1)]:
+        result = LOCAL.attempt(*command, env=environment(**variables), cwd=t.scratch)
+        holds(result.returncode == status and all(word in result.stderr for word in WAYS_OUT),
+              f"both ways out for {variables}", result)
+    equal(missing.exists(), False)
+    LOCAL.run(*command, "--check", "--in-memory", env=environment())
+
+
+@case(locked=[".", "lock"])
+def either_lock_keeps_brokers_and_checks_apart(t, locked):
+    """Release 0.1 takes only the directory's. From another NFS client, only the file's is seen."""
+    site = Site(t)
+    check = [t.build / "wirehare-ctl", "check_store", site.directory]
+    other = os.open(site.directory / locked, os.O_RDONLY)
+    t.callback(os.close, other)
+
+    def lock(how):
+        try:
+            fcntl.flock(other, how | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    equal(lock(fcntl.LOCK_SH), False)
+    site.end("sigterm")
+    equal(lock(fcntl.LOCK_SH), True)
+    refusal(t, site.directory, "in use", *WAYS_OUT)
+    LOCAL.run(*check)
+    equal(lock(fcntl.LOCK_EX), True)
+    equal(LOCAL.attempt(*check).returncode, 75)
+
+
+@case
+def check_needs_neither_a_lock_file_nor_a_writable_directory(t):
+    site = Site(t)
+    site.end("sigterm")
+    check = [t.build / "wirehare-ctl", "check_store"]
+    LOCAL.run(*check, mounts.read_only(t, site.directory))
+    (site.directory / "lock").unlink()
+    LOCAL.run(*check, site.directory)
+    equal((site.directory / "lock").exists(), False)
+
+
+@case
+def threads_take_over_however_io_uring_is_forbidden(t):
+    options = ["--data-dir", t.scratch_path("data")]
+    filters = [forbidding_io_uring("ENOSYS"), forbidding_io_uring("kill"),
+               forbidding_io_uring(calls=["enter"]), forbidding_io_uring(calls=["register"]),
+               forbidding_io_uring(calls=[]), None]
+    for count, confine in enumerate(filters):
+        is_forbidden = count < 4
+        verdict = LOCAL.run(t.build / "wirehare", "doctor", *options, preexec_fn=confine)
+        holds(("advice io_uring" if is_forbidden else "ok     io_uring") in verdict,
+              f"the truth about filter {count}", verdict)
+        broker = t.serve("sockets", *options, preexec_fn=confine)
+        channel = t.channel(broker)
+        equal(channel.declare("work", durable=True).message_count, count)
+        channel.call("confirm.select")
+        channel.publish("work", "one more", **PERSISTENT)
+        equal(channel.confirms(1), ["ack"])
+        equal(broker.process.log().count(FALLBACK), int(is_forbidden))
+        broker.process.crash()
 
 
 @case
@@ -95,12 +180,13 @@ def directory_of_another_user_is_explained(t, mode):
 
 
 @case
-def without_a_directory_it_warns_once_and_touches_no_disk(t):
+def in_memory_it_warns_once_and_touches_no_disk(t):
     home, port = t.scratch_path("home"), free_port()
     home.mkdir()
     admin = ["--admin-socket", t.scratch_path("sock")]
     process = t.spawn_broker(LOCAL, t.build / "wirehare", *admin, "--listen", f"127.0.0.1:{port}",
-                             cwd=home, preexec_fn=answering_io_uring_with(SECCOMP_RET_KILL_PROCESS))
+                             "--in-memory", cwd=home, env=environment(HOME=str(home)),
+                             preexec_fn=forbidding_io_uring("kill"))
     channel = t.channel(Broker(process, ("127.0.0.1", port), LOCAL, []))
     channel.call("exchange.declare", exchange="events", type="fanout", durable=True)
     channel.call("confirm.select")

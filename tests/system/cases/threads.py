@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from checks import equal
 from harness import case
-from stored import PERSISTENT, Site
+from stored import BACKENDS, PERSISTENT, Site
 
 QUEUES = ["one", "two", "three"]
 PUBLISHERS, BATCHES, BATCH = 3, 10, 20
@@ -58,9 +58,9 @@ def meddle(t, broker, turn):
     channel.connection.end("rst")
 
 
-@case(setup=["sockets_multicore", "af_packet"])
-def cores_share_messages_dead_letters_and_a_store(t, setup):
-    site = Site(t, "--memory", "32M", setup=setup)
+@case(setup=["sockets_multicore", "af_packet"], backend=BACKENDS)
+def cores_share_messages_dead_letters_and_a_store(t, setup, backend):
+    site = Site(t, "--memory", "32M", setup=setup, backend=backend)
     channel = site.channel()
     channel.declare("dead", durable=True)
     for queue in [*QUEUES, "unread"]:

@@ -179,3 +179,19 @@ Test(doctor_host, open_files_are_judged_by_the_hard_limit)
 	set_limit("Max open files  32  32  files");
 	expect("ERROR open files");
 }
+
+Test(doctor_host, the_data_directory_must_be_writable_or_possible_to_make)
+{
+	expect("");
+	SAYS("in memory only");
+	settings.data_dir = "/home/ann/state/wirehare";
+	put("/home/ann/.profile", "");
+	expect("ERROR data");
+	MENDS("install -d ");
+	settings.data_dir_is_default = true;
+	expect("");
+	SAYS("kept in /home/ann/state/wirehare\n");
+	put("/home/ann/state", "a file");
+	expect("ERROR data");
+	SAYS("/home/ann/state is no directory");
+}

@@ -1,4 +1,4 @@
-#include "drivers/uring/files.h"
+#include "drivers/disk/files.h"
 
 #include <string.h>
 
