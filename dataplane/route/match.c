@@ -59,18 +59,24 @@ static struct wh_route_binding *ring_at(const struct wh_route_exchange *exchange
 	return exchange->ring.items[index];
 }
 
+/* As in RabbitMQ, only the first binding to each destination has any weight. */
 static void build_ring(struct wh_routes *routes, struct wh_route_exchange *exchange)
 {
+	struct wh_idmap seen = { 0 };
 	uint64_t weight = 0;
 
 	WH_LIST_FOR_EACH(link, &exchange->root->bindings) {
 		struct wh_route_binding *binding =
 			WH_CONTAINER_OF(link, struct wh_route_binding, link);
 
+		if (wh_idmap_get(&seen, binding->destination->id) != NULL)
+			continue;
+		wh_idmap_put(&seen, routes->heap, binding->destination->id, binding);
 		weight += binding->weight;
 		binding->weight_through = weight;
 		wh_vector_push(&exchange->ring, routes->heap, binding);
 	}
+	wh_idmap_clear(&seen, routes->heap);
 }
 
 static void match_hash(struct wh_routes *routes, struct wh_route_exchange *exchange,
