@@ -23,7 +23,8 @@ dataplane = declare_dependency(
     'session/session.c', 'session/staging.c', 'session/target.c', 'session/transaction.c',
     'session/vet.c',
     'shard/agenda.c', 'shard/backlog.c', 'shard/births.c', 'shard/channel.c', 'shard/consumer.c',
-    'shard/dead_letter.c', 'shard/delay.c', 'shard/dispatch.c', 'shard/draft.c', 'shard/get.c',
+    'shard/dead_letter.c', 'shard/deferred.c', 'shard/delay.c',
+    'shard/forward.c', 'shard/spool.c', 'shard/suspect.c', 'shard/x_death.c', 'shard/dispatch.c', 'shard/draft.c', 'shard/get.c',
     'shard/inspect.c', 'shard/journal.c', 'shard/limits.c', 'shard/paging.c', 'shard/purge.c',
     'shard/retry.c', 'shard/shard.c', 'shard/shed.c', 'shard/stored.c', 'shard/sweep.c',
     dependencies: amqp))

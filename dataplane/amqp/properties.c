@@ -144,6 +144,14 @@ enum wh_expiration wh_expiration_read(struct wh_bytes text, uint64_t *ttl_ms)
 	return *ttl_ms > WH_TTL_MS_MAX ? WH_EXPIRATION_TOO_LARGE : WH_EXPIRATION_VALID;
 }
 
+uint64_t wh_annotation(struct wh_bytes properties, const char *name)
+{
+	struct wh_properties all = wh_properties_trusted(properties);
+	struct wh_value value = wh_table_find(wh_property(&all, WH_PROPERTY_ANNOTATIONS), name);
+
+	return wh_value_is_integer(value) ? (uint64_t)wh_value_integer(value) : 0;
+}
+
 /* Some clients can only send a header as text. */
 uint64_t wh_properties_delay_ms(const struct wh_properties *properties)
 {

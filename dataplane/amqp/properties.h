@@ -30,10 +30,12 @@ enum wh_property {
 	WH_NO_PROPERTY = 0,
 };
 
-/* The annotations: the publisher's BCC header, and how many of the first entries of x-death the
- * broker has written since the message was published. */
+/* The publisher's BCC header. */
 #define WH_ANNOTATION_BCC "BCC"
+/* How many of the first entries of x-death the broker has written since the publish. */
 #define WH_ANNOTATION_DEATHS "deaths"
+/* How often the message had been requeued when it last went to the back of its queue. */
+#define WH_ANNOTATION_REQUEUES "requeues"
 
 /* Valid properties. Owner: whoever owns the bytes. */
 struct wh_properties {
@@ -109,6 +111,9 @@ static inline void wh_properties_clear_annotated(uint8_t *copy)
 
 void wh_properties_write(struct wh_writer *writer, const struct wh_properties *original,
 			 const struct wh_property_changes *changes);
+
+/* For the annotations that are numbers. It is 0 if the message has none of that name. */
+uint64_t wh_annotation(struct wh_bytes properties, const char *name);
 
 /* What the x-delay header asks for, or 0. */
 uint64_t wh_properties_delay_ms(const struct wh_properties *properties);

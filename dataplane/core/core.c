@@ -104,12 +104,6 @@ static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type 
 				const void *body, unsigned sender)
 {
 	switch (type) {
-	case WH_MAIL_MARK_PASSED:
-		wh_sessions_mark_passed(sessions, body, sender);
-		return true;
-	case WH_MAIL_REFUSED:
-		wh_sessions_refused(sessions, body);
-		return true;
 	case WH_MAIL_THROTTLE:
 		wh_sessions_throttle(sessions, body, sender);
 		return true;
@@ -154,6 +148,22 @@ static void set_memory_level(struct wh_core *core, const struct wh_mail_memory_l
 	wh_sessions_memory_level(&core->sessions, mail);
 }
 
+static void on_mark_passed(struct wh_core *core, const struct wh_mail_mark *mail, unsigned sender)
+{
+	if ((mail->channel & WH_FORWARDER) != 0)
+		wh_shard_mark_passed(&core->shard, mail);
+	else
+		wh_sessions_mark_passed(&core->sessions, mail, sender);
+}
+
+static void on_refused(struct wh_core *core, const struct wh_mail_refused *mail)
+{
+	if ((mail->from.channel & WH_FORWARDER) != 0)
+		wh_shard_refused(&core->shard, mail);
+	else
+		wh_sessions_refused(&core->sessions, &mail->from);
+}
+
 static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)
 {
 	struct wh_core *core = context;
@@ -164,6 +174,12 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	    handle_for_log(&core->shard, mail->type, body, sender))
 		return;
 	switch (mail->type) {
+	case WH_MAIL_MARK_PASSED:
+		on_mark_passed(core, body, sender);
+		break;
+	case WH_MAIL_REFUSED:
+		on_refused(core, body);
+		break;
 	case WH_MAIL_DESCRIBE:
 		wh_core_describe(core, body);
 		break;

@@ -39,8 +39,11 @@ void wh_core_describe(struct wh_core *core, const struct wh_mail_describe *mail)
 			{ wh_meter_read(&shard->meter, shard->now_us), shard->ready,
 			  shard->unacknowledged },
 			core->sessions.traffic,
+			{ shard->losses[false], shard->losses[true] },
 		};
 
+		all.traffic.unroutable_dropped +=
+			all.losses[false].unroutable + all.losses[true].unroutable;
 		answer(core, mail->ticket, true, wh_bytes_of(&all, sizeof(all)));
 		return;
 	}

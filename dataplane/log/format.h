@@ -150,9 +150,28 @@ static inline uint64_t wh_lane_key(uint64_t queue_key, uint8_t priority)
 	return queue_key << 8 | priority;
 }
 
+/* With this bit, a queue's key is that of its spool: the dead letters that it has yet to forward.
+ */
+#define WH_SPOOL_KEY (UINT64_C(1) << 55)
+
+/* A queue can have a lane for each priority, and then one for its spool. */
+#define WH_SPOOL_LANE (UINT8_MAX + 1)
+
+static inline uint64_t wh_nth_lane_key(uint64_t queue_key, unsigned lane)
+{
+	return lane == WH_SPOOL_LANE ? wh_lane_key(queue_key | WH_SPOOL_KEY, 0)
+				     : wh_lane_key(queue_key, (uint8_t)lane);
+}
+
+static inline bool wh_lane_is_spool(uint64_t lane_key)
+{
+	return (lane_key >> 8 & WH_SPOOL_KEY) != 0;
+}
+
+/* For a spool too, it is the key of the queue's definition. */
 static inline uint64_t wh_lane_queue_key(uint64_t lane_key)
 {
-	return lane_key >> 8;
+	return lane_key >> 8 & ~WH_SPOOL_KEY;
 }
 
 static inline void wh_tally_add(struct wh_tally *tally, struct wh_tally more)

@@ -30,11 +30,59 @@ struct wh_incident {
 	uint64_t at_us, count; /* a count of 0 for never */
 };
 
+/* Why a queue gives a message up. The names are those of x-death. */
+enum wh_death {
+	WH_DEATH_REJECTED,
+	WH_DEATH_EXPIRED,
+	WH_DEATH_MAXLEN,
+	WH_DEATH_DELIVERY_LIMIT,
+	WH_DEATH_REASONS,
+};
+
+static const char *const wh_death_names[WH_DEATH_REASONS] = { "rejected", "expired", "maxlen",
+							      "delivery_limit" };
+
+/* What becomes of it then. */
+enum wh_strategy {
+	WH_STRATEGY_DISABLED, /* it is dropped, since the queue has no dead-letter exchange */
+	WH_STRATEGY_AT_MOST_ONCE,
+	WH_STRATEGY_AT_LEAST_ONCE,
+	WH_STRATEGIES,
+};
+
+/* The messages that a queue, or several, did not deliver. */
+struct wh_losses {
+	uint64_t deaths[WH_STRATEGIES][WH_DEATH_REASONS];
+	uint64_t confirmed;  /* dead letters that arrived at least once */
+	uint64_t unroutable; /* dead letters and delayed messages that reached no queue */
+	uint64_t refused;    /* clients' publishes, because it was full */
+};
+
+static inline void wh_losses_add(struct wh_losses *sum, const struct wh_losses *part)
+{
+	for (size_t strategy = 0; strategy < WH_STRATEGIES; strategy++) {
+		for (size_t reason = 0; reason < WH_DEATH_REASONS; reason++)
+			sum->deaths[strategy][reason] += part->deaths[strategy][reason];
+	}
+	sum->confirmed += part->confirmed;
+	sum->unroutable += part->unroutable;
+	sum->refused += part->refused;
+}
+
 /* Each kind of object fills in what applies to it. */
 struct wh_figures {
 	struct wh_meter_reading flows;
 	uint64_t ready, unacknowledged, ready_bytes, unacknowledged_bytes;
 	uint64_t delayed;
+	/* Dead letters that have not arrived yet, and those of them that wait for memory or disk.
+	 */
+	uint64_t dead_letters, deferred;
+	/* Dead letters or delayed messages that wait for a route, and for room in a full queue. */
+	uint64_t awaiting_route, awaiting_room;
+	uint64_t isolated; /* suspects that a connection holds alone */
+	bool suspect_is_next;
+	struct wh_losses losses;
+	uint64_t flowed_us; /* the time since a message was last delivered or settled */
 	uint64_t now_us;
 	uint64_t oldest_us;  /* the age of the oldest ready message, or of the oldest delivery */
 	uint64_t stalled_us; /* for how long a consumer's connection has taken nothing more */
@@ -103,6 +151,7 @@ struct wh_traffic {
 struct wh_core_figures {
 	struct wh_figures queues; /* all of them together, without the bytes */
 	struct wh_traffic traffic;
+	struct wh_losses losses[2]; /* of classic queues, and of quorum queues */
 };
 
 static inline void wh_core_figures_add(struct wh_core_figures *sum,
@@ -111,6 +160,8 @@ static inline void wh_core_figures_add(struct wh_core_figures *sum,
 	wh_meter_reading_add(&sum->queues.flows, &part->queues.flows);
 	sum->queues.ready += part->queues.ready;
 	sum->queues.unacknowledged += part->queues.unacknowledged;
+	for (size_t at = 0; at < WH_COUNT_OF(sum->losses); at++)
+		wh_losses_add(&sum->losses[at], &part->losses[at]);
 #define COUNTER(name) sum->traffic.name += part->traffic.name;
 	WH_TRAFFIC(COUNTER)
 #undef COUNTER

@@ -107,8 +107,17 @@ enum wh_mail_type {
 
 /* Who is told if a queue refuses a message, by REFUSED, or if the log cannot keep up. */
 struct wh_publisher {
-	wh_id channel; /* 0 for a dead letter */
+	wh_id channel; /* 0 for a dead letter that is sent only once */
 	uint64_t sequence;
+};
+
+/* In place of a channel, a queue's id with this bit: the queue forwards messages, and sends again
+ * those that are refused. */
+#define WH_FORWARDER (UINT64_C(1) << 63)
+
+struct wh_mail_refused {
+	struct wh_publisher from;
+	bool for_good; /* the queue would refuse it even if it were empty */
 };
 
 /* PUBLISH: the tail is small messages without an expiration, numbered from the publisher's
@@ -418,6 +427,7 @@ struct wh_mail_restore {
 	uint64_t count, body_bytes;
 	uint8_t priority;
 	bool has_deadlines;
+	bool is_spool;
 };
 
 /* What is known of a persistent message's earlier deliveries, from its shard or from the store. */
@@ -439,6 +449,7 @@ struct wh_mail_load {
 	wh_id queue;
 	uint64_t lane_key, first_number;
 	size_t bytes;
+	bool for_deferred; /* the shard wants them for their dead letters */
 };
 
 /* LOADED, and LOAD_DONE, which gives it back. */

@@ -38,20 +38,20 @@ static void write_legibly(struct wh_writer *writer, int64_t value)
 	wh_write_number(writer, (uint32_t)value, sizeof(uint32_t));
 }
 
-struct wh_message *wh_message_with_header(struct wh_post *post, const struct wh_message *message,
-					  const char *name, int64_t value)
+struct wh_message *wh_message_with_entry(struct wh_post *post, const struct wh_message *message,
+					 enum wh_property table, const char *name, int64_t value)
 {
 	struct wh_properties old = wh_properties_trusted(wh_message_properties(message));
 	size_t room = old.bytes.size + 2 * WH_SHORTSTR_MAX;
 	uint8_t *buffer = wh_heap_alloc(post->heap, 2 * room), *body;
-	struct wh_writer headers = wh_writer_of(buffer, room),
+	struct wh_writer entries = wh_writer_of(buffer, room),
 			 properties = wh_writer_of(buffer + room, room);
 	struct wh_property_changes changes = { 0 };
 
-	wh_table_copy_without(&headers, wh_property(&old, WH_PROPERTY_HEADERS),
+	wh_table_copy_without(&entries, wh_property(&old, table),
 			      (const char *const[]){ name, NULL });
-	write_legibly(wh_entry(&headers, name), value);
-	changes.values[WH_PROPERTY_HEADERS] = wh_written(&headers);
+	write_legibly(wh_entry(&entries, name), value);
+	changes.values[table] = wh_written(&entries);
 	wh_properties_write(&properties, &old, &changes);
 
 	struct wh_message *copy =

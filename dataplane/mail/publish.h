@@ -32,9 +32,9 @@ struct wh_message *wh_message_create(struct wh_post *post, struct wh_bytes route
 				     struct wh_bytes properties, size_t body_bytes, size_t queues,
 				     uint8_t **body);
 
-/* The same for a copy of a message in which one header is set to a number. */
-struct wh_message *wh_message_with_header(struct wh_post *post, const struct wh_message *message,
-					  const char *name, int64_t value);
+/* The same for a copy of a message in which one header or annotation is set to a number. */
+struct wh_message *wh_message_with_entry(struct wh_post *post, const struct wh_message *message,
+					 enum wh_property table, const char *name, int64_t value);
 
 void wh_message_destroy(struct wh_post *post, struct wh_message *message);
 

@@ -68,3 +68,18 @@ static inline const struct wh_destination *wh_routes_found(const struct wh_route
 {
 	return routes->found.items[index];
 }
+
+/* Marks a queue, which may be gone or not among those found, for the caller to pass over. */
+static inline void wh_routes_strike(struct wh_routes *routes, wh_id id)
+{
+	struct wh_destination *queue = wh_idmap_get(&routes->destinations, id);
+
+	if (queue != NULL)
+		queue->visited = 0;
+}
+
+static inline bool wh_routes_is_struck(const struct wh_routes *routes,
+				       const struct wh_destination *found)
+{
+	return found->visited != routes->match;
+}

@@ -226,14 +226,15 @@ void wh_place_move_straggler(struct wh_place *place, struct wh_heap *heap)
 		wh_place_move_out(place, heap);
 }
 
-void wh_backlog_put_back(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_place place)
+void wh_backlog_put_behind(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_place place,
+			   uint64_t rank)
 {
 	uint64_t deadline_us = wh_message_deadline(wh_place_message(place));
 
 	wh_place_move_straggler(&place, heap);
 	if (backlog->returned.count == 0 || deadline_us < backlog->returned_deadline_us)
 		backlog->returned_deadline_us = deadline_us;
-	wh_agenda_add(&backlog->returned, heap, 0, place);
+	wh_agenda_add(&backlog->returned, heap, rank, place);
 	backlog->ready++;
 }
 

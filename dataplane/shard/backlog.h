@@ -31,7 +31,7 @@ struct wh_backlog {
 	size_t fresh_bytes;            /* with their blobs, and with voids that still take memory */
 	uint64_t burst_position;       /* at which it last had no fresh message */
 	uint64_t latest_deadline_us;   /* of the fresh messages, or later */
-	struct wh_agenda returned;     /* by position */
+	struct wh_agenda returned;     /* by rank, and then by position */
 	uint64_t returned_deadline_us; /* none of those is due earlier */
 	struct wh_agenda strays;       /* by deadline; some may have been taken since */
 };
@@ -84,8 +84,16 @@ static inline void wh_backlog_skip(struct wh_backlog *backlog, uint64_t count, u
 /* Takes the oldest message. There must be one ready. */
 struct wh_place wh_backlog_take(struct wh_backlog *backlog, struct wh_heap *heap);
 
+/* Makes a taken message ready again, behind those that were put back with a lower rank. */
+void wh_backlog_put_behind(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_place place,
+			   uint64_t rank);
+
 /* Makes a taken message ready again, in its original position. */
-void wh_backlog_put_back(struct wh_backlog *backlog, struct wh_heap *heap, struct wh_place place);
+static inline void wh_backlog_put_back(struct wh_backlog *backlog, struct wh_heap *heap,
+				       struct wh_place place)
+{
+	wh_backlog_put_behind(backlog, heap, place, 0);
+}
 
 /* Nothing that is fresh expires before this. */
 uint64_t wh_backlog_fresh_deadline(const struct wh_backlog *backlog);

@@ -31,6 +31,30 @@ struct wh_shard_channel *wh_shard_channel(struct wh_shard *shard, wh_id session_
 	return channel;
 }
 
+uint64_t wh_queue_longest_held_us(const struct wh_shard_queue *queue, wh_id session_id)
+{
+	struct session *session = wh_idmap_get(&queue->shard->sessions, session_id);
+	uint64_t longest_us = 0;
+	bool holds_any = false;
+
+	WH_LIST_FOR_EACH(channel_link, &session->channels) {
+		struct wh_shard_channel *channel =
+			WH_CONTAINER_OF(channel_link, struct wh_shard_channel, session_link);
+
+		WH_LIST_FOR_EACH(link, &channel->consumers) {
+			const struct wh_shard_consumer *consumer =
+				WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link);
+
+			if (consumer->queue != queue || consumer->no_ack ||
+			    consumer->in_flight + consumer->unshipped == 0)
+				continue;
+			holds_any = true;
+			longest_us = WH_MAX(longest_us, wh_consumer_longest_held_us(consumer));
+		}
+	}
+	return holds_any ? longest_us : WH_NEVER;
+}
+
 static uint64_t held_by(const struct wh_shard_channel *channel)
 {
 	uint64_t count = 0;
@@ -40,11 +64,15 @@ static uint64_t held_by(const struct wh_shard_channel *channel)
 	return count;
 }
 
-static enum wh_return blame(enum wh_parting why, uint64_t held)
+static struct wh_return blame(enum wh_parting why, uint64_t held)
 {
-	if (why == WH_PARTING_STOPPING)
-		return WH_RETURN_BLAMELESS;
-	return held > 1 ? WH_RETURN_DIED_AMONG_OTHERS : WH_RETURN_DIED_ALONE;
+	static const struct wh_return reasons[] = {
+		[WH_PARTING_CLOSED] = { WH_RETURN_CLOSED },
+		[WH_PARTING_LOST] = { WH_RETURN_LOST },
+		[WH_PARTING_STOPPING] = { WH_RETURN_BLAMELESS },
+	};
+
+	return (struct wh_return){ reasons[why].how, .among_others = held > 1 };
 }
 
 /* `held` is by all that go together. */

@@ -1,5 +1,6 @@
 /* A consumer's life on its queue's shard, and the settling of its deliveries. */
 #include "dataplane/base/assert.h"
+#include "dataplane/shard/dead_letter.h"
 #include "dataplane/shard/stored.h"
 
 struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, wh_id queue_id,
@@ -33,27 +34,54 @@ WH_HOT_INLINE uint64_t end_delivery(struct wh_delivery *delivery)
 	return body_bytes;
 }
 
-/* Stops deliveries to it. If it was the single active consumer, the longest waiting takes over. */
-static void retire(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+/* The one that has waited longest; in a quorum queue, of those with the highest priority. */
+static struct wh_shard_consumer *first_in_line(const struct wh_shard_queue *queue)
 {
-	struct wh_shard_queue *queue = consumer->queue;
+	struct wh_shard_consumer *first = NULL;
 
-	consumer->cancelled = true;
-	wh_list_remove(&consumer->rotation_link);
-	if (queue->active != consumer)
-		return;
-	queue->active = NULL;
 	WH_LIST_FOR_EACH(link, &queue->consumers) {
 		struct wh_shard_consumer *next =
 			WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link);
 
-		if (!next->cancelled) {
-			queue->active = next;
-			next->standby = false;
-			wh_consumer_wake(shard, next);
-			return;
-		}
+		if (!next->cancelled && (first == NULL || next->priority > first->priority))
+			first = next;
+		if (first != NULL && !queue->is_quorum)
+			break;
 	}
+	return first;
+}
+
+/* Chooses the single active consumer. One that has to yield gets nothing more, but stays `active`
+ * until it has settled what it holds, so that no two work at once. */
+static void choose_active(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct wh_shard_consumer *first = first_in_line(queue), *active = queue->active;
+
+	if (active != NULL && active != first) {
+		active->standby = true;
+		wh_list_remove(&active->rotation_link);
+		if (active->in_flight > 0)
+			return;
+	}
+	queue->active = first;
+	if (first == NULL)
+		return;
+	first->standby = false;
+	wh_consumer_wake(shard, first);
+}
+
+/* Stops deliveries to it. */
+static void retire(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+{
+	struct wh_shard_queue *queue = consumer->queue;
+	bool was_active = queue->active == consumer;
+
+	consumer->cancelled = true;
+	wh_list_remove(&consumer->rotation_link);
+	if (was_active)
+		queue->active = NULL;
+	if (was_active || (queue->active != NULL && queue->active->standby))
+		choose_active(shard, queue);
 }
 
 static void count_settled(struct wh_shard *shard, struct wh_shard_consumer *consumer,
@@ -67,7 +95,7 @@ static void count_settled(struct wh_shard *shard, struct wh_shard_consumer *cons
 
 /* What it holds is requeued for that reason, or with none discarded. */
 static void destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-		    const enum wh_return *why)
+		    const struct wh_return *why)
 {
 	uint64_t body_bytes = 0;
 
@@ -102,7 +130,7 @@ void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consu
 }
 
 void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-			 enum wh_return why)
+			 struct wh_return why)
 {
 	if (consumer->get != NULL)
 		wh_get_abandon(shard, consumer->get);
@@ -124,9 +152,10 @@ void wh_shard_consume(struct wh_shard *shard, const struct wh_mail_consume *mail
 	consumer->counted = !mail->no_ack;
 	consumer->prefetch = prefetch_of(mail->prefetch);
 	consumer->priority = mail->priority;
-	consumer->standby = queue->active != NULL;
-	if (queue->rules != NULL && queue->rules->single_active && queue->active == NULL)
-		queue->active = consumer;
+	consumer->standby = queue->rules != NULL && queue->rules->single_active;
+	if (consumer->standby &&
+	    (queue->active == NULL || consumer->priority > queue->active->priority))
+		choose_active(shard, queue);
 	consumer->credit_bytes = WH_CONSUMER_CREDIT_BYTES;
 	wh_consumer_wake(shard, consumer);
 	WH_SEND_WITH_TAIL(shard->post, wh_id_core(mail->session), WH_MAIL_CONSUMING,
@@ -171,12 +200,11 @@ static void settle_unusually(struct wh_shard *shard, struct wh_shard_queue *queu
 			     struct wh_place place, enum wh_settlement how)
 {
 	if (how == WH_SETTLED_DEAD)
-		wh_queue_discard(
-			shard, queue, place,
-			wh_dead_letter(shard, queue, wh_place_message(place), WH_DEATH_REJECTED));
+		wh_queue_bury(shard, queue, place, WH_DEATH_REJECTED);
 	else
 		wh_queue_requeue(shard, queue, place,
-				 how == WH_SETTLED_FAILED ? WH_RETURN_REJECTED : WH_RETURN_NACKED);
+				 (struct wh_return){ how == WH_SETTLED_FAILED ? WH_RETURN_REJECTED
+									      : WH_RETURN_NACKED });
 }
 
 /* Acks of deliveries that were made in one tick. */
@@ -229,7 +257,10 @@ void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
 	count_acks(shard, queue, run);
 	wh_window_trim(deliveries, sizeof(*delivery), shard->heap);
 	count_settled(shard, consumer, (uint64_t)__builtin_popcountll(mail->numbers), body_bytes);
+	queue->flowed_us = shard->now_us;
 	wh_consumer_wake(shard, consumer);
+	if (consumer->standby && queue->active == consumer && consumer->in_flight == 0)
+		choose_active(shard, queue);
 	if (consumer->cancelled && consumer->in_flight == 0)
 		wh_consumer_destroy(shard, consumer);
 }

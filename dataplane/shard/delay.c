@@ -1,8 +1,7 @@
 /* Messages that wait for a time: for a retry, or in the holder of a delayed-message exchange, whose
  * messages carry that time as their deadline. */
+#include "dataplane/shard/dead_letter.h"
 #include "dataplane/shard/retry.h"
-
-#define NO_ROOM_US WH_SECOND_US
 
 void wh_queue_delay(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
 		    uint64_t due_us)
@@ -28,30 +27,38 @@ bool wh_queue_delay_front(struct wh_shard *shard, struct wh_shard_queue *queue,
 	return true;
 }
 
-static void send_on_due(struct wh_shard *shard, struct wh_shard_queue *holder)
+static void hold_all(struct wh_shard *shard, struct wh_shard_queue *holder)
 {
-	struct wh_agenda *delayed = &holder->retries->delayed;
+	while (holder->lanes->ready > 0) {
+		struct wh_place place = wh_queue_take(shard, holder, holder->lanes);
 
-	while (wh_agenda_least_key(delayed) <= shard->now_us &&
-	       wh_queue_may_expire(shard, holder, true)) {
-		struct wh_place place = wh_agenda_pop(delayed, shard->heap).place;
-		uint64_t shards;
-
-		if (wh_release_delayed(shard, holder, wh_place_message(place), &shards))
-			wh_queue_discard(shard, holder, place, shards);
-		else
-			wh_agenda_add(delayed, shard->heap, shard->now_us + NO_ROOM_US, place);
+		wh_queue_delay(shard, holder, place, wh_message_deadline(wh_place_message(place)));
 	}
+}
+
+static uint64_t next_due_us(const struct wh_shard_queue *holder)
+{
+	return holder->retries != NULL ? wh_agenda_least_key(&holder->retries->delayed) : WH_NEVER;
+}
+
+uint64_t wh_holder_forward(struct wh_shard *shard, struct wh_shard_queue *holder)
+{
+	hold_all(shard, holder);
+	wh_forward_retry(shard, holder);
+	while (next_due_us(holder) <= shard->now_us && wh_forward_has_room(shard, holder, true))
+		wh_forward(shard, holder,
+			   wh_agenda_pop(&holder->retries->delayed, shard->heap).place);
+	if (wh_forward_flush(shard, holder))
+		return WH_NEVER;
+	return wh_queue_has_retries_due(holder) ? shard->now_us + 1 : next_due_us(holder);
 }
 
 void wh_queue_end_delays(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	struct wh_agenda *delayed = &queue->retries->delayed;
 
-	if (wh_queue_holds_delayed(queue)) {
-		send_on_due(shard, queue);
+	if (wh_queue_holds_delayed(queue))
 		return;
-	}
 	for (; wh_agenda_least_key(delayed) <= shard->now_us && shard->wakes_left > 0;
 	     shard->wakes_left--) {
 		struct wh_place place = wh_agenda_pop(delayed, shard->heap).place;

@@ -74,6 +74,13 @@ struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consu
 		(struct wh_delivery){ { consumer->next_number++,
 					wh_delivery_stamp(shard->now_us) | message->body_bytes },
 				      place };
+	if (consumer->queue->is_quorum) {
+		consumer->queue->high_streak =
+			lane->priority > 0
+				? WH_MIN(consumer->queue->high_streak + 1, WH_HIGH_STREAK_MAX)
+				: 0;
+		wh_queue_recall_requeues(shard, consumer->queue, place);
+	}
 	if (message->redelivered)
 		wh_queue_meter(shard, consumer->queue, WH_REDELIVERED, 1);
 	else
@@ -172,8 +179,10 @@ static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consume
 		consumer->channel->in_flight += count;
 		wh_queue_count_unacknowledged(shard, queue, count, body_bytes);
 	}
-	if (count > 0)
+	if (count > 0) {
 		wh_queue_meter(shard, queue, WH_DELIVERED, count);
+		queue->flowed_us = shard->now_us;
+	}
 	return count;
 }
 
@@ -229,8 +238,8 @@ void wh_queue_send_message(struct wh_shard *shard, const struct wh_shard_queue *
 	const struct wh_attempts *attempts = wh_attempts_of(queue, place);
 	const struct wh_message *message = wh_place_message(place);
 	struct wh_message *counted =
-		attempts != NULL ? wh_message_with_header(shard->post, message, "x-delivery-count",
-							  attempts->count)
+		attempts != NULL ? wh_message_with_entry(shard->post, message, WH_PROPERTY_HEADERS,
+							 "x-delivery-count", attempts->count)
 				 : NULL;
 
 	if (counted != NULL)

@@ -1,5 +1,6 @@
 /* What the operator sees of queues, consumers and messages. Looking changes no order and no flag.
  */
+#include "dataplane/shard/dead_letter.h"
 #include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
@@ -25,6 +26,16 @@ static uint64_t oldest_birth(const struct wh_shard *shard, const struct wh_shard
 	return oldest_us;
 }
 
+static bool suspect_is_next(const struct wh_shard_queue *queue)
+{
+	for (const struct wh_backlog *lane = &queue->lanes[queue->lane_count];
+	     lane-- > queue->lanes;) {
+		if (lane->ready > 0)
+			return wh_is_suspect(queue, wh_attempts_of(queue, wh_backlog_front(lane)));
+	}
+	return false;
+}
+
 bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures *figures)
 {
 	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, id);
@@ -38,7 +49,12 @@ bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures
 		.unacknowledged = queue->unacknowledged,
 		.ready_bytes = queue->ready_bytes,
 		.unacknowledged_bytes = queue->unacknowledged_bytes,
-		.delayed = wh_queue_delayed(queue),
+		.delayed = wh_queue_delayed(queue) + wh_queue_forwarding(queue).count,
+		.dead_letters = wh_queue_deferred(queue) + wh_queue_spooled(queue).count,
+		.deferred = wh_queue_deferred(queue),
+		.isolated = queue->retries != NULL ? queue->retries->isolations.count : 0,
+		.suspect_is_next = suspect_is_next(queue),
+		.flowed_us = shard->now_us - queue->flowed_us,
 		.now_us = shard->now_us,
 		.oldest_us = shard->now_us - oldest_birth(shard, queue),
 		.waiting = queue->waiting,
@@ -46,6 +62,12 @@ bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures
 		.unread = queue->unread,
 		.returning = queue->returning,
 	};
+	if (queue->losses != NULL)
+		figures->losses = *queue->losses;
+	if (queue->spool != NULL)
+		queue = queue->spool;
+	if (queue->forwarder != NULL)
+		wh_forwarder_describe(queue->forwarder, figures);
 	return true;
 }
 
@@ -59,9 +81,7 @@ bool wh_shard_describe_consumer(const struct wh_shard *shard, wh_id id, struct w
 	figures->flows.counts[WH_DELIVERED] = consumer->next_number;
 	figures->stalled_us = consumer->starved_us != 0 ? shard->now_us - consumer->starved_us : 0;
 	if (consumer->in_flight > 0)
-		figures->oldest_us = wh_delivery_age_us(
-			wh_delivery_at(consumer, consumer->deliveries.first)->entry.alive,
-			shard->now_us);
+		figures->oldest_us = wh_consumer_longest_held_us(consumer);
 	return true;
 }
 
@@ -83,6 +103,8 @@ static void show(struct inspection *inspection, struct wh_place place, struct wh
 	static const uint8_t zeroes[WH_CACHE_LINE];
 	const struct wh_message *message = wh_place_message(place);
 	const struct wh_attempts *attempts = wh_attempts_of(inspection->queue, place);
+	uint32_t requeues =
+		(uint32_t)wh_annotation(wh_message_properties(message), WH_ANNOTATION_REQUEUES);
 	struct wh_writer *writer = &inspection->glimpses;
 	struct wh_bytes properties = wh_properties_visible(wh_message_properties(message));
 
@@ -96,8 +118,9 @@ static void show(struct inspection *inspection, struct wh_place place, struct wh
 	glimpse.properties_bytes = (uint32_t)properties.size;
 	glimpse.body_bytes = message->body_bytes;
 	glimpse.shown_bytes = WH_MIN(message->body_bytes, inspection->wanted.shown_bytes_max);
-	glimpse.delivery_count = attempts != NULL ? attempts->count : message->returns;
-	glimpse.redelivered = message->redelivered;
+	glimpse.delivery_count =
+		attempts != NULL ? attempts->count : WH_MAX(message->returns, requeues);
+	glimpse.redelivered = message->redelivered || requeues > 0;
 
 	size_t bytes =
 		sizeof(glimpse) + glimpse.route_bytes + properties.size + glimpse.shown_bytes;

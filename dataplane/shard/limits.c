@@ -1,5 +1,6 @@
 /* Queues that have to look at each message: for its priority, its time to live, or their length.
  * A queue without rules comes here only with messages that expire or go to the log. */
+#include "dataplane/shard/dead_letter.h"
 #include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
@@ -13,57 +14,45 @@
 #define LOOK_BACK_US_PER_MESSAGE 2
 #define LOOK_BACK_HURRY 16
 
-static const struct wh_queue_rules no_rules = WH_NO_RULES;
-
-static const struct wh_queue_rules *rules_of(const struct wh_shard_queue *queue)
-{
-	return queue->rules != NULL ? queue->rules : &no_rules;
-}
-
 static bool exceeds(const struct wh_shard_queue *queue, uint64_t more, uint64_t more_bytes)
 {
-	return queue->ready + more > rules_of(queue)->length_max ||
-	       queue->ready_bytes + more_bytes > rules_of(queue)->bytes_max;
+	return queue->ready + more > wh_queue_rules(queue)->length_max ||
+	       queue->ready_bytes + more_bytes > wh_queue_rules(queue)->bytes_max;
 }
 
 bool wh_queue_overflows(const struct wh_shard_queue *queue)
 {
-	return rules_of(queue)->overflow == WH_DROP_HEAD && exceeds(queue, 0, 0);
+	return wh_queue_rules(queue)->overflow == WH_DROP_HEAD && exceeds(queue, 0, 0);
 }
 
 static void bury(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
 		 enum wh_death reason)
 {
-	const struct wh_message *message = wh_place_message(place);
-
-	wh_queue_count_ready(shard, queue, -1, -(uint64_t)message->body_bytes);
-	wh_queue_discard(shard, queue, place, wh_dead_letter(shard, queue, message, reason));
+	wh_queue_count_ready(shard, queue, -1, -(uint64_t)wh_place_message(place)->body_bytes);
+	wh_queue_bury(shard, queue, place, reason);
 }
 
-/* A dead letter is larger than its message, so it has to wait for memory and for disk space. But
- * one from the log goes back to the log, which frees memory if they go one at a time. */
-static bool has_no_room_for_dead_letter(const struct wh_shard *shard,
-					const struct wh_shard_queue *queue, bool is_logged)
+static bool makes_letters(const struct wh_shard_queue *queue)
 {
-	if (!rules_of(queue)->dead_letters)
-		return false;
-	return shard->journal.disk_level == WH_DISK_EXHAUSTED ||
-	       (shard->memory_level == WH_MEMORY_EXHAUSTED &&
-		(!is_logged || wh_journal_has_late_drops(&shard->journal)));
+	return wh_queue_rules(queue)->dead_letters || queue->source != NULL;
 }
 
 bool wh_queue_may_expire(struct wh_shard *shard, const struct wh_shard_queue *queue, bool is_logged)
 {
-	if (shard->expiries_left == 0 || has_no_room_for_dead_letter(shard, queue, is_logged))
+	if (shard->expiries_left == 0)
+		return false;
+	if (makes_letters(queue) &&
+	    (shard->post->congested != 0 || wh_journal_is_swamped(&shard->journal) ||
+	     !wh_shard_has_room_for_letter(shard, is_logged)))
 		return false;
 	shard->expiries_left--;
 	return true;
 }
 
 /* Clears the front of what cannot be delivered now. Returns false if it had to stop with an expired
- * message still there. */
+ * message still there. For a consumer that waits, one without room for its letter is deferred. */
 static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
-		   uint64_t now_us)
+		   uint64_t now_us, bool is_awaited)
 {
 	while (lane->ready > 0) {
 		const struct wh_message *front = wh_place_message(wh_backlog_front(lane));
@@ -71,8 +60,13 @@ static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue, struct 
 		if (wh_message_deadline(front) >= now_us) {
 			if (queue->retries == NULL || !wh_queue_delay_front(shard, queue, lane))
 				break;
-		} else if (wh_queue_may_expire(shard, queue, front->has_number)) {
+		} else if (queue->deferred == NULL &&
+			   wh_queue_may_expire(shard, queue, front->has_number)) {
 			bury(shard, queue, wh_backlog_take(lane, shard->heap), WH_DEATH_EXPIRED);
+		} else if (is_awaited && shard->expiries_left > 0) {
+			shard->expiries_left--;
+			wh_queue_defer(shard, queue, wh_queue_take(shard, queue, lane),
+				       WH_DEATH_EXPIRED);
 		} else {
 			return false;
 		}
@@ -107,6 +101,9 @@ static uint64_t expire_behind(struct wh_shard *shard, struct wh_shard_queue *que
 {
 	struct wh_place place;
 
+	/* Those that are deferred died first, and their timer leads back here. */
+	if (queue->deferred != NULL)
+		return WH_NEVER;
 	if (lane->returned.count > 0 && lane->returned_deadline_us < shard->now_us &&
 	    queue->next_look_back_us <= shard->now_us && shard->expiries_left > 0)
 		expire_returned(shard, queue, lane);
@@ -128,17 +125,17 @@ static uint64_t expire_behind(struct wh_shard *shard, struct wh_shard_queue *que
 
 void wh_shard_allow_expiries(struct wh_shard *shard)
 {
-	bool allowed = shard->post->congested == 0 && !shard->halted &&
-		       !wh_journal_is_swamped(&shard->journal);
-
-	shard->expiries_left = allowed ? EXPIRIES_PER_PASS : 0;
+	shard->expiries_left = shard->halted ? 0 : EXPIRIES_PER_PASS;
 	shard->wakes_left = EXPIRIES_PER_PASS;
 }
 
 struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
+	if (queue->high_streak == WH_HIGH_STREAK_MAX && wh_queue_alternates(queue) &&
+	    expire(shard, queue, queue->lanes, shard->now_us, true) && queue->lanes->ready > 0)
+		return queue->lanes;
 	for (struct wh_backlog *lane = &queue->lanes[queue->lane_count]; lane-- > queue->lanes;) {
-		if (!expire(shard, queue, lane, shard->now_us))
+		if (!expire(shard, queue, lane, shard->now_us, true))
 			return NULL;
 		if (lane->ready > 0)
 			return lane;
@@ -148,12 +145,11 @@ struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_qu
 	return NULL;
 }
 
-/* Rather than have a dead letter dropped for want of memory, a durable queue stays over its limit.
- */
+/* A queue stays over its limit while its dead letters have no room. */
 static bool postpones_overflow(const struct wh_shard *shard, const struct wh_shard_queue *queue)
 {
-	return queue->durable &&
-	       (shard->halted || has_no_room_for_dead_letter(shard, queue, false));
+	return (queue->durable && shard->halted) ||
+	       (makes_letters(queue) && !wh_shard_has_room_for_letter(shard, false));
 }
 
 /* What a lowered limit drops goes at the pace of expiries. */
@@ -168,10 +164,14 @@ static bool may_overflow(struct wh_shard *shard, struct wh_shard_queue *queue)
 static uint64_t enforce_limits(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	bool may_drop = !postpones_overflow(shard, queue);
-	uint64_t deadline_us = may_drop ? WH_NEVER : shard->now_us + POSTPONED_US;
+	uint64_t deadline_us =
+		queue->deferred != NULL ? wh_deferred_resume(shard, queue) : WH_NEVER;
 
+	if (!may_drop)
+		deadline_us = WH_MIN(deadline_us, shard->now_us + POSTPONED_US);
 	for (struct wh_backlog *lane = &queue->lanes[queue->lane_count]; lane-- > queue->lanes;) {
-		expire(shard, queue, lane, shard->now_us);
+		if (!expire(shard, queue, lane, shard->now_us, false))
+			deadline_us = WH_MIN(deadline_us, shard->now_us);
 
 		uint64_t lane_us = queue->expires ? expire_behind(shard, queue, lane) : WH_NEVER;
 
@@ -185,38 +185,64 @@ static uint64_t enforce_limits(struct wh_shard *shard, struct wh_shard_queue *qu
 	return deadline_us != WH_NEVER ? deadline_us + 1 : WH_NEVER;
 }
 
-static void hold_all(struct wh_shard *shard, struct wh_shard_queue *queue)
-{
-	while (queue->lanes->ready > 0) {
-		struct wh_place place = wh_queue_take(shard, queue, queue->lanes);
-
-		wh_queue_delay(shard, queue, place, wh_message_deadline(wh_place_message(place)));
-	}
-}
-
 void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
-	uint64_t due_us = WH_NEVER;
+	uint64_t due_us;
 
-	if (rules_of(queue)->is_holder)
-		hold_all(shard, queue);
-	else
+	if (wh_queue_rules(queue)->is_holder) {
+		due_us = wh_holder_forward(shard, queue);
+	} else if (queue->source != NULL) {
+		due_us = wh_spool_forward(shard, queue);
+	} else {
 		due_us = enforce_limits(shard, queue);
-	if (queue->retries != NULL)
-		due_us = WH_MIN(due_us, wh_agenda_least_key(&queue->retries->delayed));
+		if (queue->retries != NULL)
+			due_us = WH_MIN(due_us, wh_retries_due_us(queue->retries));
+	}
 	if (due_us != WH_NEVER)
 		wh_timer_set(shard->wheel, &queue->expiry, due_us);
 	wh_queue_page_in(shard, queue);
 }
 
+/* Dead letters that must arrive count against the limits, which is what bounds them. */
+static bool is_full(const struct wh_shard_queue *queue, const struct wh_message *next)
+{
+	struct wh_tally more = { 1, next->body_bytes };
+
+	if (wh_queue_rules(queue)->at_least_once)
+		wh_tally_add(&more, wh_queue_spooled(queue));
+	return exceeds(queue, more.count, more.body_bytes);
+}
+
 static void refuse(struct wh_shard *shard, struct wh_shard_queue *queue,
 		   const struct wh_message *message, struct wh_publisher from)
 {
+	const struct wh_queue_rules *rules = queue->rules;
+	bool comes_again = (from.channel & WH_FORWARDER) != 0;
+
 	if (from.channel != 0)
-		WH_SEND(shard->post, wh_id_core(from.channel), WH_MAIL_REFUSED, from);
-	if (queue->rules->overflow == WH_REJECT_PUBLISH_DLX)
-		wh_dead_letter(shard, queue, message, WH_DEATH_MAXLEN);
+		WH_SEND(shard->post, wh_id_core(from.channel), WH_MAIL_REFUSED,
+			(struct wh_mail_refused){ from, message->body_bytes > rules->bytes_max });
+	if (from.channel != 0 && !comes_again)
+		WH_COUNT_LOSS(queue, refused);
+	if (rules->overflow == WH_REJECT_PUBLISH_DLX && !comes_again) {
+		wh_queue_bury_refused(shard, queue, message, from.channel == 0);
+		return;
+	}
+	if (from.channel == 0)
+		WH_COUNT_LOSS(queue, deaths[WH_STRATEGY_DISABLED][WH_DEATH_MAXLEN]);
 	wh_message_drop(shard->post, message);
+}
+
+static struct wh_backlog *lane_for(struct wh_shard_queue *queue,
+				   const struct wh_properties *properties)
+{
+	if (queue->lane_count == 1 || !wh_has_property(properties, WH_PROPERTY_PRIORITY))
+		return queue->lanes;
+
+	uint8_t priority = wh_property(properties, WH_PROPERTY_PRIORITY).data[0];
+
+	return &queue->lanes[wh_queue_alternates(queue) ? priority >= WH_HIGH_PRIORITY_MIN
+							: WH_MIN(priority, queue->lane_count - 1)];
 }
 
 static uint64_t ttl_of(const struct wh_queue_rules *rules, const struct wh_properties *properties)
@@ -233,20 +259,15 @@ static uint64_t ttl_of(const struct wh_queue_rules *rules, const struct wh_prope
 void wh_queue_admit(struct wh_shard *shard, struct wh_shard_queue *queue,
 		    const struct wh_message *message, struct wh_publisher from)
 {
-	const struct wh_queue_rules *rules = rules_of(queue);
+	const struct wh_queue_rules *rules = wh_queue_rules(queue);
 	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
-	struct wh_bytes priority = rules->priority_max > 0
-					   ? wh_property(&properties, WH_PROPERTY_PRIORITY)
-					   : wh_text("");
-	struct wh_backlog *lane =
-		&queue->lanes[priority.size > 0 ? WH_MIN(priority.data[0], rules->priority_max)
-						: 0];
+	struct wh_backlog *lane = lane_for(queue, &properties);
 	uint64_t ttl_ms = ttl_of(rules, &properties);
 
 	/* Waiting consumers take what they can before anything is refused or dropped. */
-	if (rules->overflow != WH_DROP_HEAD && exceeds(queue, 1, message->body_bytes)) {
+	if (rules->overflow != WH_DROP_HEAD && is_full(queue, message)) {
 		wh_queue_dispatch(shard, queue);
-		if (exceeds(queue, 1, message->body_bytes)) {
+		if (is_full(queue, message)) {
 			refuse(shard, queue, message, from);
 			return;
 		}
@@ -262,6 +283,6 @@ void wh_queue_admit(struct wh_shard *shard, struct wh_shard_queue *queue,
 	if (ttl_ms == 0 || exceeds(queue, 0, 0))
 		wh_queue_dispatch(shard, queue);
 	if (ttl_ms == 0)
-		expire(shard, queue, lane, shard->now_us + 1);
+		expire(shard, queue, lane, shard->now_us + 1, false);
 	wh_queue_stir(shard, queue);
 }

@@ -1,4 +1,5 @@
 /* The way back from the log: when a lane asks for messages, and how it takes them in. */
+#include "dataplane/shard/dead_letter.h"
 #include "dataplane/shard/loaded.h"
 #include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
@@ -122,7 +123,7 @@ void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue)
 	if (queue->stored == NULL || queue->stored->lanes_away == 0)
 		return;
 
-	bool has_takers = wh_queue_has_takers(queue);
+	bool has_takers = wh_queue_has_takers(queue), alternates = wh_queue_alternates(queue);
 	size_t ahead_max = WH_MIN(BLOCKS_AHEAD * shard->journal.block_bytes,
 				  wh_queue_allowance(shard, queue) / 2);
 	size_t ahead = 0;
@@ -131,7 +132,7 @@ void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue)
 		const struct wh_backlog *lane = &queue->lanes[priority];
 		struct wh_stored_lane *stored = &queue->stored->lanes[priority];
 
-		ahead += lane->fresh_bytes;
+		ahead = lane->fresh_bytes + (alternates ? 0 : ahead);
 		if (stored->away_from == 0)
 			continue;
 		/* With none away, what is left to load is from before a restart, and void. */
@@ -142,7 +143,7 @@ void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue)
 			load(shard, queue, stored);
 		if (!stored->loading)
 			sweep_if_due(shard, queue, stored);
-		has_takers &= stored->away.count == 0;
+		has_takers &= stored->away.count == 0 || alternates;
 	}
 }
 
@@ -280,7 +281,11 @@ void wh_shard_loaded(struct wh_shard *shard, const struct wh_mail_loaded *mail)
 {
 	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->load->request.queue);
 
-	if (queue != NULL) {
+	if (queue != NULL && wh_lane_is_spool(mail->load->request.lane_key))
+		queue = queue->spool;
+	if (queue != NULL && mail->load->request.for_deferred) {
+		wh_deferred_take_load(shard, queue, mail->load);
+	} else if (queue != NULL) {
 		take_load(shard, queue, mail->load);
 		wh_queue_answer_gets(shard, queue);
 		wh_queue_stir(shard, queue);

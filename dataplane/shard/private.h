@@ -5,6 +5,11 @@
 #include "dataplane/shard/backlog.h"
 #include "dataplane/shard/shard.h"
 
+/* As in RabbitMQ, a quorum queue's priorities from 5 on are high, and those get two deliveries for
+ * each normal one. */
+#define WH_HIGH_PRIORITY_MIN 5
+#define WH_HIGH_STREAK_MAX 2
+
 struct wh_shard_queue {
 	uint64_t ready, unacknowledged;
 	uint64_t ready_bytes, unacknowledged_bytes; /* of bodies */
@@ -17,10 +22,18 @@ struct wh_shard_queue {
 	bool expires;     /* it has had a message with a deadline */
 	bool is_trimming; /* a policy has put it over a limit, perhaps by millions */
 	bool durable;
-	uint64_t key;                   /* in the store, or 0 without one */
+	bool is_quorum;
+	uint8_t high_streak; /* a quorum queue's deliveries of high priority since a normal one */
+	uint64_t key;        /* in the store, or 0 without one */
 	struct wh_stored_queue *stored; /* NULL until it has logged something */
 	struct wh_queue_rules *rules;   /* NULL if it has none */
 	struct wh_retries *retries;     /* NULL unless a message has failed, or is delayed */
+	struct wh_deferred *deferred;   /* NULL unless a dead message has no room for its letter */
+	struct wh_forwarder *forwarder; /* NULL unless it is a holder or a spool, and is sending */
+	struct wh_shard_queue *spool;   /* NULL until it has had to keep a dead letter */
+	struct wh_shard_queue *source;  /* of a spool */
+	struct wh_losses *losses;       /* NULL until it has had one */
+	uint64_t flowed_us;             /* when a message was last delivered or settled */
 	struct wh_meter meter;
 	struct wh_timing waiting, acking;
 	struct wh_incident unread, returning;
@@ -32,13 +45,6 @@ struct wh_shard_queue {
 	struct wh_shard *shard;
 	wh_id id;
 	struct wh_backlog lanes[]; /* by message priority */
-};
-
-enum wh_death {
-	WH_DEATH_REJECTED,
-	WH_DEATH_EXPIRED,
-	WH_DEATH_MAXLEN,
-	WH_DEATH_DELIVERY_LIMIT,
 };
 
 /* A channel that has consumers on this shard. */
@@ -82,13 +88,16 @@ static inline uint64_t wh_delivery_age_us(uint64_t alive, uint64_t now_us)
 	       WH_DELIVERY_TICK_US;
 }
 
-/* Why a message is requeued. The first two leave its consumer alive. */
-enum wh_return {
-	WH_RETURN_NACKED,
-	WH_RETURN_REJECTED,
-	WH_RETURN_DIED_ALONE, /* its holder is gone, and held nothing else here */
-	WH_RETURN_DIED_AMONG_OTHERS,
-	WH_RETURN_BLAMELESS, /* the broker stops */
+/* Why a message is requeued. Owner: the caller. */
+struct wh_return {
+	enum {
+		WH_RETURN_NACKED,
+		WH_RETURN_REJECTED,
+		WH_RETURN_CLOSED,    /* its channel or its connection, in good order */
+		WH_RETURN_LOST,      /* its connection broke */
+		WH_RETURN_BLAMELESS, /* the broker stops */
+	} how;
+	bool among_others; /* which were held too, and are requeued for the same reason */
 };
 
 /* It outlives its cancellation for as long as it has deliveries in flight. */
@@ -116,6 +125,13 @@ static inline struct wh_delivery *wh_delivery_at(const struct wh_shard_consumer 
 	return wh_window_at(&consumer->deliveries, sizeof(struct wh_delivery), index);
 }
 
+/* For a consumer that has a delivery. */
+static inline uint64_t wh_consumer_longest_held_us(const struct wh_shard_consumer *consumer)
+{
+	return wh_delivery_age_us(wh_delivery_at(consumer, consumer->deliveries.first)->entry.alive,
+				  consumer->queue->shard->now_us);
+}
+
 static inline void wh_queue_stir(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	if (queue->ready > 0 && (queue->governed || !wh_list_empty(&queue->rotation)))
@@ -126,7 +142,7 @@ static inline void wh_queue_stir(struct wh_shard *shard, struct wh_shard_queue *
 static inline void wh_queue_count_ready(struct wh_shard *shard, struct wh_shard_queue *queue,
 					uint64_t count, uint64_t body_bytes)
 {
-	shard->ready += count;
+	shard->ready += queue->source == NULL ? count : 0;
 	queue->ready += count;
 	queue->ready_bytes += body_bytes;
 }
@@ -180,19 +196,43 @@ static inline void wh_consumer_wake(struct wh_shard *shard, struct wh_shard_cons
 	wh_queue_stir(shard, consumer->queue);
 }
 
+static inline const struct wh_queue_rules *wh_queue_rules(const struct wh_shard_queue *queue)
+{
+	static const struct wh_queue_rules none = WH_NO_RULES;
+
+	return queue->rules != NULL ? queue->rules : &none;
+}
+
 /* Whether it is the holder of a delayed-message exchange. */
 static inline bool wh_queue_holds_delayed(const struct wh_shard_queue *queue)
 {
 	return queue->rules != NULL && queue->rules->is_holder;
 }
 
+/* Whether its lanes take turns. Otherwise a lane waits until those above it are empty. */
+static inline bool wh_queue_alternates(const struct wh_shard_queue *queue)
+{
+	return queue->rules != NULL && wh_rules_alternate(queue->rules);
+}
+
 static inline bool wh_queue_has_takers(const struct wh_shard_queue *queue)
 {
 	return !wh_list_empty(&queue->consumers) || queue->shard->now_us < queue->peeked_until_us ||
-	       wh_queue_holds_delayed(queue);
+	       wh_queue_holds_delayed(queue) || queue->source != NULL;
 }
 
+/* Adds one to a member of struct wh_losses, for the queue and for its shard. */
+#define WH_COUNT_LOSS(queue, member) \
+	(wh_queue_losses(queue)->member++, (queue)->shard->losses[(queue)->is_quorum].member++)
+
 /* shard.c */
+
+/* It takes the rules, which may be NULL. The queue is in no map yet. */
+struct wh_shard_queue *wh_shard_queue_create(struct wh_shard *shard,
+					     const struct wh_mail_query *mail,
+					     struct wh_queue_rules *rules);
+
+struct wh_losses *wh_queue_losses(struct wh_shard_queue *queue);
 
 /* Works out anew whether it is `governed`. */
 void wh_queue_review(struct wh_shard_queue *queue);
@@ -201,7 +241,11 @@ void wh_queue_review(struct wh_shard_queue *queue);
 
 /* Makes a delivered message ready again, or delays or dead-letters it. */
 void wh_queue_requeue(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
-		      enum wh_return why);
+		      struct wh_return why);
+
+/* For a message that is being delivered from a quorum queue, and may have gone to its back. */
+void wh_queue_recall_requeues(struct wh_shard *shard, struct wh_shard_queue *queue,
+			      struct wh_place place);
 
 /* For a queue that has `retries`. */
 void wh_retries_forget(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place);
@@ -247,18 +291,6 @@ bool wh_queue_may_expire(struct wh_shard *shard, const struct wh_shard_queue *qu
 
 void wh_shard_allow_expiries(struct wh_shard *shard);
 
-/* dead_letter.c */
-
-/* Does nothing unless the queue has a dead-letter exchange. The message is borrowed. Returns the
- * shards that it went to. */
-uint64_t wh_dead_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
-			const struct wh_message *message, enum wh_death reason);
-
-/* The same for a holder's message whose time has come. It goes on as it was published. Returns
- * false if memory has no room for the copy. */
-bool wh_release_delayed(struct wh_shard *shard, const struct wh_shard_queue *queue,
-			const struct wh_message *message, uint64_t *shards);
-
 /* dispatch.c */
 
 /* Delivers all that the queue's consumers can take, and returns how many bytes that was. */
@@ -291,12 +323,15 @@ void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consu
 
 /* What it still holds is requeued. */
 void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-			 enum wh_return why);
+			 struct wh_return why);
 
 /* channel.c */
 
 /* Finds the channel's record, or makes it. */
 struct wh_shard_channel *wh_shard_channel(struct wh_shard *shard, wh_id session, wh_id id);
+
+/* The age of the oldest delivery that a session holds of this queue, or WH_NEVER for none. */
+uint64_t wh_queue_longest_held_us(const struct wh_shard_queue *queue, wh_id session);
 
 void wh_channel_starve(struct wh_shard *shard, struct wh_shard_channel *channel);
 void wh_channel_settled(struct wh_shard *shard, struct wh_shard_channel *channel, uint64_t count);

@@ -1,5 +1,9 @@
-/* Requeueing: counts deliveries, finds the guilty among suspects, and backs off. */
+/* Requeueing: counts deliveries, and backs off, dead-letters or makes way accordingly. */
 #include "dataplane/shard/retry.h"
+
+#include "dataplane/mail/publish.h"
+#include "dataplane/shard/dead_letter.h"
+#include "dataplane/shard/stored.h"
 
 /* From so many requeues on, a message is said to keep coming back. */
 #define RETURNS_WORTH_NOTING 5
@@ -28,8 +32,10 @@ static uint64_t identity_of(struct wh_place place)
 
 struct wh_retries *wh_queue_retries(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
-	if (queue->retries == NULL)
-		queue->retries = wh_heap_zalloc(shard->heap, sizeof(*queue->retries));
+	if (queue->retries == NULL) {
+		queue->retries = wh_heap_alloc(shard->heap, sizeof(*queue->retries));
+		*queue->retries = (struct wh_retries){ .patience_ends_us = WH_NEVER };
+	}
 	queue->governed = true;
 	return queue->retries;
 }
@@ -84,16 +90,6 @@ void wh_shard_attempts(struct wh_shard *shard, const struct wh_mail_attempts *ma
 		};
 }
 
-static void end_quarantine(struct wh_shard *shard, struct wh_shard_queue *queue,
-			   struct wh_attempts *attempts)
-{
-	if (attempts->session == 0)
-		return;
-	wh_idmap_remove(&queue->retries->quarantines, shard->heap, attempts->session);
-	attempts->session = 0;
-	wh_queue_stir(shard, queue);
-}
-
 static void free_attempts(struct wh_shard *shard, const struct wh_shard_queue *queue,
 			  uint64_t identity, struct wh_attempts *attempts)
 {
@@ -108,7 +104,7 @@ static void forget(struct wh_shard *shard, struct wh_shard_queue *queue, uint64_
 
 	if (attempts == NULL)
 		return;
-	end_quarantine(shard, queue, attempts);
+	wh_isolation_end(shard, queue, attempts);
 	wh_idmap_remove(&queue->retries->attempts, shard->heap, identity);
 	free_attempts(shard, queue, identity, attempts);
 	wh_list_join(&shard->stirred, &queue->stirred_link); /* to be tidied */
@@ -131,7 +127,7 @@ void wh_retries_tidy(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	struct wh_idmap *all = &queue->retries->attempts;
 
-	queue->retries->busy_session = 0;
+	queue->retries->patience_ends_us = WH_NEVER;
 	if (wh_queue_delayed(queue) > 0 ||
 	    (all->count > 0 && queue->ready + queue->unacknowledged > 0))
 		return;
@@ -143,59 +139,21 @@ void wh_retries_tidy(struct wh_shard *shard, struct wh_shard_queue *queue)
 	wh_queue_review(queue);
 }
 
-static bool holds_any(const struct wh_shard_consumer *consumer)
-{
-	return consumer->in_flight + consumer->unshipped > 0;
-}
-
-static bool session_holds_any(struct wh_shard_queue *queue, wh_id session)
-{
-	if (queue->retries->busy_session == session)
-		return true;
-	WH_LIST_FOR_EACH(link, &queue->consumers) {
-		const struct wh_shard_consumer *other =
-			WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link);
-
-		if (other->channel->session == session && holds_any(other) && !other->no_ack) {
-			queue->retries->busy_session = session;
-			return true;
-		}
-	}
-	return false;
-}
-
-static bool has_delivery_limit(const struct wh_shard_queue *queue)
-{
-	return queue->rules != NULL && queue->rules->delivery_limit != WH_UNLIMITED;
-}
-
 bool wh_retries_admit(struct wh_shard *shard, const struct wh_shard_consumer *consumer,
 		      const struct wh_backlog *lane)
 {
-	struct wh_shard_queue *queue = consumer->queue;
-	struct wh_attempts *attempts = wh_attempts_of(queue, wh_backlog_front(lane));
-	wh_id session = consumer->channel->session;
+	struct wh_attempts *attempts = wh_attempts_of(consumer->queue, wh_backlog_front(lane));
 
-	if (wh_idmap_get(&queue->retries->quarantines, session) != NULL)
-		return false;
-	/* What needs no ack cannot come back, whoever dies. */
-	if (consumer->no_ack)
-		return true;
 	/* As with deliveries, the records of those that wait can outweigh small messages. */
-	if (attempts == NULL)
-		return wh_queue_delayed(queue) < shard->in_flight_max;
-	if (!attempts->is_suspect || !has_delivery_limit(queue))
-		return true;
-	if (holds_any(consumer) || session_holds_any(queue, session))
+	if (attempts == NULL && !consumer->no_ack &&
+	    wh_queue_delayed(consumer->queue) >= shard->in_flight_max)
 		return false;
-	attempts->session = session;
-	wh_idmap_put(&queue->retries->quarantines, shard->heap, session, attempts);
-	return true;
+	return wh_isolation_admit(shard, consumer, attempts);
 }
 
-static uint64_t delay_us(const struct wh_queue_rules *rules, enum wh_return why, uint32_t count)
+static uint64_t delay_us(const struct wh_queue_rules *rules, struct wh_return why, uint32_t count)
 {
-	unsigned kind = why == WH_RETURN_NACKED ? WH_RETRY_RETURNED : WH_RETRY_FAILED;
+	unsigned kind = why.how == WH_RETURN_NACKED ? WH_RETRY_RETURNED : WH_RETRY_FAILED;
 
 	if ((rules->retry_type & kind) == 0)
 		return 0;
@@ -204,28 +162,69 @@ static uint64_t delay_us(const struct wh_queue_rules *rules, enum wh_return why,
 					    : rules->retry_max_ms);
 }
 
+/* As in RabbitMQ, the first requeues that a worker has not asked for keep the order. */
+static bool makes_way(const struct wh_shard *shard, const struct wh_shard_queue *queue,
+		      struct wh_return why, uint32_t count)
+{
+	return count > queue->rules->requeues_in_place &&
+	       (why.how <= WH_RETURN_REJECTED || queue->rules->requeues_in_place > 0) &&
+	       queue->ready > 0 && !shard->halted &&
+	       shard->journal.disk_level != WH_DISK_EXHAUSTED &&
+	       !wh_journal_is_swamped(&shard->journal);
+}
+
+/* A copy joins the end of the lane. It carries the count, so that nothing of it has to stay in
+ * memory. Returns false if there is no room for it. */
+static bool move_to_back(struct wh_shard *shard, struct wh_shard_queue *queue,
+			 struct wh_place place, uint32_t count)
+{
+	const struct wh_message *message = wh_place_message(place);
+	struct wh_message *copy = wh_message_with_entry(
+		shard->post, message, WH_PROPERTY_ANNOTATIONS, WH_ANNOTATION_REQUEUES, count);
+
+	if (copy == NULL)
+		return false;
+	wh_queue_append(shard, queue, &queue->lanes[place.chunk->priority], copy,
+			wh_message_deadline(message), 0);
+	wh_queue_count_ready(shard, queue, 1, copy->body_bytes);
+	wh_heap_free(shard->heap, copy);
+	wh_queue_discard(shard, queue, place, 0);
+	return true;
+}
+
+void wh_queue_recall_requeues(struct wh_shard *shard, struct wh_shard_queue *queue,
+			      struct wh_place place)
+{
+	struct wh_message *message = wh_place_message(place);
+	uint64_t count = wh_annotation(wh_message_properties(message), WH_ANNOTATION_REQUEUES);
+
+	if (count == 0 || wh_attempts_of(queue, place) != NULL)
+		return;
+	message->redelivered = true;
+	attempts_for(shard, queue, identity_of(place))->count = (uint32_t)count;
+}
+
 /* Returns whether it has dealt with the message, which otherwise is ready at once. */
 static bool count_failure(struct wh_shard *shard, struct wh_shard_queue *queue,
-			  struct wh_place place, enum wh_return why)
+			  struct wh_place place, struct wh_return why)
 {
 	const struct wh_queue_rules *rules = queue->rules;
-	const struct wh_message *message = wh_place_message(place);
 	struct wh_attempts *attempts = attempts_for(shard, queue, identity_of(place));
-	bool has_limit = has_delivery_limit(queue);
-	bool is_to_blame = why != WH_RETURN_DIED_AMONG_OTHERS || attempts->is_suspect;
 
 	attempts->count += attempts->count < UINT32_MAX;
-	attempts->is_suspect |= has_limit && why >= WH_RETURN_DIED_ALONE;
-	if (is_to_blame && attempts->count > rules->delivery_limit) {
-		wh_queue_discard(shard, queue, place,
-				 wh_dead_letter(shard, queue, message, WH_DEATH_DELIVERY_LIMIT));
+	if (wh_attempts_judge(queue, attempts, why) && attempts->count > rules->delivery_limit) {
+		wh_queue_bury(shard, queue, place, WH_DEATH_DELIVERY_LIMIT);
 		return true;
 	}
 
 	uint64_t wait_us = delay_us(rules, why, attempts->count);
 
+	if (wait_us == 0 && makes_way(shard, queue, why, attempts->count) &&
+	    move_to_back(shard, queue, place, attempts->count))
+		return true;
 	attempts->due_us = wait_us > 0 ? shard->now_us + wait_us : 0;
-	if (message->persistent && (has_limit || rules->retry_type != WH_RETRY_DISABLED)) {
+	if (wh_place_message(place)->persistent &&
+	    (wh_queue_has_delivery_limit(queue) || rules->retry_type != WH_RETRY_DISABLED)) {
 		attempts->is_stored = true;
 		tell_store(shard, queue, identity_of(place), *attempts);
 	}
@@ -247,7 +246,7 @@ static void note_return(struct wh_shard *shard, struct wh_shard_queue *queue,
 }
 
 void wh_queue_requeue(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
-		      enum wh_return why)
+		      struct wh_return why)
 {
 	struct wh_message *message = wh_place_message(place);
 	struct wh_attempts *attempts = wh_attempts_of(queue, place);
@@ -256,13 +255,14 @@ void wh_queue_requeue(struct wh_shard *shard, struct wh_shard_queue *queue, stru
 	if (place.chunk->has_numbers)
 		wh_queue_log_requeue(shard, queue, place);
 	if (attempts != NULL)
-		end_quarantine(shard, queue, attempts);
-	if (why != WH_RETURN_BLAMELESS) {
+		wh_isolation_end(shard, queue, attempts);
+	if (why.how != WH_RETURN_BLAMELESS) {
 		note_return(shard, queue, message, attempts);
 		if (queue->rules != NULL && queue->rules->counts_deliveries &&
 		    count_failure(shard, queue, place, why))
 			return;
 	}
 	wh_queue_count_ready(shard, queue, 1, message->body_bytes);
-	wh_backlog_put_back(&queue->lanes[place.chunk->priority], shard->heap, place);
+	wh_backlog_put_behind(&queue->lanes[place.chunk->priority], shard->heap, place,
+			      attempts != NULL ? attempts->overtimes : 0);
 }

@@ -1,30 +1,42 @@
 /* What a queue knows of the messages whose deliveries have failed, and the messages that it holds
  * back until a time. It exists only while there are such. Owner of every struct: the shard's core.
- *
- * When a worker dies with several messages, any of them may be why. All become suspects, and a
- * suspect goes only to a connection that holds nothing else of its queue, and gets nothing else
- * meanwhile. So a later death can be blamed on one. */
+ */
 #pragma once
 
 #include "dataplane/shard/private.h"
 
 struct wh_attempts {
 	uint64_t due_us; /* before which it is not delivered again */
-	wh_id session;   /* that holds it, as a suspect; or 0 */
+	wh_id session;   /* that holds it in isolation, or 0 */
 	uint32_t count;
-	bool is_suspect, is_stored;
+	uint8_t crashes;   /* of workers that held it, as far as that matters */
+	uint8_t overtimes; /* isolations that ran out of time */
+	bool is_suspect;
+	bool has_company; /* it is a suspect, and its worker has been given others as well */
+	bool is_stored;
 };
 
 struct wh_retries {
-	struct wh_idmap attempts;    /* by the message's number, or else its position */
-	struct wh_idmap quarantines; /* the sessions that hold a suspect */
-	struct wh_agenda delayed;    /* by the time; these are neither ready nor unacknowledged */
-	wh_id busy_session;          /* known, within one dispatch, to hold something */
+	struct wh_idmap attempts;   /* by the message's number, or else its position */
+	struct wh_idmap isolations; /* the suspect that each session holds alone */
+	struct wh_agenda delayed;   /* by the time; these are neither ready nor unacknowledged */
+	uint64_t patience_ends_us;  /* for a consumer that the latest dispatch passed over */
 };
+
+static inline bool wh_queue_has_delivery_limit(const struct wh_shard_queue *queue)
+{
+	return queue->rules != NULL && queue->rules->delivery_limit != WH_UNLIMITED;
+}
 
 static inline size_t wh_queue_delayed(const struct wh_shard_queue *queue)
 {
 	return queue->retries != NULL ? queue->retries->delayed.count : 0;
+}
+
+/* When the queue has to be dispatched again for their sake. */
+static inline uint64_t wh_retries_due_us(const struct wh_retries *retries)
+{
+	return WH_MIN(wh_agenda_least_key(&retries->delayed), retries->patience_ends_us);
 }
 
 /* retry.c */
@@ -47,6 +59,27 @@ void wh_retries_forget_logged(struct wh_shard *shard, struct wh_shard_queue *que
 /* Frees what is no longer needed, which may be all. */
 void wh_retries_tidy(struct wh_shard *shard, struct wh_shard_queue *queue);
 
+/* suspect.c */
+
+static inline bool wh_is_suspect(const struct wh_shard_queue *queue,
+				 const struct wh_attempts *attempts)
+{
+	return attempts != NULL && attempts->is_suspect && wh_queue_has_delivery_limit(queue);
+}
+
+/* Whether isolation lets this consumer have the next message, whose attempts may be NULL. If so,
+ * the caller assigns it. */
+bool wh_isolation_admit(struct wh_shard *shard, const struct wh_shard_consumer *consumer,
+			struct wh_attempts *next);
+
+/* Does nothing unless a session holds the message in isolation. */
+void wh_isolation_end(struct wh_shard *shard, struct wh_shard_queue *queue,
+		      struct wh_attempts *attempts);
+
+/* For a requeue that has just been counted. Returns whether the message itself is to blame. */
+bool wh_attempts_judge(const struct wh_shard_queue *queue, struct wh_attempts *attempts,
+		       struct wh_return why);
+
 /* delay.c */
 
 /* For a message that is taken. */
@@ -57,7 +90,11 @@ void wh_queue_delay(struct wh_shard *shard, struct wh_shard_queue *queue, struct
 bool wh_queue_delay_front(struct wh_shard *shard, struct wh_shard_queue *queue,
 			  struct wh_backlog *lane);
 
-/* Makes those ready whose time has come; a holder sends them on instead. */
+/* Delays a holder's new messages, and sends on those that are due. Returns when to do that again.
+ */
+uint64_t wh_holder_forward(struct wh_shard *shard, struct wh_shard_queue *holder);
+
+/* Makes the retries ready whose time has come. */
 void wh_queue_end_delays(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 void wh_queue_purge_delayed(struct wh_shard *shard, struct wh_shard_queue *queue);

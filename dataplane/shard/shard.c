@@ -1,4 +1,5 @@
 /* Queues: making, filling, counting and deleting them. */
+#include "dataplane/shard/dead_letter.h"
 #include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
@@ -26,6 +27,18 @@ void wh_shard_paging(struct wh_shard *shard, const struct wh_mail_paging *mail)
 	shard->journal.block_bytes = mail->block_bytes;
 }
 
+/* What is being forwarded must be in one queue only when the store closes. */
+static void answer_halt(struct wh_shard *shard)
+{
+	struct wh_mail_answer answer = { shard->halt_ticket };
+
+	if (shard->halt_ticket == 0 || shard->batches > 0)
+		return;
+	shard->halt_ticket = 0;
+	wh_journal_send(&shard->journal, shard->post->control, WH_MAIL_ANSWER,
+			wh_bytes_of(&answer, sizeof(answer)), true);
+}
+
 void wh_shard_finish_turn(struct wh_shard *shard)
 {
 	size_t bytes = 0;
@@ -36,16 +49,30 @@ void wh_shard_finish_turn(struct wh_shard *shard)
 		bytes += wh_queue_dispatch(
 			shard, WH_LIST_FIRST(&shard->stirred, struct wh_shard_queue, stirred_link));
 	wh_shard_report_slots(shard);
+	answer_halt(shard);
 	wh_journal_finish_turn(&shard->journal, shard->now_us);
 	wh_shard_allow_expiries(shard);
+}
+
+/* A client's publish goes with the queue that was deleted under it, but a forwarder finds out. */
+static void turn_away(struct wh_shard *shard, const struct wh_mail_publish *mail)
+{
+	struct wh_publisher from = mail->from;
+
+	for (uint32_t left = (from.channel & WH_FORWARDER) != 0 ? mail->count : 0; left > 0;
+	     left--, from.sequence++)
+		WH_SEND(shard->post, wh_id_core(from.channel), WH_MAIL_REFUSED,
+			(struct wh_mail_refused){ from });
 }
 
 void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail)
 {
 	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
 
-	if (queue == NULL)
+	if (queue == NULL) {
+		turn_away(shard, mail);
 		return;
+	}
 	if (!queue->inspects &&
 	    (queue->key == 0 || wh_queue_spares_log(shard, queue, WH_MAIL_TAIL(mail)))) {
 		wh_backlog_append(queue->lanes, shard->heap, WH_MAIL_TAIL(mail), mail->count,
@@ -69,10 +96,12 @@ void wh_shard_publish_one(struct wh_shard *shard, const struct wh_mail_publish *
 	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
 	const struct wh_message *message = wh_message_at(WH_MAIL_TAIL(mail).data);
 
-	if (queue != NULL)
+	if (queue != NULL) {
 		wh_queue_admit(shard, queue, message, mail->from);
-	else
-		wh_message_drop(shard->post, message);
+		return;
+	}
+	turn_away(shard, mail);
+	wh_message_drop(shard->post, message);
 }
 
 static void on_expiry(struct wh_timer *timer, uint64_t now_us)
@@ -94,6 +123,7 @@ void wh_queue_review(struct wh_shard_queue *queue)
 {
 	queue->inspects = queue->rules != NULL && wh_rules_inspect(queue->rules);
 	queue->governed = queue->inspects || queue->expires || queue->retries != NULL ||
+			  queue->deferred != NULL || queue->source != NULL ||
 			  (queue->stored != NULL && queue->stored->lanes_away > 0);
 }
 
@@ -105,21 +135,33 @@ void wh_shard_rules(struct wh_shard *shard, const struct wh_mail_rules *mail)
 		return;
 	wh_heap_free(shard->heap, queue->rules);
 	queue->rules = copy_rules(shard, WH_MAIL_TAIL(mail));
+	/* Its dead letters may now go elsewhere, and those that have no route look again. */
+	shard->routes->version += queue->spool != NULL;
 	queue->is_trimming = wh_queue_overflows(queue);
 	wh_queue_review(queue);
 	wh_queue_stir(shard, queue);
 }
 
-static void create_queue(struct wh_shard *shard, const struct wh_mail_query *mail)
+struct wh_losses *wh_queue_losses(struct wh_shard_queue *queue)
 {
-	struct wh_queue_rules *rules = copy_rules(shard, WH_MAIL_TAIL(mail));
-	uint16_t lanes = rules != NULL ? rules->priority_max + 1 : 1;
+	if (queue->losses == NULL)
+		queue->losses = wh_heap_zalloc(queue->shard->heap, sizeof(*queue->losses));
+	return queue->losses;
+}
+
+struct wh_shard_queue *wh_shard_queue_create(struct wh_shard *shard,
+					     const struct wh_mail_query *mail,
+					     struct wh_queue_rules *rules)
+{
+	uint16_t lanes = rules != NULL ? wh_rules_lanes(rules) : 1;
 	struct wh_shard_queue *queue =
 		wh_heap_alloc(shard->heap, sizeof(*queue) + lanes * sizeof(queue->lanes[0]));
 
 	*queue = (struct wh_shard_queue){ .id = mail->queue,
 					  .key = mail->key,
 					  .durable = mail->durable,
+					  .is_quorum = rules != NULL && rules->is_quorum,
+					  .flowed_us = shard->now_us,
 					  .shard = shard,
 					  .rules = rules,
 					  .meter.latest.at_us = shard->now_us,
@@ -132,13 +174,24 @@ static void create_queue(struct wh_shard *shard, const struct wh_mail_query *mai
 	wh_list_init(&queue->consumers);
 	wh_list_init(&queue->gets);
 	wh_timer_init(&queue->expiry, on_expiry);
-	wh_idmap_put(&shard->queues, shard->heap, queue->id, queue);
+	return queue;
 }
 
-static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
+/* Discards the messages that are neither ready nor unacknowledged. */
+static void purge_waiting(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	if (queue->retries != NULL)
 		wh_queue_purge_delayed(shard, queue);
+	if (queue->forwarder != NULL)
+		wh_forwarder_purge(shard, queue);
+	if (queue->deferred != NULL)
+		wh_deferred_purge(shard, queue);
+}
+
+/* As in RabbitMQ, the dead letters in its spool stay. */
+static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	purge_waiting(shard, queue);
 	if (queue->stored != NULL)
 		wh_stored_purge(shard, queue);
 	for (uint16_t lane = 0; lane < queue->lane_count; lane++)
@@ -148,22 +201,30 @@ static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 		wh_retries_tidy(shard, queue);
 }
 
+static void destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	purge_waiting(shard, queue);
+	if (queue->stored != NULL)
+		wh_stored_destroy(shard, queue);
+	purge(shard, queue);
+	wh_list_remove(&queue->stirred_link);
+	wh_timer_stop(&queue->expiry);
+	wh_heap_free(shard->heap, queue->deferred);
+	wh_heap_free(shard->heap, queue->losses);
+	wh_heap_free(shard->heap, queue->rules);
+	wh_heap_free(shard->heap, queue);
+}
+
 static void delete_queue(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	queue->active = NULL;
 	WH_LIST_FOR_EACH(link, &queue->consumers)
 		wh_consumer_destroy(shard,
 				    WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link));
-	if (queue->retries != NULL)
-		wh_queue_purge_delayed(shard, queue);
-	if (queue->stored != NULL)
-		wh_stored_destroy(shard, queue);
-	purge(shard, queue);
-	wh_list_remove(&queue->stirred_link);
+	if (queue->spool != NULL)
+		destroy(shard, queue->spool);
 	wh_idmap_remove(&shard->queues, shard->heap, queue->id);
-	wh_timer_stop(&queue->expiry);
-	wh_heap_free(shard->heap, queue->rules);
-	wh_heap_free(shard->heap, queue);
+	destroy(shard, queue);
 }
 
 static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, enum wh_query query,
@@ -174,11 +235,14 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 	answer->ready = queue->ready;
 	/* What is delayed cannot be had now, so it is counted only in a holder, or as it goes. */
 	if (query != WH_QUERY_COUNT || wh_queue_holds_delayed(queue))
-		answer->ready += wh_queue_delayed(queue);
+		answer->ready += wh_queue_delayed(queue) + wh_queue_forwarding(queue).count;
+	if (query != WH_QUERY_COUNT)
+		answer->ready += wh_queue_deferred(queue);
 	answer->unacknowledged = queue->unacknowledged;
 	if (query == WH_QUERY_PURGE)
 		purge(shard, queue);
-	else if (query == WH_QUERY_DELETE_IF_EMPTY && answer->ready > 0)
+	else if (query == WH_QUERY_DELETE_IF_EMPTY &&
+		 answer->ready + wh_queue_spooled(queue).count > 0)
 		answer->refused = true;
 	else if (query == WH_QUERY_DELETE || query == WH_QUERY_DELETE_IF_EMPTY)
 		delete_queue(shard, queue);
@@ -187,13 +251,17 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail)
 {
 	struct wh_mail_answer answer = { .ticket = mail->ticket };
-	bool once_synced = mail->query == WH_QUERY_HALT;
+	bool once_synced = false;
 
 	if (mail->query == WH_QUERY_CREATE) {
-		create_queue(shard, mail);
+		wh_idmap_put(
+			&shard->queues, shard->heap, mail->queue,
+			wh_shard_queue_create(shard, mail, copy_rules(shard, WH_MAIL_TAIL(mail))));
 	} else if (mail->query == WH_QUERY_HALT) {
 		shard->halted = true;
+		shard->halt_ticket = mail->ticket;
 		wh_shard_allow_expiries(shard);
+		return;
 	} else if (mail->query != WH_QUERY_SYNC) {
 		struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
 

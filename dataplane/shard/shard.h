@@ -29,10 +29,14 @@ struct wh_shard {
 	/* Of all its queues together. */
 	uint64_t ready, unacknowledged;
 	struct wh_meter meter;
+	struct wh_losses losses[2]; /* of classic queues, and of quorum queues */
 
 	struct wh_journal journal;
 	struct wh_mail_paging paging;
+	uint64_t last_forwarded; /* the sequence of the latest copy that a queue forwarded */
+	size_t batches;          /* of forwarded messages, that await their confirms */
 	bool halted;
+	wh_id halt_ticket; /* until it is answered */
 };
 
 void wh_shard_init(struct wh_shard *shard, struct wh_post *post, struct wh_wheel *wheel,
@@ -44,6 +48,8 @@ void wh_shard_finish_turn(struct wh_shard *shard);
 void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail);
 void wh_shard_publish_one(struct wh_shard *shard, const struct wh_mail_publish *mail);
 
+void wh_shard_mark_passed(struct wh_shard *shard, const struct wh_mail_mark *mail);
+void wh_shard_refused(struct wh_shard *shard, const struct wh_mail_refused *mail);
 void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail);
 void wh_shard_rules(struct wh_shard *shard, const struct wh_mail_rules *mail);
 

@@ -5,13 +5,25 @@
 /* Long enough for a client that polls with basic.get to come back. */
 #define IDLE_US WH_SECOND_US
 
+/* The front, unless a suspect has been put behind others. */
+static struct wh_place oldest_of(const struct wh_backlog *lane)
+{
+	struct wh_place oldest = wh_backlog_front(lane);
+
+	for (size_t at = 0; at < lane->returned.count; at++) {
+		if (lane->returned.entries[at].position < wh_place_position(oldest))
+			oldest = lane->returned.entries[at].place;
+	}
+	return oldest;
+}
+
 /* Nothing is unacknowledged or delayed, so all that is live from its front on is ready. */
 static void shed(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane)
 {
 	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
 
 	if (lane->ready == 0 || stored->live.count != lane->ready + stored->away.count ||
-	    !wh_place_message(wh_backlog_front(lane))->has_number ||
+	    !wh_place_message(oldest_of(lane))->has_number ||
 	    stored->live.body_bytes - stored->away.body_bytes +
 			    lane->ready * WH_MESSAGE_OVERHEAD_BYTES <=
 		    shard->paging.idle_bytes)
@@ -21,8 +33,7 @@ static void shed(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh
 		stored->sweep.from = 0;
 		stored->sweep.due_us = 0;
 	}
-	wh_lane_page_out(queue, stored,
-			 wh_message_number(wh_place_message(wh_backlog_front(lane))));
+	wh_lane_page_out(queue, stored, wh_message_number(wh_place_message(oldest_of(lane))));
 	stored->away = stored->live;
 	stored->away_persistent = stored->live_persistent;
 	stored->was_shed = true;

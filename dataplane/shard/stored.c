@@ -1,6 +1,9 @@
 /* The way into the log: which messages go there, and the news of what became of them. */
 #include "dataplane/shard/stored.h"
 
+#include "dataplane/mail/publish.h"
+#include "dataplane/shard/dead_letter.h"
+
 #define PERSISTENT 2 /* as a delivery mode */
 
 static void on_retry(struct wh_timer *timer, uint64_t now_us)
@@ -37,10 +40,13 @@ static struct wh_stored_lane *stored_lane(struct wh_shard *shard, struct wh_shar
 	return &queue->stored->lanes[priority];
 }
 
-static bool is_persistent(const struct wh_message *message)
+/* For a durable queue. */
+static bool is_persistent(const struct wh_shard_queue *queue, const struct wh_message *message)
 {
 	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
 
+	if (queue->is_quorum)
+		return true;
 	return wh_has_property(&properties, WH_PROPERTY_DELIVERY_MODE) &&
 	       wh_property(&properties, WH_PROPERTY_DELIVERY_MODE).data[0] == PERSISTENT;
 }
@@ -58,7 +64,7 @@ bool wh_queue_spares_log(const struct wh_shard *shard, const struct wh_shard_que
 			 struct wh_bytes messages)
 {
 	while (queue->durable && messages.size > 0) {
-		if (is_persistent(wh_message_at(messages.data)))
+		if (is_persistent(queue, wh_message_at(messages.data)))
 			return false;
 		messages = wh_bytes_from(messages, wh_message_at(messages.data)->bytes);
 	}
@@ -130,7 +136,8 @@ void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struc
 		     const struct wh_message *message, uint64_t deadline_us, wh_id publisher)
 {
 	struct wh_trailer trailer = { deadline_us, .born_us = shard->now_us,
-				      .persistent = queue->durable && is_persistent(message) };
+				      .persistent =
+					      queue->durable && is_persistent(queue, message) };
 	bool stays = queue->key == 0 || stays_in_memory(shard, queue, lane);
 
 	if (stays && !trailer.persistent) {
@@ -169,8 +176,8 @@ void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struc
 		wh_journal_note_publisher(&shard->journal, publisher, trailer.persistent);
 }
 
-void wh_lane_log_drop(struct wh_shard *shard, struct wh_stored_lane *stored, uint64_t number,
-		      const struct wh_message *message, uint64_t dead_letter_shards)
+static void log_drop(struct wh_shard *shard, struct wh_stored_lane *stored, uint64_t number,
+		     const struct wh_message *message, uint64_t dead_letter_shards)
 {
 	struct wh_drafts *drafts = &stored->drafts;
 	struct wh_tally tally = { message->persistent, message->persistent * message->body_bytes };
@@ -185,14 +192,38 @@ void wh_lane_log_drop(struct wh_shard *shard, struct wh_stored_lane *stored, uin
 				tally);
 }
 
+bool wh_lane_bury_logged(struct wh_shard *shard, struct wh_shard_queue *queue, uint8_t priority,
+			 const struct wh_stored_message *logged, enum wh_death reason)
+{
+	uint8_t *body;
+	uint64_t shards;
+	struct wh_message *message =
+		wh_queue_may_expire(shard, queue, true)
+			? wh_message_create(shard->post, logged->route, logged->properties,
+					    logged->body.size, 1, &body)
+			: NULL;
+
+	if (message == NULL)
+		return false;
+	wh_copy(body, logged->body);
+	message->persistent = logged->persistent;
+
+	bool is_buried = wh_dead_letter(shard, queue, message, reason, &shards);
+
+	if (is_buried)
+		log_drop(shard, &queue->stored->lanes[priority], logged->number, message, shards);
+	wh_message_destroy(shard->post, message);
+	return is_buried;
+}
+
 void wh_queue_log_drop(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
 		       uint64_t dead_letter_shards)
 {
 	const struct wh_message *message = wh_place_message(place);
 
 	if (message->has_number)
-		wh_lane_log_drop(shard, &queue->stored->lanes[place.chunk->priority],
-				 wh_message_number(message), message, dead_letter_shards);
+		log_drop(shard, &queue->stored->lanes[place.chunk->priority],
+			 wh_message_number(message), message, dead_letter_shards);
 }
 
 void wh_queue_log_requeue(struct wh_shard *shard, struct wh_shard_queue *queue,
@@ -227,6 +258,10 @@ void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 void wh_shard_restore(struct wh_shard *shard, const struct wh_mail_restore *mail)
 {
 	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
+
+	if (mail->is_spool)
+		queue = wh_queue_spool(shard, queue);
+
 	struct wh_stored_lane *stored = stored_lane(shard, queue, mail->priority);
 
 	stored->next_number = stored->restored_end = mail->next_number;

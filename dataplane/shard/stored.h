@@ -77,9 +77,10 @@ void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struc
 /* Ends its being paged out, when all but the tail has been loaded. */
 void wh_lane_rejoin(struct wh_shard_queue *queue, uint8_t priority);
 
-/* Tells the log that a message is gone, whose dead letters, if any, went to these shards. */
-void wh_lane_log_drop(struct wh_shard *shard, struct wh_stored_lane *stored, uint64_t number,
-		      const struct wh_message *message, uint64_t dead_letter_shards);
+/* Dead-letters a message that has been read and is in no backlog, and logs that it is gone. Returns
+ * false if it has to wait. */
+bool wh_lane_bury_logged(struct wh_shard *shard, struct wh_shard_queue *queue, uint8_t priority,
+			 const struct wh_stored_message *logged, enum wh_death reason);
 
 void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue);
 

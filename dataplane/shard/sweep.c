@@ -1,7 +1,6 @@
 /* Expires messages that are on disk, behind one that has not expired. Memory has no index of them,
  * so the lane is read through, and then rests in proportion. Where deadlines rise with the order of
  * arrival, as with x-message-ttl alone, that is needed only once after a restart. */
-#include "dataplane/mail/publish.h"
 #include "dataplane/shard/loaded.h"
 #include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
@@ -41,24 +40,14 @@ static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue,
 		   struct wh_stored_lane *stored, const struct wh_stored_message *logged)
 {
 	struct wh_tally tally = { 1, logged->body.size };
-	uint8_t *body;
-	struct wh_message *message =
-		wh_queue_may_expire(shard, queue, true)
-			? wh_message_create(shard->post, logged->route, logged->properties,
-					    logged->body.size, 1, &body)
-			: NULL;
 
-	if (message == NULL)
+	if (queue->deferred != NULL ||
+	    !wh_lane_bury_logged(shard, queue, stored->tail.priority, logged, WH_DEATH_EXPIRED))
 		return false;
-	wh_copy(body, logged->body);
-	message->persistent = logged->persistent;
 	wh_tally_subtract(&stored->away, tally);
 	if (logged->persistent)
 		wh_tally_subtract(&stored->away_persistent, tally);
 	wh_queue_count_ready(shard, queue, -1, -(uint64_t)logged->body.size);
-	wh_lane_log_drop(shard, stored, logged->number, message,
-			 wh_dead_letter(shard, queue, message, WH_DEATH_EXPIRED));
-	wh_message_destroy(shard->post, message);
 	if (queue->retries != NULL)
 		wh_retries_forget_logged(shard, queue, logged->number, stored->tail.priority);
 	stored->was_shed = true;

@@ -1,0 +1,203 @@
+/* Dead messages whose dead letters have no room yet. They are set aside so that the live ones
+ * behind them can be delivered, and this must itself take next to no memory and no disk. So
+ * neighbours share one record, and a message that is in the log stays only there until it is read
+ * again. */
+#include "dataplane/shard/dead_letter.h"
+#include "dataplane/shard/loaded.h"
+#include "dataplane/shard/stored.h"
+
+#define FAILED_US WH_SECOND_US
+#define PUT_OFF_US (20 * WH_MILLISECOND_US)
+#define LOAD_DIVISOR 4 /* of a block, which is read at a time */
+
+/* Messages that lie next to each other, in a chunk or else in the log, and died for one reason. */
+struct run {
+	struct wh_list link;
+	struct wh_place places; /* without a chunk if they are in the log */
+	uint64_t first_number;
+	struct wh_tally all, persistent;
+	enum wh_death reason;
+	uint8_t priority;
+};
+
+static struct run *run_at(struct wh_list *link)
+{
+	return WH_CONTAINER_OF(link, struct run, link);
+}
+
+static bool continues(const struct run *run, const struct run *next)
+{
+	if (run->reason != next->reason || run->priority != next->priority ||
+	    run->places.chunk != next->places.chunk)
+		return false;
+	return run->places.chunk != NULL
+		       ? run->places.offset + run->places.bytes == next->places.offset
+		       : run->first_number + run->all.count == next->first_number;
+}
+
+static void append(struct wh_shard *shard, struct wh_deferred *deferred, const struct run *next)
+{
+	struct run *last = wh_list_empty(&deferred->runs) ? NULL : run_at(deferred->runs.prev);
+
+	deferred->count++;
+	if (last != NULL && continues(last, next)) {
+		last->places.bytes += next->places.bytes;
+		wh_tally_add(&last->all, next->all);
+		wh_tally_add(&last->persistent, next->persistent);
+		return;
+	}
+	last = wh_heap_alloc(shard->heap, sizeof(*last));
+	*last = *next;
+	wh_list_append(&deferred->runs, &last->link);
+}
+
+void wh_queue_defer(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		    enum wh_death reason)
+{
+	const struct wh_message *message = wh_place_message(place);
+	struct run run = { .all = { 1, message->body_bytes },
+			   .reason = reason,
+			   .priority = place.chunk->priority };
+
+	if (queue->deferred == NULL) {
+		queue->deferred = wh_heap_zalloc(shard->heap, sizeof(*queue->deferred));
+		wh_list_init(&queue->deferred->runs);
+		wh_queue_review(queue);
+		wh_list_join(&shard->stirred, &queue->stirred_link); /* for its timer */
+	}
+	if (queue->retries != NULL)
+		wh_retries_forget(shard, queue, place);
+	if (message->persistent)
+		run.persistent = run.all;
+	if (message->has_number) {
+		run.first_number = wh_message_number(message);
+		wh_place_discard(place, shard->post);
+	} else {
+		run.places = place;
+	}
+	append(shard, queue->deferred, &run);
+}
+
+/* NULL if none is left. */
+static struct run *first_run(const struct wh_deferred *deferred)
+{
+	return wh_list_empty(&deferred->runs) ? NULL : run_at(deferred->runs.next);
+}
+
+static void remove_first(struct wh_shard *shard, struct wh_deferred *deferred, uint64_t count)
+{
+	struct run *run = first_run(deferred);
+
+	deferred->count -= count;
+	run->first_number += count;
+	run->all.count -= count;
+	if (run->all.count == 0)
+		wh_heap_free(shard->heap, run_at(wh_list_pop(&deferred->runs)));
+}
+
+/* For a first run that is in memory. */
+static void discard_first(struct wh_shard *shard, struct wh_deferred *deferred)
+{
+	struct wh_place *places = &first_run(deferred)->places;
+	struct wh_place place = wh_place_at(places->chunk, places->offset);
+
+	places->offset += place.bytes;
+	places->bytes -= place.bytes;
+	wh_place_discard(place, shard->post);
+	remove_first(shard, deferred, 1);
+}
+
+/* It asks once all is synced, since the messages may not have reached the disk yet. */
+static void load(struct wh_shard *shard, struct wh_shard_queue *queue, const struct run *run)
+{
+	struct wh_mail_load request = { queue->id, wh_lane_key(queue->key, run->priority),
+					run->first_number,
+					shard->journal.block_bytes / LOAD_DIVISOR,
+					.for_deferred = true };
+
+	queue->deferred->is_loading = true;
+	wh_journal_send(&shard->journal, shard->post->control, WH_MAIL_LOAD,
+			wh_bytes_of(&request, sizeof(request)), false);
+}
+
+uint64_t wh_deferred_resume(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct wh_deferred *deferred = queue->deferred;
+	const struct run *run;
+	uint64_t shards;
+
+	while (!deferred->is_loading && (run = first_run(deferred)) != NULL) {
+		bool is_logged = run->places.chunk == NULL;
+
+		if (shard->now_us < deferred->rests_until_us ||
+		    !wh_queue_may_expire(shard, queue, is_logged))
+			return WH_MAX(shard->now_us + 1, deferred->rests_until_us);
+		if (is_logged)
+			load(shard, queue, run);
+		else if (wh_dead_letter(shard, queue, wh_place_message(run->places), run->reason,
+					&shards))
+			discard_first(shard, deferred);
+		else
+			deferred->rests_until_us = shard->now_us + FAILED_US;
+	}
+	if (deferred->is_loading)
+		return WH_NEVER;
+	wh_heap_free(shard->heap, deferred);
+	queue->deferred = NULL;
+	wh_queue_review(queue);
+	return WH_NEVER;
+}
+
+void wh_deferred_take_load(struct wh_shard *shard, struct wh_shard_queue *queue,
+			   struct wh_load *load)
+{
+	struct wh_deferred *deferred = queue->deferred;
+	uint8_t priority = (uint8_t)load->request.lane_key;
+	struct wh_load_cursor cursor = { load, UINT64_MAX };
+	uint64_t count = deferred->count;
+	struct wh_stored_message message;
+	struct run *run;
+
+	while (!load->failed && (run = first_run(deferred)) != NULL && run->places.chunk == NULL &&
+	       run->priority == priority && wh_load_next(&cursor, &message)) {
+		struct wh_tally tally = { 1, message.body.size };
+
+		if (message.number < run->first_number)
+			continue;
+		if (message.number > run->first_number ||
+		    !wh_lane_bury_logged(shard, queue, priority, &message, run->reason))
+			break;
+		run->all.body_bytes -= tally.body_bytes;
+		if (message.persistent)
+			wh_tally_subtract(&run->persistent, tally);
+		remove_first(shard, deferred, 1);
+	}
+	if (deferred->count == count)
+		deferred->rests_until_us =
+			shard->now_us +
+			(load->failed || load->damaged != NULL ? FAILED_US : PUT_OFF_US);
+	deferred->is_loading = false;
+	wh_list_join(&shard->stirred, &queue->stirred_link);
+}
+
+/* It leaves `deferred` itself, since a load may be under way. */
+void wh_deferred_purge(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	const struct run *run;
+
+	while ((run = first_run(queue->deferred)) != NULL) {
+		if (run->places.chunk != NULL) {
+			discard_first(shard, queue->deferred);
+			continue;
+		}
+
+		struct wh_stored_lane *stored = &queue->stored->lanes[run->priority];
+
+		wh_tally_subtract(&stored->live, run->all);
+		wh_tally_subtract(&stored->live_persistent, run->persistent);
+		wh_journal_drop(&shard->journal, &stored->drafts,
+				(struct wh_number_run){ run->first_number, run->all.count },
+				run->persistent);
+		remove_first(shard, queue->deferred, run->all.count);
+	}
+}

@@ -1,0 +1,80 @@
+/* Finds the message that kills its workers, on a queue with a delivery limit.
+ *
+ * When a worker goes with several messages, any of them may be why, or none. So none of them is
+ * dead-lettered then. A message becomes a suspect at its second crash, or when it would otherwise
+ * have been dead-lettered. A suspect goes to a connection that holds nothing else of its queue, and
+ * that gets nothing else meanwhile, so the next death can be blamed on it.
+ *
+ * Workers also sit on messages for good reasons. A connection that has held one for longer than our
+ * patience is served as usual, and no suspect that it holds in company is blamed. If that worker
+ * dies after all, the suspect that it sat on is tried after the others, and for twice as long. So
+ * a message that is slow to kill is still caught alone in the end. */
+#include "dataplane/shard/retry.h"
+
+#define CRASHES_TO_SUSPECT 2
+#define PATIENCE_US WH_SECOND_US
+#define OVERTIMES_MAX 11 /* which gives half an hour, as the usual timeout for an ack does */
+
+static uint64_t patience_us(const struct wh_attempts *suspect)
+{
+	return suspect != NULL ? PATIENCE_US << suspect->overtimes : 0;
+}
+
+void wh_isolation_end(struct wh_shard *shard, struct wh_shard_queue *queue,
+		      struct wh_attempts *attempts)
+{
+	if (attempts->session == 0)
+		return;
+	wh_idmap_remove(&queue->retries->isolations, shard->heap, attempts->session);
+	attempts->session = 0;
+	wh_queue_stir(shard, queue);
+}
+
+bool wh_isolation_admit(struct wh_shard *shard, const struct wh_shard_consumer *consumer,
+			struct wh_attempts *next)
+{
+	struct wh_shard_queue *queue = consumer->queue;
+	struct wh_retries *retries = queue->retries;
+	wh_id session = consumer->channel->session;
+	struct wh_attempts *isolated = wh_idmap_get(&retries->isolations, session);
+	/* What needs no ack cannot come back, whoever dies. */
+	struct wh_attempts *suspect = !consumer->no_ack && wh_is_suspect(queue, next) ? next : NULL;
+
+	if (isolated == NULL && suspect == NULL)
+		return true;
+
+	uint64_t held_us = wh_queue_longest_held_us(queue, session);
+	uint64_t wait_us = WH_MAX(patience_us(isolated), patience_us(suspect));
+
+	if (suspect != NULL && held_us == WH_NEVER) {
+		suspect->session = session;
+		wh_idmap_put(&retries->isolations, shard->heap, session, suspect);
+		return true;
+	}
+	if (held_us < wait_us) {
+		retries->patience_ends_us =
+			WH_MIN(retries->patience_ends_us, shard->now_us + wait_us - held_us);
+		return false;
+	}
+	if (isolated != NULL) {
+		wh_isolation_end(shard, queue, isolated);
+		isolated->has_company = true;
+		isolated->overtimes += isolated->overtimes < OVERTIMES_MAX;
+	}
+	if (suspect != NULL)
+		suspect->has_company = true;
+	return true;
+}
+
+bool wh_attempts_judge(const struct wh_shard_queue *queue, struct wh_attempts *attempts,
+		       struct wh_return why)
+{
+	bool is_to_blame = !why.among_others || (attempts->is_suspect && !attempts->has_company);
+	bool is_spared = !is_to_blame && attempts->count > WH_MAX(queue->rules->delivery_limit, 1);
+
+	attempts->has_company = false;
+	attempts->crashes += why.how == WH_RETURN_LOST && attempts->crashes < CRASHES_TO_SUSPECT;
+	attempts->is_suspect |= wh_queue_has_delivery_limit(queue) &&
+				(attempts->crashes == CRASHES_TO_SUSPECT || is_spared);
+	return is_to_blame;
+}
