@@ -1,10 +1,12 @@
 """From a card that the kernel owns to one that is the broker's. These come first, in this order."""
 
-from appliance import OPTIONS
+from appliance import all_options
 from checks import equal, holds
 from guest import PCI_ADDRESS
 from harness import case
 from rig import PATIENCE_SECONDS
+
+OPTIONS = all_options("")
 
 
 @case
