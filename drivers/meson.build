@@ -3,7 +3,7 @@ subdir('dpdk')
 kernel_drivers = declare_dependency(
   dependencies: [base, threads],
   link_with: static_library('kernel_drivers',
-    'host/host.c', 'socket/listen.c', 'socket/sockets.c',
+    'host/host.c', 'socket/listen.c', 'socket/liveness.c', 'socket/sockets.c',
     dependencies: [base, threads]))
 
 liburing = dependency('liburing', version: '>= 2.3')

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "drivers/socket/liveness.h"
 #include "drivers/socket/private.h"
 
 #define EVENTS_PER_TURN 64
@@ -33,6 +34,8 @@ struct connection {
 	bool broken;      /* and so no longer in epoll */
 	struct wh_list link, due_link;
 	struct wh_timer linger; /* resets a peer that does not finish our close */
+	struct wh_timer look;   /* runs while the kernel may have data for the peer */
+	struct wh_liveness liveness;
 };
 
 static void make_due(struct wh_stream *stream)
@@ -80,6 +83,33 @@ static void on_linger(struct wh_timer *timer, uint64_t now_us)
 	abort_stream(&WH_CONTAINER_OF(timer, struct connection, linger)->stream);
 }
 
+static void end_input(struct connection *connection, enum wh_stream_end how)
+{
+	connection->input_ended = true;
+	if (how == WH_STREAM_BROKEN) {
+		connection->broken = connection->output_ended = true;
+		epoll_ctl(connection->sockets->epoll, EPOLL_CTL_DEL, connection->fd, NULL);
+	}
+	make_due(&connection->stream);
+	if (connection->fate == IN_USE)
+		connection->handler->ended(connection->stream.owner, how);
+}
+
+static void on_look(struct wh_timer *timer, uint64_t now_us)
+{
+	struct connection *connection = WH_CONTAINER_OF(timer, struct connection, look);
+
+	if (connection->broken)
+		return;
+
+	enum wh_peer_state peer = wh_liveness_look(&connection->liveness, connection->fd);
+
+	if (peer == WH_PEER_GONE)
+		end_input(connection, WH_STREAM_BROKEN);
+	else if (peer == WH_PEER_AWAITED)
+		wh_timer_set(connection->sockets->wheel, timer, now_us + WH_LIVENESS_INTERVAL_US);
+}
+
 static struct wh_endpoint endpoint_of(const union wh_socket_address *address)
 {
 	const struct sockaddr_in *ipv4 = &address->ipv4;
@@ -113,6 +143,7 @@ static struct connection *adopt(struct wh_sockets *sockets, const struct wh_stre
 		return NULL;
 	}
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	wh_liveness_keep_alive(fd);
 	getsockname(fd, &local.any, &local_bytes);
 	*connection = (struct connection){
 		.stream = { &stream_ops, .peer = endpoint_of(peer), .local = endpoint_of(&local) },
@@ -125,6 +156,7 @@ static struct connection *adopt(struct wh_sockets *sockets, const struct wh_stre
 	wh_list_init(&connection->due_link);
 	wh_list_append(&sockets->connections, &connection->link);
 	wh_timer_init(&connection->linger, on_linger);
+	wh_timer_init(&connection->look, on_look);
 	return connection;
 }
 
@@ -132,11 +164,12 @@ static void destroy(struct connection *connection)
 {
 	struct linger reset = { .l_onoff = 1 };
 
-	if (connection->fate == ABORTED)
+	if (connection->fate == ABORTED || connection->broken)
 		setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 	close(connection->fd);
 	wh_sendq_clear(&connection->stream.out);
 	wh_timer_stop(&connection->linger);
+	wh_timer_stop(&connection->look);
 	wh_list_remove(&connection->link);
 	wh_list_remove(&connection->due_link);
 	wh_heap_free(connection->sockets->heap, connection);
@@ -158,18 +191,6 @@ void wh_sockets_take_accepted(struct wh_socket_listener *listener, int fd,
 
 	if (connection != NULL)
 		announce(connection);
-}
-
-static void end_input(struct connection *connection, enum wh_stream_end how)
-{
-	connection->input_ended = true;
-	if (how == WH_STREAM_BROKEN) {
-		connection->broken = connection->output_ended = true;
-		epoll_ctl(connection->sockets->epoll, EPOLL_CTL_DEL, connection->fd, NULL);
-	}
-	make_due(&connection->stream);
-	if (connection->fate == IN_USE)
-		connection->handler->ended(connection->stream.owner, how);
 }
 
 static bool has_room(const struct connection *connection)
@@ -236,7 +257,7 @@ bool wh_sockets_receive(struct wh_sockets *sockets, uint64_t now_us)
 	return count > 0;
 }
 
-static void send_some(struct connection *connection)
+static void send_some(struct connection *connection, uint64_t now_us)
 {
 	struct wh_stream *stream = &connection->stream;
 	struct iovec pieces[PIECES_PER_SEND];
@@ -257,6 +278,9 @@ static void send_some(struct connection *connection)
 		connection->output_ended = true;
 	if (sent > 0)
 		wh_sendq_drop(&stream->out, (size_t)sent);
+	if (sent > 0 && !wh_timer_running(&connection->look))
+		wh_timer_set(connection->sockets->wheel, &connection->look,
+			     now_us + WH_LIVENESS_INTERVAL_US);
 	connection->output_full = wh_sendq_bytes(&stream->out) > 0;
 	if (sent > 0 && stream->wants_sent && connection->fate == IN_USE)
 		connection->handler->sent(stream->owner);
@@ -281,7 +305,7 @@ static void attend(struct connection *connection, uint64_t now_us)
 
 	if (connection->fate != ABORTED && wh_sendq_bytes(out) > 0 && !connection->output_full &&
 	    !connection->output_ended)
-		send_some(connection);
+		send_some(connection, now_us);
 	if (connection->output_ended) {
 		wh_sendq_clear(out);
 		connection->output_full = false;
