@@ -21,7 +21,7 @@ subdir('drivers')
 subdir('control')
 subdir('perf')
 
-executable('wirehare', daemon_sources,
+executable('wirehare', daemon_sources, 'control/daemon/first_user.c',
   dependencies: [control, doctor_command, start_up, kernel_drivers, dpdk_driver, disk_driver,
                  tls_driver, definitions, http, dependency('libsystemd')],
   install: true)

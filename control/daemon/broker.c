@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "control/daemon/first_user.h"
 #include "control/daemon/log.h"
 #include "control/daemon/transports.h"
 #include "control/store/open.h"
@@ -144,7 +145,8 @@ static bool open_store(struct wh_broker *broker)
 	};
 
 	if (wh_store_open(worker->control, &settings, wh_host_now_us(), error))
-		return true;
+		return wh_first_user_check(worker->control, broker->settings->data_dir,
+					   broker->settings->definitions_path != NULL);
 	wh_log("%s", error);
 	return false;
 }

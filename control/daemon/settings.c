@@ -166,6 +166,7 @@ static void gather(struct wh_draft *draft, int argc, char **argv)
 		.cpu_count = 1,
 		.consumer_timeout_ms = DEFAULT_CONSUMER_TIMEOUT_MS,
 		.limits.connections = WH_CONNECTIONS_DEFAULT,
+		.tls.intermediates_max = WH_TLS_INTERMEDIATES_DEFAULT,
 		.admin_socket_is_default = true,
 		.heartbeat_s = DEFAULT_HEARTBEAT_S,
 	};
@@ -180,8 +181,10 @@ static void gather(struct wh_draft *draft, int argc, char **argv)
 		wh_config_file_read(&draft->file);
 		wh_draft_apply_keys(draft);
 	}
-	if (draft->file.error_count == 0)
+	if (draft->file.error_count == 0) {
+		wh_draft_apply_environment(draft);
 		wh_draft_combine_keys(draft);
+	}
 	if (draft->file.error_count > 0)
 		exit(WH_EXIT_USAGE);
 	if (rest < argc) {

@@ -11,6 +11,7 @@
 /* Forward secrecy and authenticated encryption only, the fastest first. */
 #define CIPHERS_1_2 "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20"
 #define CIPHERS_1_3 "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
+#define CIPHER_LIST_BYTES 512 /* for all the names of either */
 
 /* A client's chain is kept for as long as its connection. */
 #define PEER_CHAIN_BYTES_MAX (32 * WH_KIB)
@@ -113,8 +114,47 @@ static bool ask_for_certificates(SSL_CTX *ssl, const struct wh_tls_settings *set
 	if (settings->verify == WH_TLS_VERIFY_NONE)
 		return true;
 	SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER | insist, NULL);
+	SSL_CTX_set_verify_depth(ssl, (int)settings->intermediates_max);
 	SSL_CTX_set_client_CA_list(ssl, SSL_load_client_CA_file(settings->ca_file));
 	return true;
+}
+
+static bool is_listed(const SSL_CIPHER *cipher, const char *const *names)
+{
+	for (; *names != NULL; names++) {
+		if (strcmp(*names, SSL_CIPHER_get_name(cipher)) == 0 ||
+		    strcmp(*names, SSL_CIPHER_standard_name(cipher)) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* The operator's list can only take ciphers away. A version that is left with none goes too. */
+static bool narrow_ciphers(SSL_CTX *ssl, const struct wh_tls_settings *settings, char *error)
+{
+	STACK_OF(SSL_CIPHER) *ours = SSL_CTX_get_ciphers(ssl);
+	char for_1_2[CIPHER_LIST_BYTES] = "", for_1_3[CIPHER_LIST_BYTES] = "";
+
+	for (int at = 0; at < sk_SSL_CIPHER_num(ours); at++) {
+		const SSL_CIPHER *cipher = sk_SSL_CIPHER_value(ours, at);
+		bool is_1_3 = SSL_CIPHER_get_kx_nid(cipher) == NID_kx_any;
+		char *list = is_1_3 ? for_1_3 : for_1_2;
+		size_t used = strlen(list);
+
+		if (is_listed(cipher, settings->ciphers) &&
+		    !(is_1_3 ? settings->refuses_1_3 : settings->refuses_1_2))
+			snprintf(list + used, CIPHER_LIST_BYTES - used, "%s%s", used > 0 ? ":" : "",
+				 SSL_CIPHER_get_name(cipher));
+	}
+	if (*for_1_2 == '\0' && *for_1_3 == '\0')
+		return refuse(error, "ciphers in", "ssl_options.ciphers",
+			      "none is served in these versions; list one with AES-GCM or "
+			      "ChaCha20-Poly1305, and for TLS 1.2 with ECDHE");
+	return ((*for_1_2 != '\0' ? SSL_CTX_set_cipher_list(ssl, for_1_2)
+				  : SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION)) == 1 &&
+		(*for_1_3 != '\0' ? SSL_CTX_set_ciphersuites(ssl, for_1_3)
+				  : SSL_CTX_set_max_proto_version(ssl, TLS1_2_VERSION)) == 1) ||
+	       refuse(error, "ciphers in", "ssl_options.ciphers", openssl_reason());
 }
 
 /* Sessions are not resumed, so each connection is judged by the authorities of the moment. */
@@ -166,7 +206,9 @@ struct wh_tls_context *wh_tls_server_context(const struct wh_tls_settings *setti
 	return conclude(context,
 			load_certificate(context->ssl, settings->certificate_file, error) &&
 				load_key(context->ssl, settings, error) &&
-				ask_for_certificates(context->ssl, settings, error));
+				ask_for_certificates(context->ssl, settings, error) &&
+				(settings->ciphers == NULL ||
+				 narrow_ciphers(context->ssl, settings, error)));
 }
 
 struct wh_tls_context *wh_tls_client_context(const char *ca_file, const char *host,

@@ -114,7 +114,8 @@ static void establish(struct wh_tls_engine *engine)
 		.cipher = SSL_CIPHER_standard_name(SSL_get_current_cipher(ssl)),
 		.identity = wh_bytes_of(engine->identity, 0),
 	};
-	if (certificate != NULL && SSL_get_verify_result(ssl) == X509_V_OK)
+	if (certificate != NULL && engine->login_from != WH_TLS_LOGIN_NONE &&
+	    SSL_get_verify_result(ssl) == X509_V_OK)
 		engine->security.identity.size =
 			wh_tls_identity(certificate, engine->login_from, engine->identity);
 	ERR_clear_error();

@@ -1,7 +1,10 @@
 /* What the operator asks of TLS. */
 #pragma once
 
+#include "dataplane/base/macros.h"
+
 #define WH_AMQPS_PORT 5671
+#define WH_TLS_INTERMEDIATES_DEFAULT 10
 
 enum wh_tls_verify {
 	WH_TLS_VERIFY_NONE,
@@ -13,6 +16,7 @@ enum wh_tls_verify {
 enum wh_tls_login {
 	WH_TLS_LOGIN_DISTINGUISHED_NAME,
 	WH_TLS_LOGIN_COMMON_NAME,
+	WH_TLS_LOGIN_NONE, /* so EXTERNAL is not offered */
 };
 
 /* Owner: whoever holds it. */
@@ -22,4 +26,6 @@ struct wh_tls_settings {
 	enum wh_tls_verify verify;
 	enum wh_tls_login login_from;
 	bool refuses_1_2, refuses_1_3;
+	const char *const *ciphers; /* those that may be served, up to a NULL; or NULL for all */
+	uint64_t intermediates_max; /* between a client's certificate and a trusted one */
 };

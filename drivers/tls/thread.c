@@ -114,7 +114,7 @@ static void serve(struct wh_tls *tls, struct wh_tls_engine *engine)
 	if (engine->state == WH_TLS_OVER)
 		bury(tls, engine);
 	else if (engine->state == WH_TLS_ESTABLISHED && tls->context->is_server &&
-		 engine->security.identity.size == 0 &&
+		 engine->security.identity.size == 0 && engine->login_from != WH_TLS_LOGIN_NONE &&
 		 SSL_get0_peer_certificate(engine->ssl) != NULL)
 		tell(tls, &engine->peer, "cannot use EXTERNAL",
 		     "the name in its certificate is missing, or over 255 bytes");

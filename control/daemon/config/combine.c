@@ -91,42 +91,78 @@ static void combine_tls(struct wh_draft *draft)
 				      : WH_TLS_VERIFY_OPTIONAL;
 }
 
-/* Refuses a list of the keys PREFIX.* that leaves out something that cannot be turned off. */
-static void require_listed(struct wh_config_file *file, const char *prefix, const char *value,
-			   const char *instead)
+/* The last line whose key starts with `prefix`, and has `word` in its value unless that is NULL. */
+static const struct wh_config_line *find_line(const struct wh_config_file *file, const char *prefix,
+					      const char *word)
 {
-	const struct wh_config_line *last = NULL;
+	for (unsigned at = file->line_count; at-- > 0;) {
+		const struct wh_config_line *line = &file->lines[at];
 
-	for (unsigned at = 0; at < file->line_count; at++) {
-		if (strncmp(file->lines[at].key, prefix, strlen(prefix)) != 0)
-			continue;
-		last = &file->lines[at];
-		if (strcasestr(last->value, value) != NULL)
-			return;
+		if (strncmp(line->key, prefix, strlen(prefix)) == 0 &&
+		    (word == NULL || strcasestr(line->value, word) != NULL))
+			return line;
 	}
-	if (last != NULL)
+	return NULL;
+}
+
+/* Refuses a list of the keys PREFIX.* that leaves out something that cannot be turned off. */
+static void require_listed(struct wh_config_file *file, const char *prefix, bool is_listed,
+			   const char *what, const char *instead)
+{
+	const struct wh_config_line *last = find_line(file, prefix, NULL);
+
+	if (last != NULL && !is_listed)
 		wh_config_error(file, last->number,
 				"%s* leaves out %s, but %s. Remove these lines to accept that",
-				prefix, value, instead);
+				prefix, what, instead);
+}
+
+static void check_lists(struct wh_draft *draft)
+{
+	struct wh_config_file *file = &draft->file;
+	const char *mechanisms = "auth_mechanisms.", *versions = "management.ssl.versions.";
+	const struct wh_config_line *no_metrics =
+		find_line(file, "prometheus.tcp.listener", "none");
+
+	require_listed(file, mechanisms, find_line(file, mechanisms, "PLAIN") != NULL, "PLAIN",
+		       "wirehare accepts the password of any user who has one");
+	require_listed(file, versions, find_line(file, versions, "tlsv1.2") != NULL, "tlsv1.2",
+		       "HTTPS always accepts it");
+	require_listed(file, "default_user_tags.",
+		       find_line(file, "default_user_tags.administrator", NULL) != NULL,
+		       "administrator", "the default user is one");
+	if (no_metrics != NULL && (draft->metrics.ip != NULL || draft->metrics.port != 0))
+		wh_config_error(file, no_metrics->number,
+				"%s contradicts prometheus.tcp.port and prometheus.tcp.ip",
+				no_metrics->key);
+}
+
+static void check_name(struct wh_draft *draft, const char *key, const char *name)
+{
+	if (name != NULL && strlen(name) > WH_SHORTSTR_MAX)
+		wh_draft_refuse(draft, key, "is longer than 255 bytes", NULL);
 }
 
 static void combine_access(struct wh_draft *draft)
 {
 	struct wh_access_settings *access = &draft->settings.access;
-	const struct wh_config_line *user = wh_draft_line(draft, "default_user");
 
 	if (wh_draft_line(draft, "loopback_users") != NULL &&
 	    (draft->confines_guest || draft->loopback_user_count > 0))
 		wh_draft_refuse(draft, "loopback_users", "contradicts", "loopback_users.*");
 	access->loopback_users = draft->loopback_users;
-	if (user != NULL && access->password == NULL && strcmp(access->user, "guest") != 0)
-		wh_config_warn(&draft->file, user->number,
-			       "without default_pass, this administrator's password is guest");
+	check_name(draft, "default_user", access->user);
+	check_name(draft, "default_vhost", access->vhost);
+	/* Only guest is kept to loopback, and may have a password that everybody knows. */
+	if (access->user != NULL && access->password == NULL && strcmp(access->user, "guest") != 0)
+		wh_draft_refuse(draft, "default_user",
+				"needs a password, from default_pass or RABBITMQ_DEFAULT_PASS",
+				NULL);
 	/* As in RabbitMQ: definitions bring their own users, and guest would bypass them. */
 	access->makes_no_user = draft->settings.definitions_path != NULL && access->user == NULL &&
 				access->password == NULL;
-	require_listed(&draft->file, "auth_mechanisms.", "PLAIN",
-		       "wirehare accepts the password of any user who has one");
+	if (wh_draft_has(draft, "auth_mechanisms.*") && !draft->lists_external)
+		draft->settings.tls.login_from = WH_TLS_LOGIN_NONE;
 }
 
 void wh_draft_combine_keys(struct wh_draft *draft)
@@ -137,6 +173,5 @@ void wh_draft_combine_keys(struct wh_draft *draft)
 	combine_memory(draft);
 	combine_tls(draft);
 	combine_access(draft);
-	require_listed(&draft->file, "management.ssl.versions.", "tlsv1.2",
-		       "HTTPS always accepts it");
+	check_lists(draft);
 }

@@ -1,8 +1,8 @@
 /* The settings while they are being read, and where each came from.
  *
  * The command line is read first. The file's keys then fill in what it left open (keys.c), the
- * keys that make up one setting between them are combined (combine.c), and settings.c adds the
- * defaults and checks the whole. */
+ * environment has its say (environment.c), the keys that make up one setting between them are
+ * combined (combine.c), and settings.c adds the defaults and checks the whole. */
 #pragma once
 
 #include "control/daemon/command_line.h"
@@ -37,7 +37,9 @@ struct wh_draft {
 	uint64_t total_memory_bytes;
 	double memory_ratio, disk_free_ratio;
 	bool has_no_tls_listener, verifies_peer, requires_certificate;
-	bool lists_1_2, lists_1_3, confines_guest;
+	bool lists_1_2, lists_1_3, lists_external, confines_guest;
+	const char *ciphers[WH_CONFIG_LINES_MAX + 1];
+	unsigned cipher_count;
 	const char *loopback_users[WH_CONFIG_LINES_MAX + 1];
 	unsigned loopback_user_count;
 	char *eal_arguments[WH_EAL_ARGUMENTS_MAX];
@@ -59,6 +61,9 @@ _Noreturn void wh_draft_refuse(struct wh_draft *draft, const char *culprit, cons
 
 /* keys.c: applies each line of the file, and reports those that it cannot. */
 void wh_draft_apply_keys(struct wh_draft *draft);
+
+/* environment.c: applies RabbitMQ's variables, and exits at one that it cannot. */
+void wh_draft_apply_environment(struct wh_draft *draft);
 
 /* combine.c */
 void wh_draft_combine_keys(struct wh_draft *draft);

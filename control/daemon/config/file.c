@@ -10,7 +10,6 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define KEY_CHARACTERS NAME_CHARACTERS ".-"
-#define VALUE_BYTES_MAX 4096
 
 /* The last two, a no-break space and a byte order mark, come with pasted and joined files. */
 static const char *const blanks[] = { " ", "\t", "\u00a0", "\ufeff" };
@@ -129,13 +128,13 @@ static const char *take_bare(char *text, struct wh_config_line *line)
 	return NULL;
 }
 
-static const char *check_characters(const char *value)
+const char *wh_config_check_characters(const char *value)
 {
 	for (struct wh_bytes rest = wh_text(value); rest.size > 0;) {
 		size_t length = wh_utf8_character(rest);
 
 		if (length == 0)
-			return "the value is not UTF-8; save the file in that encoding";
+			return "the value is not UTF-8; save it in that encoding";
 		if ((rest.data[0] < ' ' && rest.data[0] != '\t') || rest.data[0] == 0x7f)
 			return "the value has a control character";
 		rest = wh_bytes_from(rest, length);
@@ -146,7 +145,7 @@ static const char *check_characters(const char *value)
 /* Replaces each $(NAME) with that variable of the environment. */
 static const char *expand(struct wh_config_file *file, struct wh_config_line *line)
 {
-	char expanded[VALUE_BYTES_MAX + 1], name[VALUE_BYTES_MAX + 1];
+	char expanded[WH_CONFIG_VALUE_BYTES_MAX + 1], name[WH_CONFIG_VALUE_BYTES_MAX + 1];
 	size_t used = 0;
 
 	for (const char *at = line->value; *at != '\0';) {
@@ -163,14 +162,14 @@ static const char *expand(struct wh_config_file *file, struct wh_config_line *li
 			piece = wh_text(variable);
 			at += 2 + length;
 		}
-		if (piece.size > VALUE_BYTES_MAX - used)
+		if (piece.size > WH_CONFIG_VALUE_BYTES_MAX - used)
 			return "the value is longer than 4096 bytes";
 		memcpy(expanded + used, piece.data, piece.size);
 		used += piece.size;
 		at++;
 	}
 	line->value = wh_config_format(file, "%.*s", (int)used, expanded);
-	return check_characters(line->value);
+	return wh_config_check_characters(line->value);
 }
 
 static const char *read_line(struct wh_config_file *file, char *text, unsigned number)

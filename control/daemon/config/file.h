@@ -8,6 +8,7 @@
 
 #define WH_CONFIG_BYTES_MAX (256 * WH_KIB)
 #define WH_CONFIG_LINES_MAX 2048 /* with a key */
+#define WH_CONFIG_VALUE_BYTES_MAX 4096
 
 /* Owner: its file. */
 struct wh_config_line {
@@ -29,6 +30,9 @@ struct wh_config_file {
 
 /* Reads `path`, and reports every malformed line. */
 void wh_config_file_read(struct wh_config_file *file);
+
+/* Returns NULL, or what is wrong with the value. */
+const char *wh_config_check_characters(const char *value);
 
 /* Returns a text that lasts as long as the file. Exits if there is no room. */
 char *wh_config_format(struct wh_config_file *file, const char *format, ...) WH_PRINTF(2, 3);

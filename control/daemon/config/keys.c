@@ -5,6 +5,7 @@
 
 #include "control/daemon/config/draft.h"
 #include "control/daemon/config/foreign.h"
+#include "control/daemon/parse.h"
 
 #define GUESSED_BYTES_MAX 96
 #define EDITS_SHARE 3 /* a guess differs in at most this part of its characters */
@@ -133,24 +134,38 @@ static void refuse_unknown(struct wh_config_file *file, const struct wh_config_l
 				nearest);
 }
 
+static void warn_of_no_effect(struct wh_config_file *file, const struct wh_config_line *line)
+{
+	wh_config_warn(file, line->number, "%s is RabbitMQ's and has no effect here", line->key);
+}
+
+static void judge_guarded(struct wh_config_file *file, const struct wh_config_line *line,
+			  const struct wh_foreign_guard *guard)
+{
+	uint64_t number;
+
+	if (guard->harmless != NULL && fnmatch(guard->harmless, line->value, FNM_EXTMATCH) == 0)
+		return;
+	if (guard->laxer_from != 0 &&
+	    wh_parse_number(line->value, guard->laxer_from, UINT64_MAX, &number))
+		warn_of_no_effect(file, line);
+	else
+		wh_config_error(file, line->number,
+				"wirehare cannot honour %s: %s. Remove the line to accept that",
+				line->key, guard->instead);
+}
+
 static void judge_foreign(struct wh_config_file *file, const struct wh_config_line *line)
 {
 	for (size_t at = 0; at < wh_foreign_guard_count; at++) {
-		const struct wh_foreign_guard *guard = &wh_foreign_guards[at];
-
-		if (!matches(guard->key, line->key))
-			continue;
-		if (guard->harmless == NULL || strcmp(line->value, guard->harmless) != 0)
-			wh_config_error(file, line->number,
-					"%s restricts access in a way that wirehare cannot: %s. "
-					"Remove the line to accept that",
-					line->key, guard->instead);
-		return;
+		if (matches(wh_foreign_guards[at].key, line->key)) {
+			judge_guarded(file, line, &wh_foreign_guards[at]);
+			return;
+		}
 	}
 	for (size_t at = 0; at < wh_foreign_key_count; at++) {
 		if (matches(wh_foreign_keys[at], line->key)) {
-			wh_config_warn(file, line->number,
-				       "%s is RabbitMQ's and has no effect here", line->key);
+			warn_of_no_effect(file, line);
 			return;
 		}
 	}

@@ -49,6 +49,12 @@ static const struct wh_option table[] = {
 	{ "--tls-login-from", "PART", "the user for EXTERNAL: distinguished_name or common_name",
 	  wh_set_tls_login, .key = "ssl_cert_login_from" },
 	{ .key = "ssl_options.versions.*", .read = wh_read_tls_version },
+	{ .key = "ssl_options.ciphers.*", .read = wh_read_cipher },
+	{ .key = "ssl_options.depth",
+	  .value = "N",
+	  AT(tls.intermediates_max),
+	  .highest = UINT8_MAX },
+	{ .key = "auth_mechanisms.*", .read = wh_read_mechanism },
 
 	{ "--http", "HOST:PORT", "serve the API, the page and /metrics", wh_set_http,
 	  PART(http.port), .key = "management.tcp.port", .read = wh_read_http_port },

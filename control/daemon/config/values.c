@@ -1,6 +1,7 @@
 #include "control/daemon/config/values.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
 #include "control/daemon/config/draft.h"
 #include "control/daemon/parse.h"
@@ -99,6 +100,30 @@ const char *wh_read_tls_version(void *context, const struct wh_option *row, cons
 			       draft->line->key);
 	else
 		return "tlsv1.2 or tlsv1.3";
+	return NULL;
+}
+
+const char *wh_read_cipher(void *context, const struct wh_option *row, const char *value)
+{
+	struct wh_draft *draft = context;
+
+	(void)row;
+	draft->ciphers[draft->cipher_count++] = value;
+	draft->settings.tls.ciphers = draft->ciphers;
+	return NULL;
+}
+
+const char *wh_read_mechanism(void *context, const struct wh_option *row, const char *value)
+{
+	struct wh_draft *draft = context;
+
+	(void)row;
+	if (strcasecmp(value, "EXTERNAL") == 0)
+		draft->lists_external = true;
+	else if (strcasecmp(value, "PLAIN") != 0 && strcasecmp(value, "AMQPLAIN") != 0)
+		wh_config_warn(&draft->file, draft->line->number,
+			       "%s has no effect: only PLAIN, AMQPLAIN and EXTERNAL are offered",
+			       draft->line->key);
 	return NULL;
 }
 

@@ -17,6 +17,7 @@ PEM = __file__
 CERTIFICATE = f"ssl_options.certfile = {PEM}\n"
 AUTHORITY = f"{CERTIFICATE}ssl_options.cacertfile = {PEM}\n"
 NIC = "nic.device = net_null0\nnic.address = 192.0.2.1/24\n"
+PASSWORD = f"\ndefault_pass = {SECRET}"
 NO_STORE = "none, so nothing survives a restart"
 MEMORY = "vm_memory_high_watermark"
 
@@ -24,11 +25,13 @@ MEMORY = "vm_memory_high_watermark"
 MEANINGS = [
     ("heartbeat = 1", "", {"amqp": "127.0.0.1:5672", "amqps": None, "http": None, "https": None,
                            "metrics": None, "only from loopback": "guest"}),
-    (f"\ufeff{MEMORY}.absolute=2GB\r\n\r\n \t# note\r\tdefault_user\t =\u00a0zoë b\u00a0 #c", "",
+    (f"\ufeff{MEMORY}.absolute=2GB\r\n\r\n \t# note\r\tdefault_user\t =\u00a0zoë b\u00a0 #c"
+     + PASSWORD, "",
      {"memory": "2000000000 bytes", "first user": "zoë b"}),
-    (f"{MEMORY}.absolute = '2GiB'#\ndefault_user = \" a#'b\" # c", "",
+    (f"{MEMORY}.absolute = '2GiB'#\ndefault_user = \" a#'b\" # c" + PASSWORD, "",
      {"memory": "2147483648 bytes", "first user": " a#'b"}),
-    (f"{MEMORY}.absolute = 2 g\nmax_message_size = 1Mi\ndefault_user = $(WHO)-$(WHO)$(", "",
+    (f"{MEMORY}.absolute = 2 g\nmax_message_size = 1Mi\ndefault_user = $(WHO)-$(WHO)$("
+     + PASSWORD, "",
      {"memory": "2000000000 bytes", "largest message": "1048576 bytes", "first user": "me-me$("}),
     (f"{MEMORY}.relative = 0.25\ntotal_memory_available_override_value = 4GB\ndata_dir = d\n"
      "disk_free_limit.relative = 1.5", "",
@@ -97,11 +100,25 @@ BAD_LINES = [
     ("cluster_name = \x1b[2J", "control character"),
     ("cluster_name = caf\udce9", "not UTF-8"),
     ("cluster_name = " + "x" * 5000, "longer than"),
-    ("auth_backends.1 = ldap", "restricts access"),
-    ("ssl_options.crl_check = true", "restricts access"),
-    ("management.ssl.verify = verify_peer", "restricts access"),
-    ("prometheus.authentication.enabled = true", "restricts access"),
-    ("default_permissions.write = ^$", "restricts access"),
+    ("auth_backends.1 = ldap", "cannot honour"),
+    ("ssl_options.crl_check = true", "cannot honour"),
+    ("management.ssl.verify = verify_peer", "cannot honour"),
+    ("prometheus.authentication.enabled = true", "cannot honour"),
+    ("default_permissions.write = ^$", "cannot honour"),
+    (f"default_password = {SECRET}", "unknown key"),
+    *((line, "cannot honour") for line in [
+        f"default_users.ann.password = {SECRET}", f"anonymous_login_pass = {SECRET}",
+        "anonymous_login_user = ann", "http_dispatch.auth_backends.1 = ldap",
+        "default_permissions.read = .x", "credential_validator.min_length = 30",
+        "password_hashing_module = rabbit_password_hashing_sha512",
+        "definitions.import_backend = https", "default_limits.vhosts.a.max_queues = 5",
+        "default_policies.operator.a.max_length = 5", "consumer_max_per_channel = 10",
+        "channel_max_per_node = 10", "vhost_max = 10", "cluster_exchange_limit = 100",
+        "handshake_timeout = 9999", "deprecated_features.permit.transient_nonexcl_queues = false",
+        "queue_types.classic.enabled = false", f"ssl_options.key.RSAPrivateKey = {SECRET}",
+        "management.ssl.ciphers.1 = TLS_AES_256_GCM_SHA384", "management.hsts.policy = max-age=1",
+        "management.restrictions.operator_policy_changes.disabled = true",
+        f"prometheus.ssl.password = {SECRET}"]),
     (f"default_pass {SECRET}", "expected key = value"),
     (f"default_pass: {SECRET}=x", "expected key = value"),
     (f"default_pas = {SECRET}", "did you mean default_pass?"),
@@ -134,6 +151,10 @@ BAD_FILES = [
     ("listeners.ssl.a = 5672\n" + CERTIFICATE, "same port"),
     ("nic.tls_port = 5672\n" + CERTIFICATE + NIC, "same port"),
     ("loopback_users = none\nloopback_users.guest = true", "contradicts"),
+    ("default_user = admin", "needs a password"),
+    ("default_vhost = " + "x" * 256, "longer than 255"),
+    ("default_user_tags.monitoring = true", "leaves out administrator"),
+    ("prometheus.tcp.listener = none\nprometheus.tcp.port = 4", "contradicts"),
     ("auth_mechanisms.1 = EXTERNAL", "leaves out PLAIN"),
     ("management.ssl.versions.1 = tlsv1.3", "leaves out tlsv1.2"),
     (f"max_message_size = 100MB\n{MEMORY}.absolute = 32MiB", "at most"),
@@ -144,7 +165,15 @@ WARNINGS = [
     ("log.console = true", "no effect"),
     ("cluster_formation.classic_config.nodes.1 = rabbit@host", "no effect"),
     (f"auth_ldap.dn_lookup_bind.password = {SECRET}", "no effect"),
-    ("ssl_options.ciphers.1 = TLS_AES_256_GCM_SHA384", "no effect"),
+    ("ssl_options.honor_ecc_order = true", "no effect"),
+    ("handshake_timeout = 20000", "no effect"),
+    ("auth_mechanisms.1 = PLAIN", None),
+    ("auth_mechanisms.2 = ANONYMOUS", "no effect"),
+    ("auth_backends.2 = rabbit_auth_backend_internal", None),
+    ("anonymous_login_user = none", None),
+    ("default_permissions.read = .*", None),
+    ("definitions.import_backend = local_filesystem", None),
+    ("vhost_max = infinity", None),
     ("disk_free_limit.absolute = 2GB", "nothing is kept on disk"),
     ("data_dir = none", None),
     ("heartbeat = 1", "overridden by line"),

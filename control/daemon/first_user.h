@@ -1,0 +1,10 @@
+/* default_user, default_pass and default_vhost make the first accounts of a new store. This is what
+ * becomes of them in a store that has been used. */
+#pragma once
+
+#include "control/core/control.h"
+
+/* Call it once the store is open, and before control runs. Logs where the store differs from the
+ * settings, and returns false if that must keep the broker from starting. */
+bool wh_first_user_check(const struct wh_control *control, const char *data_dir,
+			 bool loads_definitions);
