@@ -180,6 +180,7 @@ static void gather(struct wh_draft *draft, int argc, char **argv)
 	if (draft->file.path != NULL) {
 		wh_config_file_read(&draft->file);
 		wh_draft_apply_keys(draft);
+		wh_draft_check_companions(draft);
 	}
 	if (draft->file.error_count == 0) {
 		wh_draft_apply_environment(draft);

@@ -1,6 +1,7 @@
 /* Checks of the finished settings. */
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <unistd.h>
 
 #include "control/daemon/config/draft.h"
@@ -57,5 +58,27 @@ void wh_draft_check_files(struct wh_draft *draft)
 							 "names a file that cannot be read: %s",
 							 strerror(errno)),
 					NULL);
+	}
+}
+
+/* RabbitMQ reads these with its rabbitmq.conf, and any of them may hold a password or a limit. */
+void wh_draft_check_companions(struct wh_draft *draft)
+{
+	static const char *const companions[] = { "conf.d/*.conf", "advanced.config" };
+	const char *path = draft->file.path, *name = basename(path);
+
+	if (strcmp(name, "rabbitmq.conf") != 0)
+		return;
+	for (size_t at = 0; at < WH_COUNT_OF(companions); at++) {
+		glob_t found;
+
+		if (glob(wh_config_format(&draft->file, "%.*s%s", (int)(name - path), path,
+					  companions[at]),
+			 0, NULL, &found) == 0)
+			wh_config_error(&draft->file, 0,
+					"RabbitMQ would also read %s, and wirehare reads one file; "
+					"gather the settings in a file with another name",
+					found.gl_pathv[0]);
+		globfree(&found);
 	}
 }

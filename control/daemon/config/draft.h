@@ -74,6 +74,7 @@ void wh_draft_choose_data_dir(struct wh_draft *draft);
 /* check.c */
 void wh_draft_check_ports(struct wh_draft *draft);
 void wh_draft_check_files(struct wh_draft *draft);
+void wh_draft_check_companions(struct wh_draft *draft);
 
 /* summary.c */
 void wh_draft_summarise(const struct wh_draft *draft);

@@ -251,6 +251,17 @@ def bad_files_are_explained(t):
         holds(result.returncode == 2 and words in result.stderr, words, result.stderr[:400])
 
 
+@case(companion=["conf.d/20-users.conf", "advanced.config"])
+def files_that_rabbitmq_would_read_too_are_not_passed_over(t, companion):
+    path = write(t, "heartbeat = 1").rename(t.scratch / "rabbitmq.conf")
+    (t.scratch / "conf.d").mkdir()
+    equal(check(t, path).returncode, 0)
+    (t.scratch / companion).touch()
+    result = check(t, path)
+    holds(result.returncode == 2 and companion in result.stderr, "a refusal", result)
+    equal(check(t, path.rename(t.scratch / "wirehare.conf")).returncode, 0)
+
+
 @case
 def doctor_reads_the_file(t):
     path = write(t, "nic.device = 0000:ff:1f.7")
