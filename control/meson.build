@@ -11,7 +11,7 @@ control = declare_dependency(
   dependencies: control_needs,
   link_with: static_library('control',
     'access/founding.c', 'access/kept.c', 'access/password.c', 'access/pattern.c',
-    'access/permission.c', 'access/user.c', 'access/vhost.c',
+    'access/permission.c', 'access/topic_permission.c', 'access/user.c', 'access/vhost.c',
     'admin/admin.c', 'admin/client.c', 'admin/command.c', 'admin/desk.c', 'admin/json.c',
     'admin/lookup.c', 'admin/result.c', 'admin/wording.c',
     'admin/queue_tools/browse.c', 'admin/queue_tools/explain.c', 'admin/queue_tools/move.c',
@@ -41,7 +41,8 @@ start_up = declare_dependency(
     dependencies: kernel_drivers))
 
 daemon_sources = config_sources + socket_path_sources + files(
-  'admin/verbs.c', 'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c',
+  'admin/limit_verbs.c', 'admin/verbs.c',
+  'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c',
   'daemon/listeners.c', 'daemon/main.c', 'daemon/opening.c', 'daemon/settings.c', 'daemon/status.c',
   'daemon/transports.c', 'daemon/worker.c')
 

@@ -1,5 +1,6 @@
 #include "control/access/kept.h"
 
+#include "control/core/control.h"
 #include "control/store/store.h"
 
 #define HEAD_BYTES (1 + sizeof(uint32_t))

@@ -2,8 +2,9 @@
  * the names of the command that made it. The store keeps that table as it is. */
 #pragma once
 
-#include "control/core/control.h"
 #include "dataplane/amqp/table.h"
+
+struct wh_control;
 
 /* Of all of a command's parameters together. What is kept may combine two commands'. */
 #define WH_PARAMETERS_BYTES_MAX (8 * WH_KIB)
@@ -17,6 +18,10 @@ enum wh_kept_kind {
 	WH_KEPT_POLICY,
 	WH_KEPT_FOUNDING, /* the first user and virtual host are not to be made again */
 	WH_KEPT_ATTEMPTS, /* see control/topology/attempts.h */
+	WH_KEPT_TOPIC_PERMISSION,
+	WH_KEPT_OPERATOR_POLICY,
+	WH_KEPT_DIGEST, /* of the definitions that were last loaded at a start */
+	WH_KEPT_END,
 };
 
 /* Owner: the control core. All zeroes is one that has nothing yet. */
@@ -59,7 +64,7 @@ static inline enum wh_kept_kind wh_kept_decode(struct wh_bytes text, struct wh_b
 	uint64_t kind = wh_read_number(&reader, sizeof(uint32_t));
 
 	*table = reader.left;
-	return vhost_bytes == 0 && kind >= WH_KEPT_VHOST && kind <= WH_KEPT_ATTEMPTS &&
+	return vhost_bytes == 0 && kind >= WH_KEPT_VHOST && kind < WH_KEPT_END &&
 			       table->size <= WH_KEPT_BYTES_MAX && wh_table_valid(*table)
 		       ? (enum wh_kept_kind)kind
 		       : 0;

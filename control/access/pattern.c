@@ -83,35 +83,37 @@ static int count_step(pcre2_callout_block *block, void *steps_left)
 	return --*(uint32_t *)steps_left == 0 ? PCRE2_ERROR_MATCHLIMIT : 0;
 }
 
-bool wh_pattern_matches_within(const struct wh_pattern *pattern, struct wh_bytes name,
-			       uint32_t *steps_left)
+enum wh_match wh_pattern_match_within(const struct wh_pattern *pattern, struct wh_bytes name,
+				      uint32_t *steps_left)
 {
 	uint32_t weight = 1 + (uint32_t)name.size / NAME_BYTES_PER_WEIGHT;
 
 	if (pattern == NULL || *steps_left < weight)
-		return false;
+		return WH_MATCH_UNDECIDED;
 
 	pcre2_match_context *context = pcre2_match_context_create(pattern->memory);
 	pcre2_match_data *data = pcre2_match_data_create(1, pattern->memory);
 	uint32_t granted = WH_MIN(pattern->steps_max, *steps_left / weight), unused = granted;
-	bool matches = false;
+	int outcome = PCRE2_ERROR_NOMEMORY;
 
 	if (context != NULL && data != NULL) {
 		pcre2_set_match_limit(context, pattern->steps_max);
 		pcre2_set_heap_limit(context, MATCH_HEAP_KIB);
 		pcre2_set_callout(context, count_step, &unused);
-		matches = pcre2_match(pattern->code, name.size > 0 ? name.data : (PCRE2_SPTR) "",
-				      name.size, 0, 0, data, context) >= 0;
+		outcome = pcre2_match(pattern->code, name.size > 0 ? name.data : (PCRE2_SPTR) "",
+				      name.size, 0, 0, data, context);
 	}
 	pcre2_match_data_free(data);
 	pcre2_match_context_free(context);
 	*steps_left -= (granted - unused) * weight;
-	return matches;
+	if (outcome >= 0)
+		return WH_MATCH;
+	return outcome == PCRE2_ERROR_NOMATCH ? WH_NO_MATCH : WH_MATCH_UNDECIDED;
 }
 
 bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name)
 {
-	return wh_pattern_matches_within(pattern, name, &(uint32_t){ UINT32_MAX });
+	return wh_pattern_match_within(pattern, name, &(uint32_t){ UINT32_MAX }) == WH_MATCH;
 }
 
 void wh_pattern_free(struct wh_pattern *pattern)

@@ -1,5 +1,5 @@
 /* The regular expressions of permissions and policies. As in RabbitMQ they match bytes, anywhere in
- * a name. A match that takes too many steps fails, so no pattern can stall control. */
+ * a name. A match that takes too many steps is given up, so no pattern can stall control. */
 #pragma once
 
 #include "dataplane/base/heap.h"
@@ -14,13 +14,19 @@ struct wh_pattern;
 struct wh_pattern *wh_pattern_compile(struct wh_heap *heap, struct wh_bytes text,
 				      char complaint[WH_PATTERN_COMPLAINT_BYTES]);
 
-/* NULL matches nothing. */
+enum wh_match {
+	WH_NO_MATCH,
+	WH_MATCH,
+	WH_MATCH_UNDECIDED, /* the steps or the memory ran out, or the pattern is NULL */
+};
+
+/* For what is safe to refuse: a match that is undecided counts as none. */
 bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name);
 
 /* For a series of matches with one bound: it takes no more steps than are left, and deducts them.
  */
-bool wh_pattern_matches_within(const struct wh_pattern *pattern, struct wh_bytes name,
-			       uint32_t *steps_left);
+enum wh_match wh_pattern_match_within(const struct wh_pattern *pattern, struct wh_bytes name,
+				      uint32_t *steps_left);
 
 /* Accepts NULL. */
 void wh_pattern_free(struct wh_pattern *pattern);

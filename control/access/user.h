@@ -10,8 +10,10 @@
 /* Owner: the control core. */
 struct wh_user {
 	struct wh_named named;
-	struct wh_kept kept;         /* name, password_hash, hashing_algorithm, tags */
-	struct wh_idmap permissions; /* by the virtual host's id */
+	struct wh_kept kept; /* name, password_hash, hashing_algorithm, tags, and its limits */
+	struct wh_idmap permissions;       /* by the virtual host's id */
+	struct wh_idmap topic_permissions; /* the same, but each is a map by the exchange's name */
+	size_t connection_count, channel_count; /* those that count against the limits */
 	struct wh_list roster_link;
 	uint8_t name[];
 };

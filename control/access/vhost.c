@@ -26,7 +26,8 @@ static struct wh_vhost *create(struct wh_control *control, struct wh_bytes name)
 		.exchanges_by_name.secret = control->settings.secret,
 	};
 	wh_copy(vhost->name, name);
-	wh_list_init(&vhost->policies);
+	wh_list_init(&vhost->policies[WH_REGULAR_POLICY]);
+	wh_list_init(&vhost->policies[WH_OPERATOR_POLICY]);
 	wh_vhost_show(control, vhost);
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
 		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_HOST, name,
@@ -56,6 +57,14 @@ struct wh_vhost *wh_vhost_ensure(struct wh_control *control, struct wh_bytes nam
 		return vhost;
 	wh_write_string(wh_entry(&table, "name"), name);
 	return wh_vhost_put(control, wh_written(&table), 0);
+}
+
+bool wh_vhost_defaults_to_quorum(const struct wh_control *control, struct wh_bytes table)
+{
+	struct wh_bytes type = wh_field(table, "default_queue_type");
+
+	return wh_bytes_equal(type, wh_text("quorum")) ||
+	       (control->settings.defaults_to_quorum && !wh_bytes_equal(type, wh_text("classic")));
 }
 
 void wh_vhost_hide(struct wh_control *control, struct wh_vhost *vhost)

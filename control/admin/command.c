@@ -2,8 +2,9 @@
 
 #include <openssl/rand.h>
 
+#include "control/access/limits.h"
 #include "control/access/password.h"
-#include "control/access/user.h"
+#include "control/access/topic_permission.h"
 #include "control/admin/job/columns.h"
 #include "control/admin/json.h"
 #include "control/topology/policy.h"
@@ -48,15 +49,16 @@ static bool is_array_of_strings(const json_t *value)
 /* Returns NULL, or what the value should have been. */
 static const char *vet_type(const char *key, const json_t *value)
 {
-	if (is_among(key, "columns tags"))
+	if (is_among(key, "columns tags passes_over"))
 		return is_array_of_strings(value) ? NULL : "an array of strings";
-	if (is_among(key, "definition"))
+	if (is_among(key, "definition limits"))
 		return json_is_object(value) ? NULL : "an object";
 	if (is_among(key, "priority count bytes"))
 		return json_is_integer(value) ? NULL : "an integer";
-	if (is_among(key, "if_empty if_unused if_absent if_present from_loopback"))
+	if (is_among(key, "if_empty if_unused if_absent if_present from_loopback "
+			  "protected_from_deletion"))
 		return json_is_boolean(value) ? NULL : "true or false";
-	if (is_among(key, "name vhost user queue source destination"))
+	if (is_among(key, "name vhost user queue source destination exchange"))
 		return json_is_string(value) && json_string_length(value) <= WH_SHORTSTR_MAX
 			       ? NULL
 			       : "a string: no name is longer than 255 bytes";
@@ -109,11 +111,10 @@ static bool choose_columns(const json_t *names, struct wh_mail_command *mail,
 	return true;
 }
 
-static bool vet_pattern(struct wh_bytes table, const char *key, struct wh_result *result)
+/* Takes the pattern, which is NULL if it did not compile. */
+static bool vet_compiled(struct wh_pattern *pattern, const char *key, const char *complaint,
+			 struct wh_result *result)
 {
-	char complaint[WH_PATTERN_COMPLAINT_BYTES];
-	struct wh_pattern *pattern = wh_pattern_compile(NULL, wh_field(table, key), complaint);
-
 	if (pattern == NULL)
 		return invalid(result, "'%s' is not a valid regular expression: %s", key,
 			       complaint);
@@ -121,37 +122,125 @@ static bool vet_pattern(struct wh_bytes table, const char *key, struct wh_result
 	return true;
 }
 
-static bool vet_policy(struct wh_bytes table, struct wh_result *result)
+static bool vet_pattern(struct wh_bytes table, const char *key, struct wh_result *result)
 {
-	struct wh_bytes definition = wh_field_of(table, "definition", WH_VALUE_TABLE);
-	struct wh_policy_effect effect;
-	struct wh_error error;
+	char complaint[WH_PATTERN_COMPLAINT_BYTES];
 
-	if (wh_policy_targets(wh_field(table, "apply_to")) == 0)
+	return vet_compiled(wh_pattern_compile(NULL, wh_field(table, key), complaint), key,
+			    complaint, result);
+}
+
+static bool vet_topic_pattern(struct wh_bytes table, enum wh_right right, struct wh_result *result)
+{
+	char complaint[WH_PATTERN_COMPLAINT_BYTES];
+
+	return vet_compiled(wh_topic_pattern_compile(NULL, table, right, complaint),
+			    wh_right_names[right], complaint, result);
+}
+
+static bool vet_name(struct wh_bytes table, struct wh_result *result)
+{
+	struct wh_bytes name = wh_field(table, "name");
+
+	return (name.size > 0 && memchr(name.data, '\0', name.size) == NULL) ||
+	       invalid(result, "a name cannot be empty, or have a NUL in it");
+}
+
+static bool vet_targets(struct wh_bytes table, enum wh_policy_class policy_class,
+			struct wh_result *result)
+{
+	struct wh_reader passed = wh_reader_of(wh_field_of(table, "passes_over", WH_VALUE_ARRAY));
+	unsigned targets = wh_policy_targets(wh_field(table, "apply_to"));
+
+	if (targets == 0)
 		return invalid(result,
 			       "'apply-to' must be all, queues, classic_queues, quorum_queues, "
 			       "streams or exchanges");
+	if (policy_class == WH_OPERATOR_POLICY && targets == WH_POLICY_EXCHANGE)
+		return invalid(result, "an operator policy is for queues, and not for exchanges");
+	while (passed.left.size > 0) {
+		targets = wh_policy_targets(wh_read_value(&passed).bytes);
+		if (targets != WH_POLICY_CLASSIC && targets != WH_POLICY_QUORUM)
+			return invalid(result,
+				       "'passes-over' may have classic_queues and quorum_queues");
+	}
+	return true;
+}
+
+static bool vet_policy(struct wh_bytes table, enum wh_policy_class policy_class,
+		       struct wh_result *result)
+{
+	struct wh_bytes definition = wh_field_of(table, "definition", WH_VALUE_TABLE);
+	struct wh_policy_effect effect;
+	struct wh_table_entry entry;
+	struct wh_error error;
+
+	if (!vet_name(table, result) || !vet_targets(table, policy_class, result))
+		return false;
 	if (definition.size == 0)
 		return invalid(result, "the policy's definition is empty");
 	if (!wh_policy_read(definition, &effect, &error))
 		return invalid(result, "%s", error.text + strlen("PRECONDITION_FAILED - "));
+	for (struct wh_reader keys = wh_reader_of(definition); wh_table_next(&keys, &entry);) {
+		if (wh_policy_key_of(entry.name, policy_class) == WH_POLICY_KEY_UNKNOWN)
+			return invalid(result, "an operator policy cannot have the key '%.*s'",
+				       WH_BYTES_ARGS(entry.name));
+	}
 	return vet_pattern(table, "pattern", result);
+}
+
+/* RabbitMQ's tools say "undefined" for a virtual host that has no default of its own. */
+static bool vet_queue_type(struct wh_bytes type, struct wh_result *result)
+{
+	static const char *const types[] = { "classic", "quorum", "undefined", "", NULL };
+
+	return wh_word_index(type, types) >= 0 ||
+	       invalid(result, "the default queue type must be classic or quorum, not '%.*s'",
+		       WH_BYTES_ARGS(type));
 }
 
 static bool vet_meaning(enum wh_command command, struct wh_bytes table, struct wh_result *result)
 {
-	struct wh_bytes name = wh_field(table, "name");
-
-	if ((command == WH_COMMAND_PUT_VHOST || command == WH_COMMAND_PUT_USER ||
-	     command == WH_COMMAND_PUT_POLICY) &&
-	    (name.size == 0 || memchr(name.data, '\0', name.size) != NULL))
-		return invalid(result, "a name cannot be empty, or have a NUL in it");
-	for (unsigned right = 0; command == WH_COMMAND_PUT_PERMISSION && right < WH_RIGHTS;
-	     right++) {
-		if (!vet_pattern(table, wh_right_names[right], result))
-			return false;
+	switch (command) {
+	case WH_COMMAND_PUT_VHOST:
+		return vet_name(table, result) &&
+		       vet_queue_type(wh_field(table, "default_queue_type"), result);
+	case WH_COMMAND_PUT_USER:
+		return vet_name(table, result);
+	case WH_COMMAND_PUT_PERMISSION:
+		return vet_pattern(table, "configure", result) &&
+		       vet_pattern(table, "write", result) && vet_pattern(table, "read", result);
+	case WH_COMMAND_PUT_TOPIC_PERMISSION:
+		return vet_topic_pattern(table, WH_WRITE, result) &&
+		       vet_topic_pattern(table, WH_READ, result);
+	case WH_COMMAND_PUT_POLICY:
+		return vet_policy(table, WH_REGULAR_POLICY, result);
+	case WH_COMMAND_PUT_OPERATOR_POLICY:
+		return vet_policy(table, WH_OPERATOR_POLICY, result);
+	default:
+		return true;
 	}
-	return command != WH_COMMAND_PUT_POLICY || vet_policy(table, result);
+}
+
+/* Each limit becomes a parameter of its own, so that a "put" keeps those that it leaves out. */
+static bool spread_limits(json_t *rest, enum wh_command command, struct wh_result *result)
+{
+	const char *const *known =
+		command == WH_COMMAND_PUT_USER ? WH_USER_LIMITS : WH_VHOST_LIMITS;
+	json_t *limits = json_object_get(rest, "limits"), *value;
+	const char *name;
+
+	json_object_foreach(limits, name, value) {
+		if (wh_word_index(wh_text(name), known) < 0)
+			return invalid(result, "the limits are %s and %s, and not '%s'", known[0],
+				       known[1], name);
+		if (!json_is_integer(value) && !json_is_null(value))
+			return invalid(result, "'%s' must be an integer", name);
+	}
+	if (limits != NULL && json_object_update(rest, limits) != 0)
+		return invalid(result, "there is no memory for the limits");
+	json_object_del(rest, "limits");
+	return true;
 }
 
 /* Leaves both the hash and its algorithm in `rest`, or neither. */
@@ -191,7 +280,8 @@ static bool write_parameters(const json_t *request, enum wh_command command,
 			     struct wh_writer *parameters, struct wh_result *result)
 {
 	json_t *rest = json_copy((json_t *)request);
-	bool is_sound = command != WH_COMMAND_PUT_USER || settle_password(rest, result);
+	bool is_sound = spread_limits(rest, command, result) &&
+			(command != WH_COMMAND_PUT_USER || settle_password(rest, result));
 
 	json_object_del(rest, "command");
 	json_object_del(rest, "columns");

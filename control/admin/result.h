@@ -15,6 +15,7 @@ enum wh_outcome {
 	WH_INVALID,     /* the request is wrong in itself */
 	WH_MISSING,     /* what it names is not there */
 	WH_REFUSED,     /* it cannot be done as things are */
+	WH_FORBIDDEN,   /* what it names is protected from it */
 	WH_UNAVAILABLE, /* the broker is stopping, has no memory, or its disk is failing */
 };
 

@@ -4,6 +4,7 @@
 #include <sysexits.h>
 
 #include "control/admin/definitions.h"
+#include "control/admin/limit_verbs.h"
 #include "control/admin/queue_tools/browse.h"
 #include "control/admin/queue_tools/explain.h"
 #include "control/admin/queue_tools/move.h"
@@ -20,6 +21,16 @@ static json_t *explain(struct wh_queue_address queue, const json_t *request,
 	return explanation != NULL ? json_pack("{so}", "explanation", explanation) : NULL;
 }
 
+static bool protect(json_t *command, const json_t *request, struct wh_result *result)
+{
+	struct wh_bytes verb = wh_json_bytes(json_object_get(request, "command"));
+
+	(void)result;
+	json_object_set_new(command, "protected_from_deletion",
+			    json_boolean(wh_bytes_start_with(verb, wh_text("enable"))));
+	return true;
+}
+
 static const struct verb {
 	const char *name, *command;
 	const char *const *words; /* the parameters that its arguments stand for */
@@ -33,10 +44,14 @@ static const struct verb {
 	const char *const *columns; /* of a listing, if none are named */
 	bool takes_vhost;
 	const char *flag; /* a parameter that is set to true */
-	const char *done; /* is followed by the first argument */
+	const char *done; /* is followed by the name that it is about */
 	/* In place of a command. Its first argument is a queue. NULL if `result` is bad. */
 	json_t *(*answer)(struct wh_queue_address queue, const json_t *request,
 			  struct wh_result *result);
+	/* Finishes the command, from the whole request. False if `result` is bad. */
+	bool (*complete)(json_t *command, const json_t *request, struct wh_result *result);
+	/* Makes the reply to a listing. It takes the rows. */
+	json_t *(*present)(json_t *rows, const json_t *request);
 } verbs[] = {
 	{ "list_queues", .rest = COLUMNS, WORDS("name", "messages"), true },
 	{ "list_connections", .rest = COLUMNS, WORDS("user", "peer_host", "peer_port", "state") },
@@ -60,6 +75,19 @@ static const struct verb {
 	{ "list_policies", .synopsis = "no arguments",
 	  .columns = WORDS("vhost", "name", "pattern", "apply-to", "definition", "priority"),
 	  true },
+	{ "list_operator_policies", .synopsis = "no arguments",
+	  .columns = WORDS("vhost", "name", "pattern", "apply-to", "definition", "priority"),
+	  true },
+	{ "list_topic_permissions", .synopsis = "no arguments",
+	  .columns = WORDS("user", "exchange", "write", "read"), true },
+	{ "list_user_topic_permissions", "list_topic_permissions", WORDS("user"), 0,
+	  "the name of a user", .columns = WORDS("vhost", "exchange", "write", "read") },
+	{ "list_user_limits", "list_users", .synopsis = "no arguments",
+	  .columns = WORDS("user", "limits"), .complete = wh_limits_list_users,
+	  .present = wh_limits_present },
+	{ "list_vhost_limits", "list_vhosts", .synopsis = "no arguments",
+	  .columns = WORDS("name", "limits"), true, .complete = wh_limits_list_vhosts,
+	  .present = wh_limits_present },
 	{ "explain", NULL, WORDS("name"), 0, "the name of a queue", .answer = explain },
 	{ "peek", NULL, WORDS("name"), 0, "the name of a queue", .answer = wh_browse_waiting },
 	{ "list_unacked", NULL, WORDS("name"), 1, "the name of a queue, or none",
@@ -71,6 +99,12 @@ static const struct verb {
 	{ "close_connection", NULL, WORDS("name", "reason"), 1,
 	  "the name or pid of a connection, and optionally a reason", .done = "Closed connection" },
 	{ "add_vhost", "put_vhost", WORDS("name"), 0, "a name", .done = "Added vhost" },
+	{ "update_vhost_metadata", "put_vhost", WORDS("name"), 0, "a name", .flag = "if_present",
+	  "Updated vhost" },
+	{ "enable_vhost_protection_from_deletion", "put_vhost", WORDS("name"), 0, "a name",
+	  .flag = "if_present", "Protected vhost", .complete = protect },
+	{ "disable_vhost_protection_from_deletion", "put_vhost", WORDS("name"), 0, "a name",
+	  .flag = "if_present", "Ended the protection of vhost", .complete = protect },
 	{ "delete_vhost", NULL, WORDS("name"), 0, "a name", .done = "Deleted vhost" },
 	{ "add_user", "put_user", WORDS("name", "password"), 0, "a name and a password",
 	  .flag = "if_absent", "Added user" },
@@ -92,6 +126,29 @@ static const struct verb {
 	  "a name, a pattern and a JSON object", .takes_vhost = true, .done = "Set policy" },
 	{ "clear_policy", "delete_policy", WORDS("name"), 0, "the name of a policy",
 	  .takes_vhost = true, .done = "Cleared policy" },
+	{ "set_operator_policy", "put_operator_policy", WORDS("name", "pattern", "definition"), 0,
+	  "a name, a pattern and a JSON object", .takes_vhost = true,
+	  .done = "Set operator policy" },
+	{ "clear_operator_policy", "delete_operator_policy", WORDS("name"), 0,
+	  "the name of an operator policy", .takes_vhost = true,
+	  .done = "Cleared operator policy" },
+	{ "set_topic_permissions", "put_topic_permission",
+	  WORDS("user", "exchange", "write", "read"), 0,
+	  "a user, an exchange, and patterns for write and read", .takes_vhost = true,
+	  .done = "Set the topic permissions of" },
+	{ "clear_topic_permissions", "delete_topic_permissions", WORDS("user", "exchange"), 1,
+	  "the name of a user, and optionally an exchange", .takes_vhost = true,
+	  .done = "Cleared the topic permissions of" },
+	{ "set_user_limits", "put_user", WORDS("name", "limits"), 0, "a user and a JSON object",
+	  .flag = "if_present", "Set the limits of" },
+	{ "clear_user_limits", "put_user", WORDS("name", "limit"), 0,
+	  "a user, and the name of a limit or all", .flag = "if_present", "Cleared limits of",
+	  .complete = wh_limits_clear_users },
+	{ "set_vhost_limits", "put_vhost", WORDS("limits"), 0, "a JSON object", .takes_vhost = true,
+	  .flag = "if_present", "Set the limits of vhost", .complete = wh_limits_replace_vhosts },
+	{ "clear_vhost_limits", "put_vhost", .synopsis = "no arguments", .takes_vhost = true,
+	  .flag = "if_present", "Cleared the limits of vhost",
+	  .complete = wh_limits_replace_vhosts },
 };
 
 /* Where rabbitmqctl exits with another status than 64 for a wrong request and 69 for the rest.
@@ -104,14 +161,21 @@ static const struct {
 } statuses[] = {
 	{ "delete_user", WH_MISSING, EX_OK },
 	{ "clear_permissions", WH_MISSING, EX_OK, "there is no permission" },
+	{ "clear_topic_permissions", WH_MISSING, EX_OK, "there is no topic permission" },
 	{ "list_user_permissions", WH_MISSING, EX_UNAVAILABLE },
+	{ "list_user_topic_permissions", WH_MISSING, EX_UNAVAILABLE },
+	{ "set_user_limits", WH_MISSING, EX_UNAVAILABLE },
 	{ NULL, WH_MISSING, EX_NOUSER, "there is no user" },
 	{ "add_user", WH_REFUSED, EX_SOFTWARE },
 	{ "authenticate_user", WH_REFUSED, EX_DATAERR },
 	{ "delete_vhost", WH_MISSING, EX_DATAERR },
 	{ "import_definitions", WH_INVALID, EX_DATAERR },
 	{ "set_permissions", WH_INVALID, EX_UNAVAILABLE },
+	{ "set_topic_permissions", WH_INVALID, EX_UNAVAILABLE },
 	{ "set_policy", WH_INVALID, EX_UNAVAILABLE },
+	{ "set_operator_policy", WH_INVALID, EX_UNAVAILABLE },
+	{ "set_user_limits", WH_INVALID, EX_UNAVAILABLE },
+	{ "set_vhost_limits", WH_INVALID, EX_UNAVAILABLE },
 };
 
 static json_t *error_of(json_t *text, bool is_usage)
@@ -155,8 +219,10 @@ static size_t count_of(const char *const *words)
 
 static void add_options(json_t *command, const struct verb *verb, const json_t *request)
 {
-	static const char *const options[] = { "vhost", "priority", "apply_to", "description",
-					       "tags",  "if_empty", "if_unused" };
+	static const char *const options[] = { "vhost",     "priority",
+					       "apply_to",  "description",
+					       "tags",      "if_empty",
+					       "if_unused", "default_queue_type" };
 
 	if (verb->takes_vhost)
 		json_object_set_new(command, "vhost", json_string("/"));
@@ -172,14 +238,14 @@ static void add_options(json_t *command, const struct verb *verb, const json_t *
 	}
 }
 
-/* A policy's comes as text. Returns whether all is well. */
-static bool parse_definition(json_t *command, struct wh_result *result)
+/* For a parameter that comes as text. Returns whether all is well. */
+static bool parse_json(json_t *command, const char *parameter, struct wh_result *result)
 {
-	const char *text = json_string_value(json_object_get(command, "definition"));
+	const char *text = json_string_value(json_object_get(command, parameter));
 	json_error_t error;
 
 	if (text == NULL ||
-	    json_object_set_new(command, "definition",
+	    json_object_set_new(command, parameter,
 				json_loads(text, JSON_REJECT_DUPLICATES, &error)) == 0)
 		return true;
 	wh_result_fail(result, WH_INVALID, "the definition is not JSON: %s", error.text);
@@ -264,22 +330,28 @@ static json_t *run(struct wh_desk *desk, const struct verb *verb, const json_t *
 		return answer_about_queue(desk, verb, request);
 
 	json_t *command = command_for(verb, request), *reply;
-	json_t *columns = json_incref(json_object_get(command, "columns"));
+	json_t *columns = json_object_get(command, "columns");
 	struct wh_result result = { WH_DONE };
 
-	if (parse_definition(command, &result) && finds_listed_user(desk, command, &result))
+	if (parse_json(command, "definition", &result) && parse_json(command, "limits", &result) &&
+	    (verb->complete == NULL || verb->complete(command, request, &result)) &&
+	    finds_listed_user(desk, command, &result))
 		result = wh_desk_call(desk, json_incref(command));
-	json_decref(command);
 	if (!wh_result_is_good(&result))
 		reply = refusal_of(request, &result);
+	else if (verb->present != NULL)
+		reply = verb->present(wh_lookup_sorted(wh_result_json(&result)), request);
 	else if (columns != NULL)
 		reply = json_pack("{sO so}", "columns", columns, "rows",
 				  wh_lookup_sorted(wh_result_json(&result)));
 	else
-		reply = json_pack("{so}", "message",
-				  message_for(verb, wh_json_bytes(json_array_get(arguments, 0)),
-					      result.messages));
-	json_decref(columns);
+		reply = json_pack(
+			"{so}", "message",
+			message_for(verb,
+				    wh_json_bytes(json_object_get(command, "name")
+							  ?: json_array_get(arguments, 0)),
+				    result.messages));
+	json_decref(command);
 	wh_result_free(&result);
 	return reply;
 }
@@ -298,9 +370,10 @@ static json_t *show_status(struct wh_desk *desk, const json_t *request)
 static json_t *move_definitions(struct wh_desk *desk, const json_t *request, bool imports)
 {
 	const char *vhost = json_string_value(json_object_get(request, "vhost"));
+	struct wh_import_options options = { vhost, wh_row_flag(request, "skip_unenforceable") };
 	struct wh_result result = { WH_DONE };
 	json_t *outcome =
-		imports ? wh_definitions_import(desk, vhost, json_object_get(request, "document"),
+		imports ? wh_definitions_import(desk, options, json_object_get(request, "document"),
 						&result)
 			: wh_definitions_export(desk, vhost, &result);
 

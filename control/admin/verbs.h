@@ -3,6 +3,7 @@
  *
  *     {"columns": [NAME...], "rows": [{...}...]}     for a listing, with "warnings" if it is cut
  *     {"fields": {...}}                              for status
+ *     {"value": {...}}                               for the limits of one user or virtual host
  *     {"document": {...}}                            for an export
  *     {"explanation": {...}}                         see queue_tools/explain.h
  *     {"resume": [...]}                              see queue_tools/move.h

@@ -1,14 +1,20 @@
 /* The methods of class basic that sessions leave to control. */
 #include "control/connection/request.h"
+#include "control/connection/rights.h"
 #include "control/topology/subscription.h"
 
-/* The session asks whether its user may, and carries on with the publish itself. */
+/* The session asks whether its user may, and carries on with the publish itself. The answer is
+ * the method, and a byte that is 1 if it holds for that routing key alone. */
 void wh_handle_basic_publish(struct wh_request *request)
 {
-	if (!wh_request_may_use_exchange(request, WH_WRITE, request->method.exchange))
+	if (!wh_request_may_use_exchange(request, WH_WRITE, request->method.exchange) ||
+	    !wh_request_may_use_key(request, WH_WRITE))
 		return;
+	request->payload[request->payload_bytes] =
+		wh_rights_topic_permission(request->channel->connection,
+					   request->method.exchange) != NULL;
 	wh_channel_tell_session(request->control, request->channel, WH_CHANNEL_MAY_PUBLISH,
-				wh_bytes_of(request->payload, request->payload_bytes));
+				wh_bytes_of(request->payload, request->payload_bytes + 1));
 	wh_request_delegate(request);
 }
 

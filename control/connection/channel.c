@@ -59,6 +59,8 @@ void wh_channel_open(struct wh_control *control, struct wh_connection *connectio
 	wh_roster_add(&control->channels, &channel->roster_link);
 	wh_idmap_put(&connection->channels_by_number, control->heap, number, channel);
 	wh_idmap_put(&control->channels_by_id, control->heap, id, channel);
+	if (connection->is_counted)
+		connection->user->channel_count++;
 	wh_channel_tell_session(control, channel, WH_CHANNEL_OPENED, wh_text(""));
 }
 
@@ -111,6 +113,8 @@ void wh_channel_destroy(struct wh_control *control, struct wh_control_channel *c
 {
 	wh_ledger_clear(&channel->ledger, control->heap);
 	wh_timer_stop(&channel->ack_timer);
+	if (channel->connection->is_counted)
+		channel->connection->user->channel_count--;
 	wh_list_remove(&channel->connection_link);
 	wh_roster_remove(&control->channels, &channel->roster_link);
 	wh_idmap_remove(&channel->connection->channels_by_number, control->heap, channel->number);

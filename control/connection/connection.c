@@ -115,6 +115,23 @@ static void set_phase(struct wh_control *control, const struct wh_connection *co
 		(struct wh_mail_phase){ connection->id, phase });
 }
 
+void wh_connection_count(struct wh_control *control, struct wh_connection *connection)
+{
+	connection->is_counted = true;
+	control->open_connections++;
+	connection->vhost->connection_count++;
+	connection->user->connection_count++;
+}
+
+static void uncount(struct wh_control *control, struct wh_connection *connection)
+{
+	connection->is_counted = false;
+	control->open_connections--;
+	connection->vhost->connection_count--;
+	connection->user->connection_count--;
+	connection->user->channel_count -= connection->channels_by_number.count;
+}
+
 /* The one way in which a connection stops working. The shards requeue all that it holds, and its
  * records go in the steps that follow. */
 static void shut(struct wh_control *control, struct wh_connection *connection,
@@ -130,8 +147,8 @@ static void shut(struct wh_control *control, struct wh_connection *connection,
 			(struct wh_mail_release){ connection->id, .why = why });
 	connection->shards = 0;
 	connection->state = state;
-	control->open_connections -= connection->is_counted;
-	connection->is_counted = false;
+	if (connection->is_counted)
+		uncount(control, connection);
 	wh_list_join(&control->dismantling, &connection->dismantling_link);
 }
 

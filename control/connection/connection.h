@@ -37,7 +37,7 @@ struct wh_connection {
 	bool blocked, tell_cancel, tell_blocked;
 	bool qos_changes_consumers; /* that are running already, as Celery expects */
 	bool owes_close_ok;         /* once it is dismantled */
-	bool is_counted;            /* among the open ones */
+	bool is_counted;            /* against the limits, with its channels */
 	bool session_ended;
 	struct wh_reservation reservation;
 
@@ -62,6 +62,9 @@ void wh_connection_resume(struct wh_control *control, wh_id session);
 /* Sends a close of either level. */
 void wh_connection_send_close(struct wh_control *control, const struct wh_connection *connection,
 			      uint16_t channel, const struct wh_error *error);
+
+/* Has a client's connection, which has its user and its virtual host, count against the limits. */
+void wh_connection_count(struct wh_control *control, struct wh_connection *connection);
 
 /* Closes it from our side, unless it is closing already. Its deliveries are requeued at once. */
 void wh_connection_fail(struct wh_control *control, struct wh_connection *connection,

@@ -3,6 +3,7 @@
 #include "control/topology/durable.h"
 #include "control/topology/exchange.h"
 #include "control/topology/holder.h"
+#include "control/topology/policy.h"
 
 static void on_stored(struct wh_control *control, struct wh_ticket *ticket)
 {
@@ -122,6 +123,7 @@ void wh_handle_exchange_declare(struct wh_request *request)
 				"exchange name '%.*s' contains reserved prefix 'amq.*'",
 				WH_BYTES_ARGS(method->exchange));
 	} else if (may_use_alternate(request, &rules) &&
+		   wh_request_may_name(request, WH_POLICY_EXCHANGE, method->exchange) &&
 		   wh_request_has_room(request, &control->exchanges, WH_EXCHANGES_MAX,
 				       "exchanges") &&
 		   (!rules.delays || has_holder(request))) {
@@ -209,6 +211,8 @@ void wh_handle_queue_bind(struct wh_request *request)
 	if (!may_bind_queue(request) || refuses_missing(request, source, name))
 		return;
 	default_key(request);
+	if (!wh_request_may_use_key(request, WH_READ))
+		return;
 
 	struct wh_queue *queue = wh_request_queue(request, WH_WRITE);
 
@@ -225,6 +229,8 @@ void wh_handle_queue_unbind(struct wh_request *request)
 	if (!may_bind_queue(request))
 		return;
 	default_key(request);
+	if (!wh_request_may_use_key(request, WH_READ))
+		return;
 	request->concerns_store = true;
 	if (source != NULL &&
 	    wh_queue_find(request->vhost, wh_request_queue_name(request)) != NULL) {
@@ -246,7 +252,8 @@ void wh_handle_exchange_binding(struct wh_request *request)
 	if (refuses_default(request, method->exchange) ||
 	    refuses_default(request, method->destination) ||
 	    !wh_request_may_use_exchange(request, WH_WRITE, method->destination) ||
-	    !wh_request_may_use_exchange(request, WH_READ, method->exchange))
+	    !wh_request_may_use_exchange(request, WH_READ, method->exchange) ||
+	    !wh_request_may_use_key(request, WH_READ))
 		return;
 	if (method->id == WH_EXCHANGE_UNBIND) {
 		request->concerns_store = true;

@@ -1,5 +1,6 @@
 #include "control/connection/handshake.h"
 
+#include "control/access/limits.h"
 #include "control/connection/login.h"
 #include "control/connection/rights.h"
 #include "dataplane/amqp/frame.h"
@@ -121,6 +122,33 @@ static void tune(struct wh_control *control, struct wh_connection *connection,
 		drop(control, connection, "its channel_max is above what was offered");
 }
 
+static bool is_within_limits(const struct wh_control *control, const struct wh_user *user,
+			     const struct wh_vhost *vhost, struct wh_error *error)
+{
+	size_t vhost_limit = wh_limit_of(vhost->kept.table, WH_MAX_CONNECTIONS);
+	size_t user_limit = wh_limit_of(user->kept.table, WH_MAX_CONNECTIONS);
+
+	if (control->open_connections >= control->settings.limits.connections)
+		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
+				     "connection refused: node connection limit "
+				     "(%zu) is reached (--max-connections)",
+				     control->open_connections);
+	else if (vhost->connection_count >= vhost_limit)
+		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
+				     "access to vhost '%.*s' refused for user '%.*s': "
+				     "connection limit (%zu) is reached",
+				     WH_BYTES_ARGS(vhost->named.name),
+				     WH_BYTES_ARGS(user->named.name), vhost_limit);
+	else if (user->connection_count >= user_limit)
+		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
+				     "connection refused for user '%.*s': "
+				     "user connection limit (%zu) is reached",
+				     WH_BYTES_ARGS(user->named.name), user_limit);
+	else
+		return true;
+	return false;
+}
+
 static bool may_open(const struct wh_control *control, const struct wh_connection *connection,
 		     struct wh_bytes name, struct wh_error *error)
 {
@@ -134,17 +162,12 @@ static bool may_open(const struct wh_control *control, const struct wh_connectio
 		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
 				     "access to vhost '%.*s' refused for user '%.*s'",
 				     WH_BYTES_ARGS(name), WH_BYTES_ARGS(user->named.name));
-	else if (!connection->is_operator &&
-		 control->open_connections >= control->settings.limits.connections)
-		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
-				     "connection refused: node connection limit "
-				     "(%zu) is reached (--max-connections)",
-				     control->open_connections);
 	else if (!wh_control_has_room(control))
 		*error = wh_error_of(WH_RESOURCE_ERROR, WH_CONNECTION_OPEN,
 				     "no memory is left for another connection");
 	else
-		return true;
+		return user == NULL || connection->is_operator ||
+		       is_within_limits(control, user, vhost, error);
 	return false;
 }
 
@@ -158,8 +181,8 @@ static void open_virtual_host(struct wh_control *control, struct wh_connection *
 		wh_connection_fail(control, connection, &error);
 		return;
 	}
-	connection->is_counted = !connection->is_operator;
-	control->open_connections += connection->is_counted;
+	if (!connection->is_operator)
+		wh_connection_count(control, connection);
 	wh_rights_tell_session(control, connection);
 	connection->state = WH_CONNECTION_RUNNING;
 	WH_SEND(control->post, wh_id_core(connection->id), WH_MAIL_PHASE,

@@ -1,7 +1,9 @@
 /* queue.declare, queue.purge and queue.delete. Reply texts are RabbitMQ's: clients match on them.
  */
+#include "control/access/limits.h"
 #include "control/connection/request.h"
 #include "control/topology/durable.h"
+#include "control/topology/policy.h"
 
 static uint32_t wire_count(uint64_t count)
 {
@@ -76,6 +78,20 @@ void wh_request_create_queue(struct wh_request *request, const struct wh_queue_o
 	wh_request_retry_after(request, queue);
 }
 
+/* An import has no user and is not held to the limit, since a virtual host whose limit was lowered
+ * exports more queues than that. If there is no room, this takes the request. */
+static bool has_room_in_vhost(struct wh_request *request)
+{
+	size_t limit = wh_limit_of(request->vhost->kept.table, WH_MAX_QUEUES);
+
+	if (request->channel->connection->user == NULL || request->vhost->queue_count < limit)
+		return true;
+	wh_request_fail(request, WH_PRECONDITION_FAILED,
+			"cannot declare queue '%.*s': queue limit in vhost '%.*s' (%zu) is reached",
+			WH_NAME_ARGS(request->method.queue, &request->method), limit);
+	return false;
+}
+
 static void create(struct wh_request *request)
 {
 	struct wh_control *control = request->control;
@@ -101,14 +117,15 @@ static void create(struct wh_request *request)
 					  wh_name_bytes(&arguments.rules.dead_letter_exchange))))
 		return;
 	if (arguments.quorum && !control->warned_of_quorum)
-		wh_control_log(control, "a quorum queue was declared: it works as a classic queue "
-					"does, and is not replicated");
+		wh_control_log(control, "a quorum queue was declared: it is not replicated");
 	control->warned_of_quorum |= arguments.quorum;
 
 	struct wh_queue_options options = wh_queue_options_of(method, &arguments);
 
 	options.owner = method->exclusive ? request->session : 0;
-	wh_request_create_queue(request, &options);
+	if (has_room_in_vhost(request) &&
+	    wh_request_may_name(request, wh_policy_target_of_queue(&options), method->queue))
+		wh_request_create_queue(request, &options);
 }
 
 /* Takes the request if the declaration differs from the queue. */
@@ -151,6 +168,22 @@ static void on_counted(struct wh_control *control, struct wh_ticket *ticket)
 	wh_request_await_store(WH_CONTAINER_OF(ticket, struct wh_request, ticket), on_declared);
 }
 
+/* The type becomes an argument, so it is compared and stored as one that the client gave, and no
+ * later default changes the queue. The arguments end the payload, and grow into its spare bytes. */
+static void add_default_type(struct wh_request *request)
+{
+	struct wh_method *declare = &request->method;
+	struct wh_writer entry =
+		wh_writer_of(request->payload + request->payload_bytes, WH_REQUEST_SPARE_BYTES);
+
+	if (!wh_queue_takes_default_type(declare) ||
+	    !wh_vhost_defaults_to_quorum(request->control, request->vhost->kept.table))
+		return;
+	wh_write_string(wh_entry(&entry, "x-queue-type"), wh_text("quorum"));
+	declare->arguments = wh_bytes_of(wh_written(&entry).data - declare->arguments.size,
+					 declare->arguments.size + wh_written(&entry).size);
+}
+
 /* For a new queue this runs twice: to create it, and then to report on it as on any other. */
 void wh_handle_queue_declare(struct wh_request *request)
 {
@@ -158,6 +191,10 @@ void wh_handle_queue_declare(struct wh_request *request)
 
 	if (wh_reply_to_declare(request))
 		return;
+	/* A queue that this request has just made must match it, whatever the default is by now. */
+	if (!request->has_queue_type)
+		add_default_type(request);
+	request->has_queue_type = true;
 	if (method->queue.size == 0 && !method->passive)
 		method->queue = wh_control_generate_name(request->control, "amq.gen-",
 							 request->generated_queue);

@@ -1,9 +1,11 @@
 /* Decides whether a method is in its place, and finds its handler. */
 #include "control/connection/request.h"
 
+#include "control/access/limits.h"
 #include "control/connection/handshake.h"
 #include "control/connection/rights.h"
 #include "control/store/store.h"
+#include "control/topology/policy.h"
 #include "dataplane/amqp/table.h"
 
 void wh_request_delegate(struct wh_request *request)
@@ -63,6 +65,34 @@ bool wh_request_may_use_exchange(struct wh_request *request, enum wh_right right
 				 struct wh_bytes name)
 {
 	return may_use(request, right, true, name);
+}
+
+bool wh_request_may_use_key(struct wh_request *request, enum wh_right right)
+{
+	const struct wh_method *method = &request->method;
+	const struct wh_topic_permission *permission =
+		wh_rights_topic_permission(request->channel->connection, method->exchange);
+
+	if (permission == NULL ||
+	    wh_topic_permission_allows(permission, right, method->routing_key))
+		return true;
+	wh_request_fail(request, WH_ACCESS_REFUSED,
+			"%s access to topic '%.*s' in " WH_EXCHANGE_FORMAT
+			" refused for user '%.*s'",
+			wh_right_names[right], WH_BYTES_ARGS(method->routing_key),
+			WH_NAME_ARGS(method->exchange, method),
+			WH_BYTES_ARGS(permission->user->named.name));
+	return false;
+}
+
+bool wh_request_may_name(struct wh_request *request, unsigned target, struct wh_bytes name)
+{
+	struct wh_error error;
+
+	if (wh_policies_are_decided(request->vhost, target, name, &error))
+		return true;
+	wh_request_refuse(request, &error);
+	return false;
 }
 
 bool wh_request_has_room(struct wh_request *request, const struct wh_roster *roster, size_t most,
@@ -199,6 +229,9 @@ static void on_channel_zero(struct wh_control *control, struct wh_connection *co
 static void on_unopened_channel(struct wh_control *control, struct wh_connection *connection,
 				uint16_t number, enum wh_method_id id)
 {
+	const struct wh_user *user = connection->is_counted ? connection->user : NULL;
+	size_t user_limit = user != NULL ? wh_limit_of(user->kept.table, WH_MAX_CHANNELS) : 0;
+
 	if (id != WH_CHANNEL_OPEN) {
 		refuse(control, connection,
 		       wh_error_of(WH_CHANNEL_ERROR, id, "expected 'channel.open'"));
@@ -208,6 +241,12 @@ static void on_unopened_channel(struct wh_control *control, struct wh_connection
 				   "number of channels opened (%u) has reached the negotiated "
 				   "channel_max (%u)",
 				   connection->channel_max, connection->channel_max));
+	} else if (user != NULL && user->channel_count >= user_limit) {
+		refuse(control, connection,
+		       wh_error_of(WH_NOT_ALLOWED, id,
+				   "number of channels opened for user '%.*s' has reached the "
+				   "maximum allowed user limit of (%zu)",
+				   WH_BYTES_ARGS(user->named.name), user_limit));
 	} else if (!wh_control_has_room(control)) {
 		refuse(control, connection,
 		       wh_error_of(WH_RESOURCE_ERROR, id, "no memory is left for another channel"));
@@ -272,7 +311,8 @@ void wh_request_on_method(struct wh_control *control, const struct wh_mail_metho
 	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
 	struct wh_bytes payload = WH_MAIL_TAIL(mail);
 	size_t depth_max = control->settings.limits.table_depth;
-	struct wh_request *request = wh_heap_alloc(control->heap, sizeof(*request) + payload.size);
+	struct wh_request *request = wh_heap_alloc(control->heap, sizeof(*request) + payload.size +
+									  WH_REQUEST_SPARE_BYTES);
 
 	*request = (struct wh_request){ .control = control,
 					.session = mail->session,

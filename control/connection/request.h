@@ -7,6 +7,9 @@
 #include "control/connection/channel.h"
 #include "control/topology/queue.h"
 
+/* Room behind the payload, for a default queue type or for the scope of a publish's answer. */
+#define WH_REQUEST_SPARE_BYTES 32
+
 /* Owner: the control core. */
 struct wh_request {
 	struct wh_control *control;
@@ -16,6 +19,7 @@ struct wh_request {
 	struct wh_ticket ticket;
 	struct wh_method method;
 	bool concerns_store;   /* its reply waits until the definitions are synced */
+	bool has_queue_type;   /* the default has been looked at */
 	size_t consumer_count; /* of a queue that is being counted */
 	uint8_t generated_queue[WH_GENERATED_NAME_BYTES], generated_tag[WH_GENERATED_NAME_BYTES];
 	size_t payload_bytes;
@@ -40,6 +44,12 @@ bool wh_request_may_use_queue(struct wh_request *request, enum wh_right right,
 			      struct wh_bytes name);
 bool wh_request_may_use_exchange(struct wh_request *request, enum wh_right right,
 				 struct wh_bytes name);
+
+/* The same for the method's routing key on its exchange, by the user's topic permissions. */
+bool wh_request_may_use_key(struct wh_request *request, enum wh_right right);
+
+/* Whether the policies for a new queue or exchange can be chosen. If not, takes the request. */
+bool wh_request_may_name(struct wh_request *request, unsigned target, struct wh_bytes name);
 
 /* Whether one more of these may be made. If not, takes the request. */
 bool wh_request_has_room(struct wh_request *request, const struct wh_roster *roster, size_t most,

@@ -1,5 +1,6 @@
 #include "control/connection/rights.h"
 
+#include "control/topology/exchange.h"
 #include "control/topology/subscription.h"
 
 bool wh_rights_allow(const struct wh_connection *connection, enum wh_right right, bool is_exchange,
@@ -20,14 +21,28 @@ bool wh_rights_allow(const struct wh_connection *connection, enum wh_right right
 	return false;
 }
 
+/* A delayed-message exchange has the type that it routes by. */
+const struct wh_topic_permission *wh_rights_topic_permission(const struct wh_connection *connection,
+							     struct wh_bytes exchange)
+{
+	const struct wh_exchange *found = wh_exchange_find(connection->vhost, exchange);
+
+	return connection->user != NULL && found != NULL && found->type == WH_EXCHANGE_TOPIC
+		       ? wh_topic_permission_find(connection->user, connection->vhost, exchange)
+		       : NULL;
+}
+
 void wh_rights_tell_session(struct wh_control *control, const struct wh_connection *connection)
 {
 	const struct wh_user *user = connection->user;
+	bool checks_topics = user != NULL && wh_has_topic_permissions(user, connection->vhost);
 	struct wh_mail_rights mail = {
 		.session = connection->id,
 		.host = connection->vhost->id,
 		.writes_all = user == NULL ||
-			      wh_permission_find(user, connection->vhost)->covers_all[WH_WRITE],
+			      (!checks_topics &&
+			       wh_permission_find(user, connection->vhost)->covers_all[WH_WRITE]),
+		.checks_topics = checks_topics,
 		.impersonates = user == NULL || wh_user_has_tag(user, "impersonator"),
 	};
 

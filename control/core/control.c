@@ -56,6 +56,7 @@ void wh_control_init(struct wh_control *control, struct wh_post *post,
 	wh_roster_init(&control->vhosts);
 	wh_roster_init(&control->users);
 	wh_roster_init(&control->permissions);
+	wh_roster_init(&control->topic_permissions);
 	wh_roster_init(&control->policies);
 	wh_list_init(&control->dismantling);
 	wh_wheel_init(&control->wheel, 0);

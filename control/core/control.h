@@ -2,6 +2,7 @@
  * touches no message, and does long jobs a few steps at a time, since every ack passes through. */
 #pragma once
 
+#include "control/access/kept.h"
 #include "control/core/budget.h"
 #include "control/core/roster.h"
 #include "dataplane/base/namemap.h"
@@ -67,8 +68,9 @@ struct wh_control {
 	struct wh_idmap connections_by_id, channels_by_id, tickets;
 	struct wh_namemap vhosts_by_name, users_by_name, bindings_by_identity;
 	struct wh_roster connections, channels, queues, consumers, exchanges, bindings;
-	struct wh_roster vhosts, users, permissions, policies;
-	uint64_t kept_serial; /* of the store's latest record about one of those four */
+	struct wh_roster vhosts, users, permissions, topic_permissions, policies;
+	uint64_t kept_serial; /* of the store's latest record about one of those five */
+	struct wh_kept loaded_definitions; /* digest */
 	uint64_t queues_declared;
 	struct wh_list dismantling; /* connections whose teardown has steps left */
 	struct wh_admin_job *job;   /* the operator's command in progress */

@@ -20,7 +20,7 @@ static const struct rule {
 	size_t offset;
 	int has_value;
 	char letter;
-	const char *commands[4]; /* the one or the three that it is for, or none for all */
+	const char *commands[4]; /* those that it is for, or none for all */
 } rules[] = {
 	{ "admin-socket", AT(admin_socket), required_argument },
 	{ "formatter", AT(formatter), required_argument },
@@ -33,11 +33,22 @@ static const struct rule {
 	{ "vhost", AT(vhost), required_argument, 'p' },
 	{ "if-empty", AT(if_empty), no_argument, .commands = { "delete_queue" } },
 	{ "if-unused", AT(if_unused), no_argument, .commands = { "delete_queue" } },
-	{ "description", AT(description), required_argument, .commands = { "add_vhost" } },
-	{ "tags", AT(tags), required_argument, .commands = { "add_vhost" } },
+	{ "description", AT(description), required_argument,
+	  .commands = { "add_vhost", "update_vhost_metadata" } },
+	{ "tags", AT(tags), required_argument,
+	  .commands = { "add_vhost", "update_vhost_metadata" } },
+	{ "default-queue-type", AT(default_queue_type), required_argument,
+	  .commands = { "add_vhost", "update_vhost_metadata" } },
+	{ "user", AT(user), required_argument, .commands = { "list_user_limits" } },
+	{ "global", AT(global), no_argument,
+	  .commands = { "list_user_limits", "list_vhost_limits" } },
+	{ "skip-unenforceable", AT(skip_unenforceable), no_argument,
+	  .commands = { "import_definitions" } },
 	{ "pre-hashed-password", AT(pre_hashed), no_argument, .commands = { "add_user" } },
-	{ "priority", AT(priority), required_argument, .commands = { "set_policy" } },
-	{ "apply-to", AT(apply_to), required_argument, .commands = { "set_policy" } },
+	{ "priority", AT(priority), required_argument,
+	  .commands = { "set_policy", "set_operator_policy" } },
+	{ "apply-to", AT(apply_to), required_argument,
+	  .commands = { "set_policy", "set_operator_policy" } },
 	{ "salvage", AT(salvage), required_argument, .commands = { "check_store" } },
 	{ "seconds", AT(capture.seconds), required_argument, .commands = { "capture" } },
 	{ "bytes", AT(capture.bytes), required_argument,
@@ -108,6 +119,8 @@ static void check_command(const struct wh_ctl_options *options, const struct rul
 	}
 	if (commands[1] == NULL)
 		errx(EX_USAGE, "--%s is for %s", rule->name, commands[0]);
+	if (commands[2] == NULL)
+		errx(EX_USAGE, "--%s is for %s and %s", rule->name, commands[0], commands[1]);
 	errx(EX_USAGE, "--%s is for %s, %s and %s", rule->name, commands[0], commands[1],
 	     commands[2]);
 }

@@ -11,6 +11,7 @@ struct wh_ctl_options {
 	const char *help, *version;
 	const char *vhost, *if_empty, *if_unused, *description, *tags, *pre_hashed;
 	const char *priority, *apply_to, *salvage, *count;
+	const char *default_queue_type, *user, *global, *skip_unenforceable;
 	struct wh_ctl_capture_options capture;
 
 	/* What follows from them. Without --help or --version there is a command. */

@@ -237,6 +237,8 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
 			print_line(fields, true);
 		else
 			print_fields(fields);
+	} else if (json_object_get(answer, "value") != NULL) {
+		print_line(json_object_get(answer, "value"), true);
 	} else if (message != NULL) {
 		if (!format->json)
 			print_warnings(answer);

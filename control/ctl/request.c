@@ -38,9 +38,13 @@ static int add_options(json_t *request, const struct wh_ctl_options *options)
 	const char *const texts[][2] = { { "command", options->command },
 					 { "vhost", options->vhost },
 					 { "apply_to", options->apply_to },
+					 { "default_queue_type", options->default_queue_type },
+					 { "user", options->user },
 					 { "description", options->description } };
 	const char *const flags[][2] = { { "if_empty", options->if_empty },
 					 { "if_unused", options->if_unused },
+					 { "global", options->global },
+					 { "skip_unenforceable", options->skip_unenforceable },
 					 { "pre_hashed", options->pre_hashed } };
 	const char *const integers[][2] = { { "priority", options->priority },
 					    { "count", options->count },

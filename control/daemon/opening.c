@@ -74,8 +74,11 @@ static void announce(const struct wh_settings *settings)
 
 bool wh_open_for_clients(struct wh_desk *desk, const struct wh_settings *settings)
 {
+	struct wh_import_options options = { NULL, settings->skips_unenforceable_restrictions };
+
 	if (settings->definitions_path != NULL &&
-	    !wh_definitions_load(desk, settings->definitions_path))
+	    !wh_definitions_load(desk, settings->definitions_path, options,
+				 settings->skips_unchanged_definitions))
 		return false;
 	if (settings->nic.device != NULL && !has_remote_account(desk, settings))
 		explain_accounts(settings);

@@ -140,11 +140,11 @@ bool wh_http_exists(struct wh_http_request *request, json_t *command)
 	return exists;
 }
 
-bool wh_http_find(struct wh_http_request *request, json_t *command)
+bool wh_http_find_by(struct wh_http_request *request, json_t *command, const char *column)
 {
 	struct wh_result result;
 
-	if (!wh_http_call(request, wh_http_columns(command, "name"), &result))
+	if (!wh_http_call(request, wh_http_columns(command, column), &result))
 		return false;
 
 	bool exists = result.row_count > 0;

@@ -36,9 +36,22 @@ bool wh_http_change(struct wh_http_request *request, json_t *command);
 /* For what may have gone already. It leaves the status as it is. */
 bool wh_http_remove(struct wh_http_request *request, json_t *command);
 
-/* Whether a listing of things with names has a row. The first does not fail the request. */
+/* Whether a listing of things with names has a row. It does not fail the request. */
 bool wh_http_exists(struct wh_http_request *request, json_t *command);
-bool wh_http_find(struct wh_http_request *request, json_t *command);
+
+/* These do. The column is any that the listing has. */
+bool wh_http_find_by(struct wh_http_request *request, json_t *command, const char *column);
+
+static inline bool wh_http_find(struct wh_http_request *request, json_t *command)
+{
+	return wh_http_find_by(request, command, "name");
+}
+
+static inline bool wh_http_find_user(struct wh_http_request *request, struct wh_bytes name)
+{
+	return wh_http_find_by(request, wh_http_with(wh_http_command("list_users"), "name", name),
+			       "user");
+}
 
 /* In the request's virtual host, and with its user's permissions. */
 struct wh_client *wh_http_open_client(struct wh_http_request *request);

@@ -21,8 +21,10 @@ void wh_http_export_definitions(struct wh_http_request *request)
 void wh_http_import_definitions(struct wh_http_request *request)
 {
 	struct wh_result result = { 0 };
-	json_t *warnings = wh_definitions_import(request->desk, (const char *)request->vhost.data,
-						 request->document, &result);
+	struct wh_import_options options = { (const char *)request->vhost.data,
+					     wh_http_query_is_true(request, "skip_unenforceable") };
+	json_t *warnings =
+		wh_definitions_import(request->desk, options, request->document, &result);
 
 	for (size_t at = 0; at < json_array_size(warnings); at++)
 		wh_desk_log(request->desk, "definitions from %s: %.*s", request->user.name,

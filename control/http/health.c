@@ -53,6 +53,17 @@ void wh_http_check_service(struct wh_http_request *request)
 	json_decref(status);
 }
 
+void wh_http_check_connection_limit(struct wh_http_request *request)
+{
+	json_t *status = wh_http_status(request);
+	bool is_reached = json_integer_value(json_object_get(status, "connections_open")) >=
+			  json_integer_value(json_object_get(status, "connections_limit"));
+
+	if (status != NULL)
+		answer(request, is_reached ? "node connection limit is reached" : NULL, NULL);
+	json_decref(status);
+}
+
 void wh_http_check_alarms(struct wh_http_request *request)
 {
 	static const char *const kinds[][2] = {

@@ -1,11 +1,12 @@
 /* The broker as a whole, and as the one node of its cluster. */
 #include "control/admin/lookup.h"
+#include "control/core/control.h"
 #include "control/http/calls.h"
 #include "control/http/handlers.h"
 #include "control/http/layout.h"
 
 /* The release whose API this follows. Tools refuse to work without one that they know. */
-#define RABBITMQ_VERSION "\"4.2.0\""
+#define RABBITMQ_VERSION "\"" WH_RABBITMQ_VERSION "\""
 
 /* Here a field's column is a key of the figures, and a field without a figure is left out. */
 static const struct wh_http_field overview_fields[] = {
@@ -19,7 +20,7 @@ static const struct wh_http_field overview_fields[] = {
 	{ "node" },
 	{ "rates_mode", .constant = "\"basic\"" },
 	{ "disable_stats", .constant = "false" },
-	{ "default_queue_type", .constant = "\"classic\"" },
+	{ "default_queue_type" },
 	{ "statistics_db_event_queue", .constant = "0" },
 	{ "listeners" },
 	{ "object_totals.connections", { "connections" } },
@@ -188,8 +189,10 @@ void wh_http_overview(struct wh_http_request *request)
 	if (status == NULL)
 		return;
 
-	json_t *figures = json_pack("{sO sO sO}", "version", json_object_get(status, "version"),
-				    "node", json_object_get(status, "node"), "cluster_name",
+	json_t *figures = json_pack("{sO sO sO sO}", "default_queue_type",
+				    json_object_get(status, "default_queue_type"), "version",
+				    json_object_get(status, "version"), "node",
+				    json_object_get(status, "node"), "cluster_name",
 				    json_object_get(status, "cluster_name"));
 
 	if ((request->user.rights & WH_HTTP_MONITORING) != 0

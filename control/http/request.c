@@ -104,6 +104,9 @@ bool wh_http_fail_as(struct wh_http_request *request, const struct wh_result *re
 {
 	if (result->outcome == WH_MISSING)
 		return wh_http_not_found(request);
+	if (result->outcome == WH_FORBIDDEN)
+		return wh_http_fail_named(request, MHD_HTTP_PRECONDITION_FAILED,
+					  "precondition_failed", result->text);
 	return wh_http_fail(request,
 			    result->outcome == WH_UNAVAILABLE ? MHD_HTTP_SERVICE_UNAVAILABLE
 							      : MHD_HTTP_BAD_REQUEST,

@@ -36,12 +36,6 @@ static const struct lack {
 	{ "api/shovels/...", "shovels", 3 },
 	{ "api/parameters/...", "runtime parameters, shovels or federation", 4 },
 	{ "api/global-parameters/...", "global parameters but --cluster-name", 2 },
-	{ "api/operator-policies/...", "operator policies", 3 },
-	{ "api/vhost-limits/...", "limits for virtual hosts", 3 },
-	{ "api/user-limits/...", "limits for users", 3 },
-	{ "api/topic-permissions/...", "topic permissions", 2 },
-	{ "api/users/*/topic-permissions", "topic permissions", 4 },
-	{ "api/vhosts/*/topic-permissions", "topic permissions", 4 },
 };
 
 /* PUT and POST, or a PATCH that no route takes. */

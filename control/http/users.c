@@ -1,4 +1,3 @@
-/* Users and their permissions. */
 #include "control/admin/json.h"
 #include "control/http/body.h"
 #include "control/http/calls.h"
@@ -11,18 +10,9 @@ static const struct wh_http_kind users = {
 						  { "password_hash" },
 						  { "hashing_algorithm" },
 						  { "tags" },
-						  { "limits", .constant = "{}" },
+						  { "limits" },
 						  { 0 } },
 	.order = { "user" },
-	.name = "user",
-};
-
-static const struct wh_http_kind permissions = {
-	.command = "list_permissions",
-	.fields =
-		(const struct wh_http_field[]){
-			{ "user" }, { "vhost" }, { "configure" }, { "write" }, { "read" }, { 0 } },
-	.order = { "vhost", "user" },
 	.name = "user",
 };
 
@@ -124,57 +114,4 @@ void wh_http_delete_users(struct wh_http_request *request)
 		going = wh_http_remove(
 			request,
 			about_user("delete_user", wh_json_bytes(json_array_get(names, at))));
-}
-
-void wh_http_list_permissions(struct wh_http_request *request)
-{
-	wh_http_list(request, &(struct wh_http_listing){ &permissions, request->vhost });
-}
-
-void wh_http_list_user_permissions(struct wh_http_request *request)
-{
-	struct wh_bytes user = request->segments[2];
-	json_t *found =
-		wh_http_set(request, wh_http_columns(about_user("list_users", user), "user"));
-
-	if (found != NULL && json_object_size(found) == 0)
-		wh_http_not_found(request);
-	else if (found != NULL)
-		wh_http_list(request, &(struct wh_http_listing){
-					      &permissions, .parameters = { { "user", user } } });
-	json_decref(found);
-}
-
-void wh_http_show_permission(struct wh_http_request *request)
-{
-	wh_http_list(request,
-		     &(struct wh_http_listing){ &permissions, request->vhost,
-						.parameters = { { "user", request->segments[3] } },
-						.is_single = true });
-}
-
-static json_t *about_permission(const struct wh_http_request *request, const char *command)
-{
-	return wh_http_with(wh_http_with(wh_http_command(command), "vhost", request->segments[2]),
-			    "user", request->segments[3]);
-}
-
-void wh_http_put_permission(struct wh_http_request *request)
-{
-	static const char *const patterns[] = { "configure", "write", "read", NULL };
-
-	if (!wh_http_require(request, patterns))
-		return;
-
-	json_t *command = about_permission(request, "put_permission");
-
-	for (const char *const *name = patterns; *name != NULL; name++)
-		wh_http_with_json(command, *name, json_object_get(request->document, *name));
-	if (!wh_http_change(request, command) && request->status == MHD_HTTP_NOT_FOUND)
-		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "vhost_or_user_not_found");
-}
-
-void wh_http_delete_permission(struct wh_http_request *request)
-{
-	wh_http_change(request, about_permission(request, "delete_permission"));
 }

@@ -37,11 +37,12 @@ static const struct wh_http_field fields[] = {
 	{ "name" },
 	{ "description" },
 	{ "tags" },
-	{ "default_queue_type", .constant = "\"classic\"" },
+	{ "default_queue_type" },
+	{ "protected_from_deletion" },
 	{ "tracing", .constant = "false" },
 	{ "metadata.description", { "description" } },
 	{ "metadata.tags", { "tags" } },
-	{ "metadata.default_queue_type", .constant = "\"classic\"" },
+	{ "metadata.default_queue_type", { "default_queue_type" } },
 	{ "messages", { "name" }, write_messages },
 	{ "messages_ready", { "name" }, write_ready },
 	{ "messages_unacknowledged", { "name" }, write_unacknowledged },
@@ -106,36 +107,28 @@ void wh_http_list_vhosts(struct wh_http_request *request)
 	json_decref(counts);
 }
 
-static bool check_vhost_features(struct wh_http_request *request)
-{
-	struct wh_bytes type = wh_text("");
-	bool is_traced = false, is_protected = false;
-
-	if (!wh_http_read_text(request, "default_queue_type", &type) ||
-	    !wh_http_read_boolean(request, "tracing", &is_traced) ||
-	    !wh_http_read_boolean(request, "protected_from_deletion", &is_protected))
-		return false;
-	if (type.size > 0 && !wh_bytes_equal(type, wh_text("classic")) &&
-	    !wh_bytes_equal(type, wh_text("undefined")))
-		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-				    "this broker has no default queue type but classic");
-	return !(is_traced || is_protected) ||
-	       wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "this broker has no %s",
-			    is_traced ? "tracing" : "protection from deletion");
-}
-
 /* As in RabbitMQ, whoever creates a virtual host gets every permission in it. */
 void wh_http_put_vhost(struct wh_http_request *request)
 {
 	struct wh_bytes name = request->segments[2];
+	bool is_traced = false, is_protected = false;
 
-	if (!check_vhost_features(request))
+	if (!wh_http_read_boolean(request, "tracing", &is_traced) ||
+	    !wh_http_read_boolean(request, "protected_from_deletion", &is_protected))
 		return;
+	if (is_traced) {
+		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "this broker has no tracing");
+		return;
+	}
 
 	json_t *command = wh_http_with(wh_http_command("put_vhost"), "name", name);
 
 	wh_http_with_json(command, "description",
 			  json_object_get(request->document, "description"));
+	wh_http_with_json(command, "default_queue_type",
+			  json_object_get(request->document, "default_queue_type"));
+	if (json_object_get(request->document, "protected_from_deletion") != NULL)
+		wh_http_with_json(command, "protected_from_deletion", json_boolean(is_protected));
 	if (!wh_http_change(request, wh_http_with_tags(command, request->document)) ||
 	    request->status != MHD_HTTP_CREATED)
 		return;
@@ -150,4 +143,22 @@ void wh_http_delete_vhost(struct wh_http_request *request)
 {
 	wh_http_change(request,
 		       wh_http_with(wh_http_command("delete_vhost"), "name", request->segments[2]));
+}
+
+static void set_protection(struct wh_http_request *request, bool is_protected)
+{
+	json_t *command = json_pack("{ss sb sb}", "command", "put_vhost", "if_present", true,
+				    "protected_from_deletion", is_protected);
+
+	wh_http_change(request, wh_http_with(command, "name", request->vhost));
+}
+
+void wh_http_protect_vhost(struct wh_http_request *request)
+{
+	set_protection(request, true);
+}
+
+void wh_http_unprotect_vhost(struct wh_http_request *request)
+{
+	set_protection(request, false);
 }

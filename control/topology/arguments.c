@@ -223,6 +223,12 @@ static void check_quorum(struct reading *reading, const struct wh_method *declar
 					  WH_NAME_ARGS(declare->queue, declare)));
 }
 
+bool wh_queue_takes_default_type(const struct wh_method *declare)
+{
+	return !has(declare, "x-queue-type") && declare->durable && !declare->exclusive &&
+	       !declare->auto_delete;
+}
+
 bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_arguments *arguments,
 			     struct wh_error *error)
 {

@@ -5,6 +5,8 @@
 #include "dataplane/amqp/method.h"
 #include "dataplane/mail/mail.h"
 
+#define WH_QUORUM_DELIVERY_LIMIT 20 /* RabbitMQ's default */
+
 #define WH_QUEUE_FORMAT "queue '%.*s' in vhost '%.*s'"
 #define WH_EXCHANGE_FORMAT "exchange '%.*s' in vhost '%.*s'"
 
@@ -38,6 +40,10 @@ extern const char *const wh_overflow_names[], *const wh_retry_names[], *const wh
 
 /* The word's place in a list that ends with NULL, or -1. */
 int wh_word_index(struct wh_bytes word, const char *const *words);
+
+/* Whether the declaration names no type, and could be of a quorum queue. If not, and without a
+ * type, it is of a classic one. */
+bool wh_queue_takes_default_type(const struct wh_method *declare);
 
 /* Each of these returns whether all is well, and otherwise fills `error`. */
 

@@ -24,14 +24,15 @@ void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchan
 				     .arguments = exchange->arguments };
 	const struct wh_queue *holder =
 		exchange->delays ? wh_holder_find(terminus->vhost, terminus->named.name) : NULL;
+	const struct wh_policy *policy = terminus->choices[WH_REGULAR_POLICY].policy;
 	struct wh_error error;
 
 	wh_exchange_arguments_read(&declare, &mail.rules, &error);
 	mail.rules.type = exchange->type;
 	mail.rules.holder = holder != NULL ? holder->terminus.id : 0;
-	if (terminus->policy != NULL && !mail.rules.has_alternate) {
-		mail.rules.has_alternate = terminus->policy->effect.exchange.has_alternate;
-		mail.rules.alternate = terminus->policy->effect.exchange.alternate;
+	if (policy != NULL && !mail.rules.has_alternate) {
+		mail.rules.has_alternate = policy->effect.exchange.has_alternate;
+		mail.rules.alternate = policy->effect.exchange.alternate;
 	}
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
 		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_EXCHANGE, terminus->named.name,
@@ -63,7 +64,7 @@ struct wh_exchange *wh_exchange_create(struct wh_control *control, struct wh_vho
 	wh_list_init(&exchange->deleting_link);
 	wh_namemap_add(&vhost->exchanges_by_name, control->heap, &exchange->terminus.named);
 	wh_roster_add(&control->exchanges, &exchange->roster_link);
-	exchange->terminus.policy = wh_policy_choose(&exchange->terminus);
+	wh_policies_choose(control, &exchange->terminus);
 	wh_exchange_apply_policy(control, exchange);
 	return exchange;
 }

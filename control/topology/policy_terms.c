@@ -3,7 +3,6 @@
 
 #include "control/topology/policy.h"
 
-#define QUEUES (WH_POLICY_CLASSIC | WH_POLICY_QUORUM | WH_POLICY_STREAM)
 #define AT(member) offsetof(struct wh_policy_effect, member)
 
 static const struct term {
@@ -47,15 +46,32 @@ static const struct term {
 	{ "target-group-size" },
 };
 
+/* The keys that an operator policy may have, and which value counts if the regular one has it too.
+ */
+static const struct operator_term {
+	const char *key;
+	enum {
+		LOWER,
+		HIGHER,
+		OPERATORS
+	} prevailing;
+} operator_terms[] = {
+	{ "delivery-limit", LOWER },      { "expires", LOWER },
+	{ "max-in-memory-bytes", LOWER }, { "max-in-memory-length", LOWER },
+	{ "max-length", LOWER },          { "max-length-bytes", LOWER },
+	{ "message-ttl", LOWER },         { "overflow", OPERATORS },
+	{ "queue-version", OPERATORS },   { "target-group-size", HIGHER },
+};
+
 unsigned wh_policy_targets(struct wh_bytes apply_to)
 {
 	static const struct {
 		const char *word;
 		unsigned targets;
 	} words[] = {
-		{ "", QUEUES | WH_POLICY_EXCHANGE },
-		{ "all", QUEUES | WH_POLICY_EXCHANGE },
-		{ "queues", QUEUES },
+		{ "", WH_POLICY_QUEUES | WH_POLICY_EXCHANGE },
+		{ "all", WH_POLICY_QUEUES | WH_POLICY_EXCHANGE },
+		{ "queues", WH_POLICY_QUEUES },
 		{ "exchanges", WH_POLICY_EXCHANGE },
 		{ "classic_queues", WH_POLICY_CLASSIC },
 		{ "quorum_queues", WH_POLICY_QUORUM },
@@ -69,6 +85,25 @@ unsigned wh_policy_targets(struct wh_bytes apply_to)
 	return 0;
 }
 
+unsigned wh_policy_targets_of(struct wh_bytes table, enum wh_policy_class policy_class)
+{
+	struct wh_reader words = wh_reader_of(wh_field_of(table, "passes_over", WH_VALUE_ARRAY));
+	unsigned targets = wh_policy_targets(wh_field(table, "apply_to"));
+
+	while (words.left.size > 0)
+		targets &= ~wh_policy_targets(wh_read_value(&words).bytes);
+	return policy_class == WH_OPERATOR_POLICY ? targets & WH_POLICY_QUEUES : targets;
+}
+
+static const struct operator_term *operator_term_of(struct wh_bytes key)
+{
+	for (size_t at = 0; at < WH_COUNT_OF(operator_terms); at++) {
+		if (wh_bytes_equal(key, wh_text(operator_terms[at].key)))
+			return &operator_terms[at];
+	}
+	return NULL;
+}
+
 static const struct term *term_of(struct wh_bytes key)
 {
 	for (size_t at = 0; at < WH_COUNT_OF(terms); at++) {
@@ -78,11 +113,11 @@ static const struct term *term_of(struct wh_bytes key)
 	return NULL;
 }
 
-enum wh_policy_key wh_policy_key_of(struct wh_bytes key)
+enum wh_policy_key wh_policy_key_of(struct wh_bytes key, enum wh_policy_class policy_class)
 {
 	const struct term *term = term_of(key);
 
-	if (term == NULL)
+	if (term == NULL || (policy_class == WH_OPERATOR_POLICY && operator_term_of(key) == NULL))
 		return WH_POLICY_KEY_UNKNOWN;
 	return term->kind == IGNORED ? WH_POLICY_KEY_IGNORED : WH_POLICY_KEY_HONOURED;
 }
@@ -206,5 +241,39 @@ void wh_policy_merge(struct wh_queue_arguments *own, const struct wh_queue_argum
 	if (!rules->has_dead_letter_key) {
 		rules->has_dead_letter_key = policy->rules.has_dead_letter_key;
 		rules->dead_letter_key = policy->rules.dead_letter_key;
+	}
+}
+
+static bool regular_prevails(struct wh_bytes key, struct wh_value regular,
+			     struct wh_value operators)
+{
+	const struct operator_term *term = operator_term_of(key);
+
+	if (operators.kind == WH_VALUE_INVALID)
+		return true;
+	if (term == NULL || term->prevailing == OPERATORS || !wh_value_is_integer(regular) ||
+	    !wh_value_is_integer(operators))
+		return false;
+
+	/* A negative limit is none, so it counts as the highest. */
+	bool is_lower = (uint64_t)wh_value_integer(regular) < (uint64_t)wh_value_integer(operators);
+
+	return is_lower == (term->prevailing == LOWER);
+}
+
+void wh_policy_combine(struct wh_writer *combined, struct wh_bytes regular,
+		       struct wh_bytes operators)
+{
+	struct wh_table_entry entry;
+
+	for (struct wh_reader reader = wh_reader_of(regular); wh_table_next(&reader, &entry);) {
+		if (regular_prevails(entry.name, entry.value,
+				     wh_table_find_bytes(operators, entry.name)))
+			wh_write_bytes(combined, entry.whole);
+	}
+	for (struct wh_reader reader = wh_reader_of(operators); wh_table_next(&reader, &entry);) {
+		if (!regular_prevails(entry.name, wh_table_find_bytes(regular, entry.name),
+				      entry.value))
+			wh_write_bytes(combined, entry.whole);
 	}
 }

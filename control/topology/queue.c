@@ -7,8 +7,6 @@
 #include "control/topology/policy.h"
 #include "control/topology/subscription.h"
 
-#define QUORUM_DELIVERY_LIMIT 20
-
 struct wh_queue *wh_queue_find(const struct wh_vhost *vhost, struct wh_bytes name)
 {
 	struct wh_named *named = wh_namemap_get(&vhost->queues_by_name, name);
@@ -119,9 +117,9 @@ static void complete_quorum_rules(struct wh_queue_arguments *arguments)
 	struct wh_queue_rules *rules = &arguments->rules;
 
 	if (!arguments->has_delivery_limit && rules->dead_letters)
-		rules->delivery_limit = QUORUM_DELIVERY_LIMIT;
+		rules->delivery_limit = WH_QUORUM_DELIVERY_LIMIT;
 	else if (!arguments->has_delivery_limit)
-		rules->requeues_in_place = QUORUM_DELIVERY_LIMIT;
+		rules->requeues_in_place = WH_QUORUM_DELIVERY_LIMIT;
 	else if (rules->delivery_limit == WH_UNLIMITED)
 		rules->requeues_in_place = 0;
 }
@@ -141,7 +139,7 @@ static void complete_rules(const struct wh_queue *queue, struct wh_queue_rules *
 	rules->dead_letter_exchange = wh_name_of(wh_holder_exchange_name(queue));
 }
 
-/* Puts its arguments and its policy together. Control's part takes effect, and the shard's is
+/* Puts its arguments and its policies together. Control's part takes effect, and the shard's is
  * returned. */
 static struct wh_queue_rules settle_terms(struct wh_queue *queue)
 {
@@ -152,8 +150,7 @@ static struct wh_queue_rules settle_terms(struct wh_queue *queue)
 	struct wh_error error;
 
 	wh_queue_arguments_read(&declare, &arguments, &error);
-	if (queue->terminus.policy != NULL)
-		wh_policy_merge(&arguments, &queue->terminus.policy->effect.queue);
+	wh_policies_apply(&queue->terminus, &arguments);
 	if (arguments.quorum)
 		complete_quorum_rules(&arguments);
 	complete_rules(queue, &arguments.rules);
@@ -218,7 +215,7 @@ struct wh_queue *wh_queue_create(struct wh_control *control, struct wh_vhost *vh
 	queue->options.arguments.data = queue->storage + options->name.size;
 	wh_copy(wh_copy(queue->storage, options->name), options->arguments);
 	queue->terminus.named.name = queue->options.name;
-	queue->terminus.policy = wh_policy_choose(&queue->terminus);
+	wh_policies_choose(control, &queue->terminus);
 	wh_timer_init(&queue->expiry, on_expiry);
 	wh_list_init(&queue->terminus.incoming);
 	wh_list_init(&queue->consumers);
@@ -229,6 +226,7 @@ struct wh_queue *wh_queue_create(struct wh_control *control, struct wh_vhost *vh
 	if (key != 0)
 		wh_idmap_put(&control->queues_by_id, control->heap, queue->terminus.id, queue);
 	control->cores[shard].queues++;
+	vhost->queue_count += !wh_queue_is_internal(options);
 	create_on_shard(control, queue);
 	return queue;
 }
@@ -277,6 +275,7 @@ static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
 				      WH_CONTAINER_OF(link, struct wh_subscription, queue_link));
 	wh_roster_remove(&control->queues, &queue->roster_link);
 	control->cores[wh_id_core(queue->terminus.id)].queues--;
+	queue->terminus.vhost->queue_count -= !wh_queue_is_internal(&queue->options);
 	wh_idmap_remove(&control->queues_by_id, control->heap, queue->terminus.id);
 	wh_timer_stop(&queue->expiry);
 	wh_unbind_all(control, &queue->terminus);

@@ -8,11 +8,17 @@
 #include "control/core/ticket.h"
 #include "control/topology/arguments.h"
 
+/* Which policy of one class applies to a queue or an exchange. Owner: that of the terminus. */
+struct wh_policy_choice {
+	const struct wh_policy *policy; /* or NULL */
+	bool is_undecided; /* the steps ran out at this policy's pattern; see policy.h */
+};
+
 /* What a binding leads to: a part of a queue or of an exchange. Owner: the control core. */
 struct wh_terminus {
 	struct wh_named named;
 	struct wh_vhost *vhost;
-	const struct wh_policy *policy; /* or NULL */
+	struct wh_policy_choice choices[WH_POLICY_CLASSES];
 	wh_id id;
 	uint64_t key; /* of its definition in the store, or 0 */
 	bool is_exchange;
@@ -71,6 +77,14 @@ static inline bool wh_queue_is_holder(const struct wh_queue *queue)
 static inline struct wh_bytes wh_holder_exchange_name(const struct wh_queue *holder)
 {
 	return wh_bytes_from(holder->options.name, strlen(WH_HOLDER_PREFIX));
+}
+
+/* The queues that the broker makes for its own ends take no policy, and count against no limit of
+ * a virtual host. */
+static inline bool wh_queue_is_internal(const struct wh_queue_options *options)
+{
+	return options->for_replies ||
+	       wh_bytes_start_with(options->name, wh_text(WH_HOLDER_PREFIX));
 }
 
 /* All but the owner. */

@@ -1,6 +1,6 @@
 /* Makes all that the store defines, at the start. */
 #include "control/access/founding.h"
-#include "control/access/user.h"
+#include "control/access/topic_permission.h"
 #include "control/topology/attempts.h"
 #include "control/topology/durable.h"
 #include "control/topology/exchange.h"
@@ -40,7 +40,7 @@ static bool restore_queue(struct wh_control *control, const struct wh_catalog *c
 	struct wh_queue_options options = wh_queue_options_of(declare, &arguments);
 	struct wh_queue *queue = wh_queue_create(control, vhost, &options, key);
 
-	for (unsigned priority = 0; priority <= arguments.rules.priority_max; priority++) {
+	for (unsigned priority = 0; priority < wh_rules_lanes(&arguments.rules); priority++) {
 		const struct wh_lane *lane =
 			wh_idmap_get(&catalog->lanes_by_key, wh_lane_key(key, (uint8_t)priority));
 
@@ -131,15 +131,15 @@ static bool is_name(struct wh_bytes text)
 }
 
 static void restore_policy(struct wh_control *control, struct wh_vhost *vhost,
-			   struct wh_bytes table, uint64_t key)
+			   enum wh_policy_class policy_class, struct wh_bytes table, uint64_t key)
 {
-	struct wh_policy *older = wh_policy_find(vhost, wh_field(table, "name"));
+	struct wh_policy *older = wh_policy_find(vhost, policy_class, wh_field(table, "name"));
 
 	if (older != NULL) {
 		wh_policy_withdraw(control, older);
 		wh_policy_destroy(control, older);
 	}
-	wh_policy_add(control, vhost, table, key);
+	wh_policy_add(control, vhost, policy_class, table, key);
 }
 
 /* What has lost its user or its virtual host is dropped: a crash came amid a deletion. */
@@ -156,8 +156,14 @@ static void restore_kept(struct wh_control *control, enum wh_kept_kind kind, str
 		wh_user_put(control, table, key);
 	else if (kind == WH_KEPT_PERMISSION && vhost != NULL && user != NULL)
 		wh_permission_put(control, user, vhost, table, key);
+	else if (kind == WH_KEPT_TOPIC_PERMISSION && vhost != NULL && user != NULL)
+		wh_topic_permission_put(control, user, vhost, table, key);
 	else if (kind == WH_KEPT_POLICY && vhost != NULL && has_name)
-		restore_policy(control, vhost, table, key);
+		restore_policy(control, vhost, WH_REGULAR_POLICY, table, key);
+	else if (kind == WH_KEPT_OPERATOR_POLICY && vhost != NULL && has_name)
+		restore_policy(control, vhost, WH_OPERATOR_POLICY, table, key);
+	else if (kind == WH_KEPT_DIGEST)
+		wh_kept_update(control, &control->loaded_definitions, kind, table, key);
 	else if (kind == WH_KEPT_FOUNDING)
 		control->is_founded = true;
 	else
@@ -178,16 +184,17 @@ static void restore_all_kept(struct wh_control *control, const struct wh_catalog
 	}
 }
 
-/* A record that was changed is later than those that depend on it, hence the three passes. */
+/* A record that was changed is later than those that depend on it, hence the passes. */
 bool wh_durable_restore(struct wh_control *control, const struct wh_catalog *catalog)
 {
 	restore_all_kept(control, catalog, WH_KEPT_VHOST, WH_KEPT_USER);
 	restore_all_kept(control, catalog, WH_KEPT_PERMISSION, WH_KEPT_FOUNDING);
+	restore_all_kept(control, catalog, WH_KEPT_TOPIC_PERMISSION, WH_KEPT_DIGEST);
 	WH_LIST_FOR_EACH(link, &control->exchanges.items) {
 		struct wh_exchange *standard =
 			WH_CONTAINER_OF(link, struct wh_exchange, roster_link);
 
-		standard->terminus.policy = wh_policy_choose(&standard->terminus);
+		wh_policies_choose(control, &standard->terminus);
 		wh_exchange_apply_policy(control, standard);
 	}
 	WH_LIST_FOR_EACH(link, &catalog->definitions) {

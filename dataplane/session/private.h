@@ -39,8 +39,10 @@ struct wh_inbox {
 /* What a session's user may do, as far as control has told it. */
 struct wh_rights {
 	struct wh_idmap writable; /* the exchanges that control has allowed so far */
+	struct wh_idmap keys;     /* the same for single routing keys, by their hashes */
+	size_t key_bytes;         /* that those take */
 	struct wh_bytes user;
-	bool writes_all, impersonates;
+	bool writes_all, checks_topics, impersonates;
 };
 
 struct wh_session {
@@ -128,6 +130,7 @@ struct wh_channel {
 	bool failed;
 	enum wh_content_state content;
 	struct wh_publish *publish;
+	struct wh_held_header *held;  /* while control is asked about its CC and BCC keys */
 	struct wh_confirms *confirms; /* NULL unless selected */
 	uint64_t published;           /* since then */
 	uint64_t throttlers;          /* shards whose logs its publishes wait for */
@@ -271,8 +274,18 @@ static inline bool wh_session_may_write(const struct wh_session *session,
 	       (exchange != NULL && wh_idmap_get(&session->rights.writable, exchange->id) != NULL);
 }
 
+/* Whether control has allowed this one key on an exchange, which may be NULL. */
+bool wh_session_may_use_key(const struct wh_session *session, const struct wh_destination *exchange,
+			    struct wh_bytes key);
+
+/* Whether the CC and BCC keys of a content header are allowed. If that is for control to say, the
+ * session parks, and takes the header in again once they all are. */
+bool wh_channel_may_copy(struct wh_channel *channel, struct wh_bytes header,
+			 const struct wh_properties *properties);
+void wh_channel_drop_held_header(struct wh_channel *channel);
+
 /* Goes on with the basic.publish that control has allowed. */
-void wh_channel_may_publish(struct wh_channel *channel, struct wh_bytes payload);
+void wh_channel_may_publish(struct wh_channel *channel, struct wh_bytes answer);
 
 void wh_session_forget_rights(struct wh_session *session);
 
@@ -280,6 +293,9 @@ void wh_session_forget_rights(struct wh_session *session);
 
 /* Closes the channel for a publish to an exchange that is not there. */
 void wh_target_refuse_missing(struct wh_channel *channel, struct wh_bytes exchange);
+
+/* That of the channel's latest publish, or NULL if it has gone. */
+struct wh_destination *wh_target_exchange(const struct wh_channel *channel);
 
 /* Counts the channel's latest publishes at their exchange. */
 void wh_target_meter(const struct wh_channel *channel, uint64_t count);

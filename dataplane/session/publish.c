@@ -103,7 +103,8 @@ void wh_publish_header(struct wh_channel *channel, struct wh_bytes payload)
 		return;
 	}
 	if (wh_properties_need_vetting(&properties)) {
-		if (!wh_properties_vet(channel, &properties))
+		if (!wh_properties_vet(channel, &properties) ||
+		    !wh_channel_may_copy(channel, payload, &properties))
 			return;
 		rewritten = wh_properties_rewrite(channel, &properties, &bytes);
 	}
@@ -317,6 +318,7 @@ void wh_publish_abandon(struct wh_channel *channel)
 
 	if (channel->staged != NULL)
 		wh_message_destroy(session->core->post, channel->staged);
+	wh_channel_drop_held_header(channel);
 	wh_target_forget(channel);
 	channel->staged = NULL;
 	channel->content = WH_AWAIT_METHOD;

@@ -57,7 +57,7 @@ static struct wh_destination *exchange_named(const struct wh_route_host *host, s
 }
 
 /* The table may have changed between the method and its content. */
-static struct wh_destination *exchange_of(const struct wh_channel *channel)
+struct wh_destination *wh_target_exchange(const struct wh_channel *channel)
 {
 	const struct wh_publish *publish = channel->publish;
 	struct wh_reader route = wh_reader_of(wh_publish_route(publish));
@@ -69,7 +69,7 @@ static struct wh_destination *exchange_of(const struct wh_channel *channel)
 
 void wh_target_meter(const struct wh_channel *channel, uint64_t count)
 {
-	const struct wh_destination *exchange = exchange_of(channel);
+	const struct wh_destination *exchange = wh_target_exchange(channel);
 	uint64_t now_us = channel->session->core->now_us;
 
 	if (exchange == NULL)
@@ -103,7 +103,9 @@ bool wh_target_read_method(struct wh_channel *channel, struct wh_bytes payload)
 	struct wh_destination *exchange = exchange_named(host, name);
 
 	/* If it is malformed, control cannot decode it either, and says so. */
-	if (!wh_reader_done(&reader) || !wh_session_may_write(channel->session, exchange)) {
+	if (!wh_reader_done(&reader) ||
+	    (!wh_session_may_write(channel->session, exchange) &&
+	     !wh_session_may_use_key(channel->session, exchange, key))) {
 		wh_session_forward(channel->session, channel->number, payload);
 		return false;
 	}
@@ -135,7 +137,7 @@ void wh_target_route(struct wh_channel *channel, const struct wh_properties *pro
 	struct wh_routes *routes = channel->session->core->routes;
 	struct wh_publish *publish = channel->publish;
 	struct wh_reader route = wh_reader_of(wh_publish_route(publish));
-	struct wh_destination *exchange = exchange_of(channel);
+	struct wh_destination *exchange = wh_target_exchange(channel);
 
 	wh_read_shortstr(&route);
 	routes->found.count = 0;

@@ -42,6 +42,17 @@ def set_policy(broker, name, pattern, definition, *options):
     broker.ctl("set_policy", name, pattern, json.dumps(definition), *options)
 
 
+def set_operator_policy(broker, name, pattern, definition, *options):
+    broker.ctl("set_operator_policy", name, pattern, json.dumps(definition), *options)
+
+
+def configured(t, *lines):
+    """The options for a configuration file with these lines."""
+    path = t.scratch_path("conf")
+    path.write_text("".join(f"{line}\n" for line in lines))
+    return "--config", path
+
+
 def log_in(t, broker, user="guest", vhost="/", password=None):
     connection = t.dial(broker)
     connection.greet()

@@ -58,15 +58,33 @@ bool wh_entry_refuse(struct wh_import *import, const char *format, ...)
 	return false;
 }
 
-bool wh_entry_warn(struct wh_import *import, const char *format, ...)
+static WH_PRINTF(3, 0) void remark(const struct wh_import *import, json_t *remarks,
+				   const char *format, va_list values)
 {
 	char text[WH_RESULT_TEXT_BYTES];
+
+	describe(import, text, format, values);
+	json_array_append_new(remarks, wh_json_text(wh_text(text)));
+}
+
+bool wh_entry_warn(struct wh_import *import, const char *format, ...)
+{
 	va_list values;
 
 	va_start(values, format);
-	describe(import, text, format, values);
+	remark(import, import->warnings, format, values);
 	va_end(values);
-	json_array_append_new(import->warnings, wh_json_text(wh_text(text)));
+	return true;
+}
+
+bool wh_entry_cannot_enforce(struct wh_import *import, const char *format, ...)
+{
+	va_list values;
+
+	va_start(values, format);
+	remark(import, import->skips_unenforceable ? import->warnings : import->unenforceable,
+	       format, values);
+	va_end(values);
 	return true;
 }
 

@@ -3,9 +3,7 @@
 
 #include "control/admin/definitions/private.h"
 #include "control/admin/lookup.h"
-
-/* The release whose form of the document this is. Tools refuse one that names none. */
-#define FORMAT_VERSION "4.2.0"
+#include "control/core/control.h"
 
 /* Constant. */
 struct listing {
@@ -25,6 +23,7 @@ struct sorted_row {
 json_t *wh_definitions_list(struct wh_desk *desk, const char *command, const char *vhost,
 			    const char *const *columns, struct wh_result *result)
 {
+	const char *filter = strcmp(command, "list_vhosts") == 0 ? "name" : "vhost";
 	json_t *names = json_array();
 
 	for (; *columns != NULL; columns++)
@@ -32,7 +31,7 @@ json_t *wh_definitions_list(struct wh_desk *desk, const char *command, const cha
 
 	json_t *rows = wh_lookup_rows(
 		desk,
-		json_pack("{ss so so*}", "command", command, "columns", names, "vhost",
+		json_pack("{ss so so*}", "command", command, "columns", names, filter,
 			  vhost != NULL ? wh_json_text(wh_text(vhost)) : NULL),
 		result);
 
@@ -51,17 +50,71 @@ static bool adapt_user(json_t *row, json_t *queues)
 {
 	(void)queues;
 	rename_field(row, "user", "name");
-	json_object_set_new(row, "limits", json_object());
 	return true;
 }
 
 /* RabbitMQ reads them from "metadata". */
 static bool adapt_vhost(json_t *row, json_t *queues)
 {
+	json_t *metadata = json_copy(row);
+
 	(void)queues;
-	json_object_set_new(row, "metadata",
-			    json_pack("{sO sO}", "description", json_object_get(row, "description"),
-				      "tags", json_object_get(row, "tags")));
+	json_object_del(metadata, "name");
+	if (!wh_row_flag(row, "protected_from_deletion"))
+		json_object_del(metadata, "protected_from_deletion");
+	json_object_del(row, "protected_from_deletion");
+	json_object_del(row, "default_queue_type");
+	return json_object_set_new(row, "metadata", metadata) == 0;
+}
+
+/* RabbitMQ ignores "passes-over". It is written wherever an import could guess it wrong. */
+static bool adapt_policy(json_t *row, json_t *queues)
+{
+	json_t *guess = wh_definitions_passed_over(json_object_get(row, "definition"));
+
+	(void)queues;
+	if (json_array_size(guess) + json_array_size(json_object_get(row, "passes-over")) == 0)
+		json_object_del(row, "passes-over");
+	json_decref(guess);
+	return true;
+}
+
+/* Takes the value. */
+static void make_parameter(json_t *row, const char *component, json_t *value)
+{
+	json_t *parameter =
+		json_pack("{sO sO ss so}", "vhost", json_object_get(row, "vhost"), "name",
+			  json_object_get(row, "name"), "component", component, "value", value);
+
+	json_object_clear(row);
+	json_object_update_new(row, parameter);
+}
+
+/* RabbitMQ refuses a field that it does not know within a parameter's value, but not beside it. */
+static bool adapt_operator_policy(json_t *row, json_t *queues)
+{
+	adapt_policy(row, queues);
+
+	json_t *value = json_copy(row), *passed = json_incref(json_object_get(row, "passes-over"));
+
+	json_object_del(value, "vhost");
+	json_object_del(value, "name");
+	json_object_del(value, "passes-over");
+	make_parameter(row, "operator_policy", value);
+	json_object_set_new(row, "passes-over", passed);
+	return true;
+}
+
+static bool adapt_vhost_limits(json_t *row, json_t *queues)
+{
+	json_t *limits = json_object_get(row, "limits");
+
+	(void)queues;
+	if (json_object_size(limits) == 0)
+		return false;
+	rename_field(row, "name", "vhost");
+	json_object_set_new(row, "name", json_string("limits"));
+	make_parameter(row, "vhost-limits", json_incref(limits));
 	return true;
 }
 
@@ -124,17 +177,23 @@ static bool adapt_binding(json_t *row, json_t *queues)
 	return is_kept;
 }
 
+#define VHOST_COLUMNS \
+	WH_NAMES("name", "description", "tags", "default_queue_type", "protected_from_deletion")
+#define POLICY_COLUMNS \
+	WH_NAMES("vhost", "name", "pattern", "apply-to", "passes-over", "definition", "priority")
+
 static const struct listing listings[] = {
 	{ "users", "list_users", true,
-	  WH_NAMES("user", "password_hash", "hashing_algorithm", "tags"), adapt_user },
-	{ "vhosts", "list_vhosts", true, WH_NAMES("name", "description", "tags"), adapt_vhost },
+	  WH_NAMES("user", "password_hash", "hashing_algorithm", "tags", "limits"), adapt_user },
+	{ "vhosts", "list_vhosts", true, VHOST_COLUMNS, adapt_vhost },
 	{ "permissions", "list_permissions", true,
 	  WH_NAMES("vhost", "user", "configure", "write", "read") },
-	{ "topic_permissions", NULL, true },
-	{ "parameters", NULL, false },
+	{ "topic_permissions", "list_topic_permissions", true,
+	  WH_NAMES("vhost", "user", "exchange", "write", "read") },
+	{ "parameters", "list_operator_policies", false, POLICY_COLUMNS, adapt_operator_policy },
+	{ "parameters", "list_vhosts", false, WH_NAMES("name", "limits"), adapt_vhost_limits },
 	{ "global_parameters", NULL, true },
-	{ "policies", "list_policies", false,
-	  WH_NAMES("vhost", "name", "pattern", "apply-to", "definition", "priority") },
+	{ "policies", "list_policies", false, POLICY_COLUMNS, adapt_policy },
 	{ "queues", "list_queues", false,
 	  WH_NAMES("vhost", "name", "durable", "auto_delete", "exclusive", "arguments"),
 	  adapt_queue },
@@ -187,15 +246,44 @@ static json_t *entries_of(const struct listing *listing, json_t *rows, bool of_o
 	return entries;
 }
 
+/* Takes the entries. A section may be made of several listings. */
+static bool add_entries(json_t *document, const char *section, json_t *entries)
+{
+	json_t *present = json_object_get(document, section);
+
+	if (present == NULL)
+		return json_object_set_new(document, section, entries) == 0;
+
+	bool is_added = json_array_extend(present, entries) == 0;
+
+	json_decref(entries);
+	return is_added;
+}
+
+/* As in RabbitMQ, the export of one virtual host has its metadata among the headings. */
+static void add_metadata(struct wh_desk *desk, const char *vhost, json_t *document,
+			 struct wh_result *result)
+{
+	json_t *rows = wh_definitions_list(desk, "list_vhosts", vhost, VHOST_COLUMNS, result);
+	json_t *row = json_array_get(rows, 0);
+
+	if (row != NULL && adapt_vhost(row, NULL))
+		json_object_set(document, "metadata", json_object_get(row, "metadata"));
+	json_decref(rows);
+}
+
 json_t *wh_definitions_export(struct wh_desk *desk, const char *vhost, struct wh_result *result)
 {
-	json_t *document = json_pack("{ss ss ss ss ss}", "rabbit_version", FORMAT_VERSION,
-				     "rabbitmq_version", FORMAT_VERSION, "product_name", "wirehare",
-				     "product_version", WH_VERSION, "rabbitmq_definition_format",
-				     vhost != NULL ? "single_virtual_host" : "cluster");
+	/* Tools refuse a document that names no version of RabbitMQ. */
+	json_t *document = json_pack(
+		"{ss ss ss ss ss}", "rabbit_version", WH_RABBITMQ_VERSION, "rabbitmq_version",
+		WH_RABBITMQ_VERSION, "product_name", "wirehare", "product_version", WH_VERSION,
+		"rabbitmq_definition_format", vhost != NULL ? "single_virtual_host" : "cluster");
 	json_t *queues = json_object();
 
 	*result = (struct wh_result){ WH_DONE };
+	if (vhost != NULL)
+		add_metadata(desk, vhost, document, result);
 	for (size_t at = 0; at < WH_COUNT_OF(listings) && wh_result_is_good(result); at++) {
 		const struct listing *listing = &listings[at];
 
@@ -207,8 +295,8 @@ json_t *wh_definitions_export(struct wh_desk *desk, const char *vhost, struct wh
 				       : wh_definitions_list(desk, listing->command, vhost,
 							     listing->columns, result);
 
-		if (json_object_set_new(document, listing->section,
-					entries_of(listing, rows, vhost != NULL, queues)) != 0 &&
+		if (!add_entries(document, listing->section,
+				 entries_of(listing, rows, vhost != NULL, queues)) &&
 		    wh_result_is_good(result))
 			wh_result_fail(result, WH_UNAVAILABLE, "out of memory");
 	}

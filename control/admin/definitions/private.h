@@ -14,6 +14,7 @@ enum wh_kind {
 	WH_KIND_VHOST,
 	WH_KIND_USER,
 	WH_KIND_POLICY,
+	WH_KIND_OPERATOR_POLICY,
 	WH_KIND_EXCHANGE,
 	WH_KIND_QUEUE,
 	WH_KIND_BINDING,
@@ -25,17 +26,21 @@ struct wh_import {
 	struct wh_desk *desk;
 	struct wh_result *result;
 	json_t *only_vhost; /* or NULL */
+	bool skips_unenforceable;
+	json_t *status; /* of the broker, before the import */
 
 	/* By virtual host and name, what there will be, or `false` for what is left out. */
 	json_t *known[WH_KINDS];
 	size_t added[WH_KINDS];
 
 	json_t *warnings;
+	json_t *unenforceable; /* the same, for what fails the import unless it may be skipped */
 	json_t *commands;
 	json_t *declarations; /* by virtual host, an array of [method, entry] */
 
 	/* The entry at hand. `entry` is a copy in today's form, with the defaults filled in. */
 	const char *file, *section;
+	bool is_own_export; /* its file was written by wirehare */
 	size_t index;
 	json_t *entry;
 	const json_t *first_vhost; /* that an entry has named */
@@ -77,14 +82,26 @@ extern const struct wh_section wh_section_vhosts, wh_section_users, wh_section_p
 	wh_section_policies, wh_section_exchanges, wh_section_queues, wh_section_bindings;
 
 /* import.c. `documents` is an object with each under the name of its file, or under "". */
-json_t *wh_import_documents(struct wh_desk *desk, const char *vhost, json_t *documents,
-			    struct wh_result *result);
+json_t *wh_import_documents(struct wh_desk *desk, struct wh_import_options options,
+			    json_t *documents, struct wh_result *result);
 
 /* export.c. The rows of a listing with these columns, which end with NULL; or NULL. */
 json_t *wh_definitions_list(struct wh_desk *desk, const char *command, const char *vhost,
 			    const char *const *columns, struct wh_result *result);
 
 #define WH_NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* policies.c. The queue types that RabbitMQ passes over for a policy with these keys, as an array
+ * of words for "apply-to" that the caller owns. */
+json_t *wh_definitions_passed_over(const json_t *definition);
+
+/* Plans the entry at hand as an operator policy. */
+bool wh_plan_operator_policy(struct wh_import *import);
+
+/* access.c. Both take the entry at hand. The first plans what a virtual host's own export says of
+ * it, and the second takes the limits that this broker lacks out of the entry's. */
+bool wh_plan_vhost_headings(struct wh_import *import, const json_t *document);
+void wh_entry_sift_limits(struct wh_import *import, const char *const *known);
 
 /* entry.c */
 
@@ -93,6 +110,10 @@ bool wh_entry_read(struct wh_import *import, const struct wh_section *section, j
 /* Both say which entry it is. The first returns false, and the second true. */
 bool wh_entry_refuse(struct wh_import *import, const char *format, ...) WH_PRINTF(2, 3);
 bool wh_entry_warn(struct wh_import *import, const char *format, ...) WH_PRINTF(2, 3);
+
+/* For what cannot be left out without losing messages or lifting a restriction. It returns true,
+ * so that the operator hears of all such things at once. */
+bool wh_entry_cannot_enforce(struct wh_import *import, const char *format, ...) WH_PRINTF(2, 3);
 
 /* Plans a command with those of the entry's fields that are there, if it passes the vetting. */
 bool wh_entry_plan_command(struct wh_import *import, const char *command,

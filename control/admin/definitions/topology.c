@@ -131,10 +131,19 @@ static bool plan(struct wh_import *import, enum wh_kind kind, enum wh_method_id 
 	return true;
 }
 
-static bool skip(struct wh_import *import, enum wh_kind kind, const char *why)
+/* Such a queue belonged to one connection, and such an exchange to the broker or a plugin. RabbitMQ
+ * imports neither. */
+static bool skip_reserved(struct wh_import *import, enum wh_kind kind)
 {
 	note(import, kind, json_false());
-	return wh_entry_warn(import, "skipped: %s", why);
+	return wh_entry_warn(import, "skipped: names that start with 'amq.' are reserved");
+}
+
+/* What is routed to a queue that was left out would be confirmed and dropped. */
+static bool cannot_make_queue(struct wh_import *import, const char *why)
+{
+	note(import, WH_KIND_QUEUE, json_false());
+	return wh_entry_cannot_enforce(import, "%s", why);
 }
 
 static bool is_reserved(struct wh_bytes name)
@@ -195,11 +204,11 @@ static bool plan_exchange(struct wh_import *import)
 	if (json_is_object(present))
 		return compare(import, &method, present);
 	if (is_reserved(method.exchange))
-		return skip(import, WH_KIND_EXCHANGE, "names that start with 'amq.' are reserved");
+		return skip_reserved(import, WH_KIND_EXCHANGE);
 	if (type_of(import->entry) == WH_EXCHANGE_DEFAULT) {
 		note(import, WH_KIND_EXCHANGE, json_false());
-		return wh_entry_warn(import, "skipped: there are no exchanges of type '%.*s'",
-				     WH_BYTES_ARGS(method.type));
+		return wh_entry_cannot_enforce(import, "there are no exchanges of type '%.*s'",
+					       WH_BYTES_ARGS(method.type));
 	}
 	if (!wh_exchange_arguments_read(&method, &rules, &error))
 		return wh_entry_refuse(import, "%s", details(&error));
@@ -214,6 +223,20 @@ const struct wh_section wh_section_exchanges = {
 		  { "arguments", WH_FIELD_OBJECT })
 };
 
+static bool takes_quorum_by_default(const struct wh_import *import)
+{
+	const json_t *vhost =
+		wh_import_find(import, WH_KIND_VHOST, NULL, wh_entry_bytes(import, "vhost"));
+	struct wh_method declare = {
+		.durable = json_is_true(wh_entry_get(import, "durable")),
+		.auto_delete = json_is_true(wh_entry_get(import, "auto_delete")),
+		.arguments = wh_text(""),
+	};
+
+	return wh_queue_takes_default_type(&declare) &&
+	       wh_json_is(json_object_get(vhost, "default_queue_type"), "quorum");
+}
+
 /* rabbitmqctl exports a queue's type in a field of its own, in some versions as a module's name. */
 static const json_t *queue_type(struct wh_import *import)
 {
@@ -225,7 +248,11 @@ static const json_t *queue_type(struct wh_import *import)
 			json_object_set_new(arguments, "x-queue-type", json_string("quorum"));
 		else if (strstr(type, "stream") != NULL)
 			json_object_set_new(arguments, "x-queue-type", json_string("stream"));
+		else if (strstr(type, "classic") != NULL)
+			json_object_set_new(arguments, "x-queue-type", json_string("classic"));
 	}
+	if (json_object_get(arguments, "x-queue-type") == NULL && takes_quorum_by_default(import))
+		json_object_set_new(arguments, "x-queue-type", json_string("quorum"));
 	return json_object_get(arguments, "x-queue-type");
 }
 
@@ -241,18 +268,17 @@ static bool plan_queue(struct wh_import *import)
 	if (method.queue.size == 0)
 		return wh_entry_refuse(import, "\"name\" is empty");
 	if (json_is_true(json_object_get(present, "exclusive")))
-		return skip(import, WH_KIND_QUEUE,
-			    "a connection has an exclusive one of that name");
+		return cannot_make_queue(import, "a connection has an exclusive one of that name");
 	if (wh_json_is(type, "stream"))
-		return skip(import, WH_KIND_QUEUE, "there are no streams");
+		return cannot_make_queue(import, "there are no streams");
 	if (!wh_queue_arguments_read(&method, &arguments, &error))
 		return wh_entry_refuse(import, "%s", details(&error));
 	if (json_is_object(present))
 		return compare(import, &method, present);
 	if (is_reserved(method.queue))
-		return skip(import, WH_KIND_QUEUE, "names that start with 'amq.' are reserved");
+		return skip_reserved(import, WH_KIND_QUEUE);
 	if (arguments.quorum)
-		wh_entry_warn(import, "it works as a classic queue does, and is not replicated");
+		wh_entry_warn(import, "it is not replicated");
 	return plan(import, WH_KIND_QUEUE, method.id);
 }
 
@@ -286,15 +312,20 @@ static bool plan_binding(struct wh_import *import)
 	    (to_queue && destination == NULL && !is_reserved(method.queue)))
 		return wh_entry_refuse(
 			import, "its destination is neither in the definitions nor on the broker");
+	if ((source == NULL && is_reserved(method.exchange)) ||
+	    (destination == NULL && is_reserved(method.destination)))
+		return wh_entry_warn(import, "skipped: names that start with 'amq.' are reserved");
 	/* A real export has such bindings, so this cannot count as a mistake. */
 	if (source == NULL || destination == NULL)
-		return wh_entry_warn(
+		return wh_entry_cannot_enforce(
 			import,
-			"skipped: its %s is neither in the definitions nor on the broker. "
+			"its %s is neither in the definitions nor on the broker. "
 			"rabbitmqctl exports no internal exchanges; the HTTP API does",
 			source == NULL ? "source" : "destination");
-	if (json_is_false(source) || json_is_false(destination) ||
-	    json_is_true(json_object_get(destination, "exclusive")))
+	if (json_is_true(json_object_get(destination, "exclusive")))
+		return wh_entry_cannot_enforce(import,
+					       "its destination is a connection's exclusive queue");
+	if (json_is_false(source) || json_is_false(destination))
 		return wh_entry_warn(import, "skipped, as its %s is",
 				     json_is_false(source) ? "source" : "destination");
 	if (!wh_binding_arguments_read(&method, type_of(source), &weight, &error))

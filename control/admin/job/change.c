@@ -100,6 +100,20 @@ static void delete_permission(struct wh_control *control, struct wh_list *link)
 		wh_permission_delete(control, permission);
 }
 
+static void delete_topic_permission(struct wh_control *control, struct wh_list *link)
+{
+	struct wh_topic_permission *permission = WH_VISITED(wh_topic_permission, link);
+
+	if (concerns(control->job, permission->user, permission->vhost))
+		wh_topic_permission_delete(control, permission);
+}
+
+static const struct wh_stage clearing_topic_permissions[] = {
+	{ WH_WALK(topic_permissions, delete_topic_permission) },
+	{ WH_WALK(connections, review_connection) },
+	LAST_STAGES,
+};
+
 static bool destroy_user(struct wh_control *control)
 {
 	wh_user_destroy(control, control->job->user);
@@ -108,7 +122,8 @@ static bool destroy_user(struct wh_control *control)
 
 static const struct wh_stage deleting_user[] = {
 	{ WH_WALK(connections, evict) },
-	{ WH_WALK(permissions, delete_permission), destroy_user },
+	{ WH_WALK(permissions, delete_permission) },
+	{ WH_WALK(topic_permissions, delete_topic_permission), destroy_user },
 	LAST_STAGES,
 };
 
@@ -172,8 +187,10 @@ static const struct wh_stage deleting_vhost[] = {
 	{ WH_WALK(exchanges, delete_delaying_exchange) },
 	{ WH_WALK(queues, delete_queue), await_queues },
 	{ WH_WALK(exchanges, delete_exchange) },
-	{ WH_WALK(policies, delete_policy) },
-	{ WH_WALK(permissions, delete_permission), destroy_vhost },
+	/* The rights go before what restricts them, in case a crash comes in between. */
+	{ WH_WALK(permissions, delete_permission) },
+	{ WH_WALK(topic_permissions, delete_topic_permission) },
+	{ WH_WALK(policies, delete_policy), destroy_vhost },
 	LAST_STAGES,
 };
 
@@ -203,11 +220,67 @@ static bool destroy_withdrawn(struct wh_control *control)
 	return true;
 }
 
-static const struct wh_stage applying_policy[] = {
+static const struct wh_stage deleting_policy[] = {
 	{ WH_WALK(queues, reconsider_queue) },
 	{ WH_WALK(exchanges, reconsider_exchange), destroy_withdrawn },
 	LAST_STAGES,
 };
+
+static enum wh_policy_class class_of(const struct wh_admin_job *job)
+{
+	enum wh_command command = job->command.command;
+
+	return command == WH_COMMAND_PUT_POLICY || command == WH_COMMAND_DELETE_POLICY
+		       ? WH_REGULAR_POLICY
+		       : WH_OPERATOR_POLICY;
+}
+
+static void try_pattern(struct wh_control *control, const struct wh_terminus *terminus)
+{
+	struct wh_admin_job *job = control->job;
+	size_t cost = 0;
+
+	if (terminus->vhost != job->vhost || job->done.outcome > WH_CREATED ||
+	    (job->trial_targets & wh_policy_target_of(terminus)) == 0)
+		return;
+	if (!wh_policy_pattern_decides(job->trial, terminus->named.name, &cost))
+		wh_job_fail(
+			control, WH_REFUSED,
+			"the pattern takes too many steps to match the name '%.*s'; simplify it",
+			WH_BYTES_ARGS(terminus->named.name));
+	job->steps += cost / MATCHES_PER_STEP;
+}
+
+static void try_queue(struct wh_control *control, struct wh_list *link)
+{
+	try_pattern(control, &WH_VISITED(wh_queue, link)->terminus);
+}
+
+static void try_exchange(struct wh_control *control, struct wh_list *link)
+{
+	try_pattern(control, &WH_VISITED(wh_exchange, link)->terminus);
+}
+
+static bool add_policy(struct wh_control *control)
+{
+	struct wh_admin_job *job = control->job;
+
+	if (job->withdrawn != NULL)
+		wh_policy_withdraw(control, job->withdrawn);
+	job->added = wh_policy_add(control, job->vhost, class_of(job), job->parameters, 0);
+	return true;
+}
+
+static const struct wh_stage putting_policy[] = {
+	{ WH_WALK(queues, try_queue) },
+	{ WH_WALK(exchanges, try_exchange) },
+	{ .finish = add_policy },
+	{ WH_WALK(queues, reconsider_queue) },
+	{ WH_WALK(exchanges, reconsider_exchange), destroy_withdrawn },
+	LAST_STAGES,
+};
+
+static const struct wh_stage putting[] = { LAST_STAGES };
 
 static const struct wh_stage *missing(struct wh_control *control, const char *kind,
 				      struct wh_bytes name)
@@ -240,7 +313,6 @@ static bool may_put(struct wh_control *control, const char *kind, bool exists, s
 static const struct wh_stage *change_vhost(struct wh_control *control, struct wh_bytes name,
 					   bool puts)
 {
-	static const struct wh_stage putting[] = { LAST_STAGES };
 	struct wh_admin_job *job = control->job;
 
 	job->vhost = wh_vhost_find(control, name);
@@ -253,6 +325,11 @@ static const struct wh_stage *change_vhost(struct wh_control *control, struct wh
 	}
 	if (job->vhost == NULL)
 		return missing(control, "virtual host", name);
+	if (wh_flag(job->vhost->kept.table, "protected_from_deletion"))
+		return wh_job_fail(control, WH_FORBIDDEN,
+				   "Refusing to delete virtual host '%.*s' because it is protected "
+				   "from deletion",
+				   WH_BYTES_ARGS(name));
 	if (wh_job_disk_fails(control))
 		return wh_job_fail(control, WH_UNAVAILABLE,
 				   "no virtual host can be deleted while the disk is failing");
@@ -302,22 +379,61 @@ static const struct wh_stage *change_permission(struct wh_control *control, bool
 	return reviewing;
 }
 
+/* As in RabbitMQ, a put counts as a creation only for the user's first in that virtual host, and a
+ * deletion misses only if the user has none there. */
+static const struct wh_stage *change_topic_permission(struct wh_control *control, bool puts)
+{
+	struct wh_admin_job *job = control->job;
+	struct wh_bytes name = wh_field(job->parameters, "user");
+	struct wh_value exchange = wh_table_find(job->parameters, "exchange");
+
+	job->user = wh_user_find(control, name);
+	if (job->user == NULL)
+		return missing(control, "user", name);
+
+	struct wh_topic_permission *permission =
+		wh_topic_permission_find(job->user, job->vhost, exchange.bytes);
+	bool has_any = wh_has_topic_permissions(job->user, job->vhost);
+
+	if (puts) {
+		if (!may_put(control, "topic permission", permission != NULL,
+			     control->topic_permissions.count, WH_TOPIC_PERMISSIONS_MAX))
+			return NULL;
+		job->done.outcome = has_any ? WH_DONE : WH_CREATED;
+		wh_topic_permission_put(control, job->user, job->vhost, job->parameters, 0);
+		return reviewing;
+	}
+	if (!has_any)
+		return missing(control, "topic permission here for user", name);
+	if (exchange.kind == WH_VALUE_INVALID)
+		return clearing_topic_permissions;
+	if (permission != NULL)
+		wh_topic_permission_delete(control, permission);
+	return reviewing;
+}
+
 static const struct wh_stage *change_policy(struct wh_control *control, struct wh_bytes name,
 					    bool puts)
 {
 	struct wh_admin_job *job = control->job;
+	char complaint[WH_PATTERN_COMPLAINT_BYTES];
 
-	job->withdrawn = wh_policy_find(job->vhost, name);
+	job->withdrawn = wh_policy_find(job->vhost, class_of(job), name);
 	if (!puts && job->withdrawn == NULL)
 		return missing(control, "policy", name);
-	if (puts && !may_put(control, "policy", job->withdrawn != NULL, job->vhost->policy_count,
-			     WH_POLICIES_MAX))
-		return NULL;
-	if (job->withdrawn != NULL)
+	if (!puts) {
 		wh_policy_withdraw(control, job->withdrawn);
-	if (puts)
-		job->added = wh_policy_add(control, job->vhost, job->parameters, 0);
-	return applying_policy;
+		return deleting_policy;
+	}
+	if (!may_put(control, "policy", job->withdrawn != NULL, job->vhost->policy_count,
+		     WH_POLICIES_MAX))
+		return NULL;
+	job->trial_targets = wh_policy_targets_of(job->parameters, class_of(job));
+	job->trial =
+		wh_pattern_compile(control->heap, wh_field(job->parameters, "pattern"), complaint);
+	return job->trial != NULL
+		       ? putting_policy
+		       : wh_job_fail(control, WH_REFUSED, "the pattern is refused: %s", complaint);
 }
 
 const struct wh_stage *wh_change_begin(struct wh_control *control)
@@ -335,7 +451,16 @@ const struct wh_stage *wh_change_begin(struct wh_control *control)
 	case WH_COMMAND_PUT_PERMISSION:
 	case WH_COMMAND_DELETE_PERMISSION:
 		return change_permission(control, command == WH_COMMAND_PUT_PERMISSION);
+	case WH_COMMAND_PUT_TOPIC_PERMISSION:
+	case WH_COMMAND_DELETE_TOPIC_PERMISSIONS:
+		return change_topic_permission(control, command == WH_COMMAND_PUT_TOPIC_PERMISSION);
+	case WH_COMMAND_PUT_DIGEST:
+		wh_kept_update(control, &control->loaded_definitions, WH_KEPT_DIGEST,
+			       control->job->parameters, 0);
+		return putting;
 	default:
-		return change_policy(control, name, command == WH_COMMAND_PUT_POLICY);
+		return change_policy(control, name,
+				     command == WH_COMMAND_PUT_POLICY ||
+					     command == WH_COMMAND_PUT_OPERATOR_POLICY);
 	}
 }

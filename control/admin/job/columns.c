@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "control/access/limits.h"
 #include "control/access/password.h"
 #include "control/topology/exchange.h"
 #include "control/topology/policy.h"
@@ -87,14 +88,31 @@ static void write_vhost(struct wh_writer *writer, const struct wh_connection *co
 			connection->vhost != NULL ? connection->vhost->named.name : wh_text(""));
 }
 
-static void write_policy(struct wh_writer *writer, const struct wh_policy *policy)
+static void write_policy(struct wh_writer *writer, struct wh_policy_choice choice)
 {
-	wh_write_string(writer, policy != NULL ? policy->name : wh_text(""));
+	wh_write_string(writer, choice.policy != NULL ? choice.policy->name : wh_text(""));
 }
 
-static void write_definition(struct wh_writer *writer, const struct wh_policy *policy)
+static void write_effective(struct wh_writer *writer, const struct wh_terminus *queue)
 {
-	wh_write_table(writer, policy != NULL ? policy->definition : wh_text(""));
+	uint8_t *table = wh_write_table_begin(writer);
+
+	wh_policies_write_effective(writer, queue);
+	wh_write_sized_end(writer, table);
+}
+
+static void write_limits(struct wh_writer *writer, struct wh_bytes kept)
+{
+	static const char *const names[] = { WH_MAX_CHANNELS, WH_MAX_CONNECTIONS, WH_MAX_QUEUES };
+	uint8_t *table = wh_write_table_begin(writer);
+
+	for (size_t at = 0; at < WH_COUNT_OF(names); at++) {
+		struct wh_value limit = wh_table_find(kept, names[at]);
+
+		if (wh_value_is_integer(limit))
+			wh_write_integer(wh_entry(writer, names[at]), wh_value_integer(limit));
+	}
+	wh_write_sized_end(writer, table);
 }
 
 static void write_array(struct wh_writer *writer, struct wh_bytes values)
@@ -169,6 +187,9 @@ KEPT_COLUMNS(WRITER)
 	{                          \
 #name, kept_##name \
 	}
+#define POLICY_ENTRIES                                                         \
+	KEPT(vhost), KEPT(name), KEPT(pattern), { "apply-to", kept_apply_to }, \
+		{ "passes-over", kept_passes_over }, KEPT(definition), KEPT(priority)
 static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 	[WH_COMMAND_LIST_QUEUES] = { QUEUE_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_CONNECTIONS] = { CONNECTION_COLUMNS(ENTRY) },
@@ -176,19 +197,21 @@ static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 	[WH_COMMAND_LIST_CONSUMERS] = { CONSUMER_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_EXCHANGES] = { EXCHANGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_BINDINGS] = { BINDING_COLUMNS(ENTRY) },
-	[WH_COMMAND_LIST_VHOSTS] = { KEPT(name), KEPT(description), KEPT(tags) },
+	[WH_COMMAND_LIST_VHOSTS] = { KEPT(name), KEPT(description), KEPT(tags),
+				     KEPT(default_queue_type), KEPT(protected_from_deletion),
+				     KEPT(limits) },
 	[WH_COMMAND_LIST_USERS] = { { "user", kept_name },
 				    KEPT(tags),
 				    KEPT(password_hash),
-				    KEPT(hashing_algorithm) },
+				    KEPT(hashing_algorithm),
+				    KEPT(limits) },
 	[WH_COMMAND_LIST_PERMISSIONS] = { KEPT(user), KEPT(vhost), KEPT(configure), KEPT(write),
 					  KEPT(read) },
-	[WH_COMMAND_LIST_POLICIES] = { KEPT(vhost),
-				       KEPT(name),
-				       KEPT(pattern),
-				       { "apply-to", kept_apply_to },
-				       KEPT(definition),
-				       KEPT(priority) },
+	[WH_COMMAND_LIST_TOPIC_PERMISSIONS] = { KEPT(user), KEPT(vhost), KEPT(exchange),
+						KEPT(write), KEPT(read) },
+	[WH_COMMAND_LIST_POLICIES] = { POLICY_ENTRIES },
+	[WH_COMMAND_LIST_OPERATOR_POLICIES] = { POLICY_ENTRIES },
+	[WH_COMMAND_SHOW_DIGEST] = { KEPT(digest) },
 	[WH_COMMAND_LIST_UNACKED] = { HELD_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_PEEK] = { WAITING_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_STATUS] = { { "fields", wh_write_status } },

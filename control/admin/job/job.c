@@ -97,7 +97,7 @@ static bool step(struct wh_control *control, struct wh_admin_job *job)
 	}
 	if (job->queries > 0 || (job->stage->finish != NULL && !job->stage->finish(control)))
 		return false;
-	enter(control, job->done.outcome == WH_UNAVAILABLE ? NULL : job->stage + 1);
+	enter(control, job->done.outcome > WH_CREATED ? NULL : job->stage + 1);
 	return true;
 }
 
@@ -113,6 +113,7 @@ bool wh_admin_advance(struct wh_control *control)
 	if (job->stage != NULL || job->queries > 0)
 		return job->steps > 0;
 	WH_SEND(post, post->admin, WH_MAIL_DONE, job->done);
+	wh_pattern_free(job->trial);
 	wh_heap_free(control->heap, job);
 	control->job = NULL;
 	return true;

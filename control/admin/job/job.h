@@ -2,7 +2,7 @@
  * roster, a few objects in each poll. */
 #pragma once
 
-#include "control/access/kept.h"
+#include "control/access/pattern.h"
 #include "control/admin/job/columns.h"
 #include "control/core/ticket.h"
 
@@ -13,8 +13,8 @@
 struct wh_stage {
 	size_t roster_at; /* in struct wh_control */
 	void (*visit)(struct wh_control *control, struct wh_list *roster_link);
-	/* Called after the walk, once no query is out, and again until it returns true. If it
-	 * fails the job as WH_UNAVAILABLE, the later stages are left out. */
+	/* Called after the walk, once no query is out, and again until it returns true. If the
+	 * job has failed by then, the later stages are left out. */
 	bool (*finish)(struct wh_control *control);
 };
 
@@ -38,6 +38,8 @@ struct wh_admin_job {
 	struct wh_vhost *vhost;
 	struct wh_user *user;
 	struct wh_policy *added, *withdrawn;
+	struct wh_pattern *trial; /* of a policy that is yet to be added */
+	unsigned trial_targets;
 	struct wh_bytes filters[2];
 	bool has_filter[2], needs_figures;
 	struct wh_emptying *emptying;

@@ -1,4 +1,5 @@
 /* The commands that only look. */
+#include "control/access/topic_permission.h"
 #include "control/admin/job/job.h"
 #include "control/topology/exchange.h"
 #include "control/topology/policy.h"
@@ -235,11 +236,21 @@ static void visit_permission(struct wh_control *control, struct wh_list *link)
 		wh_job_list(control, (struct wh_subject){ .kept = permission->kept.table });
 }
 
+static void visit_topic_permission(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_topic_permission *permission = WH_VISITED(wh_topic_permission, link);
+
+	if (is_wanted(control, permission->vhost, permission->user->named.name))
+		wh_job_list(control, (struct wh_subject){ .kept = permission->kept.table });
+}
+
 static void visit_policy(struct wh_control *control, struct wh_list *link)
 {
 	const struct wh_policy *policy = WH_VISITED(wh_policy, link);
+	bool wants_operators = control->job->command.command == WH_COMMAND_LIST_OPERATOR_POLICIES;
 
-	if (is_wanted(control, policy->vhost, policy->name))
+	if ((policy->policy_class == WH_OPERATOR_POLICY) == wants_operators &&
+	    is_wanted(control, policy->vhost, policy->name))
 		wh_job_list(control,
 			    (struct wh_subject){ .kept = policy->kept.table, .policy = policy });
 }
@@ -270,7 +281,12 @@ static const struct listing {
 	[WH_COMMAND_LIST_USERS] = { { "name" }, { { WH_WALK(users, visit_user) } } },
 	[WH_COMMAND_LIST_PERMISSIONS] = { { "user" },
 					  { { WH_WALK(permissions, visit_permission) } } },
+	[WH_COMMAND_LIST_TOPIC_PERMISSIONS] = { { "user" },
+						{ { WH_WALK(topic_permissions,
+							    visit_topic_permission) } } },
 	[WH_COMMAND_LIST_POLICIES] = { { "name" }, { { WH_WALK(policies, visit_policy) } } },
+	[WH_COMMAND_LIST_OPERATOR_POLICIES] = { { "name" },
+						{ { WH_WALK(policies, visit_policy) } } },
 };
 
 /* One queue or exchange is found without a walk. Returns whether the job was for such. */
@@ -302,6 +318,9 @@ const struct wh_stage *wh_listing_begin(struct wh_control *control)
 
 	if (command == WH_COMMAND_STATUS)
 		wh_job_list(control, (struct wh_subject){ 0 });
+	if (command == WH_COMMAND_SHOW_DIGEST)
+		wh_job_list(control,
+			    (struct wh_subject){ .kept = control->loaded_definitions.table });
 	if (command == WH_COMMAND_TOTALS)
 		ask(control, WH_DESCRIBE_CORE, 0, wh_text(""), on_core);
 	if (command >= WH_COUNT_OF(listings))

@@ -35,6 +35,10 @@ void wh_write_status(struct wh_writer *writer, const struct wh_subject *subject)
 	count(writer, "vhosts", control->vhosts.count);
 	count(writer, "users", control->users.count);
 	count(writer, "queues_limit", control->settings.limits.queues);
+	count(writer, "connections_open", control->open_connections);
+	count(writer, "connections_limit", control->settings.limits.connections);
+	wh_write_string(wh_entry(writer, "default_queue_type"),
+			wh_text(control->settings.defaults_to_quorum ? "quorum" : "classic"));
 	count(writer, "memory_used", wh_budget_used(control));
 	count(writer, "memory_limit", control->settings.memory_bytes);
 	wh_write_boolean(wh_entry(writer, "memory_alarm"),

@@ -444,7 +444,7 @@ def log_has_no_secret_and_no_control_character(t):
 
 
 @case
-def catastrophic_patterns_match_nothing_and_stall_nobody(t):
+def catastrophic_patterns_allow_nothing_and_stall_nobody(t):
     broker = t.serve(MULTICORE)
     name, owner = "a" * 254 + "!", t.channel(broker)
     add_user(broker, "ann")
@@ -453,17 +453,18 @@ def catastrophic_patterns_match_nothing_and_stall_nobody(t):
         grant(broker, "ann", rights=(pattern, *ALL[1:]))
         with channel.fails("ACCESS_REFUSED", "queue.declare"):
             channel.declare(name)
-        set_policy(broker, "1", pattern, {"max-length": 1})
-        owner.declare(name)
-        equal(broker.rows("list_queues", "policy"), [{"policy": ""}])
+        set_policy(broker, "1", pattern, {"max-length": 1}, "--apply-to", "queues")
+        with owner.fails("PRECONDITION_FAILED", "queue.declare"):
+            owner.declare(name)
     # Many of them share one bound, so the policy behind them is not reached for such a name.
     imported(broker, {"policies": [
         {"name": str(number), "pattern": "^(a+)+$" if number else "", "priority": number,
-         "definition": {"max-length": 1}} for number in range(30)]}, "-p", "/")
-    for queue in (name[1:], "plain"):
+         "definition": {"max-length": 1}} for number in range(100)]}, "-p", "/")
+    with owner.fails("PRECONDITION_FAILED", "queue.declare"):
+        owner.declare(name[-11:])
+    for queue in (name[-5:], "plain"):
         owner.declare(queue)
-    includes({row["name"]: row["policy"] for row in broker.rows("list_queues", "name", "policy")},
-             {name[1:]: "", "plain": "0"})
+    equal(broker.rows("list_queues", "policy"), [{"policy": "0"}] * 2)
     # A long list of names is no catastrophe.
     grant(broker, "ann", rights=("|".join(f"team{number}\\..*" for number in range(140)), "", ""))
     channel.declare("the.test.teams." * 15 + "team139.jobs")

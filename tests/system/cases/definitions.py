@@ -5,24 +5,22 @@ import json
 import stat
 from pathlib import Path
 
-from accounts import (LOGIN_REFUSED, MULTICORE, attempt, confirmed, denied, exported, fails,
-                      hashed, imported, log_in, refusal_of)
+from accounts import (LOGIN_REFUSED, MULTICORE, attempt, configured, confirmed, denied, exported,
+                      fails, hashed, imported, log_in, refusal_of)
 from checks import equal, holds, includes
 from harness import case
+from managed import serve_api
 from rig import free_port
 from stored import Site
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 PASSWORDS = {"alice": "alice-pässword", "bob": "bob-password", "carol": "carol-password"}
+SKIP = "--skip-unenforceable"
 # How the warning about each thing starts, and what else it says.
 NOT_HONOURED = [
-    ("vhosts[2] 'replicated'", "default queue type 'quorum'"),
-    ("users[2] 'bob'", "limits"),
-    ("topic_permissions[0] of 'bob' in vhost 'shop'", "exchange 'orders'"),
-    ("parameters[0] 'cap'", "operator_policy"),
-    ("parameters[1] 'limits'", "vhost-limits"),
     ("global_parameters[0] 'cluster_name'", "configuration"),
     ("policies[0] 'retention'", "no streams"),
+    ("policies[1] 'bounded'", "passes over quorum queues"),
     ("policies[1] 'bounded'", "'queue-mode' has no effect"),
     ("policies[2] 'mixed'", "'max-age' is not supported"),
     ("exchanges[2] 'nearby'", "x-local-random"),
@@ -51,7 +49,7 @@ def names(broker, *words):
 @case
 def export_of_rabbitmq_loads_works_and_round_trips(t):
     broker, original = t.serve(MULTICORE), fixture("http")
-    lists(imported(broker, original), NOT_HONOURED)
+    lists(imported(broker, original, SKIP), NOT_HONOURED)
     for user, password in PASSWORDS.items():
         equal(refusal_of(t, broker, user, "shop", password), None)
     equal(refusal_of(t, broker, "CN=dave", password=""), (403, LOGIN_REFUSED))
@@ -60,25 +58,34 @@ def export_of_rabbitmq_loads_works_and_round_trips(t):
     euros = {"currency": "EUR"}
     equal(confirmed(bob, "eu.paid", ["paid"], exchange="orders", headers=euros), ["ack"])
     equal(confirmed(bob, "eu.new", ["new", "surplus"], exchange="orders"), ["ack", "nack"])
-    confirmed(bob, "us.new", ["stray"], exchange="orders")
+    with bob.fails("ACCESS_REFUSED", "basic.publish"):
+        bob.publish("us.new", "foreign", exchange="orders")
+    confirmed(alice, "us.new", ["stray"], exchange="orders")
     equal(bob.contents("orders.eu"), ["paid", "new"])
     with denied(bob, "read", "queue", "billing", "bob", "shop"):
         bob.get("billing")
     equal((alice.contents("billing"), alice.contents("graveyard")), (["paid"], ["stray"]))
 
     ours = exported(broker)
-    for section, left_out in {"users": [], "permissions": [], "queues": [2], "exchanges": [2],
+    for section, left_out in {"users": [], "permissions": [], "topic_permissions": [],
+                              "parameters": [], "queues": [2], "exchanges": [2],
                               "bindings": [1, 5], "policies": [0]}.items():
         wanted = [entry for at, entry in enumerate(copy.deepcopy(original[section]))
                   if at not in left_out]
         for entry in wanted:
-            entry.get("limits", {}).clear()
-            entry.get("definition", {}).pop("max-age", None)
+            if entry.get("definition", {}).pop("max-age", None):
+                entry["apply-to"] = "exchanges"
+            elif section == "policies" and entry["name"] == "bounded":
+                entry["passes-over"] = ["quorum_queues"]
+            elif section == "policies" and entry["name"] == "retries":
+                entry["passes-over"] = []
         equal(*(sorted(json.dumps(entry, sort_keys=True) for entry in entries)
                 for entries in (ours[section], wanted)))
     includes(ours["vhosts"][2], {"name": "shop", "metadata": {
-        "description": "Orders and billing", "tags": ["production", "eu"]}})
-    imported(broker, original)
+        "description": "Orders and billing", "tags": ["production", "eu"],
+        "default_queue_type": "classic"}})
+    equal(ours["vhosts"][1]["metadata"]["default_queue_type"], "quorum")
+    imported(broker, original, SKIP)
     equal(exported(broker), ours)
     second = t.serve("sockets")
     imported(second, ours)
@@ -88,13 +95,16 @@ def export_of_rabbitmq_loads_works_and_round_trips(t):
 @case
 def export_of_rabbitmqctl_lacks_an_internal_exchange(t):
     broker = t.serve("sockets")
-    result = attempt(broker, "-q", "import_definitions", FIXTURES / "definitions-rabbitmqctl.json")
+    words = ["-q", "import_definitions", FIXTURES / "definitions-rabbitmqctl.json"]
+    fails(broker, 65, "bindings[6] from 'dead'", *words)
+    result = attempt(broker, *words, SKIP)
     equal((result.returncode, result.stdout), (0, ""))
-    holds("warning: bindings[6] from 'dead' to 'graveyard' in vhost 'shop': skipped"
+    holds("warning: bindings[6] from 'dead' to 'graveyard' in vhost 'shop': its source"
           in result.stderr and "not known" not in result.stderr, "a warning", result.stderr)
     equal(names(broker, "list_queues", "-p", "shop"),
           ["billing", "graveyard", "orders.eu", "transient"])
     includes(broker.rows("list_vhosts", "name", "tags")[2], {"tags": ["production", "eu"]})
+    equal(broker.ctl("list_vhost_limits", "-p", "shop"), '{"max-queues":100}\n')
 
 
 @case
@@ -107,13 +117,14 @@ def definitions_of_one_vhost_go_to_any(t):
     broker.ctl("add_vhost", "copy")
     fails(broker, 65, "several", "import_definitions", "-p", "copy",
           input=json.dumps(fixture("http")))
-    imported(broker, fixture("vhost"), "-p", "copy")
+    imported(broker, fixture("vhost"), "-p", "copy", SKIP)
     equal(names(broker, "list_queues"), [])
     part = exported(broker, "-p", "copy")
     holds(len(part["queues"]) == 4 and "users" not in part and '"vhost"' not in json.dumps(part),
           "four queues, and neither users nor a vhost", part)
     warnings = imported(broker, {**part, "users": [{"name": "eve", "password": "x"}]}, "-p", "/")
     holds('"users" is skipped' in warnings[0], "a warning", warnings)
+    equal([each["component"] for each in part["parameters"]], ["operator_policy", "vhost-limits"])
     equal(exported(broker, "-p", "/"), part)
     equal(len(broker.rows("list_users")), 1)
 
@@ -133,6 +144,11 @@ FAULTS = [
     ("permissions", {"user": "nobody"}, "that user"),
     ("permissions", {"vhost": "nowhere"}, "that vhost"),
     ("permissions", {"read": "("}, "regular expression"),
+    ("topic_permissions", {"write": "("}, "regular expression"),
+    ("topic_permissions", {"user": "nobody"}, "that user"),
+    ("parameters", {"value": {"max-queues": "9"}}, "integer"),
+    ("parameters", {"component": "operator_policy"}, '"pattern" is missing'),
+    ("policies", {"passes-over": ["exchanges"]}, "passes-over"),
     ("policies", {"definition": {"max-length": "5"}}, "max-length"),
     ("policies", {"apply-to": "rabbits"}, "apply-to"),
     ("policies", {"priority": 1.5}, "integer"),
@@ -172,10 +188,10 @@ def bad_file_changes_nothing(t):
     fails(broker, 65, "directory", "import_definitions", t.scratch)
     document = fixture("http")
     document["queues"].append({"name": "seventh", "vhost": "/"})
-    fails(broker, 69, "limit of 6", "import_definitions", input=json.dumps(document))
+    fails(broker, 69, "limit of 6", "import_definitions", SKIP, input=json.dumps(document))
     equal(exported(broker), before)
     for _ in range(2):
-        imported(broker, fixture("http"))
+        imported(broker, fixture("http"), SKIP)
 
 
 @case
@@ -193,13 +209,12 @@ def what_exists_and_differs_is_left_and_listed(t):
           (["limited", "transient"], []))
     lists(imported(broker, {
         "queus": [],
-        "policies": [{"name": "ha", "pattern": "", "definition": {"ha-mode": "all"}}],
         "exchanges": [{"name": "x", "type": "topic"}, {"name": "amq.topic", "type": "topic"}],
         "queues": [{"name": "limited", "auto-delete": True}, {"name": "transient"},
                    {"name": "private"}, {"name": "amq.gen-1"}],
         "bindings": [{"source": "x", "destination": "private", "destination_type": "queue"}],
-    }, "-p", "/"), [
-        ('"queus"', "not known"), ("policies[0]", "ha-mode"), ("policies[0]", "skipped"),
+    }, "-p", "/", SKIP), [
+        ('"queus"', "not known"),
         ("exchanges[0]", "type"), ("queues[0]", "auto-delete"), ("queues[0]", "x-max-length"),
         ("queues[1]", "durable"), ("queues[2]", "exclusive"), ("queues[3]", "reserved"),
         ("bindings[0]", "skipped")])
@@ -274,15 +289,80 @@ def broker_loads_them_before_it_admits_clients(t):
     (directory / "1.json").write_text(json.dumps({"bindings": document.pop("bindings")}))
     (directory / "2.json").write_text(json.dumps(document))
     (directory / "notes.txt").write_text("not JSON")
-    broker = t.serve(MULTICORE, "--load-definitions", directory)
+    broker = t.serve(MULTICORE, "--load-definitions", directory,
+                     *configured(t, "definitions.skip_unenforceable = true"))
     log_in(t, broker, "alice", "shop", PASSWORDS["alice"]).channel().ready("billing")
     equal(refusal_of(t, broker), (403, LOGIN_REFUSED))
     log = broker.process.log()
     holds("2.json: queues[2] 'audit'" in log and document["users"][1]["password_hash"] not in log,
           "the warnings, and no hash", log)
+    result = t.attempt_start("--listen", f"127.0.0.1:{free_port()}",
+                             "--load-definitions", directory)
+    holds(result.returncode == 1 and "no streams" in result.stderr, "no start", result)
     (directory / "3.json").write_text('{"queues": [{"name": "q", "vhost": "nowhere"}]}')
     for path, mention in ((directory, "3.json: queues[0] 'q'"), (directory / "4", "No such file"),
                           (directory / "notes.txt", "line 1")):
         result = t.attempt_start("--listen", f"127.0.0.1:{free_port()}", "--load-definitions", path)
         holds(result.returncode == 1 and mention in result.stderr
               and " is ready " not in result.stderr, mention, result)
+
+
+def in_root(**fields):
+    return [{"vhost": "/", "name": "n", **fields}]
+
+
+# Each would lose messages or lift a restriction if it were left out.
+UNENFORCEABLE = [
+    ({"queues": in_root(arguments={"x-queue-type": "stream"})}, "no streams"),
+    ({"exchanges": in_root(type="x-random")}, "x-random"),
+    ({"bindings": [{"vhost": "/", "source": "amq.topic", "destination": "internal",
+                    "destination_type": "exchange"}]}, "its destination"),
+    ({"parameters": in_root(component="shovel", value={"src-uri": "top-secret"})}, "shovel"),
+    ({"parameters": in_root(component="vhost-limits", value={"max-x": 1})}, "max-x"),
+    ({"policies": in_root(pattern="", definition={"max-x": 1})}, "max-x"),
+    ({"users": [{"name": "n", "limits": {"max-x": 1}}]}, "max-x"),
+    ({"vhosts": [{"name": "n", "metadata": {"default_queue_type": "stream"}}]}, "no streams"),
+]
+
+
+@case
+def what_cannot_be_enforced_fails_unless_it_may_be_skipped(t):
+    broker, api = serve_api(t)
+    for number, (part, mention) in enumerate(UNENFORCEABLE):
+        document, before = {"users": [{"name": f"u{number}"}], **part}, exported(broker)
+        said = fails(broker, 65, mention, "import_definitions", input=json.dumps(document))
+        holds(SKIP in said and "top-secret" not in said, "the way out, and no secret", said)
+        api.expect(400, "POST", "definitions", document, mention)
+        equal(exported(broker), before)
+        (warning,) = api.post("definitions?skip_unenforceable=true", document)["warnings"]
+        holds(mention in warning, mention, warning)
+    holds("u0" in api.names("users"), "the rest of the file", api.names("users"))
+    restriction = {"user": "guest", "vhost": "/", "exchange": "x", "write": "", "read": ""}
+    fails(broker, 65, "topic_permissions", "import_definitions", "-p", "/",
+          input=json.dumps({"topic_permissions": [restriction]}))
+    many_streams = [{"name": str(number), "type": "stream"} for number in range(100)]
+    fails(broker, 65, SKIP, "import_definitions", "-p", "/",
+          input=json.dumps({"queues": many_streams}))
+
+
+@case
+def unchanged_definitions_bring_no_password_back(t):
+    path = t.scratch_path("json")
+    document = {"users": [{"name": "ann", "password": "first"}]}
+    path.write_text(json.dumps(document))
+    site = Site(t, "--load-definitions", path)
+    skipping = configured(t, "definitions.skip_if_unchanged = true")
+
+    def password_after_restart(password, *options):
+        site.broker.ctl("change_password", "ann", "changed")
+        site.end("sigkill")
+        site.start(*options)
+        site.broker.ctl("authenticate_user", "ann", password)
+
+    password_after_restart("changed", *skipping)
+    path.write_text(json.dumps(document, indent=2))
+    password_after_restart("changed", *skipping)
+    path.write_text(json.dumps({**document, "vhosts": [{"name": "new"}]}))
+    password_after_restart("first", *skipping)
+    password_after_restart("changed", *skipping)
+    password_after_restart("first")

@@ -280,9 +280,8 @@ def access_and_policies_are_managed(t):
     api.expect(204, "PUT", "vhosts/v")
     includes(api.get("vhosts/v"), {"description": "d", "tags": ["a", "b"], "tracing": False})
     equal(api.get("vhosts/v/permissions"), [{"user": "guest", "vhost": "v", **EVERYTHING}])
-    for body in ({"default_queue_type": "quorum"}, {"tracing": "true"},
-                 {"protected_from_deletion": True}):
-        api.expect(400, "PUT", "vhosts/w", body, "this broker has no")
+    api.expect(400, "PUT", "vhosts/w", {"tracing": "true"}, "this broker has no")
+    api.expect(400, "PUT", "vhosts/w", {"default_queue_type": "stream"}, "classic or quorum")
     api.expect(400, "PUT", "vhosts/w%00x")
 
     user = api.add_user("u", "management,other")
@@ -335,8 +334,7 @@ def access_and_policies_are_managed(t):
     for path in ("federation-links", "shovels", "parameters/shovel/v", "operator-policies/v",
                  "vhost-limits/v", "user-limits", "topic-permissions", "users/u/topic-permissions"):
         equal(api.get(path), [])
-    for path in ("parameters/federation-upstream/v/n", "operator-policies/v/n",
-                 "vhost-limits/v/max-queues", "topic-permissions/v/u"):
+    for path in ("parameters/federation-upstream/v/n", "parameters/shovel/v/n"):
         for status, method in ((400, "PUT"), (404, "GET"), (404, "DELETE")):
             api.expect(status, method, path, saying="this broker has no")
 
@@ -387,7 +385,7 @@ def rabbitmqadmin_works(t):
     admin("publish exchange=e routing_key=a.b payload=hello")
     equal(admin("-q -f tsv list queues name messages policy"), "q\t1\tp\n")
     equal(json.loads(admin("-f raw_json get queue=q"))[0]["payload"], "hello")
-    holds("| 4.2.0 " in (table := admin("show overview")), "a table", table)
+    holds("| 4.2.5 " in (table := admin("show overview")), "a table", table)
     admin("export", saved)
     admin("purge queue name=q")
     equal(broker.rows("list_queues", "-p", "shop", "messages"), [{"messages": 0}])
@@ -396,7 +394,7 @@ def rabbitmqadmin_works(t):
     admin("import", saved)
     equal(admin("-q -f tsv list bindings"), "\tq\tq\ne\tq\ta.#\n")
     refused = LOCAL.attempt(*script, "declare", "vhost_limit", "vhost=shop", "name=n", "value=1")
-    holds(refused.returncode == 1 and "no limits" in refused.stderr, "a reason", refused)
+    holds(refused.returncode == 1 and "max-queues" in refused.stderr, "a reason", refused)
 
 
 @case

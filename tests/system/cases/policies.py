@@ -1,6 +1,9 @@
 """Policies, as they are applied to, changed on and removed from live queues and exchanges."""
 
-from accounts import MULTICORE, add_vhost, confirmed, log_in, set_policy
+import json
+
+from accounts import (MULTICORE, add_vhost, confirmed, exported, fails, imported, log_in,
+                      set_operator_policy, set_policy)
 from checks import equal, holds, includes
 from harness import case, numbered
 from rig import wait_for
@@ -282,3 +285,128 @@ def policies_hold_across_a_restart(t, how):
     equal(deaths(channel, 1), [("doomed", "expired")])
     confirmed(channel, "k", ["stray"], exchange="amq.direct")
     equal(channel.contents("dead"), ["stray"])
+
+
+def effective(broker, queue):
+    rows = broker.rows("list_queues", "name", "policy", "operator_policy",
+                       "effective_policy_definition")
+    return next(tuple(row.values())[1:] for row in rows if row["name"] == queue)
+
+
+@case(setup=[MULTICORE, "af_packet"])
+def operator_policy_caps_the_policy_and_the_arguments(t, setup):
+    broker, channel = served(t, "q", "dead", setup=setup)
+    channel.declare("q.own", {"x-max-length": 9})
+    own = {"max-length": 5, "message-ttl": 60_000, "overflow": "drop-head", "delivery-limit": -1}
+    set_policy(broker, "p", "^q$", {**own, **DEAD}, "--priority", 9)
+    cap = {"max-length": 2, "message-ttl": 90_000, "overflow": "reject-publish",
+           "delivery-limit": 7}
+    set_operator_policy(broker, "p", "^q", cap)
+    set_operator_policy(broker, "weak", "^q", {"max-length": 3}, "--priority=-1")
+    equal(effective(broker, "q"), ("p", "p", {**cap, "message-ttl": 60_000, **DEAD}))
+    equal(effective(broker, "q.own"), ("", "p", cap))
+    for queue in ("q", "q.own"):
+        equal(confirmed(channel, queue, numbered(3)), ["ack", "ack", "nack"])
+    broker.ctl("clear_operator_policy", "p")
+    confirmed(channel, "q", ["third", "fourth"])
+    equal(deaths(channel, 1), [("0", "maxlen")])
+    equal([[row["name"] for row in broker.rows(listing)]
+           for listing in ("list_policies", "list_operator_policies")], [["p"], ["weak"]])
+    fails(broker, 69, "dead-letter-exchange", "set_operator_policy", "x", "", json.dumps(DEAD))
+    fails(broker, 69, "for queues", "set_operator_policy", "x", "", '{"expires": 1}',
+          "--apply-to", "exchanges")
+    fails(broker, 69, "no policy", "clear_operator_policy", "p")
+
+
+# A key of a policy, and whether RabbitMQ 4.2 applies that policy to a classic and a quorum queue.
+KEYS_BY_TYPE = [
+    ({"delivery-limit": 20}, False, True),
+    ({"dead-letter-strategy": "at-least-once"}, False, True),
+    ({"max-in-memory-length": 5}, False, True),
+    ({"target-group-size": 3}, False, True),
+    ({"queue-mode": "lazy"}, True, False),
+    ({"ha-mode": "all"}, True, False),
+    ({"max-age": "1D"}, False, False),
+    ({"stream-filter-size-bytes": 32}, True, True),
+    ({"queue-version": 2}, True, True),
+]
+
+
+@case(apply_to=["all", "queues"])
+def imported_policy_matches_what_it_matched_in_rabbitmq(t, apply_to):
+    broker, channel = served(t)
+    document = {"policies": [{"name": "low", "pattern": r"^\d", "priority": -1,
+                              "definition": {"max-length": 50}}]}
+    expected = {}
+    for number, (keys, *applies) in enumerate(KEYS_BY_TYPE):
+        document["policies"].append({"name": f"p{number}", "pattern": f"^{number}",
+                                     "apply-to": apply_to,
+                                     "definition": {**keys, "max-length": 10}})
+        for kind, does in zip(("classic", "quorum"), applies):
+            channel.declare(f"{number}.{kind}", {"x-queue-type": kind}, durable=True)
+            expected[f"{number}.{kind}"] = f"p{number}" if does else "low"
+        channel.call("exchange.declare", exchange=f"{number}.x", type="direct")
+        expected[f"{number}.x"] = f"p{number}" if apply_to == "all" else "low"
+    confirmed(channel, "0.classic", numbered(20))
+    imported(broker, document, "-p", "/")
+    equal(channel.ready("0.classic"), 20)
+    second = t.serve("sockets")
+    imported(second, exported(broker))
+    for each in (broker, second):
+        includes({**policies(each), **policies(each, "list_exchanges")}, expected)
+
+
+@case
+def imported_policy_without_keys_left_still_keeps_lower_ones_away(t):
+    broker, _ = served(t, "q")
+    imported(broker, {
+        "policies": [{"name": "ha", "pattern": "", "definition": {"ha-mode": "all"}, "priority": 1},
+                     {"name": "low", "pattern": "", "definition": {"max-length": 1}}],
+        "parameters": [{"component": "operator_policy", "name": "cap", "value": {
+            "pattern": "", "definition": {"max-length": 1, "delivery-limit": 5}}}],
+    }, "-p", "/")
+    second = t.serve("sockets")
+    imported(second, exported(broker))
+    for each in (broker, second):
+        equal(effective(each, "q"), ("ha", "", {"queue-version": 2}))
+
+
+@case
+def delivery_limit_that_was_set_for_classic_queues_survives_an_export(t):
+    broker, _ = served(t, "q")
+    set_policy(broker, "p", "q", {"delivery-limit": 5})
+    set_operator_policy(broker, "o", "q", {"delivery-limit": 3})
+    ours = exported(broker)
+    without_headings = {name: part for name, part in ours.items() if isinstance(part, list)}
+    without_marks = json.loads(json.dumps(ours).replace('"passes-over": []', '"passes-over": null'))
+    for document in (without_headings, without_marks):
+        second = t.serve("sockets")
+        equal(imported(second, document), [])
+        equal(effective(second, "q"), ("p", "o", {"delivery-limit": 3}))
+
+
+@case(setter=["set_policy", "set_operator_policy"])
+def pattern_that_runs_out_of_steps_lifts_no_limit_and_drops_nothing(t, setter):
+    site, name, slow = Site(t, setup=MULTICORE), "a" * 40 + "!", "^(a+)+$|!"
+    channel, limit = site.channel(), '{"max-length": 1}'
+    site.broker.ctl(setter, "slow", slow, limit)
+    with channel.fails("PRECONDITION_FAILED", "queue.declare"):
+        channel.declare(name)
+    if setter == "set_policy":
+        with channel.fails("PRECONDITION_FAILED", "exchange.declare"):
+            channel.call("exchange.declare", exchange=name, type="direct")
+    site.broker.ctl(setter, "top", "", '{"max-length": 9}', "--priority", 1)
+    channel.declare(name, {"x-overflow": "drop-head"}, durable=True)
+    site.store(name, numbered(3))
+    before = exported(site.broker)
+    fails(site.broker, 69, "too many steps", setter, "top", slow, limit)
+    equal(exported(site.broker), before)
+
+    site.broker.ctl(setter.replace("set", "clear"), "top")
+    equal(confirmed(channel, name, ["refused"]), ["nack"])
+    site.broker.process.await_text("refuses publishes")
+    channel = site.restart("sigkill")
+    equal(confirmed(channel, name, ["refused"]), ["nack"])
+    site.broker.ctl(setter, "slow", "^b", limit)
+    equal(confirmed(channel, name, ["taken"]), ["ack"])
+    equal(channel.contents(name), [*numbered(3), "taken"])

@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
 #include "control/access/password.h"
-#include "control/access/pattern.h"
+#include "control/access/topic_permission.h"
 
 #define SHA256 wh_text("SHA256")
 
@@ -52,4 +52,45 @@ Test(pattern, one_that_backtracks_without_end_fails)
 	cr_assert(matches("^(a|aa)+$|b", "aaaab"));
 	cr_assert_not(matches("^(a|aa)+$|b",
 			      "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab"));
+}
+
+Test(pattern, running_out_of_steps_is_told_from_no_match)
+{
+	char complaint[WH_PATTERN_COMPLAINT_BYTES];
+	struct wh_pattern *pattern = wh_pattern_compile(NULL, wh_text("^a+$"), complaint);
+
+	cr_assert_eq(wh_pattern_match_within(pattern, wh_text("aa"), &(uint32_t){ 99 }), WH_MATCH);
+	cr_assert_eq(wh_pattern_match_within(pattern, wh_text("ab"), &(uint32_t){ 99 }),
+		     WH_NO_MATCH);
+	cr_assert_eq(wh_pattern_match_within(pattern, wh_text("aa"), &(uint32_t){ 1 }),
+		     WH_MATCH_UNDECIDED);
+	wh_pattern_free(pattern);
+}
+
+static bool topic_matches(const char *text, const char *user, const char *key)
+{
+	char complaint[WH_PATTERN_COMPLAINT_BYTES];
+	uint8_t buffer[WH_SHORTSTR_MAX];
+	struct wh_writer table = wh_writer_of(buffer, sizeof(buffer));
+
+	wh_write_string(wh_entry(&table, "user"), wh_text(user));
+	wh_write_string(wh_entry(&table, "write"), wh_text(text));
+
+	struct wh_pattern *pattern =
+		wh_topic_pattern_compile(NULL, wh_written(&table), WH_WRITE, complaint);
+
+	cr_assert_not_null(pattern, "%s", complaint);
+
+	bool found = wh_pattern_matches(pattern, wh_text(key));
+
+	wh_pattern_free(pattern);
+	return found;
+}
+
+Test(topic_pattern, a_name_stays_text_wherever_it_stands)
+{
+	cr_assert(topic_matches("^{username}$", "j\xc3\xb6.*", "j\xc3\xb6.*"));
+	cr_assert_not(topic_matches("^{username}$", "a.*", "abc"));
+	cr_assert_not(topic_matches("^[{username}]$", "a-z", "m"));
+	cr_assert_not(topic_matches("^a{{username}}$", "2", "aa"));
 }

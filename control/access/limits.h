@@ -1,0 +1,22 @@
+/* The limits of a user or a virtual host. Each is an entry of its kept table. */
+#pragma once
+
+#include "dataplane/amqp/table.h"
+
+#define WH_MAX_CONNECTIONS "max-connections"
+#define WH_MAX_CHANNELS "max-channels"
+#define WH_MAX_QUEUES "max-queues"
+
+/* The limits that each can have, up to a NULL. */
+#define WH_USER_LIMITS ((const char *const[]){ WH_MAX_CONNECTIONS, WH_MAX_CHANNELS, NULL })
+#define WH_VHOST_LIMITS ((const char *const[]){ WH_MAX_CONNECTIONS, WH_MAX_QUEUES, NULL })
+
+/* SIZE_MAX if there is none. As in RabbitMQ, a negative limit is none. */
+static inline size_t wh_limit_of(struct wh_bytes table, const char *name)
+{
+	struct wh_value limit = wh_table_find(table, name);
+
+	return wh_value_is_integer(limit) && wh_value_integer(limit) >= 0
+		       ? (size_t)wh_value_integer(limit)
+		       : SIZE_MAX;
+}

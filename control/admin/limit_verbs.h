@@ -1,0 +1,13 @@
+/* What the verbs for the limits of users and of virtual hosts need beyond the table in verbs.c. */
+#pragma once
+
+#include "control/admin/result.h"
+
+/* Each of these finishes a command, and returns false if the request is wrong. */
+bool wh_limits_list_users(json_t *command, const json_t *request, struct wh_result *result);
+bool wh_limits_list_vhosts(json_t *command, const json_t *request, struct wh_result *result);
+bool wh_limits_clear_users(json_t *command, const json_t *request, struct wh_result *result);
+bool wh_limits_replace_vhosts(json_t *command, const json_t *request, struct wh_result *result);
+
+/* The reply to either listing. Takes the rows. */
+json_t *wh_limits_present(json_t *rows, const json_t *request);

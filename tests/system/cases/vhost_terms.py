@@ -1,0 +1,240 @@
+"""Limits of users and virtual hosts, default queue types and protection from deletion, and that
+every restriction is stored. Codes and texts are RabbitMQ's."""
+
+from accounts import (MULTICORE, add_user, add_vhost, closes, configured, confirmed, exported,
+                      fails, imported, log_in, refusal_of, set_operator_policy)
+from checks import equal, includes
+from harness import case
+from managed import serve_api
+from rig import LOCAL, wait_for
+from stored import PERSISTENT, Site
+
+SETUPS = [MULTICORE, "af_packet"]
+QUORUM, CLASSIC = {"x-queue-type": "quorum"}, {"x-queue-type": "classic"}
+
+
+def types(broker, *options):
+    return {row["name"]: row["type"]
+            for row in broker.rows("list_queues", *options, "name", "type")}
+
+
+@case(setup=SETUPS)
+def connections_are_limited(t, setup):
+    broker = t.serve(setup)
+    add_vhost(broker, "v")
+    add_user(broker, "ann", "v")
+    first = log_in(t, broker, "ann", "v")
+    broker.ctl("set_user_limits", "ann", '{"max-connections": 1}')
+    broker.ctl("set_vhost_limits", "-p", "v", '{"max-connections": 2}')
+    equal(refusal_of(t, broker, "ann", "v"),
+          (530, "NOT_ALLOWED - connection refused for user 'ann': user connection limit (1) is "
+                "reached"))
+    second = log_in(t, broker, vhost="v")
+    equal(refusal_of(t, broker, vhost="v"),
+          (530, "NOT_ALLOWED - access to vhost 'v' refused for user 'guest': connection limit (2) "
+                "is reached"))
+    equal(refusal_of(t, broker), None)
+    first.end("close")
+    log_in(t, broker, "ann", "v").end("rst")
+    wait_for("a free place", lambda: refusal_of(t, broker, "ann", "v"), None)
+    broker.ctl("set_vhost_limits", "-p", "v", '{"max-connections": 0}')
+    equal(refusal_of(t, broker, "ann", "v")[0], 530)
+    second.channel()
+    broker.ctl("set_vhost_limits", "-p", "v", '{"max-connections": -1}')
+    equal(refusal_of(t, broker, "ann", "v"), None)
+
+
+@case(setup=SETUPS)
+def channels_of_a_user_are_limited_over_all_connections(t, setup):
+    broker = t.serve(setup)
+    add_user(broker, "ann")
+    broker.ctl("set_user_limits", "ann", '{"max-channels": 2}')
+    first, second = (log_in(t, broker, "ann") for _ in range(2))
+    first.channel().close()
+    first.channel()
+    second.channel()
+    with closes(second, 530, "NOT_ALLOWED - number of channels opened for user 'ann' has reached "
+                             "the maximum allowed user limit of (2)"):
+        second.channel()
+    first.channel()
+    with first.fails("NOT_ALLOWED"):
+        first.channel()
+    broker.ctl("clear_user_limits", "ann", "max-channels")
+    third = log_in(t, broker, "ann")
+    for _ in range(3):
+        third.channel()
+
+
+@case(setup=SETUPS)
+def queues_of_a_vhost_are_limited(t, setup):
+    broker = t.serve(setup)
+    channel = t.channel(broker)
+    broker.ctl("set_vhost_limits", '{"max-queues": 2}')
+    channel.call("exchange.declare", exchange="later", type="x-delayed-message",
+                 arguments={"x-delayed-type": "direct"})
+    for queue in ("a", "b", "a"):
+        channel.declare(queue)
+    with closes(channel, 406, "PRECONDITION_FAILED - cannot declare queue 'c': queue limit in "
+                              "vhost '/' (2) is reached"):
+        channel.declare("c")
+    channel.consume("amq.rabbitmq.reply-to", no_ack=True)
+    channel.delete("a")
+    channel.declare("c")
+    broker.ctl("set_vhost_limits", '{"max-queues": 1}')
+    second = t.serve("sockets")
+    imported(second, exported(broker))
+    equal(exported(second), exported(broker))
+
+
+@case
+def limits_and_operator_policies_are_managed_by_ctl_and_http(t):
+    broker, api = serve_api(t, "--max-connections", 1)
+    ann = api.add_user("ann", "policymaker", "%2F")
+    for path in ("user-limits/ann/max-channels", "user-limits/ann/max-connections",
+                 "user-limits/guest/max-channels", "vhost-limits/%2F/max-queues"):
+        api.expect(204, "PUT", path, {"value": 0})
+        ann.expect(401, "DELETE", path)
+    ann.expect(400, "PUT", "queues/%2F/q", saying="queue limit")
+    api.expect(204, "DELETE", "user-limits/ann/max-channels")
+    api.expect(204, "DELETE", "vhost-limits/%2F/max-connections")
+    broker.ctl("change_password", "ann", "ann-secret")
+    own = {"max-connections": 0}
+    equal(ann.get("user-limits"), [{"user": "ann", "value": own}])
+    equal(api.get("users/ann")["limits"], own)
+    equal(broker.ctl("list_user_limits", "--user", "ann"), '{"max-connections":0}\n')
+    equal(ann.get("vhost-limits/%2F"), [{"vhost": "/", "value": {"max-queues": 0}}])
+    for path, body in (("vhost-limits/%2F/max-channels", {"value": 1}),
+                       ("vhost-limits/%2F/max-queues", {"value": "1"}),
+                       ("vhost-limits/%2F/max-queues", {}),
+                       ("user-limits/nobody/max-channels", {"value": 1})):
+        api.expect(400, "PUT", path, body)
+    api.expect(404, "GET", "user-limits/nobody")
+    fails(broker, 69, "password", "set_user_limits", "ann", '{"password": "x"}')
+    fails(broker, 69, "nobody", "set_user_limits", "nobody", "{}")
+    fails(broker, 69, "nowhere", "set_vhost_limits", "-p", "nowhere", "{}")
+    broker.ctl("set_vhost_limits", '{"max-connections": 5}')
+    equal(broker.ctl("list_vhost_limits", "--global"), 'vhost\tlimits\n/\t{"max-connections":5}\n')
+    broker.ctl("clear_vhost_limits")
+    broker.ctl("clear_user_limits", "guest", "all")
+    equal((broker.rows("list_user_limits", "--global"), api.get("vhost-limits")),
+          ([{"user": "ann", "limits": own}], []))
+
+    path, cap = "operator-policies/%2F/cap", {"pattern": "", "definition": {"max-length": 3}}
+    ann.expect(401, "PUT", path, cap)
+    api.create(path, cap)
+    api.create("queues/%2F/q", {"durable": True,
+                                "arguments": {**QUORUM, "x-dead-letter-exchange": ""}})
+    includes(api.get("queues/%2F/q"), {"policy": None, "operator_policy": "cap",
+                                       "effective_policy_definition": cap["definition"],
+                                       "delivery_limit": 20})
+    equal((ann.get("operator-policies"), api.get("policies")),
+          ([{"vhost": "/", "name": "cap", "apply-to": "all", "priority": 0, **cap}], []))
+    api.delete(path)
+
+    for check in ("healthchecks/node", "health/checks/metadata-store/initialized",
+                  "health/checks/below-node-connection-limit"):
+        equal(api.get(check), {"status": "ok"})
+    t.connect(broker)
+    api.expect(503, "GET", "health/checks/below-node-connection-limit")
+
+
+@case(setup=SETUPS)
+def default_queue_type_is_resolved_once(t, setup):
+    site = Site(t, setup=setup)
+    site.channel().declare("before", durable=True)
+    channel = site.restart("sigterm", *configured(t, "default_queue_type = quorum"))
+    channel.declare("plain", {"x-max-length": 5}, durable=True)
+    channel.declare("plain", {"x-max-length": 5, **QUORUM}, durable=True)
+    channel.declare("chosen", CLASSIC, durable=True)
+    channel.declare("transient")
+    channel.declare("fleeting", durable=True, auto_delete=True)
+    channel.declare("private", durable=True, exclusive=True)
+    with closes(channel, 406, "PRECONDITION_FAILED - inequivalent arg 'x-queue-type' for queue "
+                              "'before' in vhost '/': received 'quorum' but current is 'classic'"):
+        channel.declare("before", durable=True)
+    site.broker.ctl("update_vhost_metadata", "/", "--default-queue-type", "classic")
+    channel.declare("after", durable=True)
+    equal([name for name, kind in types(site.broker).items() if kind == "quorum"], ["plain"])
+    for priority in (0, 9):
+        confirmed(channel, "plain", [str(priority)], priority=priority, **PERSISTENT)
+    channel = site.restart("sigkill")
+    includes(types(site.broker), {"before": "classic", "plain": "quorum", "after": "classic"})
+    equal(sorted(channel.contents("plain")), ["0", "9"])
+
+
+@case
+def default_queue_type_of_a_vhost_is_imported_and_managed(t):
+    broker, api = serve_api(t)
+    document = {"vhosts": [{"name": "/", "metadata": {"default_queue_type": "quorum"}}],
+                "queues": [{"name": "jobs", "vhost": "/", "arguments": QUORUM},
+                           {"name": "plain", "vhost": "/"},
+                           {"name": "older", "vhost": "/", "type": "classic"}]}
+    imported(broker, document)
+    equal(imported(broker, document), [])
+    t.channel(broker).declare("jobs", durable=True)
+    equal(types(broker), {"jobs": "quorum", "plain": "quorum", "older": "classic"})
+    api.create("vhosts/shop", {"default_queue_type": "quorum"})
+    broker.ctl("add_vhost", "depot", "--default-queue-type", "quorum")
+    broker.ctl("add_vhost", "copy")
+    imported(broker, exported(broker, "-p", "shop"), "-p", "copy")
+    api.expect(204, "PUT", "vhosts/%2F", {"default_queue_type": "undefined"})
+    equal(api.names("vhosts", "default_queue_type"), ["classic", "quorum", "quorum", "quorum"])
+    fails(broker, 64, "classic or quorum", "add_vhost", "x", "--default-queue-type", "stream")
+
+
+@case
+def protected_vhost_cannot_be_deleted(t):
+    broker, api = serve_api(t)
+    imported(broker, {"vhosts": [{"name": "v", "metadata": {"protected_from_deletion": True}}]})
+    includes(exported(broker)["vhosts"][1]["metadata"], {"protected_from_deletion": True})
+    api.expect(412, "DELETE", "vhosts/v", saying="protected from deletion")
+    api.expect(204, "DELETE", "vhosts/v/deletion/protection")
+    includes(api.get("vhosts/v"), {"protected_from_deletion": False})
+    broker.ctl("enable_vhost_protection_from_deletion", "v")
+    fails(broker, 69, "protected", "delete_vhost", "v")
+    broker.ctl("disable_vhost_protection_from_deletion", "v")
+    api.delete("vhosts/v")
+
+
+@case
+def restrictions_survive_a_crash_and_a_salvage_and_go_with_their_owners(t):
+    site = Site(t, setup=MULTICORE)
+    broker = site.broker
+    for vhost, user in (("v", "ann"), ("w", "bob")):
+        broker.ctl("add_vhost", vhost, "--default-queue-type", "quorum")
+        add_user(broker, user, vhost)
+        broker.ctl("set_topic_permissions", "-p", vhost, user, "amq.topic", "^{username}$", "")
+        broker.ctl("set_user_limits", user, '{"max-connections": 1}')
+        broker.ctl("set_vhost_limits", "-p", vhost, '{"max-queues": 1}')
+        set_operator_policy(broker, "cap", "", {"max-length": 1}, "-p", vhost)
+    imported(broker, {"policies": [{"vhost": "v", "name": "p", "pattern": "",
+                                    "definition": {"delivery-limit": 1}}]})
+    before, target = exported(broker), t.scratch_path("salvaged")
+    site.end("sigkill")
+    LOCAL.run(t.build / "wirehare-ctl", "check_store", site.directory, "--salvage", target)
+    site.start()
+    salvaged = Site(t, directory=target)
+    for broker in (site.broker, salvaged.broker):
+        equal(exported(broker), before)
+        channel = log_in(t, broker, "ann", "v").channel()
+        equal(refusal_of(t, broker, "ann", "v")[0], 530)
+        channel.declare("q", durable=True)
+        with channel.fails("PRECONDITION_FAILED"):
+            channel.declare("second")
+        equal(broker.rows("list_queues", "-p", "v", "type", "operator_policy"),
+              [{"type": "quorum", "operator_policy": "cap"}])
+        equal(confirmed(channel, "ann", ["own"], exchange="amq.topic"), ["ack"])
+        with channel.fails("ACCESS_REFUSED"):
+            channel.publish("bob", exchange="amq.topic")
+        channel.connection.end("close")
+
+    site.broker.ctl("delete_user", "bob")
+    site.broker.ctl("delete_vhost", "v")
+    add_user(site.broker, "bob", "w")
+    add_vhost(site.broker, "v")
+    after = exported(site.broker)
+    site.restart("sigkill")
+    equal(exported(site.broker), after)
+    equal((after["topic_permissions"], after["policies"],
+           {each["vhost"] for each in after["parameters"]},
+           [user["name"] for user in after["users"] if user["limits"]]), ([], [], {"w"}, ["ann"]))
