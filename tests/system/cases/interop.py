@@ -18,12 +18,14 @@ def go_scenarios(t):
 # Each gives the command for a library's program, having compiled it if need be.
 CLIENTS = {
     "pika": lambda t: [INTEROP / "scenarios.py"],
+    "aioamqp": lambda t: [INTEROP / "scenarios_aioamqp.py"],
     "java": lambda t: java_program(t, "Scenarios"),
     "amqp091-go": go_scenarios,
     "amqplib": lambda t: ["env", f"NODE_PATH={t.build}/npm/node_modules",
                           "node", INTEROP / "scenarios.js"],
     "bunny": lambda t: ["/usr/bin/ruby", INTEROP / "scenarios.rb"],
     "php-amqplib": lambda t: ["/usr/bin/php", INTEROP / "scenarios.php"],
+    "anyevent-rabbitmq": lambda t: ["/usr/bin/perl", INTEROP / "scenarios.pl"],
     "librabbitmq": lambda t: [t.build / "tests/interop/scenarios"],
 }
 
