@@ -3,13 +3,17 @@
 import os
 import signal
 
+from accounts import set_policy
 from checks import equal
+from delivering import count_of
 from harness import case
-from rig import DPDK_SETUPS
+from rig import DPDK_SETUPS, Process
 from story import INTEROP
 
 APP = INTEROP / "celery_app.py"
 QUEUE = "celery"
+# More than the prefetch, but not by much, as a worker takes seconds to widen that several times.
+POSTPONED = 3
 
 
 def kill(worker):
@@ -25,6 +29,25 @@ def start_worker(t, broker, name):
     t.callback(kill, worker)
     worker.await_word("ready")
     return worker
+
+
+def serve_with_limit(t, limit):
+    broker = t.serve("af_packet")
+    t.channel(broker).declare("dead")
+    set_policy(broker, "limit", f"^{QUEUE}$",
+               {"delivery-limit": limit, "dead-letter-exchange": "",
+                "dead-letter-routing-key": "dead"})
+    broker.client.run(APP, *broker.address, "postpone", POSTPONED)
+    return broker
+
+
+def hold_postponed_until(t, broker, end):
+    """A new worker must take all the postponed tasks, and run others while it holds them."""
+    worker = start_worker(t, broker, "holder")
+    equal(broker.client.run(APP, *broker.address, "square", 4), "0 1 4 9\n")
+    broker.await_counts(QUEUE, unacknowledged=POSTPONED, ready=0)
+    end(worker)
+    broker.await_counts(QUEUE, unacknowledged=0, ready=POSTPONED)
 
 
 @case(setup=DPDK_SETUPS)
@@ -49,3 +72,25 @@ def task_of_a_killed_worker_runs_on_another(t, setup):
     kill(doomed)
     caller.await_word("survivor redelivered")
     broker.await_counts(QUEUE, unacknowledged=0, ready=0)
+
+
+@case
+def a_restart_and_one_kill_make_no_suspects_of_postponed_tasks(t):
+    broker = serve_with_limit(t, 20)
+    for end in (Process.stop, kill, Process.stop):
+        hold_postponed_until(t, broker, end)
+
+    # A worker gets suspects too, only later. They differ in that the first would come alone.
+    probe = t.channel(broker)
+    probe.consume(QUEUE)
+    equal(count_of(probe.delivery()), 3)
+    equal(probe.ready(QUEUE), 0)
+
+
+@case
+def postponed_tasks_that_two_kills_made_suspects_hold_up_no_others(t):
+    """The third kill takes them past the limit, but none is to blame, as none was held alone."""
+    broker = serve_with_limit(t, 2)
+    for _ in range(3):
+        hold_postponed_until(t, broker, kill)
+    equal(broker.counts("dead"), (0, 0))
