@@ -139,7 +139,7 @@ static void log_level(struct wh_control *control, enum wh_memory_level level, si
 		wh_control_log(
 			control,
 			"memory is beyond its budget: nothing more can be declared or bound, "
-			"and dead letters that overflow another queue are dropped");
+			"and dead letters wait for room");
 	budget->warned_of_exhaustion = level != WH_MEMORY_AMPLE && (budget->warned_of_exhaustion ||
 								    level == WH_MEMORY_EXHAUSTED);
 }

@@ -50,6 +50,19 @@ static void send_to_shard(struct wh_control *control, const struct wh_subscripti
 	wh_copy(wh_copy((uint8_t *)(mail + 1), tag), address);
 }
 
+/* The first of a queue's consumers is the active one, and a quorum queue chooses it by priority. */
+static struct wh_list *place_in_line(struct wh_queue *queue, int64_t priority)
+{
+	struct wh_list *before = &queue->consumers;
+
+	while (queue->options.quorum && queue->options.single_active &&
+	       before->prev != &queue->consumers &&
+	       WH_CONTAINER_OF(before->prev, struct wh_subscription, queue_link)->priority <
+		       priority)
+		before = before->prev;
+	return before;
+}
+
 void wh_subscription_start(struct wh_control *control, struct wh_control_channel *channel,
 			   struct wh_queue *queue, const struct wh_method *consume,
 			   const struct wh_consumer_arguments *wishes)
@@ -65,6 +78,7 @@ void wh_subscription_start(struct wh_control *control, struct wh_control_channel
 		.channel = channel,
 		.queue = queue,
 		.arguments = wh_bytes_of(subscription->storage + tag.size, arguments.size),
+		.priority = wishes->priority,
 		.own_prefetch = channel->consumer_prefetch,
 		.no_ack = consume->no_ack,
 	};
@@ -73,7 +87,7 @@ void wh_subscription_start(struct wh_control *control, struct wh_control_channel
 	wh_roster_add(&control->consumers, &subscription->roster_link);
 	wh_namemap_add(&channel->consumers_by_tag, control->heap, &subscription->tag);
 	wh_list_append(&channel->consumers, &subscription->channel_link);
-	wh_list_append(&queue->consumers, &subscription->queue_link);
+	wh_list_append(place_in_line(queue, wishes->priority), &subscription->queue_link);
 	channel->consumer_count++;
 	channel->has_reply_consumer |= queue->options.for_replies;
 	queue->consumer_count++;

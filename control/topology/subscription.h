@@ -11,6 +11,7 @@ struct wh_subscription {
 	struct wh_control_channel *channel;
 	struct wh_queue *queue;
 	struct wh_bytes arguments;
+	int64_t priority;
 	uint16_t prefetch, own_prefetch; /* the former may be its queue's default */
 	bool no_ack;
 	struct wh_list roster_link, channel_link, queue_link;

@@ -74,15 +74,15 @@ struct wh_figures {
 	struct wh_meter_reading flows;
 	uint64_t ready, unacknowledged, ready_bytes, unacknowledged_bytes;
 	uint64_t delayed;
-	/* Dead letters that have not arrived yet, and those of them that wait for memory or disk.
-	 */
-	uint64_t dead_letters, deferred;
+	uint64_t dead_letters; /* that have not arrived yet */
+	bool lacks_room;       /* in memory or on disk, for one that is due */
 	/* Dead letters or delayed messages that wait for a route, and for room in a full queue. */
 	uint64_t awaiting_route, awaiting_room;
-	uint64_t isolated; /* suspects that a connection holds alone */
+	uint64_t delivery_limit; /* that is in force, or UINT64_MAX */
+	uint64_t isolated;       /* suspects that a connection holds alone */
 	bool suspect_is_next;
 	struct wh_losses losses;
-	uint64_t flowed_us; /* the time since a message was last delivered or settled */
+	uint64_t still_us; /* the time since messages last flowed */
 	uint64_t now_us;
 	uint64_t oldest_us;  /* the age of the oldest ready message, or of the oldest delivery */
 	uint64_t stalled_us; /* for how long a consumer's connection has taken nothing more */

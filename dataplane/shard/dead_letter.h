@@ -103,7 +103,7 @@ struct wh_forwarder {
 
 	/* One batch is on its way at a time. */
 	struct wh_vector batch; /* of struct wh_parcel */
-	size_t batch_bytes;
+	size_t batch_bytes, first_tries;
 	uint64_t shards, first_sequence;
 	unsigned marks_awaited;
 
@@ -116,6 +116,14 @@ struct wh_forwarder {
 static inline struct wh_tally wh_queue_forwarding(const struct wh_shard_queue *queue)
 {
 	return queue->forwarder != NULL ? queue->forwarder->held : (struct wh_tally){ 0 };
+}
+
+/* Those of them that have met an obstacle. The others may be with a consumer already. */
+static inline uint64_t wh_queue_obstructed(const struct wh_shard_queue *queue)
+{
+	return queue->forwarder != NULL
+		       ? queue->forwarder->held.count - queue->forwarder->first_tries
+		       : 0;
 }
 
 static inline bool wh_queue_has_retries_due(const struct wh_shard_queue *queue)

@@ -174,15 +174,15 @@ static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consume
 		consumer->unshipped += added;
 		count += added;
 	}
+	if (count > 0)
+		wh_queue_note_delivery(queue, consumer->no_ack);
 	if (!consumer->no_ack) {
 		consumer->in_flight += count;
 		consumer->channel->in_flight += count;
 		wh_queue_count_unacknowledged(shard, queue, count, body_bytes);
 	}
-	if (count > 0) {
+	if (count > 0)
 		wh_queue_meter(shard, queue, WH_DELIVERED, count);
-		queue->flowed_us = shard->now_us;
-	}
 	return count;
 }
 

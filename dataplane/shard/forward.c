@@ -212,6 +212,7 @@ static void send_parcel(struct wh_shard *shard, struct wh_forwarder *forwarder,
 	if (forwarder->batch.count == 0)
 		forwarder->first_sequence = parcel->first_sequence;
 	wh_vector_push(&forwarder->batch, shard->heap, parcel);
+	forwarder->first_tries += !is_retry;
 	if (copy == NULL)
 		return;
 	send_copies(shard, forwarder, parcel, copy, is_retry);
@@ -273,7 +274,7 @@ static void end_batch(struct wh_shard *shard, struct wh_forwarder *forwarder)
 	for (size_t at = 0; at < forwarder->batch.count; at++)
 		conclude(shard, forwarder, forwarder->batch.items[at]);
 	wh_vector_free(&forwarder->batch, shard->heap);
-	forwarder->batch_bytes = forwarder->shards = 0;
+	forwarder->batch_bytes = forwarder->first_tries = forwarder->shards = 0;
 	while (forwarder->retrying.count == 0 && !wh_list_empty(&forwarder->probed))
 		review(shard, WH_LIST_POP(&forwarder->probed, struct obstacle, probed_link));
 	if (forwarder->held.count == 0)

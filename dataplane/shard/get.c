@@ -35,9 +35,9 @@ static void hand_over(struct wh_shard *shard, struct wh_get *get, struct wh_back
 	bool no_ack = get->mail.no_ack;
 
 	hidden->in_flight = 1;
+	wh_queue_note_delivery(queue, no_ack);
 	wh_queue_count_unacknowledged(shard, queue, 1, wh_place_message(place)->body_bytes);
 	wh_queue_meter(shard, queue, WH_DELIVERED, 1);
-	queue->flowed_us = shard->now_us;
 	get->mail.messages_left = queue->ready;
 	wh_queue_stir(shard, queue);
 	wh_queue_send_message(shard, queue, place, wh_id_core(get->mail.session), WH_MAIL_GOT,

@@ -36,6 +36,23 @@ static bool suspect_is_next(const struct wh_shard_queue *queue)
 	return false;
 }
 
+/* For a queue that has just been dispatched, so that whatever is still due has had to wait. */
+static bool lacks_room(const struct wh_shard *shard, const struct wh_shard_queue *queue)
+{
+	bool is_due = queue->deferred != NULL || wh_queue_overflows(queue) ||
+		      (queue->spool != NULL && queue->spool->ready > 0) ||
+		      (wh_queue_holds_delayed(queue) && queue->retries != NULL &&
+		       wh_agenda_least_key(&queue->retries->delayed) < shard->now_us);
+
+	for (const struct wh_backlog *lane = queue->lanes; lane < queue->lanes + queue->lane_count;
+	     lane++)
+		is_due |= queue->expires && lane->ready > 0 &&
+			  wh_message_deadline(wh_place_message(wh_backlog_front(lane))) <
+				  shard->now_us;
+	return is_due && wh_queue_rules(queue)->dead_letters &&
+	       !wh_shard_has_room_for_letter(shard, false);
+}
+
 bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures *figures)
 {
 	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, id);
@@ -49,12 +66,13 @@ bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures
 		.unacknowledged = queue->unacknowledged,
 		.ready_bytes = queue->ready_bytes,
 		.unacknowledged_bytes = queue->unacknowledged_bytes,
-		.delayed = wh_queue_delayed(queue) + wh_queue_forwarding(queue).count,
+		.delayed = wh_queue_delayed(queue) + wh_queue_obstructed(queue),
 		.dead_letters = wh_queue_deferred(queue) + wh_queue_spooled(queue).count,
-		.deferred = wh_queue_deferred(queue),
+		.lacks_room = lacks_room(shard, queue),
+		.delivery_limit = wh_queue_rules(queue)->delivery_limit,
 		.isolated = queue->retries != NULL ? queue->retries->isolations.count : 0,
 		.suspect_is_next = suspect_is_next(queue),
-		.flowed_us = shard->now_us - queue->flowed_us,
+		.still_us = shard->now_us - queue->flowed_us,
 		.now_us = shard->now_us,
 		.oldest_us = shard->now_us - oldest_birth(shard, queue),
 		.waiting = queue->waiting,

@@ -33,7 +33,7 @@ struct wh_shard_queue {
 	struct wh_shard_queue *spool;   /* NULL until it has had to keep a dead letter */
 	struct wh_shard_queue *source;  /* of a spool */
 	struct wh_losses *losses;       /* NULL until it has had one */
-	uint64_t flowed_us;             /* when a message was last delivered or settled */
+	uint64_t flowed_us;             /* see wh_queue_note_delivery */
 	struct wh_meter meter;
 	struct wh_timing waiting, acking;
 	struct wh_incident unread, returning;
@@ -154,6 +154,14 @@ static inline void wh_queue_count_unacknowledged(struct wh_shard *shard,
 	shard->unacknowledged += count;
 	queue->unacknowledged += count;
 	queue->unacknowledged_bytes += body_bytes;
+}
+
+/* Before deliveries are counted. Messages flow when they are settled, or need not be: to give more
+ * to consumers that already hold some is no progress. */
+static inline void wh_queue_note_delivery(struct wh_shard_queue *queue, bool no_ack)
+{
+	if (no_ack || queue->unacknowledged == 0)
+		queue->flowed_us = queue->shard->now_us;
 }
 
 static inline void wh_queue_meter(struct wh_shard *shard, struct wh_shard_queue *queue,

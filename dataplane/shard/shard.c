@@ -235,7 +235,7 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 	answer->ready = queue->ready;
 	/* What is delayed cannot be had now, so it is counted only in a holder, or as it goes. */
 	if (query != WH_QUERY_COUNT || wh_queue_holds_delayed(queue))
-		answer->ready += wh_queue_delayed(queue) + wh_queue_forwarding(queue).count;
+		answer->ready += wh_queue_delayed(queue) + wh_queue_obstructed(queue);
 	if (query != WH_QUERY_COUNT)
 		answer->ready += wh_queue_deferred(queue);
 	answer->unacknowledged = queue->unacknowledged;
