@@ -6,7 +6,7 @@
 
 #include "dataplane/amqp/table.h"
 
-#define WH_COLUMNS_MAX 40
+#define WH_COLUMNS_MAX 56
 #define WH_RESULT_TEXT_BYTES 1024
 
 enum wh_outcome {

@@ -117,6 +117,39 @@ static void expose_sizes(struct wh_buffer *out, const json_t *fields)
 	expose_size(out, "rabbitmq_message_size_bytes_count", NULL, received);
 }
 
+/* With the strategy "disabled", these are the messages that were dropped. */
+static void expose_deaths(struct wh_buffer *out, const json_t *fields)
+{
+#define DEATHS(field, help)                                                           \
+	{                                                                             \
+		"rabbitmq_global_messages_dead_lettered_" field "_total", field, help \
+	}
+	static const struct metric families[] = {
+		DEATHS("maxlen", "Messages given up because their queue was full"),
+		DEATHS("expired", "Messages given up because their time to live was over"),
+		DEATHS("rejected", "Messages given up because a consumer rejected them"),
+		DEATHS("delivery_limit", "Messages given up because they were requeued too often"),
+		DEATHS("confirmed", "Dead letters that their queues have confirmed"),
+	};
+#undef DEATHS
+	const json_t *group;
+	size_t at;
+
+	for (const struct metric *metric = families; metric < families + WH_COUNT_OF(families);
+	     metric++) {
+		wh_expose_family(out, metric->name, metric->help);
+		json_array_foreach(json_object_get(fields, "deaths"), at, group) {
+			if (json_object_get(group, metric->field) == NULL)
+				continue;
+			wh_expose_name(out, metric->name);
+			wh_expose_label(out, "queue_type", text(group, "queue_type"));
+			wh_expose_label(out, "dead_letter_strategy",
+					text(group, "dead_letter_strategy"));
+			wh_expose_integer(out, number(group, metric->field));
+		}
+	}
+}
+
 static void label_number(struct wh_buffer *out, const char *label, int64_t value)
 {
 	char digits[24];
@@ -195,6 +228,7 @@ static void expose_all(struct wh_buffer *out, json_t *fields)
 	expose_fields(out, fields);
 	expose_derived(out, fields);
 	expose_sizes(out, fields);
+	expose_deaths(out, fields);
 	expose_threads(out, fields);
 	expose_data_cores(out, fields,
 			  (struct metric){ "wirehare_core_connections", "connections",

@@ -22,6 +22,7 @@ static const struct series {
 	enum {
 		COUNT,
 		MILLISECONDS,
+		BY_REASON,
 		HISTOGRAM
 	} kind;
 } all_series[] = {
@@ -30,7 +31,7 @@ static const struct series {
 	{ "queue_coarse_metrics", PREFIX "messages_unacked", "messages_unacknowledged",
 	  "Messages that are delivered and not yet acknowledged" },
 	{ "queue_coarse_metrics", PREFIX "messages", "messages",
-	  "Ready, unacknowledged and delayed messages" },
+	  "Ready, unacknowledged and delayed messages, and dead letters yet to leave" },
 	{ "queue_consumer_count", PREFIX "consumers", "consumers", "Consumers" },
 	{ "queue_metrics", PREFIX "messages_bytes", "message_bytes",
 	  "The size of ready and unacknowledged messages" },
@@ -40,6 +41,8 @@ static const struct series {
 	  "The size of unacknowledged messages" },
 	{ "queue_metrics", "wirehare_queue_messages_delayed", "messages_delayed",
 	  "Messages that are held back until a time" },
+	{ "queue_metrics", "wirehare_queue_messages_dlx", "messages_dlx",
+	  "Dead letters that have not reached their queues yet" },
 	{ "queue_metrics", "wirehare_queue_oldest_message_age_seconds", "oldest_ms",
 	  "The age of the oldest ready message", MILLISECONDS },
 	{ "queue_delivery_metrics", "wirehare_queue_messages_published_total", "published",
@@ -50,6 +53,10 @@ static const struct series {
 	  "Deliveries of a message that was delivered before" },
 	{ "queue_delivery_metrics", PREFIX "messages_acked_total", "acknowledged",
 	  "Messages acknowledged by consumers" },
+	{ "queue_delivery_metrics", "wirehare_queue_messages_dead_lettered_total", "dead_lettered",
+	  "Messages given up to a dead-letter exchange", BY_REASON },
+	{ "queue_delivery_metrics", "wirehare_queue_messages_dropped_total", "dropped",
+	  "Messages given up for good", BY_REASON },
 	{ "queue_timing_metrics", "wirehare_queue_wait_seconds", "wait_histogram",
 	  "Time from entering the queue to the first delivery", HISTOGRAM },
 	{ "queue_timing_metrics", "wirehare_queue_ack_seconds", "ack_histogram",
@@ -108,11 +115,25 @@ static void expose_timing(struct wh_buffer *out, const struct series *series,
 	wh_expose_integer(out, count);
 }
 
+static void expose_reasons(struct wh_buffer *out, const struct series *series,
+			   const struct wh_value *row, struct wh_bytes table)
+{
+	struct wh_reader reader = wh_reader_of(table);
+	struct wh_table_entry reason;
+
+	while (wh_table_next(&reader, &reason)) {
+		begin_sample(out, series, "", row);
+		wh_expose_label(out, "reason", reason.name);
+		wh_expose_integer(out, wh_value_integer(reason.value));
+	}
+}
+
 static void expose_value(struct wh_buffer *out, const struct series *series,
 			 const struct wh_value *row, struct wh_value value)
 {
-	if (series->kind == HISTOGRAM) {
-		expose_timing(out, series, row, value.bytes);
+	if (series->kind == HISTOGRAM || series->kind == BY_REASON) {
+		(series->kind == HISTOGRAM ? expose_timing : expose_reasons)(out, series, row,
+									     value.bytes);
 		return;
 	}
 	begin_sample(out, series, "", row);

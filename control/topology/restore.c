@@ -10,19 +10,27 @@
 /* One frame, and the name that we may have filled in. It must fit in a mail. */
 #define DEFINITION_BYTES_MAX (129 * WH_KIB)
 
-static void restore_lane(struct wh_control *control, wh_id queue, const struct wh_lane *lane)
+static void restore_lane(struct wh_control *control, const struct wh_catalog *catalog,
+			 const struct wh_queue *queue, unsigned nth)
 {
+	const struct wh_lane *lane =
+		wh_idmap_get(&catalog->lanes_by_key, wh_nth_lane_key(queue->terminus.key, nth));
+
+	if (lane == NULL)
+		return;
+
 	const struct wh_extent *first = wh_lane_seek(lane, 0);
 
-	WH_SEND(control->post, wh_id_core(queue), WH_MAIL_RESTORE,
+	WH_SEND(control->post, wh_id_core(queue->terminus.id), WH_MAIL_RESTORE,
 		(struct wh_mail_restore){
-			.queue = queue,
+			.queue = queue->terminus.id,
 			.first_number = first != NULL ? first->first : lane->next_number,
 			.next_number = WH_MAX(lane->next_number, 1),
 			.delivered_end = lane->delivered_end,
 			.count = lane->persistent.count,
 			.body_bytes = lane->persistent.body_bytes,
 			.priority = (uint8_t)lane->key,
+			.is_spool = wh_lane_is_spool(lane->key),
 			.has_deadlines = (lane->flags & WH_HAS_DEADLINES) != 0,
 		});
 }
@@ -40,13 +48,9 @@ static bool restore_queue(struct wh_control *control, const struct wh_catalog *c
 	struct wh_queue_options options = wh_queue_options_of(declare, &arguments);
 	struct wh_queue *queue = wh_queue_create(control, vhost, &options, key);
 
-	for (unsigned priority = 0; priority < wh_rules_lanes(&arguments.rules); priority++) {
-		const struct wh_lane *lane =
-			wh_idmap_get(&catalog->lanes_by_key, wh_lane_key(key, (uint8_t)priority));
-
-		if (lane != NULL)
-			restore_lane(control, queue->terminus.id, lane);
-	}
+	for (unsigned lane = 0; lane < wh_rules_lanes(&arguments.rules); lane++)
+		restore_lane(control, catalog, queue, lane);
+	restore_lane(control, catalog, queue, WH_SPOOL_LANE);
 	return true;
 }
 

@@ -1,4 +1,5 @@
 #include "tests/sim/broker.h"
+#include "dataplane/shard/private.h"
 
 #include <inttypes.h>
 
@@ -36,7 +37,6 @@ static struct role {
 } roles[DATA_CORES_MAX + 2];
 
 static struct wh_control control;
-static uint64_t disk_exhausted_us; /* when it last was, or 0 */
 static struct wh_heap store_heap;
 
 /* Cuts the stream at any byte, which segments of whole writes would seldom do. */
@@ -173,14 +173,16 @@ static uint64_t turn_core(struct role *role)
 	for (uint64_t rounds = 1 + draw(MAIL_ROUNDS_MAX); rounds > 0 && wh_core_poll(role->core);
 	     rounds--)
 		worked = true;
+	WH_IDMAP_FOR_EACH(slot, &role->core->shard.queues) {
+		if (((struct wh_shard_queue *)slot->value)->deferred != NULL)
+			cover(EVENT_DEFERRED);
+	}
 	worked |= wh_net_transmit(role->net, run.now_us) > 0;
 	return worked ? 0 : wh_wheel_next_us(&role->core->wheel);
 }
 
 static uint64_t turn_control(const struct role *role)
 {
-	if (control.budget.told.disk_level == WH_DISK_EXHAUSTED)
-		disk_exhausted_us = run.now_us;
 	if (wh_control_poll(&control, run.now_us))
 		return 0;
 	return role->post.unflushed != 0 ? run.now_us + NAP_US : wh_wheel_next_us(&control.wheel);
@@ -268,20 +270,9 @@ bool broker_disk_is_within(size_t bytes)
 	return files_used_bytes() <= IDLE_FILES_MAX * run.plan.file_bytes + bytes;
 }
 
-static bool is_recent(uint64_t trouble_us, uint64_t asked_us)
-{
-	return trouble_us != 0 && trouble_us + RETRY_US > asked_us;
-}
-
-bool broker_may_not_expire(uint64_t asked_us)
-{
-	return control.budget.told.disk_level == WH_DISK_EXHAUSTED ||
-	       is_recent(disk_exhausted_us, asked_us);
-}
-
 bool broker_may_not_load(uint64_t asked_us)
 {
-	return is_recent(disk_failed_read_us(), asked_us);
+	return disk_failed_read_us() != 0 && disk_failed_read_us() + RETRY_US > asked_us;
 }
 
 bool broker_is_exhausted(void)

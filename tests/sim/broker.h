@@ -35,11 +35,8 @@ bool broker_disk_is_within(size_t bytes);
 /* Whether it is beyond the second threshold, where it closes whoever declares something new. */
 bool broker_is_exhausted(void);
 
-/* Whether a get that was sent at this time may find the disk so full that expired messages wait to
- * be dead-lettered. */
-bool broker_may_not_expire(uint64_t asked_us);
-
-/* Whether it may find nothing in a queue that is paged out, because a read has failed. */
+/* Whether a get that was sent at this time may find nothing in a queue that is paged out, because a
+ * read has failed. */
 bool broker_may_not_load(uint64_t asked_us);
 
 /* Prints its state, for a run that has stalled. */

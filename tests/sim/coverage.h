@@ -34,6 +34,8 @@
 	X(OVERFLOWED, "messages found to have been dropped")       \
 	X(COUNTED_SURVIVOR, "counts delivered after a restart")    \
 	X(POISON, "dead letters for the delivery limit")           \
+	X(SPOOLED, "dead letters sent at least once")              \
+	X(DEFERRED, "turns with deferred dead letters")            \
 	X(DELAYED_SURVIVOR, "delayed messages of an old life")     \
 	X(COMMIT, "commits")                                       \
 	X(PURGE, "purges")                                         \

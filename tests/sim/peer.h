@@ -42,7 +42,7 @@ struct ids {
 
 /* Queue or consumer arguments. All zeroes is an empty table. */
 struct arguments {
-	uint8_t bytes[256];
+	uint8_t bytes[320];
 	size_t size;
 };
 

@@ -134,6 +134,7 @@ static void play_scenes(void)
 		{ "dead letters", scene_dead_letters },
 		{ "expiry", scene_expiry },
 		{ "expiry", scene_expiry },
+		{ "forwarding", scene_forwarding },
 		{ "poison", scene_poison },
 		{ "retries", scene_retries },
 		{ "delays", scene_delays },

@@ -2,7 +2,7 @@
 
 import time
 
-from accounts import MULTICORE
+from accounts import MULTICORE, confirmed
 from checks import equal, holds
 from rig import wait_for
 from stored import KIB, Site
@@ -23,8 +23,8 @@ def served(t, *options, setup=MULTICORE):
     return broker, channel
 
 
-def stored(t, *options):
-    site = Site(t, *options, setup=MULTICORE)
+def stored(t, *options, setup=MULTICORE):
+    site = Site(t, *options, setup=setup)
     channel = site.channel()
     channel.declare("dead", durable=True)
     return site, channel
@@ -55,6 +55,26 @@ def deaths(channel, count):
     channel.await_ready("dead", count)
     letters = channel.drain("dead")
     return list(zip(labels(letters), (header(each, "x-last-death-reason") for each in letters)))
+
+
+def column(broker, queue, name):
+    return next(row[name] for row in broker.rows("list_queues", "name", name)
+                if row["name"] == queue)
+
+
+def abandon(t, broker, queue, count, how):
+    """A worker takes all of the queue, which is so many messages, and goes."""
+    worker = t.channel(broker)
+    worker.consume(queue)
+    worker.deliveries(count)
+    worker.connection.end(how)
+    broker.await_counts(queue, 0, count)
+
+
+def make_suspects(t, broker, queue, bodies):
+    confirmed(t.channel(broker), queue, bodies)
+    for _ in range(2):
+        abandon(t, broker, queue, len(bodies), "rst")
 
 
 def await_delayed(broker, queue, delayed, ready=0):

@@ -123,6 +123,29 @@ static void write_array(struct wh_writer *writer, struct wh_bytes values)
 	wh_write_sized_end(writer, array);
 }
 
+static void write_dead_lettered(struct wh_writer *writer, const struct wh_losses *losses)
+{
+	uint8_t *table = wh_write_table_begin(writer);
+
+	for (size_t reason = 0; reason < WH_DEATH_REASONS; reason++)
+		write_count(wh_entry(writer, wh_death_names[reason]),
+			    losses->deaths[WH_STRATEGY_AT_MOST_ONCE][reason] +
+				    losses->deaths[WH_STRATEGY_AT_LEAST_ONCE][reason]);
+	wh_write_sized_end(writer, table);
+}
+
+static void write_dropped(struct wh_writer *writer, const struct wh_losses *losses)
+{
+	uint8_t *table = wh_write_table_begin(writer);
+
+	for (size_t reason = 0; reason < WH_DEATH_REASONS; reason++)
+		write_count(wh_entry(writer, wh_death_names[reason]),
+			    losses->deaths[WH_STRATEGY_DISABLED][reason]);
+	write_count(wh_entry(writer, "unroutable"), losses->unroutable);
+	write_count(wh_entry(writer, "refused"), losses->refused);
+	wh_write_sized_end(writer, table);
+}
+
 /* The keys are the buckets' upper bounds in milliseconds. */
 static void write_timing(struct wh_writer *writer, const struct wh_timing *timing)
 {

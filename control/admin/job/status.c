@@ -74,6 +74,35 @@ static void write_flows(struct wh_writer *writer, const struct wh_meter_reading 
 	}
 }
 
+/* A table for each type of queue and each strategy, under the names of RabbitMQ's metrics. */
+static void write_deaths(struct wh_writer *writer, const struct wh_core_figures *totals)
+{
+	static const char *const types[] = { "rabbit_classic_queue", "rabbit_quorum_queue" };
+	static const char *const strategies[WH_STRATEGIES] = { "disabled", "at_most_once",
+							       "at_least_once" };
+	uint8_t *all = wh_write_array_begin(wh_entry(writer, "deaths"));
+
+	for (size_t type = 0; type < WH_COUNT_OF(types); type++) {
+		const struct wh_losses *losses = &totals->losses[type];
+
+		for (size_t strategy = 0; strategy < WH_STRATEGIES; strategy++) {
+			uint8_t *table = wh_write_table_begin(writer);
+
+			wh_write_string(wh_entry(writer, "queue_type"), wh_text(types[type]));
+			wh_write_string(wh_entry(writer, "dead_letter_strategy"),
+					wh_text(strategies[strategy]));
+			for (size_t reason = 0; reason < WH_DEATH_REASONS; reason++)
+				count(writer, wh_death_names[reason],
+				      losses->deaths[strategy][reason]);
+			if (strategy == WH_STRATEGY_AT_LEAST_ONCE)
+				count(writer, "confirmed", losses->confirmed);
+			wh_write_sized_end(writer, table);
+		}
+	}
+	wh_write_sized_end(writer, all);
+	count(writer, "refused", totals->losses[false].refused + totals->losses[true].refused);
+}
+
 void wh_write_totals(struct wh_writer *writer, const struct wh_subject *subject)
 {
 	const struct wh_control *control = subject->control;
@@ -83,6 +112,7 @@ void wh_write_totals(struct wh_writer *writer, const struct wh_subject *subject)
 	count(writer, "messages_ready", totals->queues.ready);
 	count(writer, "messages_unacknowledged", totals->queues.unacknowledged);
 	write_flows(writer, &totals->queues.flows);
+	write_deaths(writer, totals);
 #define COUNTER(name) count(writer, #name, totals->traffic.name);
 	WH_TRAFFIC(COUNTER)
 #undef COUNTER

@@ -238,7 +238,6 @@ static void find_no_consumers(struct inquiry *inquiry)
 /* Once the queue is empty, that message has gone too. */
 static void find_returning(struct inquiry *inquiry)
 {
-	const json_t *limit = wh_lookup_setting(inquiry->queue, "delivery-limit");
 	json_int_t count = wh_row_number(inquiry->queue, "returns");
 	json_int_t ago_ms = wh_row_number(inquiry->queue, "returned_ago_ms");
 
@@ -249,7 +248,7 @@ static void find_returning(struct inquiry *inquiry)
 	       wh_json_format("A message keeps coming back: it has been requeued at least %lld "
 			      "times, most recently %s ago. Consumers reject it, or die on it.",
 			      count, wh_duration(ago_ms).text),
-	       limit != NULL && json_integer_value(limit) >= 0
+	       wh_row_number(inquiry->queue, "delivery_limit") >= 0
 		       ? "The queue's delivery limit will end that. To find the message, look for "
 			 "the highest delivery_count in peek and list_unacked."
 		       : "To find it, look for the highest delivery_count in peek and "
@@ -258,17 +257,111 @@ static void find_returning(struct inquiry *inquiry)
 			 "out.");
 }
 
+static void find_isolation(struct inquiry *inquiry)
+{
+	json_int_t isolated = wh_row_number(inquiry->queue, "suspects_isolated");
+
+	if (isolated == 0 && !wh_row_flag(inquiry->queue, "suspect_is_next"))
+		return;
+	report(inquiry, "isolating", NULL,
+	       wh_json_format("Workers have gone several times while they held the same messages. "
+			      "To find the one that is to blame, those go out one to a connection, "
+			      "and %s out now.",
+			      wh_counted(isolated, "is", "are").text),
+	       "This ends by itself: the innocent are acknowledged, and the guilty one reaches the "
+	       "delivery limit. peek and list_unacked show them, by their delivery_count.");
+}
+
+static void find_waiting_letters(struct inquiry *inquiry)
+{
+	const json_t *queue = inquiry->queue;
+	json_int_t unrouted = wh_row_number(queue, "awaiting_route");
+	json_int_t refused = wh_row_number(queue, "awaiting_target");
+
+	if (wh_row_flag(queue, "lacks_room"))
+		report(inquiry, "no_room", NULL,
+		       json_string("Messages are due to leave for an exchange, and wait because "
+				   "the broker's memory or disk is used up. None is lost."),
+		       "status shows which. Consume or purge the queues that they go to, which are "
+		       "often what has filled it.");
+	if (unrouted > 0)
+		report(inquiry, "no_route", NULL,
+		       wh_json_format("%s for a queue that can take them.",
+				      wh_counted(unrouted, "message waits", "messages wait").text),
+		       "Declare the dead-letter exchange, and bind a queue to it with their "
+		       "routing "
+		       "key. A queue does not count if they have expired from it before, or if "
+		       "they "
+		       "are larger than its max-length-bytes.");
+	if (refused > 0)
+		report(inquiry, "target_full", NULL,
+		       wh_json_format("%s to be sent again to a queue that is full.",
+				      wh_counted(refused, "message waits", "messages wait").text),
+		       "Consume from the queues that they go to, or raise their length limits.");
+}
+
+static bool holds_any(const json_t *consumer)
+{
+	return wh_row_number(consumer, "messages_unacknowledged") > 0;
+}
+
+static bool is_still(const json_t *queue, json_int_t duration_ms)
+{
+	return wh_row_number(queue, "messages") > 0 &&
+	       wh_row_number(queue, "still_ms") >= duration_ms;
+}
+
+/* The last resort, for a queue that stands still although nothing else was found. */
+static void find_standstill(struct inquiry *inquiry)
+{
+	const json_t *queue = inquiry->queue;
+	json_int_t held = wh_row_number(queue, "messages_unacknowledged");
+	struct group holders = gather(inquiry, holds_any, "oldest_ms");
+	struct wh_phrase duration = wh_duration(wh_row_number(queue, "still_ms"));
+
+	if (json_array_size(inquiry->findings) > 0)
+		return;
+	if (held > 0 && is_still(queue, FORGOTTEN_MS))
+		report(inquiry, "not_acking", &holders,
+		       wh_json_format("%s delivered, and none has been acknowledged for %s.%s%s",
+				      wh_counted(held, "message is", "messages are").text,
+				      duration.text,
+				      holders.count > 0 ? " The longest held is with " : "",
+				      holders.count > 0 ? who(holders.worst).text : ""),
+		       "Unless the work takes that long, a consumer is stuck or forgets to "
+		       "acknowledge. list_unacked shows the messages, and close_connection takes "
+		       "them back.");
+	else if (has_backlog(queue) && is_still(queue, WH_EXPLAIN_PATIENCE_MS) &&
+		 gather(inquiry, has_room, "delivered").count > 0)
+		report(inquiry, "not_delivering", NULL,
+		       wh_json_format("%s, although a consumer has room.", backlog(queue).text),
+		       "The broker is holding them back: they cannot be read from the disk, or the "
+		       "queue has too much unacknowledged or delayed while memory is short. status "
+		       "and the log say which.");
+}
+
+static struct wh_phrase verdict_of(const struct inquiry *inquiry)
+{
+	json_int_t count = (json_int_t)json_array_size(inquiry->findings);
+	struct wh_phrase phrase = { "Nothing looks wrong with this queue." };
+
+	if (count > 0)
+		return wh_counted(count, "thing about this queue needs a look.",
+				  "things about this queue need a look.");
+	if (is_still(inquiry->queue, WH_EXPLAIN_PATIENCE_MS))
+		snprintf(phrase.text, sizeof(phrase.text),
+			 "No consumer has finished a message of this queue for %.64s.",
+			 wh_duration(wh_row_number(inquiry->queue, "still_ms")).text);
+	return phrase;
+}
+
 static json_t *summary_of(const struct inquiry *inquiry)
 {
 	const json_t *queue = inquiry->queue;
-	json_int_t count = (json_int_t)json_array_size(inquiry->findings);
 
 	return wh_json_format(
 		"%s It has %s, with %lld ready, %lld unacknowledged and %lld delayed.%s",
-		count > 0 ? wh_counted(count, "thing about this queue needs a look.",
-				       "things about this queue need a look.")
-				    .text
-			  : "Nothing looks wrong with this queue.",
+		verdict_of(inquiry).text,
 		wh_counted(wh_row_number(queue, "consumers"), "consumer", "consumers").text,
 		wh_row_number(queue, "messages_ready"),
 		wh_row_number(queue, "messages_unacknowledged"),
@@ -285,6 +378,9 @@ json_t *wh_explain_rows(const json_t *queue, const json_t *consumers)
 	find_returning(&inquiry);
 	find_full_consumers(&inquiry);
 	find_no_consumers(&inquiry);
+	find_isolation(&inquiry);
+	find_waiting_letters(&inquiry);
+	find_standstill(&inquiry);
 	return json_pack("{sO so so}", "queue", json_object_get(queue, "name"), "summary",
 			 summary_of(&inquiry), "findings", inquiry.findings);
 }

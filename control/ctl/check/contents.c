@@ -113,10 +113,10 @@ void wh_ctl_read_contents(struct wh_survey *survey, const struct wh_vector *defi
 			wh_salvage_define(salvage, definition->key, definition->text);
 		if (!wh_ctl_definition_is(definition, WH_QUEUE_DECLARE))
 			continue;
-		for (unsigned priority = 0; priority <= UINT8_MAX; priority++) {
+		for (unsigned nth = 0; nth <= WH_SPOOL_LANE; nth++) {
 			const struct wh_lane *lane =
 				wh_idmap_get(&survey->catalog.lanes_by_key,
-					     wh_lane_key(definition->key, (uint8_t)priority));
+					     wh_nth_lane_key(definition->key, nth));
 
 			if (lane != NULL)
 				read_lane(&(struct reading){ survey, salvage, definition, lane });

@@ -146,7 +146,7 @@ static void claim_names(struct sorting *sorting)
 
 static struct wh_bytes stand_in_text(struct sorting *sorting, uint64_t key, uint8_t priority_max)
 {
-	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX], table[64];
+	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX], table[256];
 	struct wh_writer encoded = wh_writer_of(frame, sizeof(frame));
 	struct wh_writer arguments = wh_writer_of(table, sizeof(table));
 	struct wh_writer text =
@@ -161,6 +161,12 @@ static struct wh_bytes stand_in_text(struct sorting *sorting, uint64_t key, uint
 		snprintf(name, sizeof(name), "salvaged-%" PRIu64 "-%u", key, attempt);
 	if (priority_max > 0)
 		wh_write_integer(wh_entry(&arguments, "x-max-priority"), priority_max);
+	/* Where its dead letters were to go is lost too, so they join its messages. */
+	if (wh_idmap_get(&sorting->survey->catalog.lanes_by_key,
+			 wh_nth_lane_key(key, WH_SPOOL_LANE)) != NULL) {
+		wh_write_string(wh_entry(&arguments, "x-dead-letter-exchange"), wh_text(""));
+		wh_write_string(wh_entry(&arguments, "x-dead-letter-routing-key"), wh_text(name));
+	}
 	wh_method_encode(&encoded, 0,
 			 &(struct wh_method){ WH_QUEUE_DECLARE, .queue = wh_text(name),
 					      .durable = true,
@@ -192,7 +198,7 @@ static void adopt(struct sorting *sorting, const struct wh_lane *lane)
 	/* A store cannot have two definitions with one key, and messages matter more. */
 	if (holder != NULL && holder->why_dropped == NULL)
 		refuse(sorting, holder, "its key is that of a queue");
-	while (wh_idmap_get(lanes, wh_lane_key(key, priority_max)) == NULL)
+	while (priority_max > 0 && wh_idmap_get(lanes, wh_lane_key(key, priority_max)) == NULL)
 		priority_max--;
 	add(sorting, key, stand_in_text(sorting, key, priority_max))->is_stand_in = true;
 }

@@ -274,11 +274,10 @@ static void take_away(void *catalog, struct wh_log_position at, const struct wh_
 	    record->type == WH_RECORD_FORGET)
 		apply(catalog, at.file, record);
 	/* Or else the messages of a deleted queue would pass for those of a lost one. */
-	for (unsigned priority = 0; record->type == WH_RECORD_FORGET && priority <= UINT8_MAX;
-	     priority++)
+	for (unsigned nth = 0; record->type == WH_RECORD_FORGET && nth <= WH_SPOOL_LANE; nth++)
 		apply(catalog, at.file,
 		      &(struct wh_record){ .type = WH_RECORD_DISCARD,
-					   .key = wh_lane_key(record->key, (uint8_t)priority) });
+					   .key = wh_nth_lane_key(record->key, nth) });
 }
 
 static void walk_log(const struct wh_survey *survey, const struct wh_walk *walk, bool in_doubt_too)

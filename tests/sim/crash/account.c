@@ -21,9 +21,11 @@ struct copy *account_publish(struct account *account, const struct letter *lette
 		.delivery_limit = account->delivery_limit,
 		.sent_us = unix_us(),
 		.published_at = calls,
-		.lasting = letter->persistent && account->durable && !account->exclusive,
+		.lasting = (letter->persistent || account->is_quorum) && account->durable &&
+			   !account->exclusive,
 		.owes_letter = account->has_graves,
 		.has_graves = account->has_graves,
+		.at_least_once = account->at_least_once,
 	};
 
 	struct wh_writer properties = wh_writer_of(copy->properties, sizeof(copy->properties));
@@ -124,6 +126,7 @@ void account_close(struct account *account)
 		if (copy->state == HELD || account->retry_ms_max > 0)
 			copy->state = RETURNING;
 		copy->returns_max++;
+		copy->closes++;
 		copy->owes_letter &= !copy->taken_unseen;
 		copy->redelivered = WH_MAX(copy->redelivered, MAYBE_FLAGGED);
 	}

@@ -53,6 +53,7 @@ struct copy {
 
 	uint32_t returns_min; /* as this life must have counted them */
 	uint32_t returns_max;
+	uint32_t closes;  /* of a channel that may have held it */
 	uint64_t back_us; /* when it is WAITING no longer, or 0 until that is known */
 
 	bool lasting;      /* persistent, in a durable queue */
@@ -63,7 +64,7 @@ struct copy {
 	bool doomed;       /* by a purge or a delete that is yet to be answered */
 
 	bool owes_letter; /* it has a dead-letter exchange, and no client may have removed it */
-	bool has_graves, rejected;
+	bool has_graves, at_least_once, rejected;
 	unsigned fresh_letters[GRAVES];
 	bool letter_settled[GRAVES];
 };
@@ -72,7 +73,7 @@ struct copy {
 struct account {
 	char name[NAME_BYTES];
 	struct fact exists, bound;
-	bool is_holder, durable, exclusive, has_graves;
+	bool is_holder, durable, exclusive, has_graves, at_least_once, is_quorum;
 	uint8_t priority_max;
 	uint32_t ttl_ms, length_max, delivery_limit;
 	uint32_t retry_ms_max; /* 0 unless it delays retries */

@@ -102,6 +102,10 @@ static void draw_rules(struct account *account)
 		chance(account->has_graves ? 50 : 15) ? PICK(0, 0, 1, 2, 5) : NO_LIMIT;
 	account->retry_ms_max = chance(25) ? RETRY_STEPS * PICK(1, 30, 1000, 10000) : 0;
 	account->retry_type = (const char *[]){ "all", "failed", "returned" }[draw(3)];
+	account->at_least_once = account->has_graves && chance(40);
+	/* With priorities and a limit of its own, it keeps the order that the accounts follow. */
+	account->is_quorum = account->durable && !account->exclusive && !account->has_graves &&
+			     account->priority_max > 0 && account->delivery_limit != NO_LIMIT;
 }
 
 static void draw_holder_rules(struct account *account)
@@ -133,6 +137,10 @@ struct wh_method desk_declare(struct desk *desk, struct account *account)
 		return declare_later(desk, account, &arguments);
 	if (account->has_graves)
 		arguments_add_text(&arguments, "x-dead-letter-exchange", desk->hearse);
+	if (account->at_least_once)
+		arguments_add_text(&arguments, "x-dead-letter-strategy", "at-least-once");
+	if (account->is_quorum)
+		arguments_add_text(&arguments, "x-queue-type", "quorum");
 	if (account->priority_max > 0)
 		arguments_add_number(&arguments, "x-max-priority", account->priority_max);
 	if (account->ttl_ms != NO_LIMIT)

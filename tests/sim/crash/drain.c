@@ -33,26 +33,12 @@ static void ack_most(struct clerk *clerk)
 	}
 }
 
-/* A suspect goes only to a connection that holds nothing else of its queue. Returns whether there
- * was something to ack. */
-static bool make_way_for_suspects(struct clerk *clerk, unsigned queue)
-{
-	if (queue >= ACCOUNTS || clerk->desk->accounts[queue].delivery_limit == NO_LIMIT ||
-	    clerk->held_count == clerk->stuck)
-		return false;
-	while (clerk->held_count > clerk->stuck)
-		clerk_settle(clerk, clerk->stuck, METHOD_OF(WH_BASIC_ACK));
-	return true;
-}
-
 static void await_empty(struct clerk *clerk, unsigned queue)
 {
 	for (uint64_t pause_us = 100;; pause_us *= 2) {
 		call(clerk, QUEUES, desk_count(clerk->desk, queue));
 		if (clerk->peer->answer.message_count == 0)
 			return;
-		if (make_way_for_suspects(clerk, queue))
-			pause_us = 100;
 		world_pause(pause_us);
 	}
 }

@@ -29,6 +29,12 @@ static bool may_have_failed_too_often(const struct copy *copy)
 	return copy->returns_max > copy->delivery_limit;
 }
 
+/* A suspect that a worker has sat on goes behind others that were requeued. */
+static bool may_have_yielded(const struct copy *copy)
+{
+	return copy->closes > 1 && copy->delivery_limit != NO_LIMIT;
+}
+
 /* Whether it can have gone in this life, with no word to the client. */
 static bool may_have_vanished(const struct account *account, const struct copy *copy)
 {
@@ -108,13 +114,14 @@ static uint64_t digest_of(const struct copy *copy, uint64_t delivery_count)
 	return copy->route_digest + digest_bytes(wh_written(&writer));
 }
 
-/* One that was held with others when its channel closed gets a delivery beyond the limit. */
+/* One that was held with others when its channel closed gets another delivery, whatever the limit.
+ */
 static void check_count(const struct account *account, const struct copy *copy, uint64_t count)
 {
 	EXPECT_OF(account, copy, count >= copy->returns_min, "has a requeue that was not counted");
 	EXPECT_OF(account, copy, count <= (counts_deliveries(account) ? copy->returns_max : 0),
 		  "was counted too often");
-	EXPECT_OF(account, copy, count <= copy->delivery_limit + UINT64_C(1),
+	EXPECT_OF(account, copy, count <= (uint64_t)copy->delivery_limit + copy->closes,
 		  "came beyond its limit");
 }
 
@@ -145,7 +152,7 @@ struct copy *account_delivered(struct account *account, const struct receipt *re
 	for (struct copy *other = first_copy(account); other < copies_end(account); other++) {
 		if (other >= copy && account->priority_max == 0)
 			break;
-		if (other->state == READY &&
+		if (other->state == READY && !may_have_yielded(other) &&
 		    (other->lane == copy->lane ? other < copy
 					       : other->lane > copy->lane && other->in_place))
 			note_missing(account, other);
@@ -167,20 +174,9 @@ struct copy *account_delivered(struct account *account, const struct receipt *re
 	return copy;
 }
 
-static bool may_be_obstructed(struct account *account)
-{
-	uint64_t asked_us = account->asked_us - run.epoch_us;
-	bool has_expired = false;
-
-	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++)
-		has_expired |= copy->state != GONE_FOR_GOOD && may_have_expired(copy);
-	return broker_may_not_load(asked_us) ||
-	       (account->has_graves && has_expired && broker_may_not_expire(asked_us));
-}
-
 bool account_found_empty(struct account *account)
 {
-	if (may_be_obstructed(account))
+	if (broker_may_not_load(account->asked_us - run.epoch_us))
 		return false;
 	for (struct copy *copy = first_copy(account); copy < copies_end(account); copy++) {
 		if (copy->state == READY && copy->in_place)
@@ -242,6 +238,8 @@ static bool may_have_died(const struct account *account, const struct copy *copy
 struct copy *account_mourned(struct account *account, unsigned grave, const struct receipt *receipt)
 {
 	struct copy *copy = find_copy(account, receipt->id);
+	/* A crash can leave it in its queue, and in that queue's spool. */
+	unsigned places = 1 + copy->at_least_once;
 
 	EXPECT_OF(account, copy, copy->has_graves && may_have_died(account, copy, receipt),
 		  "died without cause");
@@ -249,11 +247,14 @@ struct copy *account_mourned(struct account *account, unsigned grave, const stru
 		cover(account->is_holder ? EVENT_DELAYED_SURVIVOR : EVENT_DEAD_SURVIVOR);
 		EXPECT_OF(account, copy, receipt->persistent, "is a transient dead letter of old");
 	}
+	if (copy->at_least_once)
+		cover(EVENT_SPOOLED);
 	if (strcmp(receipt->death_reason, "delivery_limit") == 0)
 		cover(EVENT_POISON);
 	copy->fresh_letters[grave] += !receipt->redelivered;
 	EXPECT_OF(account, copy,
-		  copy->fresh_letters[grave] <= 1 + history->crashes - copy->crashes_before,
+		  copy->fresh_letters[grave] <=
+			  1 + places * (history->crashes - copy->crashes_before),
 		  "died more often than the broker");
 	return copy;
 }

@@ -1,13 +1,14 @@
 /* Two workers share a queue in which a few letters kill whoever gets to them. Exactly those reach
- * the delivery limit, and a letter that a dead worker held comes to the next one alone. */
+ * the delivery limit, and a letter that was spared at the limit comes to the next worker alone. */
 #include "tests/sim/scenes/scenes.h"
 
 #define QUEUE "poisoned"
 #define GRAVE "condemned"
 #define WORKERS 2
+#define PATIENCE_US WH_SECOND_US /* after which a worker may be given more */
 
 struct model {
-	int64_t limit;
+	int64_t limit, deaths;
 	struct ids letters;
 	size_t unsettled;
 	struct {
@@ -18,16 +19,17 @@ struct model {
 
 struct worker {
 	struct peer *peer;
-	uint64_t acked_us;
+	uint64_t hired_us, acked_us;
 };
 
 static struct worker hire(void)
 {
+	uint64_t hired_us = run.now_us;
 	struct peer *peer = peer_connect();
 
 	peer_call(peer, METHOD_OF(WH_BASIC_QOS, .prefetch_count = (uint16_t)PICK(0, 1, 3, 10)));
 	peer_consume(peer, QUEUE, false, NULL);
-	return (struct worker){ peer };
+	return (struct worker){ peer, hired_us };
 }
 
 static bool has_mail(const struct peer *peer)
@@ -42,17 +44,18 @@ static void work(struct worker *worker, struct model *model)
 
 	EXPECT(!model->of[at].is_settled, "letter %lx came after its end", got.id);
 	EXPECT(got.redelivered == (got.delivery_count > 0) &&
-		       (model->of[at].count < 0 ? got.delivery_count <= 1
-						: got.delivery_count == model->of[at].count + 1) &&
-		       got.delivery_count <= WH_MAX(model->limit, 1),
+		       got.delivery_count > model->of[at].count &&
+		       got.delivery_count <= model->deaths,
 	       "letter %lx came with a count of %ld", got.id, got.delivery_count);
 	model->of[at].count = got.delivery_count;
-	if (got.redelivered) {
+	if (got.delivery_count > WH_MAX(model->limit, 1)) {
 		world_pause(draw_magnitude(12));
-		EXPECT(!has_mail(worker->peer) && got.arrived_us >= worker->acked_us,
+		EXPECT((!has_mail(worker->peer) && got.arrived_us >= worker->acked_us) ||
+			       run.now_us >= worker->hired_us + PATIENCE_US,
 		       "suspect %lx did not come alone", got.id);
 	}
 	if (model->of[at].kills) {
+		model->deaths++;
 		peer_sync(worker->peer);
 		(chance(40) ? peer_reset : peer_close)(worker->peer);
 		*worker = hire();
@@ -69,8 +72,7 @@ static void bury(struct receipt got, struct model *model)
 	size_t at = ids_find(&model->letters, got.id);
 
 	expect_death(&got, QUEUE, "delivery_limit");
-	EXPECT(model->of[at].kills && !model->of[at].is_settled &&
-		       model->of[at].count >= model->limit,
+	EXPECT(model->of[at].kills && !model->of[at].is_settled && model->deaths > model->limit,
 	       "letter %lx was condemned wrongly, at a count of %ld", got.id, model->of[at].count);
 	model->of[at].is_settled = true;
 	model->unsettled--;

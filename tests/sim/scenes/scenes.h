@@ -38,6 +38,7 @@ void scene_consumer_priorities(void);
 void scene_dead_letters(void);
 void scene_delays(void);
 void scene_expiry(void);
+void scene_forwarding(void);
 void scene_poison(void);
 void scene_priorities(void);
 void scene_queue_expiry(void);

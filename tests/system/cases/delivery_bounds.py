@@ -3,7 +3,7 @@
 from accounts import confirmed, set_policy
 from checks import equal, holds
 from delivering import (BALLAST_COUNT, HOUR_MS, SMALL_MEMORY, TO_DEAD, await_delayed, ballast,
-                        served, stored, sync_store)
+                        make_suspects, served, stored, sync_store)
 from harness import case, numbered, texts
 from rig import wait_for
 from stored import KIB, MIB
@@ -51,16 +51,11 @@ def suspects_flow_together_once_the_limit_is_lifted(t):
     broker, channel = served(t)
     set_policy(broker, "p", "work", {"delivery-limit": 5})
     channel.declare("work")
-    confirmed(channel, "work", numbered(3))
-    doomed = t.channel(broker)
-    doomed.hold("work", 3)
-    doomed.connection.end("rst")
-    broker.await_counts("work", 0, 3)
-    channel.consume("work")
-    broker.await_counts("work", 1, 2)
+    make_suspects(t, broker, "work", numbered(3))
     broker.ctl("clear_policy", "p")
-    channel.ack(channel.delivery().delivery_tag)
-    equal(texts(channel.deliveries(2)), numbered(1, 3))
+    channel.consume("work")
+    channel.ready("work")
+    equal(texts(channel.inbox), numbered(3))
 
 
 @case

@@ -1,16 +1,18 @@
 """Delivery counts and limits. Counts, headers and the limit's meaning are RabbitMQ 4.2.5's."""
 
 import contextlib
+import time
 
 import pika
 from accounts import confirmed, set_policy
 from checks import equal, includes
-from delivering import (SETUPS, SMALL_MEMORY, TO_DEAD, ballast, count_of, deaths, header, labels,
-                        served, stored, sync_store)
+from delivering import (SETUPS, SMALL_MEMORY, TO_DEAD, abandon, ballast, column, count_of, deaths,
+                        header, labels, make_suspects, not_before, served, stored, sync_store)
 from harness import case, numbered, texts
 from rig import wait_for
 from stored import ENDINGS, KIB, PERSISTENT
 
+PATIENCE_MS = 990  # of a second, less the tick in which deliveries are timed
 FAILURES = {
     "nack": lambda worker, tag: worker.nack(tag, requeue=True),
     "reject": lambda worker, tag: worker.reject(tag, requeue=True),
@@ -33,20 +35,17 @@ def nack_next(channel, queue):
     return count_of(message)
 
 
-def work_until_death(t, broker, queue, poison):
-    """Returns what it finished. A message that has failed before must come alone."""
+def work_until_death(t, broker, queue, poison, how="rst"):
+    """Returns what it finished."""
     worker = t.channel(broker)
     worker.qos(10)
     worker.consume(queue)
     done = []
     while True:
         message = worker.delivery()
-        if count_of(message):
-            worker.ready(queue)
-            equal(worker.inbox, [])
         if labels([message]) == [poison]:
             worker.ready(queue)
-            worker.connection.end("rst")
+            worker.connection.end(how)
             wait_for("the unacknowledged", lambda: broker.counts(queue)[0], 0)
             return done
         worker.ack(message.delivery_tag)
@@ -105,38 +104,89 @@ def which_queues_count_and_which_have_a_limit(t):
             channel.declare("own", arguments)
 
 
-@case(setup=SETUPS)
-def only_the_guilty_of_ten_prefetched_is_dead_lettered(t, setup):
+@case(setup=SETUPS, how=["rst", "close"])
+def only_the_guilty_of_ten_prefetched_is_dead_lettered(t, setup, how):
+    """Workers that close in good order raise suspicion only at the limit, and so once more."""
     broker, channel = served(t, setup=setup)
     channel.declare("work", limited(2))
     confirmed(channel, "work", numbered(15))
-    done = [each for _ in range(3) for each in work_until_death(t, broker, "work", "3")]
+    done, deaths_needed = [], 3 if how == "rst" else 4
+    for _ in range(deaths_needed):
+        equal(channel.ready("dead"), 0)
+        done += work_until_death(t, broker, "work", "3", how)
     equal(deaths(channel, 1), [("3", "delivery_limit")])
     done += channel.drain("work")
     equal(texts(done), [body for body in numbered(15) if body != "3"])
-    equal([count_of(each) for each in done[:9]], [None] * 3 + [1] * 6)
+    equal([count_of(each) for each in done[:9]], [None] * 3 + [deaths_needed - 1] * 6)
+
+
+@case(setup=SETUPS)
+def orderly_closes_and_one_crash_make_no_suspects(t, setup):
+    broker, channel = served(t, setup=setup)
+    channel.declare("work", limited(5))
+    confirmed(channel, "work", numbered(20))
+    for how in ("close", "close", "rst", "close"):
+        abandon(t, broker, "work", 20, how)
+        equal(column(broker, "work", "suspect_is_next"), False)
+    abandon(t, broker, "work", 20, "rst")
+    equal(column(broker, "work", "suspect_is_next"), True)
+
+
+@case(setup=SETUPS)
+def a_worker_that_sits_on_a_suspect_gets_the_rest_after_a_while(t, setup):
+    broker, channel = served(t, setup=setup)
+    channel.declare("work", limited(0))
+    make_suspects(t, broker, "work", numbered(50))
+    confirmed(channel, "work", ["fresh"])
+    began = time.monotonic()
+    channel.consume("work")
+    equal(texts(channel.deliveries(2)), ["0", "1"])
+    not_before(began, PATIENCE_MS)
+    equal(texts(channel.deliveries(49)), [*numbered(2, 50), "fresh"])
+
+    # All were in company, so none is to blame. The one that was sat on yields its turn.
+    channel.connection.end("rst")
+    broker.await_counts("work", 0, 51)
+    successor = t.channel(broker)
+    successor.consume("work")
+    equal((successor.delivery().text, successor.ready("dead")), ("1", 0))
 
 
 @case
-def a_suspect_waits_for_an_idle_connection_and_holds_up_only_that(t):
+def a_message_that_is_slow_to_kill_is_still_caught(t):
+    """Its worker dies only once it has been given company, or has waited for that in vain."""
     broker, channel = served(t)
     channel.declare("work", limited(0))
-    busy, doomed, idle = (t.channel(broker) for _ in range(3))
-    confirmed(channel, "work", ["held", "a", "b"])
-    busy.hold("work")
-    doomed.hold("work", 2)
-    busy.consume("work")
-    sibling = busy.connection.channel()
-    sibling.consume("work")
-    doomed.connection.end("rst")
-    broker.await_counts("work", 1, 2)
+    make_suspects(t, broker, "work", ["slow", "innocent"])
+    abandon(t, broker, "work", 2, "rst")
+    confirmed(channel, "work", ["fresh"])
+    worker = t.channel(broker)
+    worker.consume("work")
+    worker.ack(worker.delivery().delivery_tag)
+    equal(worker.delivery().text, "slow")
+    worker.connection.end("rst")
+    equal(deaths(channel, 1), [("slow", "delivery_limit")])
+    equal(channel.contents("work"), ["fresh"])
+
+
+@case
+def a_suspect_goes_to_an_idle_connection_and_holds_up_only_that(t):
+    broker, channel = served(t)
+    channel.declare("work", limited(0))
+    first, second = t.channel(broker), t.channel(broker)
+    make_suspects(t, broker, "work", ["a", "b"])
+    sibling = first.connection.channel()
+    with first.connection.batch():
+        first.send("basic.consume", queue="work", no_wait=True, consumer_tag="first")
+        sibling.send("basic.consume", queue="work", no_wait=True, consumer_tag="sibling")
+    equal(first.delivery().text, "a")
+    second.consume("work")
+    equal(second.delivery().text, "b")
+    second.ack(1)
     confirmed(channel, "work", numbered(4))
-    idle.consume("work")
-    idle.ack(idle.delivery().delivery_tag)
-    equal(idle.delivery().text, "b")
-    equal(sorted(texts(busy.deliveries(2) + sibling.deliveries(2))), numbered(4))
-    broker.await_counts("work", 6, 0)
-    equal(channel.ready("dead"), 0)
+    equal(texts(second.deliveries(4)), numbered(4))
+    first.connection.end("rst")
+    equal(deaths(channel, 1), [("a", "delivery_limit")])
 
 
 @case(how=ENDINGS)
@@ -146,19 +196,19 @@ def counts_and_suspicion_outlast_a_restart_in_a_paged_queue(t, how):
     channel.declare("held", limited(0), durable=True)
     site.store("work", ballast())
     site.store("held", ["innocent"])
-    equal(work_until_death(t, site.broker, "work", "0"), [])
+    for _ in range(2):
+        equal(work_until_death(t, site.broker, "work", "0"), [])
     sync_store(channel)
     channel.hold("held")
 
     channel = site.restart(how)
     equal(count_of(channel.get("held")), None)
-    for _ in range(2):
-        equal(work_until_death(t, site.broker, "work", "0"), [])
+    equal(work_until_death(t, site.broker, "work", "0"), [])
     equal(deaths(channel, 1), [("0", "delivery_limit")])
     channel.consume("work", no_ack=True)
     rest = channel.deliveries(len(ballast()) - 1)
     equal(texts(rest) == ballast()[1:], True)
-    equal([count_of(each) for each in (rest[0], rest[-1])], [1, None])
+    equal([count_of(each) for each in (rest[0], rest[-1])], [2, None])
 
     # What was stored about those that are gone does not stick to a newcomer.
     sync_store(channel)

@@ -8,6 +8,7 @@ import socket
 
 from accounts import attempt
 from checks import equal, holds, includes
+from delivering import make_suspects
 from harness import case
 from rig import wait_for
 from watching import Watched
@@ -113,7 +114,7 @@ def the_active_one_is_at_its_limit(stage):
     stage.publish(3)
 
 
-@scene()
+@scene(saying=["No consumer has finished a message", "2 unacknowledged"])
 def at_its_limit_with_nothing_waiting(stage):
     stage.worker(2)
     stage.publish(2)
@@ -157,6 +158,12 @@ def one_keeps_coming_back(stage):
        saying=["at least 12 times", "limit will end that"])
 def one_keeps_coming_back_under_a_limit(stage):
     stage.requeue(12)
+
+
+@scene("isolating", arguments={"x-delivery-limit": 5}, saying=["1 is out now"])
+def a_suspect_is_out(stage):
+    make_suspects(stage.t, stage.broker, stage.queue, ["suspect"])
+    stage.worker().delivery()
 
 
 @scene()

@@ -197,3 +197,45 @@ def names_stay_text_and_need_a_login(t):
         equal([series for series in values
                if any(word in series for word in ("queue=", "vhost=", "disk", "_nic_", "_tcp_"))],
               [])
+
+
+@case(setup=["sockets_multicore", "af_packet"])
+def what_is_not_delivered_is_counted_by_reason(t, setup):
+    """Each count differs from the others, so that no two can be mixed up."""
+    watched = Watched(t, setup)
+    channel = t.channel(watched.broker)
+    full = {"x-max-length": 0, "x-overflow": "reject-publish"}
+
+    def to(queue):
+        return {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue}
+
+    for queue, arguments, count in (
+            ("short", {"x-max-length": 1}, 3), ("brief", {"x-message-ttl": 0}, 3),
+            ("limited", {"x-delivery-limit": 0}, 1), ("rejecting", {}, 4), ("full", full, 5),
+            ("astray", {"x-message-ttl": 0, **to("nowhere")}, 6),
+            ("bouncing", {"x-max-length": 0, **to("full")}, 7), ("dead", {}, 0),
+            ("careful", {"x-queue-type": "quorum", "x-dead-letter-strategy": "at-least-once",
+                         "x-message-ttl": 0, **to("dead")}, 8)):
+        channel.declare(queue, arguments, durable=True)
+        channel.publish_all(queue, ["m"] * count)
+    channel.reject(channel.hold("limited")[0].delivery_tag, requeue=True)
+    channel.nack(channel.hold("rejecting", 4)[-1].delivery_tag, requeue=False, multiple=True)
+
+    await_metrics(watched, {
+        **messages(unroutable_dropped=6), "wirehare_messages_refused_total": 5,
+        **{f"rabbitmq_global_messages_dead_lettered_{reason}_total"
+           f'{{queue_type="rabbit_{kind}_queue",dead_letter_strategy="{strategy}"}}': count
+           for reason, kind, strategy, count in (
+               ("maxlen", "classic", "disabled", 2 + 7), ("expired", "classic", "disabled", 3),
+               ("delivery_limit", "classic", "disabled", 1), ("rejected", "classic", "disabled", 4),
+               ("expired", "classic", "at_most_once", 6), ("maxlen", "classic", "at_most_once", 7),
+               ("expired", "quorum", "at_least_once", 8), ("expired", "quorum", "disabled", 0),
+               ("confirmed", "quorum", "at_least_once", 8))}})
+    await_metrics(watched, {
+        f'wirehare_queue_messages_{what}_total{{vhost="/",queue="{queue}",reason="{reason}"}}':
+        count
+        for what, queue, reason, count in (
+            ("dropped", "short", "maxlen", 2), ("dropped", "astray", "unroutable", 6),
+            ("dropped", "full", "refused", 5), ("dropped", "full", "maxlen", 7),
+            ("dropped", "careful", "expired", 0), ("dead_lettered", "careful", "expired", 8))
+    }, DETAILED + FAMILIES, "guest")

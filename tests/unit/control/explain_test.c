@@ -49,3 +49,32 @@ Test(explain, a_delivery_that_is_held_for_long_suggests_a_forgotten_ack)
 	cr_assert(says(backlog(WH_EXPLAIN_PATIENCE_MS), 7200000, "forgets to acknowledge"));
 	cr_assert(says(backlog(WH_EXPLAIN_PATIENCE_MS), 7200000, "for 2 hours"));
 }
+
+static json_t *all_held(int still_ms)
+{
+	return json_pack("{si si si si}", "consumers", 1, "messages", 1, "messages_unacknowledged",
+			 1, "still_ms", still_ms);
+}
+
+Test(explain, nothing_looks_wrong_only_while_messages_flow_or_there_are_none)
+{
+	cr_assert(says(all_held(WH_EXPLAIN_PATIENCE_MS - 1), 0, "Nothing looks wrong"));
+	cr_assert(!says(all_held(WH_EXPLAIN_PATIENCE_MS), 0, "Nothing looks wrong"));
+	cr_assert(says(all_held(180000), 180000, "not_acking"));
+	cr_assert(says(all_held(180000), 180000, "acknowledged for 3 minutes"));
+	cr_assert(says(json_pack("{si}", "still_ms", 180000), 0, "Nothing looks wrong"));
+}
+
+Test(explain, a_backlog_that_an_idle_consumer_does_not_get_is_found)
+{
+	json_t *queue = json_pack("{ss si si si si si}", "name", "q", "consumers", 1, "messages", 9,
+				  "messages_ready", 9, "oldest_ms", 5000, "still_ms", 5000);
+	json_t *consumers = json_pack("[{sb sb}]", "active", true, "ack_required", true);
+	json_t *explanation = wh_explain_rows(queue, consumers);
+	const json_t *finding = json_array_get(json_object_get(explanation, "findings"), 0);
+
+	cr_assert_str_eq(json_string_value(json_object_get(finding, "id")), "not_delivering");
+	json_decref(explanation);
+	json_decref(consumers);
+	json_decref(queue);
+}
