@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from checks import equal
 from harness import case
-from stored import BACKENDS, PERSISTENT, Site
+from stored import PERSISTENT, Site
 
 QUEUES = ["one", "two", "three"]
 PUBLISHERS, BATCHES, BATCH = 3, 10, 20
@@ -58,9 +58,7 @@ def meddle(t, broker, turn):
     channel.connection.end("rst")
 
 
-@case(setup=["sockets_multicore", "af_packet"], backend=BACKENDS)
-def cores_share_messages_dead_letters_and_a_store(t, setup, backend):
-    site = Site(t, "--memory", "32M", setup=setup, backend=backend)
+def share(t, site):
     channel = site.channel()
     channel.declare("dead", durable=True)
     for queue in [*QUEUES, "unread"]:
@@ -88,3 +86,13 @@ def cores_share_messages_dead_letters_and_a_store(t, setup, backend):
     stored = [number for number in range(TOTAL) if number % 3]
     channel.consume("unread", no_ack=True)
     equal(sorted(map(number_of, channel.deliveries(len(stored)))), stored)
+
+
+@case(setup=["sockets_multicore", "af_packet"])
+def cores_share_messages_dead_letters_and_a_store(t, setup):
+    share(t, Site(t, "--memory", "32M", setup=setup))
+
+
+@case
+def cores_share_a_store_without_io_uring(t):
+    share(t, Site(t, "--memory", "32M", setup="af_packet", backend="threads"))
