@@ -137,8 +137,10 @@ static bool send_or_receive(struct wh_client *client, struct wh_error *error)
 				       "the broker does not answer; this may yet take effect",
 				       error);
 		if (seconds > 0 && disk_fails(client->desk))
-			return give_up(client, "the disk is failing; this may yet take effect",
-				       error);
+			return give_up(
+				client,
+				"the disk is failing or does not answer; this may yet take effect",
+				error);
 		news = wh_desk_link_move(client->desk, &client->link, &output, &input);
 	}
 	if (news == WH_LINK_ENDED)

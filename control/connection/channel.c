@@ -145,6 +145,9 @@ void wh_channel_on_ack(struct wh_control *control, const struct wh_mail_ack *mai
 	if (channel == NULL ||
 	    wh_ledger_settle(&channel->ledger, control->post, mail, &unknown_tag))
 		return;
+	/* Its tag was good when it was sent, and the publishes after it still count. */
+	if (channel->connection->is_released)
+		return;
 
 	struct wh_error error = wh_error_of(WH_PRECONDITION_FAILED, mail->method,
 					    "unknown delivery tag %" PRIu64, unknown_tag);

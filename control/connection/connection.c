@@ -54,6 +54,7 @@ void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_g
 
 	*connection = (struct wh_connection){
 		.id = mail->session,
+		.control = control,
 		.peer = mail->peer,
 		.local = mail->local,
 		.protocol = mail->protocol,
@@ -68,6 +69,7 @@ void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_g
 	wh_list_init(&connection->exclusive_queues);
 	wh_list_init(&connection->dismantling_link);
 	wh_list_init(&connection->reservation.link);
+	wh_timer_init(&connection->desertion, NULL);
 	wh_roster_add(&control->connections, &connection->roster_link);
 	wh_idmap_put(&control->connections_by_id, control->heap, connection->id, connection);
 	control->cores[wh_id_core(connection->id)].connections++;
@@ -195,6 +197,7 @@ static void destroy(struct wh_control *control, struct wh_connection *connection
 {
 	control->cores[wh_id_core(connection->id)].connections--;
 	wh_list_remove(&connection->reservation.link);
+	wh_timer_stop(&connection->desertion);
 	wh_roster_remove(&control->connections, &connection->roster_link);
 	wh_idmap_remove(&control->connections_by_id, control->heap, connection->id);
 	wh_heap_free(control->heap, (void *)connection->client_properties.data);

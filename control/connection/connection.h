@@ -39,6 +39,9 @@ struct wh_connection {
 	bool owes_close_ok;         /* once it is dismantled */
 	bool is_counted;            /* against the limits, with its channels */
 	bool session_ended;
+	bool is_released; /* see desertion.h */
+	struct wh_timer desertion;
+	struct wh_control *control;
 	struct wh_reservation reservation;
 
 	struct wh_idmap channels_by_number;

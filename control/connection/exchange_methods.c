@@ -109,7 +109,9 @@ void wh_handle_exchange_declare(struct wh_request *request)
 	    (!method->passive &&
 	     !wh_request_may_use_exchange(request, WH_CONFIGURE, method->exchange)))
 		return;
-	request->concerns_store = method->durable && !method->passive;
+	request->concerns_store =
+		method->durable && !method->passive &&
+		(exchange == NULL || wh_durable_is_pending(control, exchange->terminus.key));
 	if (method->passive) {
 		if (!refuses_missing(request, exchange, method->exchange))
 			reply_once_applied(request);
@@ -150,7 +152,7 @@ void wh_handle_exchange_delete(struct wh_request *request)
 		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_EXCHANGE_FORMAT " in use",
 				WH_NAME_ARGS(name, &request->method));
 	} else {
-		request->concerns_store = true;
+		request->concerns_store = exchange == NULL || exchange->durable;
 		if (exchange != NULL)
 			wh_exchange_delete(request->control, exchange);
 		reply_once_applied(request);
@@ -178,10 +180,10 @@ static void bind(struct wh_request *request, struct wh_exchange *source,
 		struct wh_binding *binding =
 			wh_bind(control, source, destination, &request->method, weight);
 
-		request->concerns_store = control->store != NULL && is_lasting(&source->terminus) &&
-					  is_lasting(destination);
-		if (binding != NULL && request->concerns_store)
+		if (binding->store_key == 0 && control->store != NULL &&
+		    is_lasting(&source->terminus) && is_lasting(destination))
 			binding->store_key = wh_durable_define(control, &request->method);
+		request->concerns_store = wh_durable_is_pending(control, binding->store_key);
 		reply_once_applied(request);
 	}
 }
@@ -238,6 +240,8 @@ void wh_handle_queue_unbind(struct wh_request *request)
 
 		if (queue == NULL)
 			return;
+		request->concerns_store = is_lasting(&source->terminus) &&
+					  (source->auto_delete || is_lasting(&queue->terminus));
 		wh_unbind(request->control, source, &queue->terminus, &request->method);
 	}
 	reply_once_applied(request);

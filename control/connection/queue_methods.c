@@ -214,7 +214,8 @@ void wh_handle_queue_declare(struct wh_request *request)
 	request->control->queues_declared++;
 	wh_queue_note_use(queue);
 	request->consumer_count = queue->consumer_count;
-	request->concerns_store = queue->terminus.key != 0 && !method->passive;
+	request->concerns_store =
+		!method->passive && wh_durable_is_pending(request->control, queue->terminus.key);
 	wh_ticket_query(request->control, &request->ticket, queue->terminus.id, WH_QUERY_COUNT,
 			on_counted);
 }

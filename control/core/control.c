@@ -5,6 +5,7 @@
 
 #include "control/access/founding.h"
 #include "control/admin/job/job.h"
+#include "control/connection/desertion.h"
 #include "control/connection/request.h"
 #include "control/store/store.h"
 #include "control/topology/attempts.h"
@@ -135,6 +136,9 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 		break;
 	case WH_MAIL_BLOCKED:
 		wh_connection_on_blocked(control, body);
+		break;
+	case WH_MAIL_DESERTED:
+		wh_connection_on_deserted(control, body);
 		break;
 	case WH_MAIL_ENDED:
 		wh_connection_on_ended(control, body);

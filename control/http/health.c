@@ -70,6 +70,7 @@ void wh_http_check_alarms(struct wh_http_request *request)
 		{ "memory_alarm", "memory" },
 		{ "disk_free_alarm", "disk" },
 		{ "disk_failing", "disk_failing" },
+		{ "disk_hung", "disk_hung" },
 	};
 	json_t *status = wh_http_status(request);
 

@@ -43,31 +43,13 @@ static void write_idle_since(struct wh_buffer *out, const struct wh_http_cell *c
 	wh_buffer_add(out, wh_bytes_of(calendar->text, sizeof(calendar->text) - 1));
 }
 
-static bool has_setting(const struct wh_http_cell *cell, const char *argument)
-{
-	return wh_table_find(cell->values[1].bytes, argument).kind != WH_VALUE_INVALID ||
-	       wh_table_find(cell->values[2].bytes, argument + strlen("x-")).kind !=
-		       WH_VALUE_INVALID;
-}
-
-/* The lower of the argument and the policy, where a negative one is no limit. */
 static void write_delivery_limit(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	struct wh_value given[] = { wh_table_find(cell->values[1].bytes, "x-delivery-limit"),
-				    wh_table_find(cell->values[2].bytes, "delivery-limit") };
-	bool is_quorum = wh_bytes_equal(cell->values[0].bytes, wh_text("quorum"));
-	uint64_t limit = UINT64_MAX;
+	int64_t limit = wh_value_integer(cell->values[1]);
 
-	if (is_quorum && !has_setting(cell, "x-delivery-limit") &&
-	    has_setting(cell, "x-dead-letter-exchange"))
-		limit = WH_QUORUM_DELIVERY_LIMIT;
-	for (size_t at = 0; at < WH_COUNT_OF(given); at++) {
-		if (wh_value_is_integer(given[at]))
-			limit = WH_MIN(limit, (uint64_t)wh_value_integer(given[at]));
-	}
-	if (limit <= INT64_MAX)
-		wh_emit_integer(out, (int64_t)limit);
-	else if (is_quorum)
+	if (limit >= 0)
+		wh_emit_integer(out, limit);
+	else if (wh_bytes_equal(cell->values[0].bytes, wh_text("quorum")))
 		wh_emit_raw(out, "\"unlimited\"");
 }
 
@@ -84,14 +66,13 @@ static const struct wh_http_field fields[] = {
 	{ "policy", { "policy" }, wh_http_write_text_or_null },
 	{ "operator_policy", { "operator_policy" }, wh_http_write_text_or_null },
 	{ "effective_policy_definition" },
-	{ "delivery_limit",
-	  { "type", "arguments", "effective_policy_definition" },
-	  write_delivery_limit },
+	{ "delivery_limit", { "type", "delivery_limit" }, write_delivery_limit },
 	{ "consumers" },
 	{ "messages" },
 	{ "messages_ready" },
 	{ "messages_unacknowledged" },
 	{ "messages_delayed" },
+	{ "messages_dlx" },
 	{ "oldest_ms" },
 	{ "wait_histogram", .is_detail = true },
 	{ "ack_histogram", .is_detail = true },

@@ -38,6 +38,8 @@ static void on_read(struct wh_disk_request *request)
 {
 	struct load *load = WH_CONTAINER_OF(request, struct load, read);
 
+	load->store->reads--;
+	load->store->reads_since_us = wh_store_now_us(load->store);
 	load->shared.failed = request->result < (int64_t)(load->end_offset - request->offset);
 	if (request->result < 0)
 		wh_store_report_unreadable(
@@ -101,6 +103,8 @@ static void read_from(struct load *load, const struct wh_lane *lane, const struc
 		add_record(load, extent);
 	if (end != NULL)
 		load->shared.end = end->first;
+	if (load->store->reads++ == 0)
+		load->store->reads_since_us = wh_store_now_us(load->store);
 	wh_store_submit(load->store, &load->read, load->file->number);
 }
 

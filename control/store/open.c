@@ -24,6 +24,7 @@ static void on_tick(struct wh_timer *timer, uint64_t now_us)
 	struct wh_store *store = WH_CONTAINER_OF(timer, struct wh_store, timer);
 
 	wh_space_measure(store);
+	wh_store_watch_disk(store);
 	store->sweep_due = true;
 	wh_timer_set(&store->control->wheel, timer, now_us + TICK_US);
 }
@@ -58,6 +59,7 @@ static struct wh_store *create(struct wh_control *control, const struct wh_store
 	store->disk = settings->disk;
 	store->settings = *settings;
 	store->checkpointer.tried_us = store->writer.written_us = control->now_us;
+	store->writer.waits_since_us = WH_NEVER;
 	choose_sizes(store);
 	wh_catalog_init(&store->catalog, store->heap);
 	wh_list_init(&store->writer.queued);

@@ -27,6 +27,7 @@ struct wh_log_writer {
 
 	bool failing;
 	uint64_t retry_us, written_us;
+	uint64_t waits_since_us; /* for the disk to take the oldest block, if it has any */
 	uint64_t syncs;
 
 	/* Of control's own records: */
@@ -100,6 +101,8 @@ struct wh_store {
 
 	struct wh_list waiting_loads;
 	unsigned loads, huge_loads;
+	unsigned reads;          /* of those loads, that the disk has yet to answer */
+	uint64_t reads_since_us; /* when the first began, or the latest ended */
 
 	struct wh_timer timer;
 	bool sweep_due;
@@ -107,7 +110,7 @@ struct wh_store {
 	struct wh_disk_request remove;
 	bool removing;
 	uint64_t free_bytes, used_bytes;
-	bool is_low, warned_of_reading;
+	bool is_low, is_hung, warned_of_reading;
 
 	struct wh_mail_paging paging;
 	struct wh_idmap damages; /* the places that have been reported */
@@ -146,6 +149,9 @@ static inline struct wh_disk_piece wh_block_piece(const struct wh_block *block)
 void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t file);
 void wh_store_free_blocks(struct wh_store *store, struct wh_list *blocks);
 void wh_store_send_paging(struct wh_store *store);
+
+/* Notes and logs that the disk has stopped answering, or answers again. */
+void wh_store_watch_disk(struct wh_store *store);
 
 /* Logs it, once for each place. */
 void wh_store_report_damage(struct wh_store *store, struct wh_log_position at, const char *what);

@@ -9,6 +9,9 @@
 #define BUSY_BLOCKS 4
 #define UNSYNCED_RECORDS_MAX 32768
 
+/* A disk that has not answered for so long is reported, and no operator's command waits for it. */
+#define HUNG_US (3 * WH_SECOND_US)
+
 void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t file)
 {
 	wh_file_name(request->name, file);
@@ -91,6 +94,29 @@ enum wh_disk_level wh_store_disk_level(const struct wh_store *store)
 	return store->is_low || store->writer.failing ? WH_DISK_LOW : WH_DISK_AMPLE;
 }
 
+static uint64_t silence_us(const struct wh_store *store)
+{
+	uint64_t since_us = WH_MIN(store->writer.waits_since_us,
+				   store->reads > 0 ? store->reads_since_us : WH_NEVER);
+
+	return wh_store_now_us(store) - WH_MIN(since_us, wh_store_now_us(store));
+}
+
+void wh_store_watch_disk(struct wh_store *store)
+{
+	bool is_hung = silence_us(store) >= HUNG_US;
+
+	if (is_hung && !store->is_hung)
+		wh_control_log(
+			store->control,
+			"the disk under %s has not answered for %d seconds. Nothing that has to "
+			"be stored is confirmed until it does",
+			store->disk->path, (int)(HUNG_US / WH_SECOND_US));
+	else if (!is_hung && store->is_hung)
+		wh_control_log(store->control, "the disk answers again");
+	store->is_hung = is_hung;
+}
+
 struct wh_store_status wh_store_status(const struct wh_store *store)
 {
 	return (struct wh_store_status){
@@ -100,7 +126,9 @@ struct wh_store_status wh_store_status(const struct wh_store *store)
 		.syncs = store->writer.syncs,
 		.damages = store->damages.count,
 		.is_low = store->is_low,
-		.is_failing = store->writer.failing,
+		.silence_us = silence_us(store),
+		.is_hung = store->is_hung,
+		.is_failing = store->writer.failing || store->is_hung,
 	};
 }
 
@@ -113,6 +141,11 @@ bool wh_store_keeps_up(const struct wh_store *store)
 bool wh_store_is_closed(const struct wh_store *store)
 {
 	return store->state >= WH_STORE_SEALING;
+}
+
+bool wh_store_has_synced_definition(const struct wh_store *store, uint64_t key)
+{
+	return wh_idmap_get(&store->catalog.definitions_by_key, key) != NULL;
 }
 
 uint64_t wh_store_new_key(struct wh_store *store)

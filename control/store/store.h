@@ -10,7 +10,9 @@
 struct wh_store_status {
 	uint64_t free_bytes, free_bytes_min, used_bytes;
 	uint64_t syncs, damages;
-	bool is_low, is_failing;
+	uint64_t silence_us; /* for which the disk has not answered a request */
+	bool is_low, is_hung;
+	bool is_failing; /* it is hung, or gives errors */
 };
 
 /* Returns whether there was anything to do. */
@@ -37,6 +39,7 @@ bool wh_store_keeps_up(const struct wh_store *store);
 bool wh_store_is_closed(const struct wh_store *store);
 
 bool wh_store_is_synced(const struct wh_store *store, uint64_t serial);
+bool wh_store_has_synced_definition(const struct wh_store *store, uint64_t key);
 
 /* Calls `then` once all of those records are synced, which may be at once. */
 void wh_store_await(struct wh_store *store, struct wh_ticket *ticket, wh_ticket_fn *then);

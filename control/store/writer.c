@@ -125,6 +125,7 @@ static void on_written(struct wh_disk_request *request)
 	struct wh_store *store = WH_CONTAINER_OF(request, struct wh_store, writer.write);
 	struct wh_log_writer *writer = &store->writer;
 
+	writer->waits_since_us = wh_store_now_us(store);
 	if (request->result < 0) {
 		fail(store, request, "write");
 		/* If nothing was ever synced in it, this has it swept away. */
@@ -200,6 +201,11 @@ void wh_writer_advance(struct wh_store *store)
 	bool wants_write = !wh_list_empty(&writer->queued) && wh_list_empty(&writer->writing) &&
 			   !wh_checkpoint_is_copying(store);
 
+	if (wh_list_empty(&writer->queued) && wh_list_empty(&writer->writing))
+		writer->waits_since_us = WH_NEVER;
+	else if (writer->waits_since_us == WH_NEVER || writer->failing ||
+		 wh_checkpoint_is_copying(store))
+		writer->waits_since_us = wh_store_now_us(store);
 	if (wants_write && !head_has_room(store) && writer->spare == WH_SPARE_READY && may_retry) {
 		writer->head = (struct wh_log_position){ writer->last_file, 0 };
 		writer->spare = WH_SPARE_NONE;

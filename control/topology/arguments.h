@@ -5,8 +5,6 @@
 #include "dataplane/amqp/method.h"
 #include "dataplane/mail/mail.h"
 
-#define WH_QUORUM_DELIVERY_LIMIT 20 /* RabbitMQ's default */
-
 #define WH_QUEUE_FORMAT "queue '%.*s' in vhost '%.*s'"
 #define WH_EXCHANGE_FORMAT "exchange '%.*s' in vhost '%.*s'"
 

@@ -34,6 +34,11 @@ uint64_t wh_durable_define(struct wh_control *control, const struct wh_method *m
 	return key;
 }
 
+bool wh_durable_is_pending(const struct wh_control *control, uint64_t key)
+{
+	return key != 0 && !wh_store_has_synced_definition(control->store, key);
+}
+
 void wh_durable_forget(struct wh_control *control, uint64_t key)
 {
 	if (key != 0)

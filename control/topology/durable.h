@@ -8,6 +8,9 @@
 /* Returns the definition's key. Without a store it warns, once, and returns 0. */
 uint64_t wh_durable_define(struct wh_control *control, const struct wh_method *method);
 
+/* Whether there is such a definition, and the store has yet to sync it. */
+bool wh_durable_is_pending(const struct wh_control *control, uint64_t key);
+
 /* Does nothing for 0. */
 void wh_durable_forget(struct wh_control *control, uint64_t key);
 

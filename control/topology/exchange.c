@@ -145,10 +145,12 @@ struct wh_binding *wh_bind(struct wh_control *control, struct wh_exchange *sourc
 			   uint32_t weight)
 {
 	struct wh_binding *binding = draft(control, source, destination, method);
+	struct wh_named *found =
+		wh_namemap_get(&control->bindings_by_identity, binding->identity.name);
 
-	if (wh_namemap_get(&control->bindings_by_identity, binding->identity.name) != NULL) {
+	if (found != NULL) {
 		wh_heap_free(control->heap, binding);
-		return NULL;
+		return WH_CONTAINER_OF(found, struct wh_binding, identity);
 	}
 	binding->id = wh_control_new_id(control, 0);
 	wh_namemap_add(&control->bindings_by_identity, control->heap, &binding->identity);

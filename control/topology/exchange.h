@@ -44,7 +44,7 @@ void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchan
 /* With its bindings, and the auto-delete exchanges that are then left without any. */
 void wh_exchange_delete(struct wh_control *control, struct wh_exchange *exchange);
 
-/* Returns NULL if the binding is there already. The method has its key and arguments. */
+/* Returns the binding, which may have been there already. The method has its key and arguments. */
 struct wh_binding *wh_bind(struct wh_control *control, struct wh_exchange *source,
 			   struct wh_terminus *destination, const struct wh_method *method,
 			   uint32_t weight);

@@ -7,6 +7,8 @@
 #include "control/topology/policy.h"
 #include "control/topology/subscription.h"
 
+#define QUORUM_DELIVERY_LIMIT 20 /* RabbitMQ's default */
+
 struct wh_queue *wh_queue_find(const struct wh_vhost *vhost, struct wh_bytes name)
 {
 	struct wh_named *named = wh_namemap_get(&vhost->queues_by_name, name);
@@ -117,9 +119,9 @@ static void complete_quorum_rules(struct wh_queue_arguments *arguments)
 	struct wh_queue_rules *rules = &arguments->rules;
 
 	if (!arguments->has_delivery_limit && rules->dead_letters)
-		rules->delivery_limit = WH_QUORUM_DELIVERY_LIMIT;
+		rules->delivery_limit = QUORUM_DELIVERY_LIMIT;
 	else if (!arguments->has_delivery_limit)
-		rules->requeues_in_place = WH_QUORUM_DELIVERY_LIMIT;
+		rules->requeues_in_place = QUORUM_DELIVERY_LIMIT;
 	else if (rules->delivery_limit == WH_UNLIMITED)
 		rules->requeues_in_place = 0;
 }

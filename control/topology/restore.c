@@ -94,7 +94,7 @@ static void restore_binding(struct wh_control *control, struct wh_vhost *vhost, 
 	if (source != NULL && source->type != WH_EXCHANGE_DEFAULT && destination != NULL &&
 	    wh_binding_arguments_read(bind, source->type, &weight, &error))
 		binding = wh_bind(control, source, destination, bind, weight);
-	if (binding != NULL)
+	if (binding != NULL && binding->store_key == 0)
 		binding->store_key = key;
 	else
 		wh_durable_forget(control, key);

@@ -48,6 +48,7 @@ enum wh_mail_type {
 	WH_MAIL_ACK,
 	WH_MAIL_BLOCKED,
 	WH_MAIL_RESERVE,
+	WH_MAIL_DESERTED,
 	WH_MAIL_ENDED,
 
 	/* Control to session */
@@ -242,7 +243,8 @@ struct wh_mail_ended {
 	wh_id session;
 };
 
-/* RESUME, and WRITE, whose tail is whole frames. */
+/* RESUME; WRITE, whose tail is whole frames; and DESERTED, which says that the client has gone
+ * while its session still waits for an answer. */
 struct wh_mail_session {
 	wh_id session;
 };
@@ -250,7 +252,7 @@ struct wh_mail_session {
 /* Before the phase OPEN, and after each change. The tail is the user's name. */
 struct wh_mail_rights {
 	wh_id session, host;
-	bool writes_all;    /* or else control is asked about each exchange, once */
+	bool writes_all;    /* or else control is asked about each exchange, or routing key, once */
 	bool impersonates;  /* any user_id will do */
 	bool checks_topics; /* the user has topic permissions in this virtual host */
 };
@@ -278,7 +280,8 @@ enum wh_channel_change {
 	WH_CHANNEL_TRANSACTS,
 	WH_CHANNEL_CANCELS, /* a consumer tag, the tail, that control no longer knows */
 	WH_CHANNEL_RECOVERS,
-	WH_CHANNEL_MAY_PUBLISH, /* answers a basic.publish, which is the tail */
+	WH_CHANNEL_MAY_PUBLISH, /* the tail is the basic.publish, and 1 if only its key is allowed
+				 */
 	WH_CHANNEL_FAILED,      /* only close and close-ok are listened to */
 	WH_CHANNEL_CLOSED,
 };

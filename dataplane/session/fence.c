@@ -71,3 +71,16 @@ bool wh_session_pass_fence(struct wh_session *session)
 	session->for_control = NULL;
 	return true;
 }
+
+void wh_session_report_desertion(struct wh_session *session)
+{
+	struct wh_post *post = session->core->post;
+	bool waits = session->phase == WH_PHASE_OPEN
+			     ? (session->parked & WH_PARKED_FOR_CONTROL) != 0
+			     : session->fences_awaited > 0;
+
+	if (!waits || session->is_deserted)
+		return;
+	session->is_deserted = true;
+	WH_SEND(post, post->control, WH_MAIL_DESERTED, (struct wh_mail_session){ session->id });
+}

@@ -18,6 +18,18 @@ static void send_heartbeat(struct wh_session *session)
 	wh_session_touch(session);
 }
 
+/* A parked session's window may be shut, so its silence proves nothing; unless it is parked because
+ * the client has stopped reading as well, or only awaits an answer with its window open. */
+static bool is_excused(const struct wh_session *session)
+{
+	if (session->parked == WH_PARKED_FOR_READER)
+		return session->stream->out.front != session->sent_at_tick;
+	if (session->parked == WH_PARKED_FOR_CONTROL &&
+	    session->stream->held_bytes <= WH_HELD_BYTES_ALWAYS)
+		return wh_session_awaits_resend(session);
+	return session->parked != 0 || wh_session_awaits_resend(session);
+}
+
 static void on_timer(struct wh_timer *timer, uint64_t now_us)
 {
 	struct wh_session *session = WH_CONTAINER_OF(timer, struct wh_session, timer);
@@ -35,13 +47,8 @@ static void on_timer(struct wh_timer *timer, uint64_t now_us)
 		return;
 	}
 
-	/* A parked session's window may be shut, so its silence proves nothing; unless it is parked
-	 * because the client has stopped reading as well. */
-	bool excused = session->parked == WH_PARKED_FOR_READER
-			       ? stream->out.front != session->sent_at_tick
-			       : session->parked != 0 || wh_session_awaits_resend(session);
-
-	session->silent_ticks = session->heard || excused ? 0 : session->silent_ticks + 1;
+	session->silent_ticks =
+		session->heard || is_excused(session) ? 0 : session->silent_ticks + 1;
 	session->sent_at_tick = stream->out.front;
 	session->heard = false;
 	if (session->silent_ticks >= SILENT_TICKS_MAX) {

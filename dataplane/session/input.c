@@ -7,9 +7,6 @@
 /* An inbox of this size is kept when it empties, since the next packet may well need it. */
 #define INBOX_BYTES_KEPT ((size_t)512)
 
-/* A client that is blocked at a small publish can still be seen to go away. */
-#define HELD_BYTES_ALWAYS (2 * WH_KIB)
-
 /* What was refused comes again at the client's next TCP timeout. Those double, to at most 120 s on
  * Linux, so the next but one is up to three times as far off as the refusal was long. */
 #define RESEND_WAIT_FACTOR 3
@@ -125,8 +122,8 @@ static void count_held(struct wh_session *session)
 {
 	session->stream->held_bytes =
 		session->parked ? session->inbox.end - session->inbox.start : 0;
-	set_refusing(session,
-		     session->stream->held_bytes > HELD_BYTES_ALWAYS && session->core->is_sparing);
+	set_refusing(session, session->stream->held_bytes > WH_HELD_BYTES_ALWAYS &&
+				      session->core->is_sparing);
 }
 
 void wh_session_parse_inbox(struct wh_session *session)

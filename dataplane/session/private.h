@@ -20,6 +20,9 @@
  */
 #define WH_INBOX_BYTES_SMALL (20 * WH_KIB)
 
+/* A parked session takes this much in any case, so that its client can be seen to go away. */
+#define WH_HELD_BYTES_ALWAYS (2 * WH_KIB)
+
 /* How often those that hold more are looked at. */
 #define WH_SWEEP_US (3 * WH_SECOND_US)
 
@@ -89,7 +92,8 @@ struct wh_session {
 	uint64_t tick_us, written_at_tick, sent_at_tick;
 	unsigned silent_ticks;
 	bool peer_ended, broken, blocked, tell_blocked;
-	bool lingers; /* the client has sent connection.close, and is left to hang up first */
+	bool is_deserted; /* and control has been told */
+	bool lingers;     /* the client has sent connection.close, and is left to hang up first */
 	wh_id id;
 };
 
@@ -193,6 +197,9 @@ void wh_session_end(struct wh_session *session, const char *reason);
 
 /* Starts the fence, or if it has passed sends `for_control`. Returns whether that was sent. */
 bool wh_session_pass_fence(struct wh_session *session);
+
+/* Tells control, once, if the client has gone while the session waits for a fence or an answer. */
+void wh_session_report_desertion(struct wh_session *session);
 
 /* heartbeat.c: one for each phase, in their order. */
 

@@ -188,6 +188,8 @@ static void finish_turn(struct wh_session *session)
 		destroy(session);
 		return;
 	}
+	if (session->peer_ended || session->broken)
+		wh_session_report_desertion(session);
 	stream->wants_sent =
 		!wh_list_empty(&session->owed) || (session->parked & WH_PARKED_FOR_READER) != 0;
 	if (wh_stream_unsent_bytes(stream) > 0)

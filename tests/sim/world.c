@@ -135,6 +135,8 @@ static void play_scenes(void)
 		{ "expiry", scene_expiry },
 		{ "expiry", scene_expiry },
 		{ "forwarding", scene_forwarding },
+		{ "desertion", scene_desertion },
+		{ "desertion", scene_desertion },
 		{ "poison", scene_poison },
 		{ "retries", scene_retries },
 		{ "delays", scene_delays },

@@ -30,7 +30,8 @@ static bool await_disk(struct wh_control *control)
 	if (!wh_job_disk_fails(control))
 		return false;
 	wh_job_fail(control, WH_UNAVAILABLE,
-		    "the change is in force, but may not survive a crash: the disk is failing");
+		    "the change is in force, but may not survive a crash: the disk is failing or "
+		    "does not answer");
 	return true;
 }
 

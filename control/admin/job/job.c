@@ -35,7 +35,14 @@ void wh_job_list(struct wh_control *control, struct wh_subject subject)
 
 bool wh_job_disk_fails(const struct wh_control *control)
 {
-	return control->store != NULL && wh_store_status(control->store).is_failing;
+	if (control->store == NULL)
+		return false;
+
+	struct wh_store_status status = wh_store_status(control->store);
+
+	/* Nobody waits behind the import at the start, so a disk that is only slow does not end it.
+	 */
+	return status.is_failing && !(status.is_hung && control->settings.holds_clients);
 }
 
 static void enter(struct wh_control *control, const struct wh_stage *stage)

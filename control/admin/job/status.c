@@ -16,6 +16,7 @@ static void write_store_status(struct wh_writer *writer, struct wh_store_status 
 	count(writer, "disk_free_limit", status.free_bytes_min);
 	wh_write_boolean(wh_entry(writer, "disk_free_alarm"), status.is_low);
 	wh_write_boolean(wh_entry(writer, "disk_failing"), status.is_failing);
+	wh_write_boolean(wh_entry(writer, "disk_hung"), status.is_hung);
 	count(writer, "disk_damage", status.damages);
 	count(writer, "disk_syncs", status.syncs);
 }

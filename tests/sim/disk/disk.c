@@ -38,6 +38,7 @@ static struct job jobs[JOBS_MAX];
 static size_t job_count;
 static disk_watch_fn *watcher;
 static uint64_t failed_read_us;
+static bool is_hung;
 static enum chore last_naming = CHORE_CREATING; /* what a sync of the directory is taken to serve */
 
 static bool has_rewritten_record(const struct wh_disk_piece *piece)
@@ -156,9 +157,15 @@ static struct job *earliest_job(void)
 	return earliest;
 }
 
+void disk_hang(bool hangs)
+{
+	TRACE("disk: it %s", hangs ? "hangs" : "answers again");
+	is_hung = hangs;
+}
+
 uint64_t disk_due_us(void)
 {
-	return job_count > 0 ? earliest_job()->due_us : WH_NEVER;
+	return job_count > 0 && !is_hung ? earliest_job()->due_us : WH_NEVER;
 }
 
 static bool poll_disk(struct wh_disk *disk)

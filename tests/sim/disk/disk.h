@@ -25,6 +25,9 @@ void disk_watch(disk_watch_fn *watch);
  * count: it is for the broker to poll again. */
 uint64_t disk_due_us(void);
 
+/* While it hangs, no request that is in flight gets any further. */
+void disk_hang(bool hangs);
+
 /* When a read was last reported to have failed, or 0. */
 uint64_t disk_failed_read_us(void);
 

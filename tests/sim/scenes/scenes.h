@@ -37,6 +37,7 @@ void scene_churn(void);
 void scene_consumer_priorities(void);
 void scene_dead_letters(void);
 void scene_delays(void);
+void scene_desertion(void);
 void scene_expiry(void);
 void scene_forwarding(void);
 void scene_poison(void);
