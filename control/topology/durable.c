@@ -1,14 +1,14 @@
 #include "control/topology/durable.h"
 
+#include "control/store/catalog.h"
 #include "control/store/store.h"
 #include "dataplane/amqp/frame.h"
 
 static void warn_once(struct wh_control *control)
 {
 	if (!control->warned_of_durability)
-		wh_control_log(control,
-			       "something durable was declared, but nothing is stored on "
-			       "disk without --data-dir: none of it will survive a restart");
+		wh_control_log(control, "something durable was declared, but nothing is stored on "
+					"disk with --in-memory: none of it will survive a restart");
 	control->warned_of_durability = true;
 }
 
@@ -36,7 +36,8 @@ uint64_t wh_durable_define(struct wh_control *control, const struct wh_method *m
 
 bool wh_durable_is_pending(const struct wh_control *control, uint64_t key)
 {
-	return key != 0 && !wh_store_has_synced_definition(control->store, key);
+	return key != 0 &&
+	       wh_idmap_get(&wh_store_catalog(control->store)->definitions_by_key, key) == NULL;
 }
 
 void wh_durable_forget(struct wh_control *control, uint64_t key)

@@ -40,12 +40,12 @@ static struct wh_stored_lane *stored_lane(struct wh_shard *shard, struct wh_shar
 	return &queue->stored->lanes[priority];
 }
 
-/* For a durable queue. */
+/* For a durable queue. As in RabbitMQ, a quorum queue and a delayed-message exchange keep all. */
 static bool is_persistent(const struct wh_shard_queue *queue, const struct wh_message *message)
 {
 	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
 
-	if (queue->is_quorum)
+	if (queue->is_quorum || wh_queue_holds_delayed(queue))
 		return true;
 	return wh_has_property(&properties, WH_PROPERTY_DELIVERY_MODE) &&
 	       wh_property(&properties, WH_PROPERTY_DELIVERY_MODE).data[0] == PERSISTENT;

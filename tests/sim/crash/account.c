@@ -21,9 +21,10 @@ struct copy *account_publish(struct account *account, const struct letter *lette
 		.delivery_limit = account->delivery_limit,
 		.sent_us = unix_us(),
 		.published_at = calls,
-		.lasting = (letter->persistent || account->is_quorum) && account->durable &&
-			   !account->exclusive,
-		.owes_letter = account->has_graves,
+		.lasting = (letter->persistent || account->is_quorum || account->is_holder) &&
+			   account->durable && !account->exclusive,
+		/* A holder keeps a transient message, but the graves do not. */
+		.owes_letter = account->has_graves && letter->persistent,
 		.has_graves = account->has_graves,
 		.at_least_once = account->at_least_once,
 	};

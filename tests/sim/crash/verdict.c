@@ -245,7 +245,8 @@ struct copy *account_mourned(struct account *account, unsigned grave, const stru
 		  "died without cause");
 	if (copy->life < history->life) {
 		cover(account->is_holder ? EVENT_DELAYED_SURVIVOR : EVENT_DEAD_SURVIVOR);
-		EXPECT_OF(account, copy, receipt->persistent, "is a transient dead letter of old");
+		EXPECT_OF(account, copy, receipt->persistent || account->is_holder,
+			  "is a transient dead letter of old");
 	}
 	if (copy->at_least_once)
 		cover(EVENT_SPOOLED);

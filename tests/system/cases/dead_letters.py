@@ -114,7 +114,8 @@ def bcc_keys_route_again_after_a_restart_and_stay_hidden(t, how):
     channel.bind("narrow", "later", "secret")
     headers = {"BCC": ["secret"], "own": 1}
     site.store("work", ["rejected", "large " + "x" * 20_000], headers=headers)
-    site.store("nobody", ["delayed"], exchange="later", headers={**headers, "x-delay": 1})
+    site.store("nobody", ["delayed"], exchange="later", headers={**headers, "x-delay": 1},
+               delivery_mode=1)
 
     channel = site.restart(how)
     equal([row["headers"] for row in site.broker.rows("peek", "work")], [{"own": 1}] * 2)
