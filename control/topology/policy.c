@@ -53,8 +53,10 @@ struct wh_policy *wh_policy_add(struct wh_control *control, struct wh_vhost *vho
 	policy->definition = wh_field_of(policy->kept.table, "definition", WH_VALUE_TABLE);
 	policy->priority = wh_value_is_integer(priority) ? wh_value_integer(priority) : 0;
 	policy->pattern = wh_pattern_compile(control->heap, wh_field(table, "pattern"), complaint);
-	if (wh_policy_read(policy->definition, &policy->effect, &error))
-		policy->targets = wh_policy_targets_of(table, policy_class);
+	/* One that format 1 stored may have any dead-letter-strategy, and its other keys still
+	 * hold. */
+	wh_policy_read(policy->definition, &policy->effect, &error);
+	policy->targets = wh_policy_targets_of(table, policy_class);
 	while (before != &vhost->policies[policy_class] && prevails(policy_at(before), policy))
 		before = before->next;
 	wh_list_append(before, &policy->vhost_link);

@@ -55,7 +55,7 @@ unsigned wh_policy_targets_of(struct wh_bytes table, enum wh_policy_class policy
 
 enum wh_policy_key wh_policy_key_of(struct wh_bytes key, enum wh_policy_class policy_class);
 
-/* Returns false, with the reason in `error`, if something in it is not valid. */
+/* Returns false, with the reason in `error`, if something in it is not valid. The rest is read. */
 bool wh_policy_read(struct wh_bytes definition, struct wh_policy_effect *effect,
 		    struct wh_error *error);
 

@@ -192,18 +192,20 @@ bool wh_policy_read(struct wh_bytes definition, struct wh_policy_effect *effect,
 {
 	struct wh_reader reader = wh_reader_of(definition);
 	struct wh_table_entry entry;
+	bool is_valid = true;
 
 	*effect = (struct wh_policy_effect){ .queue = { WH_NO_RULES,
 							.default_prefetch = WH_UNLIMITED } };
 	while (wh_table_next(&reader, &entry)) {
 		const struct term *term = term_of(entry.name);
 
-		if (term == NULL || !read_term(term, entry.value, effect)) {
+		if (term != NULL && read_term(term, entry.value, effect))
+			continue;
+		if (is_valid)
 			*error = complaint_about(term, entry.name);
-			return false;
-		}
+		is_valid = false;
 	}
-	return true;
+	return is_valid;
 }
 
 /* Where 0 stands for none. */

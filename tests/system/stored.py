@@ -2,6 +2,8 @@
 
 import json
 import struct
+import tarfile
+from pathlib import Path
 
 from checks import equal, holds
 from rig import LOCAL, PATIENCE_SECONDS, SETUPS, free_port
@@ -104,6 +106,21 @@ def set_format_version(directory, version):
     struct.pack_into("<I", data, 12, version)
     struct.pack_into("<I", data, 8, _crc32c(data[12:64]))
     path.write_bytes(data)
+
+
+def format_versions(directory):
+    """Of the first block of each file."""
+    heads = [path.read_bytes()[:16] for path in directory.iterdir()]
+    return {struct.unpack_from("<I", head, 12)[0] for head in heads if head[:8] == b"wirehare"}
+
+
+def unpack_fixture(t, version):
+    directory = t.scratch_path("data")
+    directory.mkdir()
+    with tarfile.open(Path(__file__).parents[1] / f"fixtures/format-{version}.tar.xz") as archive:
+        for member in archive:
+            (directory / member.name).write_bytes(archive.extractfile(member).read())
+    return directory
 
 
 def take_all(channel, queue):

@@ -1,16 +1,12 @@
 """The data directory in tests/fixtures, which every version must open, and all that it holds."""
 
 import json
-import tarfile
 import time
-from pathlib import Path
 
 from checks import equal, has, includes
 from harness import case, numbered, redelivered, texts
 from rig import LOCAL
-from stored import Site
-
-ARCHIVE = Path(__file__).resolve().parents[2] / "fixtures" / "format-1.tar.xz"
+from stored import Site, format_versions, unpack_fixture
 
 # The longest TTL that there is. Messages that have it run out on 22 December 2036.
 DECADE_MS = 315_360_000_000
@@ -51,15 +47,6 @@ PROPERTIES = {
     "timestamp": 1_700_000_000, "type": "t", "user_id": "guest", "app_id": "a",
 }
 LARGE = bytes(range(251)) * 3600
-
-
-def unpack(t):
-    directory = t.scratch_path("data")
-    directory.mkdir()
-    with tarfile.open(ARCHIVE) as archive:
-        for member in archive:
-            (directory / member.name).write_bytes(archive.extractfile(member).read())
-    return directory
 
 
 def listed(site, listing, *columns):
@@ -120,7 +107,7 @@ def check_store(t, directory, *words):
 
 @case(way=["at_once", "after_a_restart", "after_a_salvage"])
 def is_served_whole(t, way):
-    directory = unpack(t)
+    directory = unpack_fixture(t, 1)
     if way == "after_a_salvage":
         source, directory = directory, t.scratch_path("salvaged")
         check_store(t, source, "--salvage", directory)
@@ -133,5 +120,17 @@ def is_served_whole(t, way):
 
 @case
 def is_found_sound(t):
-    includes(check_store(t, unpack(t)), {"sound": True, "torn_tail": False, "exchanges": 4,
-                                         "bindings": 6, "messages": 82, "lost": 0})
+    includes(check_store(t, unpack_fixture(t, 1)),
+             {"sound": True, "torn_tail": False, "exchanges": 4, "bindings": 6, "messages": 82,
+              "lost": 0})
+
+
+@case
+def says_format_2_once_it_has_been_used(t):
+    """The first release refuses a store at any block that is newer, and would misread this one."""
+    directory = unpack_fixture(t, 1)
+    equal(format_versions(directory), {1})
+    site = Site(t, directory=directory)
+    site.channel()
+    site.end("sigkill")
+    equal(max(format_versions(directory)), 2)
