@@ -20,7 +20,7 @@ static void check_paths(const struct wh_ctl_options *options)
 		int least;
 		bool has_vhost;
 	} rules[] = {
-		{ "check_store", "one directory: the broker's --data-dir", 1 },
+		{ "check_store", "one directory: the broker's data directory", 1 },
 		{ "capture", "one file, or - for standard output", 1 },
 		{ "export_definitions", "one file, or - for standard output", 1, true },
 		{ "import_definitions", "one file, or none for standard input", 0, true },

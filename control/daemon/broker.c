@@ -53,6 +53,7 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 				.heartbeat_s = (uint16_t)broker->settings->heartbeat_s,
 				.default_prefetch = (uint16_t)broker->settings->default_prefetch,
 				.frame_max = (uint32_t)broker->settings->frame_max,
+				.cluster_name = wh_settings_cluster_name(broker->settings),
 				.defaults_to_quorum = broker->settings->defaults_to_quorum,
 				.holds_clients = broker->settings->definitions_path != NULL,
 				.epoch_us = wh_host_unix_us() - wh_host_now_us(),

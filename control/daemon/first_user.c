@@ -5,7 +5,8 @@
 
 #include "control/access/user.h"
 #include "control/daemon/log.h"
-#include "control/store/private.h"
+#include "control/store/catalog.h"
+#include "control/store/store.h"
 
 /* Returns false for a new store. Also finds the first user's name, unless that account has been
  * changed: any change, like any other account, has a record after that of the founding. */
@@ -33,9 +34,9 @@ static bool opens(const struct wh_control *control, const char *user, const char
 static bool refuse(const char *data_dir, struct wh_bytes user)
 {
 	wh_log("default_user and default_pass, or RABBITMQ_DEFAULT_USER and _PASS, apply only to a "
-	       "new "
-	       "data directory, and %s still lets %.*s in with an earlier password. Start once "
-	       "without them, and use wirehare-ctl's change_password, or add_user and delete_user; "
+	       "new data directory, and %s still lets %.*s in with an earlier password. Start "
+	       "once without them, and use wirehare-ctl's change_password, or add_user and "
+	       "delete_user; "
 	       "or choose a new directory with --data-dir",
 	       data_dir, (int)user.size, user.data);
 	return false;
@@ -47,7 +48,7 @@ bool wh_first_user_check(const struct wh_control *control, const char *data_dir,
 	const struct wh_access_settings *access = &control->settings.access;
 	struct wh_bytes unchanged;
 
-	if (!find_founding(&control->store->catalog, &unchanged))
+	if (!find_founding(wh_store_catalog(control->store), &unchanged))
 		return true;
 	if (access->vhost != NULL && wh_vhost_find(control, wh_text(access->vhost)) == NULL)
 		wh_log("default_vhost applies only to a new data directory, and %s has no virtual "

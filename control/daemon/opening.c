@@ -67,8 +67,9 @@ static void announce(const struct wh_settings *settings)
 		snprintf(places + used, sizeof(places) - used, "%s%s%s", at > 0 ? " and " : "",
 			 listeners[at].text, listeners[at].kind->suffix);
 	}
-	wh_log("wirehare %s is ready on %s; data cores: %u, memory: %zu MiB", WH_VERSION, places,
-	       wh_settings_data_cores(settings), settings->memory_bytes / WH_MIB);
+	wh_log("wirehare %s is ready on %s; data cores: %u, memory: %zu MiB, data: %s", WH_VERSION,
+	       places, wh_settings_data_cores(settings), settings->memory_bytes / WH_MIB,
+	       settings->data_dir != NULL ? settings->data_dir : "in memory only");
 	sd_notify(0, "READY=1");
 }
 

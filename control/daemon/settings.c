@@ -1,7 +1,9 @@
 #include "control/daemon/settings.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "control/ctl/socket_path.h"
 #include "control/daemon/config/draft.h"
@@ -225,4 +227,20 @@ void wh_settings_read(struct wh_settings *settings, int argc, char **argv)
 void wh_settings_read_for_doctor(struct wh_settings *settings, int argc, char **argv)
 {
 	read_settings(settings, argc, argv, false);
+}
+
+struct wh_name wh_node_name(void)
+{
+	char node[HOST_NAME_MAX + sizeof("wirehare@")] = "wirehare@";
+
+	gethostname(node + strlen(node), HOST_NAME_MAX);
+	return wh_name_of(wh_text(node));
+}
+
+struct wh_name wh_settings_cluster_name(const struct wh_settings *settings)
+{
+	const char *name = settings->cluster_name;
+
+	return name != NULL ? wh_name_of(wh_bytes_of(name, strnlen(name, WH_SHORTSTR_MAX)))
+			    : wh_node_name();
 }

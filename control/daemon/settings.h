@@ -67,3 +67,8 @@ static inline size_t wh_settings_heap_bytes(const struct wh_settings *settings)
 {
 	return 4 * settings->memory_bytes + 4 * WH_GIB;
 }
+
+/* "wirehare@HOST" */
+struct wh_name wh_node_name(void);
+
+struct wh_name wh_settings_cluster_name(const struct wh_settings *settings);

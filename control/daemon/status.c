@@ -61,15 +61,11 @@ static void add_open_files(json_t *fields)
 
 static void add_process(json_t *fields, const struct wh_settings *settings, uint64_t started_us)
 {
-	char node[HOST_NAME_MAX + sizeof("wirehare@")] = "wirehare@";
+	struct wh_name node = wh_node_name(), cluster = wh_settings_cluster_name(settings);
 	struct rlimit files;
 
-	gethostname(node + strlen(node), HOST_NAME_MAX);
-	json_object_set_new(fields, "node", wh_json_text(wh_text(node)));
-	json_object_set_new(
-		fields, "cluster_name",
-		wh_json_text(
-			wh_text(settings->cluster_name != NULL ? settings->cluster_name : node)));
+	json_object_set_new(fields, "node", wh_json_text(wh_name_bytes(&node)));
+	json_object_set_new(fields, "cluster_name", wh_json_text(wh_name_bytes(&cluster)));
 	add_number(fields, "os_pid", (uint64_t)getpid());
 	add_number(fields, "uptime_ms", (wh_host_now_us() - started_us) / WH_MILLISECOND_US);
 	add_number(fields, "processors", (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));

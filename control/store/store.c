@@ -143,9 +143,9 @@ bool wh_store_is_closed(const struct wh_store *store)
 	return store->state >= WH_STORE_SEALING;
 }
 
-bool wh_store_has_synced_definition(const struct wh_store *store, uint64_t key)
+const struct wh_catalog *wh_store_catalog(const struct wh_store *store)
 {
-	return wh_idmap_get(&store->catalog.definitions_by_key, key) != NULL;
+	return &store->catalog;
 }
 
 uint64_t wh_store_new_key(struct wh_store *store)

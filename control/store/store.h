@@ -6,6 +6,8 @@
 #include "control/core/ticket.h"
 #include "dataplane/log/format.h"
 
+struct wh_catalog;
+
 /* Owner: the caller. */
 struct wh_store_status {
 	uint64_t free_bytes, free_bytes_min, used_bytes;
@@ -25,6 +27,9 @@ size_t wh_store_memory_used(const struct wh_store *store);
 enum wh_disk_level wh_store_disk_level(const struct wh_store *store);
 struct wh_store_status wh_store_status(const struct wh_store *store);
 
+/* All that is synced. */
+const struct wh_catalog *wh_store_catalog(const struct wh_store *store);
+
 /* A key that no queue or definition has had. */
 uint64_t wh_store_new_key(struct wh_store *store);
 
@@ -39,7 +44,6 @@ bool wh_store_keeps_up(const struct wh_store *store);
 bool wh_store_is_closed(const struct wh_store *store);
 
 bool wh_store_is_synced(const struct wh_store *store, uint64_t serial);
-bool wh_store_has_synced_definition(const struct wh_store *store, uint64_t key);
 
 /* Calls `then` once all of those records are synced, which may be at once. */
 void wh_store_await(struct wh_store *store, struct wh_ticket *ticket, wh_ticket_fn *then);

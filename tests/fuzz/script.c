@@ -227,7 +227,12 @@ static json_t *parameters_of(enum wh_command command, const struct client *clien
 		return json_pack("{ss ss ss ss ss}", "vhost", "/", "user", "guest", "configure",
 				 ".", "write", word, "read", word_of(take(step)));
 	case WH_COMMAND_DELETE_PERMISSION:
+	case WH_COMMAND_DELETE_TOPIC_PERMISSIONS:
 		return json_pack("{ss ss}", "vhost", "/", "user", "guest");
+	case WH_COMMAND_PUT_TOPIC_PERMISSION:
+		return json_pack("{ss ss ss ss ss}", "vhost", "/", "user", "guest", "exchange",
+				 "amq.topic", "write", word, "read", word_of(take(step)));
+	case WH_COMMAND_PUT_OPERATOR_POLICY:
 	case WH_COMMAND_PUT_POLICY:
 		return json_pack("{ss ss ss so}", "vhost", "/", "name", word, "pattern", word,
 				 "definition", policy_of(step));

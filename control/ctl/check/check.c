@@ -78,7 +78,7 @@ static int survey(struct check *check)
 	check->source.context = &check->survey.damages;
 	switch (wh_survey_run(&check->survey)) {
 	case WH_NO_STORE:
-		warnx("there is no store in %s. Give the broker's --data-dir", disk->path);
+		warnx("there is no store in %s. Give the broker's data directory", disk->path);
 		return EX_NOINPUT;
 	case WH_NEWER_FORMAT:
 		warnx("the store in %s has format version %u, and this program knows only up to "

@@ -151,3 +151,11 @@ def ordinary_user_needs_no_admin_socket_option(t, where):
     equal(broker.rows("list_queues", "name"), [{"name": "mine"}])
     equal(stat.S_IMODE(directory.stat().st_mode), 0o700)
     holds((directory / "admin.sock").is_socket(), "admin.sock", list(directory.iterdir()))
+
+
+@case
+def server_properties_name_both_versions_and_the_cluster(t):
+    broker = t.serve("sockets", "--cluster-name", "x" * 300)
+    properties = t.dial(broker).greet().server_properties
+    equal([properties[key] for key in ("product", "version", "product_version", "cluster_name")],
+          ["wirehare", "4.2.5", broker.status()["version"], "x" * 255])

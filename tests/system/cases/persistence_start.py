@@ -75,6 +75,7 @@ def by_default_what_is_confirmed_is_kept(t, variable):
         return process, t.channel(Broker(process, ("127.0.0.1", port), LOCAL, []))
 
     process, channel = start()
+    process.await_text(f"data: {directory}\n")
     equal({stat.S_IMODE(path.stat().st_mode) for path in home.rglob("*") if path.is_dir()}, {0o700})
     second = LOCAL.attempt(program, *options, env=env, cwd=home)
     holds(second.returncode == 1 and all(word in second.stderr for word in WAYS_OUT)
@@ -199,5 +200,6 @@ def in_memory_it_warns_once_and_touches_no_disk(t):
              and os.readlink(link).startswith("/")]
     equal(files, [])
     channel.connection.close()
+    process.await_text("data: in memory only\n")
     process.stop()
     equal((process.log().count("survive a restart"), list(home.iterdir())), (1, []))
