@@ -6,6 +6,8 @@
 #define WH_MAX_CONNECTIONS "max-connections"
 #define WH_MAX_CHANNELS "max-channels"
 #define WH_MAX_QUEUES "max-queues"
+#define WH_MAX_BYTES "max-bytes"
+#define WH_MAX_PUBLISH_RATE "max-publish-rate"
 
 /* The limits that each can have, up to a NULL. */
 #define WH_USER_LIMITS ((const char *const[]){ WH_MAX_CONNECTIONS, WH_MAX_CHANNELS, NULL })

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/core/control.h"
+#include "control/core/tenant.h"
 
 #define WH_VHOSTS_MAX 100000
 
@@ -19,6 +20,7 @@ struct wh_vhost {
 	/* name, description, tags, default_queue_type, protected_from_deletion, and its limits */
 	struct wh_kept kept;
 	size_t connection_count, queue_count; /* those that count against the limits */
+	struct wh_tenant tenant;
 	struct wh_namemap queues_by_name, exchanges_by_name;
 	struct wh_list policies[WH_POLICY_CLASSES]; /* the one that prevails first */
 	size_t policy_count;                        /* of both classes */

@@ -25,6 +25,25 @@ size_t wh_budget_used(const struct wh_control *control)
 	return used;
 }
 
+bool wh_budget_has_room(const struct wh_control *control, size_t bytes)
+{
+	return wh_budget_used(control) + bytes <= control->settings.memory_bytes;
+}
+
+bool wh_budget_reserve(struct wh_control *control, size_t bytes)
+{
+	if (!wh_budget_has_room(control, bytes))
+		return false;
+	control->budget.reserved_bytes += bytes;
+	return true;
+}
+
+void wh_budget_release(struct wh_control *control, size_t bytes)
+{
+	control->budget.reserved_bytes -= bytes;
+	control->budget.has_news = true;
+}
+
 void wh_budget_on_used(struct wh_control *control, const struct wh_mail_memory_used *mail,
 		       unsigned core)
 {

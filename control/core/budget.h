@@ -33,6 +33,13 @@ void wh_budget_init(struct wh_budget *budget);
 
 size_t wh_budget_used(const struct wh_control *control);
 
+/* Whether the broker's own work, such as reading or rewriting the log, may take so much now. */
+bool wh_budget_has_room(const struct wh_control *control, size_t bytes);
+
+/* The same for memory that is in no core's heap, which then counts until it is released. */
+bool wh_budget_reserve(struct wh_control *control, size_t bytes);
+void wh_budget_release(struct wh_control *control, size_t bytes);
+
 /* Grants what now fits, and tells the data cores of any change. */
 void wh_budget_watch(struct wh_control *control);
 

@@ -496,6 +496,20 @@ enum wh_disk_level {
 	WH_DISK_EXHAUSTED, /* dead letters wait too: what is left is for acks */
 };
 
+/* Why a virtual host's publishers are blocked. */
+enum wh_blockage {
+	WH_NOT_BLOCKED,
+	WH_BLOCKED_FOR_MEMORY,
+	WH_BLOCKED_FOR_DISK,
+	WH_BLOCKED_FOR_BYTES,
+	WH_BLOCKED_FOR_RATE,
+};
+
+/* As connection.blocked gives them. */
+static const char *const wh_blockage_names[] = { "", "low on memory", "low on disk",
+						 "virtual host is over max-bytes",
+						 "virtual host is over max-publish-rate" };
+
 struct wh_mail_memory_level {
 	enum wh_memory_level level;
 	enum wh_disk_level disk_level;
