@@ -107,6 +107,11 @@ bool wh_control_has_room(const struct wh_control *control)
 	return control->heap->used_bytes < control->settings.memory_bytes / 2;
 }
 
+bool wh_control_has_room_to_drain(const struct wh_control *control)
+{
+	return control->heap->used_bytes < control->settings.memory_bytes / 16 * 9;
+}
+
 static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)
 {
 	struct wh_control *control = context;

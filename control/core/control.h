@@ -72,6 +72,7 @@ struct wh_control {
 	uint64_t kept_serial; /* of the store's latest record about one of those five */
 	struct wh_kept loaded_definitions; /* digest */
 	uint64_t queues_declared;
+	size_t lanes;               /* of all queues */
 	struct wh_list dismantling; /* connections whose teardown has steps left */
 	struct wh_admin_job *job;   /* the operator's command in progress */
 	struct wh_store *store;     /* NULL without one */
@@ -115,3 +116,7 @@ void wh_control_unroute(struct wh_control *control, wh_id id);
 /* Whether another channel, queue or the like may be made. Messages do not count here, so that a
  * broker that is full of them can still be drained. */
 bool wh_control_has_room(const struct wh_control *control);
+
+/* The same for a connection, a channel or a consumer, which may go a little further, so that a
+ * broker that is full of topology can still be drained and cleaned up. */
+bool wh_control_has_room_to_drain(const struct wh_control *control);

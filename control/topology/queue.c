@@ -159,6 +159,9 @@ static struct wh_queue_rules settle_terms(struct wh_queue *queue)
 	queue->default_prefetch = arguments.default_prefetch != WH_UNLIMITED
 					  ? (uint16_t)arguments.default_prefetch
 					  : queue->control->settings.default_prefetch;
+	queue->control->lanes -= queue->lanes;
+	queue->lanes = wh_rules_lanes(&arguments.rules);
+	queue->control->lanes += queue->lanes;
 	queue->consumer_timeout_ms = arguments.consumer_timeout_ms;
 	if (queue->expires_ms != arguments.expires_ms) {
 		queue->expires_ms = arguments.expires_ms;
@@ -277,6 +280,7 @@ static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
 				      WH_CONTAINER_OF(link, struct wh_subscription, queue_link));
 	wh_roster_remove(&control->queues, &queue->roster_link);
 	control->cores[wh_id_core(queue->terminus.id)].queues--;
+	control->lanes -= queue->lanes;
 	queue->terminus.vhost->queue_count -= !wh_queue_is_internal(&queue->options);
 	wh_idmap_remove(&control->queues_by_id, control->heap, queue->terminus.id);
 	wh_timer_stop(&queue->expiry);

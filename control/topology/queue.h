@@ -46,7 +46,8 @@ struct wh_queue {
 	struct wh_queue_options options;
 	uint64_t expires_ms, consumer_timeout_ms; /* by its arguments and its policy; 0 for none */
 	uint16_t default_prefetch;                /* for consumers that have none; 0 for none */
-	struct wh_idmap stored_attempts;          /* see attempts.h */
+	uint16_t lanes;
+	struct wh_idmap stored_attempts; /* see attempts.h */
 	struct wh_control *control;
 	struct wh_timer expiry;
 

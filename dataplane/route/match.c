@@ -34,6 +34,7 @@ static void match_headers(struct wh_routes *routes, const struct wh_branch *root
 		const struct wh_route_binding *binding =
 			WH_CONTAINER_OF(link, struct wh_route_binding, link);
 
+		routes->steps++;
 		if (headers_match(binding->arguments, headers))
 			wh_routes_hit(routes, binding->destination);
 	}
@@ -134,6 +135,7 @@ static void match_listed_keys(struct wh_routes *routes, const struct wh_route_ex
 	while (list.kind == WH_VALUE_ARRAY && reader.left.size > 0) {
 		struct wh_value key = wh_read_value(&reader);
 
+		routes->steps++;
 		if (key.kind == WH_VALUE_STRING && key.bytes.size <= WH_SHORTSTR_MAX)
 			match_key(routes, exchange, key.bytes);
 	}
@@ -194,6 +196,7 @@ void wh_routes_match(struct wh_routes *routes, struct wh_destination *exchange, 
 		if (next->rules.delays && delay(routes, next, properties))
 			continue;
 		visit(routes, next, key, properties);
+		routes->steps += 1 + routes->hits - hits;
 		if (routes->hits > hits || !next->rules.has_alternate)
 			continue;
 

@@ -36,6 +36,8 @@ struct wh_routes {
 	struct wh_vector found;
 	bool used_properties; /* so it does not hold for the next message with the same key */
 
+	uint64_t steps; /* only grows, by about one for each binding, branch or header looked at */
+
 	uint64_t match, step; /* stamps, which spare clearing marks */
 	size_t hits;          /* bindings that have matched */
 	struct wh_vector to_visit, states[2];

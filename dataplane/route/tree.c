@@ -136,6 +136,7 @@ void wh_match_topic(struct wh_routes *routes, struct wh_branch *root, struct wh_
 		next = before;
 		now->count = 0;
 		routes->step++;
+		routes->steps += before->count;
 		for (size_t at = 0; at < before->count; at++) {
 			struct wh_branch *branch = before->items[at];
 
