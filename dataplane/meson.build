@@ -15,7 +15,7 @@ dataplane = declare_dependency(
   dependencies: log_format,
   link_with: static_library('dataplane',
     'core/core.c', 'core/describe.c', 'core/link.c',
-    'mail/blob.c', 'mail/post.c', 'mail/publish.c',
+    'mail/blob.c', 'mail/message.c', 'mail/post.c', 'mail/publish.c',
     'route/match.c', 'route/routes.c', 'route/tree.c',
     'session/ack.c', 'session/admit.c', 'session/channel.c', 'session/confirm.c',
     'session/consumer.c', 'session/deliver.c', 'session/fence.c', 'session/frames.c',
@@ -25,6 +25,6 @@ dataplane = declare_dependency(
     'shard/agenda.c', 'shard/backlog.c', 'shard/births.c', 'shard/channel.c', 'shard/consumer.c',
     'shard/dead_letter.c', 'shard/deferred.c', 'shard/delay.c',
     'shard/forward.c', 'shard/spool.c', 'shard/suspect.c', 'shard/x_death.c', 'shard/dispatch.c', 'shard/draft.c', 'shard/get.c',
-    'shard/inspect.c', 'shard/journal.c', 'shard/limits.c', 'shard/paging.c', 'shard/purge.c',
+    'shard/inspect.c', 'shard/journal.c', 'shard/limits.c', 'shard/loaded.c', 'shard/paging.c', 'shard/purge.c',
     'shard/retry.c', 'shard/shard.c', 'shard/shed.c', 'shard/stored.c', 'shard/sweep.c',
     dependencies: amqp))

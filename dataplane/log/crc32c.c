@@ -1,6 +1,6 @@
 #include "dataplane/log/crc32c.h"
 
-uint32_t wh_crc32c_portable(struct wh_bytes bytes)
+uint32_t wh_crc32c_portable(uint32_t crc, struct wh_bytes bytes)
 {
 	/* The remainder of each nibble by the reflected polynomial, 0x82f63b78. */
 	static const uint32_t remainders[16] = {
@@ -8,8 +8,8 @@ uint32_t wh_crc32c_portable(struct wh_bytes bytes)
 		0x61c69362, 0x7198540d, 0x82f63b78, 0x92a8fc17, 0xa24bb5a6, 0xb21572c9,
 		0xc38d26c4, 0xd3d3e1ab, 0xe330a81a, 0xf36e6f75,
 	};
-	uint32_t crc = UINT32_MAX;
 
+	crc = ~crc;
 	for (size_t at = 0; at < bytes.size; at++) {
 		crc ^= bytes.data[at];
 		crc = crc >> 4 ^ remainders[crc & 15];
@@ -54,9 +54,9 @@ ACCELERATED static inline uint64_t add_three(uint64_t crc, const uint8_t *data,
 						multiply(second, stride->past_one));
 }
 
-ACCELERATED static uint32_t accelerated(struct wh_bytes left)
+ACCELERATED static uint32_t accelerated(uint32_t before, struct wh_bytes left)
 {
-	uint64_t crc = UINT32_MAX;
+	uint64_t crc = ~before;
 
 	for (size_t at = 0; at < WH_COUNT_OF(strides); at++)
 		for (size_t step = 3 * strides[at].bytes; left.size >= step;
@@ -79,11 +79,11 @@ ACCELERATED static uint32_t accelerated(struct wh_bytes left)
 
 #endif
 
-uint32_t wh_crc32c(struct wh_bytes bytes)
+uint32_t wh_crc32c_extend(uint32_t crc, struct wh_bytes bytes)
 {
 #ifdef __x86_64__
 	if (__builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul"))
-		return accelerated(bytes);
+		return accelerated(crc, bytes);
 #endif
-	return wh_crc32c_portable(bytes);
+	return wh_crc32c_portable(crc, bytes);
 }

@@ -8,6 +8,7 @@
  * followed by its number if it is in the log, and then by its deadline if it can expire. */
 #pragma once
 
+#include "dataplane/amqp/properties.h"
 #include "dataplane/mail/blob.h"
 
 #define WH_ROUTE_BYTES_MAX 512
@@ -123,3 +124,23 @@ static inline void wh_message_drop(struct wh_post *post, const struct wh_message
 	if (message->in_blob)
 		wh_blob_drop(post, wh_message_blob(message));
 }
+
+/* Makes a message on the heap for so many queues, and stores where its body is to be written.
+ * NULL if there is no room. */
+struct wh_message *wh_message_create(struct wh_post *post, struct wh_bytes route,
+				     struct wh_bytes properties, size_t body_bytes, size_t queues,
+				     uint8_t **body);
+
+/* The same for a copy of a message with another route and other properties. */
+struct wh_message *wh_message_derive(struct wh_post *post, const struct wh_message *message,
+				     struct wh_bytes route, struct wh_bytes properties,
+				     size_t queues);
+
+/* The memory that such a copy takes besides its header, route and properties. */
+size_t wh_derived_bytes(const struct wh_message *message);
+
+/* A copy in which one header or annotation is set to a number. */
+struct wh_message *wh_message_with_entry(struct wh_post *post, const struct wh_message *message,
+					 enum wh_property table, const char *name, int64_t value);
+
+void wh_message_destroy(struct wh_post *post, struct wh_message *message);

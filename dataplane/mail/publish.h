@@ -26,18 +26,6 @@ WH_HOT_INLINE uint8_t *wh_publish_room(struct wh_post *post, wh_id queue, struct
 	return (uint8_t *)(mail + 1);
 }
 
-/* Makes a message on the heap for so many queues, and stores where its body is to be written.
- * NULL if there is no room. */
-struct wh_message *wh_message_create(struct wh_post *post, struct wh_bytes route,
-				     struct wh_bytes properties, size_t body_bytes, size_t queues,
-				     uint8_t **body);
-
-/* The same for a copy of a message in which one header or annotation is set to a number. */
-struct wh_message *wh_message_with_entry(struct wh_post *post, const struct wh_message *message,
-					 enum wh_property table, const char *name, int64_t value);
-
-void wh_message_destroy(struct wh_post *post, struct wh_message *message);
-
 /* Sends a copy of a message that this core created. */
 void wh_publish_copy(struct wh_post *post, wh_id queue, struct wh_publisher from,
 		     const struct wh_message *message);

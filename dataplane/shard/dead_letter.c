@@ -54,18 +54,6 @@ static struct wh_bytes key_of(const struct wh_message *message)
 	return wh_read_shortstr(&route);
 }
 
-static struct wh_message *copy_of(struct wh_shard *shard, const struct wh_message *message,
-				  struct wh_bytes route, struct wh_bytes properties, size_t queues)
-{
-	uint8_t *body;
-	struct wh_message *copy = wh_message_create(shard->post, route, properties,
-						    message->body_bytes, queues, &body);
-
-	if (copy != NULL)
-		wh_copy(body, wh_message_body(message));
-	return copy;
-}
-
 /* The dead letter with these properties, whose targets are then in `found`. */
 static struct wh_message *address(struct wh_shard *shard, const struct wh_queue_rules *rules,
 				  const struct wh_message *message, struct wh_bytes properties)
@@ -79,7 +67,8 @@ static struct wh_message *address(struct wh_shard *shard, const struct wh_queue_
 	leave_out_cycles(&shard->routes->found, properties);
 	wh_write_shortstr(&route, wh_name_bytes(&rules->dead_letter_exchange));
 	wh_write_shortstr(&route, key);
-	return copy_of(shard, message, wh_written(&route), properties, shard->routes->found.count);
+	return wh_message_derive(shard->post, message, wh_written(&route), properties,
+				 shard->routes->found.count);
 }
 
 /* As with RabbitMQ's plug-in, a negative x-delay tells that it has waited, and for how long. */
@@ -138,7 +127,8 @@ static bool make_letter(struct wh_shard *shard, struct wh_shard_queue *queue,
 	struct wh_bytes properties =
 		wh_properties_after_death(shard, queue->rules, message, reason);
 	struct wh_message *letter =
-		spools ? copy_of(shard, message, wh_message_route(message), properties, 1)
+		spools ? wh_message_derive(shard->post, message, wh_message_route(message),
+					   properties, 1)
 		       : address(shard, queue->rules, message, properties);
 
 	wh_heap_free(shard->heap, (void *)properties.data);

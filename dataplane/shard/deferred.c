@@ -165,7 +165,7 @@ void wh_deferred_take_load(struct wh_shard *shard, struct wh_shard_queue *queue,
 		if (message.number < run->first_number)
 			continue;
 		if (message.number > run->first_number ||
-		    !wh_lane_bury_logged(shard, queue, priority, &message, run->reason))
+		    !wh_lane_bury_logged(shard, queue, load, &message, run->reason))
 			break;
 		run->all.body_bytes -= tally.body_bytes;
 		if (message.persistent)

@@ -11,6 +11,8 @@ struct wh_splice {
 
 static void count_bytes(struct wh_journal *journal, struct wh_draft *draft, size_t bytes)
 {
+	journal->drafted_bytes += wh_align_up(draft->record_bytes + bytes, WH_RECORD_ALIGNMENT) -
+				  wh_align_up(draft->record_bytes, WH_RECORD_ALIGNMENT);
 	draft->record_bytes += bytes;
 	if (draft->is_pending)
 		journal->pending_bytes += bytes;

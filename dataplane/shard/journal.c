@@ -102,6 +102,19 @@ bool wh_journal_is_swamped(const struct wh_journal *journal)
 	       2 * pending_bytes_max(journal);
 }
 
+size_t wh_journal_unwritten_bytes(const struct wh_journal *journal)
+{
+	if (journal->drafted_bytes == 0)
+		return journal->writing_bytes;
+
+	/* Each block has a head, and is padded to a page. Only a hurried one is not full. */
+	size_t blocks = journal->drafted_bytes / journal->block_bytes + 1 +
+			wh_journal_has_late_drops(journal) + (journal->hurried_bytes > 0);
+
+	return journal->writing_bytes + journal->drafted_bytes +
+	       blocks * (sizeof(struct wh_block_head) + WH_DISK_ALIGNMENT);
+}
+
 void wh_journal_note_publisher(struct wh_journal *journal, wh_id channel, bool persistent)
 {
 	struct wh_heap *heap = journal->post->heap;
@@ -157,7 +170,7 @@ void wh_journal_on_synced(struct wh_journal *journal)
 {
 	struct block_entry *done = WH_LIST_POP(&journal->writing, struct block_entry, entry.link);
 
-	journal->writing_bytes -= done->block->head->bytes;
+	journal->writing_bytes -= wh_block_footprint(done->block->head->bytes);
 	wh_heap_free(journal->post->heap, done->block);
 	wh_heap_free(journal->post->heap, done);
 	settle(journal);
@@ -181,6 +194,7 @@ static void advance(struct wh_journal *journal, struct wh_block *block)
 		if (block == NULL || wh_block_room(block) < bytes)
 			return;
 		journal->pending_bytes -= bytes;
+		journal->drafted_bytes -= wh_align_up(bytes, WH_RECORD_ALIGNMENT);
 		journal->hurried_bytes -= WH_MIN(bytes, journal->hurried_bytes);
 		wh_list_pop(&journal->pending);
 		wh_draft_finish(wh_draft_of(entry), journal->post, block);
@@ -209,7 +223,7 @@ static void make_block(struct wh_journal *journal)
 	*made = (struct block_entry){ .entry.kind = WH_ENTRY_BLOCK, .block = block };
 	wh_list_append(&journal->writing, &made->entry.link);
 	advance(journal, block);
-	journal->writing_bytes += block->head->bytes;
+	journal->writing_bytes += wh_block_footprint(block->head->bytes);
 	WH_SEND(post, post->control, WH_MAIL_BLOCK, (struct wh_mail_block){ block });
 }
 

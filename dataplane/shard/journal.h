@@ -26,6 +26,7 @@ struct wh_journal {
 
 	struct wh_list pending, writing; /* before and after the making of blocks */
 	size_t pending_bytes, writing_bytes;
+	size_t drafted_bytes; /* of all drafts, late ones too, as records with their padding */
 	size_t pending_mails;
 	size_t hurried_bytes; /* of the pending, which go out without waiting for more */
 	bool overdue;
@@ -49,6 +50,9 @@ void wh_journal_finish_turn(struct wh_journal *journal, uint64_t now_us);
 
 /* Whether so much is waiting for the disk that the shard should make no more of its own accord. */
 bool wh_journal_is_swamped(const struct wh_journal *journal);
+
+/* All that it will still write and that is not yet synced, with the blocks' heads and padding. */
+size_t wh_journal_unwritten_bytes(const struct wh_journal *journal);
 
 static inline bool wh_journal_has_late_drops(const struct wh_journal *journal)
 {

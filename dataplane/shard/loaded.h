@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dataplane/log/load.h"
+#include "dataplane/shard/backlog.h"
 
 /* Owner: the shard's core, while it has the load. The caller sets the first two, and zeroes the
  * rest. */
@@ -12,25 +13,7 @@ struct wh_load_cursor {
 	struct wh_message_cursor messages;
 };
 
-static inline bool wh_load_next_record(struct wh_load_cursor *cursor)
-{
-	struct wh_load *load = cursor->load;
-	const struct wh_loaded_record *next = &load->records[cursor->records_begun];
-
-	if (cursor->messages.count_left > 0) {
-		load->damaged = next - 1;
-		return false;
-	}
-	if (cursor->records_begun == load->count || next->first >= cursor->end)
-		return false;
-	if (!wh_record_holds(next->record, next->bytes, load->request.lane_key, next->first)) {
-		load->damaged = next;
-		return false;
-	}
-	cursor->messages = wh_message_cursor_of((const void *)next->record);
-	cursor->records_begun++;
-	return true;
-}
+bool wh_load_next_record(struct wh_load_cursor *cursor);
 
 /* Returns false at the end, or at a record that it then names in the load's `damaged`. */
 static inline bool wh_load_next(struct wh_load_cursor *cursor, struct wh_stored_message *message)
@@ -46,3 +29,12 @@ static inline bool wh_load_next(struct wh_load_cursor *cursor, struct wh_stored_
 	} while (wh_load_next_record(cursor));
 	return false;
 }
+
+/* Adds one of the load's messages to a backlog, and returns it. */
+struct wh_message *wh_load_place(struct wh_load *load, struct wh_post *post,
+				 const struct wh_stored_message *message,
+				 struct wh_backlog *backlog, struct wh_trailer trailer);
+
+/* Makes one on the heap, for wh_message_destroy to free. NULL if there is no room. */
+struct wh_message *wh_load_message(struct wh_load *load, struct wh_post *post,
+				   const struct wh_stored_message *message);

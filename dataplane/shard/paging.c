@@ -159,24 +159,16 @@ uint64_t wh_stored_deadline(const struct wh_shard *shard, const struct wh_stored
 }
 
 static void take_message(struct wh_shard *shard, struct wh_backlog *lane,
-			 struct wh_stored_lane *stored, const struct wh_stored_message *message)
+			 struct wh_stored_lane *stored, struct wh_load *load,
+			 const struct wh_stored_message *message)
 {
-	size_t content_bytes = message->properties.size + message->body.size;
 	struct wh_tally tally = { 1, message->body.size };
-	struct wh_message header =
-		wh_message_header(message->route.size, message->properties.size, message->body.size,
-				  !wh_content_is_small(content_bytes, 1));
-	struct wh_message *copy = wh_backlog_place(
-		lane, shard->heap, header,
+	struct wh_message *copy = wh_load_place(
+		load, shard->post, message, lane,
 		(struct wh_trailer){ wh_stored_deadline(shard, message), message->number,
 				     wh_births_find(&stored->births, message->number),
 				     message->persistent });
 
-	if (header.in_blob)
-		wh_message_set_blob(copy, wh_blob_create(shard->post, content_bytes));
-	wh_copy((uint8_t *)wh_message_route(copy).data, message->route);
-	wh_copy(wh_copy((uint8_t *)wh_message_properties(copy).data, message->properties),
-		message->body);
 	copy->redelivered = message->number < stored->delivered_end;
 	wh_tally_subtract(&stored->away, tally);
 	if (message->persistent)
@@ -233,7 +225,7 @@ static bool take_messages(struct wh_shard *shard, struct wh_shard_queue *queue,
 				stored->away_deadline_us = wh_stored_deadline(shard, &message);
 				return false;
 			}
-			take_message(shard, lane, stored, &message);
+			take_message(shard, lane, stored, load, &message);
 		}
 		stored->away_from = message.number + 1;
 		stored->away_deadline_us = 0;

@@ -1,8 +1,8 @@
 /* The way into the log: which messages go there, and the news of what became of them. */
 #include "dataplane/shard/stored.h"
 
-#include "dataplane/mail/publish.h"
 #include "dataplane/shard/dead_letter.h"
+#include "dataplane/shard/loaded.h"
 
 #define PERSISTENT 2 /* as a delivery mode */
 
@@ -192,21 +192,17 @@ static void log_drop(struct wh_shard *shard, struct wh_stored_lane *stored, uint
 				tally);
 }
 
-bool wh_lane_bury_logged(struct wh_shard *shard, struct wh_shard_queue *queue, uint8_t priority,
+bool wh_lane_bury_logged(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load,
 			 const struct wh_stored_message *logged, enum wh_death reason)
 {
-	uint8_t *body;
+	uint8_t priority = (uint8_t)load->request.lane_key;
 	uint64_t shards;
-	struct wh_message *message =
-		wh_queue_may_expire(shard, queue, true)
-			? wh_message_create(shard->post, logged->route, logged->properties,
-					    logged->body.size, 1, &body)
-			: NULL;
+	struct wh_message *message = wh_queue_may_expire(shard, queue, true)
+					     ? wh_load_message(load, shard->post, logged)
+					     : NULL;
 
 	if (message == NULL)
 		return false;
-	wh_copy(body, logged->body);
-	message->persistent = logged->persistent;
 
 	bool is_buried = wh_dead_letter(shard, queue, message, reason, &shards);
 

@@ -79,7 +79,7 @@ void wh_lane_rejoin(struct wh_shard_queue *queue, uint8_t priority);
 
 /* Dead-letters a message that has been read and is in no backlog, and logs that it is gone. Returns
  * false if it has to wait. */
-bool wh_lane_bury_logged(struct wh_shard *shard, struct wh_shard_queue *queue, uint8_t priority,
+bool wh_lane_bury_logged(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load,
 			 const struct wh_stored_message *logged, enum wh_death reason);
 
 void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue);

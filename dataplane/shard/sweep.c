@@ -37,12 +37,13 @@ void wh_sweep_advance(struct wh_shard *shard, struct wh_stored_lane *stored)
 
 /* Returns false if it has to wait. */
 static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue,
-		   struct wh_stored_lane *stored, const struct wh_stored_message *logged)
+		   struct wh_stored_lane *stored, struct wh_load *load,
+		   const struct wh_stored_message *logged)
 {
 	struct wh_tally tally = { 1, logged->body.size };
 
 	if (queue->deferred != NULL ||
-	    !wh_lane_bury_logged(shard, queue, stored->tail.priority, logged, WH_DEATH_EXPIRED))
+	    !wh_lane_bury_logged(shard, queue, load, logged, WH_DEATH_EXPIRED))
 		return false;
 	wh_tally_subtract(&stored->away, tally);
 	if (logged->persistent)
@@ -71,7 +72,7 @@ static bool sweep_messages(struct wh_shard *shard, struct wh_shard_queue *queue,
 			continue;
 		if (deadline_us >= shard->now_us)
 			note(sweep, &sweep->seen_deadline_us, deadline_us);
-		else if (!expire(shard, queue, stored, &message))
+		else if (!expire(shard, queue, stored, load, &message))
 			return false;
 		sweep->from = message.number + 1;
 	}

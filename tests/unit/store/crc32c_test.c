@@ -5,7 +5,13 @@
 static void expect(const void *data, size_t size, uint32_t crc)
 {
 	CHECK(wh_crc32c(wh_bytes_of(data, size)) == crc);
-	CHECK(wh_crc32c_portable(wh_bytes_of(data, size)) == crc);
+	CHECK(wh_crc32c_portable(0, wh_bytes_of(data, size)) == crc);
+
+	struct wh_bytes first = wh_bytes_of(data, size / 3),
+			rest = wh_bytes_from(wh_bytes_of(data, size), first.size);
+
+	CHECK(wh_crc32c_extend(wh_crc32c(first), rest) == crc);
+	CHECK(wh_crc32c_portable(wh_crc32c(first), rest) == crc);
 }
 
 /* RFC 3720 B.4 has all but the first two. */
@@ -17,7 +23,7 @@ Test(crc32c, gives_the_published_values)
 		ones[at] = 0xff;
 		rising[at] = falling[31 - at] = at;
 	}
-	expect(NULL, 0, 0);
+	expect("", 0, 0);
 	expect("123456789", 9, 0xe3069283);
 	expect(zeroes, 32, 0x8a9136aa);
 	expect(ones, 32, 0x62a8ab43);
