@@ -23,7 +23,7 @@ control = declare_dependency(
     'connection/exchange_methods.c', 'connection/handshake.c',
     'connection/login.c', 'connection/queue_methods.c', 'connection/reply_to.c',
     'connection/request.c', 'connection/rights.c',
-    'core/budget.c', 'core/control.c', 'core/ticket.c',
+    'core/budget.c', 'core/control.c', 'core/paging.c', 'core/ticket.c',
     'ledger/ledger.c', 'ledger/prefetch.c',
     'store/checkpoint.c', 'store/cleaner.c', 'store/loader.c', 'store/open.c', 'store/space.c',
     'store/store.c', 'store/writer.c',

@@ -180,7 +180,7 @@ void wh_budget_watch(struct wh_control *control)
 					     .is_wanted = !wh_list_empty(&budget->waiting) };
 
 	if (control->store != NULL) {
-		wh_store_share_memory(control->store, used);
+		wh_paging_share_memory(control, used);
 		mail.disk_level = wh_store_disk_level(control->store);
 	}
 	if (mail.level != budget->told.level)

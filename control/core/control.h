@@ -4,6 +4,7 @@
 
 #include "control/access/kept.h"
 #include "control/core/budget.h"
+#include "control/core/paging.h"
 #include "control/core/roster.h"
 #include "dataplane/base/namemap.h"
 #include "dataplane/base/random.h"
@@ -78,6 +79,7 @@ struct wh_control {
 	struct wh_store *store;     /* NULL without one */
 
 	struct wh_budget budget;
+	struct wh_paging paging;
 	size_t open_connections; /* that have got through their handshakes */
 	bool restoring; /* no client is answered until every core has what the store holds */
 	bool is_founded, stopping, warned_of_durability, warned_of_quorum;

@@ -45,7 +45,7 @@ static struct wh_lane *create_lane(struct wh_catalog *catalog, uint64_t key)
 
 static void discard(struct wh_catalog *catalog, struct wh_lane *lane)
 {
-	wh_lane_drop(lane, catalog->heap, 0, UINT64_MAX);
+	wh_lane_drop(catalog, lane, 0, UINT64_MAX, SIZE_MAX);
 	wh_list_remove(&lane->link);
 	wh_idmap_remove(&catalog->lanes_by_key, catalog->heap, lane->key);
 	wh_heap_free(catalog->heap, lane);
@@ -81,18 +81,13 @@ void wh_catalog_reopen(struct wh_catalog *catalog)
 		const struct wh_definition *queue =
 			wh_idmap_get(&catalog->definitions_by_key, wh_lane_queue_key(lane->key));
 
-		if (queue == NULL) {
+		if (queue == NULL || wh_lane_is_swap(lane->key)) {
 			discard(catalog, lane);
 			continue;
 		}
 		if (queue->taken)
 			lane->delivered_end = lane->next_number;
-		for (struct wh_extent *extent = wh_lane_seek(lane, 0); extent != NULL;
-		     extent = wh_lane_next(lane, extent)) {
-			if ((extent->flags & WH_HAS_PERSISTENT) == 0)
-				wh_lane_remove(lane, catalog->heap, extent);
-		}
-		wh_lane_trim(lane, catalog->heap);
+		wh_lane_void_transient(catalog, lane);
 	}
 	untake_all(catalog);
 }
@@ -116,6 +111,17 @@ static bool is_span(uint64_t first, uint32_t span, uint32_t count)
 	       span <= WH_RECORD_SPAN_MAX;
 }
 
+static bool has_place(const struct wh_lane *lane, const struct wh_extent *extent)
+{
+	if (extent->first >= lane->next_number)
+		return true;
+
+	const struct wh_extent *next = wh_lane_seek(lane, extent->first);
+
+	return (extent->flags & WH_HAS_PERSISTENT) == 0 &&
+	       wh_extent_end(extent) <= (next != NULL ? next->first : lane->next_number);
+}
+
 static bool apply_messages(struct wh_catalog *catalog, const struct wh_block_head *block,
 			   const struct wh_messages_record *record)
 {
@@ -129,21 +135,24 @@ static bool apply_messages(struct wh_catalog *catalog, const struct wh_block_hea
 		.span = record->span,
 		.count = record->count,
 		.live = record->count,
-		.flags = (uint16_t)record->head.flags,
+		.flags = (uint8_t)(record->head.flags |
+				   (record->persistent.count < record->count ? WH_HAS_TRANSIENT
+									     : 0)),
 	};
 
 	if (!is_span(record->first, record->span, record->count) ||
 	    !is_queue_key(wh_lane_queue_key(record->head.key)))
 		return false;
 	if (record->head.type == WH_RECORD_REWRITTEN)
-		return lane == NULL || wh_lane_replace(lane, catalog->heap, extent);
-	if (record->count != record->span || (lane != NULL && record->first < lane->next_number))
+		return lane == NULL || wh_lane_replace(catalog, lane, extent);
+	if (record->count != record->span || (lane != NULL && !has_place(lane, &extent)))
 		return false;
 	if (lane == NULL)
 		lane = create_lane(catalog, record->head.key);
-	wh_lane_append(lane, catalog->heap, extent);
+	extent.is_fragment = extent.bytes < WH_SMALL_EXTENT_BYTES;
+	wh_lane_insert(catalog, lane, extent);
 	wh_tally_add(&lane->persistent, record->persistent);
-	lane->next_number = wh_extent_end(&extent);
+	lane->next_number = WH_MAX(lane->next_number, wh_extent_end(&extent));
 	return true;
 }
 
@@ -160,7 +169,7 @@ static bool apply_drops(struct wh_catalog *catalog, const struct wh_drops_record
 	if (lane == NULL)
 		return true;
 	for (const struct wh_number_run *run = record->runs; run < record->runs + count; run++)
-		wh_lane_drop(lane, catalog->heap, run->first, run->first + run->count);
+		wh_lane_drop(catalog, lane, run->first, run->first + run->count, SIZE_MAX);
 	wh_tally_subtract(&lane->persistent, record->persistent);
 	lane->delivered_end = WH_MAX(lane->delivered_end, record->delivered_end);
 	return true;
@@ -213,7 +222,7 @@ static bool apply_extent(struct wh_catalog *catalog, const struct wh_extent_reco
 		.span = record->span,
 		.count = record->count,
 		.live = record->span,
-		.flags = (uint16_t)record->head.flags,
+		.flags = (uint8_t)record->head.flags,
 	};
 
 	if (lane == NULL || extent.file == NULL ||
@@ -230,7 +239,7 @@ static bool apply_extent(struct wh_catalog *catalog, const struct wh_extent_reco
 	if (bitmap_bytes > 0)
 		extent.dropped = memcpy(wh_heap_alloc(catalog->heap, bitmap_bytes), record->dropped,
 					bitmap_bytes);
-	wh_lane_append(lane, catalog->heap, extent);
+	wh_lane_insert(catalog, lane, extent);
 	return true;
 }
 

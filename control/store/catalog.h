@@ -6,14 +6,17 @@
 #pragma once
 
 #include "dataplane/base/idmap.h"
-#include "dataplane/base/window.h"
 #include "dataplane/log/format.h"
+
+/* Below this, a record costs enough memory and reading to be worth merging with its neighbours. */
+#define WH_SMALL_EXTENT_BYTES (8 * WH_KIB)
 
 struct wh_log_file {
 	uint64_t number;
 	uint64_t used_bytes;
 	uint64_t length; /* on disk, if it is from an earlier run or a write to it failed; else 0 */
-	uint64_t live_bytes; /* estimated, but 0 only if no extent is left in it */
+	uint64_t live_bytes;     /* estimated, but 0 only if no extent is left in it */
+	uint64_t doubtful_bytes; /* of those, in extents whose estimate may be far too high */
 	unsigned readers;
 	uint32_t fragments; /* extents that are small, and have not been rewritten */
 	uint64_t retry_us;  /* before which it is not to be cleaned */
@@ -22,22 +25,26 @@ struct wh_log_file {
 
 /* One record of messages, some of which are live. */
 struct wh_extent {
-	uint64_t first; /* these two are its window entry */
+	uint64_t first;
 	struct wh_log_file *file;
 	uint64_t *dropped; /* a bit for each number of the span; NULL if none is set */
 	uint32_t offset, bytes;
 	uint32_t span, count, live;
-	uint16_t flags;
-	bool is_fragment;
+	uint16_t share; /* of the record that is live, out of UINT16_MAX; 0 until it is measured */
+	uint8_t flags;
+	bool is_doubtful : 1; /* messages of unknown sizes are gone, since it was last measured */
+	bool is_fragment : 1;
+	bool has_void : 1; /* its transient messages are from an earlier run */
 };
 
 struct wh_lane {
 	uint64_t key;
 	uint64_t next_number, delivered_end;
 	struct wh_tally persistent;
+	uint64_t live_bytes;
 	uint32_t flags;
-	size_t extent_count;
-	struct wh_window extents;
+	uint32_t page_count, page_capacity;
+	struct wh_extent_page **pages;
 	struct wh_list link;
 };
 
@@ -55,6 +62,8 @@ struct wh_catalog {
 	struct wh_log_position end; /* of the log that has been applied */
 	struct wh_idmap files_by_number, lanes_by_key, definitions_by_key;
 	struct wh_list files, lanes, definitions; /* oldest first */
+	size_t extent_count, small_extent_count;
+	uint64_t checkpoint_bytes; /* of its records, at most, whatever is dropped or taken */
 };
 
 void wh_catalog_init(struct wh_catalog *catalog, struct wh_heap *heap);
@@ -85,6 +94,21 @@ struct wh_extent *wh_lane_next(const struct wh_lane *lane, const struct wh_exten
 static inline uint64_t wh_extent_end(const struct wh_extent *extent)
 {
 	return extent->first + extent->span;
+}
+
+/* Until it is measured, its messages are taken to be of one size. */
+static inline uint64_t wh_extent_live_bytes(const struct wh_extent *extent)
+{
+	uint64_t part = extent->share > 0 ? extent->share : extent->live;
+	uint64_t whole = extent->share > 0 ? UINT16_MAX : extent->count;
+
+	return (extent->bytes * part + whole - 1) / whole;
+}
+
+/* What its live messages take in the log, roughly. */
+static inline uint64_t wh_lane_live_bytes(const struct wh_lane *lane)
+{
+	return lane->live_bytes;
 }
 
 static inline size_t wh_bitmap_bytes(uint64_t bits)

@@ -1,54 +1,61 @@
-/* A lane's extents, in a window that is ordered by message number. */
+/* A lane's extents, ordered by message number. They lie in small pages, so that a change anywhere
+ * moves few of them, and a page is little larger than what it holds, since these pages are what a
+ * backlog costs in memory. */
 #include "control/store/extents.h"
 
-#define FRAGMENT_BYTES_MAX (8 * WH_KIB)
-#define SPARE_SLOTS 4
+#define PAGE_EXTENTS_MAX 64
 
-_Static_assert(offsetof(struct wh_extent, file) == offsetof(struct wh_window_entry, alive),
-	       "an extent without a file is a hole in its window");
+/* It is never empty. Owner: its lane. */
+struct wh_extent_page {
+	uint32_t count, capacity;
+	struct wh_extent extents[];
+};
 
-static struct wh_extent *slot_at(const struct wh_lane *lane, size_t index)
+/* Of an extent. It holds until the lane changes. */
+struct place {
+	uint32_t page, index;
+};
+
+static struct wh_extent *extent_at(const struct wh_lane *lane, struct place at)
 {
-	return wh_window_at(&lane->extents, sizeof(struct wh_extent), index);
+	return at.page < lane->page_count ? &lane->pages[at.page]->extents[at.index] : NULL;
 }
 
-static struct wh_extent *slots_end(const struct wh_lane *lane)
+/* Of the first extent that ends beyond this number. If there is none, it is past the last page. */
+static struct place place_of(const struct wh_lane *lane, uint64_t number)
 {
-	return slot_at(lane, lane->extents.end);
-}
+	struct place at = { 0, 0 };
 
-static struct wh_extent *skip_holes(const struct wh_lane *lane, const struct wh_extent *slot)
-{
-	while (slot < slots_end(lane) && slot->file == NULL)
-		slot++;
-	return slot < slots_end(lane) ? (struct wh_extent *)slot : NULL;
-}
+	for (uint32_t high = lane->page_count; at.page < high;) {
+		uint32_t middle = at.page + (high - at.page) / 2;
+		const struct wh_extent_page *page = lane->pages[middle];
 
-/* Holes keep their numbers, or have none, so the ends of all slots are in order. */
-static struct wh_extent *first_slot_beyond(const struct wh_lane *lane, uint64_t number)
-{
-	size_t low = lane->extents.first, high = lane->extents.end;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (wh_extent_end(slot_at(lane, middle)) > number)
+		if (wh_extent_end(&page->extents[page->count - 1]) > number)
 			high = middle;
 		else
-			low = middle + 1;
+			at.page = middle + 1;
 	}
-	return slot_at(lane, low);
+	if (at.page == lane->page_count)
+		return at;
+	for (uint32_t high = lane->pages[at.page]->count - 1; at.index < high;) {
+		uint32_t middle = at.index + (high - at.index) / 2;
+
+		if (wh_extent_end(&lane->pages[at.page]->extents[middle]) > number)
+			high = middle;
+		else
+			at.index = middle + 1;
+	}
+	return at;
 }
 
 struct wh_extent *wh_lane_seek(const struct wh_lane *lane, uint64_t number)
 {
-	return wh_window_empty(&lane->extents) ? NULL
-					       : skip_holes(lane, first_slot_beyond(lane, number));
+	return extent_at(lane, place_of(lane, number));
 }
 
 struct wh_extent *wh_lane_next(const struct wh_lane *lane, const struct wh_extent *extent)
 {
-	return skip_holes(lane, extent + 1);
+	return wh_lane_seek(lane, wh_extent_end(extent));
 }
 
 bool wh_extent_matches(const struct wh_extent *extent, const struct wh_lane *lane,
@@ -57,71 +64,147 @@ bool wh_extent_matches(const struct wh_extent *extent, const struct wh_lane *lan
 	return wh_record_holds(record, extent->bytes, lane->key, extent->first);
 }
 
-/* Its share of the record, as if all messages were of one size. */
-static uint64_t live_bytes_of(const struct wh_extent *extent)
+/* The capacity for so many items, with some to spare. */
+static uint32_t roomy(uint32_t count)
 {
-	return ((uint64_t)extent->bytes * extent->live + extent->count - 1) / extent->count;
+	return count + count / 4 + 1;
 }
 
-static void set_live(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent *extent,
-		     uint32_t live)
+static void resize_directory(struct wh_lane *lane, struct wh_heap *heap)
 {
-	extent->file->live_bytes -= live_bytes_of(extent);
-	extent->live = live;
-	extent->file->live_bytes += live_bytes_of(extent);
-	if (live > 0)
-		return;
-	wh_heap_free(heap, extent->dropped);
-	extent->dropped = NULL;
-	extent->file->fragments -= extent->is_fragment;
-	extent->file = NULL;
-	lane->extent_count--;
+	lane->page_capacity = roomy(lane->page_count);
+	lane->pages = wh_heap_resize(heap, lane->pages, lane->page_count * sizeof(void *),
+				     lane->page_capacity * sizeof(void *));
 }
 
-void wh_lane_remove(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent *extent)
+static struct wh_extent_page *make_page(struct wh_heap *heap, const struct wh_extent *extents,
+					uint32_t count)
 {
-	set_live(lane, heap, extent, 0);
+	uint32_t capacity = WH_MIN(roomy(count), PAGE_EXTENTS_MAX);
+	struct wh_extent_page *page =
+		wh_heap_alloc(heap, sizeof(*page) + capacity * sizeof(*extents));
+
+	page->count = count;
+	page->capacity = capacity;
+	memcpy(page->extents, extents, count * sizeof(*extents));
+	return page;
 }
 
-/* Leaves less room than wh_window_pack would, since these windows are what a backlog costs. */
-static void repack(struct wh_lane *lane, struct wh_heap *heap)
+static void resize_page(struct wh_extent_page **page, struct wh_heap *heap)
 {
-	size_t capacity = lane->extent_count + lane->extent_count / 4 + SPARE_SLOTS, count = 0;
-	struct wh_extent *slots = wh_heap_alloc(heap, capacity * sizeof(*slots));
+	struct wh_extent_page *old = *page;
 
-	for (struct wh_extent *extent = wh_lane_seek(lane, 0); extent != NULL;
-	     extent = wh_lane_next(lane, extent))
-		slots[count++] = *extent;
-	wh_window_clear(&lane->extents, heap);
-	lane->extents = (struct wh_window){ (uint8_t *)slots, 0, count, capacity };
+	*page = make_page(heap, old->extents, old->count);
+	wh_heap_free(heap, old);
 }
 
-void wh_lane_trim(struct wh_lane *lane, struct wh_heap *heap)
+static void add_page(struct wh_lane *lane, struct wh_heap *heap, uint32_t at,
+		     struct wh_extent_page *page)
 {
-	wh_window_trim(&lane->extents, sizeof(struct wh_extent), heap);
-	if (lane->extent_count == 0) {
-		wh_window_clear(&lane->extents, heap);
-		lane->flags = 0;
-	} else if (lane->extents.capacity > 2 * (lane->extent_count + SPARE_SLOTS)) {
-		repack(lane, heap);
+	if (lane->page_count == lane->page_capacity)
+		resize_directory(lane, heap);
+	memmove(lane->pages + at + 1, lane->pages + at, (lane->page_count++ - at) * sizeof(void *));
+	lane->pages[at] = page;
+}
+
+static void remove_page(struct wh_lane *lane, struct wh_heap *heap, uint32_t at)
+{
+	wh_heap_free(heap, lane->pages[at]);
+	memmove(lane->pages + at, lane->pages + at + 1, (--lane->page_count - at) * sizeof(void *));
+	if (lane->page_count == 0) {
+		wh_heap_free(heap, lane->pages);
+		lane->pages = NULL;
+		lane->page_capacity = lane->flags = 0;
+	} else if (lane->page_capacity > 2 * roomy(lane->page_count)) {
+		resize_directory(lane, heap);
 	}
 }
 
-static void count_in(struct wh_lane *lane, const struct wh_extent *extent)
+/* Halves a full page, and returns what has become of a place in it. */
+static struct place split(struct wh_lane *lane, struct wh_heap *heap, struct place at)
 {
-	extent->file->live_bytes += live_bytes_of(extent);
-	extent->file->fragments += extent->is_fragment;
-	lane->extent_count++;
+	uint32_t half = PAGE_EXTENTS_MAX / 2;
+
+	add_page(lane, heap, at.page + 1,
+		 make_page(heap, lane->pages[at.page]->extents + half, half));
+	lane->pages[at.page]->count = half;
+	resize_page(&lane->pages[at.page], heap);
+	return at.index < half ? at : (struct place){ at.page + 1, at.index - half };
 }
 
-void wh_lane_append(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent extent)
+static void count_in(struct wh_catalog *catalog, struct wh_lane *lane,
+		     const struct wh_extent *extent)
 {
-	if (wh_window_full(&lane->extents))
-		repack(lane, heap);
-	extent.is_fragment = extent.bytes < FRAGMENT_BYTES_MAX;
-	*slot_at(lane, lane->extents.end++) = extent;
-	count_in(lane, &extent);
+	uint64_t bytes = wh_extent_live_bytes(extent);
+
+	lane->live_bytes += bytes;
+	extent->file->live_bytes += bytes;
+	extent->file->doubtful_bytes += extent->is_doubtful ? bytes : 0;
+	extent->file->fragments += extent->is_fragment;
+	catalog->extent_count++;
+	catalog->small_extent_count += extent->bytes < WH_SMALL_EXTENT_BYTES;
+	catalog->checkpoint_bytes +=
+		sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
+}
+
+static void count_out(struct wh_catalog *catalog, struct wh_lane *lane,
+		      const struct wh_extent *extent)
+{
+	uint64_t bytes = wh_extent_live_bytes(extent);
+
+	lane->live_bytes -= bytes;
+	extent->file->live_bytes -= bytes;
+	extent->file->doubtful_bytes -= extent->is_doubtful ? bytes : 0;
+	extent->file->fragments -= extent->is_fragment;
+	catalog->extent_count--;
+	catalog->small_extent_count -= extent->bytes < WH_SMALL_EXTENT_BYTES;
+	catalog->checkpoint_bytes -=
+		sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
+}
+
+void wh_lane_insert(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent extent)
+{
+	struct wh_heap *heap = catalog->heap;
+	struct place at = place_of(lane, extent.first);
+
+	extent.is_doubtful = extent.live < extent.count;
+	count_in(catalog, lane, &extent);
 	lane->flags |= extent.flags;
+	if (at.index == 0 && at.page > 0 && lane->pages[at.page - 1]->count < PAGE_EXTENTS_MAX)
+		at = (struct place){ at.page - 1, lane->pages[at.page - 1]->count };
+	if (at.page == lane->page_count) {
+		add_page(lane, heap, at.page, make_page(heap, &extent, 1));
+		return;
+	}
+	if (lane->pages[at.page]->count == PAGE_EXTENTS_MAX)
+		at = split(lane, heap, at);
+	if (lane->pages[at.page]->count == lane->pages[at.page]->capacity)
+		resize_page(&lane->pages[at.page], heap);
+
+	struct wh_extent_page *page = lane->pages[at.page];
+
+	memmove(page->extents + at.index + 1, page->extents + at.index,
+		(page->count++ - at.index) * sizeof(extent));
+	page->extents[at.index] = extent;
+}
+
+/* Takes away the neighbours within a page that have no live message left. */
+static void close_up(struct wh_lane *lane, struct wh_heap *heap, struct place from)
+{
+	struct wh_extent_page *page = lane->pages[from.page];
+	uint32_t end;
+
+	while (from.index < page->count && page->extents[from.index].live > 0)
+		from.index++;
+	for (end = from.index; end < page->count && page->extents[end].live == 0; end++)
+		wh_heap_free(heap, page->extents[end].dropped);
+	memmove(page->extents + from.index, page->extents + end,
+		(page->count - end) * sizeof(struct wh_extent));
+	page->count -= end - from.index;
+	if (page->count == 0)
+		remove_page(lane, heap, from.page);
+	else if (page->capacity > roomy(roomy(page->count)))
+		resize_page(&lane->pages[from.page], heap);
 }
 
 /* Sets the bits from `first` to before `end`, and returns how many were clear. */
@@ -139,22 +222,81 @@ static uint32_t set_bits(uint64_t *words, uint64_t first, uint64_t end)
 	return count;
 }
 
-void wh_lane_drop(struct wh_lane *lane, struct wh_heap *heap, uint64_t first, uint64_t end)
+static void drop_from(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent *extent,
+		      uint64_t first, uint64_t end)
 {
-	for (struct wh_extent *extent = wh_lane_seek(lane, first);
-	     extent != NULL && extent->first < end; extent = wh_lane_next(lane, extent)) {
-		uint64_t from = first - WH_MIN(first, extent->first);
-		uint64_t to = WH_MIN(end - extent->first, extent->span);
+	uint64_t from = first - WH_MIN(first, extent->first);
+	uint64_t to = WH_MIN(end - extent->first, extent->span);
+	uint32_t live = 0;
 
-		if (to - from == extent->span) {
-			wh_lane_remove(lane, heap, extent);
-			continue;
-		}
+	if (to - from < extent->span) {
 		if (extent->dropped == NULL)
-			extent->dropped = wh_heap_zalloc(heap, wh_bitmap_bytes(extent->span));
-		set_live(lane, heap, extent, extent->live - set_bits(extent->dropped, from, to));
+			extent->dropped =
+				wh_heap_zalloc(catalog->heap, wh_bitmap_bytes(extent->span));
+		live = extent->live - set_bits(extent->dropped, from, to);
 	}
-	wh_lane_trim(lane, heap);
+	if (live == extent->live)
+		return;
+	count_out(catalog, lane, extent);
+	if (extent->share > 0)
+		extent->share = (uint16_t)WH_MAX((uint64_t)extent->share * live / extent->live, 1);
+	extent->live = live;
+	extent->is_doubtful = true;
+	if (live > 0)
+		count_in(catalog, lane, extent);
+}
+
+size_t wh_lane_drop(struct wh_catalog *catalog, struct wh_lane *lane, uint64_t first, uint64_t end,
+		    size_t extents_max)
+{
+	size_t count = 0;
+
+	while (count < extents_max && first < end) {
+		struct place at = place_of(lane, first);
+		struct wh_extent *extent = extent_at(lane, at);
+
+		if (extent == NULL || extent->first >= end)
+			break;
+
+		struct wh_extent_page *page = lane->pages[at.page];
+		bool any_died = false;
+
+		for (; extent < page->extents + page->count && extent->first < end &&
+		       count < extents_max;
+		     extent++, count++) {
+			drop_from(catalog, lane, extent, first, end);
+			any_died |= extent->live == 0;
+			first = wh_extent_end(extent);
+		}
+		if (any_died)
+			close_up(lane, catalog->heap, at);
+	}
+	return count;
+}
+
+void wh_extent_measure(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent *extent,
+		       uint64_t live_bytes)
+{
+	count_out(catalog, lane, extent);
+	extent->share = (uint16_t)WH_MAX(live_bytes * UINT16_MAX / extent->bytes, 1);
+	extent->is_doubtful = false;
+	count_in(catalog, lane, extent);
+}
+
+void wh_lane_void_transient(struct wh_catalog *catalog, struct wh_lane *lane)
+{
+	struct wh_extent *extent;
+
+	for (uint64_t end = 0; (extent = wh_lane_seek(lane, end)) != NULL;) {
+		end = wh_extent_end(extent);
+		if ((extent->flags & WH_HAS_PERSISTENT) == 0) {
+			wh_lane_drop(catalog, lane, extent->first, end, 1);
+		} else if ((extent->flags & WH_HAS_TRANSIENT) != 0) {
+			count_out(catalog, lane, extent);
+			extent->has_void = extent->is_doubtful = true;
+			count_in(catalog, lane, extent);
+		}
+	}
 }
 
 /* Gives it the live numbers of the extents within its span. Returns whether that was all theirs. */
@@ -180,28 +322,19 @@ static bool inherit(struct wh_extent *heir, const struct wh_lane *lane)
 	return heir->live == expected && heir->live <= heir->count;
 }
 
-bool wh_lane_replace(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent heir)
+bool wh_lane_replace(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent heir)
 {
-	heir.dropped = wh_heap_zalloc(heap, wh_bitmap_bytes(heir.span));
+	heir.dropped = wh_heap_zalloc(catalog->heap, wh_bitmap_bytes(heir.span));
 
 	bool fits = inherit(&heir, lane);
 
 	if (!fits || heir.live == 0 || heir.live == heir.span) {
-		wh_heap_free(heap, heir.dropped);
+		wh_heap_free(catalog->heap, heir.dropped);
 		heir.dropped = NULL;
 	}
 	if (!fits || heir.live == 0)
 		return fits;
-
-	struct wh_extent *slot = first_slot_beyond(lane, heir.first);
-
-	for (; slot < slots_end(lane) && slot->first < wh_extent_end(&heir); slot++) {
-		if (slot->file != NULL)
-			wh_lane_remove(lane, heap, slot);
-		*slot = (struct wh_extent){ heir.first };
-	}
-	slot[-1] = heir;
-	count_in(lane, &heir);
-	wh_lane_trim(lane, heap);
+	wh_lane_drop(catalog, lane, heir.first, wh_extent_end(&heir), SIZE_MAX);
+	wh_lane_insert(catalog, lane, heir);
 	return true;
 }

@@ -1,17 +1,23 @@
-/* How catalog.c changes a lane's extents. Each of these keeps the files' live bytes right. */
+/* How a lane's extents change. Each of these keeps the sums of files, lane and catalog right. */
 #pragma once
 
 #include "control/store/catalog.h"
 
-/* It must lie beyond the others. Takes its bitmap. */
-void wh_lane_append(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent extent);
+/* It must overlap no other. Takes its bitmap. */
+void wh_lane_insert(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent extent);
 
-void wh_lane_drop(struct wh_lane *lane, struct wh_heap *heap, uint64_t first, uint64_t end);
+/* Drops the messages of up to so many extents, from the first on. Returns how many it met. */
+size_t wh_lane_drop(struct wh_catalog *catalog, struct wh_lane *lane, uint64_t first, uint64_t end,
+		    size_t extents_max);
 
 /* Puts it in the place of those that it overlaps, with just those numbers live that are so in them.
  * Returns false, having changed nothing, if it cannot hold them all. */
-bool wh_lane_replace(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent heir);
+bool wh_lane_replace(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent heir);
 
-/* Leaves a hole, so that a walk can go on from it. Trim the lane afterwards. */
-void wh_lane_remove(struct wh_lane *lane, struct wh_heap *heap, struct wh_extent *extent);
-void wh_lane_trim(struct wh_lane *lane, struct wh_heap *heap);
+/* Notes how much of its record is still needed, which someone has read. */
+void wh_extent_measure(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent *extent,
+		       uint64_t live_bytes);
+
+/* Removes the extents that have no persistent message, and notes that in the others, the transient
+ * ones are void. */
+void wh_lane_void_transient(struct wh_catalog *catalog, struct wh_lane *lane);

@@ -46,8 +46,6 @@ static void choose_sizes(struct wh_store *store)
 		settings->free_bytes_min = WH_MIN(FREE_BYTES_MIN, space.total_bytes / 4);
 	settings->file_bytes = wh_block_footprint(settings->file_bytes);
 	store->block_bytes = settings->file_bytes / BLOCKS_PER_FILE;
-	store->paging = (struct wh_mail_paging){ .hoard_bytes = budget / 8,
-						 .block_bytes = store->block_bytes };
 }
 
 static struct wh_store *create(struct wh_control *control, const struct wh_store_settings *settings)
@@ -155,8 +153,7 @@ static void on_restored(struct wh_control *control, struct wh_ticket *ticket)
 {
 	(void)ticket;
 	control->restoring = false;
-	control->store->paging.restored = true;
-	wh_store_send_paging(control->store);
+	wh_paging_on_restored(control);
 	wh_connections_start_waiting(control);
 }
 
@@ -174,7 +171,7 @@ bool wh_store_open(struct wh_control *control, const struct wh_store_settings *s
 	control->restoring = true;
 	/* The recovery has done what this record does, and nothing comes between. */
 	wh_store_add(store, WH_RECORD_OPENED, 0, wh_text(""));
-	wh_store_send_paging(store);
+	wh_paging_start(control, store->block_bytes, settings->lane_bytes_max);
 	if (!wh_durable_restore(control, &store->catalog)) {
 		snprintf(error, WH_STORE_ERROR_BYTES,
 			 "%s holds a definition that this wirehare cannot make. Nothing was "

@@ -110,9 +110,9 @@ struct wh_store {
 	struct wh_disk_request remove;
 	bool removing;
 	uint64_t free_bytes, used_bytes;
+	uint64_t unmeasured_bytes; /* synced since the free space was measured */
 	bool is_low, is_hung, warned_of_reading;
 
-	struct wh_mail_paging paging;
 	struct wh_idmap damages; /* the places that have been reported */
 	struct wh_ticket ticket; /* for the restoring, or the closing */
 	enum {
@@ -148,7 +148,6 @@ static inline struct wh_disk_piece wh_block_piece(const struct wh_block *block)
 
 void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t file);
 void wh_store_free_blocks(struct wh_store *store, struct wh_list *blocks);
-void wh_store_send_paging(struct wh_store *store);
 
 /* Notes and logs that the disk has stopped answering, or answers again. */
 void wh_store_watch_disk(struct wh_store *store);

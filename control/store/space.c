@@ -33,7 +33,23 @@ void wh_space_measure(struct wh_store *store)
 			       space.free_bytes, store->disk->path, min,
 			       is_low ? "blocked" : "unblocked");
 	store->free_bytes = space.free_bytes;
+	store->unmeasured_bytes = 0;
 	store->is_low = is_low;
+}
+
+uint64_t wh_store_free_bytes(const struct wh_store *store)
+{
+	uint64_t owed =
+		store->unmeasured_bytes + store->settings.file_bytes + store->checkpointer.bytes;
+
+	return store->free_bytes - WH_MIN(owed, store->free_bytes);
+}
+
+bool wh_store_is_behind(const struct wh_store *store)
+{
+	return store->cleaner.state != WH_CLEANER_IDLE && !store->writer.failing &&
+	       store->catalog.small_extent_count * sizeof(struct wh_extent) >
+		       store->control->settings.memory_bytes / 8;
 }
 
 static void remove_next(struct wh_store *store);

@@ -6,7 +6,6 @@
 #include "control/store/private.h"
 
 #define DAMAGES_MAX 1024
-#define BUSY_BLOCKS 4
 #define UNSYNCED_RECORDS_MAX 32768
 
 /* A disk that has not answered for so long is reported, and no operator's command waits for it. */
@@ -40,46 +39,6 @@ bool wh_store_poll(struct wh_store *store)
 		worked = true;
 	}
 	return store->disk->ops->poll(store->disk) || worked;
-}
-
-void wh_store_send_paging(struct wh_store *store)
-{
-	WH_FOR_EACH_BIT(core, wh_control_all_cores(store->control))
-		WH_SEND(store->control->post, core, WH_MAIL_PAGING, store->paging);
-}
-
-/* Half of what is left below the ceiling. So the first long queue gets a good part of the memory,
- * and any number of them together stay below it. */
-static size_t share_below(const struct wh_store *store, size_t ceiling_bytes, size_t used_bytes)
-{
-	size_t bytes = (ceiling_bytes - WH_MIN(used_bytes, ceiling_bytes)) / 2;
-
-	if (bytes < store->block_bytes / 16)
-		return 0;
-	return store->settings.lane_bytes_max > 0 ? WH_MIN(bytes, store->settings.lane_bytes_max)
-						  : bytes;
-}
-
-static bool differs(size_t told, size_t actual)
-{
-	return actual < told - told / 4 || actual > told + told / 2;
-}
-
-void wh_store_share_memory(struct wh_store *store, size_t used_bytes)
-{
-	size_t budget = store->control->settings.memory_bytes;
-	/* The other half is for queues that are being consumed, the index and the cleaner. */
-	size_t idle_bytes = share_below(store, budget / 2, used_bytes);
-	size_t kept_bytes = share_below(store, budget - budget / 4, used_bytes);
-	size_t busy_bytes =
-		WH_MAX(idle_bytes, WH_MIN(kept_bytes, BUSY_BLOCKS * store->block_bytes));
-
-	if (!differs(store->paging.idle_bytes, idle_bytes) &&
-	    !differs(store->paging.busy_bytes, busy_bytes))
-		return;
-	store->paging.idle_bytes = idle_bytes;
-	store->paging.busy_bytes = busy_bytes;
-	wh_store_send_paging(store);
 }
 
 size_t wh_store_memory_used(const struct wh_store *store)

@@ -20,8 +20,13 @@ struct wh_store_status {
 /* Returns whether there was anything to do. */
 bool wh_store_poll(struct wh_store *store);
 
-/* Tells the shards how much they may keep in memory, if that has changed by much. */
-void wh_store_share_memory(struct wh_store *store, size_t used_bytes);
+/* A safe figure for what new messages may take of the disk: what was last measured, less what has
+ * been written since and what the store itself is about to write. It is cheap. */
+uint64_t wh_store_free_bytes(const struct wh_store *store);
+
+/* Whether the index has outgrown its share of memory, and publishers are to wait while the cleaner
+ * merges records. It is true only while that goes on. */
+bool wh_store_is_behind(const struct wh_store *store);
 
 size_t wh_store_memory_used(const struct wh_store *store);
 enum wh_disk_level wh_store_disk_level(const struct wh_store *store);

@@ -94,6 +94,7 @@ static void apply(struct wh_store *store, const struct wh_block_head *block)
 
 	wh_catalog_add_block(&store->catalog, block);
 	store->checkpointer.log_bytes_since += wh_block_footprint(block->bytes);
+	store->unmeasured_bytes += wh_block_footprint(block->bytes);
 	while ((record = wh_record_next(&records)) != NULL) {
 		bool fits = wh_catalog_apply(&store->catalog, block, record);
 

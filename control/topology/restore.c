@@ -32,6 +32,7 @@ static void restore_lane(struct wh_control *control, const struct wh_catalog *ca
 			.priority = (uint8_t)lane->key,
 			.is_spool = wh_lane_is_spool(lane->key),
 			.has_deadlines = (lane->flags & WH_HAS_DEADLINES) != 0,
+			.stored_bytes = wh_lane_live_bytes(lane),
 		});
 }
 

@@ -63,6 +63,7 @@ enum wh_record_type {
 enum wh_record_flag {
 	WH_HAS_PERSISTENT = 1 << 0,
 	WH_HAS_DEADLINES = 1 << 1,
+	WH_HAS_TRANSIENT = 1 << 2, /* only in an EXTENT; a record of messages has its tally */
 };
 
 struct wh_record {
@@ -77,7 +78,8 @@ struct wh_tally {
 	uint64_t count, body_bytes;
 };
 
-/* MESSAGES and REWRITTEN: `count` messages follow, with rising numbers within the span. */
+/* MESSAGES and REWRITTEN: `count` messages follow, with rising numbers within the span. MESSAGES
+ * go beyond all of their lane's, unless none is persistent: those may also fill a gap in it. */
 struct wh_messages_record {
 	struct wh_record head;
 	uint64_t first;
@@ -166,6 +168,17 @@ static inline uint64_t wh_nth_lane_key(uint64_t queue_key, unsigned lane)
 static inline bool wh_lane_is_spool(uint64_t lane_key)
 {
 	return (lane_key >> 8 & WH_SPOOL_KEY) != 0;
+}
+
+/* The lane for transient copies of a queue's retries. A start discards it whole. */
+static inline uint64_t wh_swap_lane_key(uint64_t queue_key)
+{
+	return wh_lane_key(queue_key | WH_SPOOL_KEY, 1);
+}
+
+static inline bool wh_lane_is_swap(uint64_t lane_key)
+{
+	return wh_lane_is_spool(lane_key) && (uint8_t)lane_key == 1;
 }
 
 /* For a spool too, it is the key of the queue's definition. */

@@ -431,6 +431,7 @@ struct wh_mail_restore {
 	uint8_t priority;
 	bool has_deadlines;
 	bool is_spool;
+	uint64_t stored_bytes; /* that its live messages take in the log, roughly */
 };
 
 /* What is known of a persistent message's earlier deliveries, from its shard or from the store. */

@@ -39,8 +39,9 @@ static void apply(struct wh_catalog *catalog, uint64_t file, const struct wh_rec
 static struct wh_extent *add_copy(struct rebuild *rebuild, uint64_t lane, struct wh_log_position at,
 				  struct wh_extent extent)
 {
-	if (wh_lane_queue_key(lane) == 0 || at.file == 0 || extent.first > INT64_MAX ||
-	    extent.count == 0 || extent.count > extent.span || extent.span > WH_RECORD_SPAN_MAX)
+	if (wh_lane_queue_key(lane) == 0 || wh_lane_is_swap(lane) || at.file == 0 ||
+	    extent.first > INT64_MAX || extent.count == 0 || extent.count > extent.span ||
+	    extent.span > WH_RECORD_SPAN_MAX)
 		return NULL;
 	if (rebuild->count == rebuild->capacity) {
 		rebuild->capacity = 2 * rebuild->capacity + 64;
@@ -86,6 +87,9 @@ static void follow(struct rebuild *rebuild, struct wh_log_position at,
 	struct trail *trail = trail_of(rebuild, record->head.key);
 	const struct wh_damage *damage = wh_damages_latest(&rebuild->survey->damages, at);
 
+	/* It fills a gap. */
+	if (record->first < trail->next_number && (record->head.flags & WH_HAS_PERSISTENT) == 0)
+		return;
 	if (trail->next_number > 0 && record->first - trail->next_number < GAP_MAX &&
 	    damage != NULL &&
 	    (!wh_position_precedes(damage->at, trail->at) || damage->at.file == trail->at.file))
@@ -263,7 +267,7 @@ static void make_lanes(struct rebuild *rebuild)
 
 		if (lane == NULL)
 			continue;
-		wh_lane_append(lane, catalog->heap, copy->extent);
+		wh_lane_insert(catalog, lane, copy->extent);
 		lane->next_number = lane->delivered_end = wh_extent_end(&copy->extent);
 	}
 }

@@ -145,6 +145,66 @@ Test(catalog, reopening_voids_what_was_transient)
 	}
 }
 
+Test(catalog, transient_messages_may_fill_a_gap_and_go_at_a_start_with_the_swap_lane)
+{
+	put(queue(1, "q"));
+	put(messages(LANE(1), NUMBERS(1, 3), 0));
+	put(messages(LANE(1), NUMBERS(20, 22), 0));
+	put(messages(LANE(1), NUMBERS(15, 19), NUMBERS(15, 19)));
+	put(messages(LANE(1), NUMBERS(10, 14), NUMBERS(10, 14)));
+	cr_assert(!offer(messages(LANE(1), NUMBERS(8, 9), wh_bit(8))));
+	cr_assert(!offer(messages(LANE(1), NUMBERS(8, 10), NUMBERS(8, 10))));
+	cr_assert(!offer(messages(LANE(1), NUMBERS(3, 4), NUMBERS(3, 4))));
+	cr_assert_eq(live(1), NUMBERS(1, 3) | NUMBERS(10, 22));
+	cr_assert_eq(lane_of(1)->next_number, 23);
+	for (int round = 0; round < 2; round++) {
+		put(messages(wh_swap_lane_key(1), NUMBERS(1, 4), NUMBERS(1, 4)));
+		put(plain(WH_RECORD_OPENED, 0));
+		cr_assert_eq(live(1), NUMBERS(1, 3) | NUMBERS(20, 22));
+		cr_assert_eq(catalog.lanes_by_key.count, 1);
+	}
+}
+
+static void put_one(uint64_t number)
+{
+	struct wh_messages_record *record = (void *)messages(LANE(1), wh_bit(1), wh_bit(1));
+
+	record->first = number;
+	put_in(1, &record->head);
+}
+
+Test(catalog, thousands_of_extents_stay_in_order_wherever_they_come_and_go)
+{
+	static bool is_live[4000];
+	size_t count = 1;
+
+	put_one(WH_COUNT_OF(is_live));
+	for (int round = 0; round < 300; round++) {
+		uint64_t first = 1 + draw(3700), end = first + 1 + draw(290);
+		struct wh_drops_record *record = (void *)drops(LANE(1), NUMBERS(1, 1), 0);
+		bool fills = draw(3) > 0;
+
+		record->runs[0] = (struct wh_number_run){ first, end - first };
+		if (!fills)
+			put_in(1, &record->head);
+		for (uint64_t number = end; number-- > first; is_live[number] = fills) {
+			if (fills && !is_live[number])
+				put_one(number);
+			count = count + fills - is_live[number];
+		}
+
+		const struct wh_extent *extent = wh_lane_seek(lane_of(1), 0);
+
+		for (uint64_t number = 1; number < WH_COUNT_OF(is_live); number++) {
+			CHECK((extent->first == number) == is_live[number]);
+			extent = is_live[number] ? wh_lane_next(lane_of(1), extent) : extent;
+		}
+		CHECK(catalog.extent_count == count);
+		CHECK(wh_lane_live_bytes(lane_of(1)) == count * extent->bytes);
+		CHECK(catalog.heap->used_bytes < 100 * count + 2 * WH_KIB);
+	}
+}
+
 Test(catalog, all_of_a_taken_queue_counts_as_delivered_unless_the_broker_stopped)
 {
 	put(queue(1, "taken"));

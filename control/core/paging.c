@@ -1,0 +1,60 @@
+#include "control/core/paging.h"
+
+#include "control/core/control.h"
+
+#define BUSY_BLOCKS 4
+
+static void tell_shards(struct wh_control *control)
+{
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
+		WH_SEND(control->post, core, WH_MAIL_PAGING, control->paging.told);
+}
+
+void wh_paging_start(struct wh_control *control, size_t block_bytes, size_t lane_bytes_max)
+{
+	control->paging = (struct wh_paging){
+		{ .hoard_bytes = control->settings.memory_bytes / 8, .block_bytes = block_bytes },
+		lane_bytes_max,
+	};
+	tell_shards(control);
+}
+
+void wh_paging_on_restored(struct wh_control *control)
+{
+	control->paging.told.restored = true;
+	tell_shards(control);
+}
+
+/* Half of what is left below the ceiling. So the first long queue gets a good part of the memory,
+ * and any number of them together stay below it. */
+static size_t share_below(const struct wh_paging *paging, size_t ceiling_bytes, size_t used_bytes)
+{
+	size_t bytes = (ceiling_bytes - WH_MIN(used_bytes, ceiling_bytes)) / 2;
+
+	if (bytes < paging->told.block_bytes / 16)
+		return 0;
+	return paging->lane_bytes_max > 0 ? WH_MIN(bytes, paging->lane_bytes_max) : bytes;
+}
+
+static bool differs(size_t told, size_t actual)
+{
+	return actual < told - told / 4 || actual > told + told / 2;
+}
+
+void wh_paging_share_memory(struct wh_control *control, size_t used_bytes)
+{
+	struct wh_paging *paging = &control->paging;
+	size_t budget = control->settings.memory_bytes;
+	/* The other half is for queues that are being consumed, the index and the cleaner. */
+	size_t idle_bytes = share_below(paging, budget / 2, used_bytes);
+	size_t kept_bytes = share_below(paging, budget - budget / 4, used_bytes);
+	size_t busy_bytes =
+		WH_MAX(idle_bytes, WH_MIN(kept_bytes, BUSY_BLOCKS * paging->told.block_bytes));
+
+	if (!differs(paging->told.idle_bytes, idle_bytes) &&
+	    !differs(paging->told.busy_bytes, busy_bytes))
+		return;
+	paging->told.idle_bytes = idle_bytes;
+	paging->told.busy_bytes = busy_bytes;
+	tell_shards(control);
+}
