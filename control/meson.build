@@ -18,6 +18,7 @@ control = declare_dependency(
     'admin/queue_tools/replay.c', 'admin/queue_tools/transfer.c',
     'admin/job/action.c', 'admin/job/change.c', 'admin/job/columns.c', 'admin/job/job.c',
     'admin/job/listing.c', 'admin/job/messages.c', 'admin/job/status.c',
+    'admin/job/tenants.c',
     'connection/basic_methods.c', 'connection/channel.c', 'connection/channel_methods.c',
     'connection/connection.c', 'connection/desertion.c',
     'connection/exchange_methods.c', 'connection/handshake.c',

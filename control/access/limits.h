@@ -11,7 +11,9 @@
 
 /* The limits that each can have, up to a NULL. */
 #define WH_USER_LIMITS ((const char *const[]){ WH_MAX_CONNECTIONS, WH_MAX_CHANNELS, NULL })
-#define WH_VHOST_LIMITS ((const char *const[]){ WH_MAX_CONNECTIONS, WH_MAX_QUEUES, NULL })
+#define WH_VHOST_LIMITS                                                          \
+	((const char *const[]){ WH_MAX_CONNECTIONS, WH_MAX_QUEUES, WH_MAX_BYTES, \
+				WH_MAX_PUBLISH_RATE, NULL })
 
 /* SIZE_MAX if there is none. As in RabbitMQ, a negative limit is none. */
 static inline size_t wh_limit_of(struct wh_bytes table, const char *name)

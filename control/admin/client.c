@@ -1,5 +1,6 @@
 #include "control/admin/client.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "control/admin/pump.h"
@@ -26,6 +27,7 @@ struct wh_client {
 	bool is_broken, has_channel, is_blocked;
 	bool bears_blocking;     /* it waits a little for confirms, instead of giving up at once */
 	struct wh_error failure; /* that broke it */
+	char blockage[sizeof(WH_CLIENT_BLOCKED) + WH_SHORTSTR_MAX];
 };
 
 static bool give_up(struct wh_client *client, const char *reason, struct wh_error *error)
@@ -131,7 +133,7 @@ static bool send_or_receive(struct wh_client *client, struct wh_error *error)
 
 	for (unsigned seconds = 0; news == WH_LINK_SILENT; seconds++) {
 		if (client->is_blocked && seconds == BLOCKED_PATIENCE_S)
-			return give_up(client, WH_CLIENT_BLOCKED, error);
+			return give_up(client, client->blockage, error);
 		if (seconds == PATIENCE_S)
 			return give_up(client,
 				       "the broker does not answer; this may yet take effect",
@@ -205,8 +207,11 @@ static bool await(struct wh_client *client, uint32_t first, uint32_t last, struc
 			client->frame_max = method->frame_max;
 		if (method->id == WH_CONNECTION_BLOCKED || method->id == WH_CONNECTION_UNBLOCKED)
 			client->is_blocked = method->id == WH_CONNECTION_BLOCKED;
+		if (method->id == WH_CONNECTION_BLOCKED)
+			snprintf(client->blockage, sizeof(client->blockage),
+				 WH_CLIENT_BLOCKED "%.*s", WH_BYTES_ARGS(method->reply_text));
 		if (client->is_blocked && !client->bears_blocking)
-			return give_up(client, WH_CLIENT_BLOCKED, error);
+			return give_up(client, client->blockage, error);
 	}
 	return false;
 }

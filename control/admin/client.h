@@ -10,7 +10,8 @@
 #include "dataplane/amqp/method.h"
 #include "dataplane/amqp/reply.h"
 
-#define WH_CLIENT_BLOCKED "publishers are blocked, for want of memory or disk space"
+/* It is followed by the reason that connection.blocked gives. */
+#define WH_CLIENT_BLOCKED "publishers are blocked: "
 
 /* Owner: the thread that opened it. */
 struct wh_client;

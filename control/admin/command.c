@@ -225,15 +225,17 @@ static bool vet_meaning(enum wh_command command, struct wh_bytes table, struct w
 /* Each limit becomes a parameter of its own, so that a "put" keeps those that it leaves out. */
 static bool spread_limits(json_t *rest, enum wh_command command, struct wh_result *result)
 {
-	const char *const *known =
-		command == WH_COMMAND_PUT_USER ? WH_USER_LIMITS : WH_VHOST_LIMITS;
+	bool of_user = command == WH_COMMAND_PUT_USER;
+	const char *const *known = of_user ? WH_USER_LIMITS : WH_VHOST_LIMITS;
+	const char *listed = of_user ? WH_MAX_CONNECTIONS " and " WH_MAX_CHANNELS
+				     : WH_MAX_CONNECTIONS ", " WH_MAX_QUEUES ", " WH_MAX_BYTES
+							  " and " WH_MAX_PUBLISH_RATE;
 	json_t *limits = json_object_get(rest, "limits"), *value;
 	const char *name;
 
 	json_object_foreach(limits, name, value) {
 		if (wh_word_index(wh_text(name), known) < 0)
-			return invalid(result, "the limits are %s and %s, and not '%s'", known[0],
-				       known[1], name);
+			return invalid(result, "the limits are %s, and not '%s'", listed, name);
 		if (!json_is_integer(value) && !json_is_null(value))
 			return invalid(result, "'%s' must be an integer", name);
 	}

@@ -153,6 +153,11 @@ json_t *wh_desk_totals(struct wh_desk *desk)
 	return fields_of(desk, "totals");
 }
 
+json_t *wh_desk_tenants(struct wh_desk *desk)
+{
+	return fields_of(desk, "tenants");
+}
+
 void wh_desk_log(struct wh_desk *desk, const char *format, ...)
 {
 	char line[LOG_LINE_BYTES];

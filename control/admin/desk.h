@@ -11,10 +11,11 @@ struct wh_desk;
  * The caller frees the result. */
 struct wh_result wh_desk_call(struct wh_desk *desk, json_t *request);
 
-/* The fields of "status", with those of the process and the NIC, or of "totals". The caller owns
- * them. NULL if the broker is stopping. */
+/* The fields of "status", with those of the process and the NIC, or of "totals" or "tenants".
+ * The caller owns them. NULL if the broker is stopping. */
 json_t *wh_desk_status(struct wh_desk *desk);
 json_t *wh_desk_totals(struct wh_desk *desk);
+json_t *wh_desk_tenants(struct wh_desk *desk);
 
 /* One line in the broker's log, which escapes what is not text. */
 void wh_desk_log(struct wh_desk *desk, const char *format, ...) WH_PRINTF(2, 3);

@@ -36,7 +36,11 @@ bool wh_limits_list_vhosts(json_t *command, const json_t *request, struct wh_res
 
 static json_t *without_any(const char *const *names)
 {
-	return json_pack("{sn sn}", names[0], names[1]);
+	json_t *limits = json_object();
+
+	for (; *names != NULL; names++)
+		json_object_set_new(limits, *names, json_null());
+	return limits;
 }
 
 bool wh_limits_clear_users(json_t *command, const json_t *request, struct wh_result *result)

@@ -28,6 +28,20 @@ json_t *wh_lookup_queue(struct wh_queue_address queue, struct wh_result *result)
 	return row;
 }
 
+json_t *wh_lookup_vhost(struct wh_queue_address queue, struct wh_result *result)
+{
+	json_t *rows = wh_lookup_rows(
+		queue.desk, json_pack("{ss sO}", "command", "list_vhosts", "name", queue.vhost),
+		result);
+	json_t *row = json_incref(json_array_get(rows, 0));
+
+	if (rows != NULL && row == NULL)
+		wh_result_fail(result, WH_MISSING, "there is no virtual host '%.*s'",
+			       WH_BYTES_ARGS(wh_json_bytes(queue.vhost)));
+	json_decref(rows);
+	return row;
+}
+
 const json_t *wh_lookup_setting(const json_t *queue, const char *key)
 {
 	char name[WH_SHORTSTR_MAX];

@@ -16,6 +16,9 @@ json_t *wh_lookup_rows(struct wh_desk *desk, json_t *request, struct wh_result *
 /* The same for one queue, with every column. */
 json_t *wh_lookup_queue(struct wh_queue_address queue, struct wh_result *result);
 
+/* The row of the queue's virtual host, with its limits, what it uses and why it is blocked. */
+json_t *wh_lookup_vhost(struct wh_queue_address queue, struct wh_result *result);
+
 /* Sorts them by their first column, and returns them. Shards answer in no fixed order, and a
  * listing that is watched should hold still. */
 json_t *wh_lookup_sorted(json_t *rows);

@@ -363,6 +363,7 @@ static json_t *show_status(struct wh_desk *desk, const json_t *request)
 
 	json_t *fields = wh_desk_status(desk);
 
+	json_object_update_new(fields, wh_desk_tenants(desk));
 	return fields != NULL ? json_pack("{so}", "fields", fields)
 			      : wh_verbs_refusal("the broker is stopping", false);
 }

@@ -1,4 +1,5 @@
-/* GET /metrics. Anybody may ask, so it names nothing that a client chose, and its size is fixed. */
+/* GET /metrics. Anybody may ask, so its size is bounded, and it names nothing that a client chose.
+ * It does name the few virtual hosts that stand out, which administrators have named. */
 #include "control/http/metrics.h"
 
 #include <microhttpd.h>
@@ -222,6 +223,54 @@ static void expose_nic(struct wh_buffer *out, json_t *fields)
 				      "What happened to the link, and in Ethernet, ARP and IP" });
 }
 
+/* By name, since one may be in several rankings. The caller owns them. */
+static json_t *ranked_vhosts(const json_t *fields)
+{
+	static const char *const rankings[] = { "vhosts_by_memory", "vhosts_by_queued",
+						"vhosts_blocked" };
+	json_t *vhosts = json_object(), *vhost;
+	size_t place;
+
+	for (size_t at = 0; at < WH_COUNT_OF(rankings); at++) {
+		json_array_foreach(json_object_get(fields, rankings[at]), place, vhost)
+			json_object_set(vhosts, json_string_value(json_object_get(vhost, "name")),
+					vhost);
+	}
+	return vhosts;
+}
+
+static void expose_vhosts(struct wh_buffer *out, const json_t *fields)
+{
+	static const struct metric families[] = {
+#define FAMILY(column, help) { "wirehare_vhost_" column, column, help },
+		WH_VHOST_FIGURES(FAMILY)
+#undef FAMILY
+	};
+	json_t *vhosts = ranked_vhosts(fields), *vhost;
+	const char *name;
+
+	for (size_t at = 0; at < WH_COUNT_OF(families); at++) {
+		wh_expose_family(out, families[at].name, families[at].help);
+		json_object_foreach(vhosts, name, vhost) {
+			wh_expose_name(out, families[at].name);
+			wh_expose_label(out, "vhost", wh_text(name));
+			wh_expose_integer(out, number(vhost, families[at].field));
+		}
+	}
+	wh_expose_family(out, "wirehare_vhost_blocked", WH_VHOST_BLOCKED_HELP);
+	json_object_foreach(vhosts, name, vhost) {
+		if (text(vhost, "blocked").size == 0)
+			continue;
+		wh_expose_name(out, "wirehare_vhost_blocked");
+		wh_expose_label(out, "vhost", wh_text(name));
+		wh_expose_label(out, "reason", text(vhost, "blocked"));
+		wh_expose_integer(out, 1);
+	}
+	json_decref(vhosts);
+	expose(out, "wirehare_vhosts_blocked", "Virtual hosts whose publishers are blocked",
+	       number(fields, "vhosts_blocked_count"));
+}
+
 static void expose_all(struct wh_buffer *out, json_t *fields)
 {
 	wh_metrics_identify(out, fields, "aggregated");
@@ -229,6 +278,7 @@ static void expose_all(struct wh_buffer *out, json_t *fields)
 	expose_derived(out, fields);
 	expose_sizes(out, fields);
 	expose_deaths(out, fields);
+	expose_vhosts(out, fields);
 	expose_threads(out, fields);
 	expose_data_cores(out, fields,
 			  (struct metric){ "wirehare_core_connections", "connections",
@@ -245,7 +295,8 @@ void wh_http_metrics(struct wh_http_request *request)
 	json_t *fields = wh_desk_status(request->desk);
 
 	request->content_type = WH_EXPOSITION_TYPE;
-	if (json_object_update_new(fields, wh_desk_totals(request->desk)) == 0)
+	if (json_object_update_new(fields, wh_desk_totals(request->desk)) == 0 &&
+	    json_object_update_new(fields, wh_desk_tenants(request->desk)) == 0)
 		expose_all(&request->out, fields);
 	else
 		wh_http_unavailable(request);

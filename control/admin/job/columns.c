@@ -103,7 +103,8 @@ static void write_effective(struct wh_writer *writer, const struct wh_terminus *
 
 static void write_limits(struct wh_writer *writer, struct wh_bytes kept)
 {
-	static const char *const names[] = { WH_MAX_CHANNELS, WH_MAX_CONNECTIONS, WH_MAX_QUEUES };
+	static const char *const names[] = { WH_MAX_BYTES, WH_MAX_CHANNELS, WH_MAX_CONNECTIONS,
+					     WH_MAX_PUBLISH_RATE, WH_MAX_QUEUES };
 	uint8_t *table = wh_write_table_begin(writer);
 
 	for (size_t at = 0; at < WH_COUNT_OF(names); at++) {
@@ -204,6 +205,7 @@ MESSAGE_COLUMNS(WRITER)
 WAITING_COLUMNS(WRITER)
 HELD_COLUMNS(WRITER)
 KEPT_COLUMNS(WRITER)
+TENANT_COLUMNS(WRITER)
 
 #define ENTRY(listing, name, source, kind, value) { #name, listing##_##name, WH_FROM_##source },
 #define KEPT(name)                 \
@@ -222,7 +224,7 @@ static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 	[WH_COMMAND_LIST_BINDINGS] = { BINDING_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_VHOSTS] = { KEPT(name), KEPT(description), KEPT(tags),
 				     KEPT(default_queue_type), KEPT(protected_from_deletion),
-				     KEPT(limits) },
+				     KEPT(limits), TENANT_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_USERS] = { { "user", kept_name },
 				    KEPT(tags),
 				    KEPT(password_hash),
@@ -238,6 +240,7 @@ static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 	[WH_COMMAND_LIST_UNACKED] = { HELD_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_PEEK] = { WAITING_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_STATUS] = { { "fields", wh_write_status } },
+	[WH_COMMAND_TENANTS] = { { "fields", wh_write_tenants } },
 	[WH_COMMAND_TOTALS] = { { "fields", wh_write_totals } },
 	[WH_COMMAND_AUTHENTICATE] = { { "user", kept_name }, KEPT(tags) },
 };

@@ -18,6 +18,7 @@ struct wh_subject {
 	const struct wh_binding *binding;
 	const struct wh_policy *policy;
 	const struct wh_glimpse *glimpse;
+	const struct wh_tenant *tenant;
 	struct wh_bytes kept;
 	const struct wh_figures *figures; /* for the columns that come from a data core */
 	const struct wh_core_figures *totals;
@@ -41,3 +42,6 @@ struct wh_bytes wh_pid_of(wh_id id, char pid[WH_PID_BYTES]);
 /* status.c: each of these writes a table, which is the only column of its command's only row. */
 void wh_write_status(struct wh_writer *writer, const struct wh_subject *subject);
 void wh_write_totals(struct wh_writer *writer, const struct wh_subject *subject);
+
+/* tenants.c, likewise. */
+void wh_write_tenants(struct wh_writer *writer, const struct wh_subject *subject);

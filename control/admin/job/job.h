@@ -22,6 +22,17 @@ struct wh_stage {
 	.roster_at = offsetof(struct wh_control, roster), .visit = (function)
 #define WH_VISITED(type, link) WH_CONTAINER_OF(link, struct type, roster_link)
 
+#define WH_RANKED_MAX 10
+
+/* The virtual hosts that have the most of something, the first with most. Owner: its job. */
+struct wh_ranking {
+	struct {
+		const struct wh_vhost *vhost;
+		uint64_t score;
+	} places[WH_RANKED_MAX];
+	size_t count; /* of all that were entered */
+};
+
 /* Owner: the control core. */
 struct wh_admin_job {
 	struct wh_mail_command command;
@@ -44,6 +55,7 @@ struct wh_admin_job {
 	bool has_filter[2], needs_figures;
 	struct wh_emptying *emptying;
 	struct wh_core_figures totals;
+	struct wh_ranking by_memory, by_queued, blocked;
 	struct wh_mail_inspect inspection; /* what is still wanted */
 
 	uint8_t *row; /* has WH_ROW_BYTES_MAX */
@@ -66,6 +78,7 @@ bool wh_job_disk_fails(const struct wh_control *control);
  * `vhost` is set if the command names one. */
 
 const struct wh_stage *wh_listing_begin(struct wh_control *control);
+const struct wh_stage *wh_tenants_begin(void);
 const struct wh_stage *wh_messages_begin(struct wh_control *control);
 const struct wh_stage *wh_action_begin(struct wh_control *control);
 const struct wh_stage *wh_change_begin(struct wh_control *control);

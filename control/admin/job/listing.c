@@ -217,7 +217,8 @@ static void visit_vhost(struct wh_control *control, struct wh_list *link)
 	const struct wh_vhost *vhost = WH_VISITED(wh_vhost, link);
 
 	if (is_wanted(control, vhost, vhost->named.name))
-		wh_job_list(control, (struct wh_subject){ .kept = vhost->kept.table });
+		wh_job_list(control, (struct wh_subject){ .tenant = &vhost->tenant,
+							  .kept = vhost->kept.table });
 }
 
 static void visit_user(struct wh_control *control, struct wh_list *link)
@@ -289,11 +290,19 @@ static const struct listing {
 						{ { WH_WALK(policies, visit_policy) } } },
 };
 
-/* One queue or exchange is found without a walk. Returns whether the job was for such. */
+/* One virtual host, queue or exchange is found without a walk. Returns whether the job was for
+ * such. */
 static bool list_named(struct wh_control *control)
 {
 	const struct wh_admin_job *job = control->job;
 
+	if (job->command.command == WH_COMMAND_LIST_VHOSTS && job->has_filter[0]) {
+		struct wh_vhost *vhost = wh_vhost_find(control, job->filters[0]);
+
+		if (vhost != NULL)
+			visit_vhost(control, &vhost->roster_link);
+		return true;
+	}
 	if (job->vhost == NULL || !job->has_filter[0])
 		return false;
 	if (job->command.command == WH_COMMAND_LIST_QUEUES) {
@@ -316,6 +325,8 @@ const struct wh_stage *wh_listing_begin(struct wh_control *control)
 	struct wh_admin_job *job = control->job;
 	enum wh_command command = job->command.command;
 
+	if (command == WH_COMMAND_TENANTS)
+		return wh_tenants_begin();
 	if (command == WH_COMMAND_STATUS)
 		wh_job_list(control, (struct wh_subject){ 0 });
 	if (command == WH_COMMAND_SHOW_DIGEST)

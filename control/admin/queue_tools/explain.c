@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "control/access/limits.h"
 #include "control/admin/wording.h"
 #include "control/topology/queue.h"
 
@@ -11,7 +12,7 @@
 
 /* Owner: wh_explain_rows. */
 struct inquiry {
-	const json_t *queue, *consumers;
+	const json_t *queue, *consumers, *vhost;
 	json_t *findings;
 };
 
@@ -340,6 +341,35 @@ static void find_standstill(struct inquiry *inquiry)
 		       "and the log say which.");
 }
 
+/* It comes last, since it does not explain why a queue stands still. */
+static void find_blockage(struct inquiry *inquiry)
+{
+	const json_t *vhost = inquiry->vhost, *limits = json_object_get(vhost, "limits");
+	const char *reason = wh_row_text(vhost, "blocked");
+
+	if (strcmp(reason, wh_blockage_names[WH_BLOCKED_FOR_BYTES]) == 0)
+		report(inquiry, "over_max_bytes", NULL,
+		       wh_json_format("Publishers are blocked: the queues of this virtual host "
+				      "hold %lld bytes, and its max-bytes is %lld.",
+				      wh_row_number(vhost, "queued_bytes"),
+				      wh_row_number(limits, WH_MAX_BYTES)),
+		       "Consume or purge its longest queues, which list_queues name message_bytes "
+		       "shows, or raise the limit with set_vhost_limits.");
+	else if (strcmp(reason, wh_blockage_names[WH_BLOCKED_FOR_RATE]) == 0)
+		report(inquiry, "over_max_publish_rate", NULL,
+		       wh_json_format("Publishers are blocked in turns, to hold this virtual host "
+				      "to its max-publish-rate of %lld messages a second.",
+				      wh_row_number(limits, WH_MAX_PUBLISH_RATE)),
+		       "Publish less, or raise the limit with set_vhost_limits.");
+	else if (*reason != '\0')
+		report(inquiry, "blocked", NULL,
+		       wh_json_format("This virtual host's publishers are blocked, because the "
+				      "broker is %s.",
+				      reason),
+		       "status names the virtual hosts that use most. Consume or purge their "
+		       "queues, or give the broker more room.");
+}
+
 static struct wh_phrase verdict_of(const struct inquiry *inquiry)
 {
 	json_int_t count = (json_int_t)json_array_size(inquiry->findings);
@@ -368,9 +398,9 @@ static json_t *summary_of(const struct inquiry *inquiry)
 		wh_row_number(queue, "messages_delayed"), waiting_room(queue) ?: "");
 }
 
-json_t *wh_explain_rows(const json_t *queue, const json_t *consumers)
+json_t *wh_explain_rows(const json_t *queue, const json_t *consumers, const json_t *vhost)
 {
-	struct inquiry inquiry = { queue, consumers, json_array() };
+	struct inquiry inquiry = { queue, consumers, vhost, json_array() };
 
 	find_lost_auto_ack(&inquiry);
 	find_stalled(&inquiry);
@@ -381,6 +411,7 @@ json_t *wh_explain_rows(const json_t *queue, const json_t *consumers)
 	find_isolation(&inquiry);
 	find_waiting_letters(&inquiry);
 	find_standstill(&inquiry);
+	find_blockage(&inquiry);
 	return json_pack("{sO so so}", "queue", json_object_get(queue, "name"), "summary",
 			 summary_of(&inquiry), "findings", inquiry.findings);
 }
@@ -396,10 +427,12 @@ json_t *wh_explain(struct wh_queue_address queue, struct wh_result *result)
 					   json_pack("{ss sO sO}", "command", "list_consumers",
 						     "vhost", queue.vhost, "queue", queue.name),
 					   result);
-	json_t *explanation = consumers != NULL ? wh_explain_rows(row, consumers) : NULL;
+	json_t *vhost = consumers != NULL ? wh_lookup_vhost(queue, result) : NULL;
+	json_t *explanation = vhost != NULL ? wh_explain_rows(row, consumers, vhost) : NULL;
 
-	if (consumers != NULL && explanation == NULL)
+	if (vhost != NULL && explanation == NULL)
 		wh_result_fail(result, WH_UNAVAILABLE, "out of memory");
+	json_decref(vhost);
 	json_decref(consumers);
 	json_decref(row);
 	return explanation;

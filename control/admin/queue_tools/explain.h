@@ -17,5 +17,5 @@
 /* The caller owns it. NULL, with `result` saying why, on failure. It blocks. */
 json_t *wh_explain(struct wh_queue_address queue, struct wh_result *result);
 
-/* The same from a row of list_queues and the rows of list_consumers, which are borrowed. */
-json_t *wh_explain_rows(const json_t *queue, const json_t *consumers);
+/* The same from borrowed rows: one of list_queues, those of list_consumers, one of list_vhosts. */
+json_t *wh_explain_rows(const json_t *queue, const json_t *consumers, const json_t *vhost);

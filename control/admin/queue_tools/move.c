@@ -7,6 +7,7 @@
 #include "control/admin/queue_tools/browse.h"
 #include "control/admin/queue_tools/transfer.h"
 #include "control/admin/wording.h"
+#include "dataplane/mail/mail.h"
 
 #define BATCH_BYTES_MAX ((json_int_t)WH_MIB) /* but for its first message */
 #define TURN_MS 250
@@ -92,14 +93,23 @@ static size_t plan_batch(struct move *move)
 	return count;
 }
 
+/* An alarm ends a move even before it has blocked this virtual host, since a batch that is blocked
+ * part of the way may end up in both queues. */
 static bool may_publish(struct move *move)
 {
-	json_t *status = wh_desk_status(move->transfer.from.desk);
-	bool is_blocked =
-		wh_row_flag(status, "memory_alarm") || wh_row_flag(status, "disk_free_alarm");
+	struct wh_result *result = move->transfer.result;
+	json_t *vhost = wh_lookup_vhost(move->to, result), *status = wh_desk_status(move->to.desk);
+	const char *reason = wh_row_text(vhost, "blocked");
 
+	if (*reason == '\0' && wh_row_flag(status, "disk_free_alarm"))
+		reason = wh_blockage_names[WH_BLOCKED_FOR_DISK];
+	if (*reason == '\0' && wh_row_flag(status, "memory_alarm"))
+		reason = wh_blockage_names[WH_BLOCKED_FOR_MEMORY];
+	if (*reason != '\0')
+		wh_result_fail(result, WH_REFUSED, WH_CLIENT_BLOCKED "%s", reason);
+	json_decref(vhost);
 	json_decref(status);
-	return !is_blocked || wh_transfer_refuse(&move->transfer, WH_CLIENT_BLOCKED);
+	return wh_result_is_good(result);
 }
 
 static int64_t now_ms(void)

@@ -193,10 +193,10 @@ def names_stay_text_and_need_a_login(t):
         [identity] = family(values, "rabbitmq_identity_info")
         holds('rabbitmq_cluster="east\\"1",rabbitmq_endpoint="aggregated"' in identity,
               "the cluster's name", identity)
-        # It has no names, and no figures for a disk or a card that is not there.
+        # It names no queue, and has no figures for a disk or a card that is not there.
         equal([series for series in values
-               if any(word in series for word in ("queue=", "vhost=", "disk", "_nic_", "_tcp_"))],
-              [])
+               if any(word in series for word in ("queue=", "disk", "_nic_", "_tcp_"))
+               or "vhost=" in series and not series.startswith("wirehare_vhost_")], [])
 
 
 @case(setup=["sockets_multicore", "af_packet"])

@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "control/admin/queue_tools/explain.h"
+#include "dataplane/mail/mail.h"
 
 /* Takes the queue's row, and gives it one consumer that is at its limit. */
 static bool says(json_t *queue, json_int_t held_ms, const char *words)
@@ -13,7 +14,7 @@ static bool says(json_t *queue, json_int_t held_ms, const char *words)
 
 	json_object_set_new(queue, "name", json_string("q"));
 
-	json_t *explanation = wh_explain_rows(queue, consumers);
+	json_t *explanation = wh_explain_rows(queue, consumers, NULL);
 	char *text = json_dumps(explanation, 0);
 	bool is_said = strstr(text, words) != NULL;
 
@@ -70,11 +71,37 @@ Test(explain, a_backlog_that_an_idle_consumer_does_not_get_is_found)
 	json_t *queue = json_pack("{ss si si si si si}", "name", "q", "consumers", 1, "messages", 9,
 				  "messages_ready", 9, "oldest_ms", 5000, "still_ms", 5000);
 	json_t *consumers = json_pack("[{sb sb}]", "active", true, "ack_required", true);
-	json_t *explanation = wh_explain_rows(queue, consumers);
+	json_t *explanation = wh_explain_rows(queue, consumers, NULL);
 	const json_t *finding = json_array_get(json_object_get(explanation, "findings"), 0);
 
 	cr_assert_str_eq(json_string_value(json_object_get(finding, "id")), "not_delivering");
 	json_decref(explanation);
 	json_decref(consumers);
+	json_decref(queue);
+}
+
+Test(explain, a_blocked_virtual_host_is_a_finding_with_its_own_reason)
+{
+	static const char *const expected[] = {
+		[WH_NOT_BLOCKED] = "\"findings\": []",
+		[WH_BLOCKED_FOR_MEMORY] = "the broker is low on memory",
+		[WH_BLOCKED_FOR_DISK] = "the broker is low on disk",
+		[WH_BLOCKED_FOR_BYTES] = "hold 1200 bytes, and its max-bytes is 1000",
+		[WH_BLOCKED_FOR_RATE] = "max-publish-rate of 50 ",
+	};
+	json_t *queue = json_pack("{ss}", "name", "q");
+
+	for (size_t at = 0; at < WH_COUNT_OF(expected); at++) {
+		json_t *vhost = json_pack("{ss si s{si si}}", "blocked", wh_blockage_names[at],
+					  "queued_bytes", 1200, "limits", "max-bytes", 1000,
+					  "max-publish-rate", 50);
+		json_t *explanation = wh_explain_rows(queue, NULL, vhost);
+		char *text = json_dumps(explanation, 0);
+
+		cr_expect(strstr(text, expected[at]) != NULL, "%s", text);
+		free(text);
+		json_decref(explanation);
+		json_decref(vhost);
+	}
 	json_decref(queue);
 }
