@@ -40,6 +40,7 @@ struct wh_connection {
 	bool is_counted;            /* against the limits, with its channels */
 	bool session_ended;
 	bool is_released; /* see desertion.h */
+	wh_id committing; /* the channel whose tx.commit it left behind, or 0 */
 	struct wh_timer desertion;
 	struct wh_control *control;
 	struct wh_reservation reservation;

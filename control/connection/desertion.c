@@ -13,7 +13,8 @@
  * already. So the messages that it settles stay held. */
 static bool may_be_committing(const struct wh_control_channel *channel)
 {
-	return !wh_window_empty(&channel->ledger.held);
+	return channel->id == channel->connection->committing &&
+	       !wh_window_empty(&channel->ledger.held);
 }
 
 static struct wh_control_channel *channel_at(struct wh_list *link)
@@ -80,12 +81,13 @@ static void look(struct wh_timer *timer, uint64_t now_us)
 		     now_us + (connection->is_released ? WH_SECOND_US : LOOK_US));
 }
 
-void wh_connection_on_deserted(struct wh_control *control, const struct wh_mail_session *mail)
+void wh_connection_on_deserted(struct wh_control *control, const struct wh_mail_deserted *mail)
 {
 	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
 
 	if (connection == NULL || control->store == NULL)
 		return;
+	connection->committing = mail->committing;
 	wh_timer_init(&connection->desertion, look);
 	look(&connection->desertion, control->now_us);
 }

@@ -5,4 +5,4 @@
 
 #include "control/connection/connection.h"
 
-void wh_connection_on_deserted(struct wh_control *control, const struct wh_mail_session *mail);
+void wh_connection_on_deserted(struct wh_control *control, const struct wh_mail_deserted *mail);

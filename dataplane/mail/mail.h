@@ -115,6 +115,7 @@ struct wh_publisher {
 /* In place of a channel, a queue's id with this bit: the queue forwards messages, and sends again
  * those that are refused. */
 #define WH_FORWARDER (UINT64_C(1) << 63)
+#define WH_FROM_SPOOL (UINT64_C(1) << 62) /* and with this one too, if they are dead letters */
 
 struct wh_mail_refused {
 	struct wh_publisher from;
@@ -243,8 +244,13 @@ struct wh_mail_ended {
 	wh_id session;
 };
 
-/* RESUME; WRITE, whose tail is whole frames; and DESERTED, which says that the client has gone
- * while its session still waits for an answer. */
+/* The client has gone while its session still waits. */
+struct wh_mail_deserted {
+	wh_id session;
+	wh_id committing; /* the channel whose tx.commit it waits for, or 0 */
+};
+
+/* RESUME, and WRITE, whose tail is whole frames. */
 struct wh_mail_session {
 	wh_id session;
 };

@@ -62,7 +62,7 @@ bool wh_session_pass_fence(struct wh_session *session)
 			(struct wh_mail_mark){ session->id, .publisher = session->committing });
 		session->fences_awaited++;
 	}
-	session->unfenced = session->committing = 0;
+	session->unfenced = 0;
 	if (session->fences_awaited > 0)
 		return false;
 	wh_post_send(post, post->control, mail->type, wh_bytes_of(mail + 1, mail->body_bytes),
@@ -82,5 +82,6 @@ void wh_session_report_desertion(struct wh_session *session)
 	if (!waits || session->is_deserted)
 		return;
 	session->is_deserted = true;
-	WH_SEND(post, post->control, WH_MAIL_DESERTED, (struct wh_mail_session){ session->id });
+	WH_SEND(post, post->control, WH_MAIL_DESERTED,
+		(struct wh_mail_deserted){ session->id, session->committing });
 }

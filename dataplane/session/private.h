@@ -66,7 +66,7 @@ struct wh_session {
 	struct wh_rights rights;
 	struct wh_inbox inbox;
 	uint64_t unfenced; /* shards that were published to */
-	wh_id committing;  /* the channel whose publishes the next fence waits for the disk for */
+	wh_id committing;  /* the channel whose tx.commit waits for the disk, or for its answer */
 	unsigned fences_awaited;
 	struct wh_mail *for_control; /* goes out once the fences are back */
 

@@ -32,6 +32,8 @@ void wh_session_send(struct wh_session *session, uint16_t channel, const struct 
 void wh_session_unpark(struct wh_session *session, enum wh_parking reason)
 {
 	session->parked &= ~(unsigned)reason;
+	if (reason == WH_PARKED_FOR_CONTROL)
+		session->committing = 0;
 	wh_session_touch(session);
 }
 

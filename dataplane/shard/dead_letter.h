@@ -56,6 +56,16 @@ bool wh_would_cycle(struct wh_bytes properties, struct wh_bytes queue);
 
 /* deferred.c */
 
+/* Messages that lie next to each other, in a chunk or else in the log, and died for one reason. */
+struct wh_deferred_run {
+	struct wh_list link;
+	struct wh_place places; /* without a chunk if they are in the log */
+	uint64_t first_number;
+	struct wh_tally all, persistent;
+	enum wh_death reason;
+	uint8_t priority;
+};
+
 struct wh_deferred {
 	struct wh_list runs; /* oldest first */
 	uint64_t count;
@@ -79,7 +89,7 @@ uint64_t wh_deferred_resume(struct wh_shard *shard, struct wh_shard_queue *queue
 
 void wh_deferred_take_load(struct wh_shard *shard, struct wh_shard_queue *queue,
 			   struct wh_load *load);
-void wh_deferred_purge(struct wh_shard *shard, struct wh_shard_queue *queue);
+void wh_deferred_destroy(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 /* spool.c */
 

@@ -10,22 +10,12 @@
 #define PUT_OFF_US (20 * WH_MILLISECOND_US)
 #define LOAD_DIVISOR 4 /* of a block, which is read at a time */
 
-/* Messages that lie next to each other, in a chunk or else in the log, and died for one reason. */
-struct run {
-	struct wh_list link;
-	struct wh_place places; /* without a chunk if they are in the log */
-	uint64_t first_number;
-	struct wh_tally all, persistent;
-	enum wh_death reason;
-	uint8_t priority;
-};
-
-static struct run *run_at(struct wh_list *link)
+static struct wh_deferred_run *run_at(struct wh_list *link)
 {
-	return WH_CONTAINER_OF(link, struct run, link);
+	return WH_CONTAINER_OF(link, struct wh_deferred_run, link);
 }
 
-static bool continues(const struct run *run, const struct run *next)
+static bool continues(const struct wh_deferred_run *run, const struct wh_deferred_run *next)
 {
 	if (run->reason != next->reason || run->priority != next->priority ||
 	    run->places.chunk != next->places.chunk)
@@ -35,9 +25,11 @@ static bool continues(const struct run *run, const struct run *next)
 		       : run->first_number + run->all.count == next->first_number;
 }
 
-static void append(struct wh_shard *shard, struct wh_deferred *deferred, const struct run *next)
+static void append(struct wh_shard *shard, struct wh_deferred *deferred,
+		   const struct wh_deferred_run *next)
 {
-	struct run *last = wh_list_empty(&deferred->runs) ? NULL : run_at(deferred->runs.prev);
+	struct wh_deferred_run *last =
+		wh_list_empty(&deferred->runs) ? NULL : run_at(deferred->runs.prev);
 
 	deferred->count++;
 	if (last != NULL && continues(last, next)) {
@@ -51,20 +43,26 @@ static void append(struct wh_shard *shard, struct wh_deferred *deferred, const s
 	wh_list_append(&deferred->runs, &last->link);
 }
 
+static void start_deferring(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct wh_deferred *deferred = wh_heap_alloc(shard->heap, sizeof(*deferred));
+
+	*deferred = (struct wh_deferred){ .runs = { &deferred->runs, &deferred->runs } };
+	queue->deferred = deferred;
+	wh_queue_review(queue);
+	wh_list_join(&shard->stirred, &queue->stirred_link); /* for its timer */
+}
+
 void wh_queue_defer(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
 		    enum wh_death reason)
 {
 	const struct wh_message *message = wh_place_message(place);
-	struct run run = { .all = { 1, message->body_bytes },
-			   .reason = reason,
-			   .priority = place.chunk->priority };
+	struct wh_deferred_run run = { .all = { 1, message->body_bytes },
+				       .reason = reason,
+				       .priority = place.chunk->priority };
 
-	if (queue->deferred == NULL) {
-		queue->deferred = wh_heap_zalloc(shard->heap, sizeof(*queue->deferred));
-		wh_list_init(&queue->deferred->runs);
-		wh_queue_review(queue);
-		wh_list_join(&shard->stirred, &queue->stirred_link); /* for its timer */
-	}
+	if (queue->deferred == NULL)
+		start_deferring(shard, queue);
 	if (queue->retries != NULL)
 		wh_retries_forget(shard, queue, place);
 	if (message->persistent)
@@ -79,14 +77,14 @@ void wh_queue_defer(struct wh_shard *shard, struct wh_shard_queue *queue, struct
 }
 
 /* NULL if none is left. */
-static struct run *first_run(const struct wh_deferred *deferred)
+static struct wh_deferred_run *first_run(const struct wh_deferred *deferred)
 {
 	return wh_list_empty(&deferred->runs) ? NULL : run_at(deferred->runs.next);
 }
 
 static void remove_first(struct wh_shard *shard, struct wh_deferred *deferred, uint64_t count)
 {
-	struct run *run = first_run(deferred);
+	struct wh_deferred_run *run = first_run(deferred);
 
 	deferred->count -= count;
 	run->first_number += count;
@@ -108,7 +106,8 @@ static void discard_first(struct wh_shard *shard, struct wh_deferred *deferred)
 }
 
 /* It asks once all is synced, since the messages may not have reached the disk yet. */
-static void load(struct wh_shard *shard, struct wh_shard_queue *queue, const struct run *run)
+static void load(struct wh_shard *shard, struct wh_shard_queue *queue,
+		 const struct wh_deferred_run *run)
 {
 	struct wh_mail_load request = { queue->id, wh_lane_key(queue->key, run->priority),
 					run->first_number,
@@ -123,7 +122,7 @@ static void load(struct wh_shard *shard, struct wh_shard_queue *queue, const str
 uint64_t wh_deferred_resume(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	struct wh_deferred *deferred = queue->deferred;
-	const struct run *run;
+	const struct wh_deferred_run *run;
 	uint64_t shards;
 
 	while (!deferred->is_loading && (run = first_run(deferred)) != NULL) {
@@ -156,7 +155,7 @@ void wh_deferred_take_load(struct wh_shard *shard, struct wh_shard_queue *queue,
 	struct wh_load_cursor cursor = { load, UINT64_MAX };
 	uint64_t count = deferred->count;
 	struct wh_stored_message message;
-	struct run *run;
+	struct wh_deferred_run *run;
 
 	while (!load->failed && (run = first_run(deferred)) != NULL && run->places.chunk == NULL &&
 	       run->priority == priority && wh_load_next(&cursor, &message)) {
@@ -180,10 +179,9 @@ void wh_deferred_take_load(struct wh_shard *shard, struct wh_shard_queue *queue,
 	wh_list_join(&shard->stirred, &queue->stirred_link);
 }
 
-/* It leaves `deferred` itself, since a load may be under way. */
-void wh_deferred_purge(struct wh_shard *shard, struct wh_shard_queue *queue)
+void wh_deferred_destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
-	const struct run *run;
+	const struct wh_deferred_run *run;
 
 	while ((run = first_run(queue->deferred)) != NULL) {
 		if (run->places.chunk != NULL) {
@@ -200,4 +198,6 @@ void wh_deferred_purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 				run->persistent);
 		remove_first(shard, queue->deferred, run->all.count);
 	}
+	wh_heap_free(shard->heap, queue->deferred);
+	queue->deferred = NULL;
 }

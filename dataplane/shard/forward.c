@@ -40,6 +40,11 @@ struct obstacle {
 	uint64_t routes_version, tried_us; /* for an impasse */
 };
 
+static wh_id publisher_of(const struct wh_shard_queue *queue)
+{
+	return queue->id | WH_FORWARDER | (queue->source != NULL ? WH_FROM_SPOOL : 0);
+}
+
 static uint64_t identity_of(struct wh_place place)
 {
 	return wh_place_position(place) + 1;
@@ -170,7 +175,7 @@ static struct wh_parcel *wrap(struct wh_shard *shard, struct wh_forwarder *forwa
 static void send_copies(struct wh_shard *shard, struct wh_forwarder *forwarder,
 			struct wh_parcel *parcel, const struct wh_message *copy, bool is_retry)
 {
-	struct wh_publisher from = { forwarder->queue->id | WH_FORWARDER };
+	struct wh_publisher from = { publisher_of(forwarder->queue) };
 
 	for (size_t at = 0; at < shard->routes->found.count; at++) {
 		const struct wh_destination *target = wh_routes_found(shard->routes, at);
@@ -284,7 +289,7 @@ static void end_batch(struct wh_shard *shard, struct wh_forwarder *forwarder)
 bool wh_forward_flush(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	struct wh_forwarder *forwarder = queue->forwarder;
-	wh_id publisher = queue->id | WH_FORWARDER;
+	wh_id publisher = publisher_of(queue);
 
 	if (forwarder == NULL || forwarder->marks_awaited > 0)
 		return forwarder != NULL;
@@ -306,7 +311,7 @@ bool wh_forward_flush(struct wh_shard *shard, struct wh_shard_queue *queue)
 static struct wh_forwarder *find(const struct wh_shard *shard, wh_id publisher, uint64_t sequence)
 {
 	const struct wh_shard_queue *queue =
-		wh_idmap_get(&shard->queues, publisher & ~WH_FORWARDER);
+		wh_idmap_get(&shard->queues, publisher & ~(WH_FORWARDER | WH_FROM_SPOOL));
 
 	if (queue == NULL)
 		return NULL;

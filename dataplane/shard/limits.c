@@ -203,12 +203,14 @@ void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)
 	wh_queue_page_in(shard, queue);
 }
 
-/* Dead letters that must arrive count against the limits, which is what bounds them. */
-static bool is_full(const struct wh_shard_queue *queue, const struct wh_message *next)
+/* Dead letters that must arrive count against the limits, which is what bounds them. But they
+ * do not keep out others that must, or queues that dead-letter into each other would lock up. */
+static bool is_full(const struct wh_shard_queue *queue, const struct wh_message *next,
+		    struct wh_publisher from)
 {
 	struct wh_tally more = { 1, next->body_bytes };
 
-	if (wh_queue_rules(queue)->at_least_once)
+	if (wh_queue_rules(queue)->at_least_once && (from.channel & WH_FROM_SPOOL) == 0)
 		wh_tally_add(&more, wh_queue_spooled(queue));
 	return exceeds(queue, more.count, more.body_bytes);
 }
@@ -265,9 +267,9 @@ void wh_queue_admit(struct wh_shard *shard, struct wh_shard_queue *queue,
 	uint64_t ttl_ms = ttl_of(rules, &properties);
 
 	/* Waiting consumers take what they can before anything is refused or dropped. */
-	if (rules->overflow != WH_DROP_HEAD && is_full(queue, message)) {
+	if (rules->overflow != WH_DROP_HEAD && is_full(queue, message, from)) {
 		wh_queue_dispatch(shard, queue);
-		if (is_full(queue, message)) {
+		if (is_full(queue, message, from)) {
 			refuse(shard, queue, message, from);
 			return;
 		}

@@ -1,7 +1,8 @@
 /* Tells the log that a queue is purged, without looking at each fresh message. */
+#include "dataplane/shard/dead_letter.h"
 #include "dataplane/shard/stored.h"
 
-/* What is unacknowledged in one lane, and so outlasts the purge. */
+/* What is unacknowledged or deferred in one lane, and so outlasts the purge. */
 struct held {
 	struct wh_tally all, persistent;
 };
@@ -41,6 +42,19 @@ static void count_unacknowledged(const struct wh_shard_consumer *consumer, struc
 	}
 }
 
+static void count_deferred(const struct wh_deferred *deferred, struct held *held)
+{
+	WH_LIST_FOR_EACH(link, &deferred->runs) {
+		const struct wh_deferred_run *run =
+			WH_CONTAINER_OF(link, struct wh_deferred_run, link);
+
+		if (run->places.chunk != NULL)
+			continue;
+		wh_tally_add(&held[run->priority].all, run->all);
+		wh_tally_add(&held[run->priority].persistent, run->persistent);
+	}
+}
+
 static void purge_lane(struct wh_shard *shard, struct wh_shard_queue *queue,
 		       struct wh_backlog *lane, struct held held)
 {
@@ -71,6 +85,8 @@ void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 	WH_LIST_FOR_EACH(link, &queue->consumers)
 		count_unacknowledged(WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link),
 				     held);
+	if (queue->deferred != NULL)
+		count_deferred(queue->deferred, held);
 	for (uint16_t priority = 0; priority < queue->lane_count; priority++)
 		purge_lane(shard, queue, &queue->lanes[priority], held[priority]);
 	wh_heap_free(shard->heap, held);

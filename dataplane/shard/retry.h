@@ -10,9 +10,10 @@ struct wh_attempts {
 	wh_id session;   /* that holds it in isolation, or 0 */
 	uint32_t count;
 	uint8_t crashes;   /* of workers that held it, as far as that matters */
-	uint8_t overtimes; /* isolations that ran out of time */
+	uint8_t overtimes; /* isolations that ran out of time before the worker died */
 	bool is_suspect;
-	bool has_company; /* it is a suspect, and its worker has been given others as well */
+	bool has_company;    /* it is a suspect, and its worker has been given others as well */
+	bool has_overstayed; /* its latest isolation ran out of time */
 	bool is_stored;
 };
 

@@ -184,11 +184,9 @@ static void purge_waiting(struct wh_shard *shard, struct wh_shard_queue *queue)
 		wh_queue_purge_delayed(shard, queue);
 	if (queue->forwarder != NULL)
 		wh_forwarder_purge(shard, queue);
-	if (queue->deferred != NULL)
-		wh_deferred_purge(shard, queue);
 }
 
-/* As in RabbitMQ, the dead letters in its spool stay. */
+/* As in RabbitMQ, the dead letters that it has yet to send stay. */
 static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	purge_waiting(shard, queue);
@@ -204,12 +202,13 @@ static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 static void destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	purge_waiting(shard, queue);
+	if (queue->deferred != NULL)
+		wh_deferred_destroy(shard, queue);
 	if (queue->stored != NULL)
 		wh_stored_destroy(shard, queue);
 	purge(shard, queue);
 	wh_list_remove(&queue->stirred_link);
 	wh_timer_stop(&queue->expiry);
-	wh_heap_free(shard->heap, queue->deferred);
 	wh_heap_free(shard->heap, queue->losses);
 	wh_heap_free(shard->heap, queue->rules);
 	wh_heap_free(shard->heap, queue);
@@ -236,7 +235,7 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 	/* What is delayed cannot be had now, so it is counted only in a holder, or as it goes. */
 	if (query != WH_QUERY_COUNT || wh_queue_holds_delayed(queue))
 		answer->ready += wh_queue_delayed(queue) + wh_queue_obstructed(queue);
-	if (query != WH_QUERY_COUNT)
+	if (query != WH_QUERY_COUNT && query != WH_QUERY_PURGE)
 		answer->ready += wh_queue_deferred(queue);
 	answer->unacknowledged = queue->unacknowledged;
 	if (query == WH_QUERY_PURGE)

@@ -17,7 +17,8 @@ static struct wh_place oldest_of(const struct wh_backlog *lane)
 	return oldest;
 }
 
-/* Nothing is unacknowledged or delayed, so all that is live from its front on is ready. */
+/* Nothing is unacknowledged, delayed or deferred, so all that is live from its front on is ready.
+ */
 static void shed(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane)
 {
 	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
@@ -49,7 +50,7 @@ void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us)
 	if (!wh_list_empty(&queue->consumers) || wh_queue_holds_delayed(queue))
 		return;
 	if (queue->stored->lanes_loading > 0 || wh_queue_delayed(queue) > 0 ||
-	    queue->shard->now_us < queue->peeked_until_us) {
+	    queue->deferred != NULL || queue->shard->now_us < queue->peeked_until_us) {
 		wh_stored_shed_soon(queue->shard, queue);
 		return;
 	}

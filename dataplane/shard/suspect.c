@@ -59,7 +59,7 @@ bool wh_isolation_admit(struct wh_shard *shard, const struct wh_shard_consumer *
 	if (isolated != NULL) {
 		wh_isolation_end(shard, queue, isolated);
 		isolated->has_company = true;
-		isolated->overtimes += isolated->overtimes < OVERTIMES_MAX;
+		isolated->has_overstayed = true;
 	}
 	if (suspect != NULL)
 		suspect->has_company = true;
@@ -72,9 +72,17 @@ bool wh_attempts_judge(const struct wh_shard_queue *queue, struct wh_attempts *a
 	bool is_to_blame = !why.among_others || (attempts->is_suspect && !attempts->has_company);
 	bool is_spared = !is_to_blame && attempts->count > WH_MAX(queue->rules->delivery_limit, 1);
 
-	attempts->has_company = false;
+	/* A worker that closes in order has shown that what it sat on does not kill it. */
+	if (why.how == WH_RETURN_CLOSED && !is_spared && !is_to_blame) {
+		attempts->is_suspect = false;
+		attempts->overtimes = 0;
+	} else if (attempts->has_overstayed && why.how >= WH_RETURN_CLOSED) {
+		attempts->overtimes += attempts->overtimes < OVERTIMES_MAX;
+	}
+	attempts->has_company = attempts->has_overstayed = false;
 	attempts->crashes += why.how == WH_RETURN_LOST && attempts->crashes < CRASHES_TO_SUSPECT;
 	attempts->is_suspect |= wh_queue_has_delivery_limit(queue) &&
-				(attempts->crashes == CRASHES_TO_SUSPECT || is_spared);
+				(is_spared || (why.how == WH_RETURN_LOST &&
+					       attempts->crashes == CRASHES_TO_SUSPECT));
 	return is_to_blame;
 }

@@ -202,6 +202,7 @@ def expired_messages_without_disk_for_their_letters_block_no_live_one(t):
     channel = site.channel()
     equal(work_off(channel, "work", 1)[0].text, "live")
     equal((channel.ready("dead"), findings(site.broker, "work")), (0, ["no_room"]))
+    equal(channel.purge("work"), 0)
     (root / "other").unlink()
     channel.await_ready("dead", 3000)
     equal(channel.contents("dead"), numbered(3000))
@@ -233,3 +234,14 @@ def a_dead_letter_that_is_refused_into_another_exchange_is_stored_on_its_way(t, 
     for queue in ("work", "full"):
         await_column(site.broker, queue, "messages", 0)
     equal(set(channel.contents("dead")), set(numbered(500)))
+
+
+@case
+def a_full_queue_takes_its_own_dead_letters_back(t):
+    _, channel = served(t)
+    channel.declare("work", {**FULL_AT_TWO, **AT_LEAST_ONCE, "x-dead-letter-exchange": "",
+                             "x-dead-letter-routing-key": "work"})
+    confirmed(channel, "work", numbered(2))
+    channel.consume("work")
+    channel.nack(channel.deliveries(2)[-1].delivery_tag, requeue=False, multiple=True)
+    equal(texts(channel.deliveries(2)), numbered(2))

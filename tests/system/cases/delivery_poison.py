@@ -153,6 +153,17 @@ def a_worker_that_sits_on_a_suspect_gets_the_rest_after_a_while(t, setup):
 
 
 @case
+def an_orderly_close_clears_the_suspects_that_a_worker_sat_on(t):
+    broker, channel = served(t)
+    channel.declare("work", limited(20))
+    make_suspects(t, broker, "work", numbered(2))
+    abandon(t, broker, "work", 2, "close")
+    channel.qos(1)
+    channel.consume("work")
+    equal((channel.delivery().text, column(broker, "work", "suspects_isolated")), ("0", 0))
+
+
+@case
 def a_message_that_is_slow_to_kill_is_still_caught(t):
     """Its worker dies only once it has been given company, or has waited for that in vain."""
     broker, channel = served(t)

@@ -131,10 +131,10 @@ def delayed_messages_outlast_a_restart(t, how):
         seen.append(channel.delivery().text)
     not_before(since, 1200)
     equal(seen[-2:] if how == "sigkill" else seen, ["overdue", "due"])
-    await_delayed(site.broker, HOLDER, 2000)
+    await_delayed(site.broker, HOLDER, 2001)
     equal(sorted(row["name"] for row in site.broker.rows("list_queues", "name")),
           [HOLDER, "dead", "work"])
-    equal(channel.purge(HOLDER), 2000)
+    equal(channel.purge(HOLDER), 2001)
     equal(site.restart(how).ready(HOLDER), 0)
 
 

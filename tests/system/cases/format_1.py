@@ -131,6 +131,6 @@ def says_format_2_once_it_has_been_used(t):
     directory = unpack_fixture(t, 1)
     equal(format_versions(directory), {1})
     site = Site(t, directory=directory)
-    site.channel()
+    site.channel().declare("new", durable=True)
     site.end("sigkill")
     equal(max(format_versions(directory)), 2)

@@ -71,6 +71,22 @@ def client_that_dies_while_its_method_waits_is_released(t, how):
 
 
 @case
+def acks_that_a_dead_client_never_committed_hold_nothing(t):
+    watched, hung = start(t)
+    worker = t.channel(watched.broker)
+    declare_all(worker)
+    confirmed(t.channel(watched.broker), "work", numbered(2), **PERSISTENT)
+    worker.call("tx.select")
+    worker.consume("work")
+    worker.ack(worker.deliveries(2)[0].delivery_tag)
+    with hung():
+        worker.send("queue.declare", queue="new", durable=True)
+        wait_for("the method to wait", lambda: watched.broker.counts("new"), (0, 0))
+        worker.connection.end("rst")
+        watched.broker.await_counts("work", 0, 2)
+
+
+@case
 def operator_is_answered_and_told_what_is_wrong(t):
     watched, hung = start(t)
     broker = watched.broker
