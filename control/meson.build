@@ -26,6 +26,7 @@ control = declare_dependency(
     'connection/request.c', 'connection/rights.c',
     'core/budget.c', 'core/control.c', 'core/paging.c', 'core/ticket.c',
     'ledger/ledger.c', 'ledger/prefetch.c',
+    'store/bounce.c',
     'store/checkpoint.c', 'store/cleaner.c', 'store/loader.c', 'store/open.c', 'store/space.c',
     'store/store.c', 'store/writer.c',
     'topology/arguments.c', 'topology/attempts.c',

@@ -4,7 +4,7 @@ subdir('net')
 amqp = declare_dependency(
   dependencies: base,
   link_with: static_library('amqp',
-    'amqp/method.c', 'amqp/properties.c', 'amqp/reply.c', 'amqp/table.c',
+    'amqp/deaths.c', 'amqp/method.c', 'amqp/properties.c', 'amqp/reply.c', 'amqp/table.c',
     dependencies: base))
 
 log_format = declare_dependency(

@@ -7,6 +7,7 @@
 #include "control/admin/job/job.h"
 #include "control/connection/desertion.h"
 #include "control/connection/request.h"
+#include "control/store/loader.h"
 #include "control/store/store.h"
 #include "control/topology/attempts.h"
 #include "dataplane/amqp/frame.h"
@@ -159,6 +160,9 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 		break;
 	case WH_MAIL_LOAD:
 		wh_store_on_load(control->store, body);
+		break;
+	case WH_MAIL_DROP_BLOB:
+		wh_store_drop_blob(control->store, ((const struct wh_mail_drop_blob *)body)->blob);
 		break;
 	case WH_MAIL_LOAD_DONE:
 		wh_store_on_load_done(control->store, body);

@@ -1,23 +1,43 @@
-/* Reads a lane's next records for its shard: as many as lie close together in one file. */
+/* Reads a lane's next records for its shard: as many as lie close together in one file. A lane asks
+ * for one load at a time, and loads start in the order of asking, so every queue gets its turn. */
+#include "control/store/loader.h"
+
 #include "control/store/private.h"
+#include "dataplane/log/crc32c.h"
 #include "dataplane/log/load.h"
 
-#define LOADS_MAX 8
+/* Loads under way share the memory of 16 blocks. Each counts as the quarters of a block that it
+ * takes, so there can be a few long ones or many short ones. */
+#define SHARES_MAX 64
+#define SHARES_PER_BLOCK 4
+#define SHARE_BYTES_MIN (32 * WH_KIB)
+
+#define READS_MAX 24 /* which leaves the disk's driver room for writes */
 #define LARGE_MESSAGE_BYTES (16 * WH_KIB)
 #define GAP_BYTES_MAX (32 * WH_KIB) /* which is cheaper to read than to skip */
+#define UNPACKED_BYTES 32 /* by which a message is longer in a queue than in a record, at most */
 
 struct waiting_load {
 	struct wh_list link;
 	struct wh_mail_load request;
 };
 
+/* The records that a load is to read. */
+struct plan {
+	const struct wh_extent *first, *end;
+	uint64_t offset, end_offset;
+	size_t shard_bytes; /* that their messages will take there */
+};
+
 struct load {
 	struct wh_load shared;
 	struct wh_store *store;
 	struct wh_log_file *file;
-	bool is_huge;
-	uint64_t end_offset;
-	void *memory;
+	unsigned shares;
+	size_t reserved_bytes;
+	uint64_t offset, end_offset;
+	struct wh_blob *memory;
+	uint8_t *data; /* aligned, in that memory */
 	struct wh_disk_piece piece;
 	struct wh_disk_request read;
 };
@@ -34,13 +54,38 @@ static void report(struct load *load, uint64_t offset, const char *what)
 			       what);
 }
 
+/* A huge record is read and summed in steps, since even the page faults of one read would hold up
+ * the core. */
+static void read_step(struct load *load, uint64_t offset)
+{
+	size_t bytes = load->end_offset - offset;
+
+	if (load->shared.blob != NULL)
+		bytes = WH_MIN(bytes, WH_MAX(load->store->block_bytes, WH_RECORD_BYTES_USUAL));
+	load->piece = (struct wh_disk_piece){ load->data + (offset - load->offset),
+					      wh_block_footprint(bytes) };
+	load->read.offset = offset;
+	wh_store_submit(load->store, &load->read, load->file->number);
+}
+
+static void sum_step(struct load *load)
+{
+	const struct wh_loaded_record *only = load->shared.records;
+	const uint8_t *record = (const uint8_t *)only->record, *step = load->piece.data;
+	const uint8_t *start = WH_MAX(step, record + sizeof(only->record->crc));
+	const uint8_t *end = WH_MIN(step + load->piece.bytes, record + only->bytes);
+
+	load->shared.crc =
+		wh_crc32c_extend(load->shared.crc, wh_bytes_of(start, (size_t)(end - start)));
+}
+
 static void on_read(struct wh_disk_request *request)
 {
 	struct load *load = WH_CONTAINER_OF(request, struct load, read);
+	uint64_t step_end = WH_MIN(request->offset + load->piece.bytes, load->end_offset);
 
-	load->store->reads--;
 	load->store->reads_since_us = wh_store_now_us(load->store);
-	load->shared.failed = request->result < (int64_t)(load->end_offset - request->offset);
+	load->shared.failed = request->result < (int64_t)(step_end - request->offset);
 	if (request->result < 0)
 		wh_store_report_unreadable(
 			load->store,
@@ -48,18 +93,57 @@ static void on_read(struct wh_disk_request *request)
 			(int)request->result);
 	else if (load->shared.failed)
 		report(load, request->offset + (uint64_t)request->result, "the file ends too soon");
+	else if (load->shared.blob != NULL)
+		sum_step(load);
+	if (!load->shared.failed && step_end < load->end_offset) {
+		read_step(load, step_end);
+		return;
+	}
+	load->store->reads--;
 	lend(load);
 }
 
-static bool belongs(const struct load *load, const struct wh_extent *first,
-		    const struct wh_extent *next, unsigned count)
+static bool is_huge(const struct wh_extent *extent)
 {
-	return next != NULL && next->file == first->file && count < WH_LOAD_RECORDS_MAX &&
-	       next->offset >= load->end_offset &&
-	       next->offset - load->end_offset <= GAP_BYTES_MAX &&
-	       next->offset - first->offset < load->shared.request.bytes &&
-	       next->bytes <= WH_RECORD_BYTES_USUAL &&
+	return extent->bytes > WH_RECORD_BYTES_USUAL;
+}
+
+static bool belongs(const struct plan *plan, size_t bytes_max)
+{
+	const struct wh_extent *first = plan->first, *next = plan->end;
+
+	return next != NULL && next->file == first->file && !is_huge(first) && !is_huge(next) &&
+	       next->offset >= plan->end_offset &&
+	       next->offset - plan->end_offset <= GAP_BYTES_MAX &&
+	       next->offset - first->offset < bytes_max &&
 	       wh_extent_end(next) - first->first <= WH_RECORD_SPAN_MAX;
+}
+
+/* It has the first record, whatever `bytes_max` is. Of a huge one the shard copies no body. */
+static struct plan plan_from(const struct wh_lane *lane, const struct wh_extent *first,
+			     size_t bytes_max)
+{
+	struct plan plan = { first, first, first->offset - first->offset % WH_DISK_ALIGNMENT };
+	unsigned count = 0;
+
+	do {
+		plan.end_offset = (uint64_t)plan.end->offset + plan.end->bytes;
+		plan.shard_bytes += WH_MIN(plan.end->bytes, WH_RECORD_BYTES_USUAL) +
+				    (size_t)plan.end->live * UNPACKED_BYTES;
+		plan.end = wh_lane_next(lane, plan.end);
+	} while (++count < WH_LOAD_RECORDS_MAX && belongs(&plan, bytes_max));
+	return plan;
+}
+
+static size_t buffer_bytes(const struct plan *plan)
+{
+	return sizeof(struct wh_blob) + WH_DISK_ALIGNMENT +
+	       wh_block_footprint(plan->end_offset - plan->offset);
+}
+
+static size_t cost_of(const struct plan *plan)
+{
+	return sizeof(struct load) + buffer_bytes(plan) + plan->shard_bytes;
 }
 
 static void add_record(struct load *load, const struct wh_extent *extent)
@@ -67,8 +151,8 @@ static void add_record(struct load *load, const struct wh_extent *extent)
 	struct wh_load *shared = &load->shared;
 
 	shared->records[shared->count++] = (struct wh_loaded_record){
-		(const void *)(load->piece.data + (extent->offset - load->read.offset)),
-		extent->first, extent->bytes
+		(const void *)(load->data + (extent->offset - load->offset)), extent->first,
+		extent->bytes
 	};
 	for (uint64_t number = extent->first; number < wh_extent_end(extent); number++) {
 		uint64_t index = number - shared->records[0].first;
@@ -78,44 +162,71 @@ static void add_record(struct load *load, const struct wh_extent *extent)
 	}
 }
 
-static void read_from(struct load *load, const struct wh_lane *lane, const struct wh_extent *first)
+static void start_reading(struct load *load, const struct wh_lane *lane, const struct plan *plan)
 {
-	const struct wh_extent *end = first;
-	unsigned count = 0;
+	struct wh_store *store = load->store;
 
-	do {
-		load->end_offset = (uint64_t)end->offset + end->bytes;
-		end = wh_lane_next(lane, end);
-	} while (belongs(load, first, end, ++count));
-
-	uint64_t offset = first->offset - first->offset % WH_DISK_ALIGNMENT;
-	size_t bytes = wh_block_footprint(load->end_offset - offset);
-
-	load->file = first->file;
+	/* What the shard makes of it is in no heap until the load is done. */
+	if (wh_budget_reserve(store->control, plan->shard_bytes))
+		load->reserved_bytes = plan->shard_bytes;
+	load->file = plan->first->file;
 	load->file->readers++;
-	load->memory = wh_heap_alloc(load->store->heap, bytes + WH_DISK_ALIGNMENT);
-	load->piece = (struct wh_disk_piece){ wh_disk_align(load->memory), bytes };
-	load->read =
-		(struct wh_disk_request){ WH_DISK_READ, .offset = offset, .pieces = &load->piece,
-					  .piece_count = 1, .done = on_read };
-	for (const struct wh_extent *extent = first; extent != end;
+	load->offset = plan->offset;
+	load->end_offset = plan->end_offset;
+	load->memory = wh_heap_alloc(store->heap, buffer_bytes(plan));
+	wh_blob_init(load->memory, wh_store_role(store));
+	load->data = wh_disk_align(load->memory->data);
+	load->read = (struct wh_disk_request){ WH_DISK_READ, .pieces = &load->piece,
+					       .piece_count = 1, .done = on_read };
+	for (const struct wh_extent *extent = plan->first; extent != plan->end;
 	     extent = wh_lane_next(lane, extent))
 		add_record(load, extent);
-	if (end != NULL)
-		load->shared.end = end->first;
-	if (load->store->reads++ == 0)
-		load->store->reads_since_us = wh_store_now_us(load->store);
-	wh_store_submit(load->store, &load->read, load->file->number);
+	if (plan->end != NULL)
+		load->shared.end = plan->end->first;
+	if (is_huge(plan->first))
+		load->shared.blob = load->memory;
+	if (store->reads++ == 0)
+		store->reads_since_us = wh_store_now_us(store);
+	read_step(load, plan->offset);
 }
 
-/* A message is in memory twice while it is loaded. With little in use, any may be. */
-static bool has_room_for(const struct wh_store *store, const struct wh_extent *first)
+static size_t share_bytes(const struct wh_store *store)
 {
-	size_t used = wh_budget_used(store->control),
-	       budget = store->control->settings.memory_bytes;
+	return WH_MAX(store->block_bytes / SHARES_PER_BLOCK, SHARE_BYTES_MIN);
+}
 
-	return first->bytes / first->count <= LARGE_MESSAGE_BYTES ||
-	       used + 2 * (size_t)first->bytes <= budget || used < budget / 8 * 5;
+/* A huge record's memory stays as its message, so it counts only as a step's worth. */
+static unsigned shares_of(const struct wh_store *store, const struct plan *plan)
+{
+	return is_huge(plan->first) ? SHARES_PER_BLOCK
+				    : (unsigned)(cost_of(plan) / share_bytes(store) + 1);
+}
+
+/* A load that is alone needs room only for its first message, once `freed_bytes` are back. A small
+ * one always goes, as consumers are who frees memory. So does any while little is in use, since it
+ * may have been stored under a larger budget. */
+static bool may_go_alone(const struct wh_store *store, const struct wh_extent *first,
+			 size_t freed_bytes)
+{
+	const struct wh_control *control = store->control;
+	size_t bytes = first->bytes / first->count;
+
+	return bytes <= WH_MAX(LARGE_MESSAGE_BYTES, freed_bytes) ||
+	       wh_budget_has_room(control, bytes - freed_bytes) ||
+	       wh_budget_used(control) < control->settings.memory_bytes / 8 * 5 + freed_bytes;
+}
+
+static struct load *create(struct wh_store *store, const struct wh_mail_load *request,
+			   const struct wh_lane *lane, unsigned shares)
+{
+	struct load *load = wh_heap_zalloc(store->heap, sizeof(*load));
+
+	store->loads += shares;
+	load->store = store;
+	load->shares = shares;
+	load->shared.request = *request;
+	load->shared.end = lane != NULL ? lane->next_number : 0;
+	return load;
 }
 
 /* Returns false if it has to wait for those that are under way. */
@@ -124,27 +235,26 @@ static bool start(struct wh_store *store, const struct wh_mail_load *request)
 	const struct wh_lane *lane = wh_idmap_get(&store->catalog.lanes_by_key, request->lane_key);
 	const struct wh_extent *first =
 		lane != NULL ? wh_lane_seek(lane, request->first_number) : NULL;
-	bool is_huge = first != NULL && first->bytes > WH_RECORD_BYTES_USUAL;
-	bool has_room = first == NULL || has_room_for(store, first);
 
-	/* What a load will take on its shard is not counted until it is done. */
-	if (store->loads == LOADS_MAX || (is_huge && store->huge_loads > 0) ||
-	    (!has_room && store->loads > 0))
-		return false;
+	if (first == NULL || !may_go_alone(store, first, store->loads * share_bytes(store))) {
+		struct load *load = create(store, request, lane, 1);
 
-	struct load *load = wh_heap_zalloc(store->heap, sizeof(*load));
-
-	store->loads++;
-	store->huge_loads += is_huge;
-	load->store = store;
-	load->is_huge = is_huge;
-	load->shared.request = *request;
-	load->shared.end = lane != NULL ? lane->next_number : 0;
-	load->shared.put_off = !has_room;
-	if (first != NULL && has_room)
-		read_from(load, lane, first);
-	else
+		load->shared.put_off = first != NULL;
 		lend(load);
+		return true;
+	}
+
+	struct plan plan = plan_from(lane, first, request->bytes);
+
+	if (!wh_budget_has_room(store->control, cost_of(&plan)))
+		plan = plan_from(lane, first, 0);
+
+	unsigned shares = shares_of(store, &plan);
+
+	if (store->loads > 0 && (store->loads + shares > SHARES_MAX ||
+				 !wh_budget_has_room(store->control, cost_of(&plan))))
+		return false;
+	start_reading(create(store, request, lane, shares), lane, &plan);
 	return true;
 }
 
@@ -152,7 +262,8 @@ bool wh_loader_advance(struct wh_store *store)
 {
 	bool started = false;
 
-	while (!wh_list_empty(&store->waiting_loads)) {
+	while (!wh_list_empty(&store->waiting_loads) && store->loads < SHARES_MAX &&
+	       store->reads < READS_MAX) {
 		struct waiting_load *next =
 			WH_LIST_FIRST(&store->waiting_loads, struct waiting_load, link);
 
@@ -180,13 +291,19 @@ void wh_store_on_load_done(struct wh_store *store, const struct wh_mail_loaded *
 
 	if (damaged != NULL)
 		report(load,
-		       load->read.offset +
-			       (uint64_t)((const uint8_t *)damaged->record - load->piece.data),
+		       load->offset + (uint64_t)((const uint8_t *)damaged->record - load->data),
 		       "a record fails its checksum");
-	if (load->file != NULL)
+	if (load->file != NULL) {
 		load->file->readers--;
-	store->loads--;
-	store->huge_loads -= load->is_huge;
-	wh_heap_free(store->heap, load->memory);
+		wh_store_drop_blob(store, load->memory);
+	}
+	wh_budget_release(store->control, load->reserved_bytes);
+	store->loads -= load->shares;
 	wh_heap_free(store->heap, load);
+}
+
+void wh_store_drop_blob(struct wh_store *store, struct wh_blob *blob)
+{
+	if (wh_blob_release(blob))
+		wh_heap_free(store->heap, blob);
 }

@@ -12,6 +12,8 @@ struct wh_sendq_piece {
 	const uint8_t *data;
 	wh_sendq_release_fn *release;
 	void *context, *item;
+	uint32_t stride,
+		separator_bytes; /* if it is spaced, and then the storage has the separator */
 	uint8_t storage[];
 };
 
@@ -54,18 +56,41 @@ void wh_sendq_write(struct wh_sendq *queue, struct wh_bytes bytes)
 		wh_sendq_commit(queue, wh_copy(wh_sendq_reserve(queue, bytes.size), bytes));
 }
 
-void wh_sendq_attach(struct wh_sendq *queue, struct wh_bytes bytes, wh_sendq_release_fn *release,
-		     void *context, void *item)
+void wh_sendq_attach_spaced(struct wh_sendq *queue, struct wh_bytes bytes, size_t stride,
+			    struct wh_bytes separator, wh_sendq_release_fn *release, void *context,
+			    void *item)
 {
-	struct wh_sendq_piece *piece = add_piece(queue, 0);
+	struct wh_sendq_piece *piece = add_piece(queue, separator.size);
 
 	piece->data = bytes.data;
 	piece->release = release;
 	piece->context = context;
 	piece->item = item;
 	queue->back += bytes.size;
+	queue->write_at = wh_copy(piece->storage, separator);
+	if (bytes.size > stride) {
+		piece->stride = (uint32_t)stride;
+		piece->separator_bytes = (uint32_t)separator.size;
+		queue->back += (bytes.size / stride - 1) * separator.size;
+	}
 	/* What follows attached bytes is mostly a frame boundary and more of them. */
 	queue->next_piece_bytes = PIECE_BYTES_MIN;
+}
+
+void wh_sendq_attach(struct wh_sendq *queue, struct wh_bytes bytes, wh_sendq_release_fn *release,
+		     void *context, void *item)
+{
+	wh_sendq_attach_spaced(queue, bytes, bytes.size, wh_text(""), release, context, item);
+}
+
+static struct wh_bytes peek_spaced(const struct wh_sendq_piece *piece, size_t offset)
+{
+	size_t period = (size_t)piece->stride + piece->separator_bytes, within = offset % period;
+
+	if (within >= piece->stride)
+		return wh_bytes_of(piece->storage + (within - piece->stride), period - within);
+	return wh_bytes_of(piece->data + offset / period * piece->stride + within,
+			   piece->stride - within);
 }
 
 struct wh_bytes wh_sendq_peek(struct wh_sendq *queue, size_t offset)
@@ -80,6 +105,8 @@ struct wh_bytes wh_sendq_peek(struct wh_sendq *queue, size_t offset)
 	while (piece->next != NULL && piece->next->start <= at)
 		piece = piece->next;
 	queue->last_read = piece;
+	if (piece->stride != 0)
+		return peek_spaced(piece, at - piece->start);
 	return wh_bytes_of(piece->data + (at - piece->start), end_of(queue, piece) - at);
 }
 

@@ -48,6 +48,12 @@ void wh_sendq_write(struct wh_sendq *queue, struct wh_bytes bytes);
 void wh_sendq_attach(struct wh_sendq *queue, struct wh_bytes bytes, wh_sendq_release_fn *release,
 		     void *context, void *item);
 
+/* The same, with a copy of `separator` between each `stride` bytes and the next. It takes constant
+ * time and memory. The size of `bytes` is a multiple of the stride, and not 0. */
+void wh_sendq_attach_spaced(struct wh_sendq *queue, struct wh_bytes bytes, size_t stride,
+			    struct wh_bytes separator, wh_sendq_release_fn *release, void *context,
+			    void *item);
+
 /* The contiguous bytes that start `offset` after the front: at least one, if any are queued there.
  * Reading forwards takes constant time. */
 struct wh_bytes wh_sendq_peek(struct wh_sendq *queue, size_t offset);

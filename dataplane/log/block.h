@@ -9,6 +9,9 @@ struct wh_block {
 	struct wh_block_head *head;
 	size_t capacity;
 	unsigned owner;
+	/* A huge record has a block to itself, and only its front is copied there, up to the
+	 * capacity. This is the rest of its body. Its checksum is for the writer to compute. */
+	struct wh_bytes rest;
 	struct wh_list link; /* for whoever has it */
 
 	/* For control's own blocks: */
@@ -48,6 +51,10 @@ static inline void wh_block_add(struct wh_block *block, size_t bytes)
 	wh_record_seal(record, bytes);
 	block->head->bytes += record->bytes;
 }
+
+/* Fills in the head of a block that goes to `at`. Returns as much of the block as lies with it. */
+struct wh_disk_piece wh_block_seal_front(struct wh_block *block, uint64_t store,
+					 struct wh_log_position at, struct wh_log_position synced);
 
 /* The list's last block if it has room for a record of `bytes`, or else a new last one. */
 static inline struct wh_block *wh_blocks_room(struct wh_list *blocks, struct wh_heap *heap,

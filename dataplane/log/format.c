@@ -1,7 +1,9 @@
 #include "dataplane/log/format.h"
 
 #include "dataplane/amqp/properties.h"
+#include "dataplane/log/block.h"
 #include "dataplane/log/crc32c.h"
+#include "dataplane/log/load.h"
 
 static uint32_t block_crc(const struct wh_block_head *block)
 {
@@ -9,15 +11,33 @@ static uint32_t block_crc(const struct wh_block_head *block)
 				       offsetof(struct wh_block_head, version)));
 }
 
-void wh_block_seal(struct wh_block_head *block, uint64_t store, struct wh_log_position at,
-		   struct wh_log_position synced)
+static void seal_head(struct wh_block_head *block, uint64_t store, struct wh_log_position at,
+		      struct wh_log_position synced)
 {
 	size_t bytes = block->bytes;
 
 	*block = (struct wh_block_head){ WH_BLOCK_MAGIC, 0,    WH_FORMAT_VERSION, store, at,
 					 synced,         bytes };
 	block->crc = block_crc(block);
-	memset((uint8_t *)block + bytes, 0, wh_block_footprint(bytes) - bytes);
+}
+
+void wh_block_seal(struct wh_block_head *block, uint64_t store, struct wh_log_position at,
+		   struct wh_log_position synced)
+{
+	seal_head(block, store, at, synced);
+	memset((uint8_t *)block + block->bytes, 0, wh_block_footprint(block->bytes) - block->bytes);
+}
+
+struct wh_disk_piece wh_block_seal_front(struct wh_block *block, uint64_t store,
+					 struct wh_log_position at, struct wh_log_position synced)
+{
+	if (block->rest.size > 0)
+		seal_head(block->head, store, at, synced);
+	else
+		wh_block_seal(block->head, store, at, synced);
+	return (struct wh_disk_piece){ (uint8_t *)block->head,
+				       WH_MIN(wh_block_footprint(block->head->bytes),
+					      block->capacity) };
 }
 
 bool wh_block_head_is_sound(const struct wh_block_head *block)
@@ -66,12 +86,26 @@ bool wh_record_is_sound(const struct wh_record *record)
 	       record->bytes >= bytes_min[record->type] && record->crc == record_crc(record);
 }
 
+static bool claims_to_hold(const struct wh_record *record, size_t bytes, uint64_t lane,
+			   uint64_t first)
+{
+	return record->bytes == bytes && bytes >= sizeof(struct wh_messages_record) &&
+	       record->key == lane &&
+	       (record->type == WH_RECORD_MESSAGES || record->type == WH_RECORD_REWRITTEN) &&
+	       ((const struct wh_messages_record *)(const void *)record)->first == first;
+}
+
 bool wh_record_holds(const struct wh_record *record, size_t bytes, uint64_t lane, uint64_t first)
 {
-	return record->bytes == bytes && record->key == lane &&
-	       (record->type == WH_RECORD_MESSAGES || record->type == WH_RECORD_REWRITTEN) &&
-	       wh_record_is_sound(record) &&
-	       ((const struct wh_messages_record *)(const void *)record)->first == first;
+	return claims_to_hold(record, bytes, lane, first) && wh_record_is_sound(record);
+}
+
+bool wh_loaded_record_is_sound(const struct wh_load *load, const struct wh_loaded_record *loaded)
+{
+	const struct wh_record *record = loaded->record;
+
+	return claims_to_hold(record, loaded->bytes, load->request.lane_key, loaded->first) &&
+	       record->crc == (load->blob != NULL ? load->crc : record_crc(record));
 }
 
 bool wh_extent_place_is_possible(const struct wh_extent_record *record)

@@ -13,6 +13,11 @@ struct wh_load {
 	bool put_off; /* its first message is large, and memory has no room for it now */
 	bool failed;  /* the disk could not be read */
 
+	/* A huge record comes alone, in a blob that its message can share, and with the checksum
+	 * that control has computed while it read. */
+	struct wh_blob *blob;
+	uint32_t crc;
+
 	unsigned count;
 	struct wh_loaded_record {
 		const struct wh_record *record;
@@ -24,6 +29,9 @@ struct wh_load {
 	/* A bit for each number, from the first record's on. */
 	uint64_t live[WH_RECORD_SPAN_MAX / 64];
 };
+
+/* Whether it is whole, and is the one that control took it for. */
+bool wh_loaded_record_is_sound(const struct wh_load *load, const struct wh_loaded_record *loaded);
 
 static inline bool wh_load_is_live(const struct wh_load *load, uint64_t number)
 {

@@ -4,7 +4,7 @@
 
 static struct wh_blob *init(struct wh_blob *blob, const struct wh_post *post)
 {
-	*blob = (struct wh_blob){ (uint8_t *)(blob + 1), post->self, .references = 1 };
+	wh_blob_init(blob, post->self);
 	return blob;
 }
 
@@ -20,6 +20,24 @@ struct wh_blob *wh_blob_create(struct wh_post *post, size_t bytes)
 	return init(wh_heap_alloc(post->heap, sizeof(struct wh_blob) + bytes), post);
 }
 
+struct wh_blob *wh_blob_derive(struct wh_post *post, struct wh_blob *source,
+			       struct wh_bytes properties, const uint8_t *body)
+{
+	struct wh_blob *blob = wh_blob_create(post, properties.size);
+
+	while (source->original != NULL)
+		source = source->original;
+	/* The mail that drops the caller's own reference orders this before wh_blob_release. */
+	if (source->owner != post->self)
+		atomic_fetch_add_explicit(&source->borrowed, 1, memory_order_relaxed);
+	else
+		wh_blob_hold(source);
+	wh_copy(blob->data, properties);
+	blob->body = body;
+	blob->original = source;
+	return blob;
+}
+
 struct wh_blob *wh_blob_adopt(struct wh_post *post, struct wh_blob *blob)
 {
 	if (blob->owner == post->self)
@@ -27,18 +45,30 @@ struct wh_blob *wh_blob_adopt(struct wh_post *post, struct wh_blob *blob)
 
 	struct wh_blob *share = wh_heap_alloc(post->heap, sizeof(*share));
 
-	*share = (struct wh_blob){ blob->data, post->self, .references = 1, .original = blob };
+	*share = (struct wh_blob){ blob->data, blob->body, blob, .references = 1,
+				   .owner = post->self };
 	return share;
+}
+
+bool wh_blob_release(struct wh_blob *blob)
+{
+	if (--blob->references > 0)
+		return false;
+	/* Pairs with wh_blob_derive, by way of the mail. A borrower has a reference already, so
+	 * none can come once both counts are 0. */
+	if (atomic_load_explicit(&blob->borrowed, memory_order_relaxed) == 0)
+		return true;
+	blob->references = atomic_exchange_explicit(&blob->borrowed, 0, memory_order_relaxed);
+	return false;
 }
 
 void wh_blob_drop(struct wh_post *post, struct wh_blob *blob)
 {
-	if (blob->owner == post->self) {
-		if (--blob->references > 0)
-			return;
-
+	while (blob != NULL && blob->owner == post->self) {
 		struct wh_blob *original = blob->original;
 
+		if (!wh_blob_release(blob))
+			return;
 		wh_heap_free(post->heap, blob);
 		blob = original;
 	}

@@ -2,6 +2,18 @@
 
 #include "dataplane/amqp/table.h"
 
+static struct wh_message *around(struct wh_post *post, struct wh_message header,
+				 struct wh_bytes route, struct wh_blob *blob)
+{
+	struct wh_message *message = wh_heap_alloc(post->heap, header.bytes);
+
+	*message = header;
+	if (header.in_blob)
+		wh_message_set_blob(message, blob);
+	wh_copy((uint8_t *)wh_message_route(message).data, route);
+	return message;
+}
+
 struct wh_message *wh_message_create(struct wh_post *post, struct wh_bytes route,
 				     struct wh_bytes properties, size_t body_bytes, size_t queues,
 				     uint8_t **body)
@@ -15,22 +27,30 @@ struct wh_message *wh_message_create(struct wh_post *post, struct wh_bytes route
 	if (in_blob && blob == NULL)
 		return NULL;
 
-	struct wh_message *message = wh_heap_alloc(post->heap, header.bytes);
+	struct wh_message *message = around(post, header, route, blob);
 
-	*message = header;
-	if (in_blob)
-		wh_message_set_blob(message, blob);
-
-	uint8_t *content = wh_copy((uint8_t *)wh_message_route(message).data, route);
-
-	*body = wh_copy(in_blob ? blob->data : content, properties);
+	*body = wh_copy((uint8_t *)wh_message_properties(message).data, properties);
 	return message;
+}
+
+/* A body of this size is always in a blob. */
+static bool shares_body(const struct wh_message *message)
+{
+	return message->body_bytes > WH_SMALL_CONTENT_MAX;
 }
 
 struct wh_message *wh_message_derive(struct wh_post *post, const struct wh_message *message,
 				     struct wh_bytes route, struct wh_bytes properties,
 				     size_t queues)
 {
+	if (shares_body(message))
+		return around(
+			post,
+			wh_message_header(route.size, properties.size, message->body_bytes, true),
+			route,
+			wh_blob_derive(post, wh_message_blob(message), properties,
+				       wh_message_body(message).data));
+
 	uint8_t *body;
 	struct wh_message *copy =
 		wh_message_create(post, route, properties, message->body_bytes, queues, &body);
@@ -42,7 +62,7 @@ struct wh_message *wh_message_derive(struct wh_post *post, const struct wh_messa
 
 size_t wh_derived_bytes(const struct wh_message *message)
 {
-	return message->body_bytes;
+	return shares_body(message) ? 0 : message->body_bytes;
 }
 
 /* pika takes a field of 64 bits for unsigned. */

@@ -92,6 +92,8 @@ static inline struct wh_bytes wh_message_properties(const struct wh_message *mes
 
 static inline struct wh_bytes wh_message_body(const struct wh_message *message)
 {
+	if (message->in_blob && wh_message_blob(message)->body != NULL)
+		return wh_bytes_of(wh_message_blob(message)->body, message->body_bytes);
 	return wh_bytes_of(wh_message_properties(message).data + message->properties_bytes,
 			   message->body_bytes);
 }
@@ -131,12 +133,14 @@ struct wh_message *wh_message_create(struct wh_post *post, struct wh_bytes route
 				     struct wh_bytes properties, size_t body_bytes, size_t queues,
 				     uint8_t **body);
 
-/* The same for a copy of a message with another route and other properties. */
+/* The same for a copy of a message with another route and other properties. It shares a large body.
+ */
 struct wh_message *wh_message_derive(struct wh_post *post, const struct wh_message *message,
 				     struct wh_bytes route, struct wh_bytes properties,
 				     size_t queues);
 
-/* The memory that such a copy takes besides its header, route and properties. */
+/* The memory that such a copy takes besides its header, route and properties: 0 if it shares the
+ * body. */
 size_t wh_derived_bytes(const struct wh_message *message);
 
 /* A copy in which one header or annotation is set to a number. */

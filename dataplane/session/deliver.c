@@ -1,4 +1,5 @@
 /* The way out: from a shard's mail to frames in the connection's send queue. */
+#include "dataplane/amqp/deaths.h"
 #include "dataplane/session/private.h"
 #include "dataplane/shard/shard.h"
 
@@ -19,37 +20,70 @@ WH_HOT_INLINE uint8_t *write_body_frame(uint8_t *at, uint16_t channel, struct wh
 		wh_copy(wh_frame_write_head(at, WH_FRAME_BODY, channel, body.size), body));
 }
 
+/* A header cannot be split. One that the publisher made too large for this connection is sent
+ * whole, as RabbitMQ does, but a dead letter gives up as much of its history as it has to. */
+static void write_header(const struct wh_channel *channel, const struct wh_message *message)
+{
+	struct wh_session *session = channel->session;
+	struct wh_sendq *out = &session->stream->out;
+	struct wh_bytes stored = wh_message_properties(message),
+			properties = wh_properties_visible(stored);
+	size_t bytes_max = wh_properties_bytes_max(session->frame_max);
+	uint8_t *shortened = NULL;
+
+	if (properties.size > bytes_max && wh_annotation(stored, WH_ANNOTATION_DEATHS) > 0) {
+		shortened = wh_heap_alloc(out->heap, wh_deaths_scratch_bytes(stored));
+		properties = wh_properties_visible(wh_deaths_fit(shortened, stored, bytes_max));
+	}
+
+	uint8_t *at =
+		wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
+	uint8_t *end =
+		wh_frame_write_content_header(at, channel->number, message->body_bytes, properties);
+
+	wh_properties_clear_annotated(at + WH_FRAME_HEAD_BYTES + WH_CONTENT_HEAD_BYTES);
+	wh_sendq_commit(out, end);
+	wh_heap_free(out->heap, shortened);
+}
+
+/* Sends part of a blob from where it is, in frames that all have `frame_bytes` of it. */
+static void attach_body_frames(const struct wh_channel *channel, struct wh_blob *blob,
+			       struct wh_bytes part, size_t frame_bytes)
+{
+	struct wh_sendq *out = &channel->session->stream->out;
+	uint8_t boundary[WH_FRAME_OVERHEAD], *head = wh_frame_write_end(boundary);
+
+	wh_frame_write_head(head, WH_FRAME_BODY, channel->number, frame_bytes);
+	wh_sendq_write(out, wh_bytes_of(head, WH_FRAME_HEAD_BYTES));
+	wh_blob_hold(blob);
+	wh_sendq_attach_spaced(out, part, frame_bytes, wh_bytes_of(boundary, sizeof(boundary)),
+			       drop_attached_blob, channel->session->core->post, blob);
+	wh_sendq_commit(out, wh_frame_write_end(wh_sendq_reserve(out, 1)));
+}
+
 void wh_channel_write_content(struct wh_channel *channel, const struct wh_message *message)
 {
 	struct wh_session *session = channel->session;
 	struct wh_post *post = session->core->post;
 	struct wh_sendq *out = &session->stream->out;
-	struct wh_bytes properties = wh_properties_visible(wh_message_properties(message)),
-			body = wh_message_body(message);
+	struct wh_bytes body = wh_message_body(message);
 	struct wh_blob *blob =
 		message->in_blob ? wh_blob_adopt(post, wh_message_blob(message)) : NULL;
-	uint8_t *at =
-		wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
-	uint8_t *end = wh_frame_write_content_header(at, channel->number, body.size, properties);
 
-	wh_properties_clear_annotated(at + WH_FRAME_HEAD_BYTES + WH_CONTENT_HEAD_BYTES);
-	wh_sendq_commit(out, end);
+	write_header(channel, message);
 	while (body.size > 0) {
-		struct wh_bytes piece = wh_bytes_of(
-			body.data, WH_MIN(body.size, session->frame_max - WH_FRAME_OVERHEAD));
+		size_t frame_bytes = WH_MIN(body.size, session->frame_max - WH_FRAME_OVERHEAD);
+		struct wh_bytes part = wh_bytes_of(body.data, body.size - body.size % frame_bytes);
 
-		if (blob != NULL && piece.size >= ATTACH_BYTES_MIN) {
-			at = wh_sendq_reserve(out, WH_FRAME_HEAD_BYTES);
-			wh_sendq_commit(out, wh_frame_write_head(at, WH_FRAME_BODY, channel->number,
-								 piece.size));
-			wh_blob_hold(blob);
-			wh_sendq_attach(out, piece, drop_attached_blob, post, blob);
-			wh_sendq_commit(out, wh_frame_write_end(wh_sendq_reserve(out, 1)));
+		if (blob != NULL && part.size >= ATTACH_BYTES_MIN) {
+			attach_body_frames(channel, blob, part, frame_bytes);
 		} else {
-			at = wh_sendq_reserve(out, WH_FRAME_OVERHEAD + piece.size);
-			wh_sendq_commit(out, write_body_frame(at, channel->number, piece));
+			uint8_t *at = wh_sendq_reserve(out, WH_FRAME_OVERHEAD + frame_bytes);
+
+			part.size = frame_bytes;
+			wh_sendq_commit(out, write_body_frame(at, channel->number, part));
 		}
-		body = wh_bytes_from(body, piece.size);
+		body = wh_bytes_from(body, part.size);
 	}
 	if (blob != NULL)
 		wh_blob_drop(post, blob);

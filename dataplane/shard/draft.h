@@ -20,12 +20,12 @@ struct wh_journal_entry {
 struct wh_draft {
 	struct wh_journal_entry entry;
 	struct wh_draft **open; /* its lane's pointer to it, or NULL */
-	bool is_pending;
-	size_t record_bytes; /* with the blobs' */
 	uint8_t *bytes;
-	size_t used, capacity;
 	struct wh_splice *splices;
-	size_t splice_count, splice_capacity;
+	uint32_t record_bytes; /* with the blobs' */
+	uint32_t used, capacity;
+	uint32_t splice_count, splice_capacity;
+	bool is_pending;
 };
 
 static inline struct wh_journal_entry *wh_entry_of(struct wh_list *link)
@@ -49,5 +49,13 @@ static inline void wh_draft_close(struct wh_draft *draft)
 /* If `late`, it follows the drops that wait for other shards. */
 void wh_journal_enter(struct wh_journal *journal, struct wh_journal_entry *entry, bool late);
 
-/* Adds it to the block, and frees it. */
-void wh_draft_finish(struct wh_draft *draft, struct wh_post *post, struct wh_block *block);
+/* Whether it is one message that is too long to copy at once. */
+bool wh_draft_is_huge(const struct wh_journal *journal, const struct wh_draft *draft);
+
+/* What it needs of a block's capacity. */
+size_t wh_draft_copied_bytes(const struct wh_journal *journal, const struct wh_draft *draft);
+
+/* Adds it to the block, and frees it. For a huge one, returns a reference to the blob that has the
+ * rest of the block. */
+struct wh_blob *wh_draft_finish(struct wh_journal *journal, struct wh_draft *draft,
+				struct wh_block *block);

@@ -11,6 +11,7 @@
 struct block_entry {
 	struct wh_journal_entry entry;
 	struct wh_block *block;
+	struct wh_blob *blob; /* that has the rest of the block, if any */
 };
 
 struct mail_entry {
@@ -56,7 +57,7 @@ void wh_journal_enter(struct wh_journal *journal, struct wh_journal_entry *entry
 	journal->pending_mails += entry->kind == WH_ENTRY_MAIL;
 	if (entry->kind == WH_ENTRY_DRAFT) {
 		wh_draft_of(entry)->is_pending = true;
-		journal->pending_bytes += wh_draft_of(entry)->record_bytes;
+		journal->pending_record_bytes += wh_draft_of(entry)->record_bytes;
 	}
 }
 
@@ -102,14 +103,21 @@ bool wh_journal_is_swamped(const struct wh_journal *journal)
 	       2 * pending_bytes_max(journal);
 }
 
+bool wh_journal_is_swamped_by_drops(const struct wh_journal *journal)
+{
+	return journal->drops_bytes > 2 * pending_bytes_max(journal);
+}
+
 size_t wh_journal_unwritten_bytes(const struct wh_journal *journal)
 {
 	if (journal->drafted_bytes == 0)
 		return journal->writing_bytes;
 
-	/* Each block has a head, and is padded to a page. Only a hurried one is not full. */
-	size_t blocks = journal->drafted_bytes / journal->block_bytes + 1 +
-			wh_journal_has_late_drops(journal) + (journal->hurried_bytes > 0);
+	/* Each block has a head and is padded to a page. Blocks that are made for the memory of
+	 * tiny drafts are not full, nor are the last before and after a round. */
+	size_t blocks =
+		WH_MAX(journal->drafted_bytes, journal->pending_bytes) / journal->block_bytes + 1 +
+		wh_journal_has_late_drops(journal) + (journal->hurried_bytes > 0);
 
 	return journal->writing_bytes + journal->drafted_bytes +
 	       blocks * (sizeof(struct wh_block_head) + WH_DISK_ALIGNMENT);
@@ -171,45 +179,42 @@ void wh_journal_on_synced(struct wh_journal *journal)
 	struct block_entry *done = WH_LIST_POP(&journal->writing, struct block_entry, entry.link);
 
 	journal->writing_bytes -= wh_block_footprint(done->block->head->bytes);
+	if (done->blob != NULL)
+		wh_blob_drop(journal->post, done->blob);
 	wh_heap_free(journal->post->heap, done->block);
 	wh_heap_free(journal->post->heap, done);
 	settle(journal);
 }
 
-/* Moves entries from `pending` to `writing`, up to the first draft that the block has no room for.
- * There may be no block. */
-static void advance(struct wh_journal *journal, struct wh_block *block)
+/* Moves the entries before the first draft from `pending` to `writing`, and returns that draft. */
+static struct wh_draft *advance(struct wh_journal *journal)
 {
 	while (!wh_list_empty(&journal->pending)) {
 		struct wh_journal_entry *entry = wh_entry_of(journal->pending.next);
 
-		if (entry->kind != WH_ENTRY_DRAFT) {
-			journal->pending_mails -= entry->kind == WH_ENTRY_MAIL;
-			wh_list_append(&journal->writing, wh_list_pop(&journal->pending));
-			continue;
-		}
-
-		size_t bytes = wh_draft_of(entry)->record_bytes;
-
-		if (block == NULL || wh_block_room(block) < bytes)
-			return;
-		journal->pending_bytes -= bytes;
-		journal->drafted_bytes -= wh_align_up(bytes, WH_RECORD_ALIGNMENT);
-		journal->hurried_bytes -= WH_MIN(bytes, journal->hurried_bytes);
-		wh_list_pop(&journal->pending);
-		wh_draft_finish(wh_draft_of(entry), journal->post, block);
+		if (entry->kind == WH_ENTRY_DRAFT)
+			return wh_draft_of(entry);
+		journal->pending_mails -= entry->kind == WH_ENTRY_MAIL;
+		wh_list_append(&journal->writing, wh_list_pop(&journal->pending));
 	}
+	return NULL;
 }
 
+/* A huge draft has a block to itself. */
 static size_t next_block_bytes(struct wh_journal *journal)
 {
 	size_t bytes = 0;
 
 	for (struct wh_list *link = journal->pending.next;
 	     link != &journal->pending && bytes < journal->block_bytes; link = link->next) {
-		if (wh_entry_of(link)->kind == WH_ENTRY_DRAFT)
-			bytes += wh_align_up(wh_draft_of(wh_entry_of(link))->record_bytes,
-					     WH_RECORD_ALIGNMENT);
+		if (wh_entry_of(link)->kind != WH_ENTRY_DRAFT)
+			continue;
+
+		const struct wh_draft *draft = wh_draft_of(wh_entry_of(link));
+
+		if (wh_draft_is_huge(journal, draft))
+			return bytes > 0 ? bytes : wh_draft_copied_bytes(journal, draft);
+		bytes += wh_draft_copied_bytes(journal, draft);
 	}
 	return bytes;
 }
@@ -219,12 +224,30 @@ static void make_block(struct wh_journal *journal)
 	struct wh_post *post = journal->post;
 	struct wh_block *block = wh_block_create(post->heap, post->self, next_block_bytes(journal));
 	struct block_entry *made = wh_heap_alloc(post->heap, sizeof(*made));
+	struct wh_draft *draft = advance(journal);
 
 	*made = (struct block_entry){ .entry.kind = WH_ENTRY_BLOCK, .block = block };
 	wh_list_append(&journal->writing, &made->entry.link);
-	advance(journal, block);
+	do {
+		journal->hurried_bytes -= WH_MIN(draft->record_bytes, journal->hurried_bytes);
+		wh_list_pop(&journal->pending);
+		made->blob = wh_draft_finish(journal, draft, block);
+		draft = advance(journal);
+	} while (draft != NULL && made->blob == NULL &&
+		 draft->record_bytes <= wh_block_room(block));
 	journal->writing_bytes += wh_block_footprint(block->head->bytes);
 	WH_SEND(post, post->control, WH_MAIL_BLOCK, (struct wh_mail_block){ block });
+}
+
+/* Tiny drafts take several times their records, and publishers wait for that memory. */
+static bool block_is_due(const struct wh_journal *journal)
+{
+	return journal->pending_record_bytes > 0 &&
+	       journal->writing_bytes < WRITING_BLOCKS_MAX * journal->block_bytes &&
+	       (journal->hurried_bytes > 0 ||
+		journal->pending_record_bytes >= journal->block_bytes ||
+		(journal->writing_bytes == 0 &&
+		 journal->pending_bytes >= pending_bytes_max(journal) / 2));
 }
 
 static void start_round(struct wh_journal *journal)
@@ -255,19 +278,17 @@ void wh_journal_finish_turn(struct wh_journal *journal, uint64_t now_us)
 		start_round(journal);
 	if (wh_list_empty(&journal->pending))
 		return;
-	advance(journal, NULL);
+	advance(journal);
 	settle(journal);
 	if (journal->writing_bytes == 0 && (journal->pending_mails > 0 || journal->overdue)) {
-		journal->hurried_bytes = journal->pending_bytes;
+		journal->hurried_bytes = journal->pending_record_bytes;
 		journal->overdue = false;
 	}
-	if ((journal->hurried_bytes > 0 || journal->pending_bytes >= journal->block_bytes) &&
-	    journal->pending_bytes > 0 &&
-	    journal->writing_bytes < WRITING_BLOCKS_MAX * journal->block_bytes)
+	if (block_is_due(journal))
 		make_block(journal);
 	if (journal->throttled.count > 0 && journal->pending_bytes < pending_bytes_max(journal) / 2)
 		release_throttled(journal);
-	if (journal->pending_bytes == 0) {
+	if (journal->pending_record_bytes == 0) {
 		journal->overdue = false;
 		wh_timer_stop(&journal->timer);
 	} else if (!wh_timer_running(&journal->timer) && !journal->overdue) {

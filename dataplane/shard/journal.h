@@ -22,13 +22,17 @@ struct wh_journal {
 	struct wh_post *post;
 	struct wh_wheel *wheel;
 	size_t block_bytes; /* 0 without a store */
+	bool lends_bodies;
 	enum wh_disk_level disk_level;
 
 	struct wh_list pending, writing; /* before and after the making of blocks */
-	size_t pending_bytes, writing_bytes;
-	size_t drafted_bytes; /* of all drafts, late ones too, as records with their padding */
+	size_t pending_bytes,
+		writing_bytes;       /* the memory that all drafts take or pin, and all blocks */
+	size_t drops_bytes;          /* the part of the former that is for drops */
+	size_t pending_record_bytes; /* what the drafts in `pending` will come to */
+	size_t drafted_bytes; /* the same for all drafts, with as much padding as they can need */
 	size_t pending_mails;
-	size_t hurried_bytes; /* of the pending, which go out without waiting for more */
+	size_t hurried_bytes; /* of the pending records, which go out without waiting for more */
 	bool overdue;
 	struct wh_timer timer;
 
@@ -50,6 +54,10 @@ void wh_journal_finish_turn(struct wh_journal *journal, uint64_t now_us);
 
 /* Whether so much is waiting for the disk that the shard should make no more of its own accord. */
 bool wh_journal_is_swamped(const struct wh_journal *journal);
+
+/* The same for drops alone. Messages in memory free more than their drops take, but a shard that
+ * went on loading others would fill its memory with drops while the disk takes none. */
+bool wh_journal_is_swamped_by_drops(const struct wh_journal *journal);
 
 /* All that it will still write and that is not yet synced, with the blocks' heads and padding. */
 size_t wh_journal_unwritten_bytes(const struct wh_journal *journal);

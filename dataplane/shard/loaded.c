@@ -11,7 +11,7 @@ bool wh_load_next_record(struct wh_load_cursor *cursor)
 	}
 	if (cursor->records_begun == load->count || next->first >= cursor->end)
 		return false;
-	if (!wh_record_holds(next->record, next->bytes, load->request.lane_key, next->first)) {
+	if (!wh_loaded_record_is_sound(load, next)) {
 		load->damaged = next;
 		return false;
 	}
@@ -20,36 +20,50 @@ bool wh_load_next_record(struct wh_load_cursor *cursor)
 	return true;
 }
 
-struct wh_message *wh_load_place(struct wh_load *load, struct wh_post *post,
-				 const struct wh_stored_message *message,
-				 struct wh_backlog *backlog, struct wh_trailer trailer)
+static struct wh_message header_of(const struct wh_stored_message *message)
 {
-	size_t content_bytes = message->properties.size + message->body.size;
-	struct wh_message header =
-		wh_message_header(message->route.size, message->properties.size, message->body.size,
-				  !wh_content_is_small(content_bytes, 1));
-	struct wh_message *copy = wh_backlog_place(backlog, post->heap, header, trailer);
+	struct wh_message header = wh_message_header(
+		message->route.size, message->properties.size, message->body.size,
+		!wh_content_is_small(message->properties.size + message->body.size, 1));
 
-	(void)load;
-	if (header.in_blob)
-		wh_message_set_blob(copy, wh_blob_create(post, content_bytes));
+	header.persistent = message->persistent;
+	return header;
+}
+
+/* Fills in what follows the header. */
+static struct wh_message *unpack(struct wh_load *load, struct wh_post *post,
+				 const struct wh_stored_message *message, struct wh_message *copy)
+{
 	wh_copy((uint8_t *)wh_message_route(copy).data, message->route);
+	if (copy->in_blob && load->blob != NULL) {
+		wh_message_set_blob(copy, wh_blob_derive(post, load->blob, message->properties,
+							 message->body.data));
+		return copy;
+	}
+	if (copy->in_blob)
+		wh_message_set_blob(
+			copy, wh_blob_create(post, message->properties.size + message->body.size));
 	wh_copy(wh_copy((uint8_t *)wh_message_properties(copy).data, message->properties),
 		message->body);
 	return copy;
 }
 
+struct wh_message *wh_load_place(struct wh_load *load, struct wh_post *post,
+				 const struct wh_stored_message *message,
+				 struct wh_backlog *backlog, struct wh_trailer trailer)
+{
+	return unpack(load, post, message,
+		      wh_backlog_place(backlog, post->heap, header_of(message), trailer));
+}
+
 struct wh_message *wh_load_message(struct wh_load *load, struct wh_post *post,
 				   const struct wh_stored_message *message)
 {
-	uint8_t *body;
-	struct wh_message *copy = wh_message_create(post, message->route, message->properties,
-						    message->body.size, 1, &body);
+	struct wh_message header = header_of(message);
+	struct wh_message *copy = wh_heap_try_alloc(post->heap, header.bytes);
 
-	(void)load;
 	if (copy == NULL)
 		return NULL;
-	wh_copy(body, message->body);
-	copy->persistent = message->persistent;
-	return copy;
+	*copy = header;
+	return unpack(load, post, message, copy);
 }

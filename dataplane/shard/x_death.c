@@ -3,6 +3,7 @@
  *
  * A client may publish such a header, and the counts then go on from there. But only the entries
  * that the broker has written since can show a cycle, so an annotation says how many those are. */
+#include "dataplane/amqp/deaths.h"
 #include "dataplane/amqp/table.h"
 #include "dataplane/base/assert.h"
 #include "dataplane/shard/dead_letter.h"
@@ -140,6 +141,19 @@ static void write_annotations(struct wh_writer *writer, const struct death *deat
 	wh_write_integer(wh_entry(writer, WH_ANNOTATION_DEATHS), count_own_deaths(death));
 }
 
+/* Takes properties on the heap, and returns them or shorter ones. */
+static struct wh_bytes limited(struct wh_heap *heap, struct wh_bytes properties)
+{
+	if (properties.size <= wh_properties_bytes_max(WH_FRAME_MAX_HIGHEST))
+		return properties;
+
+	uint8_t *scratch = wh_heap_alloc(heap, wh_deaths_scratch_bytes(properties));
+	struct wh_bytes result = wh_deaths_limit(scratch, properties);
+
+	wh_heap_free(heap, result.data == scratch ? (void *)properties.data : scratch);
+	return result;
+}
+
 struct wh_bytes wh_properties_after_death(struct wh_shard *shard,
 					  const struct wh_queue_rules *rules,
 					  const struct wh_message *message, enum wh_death reason)
@@ -167,7 +181,7 @@ struct wh_bytes wh_properties_after_death(struct wh_shard *shard,
 		wh_bytes_from(wh_written(&tables), changes.values[WH_PROPERTY_HEADERS].size);
 	wh_properties_write(&properties, &death.properties, &changes);
 	WH_ASSERT(!tables.failed && !properties.failed);
-	return wh_written(&properties);
+	return limited(shard->heap, wh_written(&properties));
 }
 
 bool wh_would_cycle(struct wh_bytes properties, struct wh_bytes queue)

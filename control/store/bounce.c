@@ -1,0 +1,80 @@
+/* The rest of the block goes first, since the checksum at its front is known only then. The one
+ * sync that follows the front covers all, and until then the disk promises no order anyway. */
+#include "control/store/bounce.h"
+
+#include "dataplane/log/crc32c.h"
+
+#define STEP_BLOCKS 2
+
+/* Owner: the control core. */
+struct bounce {
+	struct wh_store *store;
+	struct wh_block *block;
+	size_t done_bytes; /* of the block */
+	size_t step_bytes;
+	struct wh_disk_piece piece;
+	struct wh_disk_request write;
+};
+
+static struct wh_record *record_of(const struct wh_block *block)
+{
+	return (struct wh_record *)(void *)(block->head + 1);
+}
+
+static void write_step(struct bounce *self)
+{
+	struct wh_block *block = self->block;
+	size_t left = block->head->bytes - self->done_bytes, bytes = WH_MIN(left, self->step_bytes);
+	struct wh_bytes body = wh_bytes_from(block->rest, self->done_bytes - block->capacity);
+
+	body.size = WH_MIN(body.size, bytes);
+	self->piece.bytes = wh_block_footprint(bytes);
+	memset(wh_copy(self->piece.data, body), 0, self->piece.bytes - body.size);
+	record_of(block)->crc =
+		wh_crc32c_extend(record_of(block)->crc, wh_bytes_of(self->piece.data, bytes));
+	self->write.offset = block->head->at.offset + self->done_bytes;
+	self->done_bytes += bytes;
+	wh_store_submit(self->store, &self->write, block->head->at.file);
+}
+
+static void on_step_written(struct wh_disk_request *request)
+{
+	struct bounce *self = WH_CONTAINER_OF(request, struct bounce, write);
+	struct wh_store *store = self->store;
+	struct wh_disk_request *front = &store->writer.write;
+	uint64_t file = self->block->head->at.file;
+	int64_t result = request->result;
+
+	store->writer.waits_since_us = wh_store_now_us(store);
+	if (result >= 0 && self->done_bytes < self->block->head->bytes) {
+		write_step(self);
+		return;
+	}
+	wh_heap_free(store->heap, self);
+	if (result >= 0) {
+		wh_store_submit(store, front, file);
+		return;
+	}
+	wh_file_name(front->name, file);
+	front->result = result;
+	front->done(front);
+}
+
+void wh_bounce_write(struct wh_store *store, struct wh_block *block)
+{
+	size_t step_bytes = wh_block_footprint(STEP_BLOCKS * store->block_bytes);
+	struct bounce *self =
+		wh_heap_alloc(store->heap, sizeof(*self) + WH_DISK_ALIGNMENT + step_bytes);
+	struct wh_record *record = record_of(block);
+
+	*self = (struct bounce){ store,
+				 block,
+				 block->capacity,
+				 step_bytes,
+				 { wh_disk_align(self + 1) },
+				 { WH_DISK_WRITE, .pieces = &self->piece, .piece_count = 1,
+				   .done = on_step_written } };
+	record->crc = wh_crc32c(wh_bytes_from(
+		wh_bytes_of(record, block->capacity - sizeof(*block->head)), sizeof(record->crc)));
+	write_step(self);
+}
