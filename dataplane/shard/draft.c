@@ -1,8 +1,8 @@
 /* The records that a shard writes, while they can still grow. */
 #include "dataplane/shard/draft.h"
 
-/* About what the heap adds to each allocation. */
-#define HEAP_OVERHEAD_BYTES 24
+/* What the heap adds to an allocation: its header, and the rounding. */
+#define HEAP_OVERHEAD_BYTES 32
 
 /* A longer body is written from its blob. */
 #define COPIED_BLOCKS_MAX 4

@@ -40,6 +40,29 @@ Test(sendq, attached_bytes_are_not_copied_and_are_released_with_their_last_byte)
 	cr_assert(wh_bytes_equal(wh_sendq_peek(&queue, 0), wh_text(">")));
 }
 
+Test(sendq, spaced_bytes_read_the_same_from_any_offset)
+{
+	struct wh_bytes expected = wh_text("<abc, def, ghi>");
+	struct wh_sendq queue;
+	size_t releases = 0;
+
+	wh_sendq_init(&queue, fresh_heap());
+	wh_sendq_write(&queue, wh_text("<"));
+	wh_sendq_attach_spaced(&queue, wh_text("abcdefghi"), 3, wh_text(", "), count_release,
+			       &releases, NULL);
+	wh_sendq_write(&queue, wh_text(">"));
+	for (; expected.size > 0; expected = wh_bytes_from(expected, 1)) {
+		CHECK(wh_sendq_bytes(&queue) == expected.size && releases == (expected.size == 1));
+		for (size_t at = 0; at < expected.size; at++) {
+			struct wh_bytes seen = wh_sendq_peek(&queue, at);
+
+			CHECK(seen.size > 0 && at + seen.size <= expected.size);
+			CHECK(wh_bytes_equal(seen, wh_bytes_of(expected.data + at, seen.size)));
+		}
+		wh_sendq_drop(&queue, 1);
+	}
+}
+
 /* The model is the whole stream, made beforehand. */
 Test(sendq, random_use_agrees_with_a_model)
 {

@@ -69,3 +69,27 @@ Test(blob, one_that_does_not_fit_is_refused)
 {
 	cr_assert_null(wh_blob_try_create(&posts[0], posts[0].heap->capacity_bytes));
 }
+
+Test(blob, copies_share_a_body_and_keep_none_of_the_copies_between)
+{
+	struct wh_blob *blob = wh_blob_try_create(&posts[0], BLOB_BYTES);
+	const uint8_t *body = blob->data + 2;
+
+	for (unsigned hop = 1; hop <= 1000; hop++) {
+		struct wh_post *post = &posts[draw(DATA_CORES)];
+		struct wh_blob *held = draw(2) == 0 ? wh_blob_adopt(post, blob) : blob;
+		size_t used_bytes = 0;
+
+		blob = wh_blob_derive(post, held, wh_bytes_of(&hop, sizeof(hop)), body);
+		wh_blob_drop(post, held);
+		exchange_mail();
+		for (unsigned core = 0; core < DATA_CORES; core++)
+			used_bytes += posts[core].heap->used_bytes;
+		CHECK(used_bytes > BLOB_BYTES && used_bytes < BLOB_BYTES + 256);
+		CHECK(blob->body == body && memcmp(blob->data, &hop, sizeof(hop)) == 0);
+	}
+	wh_blob_drop(&posts[0], blob);
+	exchange_mail();
+	for (unsigned core = 0; core < DATA_CORES; core++)
+		cr_assert_eq(posts[core].heap->used_bytes, 0);
+}
