@@ -20,6 +20,15 @@ WH_HOT_INLINE uint8_t *write_body_frame(uint8_t *at, uint16_t channel, struct wh
 		wh_copy(wh_frame_write_head(at, WH_FRAME_BODY, channel, body.size), body));
 }
 
+/* The operator's client takes a frame of any size, and moves a dead letter by its history. */
+static bool needs_short_history(const struct wh_session *session, struct wh_bytes properties)
+{
+	const struct wh_stream_security *security = session->stream->security;
+
+	return (security == NULL || !security->is_operator) &&
+	       wh_annotation(properties, WH_ANNOTATION_DEATHS) > 0;
+}
+
 /* A header cannot be split. One that the publisher made too large for this connection is sent
  * whole, as RabbitMQ does, but a dead letter gives up as much of its history as it has to. */
 static void write_header(const struct wh_channel *channel, const struct wh_message *message)
@@ -31,7 +40,7 @@ static void write_header(const struct wh_channel *channel, const struct wh_messa
 	size_t bytes_max = wh_properties_bytes_max(session->frame_max);
 	uint8_t *shortened = NULL;
 
-	if (properties.size > bytes_max && wh_annotation(stored, WH_ANNOTATION_DEATHS) > 0) {
+	if (properties.size > bytes_max && needs_short_history(session, stored)) {
 		shortened = wh_heap_alloc(out->heap, wh_deaths_scratch_bytes(stored));
 		properties = wh_properties_visible(wh_deaths_fit(shortened, stored, bytes_max));
 	}
