@@ -12,8 +12,9 @@ control = declare_dependency(
   link_with: static_library('control',
     'access/founding.c', 'access/kept.c', 'access/password.c', 'access/pattern.c',
     'access/permission.c', 'access/topic_permission.c', 'access/user.c', 'access/vhost.c',
-    'admin/admin.c', 'admin/client.c', 'admin/command.c', 'admin/desk.c', 'admin/json.c',
-    'admin/lookup.c', 'admin/result.c', 'admin/wording.c',
+    'admin/account.c', 'admin/admin.c', 'admin/buffer.c', 'admin/client.c', 'admin/command.c',
+    'admin/desk.c', 'admin/emit.c', 'admin/json.c', 'admin/lookup.c', 'admin/outline.c',
+    'admin/result.c', 'admin/sorted.c', 'admin/wording.c',
     'admin/queue_tools/browse.c', 'admin/queue_tools/explain.c', 'admin/queue_tools/move.c',
     'admin/queue_tools/replay.c', 'admin/queue_tools/transfer.c',
     'admin/job/action.c', 'admin/job/change.c', 'admin/job/columns.c', 'admin/job/job.c',
@@ -44,7 +45,7 @@ start_up = declare_dependency(
     dependencies: kernel_drivers))
 
 daemon_sources = config_sources + socket_path_sources + files(
-  'admin/limit_verbs.c', 'admin/verbs.c',
+  'admin/limit_verbs.c', 'admin/verbs.c', 'admin/verbs_text.c',
   'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c',
   'daemon/listeners.c', 'daemon/main.c', 'daemon/opening.c', 'daemon/settings.c', 'daemon/status.c',
   'daemon/transports.c', 'daemon/worker.c')

@@ -1,11 +1,7 @@
 #include "control/admin/admin.h"
 
-#include <stdlib.h>
-
 #include "control/admin/command.h"
 #include "control/admin/job/columns.h"
-
-#define ROWS_BYTES_MAX WH_GIB
 
 void wh_admin_begin(struct wh_admin *admin, const json_t *request)
 {
@@ -16,11 +12,13 @@ void wh_admin_begin(struct wh_admin *admin, const json_t *request)
 
 	wh_result_free(result);
 	*result = (struct wh_result){ WH_DONE };
+	admin->reserved_bytes = 0;
 	if (!wh_command_encode(request, &mail, &parameters, result))
 		return;
 	for (; result->column_count < mail.column_count; result->column_count++)
 		result->columns[result->column_count] =
 			wh_columns_of(mail.command)[mail.columns[result->column_count]].name;
+	mail.terms = admin->terms;
 	admin->busy = true;
 	admin->command = mail.command;
 	WH_SEND_WITH_TAIL(admin->post, admin->post->control, WH_MAIL_COMMAND,
@@ -40,33 +38,23 @@ static void on_row(struct wh_result *result, struct wh_bytes row)
 {
 	if (!wh_result_is_good(result) || row.size == 0)
 		return;
-	if (result->capacity - result->bytes < row.size) {
-		size_t capacity = 2 * result->capacity + row.size;
-		uint8_t *rows =
-			result->bytes < ROWS_BYTES_MAX ? realloc(result->rows, capacity) : NULL;
-
-		if (rows == NULL) {
-			wh_result_free(result);
-			wh_result_fail(result, WH_UNAVAILABLE,
-				       "the listing is too long for the memory");
-			return;
-		}
-		result->rows = rows;
-		result->capacity = capacity;
-	}
-	wh_copy(result->rows + result->bytes, row);
-	result->bytes += row.size;
+	wh_buffer_add(&result->rows, row);
 	result->row_count++;
+	if (result->rows.failed)
+		wh_result_lack_room(result);
 }
 
 static void on_done(struct wh_admin *admin, const struct wh_mail_done *done)
 {
 	admin->busy = false;
+	admin->reserved_bytes = done->reserved_bytes;
 	admin->result.messages = done->messages;
 	if (wh_result_is_good(&admin->result)) {
 		admin->result.outcome = done->outcome;
 		memcpy(admin->result.text, done->text, sizeof(done->text));
 	}
+	if (!wh_result_is_good(&admin->result))
+		wh_result_free(&admin->result);
 }
 
 static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)

@@ -5,6 +5,7 @@
  *     verbs.h, control/http        turn what was asked for into the commands of commands.def
  *     queue_tools/, definitions/   do what takes many commands, or an AMQP session (client.h)
  *     desk.h                       lets their threads take turns, and wait for a result (result.h)
+ *     account.h                    reserves the memory that all of those take
  *     command.h, this file         vet a command and mail it (mail.h)
  *     job/                         carries it out on the control core
  */
@@ -18,7 +19,9 @@ struct wh_admin {
 	void (*log)(struct wh_bytes line);
 	void (*on_link)(void *context, const struct wh_mail_link *mail);
 	void *context;
-	bool busy; /* control has yet to finish the command */
+	struct wh_row_terms terms; /* for the next command */
+	size_t reserved_bytes;     /* by the last one */
+	bool busy;                 /* control has yet to finish the command */
 	enum wh_command command;
 	struct wh_result result; /* whole once it is not busy */
 };

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "control/admin/account.h"
 #include "control/admin/pump.h"
 #include "dataplane/amqp/frame.h"
 
@@ -13,10 +14,10 @@
 /* Every frame_max allows this. */
 #define BODY_FRAME_BYTES (WH_FRAME_MAX_LOWEST - WH_FRAME_OVERHEAD)
 
-/* The bytes from `start` to `end` are still wanted. Owner: its client. */
+/* The bytes from `start` on are still wanted. Owner: its client. */
 struct buffer {
-	uint8_t *bytes;
-	size_t start, end, capacity;
+	struct wh_buffer bytes;
+	size_t start;
 };
 
 struct wh_client {
@@ -42,20 +43,12 @@ static bool give_up(struct wh_client *client, const char *reason, struct wh_erro
 /* A writer for so many bytes more, which fails if there is no memory for them. */
 static struct wh_writer room_in(struct buffer *buffer, size_t bytes)
 {
-	size_t kept = buffer->end - buffer->start;
-
-	if (buffer->start > 0) {
-		memmove(buffer->bytes, buffer->bytes + buffer->start, kept);
-		*buffer = (struct buffer){ buffer->bytes, 0, kept, buffer->capacity };
-	}
-	if (buffer->capacity - kept < bytes) {
-		uint8_t *larger = realloc(buffer->bytes, 2 * kept + bytes);
-
-		if (larger == NULL)
-			return (struct wh_writer){ .failed = true };
-		*buffer = (struct buffer){ larger, 0, kept, 2 * kept + bytes };
-	}
-	return wh_writer_of(buffer->bytes + kept, bytes);
+	if (buffer->start > 0)
+		wh_buffer_drop(&buffer->bytes, buffer->start);
+	buffer->start = 0;
+	if (!wh_buffer_reserve(&buffer->bytes, bytes))
+		return (struct wh_writer){ .failed = true };
+	return wh_writer_of(buffer->bytes.data + buffer->bytes.size, bytes);
 }
 
 static void commit(struct wh_client *client, struct buffer *buffer, const struct wh_writer *writer)
@@ -63,16 +56,16 @@ static void commit(struct wh_client *client, struct buffer *buffer, const struct
 	struct wh_error error;
 
 	if (writer->failed)
-		give_up(client, "the request does not fit in the memory, or in AMQP", &error);
+		give_up(client,
+			buffer->bytes.failed ? WH_NO_ROOM : "the request does not fit in AMQP",
+			&error);
 	else
-		buffer->end += wh_written(writer).size;
+		buffer->bytes.size += wh_written(writer).size;
 }
 
 static struct wh_bytes contents(const struct buffer *buffer)
 {
-	return buffer->bytes != NULL
-		       ? wh_bytes_of(buffer->bytes + buffer->start, buffer->end - buffer->start)
-		       : wh_text("");
+	return wh_bytes_from(wh_buffer_bytes(&buffer->bytes), buffer->start);
 }
 
 static void queue_method(struct wh_client *client, uint16_t channel, const struct wh_method *method)
@@ -147,7 +140,7 @@ static bool send_or_receive(struct wh_client *client, struct wh_error *error)
 	}
 	if (news == WH_LINK_ENDED)
 		return give_up(client, "the broker is stopping, or has no room for this", error);
-	client->output.start = client->output.end - output.size;
+	client->output.start = client->output.bytes.size - output.size;
 	commit(client, &client->input, &input);
 	return true;
 }
@@ -285,9 +278,9 @@ void wh_client_close(struct wh_client *client)
 	       !await(client, WH_CONNECTION_CLOSE_OK, WH_CONNECTION_CLOSE_OK, &reply, &error))
 		;
 	wh_desk_link_close(client->desk, &client->link);
-	free(client->input.bytes);
-	free(client->output.bytes);
-	free(client->content.bytes);
+	wh_buffer_free(&client->input.bytes);
+	wh_buffer_free(&client->output.bytes);
+	wh_buffer_free(&client->content.bytes);
 	free(client);
 }
 
@@ -385,7 +378,7 @@ bool wh_client_take(struct wh_client *client, struct wh_client_message *message,
 		return false;
 	if (got->id == WH_BASIC_GET_EMPTY)
 		return true;
-	client->content.end = 0;
+	client->content.bytes.size = 0;
 	keep(client, got->exchange);
 	keep(client, got->routing_key);
 	if (!read_frame(client, &type, &payload, error))

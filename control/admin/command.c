@@ -53,7 +53,7 @@ static const char *vet_type(const char *key, const json_t *value)
 		return is_array_of_strings(value) ? NULL : "an array of strings";
 	if (is_among(key, "definition limits"))
 		return json_is_object(value) ? NULL : "an object";
-	if (is_among(key, "priority count bytes"))
+	if (is_among(key, "priority count bytes held"))
 		return json_is_integer(value) ? NULL : "an integer";
 	if (is_among(key, "if_empty if_unused if_absent if_present from_loopback "
 			  "protected_from_deletion"))

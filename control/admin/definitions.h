@@ -4,6 +4,7 @@
 #pragma once
 
 #include "control/admin/desk.h"
+#include "control/admin/generator.h"
 
 #define WH_DEFINITIONS_BYTES_MAX (64 * WH_MIB)
 
@@ -13,15 +14,17 @@ struct wh_import_options {
 	/* It may leave out what this broker cannot honour, even if that loses messages or lifts a
 	 * restriction. */
 	bool skips_unenforceable;
+	bool allows_duplicates; /* of a key, as RabbitMQ's HTTP API does */
 };
 
-/* Returns the document, or NULL with the reason in `result`. */
-json_t *wh_definitions_export(struct wh_desk *desk, const char *vhost, struct wh_result *result);
+/* Returns what writes the document, or NULL with the reason in `result`. */
+struct wh_generator *wh_definitions_export(struct wh_desk *desk, const char *vhost,
+					   struct wh_result *result);
 
-/* Checks the whole document, which is borrowed, before it changes anything. Returns an array with a
+/* Checks the whole text, which is borrowed, before it changes anything. Returns an array with a
  * sentence for each thing that is not honoured, or NULL with the reason in `result`. */
 json_t *wh_definitions_import(struct wh_desk *desk, struct wh_import_options options,
-			      const json_t *document, struct wh_result *result);
+			      struct wh_bytes text, struct wh_result *result);
 
 /* Imports a file, or each .json file in a directory, and logs all there is to say. Returns whether
  * all is well. With `skips_unchanged` it does nothing if they are what it last loaded. */

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "control/admin/account.h"
 #include "control/admin/json.h"
 #include "control/admin/pump.h"
 
@@ -104,6 +105,9 @@ static struct wh_result call(struct wh_desk *desk, json_t *request, json_t **add
 	for (uint64_t turn = desk->turns_given++; turn != desk->turn && !desk->closed;)
 		pthread_cond_wait(&desk->changed, &desk->lock);
 	if (!desk->closed) {
+		desk->admin.terms =
+			(struct wh_row_terms){ wh_account_is_open(), wh_account_spare_bytes(),
+					       wh_account_held_bytes() };
 		wh_admin_begin(&desk->admin, request);
 		flush(desk);
 	}
@@ -111,6 +115,7 @@ static struct wh_result call(struct wh_desk *desk, json_t *request, json_t **add
 		pthread_cond_wait(&desk->changed, &desk->lock);
 	if (!desk->closed) {
 		result = wh_admin_take_result(&desk->admin);
+		wh_account_adopt(wh_buffer_counted_bytes(&result.rows), desk->admin.reserved_bytes);
 		if (added != NULL) {
 			*added = desk->added_status;
 			desk->added_status = NULL;
@@ -126,6 +131,23 @@ static struct wh_result call(struct wh_desk *desk, json_t *request, json_t **add
 struct wh_result wh_desk_call(struct wh_desk *desk, json_t *request)
 {
 	return call(desk, request, NULL);
+}
+
+static bool reserve(void *desk, size_t bytes, size_t held_bytes)
+{
+	return wh_desk_call(desk, json_pack("{ss sI sI}", "command", "reserve", "bytes",
+					    (json_int_t)bytes, "held", (json_int_t)held_bytes))
+		       .outcome == WH_DONE;
+}
+
+static void release(void *desk, size_t bytes)
+{
+	wh_desk_call(desk, json_pack("{ss sI}", "command", "release", "bytes", (json_int_t)bytes));
+}
+
+void wh_desk_open_account(struct wh_desk *desk)
+{
+	wh_account_open((struct wh_lender){ desk, reserve, release });
 }
 
 static json_t *fields_of(struct wh_desk *desk, const char *command)

@@ -7,6 +7,9 @@
 
 struct wh_desk;
 
+/* From now on the calling thread's account (account.h) reserves from the budget. */
+void wh_desk_open_account(struct wh_desk *desk);
+
 /* Runs one command of control/admin/commands.def. Takes the request, which may be anything or NULL.
  * The caller frees the result. */
 struct wh_result wh_desk_call(struct wh_desk *desk, json_t *request);

@@ -107,6 +107,17 @@ json_t *wh_json_value(struct wh_value value)
 		       : shallow(value);
 }
 
+size_t wh_json_value_cost(struct wh_value value)
+{
+	/* The worst is an array of empty tables, each of which has a type and a length. */
+	size_t factor =
+		value.kind == WH_VALUE_TABLE || value.kind == WH_VALUE_ARRAY
+			? (WH_JSON_VALUE_BYTES + WH_JSON_CONTAINER_BYTES) / (1 + sizeof(uint32_t))
+			: strlen(REPLACEMENT);
+
+	return WH_JSON_VALUE_BYTES + factor * value.bytes.size;
+}
+
 /* Returns where an object's or an array's items begin, and NULL for any other value. */
 static uint8_t *write_shallow(struct wh_writer *writer, const json_t *value)
 {

@@ -81,15 +81,27 @@ static json_t *table_of(const json_t *rows, const char *owner)
 		json_t *limits = json_object_get(row, "limits");
 		json_t *name = json_object_iter_value(json_object_iter(row));
 
-		if (json_object_size(limits) > 0)
-			json_array_append_new(limited,
-					      json_pack("{sO sO}", owner, name, "limits", limits));
+		json_array_append_new(limited, json_pack("{sO sO}", owner, name, "limits", limits));
 	}
 	return json_pack("{s[ss] so}", "columns", owner, "limits", "rows", limited);
 }
 
-json_t *wh_limits_present(json_t *rows, const json_t *request)
+static bool has_limits(const struct wh_value *row, const void *context)
 {
+	(void)context;
+	return row[1].bytes.size > 0;
+}
+
+json_t *wh_limits_present(struct wh_result *result, const json_t *request)
+{
+	if (is_global(request))
+		wh_result_filter(result, has_limits, NULL);
+
+	json_t *rows = wh_lookup_sorted(wh_result_json(result));
+
+	if (rows == NULL)
+		return NULL;
+
 	bool of_users = strcmp(wh_row_text(request, "command"), "list_user_limits") == 0;
 	json_t *limits = json_object_get(json_array_get(rows, 0), "limits"), *reply;
 

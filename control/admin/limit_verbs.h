@@ -9,5 +9,5 @@ bool wh_limits_list_vhosts(json_t *command, const json_t *request, struct wh_res
 bool wh_limits_clear_users(json_t *command, const json_t *request, struct wh_result *result);
 bool wh_limits_replace_vhosts(json_t *command, const json_t *request, struct wh_result *result);
 
-/* The reply to either listing. Takes the rows. */
-json_t *wh_limits_present(json_t *rows, const json_t *request);
+/* The reply to either listing. NULL if it has made the result a bad one. */
+json_t *wh_limits_present(struct wh_result *result, const json_t *request);

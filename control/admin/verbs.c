@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <sysexits.h>
 
-#include "control/admin/definitions.h"
+#include "control/admin/account.h"
+#include "control/admin/emit.h"
 #include "control/admin/limit_verbs.h"
+#include "control/admin/outline.h"
 #include "control/admin/queue_tools/browse.h"
 #include "control/admin/queue_tools/explain.h"
 #include "control/admin/queue_tools/move.h"
@@ -50,8 +52,8 @@ static const struct verb {
 			  struct wh_result *result);
 	/* Finishes the command, from the whole request. False if `result` is bad. */
 	bool (*complete)(json_t *command, const json_t *request, struct wh_result *result);
-	/* Makes the reply to a listing. It takes the rows. */
-	json_t *(*present)(json_t *rows, const json_t *request);
+	/* Makes the reply to a listing. NULL if it has made the result a bad one. */
+	json_t *(*present)(struct wh_result *result, const json_t *request);
 } verbs[] = {
 	{ "list_queues", .rest = COLUMNS, WORDS("name", "messages"), true },
 	{ "list_connections", .rest = COLUMNS, WORDS("user", "peer_host", "peer_port", "state") },
@@ -244,6 +246,8 @@ static bool parse_json(json_t *command, const char *parameter, struct wh_result 
 	const char *text = json_string_value(json_object_get(command, parameter));
 	json_error_t error;
 
+	if (text != NULL && !wh_account_borrow(wh_json_measure(wh_text(text)).cost))
+		return wh_result_lack_room(result);
 	if (text == NULL ||
 	    json_object_set_new(command, parameter,
 				json_loads(text, JSON_REJECT_DUPLICATES, &error)) == 0)
@@ -319,38 +323,46 @@ static json_t *answer_about_queue(struct wh_desk *desk, const struct verb *verb,
 	return wh_result_is_good(&result) ? reply : refusal_of(request, &result);
 }
 
-static json_t *run(struct wh_desk *desk, const struct verb *verb, const json_t *request)
+/* NULL if the result is bad. */
+static json_t *answer_of(const struct verb *verb, const json_t *request, const json_t *command,
+			 struct wh_result *result)
 {
-	const json_t *arguments = json_object_get(request, "arguments");
-	size_t given = json_array_size(arguments), words = count_of(verb->words);
+	const json_t *name = json_object_get(command, "name")
+				     ?: json_array_get(json_object_get(request, "arguments"), 0);
+
+	if (!wh_result_is_good(result))
+		return NULL;
+	if (verb->present != NULL)
+		return verb->present(result, request);
+	return json_pack("{so}", "message",
+			 message_for(verb, wh_json_bytes(name), result->messages));
+}
+
+static struct wh_verbs_reply run(struct wh_desk *desk, const struct verb *verb,
+				 const json_t *request)
+{
+	size_t given = json_array_size(json_object_get(request, "arguments")),
+	       words = count_of(verb->words);
 
 	if (given + verb->optional < words || (given > words && verb->rest == NOTHING))
-		return error_of(wh_json_format("%s takes %s", verb->name, verb->synopsis), true);
+		return wh_verbs_reply_of(
+			error_of(wh_json_format("%s takes %s", verb->name, verb->synopsis), true));
 	if (verb->answer != NULL)
-		return answer_about_queue(desk, verb, request);
+		return wh_verbs_reply_of(answer_about_queue(desk, verb, request));
 
-	json_t *command = command_for(verb, request), *reply;
-	json_t *columns = json_object_get(command, "columns");
+	json_t *command = command_for(verb, request),
+	       *columns = json_object_get(command, "columns");
 	struct wh_result result = { WH_DONE };
+	struct wh_verbs_reply reply = { 0 };
 
 	if (parse_json(command, "definition", &result) && parse_json(command, "limits", &result) &&
 	    (verb->complete == NULL || verb->complete(command, request, &result)) &&
 	    finds_listed_user(desk, command, &result))
 		result = wh_desk_call(desk, json_incref(command));
-	if (!wh_result_is_good(&result))
-		reply = refusal_of(request, &result);
-	else if (verb->present != NULL)
-		reply = verb->present(wh_lookup_sorted(wh_result_json(&result)), request);
-	else if (columns != NULL)
-		reply = json_pack("{sO so}", "columns", columns, "rows",
-				  wh_lookup_sorted(wh_result_json(&result)));
-	else
-		reply = json_pack(
-			"{so}", "message",
-			message_for(verb,
-				    wh_json_bytes(json_object_get(command, "name")
-							  ?: json_array_get(arguments, 0)),
-				    result.messages));
+	if (columns == NULL || verb->present != NULL ||
+	    !wh_verbs_reply_table(&reply, columns, &result))
+		reply = wh_verbs_reply_of(answer_of(verb, request, command, &result)
+						  ?: refusal_of(request, &result));
 	json_decref(command);
 	wh_result_free(&result);
 	return reply;
@@ -368,35 +380,46 @@ static json_t *show_status(struct wh_desk *desk, const json_t *request)
 			      : wh_verbs_refusal("the broker is stopping", false);
 }
 
-static json_t *move_definitions(struct wh_desk *desk, const json_t *request, bool imports)
+static json_t *import_definitions(struct wh_desk *desk, const json_t *request, struct wh_bytes text)
 {
-	const char *vhost = json_string_value(json_object_get(request, "vhost"));
-	struct wh_import_options options = { vhost, wh_row_flag(request, "skip_unenforceable") };
-	struct wh_result result = { WH_DONE };
-	json_t *outcome =
-		imports ? wh_definitions_import(desk, options, json_object_get(request, "document"),
-						&result)
-			: wh_definitions_export(desk, vhost, &result);
+	struct wh_import_options options = { json_string_value(json_object_get(request, "vhost")),
+					     wh_row_flag(request, "skip_unenforceable") };
+	struct wh_result result;
+	json_t *warnings = wh_definitions_import(desk, options, text, &result);
 
-	if (outcome == NULL)
-		return refusal_of(request, &result);
-	return imports ? json_pack("{ss so}", "message", "Imported the definitions", "warnings",
-				   outcome)
-		       : json_pack("{so}", "document", outcome);
+	return warnings != NULL ? json_pack("{ss so}", "message", "Imported the definitions",
+					    "warnings", warnings)
+				: refusal_of(request, &result);
 }
 
-json_t *wh_verbs_answer(struct wh_desk *desk, const json_t *request)
+static struct wh_verbs_reply export_definitions(struct wh_desk *desk, const json_t *request)
+{
+	const char *vhost = json_string_value(json_object_get(request, "vhost"));
+	struct wh_result result;
+	struct wh_verbs_reply reply = { .rest = wh_definitions_export(desk, vhost, &result) };
+
+	if (reply.rest == NULL)
+		return wh_verbs_reply_of(refusal_of(request, &result));
+	wh_emit_open(&reply.text, '{');
+	wh_emit_key(&reply.text, "document");
+	return reply;
+}
+
+struct wh_verbs_reply wh_verbs_run(struct wh_desk *desk, const json_t *request,
+				   struct wh_bytes document)
 {
 	struct wh_bytes name = wh_json_bytes(json_object_get(request, "command"));
-	bool imports = wh_bytes_equal(name, wh_text("import_definitions"));
 
-	if (imports || wh_bytes_equal(name, wh_text("export_definitions")))
-		return move_definitions(desk, request, imports);
+	if (wh_bytes_equal(name, wh_text("import_definitions")))
+		return wh_verbs_reply_of(import_definitions(desk, request, document));
+	if (wh_bytes_equal(name, wh_text("export_definitions")))
+		return export_definitions(desk, request);
 	if (wh_bytes_equal(name, wh_text("status")))
-		return show_status(desk, request);
+		return wh_verbs_reply_of(show_status(desk, request));
 	for (size_t at = 0; at < WH_COUNT_OF(verbs); at++) {
 		if (wh_bytes_equal(name, wh_text(verbs[at].name)))
 			return run(desk, &verbs[at], request);
 	}
-	return error_of(wh_json_format("there is no command '%.*s'", WH_BYTES_ARGS(name)), true);
+	return wh_verbs_reply_of(
+		error_of(wh_json_format("there is no command '%.*s'", WH_BYTES_ARGS(name)), true));
 }

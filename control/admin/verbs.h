@@ -12,9 +12,38 @@
  */
 #pragma once
 
-#include "control/admin/desk.h"
+#include "control/admin/definitions.h"
 
-/* The request is borrowed, and may be anything or NULL. It blocks. */
+/* Besides the definitions, a request has only what was on a command line. */
+#define WH_VERBS_REQUEST_BYTES_MAX (WH_DEFINITIONS_BYTES_MAX + WH_MIB)
+
+/* Owner: whoever holds it. */
+struct wh_verbs_reply {
+	struct wh_buffer text; /* what comes next */
+	struct wh_generator *rest;
+};
+
+/* Parses all of a request but its "document", which stays in the line. The caller owns it. NULL,
+ * with `result` saying why, on failure. */
+json_t *wh_verbs_read(struct wh_bytes line, struct wh_bytes *document, struct wh_result *result);
+
+/* The request is borrowed, and may be anything. It blocks. */
+struct wh_verbs_reply wh_verbs_run(struct wh_desk *desk, const json_t *request,
+				   struct wh_bytes document);
+
+/* Takes the answer. */
+struct wh_verbs_reply wh_verbs_reply_of(json_t *answer);
+
+/* Makes an empty reply a listing of the result's rows, which it takes. False if the result is bad.
+ */
+bool wh_verbs_reply_table(struct wh_verbs_reply *reply, const json_t *columns,
+			  struct wh_result *result);
+
+/* The bytes to send next, which the caller then drops from the text. Empty at the end. */
+struct wh_bytes wh_verbs_reply_next(struct wh_verbs_reply *reply);
+void wh_verbs_reply_free(struct wh_verbs_reply *reply);
+
+/* The same as one tree, for a caller that has the whole request as one. */
 json_t *wh_verbs_answer(struct wh_desk *desk, const json_t *request);
 
 json_t *wh_verbs_refusal(const char *reason, bool is_usage);

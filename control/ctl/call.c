@@ -15,7 +15,6 @@ struct call {
 	unsigned timeout_s;
 	int fd;
 	int receive_error;
-	bool has_rest; /* of which the parser must not be given any */
 };
 
 static void explain(const struct call *call, int error)
@@ -82,77 +81,119 @@ static bool peer_is_trusted(const struct call *call)
 	return false;
 }
 
-static int send_all(int fd, const char *text)
+static int send_all(int fd, struct wh_bytes left)
 {
-	for (size_t left = strlen(text); left > 0;) {
-		ssize_t sent = send(fd, text, left, MSG_NOSIGNAL);
+	while (left.size > 0) {
+		ssize_t sent = TEMP_FAILURE_RETRY(send(fd, left.data, left.size, MSG_NOSIGNAL));
 
-		if (sent < 0 && errno == EINTR)
-			continue;
 		if (sent < 0)
 			return -errno;
-		text += sent;
-		left -= (size_t)sent;
+		left = wh_bytes_from(left, (size_t)sent);
 	}
 	return 0;
 }
 
-static int send_request(const struct call *call, const json_t *request)
+static int send_request(const struct call *call, const json_t *request, struct wh_bytes document)
 {
-	char *line = json_dumps(request, JSON_COMPACT);
-	int result = line != NULL ? send_all(call->fd, line) : -ENOMEM;
+	char *members = json_dumps(request, JSON_COMPACT | JSON_EMBED);
 
-	free(line);
-	if (result == 0)
-		result = send_all(call->fd, "\n");
+	if (members == NULL)
+		return -ENOMEM;
+
+	struct wh_bytes parts[] = { wh_text("{"), wh_text(members),
+				    wh_text(document.size > 0 ? ",\"document\":" : ""), document,
+				    wh_text("}\n") };
+	int result = 0;
+
+	for (size_t at = 0; at < WH_COUNT_OF(parts) && result == 0; at++)
+		result = send_all(call->fd, parts[at]);
+	free(members);
 	/* A broker that hangs up early may have said why. */
 	return result == -EPIPE || result == -ECONNRESET ? 0 : result;
 }
 
-static size_t receive_some(void *buffer, size_t size, void *context)
+static bool begin(struct call *call, const json_t *request, struct wh_bytes document)
 {
-	struct call *call = context;
-	ssize_t received = TEMP_FAILURE_RETRY(recv(call->fd, buffer, call->has_rest ? 1 : size, 0));
+	int result = dial(call);
+
+	if (result == 0 && !peer_is_trusted(call))
+		return false;
+	if (result == 0)
+		result = send_request(call, request, document);
+	if (result < 0)
+		explain(call, -result);
+	return result == 0;
+}
+
+static size_t receive(struct call *call, void *buffer, size_t size)
+{
+	ssize_t received = TEMP_FAILURE_RETRY(recv(call->fd, buffer, size, 0));
 
 	if (received < 0 && errno != ECONNRESET)
 		call->receive_error = errno;
 	return received < 0 ? 0 : (size_t)received;
 }
 
-static json_t *receive_answer(struct call *call)
+static void explain_bad_answer(const struct call *call, bool is_cut_short)
 {
-	json_error_t error;
-	json_t *answer = json_load_callback(receive_some, call,
-					    JSON_ALLOW_NUL | JSON_DISABLE_EOF_CHECK, &error);
-
-	if (answer != NULL)
-		return answer;
 	if (call->receive_error != 0)
 		explain(call, call->receive_error);
-	else if (json_error_code(&error) == json_error_premature_end_of_input)
+	else if (is_cut_short)
 		warnx("the broker on %s hung up before it had answered. See its log", call->path);
 	else
 		warnx("the answer from %s is not JSON. Check that it is wirehare's admin socket",
 		      call->path);
-	return NULL;
+}
+
+static bool receive_answer(struct call *call, struct wh_ctl_answer *answer)
+{
+	struct wh_buffer *text = &answer->text;
+
+	for (size_t bytes = 1; bytes > 0 && wh_buffer_reserve(text, 1); text->size += bytes)
+		bytes = receive(call, text->data + text->size, text->capacity - text->size);
+	if (text->failed)
+		call->receive_error = ENOMEM;
+	if (wh_ctl_answer_open(answer))
+		return true;
+	explain_bad_answer(call, answer->outline.fault == WH_JSON_CUT_SHORT);
+	return false;
+}
+
+bool wh_ctl_ask(const char *socket_path, const json_t *request, struct wh_bytes document,
+		unsigned timeout_s, struct wh_ctl_answer *answer)
+{
+	struct call call = { .path = socket_path, .timeout_s = timeout_s, .fd = -1 };
+
+	*answer = (struct wh_ctl_answer){ 0 };
+
+	bool is_answered = begin(&call, request, document) && receive_answer(&call, answer);
+
+	if (call.fd >= 0)
+		close(call.fd);
+	return is_answered;
+}
+
+/* The parser must not be given any of what follows the answer. */
+static size_t receive_byte(void *buffer, size_t size, void *call)
+{
+	(void)size;
+	return receive(call, buffer, 1);
 }
 
 json_t *wh_ctl_call(const char *socket_path, const json_t *request, unsigned timeout_s, int *rest)
 {
-	struct call call = {
-		.path = socket_path, .timeout_s = timeout_s, .fd = -1, .has_rest = rest != NULL
-	};
+	struct call call = { .path = socket_path, .timeout_s = timeout_s, .fd = -1 };
 	json_t *answer = NULL;
-	int result = dial(&call);
+	json_error_t error;
 
-	if (result == 0 && peer_is_trusted(&call)) {
-		result = send_request(&call, request);
-		if (result == 0)
-			answer = receive_answer(&call);
+	if (begin(&call, request, wh_text(""))) {
+		answer = json_load_callback(receive_byte, &call,
+					    JSON_ALLOW_NUL | JSON_DISABLE_EOF_CHECK, &error);
+		if (answer == NULL)
+			explain_bad_answer(&call, json_error_code(&error) ==
+							  json_error_premature_end_of_input);
 	}
-	if (result < 0)
-		explain(&call, -result);
-	if (answer != NULL && rest != NULL)
+	if (answer != NULL)
 		*rest = call.fd;
 	else if (call.fd >= 0)
 		close(call.fd);

@@ -20,9 +20,14 @@
  */
 #pragma once
 
-#include <jansson.h>
+#include "control/ctl/answer.h"
 
-/* Returns the answer, which the caller owns, or says why there is none and returns NULL. It gives
- * up once the broker has been silent for `timeout_s`. With `rest`, an answer comes with the socket,
- * to read what follows it and to close. */
+/* Each fills in or returns the answer, which the caller frees, or says why there is none. It gives
+ * up once the broker has been silent for `timeout_s`. */
+
+/* Unless the document is empty, it is JSON on one line and becomes the request's "document". */
+bool wh_ctl_ask(const char *socket_path, const json_t *request, struct wh_bytes document,
+		unsigned timeout_s, struct wh_ctl_answer *answer);
+
+/* An answer comes with the socket, to read what follows it and to close. */
 json_t *wh_ctl_call(const char *socket_path, const json_t *request, unsigned timeout_s, int *rest);

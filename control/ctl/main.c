@@ -36,53 +36,56 @@ static void check_paths(const struct wh_ctl_options *options)
 	}
 }
 
-static int save(const json_t *document, const char *path)
+static int save(struct wh_ctl_answer *answer, const char *path)
 {
 	FILE *file = wh_private_file_create(path);
 
 	if (file == NULL)
 		return EX_CANTCREAT;
-	wh_ctl_write_json(file, document, JSON_INDENT(2));
-	putc('\n', file);
 
+	bool is_sound = wh_ctl_answer_write_document(answer, file);
 	bool failed = ferror(file) != 0;
 
-	if (fclose(file) == 0 && !failed)
-		return EX_OK;
-	warn("cannot write %s", path);
-	return EX_IOERR;
+	if (fclose(file) != 0 || failed) {
+		warn("cannot write %s", path);
+		return EX_IOERR;
+	}
+	if (!is_sound)
+		warnx("the answer is not JSON: %s", answer->outline.why);
+	return is_sound ? EX_OK : EX_UNAVAILABLE;
 }
 
 /* A long command is done in turns, between which the broker serves others. */
-static json_t *call_to_end(const char *socket_path, json_t *request, unsigned timeout_s)
+static bool ask_to_end(const char *socket_path, json_t *request, struct wh_bytes document,
+		       unsigned timeout_s, struct wh_ctl_answer *answer)
 {
-	for (;;) {
-		json_t *answer = wh_ctl_call(socket_path, request, timeout_s, NULL);
-
-		if (json_object_get(answer, "resume") == NULL)
-			return answer;
-		json_object_update_new(request, answer);
+	while (wh_ctl_ask(socket_path, request, document, timeout_s, answer)) {
+		if (json_object_get(answer->fields, "resume") == NULL)
+			return true;
+		json_object_update(request, answer->fields);
+		wh_ctl_answer_free(answer);
 	}
+	return false;
 }
 
 static int ask(const struct wh_ctl_options *options, const char *socket_path)
 {
-	json_t *request = json_object(), *answer = NULL;
-	int status = wh_ctl_request_fill(request, options);
+	json_t *request = json_object();
+	struct wh_document document = { 0 };
+	struct wh_ctl_answer answer = { 0 };
+	int status = wh_ctl_request_fill(request, &document, options);
 
-	if (status == EX_OK) {
-		answer = call_to_end(socket_path, request, options->timeout_s);
+	if (status == EX_OK &&
+	    !ask_to_end(socket_path, request, document.outline.text, options->timeout_s, &answer))
 		status = EX_UNAVAILABLE;
-	}
-
-	const json_t *document = json_object_get(answer, "document");
-
 	/* The file comes second, so that a refusal leaves an older one as it was. */
-	if (document != NULL && wh_ctl_command_is(options, "export_definitions"))
-		status = save(document, options->arguments[0]);
-	else if (answer != NULL)
-		status = wh_ctl_print(answer, &options->format);
-	json_decref(answer);
+	if (status == EX_OK)
+		status =
+			answer.document.size > 0 && wh_ctl_command_is(options, "export_definitions")
+				? save(&answer, options->arguments[0])
+				: wh_ctl_print_answer(&answer, &options->format);
+	wh_ctl_answer_free(&answer);
+	wh_document_free(&document);
 	json_decref(request);
 	return status;
 }

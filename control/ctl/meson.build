@@ -6,6 +6,7 @@ check_sources = files(
   'check/salvage.c', 'check/survey.c', 'check/walk.c')
 
 ctl_sources = check_sources + definitions_file_sources + socket_path_sources + files(
-  '../admin/json.c', '../daemon/parse.c', 'call.c', 'capture.c', 'check/check.c',
+  '../admin/account.c', '../admin/buffer.c', '../admin/json.c', '../admin/outline.c',
+  '../daemon/parse.c', 'answer.c', 'call.c', 'capture.c', 'check/check.c',
   'check/directory.c', 'check/report.c', 'help.c', 'main.c', 'options.c', 'pcap.c', 'print.c',
   'private_file.c', 'request.c')

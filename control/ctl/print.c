@@ -25,7 +25,7 @@ static const char *const short_escapes[] = {
 enum escaping {
 	AS_TEXT,
 	AS_PATTERN, /* a regular expression, whose backslashes must read as they were typed */
-	AS_JSON,    /* whose only line breaks are those of its layout */
+	AS_JSON,    /* a line of it */
 };
 
 /* `text` is valid UTF-8. The escapes are JSON's, so they can also finish the work of the JSON
@@ -37,10 +37,8 @@ static void put_escaped(FILE *out, const char *text, size_t size, enum escaping 
 	for (size_t at = 0; at < size; at++) {
 		uint8_t byte = bytes[at];
 
-		if (how == AS_JSON && byte == '\n')
-			fputs("\n", out);
-		else if ((how == AS_TEXT || byte != '\\') && byte < WH_COUNT_OF(short_escapes) &&
-			 short_escapes[byte] != NULL)
+		if ((how == AS_TEXT || byte != '\\') && byte < WH_COUNT_OF(short_escapes) &&
+		    short_escapes[byte] != NULL)
 			fputs(short_escapes[byte], out);
 		else if (byte < ' ' || byte == DELETE)
 			fprintf(out, "\\u%04x", byte);
@@ -51,14 +49,32 @@ static void put_escaped(FILE *out, const char *text, size_t size, enum escaping 
 	}
 }
 
-void wh_ctl_write_json(FILE *out, const json_t *value, size_t layout)
+static void write_laid_out(FILE *out, const json_t *value, size_t layout, const char *line_break)
 {
 	char *text = json_dumps(value, layout | JSON_ENCODE_ANY);
 
 	if (text == NULL)
 		errx(EX_OSERR, "out of memory");
-	put_escaped(out, text, strlen(text), AS_JSON);
+	for (const char *line = text;; line++) {
+		size_t size = strcspn(line, "\n");
+
+		put_escaped(out, line, size, AS_JSON);
+		line += size;
+		if (*line == '\0')
+			break;
+		fputs(line_break, out);
+	}
 	free(text);
+}
+
+static void write_json(FILE *out, const json_t *value)
+{
+	write_laid_out(out, value, JSON_COMPACT, "");
+}
+
+void wh_ctl_write_indented(FILE *out, const json_t *value, const char *line_break)
+{
+	write_laid_out(out, value, JSON_INDENT(2), line_break);
 }
 
 /* A missing or null value is an empty cell. */
@@ -67,7 +83,7 @@ static void put_cell(FILE *out, const json_t *value)
 	if (json_is_string(value))
 		put_escaped(out, json_string_value(value), json_string_length(value), AS_TEXT);
 	else if (value != NULL && !json_is_null(value))
-		wh_ctl_write_json(out, value, JSON_COMPACT);
+		write_json(out, value);
 }
 
 /* Tags and patterns look as they do in rabbitmqctl's tables. */
@@ -135,7 +151,7 @@ static void print_fields(json_t *fields)
 static void print_line(const json_t *value, bool as_json)
 {
 	if (as_json)
-		wh_ctl_write_json(stdout, value, JSON_COMPACT);
+		write_json(stdout, value);
 	else
 		put_cell(stdout, value);
 	putchar('\n');
@@ -249,5 +265,38 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
 		      "broker");
 		return EX_UNAVAILABLE;
 	}
+	return EX_OK;
+}
+
+int wh_ctl_print_answer(struct wh_ctl_answer *answer, const struct wh_ctl_format *format)
+{
+	const json_t *columns = json_object_get(answer->fields, "columns");
+	struct wh_bytes left = answer->rows, item = { 0 };
+
+	if (left.size == 0 || !json_is_array(columns))
+		return wh_ctl_print(answer->fields, format);
+	if (format->json)
+		putchar('[');
+	else if (!format->no_headers)
+		print_row(columns, NULL);
+	for (const char *comma = ""; wh_outline_next(&answer->outline, &left, &item); comma = ",") {
+		json_t *row = wh_outline_parse(&answer->outline, item);
+
+		if (row != NULL && format->json) {
+			fputs(comma, stdout);
+			write_json(stdout, row);
+		} else if (row != NULL) {
+			print_row(columns, row);
+		}
+		json_decref(row);
+	}
+	if (answer->outline.fault != WH_JSON_SOUND) {
+		warnx("the answer is not JSON: %s", answer->outline.why);
+		return EX_UNAVAILABLE;
+	}
+	if (format->json)
+		puts("]");
+	fflush(stdout);
+	print_warnings(answer->fields);
 	return EX_OK;
 }

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "control/ctl/answer.h"
+
 struct wh_ctl_format {
 	bool json;
 	bool no_headers;
@@ -15,8 +17,11 @@ struct wh_ctl_format {
 /* Prints a result to standard output or an error to standard error. Returns the exit status. */
 int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format);
 
+/* The same for one that came from the broker. */
+int wh_ctl_print_answer(struct wh_ctl_answer *answer, const struct wh_ctl_format *format);
+
 /* Prints one value to standard output, as a table's cell. */
 void wh_ctl_print_value(const json_t *value);
 
-/* `layout` is jansson's JSON_COMPACT or JSON_INDENT. */
-void wh_ctl_write_json(FILE *out, const json_t *value, size_t layout);
+/* With an indent of two, and `line_break` for each line break. */
+void wh_ctl_write_indented(FILE *out, const json_t *value, const char *line_break);

@@ -90,27 +90,32 @@ static int add_password(json_t *arguments)
 		       : refuse_encoding("the password");
 }
 
-static int add_document(json_t *request, const char *path)
+static int read_document(struct wh_document *document, const char *path)
 {
-	char why[WH_DEFINITIONS_WHY_BYTES];
 	bool is_piped = strcmp(path, "-") == 0;
 	FILE *file = is_piped ? stdin : fopen(path, "re");
+	struct wh_buffer *text = &document->storage;
 
 	if (file == NULL) {
 		warn("cannot read %s", path);
 		return EX_DATAERR;
 	}
 
-	json_t *document = wh_definitions_read(file, why);
+	bool is_sound = wh_document_read(document, file) && wh_document_check(document);
 
 	fclose(file);
-	if (json_object_set_new(request, "document", document) == 0)
-		return EX_OK;
-	warnx("%s: %s", is_piped ? "standard input" : path, why);
-	return EX_DATAERR;
+	if (!is_sound) {
+		warnx("%s: %s", is_piped ? "standard input" : path, document->outline.why);
+		return EX_DATAERR;
+	}
+	/* A request is one line, and JSON has line breaks only as white space. */
+	for (size_t at = 0; at < text->size; at++)
+		text->data[at] = text->data[at] == '\n' ? ' ' : text->data[at];
+	return EX_OK;
 }
 
-int wh_ctl_request_fill(json_t *request, const struct wh_ctl_options *options)
+int wh_ctl_request_fill(json_t *request, struct wh_document *document,
+			const struct wh_ctl_options *options)
 {
 	json_t *arguments = json_array();
 
@@ -122,8 +127,8 @@ int wh_ctl_request_fill(json_t *request, const struct wh_ctl_options *options)
 	if (status != EX_OK || wh_ctl_command_is(options, "export_definitions"))
 		return status;
 	if (wh_ctl_command_is(options, "import_definitions"))
-		return add_document(request,
-				    options->argument_count > 0 ? options->arguments[0] : "-");
+		return read_document(document,
+				     options->argument_count > 0 ? options->arguments[0] : "-");
 	for (int at = 0; at < options->argument_count; at++) {
 		if (json_array_append_new(arguments, json_string(options->arguments[at])) != 0)
 			return refuse_encoding("an argument");

@@ -2,7 +2,10 @@
  * password, or definitions. */
 #pragma once
 
+#include "control/admin/definitions/file.h"
 #include "control/ctl/options.h"
 
-/* Adds to an empty object. Returns 0 or, having said why, the exit status. */
-int wh_ctl_request_fill(json_t *request, const struct wh_ctl_options *options);
+/* Adds to an empty object, and for an import reads the document. Returns 0 or, having said why, the
+ * exit status. */
+int wh_ctl_request_fill(json_t *request, struct wh_document *document,
+			const struct wh_ctl_options *options);

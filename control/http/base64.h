@@ -1,7 +1,7 @@
 /* RFC 4648 4. */
 #pragma once
 
-#include "control/http/buffer.h"
+#include "control/admin/buffer.h"
 
 void wh_http_encode_base64(struct wh_buffer *out, struct wh_bytes bytes);
 

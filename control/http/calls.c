@@ -2,6 +2,8 @@
 
 #include <microhttpd.h>
 
+#include "control/admin/account.h"
+#include "control/admin/json.h"
 #include "control/http/body.h"
 
 json_t *wh_http_command(const char *name)
@@ -95,6 +97,12 @@ json_t *wh_http_set(struct wh_http_request *request, json_t *command)
 
 	if (!wh_http_call(request, command, &result))
 		return NULL;
+
+	if (!wh_account_borrow(result.rows.size + result.row_count * WH_JSON_VALUE_BYTES)) {
+		wh_result_free(&result);
+		wh_http_lack_room(request);
+		return NULL;
+	}
 
 	json_t *set = json_object();
 	bool failed = set == NULL;

@@ -6,15 +6,11 @@
 void wh_http_export_definitions(struct wh_http_request *request)
 {
 	struct wh_result result = { 0 };
-	json_t *document =
-		wh_definitions_export(request->desk, (const char *)request->vhost.data, &result);
 
-	if (document != NULL)
-		wh_emit_json(&request->out, document);
-	else
+	request->rest =
+		wh_definitions_export(request->desk, (const char *)request->vhost.data, &result);
+	if (request->rest == NULL)
 		wh_http_fail_as(request, &result);
-	json_decref(document);
-	wh_result_free(&result);
 }
 
 /* Most tools show no reply that is not an error, so the log has the warnings too. */
@@ -22,9 +18,9 @@ void wh_http_import_definitions(struct wh_http_request *request)
 {
 	struct wh_result result = { 0 };
 	struct wh_import_options options = { (const char *)request->vhost.data,
-					     wh_http_query_is_true(request, "skip_unenforceable") };
-	json_t *warnings =
-		wh_definitions_import(request->desk, options, request->document, &result);
+					     wh_http_query_is_true(request, "skip_unenforceable"),
+					     .allows_duplicates = true };
+	json_t *warnings = wh_definitions_import(request->desk, options, request->body, &result);
 
 	for (size_t at = 0; at < json_array_size(warnings); at++)
 		wh_desk_log(request->desk, "definitions from %s: %.*s", request->user.name,

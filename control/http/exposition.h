@@ -7,7 +7,7 @@
  * A sample is a name, any number of labels and then a value. */
 #pragma once
 
-#include "control/http/buffer.h"
+#include "control/admin/buffer.h"
 
 #define WH_EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

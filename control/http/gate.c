@@ -153,6 +153,9 @@ bool wh_http_log_in(struct wh_http_request *request, const struct wh_http_head *
 	user->rights = rights_of(user->tags);
 	if (user->rights == 0)
 		return wh_http_fail(request, MHD_HTTP_UNAUTHORIZED, "Not management user");
+	/* An administrator may see every virtual host, and may have permissions in very many. */
+	if ((user->rights & WH_HTTP_ADMINISTRATOR) != 0)
+		return true;
 	command = wh_http_with(wh_http_command("list_permissions"), "user", wh_text(user->name));
 	user->vhosts = wh_http_set(request, wh_http_columns(command, "vhost"));
 	return user->vhosts != NULL;

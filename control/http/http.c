@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "control/admin/account.h"
 #include "control/http/server.h"
 
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
@@ -147,6 +148,7 @@ static void *serve(void *argument)
 	struct wh_http *http = argument;
 
 	pthread_setname_np(pthread_self(), "wh-http");
+	wh_desk_open_account(http->desk);
 	for (size_t port_count = 0;;) {
 		wait_for_work(http, port_count);
 
@@ -163,6 +165,7 @@ static void *serve(void *argument)
 				MHD_run(http->ports[kind].daemon);
 		}
 		wh_http_drop_late_peers(http);
+		wh_account_settle();
 	}
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "control/admin/account.h"
 #include "control/http/calls.h"
 #include "control/http/paging.h"
 
@@ -16,10 +17,12 @@ struct item {
 	struct wh_value keys[KEYS_MAX];
 };
 
-/* One listing being answered. Columns are given by their place in a row. Owner: wh_http_list. */
+/* One listing being answered. Columns are given by their place in a row. Owner: wh_http_list,
+ * and then perhaps the request. */
 struct survey {
+	struct wh_generator generator;
 	struct wh_http_request *request;
-	const struct wh_http_listing *listing;
+	const struct wh_http_listing *listing; /* until the rows are chosen */
 	struct wh_http_layout layout;
 	struct wh_http_paging paging;
 	size_t keys[KEYS_MAX], key_count, filter[WH_HTTP_FIELD_COLUMNS], owner, name;
@@ -27,8 +30,10 @@ struct survey {
 	bool is_reversed;
 
 	struct wh_result result;
+	struct wh_buffer room; /* for the items */
 	struct item *items;
-	size_t count, visible_count;
+	size_t count, visible_count, written;
+	max_align_t context[];
 };
 
 static void plan_order(struct survey *survey, struct wh_bytes path)
@@ -103,9 +108,12 @@ static bool choose(struct survey *survey)
 	struct wh_reader rows = wh_result_rows(&survey->result), before = rows;
 	struct wh_value row[WH_COLUMNS_MAX];
 
-	survey->items = reallocarray(NULL, survey->result.row_count + 1, sizeof(struct item));
-	if (survey->items == NULL)
-		return wh_http_unavailable(survey->request);
+	/* qsort takes two pointers for each item. */
+	if (!wh_buffer_reserve(&survey->room,
+			       (survey->result.row_count + 1) * sizeof(struct item)) ||
+	    !wh_account_borrow(survey->result.row_count * 2 * sizeof(void *)))
+		return wh_http_lack_room(survey->request);
+	survey->items = (struct item *)(void *)survey->room.data;
 	for (; wh_result_next(&survey->result, &rows, row); before = rows) {
 		struct item *item = &survey->items[survey->count];
 		bool matches;
@@ -172,6 +180,9 @@ static void write_item(struct survey *survey, size_t at)
 {
 	struct wh_value row[WH_COLUMNS_MAX];
 
+	/* Sorting has scattered the rows. */
+	for (size_t line = 0; line < PREFETCHED_LINES && at + 1 < survey->count; line++)
+		__builtin_prefetch(survey->items[at + 1].row.left.data + line * WH_CACHE_LINE);
 	wh_result_next(&survey->result, &survey->items[at].row, row);
 	wh_http_layout_write(&survey->layout, row, &survey->request->out);
 }
@@ -179,14 +190,32 @@ static void write_item(struct survey *survey, size_t at)
 static void write_items(struct survey *survey, size_t first, size_t end)
 {
 	wh_emit_open(&survey->request->out, '[');
-	for (size_t at = first; at < end; at++) {
-		/* Sorting has scattered the rows. */
-		for (size_t line = 0; line < PREFETCHED_LINES && at + 1 < end; line++)
-			__builtin_prefetch(survey->items[at + 1].row.left.data +
-					   line * WH_CACHE_LINE);
+	for (size_t at = first; at < end; at++)
 		write_item(survey, at);
-	}
 	wh_emit_close(&survey->request->out, ']');
+}
+
+static bool write_next(struct wh_generator *generator, struct wh_buffer *out)
+{
+	struct survey *survey = WH_CONTAINER_OF(generator, struct survey, generator);
+
+	if (survey->written == survey->count) {
+		wh_emit_close(out, ']');
+		return false;
+	}
+	write_item(survey, survey->written++);
+	return true;
+}
+
+static void leave_to_generator(struct survey *survey)
+{
+	const struct wh_http_listing *listing = survey->listing;
+
+	if (listing->context != NULL)
+		survey->layout.cell.context =
+			memcpy(survey->context, listing->context, listing->context_bytes);
+	wh_emit_open(&survey->request->out, '[');
+	survey->request->rest = &survey->generator;
 }
 
 static bool write_page(struct survey *survey)
@@ -230,21 +259,39 @@ static bool write_answer(struct survey *survey)
 	sort(survey);
 	if (survey->paging.page > 0)
 		return write_page(survey);
-	write_items(survey, 0, survey->count);
+	if (survey->listing->is_nested ||
+	    (survey->listing->context != NULL && survey->listing->context_bytes == 0))
+		write_items(survey, 0, survey->count);
+	else
+		leave_to_generator(survey);
 	return true;
+}
+
+static void destroy(struct wh_generator *generator)
+{
+	struct survey *survey = WH_CONTAINER_OF(generator, struct survey, generator);
+
+	wh_result_free(&survey->result);
+	wh_buffer_free(&survey->room);
+	wh_http_paging_free(&survey->paging);
+	wh_buffer_free(&survey->layout.text);
+	free(survey);
 }
 
 bool wh_http_list(struct wh_http_request *request, const struct wh_http_listing *listing)
 {
-	struct survey survey = { .request = request, .listing = listing };
-	bool done = plan(&survey) && wh_http_call(request, command_of(&survey), &survey.result);
+	struct survey *survey = calloc(1, sizeof(*survey) + listing->context_bytes);
 
-	if (done) {
-		done = choose(&survey) && write_answer(&survey);
-		wh_result_free(&survey.result);
-	}
-	free(survey.items);
-	wh_http_paging_free(&survey.paging);
-	wh_buffer_free(&survey.layout.text);
+	if (survey == NULL)
+		return wh_http_unavailable(request);
+	survey->generator = (struct wh_generator){ write_next, destroy };
+	survey->request = request;
+	survey->listing = listing;
+
+	bool done = plan(survey) && wh_http_call(request, command_of(survey), &survey->result) &&
+		    choose(survey) && write_answer(survey);
+
+	if (request->rest != &survey->generator)
+		destroy(&survey->generator);
 	return done;
 }

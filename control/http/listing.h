@@ -33,10 +33,12 @@ struct wh_http_listing {
 	bool (*keeps)(const struct wh_http_cell *cell);
 	struct wh_bytes wanted;
 
-	void *context;  /* for the cells */
-	bool is_single; /* one object with its details, or 404 */
-	bool is_nested; /* within another object, so the query is not meant for it */
+	void *context;        /* for the cells */
+	size_t context_bytes; /* if it may be copied. Or else a long answer is written all at once
+			       */
+	bool is_single;       /* one object with its details, or 404 */
+	bool is_nested;       /* within another object, so the query is not meant for it */
 };
 
-/* Appends to the response. False if it has failed the request. */
+/* Appends to the response, or leaves that to its stream. False if it has failed the request. */
 bool wh_http_list(struct wh_http_request *request, const struct wh_http_listing *listing);

@@ -1,7 +1,8 @@
-/* GET /metrics/detailed?family=F&vhost=V, where either may repeat. It names queues, and costs a
- * visit to each, so it needs a login. */
+/* GET /metrics/detailed?family=F&vhost=V, where either may repeat. It names queues and virtual
+ * hosts, and costs a visit to each, so it needs a login. Its text is written as it is sent. */
 #include <microhttpd.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "control/http/calls.h"
 #include "control/http/exposition.h"
@@ -9,21 +10,24 @@
 
 #define PREFIX "rabbitmq_detailed_queue_"
 
-/* The places in a row. */
+#define VHOST_FAMILY "vhost_metrics"
+
+/* The places in a row. That of a virtual host has no NAME. */
 enum {
 	VHOST,
 	NAME,
 	FIRST_FIGURE
 };
 
-/* Constant. The families are RabbitMQ's, but for the last. */
+/* Constant. The families are RabbitMQ's, but for the last two. */
 static const struct series {
 	const char *family, *name, *column, *help;
 	enum {
 		COUNT,
 		MILLISECONDS,
 		BY_REASON,
-		HISTOGRAM
+		HISTOGRAM,
+		BLOCKAGE
 	} kind;
 } all_series[] = {
 	{ "queue_coarse_metrics", PREFIX "messages_ready", "messages_ready",
@@ -61,7 +65,29 @@ static const struct series {
 	  "Time from entering the queue to the first delivery", HISTOGRAM },
 	{ "queue_timing_metrics", "wirehare_queue_ack_seconds", "ack_histogram",
 	  "Time from a delivery to its acknowledgement", HISTOGRAM },
+#define FIGURE(column, help) { VHOST_FAMILY, "wirehare_vhost_" column, column, help },
+	WH_VHOST_FIGURES(FIGURE)
+#undef FIGURE
+		{ VHOST_FAMILY, "wirehare_vhost_blocked", "blocked", WH_VHOST_BLOCKED_HELP,
+		  BLOCKAGE },
 };
+
+/* Owner: whoever holds its generator. */
+struct scrape {
+	struct wh_generator generator;
+	struct wh_result queues, vhosts;
+	struct {
+		const struct series *series;
+		size_t column;
+	} wanted[WH_COUNT_OF(all_series)];
+	size_t count, begun;   /* of those */
+	struct wh_reader rows; /* that are left of the series at hand */
+};
+
+static bool is_of_vhosts(const struct series *series)
+{
+	return strcmp(series->family, VHOST_FAMILY) == 0;
+}
 
 static bool asks_for(const struct wh_http_request *request, const char *name, struct wh_bytes value)
 {
@@ -87,7 +113,8 @@ static void begin_sample(struct wh_buffer *out, const struct series *series, con
 	wh_buffer_text(out, series->name);
 	wh_expose_name(out, suffix);
 	wh_expose_label(out, "vhost", row[VHOST].bytes);
-	wh_expose_label(out, "queue", row[NAME].bytes);
+	if (!is_of_vhosts(series))
+		wh_expose_label(out, "queue", row[NAME].bytes);
 }
 
 /* The table has each bucket's own count, in order, and then the sum. */
@@ -136,56 +163,106 @@ static void expose_value(struct wh_buffer *out, const struct series *series,
 									     value.bytes);
 		return;
 	}
+	if (series->kind == BLOCKAGE && value.bytes.size == 0)
+		return;
 	begin_sample(out, series, "", row);
-	if (series->kind == MILLISECONDS)
+	if (series->kind == BLOCKAGE) {
+		wh_expose_label(out, "reason", value.bytes);
+		wh_expose_integer(out, 1);
+	} else if (series->kind == MILLISECONDS) {
 		wh_expose_seconds(out, 1000 * wh_value_integer(value));
-	else
+	} else {
 		wh_expose_integer(out, wh_value_integer(value));
-}
-
-static void expose_series(struct wh_http_request *request, const struct series *series,
-			  const struct wh_result *queues, size_t column)
-{
-	bool is_narrowed = wh_http_query(request, "vhost").data != NULL;
-	struct wh_reader rows = wh_result_rows(queues);
-	struct wh_value values[WH_COLUMNS_MAX];
-	struct wh_buffer *out = &request->out;
-
-	if (series->kind == HISTOGRAM)
-		wh_expose_histogram(out, series->name, series->help);
-	else
-		wh_expose_family(out, series->name, series->help);
-	while (wh_result_next(queues, &rows, values)) {
-		if (wh_http_may_watch(request, values[VHOST].bytes) &&
-		    (!is_narrowed || asks_for(request, "vhost", values[VHOST].bytes)))
-			expose_value(out, series, values, values[column]);
 	}
 }
 
-static void expose_queues(struct wh_http_request *request)
+static const struct wh_result *listing_of(const struct scrape *scrape, const struct series *series)
 {
-	const char *columns[FIRST_FIGURE + WH_COUNT_OF(all_series)] = { "vhost", "name" };
-	const struct series *wanted[WH_COUNT_OF(all_series)];
-	struct wh_result queues;
-	size_t count = 0;
+	return is_of_vhosts(series) ? &scrape->vhosts : &scrape->queues;
+}
+
+static bool write_more(struct wh_generator *generator, struct wh_buffer *out)
+{
+	struct scrape *scrape = WH_CONTAINER_OF(generator, struct scrape, generator);
+	struct wh_value row[WH_COLUMNS_MAX];
+
+	if (scrape->rows.left.size > 0) {
+		const struct series *series = scrape->wanted[scrape->begun - 1].series;
+
+		if (wh_result_next(listing_of(scrape, series), &scrape->rows, row))
+			expose_value(out, series, row,
+				     row[scrape->wanted[scrape->begun - 1].column]);
+		return true;
+	}
+	if (scrape->begun == scrape->count)
+		return false;
+
+	const struct series *next = scrape->wanted[scrape->begun++].series;
+
+	(next->kind == HISTOGRAM ? wh_expose_histogram : wh_expose_family)(out, next->name,
+									   next->help);
+	scrape->rows = wh_result_rows(listing_of(scrape, next));
+	return true;
+}
+
+static void destroy(struct wh_generator *generator)
+{
+	struct scrape *scrape = WH_CONTAINER_OF(generator, struct scrape, generator);
+
+	wh_result_free(&scrape->queues);
+	wh_result_free(&scrape->vhosts);
+	free(scrape);
+}
+
+static bool is_shown(const struct wh_value *row, const void *request)
+{
+	return wh_http_may_watch(request, row[VHOST].bytes) &&
+	       (wh_http_query(request, "vhost").data == NULL ||
+		asks_for(request, "vhost", row[VHOST].bytes));
+}
+
+/* Lists the queues or the virtual hosts, if any of their series is wanted. */
+static bool gather(struct wh_http_request *request, struct scrape *scrape, bool of_vhosts)
+{
+	const char *columns[FIRST_FIGURE + WH_COUNT_OF(all_series)] = { of_vhosts ? "name"
+										  : "vhost",
+									"name" };
+	struct wh_result *result = of_vhosts ? &scrape->vhosts : &scrape->queues;
+	size_t column = of_vhosts ? NAME : FIRST_FIGURE, before = scrape->count;
 
 	for (size_t at = 0; at < WH_COUNT_OF(all_series); at++) {
-		if (!is_wanted(request, &all_series[at]))
+		const struct series *series = &all_series[at];
+
+		if (is_of_vhosts(series) != of_vhosts || !is_wanted(request, series))
 			continue;
-		columns[FIRST_FIGURE + count] = all_series[at].column;
-		wanted[count++] = &all_series[at];
+		scrape->wanted[scrape->count].series = series;
+		scrape->wanted[scrape->count++].column = column;
+		columns[column++] = series->column;
 	}
-	if (count == 0)
-		return;
+	if (scrape->count == before)
+		return true;
 
-	json_t *command = wh_http_command("list_queues");
+	json_t *command = wh_http_command(of_vhosts ? "list_vhosts" : "list_queues");
 
-	if (!wh_http_call(request, wh_http_column_list(command, columns, FIRST_FIGURE + count),
-			  &queues))
+	if (!wh_http_call(request, wh_http_column_list(command, columns, column), result))
+		return false;
+	wh_result_filter(result, is_shown, request);
+	return true;
+}
+
+static void begin_scrape(struct wh_http_request *request)
+{
+	struct scrape *scrape = calloc(1, sizeof(*scrape));
+
+	if (scrape == NULL) {
+		wh_http_unavailable(request);
 		return;
-	for (size_t at = 0; at < count; at++)
-		expose_series(request, wanted[at], &queues, FIRST_FIGURE + at);
-	wh_result_free(&queues);
+	}
+	scrape->generator = (struct wh_generator){ write_more, destroy };
+	if (gather(request, scrape, false) && gather(request, scrape, true))
+		request->rest = &scrape->generator;
+	else
+		destroy(&scrape->generator);
 }
 
 void wh_http_detailed_metrics(struct wh_http_request *request)
@@ -199,5 +276,5 @@ void wh_http_detailed_metrics(struct wh_http_request *request)
 	request->content_type = WH_EXPOSITION_TYPE;
 	wh_metrics_identify(&request->out, status, "detailed");
 	json_decref(status);
-	expose_queues(request);
+	begin_scrape(request);
 }

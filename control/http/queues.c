@@ -106,7 +106,8 @@ static void list(struct wh_http_request *request, struct wh_bytes name)
 
 	wh_http_list(request, &(struct wh_http_listing){
 				      &queues, request->vhost, .parameters = { { "name", name } },
-				      .context = &calendar, .is_single = name.data != NULL });
+				      .context = &calendar, .context_bytes = sizeof(calendar),
+				      .is_single = name.data != NULL });
 }
 
 void wh_http_list_queues(struct wh_http_request *request)

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "control/admin/account.h"
+
 void wh_http_user_clear(struct wh_http_user *user)
 {
 	free(user->name);
@@ -17,6 +19,7 @@ void wh_http_request_clear(struct wh_http_request *request)
 {
 	wh_http_user_clear(&request->user);
 	json_decref(request->document);
+	wh_generator_end(&request->rest);
 	wh_buffer_free(&request->out);
 	wh_buffer_free(&request->location);
 	*request = (struct wh_http_request){ 0 };
@@ -69,6 +72,7 @@ bool wh_http_fail_named(struct wh_http_request *request, unsigned status, const 
 
 	request->status = status;
 	request->content_type = WH_HTTP_JSON;
+	wh_generator_end(&request->rest);
 	wh_buffer_free(&request->location);
 	wh_buffer_free(out);
 	wh_emit_open(out, '{');
@@ -98,6 +102,11 @@ bool wh_http_unavailable(struct wh_http_request *request)
 {
 	return wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE,
 			    "the broker is stopping, or has no memory for this request");
+}
+
+bool wh_http_lack_room(struct wh_http_request *request)
+{
+	return wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, WH_NO_ROOM);
 }
 
 bool wh_http_fail_as(struct wh_http_request *request, const struct wh_result *result)

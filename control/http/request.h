@@ -2,7 +2,8 @@
 #pragma once
 
 #include "control/admin/desk.h"
-#include "control/http/emit.h"
+#include "control/admin/emit.h"
+#include "control/admin/generator.h"
 
 #define WH_HTTP_SEGMENTS_MAX 10
 #define WH_HTTP_PARAMETERS_MAX 32
@@ -20,7 +21,8 @@ enum wh_http_right {
 struct wh_http_user {
 	char *name;
 	json_t *tags;    /* an array of strings */
-	json_t *vhosts;  /* an object, whose keys are those in which the user has permissions */
+	json_t *vhosts;  /* an object, whose keys are those in which the user has permissions. An
+			  * administrator has none */
 	unsigned rights; /* of enum wh_http_right */
 };
 
@@ -43,12 +45,14 @@ struct wh_http_request {
 	size_t segment_count, parameter_count;
 	struct wh_bytes vhost; /* if the route has one, and else its `data` is NULL */
 	const char *x_reason;  /* that header, or NULL */
-	json_t *document;      /* the body of a PUT or a POST, which is an object */
+	struct wh_bytes body;
+	json_t *document; /* that of a PUT or a POST, which is an object; but not definitions */
 
 	/* The response, which starts as an empty 200 in JSON. If `out` fails it becomes a 503. */
 	unsigned status;
 	const char *content_type; /* constant */
 	struct wh_buffer out, location;
+	struct wh_generator *rest; /* what follows `out`, or NULL */
 };
 
 /* Splits a request's target into segments and parameters, in place. False if it has failed. */
@@ -89,3 +93,4 @@ bool wh_http_fail_named(struct wh_http_request *request, unsigned status, const 
 			const char *reason);
 bool wh_http_not_found(struct wh_http_request *request);
 bool wh_http_unavailable(struct wh_http_request *request);
+bool wh_http_lack_room(struct wh_http_request *request);

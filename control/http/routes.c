@@ -2,7 +2,9 @@
 
 #include <stdio.h>
 
+#include "control/admin/account.h"
 #include "control/admin/definitions.h"
+#include "control/admin/outline.h"
 #include "control/http/calls.h"
 #include "control/http/handlers.h"
 #include "control/http/metrics.h"
@@ -153,31 +155,20 @@ const struct wh_http_route *wh_http_route(struct wh_http_request *request, const
 	return NULL;
 }
 
-/* An upper bound. */
-static size_t count_values(struct wh_bytes json)
-{
-	size_t count = 1;
-	bool in_string = false;
-
-	for (size_t at = 0; at < json.size; at++) {
-		uint8_t byte = json.data[at];
-
-		at += in_string && byte == '\\';
-		in_string ^= byte == '"';
-		count += !in_string && (byte == ',' || byte == '[' || byte == '{');
-	}
-	return count;
-}
-
 /* The parser's message is not passed on, since it quotes the text, which may be a password. */
 static bool read_document(const struct wh_http_route *route, struct wh_http_request *request,
 			  struct wh_bytes body)
 {
 	if (wh_bytes_start_with(body, wh_text("\xef\xbb\xbf")))
 		body = wh_bytes_from(body, 3);
-	if (route->right != WH_HTTP_ADMINISTRATOR && count_values(body) > VALUES_MAX)
+
+	struct wh_json_extent extent = wh_json_measure(body);
+
+	if (route->right != WH_HTTP_ADMINISTRATOR && extent.values > VALUES_MAX)
 		return wh_http_fail(request, MHD_HTTP_CONTENT_TOO_LARGE,
 				    "the body has more than %d values", VALUES_MAX);
+	if (!wh_account_borrow(extent.cost))
+		return wh_http_lack_room(request);
 	request->document = body.size == 0 ? json_object()
 					   : json_loadb((const char *)body.data, body.size,
 							JSON_ALLOW_NUL, NULL);
@@ -188,6 +179,10 @@ static bool read_document(const struct wh_http_route *route, struct wh_http_requ
 void wh_http_run(const struct wh_http_route *route, struct wh_http_request *request,
 		 struct wh_bytes body)
 {
-	if (!carries_document(route->method) || read_document(route, request, body))
+	request->body = body;
+	if (!carries_document(route->method) || route->body_bytes_max == DEFINITIONS ||
+	    read_document(route, request, body))
 		route->handle(request);
+	json_decref(request->document);
+	request->document = NULL;
 }

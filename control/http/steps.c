@@ -2,6 +2,7 @@
  * that passed is kept. */
 #include <netdb.h>
 
+#include "control/admin/account.h"
 #include "control/http/gate.h"
 #include "control/http/peer.h"
 
@@ -80,6 +81,20 @@ static void refuse_size(struct wh_http_peer *peer)
 	peer->route = NULL;
 }
 
+static void make_room_for_body(struct wh_http_peer *peer, size_t bytes)
+{
+	if (bytes == 0 || wh_buffer_reserve(&peer->body, bytes))
+		return;
+	wh_http_lack_room(&peer->request);
+	wh_buffer_free(&peer->body);
+	peer->route = NULL;
+}
+
+static bool has_body(const struct wh_http_peer *peer)
+{
+	return announced_bytes(peer) > 0 || header(peer, "Transfer-Encoding") != NULL;
+}
+
 static struct wh_http_head head_of(const struct wh_http_peer *peer, const char *method)
 {
 	return (struct wh_http_head){
@@ -122,6 +137,49 @@ static const struct wh_http_route *admit(struct wh_http_peer *peer, const char *
 		       : NULL;
 }
 
+static void top_up(struct wh_http_request *request)
+{
+	bool had_rest = request->rest != NULL;
+
+	wh_generator_fill(&request->rest, &request->out);
+	if (had_rest && request->rest == NULL)
+		wh_emit_finish(&request->out);
+}
+
+static ssize_t read_rest(void *context, uint64_t position, char *room, size_t room_bytes)
+{
+	struct wh_http_request *request = context;
+	struct wh_buffer *out = &request->out;
+
+	(void)position;
+	top_up(request);
+	if (out->failed)
+		return MHD_CONTENT_READER_END_WITH_ERROR;
+
+	size_t bytes = WH_MIN(out->size - (request->rest != NULL), room_bytes);
+
+	memcpy(room, out->data, bytes);
+	wh_buffer_drop(out, bytes);
+	return bytes > 0 ? (ssize_t)bytes : MHD_CONTENT_READER_END_OF_STREAM;
+}
+
+static struct MHD_Response *response_of(struct wh_http_request *request)
+{
+	if (request->rest != NULL)
+		return MHD_create_response_from_callback(
+			MHD_SIZE_UNKNOWN, WH_BUFFER_SMALL_BYTES / 2, read_rest, request, NULL);
+	return MHD_create_response_from_buffer(request->out.size, request->out.data,
+					       MHD_RESPMEM_PERSISTENT);
+}
+
+/* The set of a user's virtual hosts may be large, and is borrowed only for one step of a request.
+ */
+static void forget_vhosts(struct wh_http_request *request)
+{
+	json_decref(request->user.vhosts);
+	request->user.vhosts = NULL;
+}
+
 static enum MHD_Result respond(struct wh_http_peer *peer)
 {
 	struct wh_http_request *request = &peer->request;
@@ -129,11 +187,14 @@ static enum MHD_Result respond(struct wh_http_peer *peer)
 
 	if (request->location.size > 0)
 		wh_buffer_byte(&request->location, '\0');
+	top_up(request);
 	if (out->failed || request->location.failed)
-		wh_http_unavailable(request);
-	if (strcmp(request->content_type, WH_HTTP_JSON) == 0)
+		wh_http_lack_room(request);
+	if (strcmp(request->content_type, WH_HTTP_JSON) == 0 && request->rest == NULL)
 		wh_emit_finish(out);
 	wh_buffer_free(&peer->body);
+	forget_vhosts(request);
+	wh_account_settle();
 	wh_http_hold(peer, out->size);
 
 	const char *headers[][2] = {
@@ -147,8 +208,7 @@ static enum MHD_Result respond(struct wh_http_peer *peer)
 		{ "Content-Security-Policy", SECURITY_POLICY },
 		{ "Cross-Origin-Resource-Policy", "same-origin" },
 	};
-	struct MHD_Response *response =
-		MHD_create_response_from_buffer(out->size, out->data, MHD_RESPMEM_PERSISTENT);
+	struct MHD_Response *response = response_of(request);
 	enum MHD_Result result = response != NULL ? MHD_YES : MHD_NO;
 
 	for (size_t at = 0; at < WH_COUNT_OF(headers) && result == MHD_YES; at++) {
@@ -171,6 +231,11 @@ static enum MHD_Result on_head(struct wh_http_peer *peer, const char *method)
 	peer->route = admit(peer, method);
 	if (peer->route != NULL && announced_bytes(peer) > peer->route->body_bytes_max)
 		refuse_size(peer);
+	if (peer->route != NULL)
+		make_room_for_body(peer, announced_bytes(peer));
+	if (has_body(peer))
+		forget_vhosts(&peer->request);
+	wh_http_hold(peer, peer->body.capacity);
 	peer->deadline_s = wh_http_now_s() +
 			   (peer->request.user.rights != 0 ? REQUEST_S : ANONYMOUS_REQUEST_S);
 	if (peer->route == NULL &&
@@ -184,11 +249,13 @@ static enum MHD_Result on_body(struct wh_http_peer *peer, struct wh_bytes part)
 	if (peer->route != NULL && peer->body.size + part.size > peer->route->body_bytes_max)
 		refuse_size(peer);
 	if (peer->route != NULL)
+		make_room_for_body(peer, part.size);
+	if (peer->route != NULL)
 		wh_buffer_add(&peer->body, part);
 	else
 		peer->dropped_bytes += part.size;
-	wh_http_hold(peer, peer->body.size);
-	return peer->dropped_bytes <= DROPPED_BYTES_MAX && !peer->body.failed &&
+	wh_http_hold(peer, peer->body.capacity);
+	return peer->dropped_bytes <= DROPPED_BYTES_MAX &&
 			       peer->port->http->held_bytes[false] <= 2 * HELD_BYTES_MAX
 		       ? MHD_YES
 		       : MHD_NO;
@@ -220,9 +287,7 @@ enum MHD_Result wh_http_on_request(void *port __attribute__((unused)),
 	*upload_bytes = 0;
 	if (part.size > 0)
 		return on_body(peer, part);
-	if (peer->route != NULL &&
-	    (peer->body.size > 0 || header(peer, "Transfer-Encoding") != NULL) &&
-	    !peer->is_anonymous)
+	if (peer->route != NULL && has_body(peer) && !peer->is_anonymous)
 		admit_again(peer, method);
 	if (peer->route != NULL)
 		wh_http_run(peer->route, &peer->request, wh_buffer_bytes(&peer->body));

@@ -1,3 +1,5 @@
+#include "control/admin/account.h"
+#include "control/admin/json.h"
 #include "control/http/body.h"
 #include "control/http/calls.h"
 #include "control/http/handlers.h"
@@ -67,6 +69,9 @@ static bool add_queue(json_t *counts, const struct wh_value *row)
 	const char *name = (const char *)row[0].bytes.data;
 	json_t *pair = json_object_getn(counts, name, row[0].bytes.size);
 
+	if (pair == NULL &&
+	    !wh_account_borrow(row[0].bytes.size + WH_JSON_VALUE_BYTES + WH_JSON_CONTAINER_BYTES))
+		return false;
 	if (pair == NULL && json_object_setn_new_nocheck(counts, name, row[0].bytes.size,
 							 pair = json_pack("[ii]", 0, 0)) != 0)
 		return false;
@@ -93,10 +98,11 @@ static bool count_messages(struct wh_http_request *request, json_t *counts)
 					  "vhost messages_ready messages_unacknowledged"),
 			  &result))
 		return false;
-	for (struct wh_reader rows = wh_result_rows(&result); wh_result_next(&result, &rows, row);)
-		counted &= add_queue(counts, row);
+	for (struct wh_reader rows = wh_result_rows(&result);
+	     counted && wh_result_next(&result, &rows, row);)
+		counted = add_queue(counts, row);
 	wh_result_free(&result);
-	return counted || wh_http_unavailable(request);
+	return counted || wh_http_lack_room(request);
 }
 
 void wh_http_list_vhosts(struct wh_http_request *request)

@@ -48,18 +48,17 @@ static void note_vhost(struct wh_import *import)
 	       *type = wh_entry_get(import, "default_queue_type");
 	json_t *present = wh_import_find(import, WH_KIND_VHOST, NULL, wh_json_bytes(name));
 
-	if (present == NULL) {
-		wh_import_note_standard_exchanges(import, name);
-		import->added[WH_KIND_VHOST]++;
-	}
+	import->added[WH_KIND_VHOST] += present == NULL;
 	if (type == NULL && present != NULL)
 		return;
 
 	bool has_own = wh_json_is(type, "classic") || wh_json_is(type, "quorum");
+	json_t *terms =
+		json_pack("{sO}", "default_queue_type",
+			  has_own ? type : json_object_get(import->status, "default_queue_type"));
 
-	/* Either has the field "default_queue_type". */
-	wh_import_note(import, WH_KIND_VHOST, NULL, wh_json_bytes(name),
-		       has_own ? import->entry : import->status);
+	wh_import_note(import, WH_KIND_VHOST, NULL, wh_json_bytes(name), terms);
+	json_decref(terms);
 }
 
 static bool plan_vhost(struct wh_import *import)

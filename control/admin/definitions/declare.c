@@ -4,17 +4,18 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "control/admin/account.h"
 #include "control/admin/client.h"
 #include "control/admin/definitions/private.h"
 
 #define CLIENTS_MAX 32
 #define STEPS_PER_CLIENT 16
+#define CLIENT_BYTES (128 * WH_KIB) /* with its thread, and besides the entry that it has */
 
 /* Steps that do not depend on each other. Shared by the threads that make them. */
 struct batch {
-	struct wh_desk *desk;
-	const char *vhost;
-	const json_t *steps;
+	const struct wh_import *import;
+	const struct wh_step *steps;
 	size_t end;
 
 	/* Both are relaxed: they only hand out work, and joining the threads orders the rest. */
@@ -23,17 +24,15 @@ struct batch {
 	struct wh_error *error; /* written by whoever fails first */
 };
 
-static enum wh_method_id id_of(const json_t *step)
-{
-	return (enum wh_method_id)json_integer_value(json_array_get(step, 0));
-}
-
 static void *work(void *context)
 {
 	struct batch *batch = context;
+	const struct wh_inventory *inventory = &batch->import->inventory;
 	struct wh_error error = wh_error_of(WH_RESOURCE_ERROR, WH_NO_METHOD, "out of memory");
 	uint8_t *table = malloc(WH_ARGUMENTS_BYTES_MAX);
-	struct wh_client *client = wh_client_open(batch->desk, NULL, wh_text(batch->vhost), &error);
+	struct wh_client *client = wh_client_open(
+		batch->import->desk, NULL,
+		wh_item_name(wh_inventory_item(inventory, batch->steps->vhost)), &error);
 	bool is_well = table != NULL && client != NULL;
 
 	while (is_well && !atomic_load_explicit(&batch->has_failed, memory_order_relaxed)) {
@@ -43,10 +42,11 @@ static void *work(void *context)
 		if (at >= batch->end)
 			break;
 
-		const json_t *step = json_array_get(batch->steps, at);
+		json_t *entry = wh_inventory_load(inventory, batch->steps[at].value);
 
-		wh_import_method(id_of(step), json_array_get(step, 1), table, &method);
-		is_well = wh_client_call(client, &method, NULL, &error);
+		wh_import_method(batch->steps[at].id, entry, table, &method);
+		is_well = entry != NULL && wh_client_call(client, &method, NULL, &error);
+		json_decref(entry);
 	}
 	if (!is_well && !atomic_exchange_explicit(&batch->has_failed, true, memory_order_relaxed))
 		*batch->error = error;
@@ -57,7 +57,8 @@ static void *work(void *context)
 
 static bool run(struct batch *batch, size_t first, size_t end)
 {
-	size_t wanted = WH_MIN((end - first) / STEPS_PER_CLIENT, CLIENTS_MAX - 1), started = 0;
+	size_t wanted = WH_MIN((end - first) / STEPS_PER_CLIENT, batch->import->helpers),
+	       started = 0;
 	pthread_t helpers[CLIENTS_MAX - 1];
 
 	if (first == end)
@@ -72,13 +73,22 @@ static bool run(struct batch *batch, size_t first, size_t end)
 	return !atomic_load_explicit(&batch->has_failed, memory_order_relaxed);
 }
 
-bool wh_import_declare(struct wh_desk *desk, const char *vhost, const json_t *steps,
+/* With less room there are fewer, and the import only takes longer. */
+static void afford_helpers(struct wh_import *import, size_t count)
+{
+	while (import->helpers < WH_MIN(count / STEPS_PER_CLIENT, CLIENTS_MAX - 1) &&
+	       wh_account_borrow(CLIENT_BYTES + import->entry_cost))
+		import->helpers++;
+}
+
+bool wh_import_declare(struct wh_import *import, const struct wh_step *steps, size_t count,
 		       struct wh_error *error)
 {
-	struct batch batch = { desk, vhost, steps, .error = error };
-	size_t count = json_array_size(steps), bindings = 0;
+	struct batch batch = { import, steps, .error = error };
+	size_t bindings = 0;
 
-	while (bindings < count && !wh_is_binding(id_of(json_array_get(steps, bindings))))
+	afford_helpers(import, count);
+	while (bindings < count && !wh_is_binding(steps[bindings].id))
 		bindings++;
 	return run(&batch, 0, bindings) && run(&batch, bindings, count);
 }

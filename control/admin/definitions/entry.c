@@ -3,9 +3,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "control/admin/account.h"
 #include "control/admin/command.h"
-#include "control/admin/definitions/file.h"
 #include "control/admin/definitions/private.h"
+
+/* Of each wording, so that many of one kind neither fill the memory nor hide another. */
+#define REMARKS_MAX 100
 
 static const char *const expectations[] = {
 	[WH_FIELD_TEXT] = "a string",     [WH_FIELD_NAME] = "a string of at most 255 bytes",
@@ -58,13 +61,39 @@ bool wh_entry_refuse(struct wh_import *import, const char *format, ...)
 	return false;
 }
 
-static WH_PRINTF(3, 0) void remark(const struct wh_import *import, json_t *remarks,
-				   const char *format, va_list values)
+static WH_PRINTF(3, 0) void remark(struct wh_import *import, json_t *remarks, const char *format,
+				   va_list values)
 {
 	char text[WH_RESULT_TEXT_BYTES];
 
+	if (json_object_get(import->remark_counts, format) == NULL)
+		json_object_set_new(import->remark_counts, format, json_pack("[i]", 0));
+
+	json_t *tally = json_object_get(import->remark_counts, format);
+	json_int_t count = json_integer_value(json_array_get(tally, 0)) + 1;
+
+	json_integer_set(json_array_get(tally, 0), count);
+	if (count > REMARKS_MAX + 1)
+		return;
 	describe(import, text, format, values);
-	json_array_append_new(remarks, wh_json_text(wh_text(text)));
+	import->lacks_room |= !wh_account_borrow(strlen(text) + WH_JSON_VALUE_BYTES);
+	json_array_append_new(count <= REMARKS_MAX ? remarks : tally, wh_json_text(wh_text(text)));
+}
+
+void wh_import_sum_up_warnings(struct wh_import *import)
+{
+	const char *format;
+	json_t *tally;
+
+	json_object_foreach(import->remark_counts, format, tally) {
+		json_int_t more = json_integer_value(json_array_get(tally, 0)) - REMARKS_MAX;
+
+		if (more > 0)
+			json_array_append_new(
+				import->warnings,
+				json_sprintf("%lld more like this: %s", more,
+					     json_string_value(json_array_get(tally, 1))));
+	}
 }
 
 bool wh_entry_warn(struct wh_import *import, const char *format, ...)
@@ -81,6 +110,7 @@ bool wh_entry_cannot_enforce(struct wh_import *import, const char *format, ...)
 {
 	va_list values;
 
+	import->unenforceable_count += !import->skips_unenforceable;
 	va_start(values, format);
 	remark(import, import->skips_unenforceable ? import->warnings : import->unenforceable,
 	       format, values);
@@ -88,25 +118,71 @@ bool wh_entry_cannot_enforce(struct wh_import *import, const char *format, ...)
 	return true;
 }
 
-json_t *wh_import_find(const struct wh_import *import, enum wh_kind kind, const json_t *vhost,
+static wh_place scope_of(const struct wh_import *import, const json_t *vhost)
+{
+	return vhost != NULL ? wh_inventory_find(&import->inventory, WH_KIND_VHOST, 0,
+						 wh_json_bytes(vhost))
+			     : 0;
+}
+
+json_t *wh_import_find(struct wh_import *import, enum wh_kind kind, const json_t *vhost,
 		       struct wh_bytes name)
 {
-	struct wh_bytes scope = wh_json_bytes(vhost);
+	const struct wh_inventory *inventory = &import->inventory;
+	wh_place item = wh_inventory_find(inventory, kind, scope_of(import, vhost), name);
 
-	return json_object_getn(
-		json_object_getn(import->known[kind], (const char *)scope.data, scope.size),
-		(const char *)name.data, name.size);
+	if (item == 0)
+		return NULL;
+
+	json_t *value = wh_inventory_load(inventory, wh_inventory_item(inventory, item)->value);
+
+	if (json_array_append_new(import->found, value) == 0)
+		return value;
+	import->lacks_room = true;
+	return NULL;
+}
+
+static wh_place store_briefly(struct wh_import *import, const json_t *what)
+{
+	json_t *brief = json_copy((json_t *)what), *value;
+	const char *field;
+	void *next;
+
+	json_object_foreach_safe(brief, next, field, value)
+	{
+		if (strcmp(field, "vhost") == 0 || json_is_false(value) ||
+		    (json_is_object(value) && json_object_size(value) == 0))
+			json_object_del(brief, field);
+	}
+
+	wh_place place = wh_inventory_store(&import->inventory, brief);
+
+	json_decref(brief);
+	return place;
 }
 
 void wh_import_note(struct wh_import *import, enum wh_kind kind, const json_t *vhost,
-		    struct wh_bytes name, json_t *what)
+		    struct wh_bytes name, const json_t *what)
 {
-	const char *scope = (const char *)wh_json_bytes(vhost).data;
+	wh_inventory_put(&import->inventory, kind, scope_of(import, vhost), name,
+			 store_briefly(import, what));
+}
 
-	if (json_object_get(import->known[kind], scope) == NULL)
-		json_object_set_new(import->known[kind], scope, json_object());
-	json_object_setn(json_object_get(import->known[kind], scope), (const char *)name.data,
-			 name.size, what);
+static void add_step(struct wh_import *import, struct wh_step step)
+{
+	wh_buffer_add(&import->steps, wh_bytes_of(&step, sizeof(step)));
+}
+
+void wh_entry_plan_declaration(struct wh_import *import, enum wh_kind kind, enum wh_method_id id)
+{
+	struct wh_step step = { scope_of(import, wh_entry_get(import, "vhost")),
+				store_briefly(import, import->entry), id };
+
+	add_step(import, step);
+	if (kind != WH_KIND_BINDING)
+		wh_inventory_put(&import->inventory, kind, step.vhost,
+				 wh_entry_bytes(import, "name"), step.value);
+	import->added[kind]++;
 }
 
 /* The value in today's form, which the caller owns, or NULL if it has the wrong type. */
@@ -149,7 +225,7 @@ static bool read_vhost(struct wh_import *import, const json_t *named)
 		       wh_entry_refuse(import, "that vhost is neither in the definitions nor on "
 					       "the broker");
 	if (import->first_vhost == NULL)
-		import->first_vhost = named;
+		import->first_vhost = json_incref((json_t *)named);
 	if (named != NULL && !json_equal(named, import->first_vhost))
 		return wh_entry_refuse(import, "these are the definitions of several virtual "
 					       "hosts, and cannot be imported into one");
@@ -212,6 +288,7 @@ bool wh_entry_plan_command(struct wh_import *import, const char *command, const 
 
 	bool is_right = wh_command_vet(request, &verdict);
 
-	json_array_append_new(import->commands, request);
+	add_step(import, (struct wh_step){ 0, wh_inventory_store(&import->inventory, request) });
+	json_decref(request);
 	return is_right || wh_entry_refuse(import, "%s", verdict.text);
 }

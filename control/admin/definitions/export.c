@@ -1,8 +1,11 @@
-/* An export is made of listings. It is sorted, so that two of them can be compared. */
+/* An export is made of listings. It is sorted, so that two of them can be compared. Its text is
+ * written an entry at a time, as it is sent. */
 #include <stdlib.h>
 
 #include "control/admin/definitions/private.h"
+#include "control/admin/emit.h"
 #include "control/admin/lookup.h"
+#include "control/admin/sorted.h"
 #include "control/core/control.h"
 
 /* Constant. */
@@ -10,34 +13,22 @@ struct listing {
 	const char *section, *command; /* without a command, it is empty */
 	bool is_global;
 	const char *const *columns;
-	/* Returns whether to keep the row. `queues` is the set of those that were kept. */
-	bool (*adapt)(json_t *row, json_t *queues);
+	bool (*adapt)(json_t *row); /* returns whether to keep it */
+	/* Comes before the sort, and is given the queues that were kept. */
+	bool (*keeps)(const struct wh_value *row, const void *queues);
 };
 
-/* Owner: the sort. */
-struct sorted_row {
-	char *text;
-	json_t *row;
-};
-
-json_t *wh_definitions_list(struct wh_desk *desk, const char *command, const char *vhost,
-			    const char *const *columns, struct wh_result *result)
+struct wh_result wh_definitions_list(struct wh_desk *desk, const char *command, const char *vhost,
+				     const char *const *columns)
 {
 	const char *filter = strcmp(command, "list_vhosts") == 0 ? "name" : "vhost";
 	json_t *names = json_array();
 
 	for (; *columns != NULL; columns++)
 		json_array_append_new(names, json_string(*columns));
-
-	json_t *rows = wh_lookup_rows(
-		desk,
-		json_pack("{ss so so*}", "command", command, "columns", names, filter,
-			  vhost != NULL ? wh_json_text(wh_text(vhost)) : NULL),
-		result);
-
-	if (rows == NULL && wh_result_is_good(result))
-		wh_result_fail(result, WH_UNAVAILABLE, "out of memory");
-	return rows;
+	return wh_desk_call(desk,
+			    json_pack("{ss so so*}", "command", command, "columns", names, filter,
+				      vhost != NULL ? wh_json_text(wh_text(vhost)) : NULL));
 }
 
 static void rename_field(json_t *row, const char *from, const char *to)
@@ -46,19 +37,17 @@ static void rename_field(json_t *row, const char *from, const char *to)
 	json_object_del(row, from);
 }
 
-static bool adapt_user(json_t *row, json_t *queues)
+static bool adapt_user(json_t *row)
 {
-	(void)queues;
 	rename_field(row, "user", "name");
 	return true;
 }
 
 /* RabbitMQ reads them from "metadata". */
-static bool adapt_vhost(json_t *row, json_t *queues)
+static bool adapt_vhost(json_t *row)
 {
 	json_t *metadata = json_copy(row);
 
-	(void)queues;
 	json_object_del(metadata, "name");
 	if (!wh_row_flag(row, "protected_from_deletion"))
 		json_object_del(metadata, "protected_from_deletion");
@@ -68,11 +57,10 @@ static bool adapt_vhost(json_t *row, json_t *queues)
 }
 
 /* RabbitMQ ignores "passes-over". It is written wherever an import could guess it wrong. */
-static bool adapt_policy(json_t *row, json_t *queues)
+static bool adapt_policy(json_t *row)
 {
 	json_t *guess = wh_definitions_passed_over(json_object_get(row, "definition"));
 
-	(void)queues;
 	if (json_array_size(guess) + json_array_size(json_object_get(row, "passes-over")) == 0)
 		json_object_del(row, "passes-over");
 	json_decref(guess);
@@ -91,9 +79,9 @@ static void make_parameter(json_t *row, const char *component, json_t *value)
 }
 
 /* RabbitMQ refuses a field that it does not know within a parameter's value, but not beside it. */
-static bool adapt_operator_policy(json_t *row, json_t *queues)
+static bool adapt_operator_policy(json_t *row)
 {
-	adapt_policy(row, queues);
+	adapt_policy(row);
 
 	json_t *value = json_copy(row), *passed = json_incref(json_object_get(row, "passes-over"));
 
@@ -105,11 +93,10 @@ static bool adapt_operator_policy(json_t *row, json_t *queues)
 	return true;
 }
 
-static bool adapt_vhost_limits(json_t *row, json_t *queues)
+static bool adapt_vhost_limits(json_t *row)
 {
 	json_t *limits = json_object_get(row, "limits");
 
-	(void)queues;
 	if (json_object_size(limits) == 0)
 		return false;
 	rename_field(row, "name", "vhost");
@@ -118,41 +105,20 @@ static bool adapt_vhost_limits(json_t *row, json_t *queues)
 	return true;
 }
 
-static bool is_named_by_broker(const json_t *row)
+static bool is_named_by_broker(struct wh_bytes name)
 {
-	struct wh_bytes name = wh_json_bytes(json_object_get(row, "name"));
-
 	return name.size == 0 || wh_bytes_start_with(name, wh_text("amq."));
 }
 
-static bool adapt_exchange(json_t *row, json_t *queues)
+static bool adapt_exchange(json_t *row)
 {
-	(void)queues;
-	return !is_named_by_broker(row);
+	return !is_named_by_broker(wh_json_bytes(json_object_get(row, "name")));
 }
 
-/* The text that stands for a queue in the set of those that are exported. */
-static char *queue_key(const json_t *row, const char *field)
-{
-	json_t *pair =
-		json_pack("[OO]", json_object_get(row, "vhost"), json_object_get(row, field));
-	char *key = json_dumps(pair, JSON_COMPACT);
-
-	json_decref(pair);
-	return key;
-}
-
-static bool adapt_queue(json_t *row, json_t *queues)
+static bool adapt_queue(json_t *row)
 {
 	json_t *arguments = json_object_get(row, "arguments");
 
-	if (json_is_true(json_object_get(row, "exclusive")) || is_named_by_broker(row))
-		return false;
-
-	char *key = queue_key(row, "name");
-
-	json_object_set_new(queues, key, json_true());
-	free(key);
 	json_object_del(row, "exclusive");
 	/* Or else the default type of the broker that imports it would decide. */
 	if (json_object_get(arguments, "x-queue-type") == NULL)
@@ -160,21 +126,38 @@ static bool adapt_queue(json_t *row, json_t *queues)
 	return true;
 }
 
-static bool adapt_binding(json_t *row, json_t *queues)
+static bool adapt_binding(json_t *row)
 {
 	rename_field(row, "source_name", "source");
 	rename_field(row, "destination_name", "destination");
 	rename_field(row, "destination_kind", "destination_type");
-	if (wh_json_is(json_object_get(row, "source"), ""))
-		return false;
-	if (!wh_json_is(json_object_get(row, "destination_type"), "queue"))
-		return true;
+	return true;
+}
 
-	char *key = queue_key(row, "destination");
-	bool is_kept = json_object_get(queues, key) != NULL;
+/* The places in a row of the queues, and in one of the bindings. */
+enum {
+	QUEUE_NAME = 1,
+	QUEUE_EXCLUSIVE = 4
+};
+enum {
+	BINDING_VHOST,
+	BINDING_SOURCE,
+	BINDING_DESTINATION,
+	BINDING_KIND
+};
 
-	free(key);
-	return is_kept;
+static bool keeps_queue(const struct wh_value *row, const void *context)
+{
+	(void)context;
+	return !wh_value_is_true(row[QUEUE_EXCLUSIVE]) &&
+	       !is_named_by_broker(row[QUEUE_NAME].bytes);
+}
+
+static bool keeps_binding(const struct wh_value *row, const void *queues)
+{
+	return row[BINDING_SOURCE].bytes.size > 0 &&
+	       (!wh_bytes_equal(row[BINDING_KIND].bytes, wh_text("queue")) ||
+		wh_sorted_has(queues, row[BINDING_VHOST].bytes, row[BINDING_DESTINATION].bytes));
 }
 
 #define VHOST_COLUMNS \
@@ -196,113 +179,156 @@ static const struct listing listings[] = {
 	{ "policies", "list_policies", false, POLICY_COLUMNS, adapt_policy },
 	{ "queues", "list_queues", false,
 	  WH_NAMES("vhost", "name", "durable", "auto_delete", "exclusive", "arguments"),
-	  adapt_queue },
+	  adapt_queue, keeps_queue },
 	{ "exchanges", "list_exchanges", false,
 	  WH_NAMES("vhost", "name", "type", "durable", "auto_delete", "internal", "arguments"),
 	  adapt_exchange },
 	{ "bindings", "list_bindings", false,
 	  WH_NAMES("vhost", "source_name", "destination_name", "destination_kind", "routing_key",
 		   "arguments"),
-	  adapt_binding },
+	  adapt_binding, keeps_binding },
 };
 
-static int by_text(const void *a, const void *b)
+/* Owner: whoever holds its generator. */
+struct exporter {
+	struct wh_generator generator;
+	bool of_one_vhost;
+	json_t *headings; /* until they are written */
+	struct wh_sorted rows[WH_COUNT_OF(listings)];
+	size_t listing, row; /* that come next */
+	const char *section; /* that is open. It may be made of several listings */
+};
+
+static void destroy(struct wh_generator *generator)
 {
-	return strcmp(((const struct sorted_row *)a)->text, ((const struct sorted_row *)b)->text);
+	struct exporter *exporter = WH_CONTAINER_OF(generator, struct exporter, generator);
+
+	for (size_t at = 0; at < WH_COUNT_OF(listings); at++)
+		wh_sorted_free(&exporter->rows[at]);
+	json_decref(exporter->headings);
+	free(exporter);
 }
 
-/* Takes the rows. NULL if there are none, or if memory has run out. */
-static json_t *entries_of(const struct listing *listing, json_t *rows, bool of_one_vhost,
-			  json_t *queues)
+static bool is_left_out(const struct exporter *exporter, const struct listing *listing)
 {
-	struct sorted_row *sorted = calloc(json_array_size(rows) + 1, sizeof(*sorted));
-	bool is_well = rows != NULL && sorted != NULL;
-	size_t count = 0;
-
-	for (size_t at = 0; is_well && at < json_array_size(rows); at++) {
-		json_t *row = json_array_get(rows, at);
-		/* Before it is adapted, its names come first. */
-		char *text = json_dumps(row, JSON_COMPACT);
-
-		is_well = text != NULL;
-		if (is_well && (listing->adapt == NULL || listing->adapt(row, queues)))
-			sorted[count++] = (struct sorted_row){ text, row };
-		else
-			free(text);
-	}
-
-	json_t *entries = is_well ? json_array() : NULL;
-
-	if (is_well)
-		qsort(sorted, count, sizeof(*sorted), by_text);
-	for (size_t at = 0; at < count; at++) {
-		if (of_one_vhost)
-			json_object_del(sorted[at].row, "vhost");
-		json_array_append(entries, sorted[at].row);
-		free(sorted[at].text);
-	}
-	free(sorted);
-	json_decref(rows);
-	return entries;
+	return listing->is_global && exporter->of_one_vhost;
 }
 
-/* Takes the entries. A section may be made of several listings. */
-static bool add_entries(json_t *document, const char *section, json_t *entries)
+static void write_headings(struct exporter *exporter, struct wh_buffer *out)
 {
-	json_t *present = json_object_get(document, section);
+	const char *key;
+	json_t *value;
 
-	if (present == NULL)
-		return json_object_set_new(document, section, entries) == 0;
+	wh_emit_open(out, '{');
+	json_object_foreach(exporter->headings, key, value)
+		wh_emit_json(wh_emit_key(out, key), value);
+	json_decref(exporter->headings);
+	exporter->headings = NULL;
+}
 
-	bool is_added = json_array_extend(present, entries) == 0;
+static void enter_section(struct exporter *exporter, const char *section, struct wh_buffer *out)
+{
+	if (exporter->section != NULL && strcmp(exporter->section, section) == 0)
+		return;
+	if (exporter->section != NULL)
+		wh_emit_close(out, ']');
+	wh_emit_open(wh_emit_key(out, section), '[');
+	exporter->section = section;
+}
 
-	json_decref(entries);
-	return is_added;
+static void write_entry(struct exporter *exporter, const struct listing *listing,
+			struct wh_buffer *out)
+{
+	json_t *row = wh_sorted_json(&exporter->rows[exporter->listing], exporter->row++);
+	bool is_kept = row != NULL && (listing->adapt == NULL || listing->adapt(row));
+
+	out->failed |= row == NULL;
+	if (exporter->of_one_vhost)
+		json_object_del(row, "vhost");
+	if (is_kept)
+		wh_emit_json(out, row);
+	json_decref(row);
+}
+
+static bool write_more(struct wh_generator *generator, struct wh_buffer *out)
+{
+	struct exporter *exporter = WH_CONTAINER_OF(generator, struct exporter, generator);
+	const struct listing *listing = &listings[exporter->listing];
+
+	if (exporter->headings != NULL)
+		write_headings(exporter, out);
+	if (!is_left_out(exporter, listing))
+		enter_section(exporter, listing->section, out);
+	if (exporter->row < exporter->rows[exporter->listing].result.row_count) {
+		write_entry(exporter, listing, out);
+		return true;
+	}
+	exporter->row = 0;
+	if (++exporter->listing < WH_COUNT_OF(listings))
+		return true;
+	wh_emit_close(out, ']');
+	wh_emit_close(out, '}');
+	return false;
 }
 
 /* As in RabbitMQ, the export of one virtual host has its metadata among the headings. */
-static void add_metadata(struct wh_desk *desk, const char *vhost, json_t *document,
+static void add_metadata(struct wh_desk *desk, const char *vhost, json_t *headings,
 			 struct wh_result *result)
 {
-	json_t *rows = wh_definitions_list(desk, "list_vhosts", vhost, VHOST_COLUMNS, result);
-	json_t *row = json_array_get(rows, 0);
+	*result = wh_definitions_list(desk, "list_vhosts", vhost, VHOST_COLUMNS);
 
-	if (row != NULL && adapt_vhost(row, NULL))
-		json_object_set(document, "metadata", json_object_get(row, "metadata"));
+	json_t *rows = wh_result_json(result), *row = json_array_get(rows, 0);
+
+	if (row != NULL && adapt_vhost(row))
+		json_object_set(headings, "metadata", json_object_get(row, "metadata"));
 	json_decref(rows);
+	wh_result_free(result);
 }
 
-json_t *wh_definitions_export(struct wh_desk *desk, const char *vhost, struct wh_result *result)
+/* All is listed before anything is written, so that a failure can still be the answer. */
+static bool gather(struct exporter *exporter, struct wh_desk *desk, const char *vhost,
+		   struct wh_result *result)
 {
-	/* Tools refuse a document that names no version of RabbitMQ. */
-	json_t *document = json_pack(
-		"{ss ss ss ss ss}", "rabbit_version", WH_RABBITMQ_VERSION, "rabbitmq_version",
-		WH_RABBITMQ_VERSION, "product_name", "wirehare", "product_version", WH_VERSION,
-		"rabbitmq_definition_format", vhost != NULL ? "single_virtual_host" : "cluster");
-	json_t *queues = json_object();
+	const struct wh_sorted *queues = NULL;
 
-	*result = (struct wh_result){ WH_DONE };
-	if (vhost != NULL)
-		add_metadata(desk, vhost, document, result);
 	for (size_t at = 0; at < WH_COUNT_OF(listings) && wh_result_is_good(result); at++) {
 		const struct listing *listing = &listings[at];
 
-		if (listing->is_global && vhost != NULL)
+		if (listing->command == NULL || is_left_out(exporter, listing))
 			continue;
-
-		json_t *rows = listing->command == NULL
-				       ? json_array()
-				       : wh_definitions_list(desk, listing->command, vhost,
-							     listing->columns, result);
-
-		if (!add_entries(document, listing->section,
-				 entries_of(listing, rows, vhost != NULL, queues)) &&
-		    wh_result_is_good(result))
-			wh_result_fail(result, WH_UNAVAILABLE, "out of memory");
+		*result = wh_definitions_list(desk, listing->command, vhost, listing->columns);
+		if (listing->keeps != NULL)
+			wh_result_filter(result, listing->keeps, queues);
+		wh_sorted_init(&exporter->rows[at], result, WH_BY_BYTES);
+		if (listing->keeps == keeps_queue)
+			queues = &exporter->rows[at];
 	}
-	json_decref(queues);
-	if (wh_result_is_good(result))
-		return document;
-	json_decref(document);
+	return wh_result_is_good(result);
+}
+
+struct wh_generator *wh_definitions_export(struct wh_desk *desk, const char *vhost,
+					   struct wh_result *result)
+{
+	struct exporter *exporter = calloc(1, sizeof(*exporter));
+
+	*result = (struct wh_result){ WH_DONE };
+	if (exporter == NULL) {
+		wh_result_lack_room(result);
+		return NULL;
+	}
+	exporter->generator = (struct wh_generator){ write_more, destroy };
+	exporter->of_one_vhost = vhost != NULL;
+	/* Tools refuse a document that names no version of RabbitMQ. */
+	exporter->headings = json_pack(
+		"{ss ss ss ss ss}", "rabbit_version", WH_RABBITMQ_VERSION, "rabbitmq_version",
+		WH_RABBITMQ_VERSION, "product_name", "wirehare", "product_version", WH_VERSION,
+		"rabbitmq_definition_format", vhost != NULL ? "single_virtual_host" : "cluster");
+	if (exporter->headings == NULL)
+		wh_result_lack_room(result);
+	else if (vhost != NULL)
+		add_metadata(desk, vhost, exporter->headings, result);
+	if (gather(exporter, desk, vhost, result))
+		return &exporter->generator;
+	destroy(&exporter->generator);
 	return NULL;
 }

@@ -2,55 +2,71 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
+#include "control/admin/account.h"
 #include "control/admin/definitions.h"
 
-static json_t *parse(struct wh_bytes text, char why[WH_DEFINITIONS_WHY_BYTES])
+#define TOO_LARGE "it is larger than 64 MiB"
+_Static_assert(WH_DEFINITIONS_BYTES_MAX == 64 * WH_MIB, "TOO_LARGE names the limit");
+
+static bool refuse(struct wh_document *document, const char *why)
 {
-	struct wh_bytes mark = wh_text("\xef\xbb\xbf");
-	json_error_t error;
-
-	if (wh_bytes_start_with(text, wh_text("\xff\xfe")) ||
-	    wh_bytes_start_with(text, wh_text("\xfe\xff"))) {
-		snprintf(why, WH_DEFINITIONS_WHY_BYTES, "it is UTF-16; save it as UTF-8");
-		return NULL;
-	}
-	if (wh_bytes_start_with(text, mark))
-		text = wh_bytes_from(text, mark.size);
-
-	json_t *document = json_loadb((const char *)text.data, text.size,
-				      JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
-
-	if (document != NULL)
-		return document;
-
-	char *quotation = strstr(error.text, " near '");
-
-	if (quotation != NULL)
-		*quotation = '\0';
-	snprintf(why, WH_DEFINITIONS_WHY_BYTES, "line %d, column %d: %s", error.line, error.column,
-		 json_error_code(&error) == json_error_invalid_utf8
-			 ? "this is not UTF-8; save the file as UTF-8"
-			 : error.text);
-	return NULL;
+	document->outline.fault = WH_JSON_MALFORMED;
+	snprintf(document->outline.why, sizeof(document->outline.why), "%s", why);
+	return false;
 }
 
-json_t *wh_definitions_read(FILE *file, char why[WH_DEFINITIONS_WHY_BYTES])
+bool wh_document_open(struct wh_document *document, struct wh_bytes text)
 {
-	/* A pipe has no size to ask for, and pages that stay untouched cost nothing. */
-	uint8_t *text = malloc(WH_DEFINITIONS_BYTES_MAX + 1);
-	size_t size = text != NULL ? fread(text, 1, WH_DEFINITIONS_BYTES_MAX + 1, file) : 0;
-	json_t *document = NULL;
+	struct wh_bytes mark = wh_text("\xef\xbb\xbf");
 
-	if (text == NULL || ferror(file))
-		snprintf(why, WH_DEFINITIONS_WHY_BYTES, "%s", strerror(errno));
-	else if (size > WH_DEFINITIONS_BYTES_MAX)
-		snprintf(why, WH_DEFINITIONS_WHY_BYTES, "it is larger than %zu MiB",
-			 WH_DEFINITIONS_BYTES_MAX / WH_MIB);
-	else
-		document = parse(wh_bytes_of(text, size), why);
-	free(text);
-	return document;
+	if (text.size > WH_DEFINITIONS_BYTES_MAX)
+		return refuse(document, TOO_LARGE);
+	if (wh_bytes_start_with(text, wh_text("\xff\xfe")) ||
+	    wh_bytes_start_with(text, wh_text("\xfe\xff")))
+		return refuse(document, "it is UTF-16; save it as UTF-8");
+	if (wh_bytes_start_with(text, mark))
+		text = wh_bytes_from(text, mark.size);
+	document->outline.text = text;
+	document->members = wh_outline_members(&document->outline, text);
+	return document->members != NULL;
+}
+
+bool wh_document_read(struct wh_document *document, FILE *file)
+{
+	struct wh_buffer *text = &document->storage;
+	struct stat status;
+	/* A pipe has no size to ask for. */
+	size_t expected = fstat(fileno(file), &status) == 0 ? (size_t)status.st_size : 0;
+
+	if (expected > WH_DEFINITIONS_BYTES_MAX)
+		return refuse(document, TOO_LARGE);
+	wh_buffer_reserve(text, expected + 1);
+	while (!feof(file) && !ferror(file) && text->size <= WH_DEFINITIONS_BYTES_MAX) {
+		if (!wh_buffer_reserve(text, 1))
+			return refuse(document, WH_NO_ROOM);
+		text->size += fread(text->data + text->size, 1, text->capacity - text->size, file);
+	}
+	return ferror(file) ? refuse(document, strerror(errno))
+			    : wh_document_open(document, wh_buffer_bytes(text));
+}
+
+bool wh_document_check(struct wh_document *document)
+{
+	const char *key;
+	json_t *place;
+
+	json_object_foreach(document->members, key, place)
+		wh_outline_check(&document->outline, wh_document_part(document, key));
+	return document->outline.fault == WH_JSON_SOUND;
+}
+
+void wh_document_free(struct wh_document *document)
+{
+	json_decref(document->members);
+	wh_buffer_free(&document->storage);
+	free(document->path);
 }
 
 json_t *wh_definitions_tags(const char *text)

@@ -122,16 +122,25 @@ static void sift_keys(struct wh_import *import, enum wh_policy_class policy_clas
 		json_object_set_new(definition, "queue-version", json_integer(2));
 }
 
+size_t wh_import_note_policy(struct wh_import *import, enum wh_kind kind, const json_t *vhost,
+			     struct wh_bytes name)
+{
+	json_t *tally = wh_import_find(import, WH_KIND_POLICY_COUNT, vhost, wh_text(""));
+	json_int_t count = json_integer_value(tally);
+
+	if (wh_import_find(import, kind, vhost, name) != NULL)
+		return (size_t)count;
+	tally = json_integer(++count);
+	wh_import_note(import, WH_KIND_POLICY_COUNT, vhost, wh_text(""), tally);
+	wh_import_note(import, kind, vhost, name, json_true());
+	json_decref(tally);
+	return (size_t)count;
+}
+
 static bool has_room(struct wh_import *import, enum wh_kind kind)
 {
-	const json_t *vhost = wh_entry_get(import, "vhost");
-	size_t count = 0;
-
-	wh_import_note(import, kind, vhost, wh_entry_bytes(import, "name"), json_true());
-	for (size_t each = WH_KIND_POLICY; each <= WH_KIND_OPERATOR_POLICY; each++)
-		count += json_object_size(
-			json_object_get(import->known[each], json_string_value(vhost)));
-	return count <= WH_POLICIES_MAX;
+	return wh_import_note_policy(import, kind, wh_entry_get(import, "vhost"),
+				     wh_entry_bytes(import, "name")) <= WH_POLICIES_MAX;
 }
 
 static bool plan(struct wh_import *import, enum wh_policy_class policy_class)

@@ -1,9 +1,11 @@
 /* An import has two halves. The first walks the entries, checks each against the broker and those
- * before it, and only adds to a plan. The second carries the plan out. */
+ * before it, and only adds to a plan. The second carries the plan out. Only the entry at hand is
+ * a tree of JSON. */
 #pragma once
 
 #include "control/admin/definitions.h"
-#include "control/admin/json.h"
+#include "control/admin/definitions/file.h"
+#include "control/admin/definitions/inventory.h"
 #include "dataplane/amqp/method.h"
 #include "dataplane/amqp/reply.h"
 
@@ -15,10 +17,18 @@ enum wh_kind {
 	WH_KIND_USER,
 	WH_KIND_POLICY,
 	WH_KIND_OPERATOR_POLICY,
+	WH_KIND_POLICY_COUNT, /* of both, under the empty name */
 	WH_KIND_EXCHANGE,
 	WH_KIND_QUEUE,
 	WH_KIND_BINDING,
 	WH_KINDS
+};
+
+/* A command or a declaration of the plan. Owner: its import. */
+struct wh_step {
+	wh_place vhost; /* its item, or 0 for a command */
+	wh_place value; /* the request, or the entry */
+	enum wh_method_id id;
 };
 
 /* Owner: the thread that imports. */
@@ -30,20 +40,26 @@ struct wh_import {
 	json_t *status; /* of the broker, before the import */
 
 	/* By virtual host and name, what there will be, or `false` for what is left out. */
-	json_t *known[WH_KINDS];
+	struct wh_inventory inventory;
+	json_t *any_vhost; /* that exists */
 	size_t added[WH_KINDS];
 
 	json_t *warnings;
 	json_t *unenforceable; /* the same, for what fails the import unless it may be skipped */
-	json_t *commands;
-	json_t *declarations; /* by virtual host, an array of [method, entry] */
+	size_t unenforceable_count;
+	json_t *remark_counts; /* by their wording: how many there are, and one that is not kept */
+	struct wh_buffer steps;
+	size_t entry_cost; /* of the largest, as a tree */
+	size_t helpers;    /* the threads that there is room for, to declare */
+	bool lacks_room;
 
 	/* The entry at hand. `entry` is a copy in today's form, with the defaults filled in. */
 	const char *file, *section;
 	bool is_own_export; /* its file was written by wirehare */
 	size_t index;
 	json_t *entry;
-	const json_t *first_vhost; /* that an entry has named */
+	json_t *found;       /* an array that keeps what has been looked up for it */
+	json_t *first_vhost; /* that an entry has named */
 
 	uint8_t tables[2][WH_ARGUMENTS_BYTES_MAX];
 };
@@ -81,19 +97,23 @@ extern const struct wh_section wh_section_vhosts, wh_section_users, wh_section_p
 	wh_section_topic_permissions, wh_section_parameters, wh_section_global_parameters,
 	wh_section_policies, wh_section_exchanges, wh_section_queues, wh_section_bindings;
 
-/* import.c. `documents` is an object with each under the name of its file, or under "". */
+/* import.c */
 json_t *wh_import_documents(struct wh_desk *desk, struct wh_import_options options,
-			    json_t *documents, struct wh_result *result);
+			    struct wh_document *documents, size_t count, struct wh_result *result);
 
-/* export.c. The rows of a listing with these columns, which end with NULL; or NULL. */
-json_t *wh_definitions_list(struct wh_desk *desk, const char *command, const char *vhost,
-			    const char *const *columns, struct wh_result *result);
+/* export.c. A listing with these columns, which end with NULL. */
+struct wh_result wh_definitions_list(struct wh_desk *desk, const char *command, const char *vhost,
+				     const char *const *columns);
 
 #define WH_NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* policies.c. The queue types that RabbitMQ passes over for a policy with these keys, as an array
  * of words for "apply-to" that the caller owns. */
 json_t *wh_definitions_passed_over(const json_t *definition);
+
+/* Returns how many policies of both kinds the virtual host has with it. */
+size_t wh_import_note_policy(struct wh_import *import, enum wh_kind kind, const json_t *vhost,
+			     struct wh_bytes name);
 
 /* Plans the entry at hand as an operator policy. */
 bool wh_plan_operator_policy(struct wh_import *import);
@@ -115,6 +135,9 @@ bool wh_entry_warn(struct wh_import *import, const char *format, ...) WH_PRINTF(
  * so that the operator hears of all such things at once. */
 bool wh_entry_cannot_enforce(struct wh_import *import, const char *format, ...) WH_PRINTF(2, 3);
 
+/* Says how many warnings of each kind were not kept. */
+void wh_import_sum_up_warnings(struct wh_import *import);
+
 /* Plans a command with those of the entry's fields that are there, if it passes the vetting. */
 bool wh_entry_plan_command(struct wh_import *import, const char *command,
 			   const char *const *fields);
@@ -134,14 +157,18 @@ static inline bool wh_json_is(const json_t *string, const char *text)
 	return wh_bytes_equal(wh_json_bytes(string), wh_text(text));
 }
 
-/* `vhost` may be NULL, and `what` is borrowed. */
-json_t *wh_import_find(const struct wh_import *import, enum wh_kind kind, const json_t *vhost,
+/* `vhost` may be NULL, and `what` is borrowed. What is found lasts as long as the entry at hand,
+ * and lacks "vhost" and the fields that are false or empty. */
+json_t *wh_import_find(struct wh_import *import, enum wh_kind kind, const json_t *vhost,
 		       struct wh_bytes name);
 void wh_import_note(struct wh_import *import, enum wh_kind kind, const json_t *vhost,
-		    struct wh_bytes name, json_t *what);
+		    struct wh_bytes name, const json_t *what);
 
-/* declare.c. `steps` are one virtual host's, with the bindings last. */
-bool wh_import_declare(struct wh_desk *desk, const char *vhost, const json_t *steps,
+/* Plans the entry at hand as a declaration, and notes it unless it is a binding. */
+void wh_entry_plan_declaration(struct wh_import *import, enum wh_kind kind, enum wh_method_id id);
+
+/* declare.c. The steps are one virtual host's, with the bindings last. */
+bool wh_import_declare(struct wh_import *import, const struct wh_step *steps, size_t count,
 		       struct wh_error *error);
 
 static inline bool wh_is_binding(enum wh_method_id id)
@@ -150,8 +177,6 @@ static inline bool wh_is_binding(enum wh_method_id id)
 }
 
 /* topology.c */
-
-void wh_import_note_standard_exchanges(struct wh_import *import, const json_t *vhost);
 
 /* The method borrows from the entry and from `table`. False if the arguments do not fit. */
 bool wh_import_method(enum wh_method_id id, const json_t *entry,

@@ -4,7 +4,8 @@
 #include "control/topology/arguments.h"
 #include "dataplane/amqp/frame.h"
 
-void wh_import_note_standard_exchanges(struct wh_import *import, const json_t *vhost)
+/* Every virtual host has these, also one that is yet to be made. NULL for any other name. */
+static json_t *standard_exchange(struct wh_bytes name)
 {
 	/* The last is internal. */
 	static const char *const standard[][2] = {
@@ -14,12 +15,11 @@ void wh_import_note_standard_exchanges(struct wh_import *import, const json_t *v
 	};
 
 	for (size_t at = 0; at < WH_COUNT_OF(standard); at++) {
-		json_t *exchange = json_pack("{ss sb sb}", "type", standard[at][1], "durable", true,
-					     "internal", at == WH_COUNT_OF(standard) - 1);
-
-		wh_import_note(import, WH_KIND_EXCHANGE, vhost, wh_text(standard[at][0]), exchange);
-		json_decref(exchange);
+		if (wh_bytes_equal(name, wh_text(standard[at][0])))
+			return json_pack("{ss sb sb}", "type", standard[at][1], "durable", true,
+					 "internal", at == WH_COUNT_OF(standard) - 1);
 	}
+	return NULL;
 }
 
 bool wh_import_method(enum wh_method_id id, const json_t *entry,
@@ -57,12 +57,10 @@ static const char *details(const struct wh_error *error)
  * limits are tried out, in a passive declaration with long names. */
 static bool try_out(struct wh_import *import, struct wh_bytes arguments)
 {
-	/* The virtual hosts that exist were noted first. */
-	const char *vhost = json_object_iter_key(
-		json_object_iter(json_object_get(import->known[WH_KIND_VHOST], "")));
 	uint8_t filler[WH_SHORTSTR_MAX];
 	struct wh_error error;
-	struct wh_client *client = wh_client_open(import->desk, NULL, wh_text(vhost), &error);
+	struct wh_client *client =
+		wh_client_open(import->desk, NULL, wh_json_bytes(import->any_vhost), &error);
 	struct wh_method trial = { WH_EXCHANGE_DECLARE,
 				   .exchange = wh_bytes_of(filler, sizeof(filler)),
 				   .type = wh_bytes_of(filler, sizeof(filler)),
@@ -105,10 +103,14 @@ static bool read_declaration(struct wh_import *import, enum wh_method_id id,
 	return true;
 }
 
-static json_t *find(const struct wh_import *import, enum wh_kind kind, const char *field)
+static json_t *find(struct wh_import *import, enum wh_kind kind, const char *field)
 {
-	return wh_import_find(import, kind, wh_entry_get(import, "vhost"),
-			      wh_entry_bytes(import, field));
+	struct wh_bytes name = wh_entry_bytes(import, field);
+	json_t *standard = kind == WH_KIND_EXCHANGE ? standard_exchange(name) : NULL;
+
+	if (standard != NULL && json_array_append_new(import->found, standard) == 0)
+		return standard;
+	return wh_import_find(import, kind, wh_entry_get(import, "vhost"), name);
 }
 
 static void note(struct wh_import *import, enum wh_kind kind, json_t *what)
@@ -119,15 +121,7 @@ static void note(struct wh_import *import, enum wh_kind kind, json_t *what)
 
 static bool plan(struct wh_import *import, enum wh_kind kind, enum wh_method_id id)
 {
-	const char *vhost = json_string_value(wh_entry_get(import, "vhost"));
-
-	if (json_object_get(import->declarations, vhost) == NULL)
-		json_object_set_new(import->declarations, vhost, json_array());
-	json_array_append_new(json_object_get(import->declarations, vhost),
-			      json_pack("[iO]", id, import->entry));
-	if (kind != WH_KIND_BINDING)
-		note(import, kind, import->entry);
-	import->added[kind]++;
+	wh_entry_plan_declaration(import, kind, id);
 	return true;
 }
 
@@ -223,7 +217,7 @@ const struct wh_section wh_section_exchanges = {
 		  { "arguments", WH_FIELD_OBJECT })
 };
 
-static bool takes_quorum_by_default(const struct wh_import *import)
+static bool takes_quorum_by_default(struct wh_import *import)
 {
 	const json_t *vhost =
 		wh_import_find(import, WH_KIND_VHOST, NULL, wh_entry_bytes(import, "vhost"));

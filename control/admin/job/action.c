@@ -153,6 +153,11 @@ static void authenticate(struct wh_control *control)
 		wh_job_list(control, (struct wh_subject){ .kept = user->kept.table });
 }
 
+static size_t size_of(const struct wh_admin_job *job, const char *parameter)
+{
+	return (size_t)wh_value_integer(wh_table_find(job->parameters, parameter));
+}
+
 const struct wh_stage *wh_action_begin(struct wh_control *control)
 {
 	static const struct wh_stage closing[2] = { { WH_WALK(connections, close_if_named) } };
@@ -172,6 +177,12 @@ const struct wh_stage *wh_action_begin(struct wh_control *control)
 	case WH_COMMAND_ADMIT:
 		control->settings.holds_clients = false;
 		wh_connections_start_waiting(control);
+		return NULL;
+	case WH_COMMAND_RESERVE:
+		wh_job_reserve(control, size_of(job, "bytes"), size_of(job, "held"));
+		return NULL;
+	case WH_COMMAND_RELEASE:
+		wh_budget_release(control, size_of(job, "bytes"));
 		return NULL;
 	case WH_COMMAND_AUTHENTICATE:
 		authenticate(control);

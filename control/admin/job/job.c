@@ -3,8 +3,11 @@
 #include <stdio.h>
 
 #include "control/access/vhost.h"
+#include "control/admin/account.h"
 #include "control/store/store.h"
 #include "dataplane/base/assert.h"
+
+#define ROWS_STEP_BYTES (256 * WH_KIB)
 
 const struct wh_stage *wh_job_fail(struct wh_control *control, enum wh_outcome outcome,
 				   const char *format, ...)
@@ -19,18 +22,48 @@ const struct wh_stage *wh_job_fail(struct wh_control *control, enum wh_outcome o
 	return NULL;
 }
 
+bool wh_job_reserve(struct wh_control *control, size_t bytes, size_t held_bytes)
+{
+	/* A slow client can keep what is held for minutes, and messages must have room meanwhile.
+	 */
+	if (held_bytes <= control->settings.memory_bytes / 2 && wh_budget_reserve(control, bytes))
+		return true;
+	wh_job_fail(control, WH_UNAVAILABLE, WH_NO_ROOM);
+	return false;
+}
+
+static bool make_room_for_row(struct wh_control *control, size_t bytes)
+{
+	struct wh_admin_job *job = control->job;
+	const struct wh_row_terms *terms = &job->command.terms;
+
+	job->listed_bytes += bytes;
+	if (!terms->are_counted ||
+	    job->listed_bytes <=
+		    WH_MAX(terms->spare_bytes, WH_BUFFER_SMALL_BYTES) + job->done.reserved_bytes)
+		return true;
+	bytes = WH_MAX(bytes, ROWS_STEP_BYTES);
+	if (!wh_job_reserve(control, bytes, terms->held_bytes + job->listed_bytes))
+		return false;
+	job->done.reserved_bytes += bytes;
+	return true;
+}
+
 void wh_job_list(struct wh_control *control, struct wh_subject subject)
 {
 	struct wh_admin_job *job = control->job;
 	const struct wh_column *columns = wh_columns_of(job->command.command);
 	struct wh_writer row = wh_writer_of(job->row, WH_ROW_BYTES_MAX);
 
+	if (job->done.outcome == WH_UNAVAILABLE)
+		return;
 	subject.control = control;
 	for (size_t at = 0; at < job->command.column_count; at++)
 		columns[job->command.columns[at]].write(&row, &subject);
 	WH_ASSERT(!row.failed);
-	wh_post_send(control->post, control->post->admin, WH_MAIL_ROW, wh_written(&row),
-		     wh_text(""));
+	if (make_room_for_row(control, wh_written(&row).size))
+		wh_post_send(control->post, control->post->admin, WH_MAIL_ROW, wh_written(&row),
+			     wh_text(""));
 }
 
 bool wh_job_disk_fails(const struct wh_control *control)

@@ -38,6 +38,7 @@ struct wh_admin_job {
 	struct wh_mail_command command;
 	struct wh_bytes parameters;
 	struct wh_mail_done done;
+	size_t listed_bytes;
 
 	const struct wh_stage *stage;
 	struct wh_roster *roster; /* until it has been walked */
@@ -70,6 +71,9 @@ bool wh_admin_advance(struct wh_control *control);
 /* Sets the outcome. Returns NULL, for a function that begins a command to return. */
 const struct wh_stage *wh_job_fail(struct wh_control *control, enum wh_outcome outcome,
 				   const char *format, ...) WH_PRINTF(3, 4);
+
+/* Reserves for an account that then holds `held_bytes`, or fails the job. */
+bool wh_job_reserve(struct wh_control *control, size_t bytes, size_t held_bytes);
 
 /* A job must not wait for such a disk, since every other command would wait behind it. */
 bool wh_job_disk_fails(const struct wh_control *control);

@@ -56,13 +56,13 @@ static void set_payload(json_t *row, struct wh_bytes shown)
 }
 
 /* The payload is the last column. */
-static void add_messages(json_t *listing, const struct wh_result *result, json_t *queue)
+static void add_messages(json_t *listing, struct wh_result *result, json_t *queue)
 {
 	struct wh_reader reader = wh_result_rows(result);
 	struct wh_value values[WH_COLUMNS_MAX];
 	json_t *rows = wh_result_json(result);
 
-	for (size_t at = 0; wh_result_next(result, &reader, values); at++) {
+	for (size_t at = 0; rows != NULL && wh_result_next(result, &reader, values); at++) {
 		set_payload(json_array_get(rows, at), values[result->column_count - 1].bytes);
 		json_object_set(json_array_get(rows, at), "queue", queue);
 	}
@@ -117,7 +117,16 @@ json_t *wh_browse_waiting(struct wh_queue_address queue, const json_t *request,
 			  rows_in(listing) < count ? "the next is on disk, and was not loaded"
 						   : "--count sets how many");
 	wh_result_free(result);
-	return listing;
+	if (wh_result_is_good(result))
+		return listing;
+	json_decref(listing);
+	return NULL;
+}
+
+static bool holds_any(const struct wh_value *row, const void *context)
+{
+	(void)context;
+	return wh_value_integer(row[1]) > 0;
 }
 
 /* The queues that have unacknowledged messages, with their numbers. */
@@ -128,11 +137,15 @@ static json_t *holding_queues(struct wh_queue_address queue, struct wh_result *r
 
 		return row != NULL ? json_pack("[o]", row) : NULL;
 	}
-	return wh_lookup_sorted(
-		wh_lookup_rows(queue.desk,
-			       json_pack("{ss sO s[ss]}", "command", "list_queues", "vhost",
-					 queue.vhost, "columns", "name", "messages_unacknowledged"),
-			       result));
+	*result = wh_desk_call(queue.desk, json_pack("{ss sO s[ss]}", "command", "list_queues",
+						     "vhost", queue.vhost, "columns", "name",
+						     "messages_unacknowledged"));
+	wh_result_filter(result, holds_any, NULL);
+
+	json_t *rows = wh_lookup_sorted(wh_result_json(result));
+
+	wh_result_free(result);
+	return rows;
 }
 
 /* Returns how many it has left out. A queue that has gone meanwhile holds nothing. */

@@ -238,12 +238,12 @@ def large_import_is_on_disk_once_it_is_answered(t):
 
 @case
 def import_that_runs_out_of_memory_says_so(t):
-    broker, document = t.serve("sockets", "--memory", "16M"), many(300)
+    broker, document = t.serve("sockets", "--memory", "16M"), many(2000)
     for queue in document["queues"]:
-        queue["arguments"] = {"note": "x" * 50_000}
+        queue["arguments"] = {"x-max-priority": 255}
     fails(broker, 69, "part of the way", "import_definitions", "-p", "/",
           input=json.dumps(document))
-    holds(0 < broker.status()["queues"] < 300, "some of the queues", broker.status())
+    holds(0 < broker.status()["queues"] < 2000, "some of the queues", broker.status())
 
 
 @case

@@ -1,12 +1,14 @@
 """Limits of users and virtual hosts, default queue types and protection from deletion, and that
 every restriction is stored. Codes and texts are RabbitMQ's."""
 
+import json
+
 from accounts import (MULTICORE, add_user, add_vhost, closes, configured, confirmed, exported,
                       fails, imported, log_in, refusal_of, set_operator_policy)
 from checks import equal, includes
 from harness import case
-from managed import serve_api
-from rig import LOCAL, wait_for
+from managed import Api, serve_api
+from rig import LOCAL, free_port, wait_for
 from stored import PERSISTENT, Site
 
 SETUPS = [MULTICORE, "af_packet"]
@@ -84,6 +86,27 @@ def queues_of_a_vhost_are_limited(t, setup):
     second = t.serve("sockets")
     imported(second, exported(broker))
     equal(exported(second), exported(broker))
+
+
+@case
+def limits_on_bytes_and_rate_are_kept_and_exported(t):
+    port = free_port()
+    site, api = Site(t, "--http", f"127.0.0.1:{port}"), Api(port)
+    limits = {"max-bytes": 5 << 40, "max-publish-rate": 1000, "max-queues": 7}
+    site.broker.ctl("set_vhost_limits", json.dumps({**limits, "max-publish-rate": 1}))
+    api.expect(204, "PUT", "vhost-limits/%2F/max-publish-rate", {"value": 1000})
+    api.expect(400, "PUT", "user-limits/guest/max-bytes", {"value": 1}, "and max-channels")
+    api.expect(400, "PUT", "vhost-limits/%2F/max-bytes", {"value": "1G"}, "integer")
+    api.expect(400, "PUT", "vhost-limits/%2F/max-byte", {"value": 1}, "max-bytes and max-publish")
+    site.end("sigkill")
+    site.start()
+    equal(api.get("vhost-limits"), [{"vhost": "/", "value": limits}])
+    export = exported(site.broker)
+    site.broker.ctl("set_vhost_limits", '{"max-connections": 3}')
+    equal(json.loads(site.broker.ctl("list_vhost_limits")), {"max-connections": 3})
+    site.broker.ctl("clear_vhost_limits")
+    equal(imported(site.broker, export), [])
+    equal(json.loads(site.broker.ctl("list_vhost_limits")), limits)
 
 
 @case

@@ -10,7 +10,7 @@
 
 #include <jansson.h>
 
-#include "control/http/buffer.h"
+#include "control/admin/buffer.h"
 #include "dataplane/amqp/table.h"
 
 static inline void wh_emit_open(struct wh_buffer *out, uint8_t bracket)

@@ -1,4 +1,4 @@
-#include "control/http/emit.h"
+#include "control/admin/emit.h"
 
 #include <math.h>
 #include <stdio.h>

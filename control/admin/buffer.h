@@ -1,10 +1,12 @@
 /* Text that grows, up to a bound. One that runs out of room stays failed and takes nothing more, so
- * a caller checks once, at the end. */
+ * a caller checks once, at the end. A large one has pages of its own, which count in the account of
+ * its thread (account.h) and go back to the system with it. */
 #pragma once
 
 #include "dataplane/base/bytes.h"
 
-#define WH_BUFFER_BYTES_MAX (512 * WH_MIB)
+#define WH_BUFFER_BYTES_MAX WH_GIB
+#define WH_BUFFER_SMALL_BYTES (32 * WH_KIB)
 
 /* All zeros is an empty one. Owner: whoever holds it. */
 struct wh_buffer {
@@ -16,10 +18,19 @@ struct wh_buffer {
 bool wh_buffer_grow(struct wh_buffer *buffer, size_t more);
 void wh_buffer_free(struct wh_buffer *buffer);
 
+static inline size_t wh_buffer_counted_bytes(const struct wh_buffer *buffer)
+{
+	return buffer->capacity > WH_BUFFER_SMALL_BYTES ? buffer->capacity : 0;
+}
+
+/* Takes so many bytes off the front. */
+void wh_buffer_drop(struct wh_buffer *buffer, size_t bytes);
+
 /* Whether `more` bytes, at least one, may be written at data + size. */
 static inline bool wh_buffer_reserve(struct wh_buffer *buffer, size_t more)
 {
-	return more <= buffer->capacity - buffer->size || wh_buffer_grow(buffer, more);
+	return !buffer->failed &&
+	       (more <= buffer->capacity - buffer->size || wh_buffer_grow(buffer, more));
 }
 
 static inline struct wh_bytes wh_buffer_bytes(const struct wh_buffer *buffer)
