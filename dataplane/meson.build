@@ -16,7 +16,7 @@ dataplane = declare_dependency(
   link_with: static_library('dataplane',
     'core/core.c', 'core/describe.c', 'core/link.c',
     'mail/blob.c', 'mail/message.c', 'mail/post.c', 'mail/publish.c',
-    'route/match.c', 'route/routes.c', 'route/tree.c',
+    'route/headers.c', 'route/match.c', 'route/ring.c', 'route/routes.c', 'route/tree.c',
     'session/ack.c', 'session/admit.c', 'session/channel.c', 'session/confirm.c',
     'session/consumer.c', 'session/deliver.c', 'session/fence.c', 'session/frames.c',
     'session/heartbeat.c', 'session/input.c', 'session/publish.c', 'session/rights.c',

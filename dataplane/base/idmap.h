@@ -1,5 +1,6 @@
 /* A hash table from 64-bit keys (not 0) to pointers. The keys must be our own serial numbers, or
- * already hashed with a secret. It shrinks as it empties, down to no memory at all. */
+ * already hashed with a secret. It shrinks as it empties, down to no memory at all. A large
+ * one changes its size a little with each put and removal, so that no call takes long. */
 #pragma once
 
 #include "dataplane/base/heap.h"
@@ -14,6 +15,7 @@ struct wh_idmap {
 	struct wh_idmap_slot *slots;
 	size_t mask;
 	size_t count;
+	struct wh_idmap_resize *resize; /* NULL unless one is under way */
 };
 
 static inline size_t wh_idmap_home(const struct wh_idmap *map, uint64_t key)
@@ -33,11 +35,23 @@ static inline struct wh_idmap_slot *wh_idmap_probe(const struct wh_idmap *map, u
 	return &map->slots[at];
 }
 
+/* For a key that is not in `slots`, while the map is being resized. */
+__attribute__((cold, pure)) void *wh_idmap_get_unmoved(const struct wh_idmap *map, uint64_t key);
+
 /* NULL if the key is not there. */
 static inline void *wh_idmap_get(const struct wh_idmap *map, uint64_t key)
 {
-	return map->count > 0 ? wh_idmap_probe(map, key)->value : NULL;
+	if (map->count == 0)
+		return NULL;
+
+	const struct wh_idmap_slot *slot = wh_idmap_probe(map, key);
+
+	return slot->key == key || map->resize == NULL ? slot->value
+						       : wh_idmap_get_unmoved(map, key);
 }
+
+/* Gives an empty map room for so many keys at once. */
+void wh_idmap_reserve(struct wh_idmap *map, struct wh_heap *heap, size_t count);
 
 /* Adds the key, or replaces its value. */
 void wh_idmap_put(struct wh_idmap *map, struct wh_heap *heap, uint64_t key, void *value);
@@ -45,23 +59,12 @@ void wh_idmap_put(struct wh_idmap *map, struct wh_heap *heap, uint64_t key, void
 /* Does nothing if the key is not there. */
 void wh_idmap_remove(struct wh_idmap *map, struct wh_heap *heap, uint64_t key);
 
-static inline void wh_idmap_clear(struct wh_idmap *map, struct wh_heap *heap)
-{
-	wh_heap_free(heap, map->slots);
-	*map = (struct wh_idmap){ 0 };
-}
+void wh_idmap_clear(struct wh_idmap *map, struct wh_heap *heap);
 
-/* The first slot from this index on that is in use, or NULL. */
-static inline struct wh_idmap_slot *wh_idmap_seek(const struct wh_idmap *map, size_t at)
-{
-	for (; map->count > 0 && at <= map->mask; at++) {
-		if (map->slots[at].key != 0)
-			return &map->slots[at];
-	}
-	return NULL;
-}
+/* The next slot that is in use, or NULL. The first one follows NULL. */
+struct wh_idmap_slot *wh_idmap_next(const struct wh_idmap *map, const struct wh_idmap_slot *slot);
 
 /* Visits each slot that is in use. The body may not add or remove a key. */
-#define WH_IDMAP_FOR_EACH(slot, map)                                                \
-	for (struct wh_idmap_slot * (slot) = wh_idmap_seek(map, 0); (slot) != NULL; \
-	     (slot) = wh_idmap_seek(map, (size_t)((slot) - (map)->slots) + 1))
+#define WH_IDMAP_FOR_EACH(slot, map)                                                   \
+	for (struct wh_idmap_slot * (slot) = wh_idmap_next(map, NULL); (slot) != NULL; \
+	     (slot) = wh_idmap_next(map, slot))

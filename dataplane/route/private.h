@@ -5,15 +5,30 @@
 #include "dataplane/route/routes.h"
 
 /* An exchange keeps its bindings in a tree. A topic exchange has a level for each word of its
- * patterns, and a direct one a single level of whole keys. The others use only the root. */
+ * patterns, and a direct one a single level of whole keys. A headers exchange has a level for each
+ * condition. The others use only the root. */
 struct wh_branch {
 	struct wh_named word;
 	struct wh_branch *parent;
 	struct wh_namemap words;
 	struct wh_branch *star, *hash;
 	struct wh_list bindings;
-	uint64_t step; /* at which it was last among a topic match's states */
+	uint64_t step;    /* at which it was last among a topic match's states */
+	uint64_t matched; /* by this match, so that further keys pass its bindings by */
 	uint8_t storage[];
+};
+
+/* A binding's part in a consistent-hash exchange. See ring.c. */
+struct wh_share {
+	struct wh_share *parent, *children[2];
+	wh_id id; /* the binding's */
+	uint64_t weight, subtree_weight;
+	struct wh_list peers; /* all that lead to the same destination, oldest first */
+};
+
+struct wh_hash_ring {
+	struct wh_share *root;
+	struct wh_idmap by_destination; /* those that are in the tree */
 };
 
 struct wh_route_binding {
@@ -21,16 +36,15 @@ struct wh_route_binding {
 	struct wh_destination *destination;
 	struct wh_route_exchange *exchange;
 	struct wh_branch *branch;
-	uint64_t weight, weight_through; /* its own, and with all before it */
-	struct wh_bytes arguments;
-	uint8_t storage[];
+	struct wh_route_binding *alternative; /* x-match any: the record for its next condition */
+	struct wh_share share[];              /* one in a consistent-hash exchange */
 };
 
 struct wh_route_exchange {
 	struct wh_destination destination;
 	struct wh_exchange_rules rules;
 	struct wh_branch *root;
-	struct wh_vector ring; /* a consistent-hash exchange's bindings; emptied by each change */
+	struct wh_hash_ring ring;
 	struct wh_meter meter;
 	uint8_t name[];
 };
@@ -38,6 +52,9 @@ struct wh_route_exchange {
 /* Records that a binding, or the default exchange, leads there. */
 static inline void wh_routes_hit(struct wh_routes *routes, struct wh_destination *destination)
 {
+	routes->steps++;
+	if (destination->is_gone)
+		return;
 	routes->hits++;
 	if (destination->visited == routes->match)
 		return;
@@ -46,8 +63,11 @@ static inline void wh_routes_hit(struct wh_routes *routes, struct wh_destination
 		       destination);
 }
 
-static inline void wh_routes_hit_all(struct wh_routes *routes, const struct wh_branch *branch)
+static inline void wh_routes_hit_all(struct wh_routes *routes, struct wh_branch *branch)
 {
+	if (branch->matched == routes->match)
+		return;
+	branch->matched = routes->match;
 	WH_LIST_FOR_EACH(link, &branch->bindings)
 		wh_routes_hit(routes,
 			      WH_CONTAINER_OF(link, struct wh_route_binding, link)->destination);
@@ -58,6 +78,19 @@ static inline void wh_routes_hit_all(struct wh_routes *routes, const struct wh_b
 struct wh_branch *wh_branch_create(struct wh_routes *routes, struct wh_branch *parent,
 				   struct wh_bytes word);
 
+/* NULL if it has none for that word. */
+struct wh_branch *wh_branch_child(const struct wh_branch *branch, struct wh_bytes word);
+
+/* The same, made if need be. */
+struct wh_branch *wh_branch_grow(struct wh_routes *routes, struct wh_branch *parent,
+				 struct wh_bytes word);
+
+static inline void wh_branch_attach(struct wh_branch *branch, struct wh_route_binding *binding)
+{
+	binding->branch = branch;
+	wh_list_append(&branch->bindings, &binding->link);
+}
+
 /* The branch where a binding with this key belongs, made if need be. */
 struct wh_branch *wh_branch_for(struct wh_routes *routes, const struct wh_route_exchange *exchange,
 				struct wh_bytes key);
@@ -67,3 +100,20 @@ void wh_branch_prune(struct wh_routes *routes, struct wh_branch *branch);
 
 void wh_match_direct(struct wh_routes *routes, const struct wh_branch *root, struct wh_bytes key);
 void wh_match_topic(struct wh_routes *routes, struct wh_branch *root, struct wh_bytes key);
+
+/* headers.c */
+
+/* Attaches the binding and makes its alternatives. One that can never match gets no branch. */
+void wh_headers_attach(struct wh_routes *routes, struct wh_route_binding *binding,
+		       struct wh_bytes arguments);
+
+/* All the calls in one match are for the same headers, and wh_headers_forget follows the last. */
+void wh_match_headers(struct wh_routes *routes, struct wh_branch *root, struct wh_bytes headers);
+void wh_headers_forget(struct wh_routes *routes);
+
+/* ring.c */
+
+void wh_hash_ring_add(struct wh_routes *routes, struct wh_route_binding *binding, wh_id id,
+		      uint32_t weight);
+void wh_hash_ring_remove(struct wh_routes *routes, struct wh_route_binding *binding);
+void wh_match_hash(struct wh_routes *routes, struct wh_hash_ring *ring, struct wh_bytes value);

@@ -8,7 +8,7 @@ struct queue {
 
 void wh_routes_init(struct wh_routes *routes, struct wh_heap *heap, uint64_t secret)
 {
-	*routes = (struct wh_routes){ .heap = heap, .secret = secret };
+	*routes = (struct wh_routes){ .heap = heap, .secret = secret, .facts.secret = secret };
 }
 
 void wh_routes_add_host(struct wh_routes *routes, const struct wh_mail_route *mail)
@@ -79,49 +79,76 @@ void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_mail_excha
 	add(routes, &exchange->destination, exchange->name, WH_MAIL_TAIL(mail));
 }
 
+static bool hashes(const struct wh_route_exchange *exchange)
+{
+	return exchange->rules.type == WH_EXCHANGE_CONSISTENT_HASH;
+}
+
 void wh_routes_bind(struct wh_routes *routes, const struct wh_mail_bind *mail)
 {
 	struct wh_route_exchange *exchange = wh_idmap_get(&routes->destinations, mail->source);
 	struct wh_bytes key = wh_bytes_of(WH_MAIL_TAIL(mail).data, mail->key_bytes);
-	struct wh_bytes arguments = wh_bytes_from(WH_MAIL_TAIL(mail), key.size);
-	struct wh_route_binding *binding =
-		wh_heap_alloc(routes->heap, sizeof(*binding) + arguments.size);
+	struct wh_route_binding *binding = wh_heap_alloc(
+		routes->heap, sizeof(*binding) + (hashes(exchange) ? sizeof(struct wh_share) : 0));
 
 	*binding = (struct wh_route_binding){
 		.destination = wh_idmap_get(&routes->destinations, mail->destination),
 		.exchange = exchange,
-		.branch = wh_branch_for(routes, exchange, key),
-		.weight = mail->weight,
-		.arguments = wh_bytes_of(binding->storage, arguments.size),
 	};
-	wh_copy(binding->storage, arguments);
-	wh_list_append(&binding->branch->bindings, &binding->link);
+	exchange->destination.bindings++;
+	binding->destination->bindings++;
+	if (hashes(exchange))
+		wh_hash_ring_add(routes, binding, mail->id, mail->weight);
+	else if (exchange->rules.type == WH_EXCHANGE_HEADERS)
+		wh_headers_attach(routes, binding, wh_bytes_from(WH_MAIL_TAIL(mail), key.size));
+	else
+		wh_branch_attach(wh_branch_for(routes, exchange, key), binding);
 	wh_idmap_put(&routes->bindings, routes->heap, mail->id, binding);
-	wh_vector_free(&exchange->ring, routes->heap);
 	routes->version++;
 }
 
-static void remove_binding(struct wh_routes *routes, wh_id id, struct wh_route_binding *binding)
+static void free_if_unused(struct wh_heap *heap, struct wh_destination *destination)
 {
-	wh_vector_free(&binding->exchange->ring, routes->heap);
-	wh_list_remove(&binding->link);
-	wh_branch_prune(routes, binding->branch);
-	wh_idmap_remove(&routes->bindings, routes->heap, id);
-	wh_heap_free(routes->heap, binding);
-}
-
-static void remove_destination(struct wh_routes *routes, struct wh_destination *destination)
-{
-	struct wh_heap *heap = routes->heap;
-
-	if (is_named(destination))
-		wh_namemap_remove(map_of(destination), heap, &destination->named);
-	wh_idmap_remove(&routes->destinations, heap, destination->id);
+	if (!destination->is_gone || destination->bindings > 0)
+		return;
 	if (destination->is_exchange)
 		wh_heap_free(
 			heap,
 			WH_CONTAINER_OF(destination, struct wh_route_exchange, destination)->root);
 	wh_heap_free(heap, destination);
+}
+
+static void remove_binding(struct wh_routes *routes, wh_id id, struct wh_route_binding *binding)
+{
+	struct wh_destination *source = &binding->exchange->destination;
+	struct wh_destination *destination = binding->destination;
+
+	/* What publishers remember outlasts the removal of bindings that had no effect. */
+	routes->version += !source->is_gone && (!destination->is_gone || hashes(binding->exchange));
+	if (hashes(binding->exchange))
+		wh_hash_ring_remove(routes, binding);
+	wh_idmap_remove(&routes->bindings, routes->heap, id);
+	for (struct wh_route_binding *next; binding != NULL; binding = next) {
+		next = binding->alternative;
+		if (binding->branch != NULL) {
+			wh_list_remove(&binding->link);
+			wh_branch_prune(routes, binding->branch);
+		}
+		wh_heap_free(routes->heap, binding);
+	}
+	source->bindings--;
+	free_if_unused(routes->heap, source);
+	destination->bindings--;
+	free_if_unused(routes->heap, destination);
+}
+
+static void remove_destination(struct wh_routes *routes, struct wh_destination *destination)
+{
+	if (is_named(destination))
+		wh_namemap_remove(map_of(destination), routes->heap, &destination->named);
+	wh_idmap_remove(&routes->destinations, routes->heap, destination->id);
+	destination->is_gone = true;
+	free_if_unused(routes->heap, destination);
 }
 
 static void remove_host(struct wh_routes *routes, wh_id id)
@@ -135,7 +162,7 @@ void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail
 	struct wh_route_binding *binding = wh_idmap_get(&routes->bindings, mail->id);
 	struct wh_destination *destination = wh_idmap_get(&routes->destinations, mail->id);
 
-	routes->version++;
+	routes->version += binding == NULL;
 	/* These may have grown for what is going now. */
 	wh_vector_free(&routes->found, routes->heap);
 	wh_vector_free(&routes->to_visit, routes->heap);

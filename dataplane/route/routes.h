@@ -21,6 +21,8 @@ struct wh_destination {
 	uint64_t visited; /* by this match */
 	struct wh_route_host *host;
 	struct wh_meter *meter; /* of an exchange */
+	uint32_t bindings;      /* that have it at either end */
+	bool is_gone;           /* it is deleted, and goes with the last of those */
 	bool is_exchange;
 	bool internal; /* no client publishes to it by name */
 };
@@ -41,6 +43,8 @@ struct wh_routes {
 	uint64_t match, step; /* stamps, which spare clearing marks */
 	size_t hits;          /* bindings that have matched */
 	struct wh_vector to_visit, states[2];
+	struct wh_namemap facts; /* the conditions that the headers meet; only during a match */
+	struct wh_fact *fact_storage;
 };
 
 void wh_routes_init(struct wh_routes *routes, struct wh_heap *heap, uint64_t secret);
@@ -50,7 +54,8 @@ void wh_routes_add_queue(struct wh_routes *routes, const struct wh_mail_route *m
 void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_mail_exchange *mail);
 void wh_routes_bind(struct wh_routes *routes, const struct wh_mail_bind *mail);
 
-/* Removes a binding, or a queue, an exchange or a virtual host that has nothing left. */
+/* Removes a binding, a queue, an exchange, or a virtual host that has none of those. The bindings
+ * of a queue or an exchange have no effect from then on, and are to be removed after it. */
 void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail);
 
 static inline struct wh_destination *wh_destination_named(const struct wh_namemap *map,

@@ -40,7 +40,7 @@ struct wh_branch *wh_branch_create(struct wh_routes *routes, struct wh_branch *p
 	return branch;
 }
 
-static struct wh_branch *literal(const struct wh_branch *branch, struct wh_bytes word)
+struct wh_branch *wh_branch_child(const struct wh_branch *branch, struct wh_bytes word)
 {
 	struct wh_named *named =
 		branch->words.by_hash.count > 0 ? wh_namemap_get(&branch->words, word) : NULL;
@@ -48,10 +48,10 @@ static struct wh_branch *literal(const struct wh_branch *branch, struct wh_bytes
 	return named != NULL ? WH_CONTAINER_OF(named, struct wh_branch, word) : NULL;
 }
 
-static struct wh_branch *grow_literal(struct wh_routes *routes, struct wh_branch *parent,
-				      struct wh_bytes word)
+struct wh_branch *wh_branch_grow(struct wh_routes *routes, struct wh_branch *parent,
+				 struct wh_bytes word)
 {
-	struct wh_branch *branch = literal(parent, word);
+	struct wh_branch *branch = wh_branch_child(parent, word);
 
 	if (branch == NULL) {
 		branch = wh_branch_create(routes, parent, word);
@@ -68,10 +68,10 @@ struct wh_branch *wh_branch_for(struct wh_routes *routes, const struct wh_route_
 	struct wh_bytes word;
 
 	if (exchange->rules.type == WH_EXCHANGE_DIRECT)
-		return grow_literal(routes, branch, key);
+		return wh_branch_grow(routes, branch, key);
 	while (exchange->rules.type == WH_EXCHANGE_TOPIC && next_word(&words, &word)) {
 		if (word.size != 1 || (word.data[0] != '*' && word.data[0] != '#')) {
-			branch = grow_literal(routes, branch, word);
+			branch = wh_branch_grow(routes, branch, word);
 			continue;
 		}
 
@@ -103,7 +103,7 @@ void wh_branch_prune(struct wh_routes *routes, struct wh_branch *branch)
 
 void wh_match_direct(struct wh_routes *routes, const struct wh_branch *root, struct wh_bytes key)
 {
-	const struct wh_branch *branch = literal(root, key);
+	struct wh_branch *branch = wh_branch_child(root, key);
 
 	if (branch != NULL)
 		wh_routes_hit_all(routes, branch);
@@ -143,7 +143,7 @@ void wh_match_topic(struct wh_routes *routes, struct wh_branch *root, struct wh_
 			if (branch->parent != NULL && branch->parent->hash == branch)
 				enter(routes, now, branch);
 			enter(routes, now, branch->star);
-			enter(routes, now, literal(branch, word));
+			enter(routes, now, wh_branch_child(branch, word));
 		}
 	}
 	for (size_t at = 0; at < now->count; at++)

@@ -71,3 +71,48 @@ Test(idmap, hashed_keys_agree_with_a_model)
 		keys[at] = draw(UINT64_MAX) + 1;
 	compare_with_array(keys);
 }
+
+#define MANY_KEYS 40000
+
+static void expect_all(const struct wh_idmap *map, const uint64_t *keys, void *const *model)
+{
+	size_t visited = 0;
+
+	for (size_t at = 0; at < MANY_KEYS; at++)
+		CHECK(wh_idmap_get(map, keys[at]) == model[at]);
+	WH_IDMAP_FOR_EACH(slot, map) {
+		CHECK(wh_idmap_get(map, slot->key) == slot->value);
+		visited++;
+	}
+	CHECK(visited == map->count);
+}
+
+Test(idmap, large_map_is_resized_over_many_calls_and_agrees_with_a_model_meanwhile)
+{
+	static uint64_t keys[MANY_KEYS];
+	static void *model[MANY_KEYS];
+	struct wh_heap *heap = fresh_heap();
+	struct wh_idmap map = { 0 };
+	size_t calls_amid = 0;
+
+	for (size_t at = 0; at < MANY_KEYS; at++)
+		keys[at] = draw(UINT64_MAX) + 1;
+	for (size_t step = 0; step < 12 * MANY_KEYS; step++) {
+		size_t at = draw(MANY_KEYS);
+
+		model[at] = step / (6 * MANY_KEYS) == 0 && draw(20) > 0 ? &values[draw(256)] : NULL;
+		if (model[at] != NULL)
+			wh_idmap_put(&map, heap, keys[at], model[at]);
+		else
+			wh_idmap_remove(&map, heap, keys[at]);
+		CHECK(wh_idmap_get(&map, keys[at]) == model[at]);
+		if (map.resize != NULL && ++calls_amid % 256 == 0)
+			expect_all(&map, keys, model);
+	}
+	expect_all(&map, keys, model);
+	cr_assert_gt(calls_amid, 2000);
+	while (map.resize == NULL)
+		wh_idmap_put(&map, heap, draw(UINT64_MAX) + 1, values);
+	wh_idmap_clear(&map, heap);
+	cr_assert_eq(heap->used_bytes, 0);
+}

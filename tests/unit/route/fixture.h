@@ -1,0 +1,22 @@
+/* A routing table with one exchange, changed by the mail that control would send. */
+#pragma once
+
+#include "dataplane/amqp/table.h"
+#include "dataplane/route/routes.h"
+#include "tests/unit/base/fixture.h"
+
+#define EXCHANGE ((wh_id)2)
+
+extern struct wh_routes routes;
+
+void open_routes(enum wh_exchange_type type);
+
+/* Removes the exchange and its virtual host. All else must be gone, and all memory is then back. */
+void close_routes(void);
+
+wh_id add_queue(void);
+wh_id add_binding(wh_id queue, const char *key, struct wh_bytes arguments, uint32_t weight);
+void unroute(wh_id id);
+
+/* Returns how many steps it took. */
+uint64_t match(const char *key, struct wh_bytes headers);
