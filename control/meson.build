@@ -24,13 +24,13 @@ control = declare_dependency(
     'connection/connection.c', 'connection/desertion.c',
     'connection/exchange_methods.c', 'connection/handshake.c',
     'connection/login.c', 'connection/queue_methods.c', 'connection/reply_to.c',
-    'connection/request.c', 'connection/rights.c',
+    'connection/request.c', 'connection/rights.c', 'connection/room.c',
     'core/budget.c', 'core/control.c', 'core/paging.c', 'core/ticket.c',
     'ledger/ledger.c', 'ledger/prefetch.c',
     'store/bounce.c',
     'store/checkpoint.c', 'store/cleaner.c', 'store/loader.c', 'store/open.c', 'store/space.c',
     'store/store.c', 'store/writer.c',
-    'topology/arguments.c', 'topology/attempts.c',
+    'topology/arguments.c', 'topology/attempts.c', 'topology/chore.c', 'topology/deletion.c',
     'topology/durable.c', 'topology/equivalence.c', 'topology/exchange.c', 'topology/holder.c',
     'topology/policy.c', 'topology/policy_terms.c', 'topology/queue.c', 'topology/restore.c',
     'topology/subscription.c',
@@ -46,7 +46,7 @@ start_up = declare_dependency(
 
 daemon_sources = config_sources + socket_path_sources + files(
   'admin/limit_verbs.c', 'admin/verbs.c', 'admin/verbs_text.c',
-  'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c',
+  'daemon/admin_socket.c', 'daemon/broker.c', 'daemon/capture.c', 'daemon/descriptors.c',
   'daemon/listeners.c', 'daemon/main.c', 'daemon/opening.c', 'daemon/settings.c', 'daemon/status.c',
   'daemon/transports.c', 'daemon/worker.c')
 

@@ -27,12 +27,14 @@ static void on_limit_applied(struct wh_control *control, struct wh_ticket *ticke
 		wh_request_reply(request, &(struct wh_method){ WH_BASIC_QOS_OK });
 }
 
-static void change_running(struct wh_control *control, const struct wh_control_channel *channel)
+static void on_reviewed(struct wh_control *control, struct wh_ticket *ticket)
 {
-	WH_LIST_FOR_EACH(link, &channel->consumers)
-		wh_subscription_set_prefetch(
-			control, WH_CONTAINER_OF(link, struct wh_subscription, channel_link),
-			channel->consumer_prefetch);
+	const struct wh_request *request = wh_request_continue(ticket);
+
+	if (request != NULL)
+		wh_ticket_sync(control, ticket,
+			       request->method.global ? request->channel->prefetch.shards : 0,
+			       on_limit_applied);
 }
 
 /* As in RabbitMQ, global=false is for each consumer that starts later, and global=true is for the
@@ -45,20 +47,17 @@ void wh_handle_basic_qos(struct wh_request *request)
 	if (method->prefetch_size != 0) {
 		wh_request_fail(request, WH_NOT_IMPLEMENTED, "prefetch_size!=0 (%u)",
 				method->prefetch_size);
-	} else if (method->global) {
-		wh_prefetch_set(&channel->prefetch, request->control->post, method->prefetch_count);
-		WH_LIST_FOR_EACH(link, &channel->consumers)
-			wh_subscription_review_prefetch(
-				request->control,
-				WH_CONTAINER_OF(link, struct wh_subscription, channel_link));
-		wh_ticket_sync(request->control, &request->ticket, channel->prefetch.shards,
-			       on_limit_applied);
-	} else {
-		channel->consumer_prefetch = method->prefetch_count;
-		if (channel->connection->qos_changes_consumers)
-			change_running(request->control, channel);
-		wh_request_reply(request, &(struct wh_method){ WH_BASIC_QOS_OK });
+		return;
 	}
+	if (method->global)
+		wh_prefetch_set(&channel->prefetch, request->control->post, method->prefetch_count);
+	else
+		channel->consumer_prefetch = method->prefetch_count;
+	channel->changes_consumers = !method->global && channel->connection->qos_changes_consumers;
+	if (method->global || channel->changes_consumers)
+		channel->reviews_left = channel->consumer_count;
+	wh_channel_proceed(request->control, channel);
+	wh_connection_await(request->control, channel->connection, &request->ticket, on_reviewed);
 }
 
 void wh_handle_basic_consume(struct wh_request *request)
@@ -148,7 +147,10 @@ void wh_handle_basic_recover(struct wh_request *request)
 		return;
 	}
 	if (request->method.id == WH_BASIC_RECOVER_ASYNC)
-		wh_ledger_requeue_all(&request->channel->ledger, request->control->post);
+		wh_channel_on_ack(request->control,
+				  &(struct wh_mail_ack){ request->channel_id,
+							 .method = WH_BASIC_RECOVER,
+							 .multiple = true, .requeue = true });
 	else
 		wh_channel_tell_session(request->control, request->channel, WH_CHANNEL_RECOVERS,
 					wh_text(""));

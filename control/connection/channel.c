@@ -4,6 +4,9 @@
 
 #include "control/topology/subscription.h"
 
+/* Beyond this, control rather stalls than let a client's acks pile up. */
+#define POSTPONED_ACKS_MAX 16384
+
 void wh_channel_tell_session(struct wh_control *control, const struct wh_control_channel *channel,
 			     enum wh_channel_change change, struct wh_bytes tail)
 {
@@ -24,6 +27,9 @@ static void on_ack_timer(struct wh_timer *timer, uint64_t now_us)
 
 	if (deadline_us == WH_NEVER || wh_channel_find(control, channel->id) == NULL)
 		return;
+	/* The ack may have come. */
+	if (wh_ledger_is_behind(&channel->ledger))
+		deadline_us = WH_MAX(deadline_us, now_us + WH_SECOND_US);
 	if (deadline_us > now_us) {
 		wh_timer_set(&control->wheel, timer, deadline_us);
 		return;
@@ -55,6 +61,7 @@ void wh_channel_open(struct wh_control *control, struct wh_connection *connectio
 	};
 	wh_timer_init(&channel->ack_timer, on_ack_timer);
 	wh_list_init(&channel->consumers);
+	wh_chore_init(&channel->chore);
 	wh_list_append(&connection->channels, &channel->connection_link);
 	wh_roster_add(&control->channels, &channel->roster_link);
 	wh_idmap_put(&connection->channels_by_number, control->heap, number, channel);
@@ -74,17 +81,106 @@ struct wh_control_channel *wh_channel_find(const struct wh_control *control, wh_
 		       : NULL;
 }
 
-/* The shards know what is unsettled, also what has not reached the ledger, and put it all back. */
-static void release(struct wh_control *control, struct wh_control_channel *channel)
+static void refuse_ack(struct wh_control *control, struct wh_control_channel *channel,
+		       enum wh_method_id method, uint64_t tag)
 {
+	/* Its tag was good when it was sent, and the publishes after it still count. */
+	if (channel->connection->is_released)
+		return;
+
+	struct wh_error error =
+		wh_error_of(WH_PRECONDITION_FAILED, method, "unknown delivery tag %" PRIu64, tag);
+
+	wh_window_clear(&channel->ledger.postponed, control->heap);
+	wh_channel_fail(control, channel, &error);
+}
+
+static bool has_consumers_due(const struct wh_control_channel *channel)
+{
+	return channel->consumer_count > 0 && (channel->is_released || channel->reviews_left > 0);
+}
+
+/* One that is reviewed goes to the back, so that others may come and go meanwhile. */
+static void attend_to_consumer(struct wh_control *control, struct wh_control_channel *channel)
+{
+	struct wh_subscription *first =
+		WH_LIST_FIRST(&channel->consumers, struct wh_subscription, channel_link);
+
+	if (channel->is_released) {
+		wh_subscription_remove(control, first);
+		return;
+	}
+	channel->reviews_left--;
+	wh_list_append(&channel->consumers, wh_list_pop(&channel->consumers));
+	wh_subscription_set_prefetch(control, first,
+				     channel->changes_consumers ? channel->consumer_prefetch
+								: first->own_prefetch);
+}
+
+/* Returns false if nothing was left to do. */
+static bool work(struct wh_control *control, struct wh_control_channel *channel)
+{
+	struct wh_mail_ack refused;
+
+	if (wh_ledger_is_behind(&channel->ledger)) {
+		if (!wh_ledger_step(&channel->ledger, control->post, &refused))
+			refuse_ack(control, channel, refused.method, refused.first_tag);
+		return true;
+	}
+	if (!has_consumers_due(channel)) {
+		channel->reviews_left = 0;
+		return false;
+	}
+	attend_to_consumer(control, channel);
+	return true;
+}
+
+static void end_chore(struct wh_control *control, struct wh_control_channel *channel)
+{
+	if (!wh_chore_is_running(&channel->chore))
+		return;
+	wh_chore_end(&channel->chore);
+	wh_connection_on_chore_ended(control, channel->connection);
+}
+
+static void step(struct wh_control *control, struct wh_chore *chore)
+{
+	struct wh_control_channel *channel =
+		WH_CONTAINER_OF(chore, struct wh_control_channel, chore);
+
+	if (!work(control, channel))
+		end_chore(control, channel);
+}
+
+static void start_chore(struct wh_control *control, struct wh_control_channel *channel)
+{
+	channel->connection->busy_channels += !wh_chore_is_running(&channel->chore);
+	wh_chore_start(control, &channel->chore, step);
+}
+
+void wh_channel_proceed(struct wh_control *control, struct wh_control_channel *channel)
+{
+	for (unsigned steps = 0; steps < WH_STEPS_PER_POLL; steps++) {
+		if (!work(control, channel))
+			return;
+	}
+	start_chore(control, channel);
+}
+
+/* The shards know what is unsettled, also what has not reached the ledger, and put it all back. */
+void wh_channel_release(struct wh_control *control, struct wh_control_channel *channel)
+{
+	wh_ledger_catch_up(&channel->ledger, control->post);
 	WH_FOR_EACH_BIT(shard, channel->shards)
 		WH_SEND(control->post, shard, WH_MAIL_RELEASE,
 			(struct wh_mail_release){ channel->connection->id, channel->id });
 	channel->shards = 0;
-	WH_LIST_FOR_EACH(link, &channel->consumers)
-		wh_subscription_remove(control,
-				       WH_CONTAINER_OF(link, struct wh_subscription, channel_link));
+	channel->is_released = true;
 	wh_ledger_clear(&channel->ledger, control->heap);
+	for (unsigned steps = 0; steps < WH_STEPS_PER_POLL && has_consumers_due(channel); steps++)
+		attend_to_consumer(control, channel);
+	if (has_consumers_due(channel))
+		start_chore(control, channel);
 }
 
 void wh_channel_fail(struct wh_control *control, struct wh_control_channel *channel,
@@ -97,14 +193,13 @@ void wh_channel_fail(struct wh_control *control, struct wh_control_channel *chan
 	if (channel->failed)
 		return;
 	channel->failed = true;
-	release(control, channel);
+	wh_channel_release(control, channel);
 	wh_channel_tell_session(control, channel, WH_CHANNEL_FAILED, wh_text(""));
 	wh_connection_send_close(control, channel->connection, channel->number, error);
 }
 
 void wh_channel_close(struct wh_control *control, struct wh_control_channel *channel)
 {
-	release(control, channel);
 	wh_channel_tell_session(control, channel, WH_CHANNEL_CLOSED, wh_text(""));
 	wh_channel_destroy(control, channel);
 }
@@ -112,6 +207,7 @@ void wh_channel_close(struct wh_control *control, struct wh_control_channel *cha
 void wh_channel_destroy(struct wh_control *control, struct wh_control_channel *channel)
 {
 	wh_ledger_clear(&channel->ledger, control->heap);
+	end_chore(control, channel);
 	wh_timer_stop(&channel->ack_timer);
 	if (channel->connection->is_counted)
 		channel->connection->user->channel_count--;
@@ -142,17 +238,16 @@ void wh_channel_on_ack(struct wh_control *control, const struct wh_mail_ack *mai
 	struct wh_control_channel *channel = wh_channel_find(control, mail->channel);
 	uint64_t unknown_tag;
 
-	if (channel == NULL ||
-	    wh_ledger_settle(&channel->ledger, control->post, mail, &unknown_tag))
+	if (channel == NULL)
 		return;
-	/* Its tag was good when it was sent, and the publishes after it still count. */
-	if (channel->connection->is_released)
+	if (!wh_ledger_postpone(&channel->ledger, control->heap, mail)) {
+		if (!wh_ledger_settle(&channel->ledger, control->post, mail, &unknown_tag))
+			refuse_ack(control, channel, mail->method, unknown_tag);
 		return;
-
-	struct wh_error error = wh_error_of(WH_PRECONDITION_FAILED, mail->method,
-					    "unknown delivery tag %" PRIu64, unknown_tag);
-
-	wh_channel_fail(control, channel, &error);
+	}
+	start_chore(control, channel);
+	while (wh_ledger_postponed_acks(&channel->ledger) > POSTPONED_ACKS_MAX)
+		work(control, channel);
 }
 
 void wh_channel_on_slots(struct wh_control *control, const struct wh_mail_slots *mail,

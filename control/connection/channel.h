@@ -22,6 +22,10 @@ struct wh_control_channel {
 	struct wh_namemap consumers_by_tag;
 	struct wh_list consumers;
 	size_t consumer_count;
+	struct wh_chore chore;  /* for the ledger, or for the consumers; see wh_channel_proceed */
+	bool is_released;       /* so its consumers are to go */
+	bool changes_consumers; /* the review gives them `consumer_prefetch` */
+	size_t reviews_left;    /* consumers whose prefetch may be out of date */
 	struct wh_list roster_link, connection_link;
 
 	struct wh_name last_queue; /* what an empty queue name stands for */
@@ -39,7 +43,14 @@ void wh_channel_tell_session(struct wh_control *control, const struct wh_control
 void wh_channel_fail(struct wh_control *control, struct wh_control_channel *channel,
 		     const struct wh_error *error);
 
-/* Requeues what it holds and frees it, on the client's close or close-ok. */
+/* Does what its ledger has postponed, and reviews its consumers. If that is much, it leaves
+ * the rest to a chore, which keeps the connection busy. */
+void wh_channel_proceed(struct wh_control *control, struct wh_control_channel *channel);
+
+/* Requeues what it holds and removes its consumers, as the first part of its end. */
+void wh_channel_release(struct wh_control *control, struct wh_control_channel *channel);
+
+/* Frees it, on the client's close or close-ok, once it is released and has no consumers left. */
 void wh_channel_close(struct wh_control *control, struct wh_control_channel *channel);
 
 /* Only frees the record, which must have no consumers left. */

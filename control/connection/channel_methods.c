@@ -42,16 +42,27 @@ void wh_handle_tx_select(struct wh_request *request)
 	wh_request_reply(request, &(struct wh_method){ WH_TX_SELECT_OK });
 }
 
+static void on_tx_ended(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct wh_request *request = wh_request_continue(ticket);
+
+	(void)control;
+	if (request != NULL)
+		wh_request_reply(request, &(struct wh_method){ request->method.id == WH_TX_COMMIT
+								       ? WH_TX_COMMIT_OK
+								       : WH_TX_ROLLBACK_OK });
+}
+
 /* The session has dealt with the publishes before it forwards either. */
 void wh_handle_tx_end(struct wh_request *request)
 {
-	bool commit = request->method.id == WH_TX_COMMIT;
+	struct wh_control_channel *channel = request->channel;
 
-	if (!request->channel->ledger.transacts) {
+	if (!channel->ledger.transacts) {
 		wh_request_fail(request, WH_PRECONDITION_FAILED, "channel is not transactional");
 		return;
 	}
-	wh_ledger_end_transaction(&request->channel->ledger, request->control->post, commit);
-	wh_request_reply(request,
-			 &(struct wh_method){ commit ? WH_TX_COMMIT_OK : WH_TX_ROLLBACK_OK });
+	wh_ledger_postpone_end(&channel->ledger, request->method.id == WH_TX_COMMIT);
+	wh_channel_proceed(request->control, channel);
+	wh_connection_await(request->control, channel->connection, &request->ticket, on_tx_ended);
 }

@@ -7,6 +7,8 @@
 #include "control/topology/subscription.h"
 #include "dataplane/base/assert.h"
 
+static wh_chore_fn step;
+
 void wh_endpoint_host(const struct wh_endpoint *endpoint, char host[WH_HOST_BYTES])
 {
 	inet_ntop(endpoint->is_ipv6 ? AF_INET6 : AF_INET, endpoint->address, host, WH_HOST_BYTES);
@@ -67,7 +69,8 @@ void wh_connection_on_greeted(struct wh_control *control, const struct wh_mail_g
 	name_connection(connection);
 	wh_list_init(&connection->channels);
 	wh_list_init(&connection->exclusive_queues);
-	wh_list_init(&connection->dismantling_link);
+	wh_list_init(&connection->waiting);
+	wh_chore_init(&connection->chore);
 	wh_list_init(&connection->reservation.link);
 	wh_timer_init(&connection->desertion, NULL);
 	wh_roster_add(&control->connections, &connection->roster_link);
@@ -134,6 +137,15 @@ static void uncount(struct wh_control *control, struct wh_connection *connection
 	connection->user->channel_count -= connection->channels_by_number.count;
 }
 
+/* The acks that came before the end count. */
+static void catch_up(struct wh_control *control, const struct wh_connection *connection)
+{
+	WH_LIST_FOR_EACH(link, &connection->channels)
+		wh_ledger_catch_up(
+			&WH_CONTAINER_OF(link, struct wh_control_channel, connection_link)->ledger,
+			control->post);
+}
+
 /* The one way in which a connection stops working. The shards requeue all that it holds, and its
  * records go in the steps that follow. */
 static void shut(struct wh_control *control, struct wh_connection *connection,
@@ -144,6 +156,8 @@ static void shut(struct wh_control *control, struct wh_connection *connection,
 	/* What an operator's command puts back has not failed. */
 	if (control->stopping || connection->is_operator)
 		why = WH_PARTING_STOPPING;
+	if (connection->busy_channels > 0)
+		catch_up(control, connection);
 	WH_FOR_EACH_BIT(shard, connection->shards)
 		WH_SEND(control->post, shard, WH_MAIL_RELEASE,
 			(struct wh_mail_release){ connection->id, .why = why });
@@ -151,7 +165,7 @@ static void shut(struct wh_control *control, struct wh_connection *connection,
 	connection->state = state;
 	if (connection->is_counted)
 		uncount(control, connection);
-	wh_list_join(&control->dismantling, &connection->dismantling_link);
+	wh_chore_start(control, &connection->chore, step);
 }
 
 void wh_connection_fail(struct wh_control *control, struct wh_connection *connection,
@@ -190,7 +204,8 @@ void wh_connection_on_ended(struct wh_control *control, const struct wh_mail_end
 		wh_control_log(control, "lost connection %s: %.*s", connection->name,
 			       WH_BYTES_ARGS(WH_MAIL_TAIL(mail)));
 	connection->session_ended = true;
-	shut(control, connection, WH_CONNECTION_DONE);
+	if (connection->state != WH_CONNECTION_RUNNING || connection->busy_channels == 0)
+		shut(control, connection, WH_CONNECTION_DONE);
 }
 
 static void destroy(struct wh_control *control, struct wh_connection *connection)
@@ -224,7 +239,7 @@ static void dismantle_step(struct wh_control *control, struct wh_connection *con
 						     owner_link));
 		return;
 	}
-	wh_list_remove(&connection->dismantling_link);
+	wh_chore_end(&connection->chore);
 	if (connection->session_ended) {
 		destroy(control, connection);
 	} else if (connection->owes_close_ok) {
@@ -235,12 +250,42 @@ static void dismantle_step(struct wh_control *control, struct wh_connection *con
 	}
 }
 
+static void step(struct wh_control *control, struct wh_chore *chore)
+{
+	struct wh_connection *connection = WH_CONTAINER_OF(chore, struct wh_connection, chore);
+	bool is_idle = connection->busy_channels == 0;
+
+	if (is_idle && !wh_list_empty(&connection->waiting)) {
+		struct wh_ticket *ticket =
+			WH_LIST_POP(&connection->waiting, struct wh_ticket, link);
+
+		ticket->then(control, ticket);
+	} else if (connection->state != WH_CONNECTION_RUNNING) {
+		dismantle_step(control, connection);
+	} else if (is_idle && connection->session_ended) {
+		shut(control, connection, WH_CONNECTION_DONE);
+	} else {
+		wh_chore_end(chore);
+	}
+}
+
+void wh_connection_await(struct wh_control *control, struct wh_connection *connection,
+			 struct wh_ticket *ticket, wh_ticket_fn *then)
+{
+	ticket->then = then;
+	if (connection->busy_channels > 0)
+		wh_list_append(&connection->waiting, &ticket->link);
+	else
+		then(control, ticket);
+}
+
+void wh_connection_on_chore_ended(struct wh_control *control, struct wh_connection *connection)
+{
+	if (--connection->busy_channels == 0)
+		wh_chore_start(control, &connection->chore, step);
+}
+
 bool wh_connections_dismantle(struct wh_control *control)
 {
-	unsigned steps = 0;
-
-	for (; steps < WH_STEPS_PER_POLL && !wh_list_empty(&control->dismantling); steps++)
-		dismantle_step(control, WH_LIST_FIRST(&control->dismantling, struct wh_connection,
-						      dismantling_link));
-	return steps > 0;
+	return wh_chores_advance(control);
 }

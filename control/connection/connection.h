@@ -2,6 +2,8 @@
 #pragma once
 
 #include "control/access/user.h"
+#include "control/core/ticket.h"
+#include "control/topology/chore.h"
 #include "dataplane/amqp/method.h"
 
 /* "[address]:port -> [address]:port" */
@@ -48,7 +50,11 @@ struct wh_connection {
 	struct wh_idmap channels_by_number;
 	struct wh_list channels, exclusive_queues;
 	uint64_t shards; /* that know any of its channels */
-	struct wh_list roster_link, dismantling_link;
+	/* While a channel has a chore, what the client sends but for acks has to wait its turn. */
+	unsigned busy_channels;
+	struct wh_list waiting;
+	struct wh_chore chore;
+	struct wh_list roster_link;
 	char name[WH_CONNECTION_NAME_BYTES];
 	uint8_t storage[];
 };
@@ -83,7 +89,14 @@ void wh_connection_hang_up(struct wh_control *control, struct wh_connection *con
 /* Starts the handshakes of those that came while clients were held. */
 void wh_connections_start_waiting(struct wh_control *control);
 
-/* Takes a few steps in the teardown of connections. Returns whether there were any. */
+/* Calls `then` once none of its channels has a chore, which may be at once. */
+void wh_connection_await(struct wh_control *control, struct wh_connection *connection,
+			 struct wh_ticket *ticket, wh_ticket_fn *then);
+
+void wh_connection_on_chore_ended(struct wh_control *control, struct wh_connection *connection);
+
+/* Takes a few steps in the teardown of connections, and in the other chores. Returns whether there
+ * were any. */
 bool wh_connections_dismantle(struct wh_control *control);
 
 void wh_endpoint_host(const struct wh_endpoint *endpoint, char host[WH_HOST_BYTES]);

@@ -1,7 +1,7 @@
 /* Declaring and deleting exchanges, and binding and unbinding both queues and exchanges. */
 #include "control/connection/request.h"
+#include "control/topology/deletion.h"
 #include "control/topology/durable.h"
-#include "control/topology/exchange.h"
 #include "control/topology/holder.h"
 #include "control/topology/policy.h"
 
@@ -29,6 +29,12 @@ static void reply_once_applied(struct wh_request *request)
 {
 	wh_ticket_sync(request->control, &request->ticket, wh_control_all_cores(request->control),
 		       on_applied);
+}
+
+static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
+{
+	(void)control;
+	reply_once_applied(WH_CONTAINER_OF(ticket, struct wh_request, ticket));
 }
 
 /* These two take the request when they return true. */
@@ -154,8 +160,10 @@ void wh_handle_exchange_delete(struct wh_request *request)
 	} else {
 		request->concerns_store = exchange == NULL || exchange->durable;
 		if (exchange != NULL)
-			wh_exchange_delete(request->control, exchange);
-		reply_once_applied(request);
+			wh_delete_exchange(request->control, exchange, &request->ticket,
+					   on_deleted);
+		else
+			reply_once_applied(request);
 	}
 }
 
@@ -176,16 +184,34 @@ static void bind(struct wh_request *request, struct wh_exchange *source,
 
 	if (!wh_binding_arguments_read(&request->method, source->type, &weight, &error)) {
 		wh_request_refuse(request, &error);
-	} else if (wh_request_has_room(request, &control->bindings, WH_BINDINGS_MAX, "bindings")) {
-		struct wh_binding *binding =
-			wh_bind(control, source, destination, &request->method, weight);
-
-		if (binding->store_key == 0 && control->store != NULL &&
-		    is_lasting(&source->terminus) && is_lasting(destination))
-			binding->store_key = wh_durable_define(control, &request->method);
-		request->concerns_store = wh_durable_is_pending(control, binding->store_key);
-		reply_once_applied(request);
+		return;
 	}
+	/* Clients bind again at each start, also those that come to drain a full broker. */
+	struct wh_binding *binding =
+		wh_binding_find(control, source, destination, &request->method);
+
+	if (binding == NULL) {
+		if (!wh_request_has_room(request, &control->bindings, WH_BINDINGS_MAX, "bindings"))
+			return;
+		binding = wh_bind(control, source, destination, &request->method, weight);
+	}
+	if (binding->store_key == 0 && control->store != NULL && is_lasting(&source->terminus) &&
+	    is_lasting(destination))
+		binding->store_key = wh_durable_define(control, &request->method);
+	request->concerns_store = wh_durable_is_pending(control, binding->store_key);
+	reply_once_applied(request);
+}
+
+static void unbind(struct wh_request *request, struct wh_exchange *source,
+		   struct wh_terminus *destination)
+{
+	struct wh_binding *binding =
+		wh_binding_find(request->control, source, destination, &request->method);
+
+	if (binding != NULL)
+		wh_delete_binding(request->control, binding, &request->ticket, on_deleted);
+	else
+		reply_once_applied(request);
 }
 
 /* With neither a queue nor a key, both are the name of the channel's last queue. */
@@ -242,9 +268,10 @@ void wh_handle_queue_unbind(struct wh_request *request)
 			return;
 		request->concerns_store = is_lasting(&source->terminus) &&
 					  (source->auto_delete || is_lasting(&queue->terminus));
-		wh_unbind(request->control, source, &queue->terminus, &request->method);
+		unbind(request, source, &queue->terminus);
+	} else {
+		reply_once_applied(request);
 	}
-	reply_once_applied(request);
 }
 
 void wh_handle_exchange_binding(struct wh_request *request)
@@ -262,8 +289,9 @@ void wh_handle_exchange_binding(struct wh_request *request)
 	if (method->id == WH_EXCHANGE_UNBIND) {
 		request->concerns_store = true;
 		if (source != NULL && destination != NULL)
-			wh_unbind(request->control, source, &destination->terminus, method);
-		reply_once_applied(request);
+			unbind(request, source, &destination->terminus);
+		else
+			reply_once_applied(request);
 	} else if (!refuses_missing(request, source, method->exchange) &&
 		   !refuses_missing(request, destination, method->destination)) {
 		bind(request, source, &destination->terminus);

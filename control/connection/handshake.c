@@ -3,6 +3,7 @@
 #include "control/access/limits.h"
 #include "control/connection/login.h"
 #include "control/connection/rights.h"
+#include "control/connection/room.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 
@@ -129,10 +130,11 @@ static bool is_within_limits(const struct wh_control *control, const struct wh_u
 	size_t user_limit = wh_limit_of(user->kept.table, WH_MAX_CONNECTIONS);
 
 	if (control->open_connections >= control->settings.limits.connections)
-		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
-				     "connection refused: node connection limit "
-				     "(%zu) is reached (--max-connections)",
-				     control->open_connections);
+		*error = wh_error_of(
+			WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
+			"connection refused: node connection limit "
+			"(%zu) is reached (--max-connections, or the limit on open files)",
+			control->open_connections);
 	else if (vhost->connection_count >= vhost_limit)
 		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
 				     "access to vhost '%.*s' refused for user '%.*s': "
@@ -162,9 +164,8 @@ static bool may_open(const struct wh_control *control, const struct wh_connectio
 		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
 				     "access to vhost '%.*s' refused for user '%.*s'",
 				     WH_BYTES_ARGS(name), WH_BYTES_ARGS(user->named.name));
-	else if (!wh_control_has_room(control))
-		*error = wh_error_of(WH_RESOURCE_ERROR, WH_CONNECTION_OPEN,
-				     "no memory is left for another connection");
+	else if (!wh_room_for_connection(control, connection))
+		*error = wh_room_error(WH_CONNECTION_OPEN, "connections");
 	else
 		return user == NULL || connection->is_operator ||
 		       is_within_limits(control, user, vhost, error);

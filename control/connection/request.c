@@ -4,6 +4,7 @@
 #include "control/access/limits.h"
 #include "control/connection/handshake.h"
 #include "control/connection/rights.h"
+#include "control/connection/room.h"
 #include "control/store/store.h"
 #include "control/topology/policy.h"
 #include "dataplane/amqp/table.h"
@@ -99,18 +100,25 @@ bool wh_request_has_room(struct wh_request *request, const struct wh_roster *ros
 			 const char *things)
 {
 	struct wh_control *control = request->control;
-	/* Queues and bindings can cost the data cores much memory, but consumers free it. */
-	bool affordable =
-		control->budget.told.level != WH_MEMORY_EXHAUSTED || roster == &control->consumers;
+	bool is_consumer = roster == &control->consumers;
 
-	if (roster->count >= most)
+	if (roster->count >= most) {
 		wh_request_fail(request, WH_PRECONDITION_FAILED, "the limit of %zu %s is reached",
 				most, things);
-	else if (!affordable || !wh_control_has_room(control))
-		wh_request_fail(request, WH_RESOURCE_ERROR, "no memory is left for more %s",
-				things);
-	else
+	} else if (is_consumer ? !wh_room_for_consumer(control, request->channel->connection)
+			       : !wh_control_has_room(control)) {
+		struct wh_error error = wh_room_error(request->method.id, things);
+
+		wh_request_refuse(request, &error);
+	} else if (!is_consumer && control->budget.told.level == WH_MEMORY_EXHAUSTED) {
+		wh_request_fail(
+			request, WH_RESOURCE_ERROR,
+			"no memory is left for more %s: all of --memory is in use. Consume or "
+			"purge messages, or raise it",
+			things);
+	} else {
 		return true;
+	}
 	return false;
 }
 
@@ -247,9 +255,8 @@ static void on_unopened_channel(struct wh_control *control, struct wh_connection
 				   "number of channels opened for user '%.*s' has reached the "
 				   "maximum allowed user limit of (%zu)",
 				   WH_BYTES_ARGS(user->named.name), user_limit));
-	} else if (!wh_control_has_room(control)) {
-		refuse(control, connection,
-		       wh_error_of(WH_RESOURCE_ERROR, id, "no memory is left for another channel"));
+	} else if (!wh_room_for_channel(control, connection)) {
+		refuse(control, connection, wh_room_error(id, "channels"));
 	} else {
 		wh_channel_open(control, connection, number);
 		wh_connection_send(control, connection, number,
@@ -306,34 +313,13 @@ static void drop_line_breaks(struct wh_bytes *name)
 	}
 }
 
-void wh_request_on_method(struct wh_control *control, const struct wh_mail_method *mail)
+static void dispatch(struct wh_control *control, struct wh_ticket *ticket)
 {
-	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
-	struct wh_bytes payload = WH_MAIL_TAIL(mail);
-	size_t depth_max = control->settings.limits.table_depth;
-	struct wh_request *request = wh_heap_alloc(control->heap, sizeof(*request) + payload.size +
-									  WH_REQUEST_SPARE_BYTES);
+	struct wh_request *request = WH_CONTAINER_OF(ticket, struct wh_request, ticket);
+	struct wh_connection *connection =
+		wh_idmap_get(&control->connections_by_id, request->session);
 
-	*request = (struct wh_request){ .control = control,
-					.session = mail->session,
-					.payload_bytes = payload.size };
-	wh_copy(request->payload, payload);
-
-	const char *problem =
-		wh_method_decode(wh_bytes_of(request->payload, payload.size), &request->method);
-
-	if (problem != NULL)
-		refuse(control, connection,
-		       wh_error_of(WH_FRAME_ERROR, request->method.id, "cannot decode: %s",
-				   problem));
-	else if (wh_table_depth(request->method.arguments) > depth_max ||
-		 wh_table_depth(request->method.properties) > depth_max)
-		refuse(control, connection,
-		       wh_error_of(WH_FRAME_ERROR, request->method.id, WH_TOO_DEEP_FORMAT,
-				   depth_max));
-	else
-		request->channel =
-			screen(control, connection, mail->channel_number, &request->method);
+	request->channel = screen(control, connection, request->channel_number, &request->method);
 	if (request->channel == NULL) {
 		finish(request);
 		return;
@@ -346,6 +332,55 @@ void wh_request_on_method(struct wh_control *control, const struct wh_mail_metho
 		drop_line_breaks(&request->method.exchange);
 	drop_line_breaks(&request->method.destination);
 	run_handler(request);
+}
+
+/* A close is answered once the channel's consumers are gone. */
+static void on_turn(struct wh_control *control, struct wh_ticket *ticket)
+{
+	const struct wh_request *request = WH_CONTAINER_OF(ticket, struct wh_request, ticket);
+	struct wh_connection *connection =
+		wh_idmap_get(&control->connections_by_id, request->session);
+	struct wh_control_channel *closing =
+		request->method.id == WH_CHANNEL_CLOSE && connection->state == WH_CONNECTION_RUNNING
+			? wh_idmap_get(&connection->channels_by_number, request->channel_number)
+			: NULL;
+
+	if (closing != NULL)
+		wh_channel_release(control, closing);
+	wh_connection_await(control, connection, ticket, dispatch);
+}
+
+void wh_request_on_method(struct wh_control *control, const struct wh_mail_method *mail)
+{
+	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
+	struct wh_bytes payload = WH_MAIL_TAIL(mail);
+	size_t depth_max = control->settings.limits.table_depth;
+	struct wh_request *request = wh_heap_alloc(control->heap, sizeof(*request) + payload.size +
+									  WH_REQUEST_SPARE_BYTES);
+
+	*request = (struct wh_request){ .control = control,
+					.session = mail->session,
+					.channel_number = mail->channel_number,
+					.payload_bytes = payload.size };
+	wh_copy(request->payload, payload);
+
+	const char *problem =
+		wh_method_decode(wh_bytes_of(request->payload, payload.size), &request->method);
+
+	if (problem != NULL) {
+		refuse(control, connection,
+		       wh_error_of(WH_FRAME_ERROR, request->method.id, "cannot decode: %s",
+				   problem));
+		finish(request);
+	} else if (wh_table_depth(request->method.arguments) > depth_max ||
+		   wh_table_depth(request->method.properties) > depth_max) {
+		refuse(control, connection,
+		       wh_error_of(WH_FRAME_ERROR, request->method.id, WH_TOO_DEEP_FORMAT,
+				   depth_max));
+		finish(request);
+	} else {
+		wh_connection_await(control, connection, &request->ticket, on_turn);
+	}
 }
 
 void wh_request_on_fault(struct wh_control *control, const struct wh_mail_fault *mail)

@@ -16,6 +16,7 @@ struct wh_request {
 	struct wh_control_channel *channel; /* not valid after a wait, until wh_request_continue */
 	struct wh_vhost *vhost;             /* valid whenever the channel is */
 	wh_id session, channel_id;
+	uint16_t channel_number;
 	struct wh_ticket ticket;
 	struct wh_method method;
 	bool concerns_store;   /* its reply waits until the definitions are synced */

@@ -45,6 +45,7 @@ struct wh_broker {
 	unsigned data_cores, workers_made, workers_started;
 	size_t heap_bytes;
 	struct wh_ring *rings;
+	struct wh_socket_quota socket_quota; /* shared by the data cores */
 	struct wh_dpdk *dpdk;
 	struct wh_tls *tls;
 	int64_t tls_expires_s; /* of its certificate, as Unix time */

@@ -1,11 +1,8 @@
 #include "control/daemon/status.h"
 
-#include <dirent.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "control/admin/json.h"
@@ -37,32 +34,9 @@ static void add_resident(json_t *fields)
 	fclose(file);
 }
 
-/* Since Linux 6.2 the directory's size is the count, which spares reading a long one. */
-static void add_open_files(json_t *fields)
-{
-	static const char path[] = "/proc/self/fd";
-	struct stat status;
-
-	if (stat(path, &status) == 0 && status.st_size > 0) {
-		add_number(fields, "fd_used", (uint64_t)status.st_size);
-		return;
-	}
-
-	DIR *directory = opendir(path);
-	uint64_t count = 0;
-
-	if (directory == NULL)
-		return;
-	for (const struct dirent *entry; (entry = readdir(directory)) != NULL;)
-		count += entry->d_name[0] != '.';
-	closedir(directory);
-	add_number(fields, "fd_used", count - 1); /* less the directory's own */
-}
-
 static void add_process(json_t *fields, const struct wh_settings *settings, uint64_t started_us)
 {
 	struct wh_name node = wh_node_name(), cluster = wh_settings_cluster_name(settings);
-	struct rlimit files;
 
 	json_object_set_new(fields, "node", wh_json_text(wh_name_bytes(&node)));
 	json_object_set_new(fields, "cluster_name", wh_json_text(wh_name_bytes(&cluster)));
@@ -70,9 +44,8 @@ static void add_process(json_t *fields, const struct wh_settings *settings, uint
 	add_number(fields, "uptime_ms", (wh_host_now_us() - started_us) / WH_MILLISECOND_US);
 	add_number(fields, "processors", (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));
 	add_resident(fields);
-	add_open_files(fields);
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		add_number(fields, "fd_total", files.rlim_cur);
+	add_number(fields, "fd_used", wh_host_files_open());
+	add_number(fields, "fd_total", wh_host_files_max());
 }
 
 static json_t *thread_name(const struct wh_worker *worker, unsigned index)

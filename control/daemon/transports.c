@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "control/daemon/descriptors.h"
 #include "control/daemon/log.h"
 
 #define TLS_SHARE 4 /* of the budget, over all cores */
@@ -46,13 +47,15 @@ bool wh_transports_start_tls(struct wh_broker *broker)
 static int serve(struct wh_worker *worker, int listener, bool with_tls)
 {
 	struct wh_core *core = worker->core;
+	struct wh_socket_admission admission = wh_descriptors_admission(worker->broker, with_tls);
 
 	if (worker->sockets == NULL)
 		worker->sockets = wh_sockets_create(core->post->heap, &core->wheel, NULL);
 	if (worker->sockets != NULL)
 		return wh_sockets_serve(worker->sockets, listener,
 					with_tls ? wh_tls_handler(worker->tls)
-						 : &core->sessions.handler);
+						 : &core->sessions.handler,
+					&admission);
 
 	int error = -errno;
 
@@ -99,7 +102,9 @@ bool wh_transports_listen(struct wh_broker *broker)
 
 	return (settings->listen == NULL || open_sockets(broker, false)) &&
 	       (settings->tls_listen == NULL || open_sockets(broker, true)) &&
-	       (settings->nic.device == NULL || open_nic(broker));
+	       (settings->nic.device == NULL || open_nic(broker)) &&
+	       ((settings->listen == NULL && settings->tls_listen == NULL) ||
+		wh_descriptors_share(broker));
 }
 
 void wh_transports_reload(struct wh_broker *broker)

@@ -3,6 +3,7 @@
 #include "dataplane/amqp/method.h"
 
 #define RUN_LENGTH 64
+#define RUNS_AT_ONCE_MAX 256
 
 /* A run takes in deliveries for this long, and so its timeout starts that much later. */
 #define RUN_SPAN_US (100 * WH_MILLISECOND_US)
@@ -22,6 +23,14 @@ struct run {
 struct held {
 	struct wh_window_entry entry;
 	enum wh_settlement how;
+};
+
+/* The window serves as a queue here. */
+struct postponed {
+	struct wh_window_entry entry;
+	struct wh_mail_ack ack;
+	uint64_t next_key; /* of a multiple one: the runs before it are done; 0 until it is checked
+			    */
 };
 
 static struct run *run_at(const struct wh_ledger *ledger, size_t index)
@@ -168,25 +177,121 @@ bool wh_ledger_settle(struct wh_ledger *ledger, struct wh_post *post, const stru
 	return true;
 }
 
-void wh_ledger_requeue_all(struct wh_ledger *ledger, struct wh_post *post)
+static bool spans_many_runs(const struct wh_ledger *ledger, const struct wh_mail_ack *ack)
 {
-	settle_up_to(ledger, post, UINT64_MAX,
-		     &(struct wh_mail_ack){ .method = WH_BASIC_RECOVER, .requeue = true });
+	size_t beyond = ledger->runs.first + RUNS_AT_ONCE_MAX;
+
+	return ack->multiple && beyond < ledger->runs.end &&
+	       (ack->last_tag == 0 || run_at(ledger, beyond)->entry.key <= ack->last_tag);
 }
 
-void wh_ledger_end_transaction(struct wh_ledger *ledger, struct wh_post *post, bool commit)
+/* No outstanding tag is higher, and every tag that is yet to come is. */
+static uint64_t highest_tag(const struct wh_ledger *ledger)
 {
-	for (size_t at = 0; at < ledger->held.end; at++) {
-		const struct held *held = wh_window_at(&ledger->held, sizeof(*held), at);
-		struct run *run = run_at(
-			ledger, wh_window_seek(&ledger->runs, sizeof(*run), held->entry.key));
+	if (wh_window_empty(&ledger->runs))
+		return 0;
 
-		run->held = 0;
-		if (commit)
-			tell_shard(ledger, post, run, held->entry.alive, held->how);
+	const struct run *last = run_at(ledger, ledger->runs.end - 1);
+
+	return last->entry.key + RUN_LENGTH - 1 - (uint64_t)__builtin_clzll(last->entry.alive | 1);
+}
+
+bool wh_ledger_postpone(struct wh_ledger *ledger, struct wh_heap *heap,
+			const struct wh_mail_ack *ack)
+{
+	if (!wh_ledger_is_behind(ledger) && !spans_many_runs(ledger, ack))
+		return false;
+
+	struct postponed *kept = wh_window_append(&ledger->postponed, sizeof(*kept), heap);
+
+	*kept = (struct postponed){ { .alive = 1 }, *ack };
+	if (ack->multiple && ack->last_tag == 0) {
+		kept->ack.last_tag = highest_tag(ledger);
+		kept->next_key = 1;
 	}
-	wh_window_clear(&ledger->held, post->heap);
-	wh_window_trim(&ledger->runs, sizeof(struct run), post->heap);
+	return true;
+}
+
+void wh_ledger_postpone_end(struct wh_ledger *ledger, bool commit)
+{
+	ledger->ending = commit ? WH_TX_COMMITS : WH_TX_ROLLS_BACK;
+}
+
+static void end_next_held(struct wh_ledger *ledger, struct wh_post *post)
+{
+	if (wh_window_empty(&ledger->held)) {
+		ledger->ending = WH_TX_GOES_ON;
+		wh_window_clear(&ledger->held, post->heap);
+		return;
+	}
+
+	const struct held *held = wh_window_at(&ledger->held, sizeof(*held), ledger->held.first++);
+	struct run *run =
+		run_at(ledger, wh_window_seek(&ledger->runs, sizeof(*run), held->entry.key));
+
+	run->held &= ~held->entry.alive;
+	if (ledger->ending == WH_TX_COMMITS)
+		tell_shard(ledger, post, run, held->entry.alive, held->how);
+	wh_window_trim(&ledger->runs, sizeof(*run), post->heap);
+}
+
+/* Returns false if the ack covers no further run. */
+static bool settle_next_run(struct wh_ledger *ledger, struct wh_post *post, struct postponed *kept)
+{
+	size_t at = wh_window_seek(&ledger->runs, sizeof(struct run), kept->next_key);
+
+	at += at < ledger->runs.end && run_at(ledger, at)->entry.key < kept->next_key;
+	if (at == ledger->runs.end || run_at(ledger, at)->entry.key > kept->ack.last_tag)
+		return false;
+
+	struct run *run = run_at(ledger, at);
+
+	kept->next_key = run->entry.key + 1;
+	settle_bits(ledger, post, run,
+		    outstanding(run) & wh_low_bits(kept->ack.last_tag - run->entry.key + 1),
+		    &kept->ack);
+	wh_window_trim(&ledger->runs, sizeof(*run), post->heap);
+	return true;
+}
+
+bool wh_ledger_step(struct wh_ledger *ledger, struct wh_post *post, struct wh_mail_ack *refused)
+{
+	if (ledger->ending != WH_TX_GOES_ON) {
+		end_next_held(ledger, post);
+		return true;
+	}
+
+	struct postponed *kept =
+		wh_window_at(&ledger->postponed, sizeof(*kept), ledger->postponed.first);
+
+	if (kept->ack.multiple && kept->next_key == 0 && find(ledger, kept->ack.last_tag) != NULL)
+		kept->next_key = 1;
+	if (kept->next_key > 0 && settle_next_run(ledger, post, kept))
+		return true;
+	*refused = kept->ack;
+
+	bool is_good = kept->next_key > 0 ||
+		       wh_ledger_settle(ledger, post, &kept->ack, &refused->first_tag);
+
+	if (++ledger->postponed.first == ledger->postponed.end)
+		wh_window_clear(&ledger->postponed, post->heap);
+	return is_good;
+}
+
+void wh_ledger_catch_up(struct wh_ledger *ledger, struct wh_post *post)
+{
+	struct wh_mail_ack refused;
+
+	while (wh_ledger_is_behind(ledger) && wh_ledger_step(ledger, post, &refused))
+		continue;
+	wh_window_clear(&ledger->postponed, post->heap);
+}
+
+void wh_ledger_requeue_all(struct wh_ledger *ledger, struct wh_post *post)
+{
+	wh_ledger_catch_up(ledger, post);
+	settle_up_to(ledger, post, UINT64_MAX,
+		     &(struct wh_mail_ack){ .method = WH_BASIC_RECOVER, .requeue = true });
 }
 
 uint64_t wh_run_deadline_us(uint64_t delivered_us, uint32_t timeout_ms)
@@ -215,5 +320,7 @@ void wh_ledger_clear(struct wh_ledger *ledger, struct wh_heap *heap)
 {
 	wh_window_clear(&ledger->runs, heap);
 	wh_window_clear(&ledger->held, heap);
+	wh_window_clear(&ledger->postponed, heap);
+	ledger->ending = WH_TX_GOES_ON;
 	ledger->unacknowledged = 0;
 }

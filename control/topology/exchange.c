@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "control/topology/durable.h"
 #include "control/topology/holder.h"
 #include "control/topology/policy.h"
 
@@ -27,6 +26,8 @@ void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchan
 	const struct wh_policy *policy = terminus->choices[WH_REGULAR_POLICY].policy;
 	struct wh_error error;
 
+	if (wh_exchange_is_deleted(exchange))
+		return;
 	wh_exchange_arguments_read(&declare, &mail.rules, &error);
 	mail.rules.type = exchange->type;
 	mail.rules.holder = holder != NULL ? holder->terminus.id : 0;
@@ -166,96 +167,13 @@ struct wh_binding *wh_bind(struct wh_control *control, struct wh_exchange *sourc
 	return binding;
 }
 
-/* An auto-delete exchange that loses its last binding joins `deleting`. */
-static void remove_binding(struct wh_control *control, struct wh_binding *binding,
-			   struct wh_list *deleting)
-{
-	struct wh_exchange *source = binding->source;
-
-	wh_control_unroute(control, binding->id);
-	wh_durable_forget(control, binding->store_key);
-	wh_namemap_remove(&control->bindings_by_identity, control->heap, &binding->identity);
-	wh_roster_remove(&control->bindings, &binding->roster_link);
-	wh_list_remove(&binding->source_link);
-	wh_list_remove(&binding->destination_link);
-	wh_heap_free(control->heap, binding);
-	if (source->auto_delete && wh_list_empty(&source->outgoing) &&
-	    !wh_outlasts_stop(control, &source->terminus))
-		wh_list_join(deleting, &source->deleting_link);
-}
-
-static void remove_incoming(struct wh_control *control, struct wh_terminus *destination,
-			    struct wh_list *deleting)
-{
-	WH_LIST_FOR_EACH(link, &destination->incoming)
-		remove_binding(control, WH_CONTAINER_OF(link, struct wh_binding, destination_link),
-			       deleting);
-}
-
-/* When a virtual host is deleted, its queues have gone first. */
-static void doom_holder(struct wh_control *control, const struct wh_exchange *exchange)
-{
-	struct wh_queue *holder = exchange->delays ? wh_holder_find(exchange->terminus.vhost,
-								    exchange->terminus.named.name)
-						   : NULL;
-
-	if (holder != NULL)
-		wh_queue_doom(control, holder);
-}
-
-/* Each stays in the list until it is freed, so that it cannot join twice. */
-static void delete_all(struct wh_control *control, struct wh_list *deleting)
-{
-	while (!wh_list_empty(deleting)) {
-		struct wh_exchange *exchange =
-			WH_LIST_FIRST(deleting, struct wh_exchange, deleting_link);
-
-		WH_LIST_FOR_EACH(link, &exchange->outgoing)
-			remove_binding(control,
-				       WH_CONTAINER_OF(link, struct wh_binding, source_link),
-				       deleting);
-		remove_incoming(control, &exchange->terminus, deleting);
-		wh_control_unroute(control, exchange->terminus.id);
-		wh_durable_forget(control, exchange->terminus.key);
-		doom_holder(control, exchange);
-		wh_namemap_remove(&exchange->terminus.vhost->exchanges_by_name, control->heap,
-				  &exchange->terminus.named);
-		wh_roster_remove(&control->exchanges, &exchange->roster_link);
-		wh_list_pop(deleting);
-		wh_heap_free(control->heap, exchange);
-	}
-}
-
-void wh_exchange_delete(struct wh_control *control, struct wh_exchange *exchange)
-{
-	struct wh_list deleting;
-
-	wh_list_init(&deleting);
-	wh_list_append(&deleting, &exchange->deleting_link);
-	delete_all(control, &deleting);
-}
-
-void wh_unbind(struct wh_control *control, struct wh_exchange *source,
-	       struct wh_terminus *destination, const struct wh_method *method)
+struct wh_binding *wh_binding_find(struct wh_control *control, struct wh_exchange *source,
+				   struct wh_terminus *destination, const struct wh_method *method)
 {
 	struct wh_binding *wanted = draft(control, source, destination, method);
 	struct wh_named *found =
 		wh_namemap_get(&control->bindings_by_identity, wanted->identity.name);
-	struct wh_list deleting;
 
 	wh_heap_free(control->heap, wanted);
-	wh_list_init(&deleting);
-	if (found != NULL)
-		remove_binding(control, WH_CONTAINER_OF(found, struct wh_binding, identity),
-			       &deleting);
-	delete_all(control, &deleting);
-}
-
-void wh_unbind_all(struct wh_control *control, struct wh_terminus *destination)
-{
-	struct wh_list deleting;
-
-	wh_list_init(&deleting);
-	remove_incoming(control, destination, &deleting);
-	delete_all(control, &deleting);
+	return found != NULL ? WH_CONTAINER_OF(found, struct wh_binding, identity) : NULL;
 }

@@ -41,7 +41,13 @@ struct wh_exchange *wh_exchange_create(struct wh_control *control, struct wh_vho
 /* Tells the routing tables, after its policy has changed. */
 void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchange *exchange);
 
-/* With its bindings, and the auto-delete exchanges that are then left without any. */
+/* It stays in the roster until its bindings are gone; see deletion.h. */
+static inline bool wh_exchange_is_deleted(const struct wh_exchange *exchange)
+{
+	return wh_list_linked(&exchange->deleting_link);
+}
+
+/* Does all that wh_delete_exchange does in one step, however long that takes. */
 void wh_exchange_delete(struct wh_control *control, struct wh_exchange *exchange);
 
 /* Returns the binding, which may have been there already. The method has its key and arguments. */
@@ -49,9 +55,6 @@ struct wh_binding *wh_bind(struct wh_control *control, struct wh_exchange *sourc
 			   struct wh_terminus *destination, const struct wh_method *method,
 			   uint32_t weight);
 
-/* Does nothing if it is not there. */
-void wh_unbind(struct wh_control *control, struct wh_exchange *source,
-	       struct wh_terminus *destination, const struct wh_method *method);
-
-/* Removes all the bindings that lead to a queue. */
-void wh_unbind_all(struct wh_control *control, struct wh_terminus *destination);
+/* NULL if it is not there. */
+struct wh_binding *wh_binding_find(struct wh_control *control, struct wh_exchange *source,
+				   struct wh_terminus *destination, const struct wh_method *method);

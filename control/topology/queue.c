@@ -2,8 +2,8 @@
 
 #include "control/store/store.h"
 #include "control/topology/attempts.h"
+#include "control/topology/deletion.h"
 #include "control/topology/durable.h"
-#include "control/topology/exchange.h"
 #include "control/topology/policy.h"
 #include "control/topology/subscription.h"
 
@@ -171,16 +171,35 @@ static struct wh_queue_rules settle_terms(struct wh_queue *queue)
 	return arguments.rules;
 }
 
+static void review_consumer(struct wh_control *control, struct wh_chore *chore)
+{
+	struct wh_queue *queue = WH_CONTAINER_OF(chore, struct wh_queue, chore);
+	struct wh_list *link = queue->next_review;
+
+	if (link == &queue->consumers) {
+		wh_chore_end(chore);
+		return;
+	}
+	queue->next_review = link->next;
+	wh_subscription_review_prefetch(control,
+					WH_CONTAINER_OF(link, struct wh_subscription, queue_link));
+}
+
 void wh_queue_apply_policy(struct wh_control *control, struct wh_queue *queue)
 {
+	uint16_t prefetch = queue->default_prefetch;
 	struct wh_queue_rules rules = settle_terms(queue);
 
 	WH_SEND_WITH_TAIL(control->post, wh_id_core(queue->terminus.id), WH_MAIL_RULES,
 			  wh_bytes_of(&rules, rules_if_any(&rules) != NULL ? sizeof(rules) : 0),
 			  (struct wh_mail_rules){ queue->terminus.id });
-	WH_LIST_FOR_EACH(link, &queue->consumers)
-		wh_subscription_review_prefetch(
-			control, WH_CONTAINER_OF(link, struct wh_subscription, queue_link));
+	if (queue->default_prefetch == prefetch)
+		return;
+	queue->next_review = queue->consumers.next;
+	wh_chore_start(control, &queue->chore, review_consumer);
+	for (unsigned steps = 0; steps < WH_STEPS_PER_POLL && wh_chore_is_running(&queue->chore);
+	     steps++)
+		review_consumer(control, &queue->chore);
 }
 
 static void create_on_shard(struct wh_control *control, struct wh_queue *queue)
@@ -224,6 +243,7 @@ struct wh_queue *wh_queue_create(struct wh_control *control, struct wh_vhost *vh
 	wh_timer_init(&queue->expiry, on_expiry);
 	wh_list_init(&queue->terminus.incoming);
 	wh_list_init(&queue->consumers);
+	wh_chore_init(&queue->chore);
 	wh_list_init(&queue->waiting);
 	wh_list_init(&queue->owner_link);
 	wh_namemap_add(&vhost->queues_by_name, control->heap, &queue->terminus.named);
@@ -262,6 +282,27 @@ static void on_forgotten(struct wh_control *control, struct wh_ticket *ticket)
 	wh_ticket_sync(control, ticket, wh_control_all_cores(control), on_unrouted);
 }
 
+static void on_unbound(struct wh_control *control, struct wh_ticket *ticket)
+{
+	if (WH_CONTAINER_OF(ticket, struct wh_queue, ticket)->terminus.key != 0)
+		wh_store_await(control->store, ticket, on_forgotten);
+	else
+		on_forgotten(control, ticket);
+}
+
+static void evict_consumer(struct wh_control *control, struct wh_chore *chore)
+{
+	struct wh_queue *queue = WH_CONTAINER_OF(chore, struct wh_queue, chore);
+
+	if (!wh_list_empty(&queue->consumers)) {
+		wh_subscription_evict(control, WH_LIST_FIRST(&queue->consumers,
+							     struct wh_subscription, queue_link));
+		return;
+	}
+	wh_chore_end(chore);
+	wh_delete_bindings_to(control, &queue->terminus, &queue->ticket, on_unbound);
+}
+
 /* The shard goes first, since only it can tell whether the queue is empty, and delete it in the
  * same step. A publish that is routed there in the meantime is dropped with the queue. */
 static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
@@ -275,23 +316,17 @@ static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
 		on_settled(control, ticket);
 		return;
 	}
-	WH_LIST_FOR_EACH(link, &queue->consumers)
-		wh_subscription_evict(control,
-				      WH_CONTAINER_OF(link, struct wh_subscription, queue_link));
 	wh_roster_remove(&control->queues, &queue->roster_link);
 	control->cores[wh_id_core(queue->terminus.id)].queues--;
 	control->lanes -= queue->lanes;
 	queue->terminus.vhost->queue_count -= !wh_queue_is_internal(&queue->options);
 	wh_idmap_remove(&control->queues_by_id, control->heap, queue->terminus.id);
+	queue->expires_ms = 0;
 	wh_timer_stop(&queue->expiry);
-	wh_unbind_all(control, &queue->terminus);
 	wh_attempts_forget_all(control, queue);
 	wh_durable_forget(control, queue->terminus.key);
 	wh_control_unroute(control, queue->terminus.id);
-	if (queue->terminus.key != 0)
-		wh_store_await(control->store, ticket, on_forgotten);
-	else
-		on_forgotten(control, ticket);
+	wh_chore_start(control, &queue->chore, evict_consumer);
 }
 
 void wh_queue_delete(struct wh_control *control, struct wh_queue *queue, bool if_empty,

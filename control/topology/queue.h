@@ -7,6 +7,7 @@
 #include "control/access/vhost.h"
 #include "control/core/ticket.h"
 #include "control/topology/arguments.h"
+#include "control/topology/chore.h"
 
 /* Which policy of one class applies to a queue or an exchange. Owner: that of the terminus. */
 struct wh_policy_choice {
@@ -53,6 +54,8 @@ struct wh_queue {
 
 	struct wh_list consumers;
 	size_t consumer_count;
+	struct wh_chore chore;       /* goes through them */
+	struct wh_list *next_review; /* the first that has yet to get the default prefetch */
 	bool in_exclusive_use;
 	uint64_t taken_serial; /* of the record that says that it has been taken from, or 0 */
 

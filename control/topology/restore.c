@@ -82,7 +82,8 @@ static struct wh_terminus *destination_of(const struct wh_vhost *vhost,
 	return exchange != NULL ? &exchange->terminus : NULL;
 }
 
-/* Only a salvage can leave one that has lost an end, or that is there twice. */
+/* A crash amid a deletion leaves some that have lost an end, and a salvage one that is there twice.
+ */
 static void restore_binding(struct wh_control *control, struct wh_vhost *vhost, uint64_t key,
 			    const struct wh_method *bind)
 {

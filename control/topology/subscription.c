@@ -126,6 +126,8 @@ void wh_subscription_remove(struct wh_control *control, struct wh_subscription *
 	wh_roster_remove(&control->consumers, &subscription->roster_link);
 	wh_namemap_remove(&channel->consumers_by_tag, control->heap, &subscription->tag);
 	wh_list_remove(&subscription->channel_link);
+	if (queue->next_review == &subscription->queue_link)
+		queue->next_review = subscription->queue_link.next;
 	wh_list_remove(&subscription->queue_link);
 	wh_heap_free(control->heap, subscription);
 	channel->consumer_count--;

@@ -1,5 +1,6 @@
 #include "drivers/host/host.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
@@ -13,6 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -198,6 +200,33 @@ void wh_host_allow_many_files(void)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
+}
+
+size_t wh_host_files_max(void)
+{
+	struct rlimit files;
+
+	return getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur : SIZE_MAX;
+}
+
+/* Since Linux 6.2 the directory's size is the count, which spares reading a long one. */
+size_t wh_host_files_open(void)
+{
+	static const char path[] = "/proc/self/fd";
+	struct stat status;
+
+	if (stat(path, &status) == 0 && status.st_size > 0)
+		return (size_t)status.st_size;
+
+	DIR *directory = opendir(path);
+	size_t count = 0;
+
+	if (directory == NULL)
+		return 0;
+	for (const struct dirent *entry; (entry = readdir(directory)) != NULL;)
+		count += entry->d_name[0] != '.';
+	closedir(directory);
+	return count - 1; /* less the directory's own */
 }
 
 int wh_doorbell_open(struct wh_doorbell *bell)

@@ -39,6 +39,10 @@ void wh_host_settle_thread(unsigned cpu, const char *name);
 /* Raises the limit on open files as far as this process may. */
 void wh_host_allow_many_files(void);
 
+/* The limit on this process's descriptors, and how many it has. Without /proc the latter is 0. */
+size_t wh_host_files_max(void);
+size_t wh_host_files_open(void);
+
 /* Wakes a thread that sleeps, and costs a thread that does not sleep nothing.
  * Owner: the sleeper. Any thread may ring it. */
 struct wh_doorbell {

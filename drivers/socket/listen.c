@@ -6,10 +6,13 @@
 #include <unistd.h>
 
 #include "dataplane/base/assert.h"
+#include "drivers/host/host.h"
 #include "drivers/socket/private.h"
 
 #define ACCEPTS_PER_TURN 16
 #define ACCEPT_PAUSE_US (100 * WH_MILLISECOND_US)
+#define THINNING_US (ACCEPT_PAUSE_US / 4)
+#define EVICTIONS_PER_THINNING 64
 
 const char *wh_socket_resolve(const char *host, uint16_t port, union wh_socket_address *address)
 {
@@ -80,35 +83,104 @@ static void resume_accepting(struct wh_timer *timer, uint64_t now_us)
 		       EPOLLIN);
 }
 
+static void pause_accepting(struct wh_socket_listener *listener, uint64_t now_us)
+{
+	watch_listener(listener, EPOLL_CTL_MOD, 0);
+	wh_timer_set(listener->sockets->wheel, &listener->pause, now_us + ACCEPT_PAUSE_US);
+}
+
+/* The limit is read each time, since prlimit can change it. Cores that accept at the same moment
+ * may each take one too many, which is among what is kept back. */
+static size_t descriptors_left(const struct wh_socket_quota *quota)
+{
+	/* Only a count: it orders nothing. */
+	size_t taken = atomic_load_explicit(&quota->used, memory_order_relaxed) + quota->kept_back;
+	size_t limit = wh_host_files_max();
+
+	return limit - WH_MIN(taken, limit);
+}
+
+static bool evict_if_near_limit(const struct wh_socket_listener *listener)
+{
+	const struct wh_socket_quota *quota = listener->admission.quota;
+
+	return descriptors_left(quota) <= quota->margin &&
+	       wh_sockets_evict(listener->sockets, quota->grace);
+}
+
+/* This makes room for the clients of other cores, which have nothing to evict. */
+static void thin_out(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_socket_listener *listener =
+		WH_CONTAINER_OF(timer, struct wh_socket_listener, thinning);
+
+	for (int count = 0; count < EVICTIONS_PER_THINNING && evict_if_near_limit(listener);
+	     count++)
+		continue;
+	if (wh_sockets_can_evict(listener->sockets))
+		wh_timer_set(listener->sockets->wheel, timer, now_us + THINNING_US);
+}
+
+/* Before it refuses anybody, it gives the other cores one pause to make room. */
+static bool should_wait(struct wh_socket_listener *listener)
+{
+	bool was_full = listener->is_full;
+
+	listener->is_full = listener->admission.quota != NULL &&
+			    descriptors_left(listener->admission.quota) == 0 &&
+			    !wh_sockets_can_evict(listener->sockets);
+	return listener->is_full && !was_full;
+}
+
+static bool admit(struct wh_socket_listener *listener, uint64_t now_us)
+{
+	if (listener->admission.quota == NULL)
+		return true;
+	if (!wh_timer_running(&listener->thinning))
+		wh_timer_set(listener->sockets->wheel, &listener->thinning, now_us + THINNING_US);
+	if (descriptors_left(listener->admission.quota) == 0)
+		return wh_sockets_evict(listener->sockets, 0) || !listener->is_full;
+	evict_if_near_limit(listener);
+	return true;
+}
+
 void wh_sockets_accept(struct wh_socket_listener *listener, uint64_t now_us)
 {
-	struct wh_sockets *sockets = listener->sockets;
-
 	for (int count = 0; count < ACCEPTS_PER_TURN; count++) {
+		if (should_wait(listener)) {
+			pause_accepting(listener, now_us);
+			return;
+		}
+
 		union wh_socket_address peer = { 0 };
 		socklen_t peer_bytes = sizeof(peer);
 		int fd =
 			accept4(listener->fd, &peer.any, &peer_bytes, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-		if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
-			/* Out of files or memory. It stays readable, and must not spin us. */
-			watch_listener(listener, EPOLL_CTL_MOD, 0);
-			wh_timer_set(sockets->wheel, &listener->pause, now_us + ACCEPT_PAUSE_US);
-		}
+		/* Out of files or memory. It stays readable, and must not spin us. */
+		if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED)
+			pause_accepting(listener, now_us);
 		if (fd < 0)
 			return;
-		wh_sockets_take_accepted(listener, fd, &peer);
+		if (admit(listener, now_us))
+			wh_sockets_take_accepted(listener, fd, &peer);
+		else
+			wh_socket_reset(fd);
 	}
 }
 
-int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_stream_handler *handler)
+int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_stream_handler *handler,
+		     const struct wh_socket_admission *admission)
 {
 	WH_ASSERT(sockets->listener_count < WH_SOCKET_LISTENERS_MAX);
 
 	struct wh_socket_listener *listener = &sockets->listeners[sockets->listener_count++];
 
 	*listener = (struct wh_socket_listener){ sockets, *handler, fd };
+	if (admission != NULL)
+		listener->admission = *admission;
 	wh_timer_init(&listener->pause, resume_accepting);
+	wh_timer_init(&listener->thinning, thin_out);
 	return watch_listener(listener, EPOLL_CTL_ADD, EPOLLIN) == 0 ? 0 : -errno;
 }
 
@@ -116,6 +188,7 @@ void wh_sockets_close_listeners(struct wh_sockets *sockets)
 {
 	for (unsigned at = 0; at < sockets->listener_count; at++) {
 		wh_timer_stop(&sockets->listeners[at].pause);
+		wh_timer_stop(&sockets->listeners[at].thinning);
 		close(sockets->listeners[at].fd);
 	}
 }

@@ -25,14 +25,16 @@ struct connection {
 	struct wh_stream stream;
 	struct wh_sockets *sockets;
 	const struct wh_stream_handler *handler;
-	int fd;
-	uint32_t watched; /* the events that epoll has for it */
+	const struct wh_socket_admission *admission; /* NULL unless it counts against a quota */
+	uint64_t enlisted; /* the sockets' count when it became evictable */
+	int fd;            /* -1 once it is evicted */
+	uint32_t watched;  /* the events that epoll has for it */
 	enum fate fate;
 	bool peer_closed; /* so all that it sent is in the kernel, and is read to the end */
 	bool connecting, input_ended, output_ended;
 	bool output_full; /* it waits for EPOLLOUT */
 	bool broken;      /* and so no longer in epoll */
-	struct wh_list link, due_link;
+	struct wh_list link, due_link, evictable_link;
 	struct wh_timer linger; /* resets a peer that does not finish our close */
 	struct wh_timer look;   /* runs while the kernel may have data for the peer */
 	struct wh_liveness liveness;
@@ -45,9 +47,20 @@ static void make_due(struct wh_stream *stream)
 	wh_list_join(&connection->sockets->due, &connection->due_link);
 }
 
+static void make_evictable(struct connection *connection)
+{
+	if (connection->admission == NULL || wh_list_linked(&connection->evictable_link))
+		return;
+	connection->enlisted = ++connection->sockets->enlisted;
+	wh_list_append(&connection->sockets->evictable, &connection->evictable_link);
+}
+
 static void close_stream(struct wh_stream *stream)
 {
-	WH_CONTAINER_OF(stream, struct connection, stream)->fate = CLOSED;
+	struct connection *connection = WH_CONTAINER_OF(stream, struct connection, stream);
+
+	connection->fate = CLOSED;
+	make_evictable(connection);
 	make_due(stream);
 }
 
@@ -154,19 +167,73 @@ static struct connection *adopt(struct wh_sockets *sockets, const struct wh_stre
 	};
 	wh_sendq_init(&connection->stream.out, sockets->heap);
 	wh_list_init(&connection->due_link);
+	wh_list_init(&connection->evictable_link);
 	wh_list_append(&sockets->connections, &connection->link);
 	wh_timer_init(&connection->linger, on_linger);
 	wh_timer_init(&connection->look, on_look);
 	return connection;
 }
 
-static void destroy(struct connection *connection)
+void wh_socket_reset(int fd)
 {
 	struct linger reset = { .l_onoff = 1 };
 
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+	close(fd);
+}
+
+static void close_socket(struct connection *connection)
+{
 	if (connection->fate == ABORTED || connection->broken)
-		setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
-	close(connection->fd);
+		wh_socket_reset(connection->fd);
+	else
+		close(connection->fd);
+	/* Only a count, for descriptors_left in listen.c. */
+	if (connection->admission != NULL)
+		atomic_fetch_sub_explicit(&connection->admission->quota->used, 1,
+					  memory_order_relaxed);
+	wh_list_remove(&connection->evictable_link);
+	connection->admission = NULL;
+	connection->fd = -1;
+}
+
+/* NULL if there is none. Those before it are established, and leave the list. */
+static struct connection *oldest_evictable(struct wh_sockets *sockets)
+{
+	WH_LIST_FOR_EACH(link, &sockets->evictable) {
+		struct connection *connection =
+			WH_CONTAINER_OF(link, struct connection, evictable_link);
+
+		if (connection->fate != IN_USE ||
+		    !connection->admission->is_established(&connection->stream))
+			return connection;
+		wh_list_remove(link);
+	}
+	return NULL;
+}
+
+bool wh_sockets_can_evict(struct wh_sockets *sockets)
+{
+	return oldest_evictable(sockets) != NULL;
+}
+
+/* Its descriptor is free at once, however long the application takes to let go of the stream. */
+bool wh_sockets_evict(struct wh_sockets *sockets, size_t grace)
+{
+	struct connection *oldest = oldest_evictable(sockets);
+
+	if (oldest == NULL || sockets->enlisted - oldest->enlisted < grace)
+		return false;
+	if (!oldest->broken)
+		end_input(oldest, WH_STREAM_BROKEN);
+	close_socket(oldest);
+	return true;
+}
+
+static void destroy(struct connection *connection)
+{
+	if (connection->fd >= 0)
+		close_socket(connection);
 	wh_sendq_clear(&connection->stream.out);
 	wh_timer_stop(&connection->linger);
 	wh_timer_stop(&connection->look);
@@ -189,8 +256,16 @@ void wh_sockets_take_accepted(struct wh_socket_listener *listener, int fd,
 	struct connection *connection =
 		adopt(listener->sockets, &listener->handler, fd, peer, EPOLLIN);
 
-	if (connection != NULL)
-		announce(connection);
+	if (connection == NULL)
+		return;
+	if (listener->admission.quota != NULL) {
+		/* Only a count, for descriptors_left in listen.c. */
+		atomic_fetch_add_explicit(&listener->admission.quota->used, 1,
+					  memory_order_relaxed);
+		connection->admission = &listener->admission;
+		make_evictable(connection);
+	}
+	announce(connection);
 }
 
 static bool has_room(const struct connection *connection)
@@ -223,6 +298,9 @@ static void on_event(struct connection *connection, uint32_t events)
 {
 	bool hung_up = (events & (EPOLLERR | EPOLLHUP)) != 0;
 
+	/* An accept among this turn's events has evicted it. */
+	if (connection->fd < 0)
+		return;
 	if ((events & EPOLLRDHUP) != 0) {
 		connection->peer_closed = true;
 		make_due(&connection->stream);
@@ -375,6 +453,8 @@ struct wh_sockets *wh_sockets_create(struct wh_heap *heap, struct wh_wheel *whee
 	sockets->listener_count = 0;
 	wh_list_init(&sockets->connections);
 	wh_list_init(&sockets->due);
+	wh_list_init(&sockets->evictable);
+	sockets->enlisted = 0;
 	return sockets;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <stdatomic.h>
 
 #include "dataplane/base/stream.h"
 #include "dataplane/base/timer.h"
@@ -27,8 +28,27 @@ struct wh_sockets;
 struct wh_sockets *wh_sockets_create(struct wh_heap *heap, struct wh_wheel *wheel,
 				     const struct wh_stream_handler *handler);
 
-/* Takes a listener, of at most two, and copies its handler. Returns 0 or -errno. */
-int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_stream_handler *handler);
+/* Keeps the accepted sockets of all cores within the limit on open files. Near it, each core evicts
+ * its oldest sockets that are in a handshake or are closing. At the limit, a new socket is reset if
+ * there are none. Shared: only `used` changes once the cores run. */
+struct wh_socket_quota {
+	_Atomic size_t used;
+	size_t kept_back; /* descriptors for other uses */
+	size_t margin;    /* below the limit, where the eviction begins */
+	size_t grace;     /* within that, so many must have come after a socket that is evicted */
+};
+
+/* Owner: the core of the sockets that have a copy. */
+struct wh_socket_admission {
+	struct wh_socket_quota *quota;
+	/* Whether the stream, which the handler has, is through all its handshakes. */
+	bool (*is_established)(const struct wh_stream *stream);
+};
+
+/* Takes a listener, of at most two, and copies its handler. `admission` is NULL for no limit.
+ * Returns 0 or -errno. */
+int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_stream_handler *handler,
+		     const struct wh_socket_admission *admission);
 
 /* Closes every socket, without a word to the handler. */
 void wh_sockets_destroy(struct wh_sockets *sockets);

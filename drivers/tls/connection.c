@@ -58,6 +58,13 @@ void wh_tls_end_input(struct wh_tls_connection *connection)
 		connection->layer->host.handler.ended(connection->stream.owner, WH_STREAM_FINISHED);
 }
 
+const struct wh_stream *wh_tls_stream_over(const struct wh_stream *wire)
+{
+	const struct wh_tls_connection *connection = wire->owner;
+
+	return connection->has_owner ? &connection->stream : NULL;
+}
+
 static void stream_flush(struct wh_stream *stream)
 {
 	make_due(connection_of(stream));

@@ -65,6 +65,9 @@ struct wh_tls_layer *wh_tls_layer_create(struct wh_tls *tls, unsigned core,
 /* For the transport. */
 const struct wh_stream_handler *wh_tls_handler(const struct wh_tls_layer *layer);
 
+/* The application's stream over one that this handler has, or NULL while it has none. */
+const struct wh_stream *wh_tls_stream_over(const struct wh_stream *wire);
+
 /* Each comes before the transport's stage of that name, and returns whether it did anything. */
 bool wh_tls_receive(struct wh_tls_layer *layer, uint64_t now_us);
 bool wh_tls_transmit(struct wh_tls_layer *layer);

@@ -164,3 +164,72 @@ Test(ledger, one_stuck_tag_costs_little_however_many_follow_it)
 	}
 	cr_assert(ack_range(1, 1));
 }
+
+/* Each delivery is a run of its own. */
+static void deliver_alternately(uint64_t count)
+{
+	for (; count > 0; count--)
+		deliver(last_tag % CONSUMERS, 1);
+}
+
+/* Returns the tag that was refused, or 0. */
+static uint64_t step_through(void)
+{
+	struct wh_mail_ack refused;
+
+	while (wh_ledger_is_behind(&ledger)) {
+		uint64_t before = ledger.unacknowledged;
+
+		if (!wh_ledger_step(&ledger, post, &refused))
+			return refused.first_tag;
+		CHECK(before - ledger.unacknowledged <= 1);
+	}
+	return 0;
+}
+
+static bool postpone(uint64_t tag, bool multiple, bool requeue)
+{
+	return wh_ledger_postpone(
+		&ledger, post->heap,
+		&(struct wh_mail_ack){ 0, tag, tag, WH_BASIC_NACK, multiple, requeue });
+}
+
+Test(ledger, a_long_ack_is_taken_in_steps_and_those_after_it_keep_their_turn)
+{
+	deliver_alternately(3000);
+	cr_assert_not(postpone(10, true, true));
+	cr_assert(postpone(1000, true, true) && postpone(2500, false, true) &&
+		  postpone(0, true, false) && postpone(1500, false, false));
+	settle_in_model(1, 1000, true);
+	settle_in_model(2500, 2500, true);
+	settle_in_model(1, 3000, false);
+	deliver(last_tag % CONSUMERS, 1);
+	cr_assert_eq(step_through(), 1500);
+	tell_shards();
+	cr_assert_arr_eq(told, expected, sizeof(told));
+	cr_assert_eq(ledger.unacknowledged, 1);
+}
+
+Test(ledger, a_long_ack_of_an_unknown_tag_settles_nothing)
+{
+	deliver_alternately(1000);
+	cr_assert(postpone(1001, true, false));
+	cr_assert_eq(step_through(), 1001);
+	cr_assert_eq(ledger.unacknowledged, 1000);
+}
+
+Test(ledger, a_long_transaction_ends_in_steps)
+{
+	ledger.transacts = true;
+	deliver_alternately(1000);
+	for (int commit = 0; commit <= 1; commit++) {
+		cr_assert(postpone(900, true, false));
+		cr_assert_eq(step_through(), 0);
+		cr_assert_eq(ledger.unacknowledged, 1000);
+		wh_ledger_postpone_end(&ledger, commit);
+		cr_assert_eq(step_through(), 0);
+	}
+	settle_in_model(1, 900, false);
+	tell_shards();
+	cr_assert_arr_eq(told, expected, sizeof(told));
+}

@@ -47,7 +47,8 @@ static void connect_pair(void)
 	cr_assert_eq(wh_socket_listen(&address, &listener, 1), 0);
 	cr_assert_eq(getsockname(listener, &address.any, &bytes), 0);
 	wh_sockets_serve(sockets, listener,
-			 &(struct wh_stream_handler){ .opened = on_opened, .ended = on_ended });
+			 &(struct wh_stream_handler){ .opened = on_opened, .ended = on_ended },
+			 NULL);
 	theirs = socket(AF_INET, SOCK_STREAM, 0);
 	setsockopt(theirs, SOL_SOCKET, SO_RCVBUF, &small, sizeof(small));
 	cr_assert_eq(connect(theirs, &address.any, bytes), 0);

@@ -1,0 +1,44 @@
+#include "control/topology/chore.h"
+
+#include "control/core/ticket.h"
+
+#define STEPS_PER_TURN 32
+
+/* Stands first in the list, without a step, until the data cores have answered.
+ * Owner: the control core. */
+struct pause {
+	struct wh_chore chore;
+	struct wh_ticket ticket;
+};
+
+static void on_caught_up(struct wh_control *control, struct wh_ticket *ticket)
+{
+	struct pause *pause = WH_CONTAINER_OF(ticket, struct pause, ticket);
+
+	wh_chore_end(&pause->chore);
+	wh_heap_free(control->heap, pause);
+}
+
+bool wh_chores_advance(struct wh_control *control)
+{
+	struct wh_list *chores = &control->dismantling;
+
+	for (unsigned steps = 0; steps < WH_CHORE_STEPS_PER_BATCH; steps++) {
+		if (wh_list_empty(chores))
+			return steps > 0;
+
+		struct wh_chore *chore = WH_LIST_FIRST(chores, struct wh_chore, link);
+
+		if (chore->step == NULL)
+			return false;
+		if (steps % STEPS_PER_TURN == STEPS_PER_TURN - 1)
+			wh_list_append(chores, wh_list_pop(chores));
+		chore->step(control, chore);
+	}
+
+	struct pause *pause = wh_heap_zalloc(control->heap, sizeof(*pause));
+
+	wh_list_prepend(chores, &pause->chore.link);
+	wh_ticket_sync(control, &pause->ticket, wh_control_all_cores(control), on_caught_up);
+	return true;
+}
