@@ -4,12 +4,23 @@
 #define NUMBER_MAX (UINT64_C(1) << 62)
 #define QUEUE_KEY_MAX (UINT64_C(1) << 54)
 
+#define LONG_RUN 64
+
 void wh_catalog_init(struct wh_catalog *catalog, struct wh_heap *heap)
 {
 	*catalog = (struct wh_catalog){ .heap = heap };
 	wh_list_init(&catalog->files);
 	wh_list_init(&catalog->lanes);
 	wh_list_init(&catalog->definitions);
+}
+
+static void unlink_item(struct wh_catalog *catalog, struct wh_list *link)
+{
+	for (unsigned walker = 0; walker < WH_WALKERS; walker++) {
+		if (catalog->cursors[walker] == link)
+			catalog->cursors[walker] = link->next;
+	}
+	wh_list_remove(link);
 }
 
 struct wh_log_file *wh_catalog_file(struct wh_catalog *catalog, uint64_t number)
@@ -22,12 +33,14 @@ struct wh_log_file *wh_catalog_file(struct wh_catalog *catalog, uint64_t number)
 	*file = (struct wh_log_file){ .number = number };
 	wh_list_append(&catalog->files, &file->link);
 	wh_idmap_put(&catalog->files_by_number, catalog->heap, number, file);
+	catalog->checkpoint_bytes += sizeof(struct wh_file_record);
 	return file;
 }
 
 void wh_catalog_forget_file(struct wh_catalog *catalog, struct wh_log_file *file)
 {
-	wh_list_remove(&file->link);
+	unlink_item(catalog, &file->link);
+	catalog->checkpoint_bytes -= sizeof(struct wh_file_record);
 	wh_idmap_remove(&catalog->files_by_number, catalog->heap, file->number);
 	wh_heap_free(catalog->heap, file);
 }
@@ -36,7 +49,8 @@ static struct wh_lane *create_lane(struct wh_catalog *catalog, uint64_t key)
 {
 	struct wh_lane *lane = wh_heap_alloc(catalog->heap, sizeof(*lane));
 
-	*lane = (struct wh_lane){ .key = key };
+	*lane = (struct wh_lane){ .key = key, .epoch = catalog->epoch };
+	catalog->checkpoint_bytes += sizeof(struct wh_lane_record);
 	wh_list_append(&catalog->lanes, &lane->link);
 	wh_idmap_put(&catalog->lanes_by_key, catalog->heap, key, lane);
 	catalog->last_key = WH_MAX(catalog->last_key, wh_lane_queue_key(key));
@@ -46,14 +60,33 @@ static struct wh_lane *create_lane(struct wh_catalog *catalog, uint64_t key)
 static void discard(struct wh_catalog *catalog, struct wh_lane *lane)
 {
 	wh_lane_drop(catalog, lane, 0, UINT64_MAX, SIZE_MAX);
-	wh_list_remove(&lane->link);
+	unlink_item(catalog, &lane->link);
+	catalog->checkpoint_bytes -= sizeof(struct wh_lane_record);
 	wh_idmap_remove(&catalog->lanes_by_key, catalog->heap, lane->key);
 	wh_heap_free(catalog->heap, lane);
 }
 
+/* For a checkpoint that is under way, and has yet to reach the lane. */
+static void preserve(const struct wh_catalog *catalog, struct wh_lane *lane)
+{
+	if (lane->epoch == catalog->epoch)
+		return;
+	lane->epoch = catalog->epoch;
+	lane->before.next_number = lane->next_number;
+	lane->before.persistent = lane->persistent;
+}
+
+/* Its DEFINE and a TAKEN. */
+static size_t checkpoint_bytes_of(const struct wh_definition *definition)
+{
+	return sizeof(struct wh_define_record) + sizeof(struct wh_record) +
+	       wh_align_up(definition->text.size, WH_RECORD_ALIGNMENT);
+}
+
 static void forget(struct wh_catalog *catalog, struct wh_definition *definition)
 {
-	wh_list_remove(&definition->link);
+	unlink_item(catalog, &definition->link);
+	catalog->checkpoint_bytes -= checkpoint_bytes_of(definition);
 	wh_idmap_remove(&catalog->definitions_by_key, catalog->heap, definition->key);
 	wh_heap_free(catalog->heap, definition);
 }
@@ -149,7 +182,7 @@ static bool apply_messages(struct wh_catalog *catalog, const struct wh_block_hea
 		return false;
 	if (lane == NULL)
 		lane = create_lane(catalog, record->head.key);
-	extent.is_fragment = extent.bytes < WH_SMALL_EXTENT_BYTES;
+	preserve(catalog, lane);
 	wh_lane_insert(catalog, lane, extent);
 	wh_tally_add(&lane->persistent, record->persistent);
 	lane->next_number = WH_MAX(lane->next_number, wh_extent_end(&extent));
@@ -170,8 +203,36 @@ static bool apply_drops(struct wh_catalog *catalog, const struct wh_drops_record
 		return true;
 	for (const struct wh_number_run *run = record->runs; run < record->runs + count; run++)
 		wh_lane_drop(catalog, lane, run->first, run->first + run->count, SIZE_MAX);
+	preserve(catalog, lane);
 	wh_tally_subtract(&lane->persistent, record->persistent);
 	lane->delivered_end = WH_MAX(lane->delivered_end, record->delivered_end);
+	return true;
+}
+
+bool wh_catalog_drop_ahead(struct wh_catalog *catalog, const struct wh_record *record,
+			   size_t extents_max)
+{
+	if (record->type != WH_RECORD_DROPS && record->type != WH_RECORD_DISCARD)
+		return true;
+
+	const struct wh_drops_record *drops = (const void *)record;
+	struct wh_lane *lane = wh_idmap_get(&catalog->lanes_by_key, record->key);
+	size_t before = catalog->extent_count;
+
+	if (lane == NULL)
+		return true;
+	if (record->type == WH_RECORD_DISCARD)
+		return wh_lane_drop(catalog, lane, 0, UINT64_MAX, extents_max) < extents_max;
+	for (size_t at = 0; at < (record->bytes - sizeof(*drops)) / sizeof(drops->runs[0]); at++) {
+		struct wh_number_run run = drops->runs[at];
+
+		/* The first extent that it meets may stay. */
+		if (run.count > LONG_RUN)
+			wh_lane_drop(catalog, lane, run.first, run.first + run.count,
+				     extents_max + 1);
+		if (before - catalog->extent_count >= extents_max)
+			return false;
+	}
 	return true;
 }
 
@@ -186,9 +247,10 @@ static bool apply_define(struct wh_catalog *catalog, const struct wh_define_reco
 	struct wh_definition *definition =
 		wh_heap_alloc(catalog->heap, sizeof(*definition) + record->text_bytes);
 
-	*definition = (struct wh_definition){ key, false,
+	*definition = (struct wh_definition){ key, false, catalog->epoch,
 					      wh_bytes_of(definition + 1, record->text_bytes) };
 	memcpy(definition + 1, record->text, record->text_bytes);
+	catalog->checkpoint_bytes += checkpoint_bytes_of(definition);
 	wh_list_append(&catalog->definitions, &definition->link);
 	wh_idmap_put(&catalog->definitions_by_key, catalog->heap, key, definition);
 	catalog->last_key = WH_MAX(catalog->last_key, key);

@@ -8,18 +8,16 @@
 #include "dataplane/base/idmap.h"
 #include "dataplane/log/format.h"
 
-/* Below this, a record costs enough memory and reading to be worth merging with its neighbours. */
-#define WH_SMALL_EXTENT_BYTES (8 * WH_KIB)
-
 struct wh_log_file {
 	uint64_t number;
 	uint64_t used_bytes;
-	uint64_t length; /* on disk, if it is from an earlier run or a write to it failed; else 0 */
+	uint64_t length;         /* on disk, unless `used_bytes` is more; 0 if it is not known */
 	uint64_t live_bytes;     /* estimated, but 0 only if no extent is left in it */
 	uint64_t doubtful_bytes; /* of those, in extents whose estimate may be far too high */
 	unsigned readers;
-	uint32_t fragments; /* extents that are small, and have not been rewritten */
-	uint64_t retry_us;  /* before which it is not to be cleaned */
+	uint32_t victim_in, suspect_in; /* the cleaner's pass that rewrites it, or measures it */
+	uint64_t measured_us;
+	uint64_t retry_us; /* before which it is not to be cleaned */
 	struct wh_list link;
 };
 
@@ -33,8 +31,7 @@ struct wh_extent {
 	uint16_t share; /* of the record that is live, out of UINT16_MAX; 0 until it is measured */
 	uint8_t flags;
 	bool is_doubtful : 1; /* messages of unknown sizes are gone, since it was last measured */
-	bool is_fragment : 1;
-	bool has_void : 1; /* its transient messages are from an earlier run */
+	bool has_void : 1;    /* its transient messages are from an earlier run */
 };
 
 struct wh_lane {
@@ -43,6 +40,11 @@ struct wh_lane {
 	struct wh_tally persistent;
 	uint64_t live_bytes;
 	uint32_t flags;
+	uint32_t epoch; /* in which it last changed; and then this is how that found it: */
+	struct {
+		uint64_t next_number; /* 0 if it was not there */
+		struct wh_tally persistent;
+	} before;
 	uint32_t page_count, page_capacity;
 	struct wh_extent_page **pages;
 	struct wh_list link;
@@ -50,9 +52,17 @@ struct wh_lane {
 
 struct wh_definition {
 	uint64_t key;
-	bool taken; /* a queue with a TAKEN record since the last start or clean stop */
+	bool taken;     /* a queue with a TAKEN record since the last start or clean stop */
+	uint32_t epoch; /* in which it was made */
 	struct wh_bytes text;
 	struct wh_list link;
+};
+
+enum wh_catalog_walker {
+	WH_CHECKPOINT_WALKER,
+	WH_SWEEP_WALKER,
+	WH_CLEANER_WALKER,
+	WH_WALKERS
 };
 
 struct wh_catalog {
@@ -62,8 +72,12 @@ struct wh_catalog {
 	struct wh_log_position end; /* of the log that has been applied */
 	struct wh_idmap files_by_number, lanes_by_key, definitions_by_key;
 	struct wh_list files, lanes, definitions; /* oldest first */
-	size_t extent_count, small_extent_count;
+	size_t extent_count;
 	uint64_t checkpoint_bytes; /* of its records, at most, whatever is dropped or taken */
+
+	uint32_t epoch; /* rises when a checkpoint begins */
+	/* What each is to visit next in one of the lists. It moves on if that goes. */
+	struct wh_list *cursors[WH_WALKERS];
 };
 
 void wh_catalog_init(struct wh_catalog *catalog, struct wh_heap *heap);
@@ -75,6 +89,11 @@ void wh_catalog_add_block(struct wh_catalog *catalog, const struct wh_block_head
 /* Applies a sound record of that block. Returns false, having changed nothing, if it is absurd. */
 bool wh_catalog_apply(struct wh_catalog *catalog, const struct wh_block_head *block,
 		      const struct wh_record *record);
+
+/* Does a part of what a sound record will do, if that is to take many extents away. Returns false
+ * if so many have gone, and it is to be called again. */
+bool wh_catalog_drop_ahead(struct wh_catalog *catalog, const struct wh_record *record,
+			   size_t extents_max);
 
 /* Does what an OPENED record does. Doing it twice changes nothing. */
 void wh_catalog_reopen(struct wh_catalog *catalog);

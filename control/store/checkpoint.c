@@ -1,9 +1,17 @@
 /* Writes the catalog out, so that a restart need replay only the log that follows, and the files
- * before that can go. It is copied in memory a few records at a time, while the log waits; then
- * written under another name while the log goes on; and then renamed. */
+ * before that can go. It is copied and written a little at a time under another name, and then
+ * takes the last one's place.
+ *
+ * The log goes on meanwhile, and is replayed from where it stood at the beginning. So what has been
+ * added since is left out, and a lane's sums are given as they were. What has been dropped,
+ * forgotten or taken since may show already, since to do that twice changes nothing. Only the
+ * cleaner's records have to wait. */
 #include "control/store/private.h"
 
-#define RECORDS_PER_STEP 512
+#define RECORDS_PER_STEP 2048
+#define BLOCK_BYTES (64 * WH_KIB)
+#define BLOCKS_PER_WRITE 16
+#define WRITE_SHARE_OF_MEMORY 128
 #define REPLAY_FILES 4      /* how much log a restart should have to read */
 #define LOG_TO_CHECKPOINT 4 /* unless checkpoints would be more than this part of the writing */
 #define EAGER_US WH_SECOND_US
@@ -13,108 +21,177 @@ static void add_record(struct wh_store *store, struct wh_bytes fixed, struct wh_
 {
 	struct wh_block *block =
 		wh_blocks_room(&store->checkpointer.blocks, store->heap, wh_store_role(store),
-			       store->block_bytes, fixed.size + tail.size);
+			       BLOCK_BYTES - sizeof(struct wh_block_head), fixed.size + tail.size);
 
 	wh_copy(wh_copy(wh_block_end(block), fixed), tail);
 	wh_block_add(block, fixed.size + tail.size);
+	store->checkpointer.copied_bytes +=
+		wh_align_up(fixed.size + tail.size, WH_RECORD_ALIGNMENT);
 }
 
-static void add_own(struct wh_store *store, enum wh_record_type type, uint64_t key,
-		    struct wh_bytes text)
+static void add_plain(struct wh_store *store, enum wh_record_type type, uint64_t key)
 {
-	wh_add_own_record(store, &store->checkpointer.blocks, store->block_bytes,
-			  (struct wh_record){ .type = type, .key = key }, text);
+	struct wh_record record = { .type = type, .key = key };
+
+	add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
 }
 
 static void copy_file(struct wh_store *store, const struct wh_log_file *file)
 {
+	struct wh_log_position position = store->checkpointer.position;
 	struct wh_file_record record = wh_file_record_of(file);
 
-	if (file->live_bytes > 0 || file->number == store->catalog.end.file)
-		add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
+	if (file->number == position.file)
+		record.used_bytes = position.offset;
+	else if (file->number > position.file || file->live_bytes == 0)
+		return;
+	add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
 }
 
 static void copy_definition(struct wh_store *store, const struct wh_definition *definition)
 {
-	add_own(store, WH_RECORD_DEFINE, definition->key, definition->text);
+	struct wh_define_record record = { { .type = WH_RECORD_DEFINE, .key = definition->key },
+					   definition->text.size };
+
+	if (definition->epoch == store->catalog.epoch)
+		return;
+	add_record(store, wh_bytes_of(&record, sizeof(record)), definition->text);
 	if (definition->taken)
-		add_own(store, WH_RECORD_TAKEN, definition->key, wh_text(""));
+		add_plain(store, WH_RECORD_TAKEN, definition->key);
+}
+
+static void enter_lane(struct wh_store *store, const struct wh_lane *lane)
+{
+	struct wh_lane_record record = wh_lane_record_of(lane);
+
+	if (lane->epoch == store->catalog.epoch) {
+		record.persistent = lane->before.persistent;
+		record.next_number = lane->before.next_number;
+	}
+	store->checkpointer.walk = (struct wh_lane_walk){ lane->key, 0, record.next_number };
+	if (record.next_number != 0)
+		add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
 }
 
 /* Copies the lane's own record or its next extent. Returns whether the lane is done. */
 static bool copy_from_lane(struct wh_store *store, const struct wh_lane *lane)
 {
-	uint64_t *next_number = &store->checkpointer.next_number;
+	struct wh_lane_walk *walk = &store->checkpointer.walk;
 
-	if (*next_number == 0) {
-		struct wh_lane_record record = wh_lane_record_of(lane);
+	if (walk->key != lane->key)
+		enter_lane(store, lane);
 
-		add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
-	}
+	const struct wh_extent *extent = wh_lane_seek(lane, walk->number);
 
-	const struct wh_extent *extent = wh_lane_seek(lane, *next_number);
-
-	*next_number = extent != NULL ? wh_extent_end(extent) : 0;
-	if (extent == NULL)
+	if (extent == NULL || extent->first >= walk->end)
 		return true;
 
 	struct wh_extent_record record = wh_extent_record_of(lane, extent);
+	size_t bitmap_bytes = extent->dropped != NULL ? wh_bitmap_bytes(extent->span) : 0;
 
-	add_record(store, wh_bytes_of(&record, sizeof(record)),
-		   wh_bytes_of(extent->dropped,
-			       extent->dropped != NULL ? wh_bitmap_bytes(extent->span) : 0));
+	walk->number = wh_extent_end(extent);
+	if (wh_position_precedes(record.at, store->checkpointer.position))
+		add_record(store, wh_bytes_of(&record, sizeof(record)),
+			   wh_bytes_of(extent->dropped, bitmap_bytes));
 	return false;
 }
 
-/* Ends the copy, and makes the request that starts the writing. */
-static void seal(struct wh_store *store)
+static void copy_next(struct wh_store *store)
 {
 	struct wh_checkpointer *self = &store->checkpointer;
-	struct wh_log_position at = { 0 };
+	struct wh_catalog *catalog = &store->catalog;
+	struct wh_list **cursor = &catalog->cursors[WH_CHECKPOINT_WALKER], *link = *cursor;
 
-	add_own(store, WH_RECORD_END, store->last_key, wh_text(""));
+	*cursor = link->next;
+	if (link == &catalog->files) {
+		self->state = WH_COPYING_DEFINITIONS;
+		*cursor = catalog->definitions.next;
+	} else if (link == &catalog->definitions) {
+		self->state = WH_COPYING_LANES;
+		*cursor = catalog->lanes.next;
+	} else if (link == &catalog->lanes) {
+		self->state = WH_CHECKPOINT_ENDING;
+		add_plain(store, WH_RECORD_END, store->last_key);
+	} else if (self->state == WH_COPYING_FILES) {
+		copy_file(store, WH_CONTAINER_OF(link, struct wh_log_file, link));
+	} else if (self->state == WH_COPYING_DEFINITIONS) {
+		copy_definition(store, WH_CONTAINER_OF(link, struct wh_definition, link));
+	} else if (!copy_from_lane(store, WH_CONTAINER_OF(link, struct wh_lane, link))) {
+		*cursor = link;
+	}
+}
+
+/* Makes the request that writes what has been copied. */
+static void prepare_write(struct wh_store *store)
+{
+	struct wh_checkpointer *self = &store->checkpointer;
+
+	self->request = (struct wh_disk_request){
+		WH_DISK_WRITE,          WH_NEW_CHECKPOINT_NAME,
+		WH_CHECKPOINT_NAME,     .offset = self->written_bytes,
+		.pieces = self->pieces, .then_sync = self->state == WH_CHECKPOINT_ENDING,
+	};
 	WH_LIST_FOR_EACH(link, &self->blocks) {
-		wh_block_seal(wh_block_of(link)->head, store->catalog.store, at,
-			      store->catalog.end);
-		at.offset += wh_block_piece(wh_block_of(link)).bytes;
+		wh_block_seal(wh_block_of(link)->head, store->catalog.store,
+			      (struct wh_log_position){ 0, self->written_bytes }, self->position);
+		self->pieces[self->request.piece_count++] = wh_block_piece(wh_block_of(link));
+		self->written_bytes += wh_block_piece(wh_block_of(link)).bytes;
 	}
-	self->state = WH_CHECKPOINT_WRITING;
-	self->position = store->catalog.end;
-	self->bytes = at.offset;
-	self->log_bytes_since = 0;
-	self->unwritten = self->blocks.next;
-	self->request = (struct wh_disk_request){ WH_DISK_CREATE, WH_NEW_CHECKPOINT_NAME,
-						  WH_CHECKPOINT_NAME, .bytes = at.offset,
-						  .pieces = self->pieces };
+	self->copied_bytes = 0;
 }
 
-/* Turns the request that is done into the next. Returns false after the last. */
-static bool continue_request(struct wh_checkpointer *self)
+static void finish(struct wh_store *store, int result)
 {
-	struct wh_disk_request *request = &self->request;
+	struct wh_checkpointer *self = &store->checkpointer;
 
-	if (request->verb == WH_DISK_SYNC_DIRECTORY)
-		return false;
-	if (self->unwritten == &self->blocks) {
-		request->verb =
-			request->verb == WH_DISK_WRITE ? WH_DISK_RENAME : WH_DISK_SYNC_DIRECTORY;
-		return true;
+	if (result == 0) {
+		self->file = self->position.file;
+		self->bytes = self->written_bytes;
+	} else if (!self->failing) {
+		wh_control_log(store->control,
+			       "cannot write a checkpoint in %s: %s. Until one is written, the log "
+			       "only grows",
+			       store->disk->path, strerror(-result));
 	}
-	request->verb = WH_DISK_WRITE;
-	request->offset = wh_block_of(self->unwritten)->head->at.offset;
-	for (request->piece_count = 0;
-	     self->unwritten != &self->blocks && request->piece_count < WH_DISK_PIECES_MAX;
-	     self->unwritten = self->unwritten->next)
-		self->pieces[request->piece_count++] = wh_block_piece(wh_block_of(self->unwritten));
-	request->then_sync = self->unwritten == &self->blocks;
-	return true;
+	self->failing = result != 0;
+	self->state = WH_CHECKPOINT_IDLE;
+	self->is_writing = false;
+	self->tried_us = wh_store_now_us(store);
+	store->sweep.is_due = true;
 }
 
-static void finish(struct wh_store *store)
+/* Keeps the books of the two files. A request that fails may have been carried out all the same. */
+static void note_outcome(struct wh_checkpointer *self, const struct wh_disk_request *request)
 {
-	wh_store_free_blocks(store, &store->checkpointer.blocks);
-	store->checkpointer.state = WH_CHECKPOINT_IDLE;
-	store->checkpointer.tried_us = wh_store_now_us(store);
+	struct wh_checkpoint_files *files = &self->files;
+	struct wh_checkpoint_file written = files->next;
+
+	if (request->verb == WH_DISK_SYNC_DIRECTORY) {
+		files->is_unsynced = request->result < 0;
+	} else if (request->verb == WH_DISK_WRITE) {
+		if (request->result == 0)
+			files->next.bytes = WH_MAX(written.bytes, self->written_bytes);
+		else if (request->result == -ENOENT)
+			files->next.bytes = 0;
+		else
+			files->next.may_be_longer |= self->written_bytes > written.bytes;
+	} else if (request->result == 0) {
+		files->next = request->verb == WH_DISK_EXCHANGE ? files->current
+								: (struct wh_checkpoint_file){ 0 };
+		files->current = written;
+	} else {
+		written = (struct wh_checkpoint_file){ WH_MIN(written.bytes, files->current.bytes),
+						       true };
+		files->current = files->next = written;
+		files->is_unsynced = true;
+	}
+}
+
+static void submit(struct wh_store *store, enum wh_disk_verb verb)
+{
+	store->checkpointer.request.verb = verb;
+	store->checkpointer.is_writing = true;
+	store->disk->ops->submit(store->disk, &store->checkpointer.request);
 }
 
 static void on_step(struct wh_disk_request *request)
@@ -122,58 +199,41 @@ static void on_step(struct wh_disk_request *request)
 	struct wh_store *store = WH_CONTAINER_OF(request, struct wh_store, checkpointer.request);
 	struct wh_checkpointer *self = &store->checkpointer;
 
-	if (request->result >= 0 && continue_request(self)) {
-		store->disk->ops->submit(store->disk, request);
+	wh_store_free_blocks(store, &self->blocks);
+	if (request->verb == WH_DISK_EXCHANGE &&
+	    (request->result == -EINVAL || request->result == -ENOSYS)) {
+		submit(store, WH_DISK_RENAME);
 		return;
 	}
-	if (request->result >= 0)
-		self->file = self->position.file;
-	else if (!self->failing)
-		wh_control_log(store->control,
-			       "cannot write a checkpoint in %s: %s. Until one is written, the log "
-			       "only grows",
-			       store->disk->path, strerror((int)-request->result));
-	self->failing = request->result < 0;
-	store->sweep_due = true;
-	finish(store);
+	note_outcome(self, request);
+	if (request->result < 0 || request->verb == WH_DISK_SYNC_DIRECTORY)
+		finish(store, (int)request->result);
+	else if (request->verb != WH_DISK_WRITE)
+		submit(store, WH_DISK_SYNC_DIRECTORY);
+	else if (self->state == WH_CHECKPOINT_ENDING)
+		submit(store, WH_DISK_EXCHANGE);
+	else
+		self->is_writing = false;
 }
 
 int wh_checkpoint_write_first(struct wh_store *store)
 {
+	static const enum wh_disk_verb verbs[] = { WH_DISK_CREATE, WH_DISK_WRITE, WH_DISK_RENAME,
+						   WH_DISK_CREATE, WH_DISK_SYNC_DIRECTORY };
 	struct wh_checkpointer *self = &store->checkpointer;
+	struct wh_disk_request *request = &self->request;
 
-	seal(store);
-	do
-		store->disk->ops->run(store->disk, &self->request);
-	while (self->request.result >= 0 && continue_request(self));
-	finish(store);
-	return (int)self->request.result;
-}
-
-static void copy_next(struct wh_store *store)
-{
-	struct wh_checkpointer *self = &store->checkpointer;
-	struct wh_catalog *catalog = &store->catalog;
-	struct wh_list *link = self->cursor;
-
-	self->cursor = link->next;
-	if (link == &catalog->files) {
-		self->state = WH_COPYING_DEFINITIONS;
-		self->cursor = catalog->definitions.next;
-	} else if (link == &catalog->definitions) {
-		self->state = WH_COPYING_LANES;
-		self->cursor = catalog->lanes.next;
-	} else if (link == &catalog->lanes) {
-		seal(store);
-		self->request.done = on_step;
-		store->disk->ops->submit(store->disk, &self->request);
-	} else if (self->state == WH_COPYING_FILES) {
-		copy_file(store, WH_CONTAINER_OF(link, struct wh_log_file, link));
-	} else if (self->state == WH_COPYING_DEFINITIONS) {
-		copy_definition(store, WH_CONTAINER_OF(link, struct wh_definition, link));
-	} else if (!copy_from_lane(store, WH_CONTAINER_OF(link, struct wh_lane, link))) {
-		self->cursor = link;
+	add_plain(store, WH_RECORD_END, store->last_key);
+	prepare_write(store);
+	request->then_sync = true;
+	request->bytes = wh_checkpoint_file_bytes(store);
+	for (size_t at = 0; at < WH_COUNT_OF(verbs) && request->result == 0; at++) {
+		request->verb = verbs[at];
+		store->disk->ops->run(store->disk, request);
 	}
+	wh_store_free_blocks(store, &self->blocks);
+	self->files.current.bytes = self->files.next.bytes = request->bytes;
+	return (int)request->result;
 }
 
 static bool is_current(const struct wh_store *store)
@@ -190,10 +250,20 @@ static bool is_due(const struct wh_store *store)
 	/* Nothing else would show that the end of the log had gone missing. */
 	if (store->state == WH_STORE_SEALING)
 		return !self->failing && !is_current(store);
+	/* Before the OPENED, the log would wait for it. */
+	if (!store->writer.is_opened &&
+	    (store->reserve.spare_count > 0 || store->reserve.coming != NULL))
+		return false;
+	if (self->failing && since_us < EAGER_US)
+		return false;
+	if (wh_checkpoint_files_want_turn(store))
+		return true;
 	/* One frees nothing until the log has moved on to another file. */
 	if (self->file == store->catalog.end.file)
 		return false;
-	if (self->failing || store->is_low)
+	if (self->failing || wh_reserve_is_short(store))
+		return true;
+	if (wh_space_is_tight(store))
 		return since_us >= EAGER_US;
 	return self->log_bytes_since >= WH_MAX(REPLAY_FILES * store->settings.file_bytes,
 					       LOG_TO_CHECKPOINT * self->bytes) ||
@@ -204,22 +274,64 @@ bool wh_checkpoint_is_settled(const struct wh_store *store)
 {
 	const struct wh_checkpointer *self = &store->checkpointer;
 
-	return self->state == WH_CHECKPOINT_IDLE && (is_current(store) || self->failing);
+	return self->state == WH_CHECKPOINT_IDLE && !self->files.is_busy &&
+	       (is_current(store) || self->failing || self->files.next.bytes == 0);
+}
+
+static bool may_begin(const struct wh_store *store)
+{
+	const struct wh_checkpoint_files *files = &store->checkpointer.files;
+
+	return !files->is_busy && !files->is_unsynced && files->next.bytes > 0 &&
+	       wh_list_empty(&store->writer.writing) && is_due(store);
+}
+
+static void begin(struct wh_store *store)
+{
+	struct wh_checkpointer *self = &store->checkpointer;
+
+	self->state = WH_COPYING_FILES;
+	self->position = store->catalog.end;
+	self->walk.key = self->written_bytes = self->copied_bytes = self->log_bytes_since = 0;
+	store->catalog.epoch++;
+	store->catalog.cursors[WH_CHECKPOINT_WALKER] = store->catalog.files.next;
+}
+
+/* How much to copy before writing. It leaves room in the last block for a few more records. */
+static size_t write_bytes(const struct wh_store *store)
+{
+	size_t blocks =
+		WH_MIN(store->control->settings.memory_bytes / WRITE_SHARE_OF_MEMORY / BLOCK_BYTES,
+		       BLOCKS_PER_WRITE);
+
+	if (blocks == 0 || !wh_budget_has_room(store->control, blocks * BLOCK_BYTES))
+		blocks = 1;
+	return blocks * (BLOCK_BYTES - WH_KIB);
 }
 
 bool wh_checkpoint_advance(struct wh_store *store)
 {
 	struct wh_checkpointer *self = &store->checkpointer;
 
-	if (self->state == WH_CHECKPOINT_IDLE && wh_list_empty(&store->writer.writing) &&
-	    is_due(store)) {
-		self->state = WH_COPYING_FILES;
-		self->cursor = store->catalog.files.next;
+	if (self->state == WH_CHECKPOINT_IDLE) {
+		wh_checkpoint_files_advance(store);
+		if (!may_begin(store))
+			return false;
+		begin(store);
 	}
+	if (self->is_writing)
+		return false;
 
-	unsigned steps = 0;
+	size_t bytes = write_bytes(store);
 
-	for (; steps < RECORDS_PER_STEP && wh_checkpoint_is_copying(store); steps++)
+	for (unsigned steps = 0; steps < RECORDS_PER_STEP && self->copied_bytes < bytes &&
+				 wh_checkpoint_is_copying(store);
+	     steps++)
 		copy_next(store);
-	return steps > 0;
+	if (self->copied_bytes >= bytes || self->state == WH_CHECKPOINT_ENDING) {
+		prepare_write(store);
+		self->request.done = on_step;
+		submit(store, WH_DISK_WRITE);
+	}
+	return true;
 }

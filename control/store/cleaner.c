@@ -1,249 +1,388 @@
-/* Frees files by writing their live messages to the log anew. It reads them whole, and merges each
- * lane's neighbouring records while it copies them. */
+/* Frees files, and memory of the index, by writing live messages to the log anew. plan.c fills a
+ * batch, batch.c reads it, and this makes new records of it; and so on to the end of the pass. The
+ * catalog may change in between, but only by what is dropped, which stays so. */
+#include "control/store/extents.h"
 #include "control/store/private.h"
+#include "dataplane/log/crc32c.h"
 
-#define BYTES_PER_STEP (128 * WH_KIB)
-#define BLOCK_BYTES_MIN (64 * WH_KIB)
+#define BYTES_PER_STEP (256 * WH_KIB)
+#define BYTES_PER_ITEM 256 /* that it costs as much as */
+#define BLOCKS_PER_BATCH 4
+#define BLOCKS_PER_FILE 4
 #define BLOCKS_PER_WRITE 2
 
-/* In our copy of the file, a record that has been dealt with is given this type. */
-#define COPIED 0
+#define EXTENTS_PER_REST_US 2        /* between passes, which keeps the walking to a small share */
+#define IDLE_MEASURED_BYTES_PER_US 8 /* on a busy log, while it finds little */
+#define LITTLE_SHARE 4
 
-static void hand_over(struct wh_store *store)
+void wh_cleaner_start(struct wh_store *store, uint64_t live_bytes, bool merges)
 {
 	struct wh_cleaner *self = &store->cleaner;
-	uint64_t serial = wh_writer_add_blocks(store, &self->blocks);
 
-	self->serial = WH_MAX(self->serial, serial);
-	self->copied_bytes = 0;
+	self->state = WH_CLEANER_PLANNING;
+	self->pass++;
+	self->owed_bytes = live_bytes;
+	self->measured_bytes = self->found_bytes = 0;
+	wh_plan_begin(store, merges);
+	wh_batch_begin(store, &self->batch);
 }
 
-static void stop_copying(struct wh_store *store)
+static size_t block_bytes(const struct wh_store *store)
 {
-	struct wh_cleaner *self = &store->cleaner;
-
-	for (unsigned at = 0; at < self->count; at++)
-		wh_heap_free(store->heap, self->victims[at].memory);
-	hand_over(store);
-	self->state = WH_CLEANER_SYNCING;
+	return WH_MIN(store->cleaner.batch.bytes_max / BLOCKS_PER_BATCH,
+		      store->settings.file_bytes / BLOCKS_PER_FILE);
 }
 
-static void on_read(struct wh_disk_request *request)
+static struct wh_block *room_for(struct wh_store *store, size_t bytes)
 {
-	struct wh_victim *victim = WH_CONTAINER_OF(request, struct wh_victim, read);
-	struct wh_store *store = victim->store;
-	struct wh_cleaner *self = &store->cleaner;
+	return wh_blocks_room(&store->cleaner.blocks, store->heap, wh_store_role(store),
+			      block_bytes(store) - sizeof(struct wh_block_head), bytes);
+}
 
-	victim->piece.bytes = (size_t)WH_MAX(request->result, 0);
-	if (request->result < 0) {
-		wh_store_report_unreadable(store, (struct wh_log_position){ victim->file->number },
-					   (int)request->result);
-		victim->file->retry_us = wh_store_now_us(store) + WH_STORE_RETRY_US;
-		self->gave_up = true;
-	}
-	if (--self->unread > 0)
+static void add_record(struct wh_store *store, struct wh_block *block, const void *end)
+{
+	size_t bytes = (size_t)((const uint8_t *)end - (uint8_t *)wh_block_end(block));
+
+	wh_block_add(block, bytes);
+	store->cleaner.copied_bytes += bytes;
+}
+
+static void report(struct wh_store *store, struct wh_batch_item *item)
+{
+	item->is_missing = true;
+	wh_catalog_file(&store->catalog, item->file)->retry_us = WH_NEVER;
+	wh_store_report_damage(store, (struct wh_log_position){ item->file, item->offset },
+			       "a record fails its checksum");
+}
+
+/* NULL if all of its messages have gone meanwhile. */
+static struct wh_extent *extent_of(const struct wh_lane *lane, const struct wh_batch_item *item)
+{
+	struct wh_extent *extent = lane != NULL ? wh_lane_seek(lane, item->first) : NULL;
+
+	return extent != NULL && extent->file->number == item->file &&
+			       extent->offset == item->offset
+		       ? extent
+		       : NULL;
+}
+
+static const struct wh_messages_record *record_of(const struct wh_batch_item *item)
+{
+	return (const void *)item->data;
+}
+
+static bool is_void(const struct wh_extent *extent, const struct wh_stored_message *message)
+{
+	return extent->has_void && !message->persistent;
+}
+
+/* Whether it was read, and is the record that the extent stands for. */
+static bool check(struct wh_store *store, const struct wh_lane *lane,
+		  const struct wh_extent *extent, struct wh_batch_item *item)
+{
+	if (!item->is_missing && (!wh_extent_matches(extent, lane, &record_of(item)->head) ||
+				  record_of(item)->span != extent->span))
+		report(store, item);
+	return !item->is_missing;
+}
+
+static void measure(struct wh_store *store, struct wh_lane *lane, struct wh_batch_item *item)
+{
+	struct wh_extent *extent = extent_of(lane, item);
+	struct wh_stored_message message;
+	uint64_t bytes = sizeof(struct wh_messages_record);
+
+	if (extent == NULL || !check(store, lane, extent, item))
 		return;
-	self->state = WH_CLEANER_COPYING;
-	if (self->gave_up)
-		stop_copying(store);
-}
-
-void wh_cleaner_start(struct wh_store *store, struct wh_log_file *const *files, unsigned count)
-{
-	struct wh_cleaner *self = &store->cleaner;
-
-	if (self->state != WH_CLEANER_IDLE || store->writer.failing ||
-	    store->state != WH_STORE_OPEN)
-		return;
-	*self = (struct wh_cleaner){ WH_CLEANER_READING, .count = count, .unread = count,
-				     .current = self->victims };
-	wh_list_init(&self->blocks);
-	for (unsigned at = 0; at < count; at++) {
-		struct wh_victim *victim = &self->victims[at];
-		void *memory =
-			wh_heap_alloc(store->heap, files[at]->used_bytes + WH_DISK_ALIGNMENT);
-
-		*victim = (struct wh_victim){
-			store,
-			files[at],
-			memory,
-			{ wh_disk_align(memory), files[at]->used_bytes },
-			{ WH_DISK_READ, .pieces = &victim->piece, .piece_count = 1,
-			  .done = on_read },
-		};
-		victim->file->readers++;
-		wh_store_submit(store, &victim->read, victim->file->number);
+	for (struct wh_message_cursor cursor = wh_message_cursor_of(record_of(item));
+	     wh_message_cursor_next(&cursor, &message);) {
+		if (wh_extent_is_live(extent, message.number) && !is_void(extent, &message))
+			bytes += wh_stored_message_bytes(&message);
 	}
+	store->cleaner.measured_bytes += item->bytes;
+	store->cleaner.found_bytes +=
+		wh_extent_live_bytes(extent) - WH_MIN(wh_extent_live_bytes(extent), bytes);
+	wh_extent_measure(&store->catalog, lane, extent, bytes);
 }
 
-static void report(struct wh_store *store, struct wh_log_file *file, uint64_t offset,
-		   const char *what)
+/* Their shard would drop them only once it had read so far. */
+static void drop_void(struct wh_store *store, const struct wh_lane *lane,
+		      const struct wh_extent *extent, const struct wh_batch_item *item)
 {
-	file->retry_us = WH_NEVER;
-	wh_store_report_damage(store, (struct wh_log_position){ file->number, offset }, what);
-}
+	struct wh_block *block =
+		room_for(store, sizeof(struct wh_drops_record) +
+					extent->live * sizeof(struct wh_number_run));
+	struct wh_drops_record *record = wh_block_end(block);
+	struct wh_number_run *end = record->runs;
+	struct wh_stored_message message;
 
-static void give_up(struct wh_store *store, struct wh_log_file *file, uint64_t offset,
-		    const char *what)
-{
-	report(store, file, offset, what);
-	store->cleaner.gave_up = true;
-	stop_copying(store);
-}
-
-/* The extent's record, if it is in a victim and has not been copied. */
-static struct wh_messages_record *record_of(const struct wh_cleaner *self,
-					    const struct wh_extent *extent)
-{
-	const struct wh_victim *victim = self->victims, *end = victim + self->count;
-
-	while (extent != NULL && victim < end && victim->file != extent->file)
-		victim++;
-	if (extent == NULL || victim == end ||
-	    (size_t)extent->offset + extent->bytes > victim->piece.bytes)
-		return NULL;
-
-	struct wh_messages_record *record = (void *)(victim->piece.data + extent->offset);
-
-	return record->head.type != COPIED ? record : NULL;
+	*record = (struct wh_drops_record){ { .type = WH_RECORD_DROPS, .key = lane->key } };
+	for (struct wh_message_cursor cursor = wh_message_cursor_of(record_of(item));
+	     wh_message_cursor_next(&cursor, &message);) {
+		if (!is_void(extent, &message) || !wh_extent_is_live(extent, message.number))
+			continue;
+		if (end > record->runs && end[-1].first + end[-1].count == message.number)
+			end[-1].count++;
+		else if (end < record->runs + extent->live)
+			*end++ = (struct wh_number_run){ message.number, 1 };
+	}
+	add_record(store, block, end);
 }
 
 /* Returns the end of the copies, or NULL if the record does not hold what the catalog says. */
-static uint8_t *copy_live(struct wh_messages_record *to, uint8_t *at, const struct wh_lane *lane,
-			  const struct wh_extent *extent, struct wh_messages_record *from)
+static uint8_t *copy_live(struct wh_messages_record *to, uint8_t *at,
+			  const struct wh_extent *extent, const struct wh_messages_record *from)
 {
-	uint32_t expected = to->count + extent->live;
 	struct wh_stored_message message;
+	uint32_t live = 0;
 
-	if (!wh_extent_matches(extent, lane, &from->head) || from->span != extent->span)
-		return NULL;
 	for (struct wh_message_cursor cursor = wh_message_cursor_of(from);
 	     wh_message_cursor_next(&cursor, &message);) {
 		if (!wh_extent_is_live(extent, message.number))
+			continue;
+		live++;
+		if (is_void(extent, &message))
 			continue;
 		if (to->count == 0)
 			to->first = message.number;
 		at = wh_stored_message_begin(to, at, &message);
 		at = wh_copy(wh_copy(at, message.properties), message.body);
 	}
-	from->head.type = COPIED;
-	return to->count == expected ? at : NULL;
+	return live == extent->live ? at : NULL;
 }
 
-/* Rewrites this extent and those that follow it in its lane. Returns the bytes that it has read. */
-static size_t rewrite(struct wh_store *store, const struct wh_lane *lane,
-		      const struct wh_extent *first)
+/* Makes one record of sound items, which come to so many bytes. */
+static void join(struct wh_store *store, const struct wh_lane *lane, struct wh_batch_item *item,
+		 const struct wh_batch_item *end, size_t bytes)
 {
-	struct wh_cleaner *self = &store->cleaner;
-	const struct wh_extent *end = wh_lane_next(lane, first);
-	size_t bytes = first->bytes;
-
-	for (; record_of(self, end) != NULL && bytes + end->bytes <= WH_RECORD_BYTES_USUAL &&
-	       wh_extent_end(end) - first->first <= WH_RECORD_SPAN_MAX;
-	     end = wh_lane_next(lane, end))
-		bytes += end->bytes;
-
-	struct wh_block *block = wh_blocks_room(&self->blocks, store->heap, wh_store_role(store),
-						WH_MAX(store->block_bytes, BLOCK_BYTES_MIN), bytes);
+	struct wh_block *block = room_for(store, bytes);
 	struct wh_messages_record *record = wh_block_end(block);
 	uint8_t *at = (uint8_t *)(record + 1);
 
 	*record = (struct wh_messages_record){ { .type = WH_RECORD_REWRITTEN, .key = lane->key } };
-	for (const struct wh_extent *extent = first; extent != end;
-	     extent = wh_lane_next(lane, extent)) {
-		at = copy_live(record, at, lane, extent, record_of(self, extent));
-		if (at == NULL) {
-			give_up(store, extent->file, extent->offset, "a record fails its checksum");
-			return bytes;
+	for (; item < end; item++) {
+		const struct wh_extent *extent = extent_of(lane, item);
+
+		if (extent != NULL &&
+		    (at = copy_live(record, at, extent, record_of(item))) == NULL) {
+			report(store, item);
+			break;
 		}
 	}
-	wh_block_add(block, (size_t)(at - (uint8_t *)record));
-	self->copied_bytes += record->head.bytes;
-	return bytes;
-}
-
-static void enter_next_block(struct wh_store *store)
-{
-	struct wh_cleaner *self = &store->cleaner;
-	const struct wh_victim *victim = self->current;
-	const struct wh_block_head *block = (const void *)(victim->piece.data + self->next_block);
-	size_t left = victim->piece.bytes - WH_MIN(self->next_block, victim->piece.bytes);
-
-	if (self->next_block >= victim->file->used_bytes) {
-		self->next_block = 0;
-		if (++self->current == self->victims + self->count)
-			stop_copying(store);
-	} else if (left < sizeof(*block) || !wh_block_head_is_sound(block) || block->bytes > left) {
-		give_up(store, victim->file, self->next_block, "a block is not sound");
-	} else {
-		self->records = wh_block_records(block);
-		self->next_block += wh_block_footprint(block->bytes);
+	if (at != NULL && record->count > 0) {
+		add_record(store, block, at);
+	} else if (wh_block_records(block->head).size == 0) {
+		wh_list_remove(&block->link);
+		wh_heap_free(store->heap, block);
 	}
 }
 
-/* Returns roughly how many bytes it has touched. */
-static size_t visit_next_record(struct wh_store *store)
+/* Rewrites the next item and those that join it, up to any that is not sound. */
+static void rewrite(struct wh_store *store, const struct wh_lane *lane)
 {
 	struct wh_cleaner *self = &store->cleaner;
-	uint64_t offset = (uint64_t)(self->records.data - self->current->piece.data);
-	const struct wh_messages_record *record = (const void *)wh_record_next(&self->records);
+	struct wh_batch_item *first = &self->batch.items[self->next_item], *item = first;
+	size_t bytes = 0;
 
-	if (record == NULL) {
-		give_up(store, self->current->file, offset, "a record has an absurd length");
-		return 0;
-	}
+	do {
+		const struct wh_extent *extent = extent_of(lane, item);
 
-	bool has_messages =
-		record->head.bytes >= sizeof(*record) && (record->head.type == WH_RECORD_MESSAGES ||
-							  record->head.type == WH_RECORD_REWRITTEN);
-	const struct wh_lane *lane =
-		has_messages ? wh_idmap_get(&store->catalog.lanes_by_key, record->head.key) : NULL;
-	const struct wh_extent *extent = lane != NULL ? wh_lane_seek(lane, record->first) : NULL;
-
-	return WH_KIB + (record_of(self, extent) == record ? rewrite(store, lane, extent) : 0);
+		self->next_item++;
+		if (extent == NULL)
+			continue;
+		if (!check(store, lane, extent, item))
+			break;
+		if (extent->has_void)
+			drop_void(store, lane, extent, item);
+		if (extent->file->victim_in == self->pass)
+			self->owed_bytes -= WH_MIN(self->owed_bytes, wh_extent_live_bytes(extent));
+		bytes += item->bytes;
+	} while (++item < self->batch.items + self->batch.count && item->purpose == WH_TO_JOIN);
+	if (bytes > 0)
+		join(store, lane, first, item, bytes);
 }
 
-static void finish(struct wh_store *store)
+/* A large record has one message, so it is the same but for its type and its checksum. */
+static void sum_large(struct wh_store *store, const struct wh_lane *lane,
+		      struct wh_batch_item *item)
 {
 	struct wh_cleaner *self = &store->cleaner;
+	struct wh_messages_record *record = wh_block_end(self->large);
+	struct wh_bytes head = wh_bytes_of(&record->head.bytes, sizeof(*record) - sizeof(uint32_t));
 
-	for (unsigned at = 0; at < self->count; at++) {
-		struct wh_log_file *file = self->victims[at].file;
-
-		file->readers--;
-		if (file->live_bytes > 0 && !self->gave_up)
-			report(store, file, 0, "a live record is not to be found in the file");
+	if (item->is_missing || extent_of(lane, item) == NULL) {
+		self->next_item++;
+		return;
 	}
-	self->state = WH_CLEANER_IDLE;
-	store->sweep_due = true;
+	if (self->summed_bytes == 0) {
+		self->old_crc = wh_crc32c(head);
+		record->head.type = WH_RECORD_REWRITTEN;
+		self->new_crc = wh_crc32c(head);
+		self->summed_bytes = sizeof(*record);
+	}
+
+	struct wh_bytes part =
+		wh_bytes_of(item->data + self->summed_bytes,
+			    WH_MIN(item->bytes - self->summed_bytes, BYTES_PER_STEP));
+
+	self->old_crc = wh_crc32c_extend(self->old_crc, part);
+	self->new_crc = wh_crc32c_extend(self->new_crc, part);
+	self->summed_bytes += part.size;
+	if (self->summed_bytes < item->bytes)
+		return;
+	self->next_item++;
+	if (self->old_crc != record->head.crc || record->head.bytes != item->bytes ||
+	    record->head.key != item->lane || record->first != item->first || record->span != 1 ||
+	    record->count != 1 || extent_of(lane, item)->span != 1) {
+		report(store, item);
+		return;
+	}
+	record->head.crc = self->new_crc;
+	self->large->head->bytes += item->bytes;
+	self->copied_bytes += item->bytes;
+	self->owed_bytes -= WH_MIN(self->owed_bytes, item->bytes);
+	wh_list_append(&self->blocks, &self->large->link);
+	self->large = NULL;
+}
+
+static bool writer_has_ours(const struct wh_store *store)
+{
+	return !wh_list_empty(&store->writer.rewrites) || store->writer.rewrites_writing > 0;
+}
+
+static void hand_over(struct wh_store *store)
+{
+	wh_list_splice(&store->writer.rewrites, &store->cleaner.blocks);
+	store->cleaner.copied_bytes = 0;
 }
 
 /* A little is written at a time, so that confirms do not wait behind much. */
 static bool may_copy(struct wh_store *store)
 {
+	if (store->cleaner.copied_bytes < BLOCKS_PER_WRITE * block_bytes(store))
+		return true;
+	if (writer_has_ours(store))
+		return false;
+	hand_over(store);
+	return true;
+}
+
+static void free_batch(struct wh_store *store)
+{
 	struct wh_cleaner *self = &store->cleaner;
 
-	if (self->state != WH_CLEANER_COPYING)
-		return false;
-	if (self->copied_bytes < BLOCKS_PER_WRITE * WH_MAX(store->block_bytes, BLOCK_BYTES_MIN))
-		return true;
-	if (wh_store_is_synced(store, self->serial))
-		hand_over(store);
-	return self->copied_bytes == 0;
+	wh_heap_free(store->heap, self->large);
+	self->large = NULL;
+	self->next_item = self->summed_bytes = 0;
+	wh_batch_free(store, &self->batch);
+}
+
+static bool copy(struct wh_store *store)
+{
+	struct wh_cleaner *self = &store->cleaner;
+	size_t work = 0;
+
+	while (work < BYTES_PER_STEP && may_copy(store)) {
+		if (self->next_item == self->batch.count) {
+			free_batch(store);
+			wh_batch_begin(store, &self->batch);
+			self->state = WH_CLEANER_PLANNING;
+			return true;
+		}
+
+		struct wh_batch_item *item = &self->batch.items[self->next_item];
+		struct wh_lane *lane = wh_idmap_get(&store->catalog.lanes_by_key, item->lane);
+
+		if (self->large != NULL) {
+			sum_large(store, lane, item);
+			return true;
+		}
+		if (item->purpose == WH_TO_MEASURE)
+			measure(store, lane, &self->batch.items[self->next_item++]);
+		else
+			rewrite(store, lane);
+		for (; item < self->batch.items + self->next_item; item++)
+			work += item->bytes + BYTES_PER_ITEM;
+	}
+	return work > 0;
+}
+
+static void end_pass(struct wh_store *store)
+{
+	free_batch(store);
+	hand_over(store);
+	store->cleaner.state = WH_CLEANER_SYNCING;
+}
+
+static void close_batch(struct wh_store *store)
+{
+	struct wh_cleaner *self = &store->cleaner;
+	struct wh_batch *batch = &self->batch;
+
+	if (batch->count == 0) {
+		end_pass(store);
+	} else if (batch->count > 1 || batch->bytes <= WH_RECORD_BYTES_USUAL) {
+		wh_batch_close(store, batch, NULL);
+		self->state = WH_CLEANER_READING;
+	} else if (wh_budget_has_room(store->control, batch->bytes)) {
+		self->large = wh_block_create(store->heap, wh_store_role(store), batch->bytes);
+		wh_batch_close(store, batch, wh_block_end(self->large));
+		self->state = WH_CLEANER_READING;
+	} else {
+		wh_catalog_file(&store->catalog, batch->items->file)->retry_us =
+			wh_store_now_us(store) + WH_STORE_RETRY_US;
+		batch->count = batch->bytes = 0;
+	}
+}
+
+static void finish(struct wh_store *store)
+{
+	struct wh_cleaner *self = &store->cleaner;
+	uint64_t now_us = wh_store_now_us(store);
+
+	self->state = WH_CLEANER_IDLE;
+	self->merges = false;
+	self->owed_bytes = 0;
+	self->next_us = now_us + store->catalog.extent_count / EXTENTS_PER_REST_US;
+	if (self->found_bytes < self->measured_bytes / LITTLE_SHARE)
+		self->measure_us = now_us + self->measured_bytes / IDLE_MEASURED_BYTES_PER_US;
+	store->sweep.is_due = true;
+}
+
+/* Nothing depends on what has not been written. Whatever stopped it may stop the next pass too. */
+static void abandon(struct wh_store *store)
+{
+	wh_store_free_blocks(store, &store->cleaner.blocks);
+	wh_store_free_blocks(store, &store->writer.rewrites);
+	end_pass(store);
+	store->cleaner.retry_us = wh_store_now_us(store) + WH_STORE_RETRY_US;
 }
 
 bool wh_cleaner_advance(struct wh_store *store)
 {
 	struct wh_cleaner *self = &store->cleaner;
-	size_t bytes = 0;
 
-	for (; bytes < BYTES_PER_STEP && may_copy(store); bytes++) {
-		if (self->records.size == 0)
-			enter_next_block(store);
-		else
-			bytes += visit_next_record(store);
-	}
-	if (self->state == WH_CLEANER_SYNCING && wh_store_is_synced(store, self->serial))
+	if (self->state == WH_CLEANER_IDLE)
+		return false;
+	if (self->batch.reads == 0 &&
+	    (store->state != WH_STORE_OPEN || wh_writer_refuses_rewrites(store)))
+		abandon(store);
+	switch (self->state) {
+	case WH_CLEANER_PLANNING:
+		if (wh_plan_advance(store))
+			close_batch(store);
+		return true;
+	case WH_CLEANER_READING:
+		if (!wh_batch_read(store, &self->batch))
+			return false;
+		self->state = WH_CLEANER_COPYING;
+		return true;
+	case WH_CLEANER_COPYING:
+		return copy(store);
+	default:
+		if (writer_has_ours(store))
+			return false;
 		finish(store);
-	return bytes > 0;
+		return true;
+	}
 }

@@ -140,9 +140,7 @@ static void count_in(struct wh_catalog *catalog, struct wh_lane *lane,
 	lane->live_bytes += bytes;
 	extent->file->live_bytes += bytes;
 	extent->file->doubtful_bytes += extent->is_doubtful ? bytes : 0;
-	extent->file->fragments += extent->is_fragment;
 	catalog->extent_count++;
-	catalog->small_extent_count += extent->bytes < WH_SMALL_EXTENT_BYTES;
 	catalog->checkpoint_bytes +=
 		sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
 }
@@ -155,9 +153,7 @@ static void count_out(struct wh_catalog *catalog, struct wh_lane *lane,
 	lane->live_bytes -= bytes;
 	extent->file->live_bytes -= bytes;
 	extent->file->doubtful_bytes -= extent->is_doubtful ? bytes : 0;
-	extent->file->fragments -= extent->is_fragment;
 	catalog->extent_count--;
-	catalog->small_extent_count -= extent->bytes < WH_SMALL_EXTENT_BYTES;
 	catalog->checkpoint_bytes -=
 		sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
 }

@@ -8,6 +8,7 @@
 
 #define FILE_BYTES_MIN (256 * WH_KIB)
 #define FILE_BYTES_MAX (16 * WH_MIB)
+#define ADOPTED_BYTES_MIN (16 * WH_KIB)
 #define FILES_PER_BUDGET 16
 #define FILES_PER_DISK 64
 #define BLOCKS_PER_FILE 16
@@ -25,7 +26,7 @@ static void on_tick(struct wh_timer *timer, uint64_t now_us)
 
 	wh_space_measure(store);
 	wh_store_watch_disk(store);
-	store->sweep_due = true;
+	store->sweep.is_due |= now_us >= store->sweep.next_us;
 	wh_timer_set(&store->control->wheel, timer, now_us + TICK_US);
 }
 
@@ -36,7 +37,8 @@ static void choose_sizes(struct wh_store *store)
 	struct wh_disk_space space;
 
 	if (store->disk->ops->measure(store->disk, &space) != 0 || space.total_bytes == 0)
-		space.total_bytes = UINT64_MAX;
+		space = (struct wh_disk_space){ WH_DISK_UNKNOWN_BYTES, WH_DISK_UNKNOWN_BYTES };
+	store->free_bytes = space.free_bytes;
 
 	uint64_t bytes = WH_MIN(budget / FILES_PER_BUDGET, space.total_bytes / FILES_PER_DISK);
 
@@ -64,7 +66,11 @@ static struct wh_store *create(struct wh_control *control, const struct wh_store
 	wh_list_init(&store->writer.writing);
 	wh_list_init(&store->checkpointer.blocks);
 	wh_list_init(&store->waiting_loads);
-	wh_list_init(&store->dead_files);
+	wh_list_init(&store->writer.rewrites);
+	wh_list_init(&store->cleaner.blocks);
+	wh_list_init(&store->reserve.spares);
+	wh_list_init(&store->reserve.dead);
+	wh_list_init(&store->attempts.orphans);
 	wh_timer_init(&store->timer, on_tick);
 	return store;
 }
@@ -97,6 +103,37 @@ static int sync_replayed(struct wh_store *store)
 	return (int)request.result;
 }
 
+static uint64_t length_of(const struct wh_store *store, const char *name)
+{
+	return store->disk->ops->length != NULL ? store->disk->ops->length(store->disk, name) : 0;
+}
+
+/* Where no new reserve can be made, the old one must do, whatever size of file suits this run. The
+ * median of the newest three leaves out one that has grown, or was never finished. */
+static void adopt_file_size(struct wh_store *store, const struct wh_recovery *recovery)
+{
+	uint64_t lengths[3];
+
+	if (recovery->file_count == 0 ||
+	    wh_space_has(store, (wh_reserve_target(store) + 2) * store->settings.file_bytes))
+		return;
+	for (size_t at = 0; at < WH_COUNT_OF(lengths); at++) {
+		uint64_t number =
+			recovery->files[recovery->file_count - 1 - at % recovery->file_count];
+
+		lengths[at] = wh_catalog_file(&store->catalog, number)->length;
+	}
+
+	uint64_t low = WH_MIN(lengths[0], lengths[1]), high = WH_MAX(lengths[0], lengths[1]);
+	uint64_t median = WH_MAX(low, WH_MIN(high, lengths[2]));
+
+	if (median < ADOPTED_BYTES_MIN || median > FILE_BYTES_MAX ||
+	    median % WH_DISK_ALIGNMENT != 0)
+		return;
+	store->settings.file_bytes = median;
+	store->block_bytes = WH_MIN(store->block_bytes, median / BLOCKS_PER_FILE);
+}
+
 static int take_over(struct wh_store *store, const struct wh_recovery *recovery)
 {
 	struct wh_catalog *catalog = &store->catalog;
@@ -107,10 +144,15 @@ static int take_over(struct wh_store *store, const struct wh_recovery *recovery)
 		char name[WH_DISK_NAME_BYTES];
 
 		wh_file_name(name, file->number);
-		if (store->disk->ops->length != NULL)
-			file->length = store->disk->ops->length(store->disk, name);
-		store->writer.last_file = recovery->files[at];
+		file->length = length_of(store, name);
+		store->reserve.last_file = recovery->files[at];
 	}
+	adopt_file_size(store, recovery);
+	store->checkpointer.files = (struct wh_checkpoint_files){
+		.current = { length_of(store, WH_CHECKPOINT_NAME) },
+		.next = { length_of(store, WH_NEW_CHECKPOINT_NAME) },
+		.has_litter = length_of(store, WH_RESIZED_CHECKPOINT_NAME) > 0,
+	};
 	store->last_key = catalog->last_key;
 	store->checkpointer.file = recovery->checkpoint.file;
 	store->checkpointer.log_bytes_since =
@@ -181,5 +223,7 @@ bool wh_store_open(struct wh_control *control, const struct wh_store_settings *s
 	}
 	wh_ticket_sync(control, &store->ticket, wh_control_all_cores(control), on_restored);
 	on_tick(&store->timer, now_us);
+	while (wh_store_sweep(store))
+		continue;
 	return true;
 }

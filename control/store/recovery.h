@@ -6,6 +6,7 @@
 
 #define WH_CHECKPOINT_NAME "checkpoint"
 #define WH_NEW_CHECKPOINT_NAME "checkpoint.new"
+#define WH_RESIZED_CHECKPOINT_NAME "checkpoint.tmp"
 
 /* "log-" and the number, in 16 hexadecimal digits; or the checkpoint's, for 0. */
 void wh_file_name(char name[WH_DISK_NAME_BYTES], uint64_t number);

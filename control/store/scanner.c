@@ -50,11 +50,16 @@ const struct wh_block_head *wh_scanner_head(struct wh_scanner *scanner, uint64_t
 {
 	const struct wh_block_head *head = bytes_at(scanner, offset, sizeof(*head));
 
-	return head != NULL && wh_block_head_is_sound(head) && head->at.file == scanner->file &&
-			       head->at.offset == offset &&
-			       (scanner->store == 0 || head->store == scanner->store)
-		       ? head
-		       : NULL;
+	if (head == NULL || !wh_block_head_is_sound(head) || head->at.file != scanner->file ||
+	    head->at.offset != offset || (scanner->store != 0 && head->store != scanner->store))
+		return NULL;
+	if (scanner->file != 0)
+		return head;
+	if (!scanner->has_position)
+		scanner->position = head->synced;
+	scanner->has_position = true;
+	/* A checkpoint is written over an older one, which may have been longer. */
+	return wh_position_precedes(head->synced, scanner->position) ? NULL : head;
 }
 
 const struct wh_block_head *wh_scanner_block(struct wh_scanner *scanner, uint64_t offset)

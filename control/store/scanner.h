@@ -13,6 +13,8 @@ struct wh_scanner {
 
 	int error;   /* the -errno of the latest read that failed */
 	bool at_end; /* the offset last asked for is beyond the end of the file */
+	bool has_position;
+	struct wh_log_position position; /* of the checkpoint, by the first head that it met */
 	void *memory;
 	uint8_t *window;
 	uint64_t window_offset, window_bytes;

@@ -28,11 +28,13 @@ bool wh_store_poll(struct wh_store *store)
 	bool worked = wh_loader_advance(store);
 
 	if (store->state != WH_STORE_CLOSED) {
+		worked |= wh_attempts_advance(store->control);
+		worked |= wh_writer_apply(store);
 		worked |= wh_checkpoint_advance(store);
 		worked |= wh_cleaner_advance(store);
-		if (store->sweep_due && !wh_checkpoint_is_copying(store))
-			wh_space_sweep(store);
+		worked |= wh_store_sweep(store);
 		wh_writer_advance(store);
+		wh_reserve_advance(store);
 	}
 	if (store->state == WH_STORE_SEALING && wh_checkpoint_is_settled(store)) {
 		store->state = WH_STORE_CLOSED;
@@ -48,7 +50,8 @@ size_t wh_store_memory_used(const struct wh_store *store)
 
 enum wh_disk_level wh_store_disk_level(const struct wh_store *store)
 {
-	if (store->is_low && store->free_bytes < store->settings.free_bytes_min / 2)
+	if ((store->is_low && store->free_bytes < store->settings.free_bytes_min / 2) ||
+	    wh_reserve_is_short(store))
 		return WH_DISK_EXHAUSTED;
 	return store->is_low || store->writer.failing ? WH_DISK_LOW : WH_DISK_AMPLE;
 }
@@ -76,6 +79,17 @@ void wh_store_watch_disk(struct wh_store *store)
 	store->is_hung = is_hung;
 }
 
+/* A full disk is no failure for as long as the reserve takes what is not a message. */
+static bool is_failing(const struct wh_store *store)
+{
+	int error = store->reserve.error;
+
+	return store->writer.failing || store->is_hung || (error != 0 && !wh_disk_is_full(error)) ||
+	       (wh_reserve_is_short(store) && store->reserve.spare_count == 0 &&
+		store->reserve.coming == NULL && store->writer.awaited != NULL &&
+		wh_list_empty(&store->writer.writing));
+}
+
 struct wh_store_status wh_store_status(const struct wh_store *store)
 {
 	return (struct wh_store_status){
@@ -84,10 +98,10 @@ struct wh_store_status wh_store_status(const struct wh_store *store)
 		.used_bytes = store->used_bytes,
 		.syncs = store->writer.syncs,
 		.damages = store->damages.count,
-		.is_low = store->is_low,
+		.is_low = store->is_low || wh_reserve_is_short(store),
 		.silence_us = silence_us(store),
 		.is_hung = store->is_hung,
-		.is_failing = store->writer.failing || store->is_hung,
+		.is_failing = is_failing(store),
 	};
 }
 
@@ -105,6 +119,11 @@ bool wh_store_is_closed(const struct wh_store *store)
 const struct wh_catalog *wh_store_catalog(const struct wh_store *store)
 {
 	return &store->catalog;
+}
+
+struct wh_attempts *wh_store_attempts(struct wh_store *store)
+{
+	return &store->attempts;
 }
 
 uint64_t wh_store_new_key(struct wh_store *store)

@@ -6,6 +6,7 @@
 #include "control/core/ticket.h"
 #include "dataplane/log/format.h"
 
+struct wh_attempts;
 struct wh_catalog;
 
 /* Owner: the caller. */
@@ -35,12 +36,17 @@ struct wh_store_status wh_store_status(const struct wh_store *store);
 /* All that is synced. */
 const struct wh_catalog *wh_store_catalog(const struct wh_store *store);
 
+struct wh_attempts *wh_store_attempts(struct wh_store *store);
+
 /* A key that no queue or definition has had. */
 uint64_t wh_store_new_key(struct wh_store *store);
 
 /* Logs one of control's own records, with a text if it is a DEFINE. Returns its serial number. */
 uint64_t wh_store_add(struct wh_store *store, enum wh_record_type type, uint64_t key,
 		      struct wh_bytes text);
+
+/* Whether the checkpoint has room for more definitions, or the disk to give it that. */
+bool wh_store_takes_definitions(const struct wh_store *store);
 
 /* Whether it has room, and few of those records are waiting. */
 bool wh_store_keeps_up(const struct wh_store *store);

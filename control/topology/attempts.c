@@ -3,9 +3,24 @@
 #include "control/store/store.h"
 #include "control/topology/durable.h"
 
-/* In one queue, whose deletion forgets them all in one step. The shard still counts beyond this. */
-#define STORED_MAX 65536
+/* All that are stored take at most this share of the memory. The shards still count beyond that. */
+#define SHARE_OF_MEMORY 32
+#define BYTES_EACH 512 /* here and in the catalog */
+#define SLOTS_PER_STEP 1024
 #define TABLE_BYTES 128
+
+/* The counts of a queue that was deleted. Owner: the control core. */
+struct orphans {
+	struct wh_list link;
+	struct wh_idmap counts;
+	size_t next_slot;
+};
+
+static bool has_room(struct wh_control *control)
+{
+	return wh_store_attempts(control->store)->count <
+	       control->settings.memory_bytes / SHARE_OF_MEMORY / BYTES_EACH;
+}
 
 static uint64_t identity_of(const struct wh_mail_attempts *attempts)
 {
@@ -20,6 +35,7 @@ static struct wh_kept *kept_for(struct wh_control *control, struct wh_queue *que
 	if (kept == NULL) {
 		kept = wh_heap_zalloc(control->heap, sizeof(*kept));
 		wh_idmap_put(&queue->stored_attempts, control->heap, identity, kept);
+		wh_store_attempts(control->store)->count++;
 	}
 	return kept;
 }
@@ -28,6 +44,7 @@ static void forget(struct wh_control *control, struct wh_kept *kept)
 {
 	wh_kept_forget(control, kept);
 	wh_heap_free(control->heap, kept);
+	wh_store_attempts(control->store)->count--;
 }
 
 void wh_attempts_on_change(struct wh_control *control, const struct wh_mail_attempts *mail)
@@ -47,7 +64,7 @@ void wh_attempts_on_change(struct wh_control *control, const struct wh_mail_atte
 	}
 	/* Clients can requeue for ever, and faster than a disk in trouble writes. */
 	if (mail->count == 0 || !wh_store_keeps_up(control->store) ||
-	    (kept == NULL && queue->stored_attempts.count == STORED_MAX))
+	    (kept == NULL && !has_room(control)))
 		return;
 	wh_write_integer(wh_entry(&table, "queue"), (int64_t)queue->terminus.key);
 	wh_write_integer(wh_entry(&table, "priority"), mail->priority);
@@ -61,9 +78,37 @@ void wh_attempts_on_change(struct wh_control *control, const struct wh_mail_atte
 
 void wh_attempts_forget_all(struct wh_control *control, struct wh_queue *queue)
 {
-	WH_IDMAP_FOR_EACH(slot, &queue->stored_attempts)
-		forget(control, slot->value);
-	wh_idmap_clear(&queue->stored_attempts, control->heap);
+	if (queue->stored_attempts.count == 0)
+		return;
+
+	struct orphans *orphans = wh_heap_alloc(control->heap, sizeof(*orphans));
+
+	*orphans = (struct orphans){ .counts = queue->stored_attempts };
+	queue->stored_attempts = (struct wh_idmap){ 0 };
+	wh_list_append(&wh_store_attempts(control->store)->orphans, &orphans->link);
+}
+
+/* What a stop leaves of them, the next start forgets. */
+bool wh_attempts_advance(struct wh_control *control)
+{
+	struct wh_list *list = &wh_store_attempts(control->store)->orphans;
+
+	if (wh_list_empty(list) || wh_store_is_closed(control->store))
+		return false;
+
+	struct orphans *orphans = WH_LIST_FIRST(list, struct orphans, link);
+	size_t end = WH_MIN(orphans->next_slot + SLOTS_PER_STEP, orphans->counts.mask + 1);
+
+	for (; orphans->next_slot < end; orphans->next_slot++) {
+		if (orphans->counts.slots[orphans->next_slot].key != 0)
+			forget(control, orphans->counts.slots[orphans->next_slot].value);
+	}
+	if (end > orphans->counts.mask) {
+		wh_list_remove(&orphans->link);
+		wh_idmap_clear(&orphans->counts, control->heap);
+		wh_heap_free(control->heap, orphans);
+	}
+	return true;
 }
 
 static uint64_t number_in(struct wh_bytes table, const char *name)

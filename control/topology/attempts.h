@@ -5,8 +5,17 @@
 #include "control/store/catalog.h"
 #include "control/topology/queue.h"
 
+/* Owner: the control core. The store has it. */
+struct wh_attempts {
+	size_t count;           /* in all queues */
+	struct wh_list orphans; /* of deleted ones */
+};
+
 void wh_attempts_on_change(struct wh_control *control, const struct wh_mail_attempts *mail);
+
+/* The first takes them from a queue, and the second forgets some, and returns whether it did. */
 void wh_attempts_forget_all(struct wh_control *control, struct wh_queue *queue);
+bool wh_attempts_advance(struct wh_control *control);
 
 /* Gives them to the shards, once the queues are restored. */
 void wh_attempts_restore(struct wh_control *control, const struct wh_catalog *catalog);

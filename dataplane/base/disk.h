@@ -5,6 +5,8 @@
  * the directory is. */
 #pragma once
 
+#include <errno.h>
+
 #include "dataplane/base/list.h"
 
 /* Of every buffer, length and offset that is read or written. */
@@ -29,6 +31,7 @@ enum wh_disk_verb {
 	WH_DISK_RENAME, /* to `new_name`, in place of any other */
 	WH_DISK_REMOVE,
 	WH_DISK_SYNC_DIRECTORY,
+	WH_DISK_EXCHANGE, /* two files' names, at once; -EINVAL where that cannot be done */
 };
 
 struct wh_disk_piece {
@@ -50,8 +53,17 @@ struct wh_disk_request {
 	struct wh_list link;                           /* the disk's to use */
 };
 
+static inline bool wh_disk_is_full(int64_t result)
+{
+	return result == -ENOSPC || result == -EDQUOT;
+}
+
+/* What a file system that does not know its size is taken to have. */
+#define WH_DISK_UNKNOWN_BYTES (WH_KIB * WH_GIB)
+
 struct wh_disk_space {
 	uint64_t free_bytes, total_bytes;
+	bool is_stale; /* it is what was found the time before */
 };
 
 typedef void wh_disk_name_fn(void *context, const char *name);
@@ -66,7 +78,7 @@ struct wh_disk_ops {
 	 * was either. With nothing to do it makes no system call. */
 	bool (*poll)(struct wh_disk *disk);
 
-	/* These return 0 or -errno. This one may answer with what it found the time before. */
+	/* These return 0 or -errno. */
 	int (*measure)(struct wh_disk *disk, struct wh_disk_space *space);
 
 	/* These block, and are for start-up. `run` carries out one request and sets its result,

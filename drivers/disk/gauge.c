@@ -6,9 +6,6 @@
 
 #include "drivers/disk/helper.h"
 
-/* What a file system that does not know its size is taken to have. */
-#define UNKNOWN_BYTES (WH_KIB * WH_GIB)
-
 static const uint32_t remote_types[] = {
 	NFS_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC,
 	V9FS_MAGIC,      CEPH_SUPER_MAGIC, FUSE_SUPER_MAGIC,
@@ -37,7 +34,7 @@ static int measure(int fd, struct wh_disk_space *space)
 	uint64_t unit = (uint64_t)(status.f_frsize != 0 ? status.f_frsize : status.f_bsize);
 
 	if (status.f_blocks == 0)
-		*space = (struct wh_disk_space){ UNKNOWN_BYTES, UNKNOWN_BYTES };
+		*space = (struct wh_disk_space){ WH_DISK_UNKNOWN_BYTES, WH_DISK_UNKNOWN_BYTES };
 	else
 		*space = (struct wh_disk_space){ status.f_bavail * unit, status.f_blocks * unit };
 	return 0;
@@ -96,5 +93,6 @@ int wh_gauge_read(struct wh_gauge *gauge, struct wh_disk_space *space)
 		sem_post(&gauge->question);
 	}
 	*space = gauge->latest;
+	space->is_stale = true;
 	return gauge->latest_error;
 }

@@ -9,6 +9,7 @@
  * back by the time its request is done. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "dataplane/base/assert.h"
 #include "drivers/disk/private.h"
@@ -34,6 +35,14 @@ static void begin_unlink(struct wh_disk_driver *driver, struct wh_disk_job *job,
 			 enum wh_disk_step step)
 {
 	begin(driver, job, step, call_by_name(driver, job, WH_CALL_UNLINK));
+}
+
+static void begin_rename(struct wh_disk_driver *driver, struct wh_disk_job *job)
+{
+	struct wh_disk_call call = call_by_name(driver, job, WH_CALL_RENAME);
+
+	call.flags = job->request->verb == WH_DISK_EXCHANGE ? RENAME_EXCHANGE : 0;
+	begin(driver, job, WH_STEP_RENAME, call);
 }
 
 static void begin_open(struct wh_disk_driver *driver, struct wh_disk_job *job, bool direct)
@@ -257,7 +266,8 @@ void wh_disk_job_start(struct wh_disk_driver *driver, struct wh_disk_request *re
 		use_file(driver, job);
 		break;
 	case WH_DISK_RENAME:
-		begin(driver, job, WH_STEP_RENAME, call_by_name(driver, job, WH_CALL_RENAME));
+	case WH_DISK_EXCHANGE:
+		begin_rename(driver, job);
 		break;
 	case WH_DISK_REMOVE:
 		begin_unlink(driver, job, WH_STEP_REMOVE);

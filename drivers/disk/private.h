@@ -14,7 +14,7 @@
 enum wh_disk_call_kind {
 	WH_CALL_OPEN,       /* `name` in the directory `fd`, with `flags` */
 	WH_CALL_UNLINK,     /* `name` in the directory `fd` */
-	WH_CALL_RENAME,     /* the same, to `new_name` */
+	WH_CALL_RENAME,     /* the same, to `new_name`, with `flags` */
 	WH_CALL_DROP_CACHE, /* of the whole file */
 	WH_CALL_ALLOCATE,   /* its first `bytes` */
 	WH_CALL_READ,       /* into `vectors`, from `offset` */

@@ -38,7 +38,8 @@ static ssize_t call_kernel(const struct wh_disk_call *call)
 	case WH_CALL_UNLINK:
 		return unlinkat(call->fd, call->name, 0);
 	case WH_CALL_RENAME:
-		return renameat(call->fd, call->name, call->fd, call->new_name);
+		return renameat2(call->fd, call->name, call->fd, call->new_name,
+				 (unsigned)call->flags);
 	case WH_CALL_DROP_CACHE:
 		errno = posix_fadvise(call->fd, 0, 0, POSIX_FADV_DONTNEED);
 		return errno != 0 ? -1 : 0;

@@ -43,7 +43,8 @@ static void prepare(struct io_uring_sqe *entry, const struct wh_disk_call *call)
 		io_uring_prep_unlinkat(entry, call->fd, call->name, 0);
 		break;
 	case WH_CALL_RENAME:
-		io_uring_prep_renameat(entry, call->fd, call->name, call->fd, call->new_name, 0);
+		io_uring_prep_renameat(entry, call->fd, call->name, call->fd, call->new_name,
+				       (unsigned)call->flags);
 		break;
 	case WH_CALL_DROP_CACHE:
 		io_uring_prep_fadvise(entry, call->fd, 0, 0, POSIX_FADV_DONTNEED);

@@ -83,6 +83,8 @@ static int64_t carry_out(struct disk *disk, const struct wh_disk_request *reques
 
 	if (request->verb == WH_DISK_SYNC_DIRECTORY)
 		return 0;
+	if (request->verb == WH_DISK_EXCHANGE)
+		return -EINVAL;
 	disk->changes += request->verb != WH_DISK_READ && request->verb != WH_DISK_SYNC;
 	if (request->verb == WH_DISK_CREATE) {
 		erase(disk, file);

@@ -19,8 +19,8 @@
 #define WIDE_MARGIN_BYTES (128 * WH_MIB)
 #define SESSIONS_PER_CORE_MAX 1024
 #define MAIL_ROUNDS_MAX 4
-#define IDLE_FILES_MAX 4
-#define FILE_RECORDS_BYTES_MAX (2 * WH_KIB) /* with the places where reads failed */
+#define IDLE_FILES_MAX 3                    /* besides the reserve */
+#define FILE_RECORDS_BYTES_MAX (3 * WH_KIB) /* with the places where reads failed */
 #define NAP_US WH_MILLISECOND_US
 
 /* From a failure to its retry: a second, and the time that two roles may be held up. */
@@ -267,7 +267,9 @@ bool broker_memory_is_back(void)
 
 bool broker_disk_is_within(size_t bytes)
 {
-	return files_used_bytes() <= IDLE_FILES_MAX * run.plan.file_bytes + bytes;
+	return files_used_bytes() <= (IDLE_FILES_MAX + wh_reserve_target(control.store)) *
+						     control.store->settings.file_bytes +
+					     4 * wh_checkpoint_file_bytes(control.store) + bytes;
 }
 
 bool broker_may_not_load(uint64_t asked_us)

@@ -111,6 +111,23 @@ static void open_files_follow_their_names(void)
 	WH_ASSERT(read_all("a") == -ENOENT && run(request_for(WH_DISK_REMOVE, "a")) == -ENOENT);
 }
 
+static void files_change_places_where_they_can(void)
+{
+	struct wh_disk_request exchange = request_for(WH_DISK_EXCHANGE, "b");
+
+	exchange.new_name[0] = 'a';
+	WH_ASSERT(create("a", 0) == 0 && write_pages("a", 1, 1) == 0);
+	WH_ASSERT(create("b", 0) == 0 && write_pages("b", 2, 1) == 0);
+
+	int64_t result = run(exchange);
+
+	WH_ASSERT(result == 0 || result == -EINVAL);
+	WH_ASSERT(read_all("a") == PAGE && memcmp(seen, pages[result == 0 ? 2 : 1], PAGE) == 0);
+	WH_ASSERT(read_all("b") == PAGE && memcmp(seen, pages[result == 0 ? 1 : 2], PAGE) == 0);
+	WH_ASSERT(run(request_for(WH_DISK_REMOVE, "a")) == 0);
+	WH_ASSERT(run(request_for(WH_DISK_REMOVE, "b")) == 0);
+}
+
 static void write_that_is_cut_short_fails(void)
 {
 	struct rlimit usual;
@@ -205,6 +222,7 @@ int main(int argc, char **argv)
 	files_start_as_zeroes_and_grow();
 	read_stops_at_an_unaligned_end();
 	open_files_follow_their_names();
+	files_change_places_where_they_can();
 	write_that_is_cut_short_fails();
 	attach();
 	more_requests_than_there_are_jobs_are_all_done();

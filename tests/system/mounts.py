@@ -36,6 +36,16 @@ def overlay(t):
                   layers, point)[1]
 
 
+def ext4(t, size):
+    """On a loop device, with no blocks that only root may have."""
+    point, = _directories(t, 1)
+    image = t.scratch_path("image")
+    with image.open("wb") as file:
+        file.truncate(size)
+    LOCAL.run("mkfs.ext4", "-q", "-m", "0", image)
+    return _mount(t, point, "sh", "-c", 'mount -o loop "$0" "$1" && exec cat', image, point)[1]
+
+
 def read_only(t, directory):
     point, = _directories(t, 1)
     return _mount(t, point, "sh", "-c", 'mount -t tmpfs none "$1.new" -m && cp -a "$0/." "$1.new" '

@@ -69,7 +69,7 @@ static bool walk_records(const struct wh_walk *walk, struct wh_log_position at,
 	struct wh_bytes records = wh_bytes_from(block, sizeof(struct wh_block_head));
 	bool is_last = false;
 
-	while (!is_padding(records, is_padded)) {
+	while (!is_last && !is_padding(records, is_padded)) {
 		struct wh_log_position here = { at.file, at.offset + block.size - records.size };
 		struct wh_bytes after = records;
 		const struct wh_record *record = wh_record_next(&after);

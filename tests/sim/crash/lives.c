@@ -8,13 +8,16 @@
 #include "tests/sim/coverage.h"
 #include "tests/sim/crash/clerk.h"
 #include "tests/sim/crash/flood.h"
+#include "tests/sim/crash/siege.h"
 #include "tests/sim/crowd.h"
 #include "tests/sim/disk/disk.h"
+#include "tests/sim/disk/faults.h"
 #include "tests/sim/disk/files.h"
 #include "tests/sim/link.h"
 #include "tests/sim/operator.h"
 
 #define LIVES_MAX 8
+#define SIEGE_PERCENT 20
 #define LIFE_BITS 8    /* of a life's seed */
 #define LETTER_BITS 16 /* of the numbers that one life gives its letters */
 #define FIRST_UNIX_US (1800000000 * WH_SECOND_US)
@@ -146,6 +149,37 @@ static void live(bool is_last)
 		end_life(true);
 }
 
+_Noreturn static void live_besieged(void)
+{
+	faults_spare();
+	start_broker(!siege_has_begun());
+	if (siege_has_begun() && chance(40))
+		plan_crash(draw(CHORES + 1), draw(PICK(4, 20, 100)));
+	siege_play();
+	siege_expect_stop();
+	if (chance(25))
+		stop(false);
+	end_life(true);
+}
+
+/* It comes before the clerks' lives, and leaves them nothing but its files. */
+static void play_siege(uint64_t seed)
+{
+	faults_start();
+	siege_start();
+	for (uint64_t life = 1; !siege_is_over(); life++) {
+		pid_t child = run_fork();
+
+		if (child == 0) {
+			run_start(~(seed << LIFE_BITS | life), true);
+			live_besieged();
+		}
+		if (!run_passed(child))
+			_exit(EXIT_FAILURE);
+	}
+	history->crashes = 0;
+}
+
 void lives_play(uint64_t seed)
 {
 	run_start(seed, true);
@@ -153,6 +187,8 @@ void lives_play(uint64_t seed)
 	files_start();
 	history = reserve_shared(sizeof(*history));
 	history->ended_us = FIRST_UNIX_US;
+	if (chance(SIEGE_PERCENT))
+		play_siege(seed);
 	clerk_count = 1 + draw(CLERKS_MAX);
 	for (unsigned at = 0; at < clerk_count; at++) {
 		clerks[at].desk = reserve_shared(sizeof(struct desk));

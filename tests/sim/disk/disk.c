@@ -67,7 +67,8 @@ static enum chore chore_of(const struct wh_disk_request *request)
 		return last_naming;
 	if (wh_bytes_start_with(wh_text(request->name), wh_text("checkpoint")))
 		return CHORE_CHECKPOINTING;
-	if (request->verb != WH_DISK_WRITE)
+	if (request->verb != WH_DISK_WRITE ||
+	    !wh_block_head_is_sound((void *)request->pieces->data))
 		return CHORE_CREATING;
 	for (unsigned at = 0; at < request->piece_count; at++) {
 		if (has_rewritten_record(&request->pieces[at]))
@@ -108,8 +109,8 @@ static void submit(struct wh_disk *disk, struct wh_disk_request *request)
 
 static void trace(const struct job *job)
 {
-	static const char *const verbs[] = { "create", "read",   "write",         "sync",
-					     "rename", "remove", "sync directory" };
+	static const char *const verbs[] = { "create", "read",   "write",          "sync",
+					     "rename", "remove", "sync directory", "exchange" };
 	const struct wh_disk_request *request = job->request;
 
 	TRACE("disk: %s %s at %lu: %ld", job->step == SYNC ? "then sync" : verbs[request->verb],
@@ -124,7 +125,8 @@ static bool advance(struct job *job)
 	if (watcher != NULL)
 		watcher(job->chore);
 	if (job->step == REPORT) {
-		if (request->verb == WH_DISK_CREATE || request->verb == WH_DISK_RENAME)
+		if (request->verb == WH_DISK_CREATE || request->verb == WH_DISK_RENAME ||
+		    request->verb == WH_DISK_EXCHANGE)
 			last_naming = job->chore;
 		EXPECT(digest_of(request) == job->digest, "a request for %s changed in flight",
 		       request->name);

@@ -13,3 +13,11 @@ size_t faults_capacity_bytes(void);
 
 /* From now on the disk has this size, and no other trouble. */
 void faults_fix_capacity(size_t bytes);
+
+/* From now on no trouble begins by chance. */
+void faults_spare(void);
+
+/* Whether somebody else takes all that is free or becomes so. It outlives the broker's process, if
+ * the first has been called before the first fork. */
+void faults_start(void);
+void faults_besiege(bool besieges);

@@ -19,6 +19,7 @@ struct renaming {
 	struct wh_list link;
 	struct file *file;
 	char name[WH_DISK_NAME_BYTES];
+	bool follows; /* it lasts if and only if the one before it does */
 };
 
 static struct {
@@ -79,10 +80,21 @@ void file_rename(struct file *file, const char *name)
 {
 	struct renaming *renaming = wh_heap_alloc(&medium->heap, sizeof(*renaming));
 
-	renaming->file = file;
+	*renaming = (struct renaming){ .file = file };
 	snprintf(renaming->name, sizeof(renaming->name), "%s", name);
 	wh_list_append(&medium->renamings, &renaming->link);
 	set_name(file, name);
+}
+
+void files_exchange(struct file *file, struct file *other)
+{
+	char name[WH_DISK_NAME_BYTES], other_name[WH_DISK_NAME_BYTES];
+
+	memcpy(name, file->name, sizeof(name));
+	memcpy(other_name, other->name, sizeof(name));
+	file_rename(file, other_name);
+	file_rename(other, name);
+	WH_CONTAINER_OF(medium->renamings.prev, struct renaming, link)->follows = true;
 }
 
 static void lengthen(struct file *file, size_t bytes)
@@ -179,6 +191,7 @@ static void lose_writes(struct file *file)
 void files_cut_power(void)
 {
 	unsigned lost = PICK(0, 30, 70, 100);
+	bool lasts = false;
 
 	WH_LIST_FOR_EACH(link, &medium->files) {
 		struct file *file = file_of(link);
@@ -189,7 +202,8 @@ void files_cut_power(void)
 	WH_LIST_FOR_EACH(link, &medium->renamings) {
 		const struct renaming *renaming = WH_CONTAINER_OF(link, struct renaming, link);
 
-		if (!chance(lost)) {
+		lasts = renaming->follows ? lasts : !chance(lost);
+		if (lasts) {
 			set_name(renaming->file, renaming->name);
 			continue;
 		}

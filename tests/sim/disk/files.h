@@ -29,5 +29,7 @@ void files_cut_power(void);
 /* An empty name removes the file. */
 void file_rename(struct file *file, const char *name);
 
+void files_exchange(struct file *file, struct file *other);
+
 void file_write(struct file *file, size_t offset, const uint8_t *data, size_t bytes);
 void file_sync(struct file *file);

@@ -16,7 +16,8 @@ void verb_check(const struct wh_disk_request *request)
 	enum wh_disk_verb verb = request->verb;
 
 	EXPECT((verb == WH_DISK_SYNC_DIRECTORY || is_name(request->name)) &&
-		       (verb != WH_DISK_RENAME || is_name(request->new_name)),
+		       ((verb != WH_DISK_RENAME && verb != WH_DISK_EXCHANGE) ||
+			is_name(request->new_name)),
 	       "a request has a bad name");
 	if (verb != WH_DISK_READ && verb != WH_DISK_WRITE)
 		return;
@@ -89,6 +90,9 @@ static size_t apply(const struct wh_disk_request *request, struct file *file)
 	case WH_DISK_RENAME:
 		file_rename(file, request->new_name);
 		break;
+	case WH_DISK_EXCHANGE:
+		files_exchange(file, files_find(request->new_name));
+		break;
 	case WH_DISK_REMOVE:
 		file_rename(file, "");
 		break;
@@ -105,7 +109,8 @@ static bool find_file(const struct wh_disk_request *request, struct file **file)
 	if (request->verb == WH_DISK_CREATE || request->verb == WH_DISK_SYNC_DIRECTORY)
 		return true;
 	*file = files_find(request->name);
-	return *file != NULL;
+	return *file != NULL &&
+	       (request->verb != WH_DISK_EXCHANGE || files_find(request->new_name) != NULL);
 }
 
 void verb_botch(const struct wh_disk_request *request)

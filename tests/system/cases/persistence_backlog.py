@@ -9,6 +9,7 @@ from stored import KIB, MIB, PERSISTENT, Site
 
 # The files being written and made ready, and those that one more round of cleaning would take.
 IDLE_BYTES_MAX = 96 * MIB
+RESERVE_FILES = 3
 
 
 class Backlog:
@@ -36,8 +37,8 @@ class Backlog:
         holds(self.sanitized or peak < 2 * self.budget, "under twice the budget resident", peak)
 
     def await_space(self):
-        wait_for("the space in use", lambda: max(self.site.used_bytes(), IDLE_BYTES_MAX),
-                 IDLE_BYTES_MAX)
+        most = IDLE_BYTES_MAX + RESERVE_FILES * self.budget // 16
+        wait_for("the space in use", lambda: max(self.site.used_bytes(), most), most)
 
 
 def two_gib(t, flag):

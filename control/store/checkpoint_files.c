@@ -1,0 +1,159 @@
+/* Two files take turns at holding the checkpoint, and each is kept longer than one could be. So a
+ * checkpoint can be written on a disk that is full. Only the idle one is ever replaced. */
+#include "control/store/private.h"
+
+#define MARGIN_BYTES_MIN (16 * WH_KIB)
+#define MARGIN_SHARE_OF_FILE 4
+
+/* With the heads and the padding of its blocks. */
+static uint64_t needed_bytes(const struct wh_store *store)
+{
+	uint64_t bytes = store->catalog.checkpoint_bytes + store->writer.own_bytes;
+
+	return bytes + bytes / 8 + WH_DISK_ALIGNMENT;
+}
+
+/* The margin is for the messages that are on their way when the disk fills. */
+static uint64_t wanted_bytes(const struct wh_store *store)
+{
+	return needed_bytes(store) +
+	       WH_MAX(store->settings.file_bytes / MARGIN_SHARE_OF_FILE, MARGIN_BYTES_MIN);
+}
+
+uint64_t wh_checkpoint_file_bytes(const struct wh_store *store)
+{
+	return wh_block_footprint(wanted_bytes(store) + wanted_bytes(store) / 2);
+}
+
+static bool is_short(const struct wh_store *store, struct wh_checkpoint_file file)
+{
+	return file.bytes < wanted_bytes(store);
+}
+
+static bool suits(const struct wh_store *store, struct wh_checkpoint_file file)
+{
+	return !is_short(store, file) && !file.may_be_longer &&
+	       file.bytes <= 2 * wh_checkpoint_file_bytes(store);
+}
+
+uint64_t wh_checkpoint_files_owed(const struct wh_store *store)
+{
+	const struct wh_checkpoint_files *self = &store->checkpointer.files;
+
+	return (uint64_t)(is_short(store, self->current) + is_short(store, self->next)) *
+	       wh_checkpoint_file_bytes(store);
+}
+
+bool wh_store_takes_definitions(const struct wh_store *store)
+{
+	const struct wh_checkpoint_files *self = &store->checkpointer.files;
+	uint64_t bytes = WH_MIN(self->current.bytes, self->next.bytes);
+
+	return needed_bytes(store) <= bytes - bytes / 4 ||
+	       (wh_space_has(store, 2 * wh_checkpoint_file_bytes(store)) &&
+		!wh_disk_is_full(self->error));
+}
+
+static bool may_create(const struct wh_store *store)
+{
+	return wh_store_now_us(store) >= store->checkpointer.files.retry_us &&
+	       wh_space_has(store, wh_checkpoint_file_bytes(store));
+}
+
+bool wh_checkpoint_files_want_turn(const struct wh_store *store)
+{
+	const struct wh_checkpoint_files *self = &store->checkpointer.files;
+
+	return !suits(store, self->current) && suits(store, self->next) && may_create(store);
+}
+
+static void submit(struct wh_store *store, enum wh_disk_verb verb)
+{
+	struct wh_checkpoint_files *self = &store->checkpointer.files;
+
+	self->is_busy = true;
+	self->request.verb = verb;
+	store->disk->ops->submit(store->disk, &self->request);
+}
+
+static void on_failed(struct wh_store *store, const struct wh_disk_request *request)
+{
+	struct wh_checkpoint_files *self = &store->checkpointer.files;
+	uint64_t number;
+
+	self->error = (int)request->result;
+	self->retry_us = wh_store_now_us(store) + WH_STORE_RETRY_US;
+	if (request->verb != WH_DISK_RENAME)
+		return;
+	self->next = (struct wh_checkpoint_file){ WH_MIN(self->next.bytes, request->bytes), true };
+	if (wh_file_number(request->name, &number))
+		wh_reserve_give(store, number, request->bytes);
+}
+
+static void on_step(struct wh_disk_request *request)
+{
+	struct wh_store *store =
+		WH_CONTAINER_OF(request, struct wh_store, checkpointer.files.request);
+	struct wh_checkpoint_files *self = &store->checkpointer.files;
+
+	self->is_busy = false;
+	if (request->verb == WH_DISK_REMOVE &&
+	    (request->result == 0 || request->result == -ENOENT)) {
+		self->has_litter = false;
+	} else if (request->result < 0) {
+		on_failed(store, request);
+	} else if (request->verb == WH_DISK_CREATE) {
+		store->taken_bytes[0] += request->bytes;
+		submit(store, WH_DISK_SYNC);
+	} else if (request->verb == WH_DISK_SYNC) {
+		submit(store, WH_DISK_RENAME);
+	} else if (request->verb == WH_DISK_RENAME) {
+		self->next = (struct wh_checkpoint_file){ request->bytes };
+		self->error = 0;
+		self->has_litter = false;
+		self->is_unsynced = true;
+	} else {
+		self->is_unsynced = false;
+	}
+}
+
+static void begin(struct wh_store *store, enum wh_disk_verb verb, uint64_t bytes)
+{
+	store->checkpointer.files.request =
+		(struct wh_disk_request){ verb, WH_RESIZED_CHECKPOINT_NAME, WH_NEW_CHECKPOINT_NAME,
+					  .bytes = bytes, .done = on_step };
+	submit(store, verb);
+}
+
+/* A store that had no reserve when the disk filled makes do with a spare log file. */
+static void borrow_spare(struct wh_store *store)
+{
+	struct wh_checkpoint_files *self = &store->checkpointer.files;
+	struct wh_log_file spare = wh_reserve_take(store);
+
+	self->request = (struct wh_disk_request){ .new_name = WH_NEW_CHECKPOINT_NAME,
+						  .bytes = spare.length,
+						  .done = on_step };
+	wh_file_name(self->request.name, spare.number);
+	submit(store, WH_DISK_RENAME);
+}
+
+void wh_checkpoint_files_advance(struct wh_store *store)
+{
+	struct wh_checkpoint_files *self = &store->checkpointer.files;
+	uint64_t needed = needed_bytes(store);
+
+	if (self->is_busy || wh_store_now_us(store) < self->retry_us)
+		return;
+	if (self->is_unsynced) {
+		begin(store, WH_DISK_SYNC_DIRECTORY, 0);
+	} else if (self->has_litter) {
+		begin(store, WH_DISK_REMOVE, 0);
+	} else if (!suits(store, self->next) && may_create(store)) {
+		self->has_litter = true;
+		begin(store, WH_DISK_CREATE, wh_checkpoint_file_bytes(store));
+	} else if (self->next.bytes < needed && needed <= store->settings.file_bytes &&
+		   store->reserve.spare_count >= WH_SPARES_FOR_ACKS) {
+		borrow_spare(store);
+	}
+}
