@@ -24,8 +24,9 @@ struct wh_verbs_reply {
 };
 
 /* Parses all of a request but its "document", which stays in the line. The caller owns it. NULL,
- * with `result` saying why, on failure. */
-json_t *wh_verbs_read(struct wh_bytes line, struct wh_bytes *document, struct wh_result *result);
+ * with `result` saying why, also for a line that has failed or is too long. */
+json_t *wh_verbs_read(const struct wh_buffer *line, struct wh_bytes *document,
+		      struct wh_result *result);
 
 /* The request is borrowed, and may be anything. It blocks. */
 struct wh_verbs_reply wh_verbs_run(struct wh_desk *desk, const json_t *request,

@@ -14,7 +14,8 @@ struct table {
 	size_t next;
 };
 
-json_t *wh_verbs_read(struct wh_bytes line, struct wh_bytes *document, struct wh_result *result)
+static json_t *parse_request(struct wh_bytes line, struct wh_bytes *document,
+			     struct wh_result *result)
 {
 	struct wh_outline outline = { line };
 	json_t *members = wh_outline_members(&outline, line), *request = json_object(), *place;
@@ -41,6 +42,19 @@ json_t *wh_verbs_read(struct wh_bytes line, struct wh_bytes *document, struct wh
 	else
 		wh_result_fail(result, WH_INVALID, "the request cannot be read: %s",
 			       outline.fault != WH_JSON_SOUND ? outline.why : "it is too large");
+	return NULL;
+}
+
+json_t *wh_verbs_read(const struct wh_buffer *line, struct wh_bytes *document,
+		      struct wh_result *result)
+{
+	if (line->failed)
+		wh_result_lack_room(result);
+	else if (line->size > WH_VERBS_REQUEST_BYTES_MAX)
+		wh_result_fail(result, WH_INVALID, "the request is larger than %zu MiB",
+			       WH_VERBS_REQUEST_BYTES_MAX / WH_MIB);
+	else
+		return parse_request(wh_buffer_bytes(line), document, result);
 	return NULL;
 }
 
