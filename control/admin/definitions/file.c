@@ -21,15 +21,15 @@ bool wh_document_open(struct wh_document *document, struct wh_bytes text)
 {
 	struct wh_bytes mark = wh_text("\xef\xbb\xbf");
 
+	document->outline.text = text;
 	if (text.size > WH_DEFINITIONS_BYTES_MAX)
 		return refuse(document, TOO_LARGE);
 	if (wh_bytes_start_with(text, wh_text("\xff\xfe")) ||
 	    wh_bytes_start_with(text, wh_text("\xfe\xff")))
 		return refuse(document, "it is UTF-16; save it as UTF-8");
 	if (wh_bytes_start_with(text, mark))
-		text = wh_bytes_from(text, mark.size);
-	document->outline.text = text;
-	document->members = wh_outline_members(&document->outline, text);
+		document->outline.text = wh_bytes_from(text, mark.size);
+	document->members = wh_outline_members(&document->outline, document->outline.text);
 	return document->members != NULL;
 }
 

@@ -10,17 +10,19 @@
 #define FORGOTTEN_MS 60000 /* a delivery held for so long may never be acknowledged */
 #define NAMED_MAX 20       /* consumers in one finding */
 
-/* Owner: wh_explain_rows. */
-struct inquiry {
-	const json_t *queue, *consumers, *vhost;
-	json_t *findings;
-};
-
-/* The consumers that something is true of. Owner: the caller. */
+/* The active consumers that something is true of. It owns their rows. Owner: its inquiry. */
 struct group {
 	json_int_t count, held, oldest_ms;
-	const json_t *worst;
-	const json_t *named[NAMED_MAX];
+	json_t *worst;
+	json_t *named[NAMED_MAX];
+};
+
+/* A queue may have very many consumers, so only the rows of those that may be named are kept.
+ * Owner: the caller of conclude. */
+struct inquiry {
+	const json_t *queue, *vhost;
+	struct group hoarders, idle, full, with_room, stalled, holders;
+	json_t *findings;
 };
 
 static struct wh_phrase who(const json_t *consumer)
@@ -34,26 +36,25 @@ static struct wh_phrase who(const json_t *consumer)
 	return phrase;
 }
 
-/* Of the active ones. The worst is the one with the most in that column. */
-static struct group gather(const struct inquiry *inquiry, bool (*belongs)(const json_t *consumer),
-			   const char *column)
+/* The worst is the one with the most in that column. */
+static void join(struct group *group, json_t *consumer, const char *column)
 {
-	struct group group = { 0 };
-	const json_t *consumer;
-	size_t at;
-
-	json_array_foreach(inquiry->consumers, at, consumer) {
-		if (!wh_row_flag(consumer, "active") || !belongs(consumer))
-			continue;
-		if (group.count < NAMED_MAX)
-			group.named[group.count] = consumer;
-		if (group.count++ == 0 ||
-		    wh_row_number(consumer, column) > wh_row_number(group.worst, column))
-			group.worst = consumer;
-		group.held += wh_row_number(consumer, "messages_unacknowledged");
-		group.oldest_ms = WH_MAX(group.oldest_ms, wh_row_number(consumer, "oldest_ms"));
+	if (group->count < NAMED_MAX)
+		group->named[group->count] = json_incref(consumer);
+	if (group->count++ == 0 ||
+	    wh_row_number(consumer, column) > wh_row_number(group->worst, column)) {
+		json_decref(group->worst);
+		group->worst = json_incref(consumer);
 	}
-	return group;
+	group->held += wh_row_number(consumer, "messages_unacknowledged");
+	group->oldest_ms = WH_MAX(group->oldest_ms, wh_row_number(consumer, "oldest_ms"));
+}
+
+static void disband(struct group *group)
+{
+	for (size_t at = 0; at < NAMED_MAX; at++)
+		json_decref(group->named[at]);
+	json_decref(group->worst);
 }
 
 /* Takes the text. The group may be NULL. */
@@ -140,8 +141,8 @@ static const char *waiting_room(const json_t *queue)
 
 static void find_hoarding(struct inquiry *inquiry)
 {
-	struct group hoarders = gather(inquiry, hoards, "messages_unacknowledged");
-	json_int_t idle = gather(inquiry, is_idle, "delivered").count;
+	struct group hoarders = inquiry->hoarders;
+	json_int_t idle = inquiry->idle.count;
 
 	if (hoarders.count == 0 || idle == 0 || has_backlog(inquiry->queue))
 		return;
@@ -178,10 +179,9 @@ static void find_lost_auto_ack(struct inquiry *inquiry)
 
 static void find_full_consumers(struct inquiry *inquiry)
 {
-	struct group full = gather(inquiry, is_full, "oldest_ms");
+	struct group full = inquiry->full;
 
-	if (!has_backlog(inquiry->queue) || full.count == 0 ||
-	    gather(inquiry, has_room, "delivered").count > 0)
+	if (!has_backlog(inquiry->queue) || full.count == 0 || inquiry->with_room.count > 0)
 		return;
 	report(inquiry, "prefetch_full", &full,
 	       wh_json_format("%s, because every active consumer is at its prefetch limit. %s %s. "
@@ -201,7 +201,7 @@ static void find_full_consumers(struct inquiry *inquiry)
 
 static void find_stalled(struct inquiry *inquiry)
 {
-	struct group stalled = gather(inquiry, is_stalled, "stalled_ms");
+	struct group stalled = inquiry->stalled;
 
 	if (stalled.count == 0)
 		return;
@@ -317,7 +317,7 @@ static void find_standstill(struct inquiry *inquiry)
 {
 	const json_t *queue = inquiry->queue;
 	json_int_t held = wh_row_number(queue, "messages_unacknowledged");
-	struct group holders = gather(inquiry, holds_any, "oldest_ms");
+	struct group holders = inquiry->holders;
 	struct wh_phrase duration = wh_duration(wh_row_number(queue, "still_ms"));
 
 	if (json_array_size(inquiry->findings) > 0)
@@ -333,7 +333,7 @@ static void find_standstill(struct inquiry *inquiry)
 		       "acknowledge. list_unacked shows the messages, and close_connection takes "
 		       "them back.");
 	else if (has_backlog(queue) && is_still(queue, WH_EXPLAIN_PATIENCE_MS) &&
-		 gather(inquiry, has_room, "delivered").count > 0)
+		 inquiry->with_room.count > 0)
 		report(inquiry, "not_delivering", NULL,
 		       wh_json_format("%s, although a consumer has room.", backlog(queue).text),
 		       "The broker is holding them back: they cannot be read from the disk, or the "
@@ -398,42 +398,90 @@ static json_t *summary_of(const struct inquiry *inquiry)
 		wh_row_number(queue, "messages_delayed"), waiting_room(queue) ?: "");
 }
 
+static void sort_in(struct inquiry *inquiry, json_t *consumer)
+{
+	if (!wh_row_flag(consumer, "active"))
+		return;
+	if (hoards(consumer))
+		join(&inquiry->hoarders, consumer, "messages_unacknowledged");
+	if (is_idle(consumer))
+		join(&inquiry->idle, consumer, "delivered");
+	if (has_room(consumer))
+		join(&inquiry->with_room, consumer, "delivered");
+	else
+		join(&inquiry->full, consumer, "oldest_ms");
+	if (is_stalled(consumer))
+		join(&inquiry->stalled, consumer, "stalled_ms");
+	if (holds_any(consumer))
+		join(&inquiry->holders, consumer, "oldest_ms");
+}
+
+static json_t *conclude(struct inquiry *inquiry)
+{
+	struct group *groups[] = { &inquiry->hoarders,  &inquiry->idle,    &inquiry->full,
+				   &inquiry->with_room, &inquiry->stalled, &inquiry->holders };
+
+	inquiry->findings = json_array();
+	find_lost_auto_ack(inquiry);
+	find_stalled(inquiry);
+	find_hoarding(inquiry);
+	find_returning(inquiry);
+	find_full_consumers(inquiry);
+	find_no_consumers(inquiry);
+	find_isolation(inquiry);
+	find_waiting_letters(inquiry);
+	find_standstill(inquiry);
+	find_blockage(inquiry);
+	for (size_t at = 0; at < WH_COUNT_OF(groups); at++)
+		disband(groups[at]);
+	return json_pack("{sO so so}", "queue", json_object_get(inquiry->queue, "name"), "summary",
+			 summary_of(inquiry), "findings", inquiry->findings);
+}
+
 json_t *wh_explain_rows(const json_t *queue, const json_t *consumers, const json_t *vhost)
 {
-	struct inquiry inquiry = { queue, consumers, vhost, json_array() };
+	struct inquiry inquiry = { queue, vhost };
 
-	find_lost_auto_ack(&inquiry);
-	find_stalled(&inquiry);
-	find_hoarding(&inquiry);
-	find_returning(&inquiry);
-	find_full_consumers(&inquiry);
-	find_no_consumers(&inquiry);
-	find_isolation(&inquiry);
-	find_waiting_letters(&inquiry);
-	find_standstill(&inquiry);
-	find_blockage(&inquiry);
-	return json_pack("{sO so so}", "queue", json_object_get(queue, "name"), "summary",
-			 summary_of(&inquiry), "findings", inquiry.findings);
+	for (size_t at = 0; at < json_array_size(consumers); at++)
+		sort_in(&inquiry, json_array_get(consumers, at));
+	return conclude(&inquiry);
+}
+
+/* NULL if the result is bad. */
+static json_t *inquire(struct inquiry *inquiry, struct wh_queue_address queue,
+		       struct wh_result *result)
+{
+	struct wh_value values[WH_COLUMNS_MAX];
+
+	*result = wh_desk_call(queue.desk, json_pack("{ss sO sO}", "command", "list_consumers",
+						     "vhost", queue.vhost, "queue", queue.name));
+	if (!wh_result_is_good(result))
+		return NULL;
+	for (struct wh_reader rows = wh_result_rows(result);
+	     wh_result_next(result, &rows, values);) {
+		json_t *consumer = wh_result_row_json(result, values);
+
+		json_object_del(consumer, "arguments");
+		sort_in(inquiry, consumer);
+		json_decref(consumer);
+	}
+	wh_result_free(result);
+
+	json_t *explanation = conclude(inquiry);
+
+	if (explanation == NULL)
+		wh_result_lack_room(result);
+	return explanation;
 }
 
 json_t *wh_explain(struct wh_queue_address queue, struct wh_result *result)
 {
 	json_t *row = wh_lookup_queue(queue, result);
+	json_t *vhost = row != NULL ? wh_lookup_vhost(queue, result) : NULL;
+	json_t *explanation =
+		vhost != NULL ? inquire(&(struct inquiry){ row, vhost }, queue, result) : NULL;
 
-	if (row == NULL)
-		return NULL;
-
-	json_t *consumers = wh_lookup_rows(queue.desk,
-					   json_pack("{ss sO sO}", "command", "list_consumers",
-						     "vhost", queue.vhost, "queue", queue.name),
-					   result);
-	json_t *vhost = consumers != NULL ? wh_lookup_vhost(queue, result) : NULL;
-	json_t *explanation = vhost != NULL ? wh_explain_rows(row, consumers, vhost) : NULL;
-
-	if (vhost != NULL && explanation == NULL)
-		wh_result_fail(result, WH_UNAVAILABLE, "out of memory");
 	json_decref(vhost);
-	json_decref(consumers);
 	json_decref(row);
 	return explanation;
 }
