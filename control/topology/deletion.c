@@ -28,6 +28,7 @@ static void add_exchange(struct wh_control *control, struct deletion *deletion,
 			 struct wh_exchange *exchange)
 {
 	if (!wh_exchange_is_deleted(exchange)) {
+		exchange->terminus.is_deleted = true;
 		wh_control_unroute(control, exchange->terminus.id);
 		wh_durable_forget(control, exchange->terminus.key);
 		doom_holder(control, exchange);

@@ -44,7 +44,7 @@ void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchan
 /* It stays in the roster until its bindings are gone; see deletion.h. */
 static inline bool wh_exchange_is_deleted(const struct wh_exchange *exchange)
 {
-	return wh_list_linked(&exchange->deleting_link);
+	return exchange->terminus.is_deleted;
 }
 
 /* Does all that wh_delete_exchange does in one step, however long that takes. */

@@ -321,6 +321,7 @@ static void on_deleted(struct wh_control *control, struct wh_ticket *ticket)
 	control->lanes -= queue->lanes;
 	queue->terminus.vhost->queue_count -= !wh_queue_is_internal(&queue->options);
 	wh_idmap_remove(&control->queues_by_id, control->heap, queue->terminus.id);
+	queue->terminus.is_deleted = true;
 	queue->expires_ms = 0;
 	wh_timer_stop(&queue->expiry);
 	wh_attempts_forget_all(control, queue);

@@ -23,6 +23,7 @@ struct wh_terminus {
 	wh_id id;
 	uint64_t key; /* of its definition in the store, or 0 */
 	bool is_exchange;
+	bool is_deleted;         /* its bindings have no effect, and are being removed */
 	struct wh_list incoming; /* bindings */
 };
 
