@@ -13,9 +13,9 @@
 
 /* How many spare files each kind of record must leave. Acks and control's own records need none:
  * a file that holds only those is dead after the next checkpoint, so two can take turns for ever.
- * The cleaner may borrow a third, since it gives one back. */
+ * The cleaner may write in two more, since it frees others by that. */
 #define WH_SPARES_FOR_ACKS 2
-#define WH_SPARES_KEPT 3
+#define WH_SPARES_KEPT 4
 
 struct wh_log_writer {
 	struct wh_list queued, writing; /* blocks */

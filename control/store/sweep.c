@@ -63,6 +63,19 @@ static void visit(struct wh_store *store, struct wh_log_file *file)
 		consider(store, file);
 }
 
+/* A victim that is left half copied would have used up a spare for nothing. */
+static uint64_t victim_bytes_max(const struct wh_store *store)
+{
+	struct wh_log_position head = store->writer.head;
+	uint64_t file_bytes = store->settings.file_bytes;
+
+	if (store->reserve.spare_count > WH_SPARES_FOR_ACKS)
+		return UINT64_MAX;
+	if (store->reserve.spare_count < WH_SPARES_FOR_ACKS || head.file == 0)
+		return 0;
+	return (file_bytes - WH_MIN(head.offset, file_bytes)) / 2;
+}
+
 /* Returns their live bytes. */
 static uint64_t mark_victims(struct wh_store *store)
 {
@@ -73,7 +86,8 @@ static uint64_t mark_victims(struct wh_store *store)
 	for (unsigned at = 0; at < victims->count; at++) {
 		struct wh_log_file *file = wh_catalog_file(&store->catalog, victims->at[at].file);
 
-		if (bytes > 0 && bytes + file->live_bytes > room)
+		if (bytes + file->live_bytes >
+		    WH_MIN(victim_bytes_max(store), bytes > 0 ? room : UINT64_MAX))
 			break;
 		file->victim_in = store->cleaner.pass + 1;
 		bytes += file->live_bytes;
@@ -106,7 +120,7 @@ static void clean(struct wh_store *store)
 
 	if (now_us < cleaner->retry_us || (now_us < cleaner->next_us && !merges && !is_tight))
 		return;
-	if ((!has_slack || !is_busy || is_tight) && store->reserve.spare_count >= WH_SPARES_KEPT)
+	if (!has_slack || !is_busy || is_tight)
 		live_bytes = mark_victims(store);
 	if (measures)
 		mark_suspects(store);

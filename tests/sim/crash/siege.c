@@ -12,7 +12,10 @@
 #define WORK "siege-work"
 #define JUNK "siege-junk"
 #define LETTERS 60
-#define LETTERS_PER_FILE 16
+#define JUNK_PER_LETTER 3
+#define LETTERS_PER_FILE 16 /* at least */
+#define JUNK_PER_FILE 4
+#define OVERHEAD_BYTES 256
 #define ACK_US (600 * WH_MILLISECOND_US) /* so that each has a block to itself */
 #define LULL_US (3 * WH_SECOND_US)
 
@@ -58,7 +61,8 @@ static void declare(struct peer *peer, const char *queue)
 
 static uint64_t publish(struct peer *peer, const char *queue)
 {
-	size_t bytes = 1 + draw(run.plan.file_bytes / LETTERS_PER_FILE);
+	size_t bytes = 1 + draw(run.plan.file_bytes /
+				(strcmp(queue, WORK) == 0 ? LETTERS_PER_FILE : JUNK_PER_FILE));
 
 	return peer_publish(peer,
 			    (struct letter){ letter_id(bytes), .key = queue, .persistent = true });
@@ -71,7 +75,8 @@ static void lay(struct peer *peer)
 	peer_call(peer, METHOD_OF(WH_CONFIRM_SELECT));
 	for (unsigned at = 0; at < LETTERS; at++) {
 		ids_add(&siege->ids, publish(peer, WORK));
-		publish(peer, JUNK);
+		for (unsigned left = JUNK_PER_LETTER; left > 0; left--)
+			publish(peer, JUNK);
 	}
 	peer_await_confirms(peer);
 	world_pause(LULL_US);
@@ -80,14 +85,20 @@ static void lay(struct peer *peer)
 	/* These find the disk full, at any stage of their way. */
 	struct peer *latecomer = join();
 
-	for (uint64_t left = draw(LETTERS_PER_FILE / 4); left > 0; left--)
+	for (uint64_t left = draw(JUNK_PER_FILE); left > 0; left--)
 		publish(latecomer, JUNK);
 }
 
+/* No file dies of it, since each has some of the work too. */
 static void purge(struct peer *peer)
 {
+	size_t bytes = 0;
+
+	for (size_t at = siege->surely_acked; at < LETTERS; at++)
+		bytes += letter_body(siege->ids.at[at]).size + OVERHEAD_BYTES;
 	peer_call(peer, METHOD_OF(WH_QUEUE_PURGE, .queue = wh_text(JUNK)));
 	siege->is_purged = true;
+	AWAIT(broker_disk_is_within(2 * bytes));
 }
 
 static void consume(struct peer *peer, size_t acks)

@@ -9,7 +9,7 @@ from stored import KIB, MIB, PERSISTENT, Site
 
 # The files being written and made ready, and those that one more round of cleaning would take.
 IDLE_BYTES_MAX = 96 * MIB
-RESERVE_FILES = 3
+RESERVE_FILES = 4
 
 
 class Backlog:

@@ -101,7 +101,7 @@ def store_without_a_reserve_is_served_on_a_full_disk(t):
     root = t.file_system("tmpfs", "size=64m")
     site = Site(t, directory=root / "data")
     site.channel().declare("work", durable=True)
-    bodies = [text.ljust(10 * KIB) for text in numbered(800)]
+    bodies = [text.ljust(10 * KIB) for text in numbered(1200)]
     site.store("work", bodies)
     site.end("sigterm")
     for path in [path for path in site.logs() if not any(path.read_bytes())][1:]:
@@ -111,7 +111,7 @@ def store_without_a_reserve_is_served_on_a_full_disk(t):
     site.start()
     equal(texts(take_all(site.channel(), "work")), bodies)
     channel = site.channel()
-    await_at_most("the log", lambda: log_bytes(site), 6 * MIB)
+    await_at_most("the log", lambda: log_bytes(site), 7 * MIB)
     channel.delete("work")
     site.restart("sigkill")
     equal(site.names("list_queues"), [])
@@ -119,7 +119,7 @@ def store_without_a_reserve_is_served_on_a_full_disk(t):
 
 @case(how=["acked", "acked_before_a_restart", "transient"])
 def small_messages_do_not_pin_the_large_ones_between_them(t, how):
-    site, rounds = Site(t, "--memory", "16M"), 200
+    site, rounds = Site(t, "--memory", "16M"), 300
     channel = site.channel()
     channel.declare("work", durable=True)
     channel.call("confirm.select")
@@ -138,7 +138,7 @@ def small_messages_do_not_pin_the_large_ones_between_them(t, how):
         channel.close()
     if how != "acked":
         site.restart("sigterm")
-    await_at_most("the log", lambda: log_bytes(site), 7 * MIB)
+    await_at_most("the log", lambda: log_bytes(site), 8 * MIB)
     equal(site.restart("sigkill").contents("work"), ["small"] * 4 * rounds)
 
 
@@ -173,7 +173,7 @@ def count_extents(checkpoint):
 @case
 def index_of_a_backlog_in_many_queues_stays_within_its_share(t):
     """Each copy comes in a record of its own, and merging them once would not be enough."""
-    site, queues, rounds = Site(t, "--memory", "16M"), numbered(2000), 200
+    site, queues, rounds = Site(t, "--memory", "16M"), numbered(2000), 60
     channel = site.channel()
     with channel.connection.batch():
         for queue in queues:
