@@ -2,10 +2,10 @@
 
 #include "control/store/private.h"
 
-/* With its reads and the blocks that are made of it, a batch takes three times its size. */
+/* With its reads and the blocks that are made of it, a batch takes four times its size. */
 #define SHARE_OF_MEMORY 64
 #define BYTES_MAX (4 * WH_MIB)
-#define FOOTPRINT 3
+#define FOOTPRINT 4
 #define BYTES_PER_ITEM (WH_RECORD_BYTES_USUAL / WH_BATCH_ITEMS_MIN)
 
 #define READ_BYTES_MAX (256 * WH_KIB)

@@ -265,9 +265,14 @@ static bool is_due(const struct wh_store *store)
 		return true;
 	if (wh_space_is_tight(store))
 		return since_us >= EAGER_US;
-	return self->log_bytes_since >= WH_MAX(REPLAY_FILES * store->settings.file_bytes,
-					       LOG_TO_CHECKPOINT * self->bytes) ||
-	       since_us >= (self->log_bytes_since >= self->bytes ? EAGER_US : LAZY_US);
+	if (self->log_bytes_since >= LOG_TO_CHECKPOINT * self->bytes)
+		return self->log_bytes_since >= REPLAY_FILES * store->settings.file_bytes ||
+		       since_us >= EAGER_US;
+	/* At rest, the log that is replayed stays smaller than the checkpoint. */
+	if (self->log_bytes_since >= self->bytes && store->cleaner.state == WH_CLEANER_IDLE &&
+	    wh_store_now_us(store) >= store->writer.written_us + EAGER_US)
+		return since_us >= EAGER_US;
+	return since_us >= LAZY_US;
 }
 
 bool wh_checkpoint_is_settled(const struct wh_store *store)

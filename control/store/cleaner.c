@@ -9,7 +9,7 @@
 #define BYTES_PER_ITEM 256 /* that it costs as much as */
 #define BLOCKS_PER_BATCH 4
 #define BLOCKS_PER_FILE 4
-#define BLOCKS_PER_WRITE 2
+#define BLOCKS_PER_WRITE 4
 
 #define EXTENTS_PER_REST_US 2        /* between passes, which keeps the walking to a small share */
 #define IDLE_MEASURED_BYTES_PER_US 8 /* on a busy log, while it finds little */
