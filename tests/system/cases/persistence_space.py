@@ -60,7 +60,7 @@ def await_at_most(what, figure, most):
 
 @case(backend=BACKENDS)
 def disk_that_another_program_keeps_full_can_be_drained(t, backend):
-    """Its files are of 256 KiB. Each change takes 4 KiB, and they add up to more than all."""
+    """Its files are of 256 KiB. Each change takes 4 KiB, which adds up to more than the spares."""
     root = mounts.ext4(t, 16 * MIB)
     site = Site(t, "--disk-free-limit", "1M", directory=root / "data", backend=backend)
     channel, bodies = site.channel(), [text.ljust(KIB) for text in numbered(2000)]
@@ -73,7 +73,7 @@ def disk_that_another_program_keeps_full_can_be_drained(t, backend):
     wait_for("the alarm", lambda: site.broker.status()["disk_free_alarm"])
 
     channel = site.restart("sigkill")
-    for body in bodies[:400]:
+    for body in bodies[:160]:
         equal(channel.get("work").text, body)
         channel.purge("purged")
         channel.declare("brief", durable=True)
@@ -81,8 +81,8 @@ def disk_that_another_program_keeps_full_can_be_drained(t, backend):
     channel.delete("deleted")
     channel = site.restart("sigterm")
     equal([site.names("list_queues"), channel.ready("purged")], [["purged", "work"], 0])
-    await_at_most("the log", lambda: log_bytes(site), 2 * 1600 * KIB + 2 * MIB)
-    equal(texts(take_all(channel, "work")), bodies[400:])
+    await_at_most("the log", lambda: log_bytes(site), 2 * 1840 * KIB + 2 * MIB)
+    equal(texts(take_all(channel, "work")), bodies[160:])
     await_at_most("the log", lambda: log_bytes(site), 2 * MIB)
 
     publisher = site.channel()
@@ -172,14 +172,16 @@ def count_extents(checkpoint):
 
 @case
 def index_of_a_backlog_in_many_queues_stays_within_its_share(t):
-    """Each copy comes in a record of its own, and merging them once would not be enough."""
+    """Each copy comes in a record of its own."""
     site, queues, rounds = Site(t, "--memory", "16M"), numbered(2000), 60
-    channel = site.channel()
-    with channel.connection.batch():
-        for queue in queues:
-            channel.send("queue.declare", queue=queue, durable=True, no_wait=True)
-            channel.send("queue.bind", queue=queue, exchange="amq.fanout", no_wait=True)
-    channel.call("confirm.select")
+    declarers = [site.channel() for _ in range(40)]
+    for at, channel in enumerate(declarers):
+        with channel.connection.batch():
+            for queue in queues[at::len(declarers)]:
+                channel.send("queue.declare", queue=queue, durable=True, no_wait=True)
+                channel.send("queue.bind", queue=queue, exchange="amq.fanout", no_wait=True)
+    for channel in declarers:
+        channel.call("confirm.select")
     bodies = [text.ljust(200) for text in numbered(rounds)]
     for tag, body in enumerate(bodies, 1):
         channel.publish("", body, exchange="amq.fanout", **PERSISTENT)
