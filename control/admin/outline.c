@@ -1,11 +1,11 @@
 #include "control/admin/outline.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "control/admin/account.h"
 
 #define MEMBERS_MAX 1000
+#define TOO_LARGE "an entry may have at most 1 MiB and 20,000 values" /* as outline.h has them */
 
 /* jansson gathers a string in a buffer that doubles, and then copies it. */
 #define COPIES_OF_TEXT 3
@@ -56,11 +56,9 @@ struct wh_json_extent wh_json_measure(struct wh_bytes text)
 }
 
 /* Returns false. */
-static WH_PRINTF(3, 4) bool refuse(struct wh_outline *outline, const uint8_t *place,
-				   const char *format, ...)
+static bool refuse(struct wh_outline *outline, const uint8_t *place, const char *what)
 {
 	size_t line = 1, column = 0;
-	va_list values;
 
 	if (outline->fault != WH_JSON_SOUND)
 		return false;
@@ -69,13 +67,8 @@ static WH_PRINTF(3, 4) bool refuse(struct wh_outline *outline, const uint8_t *pl
 		column = *at == '\n' ? 0 : column + ((*at & 0xc0) != 0x80);
 	}
 	outline->fault = WH_JSON_MALFORMED;
-
-	int used = snprintf(outline->why, sizeof(outline->why), "line %zu, column %zu: ", line,
-			    column);
-
-	va_start(values, format);
-	vsnprintf(outline->why + used, sizeof(outline->why) - (size_t)used, format, values);
-	va_end(values);
+	snprintf(outline->why, sizeof(outline->why), "line %zu, column %zu: %s", line, column,
+		 what);
 	return false;
 }
 
@@ -98,7 +91,7 @@ static bool miss(struct wh_outline *outline, struct wh_bytes left, const char *w
 {
 	if (outline->fault != WH_JSON_SOUND)
 		return false;
-	refuse(outline, left.data + (left.size > 0), "%s expected", what);
+	refuse(outline, left.data + (left.size > 0), what);
 	if (left.size == 0 && is_at_end(outline, left))
 		outline->fault = WH_JSON_CUT_SHORT;
 	return false;
@@ -129,9 +122,7 @@ static bool may_parse(struct wh_outline *outline, struct wh_json_extent extent)
 		return false;
 	if (!outline->is_trusted &&
 	    (extent.text.size > WH_PART_BYTES_MAX || extent.values > WH_PART_VALUES_MAX))
-		return refuse(outline, extent.text.data + 1,
-			      "an entry may have at most %zu MiB and %d values",
-			      WH_PART_BYTES_MAX / WH_MIB, WH_PART_VALUES_MAX);
+		return refuse(outline, extent.text.data + 1, TOO_LARGE);
 	if (extent.cost > outline->part_cost && !borrow(outline, extent.cost - outline->part_cost))
 		return false;
 	outline->part_cost = WH_MAX(outline->part_cost, extent.cost);
@@ -156,7 +147,7 @@ json_t *wh_outline_parse(struct wh_outline *outline, struct wh_bytes part)
 
 	if (quotation != NULL)
 		*quotation = '\0';
-	refuse(outline, part.data + WH_MIN((size_t)error.position, part.size), "%s",
+	refuse(outline, part.data + WH_MIN((size_t)error.position, part.size),
 	       json_error_code(&error) == json_error_invalid_utf8
 		       ? "this is not UTF-8; save the file as UTF-8"
 		       : error.text);
@@ -173,9 +164,9 @@ bool wh_outline_next(struct wh_outline *outline, struct wh_bytes *left, struct w
 	if (outline->fault != WH_JSON_SOUND || (is_first && !takes(left, '[')) || takes(left, ']'))
 		return false;
 	if (!is_first && !takes(left, ','))
-		return miss(outline, *left, "',' or ']'");
+		return miss(outline, *left, "',' or ']' expected");
 	*item = take_value(left);
-	return item->size > 0 || miss(outline, *left, "a value");
+	return item->size > 0 || miss(outline, *left, "a value expected");
 }
 
 static bool is_sound(struct wh_outline *outline, struct wh_bytes part)
@@ -223,12 +214,12 @@ static bool add_value(struct wh_outline *outline, json_t *members, struct wh_byt
 	if (json_object_get(members, name) != NULL && !outline->allows_duplicates)
 		return refuse(outline, left->data, "duplicate object key");
 	if (!takes(left, ':'))
-		return miss_after(outline, members, *left, "':'");
+		return miss_after(outline, members, *left, "':' expected");
 
 	struct wh_bytes value = take_value(left);
 
 	if (value.size == 0)
-		return miss_after(outline, members, *left, "a value");
+		return miss_after(outline, members, *left, "a value expected");
 	if (!borrow(outline, key.size + WH_JSON_VALUE_BYTES + WH_JSON_CONTAINER_BYTES))
 		return false;
 	return json_object_set_new(members, name,
@@ -242,7 +233,7 @@ static bool add_member(struct wh_outline *outline, json_t *members, struct wh_by
 	struct wh_bytes ahead = *left;
 
 	if (!takes(&ahead, '"'))
-		return miss_after(outline, members, ahead, "a key");
+		return miss_after(outline, members, ahead, "a key expected");
 
 	json_t *key = wh_outline_parse(outline, take_value(left));
 	bool is_added = key != NULL && add_value(outline, members, wh_json_bytes(key), left);
@@ -256,10 +247,9 @@ static bool add_members(struct wh_outline *outline, json_t *members, struct wh_b
 {
 	for (size_t count = 0; !takes(left, '}'); count++) {
 		if (count > 0 && !takes(left, ','))
-			return miss_after(outline, members, *left, "',' or '}'");
+			return miss_after(outline, members, *left, "',' or '}' expected");
 		if (count == MEMBERS_MAX)
-			return refuse(outline, left->data, "there are more than %d keys",
-				      MEMBERS_MAX);
+			return refuse(outline, left->data, "there are too many keys");
 		if (!add_member(outline, members, left))
 			return false;
 	}
@@ -273,7 +263,7 @@ json_t *wh_outline_members(struct wh_outline *outline, struct wh_bytes part)
 					 : wh_outline_check(outline, take_value(&part));
 
 	part = after_space(part);
-	if (is_well && (part.size == 0 || miss_after(outline, members, part, "the end")))
+	if (is_well && (part.size == 0 || miss_after(outline, members, part, "the end expected")))
 		return members;
 	json_decref(members);
 	return NULL;

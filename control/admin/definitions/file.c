@@ -7,14 +7,19 @@
 #include "control/admin/account.h"
 #include "control/admin/definitions.h"
 
-#define TOO_LARGE "it is larger than 64 MiB"
-_Static_assert(WH_DEFINITIONS_BYTES_MAX == 64 * WH_MIB, "TOO_LARGE names the limit");
-
 static bool refuse(struct wh_document *document, const char *why)
 {
 	document->outline.fault = WH_JSON_MALFORMED;
 	snprintf(document->outline.why, sizeof(document->outline.why), "%s", why);
 	return false;
+}
+
+static bool refuse_size(struct wh_document *document)
+{
+	char why[WH_OUTLINE_WHY_BYTES];
+
+	snprintf(why, sizeof(why), "it is larger than %zu MiB", WH_DEFINITIONS_BYTES_MAX / WH_MIB);
+	return refuse(document, why);
 }
 
 bool wh_document_open(struct wh_document *document, struct wh_bytes text)
@@ -23,7 +28,7 @@ bool wh_document_open(struct wh_document *document, struct wh_bytes text)
 
 	document->outline.text = text;
 	if (text.size > WH_DEFINITIONS_BYTES_MAX)
-		return refuse(document, TOO_LARGE);
+		return refuse_size(document);
 	if (wh_bytes_start_with(text, wh_text("\xff\xfe")) ||
 	    wh_bytes_start_with(text, wh_text("\xfe\xff")))
 		return refuse(document, "it is UTF-16; save it as UTF-8");
@@ -41,7 +46,7 @@ bool wh_document_read(struct wh_document *document, FILE *file)
 	size_t expected = fstat(fileno(file), &status) == 0 ? (size_t)status.st_size : 0;
 
 	if (expected > WH_DEFINITIONS_BYTES_MAX)
-		return refuse(document, TOO_LARGE);
+		return refuse_size(document);
 	wh_buffer_reserve(text, expected + 1);
 	while (!feof(file) && !ferror(file) && text->size <= WH_DEFINITIONS_BYTES_MAX) {
 		if (!wh_buffer_reserve(text, 1))
