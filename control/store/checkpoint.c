@@ -218,8 +218,9 @@ static void on_step(struct wh_disk_request *request)
 
 int wh_checkpoint_write_first(struct wh_store *store)
 {
-	static const enum wh_disk_verb verbs[] = { WH_DISK_CREATE, WH_DISK_WRITE, WH_DISK_RENAME,
-						   WH_DISK_CREATE, WH_DISK_SYNC_DIRECTORY };
+	static const enum wh_disk_verb verbs[] = { WH_DISK_CREATE, WH_DISK_WRITE,
+						   WH_DISK_RENAME, WH_DISK_CREATE,
+						   WH_DISK_SYNC,   WH_DISK_SYNC_DIRECTORY };
 	struct wh_checkpointer *self = &store->checkpointer;
 	struct wh_disk_request *request = &self->request;
 

@@ -47,7 +47,9 @@ uint64_t wh_checkpoint_files_owed(const struct wh_store *store)
 bool wh_store_takes_definitions(const struct wh_store *store)
 {
 	const struct wh_checkpoint_files *self = &store->checkpointer.files;
-	uint64_t bytes = WH_MIN(self->current.bytes, self->next.bytes);
+	/* None is made shorter than this, and a spare stands in for one that is missing. */
+	uint64_t bytes =
+		WH_MAX(WH_MIN(self->current.bytes, self->next.bytes), 2 * MARGIN_BYTES_MIN);
 
 	return needed_bytes(store) <= bytes - bytes / 4 ||
 	       (wh_space_has(store, 2 * wh_checkpoint_file_bytes(store)) &&
