@@ -8,9 +8,10 @@
  * cleaner's records have to wait. */
 #include "control/store/private.h"
 
-#define RECORDS_PER_STEP 2048
+#define FILE_BYTES_PER_RECORD (8 * WH_KIB) /* in a step, which makes 2,048 of them at most */
 #define BLOCK_BYTES (64 * WH_KIB)
 #define BLOCKS_PER_WRITE 16
+#define WRITES_PER_FILE 4
 #define WRITE_SHARE_OF_MEMORY 128
 #define REPLAY_FILES 4      /* how much log a restart should have to read */
 #define LOG_TO_CHECKPOINT 4 /* unless checkpoints would be more than this part of the writing */
@@ -312,7 +313,8 @@ static size_t write_bytes(const struct wh_store *store)
 
 	if (blocks == 0 || !wh_budget_has_room(store->control, blocks * BLOCK_BYTES))
 		blocks = 1;
-	return blocks * (BLOCK_BYTES - WH_KIB);
+	return WH_MIN(blocks * (BLOCK_BYTES - WH_KIB),
+		      store->settings.file_bytes / WRITES_PER_FILE - WH_KIB / 4);
 }
 
 bool wh_checkpoint_advance(struct wh_store *store)
@@ -329,9 +331,10 @@ bool wh_checkpoint_advance(struct wh_store *store)
 		return false;
 
 	size_t bytes = write_bytes(store);
+	size_t steps_max = WH_MAX(store->settings.file_bytes / FILE_BYTES_PER_RECORD, 1);
 
-	for (unsigned steps = 0; steps < RECORDS_PER_STEP && self->copied_bytes < bytes &&
-				 wh_checkpoint_is_copying(store);
+	for (size_t steps = 0;
+	     steps < steps_max && self->copied_bytes < bytes && wh_checkpoint_is_copying(store);
 	     steps++)
 		copy_next(store);
 	if (self->copied_bytes >= bytes || self->state == WH_CHECKPOINT_ENDING) {

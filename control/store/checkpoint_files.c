@@ -157,5 +157,9 @@ void wh_checkpoint_files_advance(struct wh_store *store)
 	} else if (self->next.bytes < needed && needed <= store->settings.file_bytes &&
 		   store->reserve.spare_count >= WH_SPARES_FOR_ACKS) {
 		borrow_spare(store);
+	} else if (self->next.bytes == 0 && wh_space_has(store, WH_DISK_ALIGNMENT)) {
+		/* The writing will tell whether there is room for the checkpoint itself. */
+		self->has_litter = true;
+		begin(store, WH_DISK_CREATE, WH_DISK_ALIGNMENT);
 	}
 }
