@@ -108,30 +108,28 @@ static uint64_t length_of(const struct wh_store *store, const char *name)
 	return store->disk->ops->length != NULL ? store->disk->ops->length(store->disk, name) : 0;
 }
 
-/* Where no new reserve can be made, the old one must do, whatever size of file suits this run. The
- * median of the newest three leaves out one that has grown, or was never finished. */
+/* Where no new reserve can be made, the old one must do, whatever size of file suits this run. That
+ * is the least among the latest files, since some have grown; but the very last may be half made.
+ */
 static void adopt_file_size(struct wh_store *store, const struct wh_recovery *recovery)
 {
-	uint64_t lengths[3];
+	size_t wanted = wh_reserve_target(store) + 2, count = recovery->file_count;
+	uint64_t least = UINT64_MAX;
 
-	if (recovery->file_count == 0 ||
-	    wh_space_has(store, (wh_reserve_target(store) + 2) * store->settings.file_bytes))
+	if (wh_space_has(store, wanted * store->settings.file_bytes))
 		return;
-	for (size_t at = 0; at < WH_COUNT_OF(lengths); at++) {
-		uint64_t number =
-			recovery->files[recovery->file_count - 1 - at % recovery->file_count];
+	for (size_t at = count - WH_MIN(count, wanted); at < count; at++) {
+		uint64_t length = wh_catalog_file(&store->catalog, recovery->files[at])->length;
 
-		lengths[at] = wh_catalog_file(&store->catalog, number)->length;
+		if (length >= ADOPTED_BYTES_MIN && length % WH_DISK_ALIGNMENT == 0 &&
+		    (at + 1 < count || length > least / 2 || least == UINT64_MAX))
+			least = WH_MIN(least, length);
 	}
-
-	uint64_t low = WH_MIN(lengths[0], lengths[1]), high = WH_MAX(lengths[0], lengths[1]);
-	uint64_t median = WH_MAX(low, WH_MIN(high, lengths[2]));
-
-	if (median < ADOPTED_BYTES_MIN || median > FILE_BYTES_MAX ||
-	    median % WH_DISK_ALIGNMENT != 0)
+	if (least == UINT64_MAX)
 		return;
-	store->settings.file_bytes = median;
-	store->block_bytes = WH_MIN(store->block_bytes, median / BLOCKS_PER_FILE);
+	store->settings.file_bytes = WH_MIN(least, FILE_BYTES_MAX);
+	store->block_bytes =
+		WH_MIN(store->block_bytes, store->settings.file_bytes / BLOCKS_PER_FILE);
 }
 
 static int take_over(struct wh_store *store, const struct wh_recovery *recovery)

@@ -4,6 +4,7 @@
 
 #define FILES_PER_STEP 1024
 #define REST_US_PER_FILE 10
+#define LONG_FILES 2
 
 /* While the log is busy, so many files' worth of dead bytes is left alone: what pins it is likely
  * to be acked soon. */
@@ -128,6 +129,26 @@ static void clean(struct wh_store *store)
 		wh_cleaner_start(store, live_bytes, merges);
 }
 
+/* The file that is being written is never freed, and a large message can have made it very long. So
+ * the log is moved on, by a record that says nothing. */
+static void leave_long_head(struct wh_store *store)
+{
+	struct wh_log_writer *writer = &store->writer;
+	uint64_t most = LONG_FILES * store->settings.file_bytes;
+
+	if (writer->head.file == 0 || !wh_list_empty(&writer->writing) ||
+	    !wh_list_empty(&writer->queued))
+		return;
+
+	const struct wh_log_file *file = wh_catalog_file(&store->catalog, writer->head.file);
+
+	/* On a full disk, the next may be as long. */
+	if (file->used_bytes > most || (file->length > most && !wh_space_is_tight(store))) {
+		writer->head.file = 0;
+		wh_store_add(store, WH_RECORD_TAKEN, 0, wh_text(""));
+	}
+}
+
 static void begin(struct wh_store *store)
 {
 	struct wh_file_sweep *self = &store->sweep;
@@ -147,8 +168,10 @@ static void finish(struct wh_store *store)
 		wh_store_now_us(store) + store->catalog.files_by_number.count * REST_US_PER_FILE;
 	store->used_bytes = store->sweep.used_bytes + files->current.bytes + files->next.bytes +
 			    store->reserve.spare_count * store->settings.file_bytes;
-	if (store->cleaner.state == WH_CLEANER_IDLE && store->state == WH_STORE_OPEN &&
-	    store->writer.is_opened && !store->writer.failing)
+	if (store->state != WH_STORE_OPEN || !store->writer.is_opened || store->writer.failing)
+		return;
+	leave_long_head(store);
+	if (store->cleaner.state == WH_CLEANER_IDLE)
 		clean(store);
 }
 

@@ -156,6 +156,16 @@ def large_message_is_moved_out_of_a_file_that_is_otherwise_dead(t):
     holds(site.restart("sigkill").get("stuck").body == body, "the same body", "another")
 
 
+@case
+def space_of_a_message_that_is_longer_than_many_files_comes_back(t):
+    site = Site(t, "--memory", "32M")
+    channel = site.channel()
+    channel.declare("work", durable=True)
+    site.store("work", [bytes(7 * MIB)])
+    channel.purge("work")
+    await_at_most("the log", lambda: log_bytes(site), 12 * MIB)
+
+
 def count_extents(checkpoint):
     """The file may become the next checkpoint while it is read, and then has no end."""
     data, block, count = checkpoint.read_bytes(), 0, 0
