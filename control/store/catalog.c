@@ -176,6 +176,7 @@ static bool apply_messages(struct wh_catalog *catalog, const struct wh_block_hea
 	if (!is_span(record->first, record->span, record->count) ||
 	    !is_queue_key(wh_lane_queue_key(record->head.key)))
 		return false;
+	extent.file->has_rewrites |= record->head.type == WH_RECORD_REWRITTEN;
 	if (record->head.type == WH_RECORD_REWRITTEN)
 		return lane == NULL || wh_lane_replace(catalog, lane, extent);
 	if (record->count != record->span || (lane != NULL && !has_place(lane, &extent)))

@@ -15,6 +15,7 @@ struct wh_log_file {
 	uint64_t live_bytes;     /* estimated, but 0 only if no extent is left in it */
 	uint64_t doubtful_bytes; /* of those, in extents whose estimate may be far too high */
 	unsigned readers;
+	bool has_rewrites;              /* as far as this run has seen */
 	uint32_t victim_in, suspect_in; /* the cleaner's pass that rewrites it, or measures it */
 	uint64_t measured_us;
 	uint64_t retry_us; /* before which it is not to be cleaned */

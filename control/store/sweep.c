@@ -36,9 +36,10 @@ static void consider(struct wh_store *store, const struct wh_log_file *file)
 {
 	struct wh_file_sweep *self = &store->sweep;
 	uint64_t size = size_of(file);
-	/* So the cleaner writes at most two bytes for each that it frees. While no file can grow,
-	 * large records leave much of theirs unused, wherever they are put. */
-	uint64_t worthwhile = wh_reserve_is_short(store) ? size / 2 : size - size / 3;
+	/* So the cleaner writes at most two bytes for each that it frees. Its own files can have
+	 * that much padding, as can any while none can grow, and would be rewritten for ever. */
+	uint64_t worthwhile =
+		file->has_rewrites || wh_reserve_is_short(store) ? size / 2 : size - size / 3;
 
 	if (file->live_bytes < worthwhile) {
 		self->dead_bytes += size - file->live_bytes;
