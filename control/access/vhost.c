@@ -29,6 +29,7 @@ static struct wh_vhost *create(struct wh_control *control, struct wh_bytes name)
 	wh_list_init(&vhost->policies[WH_REGULAR_POLICY]);
 	wh_list_init(&vhost->policies[WH_OPERATOR_POLICY]);
 	wh_vhost_show(control, vhost);
+	wh_tenant_open(control, vhost);
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
 		WH_SEND_WITH_TAIL(control->post, core, WH_MAIL_ADD_HOST, name,
 				  (struct wh_mail_route){ vhost->id });
@@ -44,6 +45,7 @@ struct wh_vhost *wh_vhost_put(struct wh_control *control, struct wh_bytes table,
 	if (vhost == NULL)
 		vhost = create(control, wh_field(table, "name"));
 	wh_kept_update(control, &vhost->kept, WH_KEPT_VHOST, table, stored_key);
+	wh_tenant_read_limits(control, vhost);
 	return vhost;
 }
 
@@ -76,6 +78,7 @@ void wh_vhost_hide(struct wh_control *control, struct wh_vhost *vhost)
 void wh_vhost_destroy(struct wh_control *control, struct wh_vhost *vhost)
 {
 	wh_control_unroute(control, vhost->id);
+	wh_tenant_close(control, vhost);
 	wh_kept_forget(control, &vhost->kept);
 	wh_heap_free(control->heap, vhost);
 }

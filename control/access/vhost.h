@@ -2,7 +2,6 @@
 #pragma once
 
 #include "control/core/control.h"
-#include "control/core/tenant.h"
 
 #define WH_VHOSTS_MAX 100000
 

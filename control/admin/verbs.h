@@ -44,7 +44,4 @@ bool wh_verbs_reply_table(struct wh_verbs_reply *reply, const json_t *columns,
 struct wh_bytes wh_verbs_reply_next(struct wh_verbs_reply *reply);
 void wh_verbs_reply_free(struct wh_verbs_reply *reply);
 
-/* The same as one tree, for a caller that has the whole request as one. */
-json_t *wh_verbs_answer(struct wh_desk *desk, const json_t *request);
-
 json_t *wh_verbs_refusal(const char *reason, bool is_usage);

@@ -135,28 +135,3 @@ void wh_verbs_reply_free(struct wh_verbs_reply *reply)
 	wh_generator_end(&reply->rest);
 	wh_buffer_free(&reply->text);
 }
-
-json_t *wh_verbs_answer(struct wh_desk *desk, const json_t *request)
-{
-	char *document = json_dumps(json_object_get(request, "document"), JSON_COMPACT);
-	struct wh_buffer whole = { 0 };
-
-	wh_desk_open_account(desk);
-
-	struct wh_verbs_reply reply = wh_verbs_run(desk, request, wh_text(document ?: ""));
-
-	for (struct wh_bytes next; (next = wh_verbs_reply_next(&reply)).size > 0;) {
-		wh_buffer_add(&whole, next);
-		wh_buffer_drop(&reply.text, next.size);
-	}
-
-	json_t *answer = whole.failed ? wh_verbs_refusal(WH_NO_ROOM, false)
-				      : json_loadb((const char *)whole.data, whole.size,
-						   JSON_ALLOW_NUL, NULL);
-
-	wh_verbs_reply_free(&reply);
-	wh_buffer_free(&whole);
-	free(document);
-	wh_account_settle();
-	return answer;
-}

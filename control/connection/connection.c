@@ -128,8 +128,10 @@ void wh_connection_count(struct wh_control *control, struct wh_connection *conne
 	connection->user->connection_count++;
 }
 
-static void uncount(struct wh_control *control, struct wh_connection *connection)
+void wh_connection_uncount(struct wh_control *control, struct wh_connection *connection)
 {
+	if (!connection->is_counted)
+		return;
 	connection->is_counted = false;
 	control->open_connections--;
 	connection->vhost->connection_count--;
@@ -163,8 +165,7 @@ static void shut(struct wh_control *control, struct wh_connection *connection,
 			(struct wh_mail_release){ connection->id, .why = why });
 	connection->shards = 0;
 	connection->state = state;
-	if (connection->is_counted)
-		uncount(control, connection);
+	wh_connection_uncount(control, connection);
 	wh_chore_start(control, &connection->chore, step);
 }
 
@@ -283,9 +284,4 @@ void wh_connection_on_chore_ended(struct wh_control *control, struct wh_connecti
 {
 	if (--connection->busy_channels == 0)
 		wh_chore_start(control, &connection->chore, step);
-}
-
-bool wh_connections_dismantle(struct wh_control *control)
-{
-	return wh_chores_advance(control);
 }

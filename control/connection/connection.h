@@ -76,6 +76,9 @@ void wh_connection_send_close(struct wh_control *control, const struct wh_connec
 /* Has a client's connection, which has its user and its virtual host, count against the limits. */
 void wh_connection_count(struct wh_control *control, struct wh_connection *connection);
 
+/* Does nothing unless it counts. */
+void wh_connection_uncount(struct wh_control *control, struct wh_connection *connection);
+
 /* Closes it from our side, unless it is closing already. Its deliveries are requeued at once. */
 void wh_connection_fail(struct wh_control *control, struct wh_connection *connection,
 			const struct wh_error *error);
@@ -94,9 +97,5 @@ void wh_connection_await(struct wh_control *control, struct wh_connection *conne
 			 struct wh_ticket *ticket, wh_ticket_fn *then);
 
 void wh_connection_on_chore_ended(struct wh_control *control, struct wh_connection *connection);
-
-/* Takes a few steps in the teardown of connections, and in the other chores. Returns whether there
- * were any. */
-bool wh_connections_dismantle(struct wh_control *control);
 
 void wh_endpoint_host(const struct wh_endpoint *endpoint, char host[WH_HOST_BYTES]);

@@ -63,7 +63,18 @@ static void release(struct wh_control *control, struct wh_connection *connection
 	while (!wh_list_empty(&connection->exclusive_queues))
 		wh_queue_doom(control, WH_LIST_FIRST(&connection->exclusive_queues, struct wh_queue,
 						     owner_link));
+	wh_connection_uncount(control, connection);
 	connection->is_released = true;
+}
+
+static bool is_disk_in_trouble(const struct wh_control *control)
+{
+	if (control->store == NULL)
+		return false;
+
+	struct wh_store_status disk = wh_store_status(control->store);
+
+	return disk.is_failing || disk.silence_us >= SLOW_DISK_US;
 }
 
 /* It goes on looking, since the client's later methods may take more, and wait again. */
@@ -71,11 +82,10 @@ static void look(struct wh_timer *timer, uint64_t now_us)
 {
 	struct wh_connection *connection = WH_CONTAINER_OF(timer, struct wh_connection, desertion);
 	struct wh_control *control = connection->control;
-	struct wh_store_status disk = wh_store_status(control->store);
 
 	if (connection->state != WH_CONNECTION_RUNNING)
 		return;
-	if (disk.is_failing || disk.silence_us >= SLOW_DISK_US)
+	if (connection->blocked || is_disk_in_trouble(control))
 		release(control, connection);
 	wh_timer_set(&control->wheel, timer,
 		     now_us + (connection->is_released ? WH_SECOND_US : LOOK_US));
@@ -85,9 +95,10 @@ void wh_connection_on_deserted(struct wh_control *control, const struct wh_mail_
 {
 	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
 
-	if (connection == NULL || control->store == NULL)
+	if (connection == NULL)
 		return;
 	connection->committing = mail->committing;
+	wh_timer_stop(&connection->desertion);
 	wh_timer_init(&connection->desertion, look);
 	look(&connection->desertion, control->now_us);
 }

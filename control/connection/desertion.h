@@ -1,6 +1,6 @@
-/* A client can die while one of its methods waits for the disk. Its session then cannot end, since
- * what the client sent after that method still counts. But its deliveries and its exclusive queues
- * are wanted by others, so those are released as soon as the wait is seen to be the disk's. */
+/* A client can die while it is blocked, or while one of its methods waits for the disk. Its session
+ * then cannot end, since what the client has sent still counts. But its deliveries, its exclusive
+ * queues and its place under the limits are wanted by others, so those are released. */
 #pragma once
 
 #include "control/connection/connection.h"

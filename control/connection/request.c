@@ -110,7 +110,7 @@ bool wh_request_has_room(struct wh_request *request, const struct wh_roster *ros
 		struct wh_error error = wh_room_error(request->method.id, things);
 
 		wh_request_refuse(request, &error);
-	} else if (!is_consumer && control->budget.told.level == WH_MEMORY_EXHAUSTED) {
+	} else if (!is_consumer && control->alarms.told.level == WH_MEMORY_EXHAUSTED) {
 		wh_request_fail(
 			request, WH_RESOURCE_ERROR,
 			"no memory is left for more %s: all of --memory is in use. Consume or "

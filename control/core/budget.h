@@ -1,5 +1,14 @@
-/* The memory budget: what all the roles use, the level that follows from it, and the reservations
- * for large bodies that are still to arrive. */
+/* Admission: the one account of memory and disk, from which all work that makes bytes reserves.
+ *
+ *     in use     what the heaps hold, and what journals have yet to write, as last reported
+ *     in flight  credit that has been spent on bytes that no report shows yet
+ *     lent       credit that data cores have and may spend without asking
+ *
+ * Control lends only while the sum of all three fits, so the cores stay within the budget however
+ * late their mail is. Work on a data core pays from its lease: see dataplane/mail/credit.h. A large
+ * body is reserved by itself, since it is in flight for as long as its client takes. Work on
+ * control asks here directly. The alarms of alarm.h stop publishers well before the budget is used
+ * up, and leave the rest to the work that lets queues drain. */
 #pragma once
 
 #include "dataplane/base/timer.h"
@@ -8,30 +17,39 @@
 struct wh_control;
 
 /* Owner: the control core. */
+struct wh_borrower {
+	struct wh_cost used, lent, wanted;
+	int64_t told_disk_lease;
+	bool awaits_answer;
+};
+
+/* Owner: the control core. */
 struct wh_budget {
-	size_t core_bytes[WH_DATA_CORES_MAX];
-	size_t reserved_bytes;
-	struct wh_list waiting; /* reservations, oldest first */
-	size_t seen_bytes;      /* in use at the last look */
-	bool has_news;          /* from a data core, since then */
+	struct wh_borrower cores[WH_DATA_CORES_MAX];
+	struct wh_cost used, lent; /* by all of those */
+	struct wh_cost in_flight;  /* negative while a release has overtaken its spending */
+	size_t reserved_bytes;     /* for memory that is in no heap */
 
-	bool is_draining; /* towards room for a reservation */
-	size_t lowest_bytes;
-	struct wh_timer patience;
-
-	struct wh_mail_memory_level told;
-	bool warned_of_exhaustion;
+	struct wh_list waiting; /* reservations for large bodies, oldest first */
+	size_t seen_bytes;      /* in use when those were last looked at */
+	uint64_t seen_us;
 };
 
 /* In a connection's record, since a session asks for one at a time. Owner: the control core. */
 struct wh_reservation {
 	struct wh_mail_reserve request;
+	uint64_t quiet_until_us; /* WH_NEVER once its client has been told that it is blocked */
 	struct wh_list link;
 };
 
 void wh_budget_init(struct wh_budget *budget);
 
+/* The memory that is in use or in flight. */
 size_t wh_budget_used(const struct wh_control *control);
+
+/* What will be free on the disk once all that is admitted has been written. There must be a store.
+ */
+uint64_t wh_budget_disk_free(const struct wh_control *control);
 
 /* Whether the broker's own work, such as reading or rewriting the log, may take so much now. */
 bool wh_budget_has_room(const struct wh_control *control, size_t bytes);
@@ -40,11 +58,11 @@ bool wh_budget_has_room(const struct wh_control *control, size_t bytes);
 bool wh_budget_reserve(struct wh_control *control, size_t bytes);
 void wh_budget_release(struct wh_control *control, size_t bytes);
 
-/* Grants what now fits, and tells the data cores of any change. */
+/* Raises or ends alarms, and lends what now fits. */
 void wh_budget_watch(struct wh_control *control);
 
-void wh_budget_on_used(struct wh_control *control, const struct wh_mail_memory_used *mail,
-		       unsigned core);
+void wh_budget_on_usage(struct wh_control *control, const struct wh_mail_usage *mail,
+			unsigned core);
 void wh_budget_on_reserve(struct wh_control *control, const struct wh_mail_reserve *mail);
 
 /* The largest body that a budget can take. With a store it is copied once more on its way. */

@@ -15,6 +15,11 @@
 #include "dataplane/base/assert.h"
 
 #define LOG_LINE_BYTES 1024
+
+/* What a lane takes on its shard and in the catalog once it has logged a message. Any lane may have
+ * to, so this is counted from the start. */
+#define LOGGED_LANE_BYTES 640
+
 #define RANDOM_LETTERS 22 /* in a generated name */
 
 static uint64_t or_default(uint64_t limit, uint64_t usual)
@@ -49,6 +54,8 @@ void wh_control_init(struct wh_control *control, struct wh_post *post,
 	control->settings.frame_max =
 		(uint32_t)or_default(settings->frame_max, WH_FRAME_MAX_HIGHEST);
 	wh_budget_init(&control->budget);
+	wh_alarms_init(&control->alarms);
+	wh_tenants_init(&control->tenants);
 	wh_roster_init(&control->connections);
 	wh_roster_init(&control->channels);
 	wh_roster_init(&control->queues);
@@ -60,7 +67,7 @@ void wh_control_init(struct wh_control *control, struct wh_post *post,
 	wh_roster_init(&control->permissions);
 	wh_roster_init(&control->topic_permissions);
 	wh_roster_init(&control->policies);
-	wh_list_init(&control->dismantling);
+	wh_list_init(&control->chores);
 	wh_wheel_init(&control->wheel, 0);
 }
 
@@ -103,19 +110,25 @@ void wh_control_unroute(struct wh_control *control, wh_id id)
 		WH_SEND(control->post, core, WH_MAIL_UNROUTE, (struct wh_mail_route){ id });
 }
 
+/* On every core and in the store's catalog. */
+static size_t record_bytes(const struct wh_control *control)
+{
+	return (size_t)WH_MAX(control->tenants.record_bytes, 0) +
+	       (control->store != NULL ? control->lanes * LOGGED_LANE_BYTES : 0);
+}
+
 bool wh_control_has_room(const struct wh_control *control)
 {
-	return control->heap->used_bytes < control->settings.memory_bytes / 2;
+	return record_bytes(control) < control->settings.memory_bytes / 2;
 }
 
 bool wh_control_has_room_to_drain(const struct wh_control *control)
 {
-	return control->heap->used_bytes < control->settings.memory_bytes / 16 * 9;
+	return record_bytes(control) < control->settings.memory_bytes / 16 * 9;
 }
 
-static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)
+static void handle(struct wh_control *control, unsigned sender, const struct wh_mail *mail)
 {
-	struct wh_control *control = context;
 	const void *body = wh_mail_body(mail);
 
 	switch (mail->type) {
@@ -149,8 +162,11 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	case WH_MAIL_ENDED:
 		wh_connection_on_ended(control, body);
 		break;
-	case WH_MAIL_MEMORY_USED:
-		wh_budget_on_used(control, body, sender);
+	case WH_MAIL_QUOTA:
+		wh_tenant_on_quota(control, body, sender);
+		break;
+	case WH_MAIL_USAGE:
+		wh_budget_on_usage(control, body, sender);
 		break;
 	case WH_MAIL_RESERVE:
 		wh_budget_on_reserve(control, body);
@@ -178,6 +194,17 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	}
 }
 
+static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)
+{
+	struct wh_control *control = context;
+	bool is_traffic = mail->type == WH_MAIL_RUN || mail->type == WH_MAIL_ACK ||
+			  mail->type == WH_MAIL_ATTEMPTS;
+
+	wh_charge_tenant(control->heap, mail->tenant,
+			 is_traffic ? WH_FOR_MESSAGES : WH_FOR_RECORDS);
+	handle(control, sender, mail);
+}
+
 bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 {
 	control->now_us = now_us;
@@ -186,9 +213,11 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 
 	bool worked = wh_post_drain(control->post, handle_mail, control) > 0;
 
+	wh_charge_tenant(control->heap, 0, WH_FOR_RECORDS);
 	worked |= wh_wheel_run(&control->wheel, now_us) > 0;
-	worked |= wh_connections_dismantle(control);
+	worked |= wh_chores_advance(control);
 	worked |= control->job != NULL && wh_admin_advance(control);
+	wh_charge_tenant(control->heap, 0, WH_FOR_MESSAGES);
 	worked |= control->store != NULL && wh_store_poll(control->store);
 	if (worked)
 		wh_budget_watch(control);

@@ -3,9 +3,11 @@
 #pragma once
 
 #include "control/access/kept.h"
+#include "control/core/alarm.h"
 #include "control/core/budget.h"
 #include "control/core/paging.h"
 #include "control/core/roster.h"
+#include "control/core/tenant.h"
 #include "dataplane/base/namemap.h"
 #include "dataplane/base/random.h"
 #include "dataplane/base/timer.h"
@@ -42,7 +44,7 @@ struct wh_access_settings {
 /* Owner: whoever holds it. */
 struct wh_control_settings {
 	size_t memory_bytes;
-	size_t slack_bytes; /* beyond that, for what comes before the cores hear of a limit */
+	size_t slack_bytes; /* beyond that, for buffers and records that are not reserved */
 	struct wh_control_limits limits;
 	struct wh_access_settings access;
 	struct wh_name cluster_name;
@@ -73,12 +75,14 @@ struct wh_control {
 	uint64_t kept_serial; /* of the store's latest record about one of those five */
 	struct wh_kept loaded_definitions; /* digest */
 	uint64_t queues_declared;
-	size_t lanes;               /* of all queues */
-	struct wh_list dismantling; /* connections whose teardown has steps left */
-	struct wh_admin_job *job;   /* the operator's command in progress */
-	struct wh_store *store;     /* NULL without one */
+	size_t lanes;             /* of all queues */
+	struct wh_list chores;    /* see topology/chore.h */
+	struct wh_admin_job *job; /* the operator's command in progress */
+	struct wh_store *store;   /* NULL without one */
 
 	struct wh_budget budget;
+	struct wh_alarms alarms;
+	struct wh_tenants tenants;
 	struct wh_paging paging;
 	size_t open_connections; /* that have got through their handshakes */
 	bool restoring; /* no client is answered until every core has what the store holds */

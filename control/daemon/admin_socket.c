@@ -2,20 +2,18 @@
 
 #include <errno.h>
 #include <libgen.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "control/admin/definitions.h"
+#include "control/admin/account.h"
 #include "control/admin/verbs.h"
 #include "control/daemon/log.h"
 
 #define PATIENCE_MS 5000
 #define RETRY_MS 100
-#define REQUEST_BYTES_MAX (2 * WH_DEFINITIONS_BYTES_MAX)
 
 static bool make_own_directory(struct sockaddr_un address)
 {
@@ -110,41 +108,39 @@ static bool is_dismissed(const struct wh_admin_socket *server)
 	return poll(&(struct pollfd){ server->dismissal, POLLIN }, 1, 0) > 0;
 }
 
-/* Reads up to a line feed. Returns the length, or 0 if the client has to go without an answer. */
-static size_t read_line(const struct wh_admin_socket *server, int client, char *line)
+/* Reads up to a line feed, or until the line has failed or is too long. Returns false if the client
+ * has to go without an answer. */
+static bool read_line(const struct wh_admin_socket *server, int client, struct wh_buffer *line)
 {
 	uint64_t deadline_us = wh_host_now_us() + PATIENCE_MS * WH_MILLISECOND_US;
-	size_t received = 0;
 
-	while (received < REQUEST_BYTES_MAX && wh_host_now_us() < deadline_us &&
-	       await(server, client, POLLIN, PATIENCE_MS)) {
-		ssize_t bytes = recv(client, line + received, REQUEST_BYTES_MAX - received, 0);
+	while (line->size <= WH_VERBS_REQUEST_BYTES_MAX && wh_buffer_reserve(line, 1)) {
+		if (wh_host_now_us() >= deadline_us || !await(server, client, POLLIN, PATIENCE_MS))
+			return false;
+
+		uint8_t *end = line->data + line->size;
+		ssize_t bytes = recv(client, end, line->capacity - line->size, 0);
 
 		if (bytes <= 0)
+			return false;
+		line->size += (size_t)bytes;
+		if (memchr(end, '\n', (size_t)bytes) != NULL)
 			break;
-		received += (size_t)bytes;
-		if (memchr(line + received - bytes, '\n', (size_t)bytes) != NULL)
-			return received;
 	}
-	return 0;
+	return true;
 }
 
-/* Takes the reply. */
-static void write_reply(const struct wh_admin_socket *server, int client, json_t *reply)
+static void write_reply(const struct wh_admin_socket *server, int client,
+			struct wh_verbs_reply *reply)
 {
-	char *text = json_dumps(reply, JSON_COMPACT);
-	struct wh_bytes left = wh_text(text != NULL ? text : "");
-
-	json_decref(reply);
-	while (left.size > 0) {
-		ssize_t bytes = send(client, left.data, left.size, MSG_NOSIGNAL);
+	for (struct wh_bytes next; (next = wh_verbs_reply_next(reply)).size > 0;) {
+		ssize_t bytes = send(client, next.data, next.size, MSG_NOSIGNAL);
 
 		if (bytes > 0)
-			left = wh_bytes_from(left, (size_t)bytes);
+			wh_buffer_drop(&reply->text, (size_t)bytes);
 		else if (errno != EAGAIN || !await(server, client, POLLOUT, PATIENCE_MS))
 			break;
 	}
-	free(text);
 }
 
 /* Returns a refusal, or NULL if the capture has taken the client. */
@@ -181,28 +177,46 @@ static bool is_owner(int client)
 	       (peer.uid == geteuid() || peer.uid == 0);
 }
 
-static void serve_client(struct wh_admin_socket *server, struct wh_desk *desk, int client)
+/* Returns false if a capture has taken the client. */
+static bool answer(struct wh_admin_socket *server, struct wh_desk *desk, int client,
+		   const struct wh_buffer *line, struct wh_verbs_reply *reply)
 {
-	char *line = wh_host_reserve(REQUEST_BYTES_MAX);
-	size_t bytes = line != NULL ? read_line(server, client, line) : 0;
-	json_t *request = bytes > 0 ? json_loadb(line, bytes, JSON_ALLOW_NUL, NULL) : NULL;
+	struct wh_result fault;
+	struct wh_bytes document;
+	json_t *request = wh_verbs_read(line, &document, &fault), *refusal = NULL;
 	const char *command = json_string_value(json_object_get(request, "command"));
 	bool captures = command != NULL && strcmp(command, "capture") == 0;
-	json_t *reply = NULL;
 
-	wh_host_release(line, REQUEST_BYTES_MAX);
-	if (bytes > 0)
-		reply = captures ? begin_capture(server, request, client)
-				 : wh_verbs_answer(desk, request);
+	if (request == NULL)
+		refusal = wh_verbs_refusal(fault.text, fault.outcome == WH_INVALID);
+	else if (captures)
+		refusal = begin_capture(server, request, client);
+	else
+		*reply = wh_verbs_run(desk, request, document);
 	json_decref(request);
-	if (captures && reply == NULL)
-		return;
-	write_reply(server, client, reply);
-	close(client);
+	if (refusal != NULL)
+		*reply = wh_verbs_reply_of(refusal);
+	return !captures || refusal != NULL;
+}
+
+static void serve_client(struct wh_admin_socket *server, struct wh_desk *desk, int client)
+{
+	struct wh_buffer line = { 0 };
+	struct wh_verbs_reply reply = { 0 };
+	bool is_ours =
+		!read_line(server, client, &line) || answer(server, desk, client, &line, &reply);
+
+	wh_buffer_free(&line);
+	write_reply(server, client, &reply);
+	wh_verbs_reply_free(&reply);
+	wh_account_settle();
+	if (is_ours)
+		close(client);
 }
 
 void wh_admin_socket_serve(struct wh_admin_socket *server, struct wh_desk *desk)
 {
+	wh_desk_open_account(desk);
 	while (!is_dismissed(server)) {
 		int client = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 

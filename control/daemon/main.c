@@ -9,6 +9,7 @@
 
 #include "control/admin/pump.h"
 #include "control/daemon/admin_socket.h"
+#include "control/daemon/descriptors.h"
 #include "control/daemon/doctor/doctor.h"
 #include "control/daemon/log.h"
 #include "control/daemon/opening.h"
@@ -246,6 +247,7 @@ int main(int argc, char **argv)
 		return wh_doctor_main(argc - 1, argv + 1);
 	wh_settings_read(&program.settings, argc, argv);
 	wh_host_allow_many_files();
+	program.settings.http.descriptors = wh_descriptors_for_http();
 	program.signals = catch_signals();
 	if (program.signals < 0) {
 		perror("wirehare: signalfd");

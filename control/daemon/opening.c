@@ -4,43 +4,32 @@
 #include <systemd/sd-daemon.h>
 
 #include "control/access/user.h"
+#include "control/admin/account.h"
 #include "control/admin/definitions.h"
-#include "control/admin/json.h"
+#include "control/admin/sorted.h"
 #include "control/daemon/listeners.h"
 #include "control/daemon/log.h"
 
-static json_t *rows_of(struct wh_desk *desk, const char *listing)
-{
-	struct wh_result result = wh_desk_call(desk, json_pack("{ss}", "command", listing));
-	json_t *rows = wh_result_json(&result);
-
-	wh_result_free(&result);
-	return rows;
-}
-
-/* One that can prove who it is from another machine, and has a permission somewhere. */
+/* One that can prove who it is from another machine, and has a permission somewhere. If the broker
+ * cannot tell, it is taken that there is one. */
 static bool has_remote_account(struct wh_desk *desk, const struct wh_settings *settings)
 {
-	json_t *users = rows_of(desk, "list_users"),
-	       *permissions = rows_of(desk, "list_permissions");
-	json_t *permitted = json_object(), *row;
-	bool found = false;
-	size_t index;
+	struct wh_result permissions = wh_desk_call(
+		desk, json_pack("{ss s[s]}", "command", "list_permissions", "columns", "user"));
+	struct wh_result users = wh_desk_call(desk, json_pack("{ss s[ss]}", "command", "list_users",
+							      "columns", "user", "password_hash"));
+	struct wh_value row[WH_COLUMNS_MAX];
+	struct wh_sorted permitted;
+	bool found = !wh_sorted_init(&permitted, &permissions, WH_BY_BYTES) ||
+		     !wh_result_is_good(&users);
 
-	json_array_foreach(permissions, index, row)
-		json_object_set(permitted, json_string_value(json_object_get(row, "user")),
-				json_true());
-	json_array_foreach(users, index, row) {
-		const json_t *name = json_object_get(row, "user");
-
-		found |= json_object_get(permitted, json_string_value(name)) != NULL &&
-			 !wh_is_local_only(&settings->access, wh_json_bytes(name)) &&
-			 (json_string_length(json_object_get(row, "password_hash")) > 0 ||
-			  settings->tls.verify != WH_TLS_VERIFY_NONE);
-	}
-	json_decref(users);
-	json_decref(permissions);
-	json_decref(permitted);
+	for (struct wh_reader rows = wh_result_rows(&users); wh_result_next(&users, &rows, row);)
+		found |= wh_sorted_has(&permitted, row[0].bytes, wh_text("")) &&
+			 !wh_is_local_only(&settings->access, row[0].bytes) &&
+			 (row[1].bytes.size > 0 || settings->tls.verify != WH_TLS_VERIFY_NONE);
+	wh_sorted_free(&permitted);
+	wh_result_free(&users);
+	wh_account_settle();
 	return found;
 }
 

@@ -15,9 +15,6 @@
 #define HEAD_BYTES_MAX (32 * WH_KIB)
 #define SWEEP_MS 1000
 
-/* Connections that were dropped for new ones count until libmicrohttpd has noticed. */
-#define SPARE_PEERS 64
-
 enum order {
 	ADMIT = 1,
 	RELOAD = 2,
@@ -84,7 +81,7 @@ static bool open_port(struct wh_http *http, enum wh_http_port_kind kind,
 		MHD_USE_EPOLL | (is_secure ? MHD_USE_TLS : 0), 0, NULL, NULL,
 		wh_http_on_request, port,
 		MHD_OPTION_LISTEN_SOCKET, fd,
-		MHD_OPTION_CONNECTION_LIMIT, (unsigned)(WH_HTTP_PEERS_MAX + SPARE_PEERS),
+		MHD_OPTION_CONNECTION_LIMIT, (unsigned)http->settings->descriptors,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEAD_BYTES_MAX,
 		MHD_OPTION_NOTIFY_CONNECTION, wh_http_on_connection, port,
 		MHD_OPTION_URI_LOG_CALLBACK, wh_http_on_target, port,

@@ -56,7 +56,8 @@ static void make_room(struct wh_http *http)
 		    (chosen == NULL || peer->deadline_s <= chosen->deadline_s))
 			chosen = peer;
 	}
-	if (count <= WH_HTTP_PEERS_MAX)
+	/* The rest is for those that were dropped, until libmicrohttpd has noticed. */
+	if (count <= http->settings->descriptors / 5 * 4)
 		return;
 	chosen = chosen != NULL ? chosen : http->peers;
 	chosen->is_dropped = true;

@@ -9,9 +9,6 @@
 #include "control/http/certificate.h"
 #include "control/http/http.h"
 
-/* Over all listeners. */
-#define WH_HTTP_PEERS_MAX 256
-
 enum wh_http_port_kind {
 	WH_HTTP_PLAIN,
 	WH_HTTP_SECURE,

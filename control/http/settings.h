@@ -14,4 +14,5 @@ struct wh_http_settings {
 	struct wh_http_listener plain, secure;                  /* the API, the page and /metrics */
 	struct wh_http_listener metrics;                        /* only that */
 	const char *certificate_file, *key_file, *key_password; /* for `secure` */
+	size_t descriptors; /* for connections, over all listeners */
 };

@@ -1,4 +1,5 @@
 #include "control/store/extents.h"
+#include "dataplane/mail/tenant.h"
 
 /* Far beyond any real key or message number, and far from wrapping. */
 #define NUMBER_MAX (UINT64_C(1) << 62)
@@ -245,6 +246,7 @@ static bool apply_define(struct wh_catalog *catalog, const struct wh_define_reco
 	    wh_idmap_get(&catalog->definitions_by_key, key) != NULL)
 		return false;
 
+	uint32_t account = wh_charge_tenant(catalog->heap, 0, WH_FOR_RECORDS);
 	struct wh_definition *definition =
 		wh_heap_alloc(catalog->heap, sizeof(*definition) + record->text_bytes);
 
@@ -254,6 +256,7 @@ static bool apply_define(struct wh_catalog *catalog, const struct wh_define_reco
 	catalog->checkpoint_bytes += checkpoint_bytes_of(definition);
 	wh_list_append(&catalog->definitions, &definition->link);
 	wh_idmap_put(&catalog->definitions_by_key, catalog->heap, key, definition);
+	wh_heap_charge(catalog->heap, account);
 	catalog->last_key = WH_MAX(catalog->last_key, key);
 	return true;
 }

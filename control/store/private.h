@@ -169,7 +169,7 @@ struct wh_store {
 	struct wh_attempts attempts;
 
 	struct wh_list waiting_loads;
-	unsigned loads, huge_loads;
+	unsigned loads;          /* under way, each counted by its share of their memory */
 	unsigned reads;          /* of those loads, that the disk has yet to answer */
 	uint64_t reads_since_us; /* when the first began, or the latest ended */
 

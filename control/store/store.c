@@ -43,6 +43,11 @@ bool wh_store_poll(struct wh_store *store)
 	return store->disk->ops->poll(store->disk) || worked;
 }
 
+struct wh_heap *wh_store_heap(const struct wh_store *store)
+{
+	return store->heap;
+}
+
 size_t wh_store_memory_used(const struct wh_store *store)
 {
 	return store->heap->used_bytes;

@@ -29,6 +29,7 @@ uint64_t wh_store_free_bytes(const struct wh_store *store);
  * merges records. It is true only while that goes on. */
 bool wh_store_is_behind(const struct wh_store *store);
 
+struct wh_heap *wh_store_heap(const struct wh_store *store);
 size_t wh_store_memory_used(const struct wh_store *store);
 enum wh_disk_level wh_store_disk_level(const struct wh_store *store);
 struct wh_store_status wh_store_status(const struct wh_store *store);

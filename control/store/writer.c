@@ -5,7 +5,7 @@
  *
  * While the reserve is short, messages wait, and so does all that their shard has sent since. Other
  * blocks pass them. */
-#include "control/store/private.h"
+#include "control/store/bounce.h"
 #include "dataplane/base/assert.h"
 
 /* In records and extents. A step takes about a millisecond. */
@@ -242,12 +242,22 @@ bool wh_writer_refuses_rewrites(const struct wh_store *store)
 		(wh_reserve_is_short(store) && store->reserve.coming == NULL));
 }
 
+/* A block whose body lies elsewhere is the last of its write. NULL if the write has none. */
+static struct wh_block *huge_block(const struct wh_log_writer *writer)
+{
+	struct wh_block *last =
+		wh_list_empty(&writer->writing) ? NULL : wh_block_of(writer->writing.prev);
+
+	return last != NULL && last->rest.size > 0 ? last : NULL;
+}
+
 /* Adds a block to the write. Returns false if it has to wait for the next. */
 static bool take(struct wh_store *store, struct wh_block *block, enum placing placing)
 {
 	struct wh_log_writer *writer = &store->writer;
 
 	if (placing == NOWHERE || writer->write.piece_count == WH_DISK_PIECES_MAX ||
+	    huge_block(writer) != NULL ||
 	    (placing == IN_NEXT_FILE && writer->write.piece_count > 0))
 		return false;
 	if (placing == IN_NEXT_FILE) {
@@ -257,8 +267,8 @@ static bool take(struct wh_store *store, struct wh_block *block, enum placing pl
 		writer->head = (struct wh_log_position){ spare.number, 0 };
 		writer->write.offset = 0;
 	}
-	wh_block_seal(block->head, store->catalog.store, writer->head, store->catalog.end);
-	writer->pieces[writer->write.piece_count++] = wh_block_piece(block);
+	writer->pieces[writer->write.piece_count++] =
+		wh_block_seal_front(block, store->catalog.store, writer->head, store->catalog.end);
 	writer->head.offset += wh_block_piece(block).bytes;
 	wh_list_remove(&block->link);
 	wh_list_append(&writer->writing, &block->link);
@@ -309,7 +319,9 @@ static void start_write(struct wh_store *store)
 	if (!is_copying)
 		take_rewrites(store);
 	take_queued(store);
-	if (writer->write.piece_count > 0)
+	if (huge_block(writer) != NULL)
+		wh_bounce_write(store, huge_block(writer));
+	else if (writer->write.piece_count > 0)
 		wh_store_submit(store, &writer->write, writer->head.file);
 }
 

@@ -21,7 +21,7 @@ static void on_caught_up(struct wh_control *control, struct wh_ticket *ticket)
 
 bool wh_chores_advance(struct wh_control *control)
 {
-	struct wh_list *chores = &control->dismantling;
+	struct wh_list *chores = &control->chores;
 
 	for (unsigned steps = 0; steps < WH_CHORE_STEPS_PER_BATCH; steps++) {
 		if (wh_list_empty(chores))
@@ -41,4 +41,15 @@ bool wh_chores_advance(struct wh_control *control)
 	wh_list_prepend(chores, &pause->chore.link);
 	wh_ticket_sync(control, &pause->ticket, wh_control_all_cores(control), on_caught_up);
 	return true;
+}
+
+bool wh_chores_are_many(const struct wh_control *control)
+{
+	unsigned count = 0;
+
+	WH_LIST_FOR_EACH(link, &control->chores) {
+		if (++count > WH_STEPS_PER_POLL)
+			return true;
+	}
+	return false;
 }

@@ -34,7 +34,7 @@ static inline void wh_chore_start(struct wh_control *control, struct wh_chore *c
 				  wh_chore_fn *step)
 {
 	chore->step = step;
-	wh_list_join(&control->dismantling, &chore->link);
+	wh_list_join(&control->chores, &chore->link);
 }
 
 static inline void wh_chore_end(struct wh_chore *chore)
@@ -44,3 +44,6 @@ static inline void wh_chore_end(struct wh_chore *chore)
 
 /* Takes a batch of steps. Returns whether there were any. */
 bool wh_chores_advance(struct wh_control *control);
+
+/* Whether a new one would wait long for its turn, so that whoever can should start no more. */
+bool wh_chores_are_many(const struct wh_control *control);

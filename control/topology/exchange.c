@@ -44,6 +44,8 @@ struct wh_exchange *wh_exchange_create(struct wh_control *control, struct wh_vho
 				       const struct wh_method *declare, enum wh_exchange_type type)
 {
 	struct wh_bytes name = declare->exchange, arguments = declare->arguments;
+	wh_tenant_charge(control, vhost);
+
 	struct wh_exchange *exchange =
 		wh_heap_alloc(control->heap, sizeof(*exchange) + name.size + arguments.size);
 
@@ -145,6 +147,8 @@ struct wh_binding *wh_bind(struct wh_control *control, struct wh_exchange *sourc
 			   struct wh_terminus *destination, const struct wh_method *method,
 			   uint32_t weight)
 {
+	wh_tenant_charge(control, source->terminus.vhost);
+
 	struct wh_binding *binding = draft(control, source, destination, method);
 	struct wh_named *found =
 		wh_namemap_get(&control->bindings_by_identity, binding->identity.name);

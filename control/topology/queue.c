@@ -210,6 +210,7 @@ static void create_on_shard(struct wh_control *control, struct wh_queue *queue)
 					.durable = key != 0,
 					.key = key };
 
+	wh_tenant_charge(control, queue->terminus.vhost);
 	/* One that is not durable still pages out. */
 	if (key == 0 && control->store != NULL)
 		create.key = wh_store_new_key(control->store);
@@ -224,6 +225,8 @@ struct wh_queue *wh_queue_create(struct wh_control *control, struct wh_vhost *vh
 				 const struct wh_queue_options *options, uint64_t key)
 {
 	unsigned shard = options->owner != 0 ? wh_id_core(options->owner) : emptiest_shard(control);
+	wh_tenant_charge(control, vhost);
+
 	struct wh_queue *queue = wh_heap_alloc(control->heap, sizeof(*queue) + options->name.size +
 								      options->arguments.size);
 

@@ -19,8 +19,9 @@
 
 struct wh_heap_block {
 	struct wh_heap_block *before; /* the neighbour at the lower address */
-	size_t bytes : 63;            /* with this header */
+	size_t bytes : WH_HEAP_RANKS; /* with this header */
 	size_t is_free : 1;
+	size_t account : WH_ACCOUNT_BITS;
 	struct wh_heap_block *next_free, *prev_free; /* in the payload of a free block */
 };
 
@@ -143,7 +144,9 @@ READS_HEADERS void wh_heap_init(struct wh_heap *heap, void *memory, size_t bytes
 
 	WH_ASSERT((uintptr_t)memory % ALIGNMENT == 0);
 	WH_ASSERT(bytes >= 4 * sizeof(*block) && bytes < wh_bit(WH_HEAP_RANKS));
-	*heap = (struct wh_heap){ .capacity_bytes = bytes / ALIGNMENT * ALIGNMENT - HEADER_BYTES };
+	*heap = (struct wh_heap){ .capacity_bytes = bytes / ALIGNMENT * ALIGNMENT - HEADER_BYTES,
+				  .account_count = WH_FIRST_ACCOUNTS,
+				  .accounts = heap->first_accounts };
 	block->before = NULL;
 	block->bytes = heap->capacity_bytes;
 	/* A last header that is never free stops merging. */
@@ -179,6 +182,8 @@ READS_HEADERS void *wh_heap_try_alloc(struct wh_heap *heap, size_t bytes)
 		enlist(heap, after(block), touched);
 	}
 	heap->used_bytes += block->bytes;
+	block->account = heap->account;
+	wh_heap_book(heap, heap->account, (int64_t)block->bytes);
 	ASAN_POISON_MEMORY_REGION(block, block->bytes + HEADER_BYTES);
 	ASAN_UNPOISON_MEMORY_REGION((char *)block + HEADER_BYTES, bytes);
 	return (char *)block + HEADER_BYTES;
@@ -210,6 +215,7 @@ READS_HEADERS void wh_heap_free(struct wh_heap *heap, void *memory)
 	WH_ASSERT(!block->is_free && next->before == block);
 	ASAN_POISON_MEMORY_REGION(block, block->bytes);
 	heap->used_bytes -= block->bytes;
+	wh_heap_book(heap, block->account, -(int64_t)block->bytes);
 	if (next->is_free) {
 		touched.end = take_touched(heap, next).end;
 		delist(heap, next);

@@ -1,5 +1,6 @@
 base = declare_dependency(
   include_directories: root,
   link_with: static_library('base',
-    'assert.c', 'heap.c', 'idmap.c', 'meter.c', 'namemap.c', 'sendq.c', 'timer.c', 'window.c',
+    'accounts.c', 'assert.c', 'heap.c', 'idmap.c',
+    'meter.c', 'namemap.c', 'sendq.c', 'timer.c', 'window.c',
     include_directories: root))

@@ -7,12 +7,12 @@ void wh_core_init(struct wh_core *core, struct wh_post *post,
 		  const struct wh_core_settings *settings, uint64_t now_us)
 {
 	core->post = post;
-	core->memory_report_bytes = settings->memory_report_bytes;
-	core->memory_reported = 0;
+	wh_usage_init(core, settings->memory_report_bytes);
 	wh_wheel_init(&core->wheel, now_us);
 	wh_routes_init(&core->routes, post->heap, settings->secret);
-	wh_shard_init(&core->shard, post, &core->wheel, &core->routes);
-	wh_sessions_init(&core->sessions, post, &core->wheel, &core->routes, settings->limits);
+	wh_shard_init(&core->shard, post, &core->wheel, &core->routes, &core->credit);
+	wh_sessions_init(&core->sessions, post, &core->wheel, &core->routes, &core->credit,
+			 settings->limits);
 	wh_links_init(&core->links, post, &core->sessions.handler);
 	core->sessions.now_us = core->shard.now_us = now_us;
 }
@@ -125,6 +125,12 @@ static bool handle_for_sessions(struct wh_sessions *sessions, enum wh_mail_type 
 	case WH_MAIL_RESERVED:
 		wh_sessions_reserved(sessions, body);
 		return true;
+	case WH_MAIL_TENANT:
+		wh_sessions_tenant(sessions, body);
+		return true;
+	case WH_MAIL_QUOTA:
+		wh_sessions_quota(sessions, body);
+		return true;
 	case WH_MAIL_RESUME:
 		wh_sessions_resume(sessions, body);
 		return true;
@@ -164,9 +170,8 @@ static void on_refused(struct wh_core *core, const struct wh_mail_refused *mail)
 		wh_sessions_refused(&core->sessions, &mail->from);
 }
 
-static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)
+static void handle(struct wh_core *core, unsigned sender, const struct wh_mail *mail)
 {
-	struct wh_core *core = context;
 	const void *body = wh_mail_body(mail);
 
 	if (handle_for_shard(&core->shard, mail->type, body) ||
@@ -204,6 +209,9 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	case WH_MAIL_MEMORY_LEVEL:
 		set_memory_level(core, body);
 		break;
+	case WH_MAIL_LEASE:
+		wh_usage_on_lease(core, body);
+		break;
 	case WH_MAIL_DROP_BLOB:
 		wh_blob_drop(core->post, ((const struct wh_mail_drop_blob *)body)->blob);
 		break;
@@ -212,18 +220,26 @@ static void handle_mail(void *context, unsigned sender, const struct wh_mail *ma
 	}
 }
 
-static void report_memory(struct wh_core *core)
+static enum wh_account_kind kind_of(enum wh_mail_type type)
 {
-	struct wh_mail_memory_used mail = { wh_sessions_memory_used(&core->sessions),
-					    core->sessions.released_bytes };
+	uint64_t for_records = wh_bit(WH_MAIL_ADD_HOST) | wh_bit(WH_MAIL_ADD_QUEUE) |
+			       wh_bit(WH_MAIL_ADD_EXCHANGE) | wh_bit(WH_MAIL_BIND) |
+			       wh_bit(WH_MAIL_UNROUTE) | wh_bit(WH_MAIL_TENANT) |
+			       wh_bit(WH_MAIL_QUERY) | wh_bit(WH_MAIL_RULES) |
+			       wh_bit(WH_MAIL_CONSUME) | wh_bit(WH_MAIL_CONSUMING) |
+			       wh_bit(WH_MAIL_LIMIT) | wh_bit(WH_MAIL_CHANNEL);
 
-	if (WH_MAX(mail.bytes, core->memory_reported) - WH_MIN(mail.bytes, core->memory_reported) <
-		    core->memory_report_bytes &&
-	    mail.released_bytes == 0)
-		return;
-	core->memory_reported = mail.bytes;
-	core->sessions.released_bytes = 0;
-	WH_SEND(core->post, core->post->control, WH_MAIL_MEMORY_USED, mail);
+	_Static_assert(WH_MAIL_ADMIN_FIRST <= 64, "each type has a bit");
+	return (for_records >> type & 1) != 0 ? WH_FOR_RECORDS : WH_FOR_MESSAGES;
+}
+
+static void handle_mail(void *context, unsigned sender, const struct wh_mail *mail)
+{
+	struct wh_core *core = context;
+
+	wh_charge_tenant(core->post->heap, mail->tenant, kind_of(mail->type));
+	handle(core, sender, mail);
+	wh_charge_tenant(core->post->heap, 0, WH_FOR_MESSAGES);
 }
 
 bool wh_core_tick(struct wh_core *core, uint64_t now_us)
@@ -234,6 +250,8 @@ bool wh_core_tick(struct wh_core *core, uint64_t now_us)
 
 bool wh_core_poll(struct wh_core *core)
 {
+	wh_sessions_start_round(&core->sessions);
+
 	bool worked = wh_sessions_busy(&core->sessions) || !wh_list_empty(&core->shard.stirred);
 
 	/* Publishes that were just parsed reach this core's own shard in the same poll. */
@@ -242,11 +260,11 @@ bool wh_core_poll(struct wh_core *core)
 		wh_post_flush(core->post);
 	}
 	worked |= wh_post_drain(core->post, handle_mail, core) > 0;
-	wh_shard_finish_turn(&core->shard);
+	worked |= wh_shard_finish_turn(&core->shard);
 	wh_sessions_finish_turn(&core->sessions);
 	wh_links_transmit(&core->links);
-	report_memory(core);
-	worked |= core->post->unflushed != 0;
+	wh_usage_finish_turn(core);
+	worked |= core->post->unflushed != 0 || wh_sessions_busy(&core->sessions);
 	wh_post_flush(core->post);
 	return worked;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dataplane/core/link.h"
+#include "dataplane/core/usage.h"
 #include "dataplane/session/session.h"
 #include "dataplane/shard/shard.h"
 
@@ -24,7 +25,8 @@ struct wh_core {
 	struct wh_shard shard;
 	struct wh_sessions sessions;
 	struct wh_links links;
-	size_t memory_report_bytes, memory_reported;
+	struct wh_credit credit;
+	struct wh_usage usage;
 	struct wh_wheel wheel;
 };
 

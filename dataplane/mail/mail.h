@@ -6,6 +6,7 @@
 #pragma once
 
 #include "dataplane/amqp/reply.h"
+#include "dataplane/mail/credit.h"
 #include "dataplane/mail/figures.h"
 #include "dataplane/mail/post.h"
 #include "dataplane/mail/rules.h"
@@ -97,8 +98,11 @@ enum wh_mail_type {
 	WH_MAIL_BIND,
 	WH_MAIL_UNROUTE,
 	WH_MAIL_DROP_BLOB,
-	WH_MAIL_MEMORY_USED,
+	WH_MAIL_USAGE,
+	WH_MAIL_LEASE,
 	WH_MAIL_MEMORY_LEVEL,
+	WH_MAIL_TENANT,
+	WH_MAIL_QUOTA,
 	WH_MAIL_DESCRIBE,
 	WH_MAIL_LINK,
 
@@ -142,6 +146,7 @@ struct wh_mail_mark {
 struct wh_mail_throttle {
 	wh_id channel;
 	bool waits;
+	bool by_queue; /* or faster than one queue gets rid of what is dead */
 };
 
 struct wh_mail_credit {
@@ -485,22 +490,32 @@ struct wh_mail_drop_blob {
 	struct wh_blob *blob;
 };
 
-struct wh_mail_memory_used {
-	uint64_t bytes;          /* without what is reserved */
-	uint64_t released_bytes; /* of reservations */
+/* The tail is a struct wh_account_change for each of the core's accounts that has changed. */
+struct wh_mail_usage {
+	uint64_t memory_bytes;    /* without the large bodies that are reserved */
+	uint64_t unwritten_bytes; /* in its journal */
+	struct wh_cost spent, released;
+	struct wh_cost wanted; /* if that is anything, a LEASE answers */
+};
+
+struct wh_mail_lease {
+	struct wh_cost granted;
+	struct wh_cost most;  /* that the core could have now */
+	struct wh_cost usual; /* what it keeps far beyond this, it gives back */
 };
 
 enum wh_memory_level {
 	WH_MEMORY_AMPLE,
-	WH_MEMORY_SHORT,     /* publishers are blocked */
+	WH_MEMORY_SHORT,     /* the alarm is raised */
 	WH_MEMORY_TIGHT,     /* and little is kept for each connection */
+	WH_MEMORY_FULL,      /* and without a store no dead letter is made */
 	WH_MEMORY_EXHAUSTED, /* and all else that would take more is held back or refused */
 };
 
 enum wh_disk_level {
 	WH_DISK_AMPLE,
-	WH_DISK_LOW,       /* or failing: publishers are blocked */
-	WH_DISK_EXHAUSTED, /* dead letters wait too: what is left is for acks */
+	WH_DISK_LOW,       /* or failing: the alarm is raised */
+	WH_DISK_EXHAUSTED, /* and no dead letter is made */
 };
 
 /* Why a virtual host's publishers are blocked. */
@@ -510,15 +525,44 @@ enum wh_blockage {
 	WH_BLOCKED_FOR_DISK,
 	WH_BLOCKED_FOR_BYTES,
 	WH_BLOCKED_FOR_RATE,
+	WH_PAUSED, /* while the broker makes room: clients are not told */
 };
 
 /* As connection.blocked gives them. */
-static const char *const wh_blockage_names[] = { "", "low on memory", "low on disk",
+static const char *const wh_blockage_names[] = { "",
+						 "low on memory",
+						 "low on disk",
 						 "virtual host is over max-bytes",
-						 "virtual host is over max-publish-rate" };
+						 "virtual host is over max-publish-rate",
+						 "" };
+
+/* The first that is announced, or else any pause. */
+static inline enum wh_blockage wh_blockage_either(enum wh_blockage one, enum wh_blockage other)
+{
+	return one == WH_NOT_BLOCKED || (one == WH_PAUSED && other != WH_NOT_BLOCKED) ? other : one;
+}
 
 struct wh_mail_memory_level {
 	enum wh_memory_level level;
 	enum wh_disk_level disk_level;
-	bool is_wanted; /* a large body waits for room */
+	enum wh_blockage blockage; /* of every virtual host */
+	bool is_wanted;            /* a large body waits for room */
+	bool is_swamped;           /* the shards together have much waiting for the disk */
+};
+
+/* A virtual host has come, changed or gone. */
+struct wh_mail_tenant {
+	wh_id host;
+	uint32_t number;
+	enum wh_blockage blockage;
+	bool is_limited; /* so its publishers need a quota */
+	bool has_new_limits, is_gone;
+};
+
+/* A core asks with the publishes that it has left, or owes. Control answers with so many more, and
+ * with the bytes that the host may now publish there. */
+struct wh_mail_quota {
+	wh_id host;
+	uint32_t number;
+	int64_t bytes, publishes;
 };

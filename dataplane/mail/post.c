@@ -4,7 +4,7 @@
 
 #include "dataplane/base/assert.h"
 
-#define PADDING UINT32_MAX
+#define PADDING UINT8_MAX
 #define OVERFLOW_BYTES (64 * WH_KIB)
 
 _Static_assert(WH_RING_BYTES >= 2 * WH_MAIL_BYTES_MAX, "an empty ring must take any mail");

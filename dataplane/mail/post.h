@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 #include "dataplane/base/bytes.h"
-#include "dataplane/base/heap.h"
+#include "dataplane/mail/tenant.h"
 
 #define WH_ROLES_MAX 64
 #define WH_DATA_CORES_MAX (WH_ROLES_MAX - 2)
@@ -22,7 +22,8 @@
  * Owner: the sender until the flush, then the receiver until its handler returns. */
 struct wh_mail {
 	uint32_t body_bytes;
-	uint32_t type;
+	uint32_t type : 8;
+	uint32_t tenant : 24;
 };
 
 /* Shared by one sender and one receiver, each of which writes only its own counter. */
@@ -98,7 +99,8 @@ static inline void *wh_post_open(struct wh_post *post, unsigned to, unsigned typ
 	if ((size_t)(outbox->end - outbox->at) < bytes)
 		wh_post_make_room(post, to, bytes);
 	outbox->last = (struct wh_mail *)(void *)outbox->at;
-	*outbox->last = (struct wh_mail){ (uint32_t)body_bytes, type };
+	*outbox->last =
+		(struct wh_mail){ (uint32_t)body_bytes, type, wh_current_tenant(post->heap) };
 	outbox->at += bytes;
 	return outbox->last + 1;
 }

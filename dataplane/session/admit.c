@@ -1,11 +1,15 @@
-/* When a session has to wait before it makes more work: for memory, for the disk, or for a core
- * that is behind. */
+/* When a session has to wait before it makes more work: for an alarm, its tenant's quota, the
+ * core's credit, a core that is behind, or just for other sessions to have their turn. */
 #include "dataplane/session/private.h"
 #include "dataplane/shard/shard.h"
 
-void wh_session_set_blocked(struct wh_session *session, bool blocked)
+/* What a session may do in one round, in bytes of credit. That takes under a millisecond. */
+#define WORK_PER_ROUND ((int64_t)WH_MIB)
+
+void wh_session_set_blocked(struct wh_session *session, enum wh_blockage why)
 {
 	struct wh_post *post = session->core->post;
+	bool blocked = why != WH_NOT_BLOCKED && why != WH_PAUSED;
 
 	if (session->blocked == blocked)
 		return;
@@ -17,16 +21,92 @@ void wh_session_set_blocked(struct wh_session *session, bool blocked)
 			session, 0,
 			&(struct wh_method){
 				.id = blocked ? WH_CONNECTION_BLOCKED : WH_CONNECTION_UNBLOCKED,
-				.reply_text = wh_text(session->core->disk_is_low ? "low on disk"
-										 : "low on memory"),
+				.reply_text = wh_text(wh_blockage_names[why]),
 			});
 }
 
-static void park(struct wh_session *session, struct wh_list *waiting)
+/* Returns false, for the caller to return. */
+static bool park(struct wh_session *session, struct wh_list *waiting, enum wh_blockage why)
 {
+	wh_session_set_blocked(session, why);
 	session->parked |= WH_PARKED_FOR_ROOM;
 	wh_list_remove(&session->waiting_link);
 	wh_list_append(waiting, &session->waiting_link);
+	return false;
+}
+
+bool wh_session_admit_method(struct wh_session *session)
+{
+	struct wh_post *post = session->core->post;
+
+	return (post->congested & wh_bit(post->control)) == 0 ||
+	       park(session, &session->core->held, WH_NOT_BLOCKED);
+}
+
+static enum wh_blockage lack_of(const struct wh_credit *credit, struct wh_cost cost)
+{
+	if (wh_credit_refuses(credit, (struct wh_cost){ .disk = cost.disk }))
+		return WH_BLOCKED_FOR_DISK;
+	return wh_credit_refuses(credit, cost) ? WH_BLOCKED_FOR_MEMORY : WH_NOT_BLOCKED;
+}
+
+bool wh_session_admit_copy(struct wh_session *session, struct wh_cost cost)
+{
+	struct wh_sessions *sessions = session->core;
+
+	if (session->round != sessions->round) {
+		session->round = sessions->round;
+		session->work_left = WORK_PER_ROUND;
+	}
+	if (sessions->post->congested != 0)
+		return park(session, &sessions->held, WH_NOT_BLOCKED);
+	if (session->work_left <= 0)
+		return park(session, &sessions->yielded, WH_NOT_BLOCKED);
+	return wh_credit_covers(sessions->credit, cost) ||
+	       park(session, &sessions->starved, lack_of(sessions->credit, cost));
+}
+
+bool wh_channel_is_unthrottled(struct wh_channel *channel)
+{
+	return (channel->throttlers | channel->lagging_queues) == 0 ||
+	       park(channel->session, &channel->session->core->throttled, WH_NOT_BLOCKED);
+}
+
+/* What a client has left behind waits as any publish does. But where its input is itself what fills
+ * the memory, only to publish it can help. Returns whether it goes on although it is blocked. */
+static bool frees_input(const struct wh_session *session, enum wh_blockage why)
+{
+	return session->peer_ended && why == WH_BLOCKED_FOR_MEMORY && session->core->is_sparing &&
+	       session->inbox.capacity > WH_INBOX_BYTES_SMALL;
+}
+
+static bool block(struct wh_session *session, enum wh_blockage why)
+{
+	struct wh_sessions *sessions = session->core;
+
+	if (session->peer_ended && sessions->memory_level == WH_MEMORY_EXHAUSTED) {
+		wh_session_end(session, "it went away while blocked, and memory is exhausted");
+		return false;
+	}
+	return frees_input(session, why) ||
+	       park(session,
+		    session->tenant->blockage != WH_NOT_BLOCKED ? &session->tenant->waiting
+								: &sessions->blocked,
+		    why);
+}
+
+/* Blocked, it could never reach the commit that lets consumers free what it holds. */
+static bool admit_to_transaction(struct wh_session *session)
+{
+	struct wh_sessions *sessions = session->core;
+
+	if (sessions->memory_level != WH_MEMORY_EXHAUSTED &&
+	    lack_of(sessions->credit, WH_LEAST_COST) != WH_BLOCKED_FOR_MEMORY)
+		return wh_session_admit_copy(session, (struct wh_cost){ WH_LEAST_COST.memory });
+	wh_session_fault(session, 0,
+			 wh_error_of(WH_RESOURCE_ERROR, WH_BASIC_PUBLISH,
+				     "no memory is left for this transaction"));
+	return false;
 }
 
 /* The operator's client goes away only after it has reported its publish as refused. */
@@ -35,52 +115,53 @@ static bool is_operators(const struct wh_session *session)
 	return session->stream->security != NULL && session->stream->security->is_operator;
 }
 
-bool wh_channel_admit(struct wh_channel *channel, bool is_publish)
+bool wh_channel_admit_publish(struct wh_channel *channel)
 {
 	struct wh_session *session = channel->session;
-	struct wh_sessions *sessions = session->core;
-	struct wh_post *post = sessions->post;
-	/* Acks go only to control, and must go on when memory is short. */
-	uint64_t congested = is_publish ? post->congested : post->congested & wh_bit(post->control);
-	/* Blocked, it could never reach the commit that lets consumers free what it holds. */
-	bool in_transaction = session->uncommitted_bytes > 0;
+	enum wh_blockage why =
+		wh_blockage_either(session->tenant->blockage, session->core->blockage);
 
-	/* A client that has gone must not keep its deliveries for as long as memory is short. */
-	if (session->peer_ended) {
-		if (is_publish && sessions->memory_level == WH_MEMORY_EXHAUSTED)
-			wh_session_end(session,
-				       "it went away while blocked, and memory is exhausted");
-		else if (is_publish && is_operators(session))
-			wh_session_end(session, "");
-	} else if (is_publish && in_transaction && sessions->memory_level == WH_MEMORY_EXHAUSTED) {
-		wh_session_fault(session, 0,
-				 wh_error_of(WH_RESOURCE_ERROR, WH_BASIC_PUBLISH,
-					     "no memory is left for this transaction"));
-	} else if (is_publish && !in_transaction && sessions->memory_level != WH_MEMORY_AMPLE) {
-		wh_session_set_blocked(session, true);
-		park(session, &sessions->blocked);
-	} else if (congested != 0) {
-		wh_session_set_blocked(session, false);
-		park(session, &sessions->held);
-	} else if (is_publish && channel->throttlers != 0) {
-		wh_session_set_blocked(session, false);
-		park(session, &sessions->throttled);
+	if (session->peer_ended && is_operators(session)) {
+		wh_session_end(session, "");
+		return false;
 	}
-	return !session->parked;
+	if (session->uncommitted_bytes > 0)
+		return admit_to_transaction(session);
+	if (why != WH_NOT_BLOCKED && !block(session, why))
+		return false;
+	if (session->tenant->is_limited && !wh_tenant_has_quota(session->core, session->tenant))
+		return park(session, &session->tenant->waiting, WH_NOT_BLOCKED);
+	return wh_channel_is_unthrottled(channel) && wh_session_admit_copy(session, WH_LEAST_COST);
 }
 
-static struct wh_session *release(struct wh_list *waiting)
+/* Whatever else it waits for parks it again. */
+static void release(struct wh_list *waiting)
 {
-	struct wh_session *session = WH_LIST_POP(waiting, struct wh_session, waiting_link);
-
-	wh_session_unpark(session, WH_PARKED_FOR_ROOM);
-	return session;
+	wh_session_unpark(WH_LIST_POP(waiting, struct wh_session, waiting_link),
+			  WH_PARKED_FOR_ROOM);
 }
 
-void wh_sessions_release_held(struct wh_sessions *sessions)
+void wh_sessions_release(struct wh_list *waiting)
 {
-	while (!wh_list_empty(&sessions->held))
-		release(&sessions->held);
+	while (!wh_list_empty(waiting))
+		release(waiting);
+}
+
+void wh_sessions_share_credit(struct wh_sessions *sessions)
+{
+	struct wh_list waiting;
+
+	sessions->has_new_credit = false;
+	wh_list_init(&waiting);
+	wh_list_splice(&waiting, &sessions->starved);
+	/* If there is none to be had, all try, and so learn that they are blocked. */
+	while (!wh_list_empty(&waiting) && (wh_credit_covers(sessions->credit, WH_LEAST_COST) ||
+					    wh_credit_refuses(sessions->credit, WH_LEAST_COST))) {
+		release(&waiting);
+		wh_sessions_attend(sessions);
+	}
+	wh_list_splice(&waiting, &sessions->starved);
+	wh_list_splice(&sessions->starved, &waiting);
 }
 
 void wh_sessions_throttle(struct wh_sessions *sessions, const struct wh_mail_throttle *mail,
@@ -90,13 +171,14 @@ void wh_sessions_throttle(struct wh_sessions *sessions, const struct wh_mail_thr
 
 	if (channel == NULL)
 		return;
-	if (mail->waits) {
+	if (mail->by_queue)
+		channel->lagging_queues += mail->waits ? 1 : -1;
+	else if (mail->waits)
 		channel->throttlers |= wh_bit(shard);
-		return;
-	}
-	channel->throttlers &= ~wh_bit(shard);
-	/* Whatever else it waits for parks it again. */
-	wh_session_unpark(channel->session, WH_PARKED_FOR_ROOM);
+	else
+		channel->throttlers &= ~wh_bit(shard);
+	if (!mail->waits)
+		wh_session_unpark(channel->session, WH_PARKED_FOR_ROOM);
 }
 
 void wh_sessions_memory_level(struct wh_sessions *sessions, const struct wh_mail_memory_level *mail)
@@ -107,13 +189,13 @@ void wh_sessions_memory_level(struct wh_sessions *sessions, const struct wh_mail
 		wh_sessions_return_credit(sessions);
 	sessions->unsent_bytes_low = is_tight ? WH_TIGHT_CREDIT_BYTES : WH_UNSENT_BYTES_LOW;
 	sessions->is_wanted = mail->is_wanted;
-	sessions->disk_is_low = mail->disk_level != WH_DISK_AMPLE;
-	sessions->memory_level =
-		sessions->disk_is_low ? WH_MAX(mail->level, WH_MEMORY_SHORT) : mail->level;
+	sessions->memory_level = mail->level;
+	if (mail->blockage == sessions->blockage)
+		return;
+	sessions->blockage = mail->blockage;
+	wh_sessions_release(&sessions->blocked);
+
 	/* One that was only held or throttled tries again, and may learn that it is blocked. */
-	wh_sessions_release_held(sessions);
-	while (!wh_list_empty(&sessions->throttled))
-		release(&sessions->throttled);
-	while (sessions->memory_level == WH_MEMORY_AMPLE && !wh_list_empty(&sessions->blocked))
-		wh_session_set_blocked(release(&sessions->blocked), false);
+	wh_sessions_release(&sessions->held);
+	wh_sessions_release(&sessions->throttled);
 }

@@ -44,6 +44,7 @@ void wh_session_drop_channels(struct wh_session *session)
 {
 	WH_LIST_FOR_EACH(link, &session->channels)
 		drop_channel(WH_CONTAINER_OF(link, struct wh_channel, session_link));
+	wh_session_leave_tenant(session);
 }
 
 /* A client takes recover-ok for the line between the deliveries that were requeued and those that

@@ -47,7 +47,11 @@ void wh_session_end(struct wh_session *session, const char *reason)
 
 	if (session->phase == WH_PHASE_ENDING)
 		return;
+	if (!wh_list_empty(&session->outbox))
+		wh_channel_clear_outbox(
+			WH_LIST_FIRST(&session->outbox, struct wh_outgoing, link)->channel);
 	session->phase = WH_PHASE_ENDING;
+	wh_session_leave_tenant(session);
 	wh_timer_stop(&session->timer);
 	ask_control(session, WH_MAIL_ENDED, wh_bytes_of(&mail, sizeof(mail)), wh_text(reason));
 }
@@ -57,6 +61,8 @@ bool wh_session_pass_fence(struct wh_session *session)
 	struct wh_post *post = session->core->post;
 	struct wh_mail *mail = session->for_control;
 
+	if (!wh_list_empty(&session->outbox))
+		return false;
 	WH_FOR_EACH_BIT(shard, session->unfenced) {
 		WH_SEND(post, shard, WH_MAIL_MARK,
 			(struct wh_mail_mark){ session->id, .publisher = session->committing });
@@ -75,13 +81,16 @@ bool wh_session_pass_fence(struct wh_session *session)
 void wh_session_report_desertion(struct wh_session *session)
 {
 	struct wh_post *post = session->core->post;
-	bool waits = session->phase == WH_PHASE_OPEN
-			     ? (session->parked & WH_PARKED_FOR_CONTROL) != 0
-			     : session->fences_awaited > 0;
+	bool waits = session->phase == WH_PHASE_OPEN ? session->parked != 0
+						     : session->fences_awaited > 0;
 
-	if (!waits || session->is_deserted)
+	/* Nobody is left to mind if its place is needed, and it may wait for long. */
+	if (session->blocked)
+		wh_list_join(&session->core->newcomers, &session->newcomer_link);
+	if (!waits || (session->is_deserted && session->deserted_commit == session->committing))
 		return;
 	session->is_deserted = true;
+	session->deserted_commit = session->committing;
 	WH_SEND(post, post->control, WH_MAIL_DESERTED,
 		(struct wh_mail_deserted){ session->id, session->committing });
 }

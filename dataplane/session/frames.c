@@ -80,8 +80,8 @@ static size_t on_method(struct wh_channel *channel, struct wh_bytes payload, str
 		out_of_turn(session, channel);
 		return frame_bytes;
 	}
-	if (!wh_channel_admits_all(channel) &&
-	    !wh_channel_admit(channel, method == WH_BASIC_PUBLISH))
+	if (method == WH_BASIC_PUBLISH ? !wh_channel_admit_publish(channel)
+				       : !wh_session_admit_method(session))
 		return 0;
 
 	size_t run_bytes = parse_run(channel, method, input);

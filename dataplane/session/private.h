@@ -31,6 +31,7 @@ enum wh_parking {
 	WH_PARKED_FOR_CONTROL = 1 << 0,
 	WH_PARKED_FOR_ROOM = 1 << 1,
 	WH_PARKED_FOR_READER = 1 << 2, /* the client keeps asking, and does not read the answers */
+	WH_PARKED_FOR_OUTBOX = 1 << 3,
 };
 
 /* Received bytes that could not be parsed in place: the start of a frame, or all while parked. */
@@ -63,8 +64,12 @@ struct wh_session {
 
 	struct wh_channel *recent_channel;
 	struct wh_route_host *host; /* valid while it has channels */
+	struct wh_session_tenant *tenant;
 	struct wh_rights rights;
 	struct wh_inbox inbox;
+	struct wh_list outbox; /* publishes of which some copies are yet to be sent */
+	uint64_t round;        /* in which it may do `work_left` more, in bytes of credit */
+	int64_t work_left;
 	uint64_t unfenced; /* shards that were published to */
 	wh_id committing;  /* the channel whose tx.commit waits for the disk, or for its answer */
 	unsigned fences_awaited;
@@ -93,7 +98,8 @@ struct wh_session {
 	unsigned silent_ticks;
 	bool peer_ended, broken, blocked, tell_blocked;
 	bool is_deserted; /* and control has been told */
-	bool lingers;     /* the client has sent connection.close, and is left to hang up first */
+	wh_id deserted_commit;
+	bool lingers; /* the client has sent connection.close, and is left to hang up first */
 	wh_id id;
 };
 
@@ -111,11 +117,25 @@ struct wh_publish {
 	uint64_t routes_version;
 	bool routed; /* the targets hold for a message without copies */
 	bool mandatory;
+	bool has_lost_targets; /* while the body arrived, to make room for other channels' */
 	uint32_t method_bytes;
 	wh_id only_target;
 	size_t target_capacity;
 	struct wh_destination *exchange; /* valid for `routes_version` */
+	struct wh_channel *channel;
+	struct wh_list cache_link;
 	uint8_t method[WH_PUBLISH_BYTES_MAX];
+};
+
+/* A routed message, in a transaction or in its session's outbox. */
+struct wh_outgoing {
+	struct wh_list link;
+	struct wh_channel *channel;
+	struct wh_message *message;
+	bool mandatory;
+	size_t sent, target_count;
+	uint64_t shards;
+	wh_id targets[];
 };
 
 struct wh_confirms {
@@ -131,13 +151,14 @@ struct wh_confirms {
 struct wh_channel {
 	struct wh_session *session;
 	uint16_t number;
-	bool failed;
+	bool failed, has_published;
 	enum wh_content_state content;
 	struct wh_publish *publish;
 	struct wh_held_header *held;  /* while control is asked about its CC and BCC keys */
 	struct wh_confirms *confirms; /* NULL unless selected */
 	uint64_t published;           /* since then */
 	uint64_t throttlers;          /* shards whose logs its publishes wait for */
+	unsigned lagging_queues;      /* and queues that they wait for */
 	uint64_t last_tag;
 	struct wh_consumer *reply_consumer;
 
@@ -175,6 +196,9 @@ static inline void wh_session_touch(struct wh_session *session)
 
 /* session.c */
 
+/* Does what the sessions that were touched have to do. */
+void wh_sessions_attend(struct wh_sessions *sessions);
+
 /* Sends a method that has no table and no long string. */
 void wh_session_send(struct wh_session *session, uint16_t channel, const struct wh_method *method);
 
@@ -192,13 +216,13 @@ void wh_session_forward(struct wh_session *session, uint16_t channel, struct wh_
 void wh_session_fault(struct wh_session *session, uint16_t channel, struct wh_error error);
 void wh_session_lose_framing(struct wh_session *session, struct wh_error error);
 
-/* Stops parsing. The session is freed at the end of a later turn. */
+/* Stops parsing, and sending copies. The session is freed at the end of a later turn. */
 void wh_session_end(struct wh_session *session, const char *reason);
 
 /* Starts the fence, or if it has passed sends `for_control`. Returns whether that was sent. */
 bool wh_session_pass_fence(struct wh_session *session);
 
-/* Tells control, once, if the client has gone while the session waits for a fence or an answer. */
+/* Tells control if the client has gone while the session waits. */
 void wh_session_report_desertion(struct wh_session *session);
 
 /* heartbeat.c: one for each phase, in their order. */
@@ -234,22 +258,59 @@ void wh_session_drop_channels(struct wh_session *session);
 
 /* admit.c */
 
-/* Whether a method may be parsed now. If not, the session is parked until it may. */
-bool wh_channel_admit(struct wh_channel *channel, bool is_publish);
+/* Whether a publish may be parsed now. If not, the session is parked until it may. */
+bool wh_channel_admit_publish(struct wh_channel *channel);
 
-/* Whether that is so for every method. */
-static inline bool wh_channel_admits_all(const struct wh_channel *channel)
-{
-	const struct wh_sessions *sessions = channel->session->core;
+/* The same for any other method. Acks must go on whatever is short, and go only to control. */
+bool wh_session_admit_method(struct wh_session *session);
 
-	return sessions->memory_level == WH_MEMORY_AMPLE &&
-	       (sessions->post->congested | channel->throttlers) == 0;
-}
+/* The same for one copy of a message that has been admitted. */
+bool wh_session_admit_copy(struct wh_session *session, struct wh_cost cost);
 
-void wh_sessions_release_held(struct wh_sessions *sessions);
+/* Whether no shard has asked the channel to wait. If one has, the session is parked. */
+bool wh_channel_is_unthrottled(struct wh_channel *channel);
+
+/* A step of a match takes about as long as to publish what costs so much. */
+#define WH_ROUTE_STEP_COST 16
+
+/* Lets sessions try again that wait in this list. */
+void wh_sessions_release(struct wh_list *waiting);
+
+/* Lets those try again that wait for credit, one by one, so that each gets its turn. */
+void wh_sessions_share_credit(struct wh_sessions *sessions);
 
 /* Tells control, and the client if it understands that. */
-void wh_session_set_blocked(struct wh_session *session, bool blocked);
+void wh_session_set_blocked(struct wh_session *session, enum wh_blockage why);
+
+/* tenant.c */
+
+void wh_session_tenant_init(struct wh_session_tenant *tenant, wh_id host, uint32_t number);
+
+/* For a session that publishes no more. Its virtual host may then go before it does. */
+void wh_session_leave_tenant(struct wh_session *session);
+
+/* Whether any of it is left. If not, control is asked for more. */
+bool wh_tenant_has_quota(struct wh_sessions *sessions, struct wh_session_tenant *tenant);
+
+static inline void wh_tenant_spend(struct wh_session_tenant *tenant, size_t publishes, size_t bytes)
+{
+	tenant->publishes_left -= (int64_t)publishes;
+	tenant->bytes_left -= (int64_t)bytes;
+}
+
+/* outbox.c */
+
+/* Takes the message, which goes where `channel->publish` says. */
+struct wh_outgoing *wh_outgoing_create(struct wh_channel *channel, struct wh_message *message);
+void wh_outgoing_destroy(struct wh_outgoing *outgoing);
+
+/* The same, and sends it to the queues or back to the client, at once or by way of the outbox. */
+void wh_publish_send(struct wh_channel *channel, struct wh_message *message);
+
+/* Sends as much as is admitted. The session is parked until that is all. */
+void wh_session_send_outbox(struct wh_session *session);
+
+void wh_channel_clear_outbox(struct wh_channel *channel);
 
 /* staging.c */
 
@@ -310,6 +371,9 @@ void wh_target_meter(const struct wh_channel *channel, uint64_t count);
 /* Decodes a basic.publish into `channel->publish`. Returns false if it has left that to control. */
 bool wh_target_read_method(struct wh_channel *channel, struct wh_bytes payload);
 void wh_target_route(struct wh_channel *channel, const struct wh_properties *properties);
+
+/* Routes a message anew whose targets were forgotten while its body arrived. */
+void wh_target_recover(struct wh_channel *channel, const struct wh_message *message);
 void wh_target_forget(struct wh_channel *channel);
 
 static inline struct wh_bytes wh_publish_route(const struct wh_publish *publish)
@@ -342,9 +406,8 @@ void wh_transaction_end(struct wh_channel *channel, bool commit);
 
 /* publish.c */
 
-/* Takes the message, and sends it to the queues or back to the client. */
-void wh_publish_send(struct wh_channel *channel, struct wh_message *message, const wh_id *queues,
-		     size_t count, bool mandatory);
+/* Counts publishes whose copies have all been sent, to these shards. */
+void wh_channel_count_published(struct wh_channel *channel, uint64_t shards, size_t count);
 
 /* Publishes the whole, small messages at the start of the input, and returns their length. */
 size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input);

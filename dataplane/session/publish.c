@@ -3,6 +3,8 @@
 
 #include "dataplane/session/private.h"
 
+#define RUN_TARGETS_MAX 2048 /* more than these go a step at a time */
+
 WH_HOT_INLINE bool is_repeated(const struct wh_channel *channel, struct wh_bytes payload)
 {
 	const struct wh_publish *last = channel->publish;
@@ -17,12 +19,7 @@ void wh_publish_method(struct wh_channel *channel, struct wh_bytes payload)
 		channel->content = WH_AWAIT_HEADER;
 }
 
-static struct wh_publisher next_publisher(const struct wh_channel *channel)
-{
-	return (struct wh_publisher){ channel->id, channel->published + 1 };
-}
-
-static void published(struct wh_channel *channel, uint64_t shards, size_t count)
+void wh_channel_count_published(struct wh_channel *channel, uint64_t shards, size_t count)
 {
 	struct wh_traffic *traffic = &channel->session->core->traffic;
 
@@ -33,12 +30,6 @@ static void published(struct wh_channel *channel, uint64_t shards, size_t count)
 	}
 	traffic->received += count;
 	channel->published += count;
-}
-
-static void count_body(struct wh_traffic *traffic, size_t body_bytes)
-{
-	traffic->received_bytes += body_bytes;
-	wh_traffic_count_size(traffic, body_bytes);
 }
 
 /* Reserves the whole message, for its body to be filled in as it arrives. */
@@ -161,10 +152,11 @@ WH_HOT_INLINE uint8_t *write_message(uint8_t *at, struct wh_message header, stru
 }
 
 /* Adds to the mail that was just written for a publish with one target, for as long as the same
- * method follows. Returns how many messages that was. Out of line, its loop has the registers to
- * itself. */
+ * method follows, up to `*bytes`. Returns how many messages that was, and stores their bytes. Out
+ * of line, its loop has the registers to itself. */
 __attribute__((noinline)) static size_t add_repeats(const struct wh_channel *channel,
-						    struct wh_bytes *input, struct wh_bytes method)
+						    struct wh_bytes *input, struct wh_bytes method,
+						    size_t *bytes)
 {
 	struct wh_post *post = channel->session->core->post;
 	unsigned shard = wh_id_core(channel->publish->targets[0]);
@@ -177,6 +169,7 @@ __attribute__((noinline)) static size_t add_repeats(const struct wh_channel *cha
 	uint16_t number = channel->number;
 	size_t body_bytes = 0;
 
+	end = start + WH_MIN((size_t)(end - start), *bytes);
 	while (take_frame(&next, WH_FRAME_METHOD, number, &again) &&
 	       wh_bytes_equal(again, method) &&
 	       take_content(&next, number, bytes_max, &properties, &body)) {
@@ -191,7 +184,8 @@ __attribute__((noinline)) static size_t add_repeats(const struct wh_channel *cha
 		left = next;
 		count++;
 	}
-	wh_post_extend(post, shard, (size_t)(at - start));
+	*bytes = (size_t)(at - start);
+	wh_post_extend(post, shard, *bytes);
 
 	struct wh_mail_publish *mail = wh_post_latest(post, shard, WH_MAIL_PUBLISH);
 
@@ -202,18 +196,62 @@ __attribute__((noinline)) static size_t add_repeats(const struct wh_channel *cha
 	return count;
 }
 
+/* What a run of publishes has sent, and how much it may. It pays once, at its end. */
+struct run {
+	size_t count, mails, bytes;
+	uint64_t shards;
+	int64_t cost_max;
+	size_t count_max;
+};
+
+static struct run start_run(const struct wh_session *session)
+{
+	const struct wh_session_tenant *tenant = session->tenant;
+	struct wh_cost credit = session->core->credit->left;
+	struct run run = { .cost_max = WH_MIN(credit.memory, credit.disk), .count_max = SIZE_MAX };
+
+	if (tenant->is_limited) {
+		run.cost_max = WH_MIN(run.cost_max, tenant->bytes_left);
+		run.count_max = (size_t)WH_MAX(tenant->publishes_left, 0);
+	}
+	return run;
+}
+
+/* Negative if so many more mails and bytes are too much. */
+WH_HOT_INLINE int64_t cost_left(const struct run *run, size_t mails, size_t bytes)
+{
+	return run->cost_max - wh_cost_of(run->mails + mails, run->bytes + bytes, 0).memory;
+}
+
+WH_HOT_INLINE bool may_go_on(const struct wh_session *session, const struct run *run)
+{
+	return session->core->post->congested == 0 && run->count < run->count_max &&
+	       wh_cost_of(run->mails, run->bytes, 0).memory < session->work_left;
+}
+
+static void end_run(struct wh_channel *channel, const struct run *run)
+{
+	struct wh_session *session = channel->session;
+
+	wh_publish_pay(session->core->post, session->core->credit, run->mails, run->bytes, 0);
+	wh_tenant_spend(session->tenant, run->count, run->bytes);
+	session->work_left -= wh_cost_of(run->mails, run->bytes, 0).memory;
+	wh_channel_count_published(channel, run->shards, run->count);
+}
+
 size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input)
 {
-	struct wh_post *post = channel->session->core->post;
-	struct wh_traffic *traffic = &channel->session->core->traffic;
-	struct wh_publisher from = next_publisher(channel);
+	struct wh_session *session = channel->session;
+	struct wh_post *post = session->core->post;
+	struct wh_traffic *traffic = &session->core->traffic;
+	struct wh_publisher from = { channel->id, channel->published + 1 };
 	struct wh_bytes left = input, next = input, method, body;
 	struct wh_properties properties;
-	size_t frame_max = channel->session->frame_max;
+	struct run run = start_run(session);
+	size_t frame_max = session->frame_max;
 	uint16_t number = channel->number;
-	uint64_t shards = 0;
 
-	while (post->congested == 0 && take_frame(&next, WH_FRAME_METHOD, number, &method) &&
+	while (may_go_on(session, &run) && take_frame(&next, WH_FRAME_METHOD, number, &method) &&
 	       method.size > WH_METHOD_ID_BYTES && wh_load_be32(method.data) == WH_BASIC_PUBLISH &&
 	       take_content(&next, number, frame_max, &properties, &body)) {
 		bool repeated = is_repeated(channel, method);
@@ -231,23 +269,33 @@ size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input)
 			wh_message_header(route.size, properties.bytes.size, body.size, false);
 		size_t targets = publish->target_count, count = 1;
 
-		if (targets == 0 ||
-		    !wh_content_is_small(properties.bytes.size + body.size, targets))
+		if (targets == 0 || targets > RUN_TARGETS_MAX ||
+		    !wh_content_is_small(properties.bytes.size + body.size, targets) ||
+		    cost_left(&run, targets, targets * header.bytes) < 0)
 			break;
 		for (size_t at = 0; at < targets; at++)
-			write_message(wh_publish_room(post, publish->targets[at], from, header),
+			write_message(wh_publish_room(post, publish->targets[at], from, header,
+						      &run.mails),
 				      header, route, properties.bytes, body);
-		if (repeated && targets == 1 && publish->routed)
-			count += add_repeats(channel, &next, method);
-		count_body(traffic, body.size);
+		run.bytes += targets * header.bytes;
+		if (repeated && targets == 1 && publish->routed &&
+		    run.count_max - run.count > WH_RING_BYTES) {
+			size_t bytes = (size_t)cost_left(&run, 0, 0) / 2;
+
+			count += add_repeats(channel, &next, method, &bytes);
+			run.bytes += bytes;
+		}
+		traffic->received_bytes += body.size;
+		wh_traffic_count_size(traffic, body.size);
 		traffic->routed += count * targets;
 		wh_target_meter(channel, count);
-		shards |= publish->shards;
+		run.shards |= publish->shards;
+		run.count += count;
 		from.sequence += count;
 		left = next;
 	}
-	if (shards != 0)
-		published(channel, shards, from.sequence - 1 - channel->published);
+	if (run.count > 0)
+		end_run(channel, &run);
 	return input.size - left.size;
 }
 
@@ -257,59 +305,22 @@ void wh_publish_body(struct wh_channel *channel, struct wh_bytes bytes)
 	channel->body_left -= bytes.size;
 }
 
-static void send_back(struct wh_channel *channel, const struct wh_message *message)
-{
-	struct wh_reader route = wh_reader_of(wh_message_route(message));
-	struct wh_method method = {
-		.id = WH_BASIC_RETURN,
-		.reply_code = WH_NO_ROUTE,
-		.reply_text = wh_text(wh_reply_name(WH_NO_ROUTE)),
-		.exchange = wh_read_shortstr(&route),
-	};
-
-	method.routing_key = wh_read_shortstr(&route);
-	wh_session_send(channel->session, channel->number, &method);
-	wh_session_replied(channel->session, wh_message_weight(message));
-	if (message->in_blob)
-		wh_blob_hold(wh_message_blob(message));
-	wh_channel_write_content(channel, message);
-}
-
-void wh_publish_send(struct wh_channel *channel, struct wh_message *message, const wh_id *queues,
-		     size_t count, bool mandatory)
-{
-	struct wh_post *post = channel->session->core->post;
-	struct wh_traffic *traffic = &channel->session->core->traffic;
-	uint64_t shards = 0;
-
-	for (size_t at = 0; at < count; at++) {
-		wh_publish_copy(post, queues[at], next_publisher(channel), message);
-		shards |= wh_bit(wh_id_core(queues[at]));
-	}
-	if (count == 0 && mandatory)
-		send_back(channel, message);
-	count_body(traffic, message->body_bytes);
-	traffic->routed += count;
-	traffic->unroutable_returned += count == 0 && mandatory;
-	traffic->unroutable_dropped += count == 0 && !mandatory;
-	wh_message_destroy(post, message);
-	published(channel, shards, 1);
-}
-
 void wh_publish_finish(struct wh_channel *channel)
 {
-	const struct wh_publish *publish = channel->publish;
 	struct wh_message *message = channel->staged;
 
 	channel->staged = NULL;
 	channel->content = WH_AWAIT_METHOD;
 	wh_channel_uncount_staged(channel);
+	if (channel->publish->has_lost_targets)
+		wh_target_recover(channel, message);
 	wh_target_meter(channel, 1);
+	wh_tenant_spend(channel->session->tenant, 1,
+			channel->publish->target_count * wh_message_weight(message));
 	if (channel->transacts)
 		wh_transaction_add(channel, message);
 	else
-		wh_publish_send(channel, message, publish->targets, publish->target_count,
-				publish->mandatory);
+		wh_publish_send(channel, message);
 }
 
 void wh_publish_abandon(struct wh_channel *channel)
@@ -318,6 +329,7 @@ void wh_publish_abandon(struct wh_channel *channel)
 
 	if (channel->staged != NULL)
 		wh_message_destroy(session->core->post, channel->staged);
+	wh_channel_clear_outbox(channel);
 	wh_channel_drop_held_header(channel);
 	wh_target_forget(channel);
 	channel->staged = NULL;

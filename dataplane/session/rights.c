@@ -101,6 +101,8 @@ void wh_sessions_rights(struct wh_sessions *sessions, const struct wh_mail_right
 	wh_session_forget_rights(session);
 	wh_copy(name, user);
 	session->host = wh_idmap_get(&sessions->routes->hosts, mail->host);
+	if (session->host != NULL && session->phase <= WH_PHASE_OPEN)
+		session->tenant = wh_idmap_get(&sessions->tenants, mail->host);
 	session->rights = (struct wh_rights){ .user = wh_bytes_of(name, user.size),
 					      .writes_all = mail->writes_all,
 					      .checks_topics = mail->checks_topics,

@@ -68,7 +68,9 @@ static bool evict_newcomer(struct wh_sessions *sessions)
 		WH_LIST_POP(&sessions->newcomers, struct wh_session, newcomer_link);
 
 	oldest->broken = true;
-	wh_session_end(oldest, "it was still in its handshake when its place was needed");
+	wh_session_end(oldest, oldest->blocked
+				       ? "it went away while blocked, and its place was needed"
+				       : "it was still in its handshake when its place was needed");
 	wh_session_touch(oldest);
 	return true;
 }
@@ -87,6 +89,7 @@ static bool on_opened(void *context, struct wh_stream *stream)
 	*session = (struct wh_session){
 		.core = sessions,
 		.stream = stream,
+		.tenant = &sessions->no_tenant,
 		.frame_max = HANDSHAKE_FRAME_MAX,
 		.id = wh_id_make(++sessions->last_serial, sessions->post->self),
 	};
@@ -94,6 +97,7 @@ static bool on_opened(void *context, struct wh_stream *stream)
 	wh_list_init(&session->waiting_link);
 	wh_list_init(&session->holder_link);
 	wh_list_append(&sessions->newcomers, &session->newcomer_link);
+	wh_list_init(&session->outbox);
 	wh_list_init(&session->confirming);
 	wh_list_init(&session->owed);
 	wh_list_init(&session->channels);
@@ -110,7 +114,12 @@ static void on_received(void *owner, struct wh_bytes bytes)
 	session->heard = true;
 	session->received_bytes += bytes.size;
 	wh_session_touch(session);
+
+	uint32_t account =
+		wh_charge_tenant(session->core->heap, session->tenant->number, WH_FOR_MESSAGES);
+
 	wh_session_receive(session, bytes);
+	wh_heap_charge(session->core->heap, account);
 }
 
 static void on_sent(void *owner)
@@ -124,20 +133,23 @@ static void on_ended(void *owner, enum wh_stream_end how)
 
 	session->peer_ended = true;
 	session->broken |= how == WH_STREAM_BROKEN;
-	/* What was accepted is parsed before the end is honoured, so nothing may hold that up. */
+	/* What was accepted is parsed before the end is honoured, if it can be by now. */
 	wh_session_unpark(session, WH_PARKED_FOR_ROOM);
 	if (session->broken)
 		wh_session_unpark(session, WH_PARKED_FOR_READER);
 }
 
 void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct wh_wheel *wheel,
-		      struct wh_routes *routes, struct wh_session_limits limits)
+		      struct wh_routes *routes, struct wh_credit *credit,
+		      struct wh_session_limits limits)
 {
 	*sessions = (struct wh_sessions){
 		.heap = post->heap,
 		.post = post,
 		.wheel = wheel,
 		.routes = routes,
+		.credit = credit,
+		.round = 1,
 		.limits = limits,
 		.handler = { sessions, on_opened, on_received, on_sent, on_ended,
 			     &sessions->is_sparing },
@@ -155,7 +167,18 @@ void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct
 	wh_list_init(&sessions->touched);
 	wh_list_init(&sessions->held);
 	wh_list_init(&sessions->blocked);
+	wh_list_init(&sessions->starved);
 	wh_list_init(&sessions->throttled);
+	wh_list_init(&sessions->yielded);
+	wh_list_init(&sessions->asking);
+	wh_list_init(&sessions->caches);
+	wh_session_tenant_init(&sessions->no_tenant, 0, 0);
+}
+
+void wh_sessions_start_round(struct wh_sessions *sessions)
+{
+	sessions->round++;
+	wh_sessions_release(&sessions->yielded);
 }
 
 /* Some clients report their own close as failed if the stream ends along with close-ok. Control
@@ -164,6 +187,12 @@ static void linger(struct wh_session *session)
 {
 	wh_session_time_linger(session);
 	wh_list_join(&session->core->newcomers, &session->newcomer_link);
+}
+
+static bool may_send_outbox(const struct wh_session *session)
+{
+	return (session->parked & (WH_PARKED_FOR_OUTBOX | WH_PARKED_FOR_ROOM)) ==
+	       WH_PARKED_FOR_OUTBOX;
 }
 
 static void finish_turn(struct wh_session *session)
@@ -175,8 +204,12 @@ static void finish_turn(struct wh_session *session)
 		session->parked &= ~(unsigned)WH_PARKED_FOR_READER;
 		wh_session_grant_credit(session);
 	}
+	if (may_send_outbox(session))
+		wh_session_send_outbox(session);
 	if (!session->parked && stream->held_bytes > 0)
 		wh_session_parse_inbox(session);
+	if ((session->parked & WH_PARKED_FOR_ROOM) == 0 && !session->reserving)
+		wh_session_set_blocked(session, WH_NOT_BLOCKED);
 	if (!session->parked)
 		wh_session_release_grant(session);
 	if (!session->parked && session->peer_ended)
@@ -197,19 +230,36 @@ static void finish_turn(struct wh_session *session)
 	if (wh_stream_unsent_bytes(stream) > 0)
 		stream->ops->flush(stream);
 	wh_list_remove(&session->touched_link);
+
+	/* A commit that has only just been parsed has yet to be sent. */
+	if (may_send_outbox(session))
+		wh_session_touch(session);
+}
+
+void wh_sessions_attend(struct wh_sessions *sessions)
+{
+	while (!wh_list_empty(&sessions->touched)) {
+		struct wh_session *session =
+			WH_LIST_FIRST(&sessions->touched, struct wh_session, touched_link);
+
+		wh_charge_tenant(sessions->heap, session->tenant->number, WH_FOR_MESSAGES);
+		finish_turn(session);
+	}
+	wh_charge_tenant(sessions->heap, 0, WH_FOR_MESSAGES);
 }
 
 void wh_sessions_finish_turn(struct wh_sessions *sessions)
 {
+	if (sessions->has_new_credit)
+		wh_sessions_share_credit(sessions);
 	if (sessions->post->congested == 0)
-		wh_sessions_release_held(sessions);
-	while (!wh_list_empty(&sessions->touched))
-		finish_turn(WH_LIST_FIRST(&sessions->touched, struct wh_session, touched_link));
+		wh_sessions_release(&sessions->held);
+	wh_sessions_attend(sessions);
 }
 
 bool wh_sessions_busy(const struct wh_sessions *sessions)
 {
-	return !wh_list_empty(&sessions->touched) ||
+	return !wh_list_empty(&sessions->touched) || !wh_list_empty(&sessions->yielded) ||
 	       (!wh_list_empty(&sessions->held) && sessions->post->congested == 0);
 }
 

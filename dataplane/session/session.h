@@ -14,43 +14,67 @@ struct wh_session_limits {
 	size_t table_depth_max; /* 0 for the default */
 };
 
+/* A virtual host, as far as its publishers are concerned. Owner: one data core. */
+struct wh_session_tenant {
+	wh_id host;
+	uint32_t number;
+	enum wh_blockage blockage;
+	bool is_limited, has_asked;
+	int64_t bytes_left, publishes_left; /* of its quota; any that is left admits one message */
+	struct wh_list waiting;             /* sessions */
+	struct wh_list asking_link;
+};
+
 /* All the sessions of one data core. Owner: that core. */
 struct wh_sessions {
 	struct wh_heap *heap;
 	struct wh_post *post;
 	struct wh_wheel *wheel;
 	struct wh_routes *routes;
+	struct wh_credit *credit;
 	struct wh_session_limits limits;
 	struct wh_stream_handler handler; /* for the core's transports */
 	uint64_t now_us;
-	enum wh_memory_level memory_level; /* at least SHORT while the disk is low */
-	bool disk_is_low;
+	uint64_t round; /* counts the core's polls, in each of which a session may do so much */
+	enum wh_memory_level memory_level;
+	enum wh_blockage blockage; /* of every virtual host */
+	bool has_new_credit;
 
+	struct wh_idmap tenants;            /* by the id of the virtual host */
+	struct wh_session_tenant no_tenant; /* for sessions that are not open */
+	struct wh_list asking;              /* tenants whose quota has run out */
 	struct wh_idmap sessions, channels, consumers;
 	uint64_t last_serial;
 	struct wh_traffic traffic;
 
-	/* Unfinished bodies and waiting input may each take this much without asking. */
+	/* Unfinished bodies, waiting input and remembered routes may each take this much unasked.
+	 */
 	size_t allowance_bytes;
-	size_t staged_bytes, inbox_bytes;
+	size_t staged_bytes, inbox_bytes, cached_bytes;
+	struct wh_list caches; /* channels that remember where they publish, oldest first */
 	size_t reserved_bytes; /* the other unfinished bodies, which control counts */
-	size_t released_bytes; /* of reservations, since control was last told */
 	bool is_sparing;       /* the inboxes have used their allowance */
 	size_t refusing;       /* sessions whose transports take no input for now */
 	bool is_wanted;        /* a session on some core waits for a reservation */
 	size_t unsent_bytes_low;
 	struct wh_list holders; /* sessions that hold memory for something unfinished */
 	struct wh_timer sweep;
-	struct wh_list newcomers; /* in their handshake or lingering, oldest first */
-
+	struct wh_list newcomers; /* in their handshake, lingering or left behind, oldest first */
 	struct wh_list touched;   /* sessions with something to do at the end of the turn */
-	struct wh_list held;      /* sessions that wait for the post */
-	struct wh_list blocked;   /* for memory */
-	struct wh_list throttled; /* and for the log */
+
+	/* Sessions that wait: */
+	struct wh_list held;      /* for the post */
+	struct wh_list blocked;   /* for an alarm to end */
+	struct wh_list starved;   /* for credit */
+	struct wh_list throttled; /* for a shard */
+	struct wh_list yielded;   /* for the next round */
 };
 
 void wh_sessions_init(struct wh_sessions *sessions, struct wh_post *post, struct wh_wheel *wheel,
-		      struct wh_routes *routes, struct wh_session_limits limits);
+		      struct wh_routes *routes, struct wh_credit *credit,
+		      struct wh_session_limits limits);
+
+void wh_sessions_start_round(struct wh_sessions *sessions);
 
 /* Does what is paid once per batch: confirms, credit, flushes, and unparking. */
 void wh_sessions_finish_turn(struct wh_sessions *sessions);
@@ -64,6 +88,11 @@ size_t wh_sessions_memory_used(const struct wh_sessions *sessions);
 /* Returns whether the session is there. */
 bool wh_sessions_describe(const struct wh_sessions *sessions, wh_id id, struct wh_figures *figures);
 
+/* Call it right after a report, so that control knows what the tenants have queued. */
+void wh_sessions_ask_quotas(struct wh_sessions *sessions);
+
+void wh_sessions_tenant(struct wh_sessions *sessions, const struct wh_mail_tenant *mail);
+void wh_sessions_quota(struct wh_sessions *sessions, const struct wh_mail_quota *mail);
 void wh_sessions_rights(struct wh_sessions *sessions, const struct wh_mail_rights *mail);
 void wh_sessions_reserved(struct wh_sessions *sessions, const struct wh_mail_reserve *mail);
 void wh_sessions_write(struct wh_sessions *sessions, const struct wh_mail_session *mail);

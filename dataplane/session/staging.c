@@ -17,9 +17,14 @@ static bool needs_reservation(const struct wh_session *session, size_t bytes)
 	       sessions->staged_bytes + bytes > sessions->allowance_bytes;
 }
 
+static void release(struct wh_sessions *sessions, size_t bytes)
+{
+	wh_credit_release(sessions->credit, (struct wh_cost){ (int64_t)bytes });
+}
+
 void wh_session_release_grant(struct wh_session *session)
 {
-	session->core->released_bytes += session->granted_bytes;
+	release(session->core, session->granted_bytes);
 	session->granted_bytes = 0;
 }
 
@@ -55,10 +60,10 @@ void wh_sessions_reserved(struct wh_sessions *sessions, const struct wh_mail_res
 	struct wh_session *session = wh_idmap_get(&sessions->sessions, mail->session);
 
 	if (session == NULL) {
-		sessions->released_bytes += mail->bytes;
+		release(sessions, mail->bytes);
 		return;
 	}
-	wh_session_set_blocked(session, mail->bytes == 0);
+	wh_session_set_blocked(session, mail->bytes == 0 ? WH_BLOCKED_FOR_MEMORY : WH_NOT_BLOCKED);
 	if (mail->bytes == 0)
 		return;
 	session->reserving = false;
@@ -96,7 +101,7 @@ void wh_channel_uncount_staged(struct wh_channel *channel)
 	if (channel->is_reserved) {
 		session->reserved_bytes -= bytes;
 		session->core->reserved_bytes -= bytes;
-		session->core->released_bytes += bytes;
+		release(session->core, bytes);
 	} else {
 		session->core->staged_bytes -= bytes;
 	}
@@ -135,8 +140,7 @@ static void sweep(struct wh_session *session)
 {
 	struct wh_sessions *sessions = session->core;
 	size_t held_bytes = session->staged_bytes + (session->inbox.end - session->inbox.start);
-	bool is_wanted = sessions->is_wanted ||
-			 (sessions->memory_level != WH_MEMORY_AMPLE && !sessions->disk_is_low);
+	bool is_wanted = sessions->is_wanted || sessions->memory_level != WH_MEMORY_AMPLE;
 
 	if (session->staged_bytes + session->inbox.capacity <= WH_INBOX_BYTES_SMALL) {
 		wh_list_remove(&session->holder_link);

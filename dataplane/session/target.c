@@ -5,16 +5,74 @@
 #define MANDATORY 1
 #define IMMEDIATE 2
 
-static void set_targets(struct wh_publish *publish, struct wh_heap *heap, size_t count)
+static size_t list_bytes(const struct wh_publish *publish)
+{
+	return publish->targets != &publish->only_target ? publish->target_capacity * sizeof(wh_id)
+							 : 0;
+}
+
+static void free_list(struct wh_sessions *sessions, struct wh_publish *publish)
+{
+	sessions->cached_bytes -= list_bytes(publish);
+	if (publish->targets != &publish->only_target)
+		wh_heap_free(sessions->heap, publish->targets);
+	publish->targets = &publish->only_target;
+	publish->target_capacity = 1;
+}
+
+static void free_publish(struct wh_channel *channel)
+{
+	struct wh_sessions *sessions = channel->session->core;
+	struct wh_publish *publish = channel->publish;
+
+	free_list(sessions, publish);
+	sessions->cached_bytes -= wh_list_linked(&publish->cache_link) ? sizeof(*publish) : 0;
+	wh_list_remove(&publish->cache_link);
+	wh_heap_free(sessions->heap, publish);
+	channel->publish = NULL;
+}
+
+/* A channel in the middle of a message needs the method, but can find its targets again. */
+static void evict(struct wh_sessions *sessions, struct wh_publish *publish)
+{
+	if (publish->channel->content == WH_AWAIT_METHOD) {
+		free_publish(publish->channel);
+		return;
+	}
+	wh_list_remove(&publish->cache_link);
+	sessions->cached_bytes -= sizeof(*publish);
+	publish->routes_version = 0;
+	if (list_bytes(publish) == 0)
+		return;
+	free_list(sessions, publish);
+	publish->target_count = 0;
+	publish->routed = false;
+	publish->has_lost_targets = true;
+}
+
+/* Counts it, and so many bytes more, as the newest of the core's caches. The oldest make room. */
+static void cache(struct wh_sessions *sessions, struct wh_publish *publish, size_t bytes)
+{
+	sessions->cached_bytes +=
+		bytes + (wh_list_linked(&publish->cache_link) ? 0 : sizeof(*publish));
+	wh_list_remove(&publish->cache_link);
+	while (sessions->cached_bytes > sessions->allowance_bytes &&
+	       !wh_list_empty(&sessions->caches))
+		evict(sessions, WH_LIST_FIRST(&sessions->caches, struct wh_publish, cache_link));
+	wh_list_append(&sessions->caches, &publish->cache_link);
+}
+
+static void set_targets(struct wh_sessions *sessions, struct wh_publish *publish, size_t count)
 {
 	if (count > publish->target_capacity) {
-		if (publish->targets != &publish->only_target)
-			wh_heap_free(heap, publish->targets);
+		free_list(sessions, publish);
+		cache(sessions, publish, count * sizeof(wh_id));
 		publish->target_capacity = count;
-		publish->targets = wh_heap_alloc(heap, count * sizeof(wh_id));
+		publish->targets = wh_heap_alloc(sessions->heap, count * sizeof(wh_id));
 	}
 	publish->target_count = count;
 	publish->shards = 0;
+	publish->has_lost_targets = false;
 }
 
 static void set_target(struct wh_publish *publish, size_t index, const struct wh_destination *queue)
@@ -80,14 +138,22 @@ void wh_target_meter(const struct wh_channel *channel, uint64_t count)
 
 static struct wh_publish *publish_of(struct wh_channel *channel)
 {
-	if (channel->publish == NULL) {
-		channel->publish =
-			wh_heap_alloc(channel->session->core->heap, sizeof(*channel->publish));
-		channel->publish->targets = &channel->publish->only_target;
-		channel->publish->target_capacity = 1;
-		channel->session->core->traffic.publishers++;
+	struct wh_sessions *sessions = channel->session->core;
+	struct wh_publish *publish = channel->publish;
+
+	if (publish == NULL) {
+		publish = channel->publish = wh_heap_alloc(sessions->heap, sizeof(*publish));
+		publish->targets = &publish->only_target;
+		publish->target_capacity = 1;
+		publish->has_lost_targets = false;
+		publish->channel = channel;
+		wh_list_init(&publish->cache_link);
+		sessions->traffic.publishers += !channel->has_published;
+		channel->has_published = true;
 	}
-	return channel->publish;
+	if (!wh_list_linked(&publish->cache_link))
+		cache(sessions, publish, 0);
+	return publish;
 }
 
 bool wh_target_read_method(struct wh_channel *channel, struct wh_bytes payload)
@@ -125,7 +191,7 @@ bool wh_target_read_method(struct wh_channel *channel, struct wh_bytes payload)
 	if (name.size == 0) {
 		const struct wh_destination *queue = wh_destination_named(&host->queues, key);
 
-		set_targets(publish, sessions->heap, queue != NULL);
+		set_targets(sessions, publish, queue != NULL);
 		if (queue != NULL)
 			set_target(publish, 0, queue);
 	}
@@ -138,24 +204,31 @@ void wh_target_route(struct wh_channel *channel, const struct wh_properties *pro
 	struct wh_publish *publish = channel->publish;
 	struct wh_reader route = wh_reader_of(wh_publish_route(publish));
 	struct wh_destination *exchange = wh_target_exchange(channel);
+	uint64_t steps = routes->steps;
 
 	wh_read_shortstr(&route);
 	routes->found.count = 0;
 	if (exchange != NULL)
 		wh_routes_match(routes, exchange, wh_read_shortstr(&route), properties);
-	set_targets(publish, routes->heap, routes->found.count);
+	set_targets(channel->session->core, publish, routes->found.count);
 	for (size_t at = 0; at < routes->found.count; at++)
 		set_target(publish, at, wh_routes_found(routes, at));
 	publish->routed = !routes->used_properties;
+	channel->session->work_left -= (int64_t)(routes->steps - steps) * WH_ROUTE_STEP_COST;
+}
+
+void wh_target_recover(struct wh_channel *channel, const struct wh_message *message)
+{
+	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
+
+	properties.has_copies = true; /* there may be some, and finding out takes as long */
+	wh_target_route(channel, &properties);
 }
 
 void wh_target_forget(struct wh_channel *channel)
 {
-	struct wh_heap *heap = channel->session->core->heap;
-
-	if (channel->publish != NULL && channel->publish->targets != &channel->publish->only_target)
-		wh_heap_free(heap, channel->publish->targets);
-	channel->session->core->traffic.publishers -= channel->publish != NULL;
-	wh_heap_free(heap, channel->publish);
-	channel->publish = NULL;
+	channel->session->core->traffic.publishers -= channel->has_published;
+	channel->has_published = false;
+	if (channel->publish != NULL)
+		free_publish(channel);
 }

@@ -4,16 +4,8 @@
 
 #define USUAL_BYTES_MAX (256 * WH_MIB)
 
-struct pending {
-	struct wh_list link;
-	struct wh_message *message;
-	bool mandatory;
-	size_t target_count;
-	wh_id targets[];
-};
-
 /* With the copies that the commit will make. */
-static size_t cost_of(const struct pending *pending)
+static size_t cost_of(const struct wh_outgoing *pending)
 {
 	return sizeof(*pending) + wh_message_weight(pending->message) +
 	       pending->target_count * pending->message->bytes;
@@ -29,15 +21,8 @@ static size_t bytes_max(const struct wh_session_limits *limits)
 void wh_transaction_add(struct wh_channel *channel, struct wh_message *message)
 {
 	struct wh_session *session = channel->session;
-	const struct wh_publish *publish = channel->publish;
-	size_t target_bytes = publish->target_count * sizeof(wh_id);
-	struct pending *pending =
-		wh_heap_alloc(session->core->heap, sizeof(*pending) + target_bytes);
+	struct wh_outgoing *pending = wh_outgoing_create(channel, message);
 
-	*pending = (struct pending){ .message = message,
-				     .mandatory = publish->mandatory,
-				     .target_count = publish->target_count };
-	memcpy(pending->targets, publish->targets, target_bytes);
 	wh_list_append(&channel->uncommitted, &pending->link);
 	session->uncommitted_bytes += cost_of(pending);
 	if (session->uncommitted_bytes > bytes_max(&session->core->limits))
@@ -50,19 +35,18 @@ void wh_transaction_add(struct wh_channel *channel, struct wh_message *message)
 
 void wh_transaction_end(struct wh_channel *channel, bool commit)
 {
-	struct wh_post *post = channel->session->core->post;
+	struct wh_session *session = channel->session;
 
-	if (commit)
-		channel->session->committing = channel->id;
-	while (!wh_list_empty(&channel->uncommitted)) {
-		struct pending *pending = WH_LIST_POP(&channel->uncommitted, struct pending, link);
+	WH_LIST_FOR_EACH(link, &channel->uncommitted) {
+		struct wh_outgoing *pending = WH_CONTAINER_OF(link, struct wh_outgoing, link);
 
-		channel->session->uncommitted_bytes -= cost_of(pending);
-		if (commit)
-			wh_publish_send(channel, pending->message, pending->targets,
-					pending->target_count, pending->mandatory);
-		else
-			wh_message_destroy(post, pending->message);
-		wh_heap_free(post->heap, pending);
+		session->uncommitted_bytes -= cost_of(pending);
+		if (!commit)
+			wh_outgoing_destroy(pending);
 	}
+	if (!commit)
+		return;
+	session->committing = channel->id;
+	session->parked |= WH_PARKED_FOR_OUTBOX;
+	wh_list_splice(&session->outbox, &channel->uncommitted);
 }

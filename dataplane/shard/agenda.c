@@ -25,11 +25,8 @@ static void shrink(struct wh_agenda *agenda, struct wh_heap *heap)
 	}
 }
 
-void wh_agenda_add(struct wh_agenda *agenda, struct wh_heap *heap, uint64_t key,
-		   struct wh_place place)
+void wh_agenda_insert(struct wh_agenda *agenda, struct wh_heap *heap, struct wh_agenda_entry added)
 {
-	struct wh_agenda_entry added = { key, wh_place_position(place), place };
-
 	if (agenda->count == agenda->capacity)
 		set_capacity(agenda, heap, 2 * agenda->capacity + 4);
 

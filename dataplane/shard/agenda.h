@@ -6,7 +6,13 @@
 /* Owner: the agenda's. */
 struct wh_agenda_entry {
 	uint64_t key, position;
-	struct wh_place place;
+	union {
+		struct wh_place place;
+		struct { /* or whatever else its user keeps in order */
+			void *item;
+			uint64_t word;
+		};
+	};
 };
 
 /* Owner: the queue's core. All zeroes is empty, and an empty one holds no memory. */
@@ -21,8 +27,14 @@ static inline uint64_t wh_agenda_least_key(const struct wh_agenda *agenda)
 	return agenda->count > 0 ? agenda->entries[0].key : UINT64_MAX;
 }
 
-void wh_agenda_add(struct wh_agenda *agenda, struct wh_heap *heap, uint64_t key,
-		   struct wh_place place);
+void wh_agenda_insert(struct wh_agenda *agenda, struct wh_heap *heap, struct wh_agenda_entry added);
+
+static inline void wh_agenda_add(struct wh_agenda *agenda, struct wh_heap *heap, uint64_t key,
+				 struct wh_place place)
+{
+	wh_agenda_insert(agenda, heap,
+			 (struct wh_agenda_entry){ key, wh_place_position(place), { place } });
+}
 
 /* It must not be empty. */
 struct wh_agenda_entry wh_agenda_pop(struct wh_agenda *agenda, struct wh_heap *heap);

@@ -95,7 +95,7 @@ static void release(struct wh_shard *shard, struct wh_shard_channel *channel, en
 	wh_heap_free(shard->heap, channel);
 }
 
-/* One mail does it all, so that everything is back in its position before the next dispatch. */
+/* One mail does it all, so that everything is back in its position before the next delivery. */
 void wh_shard_release(struct wh_shard *shard, const struct wh_mail_release *mail)
 {
 	struct session *session = wh_idmap_get(&shard->sessions, mail->session);

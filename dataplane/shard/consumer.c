@@ -1,6 +1,7 @@
 /* A consumer's life on its queue's shard, and the settling of its deliveries. */
 #include "dataplane/base/assert.h"
 #include "dataplane/shard/dead_letter.h"
+#include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
 struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, wh_id queue_id,
@@ -18,6 +19,7 @@ struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, w
 
 	*consumer = (struct wh_shard_consumer){ .id = id, .queue = queue, .channel = channel };
 	wh_list_init(&consumer->rotation_link);
+	wh_list_init(&consumer->tier_link);
 	wh_list_init(&consumer->served_link);
 	wh_list_append(&queue->consumers, &consumer->queue_link);
 	wh_list_append(&channel->consumers, &consumer->channel_link);
@@ -59,7 +61,7 @@ static void choose_active(struct wh_shard *shard, struct wh_shard_queue *queue)
 
 	if (active != NULL && active != first) {
 		active->standby = true;
-		wh_list_remove(&active->rotation_link);
+		wh_rotation_leave(active);
 		if (active->in_flight > 0)
 			return;
 	}
@@ -77,7 +79,7 @@ static void retire(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 	bool was_active = queue->active == consumer;
 
 	consumer->cancelled = true;
-	wh_list_remove(&consumer->rotation_link);
+	wh_rotation_leave(consumer);
 	if (was_active)
 		queue->active = NULL;
 	if (was_active || (queue->active != NULL && queue->active->standby))
@@ -93,40 +95,67 @@ static void count_settled(struct wh_shard *shard, struct wh_shard_consumer *cons
 		wh_channel_settled(shard, consumer->channel, count);
 }
 
-/* What it holds is requeued for that reason, or with none discarded. */
-static void destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-		    const struct wh_return *why)
+/* For one that holds nothing. */
+static void destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
-	uint64_t body_bytes = 0;
+	struct wh_shard_queue *queue = consumer->queue;
 
-	for (size_t at = consumer->deliveries.first; at < consumer->deliveries.end; at++) {
+	retire(shard, consumer);
+	wh_list_remove(&consumer->queue_link);
+	wh_list_remove(&consumer->channel_link);
+	if (queue->retries != NULL && consumer->next_number > 0)
+		wh_isolation_reconsider(queue);
+	wh_queue_stir(shard, queue);
+	if (queue->stored != NULL)
+		wh_stored_shed_soon(shard, queue);
+	wh_window_clear(&consumer->deliveries, shard->heap);
+	wh_idmap_remove(&shard->consumers, shard->heap, consumer->id);
+	wh_heap_free(shard->heap, consumer);
+}
+
+/* Its oldest deliveries, up to `most`, are requeued for that reason, or with none discarded. */
+static void end_deliveries(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			   uint64_t most, const struct wh_return *why)
+{
+	uint64_t count = 0, body_bytes = 0;
+
+	for (size_t at = consumer->deliveries.first; at < consumer->deliveries.end && count < most;
+	     at++) {
 		struct wh_delivery *delivery = wh_delivery_at(consumer, at);
 
 		if (!delivery->entry.alive)
 			continue;
+		count++;
 		body_bytes += end_delivery(delivery);
 		if (why != NULL)
 			wh_queue_requeue(shard, consumer->queue, delivery->place, *why);
 		else
 			wh_queue_discard(shard, consumer->queue, delivery->place, 0);
 	}
-	retire(shard, consumer);
-	wh_list_remove(&consumer->queue_link);
-	wh_list_remove(&consumer->channel_link);
-	count_settled(shard, consumer, consumer->in_flight, body_bytes);
-	wh_queue_stir(shard, consumer->queue);
-	if (consumer->queue->stored != NULL)
-		wh_stored_shed_soon(shard, consumer->queue);
-	wh_window_clear(&consumer->deliveries, shard->heap);
-	wh_idmap_remove(&shard->consumers, shard->heap, consumer->id);
-	wh_heap_free(shard->heap, consumer);
+	wh_window_trim(&consumer->deliveries, sizeof(struct wh_delivery), shard->heap);
+	count_settled(shard, consumer, count, body_bytes);
 }
 
 void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
 	if (consumer->get != NULL)
 		wh_get_answer_empty(shard, consumer->get);
-	destroy(shard, consumer, NULL);
+	retire(shard, consumer);
+	end_deliveries(shard, consumer, UINT64_MAX, NULL);
+	destroy(shard, consumer);
+}
+
+bool wh_consumer_give_back(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			   struct wh_return why)
+{
+	uint64_t count = WH_MIN(consumer->in_flight, shard->steps_left);
+
+	wh_shard_take_steps(shard, count);
+	end_deliveries(shard, consumer, count, &why);
+	if (consumer->in_flight > 0)
+		return false;
+	destroy(shard, consumer);
+	return true;
 }
 
 void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
@@ -134,7 +163,12 @@ void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consu
 {
 	if (consumer->get != NULL)
 		wh_get_abandon(shard, consumer->get);
-	destroy(shard, consumer, &why);
+	retire(shard, consumer);
+	wh_list_remove(&consumer->channel_link);
+	consumer->channel = NULL;
+	consumer->counted = false;
+	wh_queue_charge_heap(consumer->queue);
+	wh_queue_release(shard, consumer, why);
 }
 
 static uint64_t prefetch_of(uint16_t count)
@@ -152,6 +186,8 @@ void wh_shard_consume(struct wh_shard *shard, const struct wh_mail_consume *mail
 	consumer->counted = !mail->no_ack;
 	consumer->prefetch = prefetch_of(mail->prefetch);
 	consumer->priority = mail->priority;
+	if (consumer->priority != 0 && !queue->has_priorities)
+		wh_rotation_start_tiers(queue);
 	consumer->standby = queue->rules != NULL && queue->rules->single_active;
 	if (consumer->standby &&
 	    (queue->active == NULL || consumer->priority > queue->active->priority))
@@ -220,13 +256,9 @@ static void count_acks(struct wh_shard *shard, struct wh_shard_queue *queue, str
 	wh_queue_meter(shard, queue, WH_ACKNOWLEDGED, run.count);
 }
 
-void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
+void wh_consumer_settle(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			const struct wh_mail_settle *mail)
 {
-	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, mail->consumer);
-
-	if (consumer == NULL)
-		return;
-
 	struct wh_shard_queue *queue = consumer->queue;
 	struct wh_window *deliveries = &consumer->deliveries;
 	uint64_t lowest = mail->first_number + (uint64_t)__builtin_ctzll(mail->numbers),
@@ -263,4 +295,14 @@ void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
 		choose_active(shard, queue);
 	if (consumer->cancelled && consumer->in_flight == 0)
 		wh_consumer_destroy(shard, consumer);
+}
+
+void wh_shard_settle(struct wh_shard *shard, const struct wh_mail_settle *mail)
+{
+	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, mail->consumer);
+
+	if (consumer != NULL && mail->how == WH_SETTLED_ACK)
+		wh_consumer_settle(shard, consumer, mail);
+	else if (consumer != NULL)
+		wh_queue_settle_unusually(shard, consumer, mail);
 }

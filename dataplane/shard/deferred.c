@@ -31,7 +31,7 @@ static void append(struct wh_shard *shard, struct wh_deferred *deferred,
 	struct wh_deferred_run *last =
 		wh_list_empty(&deferred->runs) ? NULL : run_at(deferred->runs.prev);
 
-	deferred->count++;
+	wh_tally_add(&deferred->all, next->all);
 	if (last != NULL && continues(last, next)) {
 		last->places.bytes += next->places.bytes;
 		wh_tally_add(&last->all, next->all);
@@ -82,13 +82,13 @@ static struct wh_deferred_run *first_run(const struct wh_deferred *deferred)
 	return wh_list_empty(&deferred->runs) ? NULL : run_at(deferred->runs.next);
 }
 
-static void remove_first(struct wh_shard *shard, struct wh_deferred *deferred, uint64_t count)
+static void remove_first(struct wh_shard *shard, struct wh_deferred *deferred, struct wh_tally gone)
 {
 	struct wh_deferred_run *run = first_run(deferred);
 
-	deferred->count -= count;
-	run->first_number += count;
-	run->all.count -= count;
+	wh_tally_subtract(&deferred->all, gone);
+	wh_tally_subtract(&run->all, gone);
+	run->first_number += gone.count;
 	if (run->all.count == 0)
 		wh_heap_free(shard->heap, run_at(wh_list_pop(&deferred->runs)));
 }
@@ -101,8 +101,8 @@ static void discard_first(struct wh_shard *shard, struct wh_deferred *deferred)
 
 	places->offset += place.bytes;
 	places->bytes -= place.bytes;
+	remove_first(shard, deferred, (struct wh_tally){ 1, wh_place_message(place)->body_bytes });
 	wh_place_discard(place, shard->post);
-	remove_first(shard, deferred, 1);
 }
 
 /* It asks once all is synced, since the messages may not have reached the disk yet. */
@@ -129,8 +129,11 @@ uint64_t wh_deferred_resume(struct wh_shard *shard, struct wh_shard_queue *queue
 		bool is_logged = run->places.chunk == NULL;
 
 		if (shard->now_us < deferred->rests_until_us ||
-		    !wh_queue_may_expire(shard, queue, is_logged))
-			return WH_MAX(shard->now_us + 1, deferred->rests_until_us);
+		    !wh_queue_may_expire(shard, queue) ||
+		    (!is_logged &&
+		     !wh_queue_admits_letter(shard, queue,
+					     wh_message_weight(wh_place_message(run->places)))))
+			return WH_MAX(wh_shard_retry_us(shard), deferred->rests_until_us);
 		if (is_logged)
 			load(shard, queue, run);
 		else if (wh_dead_letter(shard, queue, wh_place_message(run->places), run->reason,
@@ -153,7 +156,7 @@ void wh_deferred_take_load(struct wh_shard *shard, struct wh_shard_queue *queue,
 	struct wh_deferred *deferred = queue->deferred;
 	uint8_t priority = (uint8_t)load->request.lane_key;
 	struct wh_load_cursor cursor = { load, UINT64_MAX };
-	uint64_t count = deferred->count;
+	uint64_t count = deferred->all.count;
 	struct wh_stored_message message;
 	struct wh_deferred_run *run;
 
@@ -166,12 +169,11 @@ void wh_deferred_take_load(struct wh_shard *shard, struct wh_shard_queue *queue,
 		if (message.number > run->first_number ||
 		    !wh_lane_bury_logged(shard, queue, load, &message, run->reason))
 			break;
-		run->all.body_bytes -= tally.body_bytes;
 		if (message.persistent)
 			wh_tally_subtract(&run->persistent, tally);
-		remove_first(shard, deferred, 1);
+		remove_first(shard, deferred, tally);
 	}
-	if (deferred->count == count)
+	if (deferred->all.count == count)
 		deferred->rests_until_us =
 			shard->now_us +
 			(load->failed || load->damaged != NULL ? FAILED_US : PUT_OFF_US);
@@ -196,7 +198,7 @@ void wh_deferred_destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 		wh_journal_drop(&shard->journal, &stored->drafts,
 				(struct wh_number_run){ run->first_number, run->all.count },
 				run->persistent);
-		remove_first(shard, queue->deferred, run->all.count);
+		remove_first(shard, queue->deferred, run->all);
 	}
 	wh_heap_free(shard->heap, queue->deferred);
 	queue->deferred = NULL;

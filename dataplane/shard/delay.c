@@ -12,7 +12,16 @@ void wh_queue_delay(struct wh_shard *shard, struct wh_shard_queue *queue, struct
 	/* One that expires first is woken for that. */
 	wh_agenda_add(&wh_queue_retries(shard, queue)->delayed, shard->heap,
 		      deadline_us < due_us ? deadline_us + 1 : due_us, place);
+	queue->retries->delayed_bytes += wh_place_message(place)->body_bytes;
 	wh_list_join(&shard->stirred, &queue->stirred_link); /* for its timer */
+}
+
+struct wh_place wh_queue_undelay(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct wh_place place = wh_agenda_pop(&queue->retries->delayed, shard->heap).place;
+
+	queue->retries->delayed_bytes -= wh_place_message(place)->body_bytes;
+	return place;
 }
 
 bool wh_queue_delay_front(struct wh_shard *shard, struct wh_shard_queue *queue,
@@ -44,13 +53,14 @@ static uint64_t next_due_us(const struct wh_shard_queue *holder)
 uint64_t wh_holder_forward(struct wh_shard *shard, struct wh_shard_queue *holder)
 {
 	hold_all(shard, holder);
-	wh_forward_retry(shard, holder);
-	while (next_due_us(holder) <= shard->now_us && wh_forward_has_room(shard, holder, true))
-		wh_forward(shard, holder,
-			   wh_agenda_pop(&holder->retries->delayed, shard->heap).place);
+	wh_forward_resume(shard, holder);
+	while (next_due_us(holder) <= shard->now_us && wh_forward_has_room(shard, holder))
+		wh_forward(shard, holder, wh_queue_undelay(shard, holder));
 	if (wh_forward_flush(shard, holder))
 		return WH_NEVER;
-	return wh_queue_has_retries_due(holder) ? shard->now_us + 1 : next_due_us(holder);
+	return wh_queue_has_copies_due(holder) || next_due_us(holder) <= shard->now_us
+		       ? wh_shard_retry_us(shard)
+		       : next_due_us(holder);
 }
 
 void wh_queue_end_delays(struct wh_shard *shard, struct wh_shard_queue *queue)
@@ -59,9 +69,9 @@ void wh_queue_end_delays(struct wh_shard *shard, struct wh_shard_queue *queue)
 
 	if (wh_queue_holds_delayed(queue))
 		return;
-	for (; wh_agenda_least_key(delayed) <= shard->now_us && shard->wakes_left > 0;
-	     shard->wakes_left--) {
-		struct wh_place place = wh_agenda_pop(delayed, shard->heap).place;
+	for (; wh_agenda_least_key(delayed) <= shard->now_us && shard->steps_left > 0;
+	     shard->steps_left--) {
+		struct wh_place place = wh_queue_undelay(shard, queue);
 
 		wh_queue_count_ready(shard, queue, 1, wh_place_message(place)->body_bytes);
 		wh_backlog_put_back(&queue->lanes[place.chunk->priority], shard->heap, place);
@@ -75,4 +85,5 @@ void wh_queue_purge_delayed(struct wh_shard *shard, struct wh_shard_queue *queue
 	for (size_t at = 0; at < delayed->count; at++)
 		wh_queue_discard(shard, queue, delayed->entries[at].place, 0);
 	wh_agenda_keep(delayed, shard->heap, 0);
+	queue->retries->delayed_bytes = 0;
 }

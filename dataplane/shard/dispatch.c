@@ -8,14 +8,22 @@
 #define STRAGGLER_LAG_BYTES WH_MIB
 
 /* The record of a delivery, with the room that its window keeps, can outweigh a small message. So
- * when memory is short one consumer's may take an eighth of it, and when it is exhausted little. */
+ * when memory is short all of them together may take an eighth of it, and each consumer then has
+ * only a few. Beyond those few, its window grows only on credit. */
 #define DELIVERY_BYTES (3 * sizeof(struct wh_delivery))
 #define DELIVERIES_SHARE 8
-#define EXHAUSTED_IN_FLIGHT_MAX 1024
+#define FEW_IN_FLIGHT 1024
 
 static int64_t credit_of(const struct wh_shard *shard, const struct wh_shard_consumer *consumer)
 {
 	return consumer->credit_bytes - shard->withheld_credit_bytes;
+}
+
+static void wake_all(struct wh_shard *shard)
+{
+	shard->has_waiting_consumers = false;
+	WH_IDMAP_FOR_EACH(slot, &shard->consumers)
+		wh_consumer_wake(shard, slot->value);
 }
 
 void wh_shard_memory_level(struct wh_shard *shard, const struct wh_mail_memory_level *mail,
@@ -24,20 +32,26 @@ void wh_shard_memory_level(struct wh_shard *shard, const struct wh_mail_memory_l
 	bool has_eased = mail->level < shard->memory_level;
 
 	shard->memory_level = mail->level;
+	shard->is_swamped = mail->is_swamped;
 	shard->journal.disk_level = mail->disk_level;
 	shard->withheld_credit_bytes = mail->level >= WH_MEMORY_TIGHT
 					       ? WH_CONSUMER_CREDIT_BYTES - WH_TIGHT_CREDIT_BYTES
 					       : 0;
-	if (mail->level == WH_MEMORY_EXHAUSTED)
-		shard->in_flight_max = EXHAUSTED_IN_FLIGHT_MAX;
+	if (mail->level >= WH_MEMORY_FULL)
+		shard->unacknowledged_max = 0;
 	else if (mail->level == WH_MEMORY_AMPLE)
-		shard->in_flight_max = UINT64_MAX;
+		shard->unacknowledged_max = UINT64_MAX;
 	else
-		shard->in_flight_max = budget_bytes / DELIVERIES_SHARE / DELIVERY_BYTES;
-	if (!has_eased)
-		return;
-	WH_IDMAP_FOR_EACH(slot, &shard->consumers)
-		wh_consumer_wake(shard, slot->value);
+		shard->unacknowledged_max = budget_bytes / DELIVERIES_SHARE / DELIVERY_BYTES /
+					    wh_post_data_cores(shard->post);
+	if (has_eased)
+		wake_all(shard);
+}
+
+void wh_shard_on_lease(struct wh_shard *shard)
+{
+	if (shard->has_waiting_consumers)
+		wake_all(shard);
 }
 
 /* The window fills up after as many deliveries as it holds, which pays for this pass over it. */
@@ -88,13 +102,43 @@ struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consu
 	return place;
 }
 
-/* How many more messages the prefetch limits allow. */
-static uint64_t vacancies(struct wh_shard *shard, const struct wh_shard_consumer *consumer)
+/* How many more deliveries a large window has room for, once it has been given any that it lacks.
+ */
+static uint64_t window_room(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+{
+	struct wh_window *deliveries = &consumer->deliveries;
+	struct wh_cost cost = { (int64_t)(2 * consumer->in_flight * sizeof(struct wh_delivery)) };
+
+	if (wh_window_full(deliveries)) {
+		/* A message without any time to live expires if its consumer so much as pauses. So
+		 * the window may overdraw the credit, by what control has said that it could lend.
+		 */
+		if (!wh_credit_covers(shard->credit, cost) &&
+		    wh_credit_refuses(shard->credit, cost)) {
+			shard->has_waiting_consumers = true;
+			return 0;
+		}
+		wh_credit_use(shard->credit, cost);
+		move_stragglers(shard, consumer);
+		wh_window_pack(deliveries, sizeof(struct wh_delivery), shard->heap);
+	}
+	return deliveries->capacity - deliveries->end;
+}
+
+/* How many more messages memory and the prefetch limits allow. */
+static uint64_t vacancies(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
 	struct wh_shard_channel *channel = consumer->channel;
-	uint64_t most = WH_MIN(consumer->prefetch, shard->in_flight_max);
+	uint64_t most = shard->unacknowledged < shard->unacknowledged_max
+				? consumer->prefetch
+				: WH_MIN(consumer->prefetch, FEW_IN_FLIGHT);
 	uint64_t own = most - WH_MIN(consumer->in_flight, most);
 
+	if (own > 0 && consumer->in_flight >= FEW_IN_FLIGHT) {
+		uint64_t room = window_room(shard, consumer);
+
+		own = WH_MIN(own, room);
+	}
 	if (own == 0 || !consumer->counted)
 		return own;
 	if (channel->in_flight >= channel->allowance) {
@@ -145,6 +189,24 @@ static uint64_t assign_run(struct wh_shard *shard, struct wh_shard_consumer *con
 	return count;
 }
 
+/* For a queue that has `retries`. Their records too can outweigh small messages, so while memory is
+ * short, a queue that has many waiting makes no first deliveries. */
+static bool may_have(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+		     const struct wh_backlog *lane)
+{
+	struct wh_shard_queue *queue = consumer->queue;
+	struct wh_attempts *attempts = wh_attempts_of(queue, wh_backlog_front(lane));
+
+	if (attempts == NULL && !consumer->no_ack &&
+	    queue->retries->delayed.count >= WH_MAX(shard->unacknowledged_max, FEW_IN_FLIGHT))
+		return false;
+	if (wh_isolation_admit(shard, consumer, attempts))
+		return true;
+	wh_rotation_leave(consumer);
+	wh_isolation_pass_over(consumer);
+	return false;
+}
+
 /* Assigns up to `most` messages, while the consumer's credit lasts. Returns how many. */
 static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consumer, uint64_t most)
 {
@@ -161,7 +223,7 @@ static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consume
 				queue->governed ? wh_queue_next_lane(shard, queue) : queue->lanes;
 
 			if (lane == NULL ||
-			    (queue->retries != NULL && !wh_retries_admit(shard, consumer, lane)))
+			    (queue->retries != NULL && !may_have(shard, consumer, lane)))
 				break;
 
 			struct wh_place place = wh_consumer_assign(shard, consumer, lane);
@@ -292,51 +354,65 @@ static void ship(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 	wh_list_append(&consumer->channel->consumers, &consumer->channel_link);
 }
 
-size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue)
+/* Returns how many bytes it has assigned, to consumers that it adds to `served`. */
+static size_t assign_in_turn(struct wh_shard *shard, struct wh_shard_queue *queue,
+			     struct wh_list *served)
 {
-	struct wh_list served, passed_over;
 	size_t bytes = 0;
 
-	wh_list_init(&served);
-	wh_list_init(&passed_over);
-	if (queue->retries != NULL)
-		wh_queue_end_delays(shard, queue);
-	wh_list_remove(&queue->stirred_link);
 	while (queue->ready > 0 && !wh_list_empty(&queue->rotation)) {
-		struct wh_shard_consumer *consumer =
-			wh_rotation_consumer(wh_list_pop(&queue->rotation));
+		struct wh_shard_consumer *consumer = wh_rotation_consumer(queue->rotation.next);
+		struct wh_list *next = consumer->rotation_link.next;
 		int64_t credit_bytes = consumer->credit_bytes;
 		uint64_t most = credit_of(shard, consumer) > 0 ? vacancies(shard, consumer) : 0;
-		bool has_equal =
-			!wh_list_empty(&queue->rotation) &&
-			wh_rotation_consumer(queue->rotation.next)->priority == consumer->priority;
+		bool has_equal = next != &queue->rotation &&
+				 wh_rotation_consumer(next)->priority == consumer->priority;
 
-		if (most == 0)
+		if (most == 0) {
+			wh_rotation_leave(consumer);
 			continue;
+		}
 		if (assign(shard, consumer, has_equal ? 1 : WH_MIN(most, queue->ready)) == 0) {
-			if (queue->retries != NULL) {
-				/* A suspect may be next, or with it: another consumer may do. */
-				wh_list_append(&passed_over, &consumer->rotation_link);
+			/* Unless another may do, all that was next had expired. It keeps its turn.
+			 */
+			if (consumer->is_passed_over)
 				continue;
-			}
-			/* All that was next had expired. It keeps its turn. */
-			wh_list_append(queue->rotation.next, &consumer->rotation_link);
 			break;
 		}
 		bytes += (size_t)(credit_bytes - consumer->credit_bytes);
-		wh_rotation_join(consumer);
-		wh_list_join(&served, &consumer->served_link);
+		wh_list_join(served, &consumer->served_link);
+		if (has_equal && !consumer->is_passed_over) {
+			wh_rotation_leave(consumer);
+			wh_rotation_join(consumer);
+		}
+		if (queue->retries != NULL)
+			wh_isolation_review(shard, queue);
 	}
-	/* The suspect that held them up may have gone to another since. */
-	if (!wh_list_empty(&passed_over) && !wh_list_empty(&served))
-		wh_list_join(&shard->stirred, &queue->stirred_link);
-	while (!wh_list_empty(&passed_over))
-		wh_rotation_join(wh_rotation_consumer(wh_list_pop(&passed_over)));
+	return bytes;
+}
+
+size_t wh_queue_dispatch(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	uint32_t account = wh_queue_charge_heap(queue);
+	struct wh_list served;
+
+	wh_list_init(&served);
+	if (queue->retries != NULL) {
+		wh_queue_end_delays(shard, queue);
+		wh_isolation_review(shard, queue);
+	}
+	wh_list_remove(&queue->stirred_link);
+
+	size_t bytes = queue->settling == 0 ? assign_in_turn(shard, queue, &served) : 0;
+
 	while (!wh_list_empty(&served))
 		ship(shard, WH_LIST_POP(&served, struct wh_shard_consumer, served_link));
-	if (queue->governed)
+	if (queue->governed || queue->throttled != NULL)
 		wh_queue_enforce(shard, queue);
+	if (!wh_list_empty(&queue->gets))
+		wh_queue_answer_gets(shard, queue);
 	if (queue->retries != NULL)
 		wh_retries_tidy(shard, queue);
+	wh_heap_charge(shard->heap, account);
 	return bytes;
 }

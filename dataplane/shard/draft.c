@@ -216,7 +216,7 @@ void wh_journal_discard(struct wh_journal *journal, struct wh_drafts *drafts)
 
 bool wh_draft_is_huge(const struct wh_journal *journal, const struct wh_draft *draft)
 {
-	return journal->lends_bodies && draft->splice_count == 1 &&
+	return draft->splice_count == 1 &&
 	       draft->splices->body_bytes >
 		       WH_MAX(COPIED_BLOCKS_MAX * journal->block_bytes, COPIED_BYTES_MIN);
 }

@@ -1,4 +1,4 @@
-/* basic.get: a hidden consumer that takes one message, and waits if that has to be loaded first. */
+/* basic.get: a hidden consumer that takes one message, and waits if that is not at hand yet. */
 #include "dataplane/shard/stored.h"
 
 struct wh_get {
@@ -47,33 +47,25 @@ static void hand_over(struct wh_shard *shard, struct wh_get *get, struct wh_back
 		wh_consumer_destroy(shard, hidden);
 }
 
-/* The answer cannot wait for a later turn, however many have expired. */
-static struct wh_backlog *next_lane_at_once(struct wh_shard *shard, struct wh_shard_queue *queue)
-{
-	uint64_t expiries_left = shard->expiries_left;
-
-	shard->expiries_left = UINT64_MAX;
-
-	struct wh_backlog *lane = wh_queue_next_lane(shard, queue);
-
-	shard->expiries_left = expiries_left;
-	return lane;
-}
-
 void wh_queue_answer_gets(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
-	while (!wh_list_empty(&queue->gets)) {
+	while (!wh_list_empty(&queue->gets) && queue->settling == 0) {
 		struct wh_get *get = WH_LIST_FIRST(&queue->gets, struct wh_get, link);
 
 		/* What is over the limit may have been waiting to be loaded, too. */
 		if (queue->stored != NULL)
 			wh_queue_enforce(shard, queue);
 
-		struct wh_backlog *lane = next_lane_at_once(shard, queue);
+		struct wh_backlog *lane = wh_queue_next_lane(shard, queue);
 
 		if (lane != NULL) {
 			hand_over(shard, get, lane);
 			continue;
+		}
+		/* So many have expired that the rest are for a later turn. */
+		if (shard->steps_left == 0 && queue->ready > 0 && !shard->halted) {
+			wh_timer_set(shard->wheel, &queue->expiry, shard->now_us + 1);
+			return;
 		}
 		wh_queue_page_in(shard, queue);
 		if (queue->ready > 0 && queue->stored != NULL && queue->stored->lanes_loading > 0)

@@ -50,7 +50,7 @@ static bool lacks_room(const struct wh_shard *shard, const struct wh_shard_queue
 			  wh_message_deadline(wh_place_message(wh_backlog_front(lane))) <
 				  shard->now_us;
 	return is_due && wh_queue_rules(queue)->dead_letters &&
-	       !wh_shard_has_room_for_letter(shard, false);
+	       !wh_shard_has_room_for_letter(shard);
 }
 
 bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures *figures)
@@ -66,8 +66,8 @@ bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures
 		.unacknowledged = queue->unacknowledged,
 		.ready_bytes = queue->ready_bytes,
 		.unacknowledged_bytes = queue->unacknowledged_bytes,
-		.delayed = wh_queue_delayed(queue) + wh_queue_obstructed(queue),
-		.dead_letters = wh_queue_deferred(queue) + wh_queue_spooled(queue).count,
+		.delayed = wh_queue_delayed(queue).count + wh_queue_obstructed(queue),
+		.dead_letters = wh_queue_deferred(queue).count + wh_queue_spooled(queue).count,
 		.lacks_room = lacks_room(shard, queue),
 		.delivery_limit = wh_queue_rules(queue)->delivery_limit,
 		.isolated = queue->retries != NULL ? queue->retries->isolations.count : 0,
@@ -248,7 +248,7 @@ static void list_unacknowledged(struct inspection *inspection)
 
 		if (!wants_more(inspection))
 			return;
-		if (consumer->id >= first && consumer->in_flight > 0)
+		if (consumer->id >= first && consumer->in_flight > 0 && consumer->channel != NULL)
 			show_deliveries(inspection, consumer,
 					consumer->id == first ? inspection->wanted.number : 0);
 	}
@@ -264,7 +264,7 @@ void wh_shard_inspect(struct wh_shard *shard, const struct wh_mail_inspect *mail
 
 	if (queue != NULL) {
 		wh_queue_dispatch(shard, queue);
-		answer.ready = queue->ready + wh_queue_delayed(queue);
+		answer.ready = queue->ready + wh_queue_delayed(queue).count;
 		answer.unacknowledged = queue->unacknowledged;
 		(mail->unacknowledged ? list_unacknowledged : peek)(&inspection);
 	}

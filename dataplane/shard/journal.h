@@ -22,7 +22,6 @@ struct wh_journal {
 	struct wh_post *post;
 	struct wh_wheel *wheel;
 	size_t block_bytes; /* 0 without a store */
-	bool lends_bodies;
 	enum wh_disk_level disk_level;
 
 	struct wh_list pending, writing; /* before and after the making of blocks */

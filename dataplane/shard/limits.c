@@ -4,10 +4,7 @@
 #include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
-/* With the timer, this lets some millions a second go without holding up the core. */
-#define EXPIRIES_PER_PASS 4096
-
-#define POSTPONED_US (20 * WH_MILLISECOND_US)
+#define THROTTLED_US (5 * WH_MILLISECOND_US) /* between looks at whether publishers may go on */
 
 /* So that looking through what was put back takes about a hundredth of the time, or a sixth while
  * each look finds more than it may drop. */
@@ -34,18 +31,16 @@ static void bury(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh
 
 static bool makes_letters(const struct wh_shard_queue *queue)
 {
-	return wh_queue_rules(queue)->dead_letters || queue->source != NULL;
+	return wh_queue_rules(queue)->dead_letters;
 }
 
-bool wh_queue_may_expire(struct wh_shard *shard, const struct wh_shard_queue *queue, bool is_logged)
+bool wh_queue_may_expire(struct wh_shard *shard, const struct wh_shard_queue *queue)
 {
-	if (shard->expiries_left == 0)
+	if (shard->steps_left == 0 || shard->halted ||
+	    (makes_letters(queue) &&
+	     (!wh_shard_has_room_for_letter(shard) || !wh_shard_may_send(shard, WH_LEAST_COST))))
 		return false;
-	if (makes_letters(queue) &&
-	    (shard->post->congested != 0 || wh_journal_is_swamped(&shard->journal) ||
-	     !wh_shard_has_room_for_letter(shard, is_logged)))
-		return false;
-	shard->expiries_left--;
+	shard->steps_left--;
 	return true;
 }
 
@@ -60,11 +55,10 @@ static bool expire(struct wh_shard *shard, struct wh_shard_queue *queue, struct 
 		if (wh_message_deadline(front) >= now_us) {
 			if (queue->retries == NULL || !wh_queue_delay_front(shard, queue, lane))
 				break;
-		} else if (queue->deferred == NULL &&
-			   wh_queue_may_expire(shard, queue, front->has_number)) {
+		} else if (queue->deferred == NULL && wh_queue_may_expire(shard, queue)) {
 			bury(shard, queue, wh_backlog_take(lane, shard->heap), WH_DEATH_EXPIRED);
-		} else if (is_awaited && shard->expiries_left > 0) {
-			shard->expiries_left--;
+		} else if (is_awaited && shard->steps_left > 0 && !shard->halted) {
+			shard->steps_left--;
 			wh_queue_defer(shard, queue, wh_queue_take(shard, queue, lane),
 				       WH_DEATH_EXPIRED);
 		} else {
@@ -80,7 +74,7 @@ static void expire_returned(struct wh_shard *shard, struct wh_shard_queue *queue
 	struct wh_agenda expired = { 0 };
 	uint64_t rest_us = lane->returned.count * LOOK_BACK_US_PER_MESSAGE;
 
-	wh_backlog_take_expired_returned(lane, shard->heap, shard->now_us, shard->expiries_left,
+	wh_backlog_take_expired_returned(lane, shard->heap, shard->now_us, shard->steps_left,
 					 &expired);
 	if (lane->returned_deadline_us < shard->now_us)
 		rest_us /= LOOK_BACK_HURRY;
@@ -88,7 +82,7 @@ static void expire_returned(struct wh_shard *shard, struct wh_shard_queue *queue
 	for (size_t left = expired.count; left > 0; left--) {
 		struct wh_place place = wh_agenda_pop(&expired, shard->heap).place;
 
-		if (wh_queue_may_expire(shard, queue, wh_place_message(place)->has_number))
+		if (wh_queue_may_expire(shard, queue))
 			bury(shard, queue, place, WH_DEATH_EXPIRED);
 		else
 			wh_backlog_put_back(lane, shard->heap, place);
@@ -105,12 +99,15 @@ static uint64_t expire_behind(struct wh_shard *shard, struct wh_shard_queue *que
 	if (queue->deferred != NULL)
 		return WH_NEVER;
 	if (lane->returned.count > 0 && lane->returned_deadline_us < shard->now_us &&
-	    queue->next_look_back_us <= shard->now_us && shard->expiries_left > 0)
+	    queue->next_look_back_us <= shard->now_us && shard->steps_left > 0)
 		expire_returned(shard, queue, lane);
 	while (wh_backlog_fresh_deadline(lane) < shard->now_us &&
-	       wh_queue_may_expire(shard, queue, queue->stored != NULL) &&
-	       wh_backlog_take_expired(lane, shard->heap, shard->now_us, &place))
-		bury(shard, queue, place, WH_DEATH_EXPIRED);
+	       wh_queue_may_expire(shard, queue) &&
+	       wh_backlog_take_expired(lane, shard->heap, shard->now_us, &place)) {
+		wh_queue_count_ready(shard, queue, -1,
+				     -(uint64_t)wh_place_message(place)->body_bytes);
+		wh_queue_bury_at_once(shard, queue, place, WH_DEATH_EXPIRED);
+	}
 
 	uint64_t deadline_us = wh_backlog_fresh_deadline(lane);
 
@@ -121,12 +118,6 @@ static uint64_t expire_behind(struct wh_shard *shard, struct wh_shard_queue *que
 	uint64_t behind_us = WH_MAX(lane->returned_deadline_us, queue->next_look_back_us);
 
 	return WH_MIN(deadline_us, WH_MIN(front_us, behind_us));
-}
-
-void wh_shard_allow_expiries(struct wh_shard *shard)
-{
-	shard->expiries_left = shard->halted ? 0 : EXPIRIES_PER_PASS;
-	shard->wakes_left = EXPIRIES_PER_PASS;
 }
 
 struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_queue *queue)
@@ -149,15 +140,14 @@ struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_qu
 static bool postpones_overflow(const struct wh_shard *shard, const struct wh_shard_queue *queue)
 {
 	return (queue->durable && shard->halted) ||
-	       (makes_letters(queue) && !wh_shard_has_room_for_letter(shard, false));
+	       (makes_letters(queue) && !wh_shard_has_room_for_letter(shard));
 }
 
 /* What a lowered limit drops goes at the pace of expiries. */
 static bool may_overflow(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	queue->is_trimming &= wh_queue_overflows(queue);
-	return queue->is_trimming ? wh_queue_may_expire(shard, queue, false)
-				  : wh_queue_overflows(queue);
+	return queue->is_trimming ? wh_queue_may_expire(shard, queue) : wh_queue_overflows(queue);
 }
 
 /* Returns when it has to be done again. */
@@ -167,8 +157,8 @@ static uint64_t enforce_limits(struct wh_shard *shard, struct wh_shard_queue *qu
 	uint64_t deadline_us =
 		queue->deferred != NULL ? wh_deferred_resume(shard, queue) : WH_NEVER;
 
-	if (!may_drop)
-		deadline_us = WH_MIN(deadline_us, shard->now_us + POSTPONED_US);
+	if (!may_drop && wh_queue_overflows(queue))
+		deadline_us = WH_MIN(deadline_us, wh_shard_retry_us(shard));
 	for (struct wh_backlog *lane = &queue->lanes[queue->lane_count]; lane-- > queue->lanes;) {
 		if (!expire(shard, queue, lane, shard->now_us, false))
 			deadline_us = WH_MIN(deadline_us, shard->now_us);
@@ -182,6 +172,8 @@ static uint64_t enforce_limits(struct wh_shard *shard, struct wh_shard_queue *qu
 			lane_us = shard->now_us;
 		deadline_us = WH_MIN(deadline_us, lane_us);
 	}
+	if (deadline_us <= shard->now_us)
+		return makes_letters(queue) ? wh_shard_retry_us(shard) : shard->now_us + 1;
 	return deadline_us != WH_NEVER ? deadline_us + 1 : WH_NEVER;
 }
 
@@ -198,6 +190,11 @@ void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)
 		if (queue->retries != NULL)
 			due_us = WH_MIN(due_us, wh_retries_due_us(queue->retries));
 	}
+	if (queue->throttled != NULL)
+		wh_queue_unthrottle_if_even(shard, queue);
+	if (queue->throttled != NULL)
+		due_us = WH_MIN(due_us, shard->now_us + THROTTLED_US);
+	wh_queue_recharge(shard, queue);
 	if (due_us != WH_NEVER)
 		wh_timer_set(shard->wheel, &queue->expiry, due_us);
 	wh_queue_page_in(shard, queue);

@@ -24,11 +24,11 @@ static bool is_hoarded(const struct wh_shard *shard, const struct wh_shard_queue
 		       const struct wh_stored_lane *stored)
 {
 	uint64_t held = queue->unacknowledged +
-			(wh_queue_holds_delayed(queue) ? 0 : wh_queue_delayed(queue));
+			(wh_queue_holds_delayed(queue) ? 0 : wh_queue_delayed(queue).count);
 
 	if (held == 0 || stored->away.count == 0)
 		return false;
-	return shard->memory_level == WH_MEMORY_EXHAUSTED ||
+	return shard->memory_level >= WH_MEMORY_FULL ||
 	       (shard->paging.idle_bytes == 0 &&
 		held * (weight_of(stored->away) / stored->away.count) > shard->paging.hoard_bytes);
 }
@@ -74,7 +74,8 @@ static void load(struct wh_shard *shard, struct wh_shard_queue *queue,
 	if (shard->halted)
 		return;
 	if (!shard->paging.restored || shard->now_us < stored->retry_us ||
-	    is_hoarded(shard, queue, stored) || wh_heap_is_overfull(shard->heap)) {
+	    wh_journal_is_swamped_by_drops(&shard->journal) || is_hoarded(shard, queue, stored) ||
+	    wh_heap_is_overfull(shard->heap)) {
 		retry_by(shard, queue, stored->retry_us);
 		return;
 	}
@@ -91,7 +92,8 @@ static void sweep_if_due(struct wh_shard *shard, struct wh_shard_queue *queue,
 
 	if (due_us == WH_NEVER || shard->halted)
 		return;
-	if (due_us > shard->now_us || !shard->paging.restored) {
+	if (due_us > shard->now_us || !shard->paging.restored ||
+	    wh_journal_is_swamped_by_drops(&shard->journal)) {
 		retry_by(shard, queue, due_us);
 		return;
 	}
@@ -275,6 +277,8 @@ void wh_shard_loaded(struct wh_shard *shard, const struct wh_mail_loaded *mail)
 
 	if (queue != NULL && wh_lane_is_spool(mail->load->request.lane_key))
 		queue = queue->spool;
+	if (queue != NULL)
+		wh_queue_charge_heap(queue);
 	if (queue != NULL && mail->load->request.for_deferred) {
 		wh_deferred_take_load(shard, queue, mail->load);
 	} else if (queue != NULL) {
@@ -283,5 +287,7 @@ void wh_shard_loaded(struct wh_shard *shard, const struct wh_mail_loaded *mail)
 		wh_queue_stir(shard, queue);
 		wh_queue_page_in(shard, queue);
 	}
+	if (queue != NULL && (mail->load->failed || mail->load->damaged != NULL))
+		queue->stored->fails_until_us = shard->now_us + 2 * FAILED_LOAD_US;
 	WH_SEND(shard->post, shard->post->control, WH_MAIL_LOAD_DONE, *mail);
 }

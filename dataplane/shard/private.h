@@ -10,12 +10,26 @@
 #define WH_HIGH_PRIORITY_MIN 5
 #define WH_HIGH_STREAK_MAX 2
 
+/* What a queue's tenant is charged for it. Only bodies are counted as they come and go. All else
+ * that its messages have is known as they come, and is taken to go in equal parts. */
+struct wh_charge {
+	struct wh_list link;
+	uint64_t queued_bytes, promised_bytes;
+	uint64_t other_bytes, other_count;
+};
+
 struct wh_shard_queue {
 	uint64_t ready, unacknowledged;
 	uint64_t ready_bytes, unacknowledged_bytes; /* of bodies */
 	struct wh_list stirred_link;
 	/* Consumers that may be able to take a message: by priority, and then by turn. */
 	struct wh_list rotation;
+	struct wh_list tiers; /* the first of each priority among those, if it `has_priorities` */
+	struct wh_charge charge;
+	struct wh_list jobs;
+	uint32_t settling; /* of those jobs, which come before any delivery */
+	uint32_t tenant;
+	bool has_priorities; /* among its consumers, now or earlier */
 	uint16_t lane_count;
 	bool inspects;    /* its rules look at each message that comes */
 	bool governed;    /* limits.c has a say in what is delivered next */
@@ -33,7 +47,9 @@ struct wh_shard_queue {
 	struct wh_shard_queue *spool;   /* NULL until it has had to keep a dead letter */
 	struct wh_shard_queue *source;  /* of a spool */
 	struct wh_losses *losses;       /* NULL until it has had one */
-	uint64_t flowed_us;             /* see wh_queue_note_delivery */
+	struct wh_idmap *throttled;     /* the channels that wait for it; NULL for none */
+	struct wh_list busy_link;
+	uint64_t flowed_us; /* see wh_queue_note_delivery */
 	struct wh_meter meter;
 	struct wh_timing waiting, acking;
 	struct wh_incident unread, returning;
@@ -103,7 +119,7 @@ struct wh_return {
 /* It outlives its cancellation for as long as it has deliveries in flight. */
 struct wh_shard_consumer {
 	struct wh_shard_queue *queue;
-	struct wh_shard_channel *channel;
+	struct wh_shard_channel *channel; /* NULL while a job requeues what it held */
 	struct wh_window deliveries;
 	int64_t credit_bytes;
 	uint64_t next_number;
@@ -112,10 +128,11 @@ struct wh_shard_consumer {
 	int64_t priority;
 	uint64_t starved_us; /* when its credit ran out, or 0 */
 	bool no_ack, cancelled;
-	bool standby;       /* for the single active consumer */
-	bool counted;       /* against the channel's prefetch */
-	struct wh_get *get; /* the basic.get that it stands for, until that is answered */
-	struct wh_list rotation_link, served_link, queue_link, channel_link;
+	bool standby;        /* for the single active consumer */
+	bool counted;        /* against the channel's prefetch */
+	struct wh_get *get;  /* the basic.get that it stands for, until that is answered */
+	bool is_passed_over; /* and so out of the rotation: see suspect.c */
+	struct wh_list rotation_link, tier_link, served_link, queue_link, channel_link;
 	wh_id id;
 };
 
@@ -138,6 +155,22 @@ static inline void wh_queue_stir(struct wh_shard *shard, struct wh_shard_queue *
 		wh_list_join(&shard->stirred, &queue->stirred_link);
 }
 
+static inline void wh_queue_recharge(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	wh_list_join(&shard->uncharged, &queue->charge.link);
+}
+
+/* What the core allocates from here on is for the queue. Returns the account to go back to. */
+static inline uint32_t wh_queue_charge_heap(const struct wh_shard_queue *queue)
+{
+	return wh_charge_tenant(queue->shard->heap, queue->tenant, WH_FOR_MESSAGES);
+}
+
+static inline void wh_shard_take_steps(struct wh_shard *shard, uint64_t count)
+{
+	shard->steps_left -= WH_MIN(count, shard->steps_left);
+}
+
 /* In these two, a number that is subtracted is given negated. */
 static inline void wh_queue_count_ready(struct wh_shard *shard, struct wh_shard_queue *queue,
 					uint64_t count, uint64_t body_bytes)
@@ -145,6 +178,7 @@ static inline void wh_queue_count_ready(struct wh_shard *shard, struct wh_shard_
 	shard->ready += queue->source == NULL ? count : 0;
 	queue->ready += count;
 	queue->ready_bytes += body_bytes;
+	wh_queue_recharge(shard, queue);
 }
 
 static inline void wh_queue_count_unacknowledged(struct wh_shard *shard,
@@ -154,6 +188,7 @@ static inline void wh_queue_count_unacknowledged(struct wh_shard *shard,
 	shard->unacknowledged += count;
 	queue->unacknowledged += count;
 	queue->unacknowledged_bytes += body_bytes;
+	wh_queue_recharge(shard, queue);
 }
 
 /* Before deliveries are counted. Messages flow when they are settled, or need not be: to give more
@@ -185,20 +220,35 @@ static inline struct wh_shard_consumer *wh_rotation_consumer(struct wh_list *lin
 	return WH_CONTAINER_OF(link, struct wh_shard_consumer, rotation_link);
 }
 
+/* rotation.c: for a queue that `has_priorities`, and the first of them to make it so. */
+
+void wh_rotation_start_tiers(struct wh_shard_queue *queue);
+void wh_rotation_join_tier(struct wh_shard_consumer *consumer);
+void wh_rotation_leave_tier(struct wh_shard_consumer *consumer);
+
 /* Puts a consumer behind those of its priority. */
 static inline void wh_rotation_join(struct wh_shard_consumer *consumer)
 {
-	struct wh_list *rotation = &consumer->queue->rotation, *before = rotation;
+	if (consumer->queue->has_priorities)
+		wh_rotation_join_tier(consumer);
+	else
+		wh_list_append(&consumer->queue->rotation, &consumer->rotation_link);
+}
 
-	while (before->prev != rotation &&
-	       wh_rotation_consumer(before->prev)->priority < consumer->priority)
-		before = before->prev;
-	wh_list_append(before, &consumer->rotation_link);
+/* Does nothing if it is not in the rotation. */
+static inline void wh_rotation_leave(struct wh_shard_consumer *consumer)
+{
+	if (wh_list_linked(&consumer->tier_link))
+		wh_rotation_leave_tier(consumer);
+	wh_list_remove(&consumer->rotation_link);
+	consumer->is_passed_over = false;
 }
 
 /* Returns a consumer to its queue's rotation, since what held it back may have changed. */
 static inline void wh_consumer_wake(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
+	if (consumer->is_passed_over)
+		wh_rotation_leave(consumer);
 	if (!consumer->cancelled && !consumer->standby && !wh_list_linked(&consumer->rotation_link))
 		wh_rotation_join(consumer);
 	wh_queue_stir(shard, consumer->queue);
@@ -242,8 +292,51 @@ struct wh_shard_queue *wh_shard_queue_create(struct wh_shard *shard,
 
 struct wh_losses *wh_queue_losses(struct wh_shard_queue *queue);
 
+/* Carries out a query about a queue, which may be gone, and answers it. */
+void wh_shard_answer(struct wh_shard *shard, const struct wh_mail_query *mail);
+
 /* Works out anew whether it is `governed`. */
 void wh_queue_review(struct wh_shard_queue *queue);
+
+/* charge.c */
+
+/* For messages that have come, of so many bytes in all, for which their tenant has been `paid`. */
+static inline void wh_queue_note_sizes(struct wh_shard_queue *queue, struct wh_tally messages,
+				       uint64_t bytes, uint64_t paid_bytes)
+{
+	queue->charge.queued_bytes += paid_bytes;
+	queue->charge.other_bytes += bytes - messages.body_bytes;
+	queue->charge.other_count += messages.count;
+	wh_queue_recharge(queue->shard, queue);
+}
+
+/* For a queue that is empty, and about to go. */
+void wh_queue_discharge(struct wh_shard *shard, struct wh_shard_queue *queue);
+
+/* jobs.c */
+
+/* These do the same as their mail asks, now or in steps. */
+void wh_queue_settle_unusually(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			       const struct wh_mail_settle *mail);
+void wh_queue_query(struct wh_shard *shard, struct wh_shard_queue *queue,
+		    const struct wh_mail_query *mail);
+
+/* Requeues what a consumer without a channel holds, and destroys it. */
+void wh_queue_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+		      struct wh_return why);
+
+/* Returns whether any made progress. */
+bool wh_shard_do_jobs(struct wh_shard *shard);
+
+/* throttle.c */
+
+/* Has a channel that has just published wait, if the queue is far behind with what is dead. */
+void wh_queue_throttle_if_behind(struct wh_shard *shard, struct wh_shard_queue *queue,
+				 wh_id channel);
+
+/* For a queue that has `throttled`. */
+void wh_queue_unthrottle_if_even(struct wh_shard *shard, struct wh_shard_queue *queue);
+void wh_queue_unthrottle(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 /* retry.c */
 
@@ -294,10 +387,7 @@ struct wh_backlog *wh_queue_next_lane(struct wh_shard *shard, struct wh_shard_qu
 void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 /* Whether this turn may drop one more message of its own accord, which is then counted. */
-bool wh_queue_may_expire(struct wh_shard *shard, const struct wh_shard_queue *queue,
-			 bool is_logged);
-
-void wh_shard_allow_expiries(struct wh_shard *shard);
+bool wh_queue_may_expire(struct wh_shard *shard, const struct wh_shard_queue *queue);
 
 /* dispatch.c */
 
@@ -329,7 +419,16 @@ struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, w
 /* What the consumer still holds is discarded. */
 void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer);
 
-/* What it still holds is requeued. */
+/* Ends the deliveries that the mail names. It may destroy a consumer that has been cancelled. */
+void wh_consumer_settle(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			const struct wh_mail_settle *mail);
+
+/* Requeues as many of its deliveries as there are steps left. After the last it destroys the
+ * consumer, and returns true. */
+bool wh_consumer_give_back(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			   struct wh_return why);
+
+/* For one whose channel goes. What it still holds is requeued. */
 void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
 			 struct wh_return why);
 

@@ -35,6 +35,7 @@ struct wh_retries *wh_queue_retries(struct wh_shard *shard, struct wh_shard_queu
 	if (queue->retries == NULL) {
 		queue->retries = wh_heap_alloc(shard->heap, sizeof(*queue->retries));
 		*queue->retries = (struct wh_retries){ .patience_ends_us = WH_NEVER };
+		wh_list_init(&queue->retries->passed_over);
 	}
 	queue->governed = true;
 	return queue->retries;
@@ -127,28 +128,16 @@ void wh_retries_tidy(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	struct wh_idmap *all = &queue->retries->attempts;
 
-	queue->retries->patience_ends_us = WH_NEVER;
-	if (wh_queue_delayed(queue) > 0 ||
+	if (wh_queue_delayed(queue).count > 0 ||
 	    (all->count > 0 && queue->ready + queue->unacknowledged > 0))
 		return;
+	wh_isolation_reconsider(queue);
 	WH_IDMAP_FOR_EACH(slot, all)
 		free_attempts(shard, queue, slot->key, slot->value);
 	wh_idmap_clear(all, shard->heap);
 	wh_heap_free(shard->heap, queue->retries);
 	queue->retries = NULL;
 	wh_queue_review(queue);
-}
-
-bool wh_retries_admit(struct wh_shard *shard, const struct wh_shard_consumer *consumer,
-		      const struct wh_backlog *lane)
-{
-	struct wh_attempts *attempts = wh_attempts_of(consumer->queue, wh_backlog_front(lane));
-
-	/* As with deliveries, the records of those that wait can outweigh small messages. */
-	if (attempts == NULL && !consumer->no_ack &&
-	    wh_queue_delayed(consumer->queue) >= shard->in_flight_max)
-		return false;
-	return wh_isolation_admit(shard, consumer, attempts);
 }
 
 static uint64_t delay_us(const struct wh_queue_rules *rules, struct wh_return why, uint32_t count)

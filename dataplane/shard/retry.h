@@ -21,7 +21,13 @@ struct wh_retries {
 	struct wh_idmap attempts;   /* by the message's number, or else its position */
 	struct wh_idmap isolations; /* the suspect that each session holds alone */
 	struct wh_agenda delayed;   /* by the time; these are neither ready nor unacknowledged */
-	uint64_t patience_ends_us;  /* for a consumer that the latest dispatch passed over */
+	uint64_t delayed_bytes;     /* of their bodies */
+
+	/* Consumers that may not have the next message, for as long as that is this suspect, or
+	 * none. */
+	struct wh_list passed_over;
+	const struct wh_attempts *next_suspect;
+	uint64_t patience_ends_us; /* for the first of them */
 };
 
 static inline bool wh_queue_has_delivery_limit(const struct wh_shard_queue *queue)
@@ -29,9 +35,23 @@ static inline bool wh_queue_has_delivery_limit(const struct wh_shard_queue *queu
 	return queue->rules != NULL && queue->rules->delivery_limit != WH_UNLIMITED;
 }
 
-static inline size_t wh_queue_delayed(const struct wh_shard_queue *queue)
+static inline struct wh_tally wh_queue_delayed(const struct wh_shard_queue *queue)
 {
-	return queue->retries != NULL ? queue->retries->delayed.count : 0;
+	return queue->retries != NULL ? (struct wh_tally){ queue->retries->delayed.count,
+							   queue->retries->delayed_bytes }
+				      : (struct wh_tally){ 0 };
+}
+
+/* What a message takes that waits by itself: with its chunk, its records and their spare room. */
+static inline size_t wh_waiting_bytes(const struct wh_message *message)
+{
+	return wh_message_weight(message) + 192;
+}
+
+/* A number that is subtracted is given negated. */
+static inline void wh_shard_count_waiting(struct wh_shard *shard, size_t bytes)
+{
+	shard->waiting_bytes += bytes;
 }
 
 /* When the queue has to be dispatched again for their sake. */
@@ -48,10 +68,6 @@ struct wh_retries *wh_queue_retries(struct wh_shard *shard, struct wh_shard_queu
 struct wh_attempts *wh_attempts_of(const struct wh_shard_queue *queue, struct wh_place place);
 
 /* These are for a queue that has `retries`. */
-
-/* Whether the lane's front may go to this consumer now. If so, the caller assigns it. */
-bool wh_retries_admit(struct wh_shard *shard, const struct wh_shard_consumer *consumer,
-		      const struct wh_backlog *lane);
 
 /* As wh_retries_forget, for a message that ends without coming back into memory. */
 void wh_retries_forget_logged(struct wh_shard *shard, struct wh_shard_queue *queue, uint64_t number,
@@ -73,6 +89,15 @@ static inline bool wh_is_suspect(const struct wh_shard_queue *queue,
 bool wh_isolation_admit(struct wh_shard *shard, const struct wh_shard_consumer *consumer,
 			struct wh_attempts *next);
 
+/* For a consumer that has left the rotation, and is not admitted. */
+void wh_isolation_pass_over(struct wh_shard_consumer *consumer);
+
+/* Puts all those back into the rotation. */
+void wh_isolation_reconsider(struct wh_shard_queue *queue);
+
+/* The same, if what kept them out may have changed. */
+void wh_isolation_review(struct wh_shard *shard, struct wh_shard_queue *queue);
+
 /* Does nothing unless a session holds the message in isolation. */
 void wh_isolation_end(struct wh_shard *shard, struct wh_shard_queue *queue,
 		      struct wh_attempts *attempts);
@@ -86,6 +111,9 @@ bool wh_attempts_judge(const struct wh_shard_queue *queue, struct wh_attempts *a
 /* For a message that is taken. */
 void wh_queue_delay(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
 		    uint64_t due_us);
+
+/* Takes the first of those in memory. */
+struct wh_place wh_queue_undelay(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 /* Delays the lane's front, if that has come back from the disk before its time. Returns whether. */
 bool wh_queue_delay_front(struct wh_shard *shard, struct wh_shard_queue *queue,

@@ -6,17 +6,32 @@
 /* Enough to fill a burst of packets, and little enough to stay in cache until it is sent. */
 #define DISPATCH_BYTES_PER_TURN (256 * WH_KIB)
 
+/* Messages that expire, are requeued or are sent on. So many take a millisecond or two. */
+#define STEPS_PER_PASS 4096
+
+static void on_jobs_due(struct wh_timer *timer, uint64_t now_us)
+{
+	/* Any timer causes a turn. */
+	(void)timer;
+	(void)now_us;
+}
+
 void wh_shard_init(struct wh_shard *shard, struct wh_post *post, struct wh_wheel *wheel,
-		   struct wh_routes *routes)
+		   struct wh_routes *routes, struct wh_credit *credit)
 {
 	*shard = (struct wh_shard){
 		.heap = post->heap,
 		.post = post,
 		.wheel = wheel,
 		.routes = routes,
-		.in_flight_max = UINT64_MAX,
+		.credit = credit,
+		.unacknowledged_max = UINT64_MAX,
+		.steps_left = STEPS_PER_PASS,
 	};
 	wh_list_init(&shard->stirred);
+	wh_list_init(&shard->busy);
+	wh_list_init(&shard->uncharged);
+	wh_timer_init(&shard->jobs_timer, on_jobs_due);
 	wh_list_init(&shard->reporting);
 	wh_journal_init(&shard->journal, post, wheel);
 }
@@ -32,17 +47,24 @@ static void answer_halt(struct wh_shard *shard)
 {
 	struct wh_mail_answer answer = { shard->halt_ticket };
 
-	if (shard->halt_ticket == 0 || shard->batches > 0)
+	if (shard->halt_ticket == 0 || shard->batches > 0 || !wh_list_empty(&shard->busy))
 		return;
 	shard->halt_ticket = 0;
 	wh_journal_send(&shard->journal, shard->post->control, WH_MAIL_ANSWER,
 			wh_bytes_of(&answer, sizeof(answer)), true);
 }
 
-void wh_shard_finish_turn(struct wh_shard *shard)
+/* The mail, the jobs and the queues each get their own steps, so that none can starve the others.
+ */
+bool wh_shard_finish_turn(struct wh_shard *shard)
 {
 	size_t bytes = 0;
 
+	shard->steps_left = STEPS_PER_PASS;
+
+	bool worked = !wh_list_empty(&shard->busy) && wh_shard_do_jobs(shard);
+
+	shard->steps_left = STEPS_PER_PASS;
 	/* Lent slots are given back if they are unused, so their queues must not be put off. */
 	while (!wh_list_empty(&shard->stirred) &&
 	       (bytes < DISPATCH_BYTES_PER_TURN || !wh_list_empty(&shard->reporting)))
@@ -51,7 +73,8 @@ void wh_shard_finish_turn(struct wh_shard *shard)
 	wh_shard_report_slots(shard);
 	answer_halt(shard);
 	wh_journal_finish_turn(&shard->journal, shard->now_us);
-	wh_shard_allow_expiries(shard);
+	shard->steps_left = STEPS_PER_PASS;
+	return worked;
 }
 
 /* A client's publish goes with the queue that was deleted under it, but a forwarder finds out. */
@@ -65,14 +88,31 @@ static void turn_away(struct wh_shard *shard, const struct wh_mail_publish *mail
 			(struct wh_mail_refused){ from });
 }
 
-void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail)
+/* Releases what its sender paid. Returns the queue, unless that is gone. */
+WH_HOT_INLINE struct wh_shard_queue *land(struct wh_shard *shard,
+					  const struct wh_mail_publish *mail, size_t blob_bytes)
 {
 	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
+	size_t bytes = WH_MAIL_TAIL(mail).size + blob_bytes;
 
-	if (queue == NULL) {
-		turn_away(shard, mail);
-		return;
+	wh_credit_release(shard->credit, wh_cost_of(1, WH_MAIL_TAIL(mail).size, blob_bytes));
+	if (queue != NULL) {
+		wh_queue_note_sizes(queue, (struct wh_tally){ mail->count, mail->body_bytes },
+				    bytes, bytes);
+		return queue;
 	}
+	wh_heap_book(shard->heap, wh_account_of(wh_current_tenant(shard->heap), WH_FOR_QUEUED),
+		     -(int64_t)bytes);
+	turn_away(shard, mail);
+	return NULL;
+}
+
+void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail)
+{
+	struct wh_shard_queue *queue = land(shard, mail, 0);
+
+	if (queue == NULL)
+		return;
 	if (!queue->inspects &&
 	    (queue->key == 0 || wh_queue_spares_log(shard, queue, WH_MAIL_TAIL(mail)))) {
 		wh_backlog_append(queue->lanes, shard->heap, WH_MAIL_TAIL(mail), mail->count,
@@ -89,19 +129,21 @@ void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail
 		wh_queue_admit(
 			shard, queue, message,
 			(struct wh_publisher){ mail->from.channel, mail->from.sequence + at });
+	wh_queue_throttle_if_behind(shard, queue, mail->from.channel);
 }
 
 void wh_shard_publish_one(struct wh_shard *shard, const struct wh_mail_publish *mail)
 {
-	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
 	const struct wh_message *message = wh_message_at(WH_MAIL_TAIL(mail).data);
+	struct wh_shard_queue *queue =
+		land(shard, mail, wh_message_weight(message) - message->bytes);
 
-	if (queue != NULL) {
-		wh_queue_admit(shard, queue, message, mail->from);
+	if (queue == NULL) {
+		wh_message_drop(shard->post, message);
 		return;
 	}
-	turn_away(shard, mail);
-	wh_message_drop(shard->post, message);
+	wh_queue_admit(shard, queue, message, mail->from);
+	wh_queue_throttle_if_behind(shard, queue, mail->from.channel);
 }
 
 static void on_expiry(struct wh_timer *timer, uint64_t now_us)
@@ -138,6 +180,8 @@ void wh_shard_rules(struct wh_shard *shard, const struct wh_mail_rules *mail)
 	/* Its dead letters may now go elsewhere, and those that have no route look again. */
 	shard->routes->version += queue->spool != NULL;
 	queue->is_trimming = wh_queue_overflows(queue);
+	if (queue->retries != NULL)
+		wh_isolation_reconsider(queue);
 	wh_queue_review(queue);
 	wh_queue_stir(shard, queue);
 }
@@ -162,6 +206,7 @@ struct wh_shard_queue *wh_shard_queue_create(struct wh_shard *shard,
 					  .durable = mail->durable,
 					  .is_quorum = rules != NULL && rules->is_quorum,
 					  .flowed_us = shard->now_us,
+					  .tenant = wh_current_tenant(shard->heap),
 					  .shard = shard,
 					  .rules = rules,
 					  .meter.latest.at_us = shard->now_us,
@@ -171,6 +216,10 @@ struct wh_shard_queue *wh_shard_queue_create(struct wh_shard *shard,
 	wh_queue_review(queue);
 	wh_list_init(&queue->stirred_link);
 	wh_list_init(&queue->rotation);
+	wh_list_init(&queue->tiers);
+	wh_list_init(&queue->charge.link);
+	wh_list_init(&queue->jobs);
+	wh_list_init(&queue->busy_link);
 	wh_list_init(&queue->consumers);
 	wh_list_init(&queue->gets);
 	wh_timer_init(&queue->expiry, on_expiry);
@@ -207,6 +256,10 @@ static void destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 	if (queue->stored != NULL)
 		wh_stored_destroy(shard, queue);
 	purge(shard, queue);
+	if (queue->throttled != NULL)
+		wh_queue_unthrottle(shard, queue);
+	wh_queue_discharge(shard, queue);
+	wh_list_remove(&queue->busy_link);
 	wh_list_remove(&queue->stirred_link);
 	wh_timer_stop(&queue->expiry);
 	wh_heap_free(shard->heap, queue->losses);
@@ -234,9 +287,9 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 	answer->ready = queue->ready;
 	/* What is delayed cannot be had now, so it is counted only in a holder, or as it goes. */
 	if (query != WH_QUERY_COUNT || wh_queue_holds_delayed(queue))
-		answer->ready += wh_queue_delayed(queue) + wh_queue_obstructed(queue);
+		answer->ready += wh_queue_delayed(queue).count + wh_queue_obstructed(queue);
 	if (query != WH_QUERY_COUNT && query != WH_QUERY_PURGE)
-		answer->ready += wh_queue_deferred(queue);
+		answer->ready += wh_queue_deferred(queue).count;
 	answer->unacknowledged = queue->unacknowledged;
 	if (query == WH_QUERY_PURGE)
 		purge(shard, queue);
@@ -247,33 +300,45 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 		delete_queue(shard, queue);
 }
 
-void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail)
+void wh_shard_answer(struct wh_shard *shard, const struct wh_mail_query *mail)
 {
-	struct wh_mail_answer answer = { .ticket = mail->ticket };
-	bool once_synced = false;
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
+	struct wh_mail_answer answer = { mail->ticket, .refused = queue == NULL };
+	bool once_synced = queue != NULL && queue->durable && queue->stored != NULL &&
+			   mail->query != WH_QUERY_COUNT;
 
-	if (mail->query == WH_QUERY_CREATE) {
-		wh_idmap_put(
-			&shard->queues, shard->heap, mail->queue,
-			wh_shard_queue_create(shard, mail, copy_rules(shard, WH_MAIL_TAIL(mail))));
-	} else if (mail->query == WH_QUERY_HALT) {
-		shard->halted = true;
-		shard->halt_ticket = mail->ticket;
-		wh_shard_allow_expiries(shard);
-		return;
-	} else if (mail->query != WH_QUERY_SYNC) {
-		struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
-
-		once_synced = queue != NULL && queue->durable && queue->stored != NULL &&
-			      mail->query != WH_QUERY_COUNT;
-		if (queue != NULL)
-			query_queue(shard, queue, mail->query, &answer);
-		else
-			answer.refused = true;
-	}
+	if (queue != NULL)
+		query_queue(shard, queue, mail->query, &answer);
 	if (once_synced)
 		wh_journal_send(&shard->journal, shard->post->control, WH_MAIL_ANSWER,
 				wh_bytes_of(&answer, sizeof(answer)), true);
 	else
 		WH_SEND(shard->post, shard->post->control, WH_MAIL_ANSWER, answer);
+}
+
+void wh_shard_query(struct wh_shard *shard, const struct wh_mail_query *mail)
+{
+	if (mail->query == WH_QUERY_HALT) {
+		shard->halted = true;
+		shard->halt_ticket = mail->ticket;
+		return;
+	}
+	if (mail->query == WH_QUERY_CREATE)
+		wh_idmap_put(
+			&shard->queues, shard->heap, mail->queue,
+			wh_shard_queue_create(shard, mail, copy_rules(shard, WH_MAIL_TAIL(mail))));
+	if (mail->query == WH_QUERY_CREATE || mail->query == WH_QUERY_SYNC) {
+		WH_SEND(shard->post, shard->post->control, WH_MAIL_ANSWER,
+			(struct wh_mail_answer){ mail->ticket });
+		return;
+	}
+
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->queue);
+
+	if (queue == NULL) {
+		wh_shard_answer(shard, mail);
+		return;
+	}
+	wh_queue_charge_heap(queue);
+	wh_queue_query(shard, queue, mail);
 }

@@ -16,14 +16,22 @@ struct wh_shard {
 	struct wh_post *post;
 	struct wh_wheel *wheel;
 	struct wh_routes *routes; /* for dead letters */
+	struct wh_credit *credit;
 	enum wh_memory_level memory_level;
+	bool is_swamped;               /* as control sees all journals together */
+	bool has_waiting_consumers;    /* for credit */
 	int64_t withheld_credit_bytes; /* of each consumer */
-	uint64_t in_flight_max;        /* of each consumer, and of each queue's delayed retries */
+	uint64_t unacknowledged_max;   /* beyond which each consumer gets only a few */
+	size_t waiting_bytes;          /* in messages that wait for a time, or to be forwarded */
+	size_t promised_bytes;         /* that it would take to requeue all deliveries */
 	uint64_t now_us;
-	uint64_t epoch_us;                  /* added to that, it gives Unix time */
-	uint64_t expiries_left, wakes_left; /* in this turn */
+	uint64_t epoch_us;   /* added to that, it gives Unix time */
+	uint64_t steps_left; /* in this part of the turn, for work that can be of any length */
 	struct wh_idmap queues, consumers, channels, sessions;
-	struct wh_list stirred;   /* queues that may have something to dispatch */
+	struct wh_list stirred; /* queues that may have something to dispatch */
+	struct wh_list busy;    /* queues that have jobs */
+	struct wh_timer jobs_timer;
+	struct wh_list uncharged; /* queues whose tenant may be charged too much or too little */
 	struct wh_list reporting; /* channels that may have something to tell control */
 
 	/* Of all its queues together. */
@@ -40,10 +48,16 @@ struct wh_shard {
 };
 
 void wh_shard_init(struct wh_shard *shard, struct wh_post *post, struct wh_wheel *wheel,
-		   struct wh_routes *routes);
+		   struct wh_routes *routes, struct wh_credit *credit);
 
-/* Dispatches a bounded amount. Queues that it did not get to stay `stirred`. */
-void wh_shard_finish_turn(struct wh_shard *shard);
+/* Dispatches a bounded amount. Queues that it did not get to stay `stirred`. Returns whether any
+ * job has made progress. */
+bool wh_shard_finish_turn(struct wh_shard *shard);
+
+/* Brings the tenants' accounts, and `promised_bytes`, up to date with their queues. */
+void wh_shard_charge_queues(struct wh_shard *shard);
+
+void wh_shard_on_lease(struct wh_shard *shard);
 
 void wh_shard_publish(struct wh_shard *shard, const struct wh_mail_publish *mail);
 void wh_shard_publish_one(struct wh_shard *shard, const struct wh_mail_publish *mail);

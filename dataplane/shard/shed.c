@@ -49,7 +49,7 @@ void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us)
 	(void)now_us;
 	if (!wh_list_empty(&queue->consumers) || wh_queue_holds_delayed(queue))
 		return;
-	if (queue->stored->lanes_loading > 0 || wh_queue_delayed(queue) > 0 ||
+	if (queue->stored->lanes_loading > 0 || wh_queue_delayed(queue).count > 0 ||
 	    queue->deferred != NULL || queue->shard->now_us < queue->peeked_until_us) {
 		wh_stored_shed_soon(queue->shard, queue);
 		return;

@@ -20,6 +20,7 @@ struct wh_shard_queue *wh_queue_spool(struct wh_shard *shard, struct wh_shard_qu
 					 .key = queue->key != 0 ? queue->key | WH_SPOOL_KEY : 0 },
 		NULL);
 	queue->spool->source = queue;
+	queue->spool->tenant = queue->tenant;
 	queue->spool->is_quorum = queue->is_quorum;
 	wh_queue_review(queue->spool);
 	return queue->spool;
@@ -29,6 +30,9 @@ void wh_spool_add(struct wh_shard *shard, struct wh_shard_queue *queue, struct w
 {
 	struct wh_shard_queue *spool = wh_queue_spool(shard, queue);
 
+	wh_credit_use(shard->credit, wh_copy_cost(letter));
+	wh_queue_note_sizes(spool, (struct wh_tally){ 1, letter->body_bytes },
+			    wh_message_weight(letter), 0);
 	wh_queue_append(shard, spool, spool->lanes, letter, WH_NEVER, 0);
 	wh_queue_count_ready(shard, spool, 1, letter->body_bytes);
 	wh_queue_stir(shard, spool);
@@ -44,14 +48,13 @@ static bool may_take(const struct wh_shard_queue *spool)
 
 uint64_t wh_spool_forward(struct wh_shard *shard, struct wh_shard_queue *spool)
 {
-	wh_forward_retry(shard, spool);
-	while (may_take(spool) &&
-	       wh_forward_has_room(shard, spool,
-				   wh_place_message(wh_backlog_front(spool->lanes))->has_number))
+	wh_forward_resume(shard, spool);
+	while (may_take(spool) && wh_forward_has_room(shard, spool))
 		wh_forward(shard, spool, wh_queue_take(shard, spool, spool->lanes));
 	if (wh_forward_flush(shard, spool))
 		return WH_NEVER;
-	return may_take(spool) || wh_queue_has_retries_due(spool) ? shard->now_us + 1 : WH_NEVER;
+	return may_take(spool) || wh_queue_has_copies_due(spool) ? wh_shard_retry_us(shard)
+								 : WH_NEVER;
 }
 
 struct wh_tally wh_queue_spooled(const struct wh_shard_queue *queue)
@@ -63,4 +66,10 @@ struct wh_tally wh_queue_spooled(const struct wh_shard_queue *queue)
 
 	wh_tally_add(&tally, (struct wh_tally){ queue->spool->ready, queue->spool->ready_bytes });
 	return tally;
+}
+
+uint64_t wh_queue_unsent_letters(const struct wh_shard_queue *queue)
+{
+	return wh_queue_deferred(queue).count +
+	       (wh_queue_rules(queue)->at_least_once ? 0 : wh_queue_spooled(queue).count);
 }

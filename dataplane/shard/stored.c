@@ -197,9 +197,12 @@ bool wh_lane_bury_logged(struct wh_shard *shard, struct wh_shard_queue *queue, s
 {
 	uint8_t priority = (uint8_t)load->request.lane_key;
 	uint64_t shards;
-	struct wh_message *message = wh_queue_may_expire(shard, queue, true)
-					     ? wh_load_message(load, shard->post, logged)
-					     : NULL;
+	struct wh_message *message =
+		wh_queue_may_expire(shard, queue) &&
+				wh_queue_admits_letter(shard, queue,
+						       wh_stored_message_bytes(logged))
+			? wh_load_message(load, shard->post, logged)
+			: NULL;
 
 	if (message == NULL)
 		return false;
@@ -268,6 +271,7 @@ void wh_shard_restore(struct wh_shard *shard, const struct wh_mail_restore *mail
 	stored->away = stored->away_persistent = (struct wh_tally){ mail->count, mail->body_bytes };
 	stored->live = stored->live_persistent = stored->away;
 	wh_queue_count_ready(shard, queue, mail->count, mail->body_bytes);
+	wh_queue_note_sizes(queue, stored->away, WH_MAX(mail->stored_bytes, mail->body_bytes), 0);
 	mark_birth(shard, stored, 0);
 	stored->sweep.latest_deadline_us = WH_NEVER;
 	if (mail->has_deadlines && !wh_queue_holds_delayed(queue)) {

@@ -47,6 +47,7 @@ struct wh_stored_lane {
 struct wh_stored_queue {
 	struct wh_shard_queue *queue;
 	struct wh_timer retry, shed;
+	uint64_t fails_until_us;
 	unsigned lanes_away, lanes_loading;
 	struct wh_stored_lane lanes[];
 };
@@ -62,6 +63,12 @@ static inline bool wh_lane_has_away(const struct wh_shard_queue *queue,
 				    const struct wh_backlog *lane)
 {
 	return queue->stored != NULL && queue->stored->lanes[lane->priority].away.count > 0;
+}
+
+/* Whether it waits to read something again that the disk would not give. */
+static inline bool wh_queue_cannot_read(const struct wh_shard_queue *queue)
+{
+	return queue->stored != NULL && queue->shard->now_us < queue->stored->fails_until_us;
 }
 
 /* stored.c */

@@ -20,6 +20,40 @@ static uint64_t patience_us(const struct wh_attempts *suspect)
 	return suspect != NULL ? PATIENCE_US << suspect->overtimes : 0;
 }
 
+/* It stays out until something changes, or else each publish would look at every worker again. */
+void wh_isolation_pass_over(struct wh_shard_consumer *consumer)
+{
+	consumer->is_passed_over = true;
+	wh_list_append(&consumer->queue->retries->passed_over, &consumer->rotation_link);
+}
+
+void wh_isolation_reconsider(struct wh_shard_queue *queue)
+{
+	struct wh_list *passed_over = &queue->retries->passed_over;
+
+	queue->retries->patience_ends_us = WH_NEVER;
+	while (!wh_list_empty(passed_over))
+		wh_consumer_wake(queue->shard, wh_rotation_consumer(passed_over->next));
+}
+
+void wh_isolation_review(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	struct wh_retries *retries = queue->retries;
+
+	if (wh_list_empty(&retries->passed_over)) {
+		retries->patience_ends_us = WH_NEVER;
+		return;
+	}
+
+	const struct wh_backlog *lane = queue->ready > 0 ? wh_queue_next_lane(shard, queue) : NULL;
+	const struct wh_attempts *next =
+		lane != NULL ? wh_attempts_of(queue, wh_backlog_front(lane)) : NULL;
+
+	if (shard->now_us >= retries->patience_ends_us ||
+	    (wh_is_suspect(queue, next) ? next : NULL) != retries->next_suspect)
+		wh_isolation_reconsider(queue);
+}
+
 void wh_isolation_end(struct wh_shard *shard, struct wh_shard_queue *queue,
 		      struct wh_attempts *attempts)
 {
@@ -27,6 +61,7 @@ void wh_isolation_end(struct wh_shard *shard, struct wh_shard_queue *queue,
 		return;
 	wh_idmap_remove(&queue->retries->isolations, shard->heap, attempts->session);
 	attempts->session = 0;
+	wh_isolation_reconsider(queue);
 	wh_queue_stir(shard, queue);
 }
 
@@ -52,6 +87,8 @@ bool wh_isolation_admit(struct wh_shard *shard, const struct wh_shard_consumer *
 		return true;
 	}
 	if (held_us < wait_us) {
+		if (wh_list_empty(&retries->passed_over))
+			retries->next_suspect = wh_is_suspect(queue, next) ? next : NULL;
 		retries->patience_ends_us =
 			WH_MIN(retries->patience_ends_us, shard->now_us + wait_us - held_us);
 		return false;

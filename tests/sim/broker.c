@@ -279,13 +279,13 @@ bool broker_may_not_load(uint64_t asked_us)
 
 bool broker_is_exhausted(void)
 {
-	return control.budget.told.level == WH_MEMORY_EXHAUSTED;
+	return control.alarms.told.level == WH_MEMORY_EXHAUSTED;
 }
 
 void broker_describe(void)
 {
 	say("control: %zu connections, %zu queues, memory level %d", control.connections.count,
-	    control.queues.count, control.budget.told.level);
+	    control.queues.count, control.alarms.told.level);
 	for (unsigned at = 0; at < broker_roles(); at++)
 		say("role %u: %zu bytes in use, %zu at the start", at, roles[at].heap.used_bytes,
 		    roles[at].baseline_bytes);

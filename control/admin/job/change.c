@@ -3,7 +3,7 @@
 #include "control/admin/job/job.h"
 #include "control/connection/rights.h"
 #include "control/store/store.h"
-#include "control/topology/exchange.h"
+#include "control/topology/deletion.h"
 #include "control/topology/policy.h"
 #include "control/topology/subscription.h"
 
@@ -152,12 +152,22 @@ static bool await_queues(struct wh_control *control)
 	return true;
 }
 
+static void on_exchange_deleted(struct wh_control *control, struct wh_ticket *ticket)
+{
+	control->job->queries--;
+	wh_heap_free(control->heap, ticket);
+}
+
 static void delete_exchange(struct wh_control *control, struct wh_list *link)
 {
 	struct wh_exchange *exchange = WH_VISITED(wh_exchange, link);
 
-	if (exchange->terminus.vhost == control->job->vhost)
-		wh_exchange_delete(control, exchange);
+	if (exchange->terminus.vhost != control->job->vhost)
+		return;
+	control->job->queries++;
+	wh_delete_exchange(control, exchange,
+			   wh_heap_alloc(control->heap, sizeof(struct wh_ticket)),
+			   on_exchange_deleted);
 }
 
 /* These go ahead of the queues, so that a virtual host that stays has none without its holder. */

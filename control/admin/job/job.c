@@ -5,6 +5,7 @@
 #include "control/access/vhost.h"
 #include "control/admin/account.h"
 #include "control/store/store.h"
+#include "control/topology/chore.h"
 #include "dataplane/base/assert.h"
 
 #define ROWS_STEP_BYTES (256 * WH_KIB)
@@ -90,6 +91,11 @@ static void enter(struct wh_control *control, const struct wh_stage *stage)
 	wh_roster_rewind(job->roster);
 }
 
+static bool is_change(enum wh_command command)
+{
+	return command >= WH_COMMAND_PUT_VHOST && command <= WH_COMMAND_DELETE_POLICY;
+}
+
 static const struct wh_stage *begin(struct wh_control *control)
 {
 	struct wh_admin_job *job = control->job;
@@ -105,7 +111,7 @@ static const struct wh_stage *begin(struct wh_control *control)
 		return wh_listing_begin(control);
 	if (command <= WH_COMMAND_PEEK)
 		return wh_messages_begin(control);
-	if (command >= WH_COMMAND_PUT_VHOST && command <= WH_COMMAND_DELETE_POLICY)
+	if (is_change(command))
 		return wh_change_begin(control);
 	return wh_action_begin(control);
 }
@@ -141,15 +147,36 @@ static bool step(struct wh_control *control, struct wh_admin_job *job)
 	return true;
 }
 
+static void on_caught_up(struct wh_control *control, struct wh_ticket *ticket)
+{
+	(void)ticket;
+	control->job->queries -= WH_STEPS_PER_POLL;
+}
+
+/* A change walks no faster than the data cores take its mail, as chores do. */
+static void pause_walk(struct wh_control *control, struct wh_admin_job *job)
+{
+	if (job->roster == NULL || job->steps == 0 || job->queries > 0 ||
+	    (control->post->unflushed & wh_control_all_cores(control)) == 0)
+		return;
+	job->queries += WH_STEPS_PER_POLL;
+	wh_ticket_sync(control, &job->ticket, wh_control_all_cores(control), on_caught_up);
+}
+
 bool wh_admin_advance(struct wh_control *control)
 {
 	struct wh_admin_job *job = control->job;
 	struct wh_post *post = control->post;
+	bool changes = is_change(job->command.command);
 
+	if (changes && job->roster != NULL && wh_chores_are_many(control))
+		return false;
 	job->steps = 0;
 	while (job->stage != NULL && job->steps + job->queries < WH_STEPS_PER_POLL &&
 	       (post->congested & wh_bit(post->admin)) == 0 && step(control, job))
 		job->steps++;
+	if (changes)
+		pause_walk(control, job);
 	if (job->stage != NULL || job->queries > 0)
 		return job->steps > 0;
 	WH_SEND(post, post->admin, WH_MAIL_DONE, job->done);

@@ -170,7 +170,7 @@ static void visit_exchange(struct wh_control *control, struct wh_list *link)
 	const struct wh_exchange *exchange = WH_VISITED(wh_exchange, link);
 	const struct wh_terminus *it = &exchange->terminus;
 
-	if (!is_wanted(control, it->vhost, it->named.name))
+	if (wh_exchange_is_deleted(exchange) || !is_wanted(control, it->vhost, it->named.name))
 		return;
 	if (!control->job->needs_figures) {
 		wh_job_list(control, (struct wh_subject){ .exchange = exchange });
@@ -196,7 +196,10 @@ static void list_binding(struct wh_control *control, const struct wh_binding *bi
 
 static void visit_binding(struct wh_control *control, struct wh_list *link)
 {
-	list_binding(control, WH_VISITED(wh_binding, link));
+	const struct wh_binding *binding = WH_VISITED(wh_binding, link);
+
+	if (!binding->source->terminus.is_deleted && !binding->destination->is_deleted)
+		list_binding(control, binding);
 }
 
 /* Like RabbitMQ, it shows each queue as bound to the default exchange by its name. */

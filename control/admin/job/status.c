@@ -43,7 +43,7 @@ void wh_write_status(struct wh_writer *writer, const struct wh_subject *subject)
 	count(writer, "memory_used", wh_budget_used(control));
 	count(writer, "memory_limit", control->settings.memory_bytes);
 	wh_write_boolean(wh_entry(writer, "memory_alarm"),
-			 control->budget.told.level != WH_MEMORY_AMPLE);
+			 control->alarms.told.level != WH_MEMORY_AMPLE);
 	if (control->store != NULL)
 		write_store_status(writer, wh_store_status(control->store));
 

@@ -60,7 +60,7 @@ static uint32_t read_extent(struct reading *reading, const struct wh_extent *ext
 		wh_damages_charge(&survey->damages,
 				  (struct wh_log_position){ extent->file->number, extent->offset },
 				  "a record of messages is missing or malformed",
-				  (struct wh_cost){ reading->queue->key, lost });
+				  (struct wh_damage_cost){ reading->queue->key, lost });
 	return lost;
 }
 
@@ -76,9 +76,10 @@ static void check_tally(struct reading *reading)
 		 "a queue is tallied at %" PRIu64 " messages of %" PRIu64 " bytes, but has %" PRIu64
 		 " of %" PRIu64,
 		 tally.count, tally.body_bytes, found.count, found.body_bytes);
-	wh_damages_charge(&reading->survey->damages, (struct wh_log_position){ 0 }, what,
-			  (struct wh_cost){ reading->queue->key,
-					    tally.count - WH_MIN(found.count, tally.count) });
+	wh_damages_charge(
+		&reading->survey->damages, (struct wh_log_position){ 0 }, what,
+		(struct wh_damage_cost){ reading->queue->key,
+					 tally.count - WH_MIN(found.count, tally.count) });
 }
 
 static void read_lane(struct reading *reading)

@@ -45,7 +45,7 @@ struct wh_damage *wh_damages_add(struct wh_damages *damages, struct wh_log_posit
 }
 
 void wh_damages_charge(struct wh_damages *damages, struct wh_log_position at, const char *what,
-		       struct wh_cost cost)
+		       struct wh_damage_cost cost)
 {
 	struct wh_damage *damage = wh_damages_latest(damages, at);
 
@@ -53,7 +53,7 @@ void wh_damages_charge(struct wh_damages *damages, struct wh_log_position at, co
 		damage = wh_damages_add(damages, at, what);
 
 	struct wh_vector *costs = &damage->costs;
-	struct wh_cost *last = costs->count > 0 ? costs->items[costs->count - 1] : NULL;
+	struct wh_damage_cost *last = costs->count > 0 ? costs->items[costs->count - 1] : NULL;
 
 	if (last != NULL && last->queue_key == cost.queue_key)
 		last->messages_max += cost.messages_max;

@@ -7,7 +7,7 @@
 #define WH_DAMAGE_TEXT_BYTES 128
 
 /* Owner: its damage. */
-struct wh_cost {
+struct wh_damage_cost {
 	uint64_t queue_key;
 	uint64_t messages_max; /* some of them may have been transient */
 };
@@ -35,4 +35,4 @@ struct wh_damage *wh_damages_latest(const struct wh_damages *damages, struct wh_
 /* Puts the loss of a record down to the damage that explains it, or else to a new one. One queue's
  * losses must all come before another's. */
 void wh_damages_charge(struct wh_damages *damages, struct wh_log_position at, const char *what,
-		       struct wh_cost cost);
+		       struct wh_damage_cost cost);

@@ -52,7 +52,7 @@ static json_t *damage_row(const struct wh_damage *damage, const struct wh_idmap 
 	json_t *costs = json_array();
 
 	for (size_t at = 0; at < damage->costs.count; at++) {
-		const struct wh_cost *cost = damage->costs.items[at];
+		const struct wh_damage_cost *cost = damage->costs.items[at];
 		const struct wh_ctl_definition *queue = wh_idmap_get(queues, cost->queue_key);
 
 		json_array_append_new(costs, json_pack("{s:o, s:o}", "queue",

@@ -104,6 +104,33 @@ def delayed_messages_wait_for_a_full_queue_and_reach_the_others_once(t, setup):
     await_delayed(broker, "amq.delayed.later", 0)
 
 
+@case(emptied=["first", "second"])
+def a_queue_that_stays_full_withholds_nothing_from_another_that_was(t, emptied):
+    _, channel = served(t)
+    channel.call("exchange.declare", exchange="later", **DELAYED)
+    for queue in ("first", "second"):
+        channel.declare(queue, FULL_AT_TWO)
+        channel.bind(queue, "later", "key")
+    confirmed(channel, "key", numbered(20), exchange="later", headers={"x-delay": 1})
+    channel.await_ready(emptied, 2)
+    equal(sorted(texts(work_off(channel, emptied, 20)), key=int), numbered(20))
+
+
+@case
+def held_dead_letters_that_fill_memory_still_reach_a_target_that_comes(t):
+    broker, channel = served(t, *SMALL_MEMORY)
+    channel.declare("work", {**AT_LEAST_ONCE, "x-message-ttl": 1000,
+                             "x-dead-letter-exchange": "missing"})
+    with channel.connection.capture() as message:
+        channel.publish("work")
+    channel.connection.write(bytes(message) * 60_000)
+    broker.process.await_text("dead letters wait for room")
+    channel = t.channel(broker)
+    channel.call("exchange.declare", exchange="missing", type="fanout")
+    channel.bind("dead", "missing")
+    await_letters(broker, ["dead"], 60_000)
+
+
 @case(how=ENDINGS)
 def bcc_keys_route_again_after_a_restart_and_stay_hidden(t, how):
     site, channel = stored(t, setup="af_packet")
@@ -180,7 +207,7 @@ def expired_messages_without_memory_for_their_letters_block_no_live_one(t, setup
     equal((work_off(channel, "work", 1)[0] if taking == "consume" else channel.get("work")).text,
           "live")
     holds(column(broker, "work", "messages_dlx") > 0, "dead letters that wait", 0)
-    equal(findings(broker, "work"), ["no_room"])
+    equal(findings(broker, "work"), ["no_room", "blocked"])
     await_letters(broker, targets, FLOOD)
     await_column(broker, "work", "messages", 0)
 
@@ -201,7 +228,7 @@ def expired_messages_without_disk_for_their_letters_block_no_live_one(t):
 
     channel = site.channel()
     equal(work_off(channel, "work", 1)[0].text, "live")
-    equal((channel.ready("dead"), findings(site.broker, "work")), (0, ["no_room"]))
+    equal((channel.ready("dead"), findings(site.broker, "work")), (0, ["no_room", "blocked"]))
     equal(channel.purge("work"), 0)
     (root / "other").unlink()
     channel.await_ready("dead", 3000)
@@ -218,7 +245,7 @@ def no_dead_letter_is_dropped_for_want_of_memory(t):
     confirmed(channel, "work", numbered(count))
     channel.consume("work")
     channel.nack(channel.deliveries(count)[-1].delivery_tag, requeue=False, multiple=True)
-    broker.process.await_word("beyond")
+    broker.process.await_text("dead letters wait for room")
     await_letters(broker, targets, count)
 
 

@@ -3,7 +3,7 @@
 import os
 
 from checks import equal, holds
-from delivering import SETUPS, TO_DEAD, count_of, header, served, stored
+from delivering import SETUPS, TO_DEAD, count_of, header, served, stored, sync_store
 from harness import case
 from stored import KIB, MIB, PERSISTENT, Site
 
@@ -30,7 +30,9 @@ def body_is_read_back_redelivered_and_dead_lettered_whole(t, setup):
     site, channel = stored(t, *MEMORY, setup=setup)
     body = os.urandom(BODY_BYTES - 3)
     channel.declare("work", {"x-queue-type": "quorum", **TO_DEAD}, durable=True)
+    before = resident(site)
     site.store("work", [body])
+    check_one_copy(t, site, before)
     site.restart("sigkill")
     before = resident(site)
     worker = t.channel(site.broker, frame_max=4096)
@@ -39,9 +41,10 @@ def body_is_read_back_redelivered_and_dead_lettered_whole(t, setup):
     again = worker.get("work", no_ack=False)
     check_body(again, body)
     holds(count_of(again), "a delivery count", again.properties)
-    check_one_copy(t, site, before)
     worker.reject(again.delivery_tag, requeue=False)
     worker.await_ready("dead", 1)
+    sync_store(worker)
+    check_one_copy(t, site, before)
     worker.connection.end("close")
     letter = site.restart("sigterm").get("dead")
     equal(header(letter, "x-last-death-queue"), "work")

@@ -169,3 +169,19 @@ def declares(channel):
     with contextlib.suppress(Closed):
         return bool(channel.declare("new"))
     return False
+
+
+@case
+def a_virtual_host_goes_with_all_its_queues_and_bindings(t):
+    broker = t.serve("sockets_multicore")
+    channel = t.channel(broker)
+    with channel.connection.batch():
+        for name in map(str, range(MANY)):
+            channel.send("queue.declare", queue=name, no_wait=True)
+            channel.send("exchange.bind", source="amq.topic", destination="amq.direct",
+                         routing_key=name, no_wait=True)
+    bind_many(channel, "0", "amq.direct")
+    channel.connection.end("close")
+    broker.ctl("delete_vhost", "/")
+    status = broker.status()
+    equal([status[kind] for kind in ("queues", "exchanges", "bindings")], [0, 0, 0])

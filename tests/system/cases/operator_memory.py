@@ -175,3 +175,16 @@ def full_memory_refuses_large_requests_and_serves_small_ones(t):
     api.expect(204, "DELETE", "queues/%2F/deleted")
     broker.ctl("purge_queue", "ballast")
     wait_for("room", lambda: api.send("GET", "queues").status, 200)
+
+
+@case
+def the_admin_socket_takes_as_little_as_http(t):
+    broker = t.serve("sockets", "--memory", "64M")
+    imported(broker, topology(2000, keys=6))
+    gauge = Gauge(broker)
+    fails(broker, 65, "queues[0]", "import_definitions", input=hostile(MIB)[0][0])
+    equal(len(exported(broker)["bindings"]), 12_000)
+    equal(len(broker.rows("list_bindings")), 14_000)
+    gauge.check(4 * MIB)
+    fails(broker, 69, NO_ROOM, "import_definitions", input='{"queues": []}' + " " * (33 * MIB))
+    gauge.check(36 * MIB)

@@ -175,12 +175,12 @@ def expiry_waits_when_its_dead_letters_would_exhaust_memory_and_loses_none(t):
     with channel.connection.capture() as message:
         channel.publish("delay")
     channel.connection.write(bytes(message) * count)
-    broker.process.await_word("beyond")
+    broker.process.await_text("dead letters wait for room")
     purged = 0
 
     def purge():
         nonlocal purged
-        holds(memory_used(broker) < 48 * MIB, "well under the 90 MB of all", memory_used(broker))
+        holds(memory_used(broker) < 17 * MIB, "the budget, for 90 MB of letters", memory_used(broker))
         purged += sum(int(broker.ctl("purge_queue", queue).split()[1]) for queue in targets)
         return purged
 
@@ -194,9 +194,9 @@ def queues_that_overflow_into_each_other_do_not_take_the_broker_down(t):
         channel.declare(queue, {"x-max-length": 0, "x-dead-letter-exchange": "amq.fanout"})
         channel.bind(queue, "amq.fanout")
     channel.publish("", "x", "amq.fanout")
-    broker.process.await_word("beyond")
+    broker.process.await_text("dead letters wait for room")
     for queue in numbered(12):
-        holds(memory_used(broker) < 128 * MIB, "a bounded amount", memory_used(broker))
+        holds(memory_used(broker) < 17 * MIB, "the budget", memory_used(broker))
         broker.ctl("delete_queue", queue)
     wait_for("memory", lambda: memory_used(broker) < 16 * MIB)
 

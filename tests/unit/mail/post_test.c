@@ -1,5 +1,6 @@
 #include "tests/unit/mail/fixture.h"
 
+#define TYPES 251
 #define BODY_BYTES_MAX (WH_MAIL_BYTES_MAX - sizeof(struct wh_mail))
 
 TestSuite(post, .init = open_posts);
@@ -11,7 +12,7 @@ static uint32_t sizes[4096], sent, received;
 
 static void send_next(unsigned to, size_t size)
 {
-	memset(wh_post_open(sender, to, sent, size), (uint8_t)sent, size);
+	memset(wh_post_open(sender, to, sent % TYPES, size), (uint8_t)sent, size);
 	sizes[sent++] = size;
 }
 
@@ -21,7 +22,7 @@ static void expect_next(void *context, unsigned from, const struct wh_mail *mail
 
 	(void)context;
 	CHECK(from == sender->self && (uintptr_t)body % WH_MAIL_ALIGNMENT == 0);
-	CHECK(mail->type == received && mail->body_bytes == sizes[received]);
+	CHECK(mail->type == received % TYPES && mail->body_bytes == sizes[received]);
 	for (size_t at = 0; at < mail->body_bytes; at++)
 		CHECK(body[at] == (uint8_t)received);
 	received++;

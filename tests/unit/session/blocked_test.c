@@ -41,6 +41,10 @@ static void open_session(void)
 	wh_sendq_init(&stream.out, posts[0].heap);
 	cr_assert(core.sessions.handler.opened(&core.sessions, &stream));
 	receive(wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
+	WH_SEND(control, 0, WH_MAIL_LEASE,
+		(struct wh_mail_lease){
+			{ WH_MIB, WH_MIB }, { WH_MIB, WH_MIB }, { WH_MIB, WH_MIB } });
+	WH_SEND(control, 0, WH_MAIL_TENANT, (struct wh_mail_tenant){ host, 1 });
 	WH_SEND(control, 0, WH_MAIL_ADD_HOST, (struct wh_mail_route){ host });
 	WH_SEND(control, 0, WH_MAIL_ADD_EXCHANGE,
 		(struct wh_mail_exchange){ wh_id_make(4, 0), host,
@@ -70,7 +74,9 @@ static void start_publish(void)
 
 static void run_short_of_memory(void)
 {
-	WH_SEND(control, 0, WH_MAIL_MEMORY_LEVEL, (struct wh_mail_memory_level){ WH_MEMORY_SHORT });
+	WH_SEND(control, 0, WH_MAIL_MEMORY_LEVEL,
+		(struct wh_mail_memory_level){ WH_MEMORY_SHORT,
+					       .blockage = WH_BLOCKED_FOR_MEMORY });
 	turn();
 }
 
@@ -112,7 +118,7 @@ Test(blocked, its_waiting_input_is_cut_off_before_it_can_keep_memory_short)
 	turn();
 	cr_assert(stream.refuses_input);
 	cr_assert_gt(stream.held_bytes, 16 * sizeof(packet));
-	cr_assert_lt(core.memory_reported, BUDGET_BYTES / 16);
+	cr_assert_lt(core.usage.reported_bytes, BUDGET_BYTES / 16);
 }
 
 static void pass_seconds(unsigned seconds)

@@ -98,7 +98,7 @@ static void costs(struct wh_log_position at, uint64_t key, uint64_t count)
 	cr_assert(damage != NULL && !wh_position_precedes(damage->at, at) &&
 		  damage->costs.count > 0);
 
-	const struct wh_cost *cost = damage->costs.items[0];
+	const struct wh_damage_cost *cost = damage->costs.items[0];
 
 	cr_assert(cost->queue_key == key && cost->messages_max == count &&
 		  defined(key)->lost == count);
