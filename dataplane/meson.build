@@ -27,6 +27,6 @@ dataplane = declare_dependency(
     'shard/dispatch.c', 'shard/draft.c', 'shard/forward.c', 'shard/get.c', 'shard/inspect.c',
     'shard/jobs.c', 'shard/journal.c', 'shard/limits.c', 'shard/loaded.c', 'shard/paging.c',
     'shard/purge.c', 'shard/retry.c', 'shard/rotation.c', 'shard/shard.c', 'shard/shed.c',
-    'shard/spool.c', 'shard/stored.c', 'shard/suspect.c', 'shard/sweep.c', 'shard/throttle.c',
-    'shard/x_death.c',
+    'shard/spool.c', 'shard/stored.c', 'shard/suspect.c', 'shard/swap.c', 'shard/sweep.c',
+    'shard/throttle.c', 'shard/timetable.c', 'shard/x_death.c',
     dependencies: amqp))

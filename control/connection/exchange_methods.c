@@ -134,6 +134,7 @@ void wh_handle_exchange_declare(struct wh_request *request)
 		   wh_request_may_name(request, WH_POLICY_EXCHANGE, method->exchange) &&
 		   wh_request_has_room(request, &control->exchanges, WH_EXCHANGES_MAX,
 				       "exchanges") &&
+		   (!method->durable || wh_request_may_store(request, "exchanges")) &&
 		   (!rules.delays || has_holder(request))) {
 		wh_exchange_create(control, request->vhost, method, rules.type)->terminus.key =
 			method->durable ? wh_durable_define(control, method) : 0;
@@ -192,6 +193,9 @@ static void bind(struct wh_request *request, struct wh_exchange *source,
 
 	if (binding == NULL) {
 		if (!wh_request_has_room(request, &control->bindings, WH_BINDINGS_MAX, "bindings"))
+			return;
+		if (is_lasting(&source->terminus) && is_lasting(destination) &&
+		    !wh_request_may_store(request, "bindings"))
 			return;
 		binding = wh_bind(control, source, destination, &request->method, weight);
 	}

@@ -67,6 +67,8 @@ void wh_request_create_queue(struct wh_request *request, const struct wh_queue_o
 	if (!wh_request_has_room(request, &request->control->queues,
 				 request->control->settings.limits.queues, "queues"))
 		return;
+	if (options->durable && options->owner == 0 && !wh_request_may_store(request, "queues"))
+		return;
 
 	uint64_t key = options->durable && options->owner == 0
 			       ? wh_durable_define(request->control, &request->method)

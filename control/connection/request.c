@@ -200,6 +200,17 @@ void wh_request_await_store(struct wh_request *request, wh_ticket_fn *then)
 		then(request->control, &request->ticket);
 }
 
+bool wh_request_may_store(struct wh_request *request, const char *things)
+{
+	if (request->control->store == NULL || wh_store_takes_definitions(request->control->store))
+		return true;
+	wh_request_fail(request, WH_RESOURCE_ERROR,
+			"the disk has no room for more durable %s. Consume, purge or delete, or "
+			"make room on it",
+			things);
+	return false;
+}
+
 bool wh_request_may_take(struct wh_request *request, struct wh_queue *queue)
 {
 	struct wh_store *store = request->control->store;

@@ -56,6 +56,9 @@ bool wh_request_may_name(struct wh_request *request, unsigned target, struct wh_
 bool wh_request_has_room(struct wh_request *request, const struct wh_roster *roster, size_t most,
 			 const char *things);
 
+/* Whether the store, if there is one, has room for a durable definition. If not, it is refused. */
+bool wh_request_may_store(struct wh_request *request, const char *things);
+
 /* For a method that a shard will answer. Takes the request. */
 void wh_request_delegate(struct wh_request *request);
 

@@ -1,5 +1,7 @@
 #include "control/core/alarm.h"
 
+#include <inttypes.h>
+
 #include "control/access/vhost.h"
 #include "control/store/store.h"
 
@@ -112,6 +114,19 @@ static void watch_memory(struct wh_control *control, size_t used)
 	       control->now_us);
 }
 
+/* A disk that fails has no room either, but the store reports that. */
+static void log_disk(struct wh_control *control, const struct wh_store_status *disk, bool is_low)
+{
+	if (is_low != control->alarms.is_low_on_disk)
+		wh_control_log(control,
+			       "%" PRIu64 " bytes are free in %s, and the limit is %" PRIu64
+			       ": publishers are %s",
+			       is_low && !disk->is_low ? wh_budget_disk_free(control)
+						       : disk->free_bytes,
+			       disk->path, disk->free_bytes_min, is_low ? "blocked" : "unblocked");
+	control->alarms.is_low_on_disk = is_low;
+}
+
 /* What is in flight may never be written, so only the store's own measure raises an alarm at once.
  */
 static enum wh_disk_level watch_disk(struct wh_control *control)
@@ -130,6 +145,8 @@ static enum wh_disk_level watch_disk(struct wh_control *control)
 				 free_bytes >= disk.free_bytes_min,
 				 is_failing || alarms->disk.state == WH_ALARM_RAISED },
 	       control->now_us);
+	log_disk(control, &disk,
+		 alarms->disk.state == WH_ALARM_RAISED && (disk.is_low || !is_failing));
 	if (free_bytes < NO_LETTERS_BELOW * quarter)
 		return WH_DISK_EXHAUSTED;
 	return disk.is_low || is_failing ? WH_DISK_LOW : WH_DISK_AMPLE;

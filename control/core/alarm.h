@@ -29,6 +29,8 @@ struct wh_alarms {
 	struct wh_alarm all_memory, all_disk; /* and for all */
 	struct wh_alarm tight, full;          /* for those levels */
 
+	bool is_low_on_disk; /* as the operator is told */
+
 	bool is_draining; /* towards room for a large body */
 	size_t lowest_bytes;
 	uint64_t drained_us;

@@ -5,6 +5,8 @@
 
 #define LEASES_SHARE 64 /* of the memory, for all cores together */
 
+#define OVERDRAFTS_SHARE 8 /* of the room that is left, for all cores together */
+
 /* Of the disk: an eighth of what is above its limit, or else this share of the limit. */
 #define DISK_LEASES_SHARE 8
 #define LOW_DISK_LEASES_SHARE 16
@@ -116,6 +118,10 @@ static struct wh_cost usual_lease(const struct wh_control *control)
 	int64_t disk = WH_MAX((disk_left(control) - limit) / DISK_LEASES_SHARE,
 			      limit / LOW_DISK_LEASES_SHARE);
 
+	/* When another program takes the last of the disk, the cores give back what they have. */
+	if (disk_left(control) <= limit / DISK_FLOOR_SHARE)
+		disk = 0;
+
 	return (struct wh_cost){ (int64_t)control->settings.memory_bytes / LEASES_SHARE / cores,
 				 disk / cores };
 }
@@ -134,6 +140,8 @@ static void lend(struct wh_control *control)
 {
 	struct wh_budget *budget = &control->budget;
 	struct wh_cost usual = usual_lease(control), room = room_left(control);
+	int64_t parts = OVERDRAFTS_SHARE * (int64_t)wh_post_data_cores(control->post);
+	struct wh_cost overdraft = { WH_MAX(room.memory, 0) / parts, WH_MAX(room.disk, 0) / parts };
 
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control)) {
 		struct wh_borrower *it = &budget->cores[core];
@@ -142,11 +150,12 @@ static void lend(struct wh_control *control)
 			  grant_of(it->lent.disk, it->wanted.disk, usual.disk, room.disk) },
 			{ it->lent.memory + WH_MAX(room.memory, 0),
 			  it->lent.disk + WH_MAX(room.disk, 0) },
+			overdraft,
 			usual,
 		};
 
 		if (!it->awaits_answer && (lease.granted.memory | lease.granted.disk) == 0 &&
-		    usual.disk >= it->told_disk_lease / 2)
+		    usual.disk >= (it->told_disk_lease + 1) / 2)
 			continue;
 		wh_cost_add(&it->lent, lease.granted);
 		wh_cost_add(&budget->lent, lease.granted);

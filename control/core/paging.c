@@ -4,6 +4,15 @@
 
 #define BUSY_BLOCKS 4
 
+/* In sixteenths of the budget. */
+#define IDLE_BELOW 8
+#define RECLAIM_FROM 9
+#define BUSY_BELOW 11
+
+#define HOARD_SHARE 8
+#define WAITING_SHARE 16
+#define READING_SHARE 32
+
 static void tell_shards(struct wh_control *control)
 {
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
@@ -12,8 +21,14 @@ static void tell_shards(struct wh_control *control)
 
 void wh_paging_start(struct wh_control *control, size_t block_bytes, size_t lane_bytes_max)
 {
+	size_t budget = control->settings.memory_bytes, cores = wh_post_data_cores(control->post);
+	size_t most = lane_bytes_max > 0 ? lane_bytes_max : SIZE_MAX;
+
 	control->paging = (struct wh_paging){
-		{ .hoard_bytes = control->settings.memory_bytes / 8, .block_bytes = block_bytes },
+		{ .hoard_bytes = budget / HOARD_SHARE,
+		  .waiting_bytes = WH_MIN(budget / WAITING_SHARE / cores, most),
+		  .reading_bytes = budget / READING_SHARE / cores,
+		  .block_bytes = block_bytes },
 		lane_bytes_max,
 	};
 	tell_shards(control);
@@ -44,16 +59,19 @@ static bool differs(size_t told, size_t actual)
 void wh_paging_share_memory(struct wh_control *control, size_t used_bytes)
 {
 	struct wh_paging *paging = &control->paging;
-	size_t budget = control->settings.memory_bytes;
-	/* The other half is for queues that are being consumed, the index and the cleaner. */
-	size_t idle_bytes = share_below(paging, budget / 2, used_bytes);
-	size_t kept_bytes = share_below(paging, budget - budget / 4, used_bytes);
+	size_t sixteenth = control->settings.memory_bytes / 16;
+	size_t idle_bytes = share_below(paging, IDLE_BELOW * sixteenth, used_bytes);
+	size_t kept_bytes = share_below(paging, BUSY_BELOW * sixteenth, used_bytes);
 	size_t busy_bytes =
 		WH_MAX(idle_bytes, WH_MIN(kept_bytes, BUSY_BLOCKS * paging->told.block_bytes));
+	bool reclaims =
+		paging->lane_bytes_max > 0 ||
+		used_bytes >= (paging->told.reclaims ? IDLE_BELOW : RECLAIM_FROM) * sixteenth;
 
-	if (!differs(paging->told.idle_bytes, idle_bytes) &&
+	if (reclaims == paging->told.reclaims && !differs(paging->told.idle_bytes, idle_bytes) &&
 	    !differs(paging->told.busy_bytes, busy_bytes))
 		return;
+	paging->told.reclaims = reclaims;
 	paging->told.idle_bytes = idle_bytes;
 	paging->told.busy_bytes = busy_bytes;
 	tell_shards(control);

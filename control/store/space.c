@@ -1,6 +1,4 @@
 /* The free space on the disk: what was measured, and how much of it is spoken for. */
-#include <inttypes.h>
-
 #include "control/store/private.h"
 
 #define TIGHT_FILES 2
@@ -14,18 +12,10 @@ void wh_space_measure(struct wh_store *store)
 		return;
 
 	/* Publishers are let back in only once there is room for more than a moment. */
-	bool is_low = space.free_bytes < (store->is_low ? min + min / 8 : min);
-
-	if (is_low != store->is_low)
-		wh_control_log(store->control,
-			       "%" PRIu64 " bytes are free in %s, and the limit is %" PRIu64
-			       ": publishers are %s",
-			       space.free_bytes, store->disk->path, min,
-			       is_low ? "blocked" : "unblocked");
+	store->is_low = space.free_bytes < (store->is_low ? min + min / 8 : min);
 	store->free_bytes = space.free_bytes;
 	store->taken_bytes[1] = space.is_stale ? store->taken_bytes[0] : 0;
 	store->taken_bytes[0] = 0;
-	store->is_low = is_low;
 }
 
 static uint64_t left_after(const struct wh_store *store, uint64_t bytes)

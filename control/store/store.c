@@ -98,6 +98,7 @@ static bool is_failing(const struct wh_store *store)
 struct wh_store_status wh_store_status(const struct wh_store *store)
 {
 	return (struct wh_store_status){
+		.path = store->disk->path,
 		.free_bytes = store->free_bytes,
 		.free_bytes_min = store->settings.free_bytes_min,
 		.used_bytes = store->used_bytes,

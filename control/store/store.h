@@ -11,6 +11,7 @@ struct wh_catalog;
 
 /* Owner: the caller. */
 struct wh_store_status {
+	const char *path;
 	uint64_t free_bytes, free_bytes_min, used_bytes;
 	uint64_t syncs, damages;
 	uint64_t silence_us; /* for which the disk has not answered a request */

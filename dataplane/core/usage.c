@@ -122,6 +122,7 @@ void wh_usage_on_lease(struct wh_core *core, const struct wh_mail_lease *mail)
 
 	wh_cost_add(&credit->left, mail->granted);
 	credit->most = mail->most;
+	credit->overdraft = mail->overdraft;
 	credit->wanted = (struct wh_cost){ 0 };
 	core->usage.usual_lease = mail->usual;
 	core->usage.awaits_lease = false;

@@ -165,7 +165,8 @@ bool wh_message_cursor_next(struct wh_message_cursor *cursor, struct wh_stored_m
 	message->properties = wh_read_bytes(&reader, head->properties_bytes);
 	message->body = wh_read_bytes(&reader, head->body_bytes);
 	if (reader.failed || message->number < cursor->lowest ||
-	    head->index >= cursor->record->span || !is_route(message->route) ||
+	    head->index >= cursor->record->span ||
+	    !(wh_lane_is_swap(cursor->record->head.key) || is_route(message->route)) ||
 	    message->properties.size < WH_PROPERTY_FLAGS_BYTES ||
 	    !wh_properties_check_stored(message->properties))
 		return false;

@@ -170,6 +170,10 @@ static inline bool wh_lane_is_spool(uint64_t lane_key)
 	return (lane_key >> 8 & WH_SPOOL_KEY) != 0;
 }
 
+/* A shard may skip numbers of a lane, to fill the gap later. It skips more than a record can span,
+ * so that the cleaner merges none across the gap, and goes on at a multiple of this. */
+#define WH_GAP_ALIGNMENT WH_RECORD_SPAN_MAX
+
 /* The lane for transient copies of a queue's retries. A start discards it whole. */
 static inline uint64_t wh_swap_lane_key(uint64_t queue_key)
 {

@@ -52,8 +52,10 @@ static inline struct wh_cost wh_cost_max(struct wh_cost one, struct wh_cost othe
 
 /* Owner: one data core. */
 struct wh_credit {
-	struct wh_cost left; /* one dead letter can overdraw it */
+	struct wh_cost left;
 	struct wh_cost most; /* that control could have lent, when it last answered */
+	struct wh_cost
+		overdraft; /* its part of the room that was left then, for work that cannot wait */
 
 	/* Since the last report: */
 	struct wh_cost spent, released;
@@ -77,6 +79,15 @@ static inline bool wh_credit_covers(struct wh_credit *credit, struct wh_cost cos
 
 	*want = wh_cost_max(*want, cost);
 	return false;
+}
+
+/* The same with the overdraft. */
+static inline bool wh_credit_stretches_to(struct wh_credit *credit, struct wh_cost cost)
+{
+	struct wh_cost limit = credit->left;
+
+	wh_cost_add(&limit, credit->overdraft);
+	return wh_credit_covers(credit, cost) || wh_cost_fits(cost, limit);
 }
 
 static inline void wh_credit_spend(struct wh_credit *credit, struct wh_cost cost)

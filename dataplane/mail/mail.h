@@ -429,8 +429,11 @@ struct wh_mail_bind {
 /* How much of one lane may be in memory, and how the log is to be written. */
 struct wh_mail_paging {
 	size_t idle_bytes, busy_bytes; /* without and with consumers */
-	size_t hoard_bytes; /* unacknowledged in one queue, once memory is getting short */
+	size_t hoard_bytes;   /* unacknowledged in one queue, once memory is getting short */
+	size_t waiting_bytes; /* for all of one shard's delayed messages and retries */
+	size_t reading_bytes; /* for all that it reads ahead once `busy_bytes` is 0 */
 	size_t block_bytes;
+	bool reclaims; /* queues are to give up what they hold beyond their share */
 	bool restored; /* every shard has its queues, so expired messages may be dead-lettered */
 };
 
@@ -464,7 +467,11 @@ struct wh_mail_load {
 	wh_id queue;
 	uint64_t lane_key, first_number;
 	size_t bytes;
-	bool for_deferred; /* the shard wants them for their dead letters */
+	enum {
+		WH_LOAD_FOR_LANE,
+		WH_LOAD_FOR_DEFERRED, /* for their dead letters */
+		WH_LOAD_FOR_TIMETABLE,
+	} purpose;
 };
 
 /* LOADED, and LOAD_DONE, which gives it back. */
@@ -500,7 +507,8 @@ struct wh_mail_usage {
 
 struct wh_mail_lease {
 	struct wh_cost granted;
-	struct wh_cost most;  /* that the core could have now */
+	struct wh_cost most; /* that the core could have now */
+	struct wh_cost overdraft;
 	struct wh_cost usual; /* what it keeps far beyond this, it gives back */
 };
 

@@ -131,7 +131,8 @@ bool wh_channel_admit_publish(struct wh_channel *channel)
 		return false;
 	if (session->tenant->is_limited && !wh_tenant_has_quota(session->core, session->tenant))
 		return park(session, &session->tenant->waiting, WH_NOT_BLOCKED);
-	return wh_channel_is_unthrottled(channel) && wh_session_admit_copy(session, WH_LEAST_COST);
+	return (channel->transacts || wh_channel_is_unthrottled(channel)) &&
+	       wh_session_admit_copy(session, WH_LEAST_COST);
 }
 
 /* Whatever else it waits for parks it again. */

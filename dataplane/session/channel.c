@@ -47,6 +47,18 @@ void wh_session_drop_channels(struct wh_session *session)
 	wh_session_leave_tenant(session);
 }
 
+void wh_session_abandon_transactions(struct wh_session *session)
+{
+	WH_LIST_FOR_EACH(link, &session->channels) {
+		struct wh_channel *channel = WH_CONTAINER_OF(link, struct wh_channel, session_link);
+
+		if (!channel->transacts || channel->failed || channel->id == session->committing)
+			continue;
+		stop_channel(channel);
+		wh_session_unpark(session, WH_PARKED_FOR_ROOM);
+	}
+}
+
 /* A client takes recover-ok for the line between the deliveries that were requeued and those that
  * it still has to settle. Only the session knows which tags it has written when it draws that. */
 static void recover(struct wh_channel *channel)

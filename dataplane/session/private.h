@@ -256,6 +256,10 @@ void wh_ack_one(struct wh_channel *channel, uint32_t method, const uint8_t *fiel
 
 void wh_session_drop_channels(struct wh_session *session);
 
+/* For a client that has gone while it is blocked. Control gives its deliveries to others, which
+ * undoes its acks, so no transaction of its may be committed any more. */
+void wh_session_abandon_transactions(struct wh_session *session);
+
 /* admit.c */
 
 /* Whether a publish may be parsed now. If not, the session is parked until it may. */

@@ -230,6 +230,8 @@ static void finish_turn(struct wh_session *session)
 	if (wh_stream_unsent_bytes(stream) > 0)
 		stream->ops->flush(stream);
 	wh_list_remove(&session->touched_link);
+	if (session->peer_ended && session->blocked)
+		wh_session_abandon_transactions(session);
 
 	/* A commit that has only just been parsed has yet to be sent. */
 	if (may_send_outbox(session))

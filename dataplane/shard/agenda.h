@@ -12,6 +12,7 @@ struct wh_agenda_entry {
 			void *item;
 			uint64_t word;
 		};
+		uint64_t words[2];
 	};
 };
 

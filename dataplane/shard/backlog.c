@@ -32,11 +32,13 @@ static bool is_recent(const struct wh_backlog *backlog, uint64_t now_us)
 /* The last chunk, or a new one if that has no room for `needed`. Chunks start as small as the batch
  * at hand or the last burst, and double for as long as the backlog lasts. */
 static struct wh_chunk *chunk_with_room(struct wh_backlog *backlog, struct wh_heap *heap,
-					size_t needed, size_t batch_bytes, uint64_t now_us)
+					size_t needed, size_t batch_bytes, uint64_t now_us,
+					bool has_numbers)
 {
 	struct wh_chunk *last = backlog->first != NULL ? backlog->last : NULL;
 
-	if (last != NULL && last->capacity - last->used >= needed && is_recent(backlog, now_us))
+	if (last != NULL && last->capacity - last->used >= needed &&
+	    last->has_numbers == has_numbers && last->gap_end == 0 && is_recent(backlog, now_us))
 		return last;
 
 	size_t wanted = last != NULL ? 2 * (size_t)last->used
@@ -46,6 +48,7 @@ static struct wh_chunk *chunk_with_room(struct wh_backlog *backlog, struct wh_he
 	wanted = WH_MAX(wanted, WH_MAX(batch_bytes, CHUNK_BYTES_MIN));
 	backlog->last = create_chunk(heap,
 				     &(struct wh_chunk){ NULL, last, backlog->next_position, now_us,
+							 .has_numbers = has_numbers,
 							 .priority = backlog->priority },
 				     WH_MIN(wanted, CHUNK_BYTES_MAX));
 	if (last != NULL) {
@@ -72,8 +75,9 @@ void wh_backlog_append(struct wh_backlog *backlog, struct wh_heap *heap, struct 
 {
 	backlog->ready += count;
 	while (messages.size > 0) {
-		struct wh_chunk *chunk = chunk_with_room(
-			backlog, heap, wh_message_at(messages.data)->bytes, messages.size, now_us);
+		struct wh_chunk *chunk =
+			chunk_with_room(backlog, heap, wh_message_at(messages.data)->bytes,
+					messages.size, now_us, false);
 		size_t room = chunk->capacity - chunk->used,
 		       fitting = messages.size <= room ? messages.size : 0;
 
@@ -123,8 +127,8 @@ struct wh_message *wh_backlog_place(struct wh_backlog *backlog, struct wh_heap *
 	header.persistent = trailer.persistent;
 	header.bytes += (header.has_number + header.has_deadline) * sizeof(uint64_t);
 
-	struct wh_chunk *chunk =
-		chunk_with_room(backlog, heap, header.bytes, header.bytes, trailer.born_us);
+	struct wh_chunk *chunk = chunk_with_room(backlog, heap, header.bytes, header.bytes,
+						 trailer.born_us, header.has_number);
 	struct wh_place place = claim(backlog, chunk, header.bytes);
 	struct wh_message *message = wh_place_message(place);
 	uint64_t *words = (void *)((uint8_t *)message + trailer_at);
@@ -135,7 +139,6 @@ struct wh_message *wh_backlog_place(struct wh_backlog *backlog, struct wh_heap *
 	if (header.has_deadline)
 		*words = trailer.deadline_us;
 	chunk->has_blobs |= header.in_blob;
-	chunk->has_numbers |= header.has_number;
 	backlog->fresh_bytes += wh_message_weight(message) - header.bytes;
 	backlog->ready++;
 	note_deadline(backlog, heap, place, trailer.deadline_us);
@@ -287,6 +290,8 @@ static struct wh_place take_stray(struct wh_backlog *backlog, struct wh_heap *he
 		return copy;
 	/* It cannot be the first chunk, whose first fresh message is no void. */
 	chunk->prev->next = chunk->next;
+	if (!chunk->prev->has_numbers && !chunk->has_numbers)
+		chunk->prev->gap_end = chunk->gap_end;
 	if (chunk->next != NULL)
 		chunk->next->prev = chunk->prev;
 	else
@@ -350,6 +355,46 @@ void wh_backlog_take_expired_returned(struct wh_backlog *backlog, struct wh_heap
 		}
 	}
 	wh_agenda_keep(returned, heap, kept);
+}
+
+void wh_backlog_cut_last(struct wh_backlog *backlog, struct wh_post *post)
+{
+	struct wh_chunk *chunk = backlog->last;
+	uint32_t start = wh_backlog_last_offset(backlog);
+
+	for (uint32_t offset = start; offset < chunk->used;) {
+		const struct wh_message *message = wh_message_at(&chunk->bytes[offset]);
+
+		backlog->ready -= !message->is_void;
+		backlog->fresh_bytes -= wh_message_weight(message);
+		offset += message->bytes;
+		wh_message_drop(post, message);
+	}
+	if (chunk == backlog->first) {
+		backlog->first = NULL;
+		backlog->first_offset = 0;
+	} else {
+		backlog->last = chunk->prev;
+		backlog->last->next = NULL;
+	}
+	release_bytes(chunk, post->heap, chunk->used - start);
+}
+
+uint64_t wh_backlog_forget_cut_strays(struct wh_backlog *backlog, struct wh_heap *heap)
+{
+	struct wh_agenda *strays = &backlog->strays;
+	uint64_t end = backlog->first != NULL ? backlog->last->position + backlog->last->used : 0;
+	uint64_t earliest_us = WH_NEVER;
+	size_t kept = 0;
+
+	for (size_t at = 0; at < strays->count; at++) {
+		if (strays->entries[at].position < end)
+			strays->entries[kept++] = strays->entries[at];
+		else
+			earliest_us = WH_MIN(earliest_us, strays->entries[at].key);
+	}
+	wh_agenda_keep(strays, heap, kept);
+	return earliest_us;
 }
 
 void wh_backlog_purge(struct wh_backlog *backlog, struct wh_post *post)

@@ -108,5 +108,17 @@ bool wh_backlog_take_expired(struct wh_backlog *backlog, struct wh_heap *heap, u
 void wh_backlog_take_expired_returned(struct wh_backlog *backlog, struct wh_heap *heap,
 				      uint64_t now_us, size_t most, struct wh_agenda *expired);
 
+/* These two are for a backlog that has fresh messages. Where those of its last chunk start: */
+static inline uint32_t wh_backlog_last_offset(const struct wh_backlog *backlog)
+{
+	return backlog->last == backlog->first ? backlog->first_offset : 0;
+}
+
+/* Discards them. Before anything else is done with the backlog, call the next one. */
+void wh_backlog_cut_last(struct wh_backlog *backlog, struct wh_post *post);
+
+/* Returns the earliest deadline among the strays that were cut, or WH_NEVER. */
+uint64_t wh_backlog_forget_cut_strays(struct wh_backlog *backlog, struct wh_heap *heap);
+
 /* Discards everything that is ready. */
 void wh_backlog_purge(struct wh_backlog *backlog, struct wh_post *post);

@@ -4,11 +4,6 @@
 #include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
 
-/* A requeue cannot wait for memory, so what it takes is counted from the delivery on: a place among
- * the returned, and in a queue that counts deliveries also that record and a chunk of its own. */
-#define RETURN_BYTES 32
-#define COUNTED_RETURN_BYTES 256
-
 static struct wh_tally all_in(const struct wh_shard_queue *queue)
 {
 	struct wh_tally all = { queue->ready + queue->unacknowledged,
@@ -45,10 +40,10 @@ static void correct(struct wh_shard *shard, struct wh_shard_queue *queue)
 						 all.count / charge->other_count);
 		charge->other_count = all.count;
 	}
+	if (queue->key != 0 && queue->ready > 0)
+		wh_queue_watch_front(shard, queue);
 	set_charge(shard, queue, all.body_bytes + charge->other_bytes,
-		   queue->unacknowledged * (wh_queue_rules(queue)->counts_deliveries
-						    ? COUNTED_RETURN_BYTES
-						    : RETURN_BYTES));
+		   queue->unacknowledged * wh_queue_requeue_bytes(queue));
 }
 
 void wh_shard_charge_queues(struct wh_shard *shard)

@@ -26,11 +26,16 @@ static inline bool wh_shard_has_room_for_letter(const struct wh_shard *shard)
 					      : shard->memory_level < WH_MEMORY_FULL;
 }
 
+/* Whether control has no room left even for the largest copy that is not in a blob. */
+static inline bool wh_shard_is_refused(const struct wh_shard *shard)
+{
+	return wh_credit_refuses(shard->credit, wh_cost_of(1, WH_SMALL_CONTENT_MAX + WH_KIB, 0));
+}
+
 /* Whether dead letters have to wait for more than a moment. */
 static inline bool wh_shard_is_starved(const struct wh_shard *shard)
 {
-	return !wh_shard_has_room_for_letter(shard) ||
-	       wh_credit_refuses(shard->credit, WH_LEAST_COST);
+	return !wh_shard_has_room_for_letter(shard) || wh_shard_is_refused(shard);
 }
 
 /* Whether the shard may send a copy of that cost of its own accord now. */

@@ -112,7 +112,7 @@ static void load(struct wh_shard *shard, struct wh_shard_queue *queue,
 	struct wh_mail_load request = { queue->id, wh_lane_key(queue->key, run->priority),
 					run->first_number,
 					shard->journal.block_bytes / LOAD_DIVISOR,
-					.for_deferred = true };
+					WH_LOAD_FOR_DEFERRED };
 
 	queue->deferred->is_loading = true;
 	wh_journal_send(&shard->journal, shard->post->control, WH_MAIL_LOAD,

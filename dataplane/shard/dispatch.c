@@ -9,10 +9,14 @@
 
 /* The record of a delivery, with the room that its window keeps, can outweigh a small message. So
  * when memory is short all of them together may take an eighth of it, and each consumer then has
- * only a few. Beyond those few, its window grows only on credit. */
+ * only a few. */
 #define DELIVERY_BYTES (3 * sizeof(struct wh_delivery))
 #define DELIVERIES_SHARE 8
 #define FEW_IN_FLIGHT 1024
+
+/* What a consumer's deliveries may come to without credit, so that a full broker can be drained. */
+#define UNRESERVED_BYTES (32 * WH_KIB)
+#define RESERVED_AT_ONCE 256 /* deliveries */
 
 static int64_t credit_of(const struct wh_shard *shard, const struct wh_shard_consumer *consumer)
 {
@@ -102,27 +106,35 @@ struct wh_place wh_consumer_assign(struct wh_shard *shard, struct wh_shard_consu
 	return place;
 }
 
-/* How many more deliveries a large window has room for, once it has been given any that it lacks.
- */
-static uint64_t window_room(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+static bool needs_credit(const struct wh_shard_consumer *consumer)
+{
+	return consumer->in_flight * wh_queue_requeue_bytes(consumer->queue) >= UNRESERVED_BYTES;
+}
+
+/* How many more deliveries there is memory for. A message without any time to live expires if its
+ * consumer so much as pauses, so they may use the overdraft. */
+static uint64_t reserve(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
 	struct wh_window *deliveries = &consumer->deliveries;
-	struct wh_cost cost = { (int64_t)(2 * consumer->in_flight * sizeof(struct wh_delivery)) };
+	bool must_pack = wh_window_full(deliveries);
+	size_t window_bytes = must_pack ? 2 * consumer->in_flight * sizeof(struct wh_delivery) : 0;
+	size_t bytes = consumer->reserved == 0
+			       ? RESERVED_AT_ONCE * wh_queue_requeue_bytes(consumer->queue)
+			       : 0;
+	struct wh_cost cost = { (int64_t)(bytes + window_bytes) };
 
-	if (wh_window_full(deliveries)) {
-		/* A message without any time to live expires if its consumer so much as pauses. So
-		 * the window may overdraw the credit, by what control has said that it could lend.
-		 */
-		if (!wh_credit_covers(shard->credit, cost) &&
-		    wh_credit_refuses(shard->credit, cost)) {
-			shard->has_waiting_consumers = true;
-			return 0;
-		}
-		wh_credit_use(shard->credit, cost);
+	if (!wh_credit_stretches_to(shard->credit, cost)) {
+		shard->has_waiting_consumers = true;
+		return 0;
+	}
+	wh_credit_use(shard->credit, cost);
+	if (consumer->reserved == 0)
+		consumer->reserved = RESERVED_AT_ONCE;
+	if (must_pack) {
 		move_stragglers(shard, consumer);
 		wh_window_pack(deliveries, sizeof(struct wh_delivery), shard->heap);
 	}
-	return deliveries->capacity - deliveries->end;
+	return WH_MIN(consumer->reserved, deliveries->capacity - deliveries->end);
 }
 
 /* How many more messages memory and the prefetch limits allow. */
@@ -134,8 +146,9 @@ static uint64_t vacancies(struct wh_shard *shard, struct wh_shard_consumer *cons
 				: WH_MIN(consumer->prefetch, FEW_IN_FLIGHT);
 	uint64_t own = most - WH_MIN(consumer->in_flight, most);
 
-	if (own > 0 && consumer->in_flight >= FEW_IN_FLIGHT) {
-		uint64_t room = window_room(shard, consumer);
+	if (own > 0 && !consumer->no_ack) {
+		uint64_t room =
+			needs_credit(consumer) ? reserve(shard, consumer) : RESERVED_AT_ONCE;
 
 		own = WH_MIN(own, room);
 	}
@@ -240,6 +253,7 @@ static uint64_t assign(struct wh_shard *shard, struct wh_shard_consumer *consume
 		wh_queue_note_delivery(queue, consumer->no_ack);
 	if (!consumer->no_ack) {
 		consumer->in_flight += count;
+		consumer->reserved -= WH_MIN(count, consumer->reserved);
 		consumer->channel->in_flight += count;
 		wh_queue_count_unacknowledged(shard, queue, count, body_bytes);
 	}

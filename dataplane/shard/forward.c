@@ -150,11 +150,12 @@ static void wait_at(struct wh_shard *shard, struct wh_forwarder *forwarder, wh_i
 	wh_shard_count_waiting(shard, sizeof(struct wh_agenda_entry));
 
 	/* A holder's messages go in the order in which they were due, and a spool's by position. */
-	wh_agenda_insert(
-		&obstacle_for(shard, forwarder, obstacle)->waiting, shard->heap,
-		(struct wh_agenda_entry){ wh_message_deadline(wh_place_message(parcel->place)),
-					  wh_place_position(parcel->place), .item = parcel,
-					  .word = target });
+	wh_agenda_insert(&obstacle_for(shard, forwarder, obstacle)->waiting, shard->heap,
+			 (struct wh_agenda_entry){
+				 wh_message_deadline(wh_place_message(parcel->place)),
+				 forwarder->queue->source != NULL ? wh_place_position(parcel->place)
+								  : wh_waiting_rank(parcel->place),
+				 .item = parcel, .word = target });
 }
 
 /* Gives up a reference. With the last, the message is gone. */

@@ -1,5 +1,6 @@
 /* basic.get: a hidden consumer that takes one message, and waits if that is not at hand yet. */
 #include "dataplane/shard/stored.h"
+#include "dataplane/shard/timetable.h"
 
 struct wh_get {
 	struct wh_mail_get mail;
@@ -53,7 +54,7 @@ void wh_queue_answer_gets(struct wh_shard *shard, struct wh_shard_queue *queue)
 		struct wh_get *get = WH_LIST_FIRST(&queue->gets, struct wh_get, link);
 
 		/* What is over the limit may have been waiting to be loaded, too. */
-		if (queue->stored != NULL)
+		if (queue->stored != NULL || queue->timetable != NULL)
 			wh_queue_enforce(shard, queue);
 
 		struct wh_backlog *lane = wh_queue_next_lane(shard, queue);
@@ -68,7 +69,9 @@ void wh_queue_answer_gets(struct wh_shard *shard, struct wh_shard_queue *queue)
 			return;
 		}
 		wh_queue_page_in(shard, queue);
-		if (queue->ready > 0 && queue->stored != NULL && queue->stored->lanes_loading > 0)
+		if ((queue->ready > 0 && queue->stored != NULL &&
+		     queue->stored->lanes_loading > 0) ||
+		    wh_timetable_is_reading_due(shard, queue))
 			return;
 		wh_consumer_destroy(shard, get->consumer);
 	}
@@ -80,6 +83,7 @@ void wh_shard_get(struct wh_shard *shard, const struct wh_mail_get *mail)
 							      mail->session, mail->channel);
 
 	hidden->cancelled = true;
+	hidden->queue->taken_us = shard->now_us;
 	hidden->get = wh_heap_alloc(shard->heap, sizeof(*hidden->get));
 	*hidden->get = (struct wh_get){ *mail, hidden };
 	wh_list_append(&hidden->queue->gets, &hidden->get->link);

@@ -36,21 +36,29 @@ static bool suspect_is_next(const struct wh_shard_queue *queue)
 	return false;
 }
 
+static uint64_t next_deadline_us(const struct wh_shard_queue *queue, const struct wh_backlog *lane)
+{
+	if (lane->ready > 0)
+		return wh_message_deadline(wh_place_message(wh_backlog_front(lane)));
+	return wh_lane_has_away(queue, lane) ? queue->stored->lanes[lane->priority].away_deadline_us
+					     : WH_NEVER;
+}
+
 /* For a queue that has just been dispatched, so that whatever is still due has had to wait. */
 static bool lacks_room(const struct wh_shard *shard, const struct wh_shard_queue *queue)
 {
-	bool is_due = queue->deferred != NULL || wh_queue_overflows(queue) ||
-		      (queue->spool != NULL && queue->spool->ready > 0) ||
-		      (wh_queue_holds_delayed(queue) && queue->retries != NULL &&
-		       wh_agenda_least_key(&queue->retries->delayed) < shard->now_us);
+	bool is_due = queue->deferred != NULL || wh_queue_overflows(queue);
 
+	if ((queue->spool != NULL && queue->spool->ready > 0) ||
+	    (wh_queue_holds_delayed(queue) && queue->retries != NULL &&
+	     wh_agenda_least_key(&queue->retries->delayed) < shard->now_us)) {
+		if (wh_shard_is_refused(shard))
+			return true;
+	}
 	for (const struct wh_backlog *lane = queue->lanes; lane < queue->lanes + queue->lane_count;
 	     lane++)
-		is_due |= queue->expires && lane->ready > 0 &&
-			  wh_message_deadline(wh_place_message(wh_backlog_front(lane))) <
-				  shard->now_us;
-	return is_due && wh_queue_rules(queue)->dead_letters &&
-	       !wh_shard_has_room_for_letter(shard);
+		is_due |= queue->expires && next_deadline_us(queue, lane) < shard->now_us;
+	return is_due && wh_queue_rules(queue)->dead_letters && wh_shard_is_starved(shard);
 }
 
 bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures *figures)
@@ -80,6 +88,8 @@ bool wh_shard_describe_queue(struct wh_shard *shard, wh_id id, struct wh_figures
 		.unread = queue->unread,
 		.returning = queue->returning,
 	};
+	figures->ready += wh_timetable_overdue(shard, queue);
+	figures->delayed -= wh_timetable_overdue(shard, queue);
 	if (queue->losses != NULL)
 		figures->losses = *queue->losses;
 	if (queue->spool != NULL)
@@ -209,7 +219,6 @@ static void peek(struct inspection *inspection)
 		if (wants_more(inspection) && wh_lane_has_away(queue, lane)) {
 			queue->peeked_until_us = shard->now_us + PEEKED_US;
 			wh_queue_page_in(shard, queue);
-			wh_stored_shed_soon(shard, queue);
 			return;
 		}
 	}

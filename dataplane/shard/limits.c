@@ -190,6 +190,11 @@ void wh_queue_enforce(struct wh_shard *shard, struct wh_shard_queue *queue)
 		if (queue->retries != NULL)
 			due_us = WH_MIN(due_us, wh_retries_due_us(queue->retries));
 	}
+	if (queue->timetable != NULL) {
+		uint64_t reading_us = wh_timetable_read(shard, queue);
+
+		due_us = WH_MIN(due_us, reading_us);
+	}
 	if (queue->throttled != NULL)
 		wh_queue_unthrottle_if_even(shard, queue);
 	if (queue->throttled != NULL)
@@ -273,12 +278,16 @@ void wh_queue_admit(struct wh_shard *shard, struct wh_shard_queue *queue,
 	}
 	queue->expires |= ttl_ms != WH_UNLIMITED && !rules->is_holder;
 	queue->governed |= queue->expires;
-	wh_queue_append(shard, queue, lane, message,
-			ttl_ms != WH_UNLIMITED ? shard->now_us + ttl_ms * WH_MILLISECOND_US
-					       : WH_NEVER,
-			from.channel);
-	wh_queue_count_ready(shard, queue, 1, message->body_bytes);
+	if (wh_queue_append(shard, queue, lane, message,
+			    ttl_ms != WH_UNLIMITED ? shard->now_us + ttl_ms * WH_MILLISECOND_US
+						   : WH_NEVER,
+			    from.channel))
+		wh_queue_count_ready(shard, queue, 1, message->body_bytes);
 	wh_queue_meter(shard, queue, WH_PUBLISHED, 1);
+	if (rules->is_holder) {
+		wh_holder_hold_all(shard, queue);
+		return;
+	}
 	if (ttl_ms == 0 || exceeds(queue, 0, 0))
 		wh_queue_dispatch(shard, queue);
 	if (ttl_ms == 0)

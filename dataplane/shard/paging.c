@@ -3,19 +3,34 @@
 #include "dataplane/shard/loaded.h"
 #include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
+#include "dataplane/shard/timetable.h"
 
 #define HELD_BACK_US (20 * WH_MILLISECOND_US)
 #define FAILED_LOAD_US WH_SECOND_US
 #define BLOCKS_AHEAD 2
 #define SWEEP_DIVISOR 4 /* of a block, which a sweep reads at a time */
 
-/* However short memory is, a load for a consumer yields this part of a block, or else one message.
- */
-#define YIELD_DIVISOR 64
+#define YIELD_DIVISOR 16 /* of a block, which a load yields for a consumer if memory is short */
 
 static uint64_t weight_of(struct wh_tally tally)
 {
 	return tally.body_bytes + tally.count * WH_MESSAGE_OVERHEAD_BYTES;
+}
+
+/* Many consumers share what little is left, down to one message each. */
+size_t wh_shard_read_ahead(const struct wh_shard *shard)
+{
+	size_t least = WH_MIN(shard->journal.block_bytes / YIELD_DIVISOR,
+			      shard->paging.reading_bytes / (shard->consumers.count + 1));
+
+	return WH_MAX(shard->paging.busy_bytes, least);
+}
+
+bool wh_shard_may_load(const struct wh_shard *shard)
+{
+	return shard->paging.restored && !shard->halted &&
+	       !wh_journal_is_swamped_by_drops(&shard->journal) &&
+	       !wh_heap_is_overfull(shard->heap);
 }
 
 /* Messages stay in memory while they are unacknowledged or wait for a retry. So a consumer without
@@ -24,13 +39,17 @@ static bool is_hoarded(const struct wh_shard *shard, const struct wh_shard_queue
 		       const struct wh_stored_lane *stored)
 {
 	uint64_t held = queue->unacknowledged +
-			(wh_queue_holds_delayed(queue) ? 0 : wh_queue_delayed(queue).count);
+			(queue->retries != NULL ? queue->retries->delayed.count : 0);
 
 	if (held == 0 || stored->away.count == 0)
 		return false;
-	return shard->memory_level >= WH_MEMORY_FULL ||
-	       (shard->paging.idle_bytes == 0 &&
-		held * (weight_of(stored->away) / stored->away.count) > shard->paging.hoard_bytes);
+	if (shard->memory_level >= WH_MEMORY_FULL)
+		return true;
+
+	uint64_t bytes = held * (weight_of(stored->away) / stored->away.count);
+
+	return (shard->paging.idle_bytes == 0 && bytes > shard->paging.hoard_bytes) ||
+	       (shard->paging.busy_bytes == 0 && bytes > shard->journal.block_bytes);
 }
 
 static void set_loading(struct wh_shard_queue *queue, struct wh_stored_lane *stored, bool loading)
@@ -73,9 +92,8 @@ static void load(struct wh_shard *shard, struct wh_shard_queue *queue,
 {
 	if (shard->halted)
 		return;
-	if (!shard->paging.restored || shard->now_us < stored->retry_us ||
-	    wh_journal_is_swamped_by_drops(&shard->journal) || is_hoarded(shard, queue, stored) ||
-	    wh_heap_is_overfull(shard->heap)) {
+	if (!wh_shard_may_load(shard) || shard->now_us < stored->retry_us ||
+	    is_hoarded(shard, queue, stored)) {
 		retry_by(shard, queue, stored->retry_us);
 		return;
 	}
@@ -85,6 +103,12 @@ static void load(struct wh_shard *shard, struct wh_shard_queue *queue,
 	ask(shard, queue, stored, stored->was_shed);
 }
 
+/* What is read only to die would then stay in memory. */
+static bool lacks_room_for_letters(const struct wh_shard_queue *queue)
+{
+	return wh_queue_rules(queue)->dead_letters && wh_shard_is_starved(queue->shard);
+}
+
 static void sweep_if_due(struct wh_shard *shard, struct wh_shard_queue *queue,
 			 struct wh_stored_lane *stored)
 {
@@ -92,8 +116,7 @@ static void sweep_if_due(struct wh_shard *shard, struct wh_shard_queue *queue,
 
 	if (due_us == WH_NEVER || shard->halted)
 		return;
-	if (due_us > shard->now_us || !shard->paging.restored ||
-	    wh_journal_is_swamped_by_drops(&shard->journal)) {
+	if (due_us > shard->now_us || !wh_shard_may_load(shard) || lacks_room_for_letters(queue)) {
 		retry_by(shard, queue, due_us);
 		return;
 	}
@@ -105,10 +128,14 @@ static void sweep_if_due(struct wh_shard *shard, struct wh_shard_queue *queue,
 static bool front_is_due(struct wh_shard *shard, struct wh_shard_queue *queue,
 			 const struct wh_stored_lane *stored)
 {
-	if (wh_queue_overflows(queue) ||
-	    (queue->expires && stored->away_deadline_us < shard->now_us))
+	bool is_due = wh_queue_overflows(queue) ||
+		      (queue->expires && stored->away_deadline_us < shard->now_us);
+
+	if (is_due && !lacks_room_for_letters(queue))
 		return true;
-	if (queue->expires)
+	if (is_due)
+		retry_by(shard, queue, wh_shard_retry_us(shard));
+	else if (queue->expires)
 		retry_by(shard, queue, stored->away_deadline_us);
 	return false;
 }
@@ -186,7 +213,7 @@ static bool has_enough(const struct wh_shard *shard, const struct wh_shard_queue
 		return false;
 	if (!wh_queue_has_takers(queue))
 		return bytes + wh_stored_message_bytes(next) > shard->paging.idle_bytes;
-	return bytes > WH_MAX(shard->paging.busy_bytes, shard->journal.block_bytes / YIELD_DIVISOR);
+	return bytes > wh_shard_read_ahead(shard);
 }
 
 static uint64_t away_end(const struct wh_stored_lane *stored)
@@ -271,23 +298,35 @@ static void take_load(struct wh_shard *shard, struct wh_shard_queue *queue, stru
 		wh_lane_rejoin(queue, priority);
 }
 
-void wh_shard_loaded(struct wh_shard *shard, const struct wh_mail_loaded *mail)
+static void hand_over(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_load *load)
 {
-	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->load->request.queue);
-
-	if (queue != NULL && wh_lane_is_spool(mail->load->request.lane_key))
-		queue = queue->spool;
-	if (queue != NULL)
-		wh_queue_charge_heap(queue);
-	if (queue != NULL && mail->load->request.for_deferred) {
-		wh_deferred_take_load(shard, queue, mail->load);
-	} else if (queue != NULL) {
-		take_load(shard, queue, mail->load);
+	wh_queue_charge_heap(queue);
+	if (load->request.purpose == WH_LOAD_FOR_TIMETABLE) {
+		wh_timetable_take_load(shard, queue, load);
+		return;
+	}
+	if (load->request.purpose == WH_LOAD_FOR_DEFERRED) {
+		wh_deferred_take_load(shard, queue, load);
+	} else {
+		take_load(shard, queue, load);
+		wh_queue_watch_front(shard, queue);
 		wh_queue_answer_gets(shard, queue);
 		wh_queue_stir(shard, queue);
 		wh_queue_page_in(shard, queue);
 	}
-	if (queue != NULL && (mail->load->failed || mail->load->damaged != NULL))
+	if (load->failed || load->damaged != NULL)
 		queue->stored->fails_until_us = shard->now_us + 2 * FAILED_LOAD_US;
+}
+
+void wh_shard_loaded(struct wh_shard *shard, const struct wh_mail_loaded *mail)
+{
+	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, mail->load->request.queue);
+	uint64_t lane_key = mail->load->request.lane_key;
+
+	if (queue != NULL)
+		hand_over(shard,
+			  wh_lane_is_spool(lane_key) && !wh_lane_is_swap(lane_key) ? queue->spool
+										   : queue,
+			  mail->load);
 	WH_SEND(shard->post, shard->post->control, WH_MAIL_LOAD_DONE, *mail);
 }

@@ -7,9 +7,14 @@ struct wh_chunk {
 	struct wh_chunk *next, *prev; /* among those with messages never taken */
 	uint64_t position;            /* of its first byte, among all the bytes ever queued */
 	uint64_t born_us;             /* when its first message came, and the rest soon after */
+	/* The numbers below this one are unused in the log, and kept for the messages of this chunk
+	 * and of those before it, should they have to be paged out. 0 if there are none. */
+	uint64_t gap_end;
+
 	uint32_t capacity, used, live_bytes;
 	uint32_t void_bytes; /* of the live ones: what messages that expired in place have left */
-	bool has_blobs, has_numbers;
+	bool has_blobs;
+	bool has_numbers; /* then all its messages have */
 	uint8_t priority; /* of its backlog */
 	_Alignas(WH_MAIL_ALIGNMENT) uint8_t bytes[];
 };

@@ -48,11 +48,13 @@ struct wh_shard_queue {
 	struct wh_shard_queue *source;  /* of a spool */
 	struct wh_losses *losses;       /* NULL until it has had one */
 	struct wh_idmap *throttled;     /* the channels that wait for it; NULL for none */
-	struct wh_list busy_link;
+	struct wh_timetable *timetable; /* NULL until it has paged out a message that waits */
+	struct wh_list busy_link, front_link;
 	uint64_t flowed_us; /* see wh_queue_note_delivery */
 	struct wh_meter meter;
 	struct wh_timing waiting, acking;
 	struct wh_incident unread, returning;
+	uint64_t taken_us;          /* of the latest basic.get */
 	uint64_t peeked_until_us;   /* it loads its front as if it had a consumer */
 	uint64_t next_look_back_us; /* at all that was put back, for what has expired */
 	struct wh_list consumers, gets;
@@ -124,7 +126,8 @@ struct wh_shard_consumer {
 	int64_t credit_bytes;
 	uint64_t next_number;
 	uint64_t in_flight, prefetch;
-	size_t unshipped; /* the last deliveries, which this dispatch has assigned */
+	uint64_t reserved; /* further deliveries that it has paid for */
+	size_t unshipped;  /* the last deliveries, which this dispatch has assigned */
 	int64_t priority;
 	uint64_t starved_us; /* when its credit ran out, or 0 */
 	bool no_ack, cancelled;
@@ -261,6 +264,13 @@ static inline const struct wh_queue_rules *wh_queue_rules(const struct wh_shard_
 	return queue->rules != NULL ? queue->rules : &none;
 }
 
+/* A requeue cannot wait for memory, so what it takes is counted from the delivery on: a place among
+ * the returned, and in a queue that counts deliveries also that record and a chunk of its own. */
+static inline size_t wh_queue_requeue_bytes(const struct wh_shard_queue *queue)
+{
+	return queue->rules != NULL && queue->rules->counts_deliveries ? 256 : 32;
+}
+
 /* Whether it is the holder of a delayed-message exchange. */
 static inline bool wh_queue_holds_delayed(const struct wh_shard_queue *queue)
 {
@@ -276,7 +286,7 @@ static inline bool wh_queue_alternates(const struct wh_shard_queue *queue)
 static inline bool wh_queue_has_takers(const struct wh_shard_queue *queue)
 {
 	return !wh_list_empty(&queue->consumers) || queue->shard->now_us < queue->peeked_until_us ||
-	       wh_queue_holds_delayed(queue) || queue->source != NULL;
+	       queue->source != NULL;
 }
 
 /* Adds one to a member of struct wh_losses, for the queue and for its shard. */

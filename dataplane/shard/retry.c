@@ -61,6 +61,22 @@ static struct wh_attempts *attempts_for(struct wh_shard *shard, struct wh_shard_
 	return attempts;
 }
 
+void wh_attempts_take(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		      struct wh_attempts *copy)
+{
+	struct wh_attempts *attempts = wh_attempts_of(queue, place);
+
+	*copy = *attempts;
+	wh_idmap_remove(&queue->retries->attempts, shard->heap, identity_of(place));
+	wh_heap_free(shard->heap, attempts);
+}
+
+void wh_attempts_put(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		     const struct wh_attempts *copy)
+{
+	*attempts_for(shard, queue, identity_of(place)) = *copy;
+}
+
 static void tell_store(struct wh_shard *shard, const struct wh_shard_queue *queue,
 		       uint64_t identity, struct wh_attempts attempts)
 {

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "dataplane/shard/private.h"
+#include "dataplane/shard/timetable.h"
 
 struct wh_attempts {
 	uint64_t due_us; /* before which it is not delivered again */
@@ -35,17 +35,32 @@ static inline bool wh_queue_has_delivery_limit(const struct wh_shard_queue *queu
 	return queue->rules != NULL && queue->rules->delivery_limit != WH_UNLIMITED;
 }
 
+/* In memory and on disk. */
 static inline struct wh_tally wh_queue_delayed(const struct wh_shard_queue *queue)
 {
-	return queue->retries != NULL ? (struct wh_tally){ queue->retries->delayed.count,
-							   queue->retries->delayed_bytes }
-				      : (struct wh_tally){ 0 };
+	struct wh_tally all =
+		queue->timetable != NULL ? queue->timetable->away : (struct wh_tally){ 0 };
+
+	if (queue->retries != NULL)
+		wh_tally_add(&all, (struct wh_tally){ queue->retries->delayed.count,
+						      queue->retries->delayed_bytes });
+	return all;
 }
 
-/* What a message takes that waits by itself: with its chunk, its records and their spare room. */
+/* For a message that waits by itself: its chunk, its records and their spare room. */
+#define WH_WAITING_OVERHEAD_BYTES 224
+
 static inline size_t wh_waiting_bytes(const struct wh_message *message)
 {
-	return wh_message_weight(message) + 192;
+	return wh_message_weight(message) + WH_WAITING_OVERHEAD_BYTES;
+}
+
+/* Orders messages that are due together. A holder reads its own in any order, so it is their
+ * numbers that tell which came first. */
+static inline uint64_t wh_waiting_rank(struct wh_place place)
+{
+	return place.chunk->has_numbers ? wh_bit(63) | wh_message_number(wh_place_message(place))
+					: wh_place_position(place);
 }
 
 /* A number that is subtracted is given negated. */
@@ -68,6 +83,13 @@ struct wh_retries *wh_queue_retries(struct wh_shard *shard, struct wh_shard_queu
 struct wh_attempts *wh_attempts_of(const struct wh_shard_queue *queue, struct wh_place place);
 
 /* These are for a queue that has `retries`. */
+
+/* These take the record of a message that has failed out of memory and put it back. The store keeps
+ * its own meanwhile. */
+void wh_attempts_take(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		      struct wh_attempts *copy);
+void wh_attempts_put(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
+		     const struct wh_attempts *copy);
 
 /* As wh_retries_forget, for a message that ends without coming back into memory. */
 void wh_retries_forget_logged(struct wh_shard *shard, struct wh_shard_queue *queue, uint64_t number,
@@ -108,18 +130,22 @@ bool wh_attempts_judge(const struct wh_shard_queue *queue, struct wh_attempts *a
 
 /* delay.c */
 
-/* For a message that is taken. */
+/* For a message that is taken, and stays in memory. */
+void wh_queue_hold_until(struct wh_shard *shard, struct wh_shard_queue *queue,
+			 struct wh_place place, uint64_t due_us);
+
+/* For one whose retry is due then, and which may wait on disk. */
 void wh_queue_delay(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place,
 		    uint64_t due_us);
-
-/* Takes the first of those in memory. */
-struct wh_place wh_queue_undelay(struct wh_shard *shard, struct wh_shard_queue *queue);
 
 /* Delays the lane's front, if that has come back from the disk before its time. Returns whether. */
 bool wh_queue_delay_front(struct wh_shard *shard, struct wh_shard_queue *queue,
 			  struct wh_backlog *lane);
 
-/* Delays a holder's new messages, and sends on those that are due. Returns when to do that again.
+/* Delays the messages that a holder has in its lane. */
+void wh_holder_hold_all(struct wh_shard *shard, struct wh_shard_queue *holder);
+
+/* Sends on those that are due. Returns when to do that again.
  */
 uint64_t wh_holder_forward(struct wh_shard *shard, struct wh_shard_queue *holder);
 

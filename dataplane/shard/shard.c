@@ -31,6 +31,9 @@ void wh_shard_init(struct wh_shard *shard, struct wh_post *post, struct wh_wheel
 	wh_list_init(&shard->stirred);
 	wh_list_init(&shard->busy);
 	wh_list_init(&shard->uncharged);
+	wh_list_init(&shard->fronts);
+	wh_list_init(&shard->visited_fronts);
+	wh_timer_init(&shard->shedding, wh_shard_on_shedding);
 	wh_timer_init(&shard->jobs_timer, on_jobs_due);
 	wh_list_init(&shard->reporting);
 	wh_journal_init(&shard->journal, post, wheel);
@@ -40,6 +43,7 @@ void wh_shard_paging(struct wh_shard *shard, const struct wh_mail_paging *mail)
 {
 	shard->paging = *mail;
 	shard->journal.block_bytes = mail->block_bytes;
+	wh_shard_review_shedding(shard);
 }
 
 /* What is being forwarded must be in one queue only when the store closes. */
@@ -220,6 +224,7 @@ struct wh_shard_queue *wh_shard_queue_create(struct wh_shard *shard,
 	wh_list_init(&queue->charge.link);
 	wh_list_init(&queue->jobs);
 	wh_list_init(&queue->busy_link);
+	wh_list_init(&queue->front_link);
 	wh_list_init(&queue->consumers);
 	wh_list_init(&queue->gets);
 	wh_timer_init(&queue->expiry, on_expiry);
@@ -231,6 +236,8 @@ static void purge_waiting(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	if (queue->retries != NULL)
 		wh_queue_purge_delayed(shard, queue);
+	if (queue->timetable != NULL)
+		wh_timetable_purge(shard, queue);
 	if (queue->forwarder != NULL)
 		wh_forwarder_purge(shard, queue);
 }
@@ -238,9 +245,11 @@ static void purge_waiting(struct wh_shard *shard, struct wh_shard_queue *queue)
 /* As in RabbitMQ, the dead letters that it has yet to send stay. */
 static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
+	bool had_timetable = queue->timetable != NULL && queue->timetable->away.count > 0;
+
 	purge_waiting(shard, queue);
 	if (queue->stored != NULL)
-		wh_stored_purge(shard, queue);
+		wh_stored_purge(shard, queue, had_timetable);
 	for (uint16_t lane = 0; lane < queue->lane_count; lane++)
 		wh_backlog_purge(&queue->lanes[lane], shard->post);
 	wh_queue_count_ready(shard, queue, -queue->ready, -queue->ready_bytes);
@@ -251,6 +260,8 @@ static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 static void destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 {
 	purge_waiting(shard, queue);
+	if (queue->timetable != NULL)
+		wh_timetable_destroy(shard, queue);
 	if (queue->deferred != NULL)
 		wh_deferred_destroy(shard, queue);
 	if (queue->stored != NULL)
@@ -260,6 +271,7 @@ static void destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 		wh_queue_unthrottle(shard, queue);
 	wh_queue_discharge(shard, queue);
 	wh_list_remove(&queue->busy_link);
+	wh_list_remove(&queue->front_link);
 	wh_list_remove(&queue->stirred_link);
 	wh_timer_stop(&queue->expiry);
 	wh_heap_free(shard->heap, queue->losses);
@@ -288,6 +300,8 @@ static void query_queue(struct wh_shard *shard, struct wh_shard_queue *queue, en
 	/* What is delayed cannot be had now, so it is counted only in a holder, or as it goes. */
 	if (query != WH_QUERY_COUNT || wh_queue_holds_delayed(queue))
 		answer->ready += wh_queue_delayed(queue).count + wh_queue_obstructed(queue);
+	else
+		answer->ready += wh_timetable_overdue(shard, queue);
 	if (query != WH_QUERY_COUNT && query != WH_QUERY_PURGE)
 		answer->ready += wh_queue_deferred(queue).count;
 	answer->unacknowledged = queue->unacknowledged;

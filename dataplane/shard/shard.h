@@ -41,6 +41,12 @@ struct wh_shard {
 
 	struct wh_journal journal;
 	struct wh_mail_paging paging;
+
+	/* Queues that may have messages in memory: those that shed.c has yet to visit in this
+	 * round, and those for the next. */
+	struct wh_list fronts, visited_fronts;
+	struct wh_timer shedding;
+	bool has_more_to_shed;   /* in a queue that this round has visited */
 	uint64_t last_forwarded; /* the sequence of the latest copy that a queue forwarded */
 	size_t batches;          /* of forwarded messages, that await their confirms */
 	bool halted;

@@ -1,65 +1,279 @@
-/* An idle queue frees all that is ready at once, if the log has it. */
+/* While memory is wanted, queues give up their fronts: an idle one all of it, and one that has
+ * consumers what is beyond its read-ahead. A lane does so from its end, a chunk at a time, and what
+ * is away then starts that much earlier.
+ *
+ * Transient messages that were never logged need numbers for that, below those of the messages that
+ * follow them. So wherever a lane goes on from such messages to numbered ones, it leaves a gap. */
+#include "dataplane/shard/dead_letter.h"
+#include "dataplane/shard/draft.h"
 #include "dataplane/shard/retry.h"
 #include "dataplane/shard/stored.h"
+
+#define STEP_US WH_MILLISECOND_US
+#define ROUND_US (100 * WH_MILLISECOND_US)
+#define BYTES_PER_STEP (2 * WH_MIB)
+#define VISIT_BYTES 512 /* what a look at a queue counts as */
 
 /* Long enough for a client that polls with basic.get to come back. */
 #define IDLE_US WH_SECOND_US
 
-/* The front, unless a suspect has been put behind others. */
-static struct wh_place oldest_of(const struct wh_backlog *lane)
+/* A gap ends the lane's record, so consumers are left to deal with a shorter run than this. */
+#define BUSY_RUN_BYTES_MIN (256 * WH_KIB)
+
+static void skip_numbers(struct wh_backlog *lane, struct wh_stored_lane *stored)
 {
+	stored->next_number = wh_align_up(stored->next_number + lane->ready + WH_RECORD_SPAN_MAX,
+					  WH_GAP_ALIGNMENT);
+	lane->last->gap_end = stored->next_number;
+	wh_draft_close(stored->drafts.messages);
+}
+
+void wh_lane_leave_gap(struct wh_shard_queue *queue, struct wh_backlog *lane,
+		       struct wh_stored_lane *stored)
+{
+	if (stored->away_from == 0 && lane->first != NULL && !lane->last->has_numbers &&
+	    lane->last->gap_end == 0 &&
+	    (wh_list_empty(&queue->consumers) || lane->fresh_bytes >= BUSY_RUN_BYTES_MIN))
+		skip_numbers(lane, stored);
+}
+
+/* Visits the fresh messages of the lane's last chunk. */
+#define FOR_EACH_LAST(message, lane)                                                    \
+	for (const struct wh_message *(message) =                                       \
+		     wh_message_at(&(lane)->last->bytes[wh_backlog_last_offset(lane)]); \
+	     (const uint8_t *)(message) < &(lane)->last->bytes[(lane)->last->used];     \
+	     (message) = wh_message_next(message))                                      \
+		if (!(message)->is_void)
+
+/* Owner: the caller. */
+struct contents {
+	struct wh_tally all, persistent;
+	size_t bytes;
+	const struct wh_message *first;
+};
+
+static struct contents contents_of_last(const struct wh_backlog *lane)
+{
+	struct contents contents = { 0 };
+
+	FOR_EACH_LAST(message, lane)
+	{
+		wh_tally_add(&contents.all, (struct wh_tally){ 1, message->body_bytes });
+		if (message->persistent)
+			wh_tally_add(&contents.persistent,
+				     (struct wh_tally){ 1, message->body_bytes });
+		contents.bytes += wh_message_weight(message);
+		contents.first = contents.first != NULL ? contents.first : message;
+	}
+	return contents;
+}
+
+/* Returns the first number that it has given. */
+static uint64_t log_last(struct wh_shard *shard, struct wh_backlog *lane,
+			 struct wh_stored_lane *stored, struct wh_tally all)
+{
+	uint64_t first = lane->last->gap_end - all.count, number = first;
+
+	wh_draft_close(stored->drafts.messages);
+	FOR_EACH_LAST(message, lane)
+	{
+		if (message->in_blob)
+			wh_blob_hold(wh_message_blob(message));
+		wh_lane_log(shard, stored, message,
+			    (struct wh_trailer){ wh_message_deadline(message), number++ });
+	}
+	wh_draft_close(stored->drafts.messages);
+	wh_tally_add(&stored->live, all);
+	if (lane->last != lane->first && !lane->last->prev->has_numbers)
+		lane->last->prev->gap_end = first;
+	return first;
+}
+
+static bool may_log(struct wh_shard *shard, size_t bytes)
+{
+	struct wh_cost cost = { .disk = (int64_t)bytes + WH_PUBLISH_MAIL_COST };
+
+	if (shard->journal.disk_level != WH_DISK_AMPLE || wh_journal_is_swamped(&shard->journal) ||
+	    !wh_credit_covers(shard->credit, cost))
+		return false;
+	wh_credit_use(shard->credit, cost);
+	return true;
+}
+
+static void start_away(struct wh_shard *shard, struct wh_shard_queue *queue,
+		       const struct wh_backlog *lane, struct wh_birth first)
+{
+	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
+
+	if (stored->away_from == 0)
+		stored->sweep.latest_deadline_us = lane->latest_deadline_us;
+	wh_lane_page_out(queue, stored, first.number);
+	wh_births_prepend(&stored->births, shard->heap, first, shard->now_us);
+	wh_lane_drop_tail(shard, stored);
+	stored->was_shed = true;
+}
+
+/* Returns how many bytes that was, or 0 if the log cannot take them now. */
+static size_t shed_last(struct wh_shard *shard, struct wh_shard_queue *queue,
+			struct wh_backlog *lane)
+{
+	struct contents last = contents_of_last(lane);
+
+	if (!lane->last->has_numbers && !may_log(shard, last.bytes))
+		return 0;
+
+	struct wh_stored_lane *stored = wh_queue_stored_lane(shard, queue, lane->priority);
+
+	if (!lane->last->has_numbers && lane->last->gap_end == 0)
+		skip_numbers(lane, stored);
+
+	uint64_t first = lane->last->has_numbers ? wh_message_number(last.first)
+						 : log_last(shard, lane, stored, last.all);
+
+	start_away(shard, queue, lane, (struct wh_birth){ first, lane->last->born_us });
+	stored->away_deadline_us = wh_message_deadline(last.first);
+	wh_tally_add(&stored->away, last.all);
+	wh_tally_add(&stored->away_persistent, last.persistent);
+	wh_backlog_cut_last(lane, shard->post);
+	return last.bytes;
+}
+
+static bool can_shed_last(const struct wh_shard_queue *queue, const struct wh_backlog *lane)
+{
+	return lane->first != NULL &&
+	       (lane->last->has_numbers || lane->last->gap_end != 0 || queue->stored == NULL ||
+		queue->stored->lanes[lane->priority].away_from == 0);
+}
+
+static void sweep_by(struct wh_sweep *sweep, uint64_t deadline_us)
+{
+	if (deadline_us == WH_NEVER)
+		return;
+	sweep->due_us = sweep->from != 0 ? 0 : WH_MIN(sweep->due_us, deadline_us + 1);
+	sweep->from = 0;
+}
+
+/* Messages that were requeued can go once they are all that the lane has in memory, and all have
+ * numbers. Nothing else is live then, so all that is live from the oldest on is ready. */
+static void shed_returned(struct wh_shard *shard, struct wh_shard_queue *queue,
+			  struct wh_backlog *lane)
+{
+	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
 	struct wh_place oldest = wh_backlog_front(lane);
 
+	if (queue->unacknowledged + wh_queue_delayed(queue).count + wh_queue_deferred(queue).count +
+			    wh_queue_forwarding(queue).count >
+		    0 ||
+	    stored->live.count != lane->ready + stored->away.count)
+		return;
+	/* A suspect may have been put behind others. */
 	for (size_t at = 0; at < lane->returned.count; at++) {
 		if (lane->returned.entries[at].position < wh_place_position(oldest))
 			oldest = lane->returned.entries[at].place;
 	}
-	return oldest;
-}
-
-/* Nothing is unacknowledged, delayed or deferred, so all that is live from its front on is ready.
- */
-static void shed(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane)
-{
-	struct wh_stored_lane *stored = &queue->stored->lanes[lane->priority];
-
-	if (lane->ready == 0 || stored->live.count != lane->ready + stored->away.count ||
-	    !wh_place_message(oldest_of(lane))->has_number ||
-	    stored->live.body_bytes - stored->away.body_bytes +
-			    lane->ready * WH_MESSAGE_OVERHEAD_BYTES <=
-		    shard->paging.idle_bytes)
+	if (!oldest.chunk->has_numbers)
 		return;
+	start_away(shard, queue, lane,
+		   (struct wh_birth){ wh_message_number(wh_place_message(oldest)),
+				      oldest.chunk->born_us });
 	stored->sweep.latest_deadline_us = WH_NEVER;
-	if (queue->expires) {
-		stored->sweep.from = 0;
-		stored->sweep.due_us = 0;
-	}
-	wh_lane_page_out(queue, stored, wh_message_number(wh_place_message(oldest_of(lane))));
+	sweep_by(&stored->sweep, queue->expires ? 0 : WH_NEVER);
 	stored->away = stored->live;
 	stored->away_persistent = stored->live_persistent;
-	stored->was_shed = true;
-	wh_lane_drop_tail(shard, stored);
 	wh_backlog_purge(lane, shard->post);
 }
 
-void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us)
-{
-	struct wh_shard_queue *queue = WH_CONTAINER_OF(timer, struct wh_stored_queue, shed)->queue;
+/* Owner: the caller. */
+struct visit {
+	size_t kept_bytes; /* by each lane */
+	bool is_idle;
+	size_t bytes_left; /* in this step */
+	bool is_unfinished;
+};
 
-	(void)now_us;
-	if (!wh_list_empty(&queue->consumers) || wh_queue_holds_delayed(queue))
-		return;
-	if (queue->stored->lanes_loading > 0 || wh_queue_delayed(queue).count > 0 ||
-	    queue->deferred != NULL || queue->shard->now_us < queue->peeked_until_us) {
-		wh_stored_shed_soon(queue->shard, queue);
-		return;
-	}
-	for (uint16_t priority = 0; priority < queue->lane_count; priority++)
-		shed(queue->shard, queue, &queue->lanes[priority]);
-	wh_queue_page_in(queue->shard, queue);
+static bool has_too_much(const struct wh_backlog *lane, const struct visit *visit)
+{
+	return lane->fresh_bytes > visit->kept_bytes &&
+	       (visit->is_idle || lane->last != lane->first);
 }
 
-void wh_stored_shed_soon(struct wh_shard *shard, struct wh_shard_queue *queue)
+static void shed_lane(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
+		      struct visit *visit)
 {
-	wh_timer_set(shard->wheel, &queue->stored->shed, shard->now_us + IDLE_US);
+	uint64_t ready = lane->ready;
+
+	while (has_too_much(lane, visit) && can_shed_last(queue, lane) && !visit->is_unfinished) {
+		size_t bytes = visit->bytes_left > 0 ? shed_last(shard, queue, lane) : 0;
+
+		visit->is_unfinished = bytes == 0;
+		visit->bytes_left -= WH_MIN(bytes, visit->bytes_left);
+	}
+	if (lane->ready < ready)
+		sweep_by(&queue->stored->lanes[lane->priority].sweep,
+			 wh_backlog_forget_cut_strays(lane, shard->heap));
+	if (visit->is_idle && lane->first == NULL && queue->stored != NULL &&
+	    lane->ready * WH_MESSAGE_OVERHEAD_BYTES > visit->kept_bytes)
+		shed_returned(shard, queue, lane);
+}
+
+/* Returns whether the queue may have more to give later, without a message coming or going. */
+static bool shed(struct wh_shard *shard, struct wh_shard_queue *queue, struct visit *visit)
+{
+	bool has_front = false;
+
+	if (queue->settling > 0 || (queue->stored != NULL && queue->stored->lanes_loading > 0))
+		return true;
+	visit->is_idle = !wh_queue_has_takers(queue) && shard->now_us >= queue->taken_us + IDLE_US;
+	visit->kept_bytes =
+		visit->is_idle ? shard->paging.idle_bytes : 2 * wh_shard_read_ahead(shard);
+	wh_queue_charge_heap(queue);
+	for (struct wh_backlog *lane = queue->lanes; lane < queue->lanes + queue->lane_count;
+	     lane++) {
+		shed_lane(shard, queue, lane, visit);
+		has_front |= can_shed_last(queue, lane) || (!visit->is_idle && lane->ready > 0);
+	}
+	wh_queue_page_in(shard, queue);
+	return has_front;
+}
+
+void wh_shard_on_shedding(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_shard *shard = WH_CONTAINER_OF(timer, struct wh_shard, shedding);
+	size_t bytes_left = BYTES_PER_STEP;
+
+	if (wh_list_empty(&shard->fronts))
+		wh_list_splice(&shard->fronts, &shard->visited_fronts);
+	while (!shard->halted && !wh_list_empty(&shard->fronts) && bytes_left > VISIT_BYTES) {
+		struct wh_shard_queue *queue =
+			WH_LIST_POP(&shard->fronts, struct wh_shard_queue, front_link);
+		struct visit visit = { .bytes_left = bytes_left - VISIT_BYTES };
+
+		if (shed(shard, queue, &visit))
+			wh_list_append(&shard->visited_fronts, &queue->front_link);
+		shard->has_more_to_shed |=
+			visit.is_unfinished && shard->journal.disk_level == WH_DISK_AMPLE;
+		bytes_left = visit.bytes_left;
+	}
+	wh_charge_tenant(shard->heap, 0, WH_FOR_MESSAGES);
+
+	bool is_urgent = !wh_list_empty(&shard->fronts) || shard->has_more_to_shed;
+
+	shard->has_more_to_shed &= !wh_list_empty(&shard->fronts);
+	if (!shard->halted && (is_urgent || !wh_list_empty(&shard->visited_fronts)))
+		wh_timer_set(shard->wheel, timer, now_us + (is_urgent ? STEP_US : ROUND_US));
+}
+
+void wh_shard_review_shedding(struct wh_shard *shard)
+{
+	if (!shard->paging.reclaims)
+		wh_timer_stop(&shard->shedding);
+	else if (!wh_timer_running(&shard->shedding))
+		wh_timer_set(shard->wheel, &shard->shedding, shard->now_us + STEP_US);
+}
+
+void wh_queue_watch_front(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	wh_list_join(&shard->visited_fronts, &queue->front_link);
+	if (shard->paging.reclaims && !wh_timer_running(&shard->shedding))
+		wh_timer_set(shard->wheel, &shard->shedding, shard->now_us + ROUND_US);
 }

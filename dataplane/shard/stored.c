@@ -3,6 +3,7 @@
 
 #include "dataplane/shard/dead_letter.h"
 #include "dataplane/shard/loaded.h"
+#include "dataplane/shard/timetable.h"
 
 #define PERSISTENT 2 /* as a delivery mode */
 
@@ -21,7 +22,6 @@ static void create_stored(struct wh_shard *shard, struct wh_shard_queue *queue)
 
 	*stored = (struct wh_stored_queue){ queue };
 	wh_timer_init(&stored->retry, on_retry);
-	wh_timer_init(&stored->shed, wh_stored_on_shed);
 	for (uint16_t lane = 0; lane < queue->lane_count; lane++)
 		stored->lanes[lane] = (struct wh_stored_lane){
 			.drafts.lane_key = wh_lane_key(queue->key, (uint8_t)lane),
@@ -32,8 +32,8 @@ static void create_stored(struct wh_shard *shard, struct wh_shard_queue *queue)
 	queue->stored = stored;
 }
 
-static struct wh_stored_lane *stored_lane(struct wh_shard *shard, struct wh_shard_queue *queue,
-					  uint8_t priority)
+struct wh_stored_lane *wh_queue_stored_lane(struct wh_shard *shard, struct wh_shard_queue *queue,
+					    uint8_t priority)
 {
 	if (queue->stored == NULL)
 		create_stored(shard, queue);
@@ -60,6 +60,14 @@ static bool stays_in_memory(const struct wh_shard *shard, const struct wh_shard_
 	       (lane->ready == 0 && !wh_list_empty(&queue->rotation));
 }
 
+/* Among persistent messages, transient ones are logged too. Otherwise each run of them would need a
+ * gap, and the persistent ones a record each. */
+static bool follows_persistent(const struct wh_shard_queue *queue, const struct wh_backlog *lane)
+{
+	return lane->first != NULL && lane->last->has_numbers &&
+	       queue->stored->lanes[lane->priority].live_persistent.count > 0;
+}
+
 bool wh_queue_spares_log(const struct wh_shard *shard, const struct wh_shard_queue *queue,
 			 struct wh_bytes messages)
 {
@@ -68,7 +76,8 @@ bool wh_queue_spares_log(const struct wh_shard *shard, const struct wh_shard_que
 			return false;
 		messages = wh_bytes_from(messages, wh_message_at(messages.data)->bytes);
 	}
-	return stays_in_memory(shard, queue, queue->lanes);
+	return stays_in_memory(shard, queue, queue->lanes) &&
+	       !follows_persistent(queue, queue->lanes);
 }
 
 void wh_lane_page_out(struct wh_shard_queue *queue, struct wh_stored_lane *stored, uint64_t from)
@@ -132,48 +141,77 @@ static void mark_birth(struct wh_shard *shard, struct wh_stored_lane *stored, ui
 		       stored->away_from != 0 ? WH_MIN(oldest, stored->away_from) : oldest);
 }
 
-void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
+void wh_lane_log(struct wh_shard *shard, struct wh_stored_lane *stored,
+		 const struct wh_message *message, struct wh_trailer trailer)
+{
+	wh_journal_message(
+		&shard->journal, &stored->drafts,
+		&(struct wh_stored_message){
+			.number = trailer.number,
+			.deadline_unix_us = trailer.deadline_us != WH_NEVER
+						    ? trailer.deadline_us + shard->epoch_us
+						    : UINT64_MAX,
+			.persistent = trailer.persistent,
+			.route = wh_message_route(message),
+			.properties = wh_message_properties(message),
+			.body = wh_message_body(message),
+		},
+		message->in_blob ? wh_message_blob(message) : NULL);
+}
+
+/* Gives the message the lane's next number, and counts it. */
+static struct wh_stored_lane *number(struct wh_shard *shard, struct wh_shard_queue *queue,
+				     struct wh_backlog *lane, struct wh_trailer *trailer,
+				     uint32_t body_bytes)
+{
+	struct wh_stored_lane *stored = wh_queue_stored_lane(shard, queue, lane->priority);
+
+	wh_lane_leave_gap(queue, lane, stored);
+	trailer->number = stored->next_number++;
+	if (shard->now_us >= stored->births.next_due_us || stored->live.count == 0)
+		mark_birth(shard, stored, trailer->number);
+	wh_tally_add(&stored->live, (struct wh_tally){ 1, body_bytes });
+	if (trailer->persistent)
+		wh_tally_add(&stored->live_persistent, (struct wh_tally){ 1, body_bytes });
+	return stored;
+}
+
+bool wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
 		     const struct wh_message *message, uint64_t deadline_us, wh_id publisher)
 {
 	struct wh_trailer trailer = { deadline_us, .born_us = shard->now_us,
 				      .persistent =
 					      queue->durable && is_persistent(queue, message) };
-	bool stays = queue->key == 0 || stays_in_memory(shard, queue, lane);
+	bool is_delayed = wh_queue_holds_delayed(queue);
+	bool stays = queue->key == 0 || (is_delayed ? wh_timetable_keeps(shard, queue, deadline_us)
+						    : stays_in_memory(shard, queue, lane));
 
-	if (stays && !trailer.persistent) {
+	/* Numbers keep the order among a holder's messages, once any of them is on disk. */
+	bool needs_number = is_delayed
+				    ? queue->timetable != NULL && queue->timetable->away.count > 0
+				    : follows_persistent(queue, lane);
+
+	if (stays && !trailer.persistent && !needs_number) {
 		wh_backlog_append_one(lane, shard->post, message, trailer);
-		return;
+		return true;
 	}
 
-	struct wh_stored_lane *stored = stored_lane(shard, queue, lane->priority);
+	struct wh_stored_lane *stored = number(shard, queue, lane, &trailer, message->body_bytes);
 
-	trailer.number = stored->next_number++;
-	if (shard->now_us >= stored->births.next_due_us || stored->live.count == 0)
-		mark_birth(shard, stored, trailer.number);
-	wh_tally_add(&stored->live, (struct wh_tally){ 1, message->body_bytes });
-	if (trailer.persistent)
-		wh_tally_add(&stored->live_persistent, (struct wh_tally){ 1, message->body_bytes });
+	if (!stays && is_delayed)
+		wh_timetable_add(shard, queue, trailer.number, deadline_us, message);
 	if (!stays)
-		lane = send_away(shard, queue, stored, trailer, message->body_bytes);
+		lane = is_delayed ? NULL
+				  : send_away(shard, queue, stored, trailer, message->body_bytes);
 	if (lane != NULL) {
 		message = wh_backlog_append_one(lane, shard->post, message, trailer);
 		if (message->in_blob)
 			wh_blob_hold(wh_message_blob(message));
 	}
-	wh_journal_message(&shard->journal, &stored->drafts,
-			   &(struct wh_stored_message){
-				   .number = trailer.number,
-				   .deadline_unix_us = deadline_us != WH_NEVER
-							       ? deadline_us + shard->epoch_us
-							       : UINT64_MAX,
-				   .persistent = trailer.persistent,
-				   .route = wh_message_route(message),
-				   .properties = wh_message_properties(message),
-				   .body = wh_message_body(message),
-			   },
-			   message->in_blob ? wh_message_blob(message) : NULL);
+	wh_lane_log(shard, stored, message, trailer);
 	if (publisher != 0)
 		wh_journal_note_publisher(&shard->journal, publisher, trailer.persistent);
+	return stays || !is_delayed;
 }
 
 static void log_drop(struct wh_shard *shard, struct wh_stored_lane *stored, uint64_t number,
@@ -249,7 +287,6 @@ void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 			wh_journal_discard(&shard->journal, &stored->drafts);
 	}
 	wh_timer_stop(&queue->stored->retry);
-	wh_timer_stop(&queue->stored->shed);
 	wh_heap_free(shard->heap, queue->stored);
 	queue->stored = NULL;
 }
@@ -261,20 +298,24 @@ void wh_shard_restore(struct wh_shard *shard, const struct wh_mail_restore *mail
 	if (mail->is_spool)
 		queue = wh_queue_spool(shard, queue);
 
-	struct wh_stored_lane *stored = stored_lane(shard, queue, mail->priority);
+	struct wh_stored_lane *stored = wh_queue_stored_lane(shard, queue, mail->priority);
 
 	stored->next_number = stored->restored_end = mail->next_number;
 	stored->delivered_end = mail->delivered_end;
 	if (mail->first_number >= mail->next_number)
 		return;
-	wh_lane_page_out(queue, stored, mail->first_number);
-	stored->away = stored->away_persistent = (struct wh_tally){ mail->count, mail->body_bytes };
-	stored->live = stored->live_persistent = stored->away;
-	wh_queue_count_ready(shard, queue, mail->count, mail->body_bytes);
-	wh_queue_note_sizes(queue, stored->away, WH_MAX(mail->stored_bytes, mail->body_bytes), 0);
+	stored->live = stored->live_persistent = (struct wh_tally){ mail->count, mail->body_bytes };
+	wh_queue_note_sizes(queue, stored->live, WH_MAX(mail->stored_bytes, mail->body_bytes), 0);
 	mark_birth(shard, stored, 0);
+	if (wh_queue_holds_delayed(queue)) {
+		wh_timetable_restore(shard, queue, mail);
+		return;
+	}
+	wh_lane_page_out(queue, stored, mail->first_number);
+	stored->away = stored->away_persistent = stored->live;
+	wh_queue_count_ready(shard, queue, mail->count, mail->body_bytes);
 	stored->sweep.latest_deadline_us = WH_NEVER;
-	if (mail->has_deadlines && !wh_queue_holds_delayed(queue)) {
+	if (mail->has_deadlines) {
 		queue->expires = true;
 		stored->sweep.due_us = 0;
 	}

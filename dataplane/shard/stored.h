@@ -2,7 +2,8 @@
  *
  * A message is numbered and logged if it is persistent, or if its lane has outgrown its share of
  * memory. Such a lane is paged out: new messages go to the log alone, and are loaded as its front
- * drains. When little is left to load they are kept in a tail as well, so that loading catches up.
+ * drains. A front that is not needed can be paged out too, from its end: see shed.c. When little is
+ * left to load they are kept in a tail as well, so that loading catches up.
  *
  *     in memory: the backlog | away: in the log | in the log and in the tail
  *                            ^away_from         ^tail_from                  ^next_number
@@ -46,7 +47,7 @@ struct wh_stored_lane {
 
 struct wh_stored_queue {
 	struct wh_shard_queue *queue;
-	struct wh_timer retry, shed;
+	struct wh_timer retry;
 	uint64_t fails_until_us;
 	unsigned lanes_away, lanes_loading;
 	struct wh_stored_lane lanes[];
@@ -73,12 +74,21 @@ static inline bool wh_queue_cannot_read(const struct wh_shard_queue *queue)
 
 /* stored.c */
 
+/* Finds it, or makes it. */
+struct wh_stored_lane *wh_queue_stored_lane(struct wh_shard *shard, struct wh_shard_queue *queue,
+					    uint8_t priority);
+
+/* Logs a message under the trailer's number, and takes a reference to its blob. */
+void wh_lane_log(struct wh_shard *shard, struct wh_stored_lane *stored,
+		 const struct wh_message *message, struct wh_trailer trailer);
+
 /* Whether a plain queue can take these messages without the log. */
 bool wh_queue_spares_log(const struct wh_shard *shard, const struct wh_shard_queue *queue,
 			 struct wh_bytes messages);
 
-/* Puts a message at the end of the lane, in memory, the log or both. Takes its reference. */
-void wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
+/* Puts a message at the end of the lane, in memory, the log or both. Takes its reference. Returns
+ * false if the queue is a holder, and the message has gone to its timetable instead. */
+bool wh_queue_append(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
 		     const struct wh_message *message, uint64_t deadline_us, wh_id publisher);
 
 /* Ends its being paged out, when all but the tail has been loaded. */
@@ -96,18 +106,30 @@ void wh_lane_drop_tail(struct wh_shard *shard, struct wh_stored_lane *stored);
 
 /* shed.c */
 
-/* For a queue that has lost a consumer. If it stays idle, it gives up what it holds beyond its
- * share of memory, where the log has that. */
-void wh_stored_shed_soon(struct wh_shard *shard, struct wh_shard_queue *queue);
+/* For a queue that may have come to hold more than its share. */
+void wh_queue_watch_front(struct wh_shard *shard, struct wh_shard_queue *queue);
 
-void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us);
+/* Starts or stops the visits to such queues, as `paging` says. */
+void wh_shard_review_shedding(struct wh_shard *shard);
+void wh_shard_on_shedding(struct wh_timer *timer, uint64_t now_us);
+
+/* For a lane that is about to number a message. */
+void wh_lane_leave_gap(struct wh_shard_queue *queue, struct wh_backlog *lane,
+		       struct wh_stored_lane *stored);
 
 /* purge.c */
 
-/* Logs the drop of every ready message. The caller frees those that are fresh. */
-void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue);
+/* Logs the drop of every ready message. The caller frees those that are fresh. If the queue had
+ * any in its timetable, those too, which may have any numbers. */
+void wh_stored_purge(struct wh_shard *shard, struct wh_shard_queue *queue, bool had_timetable);
 
 /* paging.c */
+
+/* What a lane that has consumers may read ahead. */
+size_t wh_shard_read_ahead(const struct wh_shard *shard);
+
+/* Whether anything may be read now. */
+bool wh_shard_may_load(const struct wh_shard *shard);
 
 /* Asks for whatever the queue will need next from the disk. */
 void wh_queue_page_in(struct wh_shard *shard, struct wh_shard_queue *queue);

@@ -1,5 +1,4 @@
 #include "tests/sim/broker.h"
-#include "dataplane/shard/private.h"
 
 #include <inttypes.h>
 
@@ -7,6 +6,8 @@
 #include "control/store/private.h"
 #include "control/topology/exchange.h"
 #include "dataplane/core/core.h"
+#include "dataplane/shard/private.h"
+#include "tests/sim/bounds.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/disk/disk.h"
 #include "tests/sim/disk/faults.h"
@@ -176,6 +177,8 @@ static uint64_t turn_core(struct role *role)
 	WH_IDMAP_FOR_EACH(slot, &role->core->shard.queues) {
 		if (((struct wh_shard_queue *)slot->value)->deferred != NULL)
 			cover(EVENT_DEFERRED);
+		if (((struct wh_shard_queue *)slot->value)->timetable != NULL)
+			cover(EVENT_TIMETABLE);
 	}
 	worked |= wh_net_transmit(role->net, run.now_us) > 0;
 	return worked ? 0 : wh_wheel_next_us(&role->core->wheel);
@@ -183,9 +186,19 @@ static uint64_t turn_core(struct role *role)
 
 static uint64_t turn_control(const struct role *role)
 {
+	bounds_limit_host(&control);
 	if (wh_control_poll(&control, run.now_us))
 		return 0;
 	return role->post.unflushed != 0 ? run.now_us + NAP_US : wh_wheel_next_us(&control.wheel);
+}
+
+static size_t heap_bytes(void)
+{
+	size_t bytes = store_heap.used_bytes;
+
+	for (unsigned at = 0; at < broker_roles(); at++)
+		bytes += roles[at].heap.used_bytes;
+	return bytes;
 }
 
 void broker_turn(unsigned role)
@@ -205,6 +218,7 @@ void broker_turn(unsigned role)
 		it->wakes_us = WH_NEVER;
 	}
 	it->post.senders = senders;
+	bounds_check(&control, heap_bytes());
 	WH_FOR_EACH_BIT(other, it->post.notified)
 		roles[other].wakes_us = 0;
 	it->post.notified = 0;
@@ -255,14 +269,16 @@ bool broker_memory_is_back(void)
 	for (unsigned at = 0; at < broker_roles(); at++) {
 		const struct wh_core *core = roles[at].core;
 
-		if (roles[at].heap.used_bytes != roles[at].baseline_bytes)
+		if (roles[at].heap.used_bytes != roles[at].baseline_bytes ||
+		    (core != NULL && !bounds_core_is_released(core)))
 			return false;
 		EXPECT(core == NULL || (core->shard.ready | core->shard.unacknowledged |
 					core->sessions.traffic.publishers) == 0,
 		       "core %u has no queue or channel, and still counts messages or publishers",
 		       at);
 	}
-	return control.store == NULL || store_is_empty(control.store);
+	return bounds_are_released(&control) &&
+	       (control.store == NULL || store_is_empty(control.store));
 }
 
 bool broker_disk_is_within(size_t bytes)
@@ -286,6 +302,8 @@ void broker_describe(void)
 {
 	say("control: %zu connections, %zu queues, memory level %d", control.connections.count,
 	    control.queues.count, control.alarms.told.level);
+	say("budget: %zu in use, %" PRId64 " in flight; blockage %d", wh_budget_used(&control),
+	    control.budget.in_flight.memory, control.alarms.told.blockage);
 	for (unsigned at = 0; at < broker_roles(); at++)
 		say("role %u: %zu bytes in use, %zu at the start", at, roles[at].heap.used_bytes,
 		    roles[at].baseline_bytes);

@@ -1,5 +1,6 @@
 sim = executable('wirehare-sim',
-  'auditor.c', 'broker.c', 'channel.c', 'churner.c', 'client.c', 'content.c', 'coverage.c',
+  'auditor.c', 'bounds.c',
+  'broker.c', 'channel.c', 'churner.c', 'client.c', 'content.c', 'coverage.c',
   'crowd.c', 'garbage.c', 'inbound.c', 'letter.c', 'link.c', 'main.c', 'operator.c', 'oracle.c',
   'outbound.c', 'peer.c', 'run.c', 'workers.c', 'world.c',
   'crash/account.c', 'crash/clerk.c', 'crash/desk.c', 'crash/drain.c', 'crash/flood.c',
@@ -9,7 +10,8 @@ sim = executable('wirehare-sim',
   'scenes/delays.c', 'scenes/expiry.c', 'scenes/forwarding.c', 'scenes/poison.c', 'scenes/retries.c',
   'scenes/dead_letters.c', 'scenes/desertion.c',
   'scenes/priorities.c', 'scenes/queue_expiry.c', 'scenes/replies.c',
-  'scenes/routing.c', 'scenes/syn_flood.c', 'scenes/takeover.c', 'scenes/transactions.c',
+  'scenes/routing.c', 'scenes/stampede.c',
+  'scenes/syn_flood.c', 'scenes/takeover.c', 'scenes/transactions.c',
   parse_sources,
   dependencies: [control, net])
 

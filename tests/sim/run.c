@@ -36,10 +36,12 @@ bool chance(unsigned percent)
 static void draw_plan(struct plan *plan)
 {
 	plan->data_cores = 1 + draw(DATA_CORES_MAX);
-	plan->short_of_memory = chance(20);
+	plan->short_of_memory = chance(30);
 	plan->memory_bytes = plan->short_of_memory ? (2 + draw(3)) * WH_MIB : 256 * WH_MIB;
 	plan->exhaustible = plan->short_of_memory && chance(50);
 
+	plan->queued_bytes_max = plan->short_of_memory ? PICK(0, 0, 3 * WH_MIB / 2) : 0;
+	plan->rate_max = plan->short_of_memory ? PICK(0, 0, 0, 500) : 0;
 	plan->loss = PICK(0, 0, 0, 1, 2, 5);
 	plan->duplication = PICK(0, 0, 3);
 	plan->reordering = PICK(0, 0, 2, 20);
@@ -61,7 +63,8 @@ static void draw_plan(struct plan *plan)
 
 static void draw_store(struct plan *plan, bool crashes)
 {
-	plan->has_store = crashes || chance(30);
+	plan->has_store = crashes || chance(plan->short_of_memory ? 50 : 30);
+	plan->short_of_disk = plan->has_store && plan->short_of_memory && chance(50);
 	plan->durable = plan->has_store && chance(60);
 	plan->file_bytes = (crashes ? PICK(16, 16, 64, 256) : PICK(64, 256, 1024)) * WH_KIB;
 	plan->lane_bytes_max = PICK(1, 3000, 50000, 0);
@@ -71,7 +74,8 @@ static void draw_store(struct plan *plan, bool crashes)
 	if (!crashes)
 		return;
 	/* A clerk both publishes and acks, and should get much done in a short life. */
-	plan->short_of_memory = plan->exhaustible = false;
+	plan->short_of_memory = plan->exhaustible = plan->short_of_disk = false;
+	plan->queued_bytes_max = plan->rate_max = 0;
 	plan->memory_bytes = 256 * WH_MIB;
 	plan->loss = plan->duplication = plan->reordering = 0;
 	plan->mtu = 9000;
@@ -89,6 +93,10 @@ void run_start(uint64_t seed, bool crashes)
 	TRACE("%u data cores, %zu MiB, %u clients, %u work queues, MTU %u, %u%% loss",
 	      plan->data_cores, plan->memory_bytes / WH_MIB, plan->clients, plan->work_queues,
 	      plan->mtu, plan->loss);
+	if (plan->short_of_memory)
+		TRACE("%s disk, at most %zu bytes queued and %u publishes a second",
+		      plan->short_of_disk ? "a short" : "an ample", plan->queued_bytes_max,
+		      plan->rate_max);
 	if (plan->has_store)
 		TRACE("files of %zu KiB, lanes of %zu bytes, trouble at 1 request in %u",
 		      plan->file_bytes / WH_KIB, plan->lane_bytes_max, plan->requests_per_trouble);

@@ -24,6 +24,9 @@ struct plan {
 	bool short_of_memory;
 	bool exhaustible; /* the second memory threshold is within reach */
 
+	bool short_of_disk;      /* as well as of memory */
+	size_t queued_bytes_max; /* the limits of the virtual host, or 0 */
+	unsigned rate_max;
 	unsigned loss, duplication, reordering, busy, cutting; /* percentages */
 	uint16_t mtu;
 	uint32_t window_bytes;

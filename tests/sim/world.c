@@ -1,6 +1,7 @@
 #include "tests/sim/world.h"
 
 #include "dataplane/base/timer.h"
+#include "tests/sim/bounds.h"
 #include "tests/sim/broker.h"
 #include "tests/sim/content.h"
 #include "tests/sim/crowd.h"
@@ -137,6 +138,8 @@ static void play_scenes(void)
 		{ "forwarding", scene_forwarding },
 		{ "desertion", scene_desertion },
 		{ "desertion", scene_desertion },
+		{ "stampede", scene_stampede },
+		{ "stampede", scene_stampede },
 		{ "poison", scene_poison },
 		{ "retries", scene_retries },
 		{ "delays", scene_delays },
@@ -187,6 +190,7 @@ void world_play(uint64_t seed)
 	broker_start();
 	if (run.plan.has_store)
 		open_store();
+	bounds_start();
 	operator_start();
 	crowd_start();
 

@@ -318,6 +318,9 @@ static bool may_put(struct wh_control *control, const char *kind, bool exists, s
 	else if ((!exists || control->job->command.command == WH_COMMAND_PUT_POLICY) &&
 		 !wh_control_has_room(control))
 		wh_job_fail(control, WH_REFUSED, "no memory is left for this %s", kind);
+	else if ((!exists || control->job->command.command == WH_COMMAND_PUT_POLICY) &&
+		 control->store != NULL && !wh_store_takes_definitions(control->store))
+		wh_job_fail(control, WH_REFUSED, "the disk has no room for this %s", kind);
 	return control->job->done.outcome <= WH_CREATED;
 }
 

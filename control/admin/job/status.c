@@ -9,12 +9,12 @@ static void count(struct wh_writer *writer, const char *name, uint64_t value)
 	wh_write_integer(wh_entry(writer, name), (int64_t)value);
 }
 
-static void write_store_status(struct wh_writer *writer, struct wh_store_status status)
+static void write_store_status(struct wh_writer *writer, struct wh_store_status status, bool is_low)
 {
 	count(writer, "disk_used", status.used_bytes);
 	count(writer, "disk_free", status.free_bytes);
 	count(writer, "disk_free_limit", status.free_bytes_min);
-	wh_write_boolean(wh_entry(writer, "disk_free_alarm"), status.is_low);
+	wh_write_boolean(wh_entry(writer, "disk_free_alarm"), is_low);
 	wh_write_boolean(wh_entry(writer, "disk_failing"), status.is_failing);
 	wh_write_boolean(wh_entry(writer, "disk_hung"), status.is_hung);
 	count(writer, "disk_damage", status.damages);
@@ -45,7 +45,8 @@ void wh_write_status(struct wh_writer *writer, const struct wh_subject *subject)
 	wh_write_boolean(wh_entry(writer, "memory_alarm"),
 			 control->alarms.told.level != WH_MEMORY_AMPLE);
 	if (control->store != NULL)
-		write_store_status(writer, wh_store_status(control->store));
+		write_store_status(writer, wh_store_status(control->store),
+				   control->alarms.is_low_on_disk);
 
 	uint8_t *cores = wh_write_array_begin(wh_entry(writer, "data_cores"));
 

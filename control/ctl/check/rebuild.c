@@ -80,6 +80,15 @@ static void lose(struct rebuild *rebuild, uint64_t lane, struct wh_log_position 
 	}
 }
 
+/* Whether its shard skipped the numbers before it. The first record that fills a gap is at its end.
+ */
+static bool follows_gap(const struct wh_messages_record *record, uint64_t expected)
+{
+	return record->first - expected >= WH_RECORD_SPAN_MAX &&
+	       (record->first % WH_GAP_ALIGNMENT == 0 ||
+		(record->first + record->span) % WH_GAP_ALIGNMENT == 0);
+}
+
 /* Numbers that were skipped are put down to the latest damage since the lane's last record. */
 static void follow(struct rebuild *rebuild, struct wh_log_position at,
 		   const struct wh_messages_record *record)
@@ -91,7 +100,7 @@ static void follow(struct rebuild *rebuild, struct wh_log_position at,
 	if (record->first < trail->next_number && (record->head.flags & WH_HAS_PERSISTENT) == 0)
 		return;
 	if (trail->next_number > 0 && record->first - trail->next_number < GAP_MAX &&
-	    damage != NULL &&
+	    !follows_gap(record, trail->next_number) && damage != NULL &&
 	    (!wh_position_precedes(damage->at, trail->at) || damage->at.file == trail->at.file))
 		lose(rebuild, record->head.key, damage->at, trail->next_number, record->first);
 	trail->next_number = record->first + record->span;

@@ -40,8 +40,8 @@ void flood_play(void)
 		EXPECT(!was_low || publisher->confirmed < publisher->published,
 		       "a full disk blocked no publisher");
 	}
-	/* It is let back in only somewhat above the limit. */
-	EXPECT(has_less_free(run.plan.free_bytes_min + run.plan.free_bytes_min / 8),
+	/* The file that is being written has to be replaced, and a message may begin the next. */
+	EXPECT(has_less_free(run.plan.free_bytes_min + 2 * run.plan.file_bytes),
 	       "a publisher is blocked though the disk has room");
 	cover(EVENT_FLOOD);
 	peer_consume(consumer, QUEUE, true, NULL);

@@ -35,6 +35,12 @@ static bool may_have_yielded(const struct copy *copy)
 	return copy->closes > 1 && copy->delivery_limit != NO_LIMIT;
 }
 
+/* A retry that had no room in memory is ready only once it has been read back. */
+static bool may_be_swapped(const struct account *account, const struct copy *copy)
+{
+	return run.plan.lane_bytes_max > 0 && account->retry_ms_max > 0 && copy->returns_max > 0;
+}
+
 /* Whether it can have gone in this life, with no word to the client. */
 static bool may_have_vanished(const struct account *account, const struct copy *copy)
 {
@@ -153,6 +159,7 @@ struct copy *account_delivered(struct account *account, const struct receipt *re
 		if (other >= copy && account->priority_max == 0)
 			break;
 		if (other->state == READY && !may_have_yielded(other) &&
+		    !may_be_swapped(account, other) &&
 		    (other->lane == copy->lane ? other < copy
 					       : other->lane > copy->lane && other->in_place))
 			note_missing(account, other);
@@ -193,7 +200,7 @@ void account_counted(struct account *account, uint64_t count)
 		if ((copy->state != READY && copy->state != WAITING) || !copy->in_place)
 			continue;
 		least += copy->state == READY && !copy->doubtful &&
-			 !may_have_vanished(account, copy);
+			 !may_have_vanished(account, copy) && !may_be_swapped(account, copy);
 		most++;
 	}
 	EXPECT(count >= least && count <= most, "%s has %lu messages instead of %lu to %lu",

@@ -46,6 +46,7 @@ void scene_queue_expiry(void);
 void scene_replies(void);
 void scene_retries(void);
 void scene_routing(void);
+void scene_stampede(void);
 void scene_syn_flood(void);
 void scene_takeover(void);
 void scene_transactions(void);

@@ -96,6 +96,29 @@ def disk_that_another_program_keeps_full_can_be_drained(t, backend):
 
 
 @case
+def durable_queues_are_refused_before_they_take_the_reserve(t):
+    root = t.file_system("tmpfs", "size=16m")
+    site = Site(t, directory=root / "data")
+    channel = site.channel()
+    channel.declare("work", durable=True)
+    site.store("work", numbered(100))
+    Hog(t, root)
+    wait_for("the alarm", lambda: site.broker.status()["disk_free_alarm"])
+    with channel.connection.batch():
+        for queue in numbered(40):
+            channel.send("queue.declare", queue=queue, durable=True, no_wait=True,
+                         arguments={"padding": "x" * 4 * KIB})
+    close = channel.connection.await_close()
+    holds(close.reply_code == 506 and "disk has no room" in close.reply_text, "a refusal", close)
+    site.channel().declare("transient")
+    channel = site.restart("sigkill")
+    equal(channel.contents("work"), numbered(100))
+    for queue in site.names("list_queues"):
+        channel.delete(queue)
+    site.restart("sigterm").declare("again", durable=True)
+
+
+@case
 def store_without_a_reserve_is_served_on_a_full_disk(t):
     """The first release kept one spare file, and none for the next checkpoint."""
     root = t.file_system("tmpfs", "size=64m")

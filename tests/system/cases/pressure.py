@@ -180,7 +180,7 @@ def expiry_waits_when_its_dead_letters_would_exhaust_memory_and_loses_none(t):
 
     def purge():
         nonlocal purged
-        holds(memory_used(broker) < 17 * MIB, "the budget, for 90 MB of letters", memory_used(broker))
+        holds(memory_used(broker) < 17 * MIB, "the budget, of 90 MB", memory_used(broker))
         purged += sum(int(broker.ctl("purge_queue", queue).split()[1]) for queue in targets)
         return purged
 

@@ -43,7 +43,7 @@ static void open_session(void)
 	receive(wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
 	WH_SEND(control, 0, WH_MAIL_LEASE,
 		(struct wh_mail_lease){
-			{ WH_MIB, WH_MIB }, { WH_MIB, WH_MIB }, { WH_MIB, WH_MIB } });
+			{ WH_MIB, WH_MIB }, { WH_MIB, WH_MIB }, .usual = { WH_MIB, WH_MIB } });
 	WH_SEND(control, 0, WH_MAIL_TENANT, (struct wh_mail_tenant){ host, 1 });
 	WH_SEND(control, 0, WH_MAIL_ADD_HOST, (struct wh_mail_route){ host });
 	WH_SEND(control, 0, WH_MAIL_ADD_EXCHANGE,

@@ -1,0 +1,81 @@
+#include "tests/sim/bounds.h"
+
+#include "control/access/limits.h"
+#include "control/access/vhost.h"
+#include "tests/sim/broker.h"
+#include "tests/sim/disk/faults.h"
+#include "tests/sim/disk/files.h"
+
+/* Beyond the budget: for what is not reserved, such as waiting input, replies and TCP's buffers. */
+#define FIXED_BYTES (256 * WH_KIB)
+#define CONNECTION_BYTES (32 * WH_KIB)
+
+/* The least that the cleaner and the loader need, and take even when there is no room. */
+#define STORE_BYTES WH_MIB
+
+/* Besides its limit, a short disk has room for the reserve of files and for a few of the largest
+ * messages. */
+#define RESERVE_FILES 10
+#define ROOM_BYTES (6 * WH_MIB)
+
+static bool has_fixed_disk, has_limits;
+
+void bounds_start(void)
+{
+	has_fixed_disk = run.plan.short_of_disk;
+	if (has_fixed_disk)
+		faults_fix_capacity(run.plan.free_bytes_min + RESERVE_FILES * run.plan.file_bytes +
+				    ROOM_BYTES);
+}
+
+void bounds_limit_host(struct wh_control *control)
+{
+	if (has_limits || control->open_connections == 0 ||
+	    (run.plan.queued_bytes_max == 0 && run.plan.rate_max == 0))
+		return;
+
+	uint8_t buffer[2 * WH_SHORTSTR_MAX];
+	struct wh_writer table = wh_writer_of(buffer, sizeof(buffer));
+
+	wh_write_string(wh_entry(&table, "name"), wh_text("/"));
+	if (run.plan.queued_bytes_max > 0)
+		wh_write_integer(wh_entry(&table, WH_MAX_BYTES),
+				 (int64_t)run.plan.queued_bytes_max);
+	if (run.plan.rate_max > 0)
+		wh_write_integer(wh_entry(&table, WH_MAX_PUBLISH_RATE), run.plan.rate_max);
+	wh_vhost_put(control, wh_written(&table), 0);
+	has_limits = true;
+}
+
+void bounds_check(const struct wh_control *control, size_t heap_bytes)
+{
+	size_t most = control->settings.memory_bytes + FIXED_BYTES +
+		      run.plan.has_store * STORE_BYTES +
+		      control->connections.count * CONNECTION_BYTES;
+
+	if (heap_bytes > most)
+		broker_describe();
+	EXPECT(heap_bytes <= most,
+	       "the heaps hold %zu bytes, with a budget of %zu and %zu connections", heap_bytes,
+	       control->settings.memory_bytes, control->connections.count);
+	EXPECT(!has_fixed_disk || faults_count() == 0, "the broker has filled the disk");
+}
+
+bool bounds_are_released(const struct wh_control *control)
+{
+	const struct wh_budget *budget = &control->budget;
+
+	for (uint32_t account = 0; account < control->heap->account_count; account++) {
+		if (account % WH_ACCOUNT_KINDS == WH_FOR_QUEUED &&
+		    wh_heap_balance(control->heap, account) != 0)
+			return false;
+	}
+	return (budget->in_flight.memory | budget->in_flight.disk | budget->used.disk) == 0 &&
+	       budget->reserved_bytes == 0 && control->alarms.told.blockage == WH_NOT_BLOCKED;
+}
+
+bool bounds_core_is_released(const struct wh_core *core)
+{
+	return (core->shard.waiting_bytes | core->shard.promised_bytes |
+		core->sessions.cached_bytes) == 0;
+}

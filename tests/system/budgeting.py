@@ -1,0 +1,82 @@
+"""A broker under a load that would take many times its budget, and the checks that it does not.
+
+With WH_FULL_LOADS=1 in the environment, the loads have the sizes that docs/capacity.md reports.
+"""
+
+import os
+import sys
+
+from accounts import MULTICORE
+from checks import equal, holds
+from rig import wait_for
+from stored import KIB, MIB, Site
+
+IS_FULL = os.environ.get("WH_FULL_LOADS") == "1"
+OVERHEAD_BYTES = 8 * MIB  # on top of the budget and the idle process
+WRITE_BYTES = MIB
+
+
+def sized(small, full):
+    return full if IS_FULL else small
+
+
+class Bounded:
+    def __init__(self, t, megabytes, *options, setup=MULTICORE, stores=True, directory=None):
+        self.t, self.budget = t, megabytes * MIB
+        options = ("--memory", f"{megabytes}M", *options)
+        self.site = Site(t, *options, setup=setup, directory=directory) if stores else None
+        self.broker = self.site.broker if stores else t.serve(setup, *options)
+        self.idle = self.resident("VmRSS")
+
+    def resident(self, figure):
+        return self.broker.process.figure("status", figure) * KIB
+
+    def channel(self):
+        return self.site.channel() if self.site else self.t.channel(self.broker)
+
+    def restart(self, how):
+        self.check_peak()
+        channel = self.site.restart(how)
+        self.broker = self.site.broker
+        return channel
+
+    def total(self, column):
+        return sum(row[column] for row in self.broker.rows("list_queues", column))
+
+    def await_total(self, column, count):
+        wait_for(f"the sum of {column}", lambda: self.total(column), count)
+
+    def check_peak(self):
+        """A sanitizer has memory of its own, so there the broker's own count has to do."""
+        peak = (self.broker.status()["memory_used"] if self.t.is_sanitized()
+                else self.resident("VmHWM") - self.idle)
+        if IS_FULL:
+            print(f"{peak // MIB} of {self.budget // MIB} MiB at the peak", file=sys.stderr)
+        holds(peak <= self.budget + OVERHEAD_BYTES, f"no more than {self.budget} bytes", peak)
+
+    def check_never_blocked(self):
+        self.check_peak()
+        equal([line for line in self.broker.process.log().splitlines()
+               if "publishers are blocked" in line or "have to wait" in line], [])
+
+
+def declare_many(channel, count, arguments=None, exchange="amq.fanout", **flags):
+    names = [f"q{number}" for number in range(count)]
+    for first in range(0, count, 1000):
+        with channel.connection.batch():
+            for name in names[first:first + 1000]:
+                channel.send("queue.declare", queue=name, arguments=arguments or {}, no_wait=True,
+                             **flags)
+                channel.send("queue.bind", queue=name, exchange=exchange, no_wait=True)
+        channel.ready(names[first])
+    return names
+
+
+def flood(channel, count, key, body, **options):
+    """Publishes the same message many times, and returns once all are in their queues."""
+    with channel.connection.capture() as message:
+        channel.publish(key, body, **options)
+    batch = max(WRITE_BYTES // len(message), 1)
+    for first in range(0, count, batch):
+        channel.connection.write(bytes(message) * min(batch, count - first))
+    channel.qos(0)

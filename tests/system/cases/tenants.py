@@ -1,0 +1,143 @@
+"""One virtual host cannot block another: by its own limits, or by the broker's memory or disk."""
+
+import json
+import time
+
+from accounts import MULTICORE, add_vhost, confirmed, log_in
+from checks import equal, holds
+from delivering import HOUR_MS, SETUPS
+from filling import BODY_BYTES, publish_until_blocked
+from harness import case, numbered
+from rig import wait_for
+from stored import MIB, PERSISTENT, Site
+
+OVER_BYTES = "virtual host is over max-bytes"
+
+
+def tenant(t, broker, name, **limits):
+    add_vhost(broker, name)
+    if limits:
+        limit(broker, name, **limits)
+    channel = log_in(t, broker, vhost=name).channel()
+    channel.declare("q", durable=True)
+    return channel
+
+
+def limit(broker, name, **limits):
+    broker.ctl("set_vhost_limits", "-p", name,
+               json.dumps({key.replace("_", "-"): value for key, value in limits.items()}))
+
+
+def figure(broker, name, column):
+    return next(row[column] for row in broker.rows("list_vhosts", "name", column)
+                if row["name"] == name)
+
+
+def fill(channel, **properties):
+    channel.call("confirm.select")
+    return publish_until_blocked(channel, "q", **properties)
+
+
+def check_flows(channel):
+    equal(confirmed(channel, "q", numbered(100)), ["ack"] * 100)
+    equal((channel.purge("q"), list(channel.connection.inbox)), (100, []))
+
+
+@case(setup=SETUPS)
+def max_bytes_blocks_only_its_host_and_counts_what_is_on_disk(t, setup):
+    site = Site(t, "--memory", "16M", setup=setup)
+    shop = tenant(t, site.broker, "shop", max_bytes=20 * MIB)
+    other = tenant(t, site.broker, "other")
+    sent, blocked = fill(shop, **PERSISTENT)
+    equal(blocked.reason, OVER_BYTES)
+    holds(19 * MIB < sent * BODY_BYTES < 22 * MIB, "about the limit", sent * BODY_BYTES)
+    check_flows(other)
+    site.broker.process.await_text(f"virtual host 'shop' have to wait: {OVER_BYTES}")
+
+    site.restart("sigkill")
+    wait_for("the limit", lambda: figure(site.broker, "shop", "blocked"), OVER_BYTES)
+    shop = log_in(t, site.broker, vhost="shop").channel()
+    shop.publish("q", "waits")
+    shop.connection.expect("connection.blocked")
+    worker = log_in(t, site.broker, vhost="shop").channel()
+    worker.consume("q", no_ack=True)
+    equal(worker.deliveries(sent)[-1].text, "waits")
+    shop.connection.expect("connection.unblocked")
+    wait_for("the charge to go", lambda: figure(site.broker, "shop", "queued_bytes"), 0)
+
+
+@case(kind=["headers", "copies", "delayed", "unacknowledged"])
+def max_bytes_counts_all_that_is_queued(t, kind):
+    broker = t.serve(MULTICORE)
+    shop, options = tenant(t, broker, "shop", max_bytes=MIB), {}
+    if kind == "headers":
+        options = {"headers": {"padding": "x" * 10_000}}
+    elif kind == "copies":
+        options = {"exchange": "amq.fanout"}
+        for queue in numbered(200):
+            shop.declare(queue)
+            shop.bind(queue, "amq.fanout")
+    elif kind == "delayed":
+        options = {"exchange": "later", "headers": {"x-delay": HOUR_MS, "padding": "x" * 10_000}}
+        shop.call("exchange.declare", exchange="later", type="x-delayed-message",
+                  arguments={"x-delayed-type": "fanout"})
+    else:
+        options = {"content_type": "x" * 250, "headers": {"padding": "x" * 9000}}
+        log_in(t, broker, vhost="shop").channel().consume("q")
+    for _ in range(200):
+        shop.publish("q", "x" * 20, **options)
+    equal(shop.connection.expect("connection.blocked").reason, OVER_BYTES)
+    queued = figure(broker, "shop", "queued_bytes")
+    holds(MIB <= queued < 1.15 * MIB, "the limit, and at most a sixteenth more", queued)
+    broker.ctl("clear_vhost_limits", "-p", "shop")
+    shop.connection.expect("connection.unblocked")
+    shop.ready("q")
+
+
+@case(setup=SETUPS)
+def max_publish_rate_holds_over_all_connections(t, setup):
+    broker, rate = t.serve(setup), 500
+    other = tenant(t, broker, "other")
+    tenant(t, broker, "shop", max_publish_rate=rate)
+    publishers = [log_in(t, broker, vhost="shop").channel() for _ in range(4)]
+    began = time.monotonic()
+    for publisher in publishers:
+        publisher.publish_all("q", numbered(rate // 2))
+    check_flows(other)
+    equal([publisher.ready("q") > 0 for publisher in publishers], [True] * 4)
+    # A second's worth may come at once.
+    holds(time.monotonic() - began >= 0.99, "a second for the rest", time.monotonic() - began)
+    equal(publishers[0].ready("q"), 2 * rate)
+    equal({each.reason for publisher in publishers for each in publisher.connection.inbox
+           if each.name == "connection.blocked"}, {"virtual host is over max-publish-rate"})
+
+
+@case(setup=SETUPS)
+def a_memory_alarm_blocks_the_largest_host_first(t, setup):
+    broker = t.serve(setup, "--memory", "32M")
+    large, small = tenant(t, broker, "large"), tenant(t, broker, "small")
+    equal(fill(large)[1].reason, "low on memory")
+    check_flows(small)
+    equal([figure(broker, name, "blocked") for name in ("large", "small")], ["low on memory", ""])
+    broker.process.await_text("virtual host 'large' have to wait: low on memory")
+
+    sent, blocked = fill(small)
+    holds(blocked.reason == "low on memory" and sent * BODY_BYTES > MIB, "more room", sent)
+    holds(broker.status()["memory_used"] <= 32 * MIB, "the budget", broker.status())
+    broker.ctl("purge_queue", "-p", "large", "q")
+    for channel in (large, small):
+        channel.connection.expect("connection.unblocked")
+
+
+@case
+def a_disk_alarm_blocks_the_largest_host_first(t):
+    root = t.file_system("tmpfs", "size=96m")
+    broker = Site(t, "--memory", "16M", "--disk-free-limit", "40M", setup=MULTICORE,
+                  directory=root / "data").broker
+    large, small = tenant(t, broker, "large"), tenant(t, broker, "small")
+    equal(fill(large, **PERSISTENT)[1].reason, "low on disk")
+    check_flows(small)
+    sent, blocked = fill(small, **PERSISTENT)
+    holds(blocked.reason == "low on disk" and sent * BODY_BYTES > 4 * MIB, "more room", sent)
+    broker.ctl("delete_vhost", "large")
+    small.connection.expect("connection.unblocked")
