@@ -27,7 +27,7 @@ struct wh_worker {
 	struct wh_sockets *sockets;
 	struct wh_tls_layer *tls;
 	struct wh_disk *disk; /* with control, if there is a store */
-	uint64_t sockets_due_us, calendar_due_us;
+	uint64_t sockets_due_us, calendar_due_us, keeps_spare_until_us;
 	_Atomic uint64_t busy_us; /* in turns that did something; from count_busy to status.c */
 	unsigned cpu;
 	bool shares_cpu;

@@ -16,16 +16,16 @@
  * while they are quiet. */
 #define QUIET_SOCKETS_US 200
 
-/* Free memory beyond this share of the budget goes back to the system, a little in each turn, so
- * that another core can have it. */
+/* Free memory goes back to the system, a little in each turn. While memory is ample, the heaps
+ * together keep this share of the budget for a while, since they may soon need it again. */
 #define SPARE_SHARE 16
-#define SPARE_BYTES_MIN (4 * WH_MIB)
+#define SPARE_BYTES_MIN (512 * WH_KIB)
 #define DISCARD_BYTES WH_MIB
+#define KEEP_SPARE_US (10 * WH_SECOND_US)
 
-static bool trim(const struct wh_broker *broker, struct wh_heap *heap)
+static bool trim(struct wh_heap *heap, size_t kept_bytes)
 {
-	if (heap->spare_bytes <= SPARE_BYTES_MIN ||
-	    heap->spare_bytes <= broker->settings->memory_bytes / SPARE_SHARE / broker->data_cores)
+	if (heap->spare_bytes <= WH_MAX(kept_bytes, SPARE_BYTES_MIN))
 		return false;
 
 	struct wh_bytes spare = wh_heap_take_spare(heap, DISCARD_BYTES);
@@ -34,13 +34,27 @@ static bool trim(const struct wh_broker *broker, struct wh_heap *heap)
 	return true;
 }
 
-static bool trim_heaps(struct wh_worker *worker)
+static bool is_memory_short(const struct wh_worker *worker)
 {
-	bool worked = worker->core != NULL && trim(worker->broker, worker->core->post->heap);
+	return (worker->core != NULL && worker->core->shard.memory_level != WH_MEMORY_AMPLE) ||
+	       (worker->control != NULL && worker->control->alarms.told.level != WH_MEMORY_AMPLE);
+}
+
+/* Every few seconds the heaps give back all that is spare. What they still need costs a page fault.
+ */
+static bool trim_heaps(struct wh_worker *worker, uint64_t now_us)
+{
+	struct wh_broker *broker = worker->broker;
+	bool keeps = now_us < worker->keeps_spare_until_us && !is_memory_short(worker);
+	size_t kept_bytes =
+		keeps ? broker->settings->memory_bytes / SPARE_SHARE / (broker->data_cores + 1) : 0;
+	bool worked = worker->core != NULL && trim(worker->core->post->heap, kept_bytes);
 
 	if (worker->control != NULL)
-		worked |= trim(worker->broker, worker->control->heap) ||
-			  trim(worker->broker, &worker->broker->store_heap);
+		worked |= trim(worker->control->heap, kept_bytes / 2) ||
+			  trim(&broker->store_heap, kept_bytes / 2);
+	if (!worked && !keeps)
+		worker->keeps_spare_until_us = now_us + KEEP_SPARE_US;
 	return worked;
 }
 
@@ -106,7 +120,7 @@ static bool turn(struct wh_worker *worker, uint64_t now_us)
 	if (worker->sockets != NULL)
 		worked |= wh_sockets_transmit(worker->sockets, now_us);
 	wh_broker_wake(worker->broker, handed_to, &worker->doorbell);
-	return trim_heaps(worker) || worked;
+	return trim_heaps(worker, now_us) || worked;
 }
 
 /* Pairs with the store in wh_broker_stop, by way of the doorbell. */

@@ -20,23 +20,20 @@ static void free_list(struct wh_sessions *sessions, struct wh_publish *publish)
 	publish->target_capacity = 1;
 }
 
-static void free_publish(struct wh_channel *channel)
+static void free_publish(struct wh_sessions *sessions, struct wh_publish *publish)
 {
-	struct wh_sessions *sessions = channel->session->core;
-	struct wh_publish *publish = channel->publish;
-
 	free_list(sessions, publish);
 	sessions->cached_bytes -= wh_list_linked(&publish->cache_link) ? sizeof(*publish) : 0;
 	wh_list_remove(&publish->cache_link);
+	publish->channel->publish = NULL;
 	wh_heap_free(sessions->heap, publish);
-	channel->publish = NULL;
 }
 
 /* A channel in the middle of a message needs the method, but can find its targets again. */
 static void evict(struct wh_sessions *sessions, struct wh_publish *publish)
 {
 	if (publish->channel->content == WH_AWAIT_METHOD) {
-		free_publish(publish->channel);
+		free_publish(sessions, publish);
 		return;
 	}
 	wh_list_remove(&publish->cache_link);
@@ -230,5 +227,5 @@ void wh_target_forget(struct wh_channel *channel)
 	channel->session->core->traffic.publishers -= channel->has_published;
 	channel->has_published = false;
 	if (channel->publish != NULL)
-		free_publish(channel);
+		free_publish(channel->session->core, channel->publish);
 }

@@ -55,11 +55,13 @@ uint64_t wh_queue_longest_held_us(const struct wh_shard_queue *queue, wh_id sess
 	return holds_any ? longest_us : WH_NEVER;
 }
 
+/* It matters only whether that is more than one. */
 static uint64_t held_by(const struct wh_shard_channel *channel)
 {
 	uint64_t count = 0;
 
-	WH_LIST_FOR_EACH(link, &channel->consumers)
+	for (struct wh_list *link = channel->consumers.next;
+	     link != &channel->consumers && count <= 1; link = link->next)
 		count += WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link)->in_flight;
 	return count;
 }
@@ -79,7 +81,16 @@ static struct wh_return blame(enum wh_parting why, uint64_t held)
 static void release(struct wh_shard *shard, struct wh_shard_channel *channel, enum wh_parting why,
 		    uint64_t held)
 {
-	channel->starved = false;
+	channel->starved = channel->shared = false;
+	wh_list_remove(&channel->reporting_link);
+	wh_list_remove(&channel->session_link);
+	wh_idmap_remove(&shard->channels, shard->heap, channel->id);
+	if (channel->consumer_count > WH_MANY_CONSUMERS &&
+	    channel->only_queue != WH_SEVERAL_QUEUES) {
+		wh_queue_release_channel(shard, wh_idmap_get(&shard->queues, channel->only_queue),
+					 channel, blame(why, held));
+		return;
+	}
 	WH_LIST_FOR_EACH(link, &channel->consumers) {
 		struct wh_shard_consumer *consumer =
 			WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link);
@@ -89,9 +100,6 @@ static void release(struct wh_shard *shard, struct wh_shard_channel *channel, en
 				(struct wh_incident){ shard->now_us, consumer->next_number };
 		wh_consumer_release(shard, consumer, blame(why, held));
 	}
-	wh_list_remove(&channel->reporting_link);
-	wh_list_remove(&channel->session_link);
-	wh_idmap_remove(&shard->channels, shard->heap, channel->id);
 	wh_heap_free(shard->heap, channel);
 }
 

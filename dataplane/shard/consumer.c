@@ -23,6 +23,10 @@ struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, w
 	wh_list_init(&consumer->served_link);
 	wh_list_append(&queue->consumers, &consumer->queue_link);
 	wh_list_append(&channel->consumers, &consumer->channel_link);
+	channel->consumer_count++;
+	channel->only_queue = channel->only_queue == 0 || channel->only_queue == queue_id
+				      ? queue_id
+				      : WH_SEVERAL_QUEUES;
 	wh_idmap_put(&shard->consumers, shard->heap, id, consumer);
 	return consumer;
 }
@@ -95,6 +99,15 @@ static void count_settled(struct wh_shard *shard, struct wh_shard_consumer *cons
 		wh_channel_settled(shard, consumer->channel, count);
 }
 
+static void leave_channel(struct wh_shard_consumer *consumer)
+{
+	if (consumer->channel != NULL)
+		consumer->channel->consumer_count--;
+	wh_list_remove(&consumer->channel_link);
+	consumer->channel = NULL;
+	consumer->counted = false;
+}
+
 /* For one that holds nothing. */
 static void destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
@@ -102,7 +115,7 @@ static void destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 
 	retire(shard, consumer);
 	wh_list_remove(&consumer->queue_link);
-	wh_list_remove(&consumer->channel_link);
+	leave_channel(consumer);
 	if (queue->retries != NULL && consumer->next_number > 0)
 		wh_isolation_reconsider(queue);
 	wh_queue_stir(shard, queue);
@@ -156,15 +169,18 @@ bool wh_consumer_give_back(struct wh_shard *shard, struct wh_shard_consumer *con
 	return true;
 }
 
-void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-			 struct wh_return why)
+void wh_consumer_detach(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 {
 	if (consumer->get != NULL)
 		wh_get_abandon(shard, consumer->get);
 	retire(shard, consumer);
-	wh_list_remove(&consumer->channel_link);
-	consumer->channel = NULL;
-	consumer->counted = false;
+	leave_channel(consumer);
+}
+
+void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
+			 struct wh_return why)
+{
+	wh_consumer_detach(shard, consumer);
 	wh_queue_charge_heap(consumer->queue);
 	wh_queue_release(shard, consumer, why);
 }

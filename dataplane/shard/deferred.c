@@ -28,11 +28,10 @@ static bool continues(const struct wh_deferred_run *run, const struct wh_deferre
 static void append(struct wh_shard *shard, struct wh_deferred *deferred,
 		   const struct wh_deferred_run *next)
 {
-	struct wh_deferred_run *last =
-		wh_list_empty(&deferred->runs) ? NULL : run_at(deferred->runs.prev);
+	struct wh_deferred_run *last = run_at(deferred->runs.prev);
 
 	wh_tally_add(&deferred->all, next->all);
-	if (last != NULL && continues(last, next)) {
+	if (!wh_list_empty(&deferred->runs) && continues(last, next)) {
 		last->places.bytes += next->places.bytes;
 		wh_tally_add(&last->all, next->all);
 		wh_tally_add(&last->persistent, next->persistent);

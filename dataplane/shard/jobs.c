@@ -21,6 +21,7 @@ struct job {
 		struct {
 			wh_id consumer;
 			struct wh_return why;
+			struct wh_shard_channel *channel; /* whose other consumers follow */
 		} release;
 		struct {
 			struct wh_mail_query mail;
@@ -87,6 +88,42 @@ void wh_queue_release(struct wh_shard *shard, struct wh_shard_consumer *consumer
 		    (struct job){ .kind = RELEASE, .release = { consumer->id, why } });
 }
 
+void wh_queue_release_channel(struct wh_shard *shard, struct wh_shard_queue *queue,
+			      struct wh_shard_channel *channel, struct wh_return why)
+{
+	add(shard, queue,
+	    (struct job){ .kind = RELEASE, .release = { .why = why, .channel = channel } });
+}
+
+/* Returns whether that was all. */
+static bool release_some(struct wh_shard *shard, struct job *job)
+{
+	struct wh_shard_channel *channel = job->release.channel;
+	struct wh_shard_consumer *consumer =
+		job->release.consumer != 0 ? wh_idmap_get(&shard->consumers, job->release.consumer)
+					   : NULL;
+
+	while (consumer == NULL || wh_consumer_give_back(shard, consumer, job->release.why)) {
+		if (channel == NULL || wh_list_empty(&channel->consumers))
+			return true;
+		if (shard->steps_left == 0)
+			return false;
+		consumer =
+			WH_LIST_FIRST(&channel->consumers, struct wh_shard_consumer, channel_link);
+		job->release.consumer = consumer->id;
+		wh_consumer_detach(shard, consumer);
+		shard->steps_left--;
+	}
+	return false;
+}
+
+static void free_job(struct wh_shard *shard, struct job *job)
+{
+	if (job->kind == RELEASE)
+		wh_heap_free(shard->heap, job->release.channel);
+	wh_heap_free(shard->heap, job);
+}
+
 static bool deletes(enum wh_query query)
 {
 	return query == WH_QUERY_DELETE || query == WH_QUERY_DELETE_IF_EMPTY;
@@ -96,7 +133,8 @@ void wh_queue_query(struct wh_shard *shard, struct wh_shard_queue *queue,
 		    const struct wh_mail_query *mail)
 {
 	if (wh_list_empty(&queue->jobs) &&
-	    (!deletes(mail->query) || wh_queue_unsent_letters(queue) == 0))
+	    (!deletes(mail->query) ||
+	     (wh_queue_unsent_letters(queue) == 0 && wh_list_empty(&queue->consumers))))
 		wh_shard_answer(shard, mail);
 	else
 		add(shard, queue, (struct job){ .kind = QUERY, .query = { *mail } });
@@ -135,20 +173,28 @@ static void answer(struct wh_shard *shard, struct wh_shard_queue *queue, struct 
 
 		if (next->kind == QUERY)
 			wh_shard_answer(shard, &next->query.mail);
-		wh_heap_free(shard->heap, next);
+		free_job(shard, next);
 	}
+}
+
+/* Returns whether that was all. */
+static bool destroy_some_consumers(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	queue->active = NULL;
+	for (; shard->steps_left > 0 && !wh_list_empty(&queue->consumers); shard->steps_left--)
+		wh_consumer_destroy(shard, WH_LIST_FIRST(&queue->consumers,
+							 struct wh_shard_consumer, queue_link));
+	return wh_list_empty(&queue->consumers);
 }
 
 static bool is_done(struct wh_shard *shard, struct wh_shard_queue *queue, struct job *job)
 {
-	if (job->kind == QUERY)
-		return !awaits_letters(shard, queue, job);
 	if (job->kind == SETTLE)
 		return settle_some(shard, &job->settle);
-
-	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, job->release.consumer);
-
-	return consumer == NULL || wh_consumer_give_back(shard, consumer, job->release.why);
+	if (job->kind == RELEASE)
+		return release_some(shard, job);
+	return !awaits_letters(shard, queue, job) &&
+	       (job->query.mail.query != WH_QUERY_DELETE || destroy_some_consumers(shard, queue));
 }
 
 /* Returns whether the queue's first job is over. The queue may then be gone. */
@@ -167,7 +213,7 @@ static bool do_first(struct wh_shard *shard, struct wh_shard_queue *queue)
 		wh_list_join(&shard->stirred, &queue->stirred_link);
 	if (job->kind == QUERY)
 		answer(shard, queue, job);
-	wh_heap_free(shard->heap, job);
+	free_job(shard, job);
 	return true;
 }
 

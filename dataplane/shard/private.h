@@ -65,6 +65,11 @@ struct wh_shard_queue {
 	struct wh_backlog lanes[]; /* by message priority */
 };
 
+#define WH_SEVERAL_QUEUES UINT64_MAX
+
+/* Each unacknowledged basic.get is a consumer, so there can be more than one turn can remove. */
+#define WH_MANY_CONSUMERS 1024
+
 /* A channel that has consumers on this shard. */
 struct wh_shard_channel {
 	uint64_t in_flight; /* to consumers that count against the channel's prefetch */
@@ -79,6 +84,9 @@ struct wh_shard_channel {
 
 	struct wh_list consumers; /* the one served longest ago first */
 	struct wh_list session_link;
+	wh_id only_queue; /* of all its consumers so far; 0 before the first, or WH_SEVERAL_QUEUES
+			   */
+	size_t consumer_count;
 	wh_id id, session;
 };
 
@@ -335,6 +343,11 @@ void wh_queue_query(struct wh_shard *shard, struct wh_shard_queue *queue,
 void wh_queue_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
 		      struct wh_return why);
 
+/* The same for all the consumers of a channel that is in no map, and then frees that. They must be
+ * this queue's. */
+void wh_queue_release_channel(struct wh_shard *shard, struct wh_shard_queue *queue,
+			      struct wh_shard_channel *channel, struct wh_return why);
+
 /* Returns whether any made progress. */
 bool wh_shard_do_jobs(struct wh_shard *shard);
 
@@ -437,6 +450,9 @@ void wh_consumer_settle(struct wh_shard *shard, struct wh_shard_consumer *consum
  * consumer, and returns true. */
 bool wh_consumer_give_back(struct wh_shard *shard, struct wh_shard_consumer *consumer,
 			   struct wh_return why);
+
+/* Stops it, and takes it from its channel. */
+void wh_consumer_detach(struct wh_shard *shard, struct wh_shard_consumer *consumer);
 
 /* For one whose channel goes. What it still holds is requeued. */
 void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,

@@ -54,8 +54,12 @@ struct contents {
 
 static struct contents contents_of_last(const struct wh_backlog *lane)
 {
-	struct contents contents = { 0 };
+	struct contents contents = { .first = wh_message_at(
+					     &lane->last->bytes[wh_backlog_last_offset(lane)]) };
 
+	/* No chunk is left that has only voids. */
+	while (contents.first->is_void)
+		contents.first = wh_message_next(contents.first);
 	FOR_EACH_LAST(message, lane)
 	{
 		wh_tally_add(&contents.all, (struct wh_tally){ 1, message->body_bytes });
@@ -63,7 +67,6 @@ static struct contents contents_of_last(const struct wh_backlog *lane)
 			wh_tally_add(&contents.persistent,
 				     (struct wh_tally){ 1, message->body_bytes });
 		contents.bytes += wh_message_weight(message);
-		contents.first = contents.first != NULL ? contents.first : message;
 	}
 	return contents;
 }

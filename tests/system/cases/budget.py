@@ -433,3 +433,21 @@ def a_queue_that_is_deleted_first_sends_its_dead_letters(t):
     worker.nack(last, requeue=False, multiple=True)
     worker.close()
     bounded.await_total("messages", count * len(targets))
+
+
+@case(ending=["close", "delete"])
+def thousands_of_gets_are_ended_in_steps(t, ending):
+    broker, count = t.serve(MULTICORE), 6000
+    channel, worker = t.channel(broker), t.channel(broker)
+    channel.declare("work")
+    confirmed(channel, "work", numbered(count))
+    with worker.connection.batch():
+        for _ in range(count):
+            worker.send("basic.get", queue="work")
+    broker.await_counts("work", count, 0)
+    if ending == "delete":
+        equal(channel.delete("work"), 0)
+        return
+    worker.connection.end("rst")
+    channel.consume("work", no_ack=True)
+    equal(texts(channel.deliveries(count)) == numbered(count), True)
