@@ -48,8 +48,10 @@ static void release(struct wh_control *control, struct wh_connection *connection
 {
 	bool is_whole = true;
 
-	WH_LIST_FOR_EACH(link, &connection->channels)
+	WH_LIST_FOR_EACH(link, &connection->channels) {
+		wh_ledger_catch_up(&channel_at(link)->ledger, control->post);
 		is_whole &= !may_be_committing(channel_at(link));
+	}
 	/* One mail for all its channels lets a shard see what the client held together. */
 	if (is_whole)
 		tell_shards(control, connection->shards, connection->id, 0);

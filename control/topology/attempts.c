@@ -6,14 +6,14 @@
 /* All that are stored take at most this share of the memory. The shards still count beyond that. */
 #define SHARE_OF_MEMORY 32
 #define BYTES_EACH 512 /* here and in the catalog */
-#define SLOTS_PER_STEP 1024
+#define COUNTS_PER_STEP 256
 #define TABLE_BYTES 128
 
 /* The counts of a queue that was deleted. Owner: the control core. */
 struct orphans {
 	struct wh_list link;
 	struct wh_idmap counts;
-	size_t next_slot;
+	const struct wh_idmap_slot *forgotten; /* the latest; NULL before the first */
 };
 
 static bool has_room(struct wh_control *control)
@@ -53,6 +53,10 @@ void wh_attempts_on_change(struct wh_control *control, const struct wh_mail_atte
 
 	if (queue == NULL || wh_store_is_closed(control->store))
 		return;
+	if (mail->number == 0) {
+		wh_attempts_forget_all(control, queue);
+		return;
+	}
 
 	struct wh_kept *kept = wh_idmap_get(&queue->stored_attempts, identity_of(mail));
 	uint8_t buffer[TABLE_BYTES];
@@ -97,13 +101,14 @@ bool wh_attempts_advance(struct wh_control *control)
 		return false;
 
 	struct orphans *orphans = WH_LIST_FIRST(list, struct orphans, link);
-	size_t end = WH_MIN(orphans->next_slot + SLOTS_PER_STEP, orphans->counts.mask + 1);
 
-	for (; orphans->next_slot < end; orphans->next_slot++) {
-		if (orphans->counts.slots[orphans->next_slot].key != 0)
-			forget(control, orphans->counts.slots[orphans->next_slot].value);
+	for (unsigned left = COUNTS_PER_STEP; left > 0; left--) {
+		orphans->forgotten = wh_idmap_next(&orphans->counts, orphans->forgotten);
+		if (orphans->forgotten == NULL)
+			break;
+		forget(control, orphans->forgotten->value);
 	}
-	if (end > orphans->counts.mask) {
+	if (orphans->forgotten == NULL) {
 		wh_list_remove(&orphans->link);
 		wh_idmap_clear(&orphans->counts, control->heap);
 		wh_heap_free(control->heap, orphans);

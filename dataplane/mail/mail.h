@@ -451,7 +451,7 @@ struct wh_mail_restore {
 /* What is known of a persistent message's earlier deliveries, from its shard or from the store. */
 struct wh_mail_attempts {
 	wh_id queue;
-	uint64_t number;
+	uint64_t number;      /* 0 to forget all of the queue's */
 	uint64_t due_unix_us; /* 0 unless its retry is delayed */
 	uint32_t count;       /* 0 once it is gone */
 	uint8_t priority;

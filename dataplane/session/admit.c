@@ -6,6 +6,8 @@
 /* What a session may do in one round, in bytes of credit. That takes under a millisecond. */
 #define WORK_PER_ROUND ((int64_t)WH_MIB)
 
+#define EXEMPT_BYTES_MAX WH_MIB
+
 void wh_session_set_blocked(struct wh_session *session, enum wh_blockage why)
 {
 	struct wh_post *post = session->core->post;
@@ -115,24 +117,53 @@ static bool is_operators(const struct wh_session *session)
 	return session->stream->security != NULL && session->stream->security->is_operator;
 }
 
+/* A session that was parked at one channel could not finish the transaction or the body that
+ * another has begun, and would hold that memory for good. So it may publish a little more
+ * meanwhile. */
+static bool is_exempt(const struct wh_session *session)
+{
+	return (session->uncommitted_bytes > 0 || session->staged_bytes > 0) &&
+	       session->exempt_bytes < EXEMPT_BYTES_MAX;
+}
+
+static bool admit_for_tenant(struct wh_session *session, enum wh_blockage why)
+{
+	struct wh_session_tenant *tenant = session->tenant;
+
+	if (why != WH_NOT_BLOCKED)
+		return is_exempt(session) || block(session, why);
+	if (tenant->is_limited && !wh_tenant_has_quota(session->core, tenant))
+		return park(session, &tenant->waiting, WH_NOT_BLOCKED);
+	session->exempt_bytes = 0;
+	return true;
+}
+
 bool wh_channel_admit_publish(struct wh_channel *channel)
 {
 	struct wh_session *session = channel->session;
-	enum wh_blockage why =
-		wh_blockage_either(session->tenant->blockage, session->core->blockage);
 
 	if (session->peer_ended && is_operators(session)) {
 		wh_session_end(session, "");
 		return false;
 	}
-	if (session->uncommitted_bytes > 0)
+	if (!wh_list_empty(&channel->uncommitted))
 		return admit_to_transaction(session);
-	if (why != WH_NOT_BLOCKED && !block(session, why))
-		return false;
-	if (session->tenant->is_limited && !wh_tenant_has_quota(session->core, session->tenant))
-		return park(session, &session->tenant->waiting, WH_NOT_BLOCKED);
-	return (channel->transacts || wh_channel_is_unthrottled(channel)) &&
+	return admit_for_tenant(session, wh_blockage_either(session->tenant->blockage,
+							    session->core->blockage)) &&
+	       (channel->transacts || wh_channel_is_unthrottled(channel)) &&
 	       wh_session_admit_copy(session, WH_LEAST_COST);
+}
+
+bool wh_channel_admit_content(struct wh_channel *channel)
+{
+	struct wh_session *session = channel->session;
+
+	if (!session->tenant->is_limited || !wh_list_empty(&channel->uncommitted) ||
+	    admit_for_tenant(session, session->tenant->blockage))
+		return true;
+	if (session->blocked)
+		wh_session_release_grant(session);
+	return false;
 }
 
 /* Whatever else it waits for parks it again. */

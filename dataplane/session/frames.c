@@ -213,7 +213,7 @@ static size_t parse_frame(struct wh_session *session, struct wh_bytes bytes)
 	if (!is_open || head.type != WH_FRAME_HEADER || channel->content != WH_AWAIT_HEADER ||
 	    head.size < WH_CONTENT_HEAD_BYTES)
 		on_other_frame(session, channel, head, payload);
-	else if (wh_channel_may_stage(channel, payload))
+	else if (wh_channel_admit_content(channel) && wh_channel_may_stage(channel, payload))
 		wh_publish_header(channel, payload);
 	else
 		return 0;

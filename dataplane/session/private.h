@@ -79,6 +79,7 @@ struct wh_session {
 	struct wh_list confirming; /* channels with marks or confirms to send */
 	struct wh_list owed;       /* consumers that are due more credit */
 	size_t reply_bytes;        /* written since the client was last seen to keep up */
+	size_t exempt_bytes;       /* published since it was last admitted as any other is */
 	size_t uncommitted_bytes;  /* in transactions */
 
 	size_t staged_bytes;   /* in unfinished bodies */
@@ -171,6 +172,8 @@ struct wh_channel {
 	size_t body_left;
 	size_t staged_bytes;
 	bool is_reserved;
+	size_t booked_bytes; /* what its copies count as queued meanwhile */
+	uint32_t booked_account;
 
 	struct wh_list consumers;
 	struct wh_list session_link, confirming_link;
@@ -265,6 +268,9 @@ void wh_session_abandon_transactions(struct wh_session *session);
 /* Whether a publish may be parsed now. If not, the session is parked until it may. */
 bool wh_channel_admit_publish(struct wh_channel *channel);
 
+/* The same for its content header, since other connections may have used up the quota meanwhile. */
+bool wh_channel_admit_content(struct wh_channel *channel);
+
 /* The same for any other method. Acks must go on whatever is short, and go only to control. */
 bool wh_session_admit_method(struct wh_session *session);
 
@@ -296,10 +302,14 @@ void wh_session_leave_tenant(struct wh_session *session);
 /* Whether any of it is left. If not, control is asked for more. */
 bool wh_tenant_has_quota(struct wh_sessions *sessions, struct wh_session_tenant *tenant);
 
-static inline void wh_tenant_spend(struct wh_session_tenant *tenant, size_t publishes, size_t bytes)
+static inline void wh_channel_spend_quota(struct wh_channel *channel, size_t publishes,
+					  size_t bytes)
 {
-	tenant->publishes_left -= (int64_t)publishes;
-	tenant->bytes_left -= (int64_t)bytes;
+	struct wh_session *session = channel->session;
+
+	session->tenant->publishes_left -= (int64_t)publishes;
+	session->tenant->bytes_left -= (int64_t)bytes;
+	session->exempt_bytes += wh_list_empty(&channel->uncommitted) ? bytes : 0;
 }
 
 /* outbox.c */

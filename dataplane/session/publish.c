@@ -32,6 +32,24 @@ void wh_channel_count_published(struct wh_channel *channel, uint64_t shards, siz
 	channel->published += count;
 }
 
+/* A message counts against its tenant's limits from its header on, or any number of connections
+ * could begin one each under the same quota. */
+static void book(struct wh_channel *channel, size_t bytes)
+{
+	wh_channel_spend_quota(channel, 1, bytes);
+	channel->booked_bytes = bytes;
+	channel->booked_account = wh_account_of(channel->session->tenant->number, WH_FOR_QUEUED);
+	wh_heap_book(channel->session->core->heap, channel->booked_account, (int64_t)bytes);
+}
+
+static void unbook(struct wh_channel *channel)
+{
+	if (channel->booked_bytes > 0)
+		wh_heap_book(channel->session->core->heap, channel->booked_account,
+			     -(int64_t)channel->booked_bytes);
+	channel->booked_bytes = 0;
+}
+
 /* Reserves the whole message, for its body to be filled in as it arrives. */
 static void stage(struct wh_channel *channel, struct wh_bytes properties, size_t body_bytes)
 {
@@ -53,6 +71,7 @@ static void stage(struct wh_channel *channel, struct wh_bytes properties, size_t
 	channel->content = WH_AWAIT_BODY;
 	channel->body_left = body_bytes;
 	wh_channel_count_staged(channel, properties.size + body_bytes);
+	book(channel, channel->publish->target_count * wh_message_weight(channel->staged));
 	if (body_bytes == 0)
 		wh_publish_finish(channel);
 }
@@ -234,7 +253,7 @@ static void end_run(struct wh_channel *channel, const struct run *run)
 	struct wh_session *session = channel->session;
 
 	wh_publish_pay(session->core->post, session->core->credit, run->mails, run->bytes, 0);
-	wh_tenant_spend(session->tenant, run->count, run->bytes);
+	wh_channel_spend_quota(channel, run->count, run->bytes);
 	session->work_left -= wh_cost_of(run->mails, run->bytes, 0).memory;
 	wh_channel_count_published(channel, run->shards, run->count);
 }
@@ -312,11 +331,10 @@ void wh_publish_finish(struct wh_channel *channel)
 	channel->staged = NULL;
 	channel->content = WH_AWAIT_METHOD;
 	wh_channel_uncount_staged(channel);
+	unbook(channel);
 	if (channel->publish->has_lost_targets)
 		wh_target_recover(channel, message);
 	wh_target_meter(channel, 1);
-	wh_tenant_spend(channel->session->tenant, 1,
-			channel->publish->target_count * wh_message_weight(message));
 	if (channel->transacts)
 		wh_transaction_add(channel, message);
 	else
@@ -336,6 +354,7 @@ void wh_publish_abandon(struct wh_channel *channel)
 	channel->content = WH_AWAIT_METHOD;
 	channel->body_left = 0;
 	wh_channel_uncount_staged(channel);
+	unbook(channel);
 	if (session->body_channel == channel)
 		session->body_channel = NULL;
 }

@@ -149,6 +149,8 @@ void wh_onward_match(struct wh_shard *shard, const struct wh_shard_queue *queue,
 static uint64_t send_once(struct wh_shard *shard, struct wh_shard_queue *queue,
 			  struct wh_message *letter)
 {
+	/* The mail that caused the death may be from a chore, which is no tenant's. */
+	uint32_t account = wh_queue_charge_heap(queue);
 	uint64_t shards = 0;
 
 	for (size_t at = 0; at < shard->routes->found.count; at++) {
@@ -163,6 +165,7 @@ static uint64_t send_once(struct wh_shard *shard, struct wh_shard_queue *queue,
 	else
 		wh_shard_take_steps(shard, shard->routes->found.count - 1);
 	wh_message_destroy(shard->post, letter);
+	wh_heap_charge(shard->heap, account);
 	return shards;
 }
 

@@ -73,6 +73,7 @@ void wh_queue_settle_unusually(struct wh_shard *shard, struct wh_shard_consumer 
 	struct wh_shard_queue *queue = consumer->queue;
 	struct job job = { .kind = SETTLE, .settle = *mail };
 
+	wh_queue_charge_heap(queue);
 	if (!wh_list_empty(&queue->jobs) || !settle_some(shard, &job.settle))
 		add(shard, queue, job);
 }

@@ -223,6 +223,10 @@ static void refuse(struct wh_shard *shard, struct wh_shard_queue *queue,
 	const struct wh_queue_rules *rules = queue->rules;
 	bool comes_again = (from.channel & WH_FORWARDER) != 0;
 
+	/* It must not dilute what is charged for those that stay. */
+	queue->charge.other_bytes -=
+		WH_MIN(wh_message_weight(message) - message->body_bytes, queue->charge.other_bytes);
+	queue->charge.other_count -= queue->charge.other_count > 0;
 	if (from.channel != 0)
 		WH_SEND(shard->post, wh_id_core(from.channel), WH_MAIL_REFUSED,
 			(struct wh_mail_refused){ from, message->body_bytes > rules->bytes_max });

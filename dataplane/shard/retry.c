@@ -139,6 +139,19 @@ void wh_retries_forget_logged(struct wh_shard *shard, struct wh_shard_queue *que
 	forget(shard, queue, logged_identity(number, priority));
 }
 
+void wh_retries_store_anew(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	tell_store(shard, queue, 0, (struct wh_attempts){ 0 });
+	if (queue->retries == NULL)
+		return;
+	WH_IDMAP_FOR_EACH(slot, &queue->retries->attempts) {
+		const struct wh_attempts *attempts = slot->value;
+
+		if (attempts->is_stored)
+			tell_store(shard, queue, slot->key, *attempts);
+	}
+}
+
 /* A purge or a crash can leave attempts without their messages. They go once the queue is empty. */
 void wh_retries_tidy(struct wh_shard *shard, struct wh_shard_queue *queue)
 {

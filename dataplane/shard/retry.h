@@ -82,6 +82,9 @@ struct wh_retries *wh_queue_retries(struct wh_shard *shard, struct wh_shard_queu
 /* NULL if it has not failed. */
 struct wh_attempts *wh_attempts_of(const struct wh_shard_queue *queue, struct wh_place place);
 
+/* Has the store keep only the counts that are in memory, after a purge of retries that were not. */
+void wh_retries_store_anew(struct wh_shard *shard, struct wh_shard_queue *queue);
+
 /* These are for a queue that has `retries`. */
 
 /* These take the record of a message that has failed out of memory and put it back. The store keeps

@@ -255,6 +255,8 @@ static void purge(struct wh_shard *shard, struct wh_shard_queue *queue)
 	wh_queue_count_ready(shard, queue, -queue->ready, -queue->ready_bytes);
 	if (queue->retries != NULL)
 		wh_retries_tidy(shard, queue);
+	if (had_timetable && queue->durable && !wh_queue_holds_delayed(queue))
+		wh_retries_store_anew(shard, queue);
 }
 
 static void destroy(struct wh_shard *shard, struct wh_shard_queue *queue)

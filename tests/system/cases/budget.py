@@ -10,7 +10,7 @@ from client import Closed
 from delivering import HOUR_MS, SETUPS, await_delayed, column, count_of, header, labels
 from harness import case, numbered, texts
 from rig import wait_for
-from stored import ENDINGS, KIB, MIB, PERSISTENT
+from stored import ENDINGS, KIB, MIB, PERSISTENT, take_all
 
 DELAYED = {"type": "x-delayed-message", "arguments": {"x-delayed-type": "fanout"}}
 HOLDER = "amq.delayed.later"
@@ -218,6 +218,25 @@ def retries_of_many_queues_wait_on_disk(t, setup):
     channel = bounded.restart("sigterm")
     equal((held.text, channel.contents("q0"), bounded.total("messages")),
           ("kept", ["kept"], count * (len(queues) - 1) + column(bounded.broker, "q0", "messages")))
+
+
+@case
+def a_purge_of_retries_on_disk_leaves_room_for_other_stored_counts(t):
+    bounded, count = Bounded(t, 16), 4000
+    channel = bounded.channel()
+    channel.declare("purged", retrying(HOUR_MS), durable=True)
+    channel.declare("work", {"x-delivery-limit": 5}, durable=True)
+    flood(channel, count, "purged", bytes(4 * KIB), **PERSISTENT)
+    channel.qos(500)
+    channel.consume("purged")
+    fail_all(channel, count)
+    equal(channel.purge("purged"), count)
+    others = numbered(900)
+    confirmed(channel, "work", others, **PERSISTENT)
+    worker, _ = hold_all(bounded, "work", len(others))
+    worker.close()
+    channel = bounded.restart("sigterm")
+    equal({count_of(message) for message in take_all(channel, "work")}, {1})
 
 
 @case(mode=[1, 2])

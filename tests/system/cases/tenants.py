@@ -94,6 +94,51 @@ def max_bytes_counts_all_that_is_queued(t, kind):
     shop.ready("q")
 
 
+@case
+def an_open_transaction_does_not_lift_the_limits_of_other_channels(t):
+    broker = t.serve(MULTICORE)
+    shop = tenant(t, broker, "shop", max_bytes=100_000)
+    transacting = shop.connection.channel()
+    transacting.call("tx.select")
+    transacting.publish("q", "never committed")
+    sent, blocked = fill(shop)
+    holds(blocked.reason == OVER_BYTES and sent * BODY_BYTES < 2 * MIB, "a little more", sent)
+
+
+@case
+def messages_that_arrive_together_do_not_share_one_quota(t):
+    broker = t.serve("sockets")
+    tenant(t, broker, "shop", max_bytes=100_000)
+    publishers = [log_in(t, broker, vhost="shop").channel() for _ in range(8)]
+    with publishers[0].connection.capture() as message:
+        publishers[0].publish("q", bytes(150_000))
+    for part in (message[:100], message[100:]):
+        for publisher in publishers:
+            publisher.connection.write(part)
+        wait_for("the limit", lambda: figure(broker, "shop", "blocked"), OVER_BYTES)
+    wait_for("the others to wait", lambda: [row["state"] for row in broker.rows(
+        "list_connections", "-p", "shop", "state")].count("blocked"), len(publishers) - 1)
+    holds(figure(broker, "shop", "queued_bytes") < 160_000, "one message", broker.status())
+
+
+@case
+def dead_letters_of_a_long_nack_are_charged_to_their_host(t):
+    broker, count = t.serve(MULTICORE), 2000
+    shop = tenant(t, broker, "shop")
+    shop.declare("work", {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "q"})
+    confirmed(shop, "work", [bytes(100)] * count)
+    with shop.connection.batch():
+        for _ in range(count):
+            shop.send("basic.get", queue="work")
+    wait_for("the gets", lambda: figure(broker, "shop", "queued_bytes") > 100 * count)
+    shop.nack(count, requeue=False, multiple=True)
+    worker = log_in(t, broker, vhost="shop").channel()
+    worker.await_ready("q", count)
+    worker.purge("q")
+    confirmed(worker, "q", [bytes(MIB)])
+    wait_for("the charge", lambda: MIB <= figure(broker, "shop", "queued_bytes") < MIB + 100)
+
+
 @case(setup=SETUPS)
 def max_publish_rate_holds_over_all_connections(t, setup):
     broker, rate = t.serve(setup), 500
