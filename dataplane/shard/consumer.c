@@ -119,6 +119,8 @@ static void destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 	if (queue->retries != NULL && consumer->next_number > 0)
 		wh_isolation_reconsider(queue);
 	wh_queue_stir(shard, queue);
+	if (queue->stored != NULL)
+		wh_stored_shed_soon(shard, queue);
 	wh_window_clear(&consumer->deliveries, shard->heap);
 	wh_idmap_remove(&shard->consumers, shard->heap, consumer->id);
 	wh_heap_free(shard->heap, consumer);

@@ -194,10 +194,24 @@ struct visit {
 	bool is_unfinished;
 };
 
-static bool has_too_much(const struct wh_backlog *lane, const struct visit *visit)
+/* Roughly: the lane knows only how many there are. */
+static size_t returned_bytes(const struct wh_shard_queue *queue, const struct wh_backlog *lane)
 {
-	return lane->fresh_bytes > visit->kept_bytes &&
-	       (visit->is_idle || lane->last != lane->first);
+	if (queue->stored == NULL)
+		return 0;
+
+	struct wh_tally live = queue->stored->lanes[lane->priority].live;
+
+	return lane->returned.count *
+	       (WH_MESSAGE_OVERHEAD_BYTES + live.body_bytes / WH_MAX(live.count, 1u));
+}
+
+static bool has_too_much(const struct wh_shard_queue *queue, const struct wh_backlog *lane,
+			 const struct visit *visit)
+{
+	if (visit->is_idle)
+		return lane->fresh_bytes + returned_bytes(queue, lane) > visit->kept_bytes;
+	return lane->fresh_bytes > visit->kept_bytes && lane->last != lane->first;
 }
 
 static void shed_lane(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_backlog *lane,
@@ -205,7 +219,8 @@ static void shed_lane(struct wh_shard *shard, struct wh_shard_queue *queue, stru
 {
 	uint64_t ready = lane->ready;
 
-	while (has_too_much(lane, visit) && can_shed_last(queue, lane) && !visit->is_unfinished) {
+	while (has_too_much(queue, lane, visit) && can_shed_last(queue, lane) &&
+	       !visit->is_unfinished) {
 		size_t bytes = visit->bytes_left > 0 ? shed_last(shard, queue, lane) : 0;
 
 		visit->is_unfinished = bytes == 0;
@@ -214,8 +229,7 @@ static void shed_lane(struct wh_shard *shard, struct wh_shard_queue *queue, stru
 	if (lane->ready < ready)
 		sweep_by(&queue->stored->lanes[lane->priority].sweep,
 			 wh_backlog_forget_cut_strays(lane, shard->heap));
-	if (visit->is_idle && lane->first == NULL && queue->stored != NULL &&
-	    lane->ready * WH_MESSAGE_OVERHEAD_BYTES > visit->kept_bytes)
+	if (visit->is_idle && lane->first == NULL && has_too_much(queue, lane, visit))
 		shed_returned(shard, queue, lane);
 }
 
@@ -264,6 +278,25 @@ void wh_shard_on_shedding(struct wh_timer *timer, uint64_t now_us)
 	shard->has_more_to_shed &= !wh_list_empty(&shard->fronts);
 	if (!shard->halted && (is_urgent || !wh_list_empty(&shard->visited_fronts)))
 		wh_timer_set(shard->wheel, timer, now_us + (is_urgent ? STEP_US : ROUND_US));
+}
+
+void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_shard_queue *queue = WH_CONTAINER_OF(timer, struct wh_stored_queue, shed)->queue;
+	struct wh_shard *shard = queue->shard;
+	struct visit visit = { .bytes_left = BYTES_PER_STEP };
+
+	if (shard->halted || wh_queue_has_takers(queue))
+		return;
+	shed(shard, queue, &visit);
+	wh_charge_tenant(shard->heap, 0, WH_FOR_MESSAGES);
+	if (visit.bytes_left == 0)
+		wh_timer_set(shard->wheel, timer, now_us + STEP_US);
+}
+
+void wh_stored_shed_soon(struct wh_shard *shard, struct wh_shard_queue *queue)
+{
+	wh_timer_set(shard->wheel, &queue->stored->shed, shard->now_us + IDLE_US);
 }
 
 void wh_shard_review_shedding(struct wh_shard *shard)

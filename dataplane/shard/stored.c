@@ -22,6 +22,7 @@ static void create_stored(struct wh_shard *shard, struct wh_shard_queue *queue)
 
 	*stored = (struct wh_stored_queue){ queue };
 	wh_timer_init(&stored->retry, on_retry);
+	wh_timer_init(&stored->shed, wh_stored_on_shed);
 	for (uint16_t lane = 0; lane < queue->lane_count; lane++)
 		stored->lanes[lane] = (struct wh_stored_lane){
 			.drafts.lane_key = wh_lane_key(queue->key, (uint8_t)lane),
@@ -287,6 +288,7 @@ void wh_stored_destroy(struct wh_shard *shard, struct wh_shard_queue *queue)
 			wh_journal_discard(&shard->journal, &stored->drafts);
 	}
 	wh_timer_stop(&queue->stored->retry);
+	wh_timer_stop(&queue->stored->shed);
 	wh_heap_free(shard->heap, queue->stored);
 	queue->stored = NULL;
 }

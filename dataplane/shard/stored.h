@@ -47,7 +47,7 @@ struct wh_stored_lane {
 
 struct wh_stored_queue {
 	struct wh_shard_queue *queue;
-	struct wh_timer retry;
+	struct wh_timer retry, shed;
 	uint64_t fails_until_us;
 	unsigned lanes_away, lanes_loading;
 	struct wh_stored_lane lanes[];
@@ -108,6 +108,11 @@ void wh_lane_drop_tail(struct wh_shard *shard, struct wh_stored_lane *stored);
 
 /* For a queue that may have come to hold more than its share. */
 void wh_queue_watch_front(struct wh_shard *shard, struct wh_shard_queue *queue);
+
+/* For a queue that has lost a consumer: what that gave back counts for an idle queue's share, even
+ * while memory is not wanted. */
+void wh_stored_shed_soon(struct wh_shard *shard, struct wh_shard_queue *queue);
+void wh_stored_on_shed(struct wh_timer *timer, uint64_t now_us);
 
 /* Starts or stops the visits to such queues, as `paging` says. */
 void wh_shard_review_shedding(struct wh_shard *shard);

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import time
 from pathlib import Path
 
 import mounts
@@ -173,7 +174,11 @@ def expiry_waits_rather_than_fill_the_disk_with_dead_letters(t):
     with channel.connection.capture() as message:
         channel.publish("delay", **PERSISTENT)
     channel.connection.write(bytes(message) * count)
-    wait_for("half the limit", lambda: site.broker.status()["disk_free"] < 8 * MIB)
+    # What is on its way to the disk counts as used, so expiry stops a little short of 8 MiB.
+    wait_for("about half the limit", lambda: site.broker.status()["disk_free"] < 9 * MIB)
+    time.sleep(1)
+    free = site.broker.status()["disk_free"]
+    holds(free > 7 * MIB, "most of that half still free", free)
     purger, purged = site.channel(), 0
 
     def purge():
