@@ -20,6 +20,11 @@ uint64_t wh_shard_retry_us(const struct wh_shard *shard)
 	return shard->now_us + (wh_shard_is_starved(shard) ? STARVED_US : 1);
 }
 
+uint64_t wh_forward_retry_us(const struct wh_shard *shard)
+{
+	return shard->now_us + (wh_shard_is_refused(shard) ? STARVED_US : 1);
+}
+
 bool wh_queue_admits_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
 			    size_t bytes)
 {

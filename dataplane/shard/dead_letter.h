@@ -44,6 +44,9 @@ bool wh_shard_may_send(struct wh_shard *shard, struct wh_cost cost);
 /* When to try again what it may not. */
 uint64_t wh_shard_retry_us(const struct wh_shard *shard);
 
+/* The same for forwarding, which keeps its pace while no new letter may be made. */
+uint64_t wh_forward_retry_us(const struct wh_shard *shard);
+
 /* Whether the dead letter of a message with so many bytes may be made now. */
 bool wh_queue_admits_letter(struct wh_shard *shard, const struct wh_shard_queue *queue,
 			    size_t bytes);

@@ -84,7 +84,7 @@ uint64_t wh_holder_forward(struct wh_shard *shard, struct wh_shard_queue *holder
 	if (wh_forward_flush(shard, holder))
 		return WH_NEVER;
 	return wh_queue_has_copies_due(holder) || next_due_us(holder) <= shard->now_us
-		       ? wh_shard_retry_us(shard)
+		       ? wh_forward_retry_us(shard)
 		       : next_due_us(holder);
 }
 

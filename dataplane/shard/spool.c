@@ -53,7 +53,7 @@ uint64_t wh_spool_forward(struct wh_shard *shard, struct wh_shard_queue *spool)
 		wh_forward(shard, spool, wh_queue_take(shard, spool, spool->lanes));
 	if (wh_forward_flush(shard, spool))
 		return WH_NEVER;
-	return may_take(spool) || wh_queue_has_copies_due(spool) ? wh_shard_retry_us(shard)
+	return may_take(spool) || wh_queue_has_copies_due(spool) ? wh_forward_retry_us(shard)
 								 : WH_NEVER;
 }
 

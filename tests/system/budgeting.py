@@ -3,15 +3,13 @@
 With WH_FULL_LOADS=1 in the environment, the loads have the sizes that docs/performance.md reports.
 """
 
-import os
 import sys
 
 from accounts import MULTICORE
 from checks import equal, holds
-from rig import wait_for
+from rig import IS_FULL, wait_for
 from stored import KIB, MIB, Site
 
-IS_FULL = os.environ.get("WH_FULL_LOADS") == "1"
 OVERHEAD_BYTES = 8 * MIB  # on top of the budget and the idle process
 WRITE_BYTES = MIB
 

@@ -26,8 +26,9 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, NamedTuple
 from unittest import mock
 
+IS_FULL = os.environ.get("WH_FULL_LOADS") == "1"
 # No wait is a measurement: this only ends a run that has already gone wrong.
-PATIENCE_SECONDS = 60.0
+PATIENCE_SECONDS = 600.0 if IS_FULL else 60.0
 AMQP_PORT, AMQPS_PORT = 5672, 5671
 BROKER_IP, NEIGHBOUR_IP = "192.0.2.1", "192.0.2.2"
 GATEWAY_FAR_IP, FAR_IP = "198.51.100.1", "198.51.100.2"

@@ -40,7 +40,9 @@ def padded(count, size):
 
 @case(setup=SETUPS, stores=[True, False])
 def one_nack_dead_letters_into_many_queues(t, setup, stores):
-    bounded, count = Bounded(t, MEMORY, setup=setup, stores=stores), sized(10_000, 300_000)
+    """In memory, the letters fill the budget, and their copies have to go on from there."""
+    bounded = Bounded(t, MEMORY, setup=setup, stores=stores)
+    count = sized(10_000 if stores else 40_000, 250_000)
     channel = bounded.channel()
     targets = declare_many(channel, 20)
     channel.declare("work", {"x-dead-letter-exchange": "amq.fanout"})
