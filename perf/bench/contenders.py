@@ -1,11 +1,13 @@
 """Starts a broker on one CPU, and runs wirehare-perf against it on another."""
 
 import contextlib
+import importlib
 import json
 import os
 import shlex
 import socket
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,8 @@ from typing import Any, NamedTuple
 
 from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, Host, Process, Rig,
                  RigError, Word, in_memory_unless_stored, wait_for)
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "conformance"))
 
 LINKS = {
     "memif": "memif, DPDK client",
@@ -78,6 +82,13 @@ class Contender:
         return self.client.command(*wrapper, "taskset", "-c", cpus()[0],
                                    self.rig.build / "wirehare-perf", "--json", *self.reach,
                                    *options.split())
+
+    def open_channel(self) -> Any:
+        """With the conformance suite's client, for what wirehare-perf cannot send."""
+        with self.client.entered():
+            connection = importlib.import_module("client").Connection((BROKER_IP, AMQP_PORT))
+        self.rig.callback(connection.socket.close)
+        return connection.handshake().channel()
 
     def check_confinement(self) -> None:
         """io_uring's workers do not inherit an affinity: the broker has to give them its own."""

@@ -4,20 +4,14 @@ One broker is measured with none pending and with all of them, in turn.
 """
 
 import argparse
-import importlib
 import statistics
-import sys
 import time
-from pathlib import Path
-from typing import Any
 
 from contenders import LINKS, start_wirehare
 from figures import Runs, median_rate, print_table, rate_cell
 from meter import Meter
-from rig import AMQP_PORT, BROKER_IP, Rig, wait_for
+from rig import Rig, wait_for
 from scenarios import COMPARED
-
-sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "conformance"))
 
 PENDING, BATCH = 1_000_000, 10_000
 BODY = b"x" * 16
@@ -33,11 +27,7 @@ class Delayer:
 
     def __init__(self, rig: Rig, link: str) -> None:
         self.broker = start_wirehare(rig, link)
-        # wirehare-perf sets no headers, so this takes the conformance suite's client.
-        with self.broker.client.entered():
-            connection = importlib.import_module("client").Connection((BROKER_IP, AMQP_PORT))
-        rig.callback(connection.socket.close)
-        self.channel: Any = connection.handshake().channel()
+        self.channel = self.broker.open_channel()
         self.channel.call("exchange.declare", exchange=EXCHANGE, type="x-delayed-message",
                           arguments={"x-delayed-type": "direct"})
         self.channel.declare(QUEUE)
