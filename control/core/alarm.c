@@ -206,8 +206,9 @@ void wh_alarms_watch(struct wh_control *control)
 	if (control->store != NULL) {
 		mail.disk_level = watch_disk(control);
 		mail.blockage = wh_store_is_behind(control->store) ? WH_PAUSED : WH_NOT_BLOCKED;
-		mail.is_swamped = control->budget.used.disk >
-				  (int64_t)(control->settings.memory_bytes / SWAMPED_SHARE);
+		mail.is_swamped = mail.blockage == WH_PAUSED ||
+				  control->budget.used.disk >
+					  (int64_t)(control->settings.memory_bytes / SWAMPED_SHARE);
 	}
 	mail.level = level_of(control, used);
 	mail.blockage = wh_blockage_either(wh_tenants_review(control), mail.blockage);

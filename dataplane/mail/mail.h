@@ -555,7 +555,7 @@ struct wh_mail_memory_level {
 	enum wh_disk_level disk_level;
 	enum wh_blockage blockage; /* of every virtual host */
 	bool is_wanted;            /* a large body waits for room */
-	bool is_swamped;           /* the shards together have much waiting for the disk */
+	bool is_swamped;           /* much waits for the disk, or the store is behind */
 };
 
 /* A virtual host has come, changed or gone. */

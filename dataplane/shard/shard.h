@@ -18,7 +18,7 @@ struct wh_shard {
 	struct wh_routes *routes; /* for dead letters */
 	struct wh_credit *credit;
 	enum wh_memory_level memory_level;
-	bool is_swamped;               /* as control sees all journals together */
+	bool is_swamped;               /* as control sees the store and all journals */
 	bool has_waiting_consumers;    /* for credit */
 	int64_t withheld_credit_bytes; /* of each consumer */
 	uint64_t unacknowledged_max;   /* beyond which each consumer gets only a few */

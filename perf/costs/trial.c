@@ -139,7 +139,10 @@ static void *run_far(void *argument)
 		if (wh_control_poll(&world->control, start_ns / 1000))
 			world->roles[CONTROL].busy_ns += wh_host_now_ns() - start_ns;
 		start_ns = wh_host_now_ns();
-		if (wh_core_poll(&world->cores[QUEUE_CORE]))
+
+		bool worked = wh_core_tick(&world->cores[QUEUE_CORE], start_ns / 1000);
+
+		if (wh_core_poll(&world->cores[QUEUE_CORE]) || worked)
 			world->roles[QUEUE_CORE].busy_ns += wh_host_now_ns() - start_ns;
 	}
 	return NULL;

@@ -223,7 +223,7 @@ def refusals_and_mistakes_are_explained(t):
 
 @case
 def core_costs_covers_every_case(t):
-    table = LOCAL.run(t.build / "perf" / "core-costs", *core_list((0, 1)).split(","), 2000,
+    table = LOCAL.run(t.build / "perf" / "core-costs", *core_list((0, 1)).split(","), 200_000,
                       timeout=300)
     equal([table.count(title) for title in ("acks in order", "shuffled", "prefetch 1")], [4, 2, 2])
 
