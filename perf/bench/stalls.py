@@ -14,7 +14,7 @@ from rig import Rig, RigError
 BATCH = 5000
 PAUSE_SECONDS = 0.001
 
-Work = Callable[[], None]
+Work = Callable[[], object]
 
 
 def bind_many(channel: Any, count: int, kind: str) -> None:
@@ -22,9 +22,9 @@ def bind_many(channel: Any, count: int, kind: str) -> None:
     for first in range(0, count, BATCH):
         with channel.connection.batch():
             for number in range(first, first + BATCH):
-                terms = ({"arguments": {"x-match": "all", "customer": number}} if kind == "headers"
-                         else {"routing_key": str(number)})
-                channel.send("queue.bind", queue="work", exchange="many", no_wait=True, **terms)
+                terms = {"x-match": "all", "customer": number} if kind == "headers" else {}
+                channel.send("queue.bind", queue="work", exchange="many", no_wait=True,
+                             routing_key="" if terms else str(number), arguments=terms)
         channel.ready("work")
 
 
@@ -84,7 +84,8 @@ def longest_round_trip_ms(broker: Contender, load: Callable[[Any], Work]) -> flo
     prober.declare("probe")
     channel.declare("work")
     work, context = load(channel), multiprocessing.get_context("fork")
-    begun, ended, longest = context.Event(), context.Event(), context.Value("d")
+    begun, ended = context.Event(), context.Event()
+    longest: Any = context.Value("d")
 
     def probe() -> None:
         prober.ready("probe")
