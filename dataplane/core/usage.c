@@ -15,7 +15,7 @@ static void on_timer(struct wh_timer *timer, uint64_t now_us)
 void wh_usage_init(struct wh_core *core, size_t step_bytes)
 {
 	core->credit = (struct wh_credit){ .most = { INT64_MAX, INT64_MAX } };
-	core->usage = (struct wh_usage){ .step_bytes = step_bytes };
+	core->usage = (struct wh_usage){ .step_bytes = step_bytes, .is_due = true };
 	wh_timer_init(&core->usage.timer, on_timer);
 }
 
