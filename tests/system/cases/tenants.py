@@ -135,6 +135,7 @@ def dead_letters_of_a_long_nack_are_charged_to_their_host(t):
     worker = log_in(t, broker, vhost="shop").channel()
     worker.await_ready("q", count)
     worker.purge("q")
+    wait_for("the purge's charge", lambda: figure(broker, "shop", "queued_bytes"), 0)
     confirmed(worker, "q", [bytes(MIB)])
     wait_for("the charge", lambda: MIB <= figure(broker, "shop", "queued_bytes") < MIB + 100)
 
