@@ -191,8 +191,9 @@ static inline bool wh_queue_has_copies_due(const struct wh_shard_queue *queue)
 /* Whether one more message may join the next batch. */
 bool wh_forward_has_room(struct wh_shard *shard, const struct wh_shard_queue *queue);
 
-/* Adds the copies to the batch that have waited, as far as there is room. */
-void wh_forward_resume(struct wh_shard *shard, struct wh_shard_queue *queue);
+/* Adds the copies to the batch that have waited, as far as there is room. `takes_more` says that
+ * further messages are about to follow them. */
+void wh_forward_resume(struct wh_shard *shard, struct wh_shard_queue *queue, bool takes_more);
 
 /* Adds a message that is taken. */
 void wh_forward(struct wh_shard *shard, struct wh_shard_queue *queue, struct wh_place place);

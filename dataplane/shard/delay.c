@@ -78,7 +78,7 @@ static bool has_one_due(const struct wh_shard *shard, const struct wh_shard_queu
 
 uint64_t wh_holder_forward(struct wh_shard *shard, struct wh_shard_queue *holder)
 {
-	wh_forward_resume(shard, holder);
+	wh_forward_resume(shard, holder, false);
 	while (has_one_due(shard, holder) && wh_forward_has_room(shard, holder))
 		wh_forward(shard, holder, take_first(shard, holder));
 	if (wh_forward_flush(shard, holder))

@@ -330,23 +330,26 @@ static void start_fanout(struct wh_shard *shard, struct wh_forwarder *forwarder,
 	continue_fanout(shard, forwarder);
 }
 
-/* A route may come while an impasse tries its copies. Those that have just failed then go first. */
-static void restart_impasse(struct wh_shard *shard, struct wh_forwarder *forwarder)
+/* Once a route may have come, the copies of an impasse go ahead of those that were trying again
+ * behind them, and of further messages. */
+static void restart_impasse(struct wh_shard *shard, struct wh_forwarder *forwarder, bool takes_more)
 {
 	struct obstacle *impasse = wh_idmap_get(&forwarder->obstacles, IMPASSE);
 
-	if (impasse != NULL && wh_list_linked(&impasse->probed_link) &&
-	    impasse->routes_version != shard->routes->version)
-		probe(impasse, SIZE_MAX);
+	if (impasse == NULL || impasse->routes_version == shard->routes->version ||
+	    !(takes_more || wh_list_linked(&impasse->probed_link)))
+		return;
+	wh_timer_stop(&impasse->timer);
+	probe(impasse, SIZE_MAX);
 }
 
-void wh_forward_resume(struct wh_shard *shard, struct wh_shard_queue *queue)
+void wh_forward_resume(struct wh_shard *shard, struct wh_shard_queue *queue, bool takes_more)
 {
 	struct wh_forwarder *forwarder = queue->forwarder;
 
 	if (forwarder == NULL)
 		return;
-	restart_impasse(shard, forwarder);
+	restart_impasse(shard, forwarder, takes_more);
 	if (forwarder->fanout.parcel != NULL)
 		continue_fanout(shard, forwarder);
 	while (forwarder->fanout.parcel == NULL && forwarder->retrying.count > 0 &&

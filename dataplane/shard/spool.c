@@ -48,7 +48,7 @@ static bool may_take(const struct wh_shard_queue *spool)
 
 uint64_t wh_spool_forward(struct wh_shard *shard, struct wh_shard_queue *spool)
 {
-	wh_forward_resume(shard, spool);
+	wh_forward_resume(shard, spool, may_take(spool));
 	while (may_take(spool) && wh_forward_has_room(shard, spool))
 		wh_forward(shard, spool, wh_queue_take(shard, spool, spool->lanes));
 	if (wh_forward_flush(shard, spool))
