@@ -245,8 +245,9 @@ static bool may_have_died(const struct account *account, const struct copy *copy
 struct copy *account_mourned(struct account *account, unsigned grave, const struct receipt *receipt)
 {
 	struct copy *copy = find_copy(account, receipt->id);
-	/* A crash can leave it in its queue, and in that queue's spool. */
-	unsigned places = 1 + copy->at_least_once;
+	/* A crash can leave it in its queue, and in that queue's spool. With either strategy, a
+	 * letter goes there if its copies have to wait for credit. */
+	unsigned places = 2;
 
 	EXPECT_OF(account, copy, copy->has_graves && may_have_died(account, copy, receipt),
 		  "died without cause");
