@@ -245,9 +245,9 @@ static bool may_have_died(const struct account *account, const struct copy *copy
 struct copy *account_mourned(struct account *account, unsigned grave, const struct receipt *receipt)
 {
 	struct copy *copy = find_copy(account, receipt->id);
-	/* A crash can leave it in its queue, and in that queue's spool. With either strategy, a
-	 * letter goes there if its copies have to wait for credit. */
-	unsigned places = 2;
+	/* A crash can leave it in its queue, and with all its earlier letters in that queue's
+	 * spool. So each life can send one letter more than the one before. */
+	unsigned lives = 1 + history->crashes - copy->crashes_before;
 
 	EXPECT_OF(account, copy, copy->has_graves && may_have_died(account, copy, receipt),
 		  "died without cause");
@@ -263,7 +263,7 @@ struct copy *account_mourned(struct account *account, unsigned grave, const stru
 	copy->fresh_letters[grave] += !receipt->redelivered;
 	EXPECT_OF(account, copy,
 		  copy->fresh_letters[grave] <=
-			  1 + places * (history->crashes - copy->crashes_before),
+			  (copy->at_least_once ? lives * (lives + 1) / 2 : lives),
 		  "died more often than the broker");
 	return copy;
 }
