@@ -232,10 +232,14 @@ def dead_letters_are_in_one_queue_or_the_other(t, setup, how):
     held = channel.deliveries(2000)
     channel.nack(held[999].delivery_tag, requeue=False, multiple=True)
     channel.await_ready("dead", 1000)
+    # A message is ready before it is synced. This confirm shows that those before it are synced.
+    site.store("dead", ["synced"])
     channel.nack(held[-1].delivery_tag, requeue=False, multiple=True)
 
     channel = site.restart(how)
     dead, left = take_all(channel, "dead"), texts(take_all(channel, "work"))
+    equal(texts(dead[:1001]), [*numbered(1000), "synced"])
+    del dead[1000]
     equal({letter.headers["x-first-death-reason"] for letter in dead}, {"rejected"})
     if how == "sigterm":
         equal(texts(dead) + left, numbered(2000))
