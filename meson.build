@@ -21,13 +21,13 @@ subdir('drivers')
 subdir('control')
 subdir('perf')
 
-executable('wirehare', daemon_sources, 'control/daemon/first_user.c',
-  dependencies: [control, doctor_command, start_up, kernel_drivers, dpdk_driver, disk_driver,
-                 tls_driver, definitions, http, dependency('libsystemd')],
+executable('wirehare', wirehare_sources,
+  dependencies: [doctor_command, cmd, mgmt, dpdk_driver, disk_driver, tls_driver,
+                 dependency('libsystemd')],
   install: true)
-executable('wirehare-ctl', ctl_sources, dependencies: [catalog, jansson], install: true)
+executable('wirehare-ctl', ctl_sources, dependencies: [cmd, mgmt], install: true)
 executable('wirehare-perf', perf_sources,
-  dependencies: [load, start_up, kernel_drivers, dpdk_driver, tls_driver, jansson], install: true)
+  dependencies: [load, cmd, dpdk_driver, tls_driver, jansson], install: true)
 
 subdir('debian')
 install_man('docs/man/wirehare.1', 'docs/man/wirehare-ctl.1', 'docs/man/wirehare-perf.1',

@@ -1,10 +1,10 @@
 subdir('dpdk')
 
 kernel_drivers = declare_dependency(
-  dependencies: [base, threads],
+  dependencies: [dataplane, threads],
   link_with: static_library('kernel_drivers',
     'host/host.c', 'socket/listen.c', 'socket/liveness.c', 'socket/sockets.c',
-    dependencies: [base, threads]))
+    dependencies: [dataplane, threads]))
 
 liburing = dependency('liburing', version: '>= 2.3')
 disk_driver = declare_dependency(

@@ -16,9 +16,9 @@
 #include <sys/socket.h>
 #include <time.h>
 
-#include "control/daemon/parse.h"
-#include "dataplane/base/bytes.h"
-#include "dataplane/base/random.h"
+#include "control/cmd/common/parse.h"
+#include "dataplane/lib/bytes.h"
+#include "dataplane/lib/random.h"
 
 #define SECOND_NS UINT64_C(1000000000)
 #define BURST_FRAMES 64

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "control/daemon/log.h"
+#include "control/cmd/common/log.h"
 #include "drivers/host/host.h"
 #include "drivers/tls/tls.h"
 #include "perf/report.h"
@@ -37,7 +37,7 @@ struct runner {
 	struct wh_dpdk_core *nic;
 	struct wh_sockets *sockets;
 	struct wh_tls_layer *tls;
-	const struct wh_stream_handler *handler; /* for the transport */
+	const struct wh_transport_handler *handler; /* for the transport */
 	struct wh_load *load;
 	bool counted_ready;
 	uint64_t start_ns, seconds, drained_ns;
@@ -52,7 +52,7 @@ static void on_signal(int number)
 	atomic_store_explicit(&interrupted, true, memory_order_relaxed);
 }
 
-static struct wh_stream *dial(void *context, void *owner)
+static struct wh_transport *dial(void *context, void *owner)
 {
 	struct runner *runner = context;
 	const union wh_socket_address *broker = &runner->run->options.broker;
@@ -63,7 +63,7 @@ static struct wh_stream *dial(void *context, void *owner)
 			      ntohs(broker->ipv4.sin_port), owner);
 }
 
-static struct wh_stream *connect_stream(void *context, void *owner)
+static struct wh_transport *connect_stream(void *context, void *owner)
 {
 	struct runner *runner = context;
 

@@ -1,13 +1,13 @@
 load = declare_dependency(
-  dependencies: amqp,
+  dependencies: dataplane,
   link_with: static_library('load',
     'load/client.c', 'load/consumer.c', 'load/histogram.c', 'load/input.c', 'load/load.c',
     'load/producer.c',
-    dependencies: amqp))
+    dependencies: dataplane))
 
 perf_sources = files('main.c', 'options.c', 'report.c')
 
-executable('core-costs', 'costs/main.c', 'costs/trial.c', parse_sources,
-  dependencies: [load, control, net, kernel_drivers])
+executable('core-costs', 'costs/main.c', 'costs/trial.c',
+  dependencies: [cmd, load, mgmt, kernel_drivers])
 
-executable('link-emulator', 'link.c', parse_sources, dependencies: base)
+executable('link-emulator', 'link.c', dependencies: [cmd, dataplane])

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "control/daemon/nic_options.h"
+#include "control/cmd/common/nic_options.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 #include "drivers/host/host.h"

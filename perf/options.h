@@ -1,7 +1,7 @@
 /* The command line of wirehare-perf. */
 #pragma once
 
-#include "control/daemon/parse.h"
+#include "control/cmd/common/parse.h"
 #include "drivers/dpdk/dpdk.h"
 #include "drivers/socket/sockets.h"
 #include "perf/load/load.h"

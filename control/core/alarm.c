@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "control/access/vhost.h"
+#include "control/meta/vhost.h"
 #include "control/store/store.h"
 
 /* In 32nds of the budget. */
@@ -19,7 +19,7 @@
 #define ALL_BLOCKED_BELOW 3
 #define NO_LETTERS_BELOW 2
 
-#define SWAMPED_SHARE 16 /* of the budget, waiting for the disk */
+#define BACKLOGGED_SHARE 16 /* of the budget, waiting for the disk */
 #define TICK_US (100 * WH_MILLISECOND_US)
 #define LOG_FULL_US (60 * WH_SECOND_US)
 
@@ -67,7 +67,7 @@ static size_t share(const struct wh_control *control, size_t thirty_seconds)
 size_t wh_alarms_body_ceiling(const struct wh_control *control, const struct wh_vhost *vhost)
 {
 	bool is_spared = control->alarms.memory.state == WH_ALARM_RAISED && vhost != NULL &&
-			 vhost->tenant.blockage == WH_NOT_BLOCKED;
+			 vhost->tenant.block_reason == WH_NOT_BLOCKED;
 
 	return share(control, is_spared ? ALL_BLOCKED_FROM : TIGHT_FROM);
 }
@@ -149,7 +149,7 @@ static enum wh_disk_level watch_disk(struct wh_control *control)
 		 alarms->disk.state == WH_ALARM_RAISED && (disk.is_low || !is_failing));
 	if (free_bytes < NO_LETTERS_BELOW * quarter)
 		return WH_DISK_EXHAUSTED;
-	return disk.is_low || is_failing ? WH_DISK_LOW : WH_DISK_AMPLE;
+	return disk.is_low || is_failing ? WH_DISK_ALARM : WH_DISK_OK;
 }
 
 static enum wh_memory_level level_of(const struct wh_control *control, size_t used)
@@ -161,8 +161,8 @@ static enum wh_memory_level level_of(const struct wh_control *control, size_t us
 	if (alarms->full.state == WH_ALARM_RAISED)
 		return WH_MEMORY_FULL;
 	if (alarms->tight.state == WH_ALARM_RAISED)
-		return WH_MEMORY_TIGHT;
-	return alarms->memory.state == WH_ALARM_RAISED ? WH_MEMORY_SHORT : WH_MEMORY_AMPLE;
+		return WH_MEMORY_CRITICAL;
+	return alarms->memory.state == WH_ALARM_RAISED ? WH_MEMORY_ALARM : WH_MEMORY_OK;
 }
 
 static void log_level(struct wh_control *control, enum wh_memory_level level)
@@ -177,11 +177,12 @@ static void log_level(struct wh_control *control, enum wh_memory_level level)
 	wh_control_log(control, "memory is full: dead letters wait for room");
 }
 
-static bool is_same(struct wh_mail_memory_level one, struct wh_mail_memory_level other)
+static bool is_same(struct wh_msg_memory_level one, struct wh_msg_memory_level other)
 {
 	return one.level == other.level && one.disk_level == other.disk_level &&
-	       one.blockage == other.blockage && one.is_wanted == other.is_wanted &&
-	       one.is_swamped == other.is_swamped;
+	       one.block_reason == other.block_reason &&
+	       one.reservation_pending == other.reservation_pending &&
+	       one.is_backlogged == other.is_backlogged;
 }
 
 static bool is_any_on(const struct wh_alarms *alarms)
@@ -195,8 +196,8 @@ void wh_alarms_watch(struct wh_control *control)
 	struct wh_alarms *alarms = &control->alarms;
 	size_t used = wh_budget_used(control);
 	bool was_raised = alarms->memory.state == WH_ALARM_RAISED;
-	struct wh_mail_memory_level mail = { .is_wanted =
-						     !wh_list_empty(&control->budget.waiting) };
+	struct wh_msg_memory_level msg = { .reservation_pending =
+						   !wh_list_empty(&control->budget.waiting) };
 
 	watch_memory(control, used);
 	if (was_raised != (alarms->memory.state == WH_ALARM_RAISED))
@@ -204,21 +205,23 @@ void wh_alarms_watch(struct wh_control *control)
 			       used, control->settings.memory_bytes,
 			       was_raised ? "unblocked" : "blocked");
 	if (control->store != NULL) {
-		mail.disk_level = watch_disk(control);
-		mail.blockage = wh_store_is_behind(control->store) ? WH_PAUSED : WH_NOT_BLOCKED;
-		mail.is_swamped = mail.blockage == WH_PAUSED ||
-				  control->budget.used.disk >
-					  (int64_t)(control->settings.memory_bytes / SWAMPED_SHARE);
+		msg.disk_level = watch_disk(control);
+		msg.block_reason = wh_store_is_behind(control->store) ? WH_PAUSED : WH_NOT_BLOCKED;
+		msg.is_backlogged =
+			msg.block_reason == WH_PAUSED ||
+			control->budget.used.disk >
+				(int64_t)(control->settings.memory_bytes / BACKLOGGED_SHARE);
 	}
-	mail.level = level_of(control, used);
-	mail.blockage = wh_blockage_either(wh_tenants_review(control), mail.blockage);
-	if ((is_any_on(alarms) || mail.is_wanted || !wh_list_empty(&control->tenants.blocked)) &&
+	msg.level = level_of(control, used);
+	msg.block_reason = wh_block_reason_either(wh_tenants_review(control), msg.block_reason);
+	if ((is_any_on(alarms) || msg.reservation_pending ||
+	     !wh_list_empty(&control->tenants.blocked)) &&
 	    !wh_timer_running(&alarms->timer))
 		wh_timer_set(&control->wheel, &alarms->timer, control->now_us + TICK_US);
-	if (is_same(mail, alarms->told))
+	if (is_same(msg, alarms->told))
 		return;
-	log_level(control, mail.level);
-	alarms->told = mail;
+	log_level(control, msg.level);
+	alarms->told = msg;
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		WH_SEND(control->post, core, WH_MAIL_MEMORY_LEVEL, mail);
+		WH_SEND(control->ipc, core, WH_MSG_MEMORY_LEVEL, msg);
 }

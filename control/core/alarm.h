@@ -5,8 +5,8 @@
  * client is told. */
 #pragma once
 
-#include "dataplane/base/timer.h"
-#include "dataplane/mail/mail.h"
+#include "dataplane/ipc/msg.h"
+#include "dataplane/lib/timer.h"
 
 #define WH_ALARM_PATIENCE_US WH_SECOND_US
 
@@ -35,7 +35,7 @@ struct wh_alarms {
 	size_t lowest_bytes;
 	uint64_t drained_us;
 
-	struct wh_mail_memory_level told;
+	struct wh_msg_memory_level told;
 	uint64_t logged_full_us;
 	struct wh_timer timer; /* runs while anything waits for time to pass */
 };
@@ -49,7 +49,8 @@ void wh_alarms_watch(struct wh_control *control);
 size_t wh_alarms_body_ceiling(const struct wh_control *control, const struct wh_vhost *vhost);
 
 /* What an alarm means for the publishers that it applies to. */
-static inline enum wh_blockage wh_alarm_blockage(const struct wh_alarm *alarm, enum wh_blockage why)
+static inline enum wh_block_reason wh_alarm_block_reason(const struct wh_alarm *alarm,
+							 enum wh_block_reason why)
 {
 	if (alarm->state == WH_ALARM_RAISED)
 		return why;

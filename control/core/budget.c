@@ -1,6 +1,6 @@
 #include "control/core/budget.h"
 
-#include "control/connection/connection.h"
+#include "control/conn/connection.h"
 #include "control/store/store.h"
 
 #define LEASES_SHARE 64 /* of the memory, for all cores together */
@@ -88,22 +88,23 @@ void wh_budget_release(struct wh_control *control, size_t bytes)
 	control->budget.reserved_bytes -= bytes;
 }
 
-void wh_budget_on_usage(struct wh_control *control, const struct wh_mail_usage *mail, unsigned core)
+void wh_budget_on_usage(struct wh_control *control, const struct wh_msg_usage *msg)
 {
+	unsigned core = control->ipc->sender;
 	struct wh_budget *budget = &control->budget;
 	struct wh_borrower *borrower = &budget->cores[core];
-	struct wh_bytes changes = WH_MAIL_TAIL(mail);
+	struct wh_bytes changes = WH_MSG_TAIL(msg);
 
 	wh_cost_subtract(&budget->used, borrower->used);
 	borrower->used =
-		(struct wh_cost){ (int64_t)mail->memory_bytes, (int64_t)mail->unwritten_bytes };
+		(struct wh_cost){ (int64_t)msg->memory_bytes, (int64_t)msg->unwritten_bytes };
 	wh_cost_add(&budget->used, borrower->used);
-	wh_cost_subtract(&borrower->lent, mail->spent);
-	wh_cost_subtract(&budget->lent, mail->spent);
-	wh_cost_add(&budget->in_flight, mail->spent);
-	wh_cost_subtract(&budget->in_flight, mail->released);
-	borrower->wanted = wh_cost_max(borrower->wanted, mail->wanted);
-	borrower->awaits_answer |= (mail->wanted.memory | mail->wanted.disk) != 0;
+	wh_cost_subtract(&borrower->lent, msg->spent);
+	wh_cost_subtract(&budget->lent, msg->spent);
+	wh_cost_add(&budget->in_flight, msg->spent);
+	wh_cost_subtract(&budget->in_flight, msg->released);
+	borrower->wanted = wh_cost_max(borrower->wanted, msg->wanted);
+	borrower->awaits_answer |= (msg->wanted.memory | msg->wanted.disk) != 0;
 	for (; changes.size > 0;
 	     changes = wh_bytes_from(changes, sizeof(struct wh_account_change))) {
 		const struct wh_account_change *change = (const void *)changes.data;
@@ -114,7 +115,7 @@ void wh_budget_on_usage(struct wh_control *control, const struct wh_mail_usage *
 
 static struct wh_cost usual_lease(const struct wh_control *control)
 {
-	int64_t cores = wh_post_data_cores(control->post), limit = disk_limit(control);
+	int64_t cores = wh_ipc_data_cores(control->ipc), limit = disk_limit(control);
 	int64_t disk = WH_MAX((disk_left(control) - limit) / DISK_LEASES_SHARE,
 			      limit / LOW_DISK_LEASES_SHARE);
 
@@ -140,12 +141,12 @@ static void lend(struct wh_control *control)
 {
 	struct wh_budget *budget = &control->budget;
 	struct wh_cost usual = usual_lease(control), room = room_left(control);
-	int64_t parts = OVERDRAFTS_SHARE * (int64_t)wh_post_data_cores(control->post);
+	int64_t parts = OVERDRAFTS_SHARE * (int64_t)wh_ipc_data_cores(control->ipc);
 	struct wh_cost overdraft = { WH_MAX(room.memory, 0) / parts, WH_MAX(room.disk, 0) / parts };
 
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control)) {
 		struct wh_borrower *it = &budget->cores[core];
-		struct wh_mail_lease lease = {
+		struct wh_msg_budget_grant lease = {
 			{ grant_of(it->lent.memory, it->wanted.memory, usual.memory, room.memory),
 			  grant_of(it->lent.disk, it->wanted.disk, usual.disk, room.disk) },
 			{ it->lent.memory + WH_MAX(room.memory, 0),
@@ -163,18 +164,18 @@ static void lend(struct wh_control *control)
 		it->wanted = (struct wh_cost){ 0 };
 		it->awaits_answer = false;
 		it->told_disk_lease = usual.disk;
-		WH_SEND(control->post, core, WH_MAIL_LEASE, lease);
+		WH_SEND(control->ipc, core, WH_MSG_BUDGET_GRANT, lease);
 	}
 }
 
-static void answer(struct wh_control *control, struct wh_mail_reserve mail)
+static void answer(struct wh_control *control, struct wh_msg_reserve msg)
 {
-	WH_SEND(control->post, wh_id_core(mail.session), WH_MAIL_RESERVED, mail);
+	WH_SEND(control->ipc, wh_id_core(msg.conn), WH_MSG_RESERVED, msg);
 }
 
 static bool body_fits(const struct wh_control *control, const struct wh_connection *connection)
 {
-	struct wh_mail_reserve request = connection->reservation.request;
+	struct wh_msg_reserve request = connection->reservation.request;
 	size_t used = wh_budget_used(control);
 
 	if (!wh_budget_has_room(control, request.bytes))
@@ -186,7 +187,7 @@ static bool body_fits(const struct wh_control *control, const struct wh_connecti
 /* Grants or refuses it, or returns false if it has to wait. */
 static bool decide(struct wh_control *control, struct wh_connection *connection)
 {
-	struct wh_mail_reserve request = connection->reservation.request;
+	struct wh_msg_reserve request = connection->reservation.request;
 	size_t in_flight = (size_t)WH_MAX(control->budget.in_flight.memory, 0);
 	size_t most = control->settings.memory_bytes / BODIES_SHARE;
 	bool fits = body_fits(control, connection);
@@ -210,14 +211,14 @@ static void tell_if_blocked(struct wh_control *control, struct wh_reservation *r
 	if (control->now_us < reservation->quiet_until_us)
 		return;
 	reservation->quiet_until_us = WH_NEVER;
-	answer(control, (struct wh_mail_reserve){ reservation->request.session });
+	answer(control, (struct wh_msg_reserve){ reservation->request.conn });
 }
 
-void wh_budget_on_reserve(struct wh_control *control, const struct wh_mail_reserve *mail)
+void wh_budget_on_reserve(struct wh_control *control, const struct wh_msg_reserve *msg)
 {
-	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, mail->session);
+	struct wh_connection *connection = wh_idmap_get(&control->connections_by_id, msg->conn);
 
-	connection->reservation.request = *mail;
+	connection->reservation.request = *msg;
 	if (decide(control, connection))
 		return;
 	wh_list_append(&control->budget.waiting, &connection->reservation.link);
@@ -257,7 +258,7 @@ void wh_budget_watch(struct wh_control *control)
 {
 	size_t wanted_bytes = wh_list_empty(&control->budget.waiting) ? 0 : decide_waiting(control);
 
-	wh_tenants_take_figures(control);
+	wh_tenants_take_stats(control);
 	wh_alarms_watch(control);
 	if (control->store != NULL)
 		wh_paging_share_memory(control, wh_budget_used(control) + wanted_bytes);

@@ -5,14 +5,14 @@
  *     lent       credit that data cores have and may spend without asking
  *
  * Control lends only while the sum of all three fits, so the cores stay within the budget however
- * late their mail is. Work on a data core pays from its lease: see dataplane/mail/credit.h. A large
+ * late their mail is. Work on a data core pays from its lease: see dataplane/ipc/credit.h. A large
  * body is reserved by itself, since it is in flight for as long as its client takes. Work on
  * control asks here directly. The alarms of alarm.h stop publishers well before the budget is used
  * up, and leave the rest to the work that lets queues drain. */
 #pragma once
 
-#include "dataplane/base/timer.h"
-#include "dataplane/mail/mail.h"
+#include "dataplane/ipc/msg.h"
+#include "dataplane/lib/timer.h"
 
 struct wh_control;
 
@@ -37,7 +37,7 @@ struct wh_budget {
 
 /* In a connection's record, since a session asks for one at a time. Owner: the control core. */
 struct wh_reservation {
-	struct wh_mail_reserve request;
+	struct wh_msg_reserve request;
 	uint64_t quiet_until_us; /* WH_NEVER once its client has been told that it is blocked */
 	struct wh_list link;
 };
@@ -61,9 +61,8 @@ void wh_budget_release(struct wh_control *control, size_t bytes);
 /* Raises or ends alarms, and lends what now fits. */
 void wh_budget_watch(struct wh_control *control);
 
-void wh_budget_on_usage(struct wh_control *control, const struct wh_mail_usage *mail,
-			unsigned core);
-void wh_budget_on_reserve(struct wh_control *control, const struct wh_mail_reserve *mail);
+void wh_budget_on_usage(struct wh_control *control, const struct wh_msg_usage *msg);
+void wh_budget_on_reserve(struct wh_control *control, const struct wh_msg_reserve *msg);
 
 /* The largest body that a budget can take. With a store it is copied once more on its way. */
 static inline size_t wh_budget_body_bytes_max(size_t budget_bytes, bool has_store)

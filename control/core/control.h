@@ -2,16 +2,16 @@
  * touches no message, and does long jobs a few steps at a time, since every ack passes through. */
 #pragma once
 
-#include "control/access/kept.h"
+#include "control/base/registry.h"
 #include "control/core/alarm.h"
 #include "control/core/budget.h"
 #include "control/core/paging.h"
-#include "control/core/roster.h"
 #include "control/core/tenant.h"
-#include "dataplane/base/namemap.h"
-#include "dataplane/base/random.h"
-#include "dataplane/base/timer.h"
-#include "dataplane/mail/mail.h"
+#include "control/meta/kept.h"
+#include "dataplane/ipc/msg.h"
+#include "dataplane/lib/namemap.h"
+#include "dataplane/lib/random.h"
+#include "dataplane/lib/timer.h"
 
 #define WH_STEPS_PER_POLL 128
 #define WH_GUEST "guest"
@@ -61,21 +61,21 @@ struct wh_control_settings {
 /* Owner: the control core. */
 struct wh_control {
 	struct wh_heap *heap;
-	struct wh_post *post;
+	struct wh_ipc *ipc;
 	struct wh_control_settings settings;
 	struct wh_random random;
 	uint64_t last_serial, names_generated;
 	uint64_t now_us;
 
 	struct wh_idmap queues_by_id; /* the stored ones */
-	struct wh_idmap connections_by_id, channels_by_id, tickets;
+	struct wh_idmap connections_by_id, channels_by_id, completions;
 	struct wh_namemap vhosts_by_name, users_by_name, bindings_by_identity;
-	struct wh_roster connections, channels, queues, consumers, exchanges, bindings;
-	struct wh_roster vhosts, users, permissions, topic_permissions, policies;
+	struct wh_registry connections, channels, queues, consumers, exchanges, bindings;
+	struct wh_registry vhosts, users, permissions, topic_permissions, policies;
 	uint64_t kept_serial; /* of the store's latest record about one of those five */
 	struct wh_kept loaded_definitions; /* digest */
 	uint64_t queues_declared;
-	size_t lanes;             /* of all queues */
+	size_t subqueues;         /* of all queues */
 	struct wh_list chores;    /* see topology/chore.h */
 	struct wh_admin_job *job; /* the operator's command in progress */
 	struct wh_store *store;   /* NULL without one */
@@ -93,7 +93,7 @@ struct wh_control {
 	struct wh_wheel wheel;
 };
 
-void wh_control_init(struct wh_control *control, struct wh_post *post,
+void wh_control_init(struct wh_control *control, struct wh_ipc *ipc,
 		     const struct wh_control_settings *settings);
 
 /* Returns whether there was anything to do. */
@@ -106,7 +106,7 @@ static inline wh_id wh_control_new_id(struct wh_control *control, unsigned core)
 
 static inline uint64_t wh_control_all_cores(const struct wh_control *control)
 {
-	return wh_low_bits(wh_post_data_cores(control->post));
+	return wh_low_bits(wh_ipc_data_cores(control->ipc));
 }
 
 /* No number of earlier names tells anything about it, so it can serve as a reply address. */

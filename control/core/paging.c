@@ -16,20 +16,20 @@
 static void tell_shards(struct wh_control *control)
 {
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		WH_SEND(control->post, core, WH_MAIL_PAGING, control->paging.told);
+		WH_SEND(control->ipc, core, WH_MSG_PAGING, control->paging.told);
 }
 
-void wh_paging_start(struct wh_control *control, size_t block_bytes, size_t lane_bytes_max)
+void wh_paging_start(struct wh_control *control, size_t block_bytes, size_t subqueue_bytes_max)
 {
-	size_t budget = control->settings.memory_bytes, cores = wh_post_data_cores(control->post);
-	size_t most = lane_bytes_max > 0 ? lane_bytes_max : SIZE_MAX;
+	size_t budget = control->settings.memory_bytes, cores = wh_ipc_data_cores(control->ipc);
+	size_t most = subqueue_bytes_max > 0 ? subqueue_bytes_max : SIZE_MAX;
 
 	control->paging = (struct wh_paging){
 		{ .hoard_bytes = budget / HOARD_SHARE,
 		  .waiting_bytes = WH_MIN(budget / WAITING_SHARE / cores, most),
 		  .reading_bytes = budget / READING_SHARE / cores,
 		  .block_bytes = block_bytes },
-		lane_bytes_max,
+		subqueue_bytes_max,
 	};
 	tell_shards(control);
 }
@@ -48,7 +48,7 @@ static size_t share_below(const struct wh_paging *paging, size_t ceiling_bytes, 
 
 	if (bytes < paging->told.block_bytes / 16)
 		return 0;
-	return paging->lane_bytes_max > 0 ? WH_MIN(bytes, paging->lane_bytes_max) : bytes;
+	return paging->subqueue_bytes_max > 0 ? WH_MIN(bytes, paging->subqueue_bytes_max) : bytes;
 }
 
 static bool differs(size_t told, size_t actual)
@@ -65,7 +65,7 @@ void wh_paging_share_memory(struct wh_control *control, size_t used_bytes)
 	size_t busy_bytes =
 		WH_MAX(idle_bytes, WH_MIN(kept_bytes, BUSY_BLOCKS * paging->told.block_bytes));
 	bool reclaims =
-		paging->lane_bytes_max > 0 ||
+		paging->subqueue_bytes_max > 0 ||
 		used_bytes >= (paging->told.reclaims ? IDLE_BELOW : RECLAIM_FROM) * sixteenth;
 
 	if (reclaims == paging->told.reclaims && !differs(paging->told.idle_bytes, idle_bytes) &&

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "control/access/limits.h"
-#include "control/access/vhost.h"
+#include "control/meta/limits.h"
+#include "control/meta/vhost.h"
 #include "control/store/store.h"
 
 #define LARGE_SHARE 256 /* of the budget */
@@ -40,24 +40,25 @@ enum news {
 
 static void tell_cores(struct wh_control *control, const struct wh_tenant *tenant, enum news news)
 {
-	struct wh_mail_tenant mail = {
+	struct wh_msg_tenant msg = {
 		vhost_of(tenant)->id, tenant->number,
 		tenant->told,         (tenant->bytes_max & tenant->rate_max) != SIZE_MAX,
 		news == NEW_LIMITS,   news == GONE
 	};
 
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		WH_SEND(control->post, core, WH_MAIL_TENANT, mail);
+		WH_SEND(control->ipc, core, WH_MSG_TENANT, msg);
 }
 
-static enum wh_blockage announced(enum wh_blockage why)
+static enum wh_block_reason announced(enum wh_block_reason why)
 {
 	return why == WH_PAUSED ? WH_NOT_BLOCKED : why;
 }
 
 static void show(const struct wh_control *control, struct wh_tenant *tenant)
 {
-	tenant->blockage = announced(wh_blockage_either(tenant->told, control->tenants.for_all));
+	tenant->block_reason =
+		announced(wh_block_reason_either(tenant->told, control->tenants.for_all));
 }
 
 void wh_tenant_charge(struct wh_control *control, const struct wh_vhost *vhost)
@@ -94,10 +95,10 @@ void wh_tenant_close(struct wh_control *control, struct wh_vhost *vhost)
 }
 
 /* A host that hovers at a limit is blocked many times a second, and logged now and then. */
-static void log_blockage(struct wh_control *control, struct wh_tenant *tenant)
+static void log_block_reason(struct wh_control *control, struct wh_tenant *tenant)
 {
 	struct wh_bytes name = vhost_of(tenant)->named.name;
-	enum wh_blockage why = announced(tenant->told);
+	enum wh_block_reason why = announced(tenant->told);
 
 	if (why == WH_NOT_BLOCKED && tenant->is_logged)
 		wh_control_log(control, "publishers in virtual host '%.*s' may go on",
@@ -110,13 +111,13 @@ static void log_blockage(struct wh_control *control, struct wh_tenant *tenant)
 	wh_control_log(control,
 		       "publishers in virtual host '%.*s' have to wait: %s. It uses %" PRIu64
 		       " bytes of memory, and has %" PRIu64 " bytes queued",
-		       WH_BYTES_ARGS(name), wh_blockage_names[why], tenant->memory_bytes,
+		       WH_BYTES_ARGS(name), wh_block_reason_names[why], tenant->memory_bytes,
 		       tenant->queued_bytes);
 }
 
 static void apply(struct wh_control *control, struct wh_tenant *tenant)
 {
-	enum wh_blockage why = wh_blockage_either(tenant->by_limit, tenant->by_alarm);
+	enum wh_block_reason why = wh_block_reason_either(tenant->by_limit, tenant->by_alarm);
 
 	if (why == tenant->told)
 		return;
@@ -126,7 +127,7 @@ static void apply(struct wh_control *control, struct wh_tenant *tenant)
 	else
 		wh_list_join(&control->tenants.blocked, &tenant->blocked_link);
 	show(control, tenant);
-	log_blockage(control, tenant);
+	log_block_reason(control, tenant);
 	tell_cores(control, tenant, NEW_STATE);
 }
 
@@ -180,7 +181,7 @@ static uint64_t large_bytes(const struct wh_control *control)
 	return control->settings.memory_bytes / LARGE_SHARE;
 }
 
-static void take_figures(struct wh_control *control, struct wh_tenant *tenant)
+static void take_stats(struct wh_control *control, struct wh_tenant *tenant)
 {
 	tenant->record_bytes = balance(control, tenant, WH_FOR_RECORDS);
 	tenant->memory_bytes = balance(control, tenant, WH_FOR_MESSAGES) + tenant->record_bytes;
@@ -197,7 +198,7 @@ static void take_figures(struct wh_control *control, struct wh_tenant *tenant)
 		check_limits(control, tenant);
 }
 
-void wh_tenants_take_figures(struct wh_control *control)
+void wh_tenants_take_stats(struct wh_control *control)
 {
 	struct wh_account_change change;
 
@@ -212,37 +213,37 @@ void wh_tenants_take_figures(struct wh_control *control)
 		if (change.number % WH_ACCOUNT_KINDS == WH_FOR_RECORDS)
 			control->tenants.record_bytes += change.bytes;
 		if (tenant != NULL)
-			take_figures(control, tenant);
+			take_stats(control, tenant);
 	}
 }
 
 /* Owner: the review. */
 struct blame {
-	enum wh_blockage why;
+	enum wh_block_reason why;
 	uint64_t from_bytes;
 };
 
-static enum wh_blockage blame_for(struct blame blame, uint64_t bytes)
+static enum wh_block_reason blame_for(struct blame blame, uint64_t bytes)
 {
 	return bytes >= blame.from_bytes ? blame.why : WH_NOT_BLOCKED;
 }
 
 /* If no host is large, none is singled out. */
-static struct blame blame_from(struct wh_control *control, enum wh_blockage why,
+static struct blame blame_from(struct wh_control *control, enum wh_block_reason why,
 			       uint64_t most_bytes)
 {
 	if (most_bytes >= large_bytes(control))
 		return (struct blame){ why,
 				       WH_MAX(most_bytes / BLAMED_SHARE, large_bytes(control)) };
-	control->tenants.unblamed = wh_blockage_either(control->tenants.unblamed, why);
+	control->tenants.unblamed = wh_block_reason_either(control->tenants.unblamed, why);
 	return (struct blame){ WH_NOT_BLOCKED };
 }
 
 static void judge(struct wh_control *control, struct wh_tenant *tenant, struct blame memory,
 		  struct blame disk)
 {
-	tenant->by_alarm = wh_blockage_either(blame_for(disk, tenant->queued_bytes),
-					      blame_for(memory, tenant->memory_bytes));
+	tenant->by_alarm = wh_block_reason_either(blame_for(disk, tenant->queued_bytes),
+						  blame_for(memory, tenant->memory_bytes));
 	check_limits(control, tenant);
 }
 
@@ -269,12 +270,13 @@ static void judge_all(struct wh_control *control)
 		judge(control, WH_CONTAINER_OF(link, struct wh_tenant, large_link), memory, disk);
 }
 
-enum wh_blockage wh_tenants_review(struct wh_control *control)
+enum wh_block_reason wh_tenants_review(struct wh_control *control)
 {
 	struct wh_tenants *tenants = &control->tenants;
 	const struct wh_alarms *alarms = &control->alarms;
-	enum wh_blockage for_memory = wh_alarm_blockage(&alarms->memory, WH_BLOCKED_FOR_MEMORY);
-	enum wh_blockage for_disk = wh_alarm_blockage(&alarms->disk, WH_BLOCKED_FOR_DISK);
+	enum wh_block_reason for_memory =
+		wh_alarm_block_reason(&alarms->memory, WH_BLOCKED_FOR_MEMORY);
+	enum wh_block_reason for_disk = wh_alarm_block_reason(&alarms->disk, WH_BLOCKED_FOR_DISK);
 	bool is_needed = for_memory != WH_NOT_BLOCKED || for_disk != WH_NOT_BLOCKED ||
 			 !wh_list_empty(&tenants->blocked);
 
@@ -286,15 +288,17 @@ enum wh_blockage wh_tenants_review(struct wh_control *control)
 		judge_all(control);
 	}
 
-	enum wh_blockage before = announced(tenants->for_all);
+	enum wh_block_reason before = announced(tenants->for_all);
 
-	tenants->for_all = wh_blockage_either(
-		wh_blockage_either(wh_alarm_blockage(&alarms->all_disk, WH_BLOCKED_FOR_DISK),
-				   wh_alarm_blockage(&alarms->all_memory, WH_BLOCKED_FOR_MEMORY)),
+	tenants->for_all = wh_block_reason_either(
+		wh_block_reason_either(
+			wh_alarm_block_reason(&alarms->all_disk, WH_BLOCKED_FOR_DISK),
+			wh_alarm_block_reason(&alarms->all_memory, WH_BLOCKED_FOR_MEMORY)),
 		tenants->unblamed);
 	if (announced(tenants->for_all) != before) {
 		WH_LIST_FOR_EACH(link, &control->vhosts.items)
-			show(control, &WH_CONTAINER_OF(link, struct wh_vhost, roster_link)->tenant);
+			show(control,
+			     &WH_CONTAINER_OF(link, struct wh_vhost, registry_link)->tenant);
 	}
 	return tenants->for_all;
 }
@@ -307,7 +311,7 @@ static int64_t bytes_quota(const struct wh_control *control, const struct wh_ten
 	uint64_t bytes = WH_MIN((tenant->bytes_max - tenant->queued_bytes) / 2,
 				tenant->bytes_max / QUOTA_SHARE);
 
-	return (int64_t)(bytes / wh_post_data_cores(control->post)) + 1;
+	return (int64_t)(bytes / wh_ipc_data_cores(control->ipc)) + 1;
 }
 
 /* For a core that has so many left. It blocks the host if that is none, and none can be added. */
@@ -316,8 +320,7 @@ static int64_t publishes_quota(struct wh_control *control, struct wh_tenant *ten
 	if (tenant->rate_max >= NO_QUOTA)
 		return NO_QUOTA - WH_MAX(left, 0);
 
-	int64_t usual =
-		(int64_t)(tenant->rate_max / QUOTA_SHARE / wh_post_data_cores(control->post));
+	int64_t usual = (int64_t)(tenant->rate_max / QUOTA_SHARE / wh_ipc_data_cores(control->ipc));
 	int64_t count = WH_MIN((int64_t)tenant->publishes, WH_MAX(usual + 1 - left, 0));
 
 	tenant->publishes -= (double)count;
@@ -329,18 +332,19 @@ static int64_t publishes_quota(struct wh_control *control, struct wh_tenant *ten
 }
 
 /* An answer without a quota follows the news that the host is blocked. */
-void wh_tenant_on_quota(struct wh_control *control, const struct wh_mail_quota *mail, unsigned core)
+void wh_tenant_on_quota_request(struct wh_control *control, const struct wh_msg_quota *msg)
 {
-	struct wh_tenant *tenant = wh_idmap_get(&control->tenants.by_number, mail->number);
-	struct wh_mail_quota quota = { mail->host, mail->number };
+	unsigned core = control->ipc->sender;
+	struct wh_tenant *tenant = wh_idmap_get(&control->tenants.by_number, msg->number);
+	struct wh_msg_quota quota = { msg->host, msg->number };
 
-	if (tenant == NULL || vhost_of(tenant)->id != mail->host)
+	if (tenant == NULL || vhost_of(tenant)->id != msg->host)
 		return;
-	wh_tenants_take_figures(control);
+	wh_tenants_take_stats(control);
 	check_limits(control, tenant);
 	if (tenant->by_limit == WH_NOT_BLOCKED) {
 		quota.bytes = bytes_quota(control, tenant);
-		quota.publishes = publishes_quota(control, tenant, mail->publishes);
+		quota.publishes = publishes_quota(control, tenant, msg->publishes);
 	}
-	WH_SEND(control->post, core, WH_MAIL_QUOTA, quota);
+	WH_SEND(control->ipc, core, WH_MSG_QUOTA_GRANT, quota);
 }

@@ -1,11 +1,11 @@
 /* What each virtual host uses, and whether its publishers may go on. A host is blocked by its own
- * limits, or by an alarm if it is among those that use most. dataplane/mail/tenant.h says how bytes
+ * limits, or by an alarm if it is among those that use most. dataplane/ipc/tenant.h says how bytes
  * come to be charged to it. */
 #pragma once
 
-#include "dataplane/base/idmap.h"
-#include "dataplane/base/list.h"
-#include "dataplane/mail/mail.h"
+#include "dataplane/ipc/msg.h"
+#include "dataplane/lib/idmap.h"
+#include "dataplane/lib/list.h"
 
 struct wh_control;
 struct wh_vhost;
@@ -13,16 +13,16 @@ struct wh_vhost;
 /* In a virtual host's record. Owner: the control core. */
 struct wh_tenant {
 	uint32_t number;
-	uint64_t memory_bytes;     /* all that is charged to it, on every core */
-	uint64_t record_bytes;     /* the part of that for topology, connections and channels */
-	uint64_t queued_bytes;     /* of its messages, in memory or on disk */
-	enum wh_blockage blockage; /* as its clients are told, for whatever reason */
+	uint64_t memory_bytes; /* all that is charged to it, on every core */
+	uint64_t record_bytes; /* the part of that for topology, connections and channels */
+	uint64_t queued_bytes; /* of its messages, in memory or on disk */
+	enum wh_block_reason block_reason; /* as its clients are told, for whatever reason */
 
 	uint64_t bytes_max, rate_max; /* SIZE_MAX for none */
 	double publishes;             /* that its rate allows now: up to a second's worth */
 	uint64_t refilled_us;
-	enum wh_blockage by_limit, by_alarm;
-	enum wh_blockage told; /* to the cores: either of those */
+	enum wh_block_reason by_limit, by_alarm;
+	enum wh_block_reason told; /* to the cores: either of those */
 
 	bool is_logged; /* as blocked */
 	uint64_t logs_again_us;
@@ -35,11 +35,11 @@ struct wh_tenants {
 	uint32_t lowest_free;
 	int64_t record_bytes; /* of all, and of the broker itself */
 
-	struct wh_list large;                  /* those that use enough to be blamed for an alarm */
-	struct wh_list blocked;                /* by a limit, or singled out by an alarm */
-	enum wh_blockage for_memory, for_disk; /* the first alarms, at the last review */
-	enum wh_blockage unblamed;             /* those of them for which no host is to blame */
-	enum wh_blockage for_all;
+	struct wh_list large;   /* those that use enough to be blamed for an alarm */
+	struct wh_list blocked; /* by a limit, or singled out by an alarm */
+	enum wh_block_reason for_memory, for_disk; /* the first alarms, at the last review */
+	enum wh_block_reason unblamed;             /* those of them for which no host is to blame */
+	enum wh_block_reason for_all;
 	uint64_t reviewed_us;
 };
 
@@ -56,10 +56,9 @@ void wh_tenant_read_limits(struct wh_control *control, struct wh_vhost *vhost);
 void wh_tenant_charge(struct wh_control *control, const struct wh_vhost *vhost);
 
 /* Brings the figures up to date with the accounts. */
-void wh_tenants_take_figures(struct wh_control *control);
+void wh_tenants_take_stats(struct wh_control *control);
 
 /* Blocks and unblocks hosts. Returns what holds for all of them besides. */
-enum wh_blockage wh_tenants_review(struct wh_control *control);
+enum wh_block_reason wh_tenants_review(struct wh_control *control);
 
-void wh_tenant_on_quota(struct wh_control *control, const struct wh_mail_quota *mail,
-			unsigned core);
+void wh_tenant_on_quota_request(struct wh_control *control, const struct wh_msg_quota *msg);

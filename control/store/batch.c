@@ -30,11 +30,11 @@ void wh_batch_begin(struct wh_store *store, struct wh_batch *batch)
 	batch->items = wh_heap_alloc(store->heap, batch->count_max * sizeof(*batch->items));
 }
 
-void wh_batch_add(struct wh_batch *batch, const struct wh_lane *lane,
+void wh_batch_add(struct wh_batch *batch, const struct wh_subqueue *subqueue,
 		  const struct wh_extent *extent, enum wh_batch_purpose purpose)
 {
 	batch->items[batch->count++] = (struct wh_batch_item){
-		lane->key,      extent->first, extent->file->number,
+		subqueue->key,  extent->first, extent->file->number,
 		extent->offset, extent->bytes, .purpose = purpose,
 	};
 	batch->bytes += wh_align_up(extent->bytes, WH_RECORD_ALIGNMENT);

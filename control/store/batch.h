@@ -10,7 +10,7 @@
 struct wh_store;
 
 struct wh_batch_item {
-	uint64_t lane, first, file;
+	uint64_t subqueue, first, file;
 	uint32_t offset, bytes;
 	uint8_t *data;
 	enum wh_batch_purpose {
@@ -44,7 +44,7 @@ static inline bool wh_batch_has_room(const struct wh_batch *batch, size_t count,
 				     batch->bytes + bytes <= batch->bytes_max);
 }
 
-void wh_batch_add(struct wh_batch *batch, const struct wh_lane *lane,
+void wh_batch_add(struct wh_batch *batch, const struct wh_subqueue *subqueue,
 		  const struct wh_extent *extent, enum wh_batch_purpose purpose);
 
 /* Ends the adding. The records will lie back to back in `memory`, or in its own if that is NULL. */

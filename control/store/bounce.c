@@ -2,7 +2,7 @@
  * sync that follows the front covers all, and until then the disk promises no order anyway. */
 #include "control/store/bounce.h"
 
-#include "dataplane/log/crc32c.h"
+#include "dataplane/wal/crc32c.h"
 
 #define STEP_BLOCKS 2
 

@@ -1,5 +1,5 @@
 #include "control/store/extents.h"
-#include "dataplane/mail/tenant.h"
+#include "dataplane/ipc/tenant.h"
 
 /* Far beyond any real key or message number, and far from wrapping. */
 #define NUMBER_MAX (UINT64_C(1) << 62)
@@ -11,7 +11,7 @@ void wh_catalog_init(struct wh_catalog *catalog, struct wh_heap *heap)
 {
 	*catalog = (struct wh_catalog){ .heap = heap };
 	wh_list_init(&catalog->files);
-	wh_list_init(&catalog->lanes);
+	wh_list_init(&catalog->subqueues);
 	wh_list_init(&catalog->definitions);
 }
 
@@ -46,35 +46,35 @@ void wh_catalog_forget_file(struct wh_catalog *catalog, struct wh_log_file *file
 	wh_heap_free(catalog->heap, file);
 }
 
-static struct wh_lane *create_lane(struct wh_catalog *catalog, uint64_t key)
+static struct wh_subqueue *create_subqueue(struct wh_catalog *catalog, uint64_t key)
 {
-	struct wh_lane *lane = wh_heap_alloc(catalog->heap, sizeof(*lane));
+	struct wh_subqueue *subqueue = wh_heap_alloc(catalog->heap, sizeof(*subqueue));
 
-	*lane = (struct wh_lane){ .key = key, .epoch = catalog->epoch };
-	catalog->checkpoint_bytes += sizeof(struct wh_lane_record);
-	wh_list_append(&catalog->lanes, &lane->link);
-	wh_idmap_put(&catalog->lanes_by_key, catalog->heap, key, lane);
-	catalog->last_key = WH_MAX(catalog->last_key, wh_lane_queue_key(key));
-	return lane;
+	*subqueue = (struct wh_subqueue){ .key = key, .epoch = catalog->epoch };
+	catalog->checkpoint_bytes += sizeof(struct wh_subqueue_record);
+	wh_list_append(&catalog->subqueues, &subqueue->link);
+	wh_idmap_put(&catalog->subqueues_by_key, catalog->heap, key, subqueue);
+	catalog->last_key = WH_MAX(catalog->last_key, wh_subqueue_queue_key(key));
+	return subqueue;
 }
 
-static void discard(struct wh_catalog *catalog, struct wh_lane *lane)
+static void discard(struct wh_catalog *catalog, struct wh_subqueue *subqueue)
 {
-	wh_lane_drop(catalog, lane, 0, UINT64_MAX, SIZE_MAX);
-	unlink_item(catalog, &lane->link);
-	catalog->checkpoint_bytes -= sizeof(struct wh_lane_record);
-	wh_idmap_remove(&catalog->lanes_by_key, catalog->heap, lane->key);
-	wh_heap_free(catalog->heap, lane);
+	wh_subqueue_drop(catalog, subqueue, 0, UINT64_MAX, SIZE_MAX);
+	unlink_item(catalog, &subqueue->link);
+	catalog->checkpoint_bytes -= sizeof(struct wh_subqueue_record);
+	wh_idmap_remove(&catalog->subqueues_by_key, catalog->heap, subqueue->key);
+	wh_heap_free(catalog->heap, subqueue);
 }
 
 /* For a checkpoint that is under way, and has yet to reach the lane. */
-static void preserve(const struct wh_catalog *catalog, struct wh_lane *lane)
+static void preserve(const struct wh_catalog *catalog, struct wh_subqueue *subqueue)
 {
-	if (lane->epoch == catalog->epoch)
+	if (subqueue->epoch == catalog->epoch)
 		return;
-	lane->epoch = catalog->epoch;
-	lane->before.next_number = lane->next_number;
-	lane->before.persistent = lane->persistent;
+	subqueue->epoch = catalog->epoch;
+	subqueue->before.next_number = subqueue->next_number;
+	subqueue->before.persistent = subqueue->persistent;
 }
 
 /* Its DEFINE and a TAKEN. */
@@ -94,8 +94,8 @@ static void forget(struct wh_catalog *catalog, struct wh_definition *definition)
 
 void wh_catalog_free(struct wh_catalog *catalog)
 {
-	WH_LIST_FOR_EACH(link, &catalog->lanes)
-		discard(catalog, WH_CONTAINER_OF(link, struct wh_lane, link));
+	WH_LIST_FOR_EACH(link, &catalog->subqueues)
+		discard(catalog, WH_CONTAINER_OF(link, struct wh_subqueue, link));
 	WH_LIST_FOR_EACH(link, &catalog->definitions)
 		forget(catalog, WH_CONTAINER_OF(link, struct wh_definition, link));
 	WH_LIST_FOR_EACH(link, &catalog->files)
@@ -110,18 +110,18 @@ static void untake_all(struct wh_catalog *catalog)
 
 void wh_catalog_reopen(struct wh_catalog *catalog)
 {
-	WH_LIST_FOR_EACH(link, &catalog->lanes) {
-		struct wh_lane *lane = WH_CONTAINER_OF(link, struct wh_lane, link);
-		const struct wh_definition *queue =
-			wh_idmap_get(&catalog->definitions_by_key, wh_lane_queue_key(lane->key));
+	WH_LIST_FOR_EACH(link, &catalog->subqueues) {
+		struct wh_subqueue *subqueue = WH_CONTAINER_OF(link, struct wh_subqueue, link);
+		const struct wh_definition *queue = wh_idmap_get(
+			&catalog->definitions_by_key, wh_subqueue_queue_key(subqueue->key));
 
-		if (queue == NULL || wh_lane_is_swap(lane->key)) {
-			discard(catalog, lane);
+		if (queue == NULL || wh_subqueue_is_swap(subqueue->key)) {
+			discard(catalog, subqueue);
 			continue;
 		}
 		if (queue->taken)
-			lane->delivered_end = lane->next_number;
-		wh_lane_void_transient(catalog, lane);
+			subqueue->delivered_end = subqueue->next_number;
+		wh_subqueue_void_transient(catalog, subqueue);
 	}
 	untake_all(catalog);
 }
@@ -145,21 +145,21 @@ static bool is_span(uint64_t first, uint32_t span, uint32_t count)
 	       span <= WH_RECORD_SPAN_MAX;
 }
 
-static bool has_place(const struct wh_lane *lane, const struct wh_extent *extent)
+static bool has_place(const struct wh_subqueue *subqueue, const struct wh_extent *extent)
 {
-	if (extent->first >= lane->next_number)
+	if (extent->first >= subqueue->next_number)
 		return true;
 
-	const struct wh_extent *next = wh_lane_seek(lane, extent->first);
+	const struct wh_extent *next = wh_subqueue_seek(subqueue, extent->first);
 
 	return (extent->flags & WH_HAS_PERSISTENT) == 0 &&
-	       wh_extent_end(extent) <= (next != NULL ? next->first : lane->next_number);
+	       wh_extent_end(extent) <= (next != NULL ? next->first : subqueue->next_number);
 }
 
 static bool apply_messages(struct wh_catalog *catalog, const struct wh_block_head *block,
 			   const struct wh_messages_record *record)
 {
-	struct wh_lane *lane = wh_idmap_get(&catalog->lanes_by_key, record->head.key);
+	struct wh_subqueue *subqueue = wh_idmap_get(&catalog->subqueues_by_key, record->head.key);
 	struct wh_extent extent = {
 		.first = record->first,
 		.file = wh_catalog_file(catalog, block->at.file),
@@ -175,25 +175,25 @@ static bool apply_messages(struct wh_catalog *catalog, const struct wh_block_hea
 	};
 
 	if (!is_span(record->first, record->span, record->count) ||
-	    !is_queue_key(wh_lane_queue_key(record->head.key)))
+	    !is_queue_key(wh_subqueue_queue_key(record->head.key)))
 		return false;
 	extent.file->has_rewrites |= record->head.type == WH_RECORD_REWRITTEN;
 	if (record->head.type == WH_RECORD_REWRITTEN)
-		return lane == NULL || wh_lane_replace(catalog, lane, extent);
-	if (record->count != record->span || (lane != NULL && !has_place(lane, &extent)))
+		return subqueue == NULL || wh_subqueue_replace(catalog, subqueue, extent);
+	if (record->count != record->span || (subqueue != NULL && !has_place(subqueue, &extent)))
 		return false;
-	if (lane == NULL)
-		lane = create_lane(catalog, record->head.key);
-	preserve(catalog, lane);
-	wh_lane_insert(catalog, lane, extent);
-	wh_tally_add(&lane->persistent, record->persistent);
-	lane->next_number = WH_MAX(lane->next_number, wh_extent_end(&extent));
+	if (subqueue == NULL)
+		subqueue = create_subqueue(catalog, record->head.key);
+	preserve(catalog, subqueue);
+	wh_subqueue_insert(catalog, subqueue, extent);
+	wh_tally_add(&subqueue->persistent, record->persistent);
+	subqueue->next_number = WH_MAX(subqueue->next_number, wh_extent_end(&extent));
 	return true;
 }
 
 static bool apply_drops(struct wh_catalog *catalog, const struct wh_drops_record *record)
 {
-	struct wh_lane *lane = wh_idmap_get(&catalog->lanes_by_key, record->head.key);
+	struct wh_subqueue *subqueue = wh_idmap_get(&catalog->subqueues_by_key, record->head.key);
 	size_t count = (record->head.bytes - sizeof(*record)) / sizeof(record->runs[0]);
 
 	for (size_t at = 0; at < count; at++) {
@@ -201,13 +201,13 @@ static bool apply_drops(struct wh_catalog *catalog, const struct wh_drops_record
 		    record->runs[at].count == 0)
 			return false;
 	}
-	if (lane == NULL)
+	if (subqueue == NULL)
 		return true;
 	for (const struct wh_number_run *run = record->runs; run < record->runs + count; run++)
-		wh_lane_drop(catalog, lane, run->first, run->first + run->count, SIZE_MAX);
-	preserve(catalog, lane);
-	wh_tally_subtract(&lane->persistent, record->persistent);
-	lane->delivered_end = WH_MAX(lane->delivered_end, record->delivered_end);
+		wh_subqueue_drop(catalog, subqueue, run->first, run->first + run->count, SIZE_MAX);
+	preserve(catalog, subqueue);
+	wh_tally_subtract(&subqueue->persistent, record->persistent);
+	subqueue->delivered_end = WH_MAX(subqueue->delivered_end, record->delivered_end);
 	return true;
 }
 
@@ -218,20 +218,21 @@ bool wh_catalog_drop_ahead(struct wh_catalog *catalog, const struct wh_record *r
 		return true;
 
 	const struct wh_drops_record *drops = (const void *)record;
-	struct wh_lane *lane = wh_idmap_get(&catalog->lanes_by_key, record->key);
+	struct wh_subqueue *subqueue = wh_idmap_get(&catalog->subqueues_by_key, record->key);
 	size_t before = catalog->extent_count;
 
-	if (lane == NULL)
+	if (subqueue == NULL)
 		return true;
 	if (record->type == WH_RECORD_DISCARD)
-		return wh_lane_drop(catalog, lane, 0, UINT64_MAX, extents_max) < extents_max;
+		return wh_subqueue_drop(catalog, subqueue, 0, UINT64_MAX, extents_max) <
+		       extents_max;
 	for (size_t at = 0; at < (record->bytes - sizeof(*drops)) / sizeof(drops->runs[0]); at++) {
 		struct wh_number_run run = drops->runs[at];
 
 		/* The first extent that it meets may stay. */
 		if (run.count > LONG_RUN)
-			wh_lane_drop(catalog, lane, run.first, run.first + run.count,
-				     extents_max + 1);
+			wh_subqueue_drop(catalog, subqueue, run.first, run.first + run.count,
+					 extents_max + 1);
 		if (before - catalog->extent_count >= extents_max)
 			return false;
 	}
@@ -261,24 +262,24 @@ static bool apply_define(struct wh_catalog *catalog, const struct wh_define_reco
 	return true;
 }
 
-static bool apply_lane(struct wh_catalog *catalog, const struct wh_lane_record *record)
+static bool apply_subqueue(struct wh_catalog *catalog, const struct wh_subqueue_record *record)
 {
-	if (!is_queue_key(wh_lane_queue_key(record->head.key)) ||
+	if (!is_queue_key(wh_subqueue_queue_key(record->head.key)) ||
 	    record->next_number >= NUMBER_MAX ||
-	    wh_idmap_get(&catalog->lanes_by_key, record->head.key) != NULL)
+	    wh_idmap_get(&catalog->subqueues_by_key, record->head.key) != NULL)
 		return false;
 
-	struct wh_lane *lane = create_lane(catalog, record->head.key);
+	struct wh_subqueue *subqueue = create_subqueue(catalog, record->head.key);
 
-	lane->persistent = record->persistent;
-	lane->delivered_end = record->delivered_end;
-	lane->next_number = record->next_number;
+	subqueue->persistent = record->persistent;
+	subqueue->delivered_end = record->delivered_end;
+	subqueue->next_number = record->next_number;
 	return true;
 }
 
 static bool apply_extent(struct wh_catalog *catalog, const struct wh_extent_record *record)
 {
-	struct wh_lane *lane = wh_idmap_get(&catalog->lanes_by_key, record->head.key);
+	struct wh_subqueue *subqueue = wh_idmap_get(&catalog->subqueues_by_key, record->head.key);
 	size_t bitmap_bytes = record->head.bytes - sizeof(*record);
 	struct wh_extent extent = {
 		.first = record->first,
@@ -291,10 +292,11 @@ static bool apply_extent(struct wh_catalog *catalog, const struct wh_extent_reco
 		.flags = (uint8_t)record->head.flags,
 	};
 
-	if (lane == NULL || extent.file == NULL ||
+	if (subqueue == NULL || extent.file == NULL ||
 	    !is_span(extent.first, extent.span, extent.count) ||
-	    wh_extent_end(&extent) > lane->next_number ||
-	    wh_lane_seek(lane, extent.first) != NULL || !wh_extent_place_is_possible(record) ||
+	    wh_extent_end(&extent) > subqueue->next_number ||
+	    wh_subqueue_seek(subqueue, extent.first) != NULL ||
+	    !wh_extent_place_is_possible(record) ||
 	    (uint64_t)extent.offset + extent.bytes > extent.file->used_bytes ||
 	    (bitmap_bytes != 0 && bitmap_bytes != wh_bitmap_bytes(extent.span)))
 		return false;
@@ -305,7 +307,7 @@ static bool apply_extent(struct wh_catalog *catalog, const struct wh_extent_reco
 	if (bitmap_bytes > 0)
 		extent.dropped = memcpy(wh_heap_alloc(catalog->heap, bitmap_bytes), record->dropped,
 					bitmap_bytes);
-	wh_lane_insert(catalog, lane, extent);
+	wh_subqueue_insert(catalog, subqueue, extent);
 	return true;
 }
 
@@ -320,8 +322,8 @@ static bool apply_from_checkpoint(struct wh_catalog *catalog, const struct wh_re
 			return false;
 		wh_catalog_file(catalog, record->key)->used_bytes = file->used_bytes;
 		return true;
-	case WH_RECORD_LANE:
-		return apply_lane(catalog, (const void *)record);
+	case WH_RECORD_SUBQUEUE:
+		return apply_subqueue(catalog, (const void *)record);
 	case WH_RECORD_EXTENT:
 		return apply_extent(catalog, (const void *)record);
 	case WH_RECORD_END:
@@ -346,7 +348,7 @@ static bool apply_from_log(struct wh_catalog *catalog, const struct wh_block_hea
 	case WH_RECORD_DROPS:
 		return apply_drops(catalog, (const void *)record);
 	case WH_RECORD_DISCARD:
-		found = wh_idmap_get(&catalog->lanes_by_key, record->key);
+		found = wh_idmap_get(&catalog->subqueues_by_key, record->key);
 		if (found != NULL)
 			discard(catalog, found);
 		return true;

@@ -5,8 +5,8 @@
  * is no more than a copy of it. Owner of every struct: the control core. */
 #pragma once
 
-#include "dataplane/base/idmap.h"
-#include "dataplane/log/format.h"
+#include "dataplane/lib/idmap.h"
+#include "dataplane/wal/format.h"
 
 struct wh_log_file {
 	uint64_t number;
@@ -35,7 +35,7 @@ struct wh_extent {
 	bool has_void : 1;    /* its transient messages are from an earlier run */
 };
 
-struct wh_lane {
+struct wh_subqueue {
 	uint64_t key;
 	uint64_t next_number, delivered_end;
 	struct wh_tally persistent;
@@ -71,8 +71,8 @@ struct wh_catalog {
 	uint64_t store;
 	uint64_t last_key;
 	struct wh_log_position end; /* of the log that has been applied */
-	struct wh_idmap files_by_number, lanes_by_key, definitions_by_key;
-	struct wh_list files, lanes, definitions; /* oldest first */
+	struct wh_idmap files_by_number, subqueues_by_key, definitions_by_key;
+	struct wh_list files, subqueues, definitions; /* oldest first */
 	size_t extent_count;
 	uint64_t checkpoint_bytes; /* of its records, at most, whatever is dropped or taken */
 
@@ -106,10 +106,11 @@ struct wh_log_file *wh_catalog_file(struct wh_catalog *catalog, uint64_t number)
 void wh_catalog_forget_file(struct wh_catalog *catalog, struct wh_log_file *file);
 
 /* The first extent that reaches beyond this number or holds it, or NULL. */
-struct wh_extent *wh_lane_seek(const struct wh_lane *lane, uint64_t number);
+struct wh_extent *wh_subqueue_seek(const struct wh_subqueue *subqueue, uint64_t number);
 
 /* NULL after the last. */
-struct wh_extent *wh_lane_next(const struct wh_lane *lane, const struct wh_extent *extent);
+struct wh_extent *wh_subqueue_next(const struct wh_subqueue *subqueue,
+				   const struct wh_extent *extent);
 
 static inline uint64_t wh_extent_end(const struct wh_extent *extent)
 {
@@ -126,9 +127,9 @@ static inline uint64_t wh_extent_live_bytes(const struct wh_extent *extent)
 }
 
 /* What its live messages take in the log, roughly. */
-static inline uint64_t wh_lane_live_bytes(const struct wh_lane *lane)
+static inline uint64_t wh_subqueue_live_bytes(const struct wh_subqueue *subqueue)
 {
-	return lane->live_bytes;
+	return subqueue->live_bytes;
 }
 
 static inline size_t wh_bitmap_bytes(uint64_t bits)
@@ -163,22 +164,22 @@ static inline struct wh_file_record wh_file_record_of(const struct wh_log_file *
 					file->used_bytes };
 }
 
-static inline struct wh_lane_record wh_lane_record_of(const struct wh_lane *lane)
+static inline struct wh_subqueue_record wh_subqueue_record_of(const struct wh_subqueue *subqueue)
 {
-	return (struct wh_lane_record){
-		.head = { .type = WH_RECORD_LANE, .key = lane->key },
-		.persistent = lane->persistent,
-		.delivered_end = lane->delivered_end,
-		.next_number = lane->next_number,
+	return (struct wh_subqueue_record){
+		.head = { .type = WH_RECORD_SUBQUEUE, .key = subqueue->key },
+		.persistent = subqueue->persistent,
+		.delivered_end = subqueue->delivered_end,
+		.next_number = subqueue->next_number,
 	};
 }
 
 /* Its bitmap, if it has one, is to follow. */
-static inline struct wh_extent_record wh_extent_record_of(const struct wh_lane *lane,
+static inline struct wh_extent_record wh_extent_record_of(const struct wh_subqueue *subqueue,
 							  const struct wh_extent *extent)
 {
 	return (struct wh_extent_record){
-		.head = { .type = WH_RECORD_EXTENT, .flags = extent->flags, .key = lane->key },
+		.head = { .type = WH_RECORD_EXTENT, .flags = extent->flags, .key = subqueue->key },
 		.at = { extent->file->number, extent->offset },
 		.first = extent->first,
 		.span = extent->span,
@@ -188,5 +189,5 @@ static inline struct wh_extent_record wh_extent_record_of(const struct wh_lane *
 }
 
 /* Whether the bytes that were read from its place are the sound record that it stands for. */
-bool wh_extent_matches(const struct wh_extent *extent, const struct wh_lane *lane,
+bool wh_extent_matches(const struct wh_extent *extent, const struct wh_subqueue *subqueue,
 		       const struct wh_record *record);

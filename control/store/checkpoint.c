@@ -61,33 +61,34 @@ static void copy_definition(struct wh_store *store, const struct wh_definition *
 		add_plain(store, WH_RECORD_TAKEN, definition->key);
 }
 
-static void enter_lane(struct wh_store *store, const struct wh_lane *lane)
+static void enter_subqueue(struct wh_store *store, const struct wh_subqueue *subqueue)
 {
-	struct wh_lane_record record = wh_lane_record_of(lane);
+	struct wh_subqueue_record record = wh_subqueue_record_of(subqueue);
 
-	if (lane->epoch == store->catalog.epoch) {
-		record.persistent = lane->before.persistent;
-		record.next_number = lane->before.next_number;
+	if (subqueue->epoch == store->catalog.epoch) {
+		record.persistent = subqueue->before.persistent;
+		record.next_number = subqueue->before.next_number;
 	}
-	store->checkpointer.walk = (struct wh_lane_walk){ lane->key, 0, record.next_number };
+	store->checkpointer.walk =
+		(struct wh_subqueue_walk){ subqueue->key, 0, record.next_number };
 	if (record.next_number != 0)
 		add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
 }
 
 /* Copies the lane's own record or its next extent. Returns whether the lane is done. */
-static bool copy_from_lane(struct wh_store *store, const struct wh_lane *lane)
+static bool copy_from_subqueue(struct wh_store *store, const struct wh_subqueue *subqueue)
 {
-	struct wh_lane_walk *walk = &store->checkpointer.walk;
+	struct wh_subqueue_walk *walk = &store->checkpointer.walk;
 
-	if (walk->key != lane->key)
-		enter_lane(store, lane);
+	if (walk->key != subqueue->key)
+		enter_subqueue(store, subqueue);
 
-	const struct wh_extent *extent = wh_lane_seek(lane, walk->number);
+	const struct wh_extent *extent = wh_subqueue_seek(subqueue, walk->number);
 
 	if (extent == NULL || extent->first >= walk->end)
 		return true;
 
-	struct wh_extent_record record = wh_extent_record_of(lane, extent);
+	struct wh_extent_record record = wh_extent_record_of(subqueue, extent);
 	size_t bitmap_bytes = extent->dropped != NULL ? wh_bitmap_bytes(extent->span) : 0;
 
 	walk->number = wh_extent_end(extent);
@@ -108,16 +109,16 @@ static void copy_next(struct wh_store *store)
 		self->state = WH_COPYING_DEFINITIONS;
 		*cursor = catalog->definitions.next;
 	} else if (link == &catalog->definitions) {
-		self->state = WH_COPYING_LANES;
-		*cursor = catalog->lanes.next;
-	} else if (link == &catalog->lanes) {
+		self->state = WH_COPYING_SUBQUEUES;
+		*cursor = catalog->subqueues.next;
+	} else if (link == &catalog->subqueues) {
 		self->state = WH_CHECKPOINT_ENDING;
 		add_plain(store, WH_RECORD_END, store->last_key);
 	} else if (self->state == WH_COPYING_FILES) {
 		copy_file(store, WH_CONTAINER_OF(link, struct wh_log_file, link));
 	} else if (self->state == WH_COPYING_DEFINITIONS) {
 		copy_definition(store, WH_CONTAINER_OF(link, struct wh_definition, link));
-	} else if (!copy_from_lane(store, WH_CONTAINER_OF(link, struct wh_lane, link))) {
+	} else if (!copy_from_subqueue(store, WH_CONTAINER_OF(link, struct wh_subqueue, link))) {
 		*cursor = link;
 	}
 }

@@ -3,7 +3,7 @@
  * catalog may change in between, but only by what is dropped, which stays so. */
 #include "control/store/extents.h"
 #include "control/store/private.h"
-#include "dataplane/log/crc32c.h"
+#include "dataplane/wal/crc32c.h"
 
 #define BYTES_PER_STEP (256 * WH_KIB)
 #define BYTES_PER_ITEM 256 /* that it costs as much as */
@@ -56,9 +56,11 @@ static void report(struct wh_store *store, struct wh_batch_item *item)
 }
 
 /* NULL if all of its messages have gone meanwhile. */
-static struct wh_extent *extent_of(const struct wh_lane *lane, const struct wh_batch_item *item)
+static struct wh_extent *extent_of(const struct wh_subqueue *subqueue,
+				   const struct wh_batch_item *item)
 {
-	struct wh_extent *extent = lane != NULL ? wh_lane_seek(lane, item->first) : NULL;
+	struct wh_extent *extent =
+		subqueue != NULL ? wh_subqueue_seek(subqueue, item->first) : NULL;
 
 	return extent != NULL && extent->file->number == item->file &&
 			       extent->offset == item->offset
@@ -77,22 +79,23 @@ static bool is_void(const struct wh_extent *extent, const struct wh_stored_messa
 }
 
 /* Whether it was read, and is the record that the extent stands for. */
-static bool check(struct wh_store *store, const struct wh_lane *lane,
+static bool check(struct wh_store *store, const struct wh_subqueue *subqueue,
 		  const struct wh_extent *extent, struct wh_batch_item *item)
 {
-	if (!item->is_missing && (!wh_extent_matches(extent, lane, &record_of(item)->head) ||
+	if (!item->is_missing && (!wh_extent_matches(extent, subqueue, &record_of(item)->head) ||
 				  record_of(item)->span != extent->span))
 		report(store, item);
 	return !item->is_missing;
 }
 
-static void measure(struct wh_store *store, struct wh_lane *lane, struct wh_batch_item *item)
+static void measure(struct wh_store *store, struct wh_subqueue *subqueue,
+		    struct wh_batch_item *item)
 {
-	struct wh_extent *extent = extent_of(lane, item);
+	struct wh_extent *extent = extent_of(subqueue, item);
 	struct wh_stored_message message;
 	uint64_t bytes = sizeof(struct wh_messages_record);
 
-	if (extent == NULL || !check(store, lane, extent, item))
+	if (extent == NULL || !check(store, subqueue, extent, item))
 		return;
 	for (struct wh_message_cursor cursor = wh_message_cursor_of(record_of(item));
 	     wh_message_cursor_next(&cursor, &message);) {
@@ -102,11 +105,11 @@ static void measure(struct wh_store *store, struct wh_lane *lane, struct wh_batc
 	store->cleaner.measured_bytes += item->bytes;
 	store->cleaner.found_bytes +=
 		wh_extent_live_bytes(extent) - WH_MIN(wh_extent_live_bytes(extent), bytes);
-	wh_extent_measure(&store->catalog, lane, extent, bytes);
+	wh_extent_measure(&store->catalog, subqueue, extent, bytes);
 }
 
 /* Their shard would drop them only once it had read so far. */
-static void drop_void(struct wh_store *store, const struct wh_lane *lane,
+static void drop_void(struct wh_store *store, const struct wh_subqueue *subqueue,
 		      const struct wh_extent *extent, const struct wh_batch_item *item)
 {
 	struct wh_block *block =
@@ -116,7 +119,7 @@ static void drop_void(struct wh_store *store, const struct wh_lane *lane,
 	struct wh_number_run *end = record->runs;
 	struct wh_stored_message message;
 
-	*record = (struct wh_drops_record){ { .type = WH_RECORD_DROPS, .key = lane->key } };
+	*record = (struct wh_drops_record){ { .type = WH_RECORD_DROPS, .key = subqueue->key } };
 	for (struct wh_message_cursor cursor = wh_message_cursor_of(record_of(item));
 	     wh_message_cursor_next(&cursor, &message);) {
 		if (!is_void(extent, &message) || !wh_extent_is_live(extent, message.number))
@@ -152,16 +155,17 @@ static uint8_t *copy_live(struct wh_messages_record *to, uint8_t *at,
 }
 
 /* Makes one record of sound items, which come to so many bytes. */
-static void join(struct wh_store *store, const struct wh_lane *lane, struct wh_batch_item *item,
-		 const struct wh_batch_item *end, size_t bytes)
+static void join(struct wh_store *store, const struct wh_subqueue *subqueue,
+		 struct wh_batch_item *item, const struct wh_batch_item *end, size_t bytes)
 {
 	struct wh_block *block = room_for(store, bytes);
 	struct wh_messages_record *record = wh_block_end(block);
 	uint8_t *at = (uint8_t *)(record + 1);
 
-	*record = (struct wh_messages_record){ { .type = WH_RECORD_REWRITTEN, .key = lane->key } };
+	*record = (struct wh_messages_record){ { .type = WH_RECORD_REWRITTEN,
+						 .key = subqueue->key } };
 	for (; item < end; item++) {
-		const struct wh_extent *extent = extent_of(lane, item);
+		const struct wh_extent *extent = extent_of(subqueue, item);
 
 		if (extent != NULL &&
 		    (at = copy_live(record, at, extent, record_of(item))) == NULL) {
@@ -178,39 +182,39 @@ static void join(struct wh_store *store, const struct wh_lane *lane, struct wh_b
 }
 
 /* Rewrites the next item and those that join it, up to any that is not sound. */
-static void rewrite(struct wh_store *store, const struct wh_lane *lane)
+static void rewrite(struct wh_store *store, const struct wh_subqueue *subqueue)
 {
 	struct wh_cleaner *self = &store->cleaner;
 	struct wh_batch_item *first = &self->batch.items[self->next_item], *item = first;
 	size_t bytes = 0;
 
 	do {
-		const struct wh_extent *extent = extent_of(lane, item);
+		const struct wh_extent *extent = extent_of(subqueue, item);
 
 		self->next_item++;
 		if (extent == NULL)
 			continue;
-		if (!check(store, lane, extent, item))
+		if (!check(store, subqueue, extent, item))
 			break;
 		if (extent->has_void)
-			drop_void(store, lane, extent, item);
+			drop_void(store, subqueue, extent, item);
 		if (extent->file->victim_in == self->pass)
 			self->owed_bytes -= WH_MIN(self->owed_bytes, wh_extent_live_bytes(extent));
 		bytes += item->bytes;
 	} while (++item < self->batch.items + self->batch.count && item->purpose == WH_TO_JOIN);
 	if (bytes > 0)
-		join(store, lane, first, item, bytes);
+		join(store, subqueue, first, item, bytes);
 }
 
 /* A large record has one message, so it is the same but for its type and its checksum. */
-static void sum_large(struct wh_store *store, const struct wh_lane *lane,
+static void sum_large(struct wh_store *store, const struct wh_subqueue *subqueue,
 		      struct wh_batch_item *item)
 {
 	struct wh_cleaner *self = &store->cleaner;
 	struct wh_messages_record *record = wh_block_end(self->large);
 	struct wh_bytes head = wh_bytes_of(&record->head.bytes, sizeof(*record) - sizeof(uint32_t));
 
-	if (item->is_missing || extent_of(lane, item) == NULL) {
+	if (item->is_missing || extent_of(subqueue, item) == NULL) {
 		self->next_item++;
 		return;
 	}
@@ -232,8 +236,8 @@ static void sum_large(struct wh_store *store, const struct wh_lane *lane,
 		return;
 	self->next_item++;
 	if (self->old_crc != record->head.crc || record->head.bytes != item->bytes ||
-	    record->head.key != item->lane || record->first != item->first || record->span != 1 ||
-	    record->count != 1 || extent_of(lane, item)->span != 1) {
+	    record->head.key != item->subqueue || record->first != item->first ||
+	    record->span != 1 || record->count != 1 || extent_of(subqueue, item)->span != 1) {
 		report(store, item);
 		return;
 	}
@@ -291,16 +295,17 @@ static bool copy(struct wh_store *store)
 		}
 
 		struct wh_batch_item *item = &self->batch.items[self->next_item];
-		struct wh_lane *lane = wh_idmap_get(&store->catalog.lanes_by_key, item->lane);
+		struct wh_subqueue *subqueue =
+			wh_idmap_get(&store->catalog.subqueues_by_key, item->subqueue);
 
 		if (self->large != NULL) {
-			sum_large(store, lane, item);
+			sum_large(store, subqueue, item);
 			return true;
 		}
 		if (item->purpose == WH_TO_MEASURE)
-			measure(store, lane, &self->batch.items[self->next_item++]);
+			measure(store, subqueue, &self->batch.items[self->next_item++]);
 		else
-			rewrite(store, lane);
+			rewrite(store, subqueue);
 		for (; item < self->batch.items + self->next_item; item++)
 			work += item->bytes + BYTES_PER_ITEM;
 	}

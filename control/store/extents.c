@@ -16,31 +16,31 @@ struct place {
 	uint32_t page, index;
 };
 
-static struct wh_extent *extent_at(const struct wh_lane *lane, struct place at)
+static struct wh_extent *extent_at(const struct wh_subqueue *subqueue, struct place at)
 {
-	return at.page < lane->page_count ? &lane->pages[at.page]->extents[at.index] : NULL;
+	return at.page < subqueue->page_count ? &subqueue->pages[at.page]->extents[at.index] : NULL;
 }
 
 /* Of the first extent that ends beyond this number. If there is none, it is past the last page. */
-static struct place place_of(const struct wh_lane *lane, uint64_t number)
+static struct place place_of(const struct wh_subqueue *subqueue, uint64_t number)
 {
 	struct place at = { 0, 0 };
 
-	for (uint32_t high = lane->page_count; at.page < high;) {
+	for (uint32_t high = subqueue->page_count; at.page < high;) {
 		uint32_t middle = at.page + (high - at.page) / 2;
-		const struct wh_extent_page *page = lane->pages[middle];
+		const struct wh_extent_page *page = subqueue->pages[middle];
 
 		if (wh_extent_end(&page->extents[page->count - 1]) > number)
 			high = middle;
 		else
 			at.page = middle + 1;
 	}
-	if (at.page == lane->page_count)
+	if (at.page == subqueue->page_count)
 		return at;
-	for (uint32_t high = lane->pages[at.page]->count - 1; at.index < high;) {
+	for (uint32_t high = subqueue->pages[at.page]->count - 1; at.index < high;) {
 		uint32_t middle = at.index + (high - at.index) / 2;
 
-		if (wh_extent_end(&lane->pages[at.page]->extents[middle]) > number)
+		if (wh_extent_end(&subqueue->pages[at.page]->extents[middle]) > number)
 			high = middle;
 		else
 			at.index = middle + 1;
@@ -48,20 +48,21 @@ static struct place place_of(const struct wh_lane *lane, uint64_t number)
 	return at;
 }
 
-struct wh_extent *wh_lane_seek(const struct wh_lane *lane, uint64_t number)
+struct wh_extent *wh_subqueue_seek(const struct wh_subqueue *subqueue, uint64_t number)
 {
-	return extent_at(lane, place_of(lane, number));
+	return extent_at(subqueue, place_of(subqueue, number));
 }
 
-struct wh_extent *wh_lane_next(const struct wh_lane *lane, const struct wh_extent *extent)
+struct wh_extent *wh_subqueue_next(const struct wh_subqueue *subqueue,
+				   const struct wh_extent *extent)
 {
-	return wh_lane_seek(lane, wh_extent_end(extent));
+	return wh_subqueue_seek(subqueue, wh_extent_end(extent));
 }
 
-bool wh_extent_matches(const struct wh_extent *extent, const struct wh_lane *lane,
+bool wh_extent_matches(const struct wh_extent *extent, const struct wh_subqueue *subqueue,
 		       const struct wh_record *record)
 {
-	return wh_record_holds(record, extent->bytes, lane->key, extent->first);
+	return wh_record_holds(record, extent->bytes, subqueue->key, extent->first);
 }
 
 /* The capacity for so many items, with some to spare. */
@@ -70,11 +71,12 @@ static uint32_t roomy(uint32_t count)
 	return count + count / 4 + 1;
 }
 
-static void resize_directory(struct wh_lane *lane, struct wh_heap *heap)
+static void resize_directory(struct wh_subqueue *subqueue, struct wh_heap *heap)
 {
-	lane->page_capacity = roomy(lane->page_count);
-	lane->pages = wh_heap_resize(heap, lane->pages, lane->page_count * sizeof(void *),
-				     lane->page_capacity * sizeof(void *));
+	subqueue->page_capacity = roomy(subqueue->page_count);
+	subqueue->pages =
+		wh_heap_resize(heap, subqueue->pages, subqueue->page_count * sizeof(void *),
+			       subqueue->page_capacity * sizeof(void *));
 }
 
 static struct wh_extent_page *make_page(struct wh_heap *heap, const struct wh_extent *extents,
@@ -98,46 +100,48 @@ static void resize_page(struct wh_extent_page **page, struct wh_heap *heap)
 	wh_heap_free(heap, old);
 }
 
-static void add_page(struct wh_lane *lane, struct wh_heap *heap, uint32_t at,
+static void add_page(struct wh_subqueue *subqueue, struct wh_heap *heap, uint32_t at,
 		     struct wh_extent_page *page)
 {
-	if (lane->page_count == lane->page_capacity)
-		resize_directory(lane, heap);
-	memmove(lane->pages + at + 1, lane->pages + at, (lane->page_count++ - at) * sizeof(void *));
-	lane->pages[at] = page;
+	if (subqueue->page_count == subqueue->page_capacity)
+		resize_directory(subqueue, heap);
+	memmove(subqueue->pages + at + 1, subqueue->pages + at,
+		(subqueue->page_count++ - at) * sizeof(void *));
+	subqueue->pages[at] = page;
 }
 
-static void remove_page(struct wh_lane *lane, struct wh_heap *heap, uint32_t at)
+static void remove_page(struct wh_subqueue *subqueue, struct wh_heap *heap, uint32_t at)
 {
-	wh_heap_free(heap, lane->pages[at]);
-	memmove(lane->pages + at, lane->pages + at + 1, (--lane->page_count - at) * sizeof(void *));
-	if (lane->page_count == 0) {
-		wh_heap_free(heap, lane->pages);
-		lane->pages = NULL;
-		lane->page_capacity = lane->flags = 0;
-	} else if (lane->page_capacity > 2 * roomy(lane->page_count)) {
-		resize_directory(lane, heap);
+	wh_heap_free(heap, subqueue->pages[at]);
+	memmove(subqueue->pages + at, subqueue->pages + at + 1,
+		(--subqueue->page_count - at) * sizeof(void *));
+	if (subqueue->page_count == 0) {
+		wh_heap_free(heap, subqueue->pages);
+		subqueue->pages = NULL;
+		subqueue->page_capacity = subqueue->flags = 0;
+	} else if (subqueue->page_capacity > 2 * roomy(subqueue->page_count)) {
+		resize_directory(subqueue, heap);
 	}
 }
 
 /* Halves a full page, and returns what has become of a place in it. */
-static struct place split(struct wh_lane *lane, struct wh_heap *heap, struct place at)
+static struct place split(struct wh_subqueue *subqueue, struct wh_heap *heap, struct place at)
 {
 	uint32_t half = PAGE_EXTENTS_MAX / 2;
 
-	add_page(lane, heap, at.page + 1,
-		 make_page(heap, lane->pages[at.page]->extents + half, half));
-	lane->pages[at.page]->count = half;
-	resize_page(&lane->pages[at.page], heap);
+	add_page(subqueue, heap, at.page + 1,
+		 make_page(heap, subqueue->pages[at.page]->extents + half, half));
+	subqueue->pages[at.page]->count = half;
+	resize_page(&subqueue->pages[at.page], heap);
 	return at.index < half ? at : (struct place){ at.page + 1, at.index - half };
 }
 
-static void count_in(struct wh_catalog *catalog, struct wh_lane *lane,
+static void count_in(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
 		     const struct wh_extent *extent)
 {
 	uint64_t bytes = wh_extent_live_bytes(extent);
 
-	lane->live_bytes += bytes;
+	subqueue->live_bytes += bytes;
 	extent->file->live_bytes += bytes;
 	extent->file->doubtful_bytes += extent->is_doubtful ? bytes : 0;
 	catalog->extent_count++;
@@ -145,12 +149,12 @@ static void count_in(struct wh_catalog *catalog, struct wh_lane *lane,
 		sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
 }
 
-static void count_out(struct wh_catalog *catalog, struct wh_lane *lane,
+static void count_out(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
 		      const struct wh_extent *extent)
 {
 	uint64_t bytes = wh_extent_live_bytes(extent);
 
-	lane->live_bytes -= bytes;
+	subqueue->live_bytes -= bytes;
 	extent->file->live_bytes -= bytes;
 	extent->file->doubtful_bytes -= extent->is_doubtful ? bytes : 0;
 	catalog->extent_count--;
@@ -158,26 +162,27 @@ static void count_out(struct wh_catalog *catalog, struct wh_lane *lane,
 		sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
 }
 
-void wh_lane_insert(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent extent)
+void wh_subqueue_insert(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
+			struct wh_extent extent)
 {
 	struct wh_heap *heap = catalog->heap;
-	struct place at = place_of(lane, extent.first);
+	struct place at = place_of(subqueue, extent.first);
 
 	extent.is_doubtful = extent.live < extent.count;
-	count_in(catalog, lane, &extent);
-	lane->flags |= extent.flags;
-	if (at.index == 0 && at.page > 0 && lane->pages[at.page - 1]->count < PAGE_EXTENTS_MAX)
-		at = (struct place){ at.page - 1, lane->pages[at.page - 1]->count };
-	if (at.page == lane->page_count) {
-		add_page(lane, heap, at.page, make_page(heap, &extent, 1));
+	count_in(catalog, subqueue, &extent);
+	subqueue->flags |= extent.flags;
+	if (at.index == 0 && at.page > 0 && subqueue->pages[at.page - 1]->count < PAGE_EXTENTS_MAX)
+		at = (struct place){ at.page - 1, subqueue->pages[at.page - 1]->count };
+	if (at.page == subqueue->page_count) {
+		add_page(subqueue, heap, at.page, make_page(heap, &extent, 1));
 		return;
 	}
-	if (lane->pages[at.page]->count == PAGE_EXTENTS_MAX)
-		at = split(lane, heap, at);
-	if (lane->pages[at.page]->count == lane->pages[at.page]->capacity)
-		resize_page(&lane->pages[at.page], heap);
+	if (subqueue->pages[at.page]->count == PAGE_EXTENTS_MAX)
+		at = split(subqueue, heap, at);
+	if (subqueue->pages[at.page]->count == subqueue->pages[at.page]->capacity)
+		resize_page(&subqueue->pages[at.page], heap);
 
-	struct wh_extent_page *page = lane->pages[at.page];
+	struct wh_extent_page *page = subqueue->pages[at.page];
 
 	memmove(page->extents + at.index + 1, page->extents + at.index,
 		(page->count++ - at.index) * sizeof(extent));
@@ -185,9 +190,9 @@ void wh_lane_insert(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_
 }
 
 /* Takes away the neighbours within a page that have no live message left. */
-static void close_up(struct wh_lane *lane, struct wh_heap *heap, struct place from)
+static void close_up(struct wh_subqueue *subqueue, struct wh_heap *heap, struct place from)
 {
-	struct wh_extent_page *page = lane->pages[from.page];
+	struct wh_extent_page *page = subqueue->pages[from.page];
 	uint32_t end;
 
 	while (from.index < page->count && page->extents[from.index].live > 0)
@@ -198,9 +203,9 @@ static void close_up(struct wh_lane *lane, struct wh_heap *heap, struct place fr
 		(page->count - end) * sizeof(struct wh_extent));
 	page->count -= end - from.index;
 	if (page->count == 0)
-		remove_page(lane, heap, from.page);
+		remove_page(subqueue, heap, from.page);
 	else if (page->capacity > roomy(roomy(page->count)))
-		resize_page(&lane->pages[from.page], heap);
+		resize_page(&subqueue->pages[from.page], heap);
 }
 
 /* Sets the bits from `first` to before `end`, and returns how many were clear. */
@@ -218,8 +223,8 @@ static uint32_t set_bits(uint64_t *words, uint64_t first, uint64_t end)
 	return count;
 }
 
-static void drop_from(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent *extent,
-		      uint64_t first, uint64_t end)
+static void drop_from(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
+		      struct wh_extent *extent, uint64_t first, uint64_t end)
 {
 	uint64_t from = first - WH_MIN(first, extent->first);
 	uint64_t to = WH_MIN(end - extent->first, extent->span);
@@ -233,77 +238,77 @@ static void drop_from(struct wh_catalog *catalog, struct wh_lane *lane, struct w
 	}
 	if (live == extent->live)
 		return;
-	count_out(catalog, lane, extent);
+	count_out(catalog, subqueue, extent);
 	if (extent->share > 0)
 		extent->share = (uint16_t)WH_MAX((uint64_t)extent->share * live / extent->live, 1);
 	extent->live = live;
 	extent->is_doubtful = true;
 	if (live > 0)
-		count_in(catalog, lane, extent);
+		count_in(catalog, subqueue, extent);
 }
 
-size_t wh_lane_drop(struct wh_catalog *catalog, struct wh_lane *lane, uint64_t first, uint64_t end,
-		    size_t extents_max)
+size_t wh_subqueue_drop(struct wh_catalog *catalog, struct wh_subqueue *subqueue, uint64_t first,
+			uint64_t end, size_t extents_max)
 {
 	size_t count = 0;
 
 	while (count < extents_max && first < end) {
-		struct place at = place_of(lane, first);
-		struct wh_extent *extent = extent_at(lane, at);
+		struct place at = place_of(subqueue, first);
+		struct wh_extent *extent = extent_at(subqueue, at);
 
 		if (extent == NULL || extent->first >= end)
 			break;
 
-		struct wh_extent_page *page = lane->pages[at.page];
+		struct wh_extent_page *page = subqueue->pages[at.page];
 		bool any_died = false;
 
 		for (; extent < page->extents + page->count && extent->first < end &&
 		       count < extents_max;
 		     extent++, count++) {
-			drop_from(catalog, lane, extent, first, end);
+			drop_from(catalog, subqueue, extent, first, end);
 			any_died |= extent->live == 0;
 			first = wh_extent_end(extent);
 		}
 		if (any_died)
-			close_up(lane, catalog->heap, at);
+			close_up(subqueue, catalog->heap, at);
 	}
 	return count;
 }
 
-void wh_extent_measure(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent *extent,
-		       uint64_t live_bytes)
+void wh_extent_measure(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
+		       struct wh_extent *extent, uint64_t live_bytes)
 {
-	count_out(catalog, lane, extent);
+	count_out(catalog, subqueue, extent);
 	extent->share = (uint16_t)WH_MAX(live_bytes * UINT16_MAX / extent->bytes, 1);
 	extent->is_doubtful = false;
-	count_in(catalog, lane, extent);
+	count_in(catalog, subqueue, extent);
 }
 
-void wh_lane_void_transient(struct wh_catalog *catalog, struct wh_lane *lane)
+void wh_subqueue_void_transient(struct wh_catalog *catalog, struct wh_subqueue *subqueue)
 {
 	struct wh_extent *extent;
 
-	for (uint64_t end = 0; (extent = wh_lane_seek(lane, end)) != NULL;) {
+	for (uint64_t end = 0; (extent = wh_subqueue_seek(subqueue, end)) != NULL;) {
 		end = wh_extent_end(extent);
 		if ((extent->flags & WH_HAS_PERSISTENT) == 0) {
-			wh_lane_drop(catalog, lane, extent->first, end, 1);
+			wh_subqueue_drop(catalog, subqueue, extent->first, end, 1);
 		} else if ((extent->flags & WH_HAS_TRANSIENT) != 0) {
-			count_out(catalog, lane, extent);
+			count_out(catalog, subqueue, extent);
 			extent->has_void = extent->is_doubtful = true;
-			count_in(catalog, lane, extent);
+			count_in(catalog, subqueue, extent);
 		}
 	}
 }
 
 /* Gives it the live numbers of the extents within its span. Returns whether that was all theirs. */
-static bool inherit(struct wh_extent *heir, const struct wh_lane *lane)
+static bool inherit(struct wh_extent *heir, const struct wh_subqueue *subqueue)
 {
 	uint64_t end = wh_extent_end(heir), expected = 0;
 
 	set_bits(heir->dropped, 0, heir->span);
 	heir->live = 0;
-	for (const struct wh_extent *old = wh_lane_seek(lane, heir->first);
-	     old != NULL && old->first < end; old = wh_lane_next(lane, old)) {
+	for (const struct wh_extent *old = wh_subqueue_seek(subqueue, heir->first);
+	     old != NULL && old->first < end; old = wh_subqueue_next(subqueue, old)) {
 		expected += old->live;
 		for (uint64_t number = WH_MAX(old->first, heir->first);
 		     number < WH_MIN(wh_extent_end(old), end); number++) {
@@ -318,11 +323,12 @@ static bool inherit(struct wh_extent *heir, const struct wh_lane *lane)
 	return heir->live == expected && heir->live <= heir->count;
 }
 
-bool wh_lane_replace(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent heir)
+bool wh_subqueue_replace(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
+			 struct wh_extent heir)
 {
 	heir.dropped = wh_heap_zalloc(catalog->heap, wh_bitmap_bytes(heir.span));
 
-	bool fits = inherit(&heir, lane);
+	bool fits = inherit(&heir, subqueue);
 
 	if (!fits || heir.live == 0 || heir.live == heir.span) {
 		wh_heap_free(catalog->heap, heir.dropped);
@@ -330,7 +336,7 @@ bool wh_lane_replace(struct wh_catalog *catalog, struct wh_lane *lane, struct wh
 	}
 	if (!fits || heir.live == 0)
 		return fits;
-	wh_lane_drop(catalog, lane, heir.first, wh_extent_end(&heir), SIZE_MAX);
-	wh_lane_insert(catalog, lane, heir);
+	wh_subqueue_drop(catalog, subqueue, heir.first, wh_extent_end(&heir), SIZE_MAX);
+	wh_subqueue_insert(catalog, subqueue, heir);
 	return true;
 }

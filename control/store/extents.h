@@ -4,20 +4,22 @@
 #include "control/store/catalog.h"
 
 /* It must overlap no other. Takes its bitmap. */
-void wh_lane_insert(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent extent);
+void wh_subqueue_insert(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
+			struct wh_extent extent);
 
 /* Drops the messages of up to so many extents, from the first on. Returns how many it met. */
-size_t wh_lane_drop(struct wh_catalog *catalog, struct wh_lane *lane, uint64_t first, uint64_t end,
-		    size_t extents_max);
+size_t wh_subqueue_drop(struct wh_catalog *catalog, struct wh_subqueue *subqueue, uint64_t first,
+			uint64_t end, size_t extents_max);
 
 /* Puts it in the place of those that it overlaps, with just those numbers live that are so in them.
  * Returns false, having changed nothing, if it cannot hold them all. */
-bool wh_lane_replace(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent heir);
+bool wh_subqueue_replace(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
+			 struct wh_extent heir);
 
 /* Notes how much of its record is still needed, which someone has read. */
-void wh_extent_measure(struct wh_catalog *catalog, struct wh_lane *lane, struct wh_extent *extent,
-		       uint64_t live_bytes);
+void wh_extent_measure(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
+		       struct wh_extent *extent, uint64_t live_bytes);
 
 /* Removes the extents that have no persistent message, and notes that in the others, the transient
  * ones are void. */
-void wh_lane_void_transient(struct wh_catalog *catalog, struct wh_lane *lane);
+void wh_subqueue_void_transient(struct wh_catalog *catalog, struct wh_subqueue *subqueue);

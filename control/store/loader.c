@@ -3,8 +3,8 @@
 #include "control/store/loader.h"
 
 #include "control/store/private.h"
-#include "dataplane/log/crc32c.h"
-#include "dataplane/log/load.h"
+#include "dataplane/wal/crc32c.h"
+#include "dataplane/wal/load.h"
 
 /* Loads under way share the memory of 16 blocks. Each counts as the quarters of a block that it
  * takes, so there can be a few long ones or many short ones. */
@@ -19,7 +19,7 @@
 
 struct waiting_load {
 	struct wh_list link;
-	struct wh_mail_load request;
+	struct wh_msg_load request;
 };
 
 /* The records that a load is to read. */
@@ -44,8 +44,8 @@ struct load {
 
 static void lend(struct load *load)
 {
-	WH_SEND(load->store->control->post, wh_id_core(load->shared.request.queue), WH_MAIL_LOADED,
-		(struct wh_mail_loaded){ &load->shared });
+	WH_SEND(load->store->control->ipc, wh_id_core(load->shared.request.queue), WH_MSG_LOADED,
+		(struct wh_msg_loaded){ &load->shared });
 }
 
 static void report(struct load *load, uint64_t offset, const char *what)
@@ -120,7 +120,7 @@ static bool belongs(const struct plan *plan, size_t bytes_max)
 }
 
 /* It has the first record, whatever `bytes_max` is. Of a huge one the shard copies no body. */
-static struct plan plan_from(const struct wh_lane *lane, const struct wh_extent *first,
+static struct plan plan_from(const struct wh_subqueue *subqueue, const struct wh_extent *first,
 			     size_t bytes_max)
 {
 	struct plan plan = { first, first, first->offset - first->offset % WH_DISK_ALIGNMENT };
@@ -130,7 +130,7 @@ static struct plan plan_from(const struct wh_lane *lane, const struct wh_extent 
 		plan.end_offset = (uint64_t)plan.end->offset + plan.end->bytes;
 		plan.shard_bytes += WH_MIN(plan.end->bytes, WH_RECORD_BYTES_USUAL) +
 				    (size_t)plan.end->live * UNPACKED_BYTES;
-		plan.end = wh_lane_next(lane, plan.end);
+		plan.end = wh_subqueue_next(subqueue, plan.end);
 	} while (++count < WH_LOAD_RECORDS_MAX && belongs(&plan, bytes_max));
 	return plan;
 }
@@ -162,7 +162,8 @@ static void add_record(struct load *load, const struct wh_extent *extent)
 	}
 }
 
-static void start_reading(struct load *load, const struct wh_lane *lane, const struct plan *plan)
+static void start_reading(struct load *load, const struct wh_subqueue *subqueue,
+			  const struct plan *plan)
 {
 	struct wh_store *store = load->store;
 
@@ -179,7 +180,7 @@ static void start_reading(struct load *load, const struct wh_lane *lane, const s
 	load->read = (struct wh_disk_request){ WH_DISK_READ, .pieces = &load->piece,
 					       .piece_count = 1, .done = on_read };
 	for (const struct wh_extent *extent = plan->first; extent != plan->end;
-	     extent = wh_lane_next(lane, extent))
+	     extent = wh_subqueue_next(subqueue, extent))
 		add_record(load, extent);
 	if (plan->end != NULL)
 		load->shared.end = plan->end->first;
@@ -216,8 +217,8 @@ static bool may_go_alone(const struct wh_store *store, const struct wh_extent *f
 	       wh_budget_used(control) < control->settings.memory_bytes / 8 * 5 + freed_bytes;
 }
 
-static struct load *create(struct wh_store *store, const struct wh_mail_load *request,
-			   const struct wh_lane *lane, unsigned shares)
+static struct load *create(struct wh_store *store, const struct wh_msg_load *request,
+			   const struct wh_subqueue *subqueue, unsigned shares)
 {
 	struct load *load = wh_heap_zalloc(store->heap, sizeof(*load));
 
@@ -225,36 +226,37 @@ static struct load *create(struct wh_store *store, const struct wh_mail_load *re
 	load->store = store;
 	load->shares = shares;
 	load->shared.request = *request;
-	load->shared.end = lane != NULL ? lane->next_number : 0;
+	load->shared.end = subqueue != NULL ? subqueue->next_number : 0;
 	return load;
 }
 
 /* Returns false if it has to wait for those that are under way. */
-static bool start(struct wh_store *store, const struct wh_mail_load *request)
+static bool start(struct wh_store *store, const struct wh_msg_load *request)
 {
-	const struct wh_lane *lane = wh_idmap_get(&store->catalog.lanes_by_key, request->lane_key);
+	const struct wh_subqueue *subqueue =
+		wh_idmap_get(&store->catalog.subqueues_by_key, request->subqueue_key);
 	const struct wh_extent *first =
-		lane != NULL ? wh_lane_seek(lane, request->first_number) : NULL;
+		subqueue != NULL ? wh_subqueue_seek(subqueue, request->first_number) : NULL;
 
 	if (first == NULL || !may_go_alone(store, first, store->loads * share_bytes(store))) {
-		struct load *load = create(store, request, lane, 1);
+		struct load *load = create(store, request, subqueue, 1);
 
 		load->shared.put_off = first != NULL;
 		lend(load);
 		return true;
 	}
 
-	struct plan plan = plan_from(lane, first, request->bytes);
+	struct plan plan = plan_from(subqueue, first, request->bytes);
 
 	if (!wh_budget_has_room(store->control, cost_of(&plan)))
-		plan = plan_from(lane, first, 0);
+		plan = plan_from(subqueue, first, 0);
 
 	unsigned shares = shares_of(store, &plan);
 
 	if (store->loads > 0 && (store->loads + shares > SHARES_MAX ||
 				 !wh_budget_has_room(store->control, cost_of(&plan))))
 		return false;
-	start_reading(create(store, request, lane, shares), lane, &plan);
+	start_reading(create(store, request, subqueue, shares), subqueue, &plan);
 	return true;
 }
 
@@ -276,17 +278,17 @@ bool wh_loader_advance(struct wh_store *store)
 	return started;
 }
 
-void wh_store_on_load(struct wh_store *store, const struct wh_mail_load *mail)
+void wh_store_on_load(struct wh_store *store, const struct wh_msg_load *msg)
 {
 	struct waiting_load *waiting = wh_heap_alloc(store->heap, sizeof(*waiting));
 
-	waiting->request = *mail;
+	waiting->request = *msg;
 	wh_list_append(&store->waiting_loads, &waiting->link);
 }
 
-void wh_store_on_load_done(struct wh_store *store, const struct wh_mail_loaded *mail)
+void wh_store_on_load_done(struct wh_store *store, const struct wh_msg_loaded *msg)
 {
-	struct load *load = WH_CONTAINER_OF(mail->load, struct load, shared);
+	struct load *load = WH_CONTAINER_OF(msg->load, struct load, shared);
 	const struct wh_loaded_record *damaged = load->shared.damaged;
 
 	if (damaged != NULL)
@@ -306,4 +308,9 @@ void wh_store_drop_blob(struct wh_store *store, struct wh_blob *blob)
 {
 	if (wh_blob_release(blob))
 		wh_heap_free(store->heap, blob);
+}
+
+void wh_store_on_drop_blob(struct wh_store *store, const struct wh_msg_drop_blob *msg)
+{
+	wh_store_drop_blob(store, msg->blob);
 }

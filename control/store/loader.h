@@ -2,6 +2,6 @@
 #pragma once
 
 #include "control/store/store.h"
-#include "dataplane/mail/blob.h"
+#include "dataplane/message/blob.h"
 
 void wh_store_drop_blob(struct wh_store *store, struct wh_blob *blob);

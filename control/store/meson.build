@@ -1,5 +1,3 @@
-# What it takes to read a store, which wirehare-ctl does too.
-catalog = declare_dependency(
-  dependencies: log_format,
-  link_with: static_library('catalog', 'catalog.c', 'extents.c', 'recovery.c', 'scanner.c',
-    dependencies: log_format))
+control_sources += files('batch.c', 'bounce.c', 'catalog.c', 'checkpoint.c', 'checkpoint_files.c',
+  'cleaner.c', 'extents.c', 'loader.c', 'open.c', 'plan.c', 'recovery.c', 'reserve.c', 'scanner.c',
+  'space.c', 'store.c', 'sweep.c', 'writer.c')

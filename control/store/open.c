@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "control/connection/connection.h"
+#include "control/conn/connection.h"
+#include "control/meta/durable.h"
 #include "control/store/private.h"
-#include "control/topology/durable.h"
 
 #define FILE_BYTES_MIN (256 * WH_KIB)
 #define FILE_BYTES_MAX (16 * WH_MIB)
@@ -189,9 +189,9 @@ static bool read_directory(struct wh_store *store, char error[WH_STORE_ERROR_BYT
 	return error[0] == '\0';
 }
 
-static void on_restored(struct wh_control *control, struct wh_ticket *ticket)
+static void on_restored(struct wh_control *control, struct wh_completion *completion)
 {
-	(void)ticket;
+	(void)completion;
 	control->restoring = false;
 	wh_paging_on_restored(control);
 	wh_connections_start_waiting(control);
@@ -211,7 +211,7 @@ bool wh_store_open(struct wh_control *control, const struct wh_store_settings *s
 	control->restoring = true;
 	/* The recovery has done what this record does, and nothing comes between. */
 	wh_store_add(store, WH_RECORD_OPENED, 0, wh_text(""));
-	wh_paging_start(control, store->block_bytes, settings->lane_bytes_max);
+	wh_paging_start(control, store->block_bytes, settings->subqueue_bytes_max);
 	if (!wh_durable_restore(control, &store->catalog)) {
 		snprintf(error, WH_STORE_ERROR_BYTES,
 			 "%s holds a definition that this wirehare cannot make. Nothing was "
@@ -219,7 +219,7 @@ bool wh_store_open(struct wh_control *control, const struct wh_store_settings *s
 			 store->disk->path, store->disk->path);
 		return false;
 	}
-	wh_ticket_sync(control, &store->ticket, wh_control_all_cores(control), on_restored);
+	wh_completion_sync(control, &store->completion, wh_control_all_cores(control), on_restored);
 	on_tick(&store->timer, now_us);
 	while (wh_store_sweep(store))
 		continue;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/core/control.h"
-#include "dataplane/base/disk.h"
+#include "dataplane/io/disk.h"
 
 #define WH_STORE_ERROR_BYTES 1024
 
@@ -13,9 +13,9 @@ struct wh_store_settings {
 	struct wh_heap *heap; /* the store's alone, on the control core */
 	uint64_t random;      /* names a new store */
 
-	uint64_t free_bytes_min; /* publishers are blocked while the disk has less */
-	size_t file_bytes;       /* of a log file; the other sizes follow from it */
-	size_t lane_bytes_max;   /* that one queue may keep in memory, however much is free */
+	uint64_t free_bytes_min;   /* publishers are blocked while the disk has less */
+	size_t file_bytes;         /* of a log file; the other sizes follow from it */
+	size_t subqueue_bytes_max; /* that one queue may keep in memory, however much is free */
 };
 
 /* Reads the store, or makes one in an empty directory, and restores what it holds. Call it after

@@ -13,14 +13,14 @@
 #define GAP_MAX 384
 
 #define INDEX_SHARE_OF_MEMORY 8
-#define BYTES_PER_LANE 224
+#define BYTES_PER_SUBQUEUE 224
 #define BYTES_PER_EXTENT 60
-#define EXTENTS_PER_LANE_MIN 4
+#define EXTENTS_PER_SUBQUEUE_MIN 4
 
 /* While memory is no concern, merging is for the sake of reading and of restarts. It then waits for
  * so many new extents, and leaves alone those that are not small. */
 #define FILE_BYTES_PER_NEW_EXTENT 128
-#define NEW_EXTENTS_PER_LANE 8
+#define NEW_EXTENTS_PER_SUBQUEUE 8
 #define SMALL_BYTES (8 * WH_KIB)
 #define GROWTH 4
 #define PRESSED_GROWTH 2
@@ -36,11 +36,11 @@ struct run {
 
 static size_t extents_allowed(const struct wh_store *store)
 {
-	size_t lanes = store->catalog.lanes_by_key.count;
+	size_t subqueues = store->catalog.subqueues_by_key.count;
 	size_t bytes = store->control->settings.memory_bytes / INDEX_SHARE_OF_MEMORY;
 
-	return WH_MAX((bytes - WH_MIN(bytes, lanes * BYTES_PER_LANE)) / BYTES_PER_EXTENT,
-		      lanes * EXTENTS_PER_LANE_MIN);
+	return WH_MAX((bytes - WH_MIN(bytes, subqueues * BYTES_PER_SUBQUEUE)) / BYTES_PER_EXTENT,
+		      subqueues * EXTENTS_PER_SUBQUEUE_MIN);
 }
 
 static bool is_overgrown(const struct wh_store *store)
@@ -58,12 +58,13 @@ static bool has_space_to_merge(const struct wh_store *store)
 
 bool wh_plan_wants_merging(struct wh_store *store)
 {
-	size_t count = store->catalog.extent_count, lanes = store->catalog.lanes_by_key.count;
+	size_t count = store->catalog.extent_count,
+	       subqueues = store->catalog.subqueues_by_key.count;
 	size_t settled = WH_MIN(store->cleaner.settled_extents, count);
 	size_t early = extents_allowed(store) / 4 * 3;
 	size_t leisurely = WH_MAX(store->settings.file_bytes / FILE_BYTES_PER_NEW_EXTENT,
-				  lanes * NEW_EXTENTS_PER_LANE);
-	size_t urgent = WH_MAX(early - WH_MIN(early, settled), WH_MAX(settled / 8, lanes));
+				  subqueues * NEW_EXTENTS_PER_SUBQUEUE);
+	size_t urgent = WH_MAX(early - WH_MIN(early, settled), WH_MAX(settled / 8, subqueues));
 
 	store->cleaner.settled_extents = settled;
 	return count - settled > WH_MIN(leisurely, urgent) && has_space_to_merge(store);
@@ -85,11 +86,12 @@ static bool is_readable(const struct wh_store *store, const struct wh_extent *ex
 }
 
 /* The extent after `last`, if it can join a run from `first` to there. */
-static const struct wh_extent *joiner(const struct wh_store *store, const struct wh_lane *lane,
+static const struct wh_extent *joiner(const struct wh_store *store,
+				      const struct wh_subqueue *subqueue,
 				      const struct wh_extent *first, const struct wh_extent *last,
 				      struct run run)
 {
-	const struct wh_extent *next = wh_lane_next(lane, last);
+	const struct wh_extent *next = wh_subqueue_next(subqueue, last);
 	size_t bytes_max =
 		WH_MIN(WH_RECORD_BYTES_USUAL, store->settings.file_bytes / RUN_SHARE_OF_FILE);
 
@@ -103,7 +105,7 @@ static const struct wh_extent *joiner(const struct wh_store *store, const struct
 }
 
 /* The longest run from this extent on that is worth merging, if any. Adds to `work`. */
-static struct run run_to_merge(const struct wh_store *store, const struct wh_lane *lane,
+static struct run run_to_merge(const struct wh_store *store, const struct wh_subqueue *subqueue,
 			       const struct wh_extent *first, size_t *work)
 {
 	bool is_pressed = store->cleaner.is_pressed;
@@ -112,7 +114,7 @@ static struct run run_to_merge(const struct wh_store *store, const struct wh_lan
 
 	for (const struct wh_extent *extent = first;
 	     extent != NULL && (is_pressed || extent->bytes < SMALL_BYTES);
-	     extent = joiner(store, lane, first, extent, run)) {
+	     extent = joiner(store, subqueue, first, extent, run)) {
 		run = (struct run){ run.count + 1, run.bytes + extent->bytes };
 		largest = WH_MAX(largest, extent->bytes);
 		if (run.bytes >= largest * (is_pressed ? PRESSED_GROWTH : GROWTH))
@@ -122,20 +124,20 @@ static struct run run_to_merge(const struct wh_store *store, const struct wh_lan
 	return best;
 }
 
-static struct run run_in_victims(const struct wh_store *store, const struct wh_lane *lane,
+static struct run run_in_victims(const struct wh_store *store, const struct wh_subqueue *subqueue,
 				 const struct wh_extent *first)
 {
 	struct run run = { 0 };
 
 	for (const struct wh_extent *extent = first; extent != NULL && is_victim(store, extent);
-	     extent = joiner(store, lane, first, extent, run))
+	     extent = joiner(store, subqueue, first, extent, run))
 		run = (struct run){ run.count + 1, run.bytes + extent->bytes };
 	return run;
 }
 
 /* Plans for this extent and perhaps those after it. Returns false if the batch has no room. */
-static bool plan(struct wh_store *store, const struct wh_lane *lane, const struct wh_extent *extent,
-		 size_t *work)
+static bool plan(struct wh_store *store, const struct wh_subqueue *subqueue,
+		 const struct wh_extent *extent, size_t *work)
 {
 	struct wh_cleaner *self = &store->cleaner;
 	enum wh_batch_purpose purpose = WH_TO_REWRITE;
@@ -143,9 +145,9 @@ static bool plan(struct wh_store *store, const struct wh_lane *lane, const struc
 
 	if (is_readable(store, extent)) {
 		if (self->merges)
-			run = run_to_merge(store, lane, extent, work);
+			run = run_to_merge(store, subqueue, extent, work);
 		if (run.count == 0)
-			run = run_in_victims(store, lane, extent);
+			run = run_in_victims(store, subqueue, extent);
 		if (run.count == 0 && extent->is_doubtful &&
 		    extent->file->suspect_in == self->pass &&
 		    extent->bytes <= WH_RECORD_BYTES_USUAL) {
@@ -162,9 +164,9 @@ static bool plan(struct wh_store *store, const struct wh_lane *lane, const struc
 	self->walk.number = wh_extent_end(extent);
 	self->met_extents++;
 	for (*work += run.count; run.count > 0; run.count--, purpose = WH_TO_JOIN) {
-		wh_batch_add(&self->batch, lane, extent, purpose);
+		wh_batch_add(&self->batch, subqueue, extent, purpose);
 		self->walk.number = wh_extent_end(extent);
-		extent = wh_lane_next(lane, extent);
+		extent = wh_subqueue_next(subqueue, extent);
 	}
 	return self->batch.count != 1 || self->batch.bytes <= WH_RECORD_BYTES_USUAL;
 }
@@ -176,7 +178,7 @@ void wh_plan_begin(struct wh_store *store, bool merges)
 	self->merges = merges;
 	self->is_pressed = self->settled_extents > extents_allowed(store) / 2;
 	self->walk.key = self->met_extents = 0;
-	store->catalog.cursors[WH_CLEANER_WALKER] = store->catalog.lanes.next;
+	store->catalog.cursors[WH_CLEANER_WALKER] = store->catalog.subqueues.next;
 }
 
 bool wh_plan_advance(struct wh_store *store)
@@ -186,22 +188,24 @@ bool wh_plan_advance(struct wh_store *store)
 
 	self->merges = self->merges && has_space_to_merge(store);
 	for (size_t work = 0; work < EXTENTS_PER_STEP; work++) {
-		if (*cursor == &store->catalog.lanes) {
+		if (*cursor == &store->catalog.subqueues) {
 			if (self->merges)
 				self->settled_extents = self->met_extents;
 			return true;
 		}
 
-		const struct wh_lane *lane = WH_CONTAINER_OF(*cursor, struct wh_lane, link);
+		const struct wh_subqueue *subqueue =
+			WH_CONTAINER_OF(*cursor, struct wh_subqueue, link);
 
-		if (self->walk.key != lane->key)
-			self->walk = (struct wh_lane_walk){ lane->key, 0, lane->next_number };
+		if (self->walk.key != subqueue->key)
+			self->walk = (struct wh_subqueue_walk){ subqueue->key, 0,
+								subqueue->next_number };
 
-		const struct wh_extent *extent = wh_lane_seek(lane, self->walk.number);
+		const struct wh_extent *extent = wh_subqueue_seek(subqueue, self->walk.number);
 
 		if (extent == NULL || extent->first >= self->walk.end)
-			*cursor = lane->link.next;
-		else if (!plan(store, lane, extent, &work))
+			*cursor = subqueue->link.next;
+		else if (!plan(store, subqueue, extent, &work))
 			return true;
 	}
 	return false;

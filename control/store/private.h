@@ -1,12 +1,12 @@
 /* What the files of a running store share. Owner of every struct: the control core. */
 #pragma once
 
+#include "control/meta/delivery_counts.h"
 #include "control/store/batch.h"
 #include "control/store/open.h"
 #include "control/store/recovery.h"
 #include "control/store/store.h"
-#include "control/topology/attempts.h"
-#include "dataplane/log/block.h"
+#include "dataplane/wal/block.h"
 
 #define WH_STORE_RETRY_US WH_SECOND_US
 #define WH_SHORTLIST_MAX 64
@@ -75,7 +75,7 @@ struct wh_checkpoint_files {
 };
 
 /* How far a walk over all extents has come, beyond the catalog's cursor. */
-struct wh_lane_walk {
+struct wh_subqueue_walk {
 	uint64_t key; /* of the lane that it is in, or 0 */
 	uint64_t number, end;
 };
@@ -85,10 +85,10 @@ struct wh_checkpointer {
 		WH_CHECKPOINT_IDLE,
 		WH_COPYING_FILES, /* no record may be rewritten in these three */
 		WH_COPYING_DEFINITIONS,
-		WH_COPYING_LANES,
+		WH_COPYING_SUBQUEUES,
 		WH_CHECKPOINT_ENDING,
 	} state;
-	struct wh_lane_walk walk;
+	struct wh_subqueue_walk walk;
 	struct wh_list blocks;
 	uint64_t copied_bytes, written_bytes; /* in those blocks, and before them */
 	bool is_writing;
@@ -140,7 +140,7 @@ struct wh_cleaner {
 	size_t met_extents;      /* that this pass will leave of those that it has met */
 	size_t settled_extents;  /* the same for the last that merged */
 
-	struct wh_lane_walk walk;
+	struct wh_subqueue_walk walk;
 	struct wh_batch batch;
 	size_t next_item;
 	struct wh_list blocks;
@@ -179,8 +179,8 @@ struct wh_store {
 		taken_bytes[2]; /* of the disk, since it was last measured and in the time before */
 	bool is_low, is_hung, warned_of_reading;
 
-	struct wh_idmap damages; /* the places that have been reported */
-	struct wh_ticket ticket; /* for the restoring, or the closing */
+	struct wh_idmap damages;         /* the places that have been reported */
+	struct wh_completion completion; /* for the restoring, or the closing */
 	enum {
 		WH_STORE_OPEN,
 		WH_STORE_CLOSING,
@@ -196,7 +196,7 @@ static inline uint64_t wh_store_now_us(const struct wh_store *store)
 
 static inline unsigned wh_store_role(const struct wh_store *store)
 {
-	return store->control->post->self;
+	return store->control->ipc->self;
 }
 
 static inline struct wh_block *wh_block_of(struct wh_list *link)

@@ -12,7 +12,7 @@
 
 size_t wh_reserve_target(const struct wh_store *store)
 {
-	size_t cores = wh_post_data_cores(store->control->post);
+	size_t cores = wh_ipc_data_cores(store->control->ipc);
 
 	return WH_MIN(WH_SPARES_KEPT + (cores + CORES_PER_SPARE - 1) / CORES_PER_SPARE, SPARES_MAX);
 }

@@ -1,8 +1,8 @@
 /* Reads the blocks of one file in order, and blocks while it does. */
 #pragma once
 
-#include "dataplane/base/heap.h"
-#include "dataplane/log/format.h"
+#include "dataplane/lib/heap.h"
+#include "dataplane/wal/format.h"
 
 /* Owner: the caller, who sets the first four fields and zeroes the rest. */
 struct wh_scanner {

@@ -58,7 +58,7 @@ enum wh_disk_level wh_store_disk_level(const struct wh_store *store)
 	if ((store->is_low && store->free_bytes < store->settings.free_bytes_min / 2) ||
 	    wh_reserve_is_short(store))
 		return WH_DISK_EXHAUSTED;
-	return store->is_low || store->writer.failing ? WH_DISK_LOW : WH_DISK_AMPLE;
+	return store->is_low || store->writer.failing ? WH_DISK_ALARM : WH_DISK_OK;
 }
 
 static uint64_t silence_us(const struct wh_store *store)
@@ -113,7 +113,7 @@ struct wh_store_status wh_store_status(const struct wh_store *store)
 
 bool wh_store_keeps_up(const struct wh_store *store)
 {
-	return wh_store_disk_level(store) == WH_DISK_AMPLE &&
+	return wh_store_disk_level(store) == WH_DISK_OK &&
 	       store->writer.last_serial - store->writer.synced_serial < UNSYNCED_RECORDS_MAX;
 }
 
@@ -168,23 +168,23 @@ void wh_store_report_unreadable(struct wh_store *store, struct wh_log_position a
 	}
 }
 
-static void on_stopped(struct wh_control *control, struct wh_ticket *ticket)
+static void on_stopped(struct wh_control *control, struct wh_completion *completion)
 {
-	(void)ticket;
+	(void)completion;
 	control->store->state = WH_STORE_SEALING;
 }
 
-static void on_halted(struct wh_control *control, struct wh_ticket *ticket)
+static void on_halted(struct wh_control *control, struct wh_completion *completion)
 {
 	wh_store_add(control->store, WH_RECORD_STOPPED, 0, wh_text(""));
-	wh_store_await(control->store, ticket, on_stopped);
+	wh_store_await(control->store, completion, on_stopped);
 }
 
 bool wh_store_close(struct wh_store *store)
 {
 	if (store->state == WH_STORE_OPEN && !store->control->restoring) {
 		store->state = WH_STORE_CLOSING;
-		wh_ticket_halt(store->control, &store->ticket, on_halted);
+		wh_completion_halt(store->control, &store->completion, on_halted);
 	}
 	return store->state == WH_STORE_CLOSED;
 }

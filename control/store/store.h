@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "control/core/ticket.h"
-#include "dataplane/log/format.h"
+#include "control/base/completion.h"
+#include "dataplane/wal/format.h"
 
 struct wh_attempts;
 struct wh_catalog;
@@ -59,12 +59,14 @@ bool wh_store_is_closed(const struct wh_store *store);
 bool wh_store_is_synced(const struct wh_store *store, uint64_t serial);
 
 /* Calls `then` once all of those records are synced, which may be at once. */
-void wh_store_await(struct wh_store *store, struct wh_ticket *ticket, wh_ticket_fn *then);
+void wh_store_await(struct wh_store *store, struct wh_completion *completion,
+		    wh_completion_fn *then);
 
 /* For when no connection is left. Syncs all, and starts nothing more. Calling it again does no
  * harm. Returns whether that is done. */
 bool wh_store_close(struct wh_store *store);
 
-void wh_store_on_block(struct wh_store *store, const struct wh_mail_block *mail);
-void wh_store_on_load(struct wh_store *store, const struct wh_mail_load *mail);
-void wh_store_on_load_done(struct wh_store *store, const struct wh_mail_loaded *mail);
+void wh_store_on_block(struct wh_store *store, const struct wh_msg_block *msg);
+void wh_store_on_load(struct wh_store *store, const struct wh_msg_load *msg);
+void wh_store_on_load_done(struct wh_store *store, const struct wh_msg_loaded *msg);
+void wh_store_on_drop_blob(struct wh_store *store, const struct wh_msg_drop_blob *msg);

@@ -6,7 +6,7 @@
  * While the reserve is short, messages wait, and so does all that their shard has sent since. Other
  * blocks pass them. */
 #include "control/store/bounce.h"
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 
 /* In records and extents. A step takes about a millisecond. */
 #define WORK_PER_STEP 4096
@@ -44,18 +44,19 @@ bool wh_store_is_synced(const struct wh_store *store, uint64_t serial)
 	return serial <= store->writer.synced_serial;
 }
 
-void wh_store_await(struct wh_store *store, struct wh_ticket *ticket, wh_ticket_fn *then)
+void wh_store_await(struct wh_store *store, struct wh_completion *completion,
+		    wh_completion_fn *then)
 {
-	ticket->then = then;
+	completion->then = then;
 	if (store->writer.awaited != NULL)
-		wh_list_append(&store->writer.awaited->waiting, &ticket->link);
+		wh_list_append(&store->writer.awaited->waiting, &completion->link);
 	else
-		then(store->control, ticket);
+		then(store->control, completion);
 }
 
-void wh_store_on_block(struct wh_store *store, const struct wh_mail_block *mail)
+void wh_store_on_block(struct wh_store *store, const struct wh_msg_block *msg)
 {
-	wh_list_append(&store->writer.queued, &mail->block->link);
+	wh_list_append(&store->writer.queued, &msg->block->link);
 }
 
 static void retire(struct wh_store *store, struct wh_block *block)
@@ -63,7 +64,7 @@ static void retire(struct wh_store *store, struct wh_block *block)
 	struct wh_log_writer *writer = &store->writer;
 
 	if (block->owner != wh_store_role(store)) {
-		wh_post_open(store->control->post, block->owner, WH_MAIL_SYNCED, 0);
+		wh_ipc_open(store->control->ipc, block->owner, WH_MSG_SYNCED, 0);
 		return;
 	}
 	writer->synced_serial = WH_MAX(writer->synced_serial, block->serial);
@@ -73,9 +74,10 @@ static void retire(struct wh_store *store, struct wh_block *block)
 	if (writer->awaited == block)
 		writer->awaited = NULL;
 	while (!wh_list_empty(&block->waiting)) {
-		struct wh_ticket *ticket = WH_LIST_POP(&block->waiting, struct wh_ticket, link);
+		struct wh_completion *completion =
+			WH_LIST_POP(&block->waiting, struct wh_completion, link);
 
-		ticket->then(store->control, ticket);
+		completion->then(store->control, completion);
 	}
 	wh_heap_free(store->heap, block);
 }

@@ -2,7 +2,7 @@
  * does nothing more, so a caller checks once, at the end. */
 #pragma once
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/lib/bytes.h"
 
 #define WH_SHORTSTR_MAX 255
 

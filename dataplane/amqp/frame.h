@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/lib/bytes.h"
 
 #define WH_AMQP_PORT 5672
 #define WH_PROTOCOL_HEADER "AMQP\0\0\x09\x01"

@@ -2,8 +2,8 @@
 
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
-#include "dataplane/base/assert.h"
-#include "dataplane/base/utf8.h"
+#include "dataplane/lib/assert.h"
+#include "dataplane/lib/utf8.h"
 
 #define FIELDS_MAX 9
 

@@ -1,5 +1,5 @@
 /* Decodes and encodes any method, driven by methods.def. The few that are sent for every message
- * are also read and written directly, in dataplane/session. */
+ * are also read and written directly, in dataplane/conn. */
 #pragma once
 
 #include "dataplane/amqp/cursor.h"
@@ -26,7 +26,7 @@ struct wh_method {
 
 	uint64_t delivery_tag;
 	uint32_t message_count, consumer_count, prefetch_size, frame_max, failed_method;
-	uint16_t prefetch_count, channel_max, heartbeat, reply_code, ticket;
+	uint16_t prefetch_count, channel_max, heartbeat, reply_code, completion;
 	uint8_t version_major, version_minor, access;
 
 	bool passive, durable, exclusive, auto_delete, internal, if_unused, if_empty, no_wait;

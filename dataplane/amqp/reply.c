@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "dataplane/base/utf8.h"
+#include "dataplane/lib/utf8.h"
 
 const char *wh_reply_name(enum wh_reply_code code)
 {

@@ -2,7 +2,7 @@
  * bits to it, as long as the field starts at an even offset. */
 #pragma once
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/lib/bytes.h"
 
 static inline uint16_t wh_sum_fold(uint64_t sum)
 {

@@ -1,6 +1,6 @@
 #include "dataplane/net/flight.h"
 
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 
 #define RUNS_MIN 4
 #define RUNS_IDLE_MAX 16

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "dataplane/base/heap.h"
+#include "dataplane/lib/heap.h"
 #include "dataplane/net/wire.h"
 
 #define WH_NO_RTT UINT32_MAX

@@ -1,5 +1,5 @@
 /* The stack's entry points, and the layers below TCP: Ethernet and IPv4. */
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 #include "dataplane/net/tcp.h"
 
 #define TTL 64
@@ -54,7 +54,7 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 	return net;
 }
 
-void wh_net_serve_second_port(struct wh_net *net, const struct wh_stream_handler *handler)
+void wh_net_serve_second_port(struct wh_net *net, const struct wh_transport_handler *handler)
 {
 	net->handlers[1] = *handler;
 }

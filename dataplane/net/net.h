@@ -5,8 +5,8 @@
  * calls wh_net_transmit. Addresses and ports are in host order: 10.0.0.1 is 0x0a000001. */
 #pragma once
 
-#include "dataplane/base/stream.h"
-#include "dataplane/base/timer.h"
+#include "dataplane/io/transport.h"
+#include "dataplane/lib/timer.h"
 #include "dataplane/net/counters.h"
 
 #define WH_NET_MAC_BYTES 6
@@ -75,7 +75,7 @@ struct wh_net_config {
 	struct wh_heap *heap;
 	struct wh_wheel *wheel;
 	struct wh_net_device device;
-	struct wh_stream_handler handler;
+	struct wh_transport_handler handler;
 };
 
 /* Owner: one core, which alone calls the functions that take it. */
@@ -84,7 +84,7 @@ struct wh_net;
 struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us);
 
 /* Gives the second port a handler of its own, which is copied. Call it before the first frame. */
-void wh_net_serve_second_port(struct wh_net *net, const struct wh_stream_handler *handler);
+void wh_net_serve_second_port(struct wh_net *net, const struct wh_transport_handler *handler);
 
 /* Frees every connection, without a word to the peer or to the handler. */
 void wh_net_destroy(struct wh_net *net);
@@ -102,9 +102,10 @@ bool wh_net_pending(const struct wh_net *net);
 void wh_net_announce(struct wh_net *net);
 
 /* Starts to connect. The stream is valid at once and carries `owner`. Later either `opened` is
- * called with it, or `ended` with WH_STREAM_BROKEN; either way the application closes or aborts it
- * in the end. Returns NULL if there is no route or free port, or at the limit on connections. */
-struct wh_stream *wh_net_connect(struct wh_net *net, uint32_t address, uint16_t port, void *owner);
+ * called with it, or `ended` with WH_TRANSPORT_BROKEN; either way the application closes or aborts
+ * it in the end. Returns NULL if there is no route or free port, or at the limit on connections. */
+struct wh_transport *wh_net_connect(struct wh_net *net, uint32_t address, uint16_t port,
+				    void *owner);
 
 /* How many connections exist, counting those that are opening or closing, but not TIME-WAIT. */
 size_t wh_net_connections(const struct wh_net *net);

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "dataplane/base/idmap.h"
+#include "dataplane/lib/idmap.h"
 #include "dataplane/net/arp.h"
 #include "dataplane/net/checksum.h"
 #include "dataplane/net/flow.h"
@@ -46,7 +46,7 @@ struct wh_net {
 	uint64_t now_us;
 	struct wh_summer summer;
 	struct wh_net_device device;
-	struct wh_stream_handler handlers[2]; /* the last is the second port's */
+	struct wh_transport_handler handlers[2]; /* the last is the second port's */
 	struct wh_heap *heap;
 	struct wh_wheel *wheel;
 	struct wh_net_interface interface;

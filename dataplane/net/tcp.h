@@ -78,7 +78,7 @@ struct wh_tcp_window {
 
 /* Owner: the core whose table holds it. */
 struct wh_tcp {
-	struct wh_stream stream;
+	struct wh_transport transport;
 	struct wh_net *net;
 	struct wh_flow flow;
 	struct wh_list turn, age;
@@ -125,7 +125,7 @@ struct wh_tcp {
 	uint8_t template[WH_TCP_TEMPLATE_BYTES];
 };
 
-static inline const struct wh_stream_handler *wh_tcp_handler(const struct wh_tcp *conn)
+static inline const struct wh_transport_handler *wh_tcp_handler(const struct wh_tcp *conn)
 {
 	return &conn->net->handlers[conn->handler_index];
 }

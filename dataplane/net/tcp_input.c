@@ -20,7 +20,7 @@ static void deliver(struct wh_tcp *conn, struct wh_bytes bytes)
 {
 	conn->rcv_nxt += (uint32_t)bytes.size;
 	if (conn->has_owner && bytes.size > 0)
-		wh_tcp_handler(conn)->received(conn->stream.owner, bytes);
+		wh_tcp_handler(conn)->received(conn->transport.owner, bytes);
 }
 
 /* A segment without a timestamp passes: some stacks leave it off their keep-alives. */
@@ -151,7 +151,7 @@ static void take_fin(struct wh_tcp *conn)
 	conn->rcv_edge++; /* a FIN takes a number, but no room */
 	conn->fin_received = true;
 	if (conn->has_owner)
-		wh_tcp_handler(conn)->ended(conn->stream.owner, WH_STREAM_FINISHED);
+		wh_tcp_handler(conn)->ended(conn->transport.owner, WH_TRANSPORT_FINISHED);
 }
 
 /* Delivers the fragments whose turn has come. Returns true if they end in a FIN. */
@@ -166,7 +166,7 @@ static bool catch_up(struct wh_tcp *conn)
 
 		/* A whole window may have waited behind the hole. The peer keeps what was only
 		 * SACKed, and sends it again (RFC 2018 8). */
-		if (conn->stream.refuses_input) {
+		if (conn->transport.refuses_input) {
 			wh_net_tally(conn->net, WH_NET_DROP_INPUT_REFUSED);
 			wh_reassembly_clear(reassembly, conn->net);
 			break;
@@ -184,7 +184,7 @@ static bool catch_up(struct wh_tcp *conn)
 static void take_text(struct wh_tcp *conn, const struct wh_segment *segment)
 {
 	wh_tcp_make_ready(conn);
-	if (conn->stream.refuses_input && segment->payload.size > 0) {
+	if (conn->transport.refuses_input && segment->payload.size > 0) {
 		wh_net_tally(conn->net, WH_NET_DROP_INPUT_REFUSED);
 		wh_tcp_owe_ack(conn);
 		return;
@@ -252,7 +252,7 @@ static bool is_expected(const struct wh_tcp *conn, const struct wh_segment *segm
 	       segment->payload.size <= conn->rcv_edge - conn->rcv_nxt &&
 	       segment->ack - conn->snd_una <= wh_tcp_outstanding(conn) &&
 	       conn->reassembly.first == NULL && !conn->fin_received &&
-	       !conn->stream.refuses_input && !has_old_timestamp(conn, segment);
+	       !conn->transport.refuses_input && !has_old_timestamp(conn, segment);
 }
 
 static void input_expected(struct wh_tcp *conn, const struct wh_segment *segment)

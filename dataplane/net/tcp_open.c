@@ -173,7 +173,8 @@ static bool choose_port(struct wh_net *net, struct wh_flow *flow)
 	return false;
 }
 
-struct wh_stream *wh_net_connect(struct wh_net *net, uint32_t address, uint16_t port, void *owner)
+struct wh_transport *wh_net_connect(struct wh_net *net, uint32_t address, uint16_t port,
+				    void *owner)
 {
 	struct wh_flow flow = { .peer_address = address, .peer_port = port };
 
@@ -184,8 +185,8 @@ struct wh_stream *wh_net_connect(struct wh_net *net, uint32_t address, uint16_t 
 	struct wh_tcp *conn = start(net, flow, WH_TCP_SYN_SENT);
 
 	conn->has_owner = true;
-	conn->stream.owner = owner;
-	return &conn->stream;
+	conn->transport.owner = owner;
+	return &conn->transport;
 }
 
 /* RFC 9293 3.10.7.3, without simultaneous open: nobody connects to a port that we chose. */

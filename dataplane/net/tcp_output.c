@@ -61,10 +61,10 @@ static uint16_t choose_window(const struct wh_tcp *conn)
 	uint32_t limit =
 		WH_MIN(conn->receive_window.bytes, (uint32_t)UINT16_MAX << conn->rcv_shift);
 	uint32_t offered = conn->rcv_edge - conn->rcv_nxt;
-	uint32_t room = limit - (uint32_t)WH_MIN(conn->stream.held_bytes, limit);
+	uint32_t room = limit - (uint32_t)WH_MIN(conn->transport.held_bytes, limit);
 
 	/* A peer waits for a shut window without end, but gives up on data that is ignored. */
-	if (conn->stream.refuses_input)
+	if (conn->transport.refuses_input)
 		return 0;
 	if (room < limit && room < offered + WH_MIN(conn->mss, limit / 2))
 		room = offered;
@@ -90,7 +90,7 @@ static uint64_t copy_payload(struct wh_tcp *conn, size_t offset, size_t bytes, u
 	uint64_t sum = 0;
 
 	for (size_t copied = 0; copied < bytes;) {
-		struct wh_bytes piece = wh_sendq_peek(&conn->stream.out, offset + copied);
+		struct wh_bytes piece = wh_sendq_peek(&conn->transport.out, offset + copied);
 
 		piece.size = WH_MIN(piece.size, bytes - copied);
 
@@ -106,7 +106,7 @@ static uint64_t copy_payload(struct wh_tcp *conn, size_t offset, size_t bytes, u
 static void copy_payload_unsummed(struct wh_tcp *conn, size_t offset, size_t bytes, uint8_t *to)
 {
 	for (size_t copied = 0; copied < bytes;) {
-		struct wh_bytes piece = wh_sendq_peek(&conn->stream.out, offset + copied);
+		struct wh_bytes piece = wh_sendq_peek(&conn->transport.out, offset + copied);
 
 		piece.size = WH_MIN(piece.size, bytes - copied);
 		wh_copy(to + copied, piece);
@@ -199,7 +199,7 @@ static uint32_t send_large(struct visit *visit, uint32_t seq, uint32_t bytes)
 		return 0;
 
 	uint8_t *frame = net->device.claim_large(net->device.context);
-	bool is_last = seq + bytes - conn->snd_una == wh_sendq_bytes(&conn->stream.out);
+	bool is_last = seq + bytes - conn->snd_una == wh_sendq_bytes(&conn->transport.out);
 
 	if (frame == NULL)
 		return 0;
@@ -216,7 +216,7 @@ static uint32_t send_large(struct visit *visit, uint32_t seq, uint32_t bytes)
 static bool send_span(struct visit *visit, struct wh_span span)
 {
 	const struct wh_tcp *conn = visit->conn;
-	size_t queued = wh_sendq_bytes(&conn->stream.out), reach = span.end - conn->snd_una;
+	size_t queued = wh_sendq_bytes(&conn->transport.out), reach = span.end - conn->snd_una;
 	bool fin = reach > queued;
 
 	return send_segment(visit, span.start, span.end - span.start - fin,
@@ -260,7 +260,7 @@ static void send_again(struct visit *visit)
 /* How many unsent bytes the windows let out now. */
 static uint32_t sendable_bytes(const struct wh_tcp *conn)
 {
-	size_t unsent = wh_stream_unsent_bytes(&conn->stream);
+	size_t unsent = wh_transport_unsent_bytes(&conn->transport);
 	uint32_t outstanding = wh_tcp_outstanding(conn);
 	uint32_t window = WH_MIN(conn->snd_wnd, conn->send_window.bytes);
 	uint32_t allowance = wh_tcp_allowance(conn);
@@ -276,7 +276,7 @@ static void send_new(struct visit *visit)
 {
 	struct wh_tcp *conn = visit->conn;
 	uint32_t bytes = sendable_bytes(conn), sent = 0;
-	bool fin = !conn->has_owner && bytes == wh_stream_unsent_bytes(&conn->stream);
+	bool fin = !conn->has_owner && bytes == wh_transport_unsent_bytes(&conn->transport);
 
 	for (bool large = conn->net->device.claim_large != NULL; large && may_go_on(visit);) {
 		uint32_t taken = send_large(visit, conn->snd_nxt + sent, bytes - sent);
@@ -294,7 +294,7 @@ static void send_new(struct visit *visit)
 	if (sent == 0)
 		return;
 	wh_tcp_note_sent(conn, sent);
-	conn->stream.in_flight_bytes += WH_MIN(sent, bytes);
+	conn->transport.in_flight_bytes += WH_MIN(sent, bytes);
 	conn->sent_due = true;
 	if (sent > bytes) {
 		conn->fin_sent = true;
@@ -309,8 +309,8 @@ static void count_acks_due(const struct visit *visit)
 
 	/* After the window, duplicate ACKs: they make a peer without SACK send again what was
 	 * refused (RFC 5681 3.2), and for any peer they stand in for an update that is lost. */
-	if (conn->window_withdrawn != conn->stream.refuses_input && !conn->fin_received) {
-		conn->window_withdrawn = conn->stream.refuses_input;
+	if (conn->window_withdrawn != conn->transport.refuses_input && !conn->fin_received) {
+		conn->window_withdrawn = conn->transport.refuses_input;
 		conn->acks_due = conn->window_withdrawn ? 1 : ACKS_ON_REOPENING;
 	}
 	/* The peer may be held up by the window that it knows. */
@@ -335,7 +335,7 @@ static void send_established(struct visit *visit)
 	visit->timestamp = wh_tcp_timestamp(conn->net, conn->ts_offset);
 	count_acks_due(visit);
 	/* No hole can be filled for now, and other connections need the room. */
-	if (conn->stream.refuses_input)
+	if (conn->transport.refuses_input)
 		wh_reassembly_clear(&conn->reassembly, conn->net);
 	if (conn->reassembly.first != NULL || conn->duplicate.start != conn->duplicate.end)
 		send_loss_reports(visit);
@@ -403,8 +403,8 @@ void wh_tcp_transmit(struct wh_net *net)
 			(visit.frames == 0 ? wh_list_prepend : wh_list_append)(ready, &conn->turn);
 		if (conn->sent_due) {
 			conn->sent_due = false;
-			if (conn->has_owner && conn->stream.wants_sent)
-				wh_tcp_handler(conn)->sent(conn->stream.owner);
+			if (conn->has_owner && conn->transport.wants_sent)
+				wh_tcp_handler(conn)->sent(conn->transport.owner);
 		}
 	}
 }

@@ -201,7 +201,7 @@ static void advance(struct wh_tcp *conn, uint32_t acked_bytes)
 {
 	struct wh_tcp_recovery *recovery = &conn->recovery;
 	/* A FIN has a number, but is not in the queue. */
-	size_t queued_bytes = WH_MIN(acked_bytes, conn->stream.in_flight_bytes);
+	size_t queued_bytes = WH_MIN(acked_bytes, conn->transport.in_flight_bytes);
 
 	conn->snd_una += acked_bytes;
 	wh_flight_ack(&conn->flight, conn->net->heap, conn->snd_una, clock_of(conn));
@@ -212,8 +212,8 @@ static void advance(struct wh_tcp *conn, uint32_t acked_bytes)
 	if (recovery->repair != WH_TCP_INTACT && !wh_before(conn->snd_una, recovery->repair_end))
 		recovery->repair = WH_TCP_INTACT;
 	conn->sent_due = true;
-	conn->stream.in_flight_bytes -= queued_bytes;
-	wh_sendq_drop(&conn->stream.out, queued_bytes);
+	conn->transport.in_flight_bytes -= queued_bytes;
+	wh_sendq_drop(&conn->transport.out, queued_bytes);
 }
 
 void wh_tcp_take_ack(struct wh_tcp *conn, const struct wh_segment *segment)

@@ -27,9 +27,9 @@ void wh_tcp_table_clear(struct wh_net *net)
 	wh_tcp_time_wait_clear(net);
 }
 
-static struct wh_tcp *conn_of(struct wh_stream *stream)
+static struct wh_tcp *conn_of(struct wh_transport *transport)
 {
-	return WH_CONTAINER_OF(stream, struct wh_tcp, stream);
+	return WH_CONTAINER_OF(transport, struct wh_tcp, transport);
 }
 
 static void mark_changed(struct wh_tcp *conn)
@@ -38,9 +38,9 @@ static void mark_changed(struct wh_tcp *conn)
 	wh_list_append(&conn->net->tcp.changed, &conn->turn);
 }
 
-static void stream_wake(struct wh_stream *stream)
+static void transport_wake(struct wh_transport *transport)
 {
-	struct wh_tcp *conn = conn_of(stream);
+	struct wh_tcp *conn = conn_of(transport);
 
 	if (conn->state == WH_TCP_CLOSED)
 		mark_changed(conn);
@@ -49,45 +49,45 @@ static void stream_wake(struct wh_stream *stream)
 }
 
 /* Data leaves in the order of the flushes, and not in that of the input that led to it. */
-static void stream_flush(struct wh_stream *stream)
+static void transport_flush(struct wh_transport *transport)
 {
-	struct wh_tcp *conn = conn_of(stream);
+	struct wh_tcp *conn = conn_of(transport);
 
 	if (conn->ready_for_ack)
 		wh_list_remove(&conn->turn);
 	conn->ready_for_ack = false;
-	stream_wake(stream);
+	transport_wake(transport);
 }
 
-static void stream_abort(struct wh_stream *stream)
+static void transport_abort(struct wh_transport *transport)
 {
-	struct wh_tcp *conn = conn_of(stream);
+	struct wh_tcp *conn = conn_of(transport);
 
 	conn->has_owner = false;
 	conn->reset_due |= conn->state == WH_TCP_ESTABLISHED;
 	wh_tcp_end(conn);
 }
 
-static void stream_close(struct wh_stream *stream)
+static void transport_close(struct wh_transport *transport)
 {
-	struct wh_tcp *conn = conn_of(stream);
+	struct wh_tcp *conn = conn_of(transport);
 
 	if (conn->state != WH_TCP_ESTABLISHED) {
-		stream_abort(stream);
+		transport_abort(transport);
 		return;
 	}
 	conn->has_owner = false;
 	wh_timer_stop(&conn->deadline);
-	stream->held_bytes = 0;
-	stream->refuses_input = false;
+	transport->held_bytes = 0;
+	transport->refuses_input = false;
 	mark_changed(conn);
 }
 
-static struct wh_stream_figures stream_measure(struct wh_stream *stream)
+static struct wh_transport_stats transport_measure(struct wh_transport *transport)
 {
-	const struct wh_tcp *conn = conn_of(stream);
+	const struct wh_tcp *conn = conn_of(transport);
 
-	return (struct wh_stream_figures){
+	return (struct wh_transport_stats){
 		.rtt_us = conn->recovery.srtt_us != WH_NO_RTT ? conn->recovery.srtt_us : 0,
 		.peer_window_bytes = conn->snd_wnd,
 		.congestion_window_bytes = conn->recovery.cwnd,
@@ -95,12 +95,12 @@ static struct wh_stream_figures stream_measure(struct wh_stream *stream)
 	};
 }
 
-static const struct wh_stream_ops stream_ops = {
-	.flush = stream_flush,
-	.resume = stream_wake,
-	.close = stream_close,
-	.abort = stream_abort,
-	.measure = stream_measure,
+static const struct wh_transport_ops transport_ops = {
+	.flush = transport_flush,
+	.resume = transport_wake,
+	.close = transport_close,
+	.abort = transport_abort,
+	.measure = transport_measure,
 };
 
 static void on_deadline(struct wh_timer *timer, uint64_t now_us)
@@ -128,10 +128,10 @@ struct wh_tcp *wh_tcp_create(struct wh_net *net, struct wh_flow flow, enum wh_tc
 	struct wh_tcp *conn = wh_heap_zalloc(net->heap, sizeof(*conn));
 	bool half_open = state == WH_TCP_SYN_RECEIVED;
 
-	conn->stream.ops = &stream_ops;
-	conn->stream.peer = endpoint_of(flow.peer_address, flow.peer_port);
-	conn->stream.local = endpoint_of(net->interface.address, flow.local_port);
-	wh_sendq_init(&conn->stream.out, net->heap);
+	conn->transport.ops = &transport_ops;
+	conn->transport.peer = endpoint_of(flow.peer_address, flow.peer_port);
+	conn->transport.local = endpoint_of(net->interface.address, flow.local_port);
+	wh_sendq_init(&conn->transport.out, net->heap);
 	conn->net = net;
 	conn->handler_index = flow.local_port == net->interface.second_port;
 	conn->flow = flow;
@@ -178,8 +178,8 @@ void wh_tcp_establish(struct wh_tcp *conn, const struct wh_segment *segment)
 	wh_tcp_watch_set(conn);
 	wh_list_remove(&conn->turn);
 	wh_tcp_make_ready(conn);
-	if (!wh_tcp_handler(conn)->opened(wh_tcp_handler(conn)->context, &conn->stream))
-		stream_abort(&conn->stream);
+	if (!wh_tcp_handler(conn)->opened(wh_tcp_handler(conn)->context, &conn->transport))
+		transport_abort(&conn->transport);
 }
 
 void wh_tcp_end(struct wh_tcp *conn)
@@ -200,7 +200,7 @@ void wh_tcp_break(struct wh_tcp *conn)
 {
 	wh_tcp_end(conn);
 	if (conn->has_owner)
-		wh_tcp_handler(conn)->ended(conn->stream.owner, WH_STREAM_BROKEN);
+		wh_tcp_handler(conn)->ended(conn->transport.owner, WH_TRANSPORT_BROKEN);
 }
 
 void wh_tcp_time_out(struct wh_tcp *conn)
@@ -216,8 +216,8 @@ static void release_buffers(struct wh_tcp *conn)
 	wh_tcp_windows_release(conn);
 	wh_flight_clear(&conn->flight, conn->net->heap);
 	wh_reassembly_clear(&conn->reassembly, conn->net);
-	conn->stream.in_flight_bytes = 0;
-	wh_sendq_clear(&conn->stream.out);
+	conn->transport.in_flight_bytes = 0;
+	wh_sendq_clear(&conn->transport.out);
 }
 
 void wh_tcp_free(struct wh_tcp *conn)

@@ -30,7 +30,7 @@ void wh_tcp_end_pause(struct wh_tcp *conn)
 
 static bool awaits_window(const struct wh_tcp *conn)
 {
-	return conn->snd_wnd == 0 && wh_stream_unsent_bytes(&conn->stream) > 0;
+	return conn->snd_wnd == 0 && wh_transport_unsent_bytes(&conn->transport) > 0;
 }
 
 /* The same timeout paces SYNs, retransmissions and window probes. */

@@ -31,7 +31,7 @@ void wh_tcp_watch_fire(struct wh_tcp *conn)
 	wh_tcp_windows_review(conn);
 	if (net->now_us < keep_alive_due_us(conn)) {
 		wh_tcp_watch_set(conn);
-	} else if (wh_sendq_bytes(&conn->stream.out) > 0) {
+	} else if (wh_sendq_bytes(&conn->transport.out) > 0) {
 		/* Retransmissions or window probes are asking already, and give up by themselves.
 		 */
 		wh_timer_set(net->wheel, &conn->deadline, net->now_us + KEEP_ALIVE_INTERVAL_US);

@@ -113,9 +113,10 @@ void wh_tcp_windows_review(struct wh_tcp *conn)
 
 	review(net, &conn->send_window, net->limits.send_window_bytes, wh_tcp_outstanding(conn));
 	if (conn->reassembly.first == NULL)
-		review(net, receive, net->limits.receive_window_bytes, conn->stream.held_bytes);
+		review(net, receive, net->limits.receive_window_bytes, conn->transport.held_bytes);
 
-	uint32_t room = receive->bytes - (uint32_t)WH_MIN(conn->stream.held_bytes, receive->bytes);
+	uint32_t room =
+		receive->bytes - (uint32_t)WH_MIN(conn->transport.held_bytes, receive->bytes);
 
 	/* RFC 9293 3.8.6 discourages this, but makes every sender bear it. A few idle connections
 	 * would otherwise keep the whole allowance. */

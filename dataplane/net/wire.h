@@ -1,7 +1,7 @@
 /* Header layouts, as byte offsets: nothing on the wire is aligned. Private to the stack. */
 #pragma once
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/lib/bytes.h"
 
 enum {
 	ETHER_DESTINATION = 0,

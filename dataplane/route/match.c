@@ -5,7 +5,7 @@
 /* CC, BCC, and BCC where the broker has moved it. */
 #define KEY_LISTS 3
 
-static struct wh_bytes hashed_value(struct wh_routes *routes, const struct wh_exchange_rules *rules,
+static struct wh_bytes hashed_value(struct wh_routes *routes, const struct wh_exchange_args *rules,
 				    struct wh_bytes key, const struct wh_properties *properties)
 {
 	if (rules->hashed_property == WH_NO_PROPERTY)

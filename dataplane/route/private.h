@@ -1,7 +1,7 @@
 /* What the files of dataplane/route share. Owner of every struct: the table's core. */
 #pragma once
 
-#include "dataplane/base/list.h"
+#include "dataplane/lib/list.h"
 #include "dataplane/route/routes.h"
 
 /* An exchange keeps its bindings in a tree. A topic exchange has a level for each word of its
@@ -42,7 +42,7 @@ struct wh_route_binding {
 
 struct wh_route_exchange {
 	struct wh_destination destination;
-	struct wh_exchange_rules rules;
+	struct wh_exchange_args rules;
 	struct wh_branch *root;
 	struct wh_hash_ring ring;
 	struct wh_meter meter;

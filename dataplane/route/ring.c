@@ -3,7 +3,7 @@
  *
  * Those bindings are a treap (Seidel and Aragon, 1996) that sums the weights of each subtree, so a
  * change and a match each take logarithmic time. */
-#include "dataplane/base/random.h"
+#include "dataplane/lib/random.h"
 #include "dataplane/route/private.h"
 
 static struct wh_destination *destination_of(const struct wh_share *share)

@@ -11,14 +11,14 @@ void wh_routes_init(struct wh_routes *routes, struct wh_heap *heap, uint64_t sec
 	*routes = (struct wh_routes){ .heap = heap, .secret = secret, .facts.secret = secret };
 }
 
-void wh_routes_add_host(struct wh_routes *routes, const struct wh_mail_route *mail)
+void wh_routes_add_vhost(struct wh_routes *routes, const struct wh_msg_route *msg)
 {
 	struct wh_route_host *host = wh_heap_alloc(routes->heap, sizeof(*host));
 
 	*host = (struct wh_route_host){ .queues.secret = routes->secret,
 					.exchanges.secret = routes->secret,
-					.name = wh_name_of(WH_MAIL_TAIL(mail)) };
-	wh_idmap_put(&routes->hosts, routes->heap, mail->id, host);
+					.name = wh_name_of(WH_MSG_TAIL(msg)) };
+	wh_idmap_put(&routes->hosts, routes->heap, msg->id, host);
 }
 
 static bool is_named(const struct wh_destination *destination)
@@ -43,40 +43,40 @@ static void add(struct wh_routes *routes, struct wh_destination *destination, ui
 	routes->version++;
 }
 
-void wh_routes_add_queue(struct wh_routes *routes, const struct wh_mail_route *mail)
+void wh_routes_add_queue(struct wh_routes *routes, const struct wh_msg_route *msg)
 {
-	struct queue *queue = wh_heap_alloc(routes->heap, sizeof(*queue) + WH_MAIL_TAIL(mail).size);
+	struct queue *queue = wh_heap_alloc(routes->heap, sizeof(*queue) + WH_MSG_TAIL(msg).size);
 
 	queue->destination =
-		(struct wh_destination){ .id = mail->id,
-					 .host = wh_idmap_get(&routes->hosts, mail->host),
-					 .internal = mail->is_hidden };
-	add(routes, &queue->destination, queue->name, WH_MAIL_TAIL(mail));
+		(struct wh_destination){ .id = msg->id,
+					 .host = wh_idmap_get(&routes->hosts, msg->host),
+					 .internal = msg->is_hidden };
+	add(routes, &queue->destination, queue->name, WH_MSG_TAIL(msg));
 }
 
-void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_mail_exchange *mail)
+void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_msg_exchange *msg)
 {
-	struct wh_route_exchange *exchange = wh_idmap_get(&routes->destinations, mail->id);
-	struct wh_route_host *host = wh_idmap_get(&routes->hosts, mail->host);
+	struct wh_route_exchange *exchange = wh_idmap_get(&routes->destinations, msg->id);
+	struct wh_route_host *host = wh_idmap_get(&routes->hosts, msg->host);
 
 	if (exchange != NULL) {
-		exchange->rules = mail->rules;
+		exchange->rules = msg->rules;
 		routes->version++;
 		return;
 	}
-	exchange = wh_heap_alloc(routes->heap, sizeof(*exchange) + WH_MAIL_TAIL(mail).size);
+	exchange = wh_heap_alloc(routes->heap, sizeof(*exchange) + WH_MSG_TAIL(msg).size);
 	*exchange = (struct wh_route_exchange){
-		.destination = { .id = mail->id,
+		.destination = { .id = msg->id,
 				 .host = host,
 				 .meter = &exchange->meter,
 				 .is_exchange = true,
-				 .internal = mail->internal },
-		.rules = mail->rules,
+				 .internal = msg->internal },
+		.rules = msg->rules,
 		.root = wh_branch_create(routes, NULL, wh_text("")),
 	};
-	if (mail->rules.type == WH_EXCHANGE_DEFAULT)
+	if (msg->rules.type == WH_EXCHANGE_DEFAULT)
 		host->default_exchange = &exchange->destination;
-	add(routes, &exchange->destination, exchange->name, WH_MAIL_TAIL(mail));
+	add(routes, &exchange->destination, exchange->name, WH_MSG_TAIL(msg));
 }
 
 static bool hashes(const struct wh_route_exchange *exchange)
@@ -84,26 +84,26 @@ static bool hashes(const struct wh_route_exchange *exchange)
 	return exchange->rules.type == WH_EXCHANGE_CONSISTENT_HASH;
 }
 
-void wh_routes_bind(struct wh_routes *routes, const struct wh_mail_bind *mail)
+void wh_routes_bind(struct wh_routes *routes, const struct wh_msg_bind *msg)
 {
-	struct wh_route_exchange *exchange = wh_idmap_get(&routes->destinations, mail->source);
-	struct wh_bytes key = wh_bytes_of(WH_MAIL_TAIL(mail).data, mail->key_bytes);
+	struct wh_route_exchange *exchange = wh_idmap_get(&routes->destinations, msg->source);
+	struct wh_bytes key = wh_bytes_of(WH_MSG_TAIL(msg).data, msg->key_bytes);
 	struct wh_route_binding *binding = wh_heap_alloc(
 		routes->heap, sizeof(*binding) + (hashes(exchange) ? sizeof(struct wh_share) : 0));
 
 	*binding = (struct wh_route_binding){
-		.destination = wh_idmap_get(&routes->destinations, mail->destination),
+		.destination = wh_idmap_get(&routes->destinations, msg->destination),
 		.exchange = exchange,
 	};
 	exchange->destination.bindings++;
 	binding->destination->bindings++;
 	if (hashes(exchange))
-		wh_hash_ring_add(routes, binding, mail->id, mail->weight);
+		wh_hash_ring_add(routes, binding, msg->id, msg->weight);
 	else if (exchange->rules.type == WH_EXCHANGE_HEADERS)
-		wh_headers_attach(routes, binding, wh_bytes_from(WH_MAIL_TAIL(mail), key.size));
+		wh_headers_attach(routes, binding, wh_bytes_from(WH_MSG_TAIL(msg), key.size));
 	else
 		wh_branch_attach(wh_branch_for(routes, exchange, key), binding);
-	wh_idmap_put(&routes->bindings, routes->heap, mail->id, binding);
+	wh_idmap_put(&routes->bindings, routes->heap, msg->id, binding);
 	routes->version++;
 }
 
@@ -157,10 +157,10 @@ static void remove_host(struct wh_routes *routes, wh_id id)
 	wh_idmap_remove(&routes->hosts, routes->heap, id);
 }
 
-void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail)
+void wh_routes_remove(struct wh_routes *routes, const struct wh_msg_route *msg)
 {
-	struct wh_route_binding *binding = wh_idmap_get(&routes->bindings, mail->id);
-	struct wh_destination *destination = wh_idmap_get(&routes->destinations, mail->id);
+	struct wh_route_binding *binding = wh_idmap_get(&routes->bindings, msg->id);
+	struct wh_destination *destination = wh_idmap_get(&routes->destinations, msg->id);
 
 	routes->version += binding == NULL;
 	/* These may have grown for what is going now. */
@@ -169,9 +169,9 @@ void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail
 	wh_vector_free(&routes->states[0], routes->heap);
 	wh_vector_free(&routes->states[1], routes->heap);
 	if (binding != NULL)
-		remove_binding(routes, mail->id, binding);
+		remove_binding(routes, msg->id, binding);
 	else if (destination != NULL)
 		remove_destination(routes, destination);
 	else
-		remove_host(routes, mail->id);
+		remove_host(routes, msg->id);
 }

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "dataplane/amqp/properties.h"
-#include "dataplane/base/namemap.h"
-#include "dataplane/base/vector.h"
-#include "dataplane/mail/mail.h"
+#include "dataplane/ipc/msg.h"
+#include "dataplane/lib/namemap.h"
+#include "dataplane/lib/vector.h"
 
 /* A virtual host. Owner: the table's core. */
 struct wh_route_host {
@@ -49,14 +49,14 @@ struct wh_routes {
 
 void wh_routes_init(struct wh_routes *routes, struct wh_heap *heap, uint64_t secret);
 
-void wh_routes_add_host(struct wh_routes *routes, const struct wh_mail_route *mail);
-void wh_routes_add_queue(struct wh_routes *routes, const struct wh_mail_route *mail);
-void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_mail_exchange *mail);
-void wh_routes_bind(struct wh_routes *routes, const struct wh_mail_bind *mail);
+void wh_routes_add_vhost(struct wh_routes *routes, const struct wh_msg_route *msg);
+void wh_routes_add_queue(struct wh_routes *routes, const struct wh_msg_route *msg);
+void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_msg_exchange *msg);
+void wh_routes_bind(struct wh_routes *routes, const struct wh_msg_bind *msg);
 
 /* Removes a binding, a queue, an exchange, or a virtual host that has none of those. The bindings
  * of a queue or an exchange have no effect from then on, and are to be removed after it. */
-void wh_routes_remove(struct wh_routes *routes, const struct wh_mail_route *mail);
+void wh_routes_remove(struct wh_routes *routes, const struct wh_msg_route *msg);
 
 static inline struct wh_destination *wh_destination_named(const struct wh_namemap *map,
 							  struct wh_bytes name)

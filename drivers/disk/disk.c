@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 #include "drivers/disk/private.h"
 
 static struct wh_disk_driver *driver_of(const struct wh_disk *disk)

@@ -4,7 +4,7 @@
 
 #include <sched.h>
 
-#include "dataplane/base/disk.h"
+#include "dataplane/io/disk.h"
 
 struct wh_doorbell;
 

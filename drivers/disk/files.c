@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 
 static bool is_free(const struct wh_open_file *file)
 {

@@ -1,7 +1,7 @@
 /* The open descriptors, by name. This only keeps the books: its caller opens and closes. */
 #pragma once
 
-#include "dataplane/base/disk.h"
+#include "dataplane/io/disk.h"
 
 #define WH_FILES_KEPT 16
 #define WH_FILE_USERS_MAX 32

@@ -7,7 +7,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "dataplane/base/disk.h"
+#include "dataplane/io/disk.h"
 
 /* Owner: the disk. While `is_asking` is set, `answer` and `error` are the thread's. */
 struct wh_gauge {

@@ -1,6 +1,6 @@
 #include "drivers/disk/helper.h"
 
-#include "dataplane/base/macros.h"
+#include "dataplane/lib/macros.h"
 
 #define STACK_BYTES (256 * WH_KIB)
 

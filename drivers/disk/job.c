@@ -11,7 +11,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 #include "drivers/disk/private.h"
 
 static _Alignas(WH_DISK_ALIGNMENT) uint8_t zeroes[64 * WH_KIB];

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 #include "drivers/disk/helper.h"
 #include "drivers/disk/private.h"
 #include "drivers/host/host.h"

@@ -5,8 +5,8 @@
 #include <rte_ring.h>
 
 struct wh_dpdk_core *wh_dpdk_attach(struct wh_dpdk *dpdk, unsigned index, struct wh_heap *heap,
-				    struct wh_wheel *wheel, const struct wh_stream_handler *handler,
-				    uint64_t now_us)
+				    struct wh_wheel *wheel,
+				    const struct wh_transport_handler *handler, uint64_t now_us)
 {
 	struct wh_dpdk_core *core = wh_heap_zalloc(heap, sizeof(*core));
 

@@ -56,8 +56,9 @@ void wh_dpdk_watch(struct wh_dpdk *dpdk, void (*log)(const char *line));
 /* Makes the calling thread data core `index`. The heap and the wheel are that core's, and outlive
  * the attachment; the handler is copied. A thread may attach several cores. */
 struct wh_dpdk_core *wh_dpdk_attach(struct wh_dpdk *dpdk, unsigned index, struct wh_heap *heap,
-				    struct wh_wheel *wheel, const struct wh_stream_handler *handler,
-				    uint64_t now_us) __attribute__((returns_nonnull));
+				    struct wh_wheel *wheel,
+				    const struct wh_transport_handler *handler, uint64_t now_us)
+	__attribute__((returns_nonnull));
 
 /* Destroys the core's stack, and with it any stream that is left. */
 void wh_dpdk_detach(struct wh_dpdk_core *core);

@@ -11,7 +11,7 @@
 #include <rte_errno.h>
 #include <rte_log.h>
 
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 #include "drivers/dpdk/port.h"
 
 #define DERIVED_ARGS_MAX 16

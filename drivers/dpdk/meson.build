@@ -2,8 +2,8 @@
 libdpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 
 dpdk_driver = declare_dependency(
-  dependencies: [net, threads, libdpdk.partial_dependency(link_args: true, links: true)],
+  dependencies: [dataplane, threads, libdpdk.partial_dependency(link_args: true, links: true)],
   link_with: static_library('dpdk_driver',
     'core.c', 'count.c', 'device.c', 'eal.c', 'lanes.c', 'memif.c', 'pool_ops.c', 'port.c',
     'probe.c', 'receive.c', 'rss.c', 'tap.c', 'transmit.c', 'watch.c',
-    dependencies: [net, threads, libdpdk]))
+    dependencies: [dataplane, threads, libdpdk]))

@@ -3,7 +3,7 @@
  * Nothing predicts the outcome: a connection lives on the core where its SYN arrives. That holds
  * only while the card goes on as it began, even after a reset, so RSS is relied on only if both the
  * key and the table are ours. Otherwise it still spreads the load, and software steers. */
-#include "dataplane/base/random.h"
+#include "dataplane/lib/random.h"
 #include "drivers/dpdk/port.h"
 
 #define TABLE_ENTRIES_MAX 4096

@@ -1,7 +1,7 @@
 /* Copies of the frames that pass through a port, for a packet capture. */
 #pragma once
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/lib/bytes.h"
 
 #define WH_TAP_RING_BYTES (8 * WH_MIB)
 

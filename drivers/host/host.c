@@ -18,7 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 
 #define WAIT_FDS_MAX 4
 #define TIMER_SLACK_NS 1000

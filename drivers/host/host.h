@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "dataplane/base/macros.h"
+#include "dataplane/lib/macros.h"
 
 /* Never goes back on one thread. */
 uint64_t wh_host_now_ns(void);

@@ -5,7 +5,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 #include "drivers/host/host.h"
 #include "drivers/socket/private.h"
 
@@ -169,7 +169,7 @@ void wh_sockets_accept(struct wh_socket_listener *listener, uint64_t now_us)
 	}
 }
 
-int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_stream_handler *handler,
+int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_transport_handler *handler,
 		     const struct wh_socket_admission *admission)
 {
 	WH_ASSERT(sockets->listener_count < WH_SOCKET_LISTENERS_MAX);

@@ -1,7 +1,7 @@
 /* Finds a peer that went without a word, about as soon as our own TCP would. */
 #pragma once
 
-#include "dataplane/base/macros.h"
+#include "dataplane/lib/macros.h"
 
 #define WH_LIVENESS_INTERVAL_US (10 * WH_SECOND_US)
 

@@ -9,7 +9,7 @@
 /* Owner: the core of its sockets. */
 struct wh_socket_listener {
 	struct wh_sockets *sockets;
-	struct wh_stream_handler handler;
+	struct wh_transport_handler handler;
 	int fd;
 	struct wh_socket_admission admission;
 	struct wh_timer pause;    /* runs while it does not accept */
@@ -21,7 +21,7 @@ struct wh_socket_listener {
 struct wh_sockets {
 	struct wh_heap *heap;
 	struct wh_wheel *wheel;
-	struct wh_stream_handler handler; /* for wh_sockets_connect */
+	struct wh_transport_handler handler; /* for wh_sockets_connect */
 	int epoll;
 	unsigned listener_count;
 	struct wh_socket_listener listeners[WH_SOCKET_LISTENERS_MAX];

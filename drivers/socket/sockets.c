@@ -9,7 +9,7 @@
 
 #define EVENTS_PER_TURN 64
 #define PIECES_PER_SEND 64
-#define SPARING_RECEIVE_BYTES (8 * WH_KIB)
+#define LOW_MEMORY_RECEIVE_BYTES (8 * WH_KIB)
 #define HELD_BYTES_MAX (256 * WH_KIB) /* by the application; beyond it the socket is not read */
 #define LINGER_US (30 * WH_SECOND_US)
 
@@ -22,9 +22,9 @@ enum fate {
 
 /* Owner: the core of its sockets. */
 struct connection {
-	struct wh_stream stream;
+	struct wh_transport transport;
 	struct wh_sockets *sockets;
-	const struct wh_stream_handler *handler;
+	const struct wh_transport_handler *handler;
 	const struct wh_socket_admission *admission; /* NULL unless it counts against a quota */
 	uint64_t enlisted; /* the sockets' count when it became evictable */
 	int fd;            /* -1 once it is evicted */
@@ -40,9 +40,9 @@ struct connection {
 	struct wh_liveness liveness;
 };
 
-static void make_due(struct wh_stream *stream)
+static void make_due(struct wh_transport *transport)
 {
-	struct connection *connection = WH_CONTAINER_OF(stream, struct connection, stream);
+	struct connection *connection = WH_CONTAINER_OF(transport, struct connection, transport);
 
 	wh_list_join(&connection->sockets->due, &connection->due_link);
 }
@@ -55,34 +55,34 @@ static void make_evictable(struct connection *connection)
 	wh_list_append(&connection->sockets->evictable, &connection->evictable_link);
 }
 
-static void close_stream(struct wh_stream *stream)
+static void close_stream(struct wh_transport *transport)
 {
-	struct connection *connection = WH_CONTAINER_OF(stream, struct connection, stream);
+	struct connection *connection = WH_CONTAINER_OF(transport, struct connection, transport);
 
 	connection->fate = CLOSED;
 	make_evictable(connection);
-	make_due(stream);
+	make_due(transport);
 }
 
-static void abort_stream(struct wh_stream *stream)
+static void abort_stream(struct wh_transport *transport)
 {
-	WH_CONTAINER_OF(stream, struct connection, stream)->fate = ABORTED;
-	make_due(stream);
+	WH_CONTAINER_OF(transport, struct connection, transport)->fate = ABORTED;
+	make_due(transport);
 }
 
-static struct wh_stream_figures measure(struct wh_stream *stream)
+static struct wh_transport_stats measure(struct wh_transport *transport)
 {
 	struct tcp_info info = { 0 };
 	socklen_t bytes = sizeof(info);
 
-	getsockopt(WH_CONTAINER_OF(stream, struct connection, stream)->fd, IPPROTO_TCP, TCP_INFO,
-		   &info, &bytes);
-	return (struct wh_stream_figures){ info.tcpi_rtt, info.tcpi_snd_wnd,
-					   info.tcpi_snd_cwnd * info.tcpi_snd_mss,
-					   info.tcpi_total_retrans };
+	getsockopt(WH_CONTAINER_OF(transport, struct connection, transport)->fd, IPPROTO_TCP,
+		   TCP_INFO, &info, &bytes);
+	return (struct wh_transport_stats){ info.tcpi_rtt, info.tcpi_snd_wnd,
+					    info.tcpi_snd_cwnd * info.tcpi_snd_mss,
+					    info.tcpi_total_retrans };
 }
 
-static const struct wh_stream_ops stream_ops = {
+static const struct wh_transport_ops transport_ops = {
 	.flush = make_due,
 	.resume = make_due,
 	.close = close_stream,
@@ -93,19 +93,19 @@ static const struct wh_stream_ops stream_ops = {
 static void on_linger(struct wh_timer *timer, uint64_t now_us)
 {
 	(void)now_us;
-	abort_stream(&WH_CONTAINER_OF(timer, struct connection, linger)->stream);
+	abort_stream(&WH_CONTAINER_OF(timer, struct connection, linger)->transport);
 }
 
-static void end_input(struct connection *connection, enum wh_stream_end how)
+static void end_input(struct connection *connection, enum wh_transport_end how)
 {
 	connection->input_ended = true;
-	if (how == WH_STREAM_BROKEN) {
+	if (how == WH_TRANSPORT_BROKEN) {
 		connection->broken = connection->output_ended = true;
 		epoll_ctl(connection->sockets->epoll, EPOLL_CTL_DEL, connection->fd, NULL);
 	}
-	make_due(&connection->stream);
+	make_due(&connection->transport);
 	if (connection->fate == IN_USE)
-		connection->handler->ended(connection->stream.owner, how);
+		connection->handler->ended(connection->transport.owner, how);
 }
 
 static void on_look(struct wh_timer *timer, uint64_t now_us)
@@ -118,7 +118,7 @@ static void on_look(struct wh_timer *timer, uint64_t now_us)
 	enum wh_peer_state peer = wh_liveness_look(&connection->liveness, connection->fd);
 
 	if (peer == WH_PEER_GONE)
-		end_input(connection, WH_STREAM_BROKEN);
+		end_input(connection, WH_TRANSPORT_BROKEN);
 	else if (peer == WH_PEER_AWAITED)
 		wh_timer_set(connection->sockets->wheel, timer, now_us + WH_LIVENESS_INTERVAL_US);
 }
@@ -141,8 +141,9 @@ static struct wh_endpoint endpoint_of(const union wh_socket_address *address)
 }
 
 /* Takes the socket. */
-static struct connection *adopt(struct wh_sockets *sockets, const struct wh_stream_handler *handler,
-				int fd, const union wh_socket_address *peer, uint32_t events)
+static struct connection *adopt(struct wh_sockets *sockets,
+				const struct wh_transport_handler *handler, int fd,
+				const union wh_socket_address *peer, uint32_t events)
 {
 	struct connection *connection = wh_heap_alloc(sockets->heap, sizeof(*connection));
 	struct epoll_event event = { events, { .ptr = connection } };
@@ -159,13 +160,14 @@ static struct connection *adopt(struct wh_sockets *sockets, const struct wh_stre
 	wh_liveness_keep_alive(fd);
 	getsockname(fd, &local.any, &local_bytes);
 	*connection = (struct connection){
-		.stream = { &stream_ops, .peer = endpoint_of(peer), .local = endpoint_of(&local) },
+		.transport = { &transport_ops, .peer = endpoint_of(peer),
+			       .local = endpoint_of(&local) },
 		.sockets = sockets,
 		.handler = handler,
 		.fd = fd,
 		.watched = events,
 	};
-	wh_sendq_init(&connection->stream.out, sockets->heap);
+	wh_sendq_init(&connection->transport.out, sockets->heap);
 	wh_list_init(&connection->due_link);
 	wh_list_init(&connection->evictable_link);
 	wh_list_append(&sockets->connections, &connection->link);
@@ -205,7 +207,7 @@ static struct connection *oldest_evictable(struct wh_sockets *sockets)
 			WH_CONTAINER_OF(link, struct connection, evictable_link);
 
 		if (connection->fate != IN_USE ||
-		    !connection->admission->is_established(&connection->stream))
+		    !connection->admission->is_established(&connection->transport))
 			return connection;
 		wh_list_remove(link);
 	}
@@ -225,7 +227,7 @@ bool wh_sockets_evict(struct wh_sockets *sockets, size_t grace)
 	if (oldest == NULL || sockets->enlisted - oldest->enlisted < grace)
 		return false;
 	if (!oldest->broken)
-		end_input(oldest, WH_STREAM_BROKEN);
+		end_input(oldest, WH_TRANSPORT_BROKEN);
 	close_socket(oldest);
 	return true;
 }
@@ -234,7 +236,7 @@ static void destroy(struct connection *connection)
 {
 	if (connection->fd >= 0)
 		close_socket(connection);
-	wh_sendq_clear(&connection->stream.out);
+	wh_sendq_clear(&connection->transport.out);
 	wh_timer_stop(&connection->linger);
 	wh_timer_stop(&connection->look);
 	wh_list_remove(&connection->link);
@@ -244,10 +246,11 @@ static void destroy(struct connection *connection)
 
 static void announce(struct connection *connection)
 {
-	const struct wh_stream_handler *handler = connection->handler;
+	const struct wh_transport_handler *handler = connection->handler;
 
-	if (connection->fate == IN_USE && !handler->opened(handler->context, &connection->stream))
-		abort_stream(&connection->stream);
+	if (connection->fate == IN_USE &&
+	    !handler->opened(handler->context, &connection->transport))
+		abort_stream(&connection->transport);
 }
 
 void wh_sockets_take_accepted(struct wh_socket_listener *listener, int fd,
@@ -271,27 +274,27 @@ void wh_sockets_take_accepted(struct wh_socket_listener *listener, int fd,
 static bool has_room(const struct connection *connection)
 {
 	return connection->fate != IN_USE || connection->peer_closed ||
-	       (connection->stream.held_bytes < HELD_BYTES_MAX &&
-		!connection->stream.refuses_input);
+	       (connection->transport.held_bytes < HELD_BYTES_MAX &&
+		!connection->transport.refuses_input);
 }
 
 static void receive(struct connection *connection)
 {
 	struct wh_sockets *sockets = connection->sockets;
-	bool is_sparing =
-		connection->handler->is_sparing != NULL && *connection->handler->is_sparing;
+	bool is_low_memory =
+		connection->handler->is_low_memory != NULL && *connection->handler->is_low_memory;
 	ssize_t bytes = recv(connection->fd, sockets->buffer,
-			     is_sparing ? SPARING_RECEIVE_BYTES : sizeof(sockets->buffer), 0);
+			     is_low_memory ? LOW_MEMORY_RECEIVE_BYTES : sizeof(sockets->buffer), 0);
 
 	if (bytes == 0)
-		end_input(connection, WH_STREAM_FINISHED);
+		end_input(connection, WH_TRANSPORT_FINISHED);
 	else if (bytes < 0 && errno != EAGAIN && errno != EINTR)
-		end_input(connection, WH_STREAM_BROKEN);
+		end_input(connection, WH_TRANSPORT_BROKEN);
 	else if (bytes > 0 && connection->fate == IN_USE)
-		connection->handler->received(connection->stream.owner,
+		connection->handler->received(connection->transport.owner,
 					      wh_bytes_of(sockets->buffer, (size_t)bytes));
 	if (!has_room(connection))
-		make_due(&connection->stream);
+		make_due(&connection->transport);
 }
 
 static void on_event(struct connection *connection, uint32_t events)
@@ -303,15 +306,15 @@ static void on_event(struct connection *connection, uint32_t events)
 		return;
 	if ((events & EPOLLRDHUP) != 0) {
 		connection->peer_closed = true;
-		make_due(&connection->stream);
+		make_due(&connection->transport);
 	}
 	if ((events & EPOLLOUT) != 0) {
 		connection->output_full = false;
-		make_due(&connection->stream);
+		make_due(&connection->transport);
 	}
 	if (hung_up && (connection->connecting || connection->input_ended ||
-			connection->stream.refuses_input)) {
-		end_input(connection, WH_STREAM_BROKEN);
+			connection->transport.refuses_input)) {
+		end_input(connection, WH_TRANSPORT_BROKEN);
 	} else if (connection->connecting) {
 		connection->connecting = false;
 		announce(connection);
@@ -337,13 +340,13 @@ bool wh_sockets_receive(struct wh_sockets *sockets, uint64_t now_us)
 
 static void send_some(struct connection *connection, uint64_t now_us)
 {
-	struct wh_stream *stream = &connection->stream;
+	struct wh_transport *transport = &connection->transport;
 	struct iovec pieces[PIECES_PER_SEND];
 	struct msghdr message = { .msg_iov = pieces };
 	size_t offered = 0;
 
-	while (message.msg_iovlen < PIECES_PER_SEND && offered < wh_sendq_bytes(&stream->out)) {
-		struct wh_bytes piece = wh_sendq_peek(&stream->out, offered);
+	while (message.msg_iovlen < PIECES_PER_SEND && offered < wh_sendq_bytes(&transport->out)) {
+		struct wh_bytes piece = wh_sendq_peek(&transport->out, offered);
 
 		pieces[message.msg_iovlen++] = (struct iovec){ (void *)piece.data, piece.size };
 		offered += piece.size;
@@ -355,13 +358,13 @@ static void send_some(struct connection *connection, uint64_t now_us)
 	if (sent < 0 && errno != EAGAIN && errno != EINTR)
 		connection->output_ended = true;
 	if (sent > 0)
-		wh_sendq_drop(&stream->out, (size_t)sent);
+		wh_sendq_drop(&transport->out, (size_t)sent);
 	if (sent > 0 && !wh_timer_running(&connection->look))
 		wh_timer_set(connection->sockets->wheel, &connection->look,
 			     now_us + WH_LIVENESS_INTERVAL_US);
-	connection->output_full = wh_sendq_bytes(&stream->out) > 0;
-	if (sent > 0 && stream->wants_sent && connection->fate == IN_USE)
-		connection->handler->sent(stream->owner);
+	connection->output_full = wh_sendq_bytes(&transport->out) > 0;
+	if (sent > 0 && transport->wants_sent && connection->fate == IN_USE)
+		connection->handler->sent(transport->owner);
 }
 
 static void watch(struct connection *connection)
@@ -379,7 +382,7 @@ static void watch(struct connection *connection)
 
 static void attend(struct connection *connection, uint64_t now_us)
 {
-	struct wh_sendq *out = &connection->stream.out;
+	struct wh_sendq *out = &connection->transport.out;
 
 	if (connection->fate != ABORTED && wh_sendq_bytes(out) > 0 && !connection->output_full &&
 	    !connection->output_ended)
@@ -414,8 +417,8 @@ bool wh_sockets_transmit(struct wh_sockets *sockets, uint64_t now_us)
 	return worked;
 }
 
-struct wh_stream *wh_sockets_connect(struct wh_sockets *sockets,
-				     const union wh_socket_address *address, void *owner)
+struct wh_transport *wh_sockets_connect(struct wh_sockets *sockets,
+					const union wh_socket_address *address, void *owner)
 {
 	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
@@ -431,12 +434,12 @@ struct wh_stream *wh_sockets_connect(struct wh_sockets *sockets,
 	if (connection == NULL)
 		return NULL;
 	connection->connecting = connection->output_full = true;
-	connection->stream.owner = owner;
-	return &connection->stream;
+	connection->transport.owner = owner;
+	return &connection->transport;
 }
 
 struct wh_sockets *wh_sockets_create(struct wh_heap *heap, struct wh_wheel *wheel,
-				     const struct wh_stream_handler *handler)
+				     const struct wh_transport_handler *handler)
 {
 	int epoll = epoll_create1(EPOLL_CLOEXEC);
 

@@ -4,8 +4,8 @@
 #include <netinet/in.h>
 #include <stdatomic.h>
 
-#include "dataplane/base/stream.h"
-#include "dataplane/base/timer.h"
+#include "dataplane/io/transport.h"
+#include "dataplane/lib/timer.h"
 
 /* Owner: whoever holds it. */
 union wh_socket_address {
@@ -26,7 +26,7 @@ struct wh_sockets;
 /* The handler, which is copied, is for the connections that it makes itself, and may be NULL.
  * Returns NULL and sets errno on failure. */
 struct wh_sockets *wh_sockets_create(struct wh_heap *heap, struct wh_wheel *wheel,
-				     const struct wh_stream_handler *handler);
+				     const struct wh_transport_handler *handler);
 
 /* Keeps the accepted sockets of all cores within the limit on open files. Near it, each core evicts
  * its oldest sockets that are in a handshake or are closing. At the limit, a new socket is reset if
@@ -42,12 +42,12 @@ struct wh_socket_quota {
 struct wh_socket_admission {
 	struct wh_socket_quota *quota;
 	/* Whether the stream, which the handler has, is through all its handshakes. */
-	bool (*is_established)(const struct wh_stream *stream);
+	bool (*is_established)(const struct wh_transport *transport);
 };
 
 /* Takes a listener, of at most two, and copies its handler. `admission` is NULL for no limit.
  * Returns 0 or -errno. */
-int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_stream_handler *handler,
+int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_transport_handler *handler,
 		     const struct wh_socket_admission *admission);
 
 /* Closes every socket, without a word to the handler. */
@@ -61,6 +61,6 @@ bool wh_sockets_transmit(struct wh_sockets *sockets, uint64_t now_us);
 int wh_sockets_fd(const struct wh_sockets *sockets);
 
 /* Starts to connect. The stream is valid at once and carries `owner`. Later either `opened` is
- * called with it, or `ended` with WH_STREAM_BROKEN. Returns NULL and sets errno on failure. */
-struct wh_stream *wh_sockets_connect(struct wh_sockets *sockets,
-				     const union wh_socket_address *address, void *owner);
+ * called with it, or `ended` with WH_TRANSPORT_BROKEN. Returns NULL and sets errno on failure. */
+struct wh_transport *wh_sockets_connect(struct wh_sockets *sockets,
+					const union wh_socket_address *address, void *owner);

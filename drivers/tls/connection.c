@@ -3,9 +3,9 @@
 
 #define CLOSE_US (30 * WH_SECOND_US)
 
-static struct wh_tls_connection *connection_of(struct wh_stream *stream)
+static struct wh_tls_connection *connection_of(struct wh_transport *transport)
 {
-	return WH_CONTAINER_OF(stream, struct wh_tls_connection, stream);
+	return WH_CONTAINER_OF(transport, struct wh_tls_connection, transport);
 }
 
 static void make_due(struct wh_tls_connection *connection)
@@ -26,7 +26,7 @@ void wh_tls_charge(struct wh_tls_connection *connection, size_t bytes)
 void wh_tls_hang_up(struct wh_tls_connection *connection, enum wh_tls_parting how,
 		    const char *failure)
 {
-	struct wh_stream *wire = connection->wire;
+	struct wh_transport *wire = connection->wire;
 
 	make_due(connection);
 	if (wire == NULL)
@@ -42,7 +42,8 @@ void wh_tls_hang_up(struct wh_tls_connection *connection, enum wh_tls_parting ho
 	wh_tls_handshake_leave(connection);
 	wh_tls_charge(connection, 0);
 	if (connection->has_owner)
-		connection->layer->host.handler.ended(connection->stream.owner, WH_STREAM_BROKEN);
+		connection->layer->host.handler.ended(connection->transport.owner,
+						      WH_TRANSPORT_BROKEN);
 }
 
 /* A FIN without close_notify counts the same: AMQP has its own close, so nothing can be cut off
@@ -55,61 +56,63 @@ void wh_tls_end_input(struct wh_tls_connection *connection)
 	if (!connection->is_open)
 		wh_tls_handshake_advance(connection);
 	else if (is_news && connection->has_owner)
-		connection->layer->host.handler.ended(connection->stream.owner, WH_STREAM_FINISHED);
+		connection->layer->host.handler.ended(connection->transport.owner,
+						      WH_TRANSPORT_FINISHED);
 }
 
-const struct wh_stream *wh_tls_stream_over(const struct wh_stream *wire)
+const struct wh_transport *wh_tls_transport_over(const struct wh_transport *wire)
 {
 	const struct wh_tls_connection *connection = wire->owner;
 
-	return connection->has_owner ? &connection->stream : NULL;
+	return connection->has_owner ? &connection->transport : NULL;
 }
 
-static void stream_flush(struct wh_stream *stream)
+static void transport_flush(struct wh_transport *transport)
 {
-	make_due(connection_of(stream));
+	make_due(connection_of(transport));
 }
 
-static void stream_resume(struct wh_stream *stream)
+static void transport_resume(struct wh_transport *transport)
 {
-	struct wh_tls_connection *connection = connection_of(stream);
+	struct wh_tls_connection *connection = connection_of(transport);
 
 	if (connection->wire != NULL && connection->is_open)
 		wh_tls_mirror_input(connection);
 }
 
-static void stream_abort(struct wh_stream *stream)
+static void transport_abort(struct wh_transport *transport)
 {
-	connection_of(stream)->has_owner = false;
-	wh_tls_hang_up(connection_of(stream), WH_TLS_BY_RESET, NULL);
+	connection_of(transport)->has_owner = false;
+	wh_tls_hang_up(connection_of(transport), WH_TLS_BY_RESET, NULL);
 }
 
-static void stream_close(struct wh_stream *stream)
+static void transport_close(struct wh_transport *transport)
 {
-	struct wh_tls_connection *connection = connection_of(stream);
+	struct wh_tls_connection *connection = connection_of(transport);
 	struct wh_tls_layer *layer = connection->layer;
 
 	if (connection->wire == NULL || !connection->is_open) {
-		stream_abort(stream);
+		transport_abort(transport);
 		return;
 	}
 	connection->has_owner = false;
-	stream->held_bytes = 0;
-	stream->refuses_input = false;
+	transport->held_bytes = 0;
+	transport->refuses_input = false;
 	wh_tls_mirror_input(connection);
 	wh_timer_set(layer->host.wheel, &connection->deadline, layer->now_us + CLOSE_US);
 	make_due(connection);
 }
 
-static struct wh_stream_figures stream_measure(struct wh_stream *stream)
+static struct wh_transport_stats transport_measure(struct wh_transport *transport)
 {
-	struct wh_stream *wire = connection_of(stream)->wire;
+	struct wh_transport *wire = connection_of(transport)->wire;
 
-	return wire != NULL ? wire->ops->measure(wire) : (struct wh_stream_figures){ 0 };
+	return wire != NULL ? wire->ops->measure(wire) : (struct wh_transport_stats){ 0 };
 }
 
-static const struct wh_stream_ops stream_ops = { stream_flush, stream_resume, stream_close,
-						 stream_abort, stream_measure };
+static const struct wh_transport_ops transport_ops = { transport_flush, transport_resume,
+						       transport_close, transport_abort,
+						       transport_measure };
 
 static void on_deadline(struct wh_timer *timer, uint64_t now_us)
 {
@@ -126,9 +129,9 @@ static struct wh_tls_connection *create(struct wh_tls_layer *layer)
 	struct wh_tls_connection *connection =
 		wh_heap_zalloc(layer->host.heap, sizeof(*connection));
 
-	connection->stream.ops = &stream_ops;
+	connection->transport.ops = &transport_ops;
 	connection->layer = layer;
-	wh_sendq_init(&connection->stream.out, layer->host.heap);
+	wh_sendq_init(&connection->transport.out, layer->host.heap);
 	wh_sendq_init(&connection->inbox, layer->host.heap);
 	wh_timer_init(&connection->deadline, on_deadline);
 	wh_list_append(&layer->connections, &connection->link);
@@ -145,15 +148,15 @@ void wh_tls_free(struct wh_tls_connection *connection)
 	wh_heap_free(connection->layer->host.heap, connection);
 }
 
-static bool on_opened(void *context, struct wh_stream *wire)
+static bool on_opened(void *context, struct wh_transport *wire)
 {
 	struct wh_tls_connection *connection = wire->owner != NULL ? wire->owner : create(context);
 
 	wire->owner = connection;
 	wire->wants_sent = true;
 	connection->wire = wire;
-	connection->stream.peer = connection->engine.peer = wire->peer;
-	connection->stream.local = wire->local;
+	connection->transport.peer = connection->engine.peer = wire->peer;
+	connection->transport.local = wire->local;
 	wh_tls_handshake_begin(connection);
 	return true;
 }
@@ -174,22 +177,22 @@ static void on_received(void *owner, struct wh_bytes bytes)
 static void on_sent(void *owner)
 {
 	struct wh_tls_connection *connection = owner;
-	struct wh_stream *stream = &connection->stream;
+	struct wh_transport *transport = &connection->transport;
 
 	if (!connection->is_open)
 		return;
-	stream->staged_bytes = (uint32_t)wh_stream_unsent_bytes(connection->wire);
-	if (wh_sendq_bytes(&stream->out) > 0)
+	transport->staged_bytes = (uint32_t)wh_transport_unsent_bytes(connection->wire);
+	if (wh_sendq_bytes(&transport->out) > 0)
 		make_due(connection);
-	if (connection->has_owner && stream->wants_sent)
-		connection->layer->host.handler.sent(stream->owner);
+	if (connection->has_owner && transport->wants_sent)
+		connection->layer->host.handler.sent(transport->owner);
 }
 
-static void on_ended(void *owner, enum wh_stream_end how)
+static void on_ended(void *owner, enum wh_transport_end how)
 {
 	struct wh_tls_connection *connection = owner;
 
-	if (how == WH_STREAM_FINISHED)
+	if (how == WH_TRANSPORT_FINISHED)
 		wh_tls_end_input(connection);
 	else
 		wh_tls_hang_up(connection, WH_TLS_BY_RESET, wh_tls_desertion(connection));
@@ -197,18 +200,18 @@ static void on_ended(void *owner, enum wh_stream_end how)
 
 static void attend(struct wh_tls_connection *connection)
 {
-	struct wh_stream *stream = &connection->stream;
+	struct wh_transport *transport = &connection->transport;
 
 	if (connection->wire == NULL) {
-		wh_sendq_clear(&stream->out);
+		wh_sendq_clear(&transport->out);
 		wh_sendq_clear(&connection->inbox);
-		stream->staged_bytes = 0;
+		transport->staged_bytes = 0;
 		if (!connection->has_owner && !connection->is_away)
 			wh_tls_retire(connection);
 	} else if (connection->is_open) {
 		wh_tls_encrypt(connection);
 		if (connection->wire != NULL && !connection->has_owner &&
-		    wh_sendq_bytes(&stream->out) == 0)
+		    wh_sendq_bytes(&transport->out) == 0)
 			wh_tls_say_goodbye(connection);
 	}
 }
@@ -229,8 +232,8 @@ bool wh_tls_pending(const struct wh_tls_layer *layer)
 	return !wh_list_empty(&layer->due) || !wh_tls_ring_is_empty(&layer->lane->to_core);
 }
 
-struct wh_stream *wh_tls_connect(struct wh_tls_layer *layer, wh_tls_dial_fn *dial, void *context,
-				 void *owner)
+struct wh_transport *wh_tls_connect(struct wh_tls_layer *layer, wh_tls_dial_fn *dial, void *context,
+				    void *owner)
 {
 	struct wh_tls_connection *connection = create(layer);
 
@@ -240,9 +243,9 @@ struct wh_stream *wh_tls_connect(struct wh_tls_layer *layer, wh_tls_dial_fn *dia
 		return NULL;
 	}
 	connection->has_owner = connection->is_dialled = true;
-	connection->stream.owner = owner;
+	connection->transport.owner = owner;
 	connection->engine.state = WH_TLS_WRITING;
-	return &connection->stream;
+	return &connection->transport;
 }
 
 struct wh_tls_layer *wh_tls_layer_create(struct wh_tls *tls, unsigned core,
@@ -252,8 +255,8 @@ struct wh_tls_layer *wh_tls_layer_create(struct wh_tls *tls, unsigned core,
 
 	layer->host = *host;
 	layer->wire_handler =
-		(struct wh_stream_handler){ layer,   on_opened, on_received,
-					    on_sent, on_ended,  host->handler.is_sparing };
+		(struct wh_transport_handler){ layer,   on_opened, on_received,
+					       on_sent, on_ended,  host->handler.is_low_memory };
 	layer->lane = wh_tls_lane(tls, core);
 	layer->lane->core_doorbell = host->doorbell;
 	layer->lane->layer = layer;
@@ -264,7 +267,7 @@ struct wh_tls_layer *wh_tls_layer_create(struct wh_tls *tls, unsigned core,
 	return layer;
 }
 
-const struct wh_stream_handler *wh_tls_handler(const struct wh_tls_layer *layer)
+const struct wh_transport_handler *wh_tls_handler(const struct wh_tls_layer *layer)
 {
 	return &layer->wire_handler;
 }

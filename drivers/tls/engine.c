@@ -109,7 +109,7 @@ static void establish(struct wh_tls_engine *engine)
 	const X509 *certificate = SSL_get0_peer_certificate(ssl);
 
 	engine->state = WH_TLS_ESTABLISHED;
-	engine->security = (struct wh_stream_security){
+	engine->security = (struct wh_transport_security){
 		.protocol = SSL_version(ssl) == TLS1_3_VERSION ? "tlsv1.3" : "tlsv1.2",
 		.cipher = SSL_CIPHER_standard_name(SSL_get_current_cipher(ssl)),
 		.identity = wh_bytes_of(engine->identity, 0),

@@ -37,7 +37,7 @@ struct wh_tls_engine {
 	const char *failure; /* a constant; or else */
 	unsigned long error; /* OpenSSL's; or neither */
 	struct wh_endpoint peer;
-	struct wh_stream_security security;
+	struct wh_transport_security security;
 	uint8_t identity[WH_TLS_IDENTITY_BYTES_MAX];
 };
 

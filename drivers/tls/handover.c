@@ -82,7 +82,7 @@ static void pack(struct wh_tls_connection *connection)
 static void unpack(struct wh_tls_connection *connection)
 {
 	struct wh_tls_engine *engine = &connection->engine;
-	struct wh_stream *wire = connection->wire;
+	struct wh_transport *wire = connection->wire;
 
 	wh_sendq_drop(&connection->inbox, connection->parcel_input_bytes - engine->input.size);
 	engine->input.size = 0;
@@ -128,7 +128,7 @@ void wh_tls_retire(struct wh_tls_connection *connection)
 
 static void open_stream(struct wh_tls_connection *connection)
 {
-	const struct wh_stream_handler *handler = &connection->layer->host.handler;
+	const struct wh_transport_handler *handler = &connection->layer->host.handler;
 	bool input_ended = connection->input_ended;
 
 	charge_handshake(connection);
@@ -137,11 +137,11 @@ static void open_stream(struct wh_tls_connection *connection)
 	wh_tls_handshake_leave(connection);
 	wh_timer_stop(&connection->deadline);
 	connection->engine.records = &connection->wire->out;
-	connection->stream.security = &connection->engine.security;
+	connection->transport.security = &connection->engine.security;
 	connection->is_open = connection->has_owner = true;
 	connection->input_ended = false;
-	if (!handler->opened(handler->context, &connection->stream))
-		connection->stream.ops->abort(&connection->stream);
+	if (!handler->opened(handler->context, &connection->transport))
+		connection->transport.ops->abort(&connection->transport);
 	while (wh_sendq_bytes(&connection->inbox) > 0) {
 		struct wh_bytes early = wh_sendq_peek(&connection->inbox, 0);
 

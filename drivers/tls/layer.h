@@ -8,8 +8,8 @@
 
 /* It lasts until it has neither a wire nor an owner, and the thread has freed OpenSSL's part. */
 struct wh_tls_connection {
-	struct wh_stream stream; /* the application's */
-	struct wh_stream *wire;  /* the transport's; NULL once it is closed */
+	struct wh_transport transport; /* the application's */
+	struct wh_transport *wire;     /* the transport's; NULL once it is closed */
 	struct wh_tls_layer *layer;
 
 	bool has_owner;      /* between `opened` or wh_tls_connect, and `close` or `abort` */
@@ -33,7 +33,7 @@ struct wh_tls_connection {
 
 struct wh_tls_layer {
 	struct wh_tls_host host;
-	struct wh_stream_handler wire_handler;
+	struct wh_transport_handler wire_handler;
 	struct wh_tls_lane *lane;
 	struct wh_tls_meter meter;
 	uint64_t now_us;

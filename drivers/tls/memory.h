@@ -2,7 +2,7 @@
  * frees. So they stay malloc's, and are metered and recycled here. */
 #pragma once
 
-#include "dataplane/base/macros.h"
+#include "dataplane/lib/macros.h"
 
 #define WH_TLS_SPARE_BLOCKS 8
 

@@ -24,12 +24,13 @@ struct wh_bytes wh_tls_gather(struct wh_sendq *queue, uint8_t *to, size_t bytes)
 /* The part of a record that OpenSSL holds is left out, or the window could shut on it. */
 void wh_tls_mirror_input(struct wh_tls_connection *connection)
 {
-	struct wh_stream *stream = &connection->stream, *wire = connection->wire;
+	struct wh_transport *transport = &connection->transport, *wire = connection->wire;
 
-	if (stream->held_bytes < wire->held_bytes || wire->refuses_input > stream->refuses_input)
+	if (transport->held_bytes < wire->held_bytes ||
+	    wire->refuses_input > transport->refuses_input)
 		wire->ops->resume(wire);
-	wire->held_bytes = stream->held_bytes;
-	wire->refuses_input = stream->refuses_input;
+	wire->held_bytes = transport->held_bytes;
+	wire->refuses_input = transport->refuses_input;
 }
 
 static void stop_meter(struct wh_tls_connection *connection)
@@ -82,7 +83,7 @@ void wh_tls_decrypt(struct wh_tls_connection *connection, struct wh_bytes bytes)
 		if (has_failed)
 			wh_tls_engine_take_error(engine);
 		if (plain.size > 0)
-			layer->host.handler.received(connection->stream.owner, plain);
+			layer->host.handler.received(connection->transport.owner, plain);
 	}
 	engine->input.size = 0;
 	if (connection->wire == NULL)
@@ -115,10 +116,10 @@ static bool write_record(struct wh_tls_connection *connection, struct wh_bytes p
 /* Records are as large as they can be, whatever messages and pieces they span. */
 void wh_tls_encrypt(struct wh_tls_connection *connection)
 {
-	struct wh_stream *stream = &connection->stream, *wire = connection->wire;
-	struct wh_sendq *out = &stream->out;
+	struct wh_transport *transport = &connection->transport, *wire = connection->wire;
+	struct wh_sendq *out = &transport->out;
 
-	while (wh_sendq_bytes(out) > 0 && wh_stream_unsent_bytes(wire) < STAGED_BYTES_MAX) {
+	while (wh_sendq_bytes(out) > 0 && wh_transport_unsent_bytes(wire) < STAGED_BYTES_MAX) {
 		size_t bytes = WH_MIN(wh_sendq_bytes(out), WH_TLS_RECORD_BYTES);
 		struct wh_bytes plain = wh_sendq_peek(out, 0);
 
@@ -131,8 +132,8 @@ void wh_tls_encrypt(struct wh_tls_connection *connection)
 		}
 		wh_sendq_drop(out, bytes);
 	}
-	stream->staged_bytes = (uint32_t)wh_stream_unsent_bytes(wire);
-	if (stream->staged_bytes > 0)
+	transport->staged_bytes = (uint32_t)wh_transport_unsent_bytes(wire);
+	if (transport->staged_bytes > 0)
 		wire->ops->flush(wire);
 }
 

@@ -1,7 +1,7 @@
 /* What the operator asks of TLS. */
 #pragma once
 
-#include "dataplane/base/macros.h"
+#include "dataplane/lib/macros.h"
 
 #define WH_AMQPS_PORT 5671
 #define WH_TLS_INTERMEDIATES_DEFAULT 10

@@ -11,8 +11,8 @@
 
 #include <sched.h>
 
-#include "dataplane/base/stream.h"
-#include "dataplane/base/timer.h"
+#include "dataplane/io/transport.h"
+#include "dataplane/lib/timer.h"
 #include "drivers/host/host.h"
 #include "drivers/tls/settings.h"
 
@@ -51,7 +51,7 @@ struct wh_tls_host {
 	struct wh_heap *heap;
 	struct wh_wheel *wheel;
 	struct wh_doorbell *doorbell; /* NULL if the core needs no waking */
-	struct wh_stream_handler handler;
+	struct wh_transport_handler handler;
 	/* What OpenSSL holds counts as use of the heap. Beyond this, it lets in no more clients. */
 	size_t allowance_bytes;
 };
@@ -63,10 +63,10 @@ struct wh_tls_layer *wh_tls_layer_create(struct wh_tls *tls, unsigned core,
 					 const struct wh_tls_host *host);
 
 /* For the transport. */
-const struct wh_stream_handler *wh_tls_handler(const struct wh_tls_layer *layer);
+const struct wh_transport_handler *wh_tls_handler(const struct wh_tls_layer *layer);
 
 /* The application's stream over one that this handler has, or NULL while it has none. */
-const struct wh_stream *wh_tls_stream_over(const struct wh_stream *wire);
+const struct wh_transport *wh_tls_transport_over(const struct wh_transport *wire);
 
 /* Each comes before the transport's stage of that name, and returns whether it did anything. */
 bool wh_tls_receive(struct wh_tls_layer *layer, uint64_t now_us);
@@ -76,6 +76,6 @@ bool wh_tls_transmit(struct wh_tls_layer *layer);
 bool wh_tls_pending(const struct wh_tls_layer *layer);
 
 /* As wh_sockets_connect, which `dial` stands for. `opened` follows the handshake. */
-typedef struct wh_stream *wh_tls_dial_fn(void *context, void *owner);
-struct wh_stream *wh_tls_connect(struct wh_tls_layer *layer, wh_tls_dial_fn *dial, void *context,
-				 void *owner);
+typedef struct wh_transport *wh_tls_dial_fn(void *context, void *owner);
+struct wh_transport *wh_tls_connect(struct wh_tls_layer *layer, wh_tls_dial_fn *dial, void *context,
+				    void *owner);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "control/daemon/parse.h"
+#include "control/cmd/common/parse.h"
 #include "drivers/host/host.h"
 #include "perf/costs/trial.h"
 
@@ -33,7 +33,7 @@ static int by_total(const void *a, const void *b)
 {
 	const struct wh_costs *first = a, *second = b;
 	double difference =
-		first->session_core + first->queue_core - second->session_core - second->queue_core;
+		first->conn_core + first->queue_core - second->conn_core - second->queue_core;
 
 	return (difference > 0) - (difference < 0);
 }
@@ -54,9 +54,9 @@ static struct wh_costs median_costs(struct wh_trial trial, bool remote_queue)
 static void project(struct wh_costs local, struct wh_costs remote, unsigned cores)
 {
 	double data_cores = cores - 1;
-	double data_ns = (local.session_core +
-			  (data_cores - 1) * (remote.session_core + remote.queue_core)) /
-			 data_cores;
+	double data_ns =
+		(local.conn_core + (data_cores - 1) * (remote.conn_core + remote.queue_core)) /
+		data_cores;
 	double by_data = 1e3 * data_cores / data_ns, by_control = 1e3 / remote.control;
 
 	printf(" %.1fM/s%s |", WH_MIN(by_data, by_control),
@@ -99,9 +99,8 @@ int main(int argc, char **argv)
 
 		local[at] = median_costs(trial, false);
 		remote[at] = median_costs(trial, true);
-		printf("| %s | %.0f | %.0f + %.0f | %.1f |\n", cases[at].title,
-		       local[at].session_core, remote[at].session_core, remote[at].queue_core,
-		       local[at].control);
+		printf("| %s | %.0f | %.0f + %.0f | %.1f |\n", cases[at].title, local[at].conn_core,
+		       remote[at].conn_core, remote[at].queue_core, local[at].control);
 	}
 	puts("\nA projection, not a measurement\n\n| Load | 4 cores | 8 cores | 16 cores |\n| --- "
 	     "| --- | --- | --- |");

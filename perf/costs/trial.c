@@ -6,7 +6,7 @@
 
 #include "control/core/control.h"
 #include "dataplane/amqp/frame.h"
-#include "dataplane/core/core.h"
+#include "dataplane/lcore/lcore.h"
 #include "dataplane/net/net.h"
 #include "drivers/host/host.h"
 
@@ -19,7 +19,7 @@
 #define LOAD_ADDRESS 0xc0000202
 
 enum {
-	SESSION_CORE,
+	CONN_CORE,
 	QUEUE_CORE,
 	CONTROL,
 	ROLES,
@@ -36,13 +36,13 @@ struct wire {
 /* Owner: the thread that polls it. */
 struct role {
 	_Alignas(2 * WH_CACHE_LINE) struct wh_heap heap;
-	struct wh_post post;
+	struct wh_ipc ipc;
 	uint64_t busy_ns;
 };
 
 struct world {
 	struct role roles[ROLES];
-	struct wh_core cores[DATA_CORES];
+	struct wh_lcore cores[DATA_CORES];
 	_Alignas(2 * WH_CACHE_LINE) struct wh_control control;
 	_Alignas(2 * WH_CACHE_LINE) _Atomic bool over; /* orders nothing: the join does */
 	_Alignas(2 * WH_CACHE_LINE) struct wh_heap load_heap;
@@ -99,29 +99,29 @@ static struct wh_net *make_net(uint32_t address, struct wire *out, struct wh_net
 
 static void build(struct world *world, bool remote_queue)
 {
-	struct wh_core_settings settings = { { 16, WH_MIB }, HEAP_BYTES, wh_host_random() };
-	struct wh_core *core = &world->cores[SESSION_CORE];
+	struct wh_lcore_settings settings = { { 16, WH_MIB }, HEAP_BYTES, wh_host_random() };
+	struct wh_lcore *core = &world->cores[CONN_CORE];
 
 	for (unsigned at = 0; at < ROLES; at++) {
 		struct role *role = &world->roles[at];
 
 		wh_heap_init(&role->heap, world->memory[at], HEAP_BYTES);
-		wh_post_init(&role->post, &role->heap, world->rings, DATA_CORES, at);
+		wh_ipc_init(&role->ipc, &role->heap, world->rings, DATA_CORES, at);
 		if (at < DATA_CORES)
-			wh_core_init(&world->cores[at], &role->post, &settings, wh_host_now_us());
+			wh_lcore_init(&world->cores[at], &role->ipc, &settings, wh_host_now_us());
 	}
-	wh_control_init(&world->control, &world->roles[CONTROL].post,
+	wh_control_init(&world->control, &world->roles[CONTROL].ipc,
 			&(struct wh_control_settings){ HEAP_BYTES, WH_MIB,
 						       .access.allow_remote_guest = true });
 	/* A queue goes to the shard that has the fewest. */
-	world->control.cores[remote_queue ? SESSION_CORE : QUEUE_CORE].queues = 1;
+	world->control.cores[remote_queue ? CONN_CORE : QUEUE_CORE].queues = 1;
 
 	wh_heap_init(&world->load_heap, world->memory[ROLES], HEAP_BYTES);
 	wh_wheel_init(&world->load_wheel, wh_host_now_us());
 	world->broker_net = make_net(BROKER_ADDRESS, &world->to_load,
-				     (struct wh_net_config){ .heap = core->post->heap,
+				     (struct wh_net_config){ .heap = core->ipc->heap,
 							     .wheel = &core->wheel,
-							     .handler = core->sessions.handler });
+							     .handler = core->conns.handler });
 	world->load_net = make_net(LOAD_ADDRESS, &world->to_broker,
 				   (struct wh_net_config){ .heap = &world->load_heap,
 							   .wheel = &world->load_wheel,
@@ -140,29 +140,29 @@ static void *run_far(void *argument)
 			world->roles[CONTROL].busy_ns += wh_host_now_ns() - start_ns;
 		start_ns = wh_host_now_ns();
 
-		bool worked = wh_core_tick(&world->cores[QUEUE_CORE], start_ns / 1000);
+		bool worked = wh_lcore_tick(&world->cores[QUEUE_CORE], start_ns / 1000);
 
-		if (wh_core_poll(&world->cores[QUEUE_CORE]) || worked)
+		if (wh_lcore_poll(&world->cores[QUEUE_CORE]) || worked)
 			world->roles[QUEUE_CORE].busy_ns += wh_host_now_ns() - start_ns;
 	}
 	return NULL;
 }
 
-static void turn_session_core(struct world *world)
+static void turn_conn_core(struct world *world)
 {
-	struct wh_core *core = &world->cores[SESSION_CORE];
+	struct wh_lcore *core = &world->cores[CONN_CORE];
 	uint64_t start_ns = wh_host_now_ns(), now_us = start_ns / 1000;
-	bool worked = wh_core_tick(core, now_us);
+	bool worked = wh_lcore_tick(core, now_us);
 
 	worked |= receive_burst(&world->to_broker, world->broker_net, now_us);
-	for (int round = 0; round < WH_MAIL_ROUNDS_MAX && wh_core_poll(core); round++)
+	for (int round = 0; round < WH_MSG_ROUNDS_MAX && wh_lcore_poll(core); round++)
 		worked = true;
 	worked |= wh_net_transmit(world->broker_net, now_us) > 0;
 	if (worked)
-		world->roles[SESSION_CORE].busy_ns += wh_host_now_ns() - start_ns;
+		world->roles[CONN_CORE].busy_ns += wh_host_now_ns() - start_ns;
 }
 
-static struct wh_stream *connect_stream(void *context, void *owner)
+static struct wh_transport *connect_stream(void *context, void *owner)
 {
 	return wh_net_connect(((struct world *)context)->load_net, BROKER_ADDRESS, WH_AMQP_PORT,
 			      owner);
@@ -187,7 +187,7 @@ static void run_near(struct world *world, const struct wh_workload *workload)
 			exit(EXIT_FAILURE);
 		}
 		wh_net_transmit(world->load_net, now_us);
-		turn_session_core(world);
+		turn_conn_core(world);
 	}
 }
 
@@ -213,7 +213,7 @@ struct wh_costs wh_trial_run(const struct wh_trial *trial)
 	pthread_join(far, NULL);
 
 	struct wh_costs costs = {
-		(double)world->roles[SESSION_CORE].busy_ns / messages,
+		(double)world->roles[CONN_CORE].busy_ns / messages,
 		(double)world->roles[QUEUE_CORE].busy_ns / messages,
 		(double)world->roles[CONTROL].busy_ns / messages,
 	};

@@ -18,7 +18,7 @@ struct wh_trial {
 
 /* Nanoseconds for each message. Owner: the caller. */
 struct wh_costs {
-	double session_core, queue_core, control;
+	double conn_core, queue_core, control;
 };
 
 /* Exits if the load fails. */

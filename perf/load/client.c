@@ -9,13 +9,13 @@
 
 static void send_method(struct wh_client *client, uint16_t channel, const struct wh_method *method)
 {
-	struct wh_sendq *out = &client->stream->out;
+	struct wh_sendq *out = &client->transport->out;
 	size_t room = 2 * WH_PLAIN_METHOD_FRAME_MAX + method->arguments.size;
 	struct wh_writer writer = wh_writer_of(wh_sendq_reserve(out, room), room);
 
 	wh_method_encode(&writer, channel, method);
 	wh_sendq_commit(out, writer.at);
-	client->stream->ops->flush(client->stream);
+	client->transport->ops->flush(client->transport);
 }
 
 static void await_reply(struct wh_client *client)
@@ -33,8 +33,8 @@ void wh_client_dial(struct wh_client *client)
 {
 	struct wh_load *load = client->load;
 
-	client->stream = load->host.connect(load->host.context, client);
-	if (client->stream == NULL) {
+	client->transport = load->host.connect(load->host.context, client);
+	if (client->transport == NULL) {
 		wh_load_fail(load, "cannot open connection %u: no route, port or file for it",
 			     load->dialled);
 		return;
@@ -178,8 +178,8 @@ void wh_client_close(struct wh_client *client)
 
 static void hang_up(struct wh_client *client)
 {
-	client->stream->ops->close(client->stream);
-	client->stream = NULL;
+	client->transport->ops->close(client->transport);
+	client->transport = NULL;
 	client->load->connected--;
 }
 
@@ -237,11 +237,11 @@ void wh_client_on_method(struct wh_client *client, struct wh_bytes payload)
 		client->load->busy -= --client->replies_awaited == 0;
 }
 
-static bool on_opened(void *context, struct wh_stream *stream)
+static bool on_opened(void *context, struct wh_transport *transport)
 {
 	(void)context;
-	wh_sendq_write(&stream->out, wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
-	stream->ops->flush(stream);
+	wh_sendq_write(&transport->out, wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
+	transport->ops->flush(transport);
 	return true;
 }
 
@@ -255,15 +255,15 @@ static void on_sent(void *owner)
 	wh_producer_wake(owner);
 }
 
-static void on_ended(void *owner, enum wh_stream_end how)
+static void on_ended(void *owner, enum wh_transport_end how)
 {
 	struct wh_client *client = owner;
 
 	wh_load_fail(client->load,
-		     how == WH_STREAM_BROKEN
+		     how == WH_TRANSPORT_BROKEN
 			     ? "a connection to the broker was refused, reset or timed out"
 			     : "the broker closed a connection");
 }
 
-const struct wh_stream_handler wh_load_handler = { NULL, on_opened, on_received, on_sent,
-						   on_ended };
+const struct wh_transport_handler wh_load_handler = { NULL, on_opened, on_received, on_sent,
+						      on_ended };

@@ -31,7 +31,7 @@ void wh_consumers_init(struct wh_load *load)
 
 static void write_ack(struct wh_client *client, uint64_t tag, bool multiple)
 {
-	struct wh_sendq *out = &client->stream->out;
+	struct wh_sendq *out = &client->transport->out;
 	uint8_t *at = wh_sendq_reserve(out, ACK_BYTES + WH_FRAME_OVERHEAD);
 
 	at = wh_frame_write_head(at, WH_FRAME_METHOD, WH_LOAD_CHANNEL, ACK_BYTES);
@@ -57,7 +57,7 @@ static void send_held_acks(struct wh_client *client)
 	}
 	receiver->unacknowledged = 0;
 	wh_list_remove(&receiver->holding_link);
-	client->stream->ops->flush(client->stream);
+	client->transport->ops->flush(client->transport);
 }
 
 static void acknowledge(struct wh_client *client)

@@ -2,7 +2,7 @@
  * within 1%, whatever its size. */
 #pragma once
 
-#include "dataplane/base/macros.h"
+#include "dataplane/lib/macros.h"
 
 #define WH_HISTOGRAM_STEP_BITS 7
 #define WH_HISTOGRAM_BUCKETS ((64 - WH_HISTOGRAM_STEP_BITS + 1) << WH_HISTOGRAM_STEP_BITS)

@@ -106,7 +106,7 @@ void wh_client_receive(struct wh_client *client, struct wh_bytes bytes)
 
 	if (load->arrival_ns == 0)
 		load->arrival_ns = load->host.now_ns();
-	while (bytes.size > 0 && client->stream != NULL && load->phase != WH_LOAD_FAILED) {
+	while (bytes.size > 0 && client->transport != NULL && load->phase != WH_LOAD_FAILED) {
 		size_t used = client->skipping;
 
 		if (used == 0)
@@ -121,6 +121,6 @@ void wh_client_receive(struct wh_client *client, struct wh_bytes bytes)
 		}
 		bytes = wh_bytes_from(bytes, used);
 	}
-	if (client->stream != NULL && wh_stream_unsent_bytes(client->stream) > 0)
-		client->stream->ops->flush(client->stream);
+	if (client->transport != NULL && wh_transport_unsent_bytes(client->transport) > 0)
+		client->transport->ops->flush(client->transport);
 }

@@ -5,7 +5,7 @@
  * when. A message that is lost, doubled, reordered or of the wrong size fails the run. */
 #pragma once
 
-#include "dataplane/base/stream.h"
+#include "dataplane/io/transport.h"
 #include "perf/load/histogram.h"
 
 #define WH_SECOND_NS UINT64_C(1000000000)
@@ -47,7 +47,7 @@ struct wh_load_host {
 	struct wh_heap *heap;
 	void *context;
 	/* As wh_net_connect and wh_sockets_connect, for a transport that has wh_load_handler. */
-	struct wh_stream *(*connect)(void *context, void *owner);
+	struct wh_transport *(*connect)(void *context, void *owner);
 	uint64_t (*now_ns)(void);
 };
 
@@ -72,7 +72,7 @@ struct wh_load_tally {
 /* Owner: one core. */
 struct wh_load;
 
-extern const struct wh_stream_handler wh_load_handler;
+extern const struct wh_transport_handler wh_load_handler;
 
 /* Makes load `index` of `count`, which gets every count-th queue. It lasts as long as the heap. */
 struct wh_load *wh_load_create(const struct wh_workload *workload, unsigned index, unsigned count,

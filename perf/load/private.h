@@ -3,10 +3,10 @@
 
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/method.h"
-#include "dataplane/base/idmap.h"
-#include "dataplane/base/list.h"
-#include "dataplane/base/random.h"
-#include "dataplane/base/window.h"
+#include "dataplane/lib/idmap.h"
+#include "dataplane/lib/list.h"
+#include "dataplane/lib/random.h"
+#include "dataplane/lib/window.h"
 #include "perf/load/load.h"
 
 #define WH_LOAD_CHANNEL 1
@@ -54,8 +54,8 @@ struct wh_receiver {
 /* One connection with one channel, which either publishes or consumes. */
 struct wh_client {
 	struct wh_load *load;
-	struct wh_stream *stream; /* NULL before and after */
-	uint32_t index;           /* among the load's producers, or its consumers */
+	struct wh_transport *transport; /* NULL before and after */
+	uint32_t index;                 /* among the load's producers, or its consumers */
 	bool is_producer;
 	uint32_t frame_max;
 	uint64_t replies_awaited;

@@ -129,7 +129,7 @@ void wh_producers_init(struct wh_load *load)
 
 static void write_further_frames(struct wh_client *client, uint64_t bytes)
 {
-	struct wh_sendq *out = &client->stream->out;
+	struct wh_sendq *out = &client->transport->out;
 
 	while (bytes > 0) {
 		size_t piece = WH_MIN(bytes, client->frame_max - WH_FRAME_OVERHEAD);
@@ -160,7 +160,7 @@ static void publish(struct wh_client *client, uint64_t sent_ns)
 				  sent_ns };
 	uint64_t body_bytes = wh_body_bytes(load->workload, stamp);
 	size_t first_bytes = WH_MIN(body_bytes, client->frame_max - WH_FRAME_OVERHEAD);
-	struct wh_sendq *out = &client->stream->out;
+	struct wh_sendq *out = &client->transport->out;
 	uint8_t *at = wh_sendq_reserve(out, flow->publish_frame.size + 2 * WH_FRAME_OVERHEAD +
 						    WH_CONTENT_HEAD_BYTES + properties.size +
 						    first_bytes);
@@ -212,11 +212,11 @@ static uint64_t allowed(const struct wh_client *client)
 static void publish_some(struct wh_client *client, uint64_t now_ns)
 {
 	struct wh_load *load = client->load;
-	struct wh_stream *stream = client->stream;
+	struct wh_transport *transport = client->transport;
 	bool paced = load->workload->rate > 0 && load->phase == WH_LOAD_RUNNING;
 	uint64_t first = client->producer.published, next = first, most = allowed(client);
 
-	for (; next < most && wh_stream_unsent_bytes(stream) < UNSENT_BYTES_MAX; next++) {
+	for (; next < most && wh_transport_unsent_bytes(transport) < UNSENT_BYTES_MAX; next++) {
 		/* A message that is late carries the time that it should have left, so that a stall
 		 * shows in the latency of all that it held up. */
 		uint64_t sent_ns = paced ? intended_ns(client, next) : now_ns;
@@ -234,9 +234,9 @@ static void publish_some(struct wh_client *client, uint64_t now_ns)
 	client->producer.published = next;
 	load->published += next - first;
 	load->tally.published += next - first;
-	stream->wants_sent = wh_stream_unsent_bytes(stream) >= UNSENT_BYTES_MAX;
+	transport->wants_sent = wh_transport_unsent_bytes(transport) >= UNSENT_BYTES_MAX;
 	if (next > first)
-		stream->ops->flush(stream);
+		transport->ops->flush(transport);
 }
 
 void wh_producers_publish(struct wh_load *load, uint64_t now_ns)

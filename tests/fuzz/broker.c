@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-#include "control/access/user.h"
-#include "control/admin/admin.h"
+#include "control/meta/exchange.h"
+#include "control/meta/user.h"
+#include "control/mgmt/admin.h"
 #include "control/store/private.h"
-#include "control/topology/exchange.h"
-#include "dataplane/core/core.h"
+#include "dataplane/lcore/lcore.h"
 #include "tests/fuzz/client.h"
 
 #define CORES_MAX 2
@@ -20,12 +20,12 @@ struct broker broker;
 
 static struct role {
 	struct arena arena;
-	struct wh_post post;
+	struct wh_ipc ipc;
 	size_t baseline_bytes;
 } roles[ROLES_MAX];
 
 static struct wh_ring rings[ROLES_MAX * ROLES_MAX];
-static struct wh_core cores[CORES_MAX];
+static struct wh_lcore cores[CORES_MAX];
 static unsigned core_count;
 static struct wh_admin admin;
 static struct arena store_arena;
@@ -46,7 +46,7 @@ static bool open_store(uint8_t options)
 		.heap = fresh_heap(&store_arena),
 		.random = 1,
 		.file_bytes = LOG_FILE_BYTES,
-		.lane_bytes_max = (options & PAGES_AT_ONCE) != 0,
+		.subqueue_bytes_max = (options & PAGES_AT_ONCE) != 0,
 	};
 	char error[WH_STORE_ERROR_BYTES];
 
@@ -65,8 +65,8 @@ bool broker_start(uint8_t options)
 		.access.allow_remote_guest = true,
 		.consumer_timeout_ms = 60000,
 	};
-	struct wh_core_settings core = {
-		.limits = { .sessions_max = CLIENTS_MAX, .body_bytes_max = BODY_BYTES_MAX },
+	struct wh_lcore_settings core = {
+		.limits = { .conns_max = CLIENTS_MAX, .body_bytes_max = BODY_BYTES_MAX },
 		.memory_report_bytes = 2 * WH_KIB,
 	};
 
@@ -80,21 +80,21 @@ bool broker_start(uint8_t options)
 	for (unsigned at = 0; at < core_count + 2; at++) {
 		struct role *role = &roles[at];
 
-		wh_post_init(&role->post, fresh_heap(&role->arena), rings, core_count, at);
+		wh_ipc_init(&role->ipc, fresh_heap(&role->arena), rings, core_count, at);
 		if (at < core_count) {
-			wh_core_init(&cores[at], &role->post, &core, broker.now_us);
+			wh_lcore_init(&cores[at], &role->ipc, &core, broker.now_us);
 			cores[at].shard.epoch_us = EPOCH_US;
 		}
 		role->baseline_bytes = role->arena.heap.used_bytes;
 	}
-	wh_control_init(&broker.control, &roles[core_count].post, &control);
-	admin = (struct wh_admin){ .post = &roles[core_count + 1].post, .log = log_line };
+	wh_control_init(&broker.control, &roles[core_count].ipc, &control);
+	admin = (struct wh_admin){ .ipc = &roles[core_count + 1].ipc, .log = log_line };
 	return !(options & WITH_STORE) || open_store(options);
 }
 
-const struct wh_stream_handler *broker_handler(unsigned core)
+const struct wh_transport_handler *broker_handler(unsigned core)
 {
-	return &cores[core % core_count].sessions.handler;
+	return &cores[core % core_count].conns.handler;
 }
 
 struct wh_heap *broker_heap(unsigned core)
@@ -108,15 +108,15 @@ bool broker_turn(uint64_t chosen)
 
 	WH_FOR_EACH_BIT(at, chosen & wh_low_bits(core_count + 2)) {
 		if (at < core_count) {
-			worked |= wh_core_tick(&cores[at], broker.now_us);
-			worked |= wh_core_poll(&cores[at]);
+			worked |= wh_lcore_tick(&cores[at], broker.now_us);
+			worked |= wh_lcore_poll(&cores[at]);
 		} else if (at == core_count) {
 			worked |= wh_control_poll(&broker.control, broker.now_us);
 		} else {
 			wh_admin_poll(&admin);
 		}
-		worked |= roles[at].post.notified != 0;
-		roles[at].post.notified = 0;
+		worked |= roles[at].ipc.notified != 0;
+		roles[at].ipc.notified = 0;
 	}
 	return worked;
 }
@@ -176,7 +176,8 @@ uint64_t broker_drain(void)
 	client_connect(client, WH_FRAME_MAX_HIGHEST, 0);
 	broker_settle();
 	WH_LIST_FOR_EACH(link, &broker.control.queues.items) {
-		const struct wh_queue *queue = WH_CONTAINER_OF(link, struct wh_queue, roster_link);
+		const struct wh_queue *queue =
+			WH_CONTAINER_OF(link, struct wh_queue, registry_link);
 
 		if (!client_has_room(client))
 			break;
@@ -239,11 +240,11 @@ void broker_empty(void)
 	broker_settle();
 	while (control->vhosts.count > 0)
 		delete_named("delete_vhost",
-			     WH_LIST_FIRST(&control->vhosts.items, struct wh_vhost, roster_link)
+			     WH_LIST_FIRST(&control->vhosts.items, struct wh_vhost, registry_link)
 				     ->named.name);
 	while (control->users.count > 0)
 		delete_named("delete_user",
-			     WH_LIST_FIRST(&control->users.items, struct wh_user, roster_link)
+			     WH_LIST_FIRST(&control->users.items, struct wh_user, registry_link)
 				     ->named.name);
 	for (unsigned seconds = 0; !is_empty(); seconds++) {
 		REQUIRE(seconds < PATIENCE_S, "memory does not come back");

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "control/core/control.h"
-#include "dataplane/base/stream.h"
+#include "dataplane/io/transport.h"
 #include "tests/fuzz/disk.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -31,7 +31,7 @@ extern struct broker broker;
 /* Forgets the last broker, as a crash would, but for its disk. False if the store is refused. */
 bool broker_start(uint8_t options);
 
-const struct wh_stream_handler *broker_handler(unsigned core);
+const struct wh_transport_handler *broker_handler(unsigned core);
 struct wh_heap *broker_heap(unsigned core);
 
 /* Gives a turn to each role whose bit is set. Returns whether any had work. */

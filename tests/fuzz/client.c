@@ -13,9 +13,9 @@ struct client clients[CLIENTS_MAX];
 bool bodies_are_known;
 
 /* A callback with nothing to do calls this all the same, for its check. */
-static struct client *client_of(struct wh_stream *stream)
+static struct client *client_of(struct wh_transport *transport)
 {
-	struct client *client = WH_CONTAINER_OF(stream, struct client, stream);
+	struct client *client = WH_CONTAINER_OF(transport, struct client, transport);
 
 	REQUIRE(client->handler != NULL, "a stream is used after its end");
 	return client;
@@ -84,7 +84,7 @@ static void read_exactly(struct wh_sendq *out, uint8_t *to, size_t bytes)
 static void read_frame(struct client *client)
 {
 	static uint8_t bytes[2 * WH_FRAME_MAX_HIGHEST];
-	struct wh_sendq *out = &client->stream.out;
+	struct wh_sendq *out = &client->transport.out;
 
 	read_exactly(out, bytes, WH_FRAME_HEAD_BYTES);
 	if (out->front == WH_FRAME_HEAD_BYTES && bytes[0] == WH_PROTOCOL_HEADER[0]) {
@@ -112,27 +112,27 @@ static void read_frame(struct client *client)
 
 static void read_all(struct client *client)
 {
-	while (wh_sendq_bytes(&client->stream.out) > 0)
+	while (wh_sendq_bytes(&client->transport.out) > 0)
 		read_frame(client);
 }
 
-static void on_wake(struct wh_stream *stream)
+static void on_wake(struct wh_transport *transport)
 {
-	client_of(stream);
+	client_of(transport);
 }
 
-static void on_end(struct wh_stream *stream)
+static void on_end(struct wh_transport *transport)
 {
-	struct client *client = client_of(stream);
+	struct client *client = client_of(transport);
 
 	/* The queue is emptied in the client's turn: that may call back into the broker. */
 	client->handler = NULL;
 }
 
-static struct wh_stream_figures on_measure(struct wh_stream *stream)
+static struct wh_transport_stats on_measure(struct wh_transport *transport)
 {
-	client_of(stream);
-	return (struct wh_stream_figures){ 0 };
+	client_of(transport);
+	return (struct wh_transport_stats){ 0 };
 }
 
 bool clients_turn(void)
@@ -140,12 +140,12 @@ bool clients_turn(void)
 	bool worked = false;
 
 	for (struct client *client = clients; client < clients + CLIENTS_MAX; client++) {
-		if (wh_sendq_bytes(&client->stream.out) == 0 ||
+		if (wh_sendq_bytes(&client->transport.out) == 0 ||
 		    (client->stalled && !client->broken && client->handler != NULL))
 			continue;
 		read_all(client);
-		if (client->handler != NULL && client->stream.wants_sent)
-			client->handler->sent(client->stream.owner);
+		if (client->handler != NULL && client->transport.wants_sent)
+			client->handler->sent(client->transport.owner);
 		worked = true;
 	}
 	return worked;
@@ -153,26 +153,26 @@ bool clients_turn(void)
 
 void client_dial(struct client *client)
 {
-	static const struct wh_stream_ops ops = { .flush = on_wake,
-						  .resume = on_wake,
-						  .close = on_end,
-						  .abort = on_end,
-						  .measure = on_measure };
+	static const struct wh_transport_ops ops = { .flush = on_wake,
+						     .resume = on_wake,
+						     .close = on_end,
+						     .abort = on_end,
+						     .measure = on_measure };
 	unsigned number = (unsigned)(client - clients);
 
 	if (client->handler != NULL)
 		return;
 	read_all(client);
 	*client = (struct client){
-		.stream = { .ops = &ops,
-			    .peer = { { 10, 0, 0, 2 }, (uint16_t)(1000 + number) },
-			    .local = { { 10, 0, 0, 1 }, WH_AMQP_PORT } },
+		.transport = { .ops = &ops,
+			       .peer = { { 10, 0, 0, 2 }, (uint16_t)(1000 + number) },
+			       .local = { { 10, 0, 0, 1 }, WH_AMQP_PORT } },
 		.handler = broker_handler(number),
 		.frame_max = WH_FRAME_MAX_HIGHEST,
 		.expected = WH_FRAME_METHOD,
 	};
-	wh_sendq_init(&client->stream.out, broker_heap(number));
-	if (!client->handler->opened(client->handler->context, &client->stream))
+	wh_sendq_init(&client->transport.out, broker_heap(number));
+	if (!client->handler->opened(client->handler->context, &client->transport))
 		client->handler = NULL;
 }
 
@@ -205,7 +205,7 @@ void client_connect(struct client *client, uint32_t frame_max, uint16_t heartbea
 
 bool client_has_room(const struct client *client)
 {
-	return client->stream.held_bytes <= WINDOW_BYTES && !client->stream.refuses_input;
+	return client->transport.held_bytes <= WINDOW_BYTES && !client->transport.refuses_input;
 }
 
 /* A transport would keep back what the broker has no room for. This client has no more to say. */
@@ -214,7 +214,7 @@ static bool may_send(struct client *client)
 	if (!client_has_room(client))
 		broker_settle();
 	if (!client_has_room(client))
-		client_end(client, WH_STREAM_BROKEN);
+		client_end(client, WH_TRANSPORT_BROKEN);
 	return client->handler != NULL && !client->finished && !client->broken;
 }
 
@@ -225,7 +225,7 @@ void client_send(struct client *client, struct wh_bytes bytes)
 		size_t size = cut ? WH_MIN(client->piece_bytes, bytes.size) : bytes.size;
 		uint8_t *copy = exact_copy(wh_bytes_of(bytes.data, size));
 
-		client->handler->received(client->stream.owner, wh_bytes_of(copy, size));
+		client->handler->received(client->transport.owner, wh_bytes_of(copy, size));
 		free(copy);
 		bytes = wh_bytes_from(bytes, size);
 	}
@@ -274,20 +274,20 @@ void client_publish(struct client *client, uint16_t channel, struct wh_method me
 	client_send(client, wh_written(&writer));
 }
 
-void client_end(struct client *client, enum wh_stream_end how)
+void client_end(struct client *client, enum wh_transport_end how)
 {
-	bool *already = how == WH_STREAM_BROKEN ? &client->broken : &client->finished;
+	bool *already = how == WH_TRANSPORT_BROKEN ? &client->broken : &client->finished;
 
 	if (client->handler == NULL || client->broken || *already)
 		return;
 	*already = true;
-	client->handler->ended(client->stream.owner, how);
+	client->handler->ended(client->transport.owner, how);
 }
 
 void clients_reset(void)
 {
 	for (struct client *client = clients; client < clients + CLIENTS_MAX; client++)
-		client_end(client, WH_STREAM_BROKEN);
+		client_end(client, WH_TRANSPORT_BROKEN);
 }
 
 void clients_forget(void)

@@ -3,15 +3,15 @@
 
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/method.h"
-#include "dataplane/base/stream.h"
+#include "dataplane/io/transport.h"
 
 #define CLIENTS_MAX 4
 #define CHANNELS_FOLLOWED 4
 
 /* Owner: the target. */
 struct client {
-	struct wh_stream stream;
-	const struct wh_stream_handler *handler; /* NULL unless the broker has the stream */
+	struct wh_transport transport;
+	const struct wh_transport_handler *handler; /* NULL unless the broker has the stream */
 	bool finished, broken, stalled;
 	size_t piece_bytes; /* into which its input is cut, or 0 */
 	size_t frame_max;
@@ -43,7 +43,7 @@ void client_send_frame(struct client *client, uint8_t type, uint16_t channel,
 void client_send_method(struct client *client, uint16_t channel, struct wh_method method);
 void client_publish(struct client *client, uint16_t channel, struct wh_method method,
 		    struct wh_bytes properties, size_t body_bytes);
-void client_end(struct client *client, enum wh_stream_end how);
+void client_end(struct client *client, enum wh_transport_end how);
 
 /* Each reads what it was sent, unless it is stalled. Returns whether there was anything. */
 bool clients_turn(void);

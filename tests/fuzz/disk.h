@@ -1,8 +1,8 @@
 /* A directory in memory that never fails. What is submitted is done at the next poll. */
 #pragma once
 
-#include "dataplane/base/bytes.h"
-#include "dataplane/base/disk.h"
+#include "dataplane/io/disk.h"
+#include "dataplane/lib/bytes.h"
 
 #define DISK_FILES_MAX 256
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "dataplane/base/random.h"
+#include "dataplane/lib/random.h"
 
 #define SEPARATOR "\xfe\n"
 #define SEPARATOR_BYTES 2

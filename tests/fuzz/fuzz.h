@@ -7,7 +7,7 @@
 #pragma once
 
 #include "dataplane/amqp/cursor.h"
-#include "dataplane/base/heap.h"
+#include "dataplane/lib/heap.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 #include "tests/fuzz/image.h"
 
 #include "control/store/recovery.h"
-#include "dataplane/log/crc32c.h"
+#include "dataplane/wal/crc32c.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECTOR WH_DISK_ALIGNMENT
@@ -137,8 +137,8 @@ static void add_record_step(const struct wh_record *record, bool with_tallies)
 	if (record->type == WH_RECORD_MESSAGES)
 		memset(seed.at - record->bytes + offsetof(struct wh_messages_record, persistent), 0,
 		       sizeof(struct wh_tally));
-	if (record->type == WH_RECORD_LANE)
-		memset(seed.at - record->bytes + offsetof(struct wh_lane_record, persistent), 0,
+	if (record->type == WH_RECORD_SUBQUEUE)
+		memset(seed.at - record->bytes + offsetof(struct wh_subqueue_record, persistent), 0,
 		       sizeof(struct wh_tally));
 }
 

@@ -7,22 +7,22 @@ endif
 with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 
 fuzzing = declare_dependency(
-  dependencies: base,
+  dependencies: dataplane,
   link_args: with_libfuzzer ? ['-fsanitize=fuzzer'] : [],
   link_whole: static_library('fuzzing', 'fuzz.c', with_libfuzzer ? [] : 'replay.c',
-    dependencies: base))
+    dependencies: dataplane))
 
 scripted_broker = declare_dependency(
-  dependencies: control,
+  dependencies: mgmt,
   link_with: static_library('scripted_broker',
     'broker.c', 'client.c', 'disk.c', 'script.c', 'stories.c',
-    dependencies: control))
+    dependencies: mgmt))
 
 foreach name, parts : {
-  'packets': [['packets.c', 'wire.c'], net],
+  'packets': [['packets.c', 'wire.c'], dataplane],
   'session': [['session.c'], scripted_broker],
-  'store': [['store.c', 'image.c', check_sources], scripted_broker],
-  'tables': [['tables.c'], control],
+  'store': [['store.c', 'image.c'], scripted_broker],
+  'tables': [['tables.c'], mgmt],
 }
   target = executable('fuzz-' + name, parts[0], dependencies: [fuzzing, parts[1]])
   if not with_libfuzzer

@@ -55,7 +55,7 @@ enum habit {
 
 /* Owner: the target. */
 static struct owner {
-	struct wh_stream *stream;
+	struct wh_transport *transport;
 	uint32_t next_in, first_out; /* sequence numbers */
 	bool is_open, holds, finished, broken;
 	enum habit habit;
@@ -71,7 +71,7 @@ static uint8_t distortion;
 static struct owner *free_owner(void)
 {
 	for (struct owner *owner = owners; owner < owners + STREAMS_MAX; owner++) {
-		if (owner->stream == NULL)
+		if (owner->transport == NULL)
 			return owner;
 	}
 	return NULL;
@@ -79,28 +79,28 @@ static struct owner *free_owner(void)
 
 static void write_bytes(struct owner *owner, size_t bytes)
 {
-	struct wh_stream *stream = owner->stream;
+	struct wh_transport *transport = owner->transport;
 
-	if (bytes == 0 || !owner->is_open || wh_sendq_bytes(&stream->out) > WH_MIB)
+	if (bytes == 0 || !owner->is_open || wh_sendq_bytes(&transport->out) > WH_MIB)
 		return;
 
-	struct wh_bytes text = pattern(owner->first_out + stream->out.back, bytes);
+	struct wh_bytes text = pattern(owner->first_out + transport->out.back, bytes);
 
 	if (bytes >= 4 * WH_KIB)
-		wh_sendq_attach(&stream->out, text, NULL, NULL, NULL);
+		wh_sendq_attach(&transport->out, text, NULL, NULL, NULL);
 	else
-		wh_sendq_write(&stream->out, text);
-	stream->wants_sent = true;
-	stream->ops->flush(stream);
+		wh_sendq_write(&transport->out, text);
+	transport->wants_sent = true;
+	transport->ops->flush(transport);
 }
 
 static void give_up(struct owner *owner, bool in_order)
 {
-	struct wh_stream *stream = owner->stream;
+	struct wh_transport *transport = owner->transport;
 
 	*owner = (struct owner){ 0 };
-	if (stream != NULL)
-		(in_order ? stream->ops->close : stream->ops->abort)(stream);
+	if (transport != NULL)
+		(in_order ? transport->ops->close : transport->ops->abort)(transport);
 }
 
 static void react(struct owner *owner, size_t bytes)
@@ -111,17 +111,17 @@ static void react(struct owner *owner, size_t bytes)
 		give_up(owner, owner->habit == CLOSES);
 }
 
-static bool on_opened(void *context, struct wh_stream *stream)
+static bool on_opened(void *context, struct wh_transport *transport)
 {
-	const struct wh_tcp *conn = WH_CONTAINER_OF(stream, struct wh_tcp, stream);
-	struct owner *owner = stream->owner != NULL ? stream->owner : free_owner();
+	const struct wh_tcp *conn = WH_CONTAINER_OF(transport, struct wh_tcp, transport);
+	struct owner *owner = transport->owner != NULL ? transport->owner : free_owner();
 
 	(void)context;
 	if (owner == NULL)
 		return false;
 	REQUIRE(!owner->is_open && !owner->broken, "a stream is opened twice, or after its end");
-	*owner = (struct owner){ stream, conn->rcv_nxt, conn->snd_nxt, .is_open = true };
-	stream->owner = owner;
+	*owner = (struct owner){ transport, conn->rcv_nxt, conn->snd_nxt, .is_open = true };
+	transport->owner = owner;
 	return true;
 }
 
@@ -133,7 +133,7 @@ static void on_received(void *context, struct wh_bytes bytes)
 	REQUIRE(!payloads_are_known || wh_bytes_equal(bytes, pattern(owner->next_in, bytes.size)),
 		"the stack passed on other bytes than were sent");
 	owner->next_in += (uint32_t)bytes.size;
-	owner->stream->held_bytes += owner->holds ? bytes.size : 0;
+	owner->transport->held_bytes += owner->holds ? bytes.size : 0;
 	react(owner, bytes.size);
 }
 
@@ -145,14 +145,14 @@ static void on_sent(void *context)
 	react(owner, 0);
 }
 
-static void on_ended(void *context, enum wh_stream_end how)
+static void on_ended(void *context, enum wh_transport_end how)
 {
 	struct owner *owner = context;
 
-	REQUIRE(owner->stream != NULL && !owner->broken &&
-			(how == WH_STREAM_BROKEN || !owner->finished),
+	REQUIRE(owner->transport != NULL && !owner->broken &&
+			(how == WH_TRANSPORT_BROKEN || !owner->finished),
 		"a stream ends twice");
-	*(how == WH_STREAM_BROKEN ? &owner->broken : &owner->finished) = true;
+	*(how == WH_TRANSPORT_BROKEN ? &owner->broken : &owner->finished) = true;
 	react(owner, 1);
 }
 
@@ -189,9 +189,9 @@ static void pass(uint64_t duration_us)
 
 static void act(enum step kind, struct owner *owner, struct wh_reader *step)
 {
-	struct wh_stream *stream = owner->stream;
+	struct wh_transport *transport = owner->transport;
 
-	if (stream == NULL)
+	if (transport == NULL)
 		return;
 	if (kind == WRITE) {
 		write_bytes(owner, take_magnitude(step) % PATTERN_BYTES_MAX);
@@ -201,11 +201,11 @@ static void act(enum step kind, struct owner *owner, struct wh_reader *step)
 		give_up(owner, kind == CLOSE);
 	} else if (owner->is_open) {
 		owner->holds ^= kind == HOLD;
-		stream->refuses_input ^= kind == REFUSE;
+		transport->refuses_input ^= kind == REFUSE;
 		if (!owner->holds)
-			stream->held_bytes = 0;
-		stream->ops->resume(stream);
-		stream->ops->measure(stream);
+			transport->held_bytes = 0;
+		transport->ops->resume(transport);
+		transport->ops->measure(transport);
 	}
 }
 
@@ -214,8 +214,8 @@ static void connect_to(unsigned peer)
 	struct owner *owner = free_owner();
 
 	if (owner != NULL)
-		owner->stream = wh_net_connect(net, peer_address(peer),
-					       (uint16_t)(FIRST_PEER_PORT + peer), owner);
+		owner->transport = wh_net_connect(net, peer_address(peer),
+						  (uint16_t)(FIRST_PEER_PORT + peer), owner);
 }
 
 static void take_step(enum step kind, uint8_t who, struct wh_reader *step)

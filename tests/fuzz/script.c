@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "control/admin/mail.h"
-#include "control/topology/arguments.h"
+#include "control/command/msg.h"
+#include "control/meta/arguments.h"
 #include "dataplane/amqp/properties.h"
 #include "dataplane/amqp/table.h"
 #include "tests/fuzz/broker.h"
@@ -212,7 +212,7 @@ static json_t *parameters_of(enum wh_command command, const struct client *clien
 	if (command == WH_COMMAND_CLOSE_CONNECTION)
 		return json_pack(
 			"{so}", "name",
-			json_sprintf("10.0.0.2:%u -> 10.0.0.1:5672", client->stream.peer.port));
+			json_sprintf("10.0.0.2:%u -> 10.0.0.1:5672", client->transport.peer.port));
 
 	const char *word = word_of(take(step));
 
@@ -245,7 +245,7 @@ static void operate(struct client *client, struct wh_reader *step)
 {
 	static const char *const names[] = {
 #define COMMAND(constant, name, ...) name,
-#include "control/admin/commands.def"
+#include "control/command/commands.def"
 #undef COMMAND
 	};
 	enum wh_command command = take(step) % (WH_COMMAND_DELETE_POLICY + 1);
@@ -292,7 +292,7 @@ static void take_step(enum script_step kind, struct client *client, uint16_t cha
 		break;
 	case FINISH:
 	case RESET:
-		client_end(client, kind == RESET ? WH_STREAM_BROKEN : WH_STREAM_FINISHED);
+		client_end(client, kind == RESET ? WH_TRANSPORT_BROKEN : WH_TRANSPORT_FINISHED);
 		break;
 	case WAIT:
 		broker.now_us += take_magnitude(step);

@@ -3,7 +3,7 @@
  * made of it, and give back all memory. What a salvage makes of it must be sound. */
 #include <stdio.h>
 
-#include "control/ctl/check/contents.h"
+#include "control/fsck/contents.h"
 #include "tests/fuzz/broker.h"
 #include "tests/fuzz/client.h"
 #include "tests/fuzz/image.h"

@@ -1,6 +1,6 @@
 /* Scripts to start from. They are the session target's seeds, and the store target's are the
  * directories that they leave behind. */
-#include "control/admin/mail.h"
+#include "control/command/msg.h"
 #include "tests/fuzz/broker.h"
 #include "tests/fuzz/client.h"
 #include "tests/fuzz/script.h"

@@ -2,8 +2,8 @@
  * out the same when it is written again, and must be safe for all that later trusts it. */
 #include <stdlib.h>
 
-#include "control/admin/json.h"
-#include "control/topology/arguments.h"
+#include "control/meta/arguments.h"
+#include "control/mgmt/json.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/properties.h"
 #include "dataplane/amqp/table.h"
@@ -98,7 +98,7 @@ static void check_arguments(struct wh_bytes table)
 				    .durable = true,
 				    .arguments = table };
 	struct wh_queue_arguments queue;
-	struct wh_exchange_rules exchange;
+	struct wh_exchange_args exchange;
 	struct wh_error error;
 	uint32_t weight;
 

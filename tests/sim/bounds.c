@@ -1,7 +1,7 @@
 #include "tests/sim/bounds.h"
 
-#include "control/access/limits.h"
-#include "control/access/vhost.h"
+#include "control/meta/limits.h"
+#include "control/meta/vhost.h"
 #include "tests/sim/broker.h"
 #include "tests/sim/disk/faults.h"
 #include "tests/sim/disk/files.h"
@@ -71,11 +71,11 @@ bool bounds_are_released(const struct wh_control *control)
 			return false;
 	}
 	return (budget->in_flight.memory | budget->in_flight.disk | budget->used.disk) == 0 &&
-	       budget->reserved_bytes == 0 && control->alarms.told.blockage == WH_NOT_BLOCKED;
+	       budget->reserved_bytes == 0 && control->alarms.told.block_reason == WH_NOT_BLOCKED;
 }
 
-bool bounds_core_is_released(const struct wh_core *core)
+bool bounds_core_is_released(const struct wh_lcore *core)
 {
 	return (core->shard.waiting_bytes | core->shard.promised_bytes |
-		core->sessions.cached_bytes) == 0;
+		core->conns.cached_bytes) == 0;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/core/control.h"
-#include "dataplane/core/core.h"
+#include "dataplane/lcore/lcore.h"
 
 /* For a broker that has its store, and has had no turn yet. */
 void bounds_start(void);
@@ -15,4 +15,4 @@ void bounds_check(const struct wh_control *control, size_t heap_bytes);
 
 /* Whether nothing is charged, reserved or in flight any more, once all queues have gone. */
 bool bounds_are_released(const struct wh_control *control);
-bool bounds_core_is_released(const struct wh_core *core);
+bool bounds_core_is_released(const struct wh_lcore *core);

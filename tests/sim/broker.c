@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
-#include "control/access/user.h"
+#include "control/meta/exchange.h"
+#include "control/meta/user.h"
 #include "control/store/private.h"
-#include "control/topology/exchange.h"
-#include "dataplane/core/core.h"
-#include "dataplane/shard/private.h"
+#include "dataplane/lcore/lcore.h"
+#include "dataplane/queue/private.h"
 #include "tests/sim/bounds.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/disk/disk.h"
@@ -18,8 +18,8 @@
 #define HEAP_BYTES (512 * WH_MIB)
 #define BODY_BYTES_MAX WH_MIB
 #define WIDE_MARGIN_BYTES (128 * WH_MIB)
-#define SESSIONS_PER_CORE_MAX 1024
-#define MAIL_ROUNDS_MAX 4
+#define CONNS_PER_CORE_MAX 1024
+#define MSG_ROUNDS_MAX 4
 #define IDLE_FILES_MAX 3                    /* besides the reserve */
 #define FILE_RECORDS_BYTES_MAX (3 * WH_KIB) /* with the places where reads failed */
 #define NAP_US WH_MILLISECOND_US
@@ -29,8 +29,8 @@
 
 static struct role {
 	struct wh_heap heap;
-	struct wh_post post;
-	struct wh_core *core;
+	struct wh_ipc ipc;
+	struct wh_lcore *core;
 	struct wh_net *net;
 	size_t baseline_bytes;
 	uint64_t wakes_us;
@@ -43,7 +43,7 @@ static struct wh_heap store_heap;
 /* Cuts the stream at any byte, which segments of whole writes would seldom do. */
 static void receive_in_pieces(void *owner, struct wh_bytes bytes)
 {
-	const struct wh_stream_handler *handler = &roles[0].core->sessions.handler;
+	const struct wh_transport_handler *handler = &roles[0].core->conns.handler;
 
 	while (chance(run.plan.cutting) && bytes.size > 1) {
 		size_t size = 1 + draw_magnitude(10) % (bytes.size - 1);
@@ -56,20 +56,20 @@ static void receive_in_pieces(void *owner, struct wh_bytes bytes)
 
 static void start_core(struct role *role)
 {
-	struct wh_core_settings settings = {
-		.limits = { SESSIONS_PER_CORE_MAX, BODY_BYTES_MAX, run.plan.memory_bytes },
+	struct wh_lcore_settings settings = {
+		.limits = { CONNS_PER_CORE_MAX, BODY_BYTES_MAX, run.plan.memory_bytes },
 		.memory_report_bytes = run.plan.memory_bytes / 256 / run.plan.data_cores,
 		.secret = draw(UINT64_MAX),
 	};
 
 	role->core = allocate(sizeof(*role->core));
-	wh_core_init(role->core, &role->post, &settings, run.now_us);
+	wh_lcore_init(role->core, &role->ipc, &settings, run.now_us);
 	role->core->shard.epoch_us = run.epoch_us;
 
-	struct wh_stream_handler handler = role->core->sessions.handler;
+	struct wh_transport_handler handler = role->core->conns.handler;
 
 	handler.received = receive_in_pieces;
-	role->net = link_attach(role->post.self, &role->heap, &role->core->wheel, handler);
+	role->net = link_attach(role->ipc.self, &role->heap, &role->core->wheel, handler);
 }
 
 static void start_control(struct role *role)
@@ -85,7 +85,7 @@ static void start_control(struct role *role)
 	/* The budget is for what comes on top of the idle broker. */
 	for (unsigned core = 0; core < run.plan.data_cores; core++)
 		settings.memory_bytes += roles[core].baseline_bytes;
-	wh_control_init(&control, &role->post, &settings);
+	wh_control_init(&control, &role->ipc, &settings);
 }
 
 unsigned broker_roles(void)
@@ -93,24 +93,24 @@ unsigned broker_roles(void)
 	return run.plan.data_cores + 2;
 }
 
-struct wh_post *broker_admin_post(void)
+struct wh_ipc *broker_admin_post(void)
 {
-	return &roles[broker_roles() - 1].post;
+	return &roles[broker_roles() - 1].ipc;
 }
 
 void broker_start(void)
 {
 	unsigned cores = run.plan.data_cores;
-	struct wh_ring *rings = reserve(wh_post_ring_count(cores) * sizeof(*rings));
+	struct wh_ring *rings = reserve(wh_ipc_ring_count(cores) * sizeof(*rings));
 
 	for (unsigned at = 0; at < broker_roles(); at++) {
 		struct role *role = &roles[at];
 
 		wh_heap_init(&role->heap, reserve(HEAP_BYTES), HEAP_BYTES);
-		wh_post_init(&role->post, &role->heap, rings, cores, at);
+		wh_ipc_init(&role->ipc, &role->heap, rings, cores, at);
 		if (at < cores)
 			start_core(role);
-		else if (at == role->post.control)
+		else if (at == role->ipc.control)
 			start_control(role);
 		role->baseline_bytes = at < cores ? role->heap.used_bytes : 0;
 	}
@@ -136,7 +136,7 @@ bool broker_open_store(void)
 		.random = draw(UINT64_MAX),
 		.free_bytes_min = run.plan.free_bytes_min,
 		.file_bytes = run.plan.file_bytes,
-		.lane_bytes_max = run.plan.lane_bytes_max,
+		.subqueue_bytes_max = run.plan.subqueue_bytes_max,
 	};
 	char error[WH_STORE_ERROR_BYTES];
 
@@ -158,9 +158,9 @@ uint64_t broker_due_us(unsigned role)
 	if (it->delayed_senders != 0)
 		due_us = WH_MIN(due_us, it->delayed_until_us);
 
-	uint64_t outside_us = it->core != NULL         ? link_due_us(role)
-			      : role == it->post.admin ? operator_due_us()
-						       : disk_due_us();
+	uint64_t outside_us = it->core != NULL        ? link_due_us(role)
+			      : role == it->ipc.admin ? operator_due_us()
+						      : disk_due_us();
 
 	return WH_MIN(due_us, outside_us);
 }
@@ -168,10 +168,10 @@ uint64_t broker_due_us(unsigned role)
 /* These two return when the role wakes of its own accord. */
 static uint64_t turn_core(struct role *role)
 {
-	bool worked = wh_core_tick(role->core, run.now_us);
+	bool worked = wh_lcore_tick(role->core, run.now_us);
 
-	worked |= link_receive(role->post.self);
-	for (uint64_t rounds = 1 + draw(MAIL_ROUNDS_MAX); rounds > 0 && wh_core_poll(role->core);
+	worked |= link_receive(role->ipc.self);
+	for (uint64_t rounds = 1 + draw(MSG_ROUNDS_MAX); rounds > 0 && wh_lcore_poll(role->core);
 	     rounds--)
 		worked = true;
 	WH_IDMAP_FOR_EACH(slot, &role->core->shard.queues) {
@@ -189,7 +189,7 @@ static uint64_t turn_control(const struct role *role)
 	bounds_limit_host(&control);
 	if (wh_control_poll(&control, run.now_us))
 		return 0;
-	return role->post.unflushed != 0 ? run.now_us + NAP_US : wh_wheel_next_us(&control.wheel);
+	return role->ipc.unflushed != 0 ? run.now_us + NAP_US : wh_wheel_next_us(&control.wheel);
 }
 
 static size_t heap_bytes(void)
@@ -204,27 +204,27 @@ static size_t heap_bytes(void)
 void broker_turn(unsigned role)
 {
 	struct role *it = &roles[role];
-	uint64_t senders = it->post.senders;
+	uint64_t senders = it->ipc.senders;
 
 	if (run.now_us >= it->delayed_until_us)
 		it->delayed_senders = 0;
-	it->post.senders &= ~it->delayed_senders;
+	it->ipc.senders &= ~it->delayed_senders;
 	if (it->core != NULL) {
 		it->wakes_us = turn_core(it);
-	} else if (role == it->post.control) {
+	} else if (role == it->ipc.control) {
 		it->wakes_us = turn_control(it);
 	} else {
 		operator_turn();
 		it->wakes_us = WH_NEVER;
 	}
-	it->post.senders = senders;
+	it->ipc.senders = senders;
 	bounds_check(&control, heap_bytes());
-	WH_FOR_EACH_BIT(other, it->post.notified)
+	WH_FOR_EACH_BIT(other, it->ipc.notified)
 		roles[other].wakes_us = 0;
-	it->post.notified = 0;
+	it->ipc.notified = 0;
 }
 
-void broker_delay_mail(unsigned role, uint64_t until_us)
+void broker_delay_msg(unsigned role, uint64_t until_us)
 {
 	if (roles[role].delayed_senders != 0)
 		return;
@@ -241,25 +241,25 @@ bool broker_is_deserted(void)
 void broker_delete_standard_objects(void)
 {
 	struct wh_permission *permission =
-		WH_LIST_FIRST(&control.permissions.items, struct wh_permission, roster_link);
+		WH_LIST_FIRST(&control.permissions.items, struct wh_permission, registry_link);
 	struct wh_user *user = permission->user;
 	struct wh_vhost *vhost = permission->vhost;
 
 	while (control.exchanges.count > 0)
 		wh_exchange_delete(&control, WH_LIST_FIRST(&control.exchanges.items,
-							   struct wh_exchange, roster_link));
+							   struct wh_exchange, registry_link));
 	wh_permission_delete(&control, permission);
 	wh_user_hide(&control, user);
 	wh_user_destroy(&control, user);
 	wh_vhost_hide(&control, vhost);
 	wh_vhost_destroy(&control, vhost);
-	roles[control.post->self].wakes_us = 0;
+	roles[control.ipc->self].wakes_us = 0;
 }
 
 /* The record of the founding stays for good. */
 static bool store_is_empty(const struct wh_store *store)
 {
-	return wh_list_empty(&store->catalog.lanes) &&
+	return wh_list_empty(&store->catalog.subqueues) &&
 	       store->catalog.definitions_by_key.count == 1 &&
 	       store_heap.used_bytes <= sizeof(*store) + FILE_RECORDS_BYTES_MAX;
 }
@@ -267,13 +267,13 @@ static bool store_is_empty(const struct wh_store *store)
 bool broker_memory_is_back(void)
 {
 	for (unsigned at = 0; at < broker_roles(); at++) {
-		const struct wh_core *core = roles[at].core;
+		const struct wh_lcore *core = roles[at].core;
 
 		if (roles[at].heap.used_bytes != roles[at].baseline_bytes ||
 		    (core != NULL && !bounds_core_is_released(core)))
 			return false;
 		EXPECT(core == NULL || (core->shard.ready | core->shard.unacknowledged |
-					core->sessions.traffic.publishers) == 0,
+					core->conns.traffic.publishers) == 0,
 		       "core %u has no queue or channel, and still counts messages or publishers",
 		       at);
 	}
@@ -303,17 +303,17 @@ void broker_describe(void)
 	say("control: %zu connections, %zu queues, memory level %d", control.connections.count,
 	    control.queues.count, control.alarms.told.level);
 	say("budget: %zu in use, %" PRId64 " in flight; blockage %d", wh_budget_used(&control),
-	    control.budget.in_flight.memory, control.alarms.told.blockage);
+	    control.budget.in_flight.memory, control.alarms.told.block_reason);
 	for (unsigned at = 0; at < broker_roles(); at++)
 		say("role %u: %zu bytes in use, %zu at the start", at, roles[at].heap.used_bytes,
 		    roles[at].baseline_bytes);
 	for (unsigned at = 0; at < run.plan.data_cores; at++) {
-		const struct wh_core *core = roles[at].core;
+		const struct wh_lcore *core = roles[at].core;
 
 		say("core %u: %" PRIu64 " ready, %" PRIu64
 		    " unacknowledged; %zu bytes in inboxes, %zu staged",
-		    at, core->shard.ready, core->shard.unacknowledged, core->sessions.inbox_bytes,
-		    core->sessions.staged_bytes + core->sessions.reserved_bytes);
+		    at, core->shard.ready, core->shard.unacknowledged, core->conns.inbox_bytes,
+		    core->conns.staged_bytes + core->conns.reserved_bytes);
 	}
 	if (run.plan.has_store)
 		say("store: %zu bytes in memory, %zu on disk", store_heap.used_bytes,

@@ -1,8 +1,9 @@
-/* The real broker's roles, put together as control/daemon does it. A role that finds nothing to do
- * sleeps until it is notified or a timer or a frame is due, so a lost wake-up shows as a stall. */
+/* The real broker's roles, put together as control/cmd/wirehare does it. A role that finds nothing
+ * to do sleeps until it is notified or a timer or a frame is due, so a lost wake-up shows as a
+ * stall. */
 #pragma once
 
-#include "dataplane/mail/post.h"
+#include "dataplane/ipc/ring.h"
 
 void broker_start(void);
 
@@ -14,7 +15,7 @@ bool broker_open_store(void);
 
 /* Roles have the numbers that the post gives them. */
 unsigned broker_roles(void);
-struct wh_post *broker_admin_post(void);
+struct wh_ipc *broker_admin_post(void);
 
 /* When the role next wants a turn, or WH_NEVER. */
 uint64_t broker_due_us(unsigned role);
@@ -23,7 +24,7 @@ void broker_turn(unsigned role);
 
 /* Hides one of the role's FIFOs from it for a while. No order is promised between two FIFOs, but
  * with whole turns taken one after another, only an overflow would otherwise show that. */
-void broker_delay_mail(unsigned role, uint64_t until_us);
+void broker_delay_msg(unsigned role, uint64_t until_us);
 
 /* Whether every role uses exactly as much memory as at the start, and the store has nothing left
  * but its record of a few files. */

@@ -25,7 +25,7 @@ void client_init(struct client *client, struct peer *peer)
 void client_send_frame(struct client *client, enum wh_frame_type type, uint16_t channel,
 		       struct wh_bytes payload)
 {
-	struct wh_sendq *out = &client->stream->out;
+	struct wh_sendq *out = &client->transport->out;
 	uint8_t *at = wh_sendq_reserve(out, payload.size + WH_FRAME_OVERHEAD);
 
 	at = wh_frame_write_head(at, type, channel, payload.size);
@@ -60,7 +60,7 @@ void client_send_method(struct client *client, uint16_t channel, const struct wh
 
 	trace(client, channel, "sends", method);
 	wh_method_encode(&writer, channel, method);
-	wh_sendq_write(&client->stream->out, wh_written(&writer));
+	wh_sendq_write(&client->transport->out, wh_written(&writer));
 }
 
 static void loosen(struct client *client)
@@ -82,10 +82,10 @@ static void hang_up(struct client *client, bool abruptly)
 	TRACE("client %u hangs up with %s", client->number, abruptly ? "RST" : "FIN");
 	loosen(client);
 	if (abruptly)
-		client->stream->ops->abort(client->stream);
+		client->transport->ops->abort(client->transport);
 	else
-		client->stream->ops->close(client->stream);
-	client->stream = NULL;
+		client->transport->ops->close(client->transport);
+	client->transport = NULL;
 	client->state = CLIENT_GONE;
 }
 
@@ -191,9 +191,9 @@ static void read_input(struct client *client)
 	if (left.size < client->input_bytes)
 		memmove(client->input, left.data, left.size);
 	client->input_bytes = left.size;
-	if (client->state != CLIENT_GONE && client->stream->held_bytes > 0) {
-		client->stream->held_bytes = 0;
-		client->stream->ops->resume(client->stream);
+	if (client->state != CLIENT_GONE && client->transport->held_bytes > 0) {
+		client->transport->held_bytes = 0;
+		client->transport->ops->resume(client->transport);
 	}
 }
 
@@ -277,15 +277,15 @@ bool client_turn(struct client *client)
 		client_send_frame(client, WH_FRAME_HEARTBEAT, 0, wh_text(""));
 		client->heartbeat_us = run.now_us + client->heartbeat_s * WH_SECOND_US / 4;
 	}
-	if (wh_stream_unsent_bytes(client->stream) > 0)
-		client->stream->ops->flush(client->stream);
+	if (wh_transport_unsent_bytes(client->transport) > 0)
+		client->transport->ops->flush(client->transport);
 	return acted;
 }
 
-static bool on_opened(void *context, struct wh_stream *stream)
+static bool on_opened(void *context, struct wh_transport *transport)
 {
 	(void)context;
-	wh_sendq_write(&stream->out, wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
+	wh_sendq_write(&transport->out, wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
 	return true;
 }
 
@@ -300,7 +300,7 @@ static void on_received(void *owner, struct wh_bytes bytes)
 	wh_copy(client->input + client->input_bytes, bytes);
 	client->input_bytes += bytes.size;
 	if (client->state == CLIENT_SILENT || run.now_us < client->reads_us)
-		client->stream->held_bytes += bytes.size;
+		client->transport->held_bytes += bytes.size;
 }
 
 static void on_sent(void *owner)
@@ -308,10 +308,11 @@ static void on_sent(void *owner)
 	(void)owner;
 }
 
-static void on_ended(void *owner, enum wh_stream_end how)
+static void on_ended(void *owner, enum wh_transport_end how)
 {
 	(void)how;
 	((struct client *)owner)->ended = true;
 }
 
-const struct wh_stream_handler client_handler = { NULL, on_opened, on_received, on_sent, on_ended };
+const struct wh_transport_handler client_handler = { NULL, on_opened, on_received, on_sent,
+						     on_ended };

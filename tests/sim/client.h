@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dataplane/amqp/frame.h"
-#include "dataplane/base/stream.h"
+#include "dataplane/io/transport.h"
 #include "tests/sim/channel.h"
 
 #define CHANNELS_MAX 4
@@ -28,7 +28,7 @@ enum client_state {
 
 struct client {
 	unsigned number;
-	struct wh_stream *stream;
+	struct wh_transport *transport;
 	enum client_state state;
 	enum fate fate;
 	bool condemned; /* the broker has a reason to close it */
@@ -50,7 +50,7 @@ struct client {
 };
 
 /* For the stack that the clients share. */
-extern const struct wh_stream_handler client_handler;
+extern const struct wh_transport_handler client_handler;
 
 /* The caller sets `stream` and adds channels. */
 void client_init(struct client *client, struct peer *peer);

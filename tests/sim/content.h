@@ -1,7 +1,7 @@
 /* What a message holds follows from its id, which travels in its timestamp property. */
 #pragma once
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/lib/bytes.h"
 #include "tests/sim/oracle.h"
 
 #define CONTENT_BODY_BYTES_MAX (600 * WH_KIB)

@@ -1,7 +1,7 @@
 /* Counts, over all the seeds of one command, of the paths that a run with a store should reach. */
 #pragma once
 
-#include "dataplane/base/macros.h"
+#include "dataplane/lib/macros.h"
 
 #define EVENTS(X)                                                      \
 	X(POWER_CUT, "power cuts")                                     \

@@ -28,8 +28,8 @@ static struct client *add_client(struct peer *peer)
 	struct client *client = allocate(sizeof(*client));
 
 	client_init(client, peer);
-	client->stream = wh_net_connect(net, BROKER_ADDRESS, BROKER_PORT, client);
-	EXPECT(client->stream != NULL, "client %u cannot connect", client->number);
+	client->transport = wh_net_connect(net, BROKER_ADDRESS, BROKER_PORT, client);
+	EXPECT(client->transport != NULL, "client %u cannot connect", client->number);
 	clients[client_count++] = client;
 	due_us = 0;
 	return client;
@@ -182,8 +182,8 @@ bool crowd_condemn_one(char name[CLIENT_NAME_BYTES])
 	if (client == NULL || client->peer != NULL || client->state != CLIENT_OPEN)
 		return false;
 	client_condemn(client);
-	snprintf(name, CLIENT_NAME_BYTES, "10.0.0.2:%u -> 10.0.0.1:%u", client->stream->local.port,
-		 BROKER_PORT);
+	snprintf(name, CLIENT_NAME_BYTES, "10.0.0.2:%u -> 10.0.0.1:%u",
+		 client->transport->local.port, BROKER_PORT);
 	return true;
 }
 

@@ -8,7 +8,7 @@ static void send_bad_frame_end(struct client *client, enum wh_frame_type type, u
 	uint8_t frame[WH_FRAME_OVERHEAD] = { 0 };
 
 	wh_frame_write_head(frame, type, channel, 0);
-	wh_sendq_write(&client->stream->out, wh_bytes_of(frame, sizeof(frame)));
+	wh_sendq_write(&client->transport->out, wh_bytes_of(frame, sizeof(frame)));
 }
 
 static void send_oversized_frame(struct client *client, uint16_t channel)
@@ -16,13 +16,13 @@ static void send_oversized_frame(struct client *client, uint16_t channel)
 	uint8_t head[WH_FRAME_HEAD_BYTES];
 
 	wh_frame_write_head(head, WH_FRAME_BODY, channel, client->frame_max + 1 + draw(1U << 30));
-	wh_sendq_write(&client->stream->out, wh_bytes_of(head, sizeof(head)));
+	wh_sendq_write(&client->transport->out, wh_bytes_of(head, sizeof(head)));
 }
 
 /* Starts a message on a channel of its own, and spoils it while the broker has room reserved. */
 static void send_broken_message(struct client *client, struct wh_bytes noise)
 {
-	struct wh_sendq *out = &client->stream->out;
+	struct wh_sendq *out = &client->transport->out;
 	uint64_t body_bytes = noise.size + PICK(1, 100000);
 	struct wh_bytes properties = chance(80) ? wh_bytes_of("\0", 2) : wh_text("\xff\xff");
 

@@ -1,7 +1,7 @@
 /* The messages and the arguments that scenes send. */
 #include "dataplane/amqp/properties.h"
 #include "dataplane/amqp/table.h"
-#include "dataplane/mail/message.h"
+#include "dataplane/message/message.h"
 #include "tests/sim/content.h"
 #include "tests/sim/peer.h"
 

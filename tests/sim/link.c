@@ -155,7 +155,7 @@ void link_start(void)
 }
 
 struct wh_net *link_attach(unsigned end, struct wh_heap *heap, struct wh_wheel *wheel,
-			   struct wh_stream_handler handler)
+			   struct wh_transport_handler handler)
 {
 	struct wh_net_config config = {
 		.interface = end == CLIENT_END ? client_interface : broker_interface,

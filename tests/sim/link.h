@@ -14,7 +14,7 @@
 void link_start(void);
 
 struct wh_net *link_attach(unsigned end, struct wh_heap *heap, struct wh_wheel *wheel,
-			   struct wh_stream_handler handler);
+			   struct wh_transport_handler handler);
 
 /* While it lasts, SYNs from hosts that do not exist go with every frame from the clients, and
  * enough go ahead of each of their SYNs to fill the half-open table of every core. */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "control/daemon/parse.h"
+#include "control/cmd/common/parse.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/crash/lives.h"
 #include "tests/sim/world.h"

@@ -12,8 +12,7 @@ sim = executable('wirehare-sim',
   'scenes/priorities.c', 'scenes/queue_expiry.c', 'scenes/replies.c',
   'scenes/routing.c', 'scenes/stampede.c',
   'scenes/syn_flood.c', 'scenes/takeover.c', 'scenes/transactions.c',
-  parse_sources,
-  dependencies: [control, net])
+  dependencies: [cmd, mgmt])
 
 # In halves, and first, so that no CPU waits for them.
 test('sim_1', sim, args: ['1', '125'], suite: 'sim', timeout: 600, priority: 1)

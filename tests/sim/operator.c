@@ -1,7 +1,7 @@
 #include "tests/sim/operator.h"
 
-#include "control/admin/admin.h"
-#include "dataplane/base/timer.h"
+#include "control/mgmt/admin.h"
+#include "dataplane/lib/timer.h"
 #include "tests/sim/broker.h"
 #include "tests/sim/crowd.h"
 
@@ -22,7 +22,7 @@ static void log_line(struct wh_bytes line)
 
 void operator_start(void)
 {
-	admin = (struct wh_admin){ .post = broker_admin_post(), .log = log_line };
+	admin = (struct wh_admin){ .ipc = broker_admin_post(), .log = log_line };
 }
 
 uint64_t operator_due_us(void)

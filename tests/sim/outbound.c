@@ -1,5 +1,5 @@
 /* Publishing, and the confirms that answer it. */
-#include "dataplane/mail/message.h"
+#include "dataplane/message/message.h"
 #include "tests/sim/client.h"
 #include "tests/sim/content.h"
 
@@ -26,7 +26,7 @@ size_t outbound_draw_body_bytes(void)
 bool outbound_has_room(const struct channel *channel)
 {
 	return channel->out.unfinished == NULL &&
-	       wh_stream_unsent_bytes(channel->client->stream) < UNSENT_BYTES_MAX;
+	       wh_transport_unsent_bytes(channel->client->transport) < UNSENT_BYTES_MAX;
 }
 
 /* The broker bounds what one connection has unfinished. */
@@ -66,7 +66,7 @@ void outbound_continue(struct channel *channel)
 struct message *outbound_publish(struct channel *channel, struct queue *queue, size_t body_bytes)
 {
 	struct message *message = oracle_publish(channel->tenure, queue);
-	struct wh_sendq *stream = &channel->client->stream->out;
+	struct wh_sendq *transport = &channel->client->transport->out;
 
 	message->body_bytes = body_bytes;
 	if (queue->kind == WORK_QUEUE && chance(5))
@@ -80,10 +80,10 @@ struct message *outbound_publish(struct channel *channel, struct queue *queue, s
 					 .mandatory = queue->kind != SCRATCH_QUEUE });
 
 	struct wh_bytes properties = content_properties(message);
-	uint8_t *at = wh_sendq_reserve(stream,
+	uint8_t *at = wh_sendq_reserve(transport,
 				       WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
 
-	wh_sendq_commit(stream,
+	wh_sendq_commit(transport,
 			wh_frame_write_content_header(at, channel->number, body_bytes, properties));
 	channel->out.unfinished = message;
 	channel->out.body_sent = 0;

@@ -102,10 +102,10 @@ uint64_t peer_publish(struct peer *peer, struct letter letter)
 	letter_write_properties(&writer, &letter);
 
 	uint8_t *at =
-		wh_sendq_reserve(&client->stream->out,
+		wh_sendq_reserve(&client->transport->out,
 				 WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + sizeof(properties));
 
-	wh_sendq_commit(&client->stream->out,
+	wh_sendq_commit(&client->transport->out,
 			wh_frame_write_content_header(at, CHANNEL, body.size, wh_written(&writer)));
 	while (body.size > 0) {
 		size_t size = WH_MIN(body.size, client->frame_max - WH_FRAME_OVERHEAD);

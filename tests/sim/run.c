@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "dataplane/base/random.h"
-#include "dataplane/log/crc32c.h"
+#include "dataplane/lib/random.h"
+#include "dataplane/wal/crc32c.h"
 
 #define CPU_SECONDS_MAX 120 /* for a loop that never returns to the scheduler */
 
@@ -67,7 +67,7 @@ static void draw_store(struct plan *plan, bool crashes)
 	plan->short_of_disk = plan->has_store && plan->short_of_memory && chance(50);
 	plan->durable = plan->has_store && chance(60);
 	plan->file_bytes = (crashes ? PICK(16, 16, 64, 256) : PICK(64, 256, 1024)) * WH_KIB;
-	plan->lane_bytes_max = PICK(1, 3000, 50000, 0);
+	plan->subqueue_bytes_max = PICK(1, 3000, 50000, 0);
 	plan->free_bytes_min = 4 * plan->file_bytes;
 	plan->disk_delay_bits = PICK(4, 9, 13);
 	plan->requests_per_trouble = crashes ? PICK(0, 0, 20, 200) : PICK(0, 0, 500);
@@ -99,7 +99,8 @@ void run_start(uint64_t seed, bool crashes)
 		      plan->rate_max);
 	if (plan->has_store)
 		TRACE("files of %zu KiB, lanes of %zu bytes, trouble at 1 request in %u",
-		      plan->file_bytes / WH_KIB, plan->lane_bytes_max, plan->requests_per_trouble);
+		      plan->file_bytes / WH_KIB, plan->subqueue_bytes_max,
+		      plan->requests_per_trouble);
 }
 
 pid_t run_fork(void)

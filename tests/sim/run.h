@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/lib/bytes.h"
 
 #define WORK_QUEUES_MAX 6
 #define DATA_CORES_MAX 4
@@ -42,7 +42,7 @@ struct plan {
 
 	bool has_store;
 	bool durable; /* the crowd and the scenes use durable queues and persistent messages */
-	size_t file_bytes, lane_bytes_max, free_bytes_min;
+	size_t file_bytes, subqueue_bytes_max, free_bytes_min;
 	unsigned disk_delay_bits;
 	unsigned requests_per_trouble; /* 0 if the disk never fails */
 };

@@ -1,6 +1,6 @@
 #include "tests/sim/world.h"
 
-#include "dataplane/base/timer.h"
+#include "dataplane/lib/timer.h"
 #include "tests/sim/bounds.h"
 #include "tests/sim/broker.h"
 #include "tests/sim/content.h"
@@ -34,7 +34,7 @@ static void hitch(void)
 	uint64_t until_us = run.now_us + draw_magnitude(HITCH_BITS);
 
 	if (actor < broker_roles() && chance(50))
-		broker_delay_mail(actor, until_us);
+		broker_delay_msg(actor, until_us);
 	else if (starved_until_us[actor] <= run.now_us)
 		starved_until_us[actor] = until_us;
 }

@@ -14,7 +14,7 @@
 
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/method.h"
-#include "dataplane/base/random.h"
+#include "dataplane/lib/random.h"
 
 #define BATCH 100
 #define PATIENCE_MS 60000

@@ -1,4 +1,4 @@
-/* Holds drivers/disk to what dataplane/base/disk.h promises, in the directory and with the back end
+/* Holds drivers/disk to what dataplane/io/disk.h promises, in the directory and with the back end
  * that it is given. cases/persistence_disk.py runs it on several file systems. */
 #include <dirent.h>
 #include <errno.h>
@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "dataplane/base/assert.h"
+#include "dataplane/lib/assert.h"
 #include "drivers/disk/disk.h"
 #include "drivers/disk/files.h"
 #include "drivers/host/host.h"

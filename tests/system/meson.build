@@ -1,2 +1,2 @@
 executable('disk-contract', 'disk_contract.c', dependencies: disk_driver)
-executable('churn', 'churn.c', dependencies: amqp)
+executable('churn', 'churn.c', dependencies: dataplane)

@@ -13,7 +13,7 @@ struct copy *account_publish(struct account *account, const struct letter *lette
 		.route_digest =
 			letter_route_digest(text_or_empty(letter->exchange), wh_text(letter->key)),
 		.state = in_transaction ? UNCOMMITTED : READY,
-		.lane = WH_MIN(letter->priority, account->priority_max),
+		.subqueue = WH_MIN(letter->priority, account->priority_max),
 		.life = history->life,
 		.crashes_before = history->crashes,
 		.ttl_ms = WH_MIN(ttl_ms, account->ttl_ms),

@@ -45,7 +45,7 @@ struct copy {
 
 	enum copy_state state;
 	enum flagging redelivered;
-	uint8_t lane;
+	uint8_t subqueue;
 	unsigned life, crashes_before;
 	uint32_t ttl_ms, length_max, delivery_limit;
 	uint64_t sent_us, accepted_us;     /* Unix times on either side of its arrival */

@@ -1,7 +1,7 @@
 /* What a clerk does of its own accord. */
 #include <stdio.h>
 
-#include "dataplane/mail/message.h"
+#include "dataplane/message/message.h"
 #include "tests/sim/client.h"
 #include "tests/sim/crash/clerk.h"
 

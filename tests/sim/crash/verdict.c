@@ -38,7 +38,8 @@ static bool may_have_yielded(const struct copy *copy)
 /* A retry that had no room in memory is ready only once it has been read back. */
 static bool may_be_swapped(const struct account *account, const struct copy *copy)
 {
-	return run.plan.lane_bytes_max > 0 && account->retry_ms_max > 0 && copy->returns_max > 0;
+	return run.plan.subqueue_bytes_max > 0 && account->retry_ms_max > 0 &&
+	       copy->returns_max > 0;
 }
 
 /* Whether it can have gone in this life, with no word to the client. */
@@ -160,8 +161,9 @@ struct copy *account_delivered(struct account *account, const struct receipt *re
 			break;
 		if (other->state == READY && !may_have_yielded(other) &&
 		    !may_be_swapped(account, other) &&
-		    (other->lane == copy->lane ? other < copy
-					       : other->lane > copy->lane && other->in_place))
+		    (other->subqueue == copy->subqueue
+			     ? other < copy
+			     : other->subqueue > copy->subqueue && other->in_place))
 			note_missing(account, other);
 	}
 	/* What one start has found, the next must too. */

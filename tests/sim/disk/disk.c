@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "dataplane/base/timer.h"
-#include "dataplane/log/format.h"
+#include "dataplane/lib/timer.h"
+#include "dataplane/wal/format.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/disk/faults.h"
 #include "tests/sim/disk/files.h"

@@ -2,7 +2,7 @@
  * at three separate times, so requests overtake each other and a crash can fall between any two. */
 #pragma once
 
-#include "dataplane/base/disk.h"
+#include "dataplane/io/disk.h"
 
 /* What a request is for, in the order of the events that count them. */
 enum chore {

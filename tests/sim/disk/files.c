@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "dataplane/base/heap.h"
+#include "dataplane/lib/heap.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/run.h"
 

@@ -2,7 +2,7 @@
  * outlives the broker's process. */
 #pragma once
 
-#include "dataplane/base/disk.h"
+#include "dataplane/io/disk.h"
 
 #define SECTOR_BYTES 512
 

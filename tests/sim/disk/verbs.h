@@ -1,7 +1,7 @@
 /* What each request does to the files. */
 #pragma once
 
-#include "dataplane/base/disk.h"
+#include "dataplane/io/disk.h"
 
 /* Fails the run unless the request keeps the rules of the interface. */
 void verb_check(const struct wh_disk_request *request);

@@ -54,7 +54,7 @@ void scene_desertion(void)
 	struct peer *worker = peer_connect(), *witness = peer_connect();
 	struct letter result = { letter_id(draw(100)), .key = RESULTS, .persistent = true };
 	struct ids held = { 0 }, results = { 0 };
-	const struct wh_stream *stream = worker->client->stream;
+	const struct wh_transport *transport = worker->client->transport;
 	bool transacts = chance(35);
 
 	declare_all(worker);
@@ -83,7 +83,7 @@ void scene_desertion(void)
 	result.id = letter_id(draw(100));
 	if (!transacts)
 		ids_add(&results, peer_publish(worker, result));
-	AWAIT(wh_stream_unsent_bytes(stream) + stream->in_flight_bytes == 0);
+	AWAIT(wh_transport_unsent_bytes(transport) + transport->in_flight_bytes == 0);
 	peer_reset(worker);
 
 	for (uint64_t pause_us = 100;

@@ -32,7 +32,7 @@ static struct worker hire(void)
 	return (struct worker){ peer, hired_us };
 }
 
-static bool has_mail(const struct peer *peer)
+static bool has_msg(const struct peer *peer)
 {
 	return peer->taken < peer->received;
 }
@@ -50,7 +50,7 @@ static void work(struct worker *worker, struct model *model)
 	model->of[at].count = got.delivery_count;
 	if (got.delivery_count > WH_MAX(model->limit, 1)) {
 		world_pause(draw_magnitude(12));
-		EXPECT((!has_mail(worker->peer) && got.arrived_us >= worker->acked_us) ||
+		EXPECT((!has_msg(worker->peer) && got.arrived_us >= worker->acked_us) ||
 			       run.now_us >= worker->hired_us + PATIENCE_US,
 		       "suspect %lx did not come alone", got.id);
 	}
@@ -113,10 +113,10 @@ void scene_poison(void)
 	while (model.unsettled > 0) {
 		struct worker *worker = &workers[draw(WORKERS)];
 
-		AWAIT(has_mail(peer) || has_mail(workers[0].peer) || has_mail(workers[1].peer));
-		if (has_mail(peer))
+		AWAIT(has_msg(peer) || has_msg(workers[0].peer) || has_msg(workers[1].peer));
+		if (has_msg(peer))
 			bury(peer_take(peer), &model);
-		else if (has_mail(worker->peer))
+		else if (has_msg(worker->peer))
 			work(worker, &model);
 	}
 	for (size_t at = 0; at < WORKERS; at++) {

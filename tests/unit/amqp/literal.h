@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/lib/bytes.h"
 
 /* The bytes of a string literal, which may hold NULs. */
 #define LITERAL(text) wh_bytes_of(text, sizeof(text) - 1)

@@ -4,7 +4,7 @@
 
 #include "dataplane/amqp/frame.h"
 #include "tests/unit/amqp/literal.h"
-#include "tests/unit/base/fixture.h"
+#include "tests/unit/lib/fixture.h"
 
 #define FRAME_BYTES 2048
 

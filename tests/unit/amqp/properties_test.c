@@ -2,7 +2,7 @@
 
 #include "dataplane/amqp/cursor.h"
 #include "tests/unit/amqp/literal.h"
-#include "tests/unit/base/fixture.h"
+#include "tests/unit/lib/fixture.h"
 
 static struct wh_bytes value_for(unsigned property)
 {

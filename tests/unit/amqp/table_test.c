@@ -1,7 +1,7 @@
 #include "dataplane/amqp/table.h"
 
 #include "tests/unit/amqp/literal.h"
-#include "tests/unit/base/fixture.h"
+#include "tests/unit/lib/fixture.h"
 
 static struct wh_value value_of(struct wh_bytes bytes)
 {

@@ -1,7 +1,7 @@
 #include "dataplane/amqp/reply.h"
-#include "dataplane/base/utf8.h"
+#include "dataplane/lib/utf8.h"
 #include "tests/unit/amqp/literal.h"
-#include "tests/unit/base/fixture.h"
+#include "tests/unit/lib/fixture.h"
 
 /* Encodes in exactly `length` bytes, even where fewer would do. */
 static struct wh_bytes encode(uint32_t point, size_t length)

@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
-#include "control/access/password.h"
-#include "control/access/topic_permission.h"
+#include "control/meta/password.h"
+#include "control/meta/topic_permission.h"
 
 #define SHA256 wh_text("SHA256")
 

@@ -1,25 +1,25 @@
 /* The real control core. The tests play the part of the data cores. */
-#include "control/topology/deletion.h"
+#include "control/meta/deletion.h"
 
 #include <stdio.h>
 
-#include "tests/unit/mail/fixture.h"
+#include "tests/unit/ipc/fixture.h"
 
 #define BINDINGS 5000
 
 static struct wh_control control;
 static struct wh_vhost *vhost;
 static size_t unroutes;
-static struct wh_ticket long_one, short_one;
+static struct wh_completion long_one, short_one;
 
-static void on_mail(void *post, unsigned sender, const struct wh_mail *mail)
+static void on_msg(void *ipc, const struct wh_msg *msg)
 {
-	const struct wh_mail_query *query = wh_mail_body(mail);
+	const struct wh_msg_query *query = wh_msg_body(msg);
 
-	unroutes += mail->type == WH_MAIL_UNROUTE && post == &posts[0];
-	if (mail->type == WH_MAIL_QUERY)
-		WH_SEND(post, sender, WH_MAIL_ANSWER,
-			(struct wh_mail_answer){ .ticket = query->ticket });
+	unroutes += msg->type == WH_MSG_UNROUTE && ipc == &ipcs[0];
+	if (msg->type == WH_MSG_QUERY)
+		WH_SEND(ipc, ((struct wh_ipc *)ipc)->sender, WH_MSG_COMPLETION,
+			(struct wh_msg_completion){ .completion = query->completion });
 }
 
 /* Polls control many times, and then each core once. Returns how much the first had to remove. */
@@ -29,8 +29,8 @@ static size_t turn(void)
 		wh_control_poll(&control, 0);
 	unroutes = 0;
 	for (unsigned core = 0; core < DATA_CORES; core++) {
-		wh_post_drain(&posts[core], on_mail, &posts[core]);
-		wh_post_flush(&posts[core]);
+		wh_ipc_drain(&ipcs[core], on_msg, &ipcs[core]);
+		wh_ipc_flush(&ipcs[core]);
 	}
 	return unroutes;
 }
@@ -57,16 +57,16 @@ static void bind_many(struct wh_exchange *source, struct wh_exchange *destinatio
 	turn();
 }
 
-static void on_done(struct wh_control *ignored, struct wh_ticket *ticket)
+static void on_done(struct wh_control *ignored, struct wh_completion *completion)
 {
 	(void)ignored;
-	ticket->then = NULL;
+	completion->then = NULL;
 }
 
 static void start_control(void)
 {
 	open_posts();
-	wh_control_init(&control, &posts[CONTROL],
+	wh_control_init(&control, &ipcs[CONTROL],
 			&(struct wh_control_settings){ .memory_bytes = 64 * WH_MIB });
 	turn();
 	vhost = wh_vhost_find(&control, wh_text("/"));

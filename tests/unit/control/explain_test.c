@@ -1,8 +1,8 @@
 /* What takes too long for a system test. */
 #include <criterion/criterion.h>
 
-#include "control/admin/queue_tools/explain.h"
-#include "dataplane/mail/mail.h"
+#include "control/mgmt/queue_tools/explain.h"
+#include "dataplane/ipc/msg.h"
 
 /* Takes the queue's row, and gives it one consumer that is at its limit. */
 static bool says(json_t *queue, json_int_t held_ms, const char *words)
@@ -92,7 +92,7 @@ Test(explain, a_blocked_virtual_host_is_a_finding_with_its_own_reason)
 	json_t *queue = json_pack("{ss}", "name", "q");
 
 	for (size_t at = 0; at < WH_COUNT_OF(expected); at++) {
-		json_t *vhost = json_pack("{ss si s{si si}}", "blocked", wh_blockage_names[at],
+		json_t *vhost = json_pack("{ss si s{si si}}", "blocked", wh_block_reason_names[at],
 					  "queued_bytes", 1200, "limits", "max-bytes", 1000,
 					  "max-publish-rate", 50);
 		json_t *explanation = wh_explain_rows(queue, NULL, vhost);

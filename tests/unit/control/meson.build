@@ -1,8 +1,8 @@
 test('control',
   executable('test-control',
-    '../base/fixture.c', '../mail/fixture.c', 'access_test.c', 'deletion_test.c',
+    '../lib/fixture.c', '../ipc/fixture.c', 'access_test.c', 'deletion_test.c',
     'explain_test.c',
-    'ledger_test.c', 'names_test.c', 'parse_test.c', parse_sources,
-    dependencies: [control, criterion]),
+    'unacked_test.c', 'names_test.c', 'parse_test.c',
+    dependencies: [cmd, mgmt, criterion]),
   suite: 'unit',
   timeout: 120)

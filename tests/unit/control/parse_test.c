@@ -1,6 +1,6 @@
-#include "control/daemon/parse.h"
+#include "control/cmd/common/parse.h"
 
-#include "tests/unit/base/fixture.h"
+#include "tests/unit/lib/fixture.h"
 
 /* Each text in turn is `*text`, for which the call must fail. */
 #define REFUSES(call, ...)                                                                     \

@@ -3,7 +3,7 @@
 
 #include <rte_timer.h>
 
-#include "dataplane/base/random.h"
+#include "dataplane/lib/random.h"
 
 struct card card;
 

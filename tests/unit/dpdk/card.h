@@ -12,7 +12,7 @@
 #include <criterion/criterion.h>
 #include <rte_ethdev.h>
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/lib/bytes.h"
 
 #define CARD_QUEUES_MAX 4
 #define CARD_DESCRIPTORS_MAX 4096

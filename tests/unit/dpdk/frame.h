@@ -1,7 +1,7 @@
 /* Frames as the card and the wire see them. None of this uses the stack's own parsing or sums. */
 #pragma once
 
-#include "dataplane/base/bytes.h"
+#include "dataplane/lib/bytes.h"
 
 enum {
 	FRAME_BYTES_MIN = 60,

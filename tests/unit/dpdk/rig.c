@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "dataplane/base/random.h"
+#include "dataplane/lib/random.h"
 #include "tests/unit/dpdk/frame.h"
 
 #define HEAP_BYTES (64 * WH_MIB)
@@ -33,14 +33,14 @@ static struct call *new_call(void)
 	return &rig.calls[rig.call_count++];
 }
 
-static bool on_opened(void *context, struct wh_stream *stream)
+static bool on_opened(void *context, struct wh_transport *transport)
 {
 	struct host *host = context;
-	struct call *call = stream->owner;
+	struct call *call = transport->owner;
 
 	if (call == NULL) {
-		stream->owner = call = new_call();
-		*call = (struct call){ .stream = stream, .echoes = true };
+		transport->owner = call = new_call();
+		*call = (struct call){ .transport = transport, .echoes = true };
 		host->accepted++;
 	}
 	call->is_open = true;
@@ -52,8 +52,8 @@ static void on_received(void *owner, struct wh_bytes bytes)
 	struct call *call = owner;
 
 	if (call->echoes) {
-		wh_sendq_write(&call->stream->out, bytes);
-		call->stream->ops->flush(call->stream);
+		wh_sendq_write(&call->transport->out, bytes);
+		call->transport->ops->flush(call->transport);
 		return;
 	}
 	REQUIRE(call->echoed_bytes + bytes.size <= call->sent_bytes,
@@ -72,15 +72,15 @@ static void on_sent(void *owner)
 	(void)owner;
 }
 
-static void on_ended(void *owner, enum wh_stream_end how)
+static void on_ended(void *owner, enum wh_transport_end how)
 {
 	struct call *call = owner;
 
-	REQUIRE(call->may_break && how == WH_STREAM_BROKEN, "a connection ended");
+	REQUIRE(call->may_break && how == WH_TRANSPORT_BROKEN, "a connection ended");
 	call->is_broken = true;
 }
 
-static struct wh_stream_handler set_up(struct host *host)
+static struct wh_transport_handler set_up(struct host *host)
 {
 	void *memory = mmap(NULL, HEAP_BYTES, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -88,7 +88,7 @@ static struct wh_stream_handler set_up(struct host *host)
 	REQUIRE(memory != MAP_FAILED, "no memory");
 	wh_heap_init(&host->heap, memory, HEAP_BYTES);
 	wh_wheel_init(&host->wheel, rig.now_us);
-	return (struct wh_stream_handler){ host, on_opened, on_received, on_sent, on_ended };
+	return (struct wh_transport_handler){ host, on_opened, on_received, on_sent, on_ended };
 }
 
 static bool happens(unsigned one_in)
@@ -205,7 +205,7 @@ bool rig_try_start(const struct card_model *model, struct wh_dpdk_config config)
 void rig_attach(unsigned core)
 {
 	struct host *host = &rig.cores[core];
-	struct wh_stream_handler handler = set_up(host);
+	struct wh_transport_handler handler = set_up(host);
 
 	host->core =
 		wh_dpdk_attach(rig.dpdk, core, &host->heap, &host->wheel, &handler, rig.now_us);
@@ -316,9 +316,9 @@ struct call *rig_call(struct host *from, uint16_t port)
 {
 	struct call *call = new_call();
 
-	call->stream = wh_net_connect(from->net, from == &rig.peer ? RIG_ADDRESS : RIG_PEER_ADDRESS,
-				      port, call);
-	REQUIRE(call->stream != NULL, "cannot connect");
+	call->transport = wh_net_connect(
+		from->net, from == &rig.peer ? RIG_ADDRESS : RIG_PEER_ADDRESS, port, call);
+	REQUIRE(call->transport != NULL, "cannot connect");
 	return call;
 }
 
@@ -327,10 +327,10 @@ void rig_send(struct call *call, size_t bytes)
 	for (size_t end = call->sent_bytes + bytes; call->sent_bytes < end;) {
 		struct wh_bytes piece = pattern_at(call, call->sent_bytes, end - call->sent_bytes);
 
-		wh_sendq_write(&call->stream->out, piece);
+		wh_sendq_write(&call->transport->out, piece);
 		call->sent_bytes += piece.size;
 	}
-	call->stream->ops->flush(call->stream);
+	call->transport->ops->flush(call->transport);
 }
 
 void rig_connect(unsigned count)

@@ -25,7 +25,7 @@ struct host {
 
 /* One end of a connection. Owner: the test's thread. */
 struct call {
-	struct wh_stream *stream;
+	struct wh_transport *transport;
 	bool echoes, is_open, is_broken, may_break;
 	size_t sent_bytes, echoed_bytes;
 };

@@ -1,8 +1,8 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
-#include "control/admin/emit.h"
-#include "control/admin/json.h"
+#include "control/mgmt/emit.h"
+#include "control/mgmt/json.h"
 
 static void expect(struct wh_buffer *out, const char *text)
 {

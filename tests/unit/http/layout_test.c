@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "control/http/layout.h"
+#include "control/mgmt/http/layout.h"
 
 static void write_nothing(struct wh_buffer *out __attribute__((unused)),
 			  const struct wh_http_cell *cell __attribute__((unused)))

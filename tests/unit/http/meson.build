@@ -1,3 +1,3 @@
 test('http',
-  executable('test-http', 'emit_test.c', 'layout_test.c', dependencies: [http, criterion]),
+  executable('test-http', 'emit_test.c', 'layout_test.c', dependencies: [mgmt, criterion]),
   suite: 'unit')

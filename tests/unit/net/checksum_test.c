@@ -1,6 +1,6 @@
 #include "dataplane/net/checksum.h"
 
-#include "dataplane/base/random.h"
+#include "dataplane/lib/random.h"
 #include "tests/unit/net/script.h"
 
 static uint8_t data[UINT16_MAX];

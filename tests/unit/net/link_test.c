@@ -1,5 +1,5 @@
 /* Ethernet, ARP, IPv4, ICMP and steering. */
-#include "dataplane/base/random.h"
+#include "dataplane/lib/random.h"
 #include "tests/unit/net/script.h"
 
 SCRIPTED(link);

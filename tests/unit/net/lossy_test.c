@@ -3,7 +3,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-#include "dataplane/base/random.h"
+#include "dataplane/lib/random.h"
 #include "dataplane/net/net.h"
 
 #define HEAP_BYTES (16 * WH_MIB)
@@ -29,7 +29,7 @@ struct flying {
 };
 
 struct end {
-	struct wh_stream *stream;
+	struct wh_transport *transport;
 	size_t received_bytes;
 	bool closes_first, finished;
 };
@@ -93,13 +93,13 @@ static void send(void *context, size_t bytes)
 		host->flying[host->flying_count++] = *frame;
 }
 
-static bool opened(void *context, struct wh_stream *stream)
+static bool opened(void *context, struct wh_transport *transport)
 {
 	struct host *host = context;
 	struct end *end = &host->ends[host->end_count++];
 
-	*end = (struct end){ .stream = stream, .closes_first = host == &hosts[CLIENT] };
-	stream->owner = end;
+	*end = (struct end){ .transport = transport, .closes_first = host == &hosts[CLIENT] };
+	transport->owner = end;
 	return true;
 }
 
@@ -113,37 +113,37 @@ static void received(void *owner, struct wh_bytes bytes)
 				       end->received_bytes);
 	}
 	if (conditions.stalls)
-		end->stream->held_bytes += bytes.size;
+		end->transport->held_bytes += bytes.size;
 }
 
-static void ended(void *owner, enum wh_stream_end how)
+static void ended(void *owner, enum wh_transport_end how)
 {
-	cr_assert_eq(how, WH_STREAM_FINISHED, "seed %lu: a connection broke", conditions.seed);
+	cr_assert_eq(how, WH_TRANSPORT_FINISHED, "seed %lu: a connection broke", conditions.seed);
 	((struct end *)owner)->finished = true;
 }
 
 static void work(struct host *host, struct end *end)
 {
-	struct wh_stream *stream = end->stream;
+	struct wh_transport *transport = end->transport;
 	size_t wanted = 1 + wh_random_below(&dice, chance(50) ? 100 : 20000);
-	size_t bytes = WH_MIN(wanted, conditions.bytes - stream->out.back);
+	size_t bytes = WH_MIN(wanted, conditions.bytes - transport->out.back);
 
-	if (bytes > 0 && wh_stream_unsent_bytes(stream) < 64 * WH_KIB) {
-		uint8_t *to = wh_sendq_reserve(&stream->out, bytes);
+	if (bytes > 0 && wh_transport_unsent_bytes(transport) < 64 * WH_KIB) {
+		uint8_t *to = wh_sendq_reserve(&transport->out, bytes);
 
 		for (size_t at = 0; at < bytes; at++)
-			to[at] = byte_at(stream->out.back + at);
-		wh_sendq_commit(&stream->out, to + bytes);
-		stream->ops->flush(stream);
+			to[at] = byte_at(transport->out.back + at);
+		wh_sendq_commit(&transport->out, to + bytes);
+		transport->ops->flush(transport);
 	}
-	if (stream->held_bytes > 0 && chance(1)) {
-		stream->held_bytes = 0;
-		stream->ops->resume(stream);
+	if (transport->held_bytes > 0 && chance(1)) {
+		transport->held_bytes = 0;
+		transport->ops->resume(transport);
 	}
-	if (stream->out.back == conditions.bytes && end->received_bytes == conditions.bytes &&
+	if (transport->out.back == conditions.bytes && end->received_bytes == conditions.bytes &&
 	    (end->closes_first || end->finished)) {
-		stream->ops->close(stream);
-		end->stream = NULL;
+		transport->ops->close(transport);
+		end->transport = NULL;
 		host->closed_count++;
 	}
 }
@@ -165,7 +165,7 @@ static void turn(struct host *host, struct host *other)
 	other->flying_count = kept;
 	wh_wheel_run(&host->wheel, clock_us);
 	for (size_t at = 0; at < host->end_count; at++) {
-		if (host->ends[at].stream != NULL)
+		if (host->ends[at].transport != NULL)
 			work(host, &host->ends[at]);
 	}
 	wh_net_transmit(host->net, clock_us);

@@ -89,28 +89,28 @@ static void note(char event)
 		script.events[count] = event;
 }
 
-static bool opened(void *context, struct wh_stream *stream)
+static bool opened(void *context, struct wh_transport *transport)
 {
 	(void)context;
 	note('o');
-	stream->owner = script.stream = stream;
+	transport->owner = script.transport = transport;
 	return !script.refuses;
 }
 
 static void received(void *owner, struct wh_bytes bytes)
 {
-	struct wh_stream *stream = owner;
+	struct wh_transport *transport = owner;
 
 	note('r');
 	if (script.received_bytes + bytes.size < sizeof(script.received))
 		memcpy(script.received + script.received_bytes, bytes.data, bytes.size);
 	script.received_bytes += bytes.size;
 	if (script.holds)
-		stream->held_bytes += bytes.size;
+		transport->held_bytes += bytes.size;
 	if (script.refuses_after_data)
-		script.stream->refuses_input = true;
+		script.transport->refuses_input = true;
 	if (script.aborts_on_data)
-		stream->ops->abort(stream);
+		transport->ops->abort(transport);
 }
 
 static void sent(void *owner)
@@ -119,10 +119,10 @@ static void sent(void *owner)
 	script.sent_calls++;
 }
 
-static void ended(void *owner, enum wh_stream_end how)
+static void ended(void *owner, enum wh_transport_end how)
 {
 	(void)owner;
-	note(how == WH_STREAM_FINISHED ? 'f' : 'b');
+	note(how == WH_TRANSPORT_FINISHED ? 'f' : 'b');
 }
 
 void script_init(void)
@@ -317,14 +317,14 @@ void inject(struct frame frame)
 
 void app_writes(size_t bytes)
 {
-	struct wh_sendq *out = &script.stream->out;
+	struct wh_sendq *out = &script.transport->out;
 
 	for (size_t at = 0; at < bytes; at++) {
 		uint8_t byte = (uint8_t)out->back;
 
 		wh_sendq_write(out, wh_bytes_of(&byte, 1));
 	}
-	script.stream->ops->flush(script.stream);
+	script.transport->ops->flush(script.transport);
 }
 
 void send_and_discard(size_t bytes)
@@ -336,7 +336,7 @@ void send_and_discard(size_t bytes)
 
 void app_closes(void)
 {
-	script.stream->ops->close(script.stream);
+	script.transport->ops->close(script.transport);
 	transmit();
 }
 

@@ -65,7 +65,7 @@ struct script {
 	size_t sent_count, taken_count;
 	struct frame sent[1024];
 
-	struct wh_stream *stream; /* the last one opened */
+	struct wh_transport *transport; /* the last one opened */
 	bool refuses, holds, aborts_on_data, refuses_after_data;
 	char events[64]; /* a letter for each call of the handler, but `sent` */
 	size_t sent_calls;

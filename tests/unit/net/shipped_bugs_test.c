@@ -34,7 +34,7 @@ Test(shipped_bugs, seastar_empty_segment_at_zero_window)
 	shut_our_window();
 	send_and_discard(10);
 	PEER_SENDS(.flags = ACK, .seq = MSS, .ack = 10, .window_shut = true);
-	cr_assert_eq(wh_sendq_bytes(&script.stream->out), 0);
+	cr_assert_eq(wh_sendq_bytes(&script.transport->out), 0);
 	cr_assert_eq(transmit(), 0);
 	PEER_SENDS(.flags = RST, .seq = MSS);
 	cr_assert_str_eq(script.events, "orb");
@@ -47,7 +47,7 @@ Test(shipped_bugs, seastar_reset_without_a_checksum)
 	connect_peer();
 	PEER_SENDS(.flags = ACK, .peer_port = 1);
 	EXPECT(RST, 0, 0, 0);
-	script.stream->ops->abort(script.stream);
+	script.transport->ops->abort(script.transport);
 	transmit();
 	EXPECT(RST | ACK, 0, 0, 0);
 }
@@ -113,7 +113,7 @@ Test(shipped_bugs, f_stack_hang_when_the_pool_is_empty)
 	script.device_room = 0;
 	PEER_SENDS(.flags = ACK, .ack = MSS, .text = "a");
 	pass(SECONDS);
-	cr_assert(script.received_bytes == 1 && wh_sendq_bytes(&script.stream->out) == 0);
+	cr_assert(script.received_bytes == 1 && wh_sendq_bytes(&script.transport->out) == 0);
 	script.device_room = 1;
 	transmit();
 	EXPECT(ACK, MSS, 1, 0);
@@ -155,8 +155,8 @@ Test(shipped_bugs, mtcp_receive_window_miscalculated)
 Test(shipped_bugs, mtcp_stall_once_the_window_has_filled)
 {
 	shut_our_window();
-	script.stream->held_bytes = 0;
-	script.stream->ops->resume(script.stream);
+	script.transport->held_bytes = 0;
+	script.transport->ops->resume(script.transport);
 	transmit();
 	cr_assert_eq(take_segment().window, MSS);
 	/* That update is lost, so the peer probes. */
@@ -192,11 +192,12 @@ Test(shipped_bugs, lwip_window_of_a_syn_taken_as_scaled)
 {
 	start();
 
-	struct wh_stream *stream = wh_net_connect(script.net, PEER_ADDRESS, PEER_PORT, &script);
+	struct wh_transport *transport =
+		wh_net_connect(script.net, PEER_ADDRESS, PEER_PORT, &script);
 
 	transmit();
 	cr_assert_eq(take_segment().window, 0xffff);
-	PEER_SENDS(.flags = SYN | ACK, .seq = -1, .our_port = stream->local.port, .mss = MSS,
+	PEER_SENDS(.flags = SYN | ACK, .seq = -1, .our_port = transport->local.port, .mss = MSS,
 		   .window = MSS, .has_shift = true, .shift = 7);
 	app_writes(5 * MSS);
 	cr_assert_eq(transmit(), 1);

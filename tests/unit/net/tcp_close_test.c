@@ -29,7 +29,7 @@ Test(tcp_close, a_broken_stream_stays_valid_and_discards_what_is_flushed)
 	pass(SECONDS);
 	app_writes(100);
 	cr_assert_eq(transmit(), 0);
-	cr_assert_eq(wh_sendq_bytes(&script.stream->out), 0);
+	cr_assert_eq(wh_sendq_bytes(&script.transport->out), 0);
 	app_closes();
 	cr_assert_eq(wh_net_connections(script.net), 0);
 }
@@ -128,7 +128,7 @@ Test(tcp_close, abort_discards_and_resets)
 {
 	connect_peer();
 	app_writes(10);
-	script.stream->ops->abort(script.stream);
+	script.transport->ops->abort(script.transport);
 	cr_assert_eq(transmit(), 1);
 	EXPECT(RST | ACK, 0, 0, 0);
 }
@@ -214,7 +214,7 @@ Test(tcp_close, a_keep_alive_that_falls_due_does_not_cut_a_close_short)
 {
 	connect_peer();
 	pass_seconds(299);
-	script.stream->ops->close(script.stream);
+	script.transport->ops->close(script.transport);
 	pass_seconds(1);
 	EXPECT(FIN | ACK, 0, 0, 0);
 }

@@ -8,7 +8,7 @@ static int32_t sent;
 
 static uint32_t cwnd(void)
 {
-	return script.stream->ops->measure(script.stream).congestion_window_bytes;
+	return script.transport->ops->measure(script.transport).congestion_window_bytes;
 }
 
 static void send_round(int32_t segments, uint64_t rtt_us)
@@ -212,11 +212,11 @@ Test(tcp_congestion, a_retransmission_is_counted_but_not_timed)
 	pass(SECONDS);
 	PEER_SENDS(.flags = ACK, .ack = sent, .window = 100);
 
-	struct wh_stream_figures figures = script.stream->ops->measure(script.stream);
+	struct wh_transport_stats stats = script.transport->ops->measure(script.transport);
 
-	cr_assert_eq(figures.rtt_us, RTT_US);
-	cr_assert_eq(figures.peer_window_bytes, 100 << 4);
-	cr_assert(figures.retransmissions > 0 && figures.retransmissions == COUNT(TCP_RETRANSMITS));
+	cr_assert_eq(stats.rtt_us, RTT_US);
+	cr_assert_eq(stats.peer_window_bytes, 100 << 4);
+	cr_assert(stats.retransmissions > 0 && stats.retransmissions == COUNT(TCP_RETRANSMITS));
 }
 
 Test(tcp_congestion, once_the_path_has_reordered_a_late_segment_is_waited_for)

@@ -32,7 +32,7 @@ Test(tcp_cookie, the_options_come_back_in_the_timestamp)
 	cr_assert(reply.flags == (SYN | ACK) && reply.ack == 0 && reply.echo == 50);
 	cr_assert(reply.permits_sack && reply.has_shift && reply.mss == 1460);
 	PEER_SENDS(.flags = ACK, .window = 100, .timestamp = 51, .echo = reply.timestamp);
-	cr_assert_eq(script.stream->ops->measure(script.stream).peer_window_bytes, 100 << 7);
+	cr_assert_eq(script.transport->ops->measure(script.transport).peer_window_bytes, 100 << 7);
 	app_writes(2000);
 	transmit();
 
@@ -52,7 +52,7 @@ Test(tcp_cookie, options_that_were_not_offered_do_not_come_back)
 	struct segment reply = cookie_for((struct segment){ .timestamp = 50 });
 
 	PEER_SENDS(.flags = ACK, .seq = 0, .window = 100, .timestamp = 51, .echo = reply.timestamp);
-	cr_assert_eq(script.stream->ops->measure(script.stream).peer_window_bytes, 100);
+	cr_assert_eq(script.transport->ops->measure(script.transport).peer_window_bytes, 100);
 	PEER_SENDS(.flags = ACK, .seq = 5, .text = "x", .timestamp = 52);
 	transmit();
 	cr_assert_eq(take_segment().sack_count, 0);

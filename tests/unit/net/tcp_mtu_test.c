@@ -13,14 +13,14 @@ static void send_two_full_segments(void)
 /* The size of the first segment of a new write, which is then acknowledged. */
 static size_t segment_bytes(void)
 {
-	PEER_SENDS(.flags = ACK, .ack = (int32_t)script.stream->out.back);
+	PEER_SENDS(.flags = ACK, .ack = (int32_t)script.transport->out.back);
 	discard_sent();
 	app_writes(1460);
 	transmit();
 
 	size_t bytes = take_segment().bytes;
 
-	PEER_SENDS(.flags = ACK, .ack = (int32_t)script.stream->out.back);
+	PEER_SENDS(.flags = ACK, .ack = (int32_t)script.transport->out.back);
 	return bytes;
 }
 
@@ -28,7 +28,7 @@ static void idle_for_seconds(unsigned seconds)
 {
 	for (; seconds > 0; seconds -= 10) {
 		pass_seconds(10);
-		PEER_SENDS(.flags = ACK, .ack = (int32_t)script.stream->out.back);
+		PEER_SENDS(.flags = ACK, .ack = (int32_t)script.transport->out.back);
 	}
 }
 

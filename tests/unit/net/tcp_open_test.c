@@ -129,36 +129,37 @@ Test(tcp_open, idle_connections_are_small_and_silent)
 	cr_assert_eq(wh_wheel_run(&script.wheel, script.now_us + 100 * SECONDS), 0);
 }
 
-static struct wh_stream *send_syn(void)
+static struct wh_transport *send_syn(void)
 {
 	start();
 
-	struct wh_stream *stream = wh_net_connect(script.net, PEER_ADDRESS, PEER_PORT, &script);
+	struct wh_transport *transport =
+		wh_net_connect(script.net, PEER_ADDRESS, PEER_PORT, &script);
 
 	transmit();
 	EXPECT(SYN, -1, 0, 0);
-	return stream;
+	return transport;
 }
 
 Test(tcp_open, connect_opens_the_stream_that_it_returned)
 {
-	struct wh_stream *stream = send_syn();
+	struct wh_transport *transport = send_syn();
 
-	PEER_SENDS(.flags = SYN | ACK, .seq = -1, .our_port = stream->local.port);
-	cr_assert_eq(script.stream, stream);
+	PEER_SENDS(.flags = SYN | ACK, .seq = -1, .our_port = transport->local.port);
+	cr_assert_eq(script.transport, transport);
 	transmit();
 	EXPECT(ACK, 0, 0, 0);
 }
 
 Test(tcp_open, a_refused_connect_is_broken_but_not_by_a_blind_reset)
 {
-	struct wh_stream *stream = send_syn();
+	struct wh_transport *transport = send_syn();
 
-	PEER_SENDS(.flags = RST | ACK, .ack = 7, .our_port = stream->local.port);
+	PEER_SENDS(.flags = RST | ACK, .ack = 7, .our_port = transport->local.port);
 	cr_assert_str_eq(script.events, "");
-	PEER_SENDS(.flags = RST | ACK, .our_port = stream->local.port);
+	PEER_SENDS(.flags = RST | ACK, .our_port = transport->local.port);
 	cr_assert_str_eq(script.events, "b");
-	stream->ops->close(stream);
+	transport->ops->close(transport);
 	cr_assert_eq(transmit(), 0);
 	cr_assert_eq(wh_net_connections(script.net), 0);
 }
@@ -206,7 +207,8 @@ Test(tcp_open, the_mss_is_the_lower_of_the_two_less_our_options)
 Test(tcp_open, a_window_scale_beyond_14_is_taken_as_14)
 {
 	connect_with((struct segment){ .has_shift = true, .shift = 200 });
-	cr_assert_eq(script.stream->ops->measure(script.stream).peer_window_bytes, 0xffff << 14);
+	cr_assert_eq(script.transport->ops->measure(script.transport).peer_window_bytes,
+		     0xffff << 14);
 }
 
 Test(tcp_open, initial_numbers_follow_the_clock_and_differ_between_flows)
@@ -251,5 +253,5 @@ Test(tcp_open, a_timestamp_times_a_repeated_handshake)
 
 	pass(20 * MS);
 	PEER_SENDS(.flags = ACK, .timestamp = 2, .echo = echo);
-	cr_assert_eq(script.stream->ops->measure(script.stream).rtt_us, 21 * MS);
+	cr_assert_eq(script.transport->ops->measure(script.transport).rtt_us, 21 * MS);
 }

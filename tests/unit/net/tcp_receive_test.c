@@ -144,11 +144,11 @@ Test(tcp_receive, held_bytes_shut_the_window_and_resume_opens_it)
 	cr_assert_eq(script.received_bytes, 1500);
 	cr_assert_str_eq(script.events, "orr");
 
-	script.stream->held_bytes = 1400;
-	script.stream->ops->resume(script.stream);
+	script.transport->held_bytes = 1400;
+	script.transport->ops->resume(script.transport);
 	cr_assert_eq(transmit(), 0, "a silly window was offered");
-	script.stream->held_bytes = 0;
-	script.stream->ops->resume(script.stream);
+	script.transport->held_bytes = 0;
+	script.transport->ops->resume(script.transport);
 	transmit();
 	cr_assert_eq(take_segment().window, 1500);
 }
@@ -268,7 +268,7 @@ Test(tcp_receive, a_segment_that_was_overtaken_does_not_set_the_window)
 	connect_with((struct segment){ 0 });
 	PEER_SENDS(.flags = ACK, .seq = 5, .text = "x", .window = 2000);
 	PEER_SENDS(.flags = ACK, .text = "a", .window = 100);
-	cr_assert_eq(script.stream->ops->measure(script.stream).peer_window_bytes, 2000);
+	cr_assert_eq(script.transport->ops->measure(script.transport).peer_window_bytes, 2000);
 }
 
 Test(tcp_receive, timestamps_wrap)

@@ -9,7 +9,7 @@ Test(tcp_send, small_writes_leave_at_once)
 	app_writes(1);
 	transmit();
 	EXPECT(ACK, 1, 0, 1);
-	cr_assert_eq(script.stream->in_flight_bytes, 2);
+	cr_assert_eq(script.transport->in_flight_bytes, 2);
 }
 
 Test(tcp_send, slow_start_begins_at_ten_segments_and_doubles)
@@ -68,7 +68,7 @@ Test(tcp_send, a_shut_window_is_probed_for_as_long_as_the_peer_answers)
 Test(tcp_send, a_busy_device_delays_and_loses_nothing)
 {
 	connect_peer();
-	script.stream->wants_sent = true;
+	script.transport->wants_sent = true;
 	script.device_room = 0;
 	app_writes(3 * MSS);
 	cr_assert_eq(transmit(), 0);
@@ -85,14 +85,14 @@ Test(tcp_send, a_busy_device_delays_and_loses_nothing)
 
 Test(tcp_send, connections_take_turns_at_a_slow_device)
 {
-	struct wh_stream *streams[3];
+	struct wh_transport *streams[3];
 
 	for (uint16_t at = 0; at < 3; at++) {
 		connect_with((struct segment){ .peer_port = at + 1 });
-		streams[at] = script.stream;
+		streams[at] = script.transport;
 	}
 	for (size_t at = 0; at < 3; at++) {
-		script.stream = streams[at];
+		script.transport = streams[at];
 		app_writes(5 * MSS);
 	}
 	for (int turn = 0; turn < 9; turn++) {
@@ -106,16 +106,16 @@ Test(tcp_send, data_leaves_in_the_order_of_the_flushes_whoever_was_heard_first)
 {
 	connect_with((struct segment){ .peer_port = 1 });
 
-	struct wh_stream *other = script.stream;
+	struct wh_transport *other = script.transport;
 
 	connect_with((struct segment){ .peer_port = 2 });
 
-	struct wh_stream *heard = script.stream;
+	struct wh_transport *heard = script.transport;
 
 	PEER_SENDS(.flags = ACK, .peer_port = 2, .text = "publish");
-	script.stream = other;
+	script.transport = other;
 	app_writes(10);
-	script.stream = heard;
+	script.transport = heard;
 	app_writes(10);
 	cr_assert_eq(transmit(), 2);
 	cr_assert_eq(take_segment().peer_port, 1);
@@ -269,12 +269,12 @@ Test(tcp_send, a_sack_that_is_repeated_after_a_timeout_is_no_round_trip)
 	send_and_discard(3 * MSS);
 	PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { 2 * MSS, 3 * MSS } });
 
-	uint32_t rtt_us = script.stream->ops->measure(script.stream).rtt_us;
+	uint32_t rtt_us = script.transport->ops->measure(script.transport).rtt_us;
 
 	pass(250 * MS);
 	cr_assert_eq(COUNT(TCP_RTO_EXPIRIES), 1);
 	PEER_SENDS(.flags = ACK, .ack = MSS, .sack_count = 1, .sacks = { { 2 * MSS, 3 * MSS } });
-	cr_assert_eq(script.stream->ops->measure(script.stream).rtt_us, rtt_us);
+	cr_assert_eq(script.transport->ops->measure(script.transport).rtt_us, rtt_us);
 }
 
 Test(tcp_send, a_loss_is_mended_across_the_wrap_of_our_numbers)
@@ -292,5 +292,5 @@ Test(tcp_send, a_loss_is_mended_across_the_wrap_of_our_numbers)
 	EXPECT(ACK, MSS, 0, MSS);
 	EXPECT(ACK, 3 * MSS, 0, MSS);
 	PEER_SENDS(.flags = ACK, .ack = 6 * MSS);
-	cr_assert_eq(wh_sendq_bytes(&script.stream->out), 0);
+	cr_assert_eq(wh_sendq_bytes(&script.transport->out), 0);
 }

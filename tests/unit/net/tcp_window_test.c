@@ -46,12 +46,12 @@ static size_t send_over(uint64_t rtt_us)
 
 	connect_over(rtt_us, PEER_PORT);
 	for (int round = 0; round < 10; round++) {
-		app_writes(300000 - wh_sendq_bytes(&script.stream->out));
+		app_writes(300000 - wh_sendq_bytes(&script.transport->out));
 		while (wh_net_pending(script.net))
 			transmit();
-		in_flight = script.stream->in_flight_bytes;
+		in_flight = script.transport->in_flight_bytes;
 		script.now_us += rtt_us;
-		PEER_SENDS(.flags = ACK, .ack = (int32_t)(script.stream->out.front + in_flight));
+		PEER_SENDS(.flags = ACK, .ack = (int32_t)(script.transport->out.front + in_flight));
 	}
 	return in_flight;
 }
@@ -96,7 +96,7 @@ Test(tcp_window, growth_comes_from_one_allowance_and_returns_to_it_at_the_end)
 	script.config.limits.window_growth_bytes = 20000;
 	cr_assert_eq(receive_over(20 * MS, 1), FIRST_BYTES + 20000);
 
-	struct wh_stream *first = script.stream;
+	struct wh_transport *first = script.transport;
 
 	cr_assert_eq(receive_over(20 * MS, 2), FIRST_BYTES);
 	first->ops->abort(first);
@@ -122,11 +122,11 @@ Test(tcp_window, refused_input_is_neither_delivered_nor_kept_but_its_ack_counts)
 {
 	connect_peer();
 	send_and_discard(10);
-	script.stream->refuses_input = true;
+	script.transport->refuses_input = true;
 	PEER_SENDS(.flags = ACK, .ack = 4, .text = "ab");
 	PEER_SENDS(.flags = ACK | FIN, .seq = 2, .ack = 10, .text = "cd");
 	cr_assert_str_eq(script.events, "o");
-	cr_assert_eq(wh_sendq_bytes(&script.stream->out), 0);
+	cr_assert_eq(wh_sendq_bytes(&script.transport->out), 0);
 	cr_assert_eq(transmit(), 1);
 
 	struct segment ack = take_segment();
@@ -149,8 +149,8 @@ Test(tcp_window, a_refusal_also_stops_what_waited_behind_a_hole)
 	struct segment ack = take_segment();
 
 	cr_assert(ack.ack == 2 && ack.window == 0 && ack.sack_count == 0);
-	script.stream->refuses_input = script.refuses_after_data = false;
-	script.stream->ops->resume(script.stream);
+	script.transport->refuses_input = script.refuses_after_data = false;
+	script.transport->ops->resume(script.transport);
 	PEER_SENDS(.flags = ACK, .seq = 2, .text = "cdef");
 	cr_assert_str_eq(script.received, "abcdef");
 }
@@ -163,7 +163,7 @@ Test(tcp_window, a_refusal_gives_up_the_room_behind_a_hole_that_is_still_open)
 
 	PEER_SENDS(.flags = ACK, .seq = MSS, .bytes = MSS);
 	cr_assert_gt(script.heap.used_bytes, used_bytes);
-	script.stream->refuses_input = true;
+	script.transport->refuses_input = true;
 	transmit();
 	cr_assert_eq(take_segment().sack_count, 0);
 	cr_assert_eq(script.heap.used_bytes, used_bytes);
@@ -172,12 +172,12 @@ Test(tcp_window, a_refusal_gives_up_the_room_behind_a_hole_that_is_still_open)
 Test(tcp_window, the_end_of_a_refusal_is_announced_with_duplicate_acks)
 {
 	connect_peer();
-	script.stream->refuses_input = true;
+	script.transport->refuses_input = true;
 	PEER_SENDS(.flags = ACK, .text = "ab");
 	transmit();
 	discard_sent();
-	script.stream->refuses_input = false;
-	script.stream->ops->resume(script.stream);
+	script.transport->refuses_input = false;
+	script.transport->ops->resume(script.transport);
 	cr_assert_eq(transmit(), 4);
 	cr_assert_gt(take_segment().window, 0);
 	PEER_SENDS(.flags = ACK, .text = "ab");
@@ -187,7 +187,7 @@ Test(tcp_window, the_end_of_a_refusal_is_announced_with_duplicate_acks)
 Test(tcp_window, closing_ends_a_refusal_so_that_the_peers_fin_gets_through)
 {
 	connect_peer();
-	script.stream->refuses_input = true;
+	script.transport->refuses_input = true;
 	app_closes();
 	PEER_SENDS(.flags = ACK | FIN, .ack = 1, .text = "ab");
 	transmit();

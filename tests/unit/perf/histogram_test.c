@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "dataplane/base/random.h"
+#include "dataplane/lib/random.h"
 #include "perf/load/histogram.h"
 
 static struct wh_histogram histogram, other;

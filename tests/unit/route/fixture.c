@@ -6,31 +6,31 @@ struct wh_routes routes;
 
 static wh_id last_id;
 
-static const void *mail_of(struct wh_bytes body, struct wh_bytes key, struct wh_bytes arguments)
+static const void *msg_of(struct wh_bytes body, struct wh_bytes key, struct wh_bytes arguments)
 {
-	static _Alignas(WH_MAIL_ALIGNMENT) struct {
-		struct wh_mail head;
+	static _Alignas(WH_MSG_ALIGNMENT) struct {
+		struct wh_msg head;
 		uint8_t body[4 * WH_KIB];
-	} mail;
+	} msg;
 
-	mail.head.body_bytes =
-		(uint32_t)(wh_copy(wh_copy(wh_copy(mail.body, body), key), arguments) - mail.body);
-	return mail.body;
+	msg.head.body_bytes =
+		(uint32_t)(wh_copy(wh_copy(wh_copy(msg.body, body), key), arguments) - msg.body);
+	return msg.body;
 }
 
-#define MAIL(body, key, arguments) mail_of(wh_bytes_of(&(body), sizeof(body)), key, arguments)
+#define MSG(body, key, arguments) msg_of(wh_bytes_of(&(body), sizeof(body)), key, arguments)
 
 void open_routes(enum wh_exchange_type type)
 {
-	struct wh_mail_route host = { HOST };
-	struct wh_mail_exchange exchange = {
+	struct wh_msg_route host = { HOST };
+	struct wh_msg_exchange exchange = {
 		EXCHANGE, HOST, .rules = { .type = type, .hashed_property = WH_NO_PROPERTY }
 	};
 
 	last_id = EXCHANGE;
 	wh_routes_init(&routes, fresh_heap(), draw(UINT64_MAX));
-	wh_routes_add_host(&routes, MAIL(host, wh_text("/"), wh_text("")));
-	wh_routes_add_exchange(&routes, MAIL(exchange, wh_text("tested"), wh_text("")));
+	wh_routes_add_vhost(&routes, MSG(host, wh_text("/"), wh_text("")));
+	wh_routes_add_exchange(&routes, MSG(exchange, wh_text("tested"), wh_text("")));
 }
 
 void close_routes(void)
@@ -42,23 +42,23 @@ void close_routes(void)
 
 wh_id add_queue(void)
 {
-	struct wh_mail_route queue = { ++last_id, HOST, .is_hidden = true };
+	struct wh_msg_route queue = { ++last_id, HOST, .is_hidden = true };
 
-	wh_routes_add_queue(&routes, MAIL(queue, wh_text(""), wh_text("")));
+	wh_routes_add_queue(&routes, MSG(queue, wh_text(""), wh_text("")));
 	return queue.id;
 }
 
 wh_id add_binding(wh_id queue, const char *key, struct wh_bytes arguments, uint32_t weight)
 {
-	struct wh_mail_bind binding = { ++last_id, EXCHANGE, queue, weight, (uint8_t)strlen(key) };
+	struct wh_msg_bind binding = { ++last_id, EXCHANGE, queue, weight, (uint8_t)strlen(key) };
 
-	wh_routes_bind(&routes, MAIL(binding, wh_text(key), arguments));
+	wh_routes_bind(&routes, MSG(binding, wh_text(key), arguments));
 	return binding.id;
 }
 
 void unroute(wh_id id)
 {
-	wh_routes_remove(&routes, &(struct wh_mail_route){ id });
+	wh_routes_remove(&routes, &(struct wh_msg_route){ id });
 }
 
 uint64_t match(const char *key, struct wh_bytes headers)

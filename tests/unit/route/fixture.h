@@ -3,7 +3,7 @@
 
 #include "dataplane/amqp/table.h"
 #include "dataplane/route/routes.h"
-#include "tests/unit/base/fixture.h"
+#include "tests/unit/lib/fixture.h"
 
 #define EXCHANGE ((wh_id)2)
 

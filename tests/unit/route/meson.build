@@ -1,6 +1,6 @@
 test('route',
   executable('test-route',
-    'fixture.c', '../base/fixture.c', 'headers_test.c', 'match_test.c',
+    'fixture.c', '../lib/fixture.c', 'headers_test.c', 'match_test.c',
     dependencies: [dataplane, criterion]),
   suite: 'unit',
   timeout: 120)

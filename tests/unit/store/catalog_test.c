@@ -2,14 +2,14 @@
 
 TestSuite(catalog, .init = open_store);
 
-static struct wh_lane *lane_of(uint64_t key)
+static struct wh_subqueue *subqueue_of(uint64_t key)
 {
-	return wh_idmap_get(&catalog.lanes_by_key, LANE(key));
+	return wh_idmap_get(&catalog.subqueues_by_key, SUBQUEUE(key));
 }
 
 static uint64_t live(uint64_t key)
 {
-	return live_numbers(&catalog, LANE(key));
+	return live_numbers(&catalog, SUBQUEUE(key));
 }
 
 static uint64_t some_of(uint64_t numbers, size_t one_in)
@@ -35,16 +35,17 @@ static void put_in(uint64_t file, struct wh_record *record)
 
 static void check_against(uint64_t model)
 {
-	const struct wh_lane *lane = lane_of(1);
+	const struct wh_subqueue *subqueue = subqueue_of(1);
 	uint64_t files_in_use = 0, count = 0;
 
-	CHECK(live(1) == model && lane->persistent.count == (uint64_t)__builtin_popcountll(model));
-	for (const struct wh_extent *extent = wh_lane_seek(lane, 0); extent != NULL;
-	     extent = wh_lane_next(lane, extent)) {
+	CHECK(live(1) == model &&
+	      subqueue->persistent.count == (uint64_t)__builtin_popcountll(model));
+	for (const struct wh_extent *extent = wh_subqueue_seek(subqueue, 0); extent != NULL;
+	     extent = wh_subqueue_next(subqueue, extent)) {
 		files_in_use |= wh_bit(extent->file->number);
 		count += extent->live;
 	}
-	CHECK(count == lane->persistent.count);
+	CHECK(count == subqueue->persistent.count);
 	WH_LIST_FOR_EACH(link, &catalog.files) {
 		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
 
@@ -55,12 +56,12 @@ static void check_against(uint64_t model)
 /* The live numbers of a few neighbouring extents, as a cleaner would take them. */
 static uint64_t choose_rewrite(void)
 {
-	const struct wh_extent *extent = wh_lane_seek(lane_of(1), draw(64));
+	const struct wh_extent *extent = wh_subqueue_seek(subqueue_of(1), draw(64));
 	uint64_t numbers = 0;
 
 	for (size_t left = 1 + draw(3); extent != NULL && left > 0; left--) {
 		numbers |= NUMBERS(extent->first, wh_extent_end(extent) - 1);
-		extent = wh_lane_next(lane_of(1), extent);
+		extent = wh_subqueue_next(subqueue_of(1), extent);
 	}
 	return numbers & live(1);
 }
@@ -76,16 +77,16 @@ Test(catalog, drops_in_any_order_and_rewrites_that_race_them_leave_the_right_mes
 
 			if (next < 64 && (model == 0 || draw(2) == 0)) {
 				last = WH_MIN(last, 63);
-				put_in(file, messages(LANE(1), NUMBERS(next, last), 0));
+				put_in(file, messages(SUBQUEUE(1), NUMBERS(next, last), 0));
 				model |= NUMBERS(next, last);
 				next = last + 1;
 			} else if (draw(2) == 0) {
-				put_in(file, drops(LANE(1), gone, 0));
+				put_in(file, drops(SUBQUEUE(1), gone, 0));
 				model &= ~gone;
 			} else if (rewriting == 0) {
 				rewriting = choose_rewrite();
 			} else {
-				put_in(file, rewritten(LANE(1), rewriting));
+				put_in(file, rewritten(SUBQUEUE(1), rewriting));
 				rewriting = 0;
 			}
 			check_against(model);
@@ -98,12 +99,12 @@ Test(catalog, drops_in_any_order_and_rewrites_that_race_them_leave_the_right_mes
 Test(catalog, drops_cross_the_words_of_a_bitmap)
 {
 	static bool gone[1001];
-	struct wh_messages_record *wide = (void *)messages(LANE(1), NUMBERS(1, 1), 0);
+	struct wh_messages_record *wide = (void *)messages(SUBQUEUE(1), NUMBERS(1, 1), 0);
 
 	wide->span = wide->count = 1000;
 	put(&wide->head);
 	for (int round = 0; round < 12; round++) {
-		struct wh_drops_record *record = (void *)drops(LANE(1), NUMBERS(1, 1), 0);
+		struct wh_drops_record *record = (void *)drops(SUBQUEUE(1), NUMBERS(1, 1), 0);
 		struct wh_number_run run = record->runs[0] =
 			(struct wh_number_run){ 2 + draw(800), 1 + draw(199) };
 		uint32_t count = 0;
@@ -111,7 +112,7 @@ Test(catalog, drops_cross_the_words_of_a_bitmap)
 		put(&record->head);
 		memset(gone + run.first, true, run.count);
 
-		const struct wh_extent *extent = wh_lane_seek(lane_of(1), 1);
+		const struct wh_extent *extent = wh_subqueue_seek(subqueue_of(1), 1);
 
 		for (uint64_t number = 1; number <= 1000; count += !gone[number++])
 			CHECK(wh_extent_is_live(extent, number) == !gone[number]);
@@ -121,53 +122,53 @@ Test(catalog, drops_cross_the_words_of_a_bitmap)
 
 Test(catalog, a_rewrite_frees_the_old_file_and_revives_nothing)
 {
-	put_in(1, messages(LANE(1), NUMBERS(1, 9), 0));
-	put_in(1, drops(LANE(1), NUMBERS(1, 4), 0));
-	put_in(2, rewritten(LANE(1), NUMBERS(3, 9)));
+	put_in(1, messages(SUBQUEUE(1), NUMBERS(1, 9), 0));
+	put_in(1, drops(SUBQUEUE(1), NUMBERS(1, 4), 0));
+	put_in(2, rewritten(SUBQUEUE(1), NUMBERS(3, 9)));
 	cr_assert_eq(live(1), NUMBERS(5, 9));
 	cr_assert_eq(wh_catalog_file(&catalog, 1)->live_bytes, 0);
-	put_in(2, plain(WH_RECORD_DISCARD, LANE(1)));
-	put_in(3, rewritten(LANE(1), NUMBERS(5, 9)));
-	cr_assert(lane_of(1) == NULL && wh_catalog_file(&catalog, 2)->live_bytes == 0);
+	put_in(2, plain(WH_RECORD_DISCARD, SUBQUEUE(1)));
+	put_in(3, rewritten(SUBQUEUE(1), NUMBERS(5, 9)));
+	cr_assert(subqueue_of(1) == NULL && wh_catalog_file(&catalog, 2)->live_bytes == 0);
 }
 
 Test(catalog, reopening_voids_what_was_transient)
 {
 	put(queue(1, "durable"));
-	put(messages(LANE(1), NUMBERS(1, 3), NUMBERS(1, 3)));
-	put(messages(LANE(1), NUMBERS(4, 6), 0));
-	put(messages(LANE(1), NUMBERS(7, 9), NUMBERS(7, 9)));
-	put(messages(LANE(2), NUMBERS(1, 3), 0));
+	put(messages(SUBQUEUE(1), NUMBERS(1, 3), NUMBERS(1, 3)));
+	put(messages(SUBQUEUE(1), NUMBERS(4, 6), 0));
+	put(messages(SUBQUEUE(1), NUMBERS(7, 9), NUMBERS(7, 9)));
+	put(messages(SUBQUEUE(2), NUMBERS(1, 3), 0));
 	for (int round = 0; round < 2; round++) {
 		put(plain(WH_RECORD_OPENED, 0));
-		cr_assert(live(1) == NUMBERS(4, 6) && lane_of(1)->next_number == 10);
-		cr_assert(lane_of(2) == NULL && catalog.last_key == 2);
+		cr_assert(live(1) == NUMBERS(4, 6) && subqueue_of(1)->next_number == 10);
+		cr_assert(subqueue_of(2) == NULL && catalog.last_key == 2);
 	}
 }
 
-Test(catalog, transient_messages_may_fill_a_gap_and_go_at_a_start_with_the_swap_lane)
+Test(catalog, transient_messages_may_fill_a_gap_and_go_at_a_start_with_the_swap_subqueue)
 {
 	put(queue(1, "q"));
-	put(messages(LANE(1), NUMBERS(1, 3), 0));
-	put(messages(LANE(1), NUMBERS(20, 22), 0));
-	put(messages(LANE(1), NUMBERS(15, 19), NUMBERS(15, 19)));
-	put(messages(LANE(1), NUMBERS(10, 14), NUMBERS(10, 14)));
-	cr_assert(!offer(messages(LANE(1), NUMBERS(8, 9), wh_bit(8))));
-	cr_assert(!offer(messages(LANE(1), NUMBERS(8, 10), NUMBERS(8, 10))));
-	cr_assert(!offer(messages(LANE(1), NUMBERS(3, 4), NUMBERS(3, 4))));
+	put(messages(SUBQUEUE(1), NUMBERS(1, 3), 0));
+	put(messages(SUBQUEUE(1), NUMBERS(20, 22), 0));
+	put(messages(SUBQUEUE(1), NUMBERS(15, 19), NUMBERS(15, 19)));
+	put(messages(SUBQUEUE(1), NUMBERS(10, 14), NUMBERS(10, 14)));
+	cr_assert(!offer(messages(SUBQUEUE(1), NUMBERS(8, 9), wh_bit(8))));
+	cr_assert(!offer(messages(SUBQUEUE(1), NUMBERS(8, 10), NUMBERS(8, 10))));
+	cr_assert(!offer(messages(SUBQUEUE(1), NUMBERS(3, 4), NUMBERS(3, 4))));
 	cr_assert_eq(live(1), NUMBERS(1, 3) | NUMBERS(10, 22));
-	cr_assert_eq(lane_of(1)->next_number, 23);
+	cr_assert_eq(subqueue_of(1)->next_number, 23);
 	for (int round = 0; round < 2; round++) {
-		put(messages(wh_swap_lane_key(1), NUMBERS(1, 4), NUMBERS(1, 4)));
+		put(messages(wh_swap_subqueue_key(1), NUMBERS(1, 4), NUMBERS(1, 4)));
 		put(plain(WH_RECORD_OPENED, 0));
 		cr_assert_eq(live(1), NUMBERS(1, 3) | NUMBERS(20, 22));
-		cr_assert_eq(catalog.lanes_by_key.count, 1);
+		cr_assert_eq(catalog.subqueues_by_key.count, 1);
 	}
 }
 
 static void put_one(uint64_t number)
 {
-	struct wh_messages_record *record = (void *)messages(LANE(1), wh_bit(1), wh_bit(1));
+	struct wh_messages_record *record = (void *)messages(SUBQUEUE(1), wh_bit(1), wh_bit(1));
 
 	record->first = number;
 	put_in(1, &record->head);
@@ -181,7 +182,7 @@ Test(catalog, thousands_of_extents_stay_in_order_wherever_they_come_and_go)
 	put_one(WH_COUNT_OF(is_live));
 	for (int round = 0; round < 300; round++) {
 		uint64_t first = 1 + draw(3700), end = first + 1 + draw(290);
-		struct wh_drops_record *record = (void *)drops(LANE(1), NUMBERS(1, 1), 0);
+		struct wh_drops_record *record = (void *)drops(SUBQUEUE(1), NUMBERS(1, 1), 0);
 		bool fills = draw(3) > 0;
 
 		record->runs[0] = (struct wh_number_run){ first, end - first };
@@ -193,14 +194,15 @@ Test(catalog, thousands_of_extents_stay_in_order_wherever_they_come_and_go)
 			count = count + fills - is_live[number];
 		}
 
-		const struct wh_extent *extent = wh_lane_seek(lane_of(1), 0);
+		const struct wh_extent *extent = wh_subqueue_seek(subqueue_of(1), 0);
 
 		for (uint64_t number = 1; number < WH_COUNT_OF(is_live); number++) {
 			CHECK((extent->first == number) == is_live[number]);
-			extent = is_live[number] ? wh_lane_next(lane_of(1), extent) : extent;
+			extent =
+				is_live[number] ? wh_subqueue_next(subqueue_of(1), extent) : extent;
 		}
 		CHECK(catalog.extent_count == count);
-		CHECK(wh_lane_live_bytes(lane_of(1)) == count * extent->bytes);
+		CHECK(wh_subqueue_live_bytes(subqueue_of(1)) == count * extent->bytes);
 		CHECK(catalog.heap->used_bytes < 100 * count + 2 * WH_KIB);
 	}
 }
@@ -209,24 +211,24 @@ Test(catalog, all_of_a_taken_queue_counts_as_delivered_unless_the_broker_stopped
 {
 	put(queue(1, "taken"));
 	put(queue(2, "left alone"));
-	put(messages(LANE(1), NUMBERS(1, 9), 0));
-	put(messages(LANE(2), NUMBERS(1, 9), 0));
+	put(messages(SUBQUEUE(1), NUMBERS(1, 9), 0));
+	put(messages(SUBQUEUE(2), NUMBERS(1, 9), 0));
 	put(plain(WH_RECORD_TAKEN, 1));
-	put(drops(LANE(1), 0, 4));
+	put(drops(SUBQUEUE(1), 0, 4));
 	put(plain(WH_RECORD_STOPPED, 0));
 	wh_catalog_reopen(&catalog);
-	cr_assert_eq(lane_of(1)->delivered_end, 4);
+	cr_assert_eq(subqueue_of(1)->delivered_end, 4);
 	put(plain(WH_RECORD_TAKEN, 1));
 	wh_catalog_reopen(&catalog);
-	cr_assert(lane_of(1)->delivered_end == 10 && lane_of(2)->delivered_end == 0);
-	put(messages(LANE(1), NUMBERS(10, 12), 0));
+	cr_assert(subqueue_of(1)->delivered_end == 10 && subqueue_of(2)->delivered_end == 0);
+	put(messages(SUBQUEUE(1), NUMBERS(10, 12), 0));
 	wh_catalog_reopen(&catalog);
-	cr_assert_eq(lane_of(1)->delivered_end, 10);
+	cr_assert_eq(subqueue_of(1)->delivered_end, 10);
 }
 
 static struct wh_record *with_span(uint64_t first, uint32_t span, uint32_t count)
 {
-	struct wh_messages_record *record = (void *)messages(LANE(1), NUMBERS(1, 1), 0);
+	struct wh_messages_record *record = (void *)messages(SUBQUEUE(1), NUMBERS(1, 1), 0);
 
 	record->first = first;
 	record->span = span;
@@ -236,7 +238,7 @@ static struct wh_record *with_span(uint64_t first, uint32_t span, uint32_t count
 
 static struct wh_record *with_second_run(uint64_t first, uint64_t count)
 {
-	struct wh_drops_record *record = (void *)drops(LANE(1), wh_bit(1) | wh_bit(3), 9);
+	struct wh_drops_record *record = (void *)drops(SUBQUEUE(1), wh_bit(1) | wh_bit(3), 9);
 
 	record->runs[1] = (struct wh_number_run){ first, count };
 	return &record->head;
@@ -245,19 +247,19 @@ static struct wh_record *with_second_run(uint64_t first, uint64_t count)
 Test(catalog, absurd_records_of_the_log_change_nothing)
 {
 	put(queue(1, "q"));
-	put(messages(LANE(1), NUMBERS(1, 9), 0));
+	put(messages(SUBQUEUE(1), NUMBERS(1, 9), 0));
 
 	size_t used_bytes = catalog.heap->used_bytes;
 
-	cr_assert(!offer(messages(LANE(1), NUMBERS(9, 12), 0)));
-	cr_assert(!offer(messages(LANE(1), wh_bit(10) | wh_bit(12), 0)));
-	cr_assert(!offer(messages(LANE(0), NUMBERS(1, 2), 0)));
+	cr_assert(!offer(messages(SUBQUEUE(1), NUMBERS(9, 12), 0)));
+	cr_assert(!offer(messages(SUBQUEUE(1), wh_bit(10) | wh_bit(12), 0)));
+	cr_assert(!offer(messages(SUBQUEUE(0), NUMBERS(1, 2), 0)));
 	cr_assert(!offer(with_span(0, 1, 1)) && !offer(with_span(10, 0, 0)));
 	cr_assert(!offer(with_span(UINT64_MAX - 1, 5, 5)));
 	cr_assert(!offer(with_span(10, WH_RECORD_SPAN_MAX + 1, WH_RECORD_SPAN_MAX + 1)));
 	cr_assert(!offer(with_second_run(3, 0)) && !offer(with_second_run(3, UINT64_MAX)));
-	cr_assert(!offer(rewritten(LANE(1), NUMBERS(1, 8))));
-	cr_assert(!offer(rewritten(LANE(1), NUMBERS(1, 9) & ~wh_bit(5))));
+	cr_assert(!offer(rewritten(SUBQUEUE(1), NUMBERS(1, 8))));
+	cr_assert(!offer(rewritten(SUBQUEUE(1), NUMBERS(1, 9) & ~wh_bit(5))));
 	cr_assert(!offer(queue(1, "again")) && !offer(queue(0, "q")) &&
 		  !offer(queue(UINT64_MAX, "q")));
 	cr_assert(!offer(plain(WH_RECORD_END, 7)));
@@ -267,7 +269,7 @@ Test(catalog, absurd_records_of_the_log_change_nothing)
 	long_text->text_bytes = 1000;
 	cr_assert(!offer(&long_text->head));
 	check_against(NUMBERS(1, 9));
-	cr_assert(lane_of(1)->delivered_end == 0 && lane_of(1)->next_number == 10);
+	cr_assert(subqueue_of(1)->delivered_end == 0 && subqueue_of(1)->next_number == 10);
 	cr_assert(catalog.last_key == 1 && catalog.heap->used_bytes == used_bytes);
 }
 
@@ -280,7 +282,7 @@ static bool takes(struct wh_record *head, uint32_t type, uint64_t key, size_t by
 Test(catalog, absurd_extents_of_the_checkpoint_are_refused)
 {
 	struct wh_file_record file = { .used_bytes = SECTOR };
-	struct wh_lane_record lane = { .next_number = 10 };
+	struct wh_subqueue_record subqueue = { .next_number = 10 };
 	struct wh_extent_record good = { { 0 }, { 1, 64 }, 1, 9, 9, 256 };
 	struct wh_extent_record bad[] = {
 		{ { 0 }, { 2, 64 }, 1, 9, 9, 256 },              /* in no known file */
@@ -294,13 +296,13 @@ Test(catalog, absurd_extents_of_the_checkpoint_are_refused)
 	};
 
 	cr_assert(takes(&file.head, WH_RECORD_FILE, 1, sizeof(file)));
-	cr_assert(!takes(&good.head, WH_RECORD_EXTENT, LANE(1), sizeof(good)));
-	cr_assert(takes(&lane.head, WH_RECORD_LANE, LANE(1), sizeof(lane)));
-	cr_assert(!takes(&lane.head, WH_RECORD_LANE, LANE(1), sizeof(lane)));
+	cr_assert(!takes(&good.head, WH_RECORD_EXTENT, SUBQUEUE(1), sizeof(good)));
+	cr_assert(takes(&subqueue.head, WH_RECORD_SUBQUEUE, SUBQUEUE(1), sizeof(subqueue)));
+	cr_assert(!takes(&subqueue.head, WH_RECORD_SUBQUEUE, SUBQUEUE(1), sizeof(subqueue)));
 	for (size_t at = 0; at < WH_COUNT_OF(bad); at++)
-		cr_assert(!takes(&bad[at].head, WH_RECORD_EXTENT, LANE(1), sizeof(good)), "%zu",
+		cr_assert(!takes(&bad[at].head, WH_RECORD_EXTENT, SUBQUEUE(1), sizeof(good)), "%zu",
 			  at);
-	cr_assert(takes(&good.head, WH_RECORD_EXTENT, LANE(1), sizeof(good)));
-	cr_assert(!takes(&good.head, WH_RECORD_EXTENT, LANE(1), sizeof(good)));
+	cr_assert(takes(&good.head, WH_RECORD_EXTENT, SUBQUEUE(1), sizeof(good)));
+	cr_assert(!takes(&good.head, WH_RECORD_EXTENT, SUBQUEUE(1), sizeof(good)));
 	cr_assert_eq(live(1), NUMBERS(1, 9));
 }

@@ -1,7 +1,7 @@
 /* check_store and its salvage, short of the command line. */
 #include <errno.h>
 
-#include "control/ctl/check/contents.h"
+#include "control/fsck/contents.h"
 #include "tests/unit/store/fixture.h"
 
 TestSuite(check, .init = write_sample);
@@ -14,12 +14,12 @@ static enum wh_recovery_outcome outcome;
 /* What the salvaged store holds, by the numbers that the messages had before. */
 static uint64_t saved[KEYS_MAX], redelivered[KEYS_MAX];
 
-static void read_back(const struct wh_lane *lane)
+static void read_back(const struct wh_subqueue *subqueue)
 {
-	uint64_t key = wh_lane_queue_key(lane->key);
+	uint64_t key = wh_subqueue_queue_key(subqueue->key);
 
-	for (const struct wh_extent *extent = wh_lane_seek(lane, 0); extent != NULL;
-	     extent = wh_lane_next(lane, extent)) {
+	for (const struct wh_extent *extent = wh_subqueue_seek(subqueue, 0); extent != NULL;
+	     extent = wh_subqueue_next(subqueue, extent)) {
 		struct wh_message_cursor cursor = wh_message_cursor_of(
 			(void *)(disk_file(&target, extent->file->number)->data + extent->offset));
 		struct wh_stored_message message;
@@ -28,11 +28,11 @@ static void read_back(const struct wh_lane *lane)
 			uint64_t number = message.body.data[0];
 
 			CHECK(message.persistent &&
-			      (lane->key != LANE(key) || wh_bit(number) > saved[key]));
+			      (subqueue->key != SUBQUEUE(key) || wh_bit(number) > saved[key]));
 			CHECK(message.deadline_unix_us == (number % 4 == 0 ? number : UINT64_MAX));
 			saved[key] |= wh_bit(number);
 			redelivered[key] |=
-				message.number < lane->delivered_end ? wh_bit(number) : 0;
+				message.number < subqueue->delivered_end ? wh_bit(number) : 0;
 		}
 	}
 }
@@ -66,8 +66,8 @@ static size_t salvage(void)
 	CHECK(again.damages.places.count == 0);
 	memset(saved, 0, sizeof(saved));
 	memset(redelivered, 0, sizeof(redelivered));
-	WH_LIST_FOR_EACH(link, &again.catalog.lanes)
-		read_back(WH_CONTAINER_OF(link, struct wh_lane, link));
+	WH_LIST_FOR_EACH(link, &again.catalog.subqueues)
+		read_back(WH_CONTAINER_OF(link, struct wh_subqueue, link));
 	return survey.damages.places.count;
 }
 
@@ -113,8 +113,8 @@ Test(check, a_sound_store_is_copied_with_what_was_delivered)
 
 Test(check, transient_messages_are_left_behind)
 {
-	put(messages(LANE(GAMMA), NUMBERS(4, 6), wh_bit(5)));
-	put(messages(LANE(7), NUMBERS(1, 3), NUMBERS(1, 3)));
+	put(messages(SUBQUEUE(GAMMA), NUMBERS(4, 6), wh_bit(5)));
+	put(messages(SUBQUEUE(7), NUMBERS(1, 3), NUMBERS(1, 3)));
 	end_write();
 	sample.live[GAMMA] |= wh_bit(4) | wh_bit(6);
 	cr_assert(salvage() == 0 && saved_is(sample.live));
@@ -223,7 +223,7 @@ Test(check, a_missing_file_is_charged_for_what_was_live_in_it)
 
 Test(check, a_wrong_tally_is_damage)
 {
-	put(drops(LANE(BETA), wh_bit(1), 0));
+	put(drops(SUBQUEUE(BETA), wh_bit(1), 0));
 	end_write();
 	cr_assert(salvage() == 1 && saved_is(sample.live));
 }
@@ -241,7 +241,7 @@ Test(check, a_definition_that_no_broker_would_make_is_damage)
 
 Test(check, a_lost_ack_brings_its_message_back_rather_than_spoil_a_rewrite)
 {
-	put(drops(LANE(BETA), NUMBERS(2, 4), 0));
+	put(drops(SUBQUEUE(BETA), NUMBERS(2, 4), 0));
 	end_write();
 	remove_file(1);
 	byte_at((struct wh_log_position){ 2, SECTOR })[sizeof(struct wh_block_head)] ^= 1;
@@ -257,7 +257,7 @@ Test(check, the_log_alone_is_enough)
 
 Test(check, messages_whose_queue_is_lost_get_a_stand_in)
 {
-	put(messages(wh_lane_key(BETA, 7), NUMBERS(10, 11), 0));
+	put(messages(wh_subqueue_key(BETA, 7), NUMBERS(10, 11), 0));
 	put(queue(7, "salvaged-1"));
 	put(definition(8, (struct wh_method){ WH_QUEUE_BIND, .queue = wh_text("beta"),
 					      .exchange = wh_text("amq.topic") }));
@@ -290,7 +290,7 @@ Test(check, a_write_that_was_given_up_stays_void_without_a_checkpoint)
 {
 	struct wh_log_position at = log_end;
 
-	put(drops(LANE(ALPHA), NUMBERS(4, 18), 0));
+	put(drops(SUBQUEUE(ALPHA), NUMBERS(4, 18), 0));
 	end_block();
 	next_file();
 	put(plain(WH_RECORD_OPENED, 0));
@@ -304,9 +304,9 @@ Test(check, a_bad_last_write_that_nothing_names_gives_its_messages_but_not_its_d
 {
 	struct wh_log_position at = put(plain(WH_RECORD_TAKEN, GAMMA));
 
-	put(drops(LANE(ALPHA), NUMBERS(4, 18), 0));
+	put(drops(SUBQUEUE(ALPHA), NUMBERS(4, 18), 0));
 	end_block();
-	put(messages(LANE(GAMMA), NUMBERS(4, 5), 0));
+	put(messages(SUBQUEUE(GAMMA), NUMBERS(4, 5), 0));
 	end_write();
 	for (int file = 4; file <= 5; file++) {
 		next_file();
@@ -331,7 +331,7 @@ Test(check, a_record_within_a_damaged_one_is_not_believed)
 
 	struct wh_log_position at = put(host);
 
-	put(messages(LANE(GAMMA), NUMBERS(4, 5), 0));
+	put(messages(SUBQUEUE(GAMMA), NUMBERS(4, 5), 0));
 	end_write();
 	put(plain(WH_RECORD_STOPPED, 0));
 	end_write();
@@ -357,7 +357,7 @@ Test(check, a_salvage_that_is_cut_short_never_passes_for_a_whole_one)
 
 Test(check, messages_under_the_key_of_an_exchange_get_a_stand_in)
 {
-	put(messages(LANE(3), NUMBERS(1, 2), 0));
+	put(messages(SUBQUEUE(3), NUMBERS(1, 2), 0));
 	end_write();
 	cr_assert(salvage() == 1 && saved[3] == NUMBERS(1, 2) && defined(3)->is_stand_in);
 }
@@ -370,7 +370,7 @@ Test(check, messages_that_the_checkpoint_puts_in_an_impossible_place_are_lost_un
 		{ .offset = 64, .bytes = UINT32_MAX },
 	};
 	struct wh_extent *extent =
-		wh_lane_seek(wh_idmap_get(&catalog.lanes_by_key, LANE(GAMMA)), 0);
+		wh_subqueue_seek(wh_idmap_get(&catalog.subqueues_by_key, SUBQUEUE(GAMMA)), 0);
 
 	sample.live[GAMMA] = 0;
 	for (size_t at = 0; at < WH_COUNT_OF(places); at++) {
@@ -380,7 +380,8 @@ Test(check, messages_that_the_checkpoint_puts_in_an_impossible_place_are_lost_un
 		write_checkpoint();
 		cr_assert(salvage() > 0 && saved_is(sample.live) && defined(GAMMA)->lost == 3);
 		cr_assert_eq(
-			wh_lane_seek(wh_idmap_get(&survey.catalog.lanes_by_key, LANE(GAMMA)), 0)
+			wh_subqueue_seek(
+				wh_idmap_get(&survey.catalog.subqueues_by_key, SUBQUEUE(GAMMA)), 0)
 				->bytes,
 			0);
 	}

@@ -1,6 +1,6 @@
-#include "dataplane/log/crc32c.h"
+#include "dataplane/wal/crc32c.h"
 
-#include "tests/unit/base/fixture.h"
+#include "tests/unit/lib/fixture.h"
 
 static void expect(const void *data, size_t size, uint32_t crc)
 {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "control/store/recovery.h"
-#include "tests/unit/base/fixture.h"
+#include "tests/unit/lib/fixture.h"
 
 static struct memory_file *find(struct memory_disk *disk, const char *name)
 {

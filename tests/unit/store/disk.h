@@ -1,7 +1,7 @@
 /* A directory in memory, with the blocking half of the disk's interface. */
 #pragma once
 
-#include "dataplane/base/disk.h"
+#include "dataplane/io/disk.h"
 
 #define FILES_MAX 8
 

@@ -66,9 +66,9 @@ struct wh_record *queue(uint64_t key, const char *name)
 						   .durable = true });
 }
 
-struct wh_record *messages(uint64_t lane, uint64_t numbers, uint64_t transient)
+struct wh_record *messages(uint64_t subqueue, uint64_t numbers, uint64_t transient)
 {
-	struct wh_messages_record *record = (void *)plain(WH_RECORD_MESSAGES, lane);
+	struct wh_messages_record *record = (void *)plain(WH_RECORD_MESSAGES, subqueue);
 	uint8_t *at = (uint8_t *)(record + 1);
 
 	record->first = (uint64_t)__builtin_ctzll(numbers);
@@ -90,17 +90,17 @@ struct wh_record *messages(uint64_t lane, uint64_t numbers, uint64_t transient)
 	return &record->head;
 }
 
-struct wh_record *rewritten(uint64_t lane, uint64_t numbers)
+struct wh_record *rewritten(uint64_t subqueue, uint64_t numbers)
 {
-	struct wh_record *record = messages(lane, numbers, 0);
+	struct wh_record *record = messages(subqueue, numbers, 0);
 
 	record->type = WH_RECORD_REWRITTEN;
 	return record;
 }
 
-struct wh_record *drops(uint64_t lane, uint64_t numbers, uint64_t delivered_end)
+struct wh_record *drops(uint64_t subqueue, uint64_t numbers, uint64_t delivered_end)
 {
-	struct wh_drops_record *record = (void *)plain(WH_RECORD_DROPS, lane);
+	struct wh_drops_record *record = (void *)plain(WH_RECORD_DROPS, subqueue);
 	size_t count = 0;
 
 	record->delivered_end = delivered_end;
@@ -168,17 +168,17 @@ void next_file(void)
 	request(log_end.file, (struct wh_disk_request){ WH_DISK_CREATE, .bytes = LOG_FILE_BYTES });
 }
 
-static void append_lane(const struct wh_lane *lane)
+static void append_subqueue(const struct wh_subqueue *subqueue)
 {
-	struct wh_lane_record *head = (void *)plain(WH_RECORD_LANE, lane->key);
+	struct wh_subqueue_record *head = (void *)plain(WH_RECORD_SUBQUEUE, subqueue->key);
 
-	*head = (struct wh_lane_record){ head->head, lane->persistent, lane->delivered_end,
-					 lane->next_number };
+	*head = (struct wh_subqueue_record){ head->head, subqueue->persistent,
+					     subqueue->delivered_end, subqueue->next_number };
 	head->head.bytes = sizeof(*head);
 	append(&head->head);
-	for (const struct wh_extent *extent = wh_lane_seek(lane, 0); extent != NULL;
-	     extent = wh_lane_next(lane, extent)) {
-		struct wh_extent_record *record = (void *)plain(WH_RECORD_EXTENT, lane->key);
+	for (const struct wh_extent *extent = wh_subqueue_seek(subqueue, 0); extent != NULL;
+	     extent = wh_subqueue_next(subqueue, extent)) {
+		struct wh_extent_record *record = (void *)plain(WH_RECORD_EXTENT, subqueue->key);
 		size_t bytes = extent->dropped != NULL ? wh_bitmap_bytes(extent->span) : 0;
 
 		*record = (struct wh_extent_record){
@@ -217,8 +217,8 @@ void write_checkpoint(void)
 			append(plain(WH_RECORD_TAKEN, defined->key));
 	}
 	end_block();
-	WH_LIST_FOR_EACH(link, &catalog.lanes)
-		append_lane(WH_CONTAINER_OF(link, struct wh_lane, link));
+	WH_LIST_FOR_EACH(link, &catalog.subqueues)
+		append_subqueue(WH_CONTAINER_OF(link, struct wh_subqueue, link));
 	append(plain(WH_RECORD_END, catalog.last_key));
 	end_block();
 	log_end = end;
@@ -226,11 +226,11 @@ void write_checkpoint(void)
 
 uint64_t live_numbers(const struct wh_catalog *of, uint64_t key)
 {
-	const struct wh_lane *lane = wh_idmap_get(&of->lanes_by_key, key);
+	const struct wh_subqueue *subqueue = wh_idmap_get(&of->subqueues_by_key, key);
 	uint64_t numbers = 0;
 
-	for (uint64_t number = 1; lane != NULL && number < 64; number++) {
-		const struct wh_extent *extent = wh_lane_seek(lane, number);
+	for (uint64_t number = 1; subqueue != NULL && number < 64; number++) {
+		const struct wh_extent *extent = wh_subqueue_seek(subqueue, number);
 
 		if (extent != NULL && extent->first <= number && wh_extent_is_live(extent, number))
 			numbers |= wh_bit(number);
@@ -250,7 +250,7 @@ void remove_file(uint64_t number)
 
 static void put_noted(size_t index, struct wh_record *record, uint64_t numbers)
 {
-	sample.records[index].queue_key = wh_lane_queue_key(record->key);
+	sample.records[index].queue_key = wh_subqueue_queue_key(record->key);
 	sample.records[index].numbers = numbers;
 	sample.records[index].at = put(record);
 }
@@ -258,7 +258,7 @@ static void put_noted(size_t index, struct wh_record *record, uint64_t numbers)
 static void note_live(uint64_t *live)
 {
 	for (uint64_t key = 1; key < KEYS_MAX; key++)
-		live[key] = live_numbers(&catalog, LANE(key));
+		live[key] = live_numbers(&catalog, SUBQUEUE(key));
 }
 
 void write_sample(void)
@@ -272,34 +272,35 @@ void write_sample(void)
 	put(definition(4, (struct wh_method){ WH_QUEUE_BIND, .queue = wh_text("alpha"),
 					      .exchange = wh_text("x") }));
 	end_write();
-	put(messages(LANE(ALPHA), NUMBERS(1, 8), 0));
-	put_noted(0, messages(LANE(BETA), NUMBERS(1, 4), 0), NUMBERS(2, 4));
+	put(messages(SUBQUEUE(ALPHA), NUMBERS(1, 8), 0));
+	put_noted(0, messages(SUBQUEUE(BETA), NUMBERS(1, 4), 0), NUMBERS(2, 4));
 	end_write();
 	next_file();
 	put(plain(WH_RECORD_TAKEN, ALPHA));
-	put(drops(LANE(ALPHA), NUMBERS(1, 3), 4));
-	put(drops(LANE(BETA), NUMBERS(1, 1), 3));
-	put_noted(1, messages(LANE(ALPHA), NUMBERS(9, 12), 0), NUMBERS(9, 12));
+	put(drops(SUBQUEUE(ALPHA), NUMBERS(1, 3), 4));
+	put(drops(SUBQUEUE(BETA), NUMBERS(1, 1), 3));
+	put_noted(1, messages(SUBQUEUE(ALPHA), NUMBERS(9, 12), 0), NUMBERS(9, 12));
 	end_write();
 	write_checkpoint();
 
-	put(drops(LANE(ALPHA), NUMBERS(5, 5), 6));
+	put(drops(SUBQUEUE(ALPHA), NUMBERS(5, 5), 6));
 	put(queue(GAMMA, "gamma"));
 	put(queue(6, "deleted"));
 	end_block();
-	put_noted(2, messages(LANE(ALPHA), NUMBERS(13, 16), 0), NUMBERS(13, 16));
-	put(messages(LANE(6), NUMBERS(1, 2), 0));
-	put_noted(3, messages(LANE(GAMMA), NUMBERS(1, 3), 0), NUMBERS(1, 3));
+	put_noted(2, messages(SUBQUEUE(ALPHA), NUMBERS(13, 16), 0), NUMBERS(13, 16));
+	put(messages(SUBQUEUE(6), NUMBERS(1, 2), 0));
+	put_noted(3, messages(SUBQUEUE(GAMMA), NUMBERS(1, 3), 0), NUMBERS(1, 3));
 	end_write();
 	next_file();
-	put_noted(4, rewritten(LANE(ALPHA), wh_bit(4) | NUMBERS(6, 8)), wh_bit(4) | NUMBERS(6, 8));
-	put(plain(WH_RECORD_DISCARD, LANE(6)));
+	put_noted(4, rewritten(SUBQUEUE(ALPHA), wh_bit(4) | NUMBERS(6, 8)),
+		  wh_bit(4) | NUMBERS(6, 8));
+	put(plain(WH_RECORD_DISCARD, SUBQUEUE(6)));
 	put(plain(WH_RECORD_FORGET, 6));
-	put_noted(5, messages(LANE(ALPHA), NUMBERS(17, 18), 0), NUMBERS(17, 18));
+	put_noted(5, messages(SUBQUEUE(ALPHA), NUMBERS(17, 18), 0), NUMBERS(17, 18));
 	end_write();
 	sample.last_write = log_end;
 	note_live(sample.live_before_last_write);
-	put(messages(LANE(BETA), NUMBERS(5, 6), 0));
+	put(messages(SUBQUEUE(BETA), NUMBERS(5, 6), 0));
 	put(plain(WH_RECORD_STOPPED, 0));
 	end_write();
 	note_live(sample.live);

@@ -3,7 +3,7 @@
 
 #include "control/store/recovery.h"
 #include "dataplane/amqp/method.h"
-#include "tests/unit/base/fixture.h"
+#include "tests/unit/lib/fixture.h"
 #include "tests/unit/store/disk.h"
 
 #define STORE_ID 0x5707e
@@ -12,7 +12,7 @@
 
 /* Sets of message numbers are masks, so they go up to 63. A message's body is its number. */
 #define NUMBERS(first, last) (wh_low_bits((last) + 1) & ~wh_low_bits(first))
-#define LANE(queue_key) wh_lane_key(queue_key, 0)
+#define SUBQUEUE(queue_key) wh_subqueue_key(queue_key, 0)
 
 /* The sample store's queues. */
 enum {
@@ -34,9 +34,9 @@ void open_store(void);
 struct wh_record *plain(enum wh_record_type type, uint64_t key);
 struct wh_record *definition(uint64_t key, struct wh_method method);
 struct wh_record *queue(uint64_t key, const char *name);
-struct wh_record *messages(uint64_t lane, uint64_t numbers, uint64_t transient);
-struct wh_record *rewritten(uint64_t lane, uint64_t numbers);
-struct wh_record *drops(uint64_t lane, uint64_t numbers, uint64_t delivered_end);
+struct wh_record *messages(uint64_t subqueue, uint64_t numbers, uint64_t transient);
+struct wh_record *rewritten(uint64_t subqueue, uint64_t numbers);
+struct wh_record *drops(uint64_t subqueue, uint64_t numbers, uint64_t delivered_end);
 
 /* Adds it to the open block and applies it to the catalog. Returns whether that took it. */
 bool offer(struct wh_record *record);

@@ -34,7 +34,7 @@ Test(format, a_record_of_messages_has_the_documented_bytes)
 				       "\1\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0" /* tally */
 				       "\1\0\0\0\2\0\0\0\3\0\0\0\3"       /* message head */
 				       "\4\0\0\0\0\0\0\0\0\1k\0\0\4\0\0\0\0\0";
-	const struct wh_record *record = sealed(messages(wh_lane_key(2, 7), wh_bit(4), 0));
+	const struct wh_record *record = sealed(messages(wh_subqueue_key(2, 7), wh_bit(4), 0));
 
 	cr_assert_eq(record->bytes, sizeof(record->crc) + sizeof(expected) - 1);
 	cr_assert_arr_eq((const uint8_t *)record + sizeof(record->crc), expected,
@@ -45,7 +45,7 @@ Test(format, messages_are_read_as_they_were_written)
 {
 	uint64_t numbers = wh_bit(3) | wh_bit(4) | wh_bit(9) | wh_bit(60);
 	const struct wh_messages_record *record =
-		(void *)sealed(messages(LANE(1), numbers, wh_bit(9)));
+		(void *)sealed(messages(SUBQUEUE(1), numbers, wh_bit(9)));
 	struct wh_message_cursor cursor = wh_message_cursor_of(record);
 	struct wh_stored_message message;
 
@@ -63,7 +63,7 @@ Test(format, messages_are_read_as_they_were_written)
 
 Test(format, no_bit_of_a_record_changes_unnoticed)
 {
-	struct wh_record *record = sealed(messages(LANE(1), NUMBERS(1, 5), 0));
+	struct wh_record *record = sealed(messages(SUBQUEUE(1), NUMBERS(1, 5), 0));
 	size_t bytes = record->bytes;
 
 	for (size_t bit = 0; bit < 8 * bytes; bit++) {
@@ -95,7 +95,7 @@ Test(format, a_record_of_no_known_type_or_too_short_for_its_own_is_not_sound)
 					  WH_RECORD_DROPS,
 					  WH_RECORD_DEFINE,
 					  WH_RECORD_FILE,
-					  WH_RECORD_LANE,
+					  WH_RECORD_SUBQUEUE,
 					  WH_RECORD_EXTENT };
 
 	for (size_t at = 0; at < WH_COUNT_OF(types); at++)
@@ -114,7 +114,7 @@ Test(format, a_malformed_message_ends_the_record)
 	};
 
 	for (size_t at = 0; at < WH_COUNT_OF(heads); at++) {
-		struct wh_record *record = sealed(messages(LANE(1), NUMBERS(1, 3), 0));
+		struct wh_record *record = sealed(messages(SUBQUEUE(1), NUMBERS(1, 3), 0));
 
 		cr_assert_eq(count_messages(record), 3);
 		memcpy((uint8_t *)record + second, &heads[at], sizeof(heads[at]));
@@ -125,7 +125,7 @@ Test(format, a_malformed_message_ends_the_record)
 Test(format, the_cursor_stays_within_any_record)
 {
 	for (int round = 0; round < 5000; round++) {
-		struct wh_record *record = sealed(messages(LANE(1), NUMBERS(1, 6), 0));
+		struct wh_record *record = sealed(messages(SUBQUEUE(1), NUMBERS(1, 6), 0));
 
 		((uint8_t *)(record + 1))[draw(record->bytes - sizeof(*record))] =
 			(uint8_t)draw(256);

@@ -1,7 +1,7 @@
 test('store',
   executable('test-store',
-    '../base/fixture.c', 'disk.c', 'fixture.c', 'catalog_test.c', 'check_test.c', 'crc32c_test.c',
-    'format_test.c', 'recovery_test.c', check_sources,
-    dependencies: [catalog, criterion]),
+    '../lib/fixture.c', 'disk.c', 'fixture.c', 'catalog_test.c', 'check_test.c', 'crc32c_test.c',
+    'format_test.c', 'recovery_test.c',
+    dependencies: [control, criterion]),
   suite: 'unit',
   timeout: 120)

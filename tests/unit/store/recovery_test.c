@@ -1,4 +1,4 @@
-#include "dataplane/log/crc32c.h"
+#include "dataplane/wal/crc32c.h"
 #include "tests/unit/store/fixture.h"
 
 TestSuite(recovery, .init = write_sample);
@@ -25,7 +25,8 @@ static void recovers_to(const uint64_t *live)
 {
 	cr_assert_eq(recover(), WH_RECOVERED);
 	for (uint64_t key = 1; key < KEYS_MAX; key++)
-		cr_assert_eq(live_numbers(&recovered, LANE(key)), live[key], "queue %d", (int)key);
+		cr_assert_eq(live_numbers(&recovered, SUBQUEUE(key)), live[key], "queue %d",
+			     (int)key);
 }
 
 static void is_damaged_at(uint64_t file, uint64_t offset)
@@ -77,9 +78,9 @@ Test(recovery, a_new_store_is_empty)
 
 Test(recovery, a_torn_write_is_dropped_from_its_first_bad_block_on)
 {
-	put(messages(LANE(GAMMA), NUMBERS(4, 5), 0));
+	put(messages(SUBQUEUE(GAMMA), NUMBERS(4, 5), 0));
 	end_block();
-	put(messages(LANE(GAMMA), NUMBERS(6, 7), 0));
+	put(messages(SUBQUEUE(GAMMA), NUMBERS(6, 7), 0));
 	end_block();
 	memset(sector(3, 2), 0, SECTOR);
 	recovers_to(sample.live);
@@ -88,9 +89,9 @@ Test(recovery, a_torn_write_is_dropped_from_its_first_bad_block_on)
 
 Test(recovery, the_same_block_is_damage_once_a_later_one_vouches_for_it)
 {
-	put(messages(LANE(GAMMA), NUMBERS(4, 5), 0));
+	put(messages(SUBQUEUE(GAMMA), NUMBERS(4, 5), 0));
 	end_write();
-	put(messages(LANE(GAMMA), NUMBERS(6, 7), 0));
+	put(messages(SUBQUEUE(GAMMA), NUMBERS(6, 7), 0));
 	end_block();
 	memset(sector(3, 2), 0, SECTOR);
 	is_damaged_at(3, 2 * SECTOR);
@@ -104,7 +105,7 @@ Test(recovery, the_next_file_vouches_for_the_last_block_of_a_file)
 
 Test(recovery, what_lies_beyond_the_end_that_the_next_file_names_is_not_replayed)
 {
-	put(drops(LANE(ALPHA), NUMBERS(4, 18), 0));
+	put(drops(SUBQUEUE(ALPHA), NUMBERS(4, 18), 0));
 	end_block();
 	next_file();
 	put(plain(WH_RECORD_OPENED, 0));
@@ -115,7 +116,7 @@ Test(recovery, what_lies_beyond_the_end_that_the_next_file_names_is_not_replayed
 Test(recovery, a_file_that_the_chain_passes_over_is_not_replayed)
 {
 	next_file();
-	put(drops(LANE(ALPHA), NUMBERS(4, 18), 0));
+	put(drops(SUBQUEUE(ALPHA), NUMBERS(4, 18), 0));
 	end_block();
 	next_file();
 	put(plain(WH_RECORD_OPENED, 0));
@@ -139,7 +140,7 @@ Test(recovery, a_missing_file_is_damage)
 
 Test(recovery, an_old_file_may_go_once_nothing_in_it_is_live)
 {
-	put(drops(LANE(BETA), NUMBERS(2, 4), 0));
+	put(drops(SUBQUEUE(BETA), NUMBERS(2, 4), 0));
 	end_write();
 	remove_file(1);
 	sample.live[BETA] = NUMBERS(5, 6);

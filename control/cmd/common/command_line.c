@@ -1,0 +1,114 @@
+#include "control/cmd/common/command_line.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "control/cmd/common/parse.h"
+#include "dataplane/lib/bytes.h"
+
+static _Noreturn void print_help(const struct wh_command_line *line)
+{
+	printf("Usage: %s [OPTION...] [-- EAL-ARGUMENT...]\n%s\n\n", line->program, line->summary);
+	for (size_t at = 0; at < line->option_count; at++) {
+		const struct wh_option *option = &line->options[at];
+		char usage[64];
+
+		if (option->name == NULL)
+			continue;
+		snprintf(usage, sizeof(usage), "%s%s%s %s",
+			 option->alias != NULL ? option->alias : "",
+			 option->alias != NULL ? ", " : "", option->name,
+			 option->value != NULL ? option->value : "");
+		printf("  %-25s %s\n", usage, option->help);
+	}
+	printf("  --help, --version\n");
+	exit(EXIT_SUCCESS);
+}
+
+void wh_command_line_refuse(const struct wh_command_line *line, const char *format, ...)
+{
+	va_list arguments;
+
+	fprintf(stderr, "%s: ", line->program);
+	va_start(arguments, format);
+	vfprintf(stderr, format, arguments);
+	va_end(arguments);
+	fprintf(stderr, "\nTry '%s --help'.\n", line->program);
+	exit(WH_EXIT_USAGE);
+}
+
+static const struct wh_option *find_option(const struct wh_command_line *line, const char *word)
+{
+	struct wh_bytes name = wh_bytes_of(word, strcspn(word, "="));
+
+	for (size_t at = 0; at < line->option_count; at++) {
+		const struct wh_option *option = &line->options[at];
+
+		if ((option->name != NULL && wh_bytes_equal(name, wh_text(option->name))) ||
+		    (option->alias != NULL && wh_bytes_equal(name, wh_text(option->alias))))
+			return option;
+	}
+	if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+		print_help(line);
+	if (strcmp(word, "--version") != 0)
+		wh_command_line_refuse(line, "there is no option '%s'", word);
+	printf("%s %s\n", line->program, WH_VERSION);
+	exit(EXIT_SUCCESS);
+}
+
+const char *wh_option_set(const struct wh_option *option, void *settings, const char *value)
+{
+	static char range[sizeof("a number from 18446744073709551615 to 18446744073709551615")];
+	void *field = (char *)settings + option->offset;
+
+	if (option->set != NULL)
+		return option->set(settings, value);
+	if (option->value == NULL)
+		return wh_parse_boolean(value, field) ? NULL : "true or false";
+	if (option->highest == 0) {
+		*(const char **)field = value;
+		return *value != '\0' ? NULL : "a value that is not empty";
+	}
+	if (wh_parse_number(value, option->lowest, option->highest, field))
+		return NULL;
+	snprintf(range, sizeof(range), "a number from %" PRIu64 " to %" PRIu64, option->lowest,
+		 option->highest);
+	return range;
+}
+
+static void apply(const struct wh_command_line *line, void *settings,
+		  const struct wh_option *option, const char *value)
+{
+	if (option->value == NULL && value != NULL)
+		wh_command_line_refuse(line, "%s takes no value", option->name);
+	if (option->value != NULL && value == NULL)
+		wh_command_line_refuse(line, "%s needs a value: %s", option->name, option->value);
+	if (value == NULL)
+		value = "true";
+
+	const char *expected = wh_option_set(option, settings, value);
+
+	if (expected != NULL)
+		wh_command_line_refuse(line, "%s '%s': expected %s", option->name, value, expected);
+	if (line->note_given != NULL)
+		line->note_given(settings, option);
+}
+
+int wh_command_line_read(const struct wh_command_line *line, void *settings, int argc, char **argv)
+{
+	for (int at = 1; at < argc; at++) {
+		if (strcmp(argv[at], "--") == 0)
+			return at + 1;
+
+		const struct wh_option *option = find_option(line, argv[at]);
+		const char *equals = strchr(argv[at], '=');
+
+		if (equals != NULL)
+			apply(line, settings, option, equals + 1);
+		else
+			apply(line, settings, option, option->value != NULL ? argv[++at] : NULL);
+	}
+	return argc;
+}

@@ -1,0 +1,1 @@
+cmd_sources += files('command_line.c', 'log.c', 'nic_options.c', 'parse.c', 'socket_path.c')

@@ -1,0 +1,83 @@
+#include "control/cmd/common/nic_options.h"
+
+#include "control/cmd/common/parse.h"
+#include "drivers/host/host.h"
+
+const char *wh_set_nic(void *config, const char *value)
+{
+	((struct wh_dpdk_config *)config)->device = value;
+	return *value != '\0' ? NULL : "a PCI address or a DPDK virtual device";
+}
+
+const char *wh_set_address(void *config, const char *value)
+{
+	struct wh_dpdk_config *nic = config;
+
+	return wh_parse_ipv4_prefix(value, &nic->address, &nic->prefix_bits)
+		       ? NULL
+		       : "an IPv4 address with its prefix length, such as 192.0.2.10/24";
+}
+
+const char *wh_set_gateway(void *config, const char *value)
+{
+	return wh_parse_ipv4(value, &((struct wh_dpdk_config *)config)->gateway)
+		       ? NULL
+		       : "an IPv4 address";
+}
+
+static bool parse_short(const char *value, uint16_t lowest, uint16_t highest, uint16_t *field)
+{
+	uint64_t number;
+	bool valid = wh_parse_number(value, lowest, highest, &number);
+
+	*field = (uint16_t)number;
+	return valid;
+}
+
+const char *wh_set_port(void *config, const char *value)
+{
+	return parse_short(value, 1, UINT16_MAX, &((struct wh_dpdk_config *)config)->port)
+		       ? NULL
+		       : "1 to 65535";
+}
+
+const char *wh_set_mtu(void *config, const char *value)
+{
+	return parse_short(value, WH_NET_MTU_MIN, WH_NET_MTU_MAX,
+			   &((struct wh_dpdk_config *)config)->mtu)
+		       ? NULL
+		       : "576 to 9000";
+}
+
+const char *wh_set_vlan(void *config, const char *value)
+{
+	return parse_short(value, 1, 4094, &((struct wh_dpdk_config *)config)->vlan) ? NULL
+										     : "1 to 4094";
+}
+
+void wh_nic_options_finish(const struct wh_command_line *line, struct wh_dpdk_config *config,
+			   int eal_count, char **eal_arguments)
+{
+	bool describes_nic = config->prefix_bits != 0 || config->gateway != 0 ||
+			     config->port != 0 || config->mtu != 0 || config->vlan != 0 ||
+			     config->no_rss || config->no_rx_checksum || config->no_tx_checksum ||
+			     config->no_tso || eal_count > 0;
+
+	config->eal_args = eal_arguments;
+	config->eal_arg_count = (unsigned)eal_count;
+	if (config->device == NULL && describes_nic)
+		wh_command_line_refuse(line, "the options that describe a device need --nic");
+	if (config->device != NULL && config->prefix_bits == 0)
+		wh_command_line_refuse(line, "--nic needs --address");
+}
+
+const char *wh_read_cpus(const char *value, unsigned *cpus, unsigned count_max, unsigned *count)
+{
+	if (!wh_parse_cpus(value, cpus, count_max, count))
+		return "a list of up to 63 CPUs, such as 1, 2-5 or 0,0,1,1";
+	for (unsigned at = 0; at < *count; at++) {
+		if (!wh_host_cpu_usable(cpus[at]))
+			return "CPUs that are online and that this process may use";
+	}
+	return NULL;
+}

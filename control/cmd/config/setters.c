@@ -1,0 +1,170 @@
+#include "control/cmd/config/setters.h"
+
+#include <stdio.h>
+
+#include "control/cmd/common/nic_options.h"
+#include "control/cmd/common/parse.h"
+#include "control/cmd/config/draft.h"
+
+#define BODY_BYTES_MAX (512 * WH_MIB)
+#define DISK_FREE_BYTES_MIN WH_MIB
+#define DISK_FREE_BYTES_MAX (WH_MIB * WH_GIB)
+
+const char *wh_set_config(void *context, const char *value)
+{
+	struct wh_draft *draft = context;
+
+	/* The first might be the one that confines clients. */
+	if (draft->file.path != NULL)
+		return "only one such option";
+	draft->file.path = value;
+	return *value != '\0' ? NULL : "a path";
+}
+
+static const char *resolve(const char *value, union wh_socket_address *address)
+{
+	char host[WH_HOST_NAME_BYTES];
+	uint16_t port;
+
+	if (!wh_parse_host_port(value, host, &port))
+		return "HOST:PORT, such as 127.0.0.1:5672";
+	return wh_socket_resolve(host, port, address) == NULL ? NULL
+							      : "a host that can be resolved";
+}
+
+const char *wh_set_listen(void *context, const char *value)
+{
+	struct wh_settings *settings = context;
+
+	settings->listen = value;
+	return resolve(value, &settings->listen_address);
+}
+
+const char *wh_set_tls_listen(void *context, const char *value)
+{
+	struct wh_settings *settings = context;
+
+	settings->tls_listen = value;
+	return resolve(value, &settings->tls_listen_address);
+}
+
+static const char *set_http_listener(struct wh_http_listener *listener, const char *value)
+{
+	union wh_socket_address address = { 0 };
+	const char *expected = resolve(value, &address);
+
+	listener->text = value;
+	memcpy(&listener->address, &address, sizeof(address));
+	return expected;
+}
+
+const char *wh_set_http(void *context, const char *value)
+{
+	return set_http_listener(&((struct wh_settings *)context)->http.plain, value);
+}
+
+const char *wh_set_https(void *context, const char *value)
+{
+	return set_http_listener(&((struct wh_settings *)context)->http.secure, value);
+}
+
+const char *wh_set_metrics(void *context, const char *value)
+{
+	return set_http_listener(&((struct wh_settings *)context)->http.metrics, value);
+}
+
+const char *wh_set_tls_port(void *context, const char *value)
+{
+	uint64_t port;
+
+	if (!wh_parse_number(value, 1, UINT16_MAX, &port))
+		return "1 to 65535";
+	((struct wh_settings *)context)->tls_port = (uint16_t)port;
+	return NULL;
+}
+
+const char *wh_set_tls_verify(void *context, const char *value)
+{
+	struct wh_tls_settings *tls = &((struct wh_settings *)context)->tls;
+
+	if (strcmp(value, "none") == 0)
+		tls->verify = WH_TLS_VERIFY_NONE;
+	else if (strcmp(value, "optional") == 0)
+		tls->verify = WH_TLS_VERIFY_OPTIONAL;
+	else if (strcmp(value, "required") == 0)
+		tls->verify = WH_TLS_VERIFY_REQUIRED;
+	else
+		return "none, optional or required";
+	return NULL;
+}
+
+const char *wh_set_tls_login(void *context, const char *value)
+{
+	struct wh_tls_settings *tls = &((struct wh_settings *)context)->tls;
+
+	if (strcmp(value, "distinguished_name") == 0)
+		tls->login_from = WH_TLS_LOGIN_DISTINGUISHED_NAME;
+	else if (strcmp(value, "common_name") == 0)
+		tls->login_from = WH_TLS_LOGIN_COMMON_NAME;
+	else
+		return "distinguished_name or common_name";
+	return NULL;
+}
+
+const char *wh_set_broker_cores(void *context, const char *value)
+{
+	struct wh_settings *settings = context;
+
+	return wh_read_cpus(value, settings->cpus, WH_COUNT_OF(settings->cpus),
+			    &settings->cpu_count);
+}
+
+const char *wh_set_memory(void *context, const char *value)
+{
+	uint64_t bytes;
+
+	if (!wh_parse_size(value, &bytes) || bytes < WH_MEMORY_BYTES_MIN ||
+	    bytes > WH_MEMORY_BYTES_MAX)
+		return "a size from 16MiB to 1TiB, such as 512MiB";
+	((struct wh_settings *)context)->memory_bytes = bytes;
+	return NULL;
+}
+
+const char *wh_set_message_size(void *context, const char *value)
+{
+	uint64_t bytes;
+
+	if (!wh_parse_size(value, &bytes) || bytes == 0 || bytes > BODY_BYTES_MAX)
+		return "a size from 1 to 512MiB, such as 16MiB";
+	((struct wh_settings *)context)->body_bytes_max = bytes;
+	return NULL;
+}
+
+const char *wh_set_disk_free_limit(void *context, const char *value)
+{
+	uint64_t bytes;
+
+	if (!wh_parse_size(value, &bytes) || bytes < DISK_FREE_BYTES_MIN ||
+	    bytes > DISK_FREE_BYTES_MAX)
+		return "a size from 1MiB to 1024TiB, such as 2GiB";
+	((struct wh_settings *)context)->disk_free_bytes_min = bytes;
+	return NULL;
+}
+
+const char *wh_set_admin_socket(void *context, const char *value)
+{
+	struct wh_settings *settings = context;
+
+	snprintf(settings->admin_socket, sizeof(settings->admin_socket), "%s", value);
+	settings->admin_socket_is_default = false;
+	return *value != '\0' ? NULL : "a path";
+}
+
+const char *wh_set_queue_type(void *context, const char *value)
+{
+	struct wh_settings *settings = context;
+
+	settings->defaults_to_quorum = strcmp(value, "quorum") == 0;
+	return settings->defaults_to_quorum || strcmp(value, "classic") == 0 ? NULL
+									     : "classic or quorum";
+}

@@ -1,0 +1,183 @@
+#include "control/cmd/config/values.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#include "control/cmd/common/parse.h"
+#include "control/cmd/config/draft.h"
+
+#define DISK_FREE_RATIO_MAX 1000
+
+static const char *set_number(struct wh_draft *draft, const struct wh_option *row, uint64_t number)
+{
+	return wh_option_set(row, draft, wh_config_format(&draft->file, "%" PRIu64, number));
+}
+
+const char *wh_read_size(void *context, const struct wh_option *row, const char *value)
+{
+	uint64_t bytes;
+
+	return wh_parse_rabbitmq_size(value, &bytes)
+		       ? set_number(context, row, bytes)
+		       : "a whole number of bytes or of a unit, such as 1500MB or 2GiB";
+}
+
+/* RabbitMQ writes "no limit" as 0 for channels, and otherwise as infinity. */
+const char *wh_read_limit(void *context, const struct wh_option *row, const char *value)
+{
+	const char *unlimited = strcmp(row->key, "channel_max") == 0 ? "0" : "infinity";
+
+	return strcmp(value, unlimited) == 0 ? set_number(context, row, row->highest)
+					     : wh_option_set(row, context, value);
+}
+
+const char *wh_read_frame_max(void *context, const struct wh_option *row, const char *value)
+{
+	return strcmp(value, "0") == 0 ? set_number(context, row, row->highest)
+				       : wh_read_size(context, row, value);
+}
+
+const char *wh_read_listener(void *context, const struct wh_option *row, const char *value)
+{
+	struct wh_draft *draft = context;
+	const struct wh_config_line *earlier = wh_draft_line(draft, row->key);
+
+	if (earlier != NULL)
+		return wh_config_format(&draft->file,
+					"one such listener at most, and line %u has one; "
+					"[::]:PORT serves every IPv4 and IPv6 address",
+					earlier->number);
+	if (value[strspn(value, "0123456789")] == '\0')
+		value = wh_config_format(&draft->file, "0.0.0.0:%s", value);
+	return wh_option_set(row, draft, value);
+}
+
+const char *wh_read_none(void *context, const struct wh_option *row, const char *value)
+{
+	return strcmp(value, "none") == 0 ? wh_option_set(row, context, "true") : "none";
+}
+
+const char *wh_read_secret(void *context, const struct wh_option *row, const char *value)
+{
+	struct wh_draft *draft = context;
+	const struct wh_config_line *line = draft->line;
+
+	if (line->touches_comment)
+		return "single quotes around a password with a #, or a space before a comment";
+	if (strncmp(value, "encrypted:", strlen("encrypted:")) == 0)
+		return "the password itself: values that RabbitMQ encrypted cannot be read";
+	if (line->has_double_quotes)
+		wh_config_warn(&draft->file, line->number,
+			       "%s: the double quotes are not part of the password, though they "
+			       "are for RabbitMQ; single quotes mean the same to both",
+			       line->key);
+	return wh_option_set(row, draft, value);
+}
+
+const char *wh_read_verify(void *context, const struct wh_option *row, const char *value)
+{
+	struct wh_draft *draft = context;
+
+	(void)row;
+	draft->verifies_peer = strcmp(value, "verify_peer") == 0;
+	return draft->verifies_peer || strcmp(value, "verify_none") == 0
+		       ? NULL
+		       : "verify_peer or verify_none";
+}
+
+const char *wh_read_tls_version(void *context, const struct wh_option *row, const char *value)
+{
+	struct wh_draft *draft = context;
+
+	(void)row;
+	if (strcmp(value, "tlsv1.3") == 0)
+		draft->lists_1_3 = true;
+	else if (strcmp(value, "tlsv1.2") == 0)
+		draft->lists_1_2 = true;
+	else if (strcmp(value, "tlsv1.1") == 0 || strcmp(value, "tlsv1") == 0)
+		wh_config_warn(&draft->file, draft->line->number,
+			       "%s is ignored: nothing older than TLS 1.2 is served",
+			       draft->line->key);
+	else
+		return "tlsv1.2 or tlsv1.3";
+	return NULL;
+}
+
+const char *wh_read_cipher(void *context, const struct wh_option *row, const char *value)
+{
+	struct wh_draft *draft = context;
+
+	(void)row;
+	draft->ciphers[draft->cipher_count++] = value;
+	draft->settings.tls.ciphers = draft->ciphers;
+	return NULL;
+}
+
+const char *wh_read_mechanism(void *context, const struct wh_option *row, const char *value)
+{
+	struct wh_draft *draft = context;
+
+	(void)row;
+	if (strcasecmp(value, "EXTERNAL") == 0)
+		draft->lists_external = true;
+	else if (strcasecmp(value, "PLAIN") != 0 && strcasecmp(value, "AMQPLAIN") != 0)
+		wh_config_warn(&draft->file, draft->line->number,
+			       "%s has no effect: only PLAIN, AMQPLAIN and EXTERNAL are offered",
+			       draft->line->key);
+	return NULL;
+}
+
+const char *wh_read_loopback_user(void *context, const struct wh_option *row, const char *value)
+{
+	struct wh_draft *draft = context;
+	const char *user = draft->line->key + strlen(row->key) - strlen("*");
+	bool is_confined;
+
+	if (!wh_parse_boolean(value, &is_confined))
+		return "true or false";
+	if (strcmp(user, "guest") == 0) {
+		draft->confines_guest = is_confined;
+		draft->settings.access.allow_remote_guest |= !is_confined;
+	} else if (is_confined) {
+		draft->loopback_users[draft->loopback_user_count++] = user;
+	}
+	return NULL;
+}
+
+const char *wh_read_eal_arguments(void *context, const struct wh_option *row, const char *value)
+{
+	struct wh_draft *draft = context;
+	struct wh_dpdk_config *nic = &draft->settings.nic;
+	char *rest = wh_config_format(&draft->file, "%s", value);
+
+	(void)row;
+	nic->eal_args = draft->eal_arguments;
+	for (char *word; (word = strtok_r(rest, " \t", &rest)) != NULL;) {
+		if (nic->eal_arg_count == WH_EAL_ARGUMENTS_MAX)
+			return "at most 64 arguments";
+		draft->eal_arguments[nic->eal_arg_count++] = word;
+	}
+	return NULL;
+}
+
+const char *wh_read_memory_ratio(void *context, const struct wh_option *row, const char *value)
+{
+	return wh_parse_ratio(value, 1, (double *)((char *)context + row->offset))
+		       ? NULL
+		       : "a share of the RAM, above 0 and at most 1, such as 0.6";
+}
+
+const char *wh_read_disk_free_ratio(void *context, const struct wh_option *row, const char *value)
+{
+	return wh_parse_ratio(value, DISK_FREE_RATIO_MAX, (double *)((char *)context + row->offset))
+		       ? NULL
+		       : "a multiple of the RAM, above 0, such as 1.5";
+}
+
+/* The row's setter waits until the address is known too. */
+const char *wh_read_http_port(void *context, const struct wh_option *row, const char *value)
+{
+	return wh_parse_number(value, 1, UINT16_MAX, (uint64_t *)((char *)context + row->offset))
+		       ? NULL
+		       : "a port from 1 to 65535";
+}

@@ -1,0 +1,194 @@
+/* The report is made as JSON, and the text is made from that. */
+#include "control/cmd/ctl/check_report.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <sysexits.h>
+
+#include "control/mgmt/json.h"
+
+static json_t *number(uint64_t value)
+{
+	return json_integer((json_int_t)WH_MIN(value, INT64_MAX));
+}
+
+static json_t *queue_row(const struct wh_ctl_definition *queue)
+{
+	return json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:o}", "name",
+			 wh_json_text(queue->method.queue), "messages",
+			 number(queue->readable.count), "message_bytes",
+			 number(queue->readable.body_bytes), "redelivered",
+			 number(queue->redelivered), "lost", number(queue->lost), "definition_lost",
+			 queue->is_stand_in, "vhost", wh_json_text(queue->method.virtual_host));
+}
+
+static json_t *dropped_row(const struct wh_ctl_definition *definition)
+{
+	const struct wh_method *method = &definition->method;
+	const char *why = definition->why_dropped;
+
+	switch (method->id) {
+	case WH_QUEUE_DECLARE:
+		return json_pack("{s:s, s:o, s:s}", "kind", "queue", "name",
+				 wh_json_text(method->queue), "why", why);
+	case WH_EXCHANGE_DECLARE:
+		return json_pack("{s:s, s:o, s:s}", "kind", "exchange", "name",
+				 wh_json_text(method->exchange), "why", why);
+	case WH_QUEUE_BIND:
+	case WH_EXCHANGE_BIND:
+		return json_pack("{s:s, s:o, s:o, s:o, s:s}", "kind", "binding", "source",
+				 wh_json_text(method->exchange), "destination",
+				 wh_json_text(method->id == WH_QUEUE_BIND ? method->queue
+									  : method->destination),
+				 "routing_key", wh_json_text(method->routing_key), "why", why);
+	default:
+		return json_pack("{s:s, s:s}", "kind", "definition", "why", why);
+	}
+}
+
+static json_t *damage_row(const struct wh_damage *damage, const struct wh_idmap *queues)
+{
+	char file[WH_DISK_NAME_BYTES];
+	json_t *costs = json_array();
+
+	for (size_t at = 0; at < damage->costs.count; at++) {
+		const struct wh_damage_cost *cost = damage->costs.items[at];
+		const struct wh_ctl_definition *queue = wh_idmap_get(queues, cost->queue_key);
+
+		json_array_append_new(costs, json_pack("{s:o, s:o}", "queue",
+						       wh_json_text(queue->method.queue),
+						       "messages_max", number(cost->messages_max)));
+	}
+	wh_file_name(file, damage->at.file);
+	return json_pack("{s:s, s:o, s:s, s:o}", "file", file, "offset", number(damage->at.offset),
+			 "what", damage->what, "costs", costs);
+}
+
+static json_t *make_report(const struct wh_survey *survey, const struct wh_vector *definitions,
+			   const char *salvage_path)
+{
+	const struct wh_vector *places = &survey->damages.places;
+	json_t *queues = json_array(), *dropped = json_array(), *damage = json_array();
+	struct wh_idmap queues_by_key = { 0 };
+	uint64_t exchanges = 0, bindings = 0, messages = 0, lost = 0;
+
+	for (size_t at = 0; at < definitions->count; at++) {
+		struct wh_ctl_definition *definition = definitions->items[at];
+
+		messages += definition->readable.count;
+		lost += definition->lost;
+		if (definition->why_dropped != NULL) {
+			json_array_append_new(dropped, dropped_row(definition));
+		} else if (definition->method.id == WH_QUEUE_DECLARE) {
+			json_array_append_new(queues, queue_row(definition));
+			wh_idmap_put(&queues_by_key, survey->heap, definition->key, definition);
+		} else if (definition->method.id == WH_EXCHANGE_DECLARE) {
+			exchanges++;
+		} else if (definition->method.id != WH_NO_METHOD) {
+			bindings++;
+		}
+	}
+	for (size_t at = 0; at < places->count; at++)
+		json_array_append_new(damage, damage_row(places->items[at], &queues_by_key));
+	return json_pack("{s:o, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o?}",
+			 "directory", wh_json_text(wh_text(survey->disk->path)), "sound",
+			 places->count == 0, "torn_tail", survey->recovery.torn, "rebuilt",
+			 survey->is_rebuilt, "exchanges", number(exchanges), "bindings",
+			 number(bindings), "messages", number(messages), "lost", number(lost),
+			 "queues", queues, "damage", damage, "dropped", dropped, "salvaged_to",
+			 salvage_path != NULL ? wh_json_text(wh_text(salvage_path)) : NULL);
+}
+
+/* Prints the text, with each {key} replaced by the object's value. */
+static void say(const json_t *object, const char *text)
+{
+	for (const char *open; (open = strchr(text, '{')) != NULL; text = strchr(open, '}') + 1) {
+		printf("%.*s", (int)(open - text), text);
+		wh_ctl_print_value(json_object_getn(object, open + 1, strcspn(open + 1, "}")));
+	}
+	fputs(text, stdout);
+}
+
+static void say_losses(const json_t *report)
+{
+	size_t at, cost_at;
+	json_t *row, *cost;
+
+	json_array_foreach(json_object_get(report, "damage"), at, row) {
+		say(row, "damage: {file} at offset {offset}: {what}\n");
+		json_array_foreach(json_object_get(row, "costs"), cost_at, cost) {
+			say(cost,
+			    "  it costs queue '{queue}' up to {messages_max} of its messages\n");
+		}
+	}
+	json_array_foreach(json_object_get(report, "dropped"), at, row) {
+		if (json_object_get(row, "source") != NULL)
+			say(row, "dropped: the binding from '{source}' to '{destination}' with key "
+				 "'{routing_key}': {why}\n");
+		else if (json_object_get(row, "name") != NULL)
+			say(row, "dropped: {kind} '{name}': {why}\n");
+		else
+			say(row, "dropped: a {kind}: {why}\n");
+	}
+	json_array_foreach(json_object_get(report, "queues"), at, row) {
+		if (json_is_true(json_object_get(row, "definition_lost")))
+			say(row, "lost: the definition of a queue. '{name}' stands in for it\n");
+	}
+}
+
+static void say_verdict(const struct wh_survey *survey, const json_t *report, bool is_salvaged)
+{
+	if (survey->recovery.torn)
+		puts("The last write was torn, as by a crash, and is dropped. That is no damage.");
+	say(report, "In all: exchanges {exchanges}, bindings {bindings}, messages {messages}, "
+		    "lost {lost}.\n");
+	if (survey->is_rebuilt)
+		puts("Those counts are estimates: what is damaged may have held more "
+		     "messages, and\ndefinitions. Acked messages and deleted definitions may "
+		     "have come back, and all\nmessages count as redelivered.");
+	say(report, survey->damages.places.count > 0 ? "The store in {directory} is damaged.\n"
+						     : "The store in {directory} is sound.\n");
+	if (is_salvaged)
+		say(report, "What can be read is now in {salvaged_to}. Give that as --data-dir.\n");
+	else if (survey->damages.places.count > 0)
+		puts("To copy what can be read to a new store, add --salvage NEW_DIR.");
+}
+
+static void print_answer(json_t *answer, const struct wh_ctl_format *format)
+{
+	if (answer == NULL)
+		errx(EX_OSERR, "out of memory");
+	wh_ctl_print(answer, format);
+	json_decref(answer);
+}
+
+static bool has_other_vhosts(const json_t *queues)
+{
+	for (size_t at = 0; at < json_array_size(queues); at++) {
+		const json_t *vhost = json_object_get(json_array_get(queues, at), "vhost");
+
+		if (!wh_bytes_equal(wh_json_bytes(vhost), wh_text("/")))
+			return true;
+	}
+	return false;
+}
+
+void wh_ctl_report(const struct wh_survey *survey, const struct wh_vector *definitions,
+		   const char *salvage_path, const struct wh_ctl_format *format)
+{
+	json_t *report = make_report(survey, definitions, salvage_path);
+	json_t *queues = json_object_get(report, "queues");
+
+	if (format->json) {
+		print_answer(json_pack("{s:O}", "fields", report), format);
+	} else {
+		print_answer(json_pack("{s:[ssssss*], s:O}", "columns", "name", "messages",
+				       "message_bytes", "redelivered", "lost",
+				       has_other_vhosts(queues) ? "vhost" : NULL, "rows", queues),
+			     format);
+		say_losses(report);
+		if (!format->quiet)
+			say_verdict(survey, report, salvage_path != NULL);
+	}
+	json_decref(report);
+}

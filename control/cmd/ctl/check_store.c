@@ -1,0 +1,149 @@
+#include "control/cmd/ctl/check_store.h"
+
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sysexits.h>
+#include <unistd.h>
+
+#include "control/cmd/ctl/check_directory.h"
+#include "control/cmd/ctl/check_report.h"
+#include "control/fsck/contents.h"
+
+/* Address space, which costs memory only where it is touched. */
+#define HEAP_BYTES_MAX (64 * WH_GIB)
+#define HEAP_BYTES_MIN (64 * WH_MIB)
+
+struct check {
+	struct wh_heap heap;
+	struct wh_ctl_directory source, target;
+	struct wh_survey survey;
+	const char *salvage_path;
+	const struct wh_ctl_format *format;
+	bool is_forbidden;
+};
+
+static void reserve_heap(struct wh_heap *heap)
+{
+	for (size_t bytes = HEAP_BYTES_MAX; bytes >= HEAP_BYTES_MIN; bytes /= 2) {
+		void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+		if (memory != MAP_FAILED) {
+			wh_heap_init(heap, memory, bytes);
+			return;
+		}
+	}
+	err(EX_OSERR, "cannot reserve memory");
+}
+
+static void on_bad_sector(void *damages, const char *name, uint64_t offset)
+{
+	struct wh_log_position at = { .offset = offset };
+
+	wh_file_number(name, &at.file);
+	wh_damages_add(damages, at, "the device cannot read a sector");
+}
+
+/* A file that we may not read is not damaged, and must not be left out of a salvage. */
+static void check_access(void *context, const char *name)
+{
+	struct check *check = context;
+	uint64_t number;
+
+	if (check->is_forbidden || !wh_file_number(name, &number) ||
+	    faccessat(check->source.fd, name, R_OK, AT_EACCESS) == 0 || errno != EACCES)
+		return;
+	warnx("no permission to read %s/%s. Run this as the broker's user or as root",
+	      check->source.disk.path, name);
+	check->is_forbidden = true;
+}
+
+static int survey(struct check *check)
+{
+	struct wh_disk *disk = &check->source.disk;
+	int error = disk->ops->list(disk, check_access, check);
+
+	if (error != 0) {
+		warnx("cannot list %s: %s", disk->path, strerror(-error));
+		return error == -EACCES ? EX_NOPERM : EX_IOERR;
+	}
+	if (check->is_forbidden)
+		return EX_NOPERM;
+	wh_survey_init(&check->survey, disk, &check->heap);
+	check->source.on_bad_sector = on_bad_sector;
+	check->source.context = &check->survey.damages;
+	switch (wh_survey_run(&check->survey)) {
+	case WH_NO_STORE:
+		warnx("there is no store in %s. Give the broker's data directory", disk->path);
+		return EX_NOINPUT;
+	case WH_NEWER_FORMAT:
+		warnx("the store in %s has format version %u, and this program knows only up to "
+		      "%d. Use the wirehare-ctl that came with the broker that wrote it",
+		      disk->path, check->survey.recovery.version, WH_FORMAT_VERSION);
+		return EX_UNAVAILABLE;
+	default:
+		return EX_OK;
+	}
+}
+
+static int salvage(struct check *check, const struct wh_vector *definitions)
+{
+	struct wh_salvage writer;
+	uint64_t store;
+
+	if (getrandom(&store, sizeof(store), 0) != sizeof(store))
+		err(EX_OSERR, "cannot get a random number");
+
+	int status = wh_ctl_directory_create(&check->target, check->salvage_path, &check->source);
+
+	if (status != EX_OK)
+		return status;
+	wh_salvage_begin(&writer, &check->target.disk, &check->heap, store | 1);
+	wh_ctl_read_contents(&check->survey, definitions, &writer);
+
+	int error = wh_salvage_finish(&writer);
+
+	wh_ctl_directory_close(&check->target);
+	if (error == 0)
+		return EX_OK;
+	warnx("cannot write the store in %s: %s. It is incomplete: remove it, and salvage again",
+	      check->salvage_path, strerror(-error));
+	return EX_IOERR;
+}
+
+static int check_locked(struct check *check)
+{
+	int status = survey(check);
+
+	if (status != EX_OK)
+		return status;
+
+	struct wh_vector definitions = wh_ctl_definitions_of(&check->survey);
+
+	if (check->salvage_path != NULL)
+		status = salvage(check, &definitions);
+	else
+		wh_ctl_read_contents(&check->survey, &definitions, NULL);
+	if (status != EX_OK)
+		return status;
+	wh_ctl_report(&check->survey, &definitions, check->salvage_path, check->format);
+	return check->survey.damages.places.count > 0 ? EX_DATAERR : EX_OK;
+}
+
+int wh_ctl_check_store(const char *path, const char *salvage_path,
+		       const struct wh_ctl_format *format)
+{
+	struct check check = { .salvage_path = salvage_path, .format = format };
+	int status = wh_ctl_directory_open(&check.source, path);
+
+	if (status != EX_OK)
+		return status;
+	reserve_heap(&check.heap);
+	status = check_locked(&check);
+	wh_ctl_directory_close(&check.source);
+	return status;
+}

@@ -1,0 +1,125 @@
+/* wirehare-ctl: passes its command line to the broker and prints the answer; only
+ * check_store needs no broker. Options and exit statuses follow rabbitmqctl. */
+#include <err.h>
+#include <limits.h>
+#include <sysexits.h>
+
+#include "control/cmd/common/socket_path.h"
+#include "control/cmd/ctl/call.h"
+#include "control/cmd/ctl/check_store.h"
+#include "control/cmd/ctl/help.h"
+#include "control/cmd/ctl/private_file.h"
+#include "control/cmd/ctl/request.h"
+#include "dataplane/lib/macros.h"
+
+/* The broker counts the arguments of all other commands. */
+static void check_paths(const struct wh_ctl_options *options)
+{
+	static const struct {
+		const char *command, *takes;
+		int least;
+		bool has_vhost;
+	} rules[] = {
+		{ "check_store", "one directory: the broker's data directory", 1 },
+		{ "capture", "one file, or - for standard output", 1 },
+		{ "export_definitions", "one file, or - for standard output", 1, true },
+		{ "import_definitions", "one file, or none for standard input", 0, true },
+	};
+
+	for (size_t at = 0; at < WH_COUNT_OF(rules); at++) {
+		if (!wh_ctl_command_is(options, rules[at].command))
+			continue;
+		if (options->argument_count < rules[at].least || options->argument_count > 1)
+			errx(EX_USAGE, "%s takes %s", options->command, rules[at].takes);
+		if (options->vhost != NULL && !rules[at].has_vhost)
+			errx(EX_USAGE, "%s takes no --vhost", options->command);
+	}
+}
+
+static int save(struct wh_ctl_answer *answer, const char *path)
+{
+	FILE *file = wh_private_file_create(path);
+
+	if (file == NULL)
+		return EX_CANTCREAT;
+
+	bool is_sound = wh_ctl_answer_write_document(answer, file);
+	bool failed = ferror(file) != 0;
+
+	if (fclose(file) != 0 || failed) {
+		warn("cannot write %s", path);
+		return EX_IOERR;
+	}
+	if (!is_sound)
+		warnx("the answer is not JSON: %s", answer->outline.why);
+	return is_sound ? EX_OK : EX_UNAVAILABLE;
+}
+
+/* A long command is done in turns, between which the broker serves others. */
+static bool ask_to_end(const char *socket_path, json_t *request, struct wh_bytes document,
+		       unsigned timeout_s, struct wh_ctl_answer *answer)
+{
+	while (wh_ctl_ask(socket_path, request, document, timeout_s, answer)) {
+		if (json_object_get(answer->fields, "resume") == NULL)
+			return true;
+		json_object_update(request, answer->fields);
+		wh_ctl_answer_free(answer);
+	}
+	return false;
+}
+
+static int ask(const struct wh_ctl_options *options, const char *socket_path)
+{
+	json_t *request = json_object();
+	struct wh_document document = { 0 };
+	struct wh_ctl_answer answer = { 0 };
+	int status = wh_ctl_request_fill(request, &document, options);
+
+	if (status == EX_OK &&
+	    !ask_to_end(socket_path, request, document.outline.text, options->timeout_s, &answer))
+		status = EX_UNAVAILABLE;
+	/* The file comes second, so that a refusal leaves an older one as it was. */
+	if (status == EX_OK)
+		status =
+			answer.document.size > 0 && wh_ctl_command_is(options, "export_definitions")
+				? save(&answer, options->arguments[0])
+				: wh_ctl_print_answer(&answer, &options->format);
+	wh_ctl_answer_free(&answer);
+	wh_document_free(&document);
+	json_decref(request);
+	return status;
+}
+
+static int run(const struct wh_ctl_options *options)
+{
+	char default_path[PATH_MAX];
+	const char *socket_path =
+		options->admin_socket != NULL ? options->admin_socket : default_path;
+
+	wh_admin_default_socket(default_path, sizeof(default_path));
+	check_paths(options);
+	if (wh_ctl_command_is(options, "check_store"))
+		return wh_ctl_check_store(options->arguments[0], options->salvage,
+					  &options->format);
+	if (wh_ctl_command_is(options, "capture"))
+		return wh_ctl_capture(socket_path, options->timeout_s, options->arguments[0],
+				      &options->capture, &options->format);
+	return ask(options, socket_path);
+}
+
+int main(int argc, char **argv)
+{
+	struct wh_ctl_options options;
+	int status = EX_OK;
+
+	wh_ctl_options_parse(&options, argc, argv);
+	if (options.help != NULL)
+		wh_ctl_help();
+	else if (options.version != NULL)
+		puts("wirehare-ctl " WH_VERSION);
+	else
+		status = run(&options);
+	if (fflush(stdout) != 0 || ferror(stdout))
+		err(EX_IOERR, "cannot write the output");
+	return status;
+}

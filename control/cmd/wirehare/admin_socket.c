@@ -1,0 +1,232 @@
+#include "control/cmd/wirehare/admin_socket.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "control/cmd/common/log.h"
+#include "control/mgmt/account.h"
+#include "control/mgmt/verbs.h"
+
+#define PATIENCE_MS 5000
+#define RETRY_MS 100
+
+static bool make_own_directory(struct sockaddr_un address)
+{
+	const char *directory = dirname(address.sun_path);
+	struct stat status;
+
+	if ((mkdir(directory, 0700) != 0 && errno != EEXIST) || lstat(directory, &status) != 0) {
+		wh_log("cannot make %s: %s; choose another place with --admin-socket", directory,
+		       strerror(errno));
+		return false;
+	}
+	if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 022) != 0) {
+		wh_log("%s is not a directory of this user's alone; remove it, or choose another "
+		       "place with --admin-socket",
+		       directory);
+		return false;
+	}
+	return true;
+}
+
+/* A socket that nobody listens on is left over from a broker that was killed. */
+static void remove_if_stale(const struct sockaddr_un *address)
+{
+	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	struct stat status;
+
+	if (probe < 0)
+		return;
+	if (connect(probe, (const struct sockaddr *)address, sizeof(*address)) != 0 &&
+	    errno == ECONNREFUSED && lstat(address->sun_path, &status) == 0 &&
+	    S_ISSOCK(status.st_mode))
+		unlink(address->sun_path);
+	close(probe);
+}
+
+bool wh_admin_socket_open(struct wh_admin_socket *server, const char *path, bool own_directory)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	if (strlen(path) >= sizeof(address.sun_path)) {
+		wh_log("the admin socket's path is longer than %zu bytes: %s",
+		       sizeof(address.sun_path) - 1, path);
+		return false;
+	}
+	memcpy(address.sun_path, path, strlen(path) + 1);
+	if (own_directory && !make_own_directory(address))
+		return false;
+	remove_if_stale(&address);
+	*server = (struct wh_admin_socket){
+		.path = path,
+		.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+		.dismissal = eventfd(0, EFD_CLOEXEC),
+		.capture_lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	/* The file gets the mode that the socket has when it is bound. */
+	if (server->listener >= 0 && server->dismissal >= 0 &&
+	    fchmod(server->listener, 0600) == 0 &&
+	    bind(server->listener, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
+	    listen(server->listener, SOMAXCONN) == 0)
+		return true;
+	wh_log("cannot open the admin socket %s: %s; choose another with --admin-socket", path,
+	       errno == EADDRINUSE ? "it is taken, perhaps by another broker" : strerror(errno));
+	if (server->listener >= 0)
+		close(server->listener);
+	if (server->dismissal >= 0)
+		close(server->dismissal);
+	return false;
+}
+
+void wh_admin_socket_close(struct wh_admin_socket *server)
+{
+	close(server->listener);
+	close(server->dismissal);
+	unlink(server->path);
+}
+
+void wh_admin_socket_dismiss(struct wh_admin_socket *server)
+{
+	eventfd_write(server->dismissal, 1);
+}
+
+/* Returns whether the descriptor got ready before the time was up, or the dismissal came. */
+static bool await(const struct wh_admin_socket *server, int fd, short event, int timeout_ms)
+{
+	struct pollfd fds[] = { { fd, event }, { server->dismissal, POLLIN } };
+
+	return poll(fds, WH_COUNT_OF(fds), timeout_ms) > 0 && fds[1].revents == 0;
+}
+
+static bool is_dismissed(const struct wh_admin_socket *server)
+{
+	return poll(&(struct pollfd){ server->dismissal, POLLIN }, 1, 0) > 0;
+}
+
+/* Reads up to a line feed, or until the line has failed or is too long. Returns false if the client
+ * has to go without an answer. */
+static bool read_line(const struct wh_admin_socket *server, int client, struct wh_buffer *line)
+{
+	uint64_t deadline_us = wh_host_now_us() + PATIENCE_MS * WH_MILLISECOND_US;
+
+	while (line->size <= WH_VERBS_REQUEST_BYTES_MAX && wh_buffer_reserve(line, 1)) {
+		if (wh_host_now_us() >= deadline_us || !await(server, client, POLLIN, PATIENCE_MS))
+			return false;
+
+		uint8_t *end = line->data + line->size;
+		ssize_t bytes = recv(client, end, line->capacity - line->size, 0);
+
+		if (bytes <= 0)
+			return false;
+		line->size += (size_t)bytes;
+		if (memchr(end, '\n', (size_t)bytes) != NULL)
+			break;
+	}
+	return true;
+}
+
+static void write_reply(const struct wh_admin_socket *server, int client,
+			struct wh_verbs_reply *reply)
+{
+	for (struct wh_bytes next; (next = wh_verbs_reply_next(reply)).size > 0;) {
+		ssize_t bytes = send(client, next.data, next.size, MSG_NOSIGNAL);
+
+		if (bytes > 0)
+			wh_buffer_drop(&reply->text, (size_t)bytes);
+		else if (errno != EAGAIN || !await(server, client, POLLOUT, PATIENCE_MS))
+			break;
+	}
+}
+
+/* Returns a refusal, or NULL if the capture has taken the client. */
+static json_t *begin_capture(struct wh_admin_socket *server, const json_t *request, int client)
+{
+	pthread_mutex_lock(&server->capture_lock);
+
+	const char *refusal = wh_capture_begin(&server->capture, request, client, wh_host_now_us());
+
+	pthread_mutex_unlock(&server->capture_lock);
+	eventfd_write(server->main_doorbell->fd, 1);
+	return refusal != NULL ? wh_verbs_refusal(refusal, false) : NULL;
+}
+
+struct pollfd wh_admin_socket_serve_capture(struct wh_admin_socket *server, uint64_t *timeout_us)
+{
+	pthread_mutex_lock(&server->capture_lock);
+
+	struct pollfd next = wh_capture_serve(&server->capture, wh_host_now_us());
+
+	if (server->capture.run != NULL)
+		*timeout_us = WH_MIN(*timeout_us, WH_CAPTURE_INTERVAL_US);
+	pthread_mutex_unlock(&server->capture_lock);
+	return next;
+}
+
+/* The socket's mode says the same, but whoever owns the file can change that. */
+static bool is_owner(int client)
+{
+	struct ucred peer;
+	socklen_t bytes = sizeof(peer);
+
+	return getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) == 0 &&
+	       (peer.uid == geteuid() || peer.uid == 0);
+}
+
+/* Returns false if a capture has taken the client. */
+static bool answer(struct wh_admin_socket *server, struct wh_desk *desk, int client,
+		   const struct wh_buffer *line, struct wh_verbs_reply *reply)
+{
+	struct wh_result fault;
+	struct wh_bytes document;
+	json_t *request = wh_verbs_read(line, &document, &fault), *refusal = NULL;
+	const char *command = json_string_value(json_object_get(request, "command"));
+	bool captures = command != NULL && strcmp(command, "capture") == 0;
+
+	if (request == NULL)
+		refusal = wh_verbs_refusal(fault.text, fault.outcome == WH_INVALID);
+	else if (captures)
+		refusal = begin_capture(server, request, client);
+	else
+		*reply = wh_verbs_run(desk, request, document);
+	json_decref(request);
+	if (refusal != NULL)
+		*reply = wh_verbs_reply_of(refusal);
+	return !captures || refusal != NULL;
+}
+
+static void serve_client(struct wh_admin_socket *server, struct wh_desk *desk, int client)
+{
+	struct wh_buffer line = { 0 };
+	struct wh_verbs_reply reply = { 0 };
+	bool is_ours =
+		!read_line(server, client, &line) || answer(server, desk, client, &line, &reply);
+
+	wh_buffer_free(&line);
+	write_reply(server, client, &reply);
+	wh_verbs_reply_free(&reply);
+	wh_account_settle();
+	if (is_ours)
+		close(client);
+}
+
+void wh_admin_socket_serve(struct wh_admin_socket *server, struct wh_desk *desk)
+{
+	wh_desk_open_account(desk);
+	while (!is_dismissed(server)) {
+		int client = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+		/* Out of files, the listener stays readable. */
+		if (client < 0)
+			await(server, errno == EAGAIN ? server->listener : -1, POLLIN,
+			      errno == EAGAIN ? -1 : RETRY_MS);
+		else if (is_owner(client))
+			serve_client(server, desk, client);
+		else
+			close(client);
+	}
+}

@@ -1,0 +1,213 @@
+#include "control/cmd/wirehare/broker.h"
+
+#include <errno.h>
+
+#include "control/cmd/common/log.h"
+#include "control/cmd/wirehare/first_user.h"
+#include "control/cmd/wirehare/transports.h"
+#include "control/store/open.h"
+
+#define SLACK_BYTES (4 * WH_MIB)
+#define MEMORY_REPORTS_PER_BUDGET 256
+
+static size_t ring_bytes(const struct wh_broker *broker)
+{
+	return wh_ipc_ring_count(broker->data_cores) * sizeof(struct wh_ring);
+}
+
+static bool refuse_address_space(const struct wh_broker *broker)
+{
+	wh_log("cannot reserve %zu MiB of address space for each core: %s; lower --memory, raise "
+	       "ulimit -v, or set vm.overcommit_memory to 0",
+	       broker->heap_bytes / WH_MIB, strerror(errno));
+	return false;
+}
+
+/* The data cores come first, then control, then the admin role. */
+static bool make_roles(struct wh_broker *broker)
+{
+	broker->rings = wh_host_reserve(ring_bytes(broker));
+	for (unsigned at = 0; at < broker->data_cores + 2; at++) {
+		struct wh_role *role = &broker->roles[at];
+		void *memory = wh_host_reserve(broker->heap_bytes);
+
+		if (memory == NULL || broker->rings == NULL)
+			return refuse_address_space(broker);
+		wh_heap_init(&role->heap, memory, broker->heap_bytes);
+		wh_ipc_init(&role->ipc, &role->heap, broker->rings, broker->data_cores, at);
+	}
+	return true;
+}
+
+static void place_control(struct wh_broker *broker, struct wh_worker *worker)
+{
+	struct wh_role *role = &broker->roles[broker->data_cores];
+
+	worker->control = wh_heap_alloc(&role->heap, sizeof(*worker->control));
+	wh_control_init(worker->control, &role->ipc,
+			&(struct wh_control_settings){
+				.memory_bytes = broker->settings->memory_bytes,
+				.slack_bytes = SLACK_BYTES,
+				.limits = broker->settings->limits,
+				.access = broker->settings->access,
+				.heartbeat_s = (uint16_t)broker->settings->heartbeat_s,
+				.default_prefetch = (uint16_t)broker->settings->default_prefetch,
+				.frame_max = (uint32_t)broker->settings->frame_max,
+				.cluster_name = wh_settings_cluster_name(broker->settings),
+				.defaults_to_quorum = broker->settings->defaults_to_quorum,
+				.holds_clients = broker->settings->definitions_path != NULL,
+				.epoch_us = wh_host_unix_us() - wh_host_now_us(),
+				.secret = wh_host_random(),
+				.seed = wh_host_random(),
+				.consumer_timeout_ms = broker->settings->consumer_timeout_ms,
+			});
+	broker->doorbells[role->ipc.self] = &worker->doorbell;
+}
+
+/* Linux puts a page on the node of the CPU that first touches it. The core's own thread touches all
+ * but what is set up here. */
+static void place_core(struct wh_broker *broker, struct wh_worker *worker, unsigned index)
+{
+	const struct wh_settings *settings = broker->settings;
+	struct wh_role *role = &broker->roles[index];
+	struct wh_lcore_settings core = {
+		.limits = { settings->limits.connections + WH_SPARE_CONNS, settings->body_bytes_max,
+			    settings->memory_bytes, settings->limits.table_depth },
+		.memory_report_bytes =
+			settings->memory_bytes / MEMORY_REPORTS_PER_BUDGET / broker->data_cores,
+		.secret = wh_host_random(),
+	};
+	cpu_set_t ours;
+
+	sched_getaffinity(0, sizeof(ours), &ours);
+	wh_host_pin(worker->cpu);
+	worker->core = wh_heap_alloc(&role->heap, sizeof(*worker->core));
+	wh_lcore_init(worker->core, &role->ipc, &core, wh_host_now_us());
+	sched_setaffinity(0, sizeof(ours), &ours);
+	broker->doorbells[index] = &worker->doorbell;
+}
+
+static bool make_workers(struct wh_broker *broker)
+{
+	const struct wh_settings *settings = broker->settings;
+
+	for (unsigned at = 0; at < settings->cpu_count; at++) {
+		struct wh_worker *worker = &broker->workers[at];
+
+		worker->broker = broker;
+		worker->cpu = settings->cpus[at];
+		for (unsigned other = 0; other < settings->cpu_count; other++)
+			worker->shares_cpu |= other != at && settings->cpus[other] == worker->cpu;
+		if (wh_doorbell_open(&worker->doorbell) != 0) {
+			wh_log("cannot make an eventfd: %s", strerror(errno));
+			return false;
+		}
+		broker->workers_made++;
+	}
+	place_control(broker, &broker->workers[0]);
+	for (unsigned core = 0; core < broker->data_cores; core++)
+		place_core(broker, wh_broker_data_worker(broker, core), core);
+	if (settings->cpu_count == 1)
+		broker->roles[0].ipc.same_thread = broker->roles[1].ipc.same_thread =
+			wh_low_bits(2);
+	broker->doorbells[broker->data_cores + 1] = &broker->admin_doorbell;
+	return true;
+}
+
+/* The CPUs that this process may use and no worker has, or else control's. */
+static void choose_side_cpus(struct wh_broker *broker)
+{
+	const struct wh_settings *settings = broker->settings;
+	cpu_set_t *cpus = &broker->side_cpus;
+
+	sched_getaffinity(0, sizeof(*cpus), cpus);
+	for (unsigned at = 0; at < settings->cpu_count; at++)
+		CPU_CLR(settings->cpus[at], cpus);
+	if (CPU_COUNT(cpus) == 0)
+		CPU_SET(settings->cpus[0], cpus);
+}
+
+static bool open_store(struct wh_broker *broker)
+{
+	struct wh_worker *worker = &broker->workers[0];
+	void *memory = wh_host_reserve(broker->heap_bytes);
+	char error[WH_STORE_ERROR_BYTES];
+
+	if (memory == NULL)
+		return refuse_address_space(broker);
+	wh_heap_init(&broker->store_heap, memory, broker->heap_bytes);
+
+	struct wh_store_settings settings = {
+		.disk = worker->disk,
+		.heap = &broker->store_heap,
+		.random = wh_host_random(),
+		.free_bytes_min = broker->settings->disk_free_bytes_min,
+	};
+
+	if (wh_store_open(worker->control, &settings, wh_host_now_us(), error))
+		return wh_first_user_check(worker->control, broker->settings->data_dir,
+					   broker->settings->definitions_path != NULL);
+	wh_log("%s", error);
+	return false;
+}
+
+static bool start_workers(struct wh_broker *broker)
+{
+	for (; broker->workers_started < broker->workers_made; broker->workers_started++) {
+		struct wh_worker *worker = &broker->workers[broker->workers_started];
+		int error = pthread_create(&worker->thread, NULL, wh_worker_run, worker);
+
+		if (error != 0) {
+			wh_log("cannot start a thread: %s", strerror(error));
+			return false;
+		}
+	}
+	return true;
+}
+
+struct wh_broker *wh_broker_start(const struct wh_settings *settings, struct wh_disk *disk)
+{
+	struct wh_broker *broker = wh_host_reserve(sizeof(*broker));
+
+	if (broker == NULL || wh_doorbell_open(&broker->admin_doorbell) != 0) {
+		wh_log("cannot start: %s", strerror(errno));
+		wh_host_release(broker, sizeof(*broker));
+		if (disk != NULL)
+			wh_disk_destroy(disk);
+		return NULL;
+	}
+	broker->settings = settings;
+	broker->workers[0].disk = disk;
+	broker->data_cores = wh_settings_data_cores(settings);
+	broker->heap_bytes = wh_settings_heap_bytes(settings);
+	choose_side_cpus(broker);
+	if (make_roles(broker) && make_workers(broker) && wh_broker_start_tls(broker) &&
+	    (disk == NULL || open_store(broker)) && wh_broker_listen(broker) &&
+	    start_workers(broker))
+		return broker;
+	wh_broker_stop(broker);
+	return NULL;
+}
+
+void wh_broker_stop(struct wh_broker *broker)
+{
+	/* The doorbell's fence orders this before a worker's last look. */
+	atomic_store_explicit(&broker->halting, true, memory_order_relaxed);
+	for (unsigned at = 0; at < broker->workers_started; at++) {
+		wh_doorbell_ring(&broker->workers[at].doorbell);
+		pthread_join(broker->workers[at].thread, NULL);
+	}
+	if (broker->tls != NULL)
+		wh_tls_stop(broker->tls);
+	if (broker->workers[0].disk != NULL)
+		wh_disk_destroy(broker->workers[0].disk);
+	for (unsigned at = 0; at < broker->workers_made; at++) {
+		if (broker->workers[at].sockets != NULL)
+			wh_sockets_destroy(broker->workers[at].sockets);
+		wh_doorbell_close(&broker->workers[at].doorbell);
+	}
+	if (broker->dpdk != NULL)
+		wh_dpdk_stop(broker->dpdk);
+	wh_doorbell_close(&broker->admin_doorbell);
+	/* The roles' memory is left to the end of the process, which is next. */
+}

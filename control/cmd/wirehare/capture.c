@@ -1,0 +1,275 @@
+#include "control/cmd/wirehare/capture.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "control/cmd/common/log.h"
+#include "drivers/host/host.h"
+
+#define ACCEPTED "{\"message\":\"capturing\"}"
+#define PATIENCE_US (WH_CAPTURE_PATIENCE_S * WH_SECOND_US)
+#define BUFFER_BYTES (256 * WH_KIB)
+#define BUFFERS_PER_TURN 16
+
+/* For the largest frame, and the last record behind it. */
+#define ROOM_BYTES_MIN (2 * sizeof(struct wh_capture_record) + WH_TAP_FRAME_BYTES_MAX)
+
+_Static_assert(WH_TAP_FRAME_BYTES_MAX <= WH_CAPTURE_FRAME_BYTES_MAX, "no frame is cut short");
+
+/* Owner: the main thread. */
+struct wh_capture_run {
+	int client;
+	enum wh_capture_kind end; /* WH_CAPTURE_PROGRESS while the taps are on */
+	bool is_complete;         /* the last record is in the buffer */
+	uint64_t end_due_us, drain_due_us, progress_due_us, client_deadline_us;
+	uint64_t bytes_left, packets_left, frames, discarded;
+	uint64_t unix_offset_ns, latest_ns;
+	size_t filled, sent;
+	uint8_t buffer[BUFFER_BYTES];
+};
+
+static bool read_number(const json_t *request, const char *name, uint64_t lowest, uint64_t highest,
+			uint64_t *number)
+{
+	const json_t *value = json_object_get(request, name);
+
+	*number = (uint64_t)json_integer_value(value);
+	return (value == NULL || json_is_integer(value)) && *number >= lowest && *number <= highest;
+}
+
+static void put(struct wh_capture_run *run, struct wh_bytes bytes)
+{
+	wh_copy(run->buffer + run->filled, bytes);
+	run->filled += bytes.size;
+}
+
+const char *wh_capture_begin(struct wh_capture *capture, const json_t *request, int client,
+			     uint64_t now_us)
+{
+	uint64_t seconds, bytes, packets, host, port;
+
+	if (capture->tap_count == 0)
+		return "this broker has no --nic, so the kernel sees all of its traffic. Use "
+		       "tcpdump, as in 'tcpdump -i any -w FILE port 5672'";
+	if (capture->run != NULL)
+		return "another capture is running; try again when it has ended";
+	if (!read_number(request, "seconds", 1, WH_CAPTURE_SECONDS_MAX, &seconds) ||
+	    !read_number(request, "bytes", WH_CAPTURE_BYTES_MIN, WH_CAPTURE_BYTES_MAX, &bytes) ||
+	    !read_number(request, "packets", 0, INT64_MAX, &packets) ||
+	    !read_number(request, "host", 0, UINT32_MAX, &host) ||
+	    !read_number(request, "port", 0, UINT16_MAX, &port))
+		return "the capture's limits or filter are not valid; use the wirehare-ctl that "
+		       "came with the broker";
+
+	struct wh_capture_run *run = capture->run = calloc(1, sizeof(*run));
+
+	if (run == NULL)
+		return "the broker is out of memory";
+	run->client = client;
+	run->end = WH_CAPTURE_PROGRESS;
+	run->end_due_us = now_us + seconds * WH_SECOND_US;
+	run->drain_due_us = run->end_due_us + PATIENCE_US;
+	run->progress_due_us = now_us + WH_SECOND_US;
+	run->client_deadline_us = now_us + PATIENCE_US;
+	run->bytes_left = bytes - WH_CAPTURE_FILE_HEADER_BYTES;
+	run->packets_left = packets != 0 ? packets : UINT64_MAX;
+	run->unix_offset_ns = wh_host_unix_us() * 1000 - wh_tap_now_ns();
+	put(run, wh_text(ACCEPTED));
+	for (unsigned at = 0; at < capture->tap_count; at++)
+		wh_tap_start(capture->taps[at],
+			     (struct wh_tap_filter){ (uint32_t)host, (uint16_t)port });
+	wh_log("capturing packets for at most %" PRIu64 " s", seconds);
+	return NULL;
+}
+
+static void stop_taps(struct wh_capture *capture, enum wh_capture_kind why)
+{
+	capture->run->end = why;
+	for (unsigned at = 0; at < capture->tap_count; at++)
+		wh_tap_stop(capture->taps[at]);
+}
+
+static uint64_t count_missed(const struct wh_capture *capture)
+{
+	uint64_t missed = capture->run->discarded;
+
+	for (unsigned at = 0; at < capture->tap_count; at++)
+		missed += wh_tap_missed(capture->taps[at]);
+	return missed;
+}
+
+static void put_report(struct wh_capture *capture, enum wh_capture_kind kind)
+{
+	struct wh_capture_record record = { .kind = kind, .missed = count_missed(capture) };
+
+	put(capture->run, wh_bytes_of(&record, sizeof(record)));
+}
+
+static void complete(struct wh_capture *capture, enum wh_capture_kind why)
+{
+	stop_taps(capture, why);
+	put_report(capture, why);
+	capture->run->is_complete = true;
+}
+
+static void put_frame(struct wh_capture_run *run, const struct wh_tap_frame *frame)
+{
+	/* A core that was held up between reading the clock and adding its frame comes late. */
+	run->latest_ns = WH_MAX(run->latest_ns, frame->time_ns);
+
+	struct wh_capture_record record = {
+		.kind = frame->is_outgoing ? WH_CAPTURE_SENT : WH_CAPTURE_RECEIVED,
+		.frame_bytes = (uint32_t)frame->bytes.size,
+		.unix_ns = run->latest_ns + run->unix_offset_ns,
+	};
+
+	put(run, wh_bytes_of(&record, sizeof(record)));
+	put(run, frame->bytes);
+	run->bytes_left -= sizeof(record) + frame->bytes.size;
+	run->packets_left--;
+	run->frames++;
+}
+
+/* Returns the tap with the oldest frame that is no newer than `until_ns`, or NULL. */
+static struct wh_tap *find_oldest(const struct wh_capture *capture, uint64_t until_ns,
+				  struct wh_tap_frame *oldest)
+{
+	struct wh_tap *found = NULL;
+
+	for (unsigned at = 0; at < capture->tap_count; at++) {
+		struct wh_tap_frame frame;
+
+		if (wh_tap_peek(capture->taps[at], &frame) && frame.time_ns <= until_ns) {
+			found = capture->taps[at];
+			until_ns = frame.time_ns;
+			*oldest = frame;
+		}
+	}
+	return found;
+}
+
+/* A reader that trickles must not keep the capture going for long after its end. */
+static void discard_rest(struct wh_capture *capture)
+{
+	struct wh_tap_frame frame;
+
+	for (unsigned at = 0; at < capture->tap_count; at++) {
+		for (; wh_tap_peek(capture->taps[at], &frame); wh_tap_pop(capture->taps[at]))
+			capture->run->discarded++;
+	}
+}
+
+/* Frames from after the start of a pass wait for the next, because a tap that was just seen empty
+ * may by now hold the frame that caused them. */
+static void fill(struct wh_capture *capture, uint64_t now_us)
+{
+	struct wh_capture_run *run = capture->run;
+	uint64_t until_ns = wh_tap_now_ns();
+
+	run->filled = run->sent = 0;
+	if (now_us >= run->drain_due_us)
+		discard_rest(capture);
+	if (now_us >= run->progress_due_us) {
+		put_report(capture, WH_CAPTURE_PROGRESS);
+		run->progress_due_us = now_us + WH_SECOND_US;
+	}
+	while (!run->is_complete && BUFFER_BYTES - run->filled >= ROOM_BYTES_MIN) {
+		struct wh_tap_frame frame;
+		struct wh_tap *tap = find_oldest(capture, until_ns, &frame);
+
+		if (tap == NULL) {
+			if (run->end != WH_CAPTURE_PROGRESS)
+				complete(capture, run->end);
+			return;
+		}
+		if (sizeof(struct wh_capture_record) + frame.bytes.size > run->bytes_left) {
+			complete(capture, WH_CAPTURE_END_BYTES);
+			return;
+		}
+		put_frame(run, &frame);
+		if (run->packets_left == 0)
+			complete(capture, WH_CAPTURE_END_PACKETS);
+		else
+			wh_tap_pop(tap);
+	}
+}
+
+/* Returns whether the client is still there. */
+static bool pump(struct wh_capture *capture, uint64_t now_us)
+{
+	struct wh_capture_run *run = capture->run;
+
+	for (unsigned turn = 0; turn < BUFFERS_PER_TURN; turn++) {
+		if (run->sent == run->filled) {
+			fill(capture, now_us);
+			run->client_deadline_us = now_us + PATIENCE_US;
+		}
+		if (run->filled == 0)
+			break;
+
+		ssize_t bytes = send(run->client, run->buffer + run->sent, run->filled - run->sent,
+				     MSG_NOSIGNAL);
+
+		if (bytes < 0)
+			return errno == EAGAIN;
+		run->sent += (size_t)bytes;
+		run->client_deadline_us = now_us + PATIENCE_US;
+		if (run->is_complete && run->sent == run->filled)
+			break;
+	}
+	return true;
+}
+
+static void dismiss(struct wh_capture *capture, const char *how)
+{
+	struct wh_capture_run *run = capture->run;
+
+	stop_taps(capture, run->end);
+	wh_log("the capture %s after %" PRIu64 " frames", how, run->frames);
+	close(run->client);
+	free(run);
+	capture->run = NULL;
+}
+
+/* It has nothing more to say, so anything but silence counts. */
+static bool client_asks_to_end(const struct wh_capture_run *run)
+{
+	char byte;
+
+	return recv(run->client, &byte, sizeof(byte), 0) >= 0 || errno != EAGAIN;
+}
+
+struct pollfd wh_capture_serve(struct wh_capture *capture, uint64_t now_us)
+{
+	struct wh_capture_run *run = capture->run;
+
+	if (run == NULL)
+		return (struct pollfd){ .fd = -1 };
+	if (run->end == WH_CAPTURE_PROGRESS && now_us >= run->end_due_us)
+		stop_taps(capture, WH_CAPTURE_END_SECONDS);
+	if (run->end == WH_CAPTURE_PROGRESS && client_asks_to_end(run)) {
+		stop_taps(capture, WH_CAPTURE_END_ASKED);
+		run->drain_due_us = now_us + PATIENCE_US;
+	}
+	if (!pump(capture, now_us))
+		dismiss(capture, "lost its reader");
+	else if (run->is_complete && run->sent == run->filled)
+		dismiss(capture, "ended");
+	else if (now_us >= run->client_deadline_us)
+		dismiss(capture, "gave up on a stalled reader");
+	else if (run->filled > 0)
+		return (struct pollfd){ run->client, POLLOUT };
+	return (struct pollfd){ .fd = -1 };
+}
+
+void wh_capture_close(struct wh_capture *capture, uint64_t now_us)
+{
+	if (capture->run != NULL && capture->run->end == WH_CAPTURE_PROGRESS)
+		stop_taps(capture, WH_CAPTURE_END_SHUTDOWN);
+	wh_capture_serve(capture, now_us);
+	if (capture->run != NULL)
+		dismiss(capture, "was cut short");
+}

@@ -1,0 +1,224 @@
+/* The loop of a pinned thread: receive, work, transmit; and when idle, spin, then sleep. */
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+
+#include "control/cmd/wirehare/broker.h"
+
+#define SPIN_US 500
+#define SLEEP_US_MAX WH_SECOND_US
+
+/* A DPDK port cannot wake us, so beside one a nap is short, and shorter soon after traffic. */
+#define NAP_US_MAX WH_MILLISECOND_US
+#define IDLE_US_PER_NAP_US 16
+
+/* Looking at the sockets is a system call, which a core that serves a port makes only this often
+ * while they are quiet. */
+#define QUIET_SOCKETS_US 200
+
+/* Free memory goes back to the system, a little in each turn. While memory is ample, the heaps
+ * together keep this share of the budget for a while, since they may soon need it again. */
+#define SPARE_SHARE 16
+#define SPARE_BYTES_MIN (512 * WH_KIB)
+#define DISCARD_BYTES WH_MIB
+#define KEEP_SPARE_US (10 * WH_SECOND_US)
+
+static bool trim(struct wh_heap *heap, size_t kept_bytes)
+{
+	if (heap->spare_bytes <= WH_MAX(kept_bytes, SPARE_BYTES_MIN))
+		return false;
+
+	struct wh_bytes spare = wh_heap_take_spare(heap, DISCARD_BYTES);
+
+	wh_host_discard(spare.data, spare.size);
+	return true;
+}
+
+static bool is_memory_short(const struct wh_worker *worker)
+{
+	return (worker->core != NULL && worker->core->shard.memory_level != WH_MEMORY_OK) ||
+	       (worker->control != NULL && worker->control->alarms.told.level != WH_MEMORY_OK);
+}
+
+/* Every few seconds the heaps give back all that is spare. What they still need costs a page fault.
+ */
+static bool trim_heaps(struct wh_worker *worker, uint64_t now_us)
+{
+	struct wh_broker *broker = worker->broker;
+	bool keeps = now_us < worker->keeps_spare_until_us && !is_memory_short(worker);
+	size_t kept_bytes =
+		keeps ? broker->settings->memory_bytes / SPARE_SHARE / (broker->data_cores + 1) : 0;
+	bool worked = worker->core != NULL && trim(worker->core->ipc->heap, kept_bytes);
+
+	if (worker->control != NULL)
+		worked |= trim(worker->control->heap, kept_bytes / 2) ||
+			  trim(&broker->store_heap, kept_bytes / 2);
+	if (!worked && !keeps)
+		worker->keeps_spare_until_us = now_us + KEEP_SPARE_US;
+	return worked;
+}
+
+static bool receive(struct wh_worker *worker, uint64_t now_us)
+{
+	bool worked = wh_lcore_tick(worker->core, now_us);
+
+	if (now_us >= worker->calendar_due_us) {
+		worker->core->shard.epoch_us = wh_host_unix_us() - now_us;
+		worker->calendar_due_us = now_us + WH_SECOND_US;
+	}
+	if (worker->tls != NULL)
+		worked |= wh_tls_receive(worker->tls, now_us);
+	if (worker->nic != NULL)
+		worked |= wh_dpdk_receive(worker->nic, now_us) > 0;
+	if (worker->sockets != NULL && now_us >= worker->sockets_due_us) {
+		if (wh_sockets_receive(worker->sockets, now_us))
+			worked = true;
+		else if (worker->nic != NULL)
+			worker->sockets_due_us = now_us + QUIET_SOCKETS_US;
+	}
+	return worked;
+}
+
+static bool work(struct wh_worker *worker, uint64_t now_us)
+{
+	unsigned rounds = 0;
+
+	for (; rounds < WH_MSG_ROUNDS_MAX; rounds++) {
+		bool worked = worker->core != NULL && wh_lcore_poll(worker->core);
+
+		worked |= worker->control != NULL && wh_control_poll(worker->control, now_us);
+		if (!worked)
+			break;
+	}
+	return rounds > 0;
+}
+
+static uint64_t take_notified(struct wh_ipc *ipc)
+{
+	uint64_t notified = ipc->notified;
+
+	ipc->notified = 0;
+	return notified;
+}
+
+static bool turn(struct wh_worker *worker, uint64_t now_us)
+{
+	bool worked = worker->core != NULL && receive(worker, now_us);
+	uint64_t handed_to = 0;
+
+	worked |= work(worker, now_us);
+	if (worker->core != NULL)
+		wh_broker_wake(worker->broker, take_notified(worker->core->ipc), &worker->doorbell);
+	if (worker->control != NULL)
+		wh_broker_wake(worker->broker, take_notified(worker->control->ipc),
+			       &worker->doorbell);
+	if (worker->tls != NULL)
+		worked |= wh_tls_transmit(worker->tls);
+	if (worker->nic != NULL)
+		worked |= wh_dpdk_transmit(worker->nic, now_us, &handed_to) > 0;
+	if (worker->sockets != NULL)
+		worked |= wh_sockets_transmit(worker->sockets, now_us);
+	wh_broker_wake(worker->broker, handed_to, &worker->doorbell);
+	return trim_heaps(worker, now_us) || worked;
+}
+
+/* Pairs with the store in wh_broker_stop, by way of the doorbell. */
+static bool is_halting(const struct wh_worker *worker)
+{
+	return atomic_load_explicit(&worker->broker->halting, memory_order_relaxed);
+}
+
+static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
+{
+	uint64_t limit_us = SLEEP_US_MAX;
+
+	if (is_halting(worker) || (worker->core != NULL && wh_ipc_has_input(worker->core->ipc)) ||
+	    (worker->control != NULL && wh_ipc_has_input(worker->control->ipc)))
+		return 0;
+	/* Nobody rings when the admin thread has made room for the mail that waits for it. */
+	if (worker->control != NULL && worker->control->ipc->unflushed != 0)
+		limit_us = NAP_US_MAX;
+	if ((worker->disk != NULL && wh_disk_needs_poll(worker->disk)) ||
+	    (worker->tls != NULL && wh_tls_pending(worker->tls)))
+		return 0;
+	if (worker->nic != NULL)
+		limit_us = wh_dpdk_pending(worker->nic)
+				   ? 1
+				   : WH_MIN(idle_us / IDLE_US_PER_NAP_US, NAP_US_MAX);
+
+	uint64_t core_us = worker->core != NULL ? wh_wheel_next_us(&worker->core->wheel) : WH_NEVER;
+	uint64_t control_us =
+		worker->control != NULL ? wh_wheel_next_us(&worker->control->wheel) : WH_NEVER;
+	uint64_t timer_us = WH_MIN(core_us, control_us);
+
+	return timer_us > now_us ? WH_MIN(limit_us, timer_us - now_us) : 0;
+}
+
+/* A write and its sync pass through several kernel threads, and one that wakes on this CPU would
+ * otherwise wait for the spin to end. That triples the time of a lone confirm. */
+static bool disk_needs_cpu(const struct wh_worker *worker)
+{
+	return worker->disk != NULL && wh_disk_is_busy(worker->disk);
+}
+
+static void rest(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
+{
+	if (worker->broker->settings->spin || idle_us < SPIN_US) {
+		if (worker->shares_cpu || disk_needs_cpu(worker))
+			sched_yield();
+		return;
+	}
+
+	struct pollfd fds[] = {
+		{ worker->sockets != NULL ? wh_sockets_fd(worker->sockets) : -1, POLLIN },
+		{ worker->disk != NULL ? wh_disk_fd(worker->disk) : -1, POLLIN },
+	};
+
+	wh_doorbell_arm(&worker->doorbell);
+	wh_doorbell_wait(&worker->doorbell, fds, WH_COUNT_OF(fds),
+			 sleep_us(worker, now_us, idle_us));
+	worker->sockets_due_us = 0;
+}
+
+/* Only a figure, so it orders nothing. */
+static void count_busy(struct wh_worker *worker, uint64_t duration_us)
+{
+	uint64_t before_us = atomic_load_explicit(&worker->busy_us, memory_order_relaxed);
+
+	atomic_store_explicit(&worker->busy_us, before_us + duration_us, memory_order_relaxed);
+}
+
+void *wh_worker_run(void *argument)
+{
+	struct wh_worker *worker = argument;
+	struct wh_lcore *core = worker->core;
+	uint64_t busy_at_us = wh_host_now_us();
+	char name[16] = "wh-control";
+
+	if (core != NULL)
+		snprintf(name, sizeof(name), "wh-data-%u", core->ipc->self % WH_ROLES_MAX);
+	wh_host_settle_thread(worker->cpu, name);
+	if (core != NULL && worker->broker->dpdk != NULL)
+		worker->nic = wh_dpdk_attach(worker->broker->dpdk, core->ipc->self, core->ipc->heap,
+					     &core->wheel, &core->conns.handler, busy_at_us);
+	if (worker->nic != NULL && worker->tls != NULL)
+		wh_net_serve_second_port(wh_dpdk_net(worker->nic), wh_tls_handler(worker->tls));
+	if (worker->disk != NULL)
+		wh_disk_attach(worker->disk, &worker->broker->side_cpus, &worker->doorbell);
+	for (bool worked = false; !is_halting(worker);) {
+		uint64_t now_us = wh_host_now_us();
+
+		if (worked)
+			count_busy(worker, now_us - busy_at_us);
+		worked = turn(worker, now_us);
+		if (worked)
+			busy_at_us = now_us;
+		else
+			rest(worker, now_us, now_us - busy_at_us);
+	}
+	if (worker->nic != NULL)
+		wh_dpdk_detach(worker->nic);
+	if (worker->disk != NULL)
+		wh_disk_detach(worker->disk);
+	return NULL;
+}

@@ -1,0 +1,251 @@
+#include "control/command/columns.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "control/conn/consumer.h"
+#include "control/meta/exchange.h"
+#include "control/meta/limits.h"
+#include "control/meta/password.h"
+#include "control/meta/policy.h"
+
+#include "control/command/columns.def"
+
+struct wh_bytes wh_pid_of(wh_id id, char pid[WH_PID_BYTES])
+{
+	snprintf(pid, WH_PID_BYTES, "<wirehare.%" PRIu64 ">", id);
+	return wh_text(pid);
+}
+
+static const char *state_of(const struct wh_connection *connection)
+{
+	static const char *const names[] = {
+		[WH_AWAITS_START] = "starting",      [WH_AWAITS_START_OK] = "starting",
+		[WH_AWAITS_TUNE_OK] = "tuning",      [WH_AWAITS_OPEN] = "opening",
+		[WH_CONNECTION_RUNNING] = "running", [WH_AWAITS_CLOSE_OK] = "closing",
+		[WH_CONNECTION_DONE] = "closed",
+	};
+
+	return connection->state == WH_CONNECTION_RUNNING && connection->blocked
+		       ? "blocked"
+		       : names[connection->state];
+}
+
+static void write_count(struct wh_writer *writer, uint64_t count)
+{
+	wh_write_integer(writer, (int64_t)count);
+}
+
+static void write_text(struct wh_writer *writer, const char *text)
+{
+	wh_write_string(writer, wh_text(text != NULL ? text : ""));
+}
+
+static void write_pid(struct wh_writer *writer, wh_id id)
+{
+	char pid[WH_PID_BYTES];
+
+	wh_write_string(writer, wh_pid_of(id, pid));
+}
+
+static void write_host(struct wh_writer *writer, const struct wh_endpoint *endpoint)
+{
+	char host[WH_HOST_BYTES];
+
+	wh_endpoint_host(endpoint, host);
+	write_text(writer, host);
+}
+
+static void write_channel_name(struct wh_writer *writer, const struct wh_control_channel *channel)
+{
+	char name[WH_CONNECTION_NAME_BYTES + sizeof(" (65535)")];
+
+	snprintf(name, sizeof(name), "%s (%u)", channel->connection->name, channel->number);
+	write_text(writer, name);
+}
+
+static uint64_t unix_ms(const struct wh_control *control, uint64_t time_us)
+{
+	return (control->settings.epoch_us + time_us) / WH_MILLISECOND_US;
+}
+
+static struct wh_bytes field_or(struct wh_bytes table, const char *name, const char *usual)
+{
+	struct wh_bytes text = wh_field(table, name);
+
+	return text.size > 0 ? text : wh_text(usual);
+}
+
+static void write_user(struct wh_writer *writer, const struct wh_connection *connection)
+{
+	wh_write_string(writer,
+			connection->user != NULL ? connection->user->named.name : wh_text(""));
+}
+
+static void write_vhost(struct wh_writer *writer, const struct wh_connection *connection)
+{
+	wh_write_string(writer,
+			connection->vhost != NULL ? connection->vhost->named.name : wh_text(""));
+}
+
+static void write_policy(struct wh_writer *writer, struct wh_policy_choice choice)
+{
+	wh_write_string(writer, choice.policy != NULL ? choice.policy->name : wh_text(""));
+}
+
+static void write_effective(struct wh_writer *writer, const struct wh_terminus *queue)
+{
+	uint8_t *table = wh_write_table_begin(writer);
+
+	wh_policies_write_effective(writer, queue);
+	wh_write_sized_end(writer, table);
+}
+
+static void write_limits(struct wh_writer *writer, struct wh_bytes kept)
+{
+	static const char *const names[] = { WH_MAX_BYTES, WH_MAX_CHANNELS, WH_MAX_CONNECTIONS,
+					     WH_MAX_PUBLISH_RATE, WH_MAX_QUEUES };
+	uint8_t *table = wh_write_table_begin(writer);
+
+	for (size_t at = 0; at < WH_COUNT_OF(names); at++) {
+		struct wh_value limit = wh_table_find(kept, names[at]);
+
+		if (wh_value_is_integer(limit))
+			wh_write_integer(wh_entry(writer, names[at]), wh_value_integer(limit));
+	}
+	wh_write_sized_end(writer, table);
+}
+
+static void write_array(struct wh_writer *writer, struct wh_bytes values)
+{
+	uint8_t *array = wh_write_array_begin(writer);
+
+	wh_write_bytes(writer, values);
+	wh_write_sized_end(writer, array);
+}
+
+static void write_dead_lettered(struct wh_writer *writer, const struct wh_losses *losses)
+{
+	uint8_t *table = wh_write_table_begin(writer);
+
+	for (size_t reason = 0; reason < WH_DEATH_REASONS; reason++)
+		write_count(wh_entry(writer, wh_death_names[reason]),
+			    losses->deaths[WH_STRATEGY_AT_MOST_ONCE][reason] +
+				    losses->deaths[WH_STRATEGY_AT_LEAST_ONCE][reason]);
+	wh_write_sized_end(writer, table);
+}
+
+static void write_dropped(struct wh_writer *writer, const struct wh_losses *losses)
+{
+	uint8_t *table = wh_write_table_begin(writer);
+
+	for (size_t reason = 0; reason < WH_DEATH_REASONS; reason++)
+		write_count(wh_entry(writer, wh_death_names[reason]),
+			    losses->deaths[WH_STRATEGY_DISABLED][reason]);
+	write_count(wh_entry(writer, "unroutable"), losses->unroutable);
+	write_count(wh_entry(writer, "refused"), losses->refused);
+	wh_write_sized_end(writer, table);
+}
+
+/* The keys are the buckets' upper bounds in milliseconds. */
+static void write_timing(struct wh_writer *writer, const struct wh_timing *timing)
+{
+	uint8_t *table = wh_write_table_begin(writer);
+	size_t bounds = WH_COUNT_OF(wh_timing_bounds_ms);
+
+	for (size_t at = 0; at < bounds; at++) {
+		char bound[16];
+
+		snprintf(bound, sizeof(bound), "%u", wh_timing_bounds_ms[at]);
+		write_count(wh_entry(writer, bound), timing->counts[at]);
+	}
+	write_count(wh_entry(writer, "more"), timing->counts[bounds]);
+	write_count(wh_entry(writer, "sum_us"), timing->sum_us);
+	wh_write_sized_end(writer, table);
+}
+
+static uint64_t ago_ms(const struct wh_stats *stats, struct wh_incident incident)
+{
+	return incident.count > 0 ? (stats->now_us - incident.at_us) / WH_MILLISECOND_US : 0;
+}
+
+static struct wh_bytes route_part(const struct wh_peek_entry *glimpse, unsigned index)
+{
+	struct wh_reader route = wh_reader_of(wh_glimpse_route(glimpse));
+	struct wh_bytes exchange = wh_read_shortstr(&route);
+
+	return index == 0 ? exchange : wh_read_shortstr(&route);
+}
+
+static struct wh_bytes property_of(const struct wh_peek_entry *glimpse, enum wh_property wanted)
+{
+	struct wh_properties properties = wh_properties_trusted(wh_glimpse_properties(glimpse));
+
+	return wh_property(&properties, wanted);
+}
+
+#define write_boolean wh_write_boolean
+#define write_real wh_write_real
+#define write_string wh_write_string
+#define write_table wh_write_table
+
+#define WRITER(listing, name, source, kind, value)                                          \
+	static void listing##_##name(struct wh_writer *writer, const struct wh_subject *it) \
+	{                                                                                   \
+		(void)it;                                                                   \
+		write_##kind(writer, value);                                                \
+	}
+QUEUE_COLUMNS(WRITER)
+CONNECTION_COLUMNS(WRITER)
+CHANNEL_COLUMNS(WRITER)
+CONSUMER_COLUMNS(WRITER)
+EXCHANGE_COLUMNS(WRITER)
+BINDING_COLUMNS(WRITER)
+MESSAGE_COLUMNS(WRITER)
+WAITING_COLUMNS(WRITER)
+HELD_COLUMNS(WRITER)
+KEPT_COLUMNS(WRITER)
+TENANT_COLUMNS(WRITER)
+
+#define ENTRY(listing, name, source, kind, value) { #name, listing##_##name, WH_FROM_##source },
+#define KEPT(name)                 \
+	{                          \
+#name, kept_##name \
+	}
+#define POLICY_ENTRIES                                                         \
+	KEPT(vhost), KEPT(name), KEPT(pattern), { "apply-to", kept_apply_to }, \
+		{ "passes-over", kept_passes_over }, KEPT(definition), KEPT(priority)
+static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
+	[WH_COMMAND_LIST_QUEUES] = { QUEUE_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_CONNECTIONS] = { CONNECTION_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_CHANNELS] = { CHANNEL_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_CONSUMERS] = { CONSUMER_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_EXCHANGES] = { EXCHANGE_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_BINDINGS] = { BINDING_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_VHOSTS] = { KEPT(name), KEPT(description), KEPT(tags),
+				     KEPT(default_queue_type), KEPT(protected_from_deletion),
+				     KEPT(limits), TENANT_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_USERS] = { { "user", kept_name },
+				    KEPT(tags),
+				    KEPT(password_hash),
+				    KEPT(hashing_algorithm),
+				    KEPT(limits) },
+	[WH_COMMAND_LIST_PERMISSIONS] = { KEPT(user), KEPT(vhost), KEPT(configure), KEPT(write),
+					  KEPT(read) },
+	[WH_COMMAND_LIST_TOPIC_PERMISSIONS] = { KEPT(user), KEPT(vhost), KEPT(exchange),
+						KEPT(write), KEPT(read) },
+	[WH_COMMAND_LIST_POLICIES] = { POLICY_ENTRIES },
+	[WH_COMMAND_LIST_OPERATOR_POLICIES] = { POLICY_ENTRIES },
+	[WH_COMMAND_SHOW_DIGEST] = { KEPT(digest) },
+	[WH_COMMAND_LIST_UNACKED] = { HELD_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
+	[WH_COMMAND_PEEK] = { WAITING_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
+	[WH_COMMAND_STATUS] = { { "fields", wh_write_status } },
+	[WH_COMMAND_TENANTS] = { { "fields", wh_write_tenants } },
+	[WH_COMMAND_TOTALS] = { { "fields", wh_write_totals } },
+	[WH_COMMAND_AUTHENTICATE] = { { "user", kept_name }, KEPT(tags) },
+};
+
+const struct wh_column *wh_columns_of(enum wh_command command)
+{
+	return columns[command];
+}

@@ -1,0 +1,78 @@
+/* Who uses what: the few virtual hosts that stand out, however many there are. Only a command
+ * deletes a virtual host, so none goes while this one runs. */
+#include "control/command/job.h"
+#include "control/meta/vhost.h"
+
+static void rank(struct wh_ranking *ranking, const struct wh_vhost *vhost, uint64_t score)
+{
+	size_t at = WH_MIN(ranking->count, WH_RANKED_MAX);
+
+	ranking->count++;
+	for (; at > 0 && ranking->places[at - 1].score < score; at--) {
+		if (at < WH_RANKED_MAX)
+			ranking->places[at] = ranking->places[at - 1];
+	}
+	if (at < WH_RANKED_MAX) {
+		ranking->places[at].vhost = vhost;
+		ranking->places[at].score = score;
+	}
+}
+
+static void visit(struct wh_control *control, struct wh_list *link)
+{
+	const struct wh_vhost *vhost = WH_VISITED(wh_vhost, link);
+	const struct wh_tenant *tenant = &vhost->tenant;
+	struct wh_admin_job *job = control->job;
+
+	if (tenant->memory_bytes > 0)
+		rank(&job->by_memory, vhost, tenant->memory_bytes);
+	if (tenant->queued_bytes > 0)
+		rank(&job->by_queued, vhost, tenant->queued_bytes);
+	if (tenant->block_reason != WH_NOT_BLOCKED)
+		rank(&job->blocked, vhost, tenant->memory_bytes);
+}
+
+static void write_ranking(struct wh_writer *writer, const struct wh_ranking *ranking)
+{
+	uint8_t *all = wh_write_array_begin(writer);
+
+	for (size_t at = 0; at < WH_MIN(ranking->count, WH_RANKED_MAX); at++) {
+		const struct wh_vhost *vhost = ranking->places[at].vhost;
+		const struct wh_tenant *tenant = &vhost->tenant;
+		uint8_t *table = wh_write_table_begin(writer);
+
+		wh_write_string(wh_entry(writer, "name"), vhost->named.name);
+		wh_write_integer(wh_entry(writer, "memory_bytes"), (int64_t)tenant->memory_bytes);
+		wh_write_integer(wh_entry(writer, "record_bytes"), (int64_t)tenant->record_bytes);
+		wh_write_integer(wh_entry(writer, "queued_bytes"), (int64_t)tenant->queued_bytes);
+		wh_write_string(wh_entry(writer, "blocked"),
+				wh_text(wh_block_reason_names[tenant->block_reason]));
+		wh_write_sized_end(writer, table);
+	}
+	wh_write_sized_end(writer, all);
+}
+
+void wh_write_tenants(struct wh_writer *writer, const struct wh_subject *subject)
+{
+	const struct wh_admin_job *job = subject->control->job;
+	uint8_t *fields = wh_write_table_begin(writer);
+
+	write_ranking(wh_entry(writer, "vhosts_by_memory"), &job->by_memory);
+	write_ranking(wh_entry(writer, "vhosts_by_queued"), &job->by_queued);
+	write_ranking(wh_entry(writer, "vhosts_blocked"), &job->blocked);
+	wh_write_integer(wh_entry(writer, "vhosts_blocked_count"), (int64_t)job->blocked.count);
+	wh_write_sized_end(writer, fields);
+}
+
+static bool list(struct wh_control *control)
+{
+	wh_job_list(control, (struct wh_subject){ 0 });
+	return true;
+}
+
+const struct wh_stage *wh_tenants_begin(void)
+{
+	static const struct wh_stage stages[2] = { { WH_WALK(vhosts, visit), list } };
+
+	return stages;
+}

@@ -1,0 +1,68 @@
+/* Control's record of each channel, with its ledger. */
+#pragma once
+
+#include "control/conn/connection.h"
+#include "control/conn/prefetch.h"
+#include "control/conn/unacked.h"
+
+/* Owner: the control core. */
+struct wh_control_channel {
+	struct wh_connection *connection;
+	struct wh_ledger ledger;
+	struct wh_timer ack_timer; /* never later than the first ack is overdue */
+	struct wh_control *control;
+	wh_id id;
+	uint16_t number;
+	bool failed; /* our channel.close awaits its close-ok */
+	bool confirms, has_reply_consumer;
+	uint16_t consumer_prefetch; /* for consumers that are started from now on */
+	struct wh_prefetch prefetch;
+	uint64_t shards; /* that know it */
+
+	struct wh_namemap consumers_by_tag;
+	struct wh_list consumers;
+	size_t consumer_count;
+	struct wh_chore chore;  /* for the ledger, or for the consumers; see wh_channel_proceed */
+	bool is_released;       /* so its consumers are to go */
+	bool changes_consumers; /* the review gives them `consumer_prefetch` */
+	size_t reviews_left;    /* consumers whose prefetch may be out of date */
+	struct wh_list registry_link, connection_link;
+
+	struct wh_name last_queue; /* what an empty queue name stands for */
+};
+
+void wh_channel_open(struct wh_control *control, struct wh_connection *connection, uint16_t number);
+
+/* NULL unless it and its connection are open and working. */
+struct wh_control_channel *wh_channel_find(const struct wh_control *control, wh_id id);
+
+void wh_channel_tell_conn(struct wh_control *control, const struct wh_control_channel *channel,
+			  enum wh_channel_change change, struct wh_bytes tail);
+
+/* Closes the channel, or its connection if the error calls for that. */
+void wh_channel_fail(struct wh_control *control, struct wh_control_channel *channel,
+		     const struct wh_error *error);
+
+/* Does what its ledger has postponed, and reviews its consumers. If that is much, it leaves
+ * the rest to a chore, which keeps the connection busy. */
+void wh_channel_proceed(struct wh_control *control, struct wh_control_channel *channel);
+
+/* Requeues what it holds and removes its consumers, as the first part of its end. */
+void wh_channel_release(struct wh_control *control, struct wh_control_channel *channel);
+
+/* Frees it, on the client's close or close-ok, once it is released and has no consumers left. */
+void wh_channel_close(struct wh_control *control, struct wh_control_channel *channel);
+
+/* Only frees the record, which must have no consumers left. */
+void wh_channel_destroy(struct wh_control *control, struct wh_control_channel *channel);
+
+static inline void wh_channel_use_shard(struct wh_control_channel *channel, unsigned shard)
+{
+	channel->shards |= wh_bit(shard);
+	channel->connection->shards |= wh_bit(shard);
+}
+
+void wh_channel_on_tag_range(struct wh_control *control, const struct wh_msg_tag_range *msg);
+void wh_channel_on_ack(struct wh_control *control, const struct wh_msg_ack *msg);
+void wh_channel_on_prefetch_report(struct wh_control *control,
+				   const struct wh_msg_prefetch_report *msg);

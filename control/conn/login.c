@@ -1,0 +1,98 @@
+#include "control/conn/login.h"
+
+#include <stdio.h>
+
+struct credentials {
+	const char *mechanism; /* NULL for one that was not offered */
+	struct wh_bytes user, password;
+	bool is_proven; /* by the transport */
+};
+
+struct wh_bytes wh_login_mechanisms(const struct wh_connection *connection)
+{
+	return wh_text(connection->identity.size > 0 ? "PLAIN AMQPLAIN EXTERNAL"
+						     : "PLAIN AMQPLAIN");
+}
+
+/* Takes the bytes before the next NUL, and the NUL. */
+static struct wh_bytes read_terminated(struct wh_reader *reader)
+{
+	struct wh_bytes text =
+		wh_read_bytes(reader, strnlen((const char *)reader->left.data, reader->left.size));
+
+	wh_read_bytes(reader, 1);
+	return text;
+}
+
+/* PLAIN is RFC 4616; AMQPLAIN is a field table without its length. */
+static struct credentials read_credentials(const struct wh_connection *connection,
+					   const struct wh_method *start_ok)
+{
+	struct credentials credentials = { NULL, wh_text(""), wh_text("") };
+	struct wh_reader reader = wh_reader_of(start_ok->secret);
+
+	if (wh_bytes_equal(start_ok->mechanism, wh_text("PLAIN"))) {
+		read_terminated(&reader);
+		credentials.mechanism = "PLAIN";
+		credentials.user = read_terminated(&reader);
+		credentials.password = reader.left;
+		credentials.is_proven = connection->is_operator;
+	} else if (wh_bytes_equal(start_ok->mechanism, wh_text("AMQPLAIN"))) {
+		credentials.mechanism = "AMQPLAIN";
+		credentials.user = wh_table_find(start_ok->secret, "LOGIN").bytes;
+		credentials.password = wh_table_find(start_ok->secret, "PASSWORD").bytes;
+	} else if (wh_bytes_equal(start_ok->mechanism, wh_text("EXTERNAL")) &&
+		   connection->identity.size > 0) {
+		credentials.mechanism = "EXTERNAL";
+		credentials.user = connection->identity;
+		credentials.is_proven = true;
+	}
+	return credentials;
+}
+
+static bool is_loopback(const struct wh_endpoint *peer)
+{
+	static const uint8_t ipv6_loopback[16] = { [15] = 1 };
+
+	return peer->is_ipv6 ? memcmp(peer->address, ipv6_loopback, sizeof(ipv6_loopback)) == 0
+			     : peer->address[0] == 127;
+}
+
+static WH_PRINTF(2, 3) bool refuse(char *reason, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(reason, WH_LOGIN_REASON_BYTES, format, arguments);
+	va_end(arguments);
+	return false;
+}
+
+/* A name that is nobody's stays out of the log, since it may be a password in the wrong place. */
+bool wh_login(const struct wh_control *control, struct wh_connection *connection,
+	      const struct wh_method *start_ok, char reason[WH_LOGIN_REASON_BYTES])
+{
+	struct credentials given = read_credentials(connection, start_ok);
+	struct wh_user *user = wh_user_find(control, given.user);
+	bool is_proven = given.is_proven || wh_user_has_password(user, given.password);
+
+	if (given.mechanism == NULL)
+		return refuse(reason, "it chose a login mechanism that was not offered");
+	if (connection->is_operator && given.user.size == 0)
+		return true;
+	if (user == NULL)
+		return is_proven ? refuse(reason, "there is no user '%.*s'",
+					  WH_BYTES_ARGS(given.user))
+				 : refuse(reason, "it gave a name that is no user's");
+	if (!is_proven)
+		return refuse(reason, "wrong password for user '%.*s'", WH_BYTES_ARGS(given.user));
+	if (wh_is_local_only(&control->settings.access, user->named.name) &&
+	    !is_loopback(&connection->peer))
+		return refuse(reason,
+			      "%.*s may log in from loopback only; see --allow-remote-guest and "
+			      "loopback_users",
+			      WH_BYTES_ARGS(given.user));
+	connection->user = user;
+	connection->mechanism = given.mechanism;
+	return true;
+}

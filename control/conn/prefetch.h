@@ -1,0 +1,29 @@
+/* The prefetch limit of a whole channel (basic.qos with global=true).
+ *
+ * While all its consumers are on one shard, that shard applies the limit by itself. Otherwise
+ * control lends slots to the shards that ask, and gets them back as deliveries are settled. Each
+ * change of the limit or of the shards starts an epoch, in which every shard first says how many
+ * slots it holds. */
+#pragma once
+
+#include "dataplane/ipc/msg.h"
+
+/* Owner: the control core. Zero it and set the two ids. */
+struct wh_prefetch {
+	wh_id conn, channel;
+	uint16_t limit; /* 0 for none */
+	uint32_t epoch;
+	uint64_t shards;     /* where the channel has had a consumer that acknowledges */
+	uint64_t unreported; /* in this epoch */
+	uint64_t wanting;
+	int64_t lent;
+	unsigned last_served;
+};
+
+void wh_prefetch_set(struct wh_prefetch *prefetch, struct wh_ipc *ipc, uint16_t limit);
+
+/* Call it before the consumer is sent there. */
+void wh_prefetch_add_shard(struct wh_prefetch *prefetch, struct wh_ipc *ipc, unsigned shard);
+
+void wh_prefetch_on_slots(struct wh_prefetch *prefetch, struct wh_ipc *ipc,
+			  const struct wh_msg_prefetch_report *report, unsigned shard);

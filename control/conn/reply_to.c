@@ -1,0 +1,39 @@
+/* Direct reply-to. Behind the pseudo-queue is a real one that nobody lists: exclusive, on the
+ * requester's own core, and gone with its consumer. Its name is the address of the replies. */
+#include "control/conn/request.h"
+
+#define ADDRESS_PREFIX WH_DIRECT_REPLY_TO "."
+
+bool wh_reply_to_declare(struct wh_request *request)
+{
+	struct wh_bytes name = request->method.queue;
+	const struct wh_queue *queue = wh_queue_find(request->vhost, name);
+
+	if (!wh_bytes_equal(name, wh_text(WH_DIRECT_REPLY_TO)) &&
+	    (queue == NULL || !queue->options.for_replies || queue->consumer_count == 0))
+		return false;
+	wh_request_reply(request, &(struct wh_method){ WH_QUEUE_DECLARE_OK, .queue = name,
+						       .consumer_count = 1 });
+	return true;
+}
+
+void wh_reply_to_consume(struct wh_request *request)
+{
+	struct wh_method *method = &request->method;
+
+	if (!method->no_ack) {
+		wh_request_fail(request, WH_PRECONDITION_FAILED,
+				"reply consumer cannot acknowledge");
+	} else if (request->channel->has_reply_consumer) {
+		wh_request_fail(request, WH_PRECONDITION_FAILED, "reply consumer already set");
+	} else {
+		method->queue = wh_control_generate_name(request->control, ADDRESS_PREFIX,
+							 request->generated_queue);
+		wh_request_create_queue(request, &(struct wh_queue_options){
+							 .name = method->queue,
+							 .auto_delete = true,
+							 .for_replies = true,
+							 .owner = request->conn,
+						 });
+	}
+}

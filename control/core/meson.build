@@ -1,0 +1,1 @@
+control_sources += files('alarm.c', 'budget.c', 'control.c', 'paging.c', 'tenant.c')

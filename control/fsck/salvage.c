@@ -1,0 +1,204 @@
+#include "control/fsck/salvage.h"
+
+#include "control/store/recovery.h"
+#include "dataplane/lib/assert.h"
+
+#define BLOCK_BYTES (WH_MIB - sizeof(struct wh_block_head))
+#define FILE_BYTES (16 * WH_MIB)
+
+static void run(struct wh_salvage *salvage, struct wh_disk_request request)
+{
+	if (salvage->error != 0)
+		return;
+	memcpy(request.name, salvage->file_name, sizeof(request.name));
+	salvage->disk->ops->run(salvage->disk, &request);
+	salvage->error = (int)request.result;
+}
+
+static void start_file(struct wh_salvage *salvage, uint64_t number)
+{
+	salvage->at = (struct wh_log_position){ number, 0 };
+	wh_file_name(salvage->file_name, number);
+	if (number == 0)
+		memcpy(salvage->file_name, WH_NEW_CHECKPOINT_NAME, sizeof(WH_NEW_CHECKPOINT_NAME));
+	run(salvage, (struct wh_disk_request){ WH_DISK_CREATE });
+}
+
+/* Each block says that all before it is synced, which it will be when the checkpoint appears. */
+static void write_block(struct wh_salvage *salvage)
+{
+	struct wh_block_head *block = salvage->block->head;
+	struct wh_disk_piece piece = { (uint8_t *)block, wh_block_footprint(block->bytes) };
+	struct wh_bytes records = wh_block_records(block);
+
+	if (records.size == 0)
+		return;
+	if (salvage->at.file != 0 && salvage->at.offset >= FILE_BYTES) {
+		run(salvage, (struct wh_disk_request){ WH_DISK_SYNC });
+		start_file(salvage, salvage->at.file + 1);
+	}
+	wh_block_seal(block, salvage->catalog.store, salvage->at, salvage->catalog.end);
+	run(salvage, (struct wh_disk_request){ WH_DISK_WRITE, .offset = salvage->at.offset,
+					       .pieces = &piece, .piece_count = 1 });
+	salvage->at.offset += piece.bytes;
+	if (salvage->at.file != 0) {
+		wh_catalog_add_block(&salvage->catalog, block);
+		for (const struct wh_record *record; (record = wh_record_next(&records)) != NULL;) {
+			bool fits = wh_catalog_apply(&salvage->catalog, block, record);
+
+			WH_ASSERT(fits);
+		}
+	}
+	block->bytes = sizeof(*block);
+}
+
+static void *room_for(struct wh_salvage *salvage, size_t bytes)
+{
+	struct wh_heap *heap = salvage->catalog.heap;
+
+	if (wh_block_room(salvage->block) < bytes) {
+		write_block(salvage);
+		wh_heap_free(heap, salvage->block);
+		salvage->block = wh_block_create(heap, 0, WH_MAX(bytes, BLOCK_BYTES));
+	}
+	return wh_block_end(salvage->block);
+}
+
+static void put(struct wh_salvage *salvage, const void *record, size_t bytes)
+{
+	memcpy(room_for(salvage, bytes), record, bytes);
+	wh_block_add(salvage->block, bytes);
+}
+
+static void put_define(struct wh_salvage *salvage, uint64_t key, struct wh_bytes text)
+{
+	struct wh_define_record *record = room_for(salvage, sizeof(*record) + text.size);
+
+	*record = (struct wh_define_record){ { .type = WH_RECORD_DEFINE, .key = key }, text.size };
+	wh_copy(record->text, text);
+	wh_block_add(salvage->block, sizeof(*record) + text.size);
+}
+
+static void end_record(struct wh_salvage *salvage)
+{
+	if (salvage->record_bytes > 0)
+		wh_block_add(salvage->block, salvage->record_bytes);
+	salvage->record_bytes = 0;
+}
+
+static void start_subqueue(struct wh_salvage *salvage, uint64_t subqueue)
+{
+	struct wh_drops_record drops = { { .type = WH_RECORD_DROPS, .key = salvage->subqueue },
+					 .delivered_end = salvage->delivered_end };
+
+	end_record(salvage);
+	if (drops.delivered_end > 0)
+		put(salvage, &drops, sizeof(drops));
+	salvage->subqueue = subqueue;
+	salvage->next_number = 1;
+	salvage->delivered_end = 0;
+}
+
+void wh_salvage_begin(struct wh_salvage *salvage, struct wh_disk *disk, struct wh_heap *heap,
+		      uint64_t store)
+{
+	*salvage = (struct wh_salvage){ disk, .block = wh_block_create(heap, 0, BLOCK_BYTES) };
+	wh_catalog_init(&salvage->catalog, heap);
+	salvage->catalog.store = store;
+	/* In an empty directory a broker would make a new store. */
+	start_file(salvage, 1);
+	run(salvage, (struct wh_disk_request){ WH_DISK_SYNC_DIRECTORY });
+}
+
+void wh_salvage_define(struct wh_salvage *salvage, uint64_t key, struct wh_bytes text)
+{
+	start_subqueue(salvage, 0);
+	put_define(salvage, key, text);
+}
+
+void wh_salvage_message(struct wh_salvage *salvage, uint64_t subqueue,
+			struct wh_stored_message message, bool delivered)
+{
+	size_t bytes = wh_stored_message_bytes(&message);
+
+	if (subqueue != salvage->subqueue)
+		start_subqueue(salvage, subqueue);
+	/* No message is so small that this many bytes could hold too many. */
+	if (salvage->record_bytes + bytes >
+	    WH_MIN(WH_RECORD_BYTES_USUAL, wh_block_room(salvage->block)))
+		end_record(salvage);
+
+	struct wh_messages_record *record = wh_block_end(salvage->block);
+
+	if (salvage->record_bytes == 0) {
+		record = room_for(salvage, sizeof(*record) + bytes);
+		*record = (struct wh_messages_record){
+			{ .type = WH_RECORD_MESSAGES, .key = subqueue }, salvage->next_number
+		};
+		salvage->record_bytes = sizeof(*record);
+	}
+	message.number = salvage->next_number++;
+
+	uint8_t *at = wh_stored_message_begin(record, (uint8_t *)record + salvage->record_bytes,
+					      &message);
+
+	wh_copy(wh_copy(at, message.properties), message.body);
+	salvage->record_bytes += bytes;
+	if (delivered)
+		salvage->delivered_end = salvage->next_number;
+}
+
+static void put_subqueue(struct wh_salvage *salvage, const struct wh_subqueue *subqueue)
+{
+	struct wh_subqueue_record head = wh_subqueue_record_of(subqueue);
+
+	put(salvage, &head, sizeof(head));
+	for (const struct wh_extent *extent = wh_subqueue_seek(subqueue, 0); extent != NULL;
+	     extent = wh_subqueue_next(subqueue, extent)) {
+		struct wh_extent_record record = wh_extent_record_of(subqueue, extent);
+
+		put(salvage, &record, sizeof(record));
+	}
+}
+
+static void write_checkpoint(struct wh_salvage *salvage)
+{
+	struct wh_catalog *catalog = &salvage->catalog;
+	struct wh_record end = { .type = WH_RECORD_END, .key = catalog->last_key };
+
+	start_file(salvage, 0);
+	WH_LIST_FOR_EACH(link, &catalog->files) {
+		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
+		struct wh_file_record record = wh_file_record_of(file);
+
+		put(salvage, &record, sizeof(record));
+	}
+	WH_LIST_FOR_EACH(link, &catalog->definitions) {
+		const struct wh_definition *definition =
+			WH_CONTAINER_OF(link, struct wh_definition, link);
+
+		put_define(salvage, definition->key, definition->text);
+	}
+	WH_LIST_FOR_EACH(link, &catalog->subqueues)
+		put_subqueue(salvage, WH_CONTAINER_OF(link, struct wh_subqueue, link));
+	put(salvage, &end, sizeof(end));
+	write_block(salvage);
+	run(salvage, (struct wh_disk_request){ WH_DISK_SYNC });
+}
+
+int wh_salvage_finish(struct wh_salvage *salvage)
+{
+	struct wh_record stopped = { .type = WH_RECORD_STOPPED };
+
+	start_subqueue(salvage, 0);
+	/* In a block of its own, which vouches for the others if the checkpoint is ever lost. */
+	write_block(salvage);
+	put(salvage, &stopped, sizeof(stopped));
+	write_block(salvage);
+	run(salvage, (struct wh_disk_request){ WH_DISK_SYNC });
+	write_checkpoint(salvage);
+	run(salvage, (struct wh_disk_request){ WH_DISK_SYNC_DIRECTORY });
+	run(salvage, (struct wh_disk_request){ WH_DISK_RENAME, .new_name = WH_CHECKPOINT_NAME });
+	run(salvage, (struct wh_disk_request){ WH_DISK_SYNC_DIRECTORY });
+	return salvage->error;
+}

@@ -1,0 +1,183 @@
+#include "control/meta/exchange.h"
+
+#include <stdlib.h>
+
+#include "control/meta/holder.h"
+#include "control/meta/policy.h"
+
+#define ENDS_BYTES (2 * sizeof(wh_id))
+
+struct wh_exchange *wh_exchange_find(const struct wh_vhost *vhost, struct wh_bytes name)
+{
+	struct wh_named *named = wh_namemap_get(&vhost->exchanges_by_name, name);
+
+	return named != NULL ? WH_CONTAINER_OF(named, struct wh_exchange, terminus.named) : NULL;
+}
+
+void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchange *exchange)
+{
+	const struct wh_terminus *terminus = &exchange->terminus;
+	struct wh_msg_exchange msg = { terminus->id, terminus->vhost->id, exchange->internal };
+	struct wh_method declare = { .type = wh_text(wh_exchange_type_name(exchange->type,
+									   exchange->delays)),
+				     .arguments = exchange->arguments };
+	const struct wh_queue *holder =
+		exchange->delays ? wh_holder_find(terminus->vhost, terminus->named.name) : NULL;
+	const struct wh_policy *policy = terminus->choices[WH_REGULAR_POLICY].policy;
+	struct wh_error error;
+
+	if (wh_exchange_is_deleted(exchange))
+		return;
+	wh_exchange_arguments_read(&declare, &msg.rules, &error);
+	msg.rules.type = exchange->type;
+	msg.rules.holder = holder != NULL ? holder->terminus.id : 0;
+	if (policy != NULL && !msg.rules.has_alternate) {
+		msg.rules.has_alternate = policy->effect.exchange.has_alternate;
+		msg.rules.alternate = policy->effect.exchange.alternate;
+	}
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
+		WH_SEND_WITH_TAIL(control->ipc, core, WH_MSG_ADD_EXCHANGE, terminus->named.name,
+				  msg);
+}
+
+struct wh_exchange *wh_exchange_create(struct wh_control *control, struct wh_vhost *vhost,
+				       const struct wh_method *declare, enum wh_exchange_type type)
+{
+	struct wh_bytes name = declare->exchange, arguments = declare->arguments;
+	wh_tenant_charge(control, vhost);
+
+	struct wh_exchange *exchange =
+		wh_heap_alloc(control->heap, sizeof(*exchange) + name.size + arguments.size);
+
+	*exchange = (struct wh_exchange){
+		.terminus = { .named.name = wh_bytes_of(exchange->storage, name.size),
+			      .vhost = vhost,
+			      .id = wh_control_new_id(control, 0),
+			      .is_exchange = true },
+		.type = type,
+		.durable = declare->durable,
+		.auto_delete = declare->auto_delete,
+		.internal = declare->internal,
+		.delays = wh_bytes_equal(declare->type, wh_text(WH_DELAYED_TYPE)),
+		.arguments = wh_bytes_of(exchange->storage + name.size, arguments.size),
+	};
+	wh_copy(wh_copy(exchange->storage, name), arguments);
+	wh_list_init(&exchange->terminus.incoming);
+	wh_list_init(&exchange->outgoing);
+	wh_list_init(&exchange->deleting_link);
+	wh_namemap_add(&vhost->exchanges_by_name, control->heap, &exchange->terminus.named);
+	wh_registry_add(&control->exchanges, &exchange->registry_link);
+	wh_policies_choose(control, &exchange->terminus);
+	wh_exchange_apply_policy(control, exchange);
+	return exchange;
+}
+
+void wh_exchanges_init(struct wh_control *control, struct wh_vhost *vhost)
+{
+	static const struct {
+		const char *name;
+		enum wh_exchange_type type;
+		bool internal;
+	} standard[] = {
+		{ "", WH_EXCHANGE_DEFAULT },
+		{ "amq.direct", WH_EXCHANGE_DIRECT },
+		{ "amq.fanout", WH_EXCHANGE_FANOUT },
+		{ "amq.topic", WH_EXCHANGE_TOPIC },
+		{ "amq.headers", WH_EXCHANGE_HEADERS },
+		{ "amq.match", WH_EXCHANGE_HEADERS },
+		{ "amq.rabbitmq.trace", WH_EXCHANGE_TOPIC, true },
+	};
+
+	for (size_t at = 0; at < WH_COUNT_OF(standard); at++)
+		wh_exchange_create(control, vhost,
+				   &(struct wh_method){ .exchange = wh_text(standard[at].name),
+							.durable = true,
+							.internal = standard[at].internal },
+				   standard[at].type);
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+	const struct wh_bytes *first = a, *second = b;
+	int order = memcmp(first->data, second->data, WH_MIN(first->size, second->size));
+
+	return order != 0 ? order : (first->size > second->size) - (first->size < second->size);
+}
+
+/* Clients write a table's entries in any order, and mean the same binding. */
+static void copy_sorted(struct wh_heap *heap, uint8_t *to, struct wh_bytes table)
+{
+	/* An entry is at least a name's length and a type letter. */
+	struct wh_bytes *entries = wh_heap_alloc(heap, table.size / 2 * sizeof(*entries));
+	struct wh_reader reader = wh_reader_of(table);
+	struct wh_table_entry entry;
+	size_t count = 0;
+
+	while (wh_table_next(&reader, &entry))
+		entries[count++] = entry.whole;
+	qsort(entries, count, sizeof(*entries), by_bytes);
+	for (size_t at = 0; at < count; at++)
+		to = wh_copy(to, entries[at]);
+	wh_heap_free(heap, entries);
+}
+
+/* A record that is in no list yet. */
+static struct wh_binding *draft(struct wh_control *control, struct wh_exchange *source,
+				struct wh_terminus *destination, const struct wh_method *method)
+{
+	struct wh_bytes key = method->routing_key;
+	size_t bytes = ENDS_BYTES + 1 + key.size + method->arguments.size;
+	struct wh_binding *binding = wh_heap_alloc(control->heap, sizeof(*binding) + bytes);
+	uint8_t *at = binding->storage + ENDS_BYTES + 1;
+
+	*binding = (struct wh_binding){
+		.identity.name = wh_bytes_of(binding->storage, bytes),
+		.source = source,
+		.destination = destination,
+		.key = wh_bytes_of(at, key.size),
+		.arguments = wh_bytes_of(at + key.size, method->arguments.size),
+	};
+	*wh_store_be64(wh_store_be64(binding->storage, source->terminus.id), destination->id) =
+		(uint8_t)key.size;
+	copy_sorted(control->heap, wh_copy(at, key), method->arguments);
+	return binding;
+}
+
+struct wh_binding *wh_bind(struct wh_control *control, struct wh_exchange *source,
+			   struct wh_terminus *destination, const struct wh_method *method,
+			   uint32_t weight)
+{
+	wh_tenant_charge(control, source->terminus.vhost);
+
+	struct wh_binding *binding = draft(control, source, destination, method);
+	struct wh_named *found =
+		wh_namemap_get(&control->bindings_by_identity, binding->identity.name);
+
+	if (found != NULL) {
+		wh_heap_free(control->heap, binding);
+		return WH_CONTAINER_OF(found, struct wh_binding, identity);
+	}
+	binding->id = wh_control_new_id(control, 0);
+	wh_namemap_add(&control->bindings_by_identity, control->heap, &binding->identity);
+	wh_registry_add(&control->bindings, &binding->registry_link);
+	wh_list_append(&source->outgoing, &binding->source_link);
+	wh_list_append(&destination->incoming, &binding->destination_link);
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
+		WH_SEND_WITH_TAIL(control->ipc, core, WH_MSG_BIND,
+				  wh_bytes_from(binding->identity.name, ENDS_BYTES + 1),
+				  (struct wh_msg_bind){ binding->id, source->terminus.id,
+							destination->id, weight,
+							(uint8_t)binding->key.size });
+	return binding;
+}
+
+struct wh_binding *wh_binding_find(struct wh_control *control, struct wh_exchange *source,
+				   struct wh_terminus *destination, const struct wh_method *method)
+{
+	struct wh_binding *wanted = draft(control, source, destination, method);
+	struct wh_named *found =
+		wh_namemap_get(&control->bindings_by_identity, wanted->identity.name);
+
+	wh_heap_free(control->heap, wanted);
+	return found != NULL ? WH_CONTAINER_OF(found, struct wh_binding, identity) : NULL;
+}

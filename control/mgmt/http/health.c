@@ -1,0 +1,219 @@
+/* Health checks. Each asks the broker, so none passes while it is stopping. */
+#include <time.h>
+
+#include "control/mgmt/http/calls.h"
+#include "control/mgmt/http/handlers.h"
+#include "control/mgmt/json.h"
+
+#define DAY_S 86400
+
+/* The segments of /api/health/checks/CHECK/ARGUMENT/UNIT. */
+enum {
+	ARGUMENT = 4,
+	UNIT
+};
+
+/* A check has failed if it has a reason. Takes the details, which may be NULL. */
+static void answer(struct wh_http_request *request, const char *reason, json_t *details)
+{
+	json_t *reply =
+		json_pack("{ss ss*}", "status", reason == NULL ? "ok" : "failed", "reason", reason);
+
+	json_object_update_new(reply, details);
+	request->status = reason == NULL ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
+	wh_emit_json(&request->out, reply);
+	json_decref(reply);
+}
+
+static void add_fault(struct wh_http_request *request, json_t *faults, const char *key,
+		      const char *value)
+{
+	if (json_array_append_new(faults,
+				  json_pack("{ss ss}", "node", request->node, key, value)) != 0)
+		request->out.failed = true;
+}
+
+/* The check passes if there are no faults. Takes them. */
+static void answer_faults(struct wh_http_request *request, const char *reason, const char *key,
+			  json_t *faults)
+{
+	if (json_array_size(faults) > 0)
+		answer(request, reason, json_pack("{sO}", key, faults));
+	else
+		answer(request, NULL, NULL);
+	json_decref(faults);
+}
+
+void wh_http_check_service(struct wh_http_request *request)
+{
+	json_t *status = wh_http_status(request);
+
+	if (status != NULL)
+		answer(request, NULL, NULL);
+	json_decref(status);
+}
+
+void wh_http_check_connection_limit(struct wh_http_request *request)
+{
+	json_t *status = wh_http_status(request);
+	bool is_reached = json_integer_value(json_object_get(status, "connections_open")) >=
+			  json_integer_value(json_object_get(status, "connections_limit"));
+
+	if (status != NULL)
+		answer(request, is_reached ? "node connection limit is reached" : NULL, NULL);
+	json_decref(status);
+}
+
+void wh_http_check_alarms(struct wh_http_request *request)
+{
+	static const char *const kinds[][2] = {
+		{ "memory_alarm", "memory" },
+		{ "disk_free_alarm", "disk" },
+		{ "disk_failing", "disk_failing" },
+		{ "disk_hung", "disk_hung" },
+	};
+	json_t *status = wh_http_status(request);
+
+	if (status == NULL)
+		return;
+
+	json_t *alarms = json_array();
+
+	for (size_t at = 0; at < WH_COUNT_OF(kinds); at++) {
+		if (json_is_true(json_object_get(status, kinds[at][0])))
+			add_fault(request, alarms, "resource", kinds[at][1]);
+	}
+	answer_faults(request, "There are alarms in effect", "alarms", alarms);
+	json_decref(status);
+}
+
+static bool has(const json_t *array, const json_t *wanted)
+{
+	for (size_t at = 0; at < json_array_size(array); at++) {
+		if (json_equal(json_array_get(array, at), wanted))
+			return true;
+	}
+	return false;
+}
+
+/* The different values that the listeners have for a key. NULL if it has failed the request. */
+static json_t *of_listeners(struct wh_http_request *request, const char *key)
+{
+	json_t *status = wh_http_status(request), *values = status != NULL ? json_array() : NULL;
+	const json_t *listeners = json_object_get(status, "listeners");
+
+	for (size_t at = 0; at < json_array_size(listeners); at++) {
+		json_t *value = json_object_get(json_array_get(listeners, at), key);
+
+		if (!has(values, value))
+			json_array_append(values, value);
+	}
+	json_decref(status);
+	request->out.failed |= status != NULL && values == NULL;
+	return values;
+}
+
+void wh_http_check_port(struct wh_http_request *request)
+{
+	uint64_t number;
+
+	if (!wh_http_parse_number(request->segments[ARGUMENT], &number) || number == 0 ||
+	    number > UINT16_MAX) {
+		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "Invalid port");
+		return;
+	}
+
+	json_t *ports = of_listeners(request, "port"), *port = json_integer((json_int_t)number);
+
+	if (has(ports, port))
+		answer(request, NULL, json_pack("{sO}", "port", port));
+	else if (ports != NULL)
+		answer(request, "No active listener",
+		       json_pack("{sO sO}", "missing", port, "ports", ports));
+	json_decref(ports);
+	json_decref(port);
+}
+
+static json_t *protocol_called(struct wh_bytes name)
+{
+	static const char *const aliases[][2] = {
+		{ "amqp091", "amqp" },
+		{ "amqp0-9-1", "amqp" },
+		{ "amqps", "amqp/ssl" },
+		{ "management", "http" },
+		{ "prometheus", "http/prometheus" },
+	};
+
+	for (size_t at = 0; at < WH_COUNT_OF(aliases); at++) {
+		if (wh_bytes_equal(name, wh_text(aliases[at][0])))
+			return json_string(aliases[at][1]);
+	}
+	return wh_json_text(name);
+}
+
+void wh_http_check_protocol(struct wh_http_request *request)
+{
+	json_t *protocols = of_listeners(request, "protocol"), *missing = json_array();
+
+	for (const char *name = (const char *)request->segments[ARGUMENT].data; name != NULL;) {
+		size_t length = strcspn(name, ",");
+		json_t *protocol = protocol_called(wh_bytes_of(name, length));
+
+		if (!has(protocols, protocol) && json_array_append(missing, protocol) != 0)
+			request->out.failed = true;
+		json_decref(protocol);
+		name = name[length] == ',' ? name + length + 1 : NULL;
+	}
+	if (protocols != NULL && json_array_size(missing) == 0)
+		answer(request, NULL, json_pack("{sO}", "protocols", protocols));
+	else if (protocols != NULL)
+		answer(request, "No active listener",
+		       json_pack("{sO sO}", "missing", missing, "protocols", protocols));
+	json_decref(protocols);
+	json_decref(missing);
+}
+
+/* -1 if it has failed the request. */
+static int64_t read_period_s(struct wh_http_request *request)
+{
+	static const struct {
+		const char *name;
+		int64_t days;
+	} units[] = { { "days", 1 }, { "weeks", 7 }, { "months", 30 }, { "years", 365 } };
+	uint64_t count;
+
+	if (!wh_http_parse_number(request->segments[ARGUMENT], &count) || count > UINT32_MAX) {
+		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "Invalid number of time units");
+		return -1;
+	}
+	for (size_t at = 0; at < WH_COUNT_OF(units); at++) {
+		if (wh_bytes_equal(request->segments[UNIT], wh_text(units[at].name)))
+			return (int64_t)count * units[at].days * DAY_S;
+	}
+	wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
+		     "Time unit not recognised. Supported units: days, weeks, months, years.");
+	return -1;
+}
+
+void wh_http_check_certificates(struct wh_http_request *request)
+{
+	const struct {
+		const char *protocol;
+		int64_t expires_s;
+	} certificates[] = { { "amqp/ssl", request->amqp_expires_s },
+			     { "https", request->https_expires_s } };
+	int64_t period_s = read_period_s(request);
+	json_t *status = period_s >= 0 ? wh_http_status(request) : NULL;
+
+	if (status == NULL)
+		return;
+
+	json_t *expired = json_array();
+
+	for (size_t at = 0; at < WH_COUNT_OF(certificates); at++) {
+		if (certificates[at].expires_s < time(NULL) + period_s)
+			add_fault(request, expired, "protocol", certificates[at].protocol);
+	}
+	answer_faults(request, "Certificates expiring", "expired", expired);
+	json_decref(status);
+}

@@ -1,0 +1,280 @@
+/* GET /metrics/detailed?family=F&vhost=V, where either may repeat. It names queues and virtual
+ * hosts, and costs a visit to each, so it needs a login. Its text is written as it is sent. */
+#include <microhttpd.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "control/mgmt/http/calls.h"
+#include "control/mgmt/http/exposition.h"
+#include "control/mgmt/http/metrics.h"
+
+#define PREFIX "rabbitmq_detailed_queue_"
+
+#define VHOST_FAMILY "vhost_metrics"
+
+/* The places in a row. That of a virtual host has no NAME. */
+enum {
+	VHOST,
+	NAME,
+	FIRST_FIGURE
+};
+
+/* Constant. The families are RabbitMQ's, but for the last two. */
+static const struct series {
+	const char *family, *name, *column, *help;
+	enum {
+		COUNT,
+		MILLISECONDS,
+		BY_REASON,
+		HISTOGRAM,
+		BLOCK_REASON
+	} kind;
+} all_series[] = {
+	{ "queue_coarse_metrics", PREFIX "messages_ready", "messages_ready",
+	  "Messages that wait for a consumer" },
+	{ "queue_coarse_metrics", PREFIX "messages_unacked", "messages_unacknowledged",
+	  "Messages that are delivered and not yet acknowledged" },
+	{ "queue_coarse_metrics", PREFIX "messages", "messages",
+	  "Ready, unacknowledged and delayed messages, and dead letters yet to leave" },
+	{ "queue_consumer_count", PREFIX "consumers", "consumers", "Consumers" },
+	{ "queue_metrics", PREFIX "messages_bytes", "message_bytes",
+	  "The size of ready and unacknowledged messages" },
+	{ "queue_metrics", PREFIX "messages_ready_bytes", "message_bytes_ready",
+	  "The size of ready messages" },
+	{ "queue_metrics", PREFIX "messages_unacked_bytes", "message_bytes_unacknowledged",
+	  "The size of unacknowledged messages" },
+	{ "queue_metrics", "wirehare_queue_messages_delayed", "messages_delayed",
+	  "Messages that are held back until a time" },
+	{ "queue_metrics", "wirehare_queue_messages_dlx", "messages_dlx",
+	  "Dead letters that have not reached their queues yet" },
+	{ "queue_metrics", "wirehare_queue_oldest_message_age_seconds", "oldest_ms",
+	  "The age of the oldest ready message", MILLISECONDS },
+	{ "queue_delivery_metrics", "wirehare_queue_messages_published_total", "published",
+	  "Messages that entered the queue" },
+	{ "queue_delivery_metrics", "wirehare_queue_messages_delivered_total", "delivered",
+	  "Deliveries of every kind" },
+	{ "queue_delivery_metrics", PREFIX "messages_redelivered_total", "redelivered",
+	  "Deliveries of a message that was delivered before" },
+	{ "queue_delivery_metrics", PREFIX "messages_acked_total", "acknowledged",
+	  "Messages acknowledged by consumers" },
+	{ "queue_delivery_metrics", "wirehare_queue_messages_dead_lettered_total", "dead_lettered",
+	  "Messages given up to a dead-letter exchange", BY_REASON },
+	{ "queue_delivery_metrics", "wirehare_queue_messages_dropped_total", "dropped",
+	  "Messages given up for good", BY_REASON },
+	{ "queue_timing_metrics", "wirehare_queue_wait_seconds", "wait_histogram",
+	  "Time from entering the queue to the first delivery", HISTOGRAM },
+	{ "queue_timing_metrics", "wirehare_queue_ack_seconds", "ack_histogram",
+	  "Time from a delivery to its acknowledgement", HISTOGRAM },
+#define FIGURE(column, help) { VHOST_FAMILY, "wirehare_vhost_" column, column, help },
+	WH_VHOST_STATS(FIGURE)
+#undef FIGURE
+		{ VHOST_FAMILY, "wirehare_vhost_blocked", "blocked", WH_VHOST_BLOCKED_HELP,
+		  BLOCK_REASON },
+};
+
+/* Owner: whoever holds its generator. */
+struct scrape {
+	struct wh_generator generator;
+	struct wh_result queues, vhosts;
+	struct {
+		const struct series *series;
+		size_t column;
+	} wanted[WH_COUNT_OF(all_series)];
+	size_t count, begun;   /* of those */
+	struct wh_reader rows; /* that are left of the series at hand */
+};
+
+static bool is_of_vhosts(const struct series *series)
+{
+	return strcmp(series->family, VHOST_FAMILY) == 0;
+}
+
+static bool asks_for(const struct wh_http_request *request, const char *name, struct wh_bytes value)
+{
+	for (size_t at = 0; at < request->parameter_count; at++) {
+		if (wh_bytes_equal(request->parameters[at].name, wh_text(name)) &&
+		    wh_bytes_equal(request->parameters[at].value, value))
+			return true;
+	}
+	return false;
+}
+
+static bool is_wanted(const struct wh_http_request *request, const struct series *series)
+{
+	/* RabbitMQ has the consumers in both families. */
+	return asks_for(request, "family", wh_text(series->family)) ||
+	       (strcmp(series->column, "consumers") == 0 &&
+		asks_for(request, "family", wh_text("queue_metrics")));
+}
+
+static void begin_sample(struct wh_buffer *out, const struct series *series, const char *suffix,
+			 const struct wh_value *row)
+{
+	wh_buffer_text(out, series->name);
+	wh_expose_name(out, suffix);
+	wh_expose_label(out, "vhost", row[VHOST].bytes);
+	if (!is_of_vhosts(series))
+		wh_expose_label(out, "queue", row[NAME].bytes);
+}
+
+/* The table has each bucket's own count, in order, and then the sum. */
+static void expose_timing(struct wh_buffer *out, const struct series *series,
+			  const struct wh_value *row, struct wh_bytes table)
+{
+	struct wh_reader reader = wh_reader_of(table);
+	struct wh_table_entry bucket;
+	int64_t count = 0;
+
+	while (wh_table_next(&reader, &bucket) && !wh_bytes_equal(bucket.name, wh_text("sum_us"))) {
+		char bound[32] = "+Inf";
+		uint64_t bound_ms;
+
+		if (wh_bytes_decimal(bucket.name, &bound_ms) > 0)
+			snprintf(bound, sizeof(bound), "%g", (double)bound_ms / 1000);
+		count += wh_value_integer(bucket.value);
+		begin_sample(out, series, "_bucket", row);
+		wh_expose_label(out, "le", wh_text(bound));
+		wh_expose_integer(out, count);
+	}
+	begin_sample(out, series, "_sum", row);
+	wh_expose_seconds(out, wh_value_integer(wh_table_find(table, "sum_us")));
+	begin_sample(out, series, "_count", row);
+	wh_expose_integer(out, count);
+}
+
+static void expose_reasons(struct wh_buffer *out, const struct series *series,
+			   const struct wh_value *row, struct wh_bytes table)
+{
+	struct wh_reader reader = wh_reader_of(table);
+	struct wh_table_entry reason;
+
+	while (wh_table_next(&reader, &reason)) {
+		begin_sample(out, series, "", row);
+		wh_expose_label(out, "reason", reason.name);
+		wh_expose_integer(out, wh_value_integer(reason.value));
+	}
+}
+
+static void expose_value(struct wh_buffer *out, const struct series *series,
+			 const struct wh_value *row, struct wh_value value)
+{
+	if (series->kind == HISTOGRAM || series->kind == BY_REASON) {
+		(series->kind == HISTOGRAM ? expose_timing : expose_reasons)(out, series, row,
+									     value.bytes);
+		return;
+	}
+	if (series->kind == BLOCK_REASON && value.bytes.size == 0)
+		return;
+	begin_sample(out, series, "", row);
+	if (series->kind == BLOCK_REASON) {
+		wh_expose_label(out, "reason", value.bytes);
+		wh_expose_integer(out, 1);
+	} else if (series->kind == MILLISECONDS) {
+		wh_expose_seconds(out, 1000 * wh_value_integer(value));
+	} else {
+		wh_expose_integer(out, wh_value_integer(value));
+	}
+}
+
+static const struct wh_result *listing_of(const struct scrape *scrape, const struct series *series)
+{
+	return is_of_vhosts(series) ? &scrape->vhosts : &scrape->queues;
+}
+
+static bool write_more(struct wh_generator *generator, struct wh_buffer *out)
+{
+	struct scrape *scrape = WH_CONTAINER_OF(generator, struct scrape, generator);
+	struct wh_value row[WH_COLUMNS_MAX];
+
+	if (scrape->rows.left.size > 0) {
+		const struct series *series = scrape->wanted[scrape->begun - 1].series;
+
+		if (wh_result_next(listing_of(scrape, series), &scrape->rows, row))
+			expose_value(out, series, row,
+				     row[scrape->wanted[scrape->begun - 1].column]);
+		return true;
+	}
+	if (scrape->begun == scrape->count)
+		return false;
+
+	const struct series *next = scrape->wanted[scrape->begun++].series;
+
+	(next->kind == HISTOGRAM ? wh_expose_histogram : wh_expose_family)(out, next->name,
+									   next->help);
+	scrape->rows = wh_result_rows(listing_of(scrape, next));
+	return true;
+}
+
+static void destroy(struct wh_generator *generator)
+{
+	struct scrape *scrape = WH_CONTAINER_OF(generator, struct scrape, generator);
+
+	wh_result_free(&scrape->queues);
+	wh_result_free(&scrape->vhosts);
+	free(scrape);
+}
+
+static bool is_shown(const struct wh_value *row, const void *request)
+{
+	return wh_http_may_watch(request, row[VHOST].bytes) &&
+	       (wh_http_query(request, "vhost").data == NULL ||
+		asks_for(request, "vhost", row[VHOST].bytes));
+}
+
+/* Lists the queues or the virtual hosts, if any of their series is wanted. */
+static bool gather(struct wh_http_request *request, struct scrape *scrape, bool of_vhosts)
+{
+	const char *columns[FIRST_FIGURE + WH_COUNT_OF(all_series)] = { of_vhosts ? "name"
+										  : "vhost",
+									"name" };
+	struct wh_result *result = of_vhosts ? &scrape->vhosts : &scrape->queues;
+	size_t column = of_vhosts ? NAME : FIRST_FIGURE, before = scrape->count;
+
+	for (size_t at = 0; at < WH_COUNT_OF(all_series); at++) {
+		const struct series *series = &all_series[at];
+
+		if (is_of_vhosts(series) != of_vhosts || !is_wanted(request, series))
+			continue;
+		scrape->wanted[scrape->count].series = series;
+		scrape->wanted[scrape->count++].column = column;
+		columns[column++] = series->column;
+	}
+	if (scrape->count == before)
+		return true;
+
+	json_t *command = wh_http_command(of_vhosts ? "list_vhosts" : "list_queues");
+
+	if (!wh_http_call(request, wh_http_column_list(command, columns, column), result))
+		return false;
+	wh_result_filter(result, is_shown, request);
+	return true;
+}
+
+static void begin_scrape(struct wh_http_request *request)
+{
+	struct scrape *scrape = calloc(1, sizeof(*scrape));
+
+	if (scrape == NULL) {
+		wh_http_unavailable(request);
+		return;
+	}
+	scrape->generator = (struct wh_generator){ write_more, destroy };
+	if (gather(request, scrape, false) && gather(request, scrape, true))
+		request->rest = &scrape->generator;
+	else
+		destroy(&scrape->generator);
+}
+
+void wh_http_detailed_metrics(struct wh_http_request *request)
+{
+	json_t *status = wh_desk_status(request->desk);
+
+	if (status == NULL) {
+		wh_http_unavailable(request);
+		return;
+	}
+	request->content_type = WH_EXPOSITION_TYPE;
+	wh_metrics_identify(&request->out, status, "detailed");
+	json_decref(status);
+	begin_scrape(request);
+}

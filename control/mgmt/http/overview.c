@@ -1,0 +1,276 @@
+/* The broker as a whole, and as the one node of its cluster. */
+#include "control/core/control.h"
+#include "control/mgmt/http/calls.h"
+#include "control/mgmt/http/handlers.h"
+#include "control/mgmt/http/layout.h"
+#include "control/mgmt/lookup.h"
+
+/* The release whose API this follows. Tools refuse to work without one that they know. */
+#define RABBITMQ_VERSION "\"" WH_RABBITMQ_VERSION "\""
+
+/* Here a field's column is a key of the figures, and a field without a figure is left out. */
+static const struct wh_http_field overview_fields[] = {
+	{ "product_name", .constant = "\"wirehare\"" },
+	{ "product_version", { "version" } },
+	{ "rabbitmq_version", .constant = RABBITMQ_VERSION },
+	{ "management_version", .constant = RABBITMQ_VERSION },
+	{ "erlang_version", .constant = "\"\"" },
+	{ "erlang_full_version", .constant = "\"\"" },
+	{ "cluster_name" },
+	{ "node" },
+	{ "rates_mode", .constant = "\"basic\"" },
+	{ "disable_stats", .constant = "false" },
+	{ "default_queue_type" },
+	{ "statistics_db_event_queue", .constant = "0" },
+	{ "listeners" },
+	{ "object_totals.connections", { "connections" } },
+	{ "object_totals.channels", { "channels" } },
+	{ "object_totals.consumers", { "consumers" } },
+	{ "object_totals.exchanges", { "exchanges" } },
+	{ "object_totals.queues", { "queues" } },
+	{ "queue_totals.messages", { "messages" } },
+	{ "queue_totals.messages_ready", { "messages_ready" } },
+	{ "queue_totals.messages_unacknowledged", { "messages_unacknowledged" } },
+	WH_HTTP_STATISTIC("publish", "received", "publish_rate"),
+	WH_HTTP_STATISTIC("deliver_get", "delivered", "deliver_rate"),
+	WH_HTTP_STATISTIC("ack", "acknowledged", "ack_rate"),
+	WH_HTTP_STATISTIC("redeliver", "redelivered", "redeliver_rate"),
+	{ "message_stats.confirm", { "confirmed" } },
+	{ "message_stats.deliver", { "delivered_consume_manual_ack" } },
+	{ "message_stats.deliver_no_ack", { "delivered_consume_auto_ack" } },
+	{ "message_stats.get", { "delivered_get_manual_ack" } },
+	{ "message_stats.get_no_ack", { "delivered_get_auto_ack" } },
+	{ "message_stats.get_empty", { "get_empty" } },
+	{ "message_stats.drop_unroutable", { "unroutable_dropped" } },
+	{ "message_stats.return_unroutable", { "unroutable_returned" } },
+	{ "churn_rates.connection_created", { "connections_opened" } },
+	{ "churn_rates.connection_closed", { "connections_closed" } },
+	{ "churn_rates.channel_created", { "channels_opened" } },
+	{ "churn_rates.channel_closed", { "channels_closed" } },
+	{ "churn_rates.queue_declared", { "queues_declared" } },
+	{ "churn_rates.queue_created", { "queues_created" } },
+	{ "churn_rates.queue_deleted", { "queues_deleted" } },
+	{ 0 },
+};
+
+static const struct wh_http_field node_fields[] = {
+	{ "name", { "node" } },
+	{ "type", .constant = "\"disc\"" },
+	{ "running", .constant = "true" },
+	{ "being_drained", .constant = "false" },
+	{ "os_pid" },
+	{ "uptime", { "uptime_ms" } },
+	{ "processors" },
+	{ "mem_used", { "memory_used" } },
+	{ "mem_limit", { "memory_limit" } },
+	{ "mem_alarm", { "memory_alarm" } },
+	{ "disk_free" },
+	{ "disk_free_limit" },
+	{ "disk_free_alarm" },
+	{ "fd_used" },
+	{ "fd_total" },
+	{ "rabbitmq_version", .constant = RABBITMQ_VERSION },
+	{ "rates_mode", .constant = "\"basic\"" },
+	{ "run_queue", .constant = "0" },
+	{ "proc_total", .constant = "0" },
+	{ "enabled_plugins", .constant = "[]" },
+	{ "partitions", .constant = "[]" },
+	{ 0 },
+};
+
+static const struct wh_http_field memory_fields[] = {
+	{ "memory.strategy", .constant = "\"rss\"" },
+	{ "memory.total.rss", { "memory_resident" } },
+	{ "memory.total.allocated", { "memory_used" } },
+	{ 0 },
+};
+
+/* Takes the value. */
+static bool set_at(json_t *object, const char *path, json_t *value)
+{
+	for (const char *dot; (dot = strchr(path, '.')) != NULL; path = dot + 1) {
+		size_t length = (size_t)(dot - path);
+
+		if (json_object_getn(object, path, length) == NULL)
+			json_object_setn_new(object, path, length, json_object());
+		object = json_object_getn(object, path, length);
+	}
+	return json_object_set_new(object, path, value) == 0;
+}
+
+static void write_stats(struct wh_http_request *request, const struct wh_http_field *fields,
+			const json_t *stats)
+{
+	json_t *object = json_object();
+
+	for (const struct wh_http_field *field = fields; field->path != NULL; field++) {
+		if (!wh_http_wants(wh_http_query(request, "columns"), field->path))
+			continue;
+
+		json_t *value =
+			field->constant != NULL
+				? json_loads(field->constant, JSON_DECODE_ANY, NULL)
+				: json_incref(json_object_get(stats, wh_http_field_column(field)));
+
+		if (value != NULL && !set_at(object, field->path, value))
+			request->out.failed = true;
+	}
+	wh_emit_json(&request->out, object);
+	json_decref(object);
+}
+
+static bool add_all_totals(struct wh_http_request *request, json_t *stats, const json_t *status)
+{
+	json_t *totals = wh_desk_totals(request->desk), *listener;
+	bool added = json_object_update(stats, (json_t *)status) == 0 &&
+		     json_object_update(stats, totals) == 0;
+	size_t at;
+
+	json_array_foreach(json_object_get(stats, "listeners"), at, listener)
+		json_object_set(listener, "node", json_object_get(status, "node"));
+	json_decref(totals);
+	return added || wh_http_unavailable(request);
+}
+
+/* Adds each row's integers to the sums, for the rows whose first column is a virtual host of the
+ * user's. The first sum counts those rows. */
+static bool sum_own_rows(struct wh_http_request *request, json_t *command, json_int_t *sums)
+{
+	struct wh_value row[WH_COLUMNS_MAX];
+	struct wh_result result;
+
+	if (!wh_http_call(request, command, &result))
+		return false;
+	for (struct wh_reader rows = wh_result_rows(&result);
+	     wh_result_next(&result, &rows, row);) {
+		if (!wh_http_may_use(request, row[0].bytes))
+			continue;
+		sums[0]++;
+		for (size_t at = 1; at < result.column_count; at++)
+			sums[at] += wh_value_integer(row[at]);
+	}
+	wh_result_free(&result);
+	return true;
+}
+
+/* Without the monitoring tag, only what is in the user's own virtual hosts is counted. */
+static bool add_own_totals(struct wh_http_request *request, json_t *stats)
+{
+	static const struct {
+		const char *command, *columns, *keys[8];
+	} sums[] = {
+		{ "list_connections", "vhost", { "connections" } },
+		{ "list_channels", "vhost", { "channels" } },
+		{ "list_exchanges", "vhost", { "exchanges" } },
+		{ "list_queues",
+		  "vhost consumers messages_ready messages_unacknowledged published delivered "
+		  "acknowledged redelivered",
+		  { "queues", "consumers", "messages_ready", "messages_unacknowledged", "received",
+		    "delivered", "acknowledged", "redelivered" } },
+	};
+
+	for (size_t at = 0; at < WH_COUNT_OF(sums); at++) {
+		json_t *command =
+			wh_http_columns(wh_http_command(sums[at].command), sums[at].columns);
+		json_int_t values[WH_COUNT_OF(sums[0].keys)] = { 0 };
+
+		if (!sum_own_rows(request, command, values))
+			return false;
+		for (size_t key = 0; key < WH_COUNT_OF(values) && sums[at].keys[key] != NULL; key++)
+			json_object_set_new(stats, sums[at].keys[key], json_integer(values[key]));
+	}
+	return true;
+}
+
+void wh_http_overview(struct wh_http_request *request)
+{
+	json_t *status = wh_http_status(request);
+
+	if (status == NULL)
+		return;
+
+	json_t *stats = json_pack("{sO sO sO sO}", "default_queue_type",
+				  json_object_get(status, "default_queue_type"), "version",
+				  json_object_get(status, "version"), "node",
+				  json_object_get(status, "node"), "cluster_name",
+				  json_object_get(status, "cluster_name"));
+
+	if ((request->user.rights & WH_HTTP_MONITORING) != 0
+		    ? add_all_totals(request, stats, status)
+		    : add_own_totals(request, stats)) {
+		json_object_set_new(stats, "messages",
+				    json_integer(wh_row_number(stats, "messages_ready") +
+						 wh_row_number(stats, "messages_unacknowledged")));
+		write_stats(request, overview_fields, stats);
+	}
+	json_decref(stats);
+	json_decref(status);
+}
+
+void wh_http_nodes(struct wh_http_request *request)
+{
+	if (request->segment_count > 2 &&
+	    !wh_bytes_equal(request->segments[2], wh_text(request->node))) {
+		wh_http_not_found(request);
+		return;
+	}
+
+	json_t *status = wh_http_status(request);
+
+	if (status == NULL)
+		return;
+	json_object_set_new(status, "os_pid",
+			    json_sprintf("%lld", wh_row_number(status, "os_pid")));
+	json_object_update_missing_new(
+		status, json_pack("{si sb}", "disk_free_limit", 0, "disk_free_alarm", false));
+	if (request->segment_count == 2)
+		wh_emit_open(&request->out, '[');
+	write_stats(request, request->segment_count == 4 ? memory_fields : node_fields, status);
+	if (request->segment_count == 2)
+		wh_emit_close(&request->out, ']');
+	json_decref(status);
+}
+
+static void write_cluster_name(struct wh_http_request *request, const char *before,
+			       const char *after)
+{
+	json_t *status = wh_http_status(request);
+
+	if (status == NULL)
+		return;
+	wh_buffer_text(&request->out, before);
+	wh_emit_json(&request->out, json_object_get(status, "cluster_name"));
+	wh_emit_finish(&request->out);
+	wh_buffer_text(&request->out, after);
+	json_decref(status);
+}
+
+void wh_http_cluster_name(struct wh_http_request *request)
+{
+	write_cluster_name(request, "{\"name\":", "}");
+}
+
+void wh_http_global_parameters(struct wh_http_request *request)
+{
+	write_cluster_name(request, "[{\"name\":\"cluster_name\",\"value\":", "}]");
+}
+
+void wh_http_version(struct wh_http_request *request)
+{
+	wh_emit_raw(&request->out, RABBITMQ_VERSION);
+}
+
+#define FLAG(name, description)                                                      \
+	"{\"name\":\"" name "\",\"desc\":\"" description "\",\"state\":\"enabled\"," \
+	"\"stability\":\"required\",\"doc_url\":\"\",\"provided_by\":\"wirehare\"}"
+
+/* NServiceBus does not start without transport_queue, though it declares no stream. */
+void wh_http_feature_flags(struct wh_http_request *request)
+{
+	wh_emit_open(&request->out, '[');
+	wh_emit_raw(&request->out,
+		    FLAG("quorum_queue", "Quorum queues are accepted, and are not replicated"));
+	wh_emit_raw(&request->out, FLAG("stream_queue",
+					"Listed for tools that look for it; there are no streams"));
+	wh_emit_close(&request->out, ']');
+}

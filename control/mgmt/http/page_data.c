@@ -1,0 +1,228 @@
+/* GET /page/data?view=consumers|connections&vhost=V&queue=Q, where each parameter is optional.
+ *
+ *     { "user": "ann", "status": {...}, "queues": LISTING,
+ *       "consumers": LISTING or "connections": LISTING,     for that view
+ *       "selected": LISTING, "holders": LISTING,            that queue in full, its consumers,
+ *       "explanation": {...} }                              and control/mgmt/queue_tools/explain.h
+ * on it
+ *
+ * A LISTING is { "columns": [names], "rows": [[values], ...] }. A row leaves out the zeros that it
+ * ends with, which is most of an idle queue's. Text is as control/mgmt/http/spelling.h has it, so
+ * that the page can ask for any queue by its name. */
+#include <microhttpd.h>
+
+#include "control/mgmt/http/calls.h"
+#include "control/mgmt/http/page.h"
+#include "control/mgmt/http/spelling.h"
+#include "control/mgmt/queue_tools/explain.h"
+
+/* Constant. */
+struct listing {
+	const char *command;
+	const char *name_parameter; /* of the command, for the name of one queue */
+	/* Is given a row's first value. */
+	bool (*may_watch)(const struct wh_http_request *request, struct wh_bytes owner);
+	const char *columns[WH_COLUMNS_MAX];
+};
+
+static const struct listing queues = {
+	.command = "list_queues",
+	.may_watch = wh_http_may_watch,
+	.columns = { "vhost", "name", "consumers", "messages_ready", "messages_unacknowledged",
+		     "publish_rate", "deliver_rate", "ack_rate", "oldest_ms", "messages_delayed" },
+};
+
+static const struct listing queue_in_full = {
+	.command = "list_queues",
+	.name_parameter = "name",
+	.may_watch = wh_http_may_watch,
+	.columns = { "vhost", "type", "durable", "auto_delete", "exclusive", "arguments", "policy",
+		     "effective_policy_definition", "core", "message_bytes", "published",
+		     "delivered", "acknowledged", "redelivered", "idle_ms", "wait_histogram",
+		     "ack_histogram" },
+};
+
+static const struct listing consumers = {
+	.command = "list_consumers",
+	.name_parameter = "queue",
+	.may_watch = wh_http_may_watch,
+	.columns = { "vhost", "queue_name", "consumer_tag", "channel_pid", "channel_number", "user",
+		     "peer_host", "peer_port", "ack_required", "active", "prefetch_count",
+		     "messages_unacknowledged" },
+};
+
+static const struct listing connections = {
+	.command = "list_connections",
+	.may_watch = wh_http_may_watch_user,
+	.columns = { "user", "pid", "vhost", "peer_host", "peer_port", "client_properties", "state",
+		     "ssl_protocol", "connected_at", "channels", "core", "rtt_us", "recv_oct",
+		     "send_oct" },
+};
+
+/* What every user is told of the status, and what takes the monitoring tag. */
+static const char *const open_fields[] = { "version",         "cluster_name", "memory_alarm",
+					   "disk_free_alarm", "disk_failing", NULL };
+static const char *const monitored_fields[] = { "uptime_ms",    "connections", "memory_used",
+						"memory_limit", "disk_used",   "disk_free",
+						"nic_link_up",  "threads",     NULL };
+
+static bool is_zero(struct wh_value value)
+{
+	return value.kind == WH_VALUE_FLOAT
+		       ? wh_value_real(value) == 0
+		       : wh_value_is_integer(value) && wh_value_integer(value) == 0;
+}
+
+static void emit_cell(struct wh_buffer *out, const char *column, struct wh_value value)
+{
+	struct wh_spelling spelling;
+
+	/* These can be large, and the page wants only what the client calls itself. */
+	if (value.kind == WH_VALUE_TABLE && strcmp(column, "client_properties") == 0) {
+		struct wh_value name = wh_table_find(value.bytes, "connection_name");
+
+		value = name.kind == WH_VALUE_STRING ? name : wh_table_find(value.bytes, "product");
+		if (value.kind != WH_VALUE_STRING)
+			value = (struct wh_value){ WH_VALUE_STRING, wh_text("") };
+	}
+	if (value.kind == WH_VALUE_STRING)
+		wh_emit_text(out, wh_spell(&spelling, value.bytes));
+	else if (value.kind == WH_VALUE_FLOAT)
+		wh_emit_rate(out, wh_value_real(value));
+	else
+		wh_emit_value(out, value);
+}
+
+static void emit_rows(struct wh_http_request *request, const struct listing *listing,
+		      const struct wh_result *result)
+{
+	struct wh_reader rows = wh_result_rows(result);
+	struct wh_value values[WH_COLUMNS_MAX];
+	struct wh_buffer *out = &request->out;
+
+	while (wh_result_next(result, &rows, values)) {
+		size_t count = result->column_count;
+
+		if (!listing->may_watch(request, values[0].bytes))
+			continue;
+		while (count > 1 && is_zero(values[count - 1]))
+			count--;
+		wh_emit_open(out, '[');
+		for (size_t at = 0; at < count; at++)
+			emit_cell(out, listing->columns[at], values[at]);
+		wh_emit_close(out, ']');
+	}
+}
+
+/* Returns false, with the response an error, if the broker gave no answer. */
+static bool emit_listing(struct wh_http_request *request, const char *key,
+			 const struct listing *listing, bool of_one_queue)
+{
+	json_t *command = wh_http_command(listing->command);
+	struct wh_buffer *out = &request->out;
+	size_t count = 0;
+
+	wh_emit_open(wh_emit_key(out, key), '{');
+	wh_emit_open(wh_emit_key(out, "columns"), '[');
+	for (; listing->columns[count] != NULL; count++)
+		wh_emit_text(out, wh_text(listing->columns[count]));
+	wh_emit_close(out, ']');
+	wh_http_column_list(command, listing->columns, count);
+	if (of_one_queue) {
+		wh_http_with(command, "vhost", wh_http_query(request, "vhost"));
+		wh_http_with(command, listing->name_parameter, wh_http_query(request, "queue"));
+	}
+
+	struct wh_result result = wh_desk_call(request->desk, command);
+	bool is_answered = wh_result_is_good(&result) || result.outcome == WH_MISSING;
+
+	wh_emit_open(wh_emit_key(out, "rows"), '[');
+	if (wh_result_is_good(&result))
+		emit_rows(request, listing, &result);
+	wh_emit_close(out, ']');
+	wh_emit_close(out, '}');
+	if (!is_answered)
+		wh_http_fail_as(request, &result);
+	wh_result_free(&result);
+	return is_answered;
+}
+
+static void emit_fields(struct wh_buffer *out, const json_t *status, const char *const *names)
+{
+	for (; *names != NULL; names++) {
+		if (json_object_get(status, *names) != NULL)
+			wh_emit_json(wh_emit_key(out, *names), json_object_get(status, *names));
+	}
+}
+
+static bool emit_status(struct wh_http_request *request)
+{
+	json_t *status = wh_desk_status(request->desk);
+	struct wh_buffer *out = &request->out;
+
+	if (status == NULL)
+		return wh_http_unavailable(request);
+	wh_emit_open(wh_emit_key(out, "status"), '{');
+	emit_fields(out, status, open_fields);
+	if ((request->user.rights & WH_HTTP_MONITORING) != 0)
+		emit_fields(out, status, monitored_fields);
+	wh_emit_close(out, '}');
+	json_decref(status);
+	return true;
+}
+
+static bool emit_view(struct wh_http_request *request)
+{
+	struct wh_bytes view = wh_http_query(request, "view");
+
+	if (wh_bytes_equal(view, wh_text("consumers")))
+		return emit_listing(request, "consumers", &consumers, false);
+	if (wh_bytes_equal(view, wh_text("connections")))
+		return emit_listing(request, "connections", &connections, false);
+	return true;
+}
+
+static json_t *query_string(const struct wh_http_request *request, const char *name)
+{
+	struct wh_bytes value = wh_http_query(request, name);
+
+	return json_stringn_nocheck((const char *)value.data, value.size);
+}
+
+static void emit_explanation(struct wh_http_request *request)
+{
+	if (!wh_http_may_watch(request, wh_http_query(request, "vhost")))
+		return;
+
+	struct wh_queue_address queue = { request->desk, query_string(request, "vhost"),
+					  query_string(request, "queue") };
+	struct wh_result result;
+	json_t *explanation = wh_explain(queue, &result);
+
+	if (explanation != NULL)
+		wh_emit_json(wh_emit_key(&request->out, "explanation"), explanation);
+	json_decref(explanation);
+	json_decref(queue.vhost);
+	json_decref(queue.name);
+}
+
+static bool emit_selection(struct wh_http_request *request)
+{
+	if (wh_http_query(request, "vhost").data == NULL ||
+	    wh_http_query(request, "queue").data == NULL)
+		return true;
+	emit_explanation(request);
+	return emit_listing(request, "selected", &queue_in_full, true) &&
+	       emit_listing(request, "holders", &consumers, true);
+}
+
+void wh_page_data(struct wh_http_request *request)
+{
+	struct wh_buffer *out = &request->out;
+
+	wh_emit_open(out, '{');
+	wh_emit_text(wh_emit_key(out, "user"), wh_text(request->user.name));
+	if (emit_status(request) && emit_listing(request, "queues", &queues, false) &&
+	    emit_view(request) && emit_selection(request))
+		wh_emit_close(out, '}');
+}

@@ -1,0 +1,158 @@
+#include <time.h>
+
+#include "control/meta/arguments.h"
+#include "control/mgmt/http/body.h"
+#include "control/mgmt/http/calls.h"
+#include "control/mgmt/http/clients.h"
+#include "control/mgmt/http/handlers.h"
+
+/* The broker knows the time of a queue's last use only to within seconds. */
+#define IDLE_MS_MIN 5000
+#define DAY_S 86400
+
+/* Formatting a date for each of many queues is slow, and most have the same. Owner: one listing. */
+struct calendar {
+	time_t now_s, day;
+	char text[sizeof("\"2000-01-01T00:00:00.000+00:00\",")];
+};
+
+static void put_two_digits(char *at, time_t number)
+{
+	at[0] = (char)('0' + number / 10);
+	at[1] = (char)('0' + number % 10);
+}
+
+static void write_idle_since(struct wh_buffer *out, const struct wh_http_cell *cell)
+{
+	struct calendar *calendar = cell->context;
+	int64_t idle_ms = wh_value_integer(cell->values[0]);
+	time_t since_s = calendar->now_s - idle_ms / 1000;
+	char *clock = calendar->text + strlen("\"2000-01-01T");
+	struct tm date;
+
+	if (idle_ms < IDLE_MS_MIN || since_s < DAY_S)
+		return;
+	if (calendar->day != since_s / DAY_S) {
+		calendar->day = since_s / DAY_S;
+		strftime(calendar->text, sizeof(calendar->text), "\"%FT%T.000+00:00\",",
+			 gmtime_r(&since_s, &date));
+	}
+	put_two_digits(clock, since_s % DAY_S / 3600);
+	put_two_digits(clock + 3, since_s % 3600 / 60);
+	put_two_digits(clock + 6, since_s % 60);
+	wh_buffer_add(out, wh_bytes_of(calendar->text, sizeof(calendar->text) - 1));
+}
+
+static void write_delivery_limit(struct wh_buffer *out, const struct wh_http_cell *cell)
+{
+	int64_t limit = wh_value_integer(cell->values[1]);
+
+	if (limit >= 0)
+		wh_emit_integer(out, limit);
+	else if (wh_bytes_equal(cell->values[0].bytes, wh_text("quorum")))
+		wh_emit_raw(out, "\"unlimited\"");
+}
+
+static const struct wh_http_field fields[] = {
+	{ "name" },
+	{ "vhost" },
+	{ "type" },
+	{ "node", .write = wh_http_write_node },
+	{ "state", .constant = "\"running\"" },
+	{ "durable" },
+	{ "auto_delete" },
+	{ "exclusive" },
+	{ "arguments" },
+	{ "policy", { "policy" }, wh_http_write_text_or_null },
+	{ "operator_policy", { "operator_policy" }, wh_http_write_text_or_null },
+	{ "effective_policy_definition" },
+	{ "delivery_limit", { "type", "delivery_limit" }, write_delivery_limit },
+	{ "consumers" },
+	{ "messages" },
+	{ "messages_ready" },
+	{ "messages_unacknowledged" },
+	{ "messages_delayed" },
+	{ "messages_dlx" },
+	{ "oldest_ms" },
+	{ "wait_histogram", .is_detail = true },
+	{ "ack_histogram", .is_detail = true },
+	{ "message_bytes" },
+	{ "message_bytes_ready" },
+	{ "message_bytes_unacknowledged" },
+	{ "idle_since", { "idle_ms" }, write_idle_since },
+	WH_HTTP_STATISTIC("publish", "published", "publish_rate"),
+	WH_HTTP_STATISTIC("deliver_get", "delivered", "deliver_rate"),
+	WH_HTTP_STATISTIC("ack", "acknowledged", "ack_rate"),
+	WH_HTTP_STATISTIC("redeliver", "redelivered", "redeliver_rate"),
+	{ "consumer_details",
+	  { "vhost", "name" },
+	  wh_http_write_queue_consumers,
+	  .is_detail = true },
+	{ 0 },
+};
+
+static const struct wh_http_kind queues = {
+	.command = "list_queues",
+	.fields = fields,
+	.order = { "vhost", "name" },
+	.name = "name",
+	.may_see = wh_http_may_use,
+	.owner = "vhost",
+};
+
+static void list(struct wh_http_request *request, struct wh_bytes name)
+{
+	struct calendar calendar = { .now_s = time(NULL) };
+
+	wh_http_list(request, &(struct wh_http_listing){
+				      &queues, request->vhost, .parameters = { { "name", name } },
+				      .context = &calendar, .context_bytes = sizeof(calendar),
+				      .is_single = name.data != NULL });
+}
+
+void wh_http_list_queues(struct wh_http_request *request)
+{
+	list(request, wh_bytes_of(NULL, 0));
+}
+
+void wh_http_show_queue(struct wh_http_request *request)
+{
+	list(request, request->segments[3]);
+}
+
+static json_t *lookup(const struct wh_http_request *request)
+{
+	return wh_http_with(wh_http_vhost_command(request, "list_queues"), "name",
+			    request->segments[3]);
+}
+
+void wh_http_put_queue(struct wh_http_request *request)
+{
+	struct wh_method declare = { WH_QUEUE_DECLARE, .queue = request->segments[3] };
+
+	if (declare.queue.size == 0)
+		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "the queue needs a name");
+	else if (wh_http_read_boolean(request, "durable", &declare.durable) &&
+		 wh_http_read_boolean(request, "auto_delete", &declare.auto_delete))
+		wh_http_send(request, declare,
+			     wh_http_exists(request, lookup(request)) ? MHD_HTTP_NO_CONTENT
+								      : MHD_HTTP_CREATED);
+}
+
+void wh_http_delete_queue(struct wh_http_request *request)
+{
+	struct wh_method method = { WH_QUEUE_DELETE, .queue = request->segments[3],
+				    .if_empty = wh_http_query_is_true(request, "if-empty"),
+				    .if_unused = wh_http_query_is_true(request, "if-unused") };
+
+	if (wh_http_find(request, lookup(request)))
+		wh_http_send(request, method, MHD_HTTP_NO_CONTENT);
+}
+
+void wh_http_purge_queue(struct wh_http_request *request)
+{
+	struct wh_method method = { WH_QUEUE_PURGE, .queue = request->segments[3] };
+
+	if (wh_http_find(request, lookup(request)))
+		wh_http_send(request, method, MHD_HTTP_NO_CONTENT);
+}

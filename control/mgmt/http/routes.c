@@ -1,0 +1,188 @@
+#include "control/mgmt/http/routes.h"
+
+#include <stdio.h>
+
+#include "control/mgmt/account.h"
+#include "control/mgmt/definitions.h"
+#include "control/mgmt/http/calls.h"
+#include "control/mgmt/http/handlers.h"
+#include "control/mgmt/http/metrics.h"
+#include "control/mgmt/http/page.h"
+#include "control/mgmt/outline.h"
+
+/* The sizes of body that routes.def names. */
+#define SMALL WH_MIB
+#define MESSAGE (24 * WH_MIB) /* 16 MiB in base64 */
+#define DEFINITIONS WH_DEFINITIONS_BYTES_MAX
+
+/* A parsed value can take a hundred times the memory of its text. */
+#define VALUES_MAX 100000
+
+static const struct wh_http_route routes[] = {
+	{ "GET", "metrics", 0, wh_http_metrics },
+	{ "GET", "metrics/detailed", WH_HTTP_MANAGEMENT, wh_http_detailed_metrics },
+	{ "GET", "", WH_HTTP_MANAGEMENT, wh_http_page },
+	{ "GET", "page/...", WH_HTTP_MANAGEMENT, wh_http_page },
+#define ROUTE(method, pattern, right, name, body) \
+	{ #method, "api/" pattern, WH_HTTP_##right, wh_http_##name, body },
+#include "control/mgmt/http/routes.def"
+#undef ROUTE
+};
+
+/* What RabbitMQ has and this broker does not. Its lists are empty. Constant. */
+static const struct lack {
+	const char *pattern, *feature;
+	size_t list_segments_max; /* a longer path names one object */
+} lacks[] = {
+	{ "api/federation-links/...", "federation", 3 },
+	{ "api/shovels/...", "shovels", 3 },
+	{ "api/parameters/...", "runtime parameters, shovels or federation", 4 },
+	{ "api/global-parameters/...", "global parameters but --cluster-name", 2 },
+};
+
+/* PUT and POST, or a PATCH that no route takes. */
+static bool carries_document(const char *method)
+{
+	return method[0] == 'P';
+}
+
+/* Sets `vhost` if the pattern has one. */
+static bool fits(const struct wh_http_request *request, const char *pattern, struct wh_bytes *vhost)
+{
+	size_t at = 0;
+
+	for (; *pattern != '\0'; at++) {
+		struct wh_bytes word = wh_bytes_of(pattern, strcspn(pattern, "/"));
+
+		if (strcmp(pattern, "...") == 0)
+			return true;
+		if (at == request->segment_count)
+			return false;
+		if (*pattern == '@')
+			*vhost = request->segments[at];
+		else if (*pattern != '*' && !wh_bytes_equal(word, request->segments[at]))
+			return false;
+		pattern += word.size + (pattern[word.size] == '/');
+	}
+	return at == request->segment_count;
+}
+
+bool wh_http_is_for_metrics(const struct wh_http_request *request)
+{
+	return request->segment_count > 0 &&
+	       wh_bytes_equal(request->segments[0], wh_text("metrics"));
+}
+
+static bool check_right(struct wh_http_request *request, enum wh_http_right right)
+{
+	static const char *const names[] = {
+		[WH_HTTP_MANAGEMENT] = "management",
+		[WH_HTTP_POLICYMAKER] = "policymaker",
+		[WH_HTTP_MONITORING] = "monitor",
+		[WH_HTTP_ADMINISTRATOR] = "administrator",
+	};
+
+	return (request->user.rights & right) == right ||
+	       wh_http_fail(request, MHD_HTTP_UNAUTHORIZED, "Not %s user", names[right]);
+}
+
+static bool check_vhost(struct wh_http_request *request, const struct wh_http_route *route)
+{
+	struct wh_bytes vhost = request->vhost;
+
+	if (vhost.data == NULL ||
+	    json_object_getn(request->user.vhosts, (const char *)vhost.data, vhost.size) != NULL)
+		return true;
+	if (!wh_http_find(request, wh_http_with(wh_http_command("list_vhosts"), "name", vhost))) {
+		if (request->status == MHD_HTTP_NOT_FOUND && carries_document(route->method))
+			wh_http_fail(request, MHD_HTTP_NOT_FOUND, "vhost_not_found");
+		return false;
+	}
+	return wh_http_may_use(request, vhost) ||
+	       wh_http_fail(request, MHD_HTTP_UNAUTHORIZED,
+			    "User not authorised to access virtual host");
+}
+
+static void answer_lack(struct wh_http_request *request, const char *method)
+{
+	const struct lack *lack = lacks, *end = lacks + WH_COUNT_OF(lacks);
+	struct wh_bytes unused;
+
+	while (lack < end && !fits(request, lack->pattern, &unused))
+		lack++;
+	if (lack == end)
+		wh_http_not_found(request);
+	else if (strcmp(method, "GET") == 0 && request->segment_count <= lack->list_segments_max)
+		wh_emit_raw(&request->out, "[]");
+	else
+		wh_http_fail(request,
+			     carries_document(method) ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_NOT_FOUND,
+			     "this broker has no %s", lack->feature);
+}
+
+static void allow(char allowed[WH_HTTP_ALLOWED_BYTES], const char *method)
+{
+	size_t used = strlen(allowed);
+
+	if (strstr(allowed, method) == NULL)
+		snprintf(allowed + used, WH_HTTP_ALLOWED_BYTES - used, "%s%s%s",
+			 used > 0 ? ", " : "", strcmp(method, "GET") == 0 ? "HEAD, " : "", method);
+}
+
+const struct wh_http_route *wh_http_route(struct wh_http_request *request, const char *method,
+					  char allowed[WH_HTTP_ALLOWED_BYTES])
+{
+	method = strcmp(method, "HEAD") == 0 ? "GET" : method;
+	allowed[0] = '\0';
+	for (const struct wh_http_route *route = routes; route < routes + WH_COUNT_OF(routes);
+	     route++) {
+		struct wh_bytes vhost = { 0 };
+
+		if (!fits(request, route->pattern, &vhost))
+			continue;
+		if (strcmp(route->method, method) != 0) {
+			allow(allowed, route->method);
+			continue;
+		}
+		request->vhost = vhost;
+		return check_right(request, route->right) && check_vhost(request, route) ? route
+											 : NULL;
+	}
+	if (allowed[0] != '\0')
+		wh_http_fail(request, MHD_HTTP_METHOD_NOT_ALLOWED, "this path takes %s", allowed);
+	else
+		answer_lack(request, method);
+	return NULL;
+}
+
+/* The parser's message is not passed on, since it quotes the text, which may be a password. */
+static bool read_document(const struct wh_http_route *route, struct wh_http_request *request,
+			  struct wh_bytes body)
+{
+	if (wh_bytes_start_with(body, wh_text("\xef\xbb\xbf")))
+		body = wh_bytes_from(body, 3);
+
+	struct wh_json_extent extent = wh_json_measure(body);
+
+	if (route->right != WH_HTTP_ADMINISTRATOR && extent.values > VALUES_MAX)
+		return wh_http_fail(request, MHD_HTTP_CONTENT_TOO_LARGE,
+				    "the body has more than %d values", VALUES_MAX);
+	if (!wh_account_borrow(extent.cost))
+		return wh_http_lack_room(request);
+	request->document = body.size == 0 ? json_object()
+					   : json_loadb((const char *)body.data, body.size,
+							JSON_ALLOW_NUL, NULL);
+	return json_is_object(request->document) ||
+	       wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "not_json");
+}
+
+void wh_http_run(const struct wh_http_route *route, struct wh_http_request *request,
+		 struct wh_bytes body)
+{
+	request->body = body;
+	if (!carries_document(route->method) || route->body_bytes_max == DEFINITIONS ||
+	    read_document(route, request, body))
+		route->handle(request);
+	json_decref(request->document);
+	request->document = NULL;
+}

@@ -1,0 +1,24 @@
+/* Which handler has a request, and who may reach it. */
+#pragma once
+
+#include "control/mgmt/http/request.h"
+
+#define WH_HTTP_ALLOWED_BYTES sizeof("HEAD, GET, PUT, POST, DELETE")
+
+/* Owner: nobody; they are constant. */
+struct wh_http_route {
+	const char *method;
+	const char *pattern;
+	enum wh_http_right right;
+	void (*handle)(struct wh_http_request *request);
+	size_t body_bytes_max;
+};
+
+bool wh_http_is_for_metrics(const struct wh_http_request *request);
+
+/* NULL if it has failed the request. After a 405, `allowed` lists the methods that there are. */
+const struct wh_http_route *wh_http_route(struct wh_http_request *request, const char *method,
+					  char allowed[WH_HTTP_ALLOWED_BYTES]);
+
+void wh_http_run(const struct wh_http_route *route, struct wh_http_request *request,
+		 struct wh_bytes body);

@@ -1,0 +1,174 @@
+#include "control/mgmt/account.h"
+#include "control/mgmt/http/body.h"
+#include "control/mgmt/http/calls.h"
+#include "control/mgmt/http/handlers.h"
+#include "control/mgmt/http/listing.h"
+#include "control/mgmt/json.h"
+
+/* The places in a pair of counts. */
+enum {
+	READY,
+	UNACKNOWLEDGED
+};
+
+/* The context maps a virtual host's name to its pair of counts. */
+static json_int_t count_of(const struct wh_http_cell *cell, size_t which)
+{
+	struct wh_bytes name = cell->values[0].bytes;
+
+	return json_integer_value(json_array_get(
+		json_object_getn(cell->context, (const char *)name.data, name.size), which));
+}
+
+static void write_ready(struct wh_buffer *out, const struct wh_http_cell *cell)
+{
+	wh_emit_integer(out, count_of(cell, READY));
+}
+
+static void write_unacknowledged(struct wh_buffer *out, const struct wh_http_cell *cell)
+{
+	wh_emit_integer(out, count_of(cell, UNACKNOWLEDGED));
+}
+
+static void write_messages(struct wh_buffer *out, const struct wh_http_cell *cell)
+{
+	wh_emit_integer(out, count_of(cell, READY) + count_of(cell, UNACKNOWLEDGED));
+}
+
+static const struct wh_http_field fields[] = {
+	{ "name" },
+	{ "description" },
+	{ "tags" },
+	{ "default_queue_type" },
+	{ "protected_from_deletion" },
+	{ "memory_bytes" },
+	{ "record_bytes" },
+	{ "queued_bytes" },
+	{ "blocked" },
+	{ "tracing", .constant = "false" },
+	{ "metadata.description", { "description" } },
+	{ "metadata.tags", { "tags" } },
+	{ "metadata.default_queue_type", { "default_queue_type" } },
+	{ "messages", { "name" }, write_messages },
+	{ "messages_ready", { "name" }, write_ready },
+	{ "messages_unacknowledged", { "name" }, write_unacknowledged },
+	{ 0 },
+};
+
+static const struct wh_http_kind vhosts = {
+	.command = "list_vhosts",
+	.fields = fields,
+	.order = { "name" },
+	.name = "name",
+	.may_see = wh_http_may_watch,
+	.owner = "name",
+};
+
+static bool add_queue(json_t *counts, const struct wh_value *row)
+{
+	const char *name = (const char *)row[0].bytes.data;
+	json_t *pair = json_object_getn(counts, name, row[0].bytes.size);
+
+	if (pair == NULL &&
+	    !wh_account_borrow(row[0].bytes.size + WH_JSON_VALUE_BYTES + WH_JSON_CONTAINER_BYTES))
+		return false;
+	if (pair == NULL && json_object_setn_new_nocheck(counts, name, row[0].bytes.size,
+							 pair = json_pack("[ii]", 0, 0)) != 0)
+		return false;
+	for (size_t which = READY; which <= UNACKNOWLEDGED; which++) {
+		json_t *sum = json_array_get(pair, which);
+
+		json_integer_set(sum, json_integer_value(sum) + wh_value_integer(row[1 + which]));
+	}
+	return true;
+}
+
+static bool count_messages(struct wh_http_request *request, json_t *counts)
+{
+	struct wh_bytes columns = wh_http_query(request, "columns");
+	struct wh_value row[WH_COLUMNS_MAX];
+	struct wh_result result;
+	bool counted = true;
+
+	if (!wh_http_wants(columns, "messages") && !wh_http_wants(columns, "messages_ready") &&
+	    !wh_http_wants(columns, "messages_unacknowledged"))
+		return true;
+	if (!wh_http_call(request,
+			  wh_http_columns(wh_http_vhost_command(request, "list_queues"),
+					  "vhost messages_ready messages_unacknowledged"),
+			  &result))
+		return false;
+	for (struct wh_reader rows = wh_result_rows(&result);
+	     counted && wh_result_next(&result, &rows, row);)
+		counted = add_queue(counts, row);
+	wh_result_free(&result);
+	return counted || wh_http_lack_room(request);
+}
+
+void wh_http_list_vhosts(struct wh_http_request *request)
+{
+	json_t *counts = json_object();
+
+	if (count_messages(request, counts))
+		wh_http_list(request,
+			     &(struct wh_http_listing){
+				     &vhosts, .parameters = { { "name", request->vhost } },
+				     .context = counts, .is_single = request->vhost.data != NULL });
+	json_decref(counts);
+}
+
+/* As in RabbitMQ, whoever creates a virtual host gets every permission in it. */
+void wh_http_put_vhost(struct wh_http_request *request)
+{
+	struct wh_bytes name = request->segments[2];
+	bool is_traced = false, is_protected = false;
+
+	if (!wh_http_read_boolean(request, "tracing", &is_traced) ||
+	    !wh_http_read_boolean(request, "protected_from_deletion", &is_protected))
+		return;
+	if (is_traced) {
+		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "this broker has no tracing");
+		return;
+	}
+
+	json_t *command = wh_http_with(wh_http_command("put_vhost"), "name", name);
+
+	wh_http_with_json(command, "description",
+			  json_object_get(request->document, "description"));
+	wh_http_with_json(command, "default_queue_type",
+			  json_object_get(request->document, "default_queue_type"));
+	if (json_object_get(request->document, "protected_from_deletion") != NULL)
+		wh_http_with_json(command, "protected_from_deletion", json_boolean(is_protected));
+	if (!wh_http_change(request, wh_http_with_tags(command, request->document)) ||
+	    request->status != MHD_HTTP_CREATED)
+		return;
+	command = json_pack("{ss ss ss ss}", "command", "put_permission", "configure", ".*",
+			    "write", ".*", "read", ".*");
+	wh_http_with(wh_http_with(command, "vhost", name), "user", wh_text(request->user.name));
+	if (wh_http_change(request, command))
+		request->status = MHD_HTTP_CREATED;
+}
+
+void wh_http_delete_vhost(struct wh_http_request *request)
+{
+	wh_http_change(request,
+		       wh_http_with(wh_http_command("delete_vhost"), "name", request->segments[2]));
+}
+
+static void set_protection(struct wh_http_request *request, bool is_protected)
+{
+	json_t *command = json_pack("{ss sb sb}", "command", "put_vhost", "if_present", true,
+				    "protected_from_deletion", is_protected);
+
+	wh_http_change(request, wh_http_with(command, "name", request->vhost));
+}
+
+void wh_http_protect_vhost(struct wh_http_request *request)
+{
+	set_protection(request, true);
+}
+
+void wh_http_unprotect_vhost(struct wh_http_request *request)
+{
+	set_protection(request, false);
+}

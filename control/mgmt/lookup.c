@@ -1,0 +1,86 @@
+#include "control/mgmt/lookup.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+json_t *wh_lookup_rows(struct wh_desk *desk, json_t *request, struct wh_result *result)
+{
+	*result = wh_desk_call(desk, request);
+
+	json_t *rows = wh_result_is_good(result) ? wh_result_json(result) : NULL;
+
+	wh_result_free(result);
+	return rows;
+}
+
+json_t *wh_lookup_queue(struct wh_queue_address queue, struct wh_result *result)
+{
+	json_t *rows = wh_lookup_rows(queue.desk,
+				      json_pack("{ss sO sO}", "command", "list_queues", "vhost",
+						queue.vhost, "name", queue.name),
+				      result);
+	json_t *row = json_incref(json_array_get(rows, 0));
+
+	if (rows != NULL && row == NULL)
+		wh_result_fail(result, WH_MISSING, "there is no queue '%.*s'",
+			       WH_BYTES_ARGS(wh_json_bytes(queue.name)));
+	json_decref(rows);
+	return row;
+}
+
+json_t *wh_lookup_vhost(struct wh_queue_address queue, struct wh_result *result)
+{
+	json_t *rows = wh_lookup_rows(
+		queue.desk, json_pack("{ss sO}", "command", "list_vhosts", "name", queue.vhost),
+		result);
+	json_t *row = json_incref(json_array_get(rows, 0));
+
+	if (rows != NULL && row == NULL)
+		wh_result_fail(result, WH_MISSING, "there is no virtual host '%.*s'",
+			       WH_BYTES_ARGS(wh_json_bytes(queue.vhost)));
+	json_decref(rows);
+	return row;
+}
+
+const json_t *wh_lookup_setting(const json_t *queue, const char *key)
+{
+	char name[WH_SHORTSTR_MAX];
+
+	snprintf(name, sizeof(name), "x-%s", key);
+
+	const json_t *argument = json_object_get(json_object_get(queue, "arguments"), name);
+	const json_t *policy =
+		json_object_get(json_object_get(queue, "effective_policy_definition"), key);
+
+	if (json_is_integer(argument) && json_is_integer(policy))
+		return json_integer_value(policy) < json_integer_value(argument) ? policy
+										 : argument;
+	return argument != NULL ? argument : policy;
+}
+
+static int by_first_column(const void *a, const void *b)
+{
+	json_t *first = json_object_iter_value(json_object_iter(*(json_t *const *)a));
+	json_t *second = json_object_iter_value(json_object_iter(*(json_t *const *)b));
+
+	if (json_is_string(first) && json_is_string(second))
+		return strverscmp(json_string_value(first), json_string_value(second));
+	return (json_number_value(first) > json_number_value(second)) -
+	       (json_number_value(first) < json_number_value(second));
+}
+
+json_t *wh_lookup_sorted(json_t *rows)
+{
+	size_t count = json_array_size(rows);
+	json_t **all = calloc(count + 1, sizeof(json_t *));
+
+	if (all == NULL)
+		return rows;
+	for (size_t at = 0; at < count; at++)
+		all[at] = json_incref(json_array_get(rows, at));
+	qsort(all, count, sizeof(json_t *), by_first_column);
+	for (size_t at = 0; at < count; at++)
+		json_array_set_new(rows, at, all[at]);
+	free(all);
+	return rows;
+}

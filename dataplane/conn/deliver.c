@@ -1,0 +1,261 @@
+/* The way out: from a shard's mail to frames in the connection's send queue. */
+#include "dataplane/amqp/deaths.h"
+#include "dataplane/conn/private.h"
+#include "dataplane/queue/shard.h"
+
+/* Pieces of a blob from this size on are sent from where they are. */
+#define ATTACH_BYTES_MIN (8 * WH_KIB)
+
+/* The delivery tag and the redelivered flag. */
+#define TAG_FIELDS_BYTES 9
+
+static void drop_attached_blob(void *ipc, void *blob)
+{
+	wh_blob_drop(ipc, blob);
+}
+
+WH_HOT_INLINE uint8_t *write_body_frame(uint8_t *at, uint16_t channel, struct wh_bytes body)
+{
+	return wh_frame_write_end(
+		wh_copy(wh_frame_write_head(at, WH_FRAME_BODY, channel, body.size), body));
+}
+
+/* The operator's client takes a frame of any size, and moves a dead letter by its history. */
+static bool needs_short_history(const struct wh_conn *conn, struct wh_bytes properties)
+{
+	const struct wh_transport_security *security = conn->transport->security;
+
+	return (security == NULL || !security->is_operator) &&
+	       wh_annotation(properties, WH_ANNOTATION_DEATHS) > 0;
+}
+
+/* A header cannot be split. One that the publisher made too large for this connection is sent
+ * whole, as RabbitMQ does, but a dead letter gives up as much of its history as it has to. */
+static void write_header(const struct wh_channel *channel, const struct wh_message *message)
+{
+	struct wh_conn *conn = channel->conn;
+	struct wh_sendq *out = &conn->transport->out;
+	struct wh_bytes stored = wh_message_properties(message),
+			properties = wh_properties_visible(stored);
+	size_t bytes_max = wh_properties_bytes_max(conn->frame_max);
+	uint8_t *shortened = NULL;
+
+	if (properties.size > bytes_max && needs_short_history(conn, stored)) {
+		shortened = wh_heap_alloc(out->heap, wh_deaths_scratch_bytes(stored));
+		properties = wh_properties_visible(wh_deaths_fit(shortened, stored, bytes_max));
+	}
+
+	uint8_t *at =
+		wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
+	uint8_t *end =
+		wh_frame_write_content_header(at, channel->number, message->body_bytes, properties);
+
+	wh_properties_clear_annotated(at + WH_FRAME_HEAD_BYTES + WH_CONTENT_HEAD_BYTES);
+	wh_sendq_commit(out, end);
+	wh_heap_free(out->heap, shortened);
+}
+
+/* Sends part of a blob from where it is, in frames that all have `frame_bytes` of it. */
+static void attach_body_frames(const struct wh_channel *channel, struct wh_blob *blob,
+			       struct wh_bytes part, size_t frame_bytes)
+{
+	struct wh_sendq *out = &channel->conn->transport->out;
+	uint8_t boundary[WH_FRAME_OVERHEAD], *head = wh_frame_write_end(boundary);
+
+	wh_frame_write_head(head, WH_FRAME_BODY, channel->number, frame_bytes);
+	wh_sendq_write(out, wh_bytes_of(head, WH_FRAME_HEAD_BYTES));
+	wh_blob_hold(blob);
+	wh_sendq_attach_spaced(out, part, frame_bytes, wh_bytes_of(boundary, sizeof(boundary)),
+			       drop_attached_blob, channel->conn->core->ipc, blob);
+	wh_sendq_commit(out, wh_frame_write_end(wh_sendq_reserve(out, 1)));
+}
+
+void wh_channel_write_content(struct wh_channel *channel, const struct wh_message *message)
+{
+	struct wh_conn *conn = channel->conn;
+	struct wh_ipc *ipc = conn->core->ipc;
+	struct wh_sendq *out = &conn->transport->out;
+	struct wh_bytes body = wh_message_body(message);
+	struct wh_blob *blob =
+		message->in_blob ? wh_blob_adopt(ipc, wh_message_blob(message)) : NULL;
+
+	write_header(channel, message);
+	while (body.size > 0) {
+		size_t frame_bytes = WH_MIN(body.size, conn->frame_max - WH_FRAME_OVERHEAD);
+		struct wh_bytes part = wh_bytes_of(body.data, body.size - body.size % frame_bytes);
+
+		if (blob != NULL && part.size >= ATTACH_BYTES_MIN) {
+			attach_body_frames(channel, blob, part, frame_bytes);
+		} else {
+			uint8_t *at = wh_sendq_reserve(out, WH_FRAME_OVERHEAD + frame_bytes);
+
+			part.size = frame_bytes;
+			wh_sendq_commit(out, write_body_frame(at, channel->number, part));
+		}
+		body = wh_bytes_from(body, part.size);
+	}
+	if (blob != NULL)
+		wh_blob_drop(ipc, blob);
+}
+
+static uint8_t *write_deliver_frame(uint8_t *at, uint16_t channel, struct wh_bytes prefix,
+				    uint64_t tag, struct wh_bytes route, bool redelivered)
+{
+	at = wh_frame_write_head(at, WH_FRAME_METHOD, channel,
+				 prefix.size + TAG_FIELDS_BYTES + route.size);
+	at = wh_store_be64(wh_copy(at, prefix), tag);
+	*at++ = redelivered;
+	return wh_frame_write_end(wh_copy(at, route));
+}
+
+static void write_deliveries(const struct wh_consumer *consumer, struct wh_bytes messages)
+{
+	struct wh_channel *channel = consumer->channel;
+	struct wh_sendq *out = &channel->conn->transport->out;
+	struct wh_bytes prefix = wh_bytes_of(consumer->prefix, consumer->prefix_bytes);
+	size_t framing =
+		3 * WH_FRAME_OVERHEAD + prefix.size + TAG_FIELDS_BYTES + WH_CONTENT_HEAD_BYTES;
+	size_t body_bytes_max = channel->conn->frame_max - WH_FRAME_OVERHEAD;
+	uint16_t number = channel->number;
+	uint64_t tag = channel->last_tag;
+	uint8_t *at = out->write_at, *end = out->write_end;
+
+	while (messages.size > 0) {
+		const struct wh_message *message = wh_message_at(messages.data);
+		struct wh_message header = *message;
+		struct wh_bytes route = wh_message_route(message);
+		struct wh_bytes properties =
+			wh_bytes_of(route.data + route.size, header.properties_bytes);
+
+		if ((size_t)(end - at) < framing + header.bytes) {
+			wh_sendq_commit(out, at);
+			at = wh_sendq_reserve(out, framing + messages.size);
+			end = out->write_end;
+		}
+		messages = wh_bytes_from(messages, header.bytes);
+		at = write_deliver_frame(at, number, prefix, ++tag, route, header.redelivered);
+		if (header.in_blob || header.body_bytes > body_bytes_max ||
+		    wh_properties_are_annotated(properties)) {
+			wh_sendq_commit(out, at);
+			wh_channel_write_content(channel, message);
+			at = out->write_at;
+			end = out->write_end;
+			continue;
+		}
+		at = wh_frame_write_content_header(at, number, header.body_bytes, properties);
+		if (header.body_bytes > 0)
+			at = write_body_frame(
+				at, number,
+				wh_bytes_of(properties.data + properties.size, header.body_bytes));
+	}
+	wh_sendq_commit(out, at);
+	channel->last_tag = tag;
+}
+
+/* Tells control about the channel's next `count` tags, ahead of any ack for them. */
+static void report_run(struct wh_channel *channel, wh_id consumer, uint64_t first_number,
+		       uint64_t count, uint32_t timeout_ms)
+{
+	struct wh_ipc *ipc = channel->conn->core->ipc;
+
+	WH_SEND(ipc, ipc->control, WH_MSG_TAG_RANGE,
+		(struct wh_msg_tag_range){ channel->id, consumer, channel->last_tag + 1,
+					   first_number, count, channel->conn->core->now_us,
+					   timeout_ms });
+}
+
+void wh_conn_on_deliver(struct wh_conn_table *conns, const struct wh_msg_deliver *msg)
+{
+	struct wh_consumer *consumer = wh_idmap_get(&conns->consumers, msg->consumer);
+	const struct wh_message *message = wh_message_at(WH_MSG_TAIL(msg).data);
+
+	if (consumer == NULL) {
+		for (uint32_t left = msg->count; left > 0;
+		     left--, message = wh_message_next(message))
+			wh_message_drop(conns->ipc, message);
+		return;
+	}
+
+	struct wh_channel *channel = consumer->channel;
+
+	if (consumer->no_ack) {
+		conns->traffic.delivered_consume_auto_ack += msg->count;
+	} else {
+		conns->traffic.delivered_consume_manual_ack += msg->count;
+		report_run(channel, consumer->id, msg->first_number, msg->count,
+			   consumer->timeout_ms);
+	}
+	write_deliveries(consumer, WH_MSG_TAIL(msg));
+
+	/* Below this much, the shard is sure to have credit left. */
+	consumer->owed_bytes += msg->credit_bytes;
+	if (consumer->owed_bytes >= WH_CONSUMER_CREDIT_BYTES / 4 ||
+	    conns->memory_level >= WH_MEMORY_CRITICAL)
+		wh_list_join(&channel->conn->owed, &consumer->owed_link);
+	/* Deliveries leave ahead of the same turn's confirms, and so do not wait for that send. */
+	wh_list_remove(&channel->conn->touched_link);
+	wh_list_prepend(&conns->touched, &channel->conn->touched_link);
+}
+
+void wh_conn_grant_credit(struct wh_conn *conn)
+{
+	while (!wh_list_empty(&conn->owed)) {
+		struct wh_consumer *consumer =
+			WH_LIST_POP(&conn->owed, struct wh_consumer, owed_link);
+
+		WH_SEND(conn->core->ipc, wh_id_core(consumer->id), WH_MSG_CONSUMER_CREDIT,
+			(struct wh_msg_consumer_credit){ consumer->id, consumer->owed_bytes });
+		consumer->owed_bytes = 0;
+	}
+}
+
+void wh_conn_table_return_credit(struct wh_conn_table *conns)
+{
+	WH_IDMAP_FOR_EACH(slot, &conns->consumers) {
+		struct wh_consumer *consumer = slot->value;
+
+		if (consumer->owed_bytes == 0)
+			continue;
+		wh_list_join(&consumer->channel->conn->owed, &consumer->owed_link);
+		wh_conn_touch(consumer->channel->conn);
+	}
+}
+
+static void write_get_ok(struct wh_channel *channel, const struct wh_msg_get *msg,
+			 const struct wh_message *message)
+{
+	struct wh_reader route = wh_reader_of(wh_message_route(message));
+	struct wh_method method = {
+		.id = WH_BASIC_GET_OK,
+		.delivery_tag = channel->last_tag + 1,
+		.redelivered = message->redelivered,
+		.exchange = wh_read_shortstr(&route),
+		.message_count = (uint32_t)WH_MIN(msg->messages_left, UINT32_MAX),
+	};
+
+	method.routing_key = wh_read_shortstr(&route);
+	if (!msg->no_ack)
+		report_run(channel, msg->consumer, 0, 1, msg->timeout_ms);
+	channel->last_tag++;
+	channel->conn->core->traffic.delivered_get_auto_ack += msg->no_ack;
+	channel->conn->core->traffic.delivered_get_manual_ack += !msg->no_ack;
+	wh_conn_send(channel->conn, channel->number, &method);
+	wh_conn_replied(channel->conn, wh_message_weight(message));
+	wh_channel_write_content(channel, message);
+}
+
+void wh_conn_on_get_ok(struct wh_conn_table *conns, const struct wh_msg_get *msg)
+{
+	struct wh_channel *channel = wh_idmap_get(&conns->channels, msg->channel);
+	struct wh_bytes message = WH_MSG_TAIL(msg);
+
+	conns->traffic.get_empty += message.size == 0;
+	if (channel != NULL && message.size > 0)
+		write_get_ok(channel, msg, wh_message_at(message.data));
+	else if (channel != NULL)
+		wh_conn_send(channel->conn, channel->number,
+			     &(struct wh_method){ .id = WH_BASIC_GET_EMPTY });
+	else if (message.size > 0)
+		wh_message_drop(conns->ipc, wh_message_at(message.data));
+	wh_conn_on_resume(conns, &(struct wh_msg_conn){ msg->conn });
+}

@@ -1,0 +1,90 @@
+/* What a transport (our TCP, or a kernel socket) and the application above it know of each other.
+ *
+ * A loop turn has three stages: transports receive, the application works, transports transmit.
+ * The transport calls the handler from its own stages and timers, and never from inside one of the
+ * operations below, which only take note of what to do. The application may call them at any time,
+ * also from inside the handler. */
+#pragma once
+
+#include "dataplane/io/sendq.h"
+
+/* Owner: whoever holds it. An IPv4 address takes the first four bytes, in network order. */
+struct wh_endpoint {
+	uint8_t address[16];
+	uint16_t port;
+	bool is_ipv6;
+};
+
+/* What a transport vouches for. Owner: the stream's. */
+struct wh_transport_security {
+	const char *protocol, *cipher; /* of TLS; constants */
+	struct wh_bytes identity;      /* from a verified certificate, for EXTERNAL; or empty */
+	bool is_operator;              /* it comes from the admin role, and needs no password */
+};
+
+/* Owner: the core whose transport carries it. It is valid from `opened` until the application
+ * calls `close` or `abort`, even if the peer is long gone; no handler is called after that. */
+struct wh_transport {
+	const struct wh_transport_ops *ops;
+	struct wh_sendq out;
+	struct wh_endpoint peer, local;
+	const struct wh_transport_security *security; /* NULL for plain TCP; set before any input */
+
+	/* Kept by the transport. */
+	uint32_t in_flight_bytes; /* at the front of `out`: sent, but unacknowledged */
+	uint32_t staged_bytes;    /* gone from `out` to a layer below, but unsent */
+
+	/* Kept by the application. */
+	void *owner;
+	uint32_t held_bytes; /* received, but not dealt with: they narrow the receive window */
+	bool wants_sent;
+	/* Memory is short: take no more bytes, even within the window, until `resume`. The peer
+	 * sends them again. ACKs and resets still count. */
+	bool refuses_input;
+};
+
+/* For the operator. Owner: whoever holds it. */
+struct wh_transport_stats {
+	uint32_t rtt_us; /* smoothed */
+	uint32_t peer_window_bytes, congestion_window_bytes;
+	uint32_t retransmissions; /* segments */
+};
+
+struct wh_transport_ops {
+	/* There is more in `out`. It leaves in this turn's transmit stage, windows permitting. */
+	void (*flush)(struct wh_transport *transport);
+	/* `held_bytes` has fallen, so the receive window may open. */
+	void (*resume)(struct wh_transport *transport);
+	/* Sends the rest of `out` and closes in order, discarding what still arrives. A peer that
+	 * does not play its part is reset after a bounded time. */
+	void (*close)(struct wh_transport *transport);
+	/* Discards `out` and resets the connection. */
+	void (*abort)(struct wh_transport *transport);
+	struct wh_transport_stats (*measure)(struct wh_transport *transport);
+};
+
+enum wh_transport_end {
+	WH_TRANSPORT_FINISHED, /* the peer will send no more, but may still read */
+	WH_TRANSPORT_BROKEN, /* reset, refused or timed out: whatever is flushed now is discarded */
+};
+
+/* Owner: the core that owns the streams. */
+struct wh_transport_handler {
+	void *context;
+	/* A connection is established. Sets `owner` and returns true, or refuses it. */
+	bool (*opened)(void *context, struct wh_transport *transport);
+	/* The next bytes, in order, borrowed from the receive buffer for the length of the call. */
+	void (*received)(void *owner, struct wh_bytes bytes);
+	/* Some of `out` has left, and `wants_sent` is set. */
+	void (*sent)(void *owner);
+	/* Nothing more will be received. BROKEN may follow FINISHED. */
+	void (*ended)(void *owner, enum wh_transport_end how);
+	/* While this is true, at most a packet is received at a time. It may be NULL. */
+	const bool *is_low_memory;
+};
+
+static inline size_t wh_transport_unsent_bytes(const struct wh_transport *transport)
+{
+	return wh_sendq_bytes(&transport->out) - transport->in_flight_bytes +
+	       transport->staged_bytes;
+}

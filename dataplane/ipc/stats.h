@@ -1,0 +1,176 @@
+/* What a data core knows about one of its objects, or about all its traffic, for the operator.
+ * Owner of each struct: whoever holds the copy. */
+#pragma once
+
+#include "dataplane/io/transport.h"
+#include "dataplane/lib/meter.h"
+
+static const uint32_t wh_timing_bounds_ms[] = { 1, 10, 100, 1000, 10000, 60000, 600000, 3600000 };
+
+/* A histogram. Each bucket has those up to its bound and above the one before; the last has the
+ * rest. */
+struct wh_timing {
+	uint64_t sum_us;
+	uint64_t counts[WH_COUNT_OF(wh_timing_bounds_ms) + 1];
+};
+
+static inline void wh_timing_add(struct wh_timing *timing, uint64_t duration_us, uint64_t count)
+{
+	size_t at = 0;
+
+	while (at < WH_COUNT_OF(wh_timing_bounds_ms) &&
+	       duration_us > wh_timing_bounds_ms[at] * WH_MILLISECOND_US)
+		at++;
+	timing->counts[at] += count;
+	timing->sum_us += duration_us * count;
+}
+
+/* The latest time that something happened in a queue, and how much of it. */
+struct wh_incident {
+	uint64_t at_us, count; /* a count of 0 for never */
+};
+
+/* Why a queue gives a message up. The names are those of x-death. */
+enum wh_death {
+	WH_DEATH_REJECTED,
+	WH_DEATH_EXPIRED,
+	WH_DEATH_MAXLEN,
+	WH_DEATH_DELIVERY_LIMIT,
+	WH_DEATH_REASONS,
+};
+
+static const char *const wh_death_names[WH_DEATH_REASONS] = { "rejected", "expired", "maxlen",
+							      "delivery_limit" };
+
+/* What becomes of it then. */
+enum wh_strategy {
+	WH_STRATEGY_DISABLED, /* it is dropped, since the queue has no dead-letter exchange */
+	WH_STRATEGY_AT_MOST_ONCE,
+	WH_STRATEGY_AT_LEAST_ONCE,
+	WH_STRATEGIES,
+};
+
+/* The messages that a queue, or several, did not deliver. */
+struct wh_losses {
+	uint64_t deaths[WH_STRATEGIES][WH_DEATH_REASONS];
+	uint64_t confirmed;  /* dead letters that arrived at least once */
+	uint64_t unroutable; /* dead letters and delayed messages that reached no queue */
+	uint64_t refused;    /* clients' publishes, because it was full */
+};
+
+static inline void wh_losses_add(struct wh_losses *sum, const struct wh_losses *part)
+{
+	for (size_t strategy = 0; strategy < WH_STRATEGIES; strategy++) {
+		for (size_t reason = 0; reason < WH_DEATH_REASONS; reason++)
+			sum->deaths[strategy][reason] += part->deaths[strategy][reason];
+	}
+	sum->confirmed += part->confirmed;
+	sum->unroutable += part->unroutable;
+	sum->refused += part->refused;
+}
+
+/* Each kind of object fills in what applies to it. */
+struct wh_stats {
+	struct wh_meter_reading flows;
+	uint64_t ready, unacknowledged, ready_bytes, unacknowledged_bytes;
+	uint64_t delayed;
+	uint64_t dead_letters; /* that have not arrived yet */
+	bool lacks_room;       /* in memory or on disk, for one that is due */
+	/* Dead letters or delayed messages that wait for a route, and for room in a full queue. */
+	uint64_t awaiting_route, awaiting_room;
+	uint64_t delivery_limit; /* that is in force, or UINT64_MAX */
+	uint64_t isolated;       /* suspects that a connection holds alone */
+	bool suspect_is_next;
+	struct wh_losses losses;
+	uint64_t still_us; /* the time since messages last flowed */
+	uint64_t now_us;
+	uint64_t oldest_us;  /* the age of the oldest ready message, or of the oldest delivery */
+	uint64_t stalled_us; /* for how long a consumer's connection has taken nothing more */
+	struct wh_timing waiting, acking;
+	struct wh_incident unread;    /* an auto-ack consumer was lost, after so many deliveries */
+	struct wh_incident returning; /* a message was requeued again, and so often in all */
+	struct wh_transport_stats transport;
+	uint64_t received_bytes, sent_bytes;
+};
+
+/* A look at one message. Its route, its properties and the start of its body follow. */
+struct wh_peek_entry {
+	uint32_t bytes; /* to the next */
+	uint32_t route_bytes, properties_bytes, shown_bytes, body_bytes;
+	uint32_t delivery_count;
+	uint64_t age_us;                    /* since it came, or since it was delivered */
+	uint64_t due_in_us;                 /* if it is delayed */
+	uint64_t channel, consumer, number; /* if it is unacknowledged */
+	bool redelivered;
+};
+
+static inline struct wh_bytes wh_glimpse_route(const struct wh_peek_entry *glimpse)
+{
+	return wh_bytes_of(glimpse + 1, glimpse->route_bytes);
+}
+
+static inline struct wh_bytes wh_glimpse_properties(const struct wh_peek_entry *glimpse)
+{
+	return wh_bytes_of(wh_glimpse_route(glimpse).data + glimpse->route_bytes,
+			   glimpse->properties_bytes);
+}
+
+static inline struct wh_bytes wh_glimpse_body(const struct wh_peek_entry *glimpse)
+{
+	return wh_bytes_of(wh_glimpse_properties(glimpse).data + glimpse->properties_bytes,
+			   glimpse->shown_bytes);
+}
+
+/* What sessions count. `routed` is in copies, and `publishers` is a number of channels. */
+#define WH_TRAFFIC(COUNTER)                   \
+	COUNTER(publishers)                   \
+	COUNTER(received)                     \
+	COUNTER(received_confirm)             \
+	COUNTER(received_bytes)               \
+	COUNTER(routed)                       \
+	COUNTER(confirmed)                    \
+	COUNTER(unroutable_dropped)           \
+	COUNTER(unroutable_returned)          \
+	COUNTER(delivered_consume_manual_ack) \
+	COUNTER(delivered_consume_auto_ack)   \
+	COUNTER(delivered_get_manual_ack)     \
+	COUNTER(delivered_get_auto_ack)       \
+	COUNTER(get_empty)
+
+/* The bounds of RabbitMQ's histogram of message sizes. */
+static const uint32_t wh_size_bounds[] = { 100,     1000,     10000,    100000,
+					   1000000, 10000000, 50000000, 100000000 };
+
+struct wh_traffic {
+#define COUNTER(name) uint64_t name;
+	WH_TRAFFIC(COUNTER)
+#undef COUNTER
+	uint64_t sizes_over[WH_COUNT_OF(wh_size_bounds)];
+};
+
+struct wh_lcore_stats {
+	struct wh_stats queues; /* all of them together, without the bytes */
+	struct wh_traffic traffic;
+	struct wh_losses losses[2]; /* of classic queues, and of quorum queues */
+};
+
+static inline void wh_lcore_stats_add(struct wh_lcore_stats *sum, const struct wh_lcore_stats *part)
+{
+	wh_meter_reading_add(&sum->queues.flows, &part->queues.flows);
+	sum->queues.ready += part->queues.ready;
+	sum->queues.unacknowledged += part->queues.unacknowledged;
+	for (size_t at = 0; at < WH_COUNT_OF(sum->losses); at++)
+		wh_losses_add(&sum->losses[at], &part->losses[at]);
+#define COUNTER(name) sum->traffic.name += part->traffic.name;
+	WH_TRAFFIC(COUNTER)
+#undef COUNTER
+	for (size_t at = 0; at < WH_COUNT_OF(wh_size_bounds); at++)
+		sum->traffic.sizes_over[at] += part->traffic.sizes_over[at];
+}
+
+WH_HOT_INLINE void wh_traffic_count_size(struct wh_traffic *traffic, size_t body_bytes)
+{
+	for (size_t at = 0; at < WH_COUNT_OF(wh_size_bounds) && body_bytes > wh_size_bounds[at];
+	     at++)
+		traffic->sizes_over[at]++;
+}

@@ -1,0 +1,95 @@
+#include "dataplane/lcore/lcore.h"
+
+#include "dataplane/lib/assert.h"
+#include "dataplane/message/blob.h"
+
+void wh_lcore_init(struct wh_lcore *core, struct wh_ipc *ipc,
+		   const struct wh_lcore_settings *settings, uint64_t now_us)
+{
+	core->ipc = ipc;
+	wh_usage_init(core, settings->memory_report_bytes);
+	wh_wheel_init(&core->wheel, now_us);
+	wh_routes_init(&core->routes, ipc->heap, settings->secret);
+	wh_shard_init(&core->shard, ipc, &core->wheel, &core->routes, &core->credit);
+	wh_conn_table_init(&core->conns, ipc, &core->wheel, &core->routes, &core->credit,
+			   settings->limits);
+	wh_direct_conns_init(&core->links, ipc, &core->conns.handler);
+	core->conns.now_us = core->shard.now_us = now_us;
+}
+
+static void on_memory_level(struct wh_lcore *core, const struct wh_msg_memory_level *msg)
+{
+	wh_shard_on_memory_level(&core->shard, msg, core->conns.limits.memory_bytes);
+	wh_conn_on_memory_level(&core->conns, msg);
+}
+
+static void on_barrier_done(struct wh_lcore *core, const struct wh_msg_barrier *msg)
+{
+	if ((msg->channel & WH_FORWARDER) != 0)
+		wh_shard_on_barrier_done(&core->shard, msg);
+	else
+		wh_conn_on_barrier_done(&core->conns, msg);
+}
+
+static void on_refused(struct wh_lcore *core, const struct wh_msg_refused *msg)
+{
+	if ((msg->from.channel & WH_FORWARDER) != 0)
+		wh_shard_on_refused(&core->shard, msg);
+	else
+		wh_conn_on_refused(&core->conns, &msg->from);
+}
+
+static void on_drop_blob(struct wh_lcore *core, const struct wh_msg_drop_blob *msg)
+{
+	wh_blob_drop(core->ipc, msg->blob);
+}
+
+static void on_direct_in(struct wh_lcore *core, const struct wh_msg_direct *msg)
+{
+	wh_direct_on_msg(&core->links, msg);
+}
+
+static void handle_msg(void *context, const struct wh_msg *msg)
+{
+	struct wh_lcore *core = context;
+
+	wh_charge_tenant(core->ipc->heap, msg->tenant, wh_msg_accounts[msg->type]);
+	switch (msg->type) {
+#define TO_SHARD(type, from, body, handler, ...) WH_MSG_CASE(&core->shard, type, body, handler)
+#define TO_CONN(type, from, body, handler, ...) WH_MSG_CASE(&core->conns, type, body, handler)
+#define TO_ROUTES(type, from, body, handler, ...) WH_MSG_CASE(&core->routes, type, body, handler)
+#define TO_LCORE(type, from, body, handler, ...) WH_MSG_CASE(core, type, body, handler)
+#define MSG(...)
+#include "dataplane/ipc/msg.def"
+	default:
+		WH_PANIC("an IPC message that is not for a data core");
+	}
+	wh_charge_tenant(core->ipc->heap, 0, WH_FOR_MESSAGES);
+}
+
+bool wh_lcore_tick(struct wh_lcore *core, uint64_t now_us)
+{
+	core->conns.now_us = core->shard.now_us = now_us;
+	return wh_wheel_run(&core->wheel, now_us) > 0;
+}
+
+bool wh_lcore_poll(struct wh_lcore *core)
+{
+	wh_conn_table_start_round(&core->conns);
+
+	bool worked = wh_conn_table_busy(&core->conns) || !wh_list_empty(&core->shard.stirred);
+
+	/* Publishes that were just parsed reach this core's own shard in the same poll. */
+	if (worked) {
+		wh_conn_table_finish_turn(&core->conns);
+		wh_ipc_flush(core->ipc);
+	}
+	worked |= wh_ipc_drain(core->ipc, handle_msg, core) > 0;
+	worked |= wh_shard_finish_turn(&core->shard);
+	wh_conn_table_finish_turn(&core->conns);
+	wh_direct_conns_transmit(&core->links);
+	wh_usage_finish_turn(core);
+	worked |= core->ipc->unflushed != 0 || wh_conn_table_busy(&core->conns);
+	wh_ipc_flush(core->ipc);
+	return worked;
+}

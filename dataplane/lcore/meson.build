@@ -1,0 +1,1 @@
+dataplane_sources += files('direct.c', 'lcore.c', 'stats.c', 'usage.c')

@@ -1,0 +1,55 @@
+#include "dataplane/lcore/lcore.h"
+
+static bool describe_exchange(struct wh_lcore *core, wh_id id, struct wh_stats *stats)
+{
+	const struct wh_destination *exchange = wh_idmap_get(&core->routes.destinations, id);
+
+	if (exchange != NULL)
+		stats->flows = wh_meter_read(exchange->meter, core->shard.now_us);
+	return exchange != NULL;
+}
+
+static bool describe_object(struct wh_lcore *core, const struct wh_msg_stats *msg,
+			    struct wh_stats *stats)
+{
+	switch (msg->what) {
+	case WH_STATS_OF_QUEUE:
+		return wh_shard_describe_queue(&core->shard, msg->id, stats);
+	case WH_STATS_OF_CONSUMER:
+		return wh_shard_describe_consumer(&core->shard, msg->id, stats);
+	case WH_STATS_OF_EXCHANGE:
+		return describe_exchange(core, msg->id, stats);
+	default:
+		return wh_conn_table_describe(&core->conns, msg->id, stats);
+	}
+}
+
+static void answer(struct wh_lcore *core, wh_id completion, bool found, struct wh_bytes stats)
+{
+	WH_SEND_WITH_TAIL(core->ipc, core->ipc->control, WH_MSG_COMPLETION, stats,
+			  (struct wh_msg_completion){ completion, .refused = !found });
+}
+
+void wh_lcore_on_stats(struct wh_lcore *core, const struct wh_msg_stats *msg)
+{
+	struct wh_shard *shard = &core->shard;
+
+	if (msg->what == WH_STATS_OF_CORE) {
+		struct wh_lcore_stats all = {
+			{ wh_meter_read(&shard->meter, shard->now_us), shard->ready,
+			  shard->unacknowledged },
+			core->conns.traffic,
+			{ shard->losses[false], shard->losses[true] },
+		};
+
+		all.traffic.unroutable_dropped +=
+			all.losses[false].unroutable + all.losses[true].unroutable;
+		answer(core, msg->completion, true, wh_bytes_of(&all, sizeof(all)));
+		return;
+	}
+
+	struct wh_stats stats = { 0 };
+	bool found = describe_object(core, msg, &stats);
+
+	answer(core, msg->completion, found, wh_bytes_of(&stats, sizeof(stats)));
+}

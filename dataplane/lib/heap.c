@@ -1,0 +1,278 @@
+/* Two-level segregated fit. Free blocks are listed by size: the rank is the power of two and the
+ * step is the sixteenth within it. A bitmap for each level finds the smallest list whose every
+ * block is large enough. A freed block merges with its free neighbours at once. */
+#include "dataplane/lib/heap.h"
+
+#include <sanitizer/asan_interface.h>
+#include <string.h>
+
+#include "dataplane/lib/assert.h"
+
+/* Headers stay poisoned, and so act as AddressSanitizer's guard between blocks. */
+#define READS_HEADERS __attribute__((no_sanitize_address))
+
+#define ALIGNMENT 16
+#define STEP_BITS 4
+#define LARGE_RANK 15
+#define LOOKS_MAX 64
+#define HEADER_BYTES offsetof(struct wh_heap_block, next_free)
+
+struct wh_heap_block {
+	struct wh_heap_block *before; /* the neighbour at the lower address */
+	size_t bytes : WH_HEAP_RANKS; /* with this header */
+	size_t is_free : 1;
+	size_t account : WH_ACCOUNT_BITS;
+	struct wh_heap_block *next_free, *prev_free; /* in the payload of a free block */
+};
+
+/* Of a free block: all that may have been touched lies within. */
+struct stretch {
+	char *start, *end;
+};
+
+struct large_block {
+	struct wh_heap_block block;
+	struct stretch touched;
+};
+
+struct size_class {
+	unsigned rank, step;
+};
+
+static struct size_class class_of(size_t bytes)
+{
+	unsigned rank = 63 - (unsigned)__builtin_clzll(bytes);
+
+	return (struct size_class){ rank, (bytes >> (rank - STEP_BITS)) % WH_HEAP_STEPS };
+}
+
+READS_HEADERS static struct wh_heap_block *after(struct wh_heap_block *block)
+{
+	return (struct wh_heap_block *)(void *)((char *)block + block->bytes);
+}
+
+READS_HEADERS static struct large_block *as_large(struct wh_heap_block *block)
+{
+	return block->bytes >= wh_bit(LARGE_RANK) ? (struct large_block *)block : NULL;
+}
+
+READS_HEADERS static void note_touched(struct wh_heap *heap, struct large_block *large,
+				       struct stretch touched)
+{
+	touched.start = WH_MAX(touched.start, (char *)(large + 1));
+	touched.end = WH_MAX(touched.end, touched.start);
+	large->touched.start = touched.start;
+	large->touched.end = touched.end;
+	heap->spare_bytes += (size_t)(touched.end - touched.start);
+}
+
+READS_HEADERS static void enlist(struct wh_heap *heap, struct wh_heap_block *block,
+				 struct stretch touched)
+{
+	struct size_class class = class_of(block->bytes);
+	struct wh_heap_block **first = &heap->free[class.rank][class.step];
+
+	block->is_free = true;
+	block->prev_free = NULL;
+	block->next_free = *first;
+	if (*first != NULL)
+		(*first)->prev_free = block;
+	*first = block;
+	heap->ranks_in_use |= wh_bit(class.rank);
+	heap->steps_in_use[class.rank] |= 1U << class.step;
+	after(block)->before = block;
+	if (as_large(block) != NULL)
+		note_touched(heap, as_large(block), touched);
+}
+
+READS_HEADERS static struct stretch take_touched(struct wh_heap *heap, struct wh_heap_block *block)
+{
+	const struct large_block *large = as_large(block);
+
+	if (large == NULL)
+		return (struct stretch){ (char *)block, (char *)after(block) };
+	heap->spare_bytes -= (size_t)(large->touched.end - large->touched.start);
+	return (struct stretch){ large->touched.start, large->touched.end };
+}
+
+READS_HEADERS static void delist(struct wh_heap *heap, struct wh_heap_block *block)
+{
+	struct size_class class = class_of(block->bytes);
+
+	block->is_free = false;
+	if (heap->next_look == block)
+		heap->next_look = block->next_free;
+	if (block->next_free != NULL)
+		block->next_free->prev_free = block->prev_free;
+	if (block->prev_free != NULL) {
+		block->prev_free->next_free = block->next_free;
+		return;
+	}
+	heap->free[class.rank][class.step] = block->next_free;
+	if (block->next_free != NULL)
+		return;
+	heap->steps_in_use[class.rank] &= ~(1U << class.step);
+	if (heap->steps_in_use[class.rank] == 0)
+		heap->ranks_in_use &= ~wh_bit(class.rank);
+}
+
+READS_HEADERS static struct wh_heap_block *find_free(const struct wh_heap *heap, size_t bytes)
+{
+	struct size_class class = class_of(bytes);
+	struct wh_heap_block *same_class = heap->free[class.rank][class.step];
+
+	/* A size that was just freed is the one most likely to be asked for, and is in cache. */
+	if (same_class != NULL && same_class->bytes >= bytes)
+		return same_class;
+
+	uint32_t steps = heap->steps_in_use[class.rank] & (~1U << class.step);
+
+	if (steps == 0) {
+		uint64_t ranks = heap->ranks_in_use & ~wh_low_bits(class.rank + 1);
+
+		if (ranks == 0)
+			return NULL;
+		class.rank = (unsigned)__builtin_ctzll(ranks);
+		steps = heap->steps_in_use[class.rank];
+	}
+	return heap->free[class.rank][__builtin_ctz(steps)];
+}
+
+READS_HEADERS void wh_heap_init(struct wh_heap *heap, void *memory, size_t bytes)
+{
+	struct wh_heap_block *block = memory;
+
+	WH_ASSERT((uintptr_t)memory % ALIGNMENT == 0);
+	WH_ASSERT(bytes >= 4 * sizeof(*block) && bytes < wh_bit(WH_HEAP_RANKS));
+	*heap = (struct wh_heap){ .capacity_bytes = bytes / ALIGNMENT * ALIGNMENT - HEADER_BYTES,
+				  .account_count = WH_FIRST_ACCOUNTS,
+				  .accounts = heap->first_accounts };
+	block->before = NULL;
+	block->bytes = heap->capacity_bytes;
+	/* A last header that is never free stops merging. */
+	after(block)->bytes = 0;
+	after(block)->is_free = false;
+	enlist(heap, block, (struct stretch){ memory, memory });
+}
+
+void wh_heap_abandon(void *memory, size_t bytes)
+{
+	ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
+}
+
+READS_HEADERS void *wh_heap_try_alloc(struct wh_heap *heap, size_t bytes)
+{
+	if (bytes > heap->capacity_bytes - HEADER_BYTES)
+		return NULL;
+
+	size_t needed = wh_align_up(WH_MAX(bytes, 1) + HEADER_BYTES, ALIGNMENT);
+	struct wh_heap_block *block = find_free(heap, needed);
+
+	if (block == NULL)
+		return NULL;
+	delist(heap, block);
+
+	struct stretch touched = take_touched(heap, block);
+	size_t spare = block->bytes - needed;
+
+	if (spare >= sizeof(*block)) {
+		block->bytes = needed;
+		after(block)->before = block;
+		after(block)->bytes = spare;
+		enlist(heap, after(block), touched);
+	}
+	heap->used_bytes += block->bytes;
+	block->account = heap->account;
+	wh_heap_book(heap, heap->account, (int64_t)block->bytes);
+	ASAN_POISON_MEMORY_REGION(block, block->bytes + HEADER_BYTES);
+	ASAN_UNPOISON_MEMORY_REGION((char *)block + HEADER_BYTES, bytes);
+	return (char *)block + HEADER_BYTES;
+}
+
+void *wh_heap_alloc(struct wh_heap *heap, size_t bytes)
+{
+	void *memory = wh_heap_try_alloc(heap, bytes);
+
+	if (memory == NULL)
+		WH_PANIC("out of memory");
+	return memory;
+}
+
+void *wh_heap_zalloc(struct wh_heap *heap, size_t bytes)
+{
+	return memset(wh_heap_alloc(heap, bytes), 0, bytes);
+}
+
+READS_HEADERS void wh_heap_free(struct wh_heap *heap, void *memory)
+{
+	if (memory == NULL)
+		return;
+
+	struct wh_heap_block *block = WH_CONTAINER_OF(memory, struct wh_heap_block, next_free);
+	struct wh_heap_block *next = after(block), *before = block->before;
+	struct stretch touched = { (char *)block, (char *)next };
+
+	WH_ASSERT(!block->is_free && next->before == block);
+	ASAN_POISON_MEMORY_REGION(block, block->bytes);
+	heap->used_bytes -= block->bytes;
+	wh_heap_book(heap, block->account, -(int64_t)block->bytes);
+	if (next->is_free) {
+		touched.end = take_touched(heap, next).end;
+		delist(heap, next);
+		block->bytes += next->bytes;
+	}
+	if (before != NULL && before->is_free) {
+		struct stretch earlier = take_touched(heap, before);
+
+		if (earlier.start != earlier.end)
+			touched.start = earlier.start;
+		delist(heap, before);
+		before->bytes += block->bytes;
+		block = before;
+	}
+	enlist(heap, block, touched);
+}
+
+/* Goes round the lists of large blocks. */
+static void look_in_next_list(struct wh_heap *heap)
+{
+	unsigned lists = (WH_HEAP_RANKS - LARGE_RANK) * WH_HEAP_STEPS;
+
+	for (unsigned left = lists; left > 0 && heap->next_look == NULL; left--) {
+		heap->looked_list = (heap->looked_list + 1) % lists;
+		heap->next_look = heap->free[LARGE_RANK + heap->looked_list / WH_HEAP_STEPS]
+					    [heap->looked_list % WH_HEAP_STEPS];
+	}
+}
+
+READS_HEADERS struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t bytes)
+{
+	for (unsigned looks = 0; looks < LOOKS_MAX; looks++) {
+		look_in_next_list(heap);
+
+		struct large_block *large = (struct large_block *)heap->next_look;
+
+		if (large == NULL)
+			break;
+		if (large->touched.start == large->touched.end) {
+			heap->next_look = large->block.next_free;
+			continue;
+		}
+		/* From the end, since allocations come from the start. */
+		bytes = WH_MIN(bytes, (size_t)(large->touched.end - large->touched.start));
+		large->touched.end -= bytes;
+		heap->spare_bytes -= bytes;
+		return wh_bytes_of(large->touched.end, bytes);
+	}
+	return wh_bytes_of(NULL, 0);
+}
+
+void *wh_heap_resize(struct wh_heap *heap, void *memory, size_t kept_bytes, size_t bytes)
+{
+	void *resized = wh_heap_alloc(heap, bytes);
+
+	if (kept_bytes > 0)
+		memcpy(resized, memory, kept_bytes);
+	wh_heap_free(heap, memory);
+	return resized;
+}

@@ -1,0 +1,70 @@
+/* A hash table from 64-bit keys (not 0) to pointers. The keys must be our own serial numbers, or
+ * already hashed with a secret. It shrinks as it empties, down to no memory at all. A large
+ * one changes its size a little with each put and removal, so that no call takes long. */
+#pragma once
+
+#include "dataplane/lib/heap.h"
+
+struct wh_idmap_slot {
+	uint64_t key;
+	void *value;
+};
+
+/* Owner: one core. All zeroes is an empty map. */
+struct wh_idmap {
+	struct wh_idmap_slot *slots;
+	size_t mask;
+	size_t count;
+	struct wh_idmap_resize *resize; /* NULL unless one is under way */
+};
+
+static inline size_t wh_idmap_home(const struct wh_idmap *map, uint64_t key)
+{
+	uint64_t mixed = key * UINT64_C(0x9e3779b97f4a7c15);
+
+	return (size_t)(mixed >> __builtin_clzll(map->mask));
+}
+
+/* The key's slot, or the empty one where it would go. The map must have slots. */
+static inline struct wh_idmap_slot *wh_idmap_probe(const struct wh_idmap *map, uint64_t key)
+{
+	size_t at = wh_idmap_home(map, key);
+
+	while (map->slots[at].key != key && map->slots[at].key != 0)
+		at = (at + 1) & map->mask;
+	return &map->slots[at];
+}
+
+/* For a key that is not in `slots`, while the map is being resized. */
+__attribute__((cold, pure)) void *wh_idmap_get_unmoved(const struct wh_idmap *map, uint64_t key);
+
+/* NULL if the key is not there. */
+static inline void *wh_idmap_get(const struct wh_idmap *map, uint64_t key)
+{
+	if (map->count == 0)
+		return NULL;
+
+	const struct wh_idmap_slot *slot = wh_idmap_probe(map, key);
+
+	return slot->key == key || map->resize == NULL ? slot->value
+						       : wh_idmap_get_unmoved(map, key);
+}
+
+/* Gives an empty map room for so many keys at once. */
+void wh_idmap_reserve(struct wh_idmap *map, struct wh_heap *heap, size_t count);
+
+/* Adds the key, or replaces its value. */
+void wh_idmap_put(struct wh_idmap *map, struct wh_heap *heap, uint64_t key, void *value);
+
+/* Does nothing if the key is not there. */
+void wh_idmap_remove(struct wh_idmap *map, struct wh_heap *heap, uint64_t key);
+
+void wh_idmap_clear(struct wh_idmap *map, struct wh_heap *heap);
+
+/* The next slot that is in use, or NULL. The first one follows NULL. */
+struct wh_idmap_slot *wh_idmap_next(const struct wh_idmap *map, const struct wh_idmap_slot *slot);
+
+/* Visits each slot that is in use. The body may not add or remove a key. */
+#define WH_IDMAP_FOR_EACH(slot, map)                                                   \
+	for (struct wh_idmap_slot * (slot) = wh_idmap_next(map, NULL); (slot) != NULL; \
+	     (slot) = wh_idmap_next(map, slot))

@@ -1,0 +1,79 @@
+#include "dataplane/message/blob.h"
+
+#include "dataplane/ipc/msg.h"
+
+static struct wh_blob *init(struct wh_blob *blob, const struct wh_ipc *ipc)
+{
+	wh_blob_init(blob, ipc->self);
+	return blob;
+}
+
+struct wh_blob *wh_blob_try_create(struct wh_ipc *ipc, size_t bytes)
+{
+	struct wh_blob *blob = wh_heap_try_alloc(ipc->heap, sizeof(*blob) + bytes);
+
+	return blob != NULL ? init(blob, ipc) : NULL;
+}
+
+struct wh_blob *wh_blob_create(struct wh_ipc *ipc, size_t bytes)
+{
+	return init(wh_heap_alloc(ipc->heap, sizeof(struct wh_blob) + bytes), ipc);
+}
+
+struct wh_blob *wh_blob_derive(struct wh_ipc *ipc, struct wh_blob *source,
+			       struct wh_bytes properties, const uint8_t *body)
+{
+	struct wh_blob *blob = wh_blob_create(ipc, properties.size);
+
+	while (source->original != NULL)
+		source = source->original;
+	/* The mail that drops the caller's own reference orders this before wh_blob_release. */
+	if (source->owner != ipc->self)
+		atomic_fetch_add_explicit(&source->borrowed, 1, memory_order_relaxed);
+	else
+		wh_blob_hold(source);
+	wh_copy(blob->data, properties);
+	blob->body = body;
+	blob->original = source;
+	return blob;
+}
+
+struct wh_blob *wh_blob_adopt(struct wh_ipc *ipc, struct wh_blob *blob)
+{
+	if (blob->owner == ipc->self)
+		return blob;
+
+	struct wh_blob *share = wh_heap_alloc(ipc->heap, sizeof(*share));
+
+	*share = (struct wh_blob){ blob->data, blob->body, blob, .references = 1,
+				   .owner = ipc->self };
+	return share;
+}
+
+bool wh_blob_release(struct wh_blob *blob)
+{
+	if (--blob->references > 0)
+		return false;
+	/* Pairs with wh_blob_derive, by way of the mail. A borrower has a reference already, so
+	 * none can come once both counts are 0. */
+	if (atomic_load_explicit(&blob->borrowed, memory_order_relaxed) == 0)
+		return true;
+	blob->references = atomic_exchange_explicit(&blob->borrowed, 0, memory_order_relaxed);
+	return false;
+}
+
+void wh_blob_drop(struct wh_ipc *ipc, struct wh_blob *blob)
+{
+	while (blob != NULL && blob->owner == ipc->self) {
+		struct wh_blob *original = blob->original;
+
+		if (!wh_blob_release(blob))
+			return;
+		wh_heap_free(ipc->heap, blob);
+		blob = original;
+	}
+	if (blob != NULL)
+		WH_SEND(ipc, blob->owner,
+			blob->owner == ipc->control ? WH_MSG_DROP_STORE_BLOB : WH_MSG_DROP_BLOB,
+			(struct wh_msg_drop_blob){ blob });
+}

@@ -1,0 +1,1 @@
+dataplane_sources += files('blob.c', 'message.c', 'publish.c')

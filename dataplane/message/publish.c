@@ -1,0 +1,22 @@
+#include "dataplane/message/publish.h"
+
+#include "dataplane/amqp/properties.h"
+
+void wh_publish_copy(struct wh_ipc *ipc, struct wh_credit *credit, wh_id queue,
+		     struct wh_publisher from, const struct wh_message *message)
+{
+	struct wh_bytes bytes = wh_bytes_of(message, message->bytes);
+	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
+	size_t msgs = 0;
+
+	if (!message->in_blob && !wh_has_property(&properties, WH_PROPERTY_EXPIRATION)) {
+		wh_copy(wh_publish_room(ipc, queue, from, *message, &msgs), bytes);
+		wh_publish_pay(ipc, credit, msgs, bytes.size, 0);
+		return;
+	}
+	if (message->in_blob)
+		wh_blob_hold(wh_message_blob(message));
+	WH_SEND_WITH_TAIL(ipc, wh_id_core(queue), WH_MSG_PUBLISH_ONE, bytes,
+			  (struct wh_msg_publish){ queue, 1, message->body_bytes, from });
+	wh_publish_pay(ipc, credit, 1, bytes.size, wh_message_weight(message) - bytes.size);
+}

@@ -1,0 +1,47 @@
+/* Sending messages to their queues' shards, for sessions and for shards that dead-letter. */
+#pragma once
+
+#include "dataplane/ipc/msg.h"
+#include "dataplane/message/message.h"
+
+/* Room for a small message in the mail to its queue. Neighbours share one mail, and a new
+ * one is counted in `mails`. */
+WH_HOT_INLINE uint8_t *wh_publish_room(struct wh_ipc *ipc, wh_id queue, struct wh_publisher from,
+				       struct wh_message header, size_t *msgs)
+{
+	size_t bytes = header.bytes;
+	unsigned shard = wh_id_core(queue);
+	struct wh_msg_publish *msg = wh_ipc_latest(ipc, shard, WH_MSG_PUBLISH);
+	bool continues = msg != NULL && msg->queue == queue && msg->from.channel == from.channel &&
+			 (from.channel == 0 || msg->from.sequence + msg->count == from.sequence);
+	uint8_t *room = continues ? wh_ipc_extend(ipc, shard, bytes) : NULL;
+
+	if (room != NULL) {
+		msg->count++;
+		msg->body_bytes += header.body_bytes;
+		return room;
+	}
+	++*msgs;
+	msg = wh_ipc_open(ipc, shard, WH_MSG_PUBLISH, sizeof(*msg) + bytes);
+	*msg = (struct wh_msg_publish){ queue, 1, header.body_bytes, from };
+	return (uint8_t *)(msg + 1);
+}
+
+/* Pays for what has just been put into publish mails. Its shard releases the same. */
+static inline void wh_publish_pay(struct wh_ipc *ipc, struct wh_credit *credit, size_t msgs,
+				  size_t message_bytes, size_t blob_bytes)
+{
+	wh_credit_spend(credit, wh_cost_of(msgs, message_bytes, blob_bytes));
+	wh_heap_book(ipc->heap, wh_account_of(wh_current_tenant(ipc->heap), WH_FOR_QUEUED),
+		     (int64_t)(message_bytes + blob_bytes));
+}
+
+/* The most that one copy costs. */
+static inline struct wh_cost wh_copy_cost(const struct wh_message *message)
+{
+	return wh_cost_of(1, message->bytes, wh_message_weight(message) - message->bytes);
+}
+
+/* Sends a copy of a message that this core created, and pays for it. */
+void wh_publish_copy(struct wh_ipc *ipc, struct wh_credit *credit, wh_id queue,
+		     struct wh_publisher from, const struct wh_message *message);

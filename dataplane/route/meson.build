@@ -1,0 +1,1 @@
+dataplane_sources += files('headers.c', 'match.c', 'ring.c', 'routes.c', 'tree.c')

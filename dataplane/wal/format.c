@@ -1,0 +1,202 @@
+#include "dataplane/wal/format.h"
+
+#include "dataplane/amqp/properties.h"
+#include "dataplane/wal/block.h"
+#include "dataplane/wal/crc32c.h"
+#include "dataplane/wal/load.h"
+
+static uint32_t block_crc(const struct wh_block_head *block)
+{
+	return wh_crc32c(wh_bytes_from(wh_bytes_of(block, sizeof(*block)),
+				       offsetof(struct wh_block_head, version)));
+}
+
+static void seal_head(struct wh_block_head *block, uint64_t store, struct wh_log_position at,
+		      struct wh_log_position synced)
+{
+	size_t bytes = block->bytes;
+
+	*block = (struct wh_block_head){ WH_BLOCK_MAGIC, 0,    WH_FORMAT_VERSION, store, at,
+					 synced,         bytes };
+	block->crc = block_crc(block);
+}
+
+void wh_block_seal(struct wh_block_head *block, uint64_t store, struct wh_log_position at,
+		   struct wh_log_position synced)
+{
+	seal_head(block, store, at, synced);
+	memset((uint8_t *)block + block->bytes, 0, wh_block_footprint(block->bytes) - block->bytes);
+}
+
+struct wh_disk_piece wh_block_seal_front(struct wh_block *block, uint64_t store,
+					 struct wh_log_position at, struct wh_log_position synced)
+{
+	if (block->rest.size > 0)
+		seal_head(block->head, store, at, synced);
+	else
+		wh_block_seal(block->head, store, at, synced);
+	return (struct wh_disk_piece){ (uint8_t *)block->head,
+				       WH_MIN(wh_block_footprint(block->head->bytes),
+					      block->capacity) };
+}
+
+bool wh_block_head_is_sound(const struct wh_block_head *block)
+{
+	return memcmp(block->magic, WH_BLOCK_MAGIC, sizeof(block->magic)) == 0 &&
+	       block->crc == block_crc(block) && block->bytes >= sizeof(*block) &&
+	       block->bytes <= WH_BLOCK_BYTES_MAX;
+}
+
+static uint32_t record_crc(const struct wh_record *record)
+{
+	return wh_crc32c(wh_bytes_from(wh_bytes_of(record, record->bytes), sizeof(record->crc)));
+}
+
+void wh_record_seal(struct wh_record *record, size_t bytes)
+{
+	record->bytes = (uint32_t)wh_align_up(bytes, WH_RECORD_ALIGNMENT);
+	memset((uint8_t *)record + bytes, 0, record->bytes - bytes);
+	record->crc = record_crc(record);
+}
+
+const struct wh_record *wh_record_next(struct wh_bytes *records)
+{
+	const struct wh_record *record = (const void *)records->data;
+
+	if (records->size < sizeof(*record) || record->bytes < sizeof(*record) ||
+	    record->bytes > records->size || record->bytes % WH_RECORD_ALIGNMENT != 0)
+		return NULL;
+	*records = wh_bytes_from(*records, record->bytes);
+	return record;
+}
+
+bool wh_record_is_sound(const struct wh_record *record)
+{
+	static const size_t bytes_min[WH_RECORD_END + 1] = {
+		[WH_RECORD_MESSAGES] = sizeof(struct wh_messages_record),
+		[WH_RECORD_REWRITTEN] = sizeof(struct wh_messages_record),
+		[WH_RECORD_DROPS] = sizeof(struct wh_drops_record),
+		[WH_RECORD_DEFINE] = sizeof(struct wh_define_record),
+		[WH_RECORD_FILE] = sizeof(struct wh_file_record),
+		[WH_RECORD_SUBQUEUE] = sizeof(struct wh_subqueue_record),
+		[WH_RECORD_EXTENT] = sizeof(struct wh_extent_record),
+	};
+
+	return record->type >= WH_RECORD_MESSAGES && record->type <= WH_RECORD_END &&
+	       record->bytes >= bytes_min[record->type] && record->crc == record_crc(record);
+}
+
+static bool claims_to_hold(const struct wh_record *record, size_t bytes, uint64_t subqueue,
+			   uint64_t first)
+{
+	return record->bytes == bytes && bytes >= sizeof(struct wh_messages_record) &&
+	       record->key == subqueue &&
+	       (record->type == WH_RECORD_MESSAGES || record->type == WH_RECORD_REWRITTEN) &&
+	       ((const struct wh_messages_record *)(const void *)record)->first == first;
+}
+
+bool wh_record_holds(const struct wh_record *record, size_t bytes, uint64_t subqueue,
+		     uint64_t first)
+{
+	return claims_to_hold(record, bytes, subqueue, first) && wh_record_is_sound(record);
+}
+
+bool wh_loaded_record_is_sound(const struct wh_load *load, const struct wh_loaded_record *loaded)
+{
+	const struct wh_record *record = loaded->record;
+
+	return claims_to_hold(record, loaded->bytes, load->request.subqueue_key, loaded->first) &&
+	       record->crc == (load->blob != NULL ? load->crc : record_crc(record));
+}
+
+bool wh_extent_place_is_possible(const struct wh_extent_record *record)
+{
+	return record->at.offset <= UINT32_MAX && record->at.offset % WH_RECORD_ALIGNMENT == 0 &&
+	       record->record_bytes >= sizeof(struct wh_messages_record) &&
+	       record->record_bytes <= WH_BLOCK_BYTES_MAX;
+}
+
+bool wh_block_is_whole(const struct wh_block_head *block)
+{
+	struct wh_bytes records = wh_block_records(block);
+	const struct wh_record *record;
+
+	while ((record = wh_record_next(&records)) != NULL) {
+		if (!wh_record_is_sound(record))
+			return false;
+	}
+	return records.size == 0;
+}
+
+struct wh_message_cursor wh_message_cursor_of(const struct wh_messages_record *record)
+{
+	return (struct wh_message_cursor){
+		.record = record,
+		.left = wh_bytes_of(record + 1, record->head.bytes - sizeof(*record)),
+		.count_left = record->count,
+		.lowest = record->first,
+	};
+}
+
+static bool is_route(struct wh_bytes route)
+{
+	struct wh_reader reader = wh_reader_of(route);
+
+	wh_read_shortstr(&reader);
+	wh_read_shortstr(&reader);
+	return wh_reader_done(&reader);
+}
+
+bool wh_message_cursor_next(struct wh_message_cursor *cursor, struct wh_stored_message *message)
+{
+	struct wh_reader reader = wh_reader_of(cursor->left);
+	const struct wh_message_head *head =
+		(const void *)wh_read_bytes(&reader, sizeof(*head)).data;
+
+	if (cursor->count_left == 0 || reader.failed)
+		return false;
+
+	struct wh_bytes deadline = wh_read_bytes(
+		&reader, (head->flags & WH_HAS_DEADLINES) != 0 ? sizeof(uint64_t) : 0);
+
+	message->number = cursor->record->first + head->index;
+	message->deadline_unix_us = deadline.size > 0 ? wh_word_at(deadline.data) : UINT64_MAX;
+	message->persistent = (head->flags & WH_HAS_PERSISTENT) != 0;
+	message->route = wh_read_bytes(&reader, head->route_bytes);
+	message->properties = wh_read_bytes(&reader, head->properties_bytes);
+	message->body = wh_read_bytes(&reader, head->body_bytes);
+	if (reader.failed || message->number < cursor->lowest ||
+	    head->index >= cursor->record->span ||
+	    !(wh_subqueue_is_swap(cursor->record->head.key) || is_route(message->route)) ||
+	    message->properties.size < WH_PROPERTY_FLAGS_BYTES ||
+	    !wh_properties_check_stored(message->properties))
+		return false;
+	cursor->left = reader.left;
+	cursor->lowest = message->number + 1;
+	cursor->count_left--;
+	return true;
+}
+
+uint8_t *wh_stored_message_begin(struct wh_messages_record *record, uint8_t *at,
+				 const struct wh_stored_message *message)
+{
+	bool has_deadline = message->deadline_unix_us != UINT64_MAX;
+	struct wh_message_head head = {
+		.body_bytes = (uint32_t)message->body.size,
+		.properties_bytes = (uint32_t)message->properties.size,
+		.route_bytes = (uint16_t)message->route.size,
+		.index = (uint16_t)(message->number - record->first),
+		.flags = (message->persistent ? WH_HAS_PERSISTENT : 0) |
+			 (has_deadline ? WH_HAS_DEADLINES : 0),
+	};
+
+	record->head.flags |= head.flags;
+	record->span = head.index + 1U;
+	record->count++;
+	if (message->persistent)
+		wh_tally_add(&record->persistent, (struct wh_tally){ 1, head.body_bytes });
+	at = wh_copy(at, wh_bytes_of(&head, sizeof(head)));
+	if (has_deadline)
+		at = wh_copy(at, wh_bytes_of(&message->deadline_unix_us, sizeof(uint64_t)));
+	return wh_copy(at, message->route);
+}

@@ -1,0 +1,1 @@
+dataplane_sources += files('crc32c.c', 'format.c')

@@ -1,7 +1,0 @@
-test('base',
-  executable('test-base',
-    'fixture.c', 'bytes_test.c', 'heap_test.c', 'idmap_test.c', 'meter_test.c', 'namemap_test.c',
-    'sendq_test.c', 'timer_test.c', 'window_test.c',
-    dependencies: [base, criterion]),
-  suite: 'unit',
-  timeout: 120)
