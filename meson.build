@@ -9,31 +9,35 @@ add_project_arguments(
   '-DWH_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
   '-Wno-missing-field-initializers',
-  '-fno-strict-aliasing', # mail and chunks are bytes that are read as structs
+  '-fno-strict-aliasing', # IPC messages and chunks are bytes that are read as structs
   language: 'c')
 
 root = include_directories('.')
 threads = dependency('threads')
 jansson = dependency('jansson')
 
+# What the system tests and the benchmarks need to be built.
+programs = []
+
 subdir('dataplane')
 subdir('drivers')
 subdir('control')
 subdir('perf')
 
-executable('wirehare', wirehare_sources,
+programs += executable('wirehare', wirehare_sources,
   dependencies: [doctor_command, cmd, mgmt, dpdk_driver, disk_driver, tls_driver,
                  dependency('libsystemd')],
   install: true)
-executable('wirehare-ctl', ctl_sources, dependencies: [cmd, mgmt], install: true)
-executable('wirehare-perf', perf_sources,
+programs += executable('wirehare-ctl', ctl_sources, dependencies: [cmd, mgmt], install: true)
+programs += executable('wirehare-perf', perf_sources,
   dependencies: [load, cmd, dpdk_driver, tls_driver, jansson], install: true)
 
+subdir('docs/generator')
+subdir('docs/man')
 subdir('debian')
-install_man('docs/man/wirehare.1', 'docs/man/wirehare-ctl.1', 'docs/man/wirehare-perf.1',
-  'docs/man/wirehare.conf.5')
 
 if get_option('tests')
   subdir('tests')
   subdir('tests/system')
+  alias_target('programs', programs)
 endif

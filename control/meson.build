@@ -1,6 +1,7 @@
 control_sources = []
 subdir('base')
 subdir('store')
+subdir('admission')
 subdir('meta')
 subdir('conn')
 subdir('command')

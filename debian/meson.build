@@ -8,5 +8,8 @@ configure_file(input: 'wirehare.service.in', output: 'wirehare.service',
   },
   install_dir: 'lib/systemd/system')
 install_data('sysusers.conf', rename: 'wirehare.conf', install_dir: 'lib/sysusers.d')
-install_data('wirehare.conf', install_dir: get_option('datadir') / 'wirehare')
-meson.add_install_script('install-configuration', files('wirehare.conf'), configuration)
+sample = custom_target(input: 'wirehare.conf.in', output: 'wirehare.conf',
+  command: [render, '@INPUT@', '@OUTPUT@'],
+  install: true, install_dir: get_option('datadir') / 'wirehare')
+meson.add_install_script('install-configuration', sample, configuration)
+programs += sample

@@ -10,7 +10,7 @@ liburing = dependency('liburing', version: '>= 2.3')
 disk_driver = declare_dependency(
   dependencies: [kernel_drivers, liburing],
   link_with: static_library('disk_driver',
-    'disk/directory.c', 'disk/disk.c', 'disk/files.c', 'disk/gauge.c', 'disk/helper.c',
+    'disk/directory.c', 'disk/disk.c', 'disk/files.c', 'disk/free_space.c', 'disk/io_thread.c',
     'disk/job.c', 'disk/threads.c', 'disk/uring.c',
     dependencies: [kernel_drivers, liburing]))
 
@@ -18,6 +18,6 @@ libssl = dependency('openssl', version: '>= 3.0')
 tls_driver = declare_dependency(
   dependencies: [kernel_drivers, libssl],
   link_with: static_library('tls_driver',
-    'tls/connection.c', 'tls/context.c', 'tls/engine.c', 'tls/handover.c', 'tls/identity.c',
+    'tls/connection.c', 'tls/context.c', 'tls/engine.c', 'tls/handshake.c', 'tls/identity.c',
     'tls/memory.c', 'tls/records.c', 'tls/thread.c',
     dependencies: [kernel_drivers, libssl]))

@@ -1,9 +1,9 @@
-/* A cable of a given speed, length and quality between two interfaces, for kernels without netem.
+/* Emulates a link of a given speed, delay and loss between two interfaces, where netem is missing.
  *
  *     in -> loss -> queue, drained at the link's speed -> delay, longer for some -> out
  *
- * The two directions are alike and independent. It runs until a signal or for SECONDS, and then
- * prints what became of the frames. */
+ * The two directions are alike and independent. The emulator runs until a signal or for SECONDS,
+ * and then prints what became of the frames. */
 #include <errno.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
@@ -24,7 +24,7 @@
 #define BURST_FRAMES 64
 #define LINE_FRAMES 32768
 #define FRAME_BYTES_MAX ETH_FRAME_LEN
-#define WIRE_OVERHEAD_BYTES 24 /* the preamble, the CRC and the gap */
+#define WIRE_OVERHEAD_BYTES 24 /* the preamble, the CRC and the inter-frame gap */
 #define SOCKET_BYTES (32 * WH_MIB)
 
 enum setting {
@@ -39,15 +39,15 @@ enum setting {
 	SETTINGS,
 };
 
-/* Owner: the line that holds it. */
+/* Owner: the delay line that holds it. */
 struct frame {
 	uint64_t due_ns;
 	size_t size;
 	uint8_t data[FRAME_BYTES_MAX];
 };
 
-/* Frames that all have the same delay, and so stay in order. Owner: its direction. */
-struct line {
+/* A FIFO of frames that all have the same delay, and so stay in order. Owner: its direction. */
+struct delay_line {
 	size_t first, end;
 	struct frame frames[LINE_FRAMES];
 };
@@ -55,10 +55,10 @@ struct line {
 /* Owner: the one thread. */
 struct direction {
 	int from, to;
-	struct wh_random dice;
+	struct wh_random rng;
 	uint64_t busy_until_ns;
 	uint64_t frames, lost, overflowed, faults;
-	struct line prompt, late;
+	struct delay_line on_time, late;
 };
 
 static uint64_t settings[SETTINGS];
@@ -78,37 +78,38 @@ static uint64_t time_to_send_ns(uint64_t bytes)
 	return bytes * 8 * 1000 / settings[MBITS];
 }
 
-static bool chance(struct direction *way, enum setting percent)
+static bool chance(struct direction *direction, enum setting percent)
 {
-	return wh_random_below(&way->dice, 100) < settings[percent];
+	return wh_random_below(&direction->rng, 100) < settings[percent];
 }
 
-static void admit(struct direction *way, struct wh_bytes bytes, uint64_t now_ns)
+static void enqueue(struct direction *direction, struct wh_bytes bytes, uint64_t now_ns)
 {
-	bool is_late = chance(way, LATE_PERCENT);
-	struct line *line = is_late ? &way->late : &way->prompt;
+	bool is_late = chance(direction, LATE_PERCENT);
+	struct delay_line *line = is_late ? &direction->late : &direction->on_time;
 
-	way->frames++;
+	direction->frames++;
 	/* An oversized frame means that an offload is on, which would make loss unfair. */
 	if (bytes.size > FRAME_BYTES_MAX || line->end - line->first == LINE_FRAMES) {
-		way->faults++;
-	} else if (chance(way, LOSS_PERCENT)) {
-		way->lost++;
-	} else if (way->busy_until_ns > now_ns + time_to_send_ns(settings[QUEUE_KIB] * WH_KIB)) {
-		way->overflowed++;
+		direction->faults++;
+	} else if (chance(direction, LOSS_PERCENT)) {
+		direction->lost++;
+	} else if (direction->busy_until_ns >
+		   now_ns + time_to_send_ns(settings[QUEUE_KIB] * WH_KIB)) {
+		direction->overflowed++;
 	} else {
 		struct frame *frame = &line->frames[line->end++ % LINE_FRAMES];
 
-		way->busy_until_ns = WH_MAX(way->busy_until_ns, now_ns) +
-				     time_to_send_ns(bytes.size + WIRE_OVERHEAD_BYTES);
-		frame->due_ns = way->busy_until_ns +
+		direction->busy_until_ns = WH_MAX(direction->busy_until_ns, now_ns) +
+					   time_to_send_ns(bytes.size + WIRE_OVERHEAD_BYTES);
+		frame->due_ns = direction->busy_until_ns +
 				1000 * (settings[DELAY_US] + (is_late ? settings[LATE_US] : 0));
 		frame->size = bytes.size;
 		wh_copy(frame->data, bytes);
 	}
 }
 
-static void receive(struct direction *way)
+static void receive(struct direction *direction)
 {
 	static uint8_t buffers[BURST_FRAMES][FRAME_BYTES_MAX];
 	struct iovec vectors[BURST_FRAMES];
@@ -119,46 +120,49 @@ static void receive(struct direction *way)
 		messages[at].msg_hdr = (struct msghdr){ .msg_iov = &vectors[at], .msg_iovlen = 1 };
 	}
 
-	int count = recvmmsg(way->from, messages, BURST_FRAMES, MSG_DONTWAIT | MSG_TRUNC, NULL);
+	int count =
+		recvmmsg(direction->from, messages, BURST_FRAMES, MSG_DONTWAIT | MSG_TRUNC, NULL);
 	uint64_t now_ns = clock_ns();
 
 	for (int at = 0; at < count; at++)
-		admit(way, wh_bytes_of(buffers[at], messages[at].msg_len), now_ns);
+		enqueue(direction, wh_bytes_of(buffers[at], messages[at].msg_len), now_ns);
 }
 
-static uint64_t next_due_ns(const struct line *line)
+static uint64_t next_due_ns(const struct delay_line *line)
 {
 	return line->first < line->end ? line->frames[line->first % LINE_FRAMES].due_ns
 				       : UINT64_MAX;
 }
 
-static struct line *next_line(struct direction *way)
+static struct delay_line *next_line(struct direction *direction)
 {
-	return next_due_ns(&way->late) < next_due_ns(&way->prompt) ? &way->late : &way->prompt;
+	return next_due_ns(&direction->late) < next_due_ns(&direction->on_time)
+		       ? &direction->late
+		       : &direction->on_time;
 }
 
-static void deliver(struct direction *way, uint64_t now_ns)
+static void deliver(struct direction *direction, uint64_t now_ns)
 {
 	struct iovec vectors[BURST_FRAMES];
 	struct mmsghdr messages[BURST_FRAMES];
 	unsigned count = 0;
 
-	for (; count < BURST_FRAMES && next_due_ns(next_line(way)) <= now_ns; count++) {
-		struct line *line = next_line(way);
+	for (; count < BURST_FRAMES && next_due_ns(next_line(direction)) <= now_ns; count++) {
+		struct delay_line *line = next_line(direction);
 		struct frame *frame = &line->frames[line->first++ % LINE_FRAMES];
 
 		vectors[count] = (struct iovec){ frame->data, frame->size };
 		messages[count].msg_hdr =
 			(struct msghdr){ .msg_iov = &vectors[count], .msg_iovlen = 1 };
-		/* A short link then keeps to memory that is in cache. */
+		/* Restarting at slot 0 keeps a link with little delay within the CPU's cache. */
 		if (line->first == line->end)
 			line->first = line->end = 0;
 	}
-	/* What the far end has no room for is lost there, as it would be at a card. */
+	/* A frame that the far end has no room for is lost, as it would be at a NIC. */
 	for (unsigned sent = 0; sent < count;) {
-		int taken = sendmmsg(way->to, messages + sent, count - sent, 0);
+		int taken = sendmmsg(direction->to, messages + sent, count - sent, 0);
 
-		way->overflowed += taken <= 0;
+		direction->overflowed += taken <= 0;
 		sent += taken > 0 ? (unsigned)taken : 1;
 	}
 }
@@ -169,7 +173,7 @@ static void relay(uint64_t until_ns)
 				    { directions[1].from, POLLIN, 0 } };
 
 	for (uint64_t now_ns = clock_ns(); !stopped && now_ns < until_ns; now_ns = clock_ns()) {
-		/* A signal may come just before the wait. */
+		/* The wait is bounded, because a signal may arrive just before it. */
 		uint64_t wait_ns = SECOND_NS / 10;
 
 		for (size_t at = 0; at < 2; at++) {
@@ -204,17 +208,17 @@ static int open_interface(const char *name)
 	return fd;
 }
 
-/* Returns whether the link did only what it was asked to. */
-static bool report(struct direction *way, const char *name)
+/* Returns whether the link lost only the frames that its settings made it lose. */
+static bool report(struct direction *direction, const char *name)
 {
 	struct tpacket_stats kernel = { 0 };
 
-	getsockopt(way->from, SOL_PACKET, PACKET_STATISTICS, &kernel,
+	getsockopt(direction->from, SOL_PACKET, PACKET_STATISTICS, &kernel,
 		   &(socklen_t){ sizeof(kernel) });
-	way->faults += kernel.tp_drops;
+	direction->faults += kernel.tp_drops;
 	printf("%s: %lu frames, %lu lost, %lu overflowed, %lu oversized or missed\n", name,
-	       way->frames, way->lost, way->overflowed, way->faults);
-	return way->faults == 0;
+	       direction->frames, direction->lost, direction->overflowed, direction->faults);
+	return direction->faults == 0;
 }
 
 static void stop(int number)
@@ -238,7 +242,7 @@ int main(int argc, char **argv)
 	}
 	for (size_t at = 0; at < 2; at++) {
 		directions[at].from = directions[1 - at].to = open_interface(argv[1 + at]);
-		directions[at].dice.state = 2 * settings[SEED] + at;
+		directions[at].rng.state = 2 * settings[SEED] + at;
 	}
 	signal(SIGTERM, stop);
 	signal(SIGINT, stop);

@@ -1,4 +1,4 @@
-/* The wirehare-perf program: a thread for each load, over kernel sockets or a DPDK port. */
+/* The wirehare-perf program. Each thread runs one load, over kernel sockets or a DPDK port. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -13,8 +13,8 @@
 #include "perf/report.h"
 
 #define HEAP_BYTES (256 * WH_GIB) /* of address space */
-#define IDLE_TURNS_PER_YIELD 64
-#define SLEEP_NS_MAX (WH_SECOND_NS / 1000) /* for timers, and for news from other threads */
+#define IDLE_POLLS_PER_YIELD 64
+#define SLEEP_NS_MAX (WH_SECOND_NS / 1000) /* so that timers and other threads are noticed */
 #define WATCH_MS 100
 
 /* Shared by the threads. Nothing else is ordered by these atomics, so all are relaxed. */
@@ -28,7 +28,7 @@ struct run {
 	_Atomic bool failed;
 };
 
-/* Owner: its thread, until that is joined. */
+/* A thread and the load that it runs. Owner: that thread, until it is joined. */
 struct runner {
 	struct run *run;
 	unsigned index;
@@ -37,7 +37,7 @@ struct runner {
 	struct wh_dpdk_core *nic;
 	struct wh_sockets *sockets;
 	struct wh_tls_layer *tls;
-	const struct wh_transport_handler *handler; /* for the transport */
+	const struct wh_transport_handler *handler; /* the load's handler, or that of TLS over it */
 	struct wh_load *load;
 	bool counted_ready;
 	uint64_t start_ns, seconds, drained_ns;
@@ -52,7 +52,7 @@ static void on_signal(int number)
 	atomic_store_explicit(&interrupted, true, memory_order_relaxed);
 }
 
-static struct wh_transport *dial(void *context, void *owner)
+static struct wh_transport *connect_tcp(void *context, void *owner)
 {
 	struct runner *runner = context;
 	const union wh_socket_address *broker = &runner->run->options.broker;
@@ -63,12 +63,12 @@ static struct wh_transport *dial(void *context, void *owner)
 			      ntohs(broker->ipv4.sin_port), owner);
 }
 
-static struct wh_transport *connect_stream(void *context, void *owner)
+static struct wh_transport *connect_transport(void *context, void *owner)
 {
 	struct runner *runner = context;
 
-	return runner->tls != NULL ? wh_tls_connect(runner->tls, dial, runner, owner)
-				   : dial(runner, owner);
+	return runner->tls != NULL ? wh_tls_connect(runner->tls, connect_tcp, runner, owner)
+				   : connect_tcp(runner, owner);
 }
 
 /* All loads start together, at the time that the last of them was ready. */
@@ -94,7 +94,7 @@ static bool time_is_up(const struct runner *runner)
 	       runner->seconds == options->warmup_seconds + options->seconds;
 }
 
-static void keep_time(struct runner *runner, enum wh_load_phase phase, uint64_t now_ns)
+static void check_clock(struct runner *runner, enum wh_load_phase phase, uint64_t now_ns)
 {
 	if (phase == WH_LOAD_READY)
 		start_when_all_are_ready(runner, now_ns);
@@ -110,7 +110,7 @@ static void keep_time(struct runner *runner, enum wh_load_phase phase, uint64_t 
 		wh_load_finish(runner->load);
 }
 
-static enum wh_load_phase turn(struct runner *runner, bool *worked)
+static enum wh_load_phase poll_once(struct runner *runner, bool *worked)
 {
 	uint64_t now_ns = wh_host_now_ns(), now_us = now_ns / 1000, handed_to;
 
@@ -124,7 +124,7 @@ static enum wh_load_phase turn(struct runner *runner, bool *worked)
 	*worked |= runner->tls != NULL && wh_tls_transmit(runner->tls);
 	*worked |= runner->nic != NULL ? wh_dpdk_transmit(runner->nic, now_us, &handed_to) > 0
 				       : wh_sockets_transmit(runner->sockets, now_us);
-	keep_time(runner, phase, now_ns);
+	check_clock(runner, phase, now_ns);
 	return phase;
 }
 
@@ -144,11 +144,11 @@ static void poll_until_done(struct runner *runner)
 	struct run *run = runner->run;
 	bool worked, done = false;
 
-	/* A load that is done goes on polling, since it may carry the others' packets. */
+	/* A finished load goes on polling, since its NIC queue may receive other loads' packets. */
 	for (unsigned idle = 0; !atomic_load_explicit(&run->failed, memory_order_relaxed) &&
 				atomic_load_explicit(&run->done, memory_order_relaxed) <
 					run->options.nic.core_count;) {
-		enum wh_load_phase phase = turn(runner, &worked);
+		enum wh_load_phase phase = poll_once(runner, &worked);
 
 		if (phase == WH_LOAD_FAILED)
 			atomic_store_explicit(&run->failed, true, memory_order_relaxed);
@@ -158,7 +158,7 @@ static void poll_until_done(struct runner *runner)
 		idle = worked ? 0 : idle + 1;
 		if (idle > 0 && run->options.sleep)
 			sleep_until_needed(runner);
-		else if (idle % IDLE_TURNS_PER_YIELD == IDLE_TURNS_PER_YIELD - 1)
+		else if (idle % IDLE_POLLS_PER_YIELD == IDLE_POLLS_PER_YIELD - 1)
 			sched_yield();
 	}
 }
@@ -170,20 +170,20 @@ static void *run_load(void *argument)
 	const struct wh_perf_options *options = &run->options;
 
 	if (options->cpu_count > 0)
-		wh_host_settle_thread(options->cpus[runner->index], "wh-load");
+		wh_host_set_up_thread(options->cpus[runner->index], "wh-load");
 	if (run->dpdk != NULL)
 		runner->nic = wh_dpdk_attach(run->dpdk, runner->index, &runner->heap,
 					     &runner->wheel, runner->handler, wh_host_now_us());
 	runner->load = wh_load_create(
 		&options->workload, runner->index, options->nic.core_count,
-		&(struct wh_load_host){ &runner->heap, runner, connect_stream, wh_host_now_ns });
+		&(struct wh_load_host){ &runner->heap, runner, connect_transport, wh_host_now_ns });
 	poll_until_done(runner);
 	if (runner->nic != NULL)
 		wh_dpdk_detach(runner->nic);
 	return NULL;
 }
 
-static _Noreturn void give_up(const char *what)
+static _Noreturn void die(const char *what)
 {
 	perror(what);
 	exit(EXIT_FAILURE);
@@ -202,7 +202,7 @@ static void start_tls(struct run *run)
 	}
 	run->tls = wh_tls_start(context, options->nic.core_count, NULL, wh_log_line);
 	if (run->tls == NULL)
-		give_up("wirehare-perf: cannot start TLS");
+		die("wirehare-perf: cannot start TLS");
 }
 
 static struct runner *start_runner(struct run *run, unsigned index)
@@ -211,7 +211,7 @@ static struct runner *start_runner(struct run *run, unsigned index)
 	void *memory = wh_host_reserve(HEAP_BYTES);
 
 	if (runner == NULL || memory == NULL)
-		give_up("wirehare-perf: mmap");
+		die("wirehare-perf: mmap");
 	runner->run = run;
 	runner->index = index;
 	wh_heap_init(&runner->heap, memory, HEAP_BYTES);
@@ -219,24 +219,24 @@ static struct runner *start_runner(struct run *run, unsigned index)
 	if (run->tls != NULL)
 		runner->tls = wh_tls_layer_create(
 			run->tls, index,
-			&(struct wh_tls_host){ &runner->heap, &runner->wheel, NULL, wh_load_handler,
-					       SIZE_MAX });
+			&(struct wh_tls_layer_config){ &runner->heap, &runner->wheel, NULL,
+						       wh_load_handler, SIZE_MAX });
 	runner->handler = run->tls != NULL ? wh_tls_handler(runner->tls) : &wh_load_handler;
 	if (run->dpdk == NULL)
 		runner->sockets = wh_sockets_create(&runner->heap, &runner->wheel, runner->handler);
 	if ((run->dpdk == NULL && runner->sockets == NULL) ||
 	    pthread_create(&runner->thread, NULL, run_load, runner) != 0)
-		give_up("wirehare-perf: cannot start a load");
+		die("wirehare-perf: cannot start a load");
 	return runner;
 }
 
-/* Standard error has one line for each second, and the benchmarks count them. */
+/* Drops the link monitor's log, since the benchmarks count one line of standard error a second. */
 static void ignore(const char *line)
 {
 	(void)line;
 }
 
-/* Meanwhile the port needs this thread. */
+/* A DPDK port's link must be monitored from this thread while it waits. */
 static void join_runner(struct run *run, const struct runner *runner)
 {
 	if (run->dpdk == NULL) {
@@ -244,18 +244,18 @@ static void join_runner(struct run *run, const struct runner *runner)
 		return;
 	}
 	while (pthread_tryjoin_np(runner->thread, NULL) == EBUSY) {
-		wh_dpdk_watch(run->dpdk, ignore);
+		wh_dpdk_monitor(run->dpdk, ignore);
 		poll(NULL, 0, WATCH_MS);
 	}
 }
 
-static void conclude(struct run *run, struct runner **runners, unsigned count)
+static void print_results(struct run *run, struct runner **runners, unsigned count)
 {
 	uint64_t measured_from_ns =
 		runners[0]->start_ns + run->options.warmup_seconds * WH_SECOND_NS;
 	uint64_t end_ns = measured_from_ns;
 
-	/* A run that is cut off by its time does not count the drain that follows. */
+	/* If a run ends by --time, the draining that follows is not measured. */
 	for (unsigned at = 0; at < count; at++) {
 		if (*wh_load_failure(runners[at]->load) != '\0')
 			wh_log("failed: %s", wh_load_failure(runners[at]->load));
@@ -263,8 +263,8 @@ static void conclude(struct run *run, struct runner **runners, unsigned count)
 			end_ns = WH_MAX(end_ns, runners[at]->drained_ns);
 	}
 	for (unsigned at = 0; at < count; at++)
-		wh_report_rest(&run->report, runners[at]->load,
-			       (double)(end_ns - measured_from_ns) / WH_SECOND_NS);
+		wh_report_remainder(&run->report, runners[at]->load,
+				    (double)(end_ns - measured_from_ns) / WH_SECOND_NS);
 	if (!run->failed)
 		wh_report_summary(&run->report);
 }
@@ -301,7 +301,7 @@ int main(int argc, char **argv)
 	if (run.tls != NULL)
 		wh_tls_stop(run.tls);
 	run.report.setup_seconds = (double)(run.start_ns - launch_ns) / WH_SECOND_NS;
-	conclude(&run, runners, count);
+	print_results(&run, runners, count);
 	if (run.dpdk != NULL)
 		wh_dpdk_stop(run.dpdk);
 	return run.failed ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -5,9 +5,10 @@ load = declare_dependency(
     'load/producer.c',
     dependencies: dataplane))
 
-perf_sources = files('main.c', 'options.c', 'report.c')
+perf_tables = files('options.c')
+perf_sources = perf_tables + files('main.c', 'report.c')
 
-executable('core-costs', 'costs/main.c', 'costs/trial.c',
+programs += executable('core-costs', 'costs/main.c', 'costs/trial.c',
   dependencies: [cmd, load, mgmt, kernel_drivers])
 
-executable('link-emulator', 'link.c', dependencies: [cmd, dataplane])
+programs += executable('link-emulator', 'link.c', dependencies: [cmd, dataplane])

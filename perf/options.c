@@ -67,12 +67,6 @@ static const char *set_uri(void *context, const char *uri)
 		       : "a host that can be resolved";
 }
 
-static const char *set_tls_ca(void *context, const char *value)
-{
-	((struct wh_perf_options *)context)->tls_ca_file = value;
-	return NULL;
-}
-
 static const char *set_cores(void *context, const char *value)
 {
 	struct wh_perf_options *options = context;
@@ -148,7 +142,7 @@ static const struct wh_option table[] = {
 	{ "--uri", "URI", "the broker (amqp://guest:guest@127.0.0.1:5672/%2f)", set_uri,
 	  .alias = "-h" },
 	{ "--tls-ca", "FILE", "for amqps, check the broker's certificate with this (no check)",
-	  set_tls_ca },
+	  AT(tls_ca_file), .may_be_empty = true },
 	{ "--producers", "N", "connections that publish (1)",
 	  NUMBER(workload.producers, 1, MILLION), .alias = "-x" },
 	{ "--consumers", "N", "connections that consume (1)",
@@ -193,7 +187,7 @@ static const struct wh_option table[] = {
 	{ "--warmup", "SECONDS", "run this long first, unmeasured (0)",
 	  NUMBER(warmup_seconds, 0, MILLION) },
 	{ "--timeout", "SECONDS", "fail if the broker is silent for this long (30)",
-	  NUMBER(workload.patience_s, 1, MILLION) },
+	  NUMBER(workload.timeout_s, 1, MILLION) },
 	{ "--json", NULL, "print the summary as JSON, and live lines on standard error", AT(json) },
 	{ "--sleep", NULL, "sleep when idle, so as to share a CPU", AT(sleep) },
 	{ "--cores", "LIST", "a pinned thread on each CPU, with its share of the queues",
@@ -201,20 +195,36 @@ static const struct wh_option table[] = {
 	WH_NIC_OPTIONS,
 };
 
-static const struct wh_command_line command_line = {
+const struct wh_command_line wh_perf_command_line = {
 	"wirehare-perf", "Loads an AMQP 0-9-1 broker, and checks every message that comes back.",
 	table, WH_COUNT_OF(table)
 };
 
+static _Noreturn void refuse(const char *message)
+{
+	wh_command_line_refuse(&wh_perf_command_line, "%s", message);
+}
+
+static void check_nic(const struct wh_dpdk_config *nic)
+{
+	bool describes_nic = nic->prefix_bits != 0 || nic->gateway != 0 || nic->mtu != 0 ||
+			     nic->vlan != 0 || nic->no_rss || nic->no_rx_checksum ||
+			     nic->no_tx_checksum || nic->no_tso || nic->eal_arg_count > 0;
+
+	if (nic->device == NULL && describes_nic)
+		refuse("the options that describe a device need --nic");
+	if (nic->device != NULL && nic->prefix_bits == 0)
+		refuse("--nic needs --address");
+}
+
 static void check_half(const struct wh_workload *workload)
 {
 	if (!workload->keep_queues || workload->backlog > 0)
-		wh_command_line_refuse(&command_line, "--only needs --queue, and no --backlog");
+		refuse("--only needs --queue, and no --backlog");
 	if (workload->half == WH_PUBLISHING_HALF && workload->confirm_window == 0)
-		wh_command_line_refuse(&command_line, "--only publish needs --confirm");
+		refuse("--only publish needs --confirm");
 	if (workload->half == WH_CONSUMING_HALF && (workload->messages == 0 || workload->vary))
-		wh_command_line_refuse(&command_line,
-				       "--only consume needs --pmessages, and no --vary");
+		refuse("--only consume needs --pmessages, and no --vary");
 }
 
 static void check(const struct wh_perf_options *options)
@@ -224,26 +234,21 @@ static void check(const struct wh_perf_options *options)
 		WH_MIN(workload->queues, WH_MIN(workload->producers, workload->consumers));
 
 	if (options->cpu_count > fewest)
-		wh_command_line_refuse(
-			&command_line,
-			"each of the --cores needs a queue, a producer and a consumer");
+		refuse("each of the --cores needs a queue, a producer and a consumer");
 	if (workload->prefetch > 0 && workload->ack_every > workload->prefetch)
-		wh_command_line_refuse(&command_line, "--multi-ack-every cannot exceed --qos");
+		refuse("--multi-ack-every cannot exceed --qos");
 	if (workload->auto_ack + workload->shuffle_acks + (workload->ack_every > 1) > 1)
-		wh_command_line_refuse(
-			&command_line,
-			"choose one of --autoack, --multi-ack-every and --shuffle-acks");
+		refuse("choose one of --autoack, --multi-ack-every and --shuffle-acks");
 	if (workload->idle_bindings > 0 && workload->exchange_type == NULL)
-		wh_command_line_refuse(&command_line, "--idle-bindings needs --type");
+		refuse("--idle-bindings needs --type");
 	if (workload->half != WH_BOTH_HALVES)
 		check_half(workload);
 	if (options->tls_ca_file != NULL && !options->uses_tls)
-		wh_command_line_refuse(&command_line, "--tls-ca needs an amqps:// URI");
+		refuse("--tls-ca needs an amqps:// URI");
 	if (options->nic.device != NULL && options->sleep)
-		wh_command_line_refuse(&command_line, "--sleep works only without --nic");
+		refuse("--sleep works only without --nic");
 	if (options->nic.device != NULL && options->broker.any.sa_family != AF_INET)
-		wh_command_line_refuse(&command_line,
-				       "with --nic, the broker needs an IPv4 address");
+		refuse("with --nic, the broker needs an IPv4 address");
 }
 
 void wh_perf_options_read(struct wh_perf_options *options, int argc, char **argv)
@@ -260,7 +265,7 @@ void wh_perf_options_read(struct wh_perf_options *options, int argc, char **argv
 			.body_bytes = WH_STAMP_BYTES,
 			.in_flight = 10000,
 			.ack_every = 1,
-			.patience_s = 30,
+			.timeout_s = 30,
 		},
 		.cpus = { wh_host_last_usable_cpu() },
 	};
@@ -268,9 +273,12 @@ void wh_perf_options_read(struct wh_perf_options *options, int argc, char **argv
 	snprintf(options->queue_prefix, sizeof(options->queue_prefix), "perf%04x",
 		 (uint16_t)wh_host_random());
 
-	int rest = wh_command_line_read(&command_line, options, argc, argv);
+	bool is_given[WH_OPTIONS_MAX];
+	int rest = wh_command_line_read(&wh_perf_command_line, options, is_given, argc, argv);
 
-	wh_nic_options_finish(&command_line, &options->nic, argc - rest, argv + rest);
+	options->nic.eal_args = argv + rest;
+	options->nic.eal_arg_count = (unsigned)(argc - rest);
+	check_nic(&options->nic);
 	check(options);
 	options->nic.cpus = options->cpus;
 	options->nic.core_count = WH_MAX(options->cpu_count, 1);

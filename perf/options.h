@@ -1,6 +1,7 @@
 /* The command line of wirehare-perf. */
 #pragma once
 
+#include "control/cmd/common/command_line.h"
 #include "control/cmd/common/parse.h"
 #include "drivers/dpdk/dpdk.h"
 #include "drivers/socket/sockets.h"
@@ -15,8 +16,8 @@ struct wh_perf_options {
 	struct wh_workload workload;
 	union wh_socket_address broker;
 	unsigned cpus[WH_PERF_CORES_MAX];
-	unsigned cpu_count; /* 0: one thread, not pinned */
-	uint64_t seconds;   /* 0: until interrupted, or all messages are sent */
+	unsigned cpu_count; /* 0 for one thread that is not pinned */
+	uint64_t seconds;   /* 0 to run until interrupted, or until all messages are sent */
 	uint64_t warmup_seconds;
 	bool json, sleep;
 	bool uses_tls;
@@ -27,6 +28,8 @@ struct wh_perf_options {
 	char queue_prefix[16];
 	uint8_t queue_arguments[1024];
 };
+
+extern const struct wh_command_line wh_perf_command_line;
 
 /* Exits after --help or a mistake. */
 void wh_perf_options_read(struct wh_perf_options *options, int argc, char **argv);

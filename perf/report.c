@@ -4,12 +4,12 @@
 #include <jansson.h>
 #include <stdio.h>
 
-static double quantile_us(const struct wh_load_tally *tally, double fraction)
+static double quantile_us(const struct wh_load_totals *tally, double fraction)
 {
 	return (double)wh_histogram_quantile(&tally->latency_ns, fraction) / 1000;
 }
 
-static void print_latency(FILE *to, const struct wh_load_tally *tally)
+static void print_latency(FILE *to, const struct wh_load_totals *tally)
 {
 	fprintf(to, "latency p50 %.1f, p99 %.1f, p99.9 %.1f, max %.1f us\n",
 		quantile_us(tally, 0.5), quantile_us(tally, 0.99), quantile_us(tally, 0.999),
@@ -18,7 +18,7 @@ static void print_latency(FILE *to, const struct wh_load_tally *tally)
 
 static void finish_second(struct wh_report *report)
 {
-	const struct wh_load_tally *second = &report->second;
+	const struct wh_load_totals *second = &report->second;
 	FILE *to = report->options->json ? stderr : stdout;
 	bool is_warmup = ++report->seconds <= report->options->warmup_seconds;
 
@@ -31,28 +31,28 @@ static void finish_second(struct wh_report *report)
 	fflush(to);
 	report->total_consumed += second->consumed;
 	if (!is_warmup) {
-		wh_load_tally_merge(&report->measured, second);
+		wh_load_totals_merge(&report->measured, second);
 		report->measured_seconds += 1;
 	}
 	memset(&report->second, 0, sizeof(report->second));
-	report->arrived = 0;
+	report->loads_reported = 0;
 }
 
 void wh_report_second(struct wh_report *report, struct wh_load *load)
 {
 	pthread_mutex_lock(&report->lock);
 	wh_load_collect(load, &report->second);
-	if (++report->arrived == report->options->nic.core_count)
+	if (++report->loads_reported == report->options->nic.core_count)
 		finish_second(report);
 	pthread_mutex_unlock(&report->lock);
 }
 
-void wh_report_rest(struct wh_report *report, struct wh_load *load, double seconds)
+void wh_report_remainder(struct wh_report *report, struct wh_load *load, double seconds)
 {
 	wh_load_collect(load, &report->second);
 	report->total_consumed += report->second.consumed;
 	if (seconds > 0) {
-		wh_load_tally_merge(&report->measured, &report->second);
+		wh_load_totals_merge(&report->measured, &report->second);
 		report->measured_seconds = seconds;
 	}
 	memset(&report->second, 0, sizeof(report->second));
@@ -60,7 +60,7 @@ void wh_report_rest(struct wh_report *report, struct wh_load *load, double secon
 
 void wh_report_summary(const struct wh_report *report)
 {
-	const struct wh_load_tally *measured = &report->measured;
+	const struct wh_load_totals *measured = &report->measured;
 	double seconds = report->measured_seconds;
 	bool consumes = report->options->workload.half != WH_PUBLISHING_HALF;
 	uint64_t messages = consumes ? measured->consumed : measured->confirmed;

@@ -9,17 +9,18 @@
 struct wh_report {
 	pthread_mutex_t lock;
 	const struct wh_perf_options *options;
-	unsigned arrived; /* loads that have added to `second` */
+	unsigned loads_reported; /* how many have added their counts to `second` */
 	uint64_t seconds;
 	double setup_seconds, measured_seconds;
 	uint64_t total_consumed;
-	struct wh_load_tally second, measured;
+	struct wh_load_totals second, measured;
 };
 
-/* Collects from a load at the end of each second. */
+/* Collects a load's counts at the end of a second. The last load to do so prints the line. */
 void wh_report_second(struct wh_report *report, struct wh_load *load);
 
-/* Collects from a load that is done. Its last `seconds` count as measured unless they are 0. */
-void wh_report_rest(struct wh_report *report, struct wh_load *load, double seconds);
+/* Collects the last counts of a finished load. If `seconds` is above 0, they count as measured, and
+ * `seconds` is the length of the whole measurement. */
+void wh_report_remainder(struct wh_report *report, struct wh_load *load, double seconds);
 
 void wh_report_summary(const struct wh_report *report);

@@ -1,44 +1,45 @@
-/* How control waits without blocking. A ticket sits in whatever is waiting, and its function is
- * called when the data cores that were asked have all answered. Data cores always answer. */
+/* How the control core waits without blocking. A completion is embedded in whatever is waiting, and
+ * its callback runs once the data cores that were asked have all replied. They always reply. */
 #pragma once
 
-#include "control/core/control.h"
+#include "control/base/base.h"
 
 struct wh_completion;
-typedef void wh_completion_fn(struct wh_control *control, struct wh_completion *completion);
+typedef void wh_completion_fn(struct wh_completion *completion);
 
 /* Owner: the control core. */
 struct wh_completion {
-	wh_completion_fn *then; /* may free or reuse the ticket */
-	unsigned awaited;
-	struct wh_msg_completion answer;
-	struct wh_bytes tail; /* that came with the answer; valid during `then` */
+	wh_completion_fn *then; /* may free or reuse the completion */
+	unsigned pending;
+	struct wh_msg_completion reply;
+	struct wh_bytes tail; /* that came with the reply; valid during `then` */
 	struct wh_list link;  /* while it waits for a queue or the store instead */
 };
 
-/* Asks the queue's shard. */
-void wh_completion_query(struct wh_control *control, struct wh_completion *completion, wh_id queue,
-			 enum wh_query query, wh_completion_fn *then);
+/* Returns the id for a message to carry, which that many data cores will answer with COMPLETION. */
+wh_id wh_completion_expect(struct wh_control_base *base, struct wh_completion *completion,
+			   unsigned replies, wh_completion_fn *then);
 
-/* Asks one core for the figures of something. */
-void wh_completion_describe(struct wh_control *control, struct wh_completion *completion,
-			    unsigned core, struct wh_msg_stats describe, wh_completion_fn *then);
+/* Sends a QUERY to each of these cores, of which there must be some. */
+void wh_completion_ask(struct wh_control_base *base, struct wh_completion *completion,
+		       uint64_t cores, struct wh_msg_query query, struct wh_bytes tail,
+		       wh_completion_fn *then);
 
-/* Asks the queue's shard for a look at some messages. */
-void wh_completion_inspect(struct wh_control *control, struct wh_completion *completion,
-			   struct wh_msg_peek inspect, wh_completion_fn *then);
-
-/* Has the shard make the queue. `rules` may be NULL. */
-void wh_completion_create_queue(struct wh_control *control, struct wh_completion *completion,
-				struct wh_msg_query create, const struct wh_queue_args *rules,
-				wh_completion_fn *then);
-
-/* Has every shard sync its part of the log for the last time. */
-void wh_completion_halt(struct wh_control *control, struct wh_completion *completion,
-			wh_completion_fn *then);
+/* Asks a queue's shard. */
+void wh_completion_query(struct wh_control_base *base, struct wh_completion *completion,
+			 wh_id queue, enum wh_query query, wh_completion_fn *then);
 
 /* Waits until these cores have handled the mail sent so far. With none, calls `then` at once. */
-void wh_completion_sync(struct wh_control *control, struct wh_completion *completion,
+void wh_completion_sync(struct wh_control_base *base, struct wh_completion *completion,
 			uint64_t cores, wh_completion_fn *then);
 
-void wh_completion_on_msg(struct wh_control *control, const struct wh_msg_completion *answer);
+static inline void wh_completion_sync_all(struct wh_control_base *base,
+					  struct wh_completion *completion, wh_completion_fn *then)
+{
+	wh_completion_sync(base, completion, wh_control_all_cores(base), then);
+}
+
+/* Empties a list of waiting completions, and calls each. A callback may wait in that list again. */
+void wh_completions_run(struct wh_list *waiters);
+
+void wh_completion_on_msg(struct wh_control_base *base, const struct wh_msg_completion *reply);

@@ -1,1 +1,1 @@
-control_sources += files('completion.c')
+control_sources += files('base.c', 'completion.c', 'task.c')

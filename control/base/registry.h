@@ -11,6 +11,9 @@ struct wh_registry {
 	uint64_t added; /* ever */
 };
 
+/* The object of that struct type whose member `registry_link` is this link. */
+#define WH_REGISTERED(type, link) WH_CONTAINER_OF(link, struct type, registry_link)
+
 static inline void wh_registry_init(struct wh_registry *registry)
 {
 	*registry = (struct wh_registry){ .next_visit = &registry->items };
@@ -32,7 +35,7 @@ static inline void wh_registry_remove(struct wh_registry *registry, struct wh_li
 	registry->count--;
 }
 
-/* Starts the roster's one walk. It goes from newest to oldest, so additions cannot prolong it. */
+/* Starts the registry's one walk. It goes from newest to oldest, so additions cannot prolong it. */
 static inline void wh_registry_rewind(struct wh_registry *registry)
 {
 	registry->next_visit = registry->items.prev;

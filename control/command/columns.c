@@ -1,8 +1,7 @@
-#include "control/command/columns.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "control/command/job.h"
 #include "control/conn/consumer.h"
 #include "control/meta/exchange.h"
 #include "control/meta/limits.h"
@@ -17,7 +16,7 @@ struct wh_bytes wh_pid_of(wh_id id, char pid[WH_PID_BYTES])
 	return wh_text(pid);
 }
 
-static const char *state_of(const struct wh_connection *connection)
+static const char *state_of(const struct wh_ctrl_conn *connection)
 {
 	static const char *const names[] = {
 		[WH_AWAITS_START] = "starting",      [WH_AWAITS_START_OK] = "starting",
@@ -56,7 +55,7 @@ static void write_host(struct wh_writer *writer, const struct wh_endpoint *endpo
 	write_text(writer, host);
 }
 
-static void write_channel_name(struct wh_writer *writer, const struct wh_control_channel *channel)
+static void write_channel_name(struct wh_writer *writer, const struct wh_ctrl_channel *channel)
 {
 	char name[WH_CONNECTION_NAME_BYTES + sizeof(" (65535)")];
 
@@ -64,9 +63,9 @@ static void write_channel_name(struct wh_writer *writer, const struct wh_control
 	write_text(writer, name);
 }
 
-static uint64_t unix_ms(const struct wh_control *control, uint64_t time_us)
+static uint64_t unix_ms(const struct wh_job *job, uint64_t time_us)
 {
-	return (control->settings.epoch_us + time_us) / WH_MILLISECOND_US;
+	return (job->base->settings.epoch_us + time_us) / WH_MILLISECOND_US;
 }
 
 static struct wh_bytes field_or(struct wh_bytes table, const char *name, const char *usual)
@@ -76,24 +75,24 @@ static struct wh_bytes field_or(struct wh_bytes table, const char *name, const c
 	return text.size > 0 ? text : wh_text(usual);
 }
 
-static void write_user(struct wh_writer *writer, const struct wh_connection *connection)
+static void write_user(struct wh_writer *writer, const struct wh_ctrl_conn *connection)
 {
 	wh_write_string(writer,
 			connection->user != NULL ? connection->user->named.name : wh_text(""));
 }
 
-static void write_vhost(struct wh_writer *writer, const struct wh_connection *connection)
+static void write_vhost(struct wh_writer *writer, const struct wh_ctrl_conn *connection)
 {
 	wh_write_string(writer,
 			connection->vhost != NULL ? connection->vhost->named.name : wh_text(""));
 }
 
-static void write_policy(struct wh_writer *writer, struct wh_policy_choice choice)
+static void write_policy(struct wh_writer *writer, struct wh_policy_match selected)
 {
-	wh_write_string(writer, choice.policy != NULL ? choice.policy->name : wh_text(""));
+	wh_write_string(writer, selected.policy != NULL ? selected.policy->name : wh_text(""));
 }
 
-static void write_effective(struct wh_writer *writer, const struct wh_terminus *queue)
+static void write_effective(struct wh_writer *writer, const struct wh_resource *queue)
 {
 	uint8_t *table = wh_write_table_begin(writer);
 
@@ -101,14 +100,14 @@ static void write_effective(struct wh_writer *writer, const struct wh_terminus *
 	wh_write_sized_end(writer, table);
 }
 
-static void write_limits(struct wh_writer *writer, struct wh_bytes kept)
+static void write_limits(struct wh_writer *writer, struct wh_bytes record)
 {
 	static const char *const names[] = { WH_MAX_BYTES, WH_MAX_CHANNELS, WH_MAX_CONNECTIONS,
 					     WH_MAX_PUBLISH_RATE, WH_MAX_QUEUES };
 	uint8_t *table = wh_write_table_begin(writer);
 
 	for (size_t at = 0; at < WH_COUNT_OF(names); at++) {
-		struct wh_value limit = wh_table_find(kept, names[at]);
+		struct wh_value limit = wh_table_find(record, names[at]);
 
 		if (wh_value_is_integer(limit))
 			wh_write_integer(wh_entry(writer, names[at]), wh_value_integer(limit));
@@ -164,22 +163,22 @@ static void write_timing(struct wh_writer *writer, const struct wh_timing *timin
 	wh_write_sized_end(writer, table);
 }
 
-static uint64_t ago_ms(const struct wh_stats *stats, struct wh_incident incident)
+static uint64_t ago_ms(const struct wh_stats *stats, struct wh_last_event incident)
 {
 	return incident.count > 0 ? (stats->now_us - incident.at_us) / WH_MILLISECOND_US : 0;
 }
 
-static struct wh_bytes route_part(const struct wh_peek_entry *glimpse, unsigned index)
+static struct wh_bytes route_part(const struct wh_peek_entry *entry, unsigned index)
 {
-	struct wh_reader route = wh_reader_of(wh_glimpse_route(glimpse));
+	struct wh_reader route = wh_reader_of(wh_peek_entry_route(entry));
 	struct wh_bytes exchange = wh_read_shortstr(&route);
 
 	return index == 0 ? exchange : wh_read_shortstr(&route);
 }
 
-static struct wh_bytes property_of(const struct wh_peek_entry *glimpse, enum wh_property wanted)
+static struct wh_bytes property_of(const struct wh_peek_entry *entry, enum wh_property wanted)
 {
-	struct wh_properties properties = wh_properties_trusted(wh_glimpse_properties(glimpse));
+	struct wh_properties properties = wh_properties_trusted(wh_peek_entry_properties(entry));
 
 	return wh_property(&properties, wanted);
 }
@@ -189,11 +188,11 @@ static struct wh_bytes property_of(const struct wh_peek_entry *glimpse, enum wh_
 #define write_string wh_write_string
 #define write_table wh_write_table
 
-#define WRITER(listing, name, source, kind, value)                                          \
-	static void listing##_##name(struct wh_writer *writer, const struct wh_subject *it) \
-	{                                                                                   \
-		(void)it;                                                                   \
-		write_##kind(writer, value);                                                \
+#define WRITER(listing, name, source, kind, value)                                           \
+	static void listing##_##name(struct wh_writer *writer, const struct wh_row_ctx *row) \
+	{                                                                                    \
+		(void)row;                                                                   \
+		write_##kind(writer, value);                                                 \
 	}
 QUEUE_COLUMNS(WRITER)
 CONNECTION_COLUMNS(WRITER)
@@ -202,19 +201,19 @@ CONSUMER_COLUMNS(WRITER)
 EXCHANGE_COLUMNS(WRITER)
 BINDING_COLUMNS(WRITER)
 MESSAGE_COLUMNS(WRITER)
-WAITING_COLUMNS(WRITER)
-HELD_COLUMNS(WRITER)
-KEPT_COLUMNS(WRITER)
+READY_COLUMNS(WRITER)
+UNACKED_COLUMNS(WRITER)
+RECORD_COLUMNS(WRITER)
 TENANT_COLUMNS(WRITER)
 
 #define ENTRY(listing, name, source, kind, value) { #name, listing##_##name, WH_FROM_##source },
-#define KEPT(name)                 \
-	{                          \
-#name, kept_##name \
+#define RECORD(name)                 \
+	{                            \
+#name, record_##name \
 	}
-#define POLICY_ENTRIES                                                         \
-	KEPT(vhost), KEPT(name), KEPT(pattern), { "apply-to", kept_apply_to }, \
-		{ "passes-over", kept_passes_over }, KEPT(definition), KEPT(priority)
+#define POLICY_ENTRIES                                                                 \
+	RECORD(vhost), RECORD(name), RECORD(pattern), { "apply-to", record_apply_to }, \
+		{ "passes-over", record_passes_over }, RECORD(definition), RECORD(priority)
 static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 	[WH_COMMAND_LIST_QUEUES] = { QUEUE_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_CONNECTIONS] = { CONNECTION_COLUMNS(ENTRY) },
@@ -222,27 +221,27 @@ static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 	[WH_COMMAND_LIST_CONSUMERS] = { CONSUMER_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_EXCHANGES] = { EXCHANGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_BINDINGS] = { BINDING_COLUMNS(ENTRY) },
-	[WH_COMMAND_LIST_VHOSTS] = { KEPT(name), KEPT(description), KEPT(tags),
-				     KEPT(default_queue_type), KEPT(protected_from_deletion),
-				     KEPT(limits), TENANT_COLUMNS(ENTRY) },
-	[WH_COMMAND_LIST_USERS] = { { "user", kept_name },
-				    KEPT(tags),
-				    KEPT(password_hash),
-				    KEPT(hashing_algorithm),
-				    KEPT(limits) },
-	[WH_COMMAND_LIST_PERMISSIONS] = { KEPT(user), KEPT(vhost), KEPT(configure), KEPT(write),
-					  KEPT(read) },
-	[WH_COMMAND_LIST_TOPIC_PERMISSIONS] = { KEPT(user), KEPT(vhost), KEPT(exchange),
-						KEPT(write), KEPT(read) },
+	[WH_COMMAND_LIST_VHOSTS] = { RECORD(name), RECORD(description), RECORD(tags),
+				     RECORD(default_queue_type), RECORD(protected_from_deletion),
+				     RECORD(limits), TENANT_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_USERS] = { { "user", record_name },
+				    RECORD(tags),
+				    RECORD(password_hash),
+				    RECORD(hashing_algorithm),
+				    RECORD(limits) },
+	[WH_COMMAND_LIST_PERMISSIONS] = { RECORD(user), RECORD(vhost), RECORD(configure),
+					  RECORD(write), RECORD(read) },
+	[WH_COMMAND_LIST_TOPIC_PERMISSIONS] = { RECORD(user), RECORD(vhost), RECORD(exchange),
+						RECORD(write), RECORD(read) },
 	[WH_COMMAND_LIST_POLICIES] = { POLICY_ENTRIES },
 	[WH_COMMAND_LIST_OPERATOR_POLICIES] = { POLICY_ENTRIES },
-	[WH_COMMAND_SHOW_DIGEST] = { KEPT(digest) },
-	[WH_COMMAND_LIST_UNACKED] = { HELD_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
-	[WH_COMMAND_PEEK] = { WAITING_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
+	[WH_COMMAND_SHOW_DIGEST] = { RECORD(digest) },
+	[WH_COMMAND_LIST_UNACKED] = { UNACKED_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
+	[WH_COMMAND_PEEK] = { READY_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_STATUS] = { { "fields", wh_write_status } },
 	[WH_COMMAND_TENANTS] = { { "fields", wh_write_tenants } },
 	[WH_COMMAND_TOTALS] = { { "fields", wh_write_totals } },
-	[WH_COMMAND_AUTHENTICATE] = { { "user", kept_name }, KEPT(tags) },
+	[WH_COMMAND_AUTHENTICATE] = { { "user", record_name }, RECORD(tags) },
 };
 
 const struct wh_column *wh_columns_of(enum wh_command command)

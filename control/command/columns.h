@@ -2,24 +2,24 @@
 #pragma once
 
 #include "control/command/msg.h"
-#include "control/core/control.h"
+#include "control/conn/connection.h"
 
 /* "<wirehare.ID>", which stands where RabbitMQ shows an Erlang process. */
 #define WH_PID_BYTES 32
 
 /* What a row is about. Only the parts that belong to its listing are set. Owner: the caller. */
-struct wh_subject {
-	const struct wh_control *control;
-	const struct wh_queue *queue;
-	const struct wh_connection *connection;
-	const struct wh_control_channel *channel;
-	const struct wh_subscription *subscription;
+struct wh_row_ctx {
+	const struct wh_job *job;
+	const struct wh_meta_queue *queue;
+	const struct wh_ctrl_conn *connection;
+	const struct wh_ctrl_channel *channel;
+	const struct wh_ctrl_consumer *consumer;
 	const struct wh_exchange *exchange;
 	const struct wh_binding *binding;
 	const struct wh_policy *policy;
-	const struct wh_peek_entry *glimpse;
+	const struct wh_peek_entry *entry;
 	const struct wh_tenant *tenant;
-	struct wh_bytes kept;
+	struct wh_bytes record;
 	const struct wh_stats *stats; /* for the columns that come from a data core */
 	const struct wh_lcore_stats *totals;
 };
@@ -27,7 +27,7 @@ struct wh_subject {
 /* Constant, so any thread may read the names. Only control calls `write`. */
 struct wh_column {
 	const char *name;
-	void (*write)(struct wh_writer *writer, const struct wh_subject *subject);
+	void (*write)(struct wh_writer *writer, const struct wh_row_ctx *row);
 	enum {
 		WH_FROM_CONTROL,
 		WH_FROM_CORE,
@@ -40,8 +40,8 @@ const struct wh_column *wh_columns_of(enum wh_command command);
 struct wh_bytes wh_pid_of(wh_id id, char pid[WH_PID_BYTES]);
 
 /* status.c: each of these writes a table, which is the only column of its command's only row. */
-void wh_write_status(struct wh_writer *writer, const struct wh_subject *subject);
-void wh_write_totals(struct wh_writer *writer, const struct wh_subject *subject);
+void wh_write_status(struct wh_writer *writer, const struct wh_row_ctx *row);
+void wh_write_totals(struct wh_writer *writer, const struct wh_row_ctx *row);
 
 /* tenants.c, likewise. */
-void wh_write_tenants(struct wh_writer *writer, const struct wh_subject *subject);
+void wh_write_tenants(struct wh_writer *writer, const struct wh_row_ctx *row);

@@ -1,7 +1,7 @@
 /* What the admin thread and control say to each other. One command runs at a time. */
 #pragma once
 
-#include "control/mgmt/result.h"
+#include "control/command/outcome.h"
 #include "dataplane/ipc/msg.h"
 
 enum wh_command {
@@ -12,8 +12,8 @@ enum wh_command {
 };
 
 /* Where the account stands that a command's rows go to. Owner: whoever holds it. */
-struct wh_row_terms {
-	bool are_counted;
+struct wh_row_quota {
+	bool is_enforced;
 	size_t spare_bytes; /* for more rows than these, control reserves */
 	size_t held_bytes;
 };
@@ -24,7 +24,7 @@ struct wh_msg_command {
 	enum wh_command command;
 	uint8_t column_count;
 	uint8_t columns[WH_COLUMNS_MAX]; /* by their places in the listing's */
-	struct wh_row_terms terms;
+	struct wh_row_quota row_quota;
 };
 
 /* Owner: that of the mail. */

@@ -1,8 +1,7 @@
 /* The figures of the broker as a whole. */
 #include <stdio.h>
 
-#include "control/command/columns.h"
-#include "control/store/store.h"
+#include "control/command/job.h"
 
 static void count(struct wh_writer *writer, const char *name, uint64_t value)
 {
@@ -21,56 +20,56 @@ static void write_store_status(struct wh_writer *writer, struct wh_store_status 
 	count(writer, "disk_syncs", status.syncs);
 }
 
-void wh_write_status(struct wh_writer *writer, const struct wh_subject *subject)
+void wh_write_status(struct wh_writer *writer, const struct wh_row_ctx *row)
 {
-	const struct wh_control *control = subject->control;
+	const struct wh_job *job = row->job;
 	uint8_t *fields = wh_write_table_begin(writer);
 
 	wh_write_string(wh_entry(writer, "version"), wh_text(WH_VERSION));
-	count(writer, "connections", control->connections.count);
-	count(writer, "channels", control->channels.count);
-	count(writer, "queues", control->queues.count);
-	count(writer, "consumers", control->consumers.count);
-	count(writer, "exchanges", control->exchanges.count);
-	count(writer, "bindings", control->bindings.count);
-	count(writer, "vhosts", control->vhosts.count);
-	count(writer, "users", control->users.count);
-	count(writer, "queues_limit", control->settings.limits.queues);
-	count(writer, "connections_open", control->open_connections);
-	count(writer, "connections_limit", control->settings.limits.connections);
+	count(writer, "connections", job->conns->connections.count);
+	count(writer, "channels", job->conns->channels.count);
+	count(writer, "queues", job->meta->queues.count);
+	count(writer, "consumers", job->conns->consumers.count);
+	count(writer, "exchanges", job->meta->exchanges.count);
+	count(writer, "bindings", job->meta->bindings.count);
+	count(writer, "vhosts", job->meta->vhosts.count);
+	count(writer, "users", job->meta->users.count);
+	count(writer, "queues_limit", job->base->settings.limits.queues);
+	count(writer, "connections_open", job->conns->open_connections);
+	count(writer, "connections_limit", job->base->settings.limits.connections);
 	wh_write_string(wh_entry(writer, "default_queue_type"),
-			wh_text(control->settings.defaults_to_quorum ? "quorum" : "classic"));
-	count(writer, "memory_used", wh_budget_used(control));
-	count(writer, "memory_limit", control->settings.memory_bytes);
+			wh_text(job->base->settings.defaults_to_quorum ? "quorum" : "classic"));
+	count(writer, "memory_used", wh_budget_used(&job->base->budget));
+	count(writer, "memory_limit", job->base->settings.memory_bytes);
 	wh_write_boolean(wh_entry(writer, "memory_alarm"),
-			 control->alarms.told.level != WH_MEMORY_OK);
-	if (control->store != NULL)
-		write_store_status(writer, wh_store_status(control->store),
-				   control->alarms.is_low_on_disk);
+			 job->admission->alarms.sent.level != WH_MEMORY_OK);
+	if (job->store != NULL)
+		write_store_status(writer, wh_store_status(job->store),
+				   job->admission->alarms.is_low_on_disk);
 
 	uint8_t *cores = wh_write_array_begin(wh_entry(writer, "data_cores"));
 
-	WH_FOR_EACH_BIT(core, wh_control_all_cores(control)) {
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(job->base)) {
 		uint8_t *table = wh_write_table_begin(writer);
 
-		count(writer, "connections", control->cores[core].connections);
-		count(writer, "queues", control->cores[core].queues);
+		count(writer, "connections", job->conns->connections_on_core[core]);
+		count(writer, "queues", job->meta->queues_on_core[core]);
 		wh_write_sized_end(writer, table);
 	}
 	wh_write_sized_end(writer, cores);
 	wh_write_sized_end(writer, fields);
 }
 
-static void write_flows(struct wh_writer *writer, const struct wh_meter_reading *flows)
+static void write_flows(struct wh_writer *writer, const struct wh_rate_reading *flows)
 {
-	static const char *const names[WH_METER_FLOWS][2] = {
+	static const char *const names[WH_RATE_EVENTS][2] = {
 		[WH_PUBLISHED] = { "published", "publish_rate" },
 		[WH_DELIVERED] = { "delivered", "deliver_rate" },
 		[WH_ACKNOWLEDGED] = { "acknowledged", "ack_rate" },
 		[WH_REDELIVERED] = { "redelivered", "redeliver_rate" },
 	};
 
-	for (unsigned flow = 0; flow < WH_METER_FLOWS; flow++) {
+	for (unsigned flow = 0; flow < WH_RATE_EVENTS; flow++) {
 		count(writer, names[flow][0], flows->counts[flow]);
 		wh_write_real(wh_entry(writer, names[flow][1]), flows->rates[flow]);
 	}
@@ -105,15 +104,15 @@ static void write_deaths(struct wh_writer *writer, const struct wh_lcore_stats *
 	count(writer, "refused", totals->losses[false].refused + totals->losses[true].refused);
 }
 
-void wh_write_totals(struct wh_writer *writer, const struct wh_subject *subject)
+void wh_write_totals(struct wh_writer *writer, const struct wh_row_ctx *row)
 {
-	const struct wh_control *control = subject->control;
-	const struct wh_lcore_stats *totals = subject->totals;
+	const struct wh_job *job = row->job;
+	const struct wh_lcore_stats *totals = row->totals;
 	uint8_t *fields = wh_write_table_begin(writer);
 
 	count(writer, "messages_ready", totals->queues.ready);
 	count(writer, "messages_unacknowledged", totals->queues.unacknowledged);
-	write_flows(writer, &totals->queues.flows);
+	write_flows(writer, &totals->queues.events);
 	write_deaths(writer, totals);
 #define COUNTER(name) count(writer, #name, totals->traffic.name);
 	WH_TRAFFIC(COUNTER)
@@ -124,13 +123,13 @@ void wh_write_totals(struct wh_writer *writer, const struct wh_subject *subject)
 		snprintf(name, sizeof(name), "size_over_%u", wh_size_bounds[at]);
 		count(writer, name, totals->traffic.sizes_over[at]);
 	}
-	count(writer, "connections_opened", control->connections.added);
+	count(writer, "connections_opened", job->conns->connections.added);
 	count(writer, "connections_closed",
-	      control->connections.added - control->connections.count);
-	count(writer, "channels_opened", control->channels.added);
-	count(writer, "channels_closed", control->channels.added - control->channels.count);
-	count(writer, "queues_declared", control->queues_declared);
-	count(writer, "queues_created", control->queues.added);
-	count(writer, "queues_deleted", control->queues.added - control->queues.count);
+	      job->conns->connections.added - job->conns->connections.count);
+	count(writer, "channels_opened", job->conns->channels.added);
+	count(writer, "channels_closed", job->conns->channels.added - job->conns->channels.count);
+	count(writer, "queues_declared", job->conns->queues_declared);
+	count(writer, "queues_created", job->meta->queues.added);
+	count(writer, "queues_deleted", job->meta->queues.added - job->meta->queues.count);
 	wh_write_sized_end(writer, fields);
 }

@@ -18,11 +18,10 @@ static void rank(struct wh_ranking *ranking, const struct wh_vhost *vhost, uint6
 	}
 }
 
-static void visit(struct wh_control *control, struct wh_list *link)
+static void visit(struct wh_job *job, struct wh_list *link)
 {
-	const struct wh_vhost *vhost = WH_VISITED(wh_vhost, link);
+	const struct wh_vhost *vhost = WH_REGISTERED(wh_vhost, link);
 	const struct wh_tenant *tenant = &vhost->tenant;
-	struct wh_admin_job *job = control->job;
 
 	if (tenant->memory_bytes > 0)
 		rank(&job->by_memory, vhost, tenant->memory_bytes);
@@ -52,9 +51,9 @@ static void write_ranking(struct wh_writer *writer, const struct wh_ranking *ran
 	wh_write_sized_end(writer, all);
 }
 
-void wh_write_tenants(struct wh_writer *writer, const struct wh_subject *subject)
+void wh_write_tenants(struct wh_writer *writer, const struct wh_row_ctx *row)
 {
-	const struct wh_admin_job *job = subject->control->job;
+	const struct wh_job *job = row->job;
 	uint8_t *fields = wh_write_table_begin(writer);
 
 	write_ranking(wh_entry(writer, "vhosts_by_memory"), &job->by_memory);
@@ -64,15 +63,16 @@ void wh_write_tenants(struct wh_writer *writer, const struct wh_subject *subject
 	wh_write_sized_end(writer, fields);
 }
 
-static bool list(struct wh_control *control)
+static bool list(struct wh_job *job)
 {
-	wh_job_list(control, (struct wh_subject){ 0 });
+	wh_job_send_row(job, (struct wh_row_ctx){ 0 });
 	return true;
 }
 
-const struct wh_stage *wh_tenants_begin(void)
+const struct wh_stage *wh_tenants_begin(struct wh_job *job)
 {
-	static const struct wh_stage stages[2] = { { WH_WALK(vhosts, visit), list } };
+	static const struct wh_stage stages[2] = { { WH_ALL_VHOSTS, visit, list } };
 
+	(void)job;
 	return stages;
 }

@@ -1,4 +1,4 @@
-/* Control's record of each channel, with its ledger. */
+/* Control's record of each channel, with its unacked map. */
 #pragma once
 
 #include "control/conn/connection.h"
@@ -6,11 +6,11 @@
 #include "control/conn/unacked.h"
 
 /* Owner: the control core. */
-struct wh_control_channel {
-	struct wh_connection *connection;
-	struct wh_ledger ledger;
+struct wh_ctrl_channel {
+	struct wh_ctrl_conn *connection;
+	struct wh_unacked unacked;
 	struct wh_timer ack_timer; /* never later than the first ack is overdue */
-	struct wh_control *control;
+	struct wh_ctrl_conns *conns;
 	wh_id id;
 	uint16_t number;
 	bool failed; /* our channel.close awaits its close-ok */
@@ -22,47 +22,46 @@ struct wh_control_channel {
 	struct wh_namemap consumers_by_tag;
 	struct wh_list consumers;
 	size_t consumer_count;
-	struct wh_chore chore;  /* for the ledger, or for the consumers; see wh_channel_proceed */
-	bool is_released;       /* so its consumers are to go */
-	bool changes_consumers; /* the review gives them `consumer_prefetch` */
-	size_t reviews_left;    /* consumers whose prefetch may be out of date */
+	struct wh_task task;          /* see wh_ctrl_channel_run_deferred */
+	bool is_released;             /* so its consumers are to go */
+	bool overrides_prefetch;      /* the review gives them `consumer_prefetch` */
+	size_t prefetch_updates_left; /* consumers whose prefetch may be out of date */
 	struct wh_list registry_link, connection_link;
 
 	struct wh_name last_queue; /* what an empty queue name stands for */
 };
 
-void wh_channel_open(struct wh_control *control, struct wh_connection *connection, uint16_t number);
+void wh_ctrl_channel_open(struct wh_ctrl_conn *connection, uint16_t number);
 
 /* NULL unless it and its connection are open and working. */
-struct wh_control_channel *wh_channel_find(const struct wh_control *control, wh_id id);
+struct wh_ctrl_channel *wh_ctrl_channel_find(const struct wh_ctrl_conns *conns, wh_id id);
 
-void wh_channel_tell_conn(struct wh_control *control, const struct wh_control_channel *channel,
-			  enum wh_channel_change change, struct wh_bytes tail);
+void wh_ctrl_channel_notify(const struct wh_ctrl_channel *channel, enum wh_channel_change change,
+			    struct wh_bytes tail);
 
 /* Closes the channel, or its connection if the error calls for that. */
-void wh_channel_fail(struct wh_control *control, struct wh_control_channel *channel,
-		     const struct wh_error *error);
+void wh_ctrl_channel_fail(struct wh_ctrl_channel *channel, const struct wh_error *error);
 
-/* Does what its ledger has postponed, and reviews its consumers. If that is much, it leaves
- * the rest to a chore, which keeps the connection busy. */
-void wh_channel_proceed(struct wh_control *control, struct wh_control_channel *channel);
+/* Does what its unacked map has deferred, and reviews its consumers. If that is much, it leaves
+ * the rest to a task, which keeps the connection busy. */
+void wh_ctrl_channel_run_deferred(struct wh_ctrl_channel *channel);
 
 /* Requeues what it holds and removes its consumers, as the first part of its end. */
-void wh_channel_release(struct wh_control *control, struct wh_control_channel *channel);
+void wh_ctrl_channel_release(struct wh_ctrl_channel *channel);
 
 /* Frees it, on the client's close or close-ok, once it is released and has no consumers left. */
-void wh_channel_close(struct wh_control *control, struct wh_control_channel *channel);
+void wh_ctrl_channel_close(struct wh_ctrl_channel *channel);
 
 /* Only frees the record, which must have no consumers left. */
-void wh_channel_destroy(struct wh_control *control, struct wh_control_channel *channel);
+void wh_ctrl_channel_destroy(struct wh_ctrl_channel *channel);
 
-static inline void wh_channel_use_shard(struct wh_control_channel *channel, unsigned shard)
+static inline void wh_ctrl_channel_use_shard(struct wh_ctrl_channel *channel, unsigned shard)
 {
 	channel->shards |= wh_bit(shard);
 	channel->connection->shards |= wh_bit(shard);
 }
 
-void wh_channel_on_tag_range(struct wh_control *control, const struct wh_msg_tag_range *msg);
-void wh_channel_on_ack(struct wh_control *control, const struct wh_msg_ack *msg);
-void wh_channel_on_prefetch_report(struct wh_control *control,
-				   const struct wh_msg_prefetch_report *msg);
+void wh_ctrl_channel_on_tag_range(struct wh_ctrl_conns *conns, const struct wh_msg_tag_range *msg);
+void wh_ctrl_channel_on_ack(struct wh_ctrl_conns *conns, const struct wh_msg_ack *msg);
+void wh_ctrl_channel_on_prefetch_report(struct wh_ctrl_conns *conns,
+					const struct wh_msg_prefetch_report *msg);

@@ -13,18 +13,18 @@ void wh_handle_channel_flow(struct wh_request *request)
 /* A relic of AMQP 0-8 that some clients still send. */
 void wh_handle_access_request(struct wh_request *request)
 {
-	wh_request_reply(request, &(struct wh_method){ WH_ACCESS_REQUEST_OK, .completion = 1 });
+	wh_request_reply(request, &(struct wh_method){ WH_ACCESS_REQUEST_OK, .reserved_1 = 1 });
 }
 
 void wh_handle_confirm_select(struct wh_request *request)
 {
-	if (request->channel->ledger.transacts) {
+	if (request->channel->unacked.is_transactional) {
 		wh_request_fail(request, WH_PRECONDITION_FAILED,
 				"cannot switch from tx to confirm mode");
 		return;
 	}
 	request->channel->confirms = true;
-	wh_channel_tell_conn(request->control, request->channel, WH_CHANNEL_CONFIRMS, wh_text(""));
+	wh_ctrl_channel_notify(request->channel, WH_CHANNEL_CONFIRMS, wh_text(""));
 	wh_request_reply(request, &(struct wh_method){ WH_CONFIRM_SELECT_OK });
 }
 
@@ -35,33 +35,21 @@ void wh_handle_tx_select(struct wh_request *request)
 				"cannot switch from confirm to tx mode");
 		return;
 	}
-	request->channel->ledger.transacts = true;
-	wh_channel_tell_conn(request->control, request->channel, WH_CHANNEL_TRANSACTS, wh_text(""));
+	request->channel->unacked.is_transactional = true;
+	wh_ctrl_channel_notify(request->channel, WH_CHANNEL_TRANSACTS, wh_text(""));
 	wh_request_reply(request, &(struct wh_method){ WH_TX_SELECT_OK });
-}
-
-static void on_tx_ended(struct wh_control *control, struct wh_completion *completion)
-{
-	struct wh_request *request = wh_request_continue(completion);
-
-	(void)control;
-	if (request != NULL)
-		wh_request_reply(request, &(struct wh_method){ request->method.id == WH_TX_COMMIT
-								       ? WH_TX_COMMIT_OK
-								       : WH_TX_ROLLBACK_OK });
 }
 
 /* The session has dealt with the publishes before it forwards either. */
 void wh_handle_tx_end(struct wh_request *request)
 {
-	struct wh_control_channel *channel = request->channel;
+	struct wh_ctrl_channel *channel = request->channel;
 
-	if (!channel->ledger.transacts) {
+	if (!channel->unacked.is_transactional) {
 		wh_request_fail(request, WH_PRECONDITION_FAILED, "channel is not transactional");
 		return;
 	}
-	wh_ledger_postpone_end(&channel->ledger, request->method.id == WH_TX_COMMIT);
-	wh_channel_proceed(request->control, channel);
-	wh_connection_await(request->control, channel->connection, &request->completion,
-			    on_tx_ended);
+	wh_unacked_end_tx(&channel->unacked, request->method.id == WH_TX_COMMIT);
+	wh_ctrl_channel_run_deferred(channel);
+	wh_ctrl_conn_await(channel->connection, &request->completion, wh_request_reply_ok);
 }

@@ -1,40 +1,24 @@
 /* Declaring and deleting exchanges, and binding and unbinding both queues and exchanges. */
 #include "control/conn/request.h"
+#include "control/meta/delay_queue.h"
 #include "control/meta/deletion.h"
-#include "control/meta/durable.h"
-#include "control/meta/holder.h"
+#include "control/meta/persist.h"
 #include "control/meta/policy.h"
 
-static void on_stored(struct wh_control *control, struct wh_completion *completion)
+static void on_applied(struct wh_completion *completion)
 {
-	struct wh_request *request = wh_request_continue(completion);
-
-	(void)control;
-	if (request == NULL)
-		return;
-	/* Each -ok follows its method in the numbering, but for one. */
-	wh_request_reply(request, &(struct wh_method){ request->method.id == WH_EXCHANGE_UNBIND
-							       ? WH_EXCHANGE_UNBIND_OK
-							       : request->method.id + 1 });
-}
-
-static void on_applied(struct wh_control *control, struct wh_completion *completion)
-{
-	(void)control;
-	wh_request_await_store(WH_CONTAINER_OF(completion, struct wh_request, completion),
-			       on_stored);
+	wh_request_await_commit(WH_CONTAINER_OF(completion, struct wh_request, completion),
+				wh_request_reply_ok);
 }
 
 /* Also when this method changed nothing: another's change may still be on its way. */
 static void reply_once_applied(struct wh_request *request)
 {
-	wh_completion_sync(request->control, &request->completion,
-			   wh_control_all_cores(request->control), on_applied);
+	wh_completion_sync_all(request->base, &request->completion, on_applied);
 }
 
-static void on_deleted(struct wh_control *control, struct wh_completion *completion)
+static void on_deleted(struct wh_completion *completion)
 {
-	(void)control;
 	reply_once_applied(WH_CONTAINER_OF(completion, struct wh_request, completion));
 }
 
@@ -56,74 +40,73 @@ static bool refuses_missing(struct wh_request *request, const struct wh_exchange
 	return exchange == NULL;
 }
 
-static bool is_equivalent(const struct wh_method *declare, const struct wh_exchange_args *rules,
+static bool is_equivalent(const struct wh_method *declare, const struct wh_exchange_args *args,
 			  const struct wh_exchange *exchange, struct wh_error *error)
 {
 	const char *current = wh_exchange_type_name(exchange->type, exchange->delays);
 
 	if (!wh_bytes_equal(declare->type, wh_text(current))) {
-		*error =
-			wh_inequivalent(declare, "type",
-					wh_exchange_type_name(rules->type, rules->delays), current);
+		*error = wh_inequivalent(declare, "type",
+					 wh_exchange_type_name(args->type, args->delays), current);
 		return false;
 	}
 	return wh_flag_matches(declare, "durable", declare->durable, exchange->durable, error) &&
 	       wh_flag_matches(declare, "auto_delete", declare->auto_delete, exchange->auto_delete,
 			       error) &&
 	       wh_flag_matches(declare, "internal", declare->internal, exchange->internal, error) &&
-	       wh_exchange_arguments_match(declare, exchange->arguments, error);
+	       wh_exchange_args_match(declare, exchange->arguments, error);
 }
 
 /* What it cannot route is read from it and written to the other, on the user's behalf. */
-static bool may_use_alternate(struct wh_request *request, const struct wh_exchange_args *rules)
+static bool may_use_alternate(struct wh_request *request, const struct wh_exchange_args *args)
 {
-	return !rules->has_alternate ||
+	return !args->has_alternate ||
 	       (wh_request_may_use_exchange(request, WH_READ, request->method.exchange) &&
-		wh_request_may_use_exchange(request, WH_WRITE, wh_name_bytes(&rules->alternate)));
+		wh_request_may_use_exchange(request, WH_WRITE, wh_name_bytes(&args->alternate)));
 }
 
-/* If not, it takes the request, and runs the handler again once that has changed. A holder can be
- * left over from a declaration that was cut short. */
-static bool has_holder(struct wh_request *request)
+/* If not, it takes the request, and runs the handler again once that has changed. A delay queue can
+ * be left over from a declaration that was cut short. */
+static bool has_delay_queue(struct wh_request *request)
 {
-	struct wh_control *control = request->control;
 	const struct wh_method *declare = &request->method;
-	struct wh_queue *holder = wh_holder_find(request->vhost, declare->exchange);
+	struct wh_meta_queue *delay_queue =
+		wh_meta_delay_queue_find(request->vhost, declare->exchange);
 
-	if (holder == NULL) {
-		if (!wh_request_has_room(request, &control->queues, control->settings.limits.queues,
-					 "queues"))
+	if (delay_queue == NULL) {
+		if (!wh_request_may_create(request, &request->meta->queues,
+					   request->base->settings.limits.queues, "queues"))
 			return false;
-		holder = wh_holder_create(control, request->vhost, declare->exchange,
-					  declare->durable);
-	} else if (holder->options.durable != declare->durable) {
-		wh_queue_doom(control, holder);
+		delay_queue = wh_meta_delay_queue_create(request->meta, request->vhost,
+							 declare->exchange, declare->durable);
+	} else if (delay_queue->options.durable != declare->durable) {
+		wh_meta_queue_schedule_delete(delay_queue);
 	}
-	if (holder->changing)
-		wh_request_retry_after(request, holder);
-	return !holder->changing;
+	if (delay_queue->is_changing)
+		wh_request_retry_after(request, delay_queue);
+	return !delay_queue->is_changing;
 }
 
 void wh_handle_exchange_declare(struct wh_request *request)
 {
-	struct wh_control *control = request->control;
 	const struct wh_method *method = &request->method;
 	const struct wh_exchange *exchange = wh_exchange_find(request->vhost, method->exchange);
-	struct wh_exchange_args rules;
+	struct wh_exchange_args args;
 	struct wh_error error;
 
 	if (refuses_default(request, method->exchange) ||
 	    (!method->passive &&
 	     !wh_request_may_use_exchange(request, WH_CONFIGURE, method->exchange)))
 		return;
-	request->concerns_store =
+	request->needs_commit =
 		method->durable && !method->passive &&
-		(exchange == NULL || wh_durable_is_pending(control, exchange->terminus.key));
+		(exchange == NULL ||
+		 wh_meta_is_uncommitted(request->meta, exchange->resource.store_id));
 	if (method->passive) {
 		if (!refuses_missing(request, exchange, method->exchange))
 			reply_once_applied(request);
-	} else if (!wh_exchange_arguments_read(method, &rules, &error) ||
-		   (exchange != NULL && !is_equivalent(method, &rules, exchange, &error))) {
+	} else if (!wh_exchange_args_parse(method, &args, &error) ||
+		   (exchange != NULL && !is_equivalent(method, &args, exchange, &error))) {
 		wh_request_refuse(request, &error);
 	} else if (exchange != NULL) {
 		reply_once_applied(request);
@@ -131,14 +114,15 @@ void wh_handle_exchange_declare(struct wh_request *request)
 		wh_request_fail(request, WH_ACCESS_REFUSED,
 				"exchange name '%.*s' contains reserved prefix 'amq.*'",
 				WH_BYTES_ARGS(method->exchange));
-	} else if (may_use_alternate(request, &rules) &&
-		   wh_request_may_name(request, WH_POLICY_EXCHANGE, method->exchange) &&
-		   wh_request_has_room(request, &control->exchanges, WH_EXCHANGES_MAX,
-				       "exchanges") &&
-		   (!method->durable || wh_request_may_store(request, "exchanges")) &&
-		   (!rules.delays || has_holder(request))) {
-		wh_exchange_create(control, request->vhost, method, rules.type)->terminus.key =
-			method->durable ? wh_durable_define(control, method) : 0;
+	} else if (may_use_alternate(request, &args) &&
+		   wh_request_may_select_policies(request, WH_POLICY_EXCHANGE, method->exchange) &&
+		   wh_request_may_create(request, &request->meta->exchanges, WH_EXCHANGES_MAX,
+					 "exchanges") &&
+		   (!method->durable || wh_request_may_persist(request, "exchanges")) &&
+		   (!args.delays || has_delay_queue(request))) {
+		wh_exchange_create(request->meta, request->vhost, method, args.type)
+			->resource.store_id =
+			method->durable ? wh_meta_persist(request->meta, method) : 0;
 		reply_once_applied(request);
 	}
 }
@@ -160,9 +144,9 @@ void wh_handle_exchange_delete(struct wh_request *request)
 		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_EXCHANGE_FORMAT " in use",
 				WH_NAME_ARGS(name, &request->method));
 	} else {
-		request->concerns_store = exchange == NULL || exchange->durable;
+		request->needs_commit = exchange == NULL || exchange->durable;
 		if (exchange != NULL)
-			wh_delete_exchange(request->control, exchange, &request->completion,
+			wh_delete_exchange(request->meta, exchange, &request->completion,
 					   on_deleted);
 		else
 			reply_once_applied(request);
@@ -170,51 +154,52 @@ void wh_handle_exchange_delete(struct wh_request *request)
 }
 
 /* The standard exchanges are durable without being stored. */
-static bool is_lasting(const struct wh_terminus *terminus)
+static bool is_durable(const struct wh_resource *resource)
 {
-	return terminus->key != 0 ||
-	       (terminus->is_exchange &&
-		WH_CONTAINER_OF(terminus, const struct wh_exchange, terminus)->durable);
+	return resource->store_id != 0 ||
+	       (resource->is_exchange &&
+		WH_CONTAINER_OF(resource, const struct wh_exchange, resource)->durable);
 }
 
 static void bind(struct wh_request *request, struct wh_exchange *source,
-		 struct wh_terminus *destination)
+		 struct wh_resource *destination)
 {
-	struct wh_control *control = request->control;
 	struct wh_error error;
 	uint32_t weight;
 
-	if (!wh_binding_arguments_read(&request->method, source->type, &weight, &error)) {
+	if (!wh_binding_args_parse(&request->method, source->type, &weight, &error)) {
 		wh_request_refuse(request, &error);
 		return;
 	}
 	/* Clients bind again at each start, also those that come to drain a full broker. */
 	struct wh_binding *binding =
-		wh_binding_find(control, source, destination, &request->method);
+		wh_binding_find(request->meta, source, destination, &request->method);
 
 	if (binding == NULL) {
-		if (!wh_request_has_room(request, &control->bindings, WH_BINDINGS_MAX, "bindings"))
+		if (!wh_request_may_create(request, &request->meta->bindings, WH_BINDINGS_MAX,
+					   "bindings"))
 			return;
-		if (is_lasting(&source->terminus) && is_lasting(destination) &&
-		    !wh_request_may_store(request, "bindings"))
+		if (is_durable(&source->resource) && is_durable(destination) &&
+		    !wh_request_may_persist(request, "bindings"))
 			return;
-		binding = wh_bind(control, source, destination, &request->method, weight);
+		binding = wh_binding_add(request->meta, source, destination, &request->method,
+					 weight);
 	}
-	if (binding->store_key == 0 && control->store != NULL && is_lasting(&source->terminus) &&
-	    is_lasting(destination))
-		binding->store_key = wh_durable_define(control, &request->method);
-	request->concerns_store = wh_durable_is_pending(control, binding->store_key);
+	if (binding->store_id == 0 && request->meta->store != NULL &&
+	    is_durable(&source->resource) && is_durable(destination))
+		binding->store_id = wh_meta_persist(request->meta, &request->method);
+	request->needs_commit = wh_meta_is_uncommitted(request->meta, binding->store_id);
 	reply_once_applied(request);
 }
 
 static void unbind(struct wh_request *request, struct wh_exchange *source,
-		   struct wh_terminus *destination)
+		   struct wh_resource *destination)
 {
 	struct wh_binding *binding =
-		wh_binding_find(request->control, source, destination, &request->method);
+		wh_binding_find(request->meta, source, destination, &request->method);
 
 	if (binding != NULL)
-		wh_delete_binding(request->control, binding, &request->completion, on_deleted);
+		wh_delete_binding(request->meta, binding, &request->completion, on_deleted);
 	else
 		reply_once_applied(request);
 }
@@ -247,12 +232,12 @@ void wh_handle_queue_bind(struct wh_request *request)
 	if (!wh_request_may_use_key(request, WH_READ))
 		return;
 
-	struct wh_queue *queue = wh_request_queue(request, WH_WRITE);
+	struct wh_meta_queue *queue = wh_request_queue(request, WH_WRITE);
 
 	if (queue == NULL)
 		return;
 	request->method.queue = queue->options.name;
-	bind(request, source, &queue->terminus);
+	bind(request, source, &queue->resource);
 }
 
 void wh_handle_queue_unbind(struct wh_request *request)
@@ -264,16 +249,16 @@ void wh_handle_queue_unbind(struct wh_request *request)
 	default_key(request);
 	if (!wh_request_may_use_key(request, WH_READ))
 		return;
-	request->concerns_store = true;
+	request->needs_commit = true;
 	if (source != NULL &&
-	    wh_queue_find(request->vhost, wh_request_queue_name(request)) != NULL) {
-		struct wh_queue *queue = wh_request_queue(request, WH_WRITE);
+	    wh_meta_queue_find(request->vhost, wh_request_queue_name(request)) != NULL) {
+		struct wh_meta_queue *queue = wh_request_queue(request, WH_WRITE);
 
 		if (queue == NULL)
 			return;
-		request->concerns_store = is_lasting(&source->terminus) &&
-					  (source->auto_delete || is_lasting(&queue->terminus));
-		unbind(request, source, &queue->terminus);
+		request->needs_commit = is_durable(&source->resource) &&
+					(source->auto_delete || is_durable(&queue->resource));
+		unbind(request, source, &queue->resource);
 	} else {
 		reply_once_applied(request);
 	}
@@ -292,13 +277,13 @@ void wh_handle_exchange_binding(struct wh_request *request)
 	    !wh_request_may_use_key(request, WH_READ))
 		return;
 	if (method->id == WH_EXCHANGE_UNBIND) {
-		request->concerns_store = true;
+		request->needs_commit = true;
 		if (source != NULL && destination != NULL)
-			unbind(request, source, &destination->terminus);
+			unbind(request, source, &destination->resource);
 		else
 			reply_once_applied(request);
 	} else if (!refuses_missing(request, source, method->exchange) &&
 		   !refuses_missing(request, destination, method->destination)) {
-		bind(request, source, &destination->terminus);
+		bind(request, source, &destination->resource);
 	}
 }

@@ -1,8 +1,6 @@
 #include "control/conn/handshake.h"
 
-#include "control/conn/login.h"
-#include "control/conn/rights.h"
-#include "control/conn/room.h"
+#include "control/conn/authorize.h"
 #include "control/meta/limits.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
@@ -16,7 +14,7 @@ static const char *const capabilities[] = {
 	"authentication_failure_close", "per_consumer_qos",           "direct_reply_to",
 };
 
-void wh_handshake_start(struct wh_control *control, struct wh_connection *connection)
+void wh_handshake_start(struct wh_ctrl_conn *connection)
 {
 	uint8_t table[WH_PLAIN_METHOD_FRAME_MAX - START_FIELDS_BYTES];
 	struct wh_writer properties = wh_writer_of(table, sizeof(table));
@@ -26,7 +24,7 @@ void wh_handshake_start(struct wh_control *control, struct wh_connection *connec
 	wh_write_string(wh_entry(&properties, "version"), wh_text(WH_RABBITMQ_VERSION));
 	wh_write_string(wh_entry(&properties, "product_version"), wh_text(WH_VERSION));
 	wh_write_string(wh_entry(&properties, "cluster_name"),
-			wh_name_bytes(&control->settings.cluster_name));
+			wh_name_bytes(&connection->conns->base->settings.cluster_name));
 	wh_write_string(wh_entry(&properties, "copyright"), wh_text("The wirehare project"));
 	wh_write_string(wh_entry(&properties, "information"),
 			wh_text("A kernel-bypass AMQP 0-9-1 broker"));
@@ -37,36 +35,37 @@ void wh_handshake_start(struct wh_control *control, struct wh_connection *connec
 	for (size_t at = 0; at < WH_COUNT_OF(capabilities); at++)
 		wh_write_boolean(wh_entry(&properties, capabilities[at]), true);
 	wh_write_sized_end(&properties, nested);
-	wh_connection_send(control, connection, 0,
-			   &(struct wh_method){
-				   .id = WH_CONNECTION_START,
-				   .version_minor = 9,
-				   .properties = wh_written(&properties),
-				   .mechanism = wh_login_mechanisms(connection),
-				   .locale = wh_text("en_US"),
-			   });
+	wh_ctrl_conn_send(connection, 0,
+			  &(struct wh_method){
+				  .id = WH_CONNECTION_START,
+				  .version_minor = 9,
+				  .properties = wh_written(&properties),
+				  .mechanism = wh_login_mechanisms(connection),
+				  .locale = wh_text("en_US"),
+			  });
 }
 
-static uint16_t channel_max_of(const struct wh_control *control)
+static uint16_t channel_max_of(const struct wh_ctrl_conns *conns)
 {
-	return (uint16_t)control->settings.limits.channels;
+	return (uint16_t)conns->base->settings.limits.channels;
 }
 
-static bool client_can(const struct wh_connection *connection, const char *capability)
+static bool client_can(const struct wh_ctrl_conn *connection, const char *capability)
 {
 	struct wh_value all = wh_table_find(connection->client_properties, "capabilities");
 
 	return all.kind == WH_VALUE_TABLE && wh_value_is_true(wh_table_find(all.bytes, capability));
 }
 
-static void drop(struct wh_control *control, struct wh_connection *connection, const char *reason)
+static void drop(struct wh_ctrl_conn *connection, const char *reason)
 {
-	wh_control_log(control, "dropping connection %s: %s", connection->name, reason);
-	wh_connection_hang_up(control, connection);
+	wh_control_log(connection->conns->base, "dropping connection %s: %s", connection->name,
+		       reason);
+	wh_ctrl_conn_hang_up(connection);
 }
 
-static void refuse_login(struct wh_control *control, struct wh_connection *connection,
-			 const struct wh_method *start_ok, const char *reason)
+static void refuse_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
+			 const char *reason)
 {
 	struct wh_error error =
 		wh_error_of(WH_ACCESS_REFUSED, WH_NO_METHOD,
@@ -75,66 +74,67 @@ static void refuse_login(struct wh_control *control, struct wh_connection *conne
 			    WH_BYTES_ARGS(start_ok->mechanism));
 
 	if (client_can(connection, "authentication_failure_close"))
-		wh_connection_send_close(control, connection, 0, &error);
-	drop(control, connection, reason);
+		wh_ctrl_conn_send_close(connection, 0, &error);
+	drop(connection, reason);
 }
 
-static void log_in(struct wh_control *control, struct wh_connection *connection,
-		   const struct wh_method *start_ok)
+static void log_in(struct wh_ctrl_conn *connection, const struct wh_method *start_ok)
 {
+	struct wh_ctrl_conns *conns = connection->conns;
 	char reason[WH_LOGIN_REASON_BYTES];
-	uint8_t *properties = wh_heap_alloc(control->heap, start_ok->properties.size);
+	uint8_t *properties = wh_heap_alloc(conns->heap, start_ok->properties.size);
 
 	wh_copy(properties, start_ok->properties);
 	connection->client_properties = wh_bytes_of(properties, start_ok->properties.size);
-	connection->tell_cancel = client_can(connection, "consumer_cancel_notify");
+	connection->wants_cancel_notify = client_can(connection, "consumer_cancel_notify");
 	/* Celery treats any product not named RabbitMQ as keeping to the letter of AMQP 0-9-1. */
 	connection->qos_changes_consumers = wh_bytes_equal(
 		wh_table_find(start_ok->properties, "product").bytes, wh_text("py-amqp"));
-	connection->tell_blocked = client_can(connection, "connection.blocked");
-	if (!wh_login(control, connection, start_ok, reason)) {
-		refuse_login(control, connection, start_ok, reason);
+	connection->wants_blocked_notify = client_can(connection, "connection.blocked");
+	if (!wh_login(connection, start_ok, reason)) {
+		refuse_login(connection, start_ok, reason);
 		return;
 	}
 	connection->state = WH_AWAITS_TUNE_OK;
-	wh_connection_send(control, connection, 0,
-			   &(struct wh_method){
-				   .id = WH_CONNECTION_TUNE,
-				   .channel_max = channel_max_of(control),
-				   .frame_max = control->settings.frame_max,
-				   .heartbeat = control->settings.heartbeat_s,
-			   });
+	wh_ctrl_conn_send(connection, 0,
+			  &(struct wh_method){
+				  .id = WH_CONNECTION_TUNE,
+				  .channel_max = channel_max_of(conns),
+				  .frame_max = conns->base->settings.frame_max,
+				  .heartbeat = conns->base->settings.heartbeat_s,
+			  });
 }
 
 /* A client that asks for no limit gets ours. */
-static void tune(struct wh_control *control, struct wh_connection *connection,
-		 const struct wh_method *tune_ok)
+static void tune(struct wh_ctrl_conn *connection, const struct wh_method *tune_ok)
 {
+	struct wh_ctrl_conns *conns = connection->conns;
+
 	connection->frame_max =
-		tune_ok->frame_max > 0 ? tune_ok->frame_max : control->settings.frame_max;
+		tune_ok->frame_max > 0 ? tune_ok->frame_max : conns->base->settings.frame_max;
 	connection->channel_max =
-		tune_ok->channel_max > 0 ? tune_ok->channel_max : channel_max_of(control);
+		tune_ok->channel_max > 0 ? tune_ok->channel_max : channel_max_of(conns);
 	connection->heartbeat_s = tune_ok->heartbeat;
 	connection->state = WH_AWAITS_OPEN;
 	if (connection->frame_max < WH_FRAME_MAX_LOWEST ||
-	    connection->frame_max > control->settings.frame_max)
-		drop(control, connection, "its frame_max is below 4096, or above what was offered");
-	else if (connection->channel_max > channel_max_of(control))
-		drop(control, connection, "its channel_max is above what was offered");
+	    connection->frame_max > conns->base->settings.frame_max)
+		drop(connection, "its frame_max is below 4096, or above what was offered");
+	else if (connection->channel_max > channel_max_of(conns))
+		drop(connection, "its channel_max is above what was offered");
 }
 
-static bool is_within_limits(const struct wh_control *control, const struct wh_user *user,
+static bool is_within_limits(const struct wh_ctrl_conns *conns, const struct wh_user *user,
 			     const struct wh_vhost *vhost, struct wh_error *error)
 {
-	size_t vhost_limit = wh_limit_of(vhost->kept.table, WH_MAX_CONNECTIONS);
-	size_t user_limit = wh_limit_of(user->kept.table, WH_MAX_CONNECTIONS);
+	size_t vhost_limit = wh_limit_of(vhost->record.table, WH_MAX_CONNECTIONS);
+	size_t user_limit = wh_limit_of(user->record.table, WH_MAX_CONNECTIONS);
 
-	if (control->open_connections >= control->settings.limits.connections)
+	if (conns->open_connections >= conns->base->settings.limits.connections)
 		*error = wh_error_of(
 			WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
 			"connection refused: node connection limit "
 			"(%zu) is reached (--max-connections, or the limit on open files)",
-			control->open_connections);
+			conns->open_connections);
 	else if (vhost->connection_count >= vhost_limit)
 		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
 				     "access to vhost '%.*s' refused for user '%.*s': "
@@ -151,8 +151,8 @@ static bool is_within_limits(const struct wh_control *control, const struct wh_u
 	return false;
 }
 
-static bool may_open(const struct wh_control *control, const struct wh_connection *connection,
-		     struct wh_bytes name, struct wh_error *error)
+static bool may_open(const struct wh_ctrl_conn *connection, struct wh_bytes name,
+		     struct wh_error *error)
 {
 	const struct wh_vhost *vhost = connection->vhost;
 	const struct wh_user *user = connection->user;
@@ -164,44 +164,42 @@ static bool may_open(const struct wh_control *control, const struct wh_connectio
 		*error = wh_error_of(WH_NOT_ALLOWED, WH_CONNECTION_OPEN,
 				     "access to vhost '%.*s' refused for user '%.*s'",
 				     WH_BYTES_ARGS(name), WH_BYTES_ARGS(user->named.name));
-	else if (!wh_room_for_connection(control, connection))
-		*error = wh_room_error(WH_CONNECTION_OPEN, "connections");
+	else if (!wh_ctrl_admits(connection, connection->conns->open_connections))
+		*error = wh_ctrl_no_memory_error(WH_CONNECTION_OPEN, "connections");
 	else
-		return user == NULL || connection->is_operator ||
-		       is_within_limits(control, user, vhost, error);
+		return user == NULL || connection->is_direct ||
+		       is_within_limits(connection->conns, user, vhost, error);
 	return false;
 }
 
-static void open_virtual_host(struct wh_control *control, struct wh_connection *connection,
-			      struct wh_bytes name)
+static void open_virtual_host(struct wh_ctrl_conn *connection, struct wh_bytes name)
 {
 	struct wh_error error;
 
-	connection->vhost = wh_vhost_find(control, name);
-	if (!may_open(control, connection, name, &error)) {
-		wh_connection_fail(control, connection, &error);
+	connection->vhost = wh_vhost_find(connection->conns->meta, name);
+	if (!may_open(connection, name, &error)) {
+		wh_ctrl_conn_fail(connection, &error);
 		return;
 	}
-	if (!connection->is_operator)
-		wh_connection_count(control, connection);
-	wh_rights_tell_conn(control, connection);
+	if (!connection->is_direct)
+		wh_ctrl_conn_count(connection);
+	wh_ctrl_send_permissions(connection);
 	connection->state = WH_CONNECTION_RUNNING;
-	WH_SEND(control->ipc, wh_id_core(connection->id), WH_MSG_CONN_STATE,
+	WH_SEND(connection->conns->ipc, wh_id_core(connection->id), WH_MSG_CONN_STATE,
 		(struct wh_msg_conn_state){ connection->id, WH_CONN_OPEN, connection->frame_max,
-					    connection->heartbeat_s, connection->tell_blocked });
-	wh_connection_send(control, connection, 0,
-			   &(struct wh_method){ .id = WH_CONNECTION_OPEN_OK });
+					    connection->heartbeat_s,
+					    connection->wants_blocked_notify });
+	wh_ctrl_conn_send(connection, 0, &(struct wh_method){ .id = WH_CONNECTION_OPEN_OK });
 }
 
-void wh_handshake_continue(struct wh_control *control, struct wh_connection *connection,
-			   const struct wh_method *method)
+void wh_handshake_continue(struct wh_ctrl_conn *connection, const struct wh_method *method)
 {
 	if (connection->state == WH_AWAITS_START_OK && method->id == WH_CONNECTION_START_OK)
-		log_in(control, connection, method);
+		log_in(connection, method);
 	else if (connection->state == WH_AWAITS_TUNE_OK && method->id == WH_CONNECTION_TUNE_OK)
-		tune(control, connection, method);
+		tune(connection, method);
 	else if (connection->state == WH_AWAITS_OPEN && method->id == WH_CONNECTION_OPEN)
-		open_virtual_host(control, connection, method->virtual_host);
+		open_virtual_host(connection, method->virtual_host);
 	else
-		drop(control, connection, "it sent a method out of turn in the handshake");
+		drop(connection, "it sent a method out of turn in the handshake");
 }

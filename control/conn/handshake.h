@@ -3,8 +3,17 @@
 
 #include "control/conn/connection.h"
 
-void wh_handshake_start(struct wh_control *control, struct wh_connection *connection);
+void wh_handshake_start(struct wh_ctrl_conn *connection);
 
 /* Takes a method on channel 0 of a connection that is not running yet. */
-void wh_handshake_continue(struct wh_control *control, struct wh_connection *connection,
-			   const struct wh_method *method);
+void wh_handshake_continue(struct wh_ctrl_conn *connection, const struct wh_method *method);
+
+/* login.c */
+
+#define WH_LOGIN_REASON_BYTES 400
+
+struct wh_bytes wh_login_mechanisms(const struct wh_ctrl_conn *connection);
+
+/* Sets the connection's user and mechanism, or else gives a reason that is fit for the log. */
+bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
+	      char reason[WH_LOGIN_REASON_BYTES]);

@@ -1,14 +1,15 @@
-#include "control/conn/login.h"
-
+/* Finds out who a client is, from its connection.start-ok. */
 #include <stdio.h>
+
+#include "control/conn/handshake.h"
 
 struct credentials {
 	const char *mechanism; /* NULL for one that was not offered */
 	struct wh_bytes user, password;
-	bool is_proven; /* by the transport */
+	bool is_authenticated; /* by the transport */
 };
 
-struct wh_bytes wh_login_mechanisms(const struct wh_connection *connection)
+struct wh_bytes wh_login_mechanisms(const struct wh_ctrl_conn *connection)
 {
 	return wh_text(connection->identity.size > 0 ? "PLAIN AMQPLAIN EXTERNAL"
 						     : "PLAIN AMQPLAIN");
@@ -25,7 +26,7 @@ static struct wh_bytes read_terminated(struct wh_reader *reader)
 }
 
 /* PLAIN is RFC 4616; AMQPLAIN is a field table without its length. */
-static struct credentials read_credentials(const struct wh_connection *connection,
+static struct credentials read_credentials(const struct wh_ctrl_conn *connection,
 					   const struct wh_method *start_ok)
 {
 	struct credentials credentials = { NULL, wh_text(""), wh_text("") };
@@ -36,7 +37,7 @@ static struct credentials read_credentials(const struct wh_connection *connectio
 		credentials.mechanism = "PLAIN";
 		credentials.user = read_terminated(&reader);
 		credentials.password = reader.left;
-		credentials.is_proven = connection->is_operator;
+		credentials.is_authenticated = connection->is_direct;
 	} else if (wh_bytes_equal(start_ok->mechanism, wh_text("AMQPLAIN"))) {
 		credentials.mechanism = "AMQPLAIN";
 		credentials.user = wh_table_find(start_ok->secret, "LOGIN").bytes;
@@ -45,7 +46,7 @@ static struct credentials read_credentials(const struct wh_connection *connectio
 		   connection->identity.size > 0) {
 		credentials.mechanism = "EXTERNAL";
 		credentials.user = connection->identity;
-		credentials.is_proven = true;
+		credentials.is_authenticated = true;
 	}
 	return credentials;
 }
@@ -69,24 +70,25 @@ static WH_PRINTF(2, 3) bool refuse(char *reason, const char *format, ...)
 }
 
 /* A name that is nobody's stays out of the log, since it may be a password in the wrong place. */
-bool wh_login(const struct wh_control *control, struct wh_connection *connection,
-	      const struct wh_method *start_ok, char reason[WH_LOGIN_REASON_BYTES])
+bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
+	      char reason[WH_LOGIN_REASON_BYTES])
 {
 	struct credentials given = read_credentials(connection, start_ok);
-	struct wh_user *user = wh_user_find(control, given.user);
-	bool is_proven = given.is_proven || wh_user_has_password(user, given.password);
+	struct wh_user *user = wh_user_find(connection->conns->meta, given.user);
+	bool is_authenticated =
+		given.is_authenticated || wh_user_has_password(user, given.password);
 
 	if (given.mechanism == NULL)
 		return refuse(reason, "it chose a login mechanism that was not offered");
-	if (connection->is_operator && given.user.size == 0)
+	if (connection->is_direct && given.user.size == 0)
 		return true;
 	if (user == NULL)
-		return is_proven ? refuse(reason, "there is no user '%.*s'",
-					  WH_BYTES_ARGS(given.user))
-				 : refuse(reason, "it gave a name that is no user's");
-	if (!is_proven)
+		return is_authenticated ? refuse(reason, "there is no user '%.*s'",
+						 WH_BYTES_ARGS(given.user))
+					: refuse(reason, "it gave a name that is no user's");
+	if (!is_authenticated)
 		return refuse(reason, "wrong password for user '%.*s'", WH_BYTES_ARGS(given.user));
-	if (wh_is_local_only(&control->settings.access, user->named.name) &&
+	if (wh_is_local_only(&connection->conns->base->settings.access, user->named.name) &&
 	    !is_loopback(&connection->peer))
 		return refuse(reason,
 			      "%.*s may log in from loopback only; see --allow-remote-guest and "

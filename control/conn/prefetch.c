@@ -5,15 +5,15 @@ void wh_prefetch_set(struct wh_prefetch *prefetch, struct wh_ipc *ipc, uint16_t 
 	struct wh_msg_channel_prefetch msg = {
 		.conn = prefetch->conn,
 		.channel = prefetch->channel,
-		.epoch = ++prefetch->epoch,
+		.generation = ++prefetch->generation,
 		.limit = limit,
 		.shared = limit > 0 && __builtin_popcountll(prefetch->shards) > 1,
 	};
 
 	prefetch->limit = limit;
 	prefetch->unreported = prefetch->shards;
-	prefetch->wanting = 0;
-	prefetch->lent = 0;
+	prefetch->requesting = 0;
+	prefetch->granted = 0;
 	WH_FOR_EACH_BIT(shard, prefetch->shards)
 		WH_SEND(ipc, shard, WH_MSG_CHANNEL_PREFETCH, msg);
 }
@@ -28,31 +28,32 @@ void wh_prefetch_add_shard(struct wh_prefetch *prefetch, struct wh_ipc *ipc, uns
 }
 
 /* Shares out the free slots, starting after the shard that was served last. */
-static void lend(struct wh_prefetch *prefetch, struct wh_ipc *ipc)
+static void grant(struct wh_prefetch *prefetch, struct wh_ipc *ipc)
 {
-	while (prefetch->wanting != 0 && prefetch->lent < prefetch->limit) {
-		uint64_t later = prefetch->wanting & ~wh_low_bits(prefetch->last_served + 1);
-		unsigned shard = (unsigned)__builtin_ctzll(later != 0 ? later : prefetch->wanting);
-		int64_t waiting = __builtin_popcountll(prefetch->wanting);
-		int64_t slots = (prefetch->limit - prefetch->lent + waiting - 1) / waiting;
+	while (prefetch->requesting != 0 && prefetch->granted < prefetch->limit) {
+		uint64_t later = prefetch->requesting & ~wh_low_bits(prefetch->last_served + 1);
+		unsigned shard =
+			(unsigned)__builtin_ctzll(later != 0 ? later : prefetch->requesting);
+		int64_t waiting = __builtin_popcountll(prefetch->requesting);
+		int64_t credit = (prefetch->limit - prefetch->granted + waiting - 1) / waiting;
 
-		prefetch->wanting &= ~wh_bit(shard);
+		prefetch->requesting &= ~wh_bit(shard);
 		prefetch->last_served = shard;
-		prefetch->lent += slots;
+		prefetch->granted += credit;
 		WH_SEND(ipc, shard, WH_MSG_PREFETCH_GRANT,
-			(struct wh_msg_prefetch_grant){ prefetch->channel, (uint32_t)slots });
+			(struct wh_msg_prefetch_grant){ prefetch->channel, (uint32_t)credit });
 	}
 }
 
-void wh_prefetch_on_slots(struct wh_prefetch *prefetch, struct wh_ipc *ipc,
-			  const struct wh_msg_prefetch_report *report, unsigned shard)
+void wh_prefetch_on_report(struct wh_prefetch *prefetch, struct wh_ipc *ipc,
+			   const struct wh_msg_prefetch_report *report, unsigned shard)
 {
-	if (report->epoch != prefetch->epoch)
+	if (report->generation != prefetch->generation)
 		return;
-	prefetch->lent += report->change;
+	prefetch->granted += report->change;
 	prefetch->unreported &= ~wh_bit(shard);
 	if (report->wants_more)
-		prefetch->wanting |= wh_bit(shard);
+		prefetch->requesting |= wh_bit(shard);
 	if (prefetch->unreported == 0)
-		lend(prefetch, ipc);
+		grant(prefetch, ipc);
 }

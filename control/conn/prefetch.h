@@ -12,11 +12,11 @@
 struct wh_prefetch {
 	wh_id conn, channel;
 	uint16_t limit; /* 0 for none */
-	uint32_t epoch;
+	uint32_t generation;
 	uint64_t shards;     /* where the channel has had a consumer that acknowledges */
 	uint64_t unreported; /* in this epoch */
-	uint64_t wanting;
-	int64_t lent;
+	uint64_t requesting;
+	int64_t granted;
 	unsigned last_served;
 };
 
@@ -25,5 +25,5 @@ void wh_prefetch_set(struct wh_prefetch *prefetch, struct wh_ipc *ipc, uint16_t 
 /* Call it before the consumer is sent there. */
 void wh_prefetch_add_shard(struct wh_prefetch *prefetch, struct wh_ipc *ipc, unsigned shard);
 
-void wh_prefetch_on_slots(struct wh_prefetch *prefetch, struct wh_ipc *ipc,
-			  const struct wh_msg_prefetch_report *report, unsigned shard);
+void wh_prefetch_on_report(struct wh_prefetch *prefetch, struct wh_ipc *ipc,
+			   const struct wh_msg_prefetch_report *report, unsigned shard);

@@ -1,8 +1,7 @@
-/* queue.declare, queue.purge and queue.delete. Reply texts are RabbitMQ's: clients match on them.
- */
+/* queue.declare, .purge and .delete. Reply texts are RabbitMQ's, since clients match on them. */
 #include "control/conn/request.h"
-#include "control/meta/durable.h"
 #include "control/meta/limits.h"
+#include "control/meta/persist.h"
 #include "control/meta/policy.h"
 
 static uint32_t wire_count(uint64_t count)
@@ -10,7 +9,7 @@ static uint32_t wire_count(uint64_t count)
 	return (uint32_t)WH_MIN(count, UINT32_MAX);
 }
 
-static void fail_locked(struct wh_request *request, const struct wh_queue *queue)
+static void fail_locked(struct wh_request *request, const struct wh_meta_queue *queue)
 {
 	wh_request_fail(request, WH_RESOURCE_LOCKED,
 			"cannot obtain exclusive access to locked " WH_QUEUE_FORMAT ". It could be "
@@ -20,15 +19,15 @@ static void fail_locked(struct wh_request *request, const struct wh_queue *queue
 }
 
 /* Returns the queue if the client may use it now, and otherwise takes the request. */
-static struct wh_queue *usable(struct wh_request *request, struct wh_queue *queue,
-			       struct wh_bytes name)
+static struct wh_meta_queue *usable(struct wh_request *request, struct wh_meta_queue *queue,
+				    struct wh_bytes name)
 {
 	if (queue == NULL)
 		wh_request_fail(request, WH_NOT_FOUND, "no " WH_QUEUE_FORMAT,
 				WH_NAME_ARGS(name, &request->method));
-	else if (queue->changing)
+	else if (queue->is_changing)
 		wh_request_retry_after(request, queue);
-	else if (wh_queue_is_holder(queue) && request->method.id != WH_QUEUE_PURGE &&
+	else if (wh_meta_is_delay_queue(queue) && request->method.id != WH_QUEUE_PURGE &&
 		 !request->method.passive)
 		wh_request_fail(request, WH_ACCESS_REFUSED,
 				WH_QUEUE_FORMAT
@@ -47,33 +46,35 @@ struct wh_bytes wh_request_queue_name(const struct wh_request *request)
 					      : wh_name_bytes(&request->channel->last_queue);
 }
 
-struct wh_queue *wh_request_queue(struct wh_request *request, enum wh_right right)
+struct wh_meta_queue *wh_request_queue(struct wh_request *request, enum wh_access_kind access)
 {
 	struct wh_bytes name = wh_request_queue_name(request);
-	struct wh_queue *queue = wh_queue_find(request->vhost, name);
+	struct wh_meta_queue *queue = wh_meta_queue_find(request->vhost, name);
 	/* Direct reply-to takes no permission, and its queue is for its own connection alone. */
-	bool is_reply_consumer = queue != NULL && queue->options.for_replies &&
+	bool is_reply_consumer = queue != NULL && queue->options.is_reply_to &&
 				 name.data == request->generated_queue;
 
 	if (name.size == 0)
 		wh_request_fail(request, WH_NOT_FOUND, "no previously declared queue");
-	else if (is_reply_consumer || wh_request_may_use_queue(request, right, name))
+	else if (is_reply_consumer || wh_request_may_use_queue(request, access, name))
 		return usable(request, queue, name);
 	return NULL;
 }
 
-void wh_request_create_queue(struct wh_request *request, const struct wh_queue_options *options)
+void wh_request_create_queue(struct wh_request *request,
+			     const struct wh_meta_queue_options *options)
 {
-	if (!wh_request_has_room(request, &request->control->queues,
-				 request->control->settings.limits.queues, "queues"))
+	if (!wh_request_may_create(request, &request->meta->queues,
+				   request->base->settings.limits.queues, "queues"))
 		return;
-	if (options->durable && options->owner == 0 && !wh_request_may_store(request, "queues"))
+	if (options->durable && options->owner == 0 && !wh_request_may_persist(request, "queues"))
 		return;
 
-	uint64_t key = options->durable && options->owner == 0
-			       ? wh_durable_define(request->control, &request->method)
-			       : 0;
-	struct wh_queue *queue = wh_queue_create(request->control, request->vhost, options, key);
+	uint64_t store_id = options->durable && options->owner == 0
+				    ? wh_meta_persist(request->meta, &request->method)
+				    : 0;
+	struct wh_meta_queue *queue =
+		wh_meta_queue_create(request->meta, request->vhost, options, store_id);
 
 	if (options->owner != 0)
 		wh_list_append(&request->channel->connection->exclusive_queues, &queue->owner_link);
@@ -82,9 +83,9 @@ void wh_request_create_queue(struct wh_request *request, const struct wh_queue_o
 
 /* An import has no user and is not held to the limit, since a virtual host whose limit was lowered
  * exports more queues than that. If there is no room, this takes the request. */
-static bool has_room_in_vhost(struct wh_request *request)
+static bool is_within_vhost_limit(struct wh_request *request)
 {
-	size_t limit = wh_limit_of(request->vhost->kept.table, WH_MAX_QUEUES);
+	size_t limit = wh_limit_of(request->vhost->record.table, WH_MAX_QUEUES);
 
 	if (request->channel->connection->user == NULL || request->vhost->queue_count < limit)
 		return true;
@@ -96,9 +97,8 @@ static bool has_room_in_vhost(struct wh_request *request)
 
 static void create(struct wh_request *request)
 {
-	struct wh_control *control = request->control;
 	const struct wh_method *method = &request->method;
-	struct wh_queue_arguments arguments;
+	struct wh_meta_queue_args arguments;
 	struct wh_error error;
 
 	if (method->queue.data != request->generated_queue &&
@@ -108,32 +108,33 @@ static void create(struct wh_request *request)
 				WH_BYTES_ARGS(method->queue));
 		return;
 	}
-	if (!wh_queue_arguments_read(method, &arguments, &error)) {
+	if (!wh_meta_queue_args_parse(method, &arguments, &error)) {
 		wh_request_refuse(request, &error);
 		return;
 	}
 	/* Dead-lettering reads from the one and writes to the other, on the user's behalf. */
-	if (arguments.rules.dead_letters &&
+	if (arguments.shard.dead_letters &&
 	    (!wh_request_may_use_queue(request, WH_READ, method->queue) ||
 	     !wh_request_may_use_exchange(request, WH_WRITE,
-					  wh_name_bytes(&arguments.rules.dead_letter_exchange))))
+					  wh_name_bytes(&arguments.shard.dead_letter_exchange))))
 		return;
-	if (arguments.quorum && !control->warned_of_quorum)
-		wh_control_log(control, "a quorum queue was declared: it is not replicated");
-	control->warned_of_quorum |= arguments.quorum;
+	if (arguments.quorum && !request->conns->warned_of_quorum)
+		wh_control_log(request->base, "a quorum queue was declared: it is not replicated");
+	request->conns->warned_of_quorum |= arguments.quorum;
 
-	struct wh_queue_options options = wh_queue_options_of(method, &arguments);
+	struct wh_meta_queue_options options = wh_meta_queue_options_of(method, &arguments);
 
 	options.owner = method->exclusive ? request->conn : 0;
-	if (has_room_in_vhost(request) &&
-	    wh_request_may_name(request, wh_policy_target_of_queue(&options), method->queue))
+	if (is_within_vhost_limit(request) &&
+	    wh_request_may_select_policies(request, wh_policy_target_of_queue(&options),
+					   method->queue))
 		wh_request_create_queue(request, &options);
 }
 
 /* Takes the request if the declaration differs from the queue. */
-static bool check_equivalent(struct wh_request *request, const struct wh_queue *queue)
+static bool check_equivalent(struct wh_request *request, const struct wh_meta_queue *queue)
 {
-	const struct wh_queue_options *current = &queue->options;
+	const struct wh_meta_queue_options *current = &queue->options;
 	const struct wh_method *method = &request->method;
 	struct wh_error error;
 
@@ -142,33 +143,31 @@ static bool check_equivalent(struct wh_request *request, const struct wh_queue *
 	else if (!wh_flag_matches(method, "durable", method->durable, current->durable, &error) ||
 		 !wh_flag_matches(method, "auto_delete", method->auto_delete, current->auto_delete,
 				  &error) ||
-		 !wh_queue_arguments_match(method, current->arguments, &error))
+		 !wh_meta_queue_args_match(method, current->arguments, &error))
 		wh_request_refuse(request, &error);
 	else
 		return true;
 	return false;
 }
 
-static void on_declared(struct wh_control *control, struct wh_completion *completion)
+static void on_declared(struct wh_completion *completion)
 {
 	struct wh_request *request = wh_request_continue(completion);
 
-	(void)control;
 	if (request != NULL)
 		wh_request_reply(request,
 				 &(struct wh_method){
 					 .id = WH_QUEUE_DECLARE_OK,
 					 .queue = request->method.queue,
-					 .message_count = wire_count(completion->answer.ready),
+					 .message_count = wire_count(completion->reply.ready),
 					 .consumer_count = wire_count(request->consumer_count),
 				 });
 }
 
-static void on_counted(struct wh_control *control, struct wh_completion *completion)
+static void on_counted(struct wh_completion *completion)
 {
-	(void)control;
-	wh_request_await_store(WH_CONTAINER_OF(completion, struct wh_request, completion),
-			       on_declared);
+	wh_request_await_commit(WH_CONTAINER_OF(completion, struct wh_request, completion),
+				on_declared);
 }
 
 /* The type becomes an argument, so it is compared and stored as one that the client gave, and no
@@ -177,10 +176,10 @@ static void add_default_type(struct wh_request *request)
 {
 	struct wh_method *declare = &request->method;
 	struct wh_writer entry =
-		wh_writer_of(request->payload + request->payload_bytes, WH_REQUEST_SPARE_BYTES);
+		wh_writer_of(request->payload + request->payload_bytes, WH_REQUEST_TAILROOM_BYTES);
 
-	if (!wh_queue_takes_default_type(declare) ||
-	    !wh_vhost_defaults_to_quorum(request->control, request->vhost->kept.table))
+	if (!wh_meta_queue_takes_default_type(declare) ||
+	    !wh_vhost_defaults_to_quorum(request->meta, request->vhost->record.table))
 		return;
 	wh_write_string(wh_entry(&entry, "x-queue-type"), wh_text("quorum"));
 	declare->arguments = wh_bytes_of(wh_written(&entry).data - declare->arguments.size,
@@ -199,12 +198,12 @@ void wh_handle_queue_declare(struct wh_request *request)
 		add_default_type(request);
 	request->has_queue_type = true;
 	if (method->queue.size == 0 && !method->passive)
-		method->queue = wh_control_generate_name(request->control, "amq.gen-",
+		method->queue = wh_control_generate_name(request->base, "amq.gen-",
 							 request->generated_queue);
 	if (!method->passive && !wh_request_may_use_queue(request, WH_CONFIGURE, method->queue))
 		return;
 
-	struct wh_queue *queue = wh_queue_find(request->vhost, method->queue);
+	struct wh_meta_queue *queue = wh_meta_queue_find(request->vhost, method->queue);
 
 	if (queue == NULL && !method->passive) {
 		create(request);
@@ -214,52 +213,50 @@ void wh_handle_queue_declare(struct wh_request *request)
 	if (queue == NULL || (!method->passive && !check_equivalent(request, queue)))
 		return;
 	request->channel->last_queue = wh_name_of(method->queue);
-	request->control->queues_declared++;
-	wh_queue_note_use(queue);
+	request->conns->queues_declared++;
+	wh_meta_queue_touch(queue);
 	request->consumer_count = queue->consumer_count;
-	request->concerns_store =
-		!method->passive && wh_durable_is_pending(request->control, queue->terminus.key);
-	wh_completion_query(request->control, &request->completion, queue->terminus.id,
-			    WH_QUERY_COUNT, on_counted);
+	request->needs_commit =
+		!method->passive && wh_meta_is_uncommitted(request->meta, queue->resource.store_id);
+	wh_completion_query(request->base, &request->completion, queue->resource.id, WH_QUERY_COUNT,
+			    on_counted);
 }
 
-static void on_purged(struct wh_control *control, struct wh_completion *completion)
+static void on_purged(struct wh_completion *completion)
 {
 	struct wh_request *request = wh_request_continue(completion);
 
-	(void)control;
 	if (request != NULL)
 		wh_request_reply(request,
 				 &(struct wh_method){
 					 .id = WH_QUEUE_PURGE_OK,
-					 .message_count = wire_count(completion->answer.ready),
+					 .message_count = wire_count(completion->reply.ready),
 				 });
 }
 
 void wh_handle_queue_purge(struct wh_request *request)
 {
-	struct wh_queue *queue = wh_request_queue(request, WH_READ);
+	struct wh_meta_queue *queue = wh_request_queue(request, WH_READ);
 
 	if (queue != NULL)
-		wh_completion_query(request->control, &request->completion, queue->terminus.id,
+		wh_completion_query(request->base, &request->completion, queue->resource.id,
 				    WH_QUERY_PURGE, on_purged);
 }
 
-static void on_deleted(struct wh_control *control, struct wh_completion *completion)
+static void on_deleted(struct wh_completion *completion)
 {
 	struct wh_request *request = wh_request_continue(completion);
 
-	(void)control;
 	if (request == NULL)
 		return;
-	if (completion->answer.refused)
+	if (completion->reply.refused)
 		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_QUEUE_FORMAT " not empty",
 				WH_NAME_ARGS(wh_request_queue_name(request), &request->method));
 	else
 		wh_request_reply(request,
 				 &(struct wh_method){
 					 .id = WH_QUEUE_DELETE_OK,
-					 .message_count = wire_count(completion->answer.ready),
+					 .message_count = wire_count(completion->reply.ready),
 				 });
 }
 
@@ -267,13 +264,13 @@ void wh_handle_queue_delete(struct wh_request *request)
 {
 	struct wh_bytes name = wh_request_queue_name(request);
 
-	if (name.size > 0 && wh_queue_find(request->vhost, name) == NULL) {
+	if (name.size > 0 && wh_meta_queue_find(request->vhost, name) == NULL) {
 		if (wh_request_may_use_queue(request, WH_CONFIGURE, name))
 			wh_request_reply(request, &(struct wh_method){ WH_QUEUE_DELETE_OK });
 		return;
 	}
 
-	struct wh_queue *queue = wh_request_queue(request, WH_CONFIGURE);
+	struct wh_meta_queue *queue = wh_request_queue(request, WH_CONFIGURE);
 
 	if (queue == NULL)
 		return;
@@ -281,6 +278,6 @@ void wh_handle_queue_delete(struct wh_request *request)
 		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_QUEUE_FORMAT " in use",
 				WH_NAME_ARGS(name, &request->method));
 	else
-		wh_queue_delete(request->control, queue, request->method.if_empty,
-				&request->completion, on_deleted);
+		wh_meta_queue_delete(queue, request->method.if_empty, &request->completion,
+				     on_deleted);
 }

@@ -7,10 +7,10 @@
 bool wh_reply_to_declare(struct wh_request *request)
 {
 	struct wh_bytes name = request->method.queue;
-	const struct wh_queue *queue = wh_queue_find(request->vhost, name);
+	const struct wh_meta_queue *queue = wh_meta_queue_find(request->vhost, name);
 
 	if (!wh_bytes_equal(name, wh_text(WH_DIRECT_REPLY_TO)) &&
-	    (queue == NULL || !queue->options.for_replies || queue->consumer_count == 0))
+	    (queue == NULL || !queue->options.is_reply_to || queue->consumer_count == 0))
 		return false;
 	wh_request_reply(request, &(struct wh_method){ WH_QUEUE_DECLARE_OK, .queue = name,
 						       .consumer_count = 1 });
@@ -27,12 +27,12 @@ void wh_reply_to_consume(struct wh_request *request)
 	} else if (request->channel->has_reply_consumer) {
 		wh_request_fail(request, WH_PRECONDITION_FAILED, "reply consumer already set");
 	} else {
-		method->queue = wh_control_generate_name(request->control, ADDRESS_PREFIX,
+		method->queue = wh_control_generate_name(request->base, ADDRESS_PREFIX,
 							 request->generated_queue);
-		wh_request_create_queue(request, &(struct wh_queue_options){
+		wh_request_create_queue(request, &(struct wh_meta_queue_options){
 							 .name = method->queue,
 							 .auto_delete = true,
-							 .for_replies = true,
+							 .is_reply_to = true,
 							 .owner = request->conn,
 						 });
 	}

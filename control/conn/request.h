@@ -1,25 +1,27 @@
 /* One method from a client, from its arrival until its parked session is resumed.
  *
  * A handler ends in exactly one of the calls below that say "takes the request", either at once or
- * after waiting on the request's ticket. The channel may have closed by then. */
+ * after waiting on the request's completion. The channel may have closed by then. */
 #pragma once
 
 #include "control/conn/channel.h"
 #include "control/meta/queue.h"
 
 /* Room behind the payload, for a default queue type or for the scope of a publish's answer. */
-#define WH_REQUEST_SPARE_BYTES 32
+#define WH_REQUEST_TAILROOM_BYTES 32
 
 /* Owner: the control core. */
 struct wh_request {
-	struct wh_control *control;
-	struct wh_control_channel *channel; /* not valid after a wait, until wh_request_continue */
-	struct wh_vhost *vhost;             /* valid whenever the channel is */
+	struct wh_ctrl_conns *conns;
+	struct wh_meta *meta; /* these two are as in `conns` */
+	struct wh_control_base *base;
+	struct wh_ctrl_channel *channel; /* not valid after a wait, until wh_request_continue */
+	struct wh_vhost *vhost;          /* valid whenever the channel is */
 	wh_id conn, channel_id;
 	uint16_t channel_number;
 	struct wh_completion completion;
 	struct wh_method method;
-	bool concerns_store;   /* its reply waits until the definitions are synced */
+	bool needs_commit;     /* its reply waits until the definitions are synced */
 	bool has_queue_type;   /* the default has been looked at */
 	size_t consumer_count; /* of a queue that is being counted */
 	uint8_t generated_queue[WH_GENERATED_NAME_BYTES], generated_tag[WH_GENERATED_NAME_BYTES];
@@ -27,8 +29,8 @@ struct wh_request {
 	uint8_t payload[];
 };
 
-void wh_request_on_method(struct wh_control *control, const struct wh_msg_method *msg);
-void wh_request_on_protocol_error(struct wh_control *control,
+void wh_request_on_method(struct wh_ctrl_conns *conns, const struct wh_msg_method *msg);
+void wh_request_on_protocol_error(struct wh_ctrl_conns *conns,
 				  const struct wh_msg_protocol_error *msg);
 
 /* Sends the reply, unless the method says no-wait. Takes the request. */
@@ -42,39 +44,43 @@ void wh_request_fail(struct wh_request *request, enum wh_reply_code code, const 
 void wh_request_refuse(struct wh_request *request, struct wh_error *error);
 
 /* Whether the user has that right to the queue or the exchange. If not, these take the request. */
-bool wh_request_may_use_queue(struct wh_request *request, enum wh_right right,
+bool wh_request_may_use_queue(struct wh_request *request, enum wh_access_kind access,
 			      struct wh_bytes name);
-bool wh_request_may_use_exchange(struct wh_request *request, enum wh_right right,
+bool wh_request_may_use_exchange(struct wh_request *request, enum wh_access_kind access,
 				 struct wh_bytes name);
 
 /* The same for the method's routing key on its exchange, by the user's topic permissions. */
-bool wh_request_may_use_key(struct wh_request *request, enum wh_right right);
+bool wh_request_may_use_key(struct wh_request *request, enum wh_access_kind access);
 
 /* Whether the policies for a new queue or exchange can be chosen. If not, takes the request. */
-bool wh_request_may_name(struct wh_request *request, unsigned target, struct wh_bytes name);
+bool wh_request_may_select_policies(struct wh_request *request, unsigned target,
+				    struct wh_bytes name);
 
 /* Whether one more of these may be made. If not, takes the request. */
-bool wh_request_has_room(struct wh_request *request, const struct wh_registry *registry,
-			 size_t most, const char *things);
+bool wh_request_may_create(struct wh_request *request, const struct wh_registry *registry,
+			   size_t most, const char *plural);
 
 /* Whether the store, if there is one, has room for a durable definition. If not, it is refused. */
-bool wh_request_may_store(struct wh_request *request, const char *things);
+bool wh_request_may_persist(struct wh_request *request, const char *plural);
 
 /* For a method that a shard will answer. Takes the request. */
 void wh_request_delegate(struct wh_request *request);
 
 /* Runs the handler again once the queue has stopped changing. Takes the request. */
-void wh_request_retry_after(struct wh_request *request, struct wh_queue *queue);
+void wh_request_retry_after(struct wh_request *request, struct wh_meta_queue *queue);
 
-/* Calls `then` once the store has synced all definitions, if the request concerns it. */
-void wh_request_await_store(struct wh_request *request, wh_completion_fn *then);
+/* Calls `then` once the store has synced all definitions, if `needs_commit` is set. */
+void wh_request_await_commit(struct wh_request *request, wh_completion_fn *then);
 
 /* Whether the store knows that the queue's messages may get delivered, so that they are flagged
  * after a crash. If not, takes the request, and runs the handler again once it does. */
-bool wh_request_may_take(struct wh_request *request, struct wh_queue *queue);
+bool wh_request_may_consume(struct wh_request *request, struct wh_meta_queue *queue);
 
-/* The request that was waiting on the ticket, or NULL if its channel is gone, which ends it. */
+/* The request that was waiting on the completion, or NULL if its channel is gone, which ends it. */
 struct wh_request *wh_request_continue(struct wh_completion *completion);
+
+/* A callback for the request's completion, that sends a bare -ok. Takes the request. */
+void wh_request_reply_ok(struct wh_completion *completion);
 
 /* queue_methods.c */
 
@@ -82,11 +88,12 @@ struct wh_request *wh_request_continue(struct wh_completion *completion);
 struct wh_bytes wh_request_queue_name(const struct wh_request *request);
 
 /* Runs the handler again once the queue is there. Takes the request. */
-void wh_request_create_queue(struct wh_request *request, const struct wh_queue_options *options);
+void wh_request_create_queue(struct wh_request *request,
+			     const struct wh_meta_queue_options *options);
 
 /* The queue that the method names, if the client has that right to it and may use it now.
  * Otherwise takes the request. */
-struct wh_queue *wh_request_queue(struct wh_request *request, enum wh_right right);
+struct wh_meta_queue *wh_request_queue(struct wh_request *request, enum wh_access_kind access);
 
 void wh_handle_queue_declare(struct wh_request *request);
 void wh_handle_queue_purge(struct wh_request *request);

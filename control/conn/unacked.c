@@ -2,93 +2,95 @@
 
 #include "dataplane/amqp/method.h"
 
-#define RUN_LENGTH 64
-#define RUNS_AT_ONCE_MAX 256
+#define RANGE_TAGS 64
+#define RANGES_AT_ONCE_MAX 256
 
 /* A run takes in deliveries for this long, and so its timeout starts that much later. */
-#define RUN_SPAN_US (100 * WH_MILLISECOND_US)
+#define RANGE_SPAN_US (100 * WH_MILLISECOND_US)
 
 /* The entry's key is the first tag, and bit i of `alive` says that tag key + i is outstanding. */
-struct run {
+struct tag_range {
 	struct wh_window_entry entry;
 	wh_id consumer;
-	uint64_t first_number;
-	uint64_t held; /* those of `alive` that the open transaction settles */
+	uint64_t first_seq;
+	uint64_t tx_settled; /* those of `alive` that the open transaction settles */
 	uint64_t delivered_us;
 	uint32_t timeout_ms;
 };
 
 /* The entry's key is a run's, and `alive` is the bits of it that are settled so. The window
  * serves as a list here, in the order of the acks. */
-struct held {
+struct tx_ack {
 	struct wh_window_entry entry;
-	enum wh_settlement how;
+	enum wh_settlement settlement;
 };
 
 /* The window serves as a queue here. */
-struct postponed {
+struct deferred_ack {
 	struct wh_window_entry entry;
 	struct wh_msg_ack ack;
-	uint64_t next_key; /* of a multiple one: the runs before it are done; 0 until it is checked
-			    */
+	uint64_t next_key; /* of a multiple ack, the first range not done; 0 until checked */
 };
 
-static struct run *run_at(const struct wh_ledger *ledger, size_t index)
+static struct tag_range *range_at(const struct wh_unacked *unacked, size_t index)
 {
-	return wh_window_at(&ledger->runs, sizeof(struct run), index);
+	return wh_window_at(&unacked->ranges, sizeof(struct tag_range), index);
 }
 
 /* The last run if this delivery continues it, or else a new one. */
-static struct run *run_for(struct wh_ledger *ledger, struct wh_heap *heap,
-			   const struct wh_msg_tag_range *msg, uint64_t tag, uint64_t number)
+static struct tag_range *range_for(struct wh_unacked *unacked, struct wh_heap *heap,
+				   const struct wh_msg_tag_range *msg, uint64_t tag, uint64_t seq)
 {
-	struct run *run =
-		wh_window_empty(&ledger->runs) ? NULL : run_at(ledger, ledger->runs.end - 1);
+	struct tag_range *range = wh_window_empty(&unacked->ranges)
+					  ? NULL
+					  : range_at(unacked, unacked->ranges.end - 1);
 
-	if (run != NULL && run->consumer == msg->consumer &&
-	    msg->delivered_us - run->delivered_us < RUN_SPAN_US &&
-	    tag - run->entry.key < RUN_LENGTH && tag - run->entry.key == number - run->first_number)
-		return run;
-	run = wh_window_append(&ledger->runs, sizeof(*run), heap);
-	*run = (struct run){ { .key = tag },
-			     msg->consumer,
-			     number,
-			     .delivered_us = msg->delivered_us,
-			     .timeout_ms = msg->timeout_ms };
-	return run;
+	if (range != NULL && range->consumer == msg->consumer &&
+	    msg->delivered_us - range->delivered_us < RANGE_SPAN_US &&
+	    tag - range->entry.key < RANGE_TAGS && tag - range->entry.key == seq - range->first_seq)
+		return range;
+	range = wh_window_append(&unacked->ranges, sizeof(*range), heap);
+	*range = (struct tag_range){ { .key = tag },
+				     msg->consumer,
+				     seq,
+				     .delivered_us = msg->delivered_us,
+				     .timeout_ms = msg->timeout_ms };
+	return range;
 }
 
-void wh_ledger_add(struct wh_ledger *ledger, struct wh_heap *heap,
-		   const struct wh_msg_tag_range *msg)
+void wh_unacked_add(struct wh_unacked *unacked, struct wh_heap *heap,
+		    const struct wh_msg_tag_range *msg)
 {
 	for (uint64_t added = 0; added < msg->count;) {
 		uint64_t tag = msg->first_tag + added;
-		struct run *run = run_for(ledger, heap, msg, tag, msg->first_number + added);
-		uint64_t offset = tag - run->entry.key;
-		uint64_t count = WH_MIN(msg->count - added, RUN_LENGTH - offset);
+		struct tag_range *range =
+			range_for(unacked, heap, msg, tag, msg->first_number + added);
+		uint64_t offset = tag - range->entry.key;
+		uint64_t count = WH_MIN(msg->count - added, RANGE_TAGS - offset);
 
-		run->entry.alive |= wh_low_bits(count) << offset;
+		range->entry.alive |= wh_low_bits(count) << offset;
 		added += count;
 	}
-	ledger->unacknowledged += msg->count;
+	unacked->count += msg->count;
 }
 
-static void tell_shard(struct wh_ledger *ledger, struct wh_ipc *ipc, struct run *run, uint64_t bits,
-		       enum wh_settlement how)
+static void send_settle(struct wh_unacked *unacked, struct wh_ipc *ipc, struct tag_range *range,
+			uint64_t bits, enum wh_settlement settlement)
 {
-	unsigned shard = wh_id_core(run->consumer);
+	unsigned shard = wh_id_core(range->consumer);
 	struct wh_msg_settle *msg = wh_ipc_latest(ipc, shard, WH_MSG_SETTLE);
 
-	run->entry.alive &= ~bits;
-	ledger->unacknowledged -= (uint64_t)__builtin_popcountll(bits);
+	range->entry.alive &= ~bits;
+	unacked->count -= (uint64_t)__builtin_popcountll(bits);
 	/* Dead letters leave in the order in which they were rejected. */
-	if (msg != NULL && msg->consumer == run->consumer &&
-	    msg->first_number == run->first_number && msg->how == how && how != WH_SETTLED_DEAD) {
+	if (msg != NULL && msg->consumer == range->consumer &&
+	    msg->first_number == range->first_seq && msg->how == settlement &&
+	    settlement != WH_SETTLED_DEAD) {
 		msg->numbers |= bits;
 		return;
 	}
 	msg = wh_ipc_open(ipc, shard, WH_MSG_SETTLE, sizeof(*msg));
-	*msg = (struct wh_msg_settle){ run->consumer, run->first_number, bits, how };
+	*msg = (struct wh_msg_settle){ range->consumer, range->first_seq, bits, settlement };
 }
 
 static enum wh_settlement settlement_of(const struct wh_msg_ack *ack)
@@ -99,229 +101,234 @@ static enum wh_settlement settlement_of(const struct wh_msg_ack *ack)
 									      : WH_SETTLED_ACK;
 }
 
-static void settle_bits(struct wh_ledger *ledger, struct wh_ipc *ipc, struct run *run,
+static void settle_bits(struct wh_unacked *unacked, struct wh_ipc *ipc, struct tag_range *range,
 			uint64_t bits, const struct wh_msg_ack *ack)
 {
-	enum wh_settlement how = settlement_of(ack);
+	enum wh_settlement settlement = settlement_of(ack);
 
 	if (bits == 0)
 		return;
-	if (!ledger->transacts || ack->method == WH_BASIC_RECOVER) {
-		tell_shard(ledger, ipc, run, bits, how);
+	if (!unacked->is_transactional || ack->method == WH_BASIC_RECOVER) {
+		send_settle(unacked, ipc, range, bits, settlement);
 		return;
 	}
-	run->held |= bits;
-	*(struct held *)wh_window_append(&ledger->held, sizeof(struct held), ipc->heap) =
-		(struct held){ { run->entry.key, bits }, how };
+	range->tx_settled |= bits;
+	*(struct tx_ack *)wh_window_append(&unacked->tx_acks, sizeof(struct tx_ack), ipc->heap) =
+		(struct tx_ack){ { range->entry.key, bits }, settlement };
 }
 
-static uint64_t outstanding(const struct run *run)
+static uint64_t outstanding(const struct tag_range *range)
 {
-	return run->entry.alive & ~run->held;
+	return range->entry.alive & ~range->tx_settled;
 }
 
 /* The run in which the tag is outstanding, or NULL. */
-static struct run *find(const struct wh_ledger *ledger, uint64_t tag)
+static struct tag_range *find(const struct wh_unacked *unacked, uint64_t tag)
 {
-	if (wh_window_empty(&ledger->runs))
+	if (wh_window_empty(&unacked->ranges))
 		return NULL;
 
-	struct run *run = run_at(ledger, wh_window_seek(&ledger->runs, sizeof(*run), tag));
-	uint64_t offset = tag - run->entry.key;
+	struct tag_range *range =
+		range_at(unacked, wh_window_seek(&unacked->ranges, sizeof(*range), tag));
+	uint64_t offset = tag - range->entry.key;
 
-	return tag >= run->entry.key && offset < RUN_LENGTH && (outstanding(run) & wh_bit(offset))
-		       ? run
+	return tag >= range->entry.key && offset < RANGE_TAGS &&
+			       (outstanding(range) & wh_bit(offset))
+		       ? range
 		       : NULL;
 }
 
-static void settle_up_to(struct wh_ledger *ledger, struct wh_ipc *ipc, uint64_t tag,
+static void settle_up_to(struct wh_unacked *unacked, struct wh_ipc *ipc, uint64_t tag,
 			 const struct wh_msg_ack *ack)
 {
-	for (size_t at = ledger->runs.first; at < ledger->runs.end; at++) {
-		struct run *run = run_at(ledger, at);
+	for (size_t at = unacked->ranges.first; at < unacked->ranges.end; at++) {
+		struct tag_range *range = range_at(unacked, at);
 
-		if (run->entry.key > tag)
+		if (range->entry.key > tag)
 			break;
-		settle_bits(ledger, ipc, run,
-			    outstanding(run) & wh_low_bits(tag - run->entry.key + 1), ack);
+		settle_bits(unacked, ipc, range,
+			    outstanding(range) & wh_low_bits(tag - range->entry.key + 1), ack);
 	}
-	wh_window_trim(&ledger->runs, sizeof(struct run), ipc->heap);
+	wh_window_trim(&unacked->ranges, sizeof(struct tag_range), ipc->heap);
 }
 
-bool wh_ledger_settle(struct wh_ledger *ledger, struct wh_ipc *ipc, const struct wh_msg_ack *ack,
-		      uint64_t *unknown_tag)
+bool wh_unacked_settle(struct wh_unacked *unacked, struct wh_ipc *ipc, const struct wh_msg_ack *ack,
+		       uint64_t *unknown_tag)
 {
 	*unknown_tag = ack->first_tag;
 	if (ack->multiple) {
-		if (ack->last_tag != 0 && find(ledger, ack->last_tag) == NULL)
+		if (ack->last_tag != 0 && find(unacked, ack->last_tag) == NULL)
 			return false;
-		settle_up_to(ledger, ipc, ack->last_tag != 0 ? ack->last_tag : UINT64_MAX, ack);
+		settle_up_to(unacked, ipc, ack->last_tag != 0 ? ack->last_tag : UINT64_MAX, ack);
 		return true;
 	}
 	for (uint64_t tag = ack->first_tag; tag <= ack->last_tag;) {
-		struct run *run = find(ledger, tag);
+		struct tag_range *range = find(unacked, tag);
 
-		if (run == NULL) {
+		if (range == NULL) {
 			*unknown_tag = tag;
 			return false;
 		}
 
-		uint64_t offset = tag - run->entry.key, gaps = ~(outstanding(run) >> offset);
-		uint64_t unbroken = gaps != 0 ? (uint64_t)__builtin_ctzll(gaps) : RUN_LENGTH;
+		uint64_t offset = tag - range->entry.key, gaps = ~(outstanding(range) >> offset);
+		uint64_t unbroken = gaps != 0 ? (uint64_t)__builtin_ctzll(gaps) : RANGE_TAGS;
 		uint64_t count = WH_MIN(unbroken, ack->last_tag - tag + 1);
 
-		settle_bits(ledger, ipc, run, wh_low_bits(count) << offset, ack);
-		if (run->entry.alive == 0)
-			wh_window_trim(&ledger->runs, sizeof(*run), ipc->heap);
+		settle_bits(unacked, ipc, range, wh_low_bits(count) << offset, ack);
+		if (range->entry.alive == 0)
+			wh_window_trim(&unacked->ranges, sizeof(*range), ipc->heap);
 		tag += count;
 	}
 	return true;
 }
 
-static bool spans_many_runs(const struct wh_ledger *ledger, const struct wh_msg_ack *ack)
+static bool spans_many_ranges(const struct wh_unacked *unacked, const struct wh_msg_ack *ack)
 {
-	size_t beyond = ledger->runs.first + RUNS_AT_ONCE_MAX;
+	size_t beyond = unacked->ranges.first + RANGES_AT_ONCE_MAX;
 
-	return ack->multiple && beyond < ledger->runs.end &&
-	       (ack->last_tag == 0 || run_at(ledger, beyond)->entry.key <= ack->last_tag);
+	return ack->multiple && beyond < unacked->ranges.end &&
+	       (ack->last_tag == 0 || range_at(unacked, beyond)->entry.key <= ack->last_tag);
 }
 
 /* No outstanding tag is higher, and every tag that is yet to come is. */
-static uint64_t highest_tag(const struct wh_ledger *ledger)
+static uint64_t highest_tag(const struct wh_unacked *unacked)
 {
-	if (wh_window_empty(&ledger->runs))
+	if (wh_window_empty(&unacked->ranges))
 		return 0;
 
-	const struct run *last = run_at(ledger, ledger->runs.end - 1);
+	const struct tag_range *last = range_at(unacked, unacked->ranges.end - 1);
 
-	return last->entry.key + RUN_LENGTH - 1 - (uint64_t)__builtin_clzll(last->entry.alive | 1);
+	return last->entry.key + RANGE_TAGS - 1 - (uint64_t)__builtin_clzll(last->entry.alive | 1);
 }
 
-bool wh_ledger_postpone(struct wh_ledger *ledger, struct wh_heap *heap,
-			const struct wh_msg_ack *ack)
+bool wh_unacked_defer(struct wh_unacked *unacked, struct wh_heap *heap,
+		      const struct wh_msg_ack *ack)
 {
-	if (!wh_ledger_is_behind(ledger) && !spans_many_runs(ledger, ack))
+	if (!wh_unacked_has_deferred(unacked) && !spans_many_ranges(unacked, ack))
 		return false;
 
-	struct postponed *kept = wh_window_append(&ledger->postponed, sizeof(*kept), heap);
+	struct deferred_ack *pending = wh_window_append(&unacked->deferred, sizeof(*pending), heap);
 
-	*kept = (struct postponed){ { .alive = 1 }, *ack };
+	*pending = (struct deferred_ack){ { .alive = 1 }, *ack };
 	if (ack->multiple && ack->last_tag == 0) {
-		kept->ack.last_tag = highest_tag(ledger);
-		kept->next_key = 1;
+		pending->ack.last_tag = highest_tag(unacked);
+		pending->next_key = 1;
 	}
 	return true;
 }
 
-void wh_ledger_postpone_end(struct wh_ledger *ledger, bool commit)
+void wh_unacked_end_tx(struct wh_unacked *unacked, bool commit)
 {
-	ledger->ending = commit ? WH_TX_COMMITS : WH_TX_ROLLS_BACK;
+	unacked->tx_end = commit ? WH_TX_COMMITS : WH_TX_ROLLS_BACK;
 }
 
-static void end_next_held(struct wh_ledger *ledger, struct wh_ipc *ipc)
+static void end_next_tx_ack(struct wh_unacked *unacked, struct wh_ipc *ipc)
 {
-	if (wh_window_empty(&ledger->held)) {
-		ledger->ending = WH_TX_GOES_ON;
-		wh_window_clear(&ledger->held, ipc->heap);
+	if (wh_window_empty(&unacked->tx_acks)) {
+		unacked->tx_end = WH_TX_OPEN;
+		wh_window_clear(&unacked->tx_acks, ipc->heap);
 		return;
 	}
 
-	const struct held *held = wh_window_at(&ledger->held, sizeof(*held), ledger->held.first++);
-	struct run *run =
-		run_at(ledger, wh_window_seek(&ledger->runs, sizeof(*run), held->entry.key));
+	const struct tx_ack *tx_ack =
+		wh_window_at(&unacked->tx_acks, sizeof(*tx_ack), unacked->tx_acks.first++);
+	struct tag_range *range = range_at(
+		unacked, wh_window_seek(&unacked->ranges, sizeof(*range), tx_ack->entry.key));
 
-	run->held &= ~held->entry.alive;
-	if (ledger->ending == WH_TX_COMMITS)
-		tell_shard(ledger, ipc, run, held->entry.alive, held->how);
-	wh_window_trim(&ledger->runs, sizeof(*run), ipc->heap);
+	range->tx_settled &= ~tx_ack->entry.alive;
+	if (unacked->tx_end == WH_TX_COMMITS)
+		send_settle(unacked, ipc, range, tx_ack->entry.alive, tx_ack->settlement);
+	wh_window_trim(&unacked->ranges, sizeof(*range), ipc->heap);
 }
 
 /* Returns false if the ack covers no further run. */
-static bool settle_next_run(struct wh_ledger *ledger, struct wh_ipc *ipc, struct postponed *kept)
+static bool settle_next_range(struct wh_unacked *unacked, struct wh_ipc *ipc,
+			      struct deferred_ack *pending)
 {
-	size_t at = wh_window_seek(&ledger->runs, sizeof(struct run), kept->next_key);
+	size_t at = wh_window_seek(&unacked->ranges, sizeof(struct tag_range), pending->next_key);
 
-	at += at < ledger->runs.end && run_at(ledger, at)->entry.key < kept->next_key;
-	if (at == ledger->runs.end || run_at(ledger, at)->entry.key > kept->ack.last_tag)
+	at += at < unacked->ranges.end && range_at(unacked, at)->entry.key < pending->next_key;
+	if (at == unacked->ranges.end || range_at(unacked, at)->entry.key > pending->ack.last_tag)
 		return false;
 
-	struct run *run = run_at(ledger, at);
+	struct tag_range *range = range_at(unacked, at);
 
-	kept->next_key = run->entry.key + 1;
-	settle_bits(ledger, ipc, run,
-		    outstanding(run) & wh_low_bits(kept->ack.last_tag - run->entry.key + 1),
-		    &kept->ack);
-	wh_window_trim(&ledger->runs, sizeof(*run), ipc->heap);
+	pending->next_key = range->entry.key + 1;
+	settle_bits(unacked, ipc, range,
+		    outstanding(range) & wh_low_bits(pending->ack.last_tag - range->entry.key + 1),
+		    &pending->ack);
+	wh_window_trim(&unacked->ranges, sizeof(*range), ipc->heap);
 	return true;
 }
 
-bool wh_ledger_step(struct wh_ledger *ledger, struct wh_ipc *ipc, struct wh_msg_ack *refused)
+bool wh_unacked_step(struct wh_unacked *unacked, struct wh_ipc *ipc, struct wh_msg_ack *refused)
 {
-	if (ledger->ending != WH_TX_GOES_ON) {
-		end_next_held(ledger, ipc);
+	if (unacked->tx_end != WH_TX_OPEN) {
+		end_next_tx_ack(unacked, ipc);
 		return true;
 	}
 
-	struct postponed *kept =
-		wh_window_at(&ledger->postponed, sizeof(*kept), ledger->postponed.first);
+	struct deferred_ack *pending =
+		wh_window_at(&unacked->deferred, sizeof(*pending), unacked->deferred.first);
 
-	if (kept->ack.multiple && kept->next_key == 0 && find(ledger, kept->ack.last_tag) != NULL)
-		kept->next_key = 1;
-	if (kept->next_key > 0 && settle_next_run(ledger, ipc, kept))
+	if (pending->ack.multiple && pending->next_key == 0 &&
+	    find(unacked, pending->ack.last_tag) != NULL)
+		pending->next_key = 1;
+	if (pending->next_key > 0 && settle_next_range(unacked, ipc, pending))
 		return true;
-	*refused = kept->ack;
+	*refused = pending->ack;
 
-	bool is_good = kept->next_key > 0 ||
-		       wh_ledger_settle(ledger, ipc, &kept->ack, &refused->first_tag);
+	bool is_valid = pending->next_key > 0 ||
+			wh_unacked_settle(unacked, ipc, &pending->ack, &refused->first_tag);
 
-	if (++ledger->postponed.first == ledger->postponed.end)
-		wh_window_clear(&ledger->postponed, ipc->heap);
-	return is_good;
+	if (++unacked->deferred.first == unacked->deferred.end)
+		wh_window_clear(&unacked->deferred, ipc->heap);
+	return is_valid;
 }
 
-void wh_ledger_catch_up(struct wh_ledger *ledger, struct wh_ipc *ipc)
+void wh_unacked_catch_up(struct wh_unacked *unacked, struct wh_ipc *ipc)
 {
 	struct wh_msg_ack refused;
 
-	while (wh_ledger_is_behind(ledger) && wh_ledger_step(ledger, ipc, &refused))
+	while (wh_unacked_has_deferred(unacked) && wh_unacked_step(unacked, ipc, &refused))
 		continue;
-	wh_window_clear(&ledger->postponed, ipc->heap);
+	wh_window_clear(&unacked->deferred, ipc->heap);
 }
 
-void wh_ledger_requeue_all(struct wh_ledger *ledger, struct wh_ipc *ipc)
+void wh_unacked_requeue_all(struct wh_unacked *unacked, struct wh_ipc *ipc)
 {
-	wh_ledger_catch_up(ledger, ipc);
-	settle_up_to(ledger, ipc, UINT64_MAX,
+	wh_unacked_catch_up(unacked, ipc);
+	settle_up_to(unacked, ipc, UINT64_MAX,
 		     &(struct wh_msg_ack){ .method = WH_BASIC_RECOVER, .requeue = true });
 }
 
-uint64_t wh_run_deadline_us(uint64_t delivered_us, uint32_t timeout_ms)
+uint64_t wh_ack_deadline_us(uint64_t delivered_us, uint32_t timeout_ms)
 {
-	return timeout_ms > 0 ? delivered_us + RUN_SPAN_US + timeout_ms * WH_MILLISECOND_US
+	return timeout_ms > 0 ? delivered_us + RANGE_SPAN_US + timeout_ms * WH_MILLISECOND_US
 			      : WH_NEVER;
 }
 
-uint64_t wh_ledger_deadline_us(const struct wh_ledger *ledger, uint32_t *timeout_ms)
+uint64_t wh_unacked_deadline_us(const struct wh_unacked *unacked, uint32_t *timeout_ms)
 {
 	uint64_t earliest_us = WH_NEVER;
 
-	for (size_t at = ledger->runs.first; at < ledger->runs.end; at++) {
-		const struct run *run = run_at(ledger, at);
-		uint64_t deadline_us = wh_run_deadline_us(run->delivered_us, run->timeout_ms);
+	for (size_t at = unacked->ranges.first; at < unacked->ranges.end; at++) {
+		const struct tag_range *range = range_at(unacked, at);
+		uint64_t deadline_us = wh_ack_deadline_us(range->delivered_us, range->timeout_ms);
 
-		if (run->entry.alive != 0 && deadline_us < earliest_us) {
+		if (range->entry.alive != 0 && deadline_us < earliest_us) {
 			earliest_us = deadline_us;
-			*timeout_ms = run->timeout_ms;
+			*timeout_ms = range->timeout_ms;
 		}
 	}
 	return earliest_us;
 }
 
-void wh_ledger_clear(struct wh_ledger *ledger, struct wh_heap *heap)
+void wh_unacked_clear(struct wh_unacked *unacked, struct wh_heap *heap)
 {
-	wh_window_clear(&ledger->runs, heap);
-	wh_window_clear(&ledger->held, heap);
-	wh_window_clear(&ledger->postponed, heap);
-	ledger->ending = WH_TX_GOES_ON;
-	ledger->unacknowledged = 0;
+	wh_window_clear(&unacked->ranges, heap);
+	wh_window_clear(&unacked->tx_acks, heap);
+	wh_window_clear(&unacked->deferred, heap);
+	unacked->tx_end = WH_TX_OPEN;
+	unacked->count = 0;
 }

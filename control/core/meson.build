@@ -1,1 +1,1 @@
-control_sources += files('alarm.c', 'budget.c', 'control.c', 'paging.c', 'tenant.c')
+control_sources += files('control.c')

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-static size_t count_up_to(const struct wh_damages *damages, struct wh_log_position at)
+static size_t count_up_to(const struct wh_damages *damages, struct wh_wal_position at)
 {
 	size_t low = 0, high = damages->places.count;
 
@@ -18,14 +18,14 @@ static size_t count_up_to(const struct wh_damages *damages, struct wh_log_positi
 	return low;
 }
 
-struct wh_damage *wh_damages_latest(const struct wh_damages *damages, struct wh_log_position at)
+struct wh_damage *wh_damages_latest(const struct wh_damages *damages, struct wh_wal_position at)
 {
 	size_t count = count_up_to(damages, at);
 
 	return count > 0 ? damages->places.items[count - 1] : NULL;
 }
 
-struct wh_damage *wh_damages_add(struct wh_damages *damages, struct wh_log_position at,
+struct wh_damage *wh_damages_add(struct wh_damages *damages, struct wh_wal_position at,
 				 const char *what)
 {
 	struct wh_vector *places = &damages->places;
@@ -44,12 +44,12 @@ struct wh_damage *wh_damages_add(struct wh_damages *damages, struct wh_log_posit
 	return damage;
 }
 
-void wh_damages_charge(struct wh_damages *damages, struct wh_log_position at, const char *what,
+void wh_damages_charge(struct wh_damages *damages, struct wh_wal_position at, const char *what,
 		       struct wh_damage_cost cost)
 {
 	struct wh_damage *damage = wh_damages_latest(damages, at);
 
-	if (damage == NULL || damage->at.file != at.file)
+	if (damage == NULL || damage->at.segment != at.segment)
 		damage = wh_damages_add(damages, at, what);
 
 	struct wh_vector *costs = &damage->costs;

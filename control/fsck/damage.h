@@ -14,7 +14,7 @@ struct wh_damage_cost {
 
 /* Owner: its list. */
 struct wh_damage {
-	struct wh_log_position at;
+	struct wh_wal_position at;
 	char what[WH_DAMAGE_TEXT_BYTES];
 	struct wh_vector costs;
 };
@@ -26,13 +26,13 @@ struct wh_damages {
 };
 
 /* Returns the damage at that place, which keeps the first description that it was given. */
-struct wh_damage *wh_damages_add(struct wh_damages *damages, struct wh_log_position at,
+struct wh_damage *wh_damages_add(struct wh_damages *damages, struct wh_wal_position at,
 				 const char *what);
 
 /* The last one that is at this place or before it, or NULL. */
-struct wh_damage *wh_damages_latest(const struct wh_damages *damages, struct wh_log_position at);
+struct wh_damage *wh_damages_latest(const struct wh_damages *damages, struct wh_wal_position at);
 
 /* Puts the loss of a record down to the damage that explains it, or else to a new one. One queue's
  * losses must all come before another's. */
-void wh_damages_charge(struct wh_damages *damages, struct wh_log_position at, const char *what,
+void wh_damages_charge(struct wh_damages *damages, struct wh_wal_position at, const char *what,
 		       struct wh_damage_cost cost);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "control/meta/kept.h"
+#include "control/meta/record.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 
@@ -37,7 +37,7 @@ static void refuse(struct sorting *sorting, struct wh_ctl_definition *definition
 {
 	definition->why_dropped = why;
 	if (!sorting->survey->is_rebuilt)
-		wh_damages_add(&sorting->survey->damages, (struct wh_log_position){ 0 },
+		wh_damages_add(&sorting->survey->damages, (struct wh_wal_position){ 0 },
 			       "a definition cannot be made");
 }
 
@@ -53,7 +53,7 @@ static struct wh_ctl_definition *add(struct sorting *sorting, uint64_t key, stru
 		wh_idmap_remove(&sorting->by_key, heap, key);
 	wh_idmap_put(&sorting->by_key, heap, key, definition);
 	/* Users, policies and the like are the broker's to fit together. */
-	if (wh_kept_decode(text, &table) == 0 && !decode(text, &definition->method)) {
+	if (wh_meta_record_decode(text, &table) == 0 && !decode(text, &definition->method)) {
 		definition->method = (struct wh_method){ WH_NO_METHOD };
 		refuse(sorting, definition, "it makes no sense");
 	}
@@ -163,7 +163,7 @@ static struct wh_bytes stand_in_text(struct sorting *sorting, uint64_t key, uint
 		wh_write_integer(wh_entry(&arguments, "x-max-priority"), priority_max);
 	/* Where its dead letters were to go is lost too, so they join its messages. */
 	if (wh_idmap_get(&sorting->survey->catalog.subqueues_by_key,
-			 wh_nth_subqueue_key(key, WH_SPOOL_SUBQUEUE)) != NULL) {
+			 wh_nth_subqueue_id(key, WH_SPOOL_SUBQUEUE)) != NULL) {
 		wh_write_string(wh_entry(&arguments, "x-dead-letter-exchange"), wh_text(""));
 		wh_write_string(wh_entry(&arguments, "x-dead-letter-routing-key"), wh_text(name));
 	}
@@ -177,19 +177,19 @@ static struct wh_bytes stand_in_text(struct sorting *sorting, uint64_t key, uint
 	return wh_written(&text);
 }
 
-static bool has_record(const struct wh_subqueue *subqueue)
+static bool has_record(const struct wh_index_subqueue *subqueue)
 {
-	const struct wh_extent *extent = wh_subqueue_seek(subqueue, 0);
+	const struct wh_extent *extent = wh_extent_seek(subqueue, 0);
 
 	while (extent != NULL && extent->bytes == 0)
-		extent = wh_subqueue_next(subqueue, extent);
+		extent = wh_extent_next(subqueue, extent);
 	return extent != NULL;
 }
 
-static void adopt(struct sorting *sorting, const struct wh_subqueue *subqueue)
+static void adopt(struct sorting *sorting, const struct wh_index_subqueue *subqueue)
 {
 	const struct wh_idmap *subqueues = &sorting->survey->catalog.subqueues_by_key;
-	uint64_t key = wh_subqueue_queue_key(subqueue->key);
+	uint64_t key = wh_subqueue_store_id(subqueue->key);
 	struct wh_ctl_definition *holder = wh_idmap_get(&sorting->by_key, key);
 	uint8_t priority_max = UINT8_MAX;
 
@@ -200,7 +200,7 @@ static void adopt(struct sorting *sorting, const struct wh_subqueue *subqueue)
 	if (holder != NULL && holder->why_dropped == NULL)
 		refuse(sorting, holder, "its key is that of a queue");
 	while (priority_max > 0 &&
-	       wh_idmap_get(subqueues, wh_subqueue_key(key, priority_max)) == NULL)
+	       wh_idmap_get(subqueues, wh_subqueue_id(key, priority_max)) == NULL)
 		priority_max--;
 	add(sorting, key, stand_in_text(sorting, key, priority_max))->is_stand_in = true;
 }
@@ -211,10 +211,10 @@ struct wh_vector wh_ctl_definitions_of(struct wh_survey *survey)
 	struct sorting sorting = { survey, .queues = names, .exchanges = names, .bindings = names };
 
 	WH_LIST_FOR_EACH(link, &survey->catalog.definitions) {
-		const struct wh_definition *stored =
-			WH_CONTAINER_OF(link, struct wh_definition, link);
+		const struct wh_index_definition *stored =
+			WH_CONTAINER_OF(link, struct wh_index_definition, link);
 
-		add(&sorting, stored->key, stored->text);
+		add(&sorting, stored->store_id, stored->text);
 	}
 	sort(&sorting.all);
 	claim_names(&sorting);
@@ -226,7 +226,7 @@ struct wh_vector wh_ctl_definitions_of(struct wh_survey *survey)
 			vet_binding(&sorting, definition);
 	}
 	WH_LIST_FOR_EACH(link, &survey->catalog.subqueues)
-		adopt(&sorting, WH_CONTAINER_OF(link, struct wh_subqueue, link));
+		adopt(&sorting, WH_CONTAINER_OF(link, struct wh_index_subqueue, link));
 	sort(&sorting.all);
 	return sorting.all;
 }

@@ -15,7 +15,7 @@ struct wh_ctl_definition {
 	struct wh_named named;
 
 	/* Of a queue, once its messages have been read. */
-	struct wh_tally readable;
+	struct wh_totals readable;
 	uint64_t redelivered, lost;
 };
 

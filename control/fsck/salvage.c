@@ -17,8 +17,8 @@ static void run(struct wh_salvage *salvage, struct wh_disk_request request)
 
 static void start_file(struct wh_salvage *salvage, uint64_t number)
 {
-	salvage->at = (struct wh_log_position){ number, 0 };
-	wh_file_name(salvage->file_name, number);
+	salvage->at = (struct wh_wal_position){ number, 0 };
+	wh_store_file_name(salvage->file_name, number);
 	if (number == 0)
 		memcpy(salvage->file_name, WH_NEW_CHECKPOINT_NAME, sizeof(WH_NEW_CHECKPOINT_NAME));
 	run(salvage, (struct wh_disk_request){ WH_DISK_CREATE });
@@ -33,18 +33,18 @@ static void write_block(struct wh_salvage *salvage)
 
 	if (records.size == 0)
 		return;
-	if (salvage->at.file != 0 && salvage->at.offset >= FILE_BYTES) {
+	if (salvage->at.segment != 0 && salvage->at.offset >= FILE_BYTES) {
 		run(salvage, (struct wh_disk_request){ WH_DISK_SYNC });
-		start_file(salvage, salvage->at.file + 1);
+		start_file(salvage, salvage->at.segment + 1);
 	}
 	wh_block_seal(block, salvage->catalog.store, salvage->at, salvage->catalog.end);
 	run(salvage, (struct wh_disk_request){ WH_DISK_WRITE, .offset = salvage->at.offset,
 					       .pieces = &piece, .piece_count = 1 });
 	salvage->at.offset += piece.bytes;
-	if (salvage->at.file != 0) {
-		wh_catalog_add_block(&salvage->catalog, block);
+	if (salvage->at.segment != 0) {
+		wh_index_add_block(&salvage->catalog, block);
 		for (const struct wh_record *record; (record = wh_record_next(&records)) != NULL;) {
-			bool fits = wh_catalog_apply(&salvage->catalog, block, record);
+			bool fits = wh_index_apply(&salvage->catalog, block, record);
 
 			WH_ASSERT(fits);
 		}
@@ -88,14 +88,14 @@ static void end_record(struct wh_salvage *salvage)
 
 static void start_subqueue(struct wh_salvage *salvage, uint64_t subqueue)
 {
-	struct wh_drops_record drops = { { .type = WH_RECORD_DROPS, .key = salvage->subqueue },
-					 .delivered_end = salvage->delivered_end };
+	struct wh_ack_record drops = { { .type = WH_RECORD_ACK, .key = salvage->subqueue },
+				       .delivered_end = salvage->delivered_end };
 
 	end_record(salvage);
 	if (drops.delivered_end > 0)
 		put(salvage, &drops, sizeof(drops));
 	salvage->subqueue = subqueue;
-	salvage->next_number = 1;
+	salvage->next_seq = 1;
 	salvage->delivered_end = 0;
 }
 
@@ -103,7 +103,7 @@ void wh_salvage_begin(struct wh_salvage *salvage, struct wh_disk *disk, struct w
 		      uint64_t store)
 {
 	*salvage = (struct wh_salvage){ disk, .block = wh_block_create(heap, 0, BLOCK_BYTES) };
-	wh_catalog_init(&salvage->catalog, heap);
+	wh_index_init(&salvage->catalog, heap);
 	salvage->catalog.store = store;
 	/* In an empty directory a broker would make a new store. */
 	start_file(salvage, 1);
@@ -117,9 +117,9 @@ void wh_salvage_define(struct wh_salvage *salvage, uint64_t key, struct wh_bytes
 }
 
 void wh_salvage_message(struct wh_salvage *salvage, uint64_t subqueue,
-			struct wh_stored_message message, bool delivered)
+			struct wh_wal_message message, bool delivered)
 {
-	size_t bytes = wh_stored_message_bytes(&message);
+	size_t bytes = wh_wal_message_bytes(&message);
 
 	if (subqueue != salvage->subqueue)
 		start_subqueue(salvage, subqueue);
@@ -133,29 +133,29 @@ void wh_salvage_message(struct wh_salvage *salvage, uint64_t subqueue,
 	if (salvage->record_bytes == 0) {
 		record = room_for(salvage, sizeof(*record) + bytes);
 		*record = (struct wh_messages_record){
-			{ .type = WH_RECORD_MESSAGES, .key = subqueue }, salvage->next_number
+			{ .type = WH_RECORD_MESSAGES, .key = subqueue }, salvage->next_seq
 		};
 		salvage->record_bytes = sizeof(*record);
 	}
-	message.number = salvage->next_number++;
+	message.seq = salvage->next_seq++;
 
-	uint8_t *at = wh_stored_message_begin(record, (uint8_t *)record + salvage->record_bytes,
-					      &message);
+	uint8_t *at =
+		wh_wal_message_begin(record, (uint8_t *)record + salvage->record_bytes, &message);
 
 	wh_copy(wh_copy(at, message.properties), message.body);
 	salvage->record_bytes += bytes;
 	if (delivered)
-		salvage->delivered_end = salvage->next_number;
+		salvage->delivered_end = salvage->next_seq;
 }
 
-static void put_subqueue(struct wh_salvage *salvage, const struct wh_subqueue *subqueue)
+static void put_subqueue(struct wh_salvage *salvage, const struct wh_index_subqueue *subqueue)
 {
-	struct wh_subqueue_record head = wh_subqueue_record_of(subqueue);
+	struct wh_subqueue_record head = wh_index_subqueue_record(subqueue);
 
 	put(salvage, &head, sizeof(head));
-	for (const struct wh_extent *extent = wh_subqueue_seek(subqueue, 0); extent != NULL;
-	     extent = wh_subqueue_next(subqueue, extent)) {
-		struct wh_extent_record record = wh_extent_record_of(subqueue, extent);
+	for (const struct wh_extent *extent = wh_extent_seek(subqueue, 0); extent != NULL;
+	     extent = wh_extent_next(subqueue, extent)) {
+		struct wh_extent_record record = wh_index_extent_record(subqueue, extent);
 
 		put(salvage, &record, sizeof(record));
 	}
@@ -163,24 +163,25 @@ static void put_subqueue(struct wh_salvage *salvage, const struct wh_subqueue *s
 
 static void write_checkpoint(struct wh_salvage *salvage)
 {
-	struct wh_catalog *catalog = &salvage->catalog;
-	struct wh_record end = { .type = WH_RECORD_END, .key = catalog->last_key };
+	struct wh_index *catalog = &salvage->catalog;
+	struct wh_record end = { .type = WH_RECORD_END, .key = catalog->last_store_id };
 
 	start_file(salvage, 0);
-	WH_LIST_FOR_EACH(link, &catalog->files) {
-		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
-		struct wh_file_record record = wh_file_record_of(file);
+	WH_LIST_FOR_EACH(link, &catalog->segments) {
+		const struct wh_store_segment *file =
+			WH_CONTAINER_OF(link, struct wh_store_segment, link);
+		struct wh_segment_record record = wh_index_segment_record(file);
 
 		put(salvage, &record, sizeof(record));
 	}
 	WH_LIST_FOR_EACH(link, &catalog->definitions) {
-		const struct wh_definition *definition =
-			WH_CONTAINER_OF(link, struct wh_definition, link);
+		const struct wh_index_definition *definition =
+			WH_CONTAINER_OF(link, struct wh_index_definition, link);
 
-		put_define(salvage, definition->key, definition->text);
+		put_define(salvage, definition->store_id, definition->text);
 	}
 	WH_LIST_FOR_EACH(link, &catalog->subqueues)
-		put_subqueue(salvage, WH_CONTAINER_OF(link, struct wh_subqueue, link));
+		put_subqueue(salvage, WH_CONTAINER_OF(link, struct wh_index_subqueue, link));
 	put(salvage, &end, sizeof(end));
 	write_block(salvage);
 	run(salvage, (struct wh_disk_request){ WH_DISK_SYNC });

@@ -1,11 +1,11 @@
 #include "control/fsck/survey.h"
 
-static void on_recovery_damage(void *damages, struct wh_log_position at, const char *what)
+static void on_recovery_damage(void *damages, struct wh_wal_position at, const char *what)
 {
 	wh_damages_add(damages, at, what);
 }
 
-static void on_walk_damage(void *damages, struct wh_log_position at, const char *what,
+static void on_walk_damage(void *damages, struct wh_wal_position at, const char *what,
 			   struct wh_bytes remains)
 {
 	(void)remains;
@@ -13,7 +13,7 @@ static void on_walk_damage(void *damages, struct wh_log_position at, const char 
 }
 
 /* Recovery has said all of that which matters. */
-static void ignore_damage(void *context, struct wh_log_position at, const char *what)
+static void ignore_damage(void *context, struct wh_wal_position at, const char *what)
 {
 	(void)context, (void)at, (void)what;
 }
@@ -26,7 +26,7 @@ void wh_survey_init(struct wh_survey *survey, struct wh_disk *disk, struct wh_he
 		.damages = { heap },
 		.recovery = { disk, &survey->catalog, on_recovery_damage, &survey->damages },
 	};
-	wh_catalog_init(&survey->catalog, heap);
+	wh_index_init(&survey->catalog, heap);
 }
 
 /* Without a checkpoint, the newest file that starts with a sound head says which store this is. */
@@ -55,14 +55,14 @@ static void find_ends(struct wh_survey *survey, bool is_recovered)
 
 	chain.on_damage = ignore_damage;
 	if (!survey->checkpoint_is_sound)
-		chain.checkpoint = (struct wh_log_position){ 0 };
+		chain.checkpoint = (struct wh_wal_position){ 0 };
 	if (!is_recovered)
 		wh_recovery_find_ends(&chain, named);
 	survey->recovery.version = chain.version;
 	survey->ends = wh_heap_alloc(survey->heap, chain.file_count * sizeof(*survey->ends));
 	for (size_t at = chain.file_count; at-- > 0;) {
-		const struct wh_log_file *file =
-			wh_idmap_get(&survey->catalog.files_by_number, chain.files[at]);
+		const struct wh_store_segment *file =
+			wh_idmap_get(&survey->catalog.segments_by_number, chain.files[at]);
 		struct wh_file_end end = { named[at], named[at] };
 
 		if (named[at] == WH_UNKNOWN_END)
@@ -83,7 +83,7 @@ enum wh_recovery_outcome wh_survey_run(struct wh_survey *survey)
 	if (outcome == WH_NO_STORE || outcome == WH_NEWER_FORMAT)
 		return outcome;
 	survey->checkpoint_is_sound =
-		wh_damages_latest(&survey->damages, (struct wh_log_position){ 0, UINT64_MAX }) ==
+		wh_damages_latest(&survey->damages, (struct wh_wal_position){ 0, UINT64_MAX }) ==
 		NULL;
 	identify_store(survey);
 	find_ends(survey, outcome == WH_RECOVERED);

@@ -12,7 +12,7 @@ struct wh_survey {
 	struct wh_heap *heap;
 	struct wh_damages damages;
 	struct wh_recovery recovery;
-	struct wh_catalog catalog;
+	struct wh_index catalog;
 	struct wh_file_end *ends; /* of each of the recovery's files; 0 if it is not in use */
 	bool checkpoint_is_sound; /* if not, old files may bring back what was acked or deleted */
 	bool is_rebuilt;

@@ -9,7 +9,7 @@
  */
 #define HEADLESS_BYTES_MAX (256 * WH_MIB)
 
-static void report(const struct wh_walk *walk, struct wh_log_position at, const char *what,
+static void report(const struct wh_walk *walk, struct wh_wal_position at, const char *what,
 		   struct wh_bytes remains)
 {
 	if (walk->on_damage != NULL)
@@ -63,21 +63,21 @@ static struct wh_bytes skip_damage(struct wh_bytes records, bool is_padded)
 
 /* `block` starts at `at`. If its head is bad, it is padded, and is damage enough by itself. Returns
  * whether it ends the checkpoint. */
-static bool walk_records(const struct wh_walk *walk, struct wh_log_position at,
+static bool walk_records(const struct wh_walk *walk, struct wh_wal_position at,
 			 struct wh_bytes block, bool is_padded)
 {
 	struct wh_bytes records = wh_bytes_from(block, sizeof(struct wh_block_head));
 	bool is_last = false;
 
 	while (!is_last && !is_padding(records, is_padded)) {
-		struct wh_log_position here = { at.file, at.offset + block.size - records.size };
+		struct wh_wal_position here = { at.segment, at.offset + block.size - records.size };
 		struct wh_bytes after = records;
 		const struct wh_record *record = wh_record_next(&after);
 
 		if (record != NULL && wh_record_is_sound(record)) {
 			if (walk->on_record != NULL)
 				walk->on_record(walk->context, here, record);
-			is_last = at.file == 0 && record->type == WH_RECORD_END;
+			is_last = at.segment == 0 && record->type == WH_RECORD_END;
 			records = after;
 			continue;
 		}
@@ -90,7 +90,7 @@ static bool walk_records(const struct wh_walk *walk, struct wh_log_position at,
 	return is_last;
 }
 
-static bool walk_headless(const struct wh_walk *walk, struct wh_log_position at, uint64_t end)
+static bool walk_headless(const struct wh_walk *walk, struct wh_wal_position at, uint64_t end)
 {
 	size_t bytes = WH_MIN(end - at.offset, HEADLESS_BYTES_MAX);
 	void *memory = wh_heap_alloc(walk->heap, bytes + WH_DISK_ALIGNMENT);
@@ -100,12 +100,12 @@ static bool walk_headless(const struct wh_walk *walk, struct wh_log_position at,
 	const struct wh_block_head *head = (const void *)piece.data;
 	bool is_last = false;
 
-	wh_file_name(request.name, at.file);
+	wh_store_file_name(request.name, at.segment);
 	walk->disk->ops->run(walk->disk, &request);
 	/* A sound head that belongs elsewhere was written astray, and so were its records. */
 	if (request.result > (int64_t)sizeof(*head) &&
 	    (!wh_block_head_is_sound(head) ||
-	     (head->store == walk->store && head->at.file == at.file &&
+	     (head->store == walk->store && head->at.segment == at.segment &&
 	      head->at.offset == at.offset)))
 		is_last = walk_records(walk, at, wh_bytes_of(head, (size_t)request.result), true);
 	wh_heap_free(walk->heap, memory);
@@ -124,7 +124,7 @@ static uint64_t seek_head(struct wh_scanner *scanner, uint64_t offset, uint64_t 
 void wh_walk_file(const struct wh_walk *walk, uint64_t file, uint64_t end)
 {
 	struct wh_scanner scanner = { walk->disk, walk->heap, walk->store, file };
-	struct wh_log_position at = { file, 0 };
+	struct wh_wal_position at = { file, 0 };
 	struct wh_bytes nothing = { 0 };
 	char what[WH_DAMAGE_TEXT_BYTES];
 
@@ -159,11 +159,11 @@ struct wh_file_end wh_walk_find_end(const struct wh_walk *walk, uint64_t file)
 
 	while ((block = wh_scanner_head(&scanner, seek_head(&scanner, offset, UINT64_MAX))) !=
 	       NULL) {
-		if (block->synced.file == file)
+		if (block->synced.segment == file)
 			end = WH_MAX(end, block->synced.offset);
 		offset = block->at.offset + wh_block_footprint(block->bytes);
 	}
-	while ((block = wh_scanner_block(&scanner, end)) != NULL && wh_block_is_whole(block))
+	while ((block = wh_scanner_block(&scanner, end)) != NULL && wh_block_is_intact(block))
 		end += wh_block_footprint(block->bytes);
 	wh_scanner_free(&scanner);
 	return (struct wh_file_end){ end, WH_MAX(end, offset) };

@@ -10,10 +10,10 @@ struct wh_walk {
 	struct wh_heap *heap;
 	uint64_t store;
 
-	void (*on_record)(void *context, struct wh_log_position at, const struct wh_record *record);
+	void (*on_record)(void *context, struct wh_wal_position at, const struct wh_record *record);
 	/* `remains` starts with what is left of the record there, if any. Nothing vouches for it.
 	 */
-	void (*on_damage)(void *context, struct wh_log_position at, const char *what,
+	void (*on_damage)(void *context, struct wh_wal_position at, const char *what,
 			  struct wh_bytes remains);
 	void *context;
 };

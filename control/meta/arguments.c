@@ -10,7 +10,7 @@
 #define WEIGHT_MAX 1000000
 
 /* The table at hand, and the first thing that was wrong with it. */
-struct reading {
+struct parser {
 	const struct wh_method *method;
 	struct wh_bytes name;
 	const char *kind;
@@ -18,15 +18,14 @@ struct reading {
 	bool failed;
 };
 
-static void fail(struct reading *reading, struct wh_error error)
+static void fail(struct parser *parser, struct wh_error error)
 {
-	if (!reading->failed)
-		*reading->error = error;
-	reading->failed = true;
+	if (!parser->failed)
+		*parser->error = error;
+	parser->failed = true;
 }
 
-static WH_PRINTF(3, 4) void invalid(struct reading *reading, const char *key, const char *format,
-				    ...)
+static WH_PRINTF(3, 4) void invalid(struct parser *parser, const char *key, const char *format, ...)
 {
 	char reason[DESCRIPTION_BYTES];
 	va_list values;
@@ -34,10 +33,9 @@ static WH_PRINTF(3, 4) void invalid(struct reading *reading, const char *key, co
 	va_start(values, format);
 	vsnprintf(reason, sizeof(reason), format, values);
 	va_end(values);
-	fail(reading,
-	     wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-			 "invalid arg '%s' for %s '%.*s' in vhost '%.*s': %s", key, reading->kind,
-			 WH_NAME_ARGS(reading->name, reading->method), reason));
+	fail(parser, WH_PRECONDITION_ERROR("invalid arg '%s' for %s '%.*s' in vhost '%.*s': %s",
+					   key, parser->kind,
+					   WH_NAME_ARGS(parser->name, parser->method), reason));
 }
 
 static bool has(const struct wh_method *method, const char *key)
@@ -47,65 +45,65 @@ static bool has(const struct wh_method *method, const char *key)
 
 /* Each reader returns whether the argument is there and is valid. */
 
-static bool read_integer(struct reading *reading, const char *key, int64_t *number)
+static bool read_integer(struct parser *parser, const char *key, int64_t *number)
 {
-	struct wh_value value = wh_table_find(reading->method->arguments, key);
+	struct wh_value value = wh_table_find(parser->method->arguments, key);
 
 	if (wh_value_is_integer(value)) {
 		*number = wh_value_integer(value);
 		return true;
 	}
 	if (value.kind != WH_VALUE_INVALID)
-		invalid(reading, key, "\"expected integer, got %s\"", wh_value_type_name(value));
+		invalid(parser, key, "\"expected integer, got %s\"", wh_value_type_name(value));
 	return false;
 }
 
-static bool read_count(struct reading *reading, const char *key, int64_t lowest, int64_t highest,
+static bool read_count(struct parser *parser, const char *key, int64_t lowest, int64_t highest,
 		       uint64_t *count)
 {
 	int64_t number;
 
-	if (!read_integer(reading, key, &number))
+	if (!read_integer(parser, key, &number))
 		return false;
 	if (number >= lowest && number <= highest) {
 		*count = (uint64_t)number;
 		return true;
 	}
 	if (number > highest)
-		invalid(reading, key, "{%s,%" PRId64 "}",
+		invalid(parser, key, "{%s,%" PRId64 "}",
 			highest == WH_TTL_MS_MAX ? "value_too_large" : "max_value_exceeded",
 			number);
 	else
-		invalid(reading, key, "{value_%s,%" PRId64 "}", number < 0 ? "negative" : "zero",
+		invalid(parser, key, "{value_%s,%" PRId64 "}", number < 0 ? "negative" : "zero",
 			number);
 	return false;
 }
 
-static bool read_kind(struct reading *reading, const char *key, enum wh_value_kind kind,
+static bool read_kind(struct parser *parser, const char *key, enum wh_value_kind kind,
 		      struct wh_value *value)
 {
-	*value = wh_table_find(reading->method->arguments, key);
+	*value = wh_table_find(parser->method->arguments, key);
 	if (value->kind != kind && value->kind != WH_VALUE_INVALID)
-		invalid(reading, key, "{unacceptable_type,%s}", wh_value_type_name(*value));
+		invalid(parser, key, "{unacceptable_type,%s}", wh_value_type_name(*value));
 	return value->kind == kind;
 }
 
-static bool read_name(struct reading *reading, const char *key, struct wh_name *name)
+static bool read_name(struct parser *parser, const char *key, struct wh_name *name)
 {
-	struct wh_value value = wh_table_find(reading->method->arguments, key);
+	struct wh_value value = wh_table_find(parser->method->arguments, key);
 
 	if (value.kind == WH_VALUE_STRING && value.bytes.size <= WH_SHORTSTR_MAX) {
 		*name = wh_name_of(value.bytes);
 		return true;
 	}
 	if (value.kind == WH_VALUE_STRING)
-		invalid(reading, key, "\"longer than any name\"");
+		invalid(parser, key, "\"longer than any name\"");
 	else if (value.kind != WH_VALUE_INVALID)
-		fail(reading, wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-					  "invalid type '%s' for arg '%s' in %s '%.*s' in vhost "
-					  "'%.*s'",
-					  wh_value_type_name(value), key, reading->kind,
-					  WH_NAME_ARGS(reading->name, reading->method)));
+		fail(parser,
+		     WH_PRECONDITION_ERROR("invalid type '%s' for arg '%s' in %s '%.*s' in vhost "
+					   "'%.*s'",
+					   wh_value_type_name(value), key, parser->kind,
+					   WH_NAME_ARGS(parser->name, parser->method)));
 	return false;
 }
 
@@ -119,21 +117,21 @@ int wh_word_index(struct wh_bytes word, const char *const *words)
 }
 
 /* Returns 0 unless it is there and is valid. A complaint in quotes goes on to name the word. */
-static int read_choice(struct reading *reading, const char *key, const char *const *words,
-		       const char *complaint)
+static int read_choice(struct parser *parser, const char *key, const char *const *words,
+		       const char *problem)
 {
 	struct wh_value value;
 
-	if (!read_kind(reading, key, WH_VALUE_STRING, &value))
+	if (!read_kind(parser, key, WH_VALUE_STRING, &value))
 		return 0;
 
-	int place = wh_word_index(value.bytes, words);
+	int at = wh_word_index(value.bytes, words);
 
-	if (place < 0 && complaint[0] == '"')
-		invalid(reading, key, "%s '%.*s'\"", complaint, WH_BYTES_ARGS(value.bytes));
-	else if (place < 0)
-		invalid(reading, key, "%s", complaint);
-	return WH_MAX(place, 0);
+	if (at < 0 && problem[0] == '"')
+		invalid(parser, key, "%s '%.*s'\"", problem, WH_BYTES_ARGS(value.bytes));
+	else if (at < 0)
+		invalid(parser, key, "%s", problem);
+	return WH_MAX(at, 0);
 }
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -147,28 +145,28 @@ const char *const wh_overflow_names[] = {
 
 const char *const wh_strategy_names[] = { "at-most-once", "at-least-once", NULL };
 
-static void read_rules(struct reading *reading, struct wh_queue_args *rules)
+static void read_shard_args(struct parser *parser, struct wh_queue_args *args)
 {
 	uint64_t priority_max = 0;
 	struct wh_value single_active;
 
-	read_count(reading, "x-message-ttl", 0, WH_TTL_MS_MAX, &rules->ttl_ms);
-	read_count(reading, "x-max-length", 0, INT64_MAX, &rules->length_max);
-	read_count(reading, "x-max-length-bytes", 0, INT64_MAX, &rules->bytes_max);
-	read_count(reading, "x-max-priority", 0, UINT8_MAX, &priority_max);
-	rules->priority_max = (uint8_t)priority_max;
-	rules->overflow = read_choice(reading, "x-overflow", wh_overflow_names, "invalid_overflow");
-	rules->single_active =
-		read_kind(reading, "x-single-active-consumer", WH_VALUE_BOOLEAN, &single_active) &&
+	read_count(parser, "x-message-ttl", 0, WH_TTL_MS_MAX, &args->ttl_ms);
+	read_count(parser, "x-max-length", 0, INT64_MAX, &args->length_max);
+	read_count(parser, "x-max-length-bytes", 0, INT64_MAX, &args->bytes_max);
+	read_count(parser, "x-max-priority", 0, UINT8_MAX, &priority_max);
+	args->priority_max = (uint8_t)priority_max;
+	args->overflow = read_choice(parser, "x-overflow", wh_overflow_names, "invalid_overflow");
+	args->single_active =
+		read_kind(parser, "x-single-active-consumer", WH_VALUE_BOOLEAN, &single_active) &&
 		wh_value_is_true(single_active);
-	rules->dead_letters =
-		read_name(reading, "x-dead-letter-exchange", &rules->dead_letter_exchange);
-	rules->has_dead_letter_key =
-		read_name(reading, "x-dead-letter-routing-key", &rules->dead_letter_key);
-	rules->at_least_once = read_choice(reading, "x-dead-letter-strategy", wh_strategy_names,
-					   "invalid_dlx_strategy");
-	if (rules->has_dead_letter_key && !rules->dead_letters)
-		invalid(reading, "x-dead-letter-routing-key", "routing_key_but_no_dlx_defined");
+	args->dead_letters =
+		read_name(parser, "x-dead-letter-exchange", &args->dead_letter_exchange);
+	args->has_dead_letter_key =
+		read_name(parser, "x-dead-letter-routing-key", &args->dead_letter_key);
+	args->at_least_once = read_choice(parser, "x-dead-letter-strategy", wh_strategy_names,
+					  "invalid_dlx_strategy");
+	if (args->has_dead_letter_key && !args->dead_letters)
+		invalid(parser, "x-dead-letter-routing-key", "routing_key_but_no_dlx_defined");
 }
 
 const char *const wh_retry_names[] = {
@@ -180,34 +178,34 @@ const char *const wh_retry_names[] = {
 };
 
 /* As in RabbitMQ, a negative limit is none. */
-static void read_retries(struct reading *reading, struct wh_queue_args *rules)
+static void read_retries(struct parser *parser, struct wh_queue_args *args)
 {
 	int64_t limit;
 
-	if (read_integer(reading, "x-delivery-limit", &limit) && limit >= 0)
-		rules->delivery_limit = (uint64_t)limit;
-	rules->retry_type = read_choice(reading, "x-delayed-retry-type", wh_retry_names,
-					"\"unsupported delayed retry type");
-	read_count(reading, "x-delayed-retry-min", 0, WH_TTL_MS_MAX, &rules->retry_min_ms);
-	if (read_count(reading, "x-delayed-retry-max", 0, WH_TTL_MS_MAX, &rules->retry_max_ms) &&
-	    rules->retry_max_ms < rules->retry_min_ms)
-		invalid(reading, "x-delayed-retry-max", "\"less than x-delayed-retry-min\"");
+	if (read_integer(parser, "x-delivery-limit", &limit) && limit >= 0)
+		args->delivery_limit = (uint64_t)limit;
+	args->retry_type = read_choice(parser, "x-delayed-retry-type", wh_retry_names,
+				       "\"unsupported delayed retry type");
+	read_count(parser, "x-delayed-retry-min", 0, WH_TTL_MS_MAX, &args->retry_min_ms);
+	if (read_count(parser, "x-delayed-retry-max", 0, WH_TTL_MS_MAX, &args->retry_max_ms) &&
+	    args->retry_max_ms < args->retry_min_ms)
+		invalid(parser, "x-delayed-retry-max", "\"less than x-delayed-retry-min\"");
 }
 
 /* These tune what this broker does not have. Their values are checked, and have no effect. */
-static void check_hints(struct reading *reading)
+static void check_hints(struct parser *parser)
 {
 	uint64_t count;
 
-	read_choice(reading, "x-queue-mode", WORDS("default", "lazy"), "\"unsupported queue mode");
-	read_choice(reading, "x-queue-leader-locator",
+	read_choice(parser, "x-queue-mode", WORDS("default", "lazy"), "\"unsupported queue mode");
+	read_choice(parser, "x-queue-leader-locator",
 		    WORDS("client-local", "balanced", "random", "least-leaders"),
 		    "invalid_queue_locator_arg");
-	read_count(reading, "x-queue-version", 1, 2, &count);
-	read_count(reading, "x-quorum-initial-group-size", 1, INT64_MAX, &count);
+	read_count(parser, "x-queue-version", 1, 2, &count);
+	read_count(parser, "x-quorum-initial-group-size", 1, INT64_MAX, &count);
 }
 
-static void check_quorum(struct reading *reading, const struct wh_method *declare)
+static void check_quorum(struct parser *parser, const struct wh_method *declare)
 {
 	const char *property = NULL;
 
@@ -218,33 +216,33 @@ static void check_quorum(struct reading *reading, const struct wh_method *declar
 	else if (!declare->durable)
 		property = "non-durable";
 	if (property != NULL)
-		fail(reading, wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-					  "invalid property '%s' for " WH_QUEUE_FORMAT, property,
-					  WH_NAME_ARGS(declare->queue, declare)));
+		fail(parser,
+		     WH_PRECONDITION_ERROR("invalid property '%s' for " WH_QUEUE_FORMAT, property,
+					   WH_NAME_ARGS(declare->queue, declare)));
 }
 
-bool wh_queue_takes_default_type(const struct wh_method *declare)
+bool wh_meta_queue_takes_default_type(const struct wh_method *declare)
 {
 	return !has(declare, "x-queue-type") && declare->durable && !declare->exclusive &&
 	       !declare->auto_delete;
 }
 
-bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_arguments *arguments,
-			     struct wh_error *error)
+bool wh_meta_queue_args_parse(const struct wh_method *declare, struct wh_meta_queue_args *arguments,
+			      struct wh_error *error)
 {
 	enum {
 		CLASSIC,
 		QUORUM,
 		STREAM
 	};
-	struct reading reading = { declare, declare->queue, "queue", error };
+	struct parser parser = { declare, declare->queue, "queue", error };
 	int type =
-		read_choice(&reading, "x-queue-type",
+		read_choice(&parser, "x-queue-type",
 			    WORDS([CLASSIC] = "classic", [QUORUM] = "quorum", [STREAM] = "stream"),
 			    "\"unsupported queue type");
 
-	*arguments = (struct wh_queue_arguments){
-		.rules = WH_NO_RULES,
+	*arguments = (struct wh_meta_queue_args){
+		.shard = WH_QUEUE_ARGS_DEFAULT,
 		.has_overflow = has(declare, "x-overflow"),
 		.has_strategy = has(declare, "x-dead-letter-strategy"),
 		.has_delivery_limit = has(declare, "x-delivery-limit"),
@@ -254,30 +252,30 @@ bool wh_queue_arguments_read(const struct wh_method *declare, struct wh_queue_ar
 		.quorum = type == QUORUM,
 		.default_prefetch = WH_UNLIMITED,
 	};
-	arguments->rules.name = wh_name_of(declare->queue);
-	arguments->rules.is_quorum = type == QUORUM;
+	arguments->shard.name = wh_name_of(declare->queue);
+	arguments->shard.is_quorum = type == QUORUM;
 	if (type == STREAM)
-		invalid(&reading, "x-queue-type",
+		invalid(&parser, "x-queue-type",
 			"this broker has no streams; use a classic or quorum queue");
 	if (type == QUORUM)
-		check_quorum(&reading, declare);
-	read_rules(&reading, &arguments->rules);
-	read_retries(&reading, &arguments->rules);
-	read_count(&reading, "x-expires", 1, WH_TTL_MS_MAX, &arguments->expires_ms);
-	read_count(&reading, "x-consumer-timeout", 1, INT64_MAX, &arguments->consumer_timeout_ms);
-	check_hints(&reading);
-	return !reading.failed;
+		check_quorum(&parser, declare);
+	read_shard_args(&parser, &arguments->shard);
+	read_retries(&parser, &arguments->shard);
+	read_count(&parser, "x-expires", 1, WH_TTL_MS_MAX, &arguments->expires_ms);
+	read_count(&parser, "x-consumer-timeout", 1, INT64_MAX, &arguments->consumer_timeout_ms);
+	check_hints(&parser);
+	return !parser.failed;
 }
 
-bool wh_consumer_arguments_read(const struct wh_method *consume, struct wh_bytes queue,
-				struct wh_consumer_arguments *arguments, struct wh_error *error)
+bool wh_meta_consumer_args_parse(const struct wh_method *consume, struct wh_bytes queue,
+				 struct wh_meta_consumer_args *arguments, struct wh_error *error)
 {
-	struct reading reading = { consume, queue, "queue", error };
+	struct parser parser = { consume, queue, "queue", error };
 
-	*arguments = (struct wh_consumer_arguments){ 0 };
-	read_integer(&reading, "x-priority", &arguments->priority);
-	read_count(&reading, "x-consumer-timeout", 1, INT64_MAX, &arguments->timeout_ms);
-	return !reading.failed;
+	*arguments = (struct wh_meta_consumer_args){ 0 };
+	read_integer(&parser, "x-priority", &arguments->priority);
+	read_count(&parser, "x-consumer-timeout", 1, INT64_MAX, &arguments->timeout_ms);
+	return !parser.failed;
 }
 
 static const char *const type_names[] = {
@@ -296,52 +294,50 @@ const char *wh_exchange_type_name(enum wh_exchange_type type, bool delays)
 	return type_names[type == WH_EXCHANGE_DEFAULT ? WH_EXCHANGE_DIRECT : type];
 }
 
-static void read_hashing(struct reading *reading, struct wh_exchange_args *rules)
+static void read_hashing(struct parser *parser, struct wh_exchange_args *args)
 {
 	static const enum wh_property properties[] = { WH_PROPERTY_CORRELATION_ID,
 						       WH_PROPERTY_MESSAGE_ID,
 						       WH_PROPERTY_TIMESTAMP };
-	int property = read_choice(reading, "hash-property",
+	int property = read_choice(parser, "hash-property",
 				   WORDS("correlation_id", "message_id", "timestamp"),
 				   "\"unsupported property");
 
-	if (has(reading->method, "hash-property"))
-		rules->hashed_property = properties[property];
-	if (!read_name(reading, "hash-header", &rules->hashed_header))
+	if (has(parser->method, "hash-property"))
+		args->hashed_property = properties[property];
+	if (!read_name(parser, "hash-header", &args->hashed_header))
 		return;
-	if (rules->hashed_property != WH_NO_PROPERTY)
-		invalid(reading, "hash-header",
+	if (args->hashed_property != WH_NO_PROPERTY)
+		invalid(parser, "hash-header",
 			"hash-header and hash-property are mutually exclusive");
-	rules->hashed_property = WH_PROPERTY_HEADERS;
+	args->hashed_property = WH_PROPERTY_HEADERS;
 }
 
-bool wh_exchange_arguments_read(const struct wh_method *declare, struct wh_exchange_args *rules,
-				struct wh_error *error)
+bool wh_exchange_args_parse(const struct wh_method *declare, struct wh_exchange_args *args,
+			    struct wh_error *error)
 {
-	struct reading reading = { declare, declare->exchange, "exchange", error };
+	struct parser parser = { declare, declare->exchange, "exchange", error };
 	bool delays = wh_bytes_equal(declare->type, wh_text(WH_DELAYED_TYPE));
 	int type = wh_word_index(delays ? wh_table_find(declare->arguments, "x-delayed-type").bytes
 					: declare->type,
 				 type_names);
 
-	*rules = (struct wh_exchange_args){ .type = WH_MAX(type, 0), .delays = delays };
-	if (delays && declare->exchange.size > WH_SHORTSTR_MAX - strlen(WH_HOLDER_PREFIX))
-		fail(&reading,
-		     wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-				 "the name of a delayed-message exchange may have %zu bytes",
-				 WH_SHORTSTR_MAX - strlen(WH_HOLDER_PREFIX)));
+	*args = (struct wh_exchange_args){ .type = WH_MAX(type, 0), .delays = delays };
+	if (delays && declare->exchange.size > WH_SHORTSTR_MAX - strlen(WH_DELAY_QUEUE_PREFIX))
+		fail(&parser, WH_PRECONDITION_ERROR(
+				      "the name of a delayed-message exchange may have %zu bytes",
+				      WH_SHORTSTR_MAX - strlen(WH_DELAY_QUEUE_PREFIX)));
 	if (type < 0 && delays)
-		fail(&reading, wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-					   "Invalid argument, 'x-delayed-type' must be an existing "
+		fail(&parser,
+		     WH_PRECONDITION_ERROR("Invalid argument, 'x-delayed-type' must be an existing "
 					   "exchange type"));
 	if (type < 0)
-		fail(&reading,
-		     wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-				 "unknown exchange type '%.*s'", WH_BYTES_ARGS(declare->type)));
-	rules->has_alternate = read_name(&reading, "alternate-exchange", &rules->alternate);
+		fail(&parser, WH_PRECONDITION_ERROR("unknown exchange type '%.*s'",
+						    WH_BYTES_ARGS(declare->type)));
+	args->has_alternate = read_name(&parser, "alternate-exchange", &args->alternate);
 	if (type == WH_EXCHANGE_CONSISTENT_HASH)
-		read_hashing(&reading, rules);
-	return !reading.failed;
+		read_hashing(&parser, args);
+	return !parser.failed;
 }
 
 /* Each of them is looked for among the headers of every message. */
@@ -354,8 +350,7 @@ static bool check_matched_headers(struct wh_bytes arguments, struct wh_error *er
 	while (wh_table_next(&reader, &entry))
 		count++;
 	if (count > MATCHED_HEADERS_MAX)
-		*error = wh_error_of(
-			WH_PRECONDITION_FAILED, WH_NO_METHOD,
+		*error = WH_PRECONDITION_ERROR(
 			"a binding of a headers exchange may have %d arguments, not %zu",
 			MATCHED_HEADERS_MAX, count);
 	return count <= MATCHED_HEADERS_MAX;
@@ -366,21 +361,20 @@ static bool check_match_mode(struct wh_value mode, struct wh_error *error)
 	if (mode.kind == WH_VALUE_INVALID)
 		return true;
 	if (mode.kind != WH_VALUE_STRING)
-		*error = wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-				     "Invalid x-match field type %s; expected longstr",
-				     wh_value_type_name(mode));
+		*error = WH_PRECONDITION_ERROR("Invalid x-match field type %s; expected longstr",
+					       wh_value_type_name(mode));
 	else if (wh_word_index(mode.bytes, WORDS("all", "any", "all-with-x", "any-with-x")) < 0)
-		*error = wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-				     "Invalid x-match field value <<\"%.*s\">>; expected all, any, "
-				     "all-with-x, or any-with-x",
-				     WH_BYTES_ARGS(mode.bytes));
+		*error = WH_PRECONDITION_ERROR(
+			"Invalid x-match field value <<\"%.*s\">>; expected all, any, "
+			"all-with-x, or any-with-x",
+			WH_BYTES_ARGS(mode.bytes));
 	else
 		return true;
 	return false;
 }
 
-bool wh_binding_arguments_read(const struct wh_method *bind, enum wh_exchange_type type,
-			       uint32_t *weight, struct wh_error *error)
+bool wh_binding_args_parse(const struct wh_method *bind, enum wh_exchange_type type,
+			   uint32_t *weight, struct wh_error *error)
 {
 	uint64_t number = 0;
 
@@ -395,8 +389,7 @@ bool wh_binding_arguments_read(const struct wh_method *bind, enum wh_exchange_ty
 		*weight = (uint32_t)number;
 		return true;
 	}
-	*error = wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-			     "The binding key must be an integer from 1 to %d: '%.*s'", WEIGHT_MAX,
-			     WH_BYTES_ARGS(bind->routing_key));
+	*error = WH_PRECONDITION_ERROR("The binding key must be an integer from 1 to %d: '%.*s'",
+				       WEIGHT_MAX, WH_BYTES_ARGS(bind->routing_key));
 	return false;
 }

@@ -1,72 +1,74 @@
 #include "control/meta/deletion.h"
 
-#include "control/meta/durable.h"
-#include "control/meta/holder.h"
-#include "control/store/store.h"
+#include "control/meta/delay_queue.h"
+#include "control/meta/persist.h"
 
 /* Owner: the control core. */
 struct deletion {
-	struct wh_chore chore;
-	struct wh_terminus *queue; /* whose bindings go, or NULL */
+	struct wh_meta *meta;
+	struct wh_task task;
+	struct wh_resource *queue; /* whose bindings go, or NULL */
 	struct wh_list exchanges;  /* that are deleted, but not yet freed */
 	struct wh_completion *completion;
 };
 
 /* When a virtual host is deleted, its queues have gone first. */
-static void doom_holder(struct wh_control *control, const struct wh_exchange *exchange)
+static void delete_delay_queue(const struct wh_exchange *exchange)
 {
-	struct wh_queue *holder = exchange->delays ? wh_holder_find(exchange->terminus.vhost,
-								    exchange->terminus.named.name)
-						   : NULL;
+	struct wh_meta_queue *delay_queue =
+		exchange->delays ? wh_meta_delay_queue_find(exchange->resource.vhost,
+							    exchange->resource.named.name)
+				 : NULL;
 
-	if (holder != NULL)
-		wh_queue_doom(control, holder);
+	if (delay_queue != NULL)
+		wh_meta_queue_schedule_delete(delay_queue);
 }
 
 /* It takes the exchange over from any deletion that has it. */
-static void add_exchange(struct wh_control *control, struct deletion *deletion,
-			 struct wh_exchange *exchange)
+static void add_exchange(struct deletion *deletion, struct wh_exchange *exchange)
 {
-	if (!wh_exchange_is_deleted(exchange)) {
-		exchange->terminus.is_deleted = true;
-		wh_control_unroute(control, exchange->terminus.id);
-		wh_durable_forget(control, exchange->terminus.key);
-		doom_holder(control, exchange);
-		wh_namemap_remove(&exchange->terminus.vhost->exchanges_by_name, control->heap,
-				  &exchange->terminus.named);
+	struct wh_meta *meta = deletion->meta;
+
+	if (!exchange->resource.is_deleted) {
+		exchange->resource.is_deleted = true;
+		wh_meta_unroute(meta, exchange->resource.id);
+		wh_meta_unpersist(meta, exchange->resource.store_id);
+		delete_delay_queue(exchange);
+		wh_namemap_remove(&exchange->resource.vhost->exchanges_by_name, meta->heap,
+				  &exchange->resource.named);
 	}
 	wh_list_remove(&exchange->deleting_link);
 	wh_list_append(&deletion->exchanges, &exchange->deleting_link);
 }
 
-static void remove_binding(struct wh_control *control, struct deletion *deletion,
-			   struct wh_binding *binding)
+static void remove_binding(struct deletion *deletion, struct wh_binding *binding)
 {
 	struct wh_exchange *source = binding->source;
+	struct wh_meta *meta = deletion->meta;
 
-	wh_control_unroute(control, binding->id);
-	wh_durable_forget(control, binding->store_key);
-	wh_namemap_remove(&control->bindings_by_identity, control->heap, &binding->identity);
-	wh_registry_remove(&control->bindings, &binding->registry_link);
+	wh_meta_unroute(meta, binding->id);
+	wh_meta_unpersist(meta, binding->store_id);
+	wh_namemap_remove(&meta->bindings_by_identity, meta->heap, &binding->identity);
+	wh_registry_remove(&meta->bindings, &binding->registry_link);
 	wh_list_remove(&binding->source_link);
 	wh_list_remove(&binding->destination_link);
-	wh_heap_free(control->heap, binding);
+	wh_heap_free(meta->heap, binding);
 	if (source->auto_delete && wh_list_empty(&source->outgoing) &&
-	    !wh_exchange_is_deleted(source) && !wh_outlasts_stop(control, &source->terminus))
-		add_exchange(control, deletion, source);
+	    !source->resource.is_deleted && !wh_survives_shutdown(meta, &source->resource))
+		add_exchange(deletion, source);
 }
 
-static struct wh_binding *first_leading_to(const struct wh_terminus *terminus)
+static struct wh_binding *first_incoming(const struct wh_resource *resource)
 {
-	return terminus != NULL && !wh_list_empty(&terminus->incoming)
-		       ? WH_LIST_FIRST(&terminus->incoming, struct wh_binding, destination_link)
+	return resource != NULL && !wh_list_empty(&resource->incoming)
+		       ? WH_LIST_FIRST(&resource->incoming, struct wh_binding, destination_link)
 		       : NULL;
 }
 
 /* NULL if the first exchange is to be freed next, or nothing is left. */
 static struct wh_binding *next_binding(const struct deletion *deletion)
 {
-	struct wh_binding *binding = first_leading_to(deletion->queue);
+	struct wh_binding *binding = first_incoming(deletion->queue);
 
 	if (binding != NULL || wh_list_empty(&deletion->exchanges))
 		return binding;
@@ -75,111 +77,111 @@ static struct wh_binding *next_binding(const struct deletion *deletion)
 		WH_LIST_FIRST(&deletion->exchanges, struct wh_exchange, deleting_link);
 
 	return wh_list_empty(&exchange->outgoing)
-		       ? first_leading_to(&exchange->terminus)
+		       ? first_incoming(&exchange->resource)
 		       : WH_LIST_FIRST(&exchange->outgoing, struct wh_binding, source_link);
 }
 
 static bool is_done(const struct deletion *deletion)
 {
-	return first_leading_to(deletion->queue) == NULL && wh_list_empty(&deletion->exchanges);
+	return first_incoming(deletion->queue) == NULL && wh_list_empty(&deletion->exchanges);
 }
 
-static void remove_next(struct wh_control *control, struct deletion *deletion)
+static void remove_next(struct deletion *deletion)
 {
 	struct wh_binding *binding = next_binding(deletion);
 
 	if (binding != NULL) {
-		remove_binding(control, deletion, binding);
+		remove_binding(deletion, binding);
 		return;
 	}
 
 	struct wh_exchange *exchange =
 		WH_LIST_POP(&deletion->exchanges, struct wh_exchange, deleting_link);
 
-	wh_registry_remove(&control->exchanges, &exchange->registry_link);
-	wh_heap_free(control->heap, exchange);
+	wh_registry_remove(&deletion->meta->exchanges, &exchange->registry_link);
+	wh_heap_free(deletion->meta->heap, exchange);
 }
 
 /* Other clients' confirms would wait behind the records. A disk in trouble holds up no deletion. */
-static bool is_ahead_of_store(const struct wh_control *control, const struct wh_binding *next)
+static bool must_wait_for_store(const struct wh_meta *meta, const struct wh_binding *next)
 {
-	return next != NULL && next->store_key != 0 && !wh_store_keeps_up(control->store) &&
-	       wh_store_disk_level(control->store) == WH_DISK_OK &&
-	       !wh_store_status(control->store).is_failing;
+	return next != NULL && next->store_id != 0 && !wh_store_keeps_up(meta->store) &&
+	       wh_store_disk_level(meta->store) == WH_DISK_OK &&
+	       !wh_store_status(meta->store).is_failing;
 }
 
-static void finish(struct wh_control *control, struct deletion *deletion)
+static void finish(struct deletion *deletion)
 {
 	struct wh_completion *completion = deletion->completion;
 
-	wh_chore_end(&deletion->chore);
-	wh_heap_free(control->heap, deletion);
-	completion->then(control, completion);
+	wh_task_end(&deletion->task);
+	wh_heap_free(deletion->meta->heap, deletion);
+	completion->then(completion);
 }
 
-static void step(struct wh_control *control, struct wh_chore *chore)
+static void step(struct wh_task *task)
 {
-	struct deletion *deletion = WH_CONTAINER_OF(chore, struct deletion, chore);
+	struct deletion *deletion = WH_CONTAINER_OF(task, struct deletion, task);
 
 	if (is_done(deletion))
-		finish(control, deletion);
-	else if (!is_ahead_of_store(control, next_binding(deletion)))
-		remove_next(control, deletion);
+		finish(deletion);
+	else if (!must_wait_for_store(deletion->meta, next_binding(deletion)))
+		remove_next(deletion);
 }
 
-static struct deletion *create(struct wh_control *control, struct wh_completion *completion,
+static struct deletion *create(struct wh_meta *meta, struct wh_completion *completion,
 			       wh_completion_fn *then)
 {
-	struct deletion *deletion = wh_heap_alloc(control->heap, sizeof(*deletion));
+	struct deletion *deletion = wh_heap_alloc(meta->heap, sizeof(*deletion));
 
-	*deletion = (struct deletion){ .completion = completion };
+	*deletion = (struct deletion){ meta, .completion = completion };
 	completion->then = then;
-	wh_chore_init(&deletion->chore);
+	wh_task_init(&deletion->task);
 	wh_list_init(&deletion->exchanges);
 	return deletion;
 }
 
-static void start(struct wh_control *control, struct deletion *deletion)
+static void start(struct deletion *deletion)
 {
 	if (is_done(deletion))
-		finish(control, deletion);
+		finish(deletion);
 	else
-		wh_chore_start(control, &deletion->chore, step);
+		wh_task_start(deletion->meta->base, &deletion->task, step);
 }
 
-void wh_delete_exchange(struct wh_control *control, struct wh_exchange *exchange,
+void wh_delete_exchange(struct wh_meta *meta, struct wh_exchange *exchange,
 			struct wh_completion *completion, wh_completion_fn *then)
 {
-	struct deletion *deletion = create(control, completion, then);
+	struct deletion *deletion = create(meta, completion, then);
 
-	add_exchange(control, deletion, exchange);
-	start(control, deletion);
+	add_exchange(deletion, exchange);
+	start(deletion);
 }
 
-void wh_delete_binding(struct wh_control *control, struct wh_binding *binding,
+void wh_delete_binding(struct wh_meta *meta, struct wh_binding *binding,
 		       struct wh_completion *completion, wh_completion_fn *then)
 {
-	struct deletion *deletion = create(control, completion, then);
+	struct deletion *deletion = create(meta, completion, then);
 
-	remove_binding(control, deletion, binding);
-	start(control, deletion);
+	remove_binding(deletion, binding);
+	start(deletion);
 }
 
-void wh_delete_bindings_to(struct wh_control *control, struct wh_terminus *queue,
+void wh_delete_bindings_to(struct wh_meta *meta, struct wh_resource *queue,
 			   struct wh_completion *completion, wh_completion_fn *then)
 {
-	struct deletion *deletion = create(control, completion, then);
+	struct deletion *deletion = create(meta, completion, then);
 
 	deletion->queue = queue;
-	start(control, deletion);
+	start(deletion);
 }
 
-void wh_exchange_delete(struct wh_control *control, struct wh_exchange *exchange)
+void wh_delete_exchange_now(struct wh_meta *meta, struct wh_exchange *exchange)
 {
-	struct deletion deletion = { 0 };
+	struct deletion deletion = { meta };
 
 	wh_list_init(&deletion.exchanges);
-	add_exchange(control, &deletion, exchange);
+	add_exchange(&deletion, exchange);
 	while (!is_done(&deletion))
-		remove_next(control, &deletion);
+		remove_next(&deletion);
 }

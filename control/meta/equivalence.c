@@ -13,11 +13,11 @@ static struct wh_error differs(const struct wh_method *declare, const char *what
 	bool is_queue = declare->id != WH_EXCHANGE_DECLARE;
 	struct wh_bytes name = is_queue ? declare->queue : declare->exchange;
 
-	return wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-			   "inequivalent arg '%s' for %s '%.*s' in vhost '%.*s': received %s but "
-			   "current is %s",
-			   what, is_queue ? "queue" : "exchange", WH_NAME_ARGS(name, declare),
-			   received, current);
+	return WH_PRECONDITION_ERROR(
+		"inequivalent arg '%s' for %s '%.*s' in vhost '%.*s': received %s but "
+		"current is %s",
+		what, is_queue ? "queue" : "exchange", WH_NAME_ARGS(name, declare), received,
+		current);
 }
 
 struct wh_error wh_inequivalent(const struct wh_method *declare, const char *what,
@@ -78,7 +78,7 @@ static bool match(const struct wh_method *declare, const char *const *keys, stru
 	return true;
 }
 
-bool wh_queue_arguments_match(const struct wh_method *declare, struct wh_bytes current,
+bool wh_meta_queue_args_match(const struct wh_method *declare, struct wh_bytes current,
 			      struct wh_error *error)
 {
 	static const char *const keys[] = {
@@ -107,8 +107,8 @@ bool wh_queue_arguments_match(const struct wh_method *declare, struct wh_bytes c
 	return match(declare, keys, current, error);
 }
 
-bool wh_exchange_arguments_match(const struct wh_method *declare, struct wh_bytes current,
-				 struct wh_error *error)
+bool wh_exchange_args_match(const struct wh_method *declare, struct wh_bytes current,
+			    struct wh_error *error)
 {
 	static const char *const keys[] = { "alternate-exchange", "x-delayed-type", NULL };
 

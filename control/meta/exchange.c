@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "control/meta/holder.h"
+#include "control/meta/delay_queue.h"
 #include "control/meta/policy.h"
 
 #define ENDS_BYTES (2 * sizeof(wh_id))
@@ -11,48 +11,48 @@ struct wh_exchange *wh_exchange_find(const struct wh_vhost *vhost, struct wh_byt
 {
 	struct wh_named *named = wh_namemap_get(&vhost->exchanges_by_name, name);
 
-	return named != NULL ? WH_CONTAINER_OF(named, struct wh_exchange, terminus.named) : NULL;
+	return named != NULL ? WH_CONTAINER_OF(named, struct wh_exchange, resource.named) : NULL;
 }
 
-void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchange *exchange)
+void wh_exchange_apply_policy(struct wh_meta *meta, const struct wh_exchange *exchange)
 {
-	const struct wh_terminus *terminus = &exchange->terminus;
-	struct wh_msg_exchange msg = { terminus->id, terminus->vhost->id, exchange->internal };
+	const struct wh_resource *resource = &exchange->resource;
+	struct wh_msg_exchange msg = { resource->id, resource->vhost->id, exchange->internal };
 	struct wh_method declare = { .type = wh_text(wh_exchange_type_name(exchange->type,
 									   exchange->delays)),
 				     .arguments = exchange->arguments };
-	const struct wh_queue *holder =
-		exchange->delays ? wh_holder_find(terminus->vhost, terminus->named.name) : NULL;
-	const struct wh_policy *policy = terminus->choices[WH_REGULAR_POLICY].policy;
+	const struct wh_meta_queue *delay_queue =
+		exchange->delays ? wh_meta_delay_queue_find(resource->vhost, resource->named.name)
+				 : NULL;
+	const struct wh_policy *policy = resource->policies[WH_REGULAR_POLICY].policy;
 	struct wh_error error;
 
-	if (wh_exchange_is_deleted(exchange))
+	if (exchange->resource.is_deleted)
 		return;
-	wh_exchange_arguments_read(&declare, &msg.rules, &error);
-	msg.rules.type = exchange->type;
-	msg.rules.holder = holder != NULL ? holder->terminus.id : 0;
-	if (policy != NULL && !msg.rules.has_alternate) {
-		msg.rules.has_alternate = policy->effect.exchange.has_alternate;
-		msg.rules.alternate = policy->effect.exchange.alternate;
+	wh_exchange_args_parse(&declare, &msg.args, &error);
+	msg.args.type = exchange->type;
+	msg.args.delay_queue = delay_queue != NULL ? delay_queue->resource.id : 0;
+	if (policy != NULL && !msg.args.has_alternate) {
+		msg.args.has_alternate = policy->args.exchange.has_alternate;
+		msg.args.alternate = policy->args.exchange.alternate;
 	}
-	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		WH_SEND_WITH_TAIL(control->ipc, core, WH_MSG_ADD_EXCHANGE, terminus->named.name,
-				  msg);
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(meta->base))
+		WH_SEND_WITH_TAIL(meta->ipc, core, WH_MSG_ADD_EXCHANGE, resource->named.name, msg);
 }
 
-struct wh_exchange *wh_exchange_create(struct wh_control *control, struct wh_vhost *vhost,
+struct wh_exchange *wh_exchange_create(struct wh_meta *meta, struct wh_vhost *vhost,
 				       const struct wh_method *declare, enum wh_exchange_type type)
 {
 	struct wh_bytes name = declare->exchange, arguments = declare->arguments;
-	wh_tenant_charge(control, vhost);
+	wh_tenant_charge(meta->admission, &vhost->tenant);
 
 	struct wh_exchange *exchange =
-		wh_heap_alloc(control->heap, sizeof(*exchange) + name.size + arguments.size);
+		wh_heap_alloc(meta->heap, sizeof(*exchange) + name.size + arguments.size);
 
 	*exchange = (struct wh_exchange){
-		.terminus = { .named.name = wh_bytes_of(exchange->storage, name.size),
+		.resource = { .named.name = wh_bytes_of(exchange->storage, name.size),
 			      .vhost = vhost,
-			      .id = wh_control_new_id(control, 0),
+			      .id = wh_control_new_id(meta->base, 0),
 			      .is_exchange = true },
 		.type = type,
 		.durable = declare->durable,
@@ -62,17 +62,17 @@ struct wh_exchange *wh_exchange_create(struct wh_control *control, struct wh_vho
 		.arguments = wh_bytes_of(exchange->storage + name.size, arguments.size),
 	};
 	wh_copy(wh_copy(exchange->storage, name), arguments);
-	wh_list_init(&exchange->terminus.incoming);
+	wh_list_init(&exchange->resource.incoming);
 	wh_list_init(&exchange->outgoing);
 	wh_list_init(&exchange->deleting_link);
-	wh_namemap_add(&vhost->exchanges_by_name, control->heap, &exchange->terminus.named);
-	wh_registry_add(&control->exchanges, &exchange->registry_link);
-	wh_policies_choose(control, &exchange->terminus);
-	wh_exchange_apply_policy(control, exchange);
+	wh_namemap_add(&vhost->exchanges_by_name, meta->heap, &exchange->resource.named);
+	wh_registry_add(&meta->exchanges, &exchange->registry_link);
+	wh_policies_select(meta, &exchange->resource);
+	wh_exchange_apply_policy(meta, exchange);
 	return exchange;
 }
 
-void wh_exchanges_init(struct wh_control *control, struct wh_vhost *vhost)
+void wh_exchanges_create_standard(struct wh_meta *meta, struct wh_vhost *vhost)
 {
 	static const struct {
 		const char *name;
@@ -89,7 +89,7 @@ void wh_exchanges_init(struct wh_control *control, struct wh_vhost *vhost)
 	};
 
 	for (size_t at = 0; at < WH_COUNT_OF(standard); at++)
-		wh_exchange_create(control, vhost,
+		wh_exchange_create(meta, vhost,
 				   &(struct wh_method){ .exchange = wh_text(standard[at].name),
 							.durable = true,
 							.internal = standard[at].internal },
@@ -122,12 +122,13 @@ static void copy_sorted(struct wh_heap *heap, uint8_t *to, struct wh_bytes table
 }
 
 /* A record that is in no list yet. */
-static struct wh_binding *draft(struct wh_control *control, struct wh_exchange *source,
-				struct wh_terminus *destination, const struct wh_method *method)
+static struct wh_binding *new_binding(struct wh_meta *meta, struct wh_exchange *source,
+				      struct wh_resource *destination,
+				      const struct wh_method *method)
 {
 	struct wh_bytes key = method->routing_key;
 	size_t bytes = ENDS_BYTES + 1 + key.size + method->arguments.size;
-	struct wh_binding *binding = wh_heap_alloc(control->heap, sizeof(*binding) + bytes);
+	struct wh_binding *binding = wh_heap_alloc(meta->heap, sizeof(*binding) + bytes);
 	uint8_t *at = binding->storage + ENDS_BYTES + 1;
 
 	*binding = (struct wh_binding){
@@ -137,47 +138,46 @@ static struct wh_binding *draft(struct wh_control *control, struct wh_exchange *
 		.key = wh_bytes_of(at, key.size),
 		.arguments = wh_bytes_of(at + key.size, method->arguments.size),
 	};
-	*wh_store_be64(wh_store_be64(binding->storage, source->terminus.id), destination->id) =
+	*wh_store_be64(wh_store_be64(binding->storage, source->resource.id), destination->id) =
 		(uint8_t)key.size;
-	copy_sorted(control->heap, wh_copy(at, key), method->arguments);
+	copy_sorted(meta->heap, wh_copy(at, key), method->arguments);
 	return binding;
 }
 
-struct wh_binding *wh_bind(struct wh_control *control, struct wh_exchange *source,
-			   struct wh_terminus *destination, const struct wh_method *method,
-			   uint32_t weight)
+struct wh_binding *wh_binding_add(struct wh_meta *meta, struct wh_exchange *source,
+				  struct wh_resource *destination, const struct wh_method *method,
+				  uint32_t weight)
 {
-	wh_tenant_charge(control, source->terminus.vhost);
+	wh_tenant_charge(meta->admission, &source->resource.vhost->tenant);
 
-	struct wh_binding *binding = draft(control, source, destination, method);
+	struct wh_binding *binding = new_binding(meta, source, destination, method);
 	struct wh_named *found =
-		wh_namemap_get(&control->bindings_by_identity, binding->identity.name);
+		wh_namemap_get(&meta->bindings_by_identity, binding->identity.name);
 
 	if (found != NULL) {
-		wh_heap_free(control->heap, binding);
+		wh_heap_free(meta->heap, binding);
 		return WH_CONTAINER_OF(found, struct wh_binding, identity);
 	}
-	binding->id = wh_control_new_id(control, 0);
-	wh_namemap_add(&control->bindings_by_identity, control->heap, &binding->identity);
-	wh_registry_add(&control->bindings, &binding->registry_link);
+	binding->id = wh_control_new_id(meta->base, 0);
+	wh_namemap_add(&meta->bindings_by_identity, meta->heap, &binding->identity);
+	wh_registry_add(&meta->bindings, &binding->registry_link);
 	wh_list_append(&source->outgoing, &binding->source_link);
 	wh_list_append(&destination->incoming, &binding->destination_link);
-	WH_FOR_EACH_BIT(core, wh_control_all_cores(control))
-		WH_SEND_WITH_TAIL(control->ipc, core, WH_MSG_BIND,
+	WH_FOR_EACH_BIT(core, wh_control_all_cores(meta->base))
+		WH_SEND_WITH_TAIL(meta->ipc, core, WH_MSG_BIND,
 				  wh_bytes_from(binding->identity.name, ENDS_BYTES + 1),
-				  (struct wh_msg_bind){ binding->id, source->terminus.id,
+				  (struct wh_msg_bind){ binding->id, source->resource.id,
 							destination->id, weight,
 							(uint8_t)binding->key.size });
 	return binding;
 }
 
-struct wh_binding *wh_binding_find(struct wh_control *control, struct wh_exchange *source,
-				   struct wh_terminus *destination, const struct wh_method *method)
+struct wh_binding *wh_binding_find(struct wh_meta *meta, struct wh_exchange *source,
+				   struct wh_resource *destination, const struct wh_method *method)
 {
-	struct wh_binding *wanted = draft(control, source, destination, method);
-	struct wh_named *found =
-		wh_namemap_get(&control->bindings_by_identity, wanted->identity.name);
+	struct wh_binding *wanted = new_binding(meta, source, destination, method);
+	struct wh_named *found = wh_namemap_get(&meta->bindings_by_identity, wanted->identity.name);
 
-	wh_heap_free(control->heap, wanted);
+	wh_heap_free(meta->heap, wanted);
 	return found != NULL ? WH_CONTAINER_OF(found, struct wh_binding, identity) : NULL;
 }

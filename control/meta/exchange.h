@@ -7,9 +7,9 @@
 #define WH_EXCHANGES_MAX 1000000
 #define WH_BINDINGS_MAX 10000000
 
-/* Owner: the control core. */
+/* A deleted one stays in the registry until its bindings are gone. Owner: the control core. */
 struct wh_exchange {
-	struct wh_terminus terminus;
+	struct wh_resource resource;
 	enum wh_exchange_type type;
 	bool durable, auto_delete, internal, delays;
 	struct wh_bytes arguments;
@@ -22,39 +22,30 @@ struct wh_exchange {
 struct wh_binding {
 	struct wh_named identity; /* both ends, the key and the arguments */
 	wh_id id;
-	uint64_t store_key; /* of its definition, or 0 */
+	uint64_t store_id; /* of its definition, or 0 */
 	struct wh_exchange *source;
-	struct wh_terminus *destination;
+	struct wh_resource *destination;
 	struct wh_bytes key, arguments;
 	struct wh_list registry_link, source_link, destination_link;
 	uint8_t storage[];
 };
 
 /* Makes the default exchange and the amq.* ones. */
-void wh_exchanges_init(struct wh_control *control, struct wh_vhost *vhost);
+void wh_exchanges_create_standard(struct wh_meta *meta, struct wh_vhost *vhost);
 
 struct wh_exchange *wh_exchange_find(const struct wh_vhost *vhost, struct wh_bytes name);
 
-struct wh_exchange *wh_exchange_create(struct wh_control *control, struct wh_vhost *vhost,
+struct wh_exchange *wh_exchange_create(struct wh_meta *meta, struct wh_vhost *vhost,
 				       const struct wh_method *declare, enum wh_exchange_type type);
 
 /* Tells the routing tables, after its policy has changed. */
-void wh_exchange_apply_policy(struct wh_control *control, const struct wh_exchange *exchange);
-
-/* It stays in the roster until its bindings are gone; see deletion.h. */
-static inline bool wh_exchange_is_deleted(const struct wh_exchange *exchange)
-{
-	return exchange->terminus.is_deleted;
-}
-
-/* Does all that wh_delete_exchange does in one step, however long that takes. */
-void wh_exchange_delete(struct wh_control *control, struct wh_exchange *exchange);
+void wh_exchange_apply_policy(struct wh_meta *meta, const struct wh_exchange *exchange);
 
 /* Returns the binding, which may have been there already. The method has its key and arguments. */
-struct wh_binding *wh_bind(struct wh_control *control, struct wh_exchange *source,
-			   struct wh_terminus *destination, const struct wh_method *method,
-			   uint32_t weight);
+struct wh_binding *wh_binding_add(struct wh_meta *meta, struct wh_exchange *source,
+				  struct wh_resource *destination, const struct wh_method *method,
+				  uint32_t weight);
 
 /* NULL if it is not there. */
-struct wh_binding *wh_binding_find(struct wh_control *control, struct wh_exchange *source,
-				   struct wh_terminus *destination, const struct wh_method *method);
+struct wh_binding *wh_binding_find(struct wh_meta *meta, struct wh_exchange *source,
+				   struct wh_resource *destination, const struct wh_method *method);

@@ -36,10 +36,10 @@ static void release(void *memory, void *heap)
 		free(memory);
 }
 
-static void compile(struct wh_pattern *pattern, struct wh_bytes text, char *complaint)
+static void compile(struct wh_pattern *pattern, struct wh_bytes text, char *problem)
 {
 	pcre2_compile_context *context = pcre2_compile_context_create(pattern->memory);
-	PCRE2_UCHAR reason[WH_PATTERN_COMPLAINT_BYTES - 32];
+	PCRE2_UCHAR reason[WH_PATTERN_ERROR_BYTES - 32];
 	size_t offset;
 	int error;
 
@@ -50,27 +50,27 @@ static void compile(struct wh_pattern *pattern, struct wh_bytes text, char *comp
 	if (pattern->code != NULL)
 		return;
 	pcre2_get_error_message(error, reason, sizeof(reason));
-	snprintf(complaint, WH_PATTERN_COMPLAINT_BYTES, "%s at byte %u", reason, (unsigned)offset);
+	snprintf(problem, WH_PATTERN_ERROR_BYTES, "%s at byte %u", reason, (unsigned)offset);
 }
 
 struct wh_pattern *wh_pattern_compile(struct wh_heap *heap, struct wh_bytes text,
-				      char complaint[WH_PATTERN_COMPLAINT_BYTES])
+				      char problem[WH_PATTERN_ERROR_BYTES])
 {
 	if (text.size > WH_PATTERN_BYTES_MAX) {
-		snprintf(complaint, WH_PATTERN_COMPLAINT_BYTES, "it is longer than %d bytes",
+		snprintf(problem, WH_PATTERN_ERROR_BYTES, "it is longer than %d bytes",
 			 WH_PATTERN_BYTES_MAX);
 		return NULL;
 	}
 
 	struct wh_pattern *pattern = allocate(sizeof(*pattern), heap);
 
-	snprintf(complaint, WH_PATTERN_COMPLAINT_BYTES, "there is no memory for it");
+	snprintf(problem, WH_PATTERN_ERROR_BYTES, "there is no memory for it");
 	if (pattern == NULL)
 		return NULL;
 	*pattern =
 		(struct wh_pattern){ heap, pcre2_general_context_create(allocate, release, heap) };
 	if (pattern->memory != NULL)
-		compile(pattern, text, complaint);
+		compile(pattern, text, problem);
 	if (pattern->code != NULL)
 		return pattern;
 	wh_pattern_free(pattern);

@@ -5,14 +5,14 @@
 #include "dataplane/lib/heap.h"
 
 #define WH_PATTERN_BYTES_MAX 2048
-#define WH_PATTERN_COMPLAINT_BYTES 160
+#define WH_PATTERN_ERROR_BYTES 160
 
 /* Owner: the thread that compiled it. */
 struct wh_pattern;
 
 /* With no heap it uses malloc. Returns NULL, and says why, if it is not valid. */
 struct wh_pattern *wh_pattern_compile(struct wh_heap *heap, struct wh_bytes text,
-				      char complaint[WH_PATTERN_COMPLAINT_BYTES]);
+				      char problem[WH_PATTERN_ERROR_BYTES]);
 
 enum wh_match {
 	WH_NO_MATCH,
@@ -23,8 +23,7 @@ enum wh_match {
 /* For what is safe to refuse: a match that is undecided counts as none. */
 bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name);
 
-/* For a series of matches with one bound: it takes no more steps than are left, and deducts them.
- */
+/* For matches that share one bound: takes no more steps than are left, and deducts them. */
 enum wh_match wh_pattern_match_within(const struct wh_pattern *pattern, struct wh_bytes name,
 				      uint32_t *steps_left);
 

@@ -1,10 +1,11 @@
 #include "control/meta/policy.h"
 
 #include "control/meta/exchange.h"
+#include "control/meta/persist.h"
 
 /* For all of a virtual host's patterns of one class, or many slow ones would stall control. */
-#define CHOICE_STEPS_MAX 250000
-#define STEPS_PER_USUAL_MATCH 32
+#define SELECT_STEPS_MAX 250000
+#define STEPS_PER_TYPICAL_MATCH 32
 
 static struct wh_policy *policy_at(const struct wh_list *link)
 {
@@ -22,7 +23,7 @@ struct wh_policy *wh_policy_find(const struct wh_vhost *vhost, enum wh_policy_cl
 }
 
 /* Among equals the first name does, so that a restart changes nothing. */
-static bool prevails(const struct wh_policy *one, const struct wh_policy *other)
+static bool outranks(const struct wh_policy *one, const struct wh_policy *other)
 {
 	if (one->priority != other->priority)
 		return one->priority > other->priority;
@@ -33,220 +34,222 @@ static bool prevails(const struct wh_policy *one, const struct wh_policy *other)
 	return order != 0 ? order < 0 : one->name.size < other->name.size;
 }
 
-struct wh_policy *wh_policy_add(struct wh_control *control, struct wh_vhost *vhost,
+struct wh_policy *wh_policy_add(struct wh_meta *meta, struct wh_vhost *vhost,
 				enum wh_policy_class policy_class, struct wh_bytes table,
-				uint64_t stored_key)
+				uint64_t store_id)
 {
-	struct wh_policy *policy = wh_heap_zalloc(control->heap, sizeof(*policy));
+	struct wh_policy *policy = wh_heap_zalloc(meta->heap, sizeof(*policy));
 	struct wh_value priority = wh_table_find(table, "priority");
 	struct wh_list *before = vhost->policies[policy_class].next;
-	char complaint[WH_PATTERN_COMPLAINT_BYTES];
+	char problem[WH_PATTERN_ERROR_BYTES];
 	struct wh_error error;
 
-	wh_kept_update(control, &policy->kept,
-		       policy_class == WH_OPERATOR_POLICY ? WH_KEPT_OPERATOR_POLICY
-							  : WH_KEPT_POLICY,
-		       table, stored_key);
+	wh_meta_record_put(meta, &policy->record,
+			   policy_class == WH_OPERATOR_POLICY ? WH_META_OPERATOR_POLICY
+							      : WH_META_POLICY,
+			   table, store_id);
 	policy->vhost = vhost;
 	policy->policy_class = policy_class;
-	policy->name = wh_field(policy->kept.table, "name");
-	policy->definition = wh_field_of(policy->kept.table, "definition", WH_VALUE_TABLE);
+	policy->name = wh_field(policy->record.table, "name");
+	policy->definition = wh_field_of(policy->record.table, "definition", WH_VALUE_TABLE);
 	policy->priority = wh_value_is_integer(priority) ? wh_value_integer(priority) : 0;
-	policy->pattern = wh_pattern_compile(control->heap, wh_field(table, "pattern"), complaint);
+	policy->pattern = wh_pattern_compile(meta->heap, wh_field(table, "pattern"), problem);
 	/* One that format 1 stored may have any dead-letter-strategy, and its other keys still
 	 * hold. */
-	wh_policy_read(policy->definition, &policy->effect, &error);
+	wh_policy_parse(policy->definition, &policy->args, &error);
 	policy->targets = wh_policy_targets_of(table, policy_class);
-	while (before != &vhost->policies[policy_class] && prevails(policy_at(before), policy))
+	while (before != &vhost->policies[policy_class] && outranks(policy_at(before), policy))
 		before = before->next;
 	wh_list_append(before, &policy->vhost_link);
-	wh_registry_add(&control->policies, &policy->registry_link);
+	wh_registry_add(&meta->policies, &policy->registry_link);
 	vhost->policy_count++;
 	return policy;
 }
 
-void wh_policy_withdraw(struct wh_control *control, struct wh_policy *policy)
+void wh_policy_unlink(struct wh_meta *meta, struct wh_policy *policy)
 {
 	wh_list_remove(&policy->vhost_link);
-	wh_registry_remove(&control->policies, &policy->registry_link);
+	wh_registry_remove(&meta->policies, &policy->registry_link);
 	policy->vhost->policy_count--;
 }
 
-void wh_policy_destroy(struct wh_control *control, struct wh_policy *policy)
+void wh_policy_destroy(struct wh_meta *meta, struct wh_policy *policy)
 {
-	wh_kept_forget(control, &policy->kept);
+	wh_meta_record_delete(meta, &policy->record);
 	wh_pattern_free(policy->pattern);
-	wh_heap_free(control->heap, policy);
+	wh_heap_free(meta->heap, policy);
 }
 
-unsigned wh_policy_target_of_queue(const struct wh_queue_options *options)
+unsigned wh_policy_target_of_queue(const struct wh_meta_queue_options *options)
 {
-	if (wh_queue_is_internal(options))
+	if (wh_meta_queue_is_internal(options))
 		return 0;
 	return options->quorum ? WH_POLICY_QUORUM : WH_POLICY_CLASSIC;
 }
 
 /* As in RabbitMQ, the default exchange takes none. */
-unsigned wh_policy_target_of(const struct wh_terminus *terminus)
+unsigned wh_policy_target_of(const struct wh_resource *resource)
 {
-	if (terminus->is_exchange)
-		return terminus->named.name.size > 0 ? WH_POLICY_EXCHANGE : 0;
+	if (resource->is_exchange)
+		return resource->named.name.size > 0 ? WH_POLICY_EXCHANGE : 0;
 	return wh_policy_target_of_queue(
-		&WH_CONTAINER_OF(terminus, const struct wh_queue, terminus)->options);
+		&WH_CONTAINER_OF(resource, const struct wh_meta_queue, resource)->options);
 }
 
-static struct wh_policy_choice try_policy(const struct wh_policy *policy, unsigned target,
-					  struct wh_bytes name, uint32_t *steps_left)
+static struct wh_policy_match try_policy(const struct wh_policy *policy, unsigned target,
+					 struct wh_bytes name, uint32_t *steps_left)
 {
 	enum wh_match match = (policy->targets & target) != 0
 				      ? wh_pattern_match_within(policy->pattern, name, steps_left)
 				      : WH_NO_MATCH;
 
-	return (struct wh_policy_choice){ match != WH_NO_MATCH ? policy : NULL,
-					  match == WH_MATCH_UNDECIDED };
+	return (struct wh_policy_match){ match != WH_NO_MATCH ? policy : NULL,
+					 match == WH_MATCH_UNDECIDED };
 }
 
-static struct wh_policy_choice choose(const struct wh_list *policies, unsigned target,
-				      struct wh_bytes name, uint32_t *steps_left)
+static struct wh_policy_match select_policy(const struct wh_list *policies, unsigned target,
+					    struct wh_bytes name, uint32_t *steps_left)
 {
 	WH_LIST_FOR_EACH(link, policies) {
-		struct wh_policy_choice choice =
+		struct wh_policy_match selected =
 			try_policy(policy_at(link), target, name, steps_left);
 
-		if (choice.policy != NULL)
-			return choice;
+		if (selected.policy != NULL)
+			return selected;
 	}
-	return (struct wh_policy_choice){ 0 };
+	return (struct wh_policy_match){ 0 };
 }
 
 static struct wh_error undecided(const struct wh_policy *policy, unsigned target,
 				 struct wh_bytes name)
 {
-	return wh_error_of(WH_PRECONDITION_FAILED, WH_NO_METHOD,
-			   "matching takes too many steps at policy '%.*s' for %s '%.*s' in vhost "
-			   "'%.*s'",
-			   WH_BYTES_ARGS(policy->name),
-			   target == WH_POLICY_EXCHANGE ? "exchange" : "queue", WH_BYTES_ARGS(name),
-			   WH_BYTES_ARGS(policy->vhost->named.name));
+	return WH_PRECONDITION_ERROR(
+		"matching takes too many steps at policy '%.*s' for %s '%.*s' in vhost "
+		"'%.*s'",
+		WH_BYTES_ARGS(policy->name), target == WH_POLICY_EXCHANGE ? "exchange" : "queue",
+		WH_BYTES_ARGS(name), WH_BYTES_ARGS(policy->vhost->named.name));
 }
 
-bool wh_policies_are_decided(const struct wh_vhost *vhost, unsigned target, struct wh_bytes name,
-			     struct wh_error *error)
+bool wh_policies_are_decidable(const struct wh_vhost *vhost, unsigned target, struct wh_bytes name,
+			       struct wh_error *error)
 {
 	for (unsigned policy_class = 0; policy_class < WH_POLICY_CLASSES; policy_class++) {
-		struct wh_policy_choice choice = choose(&vhost->policies[policy_class], target,
-							name, &(uint32_t){ CHOICE_STEPS_MAX });
+		struct wh_policy_match selected =
+			select_policy(&vhost->policies[policy_class], target, name,
+				      &(uint32_t){ SELECT_STEPS_MAX });
 
-		if (choice.is_undecided) {
-			*error = undecided(choice.policy, target, name);
+		if (selected.is_undecided) {
+			*error = undecided(selected.policy, target, name);
 			return false;
 		}
 	}
 	return true;
 }
 
-static size_t usual_matches(uint32_t steps_left)
+static size_t cost_in_matches(uint32_t steps_left)
 {
-	return (CHOICE_STEPS_MAX - steps_left) / STEPS_PER_USUAL_MATCH;
+	return (SELECT_STEPS_MAX - steps_left) / STEPS_PER_TYPICAL_MATCH;
 }
 
-bool wh_policy_pattern_decides(const struct wh_pattern *pattern, struct wh_bytes name, size_t *cost)
+bool wh_policy_pattern_is_decidable(const struct wh_pattern *pattern, struct wh_bytes name,
+				    size_t *cost)
 {
-	uint32_t steps_left = CHOICE_STEPS_MAX;
+	uint32_t steps_left = SELECT_STEPS_MAX;
 	enum wh_match match = wh_pattern_match_within(pattern, name, &steps_left);
 
-	*cost += 1 + usual_matches(steps_left);
+	*cost += 1 + cost_in_matches(steps_left);
 	return match != WH_MATCH_UNDECIDED;
 }
 
-static void take(struct wh_control *control, struct wh_terminus *terminus,
-		 enum wh_policy_class policy_class, struct wh_policy_choice choice)
+static void set_match(struct wh_meta *meta, struct wh_resource *resource,
+		      enum wh_policy_class policy_class, struct wh_policy_match selected)
 {
-	terminus->choices[policy_class] = choice;
-	if (!choice.is_undecided)
+	resource->policies[policy_class] = selected;
+	if (!selected.is_undecided)
 		return;
 
 	struct wh_error error =
-		undecided(choice.policy, wh_policy_target_of(terminus), terminus->named.name);
+		undecided(selected.policy, wh_policy_target_of(resource), resource->named.name);
 
-	wh_control_log(control, "%s; it %s until the pattern is simpler", error.text,
-		       terminus->is_exchange ? "has that policy" : "refuses publishes");
+	wh_control_log(meta->base, "%s; it %s until the pattern is simpler", error.text,
+		       resource->is_exchange ? "has that policy" : "refuses publishes");
 }
 
-void wh_policies_choose(struct wh_control *control, struct wh_terminus *terminus)
+void wh_policies_select(struct wh_meta *meta, struct wh_resource *resource)
 {
 	for (unsigned policy_class = 0; policy_class < WH_POLICY_CLASSES; policy_class++)
-		take(control, terminus, policy_class,
-		     choose(&terminus->vhost->policies[policy_class], wh_policy_target_of(terminus),
-			    terminus->named.name, &(uint32_t){ CHOICE_STEPS_MAX }));
+		set_match(meta, resource, policy_class,
+			  select_policy(&resource->vhost->policies[policy_class],
+					wh_policy_target_of(resource), resource->named.name,
+					&(uint32_t){ SELECT_STEPS_MAX }));
 }
 
-size_t wh_policy_reconsider(struct wh_control *control, struct wh_terminus *terminus,
-			    const struct wh_policy *added, const struct wh_policy *withdrawn)
+size_t wh_policy_reapply(struct wh_meta *meta, struct wh_resource *resource,
+			 const struct wh_policy *added, const struct wh_policy *removed)
 {
 	enum wh_policy_class policy_class =
-		added != NULL ? added->policy_class : withdrawn->policy_class;
-	struct wh_policy_choice current = terminus->choices[policy_class], next = current;
-	unsigned target = wh_policy_target_of(terminus);
-	uint32_t steps_left = CHOICE_STEPS_MAX;
-	size_t looked_at = 1;
+		added != NULL ? added->policy_class : removed->policy_class;
+	struct wh_policy_match current = resource->policies[policy_class], next = current;
+	unsigned target = wh_policy_target_of(resource);
+	uint32_t steps_left = SELECT_STEPS_MAX;
+	size_t cost = 1;
 
-	if (current.is_undecided || (current.policy != NULL && current.policy == withdrawn)) {
-		next = choose(&terminus->vhost->policies[policy_class], target,
-			      terminus->named.name, &steps_left);
-		looked_at = terminus->vhost->policy_count;
-	} else if (added != NULL && (current.policy == NULL || prevails(added, current.policy))) {
-		next = try_policy(added, target, terminus->named.name, &steps_left);
+	if (current.is_undecided || (current.policy != NULL && current.policy == removed)) {
+		next = select_policy(&resource->vhost->policies[policy_class], target,
+				     resource->named.name, &steps_left);
+		cost = resource->vhost->policy_count;
+	} else if (added != NULL && (current.policy == NULL || outranks(added, current.policy))) {
+		next = try_policy(added, target, resource->named.name, &steps_left);
 		next = next.policy != NULL ? next : current;
 	}
-	looked_at += usual_matches(steps_left);
+	cost += cost_in_matches(steps_left);
 	if (next.policy == current.policy && next.is_undecided == current.is_undecided)
-		return looked_at;
-	take(control, terminus, policy_class, next);
-	if (terminus->is_exchange)
-		wh_exchange_apply_policy(control,
-					 WH_CONTAINER_OF(terminus, struct wh_exchange, terminus));
+		return cost;
+	set_match(meta, resource, policy_class, next);
+	if (resource->is_exchange)
+		wh_exchange_apply_policy(meta,
+					 WH_CONTAINER_OF(resource, struct wh_exchange, resource));
 	else
-		wh_queue_apply_policy(control,
-				      WH_CONTAINER_OF(terminus, struct wh_queue, terminus));
-	return looked_at;
+		wh_meta_queue_apply_policy(
+			WH_CONTAINER_OF(resource, struct wh_meta_queue, resource));
+	return cost;
 }
 
-static bool is_undecided(const struct wh_terminus *queue)
+static bool is_undecided(const struct wh_resource *queue)
 {
-	return queue->choices[WH_REGULAR_POLICY].is_undecided ||
-	       queue->choices[WH_OPERATOR_POLICY].is_undecided;
+	return queue->policies[WH_REGULAR_POLICY].is_undecided ||
+	       queue->policies[WH_OPERATOR_POLICY].is_undecided;
 }
 
-static struct wh_bytes definition_of(struct wh_policy_choice choice)
+static struct wh_bytes definition_of(struct wh_policy_match selected)
 {
-	return choice.policy != NULL ? choice.policy->definition : wh_text("");
+	return selected.policy != NULL ? selected.policy->definition : wh_text("");
 }
 
-void wh_policies_write_effective(struct wh_writer *definition, const struct wh_terminus *queue)
+void wh_policies_write_effective(struct wh_writer *definition, const struct wh_resource *queue)
 {
 	if (is_undecided(queue)) {
 		wh_write_integer(wh_entry(definition, "max-length"), 0);
 		wh_write_string(wh_entry(definition, "overflow"),
 				wh_text(wh_overflow_names[WH_REJECT_PUBLISH]));
 	} else {
-		wh_policy_combine(definition, definition_of(queue->choices[WH_REGULAR_POLICY]),
-				  definition_of(queue->choices[WH_OPERATOR_POLICY]));
+		wh_policy_combine(definition, definition_of(queue->policies[WH_REGULAR_POLICY]),
+				  definition_of(queue->policies[WH_OPERATOR_POLICY]));
 	}
 }
 
-void wh_policies_apply(const struct wh_terminus *queue, struct wh_queue_arguments *arguments)
+void wh_policies_apply(const struct wh_resource *queue, struct wh_meta_queue_args *arguments)
 {
-	uint8_t buffer[WH_POLICY_CLASSES * WH_KEPT_BYTES_MAX];
+	uint8_t buffer[WH_POLICY_CLASSES * WH_META_RECORD_BYTES_MAX];
 	struct wh_writer definition = wh_writer_of(buffer, sizeof(buffer));
-	struct wh_policy_effect effect;
+	struct wh_policy_args args;
 	struct wh_error error;
 
 	wh_policies_write_effective(&definition, queue);
 	if (wh_written(&definition).size == 0)
 		return;
-	wh_policy_read(wh_written(&definition), &effect, &error);
+	wh_policy_parse(wh_written(&definition), &args, &error);
 	/* With a limit of 0, the queue's own drop-head would empty it. */
 	arguments->has_overflow &= !is_undecided(queue);
-	wh_policy_merge(arguments, &effect.queue);
+	wh_policy_merge(arguments, &args.queue);
 }

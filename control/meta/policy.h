@@ -13,8 +13,8 @@
 #define WH_POLICIES_MAX 4096 /* in one virtual host */
 
 /* What a definition asks for. Owner: whoever holds it. */
-struct wh_policy_effect {
-	struct wh_queue_arguments queue;
+struct wh_policy_args {
+	struct wh_meta_queue_args queue;
 	struct wh_exchange_args exchange;
 };
 
@@ -22,12 +22,13 @@ struct wh_policy_effect {
 struct wh_policy {
 	struct wh_vhost *vhost;
 	enum wh_policy_class policy_class;
-	struct wh_kept kept; /* vhost, name, pattern, apply_to, passes_over, priority, definition */
+	struct wh_meta_record
+		record; /* vhost, name, pattern, apply_to, passes_over, priority, definition */
 	struct wh_bytes name, definition;
 	struct wh_pattern *pattern;
 	int64_t priority;
 	unsigned targets;
-	struct wh_policy_effect effect;
+	struct wh_policy_args args;
 	struct wh_list vhost_link, registry_link;
 };
 
@@ -45,7 +46,7 @@ enum wh_policy_key {
 	WH_POLICY_KEY_HONOURED,
 };
 
-/* policy_terms.c; any thread may call these. */
+/* policy_keys.c; any thread may call these. */
 
 /* The targets that a word for "apply-to" stands for, or 0. The empty one is "all". */
 unsigned wh_policy_targets(struct wh_bytes apply_to);
@@ -56,11 +57,11 @@ unsigned wh_policy_targets_of(struct wh_bytes table, enum wh_policy_class policy
 enum wh_policy_key wh_policy_key_of(struct wh_bytes key, enum wh_policy_class policy_class);
 
 /* Returns false, with the reason in `error`, if something in it is not valid. The rest is read. */
-bool wh_policy_read(struct wh_bytes definition, struct wh_policy_effect *effect,
-		    struct wh_error *error);
+bool wh_policy_parse(struct wh_bytes definition, struct wh_policy_args *args,
+		     struct wh_error *error);
 
 /* A queue's own arguments prevail, except that of two limits the lower one does. */
-void wh_policy_merge(struct wh_queue_arguments *own, const struct wh_queue_arguments *policy);
+void wh_policy_merge(struct wh_meta_queue_args *own, const struct wh_meta_queue_args *policy);
 
 /* Writes the entries of a definition that has the effect of a regular and an operator policy's. */
 void wh_policy_combine(struct wh_writer *combined, struct wh_bytes regular,
@@ -72,36 +73,36 @@ struct wh_policy *wh_policy_find(const struct wh_vhost *vhost, enum wh_policy_cl
 				 struct wh_bytes name);
 
 /* Its namesake, if there is one, must be withdrawn. It applies to what is made from now on. */
-struct wh_policy *wh_policy_add(struct wh_control *control, struct wh_vhost *vhost,
+struct wh_policy *wh_policy_add(struct wh_meta *meta, struct wh_vhost *vhost,
 				enum wh_policy_class policy_class, struct wh_bytes table,
-				uint64_t stored_key);
+				uint64_t store_id);
 
 /* Deleting takes two calls. After the first nothing chooses it; by the second nothing has it. */
-void wh_policy_withdraw(struct wh_control *control, struct wh_policy *policy);
-void wh_policy_destroy(struct wh_control *control, struct wh_policy *policy);
+void wh_policy_unlink(struct wh_meta *meta, struct wh_policy *policy);
+void wh_policy_destroy(struct wh_meta *meta, struct wh_policy *policy);
 
 /* The one target that it is, or 0 if it takes no policy. */
-unsigned wh_policy_target_of_queue(const struct wh_queue_options *options);
-unsigned wh_policy_target_of(const struct wh_terminus *terminus);
+unsigned wh_policy_target_of_queue(const struct wh_meta_queue_options *options);
+unsigned wh_policy_target_of(const struct wh_resource *resource);
 
 /* Whether the policies of a new queue or exchange can be chosen. If not, fills `error`. */
-bool wh_policies_are_decided(const struct wh_vhost *vhost, unsigned target, struct wh_bytes name,
-			     struct wh_error *error);
+bool wh_policies_are_decidable(const struct wh_vhost *vhost, unsigned target, struct wh_bytes name,
+			       struct wh_error *error);
 
 /* Whether a pattern comes to an answer for the name. Adds what that cost, in usual matches. */
-bool wh_policy_pattern_decides(const struct wh_pattern *pattern, struct wh_bytes name,
-			       size_t *cost);
+bool wh_policy_pattern_is_decidable(const struct wh_pattern *pattern, struct wh_bytes name,
+				    size_t *cost);
 
 /* Fills in its choices. */
-void wh_policies_choose(struct wh_control *control, struct wh_terminus *terminus);
+void wh_policies_select(struct wh_meta *meta, struct wh_resource *resource);
 
 /* Writes the entries of the definition that a queue's policies come to. */
-void wh_policies_write_effective(struct wh_writer *definition, const struct wh_terminus *queue);
+void wh_policies_write_effective(struct wh_writer *definition, const struct wh_resource *queue);
 
 /* Merges that into the queue's own arguments. */
-void wh_policies_apply(const struct wh_terminus *queue, struct wh_queue_arguments *arguments);
+void wh_policies_apply(const struct wh_resource *queue, struct wh_meta_queue_args *arguments);
 
 /* Puts a change into effect on one queue or exchange. One of the policies may be NULL. Returns what
  * that cost, in usual matches. */
-size_t wh_policy_reconsider(struct wh_control *control, struct wh_terminus *terminus,
-			    const struct wh_policy *added, const struct wh_policy *withdrawn);
+size_t wh_policy_reapply(struct wh_meta *meta, struct wh_resource *resource,
+			 const struct wh_policy *added, const struct wh_policy *removed);

@@ -11,7 +11,7 @@ struct wh_topic_permission {
 	struct wh_named exchange;
 	struct wh_user *user;
 	struct wh_vhost *vhost;
-	struct wh_kept kept; /* user, vhost, exchange, write, read */
+	struct wh_meta_record record; /* user, vhost, exchange, write, read */
 	struct wh_pattern *write, *read;
 	struct wh_list registry_link;
 	uint8_t storage[];
@@ -20,8 +20,8 @@ struct wh_topic_permission {
 /* Compiles the pattern for a right in a topic permission's table, with its user and its virtual
  * host in the place of {username} and {vhost}. It is wh_pattern_compile in all else. */
 struct wh_pattern *wh_topic_pattern_compile(struct wh_heap *heap, struct wh_bytes table,
-					    enum wh_right right,
-					    char complaint[WH_PATTERN_COMPLAINT_BYTES]);
+					    enum wh_access_kind access,
+					    char problem[WH_PATTERN_ERROR_BYTES]);
 
 static inline bool wh_has_topic_permissions(const struct wh_user *user,
 					    const struct wh_vhost *vhost)
@@ -33,13 +33,13 @@ struct wh_topic_permission *wh_topic_permission_find(const struct wh_user *user,
 						     const struct wh_vhost *vhost,
 						     struct wh_bytes exchange);
 
-void wh_topic_permission_put(struct wh_control *control, struct wh_user *user,
-			     struct wh_vhost *vhost, struct wh_bytes table, uint64_t stored_key);
-void wh_topic_permission_delete(struct wh_control *control, struct wh_topic_permission *permission);
+void wh_topic_permission_put(struct wh_meta *meta, struct wh_user *user, struct wh_vhost *vhost,
+			     struct wh_bytes table, uint64_t store_id);
+void wh_topic_permission_delete(struct wh_meta *meta, struct wh_topic_permission *permission);
 
 /* The right is to write or to read. */
 static inline bool wh_topic_permission_allows(const struct wh_topic_permission *permission,
-					      enum wh_right right, struct wh_bytes key)
+					      enum wh_access_kind access, struct wh_bytes key)
 {
-	return wh_pattern_matches(right == WH_WRITE ? permission->write : permission->read, key);
+	return wh_pattern_matches(access == WH_WRITE ? permission->write : permission->read, key);
 }

@@ -1,46 +1,48 @@
 #include "control/meta/user.h"
 
 #include "control/meta/password.h"
+#include "control/meta/persist.h"
 
-struct wh_user *wh_user_find(const struct wh_control *control, struct wh_bytes name)
+struct wh_user *wh_user_find(const struct wh_meta *meta, struct wh_bytes name)
 {
-	struct wh_named *named = wh_namemap_get(&control->users_by_name, name);
+	struct wh_named *named = wh_namemap_get(&meta->users_by_name, name);
 
 	return named != NULL ? WH_CONTAINER_OF(named, struct wh_user, named) : NULL;
 }
 
-struct wh_user *wh_user_put(struct wh_control *control, struct wh_bytes table, uint64_t stored_key)
+struct wh_user *wh_user_put(struct wh_meta *meta, struct wh_bytes table, uint64_t store_id)
 {
 	struct wh_bytes name = wh_field(table, "name");
-	struct wh_user *user = wh_user_find(control, name);
+	struct wh_user *user = wh_user_find(meta, name);
 
 	if (user == NULL) {
-		user = wh_heap_alloc(control->heap, sizeof(*user) + name.size);
+		user = wh_heap_alloc(meta->heap, sizeof(*user) + name.size);
 		*user = (struct wh_user){ .named.name = wh_bytes_of(user->name, name.size) };
 		wh_copy(user->name, name);
-		wh_namemap_add(&control->users_by_name, control->heap, &user->named);
-		wh_registry_add(&control->users, &user->registry_link);
+		wh_namemap_add(&meta->users_by_name, meta->heap, &user->named);
+		wh_registry_add(&meta->users, &user->registry_link);
 	}
-	wh_kept_update(control, &user->kept, WH_KEPT_USER, table, stored_key);
+	wh_meta_record_put(meta, &user->record, WH_META_USER, table, store_id);
 	return user;
 }
 
 /* The store forgets it first, so that a crash cannot leave it able to log in. */
-void wh_user_hide(struct wh_control *control, struct wh_user *user)
+void wh_user_unlink(struct wh_meta *meta, struct wh_user *user)
 {
-	wh_namemap_remove(&control->users_by_name, control->heap, &user->named);
-	wh_registry_remove(&control->users, &user->registry_link);
-	wh_kept_forget(control, &user->kept);
+	wh_namemap_remove(&meta->users_by_name, meta->heap, &user->named);
+	wh_registry_remove(&meta->users, &user->registry_link);
+	wh_meta_record_delete(meta, &user->record);
 }
 
-void wh_user_destroy(struct wh_control *control, struct wh_user *user)
+void wh_user_destroy(struct wh_meta *meta, struct wh_user *user)
 {
-	wh_heap_free(control->heap, user);
+	wh_heap_free(meta->heap, user);
 }
 
 bool wh_user_has_tag(const struct wh_user *user, const char *tag)
 {
-	struct wh_reader tags = wh_reader_of(wh_field_of(user->kept.table, "tags", WH_VALUE_ARRAY));
+	struct wh_reader tags =
+		wh_reader_of(wh_field_of(user->record.table, "tags", WH_VALUE_ARRAY));
 
 	while (tags.left.size > 0) {
 		if (wh_bytes_equal(wh_read_value(&tags).bytes, wh_text(tag)))
@@ -61,7 +63,7 @@ bool wh_is_local_only(const struct wh_access_settings *access, struct wh_bytes u
 
 bool wh_user_has_password(const struct wh_user *user, struct wh_bytes password)
 {
-	struct wh_bytes table = user != NULL ? user->kept.table : wh_text("");
+	struct wh_bytes table = user != NULL ? user->record.table : wh_text("");
 
 	/* As in RabbitMQ, nobody logs in with an empty one. */
 	return wh_password_matches(wh_field(table, "hashing_algorithm"),

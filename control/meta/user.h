@@ -10,7 +10,8 @@
 /* Owner: the control core. */
 struct wh_user {
 	struct wh_named named;
-	struct wh_kept kept; /* name, password_hash, hashing_algorithm, tags, and its limits */
+	struct wh_meta_record
+		record; /* name, password_hash, hashing_algorithm, tags, and its limits */
 	struct wh_idmap permissions;       /* by the virtual host's id */
 	struct wh_idmap topic_permissions; /* the same, but each is a map by the exchange's name */
 	size_t connection_count, channel_count; /* those that count against the limits */
@@ -18,33 +19,33 @@ struct wh_user {
 	uint8_t name[];
 };
 
-enum wh_right {
+enum wh_access_kind {
 	WH_CONFIGURE,
 	WH_WRITE,
 	WH_READ,
-	WH_RIGHTS,
+	WH_ACCESS_KINDS,
 };
 
-extern const char *const wh_right_names[WH_RIGHTS];
+extern const char *const wh_access_names[WH_ACCESS_KINDS];
 
 /* Owner: the control core. */
 struct wh_permission {
 	struct wh_user *user;
 	struct wh_vhost *vhost;
-	struct wh_kept kept; /* user, vhost, and a pattern for each right */
-	struct wh_pattern *patterns[WH_RIGHTS];
-	bool covers_all[WH_RIGHTS]; /* without a match */
+	struct wh_meta_record record; /* user, vhost, and a pattern for each right */
+	struct wh_pattern *patterns[WH_ACCESS_KINDS];
+	bool covers_all[WH_ACCESS_KINDS]; /* without a match */
 	struct wh_list registry_link;
 };
 
 /* user.c */
 
-struct wh_user *wh_user_find(const struct wh_control *control, struct wh_bytes name);
-struct wh_user *wh_user_put(struct wh_control *control, struct wh_bytes table, uint64_t stored_key);
+struct wh_user *wh_user_find(const struct wh_meta *meta, struct wh_bytes name);
+struct wh_user *wh_user_put(struct wh_meta *meta, struct wh_bytes table, uint64_t store_id);
 
 /* Deleting takes two calls. After the first nobody finds it; by the second nothing refers to it. */
-void wh_user_hide(struct wh_control *control, struct wh_user *user);
-void wh_user_destroy(struct wh_control *control, struct wh_user *user);
+void wh_user_unlink(struct wh_meta *meta, struct wh_user *user);
+void wh_user_destroy(struct wh_meta *meta, struct wh_user *user);
 
 bool wh_user_has_tag(const struct wh_user *user, const char *tag);
 
@@ -62,10 +63,10 @@ static inline struct wh_permission *wh_permission_find(const struct wh_user *use
 	return wh_idmap_get(&user->permissions, vhost->id);
 }
 
-void wh_permission_put(struct wh_control *control, struct wh_user *user, struct wh_vhost *vhost,
-		       struct wh_bytes table, uint64_t stored_key);
-void wh_permission_delete(struct wh_control *control, struct wh_permission *permission);
+void wh_permission_put(struct wh_meta *meta, struct wh_user *user, struct wh_vhost *vhost,
+		       struct wh_bytes table, uint64_t store_id);
+void wh_permission_delete(struct wh_meta *meta, struct wh_permission *permission);
 
 /* NULL allows nothing. The default exchange is called "amq.default" here. */
-bool wh_permission_allows(const struct wh_permission *permission, enum wh_right right,
+bool wh_permission_allows(const struct wh_permission *permission, enum wh_access_kind access,
 			  struct wh_bytes name);

@@ -5,17 +5,17 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "control/mgmt/account.h"
+#include "control/mgmt/memory.h"
 
 #define FIRST_CAPACITY 256
 #define STEP_BYTES (64 * WH_KIB) /* a multiple of any page size */
 
-/* Returns NULL if the account or the system has no room. */
-static uint8_t *enlarge(const struct wh_buffer *buffer, size_t capacity)
+/* Returns NULL if the budget or the system has no memory. */
+static uint8_t *grow_mapping(const struct wh_buffer *buffer, size_t capacity)
 {
-	size_t mapped = wh_buffer_counted_bytes(buffer);
+	size_t mapped = wh_buffer_charged_bytes(buffer);
 
-	if (!wh_account_take(capacity - mapped))
+	if (!wh_mgmt_mem_charge(capacity - mapped))
 		return NULL;
 
 	uint8_t *data = mapped > 0 ? mremap(buffer->data, mapped, capacity, MREMAP_MAYMOVE)
@@ -23,7 +23,7 @@ static uint8_t *enlarge(const struct wh_buffer *buffer, size_t capacity)
 					  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (data == MAP_FAILED) {
-		wh_account_give(capacity - mapped);
+		wh_mgmt_mem_uncharge(capacity - mapped);
 		return NULL;
 	}
 	if (mapped == 0) {
@@ -33,7 +33,7 @@ static uint8_t *enlarge(const struct wh_buffer *buffer, size_t capacity)
 	return data;
 }
 
-/* Moving pages copies nothing, so a large buffer grows by little more than it needs. */
+/* mremap copies nothing, so a large buffer grows by little more than it needs. */
 bool wh_buffer_grow(struct wh_buffer *buffer, size_t more)
 {
 	size_t capacity = buffer->size + more;
@@ -49,7 +49,7 @@ bool wh_buffer_grow(struct wh_buffer *buffer, size_t more)
 		capacity = WH_MAX(capacity, buffer->capacity + buffer->capacity / 16);
 		capacity = (capacity + STEP_BYTES - 1) / STEP_BYTES * STEP_BYTES;
 		capacity = WH_MIN(capacity, WH_BUFFER_BYTES_MAX);
-		data = enlarge(buffer, capacity);
+		data = grow_mapping(buffer, capacity);
 	}
 	buffer->failed = data == NULL;
 	if (data == NULL)
@@ -61,13 +61,13 @@ bool wh_buffer_grow(struct wh_buffer *buffer, size_t more)
 
 void wh_buffer_free(struct wh_buffer *buffer)
 {
-	size_t mapped = wh_buffer_counted_bytes(buffer);
+	size_t mapped = wh_buffer_charged_bytes(buffer);
 
 	if (mapped > 0)
 		munmap(buffer->data, mapped);
 	else
 		free(buffer->data);
-	wh_account_give(mapped);
+	wh_mgmt_mem_uncharge(mapped);
 	*buffer = (struct wh_buffer){ 0 };
 }
 

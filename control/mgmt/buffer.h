@@ -1,6 +1,6 @@
-/* Text that grows, up to a bound. One that runs out of room stays failed and takes nothing more, so
- * a caller checks once, at the end. A large one has pages of its own, which count in the account of
- * its thread (account.h) and go back to the system with it. */
+/* A bounded, growing byte buffer. Once it fails to grow it stays failed and ignores writes, so a
+ * caller checks only at the end. A large buffer is a mapping of its own, which is charged to its
+ * thread (memory.h) and unmapped when it is freed. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
@@ -8,7 +8,7 @@
 #define WH_BUFFER_BYTES_MAX WH_GIB
 #define WH_BUFFER_SMALL_BYTES (32 * WH_KIB)
 
-/* All zeros is an empty one. Owner: whoever holds it. */
+/* All zeros is an empty buffer. Owner: one thread at a time. */
 struct wh_buffer {
 	uint8_t *data;
 	size_t size, capacity;
@@ -18,15 +18,15 @@ struct wh_buffer {
 bool wh_buffer_grow(struct wh_buffer *buffer, size_t more);
 void wh_buffer_free(struct wh_buffer *buffer);
 
-static inline size_t wh_buffer_counted_bytes(const struct wh_buffer *buffer)
+static inline size_t wh_buffer_charged_bytes(const struct wh_buffer *buffer)
 {
 	return buffer->capacity > WH_BUFFER_SMALL_BYTES ? buffer->capacity : 0;
 }
 
-/* Takes so many bytes off the front. */
+/* Removes bytes from the front. */
 void wh_buffer_drop(struct wh_buffer *buffer, size_t bytes);
 
-/* Whether `more` bytes, at least one, may be written at data + size. */
+/* Makes room for `more` bytes (at least one) at data + size, and returns whether it could. */
 static inline bool wh_buffer_reserve(struct wh_buffer *buffer, size_t more)
 {
 	return !buffer->failed &&
@@ -59,5 +59,5 @@ static inline void wh_buffer_byte(struct wh_buffer *buffer, uint8_t byte)
 
 void wh_buffer_integer(struct wh_buffer *buffer, int64_t number);
 
-/* Too slow for each value of a long listing. */
+/* This allocates, so it is too slow to call for each value of a long listing. */
 void wh_buffer_format(struct wh_buffer *buffer, const char *format, ...) WH_PRINTF(2, 3);

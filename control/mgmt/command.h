@@ -1,14 +1,15 @@
-/* Requests, as control/command/commands.def describes them. Any thread may call these. */
+/* Validates and encodes the requests of control/command/commands.def. Any thread may call these. */
 #pragma once
 
 #include "control/command/msg.h"
-#include "control/meta/kept.h"
+#include "control/meta/record.h"
+#include "control/mgmt/result.h"
 
-/* Whether the request is right in itself: its parameters, names, patterns, hash and policy. It does
- * not look at the broker. If not, `result` says why. */
-bool wh_command_vet(const json_t *request, struct wh_result *result);
+/* Checks the parameters, names, patterns, password hash and policy, without looking at the broker's
+ * state. If the request is invalid, returns false with the reason in `result`. */
+bool wh_mgmt_validate_command(const json_t *request, struct wh_result *result);
 
-/* Vets it, and makes the mail for control. `parameters` has room for WH_PARAMETERS_BYTES_MAX. A new
- * password is hashed here. */
-bool wh_command_encode(const json_t *request, struct wh_msg_command *msg,
-		       struct wh_writer *parameters, struct wh_result *result);
+/* Validates the request and builds the IPC message for the control core. `parameters` must have
+ * room for WH_PARAMETERS_BYTES_MAX. A new password is hashed here, off the control core. */
+bool wh_mgmt_encode_command(const json_t *request, struct wh_msg_command *msg,
+			    struct wh_writer *parameters, struct wh_result *result);

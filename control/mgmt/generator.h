@@ -1,16 +1,16 @@
-/* The rest of a long reply, whose text is written only as fast as it is sent. */
+/* A generator produces a long reply piece by piece, only as fast as the reply is sent. */
 #pragma once
 
 #include "control/mgmt/buffer.h"
 
-/* It starts the struct of whatever writes the text. Owner: whoever holds it. */
+/* Embedded in the struct that holds the reply's state. Owner: the thread that sends the reply. */
 struct wh_generator {
-	/* Adds a little, such as a row. False if that was the end. */
+	/* Appends a small piece, such as a row. Returns false after the last piece. */
 	bool (*write)(struct wh_generator *generator, struct wh_buffer *out);
 	void (*destroy)(struct wh_generator *generator);
 };
 
-/* Leaves it NULL, which it may be already. */
+/* Destroys the generator, if there is one, and clears the pointer. */
 static inline void wh_generator_end(struct wh_generator **generator)
 {
 	if (*generator != NULL)
@@ -18,12 +18,15 @@ static inline void wh_generator_end(struct wh_generator **generator)
 	*generator = NULL;
 }
 
-/* Tops up `out`, and ends the generator if that was all or `out` has failed. Until then the last
- * byte must not be sent, since it may be a comma that is taken back. */
-static inline void wh_generator_fill(struct wh_generator **generator, struct wh_buffer *out)
+/* Refills `out`. Returns true if this call has ended the generator, because it was done or `out`
+ * has failed. Until then, hold back the last byte: it may be a comma that is yet to be removed. */
+static inline bool wh_generator_fill(struct wh_generator **generator, struct wh_buffer *out)
 {
 	while (*generator != NULL && out->size < WH_BUFFER_SMALL_BYTES / 2) {
-		if (!(*generator)->write(*generator, out) || out->failed)
+		if (!(*generator)->write(*generator, out) || out->failed) {
 			wh_generator_end(generator);
+			return true;
+		}
 	}
+	return false;
 }

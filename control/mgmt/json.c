@@ -3,13 +3,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "dataplane/amqp/table.h"
 #include "dataplane/lib/utf8.h"
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
-/* JSON readers commonly refuse a NUL in a key. */
-static json_t *repaired(struct wh_bytes text, bool is_key)
+/* In a key, a NUL is replaced too, because many JSON parsers refuse it there. */
+static json_t *to_valid_utf8(struct wh_bytes text, bool is_key)
 {
 	uint8_t *copy = malloc(strlen(REPLACEMENT) * text.size + 1), *at = copy;
 
@@ -31,11 +30,38 @@ static json_t *repaired(struct wh_bytes text, bool is_key)
 
 json_t *wh_json_text(struct wh_bytes text)
 {
-	return repaired(text, false);
+	return to_valid_utf8(text, false);
 }
 
-/* A table or an array comes back empty, to be filled in. */
-static json_t *shallow(struct wh_value value)
+/* Takes ownership of the string. On failure, frees the array and returns NULL. */
+static json_t *appended(json_t *array, json_t *string)
+{
+	if (json_array_append_new(array, string) == 0)
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
+json_t *wh_json_array_of(const char *const *names)
+{
+	json_t *array = json_array();
+
+	for (; *names != NULL; names++)
+		array = appended(array, json_string(*names));
+	return array;
+}
+
+json_t *wh_json_split_words(const char *text)
+{
+	json_t *array = json_array();
+
+	for (; *(text += strspn(text, ", ")) != '\0'; text += strcspn(text, ", "))
+		array = appended(array, json_stringn(text, strcspn(text, ", ")));
+	return array;
+}
+
+/* A table or an array is returned empty, for fill_container. */
+static json_t *convert_shallow(struct wh_value value)
 {
 	switch (value.kind) {
 	case WH_VALUE_BOOLEAN:
@@ -60,9 +86,9 @@ static json_t *shallow(struct wh_value value)
 	}
 }
 
-static json_t *filled(json_t *container, struct wh_bytes items)
+static json_t *fill_container(json_t *container, struct wh_bytes items)
 {
-	/* A client's table may be the value of a column, which is one level more. */
+	/* A client's table may be the value of a column, which adds a level. */
 	struct level {
 		json_t *container;
 		struct wh_reader left;
@@ -78,10 +104,10 @@ static json_t *filled(json_t *container, struct wh_bytes items)
 		}
 
 		json_t *key = json_is_object(level->container)
-				      ? repaired(wh_read_shortstr(&level->left), true)
+				      ? to_valid_utf8(wh_read_shortstr(&level->left), true)
 				      : NULL;
 		struct wh_value value = wh_read_value(&level->left);
-		json_t *item = shallow(value);
+		json_t *item = convert_shallow(value);
 		int failed = key != NULL ? json_object_set_new(level->container,
 							       json_string_value(key), item)
 					 : json_array_append_new(level->container, item);
@@ -97,19 +123,19 @@ static json_t *filled(json_t *container, struct wh_bytes items)
 
 json_t *wh_json_table(struct wh_bytes table)
 {
-	return filled(json_object(), table);
+	return fill_container(json_object(), table);
 }
 
 json_t *wh_json_value(struct wh_value value)
 {
 	return value.kind == WH_VALUE_TABLE || value.kind == WH_VALUE_ARRAY
-		       ? filled(shallow(value), value.bytes)
-		       : shallow(value);
+		       ? fill_container(convert_shallow(value), value.bytes)
+		       : convert_shallow(value);
 }
 
 size_t wh_json_value_cost(struct wh_value value)
 {
-	/* The worst is an array of empty tables, each of which has a type and a length. */
+	/* The worst case is an array of empty tables, each only a type byte and a length. */
 	size_t factor =
 		value.kind == WH_VALUE_TABLE || value.kind == WH_VALUE_ARRAY
 			? (WH_JSON_VALUE_BYTES + WH_JSON_CONTAINER_BYTES) / (1 + sizeof(uint32_t))
@@ -118,7 +144,7 @@ size_t wh_json_value_cost(struct wh_value value)
 	return WH_JSON_VALUE_BYTES + factor * value.bytes.size;
 }
 
-/* Returns where an object's or an array's items begin, and NULL for any other value. */
+/* For an object or an array, writes only the start, and returns it. Otherwise returns NULL. */
 static uint8_t *write_shallow(struct wh_writer *writer, const json_t *value)
 {
 	if (json_is_object(value))
@@ -138,15 +164,15 @@ static uint8_t *write_shallow(struct wh_writer *writer, const json_t *value)
 	return NULL;
 }
 
-struct writing {
+struct write_level {
 	json_t *container;
 	uint8_t *begin;
 	void *member;
 	size_t index;
 };
 
-/* Writes the next item's name, if it has one. NULL at the end. */
-static json_t *next_item(struct wh_writer *writer, struct writing *level)
+/* Returns the container's next item, or NULL at the end. In an object, also writes its key. */
+static json_t *next_item(struct wh_writer *writer, struct write_level *level)
 {
 	void *member = level->member;
 
@@ -157,9 +183,9 @@ static json_t *next_item(struct wh_writer *writer, struct writing *level)
 	return json_object_iter_value(member);
 }
 
-void wh_json_write_table(struct wh_writer *writer, const json_t *object)
+void wh_json_to_table(struct wh_writer *writer, const json_t *object)
 {
-	struct writing levels[WH_TABLE_DEPTH_MAX + 1] = {
+	struct write_level levels[WH_TABLE_DEPTH_MAX + 1] = {
 		{ (json_t *)object, .member = json_object_iter((json_t *)object) }
 	};
 	size_t depth = 0;
@@ -179,6 +205,7 @@ void wh_json_write_table(struct wh_writer *writer, const json_t *object)
 		if (begin != NULL && depth == WH_TABLE_DEPTH_MAX)
 			writer->failed = true;
 		else if (begin != NULL)
-			levels[++depth] = (struct writing){ item, begin, json_object_iter(item) };
+			levels[++depth] =
+				(struct write_level){ item, begin, json_object_iter(item) };
 	}
 }

@@ -3,43 +3,43 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-json_t *wh_lookup_rows(struct wh_desk *desk, json_t *request, struct wh_result *result)
+json_t *wh_lookup_rows(struct wh_mgmt_rpc *rpc, json_t *request, struct wh_result *result)
 {
-	*result = wh_desk_call(desk, request);
+	*result = wh_mgmt_rpc_call(rpc, request);
 
-	json_t *rows = wh_result_is_good(result) ? wh_result_json(result) : NULL;
+	json_t *rows = wh_result_ok(result) ? wh_result_json(result) : NULL;
 
 	wh_result_free(result);
 	return rows;
 }
 
-json_t *wh_lookup_queue(struct wh_queue_address queue, struct wh_result *result)
+/* Takes ownership of the request, which lists at most one row. `what` and `name` are for errors. */
+static json_t *lookup_one(struct wh_mgmt_rpc *rpc, json_t *request, const char *what,
+			  const json_t *name, struct wh_result *result)
 {
-	json_t *rows = wh_lookup_rows(queue.desk,
-				      json_pack("{ss sO sO}", "command", "list_queues", "vhost",
-						queue.vhost, "name", queue.name),
-				      result);
+	json_t *rows = wh_lookup_rows(rpc, request, result);
 	json_t *row = json_incref(json_array_get(rows, 0));
 
 	if (rows != NULL && row == NULL)
-		wh_result_fail(result, WH_MISSING, "there is no queue '%.*s'",
-			       WH_BYTES_ARGS(wh_json_bytes(queue.name)));
+		wh_result_fail(result, WH_MISSING, "there is no %s '%.*s'", what,
+			       WH_BYTES_ARGS(wh_json_bytes(name)));
 	json_decref(rows);
 	return row;
 }
 
+json_t *wh_lookup_queue(struct wh_queue_address queue, struct wh_result *result)
+{
+	json_t *request = json_pack("{ss sO sO}", "command", "list_queues", "vhost", queue.vhost,
+				    "name", queue.name);
+
+	return lookup_one(queue.rpc, request, "queue", queue.name, result);
+}
+
 json_t *wh_lookup_vhost(struct wh_queue_address queue, struct wh_result *result)
 {
-	json_t *rows = wh_lookup_rows(
-		queue.desk, json_pack("{ss sO}", "command", "list_vhosts", "name", queue.vhost),
-		result);
-	json_t *row = json_incref(json_array_get(rows, 0));
+	json_t *request = json_pack("{ss sO}", "command", "list_vhosts", "name", queue.vhost);
 
-	if (rows != NULL && row == NULL)
-		wh_result_fail(result, WH_MISSING, "there is no virtual host '%.*s'",
-			       WH_BYTES_ARGS(wh_json_bytes(queue.vhost)));
-	json_decref(rows);
-	return row;
+	return lookup_one(queue.rpc, request, "virtual host", queue.vhost, result);
 }
 
 const json_t *wh_lookup_setting(const json_t *queue, const char *key)

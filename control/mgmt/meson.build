@@ -1,7 +1,7 @@
-mgmt_sources += files('account.c', 'admin.c', 'buffer.c', 'client.c', 'command.c', 'desk.c',
-  'emit.c', 'json.c', 'limit_verbs.c', 'lookup.c', 'outline.c', 'result.c', 'sorted.c', 'verbs.c',
-  'verbs_text.c', 'wording.c')
+mgmt_sources += files('buffer.c', 'client.c', 'command.c', 'format.c', 'json.c', 'json_scanner.c',
+  'json_writer.c', 'lookup.c', 'memory.c', 'mgmt.c', 'result.c', 'rpc.c', 'sorted.c')
 
 subdir('definitions')
 subdir('queue_tools')
+subdir('cli')
 subdir('http')

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "control/mgmt/account.h"
 #include "control/mgmt/json.h"
+#include "control/mgmt/memory.h"
 
 bool wh_result_next(const struct wh_result *result, struct wh_reader *rows,
 		    struct wh_value values[WH_COLUMNS_MAX])
@@ -16,7 +16,7 @@ bool wh_result_next(const struct wh_result *result, struct wh_reader *rows,
 }
 
 void wh_result_filter(struct wh_result *result,
-		      bool (*keeps)(const struct wh_value *row, const void *context),
+		      bool (*keep)(const struct wh_value *row, const void *context),
 		      const void *context)
 {
 	struct wh_reader rows = wh_result_rows(result), before = rows;
@@ -26,7 +26,7 @@ void wh_result_filter(struct wh_result *result,
 	for (; wh_result_next(result, &rows, row); before = rows) {
 		size_t bytes = before.left.size - rows.left.size;
 
-		if (!keeps(row, context))
+		if (!keep(row, context))
 			continue;
 		memmove(result->rows.data + result->rows.size, before.left.data, bytes);
 		result->rows.size += bytes;
@@ -43,31 +43,30 @@ json_t *wh_result_row_json(const struct wh_result *result, const struct wh_value
 	return object;
 }
 
-static size_t json_bytes_of(const struct wh_result *result)
+size_t wh_result_row_cost(const struct wh_result *result, const struct wh_value *row)
 {
-	struct wh_value row[WH_COLUMNS_MAX];
-	size_t bytes = result->row_count * WH_JSON_CONTAINER_BYTES;
+	size_t bytes = 0;
 
-	for (struct wh_reader rows = wh_result_rows(result); wh_result_next(result, &rows, row);) {
-		for (size_t at = 0; at < result->column_count; at++)
-			bytes += wh_json_value_cost(row[at]);
-	}
+	for (size_t at = 0; at < result->column_count; at++)
+		bytes += wh_json_value_cost(row[at]);
 	return bytes;
 }
 
 json_t *wh_result_json(struct wh_result *result)
 {
-	struct wh_value row[WH_COLUMNS_MAX];
+	size_t bytes = result->row_count * WH_JSON_CONTAINER_BYTES;
 
-	/* One row is bounded, and some commands ask for one again and again. */
-	if (result->row_count > 1 && !wh_account_borrow(json_bytes_of(result))) {
-		wh_result_lack_room(result);
+	WH_FOR_EACH_ROW(row, result)
+		bytes += wh_result_row_cost(result, row);
+	/* A single row is not charged: it is bounded, and some commands fetch one repeatedly. */
+	if (result->row_count > 1 && !wh_mgmt_mem_charge_temp(bytes)) {
+		wh_result_no_memory(result);
 		return NULL;
 	}
 
 	json_t *all = json_array();
 
-	for (struct wh_reader rows = wh_result_rows(result); wh_result_next(result, &rows, row);)
+	WH_FOR_EACH_ROW(row, result)
 		json_array_append_new(all, wh_result_row_json(result, row));
 	return all;
 }
@@ -88,7 +87,7 @@ void wh_result_fail(struct wh_result *result, enum wh_outcome outcome, const cha
 	va_end(arguments);
 }
 
-bool wh_result_lack_room(struct wh_result *result)
+bool wh_result_no_memory(struct wh_result *result)
 {
 	wh_result_fail(result, WH_UNAVAILABLE, WH_NO_ROOM);
 	return false;

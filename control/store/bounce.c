@@ -1,6 +1,8 @@
-/* The rest of the block goes first, since the checksum at its front is known only then. The one
+/* Writes a block whose huge body lies in a blob, through a small aligned buffer.
+ *
+ * The rest of the block goes first, since the checksum at its front is known only then. The one
  * sync that follows the front covers all, and until then the disk promises no order anyway. */
-#include "control/store/bounce.h"
+#include "control/store/private.h"
 
 #include "dataplane/wal/crc32c.h"
 
@@ -34,7 +36,7 @@ static void write_step(struct bounce *self)
 		wh_crc32c_extend(record_of(block)->crc, wh_bytes_of(self->piece.data, bytes));
 	self->write.offset = block->head->at.offset + self->done_bytes;
 	self->done_bytes += bytes;
-	wh_store_submit(self->store, &self->write, block->head->at.file);
+	wh_store_submit(self->store, &self->write, block->head->at.segment);
 }
 
 static void on_step_written(struct wh_disk_request *request)
@@ -42,7 +44,7 @@ static void on_step_written(struct wh_disk_request *request)
 	struct bounce *self = WH_CONTAINER_OF(request, struct bounce, write);
 	struct wh_store *store = self->store;
 	struct wh_disk_request *front = &store->writer.write;
-	uint64_t file = self->block->head->at.file;
+	uint64_t segment = self->block->head->at.segment;
 	int64_t result = request->result;
 
 	store->writer.waits_since_us = wh_store_now_us(store);
@@ -52,10 +54,10 @@ static void on_step_written(struct wh_disk_request *request)
 	}
 	wh_heap_free(store->heap, self);
 	if (result >= 0) {
-		wh_store_submit(store, front, file);
+		wh_store_submit(store, front, segment);
 		return;
 	}
-	wh_file_name(front->name, file);
+	wh_store_file_name(front->name, segment);
 	front->result = result;
 	front->done(front);
 }

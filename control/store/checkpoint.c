@@ -1,19 +1,19 @@
-/* Writes the catalog out, so that a restart need replay only the log that follows, and the files
+/* Writes the index out, so that a restart need replay only the log that follows, and the files
  * before that can go. It is copied and written a little at a time under another name, and then
  * takes the last one's place.
  *
  * The log goes on meanwhile, and is replayed from where it stood at the beginning. So what has been
- * added since is left out, and a lane's sums are given as they were. What has been dropped,
+ * added since is left out, and a subqueue's sums are given as they were. What has been dropped,
  * forgotten or taken since may show already, since to do that twice changes nothing. Only the
- * cleaner's records have to wait. */
+ * compactor's records have to wait. */
 #include "control/store/private.h"
 
-#define FILE_BYTES_PER_RECORD (8 * WH_KIB) /* in a step, which makes 2,048 of them at most */
+#define SEGMENT_BYTES_PER_RECORD (8 * WH_KIB) /* in a step, which makes 2,048 of them at most */
 #define BLOCK_BYTES (64 * WH_KIB)
 #define BLOCKS_PER_WRITE 16
-#define WRITES_PER_FILE 4
+#define WRITES_PER_SEGMENT 4
 #define WRITE_SHARE_OF_MEMORY 128
-#define REPLAY_FILES 4      /* how much log a restart should have to read */
+#define REPLAY_SEGMENTS 4   /* how much log a restart should have to read */
 #define LOG_TO_CHECKPOINT 4 /* unless checkpoints would be more than this part of the writing */
 #define EAGER_US WH_SECOND_US
 #define LAZY_US (60 * WH_SECOND_US)
@@ -37,61 +37,61 @@ static void add_plain(struct wh_store *store, enum wh_record_type type, uint64_t
 	add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
 }
 
-static void copy_file(struct wh_store *store, const struct wh_log_file *file)
+static void copy_segment(struct wh_store *store, const struct wh_store_segment *segment)
 {
-	struct wh_log_position position = store->checkpointer.position;
-	struct wh_file_record record = wh_file_record_of(file);
+	struct wh_wal_position position = store->checkpointer.position;
+	struct wh_segment_record record = wh_index_segment_record(segment);
 
-	if (file->number == position.file)
+	if (segment->number == position.segment)
 		record.used_bytes = position.offset;
-	else if (file->number > position.file || file->live_bytes == 0)
+	else if (segment->number > position.segment || segment->live_bytes == 0)
 		return;
 	add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
 }
 
-static void copy_definition(struct wh_store *store, const struct wh_definition *definition)
+static void copy_definition(struct wh_store *store, const struct wh_index_definition *definition)
 {
-	struct wh_define_record record = { { .type = WH_RECORD_DEFINE, .key = definition->key },
-					   definition->text.size };
+	struct wh_define_record record = {
+		{ .type = WH_RECORD_DEFINE, .key = definition->store_id }, definition->text.size
+	};
 
-	if (definition->epoch == store->catalog.epoch)
+	if (definition->generation == store->index.generation)
 		return;
 	add_record(store, wh_bytes_of(&record, sizeof(record)), definition->text);
-	if (definition->taken)
-		add_plain(store, WH_RECORD_TAKEN, definition->key);
+	if (definition->consumed)
+		add_plain(store, WH_RECORD_CONSUMED, definition->store_id);
 }
 
-static void enter_subqueue(struct wh_store *store, const struct wh_subqueue *subqueue)
+static void enter_subqueue(struct wh_store *store, const struct wh_index_subqueue *subqueue)
 {
-	struct wh_subqueue_record record = wh_subqueue_record_of(subqueue);
+	struct wh_subqueue_record record = wh_index_subqueue_record(subqueue);
 
-	if (subqueue->epoch == store->catalog.epoch) {
+	if (subqueue->generation == store->index.generation) {
 		record.persistent = subqueue->before.persistent;
-		record.next_number = subqueue->before.next_number;
+		record.next_seq = subqueue->before.next_seq;
 	}
-	store->checkpointer.walk =
-		(struct wh_subqueue_walk){ subqueue->key, 0, record.next_number };
-	if (record.next_number != 0)
+	store->checkpointer.walk = (struct wh_extent_cursor){ subqueue->key, 0, record.next_seq };
+	if (record.next_seq != 0)
 		add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
 }
 
-/* Copies the lane's own record or its next extent. Returns whether the lane is done. */
-static bool copy_from_subqueue(struct wh_store *store, const struct wh_subqueue *subqueue)
+/* Copies the subqueue's own record or its next extent. Returns whether the subqueue is done. */
+static bool copy_from_subqueue(struct wh_store *store, const struct wh_index_subqueue *subqueue)
 {
-	struct wh_subqueue_walk *walk = &store->checkpointer.walk;
+	struct wh_extent_cursor *walk = &store->checkpointer.walk;
 
 	if (walk->key != subqueue->key)
 		enter_subqueue(store, subqueue);
 
-	const struct wh_extent *extent = wh_subqueue_seek(subqueue, walk->number);
+	const struct wh_extent *extent = wh_extent_seek(subqueue, walk->seq);
 
 	if (extent == NULL || extent->first >= walk->end)
 		return true;
 
-	struct wh_extent_record record = wh_extent_record_of(subqueue, extent);
+	struct wh_extent_record record = wh_index_extent_record(subqueue, extent);
 	size_t bitmap_bytes = extent->dropped != NULL ? wh_bitmap_bytes(extent->span) : 0;
 
-	walk->number = wh_extent_end(extent);
+	walk->seq = wh_extent_end(extent);
 	if (wh_position_precedes(record.at, store->checkpointer.position))
 		add_record(store, wh_bytes_of(&record, sizeof(record)),
 			   wh_bytes_of(extent->dropped, bitmap_bytes));
@@ -101,24 +101,25 @@ static bool copy_from_subqueue(struct wh_store *store, const struct wh_subqueue 
 static void copy_next(struct wh_store *store)
 {
 	struct wh_checkpointer *self = &store->checkpointer;
-	struct wh_catalog *catalog = &store->catalog;
-	struct wh_list **cursor = &catalog->cursors[WH_CHECKPOINT_WALKER], *link = *cursor;
+	struct wh_index *index = &store->index;
+	struct wh_list **cursor = &index->cursors[WH_CURSOR_CHECKPOINT], *link = *cursor;
 
 	*cursor = link->next;
-	if (link == &catalog->files) {
+	if (link == &index->segments) {
 		self->state = WH_COPYING_DEFINITIONS;
-		*cursor = catalog->definitions.next;
-	} else if (link == &catalog->definitions) {
+		*cursor = index->definitions.next;
+	} else if (link == &index->definitions) {
 		self->state = WH_COPYING_SUBQUEUES;
-		*cursor = catalog->subqueues.next;
-	} else if (link == &catalog->subqueues) {
+		*cursor = index->subqueues.next;
+	} else if (link == &index->subqueues) {
 		self->state = WH_CHECKPOINT_ENDING;
-		add_plain(store, WH_RECORD_END, store->last_key);
-	} else if (self->state == WH_COPYING_FILES) {
-		copy_file(store, WH_CONTAINER_OF(link, struct wh_log_file, link));
+		add_plain(store, WH_RECORD_END, store->last_store_id);
+	} else if (self->state == WH_COPYING_SEGMENTS) {
+		copy_segment(store, WH_CONTAINER_OF(link, struct wh_store_segment, link));
 	} else if (self->state == WH_COPYING_DEFINITIONS) {
-		copy_definition(store, WH_CONTAINER_OF(link, struct wh_definition, link));
-	} else if (!copy_from_subqueue(store, WH_CONTAINER_OF(link, struct wh_subqueue, link))) {
+		copy_definition(store, WH_CONTAINER_OF(link, struct wh_index_definition, link));
+	} else if (!copy_from_subqueue(store,
+				       WH_CONTAINER_OF(link, struct wh_index_subqueue, link))) {
 		*cursor = link;
 	}
 }
@@ -134,8 +135,8 @@ static void prepare_write(struct wh_store *store)
 		.pieces = self->pieces, .then_sync = self->state == WH_CHECKPOINT_ENDING,
 	};
 	WH_LIST_FOR_EACH(link, &self->blocks) {
-		wh_block_seal(wh_block_of(link)->head, store->catalog.store,
-			      (struct wh_log_position){ 0, self->written_bytes }, self->position);
+		wh_block_seal(wh_block_of(link)->head, store->index.store,
+			      (struct wh_wal_position){ 0, self->written_bytes }, self->position);
 		self->pieces[self->request.piece_count++] = wh_block_piece(wh_block_of(link));
 		self->written_bytes += wh_block_piece(wh_block_of(link)).bytes;
 	}
@@ -147,10 +148,10 @@ static void finish(struct wh_store *store, int result)
 	struct wh_checkpointer *self = &store->checkpointer;
 
 	if (result == 0) {
-		self->file = self->position.file;
+		self->segment = self->position.segment;
 		self->bytes = self->written_bytes;
 	} else if (!self->failing) {
-		wh_control_log(store->control,
+		wh_control_log(store->base,
 			       "cannot write a checkpoint in %s: %s. Until one is written, the log "
 			       "only grows",
 			       store->disk->path, strerror(-result));
@@ -159,7 +160,7 @@ static void finish(struct wh_store *store, int result)
 	self->state = WH_CHECKPOINT_IDLE;
 	self->is_writing = false;
 	self->tried_us = wh_store_now_us(store);
-	store->sweep.is_due = true;
+	store->gc.is_due = true;
 }
 
 /* Keeps the books of the two files. A request that fails may have been carried out all the same. */
@@ -168,9 +169,9 @@ static void note_outcome(struct wh_checkpointer *self, const struct wh_disk_requ
 	struct wh_checkpoint_files *files = &self->files;
 	struct wh_checkpoint_file written = files->next;
 
-	if (request->verb == WH_DISK_SYNC_DIRECTORY) {
+	if (request->op == WH_DISK_SYNC_DIRECTORY) {
 		files->is_unsynced = request->result < 0;
-	} else if (request->verb == WH_DISK_WRITE) {
+	} else if (request->op == WH_DISK_WRITE) {
 		if (request->result == 0)
 			files->next.bytes = WH_MAX(written.bytes, self->written_bytes);
 		else if (request->result == -ENOENT)
@@ -178,8 +179,8 @@ static void note_outcome(struct wh_checkpointer *self, const struct wh_disk_requ
 		else
 			files->next.may_be_longer |= self->written_bytes > written.bytes;
 	} else if (request->result == 0) {
-		files->next = request->verb == WH_DISK_EXCHANGE ? files->current
-								: (struct wh_checkpoint_file){ 0 };
+		files->next = request->op == WH_DISK_EXCHANGE ? files->current
+							      : (struct wh_checkpoint_file){ 0 };
 		files->current = written;
 	} else {
 		written = (struct wh_checkpoint_file){ WH_MIN(written.bytes, files->current.bytes),
@@ -189,9 +190,9 @@ static void note_outcome(struct wh_checkpointer *self, const struct wh_disk_requ
 	}
 }
 
-static void submit(struct wh_store *store, enum wh_disk_verb verb)
+static void submit(struct wh_store *store, enum wh_disk_op op)
 {
-	store->checkpointer.request.verb = verb;
+	store->checkpointer.request.op = op;
 	store->checkpointer.is_writing = true;
 	store->disk->ops->submit(store->disk, &store->checkpointer.request);
 }
@@ -202,15 +203,15 @@ static void on_step(struct wh_disk_request *request)
 	struct wh_checkpointer *self = &store->checkpointer;
 
 	wh_store_free_blocks(store, &self->blocks);
-	if (request->verb == WH_DISK_EXCHANGE &&
+	if (request->op == WH_DISK_EXCHANGE &&
 	    (request->result == -EINVAL || request->result == -ENOSYS)) {
 		submit(store, WH_DISK_RENAME);
 		return;
 	}
 	note_outcome(self, request);
-	if (request->result < 0 || request->verb == WH_DISK_SYNC_DIRECTORY)
+	if (request->result < 0 || request->op == WH_DISK_SYNC_DIRECTORY)
 		finish(store, (int)request->result);
-	else if (request->verb != WH_DISK_WRITE)
+	else if (request->op != WH_DISK_WRITE)
 		submit(store, WH_DISK_SYNC_DIRECTORY);
 	else if (self->state == WH_CHECKPOINT_ENDING)
 		submit(store, WH_DISK_EXCHANGE);
@@ -220,18 +221,18 @@ static void on_step(struct wh_disk_request *request)
 
 int wh_checkpoint_write_first(struct wh_store *store)
 {
-	static const enum wh_disk_verb verbs[] = { WH_DISK_CREATE, WH_DISK_WRITE,
-						   WH_DISK_RENAME, WH_DISK_CREATE,
-						   WH_DISK_SYNC,   WH_DISK_SYNC_DIRECTORY };
+	static const enum wh_disk_op verbs[] = { WH_DISK_CREATE, WH_DISK_WRITE,
+						 WH_DISK_RENAME, WH_DISK_CREATE,
+						 WH_DISK_SYNC,   WH_DISK_SYNC_DIRECTORY };
 	struct wh_checkpointer *self = &store->checkpointer;
 	struct wh_disk_request *request = &self->request;
 
-	add_plain(store, WH_RECORD_END, store->last_key);
+	add_plain(store, WH_RECORD_END, store->last_store_id);
 	prepare_write(store);
 	request->then_sync = true;
 	request->bytes = wh_checkpoint_file_bytes(store);
 	for (size_t at = 0; at < WH_COUNT_OF(verbs) && request->result == 0; at++) {
-		request->verb = verbs[at];
+		request->op = verbs[at];
 		store->disk->ops->run(store->disk, request);
 	}
 	wh_store_free_blocks(store, &self->blocks);
@@ -241,8 +242,8 @@ int wh_checkpoint_write_first(struct wh_store *store)
 
 static bool is_current(const struct wh_store *store)
 {
-	return store->checkpointer.position.file == store->catalog.end.file &&
-	       store->checkpointer.position.offset == store->catalog.end.offset;
+	return store->checkpointer.position.segment == store->index.end.segment &&
+	       store->checkpointer.position.offset == store->index.end.offset;
 }
 
 static bool is_due(const struct wh_store *store)
@@ -251,34 +252,34 @@ static bool is_due(const struct wh_store *store)
 	uint64_t since_us = wh_store_now_us(store) - self->tried_us;
 
 	/* Nothing else would show that the end of the log had gone missing. */
-	if (store->state == WH_STORE_SEALING)
+	if (store->state == WH_STORE_FINISHING)
 		return !self->failing && !is_current(store);
 	/* Before the OPENED, the log would wait for it. */
 	if (!store->writer.is_opened &&
-	    (store->reserve.spare_count > 0 || store->reserve.coming != NULL))
+	    (store->pool.prealloc_count > 0 || store->pool.preparing != NULL))
 		return false;
 	if (self->failing && since_us < EAGER_US)
 		return false;
-	if (wh_checkpoint_files_want_turn(store))
+	if (wh_checkpoint_files_want_swap(store))
 		return true;
 	/* One frees nothing until the log has moved on to another file. */
-	if (self->file == store->catalog.end.file)
+	if (self->segment == store->index.end.segment)
 		return false;
-	if (self->failing || wh_reserve_is_short(store))
+	if (self->failing || wh_pool_is_short(store))
 		return true;
-	if (wh_space_is_tight(store))
+	if (wh_space_is_low(store))
 		return since_us >= EAGER_US;
 	if (self->log_bytes_since >= LOG_TO_CHECKPOINT * self->bytes)
-		return self->log_bytes_since >= REPLAY_FILES * store->settings.file_bytes ||
+		return self->log_bytes_since >= REPLAY_SEGMENTS * store->settings.segment_bytes ||
 		       since_us >= EAGER_US;
 	/* At rest, the log that is replayed stays smaller than the checkpoint. */
-	if (self->log_bytes_since >= self->bytes && store->cleaner.state == WH_CLEANER_IDLE &&
+	if (self->log_bytes_since >= self->bytes && store->compactor.state == WH_COMPACTOR_IDLE &&
 	    wh_store_now_us(store) >= store->writer.written_us + EAGER_US)
 		return since_us >= EAGER_US;
 	return since_us >= LAZY_US;
 }
 
-bool wh_checkpoint_is_settled(const struct wh_store *store)
+bool wh_checkpoint_is_final(const struct wh_store *store)
 {
 	const struct wh_checkpointer *self = &store->checkpointer;
 
@@ -298,24 +299,23 @@ static void begin(struct wh_store *store)
 {
 	struct wh_checkpointer *self = &store->checkpointer;
 
-	self->state = WH_COPYING_FILES;
-	self->position = store->catalog.end;
+	self->state = WH_COPYING_SEGMENTS;
+	self->position = store->index.end;
 	self->walk.key = self->written_bytes = self->copied_bytes = self->log_bytes_since = 0;
-	store->catalog.epoch++;
-	store->catalog.cursors[WH_CHECKPOINT_WALKER] = store->catalog.files.next;
+	store->index.generation++;
+	store->index.cursors[WH_CURSOR_CHECKPOINT] = store->index.segments.next;
 }
 
 /* How much to copy before writing. It leaves room in the last block for a few more records. */
 static size_t write_bytes(const struct wh_store *store)
 {
-	size_t blocks =
-		WH_MIN(store->control->settings.memory_bytes / WRITE_SHARE_OF_MEMORY / BLOCK_BYTES,
-		       BLOCKS_PER_WRITE);
+	size_t blocks = WH_MIN(store->budget->limit_bytes / WRITE_SHARE_OF_MEMORY / BLOCK_BYTES,
+			       BLOCKS_PER_WRITE);
 
-	if (blocks == 0 || !wh_budget_has_room(store->control, blocks * BLOCK_BYTES))
+	if (blocks == 0 || !wh_budget_has_room(store->budget, blocks * BLOCK_BYTES))
 		blocks = 1;
 	return WH_MIN(blocks * (BLOCK_BYTES - WH_KIB),
-		      store->settings.file_bytes / WRITES_PER_FILE - WH_KIB / 4);
+		      store->settings.segment_bytes / WRITES_PER_SEGMENT - WH_KIB / 4);
 }
 
 bool wh_checkpoint_advance(struct wh_store *store)
@@ -332,7 +332,7 @@ bool wh_checkpoint_advance(struct wh_store *store)
 		return false;
 
 	size_t bytes = write_bytes(store);
-	size_t steps_max = WH_MAX(store->settings.file_bytes / FILE_BYTES_PER_RECORD, 1);
+	size_t steps_max = WH_MAX(store->settings.segment_bytes / SEGMENT_BYTES_PER_RECORD, 1);
 
 	for (size_t steps = 0;
 	     steps < steps_max && self->copied_bytes < bytes && wh_checkpoint_is_copying(store);

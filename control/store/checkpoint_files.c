@@ -3,12 +3,12 @@
 #include "control/store/private.h"
 
 #define MARGIN_BYTES_MIN (16 * WH_KIB)
-#define MARGIN_SHARE_OF_FILE 4
+#define MARGIN_SHARE_OF_SEGMENT 4
 
 /* With the heads and the padding of its blocks. */
 static uint64_t needed_bytes(const struct wh_store *store)
 {
-	uint64_t bytes = store->catalog.checkpoint_bytes + store->writer.own_bytes;
+	uint64_t bytes = store->index.checkpoint_bytes + store->writer.uncommitted_bytes;
 
 	return bytes + bytes / 8 + WH_DISK_ALIGNMENT;
 }
@@ -17,7 +17,7 @@ static uint64_t needed_bytes(const struct wh_store *store)
 static uint64_t wanted_bytes(const struct wh_store *store)
 {
 	return needed_bytes(store) +
-	       WH_MAX(store->settings.file_bytes / MARGIN_SHARE_OF_FILE, MARGIN_BYTES_MIN);
+	       WH_MAX(store->settings.segment_bytes / MARGIN_SHARE_OF_SEGMENT, MARGIN_BYTES_MIN);
 }
 
 uint64_t wh_checkpoint_file_bytes(const struct wh_store *store)
@@ -30,13 +30,13 @@ static bool is_short(const struct wh_store *store, struct wh_checkpoint_file fil
 	return file.bytes < wanted_bytes(store);
 }
 
-static bool suits(const struct wh_store *store, struct wh_checkpoint_file file)
+static bool has_right_size(const struct wh_store *store, struct wh_checkpoint_file file)
 {
 	return !is_short(store, file) && !file.may_be_longer &&
 	       file.bytes <= 2 * wh_checkpoint_file_bytes(store);
 }
 
-uint64_t wh_checkpoint_files_owed(const struct wh_store *store)
+uint64_t wh_checkpoint_files_shortfall(const struct wh_store *store)
 {
 	const struct wh_checkpoint_files *self = &store->checkpointer.files;
 
@@ -44,7 +44,7 @@ uint64_t wh_checkpoint_files_owed(const struct wh_store *store)
 	       wh_checkpoint_file_bytes(store);
 }
 
-bool wh_store_takes_definitions(const struct wh_store *store)
+bool wh_store_accepts_definitions(const struct wh_store *store)
 {
 	const struct wh_checkpoint_files *self = &store->checkpointer.files;
 	/* None is made shorter than this, and a spare stands in for one that is missing. */
@@ -62,19 +62,20 @@ static bool may_create(const struct wh_store *store)
 	       wh_space_has(store, wh_checkpoint_file_bytes(store));
 }
 
-bool wh_checkpoint_files_want_turn(const struct wh_store *store)
+bool wh_checkpoint_files_want_swap(const struct wh_store *store)
 {
 	const struct wh_checkpoint_files *self = &store->checkpointer.files;
 
-	return !suits(store, self->current) && suits(store, self->next) && may_create(store);
+	return !has_right_size(store, self->current) && has_right_size(store, self->next) &&
+	       may_create(store);
 }
 
-static void submit(struct wh_store *store, enum wh_disk_verb verb)
+static void submit(struct wh_store *store, enum wh_disk_op op)
 {
 	struct wh_checkpoint_files *self = &store->checkpointer.files;
 
 	self->is_busy = true;
-	self->request.verb = verb;
+	self->request.op = op;
 	store->disk->ops->submit(store->disk, &self->request);
 }
 
@@ -85,11 +86,11 @@ static void on_failed(struct wh_store *store, const struct wh_disk_request *requ
 
 	self->error = (int)request->result;
 	self->retry_us = wh_store_now_us(store) + WH_STORE_RETRY_US;
-	if (request->verb != WH_DISK_RENAME)
+	if (request->op != WH_DISK_RENAME)
 		return;
 	self->next = (struct wh_checkpoint_file){ WH_MIN(self->next.bytes, request->bytes), true };
-	if (wh_file_number(request->name, &number))
-		wh_reserve_give(store, number, request->bytes);
+	if (wh_store_file_number(request->name, &number))
+		wh_pool_retire(store, number, request->bytes);
 }
 
 static void on_step(struct wh_disk_request *request)
@@ -99,44 +100,43 @@ static void on_step(struct wh_disk_request *request)
 	struct wh_checkpoint_files *self = &store->checkpointer.files;
 
 	self->is_busy = false;
-	if (request->verb == WH_DISK_REMOVE &&
-	    (request->result == 0 || request->result == -ENOENT)) {
-		self->has_litter = false;
+	if (request->op == WH_DISK_REMOVE && (request->result == 0 || request->result == -ENOENT)) {
+		self->has_temp_file = false;
 	} else if (request->result < 0) {
 		on_failed(store, request);
-	} else if (request->verb == WH_DISK_CREATE) {
-		store->taken_bytes[0] += request->bytes;
+	} else if (request->op == WH_DISK_CREATE) {
+		store->allocated_bytes[0] += request->bytes;
 		submit(store, WH_DISK_SYNC);
-	} else if (request->verb == WH_DISK_SYNC) {
+	} else if (request->op == WH_DISK_SYNC) {
 		submit(store, WH_DISK_RENAME);
-	} else if (request->verb == WH_DISK_RENAME) {
+	} else if (request->op == WH_DISK_RENAME) {
 		self->next = (struct wh_checkpoint_file){ request->bytes };
 		self->error = 0;
-		self->has_litter = false;
+		self->has_temp_file = false;
 		self->is_unsynced = true;
 	} else {
 		self->is_unsynced = false;
 	}
 }
 
-static void begin(struct wh_store *store, enum wh_disk_verb verb, uint64_t bytes)
+static void begin(struct wh_store *store, enum wh_disk_op op, uint64_t bytes)
 {
 	store->checkpointer.files.request =
-		(struct wh_disk_request){ verb, WH_RESIZED_CHECKPOINT_NAME, WH_NEW_CHECKPOINT_NAME,
+		(struct wh_disk_request){ op, WH_RESIZED_CHECKPOINT_NAME, WH_NEW_CHECKPOINT_NAME,
 					  .bytes = bytes, .done = on_step };
-	submit(store, verb);
+	submit(store, op);
 }
 
 /* A store that had no reserve when the disk filled makes do with a spare log file. */
-static void borrow_spare(struct wh_store *store)
+static void borrow_segment(struct wh_store *store)
 {
 	struct wh_checkpoint_files *self = &store->checkpointer.files;
-	struct wh_log_file spare = wh_reserve_take(store);
+	struct wh_store_segment segment = wh_pool_take(store);
 
 	self->request = (struct wh_disk_request){ .new_name = WH_NEW_CHECKPOINT_NAME,
-						  .bytes = spare.length,
+						  .bytes = segment.length,
 						  .done = on_step };
-	wh_file_name(self->request.name, spare.number);
+	wh_store_file_name(self->request.name, segment.number);
 	submit(store, WH_DISK_RENAME);
 }
 
@@ -149,17 +149,17 @@ void wh_checkpoint_files_advance(struct wh_store *store)
 		return;
 	if (self->is_unsynced) {
 		begin(store, WH_DISK_SYNC_DIRECTORY, 0);
-	} else if (self->has_litter) {
+	} else if (self->has_temp_file) {
 		begin(store, WH_DISK_REMOVE, 0);
-	} else if (!suits(store, self->next) && may_create(store)) {
-		self->has_litter = true;
+	} else if (!has_right_size(store, self->next) && may_create(store)) {
+		self->has_temp_file = true;
 		begin(store, WH_DISK_CREATE, wh_checkpoint_file_bytes(store));
-	} else if (self->next.bytes < needed && needed <= store->settings.file_bytes &&
-		   store->reserve.spare_count >= WH_SPARES_FOR_ACKS) {
-		borrow_spare(store);
+	} else if (self->next.bytes < needed && needed <= store->settings.segment_bytes &&
+		   store->pool.prealloc_count >= WH_PREALLOC_FOR_ACKS) {
+		borrow_segment(store);
 	} else if (self->next.bytes == 0 && wh_space_has(store, WH_DISK_ALIGNMENT)) {
 		/* The writing will tell whether there is room for the checkpoint itself. */
-		self->has_litter = true;
+		self->has_temp_file = true;
 		begin(store, WH_DISK_CREATE, WH_DISK_ALIGNMENT);
 	}
 }

@@ -1,36 +1,36 @@
-/* A lane's extents, ordered by message number. They lie in small pages, so that a change anywhere
- * moves few of them, and a page is little larger than what it holds, since these pages are what a
- * backlog costs in memory. */
+/* A subqueue's extents, ordered by message number. They lie in small pages, so that a change
+ * anywhere moves few of them, and a page is little larger than what it holds, since these pages are
+ * what a backlog costs in memory. */
 #include "control/store/extents.h"
 
 #define PAGE_EXTENTS_MAX 64
 
-/* It is never empty. Owner: its lane. */
+/* It is never empty. Owner: its subqueue. */
 struct wh_extent_page {
 	uint32_t count, capacity;
 	struct wh_extent extents[];
 };
 
-/* Of an extent. It holds until the lane changes. */
-struct place {
+/* Of an extent. It holds until the subqueue changes. */
+struct slot {
 	uint32_t page, index;
 };
 
-static struct wh_extent *extent_at(const struct wh_subqueue *subqueue, struct place at)
+static struct wh_extent *extent_at(const struct wh_index_subqueue *subqueue, struct slot at)
 {
 	return at.page < subqueue->page_count ? &subqueue->pages[at.page]->extents[at.index] : NULL;
 }
 
 /* Of the first extent that ends beyond this number. If there is none, it is past the last page. */
-static struct place place_of(const struct wh_subqueue *subqueue, uint64_t number)
+static struct slot slot_of(const struct wh_index_subqueue *subqueue, uint64_t seq)
 {
-	struct place at = { 0, 0 };
+	struct slot at = { 0, 0 };
 
 	for (uint32_t high = subqueue->page_count; at.page < high;) {
 		uint32_t middle = at.page + (high - at.page) / 2;
 		const struct wh_extent_page *page = subqueue->pages[middle];
 
-		if (wh_extent_end(&page->extents[page->count - 1]) > number)
+		if (wh_extent_end(&page->extents[page->count - 1]) > seq)
 			high = middle;
 		else
 			at.page = middle + 1;
@@ -40,7 +40,7 @@ static struct place place_of(const struct wh_subqueue *subqueue, uint64_t number
 	for (uint32_t high = subqueue->pages[at.page]->count - 1; at.index < high;) {
 		uint32_t middle = at.index + (high - at.index) / 2;
 
-		if (wh_extent_end(&subqueue->pages[at.page]->extents[middle]) > number)
+		if (wh_extent_end(&subqueue->pages[at.page]->extents[middle]) > seq)
 			high = middle;
 		else
 			at.index = middle + 1;
@@ -48,32 +48,32 @@ static struct place place_of(const struct wh_subqueue *subqueue, uint64_t number
 	return at;
 }
 
-struct wh_extent *wh_subqueue_seek(const struct wh_subqueue *subqueue, uint64_t number)
+struct wh_extent *wh_extent_seek(const struct wh_index_subqueue *subqueue, uint64_t seq)
 {
-	return extent_at(subqueue, place_of(subqueue, number));
+	return extent_at(subqueue, slot_of(subqueue, seq));
 }
 
-struct wh_extent *wh_subqueue_next(const struct wh_subqueue *subqueue,
-				   const struct wh_extent *extent)
+struct wh_extent *wh_extent_next(const struct wh_index_subqueue *subqueue,
+				 const struct wh_extent *extent)
 {
-	return wh_subqueue_seek(subqueue, wh_extent_end(extent));
+	return wh_extent_seek(subqueue, wh_extent_end(extent));
 }
 
-bool wh_extent_matches(const struct wh_extent *extent, const struct wh_subqueue *subqueue,
+bool wh_extent_matches(const struct wh_extent *extent, const struct wh_index_subqueue *subqueue,
 		       const struct wh_record *record)
 {
 	return wh_record_holds(record, extent->bytes, subqueue->key, extent->first);
 }
 
 /* The capacity for so many items, with some to spare. */
-static uint32_t roomy(uint32_t count)
+static uint32_t capacity_for(uint32_t count)
 {
 	return count + count / 4 + 1;
 }
 
-static void resize_directory(struct wh_subqueue *subqueue, struct wh_heap *heap)
+static void resize_directory(struct wh_index_subqueue *subqueue, struct wh_heap *heap)
 {
-	subqueue->page_capacity = roomy(subqueue->page_count);
+	subqueue->page_capacity = capacity_for(subqueue->page_count);
 	subqueue->pages =
 		wh_heap_resize(heap, subqueue->pages, subqueue->page_count * sizeof(void *),
 			       subqueue->page_capacity * sizeof(void *));
@@ -82,7 +82,7 @@ static void resize_directory(struct wh_subqueue *subqueue, struct wh_heap *heap)
 static struct wh_extent_page *make_page(struct wh_heap *heap, const struct wh_extent *extents,
 					uint32_t count)
 {
-	uint32_t capacity = WH_MIN(roomy(count), PAGE_EXTENTS_MAX);
+	uint32_t capacity = WH_MIN(capacity_for(count), PAGE_EXTENTS_MAX);
 	struct wh_extent_page *page =
 		wh_heap_alloc(heap, sizeof(*page) + capacity * sizeof(*extents));
 
@@ -100,7 +100,7 @@ static void resize_page(struct wh_extent_page **page, struct wh_heap *heap)
 	wh_heap_free(heap, old);
 }
 
-static void add_page(struct wh_subqueue *subqueue, struct wh_heap *heap, uint32_t at,
+static void add_page(struct wh_index_subqueue *subqueue, struct wh_heap *heap, uint32_t at,
 		     struct wh_extent_page *page)
 {
 	if (subqueue->page_count == subqueue->page_capacity)
@@ -110,7 +110,7 @@ static void add_page(struct wh_subqueue *subqueue, struct wh_heap *heap, uint32_
 	subqueue->pages[at] = page;
 }
 
-static void remove_page(struct wh_subqueue *subqueue, struct wh_heap *heap, uint32_t at)
+static void remove_page(struct wh_index_subqueue *subqueue, struct wh_heap *heap, uint32_t at)
 {
 	wh_heap_free(heap, subqueue->pages[at]);
 	memmove(subqueue->pages + at, subqueue->pages + at + 1,
@@ -119,13 +119,13 @@ static void remove_page(struct wh_subqueue *subqueue, struct wh_heap *heap, uint
 		wh_heap_free(heap, subqueue->pages);
 		subqueue->pages = NULL;
 		subqueue->page_capacity = subqueue->flags = 0;
-	} else if (subqueue->page_capacity > 2 * roomy(subqueue->page_count)) {
+	} else if (subqueue->page_capacity > 2 * capacity_for(subqueue->page_count)) {
 		resize_directory(subqueue, heap);
 	}
 }
 
 /* Halves a full page, and returns what has become of a place in it. */
-static struct place split(struct wh_subqueue *subqueue, struct wh_heap *heap, struct place at)
+static struct slot split(struct wh_index_subqueue *subqueue, struct wh_heap *heap, struct slot at)
 {
 	uint32_t half = PAGE_EXTENTS_MAX / 2;
 
@@ -133,46 +133,44 @@ static struct place split(struct wh_subqueue *subqueue, struct wh_heap *heap, st
 		 make_page(heap, subqueue->pages[at.page]->extents + half, half));
 	subqueue->pages[at.page]->count = half;
 	resize_page(&subqueue->pages[at.page], heap);
-	return at.index < half ? at : (struct place){ at.page + 1, at.index - half };
+	return at.index < half ? at : (struct slot){ at.page + 1, at.index - half };
 }
 
-static void count_in(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
-		     const struct wh_extent *extent)
+static void add_to_totals(struct wh_index *index, struct wh_index_subqueue *subqueue,
+			  const struct wh_extent *extent)
 {
 	uint64_t bytes = wh_extent_live_bytes(extent);
 
 	subqueue->live_bytes += bytes;
-	extent->file->live_bytes += bytes;
-	extent->file->doubtful_bytes += extent->is_doubtful ? bytes : 0;
-	catalog->extent_count++;
-	catalog->checkpoint_bytes +=
-		sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
+	extent->segment->live_bytes += bytes;
+	extent->segment->unmeasured_bytes += extent->is_unmeasured ? bytes : 0;
+	index->extent_count++;
+	index->checkpoint_bytes += sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
 }
 
-static void count_out(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
-		      const struct wh_extent *extent)
+static void subtract_from_totals(struct wh_index *index, struct wh_index_subqueue *subqueue,
+				 const struct wh_extent *extent)
 {
 	uint64_t bytes = wh_extent_live_bytes(extent);
 
 	subqueue->live_bytes -= bytes;
-	extent->file->live_bytes -= bytes;
-	extent->file->doubtful_bytes -= extent->is_doubtful ? bytes : 0;
-	catalog->extent_count--;
-	catalog->checkpoint_bytes -=
-		sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
+	extent->segment->live_bytes -= bytes;
+	extent->segment->unmeasured_bytes -= extent->is_unmeasured ? bytes : 0;
+	index->extent_count--;
+	index->checkpoint_bytes -= sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
 }
 
-void wh_subqueue_insert(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
-			struct wh_extent extent)
+void wh_extent_insert(struct wh_index *index, struct wh_index_subqueue *subqueue,
+		      struct wh_extent extent)
 {
-	struct wh_heap *heap = catalog->heap;
-	struct place at = place_of(subqueue, extent.first);
+	struct wh_heap *heap = index->heap;
+	struct slot at = slot_of(subqueue, extent.first);
 
-	extent.is_doubtful = extent.live < extent.count;
-	count_in(catalog, subqueue, &extent);
+	extent.is_unmeasured = extent.live < extent.count;
+	add_to_totals(index, subqueue, &extent);
 	subqueue->flags |= extent.flags;
 	if (at.index == 0 && at.page > 0 && subqueue->pages[at.page - 1]->count < PAGE_EXTENTS_MAX)
-		at = (struct place){ at.page - 1, subqueue->pages[at.page - 1]->count };
+		at = (struct slot){ at.page - 1, subqueue->pages[at.page - 1]->count };
 	if (at.page == subqueue->page_count) {
 		add_page(subqueue, heap, at.page, make_page(heap, &extent, 1));
 		return;
@@ -190,7 +188,7 @@ void wh_subqueue_insert(struct wh_catalog *catalog, struct wh_subqueue *subqueue
 }
 
 /* Takes away the neighbours within a page that have no live message left. */
-static void close_up(struct wh_subqueue *subqueue, struct wh_heap *heap, struct place from)
+static void remove_dead(struct wh_index_subqueue *subqueue, struct wh_heap *heap, struct slot from)
 {
 	struct wh_extent_page *page = subqueue->pages[from.page];
 	uint32_t end;
@@ -204,7 +202,7 @@ static void close_up(struct wh_subqueue *subqueue, struct wh_heap *heap, struct 
 	page->count -= end - from.index;
 	if (page->count == 0)
 		remove_page(subqueue, heap, from.page);
-	else if (page->capacity > roomy(roomy(page->count)))
+	else if (page->capacity > capacity_for(capacity_for(page->count)))
 		resize_page(&subqueue->pages[from.page], heap);
 }
 
@@ -223,7 +221,7 @@ static uint32_t set_bits(uint64_t *words, uint64_t first, uint64_t end)
 	return count;
 }
 
-static void drop_from(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
+static void drop_from(struct wh_index *index, struct wh_index_subqueue *subqueue,
 		      struct wh_extent *extent, uint64_t first, uint64_t end)
 {
 	uint64_t from = first - WH_MIN(first, extent->first);
@@ -233,27 +231,28 @@ static void drop_from(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
 	if (to - from < extent->span) {
 		if (extent->dropped == NULL)
 			extent->dropped =
-				wh_heap_zalloc(catalog->heap, wh_bitmap_bytes(extent->span));
+				wh_heap_zalloc(index->heap, wh_bitmap_bytes(extent->span));
 		live = extent->live - set_bits(extent->dropped, from, to);
 	}
 	if (live == extent->live)
 		return;
-	count_out(catalog, subqueue, extent);
-	if (extent->share > 0)
-		extent->share = (uint16_t)WH_MAX((uint64_t)extent->share * live / extent->live, 1);
+	subtract_from_totals(index, subqueue, extent);
+	if (extent->live_fraction > 0)
+		extent->live_fraction =
+			(uint16_t)WH_MAX((uint64_t)extent->live_fraction * live / extent->live, 1);
 	extent->live = live;
-	extent->is_doubtful = true;
+	extent->is_unmeasured = true;
 	if (live > 0)
-		count_in(catalog, subqueue, extent);
+		add_to_totals(index, subqueue, extent);
 }
 
-size_t wh_subqueue_drop(struct wh_catalog *catalog, struct wh_subqueue *subqueue, uint64_t first,
-			uint64_t end, size_t extents_max)
+size_t wh_extents_drop(struct wh_index *index, struct wh_index_subqueue *subqueue, uint64_t first,
+		       uint64_t end, size_t extents_max)
 {
 	size_t count = 0;
 
 	while (count < extents_max && first < end) {
-		struct place at = place_of(subqueue, first);
+		struct slot at = slot_of(subqueue, first);
 		struct wh_extent *extent = extent_at(subqueue, at);
 
 		if (extent == NULL || extent->first >= end)
@@ -265,78 +264,79 @@ size_t wh_subqueue_drop(struct wh_catalog *catalog, struct wh_subqueue *subqueue
 		for (; extent < page->extents + page->count && extent->first < end &&
 		       count < extents_max;
 		     extent++, count++) {
-			drop_from(catalog, subqueue, extent, first, end);
+			drop_from(index, subqueue, extent, first, end);
 			any_died |= extent->live == 0;
 			first = wh_extent_end(extent);
 		}
 		if (any_died)
-			close_up(subqueue, catalog->heap, at);
+			remove_dead(subqueue, index->heap, at);
 	}
 	return count;
 }
 
-void wh_extent_measure(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
+void wh_extent_measure(struct wh_index *index, struct wh_index_subqueue *subqueue,
 		       struct wh_extent *extent, uint64_t live_bytes)
 {
-	count_out(catalog, subqueue, extent);
-	extent->share = (uint16_t)WH_MAX(live_bytes * UINT16_MAX / extent->bytes, 1);
-	extent->is_doubtful = false;
-	count_in(catalog, subqueue, extent);
+	subtract_from_totals(index, subqueue, extent);
+	extent->live_fraction = (uint16_t)WH_MAX(live_bytes * UINT16_MAX / extent->bytes, 1);
+	extent->is_unmeasured = false;
+	add_to_totals(index, subqueue, extent);
 }
 
-void wh_subqueue_void_transient(struct wh_catalog *catalog, struct wh_subqueue *subqueue)
+void wh_extents_drop_transient(struct wh_index *index, struct wh_index_subqueue *subqueue)
 {
 	struct wh_extent *extent;
 
-	for (uint64_t end = 0; (extent = wh_subqueue_seek(subqueue, end)) != NULL;) {
+	for (uint64_t end = 0; (extent = wh_extent_seek(subqueue, end)) != NULL;) {
 		end = wh_extent_end(extent);
 		if ((extent->flags & WH_HAS_PERSISTENT) == 0) {
-			wh_subqueue_drop(catalog, subqueue, extent->first, end, 1);
+			wh_extents_drop(index, subqueue, extent->first, end, 1);
 		} else if ((extent->flags & WH_HAS_TRANSIENT) != 0) {
-			count_out(catalog, subqueue, extent);
-			extent->has_void = extent->is_doubtful = true;
-			count_in(catalog, subqueue, extent);
+			subtract_from_totals(index, subqueue, extent);
+			extent->has_stale = extent->is_unmeasured = true;
+			add_to_totals(index, subqueue, extent);
 		}
 	}
 }
 
 /* Gives it the live numbers of the extents within its span. Returns whether that was all theirs. */
-static bool inherit(struct wh_extent *heir, const struct wh_subqueue *subqueue)
+static bool inherit_live_bits(struct wh_extent *replacement,
+			      const struct wh_index_subqueue *subqueue)
 {
-	uint64_t end = wh_extent_end(heir), expected = 0;
+	uint64_t end = wh_extent_end(replacement), expected = 0;
 
-	set_bits(heir->dropped, 0, heir->span);
-	heir->live = 0;
-	for (const struct wh_extent *old = wh_subqueue_seek(subqueue, heir->first);
-	     old != NULL && old->first < end; old = wh_subqueue_next(subqueue, old)) {
+	set_bits(replacement->dropped, 0, replacement->span);
+	replacement->live = 0;
+	for (const struct wh_extent *old = wh_extent_seek(subqueue, replacement->first);
+	     old != NULL && old->first < end; old = wh_extent_next(subqueue, old)) {
 		expected += old->live;
-		for (uint64_t number = WH_MAX(old->first, heir->first);
-		     number < WH_MIN(wh_extent_end(old), end); number++) {
-			uint64_t index = number - heir->first;
+		for (uint64_t seq = WH_MAX(old->first, replacement->first);
+		     seq < WH_MIN(wh_extent_end(old), end); seq++) {
+			uint64_t bit = seq - replacement->first;
 
-			if (!wh_extent_is_live(old, number))
+			if (!wh_extent_is_live(old, seq))
 				continue;
-			heir->dropped[index / 64] &= ~wh_bit(index % 64);
-			heir->live++;
+			replacement->dropped[bit / 64] &= ~wh_bit(bit % 64);
+			replacement->live++;
 		}
 	}
-	return heir->live == expected && heir->live <= heir->count;
+	return replacement->live == expected && replacement->live <= replacement->count;
 }
 
-bool wh_subqueue_replace(struct wh_catalog *catalog, struct wh_subqueue *subqueue,
-			 struct wh_extent heir)
+bool wh_extents_replace(struct wh_index *index, struct wh_index_subqueue *subqueue,
+			struct wh_extent replacement)
 {
-	heir.dropped = wh_heap_zalloc(catalog->heap, wh_bitmap_bytes(heir.span));
+	replacement.dropped = wh_heap_zalloc(index->heap, wh_bitmap_bytes(replacement.span));
 
-	bool fits = inherit(&heir, subqueue);
+	bool fits = inherit_live_bits(&replacement, subqueue);
 
-	if (!fits || heir.live == 0 || heir.live == heir.span) {
-		wh_heap_free(catalog->heap, heir.dropped);
-		heir.dropped = NULL;
+	if (!fits || replacement.live == 0 || replacement.live == replacement.span) {
+		wh_heap_free(index->heap, replacement.dropped);
+		replacement.dropped = NULL;
 	}
-	if (!fits || heir.live == 0)
+	if (!fits || replacement.live == 0)
 		return fits;
-	wh_subqueue_drop(catalog, subqueue, heir.first, wh_extent_end(&heir), SIZE_MAX);
-	wh_subqueue_insert(catalog, subqueue, heir);
+	wh_extents_drop(index, subqueue, replacement.first, wh_extent_end(&replacement), SIZE_MAX);
+	wh_extent_insert(index, subqueue, replacement);
 	return true;
 }

@@ -1,3 +1,3 @@
-control_sources += files('batch.c', 'bounce.c', 'catalog.c', 'checkpoint.c', 'checkpoint_files.c',
-  'cleaner.c', 'extents.c', 'loader.c', 'open.c', 'plan.c', 'recovery.c', 'reserve.c', 'scanner.c',
-  'space.c', 'store.c', 'sweep.c', 'writer.c')
+control_sources += files('bounce.c', 'checkpoint.c', 'checkpoint_files.c', 'compactor.c',
+  'compactor_batch.c', 'compactor_plan.c', 'extents.c', 'gc.c', 'index.c', 'open.c', 'pool.c',
+  'reader.c', 'recovery.c', 'replay.c', 'scanner.c', 'space.c', 'store.c', 'writer.c')

@@ -2,20 +2,18 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "control/conn/connection.h"
-#include "control/meta/durable.h"
 #include "control/store/private.h"
 
-#define FILE_BYTES_MIN (256 * WH_KIB)
-#define FILE_BYTES_MAX (16 * WH_MIB)
+#define SEGMENT_BYTES_MIN (256 * WH_KIB)
+#define SEGMENT_BYTES_MAX (16 * WH_MIB)
 #define ADOPTED_BYTES_MIN (16 * WH_KIB)
-#define FILES_PER_BUDGET 16
-#define FILES_PER_DISK 64
-#define BLOCKS_PER_FILE 16
+#define SEGMENTS_PER_BUDGET 16
+#define SEGMENTS_PER_DISK 64
+#define BLOCKS_PER_SEGMENT 16
 #define FREE_BYTES_MIN (256 * WH_MIB)
 #define TICK_US (100 * WH_MILLISECOND_US)
 
-struct opening {
+struct open_context {
 	struct wh_store *store;
 	char *error;
 };
@@ -26,64 +24,68 @@ static void on_tick(struct wh_timer *timer, uint64_t now_us)
 
 	wh_space_measure(store);
 	wh_store_watch_disk(store);
-	store->sweep.is_due |= now_us >= store->sweep.next_us;
-	wh_timer_set(&store->control->wheel, timer, now_us + TICK_US);
+	store->gc.is_due |= now_us >= store->gc.next_us;
+	wh_timer_set(&store->base->wheel, timer, now_us + TICK_US);
 }
 
 static void choose_sizes(struct wh_store *store)
 {
 	struct wh_store_settings *settings = &store->settings;
-	size_t budget = store->control->settings.memory_bytes;
+	size_t budget = store->budget->limit_bytes;
 	struct wh_disk_space space;
 
 	if (store->disk->ops->measure(store->disk, &space) != 0 || space.total_bytes == 0)
 		space = (struct wh_disk_space){ WH_DISK_UNKNOWN_BYTES, WH_DISK_UNKNOWN_BYTES };
 	store->free_bytes = space.free_bytes;
 
-	uint64_t bytes = WH_MIN(budget / FILES_PER_BUDGET, space.total_bytes / FILES_PER_DISK);
+	uint64_t bytes =
+		WH_MIN(budget / SEGMENTS_PER_BUDGET, space.total_bytes / SEGMENTS_PER_DISK);
 
-	if (settings->file_bytes == 0)
-		settings->file_bytes = WH_MIN(WH_MAX(bytes, FILE_BYTES_MIN), FILE_BYTES_MAX);
+	if (settings->segment_bytes == 0)
+		settings->segment_bytes =
+			WH_MIN(WH_MAX(bytes, SEGMENT_BYTES_MIN), SEGMENT_BYTES_MAX);
 	if (settings->free_bytes_min == 0)
 		settings->free_bytes_min = WH_MIN(FREE_BYTES_MIN, space.total_bytes / 4);
-	settings->file_bytes = wh_block_footprint(settings->file_bytes);
-	store->block_bytes = settings->file_bytes / BLOCKS_PER_FILE;
+	settings->segment_bytes = wh_block_footprint(settings->segment_bytes);
+	store->block_bytes = settings->segment_bytes / BLOCKS_PER_SEGMENT;
 }
 
-static struct wh_store *create(struct wh_control *control, const struct wh_store_settings *settings)
+static struct wh_store *create(struct wh_control_base *base,
+			       const struct wh_store_settings *settings)
 {
 	struct wh_store *store = wh_heap_zalloc(settings->heap, sizeof(*store));
 
-	store->control = control;
+	store->base = base;
+	store->budget = &base->budget;
+	store->ipc = base->ipc;
 	store->heap = settings->heap;
 	store->disk = settings->disk;
 	store->settings = *settings;
-	store->checkpointer.tried_us = store->writer.written_us = control->now_us;
+	store->checkpointer.tried_us = store->writer.written_us = base->now_us;
 	store->writer.waits_since_us = WH_NEVER;
 	choose_sizes(store);
-	wh_catalog_init(&store->catalog, store->heap);
+	wh_index_init(&store->index, store->heap);
 	wh_list_init(&store->writer.queued);
 	wh_list_init(&store->writer.writing);
 	wh_list_init(&store->checkpointer.blocks);
 	wh_list_init(&store->waiting_loads);
 	wh_list_init(&store->writer.rewrites);
-	wh_list_init(&store->cleaner.blocks);
-	wh_list_init(&store->reserve.spares);
-	wh_list_init(&store->reserve.dead);
-	wh_list_init(&store->attempts.orphans);
+	wh_list_init(&store->compactor.blocks);
+	wh_list_init(&store->pool.prealloc);
+	wh_list_init(&store->pool.retired);
 	wh_timer_init(&store->timer, on_tick);
 	return store;
 }
 
-static void on_damage(void *context, struct wh_log_position at, const char *what)
+static void on_damage(void *context, struct wh_wal_position at, const char *what)
 {
-	struct opening *opening = context;
-	const char *path = opening->store->disk->path;
+	struct open_context *open_context = context;
+	const char *path = open_context->store->disk->path;
 	char name[WH_DISK_NAME_BYTES];
 
-	wh_file_name(name, at.file);
-	if (opening->error[0] == '\0')
-		snprintf(opening->error, WH_STORE_ERROR_BYTES,
+	wh_store_file_name(name, at.segment);
+	if (open_context->error[0] == '\0')
+		snprintf(open_context->error, WH_STORE_ERROR_BYTES,
 			 "%s/%s is damaged at offset %" PRIu64 ": %s. Nothing was changed. To see "
 			 "what can be saved, run: wirehare-ctl check_store %s",
 			 path, name, at.offset, what, path);
@@ -95,9 +97,9 @@ static int sync_replayed(struct wh_store *store)
 	struct wh_disk_request request = { WH_DISK_SYNC_DIRECTORY };
 
 	store->disk->ops->run(store->disk, &request);
-	if (request.result == 0 && store->catalog.end.file != 0) {
-		request.verb = WH_DISK_SYNC;
-		wh_file_name(request.name, store->catalog.end.file);
+	if (request.result == 0 && store->index.end.segment != 0) {
+		request.op = WH_DISK_SYNC;
+		wh_store_file_name(request.name, store->index.end.segment);
 		store->disk->ops->run(store->disk, &request);
 	}
 	return (int)request.result;
@@ -111,15 +113,15 @@ static uint64_t length_of(const struct wh_store *store, const char *name)
 /* Where no new reserve can be made, the old one must do, whatever size of file suits this run. That
  * is the least among the latest files, since some have grown; but the very last may be half made.
  */
-static void adopt_file_size(struct wh_store *store, const struct wh_recovery *recovery)
+static void adopt_segment_size(struct wh_store *store, const struct wh_recovery *recovery)
 {
-	size_t wanted = wh_reserve_target(store) + 2, count = recovery->file_count;
+	size_t wanted = wh_pool_target(store) + 2, count = recovery->file_count;
 	uint64_t least = UINT64_MAX;
 
-	if (wh_space_has(store, wanted * store->settings.file_bytes))
+	if (wh_space_has(store, wanted * store->settings.segment_bytes))
 		return;
 	for (size_t at = count - WH_MIN(count, wanted); at < count; at++) {
-		uint64_t length = wh_catalog_file(&store->catalog, recovery->files[at])->length;
+		uint64_t length = wh_index_segment(&store->index, recovery->files[at])->length;
 
 		if (length >= ADOPTED_BYTES_MIN && length % WH_DISK_ALIGNMENT == 0 &&
 		    (at + 1 < count || length > least / 2 || least == UINT64_MAX))
@@ -127,37 +129,37 @@ static void adopt_file_size(struct wh_store *store, const struct wh_recovery *re
 	}
 	if (least == UINT64_MAX)
 		return;
-	store->settings.file_bytes = WH_MIN(least, FILE_BYTES_MAX);
+	store->settings.segment_bytes = WH_MIN(least, SEGMENT_BYTES_MAX);
 	store->block_bytes =
-		WH_MIN(store->block_bytes, store->settings.file_bytes / BLOCKS_PER_FILE);
+		WH_MIN(store->block_bytes, store->settings.segment_bytes / BLOCKS_PER_SEGMENT);
 }
 
-static int take_over(struct wh_store *store, const struct wh_recovery *recovery)
+static int adopt_recovered(struct wh_store *store, const struct wh_recovery *recovery)
 {
-	struct wh_catalog *catalog = &store->catalog;
+	struct wh_index *index = &store->index;
 
-	/* Files that the catalog does not know are dead, and this has them swept away. */
+	/* Files that the index does not know are dead, and this has them swept away. */
 	for (size_t at = 0; at < recovery->file_count; at++) {
-		struct wh_log_file *file = wh_catalog_file(catalog, recovery->files[at]);
+		struct wh_store_segment *segment = wh_index_segment(index, recovery->files[at]);
 		char name[WH_DISK_NAME_BYTES];
 
-		wh_file_name(name, file->number);
-		file->length = length_of(store, name);
-		store->reserve.last_file = recovery->files[at];
+		wh_store_file_name(name, segment->number);
+		segment->length = length_of(store, name);
+		store->pool.last_number = recovery->files[at];
 	}
-	adopt_file_size(store, recovery);
+	adopt_segment_size(store, recovery);
 	store->checkpointer.files = (struct wh_checkpoint_files){
 		.current = { length_of(store, WH_CHECKPOINT_NAME) },
 		.next = { length_of(store, WH_NEW_CHECKPOINT_NAME) },
-		.has_litter = length_of(store, WH_RESIZED_CHECKPOINT_NAME) > 0,
+		.has_temp_file = length_of(store, WH_RESIZED_CHECKPOINT_NAME) > 0,
 	};
-	store->last_key = catalog->last_key;
-	store->checkpointer.file = recovery->checkpoint.file;
+	store->last_store_id = index->last_store_id;
+	store->checkpointer.segment = recovery->checkpoint.segment;
 	store->checkpointer.log_bytes_since =
-		(catalog->end.file - recovery->checkpoint.file) * store->settings.file_bytes;
+		(index->end.segment - recovery->checkpoint.segment) * store->settings.segment_bytes;
 	if (recovery->torn)
 		wh_control_log(
-			store->control,
+			store->base,
 			"the last write to %s did not finish, and is dropped; none of it had "
 			"been confirmed",
 			store->disk->path);
@@ -166,8 +168,8 @@ static int take_over(struct wh_store *store, const struct wh_recovery *recovery)
 
 static bool read_directory(struct wh_store *store, char error[WH_STORE_ERROR_BYTES])
 {
-	struct opening opening = { store, error };
-	struct wh_recovery recovery = { store->disk, &store->catalog, on_damage, &opening };
+	struct open_context open_context = { store, error };
+	struct wh_recovery recovery = { store->disk, &store->index, on_damage, &open_context };
 	enum wh_recovery_outcome outcome = wh_recover(&recovery);
 	int failure = 0;
 
@@ -177,10 +179,10 @@ static bool read_directory(struct wh_store *store, char error[WH_STORE_ERROR_BYT
 			 "Nothing was changed. Run a newer wirehare",
 			 store->disk->path, recovery.version, WH_FORMAT_VERSION);
 	} else if (outcome == WH_NO_STORE) {
-		store->catalog.store = store->settings.random | 1;
+		store->index.store = store->settings.random | 1;
 		failure = wh_checkpoint_write_first(store);
 	} else if (outcome == WH_RECOVERED) {
-		failure = take_over(store, &recovery);
+		failure = adopt_recovered(store, &recovery);
 	}
 	if (failure != 0)
 		snprintf(error, WH_STORE_ERROR_BYTES, "cannot write to %s: %s", store->disk->path,
@@ -189,39 +191,20 @@ static bool read_directory(struct wh_store *store, char error[WH_STORE_ERROR_BYT
 	return error[0] == '\0';
 }
 
-static void on_restored(struct wh_control *control, struct wh_completion *completion)
+struct wh_store *wh_store_open(struct wh_control_base *base,
+			       const struct wh_store_settings *settings,
+			       char error[WH_STORE_ERROR_BYTES])
 {
-	(void)completion;
-	control->restoring = false;
-	wh_paging_on_restored(control);
-	wh_connections_start_waiting(control);
-}
+	struct wh_store *store = create(base, settings);
 
-bool wh_store_open(struct wh_control *control, const struct wh_store_settings *settings,
-		   uint64_t now_us, char error[WH_STORE_ERROR_BYTES])
-{
-	control->now_us = now_us;
 	error[0] = '\0';
-
-	struct wh_store *store = create(control, settings);
-
 	if (!read_directory(store, error))
-		return false;
-	control->store = store;
-	control->restoring = true;
+		return NULL;
+	base->budget.store_heap = store->heap;
 	/* The recovery has done what this record does, and nothing comes between. */
-	wh_store_add(store, WH_RECORD_OPENED, 0, wh_text(""));
-	wh_paging_start(control, store->block_bytes, settings->subqueue_bytes_max);
-	if (!wh_durable_restore(control, &store->catalog)) {
-		snprintf(error, WH_STORE_ERROR_BYTES,
-			 "%s holds a definition that this wirehare cannot make. Nothing was "
-			 "changed. Run: wirehare-ctl check_store %s",
-			 store->disk->path, store->disk->path);
-		return false;
-	}
-	wh_completion_sync(control, &store->completion, wh_control_all_cores(control), on_restored);
-	on_tick(&store->timer, now_us);
-	while (wh_store_sweep(store))
+	wh_store_append(store, WH_RECORD_OPENED, 0, wh_text(""));
+	on_tick(&store->timer, base->now_us);
+	while (wh_gc_advance(store))
 		continue;
-	return true;
+	return store;
 }

@@ -12,7 +12,7 @@
 
 #define LOG_PREFIX "log-"
 
-void wh_file_name(char name[WH_DISK_NAME_BYTES], uint64_t number)
+void wh_store_file_name(char name[WH_DISK_NAME_BYTES], uint64_t number)
 {
 	if (number == 0)
 		snprintf(name, WH_DISK_NAME_BYTES, WH_CHECKPOINT_NAME);
@@ -20,20 +20,20 @@ void wh_file_name(char name[WH_DISK_NAME_BYTES], uint64_t number)
 		snprintf(name, WH_DISK_NAME_BYTES, LOG_PREFIX "%016" PRIx64, number);
 }
 
-bool wh_file_number(const char *name, uint64_t *number)
+bool wh_store_file_number(const char *name, uint64_t *number)
 {
 	bool is_log = wh_bytes_start_with(wh_text(name), wh_text(LOG_PREFIX));
 	char expected[WH_DISK_NAME_BYTES];
 
 	*number = is_log ? strtoull(name + strlen(LOG_PREFIX), NULL, 16) : 0;
-	wh_file_name(expected, *number);
+	wh_store_file_name(expected, *number);
 	return strcmp(name, expected) == 0 && *number <= INT64_MAX;
 }
 
 static void report(struct wh_recovery *recovery, uint64_t file, uint64_t offset, const char *what)
 {
 	recovery->damages++;
-	recovery->on_damage(recovery->context, (struct wh_log_position){ file, offset }, what);
+	recovery->on_damage(recovery->context, (struct wh_wal_position){ file, offset }, what);
 }
 
 static void report_error(struct wh_recovery *recovery, uint64_t file, uint64_t offset, int error)
@@ -55,7 +55,7 @@ static void note_name(void *context, const char *name)
 	struct wh_recovery *recovery = listing->recovery;
 	uint64_t number;
 
-	if (!wh_file_number(name, &number))
+	if (!wh_store_file_number(name, &number))
 		return;
 	if (number == 0) {
 		listing->has_checkpoint = true;
@@ -63,7 +63,7 @@ static void note_name(void *context, const char *name)
 	}
 	if (recovery->file_count == recovery->file_capacity) {
 		recovery->file_capacity = 2 * recovery->file_capacity + 64;
-		recovery->files = wh_heap_resize(recovery->catalog->heap, recovery->files,
+		recovery->files = wh_heap_resize(recovery->index->heap, recovery->files,
 						 recovery->file_count * sizeof(uint64_t),
 						 recovery->file_capacity * sizeof(uint64_t));
 	}
@@ -85,8 +85,8 @@ static bool is_listed(const struct wh_recovery *recovery, uint64_t file)
 
 static struct wh_scanner scanner_of(const struct wh_recovery *recovery, uint64_t file)
 {
-	return (struct wh_scanner){ recovery->disk, recovery->catalog->heap,
-				    recovery->catalog->store, file };
+	return (struct wh_scanner){ recovery->disk, recovery->index->heap, recovery->index->store,
+				    file };
 }
 
 /* The first sound head from this offset on. NULL at the end of the file, or if a read fails. */
@@ -101,7 +101,7 @@ static const struct wh_block_head *next_head(struct wh_recovery *recovery,
 			return head;
 		}
 		if (scanner->error != 0)
-			report_error(recovery, scanner->file, offset, scanner->error);
+			report_error(recovery, scanner->segment, offset, scanner->error);
 		if (scanner->error != 0 || scanner->at_end)
 			return NULL;
 	}
@@ -119,7 +119,7 @@ static bool was_synced(struct wh_recovery *recovery, struct wh_scanner *scanner,
 
 	for (const struct wh_block_head *head = next_head(recovery, scanner, offset); head != NULL;
 	     head = next_head(recovery, scanner, end_of(head))) {
-		if (head->synced.file == scanner->file && head->synced.offset > offset)
+		if (head->synced.segment == scanner->segment && head->synced.offset > offset)
 			return true;
 		torn = true;
 	}
@@ -134,20 +134,21 @@ static bool apply_block(struct wh_recovery *recovery, const struct wh_block_head
 	struct wh_bytes records = wh_block_records(block);
 	bool is_last = false;
 
-	if (block->at.file != 0)
-		wh_catalog_add_block(recovery->catalog, block);
+	if (block->at.segment != 0)
+		wh_index_add_block(recovery->index, block);
 	while (records.size > 0) {
 		uint64_t offset = block->at.offset + block->bytes - records.size;
 		const struct wh_record *record = wh_record_next(&records);
 
 		if (record == NULL) {
-			report(recovery, block->at.file, offset, "a record has an absurd length");
+			report(recovery, block->at.segment, offset,
+			       "a record has an absurd length");
 			break;
 		}
 		if (!known_whole && !wh_record_is_sound(record))
-			report(recovery, block->at.file, offset, "a record fails its checksum");
-		else if (!wh_catalog_apply(recovery->catalog, block, record))
-			report(recovery, block->at.file, offset,
+			report(recovery, block->at.segment, offset, "a record fails its checksum");
+		else if (!wh_index_apply(recovery->index, block, record))
+			report(recovery, block->at.segment, offset,
 			       "a record does not fit the others");
 		else
 			is_last = record->type == WH_RECORD_END;
@@ -163,7 +164,7 @@ static void replay(struct wh_recovery *recovery, uint64_t file, uint64_t offset,
 
 	while (offset < end && scanner.error == 0) {
 		const struct wh_block_head *block = wh_scanner_block(&scanner, offset);
-		bool whole = block != NULL && wh_block_is_whole(block);
+		bool whole = block != NULL && wh_block_is_intact(block);
 
 		if (!whole && scanner.error == 0 && file != 0 && end == WH_UNKNOWN_END) {
 			if (!was_synced(recovery, &scanner, offset))
@@ -202,61 +203,62 @@ static bool read_first_head(struct wh_recovery *recovery, uint64_t file, struct 
 
 void wh_recovery_find_ends(struct wh_recovery *recovery, uint64_t *ends)
 {
-	struct wh_log_position wanted = { WH_UNKNOWN_END, WH_UNKNOWN_END };
+	struct wh_wal_position wanted = { WH_UNKNOWN_END, WH_UNKNOWN_END };
 
 	for (size_t at = recovery->file_count;
-	     at-- > 0 && recovery->files[at] >= recovery->checkpoint.file;) {
+	     at-- > 0 && recovery->files[at] >= recovery->checkpoint.segment;) {
 		uint64_t file = recovery->files[at];
 		struct wh_block_head head;
 
-		if (wanted.file != WH_UNKNOWN_END && file > wanted.file)
+		if (wanted.segment != WH_UNKNOWN_END && file > wanted.segment)
 			continue;
-		ends[at] = file == wanted.file ? wanted.offset : WH_UNKNOWN_END;
-		if (file == recovery->checkpoint.file)
+		ends[at] = file == wanted.segment ? wanted.offset : WH_UNKNOWN_END;
+		if (file == recovery->checkpoint.segment)
 			return;
 
 		bool written = read_first_head(recovery, file, &head);
 
-		if (file != wanted.file &&
+		if (file != wanted.segment &&
 		    (!written || wh_position_precedes(head.synced, recovery->checkpoint))) {
 			ends[at] = 0;
 			continue;
 		}
-		wanted = (struct wh_log_position){ WH_UNKNOWN_END, WH_UNKNOWN_END };
-		if (!written || head.synced.file >= file)
+		wanted = (struct wh_wal_position){ WH_UNKNOWN_END, WH_UNKNOWN_END };
+		if (!written || head.synced.segment >= file)
 			continue;
-		if (head.synced.file == 0 || is_listed(recovery, head.synced.file))
+		if (head.synced.segment == 0 || is_listed(recovery, head.synced.segment))
 			wanted = head.synced;
-		else if (head.synced.file != recovery->checkpoint.file)
-			report(recovery, head.synced.file, 0, "the file is missing");
+		else if (head.synced.segment != recovery->checkpoint.segment)
+			report(recovery, head.synced.segment, 0, "the file is missing");
 	}
 }
 
 static void replay_log(struct wh_recovery *recovery)
 {
-	struct wh_catalog *catalog = recovery->catalog;
-	struct wh_log_position start = recovery->checkpoint;
-	uint64_t *ends = wh_heap_zalloc(catalog->heap, recovery->file_count * sizeof(*ends));
+	struct wh_index *index = recovery->index;
+	struct wh_wal_position start = recovery->checkpoint;
+	uint64_t *ends = wh_heap_zalloc(index->heap, recovery->file_count * sizeof(*ends));
 
-	catalog->end = start;
+	index->end = start;
 	/* First, since without it later records do not fit either. */
-	if (start.file != 0 && !is_listed(recovery, start.file))
-		report(recovery, start.file, 0, "the file is missing");
+	if (start.segment != 0 && !is_listed(recovery, start.segment))
+		report(recovery, start.segment, 0, "the file is missing");
 	wh_recovery_find_ends(recovery, ends);
 	for (size_t at = 0; at < recovery->file_count; at++)
 		replay(recovery, recovery->files[at],
-		       recovery->files[at] == start.file ? start.offset : 0, ends[at]);
-	wh_heap_free(catalog->heap, ends);
+		       recovery->files[at] == start.segment ? start.offset : 0, ends[at]);
+	wh_heap_free(index->heap, ends);
 	/* The last broker may have removed files that held only what a restart voids, and crashed
 	 * before its OPENED record was synced. After damage, a salvage needs all there is. */
 	if (recovery->damages == 0)
-		wh_catalog_reopen(catalog);
-	WH_LIST_FOR_EACH(link, &catalog->files) {
-		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
+		wh_index_reopen(index);
+	WH_LIST_FOR_EACH(link, &index->segments) {
+		const struct wh_store_segment *segment =
+			WH_CONTAINER_OF(link, struct wh_store_segment, link);
 
-		if (file->number != start.file && file->live_bytes > 0 &&
-		    !is_listed(recovery, file->number))
-			report(recovery, file->number, 0, "the file is missing");
+		if (segment->number != start.segment && segment->live_bytes > 0 &&
+		    !is_listed(recovery, segment->number))
+			report(recovery, segment->number, 0, "the file is missing");
 	}
 }
 
@@ -275,7 +277,7 @@ enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery)
 			return WH_NO_STORE;
 		report(recovery, 0, 0, "the file is missing");
 	} else if (read_first_head(recovery, 0, &head)) {
-		recovery->catalog->store = head.store;
+		recovery->index->store = head.store;
 		recovery->checkpoint = head.synced;
 		replay(recovery, 0, 0, WH_UNKNOWN_END);
 		if (recovery->version <= WH_FORMAT_VERSION)
@@ -290,6 +292,6 @@ enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery)
 
 void wh_recovery_free(struct wh_recovery *recovery)
 {
-	wh_heap_free(recovery->catalog->heap, recovery->files);
+	wh_heap_free(recovery->index->heap, recovery->files);
 	recovery->files = NULL;
 }

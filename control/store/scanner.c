@@ -22,7 +22,7 @@ static bool read_window(struct wh_scanner *scanner, uint64_t offset, size_t byte
 	struct wh_disk_request request = { WH_DISK_READ, .offset = offset, .pieces = &piece,
 					   .piece_count = 1 };
 
-	wh_file_name(request.name, scanner->file);
+	wh_store_file_name(request.name, scanner->segment);
 	scanner->disk->ops->run(scanner->disk, &request);
 	scanner->window_bytes = (uint64_t)WH_MAX(request.result, 0);
 	if (request.result < 0)
@@ -50,10 +50,10 @@ const struct wh_block_head *wh_scanner_head(struct wh_scanner *scanner, uint64_t
 {
 	const struct wh_block_head *head = bytes_at(scanner, offset, sizeof(*head));
 
-	if (head == NULL || !wh_block_head_is_sound(head) || head->at.file != scanner->file ||
+	if (head == NULL || !wh_block_head_is_sound(head) || head->at.segment != scanner->segment ||
 	    head->at.offset != offset || (scanner->store != 0 && head->store != scanner->store))
 		return NULL;
-	if (scanner->file != 0)
+	if (scanner->segment != 0)
 		return head;
 	if (!scanner->has_position)
 		scanner->position = head->synced;

@@ -9,12 +9,12 @@ struct wh_scanner {
 	struct wh_disk *disk;
 	struct wh_heap *heap;
 	uint64_t store; /* 0 for any */
-	uint64_t file;
+	uint64_t segment;
 
 	int error;   /* the -errno of the latest read that failed */
 	bool at_end; /* the offset last asked for is beyond the end of the file */
 	bool has_position;
-	struct wh_log_position position; /* of the checkpoint, by the first head that it met */
+	struct wh_wal_position position; /* of the checkpoint, by the first head that it met */
 	void *memory;
 	uint8_t *window;
 	uint64_t window_offset, window_bytes;

@@ -13,7 +13,7 @@
 
 void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t file)
 {
-	wh_file_name(request->name, file);
+	wh_store_file_name(request->name, file);
 	store->disk->ops->submit(store->disk, request);
 }
 
@@ -25,43 +25,32 @@ void wh_store_free_blocks(struct wh_store *store, struct wh_list *blocks)
 
 bool wh_store_poll(struct wh_store *store)
 {
-	bool worked = wh_loader_advance(store);
+	bool worked = wh_store_reader_advance(store);
 
 	if (store->state != WH_STORE_CLOSED) {
-		worked |= wh_attempts_advance(store->control);
-		worked |= wh_writer_apply(store);
+		worked |= wh_store_writer_apply(store);
 		worked |= wh_checkpoint_advance(store);
-		worked |= wh_cleaner_advance(store);
-		worked |= wh_store_sweep(store);
-		wh_writer_advance(store);
-		wh_reserve_advance(store);
+		worked |= wh_compactor_advance(store);
+		worked |= wh_gc_advance(store);
+		wh_store_writer_advance(store);
+		wh_pool_advance(store);
 	}
-	if (store->state == WH_STORE_SEALING && wh_checkpoint_is_settled(store)) {
+	if (store->state == WH_STORE_FINISHING && wh_checkpoint_is_final(store)) {
 		store->state = WH_STORE_CLOSED;
 		worked = true;
 	}
 	return store->disk->ops->poll(store->disk) || worked;
 }
 
-struct wh_heap *wh_store_heap(const struct wh_store *store)
-{
-	return store->heap;
-}
-
-size_t wh_store_memory_used(const struct wh_store *store)
-{
-	return store->heap->used_bytes;
-}
-
 enum wh_disk_level wh_store_disk_level(const struct wh_store *store)
 {
 	if ((store->is_low && store->free_bytes < store->settings.free_bytes_min / 2) ||
-	    wh_reserve_is_short(store))
+	    wh_pool_is_short(store))
 		return WH_DISK_EXHAUSTED;
 	return store->is_low || store->writer.failing ? WH_DISK_ALARM : WH_DISK_OK;
 }
 
-static uint64_t silence_us(const struct wh_store *store)
+static uint64_t unresponsive_us(const struct wh_store *store)
 {
 	uint64_t since_us = WH_MIN(store->writer.waits_since_us,
 				   store->reads > 0 ? store->reads_since_us : WH_NEVER);
@@ -71,27 +60,27 @@ static uint64_t silence_us(const struct wh_store *store)
 
 void wh_store_watch_disk(struct wh_store *store)
 {
-	bool is_hung = silence_us(store) >= HUNG_US;
+	bool is_hung = unresponsive_us(store) >= HUNG_US;
 
 	if (is_hung && !store->is_hung)
 		wh_control_log(
-			store->control,
+			store->base,
 			"the disk under %s has not answered for %d seconds. Nothing that has to "
 			"be stored is confirmed until it does",
 			store->disk->path, (int)(HUNG_US / WH_SECOND_US));
 	else if (!is_hung && store->is_hung)
-		wh_control_log(store->control, "the disk answers again");
+		wh_control_log(store->base, "the disk answers again");
 	store->is_hung = is_hung;
 }
 
 /* A full disk is no failure for as long as the reserve takes what is not a message. */
 static bool is_failing(const struct wh_store *store)
 {
-	int error = store->reserve.error;
+	int error = store->pool.error;
 
 	return store->writer.failing || store->is_hung || (error != 0 && !wh_disk_is_full(error)) ||
-	       (wh_reserve_is_short(store) && store->reserve.spare_count == 0 &&
-		store->reserve.coming == NULL && store->writer.awaited != NULL &&
+	       (wh_pool_is_short(store) && store->pool.prealloc_count == 0 &&
+		store->pool.preparing == NULL && store->writer.newest_own != NULL &&
 		wh_list_empty(&store->writer.writing));
 }
 
@@ -102,10 +91,11 @@ struct wh_store_status wh_store_status(const struct wh_store *store)
 		.free_bytes = store->free_bytes,
 		.free_bytes_min = store->settings.free_bytes_min,
 		.used_bytes = store->used_bytes,
+		.block_bytes = store->block_bytes,
 		.syncs = store->writer.syncs,
 		.damages = store->damages.count,
-		.is_low = store->is_low || wh_reserve_is_short(store),
-		.silence_us = silence_us(store),
+		.is_low = store->is_low || wh_pool_is_short(store),
+		.unresponsive_us = unresponsive_us(store),
 		.is_hung = store->is_hung,
 		.is_failing = is_failing(store),
 	};
@@ -114,39 +104,29 @@ struct wh_store_status wh_store_status(const struct wh_store *store)
 bool wh_store_keeps_up(const struct wh_store *store)
 {
 	return wh_store_disk_level(store) == WH_DISK_OK &&
-	       store->writer.last_serial - store->writer.synced_serial < UNSYNCED_RECORDS_MAX;
+	       store->writer.last_lsn - store->writer.committed_lsn < UNSYNCED_RECORDS_MAX;
 }
 
 bool wh_store_is_closed(const struct wh_store *store)
 {
-	return store->state >= WH_STORE_SEALING;
+	return store->state >= WH_STORE_FINISHING;
 }
 
-const struct wh_catalog *wh_store_catalog(const struct wh_store *store)
+uint64_t wh_store_new_id(struct wh_store *store)
 {
-	return &store->catalog;
+	return ++store->last_store_id;
 }
 
-struct wh_attempts *wh_store_attempts(struct wh_store *store)
+void wh_store_report_damage(struct wh_store *store, struct wh_wal_position at, const char *what)
 {
-	return &store->attempts;
-}
-
-uint64_t wh_store_new_key(struct wh_store *store)
-{
-	return ++store->last_key;
-}
-
-void wh_store_report_damage(struct wh_store *store, struct wh_log_position at, const char *what)
-{
-	uint64_t place = at.file << 32 | at.offset | 1;
+	uint64_t place = at.segment << 32 | at.offset | 1;
 	char name[WH_DISK_NAME_BYTES];
 
 	if (store->damages.count == DAMAGES_MAX || wh_idmap_get(&store->damages, place) != NULL)
 		return;
 	wh_idmap_put(&store->damages, store->heap, place, store);
-	wh_file_name(name, at.file);
-	wh_control_log(store->control,
+	wh_store_file_name(name, at.segment);
+	wh_control_log(store->base,
 		       "%s/%s is damaged at offset %" PRIu64
 		       ": %s. A queue that has messages there "
 		       "delivers nothing from them on. Stop the broker and run: wirehare-ctl "
@@ -154,7 +134,7 @@ void wh_store_report_damage(struct wh_store *store, struct wh_log_position at, c
 		       store->disk->path, name, at.offset, what, store->disk->path);
 }
 
-void wh_store_report_unreadable(struct wh_store *store, struct wh_log_position at, int error)
+void wh_store_report_unreadable(struct wh_store *store, struct wh_wal_position at, int error)
 {
 	char what[128];
 
@@ -163,28 +143,32 @@ void wh_store_report_unreadable(struct wh_store *store, struct wh_log_position a
 		wh_store_report_damage(store, at, what);
 	} else if (!store->warned_of_reading) {
 		store->warned_of_reading = true;
-		wh_control_log(store->control, "cannot read the log in %s for now: %s",
+		wh_control_log(store->base, "cannot read the log in %s for now: %s",
 			       store->disk->path, strerror(-error));
 	}
 }
 
-static void on_stopped(struct wh_control *control, struct wh_completion *completion)
+static void on_stopped(struct wh_completion *completion)
 {
-	(void)completion;
-	control->store->state = WH_STORE_SEALING;
+	WH_CONTAINER_OF(completion, struct wh_store, completion)->state = WH_STORE_FINISHING;
 }
 
-static void on_halted(struct wh_control *control, struct wh_completion *completion)
+static void on_halted(struct wh_completion *completion)
 {
-	wh_store_add(control->store, WH_RECORD_STOPPED, 0, wh_text(""));
-	wh_store_await(control->store, completion, on_stopped);
+	struct wh_store *store = WH_CONTAINER_OF(completion, struct wh_store, completion);
+
+	wh_store_append(store, WH_RECORD_STOPPED, 0, wh_text(""));
+	wh_store_await_commit(store, completion, on_stopped);
 }
 
 bool wh_store_close(struct wh_store *store)
 {
-	if (store->state == WH_STORE_OPEN && !store->control->restoring) {
+	if (store->state == WH_STORE_OPEN) {
 		store->state = WH_STORE_CLOSING;
-		wh_completion_halt(store->control, &store->completion, on_halted);
+		/* Every shard syncs its part of the WAL for the last time. */
+		wh_completion_ask(
+			store->base, &store->completion, wh_control_all_cores(store->base),
+			(struct wh_msg_query){ .query = WH_QUERY_HALT }, wh_text(""), on_halted);
 	}
 	return store->state == WH_STORE_CLOSED;
 }

@@ -1,72 +1,102 @@
-/* The store, as the rest of control sees it. It writes one log for all queues, keeps a catalog of
- * what is live in it, and reads messages back for the shards. docs/persistence.md has the design.
- */
+/* The store: one write-ahead log (WAL) for all queues, and an index of what is live in it. It holds
+ * messages, by subqueue and sequence number, and definitions, whose text it never looks at.
+ *
+ * Blocks come from shards, from wh_store_append and from the compactor. Each gets its position in
+ * the WAL in append_block(), and is acknowledged in commit_block() once it is synced and indexed.
+ * Both are in writer.c. Only the control core calls these functions. */
 #pragma once
 
 #include "control/base/completion.h"
 #include "dataplane/wal/format.h"
 
-struct wh_attempts;
-struct wh_catalog;
+#define WH_STORE_ERROR_BYTES 1024
 
-/* Owner: the caller. */
-struct wh_store_status {
-	const char *path;
-	uint64_t free_bytes, free_bytes_min, used_bytes;
-	uint64_t syncs, damages;
-	uint64_t silence_us; /* for which the disk has not answered a request */
-	bool is_low, is_hung;
-	bool is_failing; /* it is hung, or gives errors */
+struct wh_store;
+
+/* A size that is 0 is chosen to suit the memory budget and the file system. Owner: the caller. */
+struct wh_store_settings {
+	struct wh_disk *disk;
+	struct wh_heap *heap;      /* the store's alone, on the control core */
+	uint64_t random;           /* identifies a new store */
+	uint64_t free_bytes_min;   /* publishers are blocked while the disk has less */
+	size_t segment_bytes;      /* the other sizes follow from this one */
+	size_t subqueue_bytes_max; /* that one queue may keep in memory, however much is free */
 };
+
+/* Recovers the store, or makes one in an empty directory. It blocks. NULL comes with an error. */
+struct wh_store *wh_store_open(struct wh_control_base *base,
+			       const struct wh_store_settings *settings,
+			       char error[WH_STORE_ERROR_BYTES]);
 
 /* Returns whether there was anything to do. */
 bool wh_store_poll(struct wh_store *store);
 
-/* A safe figure for what new messages may take of the disk: what was last measured, less what has
- * been written since and what the store itself is about to write. It is cheap. */
-uint64_t wh_store_free_bytes(const struct wh_store *store);
-
-/* Whether the index has outgrown its share of memory, and publishers are to wait while the cleaner
- * merges records. It is true only while that goes on. */
-bool wh_store_is_behind(const struct wh_store *store);
-
-struct wh_heap *wh_store_heap(const struct wh_store *store);
-size_t wh_store_memory_used(const struct wh_store *store);
-enum wh_disk_level wh_store_disk_level(const struct wh_store *store);
-struct wh_store_status wh_store_status(const struct wh_store *store);
-
-/* All that is synced. */
-const struct wh_catalog *wh_store_catalog(const struct wh_store *store);
-
-struct wh_attempts *wh_store_attempts(struct wh_store *store);
-
-/* A key that no queue or definition has had. */
-uint64_t wh_store_new_key(struct wh_store *store);
-
-/* Logs one of control's own records, with a text if it is a DEFINE. Returns its serial number. */
-uint64_t wh_store_add(struct wh_store *store, enum wh_record_type type, uint64_t key,
-		      struct wh_bytes text);
-
-/* Whether the checkpoint has room for more definitions, or the disk to give it that. */
-bool wh_store_takes_definitions(const struct wh_store *store);
-
-/* Whether it has room, and few of those records are waiting. */
-bool wh_store_keeps_up(const struct wh_store *store);
-
-/* Whether it takes no more of them. */
+/* Has the shards flush, and commits everything. No connection may be left. Call it until it returns
+ * true. Once the store is closed, which is a little earlier, nothing more may be appended. */
+bool wh_store_close(struct wh_store *store);
 bool wh_store_is_closed(const struct wh_store *store);
 
-bool wh_store_is_synced(const struct wh_store *store, uint64_t serial);
+/* Append and commit */
 
-/* Calls `then` once all of those records are synced, which may be at once. */
-void wh_store_await(struct wh_store *store, struct wh_completion *completion,
-		    wh_completion_fn *then);
+/* An id that no queue or definition has had. */
+uint64_t wh_store_new_id(struct wh_store *store);
 
-/* For when no connection is left. Syncs all, and starts nothing more. Calling it again does no
- * harm. Returns whether that is done. */
-bool wh_store_close(struct wh_store *store);
+/* Appends one record, with a text if it is a DEFINE. Returns its log sequence number (LSN). Only
+ * these records have LSNs. */
+uint64_t wh_store_append(struct wh_store *store, enum wh_record_type type, uint64_t store_id,
+			 struct wh_bytes text);
+bool wh_store_is_committed(const struct wh_store *store, uint64_t lsn);
 
+/* Calls `then` once every LSN so far is committed, which may be at once. */
+void wh_store_await_commit(struct wh_store *store, struct wh_completion *completion,
+			   wh_completion_fn *then);
+
+/* Appends a shard's block. The shard gets SYNCED once the block is committed. */
 void wh_store_on_block(struct wh_store *store, const struct wh_msg_block *msg);
+
+/* Replay and reads, which see only what is committed */
+
+/* Visits each live definition, oldest first. Stops and returns false as soon as `visit` does. */
+bool wh_store_replay(const struct wh_store *store,
+		     bool (*visit)(void *context, uint64_t store_id, struct wh_bytes text),
+		     void *context);
+
+/* Sends the queue's shard a RESTORE for this subqueue, if the store knows the subqueue. */
+void wh_store_replay_subqueue(const struct wh_store *store, wh_id queue, uint64_t subqueue_key);
+
+bool wh_store_has_definition(const struct wh_store *store, uint64_t store_id);
+bool wh_store_has_message(const struct wh_store *store, uint64_t subqueue_key, uint64_t seq);
+
+/* A shard asks for messages, gives the answer's memory back, and drops a large body in it. */
 void wh_store_on_load(struct wh_store *store, const struct wh_msg_load *msg);
 void wh_store_on_load_done(struct wh_store *store, const struct wh_msg_loaded *msg);
 void wh_store_on_drop_blob(struct wh_store *store, const struct wh_msg_drop_blob *msg);
+
+/* Status, for back-pressure and for the operator */
+
+/* Owner: the caller. */
+struct wh_store_status {
+	const char *path;
+	uint64_t free_bytes, free_bytes_min, used_bytes, block_bytes;
+	uint64_t syncs, damages;
+	uint64_t unresponsive_us; /* for which the disk has not answered a request */
+	bool is_low, is_hung;
+	bool is_failing; /* the disk is hung, or gives errors */
+};
+
+struct wh_store_status wh_store_status(const struct wh_store *store);
+enum wh_disk_level wh_store_disk_level(const struct wh_store *store);
+
+/* A cheap, safe figure for the disk space that new messages may take: the free space as last
+ * measured, less what has been written since and what the store itself is about to write. */
+uint64_t wh_store_free_bytes(const struct wh_store *store);
+
+/* Whether the index has outgrown its share of memory and the compactor is merging records to shrink
+ * it. Publishers have to wait meanwhile. */
+bool wh_store_index_is_full(const struct wh_store *store);
+
+/* Whether the checkpoint files have room for more definitions, or the disk can give them that. */
+bool wh_store_accepts_definitions(const struct wh_store *store);
+
+/* Whether the disk level is OK, and few records of wh_store_append are uncommitted. */
+bool wh_store_keeps_up(const struct wh_store *store);

@@ -1,12 +1,12 @@
-/* Bounds-checked reading and writing of AMQP's basic types. A cursor that runs out stays failed and
- * does nothing more, so a caller checks once, at the end. */
+/* Bounds-checked reading and writing of AMQP's basic types. A cursor that overruns stays failed and
+ * does nothing more, so a caller need only check once, at the end. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
 
 #define WH_SHORTSTR_MAX 255
 
-/* A short string that is kept by value. Owner: whoever holds it. */
+/* A short string that is stored by value. */
 struct wh_name {
 	uint8_t size;
 	uint8_t data[WH_SHORTSTR_MAX];
@@ -25,13 +25,11 @@ static inline struct wh_bytes wh_name_bytes(const struct wh_name *name)
 	return wh_bytes_of(name->data, name->size);
 }
 
-/* Owner: the caller. */
 struct wh_reader {
 	struct wh_bytes left;
 	bool failed;
 };
 
-/* Owner: the caller. */
 struct wh_writer {
 	uint8_t *start, *at, *end;
 	bool failed;
@@ -42,7 +40,7 @@ static inline struct wh_reader wh_reader_of(struct wh_bytes bytes)
 	return (struct wh_reader){ .left = bytes };
 }
 
-/* Whether everything was read, and nothing more. */
+/* Whether all the bytes were read, without an overrun. */
 static inline bool wh_reader_done(const struct wh_reader *reader)
 {
 	return !reader->failed && reader->left.size == 0;
@@ -120,7 +118,7 @@ static inline void wh_write_longstr(struct wh_writer *writer, struct wh_bytes te
 	wh_write_bytes(writer, text);
 }
 
-/* Starts something that is preceded by its 32-bit length. Give the result to wh_write_sized_end. */
+/* Starts a field that has a 32-bit length prefix. Pass the result to wh_write_sized_end. */
 static inline uint8_t *wh_write_sized_begin(struct wh_writer *writer)
 {
 	wh_write_number(writer, 0, 4);

@@ -2,10 +2,10 @@
 
 #include "dataplane/amqp/table.h"
 
-/* It holds some 500 entries with usual names, and 70 with the longest. */
+/* Enough for about 500 entries with typical names, or 70 with the longest. */
 #define HISTORY_BYTES_KEPT (64 * WH_KIB)
 
-/* No field that the broker writes is longer, but for a list of keys. */
+/* The longest field that the broker writes into an entry, apart from the routing keys. */
 #define FIELD_BYTES_MAX (WH_SHORTSTR_MAX + 32)
 
 static void write_first_key(struct wh_writer *writer, const struct wh_table_entry *field)
@@ -47,7 +47,7 @@ static void write_brief_entry(struct wh_writer *writer, struct wh_bytes entry)
 	wh_write_sized_end(writer, table);
 }
 
-/* Writes the header with as many of the latest entries as fit in `bytes_max`. Returns how many. */
+/* Writes x-death with as many of the latest entries as fit in `bytes_max`. Returns how many. */
 static size_t write_history(struct wh_writer *writer, struct wh_bytes history, size_t bytes_max)
 {
 	uint8_t *list = wh_write_array_begin(wh_entry(writer, "x-death"));
@@ -69,19 +69,12 @@ static size_t write_history(struct wh_writer *writer, struct wh_bytes history, s
 	return count;
 }
 
-/* The history gets what the rest leaves of `bytes_max`, or else `history_bytes_min`. */
+/* The history may take what the rest leaves of `bytes_max`, and at least `history_bytes_min`. */
 static struct wh_bytes shorten(uint8_t *scratch, struct wh_bytes bytes, size_t bytes_max,
 			       size_t history_bytes_min)
 {
 	static const char *const history_only[] = { "x-death", NULL };
-	static const char *const every_trace[] = { "x-death",
-						   "x-first-death-queue",
-						   "x-first-death-reason",
-						   "x-first-death-exchange",
-						   "x-last-death-queue",
-						   "x-last-death-reason",
-						   "x-last-death-exchange",
-						   NULL };
+	static const char *const every_trace[] = { WH_DEATH_HEADERS, NULL };
 	struct wh_properties properties = wh_properties_trusted(bytes);
 	struct wh_bytes headers = wh_property(&properties, WH_PROPERTY_HEADERS);
 	struct wh_value history = wh_table_find(headers, "x-death");

@@ -1,11 +1,16 @@
 /* Keeps the history in a dead letter's x-death header from outgrowing a frame.
  *
- * The entries first lose their CC keys and whatever a client has added to them, and then the oldest
- * entries go. The publisher's other headers are never touched. */
+ * First the entries lose their CC keys and any fields that a client has added, and then the oldest
+ * entries are dropped. The publisher's other headers are never changed. */
 #pragma once
 
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/properties.h"
+
+/* The names of all the headers that dead-lettering adds, for an array's initialiser. */
+#define WH_DEATH_HEADERS                                                                    \
+	"x-death", "x-first-death-queue", "x-first-death-reason", "x-first-death-exchange", \
+		"x-last-death-queue", "x-last-death-reason", "x-last-death-exchange"
 
 /* The most that one frame can carry. */
 static inline size_t wh_properties_bytes_max(size_t frame_max)
@@ -13,16 +18,16 @@ static inline size_t wh_properties_bytes_max(size_t frame_max)
 	return frame_max - WH_FRAME_OVERHEAD - WH_CONTENT_HEAD_BYTES;
 }
 
-/* What the functions below need. Each returns the properties that it was given, or shorter ones
- * that start the scratch memory. */
+/* The scratch memory that the two functions below need. Each returns either the properties that it
+ * was given, or shorter ones at the start of the scratch memory. */
 static inline size_t wh_deaths_scratch_bytes(struct wh_bytes properties)
 {
 	return 2 * properties.size;
 }
 
-/* For a dead letter that the broker keeps. It retains enough to find a cycle, however large the
- * other headers are. */
+/* For a dead letter that the broker stores. However large the other headers are, enough history is
+ * kept to detect a dead-letter cycle. */
 struct wh_bytes wh_deaths_limit(uint8_t *scratch, struct wh_bytes properties);
 
-/* For one that a client is to get, in at most `bytes_max`. It retains all if nothing would help. */
+/* For a dead letter on its way to a client. If no cut would fit `bytes_max`, none is made. */
 struct wh_bytes wh_deaths_fit(uint8_t *scratch, struct wh_bytes properties, size_t bytes_max);

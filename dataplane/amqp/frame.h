@@ -32,7 +32,6 @@ enum wh_frame_type {
 	WH_FRAME_HEARTBEAT = 8,
 };
 
-/* Owner: the caller. */
 struct wh_frame_head {
 	uint8_t type;
 	uint16_t channel;

@@ -1,1 +1,1 @@
-dataplane_sources += files('deaths.c', 'method.c', 'properties.c', 'reply.c', 'table.c')
+dataplane_sources += files('client.c', 'deaths.c', 'method.c', 'properties.c', 'reply.c', 'table.c')

@@ -67,7 +67,7 @@ const char *wh_method_name(uint32_t id)
 	return layout != NULL ? layout->name : NULL;
 }
 
-/* Neighbouring flags share one octet, lowest bit first. Returns the field after them. */
+/* Consecutive flags share one octet, lowest bit first. Returns the field after them. */
 static const struct field *decode_flags(struct wh_reader *reader, const struct field *field,
 					uint8_t *method)
 {

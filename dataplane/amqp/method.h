@@ -1,5 +1,5 @@
-/* Decodes and encodes any method, driven by methods.def. The few that are sent for every message
- * are also read and written directly, in dataplane/conn. */
+/* Decodes and encodes any method, driven by methods.def. For speed, dataplane/conn reads and writes
+ * the few per-message methods directly. */
 #pragma once
 
 #include "dataplane/amqp/cursor.h"
@@ -16,8 +16,7 @@ enum wh_method_id {
 #undef METHOD
 };
 
-/* The fields of all methods; each uses a few. Strings and tables are borrowed.
- * Owner: the caller. */
+/* The fields of all methods, each of which uses a few. Strings and tables are borrowed. */
 struct wh_method {
 	enum wh_method_id id;
 
@@ -26,7 +25,7 @@ struct wh_method {
 
 	uint64_t delivery_tag;
 	uint32_t message_count, consumer_count, prefetch_size, frame_max, failed_method;
-	uint16_t prefetch_count, channel_max, heartbeat, reply_code, completion;
+	uint16_t prefetch_count, channel_max, heartbeat, reply_code, reserved_1;
 	uint8_t version_major, version_minor, access;
 
 	bool passive, durable, exclusive, auto_delete, internal, if_unused, if_empty, no_wait;
@@ -34,10 +33,10 @@ struct wh_method {
 	bool global, active, insist;
 };
 
-/* NULL for an id that is not a method's. */
+/* Returns NULL for an unknown id. */
 const char *wh_method_name(uint32_t id);
 
-/* Decodes a method frame's payload. Returns NULL, or what is wrong with it; `id` is set anyway. */
+/* Decodes a method frame's payload. Returns NULL or an error text, and sets `id` in both cases. */
 const char *wh_method_decode(struct wh_bytes payload, struct wh_method *method);
 
 /* Writes a whole frame. */

@@ -4,14 +4,14 @@
 
 #define CONTINUATION_FLAG 0x0001
 
-/* The others are short strings, but for the two tables. */
+/* All other properties are short strings, except for the two tables. */
 static const uint8_t fixed_bytes[WH_PROPERTY_COUNT] = {
 	[WH_PROPERTY_DELIVERY_MODE] = 1,
 	[WH_PROPERTY_PRIORITY] = 1,
 	[WH_PROPERTY_TIMESTAMP] = 8,
 };
 
-/* Takes the highest flag, whose value comes next. */
+/* Clears the highest flag and returns its property, whose value comes next. */
 static enum wh_property take_flag(uint32_t *flags)
 {
 	unsigned property = 31 - (unsigned)__builtin_clz(*flags);
@@ -41,8 +41,8 @@ static bool check_headers(struct wh_bytes headers, struct wh_properties *propert
 
 	while (wh_table_next(&reader, &entry)) {
 		nested |= entry.value.kind == WH_VALUE_TABLE || entry.value.kind == WH_VALUE_ARRAY;
-		properties->has_copies |= wh_bytes_equal(entry.name, wh_text("CC")) ||
-					  wh_bytes_equal(entry.name, wh_text("BCC"));
+		properties->has_cc |= wh_bytes_equal(entry.name, wh_text("CC")) ||
+				      wh_bytes_equal(entry.name, wh_text("BCC"));
 	}
 	if (!nested)
 		return !reader.failed;

@@ -1,5 +1,5 @@
 /* The properties of a message: a word of flags, then a value for each flag that is set. They are
- * checked once, on the way in, and are kept and sent on as these very bytes. */
+ * validated once, on arrival, and are then stored and delivered as the same wire bytes. */
 #pragma once
 
 #include "dataplane/amqp/cursor.h"
@@ -8,7 +8,7 @@
 #define WH_PROPERTY_COUNT 16
 #define WH_TTL_MS_MAX INT64_C(315360000000) /* ten years, as in RabbitMQ */
 
-/* The bit of each in the flags. The values follow in this order. */
+/* Each property's bit in the flags. The values follow the flags in this order. */
 enum wh_property {
 	WH_PROPERTY_CONTENT_TYPE = 15,
 	WH_PROPERTY_CONTENT_ENCODING = 14,
@@ -24,8 +24,8 @@ enum wh_property {
 	WH_PROPERTY_USER_ID = 4,
 	WH_PROPERTY_APP_ID = 3,
 	WH_PROPERTY_CLUSTER_ID = 2,
-	/* The broker's own, in a flag that AMQP leaves unused: a table that stays with the message,
-	 * also on disk, and that no client can send or see. */
+	/* Private to the broker, in a flag that AMQP leaves unused: a table that stays with the
+	 * message, also on disk, and that no client can send or see. */
 	WH_PROPERTY_ANNOTATIONS = 1,
 	WH_NO_PROPERTY = 0,
 };
@@ -37,18 +37,17 @@ enum wh_property {
 /* How often the message had been requeued when it last went to the back of its queue. */
 #define WH_ANNOTATION_REQUEUES "requeues"
 
-/* Valid properties. Owner: whoever owns the bytes. */
+/* Properties that have been validated. The bytes are borrowed. */
 struct wh_properties {
 	struct wh_bytes bytes;
 	uint16_t flags;
-	bool has_copies; /* a CC or a BCC header */
-	bool is_deep;    /* its headers may be deeper than the limit */
+	bool has_cc;  /* a CC or a BCC header */
+	bool is_deep; /* the headers may be nested deeper than the configured limit */
 };
 
-/* Owner: the caller. */
 struct wh_property_changes {
 	uint32_t removed; /* flags */
-	/* Those that are set, as wh_property gives them. */
+	/* New values, in the form that wh_property returns. NULL data means no change. */
 	struct wh_bytes values[WH_PROPERTY_COUNT];
 };
 
@@ -60,7 +59,7 @@ enum wh_expiration {
 	WH_EXPIRATION_TOO_LARGE,
 };
 
-/* For bytes that have been checked. It does not look for copies. */
+/* Wraps bytes that were validated earlier. It leaves `has_cc` and `is_deep` false. */
 static inline struct wh_properties wh_properties_trusted(struct wh_bytes bytes)
 {
 	return (struct wh_properties){ bytes, wh_load_be16(bytes.data) };
@@ -68,7 +67,7 @@ static inline struct wh_properties wh_properties_trusted(struct wh_bytes bytes)
 
 bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties);
 
-/* Whether the bytes are valid for a message that the broker holds, which may have annotations. */
+/* Whether the bytes are valid for a message inside the broker, which may have annotations. */
 bool wh_properties_check_stored(struct wh_bytes bytes);
 
 /* Returns whether the bytes are valid for a client to send. */
@@ -92,7 +91,7 @@ static inline bool wh_has_property(const struct wh_properties *properties,
 	return (properties->flags & wh_bit(property)) != 0;
 }
 
-/* The value without its length, which is empty if the property is not there. */
+/* Returns the value without its length prefix, or empty bytes if the property is absent. */
 struct wh_bytes wh_property(const struct wh_properties *properties, enum wh_property wanted);
 
 static inline bool wh_properties_are_annotated(struct wh_bytes bytes)
@@ -100,8 +99,8 @@ static inline bool wh_properties_are_annotated(struct wh_bytes bytes)
 	return (wh_load_be16(bytes.data) & wh_bit(WH_PROPERTY_ANNOTATIONS)) != 0;
 }
 
-/* What a client may see: the bytes before the annotations. A copy of them still needs
- * wh_properties_clear_annotated. */
+/* Returns the part that a client may see: the bytes before the annotations. The caller must clear
+ * the flag in its copy, with wh_properties_clear_annotated. */
 struct wh_bytes wh_properties_visible(struct wh_bytes bytes);
 
 static inline void wh_properties_clear_annotated(uint8_t *copy)
@@ -112,10 +111,10 @@ static inline void wh_properties_clear_annotated(uint8_t *copy)
 void wh_properties_write(struct wh_writer *writer, const struct wh_properties *original,
 			 const struct wh_property_changes *changes);
 
-/* For the annotations that are numbers. It is 0 if the message has none of that name. */
+/* Returns an annotation that is a number, or 0 if the message has none of that name. */
 uint64_t wh_annotation(struct wh_bytes properties, const char *name);
 
-/* What the x-delay header asks for, or 0. */
+/* The delay that the x-delay header asks for, or 0. */
 uint64_t wh_properties_delay_ms(const struct wh_properties *properties);
 
 enum wh_expiration wh_expiration_read(struct wh_bytes text, uint64_t *ttl_ms);

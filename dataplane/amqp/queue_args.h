@@ -1,5 +1,5 @@
-/* What the arguments of a declaration ask for, as control has checked them and sends them on.
- * Owner of each struct: whoever holds the copy. */
+/* The effective arguments of queues and exchanges. The control core validates them, merges in the
+ * policy, and sends each data core that needs them a copy of its own. */
 #pragma once
 
 #include "dataplane/amqp/cursor.h"
@@ -13,7 +13,7 @@ enum wh_overflow_mode {
 	WH_REJECT_PUBLISH_DLX,
 };
 
-/* Which requeues are delayed; a bit for each kind. */
+/* Which requeues are delayed. The value has one bit for each kind. */
 enum wh_retry_type {
 	WH_RETRY_DISABLED,
 	WH_RETRY_FAILED,
@@ -29,42 +29,42 @@ struct wh_queue_args {
 	uint64_t retry_min_ms, retry_max_ms;
 	enum wh_retry_type retry_type;
 	bool counts_deliveries;
-	/* It stores every message, has two priorities unless it is given others, and its single
-	 * active consumer is the one with the highest priority. */
+	/* A quorum queue stores every message, has two priorities unless it sets `priority_max`,
+	 * and picks the consumer with the highest priority as its single active consumer. */
 	bool is_quorum;
-	/* It holds the delayed messages of its dead-letter exchange, and has no consumers. */
-	bool is_holder;
-	uint64_t host; /* the id of its virtual host */
+	/* A delay queue holds its dead-letter exchange's delayed messages. It has no consumers. */
+	bool is_delay_queue;
+	uint64_t vhost; /* its id */
 	enum wh_overflow_mode overflow;
 	uint8_t priority_max;
 	bool single_active;
 	bool dead_letters, has_dead_letter_key;
-	bool at_least_once; /* it keeps each dead letter until the queues that it goes to have it */
+	bool at_least_once; /* each dead letter is kept until its target queues have it */
 	struct wh_name name, dead_letter_exchange, dead_letter_key;
 };
 
-#define WH_NO_RULES                                                                  \
+#define WH_QUEUE_ARGS_DEFAULT                                                        \
 	{                                                                            \
 		WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED \
 	}
 
-/* Whether it has the two priorities of a quorum queue, normal and high. */
-static inline bool wh_rules_alternate(const struct wh_queue_args *rules)
+/* Whether the queue has the two priorities of a quorum queue, normal and high. */
+static inline bool wh_queue_args_has_two_priorities(const struct wh_queue_args *args)
 {
-	return rules->is_quorum && rules->priority_max == 0;
+	return args->is_quorum && args->priority_max == 0;
 }
 
-/* A queue has a lane for each priority. */
-static inline uint16_t wh_rules_subqueues(const struct wh_queue_args *rules)
+/* A queue has one subqueue for each priority. */
+static inline uint16_t wh_queue_args_subqueues(const struct wh_queue_args *args)
 {
-	return wh_rules_alternate(rules) ? 2 : rules->priority_max + 1;
+	return wh_queue_args_has_two_priorities(args) ? 2 : args->priority_max + 1;
 }
 
-/* Whether a queue has to look at each message that comes or goes. */
-static inline bool wh_rules_inspect(const struct wh_queue_args *rules)
+/* Whether the queue must look at each message that comes or goes, and so cannot copy batches. */
+static inline bool wh_queue_args_need_slow_enqueue(const struct wh_queue_args *args)
 {
-	return (rules->ttl_ms & rules->length_max & rules->bytes_max) != WH_UNLIMITED ||
-	       wh_rules_subqueues(rules) > 1 || rules->is_holder;
+	return (args->ttl_ms & args->length_max & args->bytes_max) != WH_UNLIMITED ||
+	       wh_queue_args_subqueues(args) > 1 || args->is_delay_queue;
 }
 
 enum wh_exchange_type {
@@ -78,8 +78,8 @@ enum wh_exchange_type {
 
 struct wh_exchange_args {
 	enum wh_exchange_type type;
-	enum wh_property hashed_property; /* in place of the routing key */
+	enum wh_property hashed_property; /* hashed in place of the routing key */
 	bool has_alternate, delays;
-	uint64_t holder; /* if it delays: the id of the queue where messages wait */
+	uint64_t delay_queue; /* if `delays`: the id of the queue where messages wait */
 	struct wh_name alternate, hashed_header;
 };

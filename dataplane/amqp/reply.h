@@ -1,4 +1,4 @@
-/* The codes that close a channel or a connection. */
+/* Reply codes, and the errors that close a channel or a connection. */
 #pragma once
 
 #include <stdarg.h>
@@ -26,7 +26,6 @@ enum wh_reply_code {
 #undef X
 };
 
-/* Why something is closed. Owner: the caller. */
 struct wh_error {
 	uint32_t method; /* the enum wh_method_id at fault, or 0 */
 	uint16_t code;
@@ -47,7 +46,8 @@ static inline struct wh_bytes wh_error_text(const struct wh_error *error)
 	return wh_bytes_of(error->text, error->text_bytes);
 }
 
-static inline bool wh_error_spares_connection(const struct wh_error *error)
+/* A soft error closes only the channel. */
+static inline bool wh_error_is_soft(const struct wh_error *error)
 {
 	return error->code >= 400 && error->code < 500;
 }

@@ -87,7 +87,7 @@ void wh_table_copy_without(struct wh_writer *writer, struct wh_bytes table,
 	}
 }
 
-/* Kinds whose values can be equal come out the same. */
+/* Maps the kinds whose values can be equal to one kind. */
 static enum wh_value_kind family_of(struct wh_value value)
 {
 	if (value.kind == WH_VALUE_UNSIGNED || value.kind == WH_VALUE_TIMESTAMP)
@@ -152,21 +152,20 @@ double wh_value_real(struct wh_value value)
 			real /= 10;
 		return real;
 	}
-	if (value.bytes.size == sizeof(float)) {
-		union {
-			uint32_t bits;
-			float real;
-		} single = { wh_load_be32(value.bytes.data) };
-
-		return single.real;
-	}
 
 	union {
-		uint64_t bits;
-		double real;
-	} wide = { wh_load_be64(value.bytes.data) };
+		uint32_t bits32;
+		uint64_t bits64;
+		float single;
+		double wide;
+	} number;
 
-	return wide.real;
+	if (value.bytes.size == sizeof(float)) {
+		number.bits32 = wh_load_be32(value.bytes.data);
+		return number.single;
+	}
+	number.bits64 = wh_load_be64(value.bytes.data);
+	return number.wide;
 }
 
 void wh_write_boolean(struct wh_writer *writer, bool value)

@@ -1,11 +1,10 @@
 /* Field tables, with RabbitMQ's type letters. A table is handled as its wire bytes, without the
- * leading length: it is checked once, and searched in place. */
+ * length prefix: it is validated once, and then searched in place. Values borrow those bytes. */
 #pragma once
 
 #include "dataplane/amqp/cursor.h"
 
-/* How many tables and arrays may lie within each other in a table. The limit is set between these.
- */
+/* The range of the configurable limit on how deeply tables and arrays may be nested. */
 #define WH_TABLE_DEPTH_MIN 4
 #define WH_TABLE_DEPTH_MAX 128
 
@@ -27,7 +26,6 @@ enum wh_value_kind {
 	WH_VALUE_TABLE,
 };
 
-/* Owner: whoever owns the table. */
 struct wh_value {
 	enum wh_value_kind kind;
 	struct wh_bytes bytes; /* without type letter or length */
@@ -36,7 +34,6 @@ struct wh_value {
 /* Reads one value of an array, or what follows a name in a table. */
 struct wh_value wh_read_value(struct wh_reader *reader);
 
-/* Owner: whoever owns the table. */
 struct wh_table_entry {
 	struct wh_bytes name, whole;
 	struct wh_value value;
@@ -55,7 +52,7 @@ static inline bool wh_table_next(struct wh_reader *reader, struct wh_table_entry
 	return !reader->failed;
 }
 
-/* SIZE_MAX if it is malformed, or deeper than any limit. */
+/* Returns SIZE_MAX if the table is malformed, or is nested deeper than WH_TABLE_DEPTH_MAX. */
 size_t wh_table_depth(struct wh_bytes table);
 
 static inline bool wh_table_valid(struct wh_bytes table)
@@ -71,7 +68,7 @@ static inline struct wh_value wh_table_find(struct wh_bytes table, const char *n
 	return wh_table_find_bytes(table, wh_text(name));
 }
 
-/* Writes the table's entries but for those named in a list that ends with NULL. */
+/* Writes the table's entries, except those in `names`, a list that ends with NULL. */
 void wh_table_copy_without(struct wh_writer *writer, struct wh_bytes table,
 			   const char *const *names);
 
@@ -97,7 +94,7 @@ static inline bool wh_value_is_true(struct wh_value value)
 	return value.kind == WH_VALUE_BOOLEAN && wh_value_integer(value) != 0;
 }
 
-/* Each of these writes one value, type letter first. In a table, a short string precedes it. */
+/* Each of these writes one value, type letter first. In a table, write the name before it. */
 void wh_write_boolean(struct wh_writer *writer, bool value);
 void wh_write_integer(struct wh_writer *writer, int64_t value);
 void wh_write_real(struct wh_writer *writer, double value);
@@ -113,6 +110,6 @@ static inline struct wh_writer *wh_entry(struct wh_writer *writer, const char *n
 	return writer;
 }
 
-/* These start a value that is written in place, up to wh_write_sized_end. */
+/* These start a value whose contents the caller writes, and then ends with wh_write_sized_end. */
 uint8_t *wh_write_table_begin(struct wh_writer *writer);
 uint8_t *wh_write_array_begin(struct wh_writer *writer);

@@ -1,9 +1,9 @@
-/* Acks, nacks and rejects, on their way to control's ledger. */
+/* Parses acks, nacks and rejects, and passes them to the control core's unacked map. */
 #include "dataplane/conn/private.h"
 
-void wh_ack_one(struct wh_channel *channel, uint32_t method, const uint8_t *fields)
+void wh_conn_ack_one(struct wh_conn_channel *channel, uint32_t method, const uint8_t *fields)
 {
-	struct wh_ipc *ipc = channel->conn->core->ipc;
+	struct wh_ipc *ipc = channel->conn->table->ipc;
 	uint64_t tag = wh_load_be64(fields);
 	bool first_bit = (fields[8] & 1) != 0, second_bit = (fields[8] & 2) != 0;
 
@@ -20,14 +20,15 @@ void wh_ack_one(struct wh_channel *channel, uint32_t method, const uint8_t *fiel
 		});
 }
 
-/* Out of line, its loop has the registers to itself. */
-__attribute__((noinline)) size_t wh_ack_run(const struct wh_channel *channel, struct wh_bytes input)
+/* Not inlined, so that its loop has the registers to itself. */
+__attribute__((noinline)) size_t wh_conn_ack_batch(const struct wh_conn_channel *channel,
+						   struct wh_bytes input)
 {
 	enum {
 		TAG_AT = WH_FRAME_HEAD_BYTES + WH_METHOD_ID_BYTES,
 		BYTES = WH_ACK_BYTES + WH_FRAME_OVERHEAD
 	};
-	struct wh_ipc *ipc = channel->conn->core->ipc;
+	struct wh_ipc *ipc = channel->conn->table->ipc;
 	struct wh_msg_ack *msg = wh_ipc_latest(ipc, ipc->control, WH_MSG_ACK);
 	uint8_t start[TAG_AT];
 	size_t used = 0;

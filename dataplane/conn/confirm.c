@@ -1,12 +1,12 @@
-/* Publisher confirms, at a cost per batch. After a turn's publishes, a mark goes to each shard that
- * they went to, and comes back behind them, once those that are persistent are synced. One
- * cumulative ack then covers the longest run of publishes that every shard has finished. */
+/* Publisher confirms, paid for once per batch. After an iteration's publishes, a confirm barrier
+ * goes to each shard that got any. It returns once they are enqueued and the persistent ones are
+ * synced. One cumulative ack then covers all publishes up to the first that is unfinished. */
 #include "dataplane/conn/private.h"
 
-void wh_confirms_select(struct wh_channel *channel)
+void wh_conn_confirms_select(struct wh_conn_channel *channel)
 {
-	struct wh_ipc *ipc = channel->conn->core->ipc;
-	size_t bytes = sizeof(struct wh_confirms) +
+	struct wh_ipc *ipc = channel->conn->table->ipc;
+	size_t bytes = sizeof(struct wh_conn_confirms) +
 		       wh_ipc_data_cores(ipc) * sizeof(channel->confirms->shards[0]);
 
 	if (channel->confirms != NULL)
@@ -15,9 +15,9 @@ void wh_confirms_select(struct wh_channel *channel)
 	channel->published = 0;
 }
 
-void wh_confirms_forget(struct wh_channel *channel)
+void wh_conn_confirms_free(struct wh_conn_channel *channel)
 {
-	struct wh_heap *heap = channel->conn->core->heap;
+	struct wh_heap *heap = channel->conn->table->heap;
 
 	if (channel->confirms != NULL)
 		wh_idmap_clear(&channel->confirms->refused, heap);
@@ -26,23 +26,23 @@ void wh_confirms_forget(struct wh_channel *channel)
 	wh_list_remove(&channel->confirming_link);
 }
 
-static void send_marks(struct wh_channel *channel)
+static void send_barriers(struct wh_conn_channel *channel)
 {
-	struct wh_confirms *confirms = channel->confirms;
-	struct wh_msg_barrier mark = { channel->conn->id, channel->id, channel->published,
-				       .publisher = channel->id };
+	struct wh_conn_confirms *confirms = channel->confirms;
+	struct wh_msg_barrier barrier = { channel->conn->id, channel->id, channel->published,
+					  .publisher = channel->id };
 
-	WH_FOR_EACH_BIT(shard, confirms->unmarked) {
-		confirms->shards[shard].marked = channel->published;
-		WH_SEND(channel->conn->core->ipc, shard, WH_MSG_BARRIER, mark);
+	WH_FOR_EACH_BIT(shard, confirms->needs_barrier) {
+		confirms->shards[shard].barrier_sent = channel->published;
+		WH_SEND(channel->conn->table->ipc, shard, WH_MSG_BARRIER, barrier);
 	}
-	confirms->unmarked = 0;
+	confirms->needs_barrier = 0;
 }
 
-/* Acks or nacks all that is not yet confirmed, up to this publish. */
-static void confirm(struct wh_channel *channel, enum wh_method_id method, uint64_t last)
+/* Acks or nacks every unconfirmed publish up to the sequence number `last`. */
+static void confirm(struct wh_conn_channel *channel, enum wh_method_id method, uint64_t last)
 {
-	struct wh_confirms *confirms = channel->confirms;
+	struct wh_conn_confirms *confirms = channel->confirms;
 	struct wh_sendq *out = &channel->conn->transport->out;
 
 	if (last <= confirms->confirmed)
@@ -54,15 +54,15 @@ static void confirm(struct wh_channel *channel, enum wh_method_id method, uint64
 	at = wh_store_be64(wh_store_be32(at, method), last);
 	*at++ = last > confirms->confirmed + 1;
 	wh_sendq_commit(out, wh_frame_write_end(at));
-	wh_conn_replied(channel->conn, WH_ACK_BYTES + WH_FRAME_OVERHEAD);
+	wh_conn_count_reply(channel->conn, WH_ACK_BYTES + WH_FRAME_OVERHEAD);
 	if (method == WH_BASIC_ACK)
-		channel->conn->core->traffic.confirmed += last - confirms->confirmed;
+		channel->conn->table->traffic.confirmed += last - confirms->confirmed;
 	confirms->confirmed = last;
 }
 
-static void confirm_finished(struct wh_channel *channel)
+static void confirm_finished(struct wh_conn_channel *channel)
 {
-	struct wh_confirms *confirms = channel->confirms;
+	struct wh_conn_confirms *confirms = channel->confirms;
 	uint64_t finished = channel->published;
 
 	WH_FOR_EACH_BIT(shard, confirms->unfinished)
@@ -71,24 +71,24 @@ static void confirm_finished(struct wh_channel *channel)
 	     next <= finished && confirms->refused.count > 0; next++) {
 		if (wh_idmap_get(&confirms->refused, next) == NULL)
 			continue;
-		wh_idmap_remove(&confirms->refused, channel->conn->core->heap, next);
+		wh_idmap_remove(&confirms->refused, channel->conn->table->heap, next);
 		confirm(channel, WH_BASIC_ACK, next - 1);
 		confirm(channel, WH_BASIC_NACK, next);
 	}
 	confirm(channel, WH_BASIC_ACK, finished);
 }
 
-/* A refusal comes ahead of the mark or the fence that follows its publish. */
+/* REFUSED always arrives ahead of the barrier that follows its publish. */
 void wh_conn_on_refused(struct wh_conn_table *conns, const struct wh_publisher *from)
 {
-	struct wh_channel *channel = wh_idmap_get(&conns->channels, from->channel);
+	struct wh_conn_channel *channel = wh_idmap_get(&conns->channels, from->channel);
 
 	if (channel == NULL)
 		return;
 	if (channel->confirms != NULL)
 		wh_idmap_put(&channel->confirms->refused, conns->heap, from->sequence, channel);
-	else if (channel->transacts && channel->conn->phase != WH_CONN_ENDING)
-		wh_conn_fault(
+	else if (channel->is_tx && channel->conn->state != WH_CONN_ENDING)
+		wh_conn_raise(
 			channel->conn, channel->number,
 			wh_error_of(WH_PRECONDITION_FAILED, WH_TX_COMMIT, "partial tx completion"));
 }
@@ -96,10 +96,10 @@ void wh_conn_on_refused(struct wh_conn_table *conns, const struct wh_publisher *
 void wh_conn_send_confirms(struct wh_conn *conn)
 {
 	while (!wh_list_empty(&conn->confirming)) {
-		struct wh_channel *channel =
-			WH_LIST_POP(&conn->confirming, struct wh_channel, confirming_link);
+		struct wh_conn_channel *channel =
+			WH_LIST_POP(&conn->confirming, struct wh_conn_channel, confirming_link);
 
-		send_marks(channel);
+		send_barriers(channel);
 		confirm_finished(channel);
 	}
 }
@@ -108,24 +108,24 @@ void wh_conn_on_barrier_done(struct wh_conn_table *conns, const struct wh_msg_ba
 {
 	unsigned shard = conns->ipc->sender;
 	if (msg->channel == 0) {
-		/* A session is not freed before its fences are back. */
+		/* A connection is not freed before its barriers have returned. */
 		struct wh_conn *conn = wh_idmap_get(&conns->conns, msg->conn);
 
-		conn->fences_awaited--;
-		wh_conn_touch(conn);
+		conn->barrier.awaited--;
+		wh_conn_schedule(conn);
 		return;
 	}
 
-	struct wh_channel *channel = wh_idmap_get(&conns->channels, msg->channel);
+	struct wh_conn_channel *channel = wh_idmap_get(&conns->channels, msg->channel);
 
 	if (channel == NULL)
 		return;
 
-	struct wh_confirms *confirms = channel->confirms;
+	struct wh_conn_confirms *confirms = channel->confirms;
 
 	confirms->shards[shard].finished = msg->sequence;
-	if (msg->sequence == confirms->shards[shard].marked)
-		confirms->unfinished &= ~wh_bit(shard) | confirms->unmarked;
+	if (msg->sequence == confirms->shards[shard].barrier_sent)
+		confirms->unfinished &= ~wh_bit(shard) | confirms->needs_barrier;
 	wh_list_join(&channel->conn->confirming, &channel->confirming_link);
-	wh_conn_touch(channel->conn);
+	wh_conn_schedule(channel->conn);
 }

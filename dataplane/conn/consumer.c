@@ -1,17 +1,17 @@
-/* A session's copy of its consumers. Their shards start and end them, in line with deliveries. */
+/* A connection's consumers. Their shards add and remove them, in order with the deliveries. */
 #include "dataplane/conn/private.h"
 
-static void add_consumer(struct wh_channel *channel, const struct wh_msg_consume *msg)
+static void add_consumer(struct wh_conn_channel *channel, const struct wh_msg_consume *msg)
 {
-	struct wh_conn_table *conns = channel->conn->core;
+	struct wh_conn_table *conns = channel->conn->table;
 	struct wh_bytes tag = wh_bytes_of(WH_MSG_TAIL(msg).data, msg->tag_bytes);
 	struct wh_bytes address = wh_bytes_from(WH_MSG_TAIL(msg), tag.size);
 	size_t prefix_bytes = WH_METHOD_ID_BYTES + 1 + tag.size;
-	struct wh_consumer *consumer =
+	struct wh_conn_consumer *consumer =
 		wh_heap_alloc(conns->heap, sizeof(*consumer) + prefix_bytes + address.size);
 	struct wh_writer prefix = wh_writer_of(consumer->prefix, prefix_bytes);
 
-	*consumer = (struct wh_consumer){
+	*consumer = (struct wh_conn_consumer){
 		.channel = channel,
 		.id = msg->consumer,
 		.reply_address = wh_bytes_of(consumer->prefix + prefix_bytes, address.size),
@@ -34,16 +34,16 @@ static void add_consumer(struct wh_channel *channel, const struct wh_msg_consume
 
 void wh_conn_on_consume_ok(struct wh_conn_table *conns, const struct wh_msg_consume *msg)
 {
-	struct wh_channel *channel = wh_idmap_get(&conns->channels, msg->channel);
+	struct wh_conn_channel *channel = wh_idmap_get(&conns->channels, msg->channel);
 
 	if (channel != NULL)
 		add_consumer(channel, msg);
 	wh_conn_on_resume(conns, &(struct wh_msg_conn){ msg->conn });
 }
 
-void wh_consumer_forget(struct wh_consumer *consumer)
+void wh_conn_consumer_destroy(struct wh_conn_consumer *consumer)
 {
-	struct wh_conn_table *conns = consumer->channel->conn->core;
+	struct wh_conn_table *conns = consumer->channel->conn->table;
 
 	if (consumer->channel->reply_consumer == consumer)
 		consumer->channel->reply_consumer = NULL;
@@ -53,28 +53,27 @@ void wh_consumer_forget(struct wh_consumer *consumer)
 	wh_heap_free(conns->heap, consumer);
 }
 
-static struct wh_bytes tag_of(const struct wh_consumer *consumer)
+static struct wh_bytes tag_of(const struct wh_conn_consumer *consumer)
 {
 	return wh_bytes_from(wh_bytes_of(consumer->prefix, consumer->prefix_bytes),
 			     WH_METHOD_ID_BYTES + 1);
 }
 
-/* The client's cancel has crossed the deletion of the queue, whose last mail is still on its way.
- */
-void wh_channel_cancel_tag(struct wh_channel *channel, struct wh_bytes tag)
+/* For a basic.cancel that crossed the queue's deletion, whose CANCELLED is still on its way. */
+void wh_conn_channel_cancel_tag(struct wh_conn_channel *channel, struct wh_bytes tag)
 {
 	WH_LIST_FOR_EACH(link, &channel->consumers) {
-		struct wh_consumer *consumer =
-			WH_CONTAINER_OF(link, struct wh_consumer, channel_link);
+		struct wh_conn_consumer *consumer =
+			WH_CONTAINER_OF(link, struct wh_conn_consumer, channel_link);
 
 		if (wh_bytes_equal(tag_of(consumer), tag))
-			wh_consumer_forget(consumer);
+			wh_conn_consumer_destroy(consumer);
 	}
 }
 
 void wh_conn_on_cancelled(struct wh_conn_table *conns, const struct wh_msg_cancel *msg)
 {
-	struct wh_consumer *consumer = wh_idmap_get(&conns->consumers, msg->consumer);
+	struct wh_conn_consumer *consumer = wh_idmap_get(&conns->consumers, msg->consumer);
 
 	if (consumer != NULL) {
 		struct wh_method method = {
@@ -85,7 +84,7 @@ void wh_conn_on_cancelled(struct wh_conn_table *conns, const struct wh_msg_cance
 
 		if (msg->tell_client)
 			wh_conn_send(consumer->channel->conn, consumer->channel->number, &method);
-		wh_consumer_forget(consumer);
+		wh_conn_consumer_destroy(consumer);
 	}
 	if (msg->by_client)
 		wh_conn_on_resume(conns, &(struct wh_msg_conn){ msg->conn });

@@ -1,9 +1,8 @@
-/* The way out: from a shard's mail to frames in the connection's send queue. */
+/* Deliveries: from a shard's IPC message to frames in the connection's send queue. */
 #include "dataplane/amqp/deaths.h"
 #include "dataplane/conn/private.h"
-#include "dataplane/queue/shard.h"
 
-/* Pieces of a blob from this size on are sent from where they are. */
+/* Parts of a blob of at least this size are sent without a copy. */
 #define ATTACH_BYTES_MIN (8 * WH_KIB)
 
 /* The delivery tag and the redelivered flag. */
@@ -20,18 +19,15 @@ WH_HOT_INLINE uint8_t *write_body_frame(uint8_t *at, uint16_t channel, struct wh
 		wh_copy(wh_frame_write_head(at, WH_FRAME_BODY, channel, body.size), body));
 }
 
-/* The operator's client takes a frame of any size, and moves a dead letter by its history. */
+/* A direct connection takes frames of any size, and needs all of x-death to move a dead letter. */
 static bool needs_short_history(const struct wh_conn *conn, struct wh_bytes properties)
 {
-	const struct wh_transport_security *security = conn->transport->security;
-
-	return (security == NULL || !security->is_operator) &&
-	       wh_annotation(properties, WH_ANNOTATION_DEATHS) > 0;
+	return !wh_conn_is_direct(conn) && wh_annotation(properties, WH_ANNOTATION_DEATHS) > 0;
 }
 
-/* A header cannot be split. One that the publisher made too large for this connection is sent
- * whole, as RabbitMQ does, but a dead letter gives up as much of its history as it has to. */
-static void write_header(const struct wh_channel *channel, const struct wh_message *message)
+/* A content header cannot be split. If the publisher made it too large for this connection, it is
+ * sent whole, as in RabbitMQ. But a dead letter's x-death history is cut to fit. */
+static void write_header(const struct wh_conn_channel *channel, const struct wh_message *message)
 {
 	struct wh_conn *conn = channel->conn;
 	struct wh_sendq *out = &conn->transport->out;
@@ -55,8 +51,8 @@ static void write_header(const struct wh_channel *channel, const struct wh_messa
 	wh_heap_free(out->heap, shortened);
 }
 
-/* Sends part of a blob from where it is, in frames that all have `frame_bytes` of it. */
-static void attach_body_frames(const struct wh_channel *channel, struct wh_blob *blob,
+/* Sends part of a blob without a copy, in frames that each carry `frame_bytes` of it. */
+static void attach_body_frames(const struct wh_conn_channel *channel, struct wh_blob *blob,
 			       struct wh_bytes part, size_t frame_bytes)
 {
 	struct wh_sendq *out = &channel->conn->transport->out;
@@ -66,14 +62,15 @@ static void attach_body_frames(const struct wh_channel *channel, struct wh_blob 
 	wh_sendq_write(out, wh_bytes_of(head, WH_FRAME_HEAD_BYTES));
 	wh_blob_hold(blob);
 	wh_sendq_attach_spaced(out, part, frame_bytes, wh_bytes_of(boundary, sizeof(boundary)),
-			       drop_attached_blob, channel->conn->core->ipc, blob);
+			       drop_attached_blob, channel->conn->table->ipc, blob);
 	wh_sendq_commit(out, wh_frame_write_end(wh_sendq_reserve(out, 1)));
 }
 
-void wh_channel_write_content(struct wh_channel *channel, const struct wh_message *message)
+void wh_conn_channel_write_content(struct wh_conn_channel *channel,
+				   const struct wh_message *message)
 {
 	struct wh_conn *conn = channel->conn;
-	struct wh_ipc *ipc = conn->core->ipc;
+	struct wh_ipc *ipc = conn->table->ipc;
 	struct wh_sendq *out = &conn->transport->out;
 	struct wh_bytes body = wh_message_body(message);
 	struct wh_blob *blob =
@@ -108,9 +105,9 @@ static uint8_t *write_deliver_frame(uint8_t *at, uint16_t channel, struct wh_byt
 	return wh_frame_write_end(wh_copy(at, route));
 }
 
-static void write_deliveries(const struct wh_consumer *consumer, struct wh_bytes messages)
+static void write_deliveries(const struct wh_conn_consumer *consumer, struct wh_bytes messages)
 {
-	struct wh_channel *channel = consumer->channel;
+	struct wh_conn_channel *channel = consumer->channel;
 	struct wh_sendq *out = &channel->conn->transport->out;
 	struct wh_bytes prefix = wh_bytes_of(consumer->prefix, consumer->prefix_bytes);
 	size_t framing =
@@ -137,7 +134,7 @@ static void write_deliveries(const struct wh_consumer *consumer, struct wh_bytes
 		if (header.in_blob || header.body_bytes > body_bytes_max ||
 		    wh_properties_are_annotated(properties)) {
 			wh_sendq_commit(out, at);
-			wh_channel_write_content(channel, message);
+			wh_conn_channel_write_content(channel, message);
 			at = out->write_at;
 			end = out->write_end;
 			continue;
@@ -152,21 +149,21 @@ static void write_deliveries(const struct wh_consumer *consumer, struct wh_bytes
 	channel->last_tag = tag;
 }
 
-/* Tells control about the channel's next `count` tags, ahead of any ack for them. */
-static void report_run(struct wh_channel *channel, wh_id consumer, uint64_t first_number,
-		       uint64_t count, uint32_t timeout_ms)
+/* Tells the control core about the channel's next `count` tags, ahead of any ack for them. */
+static void report_tag_range(struct wh_conn_channel *channel, wh_id consumer, uint64_t first_number,
+			     uint64_t count, uint32_t timeout_ms)
 {
-	struct wh_ipc *ipc = channel->conn->core->ipc;
+	struct wh_ipc *ipc = channel->conn->table->ipc;
 
 	WH_SEND(ipc, ipc->control, WH_MSG_TAG_RANGE,
 		(struct wh_msg_tag_range){ channel->id, consumer, channel->last_tag + 1,
-					   first_number, count, channel->conn->core->now_us,
+					   first_number, count, channel->conn->table->now_us,
 					   timeout_ms });
 }
 
 void wh_conn_on_deliver(struct wh_conn_table *conns, const struct wh_msg_deliver *msg)
 {
-	struct wh_consumer *consumer = wh_idmap_get(&conns->consumers, msg->consumer);
+	struct wh_conn_consumer *consumer = wh_idmap_get(&conns->consumers, msg->consumer);
 	const struct wh_message *message = wh_message_at(WH_MSG_TAIL(msg).data);
 
 	if (consumer == NULL) {
@@ -176,34 +173,34 @@ void wh_conn_on_deliver(struct wh_conn_table *conns, const struct wh_msg_deliver
 		return;
 	}
 
-	struct wh_channel *channel = consumer->channel;
+	struct wh_conn_channel *channel = consumer->channel;
 
 	if (consumer->no_ack) {
 		conns->traffic.delivered_consume_auto_ack += msg->count;
 	} else {
 		conns->traffic.delivered_consume_manual_ack += msg->count;
-		report_run(channel, consumer->id, msg->first_number, msg->count,
-			   consumer->timeout_ms);
+		report_tag_range(channel, consumer->id, msg->first_number, msg->count,
+				 consumer->timeout_ms);
 	}
 	write_deliveries(consumer, WH_MSG_TAIL(msg));
 
-	/* Below this much, the shard is sure to have credit left. */
+	/* Return credit in batches. While less than this is owed, the shard still has some. */
 	consumer->owed_bytes += msg->credit_bytes;
 	if (consumer->owed_bytes >= WH_CONSUMER_CREDIT_BYTES / 4 ||
 	    conns->memory_level >= WH_MEMORY_CRITICAL)
 		wh_list_join(&channel->conn->owed, &consumer->owed_link);
-	/* Deliveries leave ahead of the same turn's confirms, and so do not wait for that send. */
-	wh_list_remove(&channel->conn->touched_link);
-	wh_list_prepend(&conns->touched, &channel->conn->touched_link);
+	/* Serve this connection first, so that deliveries do not wait behind others' confirms. */
+	wh_list_remove(&channel->conn->scheduled_link);
+	wh_list_prepend(&conns->scheduled, &channel->conn->scheduled_link);
 }
 
 void wh_conn_grant_credit(struct wh_conn *conn)
 {
 	while (!wh_list_empty(&conn->owed)) {
-		struct wh_consumer *consumer =
-			WH_LIST_POP(&conn->owed, struct wh_consumer, owed_link);
+		struct wh_conn_consumer *consumer =
+			WH_LIST_POP(&conn->owed, struct wh_conn_consumer, owed_link);
 
-		WH_SEND(conn->core->ipc, wh_id_core(consumer->id), WH_MSG_CONSUMER_CREDIT,
+		WH_SEND(conn->table->ipc, wh_id_core(consumer->id), WH_MSG_CONSUMER_CREDIT,
 			(struct wh_msg_consumer_credit){ consumer->id, consumer->owed_bytes });
 		consumer->owed_bytes = 0;
 	}
@@ -212,16 +209,16 @@ void wh_conn_grant_credit(struct wh_conn *conn)
 void wh_conn_table_return_credit(struct wh_conn_table *conns)
 {
 	WH_IDMAP_FOR_EACH(slot, &conns->consumers) {
-		struct wh_consumer *consumer = slot->value;
+		struct wh_conn_consumer *consumer = slot->value;
 
 		if (consumer->owed_bytes == 0)
 			continue;
 		wh_list_join(&consumer->channel->conn->owed, &consumer->owed_link);
-		wh_conn_touch(consumer->channel->conn);
+		wh_conn_schedule(consumer->channel->conn);
 	}
 }
 
-static void write_get_ok(struct wh_channel *channel, const struct wh_msg_get *msg,
+static void write_get_ok(struct wh_conn_channel *channel, const struct wh_msg_get *msg,
 			 const struct wh_message *message)
 {
 	struct wh_reader route = wh_reader_of(wh_message_route(message));
@@ -235,18 +232,18 @@ static void write_get_ok(struct wh_channel *channel, const struct wh_msg_get *ms
 
 	method.routing_key = wh_read_shortstr(&route);
 	if (!msg->no_ack)
-		report_run(channel, msg->consumer, 0, 1, msg->timeout_ms);
+		report_tag_range(channel, msg->consumer, 0, 1, msg->timeout_ms);
 	channel->last_tag++;
-	channel->conn->core->traffic.delivered_get_auto_ack += msg->no_ack;
-	channel->conn->core->traffic.delivered_get_manual_ack += !msg->no_ack;
+	channel->conn->table->traffic.delivered_get_auto_ack += msg->no_ack;
+	channel->conn->table->traffic.delivered_get_manual_ack += !msg->no_ack;
 	wh_conn_send(channel->conn, channel->number, &method);
-	wh_conn_replied(channel->conn, wh_message_weight(message));
-	wh_channel_write_content(channel, message);
+	wh_conn_count_reply(channel->conn, wh_message_total_bytes(message));
+	wh_conn_channel_write_content(channel, message);
 }
 
 void wh_conn_on_get_ok(struct wh_conn_table *conns, const struct wh_msg_get *msg)
 {
-	struct wh_channel *channel = wh_idmap_get(&conns->channels, msg->channel);
+	struct wh_conn_channel *channel = wh_idmap_get(&conns->channels, msg->channel);
 	struct wh_bytes message = WH_MSG_TAIL(msg);
 
 	conns->traffic.get_empty += message.size == 0;

@@ -1,4 +1,4 @@
-/* What the files of dataplane/conn share. Owner of every struct: the session's core. */
+/* What the files of dataplane/conn share. Owner of every struct: the connection's data core. */
 #pragma once
 
 #include "dataplane/amqp/frame.h"
@@ -6,101 +6,97 @@
 #include "dataplane/conn/conn.h"
 #include "dataplane/message/publish.h"
 
-/* A method id, a reserved word, the route and the flags. */
+/* The payload of basic.publish: a method id, a reserved word, the route and the flags. */
 #define WH_PUBLISH_ROUTE_AT (WH_METHOD_ID_BYTES + 2)
 #define WH_PUBLISH_BYTES_MAX (WH_PUBLISH_ROUTE_AT + WH_ROUTE_BYTES_MAX + 1)
 
 /* The payload of an ack, a nack or a reject: a method id, a delivery tag and flags. */
 #define WH_ACK_BYTES (WH_METHOD_ID_BYTES + 8 + 1)
 
-/* While fewer bytes than this are unsent, consumers are granted credit. */
+/* Consumers are granted credit while fewer bytes than this are unsent. */
 #define WH_UNSENT_BYTES_LOW (128 * WH_KIB)
 
-/* What a session may keep of its input, whatever the others do: a jumbo frame, with room to grow.
- */
-#define WH_INBOX_BYTES_SMALL (20 * WH_KIB)
+/* The input that any connection may buffer, however short memory is: a jumbo frame, with room to
+ * grow. A connection that holds more is checked for stalls at this interval. */
+#define WH_INPUT_BYTES_SMALL (20 * WH_KIB)
+#define WH_STALL_CHECK_US (3 * WH_SECOND_US)
 
-/* A parked session takes this much in any case, so that its client can be seen to go away. */
-#define WH_HELD_BYTES_ALWAYS (2 * WH_KIB)
-
-/* How often those that hold more are looked at. */
-#define WH_SWEEP_US (3 * WH_SECOND_US)
-
-/* Why a session does not parse its input. */
-enum wh_parking {
-	WH_PARKED_FOR_CONTROL = 1 << 0,
-	WH_PARKED_FOR_ROOM = 1 << 1,
-	WH_PARKED_FOR_READER = 1 << 2, /* the client keeps asking, and does not read the answers */
-	WH_PARKED_FOR_OUTBOX = 1 << 3,
-};
-
-/* Received bytes that could not be parsed in place: the start of a frame, or all while parked. */
-struct wh_inbox {
-	uint8_t *bytes;
-	size_t start, end, capacity;
-};
-
-/* What a session's user may do, as far as control has told it. */
-struct wh_rights {
-	struct wh_idmap writable; /* the exchanges that control has allowed so far */
-	struct wh_idmap keys;     /* the same for single routing keys, by their hashes */
-	size_t key_bytes;         /* that those take */
+/* What the control core has allowed the connection's user so far. */
+struct wh_conn_permissions {
+	struct wh_idmap writable; /* exchanges, by id */
+	struct wh_idmap keys;     /* single routing keys, by their hashes */
+	size_t key_bytes;         /* the memory that `keys` takes */
 	struct wh_bytes user;
 	bool writes_all, checks_topics, impersonates;
 };
 
 struct wh_conn {
-	struct wh_conn_table *core;
+	struct wh_conn_table *table;
 	struct wh_transport *transport;
-	enum wh_conn_state phase;
-	unsigned parked;
+	enum wh_conn_state state;
 	uint32_t frame_max;
-	bool heard; /* since the last heartbeat tick */
 
-	/* Body frames are not staged. Their bytes go to the message as they arrive. */
-	bool in_body_frame;
-	uint32_t body_frame_left;
-	struct wh_channel *body_channel; /* NULL to skip them */
+	/* Body frames are never buffered: their bytes go to the message as they arrive. */
+	struct {
+		bool in_body_frame;
+		uint32_t body_frame_left;
+		struct wh_conn_channel *body_channel; /* NULL to discard the bytes */
+		struct wh_conn_channel *recent_channel;
+	} parser;
 
-	struct wh_channel *recent_channel;
-	struct wh_route_host *host; /* valid while it has channels */
+	struct wh_conn_flow flow;
+	struct wh_route_vhost *vhost; /* valid while the connection has channels */
 	struct wh_conn_tenant *tenant;
-	struct wh_rights rights;
-	struct wh_inbox inbox;
-	struct wh_list outbox; /* publishes of which some copies are yet to be sent */
-	uint64_t round;        /* in which it may do `work_left` more, in bytes of credit */
-	int64_t work_left;
-	uint64_t unfenced; /* shards that were published to */
-	wh_id committing;  /* the channel whose tx.commit waits for the disk, or for its answer */
-	unsigned fences_awaited;
-	struct wh_msg *for_control; /* goes out once the fences are back */
+	struct wh_conn_permissions permissions;
 
-	struct wh_list touched_link, waiting_link;
-	struct wh_list confirming; /* channels with marks or confirms to send */
+	/* Received bytes that could not be parsed in place. */
+	struct wh_conn_input {
+		uint8_t *bytes;
+		size_t start, end, capacity;
+	} input;
+	uint64_t received_bytes;
+
+	struct {
+		uint64_t shards;    /* published to since the last barrier */
+		wh_id committing;   /* the channel whose tx.commit is unanswered, or 0 */
+		struct wh_msg *msg; /* goes to the control core once no barrier is awaited */
+		unsigned awaited;
+	} barrier;
+
+	struct wh_list scheduled_link;
+	struct wh_list pending;    /* publishes with copies left to send */
+	struct wh_list confirming; /* channels with barriers or confirms to send */
 	struct wh_list owed;       /* consumers that are due more credit */
-	size_t reply_bytes;        /* written since the client was last seen to keep up */
-	size_t exempt_bytes;       /* published since it was last admitted as any other is */
-	size_t uncommitted_bytes;  /* in transactions */
+	size_t uncommitted_bytes;  /* in the transactions of all channels */
 
-	size_t staged_bytes;   /* in unfinished bodies */
-	size_t reserved_bytes; /* the part of that which control has reserved */
-	size_t granted_bytes;  /* reserved for the body whose header is next */
-	bool reserving;
-	uint64_t received_bytes, received_at_sweep; /* or UINT64_MAX before its first */
-	struct wh_list holder_link, newcomer_link;
-	uint64_t refused_from_us; /* 0 unless input was refused since the last that was taken */
-	uint64_t resends_by_us;   /* until then, a client's silence is put down to a refusal */
+	/* The partly received message bodies of all channels. */
+	struct {
+		size_t bytes;
+		size_t reserved_bytes;      /* the part of `bytes` that has a reservation */
+		size_t granted_bytes;       /* reserved for the body whose header is next */
+		uint64_t received_at_check; /* UINT64_MAX before the first stall check */
+		struct wh_list stall_link;
+		bool is_reserving;
+	} bodies;
 
 	struct wh_idmap channels_by_number;
 	struct wh_list channels;
 
-	struct wh_timer timer;
-	uint64_t tick_us, written_at_tick, sent_at_tick;
-	unsigned silent_ticks;
-	bool peer_ended, broken, blocked, tell_blocked;
-	bool is_deserted; /* and control has been told */
-	wh_id deserted_commit;
-	bool lingers; /* the client has sent connection.close, and is left to hang up first */
+	struct wh_timer timer; /* heartbeats while open, and a deadline in the other states */
+	struct {
+		uint64_t tick_us, written_at_tick, sent_at_tick;
+		unsigned silent_ticks;
+		bool has_received; /* since the last tick */
+	} heartbeat;
+
+	struct {
+		bool is_peer_gone; /* the client has sent a FIN or a reset */
+		bool is_broken;    /* abort the transport, and do not close it in order */
+		bool lingers;      /* the client sent connection.close, and may disconnect first */
+		bool is_reported;  /* PEER_GONE was sent, with `reported_commit` */
+		wh_id reported_commit;
+		struct wh_list evictable_link;
+	} end;
 	wh_id id;
 };
 
@@ -110,28 +106,28 @@ enum wh_content_state {
 	WH_AWAIT_BODY,
 };
 
-/* A channel's latest basic.publish and where it leads, kept for as long as it is repeated. */
-struct wh_publish {
+/* A channel's latest basic.publish and its targets, the queues that it was routed to. */
+struct wh_conn_route_cache {
 	wh_id *targets;
 	size_t target_count;
 	uint64_t shards; /* of the targets */
 	uint64_t routes_version;
-	bool routed; /* the targets hold for a message without copies */
+	bool routed; /* the targets are valid for any message without CC or BCC */
 	bool mandatory;
-	bool has_lost_targets; /* while the body arrived, to make room for other channels' */
+	bool has_lost_targets; /* they were evicted while the body was arriving */
 	uint32_t method_bytes;
 	wh_id only_target;
 	size_t target_capacity;
 	struct wh_destination *exchange; /* valid for `routes_version` */
-	struct wh_channel *channel;
+	struct wh_conn_channel *channel;
 	struct wh_list cache_link;
 	uint8_t method[WH_PUBLISH_BYTES_MAX];
 };
 
-/* A routed message, in a transaction or in its session's outbox. */
-struct wh_outgoing {
+/* A routed message that waits in a transaction, or for flow control to admit its copies. */
+struct wh_conn_pending {
 	struct wh_list link;
-	struct wh_channel *channel;
+	struct wh_conn_channel *channel;
 	struct wh_message *message;
 	bool mandatory;
 	size_t sent, target_count;
@@ -139,329 +135,294 @@ struct wh_outgoing {
 	wh_id targets[];
 };
 
-struct wh_confirms {
+struct wh_conn_confirms {
 	uint64_t confirmed;
-	uint64_t unmarked;       /* shards that were published to in this turn */
-	uint64_t unfinished;     /* shards that owe a mark */
-	struct wh_idmap refused; /* publishes that are to be nacked */
+	uint64_t needs_barrier;  /* shards that were published to in this iteration */
+	uint64_t unfinished;     /* shards with publishes that no returned barrier covers yet */
+	struct wh_idmap refused; /* the sequence numbers to nack */
 	struct {
-		uint64_t marked, finished;
+		uint64_t barrier_sent, finished; /* publish sequence numbers */
 	} shards[];
 };
 
-struct wh_channel {
+struct wh_conn_channel {
 	struct wh_conn *conn;
 	uint16_t number;
 	bool failed, has_published;
 	enum wh_content_state content;
-	struct wh_publish *publish;
-	struct wh_held_header *held;  /* while control is asked about its CC and BCC keys */
-	struct wh_confirms *confirms; /* NULL unless selected */
-	uint64_t published;           /* since then */
-	uint64_t throttlers;          /* shards whose logs its publishes wait for */
-	unsigned lagging_queues;      /* and queues that they wait for */
+	struct wh_conn_route_cache *cache;
+	struct wh_conn_held_header *held;  /* while its CC and BCC keys are being authorized */
+	struct wh_conn_confirms *confirms; /* NULL before confirm.select */
+	uint64_t published;                /* since confirm.select */
+	uint64_t throttling_shards;        /* shards whose WAL is behind */
+	unsigned throttling_queues;
 	uint64_t last_tag;
-	struct wh_consumer *reply_consumer;
+	struct wh_conn_consumer *reply_consumer;
 
-	bool transacts;
+	bool is_tx;
 	struct wh_list uncommitted;
 
-	/* A message whose body did not arrive together with its header. */
-	struct wh_message *staged;
-	uint8_t *body_at;
-	size_t body_left;
-	size_t staged_bytes;
-	bool is_reserved;
-	size_t booked_bytes; /* what its copies count as queued meanwhile */
-	uint32_t booked_account;
+	/* The message that is being received frame by frame. */
+	struct {
+		struct wh_message *message;
+		uint8_t *at;
+		size_t left, bytes;
+		bool is_reserved;
+		size_t charged_bytes; /* its copies already count as queued in this account */
+		uint32_t charged_account;
+	} body;
 
 	struct wh_list consumers;
 	struct wh_list conn_link, confirming_link;
 	wh_id id;
 };
 
-struct wh_consumer {
-	struct wh_channel *channel;
+struct wh_conn_consumer {
+	struct wh_conn_channel *channel;
 	wh_id id;
-	size_t owed_bytes;
+	size_t owed_bytes; /* credit to give back to the shard */
 	struct wh_list channel_link, owed_link;
 	struct wh_bytes reply_address;
 	uint32_t timeout_ms;
 	bool no_ack;
 	uint16_t prefix_bytes;
-	uint8_t prefix[]; /* how its basic.deliver starts: the method id and the consumer tag */
+	uint8_t prefix[]; /* the start of each basic.deliver: the method id and the consumer tag */
 };
 
-static inline void wh_conn_touch(struct wh_conn *conn)
+/* Has the connection served at the end of this poll iteration. */
+static inline void wh_conn_schedule(struct wh_conn *conn)
 {
-	wh_list_join(&conn->core->touched, &conn->touched_link);
+	wh_list_join(&conn->table->scheduled, &conn->scheduled_link);
 }
 
-/* session.c */
+static inline bool wh_conn_is_direct(const struct wh_conn *conn)
+{
+	return conn->transport->security != NULL && conn->transport->security->is_operator;
+}
 
-/* Does what the sessions that were touched have to do. */
-void wh_conn_table_attend(struct wh_conn_table *conns);
+static inline size_t wh_conn_input_bytes(const struct wh_conn *conn)
+{
+	return conn->input.end - conn->input.start;
+}
+
+/* conn.c */
+
+void wh_conn_table_run_scheduled(struct wh_conn_table *conns);
 
 /* Sends a method that has no table and no long string. */
 void wh_conn_send(struct wh_conn *conn, uint16_t channel, const struct wh_method *method);
 
-/* Counts bytes that were written in answer to the client, and parks it if too many are unread. */
-void wh_conn_replied(struct wh_conn *conn, size_t bytes);
+/* barrier.c */
 
-void wh_conn_unpark(struct wh_conn *conn, enum wh_parking reason);
-
-/* fence.c */
-
-/* Parks, waits until earlier publishes are in their queues, and hands the method to control. */
+/* Pauses, waits until earlier publishes are enqueued, and passes the method to the control core. */
 void wh_conn_forward(struct wh_conn *conn, uint16_t channel, struct wh_bytes payload);
 
-/* The same for an error, which control answers by closing the channel or the connection. */
-void wh_conn_fault(struct wh_conn *conn, uint16_t channel, struct wh_error error);
-void wh_conn_lose_framing(struct wh_conn *conn, struct wh_error error);
+/* The same for an error, which the control core answers by closing the channel or the connection.
+ * After a fatal error, frame boundaries are unknown. */
+void wh_conn_raise(struct wh_conn *conn, uint16_t channel, struct wh_error error);
+void wh_conn_raise_fatal(struct wh_conn *conn, struct wh_error error);
 
-/* Stops parsing, and sending copies. The session is freed at the end of a later turn. */
+/* Stops parsing and drops pending publishes. The connection is freed after its barrier. */
 void wh_conn_end(struct wh_conn *conn, const char *reason);
 
-/* Starts the fence, or if it has passed sends `for_control`. Returns whether that was sent. */
-bool wh_conn_pass_fence(struct wh_conn *conn);
+/* Sends the barriers or, once all are back, `barrier.msg`. Returns whether it sent the latter. */
+bool wh_conn_advance_barrier(struct wh_conn *conn);
 
-/* Tells control if the client has gone while the session waits. */
-void wh_conn_report_desertion(struct wh_conn *conn);
+/* For a client that has disconnected: tells the control core if the connection still waits. */
+void wh_conn_report_peer_gone(struct wh_conn *conn);
 
-/* heartbeat.c: one for each phase, in their order. */
+/* heartbeat.c */
 
-void wh_conn_time_handshake(struct wh_conn *conn);
-void wh_conn_time_heartbeats(struct wh_conn *conn, uint16_t interval_s);
-void wh_conn_time_close(struct wh_conn *conn);
-void wh_conn_time_linger(struct wh_conn *conn);
+void wh_conn_set_timer(struct wh_conn *conn, uint64_t delay_us);
+void wh_conn_start_heartbeats(struct wh_conn *conn, uint16_t interval_s);
+void wh_conn_on_timer(struct wh_timer *timer, uint64_t now_us);
 
 /* input.c */
 
 void wh_conn_receive(struct wh_conn *conn, struct wh_bytes bytes);
-void wh_conn_parse_inbox(struct wh_conn *conn);
-void wh_conn_end_input(struct wh_conn *conn);
+void wh_conn_parse_input(struct wh_conn *conn);
+void wh_conn_free_input(struct wh_conn *conn);
 
-/* frames.c */
-
-/* Parses until it parks or comes to an incomplete frame. Returns the bytes used. */
+/* parser.c: parses up to a pause or an incomplete frame, and returns the bytes used. */
 size_t wh_conn_parse(struct wh_conn *conn, struct wh_bytes bytes);
 
 /* ack.c */
 
-/* Passes on the plain acks at the start of the input, those for consecutive tags in one mail.
- * Returns their length. */
-size_t wh_ack_run(const struct wh_channel *channel, struct wh_bytes input);
+/* Passes on the single acks at the start of the input, and returns their length. Acks for
+ * consecutive tags share one IPC message. */
+size_t wh_conn_ack_batch(const struct wh_conn_channel *channel, struct wh_bytes input);
 
-/* Any other ack, or a nack or a reject. `fields` follow the method id. */
-void wh_ack_one(struct wh_channel *channel, uint32_t method, const uint8_t *fields);
+/* Passes on any other ack, or a nack or a reject. `fields` follow the method id. */
+void wh_conn_ack_one(struct wh_conn_channel *channel, uint32_t method, const uint8_t *fields);
 
 /* channel.c */
 
 void wh_conn_drop_channels(struct wh_conn *conn);
 
-/* For a client that has gone while it is blocked. Control gives its deliveries to others, which
- * undoes its acks, so no transaction of its may be committed any more. */
+/* For a client that disconnected while blocked. The control core requeues its deliveries, which
+ * undoes the acks in its transactions, so none of those may commit any more. */
 void wh_conn_abandon_transactions(struct wh_conn *conn);
-
-/* admit.c */
-
-/* Whether a publish may be parsed now. If not, the session is parked until it may. */
-bool wh_channel_admit_publish(struct wh_channel *channel);
-
-/* The same for its content header, since other connections may have used up the quota meanwhile. */
-bool wh_channel_admit_content(struct wh_channel *channel);
-
-/* The same for any other method. Acks must go on whatever is short, and go only to control. */
-bool wh_conn_admit_method(struct wh_conn *conn);
-
-/* The same for one copy of a message that has been admitted. */
-bool wh_conn_admit_copy(struct wh_conn *conn, struct wh_cost cost);
-
-/* Whether no shard has asked the channel to wait. If one has, the session is parked. */
-bool wh_channel_is_unthrottled(struct wh_channel *channel);
-
-/* A step of a match takes about as long as to publish what costs so much. */
-#define WH_ROUTE_STEP_COST 16
-
-/* Lets sessions try again that wait in this list. */
-void wh_conn_table_release(struct wh_list *waiting);
-
-/* Lets those try again that wait for credit, one by one, so that each gets its turn. */
-void wh_conn_table_share_credit(struct wh_conn_table *conns);
-
-/* Tells control, and the client if it understands that. */
-void wh_conn_set_blocked(struct wh_conn *conn, enum wh_block_reason why);
 
 /* tenant.c */
 
-void wh_conn_tenant_init(struct wh_conn_tenant *tenant, wh_id host, uint32_t number);
+void wh_conn_tenant_init(struct wh_conn_tenant *tenant, wh_id vhost, uint32_t number);
 
-/* For a session that publishes no more. Its virtual host may then go before it does. */
+/* Detaches a connection that publishes no more, so that its vhost may be deleted first. */
 void wh_conn_leave_tenant(struct wh_conn *conn);
 
-/* Whether any of it is left. If not, control is asked for more. */
-bool wh_tenant_has_quota(struct wh_conn_table *conns, struct wh_conn_tenant *tenant);
+/* If no quota is left, more is requested with the core's next usage report. */
+bool wh_conn_tenant_has_quota(struct wh_conn_table *conns, struct wh_conn_tenant *tenant);
 
-static inline void wh_channel_spend_quota(struct wh_channel *channel, size_t publishes,
-					  size_t bytes)
+static inline void wh_conn_channel_spend_quota(struct wh_conn_channel *channel, size_t publishes,
+					       size_t bytes)
 {
 	struct wh_conn *conn = channel->conn;
 
 	conn->tenant->publishes_left -= (int64_t)publishes;
 	conn->tenant->bytes_left -= (int64_t)bytes;
-	conn->exempt_bytes += wh_list_empty(&channel->uncommitted) ? bytes : 0;
+	conn->flow.exempt_bytes += wh_list_empty(&channel->uncommitted) ? bytes : 0;
 }
 
-/* outbox.c */
+/* pending.c */
 
-/* Takes the message, which goes where `channel->publish` says. */
-struct wh_outgoing *wh_outgoing_create(struct wh_channel *channel, struct wh_message *message);
-void wh_outgoing_destroy(struct wh_outgoing *outgoing);
+/* Takes the message, and copies its targets from the channel's route cache. */
+struct wh_conn_pending *wh_conn_pending_create(struct wh_conn_channel *channel,
+					       struct wh_message *message);
+void wh_conn_pending_destroy(struct wh_conn_pending *pending);
 
-/* The same, and sends it to the queues or back to the client, at once or by way of the outbox. */
-void wh_publish_send(struct wh_channel *channel, struct wh_message *message);
+/* Takes the message, and sends it to the cached targets or returns it to the client. */
+void wh_conn_publish_send(struct wh_conn_channel *channel, struct wh_message *message);
 
-/* Sends as much as is admitted. The session is parked until that is all. */
-void wh_conn_send_outbox(struct wh_conn *conn);
+/* Sends as many copies as flow control admits, and resumes the connection after the last. */
+void wh_conn_send_pending(struct wh_conn *conn);
+void wh_conn_channel_drop_pending(struct wh_conn_channel *channel);
 
-void wh_channel_clear_outbox(struct wh_channel *channel);
+/* body_reserve.c */
 
-/* staging.c */
-
-/* Whether there is room for the body that this header announces. If not, the session is parked. */
-bool wh_channel_may_stage(struct wh_channel *channel, struct wh_bytes header);
-
-void wh_channel_count_staged(struct wh_channel *channel, size_t bytes);
-void wh_channel_uncount_staged(struct wh_channel *channel);
-
-/* Gives back a reservation that was not used. */
-void wh_conn_release_grant(struct wh_conn *conn);
-
-/* Has the session watched while it holds much for a frame or a body that is unfinished. */
-void wh_conn_note_holding(struct wh_conn *conn);
-
-static inline bool wh_conn_awaits_resend(const struct wh_conn *conn)
+static inline bool wh_conn_needs_reservation(const struct wh_conn *conn, size_t bytes)
 {
-	return conn->core->now_us < conn->resends_by_us;
+	return (conn->bodies.bytes > 0 || bytes > WH_SMALL_CONTENT_MAX) &&
+	       conn->table->unreserved_bytes + bytes > conn->table->allowance_bytes;
 }
 
-void wh_conn_table_on_sweep(struct wh_timer *timer, uint64_t now_us);
+/* Gives back a reservation that was granted but not used. */
+void wh_conn_release_reservation(struct wh_conn *conn);
 
-/* rights.c */
+void wh_conn_body_count(struct wh_conn_channel *channel, size_t bytes);
+void wh_conn_body_uncount(struct wh_conn_channel *channel);
+void wh_conn_watch_for_stall(struct wh_conn *conn);
+void wh_conn_table_on_stall_check(struct wh_timer *timer, uint64_t now_us);
+
+/* permissions.c. In the first two, `exchange` may be NULL. */
 
 static inline bool wh_conn_may_write(const struct wh_conn *conn,
 				     const struct wh_destination *exchange)
 {
-	return conn->rights.writes_all ||
-	       (exchange != NULL && wh_idmap_get(&conn->rights.writable, exchange->id) != NULL);
+	return conn->permissions.writes_all ||
+	       (exchange != NULL &&
+		wh_idmap_get(&conn->permissions.writable, exchange->id) != NULL);
 }
 
-/* Whether control has allowed this one key on an exchange, which may be NULL. */
 bool wh_conn_may_use_key(const struct wh_conn *conn, const struct wh_destination *exchange,
 			 struct wh_bytes key);
 
-/* Whether the CC and BCC keys of a content header are allowed. If that is for control to say, the
- * session parks, and takes the header in again once they all are. */
-bool wh_channel_may_copy(struct wh_channel *channel, struct wh_bytes header,
-			 const struct wh_properties *properties);
-void wh_channel_drop_held_header(struct wh_channel *channel);
+/* Whether all CC and BCC keys of a content header are known to be allowed. If not, the connection
+ * pauses to ask the control core, and handles the header again once they are. */
+bool wh_conn_channel_authorize_cc(struct wh_conn_channel *channel, struct wh_bytes header,
+				  const struct wh_properties *properties);
+void wh_conn_channel_drop_header(struct wh_conn_channel *channel);
 
-/* Goes on with the basic.publish that control has allowed. */
-void wh_channel_may_publish(struct wh_channel *channel, struct wh_bytes answer);
+/* Continues with the basic.publish that the control core has allowed. */
+void wh_conn_channel_on_authorized(struct wh_conn_channel *channel, struct wh_bytes answer);
+void wh_conn_free_permissions(struct wh_conn *conn);
 
-void wh_conn_forget_rights(struct wh_conn *conn);
+/* route_cache.c */
 
-/* target.c */
+void wh_conn_raise_no_exchange(struct wh_conn_channel *channel, struct wh_bytes exchange);
 
-/* Closes the channel for a publish to an exchange that is not there. */
-void wh_target_refuse_missing(struct wh_channel *channel, struct wh_bytes exchange);
+/* The exchange of the channel's latest publish, or NULL if it has been deleted. */
+struct wh_destination *wh_conn_route_exchange(const struct wh_conn_channel *channel);
 
-/* That of the channel's latest publish, or NULL if it has gone. */
-struct wh_destination *wh_target_exchange(const struct wh_channel *channel);
+/* Adds `count` publishes to that exchange's rates. */
+void wh_conn_route_count(const struct wh_conn_channel *channel, uint64_t count);
 
-/* Counts the channel's latest publishes at their exchange. */
-void wh_target_meter(const struct wh_channel *channel, uint64_t count);
+/* Decodes a basic.publish into the cache. Returns false if it went to the control core instead. */
+bool wh_conn_route_decode(struct wh_conn_channel *channel, struct wh_bytes payload);
+void wh_conn_route_match(struct wh_conn_channel *channel, const struct wh_properties *properties);
+void wh_conn_route_free(struct wh_conn_channel *channel);
 
-/* Decodes a basic.publish into `channel->publish`. Returns false if it has left that to control. */
-bool wh_target_read_method(struct wh_channel *channel, struct wh_bytes payload);
-void wh_target_route(struct wh_channel *channel, const struct wh_properties *properties);
-
-/* Routes a message anew whose targets were forgotten while its body arrived. */
-void wh_target_recover(struct wh_channel *channel, const struct wh_message *message);
-void wh_target_forget(struct wh_channel *channel);
-
-static inline struct wh_bytes wh_publish_route(const struct wh_publish *publish)
+static inline struct wh_bytes wh_conn_cached_route(const struct wh_conn_route_cache *cache)
 {
-	return wh_bytes_of(publish->method + WH_PUBLISH_ROUTE_AT,
-			   publish->method_bytes - WH_PUBLISH_ROUTE_AT - 1);
+	return wh_bytes_of(cache->method + WH_PUBLISH_ROUTE_AT,
+			   cache->method_bytes - WH_PUBLISH_ROUTE_AT - 1);
 }
 
-/* vet.c */
+/* validate.c */
 
-static inline bool wh_properties_need_vetting(const struct wh_properties *properties)
+static inline bool wh_conn_needs_validation(const struct wh_properties *properties)
 {
-	return properties->has_copies || properties->is_deep ||
+	return properties->has_cc || properties->is_deep ||
 	       (properties->flags & (wh_bit(WH_PROPERTY_EXPIRATION) | wh_bit(WH_PROPERTY_USER_ID) |
 				     wh_bit(WH_PROPERTY_REPLY_TO))) != 0;
 }
 
-/* Faults and returns false if the client may not send them. */
-bool wh_properties_vet(struct wh_channel *channel, const struct wh_properties *properties);
+/* Raises an error and returns false if the client may not send these properties. */
+bool wh_conn_validate(struct wh_conn_channel *channel, const struct wh_properties *properties);
 
 /* Hides BCC and fills in the address for direct replies. Returns memory to free, or NULL. */
-uint8_t *wh_properties_rewrite(struct wh_channel *channel, const struct wh_properties *properties,
-			       struct wh_bytes *rewritten);
+uint8_t *wh_conn_rewrite_properties(struct wh_conn_channel *channel,
+				    const struct wh_properties *properties,
+				    struct wh_bytes *rewritten);
 
-/* transaction.c */
+/* tx.c. The first takes the message. */
 
-/* Takes the message, which goes where `channel->publish` says. */
-void wh_transaction_add(struct wh_channel *channel, struct wh_message *message);
-void wh_transaction_end(struct wh_channel *channel, bool commit);
+void wh_conn_tx_add(struct wh_conn_channel *channel, struct wh_message *message);
+void wh_conn_tx_end(struct wh_conn_channel *channel, bool commit);
 
 /* publish.c */
 
 /* Counts publishes whose copies have all been sent, to these shards. */
-void wh_channel_count_published(struct wh_channel *channel, uint64_t shards, size_t count);
+void wh_conn_channel_count_published(struct wh_conn_channel *channel, uint64_t shards,
+				     size_t count);
 
-/* Publishes the whole, small messages at the start of the input, and returns their length. */
-size_t wh_publish_run(struct wh_channel *channel, struct wh_bytes input);
+/* The fast path. Publishes the whole, small messages that start the input; returns their length. */
+size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes input);
 
-/* Any other message comes a frame at a time. */
-void wh_publish_method(struct wh_channel *channel, struct wh_bytes payload);
-void wh_publish_header(struct wh_channel *channel, struct wh_bytes payload);
-void wh_publish_body(struct wh_channel *channel, struct wh_bytes bytes);
-void wh_publish_finish(struct wh_channel *channel);
-void wh_publish_abandon(struct wh_channel *channel);
+/* The slow path takes any other message frame by frame. */
+void wh_conn_publish_method(struct wh_conn_channel *channel, struct wh_bytes payload);
+void wh_conn_publish_header(struct wh_conn_channel *channel, struct wh_bytes payload);
+void wh_conn_publish_finish(struct wh_conn_channel *channel);
+void wh_conn_publish_abandon(struct wh_conn_channel *channel);
 
 /* confirm.c */
 
 /* Notes that the channel's next publishes went to the shards in this mask. */
-static inline void wh_confirms_add(struct wh_channel *channel, uint64_t shards)
+static inline void wh_conn_confirms_add(struct wh_conn_channel *channel, uint64_t shards)
 {
-	struct wh_confirms *confirms = channel->confirms;
+	struct wh_conn_confirms *confirms = channel->confirms;
 
 	WH_FOR_EACH_BIT(shard, shards & ~confirms->unfinished)
 		confirms->shards[shard].finished = channel->published;
 	confirms->unfinished |= shards;
-	confirms->unmarked |= shards;
+	confirms->needs_barrier |= shards;
 	wh_list_join(&channel->conn->confirming, &channel->confirming_link);
 }
 
-void wh_confirms_forget(struct wh_channel *channel);
-void wh_confirms_select(struct wh_channel *channel);
+void wh_conn_confirms_select(struct wh_conn_channel *channel);
+void wh_conn_confirms_free(struct wh_conn_channel *channel);
 void wh_conn_send_confirms(struct wh_conn *conn);
 
 /* deliver.c */
 
-/* Writes a message's header and body frames, and takes its reference to a blob. */
-void wh_channel_write_content(struct wh_channel *channel, const struct wh_message *message);
-
+/* Writes a message's header and body frames, and takes the message's reference to its blob. */
+void wh_conn_channel_write_content(struct wh_conn_channel *channel,
+				   const struct wh_message *message);
 void wh_conn_grant_credit(struct wh_conn *conn);
 
-/* Has each consumer give back all the credit that it can, since shards now allow it little. */
+/* Has every consumer return its credit early, because shards allow little at critical memory. */
 void wh_conn_table_return_credit(struct wh_conn_table *conns);
 
 /* consumer.c */
 
-void wh_channel_cancel_tag(struct wh_channel *channel, struct wh_bytes tag);
-void wh_consumer_forget(struct wh_consumer *consumer);
+void wh_conn_channel_cancel_tag(struct wh_conn_channel *channel, struct wh_bytes tag);
+void wh_conn_consumer_destroy(struct wh_conn_consumer *consumer);

@@ -1,44 +1,44 @@
-/* What a core knows of each virtual host: whether it is blocked, and what is left of its quota. A
- * host has a quota only if it has limits. control/core/tenant.c is the other side. */
+/* What a data core knows of each vhost: whether it is blocked, and what is left of its quota. Only
+ * a vhost with limits has a quota. control/admission/tenant.c is the other side. */
 #include "dataplane/conn/private.h"
 
-void wh_conn_tenant_init(struct wh_conn_tenant *tenant, wh_id host, uint32_t number)
+void wh_conn_tenant_init(struct wh_conn_tenant *tenant, wh_id vhost, uint32_t number)
 {
-	*tenant = (struct wh_conn_tenant){ host, number };
+	*tenant = (struct wh_conn_tenant){ vhost, number };
 	wh_list_init(&tenant->waiting);
 	wh_list_init(&tenant->asking_link);
 }
 
 void wh_conn_on_tenant(struct wh_conn_table *conns, const struct wh_msg_tenant *msg)
 {
-	struct wh_conn_tenant *tenant = wh_idmap_get(&conns->tenants, msg->host);
+	struct wh_conn_tenant *tenant = wh_idmap_get(&conns->tenants, msg->vhost);
 
 	if (tenant == NULL) {
 		tenant = wh_heap_alloc(conns->heap, sizeof(*tenant));
-		wh_conn_tenant_init(tenant, msg->host, msg->number);
-		wh_idmap_put(&conns->tenants, conns->heap, msg->host, tenant);
+		wh_conn_tenant_init(tenant, msg->vhost, msg->number);
+		wh_idmap_put(&conns->tenants, conns->heap, msg->vhost, tenant);
 	}
 	if (msg->has_new_limits)
 		tenant->bytes_left = tenant->publishes_left = 0;
 	tenant->is_limited = msg->is_limited;
 	tenant->block_reason = msg->block_reason;
-	wh_conn_table_release(&tenant->waiting);
+	wh_conn_retry_all(&tenant->waiting);
 	if (msg->block_reason != WH_NOT_BLOCKED)
-		wh_conn_table_release(&conns->throttled);
+		wh_conn_retry_all(&conns->waiting[WH_PAUSED_THROTTLE]);
 	if (!msg->is_gone)
 		return;
 	wh_list_remove(&tenant->asking_link);
-	wh_idmap_remove(&conns->tenants, conns->heap, msg->host);
+	wh_idmap_remove(&conns->tenants, conns->heap, msg->vhost);
 	wh_heap_free(conns->heap, tenant);
 }
 
 void wh_conn_leave_tenant(struct wh_conn *conn)
 {
-	conn->tenant = &conn->core->no_tenant;
-	wh_list_remove(&conn->waiting_link);
+	conn->tenant = &conn->table->no_tenant;
+	wh_list_remove(&conn->flow.wait_link);
 }
 
-bool wh_tenant_has_quota(struct wh_conn_table *conns, struct wh_conn_tenant *tenant)
+bool wh_conn_tenant_has_quota(struct wh_conn_table *conns, struct wh_conn_tenant *tenant)
 {
 	if (tenant->bytes_left > 0 && tenant->publishes_left > 0)
 		return true;
@@ -55,17 +55,17 @@ void wh_conn_table_ask_quotas(struct wh_conn_table *conns)
 			WH_LIST_POP(&conns->asking, struct wh_conn_tenant, asking_link);
 
 		WH_SEND(conns->ipc, conns->ipc->control, WH_MSG_QUOTA_REQUEST,
-			(struct wh_msg_quota){ tenant->host, tenant->number,
+			(struct wh_msg_quota){ tenant->vhost, tenant->number,
 					       .publishes = tenant->publishes_left });
 	}
 }
 
 void wh_conn_on_quota_grant(struct wh_conn_table *conns, const struct wh_msg_quota *msg)
 {
-	struct wh_conn_tenant *tenant = wh_idmap_get(&conns->tenants, msg->host);
+	struct wh_conn_tenant *tenant = wh_idmap_get(&conns->tenants, msg->vhost);
 
 	tenant->has_asked = false;
 	tenant->bytes_left = msg->bytes;
 	tenant->publishes_left += msg->publishes;
-	wh_conn_table_release(&tenant->waiting);
+	wh_conn_retry_all(&tenant->waiting);
 }

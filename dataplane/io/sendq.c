@@ -12,8 +12,7 @@ struct wh_sendq_piece {
 	const uint8_t *data;
 	wh_sendq_release_fn *release;
 	void *context, *item;
-	uint32_t stride,
-		separator_bytes; /* if it is spaced, and then the storage has the separator */
+	uint32_t stride, separator_bytes; /* 0 unless spaced; `storage` then has the separator */
 	uint8_t storage[];
 };
 
@@ -42,7 +41,7 @@ static struct wh_sendq_piece *add_piece(struct wh_sendq *queue, size_t storage_b
 	return piece;
 }
 
-/* Pieces double while a burst lasts and halve each time the queue empties. */
+/* The size of new pieces doubles while a burst lasts, and halves each time the queue empties. */
 void wh_sendq_grow(struct wh_sendq *queue, size_t bytes)
 {
 	add_piece(queue, WH_MAX(bytes, queue->next_piece_bytes));
@@ -73,7 +72,7 @@ void wh_sendq_attach_spaced(struct wh_sendq *queue, struct wh_bytes bytes, size_
 		piece->separator_bytes = (uint32_t)separator.size;
 		queue->back += (bytes.size / stride - 1) * separator.size;
 	}
-	/* What follows attached bytes is mostly a frame boundary and more of them. */
+	/* Attached bytes are usually followed by just a frame boundary and more attached bytes. */
 	queue->next_piece_bytes = PIECE_BYTES_MIN;
 }
 

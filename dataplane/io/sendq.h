@@ -1,6 +1,6 @@
-/* The bytes that a connection has yet to send, or to have acknowledged. The application encodes
+/* A connection's send queue: the bytes that are unsent or unacknowledged. The application encodes
  * straight into it, and the transport reads from it and drops from its front. An empty queue holds
- * no memory. Its writer bounds its length. */
+ * no memory. The queue has no limit of its own, so the writer must bound it. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
@@ -12,7 +12,7 @@ typedef void wh_sendq_release_fn(void *context, void *item);
 struct wh_sendq {
 	struct wh_heap *heap;
 	uint8_t *write_at, *write_end; /* the room left in the last piece */
-	uint64_t front, back;          /* offsets in the whole stream */
+	uint64_t front, back;          /* offsets in the connection's byte stream */
 	struct wh_sendq_piece *first, *last, *last_read;
 	size_t next_piece_bytes;
 };
@@ -48,8 +48,8 @@ void wh_sendq_write(struct wh_sendq *queue, struct wh_bytes bytes);
 void wh_sendq_attach(struct wh_sendq *queue, struct wh_bytes bytes, wh_sendq_release_fn *release,
 		     void *context, void *item);
 
-/* The same, with a copy of `separator` between each `stride` bytes and the next. It takes constant
- * time and memory. The size of `bytes` is a multiple of the stride, and not 0. */
+/* Like wh_sendq_attach, but sends `separator` between every `stride` bytes and the next, in
+ * constant time and memory. The size of `bytes` is a non-zero multiple of the stride. */
 void wh_sendq_attach_spaced(struct wh_sendq *queue, struct wh_bytes bytes, size_t stride,
 			    struct wh_bytes separator, wh_sendq_release_fn *release, void *context,
 			    void *item);

@@ -1,49 +1,50 @@
-/* What a transport (our TCP, or a kernel socket) and the application above it know of each other.
+/* The interface between a transport (our TCP, a kernel socket, TLS, a direct connection) and the
+ * application above it.
  *
- * A loop turn has three stages: transports receive, the application works, transports transmit.
- * The transport calls the handler from its own stages and timers, and never from inside one of the
- * operations below, which only take note of what to do. The application may call them at any time,
- * also from inside the handler. */
+ * A core's poll loop has three stages: transports receive, the application works, and transports
+ * transmit. A transport calls the handler from its own stages and timers, never from inside an
+ * operation, which only notes what to do. The application may call the operations at any time, also
+ * from inside the handler. */
 #pragma once
 
 #include "dataplane/io/sendq.h"
 
-/* Owner: whoever holds it. An IPv4 address takes the first four bytes, in network order. */
+/* An IPv4 address takes the first four bytes, in network order. */
 struct wh_endpoint {
 	uint8_t address[16];
 	uint16_t port;
 	bool is_ipv6;
 };
 
-/* What a transport vouches for. Owner: the stream's. */
+/* What a transport has verified about its peer. Owner: the transport. */
 struct wh_transport_security {
-	const char *protocol, *cipher; /* of TLS; constants */
+	const char *protocol, *cipher; /* of TLS; string constants */
 	struct wh_bytes identity;      /* from a verified certificate, for EXTERNAL; or empty */
-	bool is_operator;              /* it comes from the admin role, and needs no password */
+	bool is_operator;              /* a direct connection, which needs no password */
 };
 
-/* Owner: the core whose transport carries it. It is valid from `opened` until the application
- * calls `close` or `abort`, even if the peer is long gone; no handler is called after that. */
+/* Owner: one data core. The struct is valid from `opened` until the application calls `close` or
+ * `abort`, even if the peer is long gone. No handler is called after that. */
 struct wh_transport {
 	const struct wh_transport_ops *ops;
 	struct wh_sendq out;
 	struct wh_endpoint peer, local;
 	const struct wh_transport_security *security; /* NULL for plain TCP; set before any input */
 
-	/* Kept by the transport. */
+	/* Maintained by the transport. */
 	uint32_t in_flight_bytes; /* at the front of `out`: sent, but unacknowledged */
-	uint32_t staged_bytes;    /* gone from `out` to a layer below, but unsent */
+	uint32_t staged_bytes;    /* moved from `out` to a lower layer, but unsent */
 
-	/* Kept by the application. */
+	/* Maintained by the application. */
 	void *owner;
-	uint32_t held_bytes; /* received, but not dealt with: they narrow the receive window */
+	uint32_t held_bytes; /* received but not yet processed; they narrow the receive window */
 	bool wants_sent;
-	/* Memory is short: take no more bytes, even within the window, until `resume`. The peer
-	 * sends them again. ACKs and resets still count. */
+	/* Memory is short: accept no more bytes, even within the window, until `resume`. The peer
+	 * retransmits them. ACKs and resets are still processed. */
 	bool refuses_input;
 };
 
-/* For the operator. Owner: whoever holds it. */
+/* What the operator is shown about a transport. */
 struct wh_transport_stats {
 	uint32_t rtt_us; /* smoothed */
 	uint32_t peer_window_bytes, congestion_window_bytes;
@@ -51,12 +52,12 @@ struct wh_transport_stats {
 };
 
 struct wh_transport_ops {
-	/* There is more in `out`. It leaves in this turn's transmit stage, windows permitting. */
+	/* `out` has new bytes. They leave in the next transmit stage, if the windows allow. */
 	void (*flush)(struct wh_transport *transport);
 	/* `held_bytes` has fallen, so the receive window may open. */
 	void (*resume)(struct wh_transport *transport);
-	/* Sends the rest of `out` and closes in order, discarding what still arrives. A peer that
-	 * does not play its part is reset after a bounded time. */
+	/* Sends the rest of `out` and closes in order, discarding any further input. A peer that
+	 * does not finish the close is reset after a bounded time. */
 	void (*close)(struct wh_transport *transport);
 	/* Discards `out` and resets the connection. */
 	void (*abort)(struct wh_transport *transport);
@@ -68,7 +69,7 @@ enum wh_transport_end {
 	WH_TRANSPORT_BROKEN, /* reset, refused or timed out: whatever is flushed now is discarded */
 };
 
-/* Owner: the core that owns the streams. */
+/* Owner: the core that owns the transports. */
 struct wh_transport_handler {
 	void *context;
 	/* A connection is established. Sets `owner` and returns true, or refuses it. */
@@ -79,7 +80,7 @@ struct wh_transport_handler {
 	void (*sent)(void *owner);
 	/* Nothing more will be received. BROKEN may follow FINISHED. */
 	void (*ended)(void *owner, enum wh_transport_end how);
-	/* While this is true, at most a packet is received at a time. It may be NULL. */
+	/* While this is true, the transport receives at most a packet at a time. May be NULL. */
 	const bool *is_low_memory;
 };
 

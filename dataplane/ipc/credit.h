@@ -1,22 +1,23 @@
-/* A data core's part in admission. control/core/budget.h describes the whole.
+/* A data core's share of the memory and disk budget. control/admission/admission.h describes the
+ * whole.
  *
- * Control lends each core credit, in bytes of memory and of disk. Work spends its cost before it
- * makes any bytes, or else waits. Whichever core then makes them releases that cost, and reports
- * the release together with what it now really holds. So control never counts too little. */
+ * The control core grants each data core credit, in bytes. Work spends its cost before it allocates
+ * or writes anything, and waits if the credit is short. The core that ends up with the bytes
+ * releases that cost, and reports the release together with its real usage. So the control core
+ * never counts too little. */
 #pragma once
 
 #include "dataplane/lib/macros.h"
 
-/* Owner: whoever holds it. */
 struct wh_cost {
 	int64_t memory, disk;
 };
 
-/* What a publish may take on its shard besides its messages: a new chunk, and a new record. */
+/* What a PUBLISH may take on its shard besides its messages: a new chunk and a new WAL record. */
 #define WH_PUBLISH_MSG_COST 512
 
-/* Any message can be copied twice, for its queue and for the log. Content that is in a blob is
- * shared in memory, but not on disk. */
+/* Any message may be copied twice, for its queue and for the WAL. The content of a blob is shared
+ * in memory, but not on disk. */
 static inline struct wh_cost wh_cost_of(size_t msgs, size_t message_bytes, size_t blob_bytes)
 {
 	int64_t bytes = (int64_t)(msgs * WH_PUBLISH_MSG_COST + 2 * message_bytes);
@@ -24,8 +25,8 @@ static inline struct wh_cost wh_cost_of(size_t msgs, size_t message_bytes, size_
 	return (struct wh_cost){ bytes, bytes + (int64_t)blob_bytes };
 }
 
-/* Enough to begin with: what is larger asks again. */
-#define WH_LEAST_COST ((struct wh_cost){ WH_PUBLISH_MSG_COST, WH_PUBLISH_MSG_COST })
+/* The credit needed to start a publish. A larger message is checked again at its real cost. */
+#define WH_COST_MIN ((struct wh_cost){ WH_PUBLISH_MSG_COST, WH_PUBLISH_MSG_COST })
 
 static inline void wh_cost_add(struct wh_cost *sum, struct wh_cost more)
 {
@@ -53,23 +54,22 @@ static inline struct wh_cost wh_cost_max(struct wh_cost one, struct wh_cost othe
 /* Owner: one data core. */
 struct wh_credit {
 	struct wh_cost left;
-	struct wh_cost most; /* that control could have lent, when it last answered */
-	struct wh_cost
-		overdraft; /* its part of the room that was left then, for work that cannot wait */
+	struct wh_cost grantable; /* the largest possible grant, as of the last one */
+	struct wh_cost overdraft; /* this core's share of the room left then, for urgent work */
 
 	/* Since the last report: */
 	struct wh_cost spent, released;
-	struct wh_cost wanted;  /* the most that any work has waited for, and could get */
-	struct wh_cost refused; /* the same for work that was beyond `most` */
+	struct wh_cost wanted;  /* the largest grantable cost that any work has waited for */
+	struct wh_cost refused; /* the largest cost that was beyond `grantable` */
 };
 
-/* Whether that cost has to wait for more than control's answer. */
+/* Whether the budget has no room for this cost, so that asking for a grant will not help yet. */
 static inline bool wh_credit_refuses(const struct wh_credit *credit, struct wh_cost cost)
 {
-	return !wh_cost_fits(cost, wh_cost_max(credit->left, credit->most));
+	return !wh_cost_fits(cost, wh_cost_max(credit->left, credit->grantable));
 }
 
-/* If it does not, control is asked. */
+/* If the credit is short, this notes the cost, and the next usage report asks for it. */
 static inline bool wh_credit_covers(struct wh_credit *credit, struct wh_cost cost)
 {
 	if (wh_cost_fits(cost, credit->left))
@@ -81,8 +81,8 @@ static inline bool wh_credit_covers(struct wh_credit *credit, struct wh_cost cos
 	return false;
 }
 
-/* The same with the overdraft. */
-static inline bool wh_credit_stretches_to(struct wh_credit *credit, struct wh_cost cost)
+/* Like wh_credit_covers, but the overdraft counts too. */
+static inline bool wh_credit_covers_overdrawn(struct wh_credit *credit, struct wh_cost cost)
 {
 	struct wh_cost limit = credit->left;
 
@@ -101,7 +101,7 @@ static inline void wh_credit_release(struct wh_credit *credit, struct wh_cost co
 	wh_cost_add(&credit->released, cost);
 }
 
-/* Both, for bytes that this core makes at once. */
+/* Spends and releases in one, for bytes that this core allocates itself right now. */
 static inline void wh_credit_use(struct wh_credit *credit, struct wh_cost cost)
 {
 	wh_credit_spend(credit, cost);

@@ -1,5 +1,5 @@
-/* A ring holds mails back to back. None wraps: a padding mail fills the end instead. The counters
- * are byte offsets, taken modulo its size. */
+/* A ring holds IPC messages back to back. None wraps around: padding fills the end instead. The
+ * counters are byte offsets, taken modulo the ring's size. */
 #include "dataplane/ipc/ring.h"
 
 #include "dataplane/lib/assert.h"
@@ -7,7 +7,7 @@
 #define PADDING UINT8_MAX
 #define OVERFLOW_BYTES (64 * WH_KIB)
 
-_Static_assert(WH_RING_BYTES >= 2 * WH_MSG_BYTES_MAX, "an empty ring must take any mail");
+_Static_assert(WH_RING_BYTES >= 2 * WH_MSG_BYTES_MAX, "an empty ring must take any IPC message");
 
 struct wh_overflow {
 	struct wh_overflow *next;
@@ -27,20 +27,20 @@ void wh_ipc_init(struct wh_ipc *ipc, struct wh_heap *heap, struct wh_ring *rings
 		.self = self,
 		.same_thread = wh_bit(self),
 		.control = data_cores,
-		.admin = data_cores + 1,
+		.mgmt = data_cores + 1,
 	};
 	for (size_t to = 0; to < roles; to++)
 		ipc->tx[to].ring = &rings[to * roles + self];
-	if (self == ipc->admin)
+	if (self == ipc->mgmt)
 		ipc->senders = wh_bit(ipc->control) | wh_bit(WH_DIRECT_CORE);
 	else
 		ipc->senders = wh_low_bits(data_cores) |
-			       wh_bit(self == ipc->control ? ipc->admin : ipc->control);
+			       wh_bit(self == ipc->control ? ipc->mgmt : ipc->control);
 	if (self == WH_DIRECT_CORE)
-		ipc->senders |= wh_bit(ipc->admin);
+		ipc->senders |= wh_bit(ipc->mgmt);
 }
 
-/* Counts what was put into the room being filled, and gives up the rest of it. */
+/* Counts the bytes written since wh_ipc_make_room, and gives up the rest of that room. */
 static void seal(struct wh_ipc_tx *tx)
 {
 	size_t filled = (size_t)(tx->at - tx->start);
@@ -59,8 +59,8 @@ static size_t ring_room(struct wh_ipc_tx *tx, size_t bytes)
 	size_t offset = tx->written % WH_RING_BYTES, to_end = WH_RING_BYTES - offset;
 	size_t padding = to_end < bytes ? to_end : 0;
 
-	/* The receiver's cache line is left alone while there is known to be plenty of room.
-	 * Pairs with the release in wh_ipc_drain. */
+	/* Read the receiver's cache line only when the ring may be over half full. Pairs with the
+	 * release in wh_ipc_drain. */
 	if (tx->written - tx->known_consumed + padding + bytes > WH_RING_BYTES / 2)
 		tx->known_consumed =
 			atomic_load_explicit(&tx->ring->consumed, memory_order_acquire);
@@ -77,7 +77,7 @@ static size_t ring_room(struct wh_ipc_tx *tx, size_t bytes)
 	return unused - padding;
 }
 
-/* An empty ring within one thread starts over, so that only its first lines are ever in cache. */
+/* Restarts an empty ring within one thread at offset 0, so that it uses few cache lines. */
 static void rewind_if_empty(struct wh_ipc_tx *tx)
 {
 	struct wh_ring *ring = tx->ring;

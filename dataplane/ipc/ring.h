@@ -1,9 +1,8 @@
-/* How the roles talk. They are numbered: the data cores from 0, then control, then admin. Each
- * ordered pair, a role and itself included, has one FIFO: a single-producer, single-consumer ring,
- * and an overflow list on the sender's side. So sending never fails and never waits. Whoever
- * originates work holds back while the post is congested, which bounds the overflow.
- *
- * Mail is written in place and is seen by its receiver after the next flush. */
+/* IPC between the roles, which are numbered: the data cores from 0, then the control core, then the
+ * management thread. Each ordered pair of roles, and each role with itself, has one FIFO: a
+ * single-producer, single-consumer ring, and an overflow list on the sender's side. So sending
+ * never fails and never waits. Sources of new work pause while a ring is congested, which bounds
+ * the overflow. An IPC message is written in place, and becomes visible at the next flush. */
 #pragma once
 
 #include <stdatomic.h>
@@ -13,13 +12,27 @@
 
 #define WH_ROLES_MAX 64
 #define WH_DATA_CORES_MAX (WH_ROLES_MAX - 2)
-#define WH_DIRECT_CORE 0 /* the one data core that the admin role talks to */
+#define WH_DIRECT_CORE 0 /* the only data core that the management thread talks to */
 #define WH_RING_BYTES (512 * WH_KIB)
 #define WH_MSG_BYTES_MAX (160 * WH_KIB)
 #define WH_MSG_ALIGNMENT 8
 
-/* Precedes the body, which is a struct of mail.h and for some types a tail of bytes.
- * Owner: the sender until the flush, then the receiver until its handler returns. */
+/* IPC messages name objects by id. Ids are never reused, so an IPC message about a deleted object
+ * finds nothing and is dropped. The id of a connection, queue or consumer includes its core. */
+typedef uint64_t wh_id;
+
+static inline wh_id wh_id_make(uint64_t serial, unsigned core)
+{
+	return serial * WH_ROLES_MAX + core;
+}
+
+static inline unsigned wh_id_core(wh_id id)
+{
+	return id % WH_ROLES_MAX;
+}
+
+/* The header of an IPC message. The body follows: a struct from msg.h and, for some types, a tail
+ * of bytes. Owner: the sender until the flush, then the receiver until its handler returns. */
 struct wh_msg {
 	uint32_t body_bytes;
 	uint32_t type : 8;
@@ -43,17 +56,17 @@ struct wh_ipc_tx {
 	struct wh_overflow *first_overflow, *last_overflow;
 };
 
-/* One role's end of all its FIFOs. Owner: that role. */
+/* One role's IPC endpoint. Its sets of roles are bit masks. Owner: that role. */
 struct wh_ipc {
 	struct wh_heap *heap;
 	struct wh_ring *rx; /* by sender */
-	unsigned self, control, admin;
-	unsigned sender; /* of the message that is being handled */
+	unsigned self, control, mgmt;
+	unsigned sender; /* of the IPC message that is being handled */
 	uint64_t senders;
 	uint64_t same_thread; /* receivers that never run while we do */
 	uint64_t unflushed;
 	uint64_t congested; /* receivers that are a whole ring behind */
-	uint64_t notified;  /* receivers with new mail, for the role's thread to wake */
+	uint64_t notified;  /* receivers with new input, which this role's thread must wake */
 	struct wh_ipc_tx tx[WH_ROLES_MAX];
 };
 
@@ -90,7 +103,7 @@ static inline const void *wh_msg_body(const struct wh_msg *msg)
 
 void wh_ipc_make_room(struct wh_ipc *ipc, unsigned to, size_t bytes);
 
-/* Sends a mail and returns its body for the caller to fill in. */
+/* Appends an IPC message, and returns its body for the caller to fill in. */
 static inline void *wh_ipc_open(struct wh_ipc *ipc, unsigned to, unsigned type, size_t body_bytes)
 {
 	struct wh_ipc_tx *tx = &ipc->tx[to];
@@ -116,7 +129,7 @@ static inline void wh_ipc_send(struct wh_ipc *ipc, unsigned to, unsigned type, s
 #define WH_SEND(ipc, to, type, ...) \
 	WH_SEND_WITH_TAIL(ipc, to, type, wh_bytes_of(NULL, 0), __VA_ARGS__)
 
-/* The body of the latest mail to that role, if it has this type and can still be changed. */
+/* The body of the latest IPC message to `to`, if it has this type and is unflushed; else NULL. */
 static inline void *wh_ipc_latest(struct wh_ipc *ipc, unsigned to, unsigned type)
 {
 	struct wh_msg *last = ipc->tx[to].last;
@@ -131,8 +144,8 @@ static inline uint8_t *wh_ipc_spare(const struct wh_ipc *ipc, unsigned to, uint8
 	return ipc->tx[to].at;
 }
 
-/* Lengthens what wh_ipc_latest returned, by a multiple of the alignment. Returns the new bytes, or
- * NULL if they do not fit. */
+/* Lengthens the body that wh_ipc_latest returned, by a multiple of WH_MSG_ALIGNMENT. Returns the
+ * new bytes, or NULL if they do not fit. */
 static inline void *wh_ipc_extend(struct wh_ipc *ipc, unsigned to, size_t bytes)
 {
 	struct wh_ipc_tx *tx = &ipc->tx[to];
@@ -145,10 +158,10 @@ static inline void *wh_ipc_extend(struct wh_ipc *ipc, unsigned to, size_t bytes)
 	return added;
 }
 
-/* Publishes what was sent. What does not fit into a ring yet stays `unflushed`. */
+/* Makes all sent IPC messages visible. A receiver whose ring is full stays in `unflushed`. */
 void wh_ipc_flush(struct wh_ipc *ipc);
 
-/* Hands over each mail that has arrived, and returns how many that was. */
+/* Calls `handle` for each IPC message that has arrived, and returns their number. */
 unsigned wh_ipc_drain(struct wh_ipc *ipc, wh_msg_fn *handle, void *context);
 
 bool wh_ipc_has_input(const struct wh_ipc *ipc);

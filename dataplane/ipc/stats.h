@@ -1,14 +1,14 @@
-/* What a data core knows about one of its objects, or about all its traffic, for the operator.
- * Owner of each struct: whoever holds the copy. */
+/* Stats that a data core reports for the operator, about one object or about all its traffic. Each
+ * struct is passed by value, and belongs to the core that holds the copy. */
 #pragma once
 
 #include "dataplane/io/transport.h"
-#include "dataplane/lib/meter.h"
+#include "dataplane/lib/rate.h"
 
 static const uint32_t wh_timing_bounds_ms[] = { 1, 10, 100, 1000, 10000, 60000, 600000, 3600000 };
 
-/* A histogram. Each bucket has those up to its bound and above the one before; the last has the
- * rest. */
+/* A histogram. Each bucket counts the durations above the previous bound and up to its own. The
+ * last bucket counts the rest. */
 struct wh_timing {
 	uint64_t sum_us;
 	uint64_t counts[WH_COUNT_OF(wh_timing_bounds_ms) + 1];
@@ -25,12 +25,12 @@ static inline void wh_timing_add(struct wh_timing *timing, uint64_t duration_us,
 	timing->sum_us += duration_us * count;
 }
 
-/* The latest time that something happened in a queue, and how much of it. */
-struct wh_incident {
-	uint64_t at_us, count; /* a count of 0 for never */
+/* When some event last happened in a queue, and its size. */
+struct wh_last_event {
+	uint64_t at_us, count; /* a count of 0 means never */
 };
 
-/* Why a queue gives a message up. The names are those of x-death. */
+/* Why a message dies in a queue. The names are those of x-death. */
 enum wh_death {
 	WH_DEATH_REJECTED,
 	WH_DEATH_EXPIRED,
@@ -42,9 +42,9 @@ enum wh_death {
 static const char *const wh_death_names[WH_DEATH_REASONS] = { "rejected", "expired", "maxlen",
 							      "delivery_limit" };
 
-/* What becomes of it then. */
+/* The dead-letter strategy: what happens to a message that dies. */
 enum wh_strategy {
-	WH_STRATEGY_DISABLED, /* it is dropped, since the queue has no dead-letter exchange */
+	WH_STRATEGY_DISABLED, /* it is dropped: the queue has no dead-letter exchange */
 	WH_STRATEGY_AT_MOST_ONCE,
 	WH_STRATEGY_AT_LEAST_ONCE,
 	WH_STRATEGIES,
@@ -53,9 +53,9 @@ enum wh_strategy {
 /* The messages that a queue, or several, did not deliver. */
 struct wh_losses {
 	uint64_t deaths[WH_STRATEGIES][WH_DEATH_REASONS];
-	uint64_t confirmed;  /* dead letters that arrived at least once */
+	uint64_t confirmed;  /* at-least-once dead letters that reached their queues */
 	uint64_t unroutable; /* dead letters and delayed messages that reached no queue */
-	uint64_t refused;    /* clients' publishes, because it was full */
+	uint64_t refused;    /* clients' publishes that a full queue refused */
 };
 
 static inline void wh_losses_add(struct wh_losses *sum, const struct wh_losses *part)
@@ -71,57 +71,57 @@ static inline void wh_losses_add(struct wh_losses *sum, const struct wh_losses *
 
 /* Each kind of object fills in what applies to it. */
 struct wh_stats {
-	struct wh_meter_reading flows;
+	struct wh_rate_reading events;
 	uint64_t ready, unacknowledged, ready_bytes, unacknowledged_bytes;
 	uint64_t delayed;
-	uint64_t dead_letters; /* that have not arrived yet */
-	bool lacks_room;       /* in memory or on disk, for one that is due */
+	uint64_t dead_letters; /* that have not reached their target queues yet */
+	bool lacks_room;       /* memory or disk has no room for one of those that is due */
 	/* Dead letters or delayed messages that wait for a route, and for room in a full queue. */
 	uint64_t awaiting_route, awaiting_room;
-	uint64_t delivery_limit; /* that is in force, or UINT64_MAX */
+	uint64_t delivery_limit; /* the effective one, or UINT64_MAX */
 	uint64_t isolated;       /* suspects that a connection holds alone */
 	bool suspect_is_next;
 	struct wh_losses losses;
 	uint64_t still_us; /* the time since messages last flowed */
 	uint64_t now_us;
 	uint64_t oldest_us;  /* the age of the oldest ready message, or of the oldest delivery */
-	uint64_t stalled_us; /* for how long a consumer's connection has taken nothing more */
+	uint64_t stalled_us; /* for how long a consumer's connection has taken no deliveries */
 	struct wh_timing waiting, acking;
-	struct wh_incident unread;    /* an auto-ack consumer was lost, after so many deliveries */
-	struct wh_incident returning; /* a message was requeued again, and so often in all */
+	struct wh_last_event unread;    /* an auto-ack consumer was lost after `count` deliveries */
+	struct wh_last_event returning; /* a message was requeued again, `count` times in all */
 	struct wh_transport_stats transport;
 	uint64_t received_bytes, sent_bytes;
 };
 
-/* A look at one message. Its route, its properties and the start of its body follow. */
+/* One peeked message. Its route, its properties and the start of its body follow. */
 struct wh_peek_entry {
-	uint32_t bytes; /* to the next */
+	uint32_t bytes; /* to the next entry */
 	uint32_t route_bytes, properties_bytes, shown_bytes, body_bytes;
 	uint32_t delivery_count;
-	uint64_t age_us;                    /* since it came, or since it was delivered */
+	uint64_t age_us;                    /* since the enqueue, or since the delivery */
 	uint64_t due_in_us;                 /* if it is delayed */
 	uint64_t channel, consumer, number; /* if it is unacknowledged */
 	bool redelivered;
 };
 
-static inline struct wh_bytes wh_glimpse_route(const struct wh_peek_entry *glimpse)
+static inline struct wh_bytes wh_peek_entry_route(const struct wh_peek_entry *entry)
 {
-	return wh_bytes_of(glimpse + 1, glimpse->route_bytes);
+	return wh_bytes_of(entry + 1, entry->route_bytes);
 }
 
-static inline struct wh_bytes wh_glimpse_properties(const struct wh_peek_entry *glimpse)
+static inline struct wh_bytes wh_peek_entry_properties(const struct wh_peek_entry *entry)
 {
-	return wh_bytes_of(wh_glimpse_route(glimpse).data + glimpse->route_bytes,
-			   glimpse->properties_bytes);
+	return wh_bytes_of(wh_peek_entry_route(entry).data + entry->route_bytes,
+			   entry->properties_bytes);
 }
 
-static inline struct wh_bytes wh_glimpse_body(const struct wh_peek_entry *glimpse)
+static inline struct wh_bytes wh_peek_entry_body(const struct wh_peek_entry *entry)
 {
-	return wh_bytes_of(wh_glimpse_properties(glimpse).data + glimpse->properties_bytes,
-			   glimpse->shown_bytes);
+	return wh_bytes_of(wh_peek_entry_properties(entry).data + entry->properties_bytes,
+			   entry->shown_bytes);
 }
 
-/* What sessions count. `routed` is in copies, and `publishers` is a number of channels. */
+/* What connections count. `routed` counts copies, and `publishers` counts channels. */
 #define WH_TRAFFIC(COUNTER)                   \
 	COUNTER(publishers)                   \
 	COUNTER(received)                     \
@@ -149,14 +149,14 @@ struct wh_traffic {
 };
 
 struct wh_lcore_stats {
-	struct wh_stats queues; /* all of them together, without the bytes */
+	struct wh_stats queues; /* summed over all queues, without the bytes */
 	struct wh_traffic traffic;
 	struct wh_losses losses[2]; /* of classic queues, and of quorum queues */
 };
 
 static inline void wh_lcore_stats_add(struct wh_lcore_stats *sum, const struct wh_lcore_stats *part)
 {
-	wh_meter_reading_add(&sum->queues.flows, &part->queues.flows);
+	wh_rate_reading_add(&sum->queues.events, &part->queues.events);
 	sum->queues.ready += part->queues.ready;
 	sum->queues.unacknowledged += part->queues.unacknowledged;
 	for (size_t at = 0; at < WH_COUNT_OF(sum->losses); at++)

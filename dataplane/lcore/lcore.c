@@ -1,3 +1,4 @@
+/* A data core's poll iteration, and the dispatch of its IPC messages. */
 #include "dataplane/lcore/lcore.h"
 
 #include "dataplane/lib/assert.h"
@@ -10,10 +11,12 @@ void wh_lcore_init(struct wh_lcore *core, struct wh_ipc *ipc,
 	wh_usage_init(core, settings->memory_report_bytes);
 	wh_wheel_init(&core->wheel, now_us);
 	wh_routes_init(&core->routes, ipc->heap, settings->secret);
-	wh_shard_init(&core->shard, ipc, &core->wheel, &core->routes, &core->credit);
+	wh_classic_init(&core->classic, &core->shard);
+	wh_shard_init(&core->shard, &core->classic.type, ipc, &core->wheel, &core->routes,
+		      &core->credit);
 	wh_conn_table_init(&core->conns, ipc, &core->wheel, &core->routes, &core->credit,
 			   settings->limits);
-	wh_direct_conns_init(&core->links, ipc, &core->conns.handler);
+	wh_direct_conns_init(&core->directs, ipc, &core->conns.handler);
 	core->conns.now_us = core->shard.now_us = now_us;
 }
 
@@ -26,7 +29,7 @@ static void on_memory_level(struct wh_lcore *core, const struct wh_msg_memory_le
 static void on_barrier_done(struct wh_lcore *core, const struct wh_msg_barrier *msg)
 {
 	if ((msg->channel & WH_FORWARDER) != 0)
-		wh_shard_on_barrier_done(&core->shard, msg);
+		wh_classic_on_barrier_done(&core->shard, msg);
 	else
 		wh_conn_on_barrier_done(&core->conns, msg);
 }
@@ -34,7 +37,7 @@ static void on_barrier_done(struct wh_lcore *core, const struct wh_msg_barrier *
 static void on_refused(struct wh_lcore *core, const struct wh_msg_refused *msg)
 {
 	if ((msg->from.channel & WH_FORWARDER) != 0)
-		wh_shard_on_refused(&core->shard, msg);
+		wh_classic_on_refused(&core->shard, msg);
 	else
 		wh_conn_on_refused(&core->conns, &msg->from);
 }
@@ -46,7 +49,7 @@ static void on_drop_blob(struct wh_lcore *core, const struct wh_msg_drop_blob *m
 
 static void on_direct_in(struct wh_lcore *core, const struct wh_msg_direct *msg)
 {
-	wh_direct_on_msg(&core->links, msg);
+	wh_direct_on_msg(&core->directs, msg);
 }
 
 static void handle_msg(void *context, const struct wh_msg *msg)
@@ -75,20 +78,20 @@ bool wh_lcore_tick(struct wh_lcore *core, uint64_t now_us)
 
 bool wh_lcore_poll(struct wh_lcore *core)
 {
-	wh_conn_table_start_round(&core->conns);
+	wh_conn_table_start_iteration(&core->conns);
 
-	bool worked = wh_conn_table_busy(&core->conns) || !wh_list_empty(&core->shard.stirred);
+	bool worked = wh_conn_table_busy(&core->conns) || !wh_list_empty(&core->shard.runnable);
 
-	/* Publishes that were just parsed reach this core's own shard in the same poll. */
+	/* Flush first, so that freshly parsed publishes reach our own shard in this iteration. */
 	if (worked) {
-		wh_conn_table_finish_turn(&core->conns);
+		wh_conn_table_finish_iteration(&core->conns);
 		wh_ipc_flush(core->ipc);
 	}
 	worked |= wh_ipc_drain(core->ipc, handle_msg, core) > 0;
-	worked |= wh_shard_finish_turn(&core->shard);
-	wh_conn_table_finish_turn(&core->conns);
-	wh_direct_conns_transmit(&core->links);
-	wh_usage_finish_turn(core);
+	worked |= wh_shard_finish_iteration(&core->shard);
+	wh_conn_table_finish_iteration(&core->conns);
+	wh_direct_conns_transmit(&core->directs);
+	wh_usage_finish_iteration(core);
 	worked |= core->ipc->unflushed != 0 || wh_conn_table_busy(&core->conns);
 	wh_ipc_flush(core->ipc);
 	return worked;

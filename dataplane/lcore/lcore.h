@@ -1,21 +1,29 @@
-/* The role of a data core: its sessions, its shard and its routing table. Its transports feed
- * `sessions.handler`; everything else reaches it by mail. */
+/* The role of a data core: its connections, its shard and its routing table. Its transports call
+ * `conns.handler`, and everything else reaches it by IPC. */
 #pragma once
 
 #include "dataplane/conn/conn.h"
 #include "dataplane/lcore/direct.h"
-#include "dataplane/lcore/usage.h"
-#include "dataplane/queue/shard.h"
+#include "dataplane/queue/classic/classic.h"
 
-/* A publish takes two rounds of mail to become a delivery, and an ack takes three. Going round
- * before transmitting puts all that they cause into the same packets. */
-#define WH_MSG_ROUNDS_MAX 4
+/* The most calls of wh_lcore_poll between receiving and transmitting. A publish takes two IPC hops
+ * to become a delivery, and an ack three, so all their results leave in the same packets. */
+#define WH_LCORE_POLLS_MAX 4
 
-/* Owner: whoever holds it. */
 struct wh_lcore_settings {
 	struct wh_conn_limits limits;
-	size_t memory_report_bytes; /* control hears of changes of this size */
+	size_t memory_report_bytes; /* changes of this size are reported at once */
 	uint64_t secret;
+};
+
+/* The state of the usage reports to the control core. Owner: one data core. */
+struct wh_usage {
+	size_t step_bytes; /* a change of this size is reported at once, any other soon */
+	uint64_t reported_bytes, reported_unwritten_bytes;
+	struct wh_cost usual_grant;
+	bool awaits_grant, is_due;
+	uint64_t asks_again_us; /* when to ask again for credit that was refused */
+	struct wh_timer timer;
 };
 
 /* Owner: one data core. */
@@ -23,8 +31,9 @@ struct wh_lcore {
 	struct wh_ipc *ipc;
 	struct wh_routes routes;
 	struct wh_shard shard;
+	struct wh_classic_shard classic;
 	struct wh_conn_table conns;
-	struct wh_direct_conns links;
+	struct wh_direct_conns directs;
 	struct wh_credit credit;
 	struct wh_usage usage;
 	struct wh_wheel wheel;
@@ -33,11 +42,16 @@ struct wh_lcore {
 void wh_lcore_init(struct wh_lcore *core, struct wh_ipc *ipc,
 		   const struct wh_lcore_settings *settings, uint64_t now_us);
 
-/* Starts a turn: notes the time and fires timers. Returns whether any was due. */
+/* Sets the core's clock and fires its timers. Returns whether any timer was due. */
 bool wh_lcore_tick(struct wh_lcore *core, uint64_t now_us);
 
-/* Handles the mail, dispatches, and flushes. Returns whether there was anything to do. */
+/* One poll iteration: handles IPC, dispatches and flushes. Returns whether there was any work. */
 bool wh_lcore_poll(struct wh_lcore *core);
 
-/* describe.c: answers control with the figures that it asks for. */
+/* stats.c */
 void wh_lcore_on_stats(struct wh_lcore *core, const struct wh_msg_stats *msg);
+
+/* usage.c */
+void wh_usage_init(struct wh_lcore *core, size_t step_bytes);
+void wh_usage_finish_iteration(struct wh_lcore *core);
+void wh_usage_on_budget_grant(struct wh_lcore *core, const struct wh_msg_budget_grant *msg);

@@ -1,26 +1,23 @@
+/* Answers the control core's requests for stats. */
 #include "dataplane/lcore/lcore.h"
 
-static bool describe_exchange(struct wh_lcore *core, wh_id id, struct wh_stats *stats)
+static bool object_stats(struct wh_lcore *core, const struct wh_msg_stats *msg,
+			 struct wh_stats *stats)
 {
-	const struct wh_destination *exchange = wh_idmap_get(&core->routes.destinations, id);
+	const struct wh_destination *exchange;
 
-	if (exchange != NULL)
-		stats->flows = wh_meter_read(exchange->meter, core->shard.now_us);
-	return exchange != NULL;
-}
-
-static bool describe_object(struct wh_lcore *core, const struct wh_msg_stats *msg,
-			    struct wh_stats *stats)
-{
 	switch (msg->what) {
 	case WH_STATS_OF_QUEUE:
-		return wh_shard_describe_queue(&core->shard, msg->id, stats);
+		return wh_shard_queue_stats(&core->shard, msg->id, stats);
 	case WH_STATS_OF_CONSUMER:
-		return wh_shard_describe_consumer(&core->shard, msg->id, stats);
+		return wh_shard_consumer_stats(&core->shard, msg->id, stats);
 	case WH_STATS_OF_EXCHANGE:
-		return describe_exchange(core, msg->id, stats);
+		exchange = wh_idmap_get(&core->routes.destinations, msg->id);
+		if (exchange != NULL)
+			stats->events = wh_rate_read(exchange->rate, core->shard.now_us);
+		return exchange != NULL;
 	default:
-		return wh_conn_table_describe(&core->conns, msg->id, stats);
+		return wh_conn_table_get_stats(&core->conns, msg->id, stats);
 	}
 }
 
@@ -36,7 +33,7 @@ void wh_lcore_on_stats(struct wh_lcore *core, const struct wh_msg_stats *msg)
 
 	if (msg->what == WH_STATS_OF_CORE) {
 		struct wh_lcore_stats all = {
-			{ wh_meter_read(&shard->meter, shard->now_us), shard->ready,
+			{ wh_rate_read(&shard->meter, shard->now_us), shard->ready,
 			  shard->unacknowledged },
 			core->conns.traffic,
 			{ shard->losses[false], shard->losses[true] },
@@ -49,7 +46,7 @@ void wh_lcore_on_stats(struct wh_lcore *core, const struct wh_msg_stats *msg)
 	}
 
 	struct wh_stats stats = { 0 };
-	bool found = describe_object(core, msg, &stats);
+	bool found = object_stats(core, msg, &stats);
 
 	answer(core, msg->completion, found, wh_bytes_of(&stats, sizeof(stats)));
 }

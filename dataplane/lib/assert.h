@@ -1,4 +1,4 @@
-/* Checks of our own invariants. They stay on in every build. Input never decides one. */
+/* Assertions of invariants. They stay on in every build, so no input may be able to fail one. */
 #pragma once
 
 _Noreturn void wh_panic(const char *file, int line, const char *what) __attribute__((cold));

@@ -6,7 +6,6 @@
 
 #include "dataplane/lib/macros.h"
 
-/* Owner: whoever owns the bytes. */
 struct wh_bytes {
 	const uint8_t *data;
 	size_t size;
@@ -38,7 +37,7 @@ static inline uint64_t wh_word_at(const uint8_t *at)
 	return word;
 }
 
-/* Like wh_copy, it does short lengths in overlapping words. */
+/* Compares 8 to 32 bytes as overlapping words, which is faster than a call of memcmp. */
 WH_HOT_INLINE bool wh_bytes_equal(struct wh_bytes a, struct wh_bytes b)
 {
 	size_t size = a.size;
@@ -61,8 +60,8 @@ static inline bool wh_bytes_start_with(struct wh_bytes bytes, struct wh_bytes pr
 	       wh_bytes_equal(wh_bytes_of(bytes.data, prefix.size), prefix);
 }
 
-/* Copies and returns the end of the copy. Names and small bodies are a few bytes long, so up to 32
- * are moved as two overlapping words instead of by a call. */
+/* Returns the end of the copy. Names and small bodies are short, so up to 32 bytes are copied as
+ * two overlapping words, without a call of memcpy. */
 WH_HOT_INLINE uint8_t *wh_copy(uint8_t *to, struct wh_bytes from)
 {
 	size_t size = from.size;
@@ -132,7 +131,7 @@ static inline uint8_t *wh_store_be64(uint8_t *at, uint64_t value)
 	return at + sizeof(value);
 }
 
-/* Reads the decimal digits at the start, up to UINT64_MAX, and returns how many they are. */
+/* Parses the leading decimal digits, saturating at UINT64_MAX, and returns their count. */
 static inline size_t wh_bytes_decimal(struct wh_bytes text, uint64_t *number)
 {
 	size_t at = 0;

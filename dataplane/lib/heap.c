@@ -1,10 +1,9 @@
-/* Two-level segregated fit. Free blocks are listed by size: the rank is the power of two and the
- * step is the sixteenth within it. A bitmap for each level finds the smallest list whose every
- * block is large enough. A freed block merges with its free neighbours at once. */
+/* Two-level segregated fit (TLSF). Free blocks are listed by size: the rank is the power of two,
+ * and the step is the sixteenth within it. A bitmap for each level finds the smallest list in which
+ * every block is large enough. A freed block merges with its free neighbours at once. */
 #include "dataplane/lib/heap.h"
 
 #include <sanitizer/asan_interface.h>
-#include <string.h>
 
 #include "dataplane/lib/assert.h"
 
@@ -14,7 +13,7 @@
 #define ALIGNMENT 16
 #define STEP_BITS 4
 #define LARGE_RANK 15
-#define LOOKS_MAX 64
+#define SCAN_BLOCKS_MAX 64
 #define HEADER_BYTES offsetof(struct wh_heap_block, next_free)
 
 struct wh_heap_block {
@@ -25,14 +24,14 @@ struct wh_heap_block {
 	struct wh_heap_block *next_free, *prev_free; /* in the payload of a free block */
 };
 
-/* Of a free block: all that may have been touched lies within. */
-struct stretch {
+/* The dirty part of a free block: every page that may be resident lies within it. */
+struct range {
 	char *start, *end;
 };
 
 struct large_block {
 	struct wh_heap_block block;
-	struct stretch touched;
+	struct range dirty;
 };
 
 struct size_class {
@@ -56,18 +55,18 @@ READS_HEADERS static struct large_block *as_large(struct wh_heap_block *block)
 	return block->bytes >= wh_bit(LARGE_RANK) ? (struct large_block *)block : NULL;
 }
 
-READS_HEADERS static void note_touched(struct wh_heap *heap, struct large_block *large,
-				       struct stretch touched)
+READS_HEADERS static void set_dirty(struct wh_heap *heap, struct large_block *large,
+				    struct range dirty)
 {
-	touched.start = WH_MAX(touched.start, (char *)(large + 1));
-	touched.end = WH_MAX(touched.end, touched.start);
-	large->touched.start = touched.start;
-	large->touched.end = touched.end;
-	heap->spare_bytes += (size_t)(touched.end - touched.start);
+	dirty.start = WH_MAX(dirty.start, (char *)(large + 1));
+	dirty.end = WH_MAX(dirty.end, dirty.start);
+	large->dirty.start = dirty.start;
+	large->dirty.end = dirty.end;
+	heap->spare_bytes += (size_t)(dirty.end - dirty.start);
 }
 
-READS_HEADERS static void enlist(struct wh_heap *heap, struct wh_heap_block *block,
-				 struct stretch touched)
+READS_HEADERS static void insert_free(struct wh_heap *heap, struct wh_heap_block *block,
+				      struct range dirty)
 {
 	struct size_class class = class_of(block->bytes);
 	struct wh_heap_block **first = &heap->free[class.rank][class.step];
@@ -82,26 +81,26 @@ READS_HEADERS static void enlist(struct wh_heap *heap, struct wh_heap_block *blo
 	heap->steps_in_use[class.rank] |= 1U << class.step;
 	after(block)->before = block;
 	if (as_large(block) != NULL)
-		note_touched(heap, as_large(block), touched);
+		set_dirty(heap, as_large(block), dirty);
 }
 
-READS_HEADERS static struct stretch take_touched(struct wh_heap *heap, struct wh_heap_block *block)
+READS_HEADERS static struct range take_dirty(struct wh_heap *heap, struct wh_heap_block *block)
 {
 	const struct large_block *large = as_large(block);
 
 	if (large == NULL)
-		return (struct stretch){ (char *)block, (char *)after(block) };
-	heap->spare_bytes -= (size_t)(large->touched.end - large->touched.start);
-	return (struct stretch){ large->touched.start, large->touched.end };
+		return (struct range){ (char *)block, (char *)after(block) };
+	heap->spare_bytes -= (size_t)(large->dirty.end - large->dirty.start);
+	return (struct range){ large->dirty.start, large->dirty.end };
 }
 
-READS_HEADERS static void delist(struct wh_heap *heap, struct wh_heap_block *block)
+READS_HEADERS static void remove_free(struct wh_heap *heap, struct wh_heap_block *block)
 {
 	struct size_class class = class_of(block->bytes);
 
 	block->is_free = false;
-	if (heap->next_look == block)
-		heap->next_look = block->next_free;
+	if (heap->scan_block == block)
+		heap->scan_block = block->next_free;
 	if (block->next_free != NULL)
 		block->next_free->prev_free = block->prev_free;
 	if (block->prev_free != NULL) {
@@ -149,10 +148,10 @@ READS_HEADERS void wh_heap_init(struct wh_heap *heap, void *memory, size_t bytes
 				  .accounts = heap->first_accounts };
 	block->before = NULL;
 	block->bytes = heap->capacity_bytes;
-	/* A last header that is never free stops merging. */
+	/* A sentinel header that is never free stops merging at the end. */
 	after(block)->bytes = 0;
 	after(block)->is_free = false;
-	enlist(heap, block, (struct stretch){ memory, memory });
+	insert_free(heap, block, (struct range){ memory, memory });
 }
 
 void wh_heap_abandon(void *memory, size_t bytes)
@@ -170,20 +169,20 @@ READS_HEADERS void *wh_heap_try_alloc(struct wh_heap *heap, size_t bytes)
 
 	if (block == NULL)
 		return NULL;
-	delist(heap, block);
+	remove_free(heap, block);
 
-	struct stretch touched = take_touched(heap, block);
+	struct range dirty = take_dirty(heap, block);
 	size_t spare = block->bytes - needed;
 
 	if (spare >= sizeof(*block)) {
 		block->bytes = needed;
 		after(block)->before = block;
 		after(block)->bytes = spare;
-		enlist(heap, after(block), touched);
+		insert_free(heap, after(block), dirty);
 	}
 	heap->used_bytes += block->bytes;
 	block->account = heap->account;
-	wh_heap_book(heap, heap->account, (int64_t)block->bytes);
+	wh_heap_adjust(heap, heap->account, (int64_t)block->bytes);
 	ASAN_POISON_MEMORY_REGION(block, block->bytes + HEADER_BYTES);
 	ASAN_UNPOISON_MEMORY_REGION((char *)block + HEADER_BYTES, bytes);
 	return (char *)block + HEADER_BYTES;
@@ -210,59 +209,59 @@ READS_HEADERS void wh_heap_free(struct wh_heap *heap, void *memory)
 
 	struct wh_heap_block *block = WH_CONTAINER_OF(memory, struct wh_heap_block, next_free);
 	struct wh_heap_block *next = after(block), *before = block->before;
-	struct stretch touched = { (char *)block, (char *)next };
+	struct range dirty = { (char *)block, (char *)next };
 
 	WH_ASSERT(!block->is_free && next->before == block);
 	ASAN_POISON_MEMORY_REGION(block, block->bytes);
 	heap->used_bytes -= block->bytes;
-	wh_heap_book(heap, block->account, -(int64_t)block->bytes);
+	wh_heap_adjust(heap, block->account, -(int64_t)block->bytes);
 	if (next->is_free) {
-		touched.end = take_touched(heap, next).end;
-		delist(heap, next);
+		dirty.end = take_dirty(heap, next).end;
+		remove_free(heap, next);
 		block->bytes += next->bytes;
 	}
 	if (before != NULL && before->is_free) {
-		struct stretch earlier = take_touched(heap, before);
+		struct range earlier = take_dirty(heap, before);
 
 		if (earlier.start != earlier.end)
-			touched.start = earlier.start;
-		delist(heap, before);
+			dirty.start = earlier.start;
+		remove_free(heap, before);
 		before->bytes += block->bytes;
 		block = before;
 	}
-	enlist(heap, block, touched);
+	insert_free(heap, block, dirty);
 }
 
-/* Goes round the lists of large blocks. */
-static void look_in_next_list(struct wh_heap *heap)
+/* Once a list is used up, moves the scan to the next list of large blocks that is not empty. */
+static void scan_next_list(struct wh_heap *heap)
 {
 	unsigned lists = (WH_HEAP_RANKS - LARGE_RANK) * WH_HEAP_STEPS;
 
-	for (unsigned left = lists; left > 0 && heap->next_look == NULL; left--) {
-		heap->looked_list = (heap->looked_list + 1) % lists;
-		heap->next_look = heap->free[LARGE_RANK + heap->looked_list / WH_HEAP_STEPS]
-					    [heap->looked_list % WH_HEAP_STEPS];
+	for (unsigned left = lists; left > 0 && heap->scan_block == NULL; left--) {
+		heap->scan_list = (heap->scan_list + 1) % lists;
+		heap->scan_block = heap->free[LARGE_RANK + heap->scan_list / WH_HEAP_STEPS]
+					     [heap->scan_list % WH_HEAP_STEPS];
 	}
 }
 
 READS_HEADERS struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t bytes)
 {
-	for (unsigned looks = 0; looks < LOOKS_MAX; looks++) {
-		look_in_next_list(heap);
+	for (unsigned scanned = 0; scanned < SCAN_BLOCKS_MAX; scanned++) {
+		scan_next_list(heap);
 
-		struct large_block *large = (struct large_block *)heap->next_look;
+		struct large_block *large = (struct large_block *)heap->scan_block;
 
 		if (large == NULL)
 			break;
-		if (large->touched.start == large->touched.end) {
-			heap->next_look = large->block.next_free;
+		if (large->dirty.start == large->dirty.end) {
+			heap->scan_block = large->block.next_free;
 			continue;
 		}
-		/* From the end, since allocations come from the start. */
-		bytes = WH_MIN(bytes, (size_t)(large->touched.end - large->touched.start));
-		large->touched.end -= bytes;
+		/* Take from the end, since allocations come from the start. */
+		bytes = WH_MIN(bytes, (size_t)(large->dirty.end - large->dirty.start));
+		large->dirty.end -= bytes;
 		heap->spare_bytes -= bytes;
-		return wh_bytes_of(large->touched.end, bytes);
+		return wh_bytes_of(large->dirty.end, bytes);
 	}
 	return wh_bytes_of(NULL, 0);
 }
@@ -275,4 +274,41 @@ void *wh_heap_resize(struct wh_heap *heap, void *memory, size_t kept_bytes, size
 		memcpy(resized, memory, kept_bytes);
 	wh_heap_free(heap, memory);
 	return resized;
+}
+
+void wh_heap_open_account(struct wh_heap *heap, uint32_t number)
+{
+	uint32_t count = heap->account_count;
+	struct wh_account *old = heap->accounts;
+
+	WH_ASSERT(number < wh_bit(WH_ACCOUNT_BITS));
+	while (count <= number)
+		count *= 2;
+
+	uint32_t current = heap->account;
+
+	heap->account = 0;
+	struct wh_account *larger = wh_heap_zalloc(heap, count * sizeof(*larger));
+
+	heap->account = current;
+	heap->accounts = memcpy(larger, old, heap->account_count * sizeof(*old));
+	heap->account_count = count;
+	if (old != heap->first_accounts)
+		wh_heap_free(heap, old);
+}
+
+bool wh_heap_take_change(struct wh_heap *heap, struct wh_account_change *change)
+{
+	while (heap->first_changed != 0) {
+		struct wh_account *account = &heap->accounts[heap->first_changed - 1];
+
+		*change = (struct wh_account_change){ heap->first_changed - 1,
+						      account->bytes - account->seen_bytes };
+		heap->first_changed = account->next_changed;
+		account->seen_bytes = account->bytes;
+		account->is_changed = false;
+		if (change->bytes != 0)
+			return true;
+	}
+	return false;
 }

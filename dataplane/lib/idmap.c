@@ -1,8 +1,8 @@
-/* Linear probing, about half full at most.
+/* Linear probing, in a table that is at most about half full.
  *
- * A large map is resized in two phases. First the new table is cleared, which is when its pages are
- * faulted in. Then it takes the old one's place, and the entries are moved over. Both phases end
- * within a 32nd of as many calls as there were slots, long before the next resize is due. */
+ * A large map is resized in two phases. First the new table is cleared, which faults its pages in.
+ * Then it replaces the old one, and the entries are moved over. Both phases together take at most
+ * one call per 32 old slots, so they end long before the next resize is due. */
 #include "dataplane/lib/idmap.h"
 
 #include "dataplane/lib/assert.h"
@@ -12,10 +12,10 @@
 #define CLEARED_PER_CALL 256
 #define MOVED_PER_CALL 64
 
-/* Owner: the map's. */
+/* Owner: the map. */
 struct wh_idmap_resize {
-	struct wh_idmap other; /* the new table and then the old one; its count is not kept */
-	size_t done;           /* slots of it, in this phase */
+	struct wh_idmap other; /* first the new table, then the old one; `count` is unused */
+	size_t done;           /* slots of `other` that this phase has handled */
 	bool is_moving;
 };
 
@@ -109,18 +109,18 @@ static void end_resize(struct wh_idmap *map, struct wh_heap *heap)
 
 static void clear_some(struct wh_idmap *map, struct wh_idmap_resize *resize)
 {
-	struct wh_idmap fresh = resize->other;
+	struct wh_idmap new_table = resize->other;
 
-	memset(&fresh.slots[resize->done], 0, CLEARED_PER_CALL * sizeof(*fresh.slots));
+	memset(&new_table.slots[resize->done], 0, CLEARED_PER_CALL * sizeof(*new_table.slots));
 	resize->done += CLEARED_PER_CALL;
-	if (resize->done <= fresh.mask)
+	if (resize->done <= new_table.mask)
 		return;
 	*resize = (struct wh_idmap_resize){ { map->slots, map->mask }, .is_moving = true };
-	map->slots = fresh.slots;
-	map->mask = fresh.mask;
+	map->slots = new_table.slots;
+	map->mask = new_table.mask;
 }
 
-/* It stops only at an empty slot, so no probe for what is left leads through what has moved. */
+/* Stops only at an empty slot, so that no probe for a remaining key crosses a moved one. */
 static void move_some(struct wh_idmap *map, struct wh_heap *heap, struct wh_idmap_resize *resize)
 {
 	const struct wh_idmap *old = &resize->other;

@@ -1,6 +1,6 @@
-/* A hash table from 64-bit keys (not 0) to pointers. The keys must be our own serial numbers, or
- * already hashed with a secret. It shrinks as it empties, down to no memory at all. A large
- * one changes its size a little with each put and removal, so that no call takes long. */
+/* A hash table from non-zero 64-bit keys to pointers. Keys must be ids of our own, or hashes with a
+ * secret, so that no peer can cause collisions. The table shrinks as it empties, down to no memory
+ * at all. A large one is resized a little at each put and removal, so no call takes long. */
 #pragma once
 
 #include "dataplane/lib/heap.h"
@@ -15,7 +15,7 @@ struct wh_idmap {
 	struct wh_idmap_slot *slots;
 	size_t mask;
 	size_t count;
-	struct wh_idmap_resize *resize; /* NULL unless one is under way */
+	struct wh_idmap_resize *resize; /* NULL unless a resize is under way */
 };
 
 static inline size_t wh_idmap_home(const struct wh_idmap *map, uint64_t key)
@@ -35,7 +35,7 @@ static inline struct wh_idmap_slot *wh_idmap_probe(const struct wh_idmap *map, u
 	return &map->slots[at];
 }
 
-/* For a key that is not in `slots`, while the map is being resized. */
+/* During a resize, looks in the old table for a key that is not in `slots`. */
 __attribute__((cold, pure)) void *wh_idmap_get_unmoved(const struct wh_idmap *map, uint64_t key);
 
 /* NULL if the key is not there. */
@@ -50,7 +50,7 @@ static inline void *wh_idmap_get(const struct wh_idmap *map, uint64_t key)
 						       : wh_idmap_get_unmoved(map, key);
 }
 
-/* Gives an empty map room for so many keys at once. */
+/* Makes room in an empty map for `count` keys. */
 void wh_idmap_reserve(struct wh_idmap *map, struct wh_heap *heap, size_t count);
 
 /* Adds the key, or replaces its value. */
@@ -61,7 +61,7 @@ void wh_idmap_remove(struct wh_idmap *map, struct wh_heap *heap, uint64_t key);
 
 void wh_idmap_clear(struct wh_idmap *map, struct wh_heap *heap);
 
-/* The next slot that is in use, or NULL. The first one follows NULL. */
+/* Returns the next slot that is in use, or NULL. Pass NULL to get the first. */
 struct wh_idmap_slot *wh_idmap_next(const struct wh_idmap *map, const struct wh_idmap_slot *slot);
 
 /* Visits each slot that is in use. The body may not add or remove a key. */

@@ -1,5 +1,5 @@
-/* A circular, doubly linked list whose links sit inside its items. One type serves as head and as
- * link. A link that is in no list points at itself, so removing it twice is harmless. */
+/* An intrusive, circular, doubly linked list. One type serves as head and as link. A link that is
+ * in no list points at itself, so removing it twice is harmless. */
 #pragma once
 
 #include "dataplane/lib/macros.h"

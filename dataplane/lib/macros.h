@@ -1,3 +1,4 @@
+/* Units, and small helpers that all the code uses. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,12 +20,12 @@
 #define WH_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define WH_MAX(a, b) ((a) > (b) ? (a) : (b))
 
-/* For small functions on the path of every message, which the compiler would leave as calls. */
+/* For small per-message functions that the compiler would otherwise leave as calls. */
 #define WH_HOT_INLINE static inline __attribute__((always_inline))
 
 #define WH_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 
-/* Runs the next statement with `bit` set to the number of each 1 in a 64-bit mask, lowest first. */
+/* Runs the next statement with `bit` set to the index of each 1 in a 64-bit mask, lowest first. */
 #define WH_FOR_EACH_BIT(bit, mask)                                                     \
 	for (uint64_t bit##_left = (mask), (bit) = 0;                                  \
 	     bit##_left != 0 && ((bit) = (uint64_t)__builtin_ctzll(bit##_left), true); \

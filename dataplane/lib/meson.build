@@ -1,2 +1,2 @@
-dataplane_sources += files('accounts.c', 'assert.c', 'heap.c', 'idmap.c', 'meter.c', 'namemap.c',
+dataplane_sources += files('assert.c', 'heap.c', 'idmap.c', 'min_heap.c', 'namemap.c', 'rate.c',
   'timer.c', 'window.c')

@@ -9,7 +9,7 @@ static uint64_t fold(uint64_t a, uint64_t b)
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* Multiplies the name's words, two at a time, each masked by something secret. Never 0. */
+/* Multiplies the name's words in pairs, each masked with a secret value. Never returns 0. */
 WH_HOT_INLINE uint64_t hash(uint64_t secret, struct wh_bytes name)
 {
 	uint64_t mask = secret ^ UINT64_C(0xd6e8feb86659fd93);

@@ -1,11 +1,11 @@
-/* A hash table of items named by clients. The hash is keyed, so that colliding names cannot be
- * prepared beforehand. */
+/* A hash table of items that clients name. The hash is keyed with a secret, so that a client cannot
+ * prepare names that collide. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
 #include "dataplane/lib/idmap.h"
 
-/* Sits inside the item, which also holds the name's bytes. Owner: the map's. */
+/* Embedded in the item, which also holds the name's bytes. Owner: the map's core. */
 struct wh_named {
 	struct wh_named *same_hash;
 	struct wh_bytes name;

@@ -9,7 +9,7 @@ void wh_wheel_init(struct wh_wheel *wheel, uint64_t now_us)
 		wh_list_init(&wheel->slots[slot]);
 }
 
-void wh_wheel_file(struct wh_wheel *wheel, struct wh_timer *timer)
+void wh_wheel_insert(struct wh_wheel *wheel, struct wh_timer *timer)
 {
 	uint64_t tick = timer->deadline_us / TICK_US + (timer->deadline_us % TICK_US != 0);
 	size_t slot = WH_MAX(tick, wheel->tick + 1) % WH_WHEEL_SLOTS;
@@ -40,7 +40,7 @@ unsigned wh_wheel_run(struct wh_wheel *wheel, uint64_t now_us)
 		struct wh_timer *timer = WH_LIST_POP(&visited, struct wh_timer, link);
 
 		if (timer->deadline_us > now_us) {
-			wh_wheel_file(wheel, timer);
+			wh_wheel_insert(wheel, timer);
 		} else {
 			timer->fire(timer, now_us);
 			fired++;

@@ -1,5 +1,5 @@
-/* A timer wheel of one-millisecond slots. A timer never fires early. Moving a deadline later, as
- * TCP does on every ACK, is a single store: the timer is refiled when its old slot comes up. */
+/* A timer wheel of one-millisecond slots. A timer never fires early. Postponing a deadline, as TCP
+ * does on every ACK, is a single store: the timer is reinserted when its old slot comes up. */
 #pragma once
 
 #include "dataplane/lib/list.h"
@@ -26,13 +26,13 @@ struct wh_wheel {
 
 void wh_wheel_init(struct wh_wheel *wheel, uint64_t now_us);
 
-/* Fires what is due and returns how many that was. */
+/* Fires the timers that are due, and returns their number. */
 unsigned wh_wheel_run(struct wh_wheel *wheel, uint64_t now_us);
 
 /* A time before which nothing will fire, or WH_NEVER. */
 uint64_t wh_wheel_next_us(const struct wh_wheel *wheel);
 
-void wh_wheel_file(struct wh_wheel *wheel, struct wh_timer *timer);
+void wh_wheel_insert(struct wh_wheel *wheel, struct wh_timer *timer);
 
 static inline void wh_timer_init(struct wh_timer *timer, wh_timer_fn *fire)
 {
@@ -53,7 +53,7 @@ static inline void wh_timer_set(struct wh_wheel *wheel, struct wh_timer *timer,
 
 	timer->deadline_us = deadline_us;
 	if (!later)
-		wh_wheel_file(wheel, timer);
+		wh_wheel_insert(wheel, timer);
 }
 
 static inline void wh_timer_stop(struct wh_timer *timer)

@@ -1,3 +1,4 @@
+/* UTF-8 validation. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
@@ -27,7 +28,7 @@ static inline size_t wh_utf8_character(struct wh_bytes text)
 	return length;
 }
 
-/* Whether a well-formed character is one that terminals obey: of C0 or C1, or DEL. */
+/* Whether a well-formed character is a control character (C0, C1 or DEL), which terminals obey. */
 static inline bool wh_utf8_is_control(const uint8_t *character)
 {
 	return character[0] < ' ' || character[0] == 0x7f ||

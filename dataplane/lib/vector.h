@@ -3,7 +3,7 @@
 
 #include "dataplane/lib/heap.h"
 
-/* Owner: one core. All zeroes is an empty one. */
+/* Owner: one core. All zeroes is an empty vector. */
 struct wh_vector {
 	void **items;
 	size_t count, capacity;

@@ -1,7 +1,5 @@
 #include "dataplane/lib/window.h"
 
-#include <string.h>
-
 #define CAPACITY_MIN ((size_t)2)
 #define IDLE_CAPACITY_MAX 4096
 
@@ -11,7 +9,7 @@ static const struct wh_window_entry *entry_at(const struct wh_window *window, si
 	return wh_window_at(window, entry_bytes, index);
 }
 
-/* Moves each stretch of living entries down to the start of the array. */
+/* Moves the live entries down to the start of the array. */
 static void close_holes(struct wh_window *window, size_t entry_bytes)
 {
 	size_t kept = 0;
@@ -49,7 +47,7 @@ size_t wh_window_seek(const struct wh_window *window, size_t entry_bytes, uint64
 	if (count == 0 || entry_at(window, entry_bytes, low)->key >= key)
 		return low;
 
-	/* Keys rise by at least one, which bounds the search, and ends it where none is missing. */
+	/* Keys rise by at least one, so the distance bounds the index. Without gaps it is exact. */
 	uint64_t distance = key - entry_at(window, entry_bytes, low)->key;
 
 	if (distance < count) {

@@ -2,22 +2,16 @@
 
 #include "dataplane/ipc/msg.h"
 
-static struct wh_blob *init(struct wh_blob *blob, const struct wh_ipc *ipc)
-{
-	wh_blob_init(blob, ipc->self);
-	return blob;
-}
-
 struct wh_blob *wh_blob_try_create(struct wh_ipc *ipc, size_t bytes)
 {
 	struct wh_blob *blob = wh_heap_try_alloc(ipc->heap, sizeof(*blob) + bytes);
 
-	return blob != NULL ? init(blob, ipc) : NULL;
+	return blob != NULL ? wh_blob_init(blob, ipc->self) : NULL;
 }
 
 struct wh_blob *wh_blob_create(struct wh_ipc *ipc, size_t bytes)
 {
-	return init(wh_heap_alloc(ipc->heap, sizeof(struct wh_blob) + bytes), ipc);
+	return wh_blob_init(wh_heap_alloc(ipc->heap, sizeof(struct wh_blob) + bytes), ipc->self);
 }
 
 struct wh_blob *wh_blob_derive(struct wh_ipc *ipc, struct wh_blob *source,
@@ -27,7 +21,8 @@ struct wh_blob *wh_blob_derive(struct wh_ipc *ipc, struct wh_blob *source,
 
 	while (source->original != NULL)
 		source = source->original;
-	/* The mail that drops the caller's own reference orders this before wh_blob_release. */
+	/* The IPC message that drops the caller's own reference orders this increment before the
+	 * load in wh_blob_release. */
 	if (source->owner != ipc->self)
 		atomic_fetch_add_explicit(&source->borrowed, 1, memory_order_relaxed);
 	else
@@ -54,8 +49,8 @@ bool wh_blob_release(struct wh_blob *blob)
 {
 	if (--blob->references > 0)
 		return false;
-	/* Pairs with wh_blob_derive, by way of the mail. A borrower has a reference already, so
-	 * none can come once both counts are 0. */
+	/* Pairs with wh_blob_derive, by way of the IPC ring. A borrower already has a reference, so
+	 * no new one can appear once both counts are 0. */
 	if (atomic_load_explicit(&blob->borrowed, memory_order_relaxed) == 0)
 		return true;
 	blob->references = atomic_exchange_explicit(&blob->borrowed, 0, memory_order_relaxed);

@@ -1,9 +1,10 @@
+/* Makes messages on the heap, and copies of them with other routes or properties. */
 #include "dataplane/message/message.h"
 
 #include "dataplane/amqp/table.h"
 
-static struct wh_message *around(struct wh_ipc *ipc, struct wh_message header,
-				 struct wh_bytes route, struct wh_blob *blob)
+static struct wh_message *create_with_route(struct wh_ipc *ipc, struct wh_message header,
+					    struct wh_bytes route, struct wh_blob *blob)
 {
 	struct wh_message *message = wh_heap_alloc(ipc->heap, header.bytes);
 
@@ -27,7 +28,7 @@ struct wh_message *wh_message_create(struct wh_ipc *ipc, struct wh_bytes route,
 	if (in_blob && blob == NULL)
 		return NULL;
 
-	struct wh_message *message = around(ipc, header, route, blob);
+	struct wh_message *message = create_with_route(ipc, header, route, blob);
 
 	*body = wh_copy((uint8_t *)wh_message_properties(message).data, properties);
 	return message;
@@ -44,7 +45,7 @@ struct wh_message *wh_message_derive(struct wh_ipc *ipc, const struct wh_message
 				     size_t queues)
 {
 	if (shares_body(message))
-		return around(
+		return create_with_route(
 			ipc,
 			wh_message_header(route.size, properties.size, message->body_bytes, true),
 			route,
@@ -65,8 +66,8 @@ size_t wh_derived_bytes(const struct wh_message *message)
 	return shares_body(message) ? 0 : message->body_bytes;
 }
 
-/* pika takes a field of 64 bits for unsigned. */
-static void write_legibly(struct wh_writer *writer, int64_t value)
+/* pika reads a 64-bit field as unsigned, so a negative value is written in 32 bits if it fits. */
+static void write_signed(struct wh_writer *writer, int64_t value)
 {
 	if (value >= 0 || value < INT32_MIN) {
 		wh_write_integer(writer, value);
@@ -88,7 +89,7 @@ struct wh_message *wh_message_with_entry(struct wh_ipc *ipc, const struct wh_mes
 
 	wh_table_copy_without(&entries, wh_property(&old, table),
 			      (const char *const[]){ name, NULL });
-	write_legibly(wh_entry(&entries, name), value);
+	write_signed(wh_entry(&entries, name), value);
 	changes.values[table] = wh_written(&entries);
 	wh_properties_write(&properties, &old, &changes);
 

@@ -1,11 +1,12 @@
-/* A message as it travels in mail and rests in a queue. Both hold messages back to back, so that a
- * batch moves with one copy. All three parts are the publisher's wire bytes:
+/* A message as it travels between cores and rests in a queue. IPC messages and queues both hold
+ * messages back to back, so that a batch moves with one copy. The route, the properties and the
+ * body are the publisher's wire bytes:
  *
  *     small:  header | route | properties | body | padding
  *     large:  header | blob pointer | route | padding          blob:  properties | body
  *
  * The route is the exchange and the routing key, as two short strings. In a queue, a message is
- * followed by its number if it is in the log, and then by its deadline if it can expire. */
+ * followed by its sequence number if it is in the WAL, and then by its deadline if it has one. */
 #pragma once
 
 #include "dataplane/amqp/properties.h"
@@ -13,26 +14,26 @@
 
 #define WH_ROUTE_BYTES_MAX 512
 #define WH_SMALL_CONTENT_MAX (8 * WH_KIB)
-#define WH_RETURNS_MAX 7
+#define WH_REQUEUES_MAX 7
 #define WH_TINY_CONTENT_MAX 256
 #define WH_COPIES_BYTES_MAX (32 * WH_KIB)
 
-/* Owner: that of the mail or the queue that it lies in. */
+/* Owner: the core that owns the IPC message or the queue in which it lies. */
 struct wh_message {
-	uint32_t bytes; /* to the next message */
+	uint32_t bytes; /* the offset of the next message */
 	uint32_t body_bytes;
 	uint32_t properties_bytes;
 	uint16_t route_bytes;
 	bool in_blob;
 	bool redelivered : 1;
 	bool has_deadline : 1;
-	bool has_number : 1;
-	bool persistent : 1; /* and in a durable queue */
-	bool is_void : 1;    /* in a queue: only `bytes` is left of it */
-	uint8_t returns : 3; /* how often it was requeued, as far as that goes */
+	bool has_seq : 1;
+	bool persistent : 1;   /* set only in a durable queue */
+	bool is_tombstone : 1; /* it expired in place, and only `bytes` is valid */
+	uint8_t requeues : 3;  /* saturates at WH_REQUEUES_MAX */
 };
 
-/* Whether content that goes to so many queues is cheaper to copy than to share in a blob. */
+/* Whether content for this many queues is cheaper to copy than to share in a blob. */
 static inline bool wh_content_is_small(size_t bytes, size_t queues)
 {
 	return bytes <= WH_TINY_CONTENT_MAX ||
@@ -98,7 +99,7 @@ static inline struct wh_bytes wh_message_body(const struct wh_message *message)
 			   message->body_bytes);
 }
 
-/* The time after which it has expired, or UINT64_MAX. */
+/* The time after which the message has expired, or UINT64_MAX. */
 static inline uint64_t wh_message_deadline(const struct wh_message *message)
 {
 	return message->has_deadline
@@ -106,18 +107,25 @@ static inline uint64_t wh_message_deadline(const struct wh_message *message)
 		       : UINT64_MAX;
 }
 
-/* For a message that `has_number`. */
-static inline uint64_t wh_message_number(const struct wh_message *message)
+/* The message must have `has_seq` set. */
+static inline uint64_t wh_message_seq(const struct wh_message *message)
 {
 	return wh_word_at((const uint8_t *)message + message->bytes -
 			  (1 + message->has_deadline) * sizeof(uint64_t));
 }
 
-/* What delivering it takes from a consumer's credit. */
-static inline size_t wh_message_weight(const struct wh_message *message)
+/* The size including content in a blob. A delivery takes this much of its consumer's credit. */
+static inline size_t wh_message_total_bytes(const struct wh_message *message)
 {
 	return (size_t)message->bytes +
 	       (message->in_blob ? message->properties_bytes + message->body_bytes : 0);
+}
+
+/* Takes another reference to the message's blob, if it has one. This core must own the blob. */
+static inline void wh_message_hold(const struct wh_message *message)
+{
+	if (message->in_blob)
+		wh_blob_hold(wh_message_blob(message));
 }
 
 /* Gives up the message's reference to its blob, if it has one. */
@@ -127,23 +135,21 @@ static inline void wh_message_drop(struct wh_ipc *ipc, const struct wh_message *
 		wh_blob_drop(ipc, wh_message_blob(message));
 }
 
-/* Makes a message on the heap for so many queues, and stores where its body is to be written.
- * NULL if there is no room. */
+/* Makes a message on the heap that is meant for `queues` queues, and stores where its body is to be
+ * written. Returns NULL if the heap has no room. */
 struct wh_message *wh_message_create(struct wh_ipc *ipc, struct wh_bytes route,
 				     struct wh_bytes properties, size_t body_bytes, size_t queues,
 				     uint8_t **body);
 
-/* The same for a copy of a message with another route and other properties. It shares a large body.
- */
+/* The same for a copy with another route and other properties. The copy shares a large body. */
 struct wh_message *wh_message_derive(struct wh_ipc *ipc, const struct wh_message *message,
 				     struct wh_bytes route, struct wh_bytes properties,
 				     size_t queues);
 
-/* The memory that such a copy takes besides its header, route and properties: 0 if it shares the
- * body. */
+/* The memory that such a copy takes for its body: 0 if it shares the body. */
 size_t wh_derived_bytes(const struct wh_message *message);
 
-/* A copy in which one header or annotation is set to a number. */
+/* Returns a copy in which one header or annotation is set to a number, or NULL as above. */
 struct wh_message *wh_message_with_entry(struct wh_ipc *ipc, const struct wh_message *message,
 					 enum wh_property table, const char *name, int64_t value);
 

@@ -14,9 +14,8 @@ void wh_publish_copy(struct wh_ipc *ipc, struct wh_credit *credit, wh_id queue,
 		wh_publish_pay(ipc, credit, msgs, bytes.size, 0);
 		return;
 	}
-	if (message->in_blob)
-		wh_blob_hold(wh_message_blob(message));
+	wh_message_hold(message);
 	WH_SEND_WITH_TAIL(ipc, wh_id_core(queue), WH_MSG_PUBLISH_ONE, bytes,
 			  (struct wh_msg_publish){ queue, 1, message->body_bytes, from });
-	wh_publish_pay(ipc, credit, 1, bytes.size, wh_message_weight(message) - bytes.size);
+	wh_publish_pay(ipc, credit, 1, bytes.size, wh_message_total_bytes(message) - bytes.size);
 }

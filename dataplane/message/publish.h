@@ -1,11 +1,11 @@
-/* Sending messages to their queues' shards, for sessions and for shards that dead-letter. */
+/* Sends messages to their queues' shards, for connections and for shards that dead-letter. */
 #pragma once
 
 #include "dataplane/ipc/msg.h"
 #include "dataplane/message/message.h"
 
-/* Room for a small message in the mail to its queue. Neighbours share one mail, and a new
- * one is counted in `mails`. */
+/* Returns room for a small message in a PUBLISH to its queue. Consecutive messages share one IPC
+ * message, and each new IPC message is counted in `msgs`. */
 WH_HOT_INLINE uint8_t *wh_publish_room(struct wh_ipc *ipc, wh_id queue, struct wh_publisher from,
 				       struct wh_message header, size_t *msgs)
 {
@@ -27,19 +27,19 @@ WH_HOT_INLINE uint8_t *wh_publish_room(struct wh_ipc *ipc, wh_id queue, struct w
 	return (uint8_t *)(msg + 1);
 }
 
-/* Pays for what has just been put into publish mails. Its shard releases the same. */
+/* Spends credit for what was just put into PUBLISH messages. The shard releases the same. */
 static inline void wh_publish_pay(struct wh_ipc *ipc, struct wh_credit *credit, size_t msgs,
 				  size_t message_bytes, size_t blob_bytes)
 {
 	wh_credit_spend(credit, wh_cost_of(msgs, message_bytes, blob_bytes));
-	wh_heap_book(ipc->heap, wh_account_of(wh_current_tenant(ipc->heap), WH_FOR_QUEUED),
-		     (int64_t)(message_bytes + blob_bytes));
+	wh_heap_adjust(ipc->heap, wh_account_of(wh_current_tenant(ipc->heap), WH_FOR_QUEUED),
+		       (int64_t)(message_bytes + blob_bytes));
 }
 
 /* The most that one copy costs. */
 static inline struct wh_cost wh_copy_cost(const struct wh_message *message)
 {
-	return wh_cost_of(1, message->bytes, wh_message_weight(message) - message->bytes);
+	return wh_cost_of(1, message->bytes, wh_message_total_bytes(message) - message->bytes);
 }
 
 /* Sends a copy of a message that this core created, and pays for it. */

@@ -1,26 +1,15 @@
+/* ARP: the cache, and sending requests and replies. */
 #include "dataplane/net/arp.h"
 
 #include "dataplane/net/stack.h"
 
-/* RFC 1122 2.3.2.1: entries time out, and one address is asked for at most once a second. */
+/* RFC 1122 2.3.2.1: entries time out, and an address is requested at most once a second. */
 #define REFRESH_US (60 * WH_SECOND_US)
 #define LIFETIME_US (120 * WH_SECOND_US)
-#define ASK_INTERVAL_US WH_SECOND_US
-
-enum {
-	ARP_OPERATION = 6,
-	ARP_SENDER_MAC = 8,
-	ARP_SENDER = 14,
-	ARP_TARGET_MAC = 18,
-	ARP_TARGET = 24,
-	ARP_BYTES = 28,
-
-	ARP_REQUEST = 1,
-	ARP_REPLY = 2,
-};
+#define REQUEST_INTERVAL_US WH_SECOND_US
 
 static const uint8_t ipv4_over_ethernet[] = { 0x00, 0x01, 0x08, 0x00, WH_NET_MAC_BYTES, 4 };
-static const uint8_t everybody[WH_NET_MAC_BYTES] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff };
+static const uint8_t broadcast_mac[WH_NET_MAC_BYTES] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff };
 
 static bool try_send(struct wh_net *net, const struct wh_arp_message *message)
 {
@@ -29,8 +18,9 @@ static bool try_send(struct wh_net *net, const struct wh_arp_message *message)
 	if (frame == NULL)
 		return false;
 
-	uint8_t *arp = wh_ether_write(
-		net, frame, message->is_reply ? message->target_mac : everybody, ETHER_TYPE_ARP);
+	uint8_t *arp =
+		wh_ether_write(net, frame, message->is_reply ? message->target_mac : broadcast_mac,
+			       ETHER_TYPE_ARP);
 
 	memcpy(arp, ipv4_over_ethernet, sizeof(ipv4_over_ethernet));
 	wh_store_be16(arp + ARP_OPERATION, message->is_reply ? ARP_REPLY : ARP_REQUEST);
@@ -42,7 +32,7 @@ static bool try_send(struct wh_net *net, const struct wh_arp_message *message)
 	return true;
 }
 
-/* The next try would be a second away, so a few messages may wait for a busy device. */
+/* Holds a few messages if the device is busy, because a retry would be a second away. */
 static void send_arp(struct wh_net *net, struct wh_arp_message message)
 {
 	if (!try_send(net, &message) && net->arp.waiting_count < WH_ARP_WAITING_MAX)
@@ -66,25 +56,25 @@ static void reply(struct wh_net *net, uint32_t address, const uint8_t *mac)
 		send_arp(net, message);
 }
 
-/* The entry for `address`, or else the one to give up for it: that which was in use longest ago. */
-static struct wh_neighbour *probe(struct wh_net *net, uint32_t address)
+/* Returns the entry for `address`, or else the least recently used entry, to be replaced. */
+static struct wh_arp_entry *find_entry(struct wh_net *net, uint32_t address)
 {
-	size_t set = (wh_scramble(&net->interface, address) >> 32) % WH_ARP_SETS;
-	struct wh_neighbour *ways = net->arp.sets[set], *oldest = ways;
+	size_t set = (wh_net_permute(&net->interface, address) >> 32) % WH_ARP_SETS;
+	struct wh_arp_entry *ways = net->arp.sets[set], *oldest = ways;
 
 	for (size_t way = 0; way < WH_ARP_WAYS; way++) {
 		if (ways[way].address == address)
 			return &ways[way];
-		if (ways[way].next_ask_us < oldest->next_ask_us)
+		if (ways[way].next_request_us < oldest->next_request_us)
 			oldest = &ways[way];
 	}
 	return oldest;
 }
 
-/* RFC 826: any packet updates a neighbour, but only one that is meant for us adds it. */
+/* RFC 826: any ARP packet updates an existing entry, but only one addressed to us adds an entry. */
 static bool learn(struct wh_net *net, uint32_t address, const uint8_t *mac, bool for_us)
 {
-	struct wh_neighbour *neighbour = probe(net, address);
+	struct wh_arp_entry *neighbour = find_entry(net, address);
 	bool listed = neighbour->address == address;
 	bool known = listed && net->now_us < neighbour->expires_us;
 
@@ -93,7 +83,7 @@ static bool learn(struct wh_net *net, uint32_t address, const uint8_t *mac, bool
 	neighbour->address = address;
 	memcpy(neighbour->mac, mac, WH_NET_MAC_BYTES);
 	neighbour->expires_us = net->now_us + LIFETIME_US;
-	neighbour->next_ask_us = net->now_us + REFRESH_US;
+	neighbour->next_request_us = net->now_us + REFRESH_US;
 	return !known;
 }
 
@@ -102,7 +92,7 @@ bool wh_arp_receive(struct wh_net *net, struct wh_bytes packet)
 	if (packet.size < ARP_BYTES ||
 	    memcmp(packet.data, ipv4_over_ethernet, sizeof(ipv4_over_ethernet)) != 0 ||
 	    wh_mac_is_group(packet.data + ARP_SENDER_MAC)) {
-		wh_net_tally(net, WH_NET_DROP_MALFORMED);
+		wh_net_inc(net, WH_NET_DROP_MALFORMED);
 		return false;
 	}
 
@@ -112,10 +102,10 @@ bool wh_arp_receive(struct wh_net *net, struct wh_bytes packet)
 
 	if (sender == net->interface.address) {
 		if (memcmp(mac, net->interface.mac, WH_NET_MAC_BYTES) != 0)
-			wh_net_tally(net, WH_NET_ARP_CONFLICTS);
+			wh_net_inc(net, WH_NET_ARP_CONFLICTS);
 		return false;
 	}
-	/* Every core sees the request, and one answer is enough. */
+	/* Every core sees the request, so only core 0 answers. */
 	if (for_us && net->core == 0 && wh_load_be16(packet.data + ARP_OPERATION) == ARP_REQUEST)
 		reply(net, sender, mac);
 	return sender != 0 && wh_net_on_link(net, sender) && learn(net, sender, mac, for_us);
@@ -133,15 +123,15 @@ const uint8_t *wh_arp_resolve(struct wh_net *net, uint32_t address)
 	if (hop == 0)
 		return NULL;
 
-	struct wh_neighbour *neighbour = probe(net, hop);
+	struct wh_arp_entry *neighbour = find_entry(net, hop);
 
 	if (neighbour->address != hop)
-		*neighbour = (struct wh_neighbour){ .address = hop };
-	if (net->now_us >= neighbour->next_ask_us &&
+		*neighbour = (struct wh_arp_entry){ .address = hop };
+	if (net->now_us >= neighbour->next_request_us &&
 	    wh_net_may_reply(net, WH_NET_REPLY_ARP_REQUEST)) {
 		send_arp(net, (struct wh_arp_message){ .target = hop });
-		neighbour->next_ask_us = net->now_us + ASK_INTERVAL_US;
-		wh_net_tally(net, WH_NET_ARP_REQUESTS_SENT);
+		neighbour->next_request_us = net->now_us + REQUEST_INTERVAL_US;
+		wh_net_inc(net, WH_NET_ARP_REQUESTS_SENT);
 	}
 	return net->now_us < neighbour->expires_us ? neighbour->mac : NULL;
 }

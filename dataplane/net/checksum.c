@@ -1,3 +1,4 @@
+/* The vectorised implementations of the Internet checksum, and the choice between them. */
 #include "dataplane/net/checksum.h"
 
 #ifdef __x86_64__
@@ -5,9 +6,9 @@
 
 #define AVX2 __attribute__((target("avx2")))
 
-/* Each 32-bit lane adds up its words whole, overflowing, and their high halves apart. The sum of
- * the low halves is what is left of the first when the second is taken out. With `to`, it also
- * copies the bytes there. */
+/* Each 32-bit lane keeps two sums: of its whole words, which may overflow, and of their high
+ * halves. Subtracting the second from the first recovers the sum of the low halves. Unless `to` is
+ * NULL, the bytes are also copied there. */
 AVX2 WH_HOT_INLINE uint16_t pass_avx2(uint8_t *to, struct wh_bytes bytes)
 {
 	__m256i whole = _mm256_setzero_si256(), high = whole;
@@ -54,7 +55,7 @@ AVX2 __attribute__((nonnull)) static uint16_t copy_avx2(uint8_t *to, struct wh_b
 
 #define AVX512 __attribute__((target("avx512f,avx512bw")))
 
-/* The same, with a masked load for the end. */
+/* The same method, with a masked load for the last partial vector. */
 AVX512 static inline uint16_t pass_avx512(uint8_t *to, struct wh_bytes bytes)
 {
 	__m512i whole = _mm512_setzero_si512(), high = whole, words;
@@ -101,17 +102,17 @@ static uint16_t copy_portable(uint8_t *to, struct wh_bytes bytes)
 	return wh_sum_portable(bytes);
 }
 
-size_t wh_summers_available(struct wh_summer summers[WH_SUMMERS_MAX])
+size_t wh_checksum_impls(struct wh_checksum_impl impls[WH_CHECKSUM_IMPLS_MAX])
 {
 	size_t count = 0;
 
 #ifdef __x86_64__
 	/* CPUs from before VBMI2 lower their clock for 512-bit instructions. */
 	if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi2"))
-		summers[count++] = (struct wh_summer){ sum_avx512, copy_avx512 };
+		impls[count++] = (struct wh_checksum_impl){ sum_avx512, copy_avx512 };
 	if (__builtin_cpu_supports("avx2"))
-		summers[count++] = (struct wh_summer){ sum_avx2, copy_avx2 };
+		impls[count++] = (struct wh_checksum_impl){ sum_avx2, copy_avx2 };
 #endif
-	summers[count++] = (struct wh_summer){ wh_sum_portable, copy_portable };
+	impls[count++] = (struct wh_checksum_impl){ wh_sum_portable, copy_portable };
 	return count;
 }

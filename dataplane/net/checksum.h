@@ -1,5 +1,5 @@
-/* The Internet checksum (RFC 1071). A sum is a plain number: add any big-endian field of 16 or 32
- * bits to it, as long as the field starts at an even offset. */
+/* The Internet checksum (RFC 1071). A partial sum is a plain integer, to which any big-endian field
+ * of 16 or 32 bits may be added, provided that the field starts at an even offset. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
@@ -9,11 +9,11 @@ static inline uint16_t wh_sum_fold(uint64_t sum)
 	uint32_t high = (uint32_t)(sum >> 32), low = (uint32_t)sum + high;
 
 	low += low < high;
-	/* The top half of this addition is both halves, and the carry out of the same below. */
+	/* Adding the rotated value leaves both halves and their carry in the top 16 bits. */
 	return (uint16_t)((low + (low << 16 | low >> 16)) >> 16);
 }
 
-/* What goes in the checksum field. It is 0 for a sum over a field that is right. */
+/* The value for a checksum field. It is 0 if `sum` already covers a correct checksum. */
 static inline uint16_t wh_checksum(uint64_t sum)
 {
 	return (uint16_t)~wh_sum_fold(sum);
@@ -24,7 +24,7 @@ static inline uint16_t wh_sum_portable(struct wh_bytes bytes)
 	uint64_t sum = 0;
 	size_t at = 0;
 
-	/* Byte order can wait until the end (RFC 1071 2(B)). */
+	/* Sum in host byte order, and swap once at the end (RFC 1071 2(B)). */
 	for (; at + 8 <= bytes.size; at += 8) {
 		uint64_t word;
 
@@ -45,13 +45,13 @@ static inline uint16_t wh_sum_portable(struct wh_bytes bytes)
 	return wh_sum_fold(sum);
 }
 
-#define WH_SUMMERS_MAX 3
+#define WH_CHECKSUM_IMPLS_MAX 3
 
-/* One way to sum up to 64 KiB, and to copy them as well. Constant. */
-struct wh_summer {
+/* Functions that sum up to 64 KiB with one instruction set. Constant. */
+struct wh_checksum_impl {
 	uint16_t (*sum)(struct wh_bytes bytes);
 	uint16_t (*copy_and_sum)(uint8_t *to, struct wh_bytes bytes);
 };
 
-/* Lists those that this CPU can run, the fastest first, and returns how many they are. */
-size_t wh_summers_available(struct wh_summer summers[WH_SUMMERS_MAX]);
+/* Lists the implementations that this CPU can run, fastest first, and returns their count. */
+size_t wh_checksum_impls(struct wh_checksum_impl impls[WH_CHECKSUM_IMPLS_MAX]);

@@ -1,4 +1,4 @@
-/* What each core's network stack counts. */
+/* The counters of each core's network stack. Users see the names, in metrics and columns. */
 #pragma once
 
 #define WH_NET_COUNTERS(X)                                \

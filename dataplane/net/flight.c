@@ -1,100 +1,105 @@
+/* The sender's scoreboard, kept as a sorted array of sequence ranges. */
 #include "dataplane/net/flight.h"
 
 #include "dataplane/lib/assert.h"
 
-#define RUNS_MIN 4
-#define RUNS_IDLE_MAX 16
-#define RUNS_USUAL_MAX 1024 /* beyond this, one for each KiB in flight */
-#define RUNS_MAX 8192
+#define ENTRIES_MIN 4
+#define ENTRIES_IDLE_MAX 16
+#define ENTRIES_USUAL_MAX 1024 /* beyond this, one entry for each KiB in flight */
+#define ENTRIES_MAX 8192
 
-enum fate {
-	FLYING,
+enum state {
+	IN_FLIGHT,
 	SACKED,
 	LOST,
 };
 
-struct wh_run {
-	struct wh_span span;
-	uint32_t serial, sent_us;
-	uint8_t fate;
-	bool ambiguous; /* an acknowledgement may be for something sent before `sent_us` */
+struct wh_tcp_flight_entry {
+	struct wh_tcp_range range;
+	uint32_t xmit_id, sent_us;
+	uint8_t state;
+	bool ambiguous; /* an ACK may be for a transmission before `sent_us` (Karn's rule) */
 };
 
-void wh_flight_init(struct wh_flight *flight, uint32_t seq, uint32_t rtt_us)
+void wh_tcp_flight_init(struct wh_tcp_flight *flight, uint32_t seq, uint32_t rtt_us)
 {
-	*flight = (struct wh_flight){
-		.sample_us = WH_NO_RTT,
+	*flight = (struct wh_tcp_flight){
+		.sample_us = WH_TCP_NO_RTT,
 		.min_rtt_us = rtt_us,
 		.delivered_end = seq,
 	};
 }
 
-void wh_flight_clear(struct wh_flight *flight, struct wh_heap *heap)
+void wh_tcp_flight_clear(struct wh_tcp_flight *flight, struct wh_heap *heap)
 {
-	wh_heap_free(heap, flight->runs);
-	flight->runs = NULL;
+	wh_heap_free(heap, flight->entries);
+	flight->entries = NULL;
 	flight->first = flight->end = flight->capacity = 0;
 	flight->sacked_bytes = flight->lost_bytes = 0;
 }
 
-static void set_fate(struct wh_flight *flight, struct wh_run *run, enum fate fate)
+static void set_state(struct wh_tcp_flight *flight, struct wh_tcp_flight_entry *entry,
+		      enum state state)
 {
-	uint32_t bytes = run->span.end - run->span.start;
+	uint32_t bytes = entry->range.end - entry->range.start;
 
-	flight->sacked_bytes += (fate == SACKED ? bytes : 0) - (run->fate == SACKED ? bytes : 0);
-	flight->lost_bytes += (fate == LOST ? bytes : 0) - (run->fate == LOST ? bytes : 0);
-	run->fate = fate;
+	flight->sacked_bytes +=
+		(state == SACKED ? bytes : 0) - (entry->state == SACKED ? bytes : 0);
+	flight->lost_bytes += (state == LOST ? bytes : 0) - (entry->state == LOST ? bytes : 0);
+	entry->state = state;
 }
 
-/* Halves the record by joining neighbours. What it forgets costs a needless retransmission at
- * worst. The runs must start at index 0. */
-static void coarsen(struct wh_flight *flight)
+/* Halves the number of entries by merging neighbours. The lost detail costs a needless
+ * retransmission at worst. The entries must start at index 0. */
+static void coarsen(struct wh_tcp_flight *flight)
 {
 	uint16_t kept = 0;
 
 	for (size_t at = 0; at < flight->end; at += 2) {
-		struct wh_run run = flight->runs[at];
+		struct wh_tcp_flight_entry entry = flight->entries[at];
 
 		if (at + 1 < flight->end) {
-			struct wh_run *next = &flight->runs[at + 1];
+			struct wh_tcp_flight_entry *next = &flight->entries[at + 1];
 
-			if (run.fate != next->fate) {
-				enum fate fate =
-					run.fate == LOST || next->fate == LOST ? LOST : FLYING;
+			if (entry.state != next->state) {
+				enum state state = entry.state == LOST || next->state == LOST
+							   ? LOST
+							   : IN_FLIGHT;
 
-				set_fate(flight, &run, fate);
-				set_fate(flight, next, fate);
+				set_state(flight, &entry, state);
+				set_state(flight, next, state);
 			}
-			if (wh_after(next->serial, run.serial)) {
-				run.serial = next->serial;
-				run.sent_us = next->sent_us;
+			if (wh_tcp_after(next->xmit_id, entry.xmit_id)) {
+				entry.xmit_id = next->xmit_id;
+				entry.sent_us = next->sent_us;
 			}
-			run.span.end = next->span.end;
-			run.ambiguous = true;
+			entry.range.end = next->range.end;
+			entry.ambiguous = true;
 		}
-		flight->runs[kept++] = run;
+		flight->entries[kept++] = entry;
 	}
 	flight->end = kept;
 }
 
-static bool may_grow(const struct wh_flight *flight)
+static bool may_grow(const struct wh_tcp_flight *flight)
 {
-	if (flight->capacity < RUNS_USUAL_MAX)
+	if (flight->capacity < ENTRIES_USUAL_MAX)
 		return true;
-	return flight->capacity < RUNS_MAX &&
-	       flight->runs[flight->end - 1].span.end - flight->runs[0].span.start >
+	return flight->capacity < ENTRIES_MAX &&
+	       flight->entries[flight->end - 1].range.end - flight->entries[0].range.start >
 		       flight->end * WH_KIB;
 }
 
-/* Leaves room for two more runs. Runs may move. */
-static void make_room(struct wh_flight *flight, struct wh_heap *heap)
+/* Makes room for two more entries. This may move the entries. */
+static void make_room(struct wh_tcp_flight *flight, struct wh_heap *heap)
 {
-	size_t count = flight->end - flight->first, bytes = count * sizeof(struct wh_run);
+	size_t count = flight->end - flight->first,
+	       bytes = count * sizeof(struct wh_tcp_flight_entry);
 
 	if (flight->end + 2 <= flight->capacity)
 		return;
 	if (flight->first > 0)
-		memmove(flight->runs, flight->runs + flight->first, bytes);
+		memmove(flight->entries, flight->entries + flight->first, bytes);
 	flight->first = 0;
 	flight->end = (uint16_t)count;
 	if (count + 2 <= flight->capacity * 3U / 4)
@@ -103,196 +108,207 @@ static void make_room(struct wh_flight *flight, struct wh_heap *heap)
 		coarsen(flight);
 		return;
 	}
-	flight->capacity = WH_MAX(2 * flight->capacity, RUNS_MIN);
-	flight->runs =
-		wh_heap_resize(heap, flight->runs, bytes, flight->capacity * sizeof(struct wh_run));
+	flight->capacity = WH_MAX(2 * flight->capacity, ENTRIES_MIN);
+	flight->entries = wh_heap_resize(heap, flight->entries, bytes,
+					 flight->capacity * sizeof(struct wh_tcp_flight_entry));
 }
 
-/* Makes a run start at `seq`, searching from index `at`, and returns its index. Needs room. */
-static size_t split(struct wh_flight *flight, size_t at, uint32_t seq)
+/* Makes an entry start at `seq`, searching from index `at`, and returns its index. Needs room. */
+static size_t split(struct wh_tcp_flight *flight, size_t at, uint32_t seq)
 {
-	struct wh_run *runs = flight->runs;
+	struct wh_tcp_flight_entry *entries = flight->entries;
 
-	while (at < flight->end && !wh_after(runs[at].span.end, seq))
+	while (at < flight->end && !wh_tcp_after(entries[at].range.end, seq))
 		at++;
-	if (at == flight->end || runs[at].span.start == seq)
+	if (at == flight->end || entries[at].range.start == seq)
 		return at;
-	memmove(&runs[at + 1], &runs[at], (flight->end++ - at) * sizeof(*runs));
-	runs[at].span.end = runs[at + 1].span.start = seq;
+	memmove(&entries[at + 1], &entries[at], (flight->end++ - at) * sizeof(*entries));
+	entries[at].range.end = entries[at + 1].range.start = seq;
 	return at + 1;
 }
 
-/* Makes `span` a whole number of runs. Returns the first, and sets `*end` to after the last. */
-static struct wh_run *isolate(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span,
-			      struct wh_run **end)
+/* Splits entries at both ends of `range`. Returns the first in it; `*end` is past the last. */
+static struct wh_tcp_flight_entry *split_around(struct wh_tcp_flight *flight, struct wh_heap *heap,
+						struct wh_tcp_range range,
+						struct wh_tcp_flight_entry **end)
 {
 	make_room(flight, heap);
 
-	size_t first = split(flight, flight->first, span.start);
+	size_t first = split(flight, flight->first, range.start);
 
-	*end = flight->runs + split(flight, first, span.end);
-	return flight->runs + first;
+	*end = flight->entries + split(flight, first, range.end);
+	return flight->entries + first;
 }
 
-void wh_flight_send(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span,
-		    uint32_t now_us)
+void wh_tcp_flight_send(struct wh_tcp_flight *flight, struct wh_heap *heap,
+			struct wh_tcp_range range, uint32_t now_us)
 {
 	make_room(flight, heap);
-	flight->runs[flight->end++] =
-		(struct wh_run){ .span = span, .serial = ++flight->serial, .sent_us = now_us };
+	flight->entries[flight->end++] = (struct wh_tcp_flight_entry){ .range = range,
+								       .xmit_id = ++flight->xmit_id,
+								       .sent_us = now_us };
 }
 
-static bool sent_before_newest(const struct wh_flight *flight, const struct wh_run *run)
+static bool sent_before_newest(const struct wh_tcp_flight *flight,
+			       const struct wh_tcp_flight_entry *entry)
 {
-	return run->serial == flight->newest_serial ? wh_before(run->span.end, flight->newest_end)
-						    : wh_before(run->serial, flight->newest_serial);
+	return entry->xmit_id == flight->newest_xmit_id
+		       ? wh_tcp_before(entry->range.end, flight->newest_end)
+		       : wh_tcp_before(entry->xmit_id, flight->newest_xmit_id);
 }
 
 /* RFC 8985 6.2, steps 1 to 3. */
-static void note_arrival(struct wh_flight *flight, const struct wh_run *run, uint32_t now_us)
+static void note_arrival(struct wh_tcp_flight *flight, const struct wh_tcp_flight_entry *entry,
+			 uint32_t now_us)
 {
-	uint32_t rtt_us = now_us - run->sent_us;
+	uint32_t rtt_us = now_us - entry->sent_us;
 
-	if (wh_after(run->span.end, flight->delivered_end))
-		flight->delivered_end = run->span.end;
-	else if (!run->ambiguous)
+	if (wh_tcp_after(entry->range.end, flight->delivered_end))
+		flight->delivered_end = entry->range.end;
+	else if (!entry->ambiguous)
 		flight->reordered = true;
 
-	if (!run->ambiguous) {
+	if (!entry->ambiguous) {
 		flight->sample_us = rtt_us;
 		flight->min_rtt_us = WH_MIN(flight->min_rtt_us, rtt_us);
 	} else if (rtt_us < flight->min_rtt_us) {
 		return;
 	}
-	if (!sent_before_newest(flight, run)) {
-		flight->newest_serial = run->serial;
-		flight->newest_end = run->span.end;
+	if (!sent_before_newest(flight, entry)) {
+		flight->newest_xmit_id = entry->xmit_id;
+		flight->newest_end = entry->range.end;
 		flight->newest_rtt_us = rtt_us;
 	}
 }
 
-void wh_flight_ack(struct wh_flight *flight, struct wh_heap *heap, uint32_t ack, uint32_t now_us)
+void wh_tcp_flight_ack(struct wh_tcp_flight *flight, struct wh_heap *heap, uint32_t ack,
+		       uint32_t now_us)
 {
 	while (flight->first < flight->end &&
-	       wh_before(flight->runs[flight->first].span.start, ack)) {
-		struct wh_run *run = &flight->runs[flight->first], acked = *run;
+	       wh_tcp_before(flight->entries[flight->first].range.start, ack)) {
+		struct wh_tcp_flight_entry *entry = &flight->entries[flight->first], acked = *entry;
 
-		if (wh_after(run->span.end, ack))
-			acked.span.end = run->span.start = ack;
+		if (wh_tcp_after(entry->range.end, ack))
+			acked.range.end = entry->range.start = ack;
 		else
 			flight->first++;
-		if (acked.fate != SACKED)
+		if (acked.state != SACKED)
 			note_arrival(flight, &acked, now_us);
-		set_fate(flight, &acked, FLYING);
+		set_state(flight, &acked, IN_FLIGHT);
 	}
 	if (flight->first < flight->end)
 		return;
 	flight->first = flight->end = 0;
-	if (flight->capacity > RUNS_IDLE_MAX)
-		wh_flight_clear(flight, heap);
+	if (flight->capacity > ENTRIES_IDLE_MAX)
+		wh_tcp_flight_clear(flight, heap);
 }
 
-/* Makes one run of these and their SACKed neighbours, so that the record is as long as the holes
- * are many, and not the ACKs. */
-static void join_sacked(struct wh_flight *flight, struct wh_run *first, struct wh_run *end)
+/* Merges these entries with their SACKed neighbours, so that the array grows with the number of
+ * holes and not with the number of ACKs. */
+static void join_sacked(struct wh_tcp_flight *flight, struct wh_tcp_flight_entry *first,
+			struct wh_tcp_flight_entry *end)
 {
-	const struct wh_run *record_end = flight->runs + flight->end;
+	const struct wh_tcp_flight_entry *array_end = flight->entries + flight->end;
 
-	first -= first > flight->runs + flight->first && first[-1].fate == SACKED;
-	end += end < record_end && end->fate == SACKED;
+	first -= first > flight->entries + flight->first && first[-1].state == SACKED;
+	end += end < array_end && end->state == SACKED;
 	if (end - first < 2)
 		return;
-	first->span.end = end[-1].span.end;
+	first->range.end = end[-1].range.end;
 	first->ambiguous = true;
-	memmove(first + 1, end, (size_t)(record_end - end) * sizeof(*end));
+	memmove(first + 1, end, (size_t)(array_end - end) * sizeof(*end));
 	flight->end -= (uint16_t)(end - first - 1);
 }
 
-void wh_flight_sack(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span,
-		    uint32_t now_us)
+void wh_tcp_flight_sack(struct wh_tcp_flight *flight, struct wh_heap *heap,
+			struct wh_tcp_range range, uint32_t now_us)
 {
-	struct wh_run *end, *first = isolate(flight, heap, span, &end);
+	struct wh_tcp_flight_entry *end, *first = split_around(flight, heap, range, &end);
 
-	for (struct wh_run *run = first; run < end; run++) {
-		if (run->fate != SACKED)
-			note_arrival(flight, run, now_us);
-		set_fate(flight, run, SACKED);
+	for (struct wh_tcp_flight_entry *entry = first; entry < end; entry++) {
+		if (entry->state != SACKED)
+			note_arrival(flight, entry, now_us);
+		set_state(flight, entry, SACKED);
 	}
 	join_sacked(flight, first, end);
 }
 
-void wh_flight_resend(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span,
-		      uint32_t now_us)
+void wh_tcp_flight_resend(struct wh_tcp_flight *flight, struct wh_heap *heap,
+			  struct wh_tcp_range range, uint32_t now_us)
 {
-	flight->serial++;
-	for (struct wh_run *end, *run = isolate(flight, heap, span, &end); run < end; run++) {
-		set_fate(flight, run, FLYING);
-		run->serial = flight->serial;
-		run->sent_us = now_us;
-		run->ambiguous = true;
+	flight->xmit_id++;
+	for (struct wh_tcp_flight_entry *end, *entry = split_around(flight, heap, range, &end);
+	     entry < end; entry++) {
+		set_state(flight, entry, IN_FLIGHT);
+		entry->xmit_id = flight->xmit_id;
+		entry->sent_us = now_us;
+		entry->ambiguous = true;
 	}
 }
 
-void wh_flight_lose(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span)
+void wh_tcp_flight_mark_lost(struct wh_tcp_flight *flight, struct wh_heap *heap,
+			     struct wh_tcp_range range)
 {
-	for (struct wh_run *end, *run = isolate(flight, heap, span, &end); run < end; run++) {
-		/* It arrived long before the peer will say so again. */
-		run->ambiguous |= run->fate == SACKED;
-		set_fate(flight, run, LOST);
+	for (struct wh_tcp_flight_entry *end, *entry = split_around(flight, heap, range, &end);
+	     entry < end; entry++) {
+		/* A SACKed range arrived long ago, so its next ACK is no RTT sample. */
+		entry->ambiguous |= entry->state == SACKED;
+		set_state(flight, entry, LOST);
 	}
 }
 
 /* RFC 8985 6.2, step 5. */
-uint32_t wh_flight_detect_loss(struct wh_flight *flight, uint32_t patience_us, uint32_t now_us)
+uint32_t wh_tcp_flight_detect_loss(struct wh_tcp_flight *flight, uint32_t reo_wnd_us,
+				   uint32_t now_us)
 {
-	uint32_t due_us = flight->newest_rtt_us + patience_us, wait_us = 0;
+	uint32_t due_us = flight->newest_rtt_us + reo_wnd_us, wait_us = 0;
 
 	for (size_t at = flight->first; at < flight->end; at++) {
-		struct wh_run *run = &flight->runs[at];
-		uint32_t age_us = now_us - run->sent_us;
+		struct wh_tcp_flight_entry *entry = &flight->entries[at];
+		uint32_t age_us = now_us - entry->sent_us;
 
-		if (run->fate != FLYING)
+		if (entry->state != IN_FLIGHT)
 			continue;
-		if (!sent_before_newest(flight, run)) {
-			/* All that follows a first transmission was sent later still. */
-			if (!run->ambiguous)
+		if (!sent_before_newest(flight, entry)) {
+			/* Entries after a first transmission were all sent later. */
+			if (!entry->ambiguous)
 				break;
 			continue;
 		}
 		if (age_us >= due_us)
-			set_fate(flight, run, LOST);
+			set_state(flight, entry, LOST);
 		else
 			wait_us = WH_MAX(wait_us, due_us - age_us);
 	}
 	return wait_us;
 }
 
-struct wh_span wh_flight_first_lost(const struct wh_flight *flight)
+struct wh_tcp_range wh_tcp_flight_first_lost(const struct wh_tcp_flight *flight)
 {
 	size_t at = flight->first;
 
 	WH_ASSERT(flight->lost_bytes > 0);
-	while (flight->runs[at].fate != LOST)
+	while (flight->entries[at].state != LOST)
 		at++;
 
-	struct wh_span span = flight->runs[at].span;
+	struct wh_tcp_range range = flight->entries[at].range;
 
-	while (++at < flight->end && flight->runs[at].fate == LOST)
-		span.end = flight->runs[at].span.end;
-	return span;
+	while (++at < flight->end && flight->entries[at].state == LOST)
+		range.end = flight->entries[at].range.end;
+	return range;
 }
 
-struct wh_span wh_flight_last_missing(const struct wh_flight *flight)
+struct wh_tcp_range wh_tcp_flight_last_missing(const struct wh_tcp_flight *flight)
 {
 	size_t at = flight->end - 1U;
 
 	WH_ASSERT(flight->first < flight->end);
-	while (at > flight->first && flight->runs[at].fate == SACKED)
+	while (at > flight->first && flight->entries[at].state == SACKED)
 		at--;
 
-	struct wh_span span = flight->runs[at].span;
+	struct wh_tcp_range range = flight->entries[at].range;
 
-	while (at-- > flight->first && flight->runs[at].fate != SACKED)
-		span.start = flight->runs[at].span.start;
-	return span;
+	while (at-- > flight->first && flight->entries[at].state != SACKED)
+		range.start = flight->entries[at].range.start;
+	return range;
 }

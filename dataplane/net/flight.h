@@ -1,55 +1,58 @@
-/* What a sender has sent and not had acknowledged, and which of it is lost (RACK, RFC 8985).
+/* The sender's scoreboard: the sequence ranges that are sent but unacknowledged, and which of them
+ * are lost (RACK, RFC 8985).
  *
- * The record is kept in runs, not segments. All that leaves in one go is one run, so a connection
- * without loss adds one entry and drops one for each burst. SACKs and retransmissions split runs.
+ * An entry covers a whole burst, not one segment, so a connection without loss adds and drops one
+ * entry per burst. SACKs and retransmissions split entries.
  *
- *     SND.UNA                                                  SND.NXT
- *        | lost |    sacked    | flying, resent | sacked | flying |
- */
+ *     SND.UNA                                                        SND.NXT
+ *        | lost |    sacked    | in flight, resent | sacked | in flight | */
 #pragma once
 
 #include "dataplane/lib/heap.h"
 #include "dataplane/net/wire.h"
 
-#define WH_NO_RTT UINT32_MAX
+#define WH_TCP_NO_RTT UINT32_MAX
 
 /* Owner: the connection's core. Times are the low 32 bits of the clock. */
-struct wh_flight {
-	struct wh_run *runs;
+struct wh_tcp_flight {
+	struct wh_tcp_flight_entry *entries;
 	uint16_t first, end, capacity;
-	bool reordered;     /* set when something arrived late; the user clears it */
-	uint32_t sample_us; /* the latest round trip; the user resets it to WH_NO_RTT */
+	bool reordered;     /* data arrived out of order; the caller clears this */
+	uint32_t sample_us; /* the latest RTT sample; the caller resets it to WH_TCP_NO_RTT */
 	uint32_t sacked_bytes, lost_bytes;
-	uint32_t serial; /* counts transmissions */
+	uint32_t xmit_id; /* counts transmissions, to order them */
 	uint32_t min_rtt_us;
-	uint32_t delivered_end; /* the highest that is known to have arrived */
+	uint32_t delivered_end; /* the highest sequence number known to have arrived */
 
-	/* Of all that has arrived, what was sent last. */
-	uint32_t newest_serial, newest_end, newest_rtt_us;
+	/* The most recently sent range that has arrived (RACK.segment in RFC 8985). */
+	uint32_t newest_xmit_id, newest_end, newest_rtt_us;
 };
 
-/* `rtt_us` is that of the handshake, or WH_NO_RTT. */
-void wh_flight_init(struct wh_flight *flight, uint32_t seq, uint32_t rtt_us);
-void wh_flight_clear(struct wh_flight *flight, struct wh_heap *heap);
+/* `rtt_us` is the handshake's RTT, or WH_TCP_NO_RTT. */
+void wh_tcp_flight_init(struct wh_tcp_flight *flight, uint32_t seq, uint32_t rtt_us);
+void wh_tcp_flight_clear(struct wh_tcp_flight *flight, struct wh_heap *heap);
 
-/* `span` follows all that was sent before. */
-void wh_flight_send(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span,
-		    uint32_t now_us);
+/* Records a first transmission. `range` must follow all that was sent before. */
+void wh_tcp_flight_send(struct wh_tcp_flight *flight, struct wh_heap *heap,
+			struct wh_tcp_range range, uint32_t now_us);
 
-/* In the next four, `ack` and `span` must lie within what is outstanding. */
-void wh_flight_ack(struct wh_flight *flight, struct wh_heap *heap, uint32_t ack, uint32_t now_us);
-void wh_flight_sack(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span,
-		    uint32_t now_us);
-void wh_flight_resend(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span,
-		      uint32_t now_us);
-void wh_flight_lose(struct wh_flight *flight, struct wh_heap *heap, struct wh_span span);
+/* In the next four functions, `ack` and `range` must lie between SND.UNA and SND.NXT. */
+void wh_tcp_flight_ack(struct wh_tcp_flight *flight, struct wh_heap *heap, uint32_t ack,
+		       uint32_t now_us);
+void wh_tcp_flight_sack(struct wh_tcp_flight *flight, struct wh_heap *heap,
+			struct wh_tcp_range range, uint32_t now_us);
+void wh_tcp_flight_resend(struct wh_tcp_flight *flight, struct wh_heap *heap,
+			  struct wh_tcp_range range, uint32_t now_us);
+void wh_tcp_flight_mark_lost(struct wh_tcp_flight *flight, struct wh_heap *heap,
+			     struct wh_tcp_range range);
 
-/* Marks as lost what was overtaken and is more than `patience_us` late. Returns how long until more
- * would be, or 0 if nothing else was overtaken. */
-uint32_t wh_flight_detect_loss(struct wh_flight *flight, uint32_t patience_us, uint32_t now_us);
+/* Marks a range as lost if data sent after it has arrived and it is `reo_wnd_us` overdue. Returns
+ * how long until more ranges would be lost, or 0 if there are no other candidates. */
+uint32_t wh_tcp_flight_detect_loss(struct wh_tcp_flight *flight, uint32_t reo_wnd_us,
+				   uint32_t now_us);
 
-/* The first stretch that is lost. There must be one. */
-struct wh_span wh_flight_first_lost(const struct wh_flight *flight);
+/* Returns the first contiguous lost range. There must be one. */
+struct wh_tcp_range wh_tcp_flight_first_lost(const struct wh_tcp_flight *flight);
 
-/* The last stretch that is not SACKed, or the first if all are. Something must be outstanding. */
-struct wh_span wh_flight_last_missing(const struct wh_flight *flight);
+/* Returns the last range that is not SACKed, or the first if all are. Data must be outstanding. */
+struct wh_tcp_range wh_tcp_flight_last_missing(const struct wh_tcp_flight *flight);

@@ -1,3 +1,4 @@
+/* SipHash of a flow, and the software steering of frames to cores. */
 #include "dataplane/net/flow.h"
 
 #include "dataplane/net/wire.h"
@@ -22,7 +23,7 @@ static void sip_rounds(uint64_t v[4], unsigned count)
 	}
 }
 
-/* SipHash-2-4. The last word is the length, in its top byte. */
+/* SipHash-2-4. The caller puts the message's length in the top byte of the last word. */
 static uint64_t sip_hash(const struct wh_net_interface *interface, const uint64_t *message,
 			 size_t words)
 {
@@ -43,22 +44,22 @@ static uint64_t sip_hash(const struct wh_net_interface *interface, const uint64_
 	return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
-uint64_t wh_flow_signature(const struct wh_net_interface *interface, struct wh_flow flow)
+uint64_t wh_tcp_flow_hash(const struct wh_net_interface *interface, struct wh_tcp_flow flow)
 {
-	const uint64_t message[] = { wh_flow_id(flow), (uint64_t)sizeof(uint64_t) << 56 };
+	const uint64_t message[] = { wh_tcp_flow_id(flow), (uint64_t)sizeof(uint64_t) << 56 };
 
 	return sip_hash(interface, message, WH_COUNT_OF(message));
 }
 
-uint64_t wh_flow_seal(const struct wh_net_interface *interface, struct wh_flow flow,
-		      uint64_t detail)
+uint64_t wh_tcp_flow_hash_with(const struct wh_net_interface *interface, struct wh_tcp_flow flow,
+			       uint64_t detail)
 {
-	const uint64_t message[] = { wh_flow_id(flow), detail, 2 * sizeof(uint64_t) << 56 };
+	const uint64_t message[] = { wh_tcp_flow_id(flow), detail, 2 * sizeof(uint64_t) << 56 };
 
 	return sip_hash(interface, message, WH_COUNT_OF(message));
 }
 
-/* What follows the IPv4 header, or nothing if the bytes do not hold one. */
+/* Returns the payload of an IPv4 packet, or nothing if its header is incomplete. */
 static struct wh_bytes payload_of(struct wh_bytes packet)
 {
 	if (packet.size < IPV4_HEADER_BYTES || packet.size < wh_ipv4_header_bytes(packet.data))
@@ -66,8 +67,8 @@ static struct wh_bytes payload_of(struct wh_bytes packet)
 	return wh_bytes_from(packet, wh_ipv4_header_bytes(packet.data));
 }
 
-bool wh_quote_parse(const struct wh_net_interface *interface, struct wh_bytes icmp,
-		    struct wh_quote *quote)
+bool wh_icmp_parse_quote(const struct wh_net_interface *interface, struct wh_bytes icmp,
+			 struct wh_icmp_quote *quote)
 {
 	if (icmp.size < ICMP_HEADER_BYTES || icmp.data[ICMP_TYPE] != ICMP_UNREACHABLE ||
 	    icmp.data[ICMP_CODE] != ICMP_FRAGMENTATION_NEEDED)
@@ -78,7 +79,7 @@ bool wh_quote_parse(const struct wh_net_interface *interface, struct wh_bytes ic
 	if (tcp.size < ICMP_QUOTED_BYTES || ip.data[IPV4_PROTOCOL] != IPV4_PROTOCOL_TCP ||
 	    wh_load_be32(ip.data + IPV4_SOURCE) != interface->address)
 		return false;
-	*quote = (struct wh_quote){
+	*quote = (struct wh_icmp_quote){
 		.flow = { .peer_address = wh_load_be32(ip.data + IPV4_DESTINATION),
 			  .peer_port = wh_load_be16(tcp.data + TCP_DESTINATION_PORT),
 			  .local_port = wh_load_be16(tcp.data + TCP_SOURCE_PORT) },
@@ -88,23 +89,23 @@ bool wh_quote_parse(const struct wh_net_interface *interface, struct wh_bytes ic
 	return true;
 }
 
-/* An accepted connection lives wherever the device puts it. One that we opened cannot know
- * beforehand where that will be, so it always goes by our own hash. */
-static bool is_placed_by_device(const struct wh_net_interface *interface, struct wh_flow flow)
+/* With RSS, an accepted connection lives on the core that received its SYN. For a connection that
+ * we open, RSS's choice is not known in advance, so our own hash always picks the core. */
+static bool is_placed_by_device(const struct wh_net_interface *interface, struct wh_tcp_flow flow)
 {
-	return interface->device_steers && wh_flow_is_accepted(interface, flow);
+	return interface->device_steers && wh_tcp_flow_is_passive(interface, flow);
 }
 
-/* The device hashes an error by the router's address, which says nothing of the connection. */
+/* RSS hashes an ICMP error by the router's address, which says nothing about the connection. */
 static int steer_icmp(const struct wh_net_interface *interface, struct wh_bytes icmp)
 {
-	struct wh_quote quote;
+	struct wh_icmp_quote quote;
 
-	if (!wh_quote_parse(interface, icmp, &quote))
+	if (!wh_icmp_parse_quote(interface, icmp, &quote))
 		return WH_NET_THIS_CORE;
 	if (is_placed_by_device(interface, quote.flow))
 		return WH_NET_EVERY_CORE;
-	return (int)wh_flow_core(interface, quote.flow);
+	return (int)wh_tcp_flow_core(interface, quote.flow);
 }
 
 int wh_net_steer(const struct wh_net_interface *interface, struct wh_bytes frame)
@@ -125,12 +126,12 @@ int wh_net_steer(const struct wh_net_interface *interface, struct wh_bytes frame
 		return ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_ICMP ? steer_icmp(interface, payload)
 							       : WH_NET_THIS_CORE;
 
-	struct wh_flow flow = {
+	struct wh_tcp_flow flow = {
 		.peer_address = wh_load_be32(ip + IPV4_SOURCE),
 		.peer_port = wh_load_be16(payload.data + TCP_SOURCE_PORT),
 		.local_port = wh_load_be16(payload.data + TCP_DESTINATION_PORT),
 	};
 
 	return is_placed_by_device(interface, flow) ? WH_NET_THIS_CORE
-						    : (int)wh_flow_core(interface, flow);
+						    : (int)wh_tcp_flow_core(interface, flow);
 }

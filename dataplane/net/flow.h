@@ -1,23 +1,23 @@
-/* Keyed hashes of a connection's addresses. Our own address is the same for all, so the peer's and
- * the two ports name a flow, and they fit in 64 bits. */
+/* TCP flows: their keyed hashes, and which core owns each. The interface has one IP address, so the
+ * peer's address and the two ports identify a flow, and they fit in 64 bits. */
 #pragma once
 
 #include "dataplane/net/net.h"
 
-/* Owner: whoever holds it. */
-struct wh_flow {
+/* Owner: whoever holds the value. */
+struct wh_tcp_flow {
 	uint32_t peer_address;
 	uint16_t peer_port, local_port;
 };
 
-static inline uint64_t wh_flow_id(struct wh_flow flow)
+static inline uint64_t wh_tcp_flow_id(struct wh_tcp_flow flow)
 {
 	return (flow.local_port * wh_bit(16) + flow.peer_port) * wh_bit(32) + flow.peer_address;
 }
 
-/* A secret permutation that leaves 0 in place. No two flows share a result, so a table needs to
- * compare nothing else, and a peer cannot aim at one slot or one core. */
-static inline uint64_t wh_scramble(const struct wh_net_interface *interface, uint64_t value)
+/* A secret permutation that maps 0 to 0. No two flows share a result, so a hash table need only
+ * compare keys, and a peer cannot aim its flows at one slot or one core. */
+static inline uint64_t wh_net_permute(const struct wh_net_interface *interface, uint64_t value)
 {
 	value *= (interface->secret[0] ^ UINT64_C(0xbf58476d1ce4e5b9)) | 1;
 	value ^= value >> 32;
@@ -25,37 +25,39 @@ static inline uint64_t wh_scramble(const struct wh_net_interface *interface, uin
 	return value;
 }
 
-static inline uint64_t wh_flow_key(const struct wh_net_interface *interface, struct wh_flow flow)
+static inline uint64_t wh_tcp_flow_key(const struct wh_net_interface *interface,
+				       struct wh_tcp_flow flow)
 {
-	return wh_scramble(interface, wh_flow_id(flow));
+	return wh_net_permute(interface, wh_tcp_flow_id(flow));
 }
 
-static inline unsigned wh_flow_core(const struct wh_net_interface *interface, struct wh_flow flow)
+static inline unsigned wh_tcp_flow_core(const struct wh_net_interface *interface,
+					struct wh_tcp_flow flow)
 {
-	return (unsigned)((wh_flow_key(interface, flow) >> 32) * interface->core_count >> 32);
+	return (unsigned)((wh_tcp_flow_key(interface, flow) >> 32) * interface->core_count >> 32);
 }
 
-/* A hash that is safe to show to the peer, as in an initial sequence number (RFC 6528 3). */
-uint64_t wh_flow_signature(const struct wh_net_interface *interface, struct wh_flow flow);
+/* A cryptographic hash, safe to show to the peer in an initial sequence number (RFC 6528 3). */
+uint64_t wh_tcp_flow_hash(const struct wh_net_interface *interface, struct wh_tcp_flow flow);
 
-/* The same, of the flow and `detail` together. */
-uint64_t wh_flow_seal(const struct wh_net_interface *interface, struct wh_flow flow,
-		      uint64_t detail);
+/* The same hash, over the flow and `detail` together. */
+uint64_t wh_tcp_flow_hash_with(const struct wh_net_interface *interface, struct wh_tcp_flow flow,
+			       uint64_t detail);
 
-/* What "fragmentation needed" says of a segment of ours. Owner: whoever holds it. */
-struct wh_quote {
-	struct wh_flow flow;
+/* The segment of ours that an ICMP "fragmentation needed" quotes. Owner: the caller. */
+struct wh_icmp_quote {
+	struct wh_tcp_flow flow;
 	uint32_t seq;
 	uint16_t mtu; /* 0 from a router that is older than RFC 1191 */
 };
 
-/* False if the ICMP message is anything else. */
-bool wh_quote_parse(const struct wh_net_interface *interface, struct wh_bytes icmp,
-		    struct wh_quote *quote);
+/* Returns false unless the message is "fragmentation needed" about a TCP segment of ours. */
+bool wh_icmp_parse_quote(const struct wh_net_interface *interface, struct wh_bytes icmp,
+			 struct wh_icmp_quote *quote);
 
-/* Whether our end of it is a port that listens. */
-static inline bool wh_flow_is_accepted(const struct wh_net_interface *interface,
-				       struct wh_flow flow)
+/* Whether the flow's local port is a listening port, so that the peer opened the connection. */
+static inline bool wh_tcp_flow_is_passive(const struct wh_net_interface *interface,
+					  struct wh_tcp_flow flow)
 {
 	return flow.local_port != 0 && (flow.local_port == interface->listen_port ||
 					flow.local_port == interface->second_port);

@@ -1,7 +1,7 @@
-/* ICMP (RFC 792): echoes, and the one error that TCP acts on. */
+/* ICMP (RFC 792): echo requests, and "fragmentation needed", the one error that TCP acts on. */
 #include "dataplane/net/tcp.h"
 
-static void answer_echo(struct wh_net *net, const struct wh_packet *packet)
+static void answer_echo(struct wh_net *net, const struct wh_ipv4_packet *packet)
 {
 	uint8_t *frame = wh_net_may_reply(net, WH_NET_REPLY_ECHO) ? wh_net_claim(net) : NULL;
 	size_t bytes = packet->payload.size;
@@ -15,35 +15,36 @@ static void answer_echo(struct wh_net *net, const struct wh_packet *packet)
 	memcpy(icmp, packet->payload.data, bytes);
 	icmp[ICMP_TYPE] = ICMP_ECHO_REPLY;
 	wh_store_be16(icmp + ICMP_CHECKSUM, 0);
-	wh_store_be16(icmp + ICMP_CHECKSUM, wh_checksum(net->summer.sum(wh_bytes_of(icmp, bytes))));
+	wh_store_be16(icmp + ICMP_CHECKSUM,
+		      wh_checksum(net->checksum.sum(wh_bytes_of(icmp, bytes))));
 	wh_net_send(net, frame, icmp + bytes);
-	wh_net_tally(net, WH_NET_ECHOES_ANSWERED);
+	wh_net_inc(net, WH_NET_ECHOES_ANSWERED);
 }
 
-/* Every other error is soft (RFC 9293 3.9.2.2, RFC 5927 5.2): the timeout decides. */
-static void take_error(struct wh_net *net, struct wh_bytes icmp)
+/* Every other error is soft (RFC 9293 3.9.2.2, RFC 5927 5.2), and is left to TCP's timeouts. */
+static void on_error(struct wh_net *net, struct wh_bytes icmp)
 {
-	struct wh_quote quote;
-	struct wh_tcp *conn = NULL;
+	struct wh_icmp_quote quote;
+	struct wh_tcp *tcb = NULL;
 
-	if (wh_quote_parse(&net->interface, icmp, &quote))
-		conn = wh_idmap_get(&net->tcp.by_flow, wh_flow_key(&net->interface, quote.flow));
-	if (conn == NULL || !wh_tcp_take_too_big(conn, quote.seq, quote.mtu))
-		wh_net_tally(net, WH_NET_ICMP_ERRORS_IGNORED);
+	if (wh_icmp_parse_quote(&net->interface, icmp, &quote))
+		tcb = wh_idmap_get(&net->tcp.by_flow, wh_tcp_flow_key(&net->interface, quote.flow));
+	if (tcb == NULL || !wh_tcp_on_too_big(tcb, quote.seq, quote.mtu))
+		wh_net_inc(net, WH_NET_ICMP_ERRORS_IGNORED);
 }
 
-void wh_icmp_receive(struct wh_net *net, const struct wh_packet *packet)
+void wh_icmp_receive(struct wh_net *net, const struct wh_ipv4_packet *packet)
 {
 	struct wh_bytes icmp = packet->payload;
 
 	if (icmp.size < ICMP_HEADER_BYTES || IPV4_HEADER_BYTES + icmp.size > net->interface.mtu)
-		wh_net_tally(net, WH_NET_DROP_MALFORMED);
-	else if (wh_checksum(net->summer.sum(icmp)) != 0)
-		wh_net_tally(net, WH_NET_DROP_CHECKSUM);
+		wh_net_inc(net, WH_NET_DROP_MALFORMED);
+	else if (wh_checksum(net->checksum.sum(icmp)) != 0)
+		wh_net_inc(net, WH_NET_DROP_CHECKSUM);
 	else if (icmp.data[ICMP_TYPE] == ICMP_ECHO_REQUEST)
 		answer_echo(net, packet);
 	else if (icmp.data[ICMP_TYPE] == ICMP_UNREACHABLE)
-		take_error(net, icmp);
+		on_error(net, icmp);
 	else
-		wh_net_tally(net, WH_NET_DROP_PROTOCOL);
+		wh_net_inc(net, WH_NET_DROP_PROTOCOL);
 }

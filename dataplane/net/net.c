@@ -8,7 +8,7 @@
 #define REPLY_COST_US 100
 #define REPLY_BURST_US (1000 * REPLY_COST_US)
 
-/* A window is some 180 full frames, so two connections fit in a device ring of 512. */
+/* This is about 180 full frames, so the windows of two connections fit in a device ring of 512. */
 #define WINDOW_BYTES_DEFAULT (256 * WH_KIB)
 
 static uint32_t or_default(uint32_t value, uint32_t fallback)
@@ -25,15 +25,15 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 {
 	const struct wh_net_limits *limits = &config->limits;
 	struct wh_net *net = wh_heap_zalloc(config->heap, sizeof(*net));
-	struct wh_summer summers[WH_SUMMERS_MAX];
+	struct wh_checksum_impl impls[WH_CHECKSUM_IMPLS_MAX];
 
 	WH_ASSERT(config->interface.mtu >= WH_NET_MTU_MIN &&
 		  config->interface.mtu <= WH_NET_MTU_MAX);
 	WH_ASSERT(config->interface.prefix_bits <= 32 &&
 		  config->core < config->interface.core_count);
 	net->now_us = now_us;
-	wh_summers_available(summers);
-	net->summer = summers[0];
+	wh_checksum_impls(impls);
+	net->checksum = impls[0];
 	net->device = config->device;
 	net->handlers[0] = net->handlers[1] = config->handler;
 	net->heap = config->heap;
@@ -93,7 +93,7 @@ uint8_t *wh_ipv4_write(const struct wh_net *net, uint8_t *at, uint32_t destinati
 }
 
 /* RFC 1122 3.2.1.3. A subnet of two addresses has no broadcast (RFC 3021). */
-bool wh_net_is_peer(const struct wh_net *net, uint32_t address)
+bool wh_net_is_valid_peer(const struct wh_net *net, uint32_t address)
 {
 	uint32_t first_byte = address >> 24, hosts = wh_net_host_mask(net);
 
@@ -104,13 +104,13 @@ bool wh_net_is_peer(const struct wh_net *net, uint32_t address)
 
 bool wh_net_may_reply(struct wh_net *net, enum wh_net_reply kind)
 {
-	uint64_t *paid_until_us = &net->replies_paid_until_us[kind];
+	uint64_t *bucket_us = &net->reply_bucket_us[kind];
 
-	if (*paid_until_us >= net->now_us + REPLY_BURST_US) {
-		wh_net_tally(net, WH_NET_REPLIES_LIMITED);
+	if (*bucket_us >= net->now_us + REPLY_BURST_US) {
+		wh_net_inc(net, WH_NET_REPLIES_LIMITED);
 		return false;
 	}
-	*paid_until_us = WH_MAX(*paid_until_us, net->now_us) + REPLY_COST_US;
+	*bucket_us = WH_MAX(*bucket_us, net->now_us) + REPLY_COST_US;
 	return true;
 }
 
@@ -120,7 +120,7 @@ static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct w
 	const uint8_t *ip = bytes.data;
 
 	if (bytes.size < IPV4_HEADER_BYTES) {
-		wh_net_tally(net, WH_NET_DROP_MALFORMED);
+		wh_net_inc(net, WH_NET_DROP_MALFORMED);
 		return;
 	}
 
@@ -130,32 +130,32 @@ static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct w
 
 	if (ip[IPV4_VERSION_AND_LENGTH] >> 4 != 4 || header_bytes < IPV4_HEADER_BYTES ||
 	    total_bytes < header_bytes || total_bytes > bytes.size) {
-		wh_net_tally(net, WH_NET_DROP_MALFORMED);
+		wh_net_inc(net, WH_NET_DROP_MALFORMED);
 		return;
 	}
 
-	struct wh_packet packet = {
+	struct wh_ipv4_packet packet = {
 		.source_mac = source_mac,
 		.source = wh_load_be32(ip + IPV4_SOURCE),
 		.payload = wh_bytes_of(ip + header_bytes, total_bytes - header_bytes),
 		.verified = verified,
 	};
 
-	/* Some devices vouch for TCP alone, and this sum is short. */
+	/* The IP checksum is always checked: some devices verify only TCP's, and it is cheap. */
 	if (wh_checksum(wh_sum_portable(wh_bytes_of(ip, header_bytes))) != 0)
-		wh_net_tally(net, WH_NET_DROP_CHECKSUM);
+		wh_net_inc(net, WH_NET_DROP_CHECKSUM);
 	else if (wh_load_be32(ip + IPV4_DESTINATION) != net->interface.address)
-		wh_net_tally(net, WH_NET_DROP_NOT_OURS);
+		wh_net_inc(net, WH_NET_DROP_NOT_OURS);
 	else if (wh_load_be16(ip + IPV4_FRAGMENT) & IPV4_IS_FRAGMENT_MASK)
-		wh_net_tally(net, WH_NET_DROP_FRAGMENT);
-	else if (wh_mac_is_group(source_mac) || !wh_net_is_peer(net, packet.source))
-		wh_net_tally(net, WH_NET_DROP_BAD_SOURCE);
+		wh_net_inc(net, WH_NET_DROP_FRAGMENT);
+	else if (wh_mac_is_group(source_mac) || !wh_net_is_valid_peer(net, packet.source))
+		wh_net_inc(net, WH_NET_DROP_BAD_SOURCE);
 	else if (ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_TCP)
 		wh_tcp_receive(net, &packet);
 	else if (ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_ICMP)
 		wh_icmp_receive(net, &packet);
 	else
-		wh_net_tally(net, WH_NET_DROP_PROTOCOL);
+		wh_net_inc(net, WH_NET_DROP_PROTOCOL);
 }
 
 static bool is_for_us(const struct wh_net *net, const uint8_t *mac, const struct wh_ether *ether)
@@ -170,15 +170,15 @@ void wh_net_receive(struct wh_net *net, struct wh_bytes frame, bool verified, ui
 	struct wh_ether ether;
 
 	net->now_us = now_us;
-	wh_net_tally(net, WH_NET_FRAMES_RECEIVED);
+	wh_net_inc(net, WH_NET_FRAMES_RECEIVED);
 	if (!wh_ether_parse(frame, &ether))
-		wh_net_tally(net, WH_NET_DROP_MALFORMED);
+		wh_net_inc(net, WH_NET_DROP_MALFORMED);
 	else if (!is_for_us(net, frame.data + ETHER_DESTINATION, &ether))
-		wh_net_tally(net, WH_NET_DROP_NOT_OURS);
+		wh_net_inc(net, WH_NET_DROP_NOT_OURS);
 	else if (ether.type == ETHER_TYPE_IPV4)
 		receive_ipv4(net, frame.data + ETHER_SOURCE, ether.payload, verified);
 	else if (ether.type != ETHER_TYPE_ARP)
-		wh_net_tally(net, WH_NET_DROP_PROTOCOL);
+		wh_net_inc(net, WH_NET_DROP_PROTOCOL);
 	else if (wh_arp_receive(net, ether.payload))
 		wh_list_splice(&net->tcp.ready, &net->tcp.unresolved);
 }
@@ -206,7 +206,7 @@ size_t wh_net_connections(const struct wh_net *net)
 
 uint64_t wh_net_count(const struct wh_net *net, enum wh_net_counter counter)
 {
-	/* Relaxed, like the store in wh_net_tally. */
+	/* Relaxed, like the store in wh_net_inc. */
 	return atomic_load_explicit(&net->counters[counter], memory_order_relaxed);
 }
 

@@ -1,8 +1,8 @@
-/* Ethernet, ARP, IPv4, ICMP and TCP for one core. Frames, time and secrets are passed in;
- * connections come out as streams (see base/stream.h).
+/* Ethernet, ARP, IPv4, ICMP and TCP for one core. Frames, time and secrets are passed in, and the
+ * application sees each connection as a transport (dataplane/io/transport.h).
  *
- * A loop turn calls wh_net_receive for each frame, runs the wheel, lets the application work, and
- * calls wh_net_transmit. Addresses and ports are in host order: 10.0.0.1 is 0x0a000001. */
+ * A poll iteration calls wh_net_receive for each frame, runs the timer wheel and the application,
+ * and calls wh_net_transmit. Addresses and ports are in host order: 10.0.0.1 is 0x0a000001. */
 #pragma once
 
 #include "dataplane/io/transport.h"
@@ -14,40 +14,40 @@
 #define WH_NET_MTU_MAX 9000
 #define WH_NET_LINK_HEADER_BYTES_MAX 18 /* Ethernet with a VLAN tag */
 
-/* The MSS that every card will segment at. The peer chooses it, and cards stop on a bad one. */
+/* The least MSS that every NIC's TSO accepts. The peer picks the MSS; a bad one hangs a NIC. */
 #define WH_NET_TSO_MSS_MIN 256
 
-/* What the device is to do for a TCP frame. Its IPv4 header has no options and a right checksum,
- * and its TCP checksum is 0. Owner: the caller. */
+/* The offloads requested for one TCP frame. The frame's IPv4 header has no options and a correct
+ * checksum, and its TCP checksum field is 0. Owner: the caller. */
 struct wh_net_offload {
 	uint8_t link_header_bytes, tcp_header_bytes;
-	uint16_t mss; /* 0, or less than the payload, which is then cut into segments */
+	uint16_t mss; /* the TSO segment size, less than the payload; 0 for no TSO */
 };
 
-/* Where frames leave. Owner: the core that owns the stack. */
+/* The transmit side of a network device. Owner: the stack's core. */
 struct wh_net_device {
 	void *context;
-	/* Room for one frame of the MTU plus WH_NET_LINK_HEADER_BYTES_MAX. NULL means the device is
-	 * busy: TCP keeps what it had to send and tries again next turn. */
+	/* Returns a buffer of the MTU plus WH_NET_LINK_HEADER_BYTES_MAX, or NULL if the device is
+	 * busy. TCP then keeps its data and tries again in the next poll iteration. */
 	uint8_t *(*claim)(void *context);
-	/* Sends the first `bytes` of the room. Exactly one call follows each successful claim. */
+	/* Sends the first `bytes` of that buffer. Exactly one send follows each claim. */
 	void (*send)(void *context, size_t bytes);
 
-	/* NULL unless the device makes TCP checksums. It may stand in for `send`. */
+	/* An alternative to `send`. NULL unless the device computes TCP checksums. */
 	void (*send_offloaded)(void *context, size_t bytes, struct wh_net_offload offload);
-	/* NULL unless it segments too. Room for `large_bytes`, which only `send_offloaded` may
-	 * follow. It may return NULL when `claim` would not. */
+	/* NULL without TSO. Returns a buffer of `large_bytes`, to be sent only with
+	 * `send_offloaded`. It may return NULL even when `claim` would not. */
 	uint8_t *(*claim_large)(void *context);
 	size_t large_bytes;
 };
 
-/* What the cores of one interface must agree on. Owner: copied to each core. */
+/* The settings that all cores of one interface share. Owner: copied to each core. */
 struct wh_net_interface {
 	uint8_t mac[WH_NET_MAC_BYTES];
 	uint32_t address;
 	uint8_t prefix_bits;
 	uint32_t gateway;                  /* 0: none */
-	uint16_t listen_port, second_port; /* each accepts connections, unless it is 0 */
+	uint16_t listen_port, second_port; /* listening ports; 0: none */
 	uint16_t mtu;
 	uint16_t vlan; /* 0: untagged */
 	unsigned core_count;
@@ -55,16 +55,16 @@ struct wh_net_interface {
 	uint64_t secret[4]; /* random */
 };
 
-/* Bounds for one core. A field that is 0 takes its default. Owner: copied to each core. */
+/* Limits for one core. A field that is 0 takes the default shown. Owner: copied to each core. */
 struct wh_net_limits {
 	uint32_t connections;          /* 65,536, counting those that are opening or closing */
 	uint32_t half_open;            /* 4,096 */
 	uint32_t time_wait;            /* 8,192 */
-	uint32_t receive_window_bytes; /* 256 KiB for each connection, to begin with */
-	uint32_t send_window_bytes;    /* 256 KiB in flight for each connection, to begin with */
-	uint32_t window_growth_bytes;  /* 64 MiB that long paths add to those two, over all */
+	uint32_t receive_window_bytes; /* 256 KiB: each connection's initial receive window */
+	uint32_t send_window_bytes;    /* 256 KiB: its initial limit on data in flight */
+	uint32_t window_growth_bytes;  /* 64 MiB: the total by which all those may grow */
 	uint32_t reassembly_bytes;     /* 16 MiB out of order, over all connections */
-	uint32_t keep_alive_s;         /* 300 of silence, after which the peer is probed */
+	uint32_t keep_alive_s;         /* 300: the idle time before the first keep-alive */
 };
 
 /* Owner: the caller of wh_net_create. The heap and the wheel must outlive the stack. */
@@ -78,7 +78,7 @@ struct wh_net_config {
 	struct wh_transport_handler handler;
 };
 
-/* Owner: one core, which alone calls the functions that take it. */
+/* One core's stack. Owner: that core, which alone calls the functions that take it. */
 struct wh_net;
 
 struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us);
@@ -86,36 +86,36 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 /* Gives the second port a handler of its own, which is copied. Call it before the first frame. */
 void wh_net_serve_second_port(struct wh_net *net, const struct wh_transport_handler *handler);
 
-/* Frees every connection, without a word to the peer or to the handler. */
+/* Frees every connection without notifying the peer or the handler. */
 void wh_net_destroy(struct wh_net *net);
 
-/* Takes in one frame, borrowed for the call. `verified`: the device vouches for its checksums. */
+/* Handles one frame, borrowed for the call. `verified`: the device checked its TCP checksum. */
 void wh_net_receive(struct wh_net *net, struct wh_bytes frame, bool verified, uint64_t now_us);
 
-/* Sends what is due, a bounded amount for each connection in turn. Returns the number of frames. */
+/* Sends what is due, round-robin and bounded per connection. Returns the number of frames. */
 unsigned wh_net_transmit(struct wh_net *net, uint64_t now_us);
 
-/* Whether wh_net_transmit has more to do, without any further frame or timer. */
+/* Whether wh_net_transmit has more to do even if no frame arrives and no timer fires. */
 bool wh_net_pending(const struct wh_net *net);
 
-/* Announces our address to the link. Call it on one core each time the link comes up. */
+/* Sends a gratuitous ARP. Call it on one core each time the link comes up. */
 void wh_net_announce(struct wh_net *net);
 
-/* Starts to connect. The stream is valid at once and carries `owner`. Later either `opened` is
- * called with it, or `ended` with WH_TRANSPORT_BROKEN; either way the application closes or aborts
- * it in the end. Returns NULL if there is no route or free port, or at the limit on connections. */
+/* Starts an active open. The transport is valid at once and carries `owner`. Later the handler gets
+ * `opened`, or `ended` with WH_TRANSPORT_BROKEN; either way the application must close or abort the
+ * transport. Returns NULL without a route or a free port, or at the connection limit. */
 struct wh_transport *wh_net_connect(struct wh_net *net, uint32_t address, uint16_t port,
 				    void *owner);
 
 /* How many connections exist, counting those that are opening or closing, but not TIME-WAIT. */
 size_t wh_net_connections(const struct wh_net *net);
 
-/* Any thread may call this one, for as long as the stack exists. */
+/* Reads a counter. Any thread may call this for as long as the stack exists. */
 uint64_t wh_net_count(const struct wh_net *net, enum wh_net_counter counter);
 
 #define WH_NET_THIS_CORE (-1)
 #define WH_NET_EVERY_CORE (-2)
 
-/* Who must see a frame: a core's number, WH_NET_EVERY_CORE, or WH_NET_THIS_CORE if the one that
- * received it will do. It needs only the headers. Any core may call it. */
+/* Returns the core that must handle a frame: an index, WH_NET_EVERY_CORE, or WH_NET_THIS_CORE if
+ * the receiving core will do. It reads only the headers. Any core may call it. */
 int wh_net_steer(const struct wh_net_interface *interface, struct wh_bytes frame);

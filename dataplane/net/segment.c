@@ -1,3 +1,4 @@
+/* TCP options, and the sending of segments without payload. */
 #include "dataplane/net/segment.h"
 
 /* RFC 9293 3.2, RFC 7323 2.2 and 3.2, RFC 2018 2 and 3 */
@@ -15,13 +16,13 @@ enum {
 };
 
 /* An option that is unknown, or has the wrong length, is skipped. */
-static void take_option(struct wh_segment *segment, uint8_t kind, struct wh_bytes value)
+static void parse_option(struct wh_tcp_segment *segment, uint8_t kind, struct wh_bytes value)
 {
 	if (kind == OPTION_MSS && value.size == 2) {
 		segment->mss = wh_load_be16(value.data);
 	} else if (kind == OPTION_WINDOW_SHIFT && value.size == 1) {
 		segment->has_window_shift = true;
-		segment->window_shift = WH_MIN(value.data[0], WH_WINDOW_SHIFT_MAX);
+		segment->window_shift = WH_MIN(value.data[0], WH_TCP_WINDOW_SHIFT_MAX);
 	} else if (kind == OPTION_SACK_PERMITTED && value.size == 0) {
 		segment->permits_sack = true;
 	} else if (kind == OPTION_TIMESTAMP && value.size == 8) {
@@ -29,16 +30,16 @@ static void take_option(struct wh_segment *segment, uint8_t kind, struct wh_byte
 		segment->timestamp = wh_load_be32(value.data);
 		segment->timestamp_echo = wh_load_be32(value.data + 4);
 	} else if (kind == OPTION_SACK && value.size % SACK_BYTES == 0) {
-		for (; value.size > 0 && segment->sack_count < WH_SACKS_MAX;
+		for (; value.size > 0 && segment->sack_count < WH_TCP_SACKS_MAX;
 		     value = wh_bytes_from(value, SACK_BYTES))
-			segment->sacks[segment->sack_count++] = (struct wh_span){
+			segment->sacks[segment->sack_count++] = (struct wh_tcp_range){
 				wh_load_be32(value.data),
 				wh_load_be32(value.data + 4),
 			};
 	}
 }
 
-bool wh_segment_parse_options(struct wh_segment *segment, struct wh_bytes options)
+bool wh_tcp_segment_parse_options(struct wh_tcp_segment *segment, struct wh_bytes options)
 {
 	while (options.size > 0 && options.data[0] != OPTION_END) {
 		size_t bytes = 1;
@@ -47,16 +48,16 @@ bool wh_segment_parse_options(struct wh_segment *segment, struct wh_bytes option
 			bytes = options.size >= OPTION_HEADER_BYTES ? options.data[1] : 0;
 			if (bytes < OPTION_HEADER_BYTES || bytes > options.size)
 				return false;
-			take_option(segment, options.data[0],
-				    wh_bytes_of(options.data + OPTION_HEADER_BYTES,
-						bytes - OPTION_HEADER_BYTES));
+			parse_option(segment, options.data[0],
+				     wh_bytes_of(options.data + OPTION_HEADER_BYTES,
+						 bytes - OPTION_HEADER_BYTES));
 		}
 		options = wh_bytes_from(options, bytes);
 	}
 	return true;
 }
 
-/* Leads with the no-ops that make the option a whole number of words. Returns its value's place. */
+/* Writes no-ops to pad to 4 bytes, the kind and the length. Returns where the value goes. */
 static uint8_t *start_option(uint8_t *at, uint8_t kind, size_t value_bytes)
 {
 	size_t bytes = OPTION_HEADER_BYTES + value_bytes;
@@ -68,7 +69,7 @@ static uint8_t *start_option(uint8_t *at, uint8_t kind, size_t value_bytes)
 	return at;
 }
 
-static uint8_t *write_options(uint8_t *at, const struct wh_segment *segment)
+static uint8_t *write_options(uint8_t *at, const struct wh_tcp_segment *segment)
 {
 	if (segment->mss != 0)
 		at = wh_store_be16(start_option(at, OPTION_MSS, 2), segment->mss);
@@ -91,7 +92,7 @@ static uint8_t *write_options(uint8_t *at, const struct wh_segment *segment)
 	return at;
 }
 
-bool wh_segment_send(struct wh_net *net, const struct wh_segment *segment)
+bool wh_tcp_segment_send(struct wh_net *net, const struct wh_tcp_segment *segment)
 {
 	uint8_t *frame = wh_net_claim(net);
 	uint32_t peer = segment->flow.peer_address;
@@ -114,17 +115,17 @@ bool wh_segment_send(struct wh_net *net, const struct wh_segment *segment)
 	wh_store_be16(tcp + TCP_WINDOW, segment->window);
 	wh_store_be32(tcp + TCP_CHECKSUM, 0);
 	wh_store_be16(tcp + TCP_CHECKSUM, wh_checksum(wh_net_pseudo_sum(net, peer) + bytes +
-						      net->summer.sum(wh_bytes_of(tcp, bytes))));
+						      net->checksum.sum(wh_bytes_of(tcp, bytes))));
 	wh_net_send(net, frame, end);
 	if (segment->flags & TCP_RST)
-		wh_net_tally(net, WH_NET_TCP_RESETS_SENT);
+		wh_net_inc(net, WH_NET_TCP_RESETS_SENT);
 	return true;
 }
 
 /* RFC 9293 3.10.7.1 */
-void wh_segment_refuse(struct wh_net *net, const struct wh_segment *segment)
+void wh_tcp_reply_reset(struct wh_net *net, const struct wh_tcp_segment *segment)
 {
-	struct wh_segment reset = {
+	struct wh_tcp_segment reset = {
 		.flow = segment->flow,
 		.peer_mac = segment->peer_mac,
 		.flags = TCP_RST,
@@ -135,8 +136,8 @@ void wh_segment_refuse(struct wh_net *net, const struct wh_segment *segment)
 	if (segment->flags & TCP_ACK) {
 		reset.seq = segment->ack;
 	} else {
-		reset.ack = wh_segment_end(segment);
+		reset.ack = wh_tcp_segment_end(segment);
 		reset.flags |= TCP_ACK;
 	}
-	wh_segment_send(net, &reset);
+	wh_tcp_segment_send(net, &reset);
 }

@@ -1,42 +1,42 @@
-/* A TCP segment, read from the wire or to be written to it, with no connection in mind. */
+/* Parses and writes single TCP segments, independently of any connection. */
 #pragma once
 
 #include "dataplane/net/stack.h"
 
-#define WH_SACKS_MAX 4
-#define WH_SACKS_SENT_MAX 3 /* what fits beside a timestamp */
-#define WH_WINDOW_SHIFT_MAX 14
+#define WH_TCP_SACKS_MAX 4
+#define WH_TCP_SACKS_SENT_MAX 3 /* as many as fit beside the timestamp option */
+#define WH_TCP_WINDOW_SHIFT_MAX 14
 
-/* Owner: whoever holds it. The pointers borrow from the frame. */
-struct wh_segment {
-	struct wh_flow flow;
+/* A parsed segment. Its pointers borrow from the frame. Owner: whoever holds the value. */
+struct wh_tcp_segment {
+	struct wh_tcp_flow flow;
 	const uint8_t *peer_mac;
 	struct wh_bytes payload;
 	uint32_t seq, ack;
 	uint16_t window;
-	uint8_t flags; /* FIN, SYN, RST and ACK: the others mean nothing to us */
+	uint8_t flags; /* FIN, SYN, RST and ACK; other flags are ignored */
 
 	bool has_timestamp, has_window_shift, permits_sack;
 	uint8_t window_shift;
 	uint8_t sack_count;
 	uint16_t mss; /* 0: none */
 	uint32_t timestamp, timestamp_echo;
-	struct wh_span sacks[WH_SACKS_MAX];
+	struct wh_tcp_range sacks[WH_TCP_SACKS_MAX];
 };
 
 /* The sequence number after the segment. */
-static inline uint32_t wh_segment_end(const struct wh_segment *segment)
+static inline uint32_t wh_tcp_segment_end(const struct wh_tcp_segment *segment)
 {
 	return segment->seq + (uint32_t)segment->payload.size + !!(segment->flags & TCP_SYN) +
 	       !!(segment->flags & TCP_FIN);
 }
 
-/* False if they are malformed. */
-bool wh_segment_parse_options(struct wh_segment *segment, struct wh_bytes options);
+/* Returns false if the options are malformed. */
+bool wh_tcp_segment_parse_options(struct wh_tcp_segment *segment, struct wh_bytes options);
 
-/* Counts the drop and returns false if the packet is no sound segment. */
-static inline bool wh_segment_parse(struct wh_net *net, const struct wh_packet *packet,
-				    struct wh_segment *segment)
+/* Counts a drop and returns false if the segment is malformed or has a bad checksum. */
+static inline bool wh_tcp_segment_parse(struct wh_net *net, const struct wh_ipv4_packet *packet,
+					struct wh_tcp_segment *segment)
 {
 	const uint8_t *tcp = packet->payload.data;
 	size_t bytes = packet->payload.size;
@@ -44,21 +44,21 @@ static inline bool wh_segment_parse(struct wh_net *net, const struct wh_packet *
 		bytes >= TCP_HEADER_BYTES ? (size_t)(tcp[TCP_DATA_OFFSET] >> 4) * 4 : 0;
 
 	if (header_bytes < TCP_HEADER_BYTES || header_bytes > bytes) {
-		wh_net_tally(net, WH_NET_DROP_MALFORMED);
+		wh_net_inc(net, WH_NET_DROP_MALFORMED);
 		return false;
 	}
 	if (!packet->verified && wh_checksum(wh_net_pseudo_sum(net, packet->source) + bytes +
-					     net->summer.sum(packet->payload)) != 0) {
-		wh_net_tally(net, WH_NET_DROP_CHECKSUM);
+					     net->checksum.sum(packet->payload)) != 0) {
+		wh_net_inc(net, WH_NET_DROP_CHECKSUM);
 		return false;
 	}
 
 	struct wh_bytes options =
 		wh_bytes_of(tcp + TCP_HEADER_BYTES, header_bytes - TCP_HEADER_BYTES);
 
-	/* Field by field: clearing the whole of it would cost more than all the rest. */
-	segment->flow = (struct wh_flow){ packet->source, wh_load_be16(tcp + TCP_SOURCE_PORT),
-					  wh_load_be16(tcp + TCP_DESTINATION_PORT) };
+	/* Set each field: zeroing the whole struct would cost more than all the parsing. */
+	segment->flow = (struct wh_tcp_flow){ packet->source, wh_load_be16(tcp + TCP_SOURCE_PORT),
+					      wh_load_be16(tcp + TCP_DESTINATION_PORT) };
 	segment->peer_mac = packet->source_mac;
 	segment->payload = wh_bytes_from(packet->payload, header_bytes);
 	segment->seq = wh_load_be32(tcp + TCP_SEQ);
@@ -75,15 +75,15 @@ static inline bool wh_segment_parse(struct wh_net *net, const struct wh_packet *
 		segment->has_timestamp = true;
 		segment->timestamp = wh_load_be32(options.data + 4);
 		segment->timestamp_echo = wh_load_be32(options.data + 8);
-	} else if (options.size > 0 && !wh_segment_parse_options(segment, options)) {
-		wh_net_tally(net, WH_NET_DROP_MALFORMED);
+	} else if (options.size > 0 && !wh_tcp_segment_parse_options(segment, options)) {
+		wh_net_inc(net, WH_NET_DROP_MALFORMED);
 		return false;
 	}
 	return true;
 }
 
 /* Sends a segment that has no payload. False if the device was busy. */
-bool wh_segment_send(struct wh_net *net, const struct wh_segment *segment);
+bool wh_tcp_segment_send(struct wh_net *net, const struct wh_tcp_segment *segment);
 
-/* Answers a segment that belongs to no connection with a reset, unless it is one. */
-void wh_segment_refuse(struct wh_net *net, const struct wh_segment *segment);
+/* Answers a segment that belongs to no connection with a reset, unless it is itself a reset. */
+void wh_tcp_reply_reset(struct wh_net *net, const struct wh_tcp_segment *segment);

@@ -1,19 +1,19 @@
-/* SYN cookies (RFC 4987 3.6). While the half-open table is full, what a SYN said is kept by the
- * peer, in the numbers that its ACK must repeat:
+/* SYN cookies (RFC 4987 3.6). While the half-open table is full we keep no state for a SYN, but
+ * encode its options in the numbers that the peer's ACK must echo:
  *
- *     our sequence number    | mark (8) | seal (21 bits)           | MSS (3) |
- *     our timestamp          | the clock (27)     | SACK (1) | the scale (4) |
+ *     our sequence number    | flow hash (8 bits) | full hash (21) | MSS (3) |
+ *     our timestamp          | the clock (27)  | SACK (1) | window scale (4) |
  *
- * The mark covers the flow, the options and the period, and the seal the peer's sequence number
- * too. So a segment that has overtaken the peer's first is known by its mark, and is not reset. A
- * peer without timestamps goes without SACK and scaling: there is room for them only at the seal's
- * expense. */
+ * The flow hash covers the flow, the options and the period; the full hash also covers the peer's
+ * sequence number. A segment that overtakes the peer's first matches only the flow hash, and is
+ * dropped without a reset. A peer without timestamps gets neither SACK nor scaling, because
+ * encoding them in the sequence number would shorten the hash. */
 #include "dataplane/net/tcp.h"
 
-/* A cookie is good in the period that it was made in, and in the next. */
+/* A cookie is valid in the period in which it was made, and in the next. */
 #define PERIOD_US (30 * WH_SECOND_US)
 
-#define MARK_MASK 0xff000000U
+#define FLOW_HASH_MASK 0xff000000U
 
 enum {
 	MSS_MASK = 0x07,
@@ -25,21 +25,24 @@ enum {
 	NO_TIMESTAMP = 0x20 | NO_SHIFT,
 };
 
-/* The floor, the default, common tunnels, Ethernet and jumbo frames. */
+/* The minimum MSS, the default, common tunnels, Ethernet and jumbo frames. */
 static const uint16_t mss_table[MSS_MASK + 1] = { 128, 536, 1220, 1340, 1400, 1440, 1460, 8960 };
 
-static uint32_t cookie_of(const struct wh_net *net, const struct wh_segment *syn, uint64_t period,
-			  uint32_t options, uint32_t mss_index)
+static uint32_t cookie_of(const struct wh_net *net, const struct wh_tcp_segment *syn,
+			  uint64_t period, uint32_t options, uint32_t mss_index)
 {
 	uint64_t detail = (period << 48) | (uint64_t)(options << 8 | mss_index) << 32;
-	uint32_t mark = (uint32_t)(wh_flow_seal(&net->interface, syn->flow, detail) >> 32);
-	uint32_t seal = (uint32_t)wh_flow_seal(&net->interface, syn->flow, detail | syn->seq);
+	uint32_t flow_hash =
+		(uint32_t)(wh_tcp_flow_hash_with(&net->interface, syn->flow, detail) >> 32);
+	uint32_t full_hash =
+		(uint32_t)wh_tcp_flow_hash_with(&net->interface, syn->flow, detail | syn->seq);
 
-	return (mark & MARK_MASK) | (seal & ~(MARK_MASK | MSS_MASK)) | mss_index;
+	return (flow_hash & FLOW_HASH_MASK) | (full_hash & ~(FLOW_HASH_MASK | MSS_MASK)) |
+	       mss_index;
 }
 
-void wh_tcp_cookie_bake(struct wh_net *net, const struct wh_segment *syn, uint16_t peer_mss,
-			struct wh_segment *reply)
+void wh_tcp_cookie_make(struct wh_net *net, const struct wh_tcp_segment *syn, uint16_t peer_mss,
+			struct wh_tcp_segment *reply)
 {
 	uint64_t period = net->now_us / PERIOD_US;
 	uint32_t options = NO_TIMESTAMP, mss_index = MSS_MASK;
@@ -49,7 +52,7 @@ void wh_tcp_cookie_bake(struct wh_net *net, const struct wh_segment *syn, uint16
 	if (syn->has_timestamp) {
 		options = (syn->permits_sack ? PERMITS_SACK : 0) |
 			  (syn->has_window_shift ? syn->window_shift : NO_SHIFT);
-		/* Backwards, or the peer would drop our next segments as old (RFC 7323 5.3). */
+		/* Round down, or PAWS would make the peer drop our next segments (RFC 7323 5.3). */
 		reply->timestamp -= (reply->timestamp - options) & OPTIONS_MASK;
 	} else {
 		reply->permits_sack = reply->has_window_shift = false;
@@ -58,18 +61,18 @@ void wh_tcp_cookie_bake(struct wh_net *net, const struct wh_segment *syn, uint16
 	net->tcp.cookies_until_us = (period + 2) * PERIOD_US;
 }
 
-enum wh_tcp_cookie wh_tcp_cookie_check(const struct wh_net *net, const struct wh_segment *ack,
-				       struct wh_segment *syn)
+enum wh_tcp_cookie wh_tcp_cookie_check(const struct wh_net *net, const struct wh_tcp_segment *ack,
+				       struct wh_tcp_segment *syn)
 {
 	uint64_t period = net->now_us / PERIOD_US;
 	uint32_t cookie = ack->ack - 1, mss_index = cookie & MSS_MASK;
 	uint32_t options = ack->has_timestamp ? ack->timestamp_echo & OPTIONS_MASK : NO_TIMESTAMP;
 	bool has_shift = (options & SHIFT_MASK) != NO_SHIFT;
 
-	/* Guesses are not even looked at, unless there has been a flood. */
+	/* Unless we sent a cookie recently, an attacker gets no chance to guess one. */
 	if (net->now_us >= net->tcp.cookies_until_us)
 		return WH_TCP_NO_COOKIE;
-	*syn = (struct wh_segment){
+	*syn = (struct wh_tcp_segment){
 		.flow = ack->flow,
 		.peer_mac = ack->peer_mac,
 		.seq = ack->seq - 1,
@@ -82,11 +85,12 @@ enum wh_tcp_cookie wh_tcp_cookie_check(const struct wh_net *net, const struct wh
 		.window_shift = has_shift ? options & SHIFT_MASK : 0,
 	};
 
-	uint32_t off_now = cookie ^ cookie_of(net, syn, period, options, mss_index);
-	uint32_t off_before = cookie ^ cookie_of(net, syn, period - 1, options, mss_index);
+	uint32_t diff_now = cookie ^ cookie_of(net, syn, period, options, mss_index);
+	uint32_t diff_before = cookie ^ cookie_of(net, syn, period - 1, options, mss_index);
 
-	if (off_now == 0 || off_before == 0)
+	if (diff_now == 0 || diff_before == 0)
 		return WH_TCP_GOOD_COOKIE;
-	return (off_now & MARK_MASK) == 0 || (off_before & MARK_MASK) == 0 ? WH_TCP_EARLY_COOKIE
-									   : WH_TCP_NO_COOKIE;
+	return (diff_now & FLOW_HASH_MASK) == 0 || (diff_before & FLOW_HASH_MASK) == 0
+		       ? WH_TCP_EARLY_COOKIE
+		       : WH_TCP_NO_COOKIE;
 }

@@ -1,112 +1,110 @@
-/* Segments out. Each ready connection gets a visit, in which it sends acknowledgements that carry
- * news of loss, then retransmissions, then new data, and a bare ACK only if one is still owed. */
+/* The transmit stage. Each ready connection sends one burst: first ACKs that report loss, then
+ * retransmissions, then new data, and last a bare ACK if one is still due. */
 #include "dataplane/net/tcp.h"
 
-#define FRAMES_PER_VISIT 32
-#define FRAMES_PER_TURN 256
+#define FRAMES_PER_BURST 32
+#define FRAMES_PER_ITERATION 256
 #define ACKS_ON_REOPENING 4
 
-/* What all the segments of one visit share. Owner: the connection's core. */
-struct visit {
-	struct wh_tcp *conn;
+/* What the segments of one connection's burst share. Owner: the connection's core. */
+struct burst {
+	struct wh_tcp *tcb;
 	uint32_t timestamp;
 	uint16_t window;
 	unsigned frames;
 	bool device_busy;
 };
 
-void wh_tcp_build_template(struct wh_tcp *conn)
+void wh_tcp_build_template(struct wh_tcp *tcb)
 {
-	const struct wh_net *net = conn->net;
-	size_t tcp_bytes = TCP_HEADER_BYTES + (conn->has_timestamps ? TCP_TIMESTAMP_BYTES : 0);
+	const struct wh_net *net = tcb->net;
+	size_t tcp_bytes = TCP_HEADER_BYTES + (tcb->has_timestamps ? TCP_TIMESTAMP_BYTES : 0);
 	uint8_t mac[WH_NET_MAC_BYTES];
 
-	memcpy(mac, conn->template + ETHER_DESTINATION, sizeof(mac));
+	memcpy(mac, tcb->template + ETHER_DESTINATION, sizeof(mac));
 
-	uint8_t *ip = wh_ether_write(net, conn->template, mac, ETHER_TYPE_IPV4);
-	uint8_t *tcp =
-		wh_ipv4_write(net, ip, conn->flow.peer_address, IPV4_PROTOCOL_TCP, tcp_bytes);
+	uint8_t *ip = wh_ether_write(net, tcb->template, mac, ETHER_TYPE_IPV4);
+	uint8_t *tcp = wh_ipv4_write(net, ip, tcb->flow.peer_address, IPV4_PROTOCOL_TCP, tcp_bytes);
 
-	wh_store_be16(tcp + TCP_SOURCE_PORT, conn->flow.local_port);
-	wh_store_be16(tcp + TCP_DESTINATION_PORT, conn->flow.peer_port);
+	wh_store_be16(tcp + TCP_SOURCE_PORT, tcb->flow.local_port);
+	wh_store_be16(tcp + TCP_DESTINATION_PORT, tcb->flow.peer_port);
 	tcp[TCP_DATA_OFFSET] = (uint8_t)(tcp_bytes / 4 << 4);
-	if (conn->has_timestamps)
+	if (tcb->has_timestamps)
 		wh_store_be32(tcp + TCP_HEADER_BYTES, TCP_TIMESTAMP_PREFIX);
-	conn->ip_at = (uint8_t)(ip - conn->template);
-	conn->header_bytes = (uint8_t)(tcp + tcp_bytes - conn->template);
-	conn->ip_sum = (uint16_t)~wh_load_be16(ip + IPV4_CHECKSUM);
-	conn->tcp_sum = wh_sum_fold(wh_net_pseudo_sum(net, conn->flow.peer_address) + tcp_bytes +
-				    wh_sum_portable(wh_bytes_of(tcp, tcp_bytes)));
+	tcb->ip_at = (uint8_t)(ip - tcb->template);
+	tcb->header_bytes = (uint8_t)(tcp + tcp_bytes - tcb->template);
+	tcb->ip_sum = (uint16_t)~wh_load_be16(ip + IPV4_CHECKSUM);
+	tcb->tcp_sum = wh_sum_fold(wh_net_pseudo_sum(net, tcb->flow.peer_address) + tcp_bytes +
+				   wh_sum_portable(wh_bytes_of(tcp, tcp_bytes)));
 }
 
-struct wh_segment wh_tcp_bare_segment(const struct wh_tcp *conn, uint8_t flags)
+struct wh_tcp_segment wh_tcp_bare_segment(const struct wh_tcp *tcb, uint8_t flags)
 {
-	return (struct wh_segment){
-		.flow = conn->flow,
-		.peer_mac = conn->template + ETHER_DESTINATION,
-		.seq = conn->snd_nxt,
-		.ack = conn->rcv_nxt,
+	return (struct wh_tcp_segment){
+		.flow = tcb->flow,
+		.peer_mac = tcb->template + ETHER_DESTINATION,
+		.seq = tcb->snd_nxt,
+		.ack = tcb->rcv_nxt,
 		.flags = flags,
-		.has_timestamp = conn->has_timestamps,
-		.timestamp = wh_tcp_timestamp(conn->net, conn->ts_offset),
-		.timestamp_echo = conn->ts_recent,
+		.has_timestamp = tcb->has_timestamps,
+		.timestamp = wh_tcp_timestamp(tcb->net, tcb->ts_offset),
+		.timestamp_echo = tcb->ts_recent,
 	};
 }
 
-/* The window field to send. The edge never moves back, save by the rounding that RFC 7323 2.4
- * allows, and while the application holds bytes it moves only in useful steps (RFC 9293 3.8.6.2.2).
- */
-static uint16_t choose_window(const struct wh_tcp *conn)
+/* Returns the window field to send. The right edge never moves back, except by the rounding that
+ * RFC 7323 2.4 allows. While the application holds bytes, the edge advances only in large steps, to
+ * avoid silly window syndrome (RFC 9293 3.8.6.2.2). */
+static uint16_t choose_window(const struct wh_tcp *tcb)
 {
-	uint32_t limit =
-		WH_MIN(conn->receive_window.bytes, (uint32_t)UINT16_MAX << conn->rcv_shift);
-	uint32_t offered = conn->rcv_edge - conn->rcv_nxt;
-	uint32_t room = limit - (uint32_t)WH_MIN(conn->transport.held_bytes, limit);
+	uint32_t limit = WH_MIN(tcb->receive_window.bytes, (uint32_t)UINT16_MAX << tcb->rcv_shift);
+	uint32_t offered = tcb->rcv_edge - tcb->rcv_nxt;
+	uint32_t room = limit - (uint32_t)WH_MIN(tcb->transport.held_bytes, limit);
 
-	/* A peer waits for a shut window without end, but gives up on data that is ignored. */
-	if (conn->transport.refuses_input)
+	/* A peer waits on a zero window indefinitely, but times out if its data is ignored. */
+	if (tcb->transport.refuses_input)
 		return 0;
-	if (room < limit && room < offered + WH_MIN(conn->mss, limit / 2))
+	if (room < limit && room < offered + WH_MIN(tcb->mss, limit / 2))
 		room = offered;
-	return (uint16_t)(room >> conn->rcv_shift);
+	return (uint16_t)(room >> tcb->rcv_shift);
 }
 
-/* A segment has told the peer of RCV.NXT and the window. */
-static void note_frame(struct visit *visit)
+/* Records that a segment has advertised RCV.NXT and the window. */
+static void note_frame(struct burst *burst)
 {
-	struct wh_tcp *conn = visit->conn;
-	uint32_t edge = conn->rcv_nxt + ((uint32_t)visit->window << conn->rcv_shift);
+	struct wh_tcp *tcb = burst->tcb;
+	uint32_t edge = tcb->rcv_nxt + ((uint32_t)burst->window << tcb->rcv_shift);
 
-	if (wh_after(edge, conn->rcv_edge))
-		conn->rcv_edge = edge;
-	conn->rcv_acked = conn->rcv_nxt;
-	conn->acks_due -= conn->acks_due > 0;
-	visit->frames++;
+	if (wh_tcp_after(edge, tcb->rcv_edge))
+		tcb->rcv_edge = edge;
+	tcb->rcv_acked = tcb->rcv_nxt;
+	tcb->acks_due -= tcb->acks_due > 0;
+	burst->frames++;
 }
 
-/* Returns the sum of what it copied. */
-static uint64_t copy_payload(struct wh_tcp *conn, size_t offset, size_t bytes, uint8_t *to)
+/* Copies from the send queue, and returns the checksum sum of the copied bytes. */
+static uint64_t copy_payload(struct wh_tcp *tcb, size_t offset, size_t bytes, uint8_t *to)
 {
 	uint64_t sum = 0;
 
 	for (size_t copied = 0; copied < bytes;) {
-		struct wh_bytes piece = wh_sendq_peek(&conn->transport.out, offset + copied);
+		struct wh_bytes piece = wh_sendq_peek(&tcb->transport.out, offset + copied);
 
 		piece.size = WH_MIN(piece.size, bytes - copied);
 
-		uint16_t part = conn->net->summer.copy_and_sum(to + copied, piece);
+		uint16_t part = tcb->net->checksum.copy_and_sum(to + copied, piece);
 
-		/* RFC 1071 2(B) */
+		/* A piece at an odd offset has its sum byte-swapped (RFC 1071 2(B)). */
 		sum += copied % 2 == 0 ? part : __builtin_bswap16(part);
 		copied += piece.size;
 	}
 	return sum;
 }
 
-static void copy_payload_unsummed(struct wh_tcp *conn, size_t offset, size_t bytes, uint8_t *to)
+static void copy_payload_unsummed(struct wh_tcp *tcb, size_t offset, size_t bytes, uint8_t *to)
 {
 	for (size_t copied = 0; copied < bytes;) {
-		struct wh_bytes piece = wh_sendq_peek(&conn->transport.out, offset + copied);
+		struct wh_bytes piece = wh_sendq_peek(&tcb->transport.out, offset + copied);
 
 		piece.size = WH_MIN(piece.size, bytes - copied);
 		wh_copy(to + copied, piece);
@@ -114,297 +112,296 @@ static void copy_payload_unsummed(struct wh_tcp *conn, size_t offset, size_t byt
 	}
 }
 
-/* Fills in the template, all but the TCP checksum, and returns the sum of it. */
-WH_HOT_INLINE uint64_t write_headers(const struct visit *visit, uint8_t *frame, uint32_t seq,
+/* Writes the headers from the template, except the TCP checksum. Returns their sum for that. */
+WH_HOT_INLINE uint64_t write_headers(const struct burst *burst, uint8_t *frame, uint32_t seq,
 				     uint32_t bytes, uint8_t flags)
 {
-	const struct wh_tcp *conn = visit->conn;
-	uint8_t *ip = frame + conn->ip_at, *tcp = ip + IPV4_HEADER_BYTES;
-	uint64_t sum =
-		(uint64_t)conn->tcp_sum + bytes + seq + conn->rcv_nxt + flags + visit->window;
+	const struct wh_tcp *tcb = burst->tcb;
+	uint8_t *ip = frame + tcb->ip_at, *tcp = ip + IPV4_HEADER_BYTES;
+	uint64_t sum = (uint64_t)tcb->tcp_sum + bytes + seq + tcb->rcv_nxt + flags + burst->window;
 
-	memcpy(frame, conn->template, sizeof(conn->template));
-	wh_store_be16(ip + IPV4_TOTAL_BYTES, (uint16_t)(conn->header_bytes - conn->ip_at + bytes));
-	wh_store_be16(ip + IPV4_CHECKSUM, wh_checksum((uint64_t)conn->ip_sum + bytes));
+	memcpy(frame, tcb->template, sizeof(tcb->template));
+	wh_store_be16(ip + IPV4_TOTAL_BYTES, (uint16_t)(tcb->header_bytes - tcb->ip_at + bytes));
+	wh_store_be16(ip + IPV4_CHECKSUM, wh_checksum((uint64_t)tcb->ip_sum + bytes));
 	wh_store_be32(tcp + TCP_SEQ, seq);
-	wh_store_be32(tcp + TCP_ACK_SEQ, conn->rcv_nxt);
+	wh_store_be32(tcp + TCP_ACK_SEQ, tcb->rcv_nxt);
 	tcp[TCP_FLAGS] = flags;
-	wh_store_be16(tcp + TCP_WINDOW, visit->window);
-	if (conn->has_timestamps) {
-		wh_store_be32(tcp + TCP_HEADER_BYTES + 4, visit->timestamp);
-		wh_store_be32(tcp + TCP_HEADER_BYTES + 8, conn->ts_recent);
-		sum += (uint64_t)visit->timestamp + conn->ts_recent;
+	wh_store_be16(tcp + TCP_WINDOW, burst->window);
+	if (tcb->has_timestamps) {
+		wh_store_be32(tcp + TCP_HEADER_BYTES + 4, burst->timestamp);
+		wh_store_be32(tcp + TCP_HEADER_BYTES + 8, tcb->ts_recent);
+		sum += (uint64_t)burst->timestamp + tcb->ts_recent;
 	}
 	return sum;
 }
 
-/* Completes a frame that has its headers, for a device that sums it, and cuts it if need be. */
-static void finish_offloaded(struct wh_tcp *conn, uint8_t *frame, uint32_t seq, uint32_t bytes)
+/* Adds the payload to a frame that has its headers, and sends it with checksum offload or TSO. */
+static void finish_offloaded(struct wh_tcp *tcb, uint8_t *frame, uint32_t seq, uint32_t bytes)
 {
-	struct wh_net *net = conn->net;
+	struct wh_net *net = tcb->net;
 	struct wh_net_offload offload = {
-		.link_header_bytes = conn->ip_at,
-		.tcp_header_bytes = (uint8_t)(conn->header_bytes - conn->ip_at - IPV4_HEADER_BYTES),
-		.mss = bytes > conn->mss ? conn->mss : 0,
+		.link_header_bytes = tcb->ip_at,
+		.tcp_header_bytes = (uint8_t)(tcb->header_bytes - tcb->ip_at - IPV4_HEADER_BYTES),
+		.mss = bytes > tcb->mss ? tcb->mss : 0,
 	};
 
-	copy_payload_unsummed(conn, seq - conn->snd_una, bytes, frame + conn->header_bytes);
-	wh_net_tally(net, WH_NET_FRAMES_SENT);
-	net->device.send_offloaded(net->device.context, conn->header_bytes + bytes, offload);
+	copy_payload_unsummed(tcb, seq - tcb->snd_una, bytes, frame + tcb->header_bytes);
+	wh_net_inc(net, WH_NET_FRAMES_SENT);
+	net->device.send_offloaded(net->device.context, tcb->header_bytes + bytes, offload);
 }
 
-/* Sends `bytes` of the queue from `seq`, on the template. False if the device was busy. */
-static bool send_segment(struct visit *visit, uint32_t seq, uint32_t bytes, uint8_t flags)
+/* Sends `bytes` of the send queue, from `seq`. Returns false if the device was busy. */
+static bool send_segment(struct burst *burst, uint32_t seq, uint32_t bytes, uint8_t flags)
 {
-	struct wh_tcp *conn = visit->conn;
-	struct wh_net *net = conn->net;
+	struct wh_tcp *tcb = burst->tcb;
+	struct wh_net *net = tcb->net;
 	uint8_t *frame = wh_net_claim(net);
 
 	if (frame == NULL) {
-		visit->device_busy = true;
+		burst->device_busy = true;
 		return false;
 	}
 
-	uint8_t *payload = frame + conn->header_bytes;
-	uint64_t sum = write_headers(visit, frame, seq, bytes, flags);
+	uint8_t *payload = frame + tcb->header_bytes;
+	uint64_t sum = write_headers(burst, frame, seq, bytes, flags);
 
-	/* The sum of the headers is at hand, so a bare ACK gains nothing from the device. Nor is it
-	 * asked to tell padding from payload. */
+	/* A bare ACK gains nothing from offload, since the headers are summed already. A frame that
+	 * needs padding is not offloaded either, lest the device take padding for payload. */
 	if (net->device.send_offloaded != NULL && bytes > 0 &&
-	    conn->header_bytes + bytes >= ETHER_FRAME_BYTES_MIN) {
-		finish_offloaded(conn, frame, seq, bytes);
+	    tcb->header_bytes + bytes >= ETHER_FRAME_BYTES_MIN) {
+		finish_offloaded(tcb, frame, seq, bytes);
 	} else {
-		sum += copy_payload(conn, seq - conn->snd_una, bytes, payload);
-		wh_store_be16(frame + conn->ip_at + IPV4_HEADER_BYTES + TCP_CHECKSUM,
+		sum += copy_payload(tcb, seq - tcb->snd_una, bytes, payload);
+		wh_store_be16(frame + tcb->ip_at + IPV4_HEADER_BYTES + TCP_CHECKSUM,
 			      wh_checksum(sum));
 		wh_net_send(net, frame, payload + bytes);
 	}
-	note_frame(visit);
+	note_frame(burst);
 	return true;
 }
 
-/* Sends as many of the `bytes` from `seq` as fit in one frame for the device to cut up, and returns
- * how many that was, or 0. They are cut where we would cut them, and the record of what is in
- * flight knows only sequence numbers, so each segment is still mended on its own. */
-static uint32_t send_large(struct visit *visit, uint32_t seq, uint32_t bytes)
+/* Sends as many of the `bytes` from `seq` as fit in one TSO frame. Returns how many, or 0. The
+ * device cuts at the MSS as we would, and the scoreboard knows only sequence numbers, so each
+ * segment can still be retransmitted alone. */
+static uint32_t send_large(struct burst *burst, uint32_t seq, uint32_t bytes)
 {
-	struct wh_tcp *conn = visit->conn;
-	struct wh_net *net = conn->net;
-	size_t frame_bytes = WH_MIN(net->device.large_bytes, conn->ip_at + (size_t)UINT16_MAX);
-	uint32_t room = (uint32_t)(frame_bytes - WH_MIN(frame_bytes, conn->header_bytes));
+	struct wh_tcp *tcb = burst->tcb;
+	struct wh_net *net = tcb->net;
+	size_t frame_bytes = WH_MIN(net->device.large_bytes, tcb->ip_at + (size_t)UINT16_MAX);
+	uint32_t room = (uint32_t)(frame_bytes - WH_MIN(frame_bytes, tcb->header_bytes));
 
 	if (bytes > room)
-		bytes = room - room % conn->mss;
-	if (bytes <= conn->mss || conn->mss < WH_NET_TSO_MSS_MIN)
+		bytes = room - room % tcb->mss;
+	if (bytes <= tcb->mss || tcb->mss < WH_NET_TSO_MSS_MIN)
 		return 0;
 
 	uint8_t *frame = net->device.claim_large(net->device.context);
-	bool is_last = seq + bytes - conn->snd_una == wh_sendq_bytes(&conn->transport.out);
+	bool is_last = seq + bytes - tcb->snd_una == wh_sendq_bytes(&tcb->transport.out);
 
 	if (frame == NULL)
 		return 0;
-	write_headers(visit, frame, seq, bytes, TCP_ACK | (is_last ? TCP_PSH : 0));
-	finish_offloaded(conn, frame, seq, bytes);
-	wh_net_tally(net, WH_NET_LARGE_FRAMES_SENT);
-	note_frame(visit);
-	/* Turns are fair by what goes on the wire. */
-	visit->frames += (bytes - 1) / conn->mss;
+	write_headers(burst, frame, seq, bytes, TCP_ACK | (is_last ? TCP_PSH : 0));
+	finish_offloaded(tcb, frame, seq, bytes);
+	wh_net_inc(net, WH_NET_LARGE_FRAMES_SENT);
+	note_frame(burst);
+	/* For fairness between connections, count the segments on the wire. */
+	burst->frames += (bytes - 1) / tcb->mss;
 	return bytes;
 }
 
-/* The span may take in the FIN, whose number follows the last byte of the queue. */
-static bool send_span(struct visit *visit, struct wh_span span)
+/* The range may include the FIN, whose sequence number follows the last byte of the queue. */
+static bool send_range(struct burst *burst, struct wh_tcp_range range)
 {
-	const struct wh_tcp *conn = visit->conn;
-	size_t queued = wh_sendq_bytes(&conn->transport.out), reach = span.end - conn->snd_una;
+	const struct wh_tcp *tcb = burst->tcb;
+	size_t queued = wh_sendq_bytes(&tcb->transport.out), reach = range.end - tcb->snd_una;
 	bool fin = reach > queued;
 
-	return send_segment(visit, span.start, span.end - span.start - fin,
+	return send_segment(burst, range.start, range.end - range.start - fin,
 			    TCP_ACK | (reach >= queued ? TCP_PSH : 0) | (fin ? TCP_FIN : 0));
 }
 
-static bool may_go_on(const struct visit *visit)
+static bool can_continue(const struct burst *burst)
 {
-	return !visit->device_busy && visit->frames < FRAMES_PER_VISIT;
+	return !burst->device_busy && burst->frames < FRAMES_PER_BURST;
 }
 
-/* SACK blocks and duplicate ACKs travel alone, so data segments all have the same header. */
-static void send_loss_reports(struct visit *visit)
+/* SACKs and duplicate ACKs are sent without data, so data segments all have the same header. */
+static void send_loss_reports(struct burst *burst)
 {
-	struct wh_tcp *conn = visit->conn;
+	struct wh_tcp *tcb = burst->tcb;
 
-	while (conn->acks_due > 0 && !visit->device_busy) {
-		struct wh_segment ack = wh_tcp_bare_segment(conn, TCP_ACK);
+	while (tcb->acks_due > 0 && !burst->device_busy) {
+		struct wh_tcp_segment ack = wh_tcp_bare_segment(tcb, TCP_ACK);
 
-		ack.window = visit->window;
-		if (conn->duplicate.start != conn->duplicate.end)
-			ack.sacks[ack.sack_count++] = conn->duplicate;
-		if (conn->has_sack)
-			wh_reassembly_report(&conn->reassembly, &ack);
-		visit->device_busy = !wh_segment_send(conn->net, &ack);
-		if (!visit->device_busy) {
-			conn->duplicate.end = conn->duplicate.start;
-			note_frame(visit);
+		ack.window = burst->window;
+		if (tcb->duplicate.start != tcb->duplicate.end)
+			ack.sacks[ack.sack_count++] = tcb->duplicate;
+		if (tcb->has_sack)
+			wh_tcp_reassembly_sacks(&tcb->reassembly, &ack);
+		burst->device_busy = !wh_tcp_segment_send(tcb->net, &ack);
+		if (!burst->device_busy) {
+			tcb->duplicate.end = tcb->duplicate.start;
+			note_frame(burst);
 		}
 	}
 }
 
-static void send_again(struct visit *visit)
+static void retransmit(struct burst *burst)
 {
-	struct wh_span span;
+	struct wh_tcp_range range;
 
-	while (may_go_on(visit) && wh_tcp_next_resend(visit->conn, &span) && send_span(visit, span))
-		wh_tcp_note_resent(visit->conn, span);
+	while (can_continue(burst) && wh_tcp_next_resend(burst->tcb, &range) &&
+	       send_range(burst, range))
+		wh_tcp_note_resent(burst->tcb, range);
 }
 
-/* How many unsent bytes the windows let out now. */
-static uint32_t sendable_bytes(const struct wh_tcp *conn)
+/* How many unsent bytes the windows allow to be sent now. */
+static uint32_t sendable_bytes(const struct wh_tcp *tcb)
 {
-	size_t unsent = wh_transport_unsent_bytes(&conn->transport);
-	uint32_t outstanding = wh_tcp_outstanding(conn);
-	uint32_t window = WH_MIN(conn->snd_wnd, conn->send_window.bytes);
-	uint32_t allowance = wh_tcp_allowance(conn);
-	uint32_t room = WH_MIN(window - WH_MIN(window, outstanding), allowance);
+	size_t unsent = wh_transport_unsent_bytes(&tcb->transport);
+	uint32_t outstanding = wh_tcp_outstanding(tcb);
+	uint32_t window = WH_MIN(tcb->snd_wnd, tcb->send_window.bytes);
+	uint32_t cwnd_room = wh_tcp_cwnd_room(tcb);
+	uint32_t room = WH_MIN(window - WH_MIN(window, outstanding), cwnd_room);
 
 	if (unsent <= room)
 		return (uint32_t)unsent;
-	/* No sliver is sent to fill a window that an ACK is about to widen (RFC 9293 3.8.6.2.1). */
-	return outstanding == 0 && room < conn->mss ? room : room - room % conn->mss;
+	/* Send no runt to fill a window that an ACK will soon widen (RFC 9293 3.8.6.2.1). */
+	return outstanding == 0 && room < tcb->mss ? room : room - room % tcb->mss;
 }
 
-static void send_new(struct visit *visit)
+static void send_new(struct burst *burst)
 {
-	struct wh_tcp *conn = visit->conn;
-	uint32_t bytes = sendable_bytes(conn), sent = 0;
-	bool fin = !conn->has_owner && bytes == wh_transport_unsent_bytes(&conn->transport);
+	struct wh_tcp *tcb = burst->tcb;
+	uint32_t bytes = sendable_bytes(tcb), sent = 0;
+	bool fin = !tcb->has_owner && bytes == wh_transport_unsent_bytes(&tcb->transport);
 
-	for (bool large = conn->net->device.claim_large != NULL; large && may_go_on(visit);) {
-		uint32_t taken = send_large(visit, conn->snd_nxt + sent, bytes - sent);
+	for (bool large = tcb->net->device.claim_large != NULL; large && can_continue(burst);) {
+		uint32_t taken = send_large(burst, tcb->snd_nxt + sent, bytes - sent);
 
 		sent += taken;
 		large = taken > 0;
 	}
-	while (sent < bytes + fin && may_go_on(visit)) {
-		uint32_t reach = bytes - sent > conn->mss ? sent + conn->mss : bytes + fin;
+	while (sent < bytes + fin && can_continue(burst)) {
+		uint32_t reach = bytes - sent > tcb->mss ? sent + tcb->mss : bytes + fin;
 
-		if (send_span(visit,
-			      (struct wh_span){ conn->snd_nxt + sent, conn->snd_nxt + reach }))
+		if (send_range(burst,
+			       (struct wh_tcp_range){ tcb->snd_nxt + sent, tcb->snd_nxt + reach }))
 			sent = reach;
 	}
 	if (sent == 0)
 		return;
-	wh_tcp_note_sent(conn, sent);
-	conn->transport.in_flight_bytes += WH_MIN(sent, bytes);
-	conn->sent_due = true;
+	wh_tcp_note_sent(tcb, sent);
+	tcb->transport.in_flight_bytes += WH_MIN(sent, bytes);
+	tcb->sent_due = true;
 	if (sent > bytes) {
-		conn->fin_sent = true;
-		conn->closed_first = !conn->fin_received;
+		tcb->fin_sent = true;
+		tcb->closed_first = !tcb->fin_received;
 	}
 }
 
-static void count_acks_due(const struct visit *visit)
+static void count_acks_due(const struct burst *burst)
 {
-	struct wh_tcp *conn = visit->conn;
-	uint32_t window = (uint32_t)visit->window << conn->rcv_shift;
+	struct wh_tcp *tcb = burst->tcb;
+	uint32_t window = (uint32_t)burst->window << tcb->rcv_shift;
 
-	/* After the window, duplicate ACKs: they make a peer without SACK send again what was
-	 * refused (RFC 5681 3.2), and for any peer they stand in for an update that is lost. */
-	if (conn->window_withdrawn != conn->transport.refuses_input && !conn->fin_received) {
-		conn->window_withdrawn = conn->transport.refuses_input;
-		conn->acks_due = conn->window_withdrawn ? 1 : ACKS_ON_REOPENING;
+	/* A reopened window is followed by duplicate ACKs. They make a peer without SACK resend the
+	 * refused data (RFC 5681 3.2), and they cover for a lost window update. */
+	if (tcb->window_withdrawn != tcb->transport.refuses_input && !tcb->fin_received) {
+		tcb->window_withdrawn = tcb->transport.refuses_input;
+		tcb->acks_due = tcb->window_withdrawn ? 1 : ACKS_ON_REOPENING;
 	}
-	/* The peer may be held up by the window that it knows. */
-	if (conn->acks_due == 0 && !conn->fin_received &&
-	    window / 2 > conn->rcv_edge - conn->rcv_nxt)
-		conn->acks_due = 1;
-	/* One ACK answers a whole burst, so losing it would stall the peer until a timer fires. */
-	if (conn->acks_due == 1 && conn->has_sack && wh_tcp_is_lossy(conn))
-		conn->acks_due = 2;
+	/* Send a window update if the window is over twice what the peer last heard. */
+	if (tcb->acks_due == 0 && !tcb->fin_received && window / 2 > tcb->rcv_edge - tcb->rcv_nxt)
+		tcb->acks_due = 1;
+	/* One ACK covers a whole burst and its loss stalls the peer, so a lossy path gets two. */
+	if (tcb->acks_due == 1 && tcb->has_sack && wh_tcp_is_lossy(tcb))
+		tcb->acks_due = 2;
 }
 
-static void send_established(struct visit *visit)
+static void send_established(struct burst *burst)
 {
-	struct wh_tcp *conn = visit->conn;
+	struct wh_tcp *tcb = burst->tcb;
 
-	if (conn->mss < conn->mss_max)
-		wh_tcp_restore_mss_if_due(conn);
-	if (wh_tcp_outstanding(conn) == 0)
-		wh_tcp_end_pause(conn);
-	wh_tcp_windows_measure(conn);
-	visit->window = choose_window(conn);
-	visit->timestamp = wh_tcp_timestamp(conn->net, conn->ts_offset);
-	count_acks_due(visit);
-	/* No hole can be filled for now, and other connections need the room. */
-	if (conn->transport.refuses_input)
-		wh_reassembly_clear(&conn->reassembly, conn->net);
-	if (conn->reassembly.first != NULL || conn->duplicate.start != conn->duplicate.end)
-		send_loss_reports(visit);
-	if (conn->flight.lost_bytes > 0 || conn->recovery.resend_due)
-		send_again(visit);
-	if (!conn->fin_sent && conn->flight.lost_bytes == 0)
-		send_new(visit);
-	/* An old sequence number draws an ACK, and unlike a byte of data needs no keeping track of.
-	 */
-	if (conn->probe_due && send_segment(visit, conn->snd_una - 1, 0, TCP_ACK))
-		conn->probe_due = false;
-	while (conn->acks_due > 0 && !visit->device_busy)
-		send_segment(visit, conn->snd_nxt, 0, TCP_ACK);
+	if (tcb->mss < tcb->mss_max)
+		wh_tcp_restore_mss_if_due(tcb);
+	if (wh_tcp_outstanding(tcb) == 0)
+		wh_tcp_restart_if_idle(tcb);
+	wh_tcp_windows_measure(tcb);
+	burst->window = choose_window(tcb);
+	burst->timestamp = wh_tcp_timestamp(tcb->net, tcb->ts_offset);
+	count_acks_due(burst);
+	/* No hole can be filled while input is refused, so free the memory for others. */
+	if (tcb->transport.refuses_input)
+		wh_tcp_reassembly_clear(&tcb->reassembly, tcb->net);
+	if (tcb->reassembly.first != NULL || tcb->duplicate.start != tcb->duplicate.end)
+		send_loss_reports(burst);
+	if (tcb->flight.lost_bytes > 0 || tcb->recovery.resend_due)
+		retransmit(burst);
+	if (!tcb->fin_sent && tcb->flight.lost_bytes == 0)
+		send_new(burst);
+	/* A probe uses an old sequence number, which draws an ACK without sending any data. */
+	if (tcb->probe_due && send_segment(burst, tcb->snd_una - 1, 0, TCP_ACK))
+		tcb->probe_due = false;
+	while (tcb->acks_due > 0 && !burst->device_busy)
+		send_segment(burst, tcb->snd_nxt, 0, TCP_ACK);
 }
 
-/* An address that ARP has forgotten stays in use until there is a new one. */
-static void check_next_hop(struct wh_tcp *conn)
+/* If the ARP entry has expired, the old MAC address stays in use until there is a new one. */
+static void check_next_hop(struct wh_tcp *tcb)
 {
-	const uint8_t *mac = wh_arp_resolve(conn->net, conn->flow.peer_address);
+	const uint8_t *mac = wh_arp_resolve(tcb->net, tcb->flow.peer_address);
 
 	if (mac != NULL) {
-		memcpy(conn->template + ETHER_DESTINATION, mac, WH_NET_MAC_BYTES);
-		conn->has_next_hop = true;
-		conn->next_hop_check_s = wh_tcp_seconds(conn) + 1;
+		memcpy(tcb->template + ETHER_DESTINATION, mac, WH_NET_MAC_BYTES);
+		tcb->has_next_hop = true;
+		tcb->next_hop_check_s = wh_tcp_seconds(tcb) + 1;
 	}
 }
 
-static void send_due(struct visit *visit)
+static void send_due(struct burst *burst)
 {
-	struct wh_tcp *conn = visit->conn;
-	struct wh_net *net = conn->net;
+	struct wh_tcp *tcb = burst->tcb;
+	struct wh_net *net = tcb->net;
 
-	if (wh_tcp_seconds(conn) >= conn->next_hop_check_s)
-		check_next_hop(conn);
-	if (conn->state == WH_TCP_ESTABLISHED) {
-		send_established(visit);
-	} else if (!conn->has_next_hop) {
-		if (!wh_timer_running(&conn->timer))
-			conn->recovery.rto_from_us = net->now_us;
-		wh_list_append(&net->tcp.unresolved, &conn->turn);
-	} else if (conn->syn_due) {
-		visit->device_busy = !wh_tcp_send_syn(conn);
-		visit->frames = !visit->device_busy;
+	if (wh_tcp_seconds(tcb) >= tcb->next_hop_check_s)
+		check_next_hop(tcb);
+	if (tcb->state == WH_TCP_ESTABLISHED) {
+		send_established(burst);
+	} else if (!tcb->has_next_hop) {
+		if (!wh_timer_running(&tcb->timer))
+			tcb->recovery.rto_from_us = net->now_us;
+		wh_list_append(&net->tcp.unresolved, &tcb->work_link);
+	} else if (tcb->syn_due) {
+		burst->device_busy = !wh_tcp_send_syn(tcb);
+		burst->frames = !burst->device_busy;
 	}
-	if (!conn->syn_due || !conn->has_next_hop)
-		wh_tcp_set_timer(conn);
+	if (!tcb->syn_due || !tcb->has_next_hop)
+		wh_tcp_set_timer(tcb);
 }
 
 void wh_tcp_transmit(struct wh_net *net)
 {
 	struct wh_list *ready = &net->tcp.ready;
-	struct visit visit = { 0 };
+	struct burst burst = { 0 };
 
-	wh_tcp_settle(net);
+	wh_tcp_process_changed(net);
 	for (unsigned frames = 0;
-	     frames < FRAMES_PER_TURN && !visit.device_busy && !wh_list_empty(ready);
-	     frames += visit.frames) {
-		struct wh_tcp *conn = WH_LIST_POP(ready, struct wh_tcp, turn);
+	     frames < FRAMES_PER_ITERATION && !burst.device_busy && !wh_list_empty(ready);
+	     frames += burst.frames) {
+		struct wh_tcp *tcb = WH_LIST_POP(ready, struct wh_tcp, work_link);
 
-		visit = (struct visit){ .conn = conn };
-		conn->ready_for_ack = false;
-		send_due(&visit);
-		/* One that the device kept from sending at all keeps its place at the front. */
-		if (!may_go_on(&visit))
-			(visit.frames == 0 ? wh_list_prepend : wh_list_append)(ready, &conn->turn);
-		if (conn->sent_due) {
-			conn->sent_due = false;
-			if (conn->has_owner && conn->transport.wants_sent)
-				wh_tcp_handler(conn)->sent(conn->transport.owner);
+		burst = (struct burst){ .tcb = tcb };
+		tcb->ready_for_ack = false;
+		send_due(&burst);
+		/* If the busy device took no frame at all, the connection stays at the front. */
+		if (!can_continue(&burst))
+			(burst.frames == 0 ? wh_list_prepend : wh_list_append)(ready,
+									       &tcb->work_link);
+		if (tcb->sent_due) {
+			tcb->sent_due = false;
+			if (tcb->has_owner && tcb->transport.wants_sent)
+				wh_tcp_handler(tcb)->sent(tcb->transport.owner);
 		}
 	}
 }

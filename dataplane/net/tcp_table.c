@@ -1,7 +1,7 @@
-/* The life cycle of connections, and the operations that the application has on them. */
+/* The life cycle of TCP connections, and the transport operations that the application calls. */
 #include "dataplane/net/tcp.h"
 
-/* For a handshake to complete, and for a close. */
+/* The timeout of a handshake, and of a close. */
 #define DEADLINE_US (30 * WH_SECOND_US)
 
 void wh_tcp_table_init(struct wh_net *net)
@@ -13,7 +13,7 @@ void wh_tcp_table_init(struct wh_net *net)
 	wh_list_init(&table->unresolved);
 	wh_list_init(&table->half_open);
 	wh_list_init(&table->others);
-	table->next_port = (uint16_t)wh_flow_signature(&net->interface, (struct wh_flow){ 0 });
+	table->next_port = (uint16_t)wh_tcp_flow_hash(&net->interface, (struct wh_tcp_flow){ 0 });
 	wh_tcp_time_wait_init(net);
 }
 
@@ -23,75 +23,75 @@ void wh_tcp_table_clear(struct wh_net *net)
 
 	wh_list_splice(&table->others, &table->half_open);
 	while (!wh_list_empty(&table->others))
-		wh_tcp_free(WH_LIST_FIRST(&table->others, struct wh_tcp, age));
+		wh_tcp_free(WH_LIST_FIRST(&table->others, struct wh_tcp, age_link));
 	wh_tcp_time_wait_clear(net);
 }
 
-static struct wh_tcp *conn_of(struct wh_transport *transport)
+static struct wh_tcp *tcb_of(struct wh_transport *transport)
 {
 	return WH_CONTAINER_OF(transport, struct wh_tcp, transport);
 }
 
-static void mark_changed(struct wh_tcp *conn)
+static void mark_changed(struct wh_tcp *tcb)
 {
-	wh_list_remove(&conn->turn);
-	wh_list_append(&conn->net->tcp.changed, &conn->turn);
+	wh_list_remove(&tcb->work_link);
+	wh_list_append(&tcb->net->tcp.changed, &tcb->work_link);
 }
 
 static void transport_wake(struct wh_transport *transport)
 {
-	struct wh_tcp *conn = conn_of(transport);
+	struct wh_tcp *tcb = tcb_of(transport);
 
-	if (conn->state == WH_TCP_CLOSED)
-		mark_changed(conn);
+	if (tcb->state == WH_TCP_CLOSED)
+		mark_changed(tcb);
 	else
-		wh_tcp_make_ready(conn);
+		wh_tcp_make_ready(tcb);
 }
 
-/* Data leaves in the order of the flushes, and not in that of the input that led to it. */
+/* Connections send in the order of their flushes, not in the order in which input arrived. */
 static void transport_flush(struct wh_transport *transport)
 {
-	struct wh_tcp *conn = conn_of(transport);
+	struct wh_tcp *tcb = tcb_of(transport);
 
-	if (conn->ready_for_ack)
-		wh_list_remove(&conn->turn);
-	conn->ready_for_ack = false;
+	if (tcb->ready_for_ack)
+		wh_list_remove(&tcb->work_link);
+	tcb->ready_for_ack = false;
 	transport_wake(transport);
 }
 
 static void transport_abort(struct wh_transport *transport)
 {
-	struct wh_tcp *conn = conn_of(transport);
+	struct wh_tcp *tcb = tcb_of(transport);
 
-	conn->has_owner = false;
-	conn->reset_due |= conn->state == WH_TCP_ESTABLISHED;
-	wh_tcp_end(conn);
+	tcb->has_owner = false;
+	tcb->reset_due |= tcb->state == WH_TCP_ESTABLISHED;
+	wh_tcp_set_closed(tcb);
 }
 
 static void transport_close(struct wh_transport *transport)
 {
-	struct wh_tcp *conn = conn_of(transport);
+	struct wh_tcp *tcb = tcb_of(transport);
 
-	if (conn->state != WH_TCP_ESTABLISHED) {
+	if (tcb->state != WH_TCP_ESTABLISHED) {
 		transport_abort(transport);
 		return;
 	}
-	conn->has_owner = false;
-	wh_timer_stop(&conn->deadline);
+	tcb->has_owner = false;
+	wh_timer_stop(&tcb->deadline);
 	transport->held_bytes = 0;
 	transport->refuses_input = false;
-	mark_changed(conn);
+	mark_changed(tcb);
 }
 
 static struct wh_transport_stats transport_measure(struct wh_transport *transport)
 {
-	const struct wh_tcp *conn = conn_of(transport);
+	const struct wh_tcp *tcb = tcb_of(transport);
 
 	return (struct wh_transport_stats){
-		.rtt_us = conn->recovery.srtt_us != WH_NO_RTT ? conn->recovery.srtt_us : 0,
-		.peer_window_bytes = conn->snd_wnd,
-		.congestion_window_bytes = conn->recovery.cwnd,
-		.retransmissions = conn->recovery.retransmissions,
+		.rtt_us = tcb->recovery.srtt_us != WH_TCP_NO_RTT ? tcb->recovery.srtt_us : 0,
+		.peer_window_bytes = tcb->snd_wnd,
+		.congestion_window_bytes = tcb->recovery.cwnd,
+		.retransmissions = tcb->recovery.retransmissions,
 	};
 }
 
@@ -105,13 +105,13 @@ static const struct wh_transport_ops transport_ops = {
 
 static void on_deadline(struct wh_timer *timer, uint64_t now_us)
 {
-	struct wh_tcp *conn = WH_CONTAINER_OF(timer, struct wh_tcp, deadline);
+	struct wh_tcp *tcb = WH_CONTAINER_OF(timer, struct wh_tcp, deadline);
 
-	conn->net->now_us = now_us;
-	if (conn->state == WH_TCP_ESTABLISHED && conn->has_owner)
-		wh_tcp_watch_fire(conn);
+	tcb->net->now_us = now_us;
+	if (tcb->state == WH_TCP_ESTABLISHED && tcb->has_owner)
+		wh_tcp_keepalive_fire(tcb);
 	else
-		wh_tcp_time_out(conn);
+		wh_tcp_time_out(tcb);
 }
 
 static struct wh_endpoint endpoint_of(uint32_t address, uint16_t port)
@@ -122,139 +122,138 @@ static struct wh_endpoint endpoint_of(uint32_t address, uint16_t port)
 	return endpoint;
 }
 
-struct wh_tcp *wh_tcp_create(struct wh_net *net, struct wh_flow flow, enum wh_tcp_state state)
+struct wh_tcp *wh_tcp_create(struct wh_net *net, struct wh_tcp_flow flow, enum wh_tcp_state state)
 {
 	struct wh_tcp_table *table = &net->tcp;
-	struct wh_tcp *conn = wh_heap_zalloc(net->heap, sizeof(*conn));
+	struct wh_tcp *tcb = wh_heap_zalloc(net->heap, sizeof(*tcb));
 	bool half_open = state == WH_TCP_SYN_RECEIVED;
 
-	conn->transport.ops = &transport_ops;
-	conn->transport.peer = endpoint_of(flow.peer_address, flow.peer_port);
-	conn->transport.local = endpoint_of(net->interface.address, flow.local_port);
-	wh_sendq_init(&conn->transport.out, net->heap);
-	conn->net = net;
-	conn->handler_index = flow.local_port == net->interface.second_port;
-	conn->flow = flow;
-	conn->state = state;
-	conn->syn_due = true;
-	wh_timer_init(&conn->deadline, on_deadline);
-	wh_tcp_timeout_init(conn);
+	tcb->transport.ops = &transport_ops;
+	tcb->transport.peer = endpoint_of(flow.peer_address, flow.peer_port);
+	tcb->transport.local = endpoint_of(net->interface.address, flow.local_port);
+	wh_sendq_init(&tcb->transport.out, net->heap);
+	tcb->net = net;
+	tcb->handler_index = flow.local_port == net->interface.second_port;
+	tcb->flow = flow;
+	tcb->state = state;
+	tcb->syn_due = true;
+	wh_timer_init(&tcb->deadline, on_deadline);
+	wh_tcp_timeout_init(tcb);
 
-	wh_idmap_put(&table->by_flow, net->heap, wh_flow_key(&net->interface, flow), conn);
-	wh_list_append(half_open ? &table->half_open : &table->others, &conn->age);
-	wh_list_append(&table->changed, &conn->turn);
+	wh_idmap_put(&table->by_flow, net->heap, wh_tcp_flow_key(&net->interface, flow), tcb);
+	wh_list_append(half_open ? &table->half_open : &table->others, &tcb->age_link);
+	wh_list_append(&table->changed, &tcb->work_link);
 	table->count++;
 	table->half_open_count += half_open;
-	return conn;
+	return tcb;
 }
 
-static void set_state(struct wh_tcp *conn, enum wh_tcp_state state)
+static void set_state(struct wh_tcp *tcb, enum wh_tcp_state state)
 {
-	struct wh_tcp_table *table = &conn->net->tcp;
+	struct wh_tcp_table *table = &tcb->net->tcp;
 
-	if (conn->state == WH_TCP_SYN_RECEIVED) {
+	if (tcb->state == WH_TCP_SYN_RECEIVED) {
 		table->half_open_count--;
-		wh_list_remove(&conn->age);
-		wh_list_append(&table->others, &conn->age);
+		wh_list_remove(&tcb->age_link);
+		wh_list_append(&table->others, &tcb->age_link);
 	}
-	conn->state = state;
-	wh_timer_stop(&conn->deadline);
+	tcb->state = state;
+	wh_timer_stop(&tcb->deadline);
 }
 
-void wh_tcp_establish(struct wh_tcp *conn, const struct wh_segment *segment)
+void wh_tcp_establish(struct wh_tcp *tcb, const struct wh_tcp_segment *segment)
 {
-	struct wh_net *net = conn->net;
+	struct wh_net *net = tcb->net;
 
-	wh_net_tally(net,
-		     conn->state == WH_TCP_SYN_SENT ? WH_NET_TCP_CONNECTED : WH_NET_TCP_ACCEPTED);
-	set_state(conn, WH_TCP_ESTABLISHED);
-	conn->snd_una = conn->snd_nxt;
-	conn->syn_due = false;
-	conn->has_owner = true;
-	wh_tcp_build_template(conn);
-	wh_tcp_recovery_start(conn, segment);
-	wh_tcp_windows_start(conn);
-	wh_tcp_note_heard(conn);
-	wh_tcp_watch_set(conn);
-	wh_list_remove(&conn->turn);
-	wh_tcp_make_ready(conn);
-	if (!wh_tcp_handler(conn)->opened(wh_tcp_handler(conn)->context, &conn->transport))
-		transport_abort(&conn->transport);
+	wh_net_inc(net, tcb->state == WH_TCP_SYN_SENT ? WH_NET_TCP_CONNECTED : WH_NET_TCP_ACCEPTED);
+	set_state(tcb, WH_TCP_ESTABLISHED);
+	tcb->snd_una = tcb->snd_nxt;
+	tcb->syn_due = false;
+	tcb->has_owner = true;
+	wh_tcp_build_template(tcb);
+	wh_tcp_recovery_start(tcb, segment);
+	wh_tcp_windows_start(tcb);
+	wh_tcp_note_rx(tcb);
+	wh_tcp_keepalive_set(tcb);
+	wh_list_remove(&tcb->work_link);
+	wh_tcp_make_ready(tcb);
+	if (!wh_tcp_handler(tcb)->opened(wh_tcp_handler(tcb)->context, &tcb->transport))
+		transport_abort(&tcb->transport);
 }
 
-void wh_tcp_end(struct wh_tcp *conn)
+void wh_tcp_set_closed(struct wh_tcp *tcb)
 {
-	struct wh_net *net = conn->net;
+	struct wh_net *net = tcb->net;
 
-	if (conn->state != WH_TCP_CLOSED) {
-		set_state(conn, WH_TCP_CLOSED);
+	if (tcb->state != WH_TCP_CLOSED) {
+		set_state(tcb, WH_TCP_CLOSED);
 		wh_idmap_remove(&net->tcp.by_flow, net->heap,
-				wh_flow_key(&net->interface, conn->flow));
-		if (net->tcp.last == conn)
+				wh_tcp_flow_key(&net->interface, tcb->flow));
+		if (net->tcp.last == tcb)
 			net->tcp.last = NULL;
 	}
-	mark_changed(conn);
+	mark_changed(tcb);
 }
 
-void wh_tcp_break(struct wh_tcp *conn)
+void wh_tcp_fail(struct wh_tcp *tcb)
 {
-	wh_tcp_end(conn);
-	if (conn->has_owner)
-		wh_tcp_handler(conn)->ended(conn->transport.owner, WH_TRANSPORT_BROKEN);
+	wh_tcp_set_closed(tcb);
+	if (tcb->has_owner)
+		wh_tcp_handler(tcb)->ended(tcb->transport.owner, WH_TRANSPORT_BROKEN);
 }
 
-void wh_tcp_time_out(struct wh_tcp *conn)
+void wh_tcp_time_out(struct wh_tcp *tcb)
 {
-	wh_net_tally(conn->net, WH_NET_TCP_TIMED_OUT);
-	conn->reset_due = conn->state == WH_TCP_ESTABLISHED;
-	wh_tcp_break(conn);
+	wh_net_inc(tcb->net, WH_NET_TCP_TIMED_OUT);
+	tcb->reset_due = tcb->state == WH_TCP_ESTABLISHED;
+	wh_tcp_fail(tcb);
 }
 
-static void release_buffers(struct wh_tcp *conn)
+static void release_buffers(struct wh_tcp *tcb)
 {
-	wh_timer_stop(&conn->timer);
-	wh_tcp_windows_release(conn);
-	wh_flight_clear(&conn->flight, conn->net->heap);
-	wh_reassembly_clear(&conn->reassembly, conn->net);
-	conn->transport.in_flight_bytes = 0;
-	wh_sendq_clear(&conn->transport.out);
+	wh_timer_stop(&tcb->timer);
+	wh_tcp_windows_release(tcb);
+	wh_tcp_flight_clear(&tcb->flight, tcb->net->heap);
+	wh_tcp_reassembly_clear(&tcb->reassembly, tcb->net);
+	tcb->transport.in_flight_bytes = 0;
+	wh_sendq_clear(&tcb->transport.out);
 }
 
-void wh_tcp_free(struct wh_tcp *conn)
+void wh_tcp_free(struct wh_tcp *tcb)
 {
-	wh_tcp_end(conn);
-	release_buffers(conn);
-	wh_list_remove(&conn->turn);
-	wh_list_remove(&conn->age);
-	conn->net->tcp.count--;
-	wh_heap_free(conn->net->heap, conn);
+	wh_tcp_set_closed(tcb);
+	release_buffers(tcb);
+	wh_list_remove(&tcb->work_link);
+	wh_list_remove(&tcb->age_link);
+	tcb->net->tcp.count--;
+	wh_heap_free(tcb->net->heap, tcb);
 }
 
-static void clear_away(struct wh_tcp *conn)
+static void finish_close(struct wh_tcp *tcb)
 {
-	/* One try is enough: whatever the peer sends next is answered with another reset. */
-	if (conn->reset_due) {
-		struct wh_segment reset = wh_tcp_bare_segment(conn, TCP_RST | TCP_ACK);
+	/* One attempt is enough: the peer's next segment draws another reset. */
+	if (tcb->reset_due) {
+		struct wh_tcp_segment reset = wh_tcp_bare_segment(tcb, TCP_RST | TCP_ACK);
 
-		wh_segment_send(conn->net, &reset);
-		conn->reset_due = false;
+		wh_tcp_segment_send(tcb->net, &reset);
+		tcb->reset_due = false;
 	}
-	if (conn->has_owner)
-		release_buffers(conn);
+	if (tcb->has_owner)
+		release_buffers(tcb);
 	else
-		wh_tcp_free(conn);
+		wh_tcp_free(tcb);
 }
 
-void wh_tcp_settle(struct wh_net *net)
+void wh_tcp_process_changed(struct wh_net *net)
 {
 	while (!wh_list_empty(&net->tcp.changed)) {
-		struct wh_tcp *conn = WH_LIST_POP(&net->tcp.changed, struct wh_tcp, turn);
+		struct wh_tcp *tcb = WH_LIST_POP(&net->tcp.changed, struct wh_tcp, work_link);
 
-		if (conn->state == WH_TCP_CLOSED) {
-			clear_away(conn);
+		if (tcb->state == WH_TCP_CLOSED) {
+			finish_close(tcb);
 		} else {
-			wh_timer_set(net->wheel, &conn->deadline, net->now_us + DEADLINE_US);
-			wh_tcp_make_ready(conn);
+			wh_timer_set(net->wheel, &tcb->deadline, net->now_us + DEADLINE_US);
+			wh_tcp_make_ready(tcb);
 		}
 	}
 }

@@ -1,19 +1,19 @@
-/* A connection carries at most a window each round trip. Windows start small, which keeps what is
- * in flight within caches and device rings, and grow with what a long path is seen to carry. All
- * growth comes out of one allowance for the core. */
+/* Window auto-tuning. Windows start small, which keeps the data in flight within CPU caches and
+ * device rings, and grow with the measured bandwidth-delay product. All growth on a core is limited
+ * by `window_growth_bytes`. */
 #include "dataplane/net/tcp.h"
 
 #define GROWTH_FACTOR_MAX 32
 
-/* Below this, a round trip is mostly the time that the two ends take, and a larger window would
- * only lengthen their queues. */
+/* A shorter RTT is mostly the processing time at both ends, and a larger window would only lengthen
+ * their queues. */
 #define LONG_PATH_US WH_MILLISECOND_US
 
-/* A hole can stay open until somebody's timer fires, however short the path is. */
+/* The least RTT assumed on a lossy path, where a hole can stay open until a timer fires. */
 #define LOSSY_PATH_US (4 * WH_MILLISECOND_US)
 
-/* A sender in slow start doubles twice before it hears of the new window, and one that mends a loss
- * needs room for the round trips that the hole stays open. */
+/* A sender in slow start doubles twice before it hears of the new window. A sender that repairs a
+ * loss needs room for the round trips during which the hole stays open. */
 #define ROUND_TRIPS_OF_ROOM 4
 
 static uint32_t ceiling_of(uint32_t first_bytes)
@@ -30,24 +30,24 @@ uint8_t wh_tcp_window_shift(const struct wh_net *net)
 	return shift;
 }
 
-void wh_tcp_windows_start(struct wh_tcp *conn)
+void wh_tcp_windows_start(struct wh_tcp *tcb)
 {
-	const struct wh_net *net = conn->net;
+	const struct wh_net *net = tcb->net;
 
-	conn->receive_window.bytes = net->limits.receive_window_bytes;
-	conn->receive_window.from_seq = conn->rcv_nxt;
-	conn->send_window.bytes = net->limits.send_window_bytes;
-	conn->send_window.from_seq = conn->snd_una;
-	conn->measured_us = (uint32_t)net->now_us;
+	tcb->receive_window.bytes = net->limits.receive_window_bytes;
+	tcb->receive_window.from_seq = tcb->rcv_nxt;
+	tcb->send_window.bytes = net->limits.send_window_bytes;
+	tcb->send_window.from_seq = tcb->snd_una;
+	tcb->measured_us = (uint32_t)net->now_us;
 }
 
-/* `seq` is how far the direction has got. `rtt_us` is that of the path without queues,
- * so a window does not grow on the delay that it causes itself. */
-static void measure(struct wh_tcp *conn, struct wh_tcp_window *window, uint32_t seq,
-		    uint32_t rtt_us, uint32_t first_bytes)
+/* `seq` is the direction's current sequence number. `rtt_us` is the minimum RTT, so that a window
+ * does not grow because of queueing delay that it causes itself. */
+static void measure(struct wh_tcp *tcb, struct wh_tcp_window *window, uint32_t seq, uint32_t rtt_us,
+		    uint32_t first_bytes)
 {
-	struct wh_net *net = conn->net;
-	uint32_t elapsed_us = (uint32_t)net->now_us - conn->measured_us;
+	struct wh_net *net = tcb->net;
+	uint32_t elapsed_us = (uint32_t)net->now_us - tcb->measured_us;
 	uint64_t carried = (uint64_t)(seq - window->from_seq) * rtt_us / elapsed_us;
 	uint64_t wanted = WH_MIN(carried * ROUND_TRIPS_OF_ROOM, ceiling_of(first_bytes));
 	size_t spare = net->limits.window_growth_bytes - net->tcp.window_growth_bytes;
@@ -61,29 +61,29 @@ static void measure(struct wh_tcp *conn, struct wh_tcp_window *window, uint32_t 
 
 	window->bytes += growth;
 	net->tcp.window_growth_bytes += growth;
-	if (conn->has_owner)
-		wh_tcp_watch_set(conn);
+	if (tcb->has_owner)
+		wh_tcp_keepalive_set(tcb);
 }
 
-void wh_tcp_windows_measure(struct wh_tcp *conn)
+void wh_tcp_windows_measure(struct wh_tcp *tcb)
 {
-	const struct wh_net_limits *limits = &conn->net->limits;
-	uint32_t now_us = (uint32_t)conn->net->now_us, rtt_us = conn->flight.min_rtt_us;
+	const struct wh_net_limits *limits = &tcb->net->limits;
+	uint32_t now_us = (uint32_t)tcb->net->now_us, rtt_us = tcb->flight.min_rtt_us;
 
-	if (wh_tcp_is_lossy(conn))
+	if (wh_tcp_is_lossy(tcb))
 		rtt_us = WH_MAX(rtt_us, LOSSY_PATH_US);
-	if (rtt_us < LONG_PATH_US || rtt_us == WH_NO_RTT || now_us - conn->measured_us < rtt_us ||
-	    !conn->has_window_shift)
+	if (rtt_us < LONG_PATH_US || rtt_us == WH_TCP_NO_RTT ||
+	    now_us - tcb->measured_us < rtt_us || !tcb->has_window_shift)
 		return;
-	measure(conn, &conn->receive_window, conn->rcv_nxt, rtt_us, limits->receive_window_bytes);
-	measure(conn, &conn->send_window, conn->snd_una, rtt_us, limits->send_window_bytes);
-	conn->measured_us = now_us;
+	measure(tcb, &tcb->receive_window, tcb->rcv_nxt, rtt_us, limits->receive_window_bytes);
+	measure(tcb, &tcb->send_window, tcb->snd_una, rtt_us, limits->send_window_bytes);
+	tcb->measured_us = now_us;
 }
 
-bool wh_tcp_windows_are_grown(const struct wh_tcp *conn)
+bool wh_tcp_windows_are_grown(const struct wh_tcp *tcb)
 {
-	return conn->receive_window.bytes > conn->net->limits.receive_window_bytes ||
-	       conn->send_window.bytes > conn->net->limits.send_window_bytes;
+	return tcb->receive_window.bytes > tcb->net->limits.receive_window_bytes ||
+	       tcb->send_window.bytes > tcb->net->limits.send_window_bytes;
 }
 
 static void shrink(struct wh_net *net, struct wh_tcp_window *window, uint32_t bytes)
@@ -94,9 +94,9 @@ static void shrink(struct wh_net *net, struct wh_tcp_window *window, uint32_t by
 	window->bytes = bytes;
 }
 
-/* `used_bytes` take up memory still, so they stay in the allowance. */
-static void review(struct wh_net *net, struct wh_tcp_window *window, uint32_t first_bytes,
-		   size_t used_bytes)
+/* Halves a window that was not needed, but not below `used_bytes`, which still occupy memory. */
+static void shrink_if_unused(struct wh_net *net, struct wh_tcp_window *window, uint32_t first_bytes,
+			     size_t used_bytes)
 {
 	uint32_t least = (uint32_t)WH_MIN(WH_MAX(used_bytes, first_bytes), window->bytes);
 
@@ -105,29 +105,31 @@ static void review(struct wh_net *net, struct wh_tcp_window *window, uint32_t fi
 	window->is_needed = false;
 }
 
-void wh_tcp_windows_review(struct wh_tcp *conn)
+void wh_tcp_windows_review(struct wh_tcp *tcb)
 {
-	struct wh_net *net = conn->net;
-	struct wh_tcp_window *receive = &conn->receive_window;
+	struct wh_net *net = tcb->net;
+	struct wh_tcp_window *receive = &tcb->receive_window;
 	uint32_t before = receive->bytes;
 
-	review(net, &conn->send_window, net->limits.send_window_bytes, wh_tcp_outstanding(conn));
-	if (conn->reassembly.first == NULL)
-		review(net, receive, net->limits.receive_window_bytes, conn->transport.held_bytes);
+	shrink_if_unused(net, &tcb->send_window, net->limits.send_window_bytes,
+			 wh_tcp_outstanding(tcb));
+	if (tcb->reassembly.first == NULL)
+		shrink_if_unused(net, receive, net->limits.receive_window_bytes,
+				 tcb->transport.held_bytes);
 
 	uint32_t room =
-		receive->bytes - (uint32_t)WH_MIN(conn->transport.held_bytes, receive->bytes);
+		receive->bytes - (uint32_t)WH_MIN(tcb->transport.held_bytes, receive->bytes);
 
-	/* RFC 9293 3.8.6 discourages this, but makes every sender bear it. A few idle connections
-	 * would otherwise keep the whole allowance. */
-	if (receive->bytes < before && conn->rcv_edge - conn->rcv_nxt > room) {
-		conn->rcv_edge = conn->rcv_nxt + room;
-		wh_tcp_owe_ack(conn);
+	/* Move the right edge back. RFC 9293 3.8.6 discourages this but makes senders tolerate it,
+	 * and a few idle connections would otherwise keep all of the core's growth. */
+	if (receive->bytes < before && tcb->rcv_edge - tcb->rcv_nxt > room) {
+		tcb->rcv_edge = tcb->rcv_nxt + room;
+		wh_tcp_schedule_ack(tcb);
 	}
 }
 
-void wh_tcp_windows_release(struct wh_tcp *conn)
+void wh_tcp_windows_release(struct wh_tcp *tcb)
 {
-	shrink(conn->net, &conn->receive_window, conn->net->limits.receive_window_bytes);
-	shrink(conn->net, &conn->send_window, conn->net->limits.send_window_bytes);
+	shrink(tcb->net, &tcb->receive_window, tcb->net->limits.receive_window_bytes);
+	shrink(tcb->net, &tcb->send_window, tcb->net->limits.send_window_bytes);
 }

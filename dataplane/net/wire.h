@@ -1,4 +1,4 @@
-/* Header layouts, as byte offsets: nothing on the wire is aligned. Private to the stack. */
+/* Header layouts, as byte offsets because nothing on the wire is aligned. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
@@ -17,6 +17,19 @@ enum {
 	ETHER_VLAN_ID_MASK = 0x0fff,
 };
 
+/* RFC 826 */
+enum {
+	ARP_OPERATION = 6,
+	ARP_SENDER_MAC = 8,
+	ARP_SENDER = 14,
+	ARP_TARGET_MAC = 18,
+	ARP_TARGET = 24,
+	ARP_BYTES = 28,
+
+	ARP_REQUEST = 1,
+	ARP_REPLY = 2,
+};
+
 /* RFC 791 3.1 */
 enum {
 	IPV4_VERSION_AND_LENGTH = 0,
@@ -32,6 +45,7 @@ enum {
 
 	IPV4_DONT_FRAGMENT = 0x4000,
 	IPV4_IS_FRAGMENT_MASK = 0x3fff,
+	IPV4_OFFSET_MASK = 0x1fff,
 	IPV4_PROTOCOL_ICMP = 1,
 	IPV4_PROTOCOL_TCP = 6,
 };
@@ -43,7 +57,7 @@ enum {
 	ICMP_CHECKSUM = 2,
 	ICMP_MTU = 6,
 	ICMP_HEADER_BYTES = 8,
-	ICMP_QUOTED_BYTES = 8, /* of the payload of the packet that an error is about */
+	ICMP_QUOTED_BYTES = 8, /* how much of the original payload an error quotes */
 
 	ICMP_ECHO_REPLY = 0,
 	ICMP_UNREACHABLE = 3,
@@ -74,14 +88,14 @@ enum {
 	TCP_TIMESTAMP_BYTES = 12,
 };
 
-/* What an Ethernet frame carries. Owner: the frame's. */
+/* A parsed Ethernet header, which borrows from its frame. Owner: the caller. */
 struct wh_ether {
 	uint16_t type;
 	uint16_t vlan;
 	struct wh_bytes payload;
 };
 
-/* False if the frame is too short. */
+/* Returns false if the frame is too short. */
 static inline bool wh_ether_parse(struct wh_bytes frame, struct wh_ether *ether)
 {
 	size_t header_bytes = ETHER_HEADER_BYTES;
@@ -105,17 +119,17 @@ static inline size_t wh_ipv4_header_bytes(const uint8_t *header)
 }
 
 /* Sequence numbers and timestamps compare modulo 2^32 (RFC 9293 3.4). */
-static inline bool wh_before(uint32_t a, uint32_t b)
+static inline bool wh_tcp_before(uint32_t a, uint32_t b)
 {
 	return (int32_t)(a - b) < 0;
 }
 
-static inline bool wh_after(uint32_t a, uint32_t b)
+static inline bool wh_tcp_after(uint32_t a, uint32_t b)
 {
-	return wh_before(b, a);
+	return wh_tcp_before(b, a);
 }
 
-/* The sequence numbers from `start` up to, but without, `end`. Owner: whoever holds it. */
-struct wh_span {
+/* The sequence numbers from `start` up to, but not including, `end`. Owner: whoever holds it. */
+struct wh_tcp_range {
 	uint32_t start, end;
 };

@@ -1,19 +1,19 @@
-/* What a shard knows of channels: which consumers go when one ends, and its channel-wide prefetch.
- * control/conn/prefetch.c is the other side of that. */
+/* A shard's view of channels: which consumers to release when a channel ends, and channel-wide
+ * prefetch. control/conn/prefetch.c is the control core's side of prefetch. */
 #include "dataplane/queue/private.h"
 
-struct conn {
-	struct wh_list channels;
-};
+/* Each unacknowledged basic.get is a consumer, so a channel can have more than one iteration should
+ * remove. */
+#define CONSUMERS_RELEASED_AT_ONCE 1024
 
-struct wh_shard_channel *wh_shard_channel(struct wh_shard *shard, wh_id conn_id, wh_id id)
+struct wh_shard_channel *wh_shard_channel_ensure(struct wh_shard *shard, wh_id conn_id, wh_id id)
 {
 	struct wh_shard_channel *channel = wh_idmap_get(&shard->channels, id);
 
 	if (channel != NULL)
 		return channel;
 
-	struct conn *conn = wh_idmap_get(&shard->conns, conn_id);
+	struct wh_shard_conn *conn = wh_idmap_get(&shard->conns, conn_id);
 
 	if (conn == NULL) {
 		conn = wh_heap_alloc(shard->heap, sizeof(*conn));
@@ -21,7 +21,8 @@ struct wh_shard_channel *wh_shard_channel(struct wh_shard *shard, wh_id conn_id,
 		wh_idmap_put(&shard->conns, shard->heap, conn_id, conn);
 	}
 	channel = wh_heap_alloc(shard->heap, sizeof(*channel));
-	*channel = (struct wh_shard_channel){ .id = id, .conn = conn_id, .allowance = UINT64_MAX };
+	*channel =
+		(struct wh_shard_channel){ .id = id, .conn = conn_id, .in_flight_max = UINT64_MAX };
 	wh_list_init(&channel->reporting_link);
 	wh_list_init(&channel->consumers);
 	wh_list_append(&conn->channels, &channel->conn_link);
@@ -29,53 +30,29 @@ struct wh_shard_channel *wh_shard_channel(struct wh_shard *shard, wh_id conn_id,
 	return channel;
 }
 
-uint64_t wh_queue_longest_held_us(const struct wh_shard_queue *queue, wh_id conn_id)
-{
-	struct conn *conn = wh_idmap_get(&queue->shard->conns, conn_id);
-	uint64_t longest_us = 0;
-	bool holds_any = false;
-
-	WH_LIST_FOR_EACH(channel_link, &conn->channels) {
-		struct wh_shard_channel *channel =
-			WH_CONTAINER_OF(channel_link, struct wh_shard_channel, conn_link);
-
-		WH_LIST_FOR_EACH(link, &channel->consumers) {
-			const struct wh_shard_consumer *consumer =
-				WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link);
-
-			if (consumer->queue != queue || consumer->no_ack ||
-			    consumer->in_flight + consumer->unshipped == 0)
-				continue;
-			holds_any = true;
-			longest_us = WH_MAX(longest_us, wh_consumer_longest_held_us(consumer));
-		}
-	}
-	return holds_any ? longest_us : WH_NEVER;
-}
-
-/* It matters only whether that is more than one. */
+/* Counts the channel's deliveries, but stops early once there is more than one. */
 static uint64_t held_by(const struct wh_shard_channel *channel)
 {
 	uint64_t count = 0;
 
 	for (struct wh_list *link = channel->consumers.next;
 	     link != &channel->consumers && count <= 1; link = link->next)
-		count += WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link)->in_flight;
+		count += WH_CONTAINER_OF(link, struct wh_queue_consumer, channel_link)->in_flight;
 	return count;
 }
 
-static struct wh_return blame(enum wh_close_reason why, uint64_t held)
+static struct wh_requeue_reason reason_of(enum wh_close_reason why, uint64_t held)
 {
-	static const struct wh_return reasons[] = {
-		[WH_CLOSE_ORDERLY] = { WH_RETURN_CLOSED },
-		[WH_CLOSE_PEER_LOST] = { WH_RETURN_LOST },
-		[WH_CLOSE_SHUTDOWN] = { WH_RETURN_BLAMELESS },
+	static const struct wh_requeue_reason reasons[] = {
+		[WH_CLOSE_ORDERLY] = { WH_REQUEUE_CLOSED },
+		[WH_CLOSE_PEER_LOST] = { WH_REQUEUE_LOST },
+		[WH_CLOSE_SHUTDOWN] = { WH_REQUEUE_SHUTDOWN },
 	};
 
-	return (struct wh_return){ reasons[why].how, .among_others = held > 1 };
+	return (struct wh_requeue_reason){ reasons[why].cause, .held_several = held > 1 };
 }
 
-/* `held` is by all that go together. */
+/* `held` counts the deliveries of all channels that end together. */
 static void release(struct wh_shard *shard, struct wh_shard_channel *channel,
 		    enum wh_close_reason why, uint64_t held)
 {
@@ -83,28 +60,29 @@ static void release(struct wh_shard *shard, struct wh_shard_channel *channel,
 	wh_list_remove(&channel->reporting_link);
 	wh_list_remove(&channel->conn_link);
 	wh_idmap_remove(&shard->channels, shard->heap, channel->id);
-	if (channel->consumer_count > WH_MANY_CONSUMERS &&
+	if (channel->consumer_count > CONSUMERS_RELEASED_AT_ONCE &&
 	    channel->only_queue != WH_SEVERAL_QUEUES) {
-		wh_queue_release_channel(shard, wh_idmap_get(&shard->queues, channel->only_queue),
-					 channel, blame(why, held));
+		wh_queue_job_release_channel(wh_idmap_get(&shard->queues, channel->only_queue),
+					     channel, reason_of(why, held));
 		return;
 	}
 	WH_LIST_FOR_EACH(link, &channel->consumers) {
-		struct wh_shard_consumer *consumer =
-			WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link);
+		struct wh_queue_consumer *consumer =
+			WH_CONTAINER_OF(link, struct wh_queue_consumer, channel_link);
 
 		if (why == WH_CLOSE_PEER_LOST && consumer->no_ack && consumer->next_number > 0)
-			consumer->queue->unread =
-				(struct wh_incident){ shard->now_us, consumer->next_number };
-		wh_consumer_release(shard, consumer, blame(why, held));
+			consumer->queue->lost_auto_ack =
+				(struct wh_last_event){ shard->now_us, consumer->next_number };
+		wh_queue_consumer_detach(consumer);
+		wh_queue_job_release(consumer, reason_of(why, held));
 	}
 	wh_heap_free(shard->heap, channel);
 }
 
-/* One mail does it all, so that everything is back in its position before the next delivery. */
+/* One IPC message releases everything, so all is back in order before the next delivery. */
 void wh_shard_on_release(struct wh_shard *shard, const struct wh_msg_release *msg)
 {
-	struct conn *conn = wh_idmap_get(&shard->conns, msg->conn);
+	struct wh_shard_conn *conn = wh_idmap_get(&shard->conns, msg->conn);
 
 	if (conn == NULL)
 		return;
@@ -128,50 +106,44 @@ void wh_shard_on_release(struct wh_shard *shard, const struct wh_msg_release *ms
 	}
 }
 
-static void feed(struct wh_shard *shard, struct wh_shard_channel *channel)
+static void wake_if_starved(struct wh_shard_channel *channel)
 {
 	if (!channel->starved)
 		return;
 	channel->starved = false;
 	WH_LIST_FOR_EACH(link, &channel->consumers)
-		wh_consumer_wake(shard,
-				 WH_CONTAINER_OF(link, struct wh_shard_consumer, channel_link));
+		wh_queue_consumer_wake(
+			WH_CONTAINER_OF(link, struct wh_queue_consumer, channel_link));
 }
 
-void wh_channel_starve(struct wh_shard *shard, struct wh_shard_channel *channel)
-{
-	channel->starved = true;
-	if (channel->shared)
-		wh_list_join(&shard->reporting, &channel->reporting_link);
-}
-
-void wh_channel_settled(struct wh_shard *shard, struct wh_shard_channel *channel, uint64_t count)
+void wh_shard_channel_settled(struct wh_shard *shard, struct wh_shard_channel *channel,
+			      uint64_t count)
 {
 	channel->in_flight -= count;
 	if (channel->shared) {
-		/* The slots go back to control, so that every shard gets its turn. */
-		channel->allowance -= count;
+		/* The credit goes back to control, so that every shard gets a share. */
+		channel->in_flight_max -= count;
 		wh_list_join(&shard->reporting, &channel->reporting_link);
 	} else {
-		feed(shard, channel);
+		wake_if_starved(channel);
 	}
 }
 
 void wh_shard_on_channel_prefetch(struct wh_shard *shard, const struct wh_msg_channel_prefetch *msg)
 {
-	struct wh_shard_channel *channel = wh_shard_channel(shard, msg->conn, msg->channel);
+	struct wh_shard_channel *channel = wh_shard_channel_ensure(shard, msg->conn, msg->channel);
 
-	channel->epoch = msg->epoch;
+	channel->generation = msg->generation;
 	channel->shared = msg->shared;
 	channel->asked = channel->reported = false;
-	channel->slots_known = 0;
+	channel->credit_known = 0;
 	wh_list_remove(&channel->reporting_link);
 	if (msg->shared) {
-		channel->allowance = channel->in_flight;
+		channel->in_flight_max = channel->in_flight;
 		wh_list_append(&shard->reporting, &channel->reporting_link);
 	} else {
-		channel->allowance = msg->limit > 0 ? msg->limit : UINT64_MAX;
-		feed(shard, channel);
+		channel->in_flight_max = msg->limit > 0 ? msg->limit : UINT64_MAX;
+		wake_if_starved(channel);
 	}
 }
 
@@ -181,27 +153,27 @@ void wh_shard_on_prefetch_grant(struct wh_shard *shard, const struct wh_msg_pref
 
 	if (channel == NULL)
 		return;
-	channel->allowance += msg->slots;
-	channel->slots_known += msg->slots;
+	channel->in_flight_max += msg->credit;
+	channel->credit_known += msg->credit;
 	channel->asked = false;
-	feed(shard, channel);
+	wake_if_starved(channel);
 	wh_list_join(&shard->reporting, &channel->reporting_link);
 }
 
-/* Runs after dispatch, so that slots which were lent and are still unused go back as well. */
-void wh_shard_report_slots(struct wh_shard *shard)
+/* Runs after dispatch, so that credit which is still unused goes back to control as well. */
+void wh_shard_report_prefetch(struct wh_shard *shard)
 {
 	while (!wh_list_empty(&shard->reporting)) {
 		struct wh_shard_channel *channel =
 			WH_LIST_POP(&shard->reporting, struct wh_shard_channel, reporting_link);
 		struct wh_msg_prefetch_report report = {
 			.channel = channel->id,
-			.change = (int64_t)(channel->in_flight - channel->slots_known),
-			.epoch = channel->epoch,
+			.change = (int64_t)(channel->in_flight - channel->credit_known),
+			.generation = channel->generation,
 			.wants_more = channel->starved && !channel->asked,
 		};
 
-		channel->allowance = channel->slots_known = channel->in_flight;
+		channel->in_flight_max = channel->credit_known = channel->in_flight;
 		channel->asked |= report.wants_more;
 		if (report.change != 0 || report.wants_more || !channel->reported)
 			WH_SEND(shard->ipc, shard->ipc->control, WH_MSG_PREFETCH_REPORT, report);

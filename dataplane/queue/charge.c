@@ -1,59 +1,39 @@
-/* Charges each tenant for the messages in its queues, wherever they are. A publisher's core charges
- * them as it sends them. The queue takes that over, and corrects it before each report. */
-#include "dataplane/queue/dead_letter.h"
-#include "dataplane/queue/retry.h"
-#include "dataplane/queue/stored.h"
+/* Charges each tenant for the messages in its queues, in memory or on disk. The publisher's core
+ * charges a message as it sends it. The queue takes that charge over, and corrects it before each
+ * usage report. */
+#include "dataplane/queue/private.h"
 
-static struct wh_tally all_in(const struct wh_shard_queue *queue)
+void wh_queue_set_charge(struct wh_queue *queue, uint64_t queued_bytes, uint64_t requeue_bytes)
 {
-	struct wh_tally all = { queue->ready + queue->unacknowledged,
-				queue->ready_bytes + queue->unacknowledged_bytes };
+	struct wh_shard *shard = queue->shard;
+	struct wh_queue_charge *charge = &queue->charge;
 
-	wh_tally_add(&all, wh_queue_delayed(queue));
-	wh_tally_add(&all, wh_queue_deferred(queue));
-	wh_tally_add(&all, wh_queue_forwarding(queue));
-	return all;
-}
-
-static void set_charge(struct wh_shard *shard, struct wh_shard_queue *queue, uint64_t queued_bytes,
-		       uint64_t promised_bytes)
-{
-	struct wh_charge *charge = &queue->charge;
-
-	wh_heap_book(shard->heap, wh_account_of(queue->tenant, WH_FOR_QUEUED),
-		     (int64_t)(queued_bytes - charge->queued_bytes));
-	wh_heap_book(shard->heap, wh_account_of(queue->tenant, WH_FOR_MESSAGES),
-		     (int64_t)(promised_bytes - charge->promised_bytes));
-	shard->promised_bytes += promised_bytes - charge->promised_bytes;
+	wh_heap_adjust(shard->heap, wh_account_of(queue->tenant, WH_FOR_QUEUED),
+		       (int64_t)(queued_bytes - charge->queued_bytes));
+	wh_heap_adjust(shard->heap, wh_account_of(queue->tenant, WH_FOR_MESSAGES),
+		       (int64_t)(requeue_bytes - charge->requeue_bytes));
+	shard->requeue_bytes += requeue_bytes - charge->requeue_bytes;
 	charge->queued_bytes = queued_bytes;
-	charge->promised_bytes = promised_bytes;
+	charge->requeue_bytes = requeue_bytes;
 	wh_list_remove(&charge->link);
 }
 
-static void correct(struct wh_shard *shard, struct wh_shard_queue *queue)
+static void correct_charge(struct wh_queue *queue)
 {
-	struct wh_charge *charge = &queue->charge;
-	struct wh_tally all = all_in(queue);
+	struct wh_queue_charge *charge = &queue->charge;
+	uint64_t requeue_bytes;
+	struct wh_totals all = queue->type->usage(queue, &requeue_bytes);
 
 	if (all.count < charge->other_count) {
 		charge->other_bytes = (uint64_t)((unsigned __int128)charge->other_bytes *
 						 all.count / charge->other_count);
 		charge->other_count = all.count;
 	}
-	if (queue->key != 0 && queue->ready > 0)
-		wh_queue_watch_front(shard, queue);
-	set_charge(shard, queue, all.body_bytes + charge->other_bytes,
-		   queue->unacknowledged * wh_queue_requeue_bytes(queue));
+	wh_queue_set_charge(queue, all.body_bytes + charge->other_bytes, requeue_bytes);
 }
 
 void wh_shard_charge_queues(struct wh_shard *shard)
 {
 	while (!wh_list_empty(&shard->uncharged))
-		correct(shard,
-			WH_LIST_FIRST(&shard->uncharged, struct wh_shard_queue, charge.link));
-}
-
-void wh_queue_discharge(struct wh_shard *shard, struct wh_shard_queue *queue)
-{
-	set_charge(shard, queue, 0, 0);
+		correct_charge(WH_LIST_FIRST(&shard->uncharged, struct wh_queue, charge.link));
 }

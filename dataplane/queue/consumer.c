@@ -1,26 +1,24 @@
-/* A consumer's life on its queue's shard, and the settling of its deliveries. */
+/* The life of a consumer on its queue's shard, for any type of queue. */
 #include "dataplane/lib/assert.h"
-#include "dataplane/queue/dead_letter.h"
-#include "dataplane/queue/retry.h"
-#include "dataplane/queue/stored.h"
+#include "dataplane/queue/private.h"
 
-struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, wh_id queue_id,
-					     wh_id conn, wh_id channel_id)
+static struct wh_queue_consumer *create(struct wh_shard *shard, wh_id id, wh_id queue_id,
+					wh_id conn, wh_id channel_id)
 {
-	struct wh_shard_queue *queue = wh_idmap_get(&shard->queues, queue_id);
+	struct wh_queue *queue = wh_idmap_get(&shard->queues, queue_id);
 
 	/* Control deletes a queue only after it has stopped sending consumers there. */
 	WH_ASSERT(queue != NULL);
-	/* A newcomer does not get what earlier consumers were waiting for. */
-	wh_queue_dispatch(shard, queue);
+	/* A new consumer must not get the messages that earlier consumers were waiting for. */
+	queue->type->dispatch(queue);
 
-	struct wh_shard_channel *channel = wh_shard_channel(shard, conn, channel_id);
-	struct wh_shard_consumer *consumer = wh_heap_alloc(shard->heap, sizeof(*consumer));
+	struct wh_shard_channel *channel = wh_shard_channel_ensure(shard, conn, channel_id);
+	struct wh_queue_consumer *consumer =
+		wh_heap_zalloc(shard->heap, queue->type->consumer_bytes);
 
-	*consumer = (struct wh_shard_consumer){ .id = id, .queue = queue, .channel = channel };
+	*consumer = (struct wh_queue_consumer){ queue, channel, .id = id };
 	wh_list_init(&consumer->rotation_link);
 	wh_list_init(&consumer->tier_link);
-	wh_list_init(&consumer->served_link);
 	wh_list_append(&queue->consumers, &consumer->queue_link);
 	wh_list_append(&channel->consumers, &consumer->channel_link);
 	channel->consumer_count++;
@@ -28,26 +26,18 @@ struct wh_shard_consumer *wh_consumer_create(struct wh_shard *shard, wh_id id, w
 				      ? queue_id
 				      : WH_SEVERAL_QUEUES;
 	wh_idmap_put(&shard->consumers, shard->heap, id, consumer);
+	queue->type->init_consumer(consumer);
 	return consumer;
 }
 
-/* Returns the size of its body. */
-WH_HOT_INLINE uint64_t end_delivery(struct wh_delivery *delivery)
+/* The oldest consumer; in a quorum queue, the oldest of those with the highest priority. */
+static struct wh_queue_consumer *first_in_line(const struct wh_queue *queue)
 {
-	uint64_t body_bytes = delivery->entry.alive & wh_low_bits(WH_DELIVERY_SIZE_BITS);
-
-	delivery->entry.alive = 0;
-	return body_bytes;
-}
-
-/* The one that has waited longest; in a quorum queue, of those with the highest priority. */
-static struct wh_shard_consumer *first_in_line(const struct wh_shard_queue *queue)
-{
-	struct wh_shard_consumer *first = NULL;
+	struct wh_queue_consumer *first = NULL;
 
 	WH_LIST_FOR_EACH(link, &queue->consumers) {
-		struct wh_shard_consumer *next =
-			WH_CONTAINER_OF(link, struct wh_shard_consumer, queue_link);
+		struct wh_queue_consumer *next =
+			WH_CONTAINER_OF(link, struct wh_queue_consumer, queue_link);
 
 		if (!next->cancelled && (first == NULL || next->priority > first->priority))
 			first = next;
@@ -57,11 +47,11 @@ static struct wh_shard_consumer *first_in_line(const struct wh_shard_queue *queu
 	return first;
 }
 
-/* Chooses the single active consumer. One that has to yield gets nothing more, but stays `active`
- * until it has settled what it holds, so that no two work at once. */
-static void choose_active(struct wh_shard *shard, struct wh_shard_queue *queue)
+/* Chooses the single active consumer. A consumer that has to yield gets no more messages, but stays
+ * `active` until it has settled those it holds, so that no two consumers work at once. */
+static void choose_active(struct wh_queue *queue)
 {
-	struct wh_shard_consumer *first = first_in_line(queue), *active = queue->active;
+	struct wh_queue_consumer *first = first_in_line(queue), *active = queue->active;
 
 	if (active != NULL && active != first) {
 		active->standby = true;
@@ -73,13 +63,12 @@ static void choose_active(struct wh_shard *shard, struct wh_shard_queue *queue)
 	if (first == NULL)
 		return;
 	first->standby = false;
-	wh_consumer_wake(shard, first);
+	wh_queue_consumer_wake(first);
 }
 
-/* Stops deliveries to it. */
-static void retire(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+static void stop_deliveries(struct wh_queue_consumer *consumer)
 {
-	struct wh_shard_queue *queue = consumer->queue;
+	struct wh_queue *queue = consumer->queue;
 	bool was_active = queue->active == consumer;
 
 	consumer->cancelled = true;
@@ -87,19 +76,10 @@ static void retire(struct wh_shard *shard, struct wh_shard_consumer *consumer)
 	if (was_active)
 		queue->active = NULL;
 	if (was_active || (queue->active != NULL && queue->active->standby))
-		choose_active(shard, queue);
+		choose_active(queue);
 }
 
-static void count_settled(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-			  uint64_t count, uint64_t body_bytes)
-{
-	consumer->in_flight -= count;
-	wh_queue_count_unacknowledged(shard, consumer->queue, -count, -body_bytes);
-	if (consumer->counted)
-		wh_channel_settled(shard, consumer->channel, count);
-}
-
-static void leave_channel(struct wh_shard_consumer *consumer)
+static void leave_channel(struct wh_queue_consumer *consumer)
 {
 	if (consumer->channel != NULL)
 		consumer->channel->consumer_count--;
@@ -108,83 +88,68 @@ static void leave_channel(struct wh_shard_consumer *consumer)
 	consumer->counted = false;
 }
 
-/* For one that holds nothing. */
-static void destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+/* The consumer must have no deliveries in flight. */
+static void free_consumer(struct wh_queue_consumer *consumer)
 {
-	struct wh_shard_queue *queue = consumer->queue;
+	struct wh_queue *queue = consumer->queue;
 
-	retire(shard, consumer);
+	stop_deliveries(consumer);
 	wh_list_remove(&consumer->queue_link);
 	leave_channel(consumer);
-	if (queue->retries != NULL && consumer->next_number > 0)
-		wh_isolation_reconsider(queue);
-	wh_queue_stir(shard, queue);
-	if (queue->stored != NULL)
-		wh_stored_shed_soon(shard, queue);
-	wh_window_clear(&consumer->deliveries, shard->heap);
-	wh_idmap_remove(&shard->consumers, shard->heap, consumer->id);
-	wh_heap_free(shard->heap, consumer);
+	queue->type->fini_consumer(consumer);
+	wh_queue_schedule(queue);
+	wh_idmap_remove(&queue->shard->consumers, queue->shard->heap, consumer->id);
+	wh_heap_free(queue->shard->heap, consumer);
 }
 
-/* Its oldest deliveries, up to `most`, are requeued for that reason, or with none discarded. */
-static void end_deliveries(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-			   uint64_t most, const struct wh_return *why)
+void wh_queue_get_free(struct wh_queue_get *get)
 {
-	uint64_t count = 0, body_bytes = 0;
+	get->consumer->get = NULL;
+	wh_list_remove(&get->link);
+	wh_heap_free(get->consumer->queue->shard->heap, get);
+}
 
-	for (size_t at = consumer->deliveries.first; at < consumer->deliveries.end && count < most;
-	     at++) {
-		struct wh_delivery *delivery = wh_delivery_at(consumer, at);
+void wh_queue_consumer_destroy(struct wh_queue_consumer *consumer)
+{
+	struct wh_queue_get *get = consumer->get;
 
-		if (!delivery->entry.alive)
-			continue;
-		count++;
-		body_bytes += end_delivery(delivery);
-		if (why != NULL)
-			wh_queue_requeue(shard, consumer->queue, delivery->place, *why);
-		else
-			wh_queue_discard(shard, consumer->queue, delivery->place, 0);
+	if (get != NULL) {
+		WH_SEND(consumer->queue->shard->ipc, wh_id_core(get->msg.conn), WH_MSG_GET_OK,
+			get->msg);
+		wh_queue_get_free(get);
 	}
-	wh_window_trim(&consumer->deliveries, sizeof(struct wh_delivery), shard->heap);
-	count_settled(shard, consumer, count, body_bytes);
+	stop_deliveries(consumer);
+	consumer->queue->type->release(consumer, consumer->in_flight, NULL);
+	free_consumer(consumer);
 }
 
-void wh_consumer_destroy(struct wh_shard *shard, struct wh_shard_consumer *consumer)
+void wh_queue_consumer_detach(struct wh_queue_consumer *consumer)
 {
-	if (consumer->get != NULL)
-		wh_get_answer_empty(shard, consumer->get);
-	retire(shard, consumer);
-	end_deliveries(shard, consumer, UINT64_MAX, NULL);
-	destroy(shard, consumer);
-}
+	struct wh_queue_get *get = consumer->get;
 
-bool wh_consumer_give_back(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-			   struct wh_return why)
-{
-	uint64_t count = WH_MIN(consumer->in_flight, shard->steps_left);
-
-	wh_shard_take_steps(shard, count);
-	end_deliveries(shard, consumer, count, &why);
-	if (consumer->in_flight > 0)
-		return false;
-	destroy(shard, consumer);
-	return true;
-}
-
-void wh_consumer_detach(struct wh_shard *shard, struct wh_shard_consumer *consumer)
-{
-	if (consumer->get != NULL)
-		wh_get_abandon(shard, consumer->get);
-	retire(shard, consumer);
+	/* The broker is closing the channel, so a basic.get needs no answer. Its connection is
+	 * paused for one, though. */
+	if (get != NULL) {
+		WH_SEND(consumer->queue->shard->ipc, wh_id_core(get->msg.conn), WH_MSG_RESUME,
+			(struct wh_msg_conn){ get->msg.conn });
+		wh_queue_get_free(get);
+	}
+	stop_deliveries(consumer);
 	leave_channel(consumer);
 }
 
-void wh_consumer_release(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-			 struct wh_return why)
+bool wh_queue_consumer_requeue_some(struct wh_queue_consumer *consumer,
+				    struct wh_requeue_reason why)
 {
-	wh_consumer_detach(shard, consumer);
-	wh_queue_charge_heap(consumer->queue);
-	wh_queue_release(shard, consumer, why);
+	struct wh_queue *queue = consumer->queue;
+	uint64_t count = WH_MIN(consumer->in_flight, queue->shard->steps_left);
+
+	wh_shard_take_steps(queue->shard, count);
+	queue->type->release(consumer, count, &why);
+	if (consumer->in_flight > 0)
+		return false;
+	free_consumer(consumer);
+	return true;
 }
 
 static uint64_t prefetch_of(uint16_t count)
@@ -194,9 +159,9 @@ static uint64_t prefetch_of(uint16_t count)
 
 void wh_shard_on_consume(struct wh_shard *shard, const struct wh_msg_consume *msg)
 {
-	struct wh_shard_consumer *consumer =
-		wh_consumer_create(shard, msg->consumer, msg->queue, msg->conn, msg->channel);
-	struct wh_shard_queue *queue = consumer->queue;
+	struct wh_queue_consumer *consumer =
+		create(shard, msg->consumer, msg->queue, msg->conn, msg->channel);
+	struct wh_queue *queue = consumer->queue;
 
 	consumer->no_ack = msg->no_ack;
 	consumer->counted = !msg->no_ack;
@@ -204,121 +169,110 @@ void wh_shard_on_consume(struct wh_shard *shard, const struct wh_msg_consume *ms
 	consumer->priority = msg->priority;
 	if (consumer->priority != 0 && !queue->has_priorities)
 		wh_rotation_start_tiers(queue);
-	consumer->standby = queue->rules != NULL && queue->rules->single_active;
+	consumer->standby = queue->args->single_active;
 	if (consumer->standby &&
 	    (queue->active == NULL || consumer->priority > queue->active->priority))
-		choose_active(shard, queue);
+		choose_active(queue);
 	consumer->credit_bytes = WH_CONSUMER_CREDIT_BYTES;
-	wh_consumer_wake(shard, consumer);
+	wh_queue_consumer_wake(consumer);
 	WH_SEND_WITH_TAIL(shard->ipc, wh_id_core(msg->conn), WH_MSG_CONSUME_OK, WH_MSG_TAIL(msg),
 			  *msg);
 }
 
+void wh_shard_on_get(struct wh_shard *shard, const struct wh_msg_get *msg)
+{
+	struct wh_queue_consumer *hidden =
+		create(shard, msg->consumer, msg->queue, msg->conn, msg->channel);
+	struct wh_queue *queue = hidden->queue;
+
+	hidden->cancelled = true;
+	hidden->get = wh_heap_alloc(shard->heap, sizeof(*hidden->get));
+	*hidden->get = (struct wh_queue_get){ *msg, hidden };
+	wh_list_append(&queue->gets, &hidden->get->link);
+	queue->last_get_us = shard->now_us;
+	queue->type->answer_gets(queue);
+}
+
 void wh_shard_on_cancel(struct wh_shard *shard, const struct wh_msg_cancel *msg)
 {
-	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, msg->consumer);
+	struct wh_queue_consumer *consumer = wh_idmap_get(&shard->consumers, msg->consumer);
 
 	if (consumer != NULL) {
-		wh_queue_dispatch(shard, consumer->queue);
-		retire(shard, consumer);
+		consumer->queue->type->dispatch(consumer->queue);
+		stop_deliveries(consumer);
 		if (consumer->in_flight == 0)
-			wh_consumer_destroy(shard, consumer);
+			wh_queue_consumer_destroy(consumer);
 	}
 	WH_SEND(shard->ipc, wh_id_core(msg->conn), WH_MSG_CANCELLED, *msg);
 }
 
 void wh_shard_on_prefetch(struct wh_shard *shard, const struct wh_msg_prefetch *msg)
 {
-	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, msg->consumer);
+	struct wh_queue_consumer *consumer = wh_idmap_get(&shard->consumers, msg->consumer);
 
 	if (consumer == NULL)
 		return;
 	consumer->prefetch = prefetch_of(msg->prefetch);
-	wh_consumer_wake(shard, consumer);
+	wh_queue_consumer_wake(consumer);
 }
 
 void wh_shard_on_consumer_credit(struct wh_shard *shard, const struct wh_msg_consumer_credit *msg)
 {
-	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, msg->consumer);
+	struct wh_queue_consumer *consumer = wh_idmap_get(&shard->consumers, msg->consumer);
 
 	if (consumer == NULL)
 		return;
 	consumer->credit_bytes += (int64_t)msg->bytes;
 	consumer->starved_us = 0;
-	wh_consumer_wake(shard, consumer);
+	wh_queue_consumer_wake(consumer);
 }
 
-static void settle_unusually(struct wh_shard *shard, struct wh_shard_queue *queue,
-			     struct wh_place place, enum wh_settlement how)
+void wh_queue_consumer_count_settled(struct wh_queue_consumer *consumer, uint64_t count,
+				     uint64_t body_bytes)
 {
-	if (how == WH_SETTLED_DEAD)
-		wh_queue_bury(shard, queue, place, WH_DEATH_REJECTED);
-	else
-		wh_queue_requeue(shard, queue, place,
-				 (struct wh_return){ how == WH_SETTLED_FAILED ? WH_RETURN_REJECTED
-									      : WH_RETURN_NACKED });
+	consumer->in_flight -= count;
+	wh_queue_count_unacknowledged(consumer->queue, -count, -body_bytes);
+	if (consumer->counted)
+		wh_shard_channel_settled(consumer->queue->shard, consumer->channel, count);
 }
 
-/* Acks of deliveries that were made in one tick. */
-struct ack_run {
-	uint64_t alive, count;
-};
-
-static void count_acks(struct wh_shard *shard, struct wh_shard_queue *queue, struct ack_run run)
+uint64_t wh_queue_consumer_settle(struct wh_queue_consumer *consumer,
+				  const struct wh_msg_settle *msg)
 {
-	if (run.count == 0)
-		return;
-	wh_timing_add(&queue->acking, wh_delivery_age_us(run.alive, shard->now_us), run.count);
-	wh_queue_meter(shard, queue, WH_ACKNOWLEDGED, run.count);
-}
+	struct wh_queue *queue = consumer->queue;
+	uint64_t settled = queue->type->settle(consumer, msg);
 
-void wh_consumer_settle(struct wh_shard *shard, struct wh_shard_consumer *consumer,
-			const struct wh_msg_settle *msg)
-{
-	struct wh_shard_queue *queue = consumer->queue;
-	struct wh_window *deliveries = &consumer->deliveries;
-	uint64_t lowest = msg->first_number + (uint64_t)__builtin_ctzll(msg->numbers),
-		 body_bytes = 0;
-	struct wh_delivery *end = wh_delivery_at(consumer, deliveries->end);
-	struct wh_delivery *delivery =
-		wh_delivery_at(consumer, wh_window_seek(deliveries, sizeof(*delivery), lowest));
-	struct ack_run run = { 0 };
-
-	WH_FOR_EACH_BIT(bit, msg->numbers) {
-		while (delivery < end && delivery->entry.key != msg->first_number + bit)
-			delivery++;
-		/* Control's ledger settles each number once. */
-		WH_ASSERT(delivery < end && delivery->entry.alive);
-		if ((delivery->entry.alive ^ run.alive) >> WH_DELIVERY_SIZE_BITS != 0) {
-			count_acks(shard, queue, run);
-			run = (struct ack_run){ delivery->entry.alive };
-		}
-		body_bytes += end_delivery(delivery);
-		if (msg->how == WH_SETTLED_ACK) {
-			wh_queue_discard(shard, queue, delivery->place, 0);
-			run.count++;
-		} else {
-			settle_unusually(shard, queue, delivery->place, msg->how);
-		}
-		delivery++;
-	}
-	count_acks(shard, queue, run);
-	wh_window_trim(deliveries, sizeof(*delivery), shard->heap);
-	count_settled(shard, consumer, (uint64_t)__builtin_popcountll(msg->numbers), body_bytes);
-	queue->flowed_us = shard->now_us;
-	wh_consumer_wake(shard, consumer);
+	if (settled == 0)
+		return 0;
+	queue->progress_us = queue->shard->now_us;
+	wh_queue_consumer_wake(consumer);
 	if (consumer->standby && queue->active == consumer && consumer->in_flight == 0)
-		choose_active(shard, queue);
+		choose_active(queue);
 	if (consumer->cancelled && consumer->in_flight == 0)
-		wh_consumer_destroy(shard, consumer);
+		wh_queue_consumer_destroy(consumer);
+	return settled;
 }
 
 void wh_shard_on_settle(struct wh_shard *shard, const struct wh_msg_settle *msg)
 {
-	struct wh_shard_consumer *consumer = wh_idmap_get(&shard->consumers, msg->consumer);
+	struct wh_queue_consumer *consumer = wh_idmap_get(&shard->consumers, msg->consumer);
 
 	if (consumer != NULL && msg->how == WH_SETTLED_ACK)
-		wh_consumer_settle(shard, consumer, msg);
+		wh_queue_consumer_settle(consumer, msg);
 	else if (consumer != NULL)
-		wh_queue_settle_unusually(shard, consumer, msg);
+		wh_queue_job_settle(consumer->queue, msg);
+}
+
+bool wh_shard_consumer_stats(const struct wh_shard *shard, wh_id id, struct wh_stats *stats)
+{
+	const struct wh_queue_consumer *consumer = wh_idmap_get(&shard->consumers, id);
+
+	if (consumer == NULL)
+		return false;
+	stats->unacknowledged = consumer->in_flight;
+	stats->events.counts[WH_DELIVERED] = consumer->next_number;
+	stats->stalled_us = consumer->starved_us != 0 ? shard->now_us - consumer->starved_us : 0;
+	if (consumer->in_flight > 0)
+		stats->oldest_us = consumer->queue->type->oldest_delivery_age_us(consumer);
+	return true;
 }

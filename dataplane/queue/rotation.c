@@ -1,13 +1,13 @@
-/* A rotation of consumers that have different priorities. The first of each priority is also in the
- * queue's list of tiers, so that joining costs nothing for the consumers in between. */
+/* The rotation of consumers with different priorities. The first consumer of each priority is also
+ * in the queue's list of tiers, so that joining does not have to walk past the others. */
 #include "dataplane/queue/private.h"
 
-static struct wh_shard_consumer *leader_at(struct wh_list *link)
+static struct wh_queue_consumer *leader_at(struct wh_list *link)
 {
-	return WH_CONTAINER_OF(link, struct wh_shard_consumer, tier_link);
+	return WH_CONTAINER_OF(link, struct wh_queue_consumer, tier_link);
 }
 
-void wh_rotation_start_tiers(struct wh_shard_queue *queue)
+void wh_rotation_start_tiers(struct wh_queue *queue)
 {
 	queue->has_priorities = true;
 	if (!wh_list_empty(&queue->rotation))
@@ -15,10 +15,10 @@ void wh_rotation_start_tiers(struct wh_shard_queue *queue)
 			       &wh_rotation_consumer(queue->rotation.next)->tier_link);
 }
 
-/* It looks from the top. A consumer is served, and so joins again, only while few are above it. */
-void wh_rotation_join_tier(struct wh_shard_consumer *consumer)
+/* Searches from the top tier: a consumer is served, and so rejoins, only while few are above it. */
+void wh_rotation_join_tier(struct wh_queue_consumer *consumer)
 {
-	struct wh_shard_queue *queue = consumer->queue;
+	struct wh_queue *queue = consumer->queue;
 	struct wh_list *below = queue->tiers.next;
 
 	if (below == &queue->tiers || leader_at(queue->tiers.prev)->priority >= consumer->priority)
@@ -31,7 +31,7 @@ void wh_rotation_join_tier(struct wh_shard_consumer *consumer)
 		wh_list_append(below, &consumer->tier_link);
 }
 
-void wh_rotation_leave_tier(struct wh_shard_consumer *consumer)
+void wh_rotation_leave_tier(struct wh_queue_consumer *consumer)
 {
 	struct wh_list *next = consumer->rotation_link.next;
 

@@ -1,24 +1,24 @@
 /* The index of a headers exchange.
  *
- * Each argument of a binding is a condition, spelt as one word: the name alone if any value will
- * do, or else the name and the value in a form that all equal values share. With x-match all, a
- * binding sits at the end of the path of its conditions. With any, it sits below the root once for
- * each. The headers of a message become facts, which are the words that they meet, and a match
- * follows only the branches that have such a word. */
+ * Each argument of a binding is a condition, encoded as one word of the trie: the name alone if any
+ * value matches, or else the name and a canonical form of the value. With x-match all, a binding
+ * sits at the end of the path of its conditions. With any, it sits below the root once for each
+ * condition. A message's headers become terms, the words of all the conditions that they meet, and
+ * a match follows only the branches whose word is a term. */
 #include <math.h>
 
 #include "dataplane/amqp/table.h"
 #include "dataplane/route/private.h"
 
-/* A number's word has its value as a double, which from here on stands for many integers. Those
- * are told apart one level further down, below the branch's `star`. */
+/* A number is encoded as a double, which from this magnitude on stands for many integers. Those
+ * integers are told apart one level further down, below the branch's `star`. */
 #define INEXACT_FROM 0x1p53
 
-/* How much longer than its entry a word can be. */
+/* How much longer a word can be than its table entry. */
 #define WORD_GROWTH_BYTES sizeof(double)
 
 /* Owner: the table's core. */
-struct wh_fact {
+struct wh_header_term {
 	struct wh_named word;
 	struct wh_value value;
 };
@@ -28,16 +28,11 @@ static bool is_integer(struct wh_value value)
 	return wh_value_is_integer(value) || value.kind == WH_VALUE_TIMESTAMP;
 }
 
-static bool is_number(struct wh_value value)
-{
-	return is_integer(value) || value.kind == WH_VALUE_FLOAT;
-}
-
 static double number_of(struct wh_value value)
 {
 	double number = is_integer(value) ? (double)wh_value_integer(value) : wh_value_real(value);
 
-	return number == 0 ? 0 : number; /* without its sign */
+	return number == 0 ? 0 : number; /* -0 becomes 0 */
 }
 
 static struct wh_bytes name_word(const struct wh_table_entry *entry)
@@ -45,13 +40,13 @@ static struct wh_bytes name_word(const struct wh_table_entry *entry)
 	return wh_bytes_of(entry->whole.data, 1 + entry->name.size);
 }
 
-/* Two values have the same word if wh_value_equal holds, and but for large integers only then. */
-static struct wh_bytes spell(uint8_t *to, const struct wh_table_entry *entry)
+/* Two values get the same word if wh_value_equal holds and, large integers aside, only then. */
+static struct wh_bytes encode_word(uint8_t *to, const struct wh_table_entry *entry)
 {
 	struct wh_value value = entry->value;
 	uint8_t *end = wh_copy(to, name_word(entry));
 
-	if (is_number(value)) {
+	if (is_integer(value) || value.kind == WH_VALUE_FLOAT) {
 		double number = number_of(value);
 
 		*end = WH_VALUE_FLOAT;
@@ -63,11 +58,11 @@ static struct wh_bytes spell(uint8_t *to, const struct wh_table_entry *entry)
 	return wh_bytes_of(to, (size_t)(end - to));
 }
 
-/* Only an integer of eight bytes is that large, so those bytes are its word. */
+/* Only 8-byte integers reach INEXACT_FROM, so their wire bytes serve as the word below `star`. */
 static struct wh_branch *grow(struct wh_routes *routes, struct wh_branch *parent,
 			      const struct wh_table_entry *condition, uint8_t *buffer)
 {
-	struct wh_branch *branch = wh_branch_grow(routes, parent, spell(buffer, condition));
+	struct wh_branch *branch = wh_branch_grow(routes, parent, encode_word(buffer, condition));
 
 	if (!is_integer(condition->value) || fabs(number_of(condition->value)) < INEXACT_FROM)
 		return branch;
@@ -113,15 +108,15 @@ void wh_headers_attach(struct wh_routes *routes, struct wh_route_binding *bindin
 	wh_heap_free(routes->heap, buffer);
 }
 
-static void learn(struct wh_routes *routes, struct wh_fact *fact, struct wh_bytes word,
-		  struct wh_value value)
+static void add_term(struct wh_routes *routes, struct wh_header_term *term, struct wh_bytes word,
+		     struct wh_value value)
 {
-	*fact = (struct wh_fact){ { .name = word }, value };
-	wh_namemap_add(&routes->facts, routes->heap, &fact->word);
+	*term = (struct wh_header_term){ { .name = word }, value };
+	wh_namemap_add(&routes->terms, routes->heap, &term->word);
 }
 
-/* Of headers with one name only the first counts, and NaN equals nothing. */
-static void learn_all(struct wh_routes *routes, struct wh_bytes headers)
+/* Only the first header of each name counts, and NaN equals nothing. */
+static void index_headers(struct wh_routes *routes, struct wh_bytes headers)
 {
 	struct wh_reader reader = wh_reader_of(headers);
 	struct wh_table_entry header;
@@ -130,35 +125,35 @@ static void learn_all(struct wh_routes *routes, struct wh_bytes headers)
 	while (wh_table_next(&reader, &header))
 		count++;
 
-	struct wh_fact *fact = wh_heap_alloc(
-		routes->heap, count * (2 * sizeof(*fact) + WORD_GROWTH_BYTES) + headers.size);
-	uint8_t *words = (uint8_t *)(fact + 2 * count);
+	struct wh_header_term *term = wh_heap_alloc(
+		routes->heap, count * (2 * sizeof(*term) + WORD_GROWTH_BYTES) + headers.size);
+	uint8_t *words = (uint8_t *)(term + 2 * count);
 
 	routes->steps += count;
-	routes->fact_storage = fact;
-	wh_idmap_reserve(&routes->facts.by_hash, routes->heap, 2 * count);
+	routes->term_storage = term;
+	wh_idmap_reserve(&routes->terms.by_hash, routes->heap, 2 * count);
 	for (reader = wh_reader_of(headers); wh_table_next(&reader, &header);) {
 		struct wh_value value = header.value;
 
-		if (wh_namemap_get(&routes->facts, name_word(&header)) != NULL)
+		if (wh_namemap_get(&routes->terms, name_word(&header)) != NULL)
 			continue;
-		learn(routes, fact++, name_word(&header), value);
+		add_term(routes, term++, name_word(&header), value);
 		if (value.kind == WH_VALUE_VOID ||
 		    (value.kind == WH_VALUE_FLOAT && isnan(wh_value_real(value))))
 			continue;
 
-		struct wh_bytes word = spell(words, &header);
+		struct wh_bytes word = encode_word(words, &header);
 
-		learn(routes, fact++, word, value);
+		add_term(routes, term++, word, value);
 		words += word.size;
 	}
 }
 
-void wh_headers_forget(struct wh_routes *routes)
+void wh_headers_free_terms(struct wh_routes *routes)
 {
-	wh_idmap_clear(&routes->facts.by_hash, routes->heap);
-	wh_heap_free(routes->heap, routes->fact_storage);
-	routes->fact_storage = NULL;
+	wh_idmap_clear(&routes->terms.by_hash, routes->heap);
+	wh_heap_free(routes->heap, routes->term_storage);
+	routes->term_storage = NULL;
 }
 
 static void reach(struct wh_routes *routes, struct wh_branch *branch)
@@ -170,7 +165,7 @@ static void reach(struct wh_routes *routes, struct wh_branch *branch)
 static void follow(struct wh_routes *routes, struct wh_named *child, struct wh_named *met)
 {
 	struct wh_branch *branch = WH_CONTAINER_OF(child, struct wh_branch, word);
-	struct wh_value value = WH_CONTAINER_OF(met, struct wh_fact, word)->value;
+	struct wh_value value = WH_CONTAINER_OF(met, struct wh_header_term, word)->value;
 
 	reach(routes, branch);
 	if (branch->star == NULL)
@@ -185,17 +180,17 @@ static void follow(struct wh_routes *routes, struct wh_named *child, struct wh_n
 	}
 }
 
-/* Both maps have one secret, so the hashes of the smaller one serve to search the other. */
+/* Both maps use the same secret, so the hashes of the smaller one can search the other. */
 static void follow_all(struct wh_routes *routes, const struct wh_branch *branch)
 {
-	const struct wh_idmap *children = &branch->words.by_hash, *facts = &routes->facts.by_hash;
-	const struct wh_idmap *smaller = children->count < facts->count ? children : facts;
+	const struct wh_idmap *children = &branch->words.by_hash, *terms = &routes->terms.by_hash;
+	const struct wh_idmap *smaller = children->count < terms->count ? children : terms;
 
 	routes->steps += 1 + smaller->count;
 	WH_IDMAP_FOR_EACH(slot, smaller) {
 		for (struct wh_named *child = wh_idmap_get(children, slot->key); child != NULL;
 		     child = child->same_hash) {
-			struct wh_named *met = wh_idmap_get(facts, slot->key);
+			struct wh_named *met = wh_idmap_get(terms, slot->key);
 
 			while (met != NULL && !wh_bytes_equal(met->name, child->name))
 				met = met->same_hash;
@@ -209,8 +204,8 @@ void wh_match_headers(struct wh_routes *routes, struct wh_branch *root, struct w
 {
 	struct wh_vector *reached = &routes->states[0];
 
-	if (routes->fact_storage == NULL && root->words.by_hash.count > 0)
-		learn_all(routes, headers);
+	if (routes->term_storage == NULL && root->words.by_hash.count > 0)
+		index_headers(routes, headers);
 	reached->count = 0;
 	reach(routes, root);
 	while (reached->count > 0) {

@@ -1,34 +1,37 @@
-/* Follows a message from exchange to exchange. Each is visited once, so cycles end. */
+/* Routes a message from exchange to exchange. Each is visited only once, so cycles end. */
 #include "dataplane/amqp/table.h"
 #include "dataplane/route/private.h"
 
-/* CC, BCC, and BCC where the broker has moved it. */
+/* The CC header, the BCC header, and the BCC annotation. */
 #define KEY_LISTS 3
 
-static struct wh_bytes hashed_value(struct wh_routes *routes, const struct wh_exchange_args *rules,
+static struct wh_bytes hashed_value(struct wh_routes *routes, const struct wh_exchange_args *args,
 				    struct wh_bytes key, const struct wh_properties *properties)
 {
-	if (rules->hashed_property == WH_NO_PROPERTY)
+	if (args->hashed_property == WH_NO_PROPERTY)
 		return key;
 
-	struct wh_bytes value = wh_property(properties, rules->hashed_property);
+	struct wh_bytes value = wh_property(properties, args->hashed_property);
 
 	routes->used_properties = true;
-	return rules->hashed_property == WH_PROPERTY_HEADERS
-		       ? wh_table_find_bytes(value, wh_name_bytes(&rules->hashed_header)).bytes
+	return args->hashed_property == WH_PROPERTY_HEADERS
+		       ? wh_table_find_bytes(value, wh_name_bytes(&args->hashed_header)).bytes
 		       : value;
 }
 
 static void match_key(struct wh_routes *routes, const struct wh_route_exchange *exchange,
 		      struct wh_bytes key)
 {
-	if (exchange->rules.type == WH_EXCHANGE_DIRECT) {
-		wh_match_direct(routes, exchange->root, key);
-	} else if (exchange->rules.type == WH_EXCHANGE_TOPIC) {
+	if (exchange->args.type == WH_EXCHANGE_DIRECT) {
+		struct wh_branch *branch = wh_branch_child(exchange->root, key);
+
+		if (branch != NULL)
+			wh_routes_hit_all(routes, branch);
+	} else if (exchange->args.type == WH_EXCHANGE_TOPIC) {
 		wh_match_topic(routes, exchange->root, key);
 	} else {
 		struct wh_destination *queue =
-			wh_destination_named(&exchange->destination.host->queues, key);
+			wh_destination_named(&exchange->destination.vhost->queues, key);
 
 		if (queue != NULL)
 			wh_routes_hit(routes, queue);
@@ -59,11 +62,11 @@ static void find_key_lists(const struct wh_properties *properties, struct wh_val
 		wh_table_find(wh_property(properties, WH_PROPERTY_ANNOTATIONS), WH_ANNOTATION_BCC);
 }
 
-/* `lists` is NULL for a message that has none. */
+/* `lists` is NULL for a message without CC or BCC keys. */
 static void visit(struct wh_routes *routes, struct wh_route_exchange *exchange, struct wh_bytes key,
 		  const struct wh_properties *properties, const struct wh_value *lists)
 {
-	switch (exchange->rules.type) {
+	switch (exchange->args.type) {
 	case WH_EXCHANGE_FANOUT:
 		wh_routes_hit_all(routes, exchange->root);
 		break;
@@ -74,7 +77,7 @@ static void visit(struct wh_routes *routes, struct wh_route_exchange *exchange, 
 		break;
 	case WH_EXCHANGE_CONSISTENT_HASH:
 		wh_match_hash(routes, &exchange->ring,
-			      hashed_value(routes, &exchange->rules, key, properties));
+			      hashed_value(routes, &exchange->args, key, properties));
 		break;
 	default:
 		match_key(routes, exchange, key);
@@ -83,46 +86,47 @@ static void visit(struct wh_routes *routes, struct wh_route_exchange *exchange, 
 	}
 }
 
-/* Returns whether the message has to wait. */
+/* Routes a delayed message to the exchange's delay queue. Returns whether it did. */
 static bool delay(struct wh_routes *routes, const struct wh_route_exchange *exchange,
 		  const struct wh_properties *properties)
 {
-	struct wh_destination *holder = wh_idmap_get(&routes->destinations, exchange->rules.holder);
+	struct wh_destination *delay_queue =
+		wh_idmap_get(&routes->destinations, exchange->args.delay_queue);
 
 	routes->used_properties = true;
-	if (holder == NULL || wh_properties_delay_ms(properties) == 0)
+	if (delay_queue == NULL || wh_properties_delay_ms(properties) == 0)
 		return false;
-	wh_routes_hit(routes, holder);
+	wh_routes_hit(routes, delay_queue);
 	return true;
 }
 
 void wh_routes_match(struct wh_routes *routes, struct wh_destination *exchange, struct wh_bytes key,
 		     const struct wh_properties *properties)
 {
-	struct wh_value storage[KEY_LISTS], *lists = properties->has_copies ? storage : NULL;
+	struct wh_value storage[KEY_LISTS], *lists = properties->has_cc ? storage : NULL;
 
 	if (lists != NULL)
 		find_key_lists(properties, lists);
 	routes->match++;
 	routes->found.count = routes->to_visit.count = 0;
-	routes->used_properties = properties->has_copies;
+	routes->used_properties = properties->has_cc;
 	wh_routes_hit(routes, exchange);
 	for (size_t at = 0; at < routes->to_visit.count; at++) {
 		struct wh_route_exchange *next = routes->to_visit.items[at];
 		size_t hits = routes->hits;
 
-		if (next->rules.delays && delay(routes, next, properties))
+		if (next->args.delays && delay(routes, next, properties))
 			continue;
 		visit(routes, next, key, properties, lists);
-		if (routes->hits > hits || !next->rules.has_alternate)
+		if (routes->hits > hits || !next->args.has_alternate)
 			continue;
 
 		struct wh_destination *alternate = wh_destination_named(
-			&exchange->host->exchanges, wh_name_bytes(&next->rules.alternate));
+			&exchange->vhost->exchanges, wh_name_bytes(&next->args.alternate));
 
 		if (alternate != NULL)
 			wh_routes_hit(routes, alternate);
 	}
-	if (routes->fact_storage != NULL)
-		wh_headers_forget(routes);
+	if (routes->term_storage != NULL)
+		wh_headers_free_terms(routes);
 }

@@ -1,1 +1,1 @@
-dataplane_sources += files('headers.c', 'match.c', 'ring.c', 'routes.c', 'tree.c')
+dataplane_sources += files('hash_ring.c', 'headers.c', 'match.c', 'routes.c', 'tree.c')

@@ -4,31 +4,31 @@
 #include "dataplane/lib/list.h"
 #include "dataplane/route/routes.h"
 
-/* An exchange keeps its bindings in a tree. A topic exchange has a level for each word of its
- * patterns, and a direct one a single level of whole keys. A headers exchange has a level for each
- * condition. The others use only the root. */
+/* A node of the trie that holds an exchange's bindings. A topic exchange has a level for each word
+ * of its patterns, a direct exchange has one level of whole keys, and a headers exchange has a
+ * level for each condition. The other types use only the root. */
 struct wh_branch {
 	struct wh_named word;
 	struct wh_branch *parent;
 	struct wh_namemap words;
 	struct wh_branch *star, *hash;
 	struct wh_list bindings;
-	uint64_t step;    /* at which it was last among a topic match's states */
-	uint64_t matched; /* by this match, so that further keys pass its bindings by */
+	uint64_t step;    /* the last step at which it was among a topic match's states */
+	uint64_t matched; /* the last match that took its bindings, so CC keys skip them */
 	uint8_t storage[];
 };
 
-/* A binding's part in a consistent-hash exchange. See ring.c. */
-struct wh_share {
-	struct wh_share *parent, *children[2];
+/* A binding's node in the treap of a consistent-hash exchange. See hash_ring.c. */
+struct wh_hash_node {
+	struct wh_hash_node *parent, *children[2];
 	wh_id id; /* the binding's */
 	uint64_t weight, subtree_weight;
-	struct wh_list peers; /* all that lead to the same destination, oldest first */
+	struct wh_list peers; /* all nodes with the same destination, oldest first */
 };
 
 struct wh_hash_ring {
-	struct wh_share *root;
-	struct wh_idmap by_destination; /* those that are in the tree */
+	struct wh_hash_node *root;
+	struct wh_idmap by_destination; /* the nodes that are in the treap */
 };
 
 struct wh_route_binding {
@@ -36,20 +36,20 @@ struct wh_route_binding {
 	struct wh_destination *destination;
 	struct wh_route_exchange *exchange;
 	struct wh_branch *branch;
-	struct wh_route_binding *alternative; /* x-match any: the record for its next condition */
-	struct wh_share share[];              /* one in a consistent-hash exchange */
+	struct wh_route_binding *alternative; /* x-match any: its twin for the next condition */
+	struct wh_hash_node node[];           /* only in a consistent-hash exchange */
 };
 
 struct wh_route_exchange {
 	struct wh_destination destination;
-	struct wh_exchange_args rules;
+	struct wh_exchange_args args;
 	struct wh_branch *root;
 	struct wh_hash_ring ring;
-	struct wh_meter meter;
+	struct wh_rate rate;
 	uint8_t name[];
 };
 
-/* Records that a binding, or the default exchange, leads there. */
+/* Records that a binding, or the default exchange, leads to this destination. */
 static inline void wh_routes_hit(struct wh_routes *routes, struct wh_destination *destination)
 {
 	routes->steps++;
@@ -78,10 +78,10 @@ static inline void wh_routes_hit_all(struct wh_routes *routes, struct wh_branch 
 struct wh_branch *wh_branch_create(struct wh_routes *routes, struct wh_branch *parent,
 				   struct wh_bytes word);
 
-/* NULL if it has none for that word. */
+/* Returns NULL if the branch has no child for that word. */
 struct wh_branch *wh_branch_child(const struct wh_branch *branch, struct wh_bytes word);
 
-/* The same, made if need be. */
+/* Returns the child for that word, which is created if need be. */
 struct wh_branch *wh_branch_grow(struct wh_routes *routes, struct wh_branch *parent,
 				 struct wh_bytes word);
 
@@ -91,27 +91,26 @@ static inline void wh_branch_attach(struct wh_branch *branch, struct wh_route_bi
 	wh_list_append(&branch->bindings, &binding->link);
 }
 
-/* The branch where a binding with this key belongs, made if need be. */
+/* Returns the branch for a binding with this key, which is created if need be. */
 struct wh_branch *wh_branch_for(struct wh_routes *routes, const struct wh_route_exchange *exchange,
 				struct wh_bytes key);
 
-/* Frees the branch, and those above it, for as long as they lead to no binding. */
+/* Frees the branch, and then its ancestors, as long as they lead to no binding. */
 void wh_branch_prune(struct wh_routes *routes, struct wh_branch *branch);
 
-void wh_match_direct(struct wh_routes *routes, const struct wh_branch *root, struct wh_bytes key);
 void wh_match_topic(struct wh_routes *routes, struct wh_branch *root, struct wh_bytes key);
 
 /* headers.c */
 
-/* Attaches the binding and makes its alternatives. One that can never match gets no branch. */
+/* Attaches the binding and creates its alternatives. One that can never match gets no branch. */
 void wh_headers_attach(struct wh_routes *routes, struct wh_route_binding *binding,
 		       struct wh_bytes arguments);
 
-/* All the calls in one match are for the same headers, and wh_headers_forget follows the last. */
+/* All calls in one match must pass the same headers. Call wh_headers_free_terms after the last. */
 void wh_match_headers(struct wh_routes *routes, struct wh_branch *root, struct wh_bytes headers);
-void wh_headers_forget(struct wh_routes *routes);
+void wh_headers_free_terms(struct wh_routes *routes);
 
-/* ring.c */
+/* hash_ring.c */
 
 void wh_hash_ring_add(struct wh_routes *routes, struct wh_route_binding *binding, wh_id id,
 		      uint32_t weight);

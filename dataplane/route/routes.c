@@ -1,4 +1,4 @@
-/* Applies control's changes to the table. */
+/* Applies the control core's changes to the routing table. */
 #include "dataplane/route/private.h"
 
 struct queue {
@@ -8,28 +8,28 @@ struct queue {
 
 void wh_routes_init(struct wh_routes *routes, struct wh_heap *heap, uint64_t secret)
 {
-	*routes = (struct wh_routes){ .heap = heap, .secret = secret, .facts.secret = secret };
+	*routes = (struct wh_routes){ .heap = heap, .secret = secret, .terms.secret = secret };
 }
 
 void wh_routes_add_vhost(struct wh_routes *routes, const struct wh_msg_route *msg)
 {
-	struct wh_route_host *host = wh_heap_alloc(routes->heap, sizeof(*host));
+	struct wh_route_vhost *vhost = wh_heap_alloc(routes->heap, sizeof(*vhost));
 
-	*host = (struct wh_route_host){ .queues.secret = routes->secret,
-					.exchanges.secret = routes->secret,
-					.name = wh_name_of(WH_MSG_TAIL(msg)) };
-	wh_idmap_put(&routes->hosts, routes->heap, msg->id, host);
+	*vhost = (struct wh_route_vhost){ .queues.secret = routes->secret,
+					  .exchanges.secret = routes->secret,
+					  .name = wh_name_of(WH_MSG_TAIL(msg)) };
+	wh_idmap_put(&routes->vhosts, routes->heap, msg->id, vhost);
 }
 
-static bool is_named(const struct wh_destination *destination)
+static bool is_in_namemap(const struct wh_destination *destination)
 {
 	return destination->is_exchange || !destination->internal;
 }
 
 static struct wh_namemap *map_of(const struct wh_destination *destination)
 {
-	return destination->is_exchange ? &destination->host->exchanges
-					: &destination->host->queues;
+	return destination->is_exchange ? &destination->vhost->exchanges
+					: &destination->vhost->queues;
 }
 
 static void add(struct wh_routes *routes, struct wh_destination *destination, uint8_t *storage,
@@ -37,7 +37,7 @@ static void add(struct wh_routes *routes, struct wh_destination *destination, ui
 {
 	wh_copy(storage, name);
 	destination->named.name = wh_bytes_of(storage, name.size);
-	if (is_named(destination))
+	if (is_in_namemap(destination))
 		wh_namemap_add(map_of(destination), routes->heap, &destination->named);
 	wh_idmap_put(&routes->destinations, routes->heap, destination->id, destination);
 	routes->version++;
@@ -49,7 +49,7 @@ void wh_routes_add_queue(struct wh_routes *routes, const struct wh_msg_route *ms
 
 	queue->destination =
 		(struct wh_destination){ .id = msg->id,
-					 .host = wh_idmap_get(&routes->hosts, msg->host),
+					 .vhost = wh_idmap_get(&routes->vhosts, msg->vhost),
 					 .internal = msg->is_hidden };
 	add(routes, &queue->destination, queue->name, WH_MSG_TAIL(msg));
 }
@@ -57,31 +57,31 @@ void wh_routes_add_queue(struct wh_routes *routes, const struct wh_msg_route *ms
 void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_msg_exchange *msg)
 {
 	struct wh_route_exchange *exchange = wh_idmap_get(&routes->destinations, msg->id);
-	struct wh_route_host *host = wh_idmap_get(&routes->hosts, msg->host);
+	struct wh_route_vhost *vhost = wh_idmap_get(&routes->vhosts, msg->vhost);
 
 	if (exchange != NULL) {
-		exchange->rules = msg->rules;
+		exchange->args = msg->args;
 		routes->version++;
 		return;
 	}
 	exchange = wh_heap_alloc(routes->heap, sizeof(*exchange) + WH_MSG_TAIL(msg).size);
 	*exchange = (struct wh_route_exchange){
 		.destination = { .id = msg->id,
-				 .host = host,
-				 .meter = &exchange->meter,
+				 .vhost = vhost,
+				 .rate = &exchange->rate,
 				 .is_exchange = true,
 				 .internal = msg->internal },
-		.rules = msg->rules,
+		.args = msg->args,
 		.root = wh_branch_create(routes, NULL, wh_text("")),
 	};
-	if (msg->rules.type == WH_EXCHANGE_DEFAULT)
-		host->default_exchange = &exchange->destination;
+	if (msg->args.type == WH_EXCHANGE_DEFAULT)
+		vhost->default_exchange = &exchange->destination;
 	add(routes, &exchange->destination, exchange->name, WH_MSG_TAIL(msg));
 }
 
 static bool hashes(const struct wh_route_exchange *exchange)
 {
-	return exchange->rules.type == WH_EXCHANGE_CONSISTENT_HASH;
+	return exchange->args.type == WH_EXCHANGE_CONSISTENT_HASH;
 }
 
 void wh_routes_bind(struct wh_routes *routes, const struct wh_msg_bind *msg)
@@ -89,7 +89,8 @@ void wh_routes_bind(struct wh_routes *routes, const struct wh_msg_bind *msg)
 	struct wh_route_exchange *exchange = wh_idmap_get(&routes->destinations, msg->source);
 	struct wh_bytes key = wh_bytes_of(WH_MSG_TAIL(msg).data, msg->key_bytes);
 	struct wh_route_binding *binding = wh_heap_alloc(
-		routes->heap, sizeof(*binding) + (hashes(exchange) ? sizeof(struct wh_share) : 0));
+		routes->heap,
+		sizeof(*binding) + (hashes(exchange) ? sizeof(struct wh_hash_node) : 0));
 
 	*binding = (struct wh_route_binding){
 		.destination = wh_idmap_get(&routes->destinations, msg->destination),
@@ -99,7 +100,7 @@ void wh_routes_bind(struct wh_routes *routes, const struct wh_msg_bind *msg)
 	binding->destination->bindings++;
 	if (hashes(exchange))
 		wh_hash_ring_add(routes, binding, msg->id, msg->weight);
-	else if (exchange->rules.type == WH_EXCHANGE_HEADERS)
+	else if (exchange->args.type == WH_EXCHANGE_HEADERS)
 		wh_headers_attach(routes, binding, wh_bytes_from(WH_MSG_TAIL(msg), key.size));
 	else
 		wh_branch_attach(wh_branch_for(routes, exchange, key), binding);
@@ -123,7 +124,7 @@ static void remove_binding(struct wh_routes *routes, wh_id id, struct wh_route_b
 	struct wh_destination *source = &binding->exchange->destination;
 	struct wh_destination *destination = binding->destination;
 
-	/* What publishers remember outlasts the removal of bindings that had no effect. */
+	/* Route caches stay valid if the binding had no effect any more. */
 	routes->version += !source->is_gone && (!destination->is_gone || hashes(binding->exchange));
 	if (hashes(binding->exchange))
 		wh_hash_ring_remove(routes, binding);
@@ -144,17 +145,17 @@ static void remove_binding(struct wh_routes *routes, wh_id id, struct wh_route_b
 
 static void remove_destination(struct wh_routes *routes, struct wh_destination *destination)
 {
-	if (is_named(destination))
+	if (is_in_namemap(destination))
 		wh_namemap_remove(map_of(destination), routes->heap, &destination->named);
 	wh_idmap_remove(&routes->destinations, routes->heap, destination->id);
 	destination->is_gone = true;
 	free_if_unused(routes->heap, destination);
 }
 
-static void remove_host(struct wh_routes *routes, wh_id id)
+static void remove_vhost(struct wh_routes *routes, wh_id id)
 {
-	wh_heap_free(routes->heap, wh_idmap_get(&routes->hosts, id));
-	wh_idmap_remove(&routes->hosts, routes->heap, id);
+	wh_heap_free(routes->heap, wh_idmap_get(&routes->vhosts, id));
+	wh_idmap_remove(&routes->vhosts, routes->heap, id);
 }
 
 void wh_routes_remove(struct wh_routes *routes, const struct wh_msg_route *msg)
@@ -163,7 +164,7 @@ void wh_routes_remove(struct wh_routes *routes, const struct wh_msg_route *msg)
 	struct wh_destination *destination = wh_idmap_get(&routes->destinations, msg->id);
 
 	routes->version += binding == NULL;
-	/* These may have grown for what is going now. */
+	/* Free the scratch vectors, which may have grown large for what is being removed. */
 	wh_vector_free(&routes->found, routes->heap);
 	wh_vector_free(&routes->to_visit, routes->heap);
 	wh_vector_free(&routes->states[0], routes->heap);
@@ -173,5 +174,5 @@ void wh_routes_remove(struct wh_routes *routes, const struct wh_msg_route *msg)
 	else if (destination != NULL)
 		remove_destination(routes, destination);
 	else
-		remove_host(routes, msg->id);
+		remove_vhost(routes, msg->id);
 }

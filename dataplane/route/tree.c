@@ -1,4 +1,4 @@
-/* The trees of direct and topic exchanges. Finding a word is one hash lookup, so bindings that do
+/* The tries of direct and topic exchanges. Finding a word is one hash lookup, so bindings that do
  * not match cost nothing. */
 #include "dataplane/route/private.h"
 
@@ -67,9 +67,9 @@ struct wh_branch *wh_branch_for(struct wh_routes *routes, const struct wh_route_
 	struct words words = words_of(key);
 	struct wh_bytes word;
 
-	if (exchange->rules.type == WH_EXCHANGE_DIRECT)
+	if (exchange->args.type == WH_EXCHANGE_DIRECT)
 		return wh_branch_grow(routes, branch, key);
-	while (exchange->rules.type == WH_EXCHANGE_TOPIC && next_word(&words, &word)) {
+	while (exchange->args.type == WH_EXCHANGE_TOPIC && next_word(&words, &word)) {
 		if (word.size != 1 || (word.data[0] != '*' && word.data[0] != '#')) {
 			branch = wh_branch_grow(routes, branch, word);
 			continue;
@@ -101,15 +101,7 @@ void wh_branch_prune(struct wh_routes *routes, struct wh_branch *branch)
 	}
 }
 
-void wh_match_direct(struct wh_routes *routes, const struct wh_branch *root, struct wh_bytes key)
-{
-	struct wh_branch *branch = wh_branch_child(root, key);
-
-	if (branch != NULL)
-		wh_routes_hit_all(routes, branch);
-}
-
-/* A # may stand for no words, so to be at a branch is also to be at the # after it. */
+/* Adds a branch to the states. A # can match zero words, so a # child is added with it. */
 static void enter(struct wh_routes *routes, struct wh_vector *states, struct wh_branch *branch)
 {
 	for (; branch != NULL && branch->step != routes->step; branch = branch->hash) {
@@ -118,8 +110,8 @@ static void enter(struct wh_routes *routes, struct wh_vector *states, struct wh_
 	}
 }
 
-/* Follows all patterns at once, word by word, and is at each branch at most once per word. So no
- * pattern makes it backtrack: the work is at most words times branches. */
+/* Follows all patterns at once, word by word, like an NFA. Each branch is a state at most once per
+ * word, so no pattern causes backtracking: the work is at most words times branches. */
 void wh_match_topic(struct wh_routes *routes, struct wh_branch *root, struct wh_bytes key)
 {
 	struct wh_vector *now = &routes->states[0], *next = &routes->states[1];

@@ -1,25 +1,25 @@
-/* A block of the log in memory, aligned as the disk wants it. */
+/* A block of the WAL in memory, aligned for direct I/O. */
 #pragma once
 
 #include "dataplane/lib/heap.h"
 #include "dataplane/wal/format.h"
 
-/* Owner: the role that fills it and frees it. A shard lends it to control for the writing. */
+/* Owner: the core that fills and frees it. A shard lends it to the control core for writing. */
 struct wh_block {
 	struct wh_block_head *head;
 	size_t capacity;
 	unsigned owner;
 	/* A huge record has a block to itself, and only its front is copied there, up to the
-	 * capacity. This is the rest of its body. Its checksum is for the writer to compute. */
+	 * capacity. This is the rest of its body. The writer has to compute its checksum. */
 	struct wh_bytes rest;
-	struct wh_list link; /* for whoever has it */
+	struct wh_list link; /* for the core that has the block */
 
-	/* For control's own blocks: */
-	uint64_t serial;        /* of the last record */
-	struct wh_list waiting; /* tickets that go on once it is synced */
+	/* For the control core's own blocks: */
+	uint64_t lsn;           /* of the last record */
+	struct wh_list waiting; /* completions that run once the block is synced */
 };
 
-/* An empty block with room for at least this much of records. wh_heap_free frees it. */
+/* Returns an empty block with room for at least `bytes` of records. wh_heap_free frees it. */
 static inline struct wh_block *wh_block_create(struct wh_heap *heap, unsigned owner, size_t bytes)
 {
 	size_t capacity = wh_block_footprint(sizeof(struct wh_block_head) + bytes);
@@ -43,7 +43,7 @@ static inline void *wh_block_end(const struct wh_block *block)
 	return (uint8_t *)block->head + block->head->bytes;
 }
 
-/* Seals the record that was written there, which has come to `bytes`. */
+/* Seals the record of `bytes` that was written at wh_block_end. */
 static inline void wh_block_add(struct wh_block *block, size_t bytes)
 {
 	struct wh_record *record = wh_block_end(block);
@@ -52,11 +52,11 @@ static inline void wh_block_add(struct wh_block *block, size_t bytes)
 	block->head->bytes += record->bytes;
 }
 
-/* Fills in the head of a block that goes to `at`. Returns as much of the block as lies with it. */
+/* Fills in the head of a block that goes to `at`. Returns the part to write, without `rest`. */
 struct wh_disk_piece wh_block_seal_front(struct wh_block *block, uint64_t store,
-					 struct wh_log_position at, struct wh_log_position synced);
+					 struct wh_wal_position at, struct wh_wal_position synced);
 
-/* The list's last block if it has room for a record of `bytes`, or else a new last one. */
+/* Returns the list's last block if it has room for a record of `bytes`, or else a new last one. */
 static inline struct wh_block *wh_blocks_room(struct wh_list *blocks, struct wh_heap *heap,
 					      unsigned owner, size_t usual_bytes, size_t bytes)
 {

@@ -24,9 +24,10 @@ uint32_t wh_crc32c_portable(uint32_t crc, struct wh_bytes bytes)
 
 #define ACCELERATED __attribute__((target("sse4.2,pclmul")))
 
-/* The instruction takes three cycles, and one can start in each, so three stretches are summed at
- * once. To join them, a sum is moved past the n bytes that follow it: multiplied by x^(8n - 33)
- * modulo the polynomial. The other 33 come from the reflected product and from its reduction. */
+/* The CRC instruction takes three cycles, and one can start in each, so three strides are summed at
+ * once. To join them, a sum is moved past the n bytes that follow it: it is multiplied by x^(8n -
+ * 33) modulo the polynomial. The other 33 come from the reflected product and from its
+ * reduction. */
 static const struct stride {
 	size_t bytes;
 	uint32_t past_one, past_two;
@@ -64,7 +65,7 @@ ACCELERATED static uint32_t accelerated(uint32_t before, struct wh_bytes left)
 			crc = add_three(crc, left.data, &strides[at]);
 	for (; left.size >= sizeof(uint64_t); left = wh_bytes_from(left, sizeof(uint64_t)))
 		crc = _mm_crc32_u64(crc, wh_word_at(left.data));
-	/* Every record leaves just this much. */
+	/* A record's checksummed part always ends with four bytes left over. */
 	if (left.size >= sizeof(uint32_t)) {
 		uint32_t half;
 

@@ -1,9 +1,9 @@
-/* CRC-32C (Castagnoli), as in iSCSI and ext4: that of "123456789" is 0xe3069283. */
+/* CRC-32C (Castagnoli), as in iSCSI and ext4. The CRC of "123456789" is 0xe3069283. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
 
-/* The CRC of `bytes` and of what came before them, whose CRC was `crc`. That of nothing is 0. */
+/* Extends `crc`, the CRC of the preceding bytes, over `bytes`. The CRC of no bytes is 0. */
 uint32_t wh_crc32c_extend(uint32_t crc, struct wh_bytes bytes);
 
 static inline uint32_t wh_crc32c(struct wh_bytes bytes)
@@ -11,5 +11,5 @@ static inline uint32_t wh_crc32c(struct wh_bytes bytes)
 	return wh_crc32c_extend(0, bytes);
 }
 
-/* The same, many times slower, for a CPU without the instructions. */
+/* The same, many times slower, for a CPU without SSE 4.2 and PCLMUL. */
 uint32_t wh_crc32c_portable(uint32_t crc, struct wh_bytes bytes);

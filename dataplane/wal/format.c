@@ -1,3 +1,4 @@
+/* Seals and checks blocks and records, and reads and writes the messages in a record. */
 #include "dataplane/wal/format.h"
 
 #include "dataplane/amqp/properties.h"
@@ -11,8 +12,8 @@ static uint32_t block_crc(const struct wh_block_head *block)
 				       offsetof(struct wh_block_head, version)));
 }
 
-static void seal_head(struct wh_block_head *block, uint64_t store, struct wh_log_position at,
-		      struct wh_log_position synced)
+static void seal_head(struct wh_block_head *block, uint64_t store, struct wh_wal_position at,
+		      struct wh_wal_position synced)
 {
 	size_t bytes = block->bytes;
 
@@ -21,15 +22,15 @@ static void seal_head(struct wh_block_head *block, uint64_t store, struct wh_log
 	block->crc = block_crc(block);
 }
 
-void wh_block_seal(struct wh_block_head *block, uint64_t store, struct wh_log_position at,
-		   struct wh_log_position synced)
+void wh_block_seal(struct wh_block_head *block, uint64_t store, struct wh_wal_position at,
+		   struct wh_wal_position synced)
 {
 	seal_head(block, store, at, synced);
 	memset((uint8_t *)block + block->bytes, 0, wh_block_footprint(block->bytes) - block->bytes);
 }
 
 struct wh_disk_piece wh_block_seal_front(struct wh_block *block, uint64_t store,
-					 struct wh_log_position at, struct wh_log_position synced)
+					 struct wh_wal_position at, struct wh_wal_position synced)
 {
 	if (block->rest.size > 0)
 		seal_head(block->head, store, at, synced);
@@ -74,10 +75,10 @@ bool wh_record_is_sound(const struct wh_record *record)
 {
 	static const size_t bytes_min[WH_RECORD_END + 1] = {
 		[WH_RECORD_MESSAGES] = sizeof(struct wh_messages_record),
-		[WH_RECORD_REWRITTEN] = sizeof(struct wh_messages_record),
-		[WH_RECORD_DROPS] = sizeof(struct wh_drops_record),
+		[WH_RECORD_COMPACTED] = sizeof(struct wh_messages_record),
+		[WH_RECORD_ACK] = sizeof(struct wh_ack_record),
 		[WH_RECORD_DEFINE] = sizeof(struct wh_define_record),
-		[WH_RECORD_FILE] = sizeof(struct wh_file_record),
+		[WH_RECORD_SEGMENT] = sizeof(struct wh_segment_record),
 		[WH_RECORD_SUBQUEUE] = sizeof(struct wh_subqueue_record),
 		[WH_RECORD_EXTENT] = sizeof(struct wh_extent_record),
 	};
@@ -91,7 +92,7 @@ static bool claims_to_hold(const struct wh_record *record, size_t bytes, uint64_
 {
 	return record->bytes == bytes && bytes >= sizeof(struct wh_messages_record) &&
 	       record->key == subqueue &&
-	       (record->type == WH_RECORD_MESSAGES || record->type == WH_RECORD_REWRITTEN) &&
+	       (record->type == WH_RECORD_MESSAGES || record->type == WH_RECORD_COMPACTED) &&
 	       ((const struct wh_messages_record *)(const void *)record)->first == first;
 }
 
@@ -101,7 +102,8 @@ bool wh_record_holds(const struct wh_record *record, size_t bytes, uint64_t subq
 	return claims_to_hold(record, bytes, subqueue, first) && wh_record_is_sound(record);
 }
 
-bool wh_loaded_record_is_sound(const struct wh_load *load, const struct wh_loaded_record *loaded)
+bool wh_loaded_record_is_sound(const struct wh_wal_load *load,
+			       const struct wh_loaded_record *loaded)
 {
 	const struct wh_record *record = loaded->record;
 
@@ -109,14 +111,14 @@ bool wh_loaded_record_is_sound(const struct wh_load *load, const struct wh_loade
 	       record->crc == (load->blob != NULL ? load->crc : record_crc(record));
 }
 
-bool wh_extent_place_is_possible(const struct wh_extent_record *record)
+bool wh_extent_is_plausible(const struct wh_extent_record *record)
 {
 	return record->at.offset <= UINT32_MAX && record->at.offset % WH_RECORD_ALIGNMENT == 0 &&
 	       record->record_bytes >= sizeof(struct wh_messages_record) &&
 	       record->record_bytes <= WH_BLOCK_BYTES_MAX;
 }
 
-bool wh_block_is_whole(const struct wh_block_head *block)
+bool wh_block_is_intact(const struct wh_block_head *block)
 {
 	struct wh_bytes records = wh_block_records(block);
 	const struct wh_record *record;
@@ -147,7 +149,7 @@ static bool is_route(struct wh_bytes route)
 	return wh_reader_done(&reader);
 }
 
-bool wh_message_cursor_next(struct wh_message_cursor *cursor, struct wh_stored_message *message)
+bool wh_message_cursor_next(struct wh_message_cursor *cursor, struct wh_wal_message *message)
 {
 	struct wh_reader reader = wh_reader_of(cursor->left);
 	const struct wh_message_head *head =
@@ -159,33 +161,32 @@ bool wh_message_cursor_next(struct wh_message_cursor *cursor, struct wh_stored_m
 	struct wh_bytes deadline = wh_read_bytes(
 		&reader, (head->flags & WH_HAS_DEADLINES) != 0 ? sizeof(uint64_t) : 0);
 
-	message->number = cursor->record->first + head->index;
+	message->seq = cursor->record->first + head->index;
 	message->deadline_unix_us = deadline.size > 0 ? wh_word_at(deadline.data) : UINT64_MAX;
 	message->persistent = (head->flags & WH_HAS_PERSISTENT) != 0;
 	message->route = wh_read_bytes(&reader, head->route_bytes);
 	message->properties = wh_read_bytes(&reader, head->properties_bytes);
 	message->body = wh_read_bytes(&reader, head->body_bytes);
-	if (reader.failed || message->number < cursor->lowest ||
-	    head->index >= cursor->record->span ||
+	if (reader.failed || message->seq < cursor->lowest || head->index >= cursor->record->span ||
 	    !(wh_subqueue_is_swap(cursor->record->head.key) || is_route(message->route)) ||
 	    message->properties.size < WH_PROPERTY_FLAGS_BYTES ||
 	    !wh_properties_check_stored(message->properties))
 		return false;
 	cursor->left = reader.left;
-	cursor->lowest = message->number + 1;
+	cursor->lowest = message->seq + 1;
 	cursor->count_left--;
 	return true;
 }
 
-uint8_t *wh_stored_message_begin(struct wh_messages_record *record, uint8_t *at,
-				 const struct wh_stored_message *message)
+uint8_t *wh_wal_message_begin(struct wh_messages_record *record, uint8_t *at,
+			      const struct wh_wal_message *message)
 {
 	bool has_deadline = message->deadline_unix_us != UINT64_MAX;
 	struct wh_message_head head = {
 		.body_bytes = (uint32_t)message->body.size,
 		.properties_bytes = (uint32_t)message->properties.size,
 		.route_bytes = (uint16_t)message->route.size,
-		.index = (uint16_t)(message->number - record->first),
+		.index = (uint16_t)(message->seq - record->first),
 		.flags = (message->persistent ? WH_HAS_PERSISTENT : 0) |
 			 (has_deadline ? WH_HAS_DEADLINES : 0),
 	};
@@ -194,7 +195,7 @@ uint8_t *wh_stored_message_begin(struct wh_messages_record *record, uint8_t *at,
 	record->span = head.index + 1U;
 	record->count++;
 	if (message->persistent)
-		wh_tally_add(&record->persistent, (struct wh_tally){ 1, head.body_bytes });
+		wh_totals_add(&record->persistent, (struct wh_totals){ 1, head.body_bytes });
 	at = wh_copy(at, wh_bytes_of(&head, sizeof(head)));
 	if (has_deadline)
 		at = wh_copy(at, wh_bytes_of(&message->deadline_unix_us, sizeof(uint64_t)));

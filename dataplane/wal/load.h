@@ -1,4 +1,4 @@
-/* Records that control has read back for a shard, which checks and unpacks them. */
+/* A load: records that the store has read back for a shard, which checks and unpacks them. */
 #pragma once
 
 #include "dataplane/ipc/msg.h"
@@ -6,15 +6,15 @@
 
 #define WH_LOAD_RECORDS_MAX 256
 
-/* Owner: control, which lends it to the shard from LOADED until LOAD_DONE. */
-struct wh_load {
+/* Owner: the control core, which lends it to the shard from LOADED until LOAD_DONE. */
+struct wh_wal_load {
 	struct wh_msg_load request;
-	uint64_t end; /* it has every live message from the one asked for up to this number */
-	bool put_off; /* its first message is large, and memory has no room for it now */
-	bool failed;  /* the disk could not be read */
+	uint64_t end;   /* the load has every live message from the one asked for up to here */
+	bool postponed; /* the first message is large, and memory has no room for it now */
+	bool failed;    /* the disk could not be read */
 
 	/* A huge record comes alone, in a blob that its message can share, and with the checksum
-	 * that control has computed while it read. */
+	 * that the store computed while reading. */
 	struct wh_blob *blob;
 	uint32_t crc;
 
@@ -24,18 +24,29 @@ struct wh_load {
 		uint64_t first;
 		uint32_t bytes;
 	} records[WH_LOAD_RECORDS_MAX];
-	const struct wh_loaded_record *damaged; /* the shard's to set */
+	const struct wh_loaded_record *damaged; /* set by the shard */
 
-	/* A bit for each number, from the first record's on. */
+	/* A bit for each sequence number, from the first record's first on. */
 	uint64_t live[WH_RECORD_SPAN_MAX / 64];
 };
 
-/* Whether it is whole, and is the one that control took it for. */
-bool wh_loaded_record_is_sound(const struct wh_load *load, const struct wh_loaded_record *loaded);
+/* Whether the record is intact, and is the one that the store meant to read. */
+bool wh_loaded_record_is_sound(const struct wh_wal_load *load,
+			       const struct wh_loaded_record *loaded);
 
-static inline bool wh_load_is_live(const struct wh_load *load, uint64_t number)
+static inline bool wh_wal_load_is_live(const struct wh_wal_load *load, uint64_t seq)
 {
-	uint64_t index = number - load->records[0].first;
+	uint64_t index = seq - load->records[0].first;
 
 	return index < WH_RECORD_SPAN_MAX && (load->live[index / 64] & wh_bit(index % 64)) != 0;
+}
+
+static inline bool wh_wal_load_has_error(const struct wh_wal_load *load)
+{
+	return load->failed || load->damaged != NULL;
+}
+
+static inline uint8_t wh_wal_load_priority(const struct wh_wal_load *load)
+{
+	return (uint8_t)load->request.subqueue_key;
 }

@@ -1,3 +1,4 @@
+/* Creates, locks and lists the data directory. */
 #include "drivers/disk/directory.h"
 
 #include <dirent.h>
@@ -29,7 +30,7 @@ static const char *advice_for(int error)
 	}
 }
 
-/* This and the next three return 0, or -1 and set errno. */
+/* This function and the next three return 0, or -1 with errno set. */
 static int sync_parent(const char *path)
 {
 	int fd = open(path, DIRECTORY_FLAGS);
@@ -47,7 +48,7 @@ static int sync_parent(const char *path)
 	return result;
 }
 
-/* A new directory's name must last as long as what is confirmed in it. */
+/* Syncs the parent too, or a crash could lose the new directory with its confirmed messages. */
 static int make_if_missing(const char *path)
 {
 	if (access(path, F_OK) == 0 || errno != ENOENT)
@@ -67,8 +68,8 @@ static int make_parents(const char *path)
 	return 0;
 }
 
-/* On NFS only a lock on a regular file reaches other machines. The directory's own lock, where the
- * file system has such, keeps out those who do not make that file: check_store, and release 0.1. */
+/* On NFS, only a lock on a regular file reaches other machines. The directory is locked too, where
+ * supported, to exclude check_store and release 0.1, which do not create that file. */
 static int lock(struct wh_directory *directory)
 {
 	directory->directory_lock = openat(directory->fd, ".", DIRECTORY_FLAGS);
@@ -80,7 +81,7 @@ static int lock(struct wh_directory *directory)
 	return directory->file_lock < 0 ? -1 : flock(directory->file_lock, LOCK_EX | LOCK_NB);
 }
 
-/* Returns NULL, or the verb for what could not be done, and then sets errno. */
+/* Returns NULL on success, or else the failed action for the error text, with errno set. */
 static const char *prepare(struct wh_directory *directory, const struct wh_disk_settings *settings)
 {
 	if ((settings->makes_parents && make_parents(settings->path) != 0) ||
@@ -128,10 +129,10 @@ void wh_directory_close(struct wh_directory *directory)
 int wh_directory_list(const struct wh_directory *directory, wh_disk_name_fn *found, void *context)
 {
 	int fd = openat(directory->fd, ".", DIRECTORY_FLAGS);
-	DIR *stream = fd >= 0 ? fdopendir(fd) : NULL;
+	DIR *listing = fd >= 0 ? fdopendir(fd) : NULL;
 	int error = errno;
 
-	if (stream == NULL) {
+	if (listing == NULL) {
 		if (fd >= 0)
 			close(fd);
 		return -error;
@@ -139,7 +140,7 @@ int wh_directory_list(const struct wh_directory *directory, wh_disk_name_fn *fou
 	for (;;) {
 		errno = 0;
 
-		const struct dirent *entry = readdir(stream);
+		const struct dirent *entry = readdir(listing);
 
 		if (entry == NULL)
 			break;
@@ -150,6 +151,6 @@ int wh_directory_list(const struct wh_directory *directory, wh_disk_name_fn *fou
 			found(context, entry->d_name);
 	}
 	error = errno;
-	closedir(stream);
+	closedir(listing);
 	return -error;
 }

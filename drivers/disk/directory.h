@@ -1,10 +1,10 @@
-/* The data directory itself: making it, locking it, and looking at it. All of this blocks. */
+/* The data directory. All of these functions block. */
 #pragma once
 
 #include "drivers/disk/disk.h"
 
-/* `directory_lock` is the same directory as `fd`, opened again. A ring holds on to a descriptor for
- * a while after its process has died, so those with a lock stay out of it. Owner: the disk. */
+/* `directory_lock` is the directory opened a second time. io_uring holds a descriptor for a while
+ * after its process has died, so locked descriptors are never submitted to it. Owner: the disk. */
 struct wh_directory {
 	int fd, directory_lock, file_lock;
 };

@@ -1,4 +1,4 @@
-/* The disk's interface: passing requests to jobs and back. */
+/* Implements dataplane/io/disk.h: starts a job for each request, and reports those that finish. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,7 +63,7 @@ static void run(struct wh_disk *disk, struct wh_disk_request *request)
 
 static int measure(struct wh_disk *disk, struct wh_disk_space *space)
 {
-	return wh_gauge_read(&driver_of(disk)->gauge, space);
+	return wh_free_space_read(&driver_of(disk)->free_space, space);
 }
 
 static int list(struct wh_disk *disk, wh_disk_name_fn *found, void *context)
@@ -90,15 +90,15 @@ static const struct wh_disk_ops ops = {
 };
 
 /* Returns 0 or -errno. */
-static int start_helpers(struct wh_disk_driver *driver)
+static int start_threads(struct wh_disk_driver *driver)
 {
-	int error = wh_gauge_start(&driver->gauge, driver->directory.fd);
+	int error = wh_free_space_start(&driver->free_space, driver->directory.fd);
 
 	if (error != 0)
 		return error;
 	error = driver->backend->open(driver);
 	if (error != 0)
-		wh_gauge_stop(&driver->gauge);
+		wh_free_space_stop(&driver->free_space);
 	return error;
 }
 
@@ -120,7 +120,7 @@ struct wh_disk *wh_disk_open(const struct wh_disk_settings *settings, char *erro
 	if (!wh_directory_open(&driver->directory, settings, error, error_bytes))
 		goto free_driver;
 
-	int failure = start_helpers(driver);
+	int failure = start_threads(driver);
 
 	if (failure == 0)
 		return &driver->disk;
@@ -139,7 +139,7 @@ void wh_disk_destroy(struct wh_disk *disk)
 
 	finish_jobs(driver);
 	driver->backend->close(driver);
-	wh_gauge_stop(&driver->gauge);
+	wh_free_space_stop(&driver->free_space);
 	for (size_t at = 0; at < WH_COUNT_OF(driver->files.all); at++) {
 		if (driver->files.all[at].fd >= 0)
 			close(driver->files.all[at].fd);
@@ -148,17 +148,16 @@ void wh_disk_destroy(struct wh_disk *disk)
 	free(driver);
 }
 
-void wh_disk_attach(struct wh_disk *disk, const cpu_set_t *helper_cpus,
-		    struct wh_doorbell *doorbell)
+void wh_disk_attach(struct wh_disk *disk, const cpu_set_t *io_cpus, struct wh_doorbell *doorbell)
 {
 	struct wh_disk_driver *driver = driver_of(disk);
 
 	WH_ASSERT(driver->jobs_running == 0);
-	wh_gauge_confine(&driver->gauge, helper_cpus);
-	driver->backend->attach(driver, helper_cpus, doorbell);
+	wh_free_space_set_cpus(&driver->free_space, io_cpus);
+	driver->backend->attach(driver, io_cpus, doorbell);
 }
 
-/* The kernel cancels what a thread has in a ring when that thread ends. */
+/* The kernel cancels a thread's io_uring requests when the thread exits, so wait for them. */
 void wh_disk_detach(struct wh_disk *disk)
 {
 	finish_jobs(driver_of(disk));

@@ -1,3 +1,4 @@
+/* The cache of open descriptors, with least-recently-used eviction. */
 #include "drivers/disk/files.h"
 
 #include <string.h>
@@ -54,7 +55,7 @@ static int take(struct wh_open_file *file)
 	return fd;
 }
 
-int wh_open_files_take_unwanted(struct wh_open_files *files)
+int wh_open_files_evict(struct wh_open_files *files)
 {
 	struct wh_open_file *oldest = NULL;
 	size_t count = 0;
@@ -70,5 +71,5 @@ int wh_open_files_take_unwanted(struct wh_open_files *files)
 		if (oldest == NULL || file->last_use < oldest->last_use)
 			oldest = file;
 	}
-	return count > WH_FILES_KEPT && oldest != NULL ? take(oldest) : -1;
+	return count > WH_FILES_CACHED_MAX && oldest != NULL ? take(oldest) : -1;
 }

@@ -1,12 +1,13 @@
-/* The steps of each verb. Those in brackets are left out where they are not needed.
+/* The state machine that turns each disk operation into system calls. Steps in brackets are skipped
+ * where they are not needed.
  *
  *     CREATE          replace, open, [drop cache], allocate, [transfer zeroes], [undo]
  *     READ, WRITE     [open, [drop cache]], transfer until all is moved
  *     SYNC            [open, [drop cache]], sync
  *     the others      one step
  *
- * Each job ends by closing the descriptors that are no longer wanted, so a removed file's space is
- * back by the time its request is done. */
+ * Each job ends by closing the descriptors that the cache evicts, so a removed file's space is free
+ * by the time its request completes. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -41,14 +42,14 @@ static void begin_rename(struct wh_disk_driver *driver, struct wh_disk_job *job)
 {
 	struct wh_disk_call call = call_by_name(driver, job, WH_CALL_RENAME);
 
-	call.flags = job->request->verb == WH_DISK_EXCHANGE ? RENAME_EXCHANGE : 0;
+	call.flags = job->request->op == WH_DISK_EXCHANGE ? RENAME_EXCHANGE : 0;
 	begin(driver, job, WH_STEP_RENAME, call);
 }
 
 static void begin_open(struct wh_disk_driver *driver, struct wh_disk_job *job, bool direct)
 {
 	struct wh_disk_call call = call_by_name(driver, job, WH_CALL_OPEN);
-	bool creates = job->request->verb == WH_DISK_CREATE;
+	bool creates = job->request->op == WH_DISK_CREATE;
 
 	call.flags =
 		O_RDWR | O_CLOEXEC | (creates ? O_CREAT | O_TRUNC : 0) | (direct ? O_DIRECT : 0);
@@ -57,7 +58,7 @@ static void begin_open(struct wh_disk_driver *driver, struct wh_disk_job *job, b
 
 static void close_or_finish(struct wh_disk_driver *driver, struct wh_disk_job *job)
 {
-	int fd = wh_open_files_take_unwanted(&driver->files);
+	int fd = wh_open_files_evict(&driver->files);
 
 	if (fd < 0) {
 		wh_list_append(&driver->finished, &job->request->link);
@@ -68,26 +69,26 @@ static void close_or_finish(struct wh_disk_driver *driver, struct wh_disk_job *j
 	begin(driver, job, WH_STEP_CLOSE, (struct wh_disk_call){ WH_CALL_CLOSE, fd });
 }
 
-static void conclude(struct wh_disk_driver *driver, struct wh_disk_job *job, int64_t result)
+static void finish(struct wh_disk_driver *driver, struct wh_disk_job *job, int64_t result)
 {
 	job->request->result = result;
 	if (job->file != NULL)
-		wh_open_file_leave(job->file);
-	/* A failed fallocate may keep what it got, which is all that the disk had left. */
-	if (job->request->verb == WH_DISK_CREATE && result < 0)
+		job->file->users--;
+	/* Remove the file: a failed fallocate may keep all the space that the disk had left. */
+	if (job->request->op == WH_DISK_CREATE && result < 0)
 		begin_unlink(driver, job, WH_STEP_UNDO);
 	else
 		close_or_finish(driver, job);
 }
 
-/* Points the vectors at what has not been moved yet, and returns how many that takes. */
-static unsigned aim(struct wh_disk_job *job)
+/* Points the job's iovecs at the bytes not yet transferred, and returns the number of iovecs. */
+static unsigned fill_vectors(struct wh_disk_job *job)
 {
 	const struct wh_disk_request *request = job->request;
 	uint64_t skip = job->moved_bytes;
 	unsigned count = 0;
 
-	if (request->verb == WH_DISK_CREATE) {
+	if (request->op == WH_DISK_CREATE) {
 		for (; skip < request->bytes && count < WH_DISK_PIECES_MAX; skip += sizeof(zeroes))
 			job->vectors[count++] =
 				(struct iovec){ zeroes,
@@ -108,21 +109,20 @@ static unsigned aim(struct wh_disk_job *job)
 
 static bool links_sync(const struct wh_disk_request *request)
 {
-	return request->verb == WH_DISK_WRITE && request->then_sync;
+	return request->op == WH_DISK_WRITE && request->then_sync;
 }
 
-/* Returns false if nothing is left to move. */
+/* Returns false if nothing is left to transfer. */
 static bool begin_transfer(struct wh_disk_driver *driver, struct wh_disk_job *job)
 {
 	const struct wh_disk_request *request = job->request;
-	uint64_t offset =
-		(request->verb == WH_DISK_CREATE ? 0 : request->offset) + job->moved_bytes;
-	unsigned count = aim(job);
+	uint64_t offset = (request->op == WH_DISK_CREATE ? 0 : request->offset) + job->moved_bytes;
+	unsigned count = fill_vectors(job);
 
 	if (count == 0)
 		return false;
 	begin(driver, job, WH_STEP_TRANSFER,
-	      (struct wh_disk_call){ request->verb == WH_DISK_READ ? WH_CALL_READ : WH_CALL_WRITE,
+	      (struct wh_disk_call){ request->op == WH_DISK_READ ? WH_CALL_READ : WH_CALL_WRITE,
 				     job->file->fd, .offset = offset, .vectors = job->vectors,
 				     .vector_count = count, .then_sync = links_sync(request) });
 	return true;
@@ -130,27 +130,27 @@ static bool begin_transfer(struct wh_disk_driver *driver, struct wh_disk_job *jo
 
 static void after_transfer(struct wh_disk_driver *driver, struct wh_disk_job *job)
 {
-	bool reads = job->request->verb == WH_DISK_READ;
+	bool reads = job->request->op == WH_DISK_READ;
 	int32_t moved = job->call.result, synced = job->call.sync_result;
 
 	if (moved < 0) {
-		conclude(driver, job, moved);
+		finish(driver, job, moved);
 		return;
 	}
 	job->moved_bytes += (uint64_t)moved;
 	if (reads) {
-		/* A direct read stops within a sector only at the end of the file. */
+		/* An O_DIRECT read ends at an unaligned offset only at the end of the file. */
 		bool at_end = moved == 0 ||
 			      (!driver->buffered && job->moved_bytes % WH_DISK_ALIGNMENT != 0);
 
 		if (at_end || !begin_transfer(driver, job))
-			conclude(driver, job, (int64_t)job->moved_bytes);
+			finish(driver, job, (int64_t)job->moved_bytes);
 	} else if (moved == 0) {
-		conclude(driver, job, -EIO);
+		finish(driver, job, -EIO);
 	} else if ((synced < 0 && synced != -ECANCELED) || !begin_transfer(driver, job)) {
-		/* A short write cancels its sync. One that ran and failed is never tried again: the
-		 * kernel may have dropped the pages, and would then report success. */
-		conclude(driver, job, synced);
+		/* A short write cancels its linked sync. A sync that ran and failed is never
+		 * retried: the kernel may have dropped the pages, and would report success. */
+		finish(driver, job, synced);
 	}
 }
 
@@ -158,17 +158,17 @@ static void work_on_file(struct wh_disk_driver *driver, struct wh_disk_job *job)
 {
 	const struct wh_disk_request *request = job->request;
 
-	if (request->verb == WH_DISK_CREATE && request->bytes > 0)
+	if (request->op == WH_DISK_CREATE && request->bytes > 0)
 		begin(driver, job, WH_STEP_ALLOCATE,
 		      (struct wh_disk_call){ WH_CALL_ALLOCATE, job->file->fd,
 					     .bytes = request->bytes });
-	else if (request->verb != WH_DISK_SYNC && begin_transfer(driver, job))
+	else if (request->op != WH_DISK_SYNC && begin_transfer(driver, job))
 		return;
-	else if (request->verb == WH_DISK_SYNC || links_sync(request))
+	else if (request->op == WH_DISK_SYNC || links_sync(request))
 		begin(driver, job, WH_STEP_SYNC,
 		      (struct wh_disk_call){ WH_CALL_SYNC_DATA, job->file->fd });
 	else
-		conclude(driver, job, 0);
+		finish(driver, job, 0);
 }
 
 static void use_file(struct wh_disk_driver *driver, struct wh_disk_job *job)
@@ -187,21 +187,21 @@ static void after_open(struct wh_disk_driver *driver, struct wh_disk_job *job, i
 	if (result == -EINVAL && tried_direct) {
 		begin_open(driver, job, false);
 	} else if (result < 0) {
-		conclude(driver, job, result);
+		finish(driver, job, result);
 	} else if (tried_direct) {
 		job->file->fd = result;
 		work_on_file(driver, job);
 	} else {
 		driver->buffered = true;
 		job->file->fd = result;
-		/* After a failed sync, the cache can hold pages that count as clean and are not on
-		 * the disk. */
+		/* After a failed sync, the page cache can hold pages that are marked clean but are
+		 * not on the disk. */
 		begin(driver, job, WH_STEP_DROP_CACHE,
 		      (struct wh_disk_call){ WH_CALL_DROP_CACHE, result });
 	}
 }
 
-/* Names are forgotten after they change, as a file may be opened under one until then. */
+/* A name leaves the cache only after its unlink or rename: until then another job may open it. */
 void wh_disk_job_advance(struct wh_disk_driver *driver, struct wh_disk_job *job)
 {
 	const struct wh_disk_request *request = job->request;
@@ -220,21 +220,21 @@ void wh_disk_job_advance(struct wh_disk_driver *driver, struct wh_disk_job *job)
 		break;
 	case WH_STEP_ALLOCATE:
 		if ((result != -EOPNOTSUPP && result != -ENOSYS) || !begin_transfer(driver, job))
-			conclude(driver, job, result);
+			finish(driver, job, result);
 		break;
 	case WH_STEP_TRANSFER:
 		after_transfer(driver, job);
 		break;
 	case WH_STEP_SYNC:
-		/* EINVAL comes from a file system that has no such thing as a directory's sync. */
-		conclude(driver, job, job->file == NULL && result == -EINVAL ? 0 : result);
+		/* Ignore EINVAL from a file system that cannot sync a directory. */
+		finish(driver, job, job->file == NULL && result == -EINVAL ? 0 : result);
 		break;
 	case WH_STEP_RENAME:
 		wh_open_files_forget(&driver->files, request->new_name);
 		/* fall through */
 	case WH_STEP_REMOVE:
 		wh_open_files_forget(&driver->files, request->name);
-		conclude(driver, job, result);
+		finish(driver, job, result);
 		break;
 	case WH_STEP_UNDO:
 		wh_open_files_forget(&driver->files, request->name);
@@ -256,7 +256,7 @@ void wh_disk_job_start(struct wh_disk_driver *driver, struct wh_disk_request *re
 	job->request = request;
 	job->file = NULL;
 	job->moved_bytes = 0;
-	switch (request->verb) {
+	switch (request->op) {
 	case WH_DISK_CREATE:
 		begin_unlink(driver, job, WH_STEP_REPLACE);
 		break;

@@ -1,12 +1,12 @@
-/* A request becomes a job, which is a series of system calls. job.c decides what each is, and a
- * back end has it made on another thread. */
+/* The inside of the disk driver. A request becomes a job, which is a series of system calls. job.c
+ * chooses each call, and a back end (uring.c or threads.c) runs it on another thread. */
 #pragma once
 
 #include <sys/uio.h>
 
 #include "drivers/disk/directory.h"
 #include "drivers/disk/files.h"
-#include "drivers/disk/gauge.h"
+#include "drivers/disk/free_space.h"
 
 #define WH_DISK_JOBS_MAX WH_FILE_USERS_MAX
 #define WH_DISK_FILE_MODE 0600
@@ -18,13 +18,13 @@ enum wh_disk_call_kind {
 	WH_CALL_DROP_CACHE, /* of the whole file */
 	WH_CALL_ALLOCATE,   /* its first `bytes` */
 	WH_CALL_READ,       /* into `vectors`, from `offset` */
-	WH_CALL_WRITE,      /* the reverse */
+	WH_CALL_WRITE,      /* from `vectors`, at `offset` */
 	WH_CALL_SYNC_DATA,
 	WH_CALL_SYNC_ALL,
 	WH_CALL_CLOSE,
 };
 
-/* Owner: the back end, from its `start` until it calls wh_disk_job_advance. */
+/* One system call. Owner: the back end, from its `start` until it calls wh_disk_job_advance. */
 struct wh_disk_call {
 	enum wh_disk_call_kind kind;
 	int fd, flags;
@@ -32,14 +32,14 @@ struct wh_disk_call {
 	uint64_t offset, bytes;
 	const struct iovec *vectors;
 	unsigned vector_count;
-	bool then_sync; /* fdatasync follows a write, unless that fails or is short */
+	bool then_sync; /* fdatasync follows the write, unless the write fails or is short */
 
-	/* As the kernel gives them, with -errno for a failure. */
-	int32_t result, sync_result; /* the second is -ECANCELED for a sync that was left out */
+	/* The kernel's results, or -errno. `sync_result` is -ECANCELED if the sync was skipped. */
+	int32_t result, sync_result;
 };
 
 enum wh_disk_step {
-	WH_STEP_REPLACE, /* unlinks what has the name of a file that is to be made */
+	WH_STEP_REPLACE, /* unlinks any file with the name that is to be created */
 	WH_STEP_OPEN,
 	WH_STEP_DROP_CACHE,
 	WH_STEP_ALLOCATE,
@@ -47,7 +47,7 @@ enum wh_disk_step {
 	WH_STEP_SYNC,
 	WH_STEP_RENAME,
 	WH_STEP_REMOVE,
-	WH_STEP_UNDO, /* unlinks a file that could not be given its space */
+	WH_STEP_UNDO, /* unlinks a file whose creation failed */
 	WH_STEP_CLOSE,
 };
 
@@ -61,22 +61,22 @@ struct wh_disk_job {
 	struct iovec vectors[WH_DISK_PIECES_MAX];
 };
 
-/* Owner: the main thread, except from wh_disk_attach to wh_disk_detach. */
+/* Owner: the main thread, but the polling thread from wh_disk_attach to wh_disk_detach. */
 struct wh_disk_driver {
 	struct wh_disk disk;
 	const struct wh_disk_backend *backend;
 	void *backend_state;
 	int completion_fd; /* for wh_disk_fd */
 	struct wh_directory directory;
-	struct wh_gauge gauge;
+	struct wh_free_space free_space;
 	bool buffered;                    /* the file system has refused O_DIRECT */
-	struct wh_list waiting, finished; /* requests before and after their jobs */
+	struct wh_list waiting, finished; /* requests awaiting a job, and awaiting `done` */
 	unsigned jobs_running;
 	struct wh_disk_job jobs[WH_DISK_JOBS_MAX];
 	struct wh_open_files files;
 };
 
-/* Constant. A job is named by its index, and has one call at a time. */
+/* A way to run system calls. A job is named by its index and has one call at a time. Constant. */
 struct wh_disk_backend {
 	const char *name;
 
@@ -84,24 +84,24 @@ struct wh_disk_backend {
 	int (*open)(struct wh_disk_driver *driver);
 	void (*close)(struct wh_disk_driver *driver);
 
-	/* The call may wait for the next `flush`, which is NULL where none ever does. */
+	/* Starts the job's call, or queues it for `flush`, which is NULL if none is queued. */
 	void (*start)(struct wh_disk_driver *driver, unsigned job);
 	void (*flush)(struct wh_disk_driver *driver);
 
-	/* Flushes, and blocks until a call is over or a signal comes. */
+	/* Flushes, and blocks until a call completes or a signal arrives. */
 	void (*wait)(struct wh_disk_driver *driver);
 
-	/* Advances each job whose call is over, and returns whether there was one. */
+	/* Advances each job whose call has completed, and returns whether there was one. */
 	bool (*reap)(struct wh_disk_driver *driver);
 
 	/* As in disk.h. No job is running during `attach`. */
-	void (*attach)(struct wh_disk_driver *driver, const cpu_set_t *helper_cpus,
+	void (*attach)(struct wh_disk_driver *driver, const cpu_set_t *io_cpus,
 		       struct wh_doorbell *doorbell);
 	bool (*needs_poll)(const struct wh_disk_driver *driver);
 };
 
 extern const struct wh_disk_backend wh_uring_backend, wh_threads_backend;
 
-/* job.c. Both start the job's next call. A request that is over joins `finished`. */
+/* job.c. Both start the job's next call. A completed request is appended to `finished`. */
 void wh_disk_job_start(struct wh_disk_driver *driver, struct wh_disk_request *request);
 void wh_disk_job_advance(struct wh_disk_driver *driver, struct wh_disk_job *job);

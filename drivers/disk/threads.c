@@ -1,30 +1,30 @@
-/* The back end for where io_uring cannot be used. Each job has a thread that makes its calls, so no
- * call waits for another, and the polling core takes no lock. */
+/* The disk back end for systems without io_uring. Each job slot has its own thread, so no call
+ * waits for another, and the polling core takes no lock. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "dataplane/lib/assert.h"
-#include "drivers/disk/helper.h"
+#include "drivers/disk/io_thread.h"
 #include "drivers/disk/private.h"
 #include "drivers/host/host.h"
 
-/* Owner: the disk. The semaphore hands `call` to the thread, and the bit hands it back. */
-struct helper {
+/* Owner: the disk. The semaphore passes `call` to the thread, and `done_mask` passes it back. */
+struct io_thread {
 	struct pool *pool;
 	pthread_t thread;
 	sem_t work;
-	struct wh_disk_call *call; /* NULL ends the thread */
+	struct wh_disk_call *call; /* NULL tells the thread to exit */
 };
 
 /* Owner: the disk. */
 struct pool {
-	struct wh_doorbell own_doorbell; /* until a thread attaches */
+	struct wh_doorbell own_doorbell; /* used until a polling thread attaches */
 	struct wh_doorbell *doorbell;
-	_Atomic uint64_t over; /* a bit for each job whose call is over */
-	unsigned helper_count;
-	struct helper helpers[WH_DISK_JOBS_MAX];
+	_Atomic uint64_t done_mask; /* a bit for each job whose call has completed */
+	unsigned thread_count;
+	struct io_thread threads[WH_DISK_JOBS_MAX];
 };
 
 _Static_assert(WH_DISK_JOBS_MAX <= 64, "each job has a bit");
@@ -68,7 +68,7 @@ static int32_t result_of(const struct wh_disk_call *call)
 	return result < 0 ? -errno : (int32_t)result;
 }
 
-static bool is_whole(const struct wh_disk_call *call)
+static bool wrote_all(const struct wh_disk_call *call)
 {
 	size_t bytes = 0;
 
@@ -77,32 +77,33 @@ static bool is_whole(const struct wh_disk_call *call)
 	return call->result >= 0 && (size_t)call->result == bytes;
 }
 
-static void make(struct wh_disk_call *call)
+static void execute(struct wh_disk_call *call)
 {
 	call->result = result_of(call);
 	if (call->then_sync)
 		call->sync_result =
-			is_whole(call)
+			wrote_all(call)
 				? result_of(&(struct wh_disk_call){ WH_CALL_SYNC_DATA, call->fd })
 				: -ECANCELED;
 }
 
-static void *make_calls(void *argument)
+static void *run_calls(void *argument)
 {
-	struct helper *helper = argument;
-	struct pool *pool = helper->pool;
+	struct io_thread *io_thread = argument;
+	struct pool *pool = io_thread->pool;
 
 	for (;;) {
-		wh_helper_await(&helper->work);
-		if (helper->call == NULL)
+		wh_io_thread_await(&io_thread->work);
+		if (io_thread->call == NULL)
 			return NULL;
 
-		/* Once the bit is set, `attach` may change it. */
+		/* Read this first: once our bit is set, `attach` may change it. */
 		struct wh_doorbell *doorbell = pool->doorbell;
 
-		make(helper->call);
-		/* Pairs with the exchange in reap. */
-		atomic_fetch_or_explicit(&pool->over, wh_bit((unsigned)(helper - pool->helpers)),
+		execute(io_thread->call);
+		/* Release: pairs with the exchange in reap. */
+		atomic_fetch_or_explicit(&pool->done_mask,
+					 wh_bit((unsigned)(io_thread - pool->threads)),
 					 memory_order_release);
 		wh_doorbell_ring(doorbell);
 	}
@@ -110,18 +111,18 @@ static void *make_calls(void *argument)
 
 static void start(struct wh_disk_driver *driver, unsigned job)
 {
-	struct helper *helper = &((struct pool *)driver->backend_state)->helpers[job];
+	struct io_thread *io_thread = &((struct pool *)driver->backend_state)->threads[job];
 
-	helper->call = &driver->jobs[job].call;
-	sem_post(&helper->work);
+	io_thread->call = &driver->jobs[job].call;
+	sem_post(&io_thread->work);
 }
 
-/* The doorbell's fences order this load, where a sleep depends on it. */
+/* Relaxed: where a sleep depends on this load, the doorbell's fences order it. */
 static bool needs_poll(const struct wh_disk_driver *driver)
 {
 	struct pool *pool = driver->backend_state;
 
-	return atomic_load_explicit(&pool->over, memory_order_relaxed) != 0;
+	return atomic_load_explicit(&pool->done_mask, memory_order_relaxed) != 0;
 }
 
 static void await_call(struct wh_disk_driver *driver)
@@ -139,31 +140,31 @@ static bool reap(struct wh_disk_driver *driver)
 	if (!needs_poll(driver))
 		return false;
 
-	/* Pairs with the release in make_calls. */
-	uint64_t over = atomic_exchange_explicit(&pool->over, 0, memory_order_acquire);
+	/* Acquire: pairs with the release in run_calls. */
+	uint64_t done_mask = atomic_exchange_explicit(&pool->done_mask, 0, memory_order_acquire);
 
-	WH_FOR_EACH_BIT(job, over)
+	WH_FOR_EACH_BIT(job, done_mask)
 		wh_disk_job_advance(driver, &driver->jobs[job]);
 	return true;
 }
 
-static void attach(struct wh_disk_driver *driver, const cpu_set_t *helper_cpus,
+static void attach(struct wh_disk_driver *driver, const cpu_set_t *io_cpus,
 		   struct wh_doorbell *doorbell)
 {
 	struct pool *pool = driver->backend_state;
 
 	pool->doorbell = doorbell;
-	for (unsigned at = 0; at < pool->helper_count; at++)
-		pthread_setaffinity_np(pool->helpers[at].thread, sizeof(*helper_cpus), helper_cpus);
+	for (unsigned at = 0; at < pool->thread_count; at++)
+		pthread_setaffinity_np(pool->threads[at].thread, sizeof(*io_cpus), io_cpus);
 }
 
 static void close_pool(struct wh_disk_driver *driver)
 {
 	struct pool *pool = driver->backend_state;
 
-	for (unsigned at = 0; at < pool->helper_count; at++) {
-		pool->helpers[at].call = NULL;
-		wh_helper_join(pool->helpers[at].thread, &pool->helpers[at].work);
+	for (unsigned at = 0; at < pool->thread_count; at++) {
+		pool->threads[at].call = NULL;
+		wh_io_thread_join(pool->threads[at].thread, &pool->threads[at].work);
 	}
 	wh_doorbell_close(&pool->own_doorbell);
 	wh_host_release(pool, sizeof(*pool));
@@ -180,13 +181,13 @@ static int open_pool(struct wh_disk_driver *driver)
 
 	int error = wh_doorbell_open(pool->doorbell);
 
-	while (error == 0 && pool->helper_count < WH_DISK_JOBS_MAX) {
-		struct helper *helper = &pool->helpers[pool->helper_count];
+	while (error == 0 && pool->thread_count < WH_DISK_JOBS_MAX) {
+		struct io_thread *io_thread = &pool->threads[pool->thread_count];
 
-		helper->pool = pool;
-		sem_init(&helper->work, 0, 0);
-		error = wh_helper_start(&helper->thread, make_calls, helper);
-		pool->helper_count += error == 0;
+		io_thread->pool = pool;
+		sem_init(&io_thread->work, 0, 0);
+		error = wh_io_thread_start(&io_thread->thread, run_calls, io_thread);
+		pool->thread_count += error == 0;
 	}
 	if (error != 0)
 		close_pool(driver);

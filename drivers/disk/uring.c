@@ -1,4 +1,4 @@
-/* The back end that makes its calls through io_uring. */
+/* The disk back end that uses io_uring. */
 #include <errno.h>
 #include <liburing.h>
 #include <linux/seccomp.h>
@@ -10,16 +10,16 @@
 #include "dataplane/lib/assert.h"
 #include "drivers/disk/private.h"
 
-/* A call takes two entries at most, so the ring is never full. */
+/* A call takes at most two SQEs, so the ring is never full. */
 #define ENTRIES (2 * WH_DISK_JOBS_MAX)
 
-/* More than the store has reads in flight, so that a write never waits for a helper. */
-#define HELPERS_MAX 20
+/* More kernel workers than the store has reads in flight, so a write never waits for one. */
+#define WORKERS_MAX 20
 
-/* An entry's data is twice its job's index, and one more for a linked sync. Owner: the disk. */
+/* An SQE's user data is its job's index times two, plus one for a linked sync. Owner: the disk. */
 struct uring {
 	struct io_uring ring;
-	unsigned awaited[WH_DISK_JOBS_MAX]; /* completions of each job's call */
+	unsigned awaited[WH_DISK_JOBS_MAX]; /* the CQEs that each job still expects */
 };
 
 static const int operations_needed[] = {
@@ -72,8 +72,8 @@ static void prepare(struct io_uring_sqe *entry, const struct wh_disk_call *call)
 	}
 }
 
-/* Every entry is handed to a helper thread. Even an operation that the kernel can start without
- * waiting pins or copies all its pages first, and would do so on the polling core. */
+/* IOSQE_ASYNC sends every SQE to a kernel worker. Otherwise even a non-blocking operation would pin
+ * or copy all its pages on the polling core. */
 static void add_entry(struct uring *uring, unsigned job, const struct wh_disk_call *call)
 {
 	struct io_uring_sqe *entry = io_uring_get_sqe(&uring->ring);
@@ -94,7 +94,7 @@ static void start(struct wh_disk_driver *driver, unsigned job)
 			  &(struct wh_disk_call){ WH_CALL_SYNC_DATA, call->fd });
 }
 
-/* Entries that the kernel has no room for stay in the ring until the next time. */
+/* SQEs that the kernel has no room for stay in the ring until the next call. */
 static int try_to_enter(struct io_uring *ring, unsigned completions_awaited)
 {
 	int result = io_uring_submit_and_wait(ring, completions_awaited);
@@ -133,7 +133,7 @@ static bool reap(struct wh_disk_driver *driver)
 	struct io_uring_cqe *completion;
 	unsigned count = 0;
 
-	/* It ends, as no job's next call is submitted in here. */
+	/* This loop ends, because the calls that it starts are not submitted until later. */
 	for (; io_uring_peek_cqe(&uring->ring, &completion) == 0; count++) {
 		size_t index = completion->user_data >> 1;
 		struct wh_disk_job *job = &driver->jobs[index];
@@ -149,7 +149,7 @@ static bool reap(struct wh_disk_driver *driver)
 	return count > 0;
 }
 
-/* Takes an entry that does nothing through an empty ring. Returns 0 or -errno. */
+/* Submits a no-op to an empty ring and waits for it. Returns 0 or -errno. */
 static int pass_nop(struct io_uring *ring)
 {
 	struct io_uring_cqe *completion;
@@ -165,28 +165,28 @@ static int pass_nop(struct io_uring *ring)
 	return 0;
 }
 
-/* The kernel gives each thread its own helpers, but only once it has submitted something. */
-static void attach(struct wh_disk_driver *driver, const cpu_set_t *helper_cpus,
+/* Each thread has its own kernel workers, which exist only after its first submission. */
+static void attach(struct wh_disk_driver *driver, const cpu_set_t *io_cpus,
 		   struct wh_doorbell *doorbell)
 {
 	struct io_uring *ring = ring_of(driver);
-	unsigned helpers_max[] = { HELPERS_MAX, HELPERS_MAX }; /* for files, and for all else */
+	unsigned workers_max[] = { WORKERS_MAX, WORKERS_MAX }; /* bounded and unbounded */
 
 	(void)doorbell;
 	if (pass_nop(ring) != 0)
 		WH_PANIC("io_uring_enter has failed");
-	/* Where these fail, the kernel's defaults are slower but as correct. */
-	io_uring_register_iowq_aff(ring, sizeof(*helper_cpus), helper_cpus);
-	io_uring_register_iowq_max_workers(ring, helpers_max);
+	/* Failure is ignored: the kernel's defaults are slower, but correct. */
+	io_uring_register_iowq_aff(ring, sizeof(*io_cpus), io_cpus);
+	io_uring_register_iowq_max_workers(ring, workers_max);
 }
 
 static int set_up(struct io_uring *ring)
 {
-	/* A completion then raises a flag that the next poll sees, and interrupts no core. */
+	/* With these flags a completion interrupts no core, but sets a flag for the next poll. */
 	int result = io_uring_queue_init(ENTRIES, ring,
 					 IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG);
 
-	/* Linux has those flags from 5.19 on. */
+	/* Linux before 5.19 does not have those flags. */
 	return result == -EINVAL ? io_uring_queue_init(ENTRIES, ring, 0) : result;
 }
 
@@ -233,7 +233,7 @@ static bool has_operations(struct io_uring *ring)
 	return has_all;
 }
 
-/* Makes each of io_uring's three system calls, since a filter may forbid any one. */
+/* Makes each of io_uring's three system calls, since seccomp may forbid any one of them. */
 static int try_ring(void)
 {
 	struct io_uring ring;
@@ -246,8 +246,8 @@ static int try_ring(void)
 	return error;
 }
 
-/* A seccomp filter may kill the caller instead of refusing the call, as systemd's do by default.
- * So under any filter, a child tries. */
+/* A seccomp filter may kill the caller instead of failing the call, as systemd's do by default. So
+ * under any filter, a child process makes the attempt. */
 int wh_disk_probe_uring(void)
 {
 	if (prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER)

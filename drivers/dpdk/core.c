@@ -1,4 +1,4 @@
-/* A data core's life with the port: it attaches, follows what the watch decides, and detaches. */
+/* A data core's use of the port: attaching, following the link monitor's state, and detaching. */
 #include "drivers/dpdk/core.h"
 
 #include <rte_lcore.h>
@@ -11,16 +11,16 @@ struct wh_dpdk_core *wh_dpdk_attach(struct wh_dpdk *dpdk, unsigned index, struct
 	struct wh_dpdk_core *core = wh_heap_zalloc(heap, sizeof(*core));
 
 	core->dpdk = dpdk;
-	core->lane = &dpdk->lanes[index];
+	core->conf = &dpdk->lcores[index];
 	core->heap = heap;
 	core->index = (uint16_t)index;
 	core->has_queue = index < dpdk->queue_count;
-	core->strays_from = wh_low_bits(dpdk->queue_count) & ~wh_bit(index);
+	core->redirected_from = wh_low_bits(dpdk->queue_count) & ~wh_bit(index);
 	for (unsigned other = dpdk->queue_count; other < dpdk->interface.core_count; other++) {
 		if (other % dpdk->queue_count == index)
 			core->sends_for |= wh_bit(other);
 	}
-	/* Some cards give their verdict unasked. */
+	/* Trust the RX checksum flags only if we enabled the offload: some NICs set them anyway. */
 	if (dpdk->plan.rx_offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM)
 		core->rx_status_mask = RTE_MBUF_F_RX_L4_CKSUM_MASK;
 	core->tx_offloads = dpdk->plan.tx_offloads;
@@ -36,45 +36,45 @@ struct wh_dpdk_core *wh_dpdk_attach(struct wh_dpdk *dpdk, unsigned index, struct
 	};
 
 	core->net = wh_net_create(&config, now_us);
-	/* Release: pairs with the load in count.c. */
-	atomic_store_explicit(&core->lane->net, core->net, memory_order_release);
-	/* This earns the thread a cache in each pool. It works without, only slower. */
+	/* Release: pairs with the load in stats.c. */
+	atomic_store_explicit(&core->conf->net, core->net, memory_order_release);
+	/* Registering gives the thread a cache in each mempool. Failure only makes it slower. */
 	core->registered_thread = rte_lcore_id() == LCORE_ID_ANY && rte_thread_register() == 0;
 	return core;
 }
 
 void wh_dpdk_detach(struct wh_dpdk_core *core)
 {
-	/* Release: pairs with may_be_in_burst in memif.c. count.c does not load it meanwhile. */
-	atomic_store_explicit(&core->lane->net, NULL, memory_order_release);
+	/* Release: pairs with may_be_in_burst in memif.c. stats.c must not run during a detach. */
+	atomic_store_explicit(&core->conf->net, NULL, memory_order_release);
 	wh_net_destroy(core->net);
-	rte_pktmbuf_free_bulk(core->backlog, core->backlog_count);
+	rte_pktmbuf_free_bulk(core->tx_batch, core->tx_count);
 	if (core->registered_thread)
 		rte_thread_unregister();
 	wh_heap_free(core->heap, core);
 }
 
-static void follow_watch(struct wh_dpdk_core *core)
+static void sync_generation(struct wh_dpdk_core *core)
 {
-	/* Acquire: pairs with advance_epoch in watch.c. */
-	uint64_t epoch = atomic_load_explicit(&core->dpdk->epoch, memory_order_acquire);
+	/* Acquire: pairs with advance_generation in link_monitor.c. */
+	uint64_t generation = atomic_load_explicit(&core->dpdk->generation, memory_order_acquire);
 
-	if (epoch == core->epoch)
+	if (generation == core->generation)
 		return;
-	core->epoch = epoch;
-	/* Release: pairs with cores_have_paused in watch.c. */
-	atomic_store_explicit(&core->lane->epoch_seen, epoch, memory_order_release);
+	core->generation = generation;
+	/* Release: pairs with cores_have_paused in link_monitor.c. */
+	atomic_store_explicit(&core->conf->generation_seen, generation, memory_order_release);
 }
 
-void wh_dpdk_begin_turn(struct wh_dpdk_core *core)
+void wh_dpdk_begin_iteration(struct wh_dpdk_core *core)
 {
-	follow_watch(core);
+	sync_generation(core);
 	core->device_full = false;
-	core->is_tapped = wh_tap_is_on(core->lane->tap);
+	core->is_capturing = wh_capture_ring_is_on(core->conf->capture);
 	if (core->index != 0)
 		return;
 
-	/* Relaxed, like the addition in publish_link in watch.c. */
+	/* Relaxed, like the addition in publish_link in link_monitor.c. */
 	uint64_t link_ups = atomic_load_explicit(&core->dpdk->link_ups, memory_order_relaxed);
 
 	if (link_ups != core->link_ups) {
@@ -83,8 +83,8 @@ void wh_dpdk_begin_turn(struct wh_dpdk_core *core)
 	}
 }
 
-/* Relaxed: only a hint, and the dequeue that follows does the acquiring. rte_ring_empty would
- * read the same without atomics, which is a data race. */
+/* Relaxed: this is only a hint, and the dequeue that follows acquires. rte_ring_empty reads the
+ * same fields without atomics, which is a data race. */
 static bool has_frames(const struct rte_ring *ring)
 {
 	return __atomic_load_n(&ring->prod.tail, __ATOMIC_RELAXED) !=
@@ -93,19 +93,19 @@ static bool has_frames(const struct rte_ring *ring)
 
 bool wh_dpdk_pending(const struct wh_dpdk_core *core)
 {
-	WH_FOR_EACH_BIT(from, core->strays_from) {
-		if (has_frames(core->lane->strays_from[from]))
+	WH_FOR_EACH_BIT(from, core->redirected_from) {
+		if (has_frames(core->conf->redirected_from[from]))
 			return true;
 	}
-	/* Output can wait for a link that is down for hours, and spinning would not help.
-	 * Relaxed, like the store in publish_link in watch.c. */
+	/* Output does not count while the link is down, which can last hours: spinning would not
+	 * help. Relaxed, like the store in publish_link in link_monitor.c. */
 	if (!atomic_load_explicit(&core->dpdk->link_up, memory_order_relaxed))
 		return false;
 	WH_FOR_EACH_BIT(other, core->sends_for) {
-		if (has_frames(core->dpdk->lanes[other].outbox))
+		if (has_frames(core->dpdk->lcores[other].tx_ring))
 			return true;
 	}
-	return core->backlog_count > 0 || wh_net_pending(core->net);
+	return core->tx_count > 0 || wh_net_pending(core->net);
 }
 
 struct wh_net *wh_dpdk_net(struct wh_dpdk_core *core)

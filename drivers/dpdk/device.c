@@ -1,4 +1,4 @@
-/* Chooses among what a device offers, and brings it up so: at the start, and after each reset. */
+/* Chooses a device's queues and offloads, and configures it at start-up and after each reset. */
 #include "drivers/dpdk/port.h"
 
 static bool choose_queue_count(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info,
@@ -8,7 +8,7 @@ static bool choose_queue_count(struct wh_dpdk *dpdk, const struct rte_eth_dev_in
 	unsigned cores = dpdk->interface.core_count;
 	unsigned offered = WH_MIN(info->max_rx_queues, info->max_tx_queues);
 
-	/* memif's peer may agree to fewer rings than we set up, and the driver does not check. */
+	/* memif's peer may agree to fewer rings than we set up, and the PMD does not check. */
 	if (wh_dpdk_is(name, "net_memif"))
 		offered = 1;
 	/* The kernel spreads frames over all of these queues, whether they are read or not. */
@@ -24,16 +24,16 @@ static uint64_t choose_rx_offloads(const struct wh_dpdk_config *config, uint64_t
 {
 	uint64_t wanted = config->no_rx_checksum ? 0 : RTE_ETH_RX_OFFLOAD_TCP_CKSUM;
 
-	/* Our buffers take a whole frame, but not every card can be told of one so large. */
+	/* Our mbufs hold a whole jumbo frame, but not every NIC can use a buffer that large. */
 	if (wh_dpdk_mtu(config) > RTE_ETHER_MTU)
 		wanted |= RTE_ETH_RX_OFFLOAD_SCATTER;
-	/* Virtual functions and virtio pass no VLAN that they have not been asked for. */
+	/* Virtual functions and virtio drop every VLAN that is not in their filter. */
 	if (config->vlan != 0)
 		wanted |= RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
 	return wanted & offered;
 }
 
-/* The card sums an IP header only when it segments, and virtio leaves even that to the host. */
+/* IP checksum offload is needed only for TSO. virtio lacks it, and leaves that to the host. */
 static uint64_t choose_tx_offloads(const struct wh_dpdk_config *config, uint64_t offered)
 {
 	if (config->no_tx_checksum || !(offered & RTE_ETH_TX_OFFLOAD_TCP_CKSUM))
@@ -65,8 +65,8 @@ bool wh_dpdk_plan(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
 	if (!choose_queue_count(dpdk, &info, error))
 		return false;
 
-	/* A virtual device does its offloads in software, some wrongly, and keeps no flow on one
-	 * queue, whatever it advertises. */
+	/* A vdev gets no offloads and no RSS, whatever it advertises. It does offloads in software,
+	 * some of them wrongly, and does not keep a flow on one queue. */
 	if (!dpdk->is_pci)
 		return true;
 	if (mtu < info.min_mtu || mtu > info.max_mtu)
@@ -79,9 +79,9 @@ bool wh_dpdk_plan(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
 	return true;
 }
 
-/* Drivers do not say which part of a configuration they dislike. */
-static bool refuse(const struct wh_dpdk *dpdk, const char *step, int status,
-		   struct wh_dpdk_error *error)
+/* PMDs do not say which part of a configuration they reject, so suggest every switch. */
+static bool fail_step(const struct wh_dpdk *dpdk, const char *step, int status,
+		      struct wh_dpdk_error *error)
 {
 	const struct wh_dpdk_plan *plan = &dpdk->plan;
 	bool sums_rx = plan->rx_offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM;
@@ -90,9 +90,9 @@ static bool refuse(const struct wh_dpdk *dpdk, const char *step, int status,
 		     dpdk->queue_count, dpdk->queue_count == 1 ? "" : "s", dpdk->interface.mtu,
 		     strerror(abs(status)));
 	if (plan->rss_fields != 0 || sums_rx || plan->tx_offloads != 0)
-		wh_dpdk_explain(error, "; try%s%s%s", plan->rss_fields != 0 ? " --no-rss" : "",
-				sums_rx ? " --no-rx-checksum" : "",
-				plan->tx_offloads != 0 ? " --no-tx-checksum" : "");
+		wh_dpdk_append(error, "; try%s%s%s", plan->rss_fields != 0 ? " --no-rss" : "",
+			       sums_rx ? " --no-rx-checksum" : "",
+			       plan->tx_offloads != 0 ? " --no-tx-checksum" : "");
 	return false;
 }
 
@@ -121,13 +121,13 @@ static int set_up_queues(const struct wh_dpdk *dpdk)
 	struct rte_eth_dev_info info;
 	int status = rte_eth_dev_info_get(dpdk->port_id, &info);
 
-	/* On some cards a full queue would otherwise hold up all the others. */
+	/* On some NICs a full RX queue would otherwise stall all the others. */
 	if (plan->rss_fields != 0)
 		info.default_rxconf.rx_drop_en = 1;
 	for (uint16_t queue = 0; status == 0 && queue < dpdk->queue_count; queue++) {
 		status = rte_eth_rx_queue_setup(dpdk->port_id, queue, plan->rx_descriptors,
 						(unsigned)plan->node, &info.default_rxconf,
-						dpdk->lanes[queue].pool);
+						dpdk->lcores[queue].pool);
 		if (status == 0)
 			status = rte_eth_tx_queue_setup(dpdk->port_id, queue, plan->tx_descriptors,
 							(unsigned)plan->node, NULL);
@@ -135,13 +135,13 @@ static int set_up_queues(const struct wh_dpdk *dpdk)
 	return status;
 }
 
-/* For a call that a device may lack because it has no need of it. */
+/* Treats -ENOTSUP as success, for a call that a device may lack because it does not need it. */
 static int optional(int status)
 {
 	return status == -ENOTSUP ? 0 : status;
 }
 
-/* Some drivers, such as ENA's, tell the card its MTU only through this call. */
+/* Some PMDs, such as ENA's, pass the MTU to the NIC only through this call. */
 static int set_mtu(const struct wh_dpdk *dpdk)
 {
 	if (!dpdk->is_pci || dpdk->interface.mtu <= RTE_ETHER_MTU)
@@ -170,15 +170,15 @@ bool wh_dpdk_bring_up(struct wh_dpdk *dpdk, bool *steers, struct wh_dpdk_error *
 	int status = configure(dpdk);
 
 	if (status != 0)
-		return refuse(dpdk, "configure", status, error);
+		return fail_step(dpdk, "configure", status, error);
 	status = set_up_queues(dpdk);
 	if (status == 0)
 		status = set_mtu(dpdk);
 	if (status != 0)
-		return refuse(dpdk, "set up", status, error);
+		return fail_step(dpdk, "set up", status, error);
 	status = rte_eth_dev_start(dpdk->port_id);
 	if (status != 0)
-		return refuse(dpdk, "start", status, error);
-	*steers = wh_dpdk_rss_spread(dpdk);
+		return fail_step(dpdk, "start", status, error);
+	*steers = wh_dpdk_rss_apply(dpdk);
 	return join_vlan(dpdk, error);
 }

@@ -1,8 +1,7 @@
-/* One DPDK port, with a network stack on each data core. No DPDK type shows here.
+/* One DPDK port, with a network stack on each data core. This header exposes no DPDK type.
  *
- * The main thread starts the port, and from then on calls wh_dpdk_watch. Each data core's thread
- * attaches, loops over wh_dpdk_receive, its wheel, the application and wh_dpdk_transmit, and
- * detaches. */
+ * The main thread starts the port, and then calls wh_dpdk_monitor regularly. Each data core
+ * attaches, and loops over wh_dpdk_receive, its timers, the application and wh_dpdk_transmit. */
 #pragma once
 
 #include "dataplane/net/net.h"
@@ -21,20 +20,20 @@ struct wh_dpdk_config {
 	uint16_t vlan;        /* 0: untagged */
 	const unsigned *cpus; /* the CPU of each data core; they may repeat */
 	unsigned core_count;
-	char *const *eal_args; /* for experts, added to those that are derived */
+	char *const *eal_args; /* the operator's own, appended to the derived ones */
 	unsigned eal_arg_count;
 	struct wh_net_limits limits;
-	/* Each leaves to software what a card offers to do. TSO needs transmit checksums. */
+	/* Each disables an offload. TSO also needs transmit checksums. */
 	bool no_rss, no_rx_checksum, no_tx_checksum, no_tso;
 };
 
-/* Owner: the thread that started it. The cores only read it. */
+/* The port. Owner: the main thread, which starts it. Data cores only read it. */
 struct wh_dpdk;
 
-/* Owner: the thread that attached it. */
+/* One data core's part of the port. Owner: the thread that attached it. */
 struct wh_dpdk_core;
 
-/* How much memory DPDK will need, in huge pages if the device is a card. */
+/* How much memory DPDK will need, which must be in huge pages for a PCI device. */
 size_t wh_dpdk_memory_bytes(const struct wh_dpdk_config *config);
 
 /* Initialises DPDK, which works once in a process, and starts the port. The caller's CPU affinity
@@ -47,36 +46,34 @@ void wh_dpdk_stop(struct wh_dpdk *dpdk);
 /* One line for the log: driver, MAC address, queues, steering, kind of memory and offloads. */
 const char *wh_dpdk_describe(const struct wh_dpdk *dpdk);
 
-/* For the thread that started the port, at least every 100 ms. It does all that a data core must
- * not wait for: it follows the link, runs the device's watchdog, and resets a device that asks for
- * it, which can take seconds. It gives `log` a line for each event, and for each warning that
- * start-up left. */
-void wh_dpdk_watch(struct wh_dpdk *dpdk, void (*log)(const char *line));
+/* The main thread calls this at least every 100 ms, for the work that would stall a data core. It
+ * checks the link, runs the device's watchdog, and resets a device that asks for it, which can take
+ * seconds. It passes `log` a line for each event and for each warning from start-up. */
+void wh_dpdk_monitor(struct wh_dpdk *dpdk, void (*log)(const char *line));
 
-/* Makes the calling thread data core `index`. The heap and the wheel are that core's, and outlive
- * the attachment; the handler is copied. A thread may attach several cores. */
+/* Makes the calling thread data core `index`. The core's heap and wheel must outlive the
+ * attachment; the handler is copied. A thread may attach several cores. */
 struct wh_dpdk_core *wh_dpdk_attach(struct wh_dpdk *dpdk, unsigned index, struct wh_heap *heap,
 				    struct wh_wheel *wheel,
 				    const struct wh_transport_handler *handler, uint64_t now_us)
 	__attribute__((returns_nonnull));
 
-/* Destroys the core's stack, and with it any stream that is left. */
+/* Destroys the core's stack, and with it any remaining transport. */
 void wh_dpdk_detach(struct wh_dpdk_core *core);
 
-/* Feeds the stack a bounded burst from the device and from other cores. Returns how many frames. */
+/* Passes the stack one burst from the device and from each other core. Returns the frame count. */
 unsigned wh_dpdk_receive(struct wh_dpdk_core *core, uint64_t now_us);
 
-/* Sends what the stack has to send, and returns how many frames that was. Sets `*handed_to` to a
- * mask of the cores that were handed frames in this turn: wake them if they sleep. */
-unsigned wh_dpdk_transmit(struct wh_dpdk_core *core, uint64_t now_us, uint64_t *handed_to);
+/* Sends the stack's output, and returns the frame count. Sets `*wake_mask` to the cores that were
+ * passed frames in this poll iteration, which the caller must wake if they sleep. */
+unsigned wh_dpdk_transmit(struct wh_dpdk_core *core, uint64_t now_us, uint64_t *wake_mask);
 
 /* Whether output is waiting for the device, or frames from other cores are waiting for this one. */
 bool wh_dpdk_pending(const struct wh_dpdk_core *core);
 
 struct wh_net *wh_dpdk_net(struct wh_dpdk_core *core);
 
-/* For the thread that started it, and not while a core detaches. Tells of each of the device's
- * counters, and of each of the stacks' summed over the cores, by a name in lower case that stays
- * the same. */
+/* Calls `report` for each counter of the device, and for each counter of the stacks, summed over
+ * the cores. Names are lower-case and stable. Main thread only, and not while a core detaches. */
 typedef void wh_dpdk_counter_fn(void *context, const char *name, uint64_t value);
-void wh_dpdk_count(struct wh_dpdk *dpdk, wh_dpdk_counter_fn *tell, void *context);
+void wh_dpdk_stats_report(struct wh_dpdk *dpdk, wh_dpdk_counter_fn *report, void *context);

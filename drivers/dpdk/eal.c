@@ -15,12 +15,14 @@
 #include "drivers/dpdk/port.h"
 
 #define DERIVED_ARGS_MAX 16
-#define EXPERT_ARGS_MAX 64
+#define USER_ARGS_MAX 64
+#define PAGE_BITS_2M 21
+#define PAGE_BITS_1G 30
 
-/* Owner: the thread that starts the port. */
+/* EAL's argc and argv. Owner: the main thread. */
 struct arguments {
 	int count;
-	char *values[DERIVED_ARGS_MAX + EXPERT_ARGS_MAX + 1];
+	char *values[DERIVED_ARGS_MAX + USER_ARGS_MAX + 1];
 	size_t text_bytes;
 	char text[2 * WH_DPDK_DEVICE_BYTES_MAX];
 };
@@ -41,7 +43,7 @@ WH_PRINTF(2, 3) static void add(struct arguments *arguments, const char *format,
 	arguments->text_bytes += (size_t)bytes + 1;
 }
 
-static bool expert_gave(const struct wh_dpdk_config *config, const char *option)
+static bool has_user_arg(const struct wh_dpdk_config *config, const char *option)
 {
 	for (unsigned at = 0; at < config->eal_arg_count; at++) {
 		if (wh_bytes_start_with(wh_text(config->eal_args[at]), wh_text(option)))
@@ -50,36 +52,21 @@ static bool expert_gave(const struct wh_dpdk_config *config, const char *option)
 	return false;
 }
 
-/* Mapping reserves the pages, so this also respects limits that the counts in sysfs do not show. */
-static bool can_map_huge_pages(size_t bytes)
+static bool can_map(size_t bytes, int protection, int flags)
 {
-	static const unsigned page_bits[] = { 21, 30 };
-
-	for (size_t at = 0; at < WH_COUNT_OF(page_bits); at++) {
-		size_t rounded = wh_align_up(bytes, wh_bit(page_bits[at]));
-		int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB |
-			    (int)(page_bits[at] << MAP_HUGE_SHIFT);
-		void *memory = mmap(NULL, rounded, PROT_READ | PROT_WRITE, flags, -1, 0);
-
-		if (memory != MAP_FAILED) {
-			munmap(memory, rounded);
-			return true;
-		}
-	}
-	return false;
-}
-
-/* vfio counts what a card may reach as locked memory. If the limit refuses it, DPDK carries on, and
- * the card starts but can neither send nor receive. */
-static bool can_lock(size_t bytes)
-{
-	void *memory =
-		mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+	void *memory = mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
 
 	if (memory == MAP_FAILED)
 		return false;
 	munmap(memory, bytes);
 	return true;
+}
+
+/* A trial mapping reserves the pages, so it also respects limits that sysfs does not show. */
+static bool can_map_huge_pages(size_t bytes, unsigned page_bits)
+{
+	return can_map(wh_align_up(bytes, wh_bit(page_bits)), PROT_READ | PROT_WRITE,
+		       MAP_HUGETLB | (int)(page_bits << MAP_HUGE_SHIFT));
 }
 
 static void add_vdev(struct arguments *arguments, const struct wh_dpdk_config *config)
@@ -100,21 +87,21 @@ static void add_vdev(struct arguments *arguments, const struct wh_dpdk_config *c
 	add(arguments, "--vdev=%s%s%s", device, queues, frames);
 }
 
-/* None of these leaves a file behind or looks for one, so any number of programs can run. */
+/* With these arguments EAL uses no shared files, so any number of instances can run. */
 static void derive(struct arguments *arguments, const struct wh_dpdk *dpdk,
 		   const struct wh_dpdk_config *config)
 {
 	add(arguments, "wirehare");
 	add(arguments, "--log-level=error");
 	add(arguments, "--no-telemetry");
-	/* EAL gets no threads of its own to run: ours register with it later. */
+	/* EAL starts no worker lcores. Our own threads register with it later. */
 	add(arguments, "--lcores=0@%u", config->cpus[0]);
 	if (dpdk->has_huge_pages) {
 		add(arguments, "--in-memory");
 	} else {
 		add(arguments, "--no-huge");
 		add(arguments, "--no-shconf");
-		/* A card's buffer does not cross a page, which wastes up to half of each. */
+		/* A NIC's mbufs may not cross a page, which wastes up to half the memory. */
 		add(arguments, "-m%zu",
 		    (dpdk->is_pci ? 2 : 1) * wh_dpdk_memory_bytes(config) / WH_MIB + 1);
 	}
@@ -126,7 +113,7 @@ static void derive(struct arguments *arguments, const struct wh_dpdk *dpdk,
 		arguments->values[arguments->count++] = config->eal_args[at];
 }
 
-/* rte_eal_init pins its caller, and the threads that it starts must not take our signals. */
+/* Undoes rte_eal_init's pinning of the caller, and keeps EAL's threads from taking our signals. */
 static int init_without_side_effects(struct arguments *arguments)
 {
 	cpu_set_t cpus;
@@ -147,7 +134,7 @@ static int init_without_side_effects(struct arguments *arguments)
 	return error;
 }
 
-/* af_xdp's libraries warn about matters that are normal, and DPDK gives no way to reach them. */
+/* libbpf and libxdp warn about normal conditions, and DPDK has no way to configure them. */
 static void silence(const char *library, const char *set_print_name)
 {
 	void *handle = dlopen(library, RTLD_LAZY);
@@ -157,7 +144,7 @@ static void silence(const char *library, const char *set_print_name)
 		set_print(NULL);
 }
 
-/* A critical line comes before an abort, after which nobody would show it. */
+/* Stores EAL's log. A critical line precedes an abort, so it goes straight to stderr. */
 static ssize_t keep_log(void *context, const char *text, size_t bytes)
 {
 	struct wh_dpdk *dpdk = context;
@@ -166,7 +153,7 @@ static ssize_t keep_log(void *context, const char *text, size_t bytes)
 	if (rte_log_cur_msg_loglevel() <= (int)RTE_LOG_CRIT)
 		fwrite(text, 1, bytes, stderr);
 	else
-		wh_dpdk_explain(&kept, "%.*s", (int)bytes, text);
+		wh_dpdk_append(&kept, "%.*s", (int)bytes, text);
 	return (ssize_t)bytes;
 }
 
@@ -185,24 +172,27 @@ bool wh_dpdk_eal_start(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config
 		       struct wh_dpdk_error *error)
 {
 	struct arguments arguments = { 0 };
-	bool no_huge = expert_gave(config, "--no-huge");
+	bool no_huge = has_user_arg(config, "--no-huge");
 	size_t bytes = wh_dpdk_memory_bytes(config);
 
-	if (config->eal_arg_count > EXPERT_ARGS_MAX)
-		return wh_dpdk_fail(error, "there are more than %d EAL arguments", EXPERT_ARGS_MAX);
-	dpdk->has_huge_pages = !no_huge && can_map_huge_pages(bytes);
+	if (config->eal_arg_count > USER_ARGS_MAX)
+		return wh_dpdk_fail(error, "there are more than %d EAL arguments", USER_ARGS_MAX);
+	dpdk->has_huge_pages = !no_huge && (can_map_huge_pages(bytes, PAGE_BITS_2M) ||
+					    can_map_huge_pages(bytes, PAGE_BITS_1G));
 	if (dpdk->is_pci && !dpdk->has_huge_pages && !no_huge)
 		return wh_dpdk_fail(error,
 				    "%s needs %zu MiB of free huge pages; reserve them with "
 				    "'sysctl vm.nr_hugepages=%zu'",
 				    config->device, bytes / WH_MIB + 1, bytes / (2 * WH_MIB) + 1);
-	if (dpdk->is_pci && dpdk->has_huge_pages && !can_lock(bytes))
+	/* vfio counts DMA memory against the limit on locked memory. If the limit is too low DPDK
+	 * carries on, and the NIC starts but can neither send nor receive. */
+	if (dpdk->is_pci && dpdk->has_huge_pages && !can_map(bytes, PROT_NONE, MAP_LOCKED))
 		return wh_dpdk_fail(error,
 				    "%s needs %zu MiB locked in memory; raise the limit with "
 				    "'ulimit -l unlimited', or systemd's LimitMEMLOCK=infinity",
 				    config->device, bytes / WH_MIB + 1);
 	derive(&arguments, dpdk, config);
-	if (!expert_gave(config, "--log-level"))
+	if (!has_user_arg(config, "--log-level"))
 		capture_log(dpdk, config->device);
 
 	int failure = init_without_side_effects(&arguments);
@@ -218,7 +208,7 @@ void wh_dpdk_eal_release_log(struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
 {
 	if (dpdk->log == NULL)
 		return;
-	/* The stream stays open, in case one of EAL's threads is writing to it. */
+	/* Our log FILE stays open, in case one of EAL's threads is writing to it. */
 	rte_openlog_stream(stderr);
 	fflush(dpdk->log);
 	if (error == NULL)
@@ -228,7 +218,7 @@ void wh_dpdk_eal_release_log(struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
 
 	for (const char *line, *lead = ". DPDK said: "; (line = strsep(&rest, "\n")) != NULL;) {
 		if (*line != '\0') {
-			wh_dpdk_explain(error, "%s%s", lead, line);
+			wh_dpdk_append(error, "%s%s", lead, line);
 			lead = "; ";
 		}
 	}

@@ -4,6 +4,6 @@ libdpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 dpdk_driver = declare_dependency(
   dependencies: [dataplane, threads, libdpdk.partial_dependency(link_args: true, links: true)],
   link_with: static_library('dpdk_driver',
-    'core.c', 'count.c', 'device.c', 'eal.c', 'lanes.c', 'memif.c', 'pool_ops.c', 'port.c',
-    'probe.c', 'receive.c', 'rss.c', 'tap.c', 'transmit.c', 'watch.c',
+    'capture.c', 'core.c', 'device.c', 'eal.c', 'lcore_conf.c', 'link_monitor.c', 'memif.c',
+    'pool_ops.c', 'port.c', 'probe.c', 'receive.c', 'rss.c', 'stats.c', 'transmit.c',
     dependencies: [dataplane, threads, libdpdk]))

@@ -1,11 +1,11 @@
-/* One core frees an mbuf and another reuses it. What orders the two is a ring inside DPDK's
- * library, which ThreadSanitizer cannot see. So a build for it compiles the same ring here. */
-#include "drivers/dpdk/pool_ops.h"
-
+/* Chooses the mempool ops. One core frees an mbuf and another reuses it, ordered by a ring inside
+ * DPDK's library that ThreadSanitizer cannot see. So a TSan build compiles the same ring here. */
 #include <rte_errno.h>
 #include <rte_mbuf_pool_ops.h>
 #include <rte_mempool.h>
 #include <rte_ring.h>
+
+#include "drivers/dpdk/port.h"
 
 #ifdef __SANITIZE_THREAD__
 
@@ -40,16 +40,13 @@ static const struct rte_mempool_ops visible_ring = { "visible_ring", create, des
 
 RTE_MEMPOOL_REGISTER_OPS(visible_ring)
 
-const char *wh_dpdk_pool_ops(void)
-{
-	return visible_ring.name;
-}
-
-#else
-
-const char *wh_dpdk_pool_ops(void)
-{
-	return rte_mbuf_best_mempool_ops();
-}
-
 #endif
+
+const char *wh_dpdk_pool_ops(void)
+{
+#ifdef __SANITIZE_THREAD__
+	return visible_ring.name;
+#else
+	return rte_mbuf_best_mempool_ops();
+#endif
+}

@@ -1,4 +1,4 @@
-/* Checks the settings, and takes the steps that start a port and stop it. */
+/* Checks the settings, and runs the steps that start and stop a port. */
 #include "drivers/dpdk/port.h"
 
 #include <stdarg.h>
@@ -11,7 +11,7 @@
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 
-/* Closing an af_xdp port leaves one of libxdp's records behind. */
+/* Closing an af_xdp port leaks one of libxdp's allocations. */
 const char *__lsan_default_suppressions(void)
 {
 	return "leak:xsk_umem__create";
@@ -28,7 +28,7 @@ bool wh_dpdk_fail(struct wh_dpdk_error *error, const char *format, ...)
 	return false;
 }
 
-void wh_dpdk_explain(struct wh_dpdk_error *error, const char *format, ...)
+void wh_dpdk_append(struct wh_dpdk_error *error, const char *format, ...)
 {
 	size_t used = strlen(error->text);
 	va_list values;
@@ -122,7 +122,7 @@ static bool identify(struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
 	return true;
 }
 
-/* However much DPDK had to say, the message ends with this. */
+/* Ends the error message with advice to run the doctor, truncating DPDK's log to make room. */
 static void refer_to_doctor(const char *device, struct wh_dpdk_error *error)
 {
 	char advice[WH_DPDK_DEVICE_BYTES_MAX + 64];
@@ -133,15 +133,15 @@ static void refer_to_doctor(const char *device, struct wh_dpdk_error *error)
 	if (bytes >= error->bytes / 2)
 		return;
 	error->text[WH_MIN(strlen(error->text), error->bytes - 1 - bytes)] = '\0';
-	wh_dpdk_explain(error, "%s", advice);
+	wh_dpdk_append(error, "%s", advice);
 }
 
 static bool start_device(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
 			 struct wh_dpdk_error *error)
 {
 	bool started = wh_dpdk_eal_start(dpdk, config, error) && wh_dpdk_find_port(dpdk, error) &&
-		       wh_dpdk_plan(dpdk, config, error) && wh_dpdk_lanes_make(dpdk, error) &&
-		       wh_dpdk_watch_start(dpdk, error) &&
+		       wh_dpdk_plan(dpdk, config, error) && wh_dpdk_lcores_create(dpdk, error) &&
+		       wh_dpdk_monitor_start(dpdk, error) &&
 		       wh_dpdk_bring_up(dpdk, &dpdk->interface.device_steers, error) &&
 		       identify(dpdk, error);
 
@@ -177,11 +177,11 @@ void wh_dpdk_stop(struct wh_dpdk *dpdk)
 {
 	wh_dpdk_memif_guard(NULL);
 	if (dpdk->port_found) {
-		wh_dpdk_watch_stop(dpdk);
+		wh_dpdk_monitor_stop(dpdk);
 		rte_eth_dev_stop(dpdk->port_id);
 		rte_eth_dev_close(dpdk->port_id);
 	}
-	wh_dpdk_lanes_free(dpdk);
+	wh_dpdk_lcores_free(dpdk);
 	wh_dpdk_eal_stop(dpdk);
 	free(dpdk);
 }
@@ -191,7 +191,7 @@ const char *wh_dpdk_describe(const struct wh_dpdk *dpdk)
 	return dpdk->description;
 }
 
-struct wh_tap *wh_dpdk_tap(struct wh_dpdk *dpdk, unsigned core)
+struct wh_capture_ring *wh_dpdk_capture_ring(struct wh_dpdk *dpdk, unsigned core)
 {
-	return core < dpdk->interface.core_count ? dpdk->lanes[core].tap : NULL;
+	return core < dpdk->interface.core_count ? dpdk->lcores[core].capture : NULL;
 }

@@ -1,5 +1,5 @@
-/* Finds the device among DPDK's ports. DPDK passes over a card that it cannot drive in silence, so
- * the reason has to be read from sysfs. */
+/* Finds the device among DPDK's ports. DPDK silently skips a NIC that it cannot drive, so the
+ * reason has to be read from sysfs. */
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -12,7 +12,7 @@
 #define PCI_CLASS_NETWORK 0x02
 #define PCI_VENDOR_MELLANOX 0x15b3
 
-/* What sysfs says of a PCI function. Owner: the thread that starts the port. */
+/* What sysfs says about a PCI function. Owner: the main thread. */
 struct card {
 	char address[PCI_PRI_STR_SIZE];
 	char folder[PATH_MAX / 2];
@@ -20,11 +20,11 @@ struct card {
 	unsigned long vendor, device, class;
 };
 
-/* Debian ships each of DPDK's drivers as a package of its own. Constant. */
+/* The Debian packages of each vendor's PMDs. */
 static const struct {
 	unsigned long vendor;
-	const char *drivers; /* as the shell would expand them */
-} makers[] = {
+	const char *drivers; /* in the shell's brace syntax */
+} vendors[] = {
 	{ 0x8086, "{e1000-,igc,ixgbe,i40e,iavf,ice}" },
 	{ PCI_VENDOR_MELLANOX, "{mlx4-,mlx5-}" },
 	{ 0x1af4, "virtio" },
@@ -80,7 +80,7 @@ static bool read_card(const char *name, struct card *card)
 	return card->vendor != 0;
 }
 
-/* Mellanox's cards stay with the kernel's driver, which DPDK works through. */
+/* Mellanox NICs stay bound to their kernel driver, through which DPDK works. */
 static bool is_bound(const struct card *card)
 {
 	if (card->vendor == PCI_VENDOR_MELLANOX)
@@ -88,42 +88,40 @@ static bool is_bound(const struct card *card)
 	return strcmp(card->driver, "vfio-pci") == 0 || strstr(card->driver, "uio") != NULL;
 }
 
-static bool refuse_binding(const struct card *card, struct wh_dpdk_error *error)
+static bool fail_binding(const struct card *card, struct wh_dpdk_error *error)
 {
 	const char *wanted = card->vendor == PCI_VENDOR_MELLANOX ? "mlx5_core" : "vfio-pci";
 
 	wh_dpdk_fail(error, "%s is bound to %s; ", card->address,
 		     *card->driver != '\0' ? card->driver : "no driver");
 	if (*card->iommu_group == '\0' && card->vendor != PCI_VENDOR_MELLANOX)
-		wh_dpdk_explain(error,
-				"it also has no IOMMU, so first turn that on in the firmware "
-				"and boot with 'intel_iommu=on iommu=pt', then ");
-	wh_dpdk_explain(
+		wh_dpdk_append(error, "it also has no IOMMU, so first turn that on in the firmware "
+				      "and boot with 'intel_iommu=on iommu=pt', then ");
+	wh_dpdk_append(
 		error,
 		"bind it with 'apt install dpdk && modprobe %s && dpdk-devbind.py --bind %s %s'",
 		wanted, wanted, card->address);
 	return false;
 }
 
-static bool refuse_driver(const struct card *card, struct wh_dpdk_error *error)
+static bool fail_driver(const struct card *card, struct wh_dpdk_error *error)
 {
 	wh_dpdk_fail(error,
 		     "no DPDK driver took %s (%04lx:%04lx); if it is missing, install it with ",
 		     card->address, card->vendor, card->device);
-	for (size_t at = 0; at < WH_COUNT_OF(makers); at++) {
-		if (makers[at].vendor == card->vendor) {
-			/* The number is that of the ABI, which changes with each November release.
-			 */
-			wh_dpdk_explain(error, "'apt install librte-net-%s%d'", makers[at].drivers,
-					RTE_VER_YEAR + (RTE_VER_MONTH == 11));
+	for (size_t at = 0; at < WH_COUNT_OF(vendors); at++) {
+		if (vendors[at].vendor == card->vendor) {
+			/* The suffix is DPDK's ABI version, which changes each November. */
+			wh_dpdk_append(error, "'apt install librte-net-%s%d'", vendors[at].drivers,
+				       RTE_VER_YEAR + (RTE_VER_MONTH == 11));
 			return false;
 		}
 	}
-	wh_dpdk_explain(error, "'apt install librte-meta-allpmds'");
+	wh_dpdk_append(error, "'apt install librte-meta-allpmds'");
 	return false;
 }
 
-static bool refuse_card(const char *name, struct wh_dpdk_error *error)
+static bool fail_card(const char *name, struct wh_dpdk_error *error)
 {
 	struct card card = { 0 };
 	char group[PATH_MAX];
@@ -139,12 +137,12 @@ static bool refuse_card(const char *name, struct wh_dpdk_error *error)
 				    "with 'lspci -D -d ::0200'",
 				    card.address, card.class);
 	if (!is_bound(&card))
-		return refuse_binding(&card, error);
+		return fail_binding(&card, error);
 	snprintf(group, sizeof(group), "/dev/vfio/%s", card.iommu_group);
 	if (*card.iommu_group != '\0' && access(group, R_OK | W_OK) != 0 && errno == EACCES)
 		return wh_dpdk_fail(error, "user %u may not open %s for %s; run 'chown %u %s'",
 				    getuid(), group, card.address, getuid(), group);
-	return refuse_driver(&card, error);
+	return fail_driver(&card, error);
 }
 
 bool wh_dpdk_find_port(struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
@@ -155,7 +153,7 @@ bool wh_dpdk_find_port(struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
 	if (dpdk->port_found)
 		return true;
 	if (dpdk->is_pci)
-		return refuse_card(dpdk->name, error);
+		return fail_card(dpdk->name, error);
 	return wh_dpdk_fail(error,
 			    "cannot create %s; check its name and arguments, that its interface "
 			    "exists, and that this user may open it",

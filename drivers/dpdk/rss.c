@@ -1,16 +1,16 @@
-/* Receive-side scaling: the card hashes each flow with a key, and looks up its queue in a table.
+/* RSS: the NIC hashes each flow with a key, and looks up its queue in the redirection table.
  *
- * Nothing predicts the outcome: a connection lives on the core where its SYN arrives. That holds
- * only while the card goes on as it began, even after a reset, so RSS is relied on only if both the
- * key and the table are ours. Otherwise it still spreads the load, and software steers. */
+ * We never compute that hash: a connection lives on the core where its SYN arrives. This needs the
+ * same mapping even after a reset, so we rely on RSS only if the NIC takes both our key and our
+ * table. Otherwise RSS still spreads the load, and software steers. */
 #include "dataplane/lib/random.h"
 #include "drivers/dpdk/port.h"
 
 #define TABLE_ENTRIES_MAX 4096
 
 /* The hash is linear, so a random key may put all of a client's neighbouring ports on one core.
- * With this one, consecutive ports, or even ones, take turns on any power of two of queues up
- * to 32. */
+ * With this seed's key, consecutive ports, or consecutive even ports, rotate through the queues if
+ * their number is a power of two up to 32. */
 #define KEY_SEED 2296
 
 void wh_dpdk_rss_plan(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info)
@@ -20,7 +20,7 @@ void wh_dpdk_rss_plan(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info)
 
 	plan->rss_fields =
 		info->flow_type_rss_offloads & (RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_TCP);
-	/* Given a key of any other length, one card fails and another silently uses its own. */
+	/* Given a key of any other length, some NICs fail and others silently use their own. */
 	plan->rss_key_bytes = info->hash_key_size;
 	for (size_t at = 0; at < plan->rss_key_bytes; at++)
 		plan->rss_key[at] = (uint8_t)wh_random_next(&random);
@@ -31,7 +31,7 @@ static bool set_table(const struct wh_dpdk *dpdk)
 	struct rte_eth_rss_reta_entry64 groups[TABLE_ENTRIES_MAX / RTE_ETH_RETA_GROUP_SIZE] = { 0 };
 	struct rte_eth_dev_info info;
 
-	/* The size can depend on the number of queues, so it is known only now. */
+	/* The table's size can depend on the number of queues, so it is known only now. */
 	if (rte_eth_dev_info_get(dpdk->port_id, &info) != 0 || info.reta_size < dpdk->queue_count ||
 	    info.reta_size > TABLE_ENTRIES_MAX)
 		return false;
@@ -44,7 +44,7 @@ static bool set_table(const struct wh_dpdk *dpdk)
 	return rte_eth_dev_rss_reta_update(dpdk->port_id, groups, info.reta_size) == 0;
 }
 
-/* A card may refuse a key and yet start. One that cannot show its key is taken to keep it. */
+/* A NIC may reject our key and still start. If it cannot report its key, we assume ours. */
 static bool has_other_key(const struct wh_dpdk *dpdk)
 {
 	const struct wh_dpdk_plan *plan = &dpdk->plan;
@@ -56,7 +56,7 @@ static bool has_other_key(const struct wh_dpdk *dpdk)
 	       memcmp(key, plan->rss_key, plan->rss_key_bytes) != 0;
 }
 
-/* What arrived before the table was set may be in the wrong queue, where it would draw a reset. */
+/* Frames from before the table was set may be in the wrong queue, and would draw a TCP reset. */
 static void discard_received(const struct wh_dpdk *dpdk)
 {
 	for (uint16_t queue = 0; queue < dpdk->queue_count; queue++) {
@@ -71,7 +71,7 @@ static void discard_received(const struct wh_dpdk *dpdk)
 	}
 }
 
-bool wh_dpdk_rss_spread(struct wh_dpdk *dpdk)
+bool wh_dpdk_rss_apply(struct wh_dpdk *dpdk)
 {
 	if (dpdk->plan.rss_fields == 0 || !set_table(dpdk))
 		return false;

@@ -1,75 +1,75 @@
-/* Gives the stack buffers to fill, and takes them to the device.
+/* Gives the stack mbufs to fill, and sends them to the NIC in batches.
  *
- * Each frame is written into a fresh mbuf of one segment, and never looked at again once the device
- * has it. So it does not matter how long a device keeps one, nor how short a chain it takes. */
+ * Each frame is written into a fresh single-segment mbuf, which we never touch once the NIC has it.
+ * So neither how long a NIC keeps an mbuf nor its limit on chain length matters. */
 #include <rte_ip.h>
 #include <rte_ring.h>
 #include <rte_tcp.h>
 
 #include "drivers/dpdk/core.h"
 
-static void remove_from_backlog(struct wh_dpdk_core *core, unsigned first, unsigned count)
+static void remove_from_batch(struct wh_dpdk_core *core, unsigned first, unsigned count)
 {
-	core->backlog_count -= count;
-	for (unsigned at = first; at < core->backlog_count; at++)
-		core->backlog[at] = core->backlog[at + count];
+	core->tx_count -= count;
+	for (unsigned at = first; at < core->tx_count; at++)
+		core->tx_batch[at] = core->tx_batch[at + count];
 }
 
-/* The driver adapts each frame's headers to its card, and stops at one that the card cannot send.
- * Only the queue's own core may ask it, so frames from an outbox are prepared here too. */
+/* rte_eth_tx_prepare adapts headers to the NIC, and stops at a frame that the NIC cannot send. Only
+ * the queue's own core may call it, so frames from other cores are prepared here too. */
 static void prepare(struct wh_dpdk_core *core)
 {
-	while (core->prepared_count < core->backlog_count) {
-		core->prepared_count += rte_eth_tx_prepare(
-			core->dpdk->port_id, core->index, &core->backlog[core->prepared_count],
-			core->backlog_count - core->prepared_count);
-		if (core->prepared_count == core->backlog_count)
+	while (core->prepared_count < core->tx_count) {
+		core->prepared_count += rte_eth_tx_prepare(core->dpdk->port_id, core->index,
+							   &core->tx_batch[core->prepared_count],
+							   core->tx_count - core->prepared_count);
+		if (core->prepared_count == core->tx_count)
 			return;
 		wh_dpdk_count_drops(core, WH_DPDK_DROP_TX_REFUSED, 1);
-		rte_pktmbuf_free(core->backlog[core->prepared_count]);
-		remove_from_backlog(core, core->prepared_count, 1);
+		rte_pktmbuf_free(core->tx_batch[core->prepared_count]);
+		remove_from_batch(core, core->prepared_count, 1);
 	}
 }
 
 static unsigned send_to_device(struct wh_dpdk_core *core)
 {
-	if (wh_dpdk_is_paused(core->epoch))
+	if (wh_dpdk_is_paused(core->generation))
 		return 0;
 	if (core->tx_offloads != 0)
 		prepare(core);
 
-	unsigned sent = rte_eth_tx_burst(core->dpdk->port_id, core->index, core->backlog,
-					 core->backlog_count);
+	unsigned sent =
+		rte_eth_tx_burst(core->dpdk->port_id, core->index, core->tx_batch, core->tx_count);
 
-	core->prepared_count = (uint16_t)(core->backlog_count - sent);
+	core->prepared_count = (uint16_t)(core->tx_count - sent);
 	return sent;
 }
 
-static unsigned send_to_outbox(struct wh_dpdk_core *core)
+static unsigned send_to_tx_ring(struct wh_dpdk_core *core)
 {
-	core->handed_to |= wh_bit(core->index % core->dpdk->queue_count);
-	return rte_ring_sp_enqueue_burst(core->lane->outbox, (void **)core->backlog,
-					 core->backlog_count, NULL);
+	core->wake_mask |= wh_bit(core->index % core->dpdk->queue_count);
+	return rte_ring_sp_enqueue_burst(core->conf->tx_ring, (void **)core->tx_batch,
+					 core->tx_count, NULL);
 }
 
 static void flush(struct wh_dpdk_core *core)
 {
-	if (core->backlog_count == 0 || core->device_full)
+	if (core->tx_count == 0 || core->device_full)
 		return;
-	remove_from_backlog(core, 0, core->has_queue ? send_to_device(core) : send_to_outbox(core));
-	core->device_full = core->backlog_count > 0;
+	remove_from_batch(core, 0, core->has_queue ? send_to_device(core) : send_to_tx_ring(core));
+	core->device_full = core->tx_count > 0;
 }
 
 WH_HOT_INLINE uint8_t *claim_from(struct wh_dpdk_core *core, struct rte_mempool *pool)
 {
-	if (core->backlog_count == WH_DPDK_BURST_FRAMES)
+	if (core->tx_count == WH_DPDK_BURST_FRAMES)
 		flush(core);
-	if (core->backlog_count == WH_DPDK_BURST_FRAMES)
+	if (core->tx_count == WH_DPDK_BURST_FRAMES)
 		return NULL;
 
 	struct rte_mbuf *mbuf = rte_pktmbuf_alloc(pool);
 
-	core->backlog[core->backlog_count] = mbuf;
+	core->tx_batch[core->tx_count] = mbuf;
 	return mbuf != NULL ? rte_pktmbuf_mtod(mbuf, uint8_t *) : NULL;
 }
 
@@ -77,30 +77,30 @@ static uint8_t *claim_frame(void *context)
 {
 	struct wh_dpdk_core *core = context;
 
-	return claim_from(core, core->lane->pool);
+	return claim_from(core, core->conf->pool);
 }
 
 static uint8_t *claim_large(void *context)
 {
 	struct wh_dpdk_core *core = context;
 
-	return claim_from(core, core->lane->large_pool);
+	return claim_from(core, core->conf->large_pool);
 }
 
 static void send_frame(void *context, size_t bytes)
 {
 	struct wh_dpdk_core *core = context;
-	struct rte_mbuf *mbuf = core->backlog[core->backlog_count++];
+	struct rte_mbuf *mbuf = core->tx_batch[core->tx_count++];
 
 	mbuf->pkt_len = mbuf->data_len = (uint16_t)bytes;
-	if (core->is_tapped)
-		wh_tap_add(core->lane->tap, wh_dpdk_frame(mbuf), true);
+	if (core->is_capturing)
+		wh_capture_ring_add(core->conf->capture, wh_dpdk_frame(mbuf), true);
 }
 
 static void send_offloaded(void *context, size_t bytes, struct wh_net_offload offload)
 {
 	struct wh_dpdk_core *core = context;
-	struct rte_mbuf *mbuf = core->backlog[core->backlog_count];
+	struct rte_mbuf *mbuf = core->tx_batch[core->tx_count];
 	uint8_t *ip = rte_pktmbuf_mtod_offset(mbuf, uint8_t *, offload.link_header_bytes);
 	struct rte_ipv4_hdr *ipv4 = (struct rte_ipv4_hdr *)ip;
 	struct rte_tcp_hdr *tcp = (struct rte_tcp_hdr *)(ip + sizeof(*ipv4));
@@ -116,8 +116,7 @@ static void send_offloaded(void *context, size_t bytes, struct wh_net_offload of
 			ipv4->hdr_checksum = 0;
 		}
 	}
-	/* Most cards add to the sum of the pseudo-header, and not every driver writes it for them.
-	 */
+	/* Most NICs expect the pseudo-header's sum in the field, and not every PMD writes it. */
 	tcp->cksum = rte_ipv4_phdr_cksum(ipv4, mbuf->ol_flags);
 }
 
@@ -139,30 +138,29 @@ static unsigned send_for_others(struct wh_dpdk_core *core)
 	unsigned work = 0;
 
 	WH_FOR_EACH_BIT(other, core->sends_for) {
-		unsigned count =
-			rte_ring_sc_dequeue_burst(core->dpdk->lanes[other].outbox,
-						  (void **)&core->backlog[core->backlog_count],
-						  WH_DPDK_BURST_FRAMES - core->backlog_count, NULL);
+		unsigned count = rte_ring_sc_dequeue_burst(
+			core->dpdk->lcores[other].tx_ring, (void **)&core->tx_batch[core->tx_count],
+			WH_DPDK_BURST_FRAMES - core->tx_count, NULL);
 
-		core->backlog_count += count;
+		core->tx_count += count;
 		work += count;
-		if (core->backlog_count == WH_DPDK_BURST_FRAMES)
+		if (core->tx_count == WH_DPDK_BURST_FRAMES)
 			flush(core);
 	}
 	return work;
 }
 
-unsigned wh_dpdk_transmit(struct wh_dpdk_core *core, uint64_t now_us, uint64_t *handed_to)
+unsigned wh_dpdk_transmit(struct wh_dpdk_core *core, uint64_t now_us, uint64_t *wake_mask)
 {
 	core->device_full = false;
-	if (core->backlog_count == WH_DPDK_BURST_FRAMES)
+	if (core->tx_count == WH_DPDK_BURST_FRAMES)
 		flush(core);
 
 	unsigned work = send_for_others(core);
 
 	work += wh_net_transmit(core->net, now_us);
 	flush(core);
-	*handed_to = core->handed_to;
-	core->handed_to = 0;
+	*wake_mask = core->wake_mask;
+	core->wake_mask = 0;
 	return work;
 }

@@ -1,3 +1,4 @@
+/* Clocks, memory, CPUs, descriptor limits and doorbells, on Linux. */
 #include "drivers/host/host.h"
 
 #include <dirent.h>
@@ -32,8 +33,8 @@ static uint64_t kernel_ns(clockid_t clock)
 }
 
 #ifdef __x86_64__
-/* The kernel's clock costs as much as an idle turn, so it is read once in this many cycles, and the
- * cycle counter fills in between. Its rate is measured over all the time so far. */
+/* clock_gettime costs as much as an idle poll iteration, so it is called once in this many cycles,
+ * and the TSC fills in between. The TSC's rate is measured since the thread's first call. */
 #define CYCLES_PER_READING (UINT64_C(1) << 17)
 #define CYCLES_TO_LEARN_RATE (256 * CYCLES_PER_READING)
 
@@ -83,21 +84,21 @@ uint64_t wh_host_random(void)
 	return value;
 }
 
-/* Of a control group. SIZE_MAX if it has none. */
+/* Reads a memory limit of a control group. Returns SIZE_MAX if there is none. */
 static size_t read_limit(const char *directory, const char *file)
 {
 	char path[2 * PATH_MAX], text[32] = "";
 
 	snprintf(path, sizeof(path), "/sys/fs/cgroup%s/%s", directory, file);
 
-	FILE *stream = fopen(path, "re");
+	FILE *input = fopen(path, "re");
 
-	if (stream == NULL)
+	if (input == NULL)
 		return SIZE_MAX;
 
-	size_t limit = strtoull(fgets(text, sizeof(text), stream) != NULL ? text : "", NULL, 10);
+	size_t limit = strtoull(fgets(text, sizeof(text), input) != NULL ? text : "", NULL, 10);
 
-	fclose(stream);
+	fclose(input);
 	return limit > 0 ? limit : SIZE_MAX;
 }
 
@@ -185,7 +186,7 @@ unsigned wh_host_last_usable_cpu(void)
 	return cpu;
 }
 
-void wh_host_settle_thread(unsigned cpu, const char *name)
+void wh_host_set_up_thread(unsigned cpu, const char *name)
 {
 	wh_host_pin(cpu);
 	pthread_setname_np(pthread_self(), name);
@@ -209,7 +210,7 @@ size_t wh_host_files_max(void)
 	return getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur : SIZE_MAX;
 }
 
-/* Since Linux 6.2 the directory's size is the count, which spares reading a long one. */
+/* Since Linux 6.2 the size of /proc/self/fd is the count, which avoids reading a long directory. */
 size_t wh_host_files_open(void)
 {
 	static const char path[] = "/proc/self/fd";
@@ -226,7 +227,7 @@ size_t wh_host_files_open(void)
 	for (const struct dirent *entry; (entry = readdir(directory)) != NULL;)
 		count += entry->d_name[0] != '.';
 	closedir(directory);
-	return count - 1; /* less the directory's own */
+	return count - 1; /* without the descriptor of `directory` */
 }
 
 int wh_doorbell_open(struct wh_doorbell *bell)

@@ -5,7 +5,7 @@
 
 #include "dataplane/lib/macros.h"
 
-/* Never goes back on one thread. */
+/* A monotonic clock. Only readings on the same thread are guaranteed to be in order. */
 uint64_t wh_host_now_ns(void);
 
 static inline uint64_t wh_host_now_us(void)
@@ -24,26 +24,26 @@ size_t wh_host_memory_bytes(void);
 void *wh_host_reserve(size_t bytes);
 void wh_host_release(void *memory, size_t bytes);
 
-/* Gives back the whole pages within such memory. They read as zeroes from then on. */
+/* Frees the whole pages within part of such a reservation. They read as zeroes afterwards. */
 void wh_host_discard(const void *memory, size_t bytes);
 
-/* Confines the calling thread to that CPU, and returns whether it may. */
+/* Pins the calling thread to `cpu`, and returns whether that was allowed. */
 bool wh_host_pin(unsigned cpu);
 
 bool wh_host_cpu_usable(unsigned cpu);
 unsigned wh_host_last_usable_cpu(void);
 
 /* Pins and names the calling thread, and makes its short sleeps precise. */
-void wh_host_settle_thread(unsigned cpu, const char *name);
+void wh_host_set_up_thread(unsigned cpu, const char *name);
 
 /* Raises the limit on open files as far as this process may. */
 void wh_host_allow_many_files(void);
 
-/* The limit on this process's descriptors, and how many it has. Without /proc the latter is 0. */
+/* The limit on open descriptors, and the number now open, which is 0 without /proc. */
 size_t wh_host_files_max(void);
 size_t wh_host_files_open(void);
 
-/* Wakes a thread that sleeps, and costs a thread that does not sleep nothing.
+/* Wakes a sleeping thread through an eventfd. Ringing makes no system call if the thread is awake.
  * Owner: the sleeper. Any thread may ring it. */
 struct wh_doorbell {
 	_Alignas(2 * WH_CACHE_LINE) _Atomic bool armed; /* ordered by the fences in arm and ring */
@@ -54,13 +54,13 @@ struct wh_doorbell {
 int wh_doorbell_open(struct wh_doorbell *bell);
 void wh_doorbell_close(struct wh_doorbell *bell);
 
-/* To sleep: arm, look for work once more, and wait, with a timeout of 0 if there is some. */
+/* To sleep: arm, check for work once more, and wait, with a timeout of 0 if there is work. */
 void wh_doorbell_arm(struct wh_doorbell *bell);
 
-/* Also wakes when one of `others` is ready, of which there are at most three. */
+/* Also returns when one of `others` is ready. `count` is at most three. */
 struct pollfd;
 void wh_doorbell_wait(struct wh_doorbell *bell, const struct pollfd *others, size_t count,
 		      uint64_t timeout_us);
 
-/* Call it after the work has been published. */
+/* Call this after the work has been made visible to the sleeper. */
 void wh_doorbell_ring(struct wh_doorbell *bell);

@@ -1,4 +1,4 @@
-/* Listeners: their addresses, opening them, and accepting from them. */
+/* Listening sockets: resolving their addresses, opening them, and accepting within the quota. */
 #include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -9,10 +9,10 @@
 #include "drivers/host/host.h"
 #include "drivers/socket/private.h"
 
-#define ACCEPTS_PER_TURN 16
+#define ACCEPTS_PER_ITERATION 16
 #define ACCEPT_PAUSE_US (100 * WH_MILLISECOND_US)
-#define THINNING_US (ACCEPT_PAUSE_US / 4)
-#define EVICTIONS_PER_THINNING 64
+#define EVICT_INTERVAL_US (ACCEPT_PAUSE_US / 4)
+#define EVICTIONS_PER_INTERVAL 64
 
 const char *wh_socket_resolve(const char *host, uint16_t port, union wh_socket_address *address)
 {
@@ -51,7 +51,7 @@ static int open_listener(const union wh_socket_address *address, int shared)
 
 int wh_socket_listen(const union wh_socket_address *address, int *listeners, unsigned count)
 {
-	/* Sharing the port at once would also share it with another broker, without complaint. */
+	/* Try without SO_REUSEPORT first, or we could share the port with another broker. */
 	listeners[0] = open_listener(address, false);
 	if (listeners[0] < 0 || count == 1)
 		return WH_MIN(listeners[0], 0);
@@ -90,11 +90,11 @@ static void pause_accepting(struct wh_socket_listener *listener, uint64_t now_us
 }
 
 /* The limit is read each time, since prlimit can change it. Cores that accept at the same moment
- * may each take one too many, which is among what is kept back. */
+ * may each take one descriptor too many, which `reserved` allows for. */
 static size_t descriptors_left(const struct wh_socket_quota *quota)
 {
-	/* Only a count: it orders nothing. */
-	size_t taken = atomic_load_explicit(&quota->used, memory_order_relaxed) + quota->kept_back;
+	/* Relaxed: the count guards no other data. */
+	size_t taken = atomic_load_explicit(&quota->used, memory_order_relaxed) + quota->reserved;
 	size_t limit = wh_host_files_max();
 
 	return limit - WH_MIN(taken, limit);
@@ -108,20 +108,20 @@ static bool evict_if_near_limit(const struct wh_socket_listener *listener)
 	       wh_sockets_evict(listener->sockets, quota->grace);
 }
 
-/* This makes room for the clients of other cores, which have nothing to evict. */
-static void thin_out(struct wh_timer *timer, uint64_t now_us)
+/* Frees descriptors periodically, for the sake of cores that have nothing to evict themselves. */
+static void on_evict_timer(struct wh_timer *timer, uint64_t now_us)
 {
 	struct wh_socket_listener *listener =
-		WH_CONTAINER_OF(timer, struct wh_socket_listener, thinning);
+		WH_CONTAINER_OF(timer, struct wh_socket_listener, evict_timer);
 
-	for (int count = 0; count < EVICTIONS_PER_THINNING && evict_if_near_limit(listener);
+	for (int count = 0; count < EVICTIONS_PER_INTERVAL && evict_if_near_limit(listener);
 	     count++)
 		continue;
 	if (wh_sockets_can_evict(listener->sockets))
-		wh_timer_set(listener->sockets->wheel, timer, now_us + THINNING_US);
+		wh_timer_set(listener->sockets->wheel, timer, now_us + EVICT_INTERVAL_US);
 }
 
-/* Before it refuses anybody, it gives the other cores one pause to make room. */
+/* On first reaching the limit, pause once before refusing clients, so other cores can evict. */
 static bool should_wait(struct wh_socket_listener *listener)
 {
 	bool was_full = listener->is_full;
@@ -132,12 +132,13 @@ static bool should_wait(struct wh_socket_listener *listener)
 	return listener->is_full && !was_full;
 }
 
-static bool admit(struct wh_socket_listener *listener, uint64_t now_us)
+static bool find_room(struct wh_socket_listener *listener, uint64_t now_us)
 {
 	if (listener->admission.quota == NULL)
 		return true;
-	if (!wh_timer_running(&listener->thinning))
-		wh_timer_set(listener->sockets->wheel, &listener->thinning, now_us + THINNING_US);
+	if (!wh_timer_running(&listener->evict_timer))
+		wh_timer_set(listener->sockets->wheel, &listener->evict_timer,
+			     now_us + EVICT_INTERVAL_US);
 	if (descriptors_left(listener->admission.quota) == 0)
 		return wh_sockets_evict(listener->sockets, 0) || !listener->is_full;
 	evict_if_near_limit(listener);
@@ -146,7 +147,7 @@ static bool admit(struct wh_socket_listener *listener, uint64_t now_us)
 
 void wh_sockets_accept(struct wh_socket_listener *listener, uint64_t now_us)
 {
-	for (int count = 0; count < ACCEPTS_PER_TURN; count++) {
+	for (int count = 0; count < ACCEPTS_PER_ITERATION; count++) {
 		if (should_wait(listener)) {
 			pause_accepting(listener, now_us);
 			return;
@@ -157,12 +158,12 @@ void wh_sockets_accept(struct wh_socket_listener *listener, uint64_t now_us)
 		int fd =
 			accept4(listener->fd, &peer.any, &peer_bytes, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-		/* Out of files or memory. It stays readable, and must not spin us. */
+		/* Out of descriptors or memory. Pause, or the readable listener would spin. */
 		if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED)
 			pause_accepting(listener, now_us);
 		if (fd < 0)
 			return;
-		if (admit(listener, now_us))
+		if (find_room(listener, now_us))
 			wh_sockets_take_accepted(listener, fd, &peer);
 		else
 			wh_socket_reset(fd);
@@ -180,7 +181,7 @@ int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_transpo
 	if (admission != NULL)
 		listener->admission = *admission;
 	wh_timer_init(&listener->pause, resume_accepting);
-	wh_timer_init(&listener->thinning, thin_out);
+	wh_timer_init(&listener->evict_timer, on_evict_timer);
 	return watch_listener(listener, EPOLL_CTL_ADD, EPOLLIN) == 0 ? 0 : -errno;
 }
 
@@ -188,7 +189,7 @@ void wh_sockets_close_listeners(struct wh_sockets *sockets)
 {
 	for (unsigned at = 0; at < sockets->listener_count; at++) {
 		wh_timer_stop(&sockets->listeners[at].pause);
-		wh_timer_stop(&sockets->listeners[at].thinning);
+		wh_timer_stop(&sockets->listeners[at].evict_timer);
 		close(sockets->listeners[at].fd);
 	}
 }

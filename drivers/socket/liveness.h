@@ -1,4 +1,4 @@
-/* Finds a peer that went without a word, about as soon as our own TCP would. */
+/* Detects a kernel socket's dead peer about as soon as our own TCP would. */
 #pragma once
 
 #include "dataplane/lib/macros.h"
@@ -7,18 +7,18 @@
 
 /* Owner: its connection. It starts as zeroes. */
 struct wh_liveness {
-	uint32_t segments_received; /* at the last look */
-	uint32_t silent_looks;      /* in a row */
+	uint32_t segments_received; /* at the last check */
+	uint32_t silent_checks;     /* in a row */
 };
 
 enum wh_peer_state {
-	WH_PEER_OWES_NOTHING, /* so it is up to the keep-alives */
-	WH_PEER_AWAITED,
+	WH_PEER_IDLE, /* no data is pending, so the keep-alives take over */
+	WH_PEER_UNACKED,
 	WH_PEER_GONE,
 };
 
-/* Has the kernel probe a connection that is idle. */
+/* Enables TCP keep-alives on the socket. */
 void wh_liveness_keep_alive(int fd);
 
-/* Call it an interval after a send, and after each further one while the peer is awaited. */
-enum wh_peer_state wh_liveness_look(struct wh_liveness *liveness, int fd);
+/* Call this one interval after a send, and again each interval while it returns WH_PEER_UNACKED. */
+enum wh_peer_state wh_liveness_check(struct wh_liveness *liveness, int fd);

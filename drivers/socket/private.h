@@ -1,4 +1,4 @@
-/* What sockets.c, which has the connections, shares with listen.c. */
+/* What sockets.c, which handles connections, shares with listen.c. */
 #pragma once
 
 #include "drivers/socket/sockets.h"
@@ -6,15 +6,15 @@
 #define WH_SOCKET_LISTENERS_MAX 2
 #define WH_SOCKET_RECEIVE_BYTES (128 * WH_KIB)
 
-/* Owner: the core of its sockets. */
+/* Owner: the core that owns `sockets`. */
 struct wh_socket_listener {
 	struct wh_sockets *sockets;
 	struct wh_transport_handler handler;
 	int fd;
 	struct wh_socket_admission admission;
-	struct wh_timer pause;    /* runs while it does not accept */
-	struct wh_timer thinning; /* runs while a connection may be evictable */
-	bool is_full; /* at the last look, the quota had no room and this core could make none */
+	struct wh_timer pause;       /* runs while accepting is paused */
+	struct wh_timer evict_timer; /* runs while a connection may be evictable */
+	bool is_full; /* at the last check, the quota was full and nothing was evictable */
 };
 
 /* Owner: one core. An event of `epoll` carries a connection's address, or a listener's index. */
@@ -26,9 +26,9 @@ struct wh_sockets {
 	unsigned listener_count;
 	struct wh_socket_listener listeners[WH_SOCKET_LISTENERS_MAX];
 	struct wh_list connections;
-	struct wh_list evictable; /* oldest first; some may be established by now */
-	uint64_t enlisted;        /* ever, in that */
-	struct wh_list due; /* for the transmit stage, which alone changes or closes a socket */
+	struct wh_list evictable; /* oldest first; some may have become established */
+	uint64_t evictable_seq;   /* counts all additions to `evictable` */
+	struct wh_list due; /* awaiting the transmit stage, which updates and closes sockets */
 	uint8_t buffer[WH_SOCKET_RECEIVE_BYTES];
 };
 
@@ -42,9 +42,9 @@ void wh_socket_reset(int fd);
 
 bool wh_sockets_can_evict(struct wh_sockets *sockets);
 
-/* Resets the oldest evictable connection, if so many have come after it. Returns whether it has. */
+/* Resets the oldest evictable connection if at least `grace` came after it. Returns true if so. */
 bool wh_sockets_evict(struct wh_sockets *sockets, size_t grace);
 
-/* Takes the socket, and tells the listener's handler of its stream. */
+/* Takes ownership of the socket, and offers its transport to the listener's handler. */
 void wh_sockets_take_accepted(struct wh_socket_listener *listener, int fd,
 			      const union wh_socket_address *peer);

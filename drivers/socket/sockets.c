@@ -1,4 +1,4 @@
-/* Connections: what they receive and send, and how they end. */
+/* Kernel TCP connections as transports: receiving, sending, closing and eviction. */
 #include <errno.h>
 #include <linux/tcp.h>
 #include <sys/epoll.h>
@@ -7,40 +7,41 @@
 #include "drivers/socket/liveness.h"
 #include "drivers/socket/private.h"
 
-#define EVENTS_PER_TURN 64
+#define EVENTS_PER_ITERATION 64
 #define PIECES_PER_SEND 64
 #define LOW_MEMORY_RECEIVE_BYTES (8 * WH_KIB)
-#define HELD_BYTES_MAX (256 * WH_KIB) /* by the application; beyond it the socket is not read */
+#define HELD_BYTES_MAX (256 * WH_KIB) /* the socket is not read while more is held */
 #define LINGER_US (30 * WH_SECOND_US)
 
-/* What the application has done with the stream. */
-enum fate {
+/* What the application has done with the transport. */
+enum state {
 	IN_USE,
 	CLOSED,
 	ABORTED
 };
 
-/* Owner: the core of its sockets. */
+/* Owner: the core that owns `sockets`. */
 struct connection {
 	struct wh_transport transport;
 	struct wh_sockets *sockets;
 	const struct wh_transport_handler *handler;
 	const struct wh_socket_admission *admission; /* NULL unless it counts against a quota */
-	uint64_t enlisted; /* the sockets' count when it became evictable */
-	int fd;            /* -1 once it is evicted */
-	uint32_t watched;  /* the events that epoll has for it */
-	enum fate fate;
-	bool peer_closed; /* so all that it sent is in the kernel, and is read to the end */
+	uint64_t evictable_seq; /* the value of `sockets->evictable_seq` when it was added */
+	int fd;                 /* -1 once it is evicted */
+	uint32_t epoll_events;  /* as registered with epoll */
+	enum state state;
+	bool peer_closed; /* all its input is in the kernel, and is read to the end */
 	bool connecting, input_ended, output_ended;
-	bool output_full; /* it waits for EPOLLOUT */
-	bool broken;      /* and so no longer in epoll */
+	bool output_full; /* waiting for EPOLLOUT */
+	bool broken;      /* and therefore removed from epoll */
 	struct wh_list link, due_link, evictable_link;
-	struct wh_timer linger; /* resets a peer that does not finish our close */
-	struct wh_timer look;   /* runs while the kernel may have data for the peer */
+	struct wh_timer linger; /* resets a peer that does not complete our close */
+	/* Runs while the kernel may have data for the peer. */
+	struct wh_timer liveness_timer;
 	struct wh_liveness liveness;
 };
 
-static void make_due(struct wh_transport *transport)
+static void schedule(struct wh_transport *transport)
 {
 	struct connection *connection = WH_CONTAINER_OF(transport, struct connection, transport);
 
@@ -51,23 +52,23 @@ static void make_evictable(struct connection *connection)
 {
 	if (connection->admission == NULL || wh_list_linked(&connection->evictable_link))
 		return;
-	connection->enlisted = ++connection->sockets->enlisted;
+	connection->evictable_seq = ++connection->sockets->evictable_seq;
 	wh_list_append(&connection->sockets->evictable, &connection->evictable_link);
 }
 
-static void close_stream(struct wh_transport *transport)
+static void transport_close(struct wh_transport *transport)
 {
 	struct connection *connection = WH_CONTAINER_OF(transport, struct connection, transport);
 
-	connection->fate = CLOSED;
+	connection->state = CLOSED;
 	make_evictable(connection);
-	make_due(transport);
+	schedule(transport);
 }
 
-static void abort_stream(struct wh_transport *transport)
+static void transport_abort(struct wh_transport *transport)
 {
-	WH_CONTAINER_OF(transport, struct connection, transport)->fate = ABORTED;
-	make_due(transport);
+	WH_CONTAINER_OF(transport, struct connection, transport)->state = ABORTED;
+	schedule(transport);
 }
 
 static struct wh_transport_stats measure(struct wh_transport *transport)
@@ -83,17 +84,17 @@ static struct wh_transport_stats measure(struct wh_transport *transport)
 }
 
 static const struct wh_transport_ops transport_ops = {
-	.flush = make_due,
-	.resume = make_due,
-	.close = close_stream,
-	.abort = abort_stream,
+	.flush = schedule,
+	.resume = schedule,
+	.close = transport_close,
+	.abort = transport_abort,
 	.measure = measure,
 };
 
 static void on_linger(struct wh_timer *timer, uint64_t now_us)
 {
 	(void)now_us;
-	abort_stream(&WH_CONTAINER_OF(timer, struct connection, linger)->transport);
+	transport_abort(&WH_CONTAINER_OF(timer, struct connection, linger)->transport);
 }
 
 static void end_input(struct connection *connection, enum wh_transport_end how)
@@ -103,23 +104,23 @@ static void end_input(struct connection *connection, enum wh_transport_end how)
 		connection->broken = connection->output_ended = true;
 		epoll_ctl(connection->sockets->epoll, EPOLL_CTL_DEL, connection->fd, NULL);
 	}
-	make_due(&connection->transport);
-	if (connection->fate == IN_USE)
+	schedule(&connection->transport);
+	if (connection->state == IN_USE)
 		connection->handler->ended(connection->transport.owner, how);
 }
 
-static void on_look(struct wh_timer *timer, uint64_t now_us)
+static void on_liveness_timer(struct wh_timer *timer, uint64_t now_us)
 {
-	struct connection *connection = WH_CONTAINER_OF(timer, struct connection, look);
+	struct connection *connection = WH_CONTAINER_OF(timer, struct connection, liveness_timer);
 
 	if (connection->broken)
 		return;
 
-	enum wh_peer_state peer = wh_liveness_look(&connection->liveness, connection->fd);
+	enum wh_peer_state peer = wh_liveness_check(&connection->liveness, connection->fd);
 
 	if (peer == WH_PEER_GONE)
 		end_input(connection, WH_TRANSPORT_BROKEN);
-	else if (peer == WH_PEER_AWAITED)
+	else if (peer == WH_PEER_UNACKED)
 		wh_timer_set(connection->sockets->wheel, timer, now_us + WH_LIVENESS_INTERVAL_US);
 }
 
@@ -140,7 +141,7 @@ static struct wh_endpoint endpoint_of(const union wh_socket_address *address)
 	return endpoint;
 }
 
-/* Takes the socket. */
+/* Takes ownership of the socket. On failure it closes the socket and returns NULL. */
 static struct connection *adopt(struct wh_sockets *sockets,
 				const struct wh_transport_handler *handler, int fd,
 				const union wh_socket_address *peer, uint32_t events)
@@ -165,14 +166,14 @@ static struct connection *adopt(struct wh_sockets *sockets,
 		.sockets = sockets,
 		.handler = handler,
 		.fd = fd,
-		.watched = events,
+		.epoll_events = events,
 	};
 	wh_sendq_init(&connection->transport.out, sockets->heap);
 	wh_list_init(&connection->due_link);
 	wh_list_init(&connection->evictable_link);
 	wh_list_append(&sockets->connections, &connection->link);
 	wh_timer_init(&connection->linger, on_linger);
-	wh_timer_init(&connection->look, on_look);
+	wh_timer_init(&connection->liveness_timer, on_liveness_timer);
 	return connection;
 }
 
@@ -186,11 +187,11 @@ void wh_socket_reset(int fd)
 
 static void close_socket(struct connection *connection)
 {
-	if (connection->fate == ABORTED || connection->broken)
+	if (connection->state == ABORTED || connection->broken)
 		wh_socket_reset(connection->fd);
 	else
 		close(connection->fd);
-	/* Only a count, for descriptors_left in listen.c. */
+	/* Relaxed, like the load in descriptors_left in listen.c. */
 	if (connection->admission != NULL)
 		atomic_fetch_sub_explicit(&connection->admission->quota->used, 1,
 					  memory_order_relaxed);
@@ -199,14 +200,14 @@ static void close_socket(struct connection *connection)
 	connection->fd = -1;
 }
 
-/* NULL if there is none. Those before it are established, and leave the list. */
+/* Returns NULL if there is none. Older connections that are now established leave the list. */
 static struct connection *oldest_evictable(struct wh_sockets *sockets)
 {
 	WH_LIST_FOR_EACH(link, &sockets->evictable) {
 		struct connection *connection =
 			WH_CONTAINER_OF(link, struct connection, evictable_link);
 
-		if (connection->fate != IN_USE ||
+		if (connection->state != IN_USE ||
 		    !connection->admission->is_established(&connection->transport))
 			return connection;
 		wh_list_remove(link);
@@ -219,12 +220,12 @@ bool wh_sockets_can_evict(struct wh_sockets *sockets)
 	return oldest_evictable(sockets) != NULL;
 }
 
-/* Its descriptor is free at once, however long the application takes to let go of the stream. */
+/* The descriptor is closed at once, however long the application keeps the transport. */
 bool wh_sockets_evict(struct wh_sockets *sockets, size_t grace)
 {
 	struct connection *oldest = oldest_evictable(sockets);
 
-	if (oldest == NULL || sockets->enlisted - oldest->enlisted < grace)
+	if (oldest == NULL || sockets->evictable_seq - oldest->evictable_seq < grace)
 		return false;
 	if (!oldest->broken)
 		end_input(oldest, WH_TRANSPORT_BROKEN);
@@ -238,19 +239,19 @@ static void destroy(struct connection *connection)
 		close_socket(connection);
 	wh_sendq_clear(&connection->transport.out);
 	wh_timer_stop(&connection->linger);
-	wh_timer_stop(&connection->look);
+	wh_timer_stop(&connection->liveness_timer);
 	wh_list_remove(&connection->link);
 	wh_list_remove(&connection->due_link);
 	wh_heap_free(connection->sockets->heap, connection);
 }
 
-static void announce(struct connection *connection)
+static void notify_opened(struct connection *connection)
 {
 	const struct wh_transport_handler *handler = connection->handler;
 
-	if (connection->fate == IN_USE &&
+	if (connection->state == IN_USE &&
 	    !handler->opened(handler->context, &connection->transport))
-		abort_stream(&connection->transport);
+		transport_abort(&connection->transport);
 }
 
 void wh_sockets_take_accepted(struct wh_socket_listener *listener, int fd,
@@ -262,18 +263,18 @@ void wh_sockets_take_accepted(struct wh_socket_listener *listener, int fd,
 	if (connection == NULL)
 		return;
 	if (listener->admission.quota != NULL) {
-		/* Only a count, for descriptors_left in listen.c. */
+		/* Relaxed, like the load in descriptors_left in listen.c. */
 		atomic_fetch_add_explicit(&listener->admission.quota->used, 1,
 					  memory_order_relaxed);
 		connection->admission = &listener->admission;
 		make_evictable(connection);
 	}
-	announce(connection);
+	notify_opened(connection);
 }
 
 static bool has_room(const struct connection *connection)
 {
-	return connection->fate != IN_USE || connection->peer_closed ||
+	return connection->state != IN_USE || connection->peer_closed ||
 	       (connection->transport.held_bytes < HELD_BYTES_MAX &&
 		!connection->transport.refuses_input);
 }
@@ -290,44 +291,44 @@ static void receive(struct connection *connection)
 		end_input(connection, WH_TRANSPORT_FINISHED);
 	else if (bytes < 0 && errno != EAGAIN && errno != EINTR)
 		end_input(connection, WH_TRANSPORT_BROKEN);
-	else if (bytes > 0 && connection->fate == IN_USE)
+	else if (bytes > 0 && connection->state == IN_USE)
 		connection->handler->received(connection->transport.owner,
 					      wh_bytes_of(sockets->buffer, (size_t)bytes));
 	if (!has_room(connection))
-		make_due(&connection->transport);
+		schedule(&connection->transport);
 }
 
 static void on_event(struct connection *connection, uint32_t events)
 {
 	bool hung_up = (events & (EPOLLERR | EPOLLHUP)) != 0;
 
-	/* An accept among this turn's events has evicted it. */
+	/* An accept earlier in this batch of events has evicted the connection. */
 	if (connection->fd < 0)
 		return;
 	if ((events & EPOLLRDHUP) != 0) {
 		connection->peer_closed = true;
-		make_due(&connection->transport);
+		schedule(&connection->transport);
 	}
 	if ((events & EPOLLOUT) != 0) {
 		connection->output_full = false;
-		make_due(&connection->transport);
+		schedule(&connection->transport);
 	}
 	if (hung_up && (connection->connecting || connection->input_ended ||
 			connection->transport.refuses_input)) {
 		end_input(connection, WH_TRANSPORT_BROKEN);
 	} else if (connection->connecting) {
 		connection->connecting = false;
-		announce(connection);
+		notify_opened(connection);
 	} else if (hung_up || (events & EPOLLIN) != 0) {
-		/* What arrived before a reset is still read, unless memory is short. */
+		/* Data that arrived before a reset is still read, unless input is refused. */
 		receive(connection);
 	}
 }
 
 bool wh_sockets_receive(struct wh_sockets *sockets, uint64_t now_us)
 {
-	struct epoll_event events[EVENTS_PER_TURN];
-	int count = epoll_wait(sockets->epoll, events, EVENTS_PER_TURN, 0);
+	struct epoll_event events[EVENTS_PER_ITERATION];
+	int count = epoll_wait(sockets->epoll, events, EVENTS_PER_ITERATION, 0);
 
 	for (int at = 0; at < count; at++) {
 		if (events[at].data.u64 < WH_SOCKET_LISTENERS_MAX)
@@ -354,20 +355,20 @@ static void send_some(struct connection *connection, uint64_t now_us)
 
 	ssize_t sent = sendmsg(connection->fd, &message, MSG_NOSIGNAL);
 
-	/* A failure is reported by the receiving side, after the input that preceded it. */
+	/* The receive path reports the failure, after the input that preceded it. */
 	if (sent < 0 && errno != EAGAIN && errno != EINTR)
 		connection->output_ended = true;
 	if (sent > 0)
 		wh_sendq_drop(&transport->out, (size_t)sent);
-	if (sent > 0 && !wh_timer_running(&connection->look))
-		wh_timer_set(connection->sockets->wheel, &connection->look,
+	if (sent > 0 && !wh_timer_running(&connection->liveness_timer))
+		wh_timer_set(connection->sockets->wheel, &connection->liveness_timer,
 			     now_us + WH_LIVENESS_INTERVAL_US);
 	connection->output_full = wh_sendq_bytes(&transport->out) > 0;
-	if (sent > 0 && transport->wants_sent && connection->fate == IN_USE)
+	if (sent > 0 && transport->wants_sent && connection->state == IN_USE)
 		connection->handler->sent(transport->owner);
 }
 
-static void watch(struct connection *connection)
+static void update_epoll(struct connection *connection)
 {
 	uint32_t input = has_room(connection) ? EPOLLIN : EPOLLRDHUP;
 	struct epoll_event event = {
@@ -375,24 +376,25 @@ static void watch(struct connection *connection)
 		{ .ptr = connection },
 	};
 
-	if (event.events != connection->watched && !connection->broken)
+	if (event.events != connection->epoll_events && !connection->broken)
 		epoll_ctl(connection->sockets->epoll, EPOLL_CTL_MOD, connection->fd, &event);
-	connection->watched = event.events;
+	connection->epoll_events = event.events;
 }
 
-static void attend(struct connection *connection, uint64_t now_us)
+static void service(struct connection *connection, uint64_t now_us)
 {
 	struct wh_sendq *out = &connection->transport.out;
 
-	if (connection->fate != ABORTED && wh_sendq_bytes(out) > 0 && !connection->output_full &&
+	if (connection->state != ABORTED && wh_sendq_bytes(out) > 0 && !connection->output_full &&
 	    !connection->output_ended)
 		send_some(connection, now_us);
 	if (connection->output_ended) {
 		wh_sendq_clear(out);
 		connection->output_full = false;
 	}
-	if (connection->fate == CLOSED) {
-		/* Closing with input unread sends a reset, which can destroy our last words. */
+	if (connection->state == CLOSED) {
+		/* Only half-close: close() with unread input sends a reset, which can destroy our
+		 * last output. */
 		if (wh_sendq_bytes(out) == 0 && !connection->output_ended) {
 			shutdown(connection->fd, SHUT_WR);
 			connection->output_ended = true;
@@ -401,11 +403,11 @@ static void attend(struct connection *connection, uint64_t now_us)
 			wh_timer_set(connection->sockets->wheel, &connection->linger,
 				     now_us + LINGER_US);
 	}
-	if (connection->fate == ABORTED ||
-	    (connection->fate == CLOSED && connection->input_ended && connection->output_ended))
+	if (connection->state == ABORTED ||
+	    (connection->state == CLOSED && connection->input_ended && connection->output_ended))
 		destroy(connection);
 	else
-		watch(connection);
+		update_epoll(connection);
 }
 
 bool wh_sockets_transmit(struct wh_sockets *sockets, uint64_t now_us)
@@ -413,7 +415,7 @@ bool wh_sockets_transmit(struct wh_sockets *sockets, uint64_t now_us)
 	bool worked = !wh_list_empty(&sockets->due);
 
 	while (!wh_list_empty(&sockets->due))
-		attend(WH_LIST_POP(&sockets->due, struct connection, due_link), now_us);
+		service(WH_LIST_POP(&sockets->due, struct connection, due_link), now_us);
 	return worked;
 }
 
@@ -457,7 +459,7 @@ struct wh_sockets *wh_sockets_create(struct wh_heap *heap, struct wh_wheel *whee
 	wh_list_init(&sockets->connections);
 	wh_list_init(&sockets->due);
 	wh_list_init(&sockets->evictable);
-	sockets->enlisted = 0;
+	sockets->evictable_seq = 0;
 	return sockets;
 }
 

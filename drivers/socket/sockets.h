@@ -1,4 +1,4 @@
-/* Kernel TCP sockets as streams, for one core. It uses epoll, so it needs no privilege. */
+/* Kernel TCP sockets as transports, for one core. It uses epoll, and needs no privilege. */
 #pragma once
 
 #include <netinet/in.h>
@@ -7,60 +7,60 @@
 #include "dataplane/io/transport.h"
 #include "dataplane/lib/timer.h"
 
-/* Owner: whoever holds it. */
+/* Owner: whoever holds the value. */
 union wh_socket_address {
 	struct sockaddr_in6 ipv6;
 	struct sockaddr_in ipv4;
 	struct sockaddr any;
 };
 
-/* Returns NULL, or why the host cannot be found. */
+/* Returns NULL on success, or the reason why the host cannot be resolved. */
 const char *wh_socket_resolve(const char *host, uint16_t port, union wh_socket_address *address);
 
 /* Opens a listener per core; the kernel spreads connections over them. Returns 0 or -errno. */
 int wh_socket_listen(const union wh_socket_address *address, int *listeners, unsigned count);
 
-/* Owner: one core. */
+/* One core's sockets. Owner: that core. */
 struct wh_sockets;
 
-/* The handler, which is copied, is for the connections that it makes itself, and may be NULL.
+/* The handler is copied, and serves the connections from wh_sockets_connect. It may be NULL.
  * Returns NULL and sets errno on failure. */
 struct wh_sockets *wh_sockets_create(struct wh_heap *heap, struct wh_wheel *wheel,
 				     const struct wh_transport_handler *handler);
 
-/* Keeps the accepted sockets of all cores within the limit on open files. Near it, each core evicts
- * its oldest sockets that are in a handshake or are closing. At the limit, a new socket is reset if
- * there are none. Shared: only `used` changes once the cores run. */
+/* Keeps the accepted sockets of all cores within the limit on open files. Near the limit, each core
+ * evicts its oldest sockets that are still in a handshake or are closing. At the limit, a new
+ * socket is reset if none can be evicted. Shared: only `used` changes once the cores run. */
 struct wh_socket_quota {
 	_Atomic size_t used;
-	size_t kept_back; /* descriptors for other uses */
-	size_t margin;    /* below the limit, where the eviction begins */
-	size_t grace;     /* within that, so many must have come after a socket that is evicted */
+	size_t reserved; /* descriptors for other uses */
+	size_t margin;   /* eviction begins this far below the limit */
+	size_t grace;    /* in the margin, a socket is evicted only once this many came after it */
 };
 
-/* Owner: the core of the sockets that have a copy. */
+/* How a listener applies the quota. Owner: copied to the listener. */
 struct wh_socket_admission {
 	struct wh_socket_quota *quota;
-	/* Whether the stream, which the handler has, is through all its handshakes. */
+	/* Whether a transport that the handler has accepted has finished all its handshakes. */
 	bool (*is_established)(const struct wh_transport *transport);
 };
 
-/* Takes a listener, of at most two, and copies its handler. `admission` is NULL for no limit.
- * Returns 0 or -errno. */
+/* Takes ownership of a listening socket, of at most two, and copies its handler. `admission` is
+ * NULL for no limit. Returns 0 or -errno. */
 int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_transport_handler *handler,
 		     const struct wh_socket_admission *admission);
 
-/* Closes every socket, without a word to the handler. */
+/* Closes every socket without notifying the handler. */
 void wh_sockets_destroy(struct wh_sockets *sockets);
 
-/* These two return whether they did anything. */
+/* The receive and transmit stages. Each returns whether it did any work. */
 bool wh_sockets_receive(struct wh_sockets *sockets, uint64_t now_us);
 bool wh_sockets_transmit(struct wh_sockets *sockets, uint64_t now_us);
 
-/* Becomes readable when wh_sockets_receive has something to do. */
+/* Returns a descriptor that is readable when wh_sockets_receive has work. */
 int wh_sockets_fd(const struct wh_sockets *sockets);
 
-/* Starts to connect. The stream is valid at once and carries `owner`. Later either `opened` is
- * called with it, or `ended` with WH_TRANSPORT_BROKEN. Returns NULL and sets errno on failure. */
+/* Starts to connect. The transport is valid at once and carries `owner`. Later the handler gets
+ * `opened`, or `ended` with WH_TRANSPORT_BROKEN. Returns NULL and sets errno on failure. */
 struct wh_transport *wh_sockets_connect(struct wh_sockets *sockets,
 					const union wh_socket_address *address, void *owner);

@@ -1,4 +1,4 @@
-/* From the operator's files to a context, with an explanation of whatever is wrong with them. */
+/* Builds an OpenSSL context from the operator's files, and explains what is wrong with them. */
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
@@ -11,9 +11,9 @@
 /* Forward secrecy and authenticated encryption only, the fastest first. */
 #define CIPHERS_1_2 "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20"
 #define CIPHERS_1_3 "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
-#define CIPHER_LIST_BYTES 512 /* for all the names of either */
+#define CIPHER_LIST_BYTES 512 /* holds all the names of either list */
 
-/* A client's chain is kept for as long as its connection. */
+/* Bounded because a client's certificate chain is kept for the life of its connection. */
 #define PEER_CHAIN_BYTES_MAX (32 * WH_KIB)
 
 /* Owner: load_key. */
@@ -37,7 +37,7 @@ static bool refuse(char *error, const char *what, const char *file, const char *
 	return false;
 }
 
-/* Opening a pipe could wait for ever. */
+/* Accepts only a regular file, because opening a pipe could block for ever. */
 static bool is_readable(char *error, const char *what, const char *file)
 {
 	struct stat status;
@@ -47,7 +47,7 @@ static bool is_readable(char *error, const char *what, const char *file)
 	return S_ISREG(status.st_mode) || refuse(error, what, file, "it is not a regular file");
 }
 
-/* Stands in for OpenSSL's own, which would ask on the terminal. */
+/* Replaces OpenSSL's password callback, which would prompt on the terminal. */
 static int give_password(char *to, int room, int is_writing, void *argument)
 {
 	struct password *password = argument;
@@ -96,7 +96,7 @@ static bool load_key(SSL_CTX *ssl, const struct wh_tls_settings *settings, char 
 	return why == NULL || refuse(error, "key", file, why);
 }
 
-/* Only these are trusted, and not the system's. */
+/* Only the CAs in this file are trusted, and not the system's. */
 static bool load_authorities(SSL_CTX *ssl, const char *file, char *error)
 {
 	return is_readable(error, "authorities", file) &&
@@ -106,14 +106,14 @@ static bool load_authorities(SSL_CTX *ssl, const char *file, char *error)
 
 static bool ask_for_certificates(SSL_CTX *ssl, const struct wh_tls_settings *settings, char *error)
 {
-	int insist =
+	int require =
 		settings->verify == WH_TLS_VERIFY_REQUIRED ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0;
 
 	if (settings->ca_file != NULL && !load_authorities(ssl, settings->ca_file, error))
 		return false;
 	if (settings->verify == WH_TLS_VERIFY_NONE)
 		return true;
-	SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER | insist, NULL);
+	SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER | require, NULL);
 	SSL_CTX_set_verify_depth(ssl, (int)settings->intermediates_max);
 	SSL_CTX_set_client_CA_list(ssl, SSL_load_client_CA_file(settings->ca_file));
 	return true;
@@ -129,7 +129,7 @@ static bool is_listed(const SSL_CIPHER *cipher, const char *const *names)
 	return false;
 }
 
-/* The operator's list can only take ciphers away. A version that is left with none goes too. */
+/* The operator's list can only remove ciphers. A TLS version that is left with none is disabled. */
 static bool narrow_ciphers(SSL_CTX *ssl, const struct wh_tls_settings *settings, char *error)
 {
 	STACK_OF(SSL_CIPHER) *ours = SSL_CTX_get_ciphers(ssl);
@@ -157,7 +157,7 @@ static bool narrow_ciphers(SSL_CTX *ssl, const struct wh_tls_settings *settings,
 	       refuse(error, "ciphers in", "ssl_options.ciphers", openssl_reason());
 }
 
-/* Sessions are not resumed, so each connection is judged by the authorities of the moment. */
+/* TLS sessions are not resumed, so each connection is verified against the current CAs. */
 static struct wh_tls_context *create(const struct wh_tls_settings *settings, char *error)
 {
 	struct wh_tls_context *context = calloc(1, sizeof(*context));
@@ -186,7 +186,7 @@ static struct wh_tls_context *create(const struct wh_tls_settings *settings, cha
 	return context;
 }
 
-static struct wh_tls_context *conclude(struct wh_tls_context *context, bool is_usable)
+static struct wh_tls_context *keep_if_usable(struct wh_tls_context *context, bool is_usable)
 {
 	ERR_clear_error();
 	if (is_usable)
@@ -203,12 +203,12 @@ struct wh_tls_context *wh_tls_server_context(const struct wh_tls_settings *setti
 	if (context == NULL)
 		return NULL;
 	context->is_server = true;
-	return conclude(context,
-			load_certificate(context->ssl, settings->certificate_file, error) &&
-				load_key(context->ssl, settings, error) &&
-				ask_for_certificates(context->ssl, settings, error) &&
-				(settings->ciphers == NULL ||
-				 narrow_ciphers(context->ssl, settings, error)));
+	return keep_if_usable(context,
+			      load_certificate(context->ssl, settings->certificate_file, error) &&
+				      load_key(context->ssl, settings, error) &&
+				      ask_for_certificates(context->ssl, settings, error) &&
+				      (settings->ciphers == NULL ||
+				       narrow_ciphers(context->ssl, settings, error)));
 }
 
 struct wh_tls_context *wh_tls_client_context(const char *ca_file, const char *host,
@@ -226,10 +226,10 @@ struct wh_tls_context *wh_tls_client_context(const char *ca_file, const char *ho
 
 	ERR_clear_error();
 	SSL_CTX_set_verify(context->ssl, SSL_VERIFY_PEER, NULL);
-	return conclude(context, is_named && load_authorities(context->ssl, ca_file, error));
+	return keep_if_usable(context, is_named && load_authorities(context->ssl, ca_file, error));
 }
 
-/* A date that cannot be read counts as long past. */
+/* A date that cannot be parsed counts as expired. */
 static int64_t expiry_s(const X509 *certificate)
 {
 	struct tm date;

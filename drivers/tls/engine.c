@@ -1,9 +1,10 @@
+/* Connects OpenSSL to memory buffers through a BIO, and runs the steps of a handshake. */
 #include "drivers/tls/engine.h"
 
 #include <openssl/err.h>
 
-/* Each costs a data core a derivation of keys. */
-#define LATE_MESSAGES_MAX 16
+/* Per second. Each key update costs the data core a key derivation. */
+#define POST_HANDSHAKE_MAX 16
 
 static int read_input(BIO *bio, char *to, size_t room, size_t *bytes)
 {
@@ -57,10 +58,10 @@ BIO_METHOD *wh_tls_engine_method(void)
 	return method;
 }
 
-/* Runs on the data core. OpenSSL declines to renegotiate, but would answer any number of attempts,
- * and bears any number of key updates. A failure stops its reading. */
-static void watch_message(int is_ours, int version, int type, const void *message, size_t bytes,
-			  SSL *ssl, void *argument)
+/* Runs on the data core. OpenSSL refuses to renegotiate, but would answer any number of attempts
+ * and accept any number of key updates. Setting `failure` stops its reading. */
+static void on_protocol_message(int is_ours, int version, int type, const void *message,
+				size_t bytes, SSL *ssl, void *argument)
 {
 	struct wh_tls_engine *engine = argument;
 
@@ -68,7 +69,8 @@ static void watch_message(int is_ours, int version, int type, const void *messag
 	if (is_ours && type == SSL3_RT_ALERT && bytes == 2 &&
 	    ((const uint8_t *)message)[1] == SSL_AD_NO_RENEGOTIATION)
 		engine->failure = "it tried to renegotiate";
-	if (!is_ours && type == SSL3_RT_HANDSHAKE && ++engine->late_messages > LATE_MESSAGES_MAX)
+	if (!is_ours && type == SSL3_RT_HANDSHAKE &&
+	    ++engine->post_handshake_count > POST_HANDSHAKE_MAX)
 		engine->failure = "it changed its keys too often";
 }
 
@@ -119,7 +121,7 @@ static void establish(struct wh_tls_engine *engine)
 		engine->security.identity.size =
 			wh_tls_identity(certificate, engine->login_from, engine->identity);
 	ERR_clear_error();
-	SSL_set_msg_callback(ssl, watch_message);
+	SSL_set_msg_callback(ssl, on_protocol_message);
 	SSL_set_msg_callback_arg(ssl, engine);
 }
 
@@ -140,7 +142,7 @@ void wh_tls_engine_step(struct wh_tls_engine *engine, const struct wh_tls_contex
 		engine->state = WH_TLS_WRITING;
 		break;
 	default:
-		engine->state = WH_TLS_OVER;
+		engine->state = WH_TLS_CLOSED;
 		wh_tls_engine_take_error(engine);
 	}
 }

@@ -1,12 +1,12 @@
-/* The user's name in a certificate, in the form that RabbitMQ gives it. */
+/* Extracts the user name from a client certificate, in the form that RabbitMQ uses. */
 #include <ctype.h>
 
 #include "drivers/tls/engine.h"
 
-/* RFC 4514 2.4, which leaves UTF-8 as it is. */
+/* The escaping of RFC 4514 2.4, which leaves UTF-8 as it is. */
 #define ESCAPED (ASN1_STRFLGS_ESC_2253 | ASN1_STRFLGS_ESC_CTRL | ASN1_STRFLGS_UTF8_CONVERT)
 
-/* OpenSSL's short names in capitals, but for one. A type without a name goes by its number. */
+/* Writes OpenSSL's short name in capitals, except for GIVENNAME. An unknown type is its OID. */
 static bool write_type(BIO *text, const ASN1_OBJECT *type)
 {
 	char name[WH_TLS_IDENTITY_BYTES_MAX + 1];
@@ -23,7 +23,7 @@ static bool write_type(BIO *text, const ASN1_OBJECT *type)
 	return BIO_printf(text, "%s=", name) > 0;
 }
 
-/* RFC 4514 2.1: the last part comes first. */
+/* RFC 4514 2.1: the last component comes first. */
 static bool write_distinguished_name(BIO *text, const X509_NAME *subject)
 {
 	int last_set = -1;
@@ -41,7 +41,7 @@ static bool write_distinguished_name(BIO *text, const X509_NAME *subject)
 	return true;
 }
 
-/* Several are joined by commas. */
+/* Several common names are joined by commas. */
 static bool write_common_names(BIO *text, const X509_NAME *subject)
 {
 	for (int at = -1; (at = X509_NAME_get_index_by_NID(subject, NID_commonName, at)) >= 0;) {
@@ -72,7 +72,7 @@ size_t wh_tls_identity(const X509 *certificate, enum wh_tls_login from,
 	bool written = from == WH_TLS_LOGIN_COMMON_NAME ? write_common_names(text, subject)
 							: write_distinguished_name(text, subject);
 
-	/* A name that was cut short, here or later at a zero, could be somebody else's. */
+	/* Reject a name that is truncated or contains a NUL: its prefix could be another user. */
 	if (!written || !BIO_read_ex(text, identity, WH_TLS_IDENTITY_BYTES_MAX, &bytes) ||
 	    BIO_pending(text) > 0 || memchr(identity, 0, bytes) != NULL)
 		bytes = 0;

@@ -1,93 +1,93 @@
-/* What the files of a core's layer share. Owner of every struct: that core. */
+/* The private part of one core's TLS layer. Owner of every struct: that core. */
 #pragma once
 
-#include "drivers/tls/lane.h"
+#include "drivers/tls/handshake_rings.h"
 #include "drivers/tls/memory.h"
 
-#define WH_TLS_RECORD_BYTES (16 * WH_KIB) /* of plain text, at most (RFC 8446 5.1) */
+#define WH_TLS_RECORD_BYTES (16 * WH_KIB) /* the most plain text in a record (RFC 8446 5.1) */
 
-/* It lasts until it has neither a wire nor an owner, and the thread has freed OpenSSL's part. */
+/* Freed once the lower transport and the application are done and the thread has freed `ssl`. */
 struct wh_tls_connection {
-	struct wh_transport transport; /* the application's */
-	struct wh_transport *wire;     /* the transport's; NULL once it is closed */
+	struct wh_transport transport; /* plain text, for the application */
+	struct wh_transport *lower;    /* carries the records; NULL once closed */
 	struct wh_tls_layer *layer;
 
 	bool has_owner;      /* between `opened` or wh_tls_connect, and `close` or `abort` */
 	bool is_open;        /* the handshake has succeeded */
-	bool is_dialled;     /* by us */
+	bool is_client;      /* we opened the connection */
 	bool input_ended;    /* by a FIN, or by close_notify */
-	bool is_away;        /* the thread has the engine */
-	const char *failure; /* which goes to the engine in the end */
+	bool is_offloaded;   /* the handshake thread has the engine */
+	const char *failure; /* a constant reason, passed to the engine for the log */
 
-	struct wh_sendq inbox; /* what has arrived, until the handshake is over */
-	uint8_t *parcel;       /* the input and output of a step that is away */
-	size_t parcel_input_bytes;
+	struct wh_sendq rx_queue; /* input that arrived during the handshake */
+	uint8_t *step_buffer;     /* the output and input of an offloaded step */
+	size_t step_input_bytes;
 	size_t handshake_bytes; /* what OpenSSL held after the last step */
 	size_t charged_bytes;
-	uint32_t records_sent;    /* with the present key */
-	uint64_t second_ends_us;  /* when the engine's late messages are forgotten */
+	uint32_t records_sent;    /* with the current key */
+	uint64_t second_ends_us;  /* when `post_handshake_count` is next cleared */
 	struct wh_timer deadline; /* for the handshake, and for a close */
 	struct wh_list link, due_link, queue_link, handshake_link;
 	struct wh_tls_engine engine;
 };
 
 struct wh_tls_layer {
-	struct wh_tls_host host;
-	struct wh_transport_handler wire_handler;
-	struct wh_tls_lane *lane;
-	struct wh_tls_meter meter;
+	struct wh_tls_layer_config config;
+	struct wh_transport_handler lower_handler;
+	struct wh_tls_handshake_rings *rings;
+	struct wh_tls_allocator allocator;
 	uint64_t now_us;
 	size_t charged_bytes;
-	unsigned away_count, handshake_count;
+	unsigned offloaded_count, handshake_count;
 	struct wh_list connections;
-	struct wh_list due;        /* for the transmit stage */
-	struct wh_list queue;      /* for the thread */
+	struct wh_list due;        /* awaiting the transmit stage */
+	struct wh_list queue;      /* awaiting room in the ring to the thread */
 	struct wh_list handshakes; /* oldest first */
 	uint8_t plain[4 * WH_TLS_RECORD_BYTES];
 };
 
-enum wh_tls_parting {
-	WH_TLS_IN_ORDER, /* after what is queued on the wire */
-	WH_TLS_BY_RESET
+enum wh_tls_close_mode {
+	WH_TLS_GRACEFUL, /* sends what the lower transport has queued */
+	WH_TLS_ABORT
 };
 
 /* connection.c */
 
-/* Sets how much of OpenSSL's memory is counted for the connection. */
+/* Sets how many bytes of OpenSSL's memory the connection is charged with. */
 void wh_tls_charge(struct wh_tls_connection *connection, size_t bytes);
 
-/* Lets go of the wire, and tells the owner. `failure` is a constant for the log, or NULL. */
-void wh_tls_hang_up(struct wh_tls_connection *connection, enum wh_tls_parting how,
-		    const char *failure);
+/* Closes the lower transport and tells the application. `failure` is a constant to log, or NULL. */
+void wh_tls_disconnect(struct wh_tls_connection *connection, enum wh_tls_close_mode how,
+		       const char *failure);
 
-/* The peer will send no more. */
+/* Handles the end of the peer's input. */
 void wh_tls_end_input(struct wh_tls_connection *connection);
 
 void wh_tls_free(struct wh_tls_connection *connection);
 
-/* handover.c */
+/* handshake.c */
 
-/* A handshake begins when the wire is open. It advances after each change of its input, which
- * queues it for the thread if that has something to do. It leaves the layer's count of handshakes
- * however it ends. */
+/* Call `begin` when the lower transport opens. Call `advance` after each change of input, to queue
+ * the next step for the thread if there is one. `leave` removes the connection from the layer's
+ * count of handshakes, however the handshake ended. */
 void wh_tls_handshake_begin(struct wh_tls_connection *connection);
 void wh_tls_handshake_advance(struct wh_tls_connection *connection);
 void wh_tls_handshake_leave(struct wh_tls_connection *connection);
 
-/* What to log of a peer that has gone, or NULL. Health checks say nothing, and are not logged. */
-static inline const char *wh_tls_desertion(const struct wh_tls_connection *connection)
+/* The reason to log when the peer is gone, or NULL. A health check sends nothing, so gets none. */
+static inline const char *wh_tls_peer_gone_reason(const struct wh_tls_connection *connection)
 {
-	return !connection->is_open && connection->inbox.back > 0
+	return !connection->is_open && connection->rx_queue.back > 0
 		       ? "it went away during the handshake"
 		       : NULL;
 }
 
-/* Frees a connection that has neither a wire nor an owner and is not away, or first sends it to
- * the thread. */
+/* Frees a connection that the lower transport, the application and the thread have all released. It
+ * may first have to go to the thread, to free `ssl` or to log a failure. */
 void wh_tls_retire(struct wh_tls_connection *connection);
 
-/* Gives the thread what waits for it, as far as there is room. */
-void wh_tls_hand_over(struct wh_tls_layer *layer);
+/* Pushes queued connections to the handshake thread, as far as the ring has room. */
+void wh_tls_submit(struct wh_tls_layer *layer);
 
 /* records.c */
 
@@ -97,8 +97,8 @@ struct wh_bytes wh_tls_gather(struct wh_sendq *queue, uint8_t *to, size_t bytes)
 void wh_tls_decrypt(struct wh_tls_connection *connection, struct wh_bytes bytes);
 void wh_tls_encrypt(struct wh_tls_connection *connection);
 
-/* Sends close_notify, and hangs up. */
-void wh_tls_say_goodbye(struct wh_tls_connection *connection);
+/* Sends close_notify, and disconnects. */
+void wh_tls_shutdown(struct wh_tls_connection *connection);
 
-/* Passes the application's back-pressure on to the wire. */
-void wh_tls_mirror_input(struct wh_tls_connection *connection);
+/* Passes the application's back-pressure on to the lower transport. */
+void wh_tls_pass_backpressure(struct wh_tls_connection *connection);

@@ -1,3 +1,4 @@
+/* The malloc, realloc and free that OpenSSL is given. */
 #include "drivers/tls/memory.h"
 
 #include <malloc.h>
@@ -7,34 +8,34 @@
 #define SPARE_BYTES_MAX (32 * WH_KIB)
 #define ROUNDING_BYTES 32 /* malloc adds less than this to a size */
 
-static _Thread_local struct wh_tls_meter *running;
+static _Thread_local struct wh_tls_allocator *running;
 
-static void *take_spare(struct wh_tls_meter *meter, size_t bytes)
+static void *take_spare(struct wh_tls_allocator *allocator, size_t bytes)
 {
 	for (unsigned at = 0; at < WH_TLS_SPARE_BLOCKS; at++) {
-		size_t found = meter->spare[at].bytes;
+		size_t found = allocator->spare[at].bytes;
 
 		if (found >= bytes && found - bytes < ROUNDING_BYTES) {
-			meter->spare[at].bytes = 0;
-			return meter->spare[at].memory;
+			allocator->spare[at].bytes = 0;
+			return allocator->spare[at].memory;
 		}
 	}
 	return NULL;
 }
 
-/* When all places are taken they are cleared in turn, so that sizes that do not recur go. */
-static void keep_spare(struct wh_tls_meter *meter, void *memory, size_t bytes)
+/* If all slots are full, one is evicted round-robin, so sizes that do not recur drop out. */
+static void keep_spare(struct wh_tls_allocator *allocator, void *memory, size_t bytes)
 {
 	unsigned at = 0;
 
-	while (at < WH_TLS_SPARE_BLOCKS && meter->spare[at].bytes != 0)
+	while (at < WH_TLS_SPARE_BLOCKS && allocator->spare[at].bytes != 0)
 		at++;
 	if (at == WH_TLS_SPARE_BLOCKS) {
-		at = meter->next_victim++ % WH_TLS_SPARE_BLOCKS;
-		free(meter->spare[at].memory);
+		at = allocator->next_victim++ % WH_TLS_SPARE_BLOCKS;
+		free(allocator->spare[at].memory);
 	}
-	meter->spare[at].memory = memory;
-	meter->spare[at].bytes = bytes;
+	allocator->spare[at].memory = memory;
+	allocator->spare[at].bytes = bytes;
 }
 
 static void *allocate(size_t bytes, const char *file, int line)
@@ -85,31 +86,31 @@ static void *reallocate(void *memory, size_t bytes, const char *file, int line)
 	return moved;
 }
 
-/* OpenSSL accepts this only before its first allocation, whoever in the program causes that. */
-__attribute__((constructor)) static void take_over(void)
+/* A constructor, because OpenSSL accepts this only before its first allocation anywhere. */
+__attribute__((constructor)) static void install_allocator(void)
 {
 	CRYPTO_set_mem_functions(allocate, reallocate, release);
 }
 
-void wh_tls_meter_start(struct wh_tls_meter *meter)
+void wh_tls_allocator_start(struct wh_tls_allocator *allocator)
 {
-	meter->balance_bytes = 0;
-	running = meter;
+	allocator->balance_bytes = 0;
+	running = allocator;
 }
 
-void wh_tls_meter_stop(struct wh_tls_meter *meter, size_t *held_bytes)
+void wh_tls_allocator_stop(struct wh_tls_allocator *allocator, size_t *held_bytes)
 {
-	ptrdiff_t held = (ptrdiff_t)*held_bytes + meter->balance_bytes;
+	ptrdiff_t held = (ptrdiff_t)*held_bytes + allocator->balance_bytes;
 
 	*held_bytes = (size_t)WH_MAX(held, 0);
 	running = NULL;
 }
 
-void wh_tls_meter_clear(struct wh_tls_meter *meter)
+void wh_tls_allocator_clear(struct wh_tls_allocator *allocator)
 {
 	for (unsigned at = 0; at < WH_TLS_SPARE_BLOCKS; at++) {
-		if (meter->spare[at].bytes != 0)
-			free(meter->spare[at].memory);
-		meter->spare[at].bytes = 0;
+		if (allocator->spare[at].bytes != 0)
+			free(allocator->spare[at].memory);
+		allocator->spare[at].bytes = 0;
 	}
 }

@@ -1,4 +1,4 @@
-/* What the operator asks of TLS. */
+/* The operator's TLS settings. */
 #pragma once
 
 #include "dataplane/lib/macros.h"
@@ -19,13 +19,13 @@ enum wh_tls_login {
 	WH_TLS_LOGIN_NONE, /* so EXTERNAL is not offered */
 };
 
-/* Owner: whoever holds it. */
+/* Owner: whoever holds the value. */
 struct wh_tls_settings {
 	const char *certificate_file; /* NULL for no TLS */
 	const char *key_file, *key_password, *ca_file;
 	enum wh_tls_verify verify;
 	enum wh_tls_login login_from;
 	bool refuses_1_2, refuses_1_3;
-	const char *const *ciphers; /* those that may be served, up to a NULL; or NULL for all */
+	const char *const *ciphers; /* the allowed ciphers, ending in NULL; NULL for all */
 	uint64_t intermediates_max; /* between a client's certificate and a trusted one */
 };

@@ -1,5 +1,5 @@
-/* The handshake thread. It does what a data core has no time for: public-key arithmetic, the
- * making and freeing of OpenSSL's objects, and the log. */
+/* The TLS handshake thread. It does what would stall a data core: public-key operations, creating
+ * and freeing OpenSSL's objects, and logging. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <openssl/err.h>
@@ -7,36 +7,36 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "drivers/tls/lane.h"
+#include "drivers/tls/handshake_rings.h"
 #include "drivers/tls/memory.h"
 
-/* Where it has to share a CPU with a busy core, it gets a quarter. */
+/* When the thread shares a CPU with a busy core, this gives it a quarter of the time. */
 #define NICENESS 5
 
-/* The log of failures is bounded, since clients cause them. */
+/* Logging is rate-limited, since clients can cause failures at will. */
 #define LINE_BYTES 512
 #define LINES_PER_PERIOD 20
 #define PERIOD_US (10 * WH_SECOND_US)
 
-/* Owner: the handshake thread, but for the atomics, the doorbell and the lanes. */
+/* Owner: the handshake thread, except for the atomics, the doorbell and the rings. */
 struct wh_tls {
 	struct wh_doorbell doorbell;
-	_Atomic bool halting;
+	_Atomic bool stopping;
 	_Atomic(struct wh_tls_context *) next_context;
 	struct wh_tls_context *context;
 	BIO_METHOD *method;
-	struct wh_tls_meter meter;
+	struct wh_tls_allocator allocator;
 	void (*log)(struct wh_bytes line);
 	uint64_t period_end_us;
-	unsigned period_lines; /* with those left out */
+	unsigned period_lines; /* including those that were suppressed */
 	pthread_t thread;
 	unsigned cores;
-	struct wh_tls_lane lanes[];
+	struct wh_tls_handshake_rings core_rings[];
 };
 
 static size_t footprint(unsigned cores)
 {
-	return sizeof(struct wh_tls) + cores * sizeof(struct wh_tls_lane);
+	return sizeof(struct wh_tls) + cores * sizeof(struct wh_tls_handshake_rings);
 }
 
 static void end_period(struct wh_tls *tls)
@@ -51,8 +51,8 @@ static void end_period(struct wh_tls *tls)
 	tls->period_lines = 0;
 }
 
-static void tell(struct wh_tls *tls, const struct wh_endpoint *peer, const char *what,
-		 const char *why)
+static void log_peer(struct wh_tls *tls, const struct wh_endpoint *peer, const char *what,
+		     const char *why)
 {
 	char line[LINE_BYTES], host[INET6_ADDRSTRLEN];
 
@@ -72,8 +72,8 @@ static bool has_refused_certificate(const SSL *ssl)
 	       SSL_get_verify_result(ssl) != X509_V_OK;
 }
 
-/* Logs the failure, if there was one, and frees OpenSSL's part. */
-static void bury(struct wh_tls *tls, struct wh_tls_engine *engine)
+/* Logs the failure, if there was one, and frees `ssl`. */
+static void log_and_free(struct wh_tls *tls, struct wh_tls_engine *engine)
 {
 	const char *why = engine->failure;
 
@@ -82,7 +82,8 @@ static void bury(struct wh_tls *tls, struct wh_tls_engine *engine)
 	else if (why == NULL && engine->error != 0)
 		why = ERR_reason_error_string(engine->error);
 	if (why != NULL || engine->error != 0)
-		tell(tls, &engine->peer, "failed", why != NULL ? why : "an error within OpenSSL");
+		log_peer(tls, &engine->peer, "failed",
+			 why != NULL ? why : "an error within OpenSSL");
 	SSL_free(engine->ssl);
 	engine->ssl = NULL;
 	engine->failure = NULL;
@@ -98,7 +99,7 @@ static void adopt_next_context(struct wh_tls *tls)
 
 	if (next == NULL)
 		return;
-	/* Its connections keep OpenSSL's part of it alive. */
+	/* The SSL_CTX is reference-counted, so its connections keep it alive. */
 	wh_tls_context_free(tls->context);
 	tls->context = next;
 }
@@ -106,52 +107,53 @@ static void adopt_next_context(struct wh_tls *tls)
 static void serve(struct wh_tls *tls, struct wh_tls_engine *engine)
 {
 	adopt_next_context(tls);
-	if (engine->state != WH_TLS_OVER) {
-		wh_tls_meter_start(&tls->meter);
+	if (engine->state != WH_TLS_CLOSED) {
+		wh_tls_allocator_start(&tls->allocator);
 		wh_tls_engine_step(engine, tls->context, tls->method);
-		wh_tls_meter_stop(&tls->meter, &engine->held_bytes);
+		wh_tls_allocator_stop(&tls->allocator, &engine->held_bytes);
 	}
-	if (engine->state == WH_TLS_OVER)
-		bury(tls, engine);
+	if (engine->state == WH_TLS_CLOSED)
+		log_and_free(tls, engine);
 	else if (engine->state == WH_TLS_ESTABLISHED && tls->context->is_server &&
 		 engine->security.identity.size == 0 && engine->login_from != WH_TLS_LOGIN_NONE &&
 		 SSL_get0_peer_certificate(engine->ssl) != NULL)
-		tell(tls, &engine->peer, "cannot use EXTERNAL",
-		     "the name in its certificate is missing, or over 255 bytes");
+		log_peer(tls, &engine->peer, "cannot use EXTERNAL",
+			 "the name in its certificate is missing, or over 255 bytes");
 }
 
-/* One engine from each core. Returns whether there was any. */
-static bool serve_round(struct wh_tls *tls)
+/* Serves one engine from each core. Returns whether there was any. */
+static bool serve_cores(struct wh_tls *tls)
 {
 	bool worked = false;
 
-	for (struct wh_tls_lane *lane = tls->lanes; lane < tls->lanes + tls->cores; lane++) {
-		struct wh_tls_engine *engine = wh_tls_ring_pop(&lane->to_thread);
+	for (struct wh_tls_handshake_rings *rings = tls->core_rings;
+	     rings < tls->core_rings + tls->cores; rings++) {
+		struct wh_tls_engine *engine = wh_tls_ring_pop(&rings->to_thread);
 
 		if (engine == NULL)
 			continue;
 		serve(tls, engine);
-		wh_tls_ring_push(&lane->to_core, engine);
-		if (lane->core_doorbell != NULL)
-			wh_doorbell_ring(lane->core_doorbell);
+		wh_tls_ring_push(&rings->to_core, engine);
+		if (rings->core_doorbell != NULL)
+			wh_doorbell_ring(rings->core_doorbell);
 		worked = true;
 	}
 	return worked;
 }
 
-/* Pairs with the store in wh_tls_stop, by way of the doorbell. */
-static bool is_halting(const struct wh_tls *tls)
+/* Relaxed: the doorbell's fences pair this with the store in wh_tls_stop. */
+static bool is_stopping(const struct wh_tls *tls)
 {
-	return atomic_load_explicit(&tls->halting, memory_order_relaxed);
+	return atomic_load_explicit(&tls->stopping, memory_order_relaxed);
 }
 
 static uint64_t sleep_us(const struct wh_tls *tls, uint64_t now_us)
 {
 	for (unsigned core = 0; core < tls->cores; core++) {
-		if (!wh_tls_ring_is_empty(&tls->lanes[core].to_thread))
+		if (!wh_tls_ring_is_empty(&tls->core_rings[core].to_thread))
 			return 0;
 	}
-	if (is_halting(tls))
+	if (is_stopping(tls))
 		return 0;
 	return tls->period_lines > 0 ? tls->period_end_us - now_us : PERIOD_US;
 }
@@ -162,18 +164,18 @@ static void *run(void *argument)
 
 	pthread_setname_np(pthread_self(), "wh-tls");
 	setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + NICENESS);
-	while (!is_halting(tls)) {
+	while (!is_stopping(tls)) {
 		uint64_t now_us = wh_host_now_us();
 
 		if (now_us >= tls->period_end_us)
 			end_period(tls);
-		if (serve_round(tls))
+		if (serve_cores(tls))
 			continue;
 		wh_doorbell_arm(&tls->doorbell);
 		wh_doorbell_wait(&tls->doorbell, NULL, 0, sleep_us(tls, now_us));
 	}
-	/* The last failures may be what the operator is waiting to read. */
-	while (serve_round(tls))
+	/* Drain the rings, so that the last failures are logged. */
+	while (serve_cores(tls))
 		;
 	end_period(tls);
 	return NULL;
@@ -200,7 +202,7 @@ static void release(struct wh_tls *tls)
 	adopt_next_context(tls);
 	wh_tls_context_free(tls->context);
 	BIO_meth_free(tls->method);
-	wh_tls_meter_clear(&tls->meter);
+	wh_tls_allocator_clear(&tls->allocator);
 	if (tls->doorbell.fd >= 0)
 		wh_doorbell_close(&tls->doorbell);
 	wh_host_release(tls, footprint(tls->cores));
@@ -220,7 +222,7 @@ struct wh_tls *wh_tls_start(struct wh_tls_context *context, unsigned cores, cons
 	tls->log = log;
 	tls->cores = cores;
 	for (unsigned core = 0; core < cores; core++)
-		tls->lanes[core].thread_doorbell = &tls->doorbell;
+		tls->core_rings[core].thread_doorbell = &tls->doorbell;
 
 	int error = -wh_doorbell_open(&tls->doorbell);
 
@@ -235,25 +237,25 @@ struct wh_tls *wh_tls_start(struct wh_tls_context *context, unsigned cores, cons
 
 void wh_tls_replace_context(struct wh_tls *tls, struct wh_tls_context *context)
 {
-	/* Release: pairs with adopt_next_context. What comes back was never adopted. */
+	/* Release: pairs with adopt_next_context. A context replaced here was never used. */
 	wh_tls_context_free(
 		atomic_exchange_explicit(&tls->next_context, context, memory_order_release));
 }
 
-struct wh_tls_lane *wh_tls_lane(struct wh_tls *tls, unsigned core)
+struct wh_tls_handshake_rings *wh_tls_handshake_rings(struct wh_tls *tls, unsigned core)
 {
-	return &tls->lanes[core];
+	return &tls->core_rings[core];
 }
 
 void wh_tls_stop(struct wh_tls *tls)
 {
-	/* The doorbell's fence orders this before the thread's last look. */
-	atomic_store_explicit(&tls->halting, true, memory_order_relaxed);
+	/* The doorbell's fence orders this store before the thread's last check. */
+	atomic_store_explicit(&tls->stopping, true, memory_order_relaxed);
 	wh_doorbell_ring(&tls->doorbell);
 	pthread_join(tls->thread, NULL);
 	for (unsigned core = 0; core < tls->cores; core++) {
-		if (tls->lanes[core].layer != NULL)
-			wh_tls_layer_destroy(tls->lanes[core].layer);
+		if (tls->core_rings[core].layer != NULL)
+			wh_tls_layer_destroy(tls->core_rings[core].layer);
 	}
 	release(tls);
 }

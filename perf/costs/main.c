@@ -1,5 +1,5 @@
-/* core-costs NEAR-CPU FAR-CPU [MESSAGES]: what a message costs each role, and what that projects to
- * on a machine with more cores than can be tried. */
+/* core-costs NEAR-CPU FAR-CPU [MESSAGES]: measures the CPU time per message on each role, and
+ * projects the throughput of machines with more cores. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,25 +8,18 @@
 #include "perf/costs/trial.h"
 
 #define RUNS 5
+#define CASES WH_COUNT_OF(cases)
 #define MESSAGES_DEFAULT 5000000
-
-enum {
-	IN_ORDER,
-	KILOBYTE,
-	SHUFFLED,
-	PREFETCH_ONE,
-	CASES
-};
 
 static const struct {
 	const char *title;
 	uint64_t body_bytes, prefetch, in_flight, divisor;
 	bool shuffle;
-} cases[CASES] = {
-	[IN_ORDER] = { "16 B, acks in order", 16, 1000, 4000, 1 },
-	[KILOBYTE] = { "1 KiB, acks in order", 1024, 1000, 1000, 10 },
-	[SHUFFLED] = { "16 B, shuffled acks", 16, 1000, 4000, 2, true },
-	[PREFETCH_ONE] = { "16 B, prefetch 1", 16, 1, 1000, 50 },
+} cases[] = {
+	{ "16 B, acks in order", 16, 1000, 4000, 1 },
+	{ "1 KiB, acks in order", 1024, 1000, 1000, 10 },
+	{ "16 B, shuffled acks", 16, 1000, 4000, 2, true },
+	{ "16 B, prefetch 1", 16, 1, 1000, 50 },
 };
 
 static int by_total(const void *a, const void *b)
@@ -49,8 +42,8 @@ static struct wh_costs median_costs(struct wh_trial trial, bool remote_queue)
 	return runs[RUNS / 2];
 }
 
-/* One core is control's. With connections and queues spread evenly over the others, a queue is on
- * its connections' core once in so many times. */
+/* One core is the control core. With connections and queues spread evenly over N data cores, one
+ * queue in N is on the same core as its connections. */
 static void project(struct wh_costs local, struct wh_costs remote, unsigned cores)
 {
 	double data_cores = cores - 1;
@@ -78,7 +71,7 @@ int main(int argc, char **argv)
 	puts("\nNanoseconds for each message, with TCP and without a driver\n\n"
 	     "| Load | Data core, queue local | Connections' core + queue's core | Control |\n"
 	     "| --- | --- | --- | --- |");
-	for (int at = 0; at < CASES; at++) {
+	for (size_t at = 0; at < CASES; at++) {
 		struct wh_trial trial = {
 			.workload = {
 				.user = "guest", .password = "guest", .virtual_host = "/",
@@ -90,7 +83,7 @@ int main(int argc, char **argv)
 				.messages = messages / cases[at].divisor,
 				.prefetch = cases[at].prefetch,
 				.ack_every = 1,
-				.patience_s = 60,
+				.timeout_s = 60,
 				.shuffle_acks = cases[at].shuffle,
 			},
 			.near_cpu = (unsigned)near,
@@ -104,7 +97,7 @@ int main(int argc, char **argv)
 	}
 	puts("\nA projection, not a measurement\n\n| Load | 4 cores | 8 cores | 16 cores |\n| --- "
 	     "| --- | --- | --- |");
-	for (int at = 0; at < CASES; at++) {
+	for (size_t at = 0; at < CASES; at++) {
 		printf("| %s |", cases[at].title);
 		for (unsigned cores = 4; cores <= 16; cores *= 2)
 			project(local[at], remote[at], cores);

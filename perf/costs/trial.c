@@ -1,7 +1,7 @@
 #include "perf/costs/trial.h"
 
+#include <err.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "control/core/control.h"
@@ -26,7 +26,7 @@ enum {
 	DATA_CORES = CONTROL
 };
 
-/* One direction of the link. Owner: the near thread. */
+/* One direction of the in-memory Ethernet link. Owner: the near thread. */
 struct wire {
 	size_t sent, received;
 	size_t bytes[WIRE_FRAMES];
@@ -44,7 +44,7 @@ struct world {
 	struct role roles[ROLES];
 	struct wh_lcore cores[DATA_CORES];
 	_Alignas(2 * WH_CACHE_LINE) struct wh_control control;
-	_Alignas(2 * WH_CACHE_LINE) _Atomic bool over; /* orders nothing: the join does */
+	_Alignas(2 * WH_CACHE_LINE) _Atomic bool over; /* relaxed: pthread_join orders the rest */
 	_Alignas(2 * WH_CACHE_LINE) struct wh_heap load_heap;
 	struct wh_wheel load_wheel;
 	struct wh_net *broker_net, *load_net;
@@ -114,7 +114,7 @@ static void build(struct world *world, bool remote_queue)
 			&(struct wh_control_settings){ HEAP_BYTES, WH_MIB,
 						       .access.allow_remote_guest = true });
 	/* A queue goes to the shard that has the fewest. */
-	world->control.cores[remote_queue ? CONN_CORE : QUEUE_CORE].queues = 1;
+	world->control.meta.queues_on_core[remote_queue ? CONN_CORE : QUEUE_CORE] = 1;
 
 	wh_heap_init(&world->load_heap, world->memory[ROLES], HEAP_BYTES);
 	wh_wheel_init(&world->load_wheel, wh_host_now_us());
@@ -132,7 +132,7 @@ static void *run_far(void *argument)
 {
 	struct world *world = argument;
 
-	wh_host_settle_thread(world->far_cpu, "wh-far");
+	wh_host_set_up_thread(world->far_cpu, "wh-far");
 	while (!atomic_load_explicit(&world->over, memory_order_relaxed)) {
 		uint64_t start_ns = wh_host_now_ns();
 
@@ -148,21 +148,21 @@ static void *run_far(void *argument)
 	return NULL;
 }
 
-static void turn_conn_core(struct world *world)
+static void poll_conn_core(struct world *world)
 {
 	struct wh_lcore *core = &world->cores[CONN_CORE];
 	uint64_t start_ns = wh_host_now_ns(), now_us = start_ns / 1000;
 	bool worked = wh_lcore_tick(core, now_us);
 
 	worked |= receive_burst(&world->to_broker, world->broker_net, now_us);
-	for (int round = 0; round < WH_MSG_ROUNDS_MAX && wh_lcore_poll(core); round++)
+	for (int pass = 0; pass < WH_LCORE_POLLS_MAX && wh_lcore_poll(core); pass++)
 		worked = true;
 	worked |= wh_net_transmit(world->broker_net, now_us) > 0;
 	if (worked)
 		world->roles[CONN_CORE].busy_ns += wh_host_now_ns() - start_ns;
 }
 
-static struct wh_transport *connect_stream(void *context, void *owner)
+static struct wh_transport *connect_to_broker(void *context, void *owner)
 {
 	return wh_net_connect(((struct world *)context)->load_net, BROKER_ADDRESS, WH_AMQP_PORT,
 			      owner);
@@ -170,9 +170,10 @@ static struct wh_transport *connect_stream(void *context, void *owner)
 
 static void run_near(struct world *world, const struct wh_workload *workload)
 {
-	struct wh_load *load = wh_load_create(
-		workload, 0, 1,
-		&(struct wh_load_host){ &world->load_heap, world, connect_stream, wh_host_now_ns });
+	struct wh_load *load =
+		wh_load_create(workload, 0, 1,
+			       &(struct wh_load_host){ &world->load_heap, world, connect_to_broker,
+						       wh_host_now_ns });
 
 	for (enum wh_load_phase phase = WH_LOAD_CONNECTING; phase != WH_LOAD_DONE;) {
 		uint64_t now_us = wh_host_now_us();
@@ -182,12 +183,10 @@ static void run_near(struct world *world, const struct wh_workload *workload)
 		phase = wh_load_poll(load);
 		if (phase == WH_LOAD_READY)
 			wh_load_start(load, wh_host_now_ns());
-		if (phase == WH_LOAD_FAILED) {
-			fprintf(stderr, "core-costs: %s\n", wh_load_failure(load));
-			exit(EXIT_FAILURE);
-		}
+		if (phase == WH_LOAD_FAILED)
+			errx(EXIT_FAILURE, "%s", wh_load_failure(load));
 		wh_net_transmit(world->load_net, now_us);
-		turn_conn_core(world);
+		poll_conn_core(world);
 	}
 }
 
@@ -197,17 +196,13 @@ struct wh_costs wh_trial_run(const struct wh_trial *trial)
 	double messages = (double)trial->workload.messages;
 	pthread_t far;
 
-	if (world == NULL) {
-		perror("core-costs: mmap");
-		exit(EXIT_FAILURE);
-	}
+	if (world == NULL)
+		err(EXIT_FAILURE, "mmap");
 	build(world, trial->remote_queue);
 	world->far_cpu = trial->far_cpu;
-	wh_host_settle_thread(trial->near_cpu, "wh-near");
-	if (pthread_create(&far, NULL, run_far, world) != 0) {
-		fputs("core-costs: cannot start a thread\n", stderr);
-		exit(EXIT_FAILURE);
-	}
+	wh_host_set_up_thread(trial->near_cpu, "wh-near");
+	if (pthread_create(&far, NULL, run_far, world) != 0)
+		errx(EXIT_FAILURE, "cannot start a thread");
 	run_near(world, &trial->workload);
 	atomic_store_explicit(&world->over, true, memory_order_relaxed);
 	pthread_join(far, NULL);

@@ -1,4 +1,4 @@
-/* Times each role of a real broker apart, on two CPUs, under the real load generator.
+/* Times each role of a real broker separately, on two CPUs, under the real load generator.
  *
  *     near CPU:  the load  <-TCP, in memory->  data core 0
  *     far CPU:   control, and data core 1
@@ -12,11 +12,11 @@
 /* Owner: the caller. */
 struct wh_trial {
 	struct wh_workload workload;
-	bool remote_queue; /* on data core 1 */
+	bool remote_queue; /* the queue is on data core 1 */
 	unsigned near_cpu, far_cpu;
 };
 
-/* Nanoseconds for each message. Owner: the caller. */
+/* Nanoseconds per message. Owner: the caller. */
 struct wh_costs {
 	double conn_core, queue_core, control;
 };

@@ -1,269 +1,153 @@
-/* Setting a connection up and taking it down. Methods are pipelined, and their replies counted. */
+/* Sets a connection up and takes it down. Methods are pipelined, and their replies counted. */
 #include <stdio.h>
 
-#include "dataplane/amqp/table.h"
 #include "perf/load/private.h"
 
-#define REPLY_SUCCESS 200
-#define TEXT_BYTES 600
-
-static void send_method(struct wh_client *client, uint16_t channel, const struct wh_method *method)
+static void send_request(struct wh_load_client *client, const struct wh_writer *writer)
 {
-	struct wh_sendq *out = &client->transport->out;
-	size_t room = 2 * WH_PLAIN_METHOD_FRAME_MAX + method->arguments.size;
-	struct wh_writer writer = wh_writer_of(wh_sendq_reserve(out, room), room);
-
-	wh_method_encode(&writer, channel, method);
-	wh_sendq_commit(out, writer.at);
+	client->load->awaiting += client->replies_awaited++ == 0;
+	wh_sendq_commit(&client->transport->out, writer->at);
 	client->transport->ops->flush(client->transport);
 }
 
-static void await_reply(struct wh_client *client)
+static void call(struct wh_load_client *client, struct wh_method method)
 {
-	client->load->busy += client->replies_awaited++ == 0;
+	struct wh_writer writer =
+		wh_load_reserve(client, 2 * WH_PLAIN_METHOD_FRAME_MAX + method.arguments.size);
+
+	wh_method_encode(&writer, method.id == WH_CONNECTION_CLOSE ? 0 : WH_LOAD_CHANNEL, &method);
+	send_request(client, &writer);
 }
 
-static void call(struct wh_client *client, uint16_t channel, const struct wh_method *method)
-{
-	await_reply(client);
-	send_method(client, channel, method);
-}
-
-void wh_client_dial(struct wh_client *client)
+/* Calls the method for each of the client's queues, with its consumer tag and binding key. */
+static void call_for_queues(struct wh_load_client *client, struct wh_method method)
 {
 	struct wh_load *load = client->load;
+	char name[WH_SHORTSTR_MAX + 1], key[WH_SHORTSTR_MAX + 1], tag[16];
 
-	client->transport = load->host.connect(load->host.context, client);
-	if (client->transport == NULL) {
-		wh_load_fail(load, "cannot open connection %u: no route, port or file for it",
-			     load->dialled);
-		return;
+	WH_FOR_EACH_QUEUE(queue, load, client->index, load->consumers) {
+		snprintf(tag, sizeof(tag), "c%u", queue);
+		method.consumer_tag = wh_text(tag);
+		method.queue = wh_load_queue_name(load, queue, name);
+		method.routing_key = wh_routing_key(load->workload, method.queue, true, key);
+		call(client, method);
 	}
-	load->connected++;
-	await_reply(client);
 }
 
-static void log_in(struct wh_client *client)
+static void answer_handshake(struct wh_load_client *client, const struct wh_method *received)
 {
 	const struct wh_workload *workload = client->load->workload;
-	uint8_t table[TEXT_BYTES], secret[TEXT_BYTES];
-	struct wh_writer properties = wh_writer_of(table, sizeof(table));
-	struct wh_writer plain = wh_writer_of(secret, sizeof(secret));
+	struct wh_writer writer = wh_load_reserve(client, WH_AMQP_HANDSHAKE_BYTES_MAX);
+	struct wh_amqp_login login = { workload->user,
+				       workload->password,
+				       wh_text(workload->virtual_host),
+				       .product = "wirehare-perf",
+				       .channel_max = WH_LOAD_CHANNEL,
+				       .capabilities = { "authentication_failure_close",
+							 "consumer_cancel_notify" } };
 
-	wh_write_string(wh_entry(&properties, "product"), wh_text("wirehare-perf"));
-
-	uint8_t *capabilities = wh_write_table_begin(wh_entry(&properties, "capabilities"));
-
-	wh_write_boolean(wh_entry(&properties, "authentication_failure_close"), true);
-	wh_write_boolean(wh_entry(&properties, "consumer_cancel_notify"), true);
-	wh_write_sized_end(&properties, capabilities);
-	wh_write_number(&plain, 0, 1);
-	wh_write_bytes(&plain, wh_text(workload->user));
-	wh_write_number(&plain, 0, 1);
-	wh_write_bytes(&plain, wh_text(workload->password));
-	call(client, 0,
-	     &(struct wh_method){ WH_CONNECTION_START_OK, .properties = wh_written(&properties),
-				  .mechanism = wh_text("PLAIN"), .secret = wh_written(&plain),
-				  .locale = wh_text("en_US") });
-}
-
-static void tune(struct wh_client *client, const struct wh_method *offer)
-{
-	client->frame_max = offer->frame_max >= WH_FRAME_MAX_LOWEST
-				    ? WH_MIN(offer->frame_max, WH_FRAME_MAX_HIGHEST)
-				    : WH_FRAME_MAX_HIGHEST;
-	send_method(client, 0,
-		    &(struct wh_method){ WH_CONNECTION_TUNE_OK, .channel_max = WH_LOAD_CHANNEL,
-					 .frame_max = client->frame_max });
-	call(client, 0,
-	     &(struct wh_method){ WH_CONNECTION_OPEN,
-				  .virtual_host = wh_text(client->load->workload->virtual_host) });
+	login.frame_max = client->frame_max =
+		received->frame_max >= WH_FRAME_MAX_LOWEST
+			? WH_MIN(received->frame_max, WH_FRAME_MAX_HIGHEST)
+			: WH_FRAME_MAX_HIGHEST;
+	wh_amqp_write_answer(&writer, &login, received->id);
+	send_request(client, &writer);
 }
 
 /* Each queue is declared, and deleted, by the first of its consumers. */
-static bool manages_queues(const struct wh_client *client)
+static bool manages_queues(const struct wh_load_client *client)
 {
 	return !client->is_producer && client->index < client->load->queues;
 }
 
-static void bind(struct wh_client *client, uint32_t queue, struct wh_bytes as)
+/* The exchange is auto-delete, so it goes with the last of the queues. */
+static void prepare_exchange(struct wh_load_client *client)
 {
 	const struct wh_workload *workload = client->load->workload;
-	char name[WH_SHORTSTR_MAX + 1], key[WH_SHORTSTR_MAX + 1];
+	char name[WH_SHORTSTR_MAX + 1], key[WH_SHORTSTR_MAX + 1], idle[16];
+	struct wh_method bind = { WH_QUEUE_BIND, .queue = wh_load_queue_name(client->load, 0, name),
+				  .exchange = wh_text(workload->queue_prefix) };
 
-	call(client, WH_LOAD_CHANNEL,
-	     &(struct wh_method){ WH_QUEUE_BIND, .queue = wh_queue_name(client->load, queue, name),
-				  .exchange = wh_text(workload->queue_prefix),
-				  .routing_key = wh_routing_key(workload, as, true, key) });
-}
-
-/* The exchange goes with the last of the queues. */
-static void prepare_exchange(struct wh_client *client)
-{
-	struct wh_load *load = client->load;
-	const struct wh_workload *workload = load->workload;
-	char name[WH_SHORTSTR_MAX + 1];
-
-	call(client, WH_LOAD_CHANNEL,
-	     &(struct wh_method){ WH_EXCHANGE_DECLARE, .exchange = wh_text(workload->queue_prefix),
-				  .type = wh_text(workload->exchange_type),
-				  .durable = workload->durable, .auto_delete = true });
-	WH_FOR_EACH_QUEUE(queue, load, client->index, load->consumers)
-		bind(client, queue, wh_queue_name(load, queue, name));
-	for (uint32_t idle = 0; client->index == 0 && idle < workload->idle_bindings; idle++) {
-		snprintf(name, sizeof(name), "idle-%u", idle);
-		bind(client, 0, wh_text(name));
+	call(client, (struct wh_method){ WH_EXCHANGE_DECLARE, .exchange = bind.exchange,
+					 .type = wh_text(workload->exchange_type),
+					 .durable = workload->durable, .auto_delete = true });
+	call_for_queues(client, bind);
+	for (uint32_t at = 0; client->index == 0 && at < workload->idle_bindings; at++) {
+		snprintf(idle, sizeof(idle), "idle-%u", at);
+		bind.routing_key = wh_routing_key(workload, wh_text(idle), true, key);
+		call(client, bind);
 	}
 }
 
-static void prepare_channel(struct wh_client *client)
+static void prepare_channel(struct wh_load_client *client)
 {
-	struct wh_load *load = client->load;
-	const struct wh_workload *workload = load->workload;
-	char name[WH_SHORTSTR_MAX + 1];
+	const struct wh_workload *workload = client->load->workload;
 
 	if (client->is_producer && workload->confirm_window > 0)
-		call(client, WH_LOAD_CHANNEL, &(struct wh_method){ WH_CONFIRM_SELECT });
+		call(client, (struct wh_method){ WH_CONFIRM_SELECT });
 	if (!client->is_producer && workload->prefetch > 0)
-		call(client, WH_LOAD_CHANNEL,
-		     &(struct wh_method){ WH_BASIC_QOS,
-					  .prefetch_count = (uint16_t)workload->prefetch });
+		call(client, (struct wh_method){ WH_BASIC_QOS,
+						 .prefetch_count = (uint16_t)workload->prefetch });
 	if (!manages_queues(client))
 		return;
-	WH_FOR_EACH_QUEUE(queue, load, client->index, load->consumers)
-		call(client, WH_LOAD_CHANNEL,
-		     &(struct wh_method){ WH_QUEUE_DECLARE,
-					  .queue = wh_queue_name(load, queue, name),
-					  .durable = workload->durable,
-					  .arguments = workload->queue_arguments });
+	call_for_queues(client, (struct wh_method){ WH_QUEUE_DECLARE, .durable = workload->durable,
+						    .arguments = workload->queue_arguments });
 	if (workload->exchange_type != NULL)
 		prepare_exchange(client);
 }
 
-void wh_client_subscribe(struct wh_client *client)
+void wh_load_subscribe(struct wh_load_client *client)
 {
-	struct wh_load *load = client->load;
-	char name[WH_SHORTSTR_MAX + 1], tag[16];
+	const struct wh_workload *workload = client->load->workload;
 
-	if (load->workload->half == WH_PUBLISHING_HALF)
-		return;
-	WH_FOR_EACH_QUEUE(queue, load, client->index, load->consumers) {
-		snprintf(tag, sizeof(tag), "c%u", queue);
-		call(client, WH_LOAD_CHANNEL,
-		     &(struct wh_method){
-			     WH_BASIC_CONSUME, .queue = wh_queue_name(load, queue, name),
-			     .consumer_tag = wh_text(tag), .no_ack = load->workload->auto_ack });
-	}
+	if (workload->half != WH_PUBLISHING_HALF)
+		call_for_queues(client, (struct wh_method){ WH_BASIC_CONSUME,
+							    .no_ack = workload->auto_ack });
 }
 
-static void close_connection(struct wh_client *client)
+void wh_load_disconnect(struct wh_load_client *client)
 {
-	call(client, 0, &(struct wh_method){ WH_CONNECTION_CLOSE, .reply_code = REPLY_SUCCESS });
+	if (manages_queues(client) && !client->load->workload->keep_queues)
+		call_for_queues(client, (struct wh_method){ WH_QUEUE_DELETE });
+	call(client, (struct wh_method){ WH_CHANNEL_CLOSE, .reply_code = WH_REPLY_SUCCESS });
 }
 
-void wh_client_close(struct wh_client *client)
+static void on_reply(struct wh_load_client *client, const struct wh_method *reply)
 {
-	struct wh_load *load = client->load;
-	char name[WH_SHORTSTR_MAX + 1];
-
-	if (manages_queues(client) && !load->workload->keep_queues) {
-		WH_FOR_EACH_QUEUE(queue, load, client->index, load->consumers)
-			call(client, WH_LOAD_CHANNEL,
-			     &(struct wh_method){ WH_QUEUE_DELETE,
-						  .queue = wh_queue_name(load, queue, name) });
-	}
-	call(client, WH_LOAD_CHANNEL,
-	     &(struct wh_method){ WH_CHANNEL_CLOSE, .reply_code = REPLY_SUCCESS });
-}
-
-static void hang_up(struct wh_client *client)
-{
-	client->transport->ops->close(client->transport);
-	client->transport = NULL;
-	client->load->connected--;
-}
-
-/* Returns whether the method is a reply. */
-static bool react(struct wh_client *client, const struct wh_method *method)
-{
-	switch (method->id) {
-	case WH_CONNECTION_START:
-		log_in(client);
-		return true;
-	case WH_CONNECTION_TUNE:
-		tune(client, method);
-		return true;
-	case WH_CONNECTION_OPEN_OK:
-		call(client, WH_LOAD_CHANNEL, &(struct wh_method){ WH_CHANNEL_OPEN });
-		return true;
-	case WH_CHANNEL_OPEN_OK:
+	if (reply->id == WH_CONNECTION_START || reply->id == WH_CONNECTION_TUNE) {
+		answer_handshake(client, reply);
+	} else if (reply->id == WH_CONNECTION_OPEN_OK) {
+		call(client, (struct wh_method){ WH_CHANNEL_OPEN });
+	} else if (reply->id == WH_CHANNEL_OPEN_OK) {
 		prepare_channel(client);
-		return true;
-	case WH_CHANNEL_CLOSE_OK:
-		close_connection(client);
-		return true;
-	case WH_CONNECTION_CLOSE_OK:
-		hang_up(client);
-		return true;
-	case WH_CONNECTION_CLOSE:
-	case WH_CHANNEL_CLOSE:
-		wh_load_fail(client->load, "the broker sent %s: %u %.*s",
-			     wh_method_name(method->id), method->reply_code,
-			     WH_BYTES_ARGS(method->reply_text));
-		return false;
-	case WH_BASIC_NACK:
-	case WH_BASIC_CANCEL:
-		if (client->load->phase != WH_LOAD_CLOSING)
-			wh_load_fail(client->load, "the broker sent %s",
-				     wh_method_name(method->id));
-		return false;
-	default:
-		return method->id != WH_CONNECTION_BLOCKED && method->id != WH_CONNECTION_UNBLOCKED;
+	} else if (reply->id == WH_CHANNEL_CLOSE_OK) {
+		call(client,
+		     (struct wh_method){ WH_CONNECTION_CLOSE, .reply_code = WH_REPLY_SUCCESS });
+	} else if (reply->id == WH_CONNECTION_CLOSE_OK) {
+		client->transport->ops->close(client->transport);
+		client->transport = NULL;
+		client->load->connected--;
 	}
+	if (client->replies_awaited == 0)
+		wh_load_fail(client->load, "the broker sent %s unasked", wh_method_name(reply->id));
+	else
+		client->load->awaiting -= --client->replies_awaited == 0;
 }
 
-void wh_client_on_method(struct wh_client *client, struct wh_bytes payload)
+void wh_load_on_method(struct wh_load_client *client, struct wh_bytes payload)
 {
 	struct wh_method method;
-	const char *problem = wh_method_decode(payload, &method);
+	const char *problem = wh_method_decode(payload, &method), *name = wh_method_name(method.id);
 
-	if (problem != NULL)
+	if (problem != NULL) {
 		wh_load_fail(client->load, "cannot decode a method from the broker: %s", problem);
-	else if (!react(client, &method))
-		return;
-	else if (client->replies_awaited == 0)
-		wh_load_fail(client->load, "the broker sent %s unasked", wh_method_name(method.id));
-	else
-		client->load->busy -= --client->replies_awaited == 0;
+	} else if (method.id == WH_CONNECTION_CLOSE || method.id == WH_CHANNEL_CLOSE) {
+		wh_load_fail(client->load, "the broker sent %s: %u %.*s", name, method.reply_code,
+			     WH_BYTES_ARGS(method.reply_text));
+	} else if (method.id == WH_BASIC_NACK || method.id == WH_BASIC_CANCEL) {
+		if (client->load->phase != WH_LOAD_CLOSING)
+			wh_load_fail(client->load, "the broker sent %s", name);
+	} else if (method.id != WH_CONNECTION_BLOCKED && method.id != WH_CONNECTION_UNBLOCKED) {
+		on_reply(client, &method);
+	}
 }
-
-static bool on_opened(void *context, struct wh_transport *transport)
-{
-	(void)context;
-	wh_sendq_write(&transport->out, wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
-	transport->ops->flush(transport);
-	return true;
-}
-
-static void on_received(void *owner, struct wh_bytes bytes)
-{
-	wh_client_receive(owner, bytes);
-}
-
-static void on_sent(void *owner)
-{
-	wh_producer_wake(owner);
-}
-
-static void on_ended(void *owner, enum wh_transport_end how)
-{
-	struct wh_client *client = owner;
-
-	wh_load_fail(client->load,
-		     how == WH_TRANSPORT_BROKEN
-			     ? "a connection to the broker was refused, reset or timed out"
-			     : "the broker closed a connection");
-}
-
-const struct wh_transport_handler wh_load_handler = { NULL, on_opened, on_received, on_sent,
-						      on_ended };

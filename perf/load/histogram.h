@@ -7,7 +7,7 @@
 #define WH_HISTOGRAM_STEP_BITS 7
 #define WH_HISTOGRAM_BUCKETS ((64 - WH_HISTOGRAM_STEP_BITS + 1) << WH_HISTOGRAM_STEP_BITS)
 
-/* Owner: one thread. All zeroes is an empty one. */
+/* All zeroes is an empty histogram. Owner: one thread. */
 struct wh_histogram {
 	uint64_t count, max;
 	uint64_t buckets[WH_HISTOGRAM_BUCKETS];
@@ -16,5 +16,5 @@ struct wh_histogram {
 void wh_histogram_add(struct wh_histogram *histogram, uint64_t value, uint64_t count);
 void wh_histogram_merge(struct wh_histogram *into, const struct wh_histogram *from);
 
-/* A value that at least this fraction of all do not exceed; never less than the true one. */
+/* The quantile, rounded up to the top of its bucket, so it is never too low. */
 uint64_t wh_histogram_quantile(const struct wh_histogram *histogram, double fraction);

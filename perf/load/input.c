@@ -1,51 +1,48 @@
-/* Cuts the broker's bytes into frames. Of a body it reads only the stamp, and skips the rest. */
+/* The transport handler. It parses frames in place, and reads only the stamp of each body. */
 #include "perf/load/private.h"
 
 #define DELIVER_BYTES_MIN (WH_METHOD_ID_BYTES + 1 + 8 + 1)
 
-static void on_method(struct wh_client *client, struct wh_bytes payload)
+/* basic.deliver and basic.ack come for every message, so they bypass the general decoder. */
+static void on_method(struct wh_load_client *client, struct wh_bytes payload)
 {
 	uint32_t id = payload.size > WH_METHOD_ID_BYTES ? wh_load_be32(payload.data) : 0;
 	const uint8_t *fields = payload.data + WH_METHOD_ID_BYTES;
 
 	if (id == WH_BASIC_DELIVER && !client->is_producer &&
 	    payload.size >= (size_t)DELIVER_BYTES_MIN + fields[0])
-		client->receiver.tag = wh_load_be64(fields + 1 + fields[0]);
-	else if (id == WH_BASIC_ACK && client->is_producer &&
-		 payload.size == WH_METHOD_ID_BYTES + 9)
+		client->consumer.tag = wh_load_be64(fields + 1 + fields[0]);
+	else if (id == WH_BASIC_ACK && client->is_producer && payload.size == WH_AMQP_ACK_BYTES)
 		wh_producer_on_ack(client, wh_load_be64(fields), (fields[8] & 1) != 0);
 	else
-		wh_client_on_method(client, payload);
+		wh_load_on_method(client, payload);
 }
 
-static void on_header(struct wh_client *client, struct wh_bytes payload)
+static void on_header(struct wh_load_client *client, struct wh_bytes payload)
 {
-	if (client->is_producer || payload.size < WH_CONTENT_HEAD_BYTES ||
-	    client->receiver.body_left > 0 || wh_load_be64(payload.data + 4) < WH_STAMP_BYTES)
+	if (client->is_producer || !wh_amqp_begin_body(&client->consumer.decoder, payload) ||
+	    client->consumer.decoder.body_bytes < WH_STAMP_BYTES)
 		wh_load_fail(client->load, "a message arrived that this run did not publish");
-	else
-		client->receiver.body_bytes = client->receiver.body_left =
-			wh_load_be64(payload.data + 4);
 }
 
-static void on_body(struct wh_client *client, const uint8_t *payload, size_t bytes)
+static void on_body(struct wh_load_client *client, const uint8_t *payload, size_t bytes)
 {
-	struct wh_receiver *receiver = &client->receiver;
-	bool is_first = receiver->body_left == receiver->body_bytes;
+	struct wh_amqp_decoder *decoder = &client->consumer.decoder;
+	bool is_first = decoder->body_left == decoder->body_bytes;
 
-	if (client->is_producer || bytes > receiver->body_left ||
+	if (client->is_producer || bytes > decoder->body_left ||
 	    (is_first && bytes < WH_STAMP_BYTES)) {
 		wh_load_fail(client->load, "a body frame does not fit its header");
 		return;
 	}
 	if (is_first)
-		memcpy(&receiver->stamp, payload, WH_STAMP_BYTES);
-	receiver->body_left -= bytes;
-	if (receiver->body_left == 0)
-		wh_consumer_on_message(client);
+		memcpy(&client->consumer.stamp, payload, WH_STAMP_BYTES);
+	decoder->body_left -= bytes;
+	if (decoder->body_left == 0)
+		wh_load_on_message(client);
 }
 
-/* How much of the frame that starts here must be at hand. */
+/* How many bytes of the frame that starts here are needed to handle it. */
 static size_t bytes_needed(struct wh_bytes start)
 {
 	if (start.size < WH_FRAME_HEAD_BYTES)
@@ -57,8 +54,8 @@ static size_t bytes_needed(struct wh_bytes start)
 	       (head.type == WH_FRAME_BODY ? WH_MIN(head.size, WH_STAMP_BYTES) : (size_t)head.size);
 }
 
-/* Returns the length of the whole frame. */
-static size_t on_frame(struct wh_client *client, const uint8_t *frame)
+/* Returns the length of the whole frame, which may reach beyond the input. */
+static size_t on_frame(struct wh_load_client *client, const uint8_t *frame)
 {
 	struct wh_frame_head head = wh_frame_read_head(frame);
 	struct wh_bytes payload = wh_bytes_of(frame + WH_FRAME_HEAD_BYTES, head.size);
@@ -74,8 +71,8 @@ static size_t on_frame(struct wh_client *client, const uint8_t *frame)
 	return payload.size + WH_FRAME_OVERHEAD;
 }
 
-/* Gathers a frame that straddles packets, and returns how much of the input that took. */
-static size_t gather(struct wh_client *client, struct wh_bytes input)
+/* Buffers a frame that straddles packets. Returns how many bytes of input to skip. */
+static size_t gather(struct wh_load_client *client, struct wh_bytes input)
 {
 	size_t needed = bytes_needed(wh_bytes_of(client->partial, client->partial_bytes));
 	size_t taken = WH_MIN(needed - client->partial_bytes, input.size);
@@ -94,33 +91,53 @@ static size_t gather(struct wh_client *client, struct wh_bytes input)
 	client->partial_bytes += taken;
 	if (client->partial_bytes ==
 	    bytes_needed(wh_bytes_of(client->partial, client->partial_bytes))) {
-		client->skipping = on_frame(client, client->partial) - client->partial_bytes;
+		taken += on_frame(client, client->partial) - client->partial_bytes;
 		client->partial_bytes = 0;
 	}
 	return taken;
 }
 
-void wh_client_receive(struct wh_client *client, struct wh_bytes bytes)
+static void on_received(void *owner, struct wh_bytes bytes)
 {
+	struct wh_load_client *client = owner;
 	struct wh_load *load = client->load;
+	size_t skip = client->skip_bytes;
 
 	if (load->arrival_ns == 0)
 		load->arrival_ns = load->host.now_ns();
-	while (bytes.size > 0 && client->transport != NULL && load->phase != WH_LOAD_FAILED) {
-		size_t used = client->skipping;
-
-		if (used == 0)
-			used = client->partial_bytes == 0 && bytes.size >= bytes_needed(bytes)
-				       ? on_frame(client, bytes.data)
-				       : gather(client, bytes);
-		else
-			client->skipping = 0;
-		if (used > bytes.size) {
-			client->skipping = used - bytes.size;
-			break;
-		}
-		bytes = wh_bytes_from(bytes, used);
+	while (skip < bytes.size && client->transport != NULL && load->phase != WH_LOAD_FAILED) {
+		bytes = wh_bytes_from(bytes, skip);
+		skip = client->partial_bytes == 0 && bytes.size >= bytes_needed(bytes)
+			       ? on_frame(client, bytes.data)
+			       : gather(client, bytes);
 	}
+	client->skip_bytes = skip - WH_MIN(skip, bytes.size);
 	if (client->transport != NULL && wh_transport_unsent_bytes(client->transport) > 0)
 		client->transport->ops->flush(client->transport);
 }
+
+static bool on_opened(void *context, struct wh_transport *transport)
+{
+	(void)context;
+	wh_sendq_write(&transport->out, wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
+	transport->ops->flush(transport);
+	return true;
+}
+
+static void on_sent(void *owner)
+{
+	wh_producer_wake(owner);
+}
+
+static void on_ended(void *owner, enum wh_transport_end how)
+{
+	struct wh_load_client *client = owner;
+
+	wh_load_fail(client->load,
+		     how == WH_TRANSPORT_BROKEN
+			     ? "a connection to the broker was refused, reset or timed out"
+			     : "the broker closed a connection");
+}
+
+const struct wh_transport_handler wh_load_handler = { NULL, on_opened, on_received, on_sent,
+						      on_ended };

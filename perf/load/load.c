@@ -1,4 +1,4 @@
-/* The phases of a run. */
+/* Creates a load and moves it through the phases of a run. */
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -7,8 +7,8 @@
 
 #define HANDSHAKES_AT_ONCE 64
 
-/* Acks that wait for more deliveries are sent when none has come for this long. */
-#define ACK_PATIENCE_NS (WH_SECOND_NS / 10)
+/* Batched acks are sent early when no input has arrived for this long. */
+#define ACK_DELAY_NS (WH_SECOND_NS / 10)
 
 void wh_load_fail(struct wh_load *load, const char *format, ...)
 {
@@ -27,8 +27,8 @@ const char *wh_load_failure(const struct wh_load *load)
 	return load->failure;
 }
 
-struct wh_bytes wh_queue_name(const struct wh_load *load, uint32_t queue,
-			      char name[WH_SHORTSTR_MAX + 1])
+struct wh_bytes wh_load_queue_name(const struct wh_load *load, uint32_t queue,
+				   char name[WH_SHORTSTR_MAX + 1])
 {
 	snprintf(name, WH_SHORTSTR_MAX + 1, load->workload->queues > 1 ? "%s-%u" : "%s",
 		 load->workload->queue_prefix, queue * load->count + load->index + 1);
@@ -63,7 +63,7 @@ struct wh_load *wh_load_create(const struct wh_workload *workload, unsigned inde
 	load->producers = share_of(workload->producers, index, count);
 	load->consumers = share_of(workload->consumers, index, count);
 	load->random.state = index;
-	load->heard_ns = host->now_ns();
+	load->progress_ns = host->now_ns();
 	load->clients = wh_heap_zalloc(host->heap, (load->consumers + load->producers) *
 							   sizeof(*load->clients));
 	for (uint32_t at = 0; at < load->consumers + load->producers; at++) {
@@ -72,7 +72,7 @@ struct wh_load *wh_load_create(const struct wh_workload *workload, unsigned inde
 		load->clients[at].index = at >= load->consumers ? at - load->consumers : at;
 	}
 	wh_producers_init(load);
-	wh_consumers_init(load);
+	wh_load_init_consumers(load);
 	return load;
 }
 
@@ -91,7 +91,7 @@ void wh_load_start(struct wh_load *load, uint64_t start_ns)
 		load->clients[load->consumers + at].producer.first_ns =
 			start_ns + WH_SECOND_NS / rate * at / load->producers;
 	load->phase = WH_LOAD_RUNNING;
-	load->heard_ns = start_ns;
+	load->progress_ns = start_ns;
 	wake_producers(load);
 }
 
@@ -107,9 +107,9 @@ void wh_load_finish(struct wh_load *load)
 		load->phase = WH_LOAD_DRAINING;
 }
 
-static bool all_confirmed(const struct wh_load *load)
+static uint64_t confirms_awaited(const struct wh_load *load)
 {
-	return load->workload->confirm_window == 0 || load->confirmed == load->published;
+	return load->workload->confirm_window == 0 ? 0 : load->published - load->confirmed;
 }
 
 static uint64_t deliveries_awaited(const struct wh_load *load)
@@ -117,82 +117,78 @@ static uint64_t deliveries_awaited(const struct wh_load *load)
 	return load->workload->half == WH_PUBLISHING_HALF ? 0 : load->published - load->consumed;
 }
 
+static bool is_waiting(const struct wh_load *load)
+{
+	return deliveries_awaited(load) > 0 || confirms_awaited(load) > 0 || load->awaiting > 0;
+}
+
+static void connect_client(struct wh_load *load, struct wh_load_client *client)
+{
+	client->transport = load->host.connect(load->host.context, client);
+	if (client->transport == NULL)
+		wh_load_fail(load, "cannot open connection %u: no route, port or file for it",
+			     load->started);
+	client->replies_awaited = 1; /* connection.start */
+	load->connected++;
+	load->awaiting++;
+}
+
 static void connect_some(struct wh_load *load)
 {
 	uint32_t clients = load->consumers + load->producers;
 
-	while (load->dialled < clients && load->busy < HANDSHAKES_AT_ONCE &&
+	while (load->started < clients && load->awaiting < HANDSHAKES_AT_ONCE &&
 	       load->phase == WH_LOAD_CONNECTING)
-		wh_client_dial(&load->clients[load->dialled++]);
-	if (load->dialled == clients && load->busy == 0 && load->phase == WH_LOAD_CONNECTING) {
+		connect_client(load, &load->clients[load->started++]);
+	if (load->started == clients && load->awaiting == 0 && load->phase == WH_LOAD_CONNECTING) {
 		load->phase = WH_LOAD_FILLING;
 		wake_producers(load);
 	}
 }
 
-static void close_all(struct wh_load *load)
-{
-	load->phase = WH_LOAD_CLOSING;
-	wh_consumers_finish_turn(load, true);
-	for (uint32_t at = 0; at < load->dialled; at++)
-		wh_client_close(&load->clients[at]);
-}
-
 static void advance(struct wh_load *load)
 {
 	const struct wh_workload *workload = load->workload;
+	enum wh_load_phase phase = load->phase;
 
-	switch (load->phase) {
-	case WH_LOAD_CONNECTING:
+	if (phase == WH_LOAD_CONNECTING) {
 		connect_some(load);
-		break;
-	case WH_LOAD_FILLING:
-		if (load->published < workload->backlog * load->producers || !all_confirmed(load))
-			break;
+	} else if (phase == WH_LOAD_FILLING && confirms_awaited(load) == 0 &&
+		   load->published >= workload->backlog * load->producers) {
 		load->phase = WH_LOAD_SUBSCRIBING;
 		for (uint32_t at = 0; at < load->consumers; at++)
-			wh_client_subscribe(&load->clients[at]);
-		break;
-	case WH_LOAD_SUBSCRIBING:
-		if (load->busy == 0)
-			load->phase = WH_LOAD_READY;
-		break;
-	case WH_LOAD_RUNNING:
-		if (workload->messages > 0 &&
-		    load->published == (workload->backlog + workload->messages) * load->producers)
-			load->phase = WH_LOAD_DRAINING;
-		break;
-	case WH_LOAD_DRAINING:
-		if (deliveries_awaited(load) == 0 && all_confirmed(load) && load->busy == 0)
-			close_all(load);
-		break;
-	case WH_LOAD_CLOSING:
-		if (load->connected == 0)
-			load->phase = WH_LOAD_DONE;
-		break;
-	default:
-		break;
+			wh_load_subscribe(&load->clients[at]);
+	} else if (phase == WH_LOAD_SUBSCRIBING && load->awaiting == 0) {
+		load->phase = WH_LOAD_READY;
+	} else if (phase == WH_LOAD_RUNNING && workload->messages > 0 &&
+		   load->published == (workload->backlog + workload->messages) * load->producers) {
+		load->phase = WH_LOAD_DRAINING;
+	} else if (phase == WH_LOAD_DRAINING && !is_waiting(load)) {
+		load->phase = WH_LOAD_CLOSING;
+		wh_load_flush_consumers(load, true);
+		for (uint32_t at = 0; at < load->started; at++)
+			wh_load_disconnect(&load->clients[at]);
+	} else if (phase == WH_LOAD_CLOSING && load->connected == 0) {
+		load->phase = WH_LOAD_DONE;
 	}
 }
 
 static void check_progress(struct wh_load *load, uint64_t now_ns)
 {
-	uint64_t missing = deliveries_awaited(load), patience_s = load->workload->patience_s;
-	bool waiting = missing > 0 || !all_confirmed(load) || load->busy > 0;
+	uint64_t timeout_s = load->workload->timeout_s;
 
-	if (load->arrival_ns != 0 || !waiting)
-		load->heard_ns = now_ns;
-	if (now_ns < load->heard_ns + patience_s * WH_SECOND_NS)
+	if (load->arrival_ns != 0 || !is_waiting(load))
+		load->progress_ns = now_ns;
+	if (now_ns < load->progress_ns + timeout_s * WH_SECOND_NS)
 		return;
-	if (load->busy > 0)
-		wh_load_fail(load, "the broker has not answered for %" PRIu64 " s", patience_s);
+	if (load->awaiting > 0)
+		wh_load_fail(load, "the broker has not answered for %" PRIu64 " s", timeout_s);
 	else
 		wh_load_fail(load,
 			     "messages were lost, or the broker stalled: for %" PRIu64
 			     " s, %" PRIu64 " have not been delivered and %" PRIu64
 			     " not confirmed",
-			     patience_s, missing,
-			     all_confirmed(load) ? 0 : load->published - load->confirmed);
+			     timeout_s, deliveries_awaited(load), confirms_awaited(load));
 }
 
 enum wh_load_phase wh_load_poll(struct wh_load *load)
@@ -200,7 +196,7 @@ enum wh_load_phase wh_load_poll(struct wh_load *load)
 	uint64_t now_ns = load->host.now_ns();
 
 	check_progress(load, now_ns);
-	wh_consumers_finish_turn(load, now_ns > load->heard_ns + ACK_PATIENCE_NS);
+	wh_load_flush_consumers(load, now_ns > load->progress_ns + ACK_DELAY_NS);
 	load->arrival_ns = 0;
 	if (load->phase == WH_LOAD_RUNNING && load->workload->rate > 0 &&
 	    now_ns >= load->next_due_ns) {
@@ -213,7 +209,7 @@ enum wh_load_phase wh_load_poll(struct wh_load *load)
 	return load->phase;
 }
 
-void wh_load_tally_merge(struct wh_load_tally *into, const struct wh_load_tally *from)
+void wh_load_totals_merge(struct wh_load_totals *into, const struct wh_load_totals *from)
 {
 	into->published += from->published;
 	into->published_bytes += from->published_bytes;
@@ -223,8 +219,8 @@ void wh_load_tally_merge(struct wh_load_tally *into, const struct wh_load_tally 
 	wh_histogram_merge(&into->latency_ns, &from->latency_ns);
 }
 
-void wh_load_collect(struct wh_load *load, struct wh_load_tally *tally)
+void wh_load_collect(struct wh_load *load, struct wh_load_totals *totals)
 {
-	wh_load_tally_merge(tally, &load->tally);
-	memset(&load->tally, 0, sizeof(load->tally));
+	wh_load_totals_merge(totals, &load->totals);
+	memset(&load->totals, 0, sizeof(load->totals));
 }

@@ -1,8 +1,8 @@
-/* The load on one core: some queues, with all their producers and consumers. Loads share nothing.
- * It does no I/O: it is given a way to connect and a clock, and is polled.
+/* The load generator of one core: some queues, with all their producers and consumers. Loads share
+ * nothing. A load does no I/O: it is given a connect function and a clock, and is polled.
  *
- * Each body starts with a stamp: which producer sent it to which queue, its number among those, and
- * when. A message that is lost, doubled, reordered or of the wrong size fails the run. */
+ * Each body starts with a stamp: its producer and queue, a sequence number, and the send time. A
+ * message that is lost, duplicated, reordered or of the wrong size fails the run. */
 #pragma once
 
 #include "dataplane/io/transport.h"
@@ -12,10 +12,10 @@
 #define WH_STAMP_BYTES 16
 #define WH_FAILURE_BYTES 512
 
-/* A run can be made in two halves, between which the messages wait in the broker. */
+/* A run can be split into two halves, between which the messages wait in the broker. */
 enum wh_half {
 	WH_BOTH_HALVES,
-	WH_PUBLISHING_HALF, /* latency is then to the confirm, of one message at a time */
+	WH_PUBLISHING_HALF, /* measures confirm latency, sampling one message at a time */
 	WH_CONSUMING_HALF,  /* expects what the other half of the same workload published */
 };
 
@@ -26,27 +26,27 @@ struct wh_workload {
 	struct wh_bytes queue_arguments;
 	bool keep_queues;
 	const char *exchange_type; /* NULL for the default exchange; else one named as the prefix */
-	uint64_t idle_bindings;    /* for each load, that match nothing */
+	uint64_t idle_bindings;    /* bindings that match nothing, per load */
 	uint64_t producers, consumers, queues;
 	uint64_t body_bytes;
-	uint64_t rate;           /* of each producer, a second; 0 for as fast as it can */
+	uint64_t rate;           /* per producer and second; 0 for no limit */
 	uint64_t confirm_window; /* 0 for no confirms */
-	uint64_t in_flight;      /* published and not yet consumed, for each producer */
-	uint64_t backlog;  /* for each producer: published first, and kept up on top of that */
-	uint64_t messages; /* for each producer; 0 for no limit */
+	uint64_t in_flight;      /* the most published but not yet consumed, per producer */
+	uint64_t backlog;        /* per producer: published first, and not counted as in flight */
+	uint64_t messages;       /* per producer; 0 for no limit */
 	uint64_t prefetch;
 	uint64_t ack_every; /* above 1, acks are multiple */
-	uint64_t patience_s;
+	uint64_t timeout_s;
 	enum wh_half half;
 	bool auto_ack, shuffle_acks, durable, persistent;
-	bool vary; /* the queue, the properties and the size, from message to message */
+	bool vary; /* the queue, properties and size change from message to message */
 };
 
 /* Owner: the load's core. */
 struct wh_load_host {
 	struct wh_heap *heap;
 	void *context;
-	/* As wh_net_connect and wh_sockets_connect, for a transport that has wh_load_handler. */
+	/* Like wh_net_connect or wh_sockets_connect. The transport must use wh_load_handler. */
 	struct wh_transport *(*connect)(void *context, void *owner);
 	uint64_t (*now_ns)(void);
 };
@@ -64,7 +64,7 @@ enum wh_load_phase {
 };
 
 /* Owner: one thread. */
-struct wh_load_tally {
+struct wh_load_totals {
 	uint64_t published, published_bytes, confirmed, consumed, consumed_bytes;
 	struct wh_histogram latency_ns;
 };
@@ -74,7 +74,7 @@ struct wh_load;
 
 extern const struct wh_transport_handler wh_load_handler;
 
-/* Makes load `index` of `count`, which gets every count-th queue. It lasts as long as the heap. */
+/* Makes load `index` of `count`, which gets every count-th queue. It lives as long as the heap. */
 struct wh_load *wh_load_create(const struct wh_workload *workload, unsigned index, unsigned count,
 			       const struct wh_load_host *host);
 
@@ -83,15 +83,15 @@ enum wh_load_phase wh_load_poll(struct wh_load *load);
 
 void wh_load_start(struct wh_load *load, uint64_t start_ns);
 
-/* When the rate next calls for a publish, or UINT64_MAX. */
+/* When the next rate-limited publish is due, or UINT64_MAX. */
 uint64_t wh_load_next_due_ns(const struct wh_load *load);
 
 /* Stops publishing. What was published must still be confirmed and consumed. */
 void wh_load_finish(struct wh_load *load);
 
-/* What has happened since the last call, added to `tally`. */
-void wh_load_collect(struct wh_load *load, struct wh_load_tally *tally);
+/* Adds the counts and latencies since the last call to `totals`. */
+void wh_load_collect(struct wh_load *load, struct wh_load_totals *totals);
 
 const char *wh_load_failure(const struct wh_load *load);
 
-void wh_load_tally_merge(struct wh_load_tally *into, const struct wh_load_tally *from);
+void wh_load_totals_merge(struct wh_load_totals *into, const struct wh_load_totals *from);

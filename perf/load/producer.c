@@ -1,4 +1,4 @@
-/* Publishing, within the confirm window, the limit on messages in flight, and the rate. */
+/* Publishes within the confirm window, the limit on messages in flight, and the rate. */
 #include <inttypes.h>
 
 #include "dataplane/amqp/properties.h"
@@ -7,9 +7,9 @@
 
 #define UNSENT_BYTES_MAX (64 * WH_KIB)
 #define BATCHES_PER_WINDOW 16
-#define PERSISTENT 2
+#define PROPERTIES_BYTES_MAX 128
 
-static struct wh_bytes keep(struct wh_load *load, struct wh_bytes bytes)
+static struct wh_bytes copy_to_heap(struct wh_load *load, struct wh_bytes bytes)
 {
 	uint8_t *copy = wh_heap_alloc(load->host.heap, bytes.size);
 
@@ -17,83 +17,70 @@ static struct wh_bytes keep(struct wh_load *load, struct wh_bytes bytes)
 	return wh_bytes_of(copy, bytes.size);
 }
 
-/* Set 0 is as bare as the workload allows. The others, for `vary`, are what applications send. */
+/* Set 0 has only what the workload needs. The others, for `vary`, add typical properties. */
 static struct wh_bytes make_properties(struct wh_load *load, unsigned set)
 {
-	uint8_t buffer[WH_PROPERTIES_BYTES_MAX];
+	uint8_t buffer[PROPERTIES_BYTES_MAX], table[PROPERTIES_BYTES_MAX], timestamp[8];
 	struct wh_writer writer = wh_writer_of(buffer, sizeof(buffer));
-	bool persistent = load->workload->persistent, typed = set & 1, traced = set & 2;
+	struct wh_writer headers = wh_writer_of(table, sizeof(table));
+	struct wh_property_changes with = { 0 };
 
-	wh_write_number(
-		&writer,
-		(typed ? wh_bit(WH_PROPERTY_CONTENT_TYPE) | wh_bit(WH_PROPERTY_TIMESTAMP) : 0) |
-			(traced ? wh_bit(WH_PROPERTY_HEADERS) | wh_bit(WH_PROPERTY_MESSAGE_ID)
-				: 0) |
-			(persistent ? wh_bit(WH_PROPERTY_DELIVERY_MODE) : 0),
-		WH_PROPERTY_FLAGS_BYTES);
-	if (typed)
-		wh_write_shortstr(&writer, wh_text("text/plain"));
-	if (traced) {
-		uint8_t *headers = wh_write_sized_begin(&writer);
-
-		wh_write_integer(wh_entry(&writer, "try"), set);
-		wh_write_sized_end(&writer, headers);
+	if (load->workload->persistent)
+		with.values[WH_PROPERTY_DELIVERY_MODE] = wh_text("\2");
+	if (set & 1) {
+		wh_store_be64(timestamp, 1700000000);
+		with.values[WH_PROPERTY_TIMESTAMP] = wh_bytes_of(timestamp, sizeof(timestamp));
+		with.values[WH_PROPERTY_CONTENT_TYPE] = wh_text("text/plain");
 	}
-	if (persistent)
-		wh_write_number(&writer, PERSISTENT, 1);
-	if (traced)
-		wh_write_shortstr(&writer, wh_text("m-1234"));
-	if (typed)
-		wh_write_number(&writer, 1700000000, 8);
-	return keep(load, wh_written(&writer));
+	if (set & 2) {
+		wh_write_integer(wh_entry(&headers, "try"), set);
+		with.values[WH_PROPERTY_HEADERS] = wh_written(&headers);
+		with.values[WH_PROPERTY_MESSAGE_ID] = wh_text("m-1234");
+	}
+	wh_properties_write(&writer, &(struct wh_properties){ 0 }, &with);
+	return copy_to_heap(load, wh_written(&writer));
 }
 
-static void add_flow(struct wh_load *load, struct wh_client *client, uint32_t queue)
+static void add_flow(struct wh_load *load, struct wh_load_client *client, uint32_t queue)
 {
 	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX];
 	struct wh_writer writer = wh_writer_of(frame, sizeof(frame));
 	const struct wh_workload *workload = load->workload;
 	char name[WH_SHORTSTR_MAX + 1], key[WH_SHORTSTR_MAX + 1];
+	struct wh_method method = { WH_BASIC_PUBLISH };
 
-	wh_method_encode(
-		&writer, WH_LOAD_CHANNEL,
-		&(struct wh_method){
-			WH_BASIC_PUBLISH,
-			.exchange = wh_text(workload->exchange_type != NULL ? workload->queue_prefix
-									    : ""),
-			.routing_key = wh_routing_key(workload, wh_queue_name(load, queue, name),
-						      false, key) });
+	method.exchange = wh_text(workload->exchange_type != NULL ? workload->queue_prefix : "");
+	method.routing_key =
+		wh_routing_key(workload, wh_load_queue_name(load, queue, name), false, key);
+	wh_method_encode(&writer, WH_LOAD_CHANNEL, &method);
 	load->flows[load->flow_count++] = (struct wh_flow){
 		.producer = client,
-		.publish_frame = keep(load, wh_written(&writer)),
+		.publish_frame = copy_to_heap(load, wh_written(&writer)),
 		.queue = queue,
 		.rank = client->index / load->queues,
 	};
 	client->producer.flow_count++;
 }
 
-static void note_outstanding(struct wh_load *load, struct wh_flow *flow)
+/* If consumers share queues, the message is noted as outstanding until one of them gets it. */
+WH_HOT_INLINE void count_publish(struct wh_load *load, struct wh_flow *flow)
 {
 	struct wh_window *window = &flow->outstanding;
 	struct wh_window_entry *entry = NULL;
+	uint64_t sequence = flow->published++;
 
+	if (load->consumers <= load->queues)
+		return;
 	if (!wh_window_empty(window))
 		entry = wh_window_at(window, sizeof(*entry), window->end - 1);
-	if (entry == NULL || entry->key != flow->published / 64) {
+	if (entry == NULL || entry->key != sequence / 64) {
 		entry = wh_window_append(window, sizeof(*entry), load->host.heap);
-		*entry = (struct wh_window_entry){ flow->published / 64 };
+		*entry = (struct wh_window_entry){ sequence / 64 };
 	}
-	entry->alive |= wh_bit(flow->published % 64);
+	entry->alive |= wh_bit(sequence % 64);
 }
 
-static void count_publish(struct wh_load *load, struct wh_flow *flow)
-{
-	if (load->consumers > load->queues)
-		note_outstanding(load, flow);
-	flow->published++;
-}
-
-/* Accounts for what the publishing half sent: to each of the producer's queues in turn. */
+/* Counts what the publishing half sent, which went round-robin to the producer's queues. */
 static void assume_published(struct wh_load *load, struct wh_producer *producer)
 {
 	uint64_t messages = load->workload->messages;
@@ -107,18 +94,16 @@ static void assume_published(struct wh_load *load, struct wh_producer *producer)
 
 void wh_producers_init(struct wh_load *load)
 {
-	size_t filler_bytes = WH_FRAME_MAX_HIGHEST;
-
-	wh_list_init(&load->due);
-	load->filler = wh_bytes_of(wh_heap_zalloc(load->host.heap, filler_bytes), filler_bytes);
+	wh_list_init(&load->runnable);
+	load->filler = wh_heap_zalloc(load->host.heap, WH_FRAME_MAX_HIGHEST);
 	for (unsigned set = 0; set < WH_PROPERTY_SETS; set++)
 		load->properties[set] = make_properties(load, set);
 	load->flows = wh_heap_alloc(load->host.heap,
 				    WH_MAX(load->producers, load->queues) * sizeof(*load->flows));
 	for (uint32_t at = 0; at < load->producers; at++) {
-		struct wh_client *client = &load->clients[load->consumers + at];
+		struct wh_load_client *client = &load->clients[load->consumers + at];
 
-		wh_list_init(&client->producer.due_link);
+		wh_list_init(&client->producer.run_link);
 		client->producer.flows = &load->flows[load->flow_count];
 		WH_FOR_EACH_QUEUE(queue, load, at, load->producers)
 			add_flow(load, client, queue);
@@ -127,22 +112,7 @@ void wh_producers_init(struct wh_load *load)
 	}
 }
 
-static void write_further_frames(struct wh_client *client, uint64_t bytes)
-{
-	struct wh_sendq *out = &client->transport->out;
-
-	while (bytes > 0) {
-		size_t piece = WH_MIN(bytes, client->frame_max - WH_FRAME_OVERHEAD);
-		uint8_t *at = wh_sendq_reserve(out, piece + WH_FRAME_OVERHEAD);
-
-		at = wh_frame_write_head(at, WH_FRAME_BODY, WH_LOAD_CHANNEL, piece);
-		wh_sendq_commit(out, wh_frame_write_end(wh_copy(
-					     at, wh_bytes_of(client->load->filler.data, piece))));
-		bytes -= piece;
-	}
-}
-
-static void publish(struct wh_client *client, uint64_t sent_ns)
+static void publish(struct wh_load_client *client, uint64_t sent_ns)
 {
 	struct wh_load *load = client->load;
 	struct wh_producer *producer = &client->producer;
@@ -169,15 +139,21 @@ static void publish(struct wh_client *client, uint64_t sent_ns)
 	at = wh_frame_write_content_header(at, WH_LOAD_CHANNEL, body_bytes, properties);
 	at = wh_frame_write_head(at, WH_FRAME_BODY, WH_LOAD_CHANNEL, first_bytes);
 	at = wh_copy(at, wh_bytes_of(&stamp, sizeof(stamp)));
-	at = wh_copy(at, wh_bytes_of(load->filler.data, first_bytes - sizeof(stamp)));
+	at = wh_copy(at, wh_bytes_of(load->filler, first_bytes - sizeof(stamp)));
 	wh_sendq_commit(out, wh_frame_write_end(at));
-	write_further_frames(client, body_bytes - first_bytes);
+	for (uint64_t sent = first_bytes; sent < body_bytes; sent += first_bytes) {
+		struct wh_bytes part = { load->filler, WH_MIN(body_bytes - sent, first_bytes) };
+		struct wh_writer writer = wh_load_reserve(client, part.size + WH_FRAME_OVERHEAD);
+
+		wh_amqp_write_frame(&writer, WH_FRAME_BODY, WH_LOAD_CHANNEL, part);
+		wh_sendq_commit(out, writer.at);
+	}
 	count_publish(load, flow);
-	load->tally.published_bytes += body_bytes;
+	load->totals.published_bytes += body_bytes;
 }
 
-/* When a producer with a rate should send its message of this number. */
-static uint64_t intended_ns(const struct wh_client *client, uint64_t number)
+/* When a rate-limited producer should send the message with this number. */
+static uint64_t intended_ns(const struct wh_load_client *client, uint64_t number)
 {
 	const struct wh_workload *workload = client->load->workload;
 
@@ -186,8 +162,8 @@ static uint64_t intended_ns(const struct wh_client *client, uint64_t number)
 	       number % workload->rate * WH_SECOND_NS / workload->rate;
 }
 
-/* How many the producer may have published by now, going by everything but the rate. */
-static uint64_t allowed(const struct wh_client *client)
+/* How many messages the producer may have published by now, by every limit but the rate. */
+static uint64_t allowed(const struct wh_load_client *client)
 {
 	const struct wh_workload *workload = client->load->workload;
 	uint64_t most = workload->backlog + client->producer.consumed + workload->in_flight;
@@ -201,15 +177,15 @@ static uint64_t allowed(const struct wh_client *client)
 		most = workload->backlog;
 	if (workload->confirm_window > 0)
 		most = WH_MIN(most, client->producer.confirmed + workload->confirm_window);
-	/* Without a rate it waits for room for a batch, or a slow consumer would set its pace one
-	 * message at a time. */
+	/* Without a rate, wait until a whole batch fits. Otherwise a slow consumer would pace the
+	 * producer one message at a time. */
 	if (workload->rate == 0 && client->load->phase == WH_LOAD_RUNNING &&
 	    most < client->producer.published + window / BATCHES_PER_WINDOW)
 		return 0;
 	return workload->messages > 0 ? WH_MIN(most, workload->backlog + workload->messages) : most;
 }
 
-static void publish_some(struct wh_client *client, uint64_t now_ns)
+static void publish_some(struct wh_load_client *client, uint64_t now_ns)
 {
 	struct wh_load *load = client->load;
 	struct wh_transport *transport = client->transport;
@@ -217,8 +193,8 @@ static void publish_some(struct wh_client *client, uint64_t now_ns)
 	uint64_t first = client->producer.published, next = first, most = allowed(client);
 
 	for (; next < most && wh_transport_unsent_bytes(transport) < UNSENT_BYTES_MAX; next++) {
-		/* A message that is late carries the time that it should have left, so that a stall
-		 * shows in the latency of all that it held up. */
+		/* A late message carries the time at which it was due, so that a stall shows in the
+		 * latency of every message that it delayed. */
 		uint64_t sent_ns = paced ? intended_ns(client, next) : now_ns;
 
 		if (sent_ns > now_ns) {
@@ -233,7 +209,7 @@ static void publish_some(struct wh_client *client, uint64_t now_ns)
 	}
 	client->producer.published = next;
 	load->published += next - first;
-	load->tally.published += next - first;
+	load->totals.published += next - first;
 	transport->wants_sent = wh_transport_unsent_bytes(transport) >= UNSENT_BYTES_MAX;
 	if (next > first)
 		transport->ops->flush(transport);
@@ -241,11 +217,12 @@ static void publish_some(struct wh_client *client, uint64_t now_ns)
 
 void wh_producers_publish(struct wh_load *load, uint64_t now_ns)
 {
-	while (!wh_list_empty(&load->due))
-		publish_some(WH_LIST_POP(&load->due, struct wh_client, producer.due_link), now_ns);
+	while (!wh_list_empty(&load->runnable))
+		publish_some(WH_LIST_POP(&load->runnable, struct wh_load_client, producer.run_link),
+			     now_ns);
 }
 
-void wh_producer_on_ack(struct wh_client *client, uint64_t tag, bool multiple)
+void wh_producer_on_ack(struct wh_load_client *client, uint64_t tag, bool multiple)
 {
 	struct wh_producer *producer = &client->producer;
 	struct wh_load *load = client->load;
@@ -271,9 +248,10 @@ void wh_producer_on_ack(struct wh_client *client, uint64_t tag, bool multiple)
 	}
 	if (load->workload->half == WH_PUBLISHING_HALF && before < producer->timed_tag &&
 	    producer->timed_tag <= tag)
-		wh_histogram_add(&load->tally.latency_ns, load->arrival_ns - producer->timed_ns, 1);
+		wh_histogram_add(&load->totals.latency_ns, load->arrival_ns - producer->timed_ns,
+				 1);
 	producer->confirmed = tag;
 	load->confirmed += tag - before;
-	load->tally.confirmed += tag - before;
+	load->totals.confirmed += tag - before;
 	wh_producer_wake(client);
 }

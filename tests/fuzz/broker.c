@@ -1,19 +1,20 @@
+/* Starts, polls and empties the fuzzed broker. */
 #include "tests/fuzz/broker.h"
 
 #include <stdlib.h>
 
 #include "control/meta/exchange.h"
 #include "control/meta/user.h"
-#include "control/mgmt/admin.h"
+#include "control/mgmt/mgmt.h"
 #include "control/store/private.h"
 #include "dataplane/lcore/lcore.h"
 #include "tests/fuzz/client.h"
 
 #define CORES_MAX 2
 #define ROLES_MAX (CORES_MAX + 2)
-#define TURNS_MAX 20000
-#define PATIENCE_S 40
-#define LOG_FILE_BYTES (32 * WH_KIB)
+#define POLLS_MAX 20000
+#define TIMEOUT_S 40
+#define WAL_SEGMENT_BYTES (32 * WH_KIB)
 #define EPOCH_US (1700000000 * WH_SECOND_US)
 
 struct broker broker;
@@ -27,7 +28,7 @@ static struct role {
 static struct wh_ring rings[ROLES_MAX * ROLES_MAX];
 static struct wh_lcore cores[CORES_MAX];
 static unsigned core_count;
-static struct wh_admin admin;
+static struct wh_mgmt admin;
 static struct arena store_arena;
 
 static void log_line(struct wh_bytes line)
@@ -45,13 +46,13 @@ static bool open_store(uint8_t options)
 		.disk = &broker.disk.disk,
 		.heap = fresh_heap(&store_arena),
 		.random = 1,
-		.file_bytes = LOG_FILE_BYTES,
+		.segment_bytes = WAL_SEGMENT_BYTES,
 		.subqueue_bytes_max = (options & PAGES_AT_ONCE) != 0,
 	};
 	char error[WH_STORE_ERROR_BYTES];
 
-	wh_list_init(&broker.disk.submitted);
-	if (wh_store_open(&broker.control, &settings, broker.now_us, error))
+	memory_disk_abandon(&broker.disk);
+	if (wh_control_open_store(&broker.control, &settings, broker.now_us, error))
 		return true;
 	trace("refused: %s", error);
 	return false;
@@ -88,7 +89,7 @@ bool broker_start(uint8_t options)
 		role->baseline_bytes = role->arena.heap.used_bytes;
 	}
 	wh_control_init(&broker.control, &roles[core_count].ipc, &control);
-	admin = (struct wh_admin){ .ipc = &roles[core_count + 1].ipc, .log = log_line };
+	admin = (struct wh_mgmt){ .ipc = &roles[core_count + 1].ipc, .log = log_line };
 	return !(options & WITH_STORE) || open_store(options);
 }
 
@@ -102,7 +103,7 @@ struct wh_heap *broker_heap(unsigned core)
 	return &roles[core % core_count].arena.heap;
 }
 
-bool broker_turn(uint64_t chosen)
+bool broker_poll(uint64_t chosen)
 {
 	bool worked = false;
 
@@ -113,7 +114,7 @@ bool broker_turn(uint64_t chosen)
 		} else if (at == core_count) {
 			worked |= wh_control_poll(&broker.control, broker.now_us);
 		} else {
-			wh_admin_poll(&admin);
+			wh_mgmt_poll(&admin);
 		}
 		worked |= roles[at].ipc.notified != 0;
 		roles[at].ipc.notified = 0;
@@ -121,32 +122,32 @@ bool broker_turn(uint64_t chosen)
 	return worked;
 }
 
-void broker_settle(void)
+void broker_run_until_idle(void)
 {
-	for (unsigned turns = 0;; turns++) {
-		bool worked = broker_turn(UINT64_MAX);
+	for (unsigned polls = 0;; polls++) {
+		bool worked = broker_poll(UINT64_MAX);
 
-		if (!clients_turn() && !worked)
+		if (!clients_poll() && !worked)
 			return;
-		REQUIRE(turns < TURNS_MAX, "the broker never comes to rest");
+		REQUIRE(polls < POLLS_MAX, "the broker never becomes idle");
 	}
 }
 
-void broker_pass(uint64_t duration_us)
+void broker_advance(uint64_t duration_us)
 {
 	broker.now_us += duration_us;
-	broker_settle();
+	broker_run_until_idle();
 }
 
 static json_t *await_reply(void)
 {
-	broker_settle();
+	broker_run_until_idle();
 	for (unsigned seconds = 0; admin.busy; seconds++) {
-		REQUIRE(seconds < PATIENCE_S, "the operator's command never ends");
-		broker_pass(WH_SECOND_US);
+		REQUIRE(seconds < TIMEOUT_S, "the operator's command never ends");
+		broker_advance(WH_SECOND_US);
 	}
 
-	struct wh_result result = wh_admin_take_result(&admin);
+	struct wh_result result = wh_mgmt_take_result(&admin);
 	json_t *rows = wh_result_json(&result);
 
 	wh_result_free(&result);
@@ -156,7 +157,7 @@ static json_t *await_reply(void)
 json_t *broker_command(const char *name, json_t *request)
 {
 	json_object_set_new(request, "command", json_string(name));
-	wh_admin_begin(&admin, request);
+	wh_mgmt_begin(&admin, request);
 	json_decref(request);
 
 	json_t *reply = await_reply();
@@ -168,16 +169,16 @@ json_t *broker_command(const char *name, json_t *request)
 	return reply;
 }
 
-/* Queues may come and go while the broker runs, so it gets no turn during the walk. */
+/* Queues may come and go while the broker runs, so it is not polled during the walk. */
 uint64_t broker_drain(void)
 {
 	struct client *client = &clients[0];
 
 	client_connect(client, WH_FRAME_MAX_HIGHEST, 0);
-	broker_settle();
-	WH_LIST_FOR_EACH(link, &broker.control.queues.items) {
-		const struct wh_queue *queue =
-			WH_CONTAINER_OF(link, struct wh_queue, registry_link);
+	broker_run_until_idle();
+	WH_LIST_FOR_EACH(link, &broker.control.meta.queues.items) {
+		const struct wh_meta_queue *queue =
+			WH_CONTAINER_OF(link, struct wh_meta_queue, registry_link);
 
 		if (!client_has_room(client))
 			break;
@@ -188,24 +189,25 @@ uint64_t broker_drain(void)
 	for (uint64_t before = UINT64_MAX; before != client->messages;) {
 		before = client->messages;
 		client_send_method(client, 1, (struct wh_method){ WH_BASIC_ACK, .multiple = true });
-		broker_pass(WH_SECOND_US / 8);
+		broker_advance(WH_SECOND_US / 8);
 	}
 	return client->messages;
 }
 
 void broker_stop(void)
 {
-	wh_admin_begin_stop(&admin);
+	wh_mgmt_begin_stop(&admin);
 	json_decref(await_reply());
 }
 
-static bool only_founding_is_left(const struct wh_catalog *catalog)
+static bool only_seed_record_is_left(const struct wh_index *catalog)
 {
 	struct wh_bytes table;
 
 	WH_LIST_FOR_EACH(link, &catalog->definitions) {
-		if (wh_kept_decode(WH_CONTAINER_OF(link, struct wh_definition, link)->text,
-				   &table) != WH_KEPT_FOUNDING)
+		if (wh_meta_record_decode(
+			    WH_CONTAINER_OF(link, struct wh_index_definition, link)->text,
+			    &table) != WH_META_SEEDED)
 			return false;
 	}
 	return true;
@@ -221,7 +223,7 @@ static bool is_empty(void)
 		if (roles[at].arena.heap.used_bytes != roles[at].baseline_bytes)
 			return false;
 	}
-	return store == NULL || (only_founding_is_left(&store->catalog) && store->loads == 0);
+	return store == NULL || (only_seed_record_is_left(&store->index) && store->loads == 0);
 }
 
 /* A damaged store can hold names that are not UTF-8. */
@@ -237,17 +239,17 @@ void broker_empty(void)
 	struct wh_control *control = &broker.control;
 
 	clients_reset();
-	broker_settle();
-	while (control->vhosts.count > 0)
-		delete_named("delete_vhost",
-			     WH_LIST_FIRST(&control->vhosts.items, struct wh_vhost, registry_link)
-				     ->named.name);
-	while (control->users.count > 0)
-		delete_named("delete_user",
-			     WH_LIST_FIRST(&control->users.items, struct wh_user, registry_link)
-				     ->named.name);
+	broker_run_until_idle();
+	while (control->meta.vhosts.count > 0)
+		delete_named("delete_vhost", WH_LIST_FIRST(&control->meta.vhosts.items,
+							   struct wh_vhost, registry_link)
+						     ->named.name);
+	while (control->meta.users.count > 0)
+		delete_named("delete_user", WH_LIST_FIRST(&control->meta.users.items,
+							  struct wh_user, registry_link)
+						    ->named.name);
 	for (unsigned seconds = 0; !is_empty(); seconds++) {
-		REQUIRE(seconds < PATIENCE_S, "memory does not come back");
-		broker_pass(WH_SECOND_US);
+		REQUIRE(seconds < TIMEOUT_S, "memory does not come back");
+		broker_advance(WH_SECOND_US);
 	}
 }

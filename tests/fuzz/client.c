@@ -1,9 +1,9 @@
+/* Sends client input to the fuzzed broker, and checks its output. */
 #include "tests/fuzz/client.h"
 
 #include <stdlib.h>
 
 #include "dataplane/amqp/properties.h"
-#include "dataplane/amqp/table.h"
 #include "tests/fuzz/broker.h"
 
 #define WINDOW_BYTES (256 * WH_KIB)
@@ -12,60 +12,50 @@
 struct client clients[CLIENTS_MAX];
 bool bodies_are_known;
 
-/* A callback with nothing to do calls this all the same, for its check. */
+static uint8_t outgoing[2 * PATTERN_BYTES_MAX];
+
+/* Callbacks with nothing else to do call this too, for its check. */
 static struct client *client_of(struct wh_transport *transport)
 {
 	struct client *client = WH_CONTAINER_OF(transport, struct client, transport);
 
-	REQUIRE(client->handler != NULL, "a stream is used after its end");
+	REQUIRE(client->handler != NULL, "a transport is used after its end");
 	return client;
 }
 
-static void check_method(struct client *client, uint16_t channel, struct wh_bytes payload)
+static void check_method(struct client *client, uint16_t channel, const struct wh_method *method)
 {
-	struct wh_method method;
-	const char *problem = wh_method_decode(payload, &method);
+	bool is_delivery = method->id == WH_BASIC_DELIVER || method->id == WH_BASIC_GET_OK;
 
-	REQUIRE(problem == NULL, "the broker sent the method %#x: %s", method.id, problem);
 	trace("client %d, channel %u: %s %.*s", (int)(client - clients), channel,
-	      wh_method_name(method.id), WH_BYTES_ARGS(method.reply_text));
-
-	bool is_delivery = method.id == WH_BASIC_DELIVER || method.id == WH_BASIC_GET_OK;
-
-	if (channel < CHANNELS_FOLLOWED && method.id == WH_CHANNEL_OPEN_OK)
+	      wh_method_name(method->id), WH_BYTES_ARGS(method->reply_text));
+	if (channel < CHANNELS_FOLLOWED && method->id == WH_CHANNEL_OPEN_OK)
 		client->last_tags[channel] = 0;
 	if (channel < CHANNELS_FOLLOWED && is_delivery) {
 		client->last_tags[channel]++;
-		REQUIRE(method.delivery_tag == client->last_tags[channel], "a tag is out of turn");
+		REQUIRE(method->delivery_tag == client->last_tags[channel],
+			"a tag is out of order");
 	}
 	client->messages += is_delivery;
-	if (is_delivery || method.id == WH_BASIC_RETURN) {
-		client->expected = WH_FRAME_HEADER;
-		client->content_channel = channel;
-	}
 }
 
-static void check_content(struct client *client, struct wh_bytes payload)
+static void check_frame(struct client *client, struct wh_bytes bytes)
 {
-	struct wh_reader reader = wh_reader_of(payload);
 	struct wh_properties properties;
+	struct wh_amqp_frame frame;
 
-	if (client->expected == WH_FRAME_HEADER) {
-		REQUIRE(wh_read_number(&reader, 4) == WH_CLASS_BASIC << 16, "content of no class");
-		client->body_bytes = wh_read_number(&reader, 8);
-		client->body_bytes_seen = 0;
-		REQUIRE(wh_properties_read(reader.left, &properties), "malformed properties");
-	} else {
-		REQUIRE(!bodies_are_known ||
-				wh_bytes_equal(payload,
-					       pattern(client->body_bytes + client->body_bytes_seen,
-						       payload.size)),
+	wh_amqp_read_frame(&client->decoder, &bytes, &frame);
+	REQUIRE(frame.problem == NULL, "the broker sent a bad frame of type %u, method %#x: %s",
+		frame.head.type, frame.method.id, frame.problem);
+	if (frame.head.type == WH_FRAME_METHOD)
+		check_method(client, frame.head.channel, &frame.method);
+	if (frame.head.type == WH_FRAME_HEADER)
+		REQUIRE(wh_properties_read(frame.content, &properties), "malformed properties");
+	if (frame.head.type == WH_FRAME_BODY && bodies_are_known)
+		REQUIRE(wh_bytes_equal(frame.content,
+				       pattern(client->decoder.body_bytes + frame.body_offset,
+					       frame.content.size)),
 			"a body has changed");
-		client->body_bytes_seen += payload.size;
-		REQUIRE(client->body_bytes_seen <= client->body_bytes, "a body is too long");
-	}
-	client->expected =
-		client->body_bytes_seen < client->body_bytes ? WH_FRAME_BODY : WH_FRAME_METHOD;
 }
 
 static void read_exactly(struct wh_sendq *out, uint8_t *to, size_t bytes)
@@ -93,21 +83,12 @@ static void read_frame(struct client *client)
 	}
 
 	struct wh_frame_head head = wh_frame_read_head(bytes);
-	/* A content header cannot be split, so it goes out whole whatever was agreed. */
+	/* A content header cannot be split, so the broker sends it whole, whatever frame_max is. */
 	size_t limit = head.type == WH_FRAME_HEADER ? sizeof(bytes) : client->frame_max;
 
 	REQUIRE((size_t)head.size + WH_FRAME_OVERHEAD <= limit, "a frame of %u bytes", head.size);
-	read_exactly(out, bytes, head.size + 1);
-	REQUIRE(bytes[head.size] == WH_FRAME_END, "a frame has no end");
-	if (head.type == WH_FRAME_HEARTBEAT)
-		return;
-	REQUIRE(head.type == client->expected &&
-			(head.type == WH_FRAME_METHOD || head.channel == client->content_channel),
-		"a frame of type %u is out of turn", head.type);
-	if (head.type == WH_FRAME_METHOD)
-		check_method(client, head.channel, wh_bytes_of(bytes, head.size));
-	else
-		check_content(client, wh_bytes_of(bytes, head.size));
+	read_exactly(out, bytes + WH_FRAME_HEAD_BYTES, head.size + 1);
+	check_frame(client, wh_bytes_of(bytes, head.size + WH_FRAME_OVERHEAD));
 }
 
 static void read_all(struct client *client)
@@ -125,7 +106,7 @@ static void on_end(struct wh_transport *transport)
 {
 	struct client *client = client_of(transport);
 
-	/* The queue is emptied in the client's turn: that may call back into the broker. */
+	/* The send queue is emptied later, in clients_poll: that may call back into the broker. */
 	client->handler = NULL;
 }
 
@@ -135,7 +116,7 @@ static struct wh_transport_stats on_measure(struct wh_transport *transport)
 	return (struct wh_transport_stats){ 0 };
 }
 
-bool clients_turn(void)
+bool clients_poll(void)
 {
 	bool worked = false;
 
@@ -151,7 +132,7 @@ bool clients_turn(void)
 	return worked;
 }
 
-void client_dial(struct client *client)
+void client_open_transport(struct client *client)
 {
 	static const struct wh_transport_ops ops = { .flush = on_wake,
 						     .resume = on_wake,
@@ -169,7 +150,6 @@ void client_dial(struct client *client)
 			       .local = { { 10, 0, 0, 1 }, WH_AMQP_PORT } },
 		.handler = broker_handler(number),
 		.frame_max = WH_FRAME_MAX_HIGHEST,
-		.expected = WH_FRAME_METHOD,
 	};
 	wh_sendq_init(&client->transport.out, broker_heap(number));
 	if (!client->handler->opened(client->handler->context, &client->transport))
@@ -178,28 +158,21 @@ void client_dial(struct client *client)
 
 void client_connect(struct client *client, uint32_t frame_max, uint16_t heartbeat_s)
 {
-	uint8_t table[128];
-	struct wh_writer properties = wh_writer_of(table, sizeof(table));
-	uint8_t *capabilities = wh_write_table_begin(wh_entry(&properties, "capabilities"));
+	struct wh_writer writer = wh_writer_of(outgoing, sizeof(outgoing));
+	struct wh_amqp_login login = { "guest",
+				       "guest",
+				       wh_text("/"),
+				       .frame_max = frame_max,
+				       .heartbeat_s = heartbeat_s,
+				       .capabilities = { "consumer_cancel_notify",
+							 "connection.blocked" } };
 
-	wh_write_boolean(wh_entry(&properties, "consumer_cancel_notify"), true);
-	wh_write_boolean(wh_entry(&properties, "connection.blocked"), true);
-	wh_write_sized_end(&properties, capabilities);
 	if (client->handler != NULL)
 		return;
-	client_dial(client);
+	client_open_transport(client);
 	client->frame_max = frame_max;
-	client_send(client, wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
-	client_send_method(client, 0,
-			   (struct wh_method){ WH_CONNECTION_START_OK,
-					       .properties = wh_written(&properties),
-					       .mechanism = wh_text("PLAIN"),
-					       .secret = wh_bytes_of("\0guest\0guest", 12) });
-	client_send_method(client, 0,
-			   (struct wh_method){ WH_CONNECTION_TUNE_OK, .frame_max = frame_max,
-					       .heartbeat = heartbeat_s });
-	client_send_method(client, 0,
-			   (struct wh_method){ WH_CONNECTION_OPEN, .virtual_host = wh_text("/") });
+	wh_amqp_write_handshake(&writer, &login);
+	client_send(client, wh_written(&writer));
 	client_send_method(client, 1, (struct wh_method){ WH_CHANNEL_OPEN });
 }
 
@@ -208,11 +181,11 @@ bool client_has_room(const struct client *client)
 	return client->transport.held_bytes <= WINDOW_BYTES && !client->transport.refuses_input;
 }
 
-/* A transport would keep back what the broker has no room for. This client has no more to say. */
+/* A real transport would buffer what the broker has no room for. This client resets instead. */
 static bool may_send(struct client *client)
 {
 	if (!client_has_room(client))
-		broker_settle();
+		broker_run_until_idle();
 	if (!client_has_room(client))
 		client_end(client, WH_TRANSPORT_BROKEN);
 	return client->handler != NULL && !client->finished && !client->broken;
@@ -231,23 +204,12 @@ void client_send(struct client *client, struct wh_bytes bytes)
 	}
 }
 
-static uint8_t outgoing[2 * PATTERN_BYTES_MAX];
-
-static void write_frame(struct wh_writer *writer, uint8_t type, uint16_t channel,
-			struct wh_bytes payload)
-{
-	wh_write_number(writer, type, 1);
-	wh_write_number(writer, channel, 2);
-	wh_write_longstr(writer, payload);
-	wh_write_number(writer, WH_FRAME_END, 1);
-}
-
 void client_send_frame(struct client *client, uint8_t type, uint16_t channel,
 		       struct wh_bytes payload)
 {
 	struct wh_writer writer = wh_writer_of(outgoing, sizeof(outgoing));
 
-	write_frame(&writer, type, channel, payload);
+	wh_amqp_write_frame(&writer, type, channel, payload);
 	client_send(client, wh_written(&writer));
 }
 
@@ -263,14 +225,11 @@ void client_publish(struct client *client, uint16_t channel, struct wh_method me
 		    struct wh_bytes properties, size_t body_bytes)
 {
 	struct wh_writer writer = wh_writer_of(outgoing, sizeof(outgoing));
-	size_t room = WH_MAX(client->frame_max, WH_FRAME_MAX_LOWEST) - WH_FRAME_OVERHEAD;
 
 	method.id = WH_BASIC_PUBLISH;
 	wh_method_encode(&writer, channel, &method);
-	writer.at = wh_frame_write_content_header(writer.at, channel, body_bytes, properties);
-	for (size_t at = 0; at < body_bytes; at += room)
-		write_frame(&writer, WH_FRAME_BODY, channel,
-			    pattern(body_bytes + at, WH_MIN(room, body_bytes - at)));
+	wh_amqp_write_content(&writer, channel, properties, pattern(body_bytes, body_bytes),
+			      WH_MAX(client->frame_max, WH_FRAME_MAX_LOWEST));
 	client_send(client, wh_written(&writer));
 }
 

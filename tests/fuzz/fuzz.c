@@ -1,3 +1,4 @@
+/* Parses inputs into steps, and builds and saves seeds. */
 #include "tests/fuzz/fuzz.h"
 
 #include <limits.h>

@@ -1,9 +1,9 @@
 /* What the fuzz targets share. Each defines the two functions below, and is linked with libFuzzer
  * or else with replay.c.
  *
- * Most inputs are a series of steps, each a byte that says what to do and then its operands. A
- * separator ends a step, and not a length, so that bytes which a mutation adds or removes do not
- * change the meaning of all that follows. Operands that are missing read as 0. */
+ * Most inputs are a series of steps: a byte that says what to do, and then operands. Steps end with
+ * a separator instead of having a length, so that a mutation which adds or removes bytes does not
+ * change the meaning of all that follows. Missing operands read as 0. */
 #pragma once
 
 #include "dataplane/amqp/cursor.h"
@@ -37,10 +37,10 @@ static inline uint16_t take_two(struct wh_reader *step)
 	return (uint16_t)wh_read_number(step, 2);
 }
 
-/* One byte for any order of magnitude: 0 to 15, and then 8 values for each power of two. */
+/* Reads one byte as a number of any magnitude: 0 to 15, then 8 values for each power of two. */
 uint64_t take_magnitude(struct wh_reader *step);
 
-/* A copy with nothing around it that may be read. The caller frees it. */
+/* A copy of exactly this size, so that ASan catches overreads. The caller frees it. */
 uint8_t *exact_copy(struct wh_bytes bytes);
 
 #define PATTERN_PERIOD 65536
@@ -49,13 +49,13 @@ uint8_t *exact_copy(struct wh_bytes bytes);
 /* A part of an endless series of random bytes, which repeats after PATTERN_PERIOD. */
 struct wh_bytes pattern(uint64_t offset, size_t size);
 
-/* A heap and its address space, which serves one input after another. Owner: the target. */
+/* A heap and its address space, reused for one input after another. Owner: the target. */
 struct arena {
 	struct wh_heap heap;
 	void *memory;
 };
 
-/* Empties the heap. The arena must be all zeroes, or have been through here before. */
+/* Empties the heap. The arena must be all zeroes, or have been passed to this function before. */
 struct wh_heap *fresh_heap(struct arena *arena);
 
 extern struct wh_writer seed;

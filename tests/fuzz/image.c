@@ -1,8 +1,9 @@
+/* Converts between a data directory and its image. */
 #include "tests/fuzz/image.h"
 
 #include "control/store/recovery.h"
 #include "dataplane/wal/crc32c.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/broker.h"
 
 #define SECTOR WH_DISK_ALIGNMENT
 #define BLOCK_BYTES_MAX (16 * SECTOR)
@@ -11,13 +12,13 @@
 #define STORE_ID 1
 
 enum image_step {
-	RECORD,     /* all of it from its type on */
-	BLOCK,      /* the file and the sector up to which the log was synced */
-	LOG_FILE,   /* its number, of any length. 0 is the checkpoint */
-	BLANK,      /* a sector of zeroes */
-	DAMAGE,     /* how far from the end of the file, and the bits to flip */
-	TRUNCATE,   /* how many bytes the file loses */
-	FORGE_HEAD, /* an offset in the last block's head, and bytes to seal in there */
+	RECORD,       /* the record's bytes, from its type on */
+	BLOCK,        /* the segment and the sector up to which the WAL was synced */
+	WAL_FILE,     /* its number, of any length. 0 is the checkpoint */
+	BLANK,        /* a sector of zeroes */
+	DAMAGE,       /* how far from the end of the file, and the bits to flip */
+	TRUNCATE,     /* how many bytes the file loses */
+	FORGE_HEADER, /* an offset in the last block's header, and bytes for it; the CRC is fixed */
 	IMAGE_STEPS,
 };
 
@@ -25,25 +26,27 @@ static _Alignas(SECTOR) uint8_t block_bytes[BLOCK_BYTES_MAX];
 static struct wh_block_head *const block = (void *)block_bytes;
 
 /* Owner: image_to_disk. */
-struct pen {
-	struct disk_file *file;
-	struct wh_log_position at, synced, last_block;
+struct builder {
+	struct memory_disk *disk;
+	struct memory_file *segment;
+	struct wh_wal_position at, synced, last_block;
 	bool in_block;
 	unsigned blocks;
 };
 
-static void end_block(struct pen *pen)
+static void end_block(struct builder *builder)
 {
-	if (!pen->in_block)
+	if (!builder->in_block)
 		return;
 
 	size_t bytes = wh_block_footprint(block->bytes);
 
-	wh_block_seal(block, STORE_ID, pen->at, pen->synced);
-	disk_write(pen->file, pen->at.offset, wh_bytes_of(block, bytes));
-	pen->last_block = pen->at;
-	pen->at.offset += bytes;
-	pen->in_block = false;
+	wh_block_seal(block, STORE_ID, builder->at, builder->synced);
+	memory_file_write(builder->disk, builder->segment, builder->at.offset,
+			  wh_bytes_of(block, bytes));
+	builder->last_block = builder->at;
+	builder->at.offset += bytes;
+	builder->in_block = false;
 }
 
 static void add_record(struct wh_bytes from_type)
@@ -59,114 +62,118 @@ static void add_record(struct wh_bytes from_type)
 	block->bytes += record->bytes;
 }
 
-static void forge_head(const struct pen *pen, struct wh_reader *step)
+static void forge_header(const struct builder *builder, struct wh_reader *step)
 {
 	size_t offset = take(step) % sizeof(*block);
 	struct wh_bytes head = wh_bytes_of(block, sizeof(*block));
 
-	if (pen->blocks == 0 || pen->last_block.file != pen->at.file)
+	if (builder->blocks == 0 || builder->last_block.segment != builder->at.segment)
 		return;
 	wh_copy(block_bytes + offset,
 		wh_bytes_of(step->left.data, WH_MIN(step->left.size, sizeof(*block) - offset)));
 	block->crc = wh_crc32c(wh_bytes_from(head, offsetof(struct wh_block_head, version)));
-	disk_write(pen->file, pen->last_block.offset, head);
+	memory_file_write(builder->disk, builder->segment, builder->last_block.offset, head);
 }
 
-static void take_step(struct pen *pen, enum image_step kind, struct wh_reader *step)
+static void take_step(struct builder *builder, enum image_step kind, struct wh_reader *step)
 {
-	struct disk_file *file = pen->file;
+	struct memory_file *segment = builder->segment;
 	size_t back;
 
 	if (kind == BLOCK) {
-		pen->synced.file = take(step);
-		pen->synced.offset = take(step) * SECTOR;
-		pen->in_block = true;
-		pen->blocks++;
+		builder->synced.segment = take(step);
+		builder->synced.offset = take(step) * SECTOR;
+		builder->in_block = true;
+		builder->blocks++;
 		block->bytes = sizeof(*block);
 	} else if (kind == BLANK) {
-		pen->at.offset += SECTOR;
-		pen->blocks++;
-		disk_lengthen(file, pen->at.offset);
-	} else if (kind == FORGE_HEAD) {
-		forge_head(pen, step);
+		builder->at.offset += SECTOR;
+		builder->blocks++;
+		memory_file_extend(builder->disk, segment, builder->at.offset);
+	} else if (kind == FORGE_HEADER) {
+		forge_header(builder, step);
 	} else {
 		back = take_two(step) + 1U;
-		if (back <= file->bytes && kind == DAMAGE)
-			file->data[file->bytes - back] ^= take(step);
-		else if (back <= file->bytes)
-			file->bytes -= back;
+		if (back <= segment->bytes && kind == DAMAGE)
+			segment->data[segment->bytes - back] ^= take(step);
+		else if (back <= segment->bytes)
+			segment->bytes -= back;
 	}
 }
 
-void image_to_disk(struct wh_bytes steps, struct disk *disk)
+void image_to_disk(struct wh_bytes steps, struct memory_disk *disk)
 {
-	struct pen pen = { .last_block.file = UINT64_MAX };
+	struct builder builder = { disk, .last_block.segment = UINT64_MAX };
 	char name[WH_DISK_NAME_BYTES];
 	struct wh_reader step;
 
 	disk_erase(disk);
-	while (pen.blocks < BLOCKS_MAX && disk->file_count < FILES_MAX &&
+	while (builder.blocks < BLOCKS_MAX && memory_disk_file_count(disk) < FILES_MAX &&
 	       next_step(&steps, &step)) {
 		enum image_step kind = take(&step) % IMAGE_STEPS;
 
 		if (kind == RECORD) {
-			if (pen.in_block)
+			if (builder.in_block)
 				add_record(step.left);
 			continue;
 		}
-		end_block(&pen);
-		if (kind == LOG_FILE) {
-			pen.at = (struct wh_log_position){ wh_read_number(
+		end_block(&builder);
+		if (kind == WAL_FILE) {
+			builder.at = (struct wh_wal_position){ wh_read_number(
 				&step, WH_MIN(step.left.size, sizeof(uint64_t))) };
-			wh_file_name(name, pen.at.file);
-			pen.file = disk_open(disk, name);
-		} else if (pen.file != NULL) {
-			take_step(&pen, kind, &step);
+			wh_store_file_name(name, builder.at.segment);
+			builder.segment = memory_disk_find(disk, name);
+			if (builder.segment == NULL)
+				builder.segment = memory_disk_create(disk, name, 0);
+		} else if (builder.segment != NULL) {
+			take_step(&builder, kind, &step);
 		}
 	}
-	end_block(&pen);
+	end_block(&builder);
 }
 
-static void add_record_step(const struct wh_record *record, bool with_tallies)
+static void add_record_step(const struct wh_record *record, bool with_totals)
 {
 	STEP(RECORD);
 	wh_write_bytes(&seed, wh_bytes_from(wh_bytes_of(record, record->bytes),
 					    offsetof(struct wh_record, type)));
-	if (with_tallies)
+	if (with_totals)
 		return;
 	if (record->type == WH_RECORD_MESSAGES)
 		memset(seed.at - record->bytes + offsetof(struct wh_messages_record, persistent), 0,
-		       sizeof(struct wh_tally));
+		       sizeof(struct wh_totals));
 	if (record->type == WH_RECORD_SUBQUEUE)
 		memset(seed.at - record->bytes + offsetof(struct wh_subqueue_record, persistent), 0,
-		       sizeof(struct wh_tally));
+		       sizeof(struct wh_totals));
 }
 
-static void add_blocks(const struct disk_file *file, bool with_tallies)
+static void add_blocks(const struct memory_file *segment, bool with_totals)
 {
-	for (size_t offset = 0; offset < file->bytes;) {
-		const struct wh_block_head *head = (const void *)(file->data + offset);
+	for (size_t offset = 0; offset < segment->bytes;) {
+		const struct wh_block_head *head = (const void *)(segment->data + offset);
 
 		if (!wh_block_head_is_sound(head))
 			return;
 
 		struct wh_bytes records = wh_block_records(head);
 
-		STEP(BLOCK, (uint8_t)head->synced.file, (uint8_t)(head->synced.offset / SECTOR));
+		STEP(BLOCK, (uint8_t)head->synced.segment, (uint8_t)(head->synced.offset / SECTOR));
 		for (const struct wh_record *record; (record = wh_record_next(&records)) != NULL;)
-			add_record_step(record, with_tallies);
+			add_record_step(record, with_totals);
 		offset += wh_block_footprint(head->bytes);
 	}
 }
 
-void image_from_disk(const struct disk *disk, bool with_tallies)
+void image_from_disk(const struct memory_disk *disk, bool with_totals)
 {
 	uint64_t number;
 
-	for (size_t at = 0; at < disk->file_count; at++) {
-		if (!wh_file_number(disk->files[at].name, &number))
+	WH_LIST_FOR_EACH(link, &disk->medium->files) {
+		const struct memory_file *segment = WH_CONTAINER_OF(link, struct memory_file, link);
+
+		if (!wh_store_file_number(segment->name, &number))
 			continue;
-		STEP(LOG_FILE, (uint8_t)number);
-		add_blocks(&disk->files[at], with_tallies);
+		STEP(WAL_FILE, (uint8_t)number);
+		add_blocks(segment, with_totals);
 	}
 }

@@ -1,4 +1,4 @@
-# ./dev fuzz compiles everything for libFuzzer. Any other build replays the seeds, as a test;
+# ./dev fuzz compiles everything for libFuzzer. Any other build plays mutated seeds, as a test;
 # but not one with LTO, which would compile the whole broker again for each target.
 if get_option('b_lto')
   subdir_done()
@@ -13,19 +13,19 @@ fuzzing = declare_dependency(
     dependencies: dataplane))
 
 scripted_broker = declare_dependency(
-  dependencies: mgmt,
+  dependencies: [mgmt, support],
   link_with: static_library('scripted_broker',
-    'broker.c', 'client.c', 'disk.c', 'script.c', 'stories.c',
+    'broker.c', 'client.c', 'script.c', 'seeds.c',
     dependencies: mgmt))
 
 foreach name, parts : {
+  'conn': [['conn.c'], scripted_broker],
   'packets': [['packets.c', 'wire.c'], dataplane],
-  'session': [['session.c'], scripted_broker],
   'store': [['store.c', 'image.c'], scripted_broker],
   'tables': [['tables.c'], mgmt],
 }
   target = executable('fuzz-' + name, parts[0], dependencies: [fuzzing, parts[1]])
   if not with_libfuzzer
-    test('seeds_' + name, target, suite: 'fuzz', timeout: 120)
+    test('mutants_' + name, target, suite: 'fuzz', timeout: 120)
   endif
 endforeach

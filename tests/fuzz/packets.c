@@ -1,15 +1,15 @@
-/* An input is a byte of options, and then frames, steps of the clock and acts of the application.
- * The stack must send only sound frames, pass on exactly the bytes that were sent, keep to
- * base/stream.h, end every connection that is given up, and give back all memory. */
+/* Fuzzes the TCP/IP stack. An input is a byte of options, and then frames, clock steps and
+ * application calls. The stack must send only valid frames, deliver exactly the bytes that were
+ * sent, keep to io/transport.h, end every connection that is released, and free all memory. */
 #include <stdlib.h>
 
 #include "dataplane/net/tcp.h"
 #include "tests/fuzz/wire.h"
 
 #define STEPS_MAX 512
-#define STREAMS_MAX 16
-#define TURNS_MAX 1000
-#define PATIENCE_S 300
+#define TRANSPORTS_MAX 16
+#define POLLS_MAX 1000
+#define TIMEOUT_S 300
 
 enum option {
 	TAGGED = 1 << 0,
@@ -21,36 +21,36 @@ enum option {
 	ENDS_AT_ONCE = 1 << 6,
 };
 
-/* The second byte of a step names a peer, or a stream. */
+/* The second byte of a step names a peer or a transport. */
 enum step {
 	SEGMENT,
 	ARP,
 	PACKET, /* protocol, payload */
 	TOO_BIG,
 	RAW,
-	DISTORT, /* the next frame: offset, bits */
+	CORRUPT, /* the next frame: offset, bits */
 	WAIT,
 	BUSY, /* the device takes so many more frames */
 	WRITE,
-	HOLD, /* keeps what it receives, or lets go of it */
+	HOLD, /* toggles whether the application holds on to received bytes */
 	REFUSE,
-	HABIT,
+	BEHAVIOUR,
 	CLOSE,
 	ABORT,
 	CONNECT,
 	ANNOUNCE,
 	STEPS,
 
-	HURRIED = 0x80, /* added to a step: no transmit stage follows it */
+	NO_TRANSMIT = 0x80, /* added to a step: no transmit stage follows it */
 };
 
 /* What the application does from inside the handler. */
-enum habit {
+enum behaviour {
 	READS,
 	ECHOES,
 	CLOSES,
 	ABORTS,
-	HABITS
+	BEHAVIOURS
 };
 
 /* Owner: the target. */
@@ -58,19 +58,19 @@ static struct owner {
 	struct wh_transport *transport;
 	uint32_t next_in, first_out; /* sequence numbers */
 	bool is_open, holds, finished, broken;
-	enum habit habit;
-} owners[STREAMS_MAX];
+	enum behaviour behaviour;
+} owners[TRANSPORTS_MAX];
 
 static struct wh_net *net;
 static struct wh_wheel wheel;
 static uint64_t now_us;
 static bool payloads_are_known;
-static size_t distortion_at;
-static uint8_t distortion;
+static size_t flip_offset;
+static uint8_t flipped_bits;
 
 static struct owner *free_owner(void)
 {
-	for (struct owner *owner = owners; owner < owners + STREAMS_MAX; owner++) {
+	for (struct owner *owner = owners; owner < owners + TRANSPORTS_MAX; owner++) {
 		if (owner->transport == NULL)
 			return owner;
 	}
@@ -94,7 +94,7 @@ static void write_bytes(struct owner *owner, size_t bytes)
 	transport->ops->flush(transport);
 }
 
-static void give_up(struct owner *owner, bool in_order)
+static void release(struct owner *owner, bool in_order)
 {
 	struct wh_transport *transport = owner->transport;
 
@@ -105,10 +105,10 @@ static void give_up(struct owner *owner, bool in_order)
 
 static void react(struct owner *owner, size_t bytes)
 {
-	if (owner->habit == ECHOES)
+	if (owner->behaviour == ECHOES)
 		write_bytes(owner, bytes);
-	else if (owner->habit != READS)
-		give_up(owner, owner->habit == CLOSES);
+	else if (owner->behaviour != READS)
+		release(owner, owner->behaviour == CLOSES);
 }
 
 static bool on_opened(void *context, struct wh_transport *transport)
@@ -119,7 +119,7 @@ static bool on_opened(void *context, struct wh_transport *transport)
 	(void)context;
 	if (owner == NULL)
 		return false;
-	REQUIRE(!owner->is_open && !owner->broken, "a stream is opened twice, or after its end");
+	REQUIRE(!owner->is_open && !owner->broken, "a transport is opened twice, or after its end");
 	*owner = (struct owner){ transport, conn->rcv_nxt, conn->snd_nxt, .is_open = true };
 	transport->owner = owner;
 	return true;
@@ -141,7 +141,7 @@ static void on_sent(void *context)
 {
 	struct owner *owner = context;
 
-	REQUIRE(owner->is_open, "a stream that was given up is heard of");
+	REQUIRE(owner->is_open, "a transport is heard of after its release");
 	react(owner, 0);
 }
 
@@ -151,7 +151,7 @@ static void on_ended(void *context, enum wh_transport_end how)
 
 	REQUIRE(owner->transport != NULL && !owner->broken &&
 			(how == WH_TRANSPORT_BROKEN || !owner->finished),
-		"a stream ends twice");
+		"a transport ends twice");
 	*(how == WH_TRANSPORT_BROKEN ? &owner->broken : &owner->finished) = true;
 	react(owner, 1);
 }
@@ -168,20 +168,20 @@ static void receive(struct wh_bytes frame)
 
 static void receive_built(struct wh_bytes frame)
 {
-	if (distortion != 0)
-		distort_frame(frame, distortion_at, distortion);
-	distortion = 0;
+	if (flipped_bits != 0)
+		corrupt_frame(frame, flip_offset, flipped_bits);
+	flipped_bits = 0;
 	receive(frame);
 }
 
 static void transmit(void)
 {
-	for (unsigned turns = 0; wh_net_transmit(net, now_us) > 0; turns++)
-		REQUIRE(turns < TURNS_MAX, "the stack never stops sending");
+	for (unsigned polls = 0; wh_net_transmit(net, now_us) > 0; polls++)
+		REQUIRE(polls < POLLS_MAX, "the stack never stops sending");
 	REQUIRE(wire.claimed == NULL, "a claim was not followed by a send");
 }
 
-static void pass(uint64_t duration_us)
+static void advance_clock(uint64_t duration_us)
 {
 	now_us += duration_us;
 	wh_wheel_run(&wheel, now_us);
@@ -195,10 +195,10 @@ static void act(enum step kind, struct owner *owner, struct wh_reader *step)
 		return;
 	if (kind == WRITE) {
 		write_bytes(owner, take_magnitude(step) % PATTERN_BYTES_MAX);
-	} else if (kind == HABIT) {
-		owner->habit = take(step) % HABITS;
+	} else if (kind == BEHAVIOUR) {
+		owner->behaviour = take(step) % BEHAVIOURS;
 	} else if (kind == CLOSE || kind == ABORT) {
-		give_up(owner, kind == CLOSE);
+		release(owner, kind == CLOSE);
 	} else if (owner->is_open) {
 		owner->holds ^= kind == HOLD;
 		transport->refuses_input ^= kind == REFUSE;
@@ -243,13 +243,13 @@ static void take_step(enum step kind, uint8_t who, struct wh_reader *step)
 		payloads_are_known = false;
 		receive(step->left);
 		break;
-	case DISTORT:
+	case CORRUPT:
 		payloads_are_known = false;
-		distortion_at = who;
-		distortion = take(step);
+		flip_offset = who;
+		flipped_bits = take(step);
 		break;
 	case WAIT:
-		pass(take_magnitude(step) << who % 16);
+		advance_clock(take_magnitude(step) << who % 16);
 		break;
 	case BUSY:
 		wire.frames_allowed = who < 128 ? who % 8U : SIZE_MAX;
@@ -261,7 +261,7 @@ static void take_step(enum step kind, uint8_t who, struct wh_reader *step)
 		wh_net_announce(net);
 		break;
 	default:
-		act(kind, &owners[who % STREAMS_MAX], step);
+		act(kind, &owners[who % TRANSPORTS_MAX], step);
 	}
 }
 
@@ -300,24 +300,24 @@ static void start(struct wh_heap *heap, uint8_t options)
 
 	memset(owners, 0, sizeof(owners));
 	payloads_are_known = true;
-	distortion = 0;
+	flipped_bits = 0;
 	now_us = 1000 * WH_SECOND_US;
 	wh_wheel_init(&wheel, now_us);
 	net = wh_net_create(&config, now_us);
 }
 
-/* The peers have gone silent. */
-static void wind_down(const struct wh_heap *heap, size_t idle_bytes)
+/* The peers are silent from now on, so only timers can end the connections. */
+static void expire_connections(const struct wh_heap *heap, size_t idle_bytes)
 {
 	wire.frames_allowed = SIZE_MAX;
-	for (struct owner *owner = owners; owner < owners + STREAMS_MAX; owner++)
-		give_up(owner, true);
+	for (struct owner *owner = owners; owner < owners + TRANSPORTS_MAX; owner++)
+		release(owner, true);
 	transmit();
 	for (unsigned seconds = 0; wh_net_connections(net) > 0 || heap->used_bytes != idle_bytes;
 	     seconds += 20) {
-		REQUIRE(seconds < PATIENCE_S, "%zu connections and %zu bytes stay for ever",
+		REQUIRE(seconds < TIMEOUT_S, "%zu connections and %zu bytes stay for ever",
 			wh_net_connections(net), heap->used_bytes - idle_bytes);
-		pass(20 * WH_SECOND_US);
+		advance_clock(20 * WH_SECOND_US);
 		transmit();
 	}
 }
@@ -343,11 +343,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 		trace("step %u for %u", kind % STEPS, who);
 		take_step(kind % STEPS, who, &step);
-		if (!(kind & HURRIED))
+		if (!(kind & NO_TRANSMIT))
 			transmit();
 	}
 	if (!(options & ENDS_AT_ONCE))
-		wind_down(heap, idle_bytes);
+		expire_connections(heap, idle_bytes);
 	wh_net_destroy(net);
 	REQUIRE(heap->used_bytes == 0, "%zu bytes are left", heap->used_bytes);
 	return 0;
@@ -355,7 +355,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 #define WIDE TWO_TO_THE(16)
 
-static void shake_hands(uint8_t peer, uint8_t bits)
+static void handshake(uint8_t peer, uint8_t bits)
 {
 	STEP(ARP, peer, 2, 2);
 	STEP(SEGMENT, peer, TCP_SYN, TWO_TO_THE(10), 0, 0, WIDE, SEQ_BEHIND | bits, 5, 180, 2);
@@ -365,7 +365,7 @@ static void shake_hands(uint8_t peer, uint8_t bits)
 static void converse(const char *name, uint8_t options, uint8_t bits)
 {
 	STEP(options);
-	shake_hands(0, bits);
+	handshake(0, bits);
 	STEP(SEGMENT, 0, TCP_ACK, TWO_TO_THE(9), 0, TWO_TO_THE(9), WIDE);
 	STEP(SEGMENT, 0, TCP_ACK, 0, 0, TWO_TO_THE(9), WIDE);
 	STEP(WRITE, 0, TWO_TO_THE(14));
@@ -394,7 +394,7 @@ void make_seeds(void)
 
 	STEP(TIGHT_LIMITS);
 	STEP(SEGMENT, 1, TCP_SYN);
-	shake_hands(3, OFFERS_ALL | TIMESTAMPS);
+	handshake(3, OFFERS_ALL | TIMESTAMPS);
 	STEP(HOLD, 0);
 	STEP(SEGMENT, 3, TCP_ACK, 0, 0, TWO_TO_THE(12), WIDE);
 	STEP(HOLD, 0);
@@ -407,12 +407,12 @@ void make_seeds(void)
 	STEP(CONNECT, 1);
 	STEP(ARP, 1, 2, 2);
 	STEP(SEGMENT, 1, TCP_SYN | TCP_ACK, 0, 0, 0, WIDE, OFFERS_ALL, 35, 0, 7);
-	STEP(HABIT, 0, ECHOES);
+	STEP(BEHAVIOUR, 0, ECHOES);
 	STEP(BUSY, 0);
 	STEP(SEGMENT, 1, TCP_ACK | TCP_FIN, 0, 0, TWO_TO_THE(13), WIDE);
 	STEP(BUSY, 255);
 	STEP(PACKET, 0, IPV4_PROTOCOL_ICMP, 8, 0, 0, 0, 0, 1, 0, 1, 'x');
-	STEP(DISTORT, ETHER_HEADER_BYTES + IPV4_FRAGMENT, 1);
+	STEP(CORRUPT, ETHER_HEADER_BYTES + IPV4_FRAGMENT, 1);
 	STEP(SEGMENT, 1, TCP_ACK, 0, 0, 0, WIDE, OWN_OPTIONS, 30, 3, 0);
 	STEP(RAW, 0, 2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 2, 8, 0, 0x45, 0, 0, 20);
 	end_seed("active-open");

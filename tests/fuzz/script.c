@@ -1,3 +1,4 @@
+/* Decodes the steps of a script, and plays them. */
 #include "tests/fuzz/script.h"
 
 #include <stdio.h>
@@ -112,15 +113,15 @@ static struct wh_bytes take_table(struct wh_reader *step)
 static void send_method(struct client *client, uint16_t channel, struct wh_reader *step)
 {
 	struct wh_method method = { methods[take(step) % WH_COUNT_OF(methods)] };
-	bool is_link = method.id == WH_QUEUE_BIND || method.id == WH_QUEUE_UNBIND ||
-		       method.id == WH_EXCHANGE_BIND || method.id == WH_EXCHANGE_UNBIND;
+	bool is_binding = method.id == WH_QUEUE_BIND || method.id == WH_QUEUE_UNBIND ||
+			  method.id == WH_EXCHANGE_BIND || method.id == WH_EXCHANGE_UNBIND;
 	uint8_t first = take(step), second = take(step), flags = take(step);
 
 	method.queue = method.destination = wh_text(word_of(first));
-	method.exchange = wh_text(word_of(is_link ? second : first));
+	method.exchange = wh_text(word_of(is_binding ? second : first));
 	method.type = wh_text(word_of(second));
 	method.consumer_tag = wh_text(word_of(second));
-	method.routing_key = is_link ? take_word(step) : wh_text("");
+	method.routing_key = is_binding ? take_word(step) : wh_text("");
 	method.prefetch_count = first;
 	method.delivery_tag = second;
 	method.durable = method.requeue = method.global = method.active = flags & DURABLE;
@@ -188,7 +189,7 @@ static json_t *policy_of(struct wh_reader *step)
 		"dead-letter-exchange", "alternate-exchange",
 		"delayed-retry-type",   "overflow",
 	};
-	static const size_t numeric = 8; /* the first so many */
+	static const size_t numeric = 8; /* this many of the first keys take numbers */
 	json_t *definition = json_object();
 	uint64_t chosen = take(step);
 
@@ -274,8 +275,8 @@ static void take_step(enum script_step kind, struct client *client, uint16_t cha
 	case SETTLE:
 		settle(client, channel, step);
 		break;
-	case DIAL:
-		client_dial(client);
+	case OPEN_TRANSPORT:
+		client_open_transport(client);
 		break;
 	case RAW:
 		client_send(client, step->left);
@@ -309,12 +310,12 @@ void play_script(struct wh_bytes steps)
 	for (unsigned count = 0; count < STEPS_MAX && next_step(&steps, &step); count++) {
 		uint8_t kind = take(&step), who = take(&step);
 
-		take_step(kind % ONE_TURN % SCRIPT_STEPS, &clients[who % CLIENTS_MAX],
+		take_step(kind % ONE_POLL % SCRIPT_STEPS, &clients[who % CLIENTS_MAX],
 			  who / CLIENTS_MAX, &step);
-		/* With both bits, only the client's own core and no other role has a turn. */
-		if (kind & ONE_TURN)
-			broker_turn(kind & HURRIED ? wh_bit(who % 2) : UINT64_MAX);
-		else if (!(kind & HURRIED))
-			broker_settle();
+		/* With both bits set, only the client's own data core is polled. */
+		if (kind & ONE_POLL)
+			broker_poll(kind & NO_POLL ? wh_bit(who % 2) : UINT64_MAX);
+		else if (!(kind & NO_POLL))
+			broker_run_until_idle();
 	}
 }

@@ -6,14 +6,14 @@
 #include "tests/fuzz/fuzz.h"
 
 enum script_step {
-	/* These are made from a few names and values, so that they mostly make sense together. */
+	/* These are built from a few names and values, so that they mostly make sense together. */
 	CONNECT, /* whether frames are small, heartbeat */
 	METHOD,  /* which, two names, flags, then pairs of an argument's name and value */
 	PUBLISH, /* exchange, key, flags, size, a small number, then headers as above */
 	SETTLE,  /* which of ack, nack and reject, how far back from the last tag, flags */
 
-	/* And these are the input's own bytes. */
-	DIAL,
+	/* These pass on the input's own bytes. */
+	OPEN_TRANSPORT,
 	RAW,
 	FRAME, /* type, payload */
 
@@ -25,23 +25,24 @@ enum script_step {
 	OPERATOR, /* command, name */
 	SCRIPT_STEPS,
 
-	/* Added to a step: the broker gets no turn after it, or only one. */
-	HURRIED = 0x80,
-	ONE_TURN = 0x40,
+	/* Added to a step: after it the broker is not polled, or is polled only once. */
+	NO_POLL = 0x80,
+	ONE_POLL = 0x40,
 };
 
 #define ON(client, channel) ((client) | (channel) << 2)
 
 void play_script(struct wh_bytes steps);
 
-/* Calls `end` after writing each of several scripts to `seed`, which start with broker options. */
+/* Writes each of several scripts to `seed`, and calls `end` after it. A script starts with the
+ * broker's options. */
 void write_scripts(void (*end)(const char *name));
 
-/* The operands that stand for these. */
+/* The operands that select this method or word. */
 uint8_t method_operand(enum wh_method_id id);
 uint8_t word_operand(const char *word);
 
-/* Bits of the flags of METHOD and SETTLE. Each has several meanings, as few methods have two. */
+/* Bits of the flags of METHOD and SETTLE. Each bit sets several fields, which few methods share. */
 enum {
 	DURABLE = 1 << 0,     /* requeue, global, active */
 	AUTO_DELETE = 1 << 1, /* no_ack, multiple */
@@ -50,7 +51,7 @@ enum {
 	NO_WAIT = 1 << 4,
 };
 
-/* And of PUBLISH. */
+/* Bits of the flags of PUBLISH. */
 enum {
 	PERSISTENT = 1 << 0,
 	MANDATORY = 1 << 1,
@@ -61,7 +62,7 @@ enum {
 	REPEATED = 1 << 6,
 };
 
-/* The value of an argument is a word, unless one of these is added to a small number. */
+/* An argument's value is a word, unless one of these is added to a small number. */
 enum {
 	NUMBER = 0x80,
 	OTHER_TYPE = 0xc0, /* true, false, an array, a table and so on */

@@ -1,6 +1,6 @@
-/* An input is a byte of broker options, and then the image of a directory. A broker must either
- * refuse it and change nothing, or serve it, take a new message, stop, start again on what it has
- * made of it, and give back all memory. What a salvage makes of it must be sound. */
+/* Fuzzes recovery. An input is a byte of broker options, and then the image of a directory. The
+ * broker must either refuse the directory and change nothing, or serve it, take a new message,
+ * stop, restart on the result, and free all memory. A salvaged copy must be undamaged. */
 #include <stdio.h>
 
 #include "control/fsck/contents.h"
@@ -13,12 +13,12 @@
 enum {
 	SALVAGES = 1 << 4,
 	DRAINS_FIRST = 1 << 5, /* and not only after the second start */
-	LINGERS = 1 << 6,      /* long enough for the log to be cleaned */
+	RUNS_LONGER = 1 << 6,  /* long enough for the WAL to be compacted */
 };
 
 static struct arena arena;
 
-static void ignore(void *context, struct wh_log_position at, const char *what)
+static void ignore(void *context, struct wh_wal_position at, const char *what)
 {
 	(void)context;
 	(void)at;
@@ -27,21 +27,21 @@ static void ignore(void *context, struct wh_log_position at, const char *what)
 
 static enum wh_recovery_outcome recover(void)
 {
-	struct wh_catalog catalog;
+	struct wh_index catalog;
 	struct wh_recovery recovery = { &broker.disk.disk, &catalog, ignore };
 
-	wh_catalog_init(&catalog, fresh_heap(&arena));
+	wh_index_init(&catalog, fresh_heap(&arena));
 
 	enum wh_recovery_outcome outcome = wh_recover(&recovery);
 
 	wh_recovery_free(&recovery);
-	wh_catalog_free(&catalog);
+	wh_index_free(&catalog);
 	REQUIRE(arena.heap.used_bytes == 0, "recovery leaves %zu bytes", arena.heap.used_bytes);
 	return outcome;
 }
 
-/* As check_store does it. Returns how many places are damaged, or SIZE_MAX if it can read none. */
-static size_t check(struct disk *disk, struct disk *salvaged)
+/* Checks as check_store does. Returns the number of damaged places, or SIZE_MAX if unreadable. */
+static size_t check(struct memory_disk *disk, struct memory_disk *salvaged)
 {
 	struct wh_salvage salvage;
 	struct wh_survey survey;
@@ -64,7 +64,7 @@ static size_t check(struct disk *disk, struct disk *salvaged)
 
 static void check_salvage(void)
 {
-	static struct disk salvaged;
+	static struct memory_disk salvaged;
 
 	disk_erase(&salvaged);
 	if (check(&broker.disk, &salvaged) != SIZE_MAX)
@@ -78,7 +78,7 @@ static void publish_one(void)
 	client_connect(&clients[1], WH_FRAME_MAX_HIGHEST, 0);
 	client_publish(&clients[1], 1, (struct wh_method){ .routing_key = wh_text("a") },
 		       persistent, 1);
-	broker_settle();
+	broker_run_until_idle();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -105,8 +105,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	REQUIRE(outcome == WH_RECOVERED || outcome == WH_NO_STORE, "a damaged store is accepted");
 	publish_one();
-	for (unsigned seconds = 0; options & LINGERS && seconds < 3; seconds++)
-		broker_pass(WH_SECOND_US);
+	for (unsigned seconds = 0; options & RUNS_LONGER && seconds < 3; seconds++)
+		broker_advance(WH_SECOND_US);
 	if (options & DRAINS_FIRST)
 		broker_drain();
 	broker_stop();
@@ -116,7 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	return 0;
 }
 
-static void add_image(const char *name, bool with_tallies)
+static void add_image(const char *name, bool with_totals)
 {
 	static uint8_t variety;
 	struct wh_bytes script = wh_written(&seed);
@@ -131,26 +131,26 @@ static void add_image(const char *name, bool with_tallies)
 		broker_stop();
 	seed.at = seed.start;
 	STEP((uint8_t)(variety << 4 | (variety & (TWO_CORES | PAGES_AT_ONCE))));
-	image_from_disk(&broker.disk, with_tallies);
+	image_from_disk(&broker.disk, with_totals);
 	end_seed(name);
 }
 
-static void add_sound_image(const char *name)
+static void add_valid_image(const char *name)
 {
 	add_image(name, true);
 }
 
-/* Its lanes have messages that they are not known to have. */
-static void add_untallied_image(const char *name)
+/* An image whose totals are zeroed, so its subqueues hold messages that they do not count. */
+static void add_image_without_totals(const char *name)
 {
 	char full_name[64];
 
-	snprintf(full_name, sizeof(full_name), "untallied-%s", name);
+	snprintf(full_name, sizeof(full_name), "no-totals-%s", name);
 	add_image(full_name, false);
 }
 
 void make_seeds(void)
 {
-	write_scripts(add_sound_image);
-	write_scripts(add_untallied_image);
+	write_scripts(add_valid_image);
+	write_scripts(add_image_without_totals);
 }

@@ -1,5 +1,5 @@
-/* Every input is read as a field table, as properties and as a method. What is accepted must come
- * out the same when it is written again, and must be safe for all that later trusts it. */
+/* Fuzzes the codec. Every input is read as a field table, as properties and as a method. What is
+ * accepted must encode to the same bytes again, and be safe for code that later trusts it. */
 #include <stdlib.h>
 
 #include "control/meta/arguments.h"
@@ -11,7 +11,7 @@
 
 #define INPUT_BYTES_MAX (64 * WH_KIB)
 
-static uint8_t room[2 * INPUT_BYTES_MAX];
+static uint8_t scratch[2 * INPUT_BYTES_MAX];
 
 /* The width of a value, or -1 if it has a length, or -2 if there is no such type. */
 static int width_of(uint8_t letter)
@@ -26,7 +26,7 @@ static int width_of(uint8_t letter)
 	return -2;
 }
 
-/* A second opinion, which shares no code with the first. */
+/* A second validator, which shares no code with the real one. */
 static bool is_table(struct wh_bytes table)
 {
 	size_t ends[WH_TABLE_DEPTH_MAX + 1] = { table.size }, depth = 0, at = 0;
@@ -70,7 +70,7 @@ static void check_value(struct wh_value value, struct wh_value other)
 	if (!wh_value_is_integer(value))
 		return;
 
-	struct wh_writer writer = wh_writer_of(room, sizeof(room));
+	struct wh_writer writer = wh_writer_of(scratch, sizeof(scratch));
 
 	wh_write_integer(&writer, wh_value_integer(value));
 
@@ -97,20 +97,20 @@ static void check_arguments(struct wh_bytes table)
 				    .routing_key = wh_text("1"),
 				    .durable = true,
 				    .arguments = table };
-	struct wh_queue_arguments queue;
+	struct wh_meta_queue_args queue;
 	struct wh_exchange_args exchange;
 	struct wh_error error;
 	uint32_t weight;
 
-	wh_queue_arguments_read(&method, &queue, &error);
-	wh_exchange_arguments_read(&method, &exchange, &error);
-	wh_binding_arguments_read(&method, WH_EXCHANGE_HEADERS, &weight, &error);
+	wh_meta_queue_args_parse(&method, &queue, &error);
+	wh_exchange_args_parse(&method, &exchange, &error);
+	wh_binding_args_parse(&method, WH_EXCHANGE_HEADERS, &weight, &error);
 }
 
 static void check_table(struct wh_bytes table)
 {
 	static const char *const none[] = { NULL }, *const copies[] = { "CC", "BCC", NULL };
-	struct wh_writer writer = wh_writer_of(room, sizeof(room));
+	struct wh_writer writer = wh_writer_of(scratch, sizeof(scratch));
 	struct wh_reader reader = wh_reader_of(table);
 	struct wh_value previous = { WH_VALUE_VOID };
 	struct wh_table_entry entry;
@@ -136,11 +136,11 @@ static void check_table(struct wh_bytes table)
 	check_arguments(table);
 }
 
-/* As a dead letter's are changed. */
+/* Changes the properties as dead-lettering does. */
 static void check_changes(const struct wh_properties *original)
 {
 	struct wh_property_changes changes = { .removed = wh_bit(WH_PROPERTY_EXPIRATION) };
-	struct wh_writer writer = wh_writer_of(room, sizeof(room));
+	struct wh_writer writer = wh_writer_of(scratch, sizeof(scratch));
 	struct wh_properties changed;
 
 	changes.values[WH_PROPERTY_HEADERS] = wh_text("\1kV");
@@ -159,14 +159,14 @@ static void check_changes(const struct wh_properties *original)
 static void check_properties(const struct wh_properties *properties)
 {
 	struct wh_bytes headers = wh_property(properties, WH_PROPERTY_HEADERS);
-	struct wh_writer writer = wh_writer_of(room, sizeof(room));
+	struct wh_writer writer = wh_writer_of(scratch, sizeof(scratch));
 	uint64_t ttl_ms;
 
 	wh_properties_write(&writer, properties, &(struct wh_property_changes){ 0 });
 	REQUIRE(wh_bytes_equal(wh_written(&writer), properties->bytes), "the properties changed");
-	REQUIRE(properties->has_copies == (wh_table_find(headers, "CC").kind != WH_VALUE_INVALID ||
-					   wh_table_find(headers, "BCC").kind != WH_VALUE_INVALID),
-		"copies were overlooked or imagined");
+	REQUIRE(properties->has_cc == (wh_table_find(headers, "CC").kind != WH_VALUE_INVALID ||
+				       wh_table_find(headers, "BCC").kind != WH_VALUE_INVALID),
+		"has_copies is wrong");
 	REQUIRE(wh_expiration_read(wh_property(properties, WH_PROPERTY_EXPIRATION), &ttl_ms) !=
 				WH_EXPIRATION_VALID ||
 			ttl_ms <= WH_TTL_MS_MAX,
@@ -175,16 +175,16 @@ static void check_properties(const struct wh_properties *properties)
 	check_table(headers);
 }
 
-/* Flags that mean nothing are lost, so one byte may have fewer bits. */
+/* Unused flag bits are lost in decoding, so one byte may have fewer bits set afterwards. */
 static void check_method(struct wh_bytes payload, const struct wh_method *method)
 {
-	struct wh_writer writer = wh_writer_of(room, sizeof(room));
+	struct wh_writer writer = wh_writer_of(scratch, sizeof(scratch));
 	size_t differences = 0;
 
 	wh_method_encode(&writer, 0, method);
 	REQUIRE(wh_written(&writer).size == payload.size + WH_FRAME_OVERHEAD, "a length changed");
 	for (size_t at = 0; at < payload.size; at++) {
-		uint8_t byte = room[WH_FRAME_HEAD_BYTES + at];
+		uint8_t byte = scratch[WH_FRAME_HEAD_BYTES + at];
 
 		differences += byte != payload.data[at];
 		REQUIRE((byte & ~payload.data[at]) == 0 && differences <= 1, "a method changed");
@@ -202,7 +202,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (wh_table_valid(bytes))
 		check_table(bytes);
 	else
-		REQUIRE(!is_table(bytes), "a sound table was refused");
+		REQUIRE(!is_table(bytes), "a valid table was refused");
 	if (wh_properties_read(bytes, &properties))
 		check_properties(&properties);
 	if (wh_method_decode(bytes, &method) == NULL)

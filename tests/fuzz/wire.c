@@ -1,3 +1,4 @@
+/* Builds frames for the stack, and checks the stack's frames. */
 #include "tests/fuzz/wire.h"
 
 #include <stdlib.h>
@@ -58,7 +59,7 @@ static void learn(const uint8_t *tcp, size_t header_bytes, size_t payload_bytes)
 	peer->last_seq = seq;
 	if (flags & TCP_ACK)
 		peer->acked = wh_load_be32(tcp + TCP_ACK_SEQ);
-	if (flags & TCP_SYN || wh_after(end, peer->heard))
+	if (flags & TCP_SYN || wh_tcp_after(end, peer->heard))
 		peer->heard = end;
 }
 
@@ -180,7 +181,7 @@ struct wh_bytes arp_frame(uint32_t sender, struct wh_reader *step)
 	return wh_written(&frame);
 }
 
-static void mend_checksums(size_t frame_bytes)
+static void fix_checksums(size_t frame_bytes)
 {
 	uint8_t *ip = incoming + link_bytes();
 	size_t header_bytes = wh_ipv4_header_bytes(ip), bytes = wh_load_be16(ip + IPV4_TOTAL_BYTES);
@@ -196,10 +197,10 @@ static void mend_checksums(size_t frame_bytes)
 	wh_store_be16(ip + field, payload_checksum(ip));
 }
 
-void distort_frame(struct wh_bytes frame, size_t offset, uint8_t bits)
+void corrupt_frame(struct wh_bytes frame, size_t offset, uint8_t bits)
 {
 	incoming[offset % frame.size] ^= bits;
-	mend_checksums(frame.size);
+	fix_checksums(frame.size);
 }
 
 static void write_ip(struct wh_writer *writer, uint32_t from, uint32_t to, uint8_t protocol,
@@ -219,7 +220,7 @@ struct wh_bytes ip_frame(unsigned peer, uint8_t protocol, struct wh_bytes payloa
 		WH_MIN(payload.size, PAYLOAD_BYTES_MAX + TCP_HEADER_BYTES + OPTION_BYTES_MAX);
 	write_ip(&frame, peer_address(peer), OUR_ADDRESS, protocol, payload.size);
 	wh_write_bytes(&frame, payload);
-	mend_checksums(wh_written(&frame).size);
+	fix_checksums(wh_written(&frame).size);
 	return wh_written(&frame);
 }
 
@@ -285,7 +286,7 @@ struct wh_bytes tcp_frame(unsigned number, struct wh_reader *step, uint64_t now_
 	return ip_frame(number, IPV4_PROTOCOL_TCP, wh_bytes_of(tcp, header_bytes + bytes));
 }
 
-/* RFC 1191 4, about the stack's last segment. */
+/* An ICMP "fragmentation needed" (RFC 1191 4) about the stack's last segment. */
 struct wh_bytes too_big_frame(unsigned number, struct wh_reader *step)
 {
 	const struct peer *peer = &wire.peers[number];

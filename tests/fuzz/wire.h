@@ -13,11 +13,11 @@
 #define FIRST_PEER_PORT 1000
 #define LARGE_FRAME_BYTES (20 * WH_KIB)
 
-/* What it has learnt from the stack's last segments. Owner: the wire. */
+/* What a peer has learnt from the stack's last segments. Owner: the wire. */
 struct peer {
 	uint16_t our_port;
-	uint32_t acked;           /* of what the peer has sent */
-	uint32_t last_seq, heard; /* where the stack's last segment began, and the furthest ended */
+	uint32_t acked;           /* how much of the peer's data the stack has acked */
+	uint32_t last_seq, heard; /* the start of the stack's last segment; its highest end */
 	uint32_t echo;
 	bool uses_timestamps;
 };
@@ -33,7 +33,7 @@ struct wire {
 
 extern struct wire wire;
 
-/* The last is behind the gateway. */
+/* The last peer is behind the gateway. */
 static inline uint32_t peer_address(unsigned peer)
 {
 	return peer == PEERS - 1 ? 0x0b000002 : OUR_ADDRESS + 1 + peer;
@@ -48,17 +48,17 @@ struct wh_bytes tcp_frame(unsigned number, struct wh_reader *step, uint64_t now_
 struct wh_bytes too_big_frame(unsigned number, struct wh_reader *step);
 
 /* Flips bits of the last frame at an offset, and makes its checksums right again. */
-void distort_frame(struct wh_bytes frame, size_t offset, uint8_t bits);
+void corrupt_frame(struct wh_bytes frame, size_t offset, uint8_t bits);
 
-/* Bits of a TCP step's options. Its operands are: flags; its distance from what was acknowledged
- * and from what was heard, each a magnitude and a sign among these; size; window; these bits; and
- * what they call for. */
+/* Bits of a TCP step's options. The step's operands are: the TCP flags; the distances of its
+ * sequence number from `acked` and of its ack from `heard`, whose signs are among these bits; the
+ * payload size; the window; these bits; and whatever they call for. */
 enum {
 	SEQ_BEHIND = 1 << 0,
 	ACK_AHEAD = 1 << 1,
 	OFFERS_ALL = 1 << 2,  /* SACK, an MSS and a shift */
 	TIMESTAMPS = 1 << 3,  /* on a SYN, from then on; later, the opposite for this segment */
-	WITH_SACKS = 1 << 4,  /* pairs of how far before what was heard, and how long */
+	WITH_SACKS = 1 << 4,  /* pairs of a distance before `heard`, and a length */
 	OWN_OPTIONS = 1 << 5, /* the rest of the step */
 	OLD_TIMESTAMP = 1 << 6,
 };

@@ -1,4 +1,6 @@
 # librabbitmq is needed for the tests alone: the programs build without it.
-librabbitmq = dependency('librabbitmq', required: false, disabler: true)
+librabbitmq = dependency('librabbitmq', required: false)
 
-executable('scenarios', 'scenarios.c', dependencies: librabbitmq)
+if librabbitmq.found()
+  programs += executable('scenarios', 'scenarios.c', dependencies: librabbitmq)
+endif

@@ -18,7 +18,7 @@ def all_options(extra):
 
 
 def as_user(user, command):
-    """With the one limit that docs/deployment.md tells an operator to raise."""
+    """With the one limit that docs/guide/kernel-bypass.md tells an operator to raise."""
     return command if user == "root" else f"ulimit -l unlimited; su {user} -c '{command}'"
 
 

@@ -1,16 +1,16 @@
-/* The limits that a run sets its broker, and the checks that it stays within them at every step. */
+/* The limits that a run sets on its broker, and the checks that they hold after every poll. */
 #pragma once
 
 #include "control/core/control.h"
 #include "dataplane/lcore/lcore.h"
 
-/* For a broker that has its store, and has had no turn yet. */
+/* Call it after the store is opened, and before the first poll. */
 void bounds_start(void);
 
-/* Before each turn of control. */
-void bounds_limit_host(struct wh_control *control);
+/* Call it before each poll of the control core. It sets the plan's vhost limits, once. */
+void bounds_limit_vhost(struct wh_control *control);
 
-/* After each turn of a role. */
+/* Call it after each poll of any role. */
 void bounds_check(const struct wh_control *control, size_t heap_bytes);
 
 /* Whether nothing is charged, reserved or in flight any more, once all queues have gone. */

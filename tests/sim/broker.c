@@ -1,17 +1,16 @@
+/* Starts and polls the broker's roles, and inspects their state. */
 #include "tests/sim/broker.h"
 
 #include <inttypes.h>
 
-#include "control/meta/exchange.h"
+#include "control/meta/deletion.h"
 #include "control/meta/user.h"
 #include "control/store/private.h"
 #include "dataplane/lcore/lcore.h"
-#include "dataplane/queue/private.h"
+#include "dataplane/queue/classic/dead_letter.h"
 #include "tests/sim/bounds.h"
 #include "tests/sim/coverage.h"
-#include "tests/sim/disk/disk.h"
-#include "tests/sim/disk/faults.h"
-#include "tests/sim/disk/files.h"
+#include "tests/sim/disk.h"
 #include "tests/sim/link.h"
 #include "tests/sim/operator.h"
 
@@ -19,13 +18,15 @@
 #define BODY_BYTES_MAX WH_MIB
 #define WIDE_MARGIN_BYTES (128 * WH_MIB)
 #define CONNS_PER_CORE_MAX 1024
-#define MSG_ROUNDS_MAX 4
-#define IDLE_FILES_MAX 3                    /* besides the reserve */
+#define IPC_PASSES_MAX 4
+#define IDLE_FILES_MAX 3                    /* besides the preallocated segments */
 #define FILE_RECORDS_BYTES_MAX (3 * WH_KIB) /* with the places where reads failed */
-#define NAP_US WH_MILLISECOND_US
+#define FLUSH_RETRY_US WH_MILLISECOND_US
 
-/* From a failure to its retry: a second, and the time that two roles may be held up. */
+/* From a failed read to its retry: a second, plus the time that two roles may be held up. */
 #define RETRY_US (2 * WH_SECOND_US)
+
+uint64_t broker_no_room_us;
 
 static struct role {
 	struct wh_heap heap;
@@ -40,12 +41,12 @@ static struct role {
 static struct wh_control control;
 static struct wh_heap store_heap;
 
-/* Cuts the stream at any byte, which segments of whole writes would seldom do. */
+/* Splits the input at any byte. TCP segments of whole writes would seldom do that. */
 static void receive_in_pieces(void *owner, struct wh_bytes bytes)
 {
 	const struct wh_transport_handler *handler = &roles[0].core->conns.handler;
 
-	while (chance(run.plan.cutting) && bytes.size > 1) {
+	while (chance(run.plan.splitting) && bytes.size > 1) {
 		size_t size = 1 + draw_magnitude(10) % (bytes.size - 1);
 
 		handler->received(owner, wh_bytes_of(bytes.data, size));
@@ -93,7 +94,7 @@ unsigned broker_roles(void)
 	return run.plan.data_cores + 2;
 }
 
-struct wh_ipc *broker_admin_post(void)
+struct wh_ipc *broker_mgmt_ipc(void)
 {
 	return &roles[broker_roles() - 1].ipc;
 }
@@ -124,7 +125,7 @@ static bool mentions(struct wh_bytes text, const char *words)
 void broker_check_report(struct wh_bytes text)
 {
 	EXPECT(!mentions(text, "damaged") ||
-		       (faults_count() > 0 && mentions(text, "cannot be read")),
+		       (disk.faults.errors > 0 && mentions(text, "cannot be read")),
 	       "the broker says: %.*s", WH_BYTES_ARGS(text));
 }
 
@@ -135,15 +136,15 @@ bool broker_open_store(void)
 		.heap = &store_heap,
 		.random = draw(UINT64_MAX),
 		.free_bytes_min = run.plan.free_bytes_min,
-		.file_bytes = run.plan.file_bytes,
+		.segment_bytes = run.plan.segment_bytes,
 		.subqueue_bytes_max = run.plan.subqueue_bytes_max,
 	};
 	char error[WH_STORE_ERROR_BYTES];
 
 	wh_heap_init(&store_heap, reserve(HEAP_BYTES), HEAP_BYTES);
-	if (wh_store_open(&control, &settings, run.now_us, error))
+	if (wh_control_open_store(&control, &settings, run.now_us, error))
 		return true;
-	EXPECT(faults_count() > 0, "the start was refused: %s", error);
+	EXPECT(disk.faults.errors > 0, "the start was refused: %s", error);
 	broker_check_report(wh_text(error));
 	TRACE("the start is refused: %s", error);
 	cover(EVENT_REFUSED_START);
@@ -158,38 +159,41 @@ uint64_t broker_due_us(unsigned role)
 	if (it->delayed_senders != 0)
 		due_us = WH_MIN(due_us, it->delayed_until_us);
 
-	uint64_t outside_us = it->core != NULL        ? link_due_us(role)
-			      : role == it->ipc.admin ? operator_due_us()
-						      : disk_due_us();
+	uint64_t outside_us = it->core != NULL       ? link_due_us(role)
+			      : role == it->ipc.mgmt ? operator_due_us()
+						     : memory_disk_due_us(&disk);
 
 	return WH_MIN(due_us, outside_us);
 }
 
-/* These two return when the role wakes of its own accord. */
-static uint64_t turn_core(struct role *role)
+/* These two return the time at which the role wakes up without being notified. */
+static uint64_t poll_core(struct role *role)
 {
 	bool worked = wh_lcore_tick(role->core, run.now_us);
 
 	worked |= link_receive(role->ipc.self);
-	for (uint64_t rounds = 1 + draw(MSG_ROUNDS_MAX); rounds > 0 && wh_lcore_poll(role->core);
-	     rounds--)
+	for (uint64_t passes = 1 + draw(IPC_PASSES_MAX); passes > 0 && wh_lcore_poll(role->core);
+	     passes--)
 		worked = true;
 	WH_IDMAP_FOR_EACH(slot, &role->core->shard.queues) {
-		if (((struct wh_shard_queue *)slot->value)->deferred != NULL)
+		if (((struct wh_classic_queue *)slot->value)->deferred != NULL)
 			cover(EVENT_DEFERRED);
-		if (((struct wh_shard_queue *)slot->value)->timetable != NULL)
-			cover(EVENT_TIMETABLE);
+		if (((struct wh_classic_queue *)slot->value)->due_index != NULL)
+			cover(EVENT_DUE_ON_DISK);
 	}
+	if (wh_dead_letter_is_blocked(&role->core->shard))
+		broker_no_room_us = run.now_us;
 	worked |= wh_net_transmit(role->net, run.now_us) > 0;
 	return worked ? 0 : wh_wheel_next_us(&role->core->wheel);
 }
 
-static uint64_t turn_control(const struct role *role)
+static uint64_t poll_control(const struct role *role)
 {
-	bounds_limit_host(&control);
+	bounds_limit_vhost(&control);
 	if (wh_control_poll(&control, run.now_us))
 		return 0;
-	return role->ipc.unflushed != 0 ? run.now_us + NAP_US : wh_wheel_next_us(&control.wheel);
+	return role->ipc.unflushed != 0 ? run.now_us + FLUSH_RETRY_US
+					: wh_wheel_next_us(&control.base.wheel);
 }
 
 static size_t heap_bytes(void)
@@ -201,7 +205,7 @@ static size_t heap_bytes(void)
 	return bytes;
 }
 
-void broker_turn(unsigned role)
+void broker_poll(unsigned role)
 {
 	struct role *it = &roles[role];
 	uint64_t senders = it->ipc.senders;
@@ -210,11 +214,11 @@ void broker_turn(unsigned role)
 		it->delayed_senders = 0;
 	it->ipc.senders &= ~it->delayed_senders;
 	if (it->core != NULL) {
-		it->wakes_us = turn_core(it);
+		it->wakes_us = poll_core(it);
 	} else if (role == it->ipc.control) {
-		it->wakes_us = turn_control(it);
+		it->wakes_us = poll_control(it);
 	} else {
-		operator_turn();
+		operator_poll();
 		it->wakes_us = WH_NEVER;
 	}
 	it->ipc.senders = senders;
@@ -232,35 +236,36 @@ void broker_delay_msg(unsigned role, uint64_t until_us)
 	roles[role].delayed_until_us = until_us;
 }
 
-bool broker_is_deserted(void)
+bool broker_is_empty(void)
 {
-	return control.connections.count == 0 &&
-	       wh_vhost_find(&control, wh_text("/"))->queues_by_name.by_hash.count == 0;
+	return control.conns.connections.count == 0 &&
+	       wh_vhost_find(&control.meta, wh_text("/"))->queues_by_name.by_hash.count == 0;
 }
 
 void broker_delete_standard_objects(void)
 {
 	struct wh_permission *permission =
-		WH_LIST_FIRST(&control.permissions.items, struct wh_permission, registry_link);
+		WH_LIST_FIRST(&control.meta.permissions.items, struct wh_permission, registry_link);
 	struct wh_user *user = permission->user;
 	struct wh_vhost *vhost = permission->vhost;
 
-	while (control.exchanges.count > 0)
-		wh_exchange_delete(&control, WH_LIST_FIRST(&control.exchanges.items,
-							   struct wh_exchange, registry_link));
-	wh_permission_delete(&control, permission);
-	wh_user_hide(&control, user);
-	wh_user_destroy(&control, user);
-	wh_vhost_hide(&control, vhost);
-	wh_vhost_destroy(&control, vhost);
-	roles[control.ipc->self].wakes_us = 0;
+	while (control.meta.exchanges.count > 0)
+		wh_delete_exchange_now(&control.meta,
+				       WH_LIST_FIRST(&control.meta.exchanges.items,
+						     struct wh_exchange, registry_link));
+	wh_permission_delete(&control.meta, permission);
+	wh_user_unlink(&control.meta, user);
+	wh_user_destroy(&control.meta, user);
+	wh_vhost_unlink(&control.meta, vhost);
+	wh_vhost_destroy(&control.meta, vhost);
+	roles[control.base.ipc->self].wakes_us = 0;
 }
 
-/* The record of the founding stays for good. */
+/* The one definition that stays is the record that the defaults have been seeded. */
 static bool store_is_empty(const struct wh_store *store)
 {
-	return wh_list_empty(&store->catalog.subqueues) &&
-	       store->catalog.definitions_by_key.count == 1 &&
+	return wh_list_empty(&store->index.subqueues) &&
+	       store->index.definitions_by_id.count == 1 &&
 	       store_heap.used_bytes <= sizeof(*store) + FILE_RECORDS_BYTES_MAX;
 }
 
@@ -283,39 +288,42 @@ bool broker_memory_is_back(void)
 
 bool broker_disk_is_within(size_t bytes)
 {
-	return files_used_bytes() <= (IDLE_FILES_MAX + wh_reserve_target(control.store)) *
-						     control.store->settings.file_bytes +
-					     4 * wh_checkpoint_file_bytes(control.store) + bytes;
+	return disk_used_bytes() <= (IDLE_FILES_MAX + wh_pool_target(control.store)) *
+						    control.store->settings.segment_bytes +
+					    4 * wh_checkpoint_file_bytes(control.store) + bytes;
 }
 
-bool broker_may_not_load(uint64_t asked_us)
+bool broker_read_may_fail(uint64_t asked_us)
 {
-	return disk_failed_read_us() != 0 && disk_failed_read_us() + RETRY_US > asked_us;
+	return disk_failed_read_us != 0 && disk_failed_read_us + RETRY_US > asked_us;
 }
 
 bool broker_is_exhausted(void)
 {
-	return control.alarms.told.level == WH_MEMORY_EXHAUSTED;
+	return control.admission.alarms.sent.level == WH_MEMORY_EXHAUSTED;
 }
 
 void broker_describe(void)
 {
-	say("control: %zu connections, %zu queues, memory level %d", control.connections.count,
-	    control.queues.count, control.alarms.told.level);
-	say("budget: %zu in use, %" PRId64 " in flight; blockage %d", wh_budget_used(&control),
-	    control.budget.in_flight.memory, control.alarms.told.block_reason);
+	print_line("control: %zu connections, %zu queues, memory level %d",
+		   control.conns.connections.count, control.meta.queues.count,
+		   control.admission.alarms.sent.level);
+	print_line("budget: %zu in use, %" PRId64 " in flight; block reason %d",
+		   wh_budget_used(&control.base.budget), control.base.budget.in_flight.memory,
+		   control.admission.alarms.sent.block_reason);
 	for (unsigned at = 0; at < broker_roles(); at++)
-		say("role %u: %zu bytes in use, %zu at the start", at, roles[at].heap.used_bytes,
-		    roles[at].baseline_bytes);
+		print_line("role %u: %zu bytes in use, %zu at the start", at,
+			   roles[at].heap.used_bytes, roles[at].baseline_bytes);
 	for (unsigned at = 0; at < run.plan.data_cores; at++) {
 		const struct wh_lcore *core = roles[at].core;
 
-		say("core %u: %" PRIu64 " ready, %" PRIu64
-		    " unacknowledged; %zu bytes in inboxes, %zu staged",
-		    at, core->shard.ready, core->shard.unacknowledged, core->conns.inbox_bytes,
-		    core->conns.staged_bytes + core->conns.reserved_bytes);
+		print_line("core %u: %" PRIu64 " ready, %" PRIu64
+			   " unacknowledged; %zu bytes of input, %zu staged",
+			   at, core->shard.ready, core->shard.unacknowledged,
+			   core->conns.input_bytes,
+			   core->conns.unreserved_bytes + core->conns.reserved_bytes);
 	}
 	if (run.plan.has_store)
-		say("store: %zu bytes in memory, %zu on disk", store_heap.used_bytes,
-		    files_used_bytes());
+		print_line("store: %zu bytes in memory, %zu on disk", store_heap.used_bytes,
+			   disk_used_bytes());
 }

@@ -1,51 +1,53 @@
-/* The real broker's roles, put together as control/cmd/wirehare does it. A role that finds nothing
- * to do sleeps until it is notified or a timer or a frame is due, so a lost wake-up shows as a
- * stall. */
+/* The real broker's roles, wired together as in control/cmd/wirehare. An idle role sleeps until it
+ * is notified or a timer or a frame is due, so a lost wake-up shows as a stalled run. */
 #pragma once
 
 #include "dataplane/ipc/ring.h"
 
+/* When a data core last had no room for dead letters, in memory or on disk; or 0. */
+extern uint64_t broker_no_room_us;
+
 void broker_start(void);
 
-/* Fails the run if these words of the broker's speak of damage, other than a read that failed. */
+/* Fails the run if this log or error text reports damage, other than an injected read error. */
 void broker_check_report(struct wh_bytes text);
 
-/* Returns false if it was refused, which only an error of the disk's excuses. */
+/* Returns false if the store refuses to open. Without a disk error, that fails the run. */
 bool broker_open_store(void);
 
-/* Roles have the numbers that the post gives them. */
+/* Roles are numbered as their IPC endpoints are. */
 unsigned broker_roles(void);
-struct wh_ipc *broker_admin_post(void);
+struct wh_ipc *broker_mgmt_ipc(void);
 
-/* When the role next wants a turn, or WH_NEVER. */
+/* When the role next needs a poll, or WH_NEVER. */
 uint64_t broker_due_us(unsigned role);
 
-void broker_turn(unsigned role);
+void broker_poll(unsigned role);
 
-/* Hides one of the role's FIFOs from it for a while. No order is promised between two FIFOs, but
- * with whole turns taken one after another, only an overflow would otherwise show that. */
+/* Hides one of the role's receive rings for a while. IPC promises no order between two rings, but
+ * since polls run whole and one at a time, only a ring overflow would otherwise reorder them. */
 void broker_delay_msg(unsigned role, uint64_t until_us);
 
-/* Whether every role uses exactly as much memory as at the start, and the store has nothing left
- * but its record of a few files. */
+/* Whether every role uses exactly as much memory as at the start, and the store holds nothing but
+ * its entries for a few segments. */
 bool broker_memory_is_back(void);
 
-/* Whether the files take no more space than an empty store needs, and so many bytes. */
+/* Whether the files take no more space than an empty store needs, plus `bytes`. */
 bool broker_disk_is_within(size_t bytes);
 
-/* Whether it is beyond the second threshold, where it closes whoever declares something new. */
+/* Whether memory is at WH_MEMORY_EXHAUSTED, where the broker closes connections that declare
+ * something new. */
 bool broker_is_exhausted(void);
 
-/* Whether a get that was sent at this time may find nothing in a queue that is paged out, because a
- * read has failed. */
-bool broker_may_not_load(uint64_t asked_us);
+/* Whether a basic.get sent at `asked_us` may find a paged-out queue empty, after a failed read. */
+bool broker_read_may_fail(uint64_t asked_us);
 
-/* Prints its state, for a run that has stalled. */
+/* Prints the broker's state, to help explain a failed run. */
 void broker_describe(void);
 
-/* Whether it has no connection and no queue. */
-bool broker_is_deserted(void);
+/* Whether the broker has no connection and no queue. */
+bool broker_is_empty(void);
 
-/* The standard exchanges, guest and the default virtual host. No client may delete those, and they
- * are all that a deserted broker still has in memory. */
+/* Deletes the standard exchanges, guest and the default vhost. No client can delete those, and they
+ * are all that an empty broker still has in memory. */
 void broker_delete_standard_objects(void);

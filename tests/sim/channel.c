@@ -1,3 +1,4 @@
+/* Opens and closes a channel, and checks its replies and the messages that it receives. */
 #include <stdlib.h>
 
 #include "tests/sim/client.h"
@@ -35,24 +36,25 @@ static void open_channel(struct channel *channel)
 	free(channel->in.held);
 	*channel = (struct channel){
 		.client = channel->client,
-		.habit = channel->habit,
+		.behaviour = channel->behaviour,
 		.number = channel->number,
 		.state = CHANNEL_OPEN,
 		.own_queue = channel->own_queue,
 		.own_messages = channel->own_messages,
-		.tenure = oracle_new_tenure(),
+		.incarnation = oracle_new_incarnation(),
 	};
-	if (channel->habit->reckless || channel->client->condemned)
-		oracle_loosen(channel->tenure);
+	if (channel->behaviour->may_be_closed || channel->client->expects_close)
+		oracle_put_in_doubt(channel->incarnation);
 	channel_call(channel, NULL, (struct wh_method){ WH_CHANNEL_OPEN });
 }
 
 void channel_close(struct channel *channel)
 {
-	channel->finishing = run.stage != STORM;
-	oracle_loosen(channel->tenure);
+	channel->finishing = run.stage != STAGE_STRESS;
+	oracle_put_in_doubt(channel->incarnation);
 	inbound_requeue_all(channel);
-	channel_call(channel, NULL, (struct wh_method){ WH_CHANNEL_CLOSE, .reply_code = 200 });
+	channel_call(channel, NULL,
+		     (struct wh_method){ WH_CHANNEL_CLOSE, .reply_code = WH_REPLY_SUCCESS });
 }
 
 bool channel_act(struct channel *channel)
@@ -65,7 +67,7 @@ bool channel_act(struct channel *channel)
 	    channel->call.id == WH_CHANNEL_CLOSE)
 		return false;
 	if (channel->out.unfinished == NULL)
-		return channel->habit->act(channel);
+		return channel->behaviour->act(channel);
 	outbound_continue(channel);
 	return true;
 }
@@ -75,13 +77,13 @@ static bool answers(enum wh_method_id answer, enum wh_method_id call)
 	return answer == call + 1 || (call == WH_BASIC_GET && answer == WH_BASIC_GET_EMPTY);
 }
 
-/* A channel's commands take effect in order, so an answer vouches for all that went before. */
+/* A channel's commands take effect in order, so a reply proves that all earlier ones have. */
 static void on_answer(struct channel *channel, const struct wh_method *answer,
 		      const struct message *message)
 {
 	const struct call *call = &channel->call;
 
-	EXPECT_ON(channel, answers(answer->id, call->id), "an answer came to no such question");
+	EXPECT_ON(channel, answers(answer->id, call->id), "a reply does not match the call");
 	while (channel->out.accepted < call->published)
 		oracle_accepted(channel->out.published.at[channel->out.accepted++]);
 	while (channel->in.gone < call->settled)
@@ -99,15 +101,15 @@ static void on_answer(struct channel *channel, const struct wh_method *answer,
 		oracle_counted(call->queue, call->accepted, answer->message_count);
 	else if (call->id == WH_CHANNEL_CLOSE)
 		channel->state = channel->finishing ? CHANNEL_FINISHED : CHANNEL_CLOSED;
-	if (channel->habit->answered != NULL)
-		channel->habit->answered(channel, answer, message);
+	if (channel->behaviour->answered != NULL)
+		channel->behaviour->answered(channel, answer, message);
 	channel->call.id = WH_NO_METHOD;
 }
 
 static void on_closed_by_broker(struct channel *channel, const struct wh_method *close)
 {
-	EXPECT(channel->habit->reckless, "client %u.%u was closed: %.*s", channel->client->number,
-	       channel->number, WH_BYTES_ARGS(close->reply_text));
+	EXPECT(channel->behaviour->may_be_closed, "client %u.%u was closed: %.*s",
+	       channel->client->number, channel->number, WH_BYTES_ARGS(close->reply_text));
 	if (channel->client->state == CLIENT_OPEN)
 		channel_send(channel, (struct wh_method){ WH_CHANNEL_CLOSE_OK });
 	/* If the two closes crossed, ours is still answered. */
@@ -132,7 +134,6 @@ static void begin_arrival(struct channel *channel, const struct wh_method *metho
 void channel_on_method(struct channel *channel, const struct wh_method *method)
 {
 	EXPECT_ON(channel, channel->state == CHANNEL_OPEN, "a method came while it is closed");
-	EXPECT_ON(channel, channel->arrival.method.id == WH_NO_METHOD, "a message was cut short");
 	switch (method->id) {
 	case WH_BASIC_DELIVER:
 	case WH_BASIC_GET_OK:
@@ -143,7 +144,7 @@ void channel_on_method(struct channel *channel, const struct wh_method *method)
 		outbound_on_confirm(channel, method);
 		break;
 	case WH_BASIC_CANCEL:
-		EXPECT_ON(channel, channel->habit->reckless, "a consumer was cancelled");
+		EXPECT_ON(channel, channel->behaviour->may_be_closed, "a consumer was cancelled");
 		inbound_on_cancelled(inbound_find(channel, method->consumer_tag));
 		break;
 	case WH_CHANNEL_CLOSE:
@@ -154,44 +155,33 @@ void channel_on_method(struct channel *channel, const struct wh_method *method)
 	}
 }
 
-static void on_header(struct channel *channel, struct wh_bytes payload)
+static void on_header(struct channel *channel, struct wh_bytes properties)
 {
 	struct arrival *arrival = &channel->arrival;
 
-	EXPECT_ON(channel, payload.size >= WH_CONTENT_HEAD_BYTES, "a content header is too short");
-	arrival->message = content_identify(wh_bytes_from(payload, WH_CONTENT_HEAD_BYTES));
+	arrival->message = content_identify(properties);
 	TRACE("client %u.%u gets message %lu", channel->client->number, channel->number,
 	      arrival->message->id);
-	EXPECT_ON(channel, wh_load_be64(payload.data + 4) == arrival->message->body_bytes,
+	EXPECT_ON(channel, channel->client->decoder.body_bytes == arrival->message->body_bytes,
 		  "the size of a body has changed");
 	EXPECT_ON(channel, strcmp(arrival->routing_key, arrival->message->queue->name) == 0,
 		  "a routing key has changed");
 }
 
-void channel_on_content(struct channel *channel, uint8_t type, struct wh_bytes payload)
+void channel_on_content(struct channel *channel, const struct wh_amqp_frame *frame)
 {
 	struct arrival *arrival = &channel->arrival;
 
-	EXPECT_ON(channel,
-		  arrival->method.id != WH_NO_METHOD &&
-			  type == (arrival->message == NULL ? WH_FRAME_HEADER : WH_FRAME_BODY),
-		  "a frame came out of turn");
-	if (arrival->message == NULL) {
-		on_header(channel, payload);
-	} else {
-		struct wh_bytes rest =
-			wh_bytes_from(content_body(arrival->message), arrival->body_received);
-
-		EXPECT_ON(channel, wh_bytes_start_with(rest, payload), "a body has changed");
-		arrival->body_received += payload.size;
-	}
-	if (arrival->body_received < arrival->message->body_bytes)
+	if (frame->head.type == WH_FRAME_HEADER)
+		on_header(channel, frame->content);
+	else
+		content_check_body(content_body(arrival->message), frame);
+	if (channel->client->decoder.body_left > 0)
 		return;
 	if (arrival->method.id == WH_BASIC_RETURN)
-		oracle_returned(arrival->message, channel->tenure);
+		oracle_returned(arrival->message, channel->incarnation);
 	else
 		inbound_on_delivery(channel);
 	if (arrival->method.id == WH_BASIC_GET_OK)
 		on_answer(channel, &arrival->method, arrival->message);
-	arrival->method.id = WH_NO_METHOD;
 }

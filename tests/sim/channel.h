@@ -1,25 +1,25 @@
-/* One channel of a client. What it does is up to its habit; what it is told is checked here. It has
- * at most one method that awaits an answer, but may publish and acknowledge meanwhile. */
+/* One channel of a random client. Its behaviour decides what it sends, and all that it receives is
+ * checked here. It has at most one call outstanding, but may publish and acknowledge meanwhile. */
 #pragma once
 
-#include "dataplane/amqp/method.h"
+#include "dataplane/amqp/client.h"
 #include "tests/sim/oracle.h"
 
 #define SUBSCRIPTIONS_MAX (WORK_QUEUES_MAX + 4)
 
 struct channel;
 
-struct habit {
+struct behaviour {
 	const char *name;
-	bool reckless; /* it does things that the broker may close the channel for */
+	bool may_be_closed; /* the broker may close the channel for what it does */
 	/* Returns whether it did anything. */
 	bool (*act)(struct channel *channel);
-	/* Optional. For a get-ok, `message` is what came with it. */
+	/* Optional. For a get-ok, `message` is the message that came with it. */
 	void (*answered)(struct channel *channel, const struct wh_method *answer,
 			 const struct message *message);
 };
 
-extern const struct habit publisher, consumer, churner, auditor, janitor;
+extern const struct behaviour publisher, consumer, churner, verifier, cleanup;
 
 enum channel_state {
 	CHANNEL_CLOSED,
@@ -28,11 +28,11 @@ enum channel_state {
 };
 
 struct subscription {
-	struct queue *queue; /* NULL if this place is free */
+	struct queue *queue; /* NULL if this slot is free */
 	uint64_t number;     /* its consumer tag */
 	bool no_ack;
 	unsigned prefetch, held;
-	uint64_t *next_ids; /* by publisher: the lowest id that may still come unflagged */
+	uint64_t *next_ids; /* per publisher: the lowest id that may come as a first delivery */
 	size_t publishers;
 };
 
@@ -45,9 +45,9 @@ struct delivery {
 /* The channel's side of publishing. */
 struct outbound {
 	struct messages published;
-	size_t accepted;    /* how many of them an answer has vouched for */
+	size_t accepted;    /* how many of those a later reply has proved to be enqueued */
 	bool confirms;      /* selected before the first publish */
-	size_t unconfirmed; /* the first that is */
+	size_t unconfirmed; /* the index of the first unconfirmed one */
 	struct message *unfinished;
 	size_t body_sent;
 };
@@ -61,38 +61,37 @@ struct inbound {
 	struct delivery *held; /* by tag */
 	size_t held_count, held_capacity;
 	struct messages settled;
-	size_t gone; /* how many of those an answer has vouched for */
+	size_t gone; /* how many of those a later reply has proved to be processed */
 };
 
-/* A method that awaits its answer. */
+/* A synchronous method that awaits its reply. */
 struct call {
 	enum wh_method_id id;
 	struct queue *queue;
 	bool no_ack;
 	uint64_t sent_us;
-	size_t published, settled; /* on this channel before it */
-	uint64_t accepted;         /* by the queue before it */
+	size_t published, settled; /* counts on this channel when it was sent */
+	uint64_t accepted;         /* the queue's count when it was sent */
 };
 
 /* A message that is coming in. */
 struct arrival {
-	struct wh_method method; /* without its strings; the id is 0 between messages */
+	struct wh_method method; /* without its strings */
 	struct subscription *subscription;
 	struct message *message;
-	size_t body_received;
 	char routing_key[WH_SHORTSTR_MAX + 1];
 };
 
 struct channel {
 	struct client *client;
-	const struct habit *habit;
+	const struct behaviour *behaviour;
 	uint16_t number;
 	enum channel_state state;
-	struct queue *own_queue;      /* for the habit, like the next, and kept when it reopens */
-	struct messages own_messages; /* those in it */
+	struct queue *own_queue;      /* for the behaviour; these two survive a reopening */
+	struct messages own_messages; /* the messages in that queue */
 
-	struct tenure *tenure;
-	unsigned step; /* for the habit, from 0 at each opening */
+	struct incarnation *incarnation;
+	unsigned step; /* for the behaviour; starts at 0 whenever the channel opens */
 	bool finishing;
 	struct call call;
 	struct arrival arrival;
@@ -104,7 +103,7 @@ struct channel {
 
 bool channel_act(struct channel *channel);
 void channel_on_method(struct channel *channel, const struct wh_method *method);
-void channel_on_content(struct channel *channel, uint8_t type, struct wh_bytes payload);
+void channel_on_content(struct channel *channel, const struct wh_amqp_frame *frame);
 
 static inline bool channel_waits(const struct channel *channel)
 {
@@ -113,15 +112,15 @@ static inline bool channel_waits(const struct channel *channel)
 
 void channel_send(struct channel *channel, struct wh_method method);
 
-/* Sends a method that has an answer, about `queue` unless that is NULL. */
+/* Sends a synchronous method, which names `queue` unless that is NULL. */
 void channel_call(struct channel *channel, struct queue *queue, struct wh_method method);
 
-/* After the storm this is for good. */
+/* During the stress stage the channel opens again later. After that stage it stays closed. */
 void channel_close(struct channel *channel);
 
 /* outbound.c */
 
-/* May leave the body `unfinished`, for channel_act to go on with. */
+/* May send only part of the body, and leave the rest to channel_act. */
 struct message *outbound_publish(struct channel *channel, struct queue *queue, size_t body_bytes);
 
 void outbound_continue(struct channel *channel);
@@ -143,10 +142,10 @@ bool inbound_cancel(struct channel *channel);
 void inbound_get(struct channel *channel, struct queue *queue, bool no_ack);
 void inbound_recover(struct channel *channel);
 
-/* Settles the held delivery at that index, and with `multiple` those before it. */
+/* Acks, nacks or rejects the held delivery at `index`, and with `multiple` all before it. */
 void inbound_settle(struct channel *channel, size_t index, struct wh_method method);
 
-/* Settles some held delivery in any of the ways there are. Returns false if it cannot. */
+/* Settles a random held delivery in a random way. Returns false if it cannot. */
 bool inbound_settle_any(struct channel *channel, unsigned requeue_percent);
 
 void inbound_requeue_all(struct channel *channel);

@@ -1,5 +1,5 @@
-/* The habits that make and destroy queues. Churners fight over a few names, and most of what they
- * ask may be refused. The janitor deletes what is left at the end. */
+/* The behaviours that declare and delete queues. Churners race on a few names, so most of their
+ * methods may be refused. The cleanup client deletes what is left at the end. */
 #include "tests/sim/channel.h"
 
 #define SUBSCRIPTIONS 3
@@ -29,7 +29,7 @@ static void delete_queue(struct channel *channel, struct queue *queue)
 
 static void publish(struct channel *channel, struct queue *queue)
 {
-	/* Nobody is bound to take these, so they must not be able to fill the memory. */
+	/* These may never be consumed, so they must not be able to fill the memory. */
 	for (uint64_t left = 1 + draw(4); left > 0 && outbound_has_room(channel); left--)
 		outbound_publish(channel, queue,
 				 run.plan.short_of_memory ? 0 : outbound_draw_body_bytes());
@@ -42,7 +42,7 @@ static bool churner_act(struct channel *channel)
 
 	if (channel_waits(channel))
 		return inbound_settle_any(channel, 20);
-	if (run.stage != STORM || choice < 2)
+	if (run.stage != STAGE_STRESS || choice < 2)
 		channel_close(channel);
 	else if (choice < 32)
 		declare(channel, queue);
@@ -68,10 +68,10 @@ static bool churner_act(struct channel *channel)
 	return true;
 }
 
-const struct habit churner = { "churner", .reckless = true, .act = churner_act };
+const struct behaviour churner = { "churner", .may_be_closed = true, .act = churner_act };
 
-/* It is refused while an exclusive queue's owner lingers, and then starts again. */
-static bool janitor_act(struct channel *channel)
+/* A delete is refused while an exclusive queue's owner lingers. The client then starts again. */
+static bool cleanup_act(struct channel *channel)
 {
 	unsigned step = channel->step;
 
@@ -88,4 +88,4 @@ static bool janitor_act(struct channel *channel)
 	return true;
 }
 
-const struct habit janitor = { "janitor", .reckless = true, .act = janitor_act };
+const struct behaviour cleanup = { "cleanup client", .may_be_closed = true, .act = cleanup_act };

@@ -1,35 +1,60 @@
+/* Drives one connection: its handshake, input, heartbeats and ending. */
 #include "tests/sim/client.h"
 
-#include "dataplane/amqp/table.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/peer.h"
 
-/* Long enough that retransmissions do not make a healthy client miss two. */
+/* Long enough that retransmissions do not make a healthy client miss two heartbeats. */
 #define HEARTBEAT_S 20
 #define IDLE_US_MAX (200 * WH_MILLISECOND_US)
 
 void client_init(struct client *client, struct peer *peer)
 {
 	static unsigned clients;
-	bool unlucky = peer != NULL || (run.stage == STORM && chance(run.plan.mishaps));
+	bool ends_badly =
+		peer != NULL || (run.stage == STAGE_STRESS && chance(run.plan.bad_endings));
 
 	*client = (struct client){ .number = ++clients, .peer = peer };
-	client->fate = unlucky ? 1 + draw(FATES - 1) : CLOSES;
+	client->ending = ends_badly ? 1 + draw(ENDINGS - 1) : CLOSES;
 	client->frame_max = PICK(WH_FRAME_MAX_LOWEST, 8200, 20000, WH_FRAME_MAX_HIGHEST);
 	/* An RST can be lost, and then only heartbeats tell the broker. */
-	client->heartbeat_s = unlucky || chance(50) ? HEARTBEAT_S : 0;
+	client->heartbeat_s = ends_badly || chance(50) ? HEARTBEAT_S : 0;
 	client->actions_left = 1 + draw(PICK(30, 300, 3000));
 	client->pace_us = PICK(5, 50, 500);
+}
+
+static struct wh_writer reserve_output(struct client *client, size_t bytes)
+{
+	return wh_writer_of(wh_sendq_reserve(&client->transport->out, bytes), bytes);
 }
 
 void client_send_frame(struct client *client, enum wh_frame_type type, uint16_t channel,
 		       struct wh_bytes payload)
 {
-	struct wh_sendq *out = &client->transport->out;
-	uint8_t *at = wh_sendq_reserve(out, payload.size + WH_FRAME_OVERHEAD);
+	struct wh_writer writer = reserve_output(client, payload.size + WH_FRAME_OVERHEAD);
 
-	at = wh_frame_write_head(at, type, channel, payload.size);
-	wh_sendq_commit(out, wh_frame_write_end(wh_copy(at, payload)));
+	wh_amqp_write_frame(&writer, type, channel, payload);
+	wh_sendq_commit(&client->transport->out, writer.at);
+}
+
+void client_send_content(struct client *client, uint16_t channel, struct wh_bytes properties,
+			 struct wh_bytes body)
+{
+	struct wh_writer writer =
+		reserve_output(client, WH_AMQP_CONTENT_BYTES_MAX(properties, body));
+
+	wh_amqp_write_content(&writer, channel, properties, body, client->frame_max);
+	wh_sendq_commit(&client->transport->out, writer.at);
+}
+
+void client_send_header(struct client *client, uint16_t channel, struct wh_bytes properties,
+			uint64_t body_bytes)
+{
+	struct wh_sendq *out = &client->transport->out;
+	uint8_t *at =
+		wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
+
+	wh_sendq_commit(out, wh_frame_write_content_header(at, channel, body_bytes, properties));
 }
 
 static void trace(const struct client *client, uint16_t channel, const char *verb,
@@ -47,10 +72,10 @@ static void trace(const struct client *client, uint16_t channel, const char *ver
 			end = wh_copy(wh_copy(end, wh_text(" ")), texts[at]);
 	}
 	*end = 0;
-	say("client %u.%u %s %s%s tag %lu%s%s%s", client->number, channel, verb,
-	    wh_method_name(method->id), (const char *)line, method->delivery_tag,
-	    method->multiple ? " multiple" : "", method->requeue ? " requeue" : "",
-	    method->redelivered ? " redelivered" : "");
+	print_line("client %u.%u %s %s%s tag %lu%s%s%s", client->number, channel, verb,
+		   wh_method_name(method->id), (const char *)line, method->delivery_tag,
+		   method->multiple ? " multiple" : "", method->requeue ? " requeue" : "",
+		   method->redelivered ? " redelivered" : "");
 }
 
 void client_send_method(struct client *client, uint16_t channel, const struct wh_method *method)
@@ -63,24 +88,24 @@ void client_send_method(struct client *client, uint16_t channel, const struct wh
 	wh_sendq_write(&client->transport->out, wh_written(&writer));
 }
 
-static void loosen(struct client *client)
+static void put_in_doubt(struct client *client)
 {
 	for (unsigned at = 0; at < client->channel_count; at++) {
-		if (client->channels[at].tenure != NULL)
-			oracle_loosen(client->channels[at].tenure);
+		if (client->channels[at].incarnation != NULL)
+			oracle_put_in_doubt(client->channels[at].incarnation);
 	}
 }
 
-void client_condemn(struct client *client)
+void client_expect_close(struct client *client)
 {
-	client->condemned = true;
-	loosen(client);
+	client->expects_close = true;
+	put_in_doubt(client);
 }
 
 static void hang_up(struct client *client, bool abruptly)
 {
 	TRACE("client %u hangs up with %s", client->number, abruptly ? "RST" : "FIN");
-	loosen(client);
+	put_in_doubt(client);
 	if (abruptly)
 		client->transport->ops->abort(client->transport);
 	else
@@ -89,42 +114,35 @@ static void hang_up(struct client *client, bool abruptly)
 	client->state = CLIENT_GONE;
 }
 
-static void log_in(struct client *client)
+static void answer_handshake(struct client *client, enum wh_method_id received)
 {
-	uint8_t table[128];
-	struct wh_writer properties = wh_writer_of(table, sizeof(table));
-	uint8_t *capabilities = wh_write_table_begin(wh_entry(&properties, "capabilities"));
+	struct wh_writer writer = reserve_output(client, WH_AMQP_HANDSHAKE_BYTES_MAX);
+	struct wh_amqp_login login = { "guest",
+				       "guest",
+				       wh_text("/"),
+				       .capabilities = { "consumer_cancel_notify" },
+				       .frame_max = client->frame_max,
+				       .heartbeat_s = client->heartbeat_s };
 
-	wh_write_boolean(wh_entry(&properties, "consumer_cancel_notify"), true);
-	wh_write_boolean(wh_entry(&properties, "connection.blocked"), chance(50));
-	wh_write_sized_end(&properties, capabilities);
-	client_send_method(client, 0,
-			   &(struct wh_method){ WH_CONNECTION_START_OK,
-						.properties = wh_written(&properties),
-						.mechanism = wh_text("PLAIN"),
-						.secret = wh_bytes_of("\0guest\0guest", 12) });
+	if (received == WH_CONNECTION_START && chance(50))
+		login.capabilities[1] = "connection.blocked";
+	TRACE("client %u.0 answers %s", client->number, wh_method_name(received));
+	wh_amqp_write_answer(&writer, &login, received);
+	wh_sendq_commit(&client->transport->out, writer.at);
 }
 
 static void on_connection_method(struct client *client, const struct wh_method *method)
 {
 	switch (method->id) {
 	case WH_CONNECTION_START:
-		log_in(client);
-		break;
 	case WH_CONNECTION_TUNE:
-		client_send_method(client, 0,
-				   &(struct wh_method){ WH_CONNECTION_TUNE_OK,
-							.frame_max = client->frame_max,
-							.heartbeat = client->heartbeat_s });
-		client_send_method(
-			client, 0,
-			&(struct wh_method){ WH_CONNECTION_OPEN, .virtual_host = wh_text("/") });
+		answer_handshake(client, method->id);
 		break;
 	case WH_CONNECTION_OPEN_OK:
 		client->state = CLIENT_OPEN;
 		break;
 	case WH_CONNECTION_CLOSE:
-		EXPECT(client->condemned, "client %u was closed: %.*s", client->number,
+		EXPECT(client->expects_close, "client %u was closed: %.*s", client->number,
 		       WH_BYTES_ARGS(method->reply_text));
 		client_send_method(client, 0, &(struct wh_method){ WH_CONNECTION_CLOSE_OK });
 		hang_up(client, false);
@@ -142,49 +160,45 @@ static void on_connection_method(struct client *client, const struct wh_method *
 	}
 }
 
-static void on_frame(struct client *client, struct wh_frame_head head, struct wh_bytes payload)
+static void on_frame(struct client *client, const struct wh_amqp_frame *frame)
 {
-	struct wh_method method;
+	uint16_t channel = frame->head.channel;
 
-	if (head.channel == SPARE_CHANNEL && client->fate == SENDS_GARBAGE)
+	EXPECT(frame->problem == NULL, "client %u got a bad frame: %s", client->number,
+	       frame->problem);
+	if (frame->head.type == WH_FRAME_HEARTBEAT ||
+	    (channel == SPARE_CHANNEL && client->ending == SENDS_GARBAGE))
 		return;
-	EXPECT(payload.data[payload.size] == WH_FRAME_END &&
-		       head.channel <= (client->peer != NULL ? 1 : client->channel_count),
-	       "client %u got a malformed frame", client->number);
-	if (head.type == WH_FRAME_METHOD) {
-		const char *problem = wh_method_decode(payload, &method);
-
-		EXPECT(problem == NULL, "client %u got a bad method: %s", client->number, problem);
-		trace(client, head.channel, "gets", &method);
-		if (head.channel == 0)
-			on_connection_method(client, &method);
+	EXPECT(channel <= (client->peer != NULL ? 1 : client->channel_count),
+	       "client %u got a frame on channel %u", client->number, channel);
+	if (frame->head.type == WH_FRAME_METHOD) {
+		trace(client, channel, "gets", &frame->method);
+		if (channel == 0)
+			on_connection_method(client, &frame->method);
 		else if (client->peer != NULL)
-			peer_on_method(client->peer, &method);
+			peer_on_method(client->peer, &frame->method);
 		else
-			channel_on_method(&client->channels[head.channel - 1], &method);
-	} else if (head.channel == 0) {
-		EXPECT(head.type == WH_FRAME_HEARTBEAT, "client %u got content on channel 0",
-		       client->number);
+			channel_on_method(&client->channels[channel - 1], &frame->method);
 	} else if (client->peer != NULL) {
-		peer_on_content(client->peer, head.type, payload);
+		peer_on_content(client->peer, frame);
 	} else {
-		channel_on_content(&client->channels[head.channel - 1], head.type, payload);
+		channel_on_content(&client->channels[channel - 1], frame);
 	}
 }
 
 static void read_input(struct client *client)
 {
 	struct wh_bytes left = wh_bytes_of(client->input, client->input_bytes);
+	struct wh_amqp_frame frame;
 
-	while (client->state != CLIENT_GONE && left.size >= WH_FRAME_OVERHEAD) {
-		struct wh_frame_head head = wh_frame_read_head(left.data);
+	while (client->state != CLIENT_GONE) {
+		bool is_whole = wh_amqp_read_frame(&client->decoder, &left, &frame);
 
-		EXPECT(head.size <= client->frame_max - WH_FRAME_OVERHEAD,
-		       "client %u got a frame of %u bytes", client->number, head.size);
-		if (left.size < head.size + WH_FRAME_OVERHEAD)
+		EXPECT(frame.head.size <= client->frame_max - WH_FRAME_OVERHEAD,
+		       "client %u got a frame of %u bytes", client->number, frame.head.size);
+		if (!is_whole)
 			break;
-		on_frame(client, head, wh_bytes_of(left.data + WH_FRAME_HEAD_BYTES, head.size));
-		left = wh_bytes_from(left, head.size + WH_FRAME_OVERHEAD);
+		on_frame(client, &frame);
 		client->idle_us = 0;
 		client->acts_us = WH_MIN(client->acts_us, run.now_us + client->pace_us);
 	}
@@ -199,45 +213,46 @@ static void read_input(struct client *client)
 
 static void close_in_order(struct client *client)
 {
-	loosen(client);
-	client_send_method(client, 0,
-			   &(struct wh_method){ WH_CONNECTION_CLOSE, .reply_code = 200 });
+	put_in_doubt(client);
+	client_send_method(
+		client, 0,
+		&(struct wh_method){ WH_CONNECTION_CLOSE, .reply_code = WH_REPLY_SUCCESS });
 	client->state = CLIENT_CLOSING;
 }
 
-static void meet_fate(struct client *client)
+static void end_connection(struct client *client)
 {
-	if (client->fate == CLOSES) {
+	if (client->ending == CLOSES) {
 		close_in_order(client);
 		return;
 	}
-	client_condemn(client);
-	if (client->fate == SENDS_GARBAGE) {
+	client_expect_close(client);
+	if (client->ending == SENDS_GARBAGE) {
 		client_send_garbage(client);
 		client->state = CLIENT_CLOSING;
-	} else if (client->fate == FALLS_SILENT) {
+	} else if (client->ending == FALLS_SILENT) {
 		TRACE("client %u falls silent", client->number);
 		client->state = CLIENT_SILENT;
 	} else {
-		hang_up(client, client->fate == SENDS_RST);
+		hang_up(client, client->ending == SENDS_RST);
 	}
 }
 
 static bool act(struct client *client)
 {
-	bool acted = false, finished = run.stage != STORM;
+	bool acted = false, finished = run.stage != STAGE_STRESS;
 
-	if (client->gives_up) {
+	if (client->wants_close) {
 		close_in_order(client);
 		return true;
 	}
 	if (client->peer != NULL && client->actions_left > 0)
 		return false;
-	if ((run.stage == STORM || client->peer != NULL) && client->actions_left == 0) {
-		meet_fate(client);
+	if ((run.stage == STAGE_STRESS || client->peer != NULL) && client->actions_left == 0) {
+		end_connection(client);
 		return true;
 	}
-	if (run.stage == STORM && draw(300) == 0)
+	if (run.stage == STAGE_STRESS && draw(300) == 0)
 		client->reads_us = run.now_us + draw_magnitude(21);
 	for (unsigned at = 0; at < client->channel_count; at++) {
 		acted |= channel_act(&client->channels[at]);
@@ -249,7 +264,7 @@ static bool act(struct client *client)
 	return acted;
 }
 
-bool client_turn(struct client *client)
+bool client_poll(struct client *client)
 {
 	bool acted = false,
 	     reads = client->state != CLIENT_SILENT && run.now_us >= client->reads_us;
@@ -258,10 +273,11 @@ bool client_turn(struct client *client)
 		read_input(client);
 	if (client->state == CLIENT_GONE)
 		return false;
-	/* A silent client is never told of its end, if the one RST is lost. */
-	if (client->state == CLIENT_SILENT ? client->ended || run.stage > CALM
+	/* If the one RST is lost, a silent client never learns of its end, so it also leaves once
+	 * the drain stage is over. */
+	if (client->state == CLIENT_SILENT ? client->ended || run.stage > STAGE_DRAIN
 					   : client->ended && reads) {
-		EXPECT(client->condemned, "client %u lost its connection", client->number);
+		EXPECT(client->expects_close, "client %u lost its connection", client->number);
 		hang_up(client, true);
 		return false;
 	}

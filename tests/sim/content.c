@@ -1,3 +1,4 @@
+/* Derives message content from ids, and checks received content. */
 #include "tests/sim/content.h"
 
 #include "dataplane/amqp/properties.h"
@@ -5,6 +6,7 @@
 
 #define OFFSETS 65521
 #define TIMESTAMP_BYTES 8
+#define PERSISTENT 2 /* the delivery mode */
 
 static uint8_t noise[CONTENT_BODY_BYTES_MAX + OFFSETS + sizeof(uint64_t)];
 
@@ -29,6 +31,12 @@ struct wh_bytes content_body(const struct message *message)
 	return noise_for(message, message->body_bytes);
 }
 
+void content_check_body(struct wh_bytes body, const struct wh_amqp_frame *frame)
+{
+	EXPECT(wh_bytes_start_with(wh_bytes_from(body, frame->body_offset), frame->content),
+	       "a body has changed on channel %u", frame->head.channel);
+}
+
 struct wh_bytes content_properties(const struct message *message)
 {
 	static uint8_t bytes[CONTENT_HEADER_BYTES_MAX + 64];
@@ -46,7 +54,7 @@ struct wh_bytes content_properties(const struct message *message)
 		wh_write_sized_end(&writer, table);
 	}
 	if (mode != 0)
-		wh_write_number(&writer, CONTENT_PERSISTENT_MODE, 1);
+		wh_write_number(&writer, PERSISTENT, 1);
 	wh_write_number(&writer, message->id, TIMESTAMP_BYTES);
 	return wh_written(&writer);
 }

@@ -1,3 +1,4 @@
+/* Keeps the coverage counts in memory that all seeds share. */
 #include "tests/sim/coverage.h"
 
 #include <stdio.h>

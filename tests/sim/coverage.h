@@ -1,46 +1,46 @@
-/* Counts, over all the seeds of one command, of the paths that a run with a store should reach. */
+/* Counts how often the seeds of one command reach the paths that crash runs must cover. */
 #pragma once
 
 #include "dataplane/lib/macros.h"
 
-#define EVENTS(X)                                                      \
-	X(POWER_CUT, "power cuts")                                     \
-	X(KILL, "kills")                                               \
-	X(CLEAN_STOP, "clean stops")                                   \
-	X(CRASH_OPENING, "crashes while opening")                      \
-	X(CRASH_STOPPING, "crashes while stopping")                    \
-	X(CRASH_LOGGING, "crashes in a write to the log")              \
-	X(CRASH_CLEANING, "crashes in a write of the cleaner's")       \
-	X(CRASH_CHECKPOINTING, "crashes in a checkpoint")              \
-	X(CRASH_CREATING, "crashes in the creation of a log file")     \
-	X(CRASH_REMOVING, "crashes in a removal")                      \
-	X(CRASH_READING, "crashes in a read")                          \
-	X(LOGGING, "writes to the log")                                \
-	X(CLEANING, "writes of the cleaner's")                         \
-	X(CHECKPOINTING, "requests for checkpoints")                   \
-	X(CREATING, "creations of log files")                          \
-	X(REMOVING, "removals")                                        \
-	X(READING, "reads")                                            \
-	X(FAULT, "injected errors")                                    \
-	X(DISK_FULL, "requests that found the disk full")              \
-	X(BLOCKED, "publishers blocked")                               \
-	X(FLOOD, "backlogs that filled the disk")                      \
-	X(SIEGE, "backlogs drained on a disk that others kept full")   \
-	X(REFUSED_START, "starts refused after an error")              \
-	X(SECTOR_LOST, "sectors lost or garbled")                      \
-	X(NAME_LOST, "changes to the directory lost")                  \
-	X(SURVIVOR, "messages delivered after a restart")              \
-	X(DEAD_SURVIVOR, "dead letters delivered after a restart")     \
-	X(EXPIRED, "messages found to have expired")                   \
-	X(OVERFLOWED, "messages found to have been dropped")           \
-	X(COUNTED_SURVIVOR, "counts delivered after a restart")        \
-	X(POISON, "dead letters for the delivery limit")               \
-	X(SPOOLED, "dead letters sent at least once")                  \
-	X(DEFERRED, "turns with deferred dead letters")                \
-	X(TIMETABLE, "turns with retries or delayed messages on disk") \
-	X(DELAYED_SURVIVOR, "delayed messages of an old life")         \
-	X(COMMIT, "commits")                                           \
-	X(PURGE, "purges")                                             \
+#define EVENTS(X)                                                        \
+	X(POWER_CUT, "power cuts")                                       \
+	X(KILL, "kills")                                                 \
+	X(CLEAN_STOP, "clean stops")                                     \
+	X(CRASH_OPENING, "crashes while opening")                        \
+	X(CRASH_STOPPING, "crashes while stopping")                      \
+	X(CRASH_APPENDING, "crashes in a write to the WAL")              \
+	X(CRASH_COMPACTING, "crashes in a write of the compactor")       \
+	X(CRASH_CHECKPOINTING, "crashes in a checkpoint")                \
+	X(CRASH_CREATING, "crashes in the creation of a segment")        \
+	X(CRASH_REMOVING, "crashes in a removal")                        \
+	X(CRASH_READING, "crashes in a read")                            \
+	X(APPENDING, "writes to the WAL")                                \
+	X(COMPACTING, "writes of the compactor")                         \
+	X(CHECKPOINTING, "requests for checkpoints")                     \
+	X(CREATING, "creations of segments")                             \
+	X(REMOVING, "removals")                                          \
+	X(READING, "reads")                                              \
+	X(FAULT, "injected errors")                                      \
+	X(DISK_FULL, "requests that found the disk full")                \
+	X(BLOCKED, "publishers blocked")                                 \
+	X(DISK_ALARM, "backlogs that filled the disk")                   \
+	X(DISK_HOG, "backlogs drained on a disk that others kept full")  \
+	X(REFUSED_START, "starts refused after an error")                \
+	X(SECTOR_LOST, "sectors lost or garbled")                        \
+	X(RENAME_LOST, "changes to the directory lost")                  \
+	X(SURVIVOR, "messages delivered after a restart")                \
+	X(DEAD_SURVIVOR, "dead letters delivered after a restart")       \
+	X(EXPIRED, "messages found to have expired")                     \
+	X(OVERFLOWED, "messages found to have been dropped")             \
+	X(COUNTED_SURVIVOR, "counts delivered after a restart")          \
+	X(POISON, "dead letters for the delivery limit")                 \
+	X(SPOOLED, "dead letters sent at least once")                    \
+	X(DEFERRED, "polls with deferred dead letters")                  \
+	X(DUE_ON_DISK, "polls with retries or delayed messages on disk") \
+	X(DELAYED_SURVIVOR, "delayed messages from an earlier boot")     \
+	X(COMMIT, "commits")                                             \
+	X(PURGE, "purges")                                               \
 	X(DELETE, "deletions")
 
 enum event {
@@ -50,7 +50,7 @@ enum event {
 	EVENT_COUNT
 };
 
-/* Before the first fork. */
+/* Call it before the first fork. */
 void coverage_start(void);
 
 void cover(enum event event);

@@ -1,4 +1,4 @@
-/* Breaches of the protocol. None can be mistaken for a command that would touch a message. */
+/* Protocol violations. None can be mistaken for a command that would affect a message. */
 #include "tests/sim/client.h"
 
 #define NOISE_BYTES_MAX 64
@@ -19,10 +19,9 @@ static void send_oversized_frame(struct client *client, uint16_t channel)
 	wh_sendq_write(&client->transport->out, wh_bytes_of(head, sizeof(head)));
 }
 
-/* Starts a message on a channel of its own, and spoils it while the broker has room reserved. */
+/* Starts a message on a channel of its own, and breaks it while the broker has memory reserved. */
 static void send_broken_message(struct client *client, struct wh_bytes noise)
 {
-	struct wh_sendq *out = &client->transport->out;
 	uint64_t body_bytes = noise.size + PICK(1, 100000);
 	struct wh_bytes properties = chance(80) ? wh_bytes_of("\0", 2) : wh_text("\xff\xff");
 
@@ -31,8 +30,7 @@ static void send_broken_message(struct client *client, struct wh_bytes noise)
 		client, SPARE_CHANNEL,
 		&(struct wh_method){ WH_BASIC_PUBLISH,
 				     .routing_key = wh_text(oracle_work_queue(0)->name) });
-	wh_sendq_commit(out, wh_frame_write_content_header(wh_sendq_reserve(out, NOISE_BYTES_MAX),
-							   SPARE_CHANNEL, body_bytes, properties));
+	client_send_header(client, SPARE_CHANNEL, properties, body_bytes);
 	client_send_frame(client, WH_FRAME_BODY, SPARE_CHANNEL, noise);
 	if (chance(50))
 		client_send_frame(client, PICK(WH_FRAME_METHOD, WH_FRAME_HEADER), SPARE_CHANNEL,
@@ -48,8 +46,8 @@ void client_send_garbage(struct client *client)
 	uint8_t noise[NOISE_BYTES_MAX];
 	struct wh_bytes payload = wh_bytes_of(noise, WH_METHOD_ID_BYTES + draw_magnitude(5));
 	uint16_t channel = draw(client->channel_count + 1);
-	/* A consumer whose publish is blocked would keep the memory short with what it holds. */
-	bool may_publish = !run.plan.short_of_memory || client->channels[0].habit != &consumer;
+	/* A blocked consumer could not ack, and its messages would keep the memory alarm on. */
+	bool may_publish = !run.plan.short_of_memory || client->channels[0].behaviour != &consumer;
 
 	TRACE("client %u sends garbage", client->number);
 	for (size_t at = 0; at < sizeof(noise); at++)

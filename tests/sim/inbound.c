@@ -1,4 +1,4 @@
-/* Consumers, deliveries and their settling, with the checks on tags, order and prefetch. */
+/* Consumers, deliveries and acks, with the checks on tags, order and prefetch. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -44,12 +44,12 @@ bool inbound_consume(struct channel *channel, struct queue *queue, bool no_ack, 
 		return false;
 	*subscription = (struct subscription){ queue, ++subscriptions, no_ack,
 					       .prefetch = channel->in.consumer_prefetch };
-	oracle_will_take(channel->tenure, queue, no_ack);
-	channel_call(channel, queue,
-		     (struct wh_method){ WH_BASIC_CONSUME,
-					 .consumer_tag = tag_of(subscription, tag),
-					 .no_ack = no_ack,
-					 .exclusive = channel->habit->reckless && chance(10) });
+	oracle_will_take(channel->incarnation, queue, no_ack);
+	channel_call(
+		channel, queue,
+		(struct wh_method){ WH_BASIC_CONSUME, .consumer_tag = tag_of(subscription, tag),
+				    .no_ack = no_ack,
+				    .exclusive = channel->behaviour->may_be_closed && chance(10) });
 	return true;
 }
 
@@ -71,7 +71,7 @@ bool inbound_cancel(struct channel *channel)
 	return false;
 }
 
-/* NULL when the broker's cancel and ours have crossed. */
+/* `subscription` is NULL if the broker's cancel and ours have crossed. */
 void inbound_on_cancelled(struct subscription *subscription)
 {
 	if (subscription == NULL)
@@ -83,12 +83,12 @@ void inbound_on_cancelled(struct subscription *subscription)
 
 void inbound_get(struct channel *channel, struct queue *queue, bool no_ack)
 {
-	oracle_will_take(channel->tenure, queue, no_ack);
+	oracle_will_take(channel->incarnation, queue, no_ack);
 	channel_call(channel, queue, (struct wh_method){ WH_BASIC_GET, .no_ack = no_ack });
 }
 
 /* Forgets the held deliveries from `first` up to `end`. */
-static void let_go(struct channel *channel, size_t first, size_t end)
+static void forget_held(struct channel *channel, size_t first, size_t end)
 {
 	struct inbound *in = &channel->in;
 
@@ -107,9 +107,9 @@ static void let_go(struct channel *channel, size_t first, size_t end)
 
 void inbound_requeue_all(struct channel *channel)
 {
-	oracle_will_requeue_all(channel->tenure);
+	oracle_will_requeue_all(channel->incarnation);
 	for (size_t at = 0; at < channel->in.held_count; at++)
-		oracle_requeue(channel->in.held[at].message, channel->tenure);
+		oracle_requeue(channel->in.held[at].message, channel->incarnation);
 }
 
 void inbound_recover(struct channel *channel)
@@ -118,10 +118,10 @@ void inbound_recover(struct channel *channel)
 	channel_call(channel, NULL, (struct wh_method){ WH_BASIC_RECOVER, .requeue = true });
 }
 
-/* The answer is the dividing line: all that came before it is requeued, and nothing after it. */
+/* Every delivery before recover-ok has been requeued, and none after it. */
 void inbound_on_recovered(struct channel *channel)
 {
-	let_go(channel, 0, channel->in.held_count);
+	forget_held(channel, 0, channel->in.held_count);
 }
 
 void inbound_settle(struct channel *channel, size_t index, struct wh_method method)
@@ -133,14 +133,14 @@ void inbound_settle(struct channel *channel, size_t index, struct wh_method meth
 		struct message *message = in->held[at].message;
 
 		if (method.requeue) {
-			oracle_requeue(message, channel->tenure);
+			oracle_requeue(message, channel->incarnation);
 		} else {
 			message->settled = true;
 			messages_add(&in->settled, message);
 		}
 	}
 	method.delivery_tag = in->held[index].tag;
-	let_go(channel, first, index + 1);
+	forget_held(channel, first, index + 1);
 	channel_send(channel, method);
 }
 
@@ -217,7 +217,7 @@ void inbound_on_delivery(struct channel *channel)
 	       channel->in.last_tag);
 	EXPECT(message->queue == (subscription != NULL ? subscription->queue : channel->call.queue),
 	       "message %lu came from the wrong queue", message->id);
-	oracle_delivered(message, recovered ? NULL : channel->tenure, method->redelivered);
+	oracle_delivered(message, recovered ? NULL : channel->incarnation, method->redelivered);
 	if (subscription != NULL && !method->redelivered)
 		check_order(subscription, message);
 	if (no_ack)

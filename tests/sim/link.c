@@ -1,3 +1,4 @@
+/* Carries frames between the TCP stacks, with faults and forged SYNs. */
 #include "tests/sim/link.h"
 
 #include <stdlib.h>
@@ -81,7 +82,7 @@ static void forge_syn(void)
 	carry_to_broker(wh_bytes_of(frame, sizeof(frame)));
 }
 
-/* The clients' frame is in `outgoing`. */
+/* Adds forged SYNs ahead of the client's frame, which is in `outgoing`. */
 static void forge_syns(void)
 {
 	bool is_syn = wh_load_be16(outgoing + ETHER_TYPE) == ETHER_TYPE_IPV4 &&
@@ -105,7 +106,7 @@ uint64_t link_count(enum wh_net_counter counter)
 	return count;
 }
 
-/* Nobody is at a forged address. */
+/* Frames to forged addresses are dropped. */
 static bool is_for_clients(void)
 {
 	return (outgoing[ETHER_DESTINATION] & 1) ||
@@ -168,7 +169,7 @@ struct wh_net *link_attach(unsigned end, struct wh_heap *heap, struct wh_wheel *
 		.handler = handler,
 	};
 
-	/* As the wirehare program shares out its budget. */
+	/* The same share of the budget as in the wirehare program. */
 	if (end != CLIENT_END)
 		config.limits.reassembly_bytes = run.plan.memory_bytes / 16 / run.plan.data_cores;
 	wh_list_init(&ends[end].arriving);

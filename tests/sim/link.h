@@ -16,11 +16,11 @@ void link_start(void);
 struct wh_net *link_attach(unsigned end, struct wh_heap *heap, struct wh_wheel *wheel,
 			   struct wh_transport_handler handler);
 
-/* While it lasts, SYNs from hosts that do not exist go with every frame from the clients, and
- * enough go ahead of each of their SYNs to fill the half-open table of every core. */
+/* During a flood, a SYN from a host that does not exist goes with every frame from the clients.
+ * Ahead of each real SYN go enough forged ones to fill the half-open table of every core. */
 void link_flood(bool lasts);
 
-/* Over all of the broker's cores. */
+/* The sum over all data cores. */
 uint64_t link_count(enum wh_net_counter counter);
 
 /* Gives the end's stack a burst of the frames that have arrived. Returns whether there were any. */

@@ -1,21 +1,29 @@
 sim = executable('wirehare-sim',
-  'auditor.c', 'bounds.c',
-  'broker.c', 'channel.c', 'churner.c', 'client.c', 'content.c', 'coverage.c',
-  'crowd.c', 'garbage.c', 'inbound.c', 'letter.c', 'link.c', 'main.c', 'operator.c', 'oracle.c',
-  'outbound.c', 'peer.c', 'run.c', 'workers.c', 'world.c',
-  'crash/account.c', 'crash/clerk.c', 'crash/desk.c', 'crash/drain.c', 'crash/flood.c',
-  'crash/habits.c', 'crash/lives.c', 'crash/siege.c', 'crash/verdict.c',
-  'disk/disk.c', 'disk/faults.c', 'disk/files.c', 'disk/verbs.c',
-  'scenes/ack_timeout.c', 'scenes/churn.c', 'scenes/consumer_priorities.c',
-  'scenes/delays.c', 'scenes/expiry.c', 'scenes/forwarding.c', 'scenes/poison.c', 'scenes/retries.c',
-  'scenes/dead_letters.c', 'scenes/desertion.c',
-  'scenes/priorities.c', 'scenes/queue_expiry.c', 'scenes/replies.c',
-  'scenes/routing.c', 'scenes/stampede.c',
-  'scenes/syn_flood.c', 'scenes/takeover.c', 'scenes/transactions.c',
-  dependencies: [cmd, mgmt])
+  'bounds.c', 'broker.c', 'channel.c', 'churner.c', 'client.c', 'clients.c', 'content.c',
+  'coverage.c', 'disk.c', 'garbage.c', 'inbound.c', 'link.c', 'message.c', 'operator.c', 'oracle.c',
+  'outbound.c', 'peer.c', 'run.c', 'scheduler.c', 'verifier.c', 'workers.c', 'cmd/main.c',
+  'crash/behaviour.c', 'crash/checker.c', 'crash/client.c', 'crash/disk_alarm.c',
+  'crash/disk_hog.c', 'crash/drain.c', 'crash/model.c', 'crash/restart_loop.c', 'crash/topology.c',
+  'scenarios/ack_timeout.c', 'scenarios/churn.c', 'scenarios/consumer_priorities.c',
+  'scenarios/dead_letters.c', 'scenarios/delays.c', 'scenarios/expiry.c', 'scenarios/forwarding.c',
+  'scenarios/mass_dead_letters.c', 'scenarios/peer_gone.c', 'scenarios/poison.c',
+  'scenarios/priorities.c', 'scenarios/queue_expiry.c', 'scenarios/replies.c',
+  'scenarios/retries.c', 'scenarios/routing.c', 'scenarios/single_active.c', 'scenarios/stress.c',
+  'scenarios/syn_flood.c', 'scenarios/transactions.c',
+  dependencies: [cmd, mgmt, support])
 
-# In halves, and first, so that no CPU waits for them.
-test('sim_1', sim, args: ['1', '125'], suite: 'sim', timeout: 600, priority: 1)
-test('sim_2', sim, args: ['126', '250'], suite: ['sim', 'long'], timeout: 600, priority: 1)
-test('crashes', sim, args: ['--crashes', '1', '200'], suite: 'sim', timeout: 600)
-test('missing_sync', sim, args: ['--without-sync', '1', '20'], suite: 'sim', timeout: 600)
+# ./dev test plays the long ranges optimised, and the others under the sanitizers.
+foreach name, seeds : {
+  'sim_1': ['1', '125'],
+  'sim_2': ['126', '250'],
+  'crashes': ['--crashes', '1', '200'],
+}
+  test(name, sim, args: seeds, suite: ['sim', 'long'], timeout: 600)
+endforeach
+foreach name, seeds : {
+  'sim_few': ['1', '40'],
+  'crashes_few': ['--crashes', '1', '80'],
+  'missing_sync': ['--without-sync', '1', '20'],
+}
+  test(name, sim, args: seeds, suite: 'sim', timeout: 600, priority: 1)
+endforeach

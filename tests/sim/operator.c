@@ -1,13 +1,14 @@
+/* Runs management commands during a run. */
 #include "tests/sim/operator.h"
 
-#include "control/mgmt/admin.h"
+#include "control/mgmt/mgmt.h"
 #include "dataplane/lib/timer.h"
 #include "tests/sim/broker.h"
-#include "tests/sim/crowd.h"
+#include "tests/sim/clients.h"
 
-static struct wh_admin admin;
+static struct wh_mgmt admin;
 static uint64_t next_command_us;
-static bool awaits_reply, inspecting, saw_empty;
+static bool awaits_reply, checks_queues, saw_empty;
 static enum {
 	RUNNING,
 	WILL_STOP,
@@ -22,14 +23,14 @@ static void log_line(struct wh_bytes line)
 
 void operator_start(void)
 {
-	admin = (struct wh_admin){ .ipc = broker_admin_post(), .log = log_line };
+	admin = (struct wh_mgmt){ .ipc = broker_mgmt_ipc(), .log = log_line };
 }
 
 uint64_t operator_due_us(void)
 {
 	if (progress == WILL_STOP)
 		return 0;
-	return awaits_reply || run.stage > CALM ? WH_NEVER : next_command_us;
+	return awaits_reply || run.stage > STAGE_DRAIN ? WH_NEVER : next_command_us;
 }
 
 void operator_stop(void)
@@ -47,18 +48,18 @@ bool operator_saw_queues_empty(void)
 	return saw_empty;
 }
 
-/* Takes the parameters. */
+/* Takes ownership of `request`, which holds the parameters. */
 static void command(const char *name, json_t *request)
 {
 	json_object_set_new(request, "command", json_string(name));
 	TRACE("operator: %s", name);
-	wh_admin_begin(&admin, request);
+	wh_mgmt_begin(&admin, request);
 	EXPECT(admin.busy, "the operator's %s was refused", name);
 	json_decref(request);
 	awaits_reply = true;
 }
 
-static void meddle(void)
+static void run_any_command(void)
 {
 	static const char *const listings[] = {
 		"status",        "list_queues",    "list_connections",
@@ -67,7 +68,7 @@ static void meddle(void)
 	};
 	char name[CLIENT_NAME_BYTES];
 
-	if (chance(run.plan.mishaps / 10) && crowd_condemn_one(name))
+	if (chance(run.plan.bad_endings / 10) && clients_pick_for_close(name))
 		command("close_connection", json_pack("{ss}", "name", name));
 	else if (chance(10))
 		command("purge_queue",
@@ -95,32 +96,32 @@ static bool work_queues_are_empty(const json_t *rows)
 	return empty;
 }
 
-void operator_turn(void)
+void operator_poll(void)
 {
-	wh_admin_poll(&admin);
+	wh_mgmt_poll(&admin);
 	if (progress == WILL_STOP) {
 		TRACE("operator: stop");
-		wh_admin_begin_stop(&admin);
+		wh_mgmt_begin_stop(&admin);
 		progress = STOPPING;
 	}
 	if (awaits_reply && !admin.busy) {
-		struct wh_result result = wh_admin_take_result(&admin);
+		struct wh_result result = wh_mgmt_take_result(&admin);
 		json_t *rows = wh_result_json(&result);
 
-		saw_empty = inspecting && work_queues_are_empty(rows);
+		saw_empty = checks_queues && work_queues_are_empty(rows);
 		json_decref(rows);
 		wh_result_free(&result);
 		awaits_reply = false;
-		next_command_us = run.now_us + draw_magnitude(run.stage == STORM ? 18 : 20);
+		next_command_us = run.now_us + draw_magnitude(run.stage == STAGE_STRESS ? 18 : 20);
 	}
 	if (run.now_us < operator_due_us())
 		return;
-	inspecting = run.stage == CALM && !crowd_is_publishing();
-	if (inspecting)
+	checks_queues = run.stage == STAGE_DRAIN && !clients_are_publishing();
+	if (checks_queues)
 		command("list_queues",
 			json_pack("{s[sss]}", "columns", "name", "messages", "messages_ready"));
-	else if (run.stage == STORM)
-		meddle();
+	else if (run.stage == STAGE_STRESS)
+		run_any_command();
 	else
 		command("status", json_object());
 }

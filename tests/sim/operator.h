@@ -1,10 +1,10 @@
-/* The admin role, and an operator who lists things, purges queues and closes connections. */
+/* The management thread, and an operator who lists things, purges queues and closes connections. */
 #pragma once
 
 #include "tests/sim/run.h"
 
 void operator_start(void);
-void operator_turn(void);
+void operator_poll(void);
 uint64_t operator_due_us(void);
 
 /* Begins a clean stop. */

@@ -1,10 +1,11 @@
+/* Tracks every message of the random clients, and checks what happens to it. */
 #include "tests/sim/oracle.h"
 
 #include <stdio.h>
 
 static struct queue work_queues[WORK_QUEUES_MAX], scratch_queues[SCRATCH_QUEUES], missing_queue;
 static struct messages all;
-static unsigned tenures, private_queues;
+static unsigned incarnations, private_queues;
 
 void messages_add(struct messages *messages, struct message *message)
 {
@@ -59,36 +60,36 @@ struct queue *oracle_new_private_queue(void)
 	return queue;
 }
 
-struct tenure *oracle_new_tenure(void)
+struct incarnation *oracle_new_incarnation(void)
 {
-	struct tenure *tenure = allocate(sizeof(*tenure));
+	struct incarnation *incarnation = allocate(sizeof(*incarnation));
 
-	tenure->number = tenures++;
-	return tenure;
+	incarnation->number = incarnations++;
+	return incarnation;
 }
 
-void oracle_will_requeue_all(const struct tenure *tenure)
+void oracle_will_requeue_all(const struct incarnation *incarnation)
 {
-	WH_FOR_EACH_BIT(number, tenure->work_queues)
+	WH_FOR_EACH_BIT(number, incarnation->work_queues)
 		work_queues[number].requeued_unseen = true;
 }
 
-void oracle_loosen(struct tenure *tenure)
+void oracle_put_in_doubt(struct incarnation *incarnation)
 {
-	tenure->loose = true;
-	oracle_will_requeue_all(tenure);
+	incarnation->in_doubt = true;
+	oracle_will_requeue_all(incarnation);
 }
 
-void oracle_will_take(struct tenure *tenure, struct queue *queue, bool no_ack)
+void oracle_will_take(struct incarnation *incarnation, struct queue *queue, bool no_ack)
 {
 	queue->taken_from = true;
 	queue->open_auto_acks += no_ack;
-	queue->requeued_unseen |= tenure->loose;
+	queue->requeued_unseen |= incarnation->in_doubt;
 	if (queue->kind == WORK_QUEUE)
-		tenure->work_queues |= wh_bit(queue->number);
+		incarnation->work_queues |= wh_bit(queue->number);
 }
 
-struct message *oracle_publish(const struct tenure *publisher, struct queue *queue)
+struct message *oracle_publish(const struct incarnation *publisher, struct queue *queue)
 {
 	struct message *message = allocate(sizeof(*message));
 
@@ -119,7 +120,7 @@ void oracle_confirmed(struct message *message)
 	oracle_accepted(message);
 }
 
-void oracle_returned(struct message *message, const struct tenure *to)
+void oracle_returned(struct message *message, const struct incarnation *to)
 {
 	EXPECT(message->queue->kind == MISSING_QUEUE && message->publisher == to &&
 		       !message->returned,
@@ -127,31 +128,31 @@ void oracle_returned(struct message *message, const struct tenure *to)
 	message->returned = true;
 }
 
-void oracle_delivered(struct message *message, const struct tenure *to, bool redelivered)
+void oracle_delivered(struct message *message, const struct incarnation *to, bool redelivered)
 {
 	const struct queue *queue = message->queue;
 
-	EXPECT(redelivered || !message->seen_fresh,
+	EXPECT(redelivered || !message->seen_unflagged,
 	       "message %lu came twice without the redelivered flag", message->id);
 	EXPECT(!redelivered || message->requeued || queue->requeued_unseen ||
 		       queue->kind != WORK_QUEUE,
 	       "message %lu is flagged as redelivered, but was never requeued", message->id);
-	message->seen_fresh |= !redelivered;
-	if (to == NULL || to->loose)
+	message->seen_unflagged |= !redelivered;
+	if (to == NULL || to->in_doubt)
 		return;
 	EXPECT(redelivered || !message->requeued,
 	       "message %lu was requeued, but is not flagged as redelivered", message->id);
 	EXPECT(!message->gone, "message %lu came again after it was settled", message->id);
-	EXPECT(message->holder == NULL || message->holder->loose,
+	EXPECT(message->held_by == NULL || message->held_by->in_doubt,
 	       "message %lu came again while a channel holds it", message->id);
-	message->holder = to;
+	message->held_by = to;
 }
 
-void oracle_requeue(struct message *message, const struct tenure *by)
+void oracle_requeue(struct message *message, const struct incarnation *by)
 {
 	message->requeued = true;
-	if (message->holder == by)
-		message->holder = NULL;
+	if (message->held_by == by)
+		message->held_by = NULL;
 }
 
 void oracle_counted(const struct queue *queue, uint64_t accepted, uint64_t count)
@@ -172,5 +173,5 @@ void oracle_finish(void)
 			EXPECT(message->settled, "message %lu was lost from %s", message->id,
 			       queue->name);
 	}
-	TRACE("%zu messages were published on %u channels", all.count, tenures);
+	TRACE("%zu messages were published on %u channels", all.count, incarnations);
 }

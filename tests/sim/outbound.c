@@ -15,7 +15,7 @@ size_t outbound_draw_body_bytes(void)
 	if (!chance(run.plan.large_bodies))
 		return draw_magnitude(11);
 
-	/* Sizes at which the broker changes its ways. */
+	/* Sizes at which the broker handles a body differently. */
 	size_t edge = PICK(WH_FRAME_MAX_LOWEST, WH_SMALL_CONTENT_MAX, 2 * WH_SMALL_CONTENT_MAX);
 
 	if (chance(40))
@@ -29,7 +29,7 @@ bool outbound_has_room(const struct channel *channel)
 	       wh_transport_unsent_bytes(channel->client->transport) < UNSENT_BYTES_MAX;
 }
 
-/* The broker bounds what one connection has unfinished. */
+/* The broker limits the total size of a connection's unfinished messages. */
 static bool may_stop(const struct client *client)
 {
 	size_t bytes = 0;
@@ -41,8 +41,8 @@ static bool may_stop(const struct client *client)
 	return bytes <= UNFINISHED_BYTES_MAX;
 }
 
-/* Stopping between frames lets other channels' frames in. Not when memory is short: as in RabbitMQ,
- * a publish that is blocked would keep the rest of this body, and its memory, waiting behind it. */
+/* Stopping between body frames lets other channels interleave. Not when memory is short: as in
+ * RabbitMQ, a blocked publish would hold up the rest of this body, and so its memory. */
 void outbound_continue(struct channel *channel)
 {
 	struct outbound *out = &channel->out;
@@ -65,8 +65,7 @@ void outbound_continue(struct channel *channel)
 
 struct message *outbound_publish(struct channel *channel, struct queue *queue, size_t body_bytes)
 {
-	struct message *message = oracle_publish(channel->tenure, queue);
-	struct wh_sendq *transport = &channel->client->transport->out;
+	struct message *message = oracle_publish(channel->incarnation, queue);
 
 	message->body_bytes = body_bytes;
 	if (queue->kind == WORK_QUEUE && chance(5))
@@ -78,13 +77,8 @@ struct message *outbound_publish(struct channel *channel, struct queue *queue, s
 	channel_send(channel,
 		     (struct wh_method){ WH_BASIC_PUBLISH, .routing_key = wh_text(queue->name),
 					 .mandatory = queue->kind != SCRATCH_QUEUE });
-
-	struct wh_bytes properties = content_properties(message);
-	uint8_t *at = wh_sendq_reserve(transport,
-				       WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
-
-	wh_sendq_commit(transport,
-			wh_frame_write_content_header(at, channel->number, body_bytes, properties));
+	client_send_header(channel->client, channel->number, content_properties(message),
+			   body_bytes);
 	channel->out.unfinished = message;
 	channel->out.body_sent = 0;
 	outbound_continue(channel);

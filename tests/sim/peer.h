@@ -1,18 +1,18 @@
-/* A connection with one channel, for a scene to drive. A function here that waits lets the rest of
- * the world run meanwhile, and fails the run if what it waits for never comes. */
+/* A peer is a client with one channel that a script drives. While a function here waits, the rest
+ * of the simulation runs. If what it waits for never comes, the run fails. */
 #pragma once
 
-#include "dataplane/amqp/method.h"
-#include "tests/sim/world.h"
+#include "dataplane/amqp/client.h"
+#include "tests/sim/scheduler.h"
 
 #define PEERS_MAX 8
-#define LETTERS_MAX 256 /* that one peer publishes, and that it has not yet looked at */
+#define MESSAGES_MAX 256 /* that a peer may publish, or have in its inbox */
 #define PROPERTIES_BYTES_MAX 600
 
 #define METHOD_OF(...) ((struct wh_method){ __VA_ARGS__ })
 
 /* A message to publish. Its body follows from its id. */
-struct letter {
+struct outgoing {
 	uint64_t id;
 	const char *exchange, *key;        /* NULL is the default exchange, or the empty key */
 	const char *expiration, *reply_to; /* optional */
@@ -22,7 +22,7 @@ struct letter {
 };
 
 /* A message that has arrived intact. */
-struct receipt {
+struct incoming {
 	uint64_t id, tag, arrived_us;
 	uint64_t digest; /* of its exchange, its key and its properties */
 	bool redelivered, has_expiration, persistent;
@@ -36,7 +36,7 @@ struct receipt {
 
 /* All zeroes is an empty list. */
 struct ids {
-	uint64_t at[LETTERS_MAX];
+	uint64_t at[MESSAGES_MAX];
 	size_t count;
 };
 
@@ -46,31 +46,31 @@ struct arguments {
 	size_t size;
 };
 
-/* For a driver that must hear of things as they happen. It must not wait. */
+/* For a script that must see events as they happen. The callbacks must not wait. */
 struct peer_listener {
 	void (*confirmed)(void *context, size_t index, bool acked);
 	void (*answered)(void *context,
-			 const struct wh_method *answer); /* a get, after its message */
-	void (*received)(void *context, const struct receipt *receipt); /* in place of the inbox */
+			 const struct wh_method *answer); /* a get-ok follows its message */
+	void (*received)(void *context,
+			 const struct incoming *incoming); /* in place of the inbox */
 };
 
 struct peer {
-	struct client *client;
+	struct client *conn;
 	const struct peer_listener *listener; /* optional */
 	void *context;
-	bool reckless;           /* the broker may close its channel */
-	uint16_t closed_with;    /* the reply code, once it has */
-	unsigned awaited;        /* answers */
+	bool may_be_closed;      /* the broker may close its channel */
+	uint16_t closed_with;    /* the reply code of the broker's channel.close, or 0 */
+	unsigned awaited;        /* replies outstanding */
 	struct wh_method answer; /* the latest, without its strings */
 
 	size_t published, confirmed;
-	enum wh_method_id verdicts[LETTERS_MAX]; /* ack or nack, in the order of publishing */
+	enum wh_method_id confirms[MESSAGES_MAX]; /* ack or nack, in the order of publishing */
 	struct ids returned;
 
 	enum wh_method_id arriving;
-	struct receipt arrival;
-	size_t body_received;
-	struct receipt inbox[LETTERS_MAX];
+	struct incoming arrival;
+	struct incoming inbox[MESSAGES_MAX];
 	size_t received, taken;
 };
 
@@ -79,30 +79,30 @@ static inline struct wh_bytes text_or_empty(const char *text)
 	return wh_text(text != NULL ? text : "");
 }
 
-/* letter.c */
+/* message.c */
 
-/* Ids rise, and say how long the body is. */
-uint64_t letter_id(size_t body_bytes);
+/* Returns the next id. Ids rise, and encode the size of the body. */
+uint64_t message_new_id(size_t body_bytes);
 
-void letter_number_from(uint64_t number);
+void message_number_from(uint64_t number);
 
-/* With a body of any size, unless memory is short. */
-uint64_t letter_draw_id(void);
+/* The next id, with a random body size. Bodies are small if memory is short. */
+uint64_t message_draw_id(void);
 
-struct wh_bytes letter_body(uint64_t id);
-void letter_write_properties(struct wh_writer *writer, const struct letter *letter);
+struct wh_bytes message_body(uint64_t id);
+void message_write_properties(struct wh_writer *writer, const struct outgoing *message);
 
-/* What the receipt of a letter must have, and the part of that which comes from the route. */
-uint64_t letter_digest(const struct letter *letter);
-uint64_t letter_route_digest(struct wh_bytes exchange, struct wh_bytes key);
+/* The digest that a message must arrive with, and the part of it that comes from the route. */
+uint64_t message_digest(const struct outgoing *message);
+uint64_t message_route_digest(struct wh_bytes exchange, struct wh_bytes key);
 
-void letter_read_properties(struct receipt *receipt, struct wh_bytes bytes);
-void letter_copy_name(char to[WH_SHORTSTR_MAX + 1], struct wh_bytes name);
+void message_read_properties(struct incoming *incoming, struct wh_bytes bytes);
+void message_copy_name(char to[WH_SHORTSTR_MAX + 1], struct wh_bytes name);
 
 void ids_add(struct ids *ids, uint64_t id);
 uint64_t ids_remove(struct ids *ids, size_t index);
 
-/* It must be there. */
+/* Returns the index of `id`, or fails the run. */
 size_t ids_find(const struct ids *ids, uint64_t id);
 
 void arguments_add_number(struct arguments *arguments, const char *name, uint64_t value);
@@ -114,33 +114,33 @@ void arguments_add_flag(struct arguments *arguments, const char *name);
 struct peer *peer_connect(void);
 void peer_reopen(struct peer *peer);
 
-/* For a driver that opens the channel again itself. */
+/* Resets the channel's state, for a script that sends channel.open itself. */
 void peer_forget_channel(struct peer *peer);
 
 /* Both free the peer. After a reset, the broker may take long to notice. */
 void peer_close(struct peer *peer);
 void peer_reset(struct peer *peer);
 
-/* For a method without an answer. */
+/* Sends an asynchronous method. */
 void peer_send(struct peer *peer, struct wh_method method);
 
-/* These are for a method with an answer. The first does not wait for it, and the last may or may
- * not, or may set no-wait. */
+/* These send a synchronous method. peer_ask does not wait for the reply, and peer_call does.
+ * peer_request does either at random, or sets no-wait. */
 void peer_ask(struct peer *peer, struct wh_method method);
 struct wh_method peer_call(struct peer *peer, struct wh_method method);
-void peer_tell(struct peer *peer, struct wh_method method);
+void peer_request(struct peer *peer, struct wh_method method);
 
 /* Returns once all that the peer has sent has taken effect. */
 void peer_sync(struct peer *peer);
 
-uint64_t peer_publish(struct peer *peer, struct letter letter);
+uint64_t peer_publish(struct peer *peer, struct outgoing message);
 void peer_await_confirms(struct peer *peer);
 
 /* Waits for the next message. */
-struct receipt peer_take(struct peer *peer);
+struct incoming peer_take(struct peer *peer);
 
-/* The same, and it must be that one. */
-struct receipt peer_expect(struct peer *peer, uint64_t id);
+/* Waits for the next message, which must have this id. */
+struct incoming peer_expect(struct peer *peer, uint64_t id);
 
 void peer_expect_nothing(struct peer *peer);
 
@@ -152,11 +152,11 @@ void peer_cancel(struct peer *peer, const char *queue);
 struct wh_method peer_inspect(struct peer *peer, const char *queue);
 void peer_expect_count(struct peer *peer, const char *queue, size_t ready);
 
-/* Checks that the queue holds exactly these, and deletes it. At least the first `redelivered` must
- * be flagged so, and if that is 0, none may be. */
+/* Checks that the queue holds exactly these messages, and deletes it. At least the first
+ * `redelivered` must have the redelivered flag, and if that is 0, none may have it. */
 void peer_finish_queue(struct peer *peer, const char *queue, const struct ids *ids,
 		       size_t redelivered);
 
 /* For client.c. */
 void peer_on_method(struct peer *peer, const struct wh_method *method);
-void peer_on_content(struct peer *peer, uint8_t type, struct wh_bytes payload);
+void peer_on_content(struct peer *peer, const struct wh_amqp_frame *frame);

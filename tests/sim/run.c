@@ -1,3 +1,4 @@
+/* Draws a run's plan from its seed; and randomness, processes, memory and output. */
 #include "tests/sim/run.h"
 
 #include <stdarg.h>
@@ -8,18 +9,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "dataplane/lib/random.h"
-#include "dataplane/wal/crc32c.h"
-
 #define CPU_SECONDS_MAX 120 /* for a loop that never returns to the scheduler */
 
 struct run run;
 
-static struct wh_random dice;
-
 uint64_t draw(uint64_t bound)
 {
-	return wh_random_below(&dice, bound);
+	return wh_random_below(&run.random, bound);
 }
 
 uint64_t draw_magnitude(unsigned bits)
@@ -32,7 +28,7 @@ bool chance(unsigned percent)
 	return draw(100) < percent;
 }
 
-/* Many values are often 0 or small: a run with few kinds of trouble gets further into each. */
+/* Many values are often 0 or small: a run with few kinds of fault explores each more deeply. */
 static void draw_plan(struct plan *plan)
 {
 	plan->data_cores = 1 + draw(DATA_CORES_MAX);
@@ -46,19 +42,19 @@ static void draw_plan(struct plan *plan)
 	plan->duplication = PICK(0, 0, 3);
 	plan->reordering = PICK(0, 0, 2, 20);
 	plan->busy = PICK(0, 0, 10);
-	plan->cutting = PICK(0, 5, 60);
+	plan->splitting = PICK(0, 5, 60);
 	plan->mtu = PICK(576, 1500, 1500, 9000);
 	plan->window_bytes = PICK(20000, 256 * WH_KIB, 256 * WH_KIB);
 	plan->latency_us = PICK(1, 20, 200);
-	plan->turns_per_hitch = PICK(0, 50, 300, 2000);
+	plan->polls_per_hiccup = PICK(0, 50, 300, 2000);
 
 	plan->clients = 2 + draw(plan->short_of_memory ? 18 : 9);
 	plan->work_queues = 1 + draw(WORK_QUEUES_MAX);
-	plan->depots = draw(2);
-	plan->mishaps = PICK(0, 30, 80);
+	plan->idle_queues = draw(2);
+	plan->bad_endings = PICK(0, 30, 80);
 	plan->large_bodies = PICK(0, 1, 10, 40);
 	plan->publish_bytes = (plan->short_of_memory ? 16 : PICK(1, 4, 12)) * WH_MIB;
-	plan->storm_actions = PICK(300, 1500, 5000);
+	plan->stress_actions = PICK(300, 1500, 5000);
 }
 
 static void draw_store(struct plan *plan, bool crashes)
@@ -66,14 +62,14 @@ static void draw_store(struct plan *plan, bool crashes)
 	plan->has_store = crashes || chance(plan->short_of_memory ? 50 : 30);
 	plan->short_of_disk = plan->has_store && plan->short_of_memory && chance(50);
 	plan->durable = plan->has_store && chance(60);
-	plan->file_bytes = (crashes ? PICK(16, 16, 64, 256) : PICK(64, 256, 1024)) * WH_KIB;
+	plan->segment_bytes = (crashes ? PICK(16, 16, 64, 256) : PICK(64, 256, 1024)) * WH_KIB;
 	plan->subqueue_bytes_max = PICK(1, 3000, 50000, 0);
-	plan->free_bytes_min = 4 * plan->file_bytes;
+	plan->free_bytes_min = 4 * plan->segment_bytes;
 	plan->disk_delay_bits = PICK(4, 9, 13);
-	plan->requests_per_trouble = crashes ? PICK(0, 0, 20, 200) : PICK(0, 0, 500);
+	plan->requests_per_fault = crashes ? PICK(0, 0, 20, 200) : PICK(0, 0, 500);
 	if (!crashes)
 		return;
-	/* A clerk both publishes and acks, and should get much done in a short life. */
+	/* A crash client both publishes and acks, and should get much done in a short boot. */
 	plan->short_of_memory = plan->exhaustible = plan->short_of_disk = false;
 	plan->queued_bytes_max = plan->rate_max = 0;
 	plan->memory_bytes = 256 * WH_MIB;
@@ -85,9 +81,9 @@ void run_start(uint64_t seed, bool crashes)
 {
 	const struct plan *plan = &run.plan;
 
-	dice.state = seed;
-	dice.state = wh_random_next(&dice);
-	run.now_us = WH_SECOND_US;
+	run.random.state = seed;
+	run.random.state = wh_random_next(&run.random);
+	run.now_us = RUN_START_US;
 	draw_plan(&run.plan);
 	draw_store(&run.plan, crashes);
 	TRACE("%u data cores, %zu MiB, %u clients, %u work queues, MTU %u, %u%% loss",
@@ -98,9 +94,9 @@ void run_start(uint64_t seed, bool crashes)
 		      plan->short_of_disk ? "a short" : "an ample", plan->queued_bytes_max,
 		      plan->rate_max);
 	if (plan->has_store)
-		TRACE("files of %zu KiB, lanes of %zu bytes, trouble at 1 request in %u",
-		      plan->file_bytes / WH_KIB, plan->subqueue_bytes_max,
-		      plan->requests_per_trouble);
+		TRACE("segments of %zu KiB, subqueues of %zu bytes, a fault at 1 request in %u",
+		      plan->segment_bytes / WH_KIB, plan->subqueue_bytes_max,
+		      plan->requests_per_fault);
 }
 
 pid_t run_fork(void)
@@ -158,24 +154,19 @@ void *reserve_shared(size_t bytes)
 	return map(bytes, MAP_SHARED);
 }
 
-uint64_t digest_bytes(struct wh_bytes bytes)
-{
-	return wh_crc32c(bytes);
-}
-
-WH_PRINTF(1, 0) static void say_list(const char *format, va_list arguments)
+WH_PRINTF(1, 0) static void print_list(const char *format, va_list arguments)
 {
 	fprintf(stderr, "%11.6f  ", (double)run.now_us / WH_SECOND_US);
 	vfprintf(stderr, format, arguments);
 	fputc('\n', stderr);
 }
 
-void say(const char *format, ...)
+void print_line(const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	say_list(format, arguments);
+	print_list(format, arguments);
 	va_end(arguments);
 }
 
@@ -184,7 +175,7 @@ void fail(const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	say_list(format, arguments);
+	print_list(format, arguments);
 	va_end(arguments);
 	_exit(EXIT_FAILURE);
 }

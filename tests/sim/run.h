@@ -1,55 +1,58 @@
-/* One run: its clock, its randomness, and the conditions that its seed chose. Each run has a
- * process of its own, so the simulator's state is global and is never taken down. */
+/* One run: its clock, its randomness, and the plan that its seed chose. Each run has a process of
+ * its own, so the simulator's state is global and is never freed. One thread owns all of it. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "dataplane/lib/bytes.h"
+#include "dataplane/lib/random.h"
 
 #define WORK_QUEUES_MAX 6
 #define DATA_CORES_MAX 4
+#define RUN_START_US WH_SECOND_US
 
 enum stage {
-	STORM,    /* clients come and go, and do anything */
-	CALM,     /* publishers finish, and consumers empty the work queues */
-	LEAVING,  /* every client closes in order */
-	TIDYING,  /* one last client deletes the queues */
-	SETTLING, /* the broker must come to rest, with no memory in use */
-	SCRIPTED, /* all of a crash run: there are no clients but peers */
+	STAGE_STRESS,     /* clients come and go, and do anything */
+	STAGE_DRAIN,      /* publishers finish, and consumers empty the work queues */
+	STAGE_DISCONNECT, /* every client closes in order */
+	STAGE_CLEANUP,    /* one last client deletes the queues */
+	STAGE_QUIESCE,    /* the broker must come to rest, with no memory in use */
+	STAGE_SCRIPTED,   /* all of a crash run: there are no clients but peers */
 };
 
 struct plan {
 	unsigned data_cores;
 	size_t memory_bytes;
 	bool short_of_memory;
-	bool exhaustible; /* the second memory threshold is within reach */
+	bool exhaustible; /* WH_MEMORY_EXHAUSTED is within reach */
 
 	bool short_of_disk;      /* as well as of memory */
-	size_t queued_bytes_max; /* the limits of the virtual host, or 0 */
+	size_t queued_bytes_max; /* these two are the vhost's limits, or 0 */
 	unsigned rate_max;
-	unsigned loss, duplication, reordering, busy, cutting; /* percentages */
+	unsigned loss, duplication, reordering, busy, splitting; /* percentages */
 	uint16_t mtu;
 	uint32_t window_bytes;
 	uint64_t latency_us;
-	unsigned turns_per_hitch; /* 0 if no role is ever held up */
+	unsigned polls_per_hiccup; /* 0 if no role is ever held up */
 
 	unsigned clients, work_queues;
-	unsigned depots;        /* work queues that nobody takes from during the storm */
-	unsigned mishaps;       /* the percentage of clients that come to a bad end */
-	unsigned large_bodies;  /* a percentage */
-	size_t publish_bytes;   /* after which all bodies are small */
-	uint64_t storm_actions; /* how long the storm lasts */
+	unsigned idle_queues;    /* work queues without consumers during the stress stage */
+	unsigned bad_endings;    /* the percentage of clients that do not close in order */
+	unsigned large_bodies;   /* a percentage */
+	size_t publish_bytes;    /* after which all bodies are small */
+	uint64_t stress_actions; /* the length of the stress stage */
 
 	bool has_store;
-	bool durable; /* the crowd and the scenes use durable queues and persistent messages */
-	size_t file_bytes, subqueue_bytes_max, free_bytes_min;
+	bool durable; /* clients use durable queues and persistent messages */
+	size_t segment_bytes, subqueue_bytes_max, free_bytes_min;
 	unsigned disk_delay_bits;
-	unsigned requests_per_trouble; /* 0 if the disk never fails */
+	unsigned requests_per_fault; /* 0 if the disk never fails */
 };
 
 struct run {
 	struct plan plan;
 	enum stage stage;
+	struct wh_random random;
 	uint64_t now_us;
 	uint64_t epoch_us; /* the Unix time at which `now_us` was 0 */
 	bool verbose;
@@ -60,7 +63,7 @@ extern struct run run;
 
 void run_start(uint64_t seed, bool crashes);
 
-/* A child with a bounded CPU time, and whether it came to a good end. */
+/* The first forks a child with limited CPU time. The second waits for it, and says if it passed. */
 pid_t run_fork(void);
 bool run_passed(pid_t child);
 
@@ -84,11 +87,9 @@ void *reserve(size_t bytes);
 /* The same, but shared with the processes that are forked later. */
 void *reserve_shared(size_t bytes);
 
-uint64_t digest_bytes(struct wh_bytes bytes);
+void print_line(const char *format, ...) WH_PRINTF(1, 2);
 
-void say(const char *format, ...) WH_PRINTF(1, 2);
-
-#define TRACE(...) (run.verbose ? say(__VA_ARGS__) : (void)0)
+#define TRACE(...) (run.verbose ? print_line(__VA_ARGS__) : (void)0)
 
 /* Ends the run as failed. */
 _Noreturn void fail(const char *format, ...) WH_PRINTF(1, 2);

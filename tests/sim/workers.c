@@ -1,8 +1,8 @@
-/* The habits that use the work queues: publisher and consumer. */
+/* The behaviours that use the work queues: publisher and consumer. */
+#include "tests/sim/clients.h"
 #include "tests/sim/content.h"
-#include "tests/sim/crowd.h"
 
-#define STORM_SUBSCRIPTIONS_MAX 4
+#define STRESS_SUBSCRIPTIONS_MAX 4
 
 static struct queue *any_queue(void)
 {
@@ -14,7 +14,7 @@ static void declare(struct channel *channel, struct queue *queue)
 	channel_call(channel, queue, (struct wh_method){ WH_QUEUE_DECLARE });
 }
 
-/* Step 0 is the habit's own. Those after it declare the work queues, as every channel does. */
+/* Step 0 sets the channel's mode. The steps after it declare the work queues. */
 static bool is_preparing(const struct channel *channel)
 {
 	return channel->step <= run.plan.work_queues;
@@ -46,7 +46,7 @@ static bool publish_burst(struct channel *channel)
 
 	if (!outbound_has_room(channel))
 		return false;
-	/* Returns pile up while it does not read, until the broker stops reading too. */
+	/* While the client is not reading, returns pile up until the broker stops reading too. */
 	if (run.plan.large_bodies > 10 && channel->client->reads_us > run.now_us + WH_SECOND_US) {
 		outbound_publish(channel, oracle_missing_queue(), CONTENT_BODY_BYTES_MAX);
 		return true;
@@ -66,7 +66,7 @@ static bool publisher_act(struct channel *channel)
 
 	if (is_preparing(channel))
 		return prepare(channel, choose_confirms);
-	if (run.stage != STORM) {
+	if (run.stage != STAGE_STRESS) {
 		if (channel_waits(channel) ||
 		    (out->confirms && out->unconfirmed < out->published.count))
 			return false;
@@ -81,7 +81,7 @@ static bool publisher_act(struct channel *channel)
 	return true;
 }
 
-const struct habit publisher = { "publisher", .act = publisher_act };
+const struct behaviour publisher = { "publisher", .act = publisher_act };
 
 static void limit_channel(struct channel *channel, uint16_t limit)
 {
@@ -115,15 +115,15 @@ static bool draw_no_ack(const struct queue *queue)
 static bool change_something(struct channel *channel)
 {
 	struct queue *queue = any_queue();
-	bool is_depot = queue->number + run.plan.depots >= run.plan.work_queues;
+	bool is_idle = queue->number + run.plan.idle_queues >= run.plan.work_queues;
 	uint64_t choice = draw(100);
 
 	if (choice < 40)
-		return !is_depot &&
-		       inbound_consume(channel, queue, draw_no_ack(queue), STORM_SUBSCRIPTIONS_MAX);
+		return !is_idle && inbound_consume(channel, queue, draw_no_ack(queue),
+						   STRESS_SUBSCRIPTIONS_MAX);
 	if (choice < 50)
 		return inbound_cancel(channel);
-	if (choice < 70 && !is_depot)
+	if (choice < 70 && !is_idle)
 		inbound_get(channel, queue, draw_no_ack(queue));
 	else if (choice < 80)
 		declare(channel, queue);
@@ -146,7 +146,7 @@ static bool settle_in_style(struct channel *channel)
 
 	if (count == 0 || channel->call.id == WH_BASIC_RECOVER)
 		return false;
-	switch (channel->tenure->number % 5) {
+	switch (channel->incarnation->number % 5) {
 	case 0:
 		inbound_settle(channel, 0, ack);
 		return true;
@@ -157,21 +157,21 @@ static bool settle_in_style(struct channel *channel)
 	case 2:
 		inbound_settle(channel, draw(count), ack);
 		return true;
-	case 3: /* It sits on its oldest delivery for the whole storm. */
-		if (run.stage == STORM && count == 1)
+	case 3: /* It keeps its oldest delivery for the whole stress stage. */
+		if (run.stage == STAGE_STRESS && count == 1)
 			return false;
 		inbound_settle(channel, count > 1, ack);
 		return true;
 	default:
-		return inbound_settle_any(channel, run.stage == STORM ? 25 : 0);
+		return inbound_settle_any(channel, run.stage == STAGE_STRESS ? 25 : 0);
 	}
 }
 
-/* No consumer is added to a queue that has one, so that one which is stuck stalls the run. */
+/* Only a queue without a consumer gets one, so that a stuck consumer stalls the run. */
 static bool adopt_queue(struct channel *channel)
 {
 	for (unsigned at = 0; at < run.plan.work_queues; at++) {
-		if (!crowd_consumes(oracle_work_queue(at)))
+		if (!clients_consume(oracle_work_queue(at)))
 			return inbound_consume(channel, oracle_work_queue(at), false,
 					       SUBSCRIPTIONS_MAX);
 	}
@@ -184,18 +184,18 @@ static bool consumer_act(struct channel *channel)
 
 	if (is_preparing(channel))
 		return prepare(channel, choose_prefetch);
-	for (uint64_t left = run.stage == STORM ? 1 + draw_magnitude(8) : UINT64_MAX;
+	for (uint64_t left = run.stage == STAGE_STRESS ? 1 + draw_magnitude(8) : UINT64_MAX;
 	     left > 0 && settle_in_style(channel); left--)
 		settled = true;
 	if (channel_waits(channel))
 		return settled;
-	if (run.stage == STORM)
+	if (run.stage == STAGE_STRESS)
 		return (chance(settled ? 5 : 25) && change_something(channel)) || settled;
-	if (run.stage == CALM)
+	if (run.stage == STAGE_DRAIN)
 		return adopt_queue(channel) || settled;
 	if (!inbound_cancel(channel))
 		channel_close(channel);
 	return true;
 }
 
-const struct habit consumer = { "consumer", .act = consumer_act };
+const struct behaviour consumer = { "consumer", .act = consumer_act };

@@ -1,6 +1,6 @@
 """A broker under a load that would take many times its budget, and the checks that it does not.
 
-With WH_FULL_LOADS=1 in the environment, the loads have the sizes that docs/performance.md reports.
+With WH_FULL_LOADS=1 set, the loads have the sizes that docs/reference/performance.md reports.
 """
 
 import sys

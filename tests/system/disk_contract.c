@@ -1,6 +1,5 @@
-/* Holds drivers/disk to what dataplane/io/disk.h promises, in the directory and with the back end
- * that it is given. cases/persistence_disk.py runs it on several file systems. */
-#include <dirent.h>
+/* Checks that drivers/disk keeps the promises of dataplane/io/disk.h, for a given directory and
+ * back end. cases/persistence_disk.py runs it on several file systems. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -16,16 +15,16 @@
 #include "drivers/host/host.h"
 
 #define PAGE WH_DISK_ALIGNMENT
-#define CROWD 200
+#define FILE_COUNT 200
 
 static struct wh_disk *disk;
-static _Alignas(PAGE) uint8_t pages[CROWD][PAGE], seen[CROWD][PAGE];
+static _Alignas(PAGE) uint8_t pages[FILE_COUNT][PAGE], seen[FILE_COUNT][PAGE];
 static struct wh_doorbell doorbell;
 static unsigned done_count;
 
-static struct wh_disk_request request_for(enum wh_disk_verb verb, const char *name)
+static struct wh_disk_request request_for(enum wh_disk_op op, const char *name)
 {
-	struct wh_disk_request request = { .verb = verb };
+	struct wh_disk_request request = { .op = op };
 
 	snprintf(request.name, sizeof(request.name), "%s", name);
 	return request;
@@ -45,7 +44,7 @@ static int64_t create(const char *name, uint64_t bytes)
 	return run(request);
 }
 
-/* A piece for each page, from pages[first]. */
+/* Writes `count` pages from pages[first], each as its own piece. */
 static int64_t write_pages(const char *name, unsigned first, unsigned count)
 {
 	struct wh_disk_request request = request_for(WH_DISK_WRITE, name);
@@ -69,18 +68,6 @@ static int64_t read_all(const char *name)
 	return run(request);
 }
 
-static unsigned descriptors(void)
-{
-	DIR *stream = opendir("/proc/self/fd");
-	unsigned count = 0;
-
-	WH_ASSERT(stream != NULL);
-	while (readdir(stream) != NULL)
-		count++;
-	closedir(stream);
-	return count;
-}
-
 static void files_start_as_zeroes_and_grow(void)
 {
 	WH_ASSERT(create("a", 40 * PAGE) == 0 && read_all("a") == 40 * PAGE);
@@ -100,18 +87,18 @@ static void read_stops_at_an_unaligned_end(void)
 static void open_files_follow_their_names(void)
 {
 	struct wh_disk_request rename = request_for(WH_DISK_RENAME, "b");
-	unsigned before = descriptors();
+	size_t before = wh_host_files_open();
 
 	rename.new_name[0] = 'a';
 	WH_ASSERT(create("a", 0) == 0 && read_all("a") == 0);
 	WH_ASSERT(create("b", 0) == 0 && write_pages("b", 5, 1) == 0 && run(rename) == 0);
 	WH_ASSERT(read_all("b") == -ENOENT && write_pages("b", 0, 1) == -ENOENT);
 	WH_ASSERT(read_all("a") == PAGE && memcmp(seen, pages[5], PAGE) == 0);
-	WH_ASSERT(run(request_for(WH_DISK_REMOVE, "a")) == 0 && descriptors() == before - 1);
+	WH_ASSERT(run(request_for(WH_DISK_REMOVE, "a")) == 0 && wh_host_files_open() == before - 1);
 	WH_ASSERT(read_all("a") == -ENOENT && run(request_for(WH_DISK_REMOVE, "a")) == -ENOENT);
 }
 
-static void files_change_places_where_they_can(void)
+static void files_exchange_names_where_supported(void)
 {
 	struct wh_disk_request exchange = request_for(WH_DISK_EXCHANGE, "b");
 
@@ -143,7 +130,7 @@ static void write_that_is_cut_short_fails(void)
 
 static void count_done(struct wh_disk_request *request)
 {
-	WH_ASSERT(request->result == (request->verb == WH_DISK_READ ? (int64_t)PAGE : 0));
+	WH_ASSERT(request->result == (request->op == WH_DISK_READ ? (int64_t)PAGE : 0));
 	done_count++;
 }
 
@@ -156,7 +143,7 @@ static void attach(void)
 	wh_disk_attach(disk, &cpus, &doorbell);
 }
 
-/* As a worker does, but for longer than the test may take, so that a lost wake-up fails it. */
+/* Sleeps as the control core does, but for so long that a lost wake-up fails the test. */
 static void sleep_until_due(void)
 {
 	wh_doorbell_arm(&doorbell);
@@ -165,16 +152,17 @@ static void sleep_until_due(void)
 }
 
 /* Submits a request for each of many files, and polls until at least `awaited` are done. */
-static void crowd(enum wh_disk_verb verb, uint8_t memory[CROWD][PAGE], unsigned awaited)
+static void submit_for_each_file(enum wh_disk_op op, uint8_t memory[FILE_COUNT][PAGE],
+				 unsigned awaited)
 {
-	static struct wh_disk_request requests[CROWD];
-	static struct wh_disk_piece pieces[CROWD];
+	static struct wh_disk_request requests[FILE_COUNT];
+	static struct wh_disk_piece pieces[FILE_COUNT];
 
 	done_count = 0;
-	for (unsigned at = 0; at < CROWD; at++) {
+	for (unsigned at = 0; at < FILE_COUNT; at++) {
 		pieces[at] = (struct wh_disk_piece){ memory[at], PAGE };
 		requests[at] = (struct wh_disk_request){
-			.verb = verb, .pieces = &pieces[at], .piece_count = 1, .done = count_done
+			.op = op, .pieces = &pieces[at], .piece_count = 1, .done = count_done
 		};
 		snprintf(requests[at].name, sizeof(requests[at].name), "%u", at);
 		disk->ops->submit(disk, &requests[at]);
@@ -194,19 +182,20 @@ static void count_name(void *context, const char *name)
 
 static void more_requests_than_there_are_jobs_are_all_done(void)
 {
-	unsigned before = descriptors(), names = 0;
+	size_t before = wh_host_files_open();
+	unsigned names = 0;
 
-	crowd(WH_DISK_CREATE, pages, CROWD);
-	crowd(WH_DISK_WRITE, pages, CROWD);
-	crowd(WH_DISK_READ, seen, CROWD);
+	submit_for_each_file(WH_DISK_CREATE, pages, FILE_COUNT);
+	submit_for_each_file(WH_DISK_WRITE, pages, FILE_COUNT);
+	submit_for_each_file(WH_DISK_READ, seen, FILE_COUNT);
 	WH_ASSERT(memcmp(seen, pages, sizeof(pages)) == 0);
-	WH_ASSERT(descriptors() <= before + WH_FILES_KEPT && !disk->ops->poll(disk));
-	WH_ASSERT(disk->ops->list(disk, count_name, &names) == 0 && names == CROWD);
+	WH_ASSERT(wh_host_files_open() <= before + WH_FILES_CACHED_MAX && !disk->ops->poll(disk));
+	WH_ASSERT(disk->ops->list(disk, count_name, &names) == 0 && names == FILE_COUNT);
 }
 
 int main(int argc, char **argv)
 {
-	unsigned before = descriptors();
+	size_t before = wh_host_files_open();
 	char error[512];
 
 	WH_ASSERT(argc == 3 && chdir(argv[1]) == 0);
@@ -217,19 +206,19 @@ int main(int argc, char **argv)
 		fprintf(stderr, "%s\n", error);
 		return EXIT_FAILURE;
 	}
-	for (unsigned at = 0; at < CROWD; at++)
+	for (unsigned at = 0; at < FILE_COUNT; at++)
 		memset(pages[at], (int)at + 1, PAGE);
 	files_start_as_zeroes_and_grow();
 	read_stops_at_an_unaligned_end();
 	open_files_follow_their_names();
-	files_change_places_where_they_can();
+	files_exchange_names_where_supported();
 	write_that_is_cut_short_fails();
 	attach();
 	more_requests_than_there_are_jobs_are_all_done();
 
-	crowd(WH_DISK_READ, seen, 1);
+	submit_for_each_file(WH_DISK_READ, seen, 1);
 	wh_disk_destroy(disk);
 	wh_doorbell_close(&doorbell);
-	WH_ASSERT(descriptors() == before);
+	WH_ASSERT(wh_host_files_open() == before);
 	return EXIT_SUCCESS;
 }

@@ -1,2 +1,2 @@
-executable('disk-contract', 'disk_contract.c', dependencies: disk_driver)
-executable('churn', 'churn.c', dependencies: dataplane)
+programs += executable('disk-contract', 'disk_contract.c', dependencies: disk_driver)
+programs += executable('churn', 'churn.c', dependencies: dataplane)

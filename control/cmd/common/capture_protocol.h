@@ -1,11 +1,11 @@
-/* A capture on the admin socket. The client sends one line, in which 0 or a missing number means
- * no limit on packets, and no filter:
+/* The protocol of a packet capture on the admin socket. The client sends one line. If "packets",
+ * "host" or "port" is 0 or missing, there is no such limit or filter.
  *
  *     {"command":"capture","seconds":10,"bytes":67108864,"packets":0,"host":3221225986,"port":0}
  *
- * The broker refuses as it does any command, or sends {"message":TEXT} and, straight after the
- * brace, records in the host's byte order. The client asks for an early end by shutting down its
- * sending side, and still gets the frames that are on their way. */
+ * The broker sends an error as for any command, or {"message":TEXT} and, straight after the brace,
+ * records in the host's byte order. To end early, the client shuts down its sending side. It still
+ * gets the frames that were already captured. */
 #pragma once
 
 #include "dataplane/lib/macros.h"
@@ -14,19 +14,18 @@
 #define WH_CAPTURE_BYTES_MIN WH_KIB
 #define WH_CAPTURE_BYTES_MAX (WH_KIB * WH_GIB)
 
-/* "bytes" bounds the pcap file, which has this header, and for each frame one as big as a record.
- */
+/* "bytes" bounds the pcap file: this header, and each frame with a record-sized header. */
 #define WH_CAPTURE_FILE_HEADER_BYTES 24
 #define WH_CAPTURE_FRAME_BYTES_MAX (256 * WH_KIB)
 
-/* A client that takes nothing for this long is cut off, perhaps within a record. */
-#define WH_CAPTURE_PATIENCE_S 5
+/* A client that reads nothing for this long is disconnected, perhaps within a record. */
+#define WH_CAPTURE_TIMEOUT_S 5
 
 enum wh_capture_kind {
 	WH_CAPTURE_RECEIVED,
 	WH_CAPTURE_SENT,
-	WH_CAPTURE_PROGRESS, /* once a second, so that silence means trouble */
-	/* Each of the rest is the last record, and says what ended the capture. */
+	WH_CAPTURE_PROGRESS, /* sent once a second, so that silence means trouble */
+	/* The remaining kinds are for the last record, and say what ended the capture. */
 	WH_CAPTURE_END_SECONDS,
 	WH_CAPTURE_END_BYTES,
 	WH_CAPTURE_END_PACKETS,
@@ -35,13 +34,13 @@ enum wh_capture_kind {
 	WH_CAPTURE_KINDS
 };
 
-/* Owner: whoever holds the copy. */
+/* The header of each record on the socket. */
 struct wh_capture_record {
 	uint32_t kind;
-	uint32_t frame_bytes; /* that follow it */
+	uint32_t frame_bytes; /* the size of the frame that follows */
 	union {
-		uint64_t unix_ns; /* of a frame; it never goes back */
-		uint64_t missed;  /* in the other kinds: frames that were left out so far */
+		uint64_t unix_ns; /* a frame's time, which never decreases */
+		uint64_t missed;  /* in the other kinds: how many frames were missed so far */
 	};
 };
 

@@ -1,9 +1,13 @@
 #include "control/cmd/common/command_line.h"
 
+#include <err.h>
+#include <getopt.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sysexits.h>
 
 #include "control/cmd/common/parse.h"
 #include "dataplane/lib/bytes.h"
@@ -21,7 +25,14 @@ static _Noreturn void print_help(const struct wh_command_line *line)
 			 option->alias != NULL ? option->alias : "",
 			 option->alias != NULL ? ", " : "", option->name,
 			 option->value != NULL ? option->value : "");
-		printf("  %-25s %s\n", usage, option->help);
+
+		const char *slot = strstr(option->help, "{}");
+
+		if (slot == NULL)
+			printf("  %-25s %s\n", usage, option->help);
+		else
+			printf("  %-25s %.*s%s%s\n", usage, (int)(slot - option->help),
+			       option->help, option->default_text, slot + strlen("{}"));
 	}
 	printf("  --help, --version\n");
 	exit(EXIT_SUCCESS);
@@ -69,7 +80,7 @@ const char *wh_option_set(const struct wh_option *option, void *settings, const 
 		return wh_parse_boolean(value, field) ? NULL : "true or false";
 	if (option->highest == 0) {
 		*(const char **)field = value;
-		return *value != '\0' ? NULL : "a value that is not empty";
+		return *value != '\0' || option->may_be_empty ? NULL : "a value that is not empty";
 	}
 	if (wh_parse_number(value, option->lowest, option->highest, field))
 		return NULL;
@@ -78,7 +89,7 @@ const char *wh_option_set(const struct wh_option *option, void *settings, const 
 	return range;
 }
 
-static void apply(const struct wh_command_line *line, void *settings,
+static void apply(const struct wh_command_line *line, void *settings, bool *is_given,
 		  const struct wh_option *option, const char *value)
 {
 	if (option->value == NULL && value != NULL)
@@ -92,23 +103,53 @@ static void apply(const struct wh_command_line *line, void *settings,
 
 	if (expected != NULL)
 		wh_command_line_refuse(line, "%s '%s': expected %s", option->name, value, expected);
-	if (line->note_given != NULL)
-		line->note_given(settings, option);
+	is_given[option - line->options] = true;
 }
 
-int wh_command_line_read(const struct wh_command_line *line, void *settings, int argc, char **argv)
+/* getopt_long splits the words, moves the other arguments to the end, and reports mistakes. */
+static int read_gnu_style(const struct wh_command_line *line, void *settings, bool *is_given,
+			  int argc, char **argv)
 {
+	struct option known[WH_OPTIONS_MAX + 1] = { 0 };
+	char letters[2 * WH_OPTIONS_MAX + 1] = "";
+
+	for (size_t at = 0; at < line->option_count; at++) {
+		const struct wh_option *option = &line->options[at];
+		int code = option->alias != NULL ? option->alias[1] : UCHAR_MAX + 1 + (int)at;
+
+		known[at] = (struct option){ option->name + 2, option->value != NULL, NULL, code };
+		if (option->alias != NULL)
+			sprintf(strchr(letters, '\0'), option->value != NULL ? "%c:" : "%c", code);
+	}
+	for (int code; (code = getopt_long(argc, argv, letters, known, NULL)) != -1;) {
+		size_t at = 0;
+
+		while (at < line->option_count && known[at].val != code)
+			at++;
+		if (at == line->option_count)
+			errx(EX_USAGE, "see --help for the options");
+		apply(line, settings, is_given, &line->options[at], optarg);
+	}
+	return optind;
+}
+
+int wh_command_line_read(const struct wh_command_line *line, void *settings,
+			 bool is_given[WH_OPTIONS_MAX], int argc, char **argv)
+{
+	if (line->is_gnu_style)
+		return read_gnu_style(line, settings, is_given, argc, argv);
 	for (int at = 1; at < argc; at++) {
 		if (strcmp(argv[at], "--") == 0)
 			return at + 1;
 
 		const struct wh_option *option = find_option(line, argv[at]);
-		const char *equals = strchr(argv[at], '=');
+		const char *value = strchr(argv[at], '=');
 
-		if (equals != NULL)
-			apply(line, settings, option, equals + 1);
-		else
-			apply(line, settings, option, option->value != NULL ? argv[++at] : NULL);
+		if (value != NULL)
+			value++;
+		else if (option->value != NULL)
+			value = argv[++at];
+		apply(line, settings, is_given, option, value);
 	}
 	return argc;
 }

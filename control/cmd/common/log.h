@@ -1,9 +1,9 @@
-/* The log on standard error. Any thread but the workers may write it. */
+/* Writes the log to standard error. Any thread but the pinned workers may call these. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
 
-/* Control characters and what is not UTF-8 are escaped, so a client cannot forge a line. */
+/* Escapes control characters and invalid UTF-8, so that a client cannot forge a line. */
 void wh_log_line(struct wh_bytes line);
 
 void wh_log(const char *format, ...) WH_PRINTF(1, 2);

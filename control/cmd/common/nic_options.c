@@ -34,11 +34,9 @@ static bool parse_short(const char *value, uint16_t lowest, uint16_t highest, ui
 	return valid;
 }
 
-const char *wh_set_port(void *config, const char *value)
+const char *wh_read_port(const char *value, uint16_t *port)
 {
-	return parse_short(value, 1, UINT16_MAX, &((struct wh_dpdk_config *)config)->port)
-		       ? NULL
-		       : "1 to 65535";
+	return parse_short(value, 1, UINT16_MAX, port) ? NULL : "1 to 65535";
 }
 
 const char *wh_set_mtu(void *config, const char *value)
@@ -53,22 +51,6 @@ const char *wh_set_vlan(void *config, const char *value)
 {
 	return parse_short(value, 1, 4094, &((struct wh_dpdk_config *)config)->vlan) ? NULL
 										     : "1 to 4094";
-}
-
-void wh_nic_options_finish(const struct wh_command_line *line, struct wh_dpdk_config *config,
-			   int eal_count, char **eal_arguments)
-{
-	bool describes_nic = config->prefix_bits != 0 || config->gateway != 0 ||
-			     config->port != 0 || config->mtu != 0 || config->vlan != 0 ||
-			     config->no_rss || config->no_rx_checksum || config->no_tx_checksum ||
-			     config->no_tso || eal_count > 0;
-
-	config->eal_args = eal_arguments;
-	config->eal_arg_count = (unsigned)eal_count;
-	if (config->device == NULL && describes_nic)
-		wh_command_line_refuse(line, "the options that describe a device need --nic");
-	if (config->device != NULL && config->prefix_bits == 0)
-		wh_command_line_refuse(line, "--nic needs --address");
 }
 
 const char *wh_read_cpus(const char *value, unsigned *cpus, unsigned count_max, unsigned *count)

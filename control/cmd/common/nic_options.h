@@ -4,39 +4,41 @@
 #include "control/cmd/common/command_line.h"
 #include "drivers/dpdk/dpdk.h"
 
-/* These take a struct wh_dpdk_config, so that must come first in the program's settings. */
+/* The setters take a struct wh_dpdk_config, so that must come first in the program's settings. */
 const char *wh_set_nic(void *config, const char *value);
 const char *wh_set_address(void *config, const char *value);
 const char *wh_set_gateway(void *config, const char *value);
-const char *wh_set_port(void *config, const char *value);
 const char *wh_set_mtu(void *config, const char *value);
 const char *wh_set_vlan(void *config, const char *value);
 
 /* clang-format off */
-#define WH_NIC_SWITCH(name, field, help) \
-	{ name, NULL, help, NULL, offsetof(struct wh_dpdk_config, field), .key = "nic." #field }
+#define WH_NIC_SWITCH(name, field, help, text) \
+	{ name, NULL, help, NULL, offsetof(struct wh_dpdk_config, field), \
+	  WH_KEY("nic." #field, NULL, text) }
 
 #define WH_NIC_OPTIONS \
 	{ "--nic", "DEVICE", "bypass the kernel on this PCI address or DPDK virtual device", \
-	  wh_set_nic, .key = "nic.device" }, \
-	{ "--address", "A.B.C.D/N", "our address on that device", \
-	  wh_set_address, .key = "nic.address" }, \
-	{ "--gateway", "A.B.C.D", "the router to other networks", \
-	  wh_set_gateway, .key = "nic.gateway" }, \
-	{ "--mtu", "N", "the device's MTU (1500)", \
-	  wh_set_mtu, .key = "nic.mtu" }, \
-	{ "--vlan", "N", "its VLAN (untagged)", \
-	  wh_set_vlan, .key = "nic.vlan" }, \
-	WH_NIC_SWITCH("--no-rss", no_rss, "steer flows to cores in software"), \
-	WH_NIC_SWITCH("--no-rx-checksum", no_rx_checksum, "check checksums in software"), \
-	WH_NIC_SWITCH("--no-tx-checksum", no_tx_checksum, "make checksums in software; implies --no-tso"), \
-	WH_NIC_SWITCH("--no-tso", no_tso, "cut TCP segments in software")
+	  wh_set_nic, .example = "0000:3b:00.0", \
+	  WH_KEY("nic.device", NULL, "Bypass the kernel on this PCI address, or on a DPDK " \
+		 "virtual device such as `net_af_xdp0,iface=veth0`. The host's firewall does not " \
+		 "see this traffic. `wirehare doctor` says what the machine lacks.") }, \
+	{ "--address", "A.B.C.D/N", "our address on that device", wh_set_address, \
+	  WH_KEY("nic.address", NULL, "The broker's address on the device. A device needs one."), \
+	  .example = "192.0.2.10/24" }, \
+	{ "--gateway", "A.B.C.D", "the router to other networks", wh_set_gateway, \
+	  WH_KEY("nic.gateway", NULL, "The router to other networks."), .example = "192.0.2.1" }, \
+	{ "--mtu", "N", "the device's MTU ({})", wh_set_mtu, \
+	  WH_KEY("nic.mtu", "1500", "The device's MTU, from 576 to 9000.") }, \
+	{ "--vlan", "N", "its VLAN ({})", wh_set_vlan, .example = "100", \
+	  WH_KEY("nic.vlan", "untagged", "The device's VLAN, from 1 to 4094.") }, \
+	WH_NIC_SWITCH("--no-rss", no_rss, "steer flows to cores in software", NULL), \
+	WH_NIC_SWITCH("--no-rx-checksum", no_rx_checksum, "check checksums in software", NULL), \
+	WH_NIC_SWITCH("--no-tx-checksum", no_tx_checksum, \
+		      "make checksums in software; implies --no-tso", \
+		      "Make checksums in software, which also turns TSO off."), \
+	WH_NIC_SWITCH("--no-tso", no_tso, "cut TCP segments in software", NULL)
 /* clang-format on */
 
-/* Takes the words after "--", and refuses options that are missing or have no device to go with.
- * For a program without a configuration file; the broker's checks are in settings.c. */
-void wh_nic_options_finish(const struct wh_command_line *line, struct wh_dpdk_config *config,
-			   int eal_count, char **eal_arguments);
-
-/* Like a setter, for --cores. */
+/* For the setters of ports and of --cores. They return what a setter does. */
+const char *wh_read_port(const char *value, uint16_t *port);
 const char *wh_read_cpus(const char *value, unsigned *cpus, unsigned count_max, unsigned *count);

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* Returns what follows the digits, or NULL if there are none or too many. */
+/* Returns what follows the digits, or NULL if there are none or the number overflows. */
 static const char *read_digits(const char *text, uint64_t *number)
 {
 	const char *at = text;

@@ -1,4 +1,4 @@
-/* Readers for the values of options. Each returns whether the whole text was valid. */
+/* Parsers for the values of options. Each returns whether the whole text was valid. */
 #pragma once
 
 #include "dataplane/lib/macros.h"
@@ -7,25 +7,25 @@
 
 bool wh_parse_number(const char *text, uint64_t lowest, uint64_t highest, uint64_t *number);
 
-/* "true" or "false". */
+/* Takes "true" or "false", in either case. */
 bool wh_parse_boolean(const char *text, bool *truth);
 
-/* Such as "2" or "0.6", above 0 and at most `highest`. */
+/* Takes a decimal such as "2" or "0.6", above 0 and at most `highest`. */
 bool wh_parse_ratio(const char *text, double highest, double *ratio);
 
-/* Bytes, or a whole number of K, M, G or T. These are powers of 1024, also as KiB and so on;
- * KB and so on are powers of 1000, as in RabbitMQ. */
+/* Takes a whole number of bytes, or of K, M, G or T. These are powers of 1024, and so are KiB and
+ * the like. KB and the like are powers of 1000, as in RabbitMQ. */
 bool wh_parse_size(const char *text, uint64_t *bytes);
 
-/* As rabbitmq.conf has it: K and KB are 1000, Ki and KiB are 1024. A space may precede the unit. */
+/* As in rabbitmq.conf: K and KB are 1000, Ki and KiB are 1024. A space may precede the unit. */
 bool wh_parse_rabbitmq_size(const char *text, uint64_t *bytes);
 
-/* The address is in host order. */
+/* The address is in host byte order. */
 bool wh_parse_ipv4(const char *text, uint32_t *address);
 bool wh_parse_ipv4_prefix(const char *text, uint32_t *address, uint8_t *prefix_bits);
 
-/* HOST:PORT, where an IPv6 host is in brackets. */
+/* Takes HOST:PORT, where an IPv6 host is in brackets. */
 bool wh_parse_host_port(const char *text, char host[WH_HOST_NAME_BYTES], uint16_t *port);
 
-/* Such as "1", "0,0,1,1" or "2-9". */
+/* Takes a list such as "1", "0,0,1,1" or "2-9". */
 bool wh_parse_cpus(const char *text, unsigned *cpus, unsigned count_max, unsigned *count);

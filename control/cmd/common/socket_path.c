@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* systemd makes that directory for the service's user. */
+/* systemd makes /run/wirehare for the service's user. */
 static bool is_the_service(uid_t user)
 {
 	struct stat status;
@@ -21,7 +21,7 @@ void wh_admin_default_socket(char *path, size_t size)
 	const char *runtime =
 		user == 0 || is_the_service(user) ? "/run" : getenv("XDG_RUNTIME_DIR");
 
-	/* The XDG base directory specification has us ignore a relative path. */
+	/* The XDG Base Directory Specification says to ignore a relative path. */
 	if (runtime != NULL && runtime[0] == '/')
 		snprintf(path, size, "%s/wirehare/admin.sock", runtime);
 	else

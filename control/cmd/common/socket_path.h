@@ -1,9 +1,9 @@
-/* Where the broker and wirehare-ctl meet when neither is given --admin-socket. */
+/* The path of the admin socket when the broker or wirehare-ctl is not given --admin-socket. */
 #pragma once
 
 #include <stddef.h>
 
-/* Writes the path for the effective user, cut short if it does not fit in `size` bytes:
+/* Writes the default path for the effective user, truncated if it does not fit in `size` bytes:
  *
  *     root, and the owner of /run/wirehare    /run/wirehare/admin.sock
  *     with XDG_RUNTIME_DIR                    $XDG_RUNTIME_DIR/wirehare/admin.sock

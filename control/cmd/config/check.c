@@ -1,11 +1,11 @@
-/* Checks of the finished settings. */
+/* Checks that the listeners do not collide, and that the files named can be used. */
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <unistd.h>
 
-#include "control/cmd/config/draft.h"
-#include "control/cmd/wirehare/listeners.h"
+#include "control/cmd/config/builder.h"
+#include "control/cmd/config/listeners.h"
 
 static bool is_every_address(const union wh_socket_address *address)
 {
@@ -14,7 +14,7 @@ static bool is_every_address(const union wh_socket_address *address)
 		       : IN6_IS_ADDR_UNSPECIFIED(&address->ipv6.sin6_addr);
 }
 
-/* The port is in the same place for both families. */
+/* The port has the same offset in IPv4 and IPv6 addresses. */
 static bool overlap(const union wh_socket_address *one, const union wh_socket_address *other)
 {
 	return one->ipv4.sin_port == other->ipv4.sin_port &&
@@ -22,24 +22,24 @@ static bool overlap(const union wh_socket_address *one, const union wh_socket_ad
 		memcmp(&one->ipv6, &other->ipv6, sizeof(one->ipv6)) == 0);
 }
 
-/* The kernel would not always object: listeners share their ports among the data cores. */
-void wh_draft_check_ports(struct wh_draft *draft)
+/* bind would not always catch a collision, because the data cores share each listening port. */
+void wh_config_check_ports(struct wh_config_builder *builder)
 {
 	struct wh_listener listeners[WH_LISTENERS_MAX];
-	size_t count = wh_listeners_of(&draft->settings, listeners);
+	size_t count = wh_listeners_of(&builder->settings, listeners);
 
 	for (struct wh_listener *one = listeners; one < listeners + count; one++) {
 		for (struct wh_listener *other = listeners; other < one; other++) {
 			if (one->kind->is_on_nic == other->kind->is_on_nic &&
 			    overlap(&one->address, &other->address))
-				wh_draft_refuse(draft, one->kind->option, "has the same port as",
-						other->kind->option);
+				wh_config_refuse(builder, one->kind->option, "has the same port as",
+						 other->kind->option);
 		}
 	}
 }
 
-/* Those that use the files would report them too, but not with the line that names them. */
-void wh_draft_check_files(struct wh_draft *draft)
+/* The code that opens these files would report an error too, but without the line of the file. */
+void wh_config_check_files(struct wh_config_builder *builder)
 {
 	static const char *const options[] = {
 		"--tls-cert",   "--tls-key",   "--tls-ca",
@@ -48,34 +48,36 @@ void wh_draft_check_files(struct wh_draft *draft)
 
 	for (size_t at = 0; at < WH_COUNT_OF(options); at++) {
 		const char *option = options[at];
-		const char *path = *(const char **)((char *)draft + wh_draft_row(option)->offset);
-		bool is_ours = wh_draft_line(draft, option) != NULL ||
-			       (draft->only_checks && wh_draft_typed(draft, option));
+		const char *path =
+			*(const char **)((char *)builder + wh_config_option(option)->offset);
+		bool needs_check = wh_config_line_of(builder, option) != NULL ||
+				   (builder->only_checks && wh_config_has_option(builder, option));
 
-		if (is_ours && faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) != 0)
-			wh_draft_refuse(draft, option,
-					wh_config_format(&draft->file,
-							 "names a file that cannot be read: %s",
-							 strerror(errno)),
-					NULL);
+		if (needs_check && faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) != 0)
+			wh_config_refuse(builder, option,
+					 wh_config_format(&builder->file,
+							  "names a file that cannot be read: %s",
+							  strerror(errno)),
+					 NULL);
 	}
 }
 
-/* RabbitMQ reads these with its rabbitmq.conf, and any of them may hold a password or a limit. */
-void wh_draft_check_companions(struct wh_draft *draft)
+/* RabbitMQ reads these files along with rabbitmq.conf. They may hold a password or a limit, so
+ * ignoring them is an error. */
+void wh_config_check_extra_files(struct wh_config_builder *builder)
 {
-	static const char *const companions[] = { "conf.d/*.conf", "advanced.config" };
-	const char *path = draft->file.path, *name = basename(path);
+	static const char *const patterns[] = { "conf.d/*.conf", "advanced.config" };
+	const char *path = builder->file.path, *name = basename(path);
 
 	if (strcmp(name, "rabbitmq.conf") != 0)
 		return;
-	for (size_t at = 0; at < WH_COUNT_OF(companions); at++) {
+	for (size_t at = 0; at < WH_COUNT_OF(patterns); at++) {
 		glob_t found;
 
-		if (glob(wh_config_format(&draft->file, "%.*s%s", (int)(name - path), path,
-					  companions[at]),
+		if (glob(wh_config_format(&builder->file, "%.*s%s", (int)(name - path), path,
+					  patterns[at]),
 			 0, NULL, &found) == 0)
-			wh_config_error(&draft->file, 0,
+			wh_config_error(&builder->file, 0,
 					"RabbitMQ would also read %s, and wirehare reads one file; "
 					"gather the settings in a file with another name",
 					found.gl_pathv[0]);

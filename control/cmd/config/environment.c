@@ -1,10 +1,10 @@
-/* The variables by which RabbitMQ and its container image are given credentials and settings. No
- * message quotes a value, which may be a password. */
+/* Handles the environment variables that configure RabbitMQ and its container image. No message
+ * quotes a value, since it may be a password. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "control/cmd/config/draft.h"
+#include "control/cmd/config/builder.h"
 
 /* Constant. */
 struct variable {
@@ -12,14 +12,14 @@ struct variable {
 	const char *key;
 };
 
-/* Each may also be the content of the file that NAME_FILE names, as container secrets are. */
-static const struct variable honoured[] = {
+/* For container secrets, NAME_FILE may instead name a file that holds the value. */
+static const struct variable supported[] = {
 	{ "RABBITMQ_DEFAULT_USER", "default_user" },
 	{ "RABBITMQ_DEFAULT_PASS", "default_pass" },
 	{ "RABBITMQ_DEFAULT_VHOST", "default_vhost" },
 };
 
-/* These are refused until the key, or its option, says the same thing in our terms. */
+/* These are errors unless the matching key, or its option, is set too. */
 static const struct variable replaced[] = {
 	{ "RABBITMQ_MNESIA_BASE", "data_dir" },
 	{ "RABBITMQ_MNESIA_DIR", "data_dir" },
@@ -34,7 +34,8 @@ static const struct variable replaced[] = {
 	{ "RABBITMQ_MANAGEMENT_SSL_KEYFILE", "management.ssl.keyfile" },
 };
 
-/* Any setting may be behind the first three. HTTPS asks for no client certificate. */
+/* These are always errors. The first three name files that could hold any setting, and the rest are
+ * about client certificates, which HTTPS does not ask for. */
 static const char *const refused[] = {
 	"RABBITMQ_CONFIG_FILES",          "RABBITMQ_ADVANCED_CONFIG_FILE",
 	"RABBITMQ_CONF_ENV_FILE",         "RABBITMQ_MANAGEMENT_SSL_CACERTFILE",
@@ -42,7 +43,7 @@ static const char *const refused[] = {
 	"RABBITMQ_MANAGEMENT_SSL_VERIFY",
 };
 
-/* Among flags for Erlang, these can hold "-rabbit KEY VALUE" and "-config FILE". */
+/* These hold flags for Erlang, among which "-rabbit KEY VALUE" and "-config FILE" are settings. */
 static const char *const erlang_arguments[] = {
 	"RABBITMQ_SERVER_ERL_ARGS",
 	"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
@@ -56,8 +57,9 @@ static bool is_set(const char *name)
 	return value != NULL && *value != '\0';
 }
 
-/* Without the line end that an editor or echo adds. A text that is too long stays so. */
-static const char *read_file(struct wh_draft *draft, const char *variable, const char *path)
+/* Strips the final line end. An overlong value comes back still too long, and fails check_value. */
+static const char *read_file(struct wh_config_builder *builder, const char *variable,
+			     const char *path)
 {
 	char text[WH_CONFIG_VALUE_BYTES_MAX + sizeof("\r\n")];
 	FILE *file = fopen(path, "re");
@@ -71,11 +73,11 @@ static const char *read_file(struct wh_draft *draft, const char *variable, const
 		wh_command_line_refuse(&wh_options, "%s names a file that is not text", variable);
 	length -= length > 0 && text[length - 1] == '\n';
 	length -= length > 0 && text[length - 1] == '\r';
-	return wh_config_format(&draft->file, "%.*s", (int)length, text);
+	return wh_config_format(&builder->file, "%.*s", (int)length, text);
 }
 
-/* An empty one is what a compose file makes of a secret that is missing. */
-static const char *fault_of(const char *value)
+/* An empty value is an error, because a compose file turns a missing secret into one. */
+static const char *check_value(const char *value)
 {
 	if (*value == '\0')
 		return "the value is empty";
@@ -84,31 +86,31 @@ static const char *fault_of(const char *value)
 	return wh_config_check_characters(value);
 }
 
-/* As in RabbitMQ, the variable wins against the key. */
-static void honour(struct wh_draft *draft, const struct variable *variable)
+/* As in RabbitMQ, the variable overrides the key. */
+static void apply_variable(struct wh_config_builder *builder, const struct variable *variable)
 {
-	const char *file_variable = wh_config_format(&draft->file, "%s_FILE", variable->name);
+	const char *file_variable = wh_config_format(&builder->file, "%s_FILE", variable->name);
 	const char *value = getenv(variable->name), *path = getenv(file_variable);
 	const char *name = path != NULL ? file_variable : variable->name;
 
 	if (value != NULL && path != NULL)
 		wh_command_line_refuse(&wh_options, "%s contradicts %s", name, variable->name);
 	if (path != NULL)
-		value = read_file(draft, name, path);
+		value = read_file(builder, name, path);
 	if (value == NULL)
 		return;
 
-	const struct wh_option *row = wh_draft_row(variable->key);
-	const struct wh_config_line *line = wh_draft_line(draft, variable->key);
-	const char *fault = fault_of(value);
+	const struct wh_option *option = wh_config_option(variable->key);
+	const struct wh_config_line *line = wh_config_line_of(builder, variable->key);
+	const char *error = check_value(value);
 
-	if (fault != NULL)
-		wh_command_line_refuse(&wh_options, "%s: %s", name, fault);
+	if (error != NULL)
+		wh_command_line_refuse(&wh_options, "%s: %s", name, error);
 	if (line != NULL && strcmp(line->value, value) != 0)
-		wh_config_warn(&draft->file, line->number, "%s is overridden by %s", line->key,
+		wh_config_warn(&builder->file, line->number, "%s is overridden by %s", line->key,
 			       name);
-	draft->lines[row - wh_options.options] = NULL;
-	wh_option_set(row, draft, value);
+	builder->lines[option - wh_options.options] = NULL;
+	wh_option_set(option, builder, value);
 }
 
 static _Noreturn void refuse(const char *name, const char *advice)
@@ -116,16 +118,16 @@ static _Noreturn void refuse(const char *name, const char *advice)
 	wh_command_line_refuse(&wh_options, "cannot honour the variable %s: %s", name, advice);
 }
 
-static void refuse_the_rest(struct wh_draft *draft)
+static void refuse_unsupported(struct wh_config_builder *builder)
 {
 	const char *advice = "put what it sets in the file of --config, and unset it";
 
-	if (is_set("RABBITMQ_CONFIG_FILE") && draft->file.path == NULL)
+	if (is_set("RABBITMQ_CONFIG_FILE") && builder->file.path == NULL)
 		refuse("RABBITMQ_CONFIG_FILE", "give that file with --config");
 	for (size_t at = 0; at < WH_COUNT_OF(replaced); at++) {
-		if (is_set(replaced[at].name) && !wh_draft_has(draft, replaced[at].key))
+		if (is_set(replaced[at].name) && !wh_config_has(builder, replaced[at].key))
 			refuse(replaced[at].name,
-			       wh_config_format(&draft->file,
+			       wh_config_format(&builder->file,
 						"set the key %s, or unset the variable",
 						replaced[at].key));
 	}
@@ -142,9 +144,9 @@ static void refuse_the_rest(struct wh_draft *draft)
 	}
 }
 
-void wh_draft_apply_environment(struct wh_draft *draft)
+void wh_config_apply_environment(struct wh_config_builder *builder)
 {
-	for (size_t at = 0; at < WH_COUNT_OF(honoured); at++)
-		honour(draft, &honoured[at]);
-	refuse_the_rest(draft);
+	for (size_t at = 0; at < WH_COUNT_OF(supported); at++)
+		apply_variable(builder, &supported[at]);
+	refuse_unsupported(builder);
 }

@@ -11,17 +11,17 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define KEY_CHARACTERS NAME_CHARACTERS ".-"
 
-/* The last two, a no-break space and a byte order mark, come with pasted and joined files. */
+/* The last two are a no-break space and a byte order mark, as pasted or joined files have. */
 static const char *const blanks[] = { " ", "\t", "\u00a0", "\ufeff" };
 static const char *const curly_quotes[] = { "\u2018", "\u2019", "\u201c", "\u201d", "\u201e" };
 
 static void WH_PRINTF(4, 0) report(const struct wh_config_file *file, unsigned line,
-				   const char *grade, const char *format, va_list arguments)
+				   const char *severity, const char *format, va_list arguments)
 {
 	fprintf(stderr, "wirehare: %s", file->path);
 	if (line > 0)
 		fprintf(stderr, ":%u", line);
-	fprintf(stderr, ": %s: ", grade);
+	fprintf(stderr, ": %s: ", severity);
 	vfprintf(stderr, format, arguments);
 	fputc('\n', stderr);
 }
@@ -47,8 +47,8 @@ void wh_config_warn(const struct wh_config_file *file, unsigned line, const char
 
 char *wh_config_format(struct wh_config_file *file, const char *format, ...)
 {
-	char *text = file->made + file->made_bytes;
-	size_t room = sizeof(file->made) - file->made_bytes;
+	char *text = file->arena + file->arena_bytes;
+	size_t room = sizeof(file->arena) - file->arena_bytes;
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -57,14 +57,14 @@ char *wh_config_format(struct wh_config_file *file, const char *format, ...)
 
 	va_end(arguments);
 	if (length >= room) {
-		wh_config_error(file, 0, "its values take over %zu bytes", sizeof(file->made));
+		wh_config_error(file, 0, "its values take over %zu bytes", sizeof(file->arena));
 		exit(WH_EXIT_USAGE);
 	}
-	file->made_bytes += length + 1;
+	file->arena_bytes += length + 1;
 	return text;
 }
 
-/* The length of the one that `text` starts with, or 0. */
+/* Returns the length of the choice that `text` starts with, or 0. */
 static size_t match(const char *text, const char *const *choices, size_t count)
 {
 	for (size_t at = 0; at < count; at++) {
@@ -81,8 +81,8 @@ static char *skip_blanks(char *text)
 	return text;
 }
 
-/* "\." is a dot within a name, such as a user's. Returns what follows the key. */
-static char *take_key(char *text, char **end)
+/* Unescapes the key in place: "\." is a dot within a name. Returns what follows the key. */
+static char *parse_key(char *text, char **end)
 {
 	*end = text;
 	for (;; text++) {
@@ -93,8 +93,8 @@ static char *take_key(char *text, char **end)
 	}
 }
 
-/* This and the next three return NULL, or what is wrong. */
-static const char *take_quoted(char *text, struct wh_config_line *line)
+/* This function and the next four return NULL, or an error message. */
+static const char *parse_quoted(char *text, struct wh_config_line *line)
 {
 	char *end = strchr(text + 1, *text);
 
@@ -112,7 +112,7 @@ static const char *take_quoted(char *text, struct wh_config_line *line)
 	return NULL;
 }
 
-static const char *take_bare(char *text, struct wh_config_line *line)
+static const char *parse_unquoted(char *text, struct wh_config_line *line)
 {
 	char *end = text;
 
@@ -142,7 +142,7 @@ const char *wh_config_check_characters(const char *value)
 	return NULL;
 }
 
-/* Replaces each $(NAME) with that variable of the environment. */
+/* Replaces each $(NAME) with the value of that environment variable. */
 static const char *expand(struct wh_config_file *file, struct wh_config_line *line)
 {
 	char expanded[WH_CONFIG_VALUE_BYTES_MAX + 1], name[WH_CONFIG_VALUE_BYTES_MAX + 1];
@@ -175,7 +175,7 @@ static const char *expand(struct wh_config_file *file, struct wh_config_line *li
 static const char *read_line(struct wh_config_file *file, char *text, unsigned number)
 {
 	struct wh_config_line line = { .key = text, .number = number };
-	char *key_end, *equals = skip_blanks(take_key(text, &key_end));
+	char *key_end, *equals = skip_blanks(parse_key(text, &key_end));
 
 	if (*equals != '=' && strncmp(text, "include ", strlen("include ")) == 0)
 		return "include is not supported; put that file's lines here";
@@ -184,29 +184,29 @@ static const char *read_line(struct wh_config_file *file, char *text, unsigned n
 	*key_end = '\0';
 
 	char *value = skip_blanks(equals + 1);
-	const char *fault = *value == '\'' || *value == '"' ? take_quoted(value, &line)
-							    : take_bare(value, &line);
+	const char *error = *value == '\'' || *value == '"' ? parse_quoted(value, &line)
+							    : parse_unquoted(value, &line);
 
-	if (fault == NULL)
-		fault = expand(file, &line);
-	if (fault == NULL)
+	if (error == NULL)
+		error = expand(file, &line);
+	if (error == NULL)
 		file->lines[file->line_count++] = line;
-	return fault;
+	return error;
 }
 
 static bool load(struct wh_config_file *file)
 {
-	FILE *stream = fopen(file->path, "re");
-	size_t size = stream != NULL ? fread(file->text, 1, sizeof(file->text), stream) : 0;
+	FILE *input = fopen(file->path, "re");
+	size_t size = input != NULL ? fread(file->text, 1, sizeof(file->text), input) : 0;
 
-	if (stream == NULL || ferror(stream))
+	if (input == NULL || ferror(input))
 		wh_config_error(file, 0, "cannot read it: %s", strerror(errno));
 	else if (size > WH_CONFIG_BYTES_MAX)
 		wh_config_error(file, 0, "it is larger than %zu bytes", sizeof(file->text) - 1);
 	else if (memchr(file->text, '\0', size) != NULL)
 		wh_config_error(file, 0, "it has zero bytes, as UTF-16 does; save it as UTF-8");
-	if (stream != NULL)
-		fclose(stream);
+	if (input != NULL)
+		fclose(input);
 	return file->error_count == 0;
 }
 
@@ -228,10 +228,10 @@ void wh_config_file_read(struct wh_config_file *file)
 			return;
 		}
 
-		const char *fault = read_line(file, text, number);
+		const char *error = read_line(file, text, number);
 
-		if (fault != NULL)
-			wh_config_error(file, number, "%s", fault);
+		if (error != NULL)
+			wh_config_error(file, number, "%s", error);
 	}
 	if (file->line_count == 0 && file->error_count == 0)
 		wh_config_warn(file, 0, "it sets no key");

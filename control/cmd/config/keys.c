@@ -1,21 +1,21 @@
-/* Finds what each key of the file means, or what it may have been meant to be. */
+/* Applies each key of the file. For an unknown key, it suggests the nearest known one. */
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
 
 #include "control/cmd/common/parse.h"
-#include "control/cmd/config/draft.h"
-#include "control/cmd/config/foreign.h"
+#include "control/cmd/config/builder.h"
+#include "control/cmd/config/unsupported_keys.h"
 
-#define GUESSED_BYTES_MAX 96
-#define EDITS_SHARE 3 /* a guess differs in at most this part of its characters */
+#define KEY_BYTES_MAX 96
+#define CHARACTERS_PER_EDIT 3 /* a suggestion has at most one edit in this many characters */
 
 /* RabbitMQ's other names for load_definitions. */
 static const char *const definitions_keys[] = { "definitions.local.path",
 						"management.load_definitions" };
 
-/* Owner: whoever holds it. */
-struct guess {
+/* The nearest key found so far. */
+struct suggestion {
 	const char *key;
 	size_t distance;
 };
@@ -25,17 +25,17 @@ static bool matches(const char *pattern, const char *key)
 	return fnmatch(pattern, key, 0) == 0 && key[strlen(key) - 1] != '.';
 }
 
-static const struct wh_option *find_row(const char *key)
+static const struct wh_option *find_option(const char *key)
 {
 	for (size_t at = 0; at < WH_COUNT_OF(definitions_keys); at++) {
 		if (strcmp(key, definitions_keys[at]) == 0)
-			return wh_draft_row("load_definitions");
+			return wh_config_option("load_definitions");
 	}
 	for (size_t at = 0; at < wh_options.option_count; at++) {
-		const struct wh_option *row = &wh_options.options[at];
+		const struct wh_option *option = &wh_options.options[at];
 
-		if (row->key != NULL && matches(row->key, key))
-			return row;
+		if (option->key != NULL && matches(option->key, key))
+			return option;
 	}
 	return NULL;
 }
@@ -45,10 +45,10 @@ static int fold(char character)
 	return character == '-' ? '_' : tolower((unsigned char)character);
 }
 
-/* Levenshtein's distance. `typed` is shorter than GUESSED_BYTES_MAX. */
-static size_t count_edits(const char *known, const char *typed)
+/* The Levenshtein distance. `typed` must be shorter than KEY_BYTES_MAX. */
+static size_t edit_distance(const char *known, const char *typed)
 {
-	size_t length = strlen(typed), edits[GUESSED_BYTES_MAX];
+	size_t length = strlen(typed), edits[KEY_BYTES_MAX];
 
 	for (size_t at = 0; at <= length; at++)
 		edits[at] = at;
@@ -75,51 +75,53 @@ static size_t count_dots(const char *key)
 	return count;
 }
 
-static void consider(struct guess *best, const char *typed, const char *spelling, const char *key)
+static void consider(struct suggestion *best, const char *typed, const char *spelling,
+		     const char *key)
 {
 	const char *dot = strrchr(typed, '.');
 	int stem = (int)strcspn(spelling, "*");
 	bool ends_in_name = dot != NULL && strcmp(spelling + stem, "*") == 0 &&
 			    count_dots(typed) == count_dots(spelling);
-	char known[2 * GUESSED_BYTES_MAX];
+	char known[2 * KEY_BYTES_MAX];
 
 	snprintf(known, sizeof(known), "%.*s%s", stem, spelling,
 		 ends_in_name ? dot + 1 : spelling + stem);
 
-	size_t edits = count_edits(known, typed);
-	/* A * fits any name, which says less than a name that nearly fits. */
+	size_t edits = edit_distance(known, typed);
+	/* A * matches any name, so it is weaker evidence than a name that nearly matches. */
 	size_t distance = edits + (ends_in_name ? strlen(dot) / 2 : 0);
 
-	if (distance < best->distance && edits <= WH_MAX(strlen(spelling) / EDITS_SHARE, 1))
-		*best = (struct guess){ key, distance };
+	if (distance < best->distance && edits <= WH_MAX(strlen(spelling) / CHARACTERS_PER_EDIT, 1))
+		*best = (struct suggestion){ key, distance };
 }
 
-/* Returns NULL if no key is near. An option's name leads to its key. */
+/* Returns NULL if no key is near. A key that resembles an option gets that option's key. */
 static const char *nearest_key(const char *typed)
 {
-	struct guess best = { NULL, SIZE_MAX };
+	struct suggestion best = { NULL, SIZE_MAX };
 
 	typed += strspn(typed, "-");
-	if (strlen(typed) >= GUESSED_BYTES_MAX)
+	if (strlen(typed) >= KEY_BYTES_MAX)
 		return NULL;
 	for (size_t at = 0; at < wh_options.option_count; at++) {
-		const struct wh_option *row = &wh_options.options[at];
+		const struct wh_option *option = &wh_options.options[at];
 
-		if (row->key != NULL)
-			consider(&best, typed, row->key, row->key);
-		if (row->key != NULL && row->name != NULL)
-			consider(&best, typed, row->name + strlen("--"), row->key);
+		if (option->key != NULL)
+			consider(&best, typed, option->key, option->key);
+		if (option->key != NULL && option->name != NULL)
+			consider(&best, typed, option->name + strlen("--"), option->key);
 	}
 	for (size_t at = 0; at < WH_COUNT_OF(definitions_keys); at++)
 		consider(&best, typed, definitions_keys[at], definitions_keys[at]);
-	for (size_t at = 0; at < wh_foreign_guard_count; at++)
-		consider(&best, typed, wh_foreign_guards[at].key, wh_foreign_guards[at].key);
-	for (size_t at = 0; at < wh_foreign_key_count; at++)
-		consider(&best, typed, wh_foreign_keys[at], wh_foreign_keys[at]);
+	for (size_t at = 0; at < wh_refused_key_count; at++)
+		consider(&best, typed, wh_refused_keys[at].key, wh_refused_keys[at].key);
+	for (size_t at = 0; at < wh_ignored_key_count; at++)
+		consider(&best, typed, wh_ignored_keys[at], wh_ignored_keys[at]);
 	return best.key;
 }
 
-/* What passes for a key may be a password on a line of its own, or one that ran into its key. */
+/* The unknown key may be a stray password, or have one joined to it, so it is quoted only when it
+ * is near a key that has nothing to do with passwords. */
 static void refuse_unknown(struct wh_config_file *file, const struct wh_config_line *line)
 {
 	const char *nearest = nearest_key(line->key);
@@ -139,32 +141,32 @@ static void warn_of_no_effect(struct wh_config_file *file, const struct wh_confi
 	wh_config_warn(file, line->number, "%s is RabbitMQ's and has no effect here", line->key);
 }
 
-static void judge_guarded(struct wh_config_file *file, const struct wh_config_line *line,
-			  const struct wh_foreign_guard *guard)
+static void check_refused_key(struct wh_config_file *file, const struct wh_config_line *line,
+			      const struct wh_refused_key *refused)
 {
 	uint64_t number;
 
-	if (guard->harmless != NULL && fnmatch(guard->harmless, line->value, FNM_EXTMATCH) == 0)
+	if (refused->harmless != NULL && fnmatch(refused->harmless, line->value, FNM_EXTMATCH) == 0)
 		return;
-	if (guard->laxer_from != 0 &&
-	    wh_parse_number(line->value, guard->laxer_from, UINT64_MAX, &number))
+	if (refused->harmless_min != 0 &&
+	    wh_parse_number(line->value, refused->harmless_min, UINT64_MAX, &number))
 		warn_of_no_effect(file, line);
 	else
 		wh_config_error(file, line->number,
 				"wirehare cannot honour %s: %s. Remove the line to accept that",
-				line->key, guard->instead);
+				line->key, refused->instead);
 }
 
-static void judge_foreign(struct wh_config_file *file, const struct wh_config_line *line)
+static void check_unsupported_key(struct wh_config_file *file, const struct wh_config_line *line)
 {
-	for (size_t at = 0; at < wh_foreign_guard_count; at++) {
-		if (matches(wh_foreign_guards[at].key, line->key)) {
-			judge_guarded(file, line, &wh_foreign_guards[at]);
+	for (size_t at = 0; at < wh_refused_key_count; at++) {
+		if (matches(wh_refused_keys[at].key, line->key)) {
+			check_refused_key(file, line, &wh_refused_keys[at]);
 			return;
 		}
 	}
-	for (size_t at = 0; at < wh_foreign_key_count; at++) {
-		if (matches(wh_foreign_keys[at], line->key)) {
+	for (size_t at = 0; at < wh_ignored_key_count; at++) {
+		if (matches(wh_ignored_keys[at], line->key)) {
 			warn_of_no_effect(file, line);
 			return;
 		}
@@ -172,28 +174,29 @@ static void judge_foreign(struct wh_config_file *file, const struct wh_config_li
 	refuse_unknown(file, line);
 }
 
-static void apply(struct wh_draft *draft, const struct wh_option *row,
+static void apply(struct wh_config_builder *builder, const struct wh_option *option,
 		  const struct wh_config_line *line)
 {
-	size_t index = (size_t)(row - wh_options.options);
-	const struct wh_config_line *earlier = draft->lines[index];
+	size_t index = (size_t)(option - wh_options.options);
+	const struct wh_config_line *earlier = builder->lines[index];
 
-	if (draft->typed[index])
+	if (builder->is_given[index])
 		return;
-	if (earlier != NULL && strchr(row->key, '*') == NULL)
-		wh_config_warn(&draft->file, earlier->number, "%s is overridden by line %u",
+	if (earlier != NULL && strchr(option->key, '*') == NULL)
+		wh_config_warn(&builder->file, earlier->number, "%s is overridden by line %u",
 			       earlier->key, line->number);
-	draft->line = line;
+	builder->line = line;
 
-	const char *expected = row->read != NULL ? row->read(draft, row, line->value)
-						 : wh_option_set(row, draft, line->value);
+	const char *expected = option->read != NULL ? option->read(builder, option, line->value)
+						    : wh_option_set(option, builder, line->value);
 
 	if (expected != NULL)
-		wh_config_error(&draft->file, line->number, "%s: expected %s", line->key, expected);
-	draft->lines[index] = line;
+		wh_config_error(&builder->file, line->number, "%s: expected %s", line->key,
+				expected);
+	builder->lines[index] = line;
 }
 
-/* As in RabbitMQ, the last of the lines with one key counts. */
+/* Returns the last line that repeats this key, or NULL. As in RabbitMQ, the last one counts. */
 static const struct wh_config_line *find_repeat(const struct wh_config_file *file,
 						const struct wh_config_line *line)
 {
@@ -204,21 +207,22 @@ static const struct wh_config_line *find_repeat(const struct wh_config_file *fil
 	return NULL;
 }
 
-void wh_draft_apply_keys(struct wh_draft *draft)
+void wh_config_apply_keys(struct wh_config_builder *builder)
 {
-	struct wh_config_file *file = &draft->file;
+	struct wh_config_file *file = &builder->file;
 
 	for (unsigned at = 0; at < file->line_count; at++) {
 		const struct wh_config_line *line = &file->lines[at];
-		const struct wh_option *row = find_row(line->key);
-		const struct wh_config_line *repeat = row != NULL ? find_repeat(file, line) : NULL;
+		const struct wh_option *option = find_option(line->key);
+		const struct wh_config_line *repeat =
+			option != NULL ? find_repeat(file, line) : NULL;
 
-		if (row == NULL)
-			judge_foreign(file, line);
+		if (option == NULL)
+			check_unsupported_key(file, line);
 		else if (repeat != NULL)
 			wh_config_warn(file, line->number, "%s is overridden by line %u", line->key,
 				       repeat->number);
 		else
-			apply(draft, row, line);
+			apply(builder, option, line);
 	}
 }

@@ -1,2 +1,3 @@
-cmd_sources += files('check.c', 'combine.c', 'data_dir.c', 'draft.c', 'environment.c', 'file.c',
-  'foreign.c', 'keys.c', 'options.c', 'setters.c', 'summary.c', 'values.c')
+cmd_sources += files('builder.c', 'check.c', 'combine.c', 'data_dir.c', 'environment.c', 'file.c',
+  'key_readers.c', 'keys.c', 'listeners.c', 'options.c', 'setters.c', 'settings.c', 'summary.c',
+  'unsupported_keys.c')

@@ -1,154 +1,248 @@
-/* Every option and every key. docs/configuration.md, the man pages and the default configuration
- * are tested against this table. */
+/* Every option and configuration key of the broker. --help, the man pages, the sample configuration
+ * and docs/reference/configuration.md come from this table. `ninja -C build reference` rewrites the
+ * last, which is committed. A key without a description is described by its line of help. */
 #include "control/cmd/common/nic_options.h"
-#include "control/cmd/config/draft.h"
+#include "control/cmd/config/builder.h"
 #include "control/cmd/config/setters.h"
-#include "control/cmd/config/values.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 
 #define COUNT_MAX 100000000
 
-#define AT(member) .offset = offsetof(struct wh_draft, settings.member)
-#define PART(member) .offset = offsetof(struct wh_draft, member)
+/* Where a value goes: straight into the settings, or into the builder, to be combined later. */
+#define AT(member) .offset = offsetof(struct wh_config_builder, settings.member)
+#define PART(member) .offset = offsetof(struct wh_config_builder, member)
+
 #define SECRET(member) .value = "PASSWORD", AT(member), .read = wh_read_secret
+#define NONE .key_value = "none", .read = wh_read_none
+#define HTTP_PORT(member) PART(member), .key_value = "N", .read = wh_read_http_port
+#define LIMIT(member, most) AT(member), .lowest = 1, .highest = (most), .read = wh_read_limit
 
-_Static_assert(offsetof(struct wh_draft, settings.nic) == 0, "setters take either");
+_Static_assert(offsetof(struct wh_config_builder, settings.nic) == 0, "setters take either");
 
+/* clang-format off */
 static const struct wh_option table[] = {
+	{ .section = "Options without a key" },
 	{ "--config", "FILE", "read settings in the form of rabbitmq.conf; options override them",
 	  wh_set_config },
-	{ "--check", NULL, "check the settings, say what they come to, and exit",
-	  PART(only_checks) },
+	{ "--check", NULL, "check the settings, say what they come to, and exit", PART(only_checks),
+	  .description = "Start nothing, and print the listeners, who may log in, and the memory. "
+			 "The files named must be readable, but their contents are not checked." },
 	{ "--list-keys", NULL, "print each key of that file with its option, and exit",
 	  PART(only_lists_keys) },
 
-	{ "--listen", "HOST:PORT", "serve on a kernel socket (127.0.0.1:5672 without --nic)",
-	  wh_set_listen, .key = "listeners.tcp.*", .read = wh_read_listener },
+	{ .section = "Listeners" },
+	{ "--listen", "HOST:PORT", "serve on a kernel socket ({})", wh_set_listen,
+	  WH_KEY("listeners.tcp.*", "127.0.0.1:5672 without --nic", "Serve AMQP on a kernel "
+		 "socket. With a NIC too, both share the same queues. In the file, a port alone "
+		 "means every IPv4 address, and `[::]:5672` adds IPv6."), .read = wh_read_listener,
+	  .example = "listeners.tcp.default = 127.0.0.1:5672", .is_set_in_sample = true },
 	WH_NIC_OPTIONS,
-	{ "--port", "N", "the AMQP port on that device (5672)", wh_set_port, .key = "nic.port" },
-	{ .key = "nic.eal_arguments", .read = wh_read_eal_arguments },
+	{ "--port", "N", "the AMQP port on that device ({})", wh_set_port,
+	  WH_KEY("nic.port", "5672", "The AMQP port on the device.") },
+	{ WH_KEY("nic.eal_arguments", NULL, "Added to the arguments that the broker derives for "
+		 "DPDK. On the command line, they follow `--`."),
+	  .value = "WORDS", .read = wh_read_eal_arguments, .example = "--log-level=info" },
 
+	{ .section = "TLS" },
 	{ "--tls-cert", "FILE", "serve TLS with this certificate and its chain",
-	  AT(tls.certificate_file), .key = "ssl_options.certfile" },
+	  AT(tls.certificate_file), .example = "/etc/wirehare/server.pem",
+	  WH_KEY("ssl_options.certfile", NULL, "The certificate and its chain, in PEM. This turns "
+		 "TLS on. SIGHUP (`systemctl reload wirehare`) reads the certificate, the key and "
+		 "the authorities again.") },
 	{ "--tls-key", "FILE", "its private key (in the same file)", AT(tls.key_file),
-	  .key = "ssl_options.keyfile" },
-	{ .key = "ssl_options.password", SECRET(tls.key_password) },
-	{ "--tls-listen", "HOST:PORT", "TLS on a kernel socket (127.0.0.1:5671 without --nic)",
-	  wh_set_tls_listen, .key = "listeners.ssl.*", .read = wh_read_listener },
-	{ .key = "listeners.ssl", PART(has_no_tls_listener), .read = wh_read_none },
-	{ "--tls-port", "N", "the TLS port on the device (5671)", wh_set_tls_port,
-	  .key = "nic.tls_port" },
-	{ "--tls-only", NULL, "serve no AMQP without TLS", AT(tls_only), .key = "listeners.tcp",
-	  .read = wh_read_none },
+	  WH_KEY("ssl_options.keyfile", "the certificate's file", "The certificate's private key."),
+	  .example = "/etc/wirehare/server.key" },
+	{ WH_KEY("ssl_options.password", NULL, "The password of an encrypted key."),
+	  SECRET(tls.key_password), .example = "'change me'" },
+	{ "--tls-listen", "HOST:PORT", "TLS on a kernel socket ({})", wh_set_tls_listen,
+	  WH_KEY("listeners.ssl.*", "127.0.0.1:5671 without --nic", "Serve AMQP with TLS on a "
+		 "kernel socket."),
+	  .read = wh_read_listener, .example = "listeners.ssl.default = 127.0.0.1:5671" },
+	{ WH_KEY("listeners.ssl", NULL, "Serve no AMQP with TLS, so that the certificate is only "
+		 "for HTTPS."), PART(has_no_tls_listener), NONE },
+	{ "--tls-port", "N", "the TLS port on the device ({})", wh_set_tls_port,
+	  WH_KEY("nic.tls_port", "5671", "The TLS port on the device.") },
+	{ "--tls-only", NULL, "serve no AMQP without TLS", AT(tls_only), NONE,
+	  WH_KEY("listeners.tcp", NULL, "Serve no AMQP without TLS, on kernel sockets or on the "
+		 "NIC. The key takes the place of `listeners.tcp.default`.") },
 	{ "--tls-ca", "FILE", "the authorities that sign clients' certificates", AT(tls.ca_file),
-	  .key = "ssl_options.cacertfile" },
+	  .key = "ssl_options.cacertfile", .example = "/etc/wirehare/ca.pem" },
 	{ "--tls-verify", "MODE", "clients' certificates: none, optional or required (none)",
-	  wh_set_tls_verify, .key = "ssl_options.verify", .read = wh_read_verify },
-	{ .key = "ssl_options.fail_if_no_peer_cert", PART(requires_certificate) },
+	  wh_set_tls_verify, .read = wh_read_verify, .example = "verify_peer",
+	  WH_KEY("ssl_options.verify", "no check", "Whether clients need a certificate. The key "
+		 "takes `verify_none` or `verify_peer`, and the option `none`, `optional` or "
+		 "`required`.") },
+	{ WH_KEY("ssl_options.fail_if_no_peer_cert", "true", "With `verify_peer`, also admit a "
+		 "client that has no certificate."),
+	  PART(requires_certificate), .key_value = "false" },
 	{ "--tls-login-from", "PART", "the user for EXTERNAL: distinguished_name or common_name",
-	  wh_set_tls_login, .key = "ssl_cert_login_from" },
-	{ .key = "ssl_options.versions.*", .read = wh_read_tls_version },
-	{ .key = "ssl_options.ciphers.*", .read = wh_read_cipher },
-	{ .key = "ssl_options.depth",
-	  .value = "N",
-	  AT(tls.intermediates_max),
-	  .highest = UINT8_MAX },
-	{ .key = "auth_mechanisms.*", .read = wh_read_mechanism },
+	  wh_set_tls_login,
+	  WH_KEY("ssl_cert_login_from", "distinguished_name", "The part of a certificate that "
+		 "names the user for EXTERNAL: `distinguished_name` or `common_name`.") },
+	{ WH_KEY("ssl_options.versions.*", "both", "The versions to serve, a line for each: "
+		 "`tlsv1.2` or `tlsv1.3`."), .value = "VERSION", .read = wh_read_tls_version,
+	  .example = "ssl_options.versions.1 = tlsv1.3\nssl_options.versions.2 = tlsv1.2" },
+	{ WH_KEY("ssl_options.ciphers.*", "all", "Serve only these of wirehare's ciphers, a line "
+		 "for each. A TLS version that is left without a cipher is refused."),
+	  .value = "NAME", .read = wh_read_cipher,
+	  .example = "ssl_options.ciphers.1 = TLS_AES_256_GCM_SHA384\n"
+		     "ssl_options.ciphers.2 = ECDHE-RSA-AES256-GCM-SHA384" },
+	{ WH_KEY("ssl_options.depth", "10", "The most intermediate certificates in a client's "
+		 "chain."), .value = "N", AT(tls.intermediates_max), .highest = UINT8_MAX },
+	{ WH_KEY("auth_mechanisms.*", "all three", "The ways to log in, a line for each: `PLAIN`, "
+		 "`AMQPLAIN` or `EXTERNAL`. Without `EXTERNAL`, a client with a certificate must "
+		 "give a password too."), .value = "NAME", .read = wh_read_mechanism,
+	  .example = "auth_mechanisms.1 = PLAIN\nauth_mechanisms.2 = EXTERNAL" },
 
+	{ .section = "HTTP" },
 	{ "--http", "HOST:PORT", "serve the API, the page and /metrics", wh_set_http,
-	  PART(http.port), .key = "management.tcp.port", .read = wh_read_http_port },
-	{ .key = "management.tcp.ip", .value = "HOST", PART(http.ip) },
-	{ "--https", "HOST:PORT", "the same with TLS", wh_set_https, PART(https.port),
-	  .key = "management.ssl.port", .read = wh_read_http_port },
-	{ .key = "management.ssl.ip", .value = "HOST", PART(https.ip) },
+	  WH_KEY("management.tcp.port", "off", "Serve the API, the live page and `/metrics`."),
+	  HTTP_PORT(http.port), .example = "15672" },
+	{ WH_KEY("management.tcp.ip", "every IPv4 address", "The address for HTTP. Alone, it turns "
+		 "port 15672 on."), .value = "HOST", PART(http.ip), .example = "127.0.0.1" },
+	{ "--https", "HOST:PORT", "the same with TLS", wh_set_https,
+	  WH_KEY("management.ssl.port", "off", "Serve the API, the page and `/metrics` with TLS."),
+	  HTTP_PORT(https.port), .example = "15671" },
+	{ WH_KEY("management.ssl.ip", "every IPv4 address", "The address for HTTPS. Alone, it "
+		 "turns port 15671 on."), .value = "HOST", PART(https.ip), .example = "127.0.0.1" },
 	{ "--https-cert", "FILE", "its certificate (--tls-cert)", AT(http.certificate_file),
-	  .key = "management.ssl.certfile" },
+	  WH_KEY("management.ssl.certfile", "AMQP's", "The certificate for HTTPS."),
+	  .example = "/etc/wirehare/https.pem" },
 	{ "--https-key", "FILE", "its private key (--tls-key)", AT(http.key_file),
-	  .key = "management.ssl.keyfile" },
-	{ .key = "management.ssl.password", SECRET(http.key_password) },
-	{ "--metrics", "HOST:PORT", "serve only /metrics", wh_set_metrics, PART(metrics.port),
-	  .key = "prometheus.tcp.port", .read = wh_read_http_port },
-	{ .key = "prometheus.tcp.ip", .value = "HOST", PART(metrics.ip) },
+	  WH_KEY("management.ssl.keyfile", "AMQP's, or else the certificate's file",
+		 "The private key for HTTPS."), .example = "/etc/wirehare/https.key" },
+	{ WH_KEY("management.ssl.password", "AMQP's, if its key is used", "The password of an "
+		 "encrypted key for HTTPS."), SECRET(http.key_password), .example = "'change me'" },
+	{ "--metrics", "HOST:PORT", "serve only /metrics", wh_set_metrics,
+	  WH_KEY("prometheus.tcp.port", "off", "Serve only `/metrics`, which needs no login."),
+	  HTTP_PORT(metrics.port), .example = "15692" },
+	{ WH_KEY("prometheus.tcp.ip", "every IPv4 address", "The address for `/metrics`. Alone, it "
+		 "turns port 15692 on."),
+	  .value = "HOST", PART(metrics.ip), .example = "127.0.0.1" },
 
-	{ .key = "default_user", .value = "NAME", AT(access.user) },
-	{ .key = "default_pass", SECRET(access.password) },
-	{ .key = "default_vhost", .value = "NAME", AT(access.vhost) },
+	{ .section = "Accounts and names" },
+	{ WH_KEY("default_user", "guest", "The administrator that a new data directory starts "
+		 "with. Any but guest needs `default_pass`. The broker does not start if these two "
+		 "keys have changed while that user is still as it was made. Add later users with "
+		 "`wirehare-ctl add_user` and `set_permissions`."),
+	  .value = "NAME", AT(access.user) },
+	{ WH_KEY("default_pass", "guest", "The password of `default_user`."),
+	  SECRET(access.password) },
+	{ WH_KEY("default_vhost", "/", "The virtual host that a new data directory starts with."),
+	  .value = "NAME", AT(access.vhost) },
 	{ "--allow-remote-guest", NULL, "let guest log in from any address",
-	  AT(access.allow_remote_guest), .key = "loopback_users", .read = wh_read_none },
-	{ .key = "loopback_users.*", .read = wh_read_loopback_user },
+	  AT(access.allow_remote_guest), .key = "loopback_users", NONE },
+	{ WH_KEY("loopback_users.*", "only guest", "The named user can log in only from loopback, "
+		 "so never over a NIC. `loopback_users.guest = false` lifts that for guest."),
+	  .read = wh_read_loopback_user, .example = "loopback_users.guest = true" },
 	{ "--load-definitions", "PATH", "import these definitions at each start",
-	  AT(definitions_path), .key = "load_definitions" },
-	{ .key = "definitions.skip_if_unchanged", AT(skips_unchanged_definitions) },
-	{ .key = "definitions.skip_unenforceable", AT(skips_unenforceable_restrictions) },
-	{ .key = "default_queue_type", .set = wh_set_queue_type },
+	  AT(definitions_path), .example = "/etc/wirehare/definitions.json",
+	  WH_KEY("load_definitions", NULL, "Import these definitions, as RabbitMQ exports them, at "
+		 "each start. No default user is made then, unless `default_user` or "
+		 "`default_pass` is set. `definitions.local.path` and "
+		 "`management.load_definitions` are other names for the key.") },
+	{ WH_KEY("definitions.skip_if_unchanged", NULL, "Import the definitions only if they "
+		 "differ from those last imported, so that changes made since then are kept."),
+	  AT(skips_unchanged_definitions) },
+	{ WH_KEY("definitions.skip_unenforceable", NULL, "Start even if the definitions have "
+		 "something that wirehare cannot honour, and leave that out."),
+	  AT(skips_unenforceable_restrictions) },
+	{ WH_KEY("default_queue_type", "classic", "The type of a queue that is declared without "
+		 "one, unless its virtual host has a default: `classic` or `quorum`."),
+	  .value = "TYPE", .set = wh_set_queue_type },
 	{ "--cluster-name", "NAME", "what the broker calls itself", AT(cluster_name),
-	  .key = "cluster_name" },
+	  WH_KEY("cluster_name", "the node's name", "What the API and the metrics call the "
+		 "broker."), .example = "orders" },
 	{ "--admin-socket", "PATH", "where wirehare-ctl connects", wh_set_admin_socket,
-	  .key = "admin_socket" },
+	  WH_KEY("admin_socket", "by user", "Where `wirehare-ctl` connects. Root and the service "
+		 "default to `/run/wirehare/admin.sock`, and other users to "
+		 "`$XDG_RUNTIME_DIR/wirehare/admin.sock` or `/tmp/wirehare-UID/admin.sock`."),
+	  .example = "/run/wirehare/admin.sock" },
 
+	{ .section = "CPUs, memory and disk" },
 	{ "--cores", "LIST", "one CPU for everything, or control's and then each data core's",
-	  wh_set_broker_cores, .key = "cores" },
+	  wh_set_broker_cores, .example = "2-6",
+	  WH_KEY("cores", "the last CPU", "The CPUs to run on. A single CPU is shared by the "
+		 "control core and one data core. Of several, the first is the control core and "
+		 "each other is a data core. Ranges work (`2-6`), and a CPU may repeat "
+		 "(`0,0,1,1`).") },
 	{ "--spin", NULL, "never sleep when idle: for CPUs that are the broker's alone", AT(spin),
 	  .key = "spin" },
-	{ "--memory", "SIZE", "the most for messages and buffers (40% of the RAM)", wh_set_memory,
-	  .key = "vm_memory_high_watermark.absolute", .read = wh_read_size },
-	{ .key = "vm_memory_high_watermark.relative",
-	  PART(memory_ratio),
-	  .read = wh_read_memory_ratio },
-	{ .key = "total_memory_available_override_value",
-	  .value = "SIZE",
-	  PART(total_memory_bytes),
-	  .lowest = WH_MEMORY_BYTES_MIN,
-	  .highest = WH_KIB * WH_MEMORY_BYTES_MAX,
-	  .read = wh_read_size },
+	{ "--memory", "SIZE", "the most for messages and buffers ({})", wh_set_memory,
+	  WH_KEY("vm_memory_high_watermark.absolute", "40% of the RAM", "The memory limit for "
+		 "messages and buffers, from 16 MiB to 1 TiB. Publishers are blocked at 13/16 "
+		 "of it."), .read = wh_read_size, .example = "2GiB" },
+	{ WH_KEY("vm_memory_high_watermark.relative", "0.4", "The memory limit as a share of the "
+		 "RAM, unless it is given as a size."),
+	  .value = "SHARE", PART(memory_ratio), .read = wh_read_memory_ratio },
+	{ WH_KEY("total_memory_available_override_value", "the machine's, or the control group's "
+		 "limit", "What to take as the size of the RAM."),
+	  .value = "SIZE", PART(total_memory_bytes), .read = wh_read_size, .example = "8GiB",
+	  .lowest = WH_MEMORY_BYTES_MIN, .highest = WH_KIB * WH_MEMORY_BYTES_MAX },
 	{ "--data-dir", "DIR",
 	  "keep what is durable, and long queues, here (~/.local/state/wirehare)", AT(data_dir),
-	  .key = "data_dir" },
-	/* The row above reads the key. */
+	  WH_KEY("data_dir", "`$XDG_STATE_HOME/wirehare`, or else `~/.local/state/wirehare`",
+		 "Where durable queues and their messages, users and policies are kept. Each "
+		 "broker needs its own directory. It is made if it is missing, and so are the "
+		 "parents of the default."),
+	  .example = "/var/lib/wirehare", .is_set_in_sample = true },
+	/* The key is only listed here. The entry above reads it. */
 	{ "--in-memory", NULL, "keep nothing on disk, so that nothing survives a restart",
-	  PART(is_in_memory), .key = "data_dir" },
+	  WH_KEY("data_dir", NULL, "Keep nothing on disk. Nothing survives a restart, even if it "
+		 "was confirmed."), PART(is_in_memory), .key_value = "none" },
 	{ "--disk-free-limit", "SIZE", "block publishers while its disk has less free (256M)",
-	  wh_set_disk_free_limit, .key = "disk_free_limit.absolute", .read = wh_read_size },
-	{ .key = "disk_free_limit.relative",
-	  PART(disk_free_ratio),
-	  .read = wh_read_disk_free_ratio },
+	  wh_set_disk_free_limit, .read = wh_read_size, .example = "256MiB",
+	  WH_KEY("disk_free_limit.absolute", "256 MiB, or a quarter of a file system under 1 GiB",
+		 "Block publishers while the data directory's disk has less than this free.") },
+	{ WH_KEY("disk_free_limit.relative", NULL, "The free disk limit as a multiple of the RAM, "
+		 "unless it is given as a size."),
+	  .value = "FACTOR", PART(disk_free_ratio), .read = wh_read_disk_free_ratio,
+	  .example = "1.0" },
 
-	{ "--heartbeat", "SECONDS", "what clients are offered (60; 0 for none)", AT(heartbeat_s),
-	  .highest = UINT16_MAX, .key = "heartbeat" },
-	{ "--frame-max", "BYTES", "the largest frame (131072)", AT(frame_max),
-	  .lowest = WH_FRAME_MAX_LOWEST, .highest = WH_FRAME_MAX_HIGHEST, .key = "frame_max",
+	{ .section = "Limits" },
+	{ "--heartbeat", "SECONDS", "what clients are offered ({}; 0 for none)", AT(heartbeat_s),
+	  WH_KEY("heartbeat", "60", "The heartbeat interval that clients are offered; 0 for none."),
+	  .highest = UINT16_MAX },
+	{ "--frame-max", "BYTES", "the largest frame ({})", AT(frame_max),
+	  WH_KEY("frame_max", "131072", "The largest frame, from 4096 to 131072."),
+	  .lowest = WH_FRAME_MAX_LOWEST, .highest = WH_FRAME_MAX_HIGHEST,
 	  .read = wh_read_frame_max },
-	{ "--consumer-timeout", "MS",
-	  "close a channel whose ack is this late (1800000; 0 for never)", AT(consumer_timeout_ms),
-	  .highest = UINT32_MAX, .key = "consumer_timeout" },
-	{ "--default-prefetch", "N", "the prefetch of consumers that set none (0, for none)",
-	  AT(default_prefetch), .highest = UINT16_MAX, .key = "default_consumer_prefetch" },
+	{ "--consumer-timeout", "MS", "close a channel whose ack is this late ({}; 0 for never)",
+	  AT(consumer_timeout_ms), .highest = UINT32_MAX,
+	  WH_KEY("consumer_timeout", "1800000", "Close a channel, and requeue its deliveries, when "
+		 "an ack is this many milliseconds late; 0 for never. `x-consumer-timeout` on a "
+		 "queue or a consumer overrides it.") },
+	{ "--default-prefetch", "N", "the prefetch of consumers that set none ({}, for none)",
+	  WH_KEY("default_consumer_prefetch", "0", "The prefetch of consumers that set none, up to "
+		 "65535; 0 for no limit."), AT(default_prefetch), .highest = UINT16_MAX },
 	{ "--max-message-size", "SIZE", "the largest body (128M, or what --memory allows)",
-	  wh_set_message_size, .key = "max_message_size", .read = wh_read_size },
-	{ "--max-connections", "N", "the most open connections (65536)", AT(limits.connections),
-	  .lowest = 1, .highest = COUNT_MAX, .key = "connection_max", .read = wh_read_limit },
-	{ "--max-channels", "N", "the most channels on a connection (2047)", AT(limits.channels),
-	  .lowest = 1, .highest = UINT16_MAX, .key = "channel_max", .read = wh_read_limit },
-	{ "--max-consumers", "N", "the most consumers (1000000)", AT(limits.consumers), .lowest = 1,
-	  .highest = COUNT_MAX, .key = "consumer_max", .read = wh_read_limit },
-	{ "--max-queues", "N", "the most queues (1000000)", AT(limits.queues), .lowest = 1,
-	  .highest = COUNT_MAX, .key = "cluster_queue_limit", .read = wh_read_limit },
-	{ "--max-table-depth", "N", "how deep tables may lie within a table (32)",
-	  AT(limits.table_depth), .lowest = WH_TABLE_DEPTH_MIN, .highest = WH_TABLE_DEPTH_MAX,
-	  .key = "table_depth_max" },
+	  wh_set_message_size, .read = wh_read_size, .example = "128MiB",
+	  WH_KEY("max_message_size", "128 MiB, or what the memory allows",
+		 "The largest message body, up to 512 MiB.") },
+	{ "--max-connections", "N", "the most open connections ({})",
+	  WH_KEY("connection_max", "65536", "The most open connections. The key takes `infinity` "
+		 "for 100 million."), LIMIT(limits.connections, COUNT_MAX) },
+	{ "--max-channels", "N", "the most channels on a connection ({})",
+	  WH_KEY("channel_max", "2047", "The most channels on a connection. The key takes 0 for "
+		 "65535."), LIMIT(limits.channels, UINT16_MAX) },
+	{ "--max-consumers", "N", "the most consumers ({})", LIMIT(limits.consumers, COUNT_MAX),
+	  WH_KEY("consumer_max", "1000000", "The most consumers. The key takes `infinity` for 100 "
+		 "million.") },
+	{ "--max-queues", "N", "the most queues ({})", LIMIT(limits.queues, COUNT_MAX),
+	  WH_KEY("cluster_queue_limit", "1000000", "The most queues. The key takes `infinity` for "
+		 "100 million.") },
+	{ "--max-table-depth", "N", "how deep tables may lie within a table ({})",
+	  WH_KEY("table_depth_max", "32", "How deeply field tables may be nested, from 4 to 128."),
+	  AT(limits.table_depth), .lowest = WH_TABLE_DEPTH_MIN, .highest = WH_TABLE_DEPTH_MAX },
 };
+/* clang-format on */
 
-_Static_assert(WH_COUNT_OF(table) <= WH_OPTIONS_MAX, "a draft has room for each row");
-
-static void note_typed(void *draft, const struct wh_option *row)
-{
-	((struct wh_draft *)draft)->typed[row - table] = true;
-}
+_Static_assert(WH_COUNT_OF(table) <= WH_OPTIONS_MAX, "the builder has room for each entry");
 
 const struct wh_command_line wh_options = {
 	"wirehare",
 	"An AMQP 0-9-1 broker that owns its network card.\n"
 	"\"wirehare doctor [OPTION...]\" checks whether this machine is ready for those options.",
-	table, WH_COUNT_OF(table), note_typed
+	table, WH_COUNT_OF(table)
 };

@@ -1,10 +1,11 @@
+/* Setters for the options whose values are more than a plain number, text or switch. */
 #include "control/cmd/config/setters.h"
 
 #include <stdio.h>
 
 #include "control/cmd/common/nic_options.h"
 #include "control/cmd/common/parse.h"
-#include "control/cmd/config/draft.h"
+#include "control/cmd/config/builder.h"
 
 #define BODY_BYTES_MAX (512 * WH_MIB)
 #define DISK_FREE_BYTES_MIN WH_MIB
@@ -12,12 +13,12 @@
 
 const char *wh_set_config(void *context, const char *value)
 {
-	struct wh_draft *draft = context;
+	struct wh_config_builder *builder = context;
 
 	/* The first might be the one that confines clients. */
-	if (draft->file.path != NULL)
+	if (builder->file.path != NULL)
 		return "only one such option";
-	draft->file.path = value;
+	builder->file.path = value;
 	return *value != '\0' ? NULL : "a path";
 }
 
@@ -73,14 +74,14 @@ const char *wh_set_metrics(void *context, const char *value)
 	return set_http_listener(&((struct wh_settings *)context)->http.metrics, value);
 }
 
+const char *wh_set_port(void *context, const char *value)
+{
+	return wh_read_port(value, &((struct wh_settings *)context)->nic.port);
+}
+
 const char *wh_set_tls_port(void *context, const char *value)
 {
-	uint64_t port;
-
-	if (!wh_parse_number(value, 1, UINT16_MAX, &port))
-		return "1 to 65535";
-	((struct wh_settings *)context)->tls_port = (uint16_t)port;
-	return NULL;
+	return wh_read_port(value, &((struct wh_settings *)context)->tls_port);
 }
 
 const char *wh_set_tls_verify(void *context, const char *value)

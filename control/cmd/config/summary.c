@@ -1,9 +1,9 @@
-/* What --check prints. */
+/* Prints the summary of the settings for --check. */
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "control/cmd/config/draft.h"
-#include "control/cmd/wirehare/listeners.h"
+#include "control/cmd/config/builder.h"
+#include "control/cmd/config/listeners.h"
 
 static void print_listeners(const struct wh_settings *settings)
 {
@@ -23,16 +23,16 @@ static void print_listeners(const struct wh_settings *settings)
 
 static void print_access(const struct wh_settings *settings)
 {
-	static const char *const demands[] = { [WH_TLS_VERIFY_NONE] = "none",
-					       [WH_TLS_VERIFY_OPTIONAL] = "optional",
-					       [WH_TLS_VERIFY_REQUIRED] = "required" };
+	static const char *const verify_modes[] = { [WH_TLS_VERIFY_NONE] = "none",
+						    [WH_TLS_VERIFY_OPTIONAL] = "optional",
+						    [WH_TLS_VERIFY_REQUIRED] = "required" };
 	const struct wh_access_settings *access = &settings->access;
 	const char *user = access->user != NULL ? access->user : "guest";
 
 	if (settings->tls.certificate_file != NULL)
 		printf("TLS versions:%s%s\nclient certificates: %s\n",
 		       settings->tls.refuses_1_2 ? "" : " 1.2",
-		       settings->tls.refuses_1_3 ? "" : " 1.3", demands[settings->tls.verify]);
+		       settings->tls.refuses_1_3 ? "" : " 1.3", verify_modes[settings->tls.verify]);
 	printf("first user: %s\n", access->makes_no_user ? "from the definitions" : user);
 	printf("only from loopback:%s", access->allow_remote_guest ? "" : " guest");
 	for (const char *const *name = access->loopback_users; *name != NULL; name++)
@@ -40,9 +40,9 @@ static void print_access(const struct wh_settings *settings)
 	puts(access->allow_remote_guest && access->loopback_users[0] == NULL ? " nobody" : "");
 }
 
-void wh_draft_summarise(const struct wh_draft *draft)
+void wh_config_print_summary(const struct wh_config_builder *builder)
 {
-	const struct wh_settings *settings = &draft->settings;
+	const struct wh_settings *settings = &builder->settings;
 
 	print_listeners(settings);
 	print_access(settings);

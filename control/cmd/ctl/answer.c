@@ -4,26 +4,26 @@
 
 bool wh_ctl_answer_open(struct wh_ctl_answer *answer)
 {
-	struct wh_outline *outline = &answer->outline;
+	struct wh_json_scanner *scanner = &answer->scanner;
 
-	*outline = (struct wh_outline){ wh_buffer_bytes(&answer->text), .is_trusted = true };
+	*scanner = (struct wh_json_scanner){ wh_buffer_bytes(&answer->text), .is_trusted = true };
 
-	json_t *members = wh_outline_members(outline, outline->text), *place;
+	json_t *members = wh_json_scan_object(scanner, scanner->text), *place;
 	const char *key;
 
 	answer->fields = json_object();
 	json_object_foreach(members, key, place) {
-		struct wh_bytes part = wh_outline_member(outline, members, key);
+		struct wh_bytes part = wh_json_member_text(scanner, members, key);
 
-		if (strcmp(key, "rows") == 0 && wh_outline_is_array(part))
+		if (strcmp(key, "rows") == 0 && wh_json_text_is_array(part))
 			answer->rows = part;
 		else if (strcmp(key, "document") == 0)
 			answer->document = part;
 		else
-			json_object_set_new(answer->fields, key, wh_outline_parse(outline, part));
+			json_object_set_new(answer->fields, key, wh_json_scan_parse(scanner, part));
 	}
 	json_decref(members);
-	return outline->fault == WH_JSON_SOUND;
+	return scanner->fault == WH_JSON_OK;
 }
 
 void wh_ctl_answer_free(struct wh_ctl_answer *answer)
@@ -33,7 +33,7 @@ void wh_ctl_answer_free(struct wh_ctl_answer *answer)
 	*answer = (struct wh_ctl_answer){ 0 };
 }
 
-/* Takes the value. */
+/* Takes the reference to `value`, which is NULL after a parse error. */
 static void write_value(FILE *out, json_t *value, const char *line_break)
 {
 	if (value != NULL)
@@ -41,39 +41,39 @@ static void write_value(FILE *out, json_t *value, const char *line_break)
 	json_decref(value);
 }
 
-static void write_section(struct wh_outline *outline, struct wh_bytes left, FILE *out)
+static void write_section(struct wh_json_scanner *scanner, struct wh_bytes left, FILE *out)
 {
 	struct wh_bytes item = { 0 };
 	size_t count = 0;
 
 	putc('[', out);
-	while (wh_outline_next(outline, &left, &item)) {
+	while (wh_json_scan_next(scanner, &left, &item)) {
 		fputs(count++ > 0 ? ",\n    " : "\n    ", out);
-		write_value(out, wh_outline_parse(outline, item), "\n    ");
+		write_value(out, wh_json_scan_parse(scanner, item), "\n    ");
 	}
 	fputs(count > 0 ? "\n  ]" : "]", out);
 }
 
 bool wh_ctl_answer_write_document(struct wh_ctl_answer *answer, FILE *out)
 {
-	struct wh_outline *outline = &answer->outline;
-	json_t *members = wh_outline_members(outline, answer->document), *place;
+	struct wh_json_scanner *scanner = &answer->scanner;
+	json_t *members = wh_json_scan_object(scanner, answer->document), *place;
 	size_t count = 0;
 	const char *key;
 
 	putc('{', out);
 	json_object_foreach(members, key, place) {
-		struct wh_bytes part = wh_outline_member(outline, members, key);
+		struct wh_bytes part = wh_json_member_text(scanner, members, key);
 
 		fputs(count++ > 0 ? ",\n  " : "\n  ", out);
 		write_value(out, json_string(key), "");
 		fputs(": ", out);
-		if (wh_outline_is_array(part))
-			write_section(outline, part, out);
+		if (wh_json_text_is_array(part))
+			write_section(scanner, part, out);
 		else
-			write_value(out, wh_outline_parse(outline, part), "\n  ");
+			write_value(out, wh_json_scan_parse(scanner, part), "\n  ");
 	}
 	fputs("\n}\n", out);
 	json_decref(members);
-	return outline->fault == WH_JSON_SOUND;
+	return scanner->fault == WH_JSON_OK;
 }

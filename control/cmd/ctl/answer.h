@@ -1,22 +1,22 @@
-/* The broker's answer, as it came. Its rows and its entries are parsed one at a time. */
+/* The broker's answer as text. To save memory, rows and definitions are parsed one at a time. */
 #pragma once
 
 #include <stdio.h>
 
 #include "control/mgmt/buffer.h"
-#include "control/mgmt/outline.h"
+#include "control/mgmt/json_scanner.h"
 
-/* Owner: whoever holds it. */
+/* Owner: the caller. */
 struct wh_ctl_answer {
 	struct wh_buffer text;
-	struct wh_outline outline;
-	json_t *fields;                 /* all but these two */
-	struct wh_bytes rows, document; /* empty if it has none */
+	struct wh_json_scanner scanner;
+	json_t *fields;                 /* all members but the next two */
+	struct wh_bytes rows, document; /* empty if the answer has none */
 };
 
-/* The text is there, and the rest is all zeros. False if the outline has a fault. */
+/* Needs `text` filled in and the rest zeroed. Returns false if the text is not a JSON object. */
 bool wh_ctl_answer_open(struct wh_ctl_answer *answer);
 void wh_ctl_answer_free(struct wh_ctl_answer *answer);
 
-/* Writes the document with an indent of two. False if it is not JSON after all. */
+/* Writes the document, indented by two. Returns false if a part of it is not valid JSON. */
 bool wh_ctl_answer_write_document(struct wh_ctl_answer *answer, FILE *out);

@@ -41,7 +41,7 @@ static void explain(const struct call *call, int error)
 	}
 }
 
-static int dial(struct call *call)
+static int connect_to_broker(struct call *call)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	struct timeval timeout = { .tv_sec = call->timeout_s };
@@ -51,7 +51,7 @@ static int dial(struct call *call)
 		return -ENAMETOOLONG;
 	memcpy(address.sun_path, call->path, path_bytes);
 
-	/* The send timeout also bounds connect, which waits while the backlog is full. */
+	/* The send timeout also bounds connect, which waits while the listen backlog is full. */
 	call->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (call->fd < 0 ||
 	    setsockopt(call->fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
@@ -61,8 +61,8 @@ static int dial(struct call *call)
 	return 0;
 }
 
-/* Anyone may create the default directory under /tmp first, and pose as the broker. Root is let
- * through, because it administers brokers that run as other users. */
+/* Another user could create the default directory under /tmp first, and pose as the broker. Root
+ * skips the check, because it administers brokers that run as other users. */
 static bool peer_is_trusted(const struct call *call)
 {
 	struct ucred peer;
@@ -108,13 +108,13 @@ static int send_request(const struct call *call, const json_t *request, struct w
 	for (size_t at = 0; at < WH_COUNT_OF(parts) && result == 0; at++)
 		result = send_all(call->fd, parts[at]);
 	free(members);
-	/* A broker that hangs up early may have said why. */
+	/* A broker that hangs up early may have sent an error, so go on to read it. */
 	return result == -EPIPE || result == -ECONNRESET ? 0 : result;
 }
 
 static bool begin(struct call *call, const json_t *request, struct wh_bytes document)
 {
-	int result = dial(call);
+	int result = connect_to_broker(call);
 
 	if (result == 0 && !peer_is_trusted(call))
 		return false;
@@ -155,11 +155,11 @@ static bool receive_answer(struct call *call, struct wh_ctl_answer *answer)
 		call->receive_error = ENOMEM;
 	if (wh_ctl_answer_open(answer))
 		return true;
-	explain_bad_answer(call, answer->outline.fault == WH_JSON_CUT_SHORT);
+	explain_bad_answer(call, answer->scanner.fault == WH_JSON_TRUNCATED);
 	return false;
 }
 
-bool wh_ctl_ask(const char *socket_path, const json_t *request, struct wh_bytes document,
+bool wh_ctl_rpc(const char *socket_path, const json_t *request, struct wh_bytes document,
 		unsigned timeout_s, struct wh_ctl_answer *answer)
 {
 	struct call call = { .path = socket_path, .timeout_s = timeout_s, .fd = -1 };
@@ -173,14 +173,15 @@ bool wh_ctl_ask(const char *socket_path, const json_t *request, struct wh_bytes 
 	return is_answered;
 }
 
-/* The parser must not be given any of what follows the answer. */
+/* Reads a byte at a time, so that the JSON parser does not consume what follows the answer. */
 static size_t receive_byte(void *buffer, size_t size, void *call)
 {
 	(void)size;
 	return receive(call, buffer, 1);
 }
 
-json_t *wh_ctl_call(const char *socket_path, const json_t *request, unsigned timeout_s, int *rest)
+json_t *wh_ctl_rpc_keep_open(const char *socket_path, const json_t *request, unsigned timeout_s,
+			     int *fd)
 {
 	struct call call = { .path = socket_path, .timeout_s = timeout_s, .fd = -1 };
 	json_t *answer = NULL;
@@ -194,7 +195,7 @@ json_t *wh_ctl_call(const char *socket_path, const json_t *request, unsigned tim
 							  json_error_premature_end_of_input);
 	}
 	if (answer != NULL)
-		*rest = call.fd;
+		*fd = call.fd;
 	else if (call.fd >= 0)
 		close(call.fd);
 	return answer;

@@ -16,16 +16,16 @@
 #define SECONDS_DEFAULT 10
 #define BYTES_DEFAULT (64 * WH_MIB)
 
-/* The broker speaks once a second, which must not count as silence. */
+/* The broker sends a record once a second, and that gap must not count as a timeout. */
 #define TIMEOUT_MIN_S 3
 
-/* Owner: the one thread there is. */
+/* Owner: wirehare-ctl's one thread. */
 struct progress {
 	FILE *file;
 	uint64_t received, sent, missed;
 	enum wh_capture_kind end; /* WH_CAPTURE_PROGRESS until the last record */
 	int read_error, write_error;
-	size_t held;
+	size_t buffered;
 	uint8_t buffer[2 * WH_CAPTURE_FRAME_BYTES_MAX];
 };
 
@@ -49,7 +49,7 @@ static void ask_to_end(int signal_number)
 	errno = error;
 }
 
-/* A second Ctrl-C is fatal, which is the way out when the output is stuck. */
+/* A second Ctrl-C kills the program, which is the way out when the output is stuck. */
 static void catch_signals(int fd)
 {
 	struct sigaction action = { .sa_handler = ask_to_end,
@@ -91,10 +91,10 @@ static json_t *make_request(const struct wh_ctl_capture_options *options)
 			 (json_int_t)packets, "host", (json_int_t)host, "port", (json_int_t)port);
 }
 
-/* Keeps back a record that is not yet whole, so the file is sound however the stream ends. */
+/* An incomplete record stays in the buffer, so the file is valid however the capture ends. */
 static void take_records(struct progress *progress)
 {
-	struct wh_bytes left = wh_bytes_of(progress->buffer, progress->held);
+	struct wh_bytes left = wh_bytes_of(progress->buffer, progress->buffered);
 	struct wh_capture_record record;
 
 	while (left.size >= sizeof(record) && progress->end == WH_CAPTURE_PROGRESS) {
@@ -118,11 +118,11 @@ static void take_records(struct progress *progress)
 		left = wh_bytes_from(left, sizeof(record) + record.frame_bytes);
 	}
 	memmove(progress->buffer, left.data, left.size);
-	progress->held = left.size;
+	progress->buffered = left.size;
 }
 
-/* It flushes before each wait, for a tshark that is watching. */
-static void copy_stream(struct progress *progress, int fd)
+/* Flushes the file before each wait, so that a tshark reading it sees frames at once. */
+static void copy_records(struct progress *progress, int fd)
 {
 	while (progress->end == WH_CAPTURE_PROGRESS && progress->read_error == 0) {
 		if (fflush(progress->file) != 0 || ferror(progress->file)) {
@@ -131,14 +131,14 @@ static void copy_stream(struct progress *progress, int fd)
 		}
 
 		ssize_t bytes =
-			TEMP_FAILURE_RETRY(recv(fd, progress->buffer + progress->held,
-						sizeof(progress->buffer) - progress->held, 0));
+			TEMP_FAILURE_RETRY(recv(fd, progress->buffer + progress->buffered,
+						sizeof(progress->buffer) - progress->buffered, 0));
 
 		if (bytes <= 0) {
 			progress->read_error = bytes < 0 ? errno : ECONNRESET;
 			return;
 		}
-		progress->held += (size_t)bytes;
+		progress->buffered += (size_t)bytes;
 		take_records(progress);
 	}
 }
@@ -147,7 +147,7 @@ static int report(const struct progress *progress, const char *path, bool quiet)
 {
 	bool is_whole = progress->end != WH_CAPTURE_PROGRESS;
 
-	/* A reader that has gone, as head does, has had all it wanted. */
+	/* EPIPE is no error: a reader such as head has exited with all that it wanted. */
 	if (progress->write_error != 0 && progress->write_error != EPIPE) {
 		warnx("cannot write %s: %s", path, strerror(progress->write_error));
 		return EX_IOERR;
@@ -162,7 +162,7 @@ static int report(const struct progress *progress, const char *path, bool quiet)
 	if (progress->read_error == ECONNRESET)
 		warnx("the broker hung up: it has stopped, or the output took nothing for %d s. "
 		      "See its log",
-		      WH_CAPTURE_PATIENCE_S);
+		      WH_CAPTURE_TIMEOUT_S);
 	else if (progress->read_error != 0)
 		warnx("cannot read from the broker: %s. See its log",
 		      strerror(progress->read_error == EAGAIN ? ETIMEDOUT : progress->read_error));
@@ -183,7 +183,7 @@ static int record_to(const char *path, int fd, const json_t *request, bool quiet
 		      "holds passwords and messages in the clear",
 		      json_integer_value(json_object_get(request, "seconds")),
 		      json_integer_value(json_object_get(request, "bytes")));
-	copy_stream(&progress, fd);
+	copy_records(&progress, fd);
 
 	bool failed = ferror(progress.file) != 0;
 
@@ -200,9 +200,10 @@ int wh_ctl_capture(const char *socket_path, unsigned timeout_s, const char *path
 
 	int fd = -1, status = EX_UNAVAILABLE;
 	json_t *request = make_request(options);
-	json_t *answer = wh_ctl_call(socket_path, request, WH_MAX(timeout_s, TIMEOUT_MIN_S), &fd);
+	json_t *answer =
+		wh_ctl_rpc_keep_open(socket_path, request, WH_MAX(timeout_s, TIMEOUT_MIN_S), &fd);
 
-	/* The file comes second, so that a refusal leaves an older one as it was. */
+	/* The file is created after the broker agrees, so a refusal leaves an old one intact. */
 	if (json_object_get(answer, "message") != NULL)
 		status = record_to(path, fd, request, format->quiet);
 	else if (answer != NULL)

@@ -3,7 +3,7 @@
 
 #include "control/cmd/ctl/print.h"
 
-/* The options as they were typed, or NULL. Owner: the caller. */
+/* The values as they were typed, or NULL. Owner: the caller. */
 struct wh_ctl_capture_options {
 	const char *seconds, *bytes, *packets, *host, *port;
 };

@@ -48,7 +48,7 @@ static int open_file(struct wh_ctl_directory *directory, const char *name, int f
 	if (directory->file >= 0 && flags == 0 && strcmp(name, directory->file_name) == 0)
 		return 0;
 	close_file(directory);
-	/* A FIFO under a log file's name must not hang the check. */
+	/* O_NONBLOCK, so that a FIFO with a segment's name cannot hang the check. */
 	flags |= O_CLOEXEC | O_NONBLOCK | (directory->is_writable ? O_RDWR : O_RDONLY);
 	directory->file = openat(directory->fd, name, flags, S_IRUSR | S_IWUSR);
 	memcpy(directory->file_name, name, sizeof(directory->file_name));
@@ -76,7 +76,7 @@ static int64_t read_piece(struct wh_ctl_directory *directory, struct wh_disk_pie
 		} else {
 			struct stat status;
 
-			/* Where everything fails, the end of the file is no exception. */
+			/* A dead device also gives EIO past the end of the file. Stop there. */
 			if (fstat(directory->file, &status) != 0)
 				return -1;
 			if (offset + done >= (uint64_t)status.st_size)
@@ -111,9 +111,9 @@ static int write_pieces(int file, const struct wh_disk_request *request)
 }
 
 /* Returns -1, with errno set, if it fails. */
-static int64_t carry_out(struct wh_ctl_directory *directory, const struct wh_disk_request *request)
+static int64_t execute(struct wh_ctl_directory *directory, const struct wh_disk_request *request)
 {
-	switch (request->verb) {
+	switch (request->op) {
 	case WH_DISK_CREATE:
 		if (open_file(directory, request->name, O_CREAT | O_TRUNC) != 0)
 			return -1;
@@ -147,9 +147,9 @@ static void run(struct wh_disk *disk, struct wh_disk_request *request)
 {
 	struct wh_ctl_directory *directory = WH_CONTAINER_OF(disk, struct wh_ctl_directory, disk);
 
-	if (!directory->is_writable && request->verb != WH_DISK_READ)
+	if (!directory->is_writable && request->op != WH_DISK_READ)
 		request->result = -EROFS;
-	else if ((request->result = carry_out(directory, request)) < 0)
+	else if ((request->result = execute(directory, request)) < 0)
 		request->result = -errno;
 }
 
@@ -168,8 +168,8 @@ static int open_directory(struct wh_ctl_directory *directory, const char *path, 
 	return EX_OK;
 }
 
-/* Takes the same two locks as a broker. A reader makes no file, and where there is none, no broker
- * holds one. Returns -1, with errno set, if it fails. */
+/* Locks the directory and its lock file, as a broker does. A reader does not create the lock file:
+ * if there is none, no broker holds it. Returns -1 and sets errno on failure. */
 static int take_locks(struct wh_ctl_directory *directory)
 {
 	int how = (directory->is_writable ? LOCK_EX : LOCK_SH) | LOCK_NB;
@@ -213,7 +213,7 @@ int wh_ctl_directory_open(struct wh_ctl_directory *directory, const char *path)
 	return status;
 }
 
-/* Whether the path, which need not exist yet, is the directory's or lies below it. */
+/* Whether `path`, which need not exist yet, is `directory` or lies below it. */
 static bool is_within(const char *path, const char *directory)
 {
 	char copy[PATH_MAX], inner[PATH_MAX], outer[PATH_MAX];
@@ -229,9 +229,9 @@ static bool is_within(const char *path, const char *directory)
 	       (inner[length] == '/' || inner[length] == '\0');
 }
 
-static void note_occupant(void *context, const char *name)
+static void note_entry(void *context, const char *name)
 {
-	/* The root of a new file system has this. */
+	/* The root of a new file system has lost+found, and counts as empty. */
 	*(bool *)context |= strcmp(name, "lost+found") != 0;
 }
 
@@ -248,7 +248,7 @@ static int sync_parent(int fd)
 static int check_empty(struct wh_ctl_directory *directory)
 {
 	bool is_occupied = false;
-	int error = list(&directory->disk, note_occupant, &is_occupied);
+	int error = list(&directory->disk, note_entry, &is_occupied);
 
 	if (error != 0)
 		warnx("cannot use %s: %s", directory->disk.path, strerror(-error));
@@ -258,8 +258,8 @@ static int check_empty(struct wh_ctl_directory *directory)
 	return error == 0 && !is_occupied ? EX_OK : EX_CANTCREAT;
 }
 
-/* The first look keeps the lock file out of a directory that is refused. The second is the one that
- * no broker can outrun. */
+/* Checks twice that the directory is empty. The first check avoids leaving a lock file in a
+ * directory that is refused. The second is under the lock, so no broker can race with it. */
 static int claim(struct wh_ctl_directory *directory, bool is_new)
 {
 	int error = is_new ? sync_parent(directory->fd) : 0;

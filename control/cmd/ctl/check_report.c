@@ -1,4 +1,4 @@
-/* The report is made as JSON, and the text is made from that. */
+/* Builds the report as JSON, and derives the text form from that. */
 #include "control/cmd/ctl/check_report.h"
 
 #include <err.h>
@@ -59,7 +59,7 @@ static json_t *damage_row(const struct wh_damage *damage, const struct wh_idmap 
 						       wh_json_text(queue->method.queue),
 						       "messages_max", number(cost->messages_max)));
 	}
-	wh_file_name(file, damage->at.file);
+	wh_store_file_name(file, damage->at.segment);
 	return json_pack("{s:s, s:o, s:s, s:o}", "file", file, "offset", number(damage->at.offset),
 			 "what", damage->what, "costs", costs);
 }
@@ -100,7 +100,7 @@ static json_t *make_report(const struct wh_survey *survey, const struct wh_vecto
 }
 
 /* Prints the text, with each {key} replaced by the object's value. */
-static void say(const json_t *object, const char *text)
+static void print_template(const json_t *object, const char *text)
 {
 	for (const char *open; (open = strchr(text, '{')) != NULL; text = strchr(open, '}') + 1) {
 		printf("%.*s", (int)(open - text), text);
@@ -109,47 +109,55 @@ static void say(const json_t *object, const char *text)
 	fputs(text, stdout);
 }
 
-static void say_losses(const json_t *report)
+static void print_losses(const json_t *report)
 {
 	size_t at, cost_at;
 	json_t *row, *cost;
 
 	json_array_foreach(json_object_get(report, "damage"), at, row) {
-		say(row, "damage: {file} at offset {offset}: {what}\n");
+		print_template(row, "damage: {file} at offset {offset}: {what}\n");
 		json_array_foreach(json_object_get(row, "costs"), cost_at, cost) {
-			say(cost,
-			    "  it costs queue '{queue}' up to {messages_max} of its messages\n");
+			print_template(cost, "  it costs queue '{queue}' up to {messages_max} of "
+					     "its messages\n");
 		}
 	}
 	json_array_foreach(json_object_get(report, "dropped"), at, row) {
 		if (json_object_get(row, "source") != NULL)
-			say(row, "dropped: the binding from '{source}' to '{destination}' with key "
-				 "'{routing_key}': {why}\n");
+			print_template(
+				row,
+				"dropped: the binding from '{source}' to '{destination}' with key "
+				"'{routing_key}': {why}\n");
 		else if (json_object_get(row, "name") != NULL)
-			say(row, "dropped: {kind} '{name}': {why}\n");
+			print_template(row, "dropped: {kind} '{name}': {why}\n");
 		else
-			say(row, "dropped: a {kind}: {why}\n");
+			print_template(row, "dropped: a {kind}: {why}\n");
 	}
 	json_array_foreach(json_object_get(report, "queues"), at, row) {
 		if (json_is_true(json_object_get(row, "definition_lost")))
-			say(row, "lost: the definition of a queue. '{name}' stands in for it\n");
+			print_template(
+				row,
+				"lost: the definition of a queue. '{name}' stands in for it\n");
 	}
 }
 
-static void say_verdict(const struct wh_survey *survey, const json_t *report, bool is_salvaged)
+static void print_summary(const struct wh_survey *survey, const json_t *report, bool is_salvaged)
 {
 	if (survey->recovery.torn)
 		puts("The last write was torn, as by a crash, and is dropped. That is no damage.");
-	say(report, "In all: exchanges {exchanges}, bindings {bindings}, messages {messages}, "
-		    "lost {lost}.\n");
+	print_template(report,
+		       "In all: exchanges {exchanges}, bindings {bindings}, messages {messages}, "
+		       "lost {lost}.\n");
 	if (survey->is_rebuilt)
 		puts("Those counts are estimates: what is damaged may have held more "
 		     "messages, and\ndefinitions. Acked messages and deleted definitions may "
 		     "have come back, and all\nmessages count as redelivered.");
-	say(report, survey->damages.places.count > 0 ? "The store in {directory} is damaged.\n"
-						     : "The store in {directory} is sound.\n");
+	print_template(report, survey->damages.places.count > 0
+				       ? "The store in {directory} is damaged.\n"
+				       : "The store in {directory} is sound.\n");
 	if (is_salvaged)
-		say(report, "What can be read is now in {salvaged_to}. Give that as --data-dir.\n");
+		print_template(
+			report,
+			"What can be read is now in {salvaged_to}. Give that as --data-dir.\n");
 	else if (survey->damages.places.count > 0)
 		puts("To copy what can be read to a new store, add --salvage NEW_DIR.");
 }
@@ -186,9 +194,9 @@ void wh_ctl_report(const struct wh_survey *survey, const struct wh_vector *defin
 				       "message_bytes", "redelivered", "lost",
 				       has_other_vhosts(queues) ? "vhost" : NULL, "rows", queues),
 			     format);
-		say_losses(report);
+		print_losses(report);
 		if (!format->quiet)
-			say_verdict(survey, report, salvage_path != NULL);
+			print_summary(survey, report, salvage_path != NULL);
 	}
 	json_decref(report);
 }

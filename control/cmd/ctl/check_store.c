@@ -42,19 +42,19 @@ static void reserve_heap(struct wh_heap *heap)
 
 static void on_bad_sector(void *damages, const char *name, uint64_t offset)
 {
-	struct wh_log_position at = { .offset = offset };
+	struct wh_wal_position at = { .offset = offset };
 
-	wh_file_number(name, &at.file);
+	wh_store_file_number(name, &at.segment);
 	wh_damages_add(damages, at, "the device cannot read a sector");
 }
 
-/* A file that we may not read is not damaged, and must not be left out of a salvage. */
+/* A file that this user may not read is not damaged, and a salvage must not leave it out. */
 static void check_access(void *context, const char *name)
 {
 	struct check *check = context;
 	uint64_t number;
 
-	if (check->is_forbidden || !wh_file_number(name, &number) ||
+	if (check->is_forbidden || !wh_store_file_number(name, &number) ||
 	    faccessat(check->source.fd, name, R_OK, AT_EACCESS) == 0 || errno != EACCES)
 		return;
 	warnx("no permission to read %s/%s. Run this as the broker's user or as root",

@@ -1,143 +1,161 @@
 #include "control/cmd/ctl/help.h"
 
-#include <stdio.h>
+#include "control/cmd/ctl/options.h"
 
-static const char listings[] =
-	"Usage: wirehare-ctl [OPTION...] COMMAND [ARGUMENT...]\n"
-	"\n"
-	"Commands:\n"
-	"  status\n"
-	"  list_queues [-p VHOST] [COLUMN...]\n"
-	"      name vhost type durable auto_delete exclusive arguments policy\n"
-	"      operator_policy effective_policy_definition consumers core messages_ready\n"
-	"      messages_unacknowledged messages message_bytes_ready\n"
-	"      message_bytes_unacknowledged message_bytes published delivered\n"
-	"      acknowledged redelivered publish_rate deliver_rate ack_rate redeliver_rate\n"
-	"      idle_ms messages_delayed oldest_ms wait_histogram ack_histogram\n"
-	"      unread_deliveries unread_ago_ms returns returned_ago_ms delivery_limit\n"
-	"      messages_dlx dead_lettered dropped still_ms awaiting_route awaiting_target\n"
-	"      lacks_room suspects_isolated suspect_is_next\n"
-	"  list_connections [-p VHOST] [COLUMN...]\n"
-	"      pid name user vhost peer_host peer_port host port state channels timeout\n"
-	"      frame_max channel_max client_properties connected_at auth_mechanism ssl\n"
-	"      ssl_protocol ssl_cipher core rtt_us peer_window congestion_window\n"
-	"      retransmissions recv_oct send_oct\n"
-	"  list_channels [-p VHOST] [COLUMN...]\n"
-	"      pid name connection connection_name number user vhost transactional\n"
-	"      confirm consumer_count messages_unacknowledged prefetch_count\n"
-	"      global_prefetch_count\n"
-	"  list_consumers [-p VHOST] [COLUMN...]\n"
-	"      queue_name channel_pid consumer_tag ack_required prefetch_count active\n"
-	"      arguments vhost exclusive channel_name channel_number connection_name user\n"
-	"      peer_host peer_port messages_unacknowledged own_prefetch_count\n"
-	"      global_prefetch_count channel_unacknowledged delivered oldest_ms\n"
-	"      stalled_ms\n"
-	"  list_exchanges [-p VHOST] [COLUMN...]\n"
-	"      name type durable auto_delete internal arguments vhost policy publish_in\n"
-	"      publish_out publish_in_rate publish_out_rate\n"
-	"  list_bindings [-p VHOST] [COLUMN...]\n"
-	"      source_name source_kind destination_name destination_kind routing_key\n"
-	"      arguments vhost\n"
-	"  purge_queue [-p VHOST] NAME\n"
-	"  delete_queue [-p VHOST] NAME [--if-empty] [--if-unused]\n"
-	"  close_connection NAME_OR_PID [REASON]\n"
-	"\n";
+#define COMMAND_INDENT 6
+#define OPTION_INDENT 30
 
-static const char messages[] =
-	"  explain [-p VHOST] QUEUE\n"
-	"      says what is wrong with its deliveries, and what to change\n"
-	"  list_unacked [-p VHOST] [QUEUE] [--count N] [--bytes N]\n"
-	"      who holds which message, since when: 1000 of them, with 64 bytes of each\n"
-	"  peek [-p VHOST] QUEUE [--count N] [--bytes N]\n"
-	"      shows the next 10 messages, with 1024 bytes of each, and changes nothing\n"
-	"  move_messages [-p VHOST] FROM TO [--count N]\n"
-	"      moves those that are ready now, in order. A crash may duplicate some, but\n"
-	"      loses none\n"
-	"\n";
+/* clang-format off */
+const struct wh_ctl_command_help wh_ctl_commands[] = {
+	{ .section = "Status, queues and connections" },
+	{ "status", NULL,
+	  "Shows the version, numbers of objects, memory, the virtual hosts that use most or are "
+	  "blocked, each data core's share, and the statistics of the disk and the NIC." },
+	{ "list_queues [-p VHOST] [COLUMN...]", NULL,
+	  "Shows a row for each queue, with rabbitmqctl's column names. Counts of messages "
+	  "are exact. `messages_delayed` counts those held back until a time, and `oldest_ms` is "
+	  "the age of the oldest that is ready. `wait_histogram` and `ack_histogram` count the "
+	  "times to the first delivery and from a delivery to its ack. `unread_deliveries` and "
+	  "`unread_ago_ms` tell of the latest lost auto-ack consumer, and `returns` and "
+	  "`returned_ago_ms` of the latest message that kept coming back. `messages_dlx` counts "
+	  "the dead letters that wait for their queues, and `dead_lettered` and `dropped` count "
+	  "by reason the messages that have died.",
+	  "name vhost type durable auto_delete exclusive arguments policy\n"
+	  "operator_policy effective_policy_definition consumers core messages_ready\n"
+	  "messages_unacknowledged messages message_bytes_ready\n"
+	  "message_bytes_unacknowledged message_bytes published delivered\n"
+	  "acknowledged redelivered publish_rate deliver_rate ack_rate redeliver_rate\n"
+	  "idle_ms messages_delayed oldest_ms wait_histogram ack_histogram\n"
+	  "unread_deliveries unread_ago_ms returns returned_ago_ms delivery_limit\n"
+	  "messages_dlx dead_lettered dropped still_ms awaiting_route awaiting_target\n"
+	  "lacks_room suspects_isolated suspect_is_next" },
+	{ "list_connections [-p VHOST] [COLUMN...]", NULL,
+	  "Shows a row for each connection, including TCP statistics such as `rtt_us`.",
+	  "pid name user vhost peer_host peer_port host port state channels timeout\n"
+	  "frame_max channel_max client_properties connected_at auth_mechanism ssl\n"
+	  "ssl_protocol ssl_cipher core rtt_us peer_window congestion_window\n"
+	  "retransmissions recv_oct send_oct" },
+	{ "list_channels [-p VHOST] [COLUMN...]", NULL, "Shows a row for each channel.",
+	  "pid name connection connection_name number user vhost transactional\n"
+	  "confirm consumer_count messages_unacknowledged prefetch_count\n"
+	  "global_prefetch_count" },
+	{ "list_consumers [-p VHOST] [COLUMN...]", NULL,
+	  "Shows a row for each consumer. `prefetch_count` is the limit in force, "
+	  "`own_prefetch_count` the one that it asked for, and `global_prefetch_count` the limit "
+	  "on `channel_unacknowledged`. `delivered` counts its deliveries, `oldest_ms` is how long "
+	  "it has held one, and `stalled_ms` how long its connection has taken nothing.",
+	  "queue_name channel_pid consumer_tag ack_required prefetch_count active\n"
+	  "arguments vhost exclusive channel_name channel_number connection_name user\n"
+	  "peer_host peer_port messages_unacknowledged own_prefetch_count\n"
+	  "global_prefetch_count channel_unacknowledged delivered oldest_ms\n"
+	  "stalled_ms" },
+	{ "list_exchanges [-p VHOST] [COLUMN...]", NULL, "Shows a row for each exchange.",
+	  "name type durable auto_delete internal arguments vhost policy publish_in\n"
+	  "publish_out publish_in_rate publish_out_rate" },
+	{ "list_bindings [-p VHOST] [COLUMN...]", NULL, "Shows a row for each binding.",
+	  "source_name source_kind destination_name destination_kind routing_key\n"
+	  "arguments vhost" },
+	{ "purge_queue [-p VHOST] NAME", NULL, "Discards the messages that are ready or delayed." },
+	{ "delete_queue [-p VHOST] NAME [--if-empty] [--if-unused]", NULL,
+	  "Deletes the queue, and cancels its consumers." },
+	{ "close_connection NAME_OR_PID [REASON]", NULL,
+	  "Closes the connection with 320, and requeues what it held." },
 
-static const char access[] =
-	"  add_vhost NAME [--description TEXT] [--tags TAG,...]\n"
-	"                 [--default-queue-type classic|quorum]\n"
-	"  update_vhost_metadata NAME\n"
-	"      takes the options of add_vhost\n"
-	"  enable_vhost_protection_from_deletion NAME\n"
-	"  disable_vhost_protection_from_deletion NAME\n"
-	"  delete_vhost NAME\n"
-	"  list_vhosts [COLUMN...]\n"
-	"      name description tags default_queue_type protected_from_deletion limits\n"
-	"      memory_bytes record_bytes queued_bytes blocked\n"
-	"  add_user NAME [PASSWORD] [--pre-hashed-password]\n"
-	"  change_password NAME [PASSWORD]\n"
-	"  authenticate_user NAME [PASSWORD]\n"
-	"      a PASSWORD that is left out is read from standard input\n"
-	"  clear_password NAME\n"
-	"  delete_user NAME\n"
-	"  set_user_tags NAME [TAG...]\n"
-	"  list_users\n"
-	"      shows user and tags\n"
-	"  set_permissions [-p VHOST] USER CONFIGURE WRITE READ\n"
-	"      each is a regular expression for the names of queues and exchanges\n"
-	"  clear_permissions [-p VHOST] USER\n"
-	"  list_permissions [-p VHOST]\n"
-	"      shows user, configure, write and read\n"
-	"  list_user_permissions USER\n"
-	"      shows vhost, configure, write and read\n"
-	"  set_topic_permissions [-p VHOST] USER EXCHANGE WRITE READ\n"
-	"      regular expressions for the keys to publish and to bind with\n"
-	"  clear_topic_permissions [-p VHOST] USER [EXCHANGE]\n"
-	"  list_topic_permissions [-p VHOST]\n"
-	"      shows user, exchange, write and read\n"
-	"  list_user_topic_permissions USER\n"
-	"      shows vhost, exchange, write and read\n"
-	"  set_user_limits USER JSON\n"
-	"      the limits are max-connections and max-channels\n"
-	"  clear_user_limits USER LIMIT|all\n"
-	"  list_user_limits --user USER | --global\n"
-	"  set_vhost_limits [-p VHOST] JSON\n"
-	"      the limits are max-connections, max-queues, max-bytes and\n"
-	"      max-publish-rate\n"
-	"  clear_vhost_limits [-p VHOST]\n"
-	"  list_vhost_limits [-p VHOST | --global]\n"
-	"  set_policy [-p VHOST] NAME PATTERN JSON [--priority N] [--apply-to WHAT]\n"
-	"      WHAT is all (the default), queues, classic_queues, quorum_queues or\n"
-	"      exchanges\n"
-	"  clear_policy [-p VHOST] NAME\n"
-	"  list_policies [-p VHOST]\n"
-	"      shows vhost, name, pattern, apply-to, definition and priority\n"
-	"  set_operator_policy, clear_operator_policy, list_operator_policies\n"
-	"      the same for the limits that cap a queue's policy\n"
-	"  export_definitions [-p VHOST] FILE\n"
-	"      writes RabbitMQ's definitions.json, or to standard output for \"-\". The file\n"
-	"      holds password hashes, so only you may read it\n"
-	"  import_definitions [-p VHOST] [FILE] [--skip-unenforceable]\n"
-	"      reads standard input without a FILE. It fails at what would lose messages\n"
-	"      or lift a restriction if it were left out, unless it may skip that\n"
-	"\n";
+	{ .section = "Messages" },
+	{ "explain [-p VHOST] QUEUE", "says what is wrong with its deliveries, and what to change",
+	  "In JSON each finding has an id: `hoarding`, `auto_ack_lost`, `prefetch_full`, "
+	  "`not_reading`, `no_consumers` or `keeps_returning`." },
+	{ "list_unacked [-p VHOST] [QUEUE] [--count N] [--bytes N]",
+	  "who holds which message, since when: 1000 of them, with 64 bytes of each",
+	  "The options change those numbers. Without a QUEUE it covers all queues." },
+	{ "peek [-p VHOST] QUEUE [--count N] [--bytes N]",
+	  "shows the next 10 messages, with 1024 bytes of each, and changes nothing",
+	  "The options change those numbers. A body that is not UTF-8 is shown in base64." },
+	{ "move_messages [-p VHOST] FROM TO [--count N]",
+	  "moves those that are ready now, in order. A crash may duplicate some, but\nloses none",
+	  "That holds for persistent messages between durable queues. Messages keep their "
+	  "properties, as for replaying dead letters. It stops when the destination is full." },
 
-static const char tools[] =
-	"  capture FILE [--seconds N] [--bytes SIZE] [--packets N] [--host A.B.C.D]\n"
-	"               [--port N]\n"
-	"      writes the frames on the broker's --nic as a pcap, or to standard output\n"
-	"      for \"-\", until Ctrl-C or a limit: by default 10 seconds or 64M. The file\n"
-	"      holds passwords and messages, so only you may read it\n"
-	"  check_store DIR [--salvage NEW_DIR]\n"
-	"      verifies the data directory of a broker that is stopped, and changes\n"
-	"      nothing in it. --salvage also writes all that can still be read to a new\n"
-	"      store, in a directory that is new or empty\n"
-	"\n"
-	"Options, anywhere before a \"--\":\n"
-	"      --admin-socket PATH     the broker's --admin-socket, if it was given one\n"
-	"  -p, --vhost VHOST           \"/\" if left out; for connections, channels and\n"
-	"                              definitions, all of them\n"
-	"      --formatter table|json  tab-separated rows (the default), or JSON\n"
-	"      --no-table-headers      leave out the header row\n"
-	"  -q, --quiet                 do not confirm actions\n"
-	"  -s, --silent                both of the above\n"
-	"  -t, --timeout SECONDS       how long the broker may stay silent (60; for an\n"
-	"                              import, 3600)\n"
-	"  -h, --help\n"
-	"      --version\n"
-	"\n"
+	{ .section = "Virtual hosts, users, limits, policies and definitions" },
+	{ "add_vhost NAME [--description TEXT] [--tags TAG,...]\n"
+	  "               [--default-queue-type classic|quorum]", NULL, "Makes a virtual host." },
+	{ "update_vhost_metadata NAME", "takes the options of add_vhost",
+	  "Changes a virtual host." },
+	{ "enable_vhost_protection_from_deletion NAME", NULL, "Has `delete_vhost` refuse it." },
+	{ "disable_vhost_protection_from_deletion NAME", NULL, "Lets `delete_vhost` delete it." },
+	{ "delete_vhost NAME", NULL, "Deletes the virtual host with all that is in it." },
+	{ "list_vhosts [COLUMN...]", NULL, "Shows a row for each virtual host.",
+	  "name description tags default_queue_type protected_from_deletion limits\n"
+	  "memory_bytes record_bytes queued_bytes blocked" },
+	{ "add_user NAME [PASSWORD] [--pre-hashed-password]", NULL,
+	  "Makes a user, who has no permissions yet." },
+	{ "change_password NAME [PASSWORD]", NULL, "Replaces the user's password." },
+	{ "authenticate_user NAME [PASSWORD]",
+	  "a PASSWORD that is left out is read from standard input",
+	  "That keeps it out of the list of processes, and works for the two commands above too. "
+	  "This one checks the password." },
+	{ "clear_password NAME", NULL, "Leaves the user no password to log in with." },
+	{ "delete_user NAME", NULL, "Deletes the user." },
+	{ "set_user_tags NAME [TAG...]", NULL,
+	  "Replaces the user's tags, such as `administrator`." },
+	{ "list_users", "shows user and tags" },
+	{ "set_permissions [-p VHOST] USER CONFIGURE WRITE READ",
+	  "each is a regular expression for the names of queues and exchanges" },
+	{ "clear_permissions [-p VHOST] USER", NULL, "Ends the user's access to the vhost." },
+	{ "list_permissions [-p VHOST]", "shows user, configure, write and read" },
+	{ "list_user_permissions USER", "shows vhost, configure, write and read" },
+	{ "set_topic_permissions [-p VHOST] USER EXCHANGE WRITE READ",
+	  "regular expressions for the keys to publish and to bind with",
+	  "They apply to a topic exchange. `{username}` and `{vhost}` stand for those names." },
+	{ "clear_topic_permissions [-p VHOST] USER [EXCHANGE]", NULL,
+	  "Removes the user's topic permissions for one exchange, or for all." },
+	{ "list_topic_permissions [-p VHOST]", "shows user, exchange, write and read" },
+	{ "list_user_topic_permissions USER", "shows vhost, exchange, write and read" },
+	{ "set_user_limits USER JSON", "the limits are max-connections and max-channels",
+	  "A limit that is left out is kept." },
+	{ "clear_user_limits USER LIMIT|all", NULL, "Removes one of the user's limits, or both." },
+	{ "list_user_limits --user USER | --global", NULL,
+	  "Shows one user's limits, or everyone's." },
+	{ "set_vhost_limits [-p VHOST] JSON",
+	  "the limits are max-connections, max-queues, max-bytes and\nmax-publish-rate",
+	  "They replace the earlier ones. `max-bytes` counts what is queued, in memory or on disk, "
+	  "and `max-publish-rate` is in messages a second." },
+	{ "clear_vhost_limits [-p VHOST]", NULL, "Removes all limits of the virtual host." },
+	{ "list_vhost_limits [-p VHOST | --global]", NULL,
+	  "Shows the limits of one virtual host, or of all." },
+	{ "set_policy [-p VHOST] NAME PATTERN JSON [--priority N] [--apply-to WHAT]",
+	  "WHAT is all (the default), queues, classic_queues, quorum_queues or\nexchanges",
+	  "The definition applies to those of them whose names match." },
+	{ "clear_policy [-p VHOST] NAME", NULL, "Removes the policy." },
+	{ "list_policies [-p VHOST]",
+	  "shows vhost, name, pattern, apply-to, definition and priority" },
+	{ "set_operator_policy, clear_operator_policy, list_operator_policies",
+	  "the same for the limits that cap a queue's policy" },
+	{ "export_definitions [-p VHOST] FILE",
+	  "writes RabbitMQ's definitions.json, or to standard output for \"-\". The file\n"
+	  "holds password hashes, so only you may read it" },
+	{ "import_definitions [-p VHOST] [FILE] [--skip-unenforceable]",
+	  "reads standard input without a FILE. It fails at what would lose messages\n"
+	  "or lift a restriction if it were left out, unless it may skip that",
+	  "Such a failure changes nothing. It lists what cannot be honoured. The file may have "
+	  "64 MiB, and one entry 1 MiB and 20,000 values." },
+
+	{ .section = "Diagnosis" },
+	{ "capture FILE [--seconds N] [--bytes SIZE] [--packets N] [--host A.B.C.D]\n"
+	  "             [--port N]",
+	  "writes the frames on the broker's --nic as a pcap, or to standard output\n"
+	  "for \"-\", until Ctrl-C or a limit: by default 10 seconds or 64M. The file\n"
+	  "holds passwords and messages, so only you may read it" },
+	{ "check_store DIR [--salvage NEW_DIR]",
+	  "verifies the data directory of a broker that is stopped, and changes\n"
+	  "nothing in it. --salvage also writes all that can still be read to a new\n"
+	  "store, in a directory that is new or empty" },
+};
+/* clang-format on */
+
+const size_t wh_ctl_command_count = WH_COUNT_OF(wh_ctl_commands);
+
+static const char exit_statuses[] =
 	"Exit status: 0 done, 64 bad usage, 69 the broker is unreachable or refused.\n"
 	"As in rabbitmqctl: 65 a wrong password, no such vhost to delete, or bad\n"
 	"definitions, 67 no such user, 70 the user exists.\n"
@@ -146,10 +164,45 @@ static const char tools[] =
 	"69 a newer format, 73 NEW_DIR cannot be used, 74 an I/O error, 75 DIR is in use,\n"
 	"77 no permission.\n";
 
+/* Prints each line of `text`, which may be NULL. The cursor is at `column` for the first. */
+static void print_indented(const char *text, int indent, int column)
+{
+	for (; text != NULL && *text != '\0'; column = 0) {
+		int length = (int)strcspn(text, "\n");
+
+		printf("%*s%.*s\n", indent - column, "", length, text);
+		text += length + (text[length] == '\n');
+	}
+}
+
+static void print_option(const struct wh_option *option)
+{
+	int column = printf("  %2s%s %s", option->alias ?: "", option->alias != NULL ? "," : " ",
+			    option->name);
+
+	if (option->value != NULL)
+		column += printf(" %s", option->value);
+	if (option->help != NULL)
+		print_indented(option->help, OPTION_INDENT, column);
+	else
+		putchar('\n');
+}
+
 void wh_ctl_help(void)
 {
-	fputs(listings, stdout);
-	fputs(messages, stdout);
-	fputs(access, stdout);
-	fputs(tools, stdout);
+	fputs("Usage: wirehare-ctl [OPTION...] COMMAND [ARGUMENT...]\n\nCommands:", stdout);
+	for (size_t at = 0; at < wh_ctl_command_count; at++) {
+		const struct wh_ctl_command_help *command = &wh_ctl_commands[at];
+
+		if (command->section != NULL)
+			putchar('\n');
+		print_indented(command->usage, 2, 0);
+		print_indented(command->help ?: command->columns, COMMAND_INDENT, 0);
+	}
+	puts("\nOptions, anywhere before a \"--\":");
+	for (size_t at = 0; at < wh_ctl_command_line.option_count; at++) {
+		if (wh_ctl_command_line.options[at].commands[0] == NULL)
+			print_option(&wh_ctl_command_line.options[at]);
+	}
+	printf("\n%s", exit_statuses);
 }

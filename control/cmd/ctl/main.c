@@ -1,5 +1,5 @@
-/* wirehare-ctl: passes its command line to the broker and prints the answer; only
- * check_store needs no broker. Options and exit statuses follow rabbitmqctl. */
+/* wirehare-ctl sends its command line to the broker and prints the answer. Only check_store works
+ * without a broker. Options and exit statuses follow rabbitmqctl. */
 #include <err.h>
 #include <limits.h>
 #include <sysexits.h>
@@ -12,7 +12,7 @@
 #include "control/cmd/ctl/request.h"
 #include "dataplane/lib/macros.h"
 
-/* The broker counts the arguments of all other commands. */
+/* Checks the commands whose argument is a local path. The broker checks all the others. */
 static void check_paths(const struct wh_ctl_options *options)
 {
 	static const struct {
@@ -43,23 +43,24 @@ static int save(struct wh_ctl_answer *answer, const char *path)
 	if (file == NULL)
 		return EX_CANTCREAT;
 
-	bool is_sound = wh_ctl_answer_write_document(answer, file);
+	bool is_valid = wh_ctl_answer_write_document(answer, file);
 	bool failed = ferror(file) != 0;
 
 	if (fclose(file) != 0 || failed) {
 		warn("cannot write %s", path);
 		return EX_IOERR;
 	}
-	if (!is_sound)
-		warnx("the answer is not JSON: %s", answer->outline.why);
-	return is_sound ? EX_OK : EX_UNAVAILABLE;
+	if (!is_valid)
+		warnx("the answer is not JSON: %s", answer->scanner.why);
+	return is_valid ? EX_OK : EX_UNAVAILABLE;
 }
 
-/* A long command is done in turns, between which the broker serves others. */
-static bool ask_to_end(const char *socket_path, json_t *request, struct wh_bytes document,
-		       unsigned timeout_s, struct wh_ctl_answer *answer)
+/* A long command runs in steps, between which the broker serves other clients. An answer with
+ * "resume" asks for the next step. */
+static bool call_until_done(const char *socket_path, json_t *request, struct wh_bytes document,
+			    unsigned timeout_s, struct wh_ctl_answer *answer)
 {
-	while (wh_ctl_ask(socket_path, request, document, timeout_s, answer)) {
+	while (wh_ctl_rpc(socket_path, request, document, timeout_s, answer)) {
 		if (json_object_get(answer->fields, "resume") == NULL)
 			return true;
 		json_object_update(request, answer->fields);
@@ -68,17 +69,17 @@ static bool ask_to_end(const char *socket_path, json_t *request, struct wh_bytes
 	return false;
 }
 
-static int ask(const struct wh_ctl_options *options, const char *socket_path)
+static int run_on_broker(const struct wh_ctl_options *options, const char *socket_path)
 {
 	json_t *request = json_object();
 	struct wh_document document = { 0 };
 	struct wh_ctl_answer answer = { 0 };
 	int status = wh_ctl_request_fill(request, &document, options);
 
-	if (status == EX_OK &&
-	    !ask_to_end(socket_path, request, document.outline.text, options->timeout_s, &answer))
+	if (status == EX_OK && !call_until_done(socket_path, request, document.scanner.text,
+						options->timeout_s, &answer))
 		status = EX_UNAVAILABLE;
-	/* The file comes second, so that a refusal leaves an older one as it was. */
+	/* The file is created after the broker answers, so a refusal leaves an old one intact. */
 	if (status == EX_OK)
 		status =
 			answer.document.size > 0 && wh_ctl_command_is(options, "export_definitions")
@@ -104,7 +105,7 @@ static int run(const struct wh_ctl_options *options)
 	if (wh_ctl_command_is(options, "capture"))
 		return wh_ctl_capture(socket_path, options->timeout_s, options->arguments[0],
 				      &options->capture, &options->format);
-	return ask(options, socket_path);
+	return run_on_broker(options, socket_path);
 }
 
 int main(int argc, char **argv)
@@ -113,9 +114,9 @@ int main(int argc, char **argv)
 	int status = EX_OK;
 
 	wh_ctl_options_parse(&options, argc, argv);
-	if (options.help != NULL)
+	if (options.help)
 		wh_ctl_help();
-	else if (options.version != NULL)
+	else if (options.version)
 		puts("wirehare-ctl " WH_VERSION);
 	else
 		status = run(&options);

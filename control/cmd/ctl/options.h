@@ -3,18 +3,19 @@
 
 #include <string.h>
 
+#include "control/cmd/common/command_line.h"
 #include "control/cmd/ctl/capture.h"
 
-/* Each is as it was typed, or "" for one that takes no value, or NULL. Owner: main. */
+/* Owner: wirehare-ctl's one thread. */
 struct wh_ctl_options {
-	const char *admin_socket, *formatter, *no_table_headers, *quiet, *silent, *timeout;
-	const char *help, *version;
-	const char *vhost, *if_empty, *if_unused, *description, *tags, *pre_hashed;
-	const char *priority, *apply_to, *salvage, *count;
-	const char *default_queue_type, *user, *global, *skip_unenforceable;
+	/* The values as they were typed, or NULL. */
+	const char *admin_socket, *formatter, *timeout, *vhost, *description, *tags;
+	const char *priority, *apply_to, *salvage, *count, *default_queue_type, *user;
 	struct wh_ctl_capture_options capture;
+	bool no_table_headers, quiet, silent, help, version;
+	bool if_empty, if_unused, pre_hashed, global, skip_unenforceable;
 
-	/* What follows from them. Without --help or --version there is a command. */
+	/* The rest is filled in unless `help` or `version` is set. */
 	const char *command;
 	char **arguments;
 	int argument_count;
@@ -22,7 +23,9 @@ struct wh_ctl_options {
 	struct wh_ctl_format format;
 };
 
-/* Exits, having said why, at a mistake. */
+extern const struct wh_command_line wh_ctl_command_line;
+
+/* At a mistake, prints it and exits. */
 void wh_ctl_options_parse(struct wh_ctl_options *options, int argc, char **argv);
 
 static inline bool wh_ctl_command_is(const struct wh_ctl_options *options, const char *command)

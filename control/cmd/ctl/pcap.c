@@ -1,5 +1,4 @@
-/* The layout is that of pcap-savefile(5), in the host's byte order, which the magic number shows.
- */
+/* The layout is pcap-savefile(5)'s, in the host's byte order, which the magic number reveals. */
 #include "control/cmd/ctl/pcap.h"
 
 #include "control/cmd/common/capture_protocol.h"

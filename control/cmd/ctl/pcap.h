@@ -5,7 +5,7 @@
 
 #include "dataplane/lib/bytes.h"
 
-/* As wh_private_file_create. Only one may be open at a time. */
+/* Creates the file as wh_private_file_create does. Only one may be open at a time. */
 FILE *wh_pcap_create(const char *path);
 
 /* A failure shows in ferror. */

@@ -12,7 +12,7 @@
 
 #define LINE_COLUMNS 80
 #define DELETE 0x7f
-#define C1_LEAD 0xc2 /* U+0080 to U+009F are this byte and then their own number */
+#define C1_LEAD 0xc2 /* in UTF-8, U+0080 to U+009F are this byte and then their number */
 #define C1_LAST 0x9f
 
 static const char *const short_escapes[] = {
@@ -25,11 +25,11 @@ static const char *const short_escapes[] = {
 enum escaping {
 	AS_TEXT,
 	AS_PATTERN, /* a regular expression, whose backslashes must read as they were typed */
-	AS_JSON,    /* a line of it */
+	AS_JSON,    /* a line of encoded JSON */
 };
 
-/* `text` is valid UTF-8. The escapes are JSON's, so they can also finish the work of the JSON
- * encoder, which lets DEL and C1 through. */
+/* `text` must be valid UTF-8. The escapes are JSON's, so this can also be applied to the output of
+ * the JSON encoder, which leaves DEL and the C1 controls unescaped. */
 static void put_escaped(FILE *out, const char *text, size_t size, enum escaping how)
 {
 	const uint8_t *bytes = (const uint8_t *)text;
@@ -162,9 +162,9 @@ void wh_ctl_print_value(const json_t *value)
 	put_cell(stdout, value);
 }
 
-static void complain(const char *lead, const json_t *text)
+static void print_to_stderr(const char *prefix, const json_t *text)
 {
-	fprintf(stderr, "%s: %s", program_invocation_short_name, lead);
+	fprintf(stderr, "%s: %s", program_invocation_short_name, prefix);
 	put_cell(stderr, text);
 	putc('\n', stderr);
 }
@@ -173,7 +173,7 @@ static int print_error(const json_t *answer)
 {
 	json_int_t status = json_integer_value(json_object_get(answer, "status"));
 
-	complain("", json_object_get(answer, "error"));
+	print_to_stderr("", json_object_get(answer, "error"));
 	if (status >= EX__BASE && status <= EX__MAX)
 		return (int)status;
 	return json_is_true(json_object_get(answer, "usage")) ? EX_USAGE : EX_UNAVAILABLE;
@@ -184,16 +184,16 @@ static void print_warnings(const json_t *answer)
 	const json_t *warnings = json_object_get(answer, "warnings");
 
 	for (size_t at = 0; at < json_array_size(warnings); at++)
-		complain("warning: ", json_array_get(warnings, at));
+		print_to_stderr("warning: ", json_array_get(warnings, at));
 }
 
-/* Breaks it into lines at spaces, and indents them as far as the lead goes. */
-static void print_paragraph(const char *lead, const json_t *paragraph)
+/* Wraps the paragraph at spaces, and indents its lines by the width of `prefix`. */
+static void print_paragraph(const char *prefix, const json_t *paragraph)
 {
 	const char *text = json_string_value(paragraph) ?: "";
-	size_t indent = strlen(lead), column = indent;
+	size_t indent = strlen(prefix), column = indent;
 
-	fputs(lead, stdout);
+	fputs(prefix, stdout);
 	while (*text != '\0') {
 		size_t word = strcspn(text, " ");
 
@@ -279,8 +279,9 @@ int wh_ctl_print_answer(struct wh_ctl_answer *answer, const struct wh_ctl_format
 		putchar('[');
 	else if (!format->no_headers)
 		print_row(columns, NULL);
-	for (const char *comma = ""; wh_outline_next(&answer->outline, &left, &item); comma = ",") {
-		json_t *row = wh_outline_parse(&answer->outline, item);
+	for (const char *comma = ""; wh_json_scan_next(&answer->scanner, &left, &item);
+	     comma = ",") {
+		json_t *row = wh_json_scan_parse(&answer->scanner, item);
 
 		if (row != NULL && format->json) {
 			fputs(comma, stdout);
@@ -290,8 +291,8 @@ int wh_ctl_print_answer(struct wh_ctl_answer *answer, const struct wh_ctl_format
 		}
 		json_decref(row);
 	}
-	if (answer->outline.fault != WH_JSON_SOUND) {
-		warnx("the answer is not JSON: %s", answer->outline.why);
+	if (answer->scanner.fault != WH_JSON_OK) {
+		warnx("the answer is not JSON: %s", answer->scanner.why);
 		return EX_UNAVAILABLE;
 	}
 	if (format->json)

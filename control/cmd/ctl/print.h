@@ -1,5 +1,5 @@
-/* Shows the broker's answer. Names in it were chosen by clients, so no control character is
- * printed as it is: a name can neither forge a row nor drive the terminal. */
+/* Prints the broker's answer. Clients chose the names in it, so control characters are escaped: a
+ * name can neither forge a row nor drive the terminal. */
 #pragma once
 
 #include <jansson.h>
@@ -17,11 +17,11 @@ struct wh_ctl_format {
 /* Prints a result to standard output or an error to standard error. Returns the exit status. */
 int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format);
 
-/* The same for one that came from the broker. */
+/* The same for an answer that is still text, whose rows are parsed and printed one at a time. */
 int wh_ctl_print_answer(struct wh_ctl_answer *answer, const struct wh_ctl_format *format);
 
 /* Prints one value to standard output, as a table's cell. */
 void wh_ctl_print_value(const json_t *value);
 
-/* With an indent of two, and `line_break` for each line break. */
+/* Writes JSON indented by two, with `line_break` in place of each line break. */
 void wh_ctl_write_indented(FILE *out, const json_t *value, const char *line_break);

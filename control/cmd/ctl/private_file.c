@@ -8,25 +8,25 @@
 #include <unistd.h>
 
 /* In a shared directory, another user could have left a pipe there to read the passwords from. */
-static bool is_own_stream(const struct stat *status)
+static bool is_trusted_pipe(const struct stat *status)
 {
 	return (S_ISFIFO(status->st_mode) || S_ISCHR(status->st_mode)) &&
 	       (status->st_uid == geteuid() || status->st_uid == 0);
 }
 
-static int open_stream(const char *path)
+static int open_pipe(const char *path)
 {
 	struct stat status;
 
-	if (stat(path, &status) == 0 && is_own_stream(&status)) {
+	if (stat(path, &status) == 0 && is_trusted_pipe(&status)) {
 		int fd = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
 
 		if (fd < 0) {
 			warn("cannot open %s", path);
 			return -1;
 		}
-		/* The name may have changed hands in between. */
-		if (fstat(fd, &status) == 0 && is_own_stream(&status))
+		/* Check again, since the path may have been replaced after the stat. */
+		if (fstat(fd, &status) == 0 && is_trusted_pipe(&status))
 			return fd;
 		close(fd);
 	}
@@ -42,7 +42,7 @@ static int open_privately(const char *path)
 	bool exists = lstat(path, &status) == 0;
 
 	if (exists && !S_ISREG(status.st_mode))
-		return open_stream(path);
+		return open_pipe(path);
 
 	int fd = exists && unlink(path) != 0
 			 ? -1

@@ -33,6 +33,12 @@ static int add_integer(json_t *request, const char *name, const char *text)
 	return EX_OK;
 }
 
+static void add_flag(json_t *request, const char *name, bool is_set)
+{
+	if (is_set)
+		json_object_set_new(request, name, json_true());
+}
+
 static int add_options(json_t *request, const struct wh_ctl_options *options)
 {
 	const char *const texts[][2] = { { "command", options->command },
@@ -41,11 +47,6 @@ static int add_options(json_t *request, const struct wh_ctl_options *options)
 					 { "default_queue_type", options->default_queue_type },
 					 { "user", options->user },
 					 { "description", options->description } };
-	const char *const flags[][2] = { { "if_empty", options->if_empty },
-					 { "if_unused", options->if_unused },
-					 { "global", options->global },
-					 { "skip_unenforceable", options->skip_unenforceable },
-					 { "pre_hashed", options->pre_hashed } };
 	const char *const integers[][2] = { { "priority", options->priority },
 					    { "count", options->count },
 					    { "bytes", options->capture.bytes } };
@@ -55,12 +56,13 @@ static int add_options(json_t *request, const struct wh_ctl_options *options)
 		    json_object_set_new(request, texts[at][0], json_string(texts[at][1])) != 0)
 			return refuse_encoding(texts[at][0]);
 	}
-	for (size_t at = 0; at < WH_COUNT_OF(flags); at++) {
-		if (flags[at][1] != NULL)
-			json_object_set_new(request, flags[at][0], json_true());
-	}
+	add_flag(request, "if_empty", options->if_empty);
+	add_flag(request, "if_unused", options->if_unused);
+	add_flag(request, "global", options->global);
+	add_flag(request, "skip_unenforceable", options->skip_unenforceable);
+	add_flag(request, "pre_hashed", options->pre_hashed);
 	if (options->tags != NULL &&
-	    json_object_set_new(request, "tags", wh_definitions_tags(options->tags)) != 0)
+	    json_object_set_new(request, "tags", wh_json_split_words(options->tags)) != 0)
 		return refuse_encoding("a tag");
 	for (size_t at = 0; at < WH_COUNT_OF(integers); at++) {
 		if (integers[at][1] != NULL &&
@@ -70,7 +72,7 @@ static int add_options(json_t *request, const struct wh_ctl_options *options)
 	return EX_OK;
 }
 
-/* One line of standard input, so that it shows neither in ps nor in the shell's history. */
+/* Reads the password from standard input, which keeps it out of ps and the shell's history. */
 static int add_password(json_t *arguments)
 {
 	static char line[PASSWORD_BYTES_MAX + 2];
@@ -101,11 +103,11 @@ static int read_document(struct wh_document *document, const char *path)
 		return EX_DATAERR;
 	}
 
-	bool is_sound = wh_document_read(document, file) && wh_document_check(document);
+	bool is_valid = wh_document_read(document, file) && wh_document_check(document);
 
 	fclose(file);
-	if (!is_sound) {
-		warnx("%s: %s", is_piped ? "standard input" : path, document->outline.why);
+	if (!is_valid) {
+		warnx("%s: %s", is_piped ? "standard input" : path, document->scanner.why);
 		return EX_DATAERR;
 	}
 	/* A request is one line, and JSON has line breaks only as white space. */
@@ -123,7 +125,7 @@ int wh_ctl_request_fill(json_t *request, struct wh_document *document,
 
 	int status = add_options(request, options);
 
-	/* A file's name is none of the broker's business, and need not be UTF-8. */
+	/* The file's name is not sent: the broker has no use for it, and it need not be UTF-8. */
 	if (status != EX_OK || wh_ctl_command_is(options, "export_definitions"))
 		return status;
 	if (wh_ctl_command_is(options, "import_definitions"))

@@ -1,11 +1,11 @@
-/* Puts a command line in the form that call.h describes, with what it reads from elsewhere: a
- * password, or definitions. */
+/* Turns a command line into the request that call.h describes. It also reads the password or the
+ * definitions that the command needs. */
 #pragma once
 
 #include "control/cmd/ctl/options.h"
 #include "control/mgmt/definitions/file.h"
 
-/* Adds to an empty object, and for an import reads the document. Returns 0 or, having said why, the
- * exit status. */
+/* Fills the empty object `request`, and for an import reads `document`. Returns EX_OK, or prints
+ * what is wrong and returns an exit status. */
 int wh_ctl_request_fill(json_t *request, struct wh_document *document,
 			const struct wh_ctl_options *options);

@@ -1,62 +1,63 @@
-/* A PCI card: whether it is there, and which kernel driver has it. */
+/* Checks a PCI card: whether it exists, and which kernel driver it is bound to. */
 #include <linux/capability.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "control/cmd/doctor/exam.h"
+#include "control/cmd/doctor/check.h"
 
 #define NETWORK_CLASS "0x02"
 
-static bool is_network_card(struct wh_exam *exam, const char *card)
+static bool is_network_card(struct wh_check_ctx *ctx, const char *card)
 {
-	return wh_bytes_start_with(wh_text(wh_exam_read(exam, WH_PCI_DEVICES "/%s/class", card)),
+	return wh_bytes_start_with(wh_text(wh_doctor_read(ctx, WH_PCI_DEVICES "/%s/class", card)),
 				   wh_text(NETWORK_CLASS));
 }
 
-/* The interface of this card that the default route passes through, or NULL. */
-static const char *lifeline_of(struct wh_exam *exam, const char *card)
+/* Returns the card's interface that carries the default route, or NULL. */
+static const char *default_route_interface(struct wh_check_ctx *ctx, const char *card)
 {
-	struct wh_paths interfaces = wh_exam_interfaces(exam, card);
+	struct wh_paths interfaces = wh_doctor_interfaces(ctx, card);
 
 	for (size_t at = 0; at < interfaces.count; at++) {
-		if (wh_exam_has_default_route(exam, interfaces.all[at]))
+		if (wh_doctor_has_default_route(ctx, interfaces.all[at]))
 			return interfaces.all[at];
 	}
 	return NULL;
 }
 
-bool wh_exam_can_spare(struct wh_exam *exam, const char *card)
+bool wh_doctor_is_spare_card(struct wh_check_ctx *ctx, const char *card)
 {
-	return is_network_card(exam, card) && lifeline_of(exam, card) == NULL;
+	return is_network_card(ctx, card) && default_route_interface(ctx, card) == NULL;
 }
 
-void wh_exam_list_cards(struct wh_exam *exam)
+void wh_doctor_list_cards(struct wh_check_ctx *ctx)
 {
-	struct wh_paths devices = wh_exam_find(exam, WH_PCI_DEVICES "/*");
+	struct wh_paths devices = wh_doctor_glob(ctx, WH_PCI_DEVICES "/*");
 	unsigned listed = 0;
 
 	for (size_t at = 0; at < devices.count; at++) {
 		const char *card = basename(devices.all[at]);
 
-		if (!is_network_card(exam, card))
+		if (!is_network_card(ctx, card))
 			continue;
 
-		const char *driver = wh_exam_link(exam, "%s/driver", devices.all[at]);
-		struct wh_paths interfaces = wh_exam_interfaces(exam, card);
+		const char *driver = wh_doctor_link(ctx, "%s/driver", devices.all[at]);
+		struct wh_paths interfaces = wh_doctor_interfaces(ctx, card);
 
-		wh_exam_mend(exam, "wirehare doctor --nic %s  # %s%s%s%s", card,
-			     *driver != '\0' ? driver : "no driver",
-			     interfaces.count > 0 ? ", " : "",
-			     interfaces.count > 0 ? interfaces.all[0] : "",
-			     lifeline_of(exam, card) != NULL ? ", has the default route" : "");
+		wh_doctor_fix(ctx, "wirehare doctor --nic %s  # %s%s%s%s", card,
+			      *driver != '\0' ? driver : "no driver",
+			      interfaces.count > 0 ? ", " : "",
+			      interfaces.count > 0 ? interfaces.all[0] : "",
+			      default_route_interface(ctx, card) != NULL ? ", has the default route"
+									 : "");
 		listed++;
 	}
 	if (listed == 0)
-		wh_exam_mend(exam, "# this machine has no PCI network card");
+		wh_doctor_fix(ctx, "# this machine has no PCI network card");
 }
 
-/* As sysfs spells it. */
-static const char *full_address(struct wh_exam *exam, const char *address)
+/* Returns the PCI address as sysfs spells it, with the domain and leading zeroes. */
+static const char *full_address(struct wh_check_ctx *ctx, const char *address)
 {
 	bool has_domain = strchr(address, ':') != strrchr(address, ':');
 	unsigned long parts[4] = { 0 };
@@ -70,145 +71,148 @@ static const char *full_address(struct wh_exam *exam, const char *address)
 			return address;
 		at = end + 1;
 	}
-	return wh_exam_format(exam, "%04lx:%02lx:%02lx.%lx", parts[0], parts[1], parts[2],
-			      parts[3]);
+	return wh_doctor_format(ctx, "%04lx:%02lx:%02lx.%lx", parts[0], parts[1], parts[2],
+				parts[3]);
 }
 
-void wh_exam_mend_binding(struct wh_exam *exam, const char *card, const char *driver)
+void wh_doctor_fix_binding(struct wh_check_ctx *ctx, const char *card, const char *driver)
 {
-	struct wh_paths interfaces = wh_exam_interfaces(exam, card);
+	struct wh_paths interfaces = wh_doctor_interfaces(ctx, card);
 
-	wh_exam_mend(exam, "modprobe %s", driver);
+	wh_doctor_fix(ctx, "modprobe %s", driver);
 	for (size_t at = 0; at < interfaces.count; at++) {
-		if (wh_exam_is_up(exam, interfaces.all[at]))
-			wh_exam_mend(exam, "ip link set %s down", interfaces.all[at]);
+		if (wh_doctor_is_up(ctx, interfaces.all[at]))
+			wh_doctor_fix(ctx, "ip link set %s down", interfaces.all[at]);
 	}
-	wh_exam_mend(exam, "echo %s > " WH_PCI_DEVICES "/%s/driver_override", driver, card);
-	if (*wh_exam_link(exam, WH_PCI_DEVICES "/%s/driver", card) != '\0')
-		wh_exam_mend(exam, "echo %s > " WH_PCI_DEVICES "/%s/driver/unbind", card, card);
-	wh_exam_mend(exam, "echo %s > /sys/bus/pci/drivers_probe", card);
+	wh_doctor_fix(ctx, "echo %s > " WH_PCI_DEVICES "/%s/driver_override", driver, card);
+	if (*wh_doctor_link(ctx, WH_PCI_DEVICES "/%s/driver", card) != '\0')
+		wh_doctor_fix(ctx, "echo %s > " WH_PCI_DEVICES "/%s/driver/unbind", card, card);
+	wh_doctor_fix(ctx, "echo %s > /sys/bus/pci/drivers_probe", card);
 }
 
-/* For the default route it prints no command that would cut off whoever pastes it. */
-static void ask_for_vfio(struct wh_exam *exam, const char *driver)
+/* For the card with the default route, no rebinding is suggested: it would cut off the operator. */
+static void report_wrong_driver(struct wh_check_ctx *ctx, const char *driver)
 {
-	struct wh_paths interfaces = wh_exam_interfaces(exam, exam->card);
-	const char *lifeline = lifeline_of(exam, exam->card), *use = "";
+	struct wh_paths interfaces = wh_doctor_interfaces(ctx, ctx->card);
+	const char *routed = default_route_interface(ctx, ctx->card), *use = "";
 
-	if (lifeline != NULL) {
-		wh_exam_say(
-			exam, WH_ERROR, "binding",
+	if (routed != NULL) {
+		wh_doctor_report(
+			ctx, WH_ERROR, "binding",
 			"the kernel has the default route on this card (%s), so taking it would "
 			"cut this machine off. Choose another card, or first move the route",
-			lifeline);
-		wh_exam_mend(exam, "wirehare doctor  # lists the cards");
+			routed);
+		wh_doctor_fix(ctx, "wirehare doctor  # lists the cards");
 		return;
 	}
 	for (size_t at = 0; at < interfaces.count; at++) {
-		if (wh_exam_is_up(exam, interfaces.all[at]))
-			use = wh_exam_format(exam,
-					     ". The kernel is using it as %s, which will vanish",
-					     interfaces.all[at]);
+		if (wh_doctor_is_up(ctx, interfaces.all[at]))
+			use = wh_doctor_format(ctx,
+					       ". The kernel is using it as %s, which will vanish",
+					       interfaces.all[at]);
 	}
-	wh_exam_say(exam, WH_ERROR, "binding", "the card is bound to %s, and DPDK needs vfio-pci%s",
-		    *driver != '\0' ? driver : "no driver", use);
-	wh_exam_mend_binding(exam, exam->card, "vfio-pci");
+	wh_doctor_report(ctx, WH_ERROR, "binding",
+			 "the card is bound to %s, and DPDK needs vfio-pci%s",
+			 *driver != '\0' ? driver : "no driver", use);
+	wh_doctor_fix_binding(ctx, ctx->card, "vfio-pci");
 }
 
-static void check_binding(struct wh_exam *exam, const char *driver)
+static void check_binding(struct wh_check_ctx *ctx, const char *driver)
 {
 	if (strcmp(driver, "vfio-pci") == 0) {
-		wh_exam_say(exam, WH_FINE, "binding", "the card is bound to vfio-pci");
-	} else if (!wh_exam_is_uio(driver)) {
-		ask_for_vfio(exam, driver);
+		wh_doctor_report(ctx, WH_PASSED, "binding", "the card is bound to vfio-pci");
+	} else if (!wh_doctor_is_uio(driver)) {
+		report_wrong_driver(ctx, driver);
 	} else {
-		wh_exam_say(exam, WH_ADVICE, "binding",
-			    "the card is bound to %s, which lets it write anywhere in memory",
-			    driver);
-		wh_exam_mend_binding(exam, exam->card, "vfio-pci");
+		wh_doctor_report(ctx, WH_ADVICE, "binding",
+				 "the card is bound to %s, which lets it write anywhere in memory",
+				 driver);
+		wh_doctor_fix_binding(ctx, ctx->card, "vfio-pci");
 	}
 }
 
-/* DPDK shares these cards with their kernel driver, and reaches them through verbs. */
-static void check_mellanox(struct wh_exam *exam, const char *family, const char *driver)
+/* DPDK shares Mellanox cards with their kernel driver, and reaches them through RDMA verbs. */
+static void check_mellanox(struct wh_check_ctx *ctx, const char *family, const char *driver)
 {
-	const char *wanted = wh_exam_format(exam, "%s_core", family);
-	const char *lifeline = lifeline_of(exam, exam->card);
+	const char *wanted = wh_doctor_format(ctx, "%s_core", family);
+	const char *routed = default_route_interface(ctx, ctx->card);
 	struct wh_paths verbs =
-		wh_exam_find(exam, WH_PCI_DEVICES "/%s/infiniband_verbs/uverbs*", exam->card);
+		wh_doctor_glob(ctx, WH_PCI_DEVICES "/%s/infiniband_verbs/uverbs*", ctx->card);
 
-	exam->pins_memory = true;
+	ctx->pins_memory = true;
 	if (strcmp(driver, wanted) != 0) {
-		wh_exam_say(exam, WH_ERROR, "binding",
-			    "the card is bound to %s, but this kind must stay on its kernel driver",
-			    *driver != '\0' ? driver : "no driver");
-		wh_exam_mend_binding(exam, exam->card, wanted);
+		wh_doctor_report(
+			ctx, WH_ERROR, "binding",
+			"the card is bound to %s, but this kind must stay on its kernel driver",
+			*driver != '\0' ? driver : "no driver");
+		wh_doctor_fix_binding(ctx, ctx->card, wanted);
 		return;
 	}
-	if (lifeline == NULL) {
-		wh_exam_say(exam, WH_FINE, "binding", "the card stays on %s, and needs no IOMMU",
-			    driver);
+	if (routed == NULL) {
+		wh_doctor_report(ctx, WH_PASSED, "binding",
+				 "the card stays on %s, and needs no IOMMU", driver);
 	} else {
-		wh_exam_say(
-			exam, WH_ADVICE, "binding",
+		wh_doctor_report(
+			ctx, WH_ADVICE, "binding",
 			"the kernel has the default route on this card (%s), and the broker would "
 			"take that traffic and cut this machine off. Choose another card",
-			lifeline);
-		wh_exam_mend(exam, "wirehare doctor  # lists the cards");
+			routed);
+		wh_doctor_fix(ctx, "wirehare doctor  # lists the cards");
 	}
 	if (verbs.count == 0) {
-		wh_exam_say(exam, WH_ERROR, "access", "the card has no verbs device");
-		wh_exam_mend(exam, "modprobe -a ib_uverbs %s_ib", family);
+		wh_doctor_report(ctx, WH_ERROR, "access", "the card has no verbs device");
+		wh_doctor_fix(ctx, "modprobe -a ib_uverbs %s_ib", family);
 	} else {
-		wh_exam_need_device_file(
-			exam, wh_exam_format(exam, "/dev/infiniband/%s", basename(verbs.all[0])),
+		wh_check_device_file(
+			ctx, wh_doctor_format(ctx, "/dev/infiniband/%s", basename(verbs.all[0])),
 			"ib_uverbs");
 	}
-	wh_exam_need_capabilities(exam, wh_bit(CAP_NET_RAW) | wh_bit(CAP_NET_ADMIN), family);
+	wh_check_capabilities(ctx, wh_bit(CAP_NET_RAW) | wh_bit(CAP_NET_ADMIN), family);
 }
 
-/* Without this file DPDK does not take the card. */
-static void check_ice_firmware(struct wh_exam *exam)
+/* DPDK's ice driver refuses the card without this firmware file, unless it is in safe mode. */
+static void check_ice_firmware(struct wh_check_ctx *ctx)
 {
-	if (wh_exam_number(wh_exam_device_argument(exam, "safe-mode-support")) == 1 ||
-	    wh_exam_find(exam, "/lib/firmware/intel/ice/ddp/ice.pkg*").count > 0 ||
-	    wh_exam_find(exam, "/lib/firmware/updates/intel/ice/ddp/ice.pkg*").count > 0)
+	if (wh_doctor_number(wh_doctor_device_argument(ctx, "safe-mode-support")) == 1 ||
+	    wh_doctor_glob(ctx, "/lib/firmware/intel/ice/ddp/ice.pkg*").count > 0 ||
+	    wh_doctor_glob(ctx, "/lib/firmware/updates/intel/ice/ddp/ice.pkg*").count > 0)
 		return;
-	wh_exam_say(exam, WH_ERROR, "firmware",
-		    "the card needs /lib/firmware/intel/ice/ddp/ice.pkg, which is missing");
-	wh_exam_mend(exam, "apt-get install firmware-misc-nonfree  # from non-free-firmware");
+	wh_doctor_report(ctx, WH_ERROR, "firmware",
+			 "the card needs /lib/firmware/intel/ice/ddp/ice.pkg, which is missing");
+	wh_doctor_fix(ctx, "apt-get install firmware-misc-nonfree  # from non-free-firmware");
 }
 
-void wh_exam_card(struct wh_exam *exam, const char *address)
+void wh_check_card(struct wh_check_ctx *ctx, const char *address)
 {
-	const char *card = full_address(exam, address);
+	const char *card = full_address(ctx, address);
 
-	exam->needs_huge_pages = true;
-	if (!is_network_card(exam, card)) {
-		wh_exam_say(exam, WH_ERROR, "device", "%s %s. Choose one of this machine's", card,
-			    wh_exam_may(exam, F_OK, WH_PCI_DEVICES "/%s", card)
-				    ? "is not a network card"
-				    : "is not the PCI address of any card");
-		wh_exam_list_cards(exam);
+	ctx->needs_huge_pages = true;
+	if (!is_network_card(ctx, card)) {
+		wh_doctor_report(ctx, WH_ERROR, "device", "%s %s. Choose one of this machine's",
+				 card,
+				 wh_doctor_access(ctx, F_OK, WH_PCI_DEVICES "/%s", card)
+					 ? "is not a network card"
+					 : "is not the PCI address of any card");
+		wh_doctor_list_cards(ctx);
 		return;
 	}
 
-	const char *node = wh_exam_read(exam, WH_PCI_DEVICES "/%s/numa_node", card);
-	const char *driver = wh_exam_link(exam, WH_PCI_DEVICES "/%s/driver", card);
+	const char *node = wh_doctor_read(ctx, WH_PCI_DEVICES "/%s/numa_node", card);
+	const char *driver = wh_doctor_link(ctx, WH_PCI_DEVICES "/%s/driver", card);
 
-	exam->card = card;
-	exam->node = *node == '\0' || *node == '-' ? -1 : (int)wh_exam_number(node);
-	wh_exam_say(exam, WH_FINE, "device", "%s is a network card", card);
+	ctx->card = card;
+	ctx->node = *node == '\0' || *node == '-' ? -1 : (int)wh_doctor_number(node);
+	wh_doctor_report(ctx, WH_PASSED, "device", "%s is a network card", card);
 
-	const char *plugin = wh_exam_card_plugin(exam);
+	const char *plugin = wh_check_card_plugin(ctx);
 
 	if (strcmp(plugin, "ice") == 0)
-		check_ice_firmware(exam);
+		check_ice_firmware(ctx);
 	if (strcmp(plugin, "mlx4") == 0 || strcmp(plugin, "mlx5") == 0) {
-		check_mellanox(exam, plugin, driver);
+		check_mellanox(ctx, plugin, driver);
 		return;
 	}
-	/* In the order in which they must be mended. */
-	wh_exam_iommu(exam, driver);
-	check_binding(exam, driver);
+	/* The IOMMU comes first, because it must be fixed before the binding. */
+	wh_check_iommu(ctx, driver);
+	check_binding(ctx, driver);
 }

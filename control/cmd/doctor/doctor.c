@@ -1,18 +1,19 @@
-#include "control/cmd/doctor/exam.h"
+/* Runs the doctor's checks in order, and prints the summary. */
+#include "control/cmd/doctor/check.h"
 
-const char *wh_exam_device_argument(struct wh_exam *exam, const char *name)
+const char *wh_doctor_device_argument(struct wh_check_ctx *ctx, const char *name)
 {
-	const char *found = strstr(exam->settings->nic.device, wh_exam_format(exam, ",%s=", name));
+	const char *found = strstr(ctx->settings->nic.device, wh_doctor_format(ctx, ",%s=", name));
 
 	if (found == NULL)
 		return NULL;
 	found += strlen(name) + 2;
-	return wh_exam_format(exam, "%.*s", (int)strcspn(found, ","), found);
+	return wh_doctor_format(ctx, "%.*s", (int)strcspn(found, ","), found);
 }
 
-const char *wh_exam_eal_argument(const struct wh_exam *exam, const char *option)
+const char *wh_doctor_eal_argument(const struct wh_check_ctx *ctx, const char *option)
 {
-	const struct wh_dpdk_config *nic = &exam->settings->nic;
+	const struct wh_dpdk_config *nic = &ctx->settings->nic;
 
 	for (unsigned at = 0; at < nic->eal_arg_count; at++) {
 		if (strncmp(nic->eal_args[at], option, strlen(option)) != 0)
@@ -27,59 +28,59 @@ const char *wh_exam_eal_argument(const struct wh_exam *exam, const char *option)
 	return NULL;
 }
 
-/* [domain:]bus:device.function. The name of a virtual device has letters beyond these. */
+/* Matches [domain:]bus:device.function. A virtual device's name is never all hex digits. */
 static bool is_pci_address(const char *name)
 {
 	return name[strspn(name, "0123456789abcdefABCDEF:.")] == '\0' && strchr(name, ':') != NULL;
 }
 
-static void check_gateway(struct wh_exam *exam)
+static void check_gateway(struct wh_check_ctx *ctx)
 {
-	const struct wh_dpdk_config *nic = &exam->settings->nic;
+	const struct wh_dpdk_config *nic = &ctx->settings->nic;
 
 	if (nic->gateway == 0 ||
 	    (nic->gateway ^ nic->address) <= wh_low_bits(32U - nic->prefix_bits))
 		return;
-	wh_exam_say(exam, WH_ERROR, "address", "the gateway is outside the /%u subnet of --address",
-		    nic->prefix_bits);
-	wh_exam_mend(exam, "# give the --gateway that is in that subnet, or correct the prefix");
+	wh_doctor_report(ctx, WH_ERROR, "address",
+			 "the gateway is outside the /%u subnet of --address", nic->prefix_bits);
+	wh_doctor_fix(ctx, "# give the --gateway that is in that subnet, or correct the prefix");
 }
 
-static void check_device(struct wh_exam *exam)
+static void check_device(struct wh_check_ctx *ctx)
 {
-	const char *device = exam->settings->nic.device;
+	const char *device = ctx->settings->nic.device;
 
 	if (device == NULL) {
-		wh_exam_say(exam, WH_FINE, "device",
-			    "there is no --nic, so the broker would use kernel sockets");
-		wh_exam_list_cards(exam);
+		wh_doctor_report(ctx, WH_PASSED, "device",
+				 "there is no --nic, so the broker would use kernel sockets");
+		wh_doctor_list_cards(ctx);
 		return;
 	}
 
-	const char *name = wh_exam_format(exam, "%.*s", (int)strcspn(device, ","), device);
+	const char *name = wh_doctor_format(ctx, "%.*s", (int)strcspn(device, ","), device);
 
 	if (is_pci_address(name))
-		wh_exam_card(exam, name);
+		wh_check_card(ctx, name);
 	else
-		wh_exam_virtual(exam, name);
-	check_gateway(exam);
-	wh_exam_huge_pages(exam);
+		wh_check_virtual(ctx, name);
+	check_gateway(ctx);
+	wh_check_huge_pages(ctx);
 }
 
-bool wh_doctor_examine(const struct wh_doctor_case *subject, FILE *out)
+bool wh_doctor_run(const struct wh_doctor_input *input, FILE *out)
 {
-	struct wh_exam exam = {
-		.subject = subject, .settings = subject->settings, .out = out, .node = -1
+	struct wh_check_ctx ctx = {
+		.input = input, .settings = input->settings, .out = out, .node = -1
 	};
 
-	check_device(&exam);
-	wh_exam_memory(&exam);
-	wh_exam_store(&exam);
-	wh_exam_cores(&exam);
-	wh_exam_limits(&exam);
-	wh_exam_free(&exam);
+	check_device(&ctx);
+	wh_check_memory(&ctx);
+	wh_check_store(&ctx);
+	wh_check_cores(&ctx);
+	wh_check_limits(&ctx);
+	wh_doctor_free(&ctx);
 
-	unsigned errors = exam.counts[WH_ERROR], advice = exam.counts[WH_ADVICE];
+	unsigned errors = ctx.counts[WH_ERROR], advice = ctx.counts[WH_ADVICE];
 
 	fprintf(out, "\nThe broker %s start: %u error%s, %u piece%s of advice.%s\n",
 		errors == 0 ? "can" : "cannot", errors, errors == 1 ? "" : "s", advice,

@@ -1,4 +1,4 @@
-/* The doctor's input and output: the machine's files, the text in them, and the findings. */
+/* The doctor's input and output: reads and parses the machine's files, and prints the findings. */
 #include <ctype.h>
 #include <err.h>
 #include <fcntl.h>
@@ -7,33 +7,33 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "control/cmd/doctor/exam.h"
+#include "control/cmd/doctor/check.h"
 
-/* Owner: the exam. */
-struct wh_scrap {
-	struct wh_scrap *next;
+/* An allocation that is freed when the run ends. Owner: the wh_check_ctx. */
+struct wh_arena_block {
+	struct wh_arena_block *next;
 	void *memory;
 };
 
-static void *keep(struct wh_exam *exam, void *memory)
+static void *arena_adopt(struct wh_check_ctx *ctx, void *memory)
 {
-	struct wh_scrap *scrap = malloc(sizeof(*scrap));
+	struct wh_arena_block *block = malloc(sizeof(*block));
 
-	if (scrap == NULL || memory == NULL)
+	if (block == NULL || memory == NULL)
 		errx(EXIT_FAILURE, "out of memory");
-	*scrap = (struct wh_scrap){ exam->scraps, memory };
-	exam->scraps = scrap;
+	*block = (struct wh_arena_block){ ctx->arena, memory };
+	ctx->arena = block;
 	return memory;
 }
 
-void wh_exam_free(struct wh_exam *exam)
+void wh_doctor_free(struct wh_check_ctx *ctx)
 {
-	while (exam->scraps != NULL) {
-		struct wh_scrap *scrap = exam->scraps;
+	while (ctx->arena != NULL) {
+		struct wh_arena_block *block = ctx->arena;
 
-		exam->scraps = scrap->next;
-		free(scrap->memory);
-		free(scrap);
+		ctx->arena = block->next;
+		free(block->memory);
+		free(block);
 	}
 }
 
@@ -45,24 +45,24 @@ void wh_exam_free(struct wh_exam *exam)
 	if (vasprintf(&(text), format, values) < 0) \
 		(text) = NULL;                      \
 	va_end(values);                             \
-	keep(exam, text)
+	arena_adopt(ctx, text)
 
-const char *wh_exam_format(struct wh_exam *exam, const char *format, ...)
+const char *wh_doctor_format(struct wh_check_ctx *ctx, const char *format, ...)
 {
 	FORMATTED(text);
 	return text;
 }
 
-static const char *rooted(struct wh_exam *exam, const char *path)
+static const char *rooted(struct wh_check_ctx *ctx, const char *path)
 {
-	return wh_exam_format(exam, "%s%s", exam->subject->root, path);
+	return wh_doctor_format(ctx, "%s%s", ctx->input->root, path);
 }
 
-const char *wh_exam_read(struct wh_exam *exam, const char *format, ...)
+const char *wh_doctor_read(struct wh_check_ctx *ctx, const char *format, ...)
 {
 	FORMATTED(path);
 
-	FILE *file = fopen(rooted(exam, path), "re");
+	FILE *file = fopen(rooted(ctx, path), "re");
 	char *text = NULL;
 	size_t room;
 
@@ -78,61 +78,66 @@ const char *wh_exam_read(struct wh_exam *exam, const char *format, ...)
 	}
 	if (text[bytes - 1] == '\n')
 		text[bytes - 1] = '\0';
-	return keep(exam, text);
+	return arena_adopt(ctx, text);
 }
 
-const char *wh_exam_link(struct wh_exam *exam, const char *format, ...)
+uint64_t wh_doctor_read_number(struct wh_check_ctx *ctx, const char *format, ...)
+{
+	FORMATTED(path);
+	return wh_doctor_number(wh_doctor_read(ctx, "%s", path));
+}
+
+const char *wh_doctor_link(struct wh_check_ctx *ctx, const char *format, ...)
 {
 	FORMATTED(path);
 
 	char target[PATH_MAX] = "";
 
-	if (readlink(rooted(exam, path), target, sizeof(target) - 1) < 0)
+	if (readlink(rooted(ctx, path), target, sizeof(target) - 1) < 0)
 		return "";
-	return wh_exam_format(exam, "%s", basename(target));
+	return wh_doctor_format(ctx, "%s", basename(target));
 }
 
-struct wh_paths wh_exam_find(struct wh_exam *exam, const char *format, ...)
+struct wh_paths wh_doctor_glob(struct wh_check_ctx *ctx, const char *format, ...)
 {
 	FORMATTED(pattern);
 
 	struct wh_paths paths = { 0 };
 	glob_t found;
 
-	if (glob(rooted(exam, pattern), 0, NULL, &found) == 0) {
-		paths.all = keep(exam, calloc(found.gl_pathc, sizeof(*paths.all)));
+	if (glob(rooted(ctx, pattern), 0, NULL, &found) == 0) {
+		paths.all = arena_adopt(ctx, calloc(found.gl_pathc, sizeof(*paths.all)));
 		for (; paths.count < found.gl_pathc; paths.count++)
-			paths.all[paths.count] = wh_exam_format(
-				exam, "%s",
-				found.gl_pathv[paths.count] + strlen(exam->subject->root));
+			paths.all[paths.count] = wh_doctor_format(
+				ctx, "%s", found.gl_pathv[paths.count] + strlen(ctx->input->root));
 	}
 	globfree(&found);
 	return paths;
 }
 
-bool wh_exam_may(struct wh_exam *exam, int access, const char *format, ...)
+bool wh_doctor_access(struct wh_check_ctx *ctx, int access, const char *format, ...)
 {
 	FORMATTED(path);
-	return faccessat(AT_FDCWD, rooted(exam, path), access, AT_EACCESS) == 0;
+	return faccessat(AT_FDCWD, rooted(ctx, path), access, AT_EACCESS) == 0;
 }
 
-bool wh_exam_leads_to(struct wh_exam *exam, const char *link, const char *target)
+bool wh_doctor_links_to(struct wh_check_ctx *ctx, const char *link, const char *target)
 {
 	char found[PATH_MAX] = "";
 
-	return readlink(rooted(exam, link), found, sizeof(found) - 1) > 0 &&
+	return readlink(rooted(ctx, link), found, sizeof(found) - 1) > 0 &&
 	       strcmp(found, target) == 0;
 }
 
-const char *wh_exam_next_line(const char *text)
+const char *wh_doctor_next_line(const char *text)
 {
 	text = strchrnul(text, '\n');
 	return text + (*text == '\n');
 }
 
-const char *wh_exam_field(const char *text, const char *name)
+const char *wh_doctor_field(const char *text, const char *name)
 {
-	for (; *text != '\0'; text = wh_exam_next_line(text)) {
+	for (; *text != '\0'; text = wh_doctor_next_line(text)) {
 		text += strspn(text, " \t");
 		if (strncmp(text, name, strlen(name)) == 0)
 			return text + strlen(name) + strspn(text + strlen(name), " \t");
@@ -140,14 +145,14 @@ const char *wh_exam_field(const char *text, const char *name)
 	return NULL;
 }
 
-uint64_t wh_exam_number(const char *text)
+uint64_t wh_doctor_number(const char *text)
 {
 	if (text == NULL || !isdigit((unsigned char)*text))
 		return 0;
 	return strtoull(text, NULL, text[1] == 'x' ? 16 : 10);
 }
 
-cpu_set_t wh_exam_cpus(const char *list)
+cpu_set_t wh_doctor_cpus(const char *list)
 {
 	cpu_set_t cpus;
 
@@ -162,7 +167,7 @@ cpu_set_t wh_exam_cpus(const char *list)
 	return cpus;
 }
 
-const char *wh_exam_cpu_list(struct wh_exam *exam, const cpu_set_t *cpus)
+const char *wh_doctor_cpu_list(struct wh_check_ctx *ctx, const cpu_set_t *cpus)
 {
 	const char *list = "";
 
@@ -170,34 +175,34 @@ const char *wh_exam_cpu_list(struct wh_exam *exam, const cpu_set_t *cpus)
 		if (!CPU_ISSET(cpu, cpus))
 			continue;
 		if (cpu == 0 || !CPU_ISSET(cpu - 1, cpus))
-			list = wh_exam_format(exam, "%s%s%u", list, *list != '\0' ? "," : "", cpu);
+			list = wh_doctor_format(ctx, "%s%s%u", list, *list != '\0' ? "," : "", cpu);
 		else if (!CPU_ISSET(cpu + 1, cpus))
-			list = wh_exam_format(exam, "%s-%u", list, cpu);
+			list = wh_doctor_format(ctx, "%s-%u", list, cpu);
 	}
 	return list;
 }
 
-void wh_exam_say(struct wh_exam *exam, enum wh_grade grade, const char *topic, const char *format,
-		 ...)
+void wh_doctor_report(struct wh_check_ctx *ctx, enum wh_severity severity, const char *topic,
+		      const char *format, ...)
 {
-	static const char *const grades[] = { "ok", "advice", "ERROR" };
+	static const char *const labels[] = { "ok", "advice", "ERROR" };
 
 	FORMATTED(text);
-	fprintf(exam->out, "%-6s %s: %s\n", grades[grade], topic, text);
-	exam->counts[grade]++;
+	fprintf(ctx->out, "%-6s %s: %s\n", labels[severity], topic, text);
+	ctx->counts[severity]++;
 }
 
-void wh_exam_mend(struct wh_exam *exam, const char *format, ...)
+void wh_doctor_fix(struct wh_check_ctx *ctx, const char *format, ...)
 {
 	FORMATTED(command);
-	fprintf(exam->out, "           %s\n", command);
+	fprintf(ctx->out, "           %s\n", command);
 }
 
-void wh_exam_mend_boot(struct wh_exam *exam, const char *name, const char *parameters)
+void wh_doctor_fix_boot(struct wh_check_ctx *ctx, const char *name, const char *parameters)
 {
-	wh_exam_mend(exam,
-		     "echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX %s\"' > "
-		     "/etc/default/grub.d/wirehare-%s.cfg",
-		     parameters, name);
-	wh_exam_mend(exam, "update-grub  # and then reboot");
+	wh_doctor_fix(ctx,
+		      "echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX %s\"' > "
+		      "/etc/default/grub.d/wirehare-%s.cfg",
+		      parameters, name);
+	wh_doctor_fix(ctx, "update-grub  # and then reboot");
 }

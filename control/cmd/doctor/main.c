@@ -1,4 +1,4 @@
-/* The command line of wirehare doctor, which is the broker's. */
+/* The entry point of wirehare doctor, which takes the broker's options. */
 #include <stdlib.h>
 
 #include "control/cmd/doctor/doctor.h"
@@ -23,7 +23,7 @@ static bool has_option(int argc, char **argv, const char *option)
 	return false;
 }
 
-/* broker.c reserves a heap for each data core, for control, the admin thread and the store. */
+/* broker.c reserves a heap for each data core, control, the management thread and the store. */
 static size_t address_space_bytes(const struct wh_settings *settings)
 {
 	size_t heaps = wh_settings_data_cores(settings) + 2 + (settings->data_dir != NULL);
@@ -39,9 +39,9 @@ int wh_doctor_main(int argc, char **argv)
 		fputs(help, stdout);
 		return EXIT_SUCCESS;
 	}
-	wh_settings_read_for_doctor(&settings, argc, argv);
+	wh_settings_read(&settings, argc, argv, false);
 
-	struct wh_doctor_case subject = {
+	struct wh_doctor_input input = {
 		.settings = &settings,
 		.packet_memory_bytes =
 			settings.nic.device != NULL ? wh_dpdk_memory_bytes(&settings.nic) : 0,
@@ -52,5 +52,5 @@ int wh_doctor_main(int argc, char **argv)
 		.plugin_directory = WH_DPDK_PLUGIN_DIRECTORY,
 	};
 
-	return wh_doctor_examine(&subject, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
+	return wh_doctor_run(&input, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

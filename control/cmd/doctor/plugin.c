@@ -1,17 +1,16 @@
-/* Whether DPDK has a driver for the device. Each is a plug-in, in a Debian package of its own, and
- * holds a line of JSON for each name that it serves, with the PCI ids. Reading that runs
- * none of its code. */
+/* Checks that DPDK has a driver for the device. Each driver is a plug-in in its own Debian package,
+ * and embeds a line of JSON with the PCI ids for each name that it serves. The doctor searches the
+ * files for those lines, and runs none of their code. */
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "control/cmd/doctor/exam.h"
+#include "control/cmd/doctor/check.h"
 
 #define DESCRIPTION "PMD_INFO_STRING= {\"name\": \""
 
-/* Only for naming a plug-in that is missing, after the ids in DPDK 22.11's. The first match wins.
- * Constant. */
+/* PCI ids, after DPDK 22.11's, only for naming a plug-in that is missing. The first match wins. */
 static const struct family {
 	const char *plugin;
 	uint16_t vendor, first, last;
@@ -57,8 +56,8 @@ static const struct family {
 static const char *const virtual_plugins[] = { "af_packet", "af_xdp", "bond", "memif", "null",
 					       "pcap",      "ring",   "tap",  "vhost", "virtio" };
 
-/* Whether one of the descriptions lists the id, or has a name that the device's starts with. */
-static bool serves(struct wh_bytes image, const char *id, const char *name)
+/* Whether a line of JSON in the plug-in lists the PCI `id`, or names a prefix of `name`. */
+static bool supports(struct wh_bytes image, const char *id, const char *name)
 {
 	for (const uint8_t *found;
 	     (found = memmem(image.data, image.size, DESCRIPTION, strlen(DESCRIPTION))) != NULL;) {
@@ -77,10 +76,10 @@ static bool serves(struct wh_bytes image, const char *id, const char *name)
 	return false;
 }
 
-static bool file_serves(struct wh_exam *exam, const char *path, const char *id, const char *name)
+static bool file_supports(struct wh_check_ctx *ctx, const char *path, const char *id,
+			  const char *name)
 {
-	int fd =
-		open(wh_exam_format(exam, "%s%s", exam->subject->root, path), O_RDONLY | O_CLOEXEC);
+	int fd = open(wh_doctor_format(ctx, "%s%s", ctx->input->root, path), O_RDONLY | O_CLOEXEC);
 	struct stat status;
 	void *image = MAP_FAILED;
 
@@ -92,87 +91,85 @@ static bool file_serves(struct wh_exam *exam, const char *path, const char *id, 
 	if (image == MAP_FAILED)
 		return false;
 
-	bool found = serves(wh_bytes_of(image, (size_t)status.st_size), id, name);
+	bool found = supports(wh_bytes_of(image, (size_t)status.st_size), id, name);
 
 	munmap(image, (size_t)status.st_size);
 	return found;
 }
 
-/* The directory's name ends in the version of DPDK's ABI, as do the files' that DPDK loads. */
-static const char *abi_of(const struct wh_exam *exam)
+/* The plug-in directory's name ends in DPDK's ABI version, as do the files that DPDK loads. */
+static const char *abi_of(const struct wh_check_ctx *ctx)
 {
-	const char *dash = strrchr(exam->subject->plugin_directory, '-');
+	const char *dash = strrchr(ctx->input->plugin_directory, '-');
 
 	return dash != NULL ? dash + 1 : "";
 }
 
-static struct wh_paths installed(struct wh_exam *exam, const char *library)
+static struct wh_paths installed(struct wh_check_ctx *ctx, const char *library)
 {
-	const char *directory = exam->subject->plugin_directory;
+	const char *directory = ctx->input->plugin_directory;
 	struct wh_paths found =
-		wh_exam_find(exam, "%s/librte_%s.so.%s", directory, library, abi_of(exam));
+		wh_doctor_glob(ctx, "%s/librte_%s.so.%s", directory, library, abi_of(ctx));
 
-	return found.count > 0 ? found : wh_exam_find(exam, "%s/librte_%s.so", directory, library);
+	return found.count > 0 ? found : wh_doctor_glob(ctx, "%s/librte_%s.so", directory, library);
 }
 
 /* Returns the name of the installed plug-in that serves the device, or NULL. */
-static const char *find_plugin(struct wh_exam *exam, const char *id, const char *name)
+static const char *find_plugin(struct wh_check_ctx *ctx, const char *id, const char *name)
 {
-	struct wh_paths files = installed(exam, "net_*");
+	struct wh_paths files = installed(ctx, "net_*");
 
 	for (size_t at = 0; at < files.count; at++) {
 		const char *plugin = basename(files.all[at]) + strlen("librte_net_");
 
-		if (file_serves(exam, files.all[at], id, name))
-			return wh_exam_format(exam, "%.*s", (int)strcspn(plugin, "."), plugin);
+		if (file_supports(ctx, files.all[at], id, name))
+			return wh_doctor_format(ctx, "%.*s", (int)strcspn(plugin, "."), plugin);
 	}
 	return NULL;
 }
 
-/* With -d, an expert loads plug-ins from elsewhere. */
-static enum wh_grade grade_of_absence(const struct wh_exam *exam)
+/* With the EAL's -d, the plug-in may come from another directory, so its absence is only advice. */
+static enum wh_severity severity_if_missing(const struct wh_check_ctx *ctx)
 {
-	return wh_exam_eal_argument(exam, "-d") != NULL ? WH_ADVICE : WH_ERROR;
+	return wh_doctor_eal_argument(ctx, "-d") != NULL ? WH_ADVICE : WH_ERROR;
 }
 
 /* Debian puts a dash between a name that ends in a digit and the version. */
-static void ask_for(struct wh_exam *exam, const char *library)
+static void report_missing_plugin(struct wh_check_ctx *ctx, const char *library)
 {
 	char name[64];
 	int bytes = snprintf(name, sizeof(name), "%s", library);
 
 	for (char *at = name; (at = strchr(at, '_')) != NULL;)
 		*at = '-';
-	wh_exam_say(exam, grade_of_absence(exam), "plug-in", "DPDK's %s is not installed in %s",
-		    library, exam->subject->plugin_directory);
-	wh_exam_mend(exam, "apt-get install librte-%s%s%u", name, name[bytes - 1] <= '9' ? "-" : "",
-		     (unsigned)wh_exam_number(abi_of(exam)));
+	wh_doctor_report(ctx, severity_if_missing(ctx), "plug-in",
+			 "DPDK's %s is not installed in %s", library, ctx->input->plugin_directory);
+	wh_doctor_fix(ctx, "apt-get install librte-%s%s%u", name, name[bytes - 1] <= '9' ? "-" : "",
+		      (unsigned)wh_doctor_number(abi_of(ctx)));
 }
 
 /* Returns false if there is no such driver, installed or not. */
-static bool judge(struct wh_exam *exam, const char *found, const char *expected)
+static bool check_plugins(struct wh_check_ctx *ctx, const char *found, const char *expected)
 {
-	const char *library = wh_exam_format(exam, "net_%s", found != NULL ? found : expected);
+	const char *library = wh_doctor_format(ctx, "net_%s", found != NULL ? found : expected);
 
-	if (installed(exam, "mempool_ring").count == 0)
-		ask_for(exam, "mempool_ring");
+	if (installed(ctx, "mempool_ring").count == 0)
+		report_missing_plugin(ctx, "mempool_ring");
 	if (found != NULL)
-		wh_exam_say(exam, WH_FINE, "plug-in", "DPDK's %s drives it", library);
-	else if (*expected != '\0' && installed(exam, library).count == 0)
-		ask_for(exam, library);
+		wh_doctor_report(ctx, WH_PASSED, "plug-in", "DPDK's %s drives it", library);
+	else if (*expected != '\0' && installed(ctx, library).count == 0)
+		report_missing_plugin(ctx, library);
 	else
 		return false;
 	return true;
 }
 
-const char *wh_exam_card_plugin(struct wh_exam *exam)
+const char *wh_check_card_plugin(struct wh_check_ctx *ctx)
 {
-	unsigned vendor =
-		wh_exam_number(wh_exam_read(exam, WH_PCI_DEVICES "/%s/vendor", exam->card));
-	unsigned device =
-		wh_exam_number(wh_exam_read(exam, WH_PCI_DEVICES "/%s/device", exam->card));
+	unsigned vendor = wh_doctor_read_number(ctx, WH_PCI_DEVICES "/%s/vendor", ctx->card);
+	unsigned device = wh_doctor_read_number(ctx, WH_PCI_DEVICES "/%s/device", ctx->card);
 	const char *found =
-		find_plugin(exam, wh_exam_format(exam, "[%u, %u, ", vendor, device), NULL);
+		find_plugin(ctx, wh_doctor_format(ctx, "[%u, %u, ", vendor, device), NULL);
 	const char *expected = "";
 
 	for (size_t at = 0; at < WH_COUNT_OF(families) && *expected == '\0'; at++) {
@@ -181,34 +178,36 @@ const char *wh_exam_card_plugin(struct wh_exam *exam)
 		if (vendor == family->vendor && device >= family->first && device <= family->last)
 			expected = family->plugin;
 	}
-	if (!judge(exam, found, expected)) {
-		struct wh_paths interfaces = wh_exam_interfaces(exam, exam->card);
+	if (!check_plugins(ctx, found, expected)) {
+		struct wh_paths interfaces = wh_doctor_interfaces(ctx, ctx->card);
 
-		wh_exam_say(exam, grade_of_absence(exam), "plug-in",
-			    "no installed DPDK driver knows the card's id, %04x:%04x. AF_XDP works "
-			    "with any card that is on its kernel driver",
-			    vendor, device);
-		wh_exam_mend(exam, "wirehare doctor --nic net_af_xdp0,iface=%s",
-			     interfaces.count > 0 ? interfaces.all[0] : "NAME");
+		wh_doctor_report(
+			ctx, severity_if_missing(ctx), "plug-in",
+			"no installed DPDK driver knows the card's id, %04x:%04x. AF_XDP works "
+			"with any card that is on its kernel driver",
+			vendor, device);
+		wh_doctor_fix(ctx, "wirehare doctor --nic net_af_xdp0,iface=%s",
+			      interfaces.count > 0 ? interfaces.all[0] : "NAME");
 	}
 	return found != NULL ? found : expected;
 }
 
-void wh_exam_virtual_plugin(struct wh_exam *exam, const char *name)
+void wh_check_virtual_plugin(struct wh_check_ctx *ctx, const char *name)
 {
 	const char *expected = "";
 
 	for (size_t at = 0; at < WH_COUNT_OF(virtual_plugins); at++) {
 		if (wh_bytes_start_with(
 			    wh_text(name),
-			    wh_text(wh_exam_format(exam, "net_%s", virtual_plugins[at]))))
+			    wh_text(wh_doctor_format(ctx, "net_%s", virtual_plugins[at]))))
 			expected = virtual_plugins[at];
 	}
-	if (judge(exam, find_plugin(exam, NULL, name), expected))
+	if (check_plugins(ctx, find_plugin(ctx, NULL, name), expected))
 		return;
-	wh_exam_say(exam, grade_of_absence(exam), "device",
-		    "%s is neither a PCI address nor a virtual device that DPDK knows, such as "
-		    "net_af_xdp0,iface=NAME. Choose one of this machine's cards",
-		    name);
-	wh_exam_list_cards(exam);
+	wh_doctor_report(
+		ctx, severity_if_missing(ctx), "device",
+		"%s is neither a PCI address nor a virtual device that DPDK knows, such as "
+		"net_af_xdp0,iface=NAME. Choose one of this machine's cards",
+		name);
+	wh_doctor_list_cards(ctx);
 }

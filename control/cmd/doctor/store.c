@@ -1,9 +1,9 @@
-/* Where the data goes, and what would write it. */
+/* Checks that the data directory can be written, and whether io_uring can be used. */
 #include <unistd.h>
 
-#include "control/cmd/doctor/exam.h"
+#include "control/cmd/doctor/check.h"
 
-static const char *parent_of(struct wh_exam *exam, const char *path)
+static const char *parent_of(struct wh_check_ctx *ctx, const char *path)
 {
 	size_t length = strlen(path);
 
@@ -13,60 +13,62 @@ static const char *parent_of(struct wh_exam *exam, const char *path)
 		length--;
 	if (length == 0)
 		return ".";
-	return wh_exam_format(exam, "%.*s", (int)WH_MAX(length - 1, 1), path);
+	return wh_doctor_format(ctx, "%.*s", (int)WH_MAX(length - 1, 1), path);
 }
 
-/* The directory itself, or the one in which the broker would begin to make it. */
-static const char *first_written(struct wh_exam *exam)
+/* Returns the data directory if it exists, or else the directory in which the broker would start to
+ * create it. Only the default has its parents created too. */
+static const char *first_written(struct wh_check_ctx *ctx)
 {
-	const char *path = exam->settings->data_dir;
+	const char *path = ctx->settings->data_dir;
 
-	while (!wh_exam_may(exam, F_OK, "%s", path) && strlen(path) > 1) {
-		path = parent_of(exam, path);
-		if (!exam->settings->data_dir_is_default)
+	while (!wh_doctor_access(ctx, F_OK, "%s", path) && strlen(path) > 1) {
+		path = parent_of(ctx, path);
+		if (!ctx->settings->data_dir_is_default)
 			break;
 	}
 	return path;
 }
 
-static void check_directory(struct wh_exam *exam)
+static void check_directory(struct wh_check_ctx *ctx)
 {
-	const char *path = exam->settings->data_dir, *written = first_written(exam);
+	const char *path = ctx->settings->data_dir, *written = first_written(ctx);
 
-	if (wh_exam_may(exam, W_OK | X_OK | (written == path ? R_OK : 0), "%s/.", written)) {
-		wh_exam_say(exam, WH_FINE, "data", "it is kept in %s", path);
+	if (wh_doctor_access(ctx, W_OK | X_OK | (written == path ? R_OK : 0), "%s/.", written)) {
+		wh_doctor_report(ctx, WH_PASSED, "data", "it is kept in %s", path);
 		return;
 	}
-	wh_exam_say(exam, WH_ERROR, "data",
-		    "it would be kept in %s, but %s is no directory that this user may write to",
-		    path, written);
-	wh_exam_mend(exam, "install -d -o %u -m 700 %s  # or give --data-dir or --in-memory",
-		     geteuid(), path);
+	wh_doctor_report(
+		ctx, WH_ERROR, "data",
+		"it would be kept in %s, but %s is no directory that this user may write to", path,
+		written);
+	wh_doctor_fix(ctx, "install -d -o %u -m 700 %s  # or give --data-dir or --in-memory",
+		      geteuid(), path);
 }
 
-static void check_uring(struct wh_exam *exam)
+static void check_uring(struct wh_check_ctx *ctx)
 {
-	if (exam->subject->uring_error == 0) {
-		wh_exam_say(exam, WH_FINE, "io_uring", "it can be used for the disk");
+	if (ctx->input->uring_error == 0) {
+		wh_doctor_report(ctx, WH_PASSED, "io_uring", "it can be used for the disk");
 		return;
 	}
-	wh_exam_say(exam, WH_ADVICE, "io_uring",
-		    "it cannot be used (%s), so plain threads would serve the disk",
-		    strerror(-exam->subject->uring_error));
-	if (wh_exam_number(wh_exam_read(exam, "/proc/sys/kernel/io_uring_disabled")) != 0)
-		wh_exam_mend(exam, "sysctl kernel.io_uring_disabled=0");
+	wh_doctor_report(ctx, WH_ADVICE, "io_uring",
+			 "it cannot be used (%s), so plain threads would serve the disk",
+			 strerror(-ctx->input->uring_error));
+	if (wh_doctor_read_number(ctx, "/proc/sys/kernel/io_uring_disabled") != 0)
+		wh_doctor_fix(ctx, "sysctl kernel.io_uring_disabled=0");
 	else
-		wh_exam_mend(exam, "# use Linux 5.15 or later, and let any seccomp profile allow "
+		wh_doctor_fix(ctx, "# use Linux 5.15 or later, and let any seccomp profile allow "
 				   "io_uring_setup, io_uring_enter and io_uring_register");
 }
 
-void wh_exam_store(struct wh_exam *exam)
+void wh_check_store(struct wh_check_ctx *ctx)
 {
-	if (exam->settings->data_dir == NULL) {
-		wh_exam_say(exam, WH_FINE, "data",
-			    "it is kept in memory only, and lost at a restart");
+	if (ctx->settings->data_dir == NULL) {
+		wh_doctor_report(ctx, WH_PASSED, "data",
+				 "it is kept in memory only, and lost at a restart");
 		return;
 	}
-	check_directory(exam);
-	check_uring(exam);
+	check_directory(ctx);
+	check_uring(ctx);
 }

@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "control/cmd/common/log.h"
-#include "control/mgmt/account.h"
-#include "control/mgmt/verbs.h"
+#include "control/mgmt/cli/cli_commands.h"
+#include "control/mgmt/memory.h"
 
-#define PATIENCE_MS 5000
+#define TIMEOUT_MS 5000
 #define RETRY_MS 100
 
 static bool make_own_directory(struct sockaddr_un address)
@@ -65,12 +65,11 @@ bool wh_admin_socket_open(struct wh_admin_socket *server, const char *path, bool
 	*server = (struct wh_admin_socket){
 		.path = path,
 		.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-		.dismissal = eventfd(0, EFD_CLOEXEC),
+		.stop_fd = eventfd(0, EFD_CLOEXEC),
 		.capture_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	/* The file gets the mode that the socket has when it is bound. */
-	if (server->listener >= 0 && server->dismissal >= 0 &&
-	    fchmod(server->listener, 0600) == 0 &&
+	/* The socket file gets the mode that the socket has when it is bound. */
+	if (server->listener >= 0 && server->stop_fd >= 0 && fchmod(server->listener, 0600) == 0 &&
 	    bind(server->listener, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
 	    listen(server->listener, SOMAXCONN) == 0)
 		return true;
@@ -78,44 +77,44 @@ bool wh_admin_socket_open(struct wh_admin_socket *server, const char *path, bool
 	       errno == EADDRINUSE ? "it is taken, perhaps by another broker" : strerror(errno));
 	if (server->listener >= 0)
 		close(server->listener);
-	if (server->dismissal >= 0)
-		close(server->dismissal);
+	if (server->stop_fd >= 0)
+		close(server->stop_fd);
 	return false;
 }
 
 void wh_admin_socket_close(struct wh_admin_socket *server)
 {
 	close(server->listener);
-	close(server->dismissal);
+	close(server->stop_fd);
 	unlink(server->path);
 }
 
-void wh_admin_socket_dismiss(struct wh_admin_socket *server)
+void wh_admin_socket_stop(struct wh_admin_socket *server)
 {
-	eventfd_write(server->dismissal, 1);
+	eventfd_write(server->stop_fd, 1);
 }
 
-/* Returns whether the descriptor got ready before the time was up, or the dismissal came. */
+/* Returns whether `fd` became ready before the timeout, with no request to stop. */
 static bool await(const struct wh_admin_socket *server, int fd, short event, int timeout_ms)
 {
-	struct pollfd fds[] = { { fd, event }, { server->dismissal, POLLIN } };
+	struct pollfd fds[] = { { fd, event }, { server->stop_fd, POLLIN } };
 
 	return poll(fds, WH_COUNT_OF(fds), timeout_ms) > 0 && fds[1].revents == 0;
 }
 
-static bool is_dismissed(const struct wh_admin_socket *server)
+static bool should_stop(const struct wh_admin_socket *server)
 {
-	return poll(&(struct pollfd){ server->dismissal, POLLIN }, 1, 0) > 0;
+	return poll(&(struct pollfd){ server->stop_fd, POLLIN }, 1, 0) > 0;
 }
 
-/* Reads up to a line feed, or until the line has failed or is too long. Returns false if the client
- * has to go without an answer. */
+/* Reads up to a line feed, or until the line is too long or out of memory. Returns false if the
+ * client is to be closed without an answer. */
 static bool read_line(const struct wh_admin_socket *server, int client, struct wh_buffer *line)
 {
-	uint64_t deadline_us = wh_host_now_us() + PATIENCE_MS * WH_MILLISECOND_US;
+	uint64_t deadline_us = wh_host_now_us() + TIMEOUT_MS * WH_MILLISECOND_US;
 
-	while (line->size <= WH_VERBS_REQUEST_BYTES_MAX && wh_buffer_reserve(line, 1)) {
-		if (wh_host_now_us() >= deadline_us || !await(server, client, POLLIN, PATIENCE_MS))
+	while (line->size <= WH_MGMT_CLI_REQUEST_BYTES_MAX && wh_buffer_reserve(line, 1)) {
+		if (wh_host_now_us() >= deadline_us || !await(server, client, POLLIN, TIMEOUT_MS))
 			return false;
 
 		uint8_t *end = line->data + line->size;
@@ -131,19 +130,19 @@ static bool read_line(const struct wh_admin_socket *server, int client, struct w
 }
 
 static void write_reply(const struct wh_admin_socket *server, int client,
-			struct wh_verbs_reply *reply)
+			struct wh_mgmt_cli_reply *reply)
 {
-	for (struct wh_bytes next; (next = wh_verbs_reply_next(reply)).size > 0;) {
+	for (struct wh_bytes next; (next = wh_mgmt_cli_reply_next(reply)).size > 0;) {
 		ssize_t bytes = send(client, next.data, next.size, MSG_NOSIGNAL);
 
 		if (bytes > 0)
 			wh_buffer_drop(&reply->text, (size_t)bytes);
-		else if (errno != EAGAIN || !await(server, client, POLLOUT, PATIENCE_MS))
+		else if (errno != EAGAIN || !await(server, client, POLLOUT, TIMEOUT_MS))
 			break;
 	}
 }
 
-/* Returns a refusal, or NULL if the capture has taken the client. */
+/* Returns an error to send, or NULL if the capture has taken over the client's socket. */
 static json_t *begin_capture(struct wh_admin_socket *server, const json_t *request, int client)
 {
 	pthread_mutex_lock(&server->capture_lock);
@@ -151,8 +150,8 @@ static json_t *begin_capture(struct wh_admin_socket *server, const json_t *reque
 	const char *refusal = wh_capture_begin(&server->capture, request, client, wh_host_now_us());
 
 	pthread_mutex_unlock(&server->capture_lock);
-	eventfd_write(server->main_doorbell->fd, 1);
-	return refusal != NULL ? wh_verbs_refusal(refusal, false) : NULL;
+	eventfd_write(server->mgmt_doorbell->fd, 1);
+	return refusal != NULL ? wh_mgmt_cli_error(refusal, false) : NULL;
 }
 
 struct pollfd wh_admin_socket_serve_capture(struct wh_admin_socket *server, uint64_t *timeout_us)
@@ -167,7 +166,7 @@ struct pollfd wh_admin_socket_serve_capture(struct wh_admin_socket *server, uint
 	return next;
 }
 
-/* The socket's mode says the same, but whoever owns the file can change that. */
+/* The file's mode restricts access in the same way, but its owner could change that. */
 static bool is_owner(int client)
 {
 	struct ucred peer;
@@ -177,55 +176,55 @@ static bool is_owner(int client)
 	       (peer.uid == geteuid() || peer.uid == 0);
 }
 
-/* Returns false if a capture has taken the client. */
-static bool answer(struct wh_admin_socket *server, struct wh_desk *desk, int client,
-		   const struct wh_buffer *line, struct wh_verbs_reply *reply)
+/* Returns false if a capture has taken over the client's socket. */
+static bool answer(struct wh_admin_socket *server, struct wh_mgmt_rpc *rpc, int client,
+		   const struct wh_buffer *line, struct wh_mgmt_cli_reply *reply)
 {
 	struct wh_result fault;
 	struct wh_bytes document;
-	json_t *request = wh_verbs_read(line, &document, &fault), *refusal = NULL;
+	json_t *request = wh_mgmt_cli_parse(line, &document, &fault), *refusal = NULL;
 	const char *command = json_string_value(json_object_get(request, "command"));
 	bool captures = command != NULL && strcmp(command, "capture") == 0;
 
 	if (request == NULL)
-		refusal = wh_verbs_refusal(fault.text, fault.outcome == WH_INVALID);
+		refusal = wh_mgmt_cli_error(fault.text, fault.outcome == WH_INVALID);
 	else if (captures)
 		refusal = begin_capture(server, request, client);
 	else
-		*reply = wh_verbs_run(desk, request, document);
+		*reply = wh_mgmt_cli_run(rpc, request, document);
 	json_decref(request);
 	if (refusal != NULL)
-		*reply = wh_verbs_reply_of(refusal);
+		*reply = wh_mgmt_cli_reply_of(refusal);
 	return !captures || refusal != NULL;
 }
 
-static void serve_client(struct wh_admin_socket *server, struct wh_desk *desk, int client)
+static void serve_client(struct wh_admin_socket *server, struct wh_mgmt_rpc *rpc, int client)
 {
 	struct wh_buffer line = { 0 };
-	struct wh_verbs_reply reply = { 0 };
-	bool is_ours =
-		!read_line(server, client, &line) || answer(server, desk, client, &line, &reply);
+	struct wh_mgmt_cli_reply reply = { 0 };
+	bool owns_socket =
+		!read_line(server, client, &line) || answer(server, rpc, client, &line, &reply);
 
 	wh_buffer_free(&line);
 	write_reply(server, client, &reply);
-	wh_verbs_reply_free(&reply);
-	wh_account_settle();
-	if (is_ours)
+	wh_mgmt_cli_reply_free(&reply);
+	wh_mgmt_mem_end_request();
+	if (owns_socket)
 		close(client);
 }
 
-void wh_admin_socket_serve(struct wh_admin_socket *server, struct wh_desk *desk)
+void wh_admin_socket_serve(struct wh_admin_socket *server, struct wh_mgmt_rpc *rpc)
 {
-	wh_desk_open_account(desk);
-	while (!is_dismissed(server)) {
+	wh_mgmt_rpc_attach_thread(rpc);
+	while (!should_stop(server)) {
 		int client = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-		/* Out of files, the listener stays readable. */
+		/* Without free descriptors the listener stays readable, so sleep instead. */
 		if (client < 0)
 			await(server, errno == EAGAIN ? server->listener : -1, POLLIN,
 			      errno == EAGAIN ? -1 : RETRY_MS);
 		else if (is_owner(client))
-			serve_client(server, desk, client);
+			serve_client(server, rpc, client);
 		else
 			close(client);
 	}

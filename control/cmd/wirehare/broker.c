@@ -5,7 +5,6 @@
 #include "control/cmd/common/log.h"
 #include "control/cmd/wirehare/first_user.h"
 #include "control/cmd/wirehare/transports.h"
-#include "control/store/open.h"
 
 #define SLACK_BYTES (4 * WH_MIB)
 #define MEMORY_REPORTS_PER_BUDGET 256
@@ -23,7 +22,7 @@ static bool refuse_address_space(const struct wh_broker *broker)
 	return false;
 }
 
-/* The data cores come first, then control, then the admin role. */
+/* Roles are numbered with the data cores first, then control, then the management thread. */
 static bool make_roles(struct wh_broker *broker)
 {
 	broker->rings = wh_host_reserve(ring_bytes(broker));
@@ -64,8 +63,8 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 	broker->doorbells[role->ipc.self] = &worker->doorbell;
 }
 
-/* Linux puts a page on the node of the CPU that first touches it. The core's own thread touches all
- * but what is set up here. */
+/* Linux puts a page on the NUMA node of the CPU that first touches it, so this thread moves to the
+ * data core's CPU while it sets that core up. */
 static void place_core(struct wh_broker *broker, struct wh_worker *worker, unsigned index)
 {
 	const struct wh_settings *settings = broker->settings;
@@ -110,15 +109,15 @@ static bool make_workers(struct wh_broker *broker)
 	if (settings->cpu_count == 1)
 		broker->roles[0].ipc.same_thread = broker->roles[1].ipc.same_thread =
 			wh_low_bits(2);
-	broker->doorbells[broker->data_cores + 1] = &broker->admin_doorbell;
+	broker->doorbells[broker->data_cores + 1] = &broker->mgmt_doorbell;
 	return true;
 }
 
-/* The CPUs that this process may use and no worker has, or else control's. */
-static void choose_side_cpus(struct wh_broker *broker)
+/* Helper threads get the usable CPUs that no worker has, or else share the control core's. */
+static void choose_helper_cpus(struct wh_broker *broker)
 {
 	const struct wh_settings *settings = broker->settings;
-	cpu_set_t *cpus = &broker->side_cpus;
+	cpu_set_t *cpus = &broker->helper_cpus;
 
 	sched_getaffinity(0, sizeof(*cpus), cpus);
 	for (unsigned at = 0; at < settings->cpu_count; at++)
@@ -144,7 +143,7 @@ static bool open_store(struct wh_broker *broker)
 		.free_bytes_min = broker->settings->disk_free_bytes_min,
 	};
 
-	if (wh_store_open(worker->control, &settings, wh_host_now_us(), error))
+	if (wh_control_open_store(worker->control, &settings, wh_host_now_us(), error))
 		return wh_first_user_check(worker->control, broker->settings->data_dir,
 					   broker->settings->definitions_path != NULL);
 	wh_log("%s", error);
@@ -169,7 +168,7 @@ struct wh_broker *wh_broker_start(const struct wh_settings *settings, struct wh_
 {
 	struct wh_broker *broker = wh_host_reserve(sizeof(*broker));
 
-	if (broker == NULL || wh_doorbell_open(&broker->admin_doorbell) != 0) {
+	if (broker == NULL || wh_doorbell_open(&broker->mgmt_doorbell) != 0) {
 		wh_log("cannot start: %s", strerror(errno));
 		wh_host_release(broker, sizeof(*broker));
 		if (disk != NULL)
@@ -180,7 +179,7 @@ struct wh_broker *wh_broker_start(const struct wh_settings *settings, struct wh_
 	broker->workers[0].disk = disk;
 	broker->data_cores = wh_settings_data_cores(settings);
 	broker->heap_bytes = wh_settings_heap_bytes(settings);
-	choose_side_cpus(broker);
+	choose_helper_cpus(broker);
 	if (make_roles(broker) && make_workers(broker) && wh_broker_start_tls(broker) &&
 	    (disk == NULL || open_store(broker)) && wh_broker_listen(broker) &&
 	    start_workers(broker))
@@ -191,8 +190,8 @@ struct wh_broker *wh_broker_start(const struct wh_settings *settings, struct wh_
 
 void wh_broker_stop(struct wh_broker *broker)
 {
-	/* The doorbell's fence orders this before a worker's last look. */
-	atomic_store_explicit(&broker->halting, true, memory_order_relaxed);
+	/* The doorbell's memory fence orders this store before a worker's last check for work. */
+	atomic_store_explicit(&broker->stopping, true, memory_order_relaxed);
 	for (unsigned at = 0; at < broker->workers_started; at++) {
 		wh_doorbell_ring(&broker->workers[at].doorbell);
 		pthread_join(broker->workers[at].thread, NULL);
@@ -208,6 +207,6 @@ void wh_broker_stop(struct wh_broker *broker)
 	}
 	if (broker->dpdk != NULL)
 		wh_dpdk_stop(broker->dpdk);
-	wh_doorbell_close(&broker->admin_doorbell);
-	/* The roles' memory is left to the end of the process, which is next. */
+	wh_doorbell_close(&broker->mgmt_doorbell);
+	/* The roles' memory is not freed, since the process is about to exit. */
 }

@@ -1,9 +1,9 @@
-/* The running broker: each role's memory, and the threads that the roles are placed on. */
+/* The running broker: the memory of each role, and the threads that the roles run on. */
 #pragma once
 
 #include <pthread.h>
 
-#include "control/cmd/wirehare/settings.h"
+#include "control/cmd/config/settings.h"
 #include "control/core/control.h"
 #include "dataplane/lcore/lcore.h"
 #include "drivers/disk/disk.h"
@@ -16,8 +16,8 @@ struct wh_role {
 	struct wh_ipc ipc;
 };
 
-/* A pinned thread with control, a data core, or both.
- * Owner: that thread. Others ring `doorbell`, and read `busy_us` and what does not change. */
+/* A pinned thread that runs the control core, a data core, or both. Owner: that thread. Other
+ * threads ring `doorbell`, and read `busy_us` and the members that do not change. */
 struct wh_worker {
 	struct wh_doorbell doorbell;
 	struct wh_broker *broker;
@@ -26,20 +26,20 @@ struct wh_worker {
 	struct wh_dpdk_core *nic;
 	struct wh_sockets *sockets;
 	struct wh_tls_layer *tls;
-	struct wh_disk *disk; /* with control, if there is a store */
-	uint64_t sockets_due_us, calendar_due_us, keeps_spare_until_us;
-	_Atomic uint64_t busy_us; /* in turns that did something; from count_busy to status.c */
+	struct wh_disk *disk; /* only with control, and if there is a store */
+	uint64_t sockets_due_us, wall_clock_due_us, keeps_spare_until_us;
+	_Atomic uint64_t busy_us; /* time in iterations that did work; status.c reads it */
 	unsigned cpu;
 	bool shares_cpu;
 	pthread_t thread;
 };
 
-/* Owner: the main thread, which is also the admin role. Workers read what does not change. */
+/* Owner: the main thread, which is the management thread. Workers read what does not change. */
 struct wh_broker {
 	struct wh_role roles[WH_ROLES_MAX];
 	_Alignas(2 * WH_CACHE_LINE) struct wh_heap store_heap; /* control's, once it runs */
 	struct wh_worker workers[WH_DATA_CORES_MAX + 1];
-	struct wh_doorbell admin_doorbell;
+	struct wh_doorbell mgmt_doorbell;
 	struct wh_doorbell *doorbells[WH_ROLES_MAX]; /* by role */
 	const struct wh_settings *settings;
 	unsigned data_cores, workers_made, workers_started;
@@ -48,29 +48,28 @@ struct wh_broker {
 	struct wh_socket_quota socket_quota; /* shared by the data cores */
 	struct wh_dpdk *dpdk;
 	struct wh_tls *tls;
-	int64_t tls_expires_s; /* of its certificate, as Unix time */
-	cpu_set_t side_cpus;   /* for TLS handshakes, and the threads that serve the disk */
-	_Atomic bool halting;  /* from wh_broker_stop to the workers' is_halting */
+	int64_t tls_expires_s; /* when the TLS certificate expires, in Unix time */
+	cpu_set_t helper_cpus; /* for TLS handshakes, and the threads that serve the disk */
+	_Atomic bool stopping; /* set by wh_broker_stop, read by is_stopping */
 };
 
-/* Takes the disk, which is NULL for no store. Logs the reason and returns NULL if it cannot start.
- */
+/* Takes `disk`, which is NULL for no store. On failure, logs the reason and returns NULL. */
 struct wh_broker *wh_broker_start(const struct wh_settings *settings, struct wh_disk *disk);
 
 void wh_broker_stop(struct wh_broker *broker);
 
-static inline struct wh_ipc *wh_broker_admin_post(struct wh_broker *broker)
+static inline struct wh_ipc *wh_broker_mgmt_ipc(struct wh_broker *broker)
 {
 	return &broker->roles[broker->data_cores + 1].ipc;
 }
 
-/* The first worker has control, and a data core too only if it is the only one. */
+/* The first worker runs the control core. It runs a data core too only if it is the only worker. */
 static inline struct wh_worker *wh_broker_data_worker(struct wh_broker *broker, unsigned core)
 {
 	return &broker->workers[broker->settings->cpu_count - broker->data_cores + core];
 }
 
-/* Wakes those of the roles that sleep, unless they are on the thread that `own` belongs to. */
+/* Wakes the sleeping roles in the mask, but not those on the calling thread, which has `own`. */
 static inline void wh_broker_wake(struct wh_broker *broker, uint64_t roles,
 				  const struct wh_doorbell *own)
 {

@@ -10,19 +10,20 @@
 #include "drivers/host/host.h"
 
 #define ACCEPTED "{\"message\":\"capturing\"}"
-#define PATIENCE_US (WH_CAPTURE_PATIENCE_S * WH_SECOND_US)
+#define TIMEOUT_US (WH_CAPTURE_TIMEOUT_S * WH_SECOND_US)
 #define BUFFER_BYTES (256 * WH_KIB)
-#define BUFFERS_PER_TURN 16
+#define BUFFERS_PER_POLL 16
 
-/* For the largest frame, and the last record behind it. */
-#define ROOM_BYTES_MIN (2 * sizeof(struct wh_capture_record) + WH_TAP_FRAME_BYTES_MAX)
+/* The buffer space that the largest frame and the final record need. */
+#define ROOM_BYTES_MIN (2 * sizeof(struct wh_capture_record) + WH_CAPTURE_RING_FRAME_BYTES_MAX)
 
-_Static_assert(WH_TAP_FRAME_BYTES_MAX <= WH_CAPTURE_FRAME_BYTES_MAX, "no frame is cut short");
+_Static_assert(WH_CAPTURE_RING_FRAME_BYTES_MAX <= WH_CAPTURE_FRAME_BYTES_MAX,
+	       "no frame is cut short");
 
-/* Owner: the main thread. */
+/* One running capture. Owner: the management thread. */
 struct wh_capture_run {
 	int client;
-	enum wh_capture_kind end; /* WH_CAPTURE_PROGRESS while the taps are on */
+	enum wh_capture_kind end; /* WH_CAPTURE_PROGRESS while the rings are on */
 	bool is_complete;         /* the last record is in the buffer */
 	uint64_t end_due_us, drain_due_us, progress_due_us, client_deadline_us;
 	uint64_t bytes_left, packets_left, frames, discarded;
@@ -71,16 +72,16 @@ const char *wh_capture_begin(struct wh_capture *capture, const json_t *request, 
 	run->client = client;
 	run->end = WH_CAPTURE_PROGRESS;
 	run->end_due_us = now_us + seconds * WH_SECOND_US;
-	run->drain_due_us = run->end_due_us + PATIENCE_US;
+	run->drain_due_us = run->end_due_us + TIMEOUT_US;
 	run->progress_due_us = now_us + WH_SECOND_US;
-	run->client_deadline_us = now_us + PATIENCE_US;
+	run->client_deadline_us = now_us + TIMEOUT_US;
 	run->bytes_left = bytes - WH_CAPTURE_FILE_HEADER_BYTES;
 	run->packets_left = packets != 0 ? packets : UINT64_MAX;
-	run->unix_offset_ns = wh_host_unix_us() * 1000 - wh_tap_now_ns();
+	run->unix_offset_ns = wh_host_unix_us() * 1000 - wh_capture_now_ns();
 	put(run, wh_text(ACCEPTED));
 	for (unsigned at = 0; at < capture->tap_count; at++)
-		wh_tap_start(capture->taps[at],
-			     (struct wh_tap_filter){ (uint32_t)host, (uint16_t)port });
+		wh_capture_ring_start(capture->taps[at],
+				      (struct wh_capture_filter){ (uint32_t)host, (uint16_t)port });
 	wh_log("capturing packets for at most %" PRIu64 " s", seconds);
 	return NULL;
 }
@@ -89,7 +90,7 @@ static void stop_taps(struct wh_capture *capture, enum wh_capture_kind why)
 {
 	capture->run->end = why;
 	for (unsigned at = 0; at < capture->tap_count; at++)
-		wh_tap_stop(capture->taps[at]);
+		wh_capture_ring_stop(capture->taps[at]);
 }
 
 static uint64_t count_missed(const struct wh_capture *capture)
@@ -97,7 +98,7 @@ static uint64_t count_missed(const struct wh_capture *capture)
 	uint64_t missed = capture->run->discarded;
 
 	for (unsigned at = 0; at < capture->tap_count; at++)
-		missed += wh_tap_missed(capture->taps[at]);
+		missed += wh_capture_ring_missed(capture->taps[at]);
 	return missed;
 }
 
@@ -115,9 +116,9 @@ static void complete(struct wh_capture *capture, enum wh_capture_kind why)
 	capture->run->is_complete = true;
 }
 
-static void put_frame(struct wh_capture_run *run, const struct wh_tap_frame *frame)
+static void put_frame(struct wh_capture_run *run, const struct wh_capture_frame *frame)
 {
-	/* A core that was held up between reading the clock and adding its frame comes late. */
+	/* Times must not go back, though a core may add a frame well after reading the clock. */
 	run->latest_ns = WH_MAX(run->latest_ns, frame->time_ns);
 
 	struct wh_capture_record record = {
@@ -133,16 +134,16 @@ static void put_frame(struct wh_capture_run *run, const struct wh_tap_frame *fra
 	run->frames++;
 }
 
-/* Returns the tap with the oldest frame that is no newer than `until_ns`, or NULL. */
-static struct wh_tap *find_oldest(const struct wh_capture *capture, uint64_t until_ns,
-				  struct wh_tap_frame *oldest)
+/* Returns the ring with the oldest frame that is no newer than `until_ns`, or NULL. */
+static struct wh_capture_ring *find_oldest(const struct wh_capture *capture, uint64_t until_ns,
+					   struct wh_capture_frame *oldest)
 {
-	struct wh_tap *found = NULL;
+	struct wh_capture_ring *found = NULL;
 
 	for (unsigned at = 0; at < capture->tap_count; at++) {
-		struct wh_tap_frame frame;
+		struct wh_capture_frame frame;
 
-		if (wh_tap_peek(capture->taps[at], &frame) && frame.time_ns <= until_ns) {
+		if (wh_capture_ring_peek(capture->taps[at], &frame) && frame.time_ns <= until_ns) {
 			found = capture->taps[at];
 			until_ns = frame.time_ns;
 			*oldest = frame;
@@ -151,23 +152,24 @@ static struct wh_tap *find_oldest(const struct wh_capture *capture, uint64_t unt
 	return found;
 }
 
-/* A reader that trickles must not keep the capture going for long after its end. */
+/* Counts the frames left in the rings as missed, so a slow reader cannot prolong the capture. */
 static void discard_rest(struct wh_capture *capture)
 {
-	struct wh_tap_frame frame;
+	struct wh_capture_frame frame;
 
 	for (unsigned at = 0; at < capture->tap_count; at++) {
-		for (; wh_tap_peek(capture->taps[at], &frame); wh_tap_pop(capture->taps[at]))
+		for (; wh_capture_ring_peek(capture->taps[at], &frame);
+		     wh_capture_ring_pop(capture->taps[at]))
 			capture->run->discarded++;
 	}
 }
 
-/* Frames from after the start of a pass wait for the next, because a tap that was just seen empty
- * may by now hold the frame that caused them. */
+/* Refills the buffer. Frames newer than the start of this call wait for the next call, because a
+ * ring that was just seen empty may by now hold the frame that caused them. */
 static void fill(struct wh_capture *capture, uint64_t now_us)
 {
 	struct wh_capture_run *run = capture->run;
-	uint64_t until_ns = wh_tap_now_ns();
+	uint64_t until_ns = wh_capture_now_ns();
 
 	run->filled = run->sent = 0;
 	if (now_us >= run->drain_due_us)
@@ -177,8 +179,8 @@ static void fill(struct wh_capture *capture, uint64_t now_us)
 		run->progress_due_us = now_us + WH_SECOND_US;
 	}
 	while (!run->is_complete && BUFFER_BYTES - run->filled >= ROOM_BYTES_MIN) {
-		struct wh_tap_frame frame;
-		struct wh_tap *tap = find_oldest(capture, until_ns, &frame);
+		struct wh_capture_frame frame;
+		struct wh_capture_ring *tap = find_oldest(capture, until_ns, &frame);
 
 		if (tap == NULL) {
 			if (run->end != WH_CAPTURE_PROGRESS)
@@ -193,19 +195,19 @@ static void fill(struct wh_capture *capture, uint64_t now_us)
 		if (run->packets_left == 0)
 			complete(capture, WH_CAPTURE_END_PACKETS);
 		else
-			wh_tap_pop(tap);
+			wh_capture_ring_pop(tap);
 	}
 }
 
 /* Returns whether the client is still there. */
-static bool pump(struct wh_capture *capture, uint64_t now_us)
+static bool send_buffers(struct wh_capture *capture, uint64_t now_us)
 {
 	struct wh_capture_run *run = capture->run;
 
-	for (unsigned turn = 0; turn < BUFFERS_PER_TURN; turn++) {
+	for (unsigned iteration = 0; iteration < BUFFERS_PER_POLL; iteration++) {
 		if (run->sent == run->filled) {
 			fill(capture, now_us);
-			run->client_deadline_us = now_us + PATIENCE_US;
+			run->client_deadline_us = now_us + TIMEOUT_US;
 		}
 		if (run->filled == 0)
 			break;
@@ -216,14 +218,14 @@ static bool pump(struct wh_capture *capture, uint64_t now_us)
 		if (bytes < 0)
 			return errno == EAGAIN;
 		run->sent += (size_t)bytes;
-		run->client_deadline_us = now_us + PATIENCE_US;
+		run->client_deadline_us = now_us + TIMEOUT_US;
 		if (run->is_complete && run->sent == run->filled)
 			break;
 	}
 	return true;
 }
 
-static void dismiss(struct wh_capture *capture, const char *how)
+static void close_run(struct wh_capture *capture, const char *how)
 {
 	struct wh_capture_run *run = capture->run;
 
@@ -234,7 +236,7 @@ static void dismiss(struct wh_capture *capture, const char *how)
 	capture->run = NULL;
 }
 
-/* It has nothing more to say, so anything but silence counts. */
+/* The client sends nothing after its request, so any data, end of file or error means "end". */
 static bool client_asks_to_end(const struct wh_capture_run *run)
 {
 	char byte;
@@ -252,14 +254,14 @@ struct pollfd wh_capture_serve(struct wh_capture *capture, uint64_t now_us)
 		stop_taps(capture, WH_CAPTURE_END_SECONDS);
 	if (run->end == WH_CAPTURE_PROGRESS && client_asks_to_end(run)) {
 		stop_taps(capture, WH_CAPTURE_END_ASKED);
-		run->drain_due_us = now_us + PATIENCE_US;
+		run->drain_due_us = now_us + TIMEOUT_US;
 	}
-	if (!pump(capture, now_us))
-		dismiss(capture, "lost its reader");
+	if (!send_buffers(capture, now_us))
+		close_run(capture, "lost its reader");
 	else if (run->is_complete && run->sent == run->filled)
-		dismiss(capture, "ended");
+		close_run(capture, "ended");
 	else if (now_us >= run->client_deadline_us)
-		dismiss(capture, "gave up on a stalled reader");
+		close_run(capture, "gave up on a stalled reader");
 	else if (run->filled > 0)
 		return (struct pollfd){ run->client, POLLOUT };
 	return (struct pollfd){ .fd = -1 };
@@ -271,5 +273,5 @@ void wh_capture_close(struct wh_capture *capture, uint64_t now_us)
 		stop_taps(capture, WH_CAPTURE_END_SHUTDOWN);
 	wh_capture_serve(capture, now_us);
 	if (capture->run != NULL)
-		dismiss(capture, "was cut short");
+		close_run(capture, "was cut short");
 }

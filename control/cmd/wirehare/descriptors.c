@@ -1,14 +1,14 @@
 #include "control/cmd/wirehare/descriptors.h"
 
 #include "control/cmd/common/log.h"
-#include "dataplane/conn/private.h"
+#include "dataplane/conn/conn.h"
 #include "drivers/disk/files.h"
 
-/* Its files, and its directory while that is listed. */
-#define FOR_STORE (WH_FILES_KEPT + WH_FILE_USERS_MAX + 2)
+/* For the store's files, and its directory while that is listed. */
+#define FOR_STORE (WH_FILES_CACHED_MAX + WH_FILE_USERS_MAX + 2)
 
-/* HTTP's listeners, the admin socket's clients, and files that are open for a moment. */
-#define FOR_ADMIN 24
+/* For HTTP's listeners, the admin socket's clients, and files that are open only briefly. */
+#define FOR_MGMT 24
 
 #define FOR_HTTP_MAX 320
 #define HTTP_SHARE 8
@@ -22,22 +22,17 @@ size_t wh_descriptors_for_http(void)
 	return WH_MIN(share, FOR_HTTP_MAX);
 }
 
-static bool is_established(const struct wh_transport *stream)
+static bool is_established_over_tls(const struct wh_transport *tcp)
 {
-	return ((const struct wh_conn *)stream->owner)->phase == WH_CONN_OPEN;
-}
+	const struct wh_transport *transport = wh_tls_transport_over(tcp);
 
-static bool is_established_over_tls(const struct wh_transport *wire)
-{
-	const struct wh_transport *stream = wh_tls_transport_over(wire);
-
-	return stream != NULL && is_established(stream);
+	return transport != NULL && wh_conn_is_open(transport);
 }
 
 struct wh_socket_admission wh_descriptors_admission(struct wh_broker *broker, bool with_tls)
 {
 	return (struct wh_socket_admission){ &broker->socket_quota,
-					     with_tls ? is_established_over_tls : is_established };
+					     with_tls ? is_established_over_tls : wh_conn_is_open };
 }
 
 static size_t kept_back(const struct wh_broker *broker)
@@ -46,7 +41,7 @@ static size_t kept_back(const struct wh_broker *broker)
 	bool serves_http =
 		http->plain.text != NULL || http->secure.text != NULL || http->metrics.text != NULL;
 
-	return wh_host_files_open() + broker->data_cores + FOR_ADMIN +
+	return wh_host_files_open() + broker->data_cores + FOR_MGMT +
 	       (broker->settings->data_dir != NULL ? FOR_STORE : 0) +
 	       (serves_http ? wh_descriptors_for_http() : 0);
 }
@@ -54,27 +49,27 @@ static size_t kept_back(const struct wh_broker *broker)
 bool wh_descriptors_share(struct wh_broker *broker)
 {
 	struct wh_socket_quota *quota = &broker->socket_quota;
-	struct wh_control_limits *limits = &broker->workers[0].control->settings.limits;
+	struct wh_control_limits *limits = &broker->workers[0].control->base.settings.limits;
 	size_t limit = wh_host_files_max();
 
-	quota->kept_back = kept_back(broker);
-	if (limit < quota->kept_back + FOR_CLIENTS_MIN) {
+	quota->reserved = kept_back(broker);
+	if (limit < quota->reserved + FOR_CLIENTS_MIN) {
 		wh_log("the limit of %zu open files leaves none for clients: raise it (ulimit -n, "
 		       "or "
 		       "LimitNOFILE) well above %zu",
-		       limit, quota->kept_back + FOR_CLIENTS_MIN);
+		       limit, quota->reserved + FOR_CLIENTS_MIN);
 		return false;
 	}
 
-	/* Handshakes have some to themselves, so that a client too many is told why it is refused.
-	 */
-	size_t for_clients = limit - quota->kept_back;
+	/* Some are set aside for handshakes, so that a client over the limit is told the reason. */
+	size_t for_clients = limit - quota->reserved;
 	size_t for_handshakes = WH_MIN(for_clients / HANDSHAKE_SHARE, WH_SPARE_CONNS);
 	size_t connections = for_clients - for_handshakes;
 
 	quota->margin = for_handshakes / 2;
 	quota->grace = WH_MAX(quota->margin / broker->data_cores, 1);
-	/* Control counts the NIC's connections too, which take no descriptor. */
+	/* The control core's limit also covers the NIC's connections, which take no descriptor. So
+	 * it is lowered only if there is no NIC. */
 	if (broker->dpdk == NULL)
 		limits->connections = WH_MIN(limits->connections, connections);
 	wh_log("the limit of %zu open files allows %zu connections on kernel sockets", limit,

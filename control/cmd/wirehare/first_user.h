@@ -1,5 +1,5 @@
-/* default_user, default_pass and default_vhost make the first accounts of a new store. This is what
- * becomes of them in a store that has been used. */
+/* default_user, default_pass and default_vhost create the first account of a new store. This
+ * compares them with a store that already exists. */
 #pragma once
 
 #include "control/core/control.h"

@@ -1,5 +1,6 @@
-/* The wirehare program. Its main thread starts the others and then is the admin thread: it carries
- * the desk's mail, writes control's log, watches the NIC and takes the signals. */
+/* The wirehare program. Its main thread starts the others and then is the management thread. It
+ * carries the IPC messages of the management RPC, writes the control core's log, monitors the NIC
+ * and handles signals. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,19 +12,19 @@
 #include "control/cmd/doctor/doctor.h"
 #include "control/cmd/wirehare/admin_socket.h"
 #include "control/cmd/wirehare/descriptors.h"
-#include "control/cmd/wirehare/opening.h"
+#include "control/cmd/wirehare/startup.h"
 #include "control/cmd/wirehare/status.h"
 #include "control/cmd/wirehare/transports.h"
 #include "control/mgmt/http/http.h"
-#include "control/mgmt/pump.h"
+#include "control/mgmt/rpc_poll.h"
 
-/* Longer than a session waits for its close-ok. */
-#define STOP_PATIENCE_US (4 * WH_SECOND_US)
+/* Longer than a connection waits for its close-ok. */
+#define STOP_TIMEOUT_US (4 * WH_SECOND_US)
 
 /* For the last writes and their sync, on a disk that may be busy. */
-#define STORE_STOP_PATIENCE_US (30 * WH_SECOND_US)
+#define STORE_STOP_TIMEOUT_US (30 * WH_SECOND_US)
 
-/* The driver asks for 100 ms at most, and a turn of the admin thread takes time too. */
+/* The driver must be called every 100 ms, and the management thread's own work takes time too. */
 #define NIC_WATCH_US (50 * WH_MILLISECOND_US)
 
 /* Owner: the main thread. */
@@ -31,11 +32,11 @@ struct program {
 	struct wh_settings settings;
 	struct wh_broker *broker;
 	struct wh_admin_socket server;
-	struct wh_desk desk;
+	struct wh_mgmt_rpc rpc;
 	struct wh_http *http;
 	int signals;
 	uint64_t started_us;
-	bool could_not_open; /* set by the admin socket's thread, and read once that is joined */
+	bool startup_failed; /* set by the admin socket's thread, and read once that is joined */
 };
 
 /* Threads that start later inherit the mask, so these signals reach only the descriptor. */
@@ -70,25 +71,25 @@ static void add_status(void *context, json_t *fields)
 	wh_status_add(program->broker, program->started_us, fields);
 }
 
-/* Every wait of the admin thread is here, so the NIC is watched while the broker stops as well. */
+/* The management thread waits only here, so the NIC is monitored during shutdown too. */
 static void wait_for(struct wh_broker *broker, const struct pollfd *fds, size_t count,
 		     uint64_t timeout_us)
 {
 	if (broker->dpdk != NULL) {
-		wh_dpdk_watch(broker->dpdk, log_text);
+		wh_dpdk_monitor(broker->dpdk, log_text);
 		timeout_us = WH_MIN(timeout_us, NIC_WATCH_US);
 	}
-	wh_doorbell_arm(&broker->admin_doorbell);
-	wh_doorbell_wait(&broker->admin_doorbell, fds, count,
-			 wh_ipc_has_input(wh_broker_admin_post(broker)) ? 0 : timeout_us);
+	wh_doorbell_arm(&broker->mgmt_doorbell);
+	wh_doorbell_wait(&broker->mgmt_doorbell, fds, count,
+			 wh_ipc_has_input(wh_broker_mgmt_ipc(broker)) ? 0 : timeout_us);
 }
 
-/* Returns whether control finished its command in time. */
-static bool await_control(struct program *program, uint64_t patience_us)
+/* Returns whether the control core finished the current command in time. */
+static bool await_control(struct program *program, uint64_t timeout_us)
 {
-	uint64_t deadline_us = wh_host_now_us() + patience_us;
+	uint64_t deadline_us = wh_host_now_us() + timeout_us;
 
-	while (wh_desk_pump(&program->desk)) {
+	while (wh_mgmt_rpc_poll(&program->rpc)) {
 		if (wh_host_now_us() >= deadline_us)
 			return false;
 		wait_for(program->broker, NULL, 0, WH_SECOND_US);
@@ -100,34 +101,34 @@ static bool await_control(struct program *program, uint64_t patience_us)
 static bool stop(struct program *program)
 {
 	const char *data_dir = program->settings.data_dir;
-	uint64_t patience_us = data_dir != NULL ? STORE_STOP_PATIENCE_US : STOP_PATIENCE_US;
-	bool stopped = await_control(program, patience_us);
+	uint64_t timeout_us = data_dir != NULL ? STORE_STOP_TIMEOUT_US : STOP_TIMEOUT_US;
+	bool stopped = await_control(program, timeout_us);
 
 	if (stopped) {
-		wh_desk_begin_stop(&program->desk);
-		stopped = await_control(program, patience_us);
+		wh_mgmt_rpc_begin_stop(&program->rpc);
+		stopped = await_control(program, timeout_us);
 	}
 	if (stopped || data_dir == NULL)
 		return true;
 	wh_log("the last writes to %s were not synced within %u s; check that disk. Nothing "
 	       "confirmed is lost, but the next start will be as after a crash",
-	       data_dir, (unsigned)(patience_us / WH_SECOND_US));
+	       data_dir, (unsigned)(timeout_us / WH_SECOND_US));
 	return false;
 }
 
-static void *serve_operator(void *context)
+static void *run_ctl_thread(void *context)
 {
 	struct program *program = context;
 
 	pthread_setname_np(pthread_self(), "wh-ctl");
-	program->could_not_open = !wh_open_for_clients(&program->desk, &program->settings);
-	if (program->could_not_open) {
+	program->startup_failed = !wh_startup_finish(&program->rpc, &program->settings);
+	if (program->startup_failed) {
 		kill(getpid(), SIGTERM);
 		return NULL;
 	}
 	if (program->http != NULL)
-		wh_http_admit(program->http);
-	wh_admin_socket_serve(&program->server, &program->desk);
+		wh_http_start_serving(program->http);
+	wh_admin_socket_serve(&program->server, &program->rpc);
 	return NULL;
 }
 
@@ -146,7 +147,7 @@ static void reload(struct program *program)
 		wh_http_reload(program->http);
 }
 
-static void pump_until_signal(struct program *program)
+static void poll_until_signal(struct program *program)
 {
 	struct signalfd_siginfo caught = { 0 };
 
@@ -154,7 +155,7 @@ static void pump_until_signal(struct program *program)
 		uint64_t timeout_us = WH_SECOND_US;
 		struct pollfd fds[2] = { { program->signals, POLLIN } };
 
-		wh_desk_pump(&program->desk);
+		wh_mgmt_rpc_poll(&program->rpc);
 		fds[1] = wh_admin_socket_serve_capture(&program->server, &timeout_us);
 		wait_for(program->broker, fds, WH_COUNT_OF(fds), timeout_us);
 		if (read(program->signals, &caught, sizeof(caught)) > 0 &&
@@ -166,21 +167,21 @@ static void pump_until_signal(struct program *program)
 	sd_notify(0, "STOPPING=1");
 }
 
-/* Returns whether it started. */
+/* Serves until a signal asks to stop. Returns whether startup succeeded. */
 static bool serve(struct program *program)
 {
 	pthread_t thread;
-	int error = pthread_create(&thread, NULL, serve_operator, program);
+	int error = pthread_create(&thread, NULL, run_ctl_thread, program);
 
 	if (error == 0)
-		pump_until_signal(program);
+		poll_until_signal(program);
 	else
 		wh_log("cannot start a thread: %s", strerror(error));
-	wh_desk_close(&program->desk);
-	wh_admin_socket_dismiss(&program->server);
+	wh_mgmt_rpc_close(&program->rpc);
+	wh_admin_socket_stop(&program->server);
 	if (error == 0)
 		pthread_join(thread, NULL);
-	return error == 0 && !program->could_not_open;
+	return error == 0 && !program->startup_failed;
 }
 
 static bool start_http(struct program *program)
@@ -190,7 +191,7 @@ static bool start_http(struct program *program)
 	if (wanted->plain.text == NULL && wanted->secure.text == NULL &&
 	    wanted->metrics.text == NULL)
 		return true;
-	program->http = wh_http_start(wanted, &program->desk);
+	program->http = wh_http_start(wanted, &program->rpc);
 	tell_http_of_certificate(program);
 	return program->http != NULL;
 }
@@ -202,10 +203,11 @@ static bool run(struct program *program)
 
 	for (; broker->dpdk != NULL && capture->tap_count < broker->data_cores;
 	     capture->tap_count++)
-		capture->taps[capture->tap_count] = wh_dpdk_tap(broker->dpdk, capture->tap_count);
-	program->server.main_doorbell = &broker->admin_doorbell;
-	wh_desk_init(&program->desk, wh_broker_admin_post(broker),
-		     (struct wh_desk_hooks){ program, wh_log_line, wake, add_status });
+		capture->taps[capture->tap_count] =
+			wh_dpdk_capture_ring(broker->dpdk, capture->tap_count);
+	program->server.mgmt_doorbell = &broker->mgmt_doorbell;
+	wh_mgmt_rpc_init(&program->rpc, wh_broker_mgmt_ipc(broker),
+			 (struct wh_mgmt_rpc_hooks){ program, wh_log_line, wake, add_status });
 
 	bool served = start_http(program) && serve(program);
 
@@ -215,7 +217,7 @@ static bool run(struct program *program)
 	bool stopped = stop(program);
 
 	wh_capture_close(capture, wh_host_now_us());
-	wh_desk_destroy(&program->desk);
+	wh_mgmt_rpc_destroy(&program->rpc);
 	wh_broker_stop(broker);
 	return served && stopped;
 }
@@ -245,7 +247,7 @@ int main(int argc, char **argv)
 
 	if (argc > 1 && strcmp(argv[1], "doctor") == 0)
 		return wh_doctor_main(argc - 1, argv + 1);
-	wh_settings_read(&program.settings, argc, argv);
+	wh_settings_read(&program.settings, argc, argv, true);
 	wh_host_allow_many_files();
 	program.settings.http.descriptors = wh_descriptors_for_http();
 	program.signals = catch_signals();
@@ -254,7 +256,8 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 
-	/* A second broker with the same settings is to hear of the directory first. */
+	/* The directory is locked before the admin socket is opened, so that a second broker with
+	 * the same settings is told about the directory. */
 	struct wh_disk *disk = settings->data_dir != NULL ? open_disk(settings) : NULL;
 
 	if (disk == NULL && settings->data_dir != NULL)

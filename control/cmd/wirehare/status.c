@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "control/cmd/wirehare/listeners.h"
+#include "control/cmd/config/listeners.h"
 #include "control/mgmt/json.h"
 
 static void add_number(json_t *fields, const char *name, uint64_t value)
@@ -81,7 +81,7 @@ static json_t *listeners_of(const struct wh_settings *settings)
 		const union wh_socket_address *address = &listeners[at].address;
 		char host[NI_MAXHOST];
 
-		/* The port is in the same place for both families. */
+		/* The port has the same offset in IPv4 and IPv6 addresses. */
 		if (getnameinfo(&address->any, sizeof(*address), host, sizeof(host), NULL, 0,
 				NI_NUMERICHOST) == 0)
 			json_array_append_new(described, json_pack("{ss ss si}", "protocol",
@@ -98,5 +98,5 @@ void wh_status_add(const struct wh_broker *broker, uint64_t started_us, json_t *
 	json_object_set_new(fields, "threads", threads_of(broker));
 	json_object_set_new(fields, "listeners", listeners_of(broker->settings));
 	if (broker->dpdk != NULL)
-		wh_dpdk_count(broker->dpdk, add_nic_counter, fields);
+		wh_dpdk_stats_report(broker->dpdk, add_nic_counter, fields);
 }

@@ -6,7 +6,7 @@
 #include "control/cmd/common/log.h"
 #include "control/cmd/wirehare/descriptors.h"
 
-#define TLS_SHARE 4 /* of the budget, over all cores */
+#define TLS_SHARE 4 /* TLS admits no more clients once it holds 1/4 of the budget */
 
 bool wh_broker_start_tls(struct wh_broker *broker)
 {
@@ -23,14 +23,14 @@ bool wh_broker_start_tls(struct wh_broker *broker)
 		return false;
 	}
 	broker->tls_expires_s = wh_tls_context_expires_s(context);
-	broker->tls = wh_tls_start(context, broker->data_cores, &broker->side_cpus, wh_log_line);
+	broker->tls = wh_tls_start(context, broker->data_cores, &broker->helper_cpus, wh_log_line);
 	if (broker->tls == NULL) {
 		wh_log("cannot start the thread for TLS handshakes: %s", strerror(errno));
 		return false;
 	}
 	for (unsigned at = 0; at < broker->data_cores; at++) {
 		struct wh_worker *worker = wh_broker_data_worker(broker, at);
-		struct wh_tls_host host = {
+		struct wh_tls_layer_config host = {
 			.heap = &broker->roles[at].heap,
 			.wheel = &worker->core->wheel,
 			.doorbell = &worker->doorbell,
@@ -71,7 +71,7 @@ static bool open_sockets(struct wh_broker *broker, bool with_tls)
 				     listeners, broker->data_cores);
 	bool listening = error == 0;
 
-	/* It goes on after a failure, so that every listener gets an owner. */
+	/* The loop goes on after a failure, so that every listener is either served or closed. */
 	for (unsigned at = 0; listening && at < broker->data_cores; at++) {
 		int result = serve(wh_broker_data_worker(broker, at), listeners[at], with_tls);
 

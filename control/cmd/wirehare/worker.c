@@ -1,4 +1,4 @@
-/* The loop of a pinned thread: receive, work, transmit; and when idle, spin, then sleep. */
+/* The poll loop of a pinned thread: receive, work, transmit. When idle it spins, then sleeps. */
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
@@ -8,16 +8,16 @@
 #define SPIN_US 500
 #define SLEEP_US_MAX WH_SECOND_US
 
-/* A DPDK port cannot wake us, so beside one a nap is short, and shorter soon after traffic. */
-#define NAP_US_MAX WH_MILLISECOND_US
-#define IDLE_US_PER_NAP_US 16
+/* A DPDK port cannot wake its core, so that core sleeps briefly, and least just after traffic. */
+#define SHORT_SLEEP_US_MAX WH_MILLISECOND_US
+#define IDLE_US_PER_SLEEP_US 16
 
-/* Looking at the sockets is a system call, which a core that serves a port makes only this often
- * while they are quiet. */
+/* Polling the kernel sockets is a system call. While they are quiet, a core that also serves a DPDK
+ * port polls them only this often. */
 #define QUIET_SOCKETS_US 200
 
-/* Free memory goes back to the system, a little in each turn. While memory is ample, the heaps
- * together keep this share of the budget for a while, since they may soon need it again. */
+/* Free heap memory is returned to the kernel, a little in each iteration. Unless memory is short,
+ * the heaps together keep 1/16 of the budget for a while, since they may soon need it again. */
 #define SPARE_SHARE 16
 #define SPARE_BYTES_MIN (512 * WH_KIB)
 #define DISCARD_BYTES WH_MIB
@@ -37,11 +37,11 @@ static bool trim(struct wh_heap *heap, size_t kept_bytes)
 static bool is_memory_short(const struct wh_worker *worker)
 {
 	return (worker->core != NULL && worker->core->shard.memory_level != WH_MEMORY_OK) ||
-	       (worker->control != NULL && worker->control->alarms.told.level != WH_MEMORY_OK);
+	       (worker->control != NULL &&
+		worker->control->admission.alarms.sent.level != WH_MEMORY_OK);
 }
 
-/* Every few seconds the heaps give back all that is spare. What they still need costs a page fault.
- */
+/* Every KEEP_SPARE_US the heaps return all spare memory. Using it again costs a page fault. */
 static bool trim_heaps(struct wh_worker *worker, uint64_t now_us)
 {
 	struct wh_broker *broker = worker->broker;
@@ -51,7 +51,7 @@ static bool trim_heaps(struct wh_worker *worker, uint64_t now_us)
 	bool worked = worker->core != NULL && trim(worker->core->ipc->heap, kept_bytes);
 
 	if (worker->control != NULL)
-		worked |= trim(worker->control->heap, kept_bytes / 2) ||
+		worked |= trim(worker->control->base.heap, kept_bytes / 2) ||
 			  trim(&broker->store_heap, kept_bytes / 2);
 	if (!worked && !keeps)
 		worker->keeps_spare_until_us = now_us + KEEP_SPARE_US;
@@ -62,9 +62,9 @@ static bool receive(struct wh_worker *worker, uint64_t now_us)
 {
 	bool worked = wh_lcore_tick(worker->core, now_us);
 
-	if (now_us >= worker->calendar_due_us) {
+	if (now_us >= worker->wall_clock_due_us) {
 		worker->core->shard.epoch_us = wh_host_unix_us() - now_us;
-		worker->calendar_due_us = now_us + WH_SECOND_US;
+		worker->wall_clock_due_us = now_us + WH_SECOND_US;
 	}
 	if (worker->tls != NULL)
 		worked |= wh_tls_receive(worker->tls, now_us);
@@ -83,7 +83,7 @@ static bool work(struct wh_worker *worker, uint64_t now_us)
 {
 	unsigned rounds = 0;
 
-	for (; rounds < WH_MSG_ROUNDS_MAX; rounds++) {
+	for (; rounds < WH_LCORE_POLLS_MAX; rounds++) {
 		bool worked = worker->core != NULL && wh_lcore_poll(worker->core);
 
 		worked |= worker->control != NULL && wh_control_poll(worker->control, now_us);
@@ -101,7 +101,7 @@ static uint64_t take_notified(struct wh_ipc *ipc)
 	return notified;
 }
 
-static bool turn(struct wh_worker *worker, uint64_t now_us)
+static bool poll_once(struct wh_worker *worker, uint64_t now_us)
 {
 	bool worked = worker->core != NULL && receive(worker, now_us);
 	uint64_t handed_to = 0;
@@ -110,7 +110,7 @@ static bool turn(struct wh_worker *worker, uint64_t now_us)
 	if (worker->core != NULL)
 		wh_broker_wake(worker->broker, take_notified(worker->core->ipc), &worker->doorbell);
 	if (worker->control != NULL)
-		wh_broker_wake(worker->broker, take_notified(worker->control->ipc),
+		wh_broker_wake(worker->broker, take_notified(worker->control->base.ipc),
 			       &worker->doorbell);
 	if (worker->tls != NULL)
 		worked |= wh_tls_transmit(worker->tls);
@@ -122,46 +122,46 @@ static bool turn(struct wh_worker *worker, uint64_t now_us)
 	return trim_heaps(worker, now_us) || worked;
 }
 
-/* Pairs with the store in wh_broker_stop, by way of the doorbell. */
-static bool is_halting(const struct wh_worker *worker)
+/* Pairs with the atomic store in wh_broker_stop, which the doorbell orders. */
+static bool is_stopping(const struct wh_worker *worker)
 {
-	return atomic_load_explicit(&worker->broker->halting, memory_order_relaxed);
+	return atomic_load_explicit(&worker->broker->stopping, memory_order_relaxed);
 }
 
 static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
 {
 	uint64_t limit_us = SLEEP_US_MAX;
 
-	if (is_halting(worker) || (worker->core != NULL && wh_ipc_has_input(worker->core->ipc)) ||
-	    (worker->control != NULL && wh_ipc_has_input(worker->control->ipc)))
+	if (is_stopping(worker) || (worker->core != NULL && wh_ipc_has_input(worker->core->ipc)) ||
+	    (worker->control != NULL && wh_ipc_has_input(worker->control->base.ipc)))
 		return 0;
-	/* Nobody rings when the admin thread has made room for the mail that waits for it. */
-	if (worker->control != NULL && worker->control->ipc->unflushed != 0)
-		limit_us = NAP_US_MAX;
+	/* No doorbell rings when the management thread makes room in a full ring, so retry soon. */
+	if (worker->control != NULL && worker->control->base.ipc->unflushed != 0)
+		limit_us = SHORT_SLEEP_US_MAX;
 	if ((worker->disk != NULL && wh_disk_needs_poll(worker->disk)) ||
 	    (worker->tls != NULL && wh_tls_pending(worker->tls)))
 		return 0;
 	if (worker->nic != NULL)
 		limit_us = wh_dpdk_pending(worker->nic)
 				   ? 1
-				   : WH_MIN(idle_us / IDLE_US_PER_NAP_US, NAP_US_MAX);
+				   : WH_MIN(idle_us / IDLE_US_PER_SLEEP_US, SHORT_SLEEP_US_MAX);
 
 	uint64_t core_us = worker->core != NULL ? wh_wheel_next_us(&worker->core->wheel) : WH_NEVER;
 	uint64_t control_us =
-		worker->control != NULL ? wh_wheel_next_us(&worker->control->wheel) : WH_NEVER;
+		worker->control != NULL ? wh_wheel_next_us(&worker->control->base.wheel) : WH_NEVER;
 	uint64_t timer_us = WH_MIN(core_us, control_us);
 
 	return timer_us > now_us ? WH_MIN(limit_us, timer_us - now_us) : 0;
 }
 
-/* A write and its sync pass through several kernel threads, and one that wakes on this CPU would
- * otherwise wait for the spin to end. That triples the time of a lone confirm. */
+/* A write and its sync pass through several kernel threads. Unless the worker yields, one that
+ * wakes on this CPU waits for the spin to end, which triples the latency of a lone confirm. */
 static bool disk_needs_cpu(const struct wh_worker *worker)
 {
 	return worker->disk != NULL && wh_disk_is_busy(worker->disk);
 }
 
-static void rest(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
+static void wait_when_idle(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
 {
 	if (worker->broker->settings->spin || idle_us < SPIN_US) {
 		if (worker->shares_cpu || disk_needs_cpu(worker))
@@ -180,7 +180,7 @@ static void rest(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
 	worker->sockets_due_us = 0;
 }
 
-/* Only a figure, so it orders nothing. */
+/* This is only a statistic, so it needs no memory ordering. */
 static void count_busy(struct wh_worker *worker, uint64_t duration_us)
 {
 	uint64_t before_us = atomic_load_explicit(&worker->busy_us, memory_order_relaxed);
@@ -197,24 +197,24 @@ void *wh_worker_run(void *argument)
 
 	if (core != NULL)
 		snprintf(name, sizeof(name), "wh-data-%u", core->ipc->self % WH_ROLES_MAX);
-	wh_host_settle_thread(worker->cpu, name);
+	wh_host_set_up_thread(worker->cpu, name);
 	if (core != NULL && worker->broker->dpdk != NULL)
 		worker->nic = wh_dpdk_attach(worker->broker->dpdk, core->ipc->self, core->ipc->heap,
 					     &core->wheel, &core->conns.handler, busy_at_us);
 	if (worker->nic != NULL && worker->tls != NULL)
 		wh_net_serve_second_port(wh_dpdk_net(worker->nic), wh_tls_handler(worker->tls));
 	if (worker->disk != NULL)
-		wh_disk_attach(worker->disk, &worker->broker->side_cpus, &worker->doorbell);
-	for (bool worked = false; !is_halting(worker);) {
+		wh_disk_attach(worker->disk, &worker->broker->helper_cpus, &worker->doorbell);
+	for (bool worked = false; !is_stopping(worker);) {
 		uint64_t now_us = wh_host_now_us();
 
 		if (worked)
 			count_busy(worker, now_us - busy_at_us);
-		worked = turn(worker, now_us);
+		worked = poll_once(worker, now_us);
 		if (worked)
 			busy_at_us = now_us;
 		else
-			rest(worker, now_us, now_us - busy_at_us);
+			wait_when_idle(worker, now_us, now_us - busy_at_us);
 	}
 	if (worker->nic != NULL)
 		wh_dpdk_detach(worker->nic);

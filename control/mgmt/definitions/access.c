@@ -1,20 +1,19 @@
-/* Plans virtual hosts, users and permissions. */
+/* Plans the import of virtual hosts, users and permissions. */
 #include "control/meta/arguments.h"
 #include "control/meta/limits.h"
 #include "control/mgmt/definitions/private.h"
 
-/* In base64, of four bytes of salt and the digest. */
+/* The lengths in base64 of a four-byte salt and a digest. */
 #define MD5_HASH_CHARACTERS 28
 #define SHA512_HASH_CHARACTERS 92
 
-void wh_entry_sift_limits(struct wh_import *import, const char *const *known)
+void wh_entry_drop_unknown_limits(struct wh_import *import, const char *const *known)
 {
 	json_t *given = wh_entry_get(import, "limits"), *value;
 	const char *name;
 	void *next;
 
-	json_object_foreach_safe(given, next, name, value)
-	{
+	json_object_foreach_safe(given, next, name, value) {
 		if (wh_word_index(wh_text(name), known) >= 0)
 			continue;
 		wh_entry_cannot_enforce(import, "there is no limit '%s'", name);
@@ -38,27 +37,27 @@ static void read_vhost_limits(struct wh_import *import)
 		json_object_set_new(limits, json_string_value(json_array_get(pair, 0)) ?: "",
 				    json_incref(json_array_get(pair, 1)) ?: json_false());
 	json_object_set_new(import->entry, "limits", limits);
-	wh_entry_sift_limits(import, WH_VHOST_LIMITS);
+	wh_entry_drop_unknown_limits(import, WH_VHOST_LIMITS);
 }
 
-/* Notes the type that its queues will get, which the checks of their arguments go by. */
-static void note_vhost(struct wh_import *import)
+/* Records the virtual host with its default queue type, which the checks of its queues need. */
+static void define_vhost(struct wh_import *import)
 {
 	json_t *name = wh_entry_get(import, "name"),
 	       *type = wh_entry_get(import, "default_queue_type");
-	json_t *present = wh_import_find(import, WH_KIND_VHOST, NULL, wh_json_bytes(name));
+	json_t *existing = wh_import_find(import, WH_KIND_VHOST, NULL, wh_json_bytes(name));
 
-	import->added[WH_KIND_VHOST] += present == NULL;
-	if (type == NULL && present != NULL)
+	import->added[WH_KIND_VHOST] += existing == NULL;
+	if (type == NULL && existing != NULL)
 		return;
 
 	bool has_own = wh_json_is(type, "classic") || wh_json_is(type, "quorum");
-	json_t *terms =
+	json_t *settings =
 		json_pack("{sO}", "default_queue_type",
 			  has_own ? type : json_object_get(import->status, "default_queue_type"));
 
-	wh_import_note(import, WH_KIND_VHOST, NULL, wh_json_bytes(name), terms);
-	json_decref(terms);
+	wh_import_define(import, WH_KIND_VHOST, NULL, wh_json_bytes(name), settings);
+	json_decref(settings);
 }
 
 static bool plan_vhost(struct wh_import *import)
@@ -73,14 +72,14 @@ static bool plan_vhost(struct wh_import *import)
 	if (wh_json_is(type, "stream") || json_is_null(type))
 		json_object_del(import->entry, "default_queue_type");
 	read_vhost_limits(import);
-	note_vhost(import);
+	define_vhost(import);
 	return wh_entry_plan_command(import, "put_vhost",
 				     WH_NAMES("name", "description", "tags", "default_queue_type",
 					      "protected_from_deletion", "limits"));
 }
 
-/* Its description and tags stay behind, since the file may go into any virtual host. */
-bool wh_plan_vhost_headings(struct wh_import *import, const json_t *document)
+/* The description and tags are not imported, since the file may go into any virtual host. */
+bool wh_plan_vhost_header(struct wh_import *import, const json_t *document)
 {
 	const json_t *metadata = json_object_get(document, "metadata");
 
@@ -90,11 +89,11 @@ bool wh_plan_vhost_headings(struct wh_import *import, const json_t *document)
 				  "protected_from_deletion",
 				  json_object_get(metadata, "protected_from_deletion"));
 
-	bool is_well = json_object_size(import->entry) == 1 || plan_vhost(import);
+	bool ok = json_object_size(import->entry) == 1 || plan_vhost(import);
 
 	json_decref(import->entry);
 	import->entry = NULL;
-	return is_well;
+	return ok;
 }
 
 const struct wh_section wh_section_vhosts = {
@@ -104,7 +103,7 @@ const struct wh_section wh_section_vhosts = {
 		  { "default_queue_type" }, { "protected_from_deletion" }, { "limits" })
 };
 
-/* Exports from before RabbitMQ 3.6.1 do not name it. */
+/* Exports from before RabbitMQ 3.6.1 do not name the algorithm, so tell it by the hash's length. */
 static const char *algorithm_of(struct wh_bytes hash)
 {
 	if (hash.size == MD5_HASH_CHARACTERS)
@@ -119,7 +118,7 @@ static bool plan_user(struct wh_import *import)
 	struct wh_bytes hash = wh_entry_bytes(import, "password_hash");
 
 	if (wh_entry_get(import, "password") != NULL && hash.size > 0)
-		return wh_entry_refuse(import, "it has both \"password\" and \"password_hash\"");
+		return wh_entry_reject(import, "it has both \"password\" and \"password_hash\"");
 	if (wh_entry_get(import, "password") != NULL)
 		json_object_del(import->entry, "password_hash");
 	if (wh_entry_get(import, "password_hash") == NULL)
@@ -127,9 +126,9 @@ static bool plan_user(struct wh_import *import)
 	else if (wh_entry_get(import, "hashing_algorithm") == NULL)
 		json_object_set_new(import->entry, "hashing_algorithm",
 				    json_string(algorithm_of(hash)));
-	wh_entry_sift_limits(import, WH_USER_LIMITS);
+	wh_entry_drop_unknown_limits(import, WH_USER_LIMITS);
 	import->added[WH_KIND_USER] += wh_import_find(import, WH_KIND_USER, NULL, name) == NULL;
-	wh_import_note(import, WH_KIND_USER, NULL, name, json_true());
+	wh_import_define(import, WH_KIND_USER, NULL, name, json_true());
 	return wh_entry_plan_command(import, "put_user",
 				     WH_NAMES("name", "password", "password_hash",
 					      "hashing_algorithm", "tags", "limits"));
@@ -145,7 +144,7 @@ const struct wh_section wh_section_users = {
 static bool has_user(struct wh_import *import)
 {
 	return wh_import_find(import, WH_KIND_USER, NULL, wh_entry_bytes(import, "user")) != NULL ||
-	       wh_entry_refuse(import, "that user is neither in the definitions nor on the broker");
+	       wh_entry_reject(import, "that user is neither in the definitions nor on the broker");
 }
 
 static bool plan_permission(struct wh_import *import)

@@ -1,34 +1,31 @@
-/* An export is made of listings. It is sorted, so that two of them can be compared. Its text is
- * written an entry at a time, as it is sent. */
+/* Builds an export from listings. It is sorted, so that two exports can be compared. The text is
+ * generated one entry at a time, as it is sent. */
 #include <stdlib.h>
 
 #include "control/core/control.h"
 #include "control/mgmt/definitions/private.h"
-#include "control/mgmt/emit.h"
-#include "control/mgmt/lookup.h"
+#include "control/mgmt/json_writer.h"
 #include "control/mgmt/sorted.h"
 
-/* Constant. */
+/* One listing, and how its rows become the entries of a section. Constant. */
 struct listing {
-	const char *section, *command; /* without a command, it is empty */
+	const char *section, *command; /* without a command, the section is empty */
 	bool is_global;
 	const char *const *columns;
-	bool (*adapt)(json_t *row); /* returns whether to keep it */
-	/* Comes before the sort, and is given the queues that were kept. */
-	bool (*keeps)(const struct wh_value *row, const void *queues);
+	bool (*adapt)(json_t *row); /* makes the row an entry; false drops it */
+	/* Filters the rows before they are sorted. `queues` has the queues that were kept. */
+	bool (*keep)(const struct wh_value *row, const void *queues);
 };
 
-struct wh_result wh_definitions_list(struct wh_desk *desk, const char *command, const char *vhost,
-				     const char *const *columns)
+struct wh_result wh_definitions_list(struct wh_mgmt_rpc *rpc, const char *command,
+				     const char *vhost, const char *const *columns)
 {
 	const char *filter = strcmp(command, "list_vhosts") == 0 ? "name" : "vhost";
-	json_t *names = json_array();
 
-	for (; *columns != NULL; columns++)
-		json_array_append_new(names, json_string(*columns));
-	return wh_desk_call(desk,
-			    json_pack("{ss so so*}", "command", command, "columns", names, filter,
-				      vhost != NULL ? wh_json_text(wh_text(vhost)) : NULL));
+	return wh_mgmt_rpc_call(rpc,
+				json_pack("{ss so so*}", "command", command, "columns",
+					  wh_json_array_of(columns), filter,
+					  vhost != NULL ? wh_json_text(wh_text(vhost)) : NULL));
 }
 
 static void rename_field(json_t *row, const char *from, const char *to)
@@ -43,20 +40,20 @@ static bool adapt_user(json_t *row)
 	return true;
 }
 
-/* RabbitMQ reads them from "metadata". */
+/* RabbitMQ reads a virtual host's settings from "metadata". */
 static bool adapt_vhost(json_t *row)
 {
 	json_t *metadata = json_copy(row);
 
 	json_object_del(metadata, "name");
-	if (!wh_row_flag(row, "protected_from_deletion"))
+	if (!wh_json_get_bool(row, "protected_from_deletion"))
 		json_object_del(metadata, "protected_from_deletion");
 	json_object_del(row, "protected_from_deletion");
 	json_object_del(row, "default_queue_type");
 	return json_object_set_new(row, "metadata", metadata) == 0;
 }
 
-/* RabbitMQ ignores "passes-over". It is written wherever an import could guess it wrong. */
+/* RabbitMQ ignores "passes-over". Write it wherever our own import could otherwise guess wrong. */
 static bool adapt_policy(json_t *row)
 {
 	json_t *guess = wh_definitions_passed_over(json_object_get(row, "definition"));
@@ -67,7 +64,7 @@ static bool adapt_policy(json_t *row)
 	return true;
 }
 
-/* Takes the value. */
+/* Turns the row into a runtime parameter. Takes ownership of the value. */
 static void make_parameter(json_t *row, const char *component, json_t *value)
 {
 	json_t *parameter =
@@ -112,7 +109,7 @@ static bool is_named_by_broker(struct wh_bytes name)
 
 static bool adapt_exchange(json_t *row)
 {
-	return !is_named_by_broker(wh_json_bytes(json_object_get(row, "name")));
+	return !is_named_by_broker(wh_json_get_bytes(row, "name"));
 }
 
 static bool adapt_queue(json_t *row)
@@ -120,7 +117,7 @@ static bool adapt_queue(json_t *row)
 	json_t *arguments = json_object_get(row, "arguments");
 
 	json_object_del(row, "exclusive");
-	/* Or else the default type of the broker that imports it would decide. */
+	/* Name the type, or the importing broker's default type would apply. */
 	if (json_object_get(arguments, "x-queue-type") == NULL)
 		json_object_set_new(arguments, "x-queue-type", json_string("classic"));
 	return true;
@@ -134,7 +131,7 @@ static bool adapt_binding(json_t *row)
 	return true;
 }
 
-/* The places in a row of the queues, and in one of the bindings. */
+/* Column positions in a queue's row, and in a binding's. */
 enum {
 	QUEUE_NAME = 1,
 	QUEUE_EXCLUSIVE = 4
@@ -189,14 +186,14 @@ static const struct listing listings[] = {
 	  adapt_binding, keeps_binding },
 };
 
-/* Owner: whoever holds its generator. */
+/* An export that is being sent. Owner: the thread that sends it. */
 struct exporter {
 	struct wh_generator generator;
 	bool of_one_vhost;
-	json_t *headings; /* until they are written */
+	json_t *header; /* the top-level fields; NULL once they are written */
 	struct wh_sorted rows[WH_COUNT_OF(listings)];
-	size_t listing, row; /* that come next */
-	const char *section; /* that is open. It may be made of several listings */
+	size_t listing, row; /* the position of the next entry */
+	const char *section; /* the open one, which may span several listings */
 };
 
 static void destroy(struct wh_generator *generator)
@@ -205,7 +202,7 @@ static void destroy(struct wh_generator *generator)
 
 	for (size_t at = 0; at < WH_COUNT_OF(listings); at++)
 		wh_sorted_free(&exporter->rows[at]);
-	json_decref(exporter->headings);
+	json_decref(exporter->header);
 	free(exporter);
 }
 
@@ -214,16 +211,16 @@ static bool is_left_out(const struct exporter *exporter, const struct listing *l
 	return listing->is_global && exporter->of_one_vhost;
 }
 
-static void write_headings(struct exporter *exporter, struct wh_buffer *out)
+static void write_header(struct exporter *exporter, struct wh_buffer *out)
 {
 	const char *key;
 	json_t *value;
 
-	wh_emit_open(out, '{');
-	json_object_foreach(exporter->headings, key, value)
-		wh_emit_json(wh_emit_key(out, key), value);
-	json_decref(exporter->headings);
-	exporter->headings = NULL;
+	wh_jsonw_open(out, '{');
+	json_object_foreach(exporter->header, key, value)
+		wh_jsonw_tree(wh_jsonw_key(out, key), value);
+	json_decref(exporter->header);
+	exporter->header = NULL;
 }
 
 static void enter_section(struct exporter *exporter, const char *section, struct wh_buffer *out)
@@ -231,8 +228,8 @@ static void enter_section(struct exporter *exporter, const char *section, struct
 	if (exporter->section != NULL && strcmp(exporter->section, section) == 0)
 		return;
 	if (exporter->section != NULL)
-		wh_emit_close(out, ']');
-	wh_emit_open(wh_emit_key(out, section), '[');
+		wh_jsonw_close(out, ']');
+	wh_jsonw_open(wh_jsonw_key(out, section), '[');
 	exporter->section = section;
 }
 
@@ -246,7 +243,7 @@ static void write_entry(struct exporter *exporter, const struct listing *listing
 	if (exporter->of_one_vhost)
 		json_object_del(row, "vhost");
 	if (is_kept)
-		wh_emit_json(out, row);
+		wh_jsonw_tree(out, row);
 	json_decref(row);
 }
 
@@ -255,8 +252,8 @@ static bool write_more(struct wh_generator *generator, struct wh_buffer *out)
 	struct exporter *exporter = WH_CONTAINER_OF(generator, struct exporter, generator);
 	const struct listing *listing = &listings[exporter->listing];
 
-	if (exporter->headings != NULL)
-		write_headings(exporter, out);
+	if (exporter->header != NULL)
+		write_header(exporter, out);
 	if (!is_left_out(exporter, listing))
 		enter_section(exporter, listing->section, out);
 	if (exporter->row < exporter->rows[exporter->listing].result.row_count) {
@@ -266,68 +263,68 @@ static bool write_more(struct wh_generator *generator, struct wh_buffer *out)
 	exporter->row = 0;
 	if (++exporter->listing < WH_COUNT_OF(listings))
 		return true;
-	wh_emit_close(out, ']');
-	wh_emit_close(out, '}');
+	wh_jsonw_close(out, ']');
+	wh_jsonw_close(out, '}');
 	return false;
 }
 
-/* As in RabbitMQ, the export of one virtual host has its metadata among the headings. */
-static void add_metadata(struct wh_desk *desk, const char *vhost, json_t *headings,
+/* As in RabbitMQ, the export of one virtual host has its metadata at the top level. */
+static void add_metadata(struct wh_mgmt_rpc *rpc, const char *vhost, json_t *header,
 			 struct wh_result *result)
 {
-	*result = wh_definitions_list(desk, "list_vhosts", vhost, VHOST_COLUMNS);
+	*result = wh_definitions_list(rpc, "list_vhosts", vhost, VHOST_COLUMNS);
 
 	json_t *rows = wh_result_json(result), *row = json_array_get(rows, 0);
 
 	if (row != NULL && adapt_vhost(row))
-		json_object_set(headings, "metadata", json_object_get(row, "metadata"));
+		json_object_set(header, "metadata", json_object_get(row, "metadata"));
 	json_decref(rows);
 	wh_result_free(result);
 }
 
-/* All is listed before anything is written, so that a failure can still be the answer. */
-static bool gather(struct exporter *exporter, struct wh_desk *desk, const char *vhost,
+/* Fetches every listing before anything is written, so that a failure can still be reported. */
+static bool gather(struct exporter *exporter, struct wh_mgmt_rpc *rpc, const char *vhost,
 		   struct wh_result *result)
 {
 	const struct wh_sorted *queues = NULL;
 
-	for (size_t at = 0; at < WH_COUNT_OF(listings) && wh_result_is_good(result); at++) {
+	for (size_t at = 0; at < WH_COUNT_OF(listings) && wh_result_ok(result); at++) {
 		const struct listing *listing = &listings[at];
 
 		if (listing->command == NULL || is_left_out(exporter, listing))
 			continue;
-		*result = wh_definitions_list(desk, listing->command, vhost, listing->columns);
-		if (listing->keeps != NULL)
-			wh_result_filter(result, listing->keeps, queues);
+		*result = wh_definitions_list(rpc, listing->command, vhost, listing->columns);
+		if (listing->keep != NULL)
+			wh_result_filter(result, listing->keep, queues);
 		wh_sorted_init(&exporter->rows[at], result, WH_BY_BYTES);
-		if (listing->keeps == keeps_queue)
+		if (listing->keep == keeps_queue)
 			queues = &exporter->rows[at];
 	}
-	return wh_result_is_good(result);
+	return wh_result_ok(result);
 }
 
-struct wh_generator *wh_definitions_export(struct wh_desk *desk, const char *vhost,
+struct wh_generator *wh_definitions_export(struct wh_mgmt_rpc *rpc, const char *vhost,
 					   struct wh_result *result)
 {
 	struct exporter *exporter = calloc(1, sizeof(*exporter));
 
 	*result = (struct wh_result){ WH_DONE };
 	if (exporter == NULL) {
-		wh_result_lack_room(result);
+		wh_result_no_memory(result);
 		return NULL;
 	}
 	exporter->generator = (struct wh_generator){ write_more, destroy };
 	exporter->of_one_vhost = vhost != NULL;
 	/* Tools refuse a document that names no version of RabbitMQ. */
-	exporter->headings = json_pack(
+	exporter->header = json_pack(
 		"{ss ss ss ss ss}", "rabbit_version", WH_RABBITMQ_VERSION, "rabbitmq_version",
 		WH_RABBITMQ_VERSION, "product_name", "wirehare", "product_version", WH_VERSION,
 		"rabbitmq_definition_format", vhost != NULL ? "single_virtual_host" : "cluster");
-	if (exporter->headings == NULL)
-		wh_result_lack_room(result);
+	if (exporter->header == NULL)
+		wh_result_no_memory(result);
 	else if (vhost != NULL)
-		add_metadata(desk, vhost, exporter->headings, result);
-	if (gather(exporter, desk, vhost, result))
+		add_metadata(rpc, vhost, exporter->header, result);
+	if (gather(exporter, rpc, vhost, result))
 		return &exporter->generator;
 	destroy(&exporter->generator);
 	return NULL;

@@ -1,17 +1,18 @@
-/* The course of an import: see what the broker has, plan each entry, and carry out the plan. */
+/* Runs an import: lists what the broker has, plans each entry, and then executes the plan. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "control/meta/exchange.h"
 #include "control/meta/queue.h"
 #include "control/meta/user.h"
-#include "control/mgmt/account.h"
 #include "control/mgmt/definitions/private.h"
+#include "control/mgmt/memory.h"
+#include "control/mgmt/sorted.h"
 
-#define ADVICE_BYTES 280 /* of the error about what cannot be enforced */
+#define ADVICE_BYTES 280 /* for the fixed text of check_enforceable's error */
 
-/* Each refers only to those before it. Restrictions come before the permissions that they narrow,
- * so that nobody has more than the file gives, not even for a moment. */
+/* A section refers only to those before it. Restrictions come before the permissions that they
+ * narrow, so that no user ever has more access than the file gives, even for a moment. */
 static const struct wh_section *const sections[] = {
 	&wh_section_vhosts,
 	&wh_section_users,
@@ -25,8 +26,8 @@ static const struct wh_section *const sections[] = {
 	&wh_section_bindings,
 };
 
-/* What an export says of itself, and of the virtual host that it was taken from. */
-static const char *const headings[] = {
+/* The top-level fields that describe the export, and the virtual host that it was taken from. */
+static const char *const header[] = {
 	"rabbit_version",
 	"rabbitmq_version",
 	"product_name",
@@ -40,16 +41,16 @@ static const char *const headings[] = {
 	"limits",
 };
 
-/* Whatever else has been said of the entry at hand may have come of a want of room. */
-static bool has_had_room(struct wh_import *import)
+/* Lack of memory replaces any other error for the current entry, which it may have caused. */
+static bool check_memory(struct wh_import *import)
 {
-	return (!import->lacks_room && !import->steps.failed &&
-		!wh_inventory_has_failed(&import->inventory)) ||
-	       wh_result_lack_room(import->result);
+	return (!import->out_of_memory && !import->steps.failed &&
+		!import->symtab.records.failed) ||
+	       wh_result_no_memory(import->result);
 }
 
-static void note_present(struct wh_import *import, enum wh_kind kind, json_t *row,
-			 const char *column)
+static void define_existing(struct wh_import *import, enum wh_import_kind kind, json_t *row,
+			    const char *column)
 {
 	json_t *vhost = json_object_get(row, "vhost"),
 	       *name = json_incref(json_object_get(row, column));
@@ -58,107 +59,105 @@ static void note_present(struct wh_import *import, enum wh_kind kind, json_t *ro
 	if (kind == WH_KIND_VHOST && import->any_vhost == NULL)
 		import->any_vhost = json_incref(name);
 	if (kind == WH_KIND_POLICY || kind == WH_KIND_OPERATOR_POLICY)
-		wh_import_note_policy(import, kind, vhost, wh_json_bytes(name));
+		wh_import_define_policy(import, kind, vhost, wh_json_bytes(name));
 	else
-		wh_import_note(import, kind, vhost, wh_json_bytes(name), row);
+		wh_import_define(import, kind, vhost, wh_json_bytes(name), row);
 	json_array_clear(import->found);
 	json_decref(name);
 }
 
-static bool survey(struct wh_import *import, enum wh_kind kind, const char *command,
-		   const char *const *columns)
+static bool scan_existing(struct wh_import *import, enum wh_import_kind kind, const char *command,
+			  const char *const *columns)
 {
 	const char *vhost = kind > WH_KIND_USER ? json_string_value(import->only_vhost) : NULL;
 	struct wh_result *result = import->result;
-	struct wh_value values[WH_COLUMNS_MAX];
 
-	*result = wh_definitions_list(import->desk, command, vhost, columns);
-	for (struct wh_reader rows = wh_result_rows(result);
-	     wh_result_next(result, &rows, values);) {
+	*result = wh_definitions_list(import->rpc, command, vhost, columns);
+	WH_FOR_EACH_ROW(values, result) {
 		json_t *row = wh_result_row_json(result, values);
 
-		note_present(import, kind, row, columns[0]);
+		define_existing(import, kind, row, columns[0]);
 		json_decref(row);
 	}
 	wh_result_free(result);
-	return wh_result_is_good(result) && has_had_room(import);
+	return wh_result_ok(result) && check_memory(import);
 }
 
-static bool survey_all(struct wh_import *import)
+static bool scan_broker(struct wh_import *import)
 {
-	import->status = wh_desk_status(import->desk);
+	import->status = wh_mgmt_rpc_status(import->rpc);
 	if (import->status == NULL) {
 		wh_result_fail(import->result, WH_UNAVAILABLE, "the broker is stopping");
 		return false;
 	}
-	return survey(import, WH_KIND_VHOST, "list_vhosts",
-		      WH_NAMES("name", "default_queue_type")) &&
-	       survey(import, WH_KIND_USER, "list_users", WH_NAMES("user")) &&
-	       survey(import, WH_KIND_POLICY, "list_policies", WH_NAMES("name", "vhost")) &&
-	       survey(import, WH_KIND_OPERATOR_POLICY, "list_operator_policies",
-		      WH_NAMES("name", "vhost")) &&
-	       survey(import, WH_KIND_EXCHANGE, "list_exchanges",
-		      WH_NAMES("name", "vhost", "type", "durable", "auto_delete", "internal",
-			       "arguments")) &&
-	       survey(import, WH_KIND_QUEUE, "list_queues",
-		      WH_NAMES("name", "vhost", "durable", "auto_delete", "exclusive",
-			       "arguments"));
+	return scan_existing(import, WH_KIND_VHOST, "list_vhosts",
+			     WH_NAMES("name", "default_queue_type")) &&
+	       scan_existing(import, WH_KIND_USER, "list_users", WH_NAMES("user")) &&
+	       scan_existing(import, WH_KIND_POLICY, "list_policies", WH_NAMES("name", "vhost")) &&
+	       scan_existing(import, WH_KIND_OPERATOR_POLICY, "list_operator_policies",
+			     WH_NAMES("name", "vhost")) &&
+	       scan_existing(import, WH_KIND_EXCHANGE, "list_exchanges",
+			     WH_NAMES("name", "vhost", "type", "durable", "auto_delete", "internal",
+				      "arguments")) &&
+	       scan_existing(import, WH_KIND_QUEUE, "list_queues",
+			     WH_NAMES("name", "vhost", "durable", "auto_delete", "exclusive",
+				      "arguments"));
 }
 
 static bool check_text(struct wh_import *import, const struct wh_document *document)
 {
-	const struct wh_outline *outline = &document->outline;
+	const struct wh_json_scanner *scanner = &document->scanner;
 
-	import->entry_cost = WH_MAX(import->entry_cost, outline->part_cost);
-	if (outline->fault == WH_JSON_LACKS_ROOM)
-		return wh_result_lack_room(import->result);
-	return outline->fault == WH_JSON_SOUND || wh_entry_refuse(import, "%s", outline->why);
+	import->entry_cost = WH_MAX(import->entry_cost, scanner->part_cost);
+	if (scanner->fault == WH_JSON_NO_MEMORY)
+		return wh_result_no_memory(import->result);
+	return scanner->fault == WH_JSON_OK || wh_entry_reject(import, "%s", scanner->why);
 }
 
-static bool check_outline(struct wh_import *import, struct wh_document *document)
+static bool check_top_level(struct wh_import *import, struct wh_document *document)
 {
 	bool has_section = false;
 	const char *key;
-	json_t *place;
+	json_t *range;
 
-	json_object_foreach(document->members, key, place) {
+	json_object_foreach(document->members, key, range) {
 		struct wh_bytes part = wh_document_part(document, key);
-		bool is_section = false, is_heading = false;
+		bool is_section = false, is_header = false;
 
 		for (size_t at = 0; at < WH_COUNT_OF(sections); at++)
 			is_section |= strcmp(key, sections[at]->name) == 0;
-		for (size_t at = 0; at < WH_COUNT_OF(headings); at++)
-			is_heading |= strcmp(key, headings[at]) == 0;
-		if (is_section && !wh_outline_is_array(part) &&
+		for (size_t at = 0; at < WH_COUNT_OF(header); at++)
+			is_header |= strcmp(key, header[at]) == 0;
+		if (is_section && !wh_json_text_is_array(part) &&
 		    !wh_bytes_equal(part, wh_text("null")))
-			return wh_entry_refuse(import, "\"%s\" must be an array", key);
-		if (!is_section && !wh_outline_check(&document->outline, part))
+			return wh_entry_reject(import, "\"%s\" must be an array", key);
+		if (!is_section && !wh_json_scan_check(&document->scanner, part))
 			return check_text(import, document);
-		if (!is_section && !is_heading)
+		if (!is_section && !is_header)
 			wh_entry_warn(import, "\"%s\" is not known, and is ignored", key);
 		has_section |= is_section;
 	}
 	return has_section ||
-	       wh_entry_refuse(import, "these are not definitions, which are an object with arrays "
+	       wh_entry_reject(import, "these are not definitions, which are an object with arrays "
 				       "such as \"users\" and \"queues\"");
 }
 
-/* The caller owns it. NULL if there is none. */
-static json_t *heading_of(struct wh_document *document, const char *key)
+/* Parses a top-level field into a new tree. Returns NULL if there is none. */
+static json_t *header_field(struct wh_document *document, const char *key)
 {
 	struct wh_bytes part = wh_document_part(document, key);
 
-	return part.size > 0 ? wh_outline_parse(&document->outline, part) : NULL;
+	return part.size > 0 ? wh_json_scan_parse(&document->scanner, part) : NULL;
 }
 
-static bool plan_headings(struct wh_import *import, struct wh_document *document)
+static bool plan_header(struct wh_import *import, struct wh_document *document)
 {
-	json_t *both = json_pack("{so* so*}", "limits", heading_of(document, "limits"), "metadata",
-				 heading_of(document, "metadata"));
-	bool is_well = check_text(import, document) && wh_plan_vhost_headings(import, both);
+	json_t *both = json_pack("{so* so*}", "limits", header_field(document, "limits"),
+				 "metadata", header_field(document, "metadata"));
+	bool ok = check_text(import, document) && wh_plan_vhost_header(import, both);
 
 	json_decref(both);
-	return has_had_room(import) && is_well;
+	return check_memory(import) && ok;
 }
 
 static bool plan_entry(struct wh_import *import, const struct wh_section *section, json_t *original)
@@ -166,26 +165,26 @@ static bool plan_entry(struct wh_import *import, const struct wh_section *sectio
 	import->section = section->name;
 	import->entry = json_object();
 
-	bool is_well = wh_entry_read(import, section, original) && section->plan(import);
+	bool ok = wh_entry_read(import, section, original) && section->plan(import);
 
 	json_decref(import->entry);
 	json_array_clear(import->found);
 	import->section = NULL;
 	import->entry = NULL;
-	return has_had_room(import) && is_well;
+	return check_memory(import) && ok;
 }
 
 static bool plan_section(struct wh_import *import, const struct wh_section *section,
 			 struct wh_document *document)
 {
 	struct wh_bytes left = wh_document_part(document, section->name), item = { 0 };
-	bool is_skipped = section->is_global && import->only_vhost != NULL, is_well = true;
+	bool is_skipped = section->is_global && import->only_vhost != NULL, ok = true;
 
-	for (import->index = 0; is_well && wh_outline_next(&document->outline, &left, &item);
+	for (import->index = 0; ok && wh_json_scan_next(&document->scanner, &left, &item);
 	     import->index++) {
-		json_t *original = wh_outline_parse(&document->outline, item);
+		json_t *original = wh_json_scan_parse(&document->scanner, item);
 
-		is_well = original == NULL || is_skipped || plan_entry(import, section, original);
+		ok = original == NULL || is_skipped || plan_entry(import, section, original);
 		json_decref(original);
 	}
 	if (is_skipped && import->index > 0)
@@ -193,12 +192,12 @@ static bool plan_section(struct wh_import *import, const struct wh_section *sect
 							  : wh_entry_warn)(
 			import, "\"%s\" is skipped in an import into one virtual host",
 			section->name);
-	return is_well && check_text(import, document);
+	return ok && check_text(import, document);
 }
 
-static void turn_to(struct wh_import *import, struct wh_document *document)
+static void select_document(struct wh_import *import, struct wh_document *document)
 {
-	json_t *product = heading_of(document, "product_name");
+	json_t *product = header_field(document, "product_name");
 
 	import->file = document->path != NULL ? document->path : "";
 	import->is_own_export = wh_json_is(product, "wirehare");
@@ -208,24 +207,24 @@ static void turn_to(struct wh_import *import, struct wh_document *document)
 static bool plan_all(struct wh_import *import, struct wh_document *documents, size_t count)
 {
 	for (struct wh_document *document = documents; document < documents + count; document++) {
-		turn_to(import, document);
-		if (!check_text(import, document) || !check_outline(import, document) ||
-		    (import->only_vhost != NULL && !plan_headings(import, document)))
+		select_document(import, document);
+		if (!check_text(import, document) || !check_top_level(import, document) ||
+		    (import->only_vhost != NULL && !plan_header(import, document)))
 			return false;
 	}
 	for (size_t at = 0; at < WH_COUNT_OF(sections); at++) {
 		for (size_t file = 0; file < count; file++) {
-			turn_to(import, &documents[file]);
+			select_document(import, &documents[file]);
 			if (!plan_section(import, sections[at], &documents[file]))
 				return false;
 		}
 	}
 	import->file = "";
 	wh_import_sum_up_warnings(import);
-	return has_had_room(import);
+	return check_memory(import);
 }
 
-/* Names as many of them as the text has room for. */
+/* Fails the import if anything cannot be enforced, and names as many such entries as fit. */
 static bool check_enforceable(struct wh_import *import)
 {
 	size_t count = import->unenforceable_count, named = 0, used = 0;
@@ -250,28 +249,27 @@ static bool check_enforceable(struct wh_import *import)
 	return false;
 }
 
-static bool has_room(struct wh_import *import, enum wh_kind kind, const char *what,
-		     json_int_t limit)
+static bool is_within_limit(struct wh_import *import, enum wh_import_kind kind, const char *what,
+			    json_int_t limit)
 {
-	json_int_t present = json_integer_value(json_object_get(import->status, what));
+	json_int_t existing = wh_json_get_int(import->status, what);
 
-	if (import->added[kind] == 0 || present + (json_int_t)import->added[kind] <= limit)
+	if (import->added[kind] == 0 || existing + (json_int_t)import->added[kind] <= limit)
 		return true;
 	wh_result_fail(import->result, WH_REFUSED,
 		       "%zu new %s and the %lld that there are would exceed the limit of %lld",
-		       import->added[kind], what, present, limit);
+		       import->added[kind], what, existing, limit);
 	return false;
 }
 
-/* What cannot possibly fit is refused before anything changes. The true cost, on every core, shows
- * only as things are declared. */
+/* Refuses topology that cannot possibly fit, before anything changes. This is a lower bound: the
+ * true cost, on every core, shows only as the declarations are made. */
 static bool may_fit(struct wh_import *import)
 {
-	size_t least = import->added[WH_KIND_QUEUE] * sizeof(struct wh_queue) +
+	size_t least = import->added[WH_KIND_QUEUE] * sizeof(struct wh_meta_queue) +
 		       import->added[WH_KIND_EXCHANGE] * sizeof(struct wh_exchange) +
 		       import->added[WH_KIND_BINDING] * sizeof(struct wh_binding);
-	size_t share =
-		(size_t)json_integer_value(json_object_get(import->status, "memory_limit")) / 2;
+	size_t share = (size_t)wh_json_get_int(import->status, "memory_limit") / 2;
 
 	if (least > share)
 		wh_result_fail(import->result, WH_REFUSED,
@@ -283,53 +281,53 @@ static bool may_fit(struct wh_import *import)
 
 static bool check_limits(struct wh_import *import)
 {
-	return has_room(import, WH_KIND_QUEUE, "queues",
-			json_integer_value(json_object_get(import->status, "queues_limit"))) &&
-	       has_room(import, WH_KIND_VHOST, "vhosts", WH_VHOSTS_MAX) &&
-	       has_room(import, WH_KIND_USER, "users", WH_USERS_MAX) &&
-	       has_room(import, WH_KIND_EXCHANGE, "exchanges", WH_EXCHANGES_MAX) &&
-	       has_room(import, WH_KIND_BINDING, "bindings", WH_BINDINGS_MAX) && may_fit(import);
+	return is_within_limit(import, WH_KIND_QUEUE, "queues",
+			       wh_json_get_int(import->status, "queues_limit")) &&
+	       is_within_limit(import, WH_KIND_VHOST, "vhosts", WH_VHOSTS_MAX) &&
+	       is_within_limit(import, WH_KIND_USER, "users", WH_USERS_MAX) &&
+	       is_within_limit(import, WH_KIND_EXCHANGE, "exchanges", WH_EXCHANGES_MAX) &&
+	       is_within_limit(import, WH_KIND_BINDING, "bindings", WH_BINDINGS_MAX) &&
+	       may_fit(import);
 }
 
-/* Only what no check foresees ends here: memory has run out, a client got in between, or a policy's
- * pattern takes too many steps for a name. */
-static bool break_off(struct wh_import *import, enum wh_outcome outcome, const char *why)
+/* For failures that validation cannot foresee: memory ran out, a client made a change meanwhile, or
+ * a policy's pattern takes too many steps to match a name. */
+static bool fail_partway(struct wh_import *import, enum wh_outcome outcome, const char *why)
 {
 	wh_result_fail(import->result, outcome == WH_UNAVAILABLE ? outcome : WH_REFUSED,
 		       "the import stopped part of the way, and can be repeated: %s", why);
 	return false;
 }
 
-/* Commands come first, then each virtual host's declarations, and all in the order of the plan. */
+/* Commands sort first, then each virtual host's declarations. Each group keeps the plan's order. */
 static int by_vhost(const void *first, const void *second)
 {
-	const struct wh_step *a = first, *b = second;
+	const struct wh_import_step *a = first, *b = second;
 
-	if (a->vhost != b->vhost)
-		return a->vhost < b->vhost ? -1 : 1;
-	return (a->value > b->value) - (a->value < b->value);
+	return a->vhost != b->vhost ? WH_THREE_WAY(a->vhost, b->vhost)
+				    : WH_THREE_WAY(a->value, b->value);
 }
 
-static bool run_command(struct wh_import *import, const struct wh_step *step)
+static bool run_command(struct wh_import *import, const struct wh_import_step *step)
 {
 	struct wh_result done =
-		wh_desk_call(import->desk, wh_inventory_load(&import->inventory, step->value));
+		wh_mgmt_rpc_call(import->rpc, wh_symtab_load(&import->symtab, step->value));
 
 	wh_result_free(&done);
-	return wh_result_is_good(&done) || break_off(import, done.outcome, done.text);
+	return wh_result_ok(&done) || fail_partway(import, done.outcome, done.text);
 }
 
-static bool carry_out(struct wh_import *import)
+static bool execute_plan(struct wh_import *import)
 {
-	struct wh_step *steps = (struct wh_step *)(void *)import->steps.data;
+	struct wh_import_step *steps = (struct wh_import_step *)(void *)import->steps.data;
 	size_t count = import->steps.size / sizeof(*steps), at = 0;
 	struct wh_error error;
 
 	if (count == 0)
 		return true;
-	/* qsort takes a copy of what it sorts. */
-	if (!wh_account_borrow(import->steps.size))
-		return wh_result_lack_room(import->result);
+	/* qsort allocates a copy of the array. */
+	if (!wh_mgmt_mem_charge_temp(import->steps.size))
+		return wh_result_no_memory(import->result);
 	qsort(steps, count, sizeof(*steps), by_vhost);
 	for (; at < count && steps[at].vhost == 0; at++) {
 		if (!run_command(import, &steps[at]))
@@ -339,12 +337,12 @@ static bool carry_out(struct wh_import *import)
 		while (end < count && steps[end].vhost == steps[at].vhost)
 			end++;
 		if (!wh_import_declare(import, &steps[at], end - at, &error))
-			return break_off(import, WH_REFUSED, error.text);
+			return fail_partway(import, WH_REFUSED, error.text);
 	}
 	return true;
 }
 
-json_t *wh_import_documents(struct wh_desk *desk, struct wh_import_options options,
+json_t *wh_import_documents(struct wh_mgmt_rpc *rpc, struct wh_import_options options,
 			    struct wh_document *documents, size_t count, struct wh_result *result)
 {
 	struct wh_import *import = calloc(1, sizeof(*import));
@@ -352,26 +350,26 @@ json_t *wh_import_documents(struct wh_desk *desk, struct wh_import_options optio
 
 	*result = (struct wh_result){ WH_DONE };
 	if (import == NULL) {
-		wh_result_lack_room(result);
+		wh_result_no_memory(result);
 		return NULL;
 	}
-	import->desk = desk;
+	import->rpc = rpc;
 	import->result = result;
 	import->only_vhost = options.vhost != NULL ? wh_json_text(wh_text(options.vhost)) : NULL;
 	import->skips_unenforceable = options.skips_unenforceable;
 	import->unenforceable = json_array();
 	import->warnings = json_array();
-	import->remark_counts = json_object();
+	import->warning_counts = json_object();
 	import->found = json_array();
 
-	if (survey_all(import) && plan_all(import, documents, count) && check_enforceable(import) &&
-	    check_limits(import) && carry_out(import))
+	if (scan_broker(import) && plan_all(import, documents, count) &&
+	    check_enforceable(import) && check_limits(import) && execute_plan(import))
 		warnings = json_incref(import->warnings);
 
-	wh_inventory_free(&import->inventory);
+	wh_symtab_free(&import->symtab);
 	wh_buffer_free(&import->steps);
 	json_decref(import->found);
-	json_decref(import->remark_counts);
+	json_decref(import->warning_counts);
 	json_decref(import->warnings);
 	json_decref(import->unenforceable);
 	json_decref(import->status);
@@ -382,15 +380,15 @@ json_t *wh_import_documents(struct wh_desk *desk, struct wh_import_options optio
 	return warnings;
 }
 
-json_t *wh_definitions_import(struct wh_desk *desk, struct wh_import_options options,
+json_t *wh_definitions_import(struct wh_mgmt_rpc *rpc, struct wh_import_options options,
 			      struct wh_bytes text, struct wh_result *result)
 {
-	struct wh_document document = { .outline.allows_duplicates = options.allows_duplicates };
+	struct wh_document document = { .scanner.allows_duplicates = options.allows_duplicates };
 
-	/* The import reports a fault in the outline as it does any other. */
+	/* If the scan fails, wh_import_documents reports that like any other error. */
 	wh_document_open(&document, text);
 
-	json_t *warnings = wh_import_documents(desk, options, &document, 1, result);
+	json_t *warnings = wh_import_documents(rpc, options, &document, 1, result);
 
 	wh_document_free(&document);
 	return warnings;

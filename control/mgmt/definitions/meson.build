@@ -1,2 +1,2 @@
 mgmt_sources += files('access.c', 'declare.c', 'entry.c', 'export.c', 'file.c', 'import.c',
-  'inventory.c', 'load.c', 'parameters.c', 'policies.c', 'topology.c')
+  'load.c', 'parameters.c', 'policies.c', 'symtab.c', 'topology.c')

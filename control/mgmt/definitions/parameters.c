@@ -1,4 +1,4 @@
-/* Plans the runtime parameters. RabbitMQ keeps operator policies and limits among them. */
+/* Plans the import of runtime parameters, which include operator policies and limits. */
 #include "control/meta/limits.h"
 #include "control/mgmt/definitions/private.h"
 
@@ -10,14 +10,14 @@ static bool plan_vhost_limits(struct wh_import *import)
 	if (json_is_array(value) && json_array_size(value) == 0)
 		return true;
 	if (!json_is_object(value))
-		return wh_entry_refuse(import, "\"value\" must be an object");
+		return wh_entry_reject(import, "\"value\" must be an object");
 	json_object_set_new(import->entry, "limits", json_copy(value));
-	wh_entry_sift_limits(import, WH_VHOST_LIMITS);
+	wh_entry_drop_unknown_limits(import, WH_VHOST_LIMITS);
 	json_object_set(import->entry, "name", wh_entry_get(import, "vhost"));
 	return wh_entry_plan_command(import, "put_vhost", WH_NAMES("name", "limits"));
 }
 
-/* The value is never quoted: a shovel's has a password in it. */
+/* No error or warning quotes the value, because a shovel's contains a password. */
 static bool plan_parameter(struct wh_import *import)
 {
 	const json_t *component = wh_entry_get(import, "component");
@@ -29,7 +29,7 @@ static bool plan_parameter(struct wh_import *import)
 	if (wh_bytes_start_with(wh_json_bytes(component), wh_text("federation-upstream")))
 		return wh_entry_warn(import, "skipped: there is no federation, so the messages "
 					     "stay with the upstream broker");
-	/* What a shovel would take from an exchange has no queue to wait in. */
+	/* Messages that a shovel would take from an exchange would be lost: no queue holds them. */
 	return wh_entry_cannot_enforce(import, "'%.*s' is not supported",
 				       WH_BYTES_ARGS(wh_json_bytes(component)));
 }
@@ -45,7 +45,7 @@ static bool skip_global_parameter(struct wh_import *import)
 {
 	const json_t *name = wh_entry_get(import, "name"), *value = wh_entry_get(import, "value");
 
-	/* Every export has these, and nobody chose them. */
+	/* Every export has these, whether or not an operator set anything. */
 	if (wh_json_is(name, "internal_cluster_id") ||
 	    (json_is_array(value) && json_array_size(value) == 0))
 		return true;

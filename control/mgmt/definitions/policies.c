@@ -1,15 +1,15 @@
-/* Plans policies and operator policies, so that each matches what it matched in RabbitMQ. */
+/* Plans the import of policies and operator policies, to match what they matched in RabbitMQ. */
 #include "control/meta/policy.h"
 #include "control/mgmt/definitions/private.h"
 
 #define BOTH_TYPES (WH_POLICY_CLASSIC | WH_POLICY_QUORUM)
 
-/* RabbitMQ passes over a policy for a queue if the queue's type lacks one of its keys. These are
- * the "unsupported_policies" of its queue types in 4.2, and the other keys of its own plugins. A
- * key here that this broker lacks can be left out without harm. */
+/* RabbitMQ does not apply a policy to a queue whose type does not support one of its keys. These
+ * are the "unsupported_policies" of its queue types in 4.2, and the other keys of its own plugins.
+ * If this broker lacks a key that is listed here, it can drop the key without harm. */
 static const struct rabbitmq_key {
 	const char *key;
-	unsigned lacking;
+	unsigned unsupported_by;
 } rabbitmq_keys[] = {
 	{ "dead-letter-strategy", WH_POLICY_CLASSIC },
 	{ "delivery-limit", WH_POLICY_CLASSIC },
@@ -42,32 +42,32 @@ static const struct rabbitmq_key *rabbitmq_key_of(const char *key)
 	return NULL;
 }
 
-static unsigned types_lacking_a_key(const json_t *definition)
+static unsigned unsupported_types(const json_t *definition)
 {
-	unsigned lacking = 0;
+	unsigned unsupported_by = 0;
 
 	for (size_t at = 0; at < WH_COUNT_OF(rabbitmq_keys); at++) {
 		if (json_object_get(definition, rabbitmq_keys[at].key) != NULL)
-			lacking |= rabbitmq_keys[at].lacking;
+			unsupported_by |= rabbitmq_keys[at].unsupported_by;
 	}
-	return lacking;
+	return unsupported_by;
 }
 
 json_t *wh_definitions_passed_over(const json_t *definition)
 {
-	unsigned lacking = types_lacking_a_key(definition);
+	unsigned unsupported_by = unsupported_types(definition);
 	json_t *words = json_array();
 
-	if ((lacking & WH_POLICY_CLASSIC) != 0)
+	if ((unsupported_by & WH_POLICY_CLASSIC) != 0)
 		json_array_append_new(words, json_string("classic_queues"));
-	if ((lacking & WH_POLICY_QUORUM) != 0)
+	if ((unsupported_by & WH_POLICY_QUORUM) != 0)
 		json_array_append_new(words, json_string("quorum_queues"));
 	return words;
 }
 
-/* Sets "apply_to" and "passes_over", and returns whether anything is left to apply to. A word that
- * is not known is for the vetting to refuse. */
-static bool settle_targets(struct wh_import *import, enum wh_policy_class policy_class)
+/* Sets "apply_to" and "passes_over", and returns whether the policy still applies to anything. An
+ * unknown "apply-to" is left for the command's validation to refuse. */
+static bool resolve_targets(struct wh_import *import, enum wh_policy_class policy_class)
 {
 	json_t *apply_to = wh_entry_get(import, "apply-to");
 	json_t *stated = wh_entry_get(import, "passes-over");
@@ -79,12 +79,13 @@ static bool settle_targets(struct wh_import *import, enum wh_policy_class policy
 
 	json_t *definition = wh_entry_get(import, "definition");
 	unsigned given = wh_policy_targets(wh_json_bytes(apply_to));
-	unsigned left = given & ~types_lacking_a_key(definition);
+	unsigned left = given & ~unsupported_types(definition);
 
 	if (left == given)
 		return given != WH_POLICY_STREAM;
 	if ((left & BOTH_TYPES) == 0) {
-		/* The key that has it pass over every queue is left out, also of our exports. */
+		/* The key that excludes every queue is dropped, also from our exports, so exclude
+		 * the queues here. */
 		json_object_set_new(import->entry, "apply_to", json_string("exchanges"));
 		return policy_class == WH_REGULAR_POLICY && (left & WH_POLICY_EXCHANGE) != 0;
 	}
@@ -94,15 +95,14 @@ static bool settle_targets(struct wh_import *import, enum wh_policy_class policy
 			     (left & WH_POLICY_CLASSIC) != 0 ? "quorum" : "classic");
 }
 
-static void sift_keys(struct wh_import *import, enum wh_policy_class policy_class)
+static void drop_unknown_keys(struct wh_import *import, enum wh_policy_class policy_class)
 {
 	json_t *definition = wh_entry_get(import, "definition"), *value;
 	bool had_keys = json_object_size(definition) > 0;
 	const char *key;
 	void *next;
 
-	json_object_foreach_safe(definition, next, key, value)
-	{
+	json_object_foreach_safe(definition, next, key, value) {
 		enum wh_policy_key status = wh_policy_key_of(wh_text(key), policy_class);
 
 		if (status == WH_POLICY_KEY_IGNORED)
@@ -116,46 +116,46 @@ static void sift_keys(struct wh_import *import, enum wh_policy_class policy_clas
 			wh_entry_cannot_enforce(import, "the key '%s' is not known", key);
 		json_object_del(definition, key);
 	}
-	/* It has to stay, or a policy of lower priority would apply in its place. No broker takes
-	 * an empty definition, and this key changes nothing here or in RabbitMQ 4. */
+	/* Keep the policy, or one of lower priority would apply in its place. No broker accepts an
+	 * empty definition, and this key changes nothing here or in RabbitMQ 4. */
 	if (had_keys && json_object_size(definition) == 0)
 		json_object_set_new(definition, "queue-version", json_integer(2));
 }
 
-size_t wh_import_note_policy(struct wh_import *import, enum wh_kind kind, const json_t *vhost,
-			     struct wh_bytes name)
+size_t wh_import_define_policy(struct wh_import *import, enum wh_import_kind kind,
+			       const json_t *vhost, struct wh_bytes name)
 {
-	json_t *tally = wh_import_find(import, WH_KIND_POLICY_COUNT, vhost, wh_text(""));
-	json_int_t count = json_integer_value(tally);
+	json_t *counter = wh_import_find(import, WH_KIND_POLICY_COUNT, vhost, wh_text(""));
+	json_int_t count = json_integer_value(counter);
 
 	if (wh_import_find(import, kind, vhost, name) != NULL)
 		return (size_t)count;
-	tally = json_integer(++count);
-	wh_import_note(import, WH_KIND_POLICY_COUNT, vhost, wh_text(""), tally);
-	wh_import_note(import, kind, vhost, name, json_true());
-	json_decref(tally);
+	counter = json_integer(++count);
+	wh_import_define(import, WH_KIND_POLICY_COUNT, vhost, wh_text(""), counter);
+	wh_import_define(import, kind, vhost, name, json_true());
+	json_decref(counter);
 	return (size_t)count;
 }
 
-static bool has_room(struct wh_import *import, enum wh_kind kind)
+static bool is_within_limit(struct wh_import *import, enum wh_import_kind kind)
 {
-	return wh_import_note_policy(import, kind, wh_entry_get(import, "vhost"),
-				     wh_entry_bytes(import, "name")) <= WH_POLICIES_MAX;
+	return wh_import_define_policy(import, kind, wh_entry_get(import, "vhost"),
+				       wh_entry_bytes(import, "name")) <= WH_POLICIES_MAX;
 }
 
 static bool plan(struct wh_import *import, enum wh_policy_class policy_class)
 {
 	bool is_operators = policy_class == WH_OPERATOR_POLICY;
 
-	if (!settle_targets(import, policy_class))
+	if (!resolve_targets(import, policy_class))
 		return wh_entry_warn(
 			import, "skipped: %s",
 			wh_json_is(wh_entry_get(import, "apply-to"), "streams")
 				? "there are no streams"
 				: "as in RabbitMQ, it applies to no classic or quorum queue");
-	sift_keys(import, policy_class);
-	if (!has_room(import, is_operators ? WH_KIND_OPERATOR_POLICY : WH_KIND_POLICY))
-		return wh_entry_refuse(import, "a virtual host has at most %d policies",
+	drop_unknown_keys(import, policy_class);
+	if (!is_within_limit(import, is_operators ? WH_KIND_OPERATOR_POLICY : WH_KIND_POLICY))
+		return wh_entry_reject(import, "a virtual host has at most %d policies",
 				       WH_POLICIES_MAX);
 	return wh_entry_plan_command(import, is_operators ? "put_operator_policy" : "put_policy",
 				     WH_NAMES("vhost", "name", "pattern", "definition", "apply_to",
@@ -167,8 +167,8 @@ static bool plan_policy(struct wh_import *import)
 	return plan(import, WH_REGULAR_POLICY);
 }
 
-/* The first two are what an operator policy has outside of its "value". */
-static const struct wh_field fields[] = {
+/* An operator policy has the first two fields beside its "value", and the others within it. */
+static const struct wh_entry_field fields[] = {
 	{ "name", WH_FIELD_TEXT, true },    { "vhost", WH_FIELD_VHOST },
 	{ "pattern", WH_FIELD_TEXT, true }, { "definition", WH_FIELD_OBJECT, true },
 	{ "apply-to", WH_FIELD_TEXT },      { "passes-over", WH_FIELD_TAGS },

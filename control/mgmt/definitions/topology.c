@@ -1,13 +1,13 @@
-/* Plans exchanges, queues and bindings, with the checks that their declarations will meet. */
+/* Plans the import of exchanges, queues and bindings, with the checks of their declarations. */
 #include "control/meta/arguments.h"
 #include "control/mgmt/client.h"
 #include "control/mgmt/definitions/private.h"
 #include "dataplane/amqp/frame.h"
 
-/* Every virtual host has these, also one that is yet to be made. NULL for any other name. */
+/* Describes an exchange that every virtual host has, even a planned one. NULL for other names. */
 static json_t *standard_exchange(struct wh_bytes name)
 {
-	/* The last is internal. */
+	/* The last one is an internal exchange. */
 	static const char *const standard[][2] = {
 		{ "amq.direct", "direct" }, { "amq.fanout", "fanout" },
 		{ "amq.topic", "topic" },   { "amq.headers", "headers" },
@@ -27,40 +27,39 @@ bool wh_import_method(enum wh_method_id id, const json_t *entry,
 {
 	struct wh_writer writer = wh_writer_of(table, WH_ARGUMENTS_BYTES_MAX);
 	bool is_binding = wh_is_binding(id);
-	struct wh_bytes target =
-		wh_json_bytes(json_object_get(entry, is_binding ? "destination" : "name"));
+	struct wh_bytes target = wh_json_get_bytes(entry, is_binding ? "destination" : "name");
 
-	wh_json_write_table(&writer, json_object_get(entry, "arguments"));
+	wh_json_to_table(&writer, json_object_get(entry, "arguments"));
 	*method = (struct wh_method){
 		.id = id,
-		.virtual_host = wh_json_bytes(json_object_get(entry, "vhost")),
+		.virtual_host = wh_json_get_bytes(entry, "vhost"),
 		.queue = target,
 		.destination = target,
-		.exchange = is_binding ? wh_json_bytes(json_object_get(entry, "source")) : target,
-		.routing_key = wh_json_bytes(json_object_get(entry, "routing_key")),
-		.type = wh_json_bytes(json_object_get(entry, "type")),
-		.durable = json_is_true(json_object_get(entry, "durable")),
-		.auto_delete = json_is_true(json_object_get(entry, "auto_delete")),
-		.internal = json_is_true(json_object_get(entry, "internal")),
+		.exchange = is_binding ? wh_json_get_bytes(entry, "source") : target,
+		.routing_key = wh_json_get_bytes(entry, "routing_key"),
+		.type = wh_json_get_bytes(entry, "type"),
+		.durable = wh_json_get_bool(entry, "durable"),
+		.auto_delete = wh_json_get_bool(entry, "auto_delete"),
+		.internal = wh_json_get_bool(entry, "internal"),
 		.arguments = wh_written(&writer),
 	};
 	return !writer.failed;
 }
 
-/* An error's text, without the name of its code. */
+/* Returns an error's text without the name of its reply code. */
 static const char *details(const struct wh_error *error)
 {
 	return error->text + strlen(wh_reply_name(error->code)) + strlen(" - ");
 }
 
-/* How large and how deep arguments may be depends on the settings. So any that are near the lowest
- * limits are tried out, in a passive declaration with long names. */
-static bool try_out(struct wh_import *import, struct wh_bytes arguments)
+/* The limits on the size and depth of arguments depend on the settings. So arguments that may
+ * exceed the lowest limits are tried out, in a passive declaration with the longest names. */
+static bool probe_arguments(struct wh_import *import, struct wh_bytes arguments)
 {
 	uint8_t filler[WH_SHORTSTR_MAX];
 	struct wh_error error;
-	struct wh_client *client =
-		wh_client_open(import->desk, NULL, wh_json_bytes(import->any_vhost), &error);
+	struct wh_mgmt_client *client =
+		wh_mgmt_client_open(import->rpc, NULL, wh_json_bytes(import->any_vhost), &error);
 	struct wh_method trial = { WH_EXCHANGE_DECLARE,
 				   .exchange = wh_bytes_of(filler, sizeof(filler)),
 				   .type = wh_bytes_of(filler, sizeof(filler)),
@@ -68,25 +67,25 @@ static bool try_out(struct wh_import *import, struct wh_bytes arguments)
 
 	memset(filler, 'x', sizeof(filler));
 
-	bool fits = client == NULL || wh_client_call(client, &trial, NULL, &error) ||
+	bool fits = client == NULL || wh_mgmt_client_call(client, &trial, NULL, &error) ||
 		    error.code == WH_NOT_FOUND;
 
-	wh_client_close(client);
-	return fits || wh_entry_refuse(import, "the broker does not take its arguments: %s",
+	wh_mgmt_client_close(client);
+	return fits || wh_entry_reject(import, "the broker does not take its arguments: %s",
 				       details(&error));
 }
 
 static bool read_method(struct wh_import *import, enum wh_method_id id, struct wh_method *method)
 {
 	if (!wh_import_method(id, import->entry, import->tables[0], method))
-		return wh_entry_refuse(import,
+		return wh_entry_reject(import,
 				       "\"arguments\" must fit %zu KiB, lie at most %d deep, and "
 				       "have keys of at most %d bytes",
 				       WH_ARGUMENTS_BYTES_MAX / WH_KIB, WH_TABLE_DEPTH_MAX,
 				       WH_SHORTSTR_MAX);
 	return (wh_table_depth(method->arguments) <= WH_TABLE_DEPTH_MIN &&
 		method->arguments.size + WH_PLAIN_METHOD_FRAME_MAX <= WH_FRAME_MAX_LOWEST) ||
-	       try_out(import, method->arguments);
+	       probe_arguments(import, method->arguments);
 }
 
 static bool read_declaration(struct wh_import *import, enum wh_method_id id,
@@ -96,14 +95,14 @@ static bool read_declaration(struct wh_import *import, enum wh_method_id id,
 
 	if (!read_method(import, id, method))
 		return false;
-	/* The broker would drop them, and so declare another name than the one that was checked. */
+	/* The broker strips line breaks, so it would declare another name than the one checked. */
 	if (memchr(name.data, '\n', name.size) != NULL ||
 	    memchr(name.data, '\r', name.size) != NULL)
-		return wh_entry_refuse(import, "a name cannot have a line break");
+		return wh_entry_reject(import, "a name cannot have a line break");
 	return true;
 }
 
-static json_t *find(struct wh_import *import, enum wh_kind kind, const char *field)
+static json_t *find(struct wh_import *import, enum wh_import_kind kind, const char *field)
 {
 	struct wh_bytes name = wh_entry_bytes(import, field);
 	json_t *standard = kind == WH_KIND_EXCHANGE ? standard_exchange(name) : NULL;
@@ -113,30 +112,24 @@ static json_t *find(struct wh_import *import, enum wh_kind kind, const char *fie
 	return wh_import_find(import, kind, wh_entry_get(import, "vhost"), name);
 }
 
-static void note(struct wh_import *import, enum wh_kind kind, json_t *what)
+static void define(struct wh_import *import, enum wh_import_kind kind, json_t *what)
 {
-	wh_import_note(import, kind, wh_entry_get(import, "vhost"), wh_entry_bytes(import, "name"),
-		       what);
+	wh_import_define(import, kind, wh_entry_get(import, "vhost"),
+			 wh_entry_bytes(import, "name"), what);
 }
 
-static bool plan(struct wh_import *import, enum wh_kind kind, enum wh_method_id id)
+/* A queue named amq.* belonged to one connection, and such an exchange to the broker or a plugin.
+ * RabbitMQ imports neither. */
+static bool skip_reserved(struct wh_import *import, enum wh_import_kind kind)
 {
-	wh_entry_plan_declaration(import, kind, id);
-	return true;
-}
-
-/* Such a queue belonged to one connection, and such an exchange to the broker or a plugin. RabbitMQ
- * imports neither. */
-static bool skip_reserved(struct wh_import *import, enum wh_kind kind)
-{
-	note(import, kind, json_false());
+	define(import, kind, json_false());
 	return wh_entry_warn(import, "skipped: names that start with 'amq.' are reserved");
 }
 
-/* What is routed to a queue that was left out would be confirmed and dropped. */
+/* This is more than a warning: messages for a skipped queue would be confirmed and then dropped. */
 static bool cannot_make_queue(struct wh_import *import, const char *why)
 {
-	note(import, WH_KIND_QUEUE, json_false());
+	define(import, WH_KIND_QUEUE, json_false());
 	return wh_entry_cannot_enforce(import, "%s", why);
 }
 
@@ -145,15 +138,16 @@ static bool is_reserved(struct wh_bytes name)
 	return wh_bytes_start_with(name, wh_text("amq."));
 }
 
-/* What is there already stays as it is, as in RabbitMQ. */
-static bool compare(struct wh_import *import, const struct wh_method *wanted, const json_t *present)
+/* As in RabbitMQ, an existing queue or exchange is left as it is. Warns if the entry differs. */
+static bool compare(struct wh_import *import, const struct wh_method *wanted,
+		    const json_t *existing)
 {
 	bool is_queue = wanted->id == WH_QUEUE_DECLARE;
 	struct wh_method current;
 	struct wh_error error;
 	const char *difference = NULL;
 
-	if (!wh_import_method(wanted->id, present, import->tables[1], &current))
+	if (!wh_import_method(wanted->id, existing, import->tables[1], &current))
 		difference = "its arguments";
 	else if (!is_queue && !wh_bytes_equal(wanted->type, current.type))
 		difference = "its type";
@@ -163,15 +157,15 @@ static bool compare(struct wh_import *import, const struct wh_method *wanted, co
 		difference = "\"auto_delete\"";
 	else if (wanted->internal != current.internal)
 		difference = "\"internal\"";
-	else if (is_queue ? !wh_queue_arguments_match(wanted, current.arguments, &error)
-			  : !wh_exchange_arguments_match(wanted, current.arguments, &error))
+	else if (is_queue ? !wh_meta_queue_args_match(wanted, current.arguments, &error)
+			  : !wh_exchange_args_match(wanted, current.arguments, &error))
 		return wh_entry_warn(import, "left as it is: %s", details(&error));
 	return difference == NULL ||
 	       wh_entry_warn(import, "left as it is: the one that exists differs in %s",
 			     difference);
 }
 
-/* WH_EXCHANGE_DEFAULT for one that this broker does not have. */
+/* Returns WH_EXCHANGE_DEFAULT for a type that this broker does not have. */
 static enum wh_exchange_type type_of(const json_t *exchange)
 {
 	const json_t *name = json_object_get(exchange, "type");
@@ -186,8 +180,8 @@ static enum wh_exchange_type type_of(const json_t *exchange)
 
 static bool plan_exchange(struct wh_import *import)
 {
-	const json_t *present = find(import, WH_KIND_EXCHANGE, "name");
-	struct wh_exchange_args rules;
+	const json_t *existing = find(import, WH_KIND_EXCHANGE, "name");
+	struct wh_exchange_args args;
 	struct wh_method method;
 	struct wh_error error;
 
@@ -195,25 +189,25 @@ static bool plan_exchange(struct wh_import *import)
 		return false;
 	if (method.exchange.size == 0)
 		return true;
-	if (json_is_object(present))
-		return compare(import, &method, present);
+	if (json_is_object(existing))
+		return compare(import, &method, existing);
 	if (is_reserved(method.exchange))
 		return skip_reserved(import, WH_KIND_EXCHANGE);
 	if (type_of(import->entry) == WH_EXCHANGE_DEFAULT) {
-		note(import, WH_KIND_EXCHANGE, json_false());
+		define(import, WH_KIND_EXCHANGE, json_false());
 		return wh_entry_cannot_enforce(import, "there are no exchanges of type '%.*s'",
 					       WH_BYTES_ARGS(method.type));
 	}
-	if (!wh_exchange_arguments_read(&method, &rules, &error))
-		return wh_entry_refuse(import, "%s", details(&error));
-	return plan(import, WH_KIND_EXCHANGE, method.id);
+	if (!wh_exchange_args_parse(&method, &args, &error))
+		return wh_entry_reject(import, "%s", details(&error));
+	return wh_entry_plan_declaration(import, WH_KIND_EXCHANGE, method.id);
 }
 
 const struct wh_section wh_section_exchanges = {
 	"exchanges", false, plan_exchange,
 	WH_FIELDS({ "name", WH_FIELD_NAME, true }, { "vhost", WH_FIELD_VHOST },
-		  { "type", WH_FIELD_NAME, true }, { "durable", WH_FIELD_ON },
-		  { "auto_delete", WH_FIELD_OFF }, { "internal", WH_FIELD_OFF },
+		  { "type", WH_FIELD_NAME, true }, { "durable", WH_FIELD_DEFAULT_TRUE },
+		  { "auto_delete", WH_FIELD_DEFAULT_FALSE }, { "internal", WH_FIELD_DEFAULT_FALSE },
 		  { "arguments", WH_FIELD_OBJECT })
 };
 
@@ -227,7 +221,7 @@ static bool takes_quorum_by_default(struct wh_import *import)
 		.arguments = wh_text(""),
 	};
 
-	return wh_queue_takes_default_type(&declare) &&
+	return wh_meta_queue_takes_default_type(&declare) &&
 	       wh_json_is(json_object_get(vhost, "default_queue_type"), "quorum");
 }
 
@@ -252,35 +246,35 @@ static const json_t *queue_type(struct wh_import *import)
 
 static bool plan_queue(struct wh_import *import)
 {
-	const json_t *present = find(import, WH_KIND_QUEUE, "name"), *type = queue_type(import);
-	struct wh_queue_arguments arguments;
+	const json_t *existing = find(import, WH_KIND_QUEUE, "name"), *type = queue_type(import);
+	struct wh_meta_queue_args arguments;
 	struct wh_method method;
 	struct wh_error error;
 
 	if (!read_declaration(import, WH_QUEUE_DECLARE, &method))
 		return false;
 	if (method.queue.size == 0)
-		return wh_entry_refuse(import, "\"name\" is empty");
-	if (json_is_true(json_object_get(present, "exclusive")))
+		return wh_entry_reject(import, "\"name\" is empty");
+	if (wh_json_get_bool(existing, "exclusive"))
 		return cannot_make_queue(import, "a connection has an exclusive one of that name");
 	if (wh_json_is(type, "stream"))
 		return cannot_make_queue(import, "there are no streams");
-	if (!wh_queue_arguments_read(&method, &arguments, &error))
-		return wh_entry_refuse(import, "%s", details(&error));
-	if (json_is_object(present))
-		return compare(import, &method, present);
+	if (!wh_meta_queue_args_parse(&method, &arguments, &error))
+		return wh_entry_reject(import, "%s", details(&error));
+	if (json_is_object(existing))
+		return compare(import, &method, existing);
 	if (is_reserved(method.queue))
 		return skip_reserved(import, WH_KIND_QUEUE);
 	if (arguments.quorum)
 		wh_entry_warn(import, "it is not replicated");
-	return plan(import, WH_KIND_QUEUE, method.id);
+	return wh_entry_plan_declaration(import, WH_KIND_QUEUE, method.id);
 }
 
 const struct wh_section wh_section_queues = {
 	"queues", false, plan_queue,
 	WH_FIELDS({ "name", WH_FIELD_NAME, true }, { "vhost", WH_FIELD_VHOST },
-		  { "type", WH_FIELD_TEXT }, { "durable", WH_FIELD_ON },
-		  { "auto_delete", WH_FIELD_OFF }, { "arguments", WH_FIELD_OBJECT })
+		  { "type", WH_FIELD_TEXT }, { "durable", WH_FIELD_DEFAULT_TRUE },
+		  { "auto_delete", WH_FIELD_DEFAULT_FALSE }, { "arguments", WH_FIELD_OBJECT })
 };
 
 static bool plan_binding(struct wh_import *import)
@@ -291,12 +285,12 @@ static bool plan_binding(struct wh_import *import)
 	uint32_t weight;
 
 	if (!to_queue && !wh_json_is(wh_entry_get(import, "destination_type"), "exchange"))
-		return wh_entry_refuse(import, "\"destination_type\" must be queue or exchange");
+		return wh_entry_reject(import, "\"destination_type\" must be queue or exchange");
 	if (!read_method(import, to_queue ? WH_QUEUE_BIND : WH_EXCHANGE_BIND, &method))
 		return false;
 	if (method.exchange.size == 0)
 		return (to_queue && wh_bytes_equal(method.routing_key, method.queue)) ||
-		       wh_entry_refuse(import, "nothing can be bound to the default exchange");
+		       wh_entry_reject(import, "nothing can be bound to the default exchange");
 
 	const json_t *source = find(import, WH_KIND_EXCHANGE, "source");
 	const json_t *destination =
@@ -304,27 +298,27 @@ static bool plan_binding(struct wh_import *import)
 
 	if (method.destination.size == 0 ||
 	    (to_queue && destination == NULL && !is_reserved(method.queue)))
-		return wh_entry_refuse(
+		return wh_entry_reject(
 			import, "its destination is neither in the definitions nor on the broker");
 	if ((source == NULL && is_reserved(method.exchange)) ||
 	    (destination == NULL && is_reserved(method.destination)))
 		return wh_entry_warn(import, "skipped: names that start with 'amq.' are reserved");
-	/* A real export has such bindings, so this cannot count as a mistake. */
+	/* Real exports have such bindings, so the file is not invalid for having one. */
 	if (source == NULL || destination == NULL)
 		return wh_entry_cannot_enforce(
 			import,
 			"its %s is neither in the definitions nor on the broker. "
 			"rabbitmqctl exports no internal exchanges; the HTTP API does",
 			source == NULL ? "source" : "destination");
-	if (json_is_true(json_object_get(destination, "exclusive")))
+	if (wh_json_get_bool(destination, "exclusive"))
 		return wh_entry_cannot_enforce(import,
 					       "its destination is a connection's exclusive queue");
 	if (json_is_false(source) || json_is_false(destination))
 		return wh_entry_warn(import, "skipped, as its %s is",
 				     json_is_false(source) ? "source" : "destination");
-	if (!wh_binding_arguments_read(&method, type_of(source), &weight, &error))
-		return wh_entry_refuse(import, "%s", details(&error));
-	return plan(import, WH_KIND_BINDING, method.id);
+	if (!wh_binding_args_parse(&method, type_of(source), &weight, &error))
+		return wh_entry_reject(import, "%s", details(&error));
+	return wh_entry_plan_declaration(import, WH_KIND_BINDING, method.id);
 }
 
 const struct wh_section wh_section_bindings = {

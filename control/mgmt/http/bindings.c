@@ -1,12 +1,9 @@
-/* A binding has no name, so a URL gives its two ends and a "properties key": the routing key in
- * form encoding, then a tilde and a hash of the arguments if there are any. With neither it is a
- * tilde alone. */
+/* The handlers for bindings. A binding has no name, so a URL gives its two ends and a "properties
+ * key". That is the form-encoded routing key, followed by a tilde and a hash of the arguments if
+ * there are any. With no routing key and no arguments it is a tilde alone. */
 #include <ctype.h>
 
-#include "control/mgmt/http/body.h"
-#include "control/mgmt/http/calls.h"
 #include "control/mgmt/http/handlers.h"
-#include "control/mgmt/http/listing.h"
 #include "dataplane/lib/namemap.h"
 
 /* The segments of /api/bindings/VHOST/e/SOURCE/KIND/DESTINATION/KEY. */
@@ -36,8 +33,8 @@ static void add_encoded(struct wh_buffer *out, struct wh_bytes text, bool is_for
 	}
 }
 
-/* Neither the order of entries nor the width of integers matters, since JSON keeps neither. Tools
- * store the result, so it must not change between versions. */
+/* The hash ignores the order of entries and the width of integers, since JSON keeps neither. Tools
+ * store it, so it must not change between versions. */
 static uint64_t hash_of(struct wh_bytes table)
 {
 	struct wh_reader entries = wh_reader_of(table);
@@ -84,7 +81,7 @@ static const struct wh_http_field fields[] = {
 	{ 0 },
 };
 
-static const struct wh_http_kind bindings = {
+static const struct wh_http_resource bindings = {
 	.command = "list_bindings",
 	.fields = fields,
 	.order = { "vhost", "source_name", "destination_name", "routing_key" },
@@ -95,18 +92,17 @@ static const struct wh_http_kind bindings = {
 
 void wh_http_list_bindings(struct wh_http_request *request)
 {
-	wh_http_list(request, &(struct wh_http_listing){ &bindings, request->vhost });
+	WH_HTTP_LIST(request, &bindings, request->vhost);
 }
 
 void wh_http_list_source_bindings(struct wh_http_request *request)
 {
 	struct wh_bytes source = wh_http_exchange_name(request->segments[3]);
 
-	wh_http_list(request, &(struct wh_http_listing){ &bindings, request->vhost,
-							 .parameters = { { "source", source } } });
+	WH_HTTP_LIST(request, &bindings, request->vhost, .parameters = { { "source", source } });
 }
 
-static struct wh_http_listing leading_to(const struct wh_http_request *request, bool is_queue,
+static struct wh_http_listing listing_to(const struct wh_http_request *request, bool is_queue,
 					 struct wh_bytes name)
 {
 	return (struct wh_http_listing){
@@ -118,16 +114,10 @@ static struct wh_http_listing leading_to(const struct wh_http_request *request, 
 	};
 }
 
-void wh_http_list_queue_bindings(struct wh_http_request *request)
-{
-	struct wh_http_listing listing = leading_to(request, true, request->segments[3]);
-
-	wh_http_list(request, &listing);
-}
-
 void wh_http_list_destination_bindings(struct wh_http_request *request)
 {
-	struct wh_http_listing listing = leading_to(request, false, request->segments[3]);
+	bool is_queue = wh_bytes_equal(request->segments[1], wh_text("queues"));
+	struct wh_http_listing listing = listing_to(request, is_queue, request->segments[3]);
 
 	wh_http_list(request, &listing);
 }
@@ -143,10 +133,10 @@ static bool check_kind(struct wh_http_request *request)
 	       wh_http_not_found(request);
 }
 
-static struct wh_http_listing between_ends(const struct wh_http_request *request)
+static struct wh_http_listing listing_between(const struct wh_http_request *request)
 {
 	struct wh_http_listing listing =
-		leading_to(request, is_to_queue(request), request->segments[DESTINATION]);
+		listing_to(request, is_to_queue(request), request->segments[DESTINATION]);
 
 	listing.parameters[1].name = "source";
 	listing.parameters[1].value = wh_http_exchange_name(request->segments[SOURCE]);
@@ -155,13 +145,13 @@ static struct wh_http_listing between_ends(const struct wh_http_request *request
 
 void wh_http_list_pair_bindings(struct wh_http_request *request)
 {
-	struct wh_http_listing listing = between_ends(request);
+	struct wh_http_listing listing = listing_between(request);
 
 	if (check_kind(request))
 		wh_http_list(request, &listing);
 }
 
-/* The values are the destination's kind, the routing key and the arguments. */
+/* Whether the URL names the binding with this destination kind, routing key and arguments. */
 static bool is_named(const struct wh_http_request *request, const struct wh_value *values)
 {
 	struct wh_buffer key = { 0 };
@@ -169,24 +159,24 @@ static bool is_named(const struct wh_http_request *request, const struct wh_valu
 	add_key(&key, values[1].bytes, values[2].bytes);
 
 	bool fits = !key.failed && wh_bytes_equal(wh_buffer_bytes(&key), request->segments[KEY]) &&
-		    wh_bytes_equal(values[0].bytes, between_ends(request).wanted);
+		    wh_bytes_equal(values[0].bytes, listing_between(request).wanted);
 
 	wh_buffer_free(&key);
 	return fits;
 }
 
-static bool keeps_named(const struct wh_http_cell *cell)
+static bool keep_named(const struct wh_http_cell *cell)
 {
 	return is_named(cell->request, cell->values);
 }
 
 void wh_http_show_binding(struct wh_http_request *request)
 {
-	struct wh_http_listing listing = between_ends(request);
+	struct wh_http_listing listing = listing_between(request);
 
 	listing.filter[1] = "routing_key";
 	listing.filter[2] = "arguments";
-	listing.keeps = keeps_named;
+	listing.keep = keep_named;
 	listing.is_single = true;
 	if (check_kind(request))
 		wh_http_list(request, &listing);
@@ -195,7 +185,7 @@ void wh_http_show_binding(struct wh_http_request *request)
 static struct wh_method method_of(const struct wh_http_request *request, enum wh_method_id to_queue,
 				  enum wh_method_id to_exchange)
 {
-	struct wh_http_listing ends = between_ends(request);
+	struct wh_http_listing ends = listing_between(request);
 
 	return (struct wh_method){ is_to_queue(request) ? to_queue : to_exchange,
 				   .queue = ends.parameters[0].value,

@@ -1,10 +1,6 @@
 #include "control/mgmt/http/body.h"
 
-#include <microhttpd.h>
-
-#include "control/mgmt/json.h"
-
-/* A frame of RabbitMQ's usual size. */
+/* RabbitMQ's default frame size. */
 #define TABLE_BYTES_MAX (128 * WH_KIB)
 
 static const json_t *member(const json_t *object, const char *key)
@@ -14,9 +10,9 @@ static const json_t *member(const json_t *object, const char *key)
 	return json_is_null(value) ? NULL : value;
 }
 
-static bool is_not(struct wh_http_request *request, const char *key, const char *wanted)
+static bool fail_type(struct wh_http_request *request, const char *key, const char *wanted)
 {
-	return wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "'%s' must be %s", key, wanted);
+	return wh_http_bad_request(request, "'%s' must be %s", key, wanted);
 }
 
 bool wh_http_require(struct wh_http_request *request, const char *const *keys)
@@ -30,10 +26,9 @@ bool wh_http_require(struct wh_http_request *request, const char *const *keys)
 
 	bool complete = missing.size == 0 && !missing.failed;
 
-	wh_emit_finish(&missing);
+	wh_jsonw_finish(&missing);
 	if (!complete)
-		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "[%.*s]",
-			     WH_BYTES_ARGS(wh_buffer_bytes(&missing)));
+		wh_http_bad_request(request, "[%.*s]", WH_BYTES_ARGS(wh_buffer_bytes(&missing)));
 	wh_buffer_free(&missing);
 	return complete;
 }
@@ -44,19 +39,19 @@ bool wh_http_read_text(struct wh_http_request *request, const char *key, struct 
 
 	if (json_is_string(value))
 		*text = wh_json_bytes(value);
-	return value == NULL || json_is_string(value) || is_not(request, key, "a string");
+	return value == NULL || json_is_string(value) || fail_type(request, key, "a string");
 }
 
 bool wh_http_read_boolean(struct wh_http_request *request, const char *key, bool *value)
 {
 	const json_t *given = member(request->document, key);
 
-	if (json_is_true(given) || wh_bytes_equal(wh_json_bytes(given), wh_text("true")))
+	if (json_is_true(given) || wh_json_is(given, "true"))
 		*value = true;
-	else if (json_is_false(given) || wh_bytes_equal(wh_json_bytes(given), wh_text("false")))
+	else if (json_is_false(given) || wh_json_is(given, "false"))
 		*value = false;
 	else if (given != NULL)
-		return is_not(request, key, "true or false");
+		return fail_type(request, key, "true or false");
 	return true;
 }
 
@@ -68,7 +63,7 @@ bool wh_http_read_count(struct wh_http_request *request, const json_t *object, c
 	if (json_is_integer(given) && json_integer_value(given) >= 0)
 		*count = (uint64_t)json_integer_value(given);
 	else if (given != NULL && !wh_http_parse_number(wh_json_bytes(given), count))
-		return is_not(request, key, "a whole number that is not negative");
+		return fail_type(request, key, "a whole number that is not negative");
 	return true;
 }
 
@@ -81,27 +76,28 @@ bool wh_http_read_table(struct wh_http_request *request, const json_t *object, c
 	if (given == NULL || (json_is_array(given) && json_array_size(given) == 0))
 		return true;
 	if (!json_is_object(given))
-		return is_not(request, key, "an object");
+		return fail_type(request, key, "an object");
 	if (!wh_buffer_reserve(table, TABLE_BYTES_MAX))
 		return wh_http_unavailable(request);
 
 	struct wh_writer writer = wh_writer_of(table->data, TABLE_BYTES_MAX);
 
-	wh_json_write_table(&writer, given);
+	wh_json_to_table(&writer, given);
 	table->size = wh_written(&writer).size;
 	if (!writer.failed)
 		return true;
 	wh_buffer_free(table);
-	return wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-			    "'%s' is larger than %zu bytes, is nested too deeply, or has a key of "
-			    "more than %d bytes",
-			    key, TABLE_BYTES_MAX, WH_SHORTSTR_MAX);
+	return wh_http_bad_request(
+		request,
+		"'%s' is larger than %zu bytes, is nested too deeply, or has a key of "
+		"more than %d bytes",
+		key, TABLE_BYTES_MAX, WH_SHORTSTR_MAX);
 }
 
 bool wh_http_check_short(struct wh_http_request *request, struct wh_bytes name)
 {
 	return name.size <= WH_SHORTSTR_MAX ||
-	       wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-			    "a name, a key or a property has %zu bytes, and may have %d", name.size,
-			    WH_SHORTSTR_MAX);
+	       wh_http_bad_request(request,
+				   "a name, a key or a property has %zu bytes, and may have %d",
+				   name.size, WH_SHORTSTR_MAX);
 }

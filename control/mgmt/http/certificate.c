@@ -34,7 +34,7 @@ struct wh_http_certificate *wh_http_certificate_read(const struct wh_http_settin
 		free(certificate);
 		return NULL;
 	}
-	certificate->holders = 1;
+	certificate->references = 1;
 
 	int error = gnutls_certificate_set_x509_key_file2(
 		certificate->credentials, settings->certificate_file, settings->key_file,
@@ -51,7 +51,7 @@ struct wh_http_certificate *wh_http_certificate_read(const struct wh_http_settin
 
 void wh_http_certificate_release(struct wh_http_certificate *certificate)
 {
-	if (certificate == NULL || --certificate->holders > 0)
+	if (certificate == NULL || --certificate->references > 0)
 		return;
 	gnutls_certificate_free_credentials(certificate->credentials);
 	free(certificate);

@@ -1,4 +1,4 @@
-/* What HTTPS presents. A connection holds the one that it started with, through any reload. */
+/* The HTTPS certificate and key. A connection keeps its original pair across reloads. */
 #pragma once
 
 #include <gnutls/gnutls.h>
@@ -6,14 +6,14 @@
 
 #include "control/mgmt/http/settings.h"
 
-/* Owner: the server's thread. */
+/* Owner: the HTTP thread. */
 struct wh_http_certificate {
 	gnutls_certificate_credentials_t credentials;
 	int64_t expires_s; /* Unix time */
-	unsigned holders;
+	unsigned references;
 };
 
-/* The caller holds it. NULL on failure, with a constant `reason`. */
+/* Returns a certificate with one reference, or NULL with a static string in `reason`. */
 struct wh_http_certificate *wh_http_certificate_read(const struct wh_http_settings *settings,
 						     const char **reason);
 

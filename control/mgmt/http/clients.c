@@ -1,7 +1,4 @@
-/* Connections, channels and consumers. */
-#include "control/mgmt/http/clients.h"
-
-#include "control/mgmt/http/calls.h"
+/* The handlers for connections, channels and consumers. */
 #include "control/mgmt/http/handlers.h"
 
 static const struct wh_http_field consumer_fields[] = {
@@ -23,7 +20,7 @@ static const struct wh_http_field consumer_fields[] = {
 	{ 0 },
 };
 
-static const struct wh_http_kind consumers = {
+static const struct wh_http_resource consumers = {
 	.command = "list_consumers",
 	.fields = consumer_fields,
 	.order = { "vhost", "queue_name", "channel_name", "consumer_tag" },
@@ -32,14 +29,14 @@ static const struct wh_http_kind consumers = {
 	.owner = "vhost",
 };
 
-/* The response is half written, so a failure goes to a copy of the request. */
+/* The response is half written, so any error goes to a copy of the request. */
 static void write_consumers(struct wh_buffer *out, const struct wh_http_cell *cell,
 			    struct wh_http_listing listing)
 {
 	struct wh_http_request nested = *cell->request;
 
 	nested.out = nested.location = (struct wh_buffer){ 0 };
-	listing.kind = &consumers;
+	listing.resource = &consumers;
 	listing.vhost = cell->values[0].bytes;
 	listing.is_nested = true;
 	if (wh_http_list(&nested, &listing) && !nested.out.failed)
@@ -81,7 +78,7 @@ static const struct wh_http_field channel_fields[] = {
 	{ 0 },
 };
 
-static const struct wh_http_kind channels = {
+static const struct wh_http_resource channels = {
 	.command = "list_channels",
 	.fields = channel_fields,
 	.order = { "vhost", "connection_name", "number" },
@@ -117,7 +114,7 @@ static const struct wh_http_field connection_fields[] = {
 	{ 0 },
 };
 
-static const struct wh_http_kind connections = {
+static const struct wh_http_resource connections = {
 	.command = "list_connections",
 	.fields = connection_fields,
 	.order = { "vhost", "name" },
@@ -128,45 +125,42 @@ static const struct wh_http_kind connections = {
 
 void wh_http_list_consumers(struct wh_http_request *request)
 {
-	wh_http_list(request, &(struct wh_http_listing){ &consumers, request->vhost });
+	WH_HTTP_LIST(request, &consumers, request->vhost);
 }
 
 void wh_http_list_channels(struct wh_http_request *request)
 {
-	wh_http_list(request, &(struct wh_http_listing){ &channels, request->vhost });
+	WH_HTTP_LIST(request, &channels, request->vhost);
 }
 
 void wh_http_show_channel(struct wh_http_request *request)
 {
-	wh_http_list(request, &(struct wh_http_listing){ &channels, .filter = { "name" },
-							 .wanted = request->segments[2],
-							 .is_single = true });
+	WH_HTTP_LIST(request, &channels, .filter = { "name" }, .wanted = request->segments[2],
+		     .is_single = true);
 }
 
 void wh_http_list_connections(struct wh_http_request *request)
 {
-	wh_http_list(request, &(struct wh_http_listing){ &connections, request->vhost });
+	WH_HTTP_LIST(request, &connections, request->vhost);
 }
 
 void wh_http_list_user_connections(struct wh_http_request *request)
 {
-	wh_http_list(request, &(struct wh_http_listing){ &connections, .filter = { "user" },
-							 .wanted = request->segments[3] });
+	WH_HTTP_LIST(request, &connections, .filter = { "user" }, .wanted = request->segments[3]);
 }
 
-static bool may_reach(struct wh_http_request *request, struct wh_bytes user,
-		      enum wh_http_right right)
+static bool may_access(struct wh_http_request *request, struct wh_bytes user,
+		       enum wh_http_access access)
 {
-	return (request->user.rights & right) != 0 ||
+	return (request->user.access & access) != 0 ||
 	       wh_bytes_equal(user, wh_text(request->user.name)) ||
 	       wh_http_fail(request, MHD_HTTP_UNAUTHORIZED, "User not authorised to access object");
 }
 
-/* Whether the connection in the path is there, and is the user's own unless they have `right`. */
-static bool check_connection(struct wh_http_request *request, enum wh_http_right right)
+/* Checks that the connection in the path exists, and that the user owns it or has `access`. */
+static bool check_connection(struct wh_http_request *request, enum wh_http_access access)
 {
-	json_t *command =
-		wh_http_with(wh_http_command("list_connections"), "name", request->segments[2]);
+	json_t *command = wh_http_named_command("list_connections", request->segments[2]);
 	struct wh_value row[WH_COLUMNS_MAX];
 	struct wh_result result;
 
@@ -174,8 +168,9 @@ static bool check_connection(struct wh_http_request *request, enum wh_http_right
 		return false;
 
 	struct wh_reader rows = wh_result_rows(&result);
-	bool passed = wh_result_next(&result, &rows, row) ? may_reach(request, row[0].bytes, right)
-							  : wh_http_not_found(request);
+	bool passed = wh_result_next(&result, &rows, row)
+			      ? may_access(request, row[0].bytes, access)
+			      : wh_http_not_found(request);
 
 	wh_result_free(&result);
 	return passed;
@@ -184,48 +179,43 @@ static bool check_connection(struct wh_http_request *request, enum wh_http_right
 void wh_http_show_connection(struct wh_http_request *request)
 {
 	if (check_connection(request, WH_HTTP_MONITORING))
-		wh_http_list(request, &(struct wh_http_listing){
-					      &connections,
-					      .parameters = { { "name", request->segments[2] } },
-					      .is_single = true });
+		WH_HTTP_LIST(request, &connections,
+			     .parameters = { { "name", request->segments[2] } }, .is_single = true);
 }
 
 void wh_http_list_connection_channels(struct wh_http_request *request)
 {
 	if (check_connection(request, WH_HTTP_MONITORING))
-		wh_http_list(request,
-			     &(struct wh_http_listing){ &channels, .filter = { "connection_name" },
-							.wanted = request->segments[2] });
+		WH_HTTP_LIST(request, &channels, .filter = { "connection_name" },
+			     .wanted = request->segments[2]);
 }
 
-static json_t *closing(const struct wh_http_request *request, struct wh_bytes name)
+static json_t *close_command(const struct wh_http_request *request, struct wh_bytes name)
 {
-	return wh_http_with(wh_http_with(wh_http_command("close_connection"), "name", name),
-			    "reason", wh_text(request->x_reason ?: "Closed via management plugin"));
+	return wh_http_with(wh_http_named_command("close_connection", name), "reason",
+			    wh_text(request->x_reason ?: "Closed via management plugin"));
 }
 
 void wh_http_close_connection(struct wh_http_request *request)
 {
 	if (check_connection(request, WH_HTTP_ADMINISTRATOR))
-		wh_http_change(request, closing(request, request->segments[2]));
+		wh_http_change(request, close_command(request, request->segments[2]));
 }
 
 void wh_http_close_user_connections(struct wh_http_request *request)
 {
 	struct wh_bytes user = request->segments[3];
-	struct wh_value row[WH_COLUMNS_MAX];
 	struct wh_result result;
 
-	if (!may_reach(request, user, WH_HTTP_ADMINISTRATOR) ||
+	if (!may_access(request, user, WH_HTTP_ADMINISTRATOR) ||
 	    !wh_http_call(request,
 			  wh_http_columns(wh_http_command("list_connections"), "name user"),
 			  &result))
 		return;
 	request->status = MHD_HTTP_NO_CONTENT;
-	for (struct wh_reader rows = wh_result_rows(&result);
-	     wh_result_next(&result, &rows, row);) {
+	WH_FOR_EACH_ROW(row, &result) {
 		if (wh_bytes_equal(row[1].bytes, user) &&
-		    !wh_http_remove(request, closing(request, row[0].bytes)))
+		    !wh_http_remove(request, close_command(request, row[0].bytes)))
 			break;
 	}
 	wh_result_free(&result);

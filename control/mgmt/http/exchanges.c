@@ -1,7 +1,5 @@
-#include "control/mgmt/http/body.h"
-#include "control/mgmt/http/calls.h"
+/* The handlers for exchanges. */
 #include "control/mgmt/http/handlers.h"
-#include "control/mgmt/http/listing.h"
 
 static const struct wh_http_field fields[] = {
 	{ "name" },
@@ -17,7 +15,7 @@ static const struct wh_http_field fields[] = {
 	{ 0 },
 };
 
-static const struct wh_http_kind exchanges = {
+static const struct wh_http_resource exchanges = {
 	.command = "list_exchanges",
 	.fields = fields,
 	.order = { "vhost", "name" },
@@ -39,15 +37,9 @@ static json_t *lookup(const struct wh_http_request *request)
 
 void wh_http_list_exchanges(struct wh_http_request *request)
 {
-	wh_http_list(request, &(struct wh_http_listing){ &exchanges, request->vhost });
-}
-
-void wh_http_show_exchange(struct wh_http_request *request)
-{
-	wh_http_list(request,
-		     &(struct wh_http_listing){ &exchanges, request->vhost,
-						.parameters = { { "name", name_in(request) } },
-						.is_single = true });
+	WH_HTTP_LIST(request, &exchanges, request->vhost,
+		     .parameters = { { "name", name_in(request) } },
+		     .is_single = name_in(request).data != NULL);
 }
 
 void wh_http_put_exchange(struct wh_http_request *request)

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "control/mgmt/http/spelling.h"
+#include "control/mgmt/http/escape.h"
 
 static void describe(struct wh_buffer *out, const char *name, const char *type, const char *help)
 {
@@ -23,8 +23,8 @@ void wh_expose_histogram(struct wh_buffer *out, const char *name, const char *he
 
 void wh_expose_label(struct wh_buffer *out, const char *label, struct wh_bytes value)
 {
-	struct wh_spelling spelling;
-	struct wh_bytes text = wh_spell(&spelling, value);
+	struct wh_escape_buffer buffer;
+	struct wh_bytes text = wh_escape_name(&buffer, value);
 
 	wh_buffer_text(out, label);
 	wh_buffer_text(out, "=\"");
@@ -36,7 +36,7 @@ void wh_expose_label(struct wh_buffer *out, const char *label, struct wh_bytes v
 	wh_buffer_text(out, "\",");
 }
 
-/* Takes back the comma after the last label or, if there was none, the brace. */
+/* Removes the comma after the last label or, if there was no label, the opening brace. */
 static void end_labels(struct wh_buffer *out)
 {
 	if (!out->failed)

@@ -11,7 +11,7 @@
 
 #define WH_EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-/* A name that ends in _total is a counter's, and any other a gauge's. */
+/* Write the HELP and TYPE lines. A family is a counter if its name ends in _total, else a gauge. */
 void wh_expose_family(struct wh_buffer *out, const char *name, const char *help);
 void wh_expose_histogram(struct wh_buffer *out, const char *name, const char *help);
 

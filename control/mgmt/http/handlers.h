@@ -1,12 +1,15 @@
-/* The handlers that routes.def names. Segment 0 of their requests is "api". */
+/* Declares the handlers of routes.def, and includes what they use. Path segment 0 is "api". */
 #pragma once
 
-#include <microhttpd.h>
+#include "control/mgmt/http/body.h"
+#include "control/mgmt/http/broker_calls.h"
+#include "control/mgmt/http/listing.h"
 
-#include "control/mgmt/http/request.h"
+/* Writes the consumers of the queue whose virtual host and name are the cell's values. */
+wh_http_writer wh_http_write_queue_consumers;
 
 /* NOLINTBEGIN(readability-redundant-declaration): some have several routes. */
-#define ROUTE(method, pattern, right, name, body) \
+#define ROUTE(method, pattern, access, name, body) \
 	void wh_http_##name(struct wh_http_request *request);
 #include "control/mgmt/http/routes.def"
 #undef ROUTE

@@ -1,9 +1,7 @@
-/* Health checks. Each asks the broker, so none passes while it is stopping. */
+/* The health checks. Each one calls the broker, so none passes while the broker is stopping. */
 #include <time.h>
 
-#include "control/mgmt/http/calls.h"
 #include "control/mgmt/http/handlers.h"
-#include "control/mgmt/json.h"
 
 #define DAY_S 86400
 
@@ -13,7 +11,7 @@ enum {
 	UNIT
 };
 
-/* A check has failed if it has a reason. Takes the details, which may be NULL. */
+/* A `reason` means that the check has failed. Takes ownership of `details`, which may be NULL. */
 static void answer(struct wh_http_request *request, const char *reason, json_t *details)
 {
 	json_t *reply =
@@ -21,27 +19,27 @@ static void answer(struct wh_http_request *request, const char *reason, json_t *
 
 	json_object_update_new(reply, details);
 	request->status = reason == NULL ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
-	wh_emit_json(&request->out, reply);
+	wh_jsonw_tree(&request->out, reply);
 	json_decref(reply);
 }
 
-static void add_fault(struct wh_http_request *request, json_t *faults, const char *key,
-		      const char *value)
+static void add_problem(struct wh_http_request *request, json_t *problems, const char *key,
+			const char *value)
 {
-	if (json_array_append_new(faults,
+	if (json_array_append_new(problems,
 				  json_pack("{ss ss}", "node", request->node, key, value)) != 0)
 		request->out.failed = true;
 }
 
-/* The check passes if there are no faults. Takes them. */
-static void answer_faults(struct wh_http_request *request, const char *reason, const char *key,
-			  json_t *faults)
+/* The check passes if there are no problems. Takes ownership of the array. */
+static void answer_problems(struct wh_http_request *request, const char *reason, const char *key,
+			    json_t *problems)
 {
-	if (json_array_size(faults) > 0)
-		answer(request, reason, json_pack("{sO}", key, faults));
+	if (json_array_size(problems) > 0)
+		answer(request, reason, json_pack("{sO}", key, problems));
 	else
 		answer(request, NULL, NULL);
-	json_decref(faults);
+	json_decref(problems);
 }
 
 void wh_http_check_service(struct wh_http_request *request)
@@ -56,8 +54,8 @@ void wh_http_check_service(struct wh_http_request *request)
 void wh_http_check_connection_limit(struct wh_http_request *request)
 {
 	json_t *status = wh_http_status(request);
-	bool is_reached = json_integer_value(json_object_get(status, "connections_open")) >=
-			  json_integer_value(json_object_get(status, "connections_limit"));
+	bool is_reached = wh_json_get_int(status, "connections_open") >=
+			  wh_json_get_int(status, "connections_limit");
 
 	if (status != NULL)
 		answer(request, is_reached ? "node connection limit is reached" : NULL, NULL);
@@ -80,10 +78,10 @@ void wh_http_check_alarms(struct wh_http_request *request)
 	json_t *alarms = json_array();
 
 	for (size_t at = 0; at < WH_COUNT_OF(kinds); at++) {
-		if (json_is_true(json_object_get(status, kinds[at][0])))
-			add_fault(request, alarms, "resource", kinds[at][1]);
+		if (wh_json_get_bool(status, kinds[at][0]))
+			add_problem(request, alarms, "resource", kinds[at][1]);
 	}
-	answer_faults(request, "There are alarms in effect", "alarms", alarms);
+	answer_problems(request, "There are alarms in effect", "alarms", alarms);
 	json_decref(status);
 }
 
@@ -96,7 +94,7 @@ static bool has(const json_t *array, const json_t *wanted)
 	return false;
 }
 
-/* The different values that the listeners have for a key. NULL if it has failed the request. */
+/* Returns the distinct values that the listeners have for a key, or NULL after an error. */
 static json_t *of_listeners(struct wh_http_request *request, const char *key)
 {
 	json_t *status = wh_http_status(request), *values = status != NULL ? json_array() : NULL;
@@ -119,7 +117,7 @@ void wh_http_check_port(struct wh_http_request *request)
 
 	if (!wh_http_parse_number(request->segments[ARGUMENT], &number) || number == 0 ||
 	    number > UINT16_MAX) {
-		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "Invalid port");
+		wh_http_bad_request(request, "Invalid port");
 		return;
 	}
 
@@ -134,7 +132,7 @@ void wh_http_check_port(struct wh_http_request *request)
 	json_decref(port);
 }
 
-static json_t *protocol_called(struct wh_bytes name)
+static json_t *canonical_protocol(struct wh_bytes name)
 {
 	static const char *const aliases[][2] = {
 		{ "amqp091", "amqp" },
@@ -157,7 +155,7 @@ void wh_http_check_protocol(struct wh_http_request *request)
 
 	for (const char *name = (const char *)request->segments[ARGUMENT].data; name != NULL;) {
 		size_t length = strcspn(name, ",");
-		json_t *protocol = protocol_called(wh_bytes_of(name, length));
+		json_t *protocol = canonical_protocol(wh_bytes_of(name, length));
 
 		if (!has(protocols, protocol) && json_array_append(missing, protocol) != 0)
 			request->out.failed = true;
@@ -173,7 +171,7 @@ void wh_http_check_protocol(struct wh_http_request *request)
 	json_decref(missing);
 }
 
-/* -1 if it has failed the request. */
+/* Returns -1 if it has set an error response. */
 static int64_t read_period_s(struct wh_http_request *request)
 {
 	static const struct {
@@ -183,15 +181,15 @@ static int64_t read_period_s(struct wh_http_request *request)
 	uint64_t count;
 
 	if (!wh_http_parse_number(request->segments[ARGUMENT], &count) || count > UINT32_MAX) {
-		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "Invalid number of time units");
+		wh_http_bad_request(request, "Invalid number of time units");
 		return -1;
 	}
 	for (size_t at = 0; at < WH_COUNT_OF(units); at++) {
 		if (wh_bytes_equal(request->segments[UNIT], wh_text(units[at].name)))
 			return (int64_t)count * units[at].days * DAY_S;
 	}
-	wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-		     "Time unit not recognised. Supported units: days, weeks, months, years.");
+	wh_http_bad_request(
+		request, "Time unit not recognised. Supported units: days, weeks, months, years.");
 	return -1;
 }
 
@@ -212,8 +210,8 @@ void wh_http_check_certificates(struct wh_http_request *request)
 
 	for (size_t at = 0; at < WH_COUNT_OF(certificates); at++) {
 		if (certificates[at].expires_s < time(NULL) + period_s)
-			add_fault(request, expired, "protocol", certificates[at].protocol);
+			add_problem(request, expired, "protocol", certificates[at].protocol);
 	}
-	answer_faults(request, "Certificates expiring", "expired", expired);
+	answer_problems(request, "Certificates expiring", "expired", expired);
 	json_decref(status);
 }

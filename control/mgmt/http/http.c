@@ -8,20 +8,20 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "control/mgmt/account.h"
 #include "control/mgmt/http/server.h"
+#include "control/mgmt/memory.h"
 
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
-#define HEAD_BYTES_MAX (32 * WH_KIB)
-#define SWEEP_MS 1000
+#define HEADER_BYTES_MAX (32 * WH_KIB)
+#define EXPIRY_CHECK_MS 1000
 
-enum order {
-	ADMIT = 1,
+enum event {
+	START = 1,
 	RELOAD = 2,
 	STOP = 4
 };
 
-/* libmicrohttpd wants a certificate of its own, but peer.c gives each connection one. */
+/* libmicrohttpd needs a certificate or this callback, but conn.c sets each connection's own. */
 static int no_certificate(gnutls_session_t session __attribute__((unused)),
 			  const gnutls_datum_t *authorities __attribute__((unused)),
 			  int authority_count __attribute__((unused)),
@@ -71,8 +71,8 @@ static bool open_port(struct wh_http *http, enum wh_http_port_kind kind,
 	int fd = listen_on(&listener->address);
 
 	if (fd < 0) {
-		wh_desk_log(http->desk, "cannot listen on %s (%s): %s", listener->text, option,
-			    strerror(-fd));
+		wh_mgmt_rpc_log(http->rpc, "cannot listen on %s (%s): %s", listener->text, option,
+				strerror(-fd));
 		return false;
 	}
 	*port = (struct wh_http_port){ .http = http, .kind = kind };
@@ -82,7 +82,7 @@ static bool open_port(struct wh_http *http, enum wh_http_port_kind kind,
 		wh_http_on_request, port,
 		MHD_OPTION_LISTEN_SOCKET, fd,
 		MHD_OPTION_CONNECTION_LIMIT, (unsigned)http->settings->descriptors,
-		MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEAD_BYTES_MAX,
+		MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_BYTES_MAX,
 		MHD_OPTION_NOTIFY_CONNECTION, wh_http_on_connection, port,
 		MHD_OPTION_URI_LOG_CALLBACK, wh_http_on_target, port,
 		MHD_OPTION_NOTIFY_COMPLETED, wh_http_on_completed, port,
@@ -90,8 +90,8 @@ static bool open_port(struct wh_http *http, enum wh_http_port_kind kind,
 		MHD_OPTION_END);
 	/* clang-format on */
 	if (port->daemon == NULL)
-		wh_desk_log(http->desk, "libmicrohttpd cannot serve %s (%s)", listener->text,
-			    option);
+		wh_mgmt_rpc_log(http->rpc, "libmicrohttpd cannot serve %s (%s)", listener->text,
+				option);
 	return port->daemon != NULL;
 }
 
@@ -102,27 +102,27 @@ static bool read_certificate(struct wh_http *http)
 	struct wh_http_certificate *certificate = wh_http_certificate_read(settings, &reason);
 
 	if (certificate == NULL) {
-		wh_desk_log(http->desk,
-			    "cannot use the certificate %s and the key %s for HTTPS: %s%s",
-			    settings->certificate_file, settings->key_file, reason,
-			    http->certificate != NULL ? " The old ones stay in use." : "");
+		wh_mgmt_rpc_log(http->rpc,
+				"cannot use the certificate %s and the key %s for HTTPS: %s%s",
+				settings->certificate_file, settings->key_file, reason,
+				http->certificate != NULL ? " The old ones stay in use." : "");
 		return false;
 	}
 	if (http->certificate != NULL)
-		wh_desk_log(http->desk, "reloaded the certificate %s for HTTPS",
-			    settings->certificate_file);
+		wh_mgmt_rpc_log(http->rpc, "reloaded the certificate %s for HTTPS",
+				settings->certificate_file);
 	wh_http_certificate_release(http->certificate);
 	http->certificate = certificate;
 	return true;
 }
 
-/* Until requests are admitted, `port_count` is 0. */
+/* `port_count` is 0 until wh_http_start_serving has been called. */
 static void wait_for_work(struct wh_http *http, size_t port_count)
 {
-	struct pollfd fds[1 + WH_HTTP_PORT_KINDS] = { { http->doorbell, POLLIN } };
-	int timeout_ms = http->peers != NULL ? SWEEP_MS : -1;
+	struct pollfd fds[1 + WH_HTTP_PORT_KINDS] = { { http->wake_fd, POLLIN } };
+	int timeout_ms = http->conns != NULL ? EXPIRY_CHECK_MS : -1;
 	size_t count = 1;
-	eventfd_t rings;
+	eventfd_t wakeups;
 
 	for (size_t kind = 0; kind < port_count; kind++) {
 		struct MHD_Daemon *daemon = http->ports[kind].daemon;
@@ -134,10 +134,10 @@ static void wait_for_work(struct wh_http *http, size_t port_count)
 			MHD_get_daemon_info(daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN
 		};
 		if (MHD_get_timeout(daemon, &due_ms) == MHD_YES && due_ms < (unsigned)timeout_ms)
-			timeout_ms = (int)WH_MIN(due_ms, SWEEP_MS);
+			timeout_ms = (int)WH_MIN(due_ms, EXPIRY_CHECK_MS);
 	}
 	if (poll(fds, count, timeout_ms) > 0 && fds[0].revents != 0)
-		eventfd_read(http->doorbell, &rings);
+		eventfd_read(http->wake_fd, &wakeups);
 }
 
 static void *serve(void *argument)
@@ -145,24 +145,24 @@ static void *serve(void *argument)
 	struct wh_http *http = argument;
 
 	pthread_setname_np(pthread_self(), "wh-http");
-	wh_desk_open_account(http->desk);
+	wh_mgmt_rpc_attach_thread(http->rpc);
 	for (size_t port_count = 0;;) {
 		wait_for_work(http, port_count);
 
-		unsigned orders = atomic_exchange_explicit(&http->orders, 0, memory_order_acquire);
+		unsigned events = atomic_exchange_explicit(&http->events, 0, memory_order_acquire);
 
-		if ((orders & STOP) != 0)
+		if ((events & STOP) != 0)
 			return NULL;
-		if ((orders & RELOAD) != 0 && http->certificate != NULL)
+		if ((events & RELOAD) != 0 && http->certificate != NULL)
 			read_certificate(http);
-		if ((orders & ADMIT) != 0)
+		if ((events & START) != 0)
 			port_count = WH_HTTP_PORT_KINDS;
 		for (size_t kind = 0; kind < port_count; kind++) {
 			if (http->ports[kind].daemon != NULL)
 				MHD_run(http->ports[kind].daemon);
 		}
-		wh_http_drop_late_peers(http);
-		wh_account_settle();
+		wh_http_drop_expired(http);
+		wh_mgmt_mem_end_request();
 	}
 }
 
@@ -172,8 +172,8 @@ static void destroy(struct wh_http *http)
 		if (http->ports[kind].daemon != NULL)
 			MHD_stop_daemon(http->ports[kind].daemon);
 	}
-	if (http->doorbell >= 0)
-		close(http->doorbell);
+	if (http->wake_fd >= 0)
+		close(http->wake_fd);
 	wh_http_certificate_release(http->certificate);
 	json_decref(http->node);
 	free(http);
@@ -181,25 +181,25 @@ static void destroy(struct wh_http *http)
 
 static bool start_thread(struct wh_http *http)
 {
-	http->doorbell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	http->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 
-	int error = http->doorbell < 0 ? errno : pthread_create(&http->thread, NULL, serve, http);
+	int error = http->wake_fd < 0 ? errno : pthread_create(&http->thread, NULL, serve, http);
 
 	if (error != 0)
-		wh_desk_log(http->desk, "cannot start the HTTP thread: %s", strerror(error));
+		wh_mgmt_rpc_log(http->rpc, "cannot start the HTTP thread: %s", strerror(error));
 	return error == 0;
 }
 
-struct wh_http *wh_http_start(const struct wh_http_settings *settings, struct wh_desk *desk)
+struct wh_http *wh_http_start(const struct wh_http_settings *settings, struct wh_mgmt_rpc *rpc)
 {
 	struct wh_http *http = malloc(sizeof(*http));
 
 	if (http == NULL) {
-		wh_desk_log(desk, "there is no memory for the HTTP server");
+		wh_mgmt_rpc_log(rpc, "there is no memory for the HTTP server");
 		return NULL;
 	}
 	*http = (struct wh_http){
-		.settings = settings, .desk = desk, .doorbell = -1, .amqp_expires_s = INT64_MAX
+		.settings = settings, .rpc = rpc, .wake_fd = -1, .amqp_expires_s = INT64_MAX
 	};
 	if ((settings->secure.text == NULL || read_certificate(http)) &&
 	    open_port(http, WH_HTTP_PLAIN, &settings->plain, "--http") &&
@@ -210,20 +210,20 @@ struct wh_http *wh_http_start(const struct wh_http_settings *settings, struct wh
 	return NULL;
 }
 
-static void give(struct wh_http *http, enum order order)
+static void post_event(struct wh_http *http, enum event event)
 {
-	atomic_fetch_or_explicit(&http->orders, order, memory_order_release);
-	eventfd_write(http->doorbell, 1);
+	atomic_fetch_or_explicit(&http->events, event, memory_order_release);
+	eventfd_write(http->wake_fd, 1);
 }
 
-void wh_http_admit(struct wh_http *http)
+void wh_http_start_serving(struct wh_http *http)
 {
-	give(http, ADMIT);
+	post_event(http, START);
 }
 
 void wh_http_reload(struct wh_http *http)
 {
-	give(http, RELOAD);
+	post_event(http, RELOAD);
 }
 
 void wh_http_set_amqp_expiry(struct wh_http *http, int64_t expires_s)
@@ -233,7 +233,7 @@ void wh_http_set_amqp_expiry(struct wh_http *http, int64_t expires_s)
 
 void wh_http_stop(struct wh_http *http)
 {
-	give(http, STOP);
+	post_event(http, STOP);
 	pthread_join(http->thread, NULL);
 	destroy(http);
 }

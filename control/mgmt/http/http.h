@@ -1,24 +1,24 @@
-/* The management API, the page and /metrics, on a thread of their own.
- * Threads: the main one calls these functions, unless they say otherwise. */
+/* The HTTP server for the management API, the page and /metrics. It has a thread of its own. Only
+ * the main thread calls these functions, unless they say otherwise. */
 #pragma once
 
-#include "control/mgmt/desk.h"
 #include "control/mgmt/http/settings.h"
+#include "control/mgmt/rpc.h"
 
 struct wh_http;
 
-/* At least one listener is set. The settings outlive it. Logs the reason if it returns NULL. */
-struct wh_http *wh_http_start(const struct wh_http_settings *settings, struct wh_desk *desk);
+/* `settings` must have a listener, and must outlive the server. Returns NULL after logging why. */
+struct wh_http *wh_http_start(const struct wh_http_settings *settings, struct wh_mgmt_rpc *rpc);
 
-/* Requests wait until this is called, by any thread, so that none sees a broker half set up. */
-void wh_http_admit(struct wh_http *http);
+/* Requests wait until some thread calls this, so that none sees a broker that is half set up. */
+void wh_http_start_serving(struct wh_http *http);
 
-/* Reads the certificate and the key again. If they are no good it says so, and keeps the old ones.
- * It does not wait for the server's thread, which may be waiting for the main one. */
+/* Has the HTTP thread read the certificate and key again. If they are unusable, it logs that and
+ * keeps the old ones. This does not wait, since that thread may be waiting for the main one. */
 void wh_http_reload(struct wh_http *http);
 
-/* For the health check: the Unix time at which the certificate of AMQP's TLS expires. */
+/* Sets the Unix time at which the AMQP listener's certificate expires, for the health check. */
 void wh_http_set_amqp_expiry(struct wh_http *http, int64_t expires_s);
 
-/* For when the desk has closed, so that no request waits. */
+/* Close the RPC first, so that no request is left waiting. */
 void wh_http_stop(struct wh_http *http);

@@ -4,25 +4,25 @@
 
 void wh_http_write_rate(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	wh_emit_rate(out, wh_value_real(cell->values[0]));
+	wh_jsonw_rate(out, wh_value_real(cell->values[0]));
 }
 
 void wh_http_write_node(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	wh_emit_text(out, wh_text(cell->request->node));
+	wh_jsonw_string(out, wh_text(cell->request->node));
 }
 
 void wh_http_write_text_or_null(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
 	if (cell->values[0].bytes.size == 0)
-		wh_emit_raw(out, "null");
+		wh_jsonw_raw(out, "null");
 	else
-		wh_emit_value(out, cell->values[0]);
+		wh_jsonw_value(out, cell->values[0]);
 }
 
 static void write_as_it_is(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	wh_emit_value(out, cell->values[0]);
+	wh_jsonw_value(out, cell->values[0]);
 }
 
 size_t wh_http_layout_column(struct wh_http_layout *layout, const char *name)
@@ -66,7 +66,7 @@ bool wh_http_wants(struct wh_bytes columns, const char *path)
 	return false;
 }
 
-/* Leaves the objects that only the previous path lay in, and enters those of this one. */
+/* Closes the nested objects that only the previous path is in, and opens those of this path. */
 static void plan_keys(struct wh_http_layout *layout, struct wh_http_step *step,
 		      const char *previous, const char *path)
 {
@@ -83,7 +83,7 @@ static void plan_keys(struct wh_http_layout *layout, struct wh_http_step *step,
 	layout->depth = shared;
 	for (const char *dot; (dot = strchr(rest, '.')) != NULL; rest = dot + 1, layout->depth++)
 		wh_buffer_format(&layout->text, "\"%.*s\":{", (int)(dot - rest), rest);
-	wh_emit_key(&layout->text, rest);
+	wh_jsonw_key(&layout->text, rest);
 }
 
 static void plan_value(struct wh_http_layout *layout, struct wh_http_step *step,
@@ -92,7 +92,7 @@ static void plan_value(struct wh_http_layout *layout, struct wh_http_step *step,
 	const char *column = wh_http_field_column(field);
 
 	if (field->constant != NULL) {
-		wh_emit_raw(&layout->text, field->constant);
+		wh_jsonw_raw(&layout->text, field->constant);
 	} else if (column == NULL) {
 		field->write(&layout->text, &layout->cell);
 	} else {
@@ -127,12 +127,12 @@ void wh_http_layout_write(struct wh_http_layout *layout, const struct wh_value *
 {
 	size_t text_at = 0;
 
-	wh_emit_open(out, '{');
+	wh_jsonw_open(out, '{');
 	for (size_t at = 0; at < layout->step_count; at++) {
 		const struct wh_http_step *step = &layout->steps[at];
 
 		for (size_t left = step->closes; left > 0; left--)
-			wh_emit_close(out, '}');
+			wh_jsonw_close(out, '}');
 
 		size_t key_at = out->size;
 
@@ -151,5 +151,5 @@ void wh_http_layout_write(struct wh_http_layout *layout, const struct wh_value *
 			out->size = key_at;
 	}
 	for (size_t left = layout->depth + 1; left > 0; left--)
-		wh_emit_close(out, '}');
+		wh_jsonw_close(out, '}');
 }

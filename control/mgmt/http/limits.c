@@ -1,10 +1,7 @@
-/* The limits of users and of virtual hosts. */
-#include "control/mgmt/http/body.h"
-#include "control/mgmt/http/calls.h"
+/* The handlers for the limits of users and of virtual hosts. */
 #include "control/mgmt/http/handlers.h"
-#include "control/mgmt/http/listing.h"
 
-static const struct wh_http_kind vhost_limits = {
+static const struct wh_http_resource vhost_limits = {
 	.command = "list_vhosts",
 	.fields = (const struct wh_http_field[]){ { "vhost", { "name" } },
 						  { "value", { "limits" } },
@@ -15,7 +12,7 @@ static const struct wh_http_kind vhost_limits = {
 	.owner = "name",
 };
 
-static const struct wh_http_kind user_limits = {
+static const struct wh_http_resource user_limits = {
 	.command = "list_users",
 	.fields = (const struct wh_http_field[]){ { "user" }, { "value", { "limits" } }, { 0 } },
 	.order = { "user" },
@@ -29,12 +26,11 @@ static bool has_limits(const struct wh_http_cell *cell)
 	return cell->values[0].bytes.size > 0;
 }
 
-static void list(struct wh_http_request *request, const struct wh_http_kind *kind,
+static void list(struct wh_http_request *request, const struct wh_http_resource *resource,
 		 struct wh_bytes name)
 {
-	wh_http_list(request,
-		     &(struct wh_http_listing){ kind, .parameters = { { "name", name } },
-						.filter = { "limits" }, .keeps = has_limits });
+	WH_HTTP_LIST(request, resource, .parameters = { { "name", name } }, .filter = { "limits" },
+		     .keep = has_limits);
 }
 
 void wh_http_list_vhost_limits(struct wh_http_request *request)
@@ -44,16 +40,14 @@ void wh_http_list_vhost_limits(struct wh_http_request *request)
 
 void wh_http_list_user_limits(struct wh_http_request *request)
 {
-	if (request->segment_count == 2)
-		list(request, &user_limits, wh_bytes_of(NULL, 0));
-	else if (wh_http_find_user(request, request->segments[2]))
+	if (request->segment_count == 2 || wh_http_find_user(request, request->segments[2]))
 		list(request, &user_limits, request->segments[2]);
 }
 
-/* A PUT has the value, and a DELETE has no document. */
+/* A PUT sets the limit to its "value". A DELETE has no document, and so sets it to null. */
 static bool change(struct wh_http_request *request, const char *put)
 {
-	if (request->document != NULL && !WH_HTTP_REQUIRE(request, "value"))
+	if (request->document != NULL && !wh_http_require(request, WH_NAMES("value")))
 		return false;
 
 	struct wh_bytes limit = request->segments[3];
@@ -73,5 +67,5 @@ void wh_http_change_user_limit(struct wh_http_request *request)
 {
 	if (!change(request, "put_user") && request->status == MHD_HTTP_NOT_FOUND &&
 	    request->document != NULL)
-		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "no_such_user");
+		wh_http_bad_request(request, "no_such_user");
 }

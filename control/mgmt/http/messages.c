@@ -1,17 +1,14 @@
-/* Publishing one message, and fetching a few. */
+/* The handlers that publish one message and fetch a few. */
 #include "control/mgmt/http/base64.h"
-#include "control/mgmt/http/body.h"
-#include "control/mgmt/http/calls.h"
 #include "control/mgmt/http/handlers.h"
-#include "control/mgmt/json.h"
 #include "dataplane/amqp/properties.h"
 #include "dataplane/lib/utf8.h"
 
-/* A fetch ends early at either. */
+/* A fetch ends early at either limit. */
 #define FETCHED_MESSAGES_MAX 10000
 #define FETCHED_BYTES_MAX (64 * WH_MIB)
 
-/* In the order of the wire. Constant. */
+/* The basic properties, in wire order. Constant. */
 static const struct property {
 	const char *name;
 	enum wh_property bit;
@@ -59,12 +56,10 @@ static bool add_property(struct wh_http_request *request, const json_t *given,
 			return false;
 		add_number(out, number, property->number_bytes);
 		return number <= wh_low_bits(8 * property->number_bytes) ||
-		       wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "'%s' is too large",
-				    property->name);
+		       wh_http_bad_request(request, "'%s' is too large", property->name);
 	}
 	if (!json_is_string(value))
-		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "'%s' must be a string",
-				    property->name);
+		return wh_http_bad_request(request, "'%s' must be a string", property->name);
 	add_number(out, json_string_length(value), 1);
 	wh_buffer_add(out, wh_json_bytes(value));
 	return wh_http_check_short(request, wh_json_bytes(value));
@@ -76,8 +71,7 @@ static bool read_properties(struct wh_http_request *request, struct wh_buffer *o
 	uint16_t flags = 0;
 
 	if (!json_is_object(given) && !(json_is_array(given) && json_array_size(given) == 0))
-		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-				    "'properties' must be an object");
+		return wh_http_bad_request(request, "'properties' must be an object");
 	add_number(out, 0, WH_PROPERTY_FLAGS_BYTES);
 	for (size_t at = 0; at < WH_COUNT_OF(properties); at++) {
 		const json_t *value = json_object_get(given, properties[at].name);
@@ -94,7 +88,7 @@ static bool read_properties(struct wh_http_request *request, struct wh_buffer *o
 	return true;
 }
 
-/* The payload is borrowed from the document, or from `decoded`. */
+/* `payload` borrows from the request's document, or from `decoded`. */
 static bool read_payload(struct wh_http_request *request, struct wh_buffer *decoded,
 			 struct wh_bytes *payload)
 {
@@ -106,42 +100,44 @@ static bool read_payload(struct wh_http_request *request, struct wh_buffer *deco
 	if (wh_bytes_equal(encoding, wh_text("string")))
 		return true;
 	if (!wh_bytes_equal(encoding, wh_text("base64")))
-		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-				    "'payload_encoding' must be string or base64");
+		return wh_http_bad_request(request, "'payload_encoding' must be string or base64");
 	if (!wh_http_decode_base64(decoded, *payload))
-		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "'payload' is not base64");
+		return wh_http_bad_request(request, "'payload' is not base64");
 	*payload = wh_buffer_bytes(decoded);
 	return !decoded->failed || wh_http_unavailable(request);
 }
 
-static void send_message(struct wh_http_request *request, const struct wh_client_message *message)
+static void send_message(struct wh_http_request *request,
+			 const struct wh_mgmt_client_message *message)
 {
-	struct wh_client *client = wh_http_open_client(request);
+	struct wh_mgmt_client *client = wh_http_open_client(request);
 	struct wh_error error;
 	bool was_routed;
 
 	if (client == NULL)
 		return;
-	if (wh_client_publish(client, message, &was_routed, &error))
-		wh_emit_raw(&request->out, was_routed ? "{\"routed\":true}" : "{\"routed\":false}");
+	if (wh_mgmt_client_publish(client, message, &was_routed, &error))
+		wh_jsonw_raw(&request->out,
+			     was_routed ? "{\"routed\":true}" : "{\"routed\":false}");
 	else if (error.code == WH_NOT_FOUND)
 		wh_http_fail(request, MHD_HTTP_NOT_FOUND, "exchange_not_found");
-	else if (wh_error_spares_connection(&error))
-		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "%u %s", error.code, error.text);
+	else if (wh_error_is_soft(&error))
+		wh_http_bad_request(request, "%u %s", error.code, error.text);
 	else
 		wh_http_fail_as_channel(request, &error);
-	wh_client_close(client);
+	wh_mgmt_client_close(client);
 }
 
 void wh_http_publish(struct wh_http_request *request)
 {
-	struct wh_client_message message = {
+	struct wh_mgmt_client_message message = {
 		.method = { WH_BASIC_PUBLISH,
 			    .exchange = wh_http_exchange_name(request->segments[3]) },
 	};
 	struct wh_buffer encoded = { 0 }, decoded = { 0 };
 
-	if (WH_HTTP_REQUIRE(request, "routing_key", "properties", "payload", "payload_encoding") &&
+	if (wh_http_require(request,
+			    WH_NAMES("routing_key", "properties", "payload", "payload_encoding")) &&
 	    wh_http_read_text(request, "routing_key", &message.method.routing_key) &&
 	    wh_http_check_short(request, message.method.routing_key) &&
 	    wh_http_check_short(request, message.method.exchange) &&
@@ -175,7 +171,7 @@ static bool read_fetch(struct wh_http_request *request, struct fetch *fetch)
 	struct wh_bytes mode = wh_text(""), encoding = wh_text("");
 
 	*fetch = (struct fetch){ .shown_bytes = UINT64_MAX };
-	if (!WH_HTTP_REQUIRE(request, "ackmode", "count", "encoding") ||
+	if (!wh_http_require(request, WH_NAMES("ackmode", "count", "encoding")) ||
 	    !wh_http_read_text(request, "ackmode", &mode) ||
 	    !wh_http_read_text(request, "encoding", &encoding) ||
 	    !wh_http_read_count(request, request->document, "count", &fetch->count) ||
@@ -183,24 +179,23 @@ static bool read_fetch(struct wh_http_request *request, struct fetch *fetch)
 		return false;
 	fetch->prefers_text = wh_bytes_equal(encoding, wh_text("auto"));
 	if (!fetch->prefers_text && !wh_bytes_equal(encoding, wh_text("base64")))
-		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-				    "'encoding' must be auto or base64");
+		return wh_http_bad_request(request, "'encoding' must be auto or base64");
 	for (size_t at = 0; at < WH_COUNT_OF(modes); at++) {
 		if (wh_bytes_equal(mode, wh_text(modes[at].name)))
 			fetch->settlement = (struct wh_method){ modes[at].id, .multiple = true,
 								.requeue = modes[at].requeue };
 	}
 	return fetch->settlement.id != WH_NO_METHOD ||
-	       wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-			    "'ackmode' must be ack_requeue_true, ack_requeue_false, "
-			    "reject_requeue_true or reject_requeue_false");
+	       wh_http_bad_request(request,
+				   "'ackmode' must be ack_requeue_true, ack_requeue_false, "
+				   "reject_requeue_true or reject_requeue_false");
 }
 
 static void write_properties(struct wh_buffer *out, struct wh_bytes bytes)
 {
 	struct wh_properties all = wh_properties_trusted(bytes);
 
-	wh_emit_open(out, '{');
+	wh_jsonw_open(out, '{');
 	for (const struct property *property = properties;
 	     property < properties + WH_COUNT_OF(properties); property++) {
 		struct wh_value value = { WH_VALUE_STRING, wh_property(&all, property->bit) };
@@ -210,49 +205,50 @@ static void write_properties(struct wh_buffer *out, struct wh_bytes bytes)
 		else if (property->number_bytes > 0)
 			value.kind = WH_VALUE_UNSIGNED;
 		if (wh_has_property(&all, property->bit))
-			wh_emit_value(wh_emit_key(out, property->name), value);
+			wh_jsonw_value(wh_jsonw_key(out, property->name), value);
 	}
-	wh_emit_close(out, '}');
+	wh_jsonw_close(out, '}');
 }
 
-static void write_message(struct wh_buffer *out, const struct wh_client_message *message,
+static void write_message(struct wh_buffer *out, const struct wh_mgmt_client_message *message,
 			  const struct fetch *fetch)
 {
 	struct wh_bytes shown =
 		wh_bytes_of(message->body.data, WH_MIN(message->body.size, fetch->shown_bytes));
 	bool is_text = fetch->prefers_text && wh_utf8_prefix(shown) == shown.size;
 
-	wh_emit_open(out, '{');
-	wh_emit_integer(wh_emit_key(out, "payload_bytes"), (int64_t)message->body.size);
-	wh_emit_boolean(wh_emit_key(out, "redelivered"), message->method.redelivered);
-	wh_emit_text(wh_emit_key(out, "exchange"), message->method.exchange);
-	wh_emit_text(wh_emit_key(out, "routing_key"), message->method.routing_key);
-	wh_emit_integer(wh_emit_key(out, "message_count"), message->method.message_count);
-	write_properties(wh_emit_key(out, "properties"), message->properties);
-	wh_emit_text(wh_emit_key(out, "payload_encoding"), wh_text(is_text ? "string" : "base64"));
-	wh_emit_key(out, "payload");
+	wh_jsonw_open(out, '{');
+	wh_jsonw_integer(wh_jsonw_key(out, "payload_bytes"), (int64_t)message->body.size);
+	wh_jsonw_boolean(wh_jsonw_key(out, "redelivered"), message->method.redelivered);
+	wh_jsonw_string(wh_jsonw_key(out, "exchange"), message->method.exchange);
+	wh_jsonw_string(wh_jsonw_key(out, "routing_key"), message->method.routing_key);
+	wh_jsonw_integer(wh_jsonw_key(out, "message_count"), message->method.message_count);
+	write_properties(wh_jsonw_key(out, "properties"), message->properties);
+	wh_jsonw_string(wh_jsonw_key(out, "payload_encoding"),
+			wh_text(is_text ? "string" : "base64"));
+	wh_jsonw_key(out, "payload");
 	if (is_text) {
-		wh_emit_text(out, shown);
+		wh_jsonw_string(out, shown);
 	} else {
 		wh_buffer_byte(out, '"');
 		wh_http_encode_base64(out, shown);
 		wh_buffer_text(out, "\",");
 	}
-	wh_emit_close(out, '}');
+	wh_jsonw_close(out, '}');
 }
 
 /* Nothing is settled until the whole response is written, so a failure loses nothing. */
-static bool fetch_all(struct wh_http_request *request, struct wh_client *client,
+static bool fetch_all(struct wh_http_request *request, struct wh_mgmt_client *client,
 		      struct fetch *fetch, struct wh_error *error)
 {
 	struct wh_buffer *out = &request->out;
-	struct wh_client_message message;
+	struct wh_mgmt_client_message message;
 	size_t bytes = 0;
 
-	wh_emit_open(out, '[');
+	wh_jsonw_open(out, '[');
 	for (uint64_t left = WH_MIN(fetch->count, FETCHED_MESSAGES_MAX);
 	     left > 0 && WH_MAX(bytes, out->size) < FETCHED_BYTES_MAX; left--) {
-		if (!wh_client_get(client, request->segments[3], &message, error))
+		if (!wh_mgmt_client_get(client, request->segments[3], &message, error))
 			return false;
 		if (message.method.id == WH_BASIC_GET_EMPTY)
 			break;
@@ -260,9 +256,9 @@ static bool fetch_all(struct wh_http_request *request, struct wh_client *client,
 		bytes += message.body.size;
 		fetch->settlement.delivery_tag = message.method.delivery_tag;
 	}
-	wh_emit_close(out, ']');
+	wh_jsonw_close(out, ']');
 	return out->failed || fetch->settlement.delivery_tag == 0 ||
-	       wh_client_call(client, &fetch->settlement, NULL, error);
+	       wh_mgmt_client_call(client, &fetch->settlement, NULL, error);
 }
 
 void wh_http_get_messages(struct wh_http_request *request)
@@ -273,7 +269,7 @@ void wh_http_get_messages(struct wh_http_request *request)
 	if (!read_fetch(request, &fetch) || !wh_http_check_short(request, request->segments[3]))
 		return;
 
-	struct wh_client *client = wh_http_open_client(request);
+	struct wh_mgmt_client *client = wh_http_open_client(request);
 
 	if (client != NULL && !fetch_all(request, client, &fetch, &error)) {
 		if (error.code == WH_NOT_FOUND)
@@ -281,5 +277,5 @@ void wh_http_get_messages(struct wh_http_request *request)
 		else
 			wh_http_fail_as_channel(request, &error);
 	}
-	wh_client_close(client);
+	wh_mgmt_client_close(client);
 }

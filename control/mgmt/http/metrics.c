@@ -1,18 +1,15 @@
-/* GET /metrics. Anybody may ask, so its size is bounded, and it names nothing that a client chose.
- * It does name the few virtual hosts that stand out, which administrators have named. */
+/* GET /metrics. It needs no login, so its size is bounded and it has no names that clients chose.
+ * It does name the largest and the blocked virtual hosts, whose names come from administrators. */
 #include "control/mgmt/http/metrics.h"
 
-#include <microhttpd.h>
 #include <stdio.h>
 
 #include "control/mgmt/http/exposition.h"
-#include "control/mgmt/json.h"
 
 #define PROTOCOL "amqp091"
 #define BYTES_IN_MEGABIT 125000
 #define NIC_SPEED "nic_link_speed_mbps"
 
-/* Constant. */
 static const struct metric {
 	const char *name, *field, *help;
 } metrics[] = {
@@ -29,11 +26,6 @@ static int64_t number(const json_t *fields, const char *name)
 	const json_t *value = json_object_get(fields, name);
 
 	return json_is_true(value) ? 1 : json_integer_value(value);
-}
-
-static struct wh_bytes text(const json_t *fields, const char *name)
-{
-	return wh_json_bytes(json_object_get(fields, name));
 }
 
 static bool starts_with(const char *name, const char *prefix)
@@ -55,18 +47,18 @@ void wh_metrics_identify(struct wh_buffer *out, const json_t *status, const char
 	wh_expose_family(out, "rabbitmq_build_info", "The program and its version");
 	wh_expose_name(out, "rabbitmq_build_info");
 	wh_expose_label(out, "product", wh_text("wirehare"));
-	wh_expose_label(out, "rabbitmq_version", text(status, "version"));
+	wh_expose_label(out, "rabbitmq_version", wh_json_get_bytes(status, "version"));
 	wh_expose_integer(out, 1);
 
 	wh_expose_family(out, "rabbitmq_identity_info", "The names of the node and its cluster");
 	wh_expose_name(out, "rabbitmq_identity_info");
-	wh_expose_label(out, "rabbitmq_node", text(status, "node"));
-	wh_expose_label(out, "rabbitmq_cluster", text(status, "cluster_name"));
+	wh_expose_label(out, "rabbitmq_node", wh_json_get_bytes(status, "node"));
+	wh_expose_label(out, "rabbitmq_cluster", wh_json_get_bytes(status, "cluster_name"));
 	wh_expose_label(out, "rabbitmq_endpoint", wh_text(endpoint));
 	wh_expose_integer(out, 1);
 }
 
-/* Takes the NIC's fields out, so that those left are the ones without a name of their own. */
+/* Removes the NIC's fields as it writes them, so that expose_nic groups only the remaining ones. */
 static void expose_fields(struct wh_buffer *out, json_t *fields)
 {
 	for (const struct metric *metric = metrics; metric < metrics + WH_COUNT_OF(metrics);
@@ -118,7 +110,7 @@ static void expose_sizes(struct wh_buffer *out, const json_t *fields)
 	expose_size(out, "rabbitmq_message_size_bytes_count", NULL, received);
 }
 
-/* With the strategy "disabled", these are the messages that were dropped. */
+/* With the strategy "disabled", these count the messages that were dropped. */
 static void expose_deaths(struct wh_buffer *out, const json_t *fields)
 {
 #define DEATHS(field, help)                                                           \
@@ -143,9 +135,9 @@ static void expose_deaths(struct wh_buffer *out, const json_t *fields)
 			if (json_object_get(group, metric->field) == NULL)
 				continue;
 			wh_expose_name(out, metric->name);
-			wh_expose_label(out, "queue_type", text(group, "queue_type"));
+			wh_expose_label(out, "queue_type", wh_json_get_bytes(group, "queue_type"));
 			wh_expose_label(out, "dead_letter_strategy",
-					text(group, "dead_letter_strategy"));
+					wh_json_get_bytes(group, "dead_letter_strategy"));
 			wh_expose_integer(out, number(group, metric->field));
 		}
 	}
@@ -168,7 +160,7 @@ static void expose_threads(struct wh_buffer *out, const json_t *fields)
 	wh_expose_family(out, name, "Time that a thread spent on work, rather than polling for it");
 	json_array_foreach(json_object_get(fields, "threads"), at, thread) {
 		wh_expose_name(out, name);
-		wh_expose_label(out, "thread", text(thread, "name"));
+		wh_expose_label(out, "thread", wh_json_get_bytes(thread, "name"));
 		label_number(out, "cpu", number(thread, "cpu"));
 		wh_expose_seconds(out, number(thread, "busy_us"));
 	}
@@ -187,7 +179,7 @@ static void expose_data_cores(struct wh_buffer *out, const json_t *fields, struc
 	}
 }
 
-/* Takes out the fields that start with the metric's, and makes the rest of each name a label. */
+/* Writes and removes the fields that start with `metric.field`. The suffix becomes the label. */
 static void expose_group(struct wh_buffer *out, json_t *fields, const char *label,
 			 struct metric metric)
 {
@@ -223,7 +215,7 @@ static void expose_nic(struct wh_buffer *out, json_t *fields)
 				      "What happened to the link, and in Ethernet, ARP and IP" });
 }
 
-/* By name, since one may be in several rankings. The caller owns them. */
+/* Returns the ranked virtual hosts in a new object, by name, as one may be in several lists. */
 static json_t *ranked_vhosts(const json_t *fields)
 {
 	static const char *const rankings[] = { "vhosts_by_memory", "vhosts_by_queued",
@@ -259,11 +251,11 @@ static void expose_vhosts(struct wh_buffer *out, const json_t *fields)
 	}
 	wh_expose_family(out, "wirehare_vhost_blocked", WH_VHOST_BLOCKED_HELP);
 	json_object_foreach(vhosts, name, vhost) {
-		if (text(vhost, "blocked").size == 0)
+		if (wh_json_get_bytes(vhost, "blocked").size == 0)
 			continue;
 		wh_expose_name(out, "wirehare_vhost_blocked");
 		wh_expose_label(out, "vhost", wh_text(name));
-		wh_expose_label(out, "reason", text(vhost, "blocked"));
+		wh_expose_label(out, "reason", wh_json_get_bytes(vhost, "blocked"));
 		wh_expose_integer(out, 1);
 	}
 	json_decref(vhosts);
@@ -292,11 +284,11 @@ static void expose_all(struct wh_buffer *out, json_t *fields)
 
 void wh_http_metrics(struct wh_http_request *request)
 {
-	json_t *fields = wh_desk_status(request->desk);
+	json_t *fields = wh_mgmt_rpc_status(request->rpc);
 
 	request->content_type = WH_EXPOSITION_TYPE;
-	if (json_object_update_new(fields, wh_desk_totals(request->desk)) == 0 &&
-	    json_object_update_new(fields, wh_desk_tenants(request->desk)) == 0)
+	if (json_object_update_new(fields, wh_mgmt_rpc_fields(request->rpc, "totals")) == 0 &&
+	    json_object_update_new(fields, wh_mgmt_rpc_fields(request->rpc, "tenants")) == 0)
 		expose_all(&request->out, fields);
 	else
 		wh_http_unavailable(request);

@@ -1,10 +1,9 @@
-/* GET /metrics/detailed?family=F&vhost=V, where either may repeat. It names queues and virtual
- * hosts, and costs a visit to each, so it needs a login. Its text is written as it is sent. */
-#include <microhttpd.h>
+/* GET /metrics/detailed?family=F&vhost=V, where either may repeat. It needs a login, because it
+ * names queues and virtual hosts and must visit each. The text is generated as it is sent. */
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "control/mgmt/http/calls.h"
+#include "control/mgmt/http/broker_calls.h"
 #include "control/mgmt/http/exposition.h"
 #include "control/mgmt/http/metrics.h"
 
@@ -12,14 +11,14 @@
 
 #define VHOST_FAMILY "vhost_metrics"
 
-/* The places in a row. That of a virtual host has no NAME. */
+/* Column positions in a row. A virtual host's row has no NAME. */
 enum {
 	VHOST,
 	NAME,
-	FIRST_FIGURE
+	FIRST_STAT
 };
 
-/* Constant. The families are RabbitMQ's, but for the last two. */
+/* The families are RabbitMQ's, except for the last two. Constant. */
 static const struct series {
 	const char *family, *name, *column, *help;
 	enum {
@@ -65,14 +64,14 @@ static const struct series {
 	  "Time from entering the queue to the first delivery", HISTOGRAM },
 	{ "queue_timing_metrics", "wirehare_queue_ack_seconds", "ack_histogram",
 	  "Time from a delivery to its acknowledgement", HISTOGRAM },
-#define FIGURE(column, help) { VHOST_FAMILY, "wirehare_vhost_" column, column, help },
-	WH_VHOST_STATS(FIGURE)
-#undef FIGURE
+#define STAT(column, help) { VHOST_FAMILY, "wirehare_vhost_" column, column, help },
+	WH_VHOST_STATS(STAT)
+#undef STAT
 		{ VHOST_FAMILY, "wirehare_vhost_blocked", "blocked", WH_VHOST_BLOCKED_HELP,
 		  BLOCK_REASON },
 };
 
-/* Owner: whoever holds its generator. */
+/* A response that is being sent. Owner: its request. */
 struct scrape {
 	struct wh_generator generator;
 	struct wh_result queues, vhosts;
@@ -80,8 +79,8 @@ struct scrape {
 		const struct series *series;
 		size_t column;
 	} wanted[WH_COUNT_OF(all_series)];
-	size_t count, begun;   /* of those */
-	struct wh_reader rows; /* that are left of the series at hand */
+	size_t count, begun;   /* how many series are wanted, and how many are begun */
+	struct wh_reader rows; /* the rows that remain for the current series */
 };
 
 static bool is_of_vhosts(const struct series *series)
@@ -117,7 +116,7 @@ static void begin_sample(struct wh_buffer *out, const struct series *series, con
 		wh_expose_label(out, "queue", row[NAME].bytes);
 }
 
-/* The table has each bucket's own count, in order, and then the sum. */
+/* The table has each bucket's own count, not a running total, in order, and then the sum. */
 static void expose_timing(struct wh_buffer *out, const struct series *series,
 			  const struct wh_value *row, struct wh_bytes table)
 {
@@ -224,11 +223,10 @@ static bool is_shown(const struct wh_value *row, const void *request)
 /* Lists the queues or the virtual hosts, if any of their series is wanted. */
 static bool gather(struct wh_http_request *request, struct scrape *scrape, bool of_vhosts)
 {
-	const char *columns[FIRST_FIGURE + WH_COUNT_OF(all_series)] = { of_vhosts ? "name"
-										  : "vhost",
-									"name" };
+	const char *columns[FIRST_STAT + WH_COUNT_OF(all_series)] = { of_vhosts ? "name" : "vhost",
+								      "name" };
 	struct wh_result *result = of_vhosts ? &scrape->vhosts : &scrape->queues;
-	size_t column = of_vhosts ? NAME : FIRST_FIGURE, before = scrape->count;
+	size_t column = of_vhosts ? NAME : FIRST_STAT, before = scrape->count;
 
 	for (size_t at = 0; at < WH_COUNT_OF(all_series); at++) {
 		const struct series *series = &all_series[at];
@@ -244,37 +242,28 @@ static bool gather(struct wh_http_request *request, struct scrape *scrape, bool 
 
 	json_t *command = wh_http_command(of_vhosts ? "list_vhosts" : "list_queues");
 
-	if (!wh_http_call(request, wh_http_column_list(command, columns, column), result))
+	if (!wh_http_call(request, wh_http_column_list(command, columns), result))
 		return false;
 	wh_result_filter(result, is_shown, request);
 	return true;
 }
 
-static void begin_scrape(struct wh_http_request *request)
-{
-	struct scrape *scrape = calloc(1, sizeof(*scrape));
-
-	if (scrape == NULL) {
-		wh_http_unavailable(request);
-		return;
-	}
-	scrape->generator = (struct wh_generator){ write_more, destroy };
-	if (gather(request, scrape, false) && gather(request, scrape, true))
-		request->rest = &scrape->generator;
-	else
-		destroy(&scrape->generator);
-}
-
 void wh_http_detailed_metrics(struct wh_http_request *request)
 {
-	json_t *status = wh_desk_status(request->desk);
+	json_t *status = wh_mgmt_rpc_status(request->rpc);
+	struct scrape *scrape = status != NULL ? calloc(1, sizeof(*scrape)) : NULL;
 
-	if (status == NULL) {
+	if (scrape == NULL) {
+		json_decref(status);
 		wh_http_unavailable(request);
 		return;
 	}
 	request->content_type = WH_EXPOSITION_TYPE;
 	wh_metrics_identify(&request->out, status, "detailed");
 	json_decref(status);
-	begin_scrape(request);
+	scrape->generator = (struct wh_generator){ write_more, destroy };
+	if (gather(request, scrape, false) && gather(request, scrape, true))
+		request->rest = &scrape->generator;
+	else
+		destroy(&scrape->generator);
 }

@@ -1,14 +1,11 @@
-/* The broker as a whole, and as the one node of its cluster. */
+/* The handlers that describe the broker as a whole, and as the one node of its cluster. */
 #include "control/core/control.h"
-#include "control/mgmt/http/calls.h"
 #include "control/mgmt/http/handlers.h"
-#include "control/mgmt/http/layout.h"
-#include "control/mgmt/lookup.h"
 
-/* The release whose API this follows. Tools refuse to work without one that they know. */
+/* The release whose API this follows. Tools refuse to work unless they know the version. */
 #define RABBITMQ_VERSION "\"" WH_RABBITMQ_VERSION "\""
 
-/* Here a field's column is a key of the figures, and a field without a figure is left out. */
+/* Here a field's column is a key in the stats object. A field whose key is absent is omitted. */
 static const struct wh_http_field overview_fields[] = {
 	{ "product_name", .constant = "\"wirehare\"" },
 	{ "product_version", { "version" } },
@@ -85,7 +82,7 @@ static const struct wh_http_field memory_fields[] = {
 	{ 0 },
 };
 
-/* Takes the value. */
+/* Sets the value at a dotted path, and creates the objects on the way. Takes ownership of it. */
 static bool set_at(json_t *object, const char *path, json_t *value)
 {
 	for (const char *dot; (dot = strchr(path, '.')) != NULL; path = dot + 1) {
@@ -115,13 +112,13 @@ static void write_stats(struct wh_http_request *request, const struct wh_http_fi
 		if (value != NULL && !set_at(object, field->path, value))
 			request->out.failed = true;
 	}
-	wh_emit_json(&request->out, object);
+	wh_jsonw_tree(&request->out, object);
 	json_decref(object);
 }
 
 static bool add_all_totals(struct wh_http_request *request, json_t *stats, const json_t *status)
 {
-	json_t *totals = wh_desk_totals(request->desk), *listener;
+	json_t *totals = wh_mgmt_rpc_fields(request->rpc, "totals"), *listener;
 	bool added = json_object_update(stats, (json_t *)status) == 0 &&
 		     json_object_update(stats, totals) == 0;
 	size_t at;
@@ -132,17 +129,15 @@ static bool add_all_totals(struct wh_http_request *request, json_t *stats, const
 	return added || wh_http_unavailable(request);
 }
 
-/* Adds each row's integers to the sums, for the rows whose first column is a virtual host of the
- * user's. The first sum counts those rows. */
+/* Sums each column over the rows whose first column is one of the user's virtual hosts. sums[0]
+ * counts those rows. */
 static bool sum_own_rows(struct wh_http_request *request, json_t *command, json_int_t *sums)
 {
-	struct wh_value row[WH_COLUMNS_MAX];
 	struct wh_result result;
 
 	if (!wh_http_call(request, command, &result))
 		return false;
-	for (struct wh_reader rows = wh_result_rows(&result);
-	     wh_result_next(&result, &rows, row);) {
+	WH_FOR_EACH_ROW(row, &result) {
 		if (!wh_http_may_use(request, row[0].bytes))
 			continue;
 		sums[0]++;
@@ -195,12 +190,13 @@ void wh_http_overview(struct wh_http_request *request)
 				  json_object_get(status, "node"), "cluster_name",
 				  json_object_get(status, "cluster_name"));
 
-	if ((request->user.rights & WH_HTTP_MONITORING) != 0
+	if ((request->user.access & WH_HTTP_MONITORING) != 0
 		    ? add_all_totals(request, stats, status)
 		    : add_own_totals(request, stats)) {
-		json_object_set_new(stats, "messages",
-				    json_integer(wh_row_number(stats, "messages_ready") +
-						 wh_row_number(stats, "messages_unacknowledged")));
+		json_object_set_new(
+			stats, "messages",
+			json_integer(wh_json_get_int(stats, "messages_ready") +
+				     wh_json_get_int(stats, "messages_unacknowledged")));
 		write_stats(request, overview_fields, stats);
 	}
 	json_decref(stats);
@@ -220,14 +216,14 @@ void wh_http_nodes(struct wh_http_request *request)
 	if (status == NULL)
 		return;
 	json_object_set_new(status, "os_pid",
-			    json_sprintf("%lld", wh_row_number(status, "os_pid")));
+			    json_sprintf("%lld", wh_json_get_int(status, "os_pid")));
 	json_object_update_missing_new(
 		status, json_pack("{si sb}", "disk_free_limit", 0, "disk_free_alarm", false));
 	if (request->segment_count == 2)
-		wh_emit_open(&request->out, '[');
+		wh_jsonw_open(&request->out, '[');
 	write_stats(request, request->segment_count == 4 ? memory_fields : node_fields, status);
 	if (request->segment_count == 2)
-		wh_emit_close(&request->out, ']');
+		wh_jsonw_close(&request->out, ']');
 	json_decref(status);
 }
 
@@ -239,8 +235,8 @@ static void write_cluster_name(struct wh_http_request *request, const char *befo
 	if (status == NULL)
 		return;
 	wh_buffer_text(&request->out, before);
-	wh_emit_json(&request->out, json_object_get(status, "cluster_name"));
-	wh_emit_finish(&request->out);
+	wh_jsonw_tree(&request->out, json_object_get(status, "cluster_name"));
+	wh_jsonw_finish(&request->out);
 	wh_buffer_text(&request->out, after);
 	json_decref(status);
 }
@@ -257,20 +253,21 @@ void wh_http_global_parameters(struct wh_http_request *request)
 
 void wh_http_version(struct wh_http_request *request)
 {
-	wh_emit_raw(&request->out, RABBITMQ_VERSION);
+	wh_jsonw_raw(&request->out, RABBITMQ_VERSION);
 }
 
 #define FLAG(name, description)                                                      \
 	"{\"name\":\"" name "\",\"desc\":\"" description "\",\"state\":\"enabled\"," \
 	"\"stability\":\"required\",\"doc_url\":\"\",\"provided_by\":\"wirehare\"}"
 
-/* NServiceBus does not start without transport_queue, though it declares no stream. */
+/* NServiceBus does not start without stream_queue, though it declares no stream. */
 void wh_http_feature_flags(struct wh_http_request *request)
 {
-	wh_emit_open(&request->out, '[');
-	wh_emit_raw(&request->out,
-		    FLAG("quorum_queue", "Quorum queues are accepted, and are not replicated"));
-	wh_emit_raw(&request->out, FLAG("stream_queue",
-					"Listed for tools that look for it; there are no streams"));
-	wh_emit_close(&request->out, ']');
+	wh_jsonw_open(&request->out, '[');
+	wh_jsonw_raw(&request->out,
+		     FLAG("quorum_queue", "Quorum queues are accepted, and are not replicated"));
+	wh_jsonw_raw(
+		&request->out,
+		FLAG("stream_queue", "Listed for tools that look for it; there are no streams"));
+	wh_jsonw_close(&request->out, ']');
 }

@@ -2,25 +2,22 @@
  *
  *     { "user": "ann", "status": {...}, "queues": LISTING,
  *       "consumers": LISTING or "connections": LISTING,     for that view
- *       "selected": LISTING, "holders": LISTING,            that queue in full, its consumers,
- *       "explanation": {...} }                              and control/mgmt/queue_tools/explain.h
- * on it
+ *       "selected": LISTING, "holders": LISTING,            that queue in full, and its consumers
+ *       "explanation": {...} }                              see queue_tools/explain.h
  *
- * A LISTING is { "columns": [names], "rows": [[values], ...] }. A row leaves out the zeros that it
- * ends with, which is most of an idle queue's. Text is as control/mgmt/http/spelling.h has it, so
- * that the page can ask for any queue by its name. */
-#include <microhttpd.h>
+ * A LISTING is { "columns": [names], "rows": [[values], ...] }. A row omits its trailing zeros,
+ * which are most of an idle queue's row. Strings are escaped as escape.h says, so that the page can
+ * ask for any queue by its name. */
 
-#include "control/mgmt/http/calls.h"
+#include "control/mgmt/http/broker_calls.h"
+#include "control/mgmt/http/escape.h"
 #include "control/mgmt/http/page.h"
-#include "control/mgmt/http/spelling.h"
 #include "control/mgmt/queue_tools/explain.h"
 
-/* Constant. */
 struct listing {
 	const char *command;
-	const char *name_parameter; /* of the command, for the name of one queue */
-	/* Is given a row's first value. */
+	const char *name_parameter; /* the command's parameter that names one queue */
+	/* Is called with each row's first column. */
 	bool (*may_watch)(const struct wh_http_request *request, struct wh_bytes owner);
 	const char *columns[WH_COLUMNS_MAX];
 };
@@ -59,9 +56,9 @@ static const struct listing connections = {
 		     "send_oct" },
 };
 
-/* What every user is told of the status, and what takes the monitoring tag. */
-static const char *const open_fields[] = { "version",         "cluster_name", "memory_alarm",
-					   "disk_free_alarm", "disk_failing", NULL };
+/* The status fields that every user sees, and those that need the monitoring tag. */
+static const char *const public_fields[] = { "version",         "cluster_name", "memory_alarm",
+					     "disk_free_alarm", "disk_failing", NULL };
 static const char *const monitored_fields[] = { "uptime_ms",    "connections", "memory_used",
 						"memory_limit", "disk_used",   "disk_free",
 						"nic_link_up",  "threads",     NULL };
@@ -73,11 +70,11 @@ static bool is_zero(struct wh_value value)
 		       : wh_value_is_integer(value) && wh_value_integer(value) == 0;
 }
 
-static void emit_cell(struct wh_buffer *out, const char *column, struct wh_value value)
+static void write_cell(struct wh_buffer *out, const char *column, struct wh_value value)
 {
-	struct wh_spelling spelling;
+	struct wh_escape_buffer buffer;
 
-	/* These can be large, and the page wants only what the client calls itself. */
+	/* Client properties can be large, and the page wants only the client's name. */
 	if (value.kind == WH_VALUE_TABLE && strcmp(column, "client_properties") == 0) {
 		struct wh_value name = wh_table_find(value.bytes, "connection_name");
 
@@ -86,99 +83,93 @@ static void emit_cell(struct wh_buffer *out, const char *column, struct wh_value
 			value = (struct wh_value){ WH_VALUE_STRING, wh_text("") };
 	}
 	if (value.kind == WH_VALUE_STRING)
-		wh_emit_text(out, wh_spell(&spelling, value.bytes));
+		wh_jsonw_string(out, wh_escape_name(&buffer, value.bytes));
 	else if (value.kind == WH_VALUE_FLOAT)
-		wh_emit_rate(out, wh_value_real(value));
+		wh_jsonw_rate(out, wh_value_real(value));
 	else
-		wh_emit_value(out, value);
+		wh_jsonw_value(out, value);
 }
 
-static void emit_rows(struct wh_http_request *request, const struct listing *listing,
-		      const struct wh_result *result)
+static void write_rows(struct wh_http_request *request, const struct listing *listing,
+		       const struct wh_result *result)
 {
-	struct wh_reader rows = wh_result_rows(result);
-	struct wh_value values[WH_COLUMNS_MAX];
 	struct wh_buffer *out = &request->out;
 
-	while (wh_result_next(result, &rows, values)) {
+	WH_FOR_EACH_ROW(values, result) {
 		size_t count = result->column_count;
 
 		if (!listing->may_watch(request, values[0].bytes))
 			continue;
 		while (count > 1 && is_zero(values[count - 1]))
 			count--;
-		wh_emit_open(out, '[');
+		wh_jsonw_open(out, '[');
 		for (size_t at = 0; at < count; at++)
-			emit_cell(out, listing->columns[at], values[at]);
-		wh_emit_close(out, ']');
+			write_cell(out, listing->columns[at], values[at]);
+		wh_jsonw_close(out, ']');
 	}
 }
 
-/* Returns false, with the response an error, if the broker gave no answer. */
-static bool emit_listing(struct wh_http_request *request, const char *key,
-			 const struct listing *listing, bool of_one_queue)
+/* Returns false, having set an error response, if the command failed. */
+static bool write_listing(struct wh_http_request *request, const char *key,
+			  const struct listing *listing, bool of_one_queue)
 {
 	json_t *command = wh_http_command(listing->command);
 	struct wh_buffer *out = &request->out;
-	size_t count = 0;
 
-	wh_emit_open(wh_emit_key(out, key), '{');
-	wh_emit_open(wh_emit_key(out, "columns"), '[');
-	for (; listing->columns[count] != NULL; count++)
-		wh_emit_text(out, wh_text(listing->columns[count]));
-	wh_emit_close(out, ']');
-	wh_http_column_list(command, listing->columns, count);
+	wh_jsonw_open(wh_jsonw_key(out, key), '{');
+	wh_http_column_list(command, listing->columns);
+	wh_jsonw_tree(wh_jsonw_key(out, "columns"), json_object_get(command, "columns"));
 	if (of_one_queue) {
 		wh_http_with(command, "vhost", wh_http_query(request, "vhost"));
 		wh_http_with(command, listing->name_parameter, wh_http_query(request, "queue"));
 	}
 
-	struct wh_result result = wh_desk_call(request->desk, command);
-	bool is_answered = wh_result_is_good(&result) || result.outcome == WH_MISSING;
+	struct wh_result result = wh_mgmt_rpc_call(request->rpc, command);
+	bool is_answered = wh_result_ok(&result) || result.outcome == WH_MISSING;
 
-	wh_emit_open(wh_emit_key(out, "rows"), '[');
-	if (wh_result_is_good(&result))
-		emit_rows(request, listing, &result);
-	wh_emit_close(out, ']');
-	wh_emit_close(out, '}');
+	wh_jsonw_open(wh_jsonw_key(out, "rows"), '[');
+	if (wh_result_ok(&result))
+		write_rows(request, listing, &result);
+	wh_jsonw_close(out, ']');
+	wh_jsonw_close(out, '}');
 	if (!is_answered)
 		wh_http_fail_as(request, &result);
 	wh_result_free(&result);
 	return is_answered;
 }
 
-static void emit_fields(struct wh_buffer *out, const json_t *status, const char *const *names)
+static void write_fields(struct wh_buffer *out, const json_t *status, const char *const *names)
 {
 	for (; *names != NULL; names++) {
 		if (json_object_get(status, *names) != NULL)
-			wh_emit_json(wh_emit_key(out, *names), json_object_get(status, *names));
+			wh_jsonw_tree(wh_jsonw_key(out, *names), json_object_get(status, *names));
 	}
 }
 
-static bool emit_status(struct wh_http_request *request)
+static bool write_status(struct wh_http_request *request)
 {
-	json_t *status = wh_desk_status(request->desk);
+	json_t *status = wh_http_status(request);
 	struct wh_buffer *out = &request->out;
 
 	if (status == NULL)
-		return wh_http_unavailable(request);
-	wh_emit_open(wh_emit_key(out, "status"), '{');
-	emit_fields(out, status, open_fields);
-	if ((request->user.rights & WH_HTTP_MONITORING) != 0)
-		emit_fields(out, status, monitored_fields);
-	wh_emit_close(out, '}');
+		return false;
+	wh_jsonw_open(wh_jsonw_key(out, "status"), '{');
+	write_fields(out, status, public_fields);
+	if ((request->user.access & WH_HTTP_MONITORING) != 0)
+		write_fields(out, status, monitored_fields);
+	wh_jsonw_close(out, '}');
 	json_decref(status);
 	return true;
 }
 
-static bool emit_view(struct wh_http_request *request)
+static bool write_view(struct wh_http_request *request)
 {
 	struct wh_bytes view = wh_http_query(request, "view");
 
 	if (wh_bytes_equal(view, wh_text("consumers")))
-		return emit_listing(request, "consumers", &consumers, false);
+		return write_listing(request, "consumers", &consumers, false);
 	if (wh_bytes_equal(view, wh_text("connections")))
-		return emit_listing(request, "connections", &connections, false);
+		return write_listing(request, "connections", &connections, false);
 	return true;
 }
 
@@ -189,40 +180,40 @@ static json_t *query_string(const struct wh_http_request *request, const char *n
 	return json_stringn_nocheck((const char *)value.data, value.size);
 }
 
-static void emit_explanation(struct wh_http_request *request)
+static void write_explanation(struct wh_http_request *request)
 {
 	if (!wh_http_may_watch(request, wh_http_query(request, "vhost")))
 		return;
 
-	struct wh_queue_address queue = { request->desk, query_string(request, "vhost"),
+	struct wh_queue_address queue = { request->rpc, query_string(request, "vhost"),
 					  query_string(request, "queue") };
 	struct wh_result result;
 	json_t *explanation = wh_explain(queue, &result);
 
 	if (explanation != NULL)
-		wh_emit_json(wh_emit_key(&request->out, "explanation"), explanation);
+		wh_jsonw_tree(wh_jsonw_key(&request->out, "explanation"), explanation);
 	json_decref(explanation);
 	json_decref(queue.vhost);
 	json_decref(queue.name);
 }
 
-static bool emit_selection(struct wh_http_request *request)
+static bool write_selection(struct wh_http_request *request)
 {
 	if (wh_http_query(request, "vhost").data == NULL ||
 	    wh_http_query(request, "queue").data == NULL)
 		return true;
-	emit_explanation(request);
-	return emit_listing(request, "selected", &queue_in_full, true) &&
-	       emit_listing(request, "holders", &consumers, true);
+	write_explanation(request);
+	return write_listing(request, "selected", &queue_in_full, true) &&
+	       write_listing(request, "holders", &consumers, true);
 }
 
 void wh_page_data(struct wh_http_request *request)
 {
 	struct wh_buffer *out = &request->out;
 
-	wh_emit_open(out, '{');
-	wh_emit_text(wh_emit_key(out, "user"), wh_text(request->user.name));
-	if (emit_status(request) && emit_listing(request, "queues", &queues, false) &&
-	    emit_view(request) && emit_selection(request))
-		wh_emit_close(out, '}');
+	wh_jsonw_open(out, '{');
+	wh_jsonw_string(wh_jsonw_key(out, "user"), wh_text(request->user.name));
+	if (write_status(request) && write_listing(request, "queues", &queues, false) &&
+	    write_view(request) && write_selection(request))
+		wh_jsonw_close(out, '}');
 }

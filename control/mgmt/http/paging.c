@@ -3,7 +3,6 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 
 #include <ctype.h>
-#include <microhttpd.h>
 #include <pcre2.h>
 #include <stdlib.h>
 #include <time.h>
@@ -12,7 +11,7 @@
 #define PAGE_SIZE_MAX 500
 #define PATTERN_BYTES_MAX 1024
 
-/* For one name at one starting point, and then in the thread's time for all names together. */
+/* Two limits for one name at one starting point, and then the CPU time for all names together. */
 #define MATCH_STEPS_MAX 20000
 #define MATCH_HEAP_KIB 1024
 #define MATCHING_US_MAX WH_SECOND_US
@@ -47,8 +46,8 @@ static bool compile(struct wh_http_request *request, struct wh_http_paging *pagi
 				    &offset, NULL);
 	if (regex->code == NULL) {
 		pcre2_get_error_message(error, message, sizeof(message));
-		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-				    "'name' is not a regular expression: %s", (char *)message);
+		return wh_http_bad_request(request, "'name' is not a regular expression: %s",
+					   (char *)message);
 	}
 	regex->limits = pcre2_match_context_create(NULL);
 	regex->match = pcre2_match_data_create(1, NULL);
@@ -60,7 +59,7 @@ static bool compile(struct wh_http_request *request, struct wh_http_paging *pagi
 	return true;
 }
 
-/* One that is absent leaves the default. */
+/* An absent parameter leaves the default. */
 static bool read_number(struct wh_bytes text, uint64_t *number)
 {
 	return text.data == NULL || wh_http_parse_number(text, number);
@@ -75,16 +74,15 @@ bool wh_http_paging_read(struct wh_http_request *request, struct wh_http_paging 
 		return true;
 	if (!read_number(page, &paging->page) ||
 	    !read_number(wh_http_query(request, "page_size"), &paging->size))
-		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-				    "Pagination parameters are invalid");
+		return wh_http_bad_request(request, "Pagination parameters are invalid");
 	if (paging->page == 0 || paging->size == 0 || paging->size > PAGE_SIZE_MAX)
 		return wh_http_fail_named(request, MHD_HTTP_BAD_REQUEST,
 					  "invalid_pagination_parameters",
 					  "pages count from 1, and have from 1 to 500 items");
 	paging->name = wh_http_query(request, "name");
 	if (paging->name.size > PATTERN_BYTES_MAX)
-		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "'name' has more than %d bytes",
-				    PATTERN_BYTES_MAX);
+		return wh_http_bad_request(request, "'name' has more than %d bytes",
+					   PATTERN_BYTES_MAX);
 	return paging->name.size == 0 || !wh_http_query_is_true(request, "use_regex") ||
 	       compile(request, paging);
 }
@@ -129,6 +127,6 @@ bool wh_http_paging_match(struct wh_http_request *request, struct wh_http_paging
 
 	*matches = found >= 0;
 	return (!is_late && (found >= 0 || found == PCRE2_ERROR_NOMATCH)) ||
-	       wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-			    "the regular expression in 'name' takes too long to match");
+	       wh_http_bad_request(request,
+				   "the regular expression in 'name' takes too long to match");
 }

@@ -1,17 +1,15 @@
+/* The handlers for queues. */
 #include <time.h>
 
 #include "control/meta/arguments.h"
-#include "control/mgmt/http/body.h"
-#include "control/mgmt/http/calls.h"
-#include "control/mgmt/http/clients.h"
 #include "control/mgmt/http/handlers.h"
 
 /* The broker knows the time of a queue's last use only to within seconds. */
 #define IDLE_MS_MIN 5000
 #define DAY_S 86400
 
-/* Formatting a date for each of many queues is slow, and most have the same. Owner: one listing. */
-struct calendar {
+/* Caches the date, which is slow to format and the same for most queues. Owner: one listing. */
+struct date_cache {
 	time_t now_s, day;
 	char text[sizeof("\"2000-01-01T00:00:00.000+00:00\",")];
 };
@@ -24,23 +22,23 @@ static void put_two_digits(char *at, time_t number)
 
 static void write_idle_since(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	struct calendar *calendar = cell->context;
+	struct date_cache *cache = cell->context;
 	int64_t idle_ms = wh_value_integer(cell->values[0]);
-	time_t since_s = calendar->now_s - idle_ms / 1000;
-	char *clock = calendar->text + strlen("\"2000-01-01T");
+	time_t since_s = cache->now_s - idle_ms / 1000;
+	char *clock = cache->text + strlen("\"2000-01-01T");
 	struct tm date;
 
 	if (idle_ms < IDLE_MS_MIN || since_s < DAY_S)
 		return;
-	if (calendar->day != since_s / DAY_S) {
-		calendar->day = since_s / DAY_S;
-		strftime(calendar->text, sizeof(calendar->text), "\"%FT%T.000+00:00\",",
+	if (cache->day != since_s / DAY_S) {
+		cache->day = since_s / DAY_S;
+		strftime(cache->text, sizeof(cache->text), "\"%FT%T.000+00:00\",",
 			 gmtime_r(&since_s, &date));
 	}
 	put_two_digits(clock, since_s % DAY_S / 3600);
 	put_two_digits(clock + 3, since_s % 3600 / 60);
 	put_two_digits(clock + 6, since_s % 60);
-	wh_buffer_add(out, wh_bytes_of(calendar->text, sizeof(calendar->text) - 1));
+	wh_buffer_add(out, wh_bytes_of(cache->text, sizeof(cache->text) - 1));
 }
 
 static void write_delivery_limit(struct wh_buffer *out, const struct wh_http_cell *cell)
@@ -48,9 +46,9 @@ static void write_delivery_limit(struct wh_buffer *out, const struct wh_http_cel
 	int64_t limit = wh_value_integer(cell->values[1]);
 
 	if (limit >= 0)
-		wh_emit_integer(out, limit);
+		wh_jsonw_integer(out, limit);
 	else if (wh_bytes_equal(cell->values[0].bytes, wh_text("quorum")))
-		wh_emit_raw(out, "\"unlimited\"");
+		wh_jsonw_raw(out, "\"unlimited\"");
 }
 
 static const struct wh_http_field fields[] = {
@@ -91,7 +89,7 @@ static const struct wh_http_field fields[] = {
 	{ 0 },
 };
 
-static const struct wh_http_kind queues = {
+static const struct wh_http_resource queues = {
 	.command = "list_queues",
 	.fields = fields,
 	.order = { "vhost", "name" },
@@ -100,24 +98,14 @@ static const struct wh_http_kind queues = {
 	.owner = "vhost",
 };
 
-static void list(struct wh_http_request *request, struct wh_bytes name)
-{
-	struct calendar calendar = { .now_s = time(NULL) };
-
-	wh_http_list(request, &(struct wh_http_listing){
-				      &queues, request->vhost, .parameters = { { "name", name } },
-				      .context = &calendar, .context_bytes = sizeof(calendar),
-				      .is_single = name.data != NULL });
-}
-
 void wh_http_list_queues(struct wh_http_request *request)
 {
-	list(request, wh_bytes_of(NULL, 0));
-}
+	struct wh_bytes name = request->segments[3];
+	struct date_cache cache = { .now_s = time(NULL) };
 
-void wh_http_show_queue(struct wh_http_request *request)
-{
-	list(request, request->segments[3]);
+	WH_HTTP_LIST(request, &queues, request->vhost, .parameters = { { "name", name } },
+		     .context = &cache, .context_bytes = sizeof(cache),
+		     .is_single = name.data != NULL);
 }
 
 static json_t *lookup(const struct wh_http_request *request)
@@ -131,7 +119,7 @@ void wh_http_put_queue(struct wh_http_request *request)
 	struct wh_method declare = { WH_QUEUE_DECLARE, .queue = request->segments[3] };
 
 	if (declare.queue.size == 0)
-		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "the queue needs a name");
+		wh_http_bad_request(request, "the queue needs a name");
 	else if (wh_http_read_boolean(request, "durable", &declare.durable) &&
 		 wh_http_read_boolean(request, "auto_delete", &declare.auto_delete))
 		wh_http_send(request, declare,

@@ -1,11 +1,10 @@
 #include "control/mgmt/http/request.h"
 
-#include <microhttpd.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "control/mgmt/account.h"
+#include "control/mgmt/memory.h"
 
 void wh_http_user_clear(struct wh_http_user *user)
 {
@@ -36,18 +35,18 @@ struct wh_bytes wh_http_query(const struct wh_http_request *request, const char 
 
 bool wh_http_may_use(const struct wh_http_request *request, struct wh_bytes vhost)
 {
-	return (request->user.rights & WH_HTTP_ADMINISTRATOR) != 0 ||
+	return (request->user.access & WH_HTTP_ADMINISTRATOR) != 0 ||
 	       json_object_getn(request->user.vhosts, (const char *)vhost.data, vhost.size) != NULL;
 }
 
 bool wh_http_may_watch(const struct wh_http_request *request, struct wh_bytes vhost)
 {
-	return (request->user.rights & WH_HTTP_MONITORING) != 0 || wh_http_may_use(request, vhost);
+	return (request->user.access & WH_HTTP_MONITORING) != 0 || wh_http_may_use(request, vhost);
 }
 
 bool wh_http_may_watch_user(const struct wh_http_request *request, struct wh_bytes user)
 {
-	return (request->user.rights & WH_HTTP_MONITORING) != 0 ||
+	return (request->user.access & WH_HTTP_MONITORING) != 0 ||
 	       (request->user.name != NULL && wh_bytes_equal(user, wh_text(request->user.name)));
 }
 
@@ -75,10 +74,10 @@ bool wh_http_fail_named(struct wh_http_request *request, unsigned status, const 
 	wh_generator_end(&request->rest);
 	wh_buffer_free(&request->location);
 	wh_buffer_free(out);
-	wh_emit_open(out, '{');
-	wh_emit_text(wh_emit_key(out, "error"), wh_text(error));
-	wh_emit_text(wh_emit_key(out, "reason"), wh_text(reason));
-	wh_emit_close(out, '}');
+	wh_jsonw_open(out, '{');
+	wh_jsonw_string(wh_jsonw_key(out, "error"), wh_text(error));
+	wh_jsonw_string(wh_jsonw_key(out, "reason"), wh_text(reason));
+	wh_jsonw_close(out, '}');
 	return false;
 }
 
@@ -104,7 +103,7 @@ bool wh_http_unavailable(struct wh_http_request *request)
 			    "the broker is stopping, or has no memory for this request");
 }
 
-bool wh_http_lack_room(struct wh_http_request *request)
+bool wh_http_no_memory(struct wh_http_request *request)
 {
 	return wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, WH_NO_ROOM);
 }

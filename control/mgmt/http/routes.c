@@ -2,15 +2,14 @@
 
 #include <stdio.h>
 
-#include "control/mgmt/account.h"
-#include "control/mgmt/definitions.h"
-#include "control/mgmt/http/calls.h"
+#include "control/mgmt/definitions/definitions.h"
 #include "control/mgmt/http/handlers.h"
 #include "control/mgmt/http/metrics.h"
 #include "control/mgmt/http/page.h"
-#include "control/mgmt/outline.h"
+#include "control/mgmt/json_scanner.h"
+#include "control/mgmt/memory.h"
 
-/* The sizes of body that routes.def names. */
+/* The body limits that routes.def names. */
 #define SMALL WH_MIB
 #define MESSAGE (24 * WH_MIB) /* 16 MiB in base64 */
 #define DEFINITIONS WH_DEFINITIONS_BYTES_MAX
@@ -23,31 +22,32 @@ static const struct wh_http_route routes[] = {
 	{ "GET", "metrics/detailed", WH_HTTP_MANAGEMENT, wh_http_detailed_metrics },
 	{ "GET", "", WH_HTTP_MANAGEMENT, wh_http_page },
 	{ "GET", "page/...", WH_HTTP_MANAGEMENT, wh_http_page },
-#define ROUTE(method, pattern, right, name, body) \
-	{ #method, "api/" pattern, WH_HTTP_##right, wh_http_##name, body },
+#define ROUTE(method, pattern, access, name, body) \
+	{ #method, "api/" pattern, WH_HTTP_##access, wh_http_##name, body },
 #include "control/mgmt/http/routes.def"
 #undef ROUTE
 };
 
-/* What RabbitMQ has and this broker does not. Its lists are empty. Constant. */
-static const struct lack {
+/* RabbitMQ's features that this broker lacks. Their lists are served as empty. Constant. */
+static const struct missing_feature {
 	const char *pattern, *feature;
 	size_t list_segments_max; /* a longer path names one object */
-} lacks[] = {
+} missing_features[] = {
 	{ "api/federation-links/...", "federation", 3 },
 	{ "api/shovels/...", "shovels", 3 },
 	{ "api/parameters/...", "runtime parameters, shovels or federation", 4 },
 	{ "api/global-parameters/...", "global parameters but --cluster-name", 2 },
 };
 
-/* PUT and POST, or a PATCH that no route takes. */
+/* True for PUT and POST, and for PATCH, which no route accepts. */
 static bool carries_document(const char *method)
 {
 	return method[0] == 'P';
 }
 
 /* Sets `vhost` if the pattern has one. */
-static bool fits(const struct wh_http_request *request, const char *pattern, struct wh_bytes *vhost)
+static bool matches(const struct wh_http_request *request, const char *pattern,
+		    struct wh_bytes *vhost)
 {
 	size_t at = 0;
 
@@ -73,7 +73,7 @@ bool wh_http_is_for_metrics(const struct wh_http_request *request)
 	       wh_bytes_equal(request->segments[0], wh_text("metrics"));
 }
 
-static bool check_right(struct wh_http_request *request, enum wh_http_right right)
+static bool check_access(struct wh_http_request *request, enum wh_http_access access)
 {
 	static const char *const names[] = {
 		[WH_HTTP_MANAGEMENT] = "management",
@@ -82,8 +82,8 @@ static bool check_right(struct wh_http_request *request, enum wh_http_right righ
 		[WH_HTTP_ADMINISTRATOR] = "administrator",
 	};
 
-	return (request->user.rights & right) == right ||
-	       wh_http_fail(request, MHD_HTTP_UNAUTHORIZED, "Not %s user", names[right]);
+	return (request->user.access & access) == access ||
+	       wh_http_fail(request, MHD_HTTP_UNAUTHORIZED, "Not %s user", names[access]);
 }
 
 static bool check_vhost(struct wh_http_request *request, const struct wh_http_route *route)
@@ -93,7 +93,7 @@ static bool check_vhost(struct wh_http_request *request, const struct wh_http_ro
 	if (vhost.data == NULL ||
 	    json_object_getn(request->user.vhosts, (const char *)vhost.data, vhost.size) != NULL)
 		return true;
-	if (!wh_http_find(request, wh_http_with(wh_http_command("list_vhosts"), "name", vhost))) {
+	if (!wh_http_find(request, wh_http_named_command("list_vhosts", vhost))) {
 		if (request->status == MHD_HTTP_NOT_FOUND && carries_document(route->method))
 			wh_http_fail(request, MHD_HTTP_NOT_FOUND, "vhost_not_found");
 		return false;
@@ -103,21 +103,22 @@ static bool check_vhost(struct wh_http_request *request, const struct wh_http_ro
 			    "User not authorised to access virtual host");
 }
 
-static void answer_lack(struct wh_http_request *request, const char *method)
+static void answer_unrouted(struct wh_http_request *request, const char *method)
 {
-	const struct lack *lack = lacks, *end = lacks + WH_COUNT_OF(lacks);
+	const struct missing_feature *missing = missing_features,
+				     *end = missing_features + WH_COUNT_OF(missing_features);
 	struct wh_bytes unused;
 
-	while (lack < end && !fits(request, lack->pattern, &unused))
-		lack++;
-	if (lack == end)
+	while (missing < end && !matches(request, missing->pattern, &unused))
+		missing++;
+	if (missing == end)
 		wh_http_not_found(request);
-	else if (strcmp(method, "GET") == 0 && request->segment_count <= lack->list_segments_max)
-		wh_emit_raw(&request->out, "[]");
+	else if (strcmp(method, "GET") == 0 && request->segment_count <= missing->list_segments_max)
+		wh_jsonw_raw(&request->out, "[]");
 	else
 		wh_http_fail(request,
 			     carries_document(method) ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_NOT_FOUND,
-			     "this broker has no %s", lack->feature);
+			     "this broker has no %s", missing->feature);
 }
 
 static void allow(char allowed[WH_HTTP_ALLOWED_BYTES], const char *method)
@@ -138,24 +139,24 @@ const struct wh_http_route *wh_http_route(struct wh_http_request *request, const
 	     route++) {
 		struct wh_bytes vhost = { 0 };
 
-		if (!fits(request, route->pattern, &vhost))
+		if (!matches(request, route->pattern, &vhost))
 			continue;
 		if (strcmp(route->method, method) != 0) {
 			allow(allowed, route->method);
 			continue;
 		}
 		request->vhost = vhost;
-		return check_right(request, route->right) && check_vhost(request, route) ? route
-											 : NULL;
+		return check_access(request, route->access) && check_vhost(request, route) ? route
+											   : NULL;
 	}
 	if (allowed[0] != '\0')
 		wh_http_fail(request, MHD_HTTP_METHOD_NOT_ALLOWED, "this path takes %s", allowed);
 	else
-		answer_lack(request, method);
+		answer_unrouted(request, method);
 	return NULL;
 }
 
-/* The parser's message is not passed on, since it quotes the text, which may be a password. */
+/* jansson's error is not passed on, because it quotes the text, which may hold a password. */
 static bool read_document(const struct wh_http_route *route, struct wh_http_request *request,
 			  struct wh_bytes body)
 {
@@ -164,16 +165,15 @@ static bool read_document(const struct wh_http_route *route, struct wh_http_requ
 
 	struct wh_json_extent extent = wh_json_measure(body);
 
-	if (route->right != WH_HTTP_ADMINISTRATOR && extent.values > VALUES_MAX)
+	if (route->access != WH_HTTP_ADMINISTRATOR && extent.values > VALUES_MAX)
 		return wh_http_fail(request, MHD_HTTP_CONTENT_TOO_LARGE,
 				    "the body has more than %d values", VALUES_MAX);
-	if (!wh_account_borrow(extent.cost))
-		return wh_http_lack_room(request);
+	if (!wh_mgmt_mem_charge_temp(extent.cost))
+		return wh_http_no_memory(request);
 	request->document = body.size == 0 ? json_object()
 					   : json_loadb((const char *)body.data, body.size,
 							JSON_ALLOW_NUL, NULL);
-	return json_is_object(request->document) ||
-	       wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "not_json");
+	return json_is_object(request->document) || wh_http_bad_request(request, "not_json");
 }
 
 void wh_http_run(const struct wh_http_route *route, struct wh_http_request *request,

@@ -1,22 +1,22 @@
-/* Which handler has a request, and who may reach it. */
+/* Finds a request's handler, and checks that the user may reach it. */
 #pragma once
 
 #include "control/mgmt/http/request.h"
 
 #define WH_HTTP_ALLOWED_BYTES sizeof("HEAD, GET, PUT, POST, DELETE")
 
-/* Owner: nobody; they are constant. */
+/* Constant. */
 struct wh_http_route {
 	const char *method;
 	const char *pattern;
-	enum wh_http_right right;
+	enum wh_http_access access;
 	void (*handle)(struct wh_http_request *request);
 	size_t body_bytes_max;
 };
 
 bool wh_http_is_for_metrics(const struct wh_http_request *request);
 
-/* NULL if it has failed the request. After a 405, `allowed` lists the methods that there are. */
+/* Returns NULL if it has set an error response. After a 405, `allowed` lists the path's methods. */
 const struct wh_http_route *wh_http_route(struct wh_http_request *request, const char *method,
 					  char allowed[WH_HTTP_ALLOWED_BYTES]);
 

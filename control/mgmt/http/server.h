@@ -1,13 +1,14 @@
-/* What http.c, which has the thread and the listeners, shares with peer.c and steps.c.
- * One thread runs every listener, so handlers need no locks. */
+/* The server's state, shared by http.c (the thread and listeners), conn.c and dispatch.c. One
+ * thread runs every listener, so handlers need no locks. */
 #pragma once
 
-#include <microhttpd.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <time.h>
 
 #include "control/mgmt/http/certificate.h"
 #include "control/mgmt/http/http.h"
+#include "control/mgmt/http/routes.h"
 
 enum wh_http_port_kind {
 	WH_HTTP_PLAIN,
@@ -16,31 +17,65 @@ enum wh_http_port_kind {
 	WH_HTTP_PORT_KINDS
 };
 
-/* Owner: the server's thread. */
+/* One listener. Owner: the HTTP thread. */
 struct wh_http_port {
 	struct wh_http *http;
-	struct MHD_Daemon *daemon; /* NULL if it was not asked for */
+	struct MHD_Daemon *daemon; /* NULL if this listener is not configured */
 	enum wh_http_port_kind kind;
 };
 
-/* Owner: the server's thread while it runs, but for the last group of fields. */
+/* Owner: the HTTP thread while it runs, except for the last group of fields. */
 struct wh_http {
 	const struct wh_http_settings *settings;
-	struct wh_desk *desk;
+	struct wh_mgmt_rpc *rpc;
 	struct wh_http_port ports[WH_HTTP_PORT_KINDS];
 	struct wh_http_certificate *certificate;
-	json_t *node; /* a string, from the first login on */
+	json_t *node; /* the broker's name, fetched at the first login */
 
-	struct wh_http_peer *peers; /* the newest first */
-	size_t held_bytes[2]; /* in bodies and responses: of users, and of those without a login */
+	struct wh_http_conn *conns; /* the newest first */
+	size_t buffered_bytes[2];   /* in bodies and responses: [0] with a login, [1] without */
 	int64_t refusal_logged_s;
 
 	pthread_t thread;
-	int doorbell;       /* rung after each order */
-	atomic_uint orders; /* released in give, and acquired in serve */
-	/* Only a figure, so it orders nothing: from wh_http_set_amqp_expiry to log_in. */
+	int wake_fd;        /* an eventfd, written after each event */
+	atomic_uint events; /* released in post_event, and acquired in serve */
+	/* Relaxed, as it orders nothing: wh_http_set_amqp_expiry stores it, and log_in loads it. */
 	_Atomic int64_t amqp_expires_s;
 };
+
+/* An HTTP connection, and its current request. Owner: the HTTP thread. */
+struct wh_http_conn {
+	struct wh_http_conn *next;
+	struct wh_http_port *port;
+	struct MHD_Connection *connection;
+	struct wh_http_certificate *certificate;
+	int64_t deadline_s; /* a trickle of bytes does not extend it */
+	bool is_dropped;
+
+	/* The rest is cleared after each request. */
+	char *target;                      /* `request`'s segments and parameters point into it */
+	const struct wh_http_route *route; /* NULL once the request is refused */
+	struct wh_http_request request;
+	struct wh_buffer body;
+	char allowed[WH_HTTP_ALLOWED_BYTES];
+	size_t buffered_bytes, dropped_bytes;
+	bool has_headers, is_anonymous, wants_login;
+};
+
+static inline int64_t wh_http_now_s(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec;
+}
+
+/* Sets how many bytes of a body or a response count as buffered for this connection. */
+static inline void wh_http_set_buffered(struct wh_http_conn *conn, size_t bytes)
+{
+	conn->port->http->buffered_bytes[conn->is_anonymous] += bytes - conn->buffered_bytes;
+	conn->buffered_bytes = bytes;
+}
 
 /* libmicrohttpd's callbacks. The first argument of each is the port. */
 void wh_http_on_connection(void *port, struct MHD_Connection *connection, void **context,
@@ -52,5 +87,5 @@ enum MHD_Result wh_http_on_request(void *port, struct MHD_Connection *connection
 void wh_http_on_completed(void *port, struct MHD_Connection *connection, void **context,
 			  enum MHD_RequestTerminationCode why);
 
-/* Drops the connections whose time is up. */
-void wh_http_drop_late_peers(struct wh_http *http);
+/* Drops the connections that are past their deadlines. */
+void wh_http_drop_expired(struct wh_http *http);

@@ -1,18 +1,18 @@
-/* What the operator asks of the HTTP server. */
+/* The HTTP server's settings. */
 #pragma once
 
 #include <sys/socket.h>
 
-/* Owner: whoever holds it. */
+/* Constant once the server has started. */
 struct wh_http_listener {
 	const char *text; /* HOST:PORT, or NULL for none */
 	struct sockaddr_storage address;
 };
 
-/* Owner: whoever holds it. */
+/* Constant once the server has started. */
 struct wh_http_settings {
 	struct wh_http_listener plain, secure;                  /* the API, the page and /metrics */
-	struct wh_http_listener metrics;                        /* only that */
+	struct wh_http_listener metrics;                        /* only /metrics */
 	const char *certificate_file, *key_file, *key_password; /* for `secure` */
-	size_t descriptors; /* for connections, over all listeners */
+	size_t descriptors; /* file descriptors for connections, over all listeners */
 };

@@ -1,6 +1,5 @@
-/* A request's target (RFC 9112 3.2). libmicrohttpd would decode the path as a whole, after which
- * %2F could not be told from a slash, nor %00 from the end. */
-#include <microhttpd.h>
+/* Parses a request's target (RFC 9112 3.2). libmicrohttpd would decode the path as a whole, after
+ * which %2F could not be told from a slash, nor %00 from the end. */
 
 #include "control/mgmt/http/request.h"
 
@@ -33,17 +32,16 @@ static bool decode(char *text, char plus, struct wh_bytes *decoded)
 
 static bool badly_encoded(struct wh_http_request *request)
 {
-	return wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-			    "a %% in the URL is not followed by two hexadecimal digits");
+	return wh_http_bad_request(request,
+				   "a %% in the URL is not followed by two hexadecimal digits");
 }
 
 static bool read_query(struct wh_http_request *request, char *query)
 {
 	while (query != NULL && *query != '\0') {
 		if (request->parameter_count == WH_HTTP_PARAMETERS_MAX)
-			return wh_http_fail(request, MHD_HTTP_BAD_REQUEST,
-					    "the URL has more than %d parameters",
-					    WH_HTTP_PARAMETERS_MAX);
+			return wh_http_bad_request(request, "the URL has more than %d parameters",
+						   WH_HTTP_PARAMETERS_MAX);
 
 		struct wh_http_parameter *parameter =
 			&request->parameters[request->parameter_count++];
@@ -62,7 +60,7 @@ bool wh_http_read_target(struct wh_http_request *request, char *target)
 	char *path = strsep(&target, "?");
 
 	if (*path++ != '/')
-		return wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "the path must start with /");
+		return wh_http_bad_request(request, "the path must start with /");
 	while (path != NULL && *path != '\0') {
 		if (request->segment_count == WH_HTTP_SEGMENTS_MAX)
 			return wh_http_not_found(request);

@@ -1,11 +1,8 @@
-#include "control/mgmt/account.h"
-#include "control/mgmt/http/body.h"
-#include "control/mgmt/http/calls.h"
+/* The handlers for virtual hosts. */
 #include "control/mgmt/http/handlers.h"
-#include "control/mgmt/http/listing.h"
-#include "control/mgmt/json.h"
+#include "control/mgmt/memory.h"
 
-/* The places in a pair of counts. */
+/* Positions in a virtual host's pair of message counts. */
 enum {
 	READY,
 	UNACKNOWLEDGED
@@ -22,17 +19,17 @@ static json_int_t count_of(const struct wh_http_cell *cell, size_t which)
 
 static void write_ready(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	wh_emit_integer(out, count_of(cell, READY));
+	wh_jsonw_integer(out, count_of(cell, READY));
 }
 
 static void write_unacknowledged(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	wh_emit_integer(out, count_of(cell, UNACKNOWLEDGED));
+	wh_jsonw_integer(out, count_of(cell, UNACKNOWLEDGED));
 }
 
 static void write_messages(struct wh_buffer *out, const struct wh_http_cell *cell)
 {
-	wh_emit_integer(out, count_of(cell, READY) + count_of(cell, UNACKNOWLEDGED));
+	wh_jsonw_integer(out, count_of(cell, READY) + count_of(cell, UNACKNOWLEDGED));
 }
 
 static const struct wh_http_field fields[] = {
@@ -55,7 +52,7 @@ static const struct wh_http_field fields[] = {
 	{ 0 },
 };
 
-static const struct wh_http_kind vhosts = {
+static const struct wh_http_resource vhosts = {
 	.command = "list_vhosts",
 	.fields = fields,
 	.order = { "name" },
@@ -69,8 +66,8 @@ static bool add_queue(json_t *counts, const struct wh_value *row)
 	const char *name = (const char *)row[0].bytes.data;
 	json_t *pair = json_object_getn(counts, name, row[0].bytes.size);
 
-	if (pair == NULL &&
-	    !wh_account_borrow(row[0].bytes.size + WH_JSON_VALUE_BYTES + WH_JSON_CONTAINER_BYTES))
+	if (pair == NULL && !wh_mgmt_mem_charge_temp(row[0].bytes.size + WH_JSON_VALUE_BYTES +
+						     WH_JSON_CONTAINER_BYTES))
 		return false;
 	if (pair == NULL && json_object_setn_new_nocheck(counts, name, row[0].bytes.size,
 							 pair = json_pack("[ii]", 0, 0)) != 0)
@@ -86,7 +83,6 @@ static bool add_queue(json_t *counts, const struct wh_value *row)
 static bool count_messages(struct wh_http_request *request, json_t *counts)
 {
 	struct wh_bytes columns = wh_http_query(request, "columns");
-	struct wh_value row[WH_COLUMNS_MAX];
 	struct wh_result result;
 	bool counted = true;
 
@@ -98,11 +94,10 @@ static bool count_messages(struct wh_http_request *request, json_t *counts)
 					  "vhost messages_ready messages_unacknowledged"),
 			  &result))
 		return false;
-	for (struct wh_reader rows = wh_result_rows(&result);
-	     counted && wh_result_next(&result, &rows, row);)
-		counted = add_queue(counts, row);
+	WH_FOR_EACH_ROW(row, &result)
+		counted = counted && add_queue(counts, row);
 	wh_result_free(&result);
-	return counted || wh_http_lack_room(request);
+	return counted || wh_http_no_memory(request);
 }
 
 void wh_http_list_vhosts(struct wh_http_request *request)
@@ -110,10 +105,8 @@ void wh_http_list_vhosts(struct wh_http_request *request)
 	json_t *counts = json_object();
 
 	if (count_messages(request, counts))
-		wh_http_list(request,
-			     &(struct wh_http_listing){
-				     &vhosts, .parameters = { { "name", request->vhost } },
-				     .context = counts, .is_single = request->vhost.data != NULL });
+		WH_HTTP_LIST(request, &vhosts, .parameters = { { "name", request->vhost } },
+			     .context = counts, .is_single = request->vhost.data != NULL);
 	json_decref(counts);
 }
 
@@ -127,11 +120,11 @@ void wh_http_put_vhost(struct wh_http_request *request)
 	    !wh_http_read_boolean(request, "protected_from_deletion", &is_protected))
 		return;
 	if (is_traced) {
-		wh_http_fail(request, MHD_HTTP_BAD_REQUEST, "this broker has no tracing");
+		wh_http_bad_request(request, "this broker has no tracing");
 		return;
 	}
 
-	json_t *command = wh_http_with(wh_http_command("put_vhost"), "name", name);
+	json_t *command = wh_http_named_command("put_vhost", name);
 
 	wh_http_with_json(command, "description",
 			  json_object_get(request->document, "description"));
@@ -151,24 +144,14 @@ void wh_http_put_vhost(struct wh_http_request *request)
 
 void wh_http_delete_vhost(struct wh_http_request *request)
 {
-	wh_http_change(request,
-		       wh_http_with(wh_http_command("delete_vhost"), "name", request->segments[2]));
+	wh_http_change(request, wh_http_named_command("delete_vhost", request->segments[2]));
 }
 
-static void set_protection(struct wh_http_request *request, bool is_protected)
+/* A POST, which has a document, sets the protection. A DELETE has none, and lifts it. */
+void wh_http_change_protection(struct wh_http_request *request)
 {
 	json_t *command = json_pack("{ss sb sb}", "command", "put_vhost", "if_present", true,
-				    "protected_from_deletion", is_protected);
+				    "protected_from_deletion", request->document != NULL);
 
 	wh_http_change(request, wh_http_with(command, "name", request->vhost));
-}
-
-void wh_http_protect_vhost(struct wh_http_request *request)
-{
-	set_protection(request, true);
-}
-
-void wh_http_unprotect_vhost(struct wh_http_request *request)
-{
-	set_protection(request, false);
 }

@@ -5,21 +5,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "control/mgmt/wording.h"
+#include "control/mgmt/format.h"
 #include "dataplane/lib/utf8.h"
 
-#define PEEKED_DEFAULT 10
-#define HELD_DEFAULT 1000
+#define PEEK_COUNT_DEFAULT 10
+#define UNACKED_COUNT_DEFAULT 1000
 #define RETRY_US 2000
 #define RETRIES_MAX 500 /* in all, so that a peek ends after a second or so */
 #define UTF8_BYTES_MAX 4
 
-struct wh_result wh_browse_loaded(struct wh_desk *desk, json_t *command, uint64_t enough)
+struct wh_result wh_browse_peek(struct wh_mgmt_rpc *rpc, json_t *command, uint64_t enough)
 {
 	for (unsigned retries = 0;; retries++) {
-		struct wh_result result = wh_desk_call(desk, json_incref(command));
+		struct wh_result result = wh_mgmt_rpc_call(rpc, json_incref(command));
 
-		if (!wh_result_is_good(&result) || retries == RETRIES_MAX ||
+		if (!wh_result_ok(&result) || retries == RETRIES_MAX ||
 		    result.row_count >= WH_MIN(enough, result.messages))
 			return result;
 		wh_result_free(&result);
@@ -41,11 +41,11 @@ static json_t *base64_of(struct wh_bytes bytes)
 	return string;
 }
 
-/* A body that is not text is shown in base64. Text may have been cut within a character. */
+/* A body that is not UTF-8 is shown in base64. Truncation within a character does not count. */
 static void set_payload(json_t *row, struct wh_bytes shown)
 {
 	size_t text_bytes = wh_utf8_prefix(shown);
-	bool is_cut = (json_int_t)shown.size < wh_row_number(row, "payload_bytes");
+	bool is_cut = (json_int_t)shown.size < wh_json_get_int(row, "payload_bytes");
 	bool is_text = text_bytes == shown.size || (is_cut && shown.data[text_bytes] >= 0xc2 &&
 						    shown.size - text_bytes < UTF8_BYTES_MAX);
 
@@ -55,7 +55,7 @@ static void set_payload(json_t *row, struct wh_bytes shown)
 	json_object_set_new(row, "payload_encoding", json_string(is_text ? "string" : "base64"));
 }
 
-/* The payload is the last column. */
+/* The payload must be the last column. */
 static void add_messages(json_t *listing, struct wh_result *result, json_t *queue)
 {
 	struct wh_reader reader = wh_result_rows(result);
@@ -77,9 +77,10 @@ static json_t *command_of(const char *name, struct wh_queue_address queue, json_
 			 queue.name, "count", count, "bytes", json_object_get(request, "bytes"));
 }
 
-static json_int_t count_of(const json_t *request, json_int_t usual)
+static json_int_t count_of(const json_t *request, json_int_t fallback)
 {
-	return json_object_get(request, "count") != NULL ? wh_row_number(request, "count") : usual;
+	return json_object_get(request, "count") != NULL ? wh_json_get_int(request, "count")
+							 : fallback;
 }
 
 static json_int_t rows_in(const json_t *listing)
@@ -87,7 +88,7 @@ static json_int_t rows_in(const json_t *listing)
 	return (json_int_t)json_array_size(json_object_get(listing, "rows"));
 }
 
-static void note_rest(json_t *listing, uint64_t total, const char *remedy)
+static void warn_truncated(json_t *listing, uint64_t total, const char *remedy)
 {
 	json_object_set_new(
 		listing, "warnings",
@@ -95,15 +96,15 @@ static void note_rest(json_t *listing, uint64_t total, const char *remedy)
 						rows_in(listing), total, remedy)));
 }
 
-json_t *wh_browse_waiting(struct wh_queue_address queue, const json_t *request,
-			  struct wh_result *result)
+json_t *wh_browse_ready(struct wh_queue_address queue, const json_t *request,
+			struct wh_result *result)
 {
-	json_int_t count = count_of(request, PEEKED_DEFAULT);
+	json_int_t count = count_of(request, PEEK_COUNT_DEFAULT);
 	json_t *command = command_of("peek", queue, count, request);
 
-	*result = wh_browse_loaded(queue.desk, command, (uint64_t)count);
+	*result = wh_browse_peek(queue.rpc, command, (uint64_t)count);
 	json_decref(command);
-	if (!wh_result_is_good(result))
+	if (!wh_result_ok(result))
 		return NULL;
 
 	json_t *listing =
@@ -113,34 +114,34 @@ json_t *wh_browse_waiting(struct wh_queue_address queue, const json_t *request,
 
 	add_messages(listing, result, queue.name);
 	if (result->row_count < result->messages)
-		note_rest(listing, result->messages,
-			  rows_in(listing) < count ? "the next is on disk, and was not loaded"
-						   : "--count sets how many");
+		warn_truncated(listing, result->messages,
+			       rows_in(listing) < count ? "the next is on disk, and was not loaded"
+							: "--count sets how many");
 	wh_result_free(result);
-	if (wh_result_is_good(result))
+	if (wh_result_ok(result))
 		return listing;
 	json_decref(listing);
 	return NULL;
 }
 
-static bool holds_any(const struct wh_value *row, const void *context)
+static bool has_unacked(const struct wh_value *row, const void *context)
 {
 	(void)context;
 	return wh_value_integer(row[1]) > 0;
 }
 
-/* The queues that have unacknowledged messages, with their numbers. */
-static json_t *holding_queues(struct wh_queue_address queue, struct wh_result *result)
+/* Returns the row of the named queue, or else those of all queues with unacknowledged messages. */
+static json_t *queues_with_unacked(struct wh_queue_address queue, struct wh_result *result)
 {
 	if (queue.name != NULL) {
 		json_t *row = wh_lookup_queue(queue, result);
 
 		return row != NULL ? json_pack("[o]", row) : NULL;
 	}
-	*result = wh_desk_call(queue.desk, json_pack("{ss sO s[ss]}", "command", "list_queues",
-						     "vhost", queue.vhost, "columns", "name",
-						     "messages_unacknowledged"));
-	wh_result_filter(result, holds_any, NULL);
+	*result = wh_mgmt_rpc_call(queue.rpc, json_pack("{ss sO s[ss]}", "command", "list_queues",
+							"vhost", queue.vhost, "columns", "name",
+							"messages_unacknowledged"));
+	wh_result_filter(result, has_unacked, NULL);
 
 	json_t *rows = wh_lookup_sorted(wh_result_json(result));
 
@@ -148,18 +149,18 @@ static json_t *holding_queues(struct wh_queue_address queue, struct wh_result *r
 	return rows;
 }
 
-/* Returns how many it has left out. A queue that has gone meanwhile holds nothing. */
-static uint64_t add_held(json_t *listing, struct wh_queue_address queue, json_t *command,
-			 struct wh_result *result)
+/* Returns how many messages it has omitted. A queue that was deleted meanwhile has none. */
+static uint64_t add_unacked(json_t *listing, struct wh_queue_address queue, json_t *command,
+			    struct wh_result *result)
 {
-	json_int_t count = wh_row_number(command, "count");
+	json_int_t count = wh_json_get_int(command, "count");
 
 	json_object_set_new(command, "columns",
 			    json_pack("[sssssssssssss]", "consumer_tag", "channel_name",
 				      "connection_name", "user", "held_ms", "redelivered",
 				      "delivery_count", "exchange", "routing_key", "message_id",
 				      "correlation_id", "payload_bytes", "payload"));
-	*result = wh_desk_call(queue.desk, command);
+	*result = wh_mgmt_rpc_call(queue.rpc, command);
 	if (result->outcome == WH_MISSING)
 		result->outcome = WH_DONE;
 	add_messages(listing, result, queue.name);
@@ -170,34 +171,35 @@ static uint64_t add_held(json_t *listing, struct wh_queue_address queue, json_t 
 	return (json_int_t)shown == count ? result->messages - WH_MIN(result->messages, shown) : 0;
 }
 
-json_t *wh_browse_held(struct wh_queue_address queue, const json_t *request,
-		       struct wh_result *result)
+json_t *wh_browse_unacked(struct wh_queue_address queue, const json_t *request,
+			  struct wh_result *result)
 {
-	json_t *queues = holding_queues(queue, result);
+	json_t *queues = queues_with_unacked(queue, result);
 	json_t *listing = json_pack("{s[sssssssss] s[]}", "columns", "queue", "consumer_tag",
 				    "channel_name", "user", "held_ms", "delivery_count",
 				    "message_id", "payload_encoding", "payload", "rows");
 	uint64_t left_out = 0;
 
-	for (size_t at = 0; at < json_array_size(queues) && wh_result_is_good(result); at++) {
+	for (size_t at = 0; at < json_array_size(queues) && wh_result_ok(result); at++) {
 		const json_t *row = json_array_get(queues, at);
-		json_int_t held = wh_row_number(row, "messages_unacknowledged");
-		json_int_t room = count_of(request, HELD_DEFAULT) - rows_in(listing);
+		json_int_t held = wh_json_get_int(row, "messages_unacknowledged");
+		json_int_t room = count_of(request, UNACKED_COUNT_DEFAULT) - rows_in(listing);
 
 		queue.name = json_object_get(row, "name");
 		if (held == 0 || room == 0)
 			left_out += (uint64_t)held;
 		else
-			left_out +=
-				add_held(listing, queue,
-					 command_of("list_unacked", queue, room, request), result);
+			left_out += add_unacked(listing, queue,
+						command_of("list_unacked", queue, room, request),
+						result);
 	}
 	json_decref(queues);
-	if (!wh_result_is_good(result)) {
+	if (!wh_result_ok(result)) {
 		json_decref(listing);
 		return NULL;
 	}
 	if (left_out > 0)
-		note_rest(listing, (uint64_t)rows_in(listing) + left_out, "--count sets how many");
+		warn_truncated(listing, (uint64_t)rows_in(listing) + left_out,
+			       "--count sets how many");
 	return listing;
 }

@@ -1,15 +1,15 @@
-/* Lists messages for wirehare-ctl, and changes nothing. These block. */
+/* Lists a queue's messages for wirehare-ctl, without changing anything. These calls block. */
 #pragma once
 
 #include "control/mgmt/lookup.h"
 
-/* Runs a "peek" command, which is borrowed, until it shows `enough` messages or all that there
- * are, or until no more of them come from the disk. The caller frees the result. */
-struct wh_result wh_browse_loaded(struct wh_desk *desk, json_t *command, uint64_t enough);
+/* Borrows a "peek" command, and repeats it while messages are loaded from disk, until it shows
+ * `enough` or all of them, or about a second has passed. The caller frees the result. */
+struct wh_result wh_browse_peek(struct wh_mgmt_rpc *rpc, json_t *command, uint64_t enough);
 
-/* Each returns a listing as verbs.h has it, or NULL with `result` saying why. The request has the
- * "count" and "bytes", if any. Without a name, the second covers every queue. */
-json_t *wh_browse_waiting(struct wh_queue_address queue, const json_t *request,
+/* Each returns a listing reply (cli/cli_commands.h), or NULL with `result` saying why. The request
+ * may have "count" and "bytes". Without a queue's name, the second covers every queue. */
+json_t *wh_browse_ready(struct wh_queue_address queue, const json_t *request,
+			struct wh_result *result);
+json_t *wh_browse_unacked(struct wh_queue_address queue, const json_t *request,
 			  struct wh_result *result);
-json_t *wh_browse_held(struct wh_queue_address queue, const json_t *request,
-		       struct wh_result *result);

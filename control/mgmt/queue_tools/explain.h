@@ -3,19 +3,19 @@
  *     {"queue": NAME, "summary": TEXT,
  *      "findings": [{"id": WORD, "text": TEXT, "advice": TEXT, "consumers": [{...}...]}...]}
  *
- * The ids are for programs to rely on. The sentences may change, and they quote clients. */
+ * Programs may rely on the ids. The sentences may change, and they quote text from clients. */
 #pragma once
 
 #include "control/mgmt/lookup.h"
 
-/* What lasts less long than this is the ordinary coming and going of a busy queue. */
-#define WH_EXPLAIN_PATIENCE_MS 2000
+/* A condition that has lasted less than this is normal for a busy queue, and is not reported. */
+#define WH_EXPLAIN_THRESHOLD_MS 2000
 
-/* For how long something that has happened is worth telling. */
-#define WH_EXPLAIN_MEMORY_MS (15 * 60 * 1000)
+/* An event that is older than this is not reported. */
+#define WH_EXPLAIN_RECENT_MS (15 * 60 * 1000)
 
-/* The caller owns it. NULL, with `result` saying why, on failure. It blocks. */
+/* Blocks, and returns a new explanation, or NULL with `result` saying why. */
 json_t *wh_explain(struct wh_queue_address queue, struct wh_result *result);
 
-/* The same from borrowed rows: one of list_queues, those of list_consumers, one of list_vhosts. */
+/* Builds an explanation from borrowed rows of list_queues, list_consumers and list_vhosts. */
 json_t *wh_explain_rows(const json_t *queue, const json_t *consumers, const json_t *vhost);

@@ -4,19 +4,19 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "control/mgmt/format.h"
 #include "control/mgmt/queue_tools/browse.h"
 #include "control/mgmt/queue_tools/transfer.h"
-#include "control/mgmt/wording.h"
 #include "dataplane/ipc/msg.h"
 
-#define BATCH_BYTES_MAX ((json_int_t)WH_MIB) /* but for its first message */
-#define TURN_MS 250
+#define BATCH_BYTES_MAX ((json_int_t)WH_MIB) /* only a batch's first message may exceed it */
+#define TIME_SLICE_MS 250
 
 /* Owner: wh_move_messages. */
 struct move {
 	struct wh_transfer transfer;
 	struct wh_queue_address to;
-	json_int_t published; /* to the source, when the move began */
+	json_int_t published; /* the source's publish count when the move began */
 	bool loses_durability;
 };
 
@@ -24,44 +24,42 @@ static json_int_t room_under(const json_t *queue, const char *limit, const char 
 {
 	const json_t *most = wh_lookup_setting(queue, limit);
 
-	return json_is_integer(most) ? json_integer_value(most) - wh_row_number(queue, column)
+	return json_is_integer(most) ? json_integer_value(most) - wh_json_get_int(queue, column)
 				     : INT64_MAX;
 }
 
-/* How many of the next messages fit. Taking one that does not would count as a failed delivery, and
- * a destination that drops from its head would lose another for it. */
+/* Returns how many of the next messages fit the destination. Fetching one that does not fit would
+ * count as a failed delivery, and a drop-head destination would lose another message for it. */
 static size_t count_fitting(struct wh_transfer *transfer, json_int_t count, json_int_t room_bytes)
 {
 	json_t *peek = json_pack("{ss sO sO sI si s[s]}", "command", "peek", "vhost",
 				 transfer->from.vhost, "name", transfer->from.name, "count", count,
 				 "bytes", 0, "columns", "payload_bytes");
-	struct wh_result sizes = wh_browse_loaded(transfer->from.desk, peek, 1);
-	struct wh_reader rows = wh_result_rows(&sizes);
-	struct wh_value values[WH_COLUMNS_MAX];
+	struct wh_result sizes = wh_browse_peek(transfer->from.rpc, peek, 1);
 	json_int_t bytes = 0;
 	size_t fitting = 0;
 
 	json_decref(peek);
-	while (wh_result_next(&sizes, &rows, values)) {
+	WH_FOR_EACH_ROW(values, &sizes) {
 		bytes += wh_value_integer(values[0]);
 		if (bytes > room_bytes || (fitting > 0 && bytes > BATCH_BYTES_MAX))
 			break;
 		fitting++;
 	}
-	if (!wh_result_is_good(&sizes))
-		wh_transfer_refuse(transfer, sizes.text);
+	if (!wh_result_ok(&sizes))
+		wh_transfer_fail(transfer, sizes.text);
 	else if (sizes.messages == 0)
 		transfer->left = 0;
 	else if (fitting == 0)
-		wh_transfer_refuse(transfer,
-				   sizes.row_count > 0
-					   ? "the destination is full"
-					   : "the next message was not loaded from the disk");
+		wh_transfer_fail(transfer,
+				 sizes.row_count > 0
+					 ? "the destination is full"
+					 : "the next message was not loaded from the disk");
 	wh_result_free(&sizes);
 	return fitting;
 }
 
-/* The size of the next batch, or 0 at the end or on failure. */
+/* Returns the size of the next batch, or 0 at the end or on failure. */
 static size_t plan_batch(struct move *move)
 {
 	struct wh_transfer *transfer = &move->transfer;
@@ -73,15 +71,15 @@ static size_t plan_batch(struct move *move)
 		json_int_t room = room_under(to, "max-length", "messages_ready");
 
 		if (move->published < 0)
-			move->published = wh_row_number(from, "published");
-		/* What has come since stays, also if consumers have taken some of the rest. */
-		transfer->left = WH_MIN(transfer->left, wh_row_number(from, "messages_ready") -
-								wh_row_number(from, "published") +
+			move->published = wh_json_get_int(from, "published");
+		/* Messages newer than the move stay, even if consumers took older ones. */
+		transfer->left = WH_MIN(transfer->left, wh_json_get_int(from, "messages_ready") -
+								wh_json_get_int(from, "published") +
 								move->published);
 		move->loses_durability =
-			wh_row_flag(from, "durable") && !wh_row_flag(to, "durable");
+			wh_json_get_bool(from, "durable") && !wh_json_get_bool(to, "durable");
 		if (transfer->left > 0 && room <= 0)
-			wh_transfer_refuse(transfer, "the destination is full");
+			wh_transfer_fail(transfer, "the destination is full");
 		else if (transfer->left > 0)
 			count = count_fitting(
 				transfer,
@@ -94,22 +92,23 @@ static size_t plan_batch(struct move *move)
 }
 
 /* An alarm ends a move even before it has blocked this virtual host, since a batch that is blocked
- * part of the way may end up in both queues. */
+ * partway may end up in both queues. */
 static bool may_publish(struct move *move)
 {
 	struct wh_result *result = move->transfer.result;
-	json_t *vhost = wh_lookup_vhost(move->to, result), *status = wh_desk_status(move->to.desk);
-	const char *reason = wh_row_text(vhost, "blocked");
+	json_t *vhost = wh_lookup_vhost(move->to, result),
+	       *status = wh_mgmt_rpc_status(move->to.rpc);
+	const char *reason = wh_json_get_str(vhost, "blocked");
 
-	if (*reason == '\0' && wh_row_flag(status, "disk_free_alarm"))
+	if (*reason == '\0' && wh_json_get_bool(status, "disk_free_alarm"))
 		reason = wh_block_reason_names[WH_BLOCKED_FOR_DISK];
-	if (*reason == '\0' && wh_row_flag(status, "memory_alarm"))
+	if (*reason == '\0' && wh_json_get_bool(status, "memory_alarm"))
 		reason = wh_block_reason_names[WH_BLOCKED_FOR_MEMORY];
 	if (*reason != '\0')
-		wh_result_fail(result, WH_REFUSED, WH_CLIENT_BLOCKED "%s", reason);
+		wh_result_fail(result, WH_REFUSED, WH_MGMT_CLIENT_BLOCKED "%s", reason);
 	json_decref(vhost);
 	json_decref(status);
-	return wh_result_is_good(result);
+	return wh_result_ok(result);
 }
 
 static int64_t now_ms(void)
@@ -120,10 +119,10 @@ static int64_t now_ms(void)
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static void take_turn(struct move *move)
+static void run_time_slice(struct move *move)
 {
 	struct wh_transfer *transfer = &move->transfer;
-	int64_t end_ms = now_ms() + TURN_MS;
+	int64_t end_ms = now_ms() + TIME_SLICE_MS;
 
 	do {
 		size_t count = plan_batch(move);
@@ -131,11 +130,11 @@ static void take_turn(struct move *move)
 		if (count == 0 || !may_publish(move))
 			break;
 		wh_transfer_batch(transfer, count);
-	} while (transfer->left > 0 && wh_result_is_good(transfer->result) && now_ms() < end_ms);
+	} while (transfer->left > 0 && wh_result_ok(transfer->result) && now_ms() < end_ms);
 	wh_transfer_end(transfer);
 }
 
-static json_t *conclusion(const struct move *move)
+static json_t *final_reply(const struct move *move)
 {
 	const struct wh_transfer *transfer = &move->transfer;
 	json_t *warnings = json_array();
@@ -157,7 +156,7 @@ static json_t *conclusion(const struct move *move)
 			 "moved", transfer->moved, "warnings", warnings);
 }
 
-/* Returns whether the request makes sense. */
+/* Returns whether the request is valid. */
 static bool begin(struct move *move, const json_t *request)
 {
 	struct wh_transfer *transfer = &move->transfer;
@@ -165,7 +164,7 @@ static bool begin(struct move *move, const json_t *request)
 	const json_t *count = json_object_get(request, "count");
 	json_int_t trimmed = 0;
 
-	/* "resume" comes back from outside: no sum of its numbers may overflow. */
+	/* "resume" comes from the client, so bound its numbers: no sum of them may overflow. */
 	transfer->left = count != NULL ? json_integer_value(count) : INT64_MAX;
 	if (resume != NULL &&
 	    (json_unpack(resume, "[IIII]", &transfer->moved, &transfer->left, &move->published,
@@ -177,7 +176,7 @@ static bool begin(struct move *move, const json_t *request)
 	else if (json_equal(transfer->from.name, move->to.name))
 		wh_result_fail(transfer->result, WH_INVALID, "the two queues are the same");
 	transfer->replay.trimmed = (uint64_t)trimmed;
-	return wh_result_is_good(transfer->result);
+	return wh_result_ok(transfer->result);
 }
 
 json_t *wh_move_messages(struct wh_queue_address from, const json_t *request,
@@ -185,15 +184,15 @@ json_t *wh_move_messages(struct wh_queue_address from, const json_t *request,
 {
 	json_t *to = json_array_get(json_object_get(request, "arguments"), 1);
 	struct move move = { { from, result, { wh_json_bytes(to) } },
-			     { from.desk, from.vhost, to },
+			     { from.rpc, from.vhost, to },
 			     .published = -1 };
 
 	if (!begin(&move, request))
 		return NULL;
-	take_turn(&move);
-	if (wh_result_is_good(result))
+	run_time_slice(&move);
+	if (wh_result_ok(result))
 		return move.transfer.left <= 0
-			       ? conclusion(&move)
+			       ? final_reply(&move)
 			       : json_pack("{s[IIII]}", "resume", move.transfer.moved,
 					   move.transfer.left, move.published,
 					   (json_int_t)move.transfer.replay.trimmed);

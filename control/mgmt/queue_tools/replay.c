@@ -2,24 +2,16 @@
 
 #include <stdlib.h>
 
-#include "dataplane/amqp/properties.h"
+#include "dataplane/amqp/deaths.h"
 #include "dataplane/amqp/table.h"
 
-/* The count was the old queue's. */
-static const char *const stale[] = { "x-delivery-count", NULL };
+/* The delivery count belonged to the old queue. */
+static const char *const stale_headers[] = { "x-delivery-count", NULL };
 
-/* Only these can have made the properties larger than the frame that they came in. */
-static const char *const added[] = { "x-delivery-count",
-				     "x-death",
-				     "x-first-death-queue",
-				     "x-first-death-reason",
-				     "x-first-death-exchange",
-				     "x-last-death-queue",
-				     "x-last-death-reason",
-				     "x-last-death-exchange",
-				     NULL };
+/* The broker adds these, so only they can make the properties exceed the frame they arrived in. */
+static const char *const broker_headers[] = { "x-delivery-count", WH_DEATH_HEADERS, NULL };
 
-/* A dead letter that goes back to where it died gets the route back that it had there. */
+/* A dead letter that returns to the queue where it died gets its exchange and routing key back. */
 static void restore_route(struct wh_method *route, struct wh_bytes headers, struct wh_bytes queue)
 {
 	struct wh_value deaths = wh_table_find(headers, "x-death");
@@ -48,8 +40,9 @@ static void restore_route(struct wh_method *route, struct wh_bytes headers, stru
 	}
 }
 
-/* Consumers and dead-letter exchanges go by the routing key, so it is kept unless it was just the
- * name of a queue. The default exchange can neither do that nor ignore a CC header. */
+/* Consumers and dead-letter exchanges depend on the routing key, so keep it unless it was only a
+ * queue's name. The default exchange can neither keep a key nor ignore a CC header, so such
+ * messages go through the move's own fanout exchange. */
 static struct wh_method route_of(const struct wh_replay *replay, const struct wh_method *got,
 				 struct wh_bytes headers)
 {
@@ -66,12 +59,12 @@ static struct wh_method route_of(const struct wh_replay *replay, const struct wh
 	return route;
 }
 
-/* `room` is twice the size of the properties. */
-static struct wh_bytes without(const struct wh_properties *old, const char *const *names,
-			       uint8_t *room)
+/* `scratch` must be twice the size of the properties. */
+static struct wh_bytes without_headers(const struct wh_properties *old, const char *const *names,
+				       uint8_t *scratch)
 {
-	struct wh_writer headers = wh_writer_of(room, old->bytes.size);
-	struct wh_writer properties = wh_writer_of(room + old->bytes.size, old->bytes.size);
+	struct wh_writer headers = wh_writer_of(scratch, old->bytes.size);
+	struct wh_writer properties = wh_writer_of(scratch + old->bytes.size, old->bytes.size);
 	struct wh_property_changes changes = { 0 };
 
 	if (!wh_has_property(old, WH_PROPERTY_HEADERS))
@@ -82,30 +75,31 @@ static struct wh_bytes without(const struct wh_properties *old, const char *cons
 	return wh_written(&properties);
 }
 
-bool wh_replay_send(struct wh_replay *replay, struct wh_client *client,
-		    const struct wh_client_message *original)
+bool wh_replay_send(struct wh_replay *replay, struct wh_mgmt_client *client,
+		    const struct wh_mgmt_client_message *original)
 {
 	struct wh_properties old = wh_properties_trusted(original->properties);
-	size_t bytes_max = wh_client_properties_bytes_max(client);
-	uint8_t *room = malloc(2 * old.bytes.size);
+	size_t bytes_max = wh_mgmt_client_properties_bytes_max(client);
+	uint8_t *scratch = malloc(2 * old.bytes.size);
 
-	if (room == NULL)
+	if (scratch == NULL)
 		return false;
 
-	struct wh_client_message copy = { route_of(replay, &original->method,
-						   wh_property(&old, WH_PROPERTY_HEADERS)),
-					  without(&old, stale, room), original->body };
+	struct wh_mgmt_client_message copy = {
+		route_of(replay, &original->method, wh_property(&old, WH_PROPERTY_HEADERS)),
+		without_headers(&old, stale_headers, scratch), original->body
+	};
 	bool is_trimmed = copy.properties.size > bytes_max;
 
 	if (is_trimmed)
-		copy.properties = without(&old, added, room);
+		copy.properties = without_headers(&old, broker_headers, scratch);
 
 	bool fits = copy.properties.size <= bytes_max;
 
 	if (fits) {
 		replay->trimmed += is_trimmed;
-		wh_client_send(client, &copy);
+		wh_mgmt_client_send(client, &copy);
 	}
-	free(room);
+	free(scratch);
 	return fits;
 }

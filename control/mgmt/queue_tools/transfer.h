@@ -1,4 +1,4 @@
-/* The batches of a move: messages are taken, copied, confirmed and then acknowledged. */
+/* Runs one batch of a move: gets the messages, publishes copies, awaits confirms, and then acks. */
 #pragma once
 
 #include "control/mgmt/lookup.h"
@@ -6,25 +6,25 @@
 
 #define WH_TRANSFER_BATCH_MAX 512
 
-/* Owner: the thread that moves. Zero it, and set the first three fields and `left`. */
+/* Zero it, and set the first three fields and `left`. Owner: the moving thread. */
 struct wh_transfer {
 	struct wh_queue_address from;
 	struct wh_result *result;
-	struct wh_replay replay; /* with the destination's name */
+	struct wh_replay replay; /* its `queue` is the destination */
 	json_int_t moved, left;
-	size_t in_doubt; /* copies that were sent, and neither confirmed nor refused */
+	size_t in_doubt; /* copies that were sent, but neither confirmed nor nacked */
 
-	/* They are two, so that acks get through when publishing is blocked or has failed. */
-	struct wh_client *taker, *giver;
-	uint64_t settled; /* both number the messages alike, from 1 */
+	/* Two clients, so that acks get through when publishing is blocked or has failed. */
+	struct wh_mgmt_client *consumer, *publisher;
+	uint64_t settled; /* the last delivery tag handled, which is the same on both clients */
 	char exchange[sizeof("wirehare.move.0123456789abcdef")];
 };
 
-/* No batch may follow one that has made the result bad. */
+/* Must not be called again once the result has failed. */
 void wh_transfer_batch(struct wh_transfer *transfer, size_t wanted);
 
-/* What was taken and not moved goes back to the source. */
+/* Closes the clients, which requeues the messages that were fetched but not moved. */
 void wh_transfer_end(struct wh_transfer *transfer);
 
-/* Makes the result bad, unless it is already. Returns false. */
-bool wh_transfer_refuse(struct wh_transfer *transfer, const char *reason);
+/* Fails the result, unless it has failed already. Returns false. */
+bool wh_transfer_fail(struct wh_transfer *transfer, const char *reason);

@@ -47,10 +47,11 @@ def what_the_card_offers_is_used(t):
     equal([driver, *rest], [t.card.driver, t.card.steering, "huge pages", *t.card.offloads])
 
 
-@case
-def conformance_suite_passes(t):
+@case(extent=["whole", "brief"])
+def conformance_suite_passes(t, extent):
+    groups = ["--group=framing", "--group=confirms"] if extent == "brief" else []
     t.serve("--data-dir /tmp/data")
-    suite = t.rig.spawn(t.guest.client, CONFORMANCE, "--host", BROKER_IP)
+    suite = t.rig.spawn(t.guest.client, CONFORMANCE, "--host", BROKER_IP, *groups)
     if suite.popen.wait(10 * PATIENCE_SECONDS) != 0:
         raise suite.failure("failed")
 

@@ -1,138 +1,140 @@
-/* The end of the last life. */
-#include "tests/sim/crash/clerk.h"
+/* The end of the last boot: a crash client empties its queues and deletes them. */
+#include "tests/sim/crash/client.h"
 
 #define DEAD_LETTER_US_MAX (60 * WH_SECOND_US)
 #define STUCK_PERCENT 3
 #define OVERHEAD_BYTES 256 /* of a message in a record of its own, and in the checkpoint */
 
-static void await_answer(const struct clerk *clerk)
+static void await_answer(const struct crash_client *client)
 {
-	AWAIT(clerk->call == WH_NO_METHOD);
+	AWAIT(client->call == WH_NO_METHOD);
 }
 
-static void call(struct clerk *clerk, unsigned queue, struct wh_method method)
+static void call(struct crash_client *client, unsigned queue, struct wh_method method)
 {
-	clerk_call(clerk, queue, method);
-	await_answer(clerk);
+	crash_client_call(client, queue, method);
+	await_answer(client);
 }
 
-void clerk_ack_all(struct clerk *clerk)
+void crash_client_ack_all(struct crash_client *client)
 {
-	if (clerk->held_count > 0)
-		clerk_settle(clerk, clerk->held_count - 1,
-			     METHOD_OF(WH_BASIC_ACK, .multiple = true));
+	if (client->held_count > 0)
+		crash_client_settle(client, client->held_count - 1,
+				    METHOD_OF(WH_BASIC_ACK, .multiple = true));
 }
 
-static void ack_most(struct clerk *clerk)
+static void ack_most(struct crash_client *client)
 {
-	while (clerk->held_count > clerk->stuck) {
-		if (clerk->held[clerk->stuck].queue < ACCOUNTS && chance(STUCK_PERCENT))
-			clerk->stuck++;
+	while (client->held_count > client->stuck) {
+		if (client->held[client->stuck].queue < MODELS && chance(STUCK_PERCENT))
+			client->stuck++;
 		else
-			clerk_settle(clerk, clerk->stuck, METHOD_OF(WH_BASIC_ACK));
+			crash_client_settle(client, client->stuck, METHOD_OF(WH_BASIC_ACK));
 	}
 }
 
-static void await_empty(struct clerk *clerk, unsigned queue)
+static void await_empty(struct crash_client *client, unsigned queue)
 {
 	for (uint64_t pause_us = 100;; pause_us *= 2) {
-		call(clerk, QUEUES, desk_count(clerk->desk, queue));
-		if (clerk->peer->answer.message_count == 0)
+		call(client, QUEUES, topology_count_method(client->topology, queue));
+		if (client->peer->answer.message_count == 0)
 			return;
-		world_pause(pause_us);
+		sim_sleep(pause_us);
 	}
 }
 
-static void empty_queue(struct clerk *clerk, unsigned queue)
+static void empty_queue(struct crash_client *client, unsigned queue)
 {
-	clerk_take(clerk, queue, WH_BASIC_CONSUME, false);
-	await_answer(clerk);
-	await_empty(clerk, queue);
-	clerk_cancel(clerk, queue);
-	await_answer(clerk);
-	ack_most(clerk);
+	crash_client_take(client, queue, WH_BASIC_CONSUME, false);
+	await_answer(client);
+	await_empty(client, queue);
+	crash_client_cancel(client, queue);
+	await_answer(client);
+	ack_most(client);
 }
 
-static void empty_account(struct clerk *clerk, unsigned queue)
+static void empty_modelled_queue(struct crash_client *client, unsigned queue)
 {
-	struct account *account = &clerk->desk->accounts[queue];
+	struct queue_model *model = &client->topology->models[queue];
 
-	if (account->is_holder) {
-		await_empty(clerk, queue);
+	if (model->is_delay_queue) {
+		await_empty(client, queue);
 		return;
 	}
-	if (account->retry_ms_max > 0) {
-		account_line_up(account);
-		call(clerk, queue, desk_count(clerk->desk, queue));
-		world_pause(account->retry_ms_max * WH_MILLISECOND_US + 1);
+	if (model->retry_ms_max > 0) {
+		model_snapshot(model);
+		call(client, queue, topology_count_method(client->topology, queue));
+		sim_sleep(model->retry_ms_max * WH_MILLISECOND_US + 1);
 	}
-	empty_queue(clerk, queue);
+	empty_queue(client, queue);
 	for (;;) {
-		clerk_take(clerk, queue, WH_BASIC_GET, false);
-		await_answer(clerk);
-		EXPECT(clerk->peer->answer.id == WH_BASIC_GET_EMPTY, "%s held more than it counted",
-		       account->name);
-		if (account_found_empty(account))
+		crash_client_take(client, queue, WH_BASIC_GET, false);
+		await_answer(client);
+		EXPECT(client->peer->answer.id == WH_BASIC_GET_EMPTY,
+		       "%s held more than it counted", model->name);
+		if (model_found_empty(model))
 			return;
-		world_pause(WH_SECOND_US);
+		sim_sleep(WH_SECOND_US);
 	}
 }
 
 /* Nothing tells a client when a dead letter has arrived. */
-static void empty_graves(struct clerk *clerk, const struct account *account)
+static void empty_dlqs(struct crash_client *client, const struct queue_model *model)
 {
 	for (uint64_t pause_us = 1000;; pause_us *= 2) {
-		const struct copy *copy = account_missing_letter(account);
+		const struct copy *copy = model_missing_dead_letter(model);
 
 		if (copy == NULL)
 			return;
 		EXPECT(pause_us < DEAD_LETTER_US_MAX,
-		       "letter %lx, published to %s in life %u, is gone without its dead letter",
-		       copy->id, account->name, copy->life);
-		world_pause(pause_us);
-		for (unsigned grave = 0; grave < GRAVES; grave++)
-			empty_queue(clerk, ACCOUNTS + grave);
+		       "message %lx, published to %s in boot %u, is gone without its dead letter",
+		       copy->id, model->name, copy->boot);
+		sim_sleep(pause_us);
+		for (unsigned dlq = 0; dlq < DLQS; dlq++)
+			empty_queue(client, MODELS + dlq);
 	}
 }
 
-size_t clerk_drain(struct clerk *clerk)
+size_t crash_client_drain(struct crash_client *client)
 {
-	struct account *accounts = clerk->desk->accounts;
+	struct queue_model *models = client->topology->models;
 	size_t stuck_bytes = 0;
 
-	await_answer(clerk);
-	if (clerk->mode != CLOSED)
-		call(clerk, 0, METHOD_OF(WH_CHANNEL_CLOSE, .reply_code = 200));
-	peer_forget_channel(clerk->peer);
-	call(clerk, 0, METHOD_OF(WH_CHANNEL_OPEN));
-	clerk->mode = PLAIN;
-	clerk->stuck = 0;
-	for (unsigned queue = 0; queue < ACCOUNTS; queue++) {
-		if (accounts[queue].exists.holds)
-			empty_account(clerk, queue);
+	await_answer(client);
+	if (client->mode != CLOSED)
+		call(client, 0, METHOD_OF(WH_CHANNEL_CLOSE, .reply_code = WH_REPLY_SUCCESS));
+	peer_forget_channel(client->peer);
+	call(client, 0, METHOD_OF(WH_CHANNEL_OPEN));
+	client->mode = PLAIN;
+	client->stuck = 0;
+	for (unsigned queue = 0; queue < MODELS; queue++) {
+		if (models[queue].exists.is_true)
+			empty_modelled_queue(client, queue);
 	}
-	for (unsigned queue = 0; queue < ACCOUNTS; queue++)
-		empty_graves(clerk, &accounts[queue]);
-	/* Duplicates, and the dead letters of unconfirmed messages, may still be in delayed mail.
-	 */
-	world_pause(WH_SECOND_US);
-	for (unsigned grave = 0; grave < GRAVES; grave++)
-		empty_queue(clerk, ACCOUNTS + grave);
-	for (size_t at = 0; at < clerk->held_count; at++)
-		stuck_bytes += letter_body(clerk->held[at].copy->id).size + OVERHEAD_BYTES;
+	for (unsigned queue = 0; queue < MODELS; queue++)
+		empty_dlqs(client, &models[queue]);
+	/* Duplicates, and dead letters of unconfirmed messages, may still be in a delayed ring. */
+	sim_sleep(WH_SECOND_US);
+	for (unsigned dlq = 0; dlq < DLQS; dlq++)
+		empty_queue(client, MODELS + dlq);
+	for (size_t at = 0; at < client->held_count; at++)
+		stuck_bytes += message_body(client->held[at].copy->id).size + OVERHEAD_BYTES;
 	return stuck_bytes;
 }
 
-void clerk_clear_desk(struct clerk *clerk)
+void crash_client_delete_topology(struct crash_client *client)
 {
-	struct desk *desk = clerk->desk;
+	struct topology *topology = client->topology;
 
-	for (unsigned at = 0; at < ACCOUNTS; at++)
-		call(clerk, QUEUES, desk_delete(desk, &desk->accounts[at]));
-	for (unsigned at = 0; at < GRAVES; at++)
-		call(clerk, QUEUES, METHOD_OF(WH_QUEUE_DELETE, .queue = wh_text(desk->graves[at])));
-	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->exchange)));
-	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->hearse)));
-	call(clerk, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(desk->crypt)));
-	peer_close(clerk->peer);
+	for (unsigned at = 0; at < MODELS; at++)
+		call(client, QUEUES, topology_delete(topology, &topology->models[at]));
+	for (unsigned at = 0; at < DLQS; at++)
+		call(client, QUEUES,
+		     METHOD_OF(WH_QUEUE_DELETE, .queue = wh_text(topology->dlqs[at])));
+	call(client, QUEUES,
+	     METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(topology->exchange)));
+	call(client, QUEUES, METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(topology->dlx)));
+	call(client, QUEUES,
+	     METHOD_OF(WH_EXCHANGE_DELETE, .exchange = wh_text(topology->second_dlx)));
+	peer_close(client->peer);
 }

@@ -10,9 +10,11 @@ from harness import case
 from rig import AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL
 
 SOURCE = Path(__file__).resolve().parents[3]
+REFERENCE = SOURCE / "docs/reference/configuration.md"
+SAMPLE = "debian/wirehare.conf"
 SECRET = "hunter2"
-ABOUT_THE_FILE = {"--config", "--check", "--list-keys", "--help"}
-# --check asks only that a file can be read.
+OPTIONS_WITHOUT_KEY = {"--config", "--check", "--list-keys", "--help"}
+# Any readable file will do, since --check does not parse certificates.
 PEM = __file__
 CERTIFICATE = f"ssl_options.certfile = {PEM}\n"
 AUTHORITY = f"{CERTIFICATE}ssl_options.cacertfile = {PEM}\n"
@@ -21,7 +23,7 @@ PASSWORD = f"\ndefault_pass = {SECRET}"
 NO_STORE = "none, so nothing survives a restart"
 MEMORY = "vm_memory_high_watermark"
 
-# A file, options, and lines of the summary. None is a line that must be missing.
+# A file, options, and the lines that --check must print. None means that there is no such line.
 MEANINGS = [
     ("heartbeat = 1", "", {"amqp": "127.0.0.1:5672", "amqps": None, "http": None, "https": None,
                            "metrics": None, "only from loopback": "guest"}),
@@ -70,7 +72,7 @@ MEANINGS = [
      "--tls-verify required", {"client certificates": "required"}),
 ]
 
-# Lines of one file, and what is said of each.
+# The lines of one file, each with a part of its error message.
 BAD_LINES = [
     ("hartbeat = 5", "unknown key hartbeat; did you mean heartbeat?"),
     ("ssl_options.verfy = verify_peer", "did you mean ssl_options.verify?"),
@@ -134,7 +136,7 @@ BAD_LINES = [
     (f"channel_max = 1 default_pass = {SECRET}", "channel_max: expected"),
 ]
 
-# Files whose first line does not go with the rest.
+# Files whose first line contradicts the rest, or needs a key that is missing.
 BAD_FILES = [
     ("nic.mtu = 9000", "nic.mtu needs nic.device"),
     ("nic.device = net_null0", "needs nic.address"),
@@ -202,13 +204,13 @@ def check(t, path, *options):
     return result
 
 
-def check_each_line(t, lines, grade, status):
+def check_each_line(t, lines, severity, status):
     path = write(t, "\r\n".join(line for line, _ in lines))
     result = check(t, path)
     said = dict(re.findall(rf"^wirehare: {path}:(\d+): (.*)", result.stderr, re.MULTILINE))
     for number, (line, words) in enumerate(lines, 1):
         message = said.get(str(number), "")
-        holds(message.startswith(grade) and words in message if words else not message,
+        holds(message.startswith(severity) and words in message if words else not message,
               f"{words} for: {line}", message)
     equal(result.returncode, status)
 
@@ -305,25 +307,34 @@ def broker_obeys_the_file_and_then_the_options(t):
 def every_option_has_a_key_and_every_key_is_described(t):
     rows = [line.split() for line in LOCAL.run(t.build / "wirehare", "--list-keys").splitlines()]
     usage = LOCAL.run(t.build / "wirehare", "--help")
-    equal(set(re.findall(r"^  (--[\w-]+)", usage, re.MULTILINE)) - ABOUT_THE_FILE,
+    equal(set(re.findall(r"^  (--[\w-]+)", usage, re.MULTILINE)) - OPTIONS_WITHOUT_KEY,
           {option for _, *options in rows for option in options})
     equal([row for row in rows if "pass" in row[0] and row[1:]], [])
 
-    manual = (SOURCE / "docs/configuration.md").read_text()
+    manual = REFERENCE.read_text()
     equal(sorted([word for word in row if word] for row in re.findall(
         r"^\| `([\w.*]+) = .*?` \| (?:`(--[\w-]+))?", manual, re.MULTILINE)), sorted(rows))
     keys = {row[0] for row in rows}
-    page = (SOURCE / "docs/man/wirehare.conf.5").read_text()
+    page = (t.build / "docs/man/wirehare.conf.5").read_text()
     equal(set(re.findall(r"^\.TP\n\\fB(\S+) =", page, re.MULTILINE)), keys)
-    examples = re.findall(r"^(?:# )?([\w.]+) = ", (SOURCE / "debian/wirehare.conf").read_text(),
+    examples = re.findall(r"^(?:# )?([\w.]+) = ", (t.build / SAMPLE).read_text(),
                           re.MULTILINE)
     equal({key if key in keys else re.sub(r"\w+$", "*", key) for key in examples}, keys)
 
 
 @case
+def reference_page_is_up_to_date(t):
+    fresh = t.scratch_path("md")
+    LOCAL.run(SOURCE / "docs/generator/render.py", t.build / "docs/generator/dump-tables",
+              REFERENCE, fresh)
+    holds(fresh.read_text() == REFERENCE.read_text(), "a page that matches the table of options",
+          "a stale one; rewrite it with: ninja -C build reference")
+
+
+@case
 def examples_of_the_default_file_are_valid(t):
-    text = (SOURCE / "debian/wirehare.conf").read_text()
-    equal(check(t, SOURCE / "debian/wirehare.conf").stderr, "")
+    text = (t.build / SAMPLE).read_text()
+    equal(check(t, t.build / SAMPLE).stderr, "")
     text = re.sub(r"^# (?=[\w.]+ = (?!none))", "", text, flags=re.MULTILINE)
     result = check(t, write(t, re.sub(r"/etc/wirehare/\S+", PEM, text)), "--cores",
                    min(os.sched_getaffinity(0)))

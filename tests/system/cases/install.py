@@ -52,7 +52,7 @@ def package_has_the_version_of_the_programs(t):
 @case(program=["wirehare", "wirehare-ctl", "wirehare-perf"])
 def man_page_has_each_option_and_command(t, program):
     usage = LOCAL.run(t.build / program, "--help")
-    page = re.sub(r"\\f.", "", (SOURCE / f"docs/man/{program}.1").read_text()).replace("\\-", "-")
+    page = re.sub(r"\\f.", "", (t.build / f"docs/man/{program}.1").read_text()).replace("\\-", "-")
     headings = " ".join(re.findall(r"^\.TP\n(.*)", page, re.MULTILINE))
     words = re.findall(r"^ +(?:-\w+, )?(--[\w-]+)", usage, re.MULTILINE)
     words += re.findall(r"^  (\w+)", usage, re.MULTILINE)

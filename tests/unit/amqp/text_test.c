@@ -67,8 +67,7 @@ Test(reply, a_long_text_is_cut_to_a_short_string_of_whole_characters)
 
 Test(reply, only_soft_errors_spare_the_connection)
 {
-	cr_assert(wh_error_spares_connection(&(struct wh_error){ .code = WH_RESOURCE_LOCKED }));
-	cr_assert_not(wh_error_spares_connection(&(struct wh_error){ .code = WH_FRAME_ERROR }));
-	cr_assert_not(
-		wh_error_spares_connection(&(struct wh_error){ .code = WH_CONNECTION_FORCED }));
+	cr_assert(wh_error_is_soft(&(struct wh_error){ .code = WH_RESOURCE_LOCKED }));
+	cr_assert_not(wh_error_is_soft(&(struct wh_error){ .code = WH_FRAME_ERROR }));
+	cr_assert_not(wh_error_is_soft(&(struct wh_error){ .code = WH_CONNECTION_FORCED }));
 }

@@ -1,4 +1,4 @@
-/* Taps and their merging, with the test as every data core and as the client. */
+/* The capture rings and their merging. The test acts as every data core and as the client. */
 #include "control/cmd/wirehare/capture.h"
 
 #include <criterion/criterion.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define TAPS 3
-#define PATIENCE_US (WH_CAPTURE_PATIENCE_S * WH_SECOND_US)
+#define TIMEOUT_US (WH_CAPTURE_TIMEOUT_S * WH_SECOND_US)
 #define TSO_FRAME_BYTES (65535 + 18)
 #define RECORD_BYTES sizeof(struct wh_capture_record)
 
@@ -17,26 +17,26 @@ static struct wh_capture capture;
 static int client = -1;
 static uint64_t now_us;
 
-/* What the client has been given. A frame starts with its number. */
+/* What the client has received. Each frame starts with its sequence number. */
 static struct {
 	uint64_t frames, sent, frame_bytes, latest_ns, next_number, skipped;
 	struct wh_capture_record last;
-	uint8_t held[2 * WH_CAPTURE_FRAME_BYTES_MAX];
-	size_t held_bytes;
+	uint8_t buffer[2 * WH_CAPTURE_FRAME_BYTES_MAX];
+	size_t buffered_bytes;
 } got;
 
 static void set_up(void)
 {
 	cr_redirect_stderr();
 	for (; capture.tap_count < TAPS; capture.tap_count++)
-		capture.taps[capture.tap_count] = wh_tap_create();
+		capture.taps[capture.tap_count] = wh_capture_ring_create();
 }
 
 static void tear_down(void)
 {
 	wh_capture_close(&capture, now_us);
 	for (unsigned at = 0; at < TAPS; at++)
-		wh_tap_destroy(capture.taps[at]);
+		wh_capture_ring_destroy(capture.taps[at]);
 }
 
 TestSuite(capture, .init = set_up, .fini = tear_down);
@@ -74,10 +74,10 @@ static void add(unsigned tap, uint64_t number, size_t bytes)
 
 	memset(frame, (int)number, bytes);
 	memcpy(frame, &number, sizeof(number));
-	wh_tap_add(capture.taps[tap], wh_bytes_of(frame, bytes), number % 2 == 1);
+	wh_capture_ring_add(capture.taps[tap], wh_bytes_of(frame, bytes), number % 2 == 1);
 }
 
-/* Criterion's assertions are too slow for each of many frames, unless they fail. */
+/* A passing Criterion assertion is too slow to run for every frame, hence the plain if. */
 static void take_frame(const struct wh_capture_record *record, const uint8_t *frame)
 {
 	uint64_t number = wh_word_at(frame);
@@ -97,24 +97,25 @@ static void take_frame(const struct wh_capture_record *record, const uint8_t *fr
 /* Returns whether there was anything to read. */
 static bool read_once(void)
 {
-	ssize_t bytes = read(client, got.held + got.held_bytes, sizeof(got.held) - got.held_bytes);
+	ssize_t bytes = read(client, got.buffer + got.buffered_bytes,
+			     sizeof(got.buffer) - got.buffered_bytes);
 	size_t at = 0;
 
-	got.held_bytes += bytes > 0 ? (size_t)bytes : 0;
-	while (got.held_bytes - at >= RECORD_BYTES) {
+	got.buffered_bytes += bytes > 0 ? (size_t)bytes : 0;
+	while (got.buffered_bytes - at >= RECORD_BYTES) {
 		struct wh_capture_record record;
 
-		memcpy(&record, got.held + at, RECORD_BYTES);
-		if (got.held_bytes - at < RECORD_BYTES + record.frame_bytes)
+		memcpy(&record, got.buffer + at, RECORD_BYTES);
+		if (got.buffered_bytes - at < RECORD_BYTES + record.frame_bytes)
 			break;
 		if (record.kind < WH_CAPTURE_PROGRESS)
-			take_frame(&record, got.held + at + RECORD_BYTES);
+			take_frame(&record, got.buffer + at + RECORD_BYTES);
 		else
 			got.last = record;
 		at += RECORD_BYTES + record.frame_bytes;
 	}
-	got.held_bytes -= at;
-	memmove(got.held, got.held + at, got.held_bytes);
+	got.buffered_bytes -= at;
+	memmove(got.buffer, got.buffer + at, got.buffered_bytes);
 	return bytes > 0;
 }
 
@@ -129,7 +130,7 @@ static void expect_over(void)
 {
 	cr_assert_null(capture.run);
 	for (unsigned at = 0; at < TAPS; at++)
-		cr_assert_not(wh_tap_is_on(capture.taps[at]));
+		cr_assert_not(wh_capture_ring_is_on(capture.taps[at]));
 }
 
 static void expect_end(enum wh_capture_kind why, uint64_t frames, uint64_t missed)
@@ -139,14 +140,14 @@ static void expect_end(enum wh_capture_kind why, uint64_t frames, uint64_t misse
 	cr_assert_eq(got.last.kind, why);
 	cr_assert_eq(got.frames, frames);
 	cr_assert_eq(got.last.missed, missed);
-	cr_assert_eq(got.held_bytes, 0);
+	cr_assert_eq(got.buffered_bytes, 0);
 }
 
-/* Two frames from the same tick of a coarse clock have no order. */
-static void add_in_turn(unsigned tap, uint64_t number, size_t bytes)
+/* Waits for the clock to advance, since two frames with the same time have no order. */
+static void add_in_order(unsigned tap, uint64_t number, size_t bytes)
 {
 	add(tap, number, bytes);
-	for (uint64_t then_ns = wh_tap_now_ns(); wh_tap_now_ns() == then_ns;)
+	for (uint64_t then_ns = wh_capture_now_ns(); wh_capture_now_ns() == then_ns;)
 		continue;
 }
 
@@ -158,12 +159,12 @@ Test(capture, frames_of_all_cores_and_sizes_come_whole_and_in_order)
 	add(0, 0, 60);
 	begin("{}");
 	for (uint64_t number = 0; number < count; number++) {
-		add_in_turn((unsigned)(number * number / 7 % TAPS), number, sizes[number % 5]);
+		add_in_order((unsigned)(number * number / 7 % TAPS), number, sizes[number % 5]);
 		total += sizes[number % 5];
 		if (number % 100 == 0)
 			catch_up();
 	}
-	cr_assert_gt(total, TAPS * WH_TAP_RING_BYTES, "the rings did not wrap");
+	cr_assert_gt(total, TAPS * WH_CAPTURE_RING_BYTES, "the rings did not wrap");
 	shutdown(client, SHUT_WR);
 	expect_end(WH_CAPTURE_END_ASKED, count, 0);
 	cr_assert_eq(got.frame_bytes, total);
@@ -197,18 +198,18 @@ Test(capture, each_limit_ends_it_and_the_next_starts_afresh)
 	cr_assert_eq(got.skipped, 0);
 }
 
-Test(capture, a_reader_that_trickles_is_told_of_all_that_it_missed)
+Test(capture, a_slow_reader_is_told_of_all_that_it_missed)
 {
 	begin("{\"seconds\": 1}");
 	for (uint64_t number = 0; number < 200; number++)
 		add(0, number, TSO_FRAME_BYTES);
-	for (unsigned second = 0; second <= 1 + WH_CAPTURE_PATIENCE_S; second++) {
+	for (unsigned second = 0; second <= 1 + WH_CAPTURE_TIMEOUT_S; second++) {
 		wh_capture_serve(&capture, now_us);
 		read_once();
 		now_us += WH_SECOND_US;
 	}
 	catch_up();
-	cr_assert_lt(got.frames, WH_TAP_RING_BYTES / TSO_FRAME_BYTES);
+	cr_assert_lt(got.frames, WH_CAPTURE_RING_BYTES / TSO_FRAME_BYTES);
 	expect_end(WH_CAPTURE_END_SECONDS, got.frames, 200 - got.frames);
 }
 
@@ -218,9 +219,9 @@ Test(capture, a_reader_that_stalls_or_vanishes_ends_it)
 	for (uint64_t number = 0; number < 200; number++)
 		add(0, number, TSO_FRAME_BYTES);
 	cr_assert_eq(wh_capture_serve(&capture, now_us).events, POLLOUT);
-	wh_capture_serve(&capture, now_us + PATIENCE_US - 1);
+	wh_capture_serve(&capture, now_us + TIMEOUT_US - 1);
 	cr_assert_not_null(capture.run);
-	wh_capture_serve(&capture, now_us + PATIENCE_US);
+	wh_capture_serve(&capture, now_us + TIMEOUT_US);
 	expect_over();
 
 	begin("{}");
@@ -232,8 +233,8 @@ Test(capture, a_reader_that_stalls_or_vanishes_ends_it)
 Test(capture, silence_on_the_wire_is_no_stall)
 {
 	begin("{}");
-	for (unsigned turn = 0; turn < 3; turn++) {
-		now_us += 2 * PATIENCE_US;
+	for (unsigned iteration = 0; iteration < 3; iteration++) {
+		now_us += 2 * TIMEOUT_US;
 		catch_up();
 	}
 	cr_assert_not_null(capture.run);
@@ -279,19 +280,20 @@ Test(capture, every_frame_of_another_thread_is_delivered_or_counted)
 #define PORTS "\x16\x28\x30\x39"
 #define FRAME(text) wh_bytes_of(MACS text, sizeof(MACS text) - 1)
 
-/* It is also offered cut short at every length, for ASan to watch. */
+/* The frame is also offered truncated to every length, so that ASan sees any read past the end. */
 static bool passes(uint32_t host, uint16_t port, struct wh_bytes frame)
 {
-	struct wh_tap_frame seen;
+	struct wh_capture_frame seen;
 	uint8_t *copy = malloc(frame.size);
 
-	wh_tap_start(capture.taps[0], (struct wh_tap_filter){ host, port });
+	wh_capture_ring_start(capture.taps[0], (struct wh_capture_filter){ host, port });
 	for (size_t size = 0; size <= frame.size; size++) {
 		memcpy(copy + frame.size - size, frame.data, size);
-		wh_tap_add(capture.taps[0], wh_bytes_of(copy + frame.size - size, size), false);
+		wh_capture_ring_add(capture.taps[0], wh_bytes_of(copy + frame.size - size, size),
+				    false);
 	}
 	free(copy);
-	return wh_tap_peek(capture.taps[0], &seen);
+	return wh_capture_ring_peek(capture.taps[0], &seen);
 }
 
 Test(capture, the_filter_matches_either_end)

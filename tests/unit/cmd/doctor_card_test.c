@@ -1,4 +1,4 @@
-/* Each test breaks one thing on a sound machine, and most then mend it as the doctor says. */
+/* Each test breaks one thing on a healthy machine, and most then fix it as the doctor says. */
 #include "tests/unit/cmd/machine.h"
 
 #define NO_IOMMU_SWITCH "/sys/module/vfio/parameters/enable_unsafe_noiommu_mode"
@@ -26,7 +26,7 @@ static void make_mellanox(void)
 	put(PLUGINS "/librte_net_mlx5.so.23.0", PLUGIN("mlx5_eth", "[5555, 4119, 65535, 65535]"));
 }
 
-Test(doctor_card, a_sound_machine_has_no_findings_however_the_address_is_spelt)
+Test(doctor_card, a_healthy_machine_has_no_findings_however_the_address_is_spelt)
 {
 	expect("");
 	SAYS("0 errors, 0 pieces of advice");
@@ -42,39 +42,39 @@ Test(doctor_card, a_wrong_device_gets_a_list_of_the_cards)
 	for (size_t at = 0; at < WH_COUNT_OF(devices); at++) {
 		settings.nic.device = devices[at];
 		expect("ERROR device");
-		MENDS("wirehare doctor --nic " CARD "  # vfio-pci\n");
-		MENDS("wirehare doctor --nic " OTHER_CARD "  # igb, eno1, has the default route\n");
+		FIXES("wirehare doctor --nic " CARD "  # vfio-pci\n");
+		FIXES("wirehare doctor --nic " OTHER_CARD "  # igb, eno1, has the default route\n");
 		OMITS("--nic 0000:00:17.0");
 	}
 	settings.nic.device = NULL;
 	expect("");
-	MENDS("wirehare doctor --nic " CARD);
+	FIXES("wirehare doctor --nic " CARD);
 }
 
 Test(doctor_card, a_card_on_another_driver_or_none_is_to_be_bound)
 {
 	give_to_kernel("i40e");
 	expect("ERROR binding");
-	MENDS("modprobe vfio-pci");
-	MENDS(BIND(CARD, "vfio-pci"));
-	MENDS(UNBIND(CARD));
-	MENDS("echo " CARD " > /sys/bus/pci/drivers_probe");
+	FIXES("modprobe vfio-pci");
+	FIXES(BIND(CARD, "vfio-pci"));
+	FIXES(UNBIND(CARD));
+	FIXES("echo " CARD " > /sys/bus/pci/drivers_probe");
 	OMITS("ens1");
 
 	put("/sys/class/net/ens1/flags", "0x1003");
 	put("/proc/net/route", DEFAULT_ROUTE("eno1") SUBNET_ROUTE("ens1"));
 	expect("ERROR binding");
 	SAYS("The kernel is using it as ens1");
-	MENDS("ip link set ens1 down");
+	FIXES("ip link set ens1 down");
 
 	drop(PCI CARD "/driver");
 	drop(PCI CARD "/net");
 	expect("ERROR binding");
-	MENDS(BIND(CARD, "vfio-pci"));
+	FIXES(BIND(CARD, "vfio-pci"));
 	OMITS("unbind");
 }
 
-static void expect_lifeline(void)
+static void expect_default_route_warning(void)
 {
 	expect("ERROR binding");
 	SAYS("default route on this card (ens1)");
@@ -85,47 +85,47 @@ Test(doctor_card, no_command_takes_the_card_with_the_default_route)
 {
 	give_to_kernel("i40e");
 	put("/proc/net/route", DEFAULT_ROUTE("ens1"));
-	expect_lifeline();
+	expect_default_route_warning();
 
 	put("/proc/net/route", DEFAULT_ROUTE("bond0.5"));
 	put_link("/sys/class/net/bond0.5/lower_bond0", "../bond0");
 	put_link("/sys/class/net/bond0/lower_ens1", "../ens1");
-	expect_lifeline();
+	expect_default_route_warning();
 
 	drop("/proc/net/route");
 	put("/proc/net/ipv6_route",
 	    "0000 00 0000 00 fe80 00000400 00000001 00000000 00000003 ens1");
-	expect_lifeline();
+	expect_default_route_warning();
 
 	drop(PCI CARD "/net");
 	put(PCI CARD "/virtio0/net/ens1", "");
-	expect_lifeline();
+	expect_default_route_warning();
 
 	put("/proc/net/ipv6_route",
 	    "fe80 40 0000 00 0000 00000100 00000001 00000000 00000001 ens1");
 	expect("ERROR binding");
-	MENDS(UNBIND(CARD));
+	FIXES(UNBIND(CARD));
 }
 
-Test(doctor_card, a_missing_iommu_is_mended_where_it_is_switched_off)
+Test(doctor_card, a_missing_iommu_is_fixed_where_it_is_switched_off)
 {
 	give_to_kernel("i40e");
 	drop(PCI CARD "/iommu_group");
 	expect("ERROR IOMMU, ERROR binding");
 	SAYS("firmware's set-up");
-	MENDS(BIND(CARD, "uio_pci_generic"));
+	FIXES(BIND(CARD, "uio_pci_generic"));
 
 	put("/sys/firmware/acpi/tables/IVRS", "");
 	put("/proc/cmdline", "quiet amd_iommu=off");
 	expect("ERROR IOMMU, ERROR binding");
-	MENDS("sed -i -E 's/(intel_|amd_)?iommu=off//g' /etc/default/grub");
+	FIXES("sed -i -E 's/(intel_|amd_)?iommu=off//g' /etc/default/grub");
 	OMITS("intel_iommu=on");
 
 	put("/sys/firmware/acpi/tables/DMAR", "");
 	put("/proc/cmdline", "quiet");
 	expect("ERROR IOMMU, ERROR binding");
 	SAYS("$GRUB_CMDLINE_LINUX intel_iommu=on iommu=pt");
-	MENDS("update-grub");
+	FIXES("update-grub");
 	OMITS("noiommu");
 	OMITS("sed -i");
 }
@@ -153,7 +153,7 @@ Test(doctor_card, uio_works_unless_the_iommu_translates)
 	expect("ERROR IOMMU, advice binding");
 	put("/sys/kernel/iommu_groups/7/type", "identity");
 	expect("advice binding");
-	MENDS(BIND(CARD, "vfio-pci"));
+	FIXES(BIND(CARD, "vfio-pci"));
 	drop(PCI CARD "/iommu_group");
 	set_capabilities("0");
 	expect("advice IOMMU, ERROR access, advice binding");
@@ -168,7 +168,7 @@ Test(doctor_card, a_shared_group_is_freed_only_of_cards_that_can_be_spared)
 	expect("");
 	put_link(PCI "0000:3b:00.1/driver", "i40e");
 	expect("ERROR IOMMU");
-	MENDS(BIND("0000:3b:00.1", "vfio-pci"));
+	FIXES(BIND("0000:3b:00.1", "vfio-pci"));
 	put_link(PCI "0000:3b:00.1/driver", "vfio-pci");
 	expect("");
 
@@ -187,7 +187,7 @@ Test(doctor_card, the_files_of_vfio_must_be_there_open_to_us_and_free)
 	put("/proc/77/comm", "testpmd");
 	expect("ERROR access");
 	SAYS("process 77 (testpmd)");
-	MENDS("kill 77");
+	FIXES("kill 77");
 	drop("/proc/77");
 
 	forbid("/dev/vfio/7");
@@ -208,7 +208,7 @@ Test(doctor_card, mellanox_stays_on_its_kernel_driver)
 
 	drop(PCI CARD "/infiniband_verbs");
 	expect("ERROR access");
-	MENDS("modprobe -a ib_uverbs mlx5_ib");
+	FIXES("modprobe -a ib_uverbs mlx5_ib");
 
 	make_mellanox();
 	set_capabilities("0");
@@ -218,8 +218,8 @@ Test(doctor_card, mellanox_stays_on_its_kernel_driver)
 	put_link(PCI CARD "/driver", "vfio-pci");
 	drop(PLUGINS "/librte_net_mlx5.so.23.0");
 	expect("ERROR plug-in, ERROR binding");
-	MENDS("apt-get install librte-net-mlx5-23\n");
-	MENDS(BIND(CARD, "mlx5_core"));
+	FIXES("apt-get install librte-net-mlx5-23\n");
+	FIXES(BIND(CARD, "mlx5_core"));
 }
 
 Test(doctor_card, a_missing_plugin_is_named_by_its_package)
@@ -243,7 +243,7 @@ Test(doctor_card, the_plugin_for_pools_is_needed_too)
 {
 	drop(PLUGINS "/librte_mempool_ring.so.23.0");
 	expect("ERROR plug-in");
-	MENDS("apt-get install librte-mempool-ring23");
+	FIXES("apt-get install librte-mempool-ring23");
 }
 
 Test(doctor_card, a_card_that_no_plugin_lists_is_sent_to_af_xdp)
@@ -252,7 +252,7 @@ Test(doctor_card, a_card_that_no_plugin_lists_is_sent_to_af_xdp)
 	put(PCI CARD "/device", "0x1573");
 	expect("ERROR plug-in, ERROR binding");
 	SAYS("8086:1573");
-	MENDS("wirehare doctor --nic net_af_xdp0,iface=ens1");
+	FIXES("wirehare doctor --nic net_af_xdp0,iface=ens1");
 	OMITS("apt-get");
 }
 
@@ -261,7 +261,7 @@ Test(doctor_card, ice_needs_its_firmware_or_safe_mode)
 	put(PCI CARD "/device", "0x1592");
 	put(PLUGINS "/librte_net_ice.so.23.0", PLUGIN("net_ice", "[32902, 5522, 65535, 65535]"));
 	expect("ERROR firmware");
-	MENDS("apt-get install firmware-misc-nonfree");
+	FIXES("apt-get install firmware-misc-nonfree");
 	settings.nic.device = CARD ",safe-mode-support=1";
 	expect("");
 	settings.nic.device = CARD;
@@ -290,7 +290,7 @@ Test(doctor_card, a_virtual_device_needs_its_interface_and_its_plugin)
 	expect("ERROR device");
 	settings.nic.device = "net_memif0,role=server";
 	expect("ERROR plug-in");
-	MENDS("apt-get install librte-net-memif23");
+	FIXES("apt-get install librte-net-memif23");
 }
 
 Test(doctor_card, an_interface_should_be_up_big_enough_and_the_brokers_alone)
@@ -306,9 +306,9 @@ Test(doctor_card, an_interface_should_be_up_big_enough_and_the_brokers_alone)
 	put("/proc/net/route", SUBNET_ROUTE("veth0"));
 	settings.nic.mtu = 3000;
 	expect("advice interface, advice interface, advice interface");
-	MENDS("ip link set veth0 up");
-	MENDS("ip link set veth0 mtu 3000");
-	MENDS("ip address flush dev veth0");
+	FIXES("ip link set veth0 up");
+	FIXES("ip link set veth0 mtu 3000");
+	FIXES("ip address flush dev veth0");
 }
 
 Test(doctor_card, jumbo_frames_are_too_big_for_af_xdp_and_af_packet)
@@ -332,12 +332,12 @@ Test(doctor_card, af_xdp_should_read_every_queue)
 	settings.cpus[settings.cpu_count++] = 5;
 	put(CPUS "isolated", "5-7,13-15");
 	expect("ERROR queues");
-	MENDS("ethtool -L veth0 combined 2");
+	FIXES("ethtool -L veth0 combined 2");
 	put("/sys/class/net/veth0/queues/rx-1", "");
 	expect("");
 	settings.nic.device = "net_af_xdp0,iface=veth0";
 	expect("advice queues");
-	MENDS("ethtool -L veth0 combined 1");
+	FIXES("ethtool -L veth0 combined 1");
 }
 
 Test(doctor_card, a_user_namespace_is_enough_for_af_packet_but_not_for_af_xdp)

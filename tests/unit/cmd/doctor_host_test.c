@@ -9,7 +9,7 @@ Test(doctor_host, huge_pages_must_be_free_on_the_cards_node)
 	expect("");
 	put(NODE_POOL(1) "free_hugepages", "25");
 	expect("ERROR huge pages");
-	MENDS("echo 33 > " NODE_POOL(1) "nr_hugepages");
+	FIXES("echo 33 > " NODE_POOL(1) "nr_hugepages");
 
 	put("/sys/kernel/mm/hugepages/hugepages-1048576kB/free_hugepages", "1");
 	expect("ERROR huge pages");
@@ -17,14 +17,14 @@ Test(doctor_host, huge_pages_must_be_free_on_the_cards_node)
 	expect("");
 }
 
-Test(doctor_host, huge_pages_that_are_promised_are_not_free)
+Test(doctor_host, huge_pages_that_are_reserved_are_not_free)
 {
 	put(PCI CARD "/numa_node", "-1");
 	put(POOL "resv_hugepages", "38");
 	expect("");
 	put(POOL "resv_hugepages", "40");
 	expect("ERROR huge pages");
-	MENDS("echo 66 > " POOL "nr_hugepages");
+	FIXES("echo 66 > " POOL "nr_hugepages");
 }
 
 Test(doctor_host, only_a_card_cannot_do_without_huge_pages)
@@ -53,7 +53,7 @@ Test(doctor_host, a_mount_is_needed_only_if_named_but_must_be_readable)
 	set_eal_argument("--huge-dir=/mnt/huge");
 	put("/proc/mounts", "proc /proc proc rw 0 0\nnone /dev/hugepages hugetlbfs rw 0 0");
 	expect("ERROR huge pages");
-	MENDS("mkdir -p /mnt/huge && mount -t hugetlbfs none /mnt/huge");
+	FIXES("mkdir -p /mnt/huge && mount -t hugetlbfs none /mnt/huge");
 
 	settings.nic.eal_arg_count = 0;
 	put("/dev/hugepages/file", "");
@@ -62,7 +62,7 @@ Test(doctor_host, a_mount_is_needed_only_if_named_but_must_be_readable)
 	put("/dev/hugepages", "");
 	forbid("/dev/hugepages");
 	expect("ERROR huge pages");
-	MENDS("chmod a+rx /dev/hugepages");
+	FIXES("chmod a+rx /dev/hugepages");
 }
 
 Test(doctor_host, a_control_group_can_withhold_huge_pages)
@@ -73,7 +73,7 @@ Test(doctor_host, a_control_group_can_withhold_huge_pages)
 	expect("");
 	put("/sys/fs/cgroup/pods/hugetlb.2MB.max", "0");
 	expect("ERROR huge pages");
-	MENDS("echo 54525952 > /sys/fs/cgroup/pods/hugetlb.2MB.max");
+	FIXES("echo 54525952 > /sys/fs/cgroup/pods/hugetlb.2MB.max");
 }
 
 Test(doctor_host, the_budget_should_fit_beside_the_huge_pages)
@@ -89,13 +89,13 @@ Test(doctor_host, the_address_space_must_be_granted)
 {
 	put("/proc/sys/vm/overcommit_memory", "2");
 	expect("ERROR memory");
-	MENDS("sysctl vm.overcommit_memory=0");
+	FIXES("sysctl vm.overcommit_memory=0");
 	put("/proc/meminfo", "MemTotal:  67108864 kB\nCommitLimit:  33554432 kB");
 	expect("");
 
 	set_limit("Max address space  8589934592  unlimited  bytes");
 	expect("ERROR address space");
-	MENDS("prlimit --pid 42 --as=unlimited");
+	FIXES("prlimit --pid 42 --as=unlimited");
 }
 
 Test(doctor_host, threads_should_share_neither_a_cpu_nor_a_core)
@@ -125,7 +125,7 @@ Test(doctor_host, cpus_and_their_siblings_should_be_isolated)
 	put(CPUS "isolated", "2");
 	expect("advice isolation");
 	SAYS(" isolcpus=2,6-7,14-15 nohz_full=2,6-7,14-15 rcu_nocbs=2,6-7,14-15\"'");
-	MENDS("update-grub");
+	FIXES("update-grub");
 	put(CPUS "isolated", "6-7,14");
 	expect("advice isolation");
 	SAYS("CPU 15, the hyperthread sibling");
@@ -151,14 +151,14 @@ Test(doctor_host, only_the_brokers_cpus_need_the_performance_governor)
 	expect("");
 	put(CPUS "cpu6/cpufreq/scaling_governor", "powersave");
 	expect("advice governor");
-	MENDS("echo performance | tee " CPUS "cpu6/cpufreq/scaling_governor\n");
+	FIXES("echo performance | tee " CPUS "cpu6/cpufreq/scaling_governor\n");
 }
 
 Test(doctor_host, without_the_capability_the_buffers_must_fit_in_memlock)
 {
 	set_capabilities("0");
 	expect("ERROR memlock");
-	MENDS("prlimit --pid 42 --memlock=unlimited  # with systemd: LimitMEMLOCK=infinity");
+	FIXES("prlimit --pid 42 --memlock=unlimited  # with systemd: LimitMEMLOCK=infinity");
 	set_limit("Max locked memory  54525951  unlimited  bytes");
 	expect("ERROR memlock");
 	set_limit("Max locked memory  54525952  unlimited  bytes");
@@ -173,7 +173,7 @@ Test(doctor_host, open_files_are_judged_by_the_hard_limit)
 	expect("");
 	set_limit("Max open files  1024  4096  files");
 	expect("advice open files");
-	MENDS("prlimit --pid 42 --nofile=524288");
+	FIXES("prlimit --pid 42 --nofile=524288");
 	settings.listen = NULL;
 	expect("");
 	set_limit("Max open files  32  32  files");
@@ -187,7 +187,7 @@ Test(doctor_host, the_data_directory_must_be_writable_or_possible_to_make)
 	settings.data_dir = "/home/ann/state/wirehare";
 	put("/home/ann/.profile", "");
 	expect("ERROR data");
-	MENDS("install -d ");
+	FIXES("install -d ");
 	settings.data_dir_is_default = true;
 	expect("");
 	SAYS("kept in /home/ann/state/wirehare\n");

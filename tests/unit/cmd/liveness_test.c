@@ -1,5 +1,5 @@
-/* Kernel sockets whose peer is idle, deaf or slow. The broker's clock is made up. The kernel's is
- * not, so a test waits for it to have retried. */
+/* Kernel sockets whose peer is idle, unreachable or slow. The broker's clock is simulated but the
+ * kernel's is real, so a test first waits until the kernel has retransmitted. */
 #include <criterion/criterion.h>
 #include <linux/filter.h>
 #include <linux/tcp.h>
@@ -16,7 +16,7 @@
 static struct wh_heap heap;
 static struct wh_wheel wheel;
 static struct wh_sockets *sockets;
-static struct wh_transport *stream;
+static struct wh_transport *transport;
 static uint64_t now_us;
 static int ours, theirs;
 static bool is_broken;
@@ -24,7 +24,7 @@ static bool is_broken;
 static bool on_opened(void *context, struct wh_transport *opened)
 {
 	(void)context;
-	stream = opened;
+	transport = opened;
 	return true;
 }
 
@@ -56,7 +56,7 @@ static void connect_pair(void)
 	/* The socket that is accepted gets the lowest free descriptor. */
 	ours = dup(theirs);
 	close(ours);
-	while (stream == NULL)
+	while (transport == NULL)
 		wh_sockets_receive(sockets, now_us);
 }
 
@@ -80,12 +80,12 @@ static void send_bytes(size_t count)
 {
 	static const uint8_t zeroes[MORE_THAN_A_WINDOW];
 
-	wh_sendq_write(&stream->out, wh_bytes_of(zeroes, count));
-	stream->ops->flush(stream);
+	wh_sendq_write(&transport->out, wh_bytes_of(zeroes, count));
+	transport->ops->flush(transport);
 	wh_sockets_transmit(sockets, now_us);
 }
 
-static void deafen_peer(void)
+static void drop_peer_input(void)
 {
 	struct sock_fprog drop_all = { 1, &(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0) };
 
@@ -97,7 +97,7 @@ static struct tcp_info kernel_state(void)
 {
 	struct tcp_info info = { 0 };
 
-	/* It only keeps a wait from spinning. */
+	/* This pause only keeps the callers' wait loops from spinning. */
 	poll(NULL, 0, 5);
 	cr_assert_eq(getsockopt(ours, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }),
 		     0);
@@ -136,21 +136,21 @@ Test(liveness, an_idle_connection_is_left_to_the_keep_alives)
 
 Test(liveness, a_peer_that_acknowledges_nothing_is_given_up)
 {
-	deafen_peer();
+	drop_peer_input();
 	send_bytes(1);
 	while (kernel_state().tcpi_retransmits < 3)
 		continue;
 	expect_reset_within_two_minutes();
 }
 
-Test(liveness, a_peer_that_vanishes_behind_a_shut_window_is_given_up)
+Test(liveness, a_peer_that_vanishes_behind_a_zero_window_is_given_up)
 {
 	struct tcp_info info;
 
 	send_bytes(MORE_THAN_A_WINDOW);
 	while (kernel_state().tcpi_snd_wnd > 0)
 		continue;
-	deafen_peer();
+	drop_peer_input();
 	do
 		info = kernel_state();
 	while (info.tcpi_probes + info.tcpi_retransmits < 3);

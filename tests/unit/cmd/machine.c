@@ -71,7 +71,7 @@ void drop(const char *path)
 	nftw(rooted(path), remove_one, 16, FTW_DEPTH | FTW_PHYS);
 }
 
-static const char *make_way(const char *path)
+static const char *make_parents(const char *path)
 {
 	char *full = rooted(path);
 
@@ -86,7 +86,7 @@ static const char *make_way(const char *path)
 
 void put(const char *path, const char *text)
 {
-	FILE *file = fopen(make_way(path), "w");
+	FILE *file = fopen(make_parents(path), "w");
 
 	cr_assert_not_null(file, "cannot write %s", path);
 	fprintf(file, "%s\n", text);
@@ -95,7 +95,7 @@ void put(const char *path, const char *text)
 
 void put_link(const char *path, const char *target)
 {
-	cr_assert_eq(symlink(target, make_way(path)), 0);
+	cr_assert_eq(symlink(target, make_parents(path)), 0);
 }
 
 void forbid(const char *path)
@@ -127,7 +127,7 @@ void set_eal_argument(const char *word)
 
 void machine_create(void)
 {
-	/* Root could open anything. The change is undone for the sanitizers, at the end. */
+	/* Root could open any file. machine_destroy changes back to root, for the sanitizers. */
 	cr_assert(getuid() != 0 || seteuid(NOBODY) == 0);
 	cr_assert_not_null(mkdtemp(root));
 	for (size_t at = 0; at < WH_COUNT_OF(files); at++)
@@ -157,7 +157,7 @@ void machine_destroy(void)
 
 void expect(const char *findings)
 {
-	struct wh_doctor_case subject = {
+	struct wh_doctor_input input = {
 		.settings = &settings,
 		.packet_memory_bytes = 51 * WH_MIB,
 		.address_space_bytes = 24 * WH_GIB,
@@ -166,15 +166,15 @@ void expect(const char *findings)
 		.plugin_directory = PLUGINS,
 	};
 	FILE *out = fmemopen(output, sizeof(output), "w");
-	bool can_start = wh_doctor_examine(&subject, out);
-	char found[512] = "", grade[8], topic[32];
+	bool can_start = wh_doctor_run(&input, out);
+	char found[512] = "", severity[8], topic[32];
 
 	fclose(out);
 	for (const char *line = output; *line != '\n'; line = strchr(line, '\n') + 1) {
-		if (*line != ' ' && sscanf(line, "%7s %31[^:]", grade, topic) == 2 &&
-		    strcmp(grade, "ok") != 0)
+		if (*line != ' ' && sscanf(line, "%7s %31[^:]", severity, topic) == 2 &&
+		    strcmp(severity, "ok") != 0)
 			snprintf(strchr(found, '\0'), sizeof(found) - strlen(found), "%s%s %s",
-				 *found != '\0' ? ", " : "", grade, topic);
+				 *found != '\0' ? ", " : "", severity, topic);
 	}
 	cr_assert_str_eq(found, findings, "expected '%s' in:\n%s", findings, output);
 	cr_assert_eq(can_start, strstr(findings, "ERROR") == NULL);

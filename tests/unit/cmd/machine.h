@@ -1,4 +1,4 @@
-/* A made-up machine for the doctor, as a tree of files. It starts with nothing wrong:
+/* A fake machine for the doctor's tests, as a tree of files. It starts with nothing wrong:
  *
  *     CARD       an Intel X710 on vfio-pci, alone in IOMMU group 7, on node 1
  *     OTHER_CARD an I350 on igb, as eno1, with the default route
@@ -19,7 +19,7 @@
 #define POOL "/sys/kernel/mm/hugepages/hugepages-2048kB/"
 #define NODE_POOL(node) "/sys/devices/system/node/node" #node "/hugepages/hugepages-2048kB/"
 
-/* As /proc/net/route has them, but for the columns after the mask. */
+/* Lines of /proc/net/route, without its last columns. */
 #define DEFAULT_ROUTE(name) name "\t00000000\t010200C0\t0003\t0\t0\t0\t00000000\t0\n"
 #define SUBNET_ROUTE(name) name "\t000200C0\t00000000\t0001\t0\t0\t0\t00FFFFFF\t0\n"
 
@@ -31,20 +31,20 @@ extern struct wh_settings settings;
 void machine_create(void);
 void machine_destroy(void);
 
-/* Each makes the directories on the way, and replaces what was there. */
+/* put and put_link create missing directories and replace what was there. drop removes a tree. */
 void put(const char *path, const char *text);
 void put_link(const char *path, const char *target);
 void drop(const char *path);
 
-/* Takes away all rights to a file. */
+/* Removes all permissions from a file. */
 void forbid(const char *path);
 
 void set_capabilities(const char *mask);
 void set_limit(const char *line);
 void set_eal_argument(const char *word);
 
-/* Runs the doctor. Its findings other than "ok" must be these, such as "ERROR binding, advice
- * cores", and its verdict must follow from them. */
+/* Runs the doctor. Its findings other than "ok" must be exactly these, such as "ERROR binding,
+ * advice cores", and its summary must agree with them. */
 void expect(const char *findings);
 
 /* Whether the last report holds this text. */
@@ -53,4 +53,4 @@ const char *report(void);
 
 #define SAYS(text) cr_assert(said(text), "no '%s' in:\n%s", text, report())
 #define OMITS(text) cr_assert_not(said(text), "'%s' in:\n%s", text, report())
-#define MENDS(command) SAYS("   " command)
+#define FIXES(command) SAYS("   " command)

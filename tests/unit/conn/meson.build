@@ -1,6 +1,6 @@
 test('conn',
   executable('test-conn',
-    '../lib/fixture.c', '../ipc/fixture.c', 'blocked_test.c',
+    '../lib/fixture.c', '../ipc/fixture.c', 'flow_test.c',
     dependencies: [dataplane, criterion]),
   suite: 'unit',
   timeout: 120)

@@ -7,10 +7,10 @@
 
 static bool matches(const char *text, const char *name)
 {
-	char complaint[WH_PATTERN_COMPLAINT_BYTES];
-	struct wh_pattern *pattern = wh_pattern_compile(NULL, wh_text(text), complaint);
+	char problem[WH_PATTERN_ERROR_BYTES];
+	struct wh_pattern *pattern = wh_pattern_compile(NULL, wh_text(text), problem);
 
-	cr_assert_not_null(pattern, "%s", complaint);
+	cr_assert_not_null(pattern, "%s", problem);
 
 	bool found = wh_pattern_matches(pattern, wh_text(name));
 
@@ -56,8 +56,8 @@ Test(pattern, one_that_backtracks_without_end_fails)
 
 Test(pattern, running_out_of_steps_is_told_from_no_match)
 {
-	char complaint[WH_PATTERN_COMPLAINT_BYTES];
-	struct wh_pattern *pattern = wh_pattern_compile(NULL, wh_text("^a+$"), complaint);
+	char problem[WH_PATTERN_ERROR_BYTES];
+	struct wh_pattern *pattern = wh_pattern_compile(NULL, wh_text("^a+$"), problem);
 
 	cr_assert_eq(wh_pattern_match_within(pattern, wh_text("aa"), &(uint32_t){ 99 }), WH_MATCH);
 	cr_assert_eq(wh_pattern_match_within(pattern, wh_text("ab"), &(uint32_t){ 99 }),
@@ -69,7 +69,7 @@ Test(pattern, running_out_of_steps_is_told_from_no_match)
 
 static bool topic_matches(const char *text, const char *user, const char *key)
 {
-	char complaint[WH_PATTERN_COMPLAINT_BYTES];
+	char problem[WH_PATTERN_ERROR_BYTES];
 	uint8_t buffer[WH_SHORTSTR_MAX];
 	struct wh_writer table = wh_writer_of(buffer, sizeof(buffer));
 
@@ -77,9 +77,9 @@ static bool topic_matches(const char *text, const char *user, const char *key)
 	wh_write_string(wh_entry(&table, "write"), wh_text(text));
 
 	struct wh_pattern *pattern =
-		wh_topic_pattern_compile(NULL, wh_written(&table), WH_WRITE, complaint);
+		wh_topic_pattern_compile(NULL, wh_written(&table), WH_WRITE, problem);
 
-	cr_assert_not_null(pattern, "%s", complaint);
+	cr_assert_not_null(pattern, "%s", problem);
 
 	bool found = wh_pattern_matches(pattern, wh_text(key));
 

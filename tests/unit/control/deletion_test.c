@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "control/core/control.h"
 #include "tests/unit/ipc/fixture.h"
 
 #define BINDINGS 5000
@@ -10,7 +11,7 @@
 static struct wh_control control;
 static struct wh_vhost *vhost;
 static size_t unroutes;
-static struct wh_completion long_one, short_one;
+static struct wh_completion long_deletion, short_deletion;
 
 static void on_msg(void *ipc, const struct wh_msg *msg)
 {
@@ -23,7 +24,7 @@ static void on_msg(void *ipc, const struct wh_msg *msg)
 }
 
 /* Polls control many times, and then each core once. Returns how much the first had to remove. */
-static size_t turn(void)
+static size_t poll_all(void)
 {
 	for (int polls = 0; polls < 10; polls++)
 		wh_control_poll(&control, 0);
@@ -38,7 +39,7 @@ static size_t turn(void)
 static struct wh_exchange *declare(const char *name, bool auto_delete)
 {
 	return wh_exchange_create(
-		&control, vhost,
+		&control.meta, vhost,
 		&(struct wh_method){ .exchange = wh_text(name), .auto_delete = auto_delete },
 		WH_EXCHANGE_DIRECT);
 }
@@ -49,47 +50,46 @@ static void bind_many(struct wh_exchange *source, struct wh_exchange *destinatio
 
 	for (int at = 0; at < BINDINGS; at++) {
 		snprintf(key, sizeof(key), "%d", at);
-		wh_bind(&control, source, &destination->terminus,
-			&(struct wh_method){ .routing_key = wh_text(key),
-					     .arguments = wh_text("") },
-			0);
+		wh_binding_add(&control.meta, source, &destination->resource,
+			       &(struct wh_method){ .routing_key = wh_text(key),
+						    .arguments = wh_text("") },
+			       0);
 	}
-	turn();
+	poll_all();
 }
 
-static void on_done(struct wh_control *ignored, struct wh_completion *completion)
+static void on_done(struct wh_completion *completion)
 {
-	(void)ignored;
 	completion->then = NULL;
 }
 
 static void start_control(void)
 {
-	open_posts();
+	open_ipcs();
 	wh_control_init(&control, &ipcs[CONTROL],
 			&(struct wh_control_settings){ .memory_bytes = 64 * WH_MIB });
-	turn();
-	vhost = wh_vhost_find(&control, wh_text("/"));
+	poll_all();
+	vhost = wh_vhost_find(&control.meta, wh_text("/"));
 }
 
 TestSuite(deletion, .init = start_control);
 
 Test(deletion, the_cores_get_one_batch_at_a_time_and_a_short_one_does_not_wait_for_the_end)
 {
-	size_t standard = control.exchanges.count;
+	size_t standard = control.meta.exchanges.count;
 	struct wh_exchange *first = declare("first", true), *second = declare("second", false);
 
 	bind_many(first, second);
 	bind_many(second, second);
-	wh_delete_exchange(&control, second, &long_one, on_done);
+	wh_delete_exchange(&control.meta, second, &long_deletion, on_done);
 	cr_assert_null(wh_exchange_find(vhost, wh_text("second")));
-	turn();
-	wh_delete_exchange(&control, declare("second", false), &short_one, on_done);
-	turn();
-	cr_assert(short_one.then == NULL && long_one.then != NULL);
-	while (long_one.then != NULL)
-		CHECK(turn() <= WH_CHORE_STEPS_PER_BATCH + 1);
-	cr_assert(control.bindings.count == 0 && control.exchanges.count == standard);
+	poll_all();
+	wh_delete_exchange(&control.meta, declare("second", false), &short_deletion, on_done);
+	poll_all();
+	cr_assert(short_deletion.then == NULL && long_deletion.then != NULL);
+	while (long_deletion.then != NULL)
+		CHECK(poll_all() <= WH_TASK_STEPS_PER_BATCH + 1);
+	cr_assert(control.meta.bindings.count == 0 && control.meta.exchanges.count == standard);
 }
 
 Test(deletion, one_takes_over_from_another)
@@ -97,10 +97,10 @@ Test(deletion, one_takes_over_from_another)
 	struct wh_exchange *exchange = declare("many", false);
 
 	bind_many(exchange, exchange);
-	wh_delete_exchange(&control, exchange, &long_one, on_done);
-	turn();
-	wh_exchange_delete(&control, exchange);
-	cr_assert_eq(control.bindings.count, 0);
-	turn();
-	cr_assert_null(long_one.then);
+	wh_delete_exchange(&control.meta, exchange, &long_deletion, on_done);
+	poll_all();
+	wh_delete_exchange_now(&control.meta, exchange);
+	cr_assert_eq(control.meta.bindings.count, 0);
+	poll_all();
+	cr_assert_null(long_deletion.then);
 }

@@ -33,9 +33,9 @@ static json_t *incidents(int ago_ms)
 
 Test(explain, incidents_age_out)
 {
-	cr_assert(says(incidents(WH_EXPLAIN_MEMORY_MS - 1), 0, "broke 14 minutes ago"));
-	cr_assert(says(incidents(WH_EXPLAIN_MEMORY_MS - 1), 0, "most recently 14 minutes ago"));
-	cr_assert(says(incidents(WH_EXPLAIN_MEMORY_MS), 0, "\"findings\": []"));
+	cr_assert(says(incidents(WH_EXPLAIN_RECENT_MS - 1), 0, "broke 14 minutes ago"));
+	cr_assert(says(incidents(WH_EXPLAIN_RECENT_MS - 1), 0, "most recently 14 minutes ago"));
+	cr_assert(says(incidents(WH_EXPLAIN_RECENT_MS), 0, "\"findings\": []"));
 }
 
 static json_t *backlog(int oldest_ms)
@@ -45,10 +45,10 @@ static json_t *backlog(int oldest_ms)
 
 Test(explain, a_delivery_that_is_held_for_long_suggests_a_forgotten_ack)
 {
-	cr_assert(says(backlog(WH_EXPLAIN_PATIENCE_MS - 1), 1000, "\"findings\": []"));
-	cr_assert(says(backlog(WH_EXPLAIN_PATIENCE_MS), 1000, "add more of them"));
-	cr_assert(says(backlog(WH_EXPLAIN_PATIENCE_MS), 7200000, "forgets to acknowledge"));
-	cr_assert(says(backlog(WH_EXPLAIN_PATIENCE_MS), 7200000, "for 2 hours"));
+	cr_assert(says(backlog(WH_EXPLAIN_THRESHOLD_MS - 1), 1000, "\"findings\": []"));
+	cr_assert(says(backlog(WH_EXPLAIN_THRESHOLD_MS), 1000, "add more of them"));
+	cr_assert(says(backlog(WH_EXPLAIN_THRESHOLD_MS), 7200000, "forgets to acknowledge"));
+	cr_assert(says(backlog(WH_EXPLAIN_THRESHOLD_MS), 7200000, "for 2 hours"));
 }
 
 static json_t *all_held(int still_ms)
@@ -59,8 +59,8 @@ static json_t *all_held(int still_ms)
 
 Test(explain, nothing_looks_wrong_only_while_messages_flow_or_there_are_none)
 {
-	cr_assert(says(all_held(WH_EXPLAIN_PATIENCE_MS - 1), 0, "Nothing looks wrong"));
-	cr_assert(!says(all_held(WH_EXPLAIN_PATIENCE_MS), 0, "Nothing looks wrong"));
+	cr_assert(says(all_held(WH_EXPLAIN_THRESHOLD_MS - 1), 0, "Nothing looks wrong"));
+	cr_assert(!says(all_held(WH_EXPLAIN_THRESHOLD_MS), 0, "Nothing looks wrong"));
 	cr_assert(says(all_held(180000), 180000, "not_acking"));
 	cr_assert(says(all_held(180000), 180000, "acknowledged for 3 minutes"));
 	cr_assert(says(json_pack("{si}", "still_ms", 180000), 0, "Nothing looks wrong"));

@@ -1,16 +1,16 @@
 /* Server-made names serve as reply addresses, so one must tell nothing about another. */
 #include <criterion/criterion.h>
 
-#include "control/core/control.h"
+#include "control/base/base.h"
 
 static struct wh_name name_at(uint64_t secret, uint64_t seed, uint64_t index)
 {
-	static struct wh_control control;
+	static struct wh_control_base base;
 	uint8_t buffer[WH_GENERATED_NAME_BYTES];
 
-	control.settings = (struct wh_control_settings){ .secret = secret, .seed = seed };
-	control.names_generated = index;
-	return wh_name_of(wh_control_generate_name(&control, "amq.gen-", buffer));
+	base.settings = (struct wh_control_settings){ .secret = secret, .seed = seed };
+	base.names_generated = index;
+	return wh_name_of(wh_control_generate_name(&base, "amq.gen-", buffer));
 }
 
 /* The expected text is the low six bits of each byte of SHA-256 over the three numbers. */

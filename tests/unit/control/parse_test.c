@@ -2,7 +2,7 @@
 
 #include "tests/unit/lib/fixture.h"
 
-/* Each text in turn is `*text`, for which the call must fail. */
+/* Asserts that `call` fails with `*text` set to each of the given strings. */
 #define REFUSES(call, ...)                                                                     \
 	for (const char **text = (const char *[]){ __VA_ARGS__, NULL }; *text != NULL; text++) \
 	cr_assert_not(call, "'%s' was accepted", *text)

@@ -1,23 +1,23 @@
-/* Frames of every shape, and rings and pools that run short. */
-#include "tests/unit/dpdk/rig.h"
+/* Frames of every size and layout, and rings and mempools that run out. */
+#include "tests/unit/dpdk/fixture.h"
 
 Test(buffer, padding_is_not_delivered_as_data)
 {
-	rig_start(&like_ixgbe, (struct wh_dpdk_config){ 0 });
+	fixture_start(&like_ixgbe, (struct wh_dpdk_config){ 0 });
 	/* Without timestamps, ACKs and the smallest writes are short enough to be padded. */
-	rig.peer_mss = 1460;
-	rig_exercise(2);
+	fixture.peer_mss = 1460;
+	fixture_exercise(2);
 	cr_assert_gt(card.seen.padded, 0);
-	rig_stop();
+	fixture_stop();
 }
 
 Test(buffer, jumbo_frames_pass_whole)
 {
-	rig_start(&like_ena, (struct wh_dpdk_config){ .mtu = 9000 });
-	rig_exercise(2);
+	fixture_start(&like_ena, (struct wh_dpdk_config){ .mtu = 9000 });
+	fixture_exercise(2);
 	cr_assert_eq(card.seen.scattered, 0);
-	cr_assert_eq(rig_count("rx_errors"), 0);
-	rig_stop();
+	cr_assert_eq(fixture_count("rx_errors"), 0);
+	fixture_stop();
 }
 
 Test(buffer, a_jumbo_frame_may_come_scattered_and_stripped_for_another_core)
@@ -25,32 +25,33 @@ Test(buffer, a_jumbo_frame_may_come_scattered_and_stripped_for_another_core)
 	struct card_model model = like_ixgbe_vf;
 
 	model.rx_buffer_bytes_max = 2048;
-	rig_start(&model, (struct wh_dpdk_config){ .mtu = 9000, .vlan = 4094, .core_count = 2 });
-	rig_exercise(16);
+	fixture_start(&model,
+		      (struct wh_dpdk_config){ .mtu = 9000, .vlan = 4094, .core_count = 2 });
+	fixture_exercise(16);
 	cr_assert(card.seen.scattered > 0 && card.seen.stripped > 0);
-	cr_assert_eq(rig_count("drop_too_long"), 0);
-	rig_stop();
+	cr_assert_eq(fixture_count("drop_too_long"), 0);
+	fixture_stop();
 }
 
 Test(buffer, a_chain_beyond_the_mtu_is_dropped_and_counted)
 {
 	static const uint8_t giant[5000] = { 2, 0, 0, 0, 0, 1 };
 
-	rig_start(&like_ixgbe, (struct wh_dpdk_config){ 0 });
+	fixture_start(&like_ixgbe, (struct wh_dpdk_config){ 0 });
 	card.now.mtu = 9000;
 	card.now.conf.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_SCATTER;
 	card_receive(wh_bytes_of(giant, sizeof(giant)));
-	rig_turn_cores();
-	cr_assert_eq(rig_count("drop_too_long"), 1);
-	rig_stop();
+	fixture_poll_cores();
+	cr_assert_eq(fixture_count("drop_too_long"), 1);
+	fixture_stop();
 }
 
 Test(buffer, a_vlan_tag_may_stay_in_the_frame)
 {
-	rig_start(&like_virtio, (struct wh_dpdk_config){ .vlan = 7 });
-	rig_exercise(2);
+	fixture_start(&like_virtio, (struct wh_dpdk_config){ .vlan = 7 });
+	fixture_exercise(2);
 	cr_assert(card.seen.stripped == 0 && card.seen.segmented > 0);
-	rig_stop();
+	fixture_stop();
 }
 
 Test(buffer, a_stripped_tag_of_another_vlan_is_not_taken_for_none)
@@ -59,23 +60,23 @@ Test(buffer, a_stripped_tag_of_another_vlan_is_not_taken_for_none)
 	struct card_model model = like_ixgbe;
 
 	model.strips_vlan = true;
-	rig_start(&model, (struct wh_dpdk_config){ 0 });
+	fixture_start(&model, (struct wh_dpdk_config){ 0 });
 	card_receive(wh_bytes_of(tagged, sizeof(tagged)));
-	rig_turn_cores();
-	cr_assert_eq(rig_count("drop_not_ours"), 1);
-	rig_stop();
+	fixture_poll_cores();
+	cr_assert_eq(fixture_count("drop_not_ours"), 1);
+	fixture_stop();
 }
 
-Test(buffer, a_lone_frame_is_answered_in_the_turn_that_takes_it)
+Test(buffer, a_lone_frame_is_answered_in_the_same_poll_iteration)
 {
-	rig_start(&like_ixgbe, (struct wh_dpdk_config){ 0 });
-	rig_connect(1);
-	rig_send_all(1);
-	rig_turn_peer();
-	rig_turn_cores();
+	fixture_start(&like_ixgbe, (struct wh_dpdk_config){ 0 });
+	fixture_connect(1);
+	fixture_send_all(1);
+	fixture_poll_peer();
+	fixture_poll_cores();
 	card_transmit();
-	cr_assert_eq(rig.calls[0].echoed_bytes, 1);
-	rig_stop();
+	cr_assert_eq(fixture.conns[0].echoed_bytes, 1);
+	fixture_stop();
 }
 
 Test(buffer, partial_bursts_and_a_short_ring_lose_and_reorder_nothing)
@@ -83,21 +84,21 @@ Test(buffer, partial_bursts_and_a_short_ring_lose_and_reorder_nothing)
 	struct card_model model = like_i40e;
 
 	model.tx_burst_max = 3;
-	rig_start(&model, (struct wh_dpdk_config){ 0 });
+	fixture_start(&model, (struct wh_dpdk_config){ 0 });
 	card.tx[0].size = 32;
-	rig_exercise(2);
+	fixture_exercise(2);
 	cr_assert_gt(card.seen.partial_bursts, 0);
-	cr_assert_eq(wh_net_count(rig.peer.net, WH_NET_TCP_OUT_OF_ORDER), 0);
-	rig_stop();
+	cr_assert_eq(wh_net_count(fixture.peer.net, WH_NET_TCP_OUT_OF_ORDER), 0);
+	fixture_stop();
 }
 
 Test(buffer, a_retransmission_leaves_alone_what_the_card_still_holds)
 {
-	rig_start(&like_i40e, (struct wh_dpdk_config){ 0 });
-	rig.lose_one_in = 30;
-	rig_exercise(2);
-	cr_assert_gt(rig_count("tcp_retransmits"), 0);
-	rig_stop();
+	fixture_start(&like_i40e, (struct wh_dpdk_config){ 0 });
+	fixture.lose_one_in = 30;
+	fixture_exercise(2);
+	cr_assert_gt(fixture_count("tcp_retransmits"), 0);
+	fixture_stop();
 }
 
 Test(buffer, pools_cover_the_largest_rings_and_large_buffers_come_back)
@@ -105,18 +106,18 @@ Test(buffer, pools_cover_the_largest_rings_and_large_buffers_come_back)
 	struct card_model model = like_i40e;
 
 	model.descriptors.nb_min = CARD_DESCRIPTORS_MAX;
-	rig_start(&model, (struct wh_dpdk_config){ 0 });
-	rig_connect(1);
+	fixture_start(&model, (struct wh_dpdk_config){ 0 });
+	fixture_connect(1);
 
-	/* More than there are: the ring pinned them all, and later gave them up. */
+	/* Use more TSO mbufs than the pool has, so the TX ring must hold and release them all. */
 	for (uint64_t mib = 0; card.seen.segmented <= rte_mempool_lookup("large0")->size; mib++) {
 		cr_assert_lt(mib, 64);
-		rig_send_all(WH_MIB);
-		rig_settle();
+		fixture_send_all(WH_MIB);
+		fixture_await_echoes();
 	}
 	cr_assert_gt(card.tx[0].queued, CARD_DESCRIPTORS_MAX);
-	cr_assert_eq(rig_count("rx_no_buffer"), 0);
-	rig_stop();
+	cr_assert_eq(fixture_count("rx_no_buffer"), 0);
+	fixture_stop();
 }
 
 Test(buffer, traffic_resumes_after_the_pool_was_empty)
@@ -124,26 +125,26 @@ Test(buffer, traffic_resumes_after_the_pool_was_empty)
 	static struct rte_mbuf *taken[4 * CARD_DESCRIPTORS_MAX];
 	unsigned count = 0;
 
-	rig_start(&like_e1000, (struct wh_dpdk_config){ 0 });
-	rig_connect(2);
+	fixture_start(&like_e1000, (struct wh_dpdk_config){ 0 });
+	fixture_connect(2);
 	while ((taken[count] = rte_pktmbuf_alloc(card.rx[0].pool)) != NULL)
 		count++;
-	rig_send_all(100000);
-	rig_run_ms(500);
-	cr_assert_gt(rig_count("rx_no_buffer"), 0);
+	fixture_send_all(100000);
+	fixture_run_ms(500);
+	cr_assert_gt(fixture_count("rx_no_buffer"), 0);
 	rte_pktmbuf_free_bulk(taken, count);
-	rig_settle();
-	rig_stop();
+	fixture_await_echoes();
+	fixture_stop();
 }
 
 Test(buffer, frames_that_find_the_ring_full_are_counted)
 {
 	static const uint8_t frame[60] = { 2, 0, 0, 0, 0, 1 };
 
-	rig_start(&like_virtio, (struct wh_dpdk_config){ 0 });
+	fixture_start(&like_virtio, (struct wh_dpdk_config){ 0 });
 	for (unsigned at = 0; at < 300; at++)
 		card_receive(wh_bytes_of(frame, sizeof(frame)));
-	cr_assert_eq(rig_count("rx_missed"), 300 - 256);
-	cr_assert_eq(rig_count("rx_bytes"), 256 * sizeof(frame));
-	rig_stop();
+	cr_assert_eq(fixture_count("rx_missed"), 300 - 256);
+	cr_assert_eq(fixture_count("rx_bytes"), 256 * sizeof(frame));
+	fixture_stop();
 }

@@ -1,4 +1,4 @@
-/* The card's side of ethdev's control functions. */
+/* The mock card's implementation of ethdev's control functions. */
 #include "tests/unit/dpdk/card.h"
 
 #include <rte_timer.h>
@@ -84,7 +84,7 @@ uint16_t rte_eth_find_next(uint16_t port_id)
 
 int rte_eth_dev_socket_id(uint16_t port_id)
 {
-	return port_id == 0 ? card.model.node : SOCKET_ID_ANY;
+	return port_id == 0 && card.model.is_on_last_node ? RTE_MAX_NUMA_NODES - 1 : SOCKET_ID_ANY;
 }
 
 int rte_eth_dev_info_get(uint16_t port_id, struct rte_eth_dev_info *dev_info)
@@ -131,7 +131,7 @@ static void configure_rss(const struct rte_eth_rss_conf *rss)
 		"the key has the wrong length");
 	if (rss->rss_key != NULL && !card.model.keeps_own_key)
 		memcpy(card.now.key, rss->rss_key, rss->rss_key_len);
-	/* Not what anyone would guess, and not the same twice. */
+	/* The default table is deliberately unusual, and differs after each reset. */
 	for (unsigned at = 0; at < CARD_TABLE_ENTRIES_MAX; at++)
 		card.now.table[at] = (at / 2 + card.seen.resets) % card.now.queue_count;
 }
@@ -187,7 +187,7 @@ int rte_eth_tx_queue_setup(uint16_t port_id, uint16_t tx_queue_id, uint16_t nb_t
 	return 0;
 }
 
-/* Like ENA, the card learns its MTU in no other way. */
+/* Like ENA, the card learns its MTU only through this call. */
 int rte_eth_dev_set_mtu(uint16_t port_id, uint16_t mtu)
 {
 	REQUIRE(port_id == 0 && card.now.is_configured && !card.now.is_started &&
@@ -214,7 +214,7 @@ int rte_eth_dev_start(uint16_t port_id)
 
 int rte_eth_dev_stop(uint16_t port_id)
 {
-	/* Relaxed, like its changes in card_rx_burst: the order is for the driver to provide. */
+	/* Relaxed, like the updates in card_rx_burst: the driver must provide the order. */
 	REQUIRE(port_id == 0 && atomic_load_explicit(&card.pollers, memory_order_relaxed) == 0,
 		"the card was stopped under a core");
 	if (!card.now.is_started)

@@ -1,10 +1,9 @@
-/* A network card that is as strict as hardware, and fails the test where hardware would hang, send
- * rubbish or lose frames.
+/* A mock NIC that is as strict as hardware. It fails the test where hardware would hang, send
+ * garbage or lose frames.
  *
- * Debian ships no headers for writing a DPDK driver. So the card defines ethdev's control functions
- * itself, which the linker prefers to the library's, and puts its burst functions in ethdev's
- * public table. The driver under test is the very one that wirehare links, and EAL, pools, mbufs,
- * rings and timers are DPDK's own. */
+ * Debian ships no headers for writing a PMD. So the mock defines ethdev's control functions, which
+ * the linker prefers to the library's, and puts its burst functions in rte_eth_fp_ops. The driver
+ * is the one that wirehare links, and EAL, mempools, mbufs, rings and timers are real. */
 #pragma once
 
 #include <stdatomic.h>
@@ -27,27 +26,27 @@
 			cr_assert_fail("%s (%s)", complaint, #condition); \
 	} while (0)
 
-/* What a card says of a TCP checksum, whether it was asked to or not. */
-enum card_verdict {
+/* How the card reports a TCP checksum, whether or not the offload is enabled. */
+enum card_rx_checksum {
 	CARD_CHECKS, /* GOOD or BAD */
 	CARD_SAYS_UNKNOWN,
-	CARD_SAYS_NONE, /* if asked to, and then spoils the field, as virtio does on one host */
-	CARD_SAYS_GOOD, /* even if it is not */
+	CARD_SAYS_NONE, /* only if enabled; also corrupts the field, as virtio does within a host */
+	CARD_SAYS_GOOD, /* even for a bad checksum */
 };
 
-/* Owner: the card, which copies it. */
+/* The capabilities and quirks of one kind of NIC. Owner: the card, which copies it. */
 struct card_model {
 	uint16_t queues_max, mtu_max;
 	struct rte_eth_desc_lim descriptors;
-	int node;
+	bool is_on_last_node; /* of NUMA; otherwise its node is unknown */
 
 	uint64_t rss_fields; /* 0: no RSS */
 	uint8_t key_bytes;
-	uint16_t table_entries; /* 0: it has a table, but the driver cannot reach it */
-	bool keeps_own_key;     /* a new one at each reset */
+	uint16_t table_entries; /* 0: the redirection table cannot be set */
+	bool keeps_own_key;     /* ignores our key, and picks a new one at each reset */
 
 	uint64_t rx_offloads, tx_offloads;
-	enum card_verdict verdict;
+	enum card_rx_checksum rx_checksum;
 	uint16_t rx_buffer_bytes_max;
 	bool strips_vlan;
 	bool passes_only_joined_vlans;
@@ -69,7 +68,7 @@ struct card_rx_queue {
 	struct rte_mbuf *frames[CARD_DESCRIPTORS_MAX];
 };
 
-/* Owner: its queue. A frame lies in the last of the slots that it takes. */
+/* A TX descriptor. A frame's mbuf is in the last of its descriptors. Owner: its queue. */
 struct card_tx_slot {
 	struct rte_mbuf *mbuf;
 	uint64_t fingerprint;
@@ -82,7 +81,7 @@ struct card_tx_queue {
 	struct card_tx_slot slots[CARD_DESCRIPTORS_MAX];
 };
 
-/* Owner: the test's thread, but for the queues. */
+/* Owner: the test's thread, except for the queues. */
 struct card {
 	struct card_model model;
 	void (*wire)(struct wh_bytes frame);
@@ -90,9 +89,9 @@ struct card {
 	/* For the test to set at any time. */
 	bool link_up;
 	unsigned resets_to_fail;
-	unsigned refuse_one_in; /* of the frames that are prepared */
+	unsigned refuse_one_in; /* tx_prepare rejects one frame in this many */
 
-	/* What the driver has set, and a reset forgets. */
+	/* What the driver has configured. A reset clears it. */
 	struct {
 		bool is_configured, is_started, is_hung;
 		struct rte_eth_conf conf;
@@ -104,7 +103,7 @@ struct card {
 	struct rte_ether_addr mac;
 	struct card_rx_queue rx[CARD_QUEUES_MAX];
 	struct card_tx_queue tx[CARD_QUEUES_MAX];
-	_Atomic unsigned pollers; /* inside the receive function, for rte_eth_dev_stop to check */
+	_Atomic unsigned pollers; /* threads in card_rx_burst, for rte_eth_dev_stop to check */
 
 	/* What has happened, for the test to check. */
 	struct {
@@ -116,7 +115,7 @@ struct card {
 
 extern struct card card;
 
-/* After the datasheets and DPDK's drivers, loosely. */
+/* Loosely based on the datasheets and DPDK's PMDs. */
 extern const struct card_model like_ixgbe, like_ixgbe_vf, like_i40e, like_mlx5, like_ena,
 	like_virtio, like_e1000, like_nothing_offered;
 
@@ -125,13 +124,13 @@ void card_plug(const struct card_model *model, void (*wire)(struct wh_bytes fram
 /* A frame arrives from the wire. */
 void card_receive(struct wh_bytes frame);
 
-/* Puts on the wire what has been queued, unless the link is down. */
+/* Puts the queued frames on the wire, unless the link is down. */
 void card_transmit(void);
 
-/* It stops moving frames, and asks for a reset: at once, or when its watchdog next runs. */
+/* The card stops moving frames, and asks for a reset: at once, or when its watchdog next runs. */
 void card_hang(void);
 
-/* Between the card's own files. */
+/* Shared by the mock's own files. */
 void card_rx_start(void);
 void card_rx_stop(void);
 void card_tx_stop(void);

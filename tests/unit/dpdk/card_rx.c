@@ -7,8 +7,8 @@
 #define LATE_FRAMES_MAX 64
 #define HIDDEN_TABLE_ENTRIES 64
 
-/* The wire does not wait for the driver. The last frames that came while the card was out of action
- * stand for those that arrive in the instant after it starts. Owner: the test's thread. */
+/* The last frames that arrived while the card was stopped or hung. They are received right after it
+ * starts, to mimic traffic that arrives before the driver is ready. Owner: the test's thread. */
 static struct {
 	size_t bytes;
 	uint8_t data[CARD_FRAME_BYTES_MAX];
@@ -29,7 +29,7 @@ static uint32_t toeplitz(const uint8_t *input, size_t bytes)
 /* The ports follow the addresses, since the stack writes no IP options. */
 static unsigned choose_queue(const uint8_t *frame)
 {
-	static unsigned wanderer;
+	static unsigned frame_count;
 	const uint8_t *tuple = frame + frame_link_bytes(frame) + IP_ADDRESSES;
 	uint64_t fields = card.now.conf.rx_adv_conf.rss_conf.rss_hf;
 	unsigned entries =
@@ -37,7 +37,7 @@ static unsigned choose_queue(const uint8_t *frame)
 
 	/* Without RSS, virtio's host may move a flow at any time. */
 	if (card.now.conf.rxmode.mq_mode != RTE_ETH_MQ_RX_RSS)
-		return wanderer++ / 50 % WH_MAX(card.now.queue_count, 1);
+		return frame_count++ / 50 % WH_MAX(card.now.queue_count, 1);
 	if (frame_is_tcp(frame) && (fields & RTE_ETH_RSS_NONFRAG_IPV4_TCP))
 		return card.now.table[toeplitz(tuple, 12) % entries];
 	if (frame_is_ipv4(frame) && (fields & RTE_ETH_RSS_IPV4))
@@ -60,7 +60,7 @@ static bool passes_filters(struct wh_bytes frame)
 	return (frame.data[0] & 1) || memcmp(frame.data, &card.mac, sizeof(card.mac)) == 0;
 }
 
-/* Padding is whatever the sender had lying about. Returns the new length. */
+/* Pads with junk, as a sender may. Returns the new length. */
 static size_t pad(uint8_t *frame, size_t bytes)
 {
 	size_t link_bytes = frame_link_bytes(frame);
@@ -75,19 +75,19 @@ static size_t pad(uint8_t *frame, size_t bytes)
 	return FRAME_BYTES_MIN;
 }
 
-static uint64_t judge(uint8_t *frame)
+static uint64_t checksum_flags(uint8_t *frame)
 {
 	uint8_t *ip = frame + frame_link_bytes(frame);
 	bool is_asked = card.now.conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM;
 
-	if (!frame_is_tcp(frame) || card.model.verdict == CARD_SAYS_UNKNOWN)
+	if (!frame_is_tcp(frame) || card.model.rx_checksum == CARD_SAYS_UNKNOWN)
 		return RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN;
-	if (card.model.verdict == CARD_SAYS_GOOD)
+	if (card.model.rx_checksum == CARD_SAYS_GOOD)
 		return RTE_MBUF_F_RX_L4_CKSUM_GOOD;
 
 	bool is_right = segment_checksum(ip) == 0;
 
-	if (card.model.verdict == CARD_CHECKS)
+	if (card.model.rx_checksum == CARD_CHECKS)
 		return is_right ? RTE_MBUF_F_RX_L4_CKSUM_GOOD : RTE_MBUF_F_RX_L4_CKSUM_BAD;
 	if (!is_asked || !is_right)
 		return RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN;
@@ -95,7 +95,7 @@ static uint64_t judge(uint8_t *frame)
 	return RTE_MBUF_F_RX_L4_CKSUM_NONE;
 }
 
-/* The card is told the size of a buffer in KiB. */
+/* The card rounds the size of a buffer down to a KiB. */
 static size_t buffer_bytes(const struct card_rx_queue *queue)
 {
 	size_t bytes =
@@ -105,7 +105,7 @@ static size_t buffer_bytes(const struct card_rx_queue *queue)
 						  : bytes;
 }
 
-/* NULL if the ring has too few empty buffers. */
+/* Copies the frame into a chain of mbufs. Returns NULL if the ring has too few. */
 static struct rte_mbuf *scatter(struct card_rx_queue *queue, struct wh_bytes frame)
 {
 	size_t room = buffer_bytes(queue);
@@ -140,7 +140,7 @@ static void take_in(struct wh_bytes arrived)
 	struct wh_bytes frame = wh_bytes_of(data, pad(data, arrived.size));
 	unsigned index = choose_queue(data);
 	struct card_rx_queue *queue = &card.rx[index];
-	uint64_t flags = judge(data);
+	uint64_t flags = checksum_flags(data);
 	uint16_t tag = 0;
 
 	if (card.model.strips_vlan && frame_is_tagged(data)) {
@@ -203,7 +203,7 @@ void card_rx_stop(void)
 	}
 }
 
-/* A frame is given up only in exchange for empty buffers. */
+/* As in a real PMD, a frame is returned only if its mbufs can be replaced. */
 static bool refill(struct card_rx_queue *queue, unsigned count)
 {
 	if (rte_pktmbuf_alloc_bulk(queue->pool, &queue->empty[queue->empty_count], count) != 0) {

@@ -158,7 +158,7 @@ static void emit(const uint8_t *frame, size_t bytes)
 	card.wire(wh_bytes_of(frame, bytes));
 }
 
-/* It sums to the end of the frame, on top of whatever is in the field. */
+/* Like hardware, this sums to the end of the frame, including what the checksum field holds. */
 static void finish_sum(uint8_t *segment, size_t bytes, uint64_t extra)
 {
 	extra += card.model.sums_wrongly;

@@ -1,4 +1,4 @@
-/* Frames as the card and the wire see them. None of this uses the stack's own parsing or sums. */
+/* Frame parsing and checksums for the mock card, independent of the stack's own code. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
@@ -80,7 +80,7 @@ static inline uint16_t pseudo_sum(const uint8_t *ip, size_t length)
 	return plain_sum(6 + length, ip + IP_ADDRESSES, 8);
 }
 
-/* 0 if the checksum is right. */
+/* Returns 0 if the checksum is correct. */
 static inline uint16_t segment_checksum(const uint8_t *ip)
 {
 	size_t bytes = segment_bytes(ip);

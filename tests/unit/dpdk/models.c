@@ -1,3 +1,4 @@
+/* The kinds of NIC that the mock card can imitate. */
 #include "tests/unit/dpdk/card.h"
 
 #define RSS (RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_TCP)
@@ -11,56 +12,40 @@
 		.nb_min = (least), .nb_max = (most), .nb_align = (multiple), .nb_seg_max = 8 \
 	}
 
+#define INTEL_SERVER_NIC                                                                    \
+	.mtu_max = 9702, .rx_offloads = RX_ALL, .tx_offloads = TX_ALL, .has_prepare = true, \
+	.has_reset = true
+
 const struct card_model like_ixgbe = {
-	.queues_max = 4,
-	.mtu_max = 9702,
-	.descriptors = DESCRIPTORS(64, 4096, 8),
-	.node = SOCKET_ID_ANY,
-	.rss_fields = RSS,
-	.key_bytes = 40,
-	.table_entries = 128,
-	.rx_offloads = RX_ALL,
-	.tx_offloads = TX_ALL,
-	.has_prepare = true,
-	.has_reset = true,
+	INTEL_SERVER_NIC,  .queues_max = 4, .descriptors = DESCRIPTORS(64, 4096, 8),
+	.rss_fields = RSS, .key_bytes = 40, .table_entries = 128,
 };
 
 const struct card_model like_ixgbe_vf = {
+	INTEL_SERVER_NIC,
 	.queues_max = 2,
-	.mtu_max = 9702,
 	.descriptors = DESCRIPTORS(64, 4096, 8),
-	.node = SOCKET_ID_ANY,
 	.rss_fields = RSS,
 	.key_bytes = 40,
 	.keeps_own_key = true,
-	.rx_offloads = RX_ALL,
-	.tx_offloads = TX_ALL,
 	.strips_vlan = true,
 	.passes_only_joined_vlans = true,
-	.has_prepare = true,
-	.has_reset = true,
 	.changes_mac = true,
 };
 
 const struct card_model like_i40e = {
+	INTEL_SERVER_NIC,
 	.queues_max = 4,
-	.mtu_max = 9702,
 	.descriptors = DESCRIPTORS(64, 4096, 32),
-	.node = SOCKET_ID_ANY,
 	.rss_fields = RTE_ETH_RSS_NONFRAG_IPV4_TCP,
 	.key_bytes = 52,
 	.table_entries = 512,
-	.rx_offloads = RX_ALL,
-	.tx_offloads = TX_ALL,
-	.has_prepare = true,
-	.has_reset = true,
 };
 
 const struct card_model like_mlx5 = {
 	.queues_max = 4,
 	.mtu_max = 9702,
 	.descriptors = DESCRIPTORS(1, 4096, 1),
-	.node = SOCKET_ID_ANY,
 	.rss_fields = RSS,
 	.key_bytes = 40,
 	.table_entries = 32,
@@ -72,7 +57,6 @@ const struct card_model like_ena = {
 	.queues_max = 4,
 	.mtu_max = 9216,
 	.descriptors = DESCRIPTORS(128, 512, 1),
-	.node = SOCKET_ID_ANY,
 	.rss_fields = RTE_ETH_RSS_NONFRAG_IPV4_TCP,
 	.key_bytes = 40,
 	.table_entries = 128,
@@ -88,10 +72,9 @@ const struct card_model like_virtio = {
 	.queues_max = 4,
 	.mtu_max = 9702,
 	.descriptors = DESCRIPTORS(32, 256, 1),
-	.node = SOCKET_ID_ANY,
 	.rx_offloads = RX_ALL & ~RTE_ETH_RX_OFFLOAD_IPV4_CKSUM,
 	.tx_offloads = TX_ALL & ~RTE_ETH_TX_OFFLOAD_IPV4_CKSUM,
-	.verdict = CARD_SAYS_NONE,
+	.rx_checksum = CARD_SAYS_NONE,
 	.passes_only_joined_vlans = true,
 	.has_prepare = true,
 };
@@ -100,7 +83,6 @@ const struct card_model like_e1000 = {
 	.queues_max = 1,
 	.mtu_max = 9212,
 	.descriptors = DESCRIPTORS(32, 4096, 8),
-	.node = SOCKET_ID_ANY,
 	.rx_offloads = RX_ALL,
 	.tx_offloads = TX_SUMS,
 	.rx_buffer_bytes_max = 8192,
@@ -111,6 +93,5 @@ const struct card_model like_nothing_offered = {
 	.queues_max = 4,
 	.mtu_max = 1500,
 	.descriptors = DESCRIPTORS(64, 4096, 32),
-	.node = SOCKET_ID_ANY,
-	.verdict = CARD_SAYS_UNKNOWN,
+	.rx_checksum = CARD_SAYS_UNKNOWN,
 };

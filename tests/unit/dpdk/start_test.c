@@ -1,23 +1,23 @@
-/* What the operator is told when a card does not start, or starts in a poor place. */
+/* What the operator is told when a card does not start, or is on the wrong NUMA node. */
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/unit/dpdk/rig.h"
+#include "tests/unit/dpdk/fixture.h"
 
-#define DOCTOR "'wirehare doctor --nic " RIG_DEVICE "'"
+#define DOCTOR "'wirehare doctor --nic " FIXTURE_DEVICE "'"
 
 static void assert_refused(const struct card_model *model, struct wh_dpdk_config config)
 {
-	cr_assert_not(rig_try_start(model, config));
-	assert_has(rig.error, DOCTOR);
-	cr_assert_str_eq(strstr(rig.error, DOCTOR), DOCTOR);
+	cr_assert_not(fixture_try_start(model, config));
+	assert_has(fixture.error, DOCTOR);
+	cr_assert_str_eq(strstr(fixture.error, DOCTOR), DOCTOR);
 }
 
 Test(start, an_mtu_beyond_the_card_is_refused_with_its_range)
 {
 	assert_refused(&like_nothing_offered, (struct wh_dpdk_config){ .mtu = 9000 });
-	assert_has(rig.error, "takes an MTU from 68 to 1500, not 9000; change --mtu");
+	assert_has(fixture.error, "takes an MTU from 68 to 1500, not 9000; change --mtu");
 }
 
 Test(start, a_refused_configuration_names_the_switches_that_may_help)
@@ -26,8 +26,9 @@ Test(start, a_refused_configuration_names_the_switches_that_may_help)
 
 	model.refuses_offloads = true;
 	assert_refused(&model, (struct wh_dpdk_config){ .core_count = 2, .no_rx_checksum = true });
-	assert_has(rig.error, "cannot configure " RIG_DEVICE " with 2 queues and an MTU of 1500: "
-			      "Invalid argument; try --no-rss --no-tx-checksum");
+	assert_has(fixture.error,
+		   "cannot configure " FIXTURE_DEVICE " with 2 queues and an MTU of 1500: "
+		   "Invalid argument; try --no-rss --no-tx-checksum");
 }
 
 static void write_file(const char *name, const char *text)
@@ -37,14 +38,15 @@ static void write_file(const char *name, const char *text)
 	cr_assert(file != NULL && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
-/* Starts with a sysfs of our own making, and no port. Without a class there is no device either. */
+/* Starts with a fake sysfs and no port. If `class` is NULL, there is no PCI device either. */
 static void refuse_with_sysfs(const char *class, const char *driver, const char *iommu_group)
 {
 	static const char *const names[] = { "vendor", "device", "class", "driver", "iommu_group" };
 	char devices[] = "/tmp/wirehare-sysfs-XXXXXX";
 
 	cr_assert(mkdtemp(devices) != NULL && setenv("SYSFS_PCI_DEVICES", devices, 1) == 0);
-	cr_assert(chdir(devices) == 0 && mkdir(RIG_DEVICE, 0700) == 0 && chdir(RIG_DEVICE) == 0);
+	cr_assert(chdir(devices) == 0 && mkdir(FIXTURE_DEVICE, 0700) == 0 &&
+		  chdir(FIXTURE_DEVICE) == 0);
 	if (class != NULL) {
 		write_file("vendor", "0x1d0f\n");
 		write_file("device", "0xec20\n");
@@ -55,34 +57,34 @@ static void refuse_with_sysfs(const char *class, const char *driver, const char 
 	assert_refused(&(struct card_model){ .is_absent = true }, (struct wh_dpdk_config){ 0 });
 	for (size_t at = 0; at < WH_COUNT_OF(names); at++)
 		unlink(names[at]);
-	cr_assert(chdir("..") == 0 && rmdir(RIG_DEVICE) == 0 && rmdir(devices) == 0);
+	cr_assert(chdir("..") == 0 && rmdir(FIXTURE_DEVICE) == 0 && rmdir(devices) == 0);
 }
 
 Test(start, an_address_without_a_device_is_said_to_be_so)
 {
 	refuse_with_sysfs(NULL, NULL, NULL);
-	assert_has(rig.error, "there is no PCI device " RIG_DEVICE);
+	assert_has(fixture.error, "there is no PCI device " FIXTURE_DEVICE);
 }
 
 Test(start, a_disk_is_not_offered_to_vfio)
 {
 	refuse_with_sysfs("0x010802\n", "../drivers/nvme", NULL);
-	assert_has(rig.error, "is not a network card");
-	cr_assert_null(strstr(rig.error, "vfio"));
+	assert_has(fixture.error, "is not a network card");
+	cr_assert_null(strstr(fixture.error, "vfio"));
 }
 
 Test(start, a_card_that_the_kernel_has_comes_with_the_command_to_bind_it)
 {
 	refuse_with_sysfs("0x020000\n", "../drivers/ena", NULL);
-	assert_has(rig.error, "is bound to ena; it also has no IOMMU");
-	assert_has(rig.error, "dpdk-devbind.py --bind vfio-pci " RIG_DEVICE);
+	assert_has(fixture.error, "is bound to ena; it also has no IOMMU");
+	assert_has(fixture.error, "dpdk-devbind.py --bind vfio-pci " FIXTURE_DEVICE);
 }
 
 Test(start, a_bound_card_without_a_driver_comes_with_the_package)
 {
 	refuse_with_sysfs("0x020000\n", "../drivers/vfio-pci", "../iommu_groups/none");
-	assert_has(rig.error, "(1d0f:ec20)");
-	assert_has(rig.error, "'apt install librte-net-ena2");
+	assert_has(fixture.error, "(1d0f:ec20)");
+	assert_has(fixture.error, "'apt install librte-net-ena2");
 }
 
 Test(start, a_core_on_another_node_than_the_card_is_warned_of_once)
@@ -91,9 +93,9 @@ Test(start, a_core_on_another_node_than_the_card_is_warned_of_once)
 
 	if (access("/sys/devices/system/node/node0", F_OK) != 0)
 		cr_skip_test("this kernel knows no NUMA nodes");
-	model.node = RTE_MAX_NUMA_NODES - 1;
-	rig_start(&model, (struct wh_dpdk_config){ .core_count = 2 });
-	rig_run_ms(300);
-	cr_assert_eq(rig_logged("but the data core on CPU"), 1);
-	rig_stop();
+	model.is_on_last_node = true;
+	fixture_start(&model, (struct wh_dpdk_config){ .core_count = 2 });
+	fixture_run_ms(300);
+	cr_assert_eq(fixture_logged("but the data core on CPU"), 1);
+	fixture_stop();
 }

@@ -1,30 +1,30 @@
 /* Every frame reaches the core that owns its connection, whatever the card does about RSS. */
-#include "drivers/dpdk/tap.h"
-#include "tests/unit/dpdk/rig.h"
+#include "drivers/dpdk/capture.h"
+#include "tests/unit/dpdk/fixture.h"
 
-/* Software steers by a random secret. So many miss one of three cores once in 10^10 runs. */
+/* Steering uses a random secret. This many leave one of three cores empty once in 10^10 runs. */
 #define CONNECTIONS 60
 
 static void assert_spread(const char *steering)
 {
-	assert_has(wh_dpdk_describe(rig.dpdk), steering);
-	for (unsigned core = 0; core < rig.config.core_count; core++)
-		cr_assert_gt(rig.cores[core].accepted, 0, "core %u has no connection", core);
-	cr_assert_eq(rig_count("tcp_resets_sent"), 0);
+	assert_has(wh_dpdk_describe(fixture.dpdk), steering);
+	for (unsigned core = 0; core < fixture.config.core_count; core++)
+		cr_assert_gt(fixture.cores[core].accepted, 0, "core %u has no connection", core);
+	cr_assert_eq(fixture_count("tcp_resets_sent"), 0);
 }
 
 static void assert_rss_steers(const struct card_model *model)
 {
-	rig_start(model, (struct wh_dpdk_config){ .core_count = 3 });
-	rig_exercise(CONNECTIONS);
+	fixture_start(model, (struct wh_dpdk_config){ .core_count = 3 });
+	fixture_exercise(CONNECTIONS);
 	assert_spread("3 queues, RSS");
-	/* No frame changed cores, but for ARP, which the first queue shares with all. */
+	/* No frame was redirected, except for ARP, which the first queue shares with all cores. */
 	for (unsigned core = 1; core < 3; core++) {
-		uint64_t fed = wh_net_count(rig.cores[core].net, WH_NET_FRAMES_RECEIVED);
+		uint64_t fed = wh_net_count(fixture.cores[core].net, WH_NET_FRAMES_RECEIVED);
 
 		cr_assert_leq(fed, card.seen.received[core] + 4);
 	}
-	rig_stop();
+	fixture_stop();
 }
 
 Test(steering, rss_steers_with_a_key_of_40_bytes)
@@ -42,11 +42,11 @@ Test(steering, rss_steers_with_a_table_of_less_than_one_group)
 	assert_rss_steers(&like_mlx5);
 }
 
-Test(steering, neighbouring_ports_take_turns_on_the_queues)
+Test(steering, neighbouring_ports_rotate_through_the_queues)
 {
 	uint8_t frame[60] = { 2, 0, 0, 0, 0, 1, [12] = 0x08, 0, 0x45, [17] = 40, [23] = 6 };
 
-	rig_start(&like_ixgbe, (struct wh_dpdk_config){ .core_count = 4, .no_tso = true });
+	fixture_start(&like_ixgbe, (struct wh_dpdk_config){ .core_count = 4, .no_tso = true });
 	for (unsigned step = 1; step <= 2; step++) {
 		for (unsigned at = 0; at < 4; at++) {
 			wh_store_be16(frame + 34, (uint16_t)(40000 + at * step));
@@ -55,15 +55,15 @@ Test(steering, neighbouring_ports_take_turns_on_the_queues)
 		for (unsigned queue = 0; queue < 4; queue++)
 			cr_assert_eq(card.seen.received[queue], step);
 	}
-	rig_stop();
+	fixture_stop();
 }
 
 static void assert_software_steers(const struct card_model *model, struct wh_dpdk_config config)
 {
-	rig_start(model, config);
-	rig_exercise(CONNECTIONS);
+	fixture_start(model, config);
+	fixture_exercise(CONNECTIONS);
 	assert_spread("software steering");
-	rig_stop();
+	fixture_stop();
 }
 
 Test(steering, software_steers_if_the_table_is_out_of_reach)
@@ -103,54 +103,56 @@ Test(steering, rss_can_be_switched_off)
 
 Test(steering, a_connection_that_we_open_works_wherever_rss_puts_it)
 {
-	rig_start(&like_i40e, (struct wh_dpdk_config){ .core_count = 3 });
+	fixture_start(&like_i40e, (struct wh_dpdk_config){ .core_count = 3 });
 	for (unsigned at = 0; at < 24; at++)
-		rig_call(&rig.cores[at % 3], RIG_PORT);
-	rig_settle();
-	rig_send_all(50000);
-	rig_settle();
-	cr_assert_eq(rig.peer.accepted, 24);
-	rig_stop();
+		fixture_open(&fixture.cores[at % 3], FIXTURE_PORT);
+	fixture_await_echoes();
+	fixture_send_all(50000);
+	fixture_await_echoes();
+	cr_assert_eq(fixture.peer.accepted, 24);
+	fixture_stop();
 }
 
 Test(steering, a_stalled_core_does_not_starve_the_one_that_feeds_it)
 {
 	uint8_t broadcast[60] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, [12] = 0x08, 0x06 };
 
-	rig_start(&like_e1000, (struct wh_dpdk_config){ .core_count = 2 });
-	rig.cores[1].is_stalled = true;
+	fixture_start(&like_e1000, (struct wh_dpdk_config){ .core_count = 2 });
+	fixture.cores[1].is_stalled = true;
 	for (unsigned at = 0; at < 8000; at++) {
 		card_receive(wh_bytes_of(broadcast, sizeof(broadcast)));
-		rig_turn_cores();
+		fixture_poll_cores();
 	}
-	cr_assert_eq(rig_count("drop_ring_full"), 8000 - 1023);
-	cr_assert(wh_dpdk_pending(rig.cores[1].core));
-	rig_send(rig_call(&rig.cores[0], RIG_PORT), 2 * WH_MIB);
-	rig_settle();
-	cr_assert_eq(rig_count("rx_no_buffer"), 0);
-	rig.cores[1].is_stalled = false;
-	rig_stop();
+	cr_assert_eq(fixture_count("drop_ring_full"), 8000 - 1023);
+	cr_assert(wh_dpdk_pending(fixture.cores[1].core));
+	fixture_send(fixture_open(&fixture.cores[0], FIXTURE_PORT), 2 * WH_MIB);
+	fixture_await_echoes();
+	cr_assert_eq(fixture_count("rx_no_buffer"), 0);
+	fixture.cores[1].is_stalled = false;
+	fixture_stop();
 }
 
-Test(steering, the_taps_hold_each_frame_once)
+Test(steering, the_capture_rings_hold_each_frame_once)
 {
-	uint64_t tapped[2] = { 0 };
+	uint64_t captured[2] = { 0 };
 
-	rig_start(&like_e1000, (struct wh_dpdk_config){ .core_count = 3 });
-	cr_assert_null(wh_dpdk_tap(rig.dpdk, 3));
+	fixture_start(&like_e1000, (struct wh_dpdk_config){ .core_count = 3 });
+	cr_assert_null(wh_dpdk_capture_ring(fixture.dpdk, 3));
 	for (unsigned core = 0; core < 3; core++)
-		wh_tap_start(wh_dpdk_tap(rig.dpdk, core), (struct wh_tap_filter){ 0 });
-	rig_connect(12);
-	rig_send_all(10000);
-	rig_settle();
-	rig_run_ms(10);
+		wh_capture_ring_start(wh_dpdk_capture_ring(fixture.dpdk, core),
+				      (struct wh_capture_filter){ 0 });
+	fixture_connect(12);
+	fixture_send_all(10000);
+	fixture_await_echoes();
+	fixture_run_ms(10);
 	for (unsigned core = 0; core < 3; core++) {
-		struct wh_tap *tap = wh_dpdk_tap(rig.dpdk, core);
+		struct wh_capture_ring *ring = wh_dpdk_capture_ring(fixture.dpdk, core);
 
-		for (struct wh_tap_frame frame; wh_tap_peek(tap, &frame); wh_tap_pop(tap))
-			tapped[frame.is_outgoing]++;
+		for (struct wh_capture_frame frame; wh_capture_ring_peek(ring, &frame);
+		     wh_capture_ring_pop(ring))
+			captured[frame.is_outgoing]++;
 	}
-	cr_assert_eq(tapped[false], rig_count("rx_packets"));
-	cr_assert_eq(tapped[true], rig_count("tx_packets"));
-	rig_stop();
+	cr_assert_eq(captured[false], fixture_count("rx_packets"));
+	cr_assert_eq(captured[true], fixture_count("tx_packets"));
+	fixture_stop();
 }

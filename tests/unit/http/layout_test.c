@@ -1,3 +1,4 @@
+/* Tests how rows become nested JSON objects, and what ?columns= selects. */
 #include <criterion/criterion.h>
 
 #include "control/mgmt/http/layout.h"
@@ -17,7 +18,7 @@ static const struct wh_http_field fields[] = {
 	{ 0 },
 };
 
-/* Each column's value is its name. */
+/* Writes a row in which each column's value is its name, and expects `object`. */
 static void expect(const char *columns, size_t column_count, const char *object)
 {
 	struct wh_http_layout layout = { 0 };
@@ -29,7 +30,7 @@ static void expect(const char *columns, size_t column_count, const char *object)
 	for (size_t at = 0; at < layout.column_count; at++)
 		row[at] = (struct wh_value){ WH_VALUE_STRING, wh_text(layout.columns[at]) };
 	wh_http_layout_write(&layout, row, &out);
-	wh_emit_finish(&out);
+	wh_jsonw_finish(&out);
 	cr_expect(wh_bytes_equal(wh_buffer_bytes(&out), wh_text(object)), "got %.*s",
 		  WH_BYTES_ARGS(wh_buffer_bytes(&out)));
 	wh_buffer_free(&out);

@@ -1,3 +1,4 @@
 test('http',
-  executable('test-http', 'emit_test.c', 'layout_test.c', dependencies: [mgmt, criterion]),
+  executable('test-http', 'json_writer_test.c', 'layout_test.c',
+    dependencies: [mgmt, criterion]),
   suite: 'unit')

@@ -4,7 +4,7 @@
 
 #define BLOB_BYTES 100000
 
-TestSuite(blob, .init = open_posts);
+TestSuite(blob, .init = open_ipcs);
 
 static void on_drop(void *ipc, const struct wh_msg *msg)
 {
@@ -12,7 +12,7 @@ static void on_drop(void *ipc, const struct wh_msg *msg)
 	wh_blob_drop(ipc, ((const struct wh_msg_drop_blob *)wh_msg_body(msg))->blob);
 }
 
-static void exchange_msg(void)
+static void exchange_msgs(void)
 {
 	for (unsigned round = 0; round < DATA_CORES * DATA_CORES; round++) {
 		struct wh_ipc *ipc = &ipcs[round % DATA_CORES];
@@ -22,7 +22,7 @@ static void exchange_msg(void)
 	}
 }
 
-Test(blob, it_is_freed_with_its_last_reference)
+Test(blob, a_blob_is_freed_with_its_last_reference)
 {
 	struct wh_blob *blob = wh_blob_try_create(&ipcs[0], BLOB_BYTES);
 
@@ -41,7 +41,7 @@ Test(blob, another_core_drops_its_reference_by_msg)
 
 	wh_blob_drop(&ipcs[1], blob);
 	cr_assert_eq(blob->references, 1);
-	exchange_msg();
+	exchange_msgs();
 	cr_assert_eq(ipcs[0].heap->used_bytes, 0);
 }
 
@@ -55,16 +55,16 @@ Test(blob, a_share_of_a_share_keeps_the_original_alive_without_copying_it)
 	struct wh_blob *second = wh_blob_adopt(&ipcs[2], share);
 
 	wh_blob_drop(&ipcs[1], share);
-	exchange_msg();
+	exchange_msgs();
 	cr_assert_eq(second->data, blob->data);
 	cr_assert_geq(ipcs[0].heap->used_bytes, BLOB_BYTES);
 	wh_blob_drop(&ipcs[2], second);
-	exchange_msg();
+	exchange_msgs();
 	for (unsigned core = 0; core < DATA_CORES; core++)
 		cr_assert_eq(ipcs[core].heap->used_bytes, 0);
 }
 
-Test(blob, one_that_does_not_fit_is_refused)
+Test(blob, a_blob_that_does_not_fit_is_refused)
 {
 	cr_assert_null(wh_blob_try_create(&ipcs[0], ipcs[0].heap->capacity_bytes));
 }
@@ -81,14 +81,14 @@ Test(blob, copies_share_a_body_and_keep_none_of_the_copies_between)
 
 		blob = wh_blob_derive(ipc, held, wh_bytes_of(&hop, sizeof(hop)), body);
 		wh_blob_drop(ipc, held);
-		exchange_msg();
+		exchange_msgs();
 		for (unsigned core = 0; core < DATA_CORES; core++)
 			used_bytes += ipcs[core].heap->used_bytes;
 		CHECK(used_bytes > BLOB_BYTES && used_bytes < BLOB_BYTES + 256);
 		CHECK(blob->body == body && memcmp(blob->data, &hop, sizeof(hop)) == 0);
 	}
 	wh_blob_drop(&ipcs[0], blob);
-	exchange_msg();
+	exchange_msgs();
 	for (unsigned core = 0; core < DATA_CORES; core++)
 		cr_assert_eq(ipcs[core].heap->used_bytes, 0);
 }

@@ -2,7 +2,7 @@
 
 struct wh_ipc ipcs[DATA_CORES + 1];
 
-void open_posts(void)
+void open_ipcs(void)
 {
 	static struct wh_ring rings[(DATA_CORES + 2) * (DATA_CORES + 2)];
 	static _Alignas(16) uint8_t memory[WH_COUNT_OF(ipcs)][32 * WH_MIB];

@@ -1,4 +1,4 @@
-/* The posts of three data cores and control, each with a heap of its own. */
+/* The IPC endpoints of three data cores and the control core, each with a heap of its own. */
 #pragma once
 
 #include "dataplane/ipc/msg.h"
@@ -9,4 +9,4 @@
 
 extern struct wh_ipc ipcs[DATA_CORES + 1];
 
-void open_posts(void);
+void open_ipcs(void);

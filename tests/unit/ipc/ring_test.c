@@ -3,11 +3,11 @@
 #define TYPES 251
 #define BODY_BYTES_MAX (WH_MSG_BYTES_MAX - sizeof(struct wh_msg))
 
-TestSuite(ipc, .init = open_posts);
+TestSuite(ipc, .init = open_ipcs);
 
 static struct wh_ipc *const sender = &ipcs[0], *const receiver = &ipcs[1];
 
-/* A mail's type is its serial number, and its bytes follow from that. */
+/* An IPC message's type and its bytes both follow from its serial number. */
 static uint32_t sizes[4096], sent, received;
 
 static void send_next(unsigned to, size_t size)
@@ -87,7 +87,7 @@ Test(ipc, a_full_ring_overflows_in_order_and_gives_the_memory_back)
 
 Test(ipc, order_holds_under_any_mix_of_sends_extensions_flushes_and_drains)
 {
-	unsigned congested_rounds = 0;
+	unsigned congested_steps = 0;
 
 	while (sent < WH_COUNT_OF(sizes)) {
 		size_t size = draw_magnitude(14) * WH_MSG_ALIGNMENT;
@@ -104,10 +104,10 @@ Test(ipc, order_holds_under_any_mix_of_sends_extensions_flushes_and_drains)
 			wh_ipc_flush(sender);
 		if (draw(40) == 0)
 			wh_ipc_drain(receiver, expect_next, receiver);
-		congested_rounds += sender->congested != 0;
+		congested_steps += sender->congested != 0;
 	}
 	deliver_all();
-	cr_assert_gt(congested_rounds, 0);
+	cr_assert_gt(congested_steps, 0);
 	cr_assert_eq(sender->heap->used_bytes, 0);
 }
 

@@ -13,11 +13,11 @@
 			cr_assert_fail("%s", #condition); \
 	} while (0)
 
-/* An empty heap. It takes the place of the one returned before. */
+/* Returns an empty heap, which replaces the one returned before. */
 struct wh_heap *fresh_heap(void);
 
 /* A number below `bound`, from a sequence that is the same in every run. */
 size_t draw(size_t bound);
 
-/* The same, but with every order of magnitude below 2^bits equally likely. */
+/* Like draw, but every order of magnitude below 2^bits is equally likely. */
 size_t draw_magnitude(unsigned bits);

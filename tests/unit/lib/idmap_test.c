@@ -30,7 +30,7 @@ Test(idmap, shrinks_as_it_empties)
 	cr_assert_eq(heap->used_bytes, 0);
 }
 
-/* The map swells and drains in turn, so that it is rehashed both ways. */
+/* The map alternately grows and shrinks, so that it is rehashed both ways. */
 static void compare_with_array(const uint64_t *keys)
 {
 	struct wh_heap *heap = fresh_heap();
@@ -93,7 +93,7 @@ Test(idmap, large_map_is_resized_over_many_calls_and_agrees_with_a_model_meanwhi
 	static void *model[MANY_KEYS];
 	struct wh_heap *heap = fresh_heap();
 	struct wh_idmap map = { 0 };
-	size_t calls_amid = 0;
+	size_t calls_while_resizing = 0;
 
 	for (size_t at = 0; at < MANY_KEYS; at++)
 		keys[at] = draw(UINT64_MAX) + 1;
@@ -106,11 +106,11 @@ Test(idmap, large_map_is_resized_over_many_calls_and_agrees_with_a_model_meanwhi
 		else
 			wh_idmap_remove(&map, heap, keys[at]);
 		CHECK(wh_idmap_get(&map, keys[at]) == model[at]);
-		if (map.resize != NULL && ++calls_amid % 256 == 0)
+		if (map.resize != NULL && ++calls_while_resizing % 256 == 0)
 			expect_all(&map, keys, model);
 	}
 	expect_all(&map, keys, model);
-	cr_assert_gt(calls_amid, 2000);
+	cr_assert_gt(calls_while_resizing, 2000);
 	while (map.resize == NULL)
 		wh_idmap_put(&map, heap, draw(UINT64_MAX) + 1, values);
 	wh_idmap_clear(&map, heap);

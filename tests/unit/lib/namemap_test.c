@@ -10,7 +10,7 @@ struct item {
 	bool added;
 };
 
-/* Two names of each length from 0 to 255: all zeroes, and (but for length 0) one byte apart. */
+/* Two names of each length up to 255: all zeroes, and (except for length 0) one byte different. */
 static void name_items(struct item *items)
 {
 	for (size_t at = 1; at < ITEMS; at++) {

@@ -63,7 +63,7 @@ Test(sendq, spaced_bytes_read_the_same_from_any_offset)
 	}
 }
 
-/* The model is the whole stream, made beforehand. */
+/* The model is the whole byte stream, generated beforehand. */
 Test(sendq, random_use_agrees_with_a_model)
 {
 	static uint8_t stream[16 * WH_MIB];

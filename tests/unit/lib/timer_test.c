@@ -7,7 +7,7 @@
 struct probe {
 	struct wh_timer timer;
 	uint64_t due_us; /* the model: WH_NEVER unless it should be running */
-	struct probe *victim;
+	struct probe *to_stop;
 };
 
 static struct wh_wheel wheel;
@@ -31,8 +31,8 @@ static void fire(struct wh_timer *timer, uint64_t now_us)
 
 	CHECK(probe->due_us <= now_us);
 	probe->due_us = WH_NEVER;
-	if (probe->victim != NULL)
-		stop(probe->victim);
+	if (probe->to_stop != NULL)
+		stop(probe->to_stop);
 }
 
 static void fire_again_at_once(struct wh_timer *timer, uint64_t now_us)
@@ -61,7 +61,7 @@ Test(timer, fires_once_and_never_early)
 	cr_assert_eq(wh_wheel_next_us(&wheel), WH_NEVER);
 }
 
-Test(timer, deadline_beyond_one_turn_waits_for_its_own_turn)
+Test(timer, deadline_beyond_one_revolution_waits_for_its_own)
 {
 	set(&probes[0], (2 * WH_WHEEL_SLOTS + 1) * MS);
 	cr_assert_eq(wh_wheel_run(&wheel, MS), 0);
@@ -71,8 +71,8 @@ Test(timer, deadline_beyond_one_turn_waits_for_its_own_turn)
 
 Test(timer, callback_may_stop_a_timer_that_is_also_due)
 {
-	probes[0].victim = &probes[1];
-	probes[1].victim = &probes[0];
+	probes[0].to_stop = &probes[1];
+	probes[1].to_stop = &probes[0];
 	set(&probes[0], MS);
 	set(&probes[1], MS);
 	cr_assert_eq(wh_wheel_run(&wheel, MS), 1);

@@ -55,7 +55,7 @@ Test(window, seek_finds_the_last_key_not_above_or_else_the_first)
 	cr_assert_eq(seek(UINT64_MAX)->base.key, 9);
 }
 
-Test(window, one_straggler_costs_one_entry)
+Test(window, one_long_lived_entry_costs_one_slot)
 {
 	append(1);
 	for (uint64_t key = 2; key < 100000; key++) {
@@ -76,28 +76,28 @@ Test(window, large_window_gives_its_memory_back_once_empty)
 	cr_assert_eq(heap->used_bytes, 0);
 }
 
-/* The model is the sorted array of living keys. It swells and drains in turn. */
+/* The model is the sorted array of live keys, which alternately grows and shrinks. */
 Test(window, random_use_agrees_with_a_model)
 {
-	static uint64_t living[8000];
+	static uint64_t live[8000];
 	uint64_t last_key = 0;
 	size_t count = 0;
 
 	for (int step = 0; step < 200000; step++) {
 		size_t append_percent = step / 20000 % 2 == 0 ? 70 : 25;
 
-		if (count < WH_COUNT_OF(living) && draw(100) < append_percent) {
+		if (count < WH_COUNT_OF(live) && draw(100) < append_percent) {
 			last_key += draw(10) == 0 ? 1 + draw(5) : 1;
-			living[count++] = last_key;
+			live[count++] = last_key;
 			append(last_key);
 		} else if (count > 0) {
 			size_t at = draw(2) == 0 ? 0 : draw(count);
 
-			settle(living[at]);
-			memmove(&living[at], &living[at + 1], (--count - at) * sizeof(*living));
+			settle(live[at]);
+			memmove(&live[at], &live[at + 1], (--count - at) * sizeof(*live));
 		}
 		CHECK(wh_window_empty(&window) == (count == 0));
-		CHECK(count == 0 || seek(0)->base.key == living[0]);
+		CHECK(count == 0 || seek(0)->base.key == live[0]);
 	}
 	wh_window_clear(&window, heap);
 	cr_assert_eq(heap->used_bytes, 0);

@@ -1,3 +1,4 @@
+/* Every checksum implementation that this CPU can run, against a reference. */
 #include "dataplane/net/checksum.h"
 
 #include "dataplane/lib/random.h"
@@ -9,16 +10,16 @@ static void check(size_t offset, size_t size)
 {
 	struct wh_bytes bytes = wh_bytes_of(data + offset, size);
 	uint16_t expected = reference_sum(bytes.data, size, 0);
-	struct wh_summer summers[WH_SUMMERS_MAX];
+	struct wh_checksum_impl impls[WH_CHECKSUM_IMPLS_MAX];
 	static uint8_t copy[sizeof(data) + 2];
 
-	for (size_t at = wh_summers_available(summers); at-- > 0;) {
+	for (size_t at = wh_checksum_impls(impls); at-- > 0;) {
 		memset(copy, 0, size + 2);
-		if (summers[at].sum(bytes) != expected ||
-		    summers[at].copy_and_sum(copy + 1, bytes) != expected ||
+		if (impls[at].sum(bytes) != expected ||
+		    impls[at].copy_and_sum(copy + 1, bytes) != expected ||
 		    memcmp(copy + 1, bytes.data, size) != 0 || copy[0] != 0 || copy[size + 1] != 0)
-			cr_assert_fail("summer %zu is wrong for %zu bytes at offset %zu", at, size,
-				       offset);
+			cr_assert_fail("implementation %zu is wrong for %zu bytes at offset %zu",
+				       at, size, offset);
 	}
 }
 

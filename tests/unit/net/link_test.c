@@ -157,7 +157,7 @@ Test(link, bad_packets_are_counted_drops)
 	static const struct {
 		size_t at;
 		uint8_t value;
-		bool resealed;
+		bool fixes_checksums;
 		enum wh_net_counter counter;
 	} cases[] = {
 		{ 5, 9, true, WH_NET_DROP_NOT_OURS },
@@ -185,8 +185,8 @@ Test(link, bad_packets_are_counted_drops)
 		uint64_t before = wh_net_count(script.net, cases[at].counter);
 
 		frame.data[cases[at].at] = cases[at].value;
-		if (cases[at].resealed)
-			seal(&frame);
+		if (cases[at].fixes_checksums)
+			set_checksums(&frame);
 		inject(frame);
 		cr_assert_eq(wh_net_count(script.net, cases[at].counter), before + 1, "case %zu",
 			     at);
@@ -224,23 +224,18 @@ Test(link, mangled_frames_break_nothing)
 		});
 		size_t at = wh_random_below(&random, frame.size);
 
-		/* The flags are spared, or the connection would soon be over. */
+		/* Leave the flags intact, or the connection would soon be closed. */
 		if (at != TCP_AT + 13 && at != IP_AT + 2)
 			frame.data[at] = (uint8_t)wh_random_next(&random);
 		if (wh_load_be16(frame.data + IP_AT + 2) >= 20)
-			seal(&frame);
+			set_checksums(&frame);
 		if (round % 8 == 0)
 			frame.size = wh_random_below(&random, frame.size);
-		wh_net_steer(&script.config.interface, wh_bytes_of(frame.data, frame.size));
+		steer(frame);
 		inject(frame);
 		pass(round % 4 == 0 ? MS : 0);
 	}
 	cr_assert_gt(script.received_bytes, 100000);
-}
-
-static int steer(struct frame frame)
-{
-	return wh_net_steer(&script.config.interface, wh_bytes_of(frame.data, frame.size));
 }
 
 Test(link, steering_spreads_flows_and_shows_arp_to_every_core)

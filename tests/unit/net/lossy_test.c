@@ -1,5 +1,5 @@
-/* Two stacks, joined by a seeded link that loses, duplicates and reorders frames, send each other a
- * known stream on several connections and close. */
+/* Two stacks, joined by a seeded link that loses, duplicates and reorders frames. They send each
+ * other a known byte stream on several connections, and then close. */
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
@@ -9,7 +9,7 @@
 #define HEAP_BYTES (16 * WH_MIB)
 #define CONNECTIONS_MAX 8
 #define WIRE_FRAMES 512
-#define TURN_US 20
+#define ITERATION_US 20
 #define CLIENT 0
 #define SERVER 1
 
@@ -18,11 +18,11 @@ struct conditions {
 	unsigned loss, duplication, reordering, busy; /* percentages */
 	unsigned connections;
 	size_t bytes; /* each way on each connection */
-	bool stalls;  /* the readers shut their windows now and then */
+	bool stalls;  /* the readers close their windows now and then */
 	bool without_options;
 };
 
-struct flying {
+struct frame {
 	uint64_t arrives_us;
 	size_t size;
 	uint8_t data[1500 + WH_NET_LINK_HEADER_BYTES_MAX];
@@ -42,19 +42,19 @@ struct host {
 	uint32_t isn; /* of its first connection */
 	size_t end_count, closed_count;
 	struct end ends[CONNECTIONS_MAX];
-	size_t flying_count;
-	struct flying flying[WIRE_FRAMES]; /* from this host, in the order sent */
+	size_t frame_count;
+	struct frame frames[WIRE_FRAMES]; /* sent by this host, in order */
 	_Alignas(16) uint8_t memory[HEAP_BYTES];
 };
 
 static struct conditions conditions;
-static struct wh_random dice;
+static struct wh_random rng;
 static struct host hosts[2];
 static uint64_t now_us;
 
 static bool chance(unsigned percent)
 {
-	return wh_random_below(&dice, 100) < percent;
+	return wh_random_below(&rng, 100) < percent;
 }
 
 static uint8_t byte_at(uint64_t offset)
@@ -66,31 +66,31 @@ static uint8_t *claim(void *context)
 {
 	struct host *host = context;
 
-	if (host->flying_count + 2 > WIRE_FRAMES || chance(conditions.busy))
+	if (host->frame_count + 2 > WIRE_FRAMES || chance(conditions.busy))
 		return NULL;
-	return host->flying[host->flying_count].data;
+	return host->frames[host->frame_count].data;
 }
 
 static void send(void *context, size_t bytes)
 {
 	struct host *host = context;
-	struct flying *frame = &host->flying[host->flying_count];
+	struct frame *frame = &host->frames[host->frame_count];
 	uint8_t *tcp = frame->data + 34;
 
 	if (frame->data[13] == 0 && (tcp[13] & 0x02)) {
 		if (host->isn == 0)
 			host->isn = wh_load_be32(tcp + 4);
 		if (conditions.without_options)
-			tcp[24] = 0; /* ends the list after the MSS */
+			tcp[24] = 0; /* ends the options after the MSS */
 	}
 	if (chance(conditions.loss))
 		return;
 	frame->size = bytes;
 	frame->arrives_us =
-		now_us + 50 + (chance(conditions.reordering) ? wh_random_below(&dice, 300) : 0);
-	host->flying_count++;
+		now_us + 50 + (chance(conditions.reordering) ? wh_random_below(&rng, 300) : 0);
+	host->frame_count++;
 	if (chance(conditions.duplication))
-		host->flying[host->flying_count++] = *frame;
+		host->frames[host->frame_count++] = *frame;
 }
 
 static bool opened(void *context, struct wh_transport *transport)
@@ -125,7 +125,7 @@ static void ended(void *owner, enum wh_transport_end how)
 static void work(struct host *host, struct end *end)
 {
 	struct wh_transport *transport = end->transport;
-	size_t wanted = 1 + wh_random_below(&dice, chance(50) ? 100 : 20000);
+	size_t wanted = 1 + wh_random_below(&rng, chance(50) ? 100 : 20000);
 	size_t bytes = WH_MIN(wanted, conditions.bytes - transport->out.back);
 
 	if (bytes > 0 && wh_transport_unsent_bytes(transport) < 64 * WH_KIB) {
@@ -148,21 +148,21 @@ static void work(struct host *host, struct end *end)
 	}
 }
 
-static void turn(struct host *host, struct host *other)
+static void poll_host(struct host *host, struct host *other)
 {
 	uint64_t clock_us = now_us + host->clock_offset_us;
 	size_t kept = 0;
 
-	for (size_t at = 0; at < other->flying_count; at++) {
-		const struct flying *frame = &other->flying[at];
+	for (size_t at = 0; at < other->frame_count; at++) {
+		const struct frame *frame = &other->frames[at];
 
 		if (frame->arrives_us <= now_us)
 			wh_net_receive(host->net, wh_bytes_of(frame->data, frame->size),
 				       conditions.without_options, clock_us);
 		else if (kept++ != at)
-			other->flying[kept - 1] = *frame;
+			other->frames[kept - 1] = *frame;
 	}
-	other->flying_count = kept;
+	other->frame_count = kept;
 	wh_wheel_run(&host->wheel, clock_us);
 	for (size_t at = 0; at < host->end_count; at++) {
 		if (host->ends[at].transport != NULL)
@@ -192,7 +192,7 @@ static void start_host(struct host *host, uint8_t number)
 	};
 
 	host->isn = 0;
-	host->end_count = host->closed_count = host->flying_count = 0;
+	host->end_count = host->closed_count = host->frame_count = 0;
 	wh_heap_init(&host->heap, host->memory, HEAP_BYTES);
 	wh_wheel_init(&host->wheel, host->clock_offset_us);
 	host->net = wh_net_create(&config, host->clock_offset_us);
@@ -203,21 +203,21 @@ static bool is_done(const struct host *host)
 	return host->closed_count == conditions.connections && wh_net_connections(host->net) == 0;
 }
 
-/* Returns how long it took. */
+/* Returns the simulated time that the transfer took. */
 static uint64_t run(struct conditions wanted)
 {
 	conditions = wanted;
-	dice.state = wanted.seed;
+	rng.state = wanted.seed;
 	start_host(&hosts[CLIENT], 1);
 	start_host(&hosts[SERVER], 2);
 	for (unsigned count = 0; count < wanted.connections; count++)
 		wh_net_connect(hosts[CLIENT].net, 0x0a000002, 7, NULL);
 	for (now_us = 0; !is_done(&hosts[CLIENT]) || !is_done(&hosts[SERVER]);) {
-		turn(&hosts[CLIENT], &hosts[SERVER]);
-		turn(&hosts[SERVER], &hosts[CLIENT]);
-		now_us += hosts[CLIENT].flying_count + hosts[SERVER].flying_count > 0
-				  ? TURN_US
-				  : 10 * TURN_US;
+		poll_host(&hosts[CLIENT], &hosts[SERVER]);
+		poll_host(&hosts[SERVER], &hosts[CLIENT]);
+		now_us += hosts[CLIENT].frame_count + hosts[SERVER].frame_count > 0
+				  ? ITERATION_US
+				  : 10 * ITERATION_US;
 		if (now_us > 200 * WH_SECOND_US)
 			cr_assert_fail("seed %lu: stalled", wanted.seed);
 	}
@@ -238,13 +238,13 @@ static void run_seeds(struct conditions wanted)
 		run(wanted);
 }
 
-Test(lossy, streams_cross_a_link_that_loses_duplicates_and_reorders)
+Test(lossy, data_crosses_a_link_that_loses_duplicates_and_reorders)
 {
 	run_seeds((struct conditions){
 		.loss = 5, .duplication = 3, .reordering = 10, .connections = 4, .bytes = 500000 });
 }
 
-Test(lossy, streams_cross_without_sack_timestamps_or_scaling)
+Test(lossy, data_crosses_without_sack_timestamps_or_scaling)
 {
 	run_seeds((struct conditions){ .loss = 3,
 				       .reordering = 5,
@@ -253,7 +253,7 @@ Test(lossy, streams_cross_without_sack_timestamps_or_scaling)
 				       .without_options = true });
 }
 
-Test(lossy, streams_cross_between_slow_readers_on_busy_devices)
+Test(lossy, data_crosses_between_slow_readers_on_busy_devices)
 {
 	run_seeds((struct conditions){
 		.loss = 5, .busy = 20, .connections = 8, .bytes = 200000, .stalls = true });
@@ -276,7 +276,7 @@ Test(lossy, sequence_numbers_wrap_in_both_directions)
 	}
 }
 
-Test(lossy, two_percent_loss_is_mended_without_waiting_for_the_rto)
+Test(lossy, two_percent_loss_is_repaired_without_waiting_for_the_rto)
 {
 	uint64_t took_us = run((struct conditions){
 		.seed = 1, .loss = 2, .connections = 1, .bytes = 20 * WH_MIB });

@@ -1,4 +1,4 @@
-/* The script's device checks each request, and the script the frames that come of it. */
+/* Checksum offload and TSO. The scripted device checks each request and the resulting frames. */
 #include "tests/unit/net/script.h"
 
 SCRIPTED(offload);

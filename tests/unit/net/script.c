@@ -1,3 +1,4 @@
+/* The scripted peer, device and application, and the frames that they build and check. */
 #include "tests/unit/net/script.h"
 
 #include <stdlib.h>
@@ -42,7 +43,7 @@ static uint8_t *claim_large(void *context)
 	return memset(large_frame, 0xee, sizeof(large_frame));
 }
 
-/* Does what a card does, and insists on what the stack has promised it. */
+/* Checksums and segments as a NIC does, and asserts what struct wh_net_offload promises. */
 static void send_offloaded(void *context, size_t bytes, struct wh_net_offload offload)
 {
 	size_t header_bytes = TCP_AT + offload.tcp_header_bytes, total = bytes - header_bytes;
@@ -67,7 +68,7 @@ static void send_offloaded(void *context, size_t bytes, struct wh_net_offload of
 		wh_store_be16(frame->data + IP_AT + 2, (uint16_t)(header_bytes + piece - IP_AT));
 		wh_store_be32(frame->data + TCP_AT + 4,
 			      wh_load_be32(large_frame + TCP_AT + 4) + (uint32_t)done);
-		seal(frame);
+		set_checksums(frame);
 		send(context, header_bytes + piece);
 		frame->offloaded = true;
 	}
@@ -150,7 +151,7 @@ void script_fini(void)
 {
 	if (script.net != NULL)
 		wh_net_destroy(script.net);
-	/* Criterion only warns of a failed assertion this late. */
+	/* Abort, because Criterion only warns about an assertion that fails in a teardown. */
 	if (script.heap.used_bytes != 0)
 		abort();
 	wh_heap_abandon(memory, sizeof(memory));
@@ -167,18 +168,21 @@ void start(void)
 	inject(arp_frame(2, PEER_ADDRESS, OUR_ADDRESS));
 }
 
-void connect_with(struct segment syn)
+struct segment answer_to_syn(struct segment syn)
 {
 	if (script.net == NULL)
 		start();
 	syn.flags = SYN;
 	syn.seq = -1;
 	inject(tcp_frame(syn));
-	transmit();
-	EXPECT(SYN | ACK, -1, 0, 0);
+	return transmit_and_take();
+}
+
+void connect_with(struct segment syn)
+{
+	EXPECT_SEGMENT(answer_to_syn(syn), SYN | ACK, -1, 0, 0);
 	PEER_SENDS(.flags = ACK, .peer_port = syn.peer_port, .timestamp = syn.timestamp);
-	transmit();
-	discard_sent();
+	transmit_and_discard();
 }
 
 void connect_peer(void)
@@ -204,7 +208,7 @@ static uint16_t payload_sum(const uint8_t *ip)
 	return reference_sum(ip + 20, bytes, ip[9] == 6 ? pseudo : 0);
 }
 
-void seal(struct frame *frame)
+void set_checksums(struct frame *frame)
 {
 	uint8_t *ip = frame->data + IP_AT, *checksum = ip + 20 + (ip[9] == 6 ? 16 : 2);
 
@@ -247,7 +251,7 @@ struct frame ip_frame(uint8_t protocol, struct wh_bytes payload)
 	ip[8] = 64;
 	ip[9] = protocol;
 	wh_copy(wh_store_be32(wh_store_be32(ip + 12, PEER_ADDRESS), OUR_ADDRESS), payload);
-	seal(&frame);
+	set_checksums(&frame);
 	return frame;
 }
 
@@ -283,7 +287,7 @@ struct frame tcp_frame(struct segment segment)
 	tcp[12] = (uint8_t)((text - tcp) / 4 << 4);
 	tcp[13] = segment.flags;
 	wh_store_be16(tcp + 14,
-		      segment.window != 0 || segment.window_shut ? segment.window : 0xffff);
+		      segment.window != 0 || segment.zero_window ? segment.window : 0xffff);
 	if (segment.text != NULL)
 		wh_copy(text, wh_text(segment.text));
 	return ip_frame(6, wh_bytes_of(tcp, (size_t)(text - tcp) + bytes));
@@ -301,11 +305,11 @@ struct frame unreachable_frame(uint8_t code, uint16_t mtu, int32_t seq)
 	struct frame frame = ip_frame(1, wh_bytes_of(icmp, sizeof(icmp)));
 
 	wh_store_be32(frame.data + IP_AT + 12, GATEWAY_ADDRESS);
-	seal(&frame);
+	set_checksums(&frame);
 	return frame;
 }
 
-/* From a block of the exact size, so that AddressSanitizer sees any read past the end. */
+/* Uses a block of the exact size, so that AddressSanitizer sees any read past the end. */
 void inject(struct frame frame)
 {
 	uint8_t *copy = wh_heap_alloc(&script.heap, frame.size);
@@ -313,6 +317,11 @@ void inject(struct frame frame)
 	memcpy(copy, frame.data, frame.size);
 	wh_net_receive(script.net, wh_bytes_of(copy, frame.size), false, script.now_us);
 	wh_heap_free(&script.heap, copy);
+}
+
+int steer(struct frame frame)
+{
+	return wh_net_steer(&script.config.interface, wh_bytes_of(frame.data, frame.size));
 }
 
 void app_writes(size_t bytes)
@@ -327,11 +336,16 @@ void app_writes(size_t bytes)
 	script.transport->ops->flush(script.transport);
 }
 
+void transmit_and_discard(void)
+{
+	transmit();
+	discard_sent();
+}
+
 void send_and_discard(size_t bytes)
 {
 	app_writes(bytes);
-	transmit();
-	discard_sent();
+	transmit_and_discard();
 }
 
 void app_closes(void)
@@ -427,10 +441,16 @@ struct segment take_segment(void)
 
 	for (const uint8_t *at = tcp + 20; at < text; at += at[0] == 1 ? 1 : at[1])
 		read_option(&segment, at);
-	/* Only one flow's numbers are followed. */
+	/* The payload is checked only for the default flow, whose sequence numbers we track. */
 	for (size_t at = 0; segment.peer_port == PEER_PORT && at < segment.bytes; at++) {
 		if (text[at] != (uint8_t)((size_t)segment.seq + at))
 			cr_assert_fail("byte %zu of the segment at %d is wrong", at, segment.seq);
 	}
 	return segment;
+}
+
+struct segment transmit_and_take(void)
+{
+	transmit();
+	return take_segment();
 }

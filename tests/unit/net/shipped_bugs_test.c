@@ -1,18 +1,17 @@
 /* One test for each kind of bug that another user-space stack has shipped, named after that stack,
- * with the commit or report above it. Their bugs in steering, keys, pools and offloads that a card
- * only claims are a driver's to avoid. */
+ * with its commit or report number above. Their bugs in steering, RSS keys, mempools and falsely
+ * advertised offloads concern the driver, and are not covered here. */
 #include "tests/unit/net/script.h"
 
 SCRIPTED(shipped_bugs);
 
-static void shut_our_window(void)
+static void close_our_window(void)
 {
 	script.config.limits.receive_window_bytes = MSS;
 	script.holds = true;
 	connect_peer();
 	PEER_SENDS(.flags = ACK, .bytes = MSS);
-	transmit();
-	cr_assert_eq(take_segment().window, 0);
+	cr_assert_eq(transmit_and_take().window, 0);
 }
 
 /* 6c61cd594, and smoltcp 489 */
@@ -31,16 +30,16 @@ Test(shipped_bugs, seastar_send_allowance_when_the_window_shrinks_below_what_is_
 /* f20417e59 */
 Test(shipped_bugs, seastar_empty_segment_at_zero_window)
 {
-	shut_our_window();
+	close_our_window();
 	send_and_discard(10);
-	PEER_SENDS(.flags = ACK, .seq = MSS, .ack = 10, .window_shut = true);
+	PEER_SENDS(.flags = ACK, .seq = MSS, .ack = 10, .zero_window = true);
 	cr_assert_eq(wh_sendq_bytes(&script.transport->out), 0);
 	cr_assert_eq(transmit(), 0);
 	PEER_SENDS(.flags = RST, .seq = MSS);
 	cr_assert_str_eq(script.events, "orb");
 }
 
-/* 3aaac55a7. The script checks the sums of every frame that it takes. */
+/* 3aaac55a7. take_frame verifies the checksums of every frame. */
 Test(shipped_bugs, seastar_reset_without_a_checksum)
 {
 	offer_offloads(0);
@@ -48,8 +47,7 @@ Test(shipped_bugs, seastar_reset_without_a_checksum)
 	PEER_SENDS(.flags = ACK, .peer_port = 1);
 	EXPECT(RST, 0, 0, 0);
 	script.transport->ops->abort(script.transport);
-	transmit();
-	EXPECT(RST | ACK, 0, 0, 0);
+	TRANSMIT_AND_EXPECT(RST | ACK, 0, 0, 0);
 }
 
 /* cefe6a9b3 */
@@ -63,7 +61,7 @@ Test(shipped_bugs, seastar_option_parser_overrun)
 		struct frame frame = tcp_frame((struct segment){ .flags = SYN, .mss = MSS });
 
 		wh_store_be32(frame.data + TCP_AT + 20, options[at]);
-		seal(&frame);
+		set_checksums(&frame);
 		inject(frame);
 	}
 	cr_assert_eq(COUNT(DROP_MALFORMED), WH_COUNT_OF(options));
@@ -78,8 +76,7 @@ Test(shipped_bugs, seastar_fin_behind_queued_retransmissions)
 	app_closes();
 	EXPECT(ACK, 0, 0, MSS);
 	PEER_SENDS(.flags = ACK, .ack = MSS);
-	transmit();
-	EXPECT(ACK, MSS, 0, MSS);
+	TRANSMIT_AND_EXPECT(ACK, MSS, 0, MSS);
 	EXPECT(FIN | ACK, 2 * MSS, 0, 0);
 }
 
@@ -100,8 +97,7 @@ Test(shipped_bugs, f_stack_output_waits_for_a_batching_timer)
 	connect_peer();
 	for (int32_t seq = 0; seq < 3; seq++) {
 		app_writes(1);
-		transmit();
-		EXPECT(ACK, seq, 0, 1);
+		TRANSMIT_AND_EXPECT(ACK, seq, 0, 1);
 	}
 }
 
@@ -115,18 +111,14 @@ Test(shipped_bugs, f_stack_hang_when_the_pool_is_empty)
 	pass(SECONDS);
 	cr_assert(script.received_bytes == 1 && wh_sendq_bytes(&script.transport->out) == 0);
 	script.device_room = 1;
-	transmit();
-	EXPECT(ACK, MSS, 1, 0);
+	TRANSMIT_AND_EXPECT(ACK, MSS, 1, 0);
 }
 
 /* d2ad1ccf */
 Test(shipped_bugs, mtcp_the_two_window_scales_mixed_up)
 {
-	start();
-	PEER_SENDS(.flags = SYN, .seq = -1, .mss = MSS, .has_shift = true, .shift = 1);
-	transmit();
-
-	uint8_t our_shift = take_segment().shift;
+	uint8_t our_shift =
+		answer_to_syn((struct segment){ .mss = MSS, .has_shift = true, .shift = 1 }).shift;
 
 	cr_assert_neq(our_shift, 1);
 	PEER_SENDS(.flags = ACK, .window = MSS);
@@ -143,9 +135,8 @@ Test(shipped_bugs, mtcp_receive_window_miscalculated)
 	connect_peer();
 	for (int32_t seq = 0; seq < 2000; seq += 400) {
 		PEER_SENDS(.flags = ACK, .seq = seq, .bytes = 400);
-		transmit();
 
-		struct segment ack = take_segment();
+		struct segment ack = transmit_and_take();
 
 		cr_assert_eq(ack.ack + ack.window, 2000, "the edge has moved");
 	}
@@ -154,15 +145,13 @@ Test(shipped_bugs, mtcp_receive_window_miscalculated)
 /* 55 */
 Test(shipped_bugs, mtcp_stall_once_the_window_has_filled)
 {
-	shut_our_window();
+	close_our_window();
 	script.transport->held_bytes = 0;
 	script.transport->ops->resume(script.transport);
-	transmit();
-	cr_assert_eq(take_segment().window, MSS);
+	cr_assert_eq(transmit_and_take().window, MSS);
 	/* That update is lost, so the peer probes. */
 	PEER_SENDS(.flags = ACK, .seq = MSS - 1);
-	transmit();
-	cr_assert_eq(take_segment().window, MSS);
+	cr_assert_eq(transmit_and_take().window, MSS);
 }
 
 /* a059e727 */
@@ -175,8 +164,7 @@ Test(shipped_bugs, mtcp_payload_on_a_fin)
 	PEER_SENDS(.flags = ACK | FIN, .seq = 2, .text = "cd");
 	cr_assert_str_eq(script.received, "abcd");
 	cr_assert_str_eq(script.events, "orrf");
-	transmit();
-	EXPECT(ACK, 0, 5, 0);
+	TRANSMIT_AND_EXPECT(ACK, 0, 5, 0);
 }
 
 /* 228 */
@@ -195,8 +183,7 @@ Test(shipped_bugs, lwip_window_of_a_syn_taken_as_scaled)
 	struct wh_transport *transport =
 		wh_net_connect(script.net, PEER_ADDRESS, PEER_PORT, &script);
 
-	transmit();
-	cr_assert_eq(take_segment().window, 0xffff);
+	cr_assert_eq(transmit_and_take().window, 0xffff);
 	PEER_SENDS(.flags = SYN | ACK, .seq = -1, .our_port = transport->local.port, .mss = MSS,
 		   .window = MSS, .has_shift = true, .shift = 7);
 	app_writes(5 * MSS);
@@ -218,9 +205,8 @@ Test(shipped_bugs, lwip_no_persist_timer_when_a_segment_does_not_fit)
 	connect_with((struct segment){ .mss = MSS });
 	PEER_SENDS(.flags = ACK, .window = 300);
 	app_writes(MSS);
-	transmit();
-	EXPECT(ACK, 0, 0, 300);
-	PEER_SENDS(.flags = ACK, .ack = 300, .window_shut = true);
+	TRANSMIT_AND_EXPECT(ACK, 0, 0, 300);
+	PEER_SENDS(.flags = ACK, .ack = 300, .zero_window = true);
 	pass(200 * MS);
 	EXPECT(ACK, 299, 0, 0);
 }
@@ -235,8 +221,7 @@ Test(shipped_bugs, lwip_retransmission_of_a_frame_that_the_driver_still_holds)
 	struct frame *held = take_frame(), before = *held;
 
 	PEER_SENDS(.flags = ACK, .text = "a");
-	transmit();
-	discard_sent();
+	transmit_and_discard();
 	pass(200 * MS);
 	EXPECT(ACK, 0, 1, MSS);
 	cr_assert_arr_eq(held->data, before.data, before.size);
@@ -254,8 +239,7 @@ Test(shipped_bugs, lwip_close_fails_when_memory_is_short)
 	app_closes();
 	pass(SECONDS);
 	script.device_room = 1;
-	transmit();
-	EXPECT(FIN | ACK, 0, 0, 0);
+	TRANSMIT_AND_EXPECT(FIN | ACK, 0, 0, 0);
 	wh_heap_free(&script.heap, ballast);
 }
 
@@ -283,15 +267,14 @@ Test(shipped_bugs, smoltcp_any_ack_restarts_the_retransmission_timer)
 /* 1048, 1079 */
 Test(shipped_bugs, smoltcp_underflow_on_bytes_past_the_window)
 {
-	shut_our_window();
+	close_our_window();
 	PEER_SENDS(.flags = ACK, .seq = MSS - 10, .bytes = 100);
 	PEER_SENDS(.flags = ACK | FIN, .seq = MSS, .bytes = 100);
 	PEER_SENDS(.flags = ACK, .seq = MSS + 1, .bytes = 100);
 	PEER_SENDS(.flags = ACK, .seq = INT32_MIN + MSS, .bytes = 100);
 	cr_assert_str_eq(script.events, "or");
-	transmit();
 
-	struct segment ack = take_segment();
+	struct segment ack = transmit_and_take();
 
 	cr_assert(ack.ack == MSS && ack.window == 0);
 }
@@ -305,8 +288,8 @@ Test(shipped_bugs, smoltcp_the_window_of_another_flow)
 
 	connect_peer();
 	PEER_SENDS(.flags = ACK, .peer_port = 1, .ack = (int32_t)(other_isn - script.our_isn),
-		   .window_shut = true);
-	PEER_SENDS(.flags = ACK, .our_port = 1, .window_shut = true);
+		   .zero_window = true);
+	PEER_SENDS(.flags = ACK, .our_port = 1, .zero_window = true);
 	discard_sent();
 	app_writes(5 * MSS);
 	cr_assert_eq(transmit(), 5);
@@ -318,8 +301,7 @@ Test(shipped_bugs, smoltcp_fin_not_sent_again_in_closing)
 	connect_with((struct segment){ 0 });
 	app_closes();
 	PEER_SENDS(.flags = FIN | ACK);
-	transmit();
-	discard_sent();
+	transmit_and_discard();
 	pass(200 * MS);
 	EXPECT(FIN | ACK, 0, 1, 0);
 }
@@ -328,7 +310,7 @@ Test(shipped_bugs, smoltcp_fin_not_sent_again_in_closing)
 Test(shipped_bugs, smoltcp_no_zero_window_probe)
 {
 	connect_peer();
-	PEER_SENDS(.flags = ACK, .window_shut = true);
+	PEER_SENDS(.flags = ACK, .zero_window = true);
 	app_writes(1);
 	for (uint64_t wait_us = 200 * MS; wait_us < 2 * SECONDS; wait_us *= 2) {
 		pass(wait_us - MS);

@@ -1,3 +1,4 @@
+/* Closing, resets, TIME-WAIT and keep-alives. */
 #include "tests/unit/net/script.h"
 
 SCRIPTED(tcp_close);
@@ -22,7 +23,7 @@ Test(tcp_close, data_before_a_reset_is_delivered_first)
 	cr_assert_eq(transmit(), 0);
 }
 
-Test(tcp_close, a_broken_stream_stays_valid_and_discards_what_is_flushed)
+Test(tcp_close, a_broken_transport_stays_valid_and_discards_what_is_flushed)
 {
 	connect_peer();
 	PEER_SENDS(.flags = RST);
@@ -57,8 +58,7 @@ Test(tcp_close, a_peer_that_has_finished_can_still_read)
 	PEER_SENDS(.flags = ACK | FIN, .text = "a");
 	cr_assert_str_eq(script.events, "orf");
 	app_writes(3);
-	transmit();
-	EXPECT(ACK, 0, 2, 3);
+	TRANSMIT_AND_EXPECT(ACK, 0, 2, 3);
 	app_closes();
 	EXPECT(FIN | ACK, 3, 2, 0);
 	PEER_SENDS(.flags = ACK, .seq = 2, .ack = 4);
@@ -82,8 +82,7 @@ Test(tcp_close, the_fin_waits_behind_data_and_is_retransmitted)
 	for (int32_t seq = 0; seq < 10 * MSS; seq += MSS)
 		EXPECT(ACK, seq, 0, MSS);
 	PEER_SENDS(.flags = ACK, .ack = 10 * MSS);
-	transmit();
-	EXPECT(FIN | ACK, 10 * MSS, 0, MSS);
+	TRANSMIT_AND_EXPECT(FIN | ACK, 10 * MSS, 0, MSS);
 	PEER_SENDS(.flags = ACK, .ack = 11 * MSS);
 	pass(100 * MS);
 	EXPECT(FIN | ACK, 11 * MSS, 0, 0);
@@ -95,8 +94,7 @@ Test(tcp_close, what_arrives_after_close_is_acknowledged_and_discarded)
 	app_closes();
 	discard_sent();
 	PEER_SENDS(.flags = ACK, .text = "late");
-	transmit();
-	EXPECT(ACK, 1, 4, 0);
+	TRANSMIT_AND_EXPECT(ACK, 1, 4, 0);
 	cr_assert_str_eq(script.events, "o");
 }
 
@@ -106,8 +104,7 @@ Test(tcp_close, both_ends_may_close_at_once)
 	app_closes();
 	discard_sent();
 	PEER_SENDS(.flags = FIN | ACK);
-	transmit();
-	EXPECT(ACK, 1, 1, 0);
+	TRANSMIT_AND_EXPECT(ACK, 1, 1, 0);
 	PEER_SENDS(.flags = ACK, .seq = 1, .ack = 1);
 	transmit();
 	cr_assert_eq(wh_net_connections(script.net), 0);
@@ -153,8 +150,7 @@ Test(tcp_close, time_wait_admits_only_a_newer_syn)
 	PEER_SENDS(.flags = SYN, .seq = -1);
 	EXPECT(ACK, 1, 1, 0);
 	PEER_SENDS(.flags = SYN, .seq = 100);
-	transmit();
-	EXPECT(SYN | ACK, -1, 101, 0);
+	TRANSMIT_AND_EXPECT(SYN | ACK, -1, 101, 0);
 }
 
 Test(tcp_close, time_wait_makes_way_for_a_peer_that_has_restarted)
@@ -164,11 +160,10 @@ Test(tcp_close, time_wait_makes_way_for_a_peer_that_has_restarted)
 	EXPECT(ACK, 1, 1, 0);
 	PEER_SENDS(.flags = RST, .seq = 1);
 	PEER_SENDS(.flags = SYN, .seq = -100);
-	transmit();
-	EXPECT(SYN | ACK, -1, -99, 0);
+	TRANSMIT_AND_EXPECT(SYN | ACK, -1, -99, 0);
 }
 
-Test(tcp_close, the_oldest_time_wait_makes_way)
+Test(tcp_close, the_oldest_time_wait_is_evicted)
 {
 	script.config.limits.time_wait = 2;
 	for (uint16_t port = 1; port <= 3; port++)
@@ -177,7 +172,7 @@ Test(tcp_close, the_oldest_time_wait_makes_way)
 	cr_assert_eq(take_segment().flags, RST);
 }
 
-/* Leaves out the ARP requests that go with them. */
+/* Skips the ARP requests that accompany the keep-alives. */
 static void expect_keep_alives(uint64_t count)
 {
 	cr_assert_eq(COUNT(TCP_KEEP_ALIVES), count);

@@ -1,3 +1,4 @@
+/* The congestion window and the reordering window. */
 #include "tests/unit/net/script.h"
 
 #define RTT_US (10 * MS)
@@ -8,7 +9,7 @@ static int32_t sent;
 
 static uint32_t cwnd(void)
 {
-	return script.transport->ops->measure(script.transport).congestion_window_bytes;
+	return TRANSPORT_STATS().congestion_window_bytes;
 }
 
 static void send_round(int32_t segments, uint64_t rtt_us)
@@ -23,11 +24,8 @@ static void send_round(int32_t segments, uint64_t rtt_us)
 
 static void reach_160_segments(void)
 {
-	start();
-	PEER_SENDS(.flags = SYN, .seq = -1, .mss = MSS, .permits_sack = true, .has_shift = true,
-		   .shift = 4);
-	transmit();
-	take_segment();
+	answer_to_syn((struct segment){
+		.mss = MSS, .permits_sack = true, .has_shift = true, .shift = 4 });
 	script.now_us += RTT_US;
 	PEER_SENDS(.flags = ACK);
 	for (int32_t segments = 10; segments < 160; segments *= 2) {
@@ -37,7 +35,7 @@ static void reach_160_segments(void)
 	cr_assert_eq(cwnd(), 160 * MSS);
 }
 
-/* The peer reports all of the last round but its first `lost` segments. */
+/* The peer SACKs segments `lost` up to `reported` of the last round trip's 160. */
 static void report_loss(int32_t lost, int32_t reported)
 {
 	int32_t first = sent - 160 * MSS;
@@ -46,7 +44,7 @@ static void report_loss(int32_t lost, int32_t reported)
 		   .sacks = { { first + lost * MSS, first + reported * MSS } });
 }
 
-Test(tcp_congestion, a_little_loss_without_a_queue_is_mended_and_no_more)
+Test(tcp_congestion, a_little_loss_without_a_queue_leaves_cwnd_alone)
 {
 	reach_160_segments();
 	send_round(160, RTT_US);
@@ -76,7 +74,7 @@ Test(tcp_congestion, one_loss_behind_a_standing_queue_cuts_the_window)
 	cr_assert_eq(lose_one_after_slow_rounds(2), 70);
 }
 
-Test(tcp_congestion, one_pause_is_no_standing_queue)
+Test(tcp_congestion, one_stall_is_no_standing_queue)
 {
 	cr_assert_eq(lose_one_after_slow_rounds(1), 100);
 }
@@ -120,8 +118,7 @@ Test(tcp_congestion, on_a_clear_path_a_window_that_was_cut_grows_by_a_sixteenth_
 	transmit();
 	PEER_SENDS(.flags = ACK, .ack = sent);
 	cr_assert_eq(cwnd(), 80 * MSS);
-	/* Until a round trip is timed again, the path may be full, and one segment is all it gets.
-	 */
+	/* Until the next RTT sample the path may be full, so cwnd first grows by one segment. */
 	static const uint32_t segments[] = { 81, 86, 91, 97 };
 
 	for (size_t round = 0; round < WH_COUNT_OF(segments); round++) {
@@ -157,7 +154,7 @@ Test(tcp_congestion, a_long_flight_with_many_holes_has_only_the_holes_sent_again
 	cr_assert_eq(COUNT(TCP_RETRANSMITS), 2000 / 50);
 }
 
-Test(tcp_congestion, after_a_pause_the_window_starts_again)
+Test(tcp_congestion, after_an_idle_period_the_window_starts_again)
 {
 	reach_160_segments();
 	pass(SECONDS);
@@ -212,7 +209,7 @@ Test(tcp_congestion, a_retransmission_is_counted_but_not_timed)
 	pass(SECONDS);
 	PEER_SENDS(.flags = ACK, .ack = sent, .window = 100);
 
-	struct wh_transport_stats stats = script.transport->ops->measure(script.transport);
+	struct wh_transport_stats stats = TRANSPORT_STATS();
 
 	cr_assert_eq(stats.rtt_us, RTT_US);
 	cr_assert_eq(stats.peer_window_bytes, 100 << 4);

@@ -1,3 +1,4 @@
+/* SYN cookies. */
 #include "tests/unit/net/script.h"
 
 SCRIPTED(tcp_cookie);
@@ -6,14 +7,13 @@ static const struct segment every_option = {
 	.mss = 1460, .permits_sack = true, .has_shift = true, .shift = 7, .timestamp = 50
 };
 
-/* Fills the half-open table first. */
+/* Fills the half-open table, sends `syn`, and returns the reply. */
 static struct segment cookie_for(struct segment syn)
 {
 	script.config.limits.half_open = 1;
 	start();
 	PEER_SENDS(.flags = SYN, .peer_port = 1);
-	transmit();
-	discard_sent();
+	transmit_and_discard();
 
 	size_t before = script.heap.used_bytes;
 
@@ -32,19 +32,17 @@ Test(tcp_cookie, the_options_come_back_in_the_timestamp)
 	cr_assert(reply.flags == (SYN | ACK) && reply.ack == 0 && reply.echo == 50);
 	cr_assert(reply.permits_sack && reply.has_shift && reply.mss == 1460);
 	PEER_SENDS(.flags = ACK, .window = 100, .timestamp = 51, .echo = reply.timestamp);
-	cr_assert_eq(script.transport->ops->measure(script.transport).peer_window_bytes, 100 << 7);
+	cr_assert_eq(TRANSPORT_STATS().peer_window_bytes, 100 << 7);
 	app_writes(2000);
-	transmit();
 
-	struct segment data = take_segment();
+	struct segment data = transmit_and_take();
 
 	cr_assert_eq(data.bytes, 1448);
 	cr_assert_eq((size_t)data.window << reply.shift, 256 * WH_KIB);
 	cr_assert_lt(data.timestamp - reply.timestamp, 32, "our clock went back");
 	discard_sent();
 	PEER_SENDS(.flags = ACK, .seq = 5, .text = "x", .timestamp = 52);
-	transmit();
-	cr_assert_eq(take_segment().sack_count, 1);
+	cr_assert_eq(transmit_and_take().sack_count, 1);
 }
 
 Test(tcp_cookie, options_that_were_not_offered_do_not_come_back)
@@ -52,10 +50,9 @@ Test(tcp_cookie, options_that_were_not_offered_do_not_come_back)
 	struct segment reply = cookie_for((struct segment){ .timestamp = 50 });
 
 	PEER_SENDS(.flags = ACK, .seq = 0, .window = 100, .timestamp = 51, .echo = reply.timestamp);
-	cr_assert_eq(script.transport->ops->measure(script.transport).peer_window_bytes, 100);
+	cr_assert_eq(TRANSPORT_STATS().peer_window_bytes, 100);
 	PEER_SENDS(.flags = ACK, .seq = 5, .text = "x", .timestamp = 52);
-	transmit();
-	cr_assert_eq(take_segment().sack_count, 0);
+	cr_assert_eq(transmit_and_take().sack_count, 0);
 }
 
 Test(tcp_cookie, without_timestamps_only_the_mss_is_kept_and_it_is_rounded_down)
@@ -66,8 +63,7 @@ Test(tcp_cookie, without_timestamps_only_the_mss_is_kept_and_it_is_rounded_down)
 	cr_assert(!reply.permits_sack && !reply.has_shift);
 	PEER_SENDS(.flags = ACK);
 	app_writes(2000);
-	transmit();
-	EXPECT(ACK, 0, 0, 1400);
+	TRANSMIT_AND_EXPECT(ACK, 0, 0, 1400);
 }
 
 Test(tcp_cookie, the_first_data_stands_in_for_a_lost_ack)
@@ -95,7 +91,7 @@ Test(tcp_cookie, a_cookie_with_anything_changed_opens_nothing)
 	cr_assert_eq(COUNT(DROP_NO_CONNECTION), 41);
 }
 
-Test(tcp_cookie, a_segment_that_overtakes_the_first_is_not_reset_but_a_stranger_is)
+Test(tcp_cookie, a_segment_that_overtakes_the_first_is_not_reset_but_an_unknown_flow_is)
 {
 	cookie_for((struct segment){ 0 });
 	PEER_SENDS(.flags = ACK, .seq = 2, .text = "QP");
@@ -120,10 +116,7 @@ Test(tcp_cookie, a_cookie_expires_though_the_flood_goes_on)
 Test(tcp_cookie, a_flood_does_not_push_out_a_handshake_that_has_begun)
 {
 	script.config.limits.half_open = 4;
-	start();
-	PEER_SENDS(.flags = SYN, .seq = -1);
-	transmit();
-	take_segment();
+	answer_to_syn((struct segment){ 0 });
 	for (uint16_t port = 1; port <= 100; port++)
 		PEER_SENDS(.flags = SYN, .peer_port = port);
 	PEER_SENDS(.flags = ACK);

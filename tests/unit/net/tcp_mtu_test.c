@@ -1,3 +1,4 @@
+/* Path MTU discovery and black holes. */
 #include "tests/unit/net/script.h"
 
 #define TOO_BIG 4
@@ -16,9 +17,8 @@ static size_t segment_bytes(void)
 	PEER_SENDS(.flags = ACK, .ack = (int32_t)script.transport->out.back);
 	discard_sent();
 	app_writes(1460);
-	transmit();
 
-	size_t bytes = take_segment().bytes;
+	size_t bytes = transmit_and_take().bytes;
 
 	PEER_SENDS(.flags = ACK, .ack = (int32_t)script.transport->out.back);
 	return bytes;
@@ -47,18 +47,18 @@ Test(tcp_mtu, what_was_too_big_goes_again_at_once_and_is_not_taken_for_congestio
 
 Test(tcp_mtu, an_error_must_quote_a_segment_in_flight_and_lower_the_mtu)
 {
-	struct frame stranger;
+	struct frame corrupted;
 
 	send_two_full_segments();
 	inject(unreachable_frame(TOO_BIG, 1040, -1));
 	inject(unreachable_frame(TOO_BIG, 1040, 2920));
 	inject(unreachable_frame(TOO_BIG, 9000, 0));
-	/* The protocol, both addresses and both ports. */
+	/* Corrupt the quoted protocol, each address and each port. */
 	for (const char *at = "\x09\x0f\x13\x15\x17"; *at != 0; at++) {
-		stranger = unreachable_frame(TOO_BIG, 1040, 0);
-		stranger.data[TCP_AT + 8 + *at] ^= 0x10;
-		seal(&stranger);
-		inject(stranger);
+		corrupted = unreachable_frame(TOO_BIG, 1040, 0);
+		corrupted.data[TCP_AT + 8 + *at] ^= 0x10;
+		set_checksums(&corrupted);
+		inject(corrupted);
 	}
 	cr_assert_eq(COUNT(ICMP_ERRORS_IGNORED), 8);
 	cr_assert_eq(segment_bytes(), 1460);
@@ -72,7 +72,7 @@ Test(tcp_mtu, a_quote_that_is_cut_short_is_ignored)
 
 		frame.size = IP_AT + bytes;
 		wh_store_be16(frame.data + IP_AT + 2, bytes);
-		seal(&frame);
+		set_checksums(&frame);
 		inject(frame);
 	}
 	cr_assert_eq(COUNT(ICMP_ERRORS_IGNORED), 28);
@@ -91,12 +91,10 @@ Test(tcp_mtu, no_mtu_means_the_next_plateau_and_a_tiny_one_the_floor)
 {
 	send_two_full_segments();
 	inject(unreachable_frame(TOO_BIG, 0, 0));
-	transmit();
-	EXPECT(ACK, 0, 0, 1240);
+	TRANSMIT_AND_EXPECT(ACK, 0, 0, 1240);
 	discard_sent();
 	inject(unreachable_frame(TOO_BIG, 1, 0));
-	transmit();
-	EXPECT(ACK, 0, 0, 536);
+	TRANSMIT_AND_EXPECT(ACK, 0, 0, 536);
 }
 
 Test(tcp_mtu, a_lowered_mtu_lasts_ten_minutes)
@@ -114,7 +112,7 @@ Test(tcp_mtu, a_lowered_mtu_lasts_ten_minutes)
 /* Returns the size of the first segment that is small enough. */
 static size_t await_segment_within(size_t bytes)
 {
-	for (int turn = 0; turn < 10000; turn++) {
+	for (int iteration = 0; iteration < 10000; iteration++) {
 		pass(MS);
 		while (transmit() > 0) {
 			struct segment segment = take_segment();
@@ -148,11 +146,6 @@ Test(tcp_mtu, the_loss_of_a_small_segment_suggests_no_black_hole)
 	send_and_discard(500);
 	pass_seconds(20);
 	cr_assert_eq(COUNT(TCP_BLACK_HOLES), 0);
-}
-
-static int steer(struct frame frame)
-{
-	return wh_net_steer(&script.config.interface, wh_bytes_of(frame.data, frame.size));
 }
 
 Test(tcp_mtu, an_error_goes_to_the_core_of_its_connection_or_with_rss_to_all)

@@ -1,3 +1,4 @@
+/* Active and passive open, and the negotiation of options. */
 #include <stdlib.h>
 
 #include "tests/unit/net/script.h"
@@ -9,9 +10,8 @@ Test(tcp_open, the_options_that_were_offered_are_answered)
 	start();
 	PEER_SENDS(.flags = SYN | 0xc0, .seq = -1, .permits_sack = true, .has_shift = true,
 		   .timestamp = 77);
-	transmit();
 
-	struct segment reply = take_segment();
+	struct segment reply = transmit_and_take();
 
 	cr_assert(reply.flags == (SYN | ACK) && reply.permits_sack && reply.has_shift);
 	cr_assert(reply.mss == 1460 && reply.echo == 77 && reply.window == 0xffff);
@@ -20,17 +20,12 @@ Test(tcp_open, the_options_that_were_offered_are_answered)
 
 Test(tcp_open, a_peer_that_offers_nothing_gets_no_option_and_small_segments)
 {
-	start();
-	PEER_SENDS(.flags = SYN, .seq = -1);
-	transmit();
-
-	struct segment reply = take_segment();
+	struct segment reply = answer_to_syn((struct segment){ 0 });
 
 	cr_assert(!reply.permits_sack && !reply.has_shift && reply.timestamp == 0);
 	PEER_SENDS(.flags = ACK);
 	app_writes(600);
-	transmit();
-	EXPECT(ACK, 0, 0, 536);
+	TRANSMIT_AND_EXPECT(ACK, 0, 0, 536);
 }
 
 Test(tcp_open, a_tiny_mss_is_raised)
@@ -42,10 +37,7 @@ Test(tcp_open, a_tiny_mss_is_raised)
 
 Test(tcp_open, the_third_segment_may_carry_data_and_a_fin)
 {
-	start();
-	PEER_SENDS(.flags = SYN, .seq = -1);
-	transmit();
-	take_segment();
+	answer_to_syn((struct segment){ 0 });
 	PEER_SENDS(.flags = ACK | FIN, .text = "hi");
 	cr_assert_str_eq(script.events, "orf");
 }
@@ -65,10 +57,7 @@ Test(tcp_open, a_syn_ack_is_repeated_until_the_handshake_is_given_up)
 
 Test(tcp_open, a_wrong_third_segment_is_reset_and_opens_nothing)
 {
-	start();
-	PEER_SENDS(.flags = SYN, .seq = -1);
-	transmit();
-	take_segment();
+	answer_to_syn((struct segment){ 0 });
 	PEER_SENDS(.flags = ACK, .ack = 5);
 	EXPECT(RST, 5, 0, 0);
 	cr_assert_str_eq(script.events, "");
@@ -100,8 +89,7 @@ Test(tcp_open, a_client_gets_in_while_the_half_open_table_is_full)
 	for (uint16_t port = 1; port <= 100; port++)
 		PEER_SENDS(.flags = SYN, .peer_port = port);
 	cr_assert_eq(wh_net_connections(script.net), 8);
-	transmit();
-	discard_sent();
+	transmit_and_discard();
 	connect_peer();
 	cr_assert_str_eq(script.events, "o");
 }
@@ -136,19 +124,17 @@ static struct wh_transport *send_syn(void)
 	struct wh_transport *transport =
 		wh_net_connect(script.net, PEER_ADDRESS, PEER_PORT, &script);
 
-	transmit();
-	EXPECT(SYN, -1, 0, 0);
+	TRANSMIT_AND_EXPECT(SYN, -1, 0, 0);
 	return transport;
 }
 
-Test(tcp_open, connect_opens_the_stream_that_it_returned)
+Test(tcp_open, connect_opens_the_transport_that_it_returned)
 {
 	struct wh_transport *transport = send_syn();
 
 	PEER_SENDS(.flags = SYN | ACK, .seq = -1, .our_port = transport->local.port);
 	cr_assert_eq(script.transport, transport);
-	transmit();
-	EXPECT(ACK, 0, 0, 0);
+	TRANSMIT_AND_EXPECT(ACK, 0, 0, 0);
 }
 
 Test(tcp_open, a_refused_connect_is_broken_but_not_by_a_blind_reset)
@@ -180,14 +166,12 @@ Test(tcp_open, unknown_options_are_skipped_and_nothing_after_the_end_is_read)
 
 	start();
 	memcpy(syn.data + TCP_AT + 20, options, sizeof(options));
-	seal(&syn);
+	set_checksums(&syn);
 	inject(syn);
-	transmit();
-	cr_assert_not(take_segment().has_shift);
+	cr_assert_not(transmit_and_take().has_shift);
 	PEER_SENDS(.flags = ACK);
 	app_writes(MSS);
-	transmit();
-	EXPECT(ACK, 0, 0, 0x321);
+	TRANSMIT_AND_EXPECT(ACK, 0, 0, 0x321);
 }
 
 Test(tcp_open, data_on_a_syn_is_left_for_the_peer_to_send_again)
@@ -200,15 +184,13 @@ Test(tcp_open, the_mss_is_the_lower_of_the_two_less_our_options)
 {
 	connect_with((struct segment){ .mss = 9000, .timestamp = 1 });
 	app_writes(2000);
-	transmit();
-	EXPECT(ACK, 0, 0, 1448);
+	TRANSMIT_AND_EXPECT(ACK, 0, 0, 1448);
 }
 
 Test(tcp_open, a_window_scale_beyond_14_is_taken_as_14)
 {
 	connect_with((struct segment){ .has_shift = true, .shift = 200 });
-	cr_assert_eq(script.transport->ops->measure(script.transport).peer_window_bytes,
-		     0xffff << 14);
+	cr_assert_eq(TRANSPORT_STATS().peer_window_bytes, 0xffff << 14);
 }
 
 Test(tcp_open, initial_numbers_follow_the_clock_and_differ_between_flows)
@@ -227,9 +209,7 @@ Test(tcp_open, initial_numbers_follow_the_clock_and_differ_between_flows)
 
 static struct segment repeat_syn_ack(struct segment syn)
 {
-	start();
-	inject(tcp_frame(syn));
-	transmit();
+	answer_to_syn(syn);
 	discard_sent();
 	pass(SECONDS);
 	return take_segment();
@@ -237,7 +217,7 @@ static struct segment repeat_syn_ack(struct segment syn)
 
 Test(tcp_open, after_a_repeated_handshake_the_first_timeout_is_three_seconds)
 {
-	repeat_syn_ack((struct segment){ .flags = SYN, .seq = -1 });
+	repeat_syn_ack((struct segment){ 0 });
 	PEER_SENDS(.flags = ACK);
 	send_and_discard(1);
 	pass(3 * SECONDS - MS);
@@ -248,10 +228,9 @@ Test(tcp_open, after_a_repeated_handshake_the_first_timeout_is_three_seconds)
 
 Test(tcp_open, a_timestamp_times_a_repeated_handshake)
 {
-	uint32_t echo = repeat_syn_ack((struct segment){ .flags = SYN, .seq = -1, .timestamp = 1 })
-				.timestamp;
+	uint32_t echo = repeat_syn_ack((struct segment){ .timestamp = 1 }).timestamp;
 
 	pass(20 * MS);
 	PEER_SENDS(.flags = ACK, .timestamp = 2, .echo = echo);
-	cr_assert_eq(script.transport->ops->measure(script.transport).rtt_us, 21 * MS);
+	cr_assert_eq(TRANSPORT_STATS().rtt_us, 21 * MS);
 }

@@ -1,12 +1,13 @@
+/* Receiving: ACKs, reassembly, the receive window and timestamps. */
 #include "tests/unit/net/script.h"
 
 SCRIPTED(tcp_receive);
 
-static void expect_sack(const struct segment *segment, size_t at, int32_t start, int32_t end)
+static void expect_sack(struct segment segment, size_t at, int32_t start, int32_t end)
 {
-	cr_assert_lt(at, segment->sack_count);
-	cr_assert(segment->sacks[at][0] == start && segment->sacks[at][1] == end, "got %d to %d",
-		  segment->sacks[at][0], segment->sacks[at][1]);
+	cr_assert_lt(at, segment.sack_count);
+	cr_assert(segment.sacks[at][0] == start && segment.sacks[at][1] == end, "got %d to %d",
+		  segment.sacks[at][0], segment.sacks[at][1]);
 }
 
 Test(tcp_receive, a_burst_gets_one_ack)
@@ -58,13 +59,12 @@ Test(tcp_receive, sack_blocks_start_with_the_latest)
 	for (int32_t seq = 10; seq <= 50; seq += 10)
 		PEER_SENDS(.flags = ACK, .seq = seq, .text = "xx");
 	PEER_SENDS(.flags = ACK, .seq = 22, .text = "yy");
-	transmit();
 
-	struct segment ack = take_segment();
+	struct segment ack = transmit_and_take();
 
-	expect_sack(&ack, 0, 20, 24);
-	expect_sack(&ack, 1, 50, 52);
-	expect_sack(&ack, 2, 40, 42);
+	expect_sack(ack, 0, 20, 24);
+	expect_sack(ack, 1, 50, 52);
+	expect_sack(ack, 2, 40, 42);
 }
 
 Test(tcp_receive, a_duplicate_is_reported_once)
@@ -72,14 +72,9 @@ Test(tcp_receive, a_duplicate_is_reported_once)
 	connect_peer();
 	PEER_SENDS(.flags = ACK, .text = "abc");
 	PEER_SENDS(.flags = ACK, .text = "abc");
-	transmit();
-
-	struct segment ack = take_segment();
-
-	expect_sack(&ack, 0, 0, 3);
+	expect_sack(transmit_and_take(), 0, 0, 3);
 	PEER_SENDS(.flags = ACK, .seq = 3, .text = "d");
-	transmit();
-	cr_assert_eq(take_segment().sack_count, 0);
+	cr_assert_eq(transmit_and_take().sack_count, 0);
 }
 
 Test(tcp_receive, a_peer_without_sack_gets_a_duplicate_ack_for_each_segment)
@@ -121,8 +116,7 @@ Test(tcp_receive, one_long_list_of_fragments_leaves_room_for_its_own_gaps_and_fo
 
 	cr_assert_gt(dropped, 0);
 	PEER_SENDS(.flags = ACK, .seq = MSS, .bytes = MSS);
-	transmit();
-	discard_sent();
+	transmit_and_discard();
 	connect_with((struct segment){ .peer_port = PEER_PORT + 1, .permits_sack = true });
 	PEER_SENDS(.flags = ACK, .peer_port = PEER_PORT + 1, .seq = MSS, .bytes = MSS);
 	cr_assert_eq(COUNT(DROP_REASSEMBLY_LIMIT), dropped);
@@ -130,17 +124,15 @@ Test(tcp_receive, one_long_list_of_fragments_leaves_room_for_its_own_gaps_and_fo
 	cr_assert_eq(script.received_bytes, 2 * MSS);
 }
 
-Test(tcp_receive, held_bytes_shut_the_window_and_resume_opens_it)
+Test(tcp_receive, held_bytes_close_the_window_and_resume_opens_it)
 {
 	script.config.limits.receive_window_bytes = 1500;
 	script.holds = true;
 	connect_peer();
 	PEER_SENDS(.flags = ACK, .bytes = 1000);
-	transmit();
-	cr_assert_eq(take_segment().window, 500);
+	cr_assert_eq(transmit_and_take().window, 500);
 	PEER_SENDS(.flags = ACK | FIN, .seq = 1000, .bytes = 1000);
-	transmit();
-	cr_assert_eq(take_segment().window, 0);
+	cr_assert_eq(transmit_and_take().window, 0);
 	cr_assert_eq(script.received_bytes, 1500);
 	cr_assert_str_eq(script.events, "orr");
 
@@ -149,8 +141,7 @@ Test(tcp_receive, held_bytes_shut_the_window_and_resume_opens_it)
 	cr_assert_eq(transmit(), 0, "a silly window was offered");
 	script.transport->held_bytes = 0;
 	script.transport->ops->resume(script.transport);
-	transmit();
-	cr_assert_eq(take_segment().window, 1500);
+	cr_assert_eq(transmit_and_take().window, 1500);
 }
 
 Test(tcp_receive, tiny_segments_cannot_creep_past_a_scaled_window)
@@ -183,8 +174,7 @@ Test(tcp_receive, an_old_timestamp_is_dropped_and_a_missing_one_is_not)
 	PEER_SENDS(.flags = ACK, .seq = 1, .text = "b", .timestamp = 102);
 	PEER_SENDS(.flags = ACK, .seq = 2, .text = "c");
 	cr_assert_str_eq(script.received, "abc");
-	transmit();
-	cr_assert_eq(take_segment().echo, 101);
+	cr_assert_eq(transmit_and_take().echo, 101);
 }
 
 Test(tcp_receive, timestamps_are_not_compared_after_24_idle_days)
@@ -222,7 +212,7 @@ Test(tcp_receive, urgent_data_stays_in_the_stream_and_reserved_bits_mean_nothing
 
 	frame.data[TCP_AT + 12] |= 0x0f;
 	wh_store_be16(frame.data + TCP_AT + 18, 2);
-	seal(&frame);
+	set_checksums(&frame);
 	inject(frame);
 	cr_assert_str_eq(script.received, "abc");
 }
@@ -268,7 +258,7 @@ Test(tcp_receive, a_segment_that_was_overtaken_does_not_set_the_window)
 	connect_with((struct segment){ 0 });
 	PEER_SENDS(.flags = ACK, .seq = 5, .text = "x", .window = 2000);
 	PEER_SENDS(.flags = ACK, .text = "a", .window = 100);
-	cr_assert_eq(script.transport->ops->measure(script.transport).peer_window_bytes, 2000);
+	cr_assert_eq(TRANSPORT_STATS().peer_window_bytes, 2000);
 }
 
 Test(tcp_receive, timestamps_wrap)
@@ -284,9 +274,5 @@ Test(tcp_receive, a_late_duplicate_is_reported_though_its_timestamp_is_old)
 	connect_with((struct segment){ .permits_sack = true, .timestamp = 100 });
 	PEER_SENDS(.flags = ACK, .text = "abc", .timestamp = 102);
 	PEER_SENDS(.flags = ACK, .text = "abc", .timestamp = 101);
-	transmit();
-
-	struct segment ack = take_segment();
-
-	expect_sack(&ack, 0, 0, 3);
+	expect_sack(transmit_and_take(), 0, 0, 3);
 }

@@ -1,3 +1,4 @@
+/* Sending: the peer's window, a busy device, loss recovery and timeouts. */
 #include "tests/unit/net/script.h"
 
 SCRIPTED(tcp_send);
@@ -7,8 +8,7 @@ Test(tcp_send, small_writes_leave_at_once)
 	connect_peer();
 	send_and_discard(1);
 	app_writes(1);
-	transmit();
-	EXPECT(ACK, 1, 0, 1);
+	TRANSMIT_AND_EXPECT(ACK, 1, 0, 1);
 	cr_assert_eq(script.transport->in_flight_bytes, 2);
 }
 
@@ -35,8 +35,7 @@ Test(tcp_send, a_window_smaller_than_a_segment_is_used)
 	connect_peer();
 	PEER_SENDS(.flags = ACK, .window = 1);
 	app_writes(MSS);
-	transmit();
-	EXPECT(ACK, 0, 0, 16);
+	TRANSMIT_AND_EXPECT(ACK, 0, 0, 16);
 }
 
 Test(tcp_send, a_shrinking_window_holds_back_new_data)
@@ -48,20 +47,19 @@ Test(tcp_send, a_shrinking_window_holds_back_new_data)
 	cr_assert_eq(transmit(), 0);
 }
 
-Test(tcp_send, a_shut_window_is_probed_for_as_long_as_the_peer_answers)
+Test(tcp_send, a_zero_window_is_probed_for_as_long_as_the_peer_answers)
 {
 	connect_peer();
-	PEER_SENDS(.flags = ACK, .window_shut = true);
+	PEER_SENDS(.flags = ACK, .zero_window = true);
 	app_writes(5);
 	for (int round = 0; round < 20; round++) {
 		pass(30 * SECONDS);
 		EXPECT(ACK, -1, 0, 0);
 		discard_sent();
-		PEER_SENDS(.flags = ACK, .window_shut = true);
+		PEER_SENDS(.flags = ACK, .zero_window = true);
 	}
 	PEER_SENDS(.flags = ACK);
-	transmit();
-	EXPECT(ACK, 0, 0, 5);
+	TRANSMIT_AND_EXPECT(ACK, 0, 0, 5);
 	cr_assert_str_eq(script.events, "o");
 }
 
@@ -76,29 +74,27 @@ Test(tcp_send, a_busy_device_delays_and_loses_nothing)
 	for (int32_t seq = 0; seq < 3 * MSS; seq += MSS) {
 		cr_assert(wh_net_pending(script.net));
 		script.device_room = 1;
-		transmit();
-		EXPECT(ACK, seq, 0, MSS);
+		TRANSMIT_AND_EXPECT(ACK, seq, 0, MSS);
 	}
 	cr_assert_eq(script.sent_calls, 3);
 	cr_assert_eq(COUNT(TCP_RETRANSMITS), 0);
 }
 
-Test(tcp_send, connections_take_turns_at_a_slow_device)
+Test(tcp_send, connections_share_a_slow_device_round_robin)
 {
-	struct wh_transport *streams[3];
+	struct wh_transport *transports[3];
 
 	for (uint16_t at = 0; at < 3; at++) {
 		connect_with((struct segment){ .peer_port = at + 1 });
-		streams[at] = script.transport;
+		transports[at] = script.transport;
 	}
 	for (size_t at = 0; at < 3; at++) {
-		script.transport = streams[at];
+		script.transport = transports[at];
 		app_writes(5 * MSS);
 	}
-	for (int turn = 0; turn < 9; turn++) {
+	for (int iteration = 0; iteration < 9; iteration++) {
 		script.device_room = 1;
-		transmit();
-		cr_assert_eq(take_segment().peer_port, turn % 3 + 1);
+		cr_assert_eq(transmit_and_take().peer_port, iteration % 3 + 1);
 	}
 }
 
@@ -150,8 +146,7 @@ Test(tcp_send, a_loss_halves_the_congestion_window)
 	connect_peer();
 	send_and_discard(10 * MSS);
 	PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { MSS, 10 * MSS } });
-	transmit();
-	discard_sent();
+	transmit_and_discard();
 	PEER_SENDS(.flags = ACK, .ack = 10 * MSS);
 	app_writes(20 * MSS);
 	cr_assert_eq(transmit(), 5);
@@ -176,8 +171,7 @@ Test(tcp_send, sacks_of_every_other_byte_take_bounded_memory)
 	for (int32_t seq = 1; seq < 10 * MSS; seq += 2)
 		PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { seq, seq + 1 } });
 	cr_assert_lt(script.heap.used_bytes - before, 32 * WH_KIB);
-	transmit();
-	cr_assert_eq(take_segment().seq, 0);
+	cr_assert_eq(transmit_and_take().seq, 0);
 	PEER_SENDS(.flags = ACK, .ack = 10 * MSS);
 	discard_sent();
 	app_writes(MSS);
@@ -195,8 +189,7 @@ Test(tcp_send, without_sack_three_duplicates_and_then_each_partial_ack_resend)
 	cr_assert_eq(transmit(), 1);
 	EXPECT(ACK, 0, 0, MSS);
 	PEER_SENDS(.flags = ACK, .ack = 2 * MSS);
-	transmit();
-	EXPECT(ACK, 2 * MSS, 0, MSS);
+	TRANSMIT_AND_EXPECT(ACK, 2 * MSS, 0, MSS);
 }
 
 Test(tcp_send, a_lost_tail_is_probed_long_before_the_rto)
@@ -207,8 +200,7 @@ Test(tcp_send, a_lost_tail_is_probed_long_before_the_rto)
 	EXPECT(ACK, 3 * MSS, 0, MSS);
 	PEER_SENDS(.flags = ACK, .ack = 2 * MSS, .sack_count = 1,
 		   .sacks = { { 3 * MSS, 4 * MSS } });
-	transmit();
-	EXPECT(ACK, 2 * MSS, 0, MSS);
+	TRANSMIT_AND_EXPECT(ACK, 2 * MSS, 0, MSS);
 }
 
 Test(tcp_send, a_delayed_ack_draws_no_probe_on_a_clean_path)
@@ -243,7 +235,7 @@ Test(tcp_send, a_silent_peer_is_given_up_after_100_seconds)
 	cr_assert_str_eq(script.events, "ob");
 }
 
-Test(tcp_send, no_sliver_is_sent_while_an_ack_is_awaited)
+Test(tcp_send, no_runt_is_sent_while_an_ack_is_awaited)
 {
 	connect_with((struct segment){ .mss = MSS });
 	PEER_SENDS(.flags = ACK, .window = 2 * MSS + 10);
@@ -259,8 +251,7 @@ Test(tcp_send, what_was_sacked_is_kept_in_case_the_peer_drops_it)
 	pass(200 * MS);
 	discard_sent();
 	PEER_SENDS(.flags = ACK, .ack = MSS);
-	transmit();
-	EXPECT(ACK, MSS, 0, MSS);
+	TRANSMIT_AND_EXPECT(ACK, MSS, 0, MSS);
 }
 
 Test(tcp_send, a_sack_that_is_repeated_after_a_timeout_is_no_round_trip)
@@ -269,15 +260,15 @@ Test(tcp_send, a_sack_that_is_repeated_after_a_timeout_is_no_round_trip)
 	send_and_discard(3 * MSS);
 	PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { 2 * MSS, 3 * MSS } });
 
-	uint32_t rtt_us = script.transport->ops->measure(script.transport).rtt_us;
+	uint32_t rtt_us = TRANSPORT_STATS().rtt_us;
 
 	pass(250 * MS);
 	cr_assert_eq(COUNT(TCP_RTO_EXPIRIES), 1);
 	PEER_SENDS(.flags = ACK, .ack = MSS, .sack_count = 1, .sacks = { { 2 * MSS, 3 * MSS } });
-	cr_assert_eq(script.transport->ops->measure(script.transport).rtt_us, rtt_us);
+	cr_assert_eq(TRANSPORT_STATS().rtt_us, rtt_us);
 }
 
-Test(tcp_send, a_loss_is_mended_across_the_wrap_of_our_numbers)
+Test(tcp_send, a_loss_is_repaired_across_the_wrap_of_our_numbers)
 {
 	connect_peer();
 	PEER_SENDS(.flags = RST);

@@ -9,15 +9,14 @@ static uint8_t our_shift;
 
 static void connect_over(uint64_t rtt_us, uint16_t port)
 {
+	struct segment syn = {
+		.peer_port = port, .mss = MSS, .permits_sack = true, .has_shift = true, .shift = 7
+	};
+
 	script.config.limits.receive_window_bytes = FIRST_BYTES;
 	script.config.limits.send_window_bytes = FIRST_BYTES;
-	if (script.net == NULL)
-		start();
 	script.received_bytes = 0;
-	PEER_SENDS(.flags = SYN, .seq = -1, .peer_port = port, .mss = MSS, .permits_sack = true,
-		   .has_shift = true, .shift = 7);
-	transmit();
-	our_shift = take_segment().shift;
+	our_shift = answer_to_syn(syn).shift;
 	script.now_us += rtt_us;
 	PEER_SENDS(.flags = ACK, .peer_port = port);
 }
@@ -33,8 +32,7 @@ static size_t receive_over(uint64_t rtt_us, uint16_t port)
 		for (size_t left = window / MSS; left > 0; left--)
 			PEER_SENDS(.flags = ACK, .seq = (int32_t)script.received_bytes,
 				   .bytes = MSS, .peer_port = port);
-		transmit();
-		window = (size_t)take_segment().window << our_shift;
+		window = (size_t)transmit_and_take().window << our_shift;
 	}
 	return window;
 }
@@ -91,7 +89,7 @@ Test(tcp_window, on_a_short_path_that_loses_the_window_grows_to_outlast_a_hole)
 	cr_assert_gt(window, 10 * FIRST_BYTES);
 }
 
-Test(tcp_window, growth_comes_from_one_allowance_and_returns_to_it_at_the_end)
+Test(tcp_window, growth_comes_from_one_pool_and_returns_to_it_on_close)
 {
 	script.config.limits.window_growth_bytes = 20000;
 	cr_assert_eq(receive_over(20 * MS, 1), FIRST_BYTES + 20000);
@@ -100,8 +98,7 @@ Test(tcp_window, growth_comes_from_one_allowance_and_returns_to_it_at_the_end)
 
 	cr_assert_eq(receive_over(20 * MS, 2), FIRST_BYTES);
 	first->ops->abort(first);
-	transmit();
-	discard_sent();
+	transmit_and_discard();
 	cr_assert_eq(receive_over(20 * MS, 3), FIRST_BYTES + 20000);
 }
 
@@ -144,9 +141,8 @@ Test(tcp_window, a_refusal_also_stops_what_waited_behind_a_hole)
 	script.refuses_after_data = true;
 	PEER_SENDS(.flags = ACK, .text = "ab");
 	cr_assert_str_eq(script.received, "ab");
-	transmit();
 
-	struct segment ack = take_segment();
+	struct segment ack = transmit_and_take();
 
 	cr_assert(ack.ack == 2 && ack.window == 0 && ack.sack_count == 0);
 	script.transport->refuses_input = script.refuses_after_data = false;
@@ -164,8 +160,7 @@ Test(tcp_window, a_refusal_gives_up_the_room_behind_a_hole_that_is_still_open)
 	PEER_SENDS(.flags = ACK, .seq = MSS, .bytes = MSS);
 	cr_assert_gt(script.heap.used_bytes, used_bytes);
 	script.transport->refuses_input = true;
-	transmit();
-	cr_assert_eq(take_segment().sack_count, 0);
+	cr_assert_eq(transmit_and_take().sack_count, 0);
 	cr_assert_eq(script.heap.used_bytes, used_bytes);
 }
 
@@ -174,8 +169,7 @@ Test(tcp_window, the_end_of_a_refusal_is_announced_with_duplicate_acks)
 	connect_peer();
 	script.transport->refuses_input = true;
 	PEER_SENDS(.flags = ACK, .text = "ab");
-	transmit();
-	discard_sent();
+	transmit_and_discard();
 	script.transport->refuses_input = false;
 	script.transport->ops->resume(script.transport);
 	cr_assert_eq(transmit(), 4);
@@ -200,7 +194,7 @@ Test(tcp_window, data_that_the_peer_refused_goes_again_as_soon_as_its_window_ope
 	send_and_discard(MSS);
 	for (int round = 0; round < 200; round++) {
 		pass_seconds(1);
-		PEER_SENDS(.flags = ACK, .window_shut = true);
+		PEER_SENDS(.flags = ACK, .zero_window = true);
 	}
 	discard_sent();
 	PEER_SENDS(.flags = ACK);

@@ -9,8 +9,8 @@ Test(histogram, a_value_is_reported_to_within_one_percent_and_never_too_low)
 {
 	struct wh_random random = { 1 };
 
-	for (unsigned round = 0; round < 2000; round++) {
-		uint64_t value = wh_random_next(&random) >> round % 64;
+	for (unsigned trial = 0; trial < 2000; trial++) {
+		uint64_t value = wh_random_next(&random) >> trial % 64;
 
 		histogram = (struct wh_histogram){ 0 };
 		wh_histogram_add(&histogram, value, 1);
@@ -34,7 +34,7 @@ Test(histogram, rare_slow_values_show_only_in_the_tail)
 	cr_assert_eq(wh_histogram_quantile(&histogram, 1), 123456);
 }
 
-Test(histogram, an_empty_one_reports_zero)
+Test(histogram, an_empty_histogram_reports_zero)
 {
 	cr_assert_eq(wh_histogram_quantile(&histogram, 0.5), 0);
 }

@@ -1,6 +1,6 @@
 #include "tests/unit/route/fixture.h"
 
-#define HOST ((wh_id)1)
+#define VHOST ((wh_id)1)
 
 struct wh_routes routes;
 
@@ -22,27 +22,27 @@ static const void *msg_of(struct wh_bytes body, struct wh_bytes key, struct wh_b
 
 void open_routes(enum wh_exchange_type type)
 {
-	struct wh_msg_route host = { HOST };
+	struct wh_msg_route vhost = { VHOST };
 	struct wh_msg_exchange exchange = {
-		EXCHANGE, HOST, .rules = { .type = type, .hashed_property = WH_NO_PROPERTY }
+		EXCHANGE, VHOST, .args = { .type = type, .hashed_property = WH_NO_PROPERTY }
 	};
 
 	last_id = EXCHANGE;
 	wh_routes_init(&routes, fresh_heap(), draw(UINT64_MAX));
-	wh_routes_add_vhost(&routes, MSG(host, wh_text("/"), wh_text("")));
+	wh_routes_add_vhost(&routes, MSG(vhost, wh_text("/"), wh_text("")));
 	wh_routes_add_exchange(&routes, MSG(exchange, wh_text("tested"), wh_text("")));
 }
 
 void close_routes(void)
 {
 	unroute(EXCHANGE);
-	unroute(HOST);
+	unroute(VHOST);
 	cr_assert_eq(routes.heap->used_bytes, 0);
 }
 
 wh_id add_queue(void)
 {
-	struct wh_msg_route queue = { ++last_id, HOST, .is_hidden = true };
+	struct wh_msg_route queue = { ++last_id, VHOST, .is_hidden = true };
 
 	wh_routes_add_queue(&routes, MSG(queue, wh_text(""), wh_text("")));
 	return queue.id;

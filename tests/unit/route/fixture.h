@@ -1,4 +1,4 @@
-/* A routing table with one exchange, changed by the mail that control would send. */
+/* A routing table with one exchange, changed by IPC messages like the control core's. */
 #pragma once
 
 #include "dataplane/amqp/table.h"
@@ -11,12 +11,12 @@ extern struct wh_routes routes;
 
 void open_routes(enum wh_exchange_type type);
 
-/* Removes the exchange and its virtual host. All else must be gone, and all memory is then back. */
+/* Removes the exchange and its vhost, after everything else, and checks that no memory is left. */
 void close_routes(void);
 
 wh_id add_queue(void);
 wh_id add_binding(wh_id queue, const char *key, struct wh_bytes arguments, uint32_t weight);
 void unroute(wh_id id);
 
-/* Returns how many steps it took. */
+/* Returns how many steps the match took. */
 uint64_t match(const char *key, struct wh_bytes headers);

@@ -6,7 +6,7 @@
 #define TABLE_BYTES 256
 #define LARGE (INT64_C(1) << 53)
 
-/* What the index has to agree with. */
+/* The reference: a plain scan of one binding, which the index has to agree with. */
 static bool scan_matches(struct wh_bytes arguments, struct wh_bytes headers)
 {
 	struct wh_bytes mode = wh_table_find(arguments, "x-match").bytes;
@@ -76,7 +76,9 @@ static struct wh_bytes any_table(uint8_t *buffer, size_t entries)
 
 static bool was_found(wh_id queue)
 {
-	return !wh_routes_is_struck(&routes, wh_idmap_get(&routes.destinations, queue));
+	const struct wh_destination *found = wh_idmap_get(&routes.destinations, queue);
+
+	return found->visited == routes.match;
 }
 
 Test(headers, the_index_agrees_with_a_scan_while_bindings_come_and_go)
@@ -113,7 +115,7 @@ Test(headers, the_index_agrees_with_a_scan_while_bindings_come_and_go)
 	close_routes();
 }
 
-/* All have one value for one header, and differ in another. */
+/* These tables share the values of two headers, and differ in a third. */
 static struct wh_bytes tenant(uint8_t *buffer, const char *mode, const char *shared, int64_t number)
 {
 	struct wh_writer writer = wh_writer_of(buffer, TABLE_BYTES);

@@ -8,7 +8,7 @@
 
 static const struct wh_bytes nothing = { (const uint8_t *)"" };
 
-Test(match, further_keys_pass_by_the_bindings_that_have_matched)
+Test(match, cc_keys_skip_the_bindings_that_have_matched)
 {
 	static uint8_t buffer[64 * WH_KIB];
 	struct wh_writer headers = wh_writer_of(buffer, sizeof(buffer));

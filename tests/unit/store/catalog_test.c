@@ -2,7 +2,7 @@
 
 TestSuite(catalog, .init = open_store);
 
-static struct wh_subqueue *subqueue_of(uint64_t key)
+static struct wh_index_subqueue *subqueue_of(uint64_t key)
 {
 	return wh_idmap_get(&catalog.subqueues_by_key, SUBQUEUE(key));
 }
@@ -30,24 +30,25 @@ static void put_in(uint64_t file, struct wh_record *record)
 	} block = { { .at = { file, 0 } } };
 
 	wh_record_seal(record, record->bytes);
-	CHECK(wh_catalog_apply(&catalog, &block.head, memcpy(block.record, record, record->bytes)));
+	CHECK(wh_index_apply(&catalog, &block.head, memcpy(block.record, record, record->bytes)));
 }
 
 static void check_against(uint64_t model)
 {
-	const struct wh_subqueue *subqueue = subqueue_of(1);
+	const struct wh_index_subqueue *subqueue = subqueue_of(1);
 	uint64_t files_in_use = 0, count = 0;
 
 	CHECK(live(1) == model &&
 	      subqueue->persistent.count == (uint64_t)__builtin_popcountll(model));
-	for (const struct wh_extent *extent = wh_subqueue_seek(subqueue, 0); extent != NULL;
-	     extent = wh_subqueue_next(subqueue, extent)) {
-		files_in_use |= wh_bit(extent->file->number);
+	for (const struct wh_extent *extent = wh_extent_seek(subqueue, 0); extent != NULL;
+	     extent = wh_extent_next(subqueue, extent)) {
+		files_in_use |= wh_bit(extent->segment->number);
 		count += extent->live;
 	}
 	CHECK(count == subqueue->persistent.count);
-	WH_LIST_FOR_EACH(link, &catalog.files) {
-		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
+	WH_LIST_FOR_EACH(link, &catalog.segments) {
+		const struct wh_store_segment *file =
+			WH_CONTAINER_OF(link, struct wh_store_segment, link);
 
 		CHECK((file->live_bytes > 0) == ((files_in_use & wh_bit(file->number)) != 0));
 	}
@@ -56,12 +57,12 @@ static void check_against(uint64_t model)
 /* The live numbers of a few neighbouring extents, as a cleaner would take them. */
 static uint64_t choose_rewrite(void)
 {
-	const struct wh_extent *extent = wh_subqueue_seek(subqueue_of(1), draw(64));
+	const struct wh_extent *extent = wh_extent_seek(subqueue_of(1), draw(64));
 	uint64_t numbers = 0;
 
 	for (size_t left = 1 + draw(3); extent != NULL && left > 0; left--) {
 		numbers |= NUMBERS(extent->first, wh_extent_end(extent) - 1);
-		extent = wh_subqueue_next(subqueue_of(1), extent);
+		extent = wh_extent_next(subqueue_of(1), extent);
 	}
 	return numbers & live(1);
 }
@@ -91,7 +92,7 @@ Test(catalog, drops_in_any_order_and_rewrites_that_race_them_leave_the_right_mes
 			}
 			check_against(model);
 		} while (next < 64 || model != 0);
-		wh_catalog_free(&catalog);
+		wh_index_free(&catalog);
 		CHECK(catalog.heap->used_bytes == 0);
 	}
 }
@@ -104,15 +105,15 @@ Test(catalog, drops_cross_the_words_of_a_bitmap)
 	wide->span = wide->count = 1000;
 	put(&wide->head);
 	for (int round = 0; round < 12; round++) {
-		struct wh_drops_record *record = (void *)drops(SUBQUEUE(1), NUMBERS(1, 1), 0);
-		struct wh_number_run run = record->runs[0] =
-			(struct wh_number_run){ 2 + draw(800), 1 + draw(199) };
+		struct wh_ack_record *record = (void *)drops(SUBQUEUE(1), NUMBERS(1, 1), 0);
+		struct wh_seq_range run = record->ranges[0] =
+			(struct wh_seq_range){ 2 + draw(800), 1 + draw(199) };
 		uint32_t count = 0;
 
 		put(&record->head);
 		memset(gone + run.first, true, run.count);
 
-		const struct wh_extent *extent = wh_subqueue_seek(subqueue_of(1), 1);
+		const struct wh_extent *extent = wh_extent_seek(subqueue_of(1), 1);
 
 		for (uint64_t number = 1; number <= 1000; count += !gone[number++])
 			CHECK(wh_extent_is_live(extent, number) == !gone[number]);
@@ -126,10 +127,10 @@ Test(catalog, a_rewrite_frees_the_old_file_and_revives_nothing)
 	put_in(1, drops(SUBQUEUE(1), NUMBERS(1, 4), 0));
 	put_in(2, rewritten(SUBQUEUE(1), NUMBERS(3, 9)));
 	cr_assert_eq(live(1), NUMBERS(5, 9));
-	cr_assert_eq(wh_catalog_file(&catalog, 1)->live_bytes, 0);
-	put_in(2, plain(WH_RECORD_DISCARD, SUBQUEUE(1)));
+	cr_assert_eq(wh_index_segment(&catalog, 1)->live_bytes, 0);
+	put_in(2, plain(WH_RECORD_DELETE_QUEUE, SUBQUEUE(1)));
 	put_in(3, rewritten(SUBQUEUE(1), NUMBERS(5, 9)));
-	cr_assert(subqueue_of(1) == NULL && wh_catalog_file(&catalog, 2)->live_bytes == 0);
+	cr_assert(subqueue_of(1) == NULL && wh_index_segment(&catalog, 2)->live_bytes == 0);
 }
 
 Test(catalog, reopening_voids_what_was_transient)
@@ -141,8 +142,8 @@ Test(catalog, reopening_voids_what_was_transient)
 	put(messages(SUBQUEUE(2), NUMBERS(1, 3), 0));
 	for (int round = 0; round < 2; round++) {
 		put(plain(WH_RECORD_OPENED, 0));
-		cr_assert(live(1) == NUMBERS(4, 6) && subqueue_of(1)->next_number == 10);
-		cr_assert(subqueue_of(2) == NULL && catalog.last_key == 2);
+		cr_assert(live(1) == NUMBERS(4, 6) && subqueue_of(1)->next_seq == 10);
+		cr_assert(subqueue_of(2) == NULL && catalog.last_store_id == 2);
 	}
 }
 
@@ -157,9 +158,9 @@ Test(catalog, transient_messages_may_fill_a_gap_and_go_at_a_start_with_the_swap_
 	cr_assert(!offer(messages(SUBQUEUE(1), NUMBERS(8, 10), NUMBERS(8, 10))));
 	cr_assert(!offer(messages(SUBQUEUE(1), NUMBERS(3, 4), NUMBERS(3, 4))));
 	cr_assert_eq(live(1), NUMBERS(1, 3) | NUMBERS(10, 22));
-	cr_assert_eq(subqueue_of(1)->next_number, 23);
+	cr_assert_eq(subqueue_of(1)->next_seq, 23);
 	for (int round = 0; round < 2; round++) {
-		put(messages(wh_swap_subqueue_key(1), NUMBERS(1, 4), NUMBERS(1, 4)));
+		put(messages(wh_swap_subqueue_id(1), NUMBERS(1, 4), NUMBERS(1, 4)));
 		put(plain(WH_RECORD_OPENED, 0));
 		cr_assert_eq(live(1), NUMBERS(1, 3) | NUMBERS(20, 22));
 		cr_assert_eq(catalog.subqueues_by_key.count, 1);
@@ -182,10 +183,10 @@ Test(catalog, thousands_of_extents_stay_in_order_wherever_they_come_and_go)
 	put_one(WH_COUNT_OF(is_live));
 	for (int round = 0; round < 300; round++) {
 		uint64_t first = 1 + draw(3700), end = first + 1 + draw(290);
-		struct wh_drops_record *record = (void *)drops(SUBQUEUE(1), NUMBERS(1, 1), 0);
+		struct wh_ack_record *record = (void *)drops(SUBQUEUE(1), NUMBERS(1, 1), 0);
 		bool fills = draw(3) > 0;
 
-		record->runs[0] = (struct wh_number_run){ first, end - first };
+		record->ranges[0] = (struct wh_seq_range){ first, end - first };
 		if (!fills)
 			put_in(1, &record->head);
 		for (uint64_t number = end; number-- > first; is_live[number] = fills) {
@@ -194,15 +195,14 @@ Test(catalog, thousands_of_extents_stay_in_order_wherever_they_come_and_go)
 			count = count + fills - is_live[number];
 		}
 
-		const struct wh_extent *extent = wh_subqueue_seek(subqueue_of(1), 0);
+		const struct wh_extent *extent = wh_extent_seek(subqueue_of(1), 0);
 
 		for (uint64_t number = 1; number < WH_COUNT_OF(is_live); number++) {
 			CHECK((extent->first == number) == is_live[number]);
-			extent =
-				is_live[number] ? wh_subqueue_next(subqueue_of(1), extent) : extent;
+			extent = is_live[number] ? wh_extent_next(subqueue_of(1), extent) : extent;
 		}
 		CHECK(catalog.extent_count == count);
-		CHECK(wh_subqueue_live_bytes(subqueue_of(1)) == count * extent->bytes);
+		CHECK(subqueue_of(1)->live_bytes == count * extent->bytes);
 		CHECK(catalog.heap->used_bytes < 100 * count + 2 * WH_KIB);
 	}
 }
@@ -213,16 +213,16 @@ Test(catalog, all_of_a_taken_queue_counts_as_delivered_unless_the_broker_stopped
 	put(queue(2, "left alone"));
 	put(messages(SUBQUEUE(1), NUMBERS(1, 9), 0));
 	put(messages(SUBQUEUE(2), NUMBERS(1, 9), 0));
-	put(plain(WH_RECORD_TAKEN, 1));
+	put(plain(WH_RECORD_CONSUMED, 1));
 	put(drops(SUBQUEUE(1), 0, 4));
 	put(plain(WH_RECORD_STOPPED, 0));
-	wh_catalog_reopen(&catalog);
+	wh_index_reopen(&catalog);
 	cr_assert_eq(subqueue_of(1)->delivered_end, 4);
-	put(plain(WH_RECORD_TAKEN, 1));
-	wh_catalog_reopen(&catalog);
+	put(plain(WH_RECORD_CONSUMED, 1));
+	wh_index_reopen(&catalog);
 	cr_assert(subqueue_of(1)->delivered_end == 10 && subqueue_of(2)->delivered_end == 0);
 	put(messages(SUBQUEUE(1), NUMBERS(10, 12), 0));
-	wh_catalog_reopen(&catalog);
+	wh_index_reopen(&catalog);
 	cr_assert_eq(subqueue_of(1)->delivered_end, 10);
 }
 
@@ -238,9 +238,9 @@ static struct wh_record *with_span(uint64_t first, uint32_t span, uint32_t count
 
 static struct wh_record *with_second_run(uint64_t first, uint64_t count)
 {
-	struct wh_drops_record *record = (void *)drops(SUBQUEUE(1), wh_bit(1) | wh_bit(3), 9);
+	struct wh_ack_record *record = (void *)drops(SUBQUEUE(1), wh_bit(1) | wh_bit(3), 9);
 
-	record->runs[1] = (struct wh_number_run){ first, count };
+	record->ranges[1] = (struct wh_seq_range){ first, count };
 	return &record->head;
 }
 
@@ -269,20 +269,20 @@ Test(catalog, absurd_records_of_the_log_change_nothing)
 	long_text->text_bytes = 1000;
 	cr_assert(!offer(&long_text->head));
 	check_against(NUMBERS(1, 9));
-	cr_assert(subqueue_of(1)->delivered_end == 0 && subqueue_of(1)->next_number == 10);
-	cr_assert(catalog.last_key == 1 && catalog.heap->used_bytes == used_bytes);
+	cr_assert(subqueue_of(1)->delivered_end == 0 && subqueue_of(1)->next_seq == 10);
+	cr_assert(catalog.last_store_id == 1 && catalog.heap->used_bytes == used_bytes);
 }
 
 static bool takes(struct wh_record *head, uint32_t type, uint64_t key, size_t bytes)
 {
 	*head = (struct wh_record){ .bytes = (uint32_t)bytes, .type = type, .key = key };
-	return wh_catalog_apply(&catalog, &(struct wh_block_head){ 0 }, head);
+	return wh_index_apply(&catalog, &(struct wh_block_head){ 0 }, head);
 }
 
 Test(catalog, absurd_extents_of_the_checkpoint_are_refused)
 {
-	struct wh_file_record file = { .used_bytes = SECTOR };
-	struct wh_subqueue_record subqueue = { .next_number = 10 };
+	struct wh_segment_record file = { .used_bytes = SECTOR };
+	struct wh_subqueue_record subqueue = { .next_seq = 10 };
 	struct wh_extent_record good = { { 0 }, { 1, 64 }, 1, 9, 9, 256 };
 	struct wh_extent_record bad[] = {
 		{ { 0 }, { 2, 64 }, 1, 9, 9, 256 },              /* in no known file */
@@ -295,7 +295,7 @@ Test(catalog, absurd_extents_of_the_checkpoint_are_refused)
 		{ { 0 }, { 1, 64 }, 1, 9, 5, 256 }, /* more are live than it holds */
 	};
 
-	cr_assert(takes(&file.head, WH_RECORD_FILE, 1, sizeof(file)));
+	cr_assert(takes(&file.head, WH_RECORD_SEGMENT, 1, sizeof(file)));
 	cr_assert(!takes(&good.head, WH_RECORD_EXTENT, SUBQUEUE(1), sizeof(good)));
 	cr_assert(takes(&subqueue.head, WH_RECORD_SUBQUEUE, SUBQUEUE(1), sizeof(subqueue)));
 	cr_assert(!takes(&subqueue.head, WH_RECORD_SUBQUEUE, SUBQUEUE(1), sizeof(subqueue)));

@@ -14,15 +14,16 @@ static enum wh_recovery_outcome outcome;
 /* What the salvaged store holds, by the numbers that the messages had before. */
 static uint64_t saved[KEYS_MAX], redelivered[KEYS_MAX];
 
-static void read_back(const struct wh_subqueue *subqueue)
+static void read_back(const struct wh_index_subqueue *subqueue)
 {
-	uint64_t key = wh_subqueue_queue_key(subqueue->key);
+	uint64_t key = wh_subqueue_store_id(subqueue->key);
 
-	for (const struct wh_extent *extent = wh_subqueue_seek(subqueue, 0); extent != NULL;
-	     extent = wh_subqueue_next(subqueue, extent)) {
+	for (const struct wh_extent *extent = wh_extent_seek(subqueue, 0); extent != NULL;
+	     extent = wh_extent_next(subqueue, extent)) {
 		struct wh_message_cursor cursor = wh_message_cursor_of(
-			(void *)(disk_file(&target, extent->file->number)->data + extent->offset));
-		struct wh_stored_message message;
+			(void *)(disk_file(&target, extent->segment->number)->data +
+				 extent->offset));
+		struct wh_wal_message message;
 
 		while (wh_message_cursor_next(&cursor, &message)) {
 			uint64_t number = message.body.data[0];
@@ -32,7 +33,7 @@ static void read_back(const struct wh_subqueue *subqueue)
 			CHECK(message.deadline_unix_us == (number % 4 == 0 ? number : UINT64_MAX));
 			saved[key] |= wh_bit(number);
 			redelivered[key] |=
-				message.number < subqueue->delivered_end ? wh_bit(number) : 0;
+				message.seq < subqueue->delivered_end ? wh_bit(number) : 0;
 		}
 	}
 }
@@ -56,7 +57,7 @@ static size_t salvage(void)
 {
 	struct wh_survey again;
 
-	CHECK(salvage_within(SIZE_MAX) == 0 && !target.names_are_unsynced);
+	CHECK(salvage_within(SIZE_MAX) == 0 && memory_disk_is_synced(&target));
 	wh_survey_init(&again, &target.disk, survey.heap);
 	CHECK(wh_survey_run(&again) == WH_RECOVERED);
 
@@ -67,7 +68,7 @@ static size_t salvage(void)
 	memset(saved, 0, sizeof(saved));
 	memset(redelivered, 0, sizeof(redelivered));
 	WH_LIST_FOR_EACH(link, &again.catalog.subqueues)
-		read_back(WH_CONTAINER_OF(link, struct wh_subqueue, link));
+		read_back(WH_CONTAINER_OF(link, struct wh_index_subqueue, link));
 	return survey.damages.places.count;
 }
 
@@ -91,7 +92,7 @@ static const struct wh_ctl_definition *defined(uint64_t key)
 	return found;
 }
 
-static void costs(struct wh_log_position at, uint64_t key, uint64_t count)
+static void costs(struct wh_wal_position at, uint64_t key, uint64_t count)
 {
 	const struct wh_damage *damage = wh_damages_latest(&survey.damages, at);
 
@@ -123,7 +124,7 @@ Test(check, transient_messages_are_left_behind)
 }
 
 /* Only the messages of a record that was hit may be missing, and then damage is reported. */
-static void check_hit(struct wh_log_position at, size_t bytes, const uint8_t *before)
+static void check_hit(struct wh_wal_position at, size_t bytes, const uint8_t *before)
 {
 	uint64_t must_survive[KEYS_MAX];
 	bool is_reported = salvage() > 0;
@@ -136,13 +137,13 @@ static void check_hit(struct wh_log_position at, size_t bytes, const uint8_t *be
 	CHECK(is_reported || saved_is(sample.live));
 	/* A broker reads an old message only when it is wanted. */
 	CHECK(!is_reported || outcome == WH_DAMAGED ||
-	      (at.file != 0 && wh_position_precedes(at, survey.recovery.checkpoint)));
+	      (at.segment != 0 && wh_position_precedes(at, survey.recovery.checkpoint)));
 	memcpy(must_survive, sample.live, sizeof(must_survive));
 	for (size_t index = 0; index < WH_COUNT_OF(sample.records); index++) {
-		struct wh_log_position start = sample.records[index].at;
+		struct wh_wal_position start = sample.records[index].at;
 		const struct wh_record *record = (const void *)(before + start.offset);
 
-		if (start.file == at.file && at.offset + bytes > start.offset &&
+		if (start.segment == at.segment && at.offset + bytes > start.offset &&
 		    at.offset < start.offset + record->bytes)
 			must_survive[sample.records[index].queue_key] &=
 				~sample.records[index].numbers;
@@ -156,7 +157,7 @@ static void hit_everywhere(size_t bytes, bool with_zeroes)
 {
 	static _Alignas(WH_RECORD_ALIGNMENT) uint8_t before[LOG_FILE_BYTES];
 
-	for (uint64_t number = 0; number <= log_end.file; number++) {
+	for (uint64_t number = 0; number <= log_end.segment; number++) {
 		struct memory_file *file = disk_file(&disk, number);
 
 		memcpy(before, file->data, file->bytes);
@@ -168,7 +169,7 @@ static void hit_everywhere(size_t bytes, bool with_zeroes)
 				continue;
 			for (size_t at = offset; at < offset + bytes; at++)
 				file->data[at] = with_zeroes ? 0 : file->data[at] ^ wh_bit(draw(8));
-			check_hit((struct wh_log_position){ number, offset }, bytes, before);
+			check_hit((struct wh_wal_position){ number, offset }, bytes, before);
 			memcpy(file->data + offset, before + offset, bytes);
 		}
 	}
@@ -207,7 +208,7 @@ Test(check, a_damaged_record_is_charged_to_its_queue)
 
 Test(check, a_gap_in_the_numbers_tells_what_a_blank_block_held)
 {
-	struct wh_log_position block = { 2, 2 * SECTOR };
+	struct wh_wal_position block = { 2, 2 * SECTOR };
 
 	memset(byte_at(block), 0, SECTOR);
 	cr_assert_eq(salvage(), 1);
@@ -218,7 +219,7 @@ Test(check, a_missing_file_is_charged_for_what_was_live_in_it)
 {
 	remove_file(1);
 	cr_assert_eq(salvage(), 1);
-	costs((struct wh_log_position){ 1, 0 }, BETA, 3);
+	costs((struct wh_wal_position){ 1, 0 }, BETA, 3);
 }
 
 Test(check, a_wrong_tally_is_damage)
@@ -244,7 +245,7 @@ Test(check, a_lost_ack_brings_its_message_back_rather_than_spoil_a_rewrite)
 	put(drops(SUBQUEUE(BETA), NUMBERS(2, 4), 0));
 	end_write();
 	remove_file(1);
-	byte_at((struct wh_log_position){ 2, SECTOR })[sizeof(struct wh_block_head)] ^= 1;
+	byte_at((struct wh_wal_position){ 2, SECTOR })[sizeof(struct wh_block_head)] ^= 1;
 	cr_assert(salvage() > 0);
 	cr_assert(saved[ALPHA] == sample.live[ALPHA] && redelivered[ALPHA] == saved[ALPHA]);
 }
@@ -257,7 +258,7 @@ Test(check, the_log_alone_is_enough)
 
 Test(check, messages_whose_queue_is_lost_get_a_stand_in)
 {
-	put(messages(wh_subqueue_key(BETA, 7), NUMBERS(10, 11), 0));
+	put(messages(wh_subqueue_id(BETA, 7), NUMBERS(10, 11), 0));
 	put(queue(7, "salvaged-1"));
 	put(definition(8, (struct wh_method){ WH_QUEUE_BIND, .queue = wh_text("beta"),
 					      .exchange = wh_text("amq.topic") }));
@@ -275,7 +276,7 @@ Test(check, messages_whose_queue_is_lost_get_a_stand_in)
 
 Test(check, a_queue_whose_deletion_is_lost_gives_way_to_its_namesake)
 {
-	struct wh_log_position forget = put(plain(WH_RECORD_FORGET, ALPHA));
+	struct wh_wal_position forget = put(plain(WH_RECORD_UNDEFINE, ALPHA));
 
 	end_write();
 	put(queue(7, "alpha"));
@@ -288,7 +289,7 @@ Test(check, a_queue_whose_deletion_is_lost_gives_way_to_its_namesake)
 
 Test(check, a_write_that_was_given_up_stays_void_without_a_checkpoint)
 {
-	struct wh_log_position at = log_end;
+	struct wh_wal_position at = log_end;
 
 	put(drops(SUBQUEUE(ALPHA), NUMBERS(4, 18), 0));
 	end_block();
@@ -302,7 +303,7 @@ Test(check, a_write_that_was_given_up_stays_void_without_a_checkpoint)
 
 Test(check, a_bad_last_write_that_nothing_names_gives_its_messages_but_not_its_drops)
 {
-	struct wh_log_position at = put(plain(WH_RECORD_TAKEN, GAMMA));
+	struct wh_wal_position at = put(plain(WH_RECORD_CONSUMED, GAMMA));
 
 	put(drops(SUBQUEUE(ALPHA), NUMBERS(4, 18), 0));
 	end_block();
@@ -322,14 +323,14 @@ Test(check, a_bad_last_write_that_nothing_names_gives_its_messages_but_not_its_d
 
 Test(check, a_record_within_a_damaged_one_is_not_believed)
 {
-	struct wh_record forged = { .type = WH_RECORD_FORGET, .key = ALPHA };
+	struct wh_record forged = { .type = WH_RECORD_UNDEFINE, .key = ALPHA };
 	struct wh_record *host = plain(WH_RECORD_STOPPED, 0);
 
 	wh_record_seal(&forged, sizeof(forged));
 	host[1] = forged;
 	host->bytes = 3 * sizeof(*host);
 
-	struct wh_log_position at = put(host);
+	struct wh_wal_position at = put(host);
 
 	put(messages(SUBQUEUE(GAMMA), NUMBERS(4, 5), 0));
 	end_write();
@@ -370,7 +371,7 @@ Test(check, messages_that_the_checkpoint_puts_in_an_impossible_place_are_lost_un
 		{ .offset = 64, .bytes = UINT32_MAX },
 	};
 	struct wh_extent *extent =
-		wh_subqueue_seek(wh_idmap_get(&catalog.subqueues_by_key, SUBQUEUE(GAMMA)), 0);
+		wh_extent_seek(wh_idmap_get(&catalog.subqueues_by_key, SUBQUEUE(GAMMA)), 0);
 
 	sample.live[GAMMA] = 0;
 	for (size_t at = 0; at < WH_COUNT_OF(places); at++) {
@@ -380,7 +381,7 @@ Test(check, messages_that_the_checkpoint_puts_in_an_impossible_place_are_lost_un
 		write_checkpoint();
 		cr_assert(salvage() > 0 && saved_is(sample.live) && defined(GAMMA)->lost == 3);
 		cr_assert_eq(
-			wh_subqueue_seek(
+			wh_extent_seek(
 				wh_idmap_get(&survey.catalog.subqueues_by_key, SUBQUEUE(GAMMA)), 0)
 				->bytes,
 			0);

@@ -1,28 +1,30 @@
-/* A directory in memory, with the blocking half of the disk's interface. */
+/* The in-memory disk as the store's unit tests use it. */
 #pragma once
 
-#include "dataplane/io/disk.h"
+#include "control/store/recovery.h"
+#include "tests/support/disk.h"
+#include "tests/unit/lib/fixture.h"
 
-#define FILES_MAX 8
+/* A rename makes a file valid, so everything before it must already be safe from a power cut. */
+static inline void check_rename(struct memory_disk *disk, enum disk_event event,
+				struct disk_job *job)
+{
+	if (event == DISK_JOB_ADDED && job->request->op == WH_DISK_RENAME &&
+	    disk->requests_left > 0)
+		CHECK(memory_disk_is_synced(disk));
+}
 
-/* Owner: its disk. */
-struct memory_file {
-	char name[WH_DISK_NAME_BYTES]; /* empty if the slot is free */
-	uint8_t *data;
-	size_t bytes;
-	bool is_unsynced, is_unreadable;
-};
+/* Makes the disk empty. It must be all zeroes, or have been reset before. */
+static inline void disk_reset(struct memory_disk *disk)
+{
+	memory_disk_reset(disk, (struct disk_options){ check_rename });
+}
 
-/* Owner: the test. */
-struct memory_disk {
-	struct wh_disk disk;
-	struct memory_file files[FILES_MAX];
-	size_t requests_left; /* after which all fail */
-	bool names_are_unsynced;
-};
+/* The WAL segment with this number, or the checkpoint for 0. NULL if it does not exist. */
+static inline struct memory_file *disk_file(const struct memory_disk *disk, uint64_t number)
+{
+	char name[WH_DISK_NAME_BYTES];
 
-/* Makes it empty. It must be all zeroes, or have been used before. */
-void disk_reset(struct memory_disk *disk);
-
-/* A log file, or the checkpoint for 0. NULL if it is not there. */
-struct memory_file *disk_file(struct memory_disk *disk, uint64_t number);
+	wh_store_file_name(name, number);
+	return memory_disk_find(disk, name);
+}

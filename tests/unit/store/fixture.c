@@ -3,8 +3,8 @@
 #include "dataplane/amqp/frame.h"
 
 struct memory_disk disk;
-struct wh_catalog catalog;
-struct wh_log_position log_end, log_synced;
+struct wh_index catalog;
+struct wh_wal_position log_end, log_synced;
 struct sample sample;
 
 static _Alignas(SECTOR) uint8_t block_bytes[2 * SECTOR];
@@ -13,7 +13,7 @@ static struct wh_block_head *const block = (void *)block_bytes;
 
 static void request(uint64_t file, struct wh_disk_request what)
 {
-	wh_file_name(what.name, file);
+	wh_store_file_name(what.name, file);
 	disk.disk.ops->run(&disk.disk, &what);
 	CHECK(what.result == 0);
 }
@@ -25,10 +25,10 @@ void open_store(void)
 
 	wh_heap_abandon(memory, sizeof(memory));
 	wh_heap_init(&heap, memory, sizeof(memory));
-	wh_catalog_init(&catalog, &heap);
+	wh_index_init(&catalog, &heap);
 	disk_reset(&disk);
 	block->bytes = sizeof(*block);
-	log_end = log_synced = (struct wh_log_position){ 0 };
+	log_end = log_synced = (struct wh_wal_position){ 0 };
 	write_checkpoint();
 	next_file();
 }
@@ -74,8 +74,8 @@ struct wh_record *messages(uint64_t subqueue, uint64_t numbers, uint64_t transie
 	record->first = (uint64_t)__builtin_ctzll(numbers);
 	WH_FOR_EACH_BIT(number, numbers) {
 		uint8_t body = (uint8_t)number;
-		struct wh_stored_message message = {
-			.number = number,
+		struct wh_wal_message message = {
+			.seq = number,
 			.deadline_unix_us = number % 4 == 0 ? number : UINT64_MAX,
 			.persistent = (transient & wh_bit(number)) == 0,
 			.route = wh_bytes_of("\0\1k", 3),
@@ -83,7 +83,7 @@ struct wh_record *messages(uint64_t subqueue, uint64_t numbers, uint64_t transie
 			.body = wh_bytes_of(&body, 1),
 		};
 
-		at = wh_stored_message_begin(record, at, &message);
+		at = wh_wal_message_begin(record, at, &message);
 		at = wh_copy(wh_copy(at, message.properties), message.body);
 	}
 	record->head.bytes = (uint32_t)(at - record_bytes);
@@ -94,23 +94,23 @@ struct wh_record *rewritten(uint64_t subqueue, uint64_t numbers)
 {
 	struct wh_record *record = messages(subqueue, numbers, 0);
 
-	record->type = WH_RECORD_REWRITTEN;
+	record->type = WH_RECORD_COMPACTED;
 	return record;
 }
 
 struct wh_record *drops(uint64_t subqueue, uint64_t numbers, uint64_t delivered_end)
 {
-	struct wh_drops_record *record = (void *)plain(WH_RECORD_DROPS, subqueue);
+	struct wh_ack_record *record = (void *)plain(WH_RECORD_ACK, subqueue);
 	size_t count = 0;
 
 	record->delivered_end = delivered_end;
 	WH_FOR_EACH_BIT(number, numbers) {
 		if ((numbers << 1 & wh_bit(number)) == 0)
-			record->runs[count++].first = number;
-		record->runs[count - 1].count++;
-		wh_tally_add(&record->persistent, (struct wh_tally){ 1, 1 });
+			record->ranges[count++].first = number;
+		record->ranges[count - 1].count++;
+		wh_totals_add(&record->persistent, (struct wh_totals){ 1, 1 });
 	}
-	record->head.bytes = (uint32_t)(sizeof(*record) + count * sizeof(record->runs[0]));
+	record->head.bytes = (uint32_t)(sizeof(*record) + count * sizeof(record->ranges[0]));
 	return &record->head;
 }
 
@@ -130,12 +130,12 @@ bool offer(struct wh_record *record)
 	const struct wh_record *copy = append(record);
 
 	block->at = log_end;
-	return wh_catalog_apply(&catalog, block, copy);
+	return wh_index_apply(&catalog, block, copy);
 }
 
-struct wh_log_position put(struct wh_record *record)
+struct wh_wal_position put(struct wh_record *record)
 {
-	struct wh_log_position at = { log_end.file, log_end.offset + block->bytes };
+	struct wh_wal_position at = { log_end.segment, log_end.offset + block->bytes };
 
 	CHECK(offer(record));
 	return at;
@@ -148,10 +148,10 @@ void end_block(void)
 	if (block->bytes == sizeof(*block))
 		return;
 	wh_block_seal(block, STORE_ID, log_end, log_synced);
-	request(log_end.file, (struct wh_disk_request){ WH_DISK_WRITE, .offset = log_end.offset,
-							.pieces = &piece, .piece_count = 1 });
-	if (log_end.file != 0)
-		wh_catalog_add_block(&catalog, block);
+	request(log_end.segment, (struct wh_disk_request){ WH_DISK_WRITE, .offset = log_end.offset,
+							   .pieces = &piece, .piece_count = 1 });
+	if (log_end.segment != 0)
+		wh_index_add_block(&catalog, block);
 	log_end.offset += piece.bytes;
 	block->bytes = sizeof(*block);
 }
@@ -164,25 +164,26 @@ void end_write(void)
 
 void next_file(void)
 {
-	log_end = (struct wh_log_position){ log_end.file + 1, 0 };
-	request(log_end.file, (struct wh_disk_request){ WH_DISK_CREATE, .bytes = LOG_FILE_BYTES });
+	log_end = (struct wh_wal_position){ log_end.segment + 1, 0 };
+	request(log_end.segment,
+		(struct wh_disk_request){ WH_DISK_CREATE, .bytes = LOG_FILE_BYTES });
 }
 
-static void append_subqueue(const struct wh_subqueue *subqueue)
+static void append_subqueue(const struct wh_index_subqueue *subqueue)
 {
 	struct wh_subqueue_record *head = (void *)plain(WH_RECORD_SUBQUEUE, subqueue->key);
 
 	*head = (struct wh_subqueue_record){ head->head, subqueue->persistent,
-					     subqueue->delivered_end, subqueue->next_number };
+					     subqueue->delivered_end, subqueue->next_seq };
 	head->head.bytes = sizeof(*head);
 	append(&head->head);
-	for (const struct wh_extent *extent = wh_subqueue_seek(subqueue, 0); extent != NULL;
-	     extent = wh_subqueue_next(subqueue, extent)) {
+	for (const struct wh_extent *extent = wh_extent_seek(subqueue, 0); extent != NULL;
+	     extent = wh_extent_next(subqueue, extent)) {
 		struct wh_extent_record *record = (void *)plain(WH_RECORD_EXTENT, subqueue->key);
 		size_t bytes = extent->dropped != NULL ? wh_bitmap_bytes(extent->span) : 0;
 
 		*record = (struct wh_extent_record){
-			record->head,  { extent->file->number, extent->offset },
+			record->head,  { extent->segment->number, extent->offset },
 			extent->first, extent->span,
 			extent->count, extent->bytes
 		};
@@ -196,41 +197,42 @@ static void append_subqueue(const struct wh_subqueue *subqueue)
 /* Its definitions and its lanes are in a block each. */
 void write_checkpoint(void)
 {
-	struct wh_log_position end = log_end;
+	struct wh_wal_position end = log_end;
 
-	log_end = (struct wh_log_position){ 0 };
+	log_end = (struct wh_wal_position){ 0 };
 	request(0, (struct wh_disk_request){ WH_DISK_CREATE });
-	WH_LIST_FOR_EACH(link, &catalog.files) {
-		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
-		struct wh_file_record *record = (void *)plain(WH_RECORD_FILE, file->number);
+	WH_LIST_FOR_EACH(link, &catalog.segments) {
+		const struct wh_store_segment *file =
+			WH_CONTAINER_OF(link, struct wh_store_segment, link);
+		struct wh_segment_record *record = (void *)plain(WH_RECORD_SEGMENT, file->number);
 
 		record->used_bytes = file->used_bytes;
 		record->head.bytes = sizeof(*record);
 		append(&record->head);
 	}
 	WH_LIST_FOR_EACH(link, &catalog.definitions) {
-		const struct wh_definition *defined =
-			WH_CONTAINER_OF(link, struct wh_definition, link);
+		const struct wh_index_definition *defined =
+			WH_CONTAINER_OF(link, struct wh_index_definition, link);
 
-		append(define_text(defined->key, defined->text));
-		if (defined->taken)
-			append(plain(WH_RECORD_TAKEN, defined->key));
+		append(define_text(defined->store_id, defined->text));
+		if (defined->consumed)
+			append(plain(WH_RECORD_CONSUMED, defined->store_id));
 	}
 	end_block();
 	WH_LIST_FOR_EACH(link, &catalog.subqueues)
-		append_subqueue(WH_CONTAINER_OF(link, struct wh_subqueue, link));
-	append(plain(WH_RECORD_END, catalog.last_key));
+		append_subqueue(WH_CONTAINER_OF(link, struct wh_index_subqueue, link));
+	append(plain(WH_RECORD_END, catalog.last_store_id));
 	end_block();
 	log_end = end;
 }
 
-uint64_t live_numbers(const struct wh_catalog *of, uint64_t key)
+uint64_t live_numbers(const struct wh_index *of, uint64_t key)
 {
-	const struct wh_subqueue *subqueue = wh_idmap_get(&of->subqueues_by_key, key);
+	const struct wh_index_subqueue *subqueue = wh_idmap_get(&of->subqueues_by_key, key);
 	uint64_t numbers = 0;
 
 	for (uint64_t number = 1; subqueue != NULL && number < 64; number++) {
-		const struct wh_extent *extent = wh_subqueue_seek(subqueue, number);
+		const struct wh_extent *extent = wh_extent_seek(subqueue, number);
 
 		if (extent != NULL && extent->first <= number && wh_extent_is_live(extent, number))
 			numbers |= wh_bit(number);
@@ -238,9 +240,9 @@ uint64_t live_numbers(const struct wh_catalog *of, uint64_t key)
 	return numbers;
 }
 
-uint8_t *byte_at(struct wh_log_position at)
+uint8_t *byte_at(struct wh_wal_position at)
 {
-	return disk_file(&disk, at.file)->data + at.offset;
+	return disk_file(&disk, at.segment)->data + at.offset;
 }
 
 void remove_file(uint64_t number)
@@ -250,7 +252,7 @@ void remove_file(uint64_t number)
 
 static void put_noted(size_t index, struct wh_record *record, uint64_t numbers)
 {
-	sample.records[index].queue_key = wh_subqueue_queue_key(record->key);
+	sample.records[index].queue_key = wh_subqueue_store_id(record->key);
 	sample.records[index].numbers = numbers;
 	sample.records[index].at = put(record);
 }
@@ -276,7 +278,7 @@ void write_sample(void)
 	put_noted(0, messages(SUBQUEUE(BETA), NUMBERS(1, 4), 0), NUMBERS(2, 4));
 	end_write();
 	next_file();
-	put(plain(WH_RECORD_TAKEN, ALPHA));
+	put(plain(WH_RECORD_CONSUMED, ALPHA));
 	put(drops(SUBQUEUE(ALPHA), NUMBERS(1, 3), 4));
 	put(drops(SUBQUEUE(BETA), NUMBERS(1, 1), 3));
 	put_noted(1, messages(SUBQUEUE(ALPHA), NUMBERS(9, 12), 0), NUMBERS(9, 12));
@@ -294,8 +296,8 @@ void write_sample(void)
 	next_file();
 	put_noted(4, rewritten(SUBQUEUE(ALPHA), wh_bit(4) | NUMBERS(6, 8)),
 		  wh_bit(4) | NUMBERS(6, 8));
-	put(plain(WH_RECORD_DISCARD, SUBQUEUE(6)));
-	put(plain(WH_RECORD_FORGET, 6));
+	put(plain(WH_RECORD_DELETE_QUEUE, SUBQUEUE(6)));
+	put(plain(WH_RECORD_UNDEFINE, 6));
 	put_noted(5, messages(SUBQUEUE(ALPHA), NUMBERS(17, 18), 0), NUMBERS(17, 18));
 	end_write();
 	sample.last_write = log_end;

@@ -12,7 +12,7 @@
 
 /* Sets of message numbers are masks, so they go up to 63. A message's body is its number. */
 #define NUMBERS(first, last) (wh_low_bits((last) + 1) & ~wh_low_bits(first))
-#define SUBQUEUE(queue_key) wh_subqueue_key(queue_key, 0)
+#define SUBQUEUE(queue_key) wh_subqueue_id(queue_key, 0)
 
 /* The sample store's queues. */
 enum {
@@ -23,9 +23,9 @@ enum {
 };
 
 extern struct memory_disk disk;
-extern struct wh_catalog catalog;         /* of all that has been logged */
-extern struct wh_log_position log_end;    /* where the next block goes */
-extern struct wh_log_position log_synced; /* what the next block will say */
+extern struct wh_index catalog;           /* of all that has been logged */
+extern struct wh_wal_position log_end;    /* where the next block goes */
+extern struct wh_wal_position log_synced; /* what the next block will say */
 
 /* An empty catalog, an empty checkpoint and a blank first file. */
 void open_store(void);
@@ -42,24 +42,24 @@ struct wh_record *drops(uint64_t subqueue, uint64_t numbers, uint64_t delivered_
 bool offer(struct wh_record *record);
 
 /* The same for one that must be taken. Returns where it lies. */
-struct wh_log_position put(struct wh_record *record);
+struct wh_wal_position put(struct wh_record *record);
 
 void end_block(void);
 void end_write(void);
 void next_file(void);
 void write_checkpoint(void);
 
-uint64_t live_numbers(const struct wh_catalog *of, uint64_t key);
-uint8_t *byte_at(struct wh_log_position at);
+uint64_t live_numbers(const struct wh_index *of, uint64_t key);
+uint8_t *byte_at(struct wh_wal_position at);
 void remove_file(uint64_t number);
 
 /* Where the sample store has the only live copy of some messages, and its last write. */
 extern struct sample {
 	struct {
-		struct wh_log_position at;
+		struct wh_wal_position at;
 		uint64_t queue_key, numbers;
 	} records[6];
-	struct wh_log_position last_write;
+	struct wh_wal_position last_write;
 	uint64_t live[KEYS_MAX], live_before_last_write[KEYS_MAX];
 } sample;
 

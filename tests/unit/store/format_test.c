@@ -18,7 +18,7 @@ static bool is_record(const struct wh_record *record, size_t bytes)
 static size_t count_messages(const struct wh_record *record)
 {
 	struct wh_message_cursor cursor = wh_message_cursor_of((const void *)record);
-	struct wh_stored_message message;
+	struct wh_wal_message message;
 	size_t count = 0;
 
 	for (; wh_message_cursor_next(&cursor, &message); count++)
@@ -34,7 +34,7 @@ Test(format, a_record_of_messages_has_the_documented_bytes)
 				       "\1\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0" /* tally */
 				       "\1\0\0\0\2\0\0\0\3\0\0\0\3"       /* message head */
 				       "\4\0\0\0\0\0\0\0\0\1k\0\0\4\0\0\0\0\0";
-	const struct wh_record *record = sealed(messages(wh_subqueue_key(2, 7), wh_bit(4), 0));
+	const struct wh_record *record = sealed(messages(wh_subqueue_id(2, 7), wh_bit(4), 0));
 
 	cr_assert_eq(record->bytes, sizeof(record->crc) + sizeof(expected) - 1);
 	cr_assert_arr_eq((const uint8_t *)record + sizeof(record->crc), expected,
@@ -47,13 +47,13 @@ Test(format, messages_are_read_as_they_were_written)
 	const struct wh_messages_record *record =
 		(void *)sealed(messages(SUBQUEUE(1), numbers, wh_bit(9)));
 	struct wh_message_cursor cursor = wh_message_cursor_of(record);
-	struct wh_stored_message message;
+	struct wh_wal_message message;
 
 	cr_assert(record->first == 3 && record->span == 58 && record->count == 4);
 	cr_assert(record->persistent.count == 3 && record->persistent.body_bytes == 3);
 	WH_FOR_EACH_BIT(number, numbers) {
 		cr_assert(wh_message_cursor_next(&cursor, &message));
-		cr_assert(message.number == number && message.persistent == (number != 9));
+		cr_assert(message.seq == number && message.persistent == (number != 9));
 		cr_assert_eq(message.deadline_unix_us, number % 4 == 0 ? number : UINT64_MAX);
 		cr_assert(message.body.size == 1 && message.body.data[0] == number);
 		cr_assert(wh_bytes_equal(message.route, wh_bytes_of("\0\1k", 3)));
@@ -76,7 +76,7 @@ Test(format, no_bit_of_a_record_changes_unnoticed)
 
 Test(format, no_bit_of_a_blocks_head_changes_unnoticed)
 {
-	uint8_t *head = byte_at((struct wh_log_position){ 0 });
+	uint8_t *head = byte_at((struct wh_wal_position){ 0 });
 
 	for (size_t bit = 0; bit < 8 * sizeof(struct wh_block_head); bit++) {
 		CHECK(wh_block_head_is_sound((void *)head));
@@ -91,10 +91,10 @@ Test(format, a_record_of_no_known_type_or_too_short_for_its_own_is_not_sound)
 	static const unsigned types[] = { 0,
 					  WH_RECORD_END + 1,
 					  WH_RECORD_MESSAGES,
-					  WH_RECORD_REWRITTEN,
-					  WH_RECORD_DROPS,
+					  WH_RECORD_COMPACTED,
+					  WH_RECORD_ACK,
 					  WH_RECORD_DEFINE,
-					  WH_RECORD_FILE,
+					  WH_RECORD_SEGMENT,
 					  WH_RECORD_SUBQUEUE,
 					  WH_RECORD_EXTENT };
 

@@ -3,11 +3,11 @@
 
 TestSuite(recovery, .init = write_sample);
 
-static struct wh_catalog recovered;
+static struct wh_index recovered;
 static struct wh_recovery recovery;
-static struct wh_log_position first_damage;
+static struct wh_wal_position first_damage;
 
-static void on_damage(void *context, struct wh_log_position at, const char *what)
+static void on_damage(void *context, struct wh_wal_position at, const char *what)
 {
 	(void)context, (void)what;
 	if (recovery.damages == 1)
@@ -16,7 +16,7 @@ static void on_damage(void *context, struct wh_log_position at, const char *what
 
 static enum wh_recovery_outcome recover(void)
 {
-	wh_catalog_init(&recovered, fresh_heap());
+	wh_index_init(&recovered, fresh_heap());
 	recovery = (struct wh_recovery){ &disk.disk, &recovered, on_damage };
 	return wh_recover(&recovery);
 }
@@ -32,30 +32,32 @@ static void recovers_to(const uint64_t *live)
 static void is_damaged_at(uint64_t file, uint64_t offset)
 {
 	cr_assert_eq(recover(), WH_DAMAGED);
-	cr_assert(first_damage.file == file && first_damage.offset == offset, "at %d:%d",
-		  (int)first_damage.file, (int)first_damage.offset);
+	cr_assert(first_damage.segment == file && first_damage.offset == offset, "at %d:%d",
+		  (int)first_damage.segment, (int)first_damage.offset);
 }
 
 static uint8_t *sector(uint64_t file, uint64_t index)
 {
-	return byte_at((struct wh_log_position){ file, index * SECTOR });
+	return byte_at((struct wh_wal_position){ file, index * SECTOR });
 }
 
 Test(recovery, the_checkpoint_and_the_log_after_it_give_the_catalog_back)
 {
 	recovers_to(sample.live);
 	cr_assert(!recovery.torn && recovered.store == STORE_ID);
-	cr_assert(recovered.last_key == 6 && recovered.definitions_by_key.count == 5);
-	cr_assert(recovered.end.file == log_end.file && recovered.end.offset == log_end.offset);
-	WH_LIST_FOR_EACH(link, &catalog.files) {
-		const struct wh_log_file *file = WH_CONTAINER_OF(link, struct wh_log_file, link);
-		const struct wh_log_file *same = wh_catalog_file(&recovered, file->number);
+	cr_assert(recovered.last_store_id == 6 && recovered.definitions_by_id.count == 5);
+	cr_assert(recovered.end.segment == log_end.segment &&
+		  recovered.end.offset == log_end.offset);
+	WH_LIST_FOR_EACH(link, &catalog.segments) {
+		const struct wh_store_segment *file =
+			WH_CONTAINER_OF(link, struct wh_store_segment, link);
+		const struct wh_store_segment *same = wh_index_segment(&recovered, file->number);
 
 		cr_assert(same->used_bytes == file->used_bytes &&
 			  same->live_bytes == file->live_bytes);
 	}
 	wh_recovery_free(&recovery);
-	wh_catalog_free(&recovered);
+	wh_index_free(&recovered);
 	cr_assert_eq(recovered.heap->used_bytes, 0);
 }
 
@@ -66,7 +68,7 @@ Test(recovery, other_files_are_no_store)
 
 	disk_reset(&disk);
 	for (size_t at = 0; at < WH_COUNT_OF(names); at++)
-		wh_copy((uint8_t *)disk.files[at].name, wh_text(names[at]));
+		memory_disk_create(&disk, names[at], 0);
 	cr_assert_eq(recover(), WH_NO_STORE);
 }
 
@@ -123,7 +125,7 @@ Test(recovery, a_file_that_the_chain_passes_over_is_not_replayed)
 	end_write();
 	next_file();
 	recovers_to(sample.live);
-	cr_assert_eq(recovered.end.file, 5);
+	cr_assert_eq(recovered.end.segment, 5);
 }
 
 Test(recovery, a_missing_file_is_damage)
@@ -182,7 +184,7 @@ Test(recovery, a_block_in_the_wrong_place_or_of_another_store_is_damage)
 
 Test(recovery, a_newer_version_is_refused_in_the_checkpoint_and_in_the_log)
 {
-	static const struct wh_log_position places[] = { { 0, 0 }, { 2, SECTOR }, { 3, SECTOR } };
+	static const struct wh_wal_position places[] = { { 0, 0 }, { 2, SECTOR }, { 3, SECTOR } };
 
 	for (size_t at = 0; at < WH_COUNT_OF(places); at++) {
 		write_sample();

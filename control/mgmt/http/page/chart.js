@@ -4,16 +4,16 @@ import { element, setText, shape } from './dom.js';
 import * as format from './format.js';
 import { SERIES } from './history.js';
 
-const SIZE = 1000; // of the drawing both ways, which is then stretched to fit
+const SIZE = 1000; // the drawing's width and height, before it is stretched to fit
 
-// The least of 1, 1.2, 1.5, 2 and so on, times a power of ten, that is no less than `value`.
+// Rounds up to 1, 1.2, 1.5, 2 and so on, times a power of ten.
 function roundUp(value) {
   if (value <= 10) return Math.max(1, Math.ceil(value));
   const power = 10 ** Math.floor(Math.log10(value));
   return power * [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10].find((step) => step * power >= value);
 }
 
-// The stretches in which the page was listening, each as a list of [x, y].
+// Splits the points where the page was not polling. Each stretch is a list of [x, y].
 function stretchesOf(points, spanMs, top) {
   const stretches = [];
   for (const { ageMs, value, followsGap } of points) {
@@ -50,7 +50,7 @@ export class Drawing {
   }
 }
 
-// The legend has the latest figures or, under the pointer, those of that time.
+// The legend shows the latest values, or those at the time under the pointer.
 export class Chart {
   #subject;
   #pointer = null; // from 0 at the left edge to 1
@@ -78,7 +78,7 @@ export class Chart {
     plot.addEventListener('pointerleave', () => this.#point(null));
   }
 
-  // The subject is a queue, or the total of them.
+  // The subject is one queue, or the total of all queues.
   show(subject) {
     this.#subject = subject;
     this.drawing.draw(subject.history);
@@ -103,7 +103,7 @@ export class Chart {
   }
 }
 
-// The three charts whose figures have ids that start with `prefix`.
+// Makes the three charts whose <figure> elements have ids that start with `prefix`.
 export function chartsOf(prefix) {
   const parts = { ready: ['ready'], unacked: ['unacked'], rates: ['publish', 'deliver', 'ack'] };
   return Object.entries(parts).map(

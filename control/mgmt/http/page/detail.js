@@ -88,7 +88,7 @@ function showExplanation({ summary = '', findings = [] } = {}) {
       setText(node.children[at], format.name(sentences))));
 }
 
-// `queue` is undefined if there is none of that name any more.
+// `queue` is undefined if the selected queue no longer exists.
 export function showDetail(selection, queue) {
   byId('detail').hidden = selection === null;
   if (selection === null) return;

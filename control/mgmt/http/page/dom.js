@@ -1,4 +1,4 @@
-// Makes and changes elements. Text only ever goes in as text.
+// Helpers that make and change elements. Strings are inserted only as text, never as markup.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -16,12 +16,12 @@ export function element(tag, attributes = {}, ...children) {
 export const shape = (tag, attributes) =>
   setAttributes(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes);
 
-// Text that stays the same keeps its selection, and is not read out again.
+// Unchanged text is left alone, so it stays selected and a screen reader does not repeat it.
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-// Gives `parent` one child for each item, reusing those that it has.
+// Gives `parent` one child for each item, and reuses its existing children.
 export function mirror(parent, items, make, update) {
   while (parent.children.length > items.length) parent.lastChild.remove();
   while (parent.children.length < items.length) parent.append(make());
@@ -31,7 +31,7 @@ export function mirror(parent, items, make, update) {
 export const makeBar = (classes = '') =>
   element('div', { class: `bar ${classes}` }, element('div'));
 
-// With a share of null there is nothing to measure against, and no bar.
+// A share of null means that there is no limit to measure against, and hides the bar.
 export function setBar(bar, share) {
   bar.style.visibility = share === null ? 'hidden' : '';
   bar.firstChild.style.width = `${100 * Math.min(share ?? 0, 1)}%`;

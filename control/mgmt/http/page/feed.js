@@ -1,9 +1,9 @@
-// Asks the broker for figures, one request at a time, and only while the page can be seen.
+// Polls the broker for stats, one request at a time, and only while the page is visible.
 
 const INTERVAL_MS = 1000;
-// Beyond this the page asks less often, so that it costs the broker no more.
+// With more rows than this the page polls less often, which bounds the broker's load.
 const ROWS_EACH_INTERVAL = 12000;
-const PATIENCE_MS = 10000;
+const TIMEOUT_MS = 10000;
 
 function troubleOf(status) {
   if (status === 401 || status === 403) return 'The broker no longer accepts this login.';
@@ -17,7 +17,7 @@ export class Feed {
   #isWantedAgain = false;
   #followsGap = true;
 
-  // ask() returns a question, which has a `query`. It comes back to answered() with the answer.
+  // ask() returns a question with a `query`. answered() gets that question back with its answer.
   constructor({ ask, answered, failed }) {
     Object.assign(this, { ask, answered, failed });
     document.addEventListener('visibilitychange', () => {
@@ -45,9 +45,10 @@ export class Feed {
 
   async #exchange() {
     const question = this.ask();
-    // Not relative to the document, whose address may hold a password, which fetch refuses.
+    // The document's own URL may hold a password, which fetch refuses, so do not use it as the
+    // base.
     const address = new URL(`page/data?${question.query}`, location.origin + location.pathname);
-    const signal = AbortSignal.timeout(PATIENCE_MS + this.#intervalMs);
+    const signal = AbortSignal.timeout(TIMEOUT_MS + this.#intervalMs);
     let answer;
     try {
       const response = await fetch(address, { signal, cache: 'no-store' });

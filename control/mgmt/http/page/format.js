@@ -1,4 +1,4 @@
-// Numbers and names as they are shown.
+// Formats numbers and names for display.
 
 const numbers = (options) => new Intl.NumberFormat('en', options).format;
 const whole = numbers({ maximumFractionDigits: 0 });
@@ -26,19 +26,19 @@ export function duration(milliseconds) {
 
 export const age = (milliseconds) => (milliseconds > 0 ? duration(milliseconds) : '–');
 
-// How control/mgmt/http/spelling.h writes a byte that is not text.
-const SPELLED_BYTE = /\ufffd([0-9a-f]{2})/g;
-// These are invisible, or would reorder what is around them.
+// Matches a byte that control/mgmt/http/escape.h has escaped because it is not text.
+const ESCAPED_BYTE = /\ufffd([0-9a-f]{2})/g;
+// Characters that are invisible, or would reorder the text around them.
 const UNSEEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
 export const name = (text) => text
-  .replace(SPELLED_BYTE, '\\x$1')
+  .replace(ESCAPED_BYTE, '\\x$1')
   .replace(UNSEEN, (character) => `\\u{${character.codePointAt(0).toString(16)}}`);
 
-// The name's own bytes, for a query.
+// Percent-encodes a name's original bytes, for a query.
 export const encoded = (text) => encodeURIComponent(text).replaceAll('%EF%BF%BD', '%');
 
-// Sorts "q-9" before "q-10", and is much quicker to compare than with a collator.
+// A sort key that puts "q-9" before "q-10". Comparing these is much quicker than a collator.
 export const sortable = (text) =>
   text.toLowerCase().replace(/\d+/g, (digits) => digits.padStart(12, '0'));
 

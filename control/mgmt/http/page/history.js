@@ -1,4 +1,4 @@
-// The last few minutes of figures. One timeline says when the samples of every history were taken.
+// The last few minutes of stats. One timeline holds the sample times for every history.
 
 export const SAMPLES = 121;
 export const SERIES = {
@@ -45,14 +45,14 @@ export class History {
     this.first = timeline.newest;
   }
 
-  record(figures) {
-    if (this.#values === null && COLUMNS.every((column) => figures[column] === 0)) return;
+  record(stats) {
+    if (this.#values === null && COLUMNS.every((column) => stats[column] === 0)) return;
     this.#values ??= new Float32Array(SAMPLES * COLUMNS.length);
     const start = (this.timeline.newest % SAMPLES) * COLUMNS.length;
-    COLUMNS.forEach((column, at) => { this.#values[start + at] = figures[column]; });
+    COLUMNS.forEach((column, at) => { this.#values[start + at] = stats[column]; });
   }
 
-  // What is within the timeline's span, oldest first.
+  // Returns the samples within the timeline's span, oldest first.
   points(series) {
     const { timeline } = this;
     const column = COLUMNS.indexOf(SERIES[series].column);

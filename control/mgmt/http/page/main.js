@@ -1,4 +1,4 @@
-// Joins the parts, and keeps what the user has chosen: a list, and perhaps a queue.
+// Wires the page's parts together, and keeps the user's choice of list and of queue.
 
 import { showDetail } from './detail.js';
 import { byId, element, setAttributes, setText } from './dom.js';
@@ -9,8 +9,8 @@ import { showOverview, showTrouble } from './overview.js';
 import { Table } from './table.js';
 import { VIEWS } from './views.js';
 
-// Someone who holds an arrow key down wants only the queue that they stop at.
-const SETTLE_MS = 200;
+// The delay before a selected queue is fetched, so that a held arrow key fetches only the last one.
+const DEBOUNCE_MS = 200;
 
 const model = new Model();
 const views = VIEWS.map((view) => ({
@@ -26,7 +26,7 @@ const feed = new Feed({ ask, answered, failed: (trouble) => showTrouble(trouble,
 let current = views[0];
 let selection = null;
 let answeredAt = null;
-let settling;
+let debounce;
 
 function ask() {
   const about = selection === null ? ''
@@ -65,8 +65,8 @@ function select({ vhost, name }, isOpened) {
   selection = { vhost, name, key: queueKey(vhost, name) };
   showSelection();
   if (isOpened) byId('detail').scrollIntoView({ block: 'nearest' });
-  clearTimeout(settling);
-  settling = setTimeout(() => feed.refresh(), SETTLE_MS);
+  clearTimeout(debounce);
+  debounce = setTimeout(() => feed.refresh(), DEBOUNCE_MS);
 }
 
 function unselect() {

@@ -1,4 +1,4 @@
-// What the page knows: the latest answer as objects, and each queue's history.
+// The page's state: the latest answer as objects, and each queue's history.
 
 import * as format from './format.js';
 import { COLUMNS, History, Timeline } from './history.js';
@@ -12,7 +12,7 @@ function fill(record, columns, row) {
 
 const records = (listing) => listing?.rows.map((row) => fill({}, listing.columns, row));
 
-// The broker's spelling of a name has no line feed.
+// An escaped name never contains a line feed.
 export const queueKey = (vhost, name) => `${vhost}\n${name}`;
 
 function describeConsumer(consumer) {
@@ -50,7 +50,7 @@ export class Model {
     this.connections = records(answer.connections)?.map(describeConnection);
   }
 
-  // What the answer has on the queue that it was asked about.
+  // Stores the answer's details of the queue that was selected when the request was sent.
   takeSelection(key, answer) {
     const queue = this.queues.get(key);
     if (queue === undefined) return;

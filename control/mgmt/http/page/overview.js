@@ -73,7 +73,7 @@ export function showOverview(model) {
   mirror(byId('load'), gauges, makeGauge, drawGauge);
 }
 
-// With null, the broker answers again.
+// A `trouble` of null means that the broker is answering again.
 export function showTrouble(trouble, answeredAt) {
   const age = answeredAt ? ` These figures are from ${answeredAt.toLocaleTimeString()}.` : '';
   setText(byId('trouble'), trouble === null ? '' : `${trouble}${age} The page keeps trying.`);

@@ -8,7 +8,7 @@ import { element, mirror, setAttributes } from './dom.js';
 
 const ROW_PIXELS = 34;
 const SPARE_ROWS = 4;
-// Rows keep their places for this long after the pointer or a key has moved among them.
+// Rows are not re-sorted for this long after the pointer or a key has moved among them.
 const STEADY_MS = 2000;
 
 const compare = (a, b) => (a < b ? -1 : Number(a > b));
@@ -121,7 +121,7 @@ export class Table {
     event.preventDefault();
     this.#steady();
     const to = Math.max(0, Math.min(wanted, this.shown.length - 1));
-    // The head takes up one row of the view.
+    // The header row takes up one row of the view.
     const least = (to + 2) * ROW_PIXELS - this.node.clientHeight;
     this.node.scrollTop = Math.min(Math.max(this.node.scrollTop, least), to * ROW_PIXELS);
     this.#choose(this.shown[to], event.key === 'Enter');

@@ -22,12 +22,12 @@ const label = (title) =>
 
 const name = (title, field, options) => words(title, (item) => format.name(item[field]), options);
 
-function number(title, field, rank, spell = format.count) {
+function number(title, field, rank, show = format.count) {
   return {
     title, kind: 'number', rank,
     value: (item) => item[field],
     draw(cell, item) {
-      setText(cell, spell(item[field], item));
+      setText(cell, show(item[field], item));
       cell.classList.toggle('zero', item[field] === 0);
     },
   };

@@ -1,0 +1,66 @@
+#include "control/base/base.h"
+
+#include <openssl/sha.h>
+#include <stdio.h>
+
+#include "dataplane/amqp/frame.h"
+#include "dataplane/amqp/table.h"
+#include "dataplane/lib/assert.h"
+
+#define LOG_LINE_BYTES 1024
+#define RANDOM_LETTERS 22 /* in a generated name */
+
+static uint64_t or_default(uint64_t limit, uint64_t usual)
+{
+	return limit != 0 ? limit : usual;
+}
+
+void wh_control_base_init(struct wh_control_base *base, struct wh_ipc *ipc,
+			  const struct wh_control_settings *settings)
+{
+	struct wh_control_limits *limits = &base->settings.limits;
+
+	*base = (struct wh_control_base){ ipc->heap, ipc,
+					  .budget = { settings->memory_bytes, ipc->heap },
+					  .settings = *settings };
+	limits->connections = or_default(limits->connections, WH_CONNECTIONS_DEFAULT);
+	limits->queues = or_default(limits->queues, WH_QUEUES_DEFAULT);
+	limits->consumers = or_default(limits->consumers, WH_CONSUMERS_DEFAULT);
+	limits->channels = or_default(limits->channels, WH_CHANNELS_DEFAULT);
+	limits->table_depth = or_default(limits->table_depth, WH_TABLE_DEPTH_DEFAULT);
+	base->settings.frame_max = (uint32_t)or_default(settings->frame_max, WH_FRAME_MAX_HIGHEST);
+	wh_list_init(&base->tasks);
+	wh_wheel_init(&base->wheel, 0);
+}
+
+struct wh_bytes wh_control_generate_name(struct wh_control_base *base, const char *prefix,
+					 uint8_t name[WH_GENERATED_NAME_BYTES])
+{
+	static const char letters[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+	struct wh_writer writer = wh_writer_of(name, WH_GENERATED_NAME_BYTES);
+	uint64_t input[] = { base->settings.secret, base->settings.seed, base->names_generated++ };
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+
+	if (SHA256((const uint8_t *)input, sizeof(input), digest) == NULL)
+		WH_PANIC("OpenSSL cannot compute SHA-256");
+	wh_write_bytes(&writer, wh_text(prefix));
+	for (int count = 0; count < RANDOM_LETTERS; count++)
+		wh_write_number(&writer, letters[digest[count] % (sizeof(letters) - 1)], 1);
+	return wh_written(&writer);
+}
+
+void wh_control_log(struct wh_control_base *base, const char *format, ...)
+{
+	struct wh_ipc *ipc = base->ipc;
+	char line[LOG_LINE_BYTES];
+	va_list arguments;
+
+	/* A log that is this far behind loses lines rather than fill the memory. */
+	if ((ipc->congested & wh_bit(ipc->mgmt)) != 0)
+		return;
+	va_start(arguments, format);
+	vsnprintf(line, sizeof(line), format, arguments);
+	va_end(arguments);
+	wh_ipc_send(ipc, ipc->mgmt, WH_MSG_LOG, wh_text(line), wh_text(""));
+}

@@ -1,0 +1,56 @@
+#include "control/cmd/config/listeners.h"
+
+#include <stdio.h>
+
+static const struct wh_listener_kind nic = { "--port", "amqp", "amqp", " (DPDK)",
+					     .is_on_nic = true };
+static const struct wh_listener_kind nic_tls = { "--tls-port", "amqps", "amqp/ssl", " (DPDK, TLS)",
+						 .is_on_nic = true };
+static const struct wh_listener_kind amqp = { "--listen", "amqp", "amqp", "" };
+static const struct wh_listener_kind amqps = { "--tls-listen", "amqps", "amqp/ssl", " (TLS)" };
+static const struct wh_listener_kind http = { "--http", "http", "http", " (HTTP)" };
+static const struct wh_listener_kind https = { "--https", "https", "https", " (HTTPS)" };
+static const struct wh_listener_kind metrics = { "--metrics", "metrics", "http/prometheus",
+						 " (metrics)" };
+
+/* These two functions return the next free slot, which is the same one if the listener is off. */
+static struct wh_listener *add_on_nic(struct wh_listener *listener,
+				      const struct wh_listener_kind *kind,
+				      const struct wh_dpdk_config *config, uint16_t port)
+{
+	char host[INET_ADDRSTRLEN];
+
+	if (config->device == NULL || port == 0)
+		return listener;
+	*listener = (struct wh_listener){ kind, listener->nic_text };
+	listener->address.ipv4 =
+		(struct sockaddr_in){ AF_INET, htons(port), { htonl(config->address) } };
+	inet_ntop(AF_INET, &listener->address.ipv4.sin_addr, host, sizeof(host));
+	snprintf(listener->nic_text, sizeof(listener->nic_text), "%s:%u", host, port);
+	return listener + 1;
+}
+
+static struct wh_listener *add(struct wh_listener *listener, const struct wh_listener_kind *kind,
+			       const char *text, const void *address)
+{
+	if (text == NULL)
+		return listener;
+	*listener = (struct wh_listener){ kind, text };
+	memcpy(&listener->address, address, sizeof(listener->address));
+	return listener + 1;
+}
+
+size_t wh_listeners_of(const struct wh_settings *settings,
+		       struct wh_listener listeners[WH_LISTENERS_MAX])
+{
+	struct wh_listener *next = listeners;
+
+	next = add_on_nic(next, &nic, &settings->nic, settings->nic.port);
+	next = add_on_nic(next, &nic_tls, &settings->nic, settings->tls_port);
+	next = add(next, &amqp, settings->listen, &settings->listen_address);
+	next = add(next, &amqps, settings->tls_listen, &settings->tls_listen_address);
+	next = add(next, &http, settings->http.plain.text, &settings->http.plain.address);
+	next = add(next, &https, settings->http.secure.text, &settings->http.secure.address);
+	next = add(next, &metrics, settings->http.metrics.text, &settings->http.metrics.address);
+	return (size_t)(next - listeners);
+}

@@ -1,0 +1,29 @@
+/* Lists the addresses that the broker will listen on, for checks, the log and the status. */
+#pragma once
+
+#include <arpa/inet.h>
+
+#include "control/cmd/config/settings.h"
+
+#define WH_LISTENERS_MAX 7
+
+/* Constant. */
+struct wh_listener_kind {
+	const char *option;
+	const char *label;    /* in the summary of --check */
+	const char *protocol; /* RabbitMQ's name for it, in the status */
+	const char *suffix;   /* in the log line that says that the broker is ready */
+	bool is_on_nic;
+};
+
+/* Do not copy one, since `text` may point to its own `nic_text`. Owner: the caller. */
+struct wh_listener {
+	const struct wh_listener_kind *kind;
+	const char *text; /* HOST:PORT */
+	union wh_socket_address address;
+	char nic_text[INET_ADDRSTRLEN + sizeof(":65535")];
+};
+
+/* Returns the number of listeners. Those on the NIC come first. */
+size_t wh_listeners_of(const struct wh_settings *settings,
+		       struct wh_listener listeners[WH_LISTENERS_MAX]);

@@ -1,0 +1,240 @@
+#include "control/cmd/config/settings.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "control/cmd/common/socket_path.h"
+#include "control/cmd/config/builder.h"
+#include "control/cmd/config/setters.h"
+#include "dataplane/amqp/frame.h"
+#include "drivers/host/host.h"
+
+#define DEFAULT_LISTEN "127.0.0.1:5672"
+#define DEFAULT_TLS_LISTEN "127.0.0.1:5671"
+#define DEFAULT_CONSUMER_TIMEOUT_MS (30 * 60 * 1000)
+#define DEFAULT_HEARTBEAT_S 60
+#define DEFAULT_BODY_BYTES (128 * WH_MIB)
+#define NET_SHARE 16 /* each of TCP's two limits below is at most 1/16 of the budget */
+#define REASSEMBLY_BYTES_MAX (16 * WH_MIB)
+#define WINDOW_GROWTH_BYTES_MAX (64 * WH_MIB)
+
+static void require(struct wh_config_builder *builder, const char *name, const char *needed)
+{
+	if (wh_config_has(builder, name) && !wh_config_has(builder, needed))
+		wh_config_refuse(builder, name, "needs", needed);
+}
+
+static void check_nic(struct wh_config_builder *builder, bool needs_address)
+{
+	struct wh_dpdk_config *nic = &builder->settings.nic;
+
+	for (size_t at = 0; at < wh_options.option_count; at++) {
+		const char *key = wh_options.options[at].key;
+
+		if (key != NULL && strncmp(key, "nic.", strlen("nic.")) == 0)
+			require(builder, key, "--nic");
+	}
+	if (nic->eal_arg_count > 0 && nic->device == NULL)
+		wh_command_line_refuse(&wh_options, "the arguments after -- need --nic");
+	if (needs_address)
+		require(builder, "--nic", "--address");
+	if (nic->prefix_bits == 0)
+		nic->gateway = 0;
+}
+
+/* Returns whether the listener `name` is on, given that `disabler` turns it off. The command line
+ * overrides the file, and having both in the same place is an error. */
+static bool is_enabled(struct wh_config_builder *builder, const char *name, const char *disabler)
+{
+	if (!wh_config_has(builder, disabler))
+		return true;
+	if (wh_config_has(builder, name) &&
+	    wh_config_has_option(builder, name) == wh_config_has_option(builder, disabler))
+		wh_config_refuse(builder, disabler, "contradicts", name);
+	return wh_config_has_option(builder, name);
+}
+
+static void choose_plain_listeners(struct wh_config_builder *builder)
+{
+	struct wh_settings *settings = &builder->settings;
+
+	if (!is_enabled(builder, "--listen", "--tls-only"))
+		settings->listen = NULL;
+	else if (settings->listen == NULL && settings->nic.device == NULL)
+		wh_set_listen(builder, DEFAULT_LISTEN);
+	if (!is_enabled(builder, "--port", "--tls-only"))
+		settings->nic.port = 0;
+	else if (settings->nic.port == 0)
+		settings->nic.port = WH_AMQP_PORT;
+}
+
+static void choose_https(struct wh_config_builder *builder)
+{
+	struct wh_http_settings *http = &builder->settings.http;
+	const struct wh_tls_settings *tls = &builder->settings.tls;
+
+	if (http->secure.text == NULL) {
+		if (wh_config_has(builder, "--https-cert"))
+			wh_config_refuse(builder, "--https-cert", "needs", "--https");
+		return;
+	}
+	if (http->certificate_file == NULL)
+		http->certificate_file = tls->certificate_file;
+	if (http->certificate_file == NULL)
+		wh_config_refuse(builder,
+				 builder->https.ip != NULL ? "management.ssl.ip" : "--https",
+				 "needs", "--https-cert");
+	if (http->key_file == NULL && http->key_password == NULL)
+		http->key_password = tls->key_password;
+	if (http->key_file == NULL)
+		http->key_file = tls->key_file != NULL ? tls->key_file : http->certificate_file;
+}
+
+static void choose_tls_listeners(struct wh_config_builder *builder)
+{
+	static const char *const dependants[] = { "--tls-listen", "--tls-port", "--tls-key",
+						  "--tls-ca" };
+	struct wh_settings *settings = &builder->settings;
+	struct wh_tls_settings *tls = &settings->tls;
+
+	for (size_t at = 0; at < WH_COUNT_OF(dependants); at++)
+		require(builder, dependants[at], "--tls-cert");
+	if (settings->listen == NULL && settings->nic.port == 0)
+		require(builder, "--tls-only", "--tls-cert");
+	if (tls->verify != WH_TLS_VERIFY_NONE)
+		require(builder, "--tls-verify", "--tls-ca");
+	if (tls->certificate_file == NULL)
+		return;
+	if (tls->key_file == NULL)
+		tls->key_file = tls->certificate_file;
+	if (is_enabled(builder, "--tls-listen", "listeners.ssl") && settings->tls_listen == NULL &&
+	    settings->nic.device == NULL)
+		wh_set_tls_listen(builder, DEFAULT_TLS_LISTEN);
+	if (is_enabled(builder, "--tls-port", "listeners.ssl") && settings->tls_port == 0 &&
+	    settings->nic.device != NULL)
+		settings->tls_port = WH_AMQPS_PORT;
+	if (settings->tls_listen != NULL || settings->tls_port != 0)
+		return;
+	if (settings->nic.port == 0 && settings->listen == NULL)
+		wh_config_refuse(builder, "listeners.ssl", "leaves no listener, given",
+				 "--tls-only");
+	tls->certificate_file = NULL;
+}
+
+static void choose_message_size(struct wh_config_builder *builder)
+{
+	struct wh_settings *settings = &builder->settings;
+	size_t most = wh_budget_body_bytes_max(settings->memory_bytes, settings->data_dir != NULL);
+
+	if (settings->body_bytes_max > most)
+		wh_config_refuse(
+			builder, "--max-message-size",
+			wh_config_format(&builder->file, "can be at most %zu with this", most),
+			"--memory");
+	if (settings->body_bytes_max == 0)
+		settings->body_bytes_max = WH_MIN(DEFAULT_BODY_BYTES, most);
+}
+
+/* Any one core may get every connection. It accepts some beyond the limit, so that those clients
+ * can be told why they are refused. */
+static void choose_net_limits(struct wh_settings *settings)
+{
+	size_t share_bytes = settings->memory_bytes / NET_SHARE / wh_settings_data_cores(settings);
+
+	settings->nic.limits.connections =
+		(uint32_t)settings->limits.connections + 2 * WH_SPARE_CONNS;
+	settings->nic.limits.reassembly_bytes = (uint32_t)WH_MIN(share_bytes, REASSEMBLY_BYTES_MAX);
+	settings->nic.limits.window_growth_bytes =
+		(uint32_t)WH_MIN(share_bytes, WINDOW_GROWTH_BYTES_MAX);
+}
+
+static _Noreturn void list_keys(void)
+{
+	for (size_t at = 0; at < wh_options.option_count; at++) {
+		const struct wh_option *option = &wh_options.options[at];
+
+		if (option->key != NULL && option->name != NULL)
+			printf("%-38s %s\n", option->key, option->name);
+		else if (option->key != NULL)
+			puts(option->key);
+	}
+	exit(EXIT_SUCCESS);
+}
+
+static void read_sources(struct wh_config_builder *builder, int argc, char **argv)
+{
+	struct wh_settings *settings = &builder->settings;
+
+	*settings = (struct wh_settings){
+		.cpus = { wh_host_last_usable_cpu() },
+		.cpu_count = 1,
+		.consumer_timeout_ms = DEFAULT_CONSUMER_TIMEOUT_MS,
+		.limits.connections = WH_CONNECTIONS_DEFAULT,
+		.tls.intermediates_max = WH_TLS_INTERMEDIATES_DEFAULT,
+		.admin_socket_is_default = true,
+		.heartbeat_s = DEFAULT_HEARTBEAT_S,
+	};
+	wh_admin_default_socket(settings->admin_socket, sizeof(settings->admin_socket));
+	builder->total_memory_bytes = wh_host_memory_bytes();
+
+	int rest = wh_command_line_read(&wh_options, builder, builder->is_given, argc, argv);
+
+	if (builder->only_lists_keys)
+		list_keys();
+	if (builder->file.path != NULL) {
+		wh_config_file_read(&builder->file);
+		wh_config_apply_keys(builder);
+		wh_config_check_extra_files(builder);
+	}
+	if (builder->file.error_count == 0) {
+		wh_config_apply_environment(builder);
+		wh_config_combine_keys(builder);
+	}
+	if (builder->file.error_count > 0)
+		exit(WH_EXIT_USAGE);
+	if (rest < argc) {
+		settings->nic.eal_args = argv + rest;
+		settings->nic.eal_arg_count = (unsigned)(argc - rest);
+	}
+}
+
+void wh_settings_read(struct wh_settings *settings, int argc, char **argv, bool needs_address)
+{
+	static struct wh_config_builder builder; /* static, because the settings point into it */
+
+	read_sources(&builder, argc, argv);
+	check_nic(&builder, needs_address);
+	choose_plain_listeners(&builder);
+	choose_https(&builder);
+	wh_config_check_files(&builder);
+	choose_tls_listeners(&builder);
+	wh_config_check_ports(&builder);
+	wh_config_choose_data_dir(&builder);
+	choose_message_size(&builder);
+	choose_net_limits(&builder.settings);
+	if (builder.only_checks) {
+		wh_config_print_summary(&builder);
+		exit(EXIT_SUCCESS);
+	}
+	*settings = builder.settings;
+	settings->nic.cpus = wh_settings_data_cpus(settings);
+	settings->nic.core_count = wh_settings_data_cores(settings);
+}
+
+struct wh_name wh_node_name(void)
+{
+	char node[HOST_NAME_MAX + sizeof("wirehare@")] = "wirehare@";
+
+	gethostname(node + strlen(node), HOST_NAME_MAX);
+	return wh_name_of(wh_text(node));
+}
+
+struct wh_name wh_settings_cluster_name(const struct wh_settings *settings)
+{
+	const char *name = settings->cluster_name;
+
+	return name != NULL ? wh_name_of(wh_bytes_of(name, strnlen(name, WH_SHORTSTR_MAX)))
+			    : wh_node_name();
+}

@@ -1,0 +1,72 @@
+/* The broker's settings, from the command line, the configuration file and the environment. */
+#pragma once
+
+#include <limits.h>
+
+#include "control/core/control.h"
+#include "control/mgmt/http/settings.h"
+#include "drivers/dpdk/dpdk.h"
+#include "drivers/socket/sockets.h"
+#include "drivers/tls/settings.h"
+
+/* How many connections a data core accepts beyond --max-connections, for handshakes. */
+#define WH_SPARE_CONNS 1024
+
+/* Owner: the main thread, until the workers start. After that it is only read. */
+struct wh_settings {
+	struct wh_dpdk_config nic; /* unused unless it names a device */
+	const char *listen;        /* NULL for no kernel sockets */
+	union wh_socket_address listen_address;
+	unsigned cpus[WH_DATA_CORES_MAX + 1];
+	unsigned cpu_count;
+	size_t memory_bytes, body_bytes_max;
+	struct wh_control_limits limits;
+	const char *data_dir; /* NULL to keep nothing on disk */
+	bool data_dir_is_default;
+	uint64_t disk_free_bytes_min; /* 0 for the store's default */
+	uint64_t consumer_timeout_ms;
+	char admin_socket[PATH_MAX];
+	bool admin_socket_is_default;
+	struct wh_access_settings access;
+	uint64_t heartbeat_s, frame_max, default_prefetch;
+	bool defaults_to_quorum;
+	const char *cluster_name;     /* NULL for the node's name */
+	const char *definitions_path; /* to import at each start, or NULL */
+	bool skips_unchanged_definitions, skips_unenforceable_restrictions;
+	struct wh_http_settings http;
+
+	struct wh_tls_settings tls;
+	const char *tls_listen; /* NULL for no TLS on kernel sockets */
+	union wh_socket_address tls_listen_address;
+	uint16_t tls_port; /* on the NIC; 0 for none */
+	bool tls_only;     /* as requested; `listen` and `nic.port` have the outcome */
+
+	bool spin;
+};
+
+/* Call this once in a process. Exits after --help, --version, --check or a mistake. Unless
+ * `needs_address`, as for the doctor, --nic may come without --address. */
+void wh_settings_read(struct wh_settings *settings, int argc, char **argv, bool needs_address);
+
+/* With one CPU, the control core and the only data core share it. */
+static inline unsigned wh_settings_data_cores(const struct wh_settings *settings)
+{
+	return WH_MAX(settings->cpu_count - 1, 1);
+}
+
+static inline const unsigned *wh_settings_data_cpus(const struct wh_settings *settings)
+{
+	return &settings->cpus[settings->cpu_count > 1];
+}
+
+/* The address space, not memory, to reserve for each heap. Any one core may come to hold the whole
+ * budget. Once half of its heap is used, a core refuses clients that would make it store more. */
+static inline size_t wh_settings_heap_bytes(const struct wh_settings *settings)
+{
+	return 4 * settings->memory_bytes + 4 * WH_GIB;
+}
+
+/* Returns "wirehare@HOST". */
+struct wh_name wh_node_name(void);
+
+struct wh_name wh_settings_cluster_name(const struct wh_settings *settings);

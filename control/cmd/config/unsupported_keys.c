@@ -1,0 +1,119 @@
+#include "control/cmd/config/unsupported_keys.h"
+
+#define INTERNAL "@(internal|rabbit_auth_backend_internal)"
+#define OWN_USERS "it checks logins only against its own users"
+#define LOCAL_DEFINITIONS "it loads definitions only from the file in load_definitions"
+#define NO_ANONYMOUS "it has no anonymous logins"
+#define PEM_FILES "it takes only ssl_options.certfile and ssl_options.keyfile"
+#define OWN_HEADERS "it sends only its own headers; a proxy can add others"
+#define HANDSHAKE_MS 10000
+
+const struct wh_refused_key wh_refused_keys[] = {
+	/* Accounts */
+	{ "auth_backends.*", INTERNAL, OWN_USERS },
+	{ "http_dispatch.auth_backends.*", INTERNAL, OWN_USERS },
+	{ "anonymous_login_user", "none", NO_ANONYMOUS },
+	{ "anonymous_login_pass", "none", NO_ANONYMOUS },
+	{ "credential_validator.*", "rabbit_credential_validator_accept_everything",
+	  "it accepts any password for a new user" },
+	{ "password_hashing_module", "rabbit_password_hashing_sha256",
+	  "it hashes new passwords with SHA-256" },
+	{ "default_permissions.*", ".\\*", "the default user may do everything" },
+	{ "default_user_tags.administrator", "true", "the default user is an administrator" },
+	{ "default_users.*", NULL, "it makes only default_user; put others in load_definitions" },
+	{ "definitions.import_backend", "@(local|*local_filesystem)", LOCAL_DEFINITIONS },
+	{ "definitions.https.*", NULL, LOCAL_DEFINITIONS },
+	{ "definitions.tls.*", NULL, LOCAL_DEFINITIONS },
+	{ "prevent_startup_if_node_was_reset", "false", "it starts afresh in an empty directory" },
+	{ "proxy_protocol", "false",
+	  "a client behind a proxy has the proxy's address, also for loopback_users" },
+
+	/* Limits */
+	{ "default_limits.*", NULL,
+	  "a new virtual host has no limits; give it some with set_vhost_limits" },
+	{ "default_policies.*", NULL,
+	  "a new virtual host has no policies; give it some with set_operator_policy" },
+	{ "channel_max_per_node", "infinity", "it has only channel_max, for each connection" },
+	{ "consumer_max_per_channel", "infinity",
+	  "it has only consumer_max, for the whole broker" },
+	{ "ranch_connection_max", "infinity", "it has only connection_max" },
+	{ "cluster_exchange_limit", "infinity", "its limit on exchanges is fixed" },
+	{ "vhost_max", "infinity", "its limit on virtual hosts is fixed" },
+	{ "runtime_parameters.limits.*", NULL, "its limits on parameters are fixed" },
+	{ "handshake_timeout", NULL, "a handshake may take 10 s", HANDSHAKE_MS },
+	{ "ssl_handshake_timeout", NULL, "a TLS handshake may take 10 s", HANDSHAKE_MS },
+	{ "queue_types.classic.enabled", "true", "any client may declare a classic queue" },
+	{ "queue_types.quorum.enabled", "true", "any client may declare a quorum queue" },
+	{ "deprecated_features.permit.global_qos", "true", "any client may set a global prefetch" },
+	{ "deprecated_features.permit.transient_nonexcl_queues", "true",
+	  "any client may declare a queue that is neither durable nor exclusive" },
+
+	/* TLS */
+	{ "ssl_options.crl_check", "false", "it checks no revocation lists" },
+	{ "ssl_options.cert", NULL, PEM_FILES },
+	{ "ssl_options.key.*", NULL, PEM_FILES },
+	{ "ssl_options.psk_identity", NULL, PEM_FILES },
+	{ "trust_store.*", NULL,
+	  "it accepts every certificate that ssl_options.cacertfile vouches for" },
+
+	/* HTTP */
+	{ "management.ssl.verify", "verify_none", "HTTPS asks for no client certificate" },
+	{ "management.ssl.fail_if_no_peer_cert", "false", "HTTPS asks for no client certificate" },
+	{ "management.ssl.ciphers.*", NULL, "the ciphers of HTTPS are fixed" },
+	{ "management.listener.ssl", "false", "HTTPS has only the management.ssl keys" },
+	{ "management.listener.ssl_opts.*", NULL, "HTTPS has only the management.ssl keys" },
+	{ "management.disable_basic_auth", "false", "the API accepts passwords" },
+	{ "management.oauth_enabled", "false", "the API accepts passwords, and no tokens" },
+	{ "management.login_session_timeout", NULL, "a login to the page does not expire" },
+	{ "management.http.max_body_size", NULL, "its limit on a request is fixed" },
+	{ "management.restrictions.operator_policy_changes.disabled", "false",
+	  "an administrator may change operator policies" },
+	{ "management.csp.*", NULL, OWN_HEADERS },
+	{ "management.headers.*", NULL, OWN_HEADERS },
+	{ "management.hsts.*", NULL, OWN_HEADERS },
+	{ "prometheus.authentication.enabled", "false", "/metrics needs no login" },
+	{ "prometheus.ssl.*", NULL, "it serves /metrics with TLS only on management.ssl.port" },
+};
+
+const size_t wh_refused_key_count = WH_COUNT_OF(wh_refused_keys);
+
+/* clang-format off */
+const char *const wh_ignored_keys[] = {
+	"auth_cache.*", "auth_http.*", "auth_ldap.*", "auth_oauth2.*", "aws.*", "background_gc_*",
+	"classic_queue.*", "cluster_formation.*", "cluster_keepalive_interval",
+	"cluster_partition_handling*", "cluster_tags.*", "collect_statistics*",
+	"credentials_obfuscation.*", "default_user_tags.*", "default_worker_pool_size",
+	"definitions.hashing.*", "delegate_count", "deprecated_features.*", "distributed_cookie",
+	"distribution.*", "erlang.*", "event_exchange.*", "exchange_types.*", "federation.*",
+	"hipe_compile", "initial_frame_max", "link_max_per_session", "log.*",
+	"management.*.compress", "management.*.idle_timeout", "management.*.inactivity_timeout",
+	"management.*.max_keepalive", "management.*.request_timeout",
+	"management.*.shutdown_timeout", "management.cors.*", "management.db_cache_multiplier",
+	"management.delegate_count", "management.disable_stats", "management.enable_queue_totals",
+	"management.http_log_dir", "management.listener.*", "management.oauth_*",
+	"management.path_prefix", "management.rates_mode",
+	"management.require_auth_for_api_reference", "management.restrictions.*",
+	"management.sample_retention_policies.*", "management.ssl.backlog",
+	"management.ssl.cacertfile", "management.ssl.client_renegotiation", "management.ssl.depth",
+	"management.ssl.honor_*", "management.ssl.reuse_sessions",
+	"management.ssl.secure_renegotiate", "management.ssl.versions.*", "management_agent.*",
+	"memory_monitor_interval", "message_interceptors.*", "message_store_shutdown_timeout",
+	"metadata_store.*", "mirroring_sync_*", "mnesia_table_loading_*", "motd_file", "mqtt.*",
+	"net_ticktime", "node_tags.*", "nodename", "num_acceptors.*", "product.*",
+	"prometheus.filter_*", "prometheus.path", "prometheus.return_per_object_metrics",
+	"prometheus.tcp.*_timeout", "prometheus.tcp.compress", "prometheus.tcp.listener",
+	"prometheus.tcp.max_keepalive", "queue_index_embed_msgs_below", "queue_leader_locator",
+	"queue_master_locator", "queue_types.*", "quorum_queue.*", "raft.*", "reverse_dns_lookups",
+	"session_max_per_connection", "shovel.*", "socket_writer.*", "ssl_allow_poodle_attack",
+	"ssl_cert_login_san_*", "ssl_options", "ssl_options.bypass_pem_cache",
+	"ssl_options.client_renegotiation", "ssl_options.crl_sources.*", "ssl_options.dh",
+	"ssl_options.dhfile", "ssl_options.honor_cipher_order", "ssl_options.honor_ecc_order",
+	"ssl_options.log_alert", "ssl_options.log_level", "ssl_options.reuse_sessions",
+	"ssl_options.secure_renegotiate", "stomp.*", "stream.*", "sysmon_handler.*",
+	"tcp_listen_options*", "tracing.*", "vhost_restart_strategy",
+	"vm_memory_calculation_strategy", "vm_memory_high_watermark_paging_ratio", "web_mqtt.*",
+	"web_stomp.*",
+};
+/* clang-format on */
+
+const size_t wh_ignored_key_count = WH_COUNT_OF(wh_ignored_keys);

@@ -1,0 +1,106 @@
+/* A client can die while it is blocked, or while one of its methods waits for the disk. Its session
+ * then cannot end, since what the client has sent still counts. But its deliveries, its exclusive
+ * queues and its place under the limits are wanted by others, so those are released. */
+#include "control/conn/consumer.h"
+
+/* Releasing undoes the acks that the client sent after the method. So a sync that is merely under
+ * way is waited for. */
+#define SLOW_DISK_US (250 * WH_MILLISECOND_US)
+#define CHECK_US (50 * WH_MILLISECOND_US)
+
+/* The acks of a transaction must take effect along with its publishes, which may be in their queues
+ * already. So the messages that it settles stay held. */
+static bool may_be_committing(const struct wh_ctrl_channel *channel)
+{
+	return channel->id == channel->connection->committing &&
+	       !wh_window_empty(&channel->unacked.tx_acks);
+}
+
+static struct wh_ctrl_channel *channel_at(struct wh_list *link)
+{
+	return WH_CONTAINER_OF(link, struct wh_ctrl_channel, connection_link);
+}
+
+static void send_release(struct wh_ctrl_conns *conns, uint64_t shards, wh_id conn, wh_id channel)
+{
+	WH_FOR_EACH_BIT(shard, shards)
+		WH_SEND(conns->ipc, shard, WH_MSG_RELEASE,
+			(struct wh_msg_release){ conn, channel, WH_CLOSE_PEER_LOST });
+}
+
+static void release_channel(struct wh_ctrl_channel *channel)
+{
+	WH_LIST_FOR_EACH(link, &channel->consumers) {
+		struct wh_ctrl_consumer *consumer =
+			WH_CONTAINER_OF(link, struct wh_ctrl_consumer, channel_link);
+
+		(may_be_committing(channel) ? wh_ctrl_consumer_force_cancel
+					    : wh_ctrl_consumer_remove)(consumer);
+	}
+	if (may_be_committing(channel))
+		wh_unacked_requeue_all(&channel->unacked, channel->conns->ipc);
+	else
+		wh_unacked_clear(&channel->unacked, channel->conns->heap);
+}
+
+static void release(struct wh_ctrl_conn *connection)
+{
+	struct wh_ctrl_conns *conns = connection->conns;
+	bool releases_all = true;
+
+	WH_LIST_FOR_EACH(link, &connection->channels) {
+		wh_unacked_catch_up(&channel_at(link)->unacked, conns->ipc);
+		releases_all &= !may_be_committing(channel_at(link));
+	}
+	/* One mail for all its channels lets a shard see what the client held together. */
+	if (releases_all)
+		send_release(conns, connection->shards, connection->id, 0);
+	WH_LIST_FOR_EACH(link, &connection->channels) {
+		struct wh_ctrl_channel *channel = channel_at(link);
+
+		if (!releases_all && !may_be_committing(channel))
+			send_release(conns, channel->shards, connection->id, channel->id);
+		release_channel(channel);
+	}
+	while (!wh_list_empty(&connection->exclusive_queues))
+		wh_meta_queue_schedule_delete(WH_LIST_FIRST(&connection->exclusive_queues,
+							    struct wh_meta_queue, owner_link));
+	wh_ctrl_conn_uncount(connection);
+	connection->is_released = true;
+}
+
+static bool is_disk_in_trouble(const struct wh_store *store)
+{
+	if (store == NULL)
+		return false;
+
+	struct wh_store_status disk = wh_store_status(store);
+
+	return disk.is_failing || disk.unresponsive_us >= SLOW_DISK_US;
+}
+
+/* It goes on looking, since the client's later methods may take more, and wait again. */
+static void on_check(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_ctrl_conn *connection =
+		WH_CONTAINER_OF(timer, struct wh_ctrl_conn, peer_gone_timer);
+
+	if (connection->state != WH_CONNECTION_RUNNING)
+		return;
+	if (connection->blocked || is_disk_in_trouble(connection->conns->meta->store))
+		release(connection);
+	wh_timer_set(&connection->conns->base->wheel, timer,
+		     now_us + (connection->is_released ? WH_SECOND_US : CHECK_US));
+}
+
+void wh_ctrl_conn_on_peer_gone(struct wh_ctrl_conns *conns, const struct wh_msg_peer_gone *msg)
+{
+	struct wh_ctrl_conn *connection = wh_idmap_get(&conns->connections_by_id, msg->conn);
+
+	if (connection == NULL)
+		return;
+	connection->committing = msg->committing;
+	wh_timer_stop(&connection->peer_gone_timer);
+	wh_timer_init(&connection->peer_gone_timer, on_check);
+	on_check(&connection->peer_gone_timer, conns->base->now_us);
+}

@@ -1,0 +1,276 @@
+/* What a policy may say, and how that combines with a queue's own arguments. */
+#include <inttypes.h>
+
+#include "control/meta/policy.h"
+
+#define AT(member) offsetof(struct wh_policy_args, member)
+
+static const struct spec {
+	const char *key;
+	enum {
+		IGNORED,
+		COUNT,
+		NAME,
+		LIMIT, /* a count, or none if it is negative */
+		OVERFLOW,
+		STRATEGY,
+		RETRY
+	} kind;
+	size_t value_at, flag_at;
+	int64_t lowest, highest;
+} specs[] = {
+	{ "message-ttl", COUNT, AT(queue.shard.ttl_ms), .highest = WH_TTL_MS_MAX },
+	{ "max-length", COUNT, AT(queue.shard.length_max), .highest = INT64_MAX },
+	{ "max-length-bytes", COUNT, AT(queue.shard.bytes_max), .highest = INT64_MAX },
+	{ "expires", COUNT, AT(queue.expires_ms), .lowest = 1, .highest = WH_TTL_MS_MAX },
+	{ "consumer-timeout", COUNT, AT(queue.consumer_timeout_ms), .lowest = 1,
+	  .highest = INT64_MAX },
+	{ "delivery-limit", LIMIT, AT(queue.shard.delivery_limit) },
+	{ "delayed-retry-type", RETRY },
+	{ "delayed-retry-min", COUNT, AT(queue.shard.retry_min_ms), .highest = WH_TTL_MS_MAX },
+	{ "delayed-retry-max", COUNT, AT(queue.shard.retry_max_ms), .highest = WH_TTL_MS_MAX },
+	{ "default-prefetch", COUNT, AT(queue.default_prefetch), .highest = UINT16_MAX },
+	{ "overflow", OVERFLOW },
+	{ "dead-letter-exchange", NAME, AT(queue.shard.dead_letter_exchange),
+	  AT(queue.shard.dead_letters) },
+	{ "dead-letter-routing-key", NAME, AT(queue.shard.dead_letter_key),
+	  AT(queue.shard.has_dead_letter_key) },
+	{ "dead-letter-strategy", STRATEGY },
+	{ "alternate-exchange", NAME, AT(exchange.alternate), AT(exchange.has_alternate) },
+	{ "max-in-memory-bytes" },
+	{ "max-in-memory-length" },
+	{ "queue-leader-locator" },
+	{ "queue-master-locator" },
+	{ "queue-mode" },
+	{ "queue-version" },
+	{ "target-group-size" },
+};
+
+/* The keys of operator policies, and which value wins if the regular policy has the key too. */
+static const struct operator_spec {
+	const char *key;
+	enum {
+		LOWER,
+		HIGHER,
+		OPERATORS
+	} winner;
+} operator_specs[] = {
+	{ "delivery-limit", LOWER },      { "expires", LOWER },
+	{ "max-in-memory-bytes", LOWER }, { "max-in-memory-length", LOWER },
+	{ "max-length", LOWER },          { "max-length-bytes", LOWER },
+	{ "message-ttl", LOWER },         { "overflow", OPERATORS },
+	{ "queue-version", OPERATORS },   { "target-group-size", HIGHER },
+};
+
+unsigned wh_policy_targets(struct wh_bytes apply_to)
+{
+	static const struct {
+		const char *word;
+		unsigned targets;
+	} words[] = {
+		{ "", WH_POLICY_QUEUES | WH_POLICY_EXCHANGE },
+		{ "all", WH_POLICY_QUEUES | WH_POLICY_EXCHANGE },
+		{ "queues", WH_POLICY_QUEUES },
+		{ "exchanges", WH_POLICY_EXCHANGE },
+		{ "classic_queues", WH_POLICY_CLASSIC },
+		{ "quorum_queues", WH_POLICY_QUORUM },
+		{ "streams", WH_POLICY_STREAM },
+	};
+
+	for (size_t at = 0; at < WH_COUNT_OF(words); at++) {
+		if (wh_bytes_equal(apply_to, wh_text(words[at].word)))
+			return words[at].targets;
+	}
+	return 0;
+}
+
+unsigned wh_policy_targets_of(struct wh_bytes table, enum wh_policy_class policy_class)
+{
+	struct wh_reader words = wh_reader_of(wh_field_of(table, "passes_over", WH_VALUE_ARRAY));
+	unsigned targets = wh_policy_targets(wh_field(table, "apply_to"));
+
+	while (words.left.size > 0)
+		targets &= ~wh_policy_targets(wh_read_value(&words).bytes);
+	return policy_class == WH_OPERATOR_POLICY ? targets & WH_POLICY_QUEUES : targets;
+}
+
+static const struct operator_spec *operator_spec_of(struct wh_bytes key)
+{
+	for (size_t at = 0; at < WH_COUNT_OF(operator_specs); at++) {
+		if (wh_bytes_equal(key, wh_text(operator_specs[at].key)))
+			return &operator_specs[at];
+	}
+	return NULL;
+}
+
+static const struct spec *spec_of(struct wh_bytes key)
+{
+	for (size_t at = 0; at < WH_COUNT_OF(specs); at++) {
+		if (wh_bytes_equal(key, wh_text(specs[at].key)))
+			return &specs[at];
+	}
+	return NULL;
+}
+
+enum wh_policy_key wh_policy_key_of(struct wh_bytes key, enum wh_policy_class policy_class)
+{
+	const struct spec *spec = spec_of(key);
+
+	if (spec == NULL || (policy_class == WH_OPERATOR_POLICY && operator_spec_of(key) == NULL))
+		return WH_POLICY_KEY_UNKNOWN;
+	return spec->kind == IGNORED ? WH_POLICY_KEY_IGNORED : WH_POLICY_KEY_HONOURED;
+}
+
+/* -1 unless it is one of the words. */
+static int choice_of(struct wh_value value, const char *const *words)
+{
+	return value.kind == WH_VALUE_STRING ? wh_word_index(value.bytes, words) : -1;
+}
+
+static bool read_key(const struct spec *spec, struct wh_value value, struct wh_policy_args *args)
+{
+	void *field = (char *)args + spec->value_at;
+
+	switch (spec->kind) {
+	case COUNT:
+		if (!wh_value_is_integer(value) || wh_value_integer(value) < spec->lowest ||
+		    wh_value_integer(value) > spec->highest)
+			return false;
+		*(uint64_t *)field = (uint64_t)wh_value_integer(value);
+		return true;
+	case NAME:
+		if (value.kind != WH_VALUE_STRING || value.bytes.size > WH_SHORTSTR_MAX)
+			return false;
+		*(struct wh_name *)field = wh_name_of(value.bytes);
+		*((bool *)args + spec->flag_at) = true;
+		return true;
+	case OVERFLOW:
+		args->queue.shard.overflow = WH_MAX(choice_of(value, wh_overflow_names), 0);
+		return choice_of(value, wh_overflow_names) >= 0;
+	case STRATEGY:
+		args->queue.shard.at_least_once = choice_of(value, wh_strategy_names) > 0;
+		return choice_of(value, wh_strategy_names) >= 0;
+	case RETRY:
+		args->queue.shard.retry_type = WH_MAX(choice_of(value, wh_retry_names), 0);
+		return choice_of(value, wh_retry_names) >= 0;
+	case LIMIT:
+		args->queue.has_delivery_limit = true;
+		if (wh_value_is_integer(value) && wh_value_integer(value) >= 0)
+			*(uint64_t *)field = (uint64_t)wh_value_integer(value);
+		return wh_value_is_integer(value);
+	default:
+		return true;
+	}
+}
+
+static struct wh_error error_for(const struct spec *spec, struct wh_bytes key)
+{
+	static const char *const wanted[] = {
+		[NAME] = "a string of at most 255 bytes",
+		[LIMIT] = "an integer",
+		[OVERFLOW] = "drop-head, reject-publish or reject-publish-dlx",
+		[STRATEGY] = "at-most-once or at-least-once",
+		[RETRY] = "disabled, all, failed or returned",
+	};
+
+	if (spec == NULL)
+		return WH_PRECONDITION_ERROR("'%.*s' is not a policy key that this broker has",
+					     WH_BYTES_ARGS(key));
+	if (spec->kind == COUNT)
+		return WH_PRECONDITION_ERROR("'%s' must be an integer from %" PRId64 " to %" PRId64,
+					     spec->key, spec->lowest, spec->highest);
+	return WH_PRECONDITION_ERROR("'%s' must be %s", spec->key, wanted[spec->kind]);
+}
+
+bool wh_policy_parse(struct wh_bytes definition, struct wh_policy_args *args,
+		     struct wh_error *error)
+{
+	struct wh_reader reader = wh_reader_of(definition);
+	struct wh_table_entry entry;
+	bool is_valid = true;
+
+	*args = (struct wh_policy_args){ .queue = { WH_QUEUE_ARGS_DEFAULT,
+						    .default_prefetch = WH_UNLIMITED } };
+	while (wh_table_next(&reader, &entry)) {
+		const struct spec *spec = spec_of(entry.name);
+
+		if (spec != NULL && read_key(spec, entry.value, args))
+			continue;
+		if (is_valid)
+			*error = error_for(spec, entry.name);
+		is_valid = false;
+	}
+	return is_valid;
+}
+
+/* Where 0 stands for none. */
+static uint64_t min_timeout(uint64_t own_ms, uint64_t other_ms)
+{
+	return own_ms != 0 && other_ms != 0 ? WH_MIN(own_ms, other_ms) : own_ms + other_ms;
+}
+
+void wh_policy_merge(struct wh_meta_queue_args *own, const struct wh_meta_queue_args *policy)
+{
+	struct wh_queue_args *args = &own->shard;
+
+	own->expires_ms = min_timeout(own->expires_ms, policy->expires_ms);
+	own->consumer_timeout_ms =
+		min_timeout(own->consumer_timeout_ms, policy->consumer_timeout_ms);
+	args->ttl_ms = WH_MIN(args->ttl_ms, policy->shard.ttl_ms);
+	args->length_max = WH_MIN(args->length_max, policy->shard.length_max);
+	args->bytes_max = WH_MIN(args->bytes_max, policy->shard.bytes_max);
+	args->delivery_limit = WH_MIN(args->delivery_limit, policy->shard.delivery_limit);
+	own->has_delivery_limit |= policy->has_delivery_limit;
+	own->default_prefetch = policy->default_prefetch;
+	if (!own->has_retry_type)
+		args->retry_type = policy->shard.retry_type;
+	if (!own->has_retry_min)
+		args->retry_min_ms = policy->shard.retry_min_ms;
+	if (!own->has_retry_max)
+		args->retry_max_ms = policy->shard.retry_max_ms;
+	if (!own->has_overflow)
+		args->overflow = policy->shard.overflow;
+	if (!own->has_strategy)
+		args->at_least_once = policy->shard.at_least_once;
+	if (!args->dead_letters) {
+		args->dead_letters = policy->shard.dead_letters;
+		args->dead_letter_exchange = policy->shard.dead_letter_exchange;
+	}
+	if (!args->has_dead_letter_key) {
+		args->has_dead_letter_key = policy->shard.has_dead_letter_key;
+		args->dead_letter_key = policy->shard.dead_letter_key;
+	}
+}
+
+static bool regular_wins(struct wh_bytes key, struct wh_value regular, struct wh_value operators)
+{
+	const struct operator_spec *spec = operator_spec_of(key);
+
+	if (operators.kind == WH_VALUE_INVALID)
+		return true;
+	if (spec == NULL || spec->winner == OPERATORS || !wh_value_is_integer(regular) ||
+	    !wh_value_is_integer(operators))
+		return false;
+
+	/* A negative limit is none, so it counts as the highest. */
+	bool is_lower = (uint64_t)wh_value_integer(regular) < (uint64_t)wh_value_integer(operators);
+
+	return is_lower == (spec->winner == LOWER);
+}
+
+void wh_policy_combine(struct wh_writer *combined, struct wh_bytes regular,
+		       struct wh_bytes operators)
+{
+	struct wh_table_entry entry;
+
+	for (struct wh_reader reader = wh_reader_of(regular); wh_table_next(&reader, &entry);) {
+		if (regular_wins(entry.name, entry.value,
+				 wh_table_find_bytes(operators, entry.name)))
+			wh_write_bytes(combined, entry.whole);
+	}
+	for (struct wh_reader reader = wh_reader_of(operators); wh_table_next(&reader, &entry);) {
+		if (!regular_wins(entry.name, wh_table_find_bytes(regular, entry.name),
+				  entry.value))
+			wh_write_bytes(combined, entry.whole);
+	}
+}

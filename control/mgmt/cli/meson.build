@@ -1,0 +1,1 @@
+mgmt_sources += files('cli_commands.c', 'limits.c', 'protocol.c')

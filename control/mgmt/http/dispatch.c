@@ -1,0 +1,284 @@
+/* Takes a request from its headers to its response. Authentication and routing look at the headers
+ * alone, so a body is buffered only for a request that has passed both. */
+#include <netdb.h>
+
+#include "control/mgmt/http/auth.h"
+#include "control/mgmt/http/server.h"
+#include "control/mgmt/memory.h"
+
+/* The time allowed from the end of the headers to the end of the response. */
+#define ANONYMOUS_REQUEST_S 30
+#define REQUEST_S 120
+
+/* New requests are refused while this much is buffered. Anonymous requests are counted apart. */
+#define ANONYMOUS_BUFFERED_BYTES_MAX (64 * WH_MIB)
+#define BUFFERED_BYTES_MAX (256 * WH_MIB)
+
+/* A refused body is read and dropped up to this size, as closing could lose the response. */
+#define DROPPED_BYTES_MAX (2 * WH_MIB)
+
+#define SECURITY_POLICY                                                             \
+	"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " \
+	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+static const char *header(const struct wh_http_conn *conn, const char *name)
+{
+	return MHD_lookup_connection_value(conn->connection, MHD_HEADER_KIND, name);
+}
+
+static uint64_t announced_bytes(const struct wh_http_conn *conn)
+{
+	uint64_t bytes;
+
+	wh_bytes_decimal(wh_text(header(conn, "Content-Length") ?: ""), &bytes);
+	return bytes;
+}
+
+/* Logs at most once a second. It omits the user name, which may be a password typed by mistake. */
+static void log_refusal(struct wh_http *http, const struct sockaddr *address)
+{
+	char host[NI_MAXHOST] = "";
+
+	if (http->refusal_logged_s == wh_http_now_s())
+		return;
+	http->refusal_logged_s = wh_http_now_s();
+	getnameinfo(address, sizeof(struct sockaddr_in6), host, sizeof(host), NULL, 0,
+		    NI_NUMERICHOST);
+	wh_mgmt_rpc_log(http->rpc, "refused an HTTP login from %s", host);
+}
+
+static bool log_in(struct wh_http_conn *conn, const struct wh_http_headers *headers)
+{
+	struct wh_http_request *request = &conn->request;
+	struct wh_http *http = conn->port->http;
+
+	if (!wh_http_log_in(request, headers)) {
+		conn->wants_login = request->status == MHD_HTTP_UNAUTHORIZED;
+		if (conn->wants_login && headers->authorization != NULL)
+			log_refusal(http, headers->address);
+		return false;
+	}
+	if (http->node == NULL) {
+		json_t *status = wh_mgmt_rpc_status(http->rpc);
+
+		http->node = json_incref(json_object_get(status, "node"));
+		json_decref(status);
+	}
+	request->node = json_string_value(http->node);
+	request->https_expires_s =
+		http->certificate != NULL ? http->certificate->expires_s : INT64_MAX;
+	request->amqp_expires_s = atomic_load_explicit(&http->amqp_expires_s, memory_order_relaxed);
+	request->x_reason = header(conn, "X-Reason");
+	return request->node != NULL || wh_http_unavailable(request);
+}
+
+/* Makes room for `more` bytes of the body, or refuses the request. False if it is refused. */
+static bool reserve_body(struct wh_http_conn *conn, size_t more)
+{
+	if (conn->route == NULL)
+		return false;
+	if (more > conn->route->body_bytes_max - conn->body.size)
+		wh_http_fail(&conn->request, MHD_HTTP_CONTENT_TOO_LARGE,
+			     "the body of this request may have at most %zu bytes",
+			     conn->route->body_bytes_max);
+	else if (more > 0 && !wh_buffer_reserve(&conn->body, more))
+		wh_http_no_memory(&conn->request);
+	else
+		return true;
+	wh_buffer_free(&conn->body);
+	conn->route = NULL;
+	return false;
+}
+
+static bool has_body(const struct wh_http_conn *conn)
+{
+	return announced_bytes(conn) > 0 || header(conn, "Transfer-Encoding") != NULL;
+}
+
+static struct wh_http_headers headers_of(const struct wh_http_conn *conn, const char *method)
+{
+	return (struct wh_http_headers){
+		.method = method,
+		.host = header(conn, "Host"),
+		.authorization = header(conn, "Authorization"),
+		.origin = header(conn, "Origin"),
+		.fetch_site = header(conn, "Sec-Fetch-Site"),
+		.content_type = header(conn, "Content-Type"),
+		.user_agent = header(conn, "User-Agent"),
+		.address = MHD_get_connection_info(conn->connection,
+						   MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+				   ->client_addr,
+	};
+}
+
+static const struct wh_http_route *authorize(struct wh_http_conn *conn, const char *method)
+{
+	struct wh_http_request *request = &conn->request;
+	struct wh_http_headers headers = headers_of(conn, method);
+
+	if (!wh_http_read_target(request, conn->target) || !wh_http_check_site(request, &headers))
+		return NULL;
+
+	bool is_for_metrics = wh_http_is_for_metrics(request);
+
+	conn->is_anonymous = is_for_metrics && request->segment_count == 1;
+	if (!is_for_metrics && conn->port->kind == WH_HTTP_METRICS) {
+		wh_http_not_found(request);
+		return NULL;
+	}
+	if (conn->port->http->buffered_bytes[conn->is_anonymous] >
+	    (conn->is_anonymous ? ANONYMOUS_BUFFERED_BYTES_MAX : BUFFERED_BYTES_MAX)) {
+		wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+			     "too many large requests are under way; try again later");
+		return NULL;
+	}
+	return conn->is_anonymous || log_in(conn, &headers)
+		       ? wh_http_route(request, method, conn->allowed)
+		       : NULL;
+}
+
+static void fill_output(struct wh_http_request *request)
+{
+	if (wh_generator_fill(&request->rest, &request->out))
+		wh_jsonw_finish(&request->out);
+}
+
+static ssize_t read_rest(void *context, uint64_t position, char *buffer, size_t buffer_bytes)
+{
+	struct wh_http_request *request = context;
+	struct wh_buffer *out = &request->out;
+
+	(void)position;
+	fill_output(request);
+	if (out->failed)
+		return MHD_CONTENT_READER_END_WITH_ERROR;
+
+	size_t bytes = WH_MIN(out->size - (request->rest != NULL), buffer_bytes);
+
+	memcpy(buffer, out->data, bytes);
+	wh_buffer_drop(out, bytes);
+	return bytes > 0 ? (ssize_t)bytes : MHD_CONTENT_READER_END_OF_STREAM;
+}
+
+static struct MHD_Response *response_of(struct wh_http_request *request)
+{
+	if (request->rest != NULL)
+		return MHD_create_response_from_callback(
+			MHD_SIZE_UNKNOWN, WH_BUFFER_SMALL_BYTES / 2, read_rest, request, NULL);
+	return MHD_create_response_from_buffer(request->out.size, request->out.data,
+					       MHD_RESPMEM_PERSISTENT);
+}
+
+/* The set of the user's virtual hosts may be large, and its memory is charged only temporarily. */
+static void forget_vhosts(struct wh_http_request *request)
+{
+	json_decref(request->user.vhosts);
+	request->user.vhosts = NULL;
+}
+
+static enum MHD_Result respond(struct wh_http_conn *conn)
+{
+	struct wh_http_request *request = &conn->request;
+	struct wh_buffer *out = &request->out;
+
+	if (request->location.size > 0)
+		wh_buffer_byte(&request->location, '\0');
+	fill_output(request);
+	if (out->failed || request->location.failed)
+		wh_http_no_memory(request);
+	if (strcmp(request->content_type, WH_HTTP_JSON) == 0 && request->rest == NULL)
+		wh_jsonw_finish(out);
+	wh_buffer_free(&conn->body);
+	forget_vhosts(request);
+	wh_mgmt_mem_end_request();
+	wh_http_set_buffered(conn, out->size);
+
+	const char *headers[][2] = {
+		{ "Content-Type", out->size > 0 ? request->content_type : NULL },
+		{ "Location", (const char *)request->location.data },
+		{ "Allow", request->status == MHD_HTTP_METHOD_NOT_ALLOWED ? conn->allowed : NULL },
+		{ "WWW-Authenticate",
+		  conn->wants_login ? "Basic realm=\"wirehare\", charset=\"UTF-8\"" : NULL },
+		{ "Cache-Control", "no-store" },
+		{ "X-Content-Type-Options", "nosniff" },
+		{ "Content-Security-Policy", SECURITY_POLICY },
+		{ "Cross-Origin-Resource-Policy", "same-origin" },
+	};
+	struct MHD_Response *response = response_of(request);
+	enum MHD_Result result = response != NULL ? MHD_YES : MHD_NO;
+
+	for (size_t at = 0; at < WH_COUNT_OF(headers) && result == MHD_YES; at++) {
+		if (headers[at][1] != NULL)
+			result = MHD_add_response_header(response, headers[at][0], headers[at][1]);
+	}
+	if (result == MHD_YES)
+		result = MHD_queue_response(conn->connection, request->status, response);
+	if (response != NULL)
+		MHD_destroy_response(response);
+	return result;
+}
+
+static enum MHD_Result on_headers(struct wh_http_conn *conn, const char *method)
+{
+	conn->has_headers = true;
+	conn->request = (struct wh_http_request){ .rpc = conn->port->http->rpc,
+						  .status = MHD_HTTP_OK,
+						  .content_type = WH_HTTP_JSON };
+	conn->route = authorize(conn, method);
+	reserve_body(conn, announced_bytes(conn));
+	if (has_body(conn))
+		forget_vhosts(&conn->request);
+	wh_http_set_buffered(conn, conn->body.capacity);
+	conn->deadline_s = wh_http_now_s() +
+			   (conn->request.user.access != 0 ? REQUEST_S : ANONYMOUS_REQUEST_S);
+	if (conn->route == NULL &&
+	    (announced_bytes(conn) > DROPPED_BYTES_MAX || header(conn, "Expect") != NULL))
+		return respond(conn);
+	return MHD_YES;
+}
+
+static enum MHD_Result on_body(struct wh_http_conn *conn, struct wh_bytes part)
+{
+	if (reserve_body(conn, part.size))
+		wh_buffer_add(&conn->body, part);
+	else
+		conn->dropped_bytes += part.size;
+	wh_http_set_buffered(conn, conn->body.capacity);
+	return conn->dropped_bytes <= DROPPED_BYTES_MAX &&
+			       conn->port->http->buffered_bytes[false] <= 2 * BUFFERED_BYTES_MAX
+		       ? MHD_YES
+		       : MHD_NO;
+}
+
+/* Checks the login again after the body, which a user could delay until they have lost access. */
+static void authorize_again(struct wh_http_conn *conn, const char *method)
+{
+	struct wh_http_headers headers = headers_of(conn, method);
+
+	wh_http_user_clear(&conn->request.user);
+	conn->route = log_in(conn, &headers) ? wh_http_route(&conn->request, method, conn->allowed)
+					     : NULL;
+}
+
+enum MHD_Result wh_http_on_request(void *port __attribute__((unused)),
+				   struct MHD_Connection *connection __attribute__((unused)),
+				   const char *path __attribute__((unused)), const char *method,
+				   const char *version __attribute__((unused)), const char *upload,
+				   size_t *upload_bytes, void **context)
+{
+	struct wh_http_conn *conn = *context;
+	struct wh_bytes part = wh_bytes_of(upload, *upload_bytes);
+
+	if (conn == NULL || conn->target == NULL || conn->is_dropped)
+		return MHD_NO;
+	if (!conn->has_headers)
+		return on_headers(conn, method);
+	*upload_bytes = 0;
+	if (part.size > 0)
+		return on_body(conn, part);
+	if (conn->route != NULL && has_body(conn) && !conn->is_anonymous)
+		authorize_again(conn, method);
+	if (conn->route != NULL)
+		wh_http_run(conn->route, &conn->request, wh_buffer_bytes(&conn->body));
+	return respond(conn);
+}

@@ -1,0 +1,97 @@
+#include "control/mgmt/mgmt.h"
+
+#include "control/command/columns.h"
+#include "control/mgmt/command.h"
+#include "dataplane/lib/assert.h"
+
+void wh_mgmt_begin(struct wh_mgmt *mgmt, const json_t *request)
+{
+	uint8_t buffer[WH_PARAMETERS_BYTES_MAX];
+	struct wh_writer parameters = wh_writer_of(buffer, sizeof(buffer));
+	struct wh_result *result = &mgmt->result;
+	struct wh_msg_command msg;
+
+	wh_result_free(result);
+	*result = (struct wh_result){ WH_DONE };
+	mgmt->reserved_bytes = 0;
+	if (!wh_mgmt_encode_command(request, &msg, &parameters, result))
+		return;
+	for (; result->column_count < msg.column_count; result->column_count++)
+		result->columns[result->column_count] =
+			wh_columns_of(msg.command)[msg.columns[result->column_count]].name;
+	msg.row_quota = mgmt->row_quota;
+	mgmt->busy = true;
+	mgmt->command = msg.command;
+	WH_SEND_WITH_TAIL(mgmt->ipc, mgmt->ipc->control, WH_MSG_COMMAND, wh_written(&parameters),
+			  msg);
+	wh_ipc_flush(mgmt->ipc);
+}
+
+void wh_mgmt_begin_stop(struct wh_mgmt *mgmt)
+{
+	json_t *request = json_pack("{ss}", "command", "stop");
+
+	wh_mgmt_begin(mgmt, request);
+	json_decref(request);
+}
+
+static void on_row(struct wh_mgmt *mgmt, const struct wh_msg_empty *msg)
+{
+	struct wh_result *result = &mgmt->result;
+	struct wh_bytes row = WH_MSG_TAIL(msg);
+
+	if (!wh_result_ok(result) || row.size == 0)
+		return;
+	wh_buffer_add(&result->rows, row);
+	result->row_count++;
+	if (result->rows.failed)
+		wh_result_no_memory(result);
+}
+
+static void on_command_done(struct wh_mgmt *mgmt, const struct wh_msg_command_done *done)
+{
+	mgmt->busy = false;
+	mgmt->reserved_bytes = done->reserved_bytes;
+	mgmt->result.messages = done->messages;
+	if (wh_result_ok(&mgmt->result)) {
+		mgmt->result.outcome = done->outcome;
+		memcpy(mgmt->result.text, done->text, sizeof(done->text));
+	}
+	if (!wh_result_ok(&mgmt->result))
+		wh_result_free(&mgmt->result);
+}
+
+static void on_log(struct wh_mgmt *mgmt, const struct wh_msg_empty *msg)
+{
+	mgmt->log(WH_MSG_TAIL(msg));
+}
+
+static void on_direct_out(struct wh_mgmt *mgmt, const struct wh_msg_direct *msg)
+{
+	mgmt->on_direct(mgmt->context, msg);
+}
+
+static void handle_msg(void *mgmt, const struct wh_msg *msg)
+{
+	switch (msg->type) {
+#define TO_MGMT(type, from, body, handler, ...) WH_MSG_CASE(mgmt, type, body, handler)
+#define MSG(...)
+#include "dataplane/ipc/msg.def"
+	default:
+		WH_PANIC("an IPC message that is not for the management thread");
+	}
+}
+
+void wh_mgmt_poll(struct wh_mgmt *mgmt)
+{
+	wh_ipc_drain(mgmt->ipc, handle_msg, mgmt);
+	wh_ipc_flush(mgmt->ipc);
+}
+
+struct wh_result wh_mgmt_take_result(struct wh_mgmt *mgmt)
+{
+	struct wh_result result = mgmt->result;
+
+	mgmt->result = (struct wh_result){ WH_DONE };
+	return result;
+}

@@ -1,0 +1,186 @@
+#include <stdlib.h>
+
+#include "control/store/private.h"
+
+/* With its reads and the blocks that are made of it, a batch takes four times its size. */
+#define SHARE_OF_MEMORY 64
+#define BYTES_MAX (4 * WH_MIB)
+#define FOOTPRINT 4
+#define BYTES_PER_ITEM (WH_RECORD_BYTES_USUAL / WH_BATCH_ITEMS_MIN)
+
+#define READ_BYTES_MAX (256 * WH_KIB)
+#define GAP_BYTES_MAX (16 * WH_KIB) /* which is cheaper to read than to skip */
+
+struct read {
+	struct wh_store *store;
+	struct wh_batch *batch;
+	struct wh_store_segment *segment;
+	size_t first, end; /* among the items by place */
+	struct wh_disk_piece piece;
+	struct wh_disk_request request;
+};
+
+void wh_batch_begin(struct wh_store *store, struct wh_batch *batch)
+{
+	size_t bytes = WH_MIN(store->budget->limit_bytes / SHARE_OF_MEMORY, BYTES_MAX);
+
+	if (bytes < WH_RECORD_BYTES_USUAL || !wh_budget_has_room(store->budget, FOOTPRINT * bytes))
+		bytes = WH_RECORD_BYTES_USUAL;
+	*batch = (struct wh_batch){ .count_max = bytes / BYTES_PER_ITEM, .bytes_max = bytes };
+	batch->items = wh_heap_alloc(store->heap, batch->count_max * sizeof(*batch->items));
+}
+
+void wh_batch_add(struct wh_batch *batch, const struct wh_index_subqueue *subqueue,
+		  const struct wh_extent *extent, enum wh_batch_purpose purpose)
+{
+	batch->items[batch->count++] = (struct wh_batch_item){
+		subqueue->key,  extent->first, extent->segment->number,
+		extent->offset, extent->bytes, .purpose = purpose,
+	};
+	batch->bytes += wh_align_up(extent->bytes, WH_RECORD_ALIGNMENT);
+}
+
+static int by_position(const void *a, const void *b)
+{
+	const struct wh_batch_item *first = *(void *const *)a, *second = *(void *const *)b;
+
+	if (first->segment != second->segment)
+		return first->segment < second->segment ? -1 : 1;
+	return (first->offset > second->offset) - (first->offset < second->offset);
+}
+
+void wh_batch_close(struct wh_store *store, struct wh_batch *batch, void *memory)
+{
+	if (memory == NULL)
+		memory = batch->memory = wh_heap_alloc(store->heap, batch->bytes);
+
+	uint8_t *data = memory;
+
+	batch->by_position = wh_heap_alloc(store->heap, batch->count * sizeof(void *));
+	for (size_t at = 0; at < batch->count; at++) {
+		batch->by_position[at] = &batch->items[at];
+		batch->items[at].data = data;
+		data += wh_align_up(batch->items[at].bytes, WH_RECORD_ALIGNMENT);
+	}
+	qsort(batch->by_position, batch->count, sizeof(void *), by_position);
+}
+
+static uint64_t end_of(const struct wh_batch_item *item)
+{
+	return (uint64_t)item->offset + item->bytes;
+}
+
+/* Copies as much of the item as the read was for. Returns false if that is not all there. */
+static bool copy_out(const struct read *read, struct wh_batch_item *item)
+{
+	uint64_t start = read->request.offset;
+	uint64_t from = WH_MAX(start, item->offset);
+	uint64_t to = WH_MIN(start + read->piece.bytes, end_of(item));
+
+	if (read->request.result < (int64_t)(to - start))
+		return false;
+	memcpy(item->data + (from - item->offset), read->piece.data + (from - start), to - from);
+	return true;
+}
+
+static void on_read(struct wh_disk_request *request)
+{
+	struct read *read = WH_CONTAINER_OF(request, struct read, request);
+	struct wh_store *store = read->store;
+	struct wh_wal_position at = { read->segment->number, request->offset };
+	bool is_whole = true;
+
+	for (size_t item = read->first; item < read->end; item++) {
+		if (!copy_out(read, read->batch->by_position[item])) {
+			read->batch->by_position[item]->is_missing = true;
+			is_whole = false;
+		}
+	}
+	if (request->result < 0) {
+		wh_store_report_unreadable(store, (struct wh_wal_position){ at.segment },
+					   (int)request->result);
+		read->segment->retry_us =
+			WH_MAX(read->segment->retry_us, wh_store_now_us(store) + WH_STORE_RETRY_US);
+	} else if (!is_whole) {
+		at.offset += (uint64_t)request->result;
+		wh_store_report_damage(store, at, "the file ends too soon");
+		read->segment->retry_us = WH_NEVER;
+	}
+	read->segment->readers--;
+	read->batch->reads--;
+	wh_heap_free(store->heap, read);
+}
+
+/* Moves the batch past what one read from this offset is to cover, and returns where that ends. It
+ * may end within the last item. */
+static uint64_t cover(struct wh_batch *batch, uint64_t offset)
+{
+	uint64_t segment = batch->by_position[batch->next]->segment, end = offset;
+	uint64_t limit = offset + wh_block_footprint(WH_MIN(batch->bytes_max / WH_BATCH_READS_MAX,
+							    READ_BYTES_MAX));
+
+	batch->asked_offset = 0;
+	for (; batch->next < batch->count; batch->next++) {
+		const struct wh_batch_item *item = batch->by_position[batch->next];
+
+		if (item->segment != segment || item->offset > end + GAP_BYTES_MAX ||
+		    item->offset >= limit || end_of(item) < end)
+			break;
+		if (end_of(item) > limit)
+			return batch->asked_offset = limit;
+		end = end_of(item);
+	}
+	return end;
+}
+
+static void start_read(struct wh_store *store, struct wh_batch *batch,
+		       struct wh_store_segment *segment)
+{
+	size_t first = batch->next;
+	uint64_t offset = WH_MAX(batch->by_position[first]->offset, batch->asked_offset);
+
+	offset -= offset % WH_DISK_ALIGNMENT;
+
+	size_t bytes = wh_block_footprint(cover(batch, offset) - offset);
+	struct read *read = wh_heap_alloc(store->heap, sizeof(*read) + WH_DISK_ALIGNMENT + bytes);
+
+	*read = (struct read){
+		store,
+		batch,
+		segment,
+		first,
+		batch->next + (batch->asked_offset != 0),
+		{ wh_disk_align(read + 1), bytes },
+		{ WH_DISK_READ, .offset = offset, .pieces = &read->piece, .piece_count = 1,
+		  .done = on_read },
+	};
+	segment->readers++;
+	batch->reads++;
+	wh_store_submit(store, &read->request, segment->number);
+}
+
+bool wh_batch_read(struct wh_store *store, struct wh_batch *batch)
+{
+	while (batch->next < batch->count && batch->reads < WH_BATCH_READS_MAX) {
+		struct wh_batch_item *item = batch->by_position[batch->next];
+		struct wh_store_segment *segment =
+			wh_idmap_get(&store->index.segments_by_number, item->segment);
+
+		if (segment != NULL && wh_store_now_us(store) >= segment->retry_us) {
+			start_read(store, batch, segment);
+			continue;
+		}
+		item->is_missing = true;
+		batch->asked_offset = 0;
+		batch->next++;
+	}
+	return batch->reads == 0;
+}
+
+void wh_batch_free(struct wh_store *store, struct wh_batch *batch)
+{
+	wh_heap_free(store->heap, batch->items);
+	wh_heap_free(store->heap, batch->by_position);
+	wh_heap_free(store->heap, batch->memory);
+	*batch = (struct wh_batch){ 0 };
+}

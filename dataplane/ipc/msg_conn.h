@@ -1,0 +1,106 @@
+/* The bodies of IPC messages between the two halves of a connection. */
+#pragma once
+
+#include "dataplane/amqp/reply.h"
+#include "dataplane/io/transport.h"
+#include "dataplane/ipc/ring.h"
+
+#define WH_DIRECT_REPLY_TO "amq.rabbitmq.reply-to"
+
+/* The tail is the identity that the transport has verified. */
+struct wh_msg_protocol_header {
+	wh_id conn;
+	struct wh_endpoint peer, local;
+	const char *protocol, *cipher; /* string constants, or NULL without TLS */
+	bool is_operator;
+};
+
+/* The tail is the frame's payload. The connection is paused until the method is answered. */
+struct wh_msg_method {
+	wh_id conn;
+	uint16_t channel_number;
+};
+
+struct wh_msg_protocol_error {
+	wh_id conn;
+	uint16_t channel_number;
+	bool framing_lost; /* so no close-ok can be recognised */
+	struct wh_error error;
+};
+
+struct wh_msg_blocked {
+	wh_id conn;
+	bool blocked;
+};
+
+/* The last IPC message from a connection. The tail is the reason, if the data core ended it. */
+struct wh_msg_conn_closed {
+	wh_id conn;
+};
+
+/* The client has disconnected while its connection is paused or waits for a barrier. */
+struct wh_msg_peer_gone {
+	wh_id conn;
+	wh_id committing; /* the channel whose tx.commit is unanswered, or 0 */
+};
+
+/* For RESUME, and for WRITE, whose tail is whole frames for the client. */
+struct wh_msg_conn {
+	wh_id conn;
+};
+
+/* Sent before the state OPEN, and after each change of permissions. The tail is the user's name. */
+struct wh_msg_permissions {
+	wh_id conn, vhost;
+	bool writes_all;    /* otherwise ask the control core once per exchange or routing key */
+	bool impersonates;  /* any user_id property is accepted */
+	bool checks_topics; /* the user has topic permissions in this vhost */
+};
+
+enum wh_conn_state {
+	WH_CONN_NEW,       /* before the protocol header */
+	WH_CONN_HANDSHAKE, /* only channel 0 exists */
+	WH_CONN_OPEN,
+	WH_CONN_CLOSING, /* the channels are gone, and only close and close-ok are handled */
+	WH_CONN_ENDING,  /* all input is discarded */
+};
+
+struct wh_msg_conn_state {
+	wh_id conn;
+	enum wh_conn_state state;
+	/* For OPEN: */
+	uint32_t frame_max;
+	uint16_t heartbeat_s;
+	bool tell_blocked;
+};
+
+enum wh_channel_change {
+	WH_CHANNEL_OPENED,
+	WH_CHANNEL_CONFIRMS,
+	WH_CHANNEL_TRANSACTS,
+	WH_CHANNEL_CANCELS, /* the tail is a consumer tag that the control core no longer knows */
+	WH_CHANNEL_RECOVERS,
+	WH_CHANNEL_MAY_PUBLISH, /* see wh_conn_channel_on_authorized for the tail */
+	WH_CHANNEL_FAILED,      /* only close and close-ok are handled from now on */
+	WH_CHANNEL_CLOSED,
+};
+
+struct wh_msg_channel {
+	wh_id conn, channel;
+	uint16_t number;
+	enum wh_channel_change change;
+};
+
+#define WH_DIRECT_BYTES (16 * WH_KIB)
+
+/* A direct connection runs from the management thread to a data core. Each side sends one DATA,
+ * with a tail of up to WH_DIRECT_BYTES, and waits for its ACK before it sends the next. */
+struct wh_msg_direct {
+	uint64_t id;
+	enum {
+		WH_DIRECT_OPEN,
+		WH_DIRECT_DATA,
+		WH_DIRECT_ACK,
+		WH_DIRECT_CLOSE,
+	} step;
+};

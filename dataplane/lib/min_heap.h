@@ -1,0 +1,35 @@
+/* A binary min-heap of small entries, ordered by a key and then by a tiebreak. */
+#pragma once
+
+#include "dataplane/lib/heap.h"
+
+/* The last two words are for the user. Owner: the min-heap's core. */
+struct wh_min_heap_entry {
+	uint64_t key, tiebreak;
+	union {
+		void *item;
+		uint64_t word;
+	};
+	uint64_t value;
+};
+
+/* Owner: one core. All zeroes is an empty min-heap, and an empty one holds no memory. */
+struct wh_min_heap {
+	struct wh_min_heap_entry *entries; /* the least is first */
+	size_t count, capacity;
+};
+
+/* Returns UINT64_MAX if the min-heap is empty. */
+static inline uint64_t wh_min_heap_least_key(const struct wh_min_heap *min_heap)
+{
+	return min_heap->count > 0 ? min_heap->entries[0].key : UINT64_MAX;
+}
+
+void wh_min_heap_push(struct wh_min_heap *min_heap, struct wh_heap *heap,
+		      struct wh_min_heap_entry added);
+
+/* The min-heap must not be empty. */
+struct wh_min_heap_entry wh_min_heap_pop(struct wh_min_heap *min_heap, struct wh_heap *heap);
+
+/* Keeps only the first `count` entries, which the caller may have moved, and restores the order. */
+void wh_min_heap_keep(struct wh_min_heap *min_heap, struct wh_heap *heap, size_t count);

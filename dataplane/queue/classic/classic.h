@@ -1,0 +1,33 @@
+/* The classic queue type, in which an ack removes a message. It also serves queues that are
+ * declared as quorum queues, and the delay queues of delayed-message exchanges. */
+#pragma once
+
+#include "dataplane/queue/shard.h"
+
+/* What the classic queues of one shard share. Owner: the shard's core. */
+struct wh_classic_shard {
+	struct wh_queue_type type;
+	struct wh_shard *shard;
+	struct wh_msg_paging limits; /* how much each subqueue may keep in memory */
+	uint64_t unacknowledged_max; /* beyond this, each consumer gets only a few deliveries */
+	size_t waiting_bytes;        /* of messages that are delayed or being forwarded */
+
+	/* Queues that may have messages to evict: those that this pass has yet to visit, and those
+	 * for the next pass. */
+	struct wh_list evictable, visited;
+	struct wh_timer evict_timer;
+	bool has_more_to_evict; /* from a queue that this pass has visited */
+
+	uint64_t last_forwarded; /* the publish sequence number of the latest forwarded copy */
+	size_t batches;          /* batches of forwarded copies that await their confirms */
+};
+
+void wh_classic_init(struct wh_classic_shard *classic, struct wh_shard *shard);
+
+/* The handlers of IPC messages that only classic queues get: from the store, about what they have
+ * logged, and from other shards, about what they have forwarded. */
+void wh_classic_on_restore(struct wh_shard *shard, const struct wh_msg_restore *msg);
+void wh_classic_on_restore_count(struct wh_shard *shard, const struct wh_msg_delivery_count *msg);
+void wh_classic_on_loaded(struct wh_shard *shard, const struct wh_msg_loaded *msg);
+void wh_classic_on_barrier_done(struct wh_shard *shard, const struct wh_msg_barrier *msg);
+void wh_classic_on_refused(struct wh_shard *shard, const struct wh_msg_refused *msg);

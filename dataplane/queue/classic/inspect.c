@@ -1,0 +1,240 @@
+/* What the operator sees of a classic queue: stats and peeks. Neither changes any order or flag. */
+#include "dataplane/queue/classic/dead_letter.h"
+#include "dataplane/queue/classic/retry.h"
+
+#define PEEKED_US WH_SECOND_US
+#define PROPERTIES_BYTES_MAX (32 * WH_KIB)
+
+static uint64_t oldest_enqueued_us(const struct wh_classic_queue *queue)
+{
+	uint64_t oldest_us = queue->base.shard->now_us;
+
+	for (uint16_t priority = 0; priority < queue->subqueue_count; priority++) {
+		const struct wh_message_list *subqueue = &queue->subqueues[priority];
+		uint64_t enqueued_us = oldest_us;
+
+		if (subqueue->ready > 0)
+			enqueued_us = wh_message_list_front(subqueue).chunk->enqueued_us;
+		else if (wh_pager_has_on_disk(queue, subqueue))
+			enqueued_us =
+				wh_time_index_find(&queue->paging->pagers[priority].enqueue_times,
+						   queue->paging->pagers[priority].disk_from);
+		oldest_us = WH_MIN(oldest_us, enqueued_us);
+	}
+	return oldest_us;
+}
+
+static bool suspect_is_next(const struct wh_classic_queue *queue)
+{
+	for (const struct wh_message_list *subqueue = &queue->subqueues[queue->subqueue_count];
+	     subqueue-- > queue->subqueues;) {
+		if (subqueue->ready > 0)
+			return wh_is_suspect(
+				queue, wh_retry_state_of(queue, wh_message_list_front(subqueue)));
+	}
+	return false;
+}
+
+static uint64_t next_deadline_us(const struct wh_classic_queue *queue,
+				 const struct wh_message_list *subqueue)
+{
+	if (subqueue->ready > 0)
+		return wh_message_list_front_deadline(subqueue);
+	return wh_pager_has_on_disk(queue, subqueue)
+		       ? queue->paging->pagers[subqueue->priority].disk_deadline_us
+		       : WH_NEVER;
+}
+
+/* The queue has just been dispatched, so whatever is still due is waiting for room. */
+static bool lacks_room(const struct wh_classic_queue *queue)
+{
+	const struct wh_shard *shard = queue->base.shard;
+	bool is_due = queue->deferred != NULL || wh_classic_overflows(queue);
+	bool must_forward =
+		(queue->spool != NULL && queue->spool->base.ready > 0) ||
+		(queue->base.args->is_delay_queue && wh_delay_next_us(queue) < shard->now_us);
+
+	if (must_forward && wh_classic_is_out_of_credit(shard))
+		return true;
+	for (const struct wh_message_list *subqueue = queue->subqueues;
+	     subqueue < queue->subqueues + queue->subqueue_count; subqueue++)
+		is_due |= queue->expires && next_deadline_us(queue, subqueue) < shard->now_us;
+	return is_due && queue->base.args->dead_letters && wh_dead_letter_is_blocked(shard);
+}
+
+void wh_classic_stats(const struct wh_queue *base, struct wh_stats *stats)
+{
+	const struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
+	const struct wh_classic_queue *sender = queue->spool != NULL ? queue->spool : queue;
+	uint64_t overdue = wh_due_index_overdue(queue);
+
+	stats->ready += overdue;
+	stats->delayed = wh_classic_delayed(queue).count + wh_classic_blocked(queue) - overdue;
+	stats->dead_letters = wh_classic_deferred(queue).count + wh_classic_spooled(queue).count;
+	stats->lacks_room = lacks_room(queue);
+	stats->isolated = queue->retries != NULL ? queue->retries->isolations.count : 0;
+	stats->suspect_is_next = suspect_is_next(queue);
+	stats->oldest_us = base->shard->now_us - oldest_enqueued_us(queue);
+	if (sender->forwarder != NULL)
+		wh_forwarder_get_stats(sender->forwarder, stats);
+}
+
+/* A peek in progress. Owner: the caller. */
+struct peek {
+	struct wh_shard *shard;
+	struct wh_classic_queue *queue;
+	struct wh_msg_peek wanted; /* its counts go down as messages are shown */
+	struct wh_writer *entries;
+};
+
+static bool wants_more(const struct peek *peek)
+{
+	return peek->wanted.count > 0;
+}
+
+/* Properties that are too large are left out, so that any one message fits. */
+static void show(struct peek *peek, struct wh_message_ref ref, struct wh_peek_entry entry)
+{
+	static const uint8_t zeroes[WH_CACHE_LINE];
+	const struct wh_message *message = wh_ref_message(ref);
+	const struct wh_retry_state *retry = wh_retry_state_of(peek->queue, ref);
+	uint32_t requeues =
+		(uint32_t)wh_annotation(wh_message_properties(message), WH_ANNOTATION_REQUEUES);
+	struct wh_writer *writer = peek->entries;
+	struct wh_bytes properties = wh_properties_visible(wh_message_properties(message));
+
+	if (peek->wanted.skipped > 0) {
+		peek->wanted.skipped--;
+		return;
+	}
+	if (properties.size > PROPERTIES_BYTES_MAX)
+		properties = wh_bytes_of(zeroes, WH_PROPERTY_FLAGS_BYTES);
+	entry.route_bytes = message->route_bytes;
+	entry.properties_bytes = (uint32_t)properties.size;
+	entry.body_bytes = message->body_bytes;
+	entry.shown_bytes = WH_MIN(message->body_bytes, peek->wanted.shown_bytes_max);
+	entry.delivery_count =
+		retry != NULL ? retry->delivery_count : WH_MAX(message->requeues, requeues);
+	entry.redelivered = message->redelivered || requeues > 0;
+
+	size_t bytes = sizeof(entry) + entry.route_bytes + properties.size + entry.shown_bytes;
+
+	entry.bytes = (uint32_t)wh_align_up(bytes, WH_MSG_ALIGNMENT);
+	if (entry.bytes > (size_t)(writer->end - writer->at)) {
+		peek->wanted.count = 0;
+		return;
+	}
+	wh_write_bytes(writer, wh_bytes_of(&entry, sizeof(entry)));
+	wh_write_bytes(writer, wh_message_route(message));
+	wh_write_bytes(writer, properties);
+	wh_properties_clear_annotated(writer->at - properties.size);
+	wh_write_bytes(writer, wh_bytes_of(wh_message_body(message).data, entry.shown_bytes));
+	wh_write_bytes(writer, wh_bytes_of(zeroes, entry.bytes - bytes));
+	peek->wanted.count--;
+}
+
+static void show_waiting(struct peek *peek, struct wh_message_ref ref, uint64_t due_us)
+{
+	uint64_t now_us = peek->shard->now_us;
+
+	show(peek, ref,
+	     (struct wh_peek_entry){ .age_us = now_us - ref.chunk->enqueued_us,
+				     .due_in_us = due_us - WH_MIN(due_us, now_us) });
+}
+
+/* A min-heap shows its order only as entries are popped, so they are pushed back afterwards. */
+static void show_heap(struct peek *peek, struct wh_min_heap *min_heap, bool is_by_time)
+{
+	struct wh_heap *heap = peek->shard->heap;
+	struct wh_min_heap seen = { 0 };
+
+	while (min_heap->count > 0 && wants_more(peek)) {
+		struct wh_min_heap_entry entry = wh_min_heap_pop(min_heap, heap);
+
+		show_waiting(peek, wh_ref_of(entry), is_by_time ? entry.key : 0);
+		wh_min_heap_push(&seen, heap, entry);
+	}
+	for (size_t at = 0; at < seen.count; at++)
+		wh_min_heap_push(min_heap, heap, seen.entries[at]);
+	wh_min_heap_keep(&seen, heap, 0);
+}
+
+static void show_undelivered(struct peek *peek, const struct wh_message_list *subqueue)
+{
+	uint32_t offset = subqueue->first_offset;
+
+	for (struct wh_chunk *chunk = subqueue->first; chunk != NULL && wants_more(peek);
+	     chunk = chunk->next, offset = 0) {
+		for (; offset < chunk->used && wants_more(peek);
+		     offset += wh_ref_at(chunk, offset).bytes) {
+			if (!wh_message_at(&chunk->bytes[offset])->is_tombstone)
+				show_waiting(peek, wh_ref_at(chunk, offset), 0);
+		}
+	}
+}
+
+/* Stops at the first message that is on disk, and starts loading for the next peek. */
+static void show_ready(struct peek *peek)
+{
+	struct wh_classic_queue *queue = peek->queue;
+
+	for (struct wh_message_list *subqueue = &queue->subqueues[queue->subqueue_count];
+	     subqueue-- > queue->subqueues;) {
+		show_heap(peek, &subqueue->requeued, false);
+		show_undelivered(peek, subqueue);
+		if (wants_more(peek) && wh_pager_has_on_disk(queue, subqueue)) {
+			queue->peeked_until_us = peek->shard->now_us + PEEKED_US;
+			wh_classic_page_in(queue);
+			return;
+		}
+	}
+	if (queue->retries != NULL)
+		show_heap(peek, &queue->retries->delayed, true);
+}
+
+static void show_deliveries(struct peek *peek, const struct wh_classic_consumer *consumer,
+			    uint64_t first_number)
+{
+	const struct wh_window *all = &consumer->deliveries;
+
+	for (size_t at = wh_window_seek(all, sizeof(struct wh_delivery), first_number);
+	     at < all->end && wants_more(peek); at++) {
+		const struct wh_delivery *delivery = wh_delivery_at(consumer, at);
+
+		if (delivery->entry.alive && delivery->entry.key >= first_number)
+			show(peek, delivery->ref,
+			     (struct wh_peek_entry){
+				     .age_us = wh_delivery_age_us(delivery->entry.alive,
+								  peek->shard->now_us),
+				     .channel = consumer->base.channel->id,
+				     .consumer = consumer->base.id,
+				     .number = delivery->entry.key });
+	}
+}
+
+/* A queue's consumers are listed in the order of their ids. */
+static void show_unacknowledged(struct peek *peek)
+{
+	wh_id first = peek->wanted.consumer;
+
+	WH_LIST_FOR_EACH(link, &peek->queue->base.consumers) {
+		const struct wh_classic_consumer *consumer =
+			WH_CONTAINER_OF(link, struct wh_classic_consumer, base.queue_link);
+
+		if (!wants_more(peek))
+			return;
+		if (consumer->base.id >= first && consumer->base.in_flight > 0 &&
+		    consumer->base.channel != NULL)
+			show_deliveries(peek, consumer,
+					consumer->base.id == first ? peek->wanted.number : 0);
+	}
+}
+
+uint64_t wh_classic_peek(struct wh_queue *base, const struct wh_msg_peek *msg,
+			 struct wh_writer *entries)
+{
+	struct peek peek = { base->shard, WH_CLASSIC_QUEUE(base), *msg, entries };
+
+	(msg->unacknowledged ? show_unacknowledged : show_ready)(&peek);
+	return base->ready + wh_classic_delayed(peek.queue).count;
+}

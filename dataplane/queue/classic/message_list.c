@@ -1,0 +1,401 @@
+#include "dataplane/queue/classic/message_list.h"
+
+#define CHUNK_BYTES_MIN ((size_t)512)
+#define FIRST_CHUNK_BYTES_MAX (8 * WH_KIB)
+#define CHUNK_BYTES_MAX (64 * WH_KIB)
+#define SPARSE_RATIO 8
+#define STALE_EXPIRIES_MAX 64
+
+/* A chunk accepts messages for this long, or for this fraction of the oldest message's age. The
+ * chunk's time then stands for theirs, so no message needs a timestamp of its own. */
+#define CHUNK_SPAN_US 500
+#define CHUNK_SPAN_DIVISOR 8
+
+static struct wh_chunk *create_chunk(struct wh_heap *heap, struct wh_chunk head)
+{
+	struct wh_chunk *chunk = wh_heap_alloc(heap, sizeof(*chunk) + head.capacity);
+
+	*chunk = head;
+	return chunk;
+}
+
+static bool is_recent(const struct wh_message_list *list, uint64_t now_us)
+{
+	uint64_t span_us = now_us - list->last->enqueued_us;
+
+	return span_us <= CHUNK_SPAN_US ||
+	       span_us <= (now_us - list->first->enqueued_us) / CHUNK_SPAN_DIVISOR;
+}
+
+/* Returns the last chunk, or a new one if that has no room for `needed`. Chunks start as small as
+ * the current batch or the last burst, and double for as long as the list is not empty. */
+static struct wh_chunk *chunk_with_room(struct wh_message_list *list, struct wh_heap *heap,
+					size_t needed, size_t batch_bytes, uint64_t now_us,
+					bool has_seqs)
+{
+	struct wh_chunk *last = list->first != NULL ? list->last : NULL;
+
+	if (last != NULL && last->capacity - last->used >= needed && last->has_seqs == has_seqs &&
+	    last->gap_end == 0 && is_recent(list, now_us))
+		return last;
+
+	size_t wanted = last != NULL ? 2 * (size_t)last->used
+				     : WH_MIN(list->next_position - list->burst_position,
+					      FIRST_CHUNK_BYTES_MAX);
+
+	wanted = WH_MAX(wanted, WH_MAX(batch_bytes, CHUNK_BYTES_MIN));
+	list->last = create_chunk(
+		heap, (struct wh_chunk){ NULL, last, list->next_position, now_us,
+					 .capacity = WH_MIN(wanted, CHUNK_BYTES_MAX),
+					 .has_seqs = has_seqs, .priority = list->priority });
+	if (last != NULL) {
+		last->next = list->last;
+	} else {
+		list->first = list->last;
+		list->burst_position = list->next_position;
+		list->latest_deadline_us = 0;
+	}
+	return list->last;
+}
+
+static struct wh_message_ref claim_bytes(struct wh_message_list *list, struct wh_chunk *chunk,
+					 size_t bytes)
+{
+	chunk->used += (uint32_t)bytes;
+	chunk->live_bytes += (uint32_t)bytes;
+	list->next_position += bytes;
+	list->undelivered_bytes += bytes;
+	return (struct wh_message_ref){ chunk, chunk->used - (uint32_t)bytes, (uint32_t)bytes };
+}
+
+void wh_message_list_append(struct wh_message_list *list, struct wh_heap *heap,
+			    struct wh_bytes messages, uint64_t count, uint64_t now_us)
+{
+	list->ready += count;
+	while (messages.size > 0) {
+		struct wh_chunk *chunk =
+			chunk_with_room(list, heap, wh_message_at(messages.data)->bytes,
+					messages.size, now_us, false);
+		size_t room = chunk->capacity - chunk->used,
+		       fitting = messages.size <= room ? messages.size : 0;
+
+		while (fitting < messages.size &&
+		       fitting + wh_message_at(messages.data + fitting)->bytes <= room)
+			fitting += wh_message_at(messages.data + fitting)->bytes;
+		wh_copy(&chunk->bytes[claim_bytes(list, chunk, fitting).offset],
+			wh_bytes_of(messages.data, fitting));
+		messages = wh_bytes_from(messages, fitting);
+	}
+	list->latest_deadline_us = WH_NEVER;
+}
+
+static void push(struct wh_min_heap *refs, struct wh_heap *heap, uint64_t key,
+		 struct wh_message_ref ref)
+{
+	wh_min_heap_push(refs, heap, wh_ref_entry(key, wh_ref_position(ref), ref));
+}
+
+/* Keeps the early expiries at positions in [first, end). Returns the others' earliest deadline. */
+static uint64_t keep_expiries(struct wh_message_list *list, struct wh_heap *heap, uint64_t first,
+			      uint64_t end)
+{
+	struct wh_min_heap *early = &list->early_expiries;
+	uint64_t earliest_us = WH_NEVER;
+	size_t kept = 0;
+
+	for (size_t at = 0; at < early->count; at++) {
+		if (early->entries[at].tiebreak >= first && early->entries[at].tiebreak < end)
+			early->entries[kept++] = early->entries[at];
+		else
+			earliest_us = WH_MIN(earliest_us, early->entries[at].key);
+	}
+	wh_min_heap_keep(early, heap, kept);
+	return earliest_us;
+}
+
+static void note_deadline(struct wh_message_list *list, struct wh_heap *heap,
+			  struct wh_message_ref ref, uint64_t deadline_us)
+{
+	if (deadline_us >= list->latest_deadline_us)
+		list->latest_deadline_us = deadline_us;
+	else if (!list->is_tail_cache)
+		push(&list->early_expiries, heap, deadline_us, ref);
+}
+
+struct wh_message *wh_message_list_reserve(struct wh_message_list *list, struct wh_heap *heap,
+					   struct wh_message header, struct wh_trailer trailer)
+{
+	size_t trailer_at = header.bytes;
+
+	header.has_seq = trailer.seq != 0;
+	header.has_deadline = trailer.deadline_us != WH_NEVER;
+	header.persistent = trailer.persistent;
+	header.bytes += (header.has_seq + header.has_deadline) * sizeof(uint64_t);
+
+	struct wh_chunk *chunk = chunk_with_room(list, heap, header.bytes, header.bytes,
+						 trailer.enqueued_us, header.has_seq);
+	struct wh_message_ref ref = claim_bytes(list, chunk, header.bytes);
+	struct wh_message *message = wh_ref_message(ref);
+	uint64_t *words = (void *)((uint8_t *)message + trailer_at);
+
+	*message = header;
+	if (header.has_seq)
+		*words++ = trailer.seq;
+	if (header.has_deadline)
+		*words = trailer.deadline_us;
+	chunk->has_blobs |= header.in_blob;
+	list->undelivered_bytes += wh_message_total_bytes(message) - header.bytes;
+	list->ready++;
+	note_deadline(list, heap, ref, trailer.deadline_us);
+	return message;
+}
+
+const struct wh_message *wh_message_list_append_one(struct wh_message_list *list,
+						    struct wh_ipc *ipc,
+						    const struct wh_message *message,
+						    struct wh_trailer trailer)
+{
+	struct wh_message *copy = wh_message_list_reserve(list, ipc->heap, *message, trailer);
+
+	wh_copy((uint8_t *)(copy + 1), wh_bytes_of(message + 1, message->bytes - sizeof(*message)));
+	if (message->in_blob)
+		wh_message_set_blob(copy, wh_blob_adopt(ipc, wh_message_blob(message)));
+	return copy;
+}
+
+void wh_message_list_join(struct wh_message_list *list, struct wh_heap *heap,
+			  struct wh_message_list *tail, bool expire)
+{
+	if (tail->first == NULL)
+		return;
+	for (struct wh_chunk *chunk = tail->first; chunk != NULL; chunk = chunk->next) {
+		chunk->position = list->next_position;
+		list->next_position += chunk->used;
+		for (uint32_t offset = 0; expire && offset < chunk->used;) {
+			struct wh_message_ref ref = wh_ref_at(chunk, offset);
+
+			note_deadline(list, heap, ref, wh_message_deadline(wh_ref_message(ref)));
+			offset += ref.bytes;
+		}
+	}
+	tail->first->prev = list->last;
+	if (list->first != NULL)
+		list->last->next = tail->first;
+	else
+		list->first = tail->first;
+	list->last = tail->last;
+	list->ready += tail->ready;
+	list->undelivered_bytes += tail->undelivered_bytes;
+	list->latest_deadline_us = WH_MAX(list->latest_deadline_us, tail->latest_deadline_us);
+	*tail = (struct wh_message_list){ .priority = tail->priority, .is_tail_cache = true };
+}
+
+static struct wh_message_ref copy_out(struct wh_message_ref ref, struct wh_heap *heap)
+{
+	struct wh_chunk *own = create_chunk(heap, (struct wh_chunk){ .capacity = ref.bytes });
+
+	own->position = wh_ref_position(ref);
+	own->enqueued_us = ref.chunk->enqueued_us;
+	own->used = own->live_bytes = ref.bytes;
+	own->has_blobs = ref.chunk->has_blobs;
+	own->has_seqs = ref.chunk->has_seqs;
+	own->priority = ref.chunk->priority;
+	memcpy(own->bytes, wh_ref_message(ref), ref.bytes);
+	return (struct wh_message_ref){ own, 0, ref.bytes };
+}
+
+void wh_ref_move_to_own_chunk(struct wh_message_ref *ref, struct wh_heap *heap)
+{
+	struct wh_chunk *old = ref->chunk;
+
+	if (old->capacity == ref->bytes)
+		return;
+	*ref = copy_out(*ref, heap);
+	wh_chunk_release(old, heap, ref->bytes);
+}
+
+void wh_ref_compact(struct wh_message_ref *ref, struct wh_heap *heap)
+{
+	const struct wh_chunk *chunk = ref->chunk;
+
+	if (chunk->capacity > CHUNK_BYTES_MIN &&
+	    chunk->live_bytes <= chunk->capacity / SPARSE_RATIO)
+		wh_ref_move_to_own_chunk(ref, heap);
+}
+
+void wh_message_list_requeue(struct wh_message_list *list, struct wh_heap *heap,
+			     struct wh_message_ref ref, uint64_t rank)
+{
+	uint64_t deadline_us = wh_message_deadline(wh_ref_message(ref));
+
+	wh_ref_compact(&ref, heap);
+	if (list->requeued.count == 0 || deadline_us < list->requeued_deadline_us)
+		list->requeued_deadline_us = deadline_us;
+	push(&list->requeued, heap, rank, ref);
+	list->ready++;
+}
+
+static void skip_tombstones(struct wh_message_list *list, struct wh_heap *heap)
+{
+	while (list->first != NULL && list->first->tombstone_bytes > 0) {
+		struct wh_message_ref ref = wh_ref_at(list->first, list->first_offset);
+
+		if (!wh_ref_message(ref)->is_tombstone)
+			return;
+		wh_message_list_skip(list, 0, ref.bytes);
+		ref.chunk->tombstone_bytes -= ref.bytes;
+		wh_chunk_release(ref.chunk, heap, ref.bytes);
+	}
+}
+
+static struct wh_message_ref take_undelivered(struct wh_message_list *list, struct wh_heap *heap)
+{
+	struct wh_message_ref ref = wh_ref_at(list->first, list->first_offset);
+
+	list->undelivered_bytes -= wh_message_total_bytes(wh_ref_message(ref)) - ref.bytes;
+	wh_message_list_skip(list, 1, ref.bytes);
+	skip_tombstones(list, heap);
+	if (list->early_expiries.count >
+	    (list->first != NULL ? 2 * list->ready + STALE_EXPIRIES_MAX : 0))
+		keep_expiries(list, heap, wh_message_list_first_position(list), UINT64_MAX);
+	return ref;
+}
+
+struct wh_message_ref wh_message_list_take(struct wh_message_list *list, struct wh_heap *heap)
+{
+	if (list->requeued.count == 0)
+		return take_undelivered(list, heap);
+	list->ready--;
+	return wh_ref_pop(&list->requeued, heap);
+}
+
+/* Takes an undelivered message that is not the first. Returns a copy, and leaves a tombstone. */
+static struct wh_message_ref take_from_middle(struct wh_message_list *list, struct wh_heap *heap,
+					      struct wh_message_ref ref)
+{
+	struct wh_message_ref copy = copy_out(ref, heap);
+	struct wh_chunk *chunk = ref.chunk;
+
+	list->ready--;
+	list->undelivered_bytes -= wh_message_total_bytes(wh_ref_message(ref)) - ref.bytes;
+	*wh_ref_message(ref) = (struct wh_message){ ref.bytes, .is_tombstone = true };
+	chunk->tombstone_bytes += ref.bytes;
+	if (chunk->tombstone_bytes < chunk->used)
+		return copy;
+	/* The chunk has only tombstones, so it is not the first. Unlink and free it. */
+	chunk->prev->next = chunk->next;
+	if (!chunk->prev->has_seqs && !chunk->has_seqs)
+		chunk->prev->gap_end = chunk->gap_end;
+	if (chunk->next != NULL)
+		chunk->next->prev = chunk->prev;
+	else
+		list->last = chunk->prev;
+	list->undelivered_bytes -= chunk->used;
+	wh_heap_free(heap, chunk);
+	return copy;
+}
+
+static uint64_t first_deadline(const struct wh_message_list *list)
+{
+	if (list->first == NULL)
+		return WH_NEVER;
+	return wh_message_deadline(wh_message_at(&list->first->bytes[list->first_offset]));
+}
+
+uint64_t wh_message_list_next_deadline(const struct wh_message_list *list)
+{
+	uint64_t first_us = first_deadline(list),
+		 early_us = wh_min_heap_least_key(&list->early_expiries);
+
+	return WH_MIN(first_us, early_us);
+}
+
+bool wh_message_list_take_expired(struct wh_message_list *list, struct wh_heap *heap,
+				  uint64_t now_us, struct wh_message_ref *ref)
+{
+	if (first_deadline(list) < now_us) {
+		*ref = take_undelivered(list, heap);
+		return true;
+	}
+	while (wh_min_heap_least_key(&list->early_expiries) < now_us) {
+		struct wh_min_heap_entry early = wh_min_heap_pop(&list->early_expiries, heap);
+
+		if (early.tiebreak >= wh_message_list_first_position(list)) {
+			*ref = take_from_middle(list, heap, wh_ref_of(early));
+			return true;
+		}
+	}
+	return false;
+}
+
+void wh_message_list_take_expired_requeued(struct wh_message_list *list, struct wh_heap *heap,
+					   uint64_t now_us, size_t most,
+					   struct wh_min_heap *expired)
+{
+	struct wh_min_heap *requeued = &list->requeued;
+	size_t kept = 0;
+
+	list->requeued_deadline_us = WH_NEVER;
+	for (size_t at = 0; at < requeued->count; at++) {
+		struct wh_min_heap_entry entry = requeued->entries[at];
+		uint64_t deadline_us = wh_message_deadline(wh_ref_message(wh_ref_of(entry)));
+
+		if (deadline_us < now_us && expired->count < most) {
+			push(expired, heap, 0, wh_ref_of(entry));
+			list->ready--;
+		} else {
+			requeued->entries[kept++] = entry;
+			list->requeued_deadline_us =
+				WH_MIN(list->requeued_deadline_us, deadline_us);
+		}
+	}
+	wh_min_heap_keep(requeued, heap, kept);
+}
+
+void wh_message_list_cut_last(struct wh_message_list *list, struct wh_ipc *ipc)
+{
+	struct wh_chunk *chunk = list->last;
+	uint32_t start = wh_message_list_last_offset(list);
+
+	WH_CHUNK_FOR_EACH(message, chunk, start) {
+
+		list->ready -= !message->is_tombstone;
+		list->undelivered_bytes -= wh_message_total_bytes(message);
+
+		wh_message_drop(ipc, message);
+	}
+	if (chunk == list->first) {
+		list->first = NULL;
+		list->first_offset = 0;
+	} else {
+		list->last = chunk->prev;
+		list->last->next = NULL;
+	}
+	wh_chunk_release(chunk, ipc->heap, chunk->used - start);
+}
+
+uint64_t wh_message_list_finish_cut(struct wh_message_list *list, struct wh_heap *heap)
+{
+	uint64_t end = list->first != NULL ? list->last->position + list->last->used : 0;
+
+	return keep_expiries(list, heap, 0, end);
+}
+
+void wh_message_list_purge(struct wh_message_list *list, struct wh_ipc *ipc)
+{
+	for (size_t at = 0; at < list->requeued.count; at++)
+		wh_ref_discard(wh_ref_of(list->requeued.entries[at]), ipc);
+	wh_min_heap_keep(&list->requeued, ipc->heap, 0);
+	wh_min_heap_keep(&list->early_expiries, ipc->heap, 0);
+	while (list->first != NULL) {
+		struct wh_chunk *chunk = list->first;
+
+		if (chunk->has_blobs)
+			WH_CHUNK_FOR_EACH(message, chunk, list->first_offset)
+				wh_message_drop(ipc, message);
+		list->first = chunk->next;
+		wh_chunk_release(chunk, ipc->heap, chunk->used - list->first_offset);
+		list->first_offset = 0;
+	}
+	list->ready = list->undelivered_bytes = 0;
+}

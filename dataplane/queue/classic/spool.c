@@ -1,0 +1,80 @@
+/* A queue's spool: a hidden queue of the dead letters that it has yet to send. The spool has its
+ * source's id and no entry in the shard's table, and its one subqueue has its own id in the WAL. */
+#include "dataplane/message/publish.h"
+#include "dataplane/queue/classic/dead_letter.h"
+
+/* This much may wait in memory for a target queue. The rest waits behind it, on disk if need be. */
+#define HELD_MAX 4096
+#define HELD_BYTES_MAX WH_MIB
+
+struct wh_classic_queue *wh_spool_ensure(struct wh_classic_queue *queue)
+{
+	if (queue->spool != NULL)
+		return queue->spool;
+
+	const struct wh_queue *source = &queue->base;
+	uint64_t store_id = source->store_id != 0 ? source->store_id | WH_SPOOL_ID_BIT : 0;
+	struct wh_msg_query msg = { .queue = source->id,
+				    .durable = source->durable,
+				    .key = store_id };
+	struct wh_queue *spool = wh_classic_create(source->type, &msg, &wh_queue_no_args);
+
+	spool->tenant = source->tenant;
+	spool->is_quorum = source->is_quorum;
+	spool->is_hidden = true;
+	queue->spool = WH_CLASSIC_QUEUE(spool);
+	queue->spool->source = queue;
+	wh_classic_update_flags(queue->spool);
+	return queue->spool;
+}
+
+void wh_spool_add(struct wh_classic_queue *queue, struct wh_message *letter)
+{
+	struct wh_classic_queue *spool = wh_spool_ensure(queue);
+
+	wh_credit_use(queue->base.shard->credit, wh_copy_cost(letter));
+	wh_queue_charge_arrivals(&spool->base, (struct wh_totals){ 1, letter->body_bytes },
+				 wh_message_total_bytes(letter), 0);
+	wh_classic_append(spool, spool->subqueues, letter, WH_NEVER, 0);
+	wh_queue_count_ready(&spool->base, 1, letter->body_bytes);
+	wh_queue_schedule(&spool->base);
+	wh_heap_free(queue->base.shard->heap, letter);
+}
+
+static bool may_take(const struct wh_classic_queue *spool)
+{
+	struct wh_totals all = wh_classic_forwarding(spool);
+
+	return spool->subqueues->ready > 0 && all.count < HELD_MAX &&
+	       all.body_bytes < HELD_BYTES_MAX;
+}
+
+uint64_t wh_spool_forward(struct wh_classic_queue *spool)
+{
+	wh_forward_resume(spool, may_take(spool));
+	while (may_take(spool) && wh_forward_has_room(spool))
+		wh_forward(spool, wh_classic_take(spool, spool->subqueues));
+	if (wh_forward_flush(spool))
+		return WH_NEVER;
+	return may_take(spool) || wh_forward_has_copies_due(spool)
+		       ? wh_forward_retry_us(spool->base.shard)
+		       : WH_NEVER;
+}
+
+struct wh_totals wh_classic_spooled(const struct wh_classic_queue *queue)
+{
+	if (queue->spool == NULL)
+		return (struct wh_totals){ 0 };
+
+	struct wh_totals totals = wh_classic_forwarding(queue->spool);
+
+	wh_totals_add(&totals, (struct wh_totals){ queue->spool->base.ready,
+						   queue->spool->base.ready_bytes });
+	return totals;
+}
+
+uint64_t wh_classic_unsent_letters(const struct wh_classic_queue *queue)
+{
+	return wh_classic_deferred(queue).count +
+	       (queue->base.args->at_least_once ? 0 : wh_classic_spooled(queue).count);
+}

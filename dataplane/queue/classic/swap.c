@@ -1,0 +1,83 @@
+/* A delayed retry that has no room in memory waits as a transient copy in its queue's swap
+ * subqueue. The copy carries the message's state ahead of its route, so the message comes back with
+ * its old position and delivery count. If the message is logged in its own subqueue, it stays live
+ * there, and that is what recovery finds. */
+#include "dataplane/queue/classic/retry.h"
+
+/* Only the process that wrote this struct reads it. Owner: the shard's core. */
+struct origin {
+	struct wh_trailer trailer;
+	uint64_t position;
+	struct wh_retry_state retry;
+	uint8_t priority, requeues;
+};
+
+static void fill_origin(struct origin *origin, struct wh_message_ref ref)
+{
+	const struct wh_message *message = wh_ref_message(ref);
+
+	origin->trailer.deadline_us = wh_message_deadline(message);
+	origin->trailer.seq = message->has_seq ? wh_message_seq(message) : 0;
+	origin->trailer.enqueued_us = ref.chunk->enqueued_us;
+	origin->trailer.persistent = message->persistent;
+	origin->position = wh_ref_position(ref);
+	origin->priority = ref.chunk->priority;
+	origin->requeues = message->requeues;
+}
+
+bool wh_swap_out(struct wh_classic_queue *queue, struct wh_message_ref ref, uint64_t due_us)
+{
+	struct wh_shard *shard = queue->base.shard;
+	const struct wh_message *message = wh_ref_message(ref);
+	struct wh_cost cost = { .disk = (int64_t)(wh_message_total_bytes(message) +
+						  sizeof(struct origin)) };
+
+	if (shard->wal.disk_level == WH_DISK_EXHAUSTED ||
+	    !wh_credit_covers_overdrawn(shard->credit, cost))
+		return false;
+	wh_credit_use(shard->credit, cost);
+
+	struct wh_due_index *index = wh_due_index_ensure(queue);
+	uint8_t route[sizeof(struct origin) + WH_ROUTE_BYTES_MAX];
+	struct origin origin;
+
+	memset(&origin, 0, sizeof(origin));
+	fill_origin(&origin, ref);
+	wh_retry_state_take(queue, ref, &origin.retry);
+	wh_copy(wh_copy(route, wh_bytes_of(&origin, sizeof(origin))), wh_message_route(message));
+	wh_message_hold(message);
+	wh_classic_log(shard, &index->swap, message,
+		       wh_bytes_of(route, sizeof(origin) + message->route_bytes),
+		       (struct wh_trailer){ due_us, index->swap.next_seq });
+	wh_due_index_add(queue, index->swap.next_seq++, due_us, message);
+	wh_ref_discard(ref, shard->ipc);
+	return true;
+}
+
+struct wh_message_ref wh_swap_in(struct wh_classic_queue *queue, struct wh_wal_load *load,
+				 const struct wh_wal_message *copy)
+{
+	struct wh_shard *shard = queue->base.shard;
+	struct wh_wal_message original = *copy;
+	struct origin origin;
+
+	memcpy(&origin, copy->route.data, sizeof(origin));
+	original.route = wh_bytes_from(copy->route, sizeof(origin));
+
+	struct wh_message_list alone = { .priority = origin.priority,
+					 .next_position = origin.position,
+					 .burst_position = origin.position };
+	struct wh_message *message = wh_message_list_reserve(
+		&alone, shard->heap, wh_wal_unpack_header(&original), origin.trailer);
+
+	wh_wal_unpack(load, shard->ipc, &original, message);
+	message->redelivered = true;
+	message->requeues = origin.requeues;
+
+	struct wh_message_ref ref = wh_message_list_take(&alone, shard->heap);
+
+	wh_retry_state_put(queue, ref, &origin.retry);
+	wh_wal_log_ack(&queue->due_index->swap, copy->seq, 1,
+		       wh_wal_totals_of(copy->body.size, false));
+	return ref;
+}

@@ -1,0 +1,184 @@
+/* The life of a queue of any type: creation, new arguments, queries, stats and deletion. */
+#include "dataplane/queue/private.h"
+
+#define PEEK_BYTES_MAX (128 * WH_KIB)
+
+const struct wh_queue_args wh_queue_no_args = WH_QUEUE_ARGS_DEFAULT;
+
+static const struct wh_queue_args *copy_args(struct wh_shard *shard, struct wh_bytes args)
+{
+	return args.size > 0 ? memcpy(wh_heap_alloc(shard->heap, args.size), args.data, args.size)
+			     : &wh_queue_no_args;
+}
+
+static void free_args(struct wh_queue *queue)
+{
+	if (queue->args != &wh_queue_no_args)
+		wh_heap_free(queue->shard->heap, (void *)queue->args);
+}
+
+static void on_timer(struct wh_timer *timer, uint64_t now_us)
+{
+	(void)now_us;
+	wh_queue_make_runnable(WH_CONTAINER_OF(timer, struct wh_queue, timer));
+}
+
+void wh_queue_init(struct wh_queue *queue, struct wh_shard *shard, struct wh_queue_type *type,
+		   const struct wh_msg_query *msg, const struct wh_queue_args *args)
+{
+	*queue = (struct wh_queue){ shard,
+				    type,
+				    .id = msg->queue,
+				    .store_id = msg->key,
+				    .durable = msg->durable,
+				    .is_quorum = args->is_quorum,
+				    .progress_us = shard->now_us,
+				    .tenant = wh_current_tenant(shard->heap),
+				    .args = args,
+				    .meter.latest.at_us = shard->now_us };
+	wh_list_init(&queue->runnable_link);
+	wh_list_init(&queue->rotation);
+	wh_list_init(&queue->tiers);
+	wh_list_init(&queue->charge.link);
+	wh_list_init(&queue->jobs);
+	wh_list_init(&queue->busy_link);
+	wh_list_init(&queue->consumers);
+	wh_list_init(&queue->gets);
+	wh_timer_init(&queue->timer, on_timer);
+}
+
+void wh_queue_fini(struct wh_queue *queue)
+{
+	wh_queue_set_charge(queue, 0, 0);
+	wh_list_remove(&queue->busy_link);
+	wh_list_remove(&queue->runnable_link);
+	wh_timer_stop(&queue->timer);
+	wh_heap_free(queue->shard->heap, queue->losses);
+	free_args(queue);
+}
+
+struct wh_losses *wh_queue_losses(struct wh_queue *queue)
+{
+	if (queue->losses == NULL)
+		queue->losses = wh_heap_zalloc(queue->shard->heap, sizeof(*queue->losses));
+	return queue->losses;
+}
+
+void wh_shard_on_queue_args(struct wh_shard *shard, const struct wh_msg_queue_args *msg)
+{
+	struct wh_queue *queue = wh_idmap_get(&shard->queues, msg->queue);
+
+	if (queue == NULL)
+		return;
+	free_args(queue);
+	queue->args = copy_args(shard, WH_MSG_TAIL(msg));
+	queue->type->args_changed(queue);
+	wh_queue_schedule(queue);
+}
+
+static void delete_queue(struct wh_queue *queue)
+{
+	queue->active = NULL;
+	WH_LIST_FOR_EACH(link, &queue->consumers)
+		wh_queue_consumer_destroy(
+			WH_CONTAINER_OF(link, struct wh_queue_consumer, queue_link));
+	wh_idmap_remove(&queue->shard->queues, queue->shard->heap, queue->id);
+	queue->type->destroy(queue);
+}
+
+static void run_query(struct wh_queue *queue, enum wh_query query, struct wh_msg_completion *answer)
+{
+	/* Earlier publishes reach waiting consumers before they can be counted or purged. */
+	queue->type->dispatch(queue);
+	answer->ready = queue->type->count(queue, query);
+	answer->unacknowledged = queue->unacknowledged;
+	if (query == WH_QUERY_PURGE)
+		queue->type->purge(queue);
+	else if (query == WH_QUERY_DELETE_IF_EMPTY && !queue->type->is_empty(queue))
+		answer->refused = true;
+	else if (query == WH_QUERY_DELETE || query == WH_QUERY_DELETE_IF_EMPTY)
+		delete_queue(queue);
+}
+
+void wh_shard_run_query(struct wh_shard *shard, const struct wh_msg_query *msg)
+{
+	struct wh_queue *queue = wh_idmap_get(&shard->queues, msg->queue);
+	struct wh_msg_completion answer = { msg->completion, .refused = queue == NULL };
+	bool must_sync =
+		queue != NULL && queue->durable && queue->uses_wal && msg->query != WH_QUERY_COUNT;
+
+	if (queue != NULL)
+		run_query(queue, msg->query, &answer);
+	wh_wal_send(&shard->wal, shard->ipc->control, WH_MSG_COMPLETION,
+		    wh_bytes_of(&answer, sizeof(answer)),
+		    must_sync ? WH_WAL_ALL_SYNCED : WH_WAL_NOW);
+}
+
+void wh_shard_on_query(struct wh_shard *shard, const struct wh_msg_query *msg)
+{
+	if (msg->query == WH_QUERY_HALT) {
+		shard->halted = true;
+		shard->halt_completion = msg->completion;
+		return;
+	}
+	if (msg->query == WH_QUERY_CREATE)
+		wh_idmap_put(
+			&shard->queues, shard->heap, msg->queue,
+			shard->type->create(shard->type, msg, copy_args(shard, WH_MSG_TAIL(msg))));
+	if (msg->query == WH_QUERY_CREATE || msg->query == WH_QUERY_SYNC) {
+		WH_SEND(shard->ipc, shard->ipc->control, WH_MSG_COMPLETION,
+			(struct wh_msg_completion){ msg->completion });
+		return;
+	}
+
+	struct wh_queue *queue = wh_idmap_get(&shard->queues, msg->queue);
+
+	if (queue == NULL)
+		wh_shard_run_query(shard, msg);
+	else
+		wh_queue_job_query(queue, msg);
+}
+
+bool wh_shard_queue_stats(struct wh_shard *shard, wh_id id, struct wh_stats *stats)
+{
+	struct wh_queue *queue = wh_idmap_get(&shard->queues, id);
+
+	if (queue == NULL)
+		return false;
+	queue->type->dispatch(queue);
+	*stats = (struct wh_stats){
+		.events = wh_rate_read(&queue->meter, shard->now_us),
+		.ready = queue->ready,
+		.unacknowledged = queue->unacknowledged,
+		.ready_bytes = queue->ready_bytes,
+		.unacknowledged_bytes = queue->unacknowledged_bytes,
+		.delivery_limit = queue->args->delivery_limit,
+		.still_us = shard->now_us - queue->progress_us,
+		.now_us = shard->now_us,
+		.waiting = queue->wait_times,
+		.acking = queue->ack_times,
+		.unread = queue->lost_auto_ack,
+		.returning = queue->requeue_loop,
+	};
+	if (queue->losses != NULL)
+		stats->losses = *queue->losses;
+	queue->type->stats(queue, stats);
+	return true;
+}
+
+void wh_shard_on_peek(struct wh_shard *shard, const struct wh_msg_peek *msg)
+{
+	struct wh_queue *queue = wh_idmap_get(&shard->queues, msg->queue);
+	uint8_t *buffer = wh_heap_alloc(shard->heap, PEEK_BYTES_MAX);
+	struct wh_writer entries = wh_writer_of(buffer, PEEK_BYTES_MAX);
+	struct wh_msg_completion answer = { msg->completion, .refused = queue == NULL };
+
+	if (queue != NULL) {
+		queue->type->dispatch(queue);
+		answer.unacknowledged = queue->unacknowledged;
+		answer.ready = queue->type->peek(queue, msg, &entries);
+	}
+	WH_SEND_WITH_TAIL(shard->ipc, shard->ipc->control, WH_MSG_COMPLETION, wh_written(&entries),
+			  answer);
+	wh_heap_free(shard->heap, buffer);
+}

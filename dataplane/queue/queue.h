@@ -1,0 +1,133 @@
+/* What every type of queue has, and the helpers with which a type keeps it up to date. */
+#pragma once
+
+#include "dataplane/queue/shard.h"
+
+/* What a queue's tenant is charged for it. Only bodies are counted both in and out. The other bytes
+ * of a message are counted on arrival, and are assumed to leave at their average size. Owner: the
+ * shard's core. */
+struct wh_queue_charge {
+	struct wh_list link; /* in the shard's `uncharged` */
+	uint64_t queued_bytes, requeue_bytes;
+	uint64_t other_bytes, other_count;
+};
+
+/* Owner: the shard's core. */
+struct wh_queue {
+	struct wh_shard *shard;
+	struct wh_queue_type *type;
+	uint64_t ready, unacknowledged;
+	uint64_t ready_bytes, unacknowledged_bytes; /* of bodies */
+	struct wh_list runnable_link;
+	struct wh_list rotation; /* consumers that may have room: by priority, then round-robin */
+	struct wh_list tiers;    /* if `has_priorities`, the first of each priority in `rotation` */
+	struct wh_queue_charge charge;
+	struct wh_list jobs, busy_link;
+	uint32_t settling; /* jobs that settle or release; nothing is delivered until they end */
+	uint32_t tenant;
+	bool has_priorities; /* a consumer has, or once had, a priority other than 0 */
+	bool slow_dispatch;  /* the type must look at ready messages even without a consumer */
+	bool durable, is_quorum;
+	bool is_hidden;                   /* it serves another queue, and is not in the sums */
+	bool uses_wal;                    /* it has written to the shard's WAL buffer */
+	const struct wh_queue_args *args; /* never NULL */
+	wh_id id;
+	uint64_t store_id;        /* 0 if the broker has no store */
+	struct wh_losses *losses; /* NULL until the first loss */
+	uint64_t progress_us;     /* see wh_queue_note_delivery */
+	uint64_t last_get_us;
+	struct wh_rate meter;
+	struct wh_timing wait_times, ack_times;
+	struct wh_last_event lost_auto_ack, requeue_loop;
+	struct wh_list consumers, gets;
+	struct wh_queue_consumer *active; /* with x-single-active-consumer */
+	struct wh_timer timer;            /* makes the queue runnable; the type sets it */
+};
+
+/* Shared by all queues that have no arguments. */
+extern const struct wh_queue_args wh_queue_no_args;
+
+/* Takes `args`. The queue is not yet in the shard's table. */
+void wh_queue_init(struct wh_queue *queue, struct wh_shard *shard, struct wh_queue_type *type,
+		   const struct wh_msg_query *msg, const struct wh_queue_args *args);
+
+/* The queue must have no messages or consumers left. */
+void wh_queue_fini(struct wh_queue *queue);
+
+static inline void wh_queue_make_runnable(struct wh_queue *queue)
+{
+	wh_list_join(&queue->shard->runnable, &queue->runnable_link);
+}
+
+/* Makes the queue runnable if a dispatch could do anything with its ready messages. */
+static inline void wh_queue_schedule(struct wh_queue *queue)
+{
+	if (queue->ready > 0 && (queue->slow_dispatch || !wh_list_empty(&queue->rotation)))
+		wh_queue_make_runnable(queue);
+}
+
+static inline void wh_shard_take_steps(struct wh_shard *shard, uint64_t count)
+{
+	shard->steps_left -= WH_MIN(count, shard->steps_left);
+}
+
+/* Charges the core's next allocations to the queue's tenant. Returns the previous account. */
+static inline uint32_t wh_queue_charge_heap(const struct wh_queue *queue)
+{
+	return wh_charge_tenant(queue->shard->heap, queue->tenant, WH_FOR_MESSAGES);
+}
+
+static inline void wh_queue_mark_uncharged(struct wh_queue *queue)
+{
+	wh_list_join(&queue->shard->uncharged, &queue->charge.link);
+}
+
+/* Notes new messages of `bytes` in all, of which the sender has already charged `paid_bytes`. */
+static inline void wh_queue_charge_arrivals(struct wh_queue *queue, struct wh_totals messages,
+					    uint64_t bytes, uint64_t paid_bytes)
+{
+	queue->charge.queued_bytes += paid_bytes;
+	queue->charge.other_bytes += bytes - messages.body_bytes;
+	queue->charge.other_count += messages.count;
+	wh_queue_mark_uncharged(queue);
+}
+
+/* To subtract with this function or the next, pass negated numbers. */
+static inline void wh_queue_count_ready(struct wh_queue *queue, uint64_t count, uint64_t body_bytes)
+{
+	queue->shard->ready += queue->is_hidden ? 0 : count;
+	queue->ready += count;
+	queue->ready_bytes += body_bytes;
+	wh_queue_mark_uncharged(queue);
+}
+
+static inline void wh_queue_count_unacknowledged(struct wh_queue *queue, uint64_t count,
+						 uint64_t body_bytes)
+{
+	queue->shard->unacknowledged += count;
+	queue->unacknowledged += count;
+	queue->unacknowledged_bytes += body_bytes;
+	wh_queue_mark_uncharged(queue);
+}
+
+static inline void wh_queue_count_event(struct wh_queue *queue, enum wh_rate_event event,
+					uint64_t count)
+{
+	wh_rate_add(&queue->meter, queue->shard->now_us, event, count);
+	wh_rate_add(&queue->shard->meter, queue->shard->now_us, event, count);
+}
+
+/* Call before counting deliveries. A queue makes progress when messages are settled or need no ack.
+ * Giving more to consumers that already hold some is not progress. */
+static inline void wh_queue_note_delivery(struct wh_queue *queue, bool no_ack)
+{
+	if (no_ack || queue->unacknowledged == 0)
+		queue->progress_us = queue->shard->now_us;
+}
+
+/* Returns the queue's loss counters, which it allocates on first use. */
+struct wh_losses *wh_queue_losses(struct wh_queue *queue);
+
+/* Adds one to a member of struct wh_losses, for the queue and for its shard. */
+#define WH_COUNT_LOSS(queue, member) \
+	(wh_queue_losses(queue)->member++, (queue)->shard->losses[(queue)->is_quorum].member++)

@@ -1,0 +1,81 @@
+/* The interface between a shard and a type of queue.
+ *
+ * The shard owns what all types share: the table of queues, consumers and their rotation, channel
+ * prefetch, jobs and tenant accounting. A type owns the messages. It embeds struct wh_queue and
+ * struct wh_queue_consumer as the first members of its own structs, and keeps their counters right.
+ * The shard makes one call for each IPC message or dispatch, however many messages that covers. */
+#pragma once
+
+#include "dataplane/ipc/msg.h"
+#include "dataplane/wal/format.h"
+
+struct wh_queue;
+struct wh_queue_consumer;
+
+/* Why a delivery is requeued. Owner: the caller. */
+struct wh_requeue_reason {
+	enum {
+		WH_REQUEUE_NACKED,
+		WH_REQUEUE_REJECTED,
+		WH_REQUEUE_CLOSED,   /* the channel or connection was closed in good order */
+		WH_REQUEUE_LOST,     /* the connection broke */
+		WH_REQUEUE_SHUTDOWN, /* the broker is stopping, which counts against no message */
+	} cause;
+	bool held_several; /* other deliveries are requeued by the same close */
+};
+
+/* Owner: one data core. A type embeds this struct in its per-shard state. */
+struct wh_queue_type {
+	/* These two allocate and free a queue, and call wh_queue_init and wh_queue_fini. */
+	struct wh_queue *(*create)(struct wh_queue_type *type, const struct wh_msg_query *msg,
+				   const struct wh_queue_args *args);
+	void (*destroy)(struct wh_queue *queue);
+	void (*args_changed)(struct wh_queue *queue);
+
+	/* Stores or refuses each message of a batch, and takes their references to blobs.
+	 * `is_plain` says that none is in a blob or has an expiration. */
+	void (*enqueue)(struct wh_queue *queue, const struct wh_msg_publish *msg, bool is_plain);
+
+	/* Takes the queue off the runnable list, does any timed work that is due, and delivers all
+	 * that its consumers can take. Returns the bytes delivered. */
+	size_t (*dispatch)(struct wh_queue *queue);
+	void (*answer_gets)(struct wh_queue *queue);
+
+	/* Returns the message count with which to answer a query that is about to run. */
+	uint64_t (*count)(const struct wh_queue *queue, enum wh_query query);
+	bool (*is_empty)(const struct wh_queue *queue); /* for queue.delete with if-empty */
+	void (*purge)(struct wh_queue *queue);
+
+	/* Returns how many messages a deletion should wait for the queue to pass on. */
+	uint64_t (*draining)(const struct wh_queue *queue);
+
+	/* Returns all messages that the tenant pays for, in memory or on disk, and stores the
+	 * memory that requeueing all deliveries would take. */
+	struct wh_totals (*usage)(struct wh_queue *queue, uint64_t *requeue_bytes);
+
+	/* Adds what only the type knows to stats whose common members are filled in. */
+	void (*stats)(const struct wh_queue *queue, struct wh_stats *stats);
+
+	/* Writes a struct wh_peek_entry for each message asked for. Returns how many are queued. */
+	uint64_t (*peek)(struct wh_queue *queue, const struct wh_msg_peek *msg,
+			 struct wh_writer *entries);
+
+	/* The shard allocates and frees consumers. The type sets up and clears its own part. */
+	size_t consumer_bytes;
+	void (*init_consumer)(struct wh_queue_consumer *consumer);
+	void (*fini_consumer)(struct wh_queue_consumer *consumer);
+
+	/* Settles deliveries, and returns their bits in the mask. Acks must all be settled. Nacks
+	 * and rejects may be left for a later call. */
+	uint64_t (*settle)(struct wh_queue_consumer *consumer, const struct wh_msg_settle *msg);
+
+	/* Requeues the oldest `count` unacknowledged deliveries. With no reason, discards them. */
+	void (*release)(struct wh_queue_consumer *consumer, uint64_t count,
+			const struct wh_requeue_reason *why);
+	uint64_t (*oldest_delivery_age_us)(const struct wh_queue_consumer *consumer);
+
+	/* These are about all queues of the type on one shard. */
+	void (*set_memory_level)(struct wh_queue_type *type, size_t budget_bytes);
+	void (*set_paging)(struct wh_queue_type *type, const struct wh_msg_paging *msg);
+	bool (*may_halt)(const struct wh_queue_type *type);
+};

@@ -1,0 +1,173 @@
+/* Sizes and allocates each data core's mempools and rings, on the NIC's NUMA node. */
+#include <rte_malloc.h>
+#include <rte_mbuf.h>
+#include <rte_ring.h>
+
+#include "drivers/dpdk/port.h"
+
+#define POOL_CACHE 256
+
+/* A mempool cache holds up to 1.5 times its size, and a thread also holds a few bursts. */
+#define THREAD_MBUFS (2 * POOL_CACHE)
+
+/* The pool for TSO frames. A NIC keeps a sent mbuf until it reuses the descriptor, and most use two
+ * per TSO frame. If the pool runs out, ordinary frames cycle the TX ring and free its mbufs. */
+#define LARGE_POOL_CACHE 32
+#define LARGE_MBUFS (WH_DPDK_DESCRIPTORS / 2 + 4 * LARGE_POOL_CACHE)
+#define LARGE_ROOM_BYTES (RTE_PKTMBUF_HEADROOM + WH_DPDK_LARGE_BYTES)
+
+#define MBUF_OVERHEAD_BYTES 256 /* the mbuf itself and the pool's header */
+#define BASE_MEMORY_BYTES (32 * WH_MIB)
+
+/* Owner: the caller of make_pool. */
+struct pool_shape {
+	const char *name;
+	unsigned mbufs, cache_mbufs;
+	uint16_t room_bytes;
+};
+
+/* Enough mbufs that the pool cannot run out even when every ring and cache is full. The main thread
+ * counts too, because a reset frees the NIC's mbufs into that thread's cache. */
+static unsigned pool_mbufs(bool is_pci, unsigned cores, unsigned descriptors)
+{
+	return (is_pci ? THREAD_MBUFS : WH_DPDK_XDP_FILL_MBUFS) + descriptors +
+	       cores * (WH_DPDK_RING_FRAMES + THREAD_MBUFS);
+}
+
+/* A whole frame fits in one mbuf. NICs round the size of a receive buffer down to a KiB. */
+static uint16_t room_bytes(uint16_t mtu)
+{
+	size_t frame_bytes = mtu + WH_NET_LINK_HEADER_BYTES_MAX + RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN;
+
+	return (uint16_t)(RTE_PKTMBUF_HEADROOM +
+			  WH_MAX(wh_align_up(frame_bytes, WH_KIB), RTE_MBUF_DEFAULT_DATAROOM));
+}
+
+size_t wh_dpdk_memory_bytes(const struct wh_dpdk_config *config)
+{
+	bool is_pci = wh_dpdk_is_pci_address(config->device);
+	size_t cores = config->core_count;
+	size_t core_bytes = pool_mbufs(is_pci, config->core_count, 2 * WH_DPDK_DESCRIPTORS) *
+			    ((size_t)room_bytes(wh_dpdk_mtu(config)) + MBUF_OVERHEAD_BYTES);
+
+	core_bytes += cores * 2 * WH_DPDK_RING_FRAMES * sizeof(void *);
+	if (is_pci && !config->no_tso && !config->no_tx_checksum)
+		core_bytes += LARGE_MBUFS * (LARGE_ROOM_BYTES + MBUF_OVERHEAD_BYTES);
+	return BASE_MEMORY_BYTES + cores * core_bytes;
+}
+
+static struct rte_mempool *make_pool(const struct wh_dpdk *dpdk, unsigned index,
+				     struct pool_shape shape)
+{
+	struct rte_pktmbuf_pool_private private = { .mbuf_data_room_size = shape.room_bytes };
+	/* af_xdp gives the pool to the kernel, and assumes that its mbufs are back to back. */
+	unsigned flags = dpdk->is_pci ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
+	char name[RTE_MEMPOOL_NAMESIZE];
+
+	snprintf(name, sizeof(name), "%s%u", shape.name, index);
+
+	struct rte_mempool *pool = rte_mempool_create_empty(
+		name, shape.mbufs, sizeof(struct rte_mbuf) + shape.room_bytes, shape.cache_mbufs,
+		sizeof(private), dpdk->plan.node, flags);
+
+	if (pool == NULL || rte_mempool_set_ops_byname(pool, wh_dpdk_pool_ops(), NULL) != 0) {
+		rte_mempool_free(pool);
+		return NULL;
+	}
+	rte_pktmbuf_pool_init(pool, &private);
+	if (rte_mempool_populate_default(pool) < 0) {
+		rte_mempool_free(pool);
+		return NULL;
+	}
+	rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
+	return pool;
+}
+
+/* rte_ring_create would use a memzone for each pair of cores, and memzones are limited. */
+static struct rte_ring *make_ring(int socket)
+{
+	size_t bytes = (size_t)rte_ring_get_memsize(WH_DPDK_RING_FRAMES);
+	struct rte_ring *ring = rte_zmalloc_socket("handoff", bytes, RTE_CACHE_LINE_SIZE, socket);
+
+	if (ring != NULL)
+		rte_ring_init(ring, "handoff", WH_DPDK_RING_FRAMES, RING_F_SP_ENQ | RING_F_SC_DEQ);
+	return ring;
+}
+
+static bool make_rings(struct wh_dpdk *dpdk, unsigned index)
+{
+	struct wh_dpdk_lcore_conf *conf = &dpdk->lcores[index];
+
+	for (unsigned from = 0; from < dpdk->queue_count; from++) {
+		if (from == index)
+			continue;
+		conf->redirected_from[from] = make_ring(dpdk->plan.node);
+		if (conf->redirected_from[from] == NULL)
+			return false;
+	}
+	if (index < dpdk->queue_count)
+		return true;
+	conf->tx_ring = make_ring(dpdk->plan.node);
+	return conf->tx_ring != NULL;
+}
+
+static bool make_pools(struct wh_dpdk *dpdk, unsigned index)
+{
+	const struct wh_dpdk_plan *plan = &dpdk->plan;
+	struct wh_dpdk_lcore_conf *conf = &dpdk->lcores[index];
+	struct pool_shape large = { "large", LARGE_MBUFS, LARGE_POOL_CACHE, LARGE_ROOM_BYTES };
+	struct pool_shape ordinary = {
+		.name = "frames",
+		.mbufs = pool_mbufs(dpdk->is_pci, dpdk->interface.core_count,
+				    plan->rx_descriptors + plan->tx_descriptors),
+		.cache_mbufs = POOL_CACHE,
+		.room_bytes = room_bytes(dpdk->interface.mtu),
+	};
+
+	conf->pool = make_pool(dpdk, index, ordinary);
+	if (conf->pool == NULL || !(plan->tx_offloads & RTE_ETH_TX_OFFLOAD_TCP_TSO))
+		return conf->pool != NULL;
+	conf->large_pool = make_pool(dpdk, index, large);
+	return conf->large_pool != NULL;
+}
+
+static bool fail_memory(const struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
+{
+	struct wh_dpdk_config asked = { .device = dpdk->name,
+					.mtu = dpdk->interface.mtu,
+					.core_count = dpdk->interface.core_count };
+	size_t mib = wh_dpdk_memory_bytes(&asked) / WH_MIB + 1;
+	int node = dpdk->plan.node;
+
+	wh_dpdk_fail(error, "there is too little memory for the packet buffers of %s", dpdk->name);
+	if (node != SOCKET_ID_ANY)
+		wh_dpdk_append(error,
+			       ", which need %zu MiB of huge pages on NUMA node %d; reserve them "
+			       "with 'echo %zu > /sys/devices/system/node/node%d/hugepages/"
+			       "hugepages-2048kB/nr_hugepages'",
+			       mib, node, mib / 2 + 1, node);
+	else if (dpdk->has_huge_pages)
+		wh_dpdk_append(error, "; reserve more with 'sysctl vm.nr_hugepages=%zu'", mib);
+	else
+		wh_dpdk_append(error, "; give DPDK more with '-- -m %zu'", 4 * mib);
+	return false;
+}
+
+bool wh_dpdk_lcores_create(struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
+{
+	for (unsigned index = 0; index < dpdk->interface.core_count; index++) {
+		if (!make_rings(dpdk, index) || !make_pools(dpdk, index))
+			return fail_memory(dpdk, error);
+		dpdk->lcores[index].capture = wh_capture_ring_create();
+		if (dpdk->lcores[index].capture == NULL)
+			return wh_dpdk_fail(error, "there is no memory for packet captures");
+	}
+	return true;
+}
+
+/* Mempools and rings are freed with EAL's memory. */
+void wh_dpdk_lcores_free(struct wh_dpdk *dpdk)
+{
+	for (unsigned index = 0; index < dpdk->interface.core_count; index++)
+		wh_capture_ring_destroy(dpdk->lcores[index].capture);
+}

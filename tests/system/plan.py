@@ -1,0 +1,42 @@
+"""Where and when each case runs in ./dev test, which plays it once. ./dev test --full plays all
+of them on both builds. A case is named by a pattern, in which only * is special."""
+
+import re
+
+# These measure the size of the process, or spend their time in other programs. All others run
+# under the sanitizers.
+OPTIMISED = [
+    "budget.*", "celery_worker.*", "churn.*", "install.*", "interop.*", "operator_memory.*",
+    "overload.*", "page.*", "perf.*", "persistence_backlog.*", "soak.*",
+    "conformance.*[af_xdp]", "daemon.idle_*", "large_messages.*[af_packet]",
+    "tls.a_blocked_publisher_*",
+]
+
+# Slow cases that repeat another in a second set-up. The one on DPDK with several cores stays.
+REPEATS = [
+    "budget.one_nack_*[sockets_multicore]*",
+    "celery_worker.*[af_xdp]",
+    "churn.*[sockets]",
+    "conformance.every_case_passes[*",
+    "dead_letters.expired_messages_without_memory_*[sockets_multicore]*",
+    "interop.scenarios*[af_xdp]",
+    "interop.story_with_java[af_xdp]",
+    "overload.many_*[sockets_multicore]*",
+    "perf.bench_measures_*[transient]",
+    "persistence.every_conformance_case_passes[sockets]",
+]
+
+# These mostly wait for timeouts. They start first, so that no CPU idles while the last ones end.
+SLOW = ["tls.*", "page.*", "http_guards.*", "network.*", "daemon.*"]
+
+
+def matching(patterns, names):
+    """A pattern that matches nothing is an error: its case has been renamed."""
+    found = set()
+    for pattern in patterns:
+        expression = re.compile(".*".join(map(re.escape, pattern.split("*"))))
+        matches = set(filter(expression.fullmatch, names))
+        if not matches:
+            raise LookupError(f"no case matches {pattern} in {__file__}")
+        found |= matches
+    return found

@@ -1,0 +1,204 @@
+/* One connection on a transport that sends nothing. The tests play the control core. */
+#include "dataplane/amqp/frame.h"
+#include "dataplane/amqp/method.h"
+#include "dataplane/conn/private.h"
+#include "dataplane/lcore/lcore.h"
+#include "tests/unit/ipc/fixture.h"
+
+#define BUDGET_BYTES (4 * WH_MIB)
+
+static struct wh_ipc *const control = &ipcs[CONTROL];
+static struct wh_lcore core;
+static struct wh_transport transport;
+static uint64_t now_us;
+
+static void ignore(struct wh_transport *ignored)
+{
+	(void)ignored;
+}
+
+static void receive(struct wh_bytes bytes)
+{
+	core.conns.handler.received(transport.owner, bytes);
+}
+
+static void poll_once(void)
+{
+	wh_ipc_flush(control);
+	wh_lcore_poll(&core);
+}
+
+static void open_conn(void)
+{
+	static const struct wh_transport_ops ops = { ignore, ignore, ignore, ignore };
+	struct wh_lcore_settings settings = { { 1, WH_MIB, BUDGET_BYTES },
+					      .memory_report_bytes = WH_KIB };
+	wh_id conn = wh_id_make(1, 0), vhost = wh_id_make(3, 0);
+
+	open_ipcs();
+	wh_lcore_init(&core, &ipcs[0], &settings, 0);
+	transport.ops = &ops;
+	wh_sendq_init(&transport.out, ipcs[0].heap);
+	cr_assert(core.conns.handler.opened(&core.conns, &transport));
+	receive(wh_bytes_of(WH_PROTOCOL_HEADER, WH_PROTOCOL_HEADER_BYTES));
+	WH_SEND(control, 0, WH_MSG_BUDGET_GRANT,
+		(struct wh_msg_budget_grant){
+			{ WH_MIB, WH_MIB }, { WH_MIB, WH_MIB }, .usual = { WH_MIB, WH_MIB } });
+	WH_SEND(control, 0, WH_MSG_TENANT, (struct wh_msg_tenant){ vhost, 1 });
+	WH_SEND(control, 0, WH_MSG_ADD_VHOST, (struct wh_msg_route){ vhost });
+	WH_SEND(control, 0, WH_MSG_ADD_EXCHANGE,
+		(struct wh_msg_exchange){ wh_id_make(4, 0), vhost,
+					  .args.type = WH_EXCHANGE_DEFAULT });
+	WH_SEND(control, 0, WH_MSG_PERMISSIONS,
+		(struct wh_msg_permissions){ conn, vhost, .writes_all = true });
+	WH_SEND(control, 0, WH_MSG_CONN_STATE,
+		(struct wh_msg_conn_state){ conn, WH_CONN_OPEN, WH_FRAME_MAX_LOWEST,
+					    .tell_blocked = true });
+	WH_SEND(control, 0, WH_MSG_CHANNEL,
+		(struct wh_msg_channel){ conn, wh_id_make(2, 0), 1, WH_CHANNEL_OPENED });
+	WH_SEND(control, 0, WH_MSG_RESUME, (struct wh_msg_conn){ conn });
+	poll_once();
+}
+
+TestSuite(flow, .init = open_conn);
+
+static void start_publish(void)
+{
+	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX];
+	struct wh_writer writer = wh_writer_of(frame, sizeof(frame));
+
+	wh_method_encode(&writer, 1, &(struct wh_method){ WH_BASIC_PUBLISH });
+	receive(wh_written(&writer));
+	poll_once();
+}
+
+static void raise_memory_alarm(void)
+{
+	WH_SEND(control, 0, WH_MSG_MEMORY_LEVEL,
+		(struct wh_msg_memory_level){ WH_MEMORY_ALARM,
+					      .block_reason = WH_BLOCKED_FOR_MEMORY });
+	poll_once();
+}
+
+static bool was_sent_blocked(void)
+{
+	struct wh_bytes frame = wh_sendq_peek(&transport.out, 0);
+
+	return frame.size > 0 &&
+	       wh_load_be32(frame.data + WH_FRAME_HEAD_BYTES) == WH_CONNECTION_BLOCKED;
+}
+
+Test(flow, a_client_is_told_at_its_next_publish)
+{
+	raise_memory_alarm();
+	cr_assert_not(was_sent_blocked());
+	start_publish();
+	cr_assert(was_sent_blocked());
+}
+
+Test(flow, a_client_that_is_paused_for_ipc_is_told_too)
+{
+	while (ipcs[0].congested == 0)
+		wh_ipc_open(&ipcs[0], 1, WH_MSG_PUBLISH, WH_KIB);
+	start_publish();
+	cr_assert_gt(transport.held_bytes, 0);
+	cr_assert_not(was_sent_blocked());
+	raise_memory_alarm();
+	cr_assert(was_sent_blocked());
+}
+
+Test(flow, blocked_input_is_refused_before_it_can_keep_memory_short)
+{
+	static const uint8_t packet[WH_KIB];
+
+	raise_memory_alarm();
+	start_publish();
+	while (!transport.refuses_input && transport.held_bytes < BUDGET_BYTES)
+		receive(wh_bytes_of(packet, sizeof(packet)));
+	poll_once();
+	cr_assert(transport.refuses_input);
+	cr_assert_gt(transport.held_bytes, 16 * sizeof(packet));
+	cr_assert_lt(core.usage.reported_bytes, BUDGET_BYTES / 16);
+}
+
+static void pass_seconds(unsigned seconds)
+{
+	for (; seconds > 0; seconds--) {
+		now_us += WH_SECOND_US;
+		wh_lcore_tick(&core, now_us);
+		poll_once();
+	}
+}
+
+static void receive_frame_head(enum wh_frame_type type, uint32_t size)
+{
+	uint8_t head[WH_FRAME_HEAD_BYTES];
+
+	wh_frame_write_head(head, type, 1, size);
+	receive(wh_bytes_of(head, sizeof(head)));
+}
+
+/* Refuses the client's input for a while. Afterwards the connection holds the start of a large body
+ * while memory is needed, so that stall checks apply. */
+static void refuse_for(unsigned seconds)
+{
+	/* The class, the weight, a size of 32 KiB, and no properties. */
+	static const uint8_t header[] = { [1] = 60, [10] = 0x80, [14] = WH_FRAME_END };
+	static const uint8_t body[3 * WH_KIB];
+
+	pass_seconds(1);
+	raise_memory_alarm();
+	start_publish();
+	receive_frame_head(WH_FRAME_HEADER, sizeof(header) - 1);
+	receive(wh_bytes_of(header, sizeof(header)));
+	receive_frame_head(WH_FRAME_BODY, sizeof(body) + 2);
+	core.conns.input_bytes += BUDGET_BYTES; /* as if other connections held this much */
+	receive(wh_bytes_of(body, sizeof(body)));
+	cr_assert(transport.refuses_input);
+	pass_seconds(seconds);
+	WH_SEND(control, 0, WH_MSG_MEMORY_LEVEL,
+		(struct wh_msg_memory_level){ WH_MEMORY_OK, .reservation_pending = true });
+	poll_once();
+	cr_assert(!transport.refuses_input && core.conns.unreserved_bytes > WH_INPUT_BYTES_SMALL);
+}
+
+static bool is_being_closed(void)
+{
+	const struct wh_conn *conn = transport.owner;
+
+	return (conn->flow.paused & wh_bit(WH_PAUSED_CONTROL)) != 0;
+}
+
+Test(flow, a_client_has_time_to_send_again_what_was_refused_but_not_for_ever)
+{
+	refuse_for(20);
+	pass_seconds(59);
+	cr_assert_not(is_being_closed());
+	pass_seconds(7);
+	cr_assert(is_being_closed());
+}
+
+Test(flow, once_a_client_retransmits_it_has_to_keep_up)
+{
+	refuse_for(20);
+	pass_seconds(10);
+	receive(wh_text("x"));
+	pass_seconds(3);
+	cr_assert_not(is_being_closed());
+	pass_seconds(6);
+	cr_assert(is_being_closed());
+}
+
+Test(flow, heartbeats_that_wait_behind_what_was_refused_are_not_missed)
+{
+	WH_SEND(control, 0, WH_MSG_CONN_STATE,
+		(struct wh_msg_conn_state){ wh_id_make(1, 0), WH_CONN_OPEN, WH_FRAME_MAX_LOWEST,
+					    .heartbeat_s = 2 });
+	poll_once();
+	refuse_for(20);
+	WH_SEND(control, 0, WH_MSG_MEMORY_LEVEL, (struct wh_msg_memory_level){ WH_MEMORY_OK });
+	pass_seconds(59);
+	cr_assert_eq(core.conns.conns.count, 1);
+	pass_seconds(7);
+	cr_assert_eq(core.conns.conns.count, 0);
+}
