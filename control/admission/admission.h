@@ -1,24 +1,49 @@
-/* Admission decides who may use memory and disk, by the budget (control/base/budget.h).
+/* Admission decides who may use memory and disk, within the budget (control/base/budget.h).
  *
  * Data cores get credit, and pay from it without asking: see grant.c and dataplane/ipc/credit.h. A
- * large body is admitted by itself, since it is in flight for as long as its client takes. The
- * alarms stop publishers well before the budget is used up, and leave the rest to the work that
- * lets queues drain. Tenants decide which vhosts that stops, and paging what shards may cache. */
+ * large body needs a reservation, since it is in flight for as long as its client takes. Alarms
+ * stop publishers well before the budget is used up, leaving the rest for work that drains queues.
+ * tenant.c decides which vhosts an alarm stops, and paging.c what shards may cache. */
 #pragma once
 
-#include "control/admission/alarm.h"
 #include "control/admission/tenant.h"
 #include "control/store/store.h"
 
-#define WH_GRANTS_SHARE 64 /* of the memory, for the credit of all data cores together */
+#define WH_GRANTS_SHARE 64 /* all data cores' usual grants total 1/64 of the budget */
+#define WH_ALARM_GRACE_US WH_SECOND_US
 
-/* Owner: the control core, of this struct and of those in it. */
+struct wh_alarm {
+	enum {
+		WH_ALARM_OFF,
+		WH_ALARM_PAUSING,
+		WH_ALARM_RAISED
+	} state;
+	uint64_t since_us; /* when the pause began; once raised, when last over the threshold */
+};
+
+struct wh_alarms {
+	struct wh_alarm memory, disk;         /* block the vhosts that use most */
+	struct wh_alarm all_memory, all_disk; /* block every vhost */
+	struct wh_alarm critical, full;       /* select those memory levels */
+
+	bool is_low_on_disk; /* as logged, and as shown in the status */
+
+	bool is_draining;    /* consumers are making room for a large body */
+	size_t lowest_bytes; /* usage must fall below this to count as progress */
+	uint64_t drained_us; /* the time of the last such progress */
+
+	struct wh_msg_memory_level sent;
+	uint64_t logged_full_us;
+	struct wh_timer timer; /* runs while an alarm, a reservation or a vhost is waiting */
+};
+
+/* Owner of this struct and of those inside it: the control core. */
 struct wh_admission {
 	struct wh_control_base *base;
 	struct wh_heap *heap; /* these three are the base's */
 	struct wh_ipc *ipc;
 	struct wh_budget *budget;
-	struct wh_store *store; /* NULL without one */
+	struct wh_store *store; /* NULL with --in-memory */
 
 	size_t pending_body_bytes; /* of the oldest large body that waits for memory, or 0 */
 	size_t subqueue_count;     /* of all queues */
@@ -26,7 +51,7 @@ struct wh_admission {
 	struct wh_tenants tenants;
 	struct wh_paging {
 		struct wh_msg_paging sent;
-		size_t subqueue_bytes_max; /* that one queue may keep in memory; 0 for no limit */
+		size_t subqueue_bytes_max; /* in memory, for each subqueue; 0 for no limit */
 	} paging;
 	struct wh_core_account {
 		struct wh_cost used, granted, wanted;
@@ -41,9 +66,9 @@ void wh_admission_init(struct wh_admission *admission, struct wh_control_base *b
 void wh_admission_update(struct wh_admission *admission, size_t pending_body_bytes);
 
 enum wh_body_admission {
-	WH_BODY_ADMITTED, /* it now counts as in flight */
+	WH_BODY_ADMITTED, /* the body now counts as in flight */
 	WH_BODY_WAITS,
-	WH_BODY_REFUSED, /* it is in a transaction, which frees nothing by waiting */
+	WH_BODY_REFUSED, /* for a transaction, which frees nothing by waiting */
 };
 
 /* Decides on a large body. The tenant is NULL if the publisher's vhost is gone. */
@@ -59,6 +84,14 @@ bool wh_admission_allows_metadata(const struct wh_admission *admission);
  * that a broker that is full of topology can still be drained and cleaned up. */
 bool wh_admission_allows_draining(const struct wh_admission *admission);
 
+/* alarm.c */
+
+/* Evaluates the alarms, and tells the data cores and the tenants of any change. */
+void wh_alarms_update(struct wh_admission *admission);
+
+/* The memory usage up to which a large body is admitted for that tenant, which may be NULL. */
+size_t wh_alarms_body_ceiling(const struct wh_admission *admission, const struct wh_tenant *tenant);
+
 /* grant.c */
 
 void wh_admission_on_usage(struct wh_admission *admission, const struct wh_msg_usage *msg);
@@ -69,7 +102,7 @@ uint64_t wh_admission_disk_free(const struct wh_admission *admission);
 
 /* paging.c */
 
-/* Call the first once the store is open, and the second once every shard has its queues. */
+/* Call wh_paging_start once the store is open, and the other once every shard has its queues. */
 void wh_paging_start(struct wh_admission *admission, size_t subqueue_bytes_max);
 void wh_paging_on_restored(struct wh_admission *admission);
 

@@ -1,44 +1,36 @@
+/* The memory and disk alarms, and the levels that data cores are told.
+ *
+ * Each resource has two alarms. The first blocks the vhosts that use most of it, and the second
+ * blocks all. Where the broker can make room itself, an alarm starts as a silent pause of
+ * publishers, and is raised only if it outlasts WH_ALARM_GRACE_US. */
 #include <inttypes.h>
 
 #include "control/admission/admission.h"
 
-/* In 32nds of the budget. */
+/* Watermarks, in 32nds of the budget. */
 #define ALARM_FROM 26
 #define CRITICAL_FROM 28
 #define FULL_FROM 30
 #define ALL_BLOCKED_FROM 31
 
-/* An alarm ends at once so far below its threshold, and otherwise when it has been below for a
- * while. So it neither flickers nor outlasts its cause. */
+/* An alarm ends at once when usage is this many 32nds below its watermark, and otherwise after a
+ * grace period below the watermark. So it neither flaps nor outlasts its cause. */
 #define HYSTERESIS 4
 
-/* In quarters of the disk's limit. */
+/* Watermarks for free space, in quarters of the disk free limit. */
 #define ALL_BLOCKED_BELOW 3
 #define EXHAUSTED_BELOW 2
 
-#define BACKLOGGED_SHARE 16 /* of the budget, waiting for the disk */
+#define BACKLOGGED_SHARE 16 /* unwritten WAL beyond 1/16 of the budget is a backlog */
 #define TICK_US (100 * WH_MILLISECOND_US)
 #define LOG_FULL_US (60 * WH_SECOND_US)
 
-/* Owner: the caller. */
+/* One reading of a resource against a watermark. Owner: the caller. */
 struct sample {
-	bool is_over;     /* the threshold */
-	bool is_clear;    /* of it, by far */
-	bool skips_pause; /* since a pause would not help */
+	bool is_over;
+	bool is_clear;    /* far enough from the watermark to end the alarm at once */
+	bool skips_pause; /* raise the alarm at once, since a pause would not help */
 };
-
-static void on_tick(struct wh_timer *timer, uint64_t now_us)
-{
-	/* wh_admission_update runs after any timer. */
-	(void)timer;
-	(void)now_us;
-}
-
-void wh_alarms_init(struct wh_alarms *alarms)
-{
-	*alarms = (struct wh_alarms){ .lowest_bytes = SIZE_MAX };
-	wh_timer_init(&alarms->timer, on_tick);
-}
 
 static void update(struct wh_alarm *alarm, struct sample sample, uint64_t now_us)
 {
@@ -69,8 +61,8 @@ size_t wh_alarms_body_ceiling(const struct wh_admission *admission, const struct
 	return watermark(admission, is_exempt ? ALL_BLOCKED_FROM : CRITICAL_FROM);
 }
 
-/* Small publishers would take the room that a large body waits for, as fast as it is made. So they
- * stay blocked for as long as consumers are making it. */
+/* Publishers of small messages would take the room that a large body waits for, as fast as it is
+ * freed. So the alarm stays raised for as long as memory usage keeps falling. */
 static void update_draining(struct wh_admission *admission, size_t used)
 {
 	struct wh_alarms *alarms = &admission->alarms;
@@ -112,7 +104,7 @@ static void update_memory(struct wh_admission *admission, size_t used)
 	       now_us);
 }
 
-/* A disk that fails has no room either, but the store reports that. */
+/* A failing disk has no free space either, but the store logs that case itself. */
 static void log_disk(struct wh_admission *admission, const struct wh_store_status *disk,
 		     bool is_low)
 {
@@ -126,8 +118,7 @@ static void log_disk(struct wh_admission *admission, const struct wh_store_statu
 	admission->alarms.is_low_on_disk = is_low;
 }
 
-/* What is in flight may never be written, so only the store's own measure raises an alarm at once.
- */
+/* Bytes in flight may never be written, so only the store's measurement skips the pause. */
 static enum wh_disk_level update_disk(struct wh_admission *admission)
 {
 	struct wh_alarms *alarms = &admission->alarms;

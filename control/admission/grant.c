@@ -1,15 +1,15 @@
 /* Takes the data cores' reports of what they use, and grants them credit from the budget. */
 #include "control/admission/admission.h"
 
-#define OVERDRAFTS_SHARE 8 /* of the room that is left, for all cores together */
+#define OVERDRAFTS_SHARE 8 /* all cores' overdrafts total 1/8 of the headroom */
 
-/* Of the disk: an eighth of what is above its limit, or else this share of the limit. */
+/* Disk grants total 1/8 of the space above the disk free limit, and at least 1/16 of the limit. */
 #define DISK_GRANTS_SHARE 8
 #define LOW_DISK_GRANTS_SHARE 16
 
-/* Nothing is lent from the last part of the disk's limit. It is for acks, and for cleaning. */
+/* The last quarter of the disk free limit is never granted. It is for acks and compaction. */
 #define DISK_FLOOR_SHARE 4
-#define NO_DISK (INT64_MAX / 4) /* what is free without a store */
+#define NO_DISK (INT64_MAX / 4) /* the free space that is assumed without a store */
 
 static int64_t disk_left(const struct wh_admission *admission)
 {
@@ -64,7 +64,7 @@ static struct wh_cost usual_grant(const struct wh_admission *admission)
 	int64_t disk = WH_MAX((disk_left(admission) - limit) / DISK_GRANTS_SHARE,
 			      limit / LOW_DISK_GRANTS_SHARE);
 
-	/* When another program takes the last of the disk, the cores give back what they have. */
+	/* If another program fills the disk, a usual grant of 0 makes cores return credit. */
 	if (disk_left(admission) <= limit / DISK_FLOOR_SHARE)
 		disk = 0;
 
@@ -72,7 +72,7 @@ static struct wh_cost usual_grant(const struct wh_admission *admission)
 				 disk / cores };
 }
 
-/* For one resource. A grant is renewed once half of it is spent, so that work seldom waits. */
+/* Returns a core's new credit for one resource. It is topped up at half, so work seldom waits. */
 static int64_t grant_of(int64_t granted, int64_t wanted, int64_t usual, int64_t room)
 {
 	int64_t bytes = granted < usual / 2 && room >= usual - granted ? usual - granted : 0;
@@ -93,26 +93,27 @@ void wh_admission_grant_credit(struct wh_admission *admission)
 	struct wh_cost overdraft = { WH_MAX(room.memory, 0) / parts, WH_MAX(room.disk, 0) / parts };
 
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(admission->base)) {
-		struct wh_core_account *own = &admission->cores[core];
+		struct wh_core_account *account = &admission->cores[core];
 		struct wh_msg_budget_grant grant = {
-			{ grant_of(own->granted.memory, own->wanted.memory, usual.memory,
+			{ grant_of(account->granted.memory, account->wanted.memory, usual.memory,
 				   room.memory),
-			  grant_of(own->granted.disk, own->wanted.disk, usual.disk, room.disk) },
-			{ own->granted.memory + WH_MAX(room.memory, 0),
-			  own->granted.disk + WH_MAX(room.disk, 0) },
+			  grant_of(account->granted.disk, account->wanted.disk, usual.disk,
+				   room.disk) },
+			{ account->granted.memory + WH_MAX(room.memory, 0),
+			  account->granted.disk + WH_MAX(room.disk, 0) },
 			overdraft,
 			usual,
 		};
 
-		if (!own->awaits_reply && (grant.granted.memory | grant.granted.disk) == 0 &&
-		    usual.disk >= (own->sent_disk_grant + 1) / 2)
+		if (!account->awaits_reply && (grant.granted.memory | grant.granted.disk) == 0 &&
+		    usual.disk >= (account->sent_disk_grant + 1) / 2)
 			continue;
-		wh_cost_add(&own->granted, grant.granted);
+		wh_cost_add(&account->granted, grant.granted);
 		wh_cost_add(&budget->granted, grant.granted);
 		wh_cost_subtract(&room, grant.granted);
-		own->wanted = (struct wh_cost){ 0 };
-		own->awaits_reply = false;
-		own->sent_disk_grant = usual.disk;
+		account->wanted = (struct wh_cost){ 0 };
+		account->awaits_reply = false;
+		account->sent_disk_grant = usual.disk;
 		WH_SEND(admission->ipc, core, WH_MSG_BUDGET_GRANT, grant);
 	}
 }

@@ -3,11 +3,12 @@
 
 #define BUSY_BLOCKS 4
 
-/* In sixteenths of the budget. */
+/* Watermarks, in sixteenths of the budget. */
 #define IDLE_BELOW 8
 #define RECLAIM_FROM 9
 #define BUSY_BELOW 11
 
+/* Divisors of the budget, for the fields of struct wh_msg_paging. */
 #define UNACKED_SHARE 8
 #define WAITING_SHARE 16
 #define READING_SHARE 32
@@ -21,11 +22,11 @@ static void broadcast(struct wh_admission *admission)
 void wh_paging_start(struct wh_admission *admission, size_t subqueue_bytes_max)
 {
 	size_t budget = admission->budget->limit_bytes, cores = wh_ipc_data_cores(admission->ipc);
-	size_t most = subqueue_bytes_max > 0 ? subqueue_bytes_max : SIZE_MAX;
+	size_t bytes_max = subqueue_bytes_max > 0 ? subqueue_bytes_max : SIZE_MAX;
 
 	admission->paging = (struct wh_paging){
 		{ .unacked_limit_bytes = budget / UNACKED_SHARE,
-		  .waiting_bytes = WH_MIN(budget / WAITING_SHARE / cores, most),
+		  .waiting_bytes = WH_MIN(budget / WAITING_SHARE / cores, bytes_max),
 		  .reading_bytes = budget / READING_SHARE / cores,
 		  .block_bytes = wh_store_status(admission->store).block_bytes },
 		subqueue_bytes_max,
@@ -39,8 +40,8 @@ void wh_paging_on_restored(struct wh_admission *admission)
 	broadcast(admission);
 }
 
-/* Half of what is left below the ceiling. So the first long queue gets a good part of the memory,
- * and any number of them together stay below it. */
+/* Returns a subqueue's share: half of what is left below the ceiling. So the first long queue gets
+ * a good part of the memory, and any number of queues together stay below the ceiling. */
 static size_t share_below(const struct wh_paging *paging, size_t ceiling_bytes, size_t used_bytes)
 {
 	size_t bytes = (ceiling_bytes - WH_MIN(used_bytes, ceiling_bytes)) / 2;

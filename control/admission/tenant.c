@@ -1,24 +1,17 @@
+/* Tracks each vhost's usage, blocks vhosts for limits and alarms, and grants their quotas. */
 #include <inttypes.h>
 
 #include "control/admission/admission.h"
 
-#define LARGE_SHARE 256    /* of the budget */
-#define ATTRIBUTED_SHARE 2 /* of what the largest host uses */
+#define LARGE_SHARE 256    /* a vhost that uses 1/256 of the budget is large */
+#define ATTRIBUTED_SHARE 2 /* an alarm blocks those with half the largest one's usage */
 #define REVIEW_US (100 * WH_MILLISECOND_US)
 #define LOG_AGAIN_US (10 * WH_SECOND_US)
 
-/* The quotas of all cores together are this part of a limit, so that is how far it can be passed.
- */
+/* All cores' quotas total 1/16 of a limit, so the limit can be exceeded by that much. */
 #define QUOTA_SHARE 16
-#define RESUME_SHARE 10 /* of a second's publishes, which a blocked host has to save up */
+#define RESUME_SHARE 10 /* a rate-limited vhost resumes with 1/10 second of tokens */
 #define NO_QUOTA (INT64_MAX / 4)
-
-void wh_tenants_init(struct wh_tenants *tenants)
-{
-	*tenants = (struct wh_tenants){ .lowest_free = 1 };
-	wh_list_init(&tenants->large);
-	wh_list_init(&tenants->blocked);
-}
 
 enum change {
 	NEW_STATE,
@@ -39,9 +32,9 @@ static void broadcast(struct wh_admission *admission, const struct wh_tenant *te
 		WH_SEND(admission->ipc, core, WH_MSG_TENANT, msg);
 }
 
-static enum wh_block_reason visible_reason(enum wh_block_reason why)
+static enum wh_block_reason visible_reason(enum wh_block_reason reason)
 {
-	return why == WH_BLOCKED_SILENTLY ? WH_NOT_BLOCKED : why;
+	return reason == WH_BLOCKED_SILENTLY ? WH_NOT_BLOCKED : reason;
 }
 
 static void update_block_reason(const struct wh_admission *admission, struct wh_tenant *tenant)
@@ -81,34 +74,34 @@ void wh_tenant_close(struct wh_admission *admission, struct wh_tenant *tenant)
 	admission->tenants.lowest_free = WH_MIN(admission->tenants.lowest_free, tenant->number);
 }
 
-/* A host that hovers at a limit is blocked many times a second, and logged now and then. */
+/* A vhost that hovers at a limit is blocked many times a second, so the log is rate-limited. */
 static void log_block_reason(struct wh_admission *admission, struct wh_tenant *tenant)
 {
-	enum wh_block_reason why = visible_reason(tenant->sent_reason);
+	enum wh_block_reason reason = visible_reason(tenant->sent_reason);
 
-	if (why == WH_NOT_BLOCKED && tenant->is_logged)
+	if (reason == WH_NOT_BLOCKED && tenant->is_logged)
 		wh_control_log(admission->base, "publishers in virtual host '%.*s' may go on",
 			       WH_BYTES_ARGS(tenant->name));
-	tenant->is_logged &= why != WH_NOT_BLOCKED;
-	if (why == WH_NOT_BLOCKED || admission->base->now_us < tenant->logs_again_us)
+	tenant->is_logged &= reason != WH_NOT_BLOCKED;
+	if (reason == WH_NOT_BLOCKED || admission->base->now_us < tenant->logs_again_us)
 		return;
 	tenant->is_logged = true;
 	tenant->logs_again_us = admission->base->now_us + LOG_AGAIN_US;
 	wh_control_log(admission->base,
 		       "publishers in virtual host '%.*s' have to wait: %s. It uses %" PRIu64
 		       " bytes of memory, and has %" PRIu64 " bytes queued",
-		       WH_BYTES_ARGS(tenant->name), wh_block_reason_names[why],
+		       WH_BYTES_ARGS(tenant->name), wh_block_reason_names[reason],
 		       tenant->memory_bytes, tenant->queued_bytes);
 }
 
 static void apply(struct wh_admission *admission, struct wh_tenant *tenant)
 {
-	enum wh_block_reason why = wh_block_reason_merge(tenant->by_limit, tenant->by_alarm);
+	enum wh_block_reason reason = wh_block_reason_merge(tenant->by_limit, tenant->by_alarm);
 
-	if (why == tenant->sent_reason)
+	if (reason == tenant->sent_reason)
 		return;
-	tenant->sent_reason = why;
-	if (why == WH_NOT_BLOCKED)
+	tenant->sent_reason = reason;
+	if (reason == WH_NOT_BLOCKED)
 		wh_list_remove(&tenant->blocked_link);
 	else
 		wh_list_join(&admission->tenants.blocked, &tenant->blocked_link);
@@ -174,7 +167,7 @@ static void update_usage(struct wh_admission *admission, struct wh_tenant *tenan
 	else
 		wh_list_remove(&tenant->large_link);
 
-	/* Just below its limit, a host waits for the next review, so that it does not flicker. */
+	/* Just below its limit, a vhost stays blocked until the next review, to avoid flapping. */
 	if (tenant->queued_bytes >= tenant->bytes_max ||
 	    (tenant->by_limit == WH_BLOCKED_FOR_BYTES &&
 	     tenant->queued_bytes < tenant->bytes_max / 2))
@@ -200,26 +193,26 @@ void wh_tenants_update_usage(struct wh_admission *admission)
 	}
 }
 
-/* Owner: the review. */
+/* An alarm's effect: it blocks the vhosts that use at least `from_bytes`. Owner: the caller. */
 struct attribution {
-	enum wh_block_reason why;
+	enum wh_block_reason reason;
 	uint64_t from_bytes;
 };
 
 static enum wh_block_reason reason_for(struct attribution attribution, uint64_t bytes)
 {
-	return bytes >= attribution.from_bytes ? attribution.why : WH_NOT_BLOCKED;
+	return bytes >= attribution.from_bytes ? attribution.reason : WH_NOT_BLOCKED;
 }
 
-/* If no host is large, none is singled out. */
-static struct attribution attribute(struct wh_admission *admission, enum wh_block_reason why,
-				    uint64_t most_bytes)
+/* If no vhost is large, none is singled out, and the alarm blocks them all. */
+static struct attribution attribute(struct wh_admission *admission, enum wh_block_reason reason,
+				    uint64_t largest_bytes)
 {
-	if (most_bytes >= large_bytes(admission))
-		return (struct attribution){ why, WH_MAX(most_bytes / ATTRIBUTED_SHARE,
-							 large_bytes(admission)) };
+	if (largest_bytes >= large_bytes(admission))
+		return (struct attribution){ reason, WH_MAX(largest_bytes / ATTRIBUTED_SHARE,
+							    large_bytes(admission)) };
 	admission->tenants.unattributed =
-		wh_block_reason_merge(admission->tenants.unattributed, why);
+		wh_block_reason_merge(admission->tenants.unattributed, reason);
 	return (struct attribution){ WH_NOT_BLOCKED };
 }
 
@@ -234,19 +227,19 @@ static void evaluate(struct wh_admission *admission, struct wh_tenant *tenant,
 static void evaluate_all(struct wh_admission *admission)
 {
 	struct wh_tenants *tenants = &admission->tenants;
-	uint64_t most_memory = 0, most_queued = 0;
+	uint64_t largest_memory = 0, largest_queued = 0;
 
 	WH_LIST_FOR_EACH(link, &tenants->large) {
 		const struct wh_tenant *tenant =
 			WH_CONTAINER_OF(link, struct wh_tenant, large_link);
 
-		most_memory = WH_MAX(most_memory, tenant->memory_bytes);
-		most_queued = WH_MAX(most_queued, tenant->queued_bytes);
+		largest_memory = WH_MAX(largest_memory, tenant->memory_bytes);
+		largest_queued = WH_MAX(largest_queued, tenant->queued_bytes);
 	}
 	tenants->unattributed = WH_NOT_BLOCKED;
 
-	struct attribution disk = attribute(admission, tenants->for_disk, most_queued);
-	struct attribution memory = attribute(admission, tenants->for_memory, most_memory);
+	struct attribution disk = attribute(admission, tenants->for_disk, largest_queued);
+	struct attribution memory = attribute(admission, tenants->for_memory, largest_memory);
 
 	WH_LIST_FOR_EACH(link, &tenants->blocked)
 		evaluate(admission, WH_CONTAINER_OF(link, struct wh_tenant, blocked_link), memory,
@@ -256,13 +249,19 @@ static void evaluate_all(struct wh_admission *admission)
 			 disk);
 }
 
+static enum wh_block_reason reason_of(const struct wh_alarm *alarm, enum wh_block_reason reason)
+{
+	if (alarm->state == WH_ALARM_RAISED)
+		return reason;
+	return alarm->state == WH_ALARM_PAUSING ? WH_BLOCKED_SILENTLY : WH_NOT_BLOCKED;
+}
+
 enum wh_block_reason wh_tenants_review(struct wh_admission *admission)
 {
 	struct wh_tenants *tenants = &admission->tenants;
 	const struct wh_alarms *alarms = &admission->alarms;
-	enum wh_block_reason for_memory =
-		wh_alarm_block_reason(&alarms->memory, WH_BLOCKED_FOR_MEMORY);
-	enum wh_block_reason for_disk = wh_alarm_block_reason(&alarms->disk, WH_BLOCKED_FOR_DISK);
+	enum wh_block_reason for_memory = reason_of(&alarms->memory, WH_BLOCKED_FOR_MEMORY);
+	enum wh_block_reason for_disk = reason_of(&alarms->disk, WH_BLOCKED_FOR_DISK);
 	bool is_needed = for_memory != WH_NOT_BLOCKED || for_disk != WH_NOT_BLOCKED ||
 			 !wh_list_empty(&tenants->blocked);
 
@@ -277,9 +276,8 @@ enum wh_block_reason wh_tenants_review(struct wh_admission *admission)
 	enum wh_block_reason before = visible_reason(tenants->for_all);
 
 	tenants->for_all = wh_block_reason_merge(
-		wh_block_reason_merge(
-			wh_alarm_block_reason(&alarms->all_disk, WH_BLOCKED_FOR_DISK),
-			wh_alarm_block_reason(&alarms->all_memory, WH_BLOCKED_FOR_MEMORY)),
+		wh_block_reason_merge(reason_of(&alarms->all_disk, WH_BLOCKED_FOR_DISK),
+				      reason_of(&alarms->all_memory, WH_BLOCKED_FOR_MEMORY)),
 		tenants->unattributed);
 	if (visible_reason(tenants->for_all) != before) {
 		WH_IDMAP_FOR_EACH(slot, &tenants->by_number)
@@ -299,7 +297,7 @@ static int64_t bytes_quota(const struct wh_admission *admission, const struct wh
 	return (int64_t)(bytes / wh_ipc_data_cores(admission->ipc)) + 1;
 }
 
-/* For a core that has so many left. It blocks the host if that is none, and none can be added. */
+/* Returns more publishes for a core that has `left`. Blocks the vhost if it still has none. */
 static int64_t publishes_quota(struct wh_admission *admission, struct wh_tenant *tenant,
 			       int64_t left)
 {
@@ -318,7 +316,7 @@ static int64_t publishes_quota(struct wh_admission *admission, struct wh_tenant 
 	return count;
 }
 
-/* An answer without a quota follows the news that the host is blocked. */
+/* If a limit blocks the vhost, the grant is empty, and follows the TENANT that says so. */
 void wh_tenant_on_quota_request(struct wh_admission *admission, const struct wh_msg_quota *msg)
 {
 	unsigned core = admission->ipc->sender;

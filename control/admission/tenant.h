@@ -1,6 +1,5 @@
-/* What each virtual host uses, and whether its publishers may go on. A host is blocked by its own
- * limits, or by an alarm if it is among those that use most. dataplane/ipc/tenant.h says how bytes
- * come to be charged to it. */
+/* A tenant is a vhost as a unit of accounting. Its publishers are blocked by its own limits, or by
+ * an alarm if it is among the largest users. dataplane/ipc/tenant.h says how bytes are charged. */
 #pragma once
 
 #include "dataplane/ipc/msg.h"
@@ -9,23 +8,23 @@
 
 struct wh_admission;
 
-/* In a virtual host's record. Owner: the control core. */
+/* Embedded in struct wh_vhost. Owner: the control core. */
 struct wh_tenant {
 	wh_id vhost;
 	struct wh_bytes name; /* the vhost's, borrowed */
 	uint32_t number;
-	uint64_t memory_bytes; /* all that is charged to it, on every core */
+	uint64_t memory_bytes; /* in total, on every core */
 	uint64_t record_bytes; /* the part of that for topology, connections and channels */
 	uint64_t queued_bytes; /* of its messages, in memory or on disk */
-	enum wh_block_reason block_reason; /* as its clients are sent, for whatever reason */
+	enum wh_block_reason block_reason; /* what its clients are told, whatever the cause */
 
 	uint64_t bytes_max, rate_max; /* SIZE_MAX for none */
-	double tokens;                /* that its rate allows now: up to a second's worth */
+	double tokens;                /* of the rate limit's bucket; up to a second's worth */
 	uint64_t refilled_us;
 	enum wh_block_reason by_limit, by_alarm;
-	enum wh_block_reason sent_reason; /* to the cores: either of those */
+	enum wh_block_reason sent_reason; /* by_limit and by_alarm merged, as the cores know it */
 
-	bool is_logged; /* as blocked */
+	bool is_logged; /* the log's last line says that the vhost is blocked */
 	uint64_t logs_again_us;
 	struct wh_list large_link, blocked_link;
 };
@@ -34,19 +33,17 @@ struct wh_tenant {
 struct wh_tenants {
 	struct wh_idmap by_number;
 	uint32_t lowest_free;
-	int64_t record_bytes; /* of all, and of the broker itself */
+	int64_t record_bytes; /* of all tenants, and of the broker itself */
 
-	struct wh_list large;   /* those that use enough to be blamed for an alarm */
-	struct wh_list blocked; /* by a limit, or singled out by an alarm */
-	enum wh_block_reason for_memory, for_disk; /* the first alarms, at the last review */
-	enum wh_block_reason unattributed;         /* those of them for which no host is to blame */
+	struct wh_list large;   /* tenants that use enough to be singled out by an alarm */
+	struct wh_list blocked; /* tenants that a limit blocks, or an alarm has singled out */
+	enum wh_block_reason for_memory, for_disk; /* the selective alarms, at the last review */
+	enum wh_block_reason unattributed;         /* the same, if they single out no vhost */
 	enum wh_block_reason for_all;
 	uint64_t reviewed_us;
 };
 
-void wh_tenants_init(struct wh_tenants *tenants);
-
-/* Before any other mail about the virtual host, and after the last. */
+/* Open a tenant before any other IPC message about its vhost, and close it after the last. */
 void wh_tenant_open(struct wh_admission *admission, struct wh_tenant *tenant, wh_id vhost,
 		    struct wh_bytes name);
 void wh_tenant_close(struct wh_admission *admission, struct wh_tenant *tenant);
@@ -55,13 +52,14 @@ void wh_tenant_close(struct wh_admission *admission, struct wh_tenant *tenant);
 void wh_tenant_set_limits(struct wh_admission *admission, struct wh_tenant *tenant,
 			  uint64_t bytes_max, uint64_t rate_max);
 
-/* What control and the cores make from here on, until the next mail, is records of this host. */
+/* Charges this vhost's records account for all that is allocated until the next IPC message is
+ * handled, including what data cores allocate for the IPC messages sent meanwhile. */
 void wh_tenant_charge(struct wh_admission *admission, const struct wh_tenant *tenant);
 
-/* Brings the figures up to date with the accounts. */
+/* Updates each tenant's usage from the heap accounts that have changed. */
 void wh_tenants_update_usage(struct wh_admission *admission);
 
-/* Blocks and unblocks hosts. Returns what holds for all of them besides. */
+/* Blocks and unblocks single vhosts. Returns the block reason that applies to all vhosts. */
 enum wh_block_reason wh_tenants_review(struct wh_admission *admission);
 
 void wh_tenant_on_quota_request(struct wh_admission *admission, const struct wh_msg_quota *msg);

@@ -1,3 +1,4 @@
+/* Sets up the control core's shared state, generates names, and sends log lines. */
 #include "control/base/base.h"
 
 #include <openssl/sha.h>
@@ -10,11 +11,6 @@
 #define LOG_LINE_BYTES 1024
 #define RANDOM_LETTERS 22 /* in a generated name */
 
-static uint64_t or_default(uint64_t limit, uint64_t usual)
-{
-	return limit != 0 ? limit : usual;
-}
-
 void wh_control_base_init(struct wh_control_base *base, struct wh_ipc *ipc,
 			  const struct wh_control_settings *settings)
 {
@@ -23,12 +19,12 @@ void wh_control_base_init(struct wh_control_base *base, struct wh_ipc *ipc,
 	*base = (struct wh_control_base){ ipc->heap, ipc,
 					  .budget = { settings->memory_bytes, ipc->heap },
 					  .settings = *settings };
-	limits->connections = or_default(limits->connections, WH_CONNECTIONS_DEFAULT);
-	limits->queues = or_default(limits->queues, WH_QUEUES_DEFAULT);
-	limits->consumers = or_default(limits->consumers, WH_CONSUMERS_DEFAULT);
-	limits->channels = or_default(limits->channels, WH_CHANNELS_DEFAULT);
-	limits->table_depth = or_default(limits->table_depth, WH_TABLE_DEPTH_DEFAULT);
-	base->settings.frame_max = (uint32_t)or_default(settings->frame_max, WH_FRAME_MAX_HIGHEST);
+	limits->connections = limits->connections ?: WH_CONNECTIONS_DEFAULT;
+	limits->queues = limits->queues ?: WH_QUEUES_DEFAULT;
+	limits->consumers = limits->consumers ?: WH_CONSUMERS_DEFAULT;
+	limits->channels = limits->channels ?: WH_CHANNELS_DEFAULT;
+	limits->table_depth = limits->table_depth ?: WH_TABLE_DEPTH_DEFAULT;
+	base->settings.frame_max = settings->frame_max ?: WH_FRAME_MAX_HIGHEST;
 	wh_list_init(&base->tasks);
 	wh_wheel_init(&base->wheel, 0);
 }
@@ -56,7 +52,7 @@ void wh_control_log(struct wh_control_base *base, const char *format, ...)
 	char line[LOG_LINE_BYTES];
 	va_list arguments;
 
-	/* A log that is this far behind loses lines rather than fill the memory. */
+	/* If the management thread is this far behind, drop the line rather than fill memory. */
 	if ((ipc->congested & wh_bit(ipc->mgmt)) != 0)
 		return;
 	va_start(arguments, format);

@@ -6,7 +6,7 @@
 #include "dataplane/lib/idmap.h"
 #include "dataplane/lib/timer.h"
 
-#define WH_STEPS_PER_POLL 128      /* of a long job, since acks wait meanwhile */
+#define WH_STEPS_PER_POLL 128      /* of any long job; acks wait meanwhile */
 #define WH_GENERATED_NAME_BYTES 48 /* a prefix such as "amq.gen-", and 22 random characters */
 
 /* Owner: the control core. */
@@ -16,7 +16,7 @@ struct wh_control_base {
 	uint64_t now_us; /* at the start of this poll iteration */
 	struct wh_budget budget;
 	struct wh_list tasks;        /* see task.h */
-	struct wh_idmap completions; /* that wait for data cores, by id */
+	struct wh_idmap completions; /* by id, while they wait for data cores */
 	uint64_t last_id, names_generated;
 	bool is_stopping;
 	struct wh_control_settings settings;
@@ -31,7 +31,7 @@ static inline wh_id wh_control_new_id(struct wh_control_base *base, unsigned cor
 	return wh_id_make(++base->last_id, core);
 }
 
-/* A bit for each data core. */
+/* Returns a mask with a bit for each data core. */
 static inline uint64_t wh_control_all_cores(const struct wh_control_base *base)
 {
 	return wh_low_bits(wh_ipc_data_cores(base->ipc));

@@ -14,10 +14,10 @@
 /* Owner: the control core. */
 struct wh_budget {
 	size_t limit_bytes;                /* of memory */
-	struct wh_heap *heap, *store_heap; /* the control core's; the second may be NULL */
+	struct wh_heap *heap, *store_heap; /* the control core's; store_heap may be NULL */
 	struct wh_cost used, granted;      /* summed over the data cores */
-	struct wh_cost in_flight;          /* negative while a release has overtaken its spending */
-	size_t reserved_bytes;             /* for memory that is in no heap */
+	struct wh_cost in_flight;          /* negative if a release is reported before its spend */
+	size_t reserved_bytes;             /* by wh_budget_reserve */
 };
 
 /* The memory that is used or in flight. */
@@ -40,7 +40,7 @@ static inline bool wh_budget_has_room(const struct wh_budget *budget, size_t byt
 	return (int64_t)bytes <= wh_budget_headroom(budget);
 }
 
-/* Counts memory that is in no core's heap, until it is released. False if it does not fit. */
+/* Counts memory that no heap shows, until it is released. Returns false if it does not fit. */
 static inline bool wh_budget_reserve(struct wh_budget *budget, size_t bytes)
 {
 	if (!wh_budget_has_room(budget, bytes))
@@ -54,7 +54,7 @@ static inline void wh_budget_release(struct wh_budget *budget, size_t bytes)
 	budget->reserved_bytes -= bytes;
 }
 
-/* The largest body that a budget can take. With a store the body is copied once more. */
+/* The largest message body that a budget allows. With a store, a body is copied once more. */
 static inline size_t wh_budget_body_bytes_max(size_t budget_bytes, bool has_store)
 {
 	return budget_bytes / (has_store ? 4 : 2);

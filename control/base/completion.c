@@ -1,3 +1,4 @@
+/* Sends queries to data cores, and runs a completion's callback on the last reply. */
 #include "control/base/completion.h"
 
 wh_id wh_completion_expect(struct wh_control_base *base, struct wh_completion *completion,

@@ -12,24 +12,24 @@ struct wh_completion {
 	wh_completion_fn *then; /* may free or reuse the completion */
 	unsigned pending;
 	struct wh_msg_completion reply;
-	struct wh_bytes tail; /* that came with the reply; valid during `then` */
-	struct wh_list link;  /* while it waits for a queue or the store instead */
+	struct wh_bytes tail; /* of the reply; valid only during `then` */
+	struct wh_list link;  /* for waiting on a queue or on the store instead */
 };
 
-/* Returns the id for a message to carry, which that many data cores will answer with COMPLETION. */
+/* Returns the id to put in an IPC message. `then` runs after `replies` COMPLETIONs with it. */
 wh_id wh_completion_expect(struct wh_control_base *base, struct wh_completion *completion,
 			   unsigned replies, wh_completion_fn *then);
 
-/* Sends a QUERY to each of these cores, of which there must be some. */
+/* Sends a QUERY to each core in the mask, which must not be empty. */
 void wh_completion_ask(struct wh_control_base *base, struct wh_completion *completion,
 		       uint64_t cores, struct wh_msg_query query, struct wh_bytes tail,
 		       wh_completion_fn *then);
 
-/* Asks a queue's shard. */
+/* Sends a QUERY about a queue to its shard. */
 void wh_completion_query(struct wh_control_base *base, struct wh_completion *completion,
 			 wh_id queue, enum wh_query query, wh_completion_fn *then);
 
-/* Waits until these cores have handled the mail sent so far. With none, calls `then` at once. */
+/* Calls `then` once these cores have handled all IPC sent so far, or at once if there are none. */
 void wh_completion_sync(struct wh_control_base *base, struct wh_completion *completion,
 			uint64_t cores, wh_completion_fn *then);
 

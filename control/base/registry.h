@@ -1,4 +1,4 @@
-/* All the objects of one kind, in a list that can be walked a few at a time while it changes. */
+/* A list of all objects of one kind, which can be iterated in steps while it changes. */
 #pragma once
 
 #include "dataplane/lib/list.h"
@@ -8,10 +8,10 @@ struct wh_registry {
 	struct wh_list items;
 	struct wh_list *next_visit;
 	size_t count;
-	uint64_t added; /* ever */
+	uint64_t added; /* since the start */
 };
 
-/* The object of that struct type whose member `registry_link` is this link. */
+/* Converts a link to the object of that struct type that has it as `registry_link`. */
 #define WH_REGISTERED(type, link) WH_CONTAINER_OF(link, struct type, registry_link)
 
 static inline void wh_registry_init(struct wh_registry *registry)
@@ -35,13 +35,13 @@ static inline void wh_registry_remove(struct wh_registry *registry, struct wh_li
 	registry->count--;
 }
 
-/* Starts the registry's one walk. It goes from newest to oldest, so additions cannot prolong it. */
+/* Restarts the one cursor. It goes from newest to oldest, so additions cannot prolong a pass. */
 static inline void wh_registry_rewind(struct wh_registry *registry)
 {
 	registry->next_visit = registry->items.prev;
 }
 
-/* NULL at the end of the walk. */
+/* Returns the link at the cursor and advances the cursor, or returns NULL at the end. */
 static inline struct wh_list *wh_registry_visit(struct wh_registry *registry)
 {
 	struct wh_list *link = registry->next_visit;

@@ -1,12 +1,13 @@
+/* Runs the background tasks round-robin, in batches that the data cores' progress paces. */
 #include "control/base/task.h"
 
 #include "control/base/completion.h"
 
 #define STEPS_PER_SLICE 32
 
-/* Stands first in the list, without a step, until the data cores have answered.
- * Owner: the control core. */
-struct pause {
+/* A task without a step function. It blocks the head of the list until every data core has handled
+ * the previous batch's IPC messages. Owner: the control core. */
+struct barrier {
 	struct wh_task task;
 	struct wh_completion completion;
 	struct wh_heap *heap;
@@ -14,10 +15,10 @@ struct pause {
 
 static void on_caught_up(struct wh_completion *completion)
 {
-	struct pause *pause = WH_CONTAINER_OF(completion, struct pause, completion);
+	struct barrier *barrier = WH_CONTAINER_OF(completion, struct barrier, completion);
 
-	wh_task_end(&pause->task);
-	wh_heap_free(pause->heap, pause);
+	wh_task_end(&barrier->task);
+	wh_heap_free(barrier->heap, barrier);
 }
 
 bool wh_tasks_advance(struct wh_control_base *base)
@@ -37,11 +38,11 @@ bool wh_tasks_advance(struct wh_control_base *base)
 		task->step(task);
 	}
 
-	struct pause *pause = wh_heap_zalloc(base->heap, sizeof(*pause));
+	struct barrier *barrier = wh_heap_zalloc(base->heap, sizeof(*barrier));
 
-	pause->heap = base->heap;
-	wh_list_prepend(tasks, &pause->task.link);
-	wh_completion_sync_all(base, &pause->completion, on_caught_up);
+	barrier->heap = base->heap;
+	wh_list_prepend(tasks, &barrier->task.link);
+	wh_completion_sync_all(base, &barrier->completion, on_caught_up);
 	return true;
 }
 

@@ -1,7 +1,7 @@
-/* Work that is too long for one poll of control, such as removing a million bindings.
- *
- * Tasks take turns, a batch of steps in each poll. The next batch waits until every data core has
- * dealt with the mail of the last, so other clients' mail never lies behind more than one. */
+/* Background tasks: work that is too long for one poll iteration, such as removing a million
+ * bindings. Tasks run round-robin, in batches of steps. The next batch waits until every data core
+ * has handled the IPC messages of the last, so other clients never wait behind more than one
+ * batch. */
 #pragma once
 
 #include "control/base/base.h"
@@ -10,10 +10,10 @@
 
 struct wh_task;
 
-/* Does a little, and is called again until the task is ended. */
+/* Does a bounded amount of work. It is called repeatedly until wh_task_end. */
 typedef void wh_task_fn(struct wh_task *task);
 
-/* Sits in what it works on. Owner: the control core. */
+/* Embedded in the object that the task works on. Owner: the control core. */
 struct wh_task {
 	struct wh_list link;
 	wh_task_fn *step;
@@ -29,7 +29,7 @@ static inline bool wh_task_is_running(const struct wh_task *task)
 	return wh_list_linked(&task->link);
 }
 
-/* It may be running already. */
+/* If the task is already running, this only replaces its step function. */
 static inline void wh_task_start(struct wh_control_base *base, struct wh_task *task,
 				 wh_task_fn *step)
 {
@@ -42,8 +42,8 @@ static inline void wh_task_end(struct wh_task *task)
 	wh_list_remove(&task->link);
 }
 
-/* Takes a batch of steps. Returns whether there were any. */
+/* Runs a batch of steps. Returns whether there were any. */
 bool wh_tasks_advance(struct wh_control_base *base);
 
-/* Whether a new one would wait long for its turn, so that whoever can should start no more. */
+/* Whether so many tasks are queued that callers who can wait should start no more. */
 bool wh_tasks_are_backlogged(const struct wh_control_base *base);

@@ -1,14 +1,8 @@
 /* The commands that act on a queue, on connections, or on the broker as a whole. */
 #include "control/command/job.h"
-#include "control/conn/connection.h"
 #include "control/meta/delay_queue.h"
 
-static struct wh_bytes name_of(const struct wh_job *job)
-{
-	return wh_field(job->parameters, "name");
-}
-
-/* A purge or a deletion, which may outlast its job. */
+/* A purge or a deletion of a queue, which may outlive its job. Owner: the control core. */
 struct wh_job_queue_op {
 	struct wh_completion completion;
 	struct wh_heap *heap;
@@ -36,24 +30,23 @@ static void on_queue_op_done(struct wh_completion *completion)
 		job->done.messages = completion->reply.ready;
 		if (completion->reply.refused)
 			wh_job_fail(job, WH_REFUSED, "queue '%.*s' is not empty",
-				    WH_BYTES_ARGS(name_of(job)));
+				    WH_BYTES_ARGS(job->name));
 	}
 	end_queue_op(op_of(completion));
 }
 
 static struct wh_meta_queue *find_queue(struct wh_job *job)
 {
-	struct wh_bytes name = name_of(job);
-	struct wh_meta_queue *queue = wh_meta_queue_find(job->vhost, name);
+	struct wh_meta_queue *queue = wh_meta_queue_find(job->vhost, job->name);
 
 	if (queue == NULL)
-		wh_job_fail(job, WH_MISSING, "there is no queue '%.*s'", WH_BYTES_ARGS(name));
+		wh_job_missing(job, "queue", job->name);
 	else if (wh_flag(job->parameters, "if_unused") && queue->consumer_count > 0)
-		wh_job_fail(job, WH_REFUSED, "queue '%.*s' is in use", WH_BYTES_ARGS(name));
+		wh_job_fail(job, WH_REFUSED, "queue '%.*s' is in use", WH_BYTES_ARGS(job->name));
 	else if (job->command.command == WH_COMMAND_DELETE_QUEUE && wh_meta_is_delay_queue(queue) &&
 		 wh_meta_delay_queue_is_in_use(queue))
 		wh_job_fail(job, WH_REFUSED, "queue '%.*s' goes with its exchange",
-			    WH_BYTES_ARGS(name));
+			    WH_BYTES_ARGS(job->name));
 	else
 		return queue;
 	return NULL;
@@ -99,8 +92,8 @@ static void close_if_named(struct wh_job *job, struct wh_list *link)
 	struct wh_bytes reason = wh_field(job->parameters, "reason");
 	char pid[WH_PID_BYTES];
 
-	if (!wh_bytes_equal(name_of(job), wh_text(connection->name)) &&
-	    !wh_bytes_equal(name_of(job), wh_pid_of(connection->id, pid)))
+	if (!wh_bytes_equal(job->name, wh_text(connection->name)) &&
+	    !wh_bytes_equal(job->name, wh_pid_of(connection->id, pid)))
 		return;
 	if (reason.size == 0)
 		reason = wh_text("closed by an operator");
@@ -124,21 +117,15 @@ static bool has_stopped(struct wh_job *job)
 
 static void authenticate(struct wh_job *job)
 {
-	struct wh_bytes parameters = job->parameters;
-	const struct wh_user *user = wh_user_find(job->meta, wh_field(parameters, "name"));
+	const struct wh_user *user = wh_user_find(job->meta, job->name);
 
-	if (!wh_user_has_password(user, wh_field(parameters, "password")))
+	if (!wh_user_has_password(user, wh_field(job->parameters, "password")))
 		wh_job_fail(job, WH_REFUSED, "wrong user or password");
 	else if (wh_is_local_only(&job->base->settings.access, user->named.name) &&
-		 !wh_flag(parameters, "from_loopback"))
+		 !wh_flag(job->parameters, "from_loopback"))
 		wh_job_fail(job, WH_REFUSED, "this user may log in from loopback only");
 	else
 		wh_job_send_row(job, (struct wh_row_ctx){ .record = user->record.table });
-}
-
-static size_t size_of(const struct wh_job *job, const char *parameter)
-{
-	return (size_t)wh_value_integer(wh_table_find(job->parameters, parameter));
 }
 
 const struct wh_stage *wh_action_begin(struct wh_job *job)
@@ -150,8 +137,7 @@ const struct wh_stage *wh_action_begin(struct wh_job *job)
 
 	switch (job->command.command) {
 	case WH_COMMAND_CLOSE_CONNECTION:
-		wh_job_fail(job, WH_MISSING, "there is no connection '%.*s'",
-			    WH_BYTES_ARGS(name_of(job)));
+		wh_job_missing(job, "connection", job->name);
 		return closing;
 	case WH_COMMAND_STOP:
 		job->base->is_stopping = true;
@@ -161,10 +147,12 @@ const struct wh_stage *wh_action_begin(struct wh_job *job)
 		wh_ctrl_conns_start_waiting(job->conns);
 		return NULL;
 	case WH_COMMAND_RESERVE:
-		wh_job_reserve(job, size_of(job, "bytes"), size_of(job, "held"));
+		wh_job_reserve(job, (size_t)wh_integer_field(job->parameters, "bytes"),
+			       (size_t)wh_integer_field(job->parameters, "held"));
 		return NULL;
 	case WH_COMMAND_RELEASE:
-		wh_budget_release(&job->base->budget, size_of(job, "bytes"));
+		wh_budget_release(&job->base->budget,
+				  (size_t)wh_integer_field(job->parameters, "bytes"));
 		return NULL;
 	case WH_COMMAND_AUTHENTICATE:
 		authenticate(job);

@@ -1,5 +1,4 @@
-/* The commands that change virtual hosts, users, permissions and policies, and bring all that
- * depends on those into line. */
+/* The commands that change vhosts, users, permissions and policies, and their dependents. */
 #include "control/command/job.h"
 #include "control/conn/authorize.h"
 #include "control/conn/consumer.h"
@@ -7,7 +6,7 @@
 #include "control/meta/persist.h"
 #include "control/meta/policy.h"
 
-/* So many matches of a policy's pattern count as one step of a walk. */
+/* This many typical matches of a policy's pattern count as one step of a walk. */
 #define MATCHES_PER_STEP 4
 
 static void on_synced(struct wh_completion *completion)
@@ -34,15 +33,15 @@ static bool await_commit(struct wh_job *job)
 	return true;
 }
 
-/* Every change ends so, and with the empty stage that ends a list. */
+/* The stages that end every change, and the empty one that ends the list. */
 #define LAST_STAGES                                           \
 	{ .finish = sync_cores }, { .finish = await_commit }, \
 	{                                                     \
 		0                                             \
 	}
 
-static bool concerns(const struct wh_job *job, const struct wh_user *user,
-		     const struct wh_vhost *vhost)
+static bool is_affected(const struct wh_job *job, const struct wh_user *user,
+			const struct wh_vhost *vhost)
 {
 	return (job->user == NULL || job->user == user) &&
 	       (job->vhost == NULL || job->vhost == vhost);
@@ -52,7 +51,7 @@ static void reauthorize_connection(struct wh_job *job, struct wh_list *link)
 {
 	struct wh_ctrl_conn *connection = WH_REGISTERED(wh_ctrl_conn, link);
 
-	if (concerns(job, connection->user, connection->vhost))
+	if (is_affected(job, connection->user, connection->vhost))
 		wh_ctrl_reauthorize_conn(connection);
 }
 
@@ -61,7 +60,7 @@ static void reauthorize_consumer(struct wh_job *job, struct wh_list *link)
 	const struct wh_ctrl_consumer *consumer = WH_REGISTERED(wh_ctrl_consumer, link);
 	const struct wh_ctrl_conn *connection = consumer->channel->connection;
 
-	if (concerns(job, connection->user, connection->vhost))
+	if (is_affected(job, connection->user, connection->vhost))
 		wh_ctrl_reauthorize_consumer(consumer);
 }
 
@@ -71,16 +70,15 @@ static const struct wh_stage reauthorizing[] = {
 	LAST_STAGES,
 };
 
-/* For a user or a virtual host that is being deleted. */
+/* Closes the connections of a user or a vhost that is being deleted. */
 static void close_connection(struct wh_job *job, struct wh_list *link)
 {
 	struct wh_ctrl_conn *connection = WH_REGISTERED(wh_ctrl_conn, link);
 
-	if (!concerns(job, connection->user, connection->vhost))
+	if (!is_affected(job, connection->user, connection->vhost))
 		return;
 	wh_ctrl_conn_failf(connection, WH_CONNECTION_FORCED, WH_NO_METHOD, "%s '%.*s' is deleted",
-			   job->user != NULL ? "user" : "vhost",
-			   WH_BYTES_ARGS(wh_field(job->parameters, "name")));
+			   job->user != NULL ? "user" : "vhost", WH_BYTES_ARGS(job->name));
 	if (job->user != NULL)
 		connection->user = NULL;
 	else
@@ -91,7 +89,7 @@ static void delete_permission(struct wh_job *job, struct wh_list *link)
 {
 	struct wh_permission *permission = WH_REGISTERED(wh_permission, link);
 
-	if (concerns(job, permission->user, permission->vhost))
+	if (is_affected(job, permission->user, permission->vhost))
 		wh_permission_delete(job->meta, permission);
 }
 
@@ -99,7 +97,7 @@ static void delete_topic_permission(struct wh_job *job, struct wh_list *link)
 {
 	struct wh_topic_permission *permission = WH_REGISTERED(wh_topic_permission, link);
 
-	if (concerns(job, permission->user, permission->vhost))
+	if (is_affected(job, permission->user, permission->vhost))
 		wh_topic_permission_delete(job->meta, permission);
 }
 
@@ -130,7 +128,7 @@ static void delete_queue(struct wh_job *job, struct wh_list *link)
 		wh_meta_queue_schedule_delete(queue);
 }
 
-/* A durable queue goes only once that is synced. If it cannot be, the virtual host stays. */
+/* A durable queue is gone once its deletion is committed. If the disk fails, the vhost stays. */
 static bool await_queues(struct wh_job *job)
 {
 	struct wh_vhost *vhost = job->vhost;
@@ -175,7 +173,7 @@ static void delete_exchange(struct wh_job *job, struct wh_list *link)
 	wh_delete_exchange(job->meta, exchange, &deletion->completion, on_exchange_deleted);
 }
 
-/* These go ahead of the queues, so that a vhost that stays has none without its delay queue. */
+/* These go before the queues, so that if the vhost stays, no exchange lacks its delay queue. */
 static void delete_delaying_exchange(struct wh_job *job, struct wh_list *link)
 {
 	if (WH_REGISTERED(wh_exchange, link)->delays)
@@ -203,7 +201,7 @@ static const struct wh_stage deleting_vhost[] = {
 	{ WH_ALL_EXCHANGES, delete_delaying_exchange },
 	{ WH_ALL_QUEUES, delete_queue, await_queues },
 	{ WH_ALL_EXCHANGES, delete_exchange },
-	/* The rights go before what restricts them, in case a crash comes in between. */
+	/* Permissions go first, so that a crash cannot leave them without their topic limits. */
 	{ WH_ALL_PERMISSIONS, delete_permission },
 	{ WH_ALL_TOPIC_PERMISSIONS, delete_topic_permission },
 	{ WH_ALL_POLICIES, delete_policy, destroy_vhost },
@@ -283,38 +281,32 @@ static const struct wh_stage putting_policy[] = {
 
 static const struct wh_stage putting[] = { LAST_STAGES };
 
-static const struct wh_stage *missing(struct wh_job *job, const char *kind, struct wh_bytes name)
+/* Returns whether a "put" may go ahead. It sets the job's outcome either way. */
+static bool may_put(struct wh_job *job, const char *kind, bool exists, size_t count, size_t limit)
 {
-	return wh_job_fail(job, WH_MISSING, "there is no %s '%.*s'", kind, WH_BYTES_ARGS(name));
-}
-
-/* Whether a "put" may go ahead. Either way it sets the outcome. */
-static bool may_put(struct wh_job *job, const char *kind, bool exists, size_t count, size_t most)
-{
-	struct wh_bytes parameters = job->parameters, name = wh_field(parameters, "name");
+	/* A change can make a policy much larger, and not only administrators may set policies. */
+	bool needs_room = !exists || job->command.command == WH_COMMAND_PUT_POLICY;
 
 	job->done.outcome = exists ? WH_DONE : WH_CREATED;
-	if (exists && wh_flag(parameters, "if_absent"))
-		wh_job_fail(job, WH_REFUSED, "%s '%.*s' already exists", kind, WH_BYTES_ARGS(name));
-	else if (!exists && wh_flag(parameters, "if_present"))
-		missing(job, kind, name);
-	else if (!exists && count >= most)
+	if (exists && wh_flag(job->parameters, "if_absent"))
+		wh_job_fail(job, WH_REFUSED, "%s '%.*s' already exists", kind,
+			    WH_BYTES_ARGS(job->name));
+	else if (!exists && wh_flag(job->parameters, "if_present"))
+		wh_job_missing(job, kind, job->name);
+	else if (!exists && count >= limit)
 		wh_job_fail(job, WH_REFUSED, "no %s can be added beyond the limit of %zu", kind,
-			    most);
-	/* A policy can grow much, and is not an administrator's alone to put. */
-	else if ((!exists || job->command.command == WH_COMMAND_PUT_POLICY) &&
-		 !wh_admission_allows_metadata(job->admission))
+			    limit);
+	else if (needs_room && !wh_admission_allows_metadata(job->admission))
 		wh_job_fail(job, WH_REFUSED, "no memory is left for this %s", kind);
-	else if ((!exists || job->command.command == WH_COMMAND_PUT_POLICY) &&
-		 !wh_meta_can_persist(job->meta))
+	else if (needs_room && !wh_meta_can_persist(job->meta))
 		wh_job_fail(job, WH_REFUSED, "the disk has no room for this %s", kind);
 	return job->done.outcome <= WH_CREATED;
 }
 
-static const struct wh_stage *change_vhost(struct wh_job *job, struct wh_bytes name, bool puts)
+static const struct wh_stage *change_vhost(struct wh_job *job, bool is_put)
 {
-	job->vhost = wh_vhost_find(job->meta, name);
-	if (puts) {
+	job->vhost = wh_vhost_find(job->meta, job->name);
+	if (is_put) {
 		if (!may_put(job, "virtual host", job->vhost != NULL, job->meta->vhosts.count,
 			     WH_VHOSTS_MAX))
 			return NULL;
@@ -322,12 +314,12 @@ static const struct wh_stage *change_vhost(struct wh_job *job, struct wh_bytes n
 		return putting;
 	}
 	if (job->vhost == NULL)
-		return missing(job, "virtual host", name);
+		return wh_job_missing(job, "virtual host", job->name);
 	if (wh_flag(job->vhost->record.table, "protected_from_deletion"))
 		return wh_job_fail(job, WH_FORBIDDEN,
 				   "Refusing to delete virtual host '%.*s' because it is protected "
 				   "from deletion",
-				   WH_BYTES_ARGS(name));
+				   WH_BYTES_ARGS(job->name));
 	if (wh_job_disk_fails(job))
 		return wh_job_fail(job, WH_UNAVAILABLE,
 				   "no virtual host can be deleted while the disk is failing");
@@ -335,34 +327,28 @@ static const struct wh_stage *change_vhost(struct wh_job *job, struct wh_bytes n
 	return deleting_vhost;
 }
 
-static const struct wh_stage *change_user(struct wh_job *job, struct wh_bytes name, bool puts)
+static const struct wh_stage *change_user(struct wh_job *job, bool is_put)
 {
-	job->user = wh_user_find(job->meta, name);
-	if (puts) {
+	job->user = wh_user_find(job->meta, job->name);
+	if (is_put) {
 		if (!may_put(job, "user", job->user != NULL, job->meta->users.count, WH_USERS_MAX))
 			return NULL;
 		job->user = wh_user_put(job->meta, job->parameters, 0);
 		return reauthorizing;
 	}
 	if (job->user == NULL)
-		return missing(job, "user", name);
+		return wh_job_missing(job, "user", job->name);
 	wh_user_unlink(job->meta, job->user);
 	return deleting_user;
 }
 
-static const struct wh_stage *change_permission(struct wh_job *job, bool puts)
+static const struct wh_stage *change_permission(struct wh_job *job, bool is_put)
 {
-	struct wh_bytes name = wh_field(job->parameters, "user");
-
-	job->user = wh_user_find(job->meta, name);
-	if (job->user == NULL)
-		return missing(job, "user", name);
-
 	struct wh_permission *permission = wh_permission_find(job->user, job->vhost);
 
-	if (!puts && permission == NULL)
-		return missing(job, "permission here for user", name);
-	if (!puts)
+	if (!is_put && permission == NULL)
+		return wh_job_missing(job, "permission here for user", job->user->named.name);
+	if (!is_put)
 		wh_permission_delete(job->meta, permission);
 	else if (may_put(job, "permission", permission != NULL, job->meta->permissions.count,
 			 WH_PERMISSIONS_MAX))
@@ -372,22 +358,16 @@ static const struct wh_stage *change_permission(struct wh_job *job, bool puts)
 	return reauthorizing;
 }
 
-/* As in RabbitMQ, a put counts as a creation only for the user's first in that virtual host, and a
- * deletion misses only if the user has none there. */
-static const struct wh_stage *change_topic_permission(struct wh_job *job, bool puts)
+/* As in RabbitMQ, only the user's first topic permission in the vhost counts as created, and a
+ * deletion gives WH_MISSING only if the user has none there. */
+static const struct wh_stage *change_topic_permission(struct wh_job *job, bool is_put)
 {
-	struct wh_bytes name = wh_field(job->parameters, "user");
 	struct wh_value exchange = wh_table_find(job->parameters, "exchange");
-
-	job->user = wh_user_find(job->meta, name);
-	if (job->user == NULL)
-		return missing(job, "user", name);
-
 	struct wh_topic_permission *permission =
 		wh_topic_permission_find(job->user, job->vhost, exchange.bytes);
 	bool has_any = wh_has_topic_permissions(job->user, job->vhost);
 
-	if (puts) {
+	if (is_put) {
 		if (!may_put(job, "topic permission", permission != NULL,
 			     job->meta->topic_permissions.count, WH_TOPIC_PERMISSIONS_MAX))
 			return NULL;
@@ -396,7 +376,7 @@ static const struct wh_stage *change_topic_permission(struct wh_job *job, bool p
 		return reauthorizing;
 	}
 	if (!has_any)
-		return missing(job, "topic permission here for user", name);
+		return wh_job_missing(job, "topic permission here for user", job->user->named.name);
 	if (exchange.kind == WH_VALUE_INVALID)
 		return clearing_topic_permissions;
 	if (permission != NULL)
@@ -404,14 +384,14 @@ static const struct wh_stage *change_topic_permission(struct wh_job *job, bool p
 	return reauthorizing;
 }
 
-static const struct wh_stage *change_policy(struct wh_job *job, struct wh_bytes name, bool puts)
+static const struct wh_stage *change_policy(struct wh_job *job, bool is_put)
 {
 	char problem[WH_PATTERN_ERROR_BYTES];
 
-	job->removed = wh_policy_find(job->vhost, class_of(job), name);
-	if (!puts && job->removed == NULL)
-		return missing(job, "policy", name);
-	if (!puts) {
+	job->removed = wh_policy_find(job->vhost, class_of(job), job->name);
+	if (!is_put && job->removed == NULL)
+		return wh_job_missing(job, "policy", job->name);
+	if (!is_put) {
 		wh_policy_unlink(job->meta, job->removed);
 		return deleting_policy;
 	}
@@ -429,28 +409,31 @@ static const struct wh_stage *change_policy(struct wh_job *job, struct wh_bytes 
 const struct wh_stage *wh_change_begin(struct wh_job *job)
 {
 	enum wh_command command = job->command.command;
-	struct wh_bytes name = wh_field(job->parameters, "name");
+	struct wh_bytes user = wh_field(job->parameters, "user");
 
 	switch (command) {
 	case WH_COMMAND_PUT_VHOST:
 	case WH_COMMAND_DELETE_VHOST:
-		return change_vhost(job, name, command == WH_COMMAND_PUT_VHOST);
+		return change_vhost(job, command == WH_COMMAND_PUT_VHOST);
 	case WH_COMMAND_PUT_USER:
 	case WH_COMMAND_DELETE_USER:
-		return change_user(job, name, command == WH_COMMAND_PUT_USER);
+		return change_user(job, command == WH_COMMAND_PUT_USER);
 	case WH_COMMAND_PUT_PERMISSION:
 	case WH_COMMAND_DELETE_PERMISSION:
-		return change_permission(job, command == WH_COMMAND_PUT_PERMISSION);
 	case WH_COMMAND_PUT_TOPIC_PERMISSION:
 	case WH_COMMAND_DELETE_TOPIC_PERMISSIONS:
+		job->user = wh_user_find(job->meta, user);
+		if (job->user == NULL)
+			return wh_job_missing(job, "user", user);
+		if (command == WH_COMMAND_PUT_PERMISSION || command == WH_COMMAND_DELETE_PERMISSION)
+			return change_permission(job, command == WH_COMMAND_PUT_PERMISSION);
 		return change_topic_permission(job, command == WH_COMMAND_PUT_TOPIC_PERMISSION);
 	case WH_COMMAND_PUT_DIGEST:
 		wh_meta_record_put(job->meta, &job->meta->definitions_digest, WH_META_DIGEST,
 				   job->parameters, 0);
 		return putting;
 	default:
-		return change_policy(job, name,
-				     command == WH_COMMAND_PUT_POLICY ||
-					     command == WH_COMMAND_PUT_OPERATOR_POLICY);
+		return change_policy(job, command == WH_COMMAND_PUT_POLICY ||
+						  command == WH_COMMAND_PUT_OPERATOR_POLICY);
 	}
 }

@@ -63,16 +63,11 @@ static void write_channel_name(struct wh_writer *writer, const struct wh_ctrl_ch
 	write_text(writer, name);
 }
 
-static uint64_t unix_ms(const struct wh_job *job, uint64_t time_us)
-{
-	return (job->base->settings.epoch_us + time_us) / WH_MILLISECOND_US;
-}
-
-static struct wh_bytes field_or(struct wh_bytes table, const char *name, const char *usual)
+static struct wh_bytes field_or(struct wh_bytes table, const char *name, const char *fallback)
 {
 	struct wh_bytes text = wh_field(table, name);
 
-	return text.size > 0 ? text : wh_text(usual);
+	return text.size > 0 ? text : wh_text(fallback);
 }
 
 static void write_user(struct wh_writer *writer, const struct wh_ctrl_conn *connection)
@@ -163,9 +158,9 @@ static void write_timing(struct wh_writer *writer, const struct wh_timing *timin
 	wh_write_sized_end(writer, table);
 }
 
-static uint64_t ago_ms(const struct wh_stats *stats, struct wh_last_event incident)
+static uint64_t ago_ms(const struct wh_stats *stats, struct wh_last_event event)
 {
-	return incident.count > 0 ? (stats->now_us - incident.at_us) / WH_MILLISECOND_US : 0;
+	return event.count > 0 ? (stats->now_us - event.at_us) / WH_MILLISECOND_US : 0;
 }
 
 static struct wh_bytes route_part(const struct wh_peek_entry *entry, unsigned index)
@@ -176,11 +171,11 @@ static struct wh_bytes route_part(const struct wh_peek_entry *entry, unsigned in
 	return index == 0 ? exchange : wh_read_shortstr(&route);
 }
 
-static struct wh_bytes property_of(const struct wh_peek_entry *entry, enum wh_property wanted)
+static struct wh_bytes property_of(const struct wh_peek_entry *entry, enum wh_property property)
 {
 	struct wh_properties properties = wh_properties_trusted(wh_peek_entry_properties(entry));
 
-	return wh_property(&properties, wanted);
+	return wh_property(&properties, property);
 }
 
 #define write_boolean wh_write_boolean
@@ -240,7 +235,7 @@ static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 	[WH_COMMAND_PEEK] = { READY_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_STATUS] = { { "fields", wh_write_status } },
 	[WH_COMMAND_TENANTS] = { { "fields", wh_write_tenants } },
-	[WH_COMMAND_TOTALS] = { { "fields", wh_write_totals } },
+	[WH_COMMAND_TOTALS] = { { "fields", wh_write_totals, WH_FROM_CORE } },
 	[WH_COMMAND_AUTHENTICATE] = { { "user", record_name }, RECORD(tags) },
 };
 

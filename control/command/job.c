@@ -6,7 +6,7 @@
 
 #define ROWS_STEP_BYTES (256 * WH_KIB)
 
-static const struct wh_stage *(*const begins[])(struct wh_job *job) = {
+static const struct wh_stage *(*const begin_fns[])(struct wh_job *job) = {
 #define COMMAND(constant, name, needed, allowed, group) wh_##group##_begin,
 #include "control/command/commands.def"
 #undef COMMAND
@@ -25,9 +25,14 @@ const struct wh_stage *wh_job_fail(struct wh_job *job, enum wh_outcome outcome, 
 	return NULL;
 }
 
+const struct wh_stage *wh_job_missing(struct wh_job *job, const char *kind, struct wh_bytes name)
+{
+	return wh_job_fail(job, WH_MISSING, "there is no %s '%.*s'", kind, WH_BYTES_ARGS(name));
+}
+
 bool wh_job_reserve(struct wh_job *job, size_t bytes, size_t held_bytes)
 {
-	/* A slow client can hold this memory for minutes, and messages need room meanwhile. */
+	/* A slow client can hold this memory for minutes, so leave half for messages. */
 	if (held_bytes <= job->base->settings.memory_bytes / 2 &&
 	    wh_budget_reserve(&job->base->budget, bytes))
 		return true;
@@ -73,7 +78,7 @@ bool wh_job_disk_fails(const struct wh_job *job)
 
 	struct wh_store_status status = wh_store_status(job->store);
 
-	/* Nobody waits behind the import at the start, so a slow disk does not end that. */
+	/* Nothing waits behind the import at start-up, so a slow disk does not abort it. */
 	return status.is_failing && !(status.is_hung && job->conns->holds_clients);
 }
 
@@ -96,7 +101,7 @@ static struct wh_registry *registry_of(struct wh_job *job, enum wh_job_walk walk
 	return registries[walk];
 }
 
-static void enter(struct wh_job *job, const struct wh_stage *stage)
+static void enter_stage(struct wh_job *job, const struct wh_stage *stage)
 {
 	job->stage =
 		stage != NULL && (stage->visit != NULL || stage->finish != NULL) ? stage : NULL;
@@ -112,9 +117,8 @@ static const struct wh_stage *begin(struct wh_job *job)
 
 	job->vhost = vhost.kind == WH_VALUE_STRING ? wh_vhost_find(job->meta, vhost.bytes) : NULL;
 	if (vhost.kind == WH_VALUE_STRING && job->vhost == NULL)
-		return wh_job_fail(job, WH_MISSING, "there is no virtual host '%.*s'",
-				   WH_BYTES_ARGS(vhost.bytes));
-	return begins[job->command.command](job);
+		return wh_job_missing(job, "virtual host", vhost.bytes);
+	return begin_fns[job->command.command](job);
 }
 
 struct wh_job *wh_job_start(struct wh_ctrl_conns *conns, const struct wh_msg_command *command)
@@ -127,11 +131,12 @@ struct wh_job *wh_job_start(struct wh_ctrl_conns *conns, const struct wh_msg_com
 	*job = (struct wh_job){ conns->base, meta->store, meta->admission, meta, conns, *command };
 	job->parameters = wh_bytes_of(job->storage, parameters.size);
 	job->row = wh_copy(job->storage, parameters);
-	enter(job, begin(job));
+	job->name = wh_field(job->parameters, "name");
+	enter_stage(job, begin(job));
 	return job;
 }
 
-/* Returns false if it has to wait. */
+/* Takes one step, or returns false if the job has to wait. */
 static bool step(struct wh_job *job)
 {
 	if (job->registry != NULL) {
@@ -145,7 +150,7 @@ static bool step(struct wh_job *job)
 	}
 	if (job->queries > 0 || (job->stage->finish != NULL && !job->stage->finish(job)))
 		return false;
-	enter(job, job->done.outcome > WH_CREATED ? NULL : job->stage + 1);
+	enter_stage(job, job->done.outcome > WH_CREATED ? NULL : job->stage + 1);
 	return true;
 }
 
@@ -154,7 +159,7 @@ static void on_caught_up(struct wh_completion *completion)
 	wh_job_of(completion)->queries -= WH_STEPS_PER_POLL;
 }
 
-/* A change walks no faster than the data cores take its mail, as tasks do. */
+/* Like a task, a change lets the data cores handle its IPC messages before it sends more. */
 static void pause_walk(struct wh_job *job)
 {
 	if (job->registry == NULL || job->steps == 0 || job->queries > 0 ||
@@ -168,15 +173,15 @@ bool wh_job_advance(struct wh_job **current)
 {
 	struct wh_job *job = *current;
 	struct wh_ipc *ipc = job->base->ipc;
-	bool changes = begins[job->command.command] == wh_change_begin;
+	bool is_change = begin_fns[job->command.command] == wh_change_begin;
 
-	if (changes && job->registry != NULL && wh_tasks_are_backlogged(job->base))
+	if (is_change && job->registry != NULL && wh_tasks_are_backlogged(job->base))
 		return false;
 	job->steps = 0;
 	while (job->stage != NULL && job->steps + job->queries < WH_STEPS_PER_POLL &&
 	       (ipc->congested & wh_bit(ipc->mgmt)) == 0 && step(job))
 		job->steps++;
-	if (changes)
+	if (is_change)
 		pause_walk(job);
 	if (job->stage != NULL || job->queries > 0)
 		return job->steps > 0;

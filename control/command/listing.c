@@ -1,61 +1,101 @@
-/* The commands that only look. */
+/* The commands that list objects or report status. */
 #include "control/command/job.h"
 #include "control/conn/consumer.h"
 #include "control/meta/exchange.h"
 #include "control/meta/policy.h"
 #include "control/meta/topic_permission.h"
 
-/* A row that waits for a data core. A queue is freed only after its shard has answered every
- * earlier query; anything else may be gone by then, and is looked up again. */
+/* A row that waits for stats from a data core. Owner: the control core. */
 struct query {
 	struct wh_completion completion;
 	struct wh_job *job;
-	const struct wh_meta_queue *queue;
-	const struct wh_vhost *vhost;
-	enum wh_stats_subject what;
-	wh_id id, channel;
+	struct wh_row_ctx row; /* its object may be freed meanwhile; see still_exists */
+	struct wh_msg_stats msg;
 	unsigned core;
 	struct wh_stats sum;
-	struct wh_bytes name;
-	uint8_t storage[];
+
+	/* For finding a consumer or an exchange again. */
+	wh_id channel;
+	const struct wh_vhost *vhost;
+	struct wh_name name;
 };
+
+/* A queue needs no lookup: it is freed only after its shard has answered every earlier query. */
+static bool still_exists(const struct query *query)
+{
+	const struct wh_ctrl_conns *conns = query->job->conns;
+	struct wh_bytes name = wh_name_bytes(&query->name);
+
+	if (query->msg.what == WH_STATS_OF_CONN)
+		return wh_idmap_get(&conns->connections_by_id, query->msg.id) != NULL;
+	if (query->msg.what == WH_STATS_OF_CONSUMER) {
+		const struct wh_ctrl_channel *channel = wh_ctrl_channel_find(conns, query->channel);
+		const struct wh_ctrl_consumer *consumer =
+			channel != NULL ? wh_ctrl_consumer_find(channel, name) : NULL;
+
+		return consumer != NULL && consumer->id == query->msg.id;
+	}
+	if (query->msg.what == WH_STATS_OF_EXCHANGE) {
+		const struct wh_exchange *exchange = wh_exchange_find(query->vhost, name);
+
+		return exchange != NULL && exchange->resource.id == query->msg.id;
+	}
+	return !query->completion.reply.refused;
+}
 
 static void send_query(struct query *query, wh_completion_fn *then)
 {
 	struct wh_control_base *base = query->job->base;
-	struct wh_msg_stats msg = { .id = query->id, .what = query->what };
 
-	msg.completion = wh_completion_expect(base, &query->completion, 1, then);
-	WH_SEND(base->ipc, query->core, WH_MSG_STATS, msg);
+	query->msg.completion = wh_completion_expect(base, &query->completion, 1, then);
+	WH_SEND(base->ipc, query->core, WH_MSG_STATS, query->msg);
 }
 
-static struct query *ask(struct wh_job *job, enum wh_stats_subject what, wh_id id,
-			 struct wh_bytes name, wh_completion_fn *then)
+/* The stats of an exchange and the totals are sums over the data cores, which are asked in turn. */
+static void on_stats(struct wh_completion *completion)
 {
-	struct query *query = wh_heap_alloc(job->base->heap, sizeof(*query) + name.size);
+	struct query *query = WH_CONTAINER_OF(completion, struct query, completion);
+	struct wh_job *job = query->job;
+	const struct wh_stats *stats = (const void *)completion->tail.data;
+	bool is_sum =
+		query->msg.what == WH_STATS_OF_CORE || query->msg.what == WH_STATS_OF_EXCHANGE;
 
-	*query = (struct query){ .job = job, .what = what, .id = id, .core = wh_id_core(id) };
-	query->name = wh_bytes_of(query->storage, name.size);
-	wh_copy(query->storage, name);
+	if (query->msg.what == WH_STATS_OF_CORE)
+		wh_lcore_stats_add(&job->totals, (const void *)completion->tail.data);
+	if (query->msg.what == WH_STATS_OF_EXCHANGE)
+		wh_rate_reading_add(&query->sum.events, &stats->events);
+	if (is_sum && ++query->core < wh_ipc_data_cores(job->base->ipc)) {
+		send_query(query, on_stats);
+		return;
+	}
+	query->row.stats = is_sum ? &query->sum : stats;
+	if (still_exists(query))
+		wh_job_send_row(job, query->row);
+	job->queries--;
+	wh_heap_free(job->base->heap, query);
+}
+
+/* Sends the row: at once, or when its stats have come if a column needs them. */
+static void send_row_with_stats(struct wh_job *job, struct wh_row_ctx row,
+				enum wh_stats_subject what, wh_id id)
+{
+	if (!job->needs_stats) {
+		wh_job_send_row(job, row);
+		return;
+	}
+
+	struct query *query = wh_heap_alloc(job->base->heap, sizeof(*query));
+
+	*query = (struct query){ .job = job, row, { .id = id, .what = what }, wh_id_core(id) };
+	if (row.consumer != NULL) {
+		query->channel = row.consumer->channel->id;
+		query->name = wh_name_of(row.consumer->tag.name);
+	} else if (row.exchange != NULL) {
+		query->vhost = row.exchange->resource.vhost;
+		query->name = wh_name_of(row.exchange->resource.named.name);
+	}
 	job->queries++;
-	send_query(query, then);
-	return query;
-}
-
-static struct query *query_of(struct wh_completion *completion)
-{
-	return WH_CONTAINER_OF(completion, struct query, completion);
-}
-
-/* Sends the row, unless its object is gone. Without stats of its own, it has the core's reply. */
-static void end_query(struct query *query, bool exists, struct wh_row_ctx row)
-{
-	if (row.stats == NULL)
-		row.stats = (const void *)query->completion.tail.data;
-	if (exists)
-		wh_job_send_row(query->job, row);
-	query->job->queries--;
-	wh_heap_free(query->job->base->heap, query);
+	send_query(query, on_stats);
 }
 
 static bool is_wanted(const struct wh_job *job, const struct wh_vhost *vhost, struct wh_bytes name)
@@ -64,46 +104,23 @@ static bool is_wanted(const struct wh_job *job, const struct wh_vhost *vhost, st
 	       (!job->has_filter[0] || wh_bytes_equal(job->filters[0], name));
 }
 
-static void on_queue(struct wh_completion *completion)
-{
-	struct query *query = query_of(completion);
-
-	end_query(query, !completion->reply.refused, (struct wh_row_ctx){ .queue = query->queue });
-}
-
 static void visit_queue(struct wh_job *job, struct wh_list *link)
 {
 	const struct wh_meta_queue *queue = WH_REGISTERED(wh_meta_queue, link);
 
-	if (queue->options.is_reply_to ||
-	    !is_wanted(job, queue->resource.vhost, queue->options.name))
-		return;
-	if (job->needs_stats)
-		ask(job, WH_STATS_OF_QUEUE, queue->resource.id, wh_text(""), on_queue)->queue =
-			queue;
-	else
-		wh_job_send_row(job, (struct wh_row_ctx){ .queue = queue });
-}
-
-static void on_connection(struct wh_completion *completion)
-{
-	struct query *query = query_of(completion);
-	const struct wh_ctrl_conn *connection =
-		wh_idmap_get(&query->job->conns->connections_by_id, query->id);
-
-	end_query(query, connection != NULL, (struct wh_row_ctx){ .connection = connection });
+	if (!queue->options.is_reply_to &&
+	    is_wanted(job, queue->resource.vhost, queue->options.name))
+		send_row_with_stats(job, (struct wh_row_ctx){ .queue = queue }, WH_STATS_OF_QUEUE,
+				    queue->resource.id);
 }
 
 static void visit_connection(struct wh_job *job, struct wh_list *link)
 {
 	const struct wh_ctrl_conn *connection = WH_REGISTERED(wh_ctrl_conn, link);
 
-	if (connection->is_direct || !is_wanted(job, connection->vhost, wh_text(connection->name)))
-		return;
-	if (job->needs_stats)
-		ask(job, WH_STATS_OF_CONN, connection->id, wh_text(""), on_connection);
-	else
-		wh_job_send_row(job, (struct wh_row_ctx){ .connection = connection });
+	if (!connection->is_direct && is_wanted(job, connection->vhost, wh_text(connection->name)))
+		send_row_with_stats(job, (struct wh_row_ctx){ .connection = connection },
+				    WH_STATS_OF_CONN, connection->id);
 }
 
 static void visit_channel(struct wh_job *job, struct wh_list *link)
@@ -115,67 +132,23 @@ static void visit_channel(struct wh_job *job, struct wh_list *link)
 		wh_job_send_row(job, (struct wh_row_ctx){ .channel = channel });
 }
 
-static void on_consumer(struct wh_completion *completion)
-{
-	struct query *query = query_of(completion);
-	const struct wh_ctrl_channel *channel =
-		wh_ctrl_channel_find(query->job->conns, query->channel);
-	const struct wh_ctrl_consumer *consumer =
-		channel != NULL ? wh_ctrl_consumer_find(channel, query->name) : NULL;
-
-	end_query(query, consumer != NULL && consumer->id == query->id,
-		  (struct wh_row_ctx){ .consumer = consumer });
-}
-
 static void visit_consumer(struct wh_job *job, struct wh_list *link)
 {
 	const struct wh_ctrl_consumer *consumer = WH_REGISTERED(wh_ctrl_consumer, link);
 
-	if (!is_wanted(job, consumer->queue->resource.vhost, consumer->queue->options.name))
-		return;
-	if (job->needs_stats)
-		ask(job, WH_STATS_OF_CONSUMER, consumer->id, consumer->tag.name, on_consumer)
-			->channel = consumer->channel->id;
-	else
-		wh_job_send_row(job, (struct wh_row_ctx){ .consumer = consumer });
-}
-
-/* Asks the next core, for what they all have a part of. Returns false after the last. */
-static bool ask_next_core(struct query *query)
-{
-	if (++query->core == wh_ipc_data_cores(query->job->base->ipc))
-		return false;
-	send_query(query, query->completion.then);
-	return true;
-}
-
-static void on_exchange(struct wh_completion *completion)
-{
-	struct query *query = query_of(completion);
-
-	wh_rate_reading_add(&query->sum.events,
-			    &((const struct wh_stats *)completion->tail.data)->events);
-	if (ask_next_core(query))
-		return;
-
-	const struct wh_exchange *exchange = wh_exchange_find(query->vhost, query->name);
-
-	end_query(query, exchange != NULL && exchange->resource.id == query->id,
-		  (struct wh_row_ctx){ .exchange = exchange, .stats = &query->sum });
+	if (is_wanted(job, consumer->queue->resource.vhost, consumer->queue->options.name))
+		send_row_with_stats(job, (struct wh_row_ctx){ .consumer = consumer },
+				    WH_STATS_OF_CONSUMER, consumer->id);
 }
 
 static void visit_exchange(struct wh_job *job, struct wh_list *link)
 {
 	const struct wh_exchange *exchange = WH_REGISTERED(wh_exchange, link);
-	const struct wh_resource *it = &exchange->resource;
+	const struct wh_resource *resource = &exchange->resource;
 
-	if (it->is_deleted || !is_wanted(job, it->vhost, it->named.name))
-		return;
-	if (job->needs_stats)
-		ask(job, WH_STATS_OF_EXCHANGE, it->id, it->named.name, on_exchange)->vhost =
-			it->vhost;
-	else
-		wh_job_send_row(job, (struct wh_row_ctx){ .exchange = exchange });
+	if (!resource->is_deleted && is_wanted(job, resource->vhost, resource->named.name))
+		send_row_with_stats(job, (struct wh_row_ctx){ .exchange = exchange },
+				    WH_STATS_OF_EXCHANGE, resource->id);
 }
 
 static void list_binding(struct wh_job *job, const struct wh_binding *binding)
@@ -194,7 +167,7 @@ static void visit_binding(struct wh_job *job, struct wh_list *link)
 		list_binding(job, binding);
 }
 
-/* Like RabbitMQ, it shows each queue as bound to the default exchange by its name. */
+/* As in RabbitMQ, each queue is shown as bound to the default exchange by its name. */
 static void visit_implied_binding(struct wh_job *job, struct wh_list *link)
 {
 	struct wh_meta_queue *queue = WH_REGISTERED(wh_meta_queue, link);
@@ -251,15 +224,6 @@ static void visit_policy(struct wh_job *job, struct wh_list *link)
 							  .policy = policy });
 }
 
-static void on_core(struct wh_completion *completion)
-{
-	struct query *query = query_of(completion);
-
-	wh_lcore_stats_add(&query->job->totals, (const void *)completion->tail.data);
-	if (!ask_next_core(query))
-		end_query(query, true, (struct wh_row_ctx){ .totals = &query->job->totals });
-}
-
 static const struct listing {
 	const char *filters[2];
 	struct wh_stage stages[3];
@@ -284,8 +248,7 @@ static const struct listing {
 	[WH_COMMAND_LIST_OPERATOR_POLICIES] = { { "name" }, { { WH_ALL_POLICIES, visit_policy } } },
 };
 
-/* One virtual host, queue or exchange is found without a walk. Returns whether the job was for
- * such. */
+/* Lists a single named vhost, queue or exchange without a walk. Returns false for any other job. */
 static bool list_named(struct wh_job *job)
 {
 	if (job->command.command == WH_COMMAND_LIST_VHOSTS && job->has_filter[0]) {
@@ -316,18 +279,16 @@ const struct wh_stage *wh_listing_begin(struct wh_job *job)
 {
 	enum wh_command command = job->command.command;
 
-	if (command == WH_COMMAND_STATUS)
-		wh_job_send_row(job, (struct wh_row_ctx){ 0 });
-	if (command == WH_COMMAND_SHOW_DIGEST)
-		wh_job_send_row(
-			job, (struct wh_row_ctx){ .record = job->meta->definitions_digest.table });
-	if (command == WH_COMMAND_TOTALS)
-		ask(job, WH_STATS_OF_CORE, 0, wh_text(""), on_core);
-	if (listings[command].stages[0].visit == NULL)
-		return NULL;
 	for (size_t at = 0; at < job->command.column_count; at++)
 		job->needs_stats |=
 			wh_columns_of(command)[job->command.columns[at]].source == WH_FROM_CORE;
+	if (command == WH_COMMAND_STATUS || command == WH_COMMAND_SHOW_DIGEST ||
+	    command == WH_COMMAND_TOTALS) {
+		send_row_with_stats(
+			job, (struct wh_row_ctx){ .record = job->meta->definitions_digest.table },
+			WH_STATS_OF_CORE, 0);
+		return NULL;
+	}
 	for (size_t at = 0; at < 2 && listings[command].filters[at] != NULL; at++) {
 		struct wh_value value =
 			wh_table_find(job->parameters, listings[command].filters[at]);

@@ -1,4 +1,4 @@
-/* What the admin thread and control say to each other. One command runs at a time. */
+/* IPC messages between the management thread and the control core. One command runs at a time. */
 #pragma once
 
 #include "control/command/outcome.h"
@@ -11,26 +11,25 @@ enum wh_command {
 	WH_COMMANDS,
 };
 
-/* Where the account stands that a command's rows go to. Owner: whoever holds it. */
+/* The state of the management memory account that pays for a command's rows. Owner: any thread. */
 struct wh_row_quota {
 	bool is_enforced;
-	size_t spare_bytes; /* for more rows than these, control reserves */
+	size_t spare_bytes; /* beyond this, the control core reserves from the budget */
 	size_t held_bytes;
 };
 
-/* The tail is a field table of the other parameters, which have been vetted.
- * Owner: that of the mail. */
+/* The tail is a field table of the other, validated parameters. Owner: see struct wh_msg. */
 struct wh_msg_command {
 	enum wh_command command;
 	uint8_t column_count;
-	uint8_t columns[WH_COLUMNS_MAX]; /* by their places in the listing's */
+	uint8_t columns[WH_COLUMNS_MAX]; /* indexes into wh_columns_of(command) */
 	struct wh_row_quota row_quota;
 };
 
-/* Owner: that of the mail. */
+/* Owner: see struct wh_msg. */
 struct wh_msg_command_done {
 	enum wh_outcome outcome;
 	uint64_t messages;
-	size_t reserved_bytes; /* for the rows, also if it has failed */
+	size_t reserved_bytes; /* for the rows, even if the command has failed */
 	char text[WH_RESULT_TEXT_BYTES];
 };

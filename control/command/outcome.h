@@ -7,10 +7,10 @@
 
 enum wh_outcome {
 	WH_DONE,
-	WH_CREATED,     /* done, and it was not there before */
-	WH_INVALID,     /* the request is wrong in itself */
-	WH_MISSING,     /* what it names is not there */
-	WH_REFUSED,     /* it cannot be done as things are */
-	WH_FORBIDDEN,   /* what it names is protected from it */
+	WH_CREATED,     /* done, and the object is new */
+	WH_INVALID,     /* the request is malformed */
+	WH_MISSING,     /* the object does not exist */
+	WH_REFUSED,     /* the current state does not allow it */
+	WH_FORBIDDEN,   /* the object is protected */
 	WH_UNAVAILABLE, /* the broker is stopping, has no memory, or its disk is failing */
 };

@@ -1,10 +1,10 @@
-/* The commands that show a queue's messages. The shard sends a mail's worth at a time. */
+/* The commands that show a queue's messages, which the shard sends in batches. */
 #include <inttypes.h>
 
 #include "control/command/job.h"
 #include "control/conn/consumer.h"
 
-#define PEEKED_MAX 1000 /* since the shard starts from the front each time */
+#define PEEKED_MAX 1000 /* since the shard scans from the front for each batch */
 #define LISTED_MAX 1000000
 #define SHOWN_BYTES_MAX 65536
 #define ENTRIES_PER_MSG 128
@@ -21,8 +21,9 @@ static const struct wh_ctrl_consumer *consumer_of(const struct wh_ctrl_channel *
 	return NULL;
 }
 
-/* A channel that has closed meanwhile holds nothing any more. */
-static void list(struct wh_job *job, const struct wh_peek_entry *entry, struct wh_row_ctx *row)
+/* An entry is skipped if its channel has closed meanwhile, since the message has been requeued. */
+static void send_entry(struct wh_job *job, const struct wh_peek_entry *entry,
+		       struct wh_row_ctx *row)
 {
 	if (entry->channel != 0 &&
 	    (row->entry == NULL || row->entry->consumer != entry->consumer)) {
@@ -38,47 +39,47 @@ static void list(struct wh_job *job, const struct wh_peek_entry *entry, struct w
 static void on_entries(struct wh_completion *completion)
 {
 	struct wh_job *job = wh_job_of(completion);
-	struct wh_msg_peek *wanted = &job->peek;
+	struct wh_msg_peek *remaining = &job->peek;
 	struct wh_row_ctx row = { 0 };
 
 	job->queries--;
-	job->done.messages =
-		wanted->unacknowledged ? completion->reply.unacknowledged : completion->reply.ready;
+	job->done.messages = remaining->unacknowledged ? completion->reply.unacknowledged
+						       : completion->reply.ready;
 	for (struct wh_bytes left = completion->tail; left.size > 0;) {
 		const struct wh_peek_entry *entry = (const void *)left.data;
 
-		list(job, entry, &row);
-		wanted->count--;
-		wanted->skipped += !wanted->unacknowledged;
-		wanted->consumer = entry->consumer;
-		wanted->number = entry->number + 1;
+		send_entry(job, entry, &row);
+		remaining->count--;
+		remaining->skipped += !remaining->unacknowledged;
+		remaining->consumer = entry->consumer;
+		remaining->number = entry->number + 1;
 		left = wh_bytes_from(left, entry->bytes);
 	}
 	if (completion->tail.size == 0)
-		wanted->count = 0;
+		remaining->count = 0;
 }
 
-static bool ask_for_more(struct wh_job *job)
+static bool request_entries(struct wh_job *job)
 {
-	struct wh_msg_peek some = job->peek;
+	struct wh_msg_peek msg = job->peek;
 
-	if (some.count == 0)
+	if (msg.count == 0)
 		return true;
-	some.count = WH_MIN(some.count, ENTRIES_PER_MSG);
+	msg.count = WH_MIN(msg.count, ENTRIES_PER_MSG);
 	job->queries++;
-	some.completion = wh_completion_expect(job->base, &job->completion, 1, on_entries);
-	WH_SEND(job->base->ipc, wh_id_core(some.queue), WH_MSG_PEEK, some);
+	msg.completion = wh_completion_expect(job->base, &job->completion, 1, on_entries);
+	WH_SEND(job->base->ipc, wh_id_core(msg.queue), WH_MSG_PEEK, msg);
 	return false;
 }
 
-static bool read_number(struct wh_job *job, const char *name, uint32_t *number, int64_t most)
+static bool read_number(struct wh_job *job, const char *name, uint32_t *number, int64_t max)
 {
 	struct wh_value value = wh_table_find(job->parameters, name);
 
 	if (value.kind == WH_VALUE_INVALID)
 		return true;
-	if (wh_value_integer(value) < 0 || wh_value_integer(value) > most) {
-		wh_job_fail(job, WH_INVALID, "'%s' must be from 0 to %" PRId64, name, most);
+	if (wh_value_integer(value) < 0 || wh_value_integer(value) > max) {
+		wh_job_fail(job, WH_INVALID, "'%s' must be from 0 to %" PRId64, name, max);
 		return false;
 	}
 	*number = (uint32_t)wh_value_integer(value);
@@ -87,21 +88,20 @@ static bool read_number(struct wh_job *job, const char *name, uint32_t *number, 
 
 const struct wh_stage *wh_peek_begin(struct wh_job *job)
 {
-	static const struct wh_stage stages[2] = { { .finish = ask_for_more } };
-	struct wh_msg_peek *wanted = &job->peek;
-	struct wh_bytes name = wh_field(job->parameters, "name");
-	const struct wh_meta_queue *queue = wh_meta_queue_find(job->vhost, name);
-	bool peeks = job->command.command == WH_COMMAND_PEEK;
+	static const struct wh_stage stages[2] = { { .finish = request_entries } };
+	struct wh_msg_peek *remaining = &job->peek;
+	const struct wh_meta_queue *queue = wh_meta_queue_find(job->vhost, job->name);
+	bool is_peek = job->command.command == WH_COMMAND_PEEK;
 
 	if (queue == NULL)
-		return wh_job_fail(job, WH_MISSING, "there is no queue '%.*s'",
-				   WH_BYTES_ARGS(name));
-	*wanted = (struct wh_msg_peek){ .queue = queue->resource.id,
-					.unacknowledged = !peeks,
-					.count = peeks ? 10 : 100,
-					.shown_bytes_max = peeks ? 1024 : 64 };
-	return read_number(job, "count", &wanted->count, peeks ? PEEKED_MAX : LISTED_MAX) &&
-			       read_number(job, "bytes", &wanted->shown_bytes_max, SHOWN_BYTES_MAX)
+		return wh_job_missing(job, "queue", job->name);
+	*remaining = (struct wh_msg_peek){ .queue = queue->resource.id,
+					   .unacknowledged = !is_peek,
+					   .count = is_peek ? 10 : 100,
+					   .shown_bytes_max = is_peek ? 1024 : 64 };
+	return read_number(job, "count", &remaining->count, is_peek ? PEEKED_MAX : LISTED_MAX) &&
+			       read_number(job, "bytes", &remaining->shown_bytes_max,
+					   SHOWN_BYTES_MAX)
 		       ? stages
 		       : NULL;
 }

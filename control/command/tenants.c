@@ -1,5 +1,5 @@
-/* Who uses what: the few virtual hosts that stand out, however many there are. Only a command
- * deletes a virtual host, so none goes while this one runs. */
+/* The command "tenants": the few vhosts that use the most, or are blocked. Only a command can
+ * delete a vhost, so the pointers in a ranking stay valid while this one runs. */
 #include "control/command/job.h"
 #include "control/meta/vhost.h"
 
@@ -8,17 +8,17 @@ static void rank(struct wh_ranking *ranking, const struct wh_vhost *vhost, uint6
 	size_t at = WH_MIN(ranking->count, WH_RANKED_MAX);
 
 	ranking->count++;
-	for (; at > 0 && ranking->places[at - 1].score < score; at--) {
+	for (; at > 0 && ranking->top[at - 1].score < score; at--) {
 		if (at < WH_RANKED_MAX)
-			ranking->places[at] = ranking->places[at - 1];
+			ranking->top[at] = ranking->top[at - 1];
 	}
 	if (at < WH_RANKED_MAX) {
-		ranking->places[at].vhost = vhost;
-		ranking->places[at].score = score;
+		ranking->top[at].vhost = vhost;
+		ranking->top[at].score = score;
 	}
 }
 
-static void visit(struct wh_job *job, struct wh_list *link)
+static void rank_vhost(struct wh_job *job, struct wh_list *link)
 {
 	const struct wh_vhost *vhost = WH_REGISTERED(wh_vhost, link);
 	const struct wh_tenant *tenant = &vhost->tenant;
@@ -33,10 +33,10 @@ static void visit(struct wh_job *job, struct wh_list *link)
 
 static void write_ranking(struct wh_writer *writer, const struct wh_ranking *ranking)
 {
-	uint8_t *all = wh_write_array_begin(writer);
+	uint8_t *array = wh_write_array_begin(writer);
 
 	for (size_t at = 0; at < WH_MIN(ranking->count, WH_RANKED_MAX); at++) {
-		const struct wh_vhost *vhost = ranking->places[at].vhost;
+		const struct wh_vhost *vhost = ranking->top[at].vhost;
 		const struct wh_tenant *tenant = &vhost->tenant;
 		uint8_t *table = wh_write_table_begin(writer);
 
@@ -48,7 +48,7 @@ static void write_ranking(struct wh_writer *writer, const struct wh_ranking *ran
 				wh_text(wh_block_reason_names[tenant->block_reason]));
 		wh_write_sized_end(writer, table);
 	}
-	wh_write_sized_end(writer, all);
+	wh_write_sized_end(writer, array);
 }
 
 void wh_write_tenants(struct wh_writer *writer, const struct wh_row_ctx *row)
@@ -63,7 +63,7 @@ void wh_write_tenants(struct wh_writer *writer, const struct wh_row_ctx *row)
 	wh_write_sized_end(writer, fields);
 }
 
-static bool list(struct wh_job *job)
+static bool send_row(struct wh_job *job)
 {
 	wh_job_send_row(job, (struct wh_row_ctx){ 0 });
 	return true;
@@ -71,7 +71,7 @@ static bool list(struct wh_job *job)
 
 const struct wh_stage *wh_tenants_begin(struct wh_job *job)
 {
-	static const struct wh_stage stages[2] = { { WH_ALL_VHOSTS, visit, list } };
+	static const struct wh_stage stages[2] = { { WH_ALL_VHOSTS, rank_vhost, send_row } };
 
 	(void)job;
 	return stages;

@@ -21,7 +21,7 @@ bool wh_ctrl_authorize(const struct wh_ctrl_conn *connection, enum wh_access_kin
 	return false;
 }
 
-/* A delayed-message exchange has the type that it routes by. */
+/* The `type` of a delayed-message exchange is its x-delayed-type, so it can be a topic exchange. */
 const struct wh_topic_permission *wh_ctrl_topic_permission(const struct wh_ctrl_conn *connection,
 							   struct wh_bytes exchange)
 {

@@ -1,10 +1,10 @@
-/* The methods of class basic that sessions leave to control. */
+/* The methods of class basic that data cores forward to the control core. */
 #include "control/conn/authorize.h"
 #include "control/conn/consumer.h"
 #include "control/conn/request.h"
 
-/* The session asks whether its user may, and carries on with the publish itself. The answer is
- * the method, and a byte that is 1 if it holds for that routing key alone. */
+/* The data core only asks for authorization, and does the publish itself. The reply is the method's
+ * payload, and a byte that is 1 if the authorization is for that routing key alone. */
 void wh_handle_basic_publish(struct wh_request *request)
 {
 	if (!wh_request_may_use_exchange(request, WH_WRITE, request->method.exchange) ||
@@ -25,11 +25,11 @@ static void on_consumers_updated(struct wh_completion *completion)
 	if (request != NULL)
 		wh_completion_sync(request->base, completion,
 				   request->method.global ? request->channel->prefetch.shards : 0,
-				   wh_request_reply_ok);
+				   wh_request_complete);
 }
 
-/* As in RabbitMQ, global=false is for each consumer that starts later, and global=true is for the
- * channel's consumers together. */
+/* As in RabbitMQ, global=false limits each consumer that starts later, and global=true limits all
+ * of the channel's consumers together. */
 void wh_handle_basic_qos(struct wh_request *request)
 {
 	const struct wh_method *method = &request->method;
@@ -74,7 +74,7 @@ void wh_handle_basic_consume(struct wh_request *request)
 
 	if (queue == NULL)
 		return;
-	/* As in RabbitMQ: a quorum queue's single active consumer is exclusive enough. */
+	/* As in RabbitMQ, a quorum queue with a single active consumer ignores `exclusive`. */
 	method->exclusive &= !(queue->options.quorum && queue->options.single_active);
 	if (!wh_meta_consumer_args_parse(method, queue->options.name, &args, &error)) {
 		wh_request_refuse(request, &error);
@@ -84,7 +84,8 @@ void wh_handle_basic_consume(struct wh_request *request)
 		wh_request_fail(request, WH_ACCESS_REFUSED, WH_QUEUE_FORMAT " in exclusive use",
 				WH_NAME_ARGS(queue->options.name, method));
 	} else if (wh_request_may_create(request, &request->conns->consumers,
-					 request->base->settings.limits.consumers, "consumers") &&
+					 request->base->settings.limits.consumers, "consumers",
+					 false) &&
 		   wh_request_may_consume(request, queue)) {
 		wh_ctrl_consumer_start(request->channel, queue, method, &args);
 		wh_request_delegate(request);
@@ -98,11 +99,10 @@ void wh_handle_basic_cancel(struct wh_request *request)
 
 	if (consumer == NULL) {
 		wh_ctrl_channel_notify(request->channel, WH_CHANNEL_CANCELS, tag);
-		wh_request_reply(request,
-				 &(struct wh_method){ WH_BASIC_CANCEL_OK, .consumer_tag = tag });
+		wh_request_reply(request);
 		return;
 	}
-	wh_ctrl_consumer_cancel(consumer, request->method.no_wait);
+	wh_ctrl_consumer_cancel(consumer, &request->method);
 	wh_request_delegate(request);
 }
 
@@ -143,5 +143,5 @@ void wh_handle_basic_recover(struct wh_request *request)
 	else
 		wh_ctrl_channel_notify(request->channel, WH_CHANNEL_RECOVERS, wh_text(""));
 	request->method.no_wait = true;
-	wh_request_reply(request, &(struct wh_method){ WH_BASIC_RECOVER_OK });
+	wh_request_reply(request);
 }

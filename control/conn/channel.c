@@ -4,7 +4,7 @@
 
 #include "control/conn/consumer.h"
 
-/* Beyond this, control rather stalls than let a client's acks pile up. */
+/* Beyond this many, deferred acks are processed at once, even if that stalls the control core. */
 #define DEFERRED_ACKS_MAX 16384
 
 void wh_ctrl_channel_notify(const struct wh_ctrl_channel *channel, enum wh_channel_change change,
@@ -25,7 +25,7 @@ static void on_ack_timer(struct wh_timer *timer, uint64_t now_us)
 
 	if (deadline_us == WH_NEVER || wh_ctrl_channel_find(conns, channel->id) == NULL)
 		return;
-	/* The ack may have come. */
+	/* The ack may be among the deferred ones. */
 	if (wh_unacked_has_deferred(&channel->unacked))
 		deadline_us = WH_MAX(deadline_us, now_us + WH_SECOND_US);
 	if (deadline_us > now_us) {
@@ -82,7 +82,7 @@ struct wh_ctrl_channel *wh_ctrl_channel_find(const struct wh_ctrl_conns *conns, 
 
 static void refuse_ack(struct wh_ctrl_channel *channel, enum wh_method_id method, uint64_t tag)
 {
-	/* Its tag was good when it was sent, and the publishes after it still count. */
+	/* We dropped the tag when the peer went. Keep the channel, for its later publishes. */
 	if (channel->connection->is_released)
 		return;
 
@@ -93,13 +93,7 @@ static void refuse_ack(struct wh_ctrl_channel *channel, enum wh_method_id method
 	wh_ctrl_channel_fail(channel, &error);
 }
 
-static bool has_consumer_work(const struct wh_ctrl_channel *channel)
-{
-	return channel->consumer_count > 0 &&
-	       (channel->is_released || channel->prefetch_updates_left > 0);
-}
-
-/* One that is reviewed goes to the back, so that others may come and go meanwhile. */
+/* An updated consumer moves to the back of the list, so others may come and go meanwhile. */
 static void update_next_consumer(struct wh_ctrl_channel *channel)
 {
 	struct wh_ctrl_consumer *first =
@@ -116,7 +110,7 @@ static void update_next_consumer(struct wh_ctrl_channel *channel)
 						     : first->own_prefetch);
 }
 
-/* Returns false if nothing was left to do. */
+/* Takes one step. Returns false if nothing was left to do. */
 static bool do_deferred(struct wh_ctrl_channel *channel)
 {
 	struct wh_msg_ack refused;
@@ -126,7 +120,8 @@ static bool do_deferred(struct wh_ctrl_channel *channel)
 			refuse_ack(channel, refused.method, refused.first_tag);
 		return true;
 	}
-	if (!has_consumer_work(channel)) {
+	if (channel->consumer_count == 0 ||
+	    (!channel->is_released && channel->prefetch_updates_left == 0)) {
 		channel->prefetch_updates_left = 0;
 		return false;
 	}
@@ -165,8 +160,7 @@ void wh_ctrl_channel_run_deferred(struct wh_ctrl_channel *channel)
 	start_task(channel);
 }
 
-/* The shards know what is unsettled, also what has not reached the unacked map, and put it all
- * back. */
+/* The shards requeue every unsettled delivery, even those that have not reached the unacked map. */
 void wh_ctrl_channel_release(struct wh_ctrl_channel *channel)
 {
 	struct wh_ctrl_conns *conns = channel->conns;
@@ -178,9 +172,9 @@ void wh_ctrl_channel_release(struct wh_ctrl_channel *channel)
 	channel->shards = 0;
 	channel->is_released = true;
 	wh_unacked_clear(&channel->unacked, conns->heap);
-	for (unsigned steps = 0; steps < WH_STEPS_PER_POLL && has_consumer_work(channel); steps++)
+	for (unsigned steps = 0; steps < WH_STEPS_PER_POLL && channel->consumer_count > 0; steps++)
 		update_next_consumer(channel);
-	if (has_consumer_work(channel))
+	if (channel->consumer_count > 0)
 		start_task(channel);
 }
 
@@ -255,9 +249,8 @@ void wh_ctrl_channel_on_ack(struct wh_ctrl_conns *conns, const struct wh_msg_ack
 void wh_ctrl_channel_on_prefetch_report(struct wh_ctrl_conns *conns,
 					const struct wh_msg_prefetch_report *msg)
 {
-	unsigned shard = conns->ipc->sender;
 	struct wh_ctrl_channel *channel = wh_ctrl_channel_find(conns, msg->channel);
 
 	if (channel != NULL)
-		wh_prefetch_on_report(&channel->prefetch, conns->ipc, msg, shard);
+		wh_prefetch_on_report(&channel->prefetch, conns->ipc, msg);
 }

@@ -1,4 +1,4 @@
-/* Control's record of each channel, with its unacked map. */
+/* The control core's half of each channel, which includes its unacked map. */
 #pragma once
 
 #include "control/conn/connection.h"
@@ -9,22 +9,22 @@
 struct wh_ctrl_channel {
 	struct wh_ctrl_conn *connection;
 	struct wh_unacked unacked;
-	struct wh_timer ack_timer; /* never later than the first ack is overdue */
+	struct wh_timer ack_timer; /* fires no later than the first ack timeout */
 	struct wh_ctrl_conns *conns;
 	wh_id id;
 	uint16_t number;
-	bool failed; /* our channel.close awaits its close-ok */
+	bool failed; /* we have sent channel.close, and await close-ok */
 	bool confirms, has_reply_consumer;
 	uint16_t consumer_prefetch; /* for consumers that are started from now on */
 	struct wh_prefetch prefetch;
-	uint64_t shards; /* that know it */
+	uint64_t shards; /* that have state for this channel */
 
 	struct wh_namemap consumers_by_tag;
 	struct wh_list consumers;
 	size_t consumer_count;
 	struct wh_task task;          /* see wh_ctrl_channel_run_deferred */
-	bool is_released;             /* so its consumers are to go */
-	bool overrides_prefetch;      /* the review gives them `consumer_prefetch` */
+	bool is_released;             /* so its consumers are being removed */
+	bool overrides_prefetch;      /* the updates give consumers `consumer_prefetch` */
 	size_t prefetch_updates_left; /* consumers whose prefetch may be out of date */
 	struct wh_list registry_link, connection_link;
 
@@ -33,7 +33,7 @@ struct wh_ctrl_channel {
 
 void wh_ctrl_channel_open(struct wh_ctrl_conn *connection, uint16_t number);
 
-/* NULL unless it and its connection are open and working. */
+/* Returns NULL unless both the channel and its connection are open, and not closing. */
 struct wh_ctrl_channel *wh_ctrl_channel_find(const struct wh_ctrl_conns *conns, wh_id id);
 
 void wh_ctrl_channel_notify(const struct wh_ctrl_channel *channel, enum wh_channel_change change,
@@ -42,17 +42,17 @@ void wh_ctrl_channel_notify(const struct wh_ctrl_channel *channel, enum wh_chann
 /* Closes the channel, or its connection if the error calls for that. */
 void wh_ctrl_channel_fail(struct wh_ctrl_channel *channel, const struct wh_error *error);
 
-/* Does what its unacked map has deferred, and reviews its consumers. If that is much, it leaves
- * the rest to a task, which keeps the connection busy. */
+/* Processes the deferred acks, and then updates or removes consumers. After a poll iteration's
+ * worth of steps it leaves the rest to a task, during which the connection is busy. */
 void wh_ctrl_channel_run_deferred(struct wh_ctrl_channel *channel);
 
-/* Requeues what it holds and removes its consumers, as the first part of its end. */
+/* The first step in closing a channel: requeues its deliveries and removes its consumers. */
 void wh_ctrl_channel_release(struct wh_ctrl_channel *channel);
 
-/* Frees it, on the client's close or close-ok, once it is released and has no consumers left. */
+/* On the client's close or close-ok: tells the data core, and destroys the released channel. */
 void wh_ctrl_channel_close(struct wh_ctrl_channel *channel);
 
-/* Only frees the record, which must have no consumers left. */
+/* Frees the channel, which must have no consumers left, without telling the data core. */
 void wh_ctrl_channel_destroy(struct wh_ctrl_channel *channel);
 
 static inline void wh_ctrl_channel_use_shard(struct wh_ctrl_channel *channel, unsigned shard)

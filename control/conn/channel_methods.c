@@ -1,19 +1,17 @@
-/* The methods that set how a channel works: flow, confirms and transactions. */
+/* The methods that set a channel's mode: flow, confirms and transactions. */
 #include "control/conn/request.h"
+
+void wh_handle_channel_open(struct wh_request *request)
+{
+	wh_request_fail(request, WH_CHANNEL_ERROR, "second 'channel.open' seen");
+}
 
 void wh_handle_channel_flow(struct wh_request *request)
 {
 	if (request->method.active)
-		wh_request_reply(request,
-				 &(struct wh_method){ WH_CHANNEL_FLOW_OK, .active = true });
+		wh_request_reply(request);
 	else
 		wh_request_fail(request, WH_NOT_IMPLEMENTED, "active=false");
-}
-
-/* A relic of AMQP 0-8 that some clients still send. */
-void wh_handle_access_request(struct wh_request *request)
-{
-	wh_request_reply(request, &(struct wh_method){ WH_ACCESS_REQUEST_OK, .reserved_1 = 1 });
 }
 
 void wh_handle_confirm_select(struct wh_request *request)
@@ -25,7 +23,7 @@ void wh_handle_confirm_select(struct wh_request *request)
 	}
 	request->channel->confirms = true;
 	wh_ctrl_channel_notify(request->channel, WH_CHANNEL_CONFIRMS, wh_text(""));
-	wh_request_reply(request, &(struct wh_method){ WH_CONFIRM_SELECT_OK });
+	wh_request_reply(request);
 }
 
 void wh_handle_tx_select(struct wh_request *request)
@@ -37,10 +35,10 @@ void wh_handle_tx_select(struct wh_request *request)
 	}
 	request->channel->unacked.is_transactional = true;
 	wh_ctrl_channel_notify(request->channel, WH_CHANNEL_TRANSACTS, wh_text(""));
-	wh_request_reply(request, &(struct wh_method){ WH_TX_SELECT_OK });
+	wh_request_reply(request);
 }
 
-/* The session has dealt with the publishes before it forwards either. */
+/* For tx.commit and tx.rollback. The data core has already dealt with the publishes. */
 void wh_handle_tx_end(struct wh_request *request)
 {
 	struct wh_ctrl_channel *channel = request->channel;
@@ -51,5 +49,5 @@ void wh_handle_tx_end(struct wh_request *request)
 	}
 	wh_unacked_end_tx(&channel->unacked, request->method.id == WH_TX_COMMIT);
 	wh_ctrl_channel_run_deferred(channel);
-	wh_ctrl_conn_await(channel->connection, &request->completion, wh_request_reply_ok);
+	wh_ctrl_conn_await(channel->connection, &request->completion, wh_request_complete);
 }

@@ -40,7 +40,7 @@ void wh_ctrl_conn_resume(struct wh_ctrl_conns *conns, wh_id conn)
 	WH_SEND(conns->ipc, wh_id_core(conn), WH_MSG_RESUME, (struct wh_msg_conn){ conn });
 }
 
-/* The session is parked until this. */
+/* The data core keeps the connection paused until this resumes it. */
 static void start_handshake_if_allowed(struct wh_ctrl_conn *connection)
 {
 	struct wh_ctrl_conns *conns = connection->conns;
@@ -150,7 +150,7 @@ void wh_ctrl_conn_uncount(struct wh_ctrl_conn *connection)
 	connection->user->channel_count -= connection->channels_by_number.count;
 }
 
-/* The acks that came before the end count. */
+/* Acks that arrived before the close must still take effect. */
 static void catch_up(const struct wh_ctrl_conn *connection)
 {
 	WH_LIST_FOR_EACH(link, &connection->channels)
@@ -159,15 +159,15 @@ static void catch_up(const struct wh_ctrl_conn *connection)
 			connection->conns->ipc);
 }
 
-/* The one way in which a connection stops working. The shards requeue all that it holds, and its
- * records go in the steps that follow. */
+/* Every close goes through here. The shards requeue all of the connection's deliveries, and a task
+ * then frees its consumers and channels. */
 static void begin_teardown(struct wh_ctrl_conn *connection, enum wh_ctrl_conn_state state)
 {
 	struct wh_ctrl_conns *conns = connection->conns;
 	enum wh_close_reason why =
 		connection->transport_closed ? WH_CLOSE_PEER_LOST : WH_CLOSE_ORDERLY;
 
-	/* What an operator's command puts back has not failed. */
+	/* Messages that an operator's command puts back do not count as failed deliveries. */
 	if (conns->base->is_stopping || connection->is_direct)
 		why = WH_CLOSE_SHUTDOWN;
 	if (connection->busy_channels > 0)
@@ -222,7 +222,7 @@ void wh_ctrl_conn_on_closed(struct wh_ctrl_conns *conns, const struct wh_msg_con
 {
 	struct wh_ctrl_conn *connection = wh_idmap_get(&conns->connections_by_id, msg->conn);
 
-	/* Port scans and health checks never get as far as a record, or the log. */
+	/* Port scans and health checks send no protocol header, so they have no record to log. */
 	if (connection == NULL)
 		return;
 	if (connection->state <= WH_CONNECTION_RUNNING && !connection->is_direct)
@@ -246,7 +246,7 @@ static void destroy(struct wh_ctrl_conn *connection)
 	wh_heap_free(conns->heap, connection);
 }
 
-/* Removes one consumer, channel or exclusive queue; or, when none is left, finishes. */
+/* Removes one consumer, channel or exclusive queue. When none is left, it completes the close. */
 static void teardown_step(struct wh_ctrl_conn *connection)
 {
 	if (!wh_list_empty(&connection->channels)) {

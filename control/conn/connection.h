@@ -1,4 +1,5 @@
-/* Control's record of each connection, from its protocol header to its session's last word. */
+/* The control core's half of each connection, from the protocol header until the data core reports
+ * that the connection has closed. */
 #pragma once
 
 #include "control/base/task.h"
@@ -10,74 +11,73 @@
 #define WH_HOST_BYTES 46
 
 enum wh_ctrl_conn_state {
-	WH_AWAITS_START, /* while clients are held */
+	WH_AWAITS_START, /* connection.start is not sent yet: see `holds_clients` */
 	WH_AWAITS_START_OK,
 	WH_AWAITS_TUNE_OK,
 	WH_AWAITS_OPEN,
 	WH_CONNECTION_RUNNING,
 	WH_AWAITS_CLOSE_OK,
-	WH_CONNECTION_DONE, /* the session has been told to end, or will be */
+	WH_CONNECTION_DONE, /* the data core has been told to end it, or will be */
 };
 
 /* All connections, channels and consumers. Owner: the control core. */
 struct wh_ctrl_conns {
 	struct wh_control_base *base;
-	struct wh_heap *heap; /* these two are the base's */
+	struct wh_heap *heap; /* `heap` and `ipc` are the same as in `base` */
 	struct wh_ipc *ipc;
 	struct wh_meta *meta;
 
 	struct wh_idmap connections_by_id, channels_by_id;
 	struct wh_registry connections, channels, consumers;
-	size_t open_connections; /* that have got through their handshakes */
+	size_t open_connections; /* clients that have completed the handshake */
 	size_t connections_on_core[WH_DATA_CORES_MAX];
 	uint64_t queues_declared;
-	bool holds_clients; /* only direct connections are answered, until the command "admit" */
+	bool holds_clients; /* only direct connections are served until the command "admit" */
 	bool warned_of_quorum;
 
-	struct wh_list reservations; /* that wait for memory, oldest first */
-	size_t last_used_bytes;      /* of the budget, when those were last looked at */
+	struct wh_list reservations; /* those that wait for memory, oldest first */
+	size_t last_used_bytes;      /* the budget's use when those were last looked at */
 	uint64_t retried_us;
 };
 
-/* A connection's request for memory for a large body, of which it makes one at a time.
- * Owner: the control core. */
+/* A connection's one pending request for memory for a large body. Owner: the control core. */
 struct wh_reservation {
 	struct wh_msg_reserve request;
-	uint64_t quiet_until_us; /* WH_NEVER once its client has been told that it is blocked */
+	uint64_t notify_at_us; /* when to tell the client that it is blocked; then WH_NEVER */
 	struct wh_list link;
 };
 
 /* Owner: the control core. */
 struct wh_ctrl_conn {
-	wh_id id; /* its session's */
+	wh_id id; /* the same as on its data core */
 	enum wh_ctrl_conn_state state;
 	struct wh_endpoint peer, local;
 	const char *protocol, *cipher; /* of TLS, or NULL */
-	const char *mechanism;         /* that it logged in with, or NULL */
-	struct wh_bytes identity;      /* that its transport vouches for */
+	const char *mechanism;         /* the SASL mechanism of its login, or NULL */
+	struct wh_bytes identity;      /* the user name that its transport has verified */
 	struct wh_bytes client_properties;
-	/* NULL until the handshake names them, and once they are deleted, which closes it. */
+	/* Set by the handshake. Deleting either closes the connection, and sets it to NULL. */
 	struct wh_user *user;
 	struct wh_vhost *vhost;
-	bool is_direct; /* the admin role's own; without a user, it may do anything */
+	bool is_direct; /* a direct connection; without a user, it has every permission */
 	uint64_t opened_us;
 	uint32_t frame_max;
 	uint16_t channel_max, heartbeat_s;
 	bool blocked, wants_cancel_notify, wants_blocked_notify;
-	bool qos_changes_consumers; /* that are running already, as Celery expects */
-	bool owes_close_ok;         /* once it is torn down */
-	bool is_counted;            /* against the limits, with its channels */
+	bool qos_changes_consumers; /* basic.qos also changes running consumers, for Celery */
+	bool owes_close_ok;         /* to be sent after the teardown */
+	bool is_counted;            /* it and its channels count against the limits */
 	bool transport_closed;
-	bool is_released; /* see peer_gone.c */
-	wh_id committing; /* the channel whose tx.commit it left behind, or 0 */
+	bool is_released;         /* see peer_gone.c */
+	wh_id committing_channel; /* whose tx.commit the gone peer left unanswered, or 0 */
 	struct wh_timer peer_gone_timer;
 	struct wh_ctrl_conns *conns;
 	struct wh_reservation reservation;
 
 	struct wh_idmap channels_by_number;
 	struct wh_list channels, exclusive_queues;
-	uint64_t shards; /* that know any of its channels */
-	/* While a channel has a task, what the client sends but for acks has to wait its turn. */
+	uint64_t shards; /* that have state for any of its channels */
+	/* While a channel runs a task, the client's methods, other than acks, wait in `waiters`. */
 	unsigned busy_channels;
 	struct wh_list waiters;
 	struct wh_task task;
@@ -101,34 +101,32 @@ size_t wh_ctrl_retry_reservations(struct wh_ctrl_conns *conns);
 void wh_ctrl_conn_send(const struct wh_ctrl_conn *connection, uint16_t channel,
 		       const struct wh_method *method);
 
-/* Lets a parked session go on. It takes the id, since a request can outlast its connection. */
+/* Resumes a paused connection. It takes an id, since a request can outlive its connection. */
 void wh_ctrl_conn_resume(struct wh_ctrl_conns *conns, wh_id conn);
 
-/* Sends a close of either level. */
+/* Sends connection.close on channel 0, and channel.close on any other. */
 void wh_ctrl_conn_send_close(const struct wh_ctrl_conn *connection, uint16_t channel,
 			     const struct wh_error *error);
 
-/* Has a client's connection, which has its user and its virtual host, count against the limits. */
+/* Count a connection against the connection and channel limits, or stop doing so if it counts. */
 void wh_ctrl_conn_count(struct wh_ctrl_conn *connection);
-
-/* Does nothing unless it counts. */
 void wh_ctrl_conn_uncount(struct wh_ctrl_conn *connection);
 
-/* Closes it from our side, unless it is closing already. Its deliveries are requeued at once. */
+/* Unless the connection is closing, these close it with an error and requeue its deliveries. */
 void wh_ctrl_conn_fail(struct wh_ctrl_conn *connection, const struct wh_error *error);
 void wh_ctrl_conn_failf(struct wh_ctrl_conn *connection, enum wh_reply_code code,
 			enum wh_method_id method, const char *format, ...) WH_PRINTF(4, 5);
 
-/* Honours the client's connection.close. */
+/* Handles the client's connection.close. */
 void wh_ctrl_conn_close(struct wh_ctrl_conn *connection);
 
-/* Ends it without a further word. */
+/* Ends the connection without sending a method. */
 void wh_ctrl_conn_hang_up(struct wh_ctrl_conn *connection);
 
-/* Starts the handshakes of those that came while clients were held. */
+/* Starts the handshakes that had to wait for the restore or for the command "admit". */
 void wh_ctrl_conns_start_waiting(struct wh_ctrl_conns *conns);
 
-/* Calls `then` once none of its channels has a task, which may be at once. */
+/* Calls `then` once none of the connection's channels runs a task, which may be at once. */
 void wh_ctrl_conn_await(struct wh_ctrl_conn *connection, struct wh_completion *completion,
 			wh_completion_fn *then);
 
@@ -138,10 +136,12 @@ void wh_endpoint_host(const struct wh_endpoint *endpoint, char host[WH_HOST_BYTE
 
 /* limits.c */
 
-/* Whether the memory for metadata allows another connection or consumer, where there are `count`.
- * Those and channels get more room than the rest, since it takes them to drain a full broker. */
+/* Whether the memory for metadata allows one more than `count` connections or consumers. Those and
+ * channels get more room than topology does, since it takes them to drain a full broker. */
 bool wh_ctrl_admits(const struct wh_ctrl_conn *connection, size_t count);
 bool wh_ctrl_admits_channel(const struct wh_ctrl_conn *connection);
 
-/* What a client is told if not, about "channels" or "queues", say. */
-struct wh_error wh_ctrl_no_memory_error(enum wh_method_id method, const char *plural);
+/* The reply text if those refuse, for a plural such as "channels" or "queues". */
+#define WH_NO_MEMORY_FORMAT                                                                  \
+	"no memory is left for more %s: topology has used up its share of --memory. Delete " \
+	"queues, exchanges or bindings, close channels or connections, or raise --memory"

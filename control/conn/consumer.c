@@ -1,5 +1,7 @@
 #include "control/conn/consumer.h"
 
+#define CONSUMER_AT(link) WH_CONTAINER_OF(link, struct wh_ctrl_consumer, queue_link)
+
 struct wh_ctrl_consumer *wh_ctrl_consumer_find(const struct wh_ctrl_channel *channel,
 					       struct wh_bytes tag)
 {
@@ -50,15 +52,13 @@ static void send_to_shard(const struct wh_ctrl_consumer *consumer,
 	wh_copy(wh_copy((uint8_t *)(msg + 1), tag), address);
 }
 
-/* The first of a queue's consumers is the active one, and a quorum queue chooses it by priority. */
+/* A single active consumer is the first in the list, which a quorum queue sorts by priority. */
 static struct wh_list *insertion_point(struct wh_meta_queue *queue, int64_t priority)
 {
 	struct wh_list *before = &queue->consumers;
 
 	while (queue->options.quorum && queue->options.single_active &&
-	       before->prev != &queue->consumers &&
-	       WH_CONTAINER_OF(before->prev, struct wh_ctrl_consumer, queue_link)->priority <
-		       priority)
+	       before->prev != &queue->consumers && CONSUMER_AT(before->prev)->priority < priority)
 		before = before->prev;
 	return before;
 }
@@ -133,35 +133,26 @@ void wh_ctrl_consumer_remove(struct wh_ctrl_consumer *consumer)
 		wh_meta_queue_schedule_delete(queue);
 }
 
-static void stop(struct wh_ctrl_consumer *consumer, bool by_client, bool tell_client)
+void wh_ctrl_consumer_cancel(struct wh_ctrl_consumer *consumer, const struct wh_method *cancel)
 {
-	WH_SEND(consumer->channel->conns->ipc, wh_id_core(consumer->id), WH_MSG_CANCEL,
-		(struct wh_msg_cancel){ consumer->channel->connection->id, consumer->id, by_client,
+	const struct wh_ctrl_conn *connection = consumer->channel->connection;
+	bool tell_client = cancel != NULL ? !cancel->no_wait : connection->wants_cancel_notify;
+
+	WH_SEND(connection->conns->ipc, wh_id_core(consumer->id), WH_MSG_CANCEL,
+		(struct wh_msg_cancel){ connection->id, consumer->id, cancel != NULL,
 					tell_client });
 	wh_ctrl_consumer_remove(consumer);
 }
 
-void wh_ctrl_consumer_cancel(struct wh_ctrl_consumer *consumer, bool no_wait)
+static void on_queue_deleted(struct wh_list *link)
 {
-	stop(consumer, true, !no_wait);
+	wh_ctrl_consumer_cancel(CONSUMER_AT(link), NULL);
 }
 
-void wh_ctrl_consumer_force_cancel(struct wh_ctrl_consumer *consumer)
+static void on_default_prefetch(struct wh_list *link)
 {
-	stop(consumer, false, consumer->channel->connection->wants_cancel_notify);
+	wh_ctrl_consumer_set_prefetch(CONSUMER_AT(link), CONSUMER_AT(link)->own_prefetch);
 }
 
-static void cancel_linked(struct wh_list *link)
-{
-	wh_ctrl_consumer_force_cancel(WH_CONTAINER_OF(link, struct wh_ctrl_consumer, queue_link));
-}
-
-static void update_linked(struct wh_list *link)
-{
-	struct wh_ctrl_consumer *consumer =
-		WH_CONTAINER_OF(link, struct wh_ctrl_consumer, queue_link);
-
-	wh_ctrl_consumer_set_prefetch(consumer, consumer->own_prefetch);
-}
-
-const struct wh_meta_consumer_hooks wh_ctrl_consumer_hooks = { cancel_linked, update_linked };
+const struct wh_meta_consumer_hooks wh_ctrl_consumer_hooks = { on_queue_deleted,
+							       on_default_prefetch };

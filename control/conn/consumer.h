@@ -1,4 +1,4 @@
-/* Control's record of each consumer: the tie between a channel and a queue. */
+/* The control core's consumers, each of which links a channel to a queue. */
 #pragma once
 
 #include "control/conn/channel.h"
@@ -12,7 +12,7 @@ struct wh_ctrl_consumer {
 	struct wh_meta_queue *queue;
 	struct wh_bytes arguments;
 	int64_t priority;
-	uint16_t prefetch, own_prefetch; /* the former may be its queue's default */
+	uint16_t prefetch, own_prefetch; /* the effective value, and the one from basic.qos */
 	bool no_ack;
 	struct wh_list registry_link, channel_link, queue_link;
 	uint8_t storage[];
@@ -21,29 +21,27 @@ struct wh_ctrl_consumer {
 struct wh_ctrl_consumer *wh_ctrl_consumer_find(const struct wh_ctrl_channel *channel,
 					       struct wh_bytes tag);
 
-/* These two send their mail by way of the shard, and the session answers the method. */
+/* These two send an IPC message through the shard to the connection's data core, which answers the
+ * method. `cancel` is the client's basic.cancel, or NULL if the broker cancels the consumer. */
 void wh_ctrl_consumer_start(struct wh_ctrl_channel *channel, struct wh_meta_queue *queue,
 			    const struct wh_method *consume,
 			    const struct wh_meta_consumer_args *args);
-void wh_ctrl_consumer_cancel(struct wh_ctrl_consumer *consumer, bool no_wait);
+void wh_ctrl_consumer_cancel(struct wh_ctrl_consumer *consumer, const struct wh_method *cancel);
 
-/* Also applies any change to its queue's default, or to its channel's limit. */
+/* Also applies any change to the queue's default prefetch or to the channel's global limit. */
 void wh_ctrl_consumer_set_prefetch(struct wh_ctrl_consumer *consumer, uint16_t own_prefetch);
 
-/* Whether it is not waiting behind a single active consumer. */
+/* False while the consumer waits behind a single active consumer. */
 static inline bool wh_ctrl_consumer_is_active(const struct wh_ctrl_consumer *consumer)
 {
 	return !consumer->queue->options.single_active ||
 	       consumer->queue->consumers.next == &consumer->queue_link;
 }
 
-/* How long a delivery from the queue may wait for its ack. The consumer's own wish may be 0. */
+/* The ack timeout: the consumer's `timeout_ms` unless it is 0, else the queue's or the broker's. */
 uint32_t wh_ack_timeout_ms(const struct wh_meta_queue *queue, uint64_t timeout_ms);
 
-/* Cancels it because its queue is gone. */
-void wh_ctrl_consumer_force_cancel(struct wh_ctrl_consumer *consumer);
-
-/* Only removes the record, for a channel that the shards were told to release. */
+/* Frees the consumer without telling its shard. Use it once the shard has been sent a RELEASE. */
 void wh_ctrl_consumer_remove(struct wh_ctrl_consumer *consumer);
 
 /* For wh_meta_init. */

@@ -1,63 +1,48 @@
-/* Declaring and deleting exchanges, and binding and unbinding both queues and exchanges. */
+/* The methods that declare and delete exchanges, and that bind and unbind queues and exchanges. */
 #include "control/conn/request.h"
 #include "control/meta/delay_queue.h"
 #include "control/meta/deletion.h"
 #include "control/meta/persist.h"
 #include "control/meta/policy.h"
 
-static void on_applied(struct wh_completion *completion)
-{
-	wh_request_await_commit(WH_CONTAINER_OF(completion, struct wh_request, completion),
-				wh_request_reply_ok);
-}
-
-/* Also when this method changed nothing: another's change may still be on its way. */
+/* Needed even if the method changed nothing, since another client's change may be in flight. */
 static void reply_once_applied(struct wh_request *request)
 {
-	wh_completion_sync_all(request->base, &request->completion, on_applied);
+	wh_completion_sync_all(request->base, &request->completion, wh_request_complete);
 }
 
 static void on_deleted(struct wh_completion *completion)
 {
-	reply_once_applied(WH_CONTAINER_OF(completion, struct wh_request, completion));
+	reply_once_applied(wh_request_of(completion));
 }
 
-/* These two take the request when they return true. */
-static bool refuses_default(struct wh_request *request, struct wh_bytes name)
+/* Like the checks in request.h, these two take the request if they return false. */
+static bool check_not_default(struct wh_request *request, struct wh_bytes name)
 {
-	if (name.size == 0)
-		wh_request_fail(request, WH_ACCESS_REFUSED,
-				"operation not permitted on the default exchange");
-	return name.size == 0;
+	return name.size > 0 || wh_request_fail(request, WH_ACCESS_REFUSED,
+						"operation not permitted on the default exchange");
 }
 
-static bool refuses_missing(struct wh_request *request, const struct wh_exchange *exchange,
-			    struct wh_bytes name)
+static bool check_exists(struct wh_request *request, const struct wh_exchange *exchange,
+			 struct wh_bytes name)
 {
-	if (exchange == NULL)
-		wh_request_fail(request, WH_NOT_FOUND, "no " WH_EXCHANGE_FORMAT,
-				WH_NAME_ARGS(name, &request->method));
-	return exchange == NULL;
+	return exchange != NULL || wh_request_fail(request, WH_NOT_FOUND, "no " WH_EXCHANGE_FORMAT,
+						   WH_NAME_ARGS(name, &request->method));
 }
 
 static bool is_equivalent(const struct wh_method *declare, const struct wh_exchange_args *args,
 			  const struct wh_exchange *exchange, struct wh_error *error)
 {
-	const char *current = wh_exchange_type_name(exchange->type, exchange->delays);
-
-	if (!wh_bytes_equal(declare->type, wh_text(current))) {
-		*error = wh_inequivalent(declare, "type",
-					 wh_exchange_type_name(args->type, args->delays), current);
-		return false;
-	}
-	return wh_flag_matches(declare, "durable", declare->durable, exchange->durable, error) &&
+	return wh_field_matches(declare, "type", wh_exchange_type_name(args->type, args->delays),
+				wh_exchange_type_name(exchange->type, exchange->delays), error) &&
+	       wh_flag_matches(declare, "durable", declare->durable, exchange->durable, error) &&
 	       wh_flag_matches(declare, "auto_delete", declare->auto_delete, exchange->auto_delete,
 			       error) &&
 	       wh_flag_matches(declare, "internal", declare->internal, exchange->internal, error) &&
 	       wh_exchange_args_match(declare, exchange->arguments, error);
 }
 
-/* What it cannot route is read from it and written to the other, on the user's behalf. */
+/* Passing on unroutable messages needs read access here, and write access to the alternate. */
 static bool may_use_alternate(struct wh_request *request, const struct wh_exchange_args *args)
 {
 	return !args->has_alternate ||
@@ -65,9 +50,9 @@ static bool may_use_alternate(struct wh_request *request, const struct wh_exchan
 		wh_request_may_use_exchange(request, WH_WRITE, wh_name_bytes(&args->alternate)));
 }
 
-/* If not, it takes the request, and runs the handler again once that has changed. A delay queue can
- * be left over from a declaration that was cut short. */
-static bool has_delay_queue(struct wh_request *request)
+/* Returns whether the delay queue is ready. If not, this takes the request, to refuse or retry it.
+ * An interrupted declaration can leave a delay queue of the wrong durability. */
+static bool ensure_delay_queue(struct wh_request *request)
 {
 	const struct wh_method *declare = &request->method;
 	struct wh_meta_queue *delay_queue =
@@ -75,7 +60,7 @@ static bool has_delay_queue(struct wh_request *request)
 
 	if (delay_queue == NULL) {
 		if (!wh_request_may_create(request, &request->meta->queues,
-					   request->base->settings.limits.queues, "queues"))
+					   request->base->settings.limits.queues, "queues", false))
 			return false;
 		delay_queue = wh_meta_delay_queue_create(request->meta, request->vhost,
 							 declare->exchange, declare->durable);
@@ -94,7 +79,7 @@ void wh_handle_exchange_declare(struct wh_request *request)
 	struct wh_exchange_args args;
 	struct wh_error error;
 
-	if (refuses_default(request, method->exchange) ||
+	if (!check_not_default(request, method->exchange) ||
 	    (!method->passive &&
 	     !wh_request_may_use_exchange(request, WH_CONFIGURE, method->exchange)))
 		return;
@@ -103,7 +88,7 @@ void wh_handle_exchange_declare(struct wh_request *request)
 		(exchange == NULL ||
 		 wh_meta_is_uncommitted(request->meta, exchange->resource.store_id));
 	if (method->passive) {
-		if (!refuses_missing(request, exchange, method->exchange))
+		if (check_exists(request, exchange, method->exchange))
 			reply_once_applied(request);
 	} else if (!wh_exchange_args_parse(method, &args, &error) ||
 		   (exchange != NULL && !is_equivalent(method, &args, exchange, &error))) {
@@ -117,9 +102,8 @@ void wh_handle_exchange_declare(struct wh_request *request)
 	} else if (may_use_alternate(request, &args) &&
 		   wh_request_may_select_policies(request, WH_POLICY_EXCHANGE, method->exchange) &&
 		   wh_request_may_create(request, &request->meta->exchanges, WH_EXCHANGES_MAX,
-					 "exchanges") &&
-		   (!method->durable || wh_request_may_persist(request, "exchanges")) &&
-		   (!args.delays || has_delay_queue(request))) {
+					 "exchanges", method->durable) &&
+		   (!args.delays || ensure_delay_queue(request))) {
 		wh_exchange_create(request->meta, request->vhost, method, args.type)
 			->resource.store_id =
 			method->durable ? wh_meta_persist(request->meta, method) : 0;
@@ -132,7 +116,7 @@ void wh_handle_exchange_delete(struct wh_request *request)
 	struct wh_bytes name = request->method.exchange;
 	struct wh_exchange *exchange = wh_exchange_find(request->vhost, name);
 
-	if (refuses_default(request, name) ||
+	if (!check_not_default(request, name) ||
 	    !wh_request_may_use_exchange(request, WH_CONFIGURE, name))
 		return;
 	if (wh_bytes_start_with(name, wh_text("amq."))) {
@@ -161,9 +145,10 @@ static bool is_durable(const struct wh_resource *resource)
 		WH_CONTAINER_OF(resource, const struct wh_exchange, resource)->durable);
 }
 
-static void bind(struct wh_request *request, struct wh_exchange *source,
-		 struct wh_resource *destination)
+static void add_binding(struct wh_request *request, struct wh_exchange *source,
+			struct wh_resource *destination)
 {
+	bool durable = is_durable(&source->resource) && is_durable(destination);
 	struct wh_error error;
 	uint32_t weight;
 
@@ -171,29 +156,25 @@ static void bind(struct wh_request *request, struct wh_exchange *source,
 		wh_request_refuse(request, &error);
 		return;
 	}
-	/* Clients bind again at each start, also those that come to drain a full broker. */
+	/* An existing binding needs no room, so clients can rebind and drain a full broker. */
 	struct wh_binding *binding =
 		wh_binding_find(request->meta, source, destination, &request->method);
 
 	if (binding == NULL) {
 		if (!wh_request_may_create(request, &request->meta->bindings, WH_BINDINGS_MAX,
-					   "bindings"))
-			return;
-		if (is_durable(&source->resource) && is_durable(destination) &&
-		    !wh_request_may_persist(request, "bindings"))
+					   "bindings", durable))
 			return;
 		binding = wh_binding_add(request->meta, source, destination, &request->method,
 					 weight);
 	}
-	if (binding->store_id == 0 && request->meta->store != NULL &&
-	    is_durable(&source->resource) && is_durable(destination))
+	if (binding->store_id == 0 && request->meta->store != NULL && durable)
 		binding->store_id = wh_meta_persist(request->meta, &request->method);
 	request->needs_commit = wh_meta_is_uncommitted(request->meta, binding->store_id);
 	reply_once_applied(request);
 }
 
-static void unbind(struct wh_request *request, struct wh_exchange *source,
-		   struct wh_resource *destination)
+static void remove_binding(struct wh_request *request, struct wh_exchange *source,
+			   struct wh_resource *destination)
 {
 	struct wh_binding *binding =
 		wh_binding_find(request->meta, source, destination, &request->method);
@@ -204,11 +185,12 @@ static void unbind(struct wh_request *request, struct wh_exchange *source,
 		reply_once_applied(request);
 }
 
-/* With neither a queue nor a key, both are the name of the channel's last queue. */
-static void default_key(struct wh_request *request)
+/* A method with neither a queue name nor a key takes the channel's last queue as its key too. */
+static bool may_use_binding_key(struct wh_request *request)
 {
 	if (request->method.queue.size == 0 && request->method.routing_key.size == 0)
 		request->method.routing_key = wh_request_queue_name(request);
+	return wh_request_may_use_key(request, WH_READ);
 }
 
 /* Takes the request if it returns false. An empty queue name is refused later. */
@@ -216,7 +198,7 @@ static bool may_bind_queue(struct wh_request *request)
 {
 	struct wh_bytes queue = wh_request_queue_name(request);
 
-	return !refuses_default(request, request->method.exchange) &&
+	return check_not_default(request, request->method.exchange) &&
 	       (queue.size == 0 || wh_request_may_use_queue(request, WH_WRITE, queue)) &&
 	       wh_request_may_use_exchange(request, WH_READ, request->method.exchange);
 }
@@ -226,10 +208,8 @@ void wh_handle_queue_bind(struct wh_request *request)
 	struct wh_bytes name = request->method.exchange;
 	struct wh_exchange *source = wh_exchange_find(request->vhost, name);
 
-	if (!may_bind_queue(request) || refuses_missing(request, source, name))
-		return;
-	default_key(request);
-	if (!wh_request_may_use_key(request, WH_READ))
+	if (!may_bind_queue(request) || !check_exists(request, source, name) ||
+	    !may_use_binding_key(request))
 		return;
 
 	struct wh_meta_queue *queue = wh_request_queue(request, WH_WRITE);
@@ -237,17 +217,14 @@ void wh_handle_queue_bind(struct wh_request *request)
 	if (queue == NULL)
 		return;
 	request->method.queue = queue->options.name;
-	bind(request, source, &queue->resource);
+	add_binding(request, source, &queue->resource);
 }
 
 void wh_handle_queue_unbind(struct wh_request *request)
 {
 	struct wh_exchange *source = wh_exchange_find(request->vhost, request->method.exchange);
 
-	if (!may_bind_queue(request))
-		return;
-	default_key(request);
-	if (!wh_request_may_use_key(request, WH_READ))
+	if (!may_bind_queue(request) || !may_use_binding_key(request))
 		return;
 	request->needs_commit = true;
 	if (source != NULL &&
@@ -258,7 +235,7 @@ void wh_handle_queue_unbind(struct wh_request *request)
 			return;
 		request->needs_commit = is_durable(&source->resource) &&
 					(source->auto_delete || is_durable(&queue->resource));
-		unbind(request, source, &queue->resource);
+		remove_binding(request, source, &queue->resource);
 	} else {
 		reply_once_applied(request);
 	}
@@ -270,8 +247,8 @@ void wh_handle_exchange_binding(struct wh_request *request)
 	struct wh_exchange *source = wh_exchange_find(request->vhost, method->exchange);
 	struct wh_exchange *destination = wh_exchange_find(request->vhost, method->destination);
 
-	if (refuses_default(request, method->exchange) ||
-	    refuses_default(request, method->destination) ||
+	if (!check_not_default(request, method->exchange) ||
+	    !check_not_default(request, method->destination) ||
 	    !wh_request_may_use_exchange(request, WH_WRITE, method->destination) ||
 	    !wh_request_may_use_exchange(request, WH_READ, method->exchange) ||
 	    !wh_request_may_use_key(request, WH_READ))
@@ -279,11 +256,11 @@ void wh_handle_exchange_binding(struct wh_request *request)
 	if (method->id == WH_EXCHANGE_UNBIND) {
 		request->needs_commit = true;
 		if (source != NULL && destination != NULL)
-			unbind(request, source, &destination->resource);
+			remove_binding(request, source, &destination->resource);
 		else
 			reply_once_applied(request);
-	} else if (!refuses_missing(request, source, method->exchange) &&
-		   !refuses_missing(request, destination, method->destination)) {
-		bind(request, source, &destination->resource);
+	} else if (check_exists(request, source, method->exchange) &&
+		   check_exists(request, destination, method->destination)) {
+		add_binding(request, source, &destination->resource);
 	}
 }

@@ -5,7 +5,7 @@
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
 
-/* For all of connection.start but the server's properties. */
+/* Room for the rest of connection.start, besides the server's properties. */
 #define START_FIELDS_BYTES 128
 
 static const char *const capabilities[] = {
@@ -20,7 +20,7 @@ void wh_handshake_start(struct wh_ctrl_conn *connection)
 	struct wh_writer properties = wh_writer_of(table, sizeof(table));
 
 	wh_write_string(wh_entry(&properties, "product"), wh_text("wirehare"));
-	/* Clients compare this with RabbitMQ's versions to learn what they may use. */
+	/* Clients compare this with RabbitMQ's versions to decide which features to use. */
 	wh_write_string(wh_entry(&properties, "version"), wh_text(WH_RABBITMQ_VERSION));
 	wh_write_string(wh_entry(&properties, "product_version"), wh_text(WH_VERSION));
 	wh_write_string(wh_entry(&properties, "cluster_name"),
@@ -45,16 +45,12 @@ void wh_handshake_start(struct wh_ctrl_conn *connection)
 			  });
 }
 
-static uint16_t channel_max_of(const struct wh_ctrl_conns *conns)
+static bool has_capability(const struct wh_ctrl_conn *connection, const char *capability)
 {
-	return (uint16_t)conns->base->settings.limits.channels;
-}
+	struct wh_value table = wh_table_find(connection->client_properties, "capabilities");
 
-static bool client_can(const struct wh_ctrl_conn *connection, const char *capability)
-{
-	struct wh_value all = wh_table_find(connection->client_properties, "capabilities");
-
-	return all.kind == WH_VALUE_TABLE && wh_value_is_true(wh_table_find(all.bytes, capability));
+	return table.kind == WH_VALUE_TABLE &&
+	       wh_value_is_true(wh_table_find(table.bytes, capability));
 }
 
 static void drop(struct wh_ctrl_conn *connection, const char *reason)
@@ -73,24 +69,24 @@ static void refuse_login(struct wh_ctrl_conn *connection, const struct wh_method
 			    "For details see the broker logfile.",
 			    WH_BYTES_ARGS(start_ok->mechanism));
 
-	if (client_can(connection, "authentication_failure_close"))
+	if (has_capability(connection, "authentication_failure_close"))
 		wh_ctrl_conn_send_close(connection, 0, &error);
 	drop(connection, reason);
 }
 
 static void log_in(struct wh_ctrl_conn *connection, const struct wh_method *start_ok)
 {
-	struct wh_ctrl_conns *conns = connection->conns;
+	const struct wh_control_settings *settings = &connection->conns->base->settings;
 	char reason[WH_LOGIN_REASON_BYTES];
-	uint8_t *properties = wh_heap_alloc(conns->heap, start_ok->properties.size);
+	uint8_t *properties = wh_heap_alloc(connection->conns->heap, start_ok->properties.size);
 
 	wh_copy(properties, start_ok->properties);
 	connection->client_properties = wh_bytes_of(properties, start_ok->properties.size);
-	connection->wants_cancel_notify = client_can(connection, "consumer_cancel_notify");
-	/* Celery treats any product not named RabbitMQ as keeping to the letter of AMQP 0-9-1. */
+	connection->wants_cancel_notify = has_capability(connection, "consumer_cancel_notify");
+	/* Unless the product is RabbitMQ, Celery expects basic.qos to change running consumers. */
 	connection->qos_changes_consumers = wh_bytes_equal(
 		wh_table_find(start_ok->properties, "product").bytes, wh_text("py-amqp"));
-	connection->wants_blocked_notify = client_can(connection, "connection.blocked");
+	connection->wants_blocked_notify = has_capability(connection, "connection.blocked");
 	if (!wh_login(connection, start_ok, reason)) {
 		refuse_login(connection, start_ok, reason);
 		return;
@@ -99,27 +95,26 @@ static void log_in(struct wh_ctrl_conn *connection, const struct wh_method *star
 	wh_ctrl_conn_send(connection, 0,
 			  &(struct wh_method){
 				  .id = WH_CONNECTION_TUNE,
-				  .channel_max = channel_max_of(conns),
-				  .frame_max = conns->base->settings.frame_max,
-				  .heartbeat = conns->base->settings.heartbeat_s,
+				  .channel_max = (uint16_t)settings->limits.channels,
+				  .frame_max = settings->frame_max,
+				  .heartbeat = settings->heartbeat_s,
 			  });
 }
 
-/* A client that asks for no limit gets ours. */
+/* A client that asks for no limit gets the broker's. */
 static void tune(struct wh_ctrl_conn *connection, const struct wh_method *tune_ok)
 {
-	struct wh_ctrl_conns *conns = connection->conns;
+	const struct wh_control_settings *settings = &connection->conns->base->settings;
+	uint16_t channel_max = (uint16_t)settings->limits.channels;
 
-	connection->frame_max =
-		tune_ok->frame_max > 0 ? tune_ok->frame_max : conns->base->settings.frame_max;
-	connection->channel_max =
-		tune_ok->channel_max > 0 ? tune_ok->channel_max : channel_max_of(conns);
+	connection->frame_max = tune_ok->frame_max > 0 ? tune_ok->frame_max : settings->frame_max;
+	connection->channel_max = tune_ok->channel_max > 0 ? tune_ok->channel_max : channel_max;
 	connection->heartbeat_s = tune_ok->heartbeat;
 	connection->state = WH_AWAITS_OPEN;
 	if (connection->frame_max < WH_FRAME_MAX_LOWEST ||
-	    connection->frame_max > conns->base->settings.frame_max)
+	    connection->frame_max > settings->frame_max)
 		drop(connection, "its frame_max is below 4096, or above what was offered");
-	else if (connection->channel_max > channel_max_of(conns))
+	else if (connection->channel_max > channel_max)
 		drop(connection, "its channel_max is above what was offered");
 }
 
@@ -165,14 +160,15 @@ static bool may_open(const struct wh_ctrl_conn *connection, struct wh_bytes name
 				     "access to vhost '%.*s' refused for user '%.*s'",
 				     WH_BYTES_ARGS(name), WH_BYTES_ARGS(user->named.name));
 	else if (!wh_ctrl_admits(connection, connection->conns->open_connections))
-		*error = wh_ctrl_no_memory_error(WH_CONNECTION_OPEN, "connections");
+		*error = wh_error_of(WH_RESOURCE_ERROR, WH_CONNECTION_OPEN, WH_NO_MEMORY_FORMAT,
+				     "connections");
 	else
 		return user == NULL || connection->is_direct ||
 		       is_within_limits(connection->conns, user, vhost, error);
 	return false;
 }
 
-static void open_virtual_host(struct wh_ctrl_conn *connection, struct wh_bytes name)
+static void open_vhost(struct wh_ctrl_conn *connection, struct wh_bytes name)
 {
 	struct wh_error error;
 
@@ -199,7 +195,7 @@ void wh_handshake_continue(struct wh_ctrl_conn *connection, const struct wh_meth
 	else if (connection->state == WH_AWAITS_TUNE_OK && method->id == WH_CONNECTION_TUNE_OK)
 		tune(connection, method);
 	else if (connection->state == WH_AWAITS_OPEN && method->id == WH_CONNECTION_OPEN)
-		open_virtual_host(connection, method->virtual_host);
+		open_vhost(connection, method->virtual_host);
 	else
 		drop(connection, "it sent a method out of turn in the handshake");
 }

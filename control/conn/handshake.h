@@ -1,11 +1,11 @@
-/* From connection.start to connection.open-ok. */
+/* The connection handshake, from connection.start to connection.open-ok. */
 #pragma once
 
 #include "control/conn/connection.h"
 
 void wh_handshake_start(struct wh_ctrl_conn *connection);
 
-/* Takes a method on channel 0 of a connection that is not running yet. */
+/* Handles a method on channel 0 of a connection that is not open yet. */
 void wh_handshake_continue(struct wh_ctrl_conn *connection, const struct wh_method *method);
 
 /* login.c */
@@ -14,6 +14,6 @@ void wh_handshake_continue(struct wh_ctrl_conn *connection, const struct wh_meth
 
 struct wh_bytes wh_login_mechanisms(const struct wh_ctrl_conn *connection);
 
-/* Sets the connection's user and mechanism, or else gives a reason that is fit for the log. */
+/* Sets the connection's user and mechanism, or returns false with a reason that is safe to log. */
 bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
 	      char reason[WH_LOGIN_REASON_BYTES]);

@@ -1,10 +1,10 @@
-/* Finds out who a client is, from its connection.start-ok. */
+/* Authenticates a client from its connection.start-ok. */
 #include <stdio.h>
 
 #include "control/conn/handshake.h"
 
 struct credentials {
-	const char *mechanism; /* NULL for one that was not offered */
+	const char *mechanism; /* NULL if the client chose one that was not offered */
 	struct wh_bytes user, password;
 	bool is_authenticated; /* by the transport */
 };
@@ -15,7 +15,7 @@ struct wh_bytes wh_login_mechanisms(const struct wh_ctrl_conn *connection)
 						     : "PLAIN AMQPLAIN");
 }
 
-/* Takes the bytes before the next NUL, and the NUL. */
+/* Returns the bytes before the next NUL, and skips the NUL. */
 static struct wh_bytes read_terminated(struct wh_reader *reader)
 {
 	struct wh_bytes text =
@@ -69,32 +69,32 @@ static WH_PRINTF(2, 3) bool refuse(char *reason, const char *format, ...)
 	return false;
 }
 
-/* A name that is nobody's stays out of the log, since it may be a password in the wrong place. */
+/* An unknown user name is not logged, since it may be a password in the wrong field. */
 bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
 	      char reason[WH_LOGIN_REASON_BYTES])
 {
-	struct credentials given = read_credentials(connection, start_ok);
-	struct wh_user *user = wh_user_find(connection->conns->meta, given.user);
+	struct credentials login = read_credentials(connection, start_ok);
+	struct wh_user *user = wh_user_find(connection->conns->meta, login.user);
 	bool is_authenticated =
-		given.is_authenticated || wh_user_has_password(user, given.password);
+		login.is_authenticated || wh_user_has_password(user, login.password);
 
-	if (given.mechanism == NULL)
+	if (login.mechanism == NULL)
 		return refuse(reason, "it chose a login mechanism that was not offered");
-	if (connection->is_direct && given.user.size == 0)
+	if (connection->is_direct && login.user.size == 0)
 		return true;
 	if (user == NULL)
 		return is_authenticated ? refuse(reason, "there is no user '%.*s'",
-						 WH_BYTES_ARGS(given.user))
+						 WH_BYTES_ARGS(login.user))
 					: refuse(reason, "it gave a name that is no user's");
 	if (!is_authenticated)
-		return refuse(reason, "wrong password for user '%.*s'", WH_BYTES_ARGS(given.user));
+		return refuse(reason, "wrong password for user '%.*s'", WH_BYTES_ARGS(login.user));
 	if (wh_is_local_only(&connection->conns->base->settings.access, user->named.name) &&
 	    !is_loopback(&connection->peer))
 		return refuse(reason,
 			      "%.*s may log in from loopback only; see --allow-remote-guest and "
 			      "loopback_users",
-			      WH_BYTES_ARGS(given.user));
+			      WH_BYTES_ARGS(login.user));
 	connection->user = user;
-	connection->mechanism = given.mechanism;
+	connection->mechanism = login.mechanism;
 	return true;
 }

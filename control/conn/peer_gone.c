@@ -1,18 +1,17 @@
-/* A client can die while it is blocked, or while one of its methods waits for the disk. Its session
- * then cannot end, since what the client has sent still counts. But its deliveries, its exclusive
- * queues and its place under the limits are wanted by others, so those are released. */
+/* Handles a client that disconnects while it is blocked, or while one of its methods waits for the
+ * disk. The connection cannot end yet, since its remaining input must still be processed. But other
+ * clients need its deliveries, exclusive queues and share of the limits, so those are released. */
 #include "control/conn/consumer.h"
 
-/* Releasing undoes the acks that the client sent after the method. So a sync that is merely under
- * way is waited for. */
+/* Releasing voids the acks that are still in the input, so we wait out a normal sync. */
 #define SLOW_DISK_US (250 * WH_MILLISECOND_US)
 #define CHECK_US (50 * WH_MILLISECOND_US)
 
-/* The acks of a transaction must take effect along with its publishes, which may be in their queues
- * already. So the messages that it settles stay held. */
+/* A transaction's acks must take effect together with its publishes, which may be in their queues
+ * already. So the deliveries that it settles are not requeued. */
 static bool may_be_committing(const struct wh_ctrl_channel *channel)
 {
-	return channel->id == channel->connection->committing &&
+	return channel->id == channel->connection->committing_channel &&
 	       !wh_window_empty(&channel->unacked.tx_acks);
 }
 
@@ -34,8 +33,10 @@ static void release_channel(struct wh_ctrl_channel *channel)
 		struct wh_ctrl_consumer *consumer =
 			WH_CONTAINER_OF(link, struct wh_ctrl_consumer, channel_link);
 
-		(may_be_committing(channel) ? wh_ctrl_consumer_force_cancel
-					    : wh_ctrl_consumer_remove)(consumer);
+		if (may_be_committing(channel))
+			wh_ctrl_consumer_cancel(consumer, NULL);
+		else
+			wh_ctrl_consumer_remove(consumer);
 	}
 	if (may_be_committing(channel))
 		wh_unacked_requeue_all(&channel->unacked, channel->conns->ipc);
@@ -52,7 +53,7 @@ static void release(struct wh_ctrl_conn *connection)
 		wh_unacked_catch_up(&channel_at(link)->unacked, conns->ipc);
 		releases_all &= !may_be_committing(channel_at(link));
 	}
-	/* One mail for all its channels lets a shard see what the client held together. */
+	/* One RELEASE for all channels lets a shard see which messages were held together. */
 	if (releases_all)
 		send_release(conns, connection->shards, connection->id, 0);
 	WH_LIST_FOR_EACH(link, &connection->channels) {
@@ -79,7 +80,7 @@ static bool is_disk_in_trouble(const struct wh_store *store)
 	return disk.is_failing || disk.unresponsive_us >= SLOW_DISK_US;
 }
 
-/* It goes on looking, since the client's later methods may take more, and wait again. */
+/* The check repeats, since the client's remaining methods may acquire more, and then wait again. */
 static void on_check(struct wh_timer *timer, uint64_t now_us)
 {
 	struct wh_ctrl_conn *connection =
@@ -99,7 +100,7 @@ void wh_ctrl_conn_on_peer_gone(struct wh_ctrl_conns *conns, const struct wh_msg_
 
 	if (connection == NULL)
 		return;
-	connection->committing = msg->committing;
+	connection->committing_channel = msg->committing;
 	wh_timer_stop(&connection->peer_gone_timer);
 	wh_timer_init(&connection->peer_gone_timer, on_check);
 	on_check(&connection->peer_gone_timer, conns->base->now_us);

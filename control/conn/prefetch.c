@@ -27,7 +27,7 @@ void wh_prefetch_add_shard(struct wh_prefetch *prefetch, struct wh_ipc *ipc, uns
 		wh_prefetch_set(prefetch, ipc, prefetch->limit);
 }
 
-/* Shares out the free slots, starting after the shard that was served last. */
+/* Divides the free credit among the requesting shards, starting after the one served last. */
 static void grant(struct wh_prefetch *prefetch, struct wh_ipc *ipc)
 {
 	while (prefetch->requesting != 0 && prefetch->granted < prefetch->limit) {
@@ -46,14 +46,14 @@ static void grant(struct wh_prefetch *prefetch, struct wh_ipc *ipc)
 }
 
 void wh_prefetch_on_report(struct wh_prefetch *prefetch, struct wh_ipc *ipc,
-			   const struct wh_msg_prefetch_report *report, unsigned shard)
+			   const struct wh_msg_prefetch_report *report)
 {
 	if (report->generation != prefetch->generation)
 		return;
 	prefetch->granted += report->change;
-	prefetch->unreported &= ~wh_bit(shard);
+	prefetch->unreported &= ~wh_bit(ipc->sender);
 	if (report->wants_more)
-		prefetch->requesting |= wh_bit(shard);
+		prefetch->requesting |= wh_bit(ipc->sender);
 	if (prefetch->unreported == 0)
 		grant(prefetch, ipc);
 }

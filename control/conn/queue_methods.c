@@ -4,23 +4,19 @@
 #include "control/meta/persist.h"
 #include "control/meta/policy.h"
 
-static uint32_t wire_count(uint64_t count)
+static bool fail_locked(struct wh_request *request, const struct wh_meta_queue *queue)
 {
-	return (uint32_t)WH_MIN(count, UINT32_MAX);
+	return wh_request_fail(
+		request, WH_RESOURCE_LOCKED,
+		"cannot obtain exclusive access to locked " WH_QUEUE_FORMAT ". It could be "
+		"originally declared on another connection or the exclusive property value "
+		"does not match that of the original declaration.",
+		WH_NAME_ARGS(queue->options.name, &request->method));
 }
 
-static void fail_locked(struct wh_request *request, const struct wh_meta_queue *queue)
-{
-	wh_request_fail(request, WH_RESOURCE_LOCKED,
-			"cannot obtain exclusive access to locked " WH_QUEUE_FORMAT ". It could be "
-			"originally declared on another connection or the exclusive property value "
-			"does not match that of the original declaration.",
-			WH_NAME_ARGS(queue->options.name, &request->method));
-}
-
-/* Returns the queue if the client may use it now, and otherwise takes the request. */
-static struct wh_meta_queue *usable(struct wh_request *request, struct wh_meta_queue *queue,
-				    struct wh_bytes name)
+/* Returns the queue if the client may use it now. Otherwise takes the request and returns NULL. */
+static struct wh_meta_queue *check_usable(struct wh_request *request, struct wh_meta_queue *queue,
+					  struct wh_bytes name)
 {
 	if (queue == NULL)
 		wh_request_fail(request, WH_NOT_FOUND, "no " WH_QUEUE_FORMAT,
@@ -50,29 +46,27 @@ struct wh_meta_queue *wh_request_queue(struct wh_request *request, enum wh_acces
 {
 	struct wh_bytes name = wh_request_queue_name(request);
 	struct wh_meta_queue *queue = wh_meta_queue_find(request->vhost, name);
-	/* Direct reply-to takes no permission, and its queue is for its own connection alone. */
+	/* Direct reply-to needs no permission, and only its own connection can use its queue. */
 	bool is_reply_consumer = queue != NULL && queue->options.is_reply_to &&
 				 name.data == request->generated_queue;
 
 	if (name.size == 0)
 		wh_request_fail(request, WH_NOT_FOUND, "no previously declared queue");
 	else if (is_reply_consumer || wh_request_may_use_queue(request, access, name))
-		return usable(request, queue, name);
+		return check_usable(request, queue, name);
 	return NULL;
 }
 
 void wh_request_create_queue(struct wh_request *request,
 			     const struct wh_meta_queue_options *options)
 {
+	bool is_stored = options->durable && options->owner == 0;
+
 	if (!wh_request_may_create(request, &request->meta->queues,
-				   request->base->settings.limits.queues, "queues"))
-		return;
-	if (options->durable && options->owner == 0 && !wh_request_may_persist(request, "queues"))
+				   request->base->settings.limits.queues, "queues", is_stored))
 		return;
 
-	uint64_t store_id = options->durable && options->owner == 0
-				    ? wh_meta_persist(request->meta, &request->method)
-				    : 0;
+	uint64_t store_id = is_stored ? wh_meta_persist(request->meta, &request->method) : 0;
 	struct wh_meta_queue *queue =
 		wh_meta_queue_create(request->meta, request->vhost, options, store_id);
 
@@ -81,21 +75,21 @@ void wh_request_create_queue(struct wh_request *request,
 	wh_request_retry_after(request, queue);
 }
 
-/* An import has no user and is not held to the limit, since a virtual host whose limit was lowered
- * exports more queues than that. If there is no room, this takes the request. */
+/* An import, which has no user, is exempt: a vhost whose limit was lowered exports more queues than
+ * the limit allows. Takes the request if it returns false. */
 static bool is_within_vhost_limit(struct wh_request *request)
 {
 	size_t limit = wh_limit_of(request->vhost->record.table, WH_MAX_QUEUES);
 
 	if (request->channel->connection->user == NULL || request->vhost->queue_count < limit)
 		return true;
-	wh_request_fail(request, WH_PRECONDITION_FAILED,
-			"cannot declare queue '%.*s': queue limit in vhost '%.*s' (%zu) is reached",
-			WH_NAME_ARGS(request->method.queue, &request->method), limit);
-	return false;
+	return wh_request_fail(
+		request, WH_PRECONDITION_FAILED,
+		"cannot declare queue '%.*s': queue limit in vhost '%.*s' (%zu) is reached",
+		WH_NAME_ARGS(request->method.queue, &request->method), limit);
 }
 
-static void create(struct wh_request *request)
+static void declare_new(struct wh_request *request)
 {
 	const struct wh_method *method = &request->method;
 	struct wh_meta_queue_args arguments;
@@ -112,7 +106,7 @@ static void create(struct wh_request *request)
 		wh_request_refuse(request, &error);
 		return;
 	}
-	/* Dead-lettering reads from the one and writes to the other, on the user's behalf. */
+	/* Dead-lettering needs read access to the queue, and write access to the exchange. */
 	if (arguments.shard.dead_letters &&
 	    (!wh_request_may_use_queue(request, WH_READ, method->queue) ||
 	     !wh_request_may_use_exchange(request, WH_WRITE,
@@ -131,7 +125,7 @@ static void create(struct wh_request *request)
 		wh_request_create_queue(request, &options);
 }
 
-/* Takes the request if the declaration differs from the queue. */
+/* Takes the request, and returns false, if the declaration differs from the queue. */
 static bool check_equivalent(struct wh_request *request, const struct wh_meta_queue *queue)
 {
 	const struct wh_meta_queue_options *current = &queue->options;
@@ -139,39 +133,17 @@ static bool check_equivalent(struct wh_request *request, const struct wh_meta_qu
 	struct wh_error error;
 
 	if (method->exclusive != (current->owner != 0))
-		fail_locked(request, queue);
-	else if (!wh_flag_matches(method, "durable", method->durable, current->durable, &error) ||
-		 !wh_flag_matches(method, "auto_delete", method->auto_delete, current->auto_delete,
-				  &error) ||
-		 !wh_meta_queue_args_match(method, current->arguments, &error))
-		wh_request_refuse(request, &error);
-	else
+		return fail_locked(request, queue);
+	if (wh_flag_matches(method, "durable", method->durable, current->durable, &error) &&
+	    wh_flag_matches(method, "auto_delete", method->auto_delete, current->auto_delete,
+			    &error) &&
+	    wh_meta_queue_args_match(method, current->arguments, &error))
 		return true;
-	return false;
+	return wh_request_refuse(request, &error);
 }
 
-static void on_declared(struct wh_completion *completion)
-{
-	struct wh_request *request = wh_request_continue(completion);
-
-	if (request != NULL)
-		wh_request_reply(request,
-				 &(struct wh_method){
-					 .id = WH_QUEUE_DECLARE_OK,
-					 .queue = request->method.queue,
-					 .message_count = wire_count(completion->reply.ready),
-					 .consumer_count = wire_count(request->consumer_count),
-				 });
-}
-
-static void on_counted(struct wh_completion *completion)
-{
-	wh_request_await_commit(WH_CONTAINER_OF(completion, struct wh_request, completion),
-				on_declared);
-}
-
-/* The type becomes an argument, so it is compared and stored as one that the client gave, and no
- * later default changes the queue. The arguments end the payload, and grow into its spare bytes. */
+/* The type becomes an argument, so it is compared and stored like the client's own, and a later
+ * default cannot change it. The arguments end the payload, so they can grow into the tailroom. */
 static void add_default_type(struct wh_request *request)
 {
 	struct wh_method *declare = &request->method;
@@ -186,17 +158,17 @@ static void add_default_type(struct wh_request *request)
 					 declare->arguments.size + wh_written(&entry).size);
 }
 
-/* For a new queue this runs twice: to create it, and then to report on it as on any other. */
+/* For a new queue this runs twice: first to create it, and then to reply as for an existing one. */
 void wh_handle_queue_declare(struct wh_request *request)
 {
 	struct wh_method *method = &request->method;
 
 	if (wh_reply_to_declare(request))
 		return;
-	/* A queue that this request has just made must match it, whatever the default is by now. */
-	if (!request->has_queue_type)
+	/* Only once: the second run must match the new queue even if the default has changed. */
+	if (!request->is_type_resolved)
 		add_default_type(request);
-	request->has_queue_type = true;
+	request->is_type_resolved = true;
 	if (method->queue.size == 0 && !method->passive)
 		method->queue = wh_control_generate_name(request->base, "amq.gen-",
 							 request->generated_queue);
@@ -206,10 +178,10 @@ void wh_handle_queue_declare(struct wh_request *request)
 	struct wh_meta_queue *queue = wh_meta_queue_find(request->vhost, method->queue);
 
 	if (queue == NULL && !method->passive) {
-		create(request);
+		declare_new(request);
 		return;
 	}
-	queue = usable(request, queue, method->queue);
+	queue = check_usable(request, queue, method->queue);
 	if (queue == NULL || (!method->passive && !check_equivalent(request, queue)))
 		return;
 	request->channel->last_queue = wh_name_of(method->queue);
@@ -219,19 +191,7 @@ void wh_handle_queue_declare(struct wh_request *request)
 	request->needs_commit =
 		!method->passive && wh_meta_is_uncommitted(request->meta, queue->resource.store_id);
 	wh_completion_query(request->base, &request->completion, queue->resource.id, WH_QUERY_COUNT,
-			    on_counted);
-}
-
-static void on_purged(struct wh_completion *completion)
-{
-	struct wh_request *request = wh_request_continue(completion);
-
-	if (request != NULL)
-		wh_request_reply(request,
-				 &(struct wh_method){
-					 .id = WH_QUEUE_PURGE_OK,
-					 .message_count = wire_count(completion->reply.ready),
-				 });
+			    wh_request_complete);
 }
 
 void wh_handle_queue_purge(struct wh_request *request)
@@ -240,7 +200,7 @@ void wh_handle_queue_purge(struct wh_request *request)
 
 	if (queue != NULL)
 		wh_completion_query(request->base, &request->completion, queue->resource.id,
-				    WH_QUERY_PURGE, on_purged);
+				    WH_QUERY_PURGE, wh_request_complete);
 }
 
 static void on_deleted(struct wh_completion *completion)
@@ -253,11 +213,7 @@ static void on_deleted(struct wh_completion *completion)
 		wh_request_fail(request, WH_PRECONDITION_FAILED, WH_QUEUE_FORMAT " not empty",
 				WH_NAME_ARGS(wh_request_queue_name(request), &request->method));
 	else
-		wh_request_reply(request,
-				 &(struct wh_method){
-					 .id = WH_QUEUE_DELETE_OK,
-					 .message_count = wire_count(completion->reply.ready),
-				 });
+		wh_request_reply(request);
 }
 
 void wh_handle_queue_delete(struct wh_request *request)
@@ -266,7 +222,7 @@ void wh_handle_queue_delete(struct wh_request *request)
 
 	if (name.size > 0 && wh_meta_queue_find(request->vhost, name) == NULL) {
 		if (wh_request_may_use_queue(request, WH_CONFIGURE, name))
-			wh_request_reply(request, &(struct wh_method){ WH_QUEUE_DELETE_OK });
+			wh_request_reply(request);
 		return;
 	}
 

@@ -1,5 +1,5 @@
-/* Direct reply-to. Behind the pseudo-queue is a real one that nobody lists: exclusive, on the
- * requester's own core, and gone with its consumer. Its name is the address of the replies. */
+/* Direct reply-to. Behind the pseudo-queue is a real, unlisted queue on the requester's data core.
+ * It is exclusive and auto-delete, and its name is the reply address. */
 #include "control/conn/request.h"
 
 #define ADDRESS_PREFIX WH_DIRECT_REPLY_TO "."
@@ -12,8 +12,8 @@ bool wh_reply_to_declare(struct wh_request *request)
 	if (!wh_bytes_equal(name, wh_text(WH_DIRECT_REPLY_TO)) &&
 	    (queue == NULL || !queue->options.is_reply_to || queue->consumer_count == 0))
 		return false;
-	wh_request_reply(request, &(struct wh_method){ WH_QUEUE_DECLARE_OK, .queue = name,
-						       .consumer_count = 1 });
+	request->consumer_count = 1;
+	wh_request_reply(request);
 	return true;
 }
 

@@ -1,4 +1,4 @@
-/* Decides whether a method is in its place, and finds its handler. */
+/* Checks that a method is valid in its connection's and channel's state, and runs its handler. */
 #include "control/conn/request.h"
 
 #include "control/conn/authorize.h"
@@ -19,21 +19,35 @@ static void finish(struct wh_request *request)
 	wh_heap_free(request->base->heap, request);
 }
 
-void wh_request_reply(struct wh_request *request, const struct wh_method *reply)
+/* Each -ok has the id after its method's, except exchange.unbind-ok. The encoder ignores the fields
+ * that the -ok does not have. */
+void wh_request_reply(struct wh_request *request)
 {
-	if (!request->method.no_wait)
-		wh_ctrl_conn_send(request->channel->connection, request->channel->number, reply);
+	const struct wh_method *method = &request->method;
+	struct wh_method ok = {
+		.id = method->id == WH_EXCHANGE_UNBIND ? WH_EXCHANGE_UNBIND_OK : method->id + 1,
+		.queue = method->queue,
+		.consumer_tag = method->consumer_tag,
+		.message_count = (uint32_t)WH_MIN(request->completion.reply.ready, UINT32_MAX),
+		.consumer_count = (uint32_t)WH_MIN(request->consumer_count, UINT32_MAX),
+		.active = method->active,
+		.reserved_1 = 1, /* the ticket in access.request-ok */
+	};
+
+	if (!method->no_wait)
+		wh_ctrl_conn_send(request->channel->connection, request->channel->number, &ok);
 	finish(request);
 }
 
-void wh_request_refuse(struct wh_request *request, struct wh_error *error)
+bool wh_request_refuse(struct wh_request *request, struct wh_error *error)
 {
 	error->method = request->method.id;
 	wh_ctrl_channel_fail(request->channel, error);
 	finish(request);
+	return false;
 }
 
-void wh_request_fail(struct wh_request *request, enum wh_reply_code code, const char *format, ...)
+bool wh_request_fail(struct wh_request *request, enum wh_reply_code code, const char *format, ...)
 {
 	va_list arguments;
 
@@ -41,7 +55,7 @@ void wh_request_fail(struct wh_request *request, enum wh_reply_code code, const 
 	struct wh_error error = wh_error_of_list(code, request->method.id, format, arguments);
 	va_end(arguments);
 
-	wh_request_refuse(request, &error);
+	return wh_request_refuse(request, &error);
 }
 
 static bool may_use(struct wh_request *request, enum wh_access_kind access, bool is_exchange,
@@ -49,10 +63,8 @@ static bool may_use(struct wh_request *request, enum wh_access_kind access, bool
 {
 	struct wh_error error;
 
-	if (wh_ctrl_authorize(request->channel->connection, access, is_exchange, name, &error))
-		return true;
-	wh_request_refuse(request, &error);
-	return false;
+	return wh_ctrl_authorize(request->channel->connection, access, is_exchange, name, &error) ||
+	       wh_request_refuse(request, &error);
 }
 
 bool wh_request_may_use_queue(struct wh_request *request, enum wh_access_kind access,
@@ -76,13 +88,12 @@ bool wh_request_may_use_key(struct wh_request *request, enum wh_access_kind acce
 	if (permission == NULL ||
 	    wh_topic_permission_allows(permission, access, method->routing_key))
 		return true;
-	wh_request_fail(request, WH_ACCESS_REFUSED,
-			"%s access to topic '%.*s' in " WH_EXCHANGE_FORMAT
-			" refused for user '%.*s'",
-			wh_access_names[access], WH_BYTES_ARGS(method->routing_key),
-			WH_NAME_ARGS(method->exchange, method),
-			WH_BYTES_ARGS(permission->user->named.name));
-	return false;
+	return wh_request_fail(request, WH_ACCESS_REFUSED,
+			       "%s access to topic '%.*s' in " WH_EXCHANGE_FORMAT
+			       " refused for user '%.*s'",
+			       wh_access_names[access], WH_BYTES_ARGS(method->routing_key),
+			       WH_NAME_ARGS(method->exchange, method),
+			       WH_BYTES_ARGS(permission->user->named.name));
 }
 
 bool wh_request_may_select_policies(struct wh_request *request, unsigned target,
@@ -90,41 +101,38 @@ bool wh_request_may_select_policies(struct wh_request *request, unsigned target,
 {
 	struct wh_error error;
 
-	if (wh_policies_are_decidable(request->vhost, target, name, &error))
-		return true;
-	wh_request_refuse(request, &error);
-	return false;
+	return wh_policies_are_decidable(request->vhost, target, name, &error) ||
+	       wh_request_refuse(request, &error);
 }
 
 bool wh_request_may_create(struct wh_request *request, const struct wh_registry *registry,
-			   size_t most, const char *plural)
+			   size_t limit, const char *plural, bool is_stored)
 {
+	const struct wh_admission *admission = request->meta->admission;
 	bool is_consumer = registry == &request->conns->consumers;
 
-	if (registry->count >= most) {
-		wh_request_fail(request, WH_PRECONDITION_FAILED, "the limit of %zu %s is reached",
-				most, plural);
-	} else if (is_consumer ? !wh_ctrl_admits(request->channel->connection, registry->count)
-			       : !wh_admission_allows_metadata(request->meta->admission)) {
-		struct wh_error error = wh_ctrl_no_memory_error(request->method.id, plural);
-
-		wh_request_refuse(request, &error);
-	} else if (!is_consumer &&
-		   request->meta->admission->alarms.sent.level == WH_MEMORY_EXHAUSTED) {
-		wh_request_fail(
-			request, WH_RESOURCE_ERROR,
-			"no memory is left for more %s: all of --memory is in use. Consume or "
-			"purge messages, or raise it",
-			plural);
-	} else {
-		return true;
-	}
-	return false;
+	if (registry->count >= limit)
+		return wh_request_fail(request, WH_PRECONDITION_FAILED,
+				       "the limit of %zu %s is reached", limit, plural);
+	if (is_consumer ? !wh_ctrl_admits(request->channel->connection, registry->count)
+			: !wh_admission_allows_metadata(admission))
+		return wh_request_fail(request, WH_RESOURCE_ERROR, WH_NO_MEMORY_FORMAT, plural);
+	if (!is_consumer && admission->alarms.sent.level == WH_MEMORY_EXHAUSTED)
+		return wh_request_fail(request, WH_RESOURCE_ERROR,
+				       "no memory is left for more %s: all of --memory is in use. "
+				       "Consume or purge messages, or raise it",
+				       plural);
+	if (is_stored && !wh_meta_can_persist(request->meta))
+		return wh_request_fail(request, WH_RESOURCE_ERROR,
+				       "the disk has no room for more durable %s. Consume, purge "
+				       "or delete, or make room on it",
+				       plural);
+	return true;
 }
 
 struct wh_request *wh_request_continue(struct wh_completion *completion)
 {
-	struct wh_request *request = WH_CONTAINER_OF(completion, struct wh_request, completion);
+	struct wh_request *request = wh_request_of(completion);
 
 	request->channel = wh_ctrl_channel_find(request->conns, request->channel_id);
 	if (request->channel != NULL)
@@ -133,56 +141,33 @@ struct wh_request *wh_request_continue(struct wh_completion *completion)
 	return NULL;
 }
 
-void wh_request_reply_ok(struct wh_completion *completion)
+static void on_committed(struct wh_completion *completion)
 {
 	struct wh_request *request = wh_request_continue(completion);
 
-	if (request == NULL)
-		return;
-
-	/* Each -ok follows its method in the numbering, but for one. */
-	enum wh_method_id ok = request->method.id == WH_EXCHANGE_UNBIND ? WH_EXCHANGE_UNBIND_OK
-									: request->method.id + 1;
-
-	wh_request_reply(request, &(struct wh_method){ ok });
+	if (request != NULL)
+		wh_request_reply(request);
 }
 
-static void handle_second_open(struct wh_request *request)
+void wh_request_complete(struct wh_completion *completion)
 {
-	wh_request_fail(request, WH_CHANNEL_ERROR, "second 'channel.open' seen");
-}
+	const struct wh_request *request = wh_request_of(completion);
 
-static const struct {
-	enum wh_method_id id;
-	void (*handle)(struct wh_request *request);
-} handlers[] = {
-	{ WH_BASIC_GET, wh_handle_basic_get },
-	{ WH_BASIC_PUBLISH, wh_handle_basic_publish },
-	{ WH_BASIC_QOS, wh_handle_basic_qos },
-	{ WH_BASIC_CONSUME, wh_handle_basic_consume },
-	{ WH_BASIC_CANCEL, wh_handle_basic_cancel },
-	{ WH_BASIC_RECOVER, wh_handle_basic_recover },
-	{ WH_BASIC_RECOVER_ASYNC, wh_handle_basic_recover },
-	{ WH_QUEUE_DECLARE, wh_handle_queue_declare },
-	{ WH_QUEUE_PURGE, wh_handle_queue_purge },
-	{ WH_QUEUE_DELETE, wh_handle_queue_delete },
-	{ WH_CHANNEL_OPEN, handle_second_open },
-	{ WH_CHANNEL_FLOW, wh_handle_channel_flow },
-	{ WH_ACCESS_REQUEST, wh_handle_access_request },
-	{ WH_CONFIRM_SELECT, wh_handle_confirm_select },
-	{ WH_QUEUE_BIND, wh_handle_queue_bind },
-	{ WH_QUEUE_UNBIND, wh_handle_queue_unbind },
-	{ WH_EXCHANGE_DECLARE, wh_handle_exchange_declare },
-	{ WH_EXCHANGE_DELETE, wh_handle_exchange_delete },
-	{ WH_EXCHANGE_BIND, wh_handle_exchange_binding },
-	{ WH_EXCHANGE_UNBIND, wh_handle_exchange_binding },
-	{ WH_TX_SELECT, wh_handle_tx_select },
-	{ WH_TX_COMMIT, wh_handle_tx_end },
-	{ WH_TX_ROLLBACK, wh_handle_tx_end },
-};
+	if (request->needs_commit && request->meta->store != NULL)
+		wh_store_await_commit(request->meta->store, completion, on_committed);
+	else
+		on_committed(completion);
+}
 
 static void run_handler(struct wh_request *request)
 {
+#define X(id, handler) { id, handler },
+	static const struct {
+		enum wh_method_id id;
+		void (*handle)(struct wh_request *request);
+	} handlers[] = { WH_REQUEST_HANDLERS(X) };
+#undef X
+
 	for (size_t at = 0; at < WH_COUNT_OF(handlers); at++) {
 		if (handlers[at].id == request->method.id) {
 			handlers[at].handle(request);
@@ -203,25 +188,6 @@ static void retry(struct wh_completion *completion)
 void wh_request_retry_after(struct wh_request *request, struct wh_meta_queue *queue)
 {
 	wh_meta_queue_await(queue, &request->completion, retry);
-}
-
-void wh_request_await_commit(struct wh_request *request, wh_completion_fn *then)
-{
-	if (request->needs_commit && request->meta->store != NULL)
-		wh_store_await_commit(request->meta->store, &request->completion, then);
-	else
-		then(&request->completion);
-}
-
-bool wh_request_may_persist(struct wh_request *request, const char *plural)
-{
-	if (wh_meta_can_persist(request->meta))
-		return true;
-	wh_request_fail(request, WH_RESOURCE_ERROR,
-			"the disk has no room for more durable %s. Consume, purge or delete, or "
-			"make room on it",
-			plural);
-	return false;
 }
 
 bool wh_request_may_consume(struct wh_request *request, struct wh_meta_queue *queue)
@@ -262,17 +228,16 @@ static void on_unopened_channel(struct wh_ctrl_conn *connection, uint16_t number
 				   "maximum allowed user limit of (%zu)",
 				   WH_BYTES_ARGS(user->named.name), user_limit);
 	} else if (!wh_ctrl_admits_channel(connection)) {
-		struct wh_error error = wh_ctrl_no_memory_error(id, "channels");
-
-		wh_ctrl_conn_fail(connection, &error);
+		wh_ctrl_conn_failf(connection, WH_RESOURCE_ERROR, id, WH_NO_MEMORY_FORMAT,
+				   "channels");
 	} else {
 		wh_ctrl_channel_open(connection, number);
 		wh_ctrl_conn_send(connection, number, &(struct wh_method){ WH_CHANNEL_OPEN_OK });
 	}
 }
 
-/* Deals with all that opens, closes or is out of place. For any other method, returns the working
- * channel that it is for. */
+/* Handles the methods that open or close something, or are invalid in the current state, and
+ * returns NULL. For any other method it returns the open channel that the method is for. */
 static struct wh_ctrl_channel *precheck(struct wh_ctrl_conn *connection, uint16_t number,
 					const struct wh_method *method)
 {
@@ -293,7 +258,7 @@ static struct wh_ctrl_channel *precheck(struct wh_ctrl_conn *connection, uint16_
 	} else if (channel == NULL) {
 		on_unopened_channel(connection, number, method->id);
 	} else if (method->id == WH_CHANNEL_CLOSE) {
-		/* If it crossed ours, the channel stays until ours is confirmed too. */
+		/* If both sides sent a close, the channel stays until the client's close-ok. */
 		if (!channel->failed)
 			wh_ctrl_channel_close(channel);
 		wh_ctrl_conn_send(connection, number, &(struct wh_method){ WH_CHANNEL_CLOSE_OK });
@@ -320,7 +285,7 @@ static void drop_line_breaks(struct wh_bytes *name)
 
 static void dispatch(struct wh_completion *completion)
 {
-	struct wh_request *request = WH_CONTAINER_OF(completion, struct wh_request, completion);
+	struct wh_request *request = wh_request_of(completion);
 	struct wh_ctrl_conn *connection =
 		wh_idmap_get(&request->conns->connections_by_id, request->conn);
 
@@ -339,11 +304,10 @@ static void dispatch(struct wh_completion *completion)
 	run_handler(request);
 }
 
-/* A close is answered once the channel's consumers are gone. */
+/* A channel.close is answered only once the channel's consumers are gone. */
 static void on_connection_idle(struct wh_completion *completion)
 {
-	const struct wh_request *request =
-		WH_CONTAINER_OF(completion, struct wh_request, completion);
+	const struct wh_request *request = wh_request_of(completion);
 	struct wh_ctrl_conn *connection =
 		wh_idmap_get(&request->conns->connections_by_id, request->conn);
 	struct wh_ctrl_channel *closing =
@@ -364,12 +328,9 @@ void wh_request_on_method(struct wh_ctrl_conns *conns, const struct wh_msg_metho
 	struct wh_request *request = wh_heap_alloc(conns->heap, sizeof(*request) + payload.size +
 									WH_REQUEST_TAILROOM_BYTES);
 
-	*request = (struct wh_request){ conns,
-					conns->meta,
-					conns->base,
-					.conn = msg->conn,
-					.channel_number = msg->channel_number,
-					.payload_bytes = payload.size };
+	*request = (struct wh_request){ conns, conns->meta, conns->base, .conn = msg->conn };
+	request->channel_number = msg->channel_number;
+	request->payload_bytes = payload.size;
 	wh_copy(request->payload, payload);
 
 	const char *problem =

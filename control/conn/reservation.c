@@ -3,7 +3,7 @@
 
 #define RETRY_US (10 * WH_MILLISECOND_US)
 
-static void reply(struct wh_ctrl_conns *conns, struct wh_msg_reserve msg)
+static void send_reserved(struct wh_ctrl_conns *conns, struct wh_msg_reserve msg)
 {
 	WH_SEND(conns->ipc, wh_id_core(msg.conn), WH_MSG_RESERVED, msg);
 }
@@ -19,13 +19,13 @@ static bool decide(struct wh_ctrl_conn *connection)
 		wh_admission_admit_body(conns->meta->admission, tenant, &reservation->request);
 
 	if (outcome == WH_BODY_ADMITTED) {
-		reply(conns, reservation->request);
+		send_reserved(conns, reservation->request);
 	} else if (outcome == WH_BODY_REFUSED) {
 		wh_ctrl_conn_failf(connection, WH_RESOURCE_ERROR, WH_BASIC_PUBLISH,
 				   "no memory is left for this transaction");
-	} else if (conns->base->now_us >= reservation->quiet_until_us) {
-		reservation->quiet_until_us = WH_NEVER;
-		reply(conns, (struct wh_msg_reserve){ connection->id });
+	} else if (conns->base->now_us >= reservation->notify_at_us) {
+		reservation->notify_at_us = WH_NEVER;
+		send_reserved(conns, (struct wh_msg_reserve){ connection->id });
 	}
 	return outcome != WH_BODY_WAITS;
 }
@@ -35,13 +35,13 @@ void wh_ctrl_conn_on_reserve(struct wh_ctrl_conns *conns, const struct wh_msg_re
 	struct wh_ctrl_conn *connection = wh_idmap_get(&conns->connections_by_id, msg->conn);
 
 	connection->reservation.request = *msg;
-	connection->reservation.quiet_until_us =
+	connection->reservation.notify_at_us =
 		conns->base->now_us + (conns->meta->store != NULL ? WH_ALARM_GRACE_US : 0);
 	if (!decide(connection))
 		wh_list_append(&conns->reservations, &connection->reservation.link);
 }
 
-/* A body that fits does not wait behind a larger one, which may be waiting for a consumer. */
+/* A body that fits does not wait behind a larger one, which may need a consumer to free memory. */
 size_t wh_ctrl_retry_reservations(struct wh_ctrl_conns *conns)
 {
 	struct wh_list *waiting = &conns->reservations;

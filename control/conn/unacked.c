@@ -5,31 +5,31 @@
 #define RANGE_TAGS 64
 #define RANGES_AT_ONCE_MAX 256
 
-/* A run takes in deliveries for this long, and so its timeout starts that much later. */
+/* A tag range accepts new deliveries for this long, so its ack timeout starts that much later. */
 #define RANGE_SPAN_US (100 * WH_MILLISECOND_US)
 
 /* The entry's key is the first tag, and bit i of `alive` says that tag key + i is outstanding. */
 struct tag_range {
 	struct wh_window_entry entry;
 	wh_id consumer;
-	uint64_t first_seq;
-	uint64_t tx_settled; /* those of `alive` that the open transaction settles */
+	uint64_t first_number;
+	uint64_t tx_settled; /* the bits of `alive` that the open transaction settles */
 	uint64_t delivered_us;
 	uint32_t timeout_ms;
 };
 
-/* The entry's key is a run's, and `alive` is the bits of it that are settled so. The window
- * serves as a list here, in the order of the acks. */
+/* An ack in the open transaction. The entry's key is that of a tag range, and `alive` has the bits
+ * that the ack settles. The window serves as a list here, in the order of the acks. */
 struct tx_ack {
 	struct wh_window_entry entry;
 	enum wh_settlement settlement;
 };
 
-/* The window serves as a queue here. */
+/* An ack that is yet to be processed. The window serves as a FIFO here. */
 struct deferred_ack {
 	struct wh_window_entry entry;
 	struct wh_msg_ack ack;
-	uint64_t next_key; /* of a multiple ack, the first range not done; 0 until checked */
+	uint64_t next_key; /* for a multiple ack: the first range not done; 0 until checked */
 };
 
 static struct tag_range *range_at(const struct wh_unacked *unacked, size_t index)
@@ -37,9 +37,10 @@ static struct tag_range *range_at(const struct wh_unacked *unacked, size_t index
 	return wh_window_at(&unacked->ranges, sizeof(struct tag_range), index);
 }
 
-/* The last run if this delivery continues it, or else a new one. */
+/* Returns the last tag range if this delivery continues it, and otherwise a new one. */
 static struct tag_range *range_for(struct wh_unacked *unacked, struct wh_heap *heap,
-				   const struct wh_msg_tag_range *msg, uint64_t tag, uint64_t seq)
+				   const struct wh_msg_tag_range *msg, uint64_t tag,
+				   uint64_t number)
 {
 	struct tag_range *range = wh_window_empty(&unacked->ranges)
 					  ? NULL
@@ -47,12 +48,13 @@ static struct tag_range *range_for(struct wh_unacked *unacked, struct wh_heap *h
 
 	if (range != NULL && range->consumer == msg->consumer &&
 	    msg->delivered_us - range->delivered_us < RANGE_SPAN_US &&
-	    tag - range->entry.key < RANGE_TAGS && tag - range->entry.key == seq - range->first_seq)
+	    tag - range->entry.key < RANGE_TAGS &&
+	    tag - range->entry.key == number - range->first_number)
 		return range;
 	range = wh_window_append(&unacked->ranges, sizeof(*range), heap);
 	*range = (struct tag_range){ { .key = tag },
 				     msg->consumer,
-				     seq,
+				     number,
 				     .delivered_us = msg->delivered_us,
 				     .timeout_ms = msg->timeout_ms };
 	return range;
@@ -82,15 +84,15 @@ static void send_settle(struct wh_unacked *unacked, struct wh_ipc *ipc, struct t
 
 	range->entry.alive &= ~bits;
 	unacked->count -= (uint64_t)__builtin_popcountll(bits);
-	/* Dead letters leave in the order in which they were rejected. */
+	/* Rejections are not merged, so that dead letters leave in the order of rejection. */
 	if (msg != NULL && msg->consumer == range->consumer &&
-	    msg->first_number == range->first_seq && msg->how == settlement &&
+	    msg->first_number == range->first_number && msg->how == settlement &&
 	    settlement != WH_SETTLED_DEAD) {
 		msg->numbers |= bits;
 		return;
 	}
 	msg = wh_ipc_open(ipc, shard, WH_MSG_SETTLE, sizeof(*msg));
-	*msg = (struct wh_msg_settle){ range->consumer, range->first_seq, bits, settlement };
+	*msg = (struct wh_msg_settle){ range->consumer, range->first_number, bits, settlement };
 }
 
 static enum wh_settlement settlement_of(const struct wh_msg_ack *ack)
@@ -122,7 +124,7 @@ static uint64_t outstanding(const struct tag_range *range)
 	return range->entry.alive & ~range->tx_settled;
 }
 
-/* The run in which the tag is outstanding, or NULL. */
+/* Returns the tag range in which the tag is outstanding, or NULL. */
 static struct tag_range *find(const struct wh_unacked *unacked, uint64_t tag)
 {
 	if (wh_window_empty(&unacked->ranges))
@@ -190,7 +192,7 @@ static bool spans_many_ranges(const struct wh_unacked *unacked, const struct wh_
 	       (ack->last_tag == 0 || range_at(unacked, beyond)->entry.key <= ack->last_tag);
 }
 
-/* No outstanding tag is higher, and every tag that is yet to come is. */
+/* Returns a tag that is at or above every outstanding tag, and below every future one. */
 static uint64_t highest_tag(const struct wh_unacked *unacked)
 {
 	if (wh_window_empty(&unacked->ranges))
@@ -241,7 +243,7 @@ static void end_next_tx_ack(struct wh_unacked *unacked, struct wh_ipc *ipc)
 	wh_window_trim(&unacked->ranges, sizeof(*range), ipc->heap);
 }
 
-/* Returns false if the ack covers no further run. */
+/* Returns false if the ack covers no further tag range. */
 static bool settle_next_range(struct wh_unacked *unacked, struct wh_ipc *ipc,
 			      struct deferred_ack *pending)
 {

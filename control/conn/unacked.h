@@ -1,6 +1,6 @@
-/* A channel's unacknowledged deliveries: which delivery tag is which number of which consumer. It
- * checks acks and tells the shards what is settled. It works in runs of up to 64 deliveries, so
- * acks that come in order cost next to nothing each. */
+/* A channel's unacked map, from each delivery tag to a consumer and its delivery number. It checks
+ * acks, and tells the shards what is settled. It keeps bitmaps for ranges of up to 64 tags, so acks
+ * that come in order cost very little each. */
 #pragma once
 
 #include "dataplane/ipc/msg.h"
@@ -11,29 +11,28 @@
 struct wh_unacked {
 	struct wh_window ranges;
 	uint64_t count;
-	bool is_transactional; /* then acks are checked at once, and held until the commit */
+	bool is_transactional; /* acks are checked at once, but held until tx.commit */
 	struct wh_window tx_acks;
 	enum {
 		WH_TX_OPEN,
 		WH_TX_COMMITS,
 		WH_TX_ROLLS_BACK,
 	} tx_end;
-	struct wh_window deferred; /* acks, in their order */
+	struct wh_window deferred; /* acks that are yet to be processed, oldest first */
 };
 
 void wh_unacked_add(struct wh_unacked *unacked, struct wh_heap *heap,
 		    const struct wh_msg_tag_range *msg);
 
-/* Settles tags in order. At one that is not outstanding it stops, stores it and returns false. */
+/* Settles tags in order. At the first that is not outstanding, it stores that and returns false. */
 bool wh_unacked_settle(struct wh_unacked *unacked, struct wh_ipc *ipc, const struct wh_msg_ack *ack,
 		       uint64_t *unknown_tag);
 
-/* Keeps the ack for later if it spans many runs, or follows one that was kept. Returns whether it
- * has. */
+/* Defers the ack, and returns true, if it spans many tag ranges or follows deferred work. */
 bool wh_unacked_defer(struct wh_unacked *unacked, struct wh_heap *heap,
 		      const struct wh_msg_ack *ack);
 
-/* Has the steps that follow end the transaction. */
+/* Starts the commit or the rollback, which calls of wh_unacked_step then carry out. */
 void wh_unacked_end_tx(struct wh_unacked *unacked, bool commit);
 
 static inline size_t wh_unacked_deferred_count(const struct wh_unacked *unacked)
@@ -46,21 +45,21 @@ static inline bool wh_unacked_has_deferred(const struct wh_unacked *unacked)
 	return unacked->tx_end != WH_TX_OPEN || !wh_window_empty(&unacked->deferred);
 }
 
-/* Does a little of what is postponed. If that is an ack of a tag that is not outstanding, it
- * returns false, with the ack in `refused` and that tag as its first. */
+/* Takes one step of the deferred work. For an ack of a tag that is not outstanding it returns
+ * false, with the ack in `refused` and that tag as its `first_tag`. */
 bool wh_unacked_step(struct wh_unacked *unacked, struct wh_ipc *ipc, struct wh_msg_ack *refused);
 
-/* Does all of it, up to any ack that is refused. */
+/* Does all deferred work, up to the first refused ack. Any acks after that one are dropped. */
 void wh_unacked_catch_up(struct wh_unacked *unacked, struct wh_ipc *ipc);
 
-/* Catches up first, and does all in one step. */
+/* Catches up, and then requeues every outstanding delivery, all at once. */
 void wh_unacked_requeue_all(struct wh_unacked *unacked, struct wh_ipc *ipc);
 
-/* When the ack for a delivery is overdue, or WH_NEVER. */
+/* Returns the time at which a delivery's ack times out, or WH_NEVER. */
 uint64_t wh_ack_deadline_us(uint64_t delivered_us, uint32_t timeout_ms);
 
-/* The earliest time at which an ack is overdue, or WH_NEVER; and the timeout that it has. */
+/* Returns the earliest such time in the map, or WH_NEVER, and stores that delivery's timeout. */
 uint64_t wh_unacked_deadline_us(const struct wh_unacked *unacked, uint32_t *timeout_ms);
 
-/* Forgets everything, without a word to the shards. */
+/* Empties the map without telling the shards. */
 void wh_unacked_clear(struct wh_unacked *unacked, struct wh_heap *heap);

@@ -1,6 +1,5 @@
-/* The control core as a whole: its parts, wired together, and its poll function. Each part knows
- * only those above it in the struct. Every ack passes through this core, so it does long jobs a few
- * steps at a time. */
+/* The control core as a whole: its parts and its poll function. Each part knows only those above it
+ * in the struct. Every ack passes through this core, so long work is done a few steps at a time. */
 #pragma once
 
 #include "control/conn/connection.h"
@@ -8,7 +7,7 @@
 /* Owner: the control core. */
 struct wh_control {
 	struct wh_control_base base;
-	struct wh_store *store; /* NULL without one */
+	struct wh_store *store; /* NULL with --in-memory */
 	struct wh_admission admission;
 	struct wh_meta meta;
 	struct wh_ctrl_conns conns;
@@ -19,8 +18,8 @@ struct wh_control {
 void wh_control_init(struct wh_control *control, struct wh_ipc *ipc,
 		     const struct wh_control_settings *settings);
 
-/* Opens the store and restores what it holds. Call it after wh_control_init and before the first
- * poll. It blocks. From then on the command "stop" ends with everything committed. */
+/* Opens the store and restores its contents. Call it after wh_control_init and before the first
+ * poll. It blocks. From then on, the command "stop" completes only when everything is committed. */
 bool wh_control_open_store(struct wh_control *control, const struct wh_store_settings *settings,
 			   uint64_t now_us, char error[WH_STORE_ERROR_BYTES]);
 

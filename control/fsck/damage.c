@@ -1,14 +1,15 @@
-#include "control/fsck/damage.h"
-
+/* The ordered list of damaged places, and the messages that are lost at each. */
 #include <stdio.h>
 
-static size_t count_up_to(const struct wh_damages *damages, struct wh_wal_position at)
+#include "control/fsck/private.h"
+
+static size_t count_up_to(const struct wh_fsck *fsck, struct wh_wal_position at)
 {
-	size_t low = 0, high = damages->places.count;
+	size_t low = 0, high = fsck->damages.count;
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
-		const struct wh_damage *damage = damages->places.items[middle];
+		const struct wh_fsck_damage *damage = fsck->damages.items[middle];
 
 		if (wh_position_precedes(at, damage->at))
 			high = middle;
@@ -18,47 +19,47 @@ static size_t count_up_to(const struct wh_damages *damages, struct wh_wal_positi
 	return low;
 }
 
-struct wh_damage *wh_damages_latest(const struct wh_damages *damages, struct wh_wal_position at)
+struct wh_fsck_damage *wh_fsck_find_damage(const struct wh_fsck *fsck, struct wh_wal_position at)
 {
-	size_t count = count_up_to(damages, at);
+	size_t count = count_up_to(fsck, at);
 
-	return count > 0 ? damages->places.items[count - 1] : NULL;
+	return count > 0 ? fsck->damages.items[count - 1] : NULL;
 }
 
-struct wh_damage *wh_damages_add(struct wh_damages *damages, struct wh_wal_position at,
-				 const char *what)
+struct wh_fsck_damage *wh_fsck_add_damage(struct wh_fsck *fsck, struct wh_wal_position at,
+					  const char *what)
 {
-	struct wh_vector *places = &damages->places;
-	struct wh_damage *damage = wh_damages_latest(damages, at);
-	size_t index = count_up_to(damages, at);
+	struct wh_vector *damages = &fsck->damages;
+	struct wh_fsck_damage *damage = wh_fsck_find_damage(fsck, at);
+	size_t index = count_up_to(fsck, at);
 
 	if (damage != NULL && !wh_position_precedes(damage->at, at))
 		return damage;
-	damage = wh_heap_zalloc(damages->heap, sizeof(*damage));
+	damage = wh_heap_zalloc(fsck->heap, sizeof(*damage));
 	damage->at = at;
 	snprintf(damage->what, sizeof(damage->what), "%s", what);
-	wh_vector_push(places, damages->heap, damage);
-	memmove(places->items + index + 1, places->items + index,
-		(places->count - 1 - index) * sizeof(void *));
-	places->items[index] = damage;
+	wh_vector_push(damages, fsck->heap, damage);
+	memmove(damages->items + index + 1, damages->items + index,
+		(damages->count - 1 - index) * sizeof(void *));
+	damages->items[index] = damage;
 	return damage;
 }
 
-void wh_damages_charge(struct wh_damages *damages, struct wh_wal_position at, const char *what,
-		       struct wh_damage_cost cost)
+void wh_fsck_add_loss(struct wh_fsck *fsck, struct wh_wal_position at, const char *what,
+		      struct wh_fsck_loss loss)
 {
-	struct wh_damage *damage = wh_damages_latest(damages, at);
+	struct wh_fsck_damage *damage = wh_fsck_find_damage(fsck, at);
 
 	if (damage == NULL || damage->at.segment != at.segment)
-		damage = wh_damages_add(damages, at, what);
+		damage = wh_fsck_add_damage(fsck, at, what);
 
-	struct wh_vector *costs = &damage->costs;
-	struct wh_damage_cost *last = costs->count > 0 ? costs->items[costs->count - 1] : NULL;
+	struct wh_vector *losses = &damage->losses;
+	struct wh_fsck_loss *last = losses->count > 0 ? losses->items[losses->count - 1] : NULL;
 
-	if (last != NULL && last->queue_key == cost.queue_key)
-		last->messages_max += cost.messages_max;
+	if (last != NULL && last->queue_id == loss.queue_id)
+		last->messages_max += loss.messages_max;
 	else
 		wh_vector_push(
-			costs, damages->heap,
-			memcpy(wh_heap_alloc(damages->heap, sizeof(cost)), &cost, sizeof(cost)));
+			losses, fsck->heap,
+			memcpy(wh_heap_alloc(fsck->heap, sizeof(loss)), &loss, sizeof(loss)));
 }

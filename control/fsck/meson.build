@@ -1,2 +1,2 @@
-control_sources += files('contents.c', 'damage.c', 'definitions.c', 'rebuild.c', 'salvage.c',
-  'survey.c', 'walk.c')
+control_sources += files('damage.c', 'definitions.c', 'rebuild.c', 'salvage.c', 'scan.c',
+  'verify.c', 'walk.c')

@@ -1,41 +1,41 @@
-/* Replay needs every record, in order. This does not. One pass gathers the definitions and every
- * copy of each message, of which the newest is kept. A second takes away what was dropped. */
+/* Rebuilds the index of a damaged store. Unlike replay, this does not need every record in order.
+ * The first pass collects the definitions and every copy of each record of messages, and keeps the
+ * newest copy. The second pass applies the acks and deletions. */
 #include <stdlib.h>
 
-#include "control/fsck/survey.h"
-#include "control/store/extents.h"
+#include "control/fsck/private.h"
 
-/* A wider gap in a lane's numbers is not believed. */
+/* A wider jump in a subqueue's sequence numbers is not taken for lost messages. */
 #define GAP_MAX (UINT64_C(1) << 30)
 
-/* Owner: the rebuild. A copy of no bytes stands for messages that are lost. */
+/* One copy of a record of messages. An extent of 0 bytes stands for lost messages. */
 struct copy {
 	uint64_t subqueue;
 	struct wh_extent extent;
 };
 
-/* How far a lane's numbers have come. Owner: the rebuild. */
-struct trail {
+/* The next sequence number expected in a subqueue, or 0 if unknown, and its last record so far. */
+struct tracker {
 	uint64_t next_seq;
 	struct wh_wal_position at;
-	bool is_settled; /* its part of the checkpoint is sound, so older records do not count */
+	bool is_checkpointed; /* the checkpoint has all its extents, so older records are ignored */
 };
 
 struct rebuild {
-	struct wh_survey *survey;
-	struct wh_index *catalog;
+	struct wh_fsck *fsck;
+	struct wh_index *index;
 	struct copy *copies;
 	size_t count, capacity;
-	struct wh_idmap trails;
-	struct trail *listing; /* the lane whose extents the checkpoint is giving */
+	struct wh_idmap trackers;
+	struct tracker *current; /* the subqueue whose EXTENT records are being read */
 };
 
-static void apply(struct wh_index *catalog, uint64_t file, const struct wh_record *record)
+static void apply(struct wh_index *index, uint64_t file, const struct wh_record *record)
 {
-	wh_index_apply(catalog, &(struct wh_block_head){ .at.segment = file }, record);
+	wh_index_apply(index, &(struct wh_block_head){ .at.segment = file }, record);
 }
 
-/* NULL if it is absurd. */
+/* Returns NULL if the extent is invalid. */
 static struct wh_extent *add_copy(struct rebuild *rebuild, uint64_t subqueue,
 				  struct wh_wal_position at, struct wh_extent extent)
 {
@@ -45,32 +45,32 @@ static struct wh_extent *add_copy(struct rebuild *rebuild, uint64_t subqueue,
 		return NULL;
 	if (rebuild->count == rebuild->capacity) {
 		rebuild->capacity = 2 * rebuild->capacity + 64;
-		rebuild->copies = wh_heap_resize(rebuild->catalog->heap, rebuild->copies,
+		rebuild->copies = wh_heap_resize(rebuild->index->heap, rebuild->copies,
 						 rebuild->count * sizeof(struct copy),
 						 rebuild->capacity * sizeof(struct copy));
 	}
-	extent.segment = wh_index_segment(rebuild->catalog, at.segment);
+	extent.segment = wh_index_segment(rebuild->index, at.segment);
 	extent.offset = (uint32_t)at.offset;
 	extent.live = extent.span;
 	rebuild->copies[rebuild->count] = (struct copy){ subqueue, extent };
 	return &rebuild->copies[rebuild->count++].extent;
 }
 
-static struct trail *trail_of(struct rebuild *rebuild, uint64_t subqueue)
+static struct tracker *tracker_of(struct rebuild *rebuild, uint64_t subqueue)
 {
-	struct trail *trail = wh_idmap_get(&rebuild->trails, subqueue);
+	struct tracker *tracker = wh_idmap_get(&rebuild->trackers, subqueue);
 
-	if (trail != NULL)
-		return trail;
-	trail = wh_heap_zalloc(rebuild->catalog->heap, sizeof(*trail));
-	trail->at = rebuild->survey->recovery.checkpoint;
-	trail->next_seq = rebuild->survey->checkpoint_is_sound ? 1 : 0;
-	wh_idmap_put(&rebuild->trails, rebuild->catalog->heap, subqueue, trail);
-	return trail;
+	if (tracker != NULL)
+		return tracker;
+	tracker = wh_heap_zalloc(rebuild->index->heap, sizeof(*tracker));
+	tracker->at = rebuild->fsck->recovery.checkpoint;
+	tracker->next_seq = rebuild->fsck->checkpoint_is_sound ? 1 : 0;
+	wh_idmap_put(&rebuild->trackers, rebuild->index->heap, subqueue, tracker);
+	return tracker;
 }
 
-static void lose(struct rebuild *rebuild, uint64_t subqueue, struct wh_wal_position at,
-		 uint64_t first, uint64_t end)
+static void add_lost_range(struct rebuild *rebuild, uint64_t subqueue, struct wh_wal_position at,
+			   uint64_t first, uint64_t end)
 {
 	for (uint32_t span; first < end; first += span) {
 		span = (uint32_t)WH_MIN(end - first, WH_RECORD_SPAN_MAX);
@@ -80,8 +80,8 @@ static void lose(struct rebuild *rebuild, uint64_t subqueue, struct wh_wal_posit
 	}
 }
 
-/* Whether its shard skipped the numbers before it. The first record that fills a gap is at its end.
- */
+/* Whether the shard skipped the missing numbers on purpose. Either this record starts where a gap
+ * ends, or it is the first to fill the gap, which is filled from its end. */
 static bool follows_gap(const struct wh_messages_record *record, uint64_t expected)
 {
 	return record->first - expected >= WH_RECORD_SPAN_MAX &&
@@ -89,35 +89,38 @@ static bool follows_gap(const struct wh_messages_record *record, uint64_t expect
 		(record->first + record->span) % WH_GAP_ALIGNMENT == 0);
 }
 
-/* Numbers that were skipped are put down to the latest damage since the lane's last record. */
-static void follow(struct rebuild *rebuild, struct wh_wal_position at,
-		   const struct wh_messages_record *record)
+/* Missing sequence numbers are attributed to the latest damage since the subqueue's last record. */
+static void track_sequence(struct rebuild *rebuild, struct wh_wal_position at,
+			   const struct wh_messages_record *record)
 {
-	struct trail *trail = trail_of(rebuild, record->head.key);
-	const struct wh_damage *damage = wh_damages_latest(&rebuild->survey->damages, at);
+	struct tracker *tracker = tracker_of(rebuild, record->head.key);
+	const struct wh_fsck_damage *damage = wh_fsck_find_damage(rebuild->fsck, at);
 
-	/* It fills a gap. */
-	if (record->first < trail->next_seq && (record->head.flags & WH_HAS_PERSISTENT) == 0)
+	/* This record fills a gap. */
+	if (record->first < tracker->next_seq && (record->head.flags & WH_HAS_PERSISTENT) == 0)
 		return;
-	if (trail->next_seq > 0 && record->first - trail->next_seq < GAP_MAX &&
-	    !follows_gap(record, trail->next_seq) && damage != NULL &&
-	    (!wh_position_precedes(damage->at, trail->at) ||
-	     damage->at.segment == trail->at.segment))
-		lose(rebuild, record->head.key, damage->at, trail->next_seq, record->first);
-	trail->next_seq = record->first + record->span;
-	trail->at = at;
+	if (tracker->next_seq > 0 && record->first - tracker->next_seq < GAP_MAX &&
+	    !follows_gap(record, tracker->next_seq) && damage != NULL &&
+	    (!wh_position_precedes(damage->at, tracker->at) ||
+	     damage->at.segment == tracker->at.segment))
+		add_lost_range(rebuild, record->head.key, damage->at, tracker->next_seq,
+			       record->first);
+	tracker->next_seq = record->first + record->span;
+	tracker->at = at;
 }
 
-static bool is_history(const struct rebuild *rebuild, struct wh_wal_position at, uint64_t subqueue)
+static bool is_superseded(const struct rebuild *rebuild, struct wh_wal_position at,
+			  uint64_t subqueue)
 {
-	const struct trail *trail = wh_idmap_get(&rebuild->trails, subqueue);
+	const struct tracker *tracker = wh_idmap_get(&rebuild->trackers, subqueue);
 
-	return wh_position_precedes(at, rebuild->survey->recovery.checkpoint) &&
-	       (rebuild->survey->checkpoint_is_sound || (trail != NULL && trail->is_settled));
+	return wh_position_precedes(at, rebuild->fsck->recovery.checkpoint) &&
+	       (rebuild->fsck->checkpoint_is_sound ||
+		(tracker != NULL && tracker->is_checkpointed));
 }
 
-static void gather_messages(struct rebuild *rebuild, struct wh_wal_position at,
-			    const struct wh_messages_record *record)
+static void collect_messages(struct rebuild *rebuild, struct wh_wal_position at,
+			     const struct wh_messages_record *record)
 {
 	struct wh_extent *extent =
 		add_copy(rebuild, record->head.key, at,
@@ -130,7 +133,7 @@ static void gather_messages(struct rebuild *rebuild, struct wh_wal_position at,
 		struct wh_wal_message message;
 		size_t bytes = wh_bitmap_bytes(extent->span);
 
-		extent->dropped = memset(wh_heap_alloc(rebuild->catalog->heap, bytes), 0xff, bytes);
+		extent->dropped = memset(wh_heap_alloc(rebuild->index->heap, bytes), 0xff, bytes);
 		for (extent->live = 0; wh_message_cursor_next(&cursor, &message); extent->live++) {
 			uint64_t index = message.seq - extent->first;
 
@@ -138,11 +141,11 @@ static void gather_messages(struct rebuild *rebuild, struct wh_wal_position at,
 		}
 	}
 	if (extent != NULL && record->head.type == WH_RECORD_MESSAGES &&
-	    !wh_position_precedes(at, rebuild->survey->recovery.checkpoint))
-		follow(rebuild, at, record);
+	    !wh_position_precedes(at, rebuild->fsck->recovery.checkpoint))
+		track_sequence(rebuild, at, record);
 }
 
-static void gather_extent(struct rebuild *rebuild, const struct wh_extent_record *record)
+static void collect_extent(struct rebuild *rebuild, const struct wh_extent_record *record)
 {
 	size_t bytes = record->head.bytes - sizeof(*record);
 	uint64_t record_bytes = wh_extent_is_plausible(record) ? record->record_bytes : 0;
@@ -155,76 +158,76 @@ static void gather_extent(struct rebuild *rebuild, const struct wh_extent_record
 	if (extent == NULL || bytes != wh_bitmap_bytes(extent->span))
 		return;
 	extent->dropped =
-		memcpy(wh_heap_alloc(rebuild->catalog->heap, bytes), record->dropped, bytes);
+		memcpy(wh_heap_alloc(rebuild->index->heap, bytes), record->dropped, bytes);
 	extent->live -= wh_bitmap_count(record->dropped, extent->span);
 }
 
-static void gather_from_checkpoint(void *context, struct wh_wal_position at,
-				   const struct wh_record *record)
+static void collect_from_checkpoint(void *context, struct wh_wal_position at,
+				    const struct wh_record *record)
 {
 	struct rebuild *rebuild = context;
 
 	if (record->type == WH_RECORD_EXTENT) {
-		gather_extent(rebuild, (const void *)record);
+		collect_extent(rebuild, (const void *)record);
 		return;
 	}
-	if (rebuild->listing != NULL)
-		rebuild->listing->is_settled = true;
-	rebuild->listing = NULL;
+	if (rebuild->current != NULL)
+		rebuild->current->is_checkpointed = true;
+	rebuild->current = NULL;
 	if (record->type == WH_RECORD_SUBQUEUE && record->key != 0) {
-		rebuild->listing = trail_of(rebuild, record->key);
-		rebuild->listing->next_seq =
+		rebuild->current = tracker_of(rebuild, record->key);
+		rebuild->current->next_seq =
 			((const struct wh_subqueue_record *)(const void *)record)->next_seq;
 	} else {
-		apply(rebuild->catalog, at.segment, record);
+		apply(rebuild->index, at.segment, record);
 	}
 }
 
-static void gather_from_log(void *context, struct wh_wal_position at,
-			    const struct wh_record *record)
+static void collect_from_wal(void *context, struct wh_wal_position at,
+			     const struct wh_record *record)
 {
 	struct rebuild *rebuild = context;
 
-	if (record->type == WH_RECORD_DEFINE && !is_history(rebuild, at, 0)) {
-		/* If the key is in use, that was in a torn write, or the checkpoint knows better.
-		 */
-		if (!wh_position_precedes(at, rebuild->survey->recovery.checkpoint))
-			apply(rebuild->catalog, at.segment,
+	if (record->type == WH_RECORD_DEFINE && !is_superseded(rebuild, at, 0)) {
+		/* Replace an earlier use of the id, which was in a torn write. But a record from
+		 * before the checkpoint does not override the checkpoint. */
+		if (!wh_position_precedes(at, rebuild->fsck->recovery.checkpoint))
+			apply(rebuild->index, at.segment,
 			      &(struct wh_record){ .type = WH_RECORD_UNDEFINE,
 						   .key = record->key });
-		apply(rebuild->catalog, at.segment, record);
+		apply(rebuild->index, at.segment, record);
 	}
 	if ((record->type == WH_RECORD_MESSAGES || record->type == WH_RECORD_COMPACTED) &&
-	    !is_history(rebuild, at, record->key))
-		gather_messages(rebuild, at, (const void *)record);
+	    !is_superseded(rebuild, at, record->key))
+		collect_messages(rebuild, at, (const void *)record);
 }
 
-/* No gap shows the loss of a lane's last record, but its head may, if it goes on from the others.
- */
-static void gather_remains(void *context, struct wh_wal_position at, const char *what,
-			   struct wh_bytes remains)
+/* No jump in the sequence numbers reveals the loss of a subqueue's last record. But the damaged
+ * record's head may, if it continues the sequence. */
+static void collect_damaged(void *context, struct wh_wal_position at, const char *what,
+			    struct wh_bytes remains)
 {
 	struct rebuild *rebuild = context;
 	const struct wh_messages_record *record = (const void *)remains.data;
 
 	(void)what;
-	rebuild->listing = NULL;
+	rebuild->current = NULL;
 	if (at.segment == 0 || remains.size < sizeof(*record) ||
 	    record->head.type != WH_RECORD_MESSAGES || record->head.key == 0 ||
 	    record->count != record->span || record->span > WH_RECORD_SPAN_MAX ||
-	    wh_position_precedes(at, rebuild->survey->recovery.checkpoint))
+	    wh_position_precedes(at, rebuild->fsck->recovery.checkpoint))
 		return;
 
-	struct trail *trail = trail_of(rebuild, record->head.key);
+	struct tracker *tracker = tracker_of(rebuild, record->head.key);
 
-	if (record->first != trail->next_seq && trail->next_seq != 0)
+	if (record->first != tracker->next_seq && tracker->next_seq != 0)
 		return;
-	trail->next_seq = record->first + record->span;
+	tracker->next_seq = record->first + record->span;
 	if ((record->head.flags & WH_HAS_PERSISTENT) != 0)
-		lose(rebuild, record->head.key, at, record->first, trail->next_seq);
+		add_lost_range(rebuild, record->head.key, at, record->first, tracker->next_seq);
 }
 
-static int by_subqueue_and_number(const void *a, const void *b)
+static int by_subqueue_and_seq(const void *a, const void *b)
 {
 	const struct copy *first = a, *second = b;
 
@@ -240,18 +243,18 @@ static bool supersedes(const struct wh_extent *a, const struct wh_extent *b)
 		return b->bytes == 0;
 	if (a->segment != b->segment)
 		return a->segment->number > b->segment->number;
-	/* The checkpoint knows more about a record than the record does. */
+	/* For the same record, prefer the checkpoint's extent, which knows what was acked. */
 	return a->offset != b->offset ? a->offset > b->offset : a->live < b->live;
 }
 
-/* A record that was rewritten has no live message outside its heir, so it goes whole. */
+/* An old record is dropped whole: all its live messages are in the COMPACTED one that overlaps. */
 static void keep_newest(struct rebuild *rebuild)
 {
 	struct copy *copies = rebuild->copies;
 	size_t kept = 0;
 
 	if (rebuild->count > 0)
-		qsort(copies, rebuild->count, sizeof(*copies), by_subqueue_and_number);
+		qsort(copies, rebuild->count, sizeof(*copies), by_subqueue_and_seq);
 	for (size_t at = 0; at < rebuild->count; at++) {
 		if (kept == 0 || copies[kept - 1].subqueue != copies[at].subqueue ||
 		    wh_extent_end(&copies[kept - 1].extent) <= copies[at].extent.first)
@@ -264,7 +267,7 @@ static void keep_newest(struct rebuild *rebuild)
 
 static void make_subqueues(struct rebuild *rebuild)
 {
-	struct wh_index *catalog = rebuild->catalog;
+	struct wh_index *index = rebuild->index;
 
 	for (size_t at = 0; at < rebuild->count; at++) {
 		const struct copy *copy = &rebuild->copies[at];
@@ -273,64 +276,62 @@ static void make_subqueues(struct rebuild *rebuild)
 
 		if ((copy->extent.flags & WH_HAS_PERSISTENT) == 0 || copy->extent.live == 0)
 			continue;
-		apply(catalog, 0, &record.head);
+		apply(index, 0, &record.head);
 
-		struct wh_index_subqueue *subqueue =
-			wh_idmap_get(&catalog->subqueues_by_key, copy->subqueue);
+		struct wh_index_subqueue *subqueue = wh_index_find(index, copy->subqueue);
 
 		if (subqueue == NULL)
 			continue;
-		wh_extent_insert(catalog, subqueue, copy->extent);
+		wh_extent_insert(index, subqueue, copy->extent);
 		subqueue->next_seq = subqueue->delivered_end = wh_extent_end(&copy->extent);
 	}
 }
 
-static void take_away(void *catalog, struct wh_wal_position at, const struct wh_record *record)
+static void apply_removal(void *index, struct wh_wal_position at, const struct wh_record *record)
 {
 	if (record->type == WH_RECORD_ACK || record->type == WH_RECORD_DELETE_QUEUE ||
 	    record->type == WH_RECORD_UNDEFINE)
-		apply(catalog, at.segment, record);
-	/* Or else the messages of a deleted queue would pass for those of a lost one. */
+		apply(index, at.segment, record);
+	/* Otherwise a deleted queue's messages would pass for those of a lost queue. */
 	for (unsigned nth = 0; record->type == WH_RECORD_UNDEFINE && nth <= WH_SPOOL_SUBQUEUE;
 	     nth++)
-		apply(catalog, at.segment,
+		apply(index, at.segment,
 		      &(struct wh_record){ .type = WH_RECORD_DELETE_QUEUE,
 					   .key = wh_nth_subqueue_id(record->key, nth) });
 }
 
-static void walk_log(const struct wh_survey *survey, const struct wh_walk *walk, bool in_doubt_too)
+static void walk_wal(const struct wh_fsck *fsck, const struct wh_walk *walk,
+		     bool includes_uncertain)
 {
-	const struct wh_recovery *recovery = &survey->recovery;
+	const struct wh_recovery *recovery = &fsck->recovery;
 
-	for (size_t at = 0; at < recovery->file_count; at++) {
-		if (!survey->checkpoint_is_sound ||
-		    recovery->files[at] >= recovery->checkpoint.segment)
-			wh_walk_file(walk, recovery->files[at],
-				     in_doubt_too ? survey->ends[at].possible
-						  : survey->ends[at].certain);
+	for (size_t at = 0; at < recovery->segment_count; at++) {
+		if (!fsck->checkpoint_is_sound ||
+		    recovery->segments[at] >= recovery->checkpoint.segment)
+			wh_walk_file(walk, recovery->segments[at],
+				     includes_uncertain ? fsck->ends[at].possible
+							: fsck->ends[at].certain);
 	}
 }
 
-void wh_survey_rebuild(struct wh_survey *survey)
+void wh_fsck_rebuild(struct wh_fsck *fsck)
 {
-	struct rebuild rebuild = { survey, &survey->catalog };
-	struct wh_walk gather = wh_survey_walk(survey, &rebuild);
-	struct wh_walk prune = wh_survey_walk(survey, &survey->catalog);
+	struct rebuild rebuild = { fsck, &fsck->index };
+	struct wh_walk collect = { &fsck->recovery, &rebuild, collect_from_checkpoint,
+				   collect_damaged };
+	struct wh_walk prune = { &fsck->recovery, &fsck->index, apply_removal };
+	uint64_t store = fsck->index.store;
 
-	wh_index_free(&survey->catalog);
-	wh_index_init(&survey->catalog, survey->heap);
-	survey->catalog.store = gather.store;
-	survey->is_rebuilt = true;
-
-	gather.on_damage = gather_remains;
-	gather.on_record = gather_from_checkpoint;
-	wh_walk_file(&gather, 0, UINT64_MAX);
-	gather.on_record = gather_from_log;
-	walk_log(survey, &gather, true);
+	wh_index_free(&fsck->index);
+	wh_index_init(&fsck->index, fsck->heap);
+	fsck->index.store = store;
+	fsck->is_rebuilt = true;
+	wh_walk_file(&collect, 0, UINT64_MAX);
+	collect.on_record = collect_from_wal;
+	walk_wal(fsck, &collect, true);
 	keep_newest(&rebuild);
 	make_subqueues(&rebuild);
-	wh_heap_free(survey->heap, rebuild.copies);
-	prune.on_record = take_away;
-	/* The numbers and keys in a write that was torn have been used again. */
-	walk_log(survey, &prune, false);
+	wh_heap_free(fsck->heap, rebuild.copies);
+	/* Ignore removals in a write that may be torn, since its numbers and ids were reused. */
+	walk_wal(fsck, &prune, false);
 }

@@ -1,10 +1,10 @@
-#include "control/fsck/salvage.h"
-
-#include "control/store/recovery.h"
+/* Writes a new store, a block at a time. The checkpoint comes last, and a broker refuses a WAL
+ * without one, so an interrupted salvage cannot pass for a complete one. */
+#include "control/fsck/private.h"
 #include "dataplane/lib/assert.h"
 
 #define BLOCK_BYTES (WH_MIB - sizeof(struct wh_block_head))
-#define FILE_BYTES (16 * WH_MIB)
+#define SEGMENT_BYTES (16 * WH_MIB)
 
 static void run(struct wh_salvage *salvage, struct wh_disk_request request)
 {
@@ -24,7 +24,7 @@ static void start_file(struct wh_salvage *salvage, uint64_t number)
 	run(salvage, (struct wh_disk_request){ WH_DISK_CREATE });
 }
 
-/* Each block says that all before it is synced, which it will be when the checkpoint appears. */
+/* Each block claims that all earlier ones are synced, as they are once the checkpoint exists. */
 static void write_block(struct wh_salvage *salvage)
 {
 	struct wh_block_head *block = salvage->block->head;
@@ -33,18 +33,18 @@ static void write_block(struct wh_salvage *salvage)
 
 	if (records.size == 0)
 		return;
-	if (salvage->at.segment != 0 && salvage->at.offset >= FILE_BYTES) {
+	if (salvage->at.segment != 0 && salvage->at.offset >= SEGMENT_BYTES) {
 		run(salvage, (struct wh_disk_request){ WH_DISK_SYNC });
 		start_file(salvage, salvage->at.segment + 1);
 	}
-	wh_block_seal(block, salvage->catalog.store, salvage->at, salvage->catalog.end);
+	wh_block_seal(block, salvage->index.store, salvage->at, salvage->index.end);
 	run(salvage, (struct wh_disk_request){ WH_DISK_WRITE, .offset = salvage->at.offset,
 					       .pieces = &piece, .piece_count = 1 });
 	salvage->at.offset += piece.bytes;
 	if (salvage->at.segment != 0) {
-		wh_index_add_block(&salvage->catalog, block);
+		wh_index_add_block(&salvage->index, block);
 		for (const struct wh_record *record; (record = wh_record_next(&records)) != NULL;) {
-			bool fits = wh_index_apply(&salvage->catalog, block, record);
+			bool fits = wh_index_apply(&salvage->index, block, record);
 
 			WH_ASSERT(fits);
 		}
@@ -54,7 +54,7 @@ static void write_block(struct wh_salvage *salvage)
 
 static void *room_for(struct wh_salvage *salvage, size_t bytes)
 {
-	struct wh_heap *heap = salvage->catalog.heap;
+	struct wh_heap *heap = salvage->index.heap;
 
 	if (wh_block_room(salvage->block) < bytes) {
 		write_block(salvage);
@@ -70,11 +70,12 @@ static void put(struct wh_salvage *salvage, const void *record, size_t bytes)
 	wh_block_add(salvage->block, bytes);
 }
 
-static void put_define(struct wh_salvage *salvage, uint64_t key, struct wh_bytes text)
+static void put_define(struct wh_salvage *salvage, uint64_t store_id, struct wh_bytes text)
 {
 	struct wh_define_record *record = room_for(salvage, sizeof(*record) + text.size);
 
-	*record = (struct wh_define_record){ { .type = WH_RECORD_DEFINE, .key = key }, text.size };
+	*record = (struct wh_define_record){ { .type = WH_RECORD_DEFINE, .key = store_id },
+					     text.size };
 	wh_copy(record->text, text);
 	wh_block_add(salvage->block, sizeof(*record) + text.size);
 }
@@ -88,32 +89,21 @@ static void end_record(struct wh_salvage *salvage)
 
 static void start_subqueue(struct wh_salvage *salvage, uint64_t subqueue)
 {
-	struct wh_ack_record drops = { { .type = WH_RECORD_ACK, .key = salvage->subqueue },
-				       .delivered_end = salvage->delivered_end };
+	struct wh_ack_record ack = { { .type = WH_RECORD_ACK, .key = salvage->subqueue },
+				     .delivered_end = salvage->delivered_end };
 
 	end_record(salvage);
-	if (drops.delivered_end > 0)
-		put(salvage, &drops, sizeof(drops));
+	if (ack.delivered_end > 0)
+		put(salvage, &ack, sizeof(ack));
 	salvage->subqueue = subqueue;
 	salvage->next_seq = 1;
 	salvage->delivered_end = 0;
 }
 
-void wh_salvage_begin(struct wh_salvage *salvage, struct wh_disk *disk, struct wh_heap *heap,
-		      uint64_t store)
-{
-	*salvage = (struct wh_salvage){ disk, .block = wh_block_create(heap, 0, BLOCK_BYTES) };
-	wh_index_init(&salvage->catalog, heap);
-	salvage->catalog.store = store;
-	/* In an empty directory a broker would make a new store. */
-	start_file(salvage, 1);
-	run(salvage, (struct wh_disk_request){ WH_DISK_SYNC_DIRECTORY });
-}
-
-void wh_salvage_define(struct wh_salvage *salvage, uint64_t key, struct wh_bytes text)
+void wh_salvage_define(struct wh_salvage *salvage, uint64_t store_id, struct wh_bytes text)
 {
 	start_subqueue(salvage, 0);
-	put_define(salvage, key, text);
+	put_define(salvage, store_id, text);
 }
 
 void wh_salvage_message(struct wh_salvage *salvage, uint64_t subqueue,
@@ -123,7 +113,7 @@ void wh_salvage_message(struct wh_salvage *salvage, uint64_t subqueue,
 
 	if (subqueue != salvage->subqueue)
 		start_subqueue(salvage, subqueue);
-	/* No message is so small that this many bytes could hold too many. */
+	/* Even with the smallest messages, a record of this size stays within its span limit. */
 	if (salvage->record_bytes + bytes >
 	    WH_MIN(WH_RECORD_BYTES_USUAL, wh_block_room(salvage->block)))
 		end_record(salvage);
@@ -163,36 +153,44 @@ static void put_subqueue(struct wh_salvage *salvage, const struct wh_index_subqu
 
 static void write_checkpoint(struct wh_salvage *salvage)
 {
-	struct wh_index *catalog = &salvage->catalog;
-	struct wh_record end = { .type = WH_RECORD_END, .key = catalog->last_store_id };
+	struct wh_index *index = &salvage->index;
+	struct wh_record end = { .type = WH_RECORD_END, .key = index->last_store_id };
 
 	start_file(salvage, 0);
-	WH_LIST_FOR_EACH(link, &catalog->segments) {
-		const struct wh_store_segment *file =
+	WH_LIST_FOR_EACH(link, &index->segments) {
+		const struct wh_store_segment *segment =
 			WH_CONTAINER_OF(link, struct wh_store_segment, link);
-		struct wh_segment_record record = wh_index_segment_record(file);
+		struct wh_segment_record record = wh_index_segment_record(segment);
 
 		put(salvage, &record, sizeof(record));
 	}
-	WH_LIST_FOR_EACH(link, &catalog->definitions) {
+	WH_LIST_FOR_EACH(link, &index->definitions) {
 		const struct wh_index_definition *definition =
 			WH_CONTAINER_OF(link, struct wh_index_definition, link);
 
 		put_define(salvage, definition->store_id, definition->text);
 	}
-	WH_LIST_FOR_EACH(link, &catalog->subqueues)
+	WH_LIST_FOR_EACH(link, &index->subqueues)
 		put_subqueue(salvage, WH_CONTAINER_OF(link, struct wh_index_subqueue, link));
 	put(salvage, &end, sizeof(end));
 	write_block(salvage);
 	run(salvage, (struct wh_disk_request){ WH_DISK_SYNC });
 }
 
-int wh_salvage_finish(struct wh_salvage *salvage)
+int wh_fsck_salvage(struct wh_fsck *fsck, struct wh_disk *target, uint64_t store)
 {
+	struct wh_salvage *salvage = &(
+		struct wh_salvage){ target, .block = wh_block_create(fsck->heap, 0, BLOCK_BYTES) };
 	struct wh_record stopped = { .type = WH_RECORD_STOPPED };
 
+	wh_index_init(&salvage->index, fsck->heap);
+	salvage->index.store = store;
+	/* Create a segment first, since a broker would take an empty directory for a new store. */
+	start_file(salvage, 1);
+	run(salvage, (struct wh_disk_request){ WH_DISK_SYNC_DIRECTORY });
+	wh_fsck_verify(fsck, salvage);
 	start_subqueue(salvage, 0);
-	/* In a block of its own, which vouches for the others if the checkpoint is ever lost. */
+	/* STOPPED's own block shows the others as synced, in case the checkpoint is lost. */
 	write_block(salvage);
 	put(salvage, &stopped, sizeof(stopped));
 	write_block(salvage);

@@ -1,12 +1,10 @@
-#include "control/fsck/walk.h"
-
+/* Visits every intact record and every damaged place in a file. Where recovery gives up on a block,
+ * the walk searches for the records that follow the damage. */
 #include <stdio.h>
 
-#include "control/fsck/damage.h"
-#include "control/store/recovery.h"
+#include "control/fsck/private.h"
 
-/* Of a stretch without a sound head, this much is searched for records: the largest message fits.
- */
+/* After a bad block head, this much is searched for records. The largest message fits. */
 #define HEADLESS_BYTES_MAX (256 * WH_MIB)
 
 static void report(const struct wh_walk *walk, struct wh_wal_position at, const char *what,
@@ -34,8 +32,8 @@ static bool is_padding(struct wh_bytes rest, bool is_padded)
 	return is_padded ? rest.size < WH_DISK_ALIGNMENT && is_blank(rest) : rest.size == 0;
 }
 
-/* A message's body may hold what looks like a record, but is followed by the rest of its own. So a
- * record that was found by searching counts only if its successors lead to the very end. */
+/* A message body may contain what looks like a record, but the rest of the real record follows it.
+ * So a record found by searching counts only if its successors lead exactly to the block's end. */
 static bool leads_to_the_end(struct wh_bytes records, bool is_padded)
 {
 	const struct wh_record *record;
@@ -47,7 +45,7 @@ static bool leads_to_the_end(struct wh_bytes records, bool is_padded)
 	return is_padding(records, is_padded);
 }
 
-/* What follows the bad record with which `records` starts. */
+/* Skips the bad record at the start of `records`, and returns what follows. */
 static struct wh_bytes skip_damage(struct wh_bytes records, bool is_padded)
 {
 	struct wh_bytes after = records;
@@ -61,8 +59,8 @@ static struct wh_bytes skip_damage(struct wh_bytes records, bool is_padded)
 	return records;
 }
 
-/* `block` starts at `at`. If its head is bad, it is padded, and is damage enough by itself. Returns
- * whether it ends the checkpoint. */
+/* Returns whether the block ends the checkpoint. `is_padded` means that its head is bad, so `block`
+ * includes the padding, and any damage in it is reported at the head's position. */
 static bool walk_records(const struct wh_walk *walk, struct wh_wal_position at,
 			 struct wh_bytes block, bool is_padded)
 {
@@ -92,38 +90,26 @@ static bool walk_records(const struct wh_walk *walk, struct wh_wal_position at,
 
 static bool walk_headless(const struct wh_walk *walk, struct wh_wal_position at, uint64_t end)
 {
-	size_t bytes = WH_MIN(end - at.offset, HEADLESS_BYTES_MAX);
-	void *memory = wh_heap_alloc(walk->heap, bytes + WH_DISK_ALIGNMENT);
-	struct wh_disk_piece piece = { wh_disk_align(memory), bytes };
-	struct wh_disk_request request = { WH_DISK_READ, .offset = at.offset, .pieces = &piece,
-					   .piece_count = 1 };
-	const struct wh_block_head *head = (const void *)piece.data;
+	struct wh_scanner scanner = wh_recovery_scanner(walk->recovery, at.segment);
 	bool is_last = false;
 
-	wh_store_file_name(request.name, at.segment);
-	walk->disk->ops->run(walk->disk, &request);
-	/* A sound head that belongs elsewhere was written astray, and so were its records. */
-	if (request.result > (int64_t)sizeof(*head) &&
-	    (!wh_block_head_is_sound(head) ||
-	     (head->store == walk->store && head->at.segment == at.segment &&
-	      head->at.offset == at.offset)))
-		is_last = walk_records(walk, at, wh_bytes_of(head, (size_t)request.result), true);
-	wh_heap_free(walk->heap, memory);
-	return is_last;
-}
+	wh_scanner_read(&scanner, at.offset, WH_MIN(end - at.offset, HEADLESS_BYTES_MAX));
 
-/* The offset of the next sound head, or else of the end. */
-static uint64_t seek_head(struct wh_scanner *scanner, uint64_t offset, uint64_t end)
-{
-	while (offset < end && wh_scanner_head(scanner, offset) == NULL && !scanner->at_end &&
-	       scanner->error == 0)
-		offset += WH_DISK_ALIGNMENT;
-	return offset;
+	const struct wh_block_head *head = (const void *)scanner.window;
+
+	/* An intact head that belongs elsewhere is a misdirected write. Ignore its records. */
+	if (scanner.window_bytes > sizeof(*head) &&
+	    (!wh_block_head_is_sound(head) ||
+	     (head->store == scanner.store && head->at.segment == at.segment &&
+	      head->at.offset == at.offset)))
+		is_last = walk_records(walk, at, wh_bytes_of(head, scanner.window_bytes), true);
+	wh_scanner_free(&scanner);
+	return is_last;
 }
 
 void wh_walk_file(const struct wh_walk *walk, uint64_t file, uint64_t end)
 {
-	struct wh_scanner scanner = { walk->disk, walk->heap, walk->store, file };
+	struct wh_scanner scanner = wh_recovery_scanner(walk->recovery, file);
 	struct wh_wal_position at = { file, 0 };
 	struct wh_bytes nothing = { 0 };
 	char what[WH_DAMAGE_TEXT_BYTES];
@@ -141,8 +127,9 @@ void wh_walk_file(const struct wh_walk *walk, uint64_t file, uint64_t end)
 			       nothing);
 			break;
 		} else {
-			uint64_t next = seek_head(&scanner, at.offset + WH_DISK_ALIGNMENT, end);
+			uint64_t next = at.offset + WH_DISK_ALIGNMENT;
 
+			wh_scanner_seek(&scanner, &next, end);
 			report(walk, at, "a block is not sound", nothing);
 			is_last = walk_headless(walk, at, next);
 			at.offset = next;
@@ -151,20 +138,20 @@ void wh_walk_file(const struct wh_walk *walk, uint64_t file, uint64_t end)
 	wh_scanner_free(&scanner);
 }
 
-struct wh_file_end wh_walk_find_end(const struct wh_walk *walk, uint64_t file)
+struct wh_segment_end wh_walk_find_end(const struct wh_recovery *recovery, uint64_t segment)
 {
-	struct wh_scanner scanner = { walk->disk, walk->heap, walk->store, file };
+	struct wh_scanner scanner = wh_recovery_scanner(recovery, segment);
 	const struct wh_block_head *block;
 	uint64_t end = 0, offset = 0;
 
-	while ((block = wh_scanner_head(&scanner, seek_head(&scanner, offset, UINT64_MAX))) !=
-	       NULL) {
-		if (block->synced.segment == file)
+	for (uint64_t at = 0; (block = wh_scanner_seek(&scanner, &at, UINT64_MAX)) != NULL;
+	     at = offset) {
+		if (block->synced.segment == segment)
 			end = WH_MAX(end, block->synced.offset);
-		offset = block->at.offset + wh_block_footprint(block->bytes);
+		offset = at + wh_block_footprint(block->bytes);
 	}
 	while ((block = wh_scanner_block(&scanner, end)) != NULL && wh_block_is_intact(block))
 		end += wh_block_footprint(block->bytes);
 	wh_scanner_free(&scanner);
-	return (struct wh_file_end){ end, WH_MAX(end, offset) };
+	return (struct wh_segment_end){ end, WH_MAX(end, offset) };
 }

@@ -9,7 +9,7 @@
 #define MATCHED_HEADERS_MAX 64
 #define WEIGHT_MAX 1000000
 
-/* The table at hand, and the first thing that was wrong with it. */
+/* Reads one method's arguments, and keeps the first error. Owner: the caller. */
 struct parser {
 	const struct wh_method *method;
 	struct wh_bytes name;
@@ -18,10 +18,15 @@ struct parser {
 	bool failed;
 };
 
-static void fail(struct parser *parser, struct wh_error error)
+static WH_PRINTF(2, 3) void fail(struct parser *parser, const char *format, ...)
 {
+	va_list values;
+
+	va_start(values, format);
 	if (!parser->failed)
-		*parser->error = error;
+		*parser->error =
+			wh_error_of_list(WH_PRECONDITION_FAILED, WH_NO_METHOD, format, values);
+	va_end(values);
 	parser->failed = true;
 }
 
@@ -33,9 +38,8 @@ static WH_PRINTF(3, 4) void invalid(struct parser *parser, const char *key, cons
 	va_start(values, format);
 	vsnprintf(reason, sizeof(reason), format, values);
 	va_end(values);
-	fail(parser, WH_PRECONDITION_ERROR("invalid arg '%s' for %s '%.*s' in vhost '%.*s': %s",
-					   key, parser->kind,
-					   WH_NAME_ARGS(parser->name, parser->method), reason));
+	fail(parser, "invalid arg '%s' for %s '%.*s' in vhost '%.*s': %s", key, parser->kind,
+	     WH_NAME_ARGS(parser->name, parser->method), reason);
 }
 
 static bool has(const struct wh_method *method, const char *key)
@@ -43,7 +47,7 @@ static bool has(const struct wh_method *method, const char *key)
 	return wh_table_find(method->arguments, key).kind != WH_VALUE_INVALID;
 }
 
-/* Each reader returns whether the argument is there and is valid. */
+/* The read_ functions that return bool tell whether the argument is present and valid. */
 
 static bool read_integer(struct parser *parser, const char *key, int64_t *number)
 {
@@ -58,21 +62,20 @@ static bool read_integer(struct parser *parser, const char *key, int64_t *number
 	return false;
 }
 
-static bool read_count(struct parser *parser, const char *key, int64_t lowest, int64_t highest,
+static bool read_count(struct parser *parser, const char *key, int64_t min, int64_t max,
 		       uint64_t *count)
 {
 	int64_t number;
 
 	if (!read_integer(parser, key, &number))
 		return false;
-	if (number >= lowest && number <= highest) {
+	if (number >= min && number <= max) {
 		*count = (uint64_t)number;
 		return true;
 	}
-	if (number > highest)
+	if (number > max)
 		invalid(parser, key, "{%s,%" PRId64 "}",
-			highest == WH_TTL_MS_MAX ? "value_too_large" : "max_value_exceeded",
-			number);
+			max == WH_TTL_MS_MAX ? "value_too_large" : "max_value_exceeded", number);
 	else
 		invalid(parser, key, "{value_%s,%" PRId64 "}", number < 0 ? "negative" : "zero",
 			number);
@@ -99,11 +102,9 @@ static bool read_name(struct parser *parser, const char *key, struct wh_name *na
 	if (value.kind == WH_VALUE_STRING)
 		invalid(parser, key, "\"longer than any name\"");
 	else if (value.kind != WH_VALUE_INVALID)
-		fail(parser,
-		     WH_PRECONDITION_ERROR("invalid type '%s' for arg '%s' in %s '%.*s' in vhost "
-					   "'%.*s'",
-					   wh_value_type_name(value), key, parser->kind,
-					   WH_NAME_ARGS(parser->name, parser->method)));
+		fail(parser, "invalid type '%s' for arg '%s' in %s '%.*s' in vhost '%.*s'",
+		     wh_value_type_name(value), key, parser->kind,
+		     WH_NAME_ARGS(parser->name, parser->method));
 	return false;
 }
 
@@ -116,7 +117,8 @@ int wh_word_index(struct wh_bytes word, const char *const *words)
 	return -1;
 }
 
-/* Returns 0 unless it is there and is valid. A complaint in quotes goes on to name the word. */
+/* Returns the index of the argument's value in `words`, or 0 if it is absent or invalid. If
+ * `problem` starts with a quotation mark, the error adds the value and closes the quotation. */
 static int read_choice(struct parser *parser, const char *key, const char *const *words,
 		       const char *problem)
 {
@@ -177,7 +179,7 @@ const char *const wh_retry_names[] = {
 	NULL,
 };
 
-/* As in RabbitMQ, a negative limit is none. */
+/* As in RabbitMQ, a negative delivery limit means no limit. */
 static void read_retries(struct parser *parser, struct wh_queue_args *args)
 {
 	int64_t limit;
@@ -192,7 +194,7 @@ static void read_retries(struct parser *parser, struct wh_queue_args *args)
 		invalid(parser, "x-delayed-retry-max", "\"less than x-delayed-retry-min\"");
 }
 
-/* These tune what this broker does not have. Their values are checked, and have no effect. */
+/* These arguments tune features that this broker lacks. They are validated and then ignored. */
 static void check_hints(struct parser *parser)
 {
 	uint64_t count;
@@ -216,9 +218,8 @@ static void check_quorum(struct parser *parser, const struct wh_method *declare)
 	else if (!declare->durable)
 		property = "non-durable";
 	if (property != NULL)
-		fail(parser,
-		     WH_PRECONDITION_ERROR("invalid property '%s' for " WH_QUEUE_FORMAT, property,
-					   WH_NAME_ARGS(declare->queue, declare)));
+		fail(parser, "invalid property '%s' for " WH_QUEUE_FORMAT, property,
+		     WH_NAME_ARGS(declare->queue, declare));
 }
 
 bool wh_meta_queue_takes_default_type(const struct wh_method *declare)
@@ -324,72 +325,57 @@ bool wh_exchange_args_parse(const struct wh_method *declare, struct wh_exchange_
 
 	*args = (struct wh_exchange_args){ .type = WH_MAX(type, 0), .delays = delays };
 	if (delays && declare->exchange.size > WH_SHORTSTR_MAX - strlen(WH_DELAY_QUEUE_PREFIX))
-		fail(&parser, WH_PRECONDITION_ERROR(
-				      "the name of a delayed-message exchange may have %zu bytes",
-				      WH_SHORTSTR_MAX - strlen(WH_DELAY_QUEUE_PREFIX)));
+		fail(&parser, "the name of a delayed-message exchange may have %zu bytes",
+		     WH_SHORTSTR_MAX - strlen(WH_DELAY_QUEUE_PREFIX));
 	if (type < 0 && delays)
 		fail(&parser,
-		     WH_PRECONDITION_ERROR("Invalid argument, 'x-delayed-type' must be an existing "
-					   "exchange type"));
+		     "Invalid argument, 'x-delayed-type' must be an existing exchange type");
 	if (type < 0)
-		fail(&parser, WH_PRECONDITION_ERROR("unknown exchange type '%.*s'",
-						    WH_BYTES_ARGS(declare->type)));
+		fail(&parser, "unknown exchange type '%.*s'", WH_BYTES_ARGS(declare->type));
 	args->has_alternate = read_name(&parser, "alternate-exchange", &args->alternate);
 	if (type == WH_EXCHANGE_CONSISTENT_HASH)
 		read_hashing(&parser, args);
 	return !parser.failed;
 }
 
-/* Each of them is looked for among the headers of every message. */
-static bool check_matched_headers(struct wh_bytes arguments, struct wh_error *error)
+/* The arguments are limited, since routing looks for each one in the headers of every message. */
+static void check_headers_binding(struct parser *parser)
 {
-	struct wh_reader reader = wh_reader_of(arguments);
+	struct wh_reader reader = wh_reader_of(parser->method->arguments);
+	struct wh_value mode = wh_table_find(parser->method->arguments, "x-match");
 	struct wh_table_entry entry;
 	size_t count = 0;
 
 	while (wh_table_next(&reader, &entry))
 		count++;
 	if (count > MATCHED_HEADERS_MAX)
-		*error = WH_PRECONDITION_ERROR(
-			"a binding of a headers exchange may have %d arguments, not %zu",
-			MATCHED_HEADERS_MAX, count);
-	return count <= MATCHED_HEADERS_MAX;
-}
-
-static bool check_match_mode(struct wh_value mode, struct wh_error *error)
-{
+		fail(parser, "a binding of a headers exchange may have %d arguments, not %zu",
+		     MATCHED_HEADERS_MAX, count);
 	if (mode.kind == WH_VALUE_INVALID)
-		return true;
+		return;
 	if (mode.kind != WH_VALUE_STRING)
-		*error = WH_PRECONDITION_ERROR("Invalid x-match field type %s; expected longstr",
-					       wh_value_type_name(mode));
+		fail(parser, "Invalid x-match field type %s; expected longstr",
+		     wh_value_type_name(mode));
 	else if (wh_word_index(mode.bytes, WORDS("all", "any", "all-with-x", "any-with-x")) < 0)
-		*error = WH_PRECONDITION_ERROR(
-			"Invalid x-match field value <<\"%.*s\">>; expected all, any, "
-			"all-with-x, or any-with-x",
-			WH_BYTES_ARGS(mode.bytes));
-	else
-		return true;
-	return false;
+		fail(parser,
+		     "Invalid x-match field value <<\"%.*s\">>; expected all, any, "
+		     "all-with-x, or any-with-x",
+		     WH_BYTES_ARGS(mode.bytes));
 }
 
 bool wh_binding_args_parse(const struct wh_method *bind, enum wh_exchange_type type,
 			   uint32_t *weight, struct wh_error *error)
 {
+	struct parser parser = { bind, .error = error };
+	struct wh_bytes key = bind->routing_key;
 	uint64_t number = 0;
 
-	*weight = 0;
 	if (type == WH_EXCHANGE_HEADERS)
-		return check_matched_headers(bind->arguments, error) &&
-		       check_match_mode(wh_table_find(bind->arguments, "x-match"), error);
-	if (type != WH_EXCHANGE_CONSISTENT_HASH)
-		return true;
-	if (wh_bytes_decimal(bind->routing_key, &number) == bind->routing_key.size && number >= 1 &&
-	    number <= WEIGHT_MAX) {
-		*weight = (uint32_t)number;
-		return true;
-	}
-	*error = WH_PRECONDITION_ERROR("The binding key must be an integer from 1 to %d: '%.*s'",
-				       WEIGHT_MAX, WH_BYTES_ARGS(bind->routing_key));
-	return false;
+		check_headers_binding(&parser);
+	if (type == WH_EXCHANGE_CONSISTENT_HASH &&
+	    (wh_bytes_decimal(key, &number) != key.size || number < 1 || number > WEIGHT_MAX))
+		fail(&parser, "The binding key must be an integer from 1 to %d: '%.*s'", WEIGHT_MAX,
+		     WH_BYTES_ARGS(key));
+	*weight = (uint32_t)number;
+	return !parser.failed;
 }

@@ -1,5 +1,5 @@
-/* Reads and checks the arguments of declarations. Unknown ones are tolerated. A refusal carries
- * RabbitMQ's text, and no method: the caller adds that. */
+/* Parses and validates the arguments of declarations, and ignores unknown ones. An error has
+ * RabbitMQ's text but no method id, which the caller adds. */
 #pragma once
 
 #include "dataplane/amqp/method.h"
@@ -9,17 +9,17 @@
 #define WH_QUEUE_FORMAT "queue '%.*s' in vhost '%.*s'"
 #define WH_EXCHANGE_FORMAT "exchange '%.*s' in vhost '%.*s'"
 
-/* For those formats. Control sets the `virtual_host` of each method that it handles. */
+/* The printf arguments for those formats. Dispatch sets `virtual_host` in every method. */
 #define WH_NAME_ARGS(name, method) WH_BYTES_ARGS(name), WH_BYTES_ARGS((method)->virtual_host)
 
 /* Owner: the caller. */
 struct wh_meta_queue_args {
 	struct wh_queue_args shard; /* the part that the shard applies */
-	/* A policy yields to these. */
+	/* Whether the declaration has these arguments, which then override a policy. */
 	bool has_overflow, has_strategy, has_retry_type, has_retry_min, has_retry_max;
-	bool has_delivery_limit; /* which may be negative, for none */
+	bool has_delivery_limit; /* even a negative one, which means no limit */
 	bool quorum;
-	uint64_t default_prefetch;                /* only a policy has it; WH_UNLIMITED for none */
+	uint64_t default_prefetch;                /* set only by a policy; WH_UNLIMITED if unset */
 	uint64_t expires_ms, consumer_timeout_ms; /* 0 for none */
 };
 
@@ -29,22 +29,23 @@ struct wh_meta_consumer_args {
 	uint64_t timeout_ms; /* 0 for none */
 };
 
-/* The messages that such an exchange delays wait in a queue of its own, its delay queue. */
+/* An exchange of this type keeps delayed messages in a queue of its own; see delay_queue.h. */
 #define WH_DELAYED_TYPE "x-delayed-message"
 #define WH_DELAY_QUEUE_PREFIX "amq.delayed."
 
-/* The names of enum wh_overflow_mode, of enum wh_retry_type and of the two values of
- * `at_least_once`, each up to a NULL. */
+/* The names of the values of enum wh_overflow_mode, enum wh_retry_type and `at_least_once`. Each
+ * array ends with NULL. */
 extern const char *const wh_overflow_names[], *const wh_retry_names[], *const wh_strategy_names[];
 
-/* The word's place in a list that ends with NULL, or -1. */
+/* Returns the word's index in an array that ends with NULL, or -1. */
 int wh_word_index(struct wh_bytes word, const char *const *words);
 
-/* Whether the declaration names no type, and could be of a quorum queue. If not, and without a
- * type, it is of a classic one. */
+/* Whether the default queue type applies: the declaration has no x-queue-type, and its flags allow
+ * a quorum queue. Any other declaration without a type makes a classic queue. */
 bool wh_meta_queue_takes_default_type(const struct wh_method *declare);
 
-/* Each of these returns whether all is well, and otherwise fills `error`. */
+/* The functions with an `error` fill it in and return false if the method is invalid. Those named
+ * _match compare a redeclaration with the `current` arguments. */
 
 bool wh_meta_queue_args_parse(const struct wh_method *declare, struct wh_meta_queue_args *arguments,
 			      struct wh_error *error);
@@ -59,21 +60,19 @@ bool wh_exchange_args_parse(const struct wh_method *declare, struct wh_exchange_
 bool wh_exchange_args_match(const struct wh_method *declare, struct wh_bytes current,
 			    struct wh_error *error);
 
-/* `weight` is for a consistent-hash exchange. */
+/* `weight` gets the binding's weight for a consistent-hash exchange, and otherwise 0. */
 bool wh_binding_args_parse(const struct wh_method *bind, enum wh_exchange_type type,
 			   uint32_t *weight, struct wh_error *error);
 
 const char *wh_exchange_type_name(enum wh_exchange_type type, bool delays);
 
-/* The error for a declaration whose flag or type differs. */
-struct wh_error wh_inequivalent(const struct wh_method *declare, const char *what,
-				const char *received, const char *current);
+/* These compare a field of a declaration, such as "type" or "durable", with the current value. */
+bool wh_field_matches(const struct wh_method *declare, const char *field, const char *received,
+		      const char *current, struct wh_error *error);
 
 static inline bool wh_flag_matches(const struct wh_method *declare, const char *flag, bool received,
 				   bool current, struct wh_error *error)
 {
-	if (received != current)
-		*error = wh_inequivalent(declare, flag, received ? "true" : "false",
-					 current ? "true" : "false");
-	return received == current;
+	return wh_field_matches(declare, flag, received ? "true" : "false",
+				current ? "true" : "false", error);
 }

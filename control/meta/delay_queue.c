@@ -58,7 +58,7 @@ void wh_meta_delay_queues_restore(struct wh_meta *meta)
 		if (wh_meta_delay_queue_find(resource->vhost, resource->named.name) == NULL)
 			wh_meta_delay_queue_create(meta, resource->vhost, resource->named.name,
 						   true);
-		/* Its delay queue may have been defined after it. */
+		/* The routing tables lack the delay queue's id if that was restored later. */
 		wh_exchange_apply_policy(meta, exchange);
 	}
 }

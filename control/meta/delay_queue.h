@@ -1,5 +1,5 @@
-/* The queue in which the messages of a delayed-message exchange wait. It has to be there before
- * the exchange, and goes after it. */
+/* The delay queue, in which the messages of a delayed-message exchange wait. It is created before
+ * its exchange, and deleted after it. */
 #pragma once
 
 #include "control/meta/queue.h"
@@ -9,9 +9,9 @@ struct wh_meta_queue *wh_meta_delay_queue_find(const struct wh_vhost *vhost,
 struct wh_meta_queue *wh_meta_delay_queue_create(struct wh_meta *meta, struct wh_vhost *vhost,
 						 struct wh_bytes exchange, bool durable);
 
-/* Whether its exchange is there, and delays. */
+/* Whether the queue's exchange exists and is a delayed-message exchange. */
 bool wh_meta_delay_queue_is_in_use(const struct wh_meta_queue *delay_queue);
 
-/* Once all else is restored. A crash can leave a delay queue without its exchange, and a salvage an
- * exchange without its delay queue. */
+/* Call this after everything else is restored. It repairs what a crash can leave (a delay queue
+ * without its exchange) and what a salvage can leave (the reverse). */
 void wh_meta_delay_queues_restore(struct wh_meta *meta);

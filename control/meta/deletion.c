@@ -7,35 +7,29 @@
 struct deletion {
 	struct wh_meta *meta;
 	struct wh_task task;
-	struct wh_resource *queue; /* whose bindings go, or NULL */
-	struct wh_list exchanges;  /* that are deleted, but not yet freed */
+	struct wh_resource *queue; /* the queue whose bindings are to be removed, or NULL */
+	struct wh_list exchanges;  /* deleted, but not yet freed */
 	struct wh_completion *completion;
 };
 
-/* When a virtual host is deleted, its queues have gone first. */
-static void delete_delay_queue(const struct wh_exchange *exchange)
-{
-	struct wh_meta_queue *delay_queue =
-		exchange->delays ? wh_meta_delay_queue_find(exchange->resource.vhost,
-							    exchange->resource.named.name)
-				 : NULL;
-
-	if (delay_queue != NULL)
-		wh_meta_queue_schedule_delete(delay_queue);
-}
-
-/* It takes the exchange over from any deletion that has it. */
+/* Deletes the exchange, or takes it over from the deletion that has already done so. */
 static void add_exchange(struct deletion *deletion, struct wh_exchange *exchange)
 {
 	struct wh_meta *meta = deletion->meta;
+	struct wh_resource *resource = &exchange->resource;
 
-	if (!exchange->resource.is_deleted) {
-		exchange->resource.is_deleted = true;
-		wh_meta_unroute(meta, exchange->resource.id);
-		wh_meta_unpersist(meta, exchange->resource.store_id);
-		delete_delay_queue(exchange);
-		wh_namemap_remove(&exchange->resource.vhost->exchanges_by_name, meta->heap,
-				  &exchange->resource.named);
+	if (!resource->is_deleted) {
+		/* If the vhost is being deleted, the delay queue may be gone already. */
+		struct wh_meta_queue *delay_queue =
+			wh_meta_delay_queue_find(resource->vhost, resource->named.name);
+
+		resource->is_deleted = true;
+		wh_meta_unroute(meta, resource->id);
+		wh_meta_unpersist(meta, resource->store_id);
+		if (exchange->delays && delay_queue != NULL)
+			wh_meta_queue_schedule_delete(delay_queue);
+		wh_namemap_remove(&resource->vhost->exchanges_by_name, meta->heap,
+				  &resource->named);
 	}
 	wh_list_remove(&exchange->deleting_link);
 	wh_list_append(&deletion->exchanges, &exchange->deleting_link);
@@ -65,7 +59,7 @@ static struct wh_binding *first_incoming(const struct wh_resource *resource)
 		       : NULL;
 }
 
-/* NULL if the first exchange is to be freed next, or nothing is left. */
+/* Returns NULL if the first exchange has no bindings left, or if the deletion is done. */
 static struct wh_binding *next_binding(const struct deletion *deletion)
 {
 	struct wh_binding *binding = first_incoming(deletion->queue);
@@ -102,12 +96,12 @@ static void remove_next(struct deletion *deletion)
 	wh_heap_free(deletion->meta->heap, exchange);
 }
 
-/* Other clients' confirms would wait behind the records. A disk in trouble holds up no deletion. */
+/* Paces the UNDEFINE records, since other clients' confirms would wait behind them. A full or
+ * failing disk does not hold up a deletion, though. */
 static bool must_wait_for_store(const struct wh_meta *meta, const struct wh_binding *next)
 {
 	return next != NULL && next->store_id != 0 && !wh_store_keeps_up(meta->store) &&
-	       wh_store_disk_level(meta->store) == WH_DISK_OK &&
-	       !wh_store_status(meta->store).is_failing;
+	       !wh_store_status(meta->store).is_low && !wh_store_status(meta->store).is_failing;
 }
 
 static void finish(struct deletion *deletion)

@@ -2,16 +2,16 @@
 
 #include "control/meta/persist.h"
 
-/* All that are stored take at most this share of the memory. The shards still count beyond that. */
+/* Stored counts may take 1/32 of the memory. Beyond that, only the shards keep new counts. */
 #define SHARE_OF_MEMORY 32
-#define BYTES_EACH 512 /* here and in the index */
+#define BYTES_EACH 512 /* what a count takes here and in the store's index */
 #define COUNTS_PER_STEP 256
 
-/* The counts of a queue that was deleted. Owner: the control core. */
+/* The counts that were detached from one queue. Owner: the control core. */
 struct orphans {
 	struct wh_list link;
 	struct wh_idmap counts;
-	const struct wh_idmap_slot *removed; /* the latest; NULL before the first */
+	const struct wh_idmap_slot *removed; /* the last slot done, or NULL before the first */
 };
 
 /* The key in a queue's `delivery_counts`. Each value there points to a store id. */
@@ -20,7 +20,7 @@ static uint64_t key_of(const struct wh_msg_delivery_count *msg)
 	return msg->seq << 8 | msg->priority;
 }
 
-/* Notes which definition holds a message's count, and removes the earlier one from the store. */
+/* Records which definition holds a message's count, and removes the previous one from the store. */
 static void set_definition(struct wh_meta_queue *queue, uint64_t key, uint64_t store_id)
 {
 	struct wh_meta *meta = queue->meta;
@@ -53,7 +53,7 @@ void wh_delivery_counts_on_change(struct wh_meta *meta, const struct wh_msg_deli
 		return;
 	}
 
-	size_t most = meta->base->settings.memory_bytes / SHARE_OF_MEMORY / BYTES_EACH;
+	size_t count_max = meta->base->settings.memory_bytes / SHARE_OF_MEMORY / BYTES_EACH;
 	uint64_t *stored = wh_idmap_get(&queue->delivery_counts, key_of(msg));
 	uint8_t buffer[WH_META_SMALL_TABLE_BYTES];
 	struct wh_writer table = wh_writer_of(buffer, sizeof(buffer));
@@ -62,9 +62,9 @@ void wh_delivery_counts_on_change(struct wh_meta *meta, const struct wh_msg_deli
 		remove_count(meta, stored);
 		wh_idmap_remove(&queue->delivery_counts, meta->heap, key_of(msg));
 	}
-	/* Clients can requeue for ever, and faster than a disk in trouble writes. */
+	/* Skip the update if the store is behind: clients can requeue faster than a disk writes. */
 	if (msg->count == 0 || !wh_store_keeps_up(meta->store) ||
-	    (stored == NULL && meta->stored_counts >= most))
+	    (stored == NULL && meta->stored_counts >= count_max))
 		return;
 	wh_write_integer(wh_entry(&table, "queue"), (int64_t)queue->resource.store_id);
 	wh_write_integer(wh_entry(&table, "priority"), msg->priority);
@@ -88,7 +88,7 @@ void wh_delivery_counts_clear(struct wh_meta_queue *queue)
 	wh_list_append(&queue->meta->orphaned_counts, &orphans->link);
 }
 
-/* What a stop leaves of them, the next start forgets. */
+/* Counts that are left at a shutdown are removed by the next recovery. */
 bool wh_delivery_counts_advance(struct wh_meta *meta)
 {
 	struct wh_list *list = &meta->orphaned_counts;
@@ -112,24 +112,17 @@ bool wh_delivery_counts_advance(struct wh_meta *meta)
 	return true;
 }
 
-static uint64_t number_in(struct wh_bytes table, const char *name)
-{
-	struct wh_value value = wh_table_find(table, name);
-
-	return wh_value_is_integer(value) ? (uint64_t)wh_value_integer(value) : 0;
-}
-
-/* A crash can leave one without its message, whose number may then be given to another. */
+/* A crash can leave a count without its message. Drop it, as the sequence number may be reused. */
 void wh_delivery_counts_restore(struct wh_meta *meta, const struct wh_idmap *queues,
 				struct wh_bytes table, uint64_t store_id)
 {
-	uint64_t queue_id = number_in(table, "queue");
+	uint64_t queue_id = (uint64_t)wh_integer_field(table, "queue");
 	struct wh_meta_queue *queue = queue_id != 0 ? wh_idmap_get(queues, queue_id) : NULL;
 	struct wh_msg_delivery_count msg = {
-		.seq = number_in(table, "number"),
-		.due_unix_us = number_in(table, "due"),
-		.count = (uint32_t)number_in(table, "count"),
-		.priority = (uint8_t)number_in(table, "priority"),
+		.seq = (uint64_t)wh_integer_field(table, "number"),
+		.due_unix_us = (uint64_t)wh_integer_field(table, "due"),
+		.count = (uint32_t)wh_integer_field(table, "count"),
+		.priority = (uint8_t)wh_integer_field(table, "priority"),
 		.is_suspect = wh_flag(table, "suspect"),
 	};
 

@@ -1,4 +1,4 @@
-/* Whether a declaration repeats an earlier one. Only arguments that we know are compared. */
+/* Checks a redeclaration against the existing queue or exchange. Unknown arguments are ignored. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -7,8 +7,8 @@
 
 #define VALUE_BYTES 300
 
-static struct wh_error differs(const struct wh_method *declare, const char *what,
-			       const char *received, const char *current)
+static struct wh_error inequivalence_error(const struct wh_method *declare, const char *field,
+					   const char *received, const char *current)
 {
 	bool is_queue = declare->id != WH_EXCHANGE_DECLARE;
 	struct wh_bytes name = is_queue ? declare->queue : declare->exchange;
@@ -16,21 +16,24 @@ static struct wh_error differs(const struct wh_method *declare, const char *what
 	return WH_PRECONDITION_ERROR(
 		"inequivalent arg '%s' for %s '%.*s' in vhost '%.*s': received %s but "
 		"current is %s",
-		what, is_queue ? "queue" : "exchange", WH_NAME_ARGS(name, declare), received,
+		field, is_queue ? "queue" : "exchange", WH_NAME_ARGS(name, declare), received,
 		current);
 }
 
-struct wh_error wh_inequivalent(const struct wh_method *declare, const char *what,
-				const char *received, const char *current)
+bool wh_field_matches(const struct wh_method *declare, const char *field, const char *received,
+		      const char *current, struct wh_error *error)
 {
 	char quoted[2][VALUE_BYTES];
 
+	if (strcmp(received, current) == 0)
+		return true;
 	snprintf(quoted[0], VALUE_BYTES, "'%s'", received);
 	snprintf(quoted[1], VALUE_BYTES, "'%s'", current);
-	return differs(declare, what, quoted[0], quoted[1]);
+	*error = inequivalence_error(declare, field, quoted[0], quoted[1]);
+	return false;
 }
 
-/* A value's type is told when there is nothing to compare it with. */
+/* Formats a value for an error text. Its type is included if the other side has no value. */
 static const char *describe(struct wh_value value, struct wh_value other,
 			    char text[2 * VALUE_BYTES])
 {
@@ -61,8 +64,8 @@ static struct wh_value value_of(struct wh_bytes table, const char *key)
 	return value;
 }
 
-static bool match(const struct wh_method *declare, const char *const *keys, struct wh_bytes table,
-		  struct wh_error *error)
+static bool keys_match(const struct wh_method *declare, const char *const *keys,
+		       struct wh_bytes table, struct wh_error *error)
 {
 	for (; *keys != NULL; keys++) {
 		struct wh_value received = value_of(declare->arguments, *keys),
@@ -70,8 +73,9 @@ static bool match(const struct wh_method *declare, const char *const *keys, stru
 		char texts[2][2 * VALUE_BYTES];
 
 		if (!wh_value_equal(received, current)) {
-			*error = differs(declare, *keys, describe(received, current, texts[0]),
-					 describe(current, received, texts[1]));
+			*error = inequivalence_error(declare, *keys,
+						     describe(received, current, texts[0]),
+						     describe(current, received, texts[1]));
 			return false;
 		}
 	}
@@ -104,7 +108,7 @@ bool wh_meta_queue_args_match(const struct wh_method *declare, struct wh_bytes c
 		NULL,
 	};
 
-	return match(declare, keys, current, error);
+	return keys_match(declare, keys, current, error);
 }
 
 bool wh_exchange_args_match(const struct wh_method *declare, struct wh_bytes current,
@@ -112,5 +116,5 @@ bool wh_exchange_args_match(const struct wh_method *declare, struct wh_bytes cur
 {
 	static const char *const keys[] = { "alternate-exchange", "x-delayed-type", NULL };
 
-	return match(declare, keys, current, error);
+	return keys_match(declare, keys, current, error);
 }

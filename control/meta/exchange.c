@@ -5,7 +5,7 @@
 #include "control/meta/delay_queue.h"
 #include "control/meta/policy.h"
 
-#define ENDS_BYTES (2 * sizeof(wh_id))
+#define IDS_BYTES (2 * sizeof(wh_id))
 
 struct wh_exchange *wh_exchange_find(const struct wh_vhost *vhost, struct wh_bytes name)
 {
@@ -96,7 +96,7 @@ void wh_exchanges_create_standard(struct wh_meta *meta, struct wh_vhost *vhost)
 				   standard[at].type);
 }
 
-static int by_bytes(const void *a, const void *b)
+static int compare_bytes(const void *a, const void *b)
 {
 	const struct wh_bytes *first = a, *second = b;
 	int order = memcmp(first->data, second->data, WH_MIN(first->size, second->size));
@@ -104,10 +104,10 @@ static int by_bytes(const void *a, const void *b)
 	return order != 0 ? order : (first->size > second->size) - (first->size < second->size);
 }
 
-/* Clients write a table's entries in any order, and mean the same binding. */
+/* Clients write a table's entries in any order, and the order must not tell bindings apart. */
 static void copy_sorted(struct wh_heap *heap, uint8_t *to, struct wh_bytes table)
 {
-	/* An entry is at least a name's length and a type letter. */
+	/* An entry takes at least two bytes: the name's length and the type letter. */
 	struct wh_bytes *entries = wh_heap_alloc(heap, table.size / 2 * sizeof(*entries));
 	struct wh_reader reader = wh_reader_of(table);
 	struct wh_table_entry entry;
@@ -115,21 +115,21 @@ static void copy_sorted(struct wh_heap *heap, uint8_t *to, struct wh_bytes table
 
 	while (wh_table_next(&reader, &entry))
 		entries[count++] = entry.whole;
-	qsort(entries, count, sizeof(*entries), by_bytes);
+	qsort(entries, count, sizeof(*entries), compare_bytes);
 	for (size_t at = 0; at < count; at++)
 		to = wh_copy(to, entries[at]);
 	wh_heap_free(heap, entries);
 }
 
-/* A record that is in no list yet. */
+/* Allocates a binding and builds its identity, without adding it to any list or map. */
 static struct wh_binding *new_binding(struct wh_meta *meta, struct wh_exchange *source,
 				      struct wh_resource *destination,
 				      const struct wh_method *method)
 {
 	struct wh_bytes key = method->routing_key;
-	size_t bytes = ENDS_BYTES + 1 + key.size + method->arguments.size;
+	size_t bytes = IDS_BYTES + 1 + key.size + method->arguments.size;
 	struct wh_binding *binding = wh_heap_alloc(meta->heap, sizeof(*binding) + bytes);
-	uint8_t *at = binding->storage + ENDS_BYTES + 1;
+	uint8_t *at = binding->storage + IDS_BYTES + 1;
 
 	*binding = (struct wh_binding){
 		.identity.name = wh_bytes_of(binding->storage, bytes),
@@ -165,7 +165,7 @@ struct wh_binding *wh_binding_add(struct wh_meta *meta, struct wh_exchange *sour
 	wh_list_append(&destination->incoming, &binding->destination_link);
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(meta->base))
 		WH_SEND_WITH_TAIL(meta->ipc, core, WH_MSG_BIND,
-				  wh_bytes_from(binding->identity.name, ENDS_BYTES + 1),
+				  wh_bytes_from(binding->identity.name, IDS_BYTES + 1),
 				  (struct wh_msg_bind){ binding->id, source->resource.id,
 							destination->id, weight,
 							(uint8_t)binding->key.size });
@@ -175,9 +175,9 @@ struct wh_binding *wh_binding_add(struct wh_meta *meta, struct wh_exchange *sour
 struct wh_binding *wh_binding_find(struct wh_meta *meta, struct wh_exchange *source,
 				   struct wh_resource *destination, const struct wh_method *method)
 {
-	struct wh_binding *wanted = new_binding(meta, source, destination, method);
-	struct wh_named *found = wh_namemap_get(&meta->bindings_by_identity, wanted->identity.name);
+	struct wh_binding *probe = new_binding(meta, source, destination, method);
+	struct wh_named *found = wh_namemap_get(&meta->bindings_by_identity, probe->identity.name);
 
-	wh_heap_free(meta->heap, wanted);
+	wh_heap_free(meta->heap, probe);
 	return found != NULL ? WH_CONTAINER_OF(found, struct wh_binding, identity) : NULL;
 }

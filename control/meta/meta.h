@@ -7,33 +7,33 @@
 #include "control/meta/record.h"
 #include "dataplane/lib/namemap.h"
 
-/* How a queue acts on its consumers, which belong to the layer above. Each hook gets one link of
- * the queue's `consumers` list. Constant. */
+/* How a queue acts on its consumers, which belong to control/conn. Each hook gets one link of the
+ * queue's `consumers` list. Constant. */
 struct wh_meta_consumer_hooks {
-	void (*cancel)(struct wh_list *link);          /* the queue is deleted; unlinks it */
+	void (*cancel)(struct wh_list *link);          /* the queue is deleted; must unlink it */
 	void (*update_prefetch)(struct wh_list *link); /* the queue's default has changed */
 };
 
 /* Owner: the control core. */
 struct wh_meta {
 	struct wh_control_base *base;
-	struct wh_heap *heap; /* these two are the base's */
+	struct wh_heap *heap; /* `heap` and `ipc` are the same as in `base` */
 	struct wh_ipc *ipc;
 	struct wh_admission *admission;
 	const struct wh_meta_consumer_hooks *consumer_hooks;
-	struct wh_store *store; /* NULL without one */
+	struct wh_store *store; /* NULL with --in-memory */
 
 	struct wh_namemap vhosts_by_name, users_by_name, bindings_by_identity;
 	struct wh_registry vhosts, users, permissions, topic_permissions, policies;
 	struct wh_registry queues, exchanges, bindings;
 	struct wh_idmap queues_by_id; /* only those that are in the store */
 	size_t queues_on_core[WH_DATA_CORES_MAX];
-	struct wh_meta_record definitions_digest; /* of the file that a start last imported */
+	struct wh_meta_record definitions_digest; /* of the file last imported at start-up */
 
 	uint64_t record_lsn;            /* of the latest change to any meta record */
 	size_t stored_counts;           /* how many delivery counts are in the store */
-	struct wh_list orphaned_counts; /* those of deleted queues */
-	bool is_restoring; /* no client is answered until every core has what the store holds */
+	struct wh_list orphaned_counts; /* delivery counts that are yet to be removed */
+	bool is_restoring; /* clients wait until every data core has what the store holds */
 	bool is_seeded, warned_of_durability;
 };
 

@@ -1,6 +1,6 @@
 #include "control/meta/password.h"
 
-/* The EVP digests of OpenSSL 3 take locks and call malloc, which control must not. */
+/* OpenSSL 3's EVP digests take locks and call malloc, which the control core must not do. */
 #define OPENSSL_API_COMPAT 10101
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
@@ -88,10 +88,10 @@ struct wh_bytes wh_password_hash(struct wh_bytes algorithm, uint32_t salt, struc
 bool wh_password_matches(struct wh_bytes algorithm, struct wh_bytes hash, struct wh_bytes password)
 {
 	const struct algorithm *chosen = find_or_default(algorithm);
-	uint8_t wanted[RAW_BYTES_MAX] = { 0 }, found[RAW_BYTES_MAX];
-	bool has_hash = decode(chosen, hash, wanted);
+	uint8_t expected[RAW_BYTES_MAX] = { 0 }, actual[RAW_BYTES_MAX];
+	bool has_hash = decode(chosen, hash, expected);
 
-	memcpy(found, wanted, SALT_BYTES);
-	chosen->append_digest(found, password);
-	return CRYPTO_memcmp(wanted, found, SALT_BYTES + chosen->digest_bytes) == 0 && has_hash;
+	memcpy(actual, expected, SALT_BYTES);
+	chosen->append_digest(actual, password);
+	return CRYPTO_memcmp(expected, actual, SALT_BYTES + chosen->digest_bytes) == 0 && has_hash;
 }

@@ -6,12 +6,12 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-/* PCRE2's match limit starts anew at each place in the name, so callouts count all steps too.
- * A long list of alternatives needs more of them, as each is tried at each place. */
+/* PCRE2's match limit starts again at each position in the name, so callouts count the total. A
+ * longer pattern gets more steps, since each of its alternatives is tried at each position. */
 #define STEPS_BASE 20000
 #define STEPS_PER_PATTERN_BYTE 32
 
-/* One step can scan the whole name, so in what patterns share it weighs more for a long one. */
+/* One step can scan the whole name, so against a shared limit it counts more for a long name. */
 #define NAME_BYTES_PER_WEIGHT 16
 
 #define MATCH_HEAP_KIB 1024

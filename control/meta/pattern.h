@@ -1,5 +1,5 @@
 /* The regular expressions of permissions and policies. As in RabbitMQ they match bytes, anywhere in
- * a name. A match that takes too many steps is given up, so no pattern can stall control. */
+ * a name. A match is abandoned after too many steps, so that it cannot stall the control core. */
 #pragma once
 
 #include "dataplane/lib/heap.h"
@@ -10,7 +10,7 @@
 /* Owner: the thread that compiled it. */
 struct wh_pattern;
 
-/* With no heap it uses malloc. Returns NULL, and says why, if it is not valid. */
+/* Uses malloc if `heap` is NULL. On failure it returns NULL, with the reason in `problem`. */
 struct wh_pattern *wh_pattern_compile(struct wh_heap *heap, struct wh_bytes text,
 				      char problem[WH_PATTERN_ERROR_BYTES]);
 
@@ -20,10 +20,10 @@ enum wh_match {
 	WH_MATCH_UNDECIDED, /* the steps or the memory ran out, or the pattern is NULL */
 };
 
-/* For what is safe to refuse: a match that is undecided counts as none. */
+/* An undecided match counts as no match, so use this only where refusing is the safe answer. */
 bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name);
 
-/* For matches that share one bound: takes no more steps than are left, and deducts them. */
+/* For several matches under one limit: takes at most `steps_left` steps, and deducts them. */
 enum wh_match wh_pattern_match_within(const struct wh_pattern *pattern, struct wh_bytes name,
 				      uint32_t *steps_left);
 

@@ -25,7 +25,7 @@ void wh_permission_put(struct wh_meta *meta, struct wh_user *user, struct wh_vho
 
 		wh_pattern_free(permission->patterns[access]);
 		permission->covers_all[access] = wh_bytes_equal(text, wh_text(".*"));
-		/* The empty pattern, which would match all, stands for nothing. */
+		/* An empty pattern allows nothing, although as a regex it would match all. */
 		permission->patterns[access] =
 			text.size > 0 && !permission->covers_all[access]
 				? wh_pattern_compile(meta->heap, text, problem)

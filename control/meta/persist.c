@@ -2,28 +2,23 @@
 
 #include "dataplane/amqp/frame.h"
 
-#define HEAD_BYTES (1 + sizeof(uint32_t)) /* in front of a field table */
-
-static void warn_once(struct wh_meta *meta)
-{
-	if (!meta->warned_of_durability)
-		wh_control_log(meta->base,
-			       "something durable was declared, but nothing is stored on "
-			       "disk with --in-memory: none of it will survive a restart");
-	meta->warned_of_durability = true;
-}
+#define HEAD_BYTES (1 + sizeof(uint32_t)) /* the empty name and the kind */
 
 uint64_t wh_meta_persist(struct wh_meta *meta, const struct wh_method *method)
 {
 	if (meta->store == NULL) {
-		warn_once(meta);
+		if (!meta->warned_of_durability)
+			wh_control_log(meta->base,
+				       "something durable was declared, but nothing is stored on "
+				       "disk with --in-memory: none of it will survive a restart");
+		meta->warned_of_durability = true;
 		return 0;
 	}
 
-	size_t room = WH_PLAIN_METHOD_FRAME_MAX + WH_SHORTSTR_MAX + method->arguments.size;
-	uint8_t *buffer = wh_heap_alloc(meta->heap, 2 * room);
-	struct wh_writer frame = wh_writer_of(buffer, room),
-			 text = wh_writer_of(buffer + room, room);
+	size_t capacity = WH_PLAIN_METHOD_FRAME_MAX + WH_SHORTSTR_MAX + method->arguments.size;
+	uint8_t *buffer = wh_heap_alloc(meta->heap, 2 * capacity);
+	struct wh_writer frame = wh_writer_of(buffer, capacity),
+			 text = wh_writer_of(buffer + capacity, capacity);
 	uint64_t store_id = wh_store_new_id(meta->store);
 
 	wh_method_encode(&frame, 0, method);
@@ -62,21 +57,21 @@ void wh_meta_unpersist(struct wh_meta *meta, uint64_t store_id)
 		wh_store_append(meta->store, WH_RECORD_UNDEFINE, store_id, wh_text(""));
 }
 
-/* The new definition is appended first. If a crash leaves both, the later one wins. */
+/* The new definition is appended first. If a crash leaves the old one too, the newer wins. */
 void wh_meta_record_put(struct wh_meta *meta, struct wh_meta_record *record, enum wh_meta_kind kind,
-			struct wh_bytes given, uint64_t store_id)
+			struct wh_bytes entries, uint64_t store_id)
 {
 	struct wh_meta_record old = *record;
-	size_t room = HEAD_BYTES + given.size + old.table.size;
-	struct wh_writer text = wh_writer_of(wh_heap_alloc(meta->heap, room), room);
+	size_t capacity = HEAD_BYTES + entries.size + old.table.size;
+	struct wh_writer text = wh_writer_of(wh_heap_alloc(meta->heap, capacity), capacity);
 	struct wh_reader reader = wh_reader_of(old.table);
 	struct wh_table_entry entry;
 
 	write_head(&text, kind);
-	wh_table_copy_without(&text, given,
+	wh_table_copy_without(&text, entries,
 			      (const char *const[]){ "if_absent", "if_present", NULL });
 	while (store_id == 0 && wh_table_next(&reader, &entry)) {
-		if (wh_table_find_bytes(given, entry.name).kind == WH_VALUE_INVALID)
+		if (wh_table_find_bytes(entries, entry.name).kind == WH_VALUE_INVALID)
 			wh_write_bytes(&text, entry.whole);
 	}
 	if (store_id == 0 && meta->store != NULL) {

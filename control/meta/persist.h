@@ -10,19 +10,19 @@
 
 #define WH_META_SMALL_TABLE_BYTES 128
 
-/* Stores a declaration or a binding, and returns its id. Without a store it warns, once. */
+/* Stores a declaration or a binding, and returns its store id. Without a store, it warns once. */
 uint64_t wh_meta_persist(struct wh_meta *meta, const struct wh_method *method);
 
-/* Stores a small table that is not needed in memory, and returns its id. */
+/* Stores a small table without keeping it in memory, and returns its store id. */
 uint64_t wh_meta_persist_table(struct wh_meta *meta, enum wh_meta_kind kind, struct wh_bytes table);
 
 /* Removes a definition from the store. Does nothing for 0. */
 void wh_meta_unpersist(struct wh_meta *meta, uint64_t store_id);
 
-/* Merges the given entries into the record, and stores the result. A `store_id` other than 0 says
- * that the entries come from the store, and then they replace the record. */
+/* Merges `entries` into the record, and stores the result. A non-zero `store_id` means that the
+ * entries are being restored from that definition, and then they replace the record. */
 void wh_meta_record_put(struct wh_meta *meta, struct wh_meta_record *record, enum wh_meta_kind kind,
-			struct wh_bytes given, uint64_t store_id);
+			struct wh_bytes entries, uint64_t store_id);
 void wh_meta_record_delete(struct wh_meta *meta, struct wh_meta_record *record);
 
 /* Whether the store, if there is one, has room for another definition. */
@@ -37,10 +37,10 @@ static inline bool wh_meta_is_uncommitted(const struct wh_meta *meta, uint64_t s
 	return store_id != 0 && !wh_store_has_definition(meta->store, store_id);
 }
 
-/* Records, once, that the queue's messages may get delivered, so that a crash has them flagged as
- * redelivered. Returns whether that is committed, or needless. */
+/* Records, once, that the queue's messages may be delivered, so that recovery flags them as
+ * redelivered. Returns true once that record is committed, or if the queue is not stored. */
 bool wh_meta_persist_consumed(struct wh_meta_queue *queue);
 
-/* restore.c: makes all that the store defines, and gives each shard its subqueues. Returns false if
- * a definition makes no sense. */
+/* restore.c: creates everything that the store defines, and sends each shard its subqueues. Returns
+ * false if a definition is invalid. */
 bool wh_meta_restore(struct wh_meta *meta);

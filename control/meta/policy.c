@@ -3,7 +3,7 @@
 #include "control/meta/exchange.h"
 #include "control/meta/persist.h"
 
-/* For all of a virtual host's patterns of one class, or many slow ones would stall control. */
+/* The limit for all of a vhost's patterns of one class, so that many slow ones cannot add up. */
 #define SELECT_STEPS_MAX 250000
 #define STEPS_PER_TYPICAL_MATCH 32
 
@@ -22,16 +22,16 @@ struct wh_policy *wh_policy_find(const struct wh_vhost *vhost, enum wh_policy_cl
 	return NULL;
 }
 
-/* Among equals the first name does, so that a restart changes nothing. */
-static bool outranks(const struct wh_policy *one, const struct wh_policy *other)
+/* At equal priority the name that sorts first wins, so that a restart changes nothing. */
+static bool outranks(const struct wh_policy *policy, const struct wh_policy *other)
 {
-	if (one->priority != other->priority)
-		return one->priority > other->priority;
+	if (policy->priority != other->priority)
+		return policy->priority > other->priority;
 
-	int order =
-		memcmp(one->name.data, other->name.data, WH_MIN(one->name.size, other->name.size));
+	int order = memcmp(policy->name.data, other->name.data,
+			   WH_MIN(policy->name.size, other->name.size));
 
-	return order != 0 ? order < 0 : one->name.size < other->name.size;
+	return order != 0 ? order < 0 : policy->name.size < other->name.size;
 }
 
 struct wh_policy *wh_policy_add(struct wh_meta *meta, struct wh_vhost *vhost,
@@ -39,7 +39,6 @@ struct wh_policy *wh_policy_add(struct wh_meta *meta, struct wh_vhost *vhost,
 				uint64_t store_id)
 {
 	struct wh_policy *policy = wh_heap_zalloc(meta->heap, sizeof(*policy));
-	struct wh_value priority = wh_table_find(table, "priority");
 	struct wh_list *before = vhost->policies[policy_class].next;
 	char problem[WH_PATTERN_ERROR_BYTES];
 	struct wh_error error;
@@ -52,10 +51,9 @@ struct wh_policy *wh_policy_add(struct wh_meta *meta, struct wh_vhost *vhost,
 	policy->policy_class = policy_class;
 	policy->name = wh_field(policy->record.table, "name");
 	policy->definition = wh_field_of(policy->record.table, "definition", WH_VALUE_TABLE);
-	policy->priority = wh_value_is_integer(priority) ? wh_value_integer(priority) : 0;
+	policy->priority = wh_integer_field(table, "priority");
 	policy->pattern = wh_pattern_compile(meta->heap, wh_field(table, "pattern"), problem);
-	/* One that format 1 stored may have any dead-letter-strategy, and its other keys still
-	 * hold. */
+	/* Ignore errors: store format 1 allowed any dead-letter-strategy. The other keys apply. */
 	wh_policy_parse(policy->definition, &policy->args, &error);
 	policy->targets = wh_policy_targets_of(table, policy_class);
 	while (before != &vhost->policies[policy_class] && outranks(policy_at(before), policy))
@@ -87,7 +85,7 @@ unsigned wh_policy_target_of_queue(const struct wh_meta_queue_options *options)
 	return options->quorum ? WH_POLICY_QUORUM : WH_POLICY_CLASSIC;
 }
 
-/* As in RabbitMQ, the default exchange takes none. */
+/* As in RabbitMQ, no policy applies to the default exchange. */
 unsigned wh_policy_target_of(const struct wh_resource *resource)
 {
 	if (resource->is_exchange)
@@ -120,8 +118,8 @@ static struct wh_policy_match select_policy(const struct wh_list *policies, unsi
 	return (struct wh_policy_match){ 0 };
 }
 
-static struct wh_error undecided(const struct wh_policy *policy, unsigned target,
-				 struct wh_bytes name)
+static struct wh_error undecided_error(const struct wh_policy *policy, unsigned target,
+				       struct wh_bytes name)
 {
 	return WH_PRECONDITION_ERROR(
 		"matching takes too many steps at policy '%.*s' for %s '%.*s' in vhost "
@@ -139,7 +137,7 @@ bool wh_policies_are_decidable(const struct wh_vhost *vhost, unsigned target, st
 				      &(uint32_t){ SELECT_STEPS_MAX });
 
 		if (selected.is_undecided) {
-			*error = undecided(selected.policy, target, name);
+			*error = undecided_error(selected.policy, target, name);
 			return false;
 		}
 	}
@@ -168,8 +166,8 @@ static void set_match(struct wh_meta *meta, struct wh_resource *resource,
 	if (!selected.is_undecided)
 		return;
 
-	struct wh_error error =
-		undecided(selected.policy, wh_policy_target_of(resource), resource->named.name);
+	struct wh_error error = undecided_error(selected.policy, wh_policy_target_of(resource),
+						resource->named.name);
 
 	wh_control_log(meta->base, "%s; it %s until the pattern is simpler", error.text,
 		       resource->is_exchange ? "has that policy" : "refuses publishes");
@@ -249,7 +247,7 @@ void wh_policies_apply(const struct wh_resource *queue, struct wh_meta_queue_arg
 	if (wh_written(&definition).size == 0)
 		return;
 	wh_policy_parse(wh_written(&definition), &args, &error);
-	/* With a limit of 0, the queue's own drop-head would empty it. */
+	/* Undecided means a max-length of 0, at which the queue's own drop-head would empty it. */
 	arguments->has_overflow &= !is_undecided(queue);
 	wh_policy_merge(arguments, &args.queue);
 }

@@ -1,4 +1,4 @@
-/* What a policy may say, and how that combines with a queue's own arguments. */
+/* The keys of a policy's definition, and how they combine with a queue's own arguments. */
 #include <inttypes.h>
 
 #include "control/meta/policy.h"
@@ -7,59 +7,53 @@
 
 static const struct spec {
 	const char *key;
+	/* Which value applies if both a regular and an operator policy have the key. */
+	enum {
+		REGULAR_ONLY, /* an operator policy cannot have it */
+		LOWER,
+		HIGHER,
+		OPERATOR
+	} winner;
 	enum {
 		IGNORED,
 		COUNT,
 		NAME,
-		LIMIT, /* a count, or none if it is negative */
+		LIMIT, /* a count, or no limit if it is negative */
 		OVERFLOW,
 		STRATEGY,
 		RETRY
 	} kind;
 	size_t value_at, flag_at;
-	int64_t lowest, highest;
+	int64_t min, max;
 } specs[] = {
-	{ "message-ttl", COUNT, AT(queue.shard.ttl_ms), .highest = WH_TTL_MS_MAX },
-	{ "max-length", COUNT, AT(queue.shard.length_max), .highest = INT64_MAX },
-	{ "max-length-bytes", COUNT, AT(queue.shard.bytes_max), .highest = INT64_MAX },
-	{ "expires", COUNT, AT(queue.expires_ms), .lowest = 1, .highest = WH_TTL_MS_MAX },
-	{ "consumer-timeout", COUNT, AT(queue.consumer_timeout_ms), .lowest = 1,
-	  .highest = INT64_MAX },
-	{ "delivery-limit", LIMIT, AT(queue.shard.delivery_limit) },
-	{ "delayed-retry-type", RETRY },
-	{ "delayed-retry-min", COUNT, AT(queue.shard.retry_min_ms), .highest = WH_TTL_MS_MAX },
-	{ "delayed-retry-max", COUNT, AT(queue.shard.retry_max_ms), .highest = WH_TTL_MS_MAX },
-	{ "default-prefetch", COUNT, AT(queue.default_prefetch), .highest = UINT16_MAX },
-	{ "overflow", OVERFLOW },
-	{ "dead-letter-exchange", NAME, AT(queue.shard.dead_letter_exchange),
+	{ "message-ttl", LOWER, COUNT, AT(queue.shard.ttl_ms), .max = WH_TTL_MS_MAX },
+	{ "max-length", LOWER, COUNT, AT(queue.shard.length_max), .max = INT64_MAX },
+	{ "max-length-bytes", LOWER, COUNT, AT(queue.shard.bytes_max), .max = INT64_MAX },
+	{ "expires", LOWER, COUNT, AT(queue.expires_ms), .min = 1, .max = WH_TTL_MS_MAX },
+	{ "consumer-timeout", REGULAR_ONLY, COUNT, AT(queue.consumer_timeout_ms), .min = 1,
+	  .max = INT64_MAX },
+	{ "delivery-limit", LOWER, LIMIT, AT(queue.shard.delivery_limit) },
+	{ "delayed-retry-type", REGULAR_ONLY, RETRY },
+	{ "delayed-retry-min", REGULAR_ONLY, COUNT, AT(queue.shard.retry_min_ms),
+	  .max = WH_TTL_MS_MAX },
+	{ "delayed-retry-max", REGULAR_ONLY, COUNT, AT(queue.shard.retry_max_ms),
+	  .max = WH_TTL_MS_MAX },
+	{ "default-prefetch", REGULAR_ONLY, COUNT, AT(queue.default_prefetch), .max = UINT16_MAX },
+	{ "overflow", OPERATOR, OVERFLOW },
+	{ "dead-letter-exchange", REGULAR_ONLY, NAME, AT(queue.shard.dead_letter_exchange),
 	  AT(queue.shard.dead_letters) },
-	{ "dead-letter-routing-key", NAME, AT(queue.shard.dead_letter_key),
+	{ "dead-letter-routing-key", REGULAR_ONLY, NAME, AT(queue.shard.dead_letter_key),
 	  AT(queue.shard.has_dead_letter_key) },
-	{ "dead-letter-strategy", STRATEGY },
-	{ "alternate-exchange", NAME, AT(exchange.alternate), AT(exchange.has_alternate) },
-	{ "max-in-memory-bytes" },
-	{ "max-in-memory-length" },
+	{ "dead-letter-strategy", REGULAR_ONLY, STRATEGY },
+	{ "alternate-exchange", REGULAR_ONLY, NAME, AT(exchange.alternate),
+	  AT(exchange.has_alternate) },
+	{ "max-in-memory-bytes", LOWER },
+	{ "max-in-memory-length", LOWER },
 	{ "queue-leader-locator" },
 	{ "queue-master-locator" },
 	{ "queue-mode" },
-	{ "queue-version" },
-	{ "target-group-size" },
-};
-
-/* The keys of operator policies, and which value wins if the regular policy has the key too. */
-static const struct operator_spec {
-	const char *key;
-	enum {
-		LOWER,
-		HIGHER,
-		OPERATORS
-	} winner;
-} operator_specs[] = {
-	{ "delivery-limit", LOWER },      { "expires", LOWER },
-	{ "max-in-memory-bytes", LOWER }, { "max-in-memory-length", LOWER },
-	{ "max-length", LOWER },          { "max-length-bytes", LOWER },
-	{ "message-ttl", LOWER },         { "overflow", OPERATORS },
-	{ "queue-version", OPERATORS },   { "target-group-size", HIGHER },
+	{ "queue-version", OPERATOR },
+	{ "target-group-size", HIGHER },
 };
 
 unsigned wh_policy_targets(struct wh_bytes apply_to)
@@ -94,15 +88,6 @@ unsigned wh_policy_targets_of(struct wh_bytes table, enum wh_policy_class policy
 	return policy_class == WH_OPERATOR_POLICY ? targets & WH_POLICY_QUEUES : targets;
 }
 
-static const struct operator_spec *operator_spec_of(struct wh_bytes key)
-{
-	for (size_t at = 0; at < WH_COUNT_OF(operator_specs); at++) {
-		if (wh_bytes_equal(key, wh_text(operator_specs[at].key)))
-			return &operator_specs[at];
-	}
-	return NULL;
-}
-
 static const struct spec *spec_of(struct wh_bytes key)
 {
 	for (size_t at = 0; at < WH_COUNT_OF(specs); at++) {
@@ -116,12 +101,12 @@ enum wh_policy_key wh_policy_key_of(struct wh_bytes key, enum wh_policy_class po
 {
 	const struct spec *spec = spec_of(key);
 
-	if (spec == NULL || (policy_class == WH_OPERATOR_POLICY && operator_spec_of(key) == NULL))
+	if (spec == NULL || (policy_class == WH_OPERATOR_POLICY && spec->winner == REGULAR_ONLY))
 		return WH_POLICY_KEY_UNKNOWN;
 	return spec->kind == IGNORED ? WH_POLICY_KEY_IGNORED : WH_POLICY_KEY_HONOURED;
 }
 
-/* -1 unless it is one of the words. */
+/* Returns the value's index in `words`, or -1. */
 static int choice_of(struct wh_value value, const char *const *words)
 {
 	return value.kind == WH_VALUE_STRING ? wh_word_index(value.bytes, words) : -1;
@@ -133,8 +118,8 @@ static bool read_key(const struct spec *spec, struct wh_value value, struct wh_p
 
 	switch (spec->kind) {
 	case COUNT:
-		if (!wh_value_is_integer(value) || wh_value_integer(value) < spec->lowest ||
-		    wh_value_integer(value) > spec->highest)
+		if (!wh_value_is_integer(value) || wh_value_integer(value) < spec->min ||
+		    wh_value_integer(value) > spec->max)
 			return false;
 		*(uint64_t *)field = (uint64_t)wh_value_integer(value);
 		return true;
@@ -165,7 +150,7 @@ static bool read_key(const struct spec *spec, struct wh_value value, struct wh_p
 
 static struct wh_error error_for(const struct spec *spec, struct wh_bytes key)
 {
-	static const char *const wanted[] = {
+	static const char *const expected[] = {
 		[NAME] = "a string of at most 255 bytes",
 		[LIMIT] = "an integer",
 		[OVERFLOW] = "drop-head, reject-publish or reject-publish-dlx",
@@ -178,8 +163,8 @@ static struct wh_error error_for(const struct spec *spec, struct wh_bytes key)
 					     WH_BYTES_ARGS(key));
 	if (spec->kind == COUNT)
 		return WH_PRECONDITION_ERROR("'%s' must be an integer from %" PRId64 " to %" PRId64,
-					     spec->key, spec->lowest, spec->highest);
-	return WH_PRECONDITION_ERROR("'%s' must be %s", spec->key, wanted[spec->kind]);
+					     spec->key, spec->min, spec->max);
+	return WH_PRECONDITION_ERROR("'%s' must be %s", spec->key, expected[spec->kind]);
 }
 
 bool wh_policy_parse(struct wh_bytes definition, struct wh_policy_args *args,
@@ -203,7 +188,7 @@ bool wh_policy_parse(struct wh_bytes definition, struct wh_policy_args *args,
 	return is_valid;
 }
 
-/* Where 0 stands for none. */
+/* A timeout of 0 means no timeout. */
 static uint64_t min_timeout(uint64_t own_ms, uint64_t other_ms)
 {
 	return own_ms != 0 && other_ms != 0 ? WH_MIN(own_ms, other_ms) : own_ms + other_ms;
@@ -242,33 +227,33 @@ void wh_policy_merge(struct wh_meta_queue_args *own, const struct wh_meta_queue_
 	}
 }
 
-static bool regular_wins(struct wh_bytes key, struct wh_value regular, struct wh_value operators)
+static bool regular_wins(struct wh_bytes key, struct wh_value regular, struct wh_value override)
 {
-	const struct operator_spec *spec = operator_spec_of(key);
+	const struct spec *spec = spec_of(key);
 
-	if (operators.kind == WH_VALUE_INVALID)
+	if (override.kind == WH_VALUE_INVALID)
 		return true;
-	if (spec == NULL || spec->winner == OPERATORS || !wh_value_is_integer(regular) ||
-	    !wh_value_is_integer(operators))
+	if (spec == NULL || (spec->winner != LOWER && spec->winner != HIGHER) ||
+	    !wh_value_is_integer(regular) || !wh_value_is_integer(override))
 		return false;
 
-	/* A negative limit is none, so it counts as the highest. */
-	bool is_lower = (uint64_t)wh_value_integer(regular) < (uint64_t)wh_value_integer(operators);
+	/* A negative value means no limit, so the unsigned comparison ranks it highest. */
+	bool is_lower = (uint64_t)wh_value_integer(regular) < (uint64_t)wh_value_integer(override);
 
 	return is_lower == (spec->winner == LOWER);
 }
 
 void wh_policy_combine(struct wh_writer *combined, struct wh_bytes regular,
-		       struct wh_bytes operators)
+		       struct wh_bytes override)
 {
 	struct wh_table_entry entry;
 
 	for (struct wh_reader reader = wh_reader_of(regular); wh_table_next(&reader, &entry);) {
 		if (regular_wins(entry.name, entry.value,
-				 wh_table_find_bytes(operators, entry.name)))
+				 wh_table_find_bytes(override, entry.name)))
 			wh_write_bytes(combined, entry.whole);
 	}
-	for (struct wh_reader reader = wh_reader_of(operators); wh_table_next(&reader, &entry);) {
+	for (struct wh_reader reader = wh_reader_of(override); wh_table_next(&reader, &entry);) {
 		if (!regular_wins(entry.name, wh_table_find_bytes(regular, entry.name),
 				  entry.value))
 			wh_write_bytes(combined, entry.whole);

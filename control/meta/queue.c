@@ -93,7 +93,7 @@ struct wh_meta_queue_options wh_meta_queue_options_of(const struct wh_method *de
 	};
 }
 
-/* The tail of a message to the shard. It is empty for a queue that has no use for them. */
+/* The tail of an IPC message to the shard. It is empty if the queue needs no arguments. */
 static struct wh_bytes args_tail(const struct wh_queue_args *args)
 {
 	bool is_needed = wh_queue_args_need_slow_enqueue(args) || args->single_active ||
@@ -102,9 +102,9 @@ static struct wh_bytes args_tail(const struct wh_queue_args *args)
 	return wh_bytes_of(args, is_needed ? sizeof(*args) : 0);
 }
 
-/* RabbitMQ drops a message at its default limit. Here that limit applies only where the message has
- * somewhere to go; otherwise it only makes way for the others. */
-static void complete_quorum_args(struct wh_meta_queue_args *arguments)
+/* RabbitMQ drops a message at its default delivery limit. Here that default applies only if the
+ * queue has a dead-letter exchange. Otherwise such a message is requeued at the back. */
+static void apply_quorum_defaults(struct wh_meta_queue_args *arguments)
 {
 	struct wh_queue_args *args = &arguments->shard;
 
@@ -116,8 +116,8 @@ static void complete_quorum_args(struct wh_meta_queue_args *arguments)
 		args->requeues_in_place = 0;
 }
 
-/* Without a minimum nothing is delayed, and without a maximum the delay does not grow. */
-static void complete_args(const struct wh_meta_queue *queue, struct wh_queue_args *args)
+/* Without a minimum, retries are not delayed. Without a maximum, the delay does not grow. */
+static void derive_args(const struct wh_meta_queue *queue, struct wh_queue_args *args)
 {
 	args->vhost = queue->resource.vhost->id;
 	if (args->retry_min_ms == 0)
@@ -131,8 +131,8 @@ static void complete_args(const struct wh_meta_queue *queue, struct wh_queue_arg
 	args->dead_letter_exchange = wh_name_of(wh_meta_delayed_exchange_name(queue));
 }
 
-/* Puts its arguments and its policies together. Control's part takes effect, and the shard's is
- * returned. */
+/* Merges the queue's arguments and policies. Applies the control core's part of the result, and
+ * returns the shard's part. */
 static struct wh_queue_args compute_effective_args(struct wh_meta_queue *queue)
 {
 	struct wh_method declare = { .queue = queue->options.name,
@@ -144,8 +144,8 @@ static struct wh_queue_args compute_effective_args(struct wh_meta_queue *queue)
 	wh_meta_queue_args_parse(&declare, &arguments, &error);
 	wh_policies_apply(&queue->resource, &arguments);
 	if (arguments.quorum)
-		complete_quorum_args(&arguments);
-	complete_args(queue, &arguments.shard);
+		apply_quorum_defaults(&arguments);
+	derive_args(queue, &arguments.shard);
 	queue->default_prefetch = arguments.default_prefetch != WH_UNLIMITED
 					  ? (uint16_t)arguments.default_prefetch
 					  : queue->meta->base->settings.default_prefetch;
@@ -197,16 +197,16 @@ static void create_on_shard(struct wh_meta_queue *queue)
 	struct wh_msg_query create = { .queue = queue->resource.id,
 				       .query = WH_QUERY_CREATE,
 				       .durable = store_id != 0,
-				       .key = store_id };
+				       .store_id = store_id };
 	struct wh_meta *meta = queue->meta;
 
 	wh_tenant_charge(meta->admission, &queue->resource.vhost->tenant);
-	/* One that is not durable still pages out. */
+	/* A queue that is not durable still needs a store id, for paging out. */
 	if (store_id == 0 && meta->store != NULL)
-		create.key = wh_store_new_id(meta->store);
+		create.store_id = wh_store_new_id(meta->store);
 	wh_completion_ask(meta->base, &queue->completion, wh_bit(wh_id_core(create.queue)), create,
 			  args_tail(&args), meta->is_restoring ? on_change_done : on_created);
-	/* Nobody publishes yet, and its bindings follow at once. */
+	/* In a restore nobody publishes yet, and the queue's bindings are sent right after this. */
 	if (meta->is_restoring)
 		add_to_routes(queue);
 }
@@ -251,7 +251,7 @@ struct wh_meta_queue *wh_meta_queue_create(struct wh_meta *meta, struct wh_vhost
 	return queue;
 }
 
-static void complete_delete(struct wh_meta_queue *queue)
+static void notify_deleter(struct wh_meta_queue *queue)
 {
 	struct wh_completion *on_delete = queue->on_delete;
 
@@ -267,7 +267,7 @@ static void on_unrouted(struct wh_completion *completion)
 	wh_namemap_remove(&queue->resource.vhost->queues_by_name, queue->meta->heap,
 			  &queue->resource.named);
 	wh_list_remove(&queue->owner_link);
-	complete_delete(queue);
+	notify_deleter(queue);
 	wh_completions_run(&queue->waiters);
 	wh_heap_free(queue->meta->heap, queue);
 }
@@ -299,8 +299,8 @@ static void cancel_next_consumer(struct wh_task *task)
 	wh_delete_bindings_to(queue->meta, &queue->resource, &queue->completion, on_unbound);
 }
 
-/* The shard goes first, since only it can tell whether the queue is empty, and delete it in the
- * same step. A publish that is routed there in the meantime is dropped with the queue. */
+/* The shard deletes its queue first, since only it can check for emptiness and delete in one step.
+ * A message that is still routed there in the meantime is dropped. */
 static void on_deleted(struct wh_completion *completion)
 {
 	struct wh_meta_queue *queue = queue_of(completion);
@@ -309,7 +309,7 @@ static void on_deleted(struct wh_completion *completion)
 	if (queue->on_delete != NULL)
 		queue->on_delete->reply = completion->reply;
 	if (completion->reply.refused) {
-		complete_delete(queue);
+		notify_deleter(queue);
 		on_change_done(completion);
 		return;
 	}

@@ -1,34 +1,34 @@
-/* A meta record describes a vhost, a user, a permission or a policy. It is a field table, with the
- * parameter names of the command that made it, and is stored as it is: see persist.h. */
+/* A meta record describes a vhost, a user, a permission or a policy. It is a field table that holds
+ * the parameters of the command that created it, and is stored unchanged: see persist.h. */
 #pragma once
 
 #include "dataplane/amqp/table.h"
 
-/* Of all of a command's parameters together. What is kept may combine two commands'. */
+/* The limit for all of a command's parameters. A record may combine those of two commands. */
 #define WH_PARAMETERS_BYTES_MAX (8 * WH_KIB)
 #define WH_META_RECORD_BYTES_MAX (2 * WH_PARAMETERS_BYTES_MAX)
 
-/* In a stored definition, these stand where a method's id would. */
+/* In a stored definition, the kind is where a method's id would be. */
 enum wh_meta_kind {
 	WH_META_VHOST = 0x7f000001,
 	WH_META_USER,
 	WH_META_PERMISSION,
 	WH_META_POLICY,
-	WH_META_SEEDED,         /* the first user and virtual host are not to be made again */
+	WH_META_SEEDED,         /* the default user and vhost have been created */
 	WH_META_DELIVERY_COUNT, /* see control/meta/delivery_counts.h */
 	WH_META_TOPIC_PERMISSION,
 	WH_META_OPERATOR_POLICY,
-	WH_META_DIGEST, /* of the definitions that were last loaded at a start */
+	WH_META_DIGEST, /* of the definitions file that was last imported at start-up */
 	WH_META_KINDS_END,
 };
 
-/* Owner: the control core. All zeroes is one that has nothing yet. */
+/* Owner: the control core. All zeroes is an empty record. */
 struct wh_meta_record {
 	struct wh_bytes table;
 	uint64_t store_id; /* 0 unless it is stored */
 };
 
-/* Empty unless the table has a value of that kind and name. */
+/* These return an empty value, 0 or false unless the table has an entry of that name and kind. */
 static inline struct wh_bytes wh_field_of(struct wh_bytes table, const char *name,
 					  enum wh_value_kind kind)
 {
@@ -42,12 +42,19 @@ static inline struct wh_bytes wh_field(struct wh_bytes table, const char *name)
 	return wh_field_of(table, name, WH_VALUE_STRING);
 }
 
+static inline int64_t wh_integer_field(struct wh_bytes table, const char *name)
+{
+	struct wh_value value = wh_table_find(table, name);
+
+	return wh_value_is_integer(value) ? wh_value_integer(value) : 0;
+}
+
 static inline bool wh_flag(struct wh_bytes table, const char *name)
 {
 	return wh_value_is_true(wh_table_find(table, name));
 }
 
-/* Finds the table in a stored definition. Returns 0 unless that is of one of these kinds. */
+/* Finds the table in a stored definition, and returns its kind. Returns 0 for anything else. */
 static inline enum wh_meta_kind wh_meta_record_decode(struct wh_bytes text, struct wh_bytes *table)
 {
 	struct wh_reader reader = wh_reader_of(text);

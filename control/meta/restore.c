@@ -1,4 +1,4 @@
-/* Makes all that the store defines, at the start. */
+/* Restores the metadata from the store's definitions, at start-up. */
 #include "control/meta/delay_queue.h"
 #include "control/meta/delivery_counts.h"
 #include "control/meta/exchange.h"
@@ -7,7 +7,7 @@
 #include "control/meta/seed.h"
 #include "control/meta/topic_permission.h"
 
-/* One frame, and the name that we may have filled in. It must fit in a mail. */
+/* One frame, plus a name that the broker may have filled in. It must fit in an IPC message. */
 #define DEFINITION_BYTES_MAX (129 * WH_KIB)
 
 /* Owner: the control core. */
@@ -68,7 +68,7 @@ static struct wh_resource *destination_of(const struct wh_vhost *vhost,
 	return exchange != NULL ? &exchange->resource : NULL;
 }
 
-/* A crash amid a deletion can leave a binding without one end, and a salvage a duplicate. */
+/* A crash during a deletion can leave a binding without an end, and a salvage can duplicate one. */
 static void restore_binding(struct wh_meta *meta, struct wh_vhost *vhost, uint64_t store_id,
 			    const struct wh_method *bind)
 {
@@ -87,7 +87,7 @@ static void restore_binding(struct wh_meta *meta, struct wh_vhost *vhost, uint64
 		wh_meta_unpersist(meta, store_id);
 }
 
-/* A virtual host that a salvage has lost, or that an early store never named, is made anew. */
+/* A vhost without a record is created: a salvage may have lost it, and early stores had none. */
 static bool restore_method(void *context, uint64_t store_id, struct wh_bytes text)
 {
 	struct wh_meta *meta = ((struct restore *)context)->meta;
@@ -117,11 +117,6 @@ static bool restore_method(void *context, uint64_t store_id, struct wh_bytes tex
 	}
 }
 
-static bool is_name(struct wh_bytes text)
-{
-	return text.size > 0 && text.size <= WH_SHORTSTR_MAX;
-}
-
 static void restore_policy(struct wh_meta *meta, struct wh_vhost *vhost,
 			   enum wh_policy_class policy_class, struct wh_bytes table,
 			   uint64_t store_id)
@@ -135,7 +130,7 @@ static void restore_policy(struct wh_meta *meta, struct wh_vhost *vhost,
 	wh_policy_add(meta, vhost, policy_class, table, store_id);
 }
 
-/* What has lost its user or its virtual host is dropped: a crash came amid a deletion. */
+/* A crash during a deletion can leave a record without its user or vhost. That is dropped. */
 static bool restore_record(void *context, uint64_t store_id, struct wh_bytes text)
 {
 	const struct restore *restore = context;
@@ -148,7 +143,8 @@ static bool restore_record(void *context, uint64_t store_id, struct wh_bytes tex
 
 	struct wh_vhost *vhost = wh_vhost_find(meta, wh_field(table, "vhost"));
 	struct wh_user *user = wh_user_find(meta, wh_field(table, "user"));
-	bool has_name = is_name(wh_field(table, "name"));
+	size_t name_bytes = wh_field(table, "name").size;
+	bool has_name = name_bytes > 0 && name_bytes <= WH_SHORTSTR_MAX;
 
 	if (kind == WH_META_VHOST && has_name)
 		wh_vhost_put(meta, table, store_id);
@@ -181,7 +177,7 @@ static void restore_records(struct restore *restore, enum wh_meta_kind first,
 	wh_store_replay(restore->meta->store, restore_record, restore);
 }
 
-/* A record that was changed is later than those that depend on it, hence the passes. */
+/* A changed record is newer than those that depend on it, so the kinds are restored in passes. */
 bool wh_meta_restore(struct wh_meta *meta)
 {
 	struct restore restore = { meta };

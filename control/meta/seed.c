@@ -7,14 +7,14 @@
 
 #define TABLE_BYTES (4 * WH_SHORTSTR_MAX)
 
-static struct wh_bytes or_default(const char *text, const char *usual)
+static struct wh_bytes or_default(const char *text, const char *fallback)
 {
-	return wh_text(text != NULL ? text : usual);
+	return wh_text(text != NULL ? text : fallback);
 }
 
-static struct wh_bytes name_or_default(const char *text, const char *usual)
+static struct wh_bytes name_or_default(const char *text, const char *fallback)
 {
-	struct wh_bytes name = or_default(text, usual);
+	struct wh_bytes name = or_default(text, fallback);
 
 	return wh_bytes_of(name.data, WH_MIN(name.size, WH_SHORTSTR_MAX));
 }
@@ -52,8 +52,8 @@ static void allow_all(struct wh_meta *meta, struct wh_user *user, struct wh_vhos
 	wh_permission_put(meta, user, vhost, wh_written(&table), 0);
 }
 
-/* A crash may have cut an earlier attempt short. A store that has other users has lost its SEEDED
- * record to a salvage instead, and must not gain one with a well-known password. */
+/* A crash may have interrupted an earlier attempt. But a store with other users has lost its SEEDED
+ * record in a salvage, and must not gain a user with a well-known password. */
 void wh_meta_seed_defaults(struct wh_meta *meta)
 {
 	const struct wh_access_settings *settings = &meta->base->settings.access;
@@ -84,7 +84,7 @@ static bool note_user_until_seeded(void *user, uint64_t store_id, struct wh_byte
 	return kind != WH_META_SEEDED;
 }
 
-/* Any change to the first user, like any other user, has a definition after the SEEDED one. */
+/* The definitions of later users, and of any change to the first, come after the SEEDED record. */
 bool wh_meta_was_seeded(const struct wh_meta *meta, struct wh_bytes *unchanged_user)
 {
 	*unchanged_user = wh_text("");

@@ -5,8 +5,8 @@
 
 #include "control/meta/persist.h"
 
-/* The first byte is always escaped, since it could complete what stands before it: "a{" and "2". */
-static void write_literally(struct wh_writer *pattern, struct wh_bytes name)
+/* The first byte is always escaped, since it could complete earlier syntax, as "2" does "a{". */
+static void write_escaped(struct wh_writer *pattern, struct wh_bytes name)
 {
 	for (size_t at = 0; at < name.size; at++) {
 		char escape[sizeof("\\xff")];
@@ -20,7 +20,7 @@ static void write_literally(struct wh_writer *pattern, struct wh_bytes name)
 	}
 }
 
-/* Writes the variable or the byte that the text starts with, and returns its length there. */
+/* Writes the variable or the byte at the start of `text`. Returns the number of bytes consumed. */
 static size_t expand_next(struct wh_writer *pattern, struct wh_bytes text, struct wh_bytes table)
 {
 	static const struct {
@@ -29,7 +29,7 @@ static size_t expand_next(struct wh_writer *pattern, struct wh_bytes text, struc
 
 	for (size_t at = 0; at < WH_COUNT_OF(variables); at++) {
 		if (wh_bytes_start_with(text, wh_text(variables[at].name))) {
-			write_literally(pattern, wh_field(table, variables[at].field));
+			write_escaped(pattern, wh_field(table, variables[at].field));
 			return strlen(variables[at].name);
 		}
 	}

@@ -1,5 +1,5 @@
-/* A topic permission holds a user to certain routing keys on one topic exchange. Without one, any
- * key will do. It goes by the exchange's name, so it may be there before the exchange is. */
+/* A topic permission restricts a user to certain routing keys on one topic exchange. Without one,
+ * any key is allowed. It refers to the exchange by name, so the exchange need not exist yet. */
 #pragma once
 
 #include "control/meta/user.h"
@@ -17,8 +17,8 @@ struct wh_topic_permission {
 	uint8_t storage[];
 };
 
-/* Compiles the pattern for a right in a topic permission's table, with its user and its virtual
- * host in the place of {username} and {vhost}. It is wh_pattern_compile in all else. */
+/* Compiles the write or read pattern of a topic permission's record, as wh_pattern_compile does,
+ * after replacing {username} and {vhost} with the record's user and vhost. */
 struct wh_pattern *wh_topic_pattern_compile(struct wh_heap *heap, struct wh_bytes table,
 					    enum wh_access_kind access,
 					    char problem[WH_PATTERN_ERROR_BYTES]);
@@ -37,7 +37,7 @@ void wh_topic_permission_put(struct wh_meta *meta, struct wh_user *user, struct 
 			     struct wh_bytes table, uint64_t store_id);
 void wh_topic_permission_delete(struct wh_meta *meta, struct wh_topic_permission *permission);
 
-/* The right is to write or to read. */
+/* `access` is WH_WRITE or WH_READ. */
 static inline bool wh_topic_permission_allows(const struct wh_topic_permission *permission,
 					      enum wh_access_kind access, struct wh_bytes key)
 {

@@ -26,7 +26,7 @@ struct wh_user *wh_user_put(struct wh_meta *meta, struct wh_bytes table, uint64_
 	return user;
 }
 
-/* The store forgets it first, so that a crash cannot leave it able to log in. */
+/* The record leaves the store first, so that a crash cannot leave the user able to log in. */
 void wh_user_unlink(struct wh_meta *meta, struct wh_user *user)
 {
 	wh_namemap_remove(&meta->users_by_name, meta->heap, &user->named);
@@ -65,7 +65,7 @@ bool wh_user_has_password(const struct wh_user *user, struct wh_bytes password)
 {
 	struct wh_bytes table = user != NULL ? user->record.table : wh_text("");
 
-	/* As in RabbitMQ, nobody logs in with an empty one. */
+	/* As in RabbitMQ, an empty password is never accepted. */
 	return wh_password_matches(wh_field(table, "hashing_algorithm"),
 				   wh_field(table, "password_hash"), password) &&
 	       password.size > 0;

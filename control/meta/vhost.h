@@ -1,4 +1,4 @@
-/* Control's record of each virtual host. */
+/* The control core's vhosts. */
 #pragma once
 
 #include "control/meta/meta.h"
@@ -21,7 +21,7 @@ struct wh_vhost {
 	size_t connection_count, queue_count; /* those that count against the limits */
 	struct wh_tenant tenant;
 	struct wh_namemap queues_by_name, exchanges_by_name;
-	struct wh_list policies[WH_POLICY_CLASSES]; /* the one that prevails first */
+	struct wh_list policies[WH_POLICY_CLASSES]; /* highest priority first */
 	size_t policy_count;                        /* of both classes */
 	struct wh_list registry_link;
 	uint8_t name[];
@@ -29,18 +29,18 @@ struct wh_vhost {
 
 struct wh_vhost *wh_vhost_find(const struct wh_meta *meta, struct wh_bytes name);
 
-/* Makes it, with its standard exchanges, or changes it. */
+/* Creates the vhost that the table names, with its standard exchanges, or updates it. */
 struct wh_vhost *wh_vhost_put(struct wh_meta *meta, struct wh_bytes table, uint64_t store_id);
 
-/* The same for a name alone. */
+/* Returns the vhost of that name, and creates it if there is none. */
 struct wh_vhost *wh_vhost_ensure(struct wh_meta *meta, struct wh_bytes name);
 
-/* Whether its default queue type, or without one the broker's, is quorum. */
+/* Whether the default queue type in a vhost's record, or else the broker's, is quorum. */
 bool wh_vhost_defaults_to_quorum(const struct wh_meta *meta, struct wh_bytes table);
 
-/* Deleting takes two calls. After the first nobody finds it; for the second it must be empty. */
+/* To delete a vhost: unlink it so that no lookup finds it, delete its contents, and destroy it. */
 void wh_vhost_unlink(struct wh_meta *meta, struct wh_vhost *vhost);
 void wh_vhost_destroy(struct wh_meta *meta, struct wh_vhost *vhost);
 
-/* Undoes the first of those. */
+/* Undoes wh_vhost_unlink. */
 void wh_vhost_link(struct wh_meta *meta, struct wh_vhost *vhost);

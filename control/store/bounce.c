@@ -1,7 +1,7 @@
-/* Writes a block whose huge body lies in a blob, through a small aligned buffer.
+/* Writes a block whose huge body is in a blob, through a small aligned bounce buffer.
  *
- * The rest of the block goes first, since the checksum at its front is known only then. The one
- * sync that follows the front covers all, and until then the disk promises no order anyway. */
+ * The body is written before the front of the block, since the front holds its checksum. The one
+ * sync after the front covers both, and until that sync the disk promises no order anyway. */
 #include "control/store/private.h"
 
 #include "dataplane/wal/crc32c.h"
@@ -47,7 +47,7 @@ static void on_step_written(struct wh_disk_request *request)
 	uint64_t segment = self->block->head->at.segment;
 	int64_t result = request->result;
 
-	store->writer.waits_since_us = wh_store_now_us(store);
+	store->writer.waiting_since_us = wh_store_now_us(store);
 	if (result >= 0 && self->done_bytes < self->block->head->bytes) {
 		write_step(self);
 		return;

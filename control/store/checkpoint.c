@@ -1,20 +1,19 @@
-/* Writes the index out, so that a restart need replay only the log that follows, and the files
- * before that can go. It is copied and written a little at a time under another name, and then
- * takes the last one's place.
+/* Writes the index to disk, so that a restart replays only the WAL that follows, and older segments
+ * can be freed. The index is copied in steps to the idle file, which then becomes the checkpoint.
  *
- * The log goes on meanwhile, and is replayed from where it stood at the beginning. So what has been
- * added since is left out, and a subqueue's sums are given as they were. What has been dropped,
- * forgotten or taken since may show already, since to do that twice changes nothing. Only the
+ * The WAL goes on meanwhile, and will be replayed from where it ended when the copy began. So later
+ * additions are left out, and a subqueue's totals are written as they were then. Later ACK,
+ * DELETE_QUEUE, UNDEFINE and CONSUMED records may already show, since they are idempotent. Only the
  * compactor's records have to wait. */
 #include "control/store/private.h"
 
-#define SEGMENT_BYTES_PER_RECORD (8 * WH_KIB) /* in a step, which makes 2,048 of them at most */
+#define SEGMENT_BYTES_PER_RECORD (8 * WH_KIB) /* so a step copies at most 2,048 records */
 #define BLOCK_BYTES (64 * WH_KIB)
 #define BLOCKS_PER_WRITE 16
 #define WRITES_PER_SEGMENT 4
 #define WRITE_SHARE_OF_MEMORY 128
-#define REPLAY_SEGMENTS 4   /* how much log a restart should have to read */
-#define LOG_TO_CHECKPOINT 4 /* unless checkpoints would be more than this part of the writing */
+#define REPLAY_SEGMENTS 4   /* how much WAL a restart should have to read */
+#define WAL_TO_CHECKPOINT 4 /* but the WAL between checkpoints is 4 times their size */
 #define EAGER_US WH_SECOND_US
 #define LAZY_US (60 * WH_SECOND_US)
 
@@ -70,17 +69,17 @@ static void enter_subqueue(struct wh_store *store, const struct wh_index_subqueu
 		record.persistent = subqueue->before.persistent;
 		record.next_seq = subqueue->before.next_seq;
 	}
-	store->checkpointer.walk = (struct wh_extent_cursor){ subqueue->key, 0, record.next_seq };
+	store->checkpointer.walk = (struct wh_extent_cursor){ subqueue->id, 0, record.next_seq };
 	if (record.next_seq != 0)
 		add_record(store, wh_bytes_of(&record, sizeof(record)), wh_text(""));
 }
 
-/* Copies the subqueue's own record or its next extent. Returns whether the subqueue is done. */
+/* Copies the subqueue's next extent, after its SUBQUEUE record. Returns true if none is left. */
 static bool copy_from_subqueue(struct wh_store *store, const struct wh_index_subqueue *subqueue)
 {
 	struct wh_extent_cursor *walk = &store->checkpointer.walk;
 
-	if (walk->key != subqueue->key)
+	if (walk->subqueue_id != subqueue->id)
 		enter_subqueue(store, subqueue);
 
 	const struct wh_extent *extent = wh_extent_seek(subqueue, walk->seq);
@@ -124,7 +123,7 @@ static void copy_next(struct wh_store *store)
 	}
 }
 
-/* Makes the request that writes what has been copied. */
+/* Seals the blocks that have been copied, and builds the request that writes them. */
 static void prepare_write(struct wh_store *store)
 {
 	struct wh_checkpointer *self = &store->checkpointer;
@@ -159,12 +158,12 @@ static void finish(struct wh_store *store, int result)
 	self->failing = result != 0;
 	self->state = WH_CHECKPOINT_IDLE;
 	self->is_writing = false;
-	self->tried_us = wh_store_now_us(store);
+	self->last_attempt_us = wh_store_now_us(store);
 	store->gc.is_due = true;
 }
 
-/* Keeps the books of the two files. A request that fails may have been carried out all the same. */
-static void note_outcome(struct wh_checkpointer *self, const struct wh_disk_request *request)
+/* Tracks the lengths of the two files. A request that failed may still have taken effect. */
+static void update_file_sizes(struct wh_checkpointer *self, const struct wh_disk_request *request)
 {
 	struct wh_checkpoint_files *files = &self->files;
 	struct wh_checkpoint_file written = files->next;
@@ -208,7 +207,7 @@ static void on_step(struct wh_disk_request *request)
 		submit(store, WH_DISK_RENAME);
 		return;
 	}
-	note_outcome(self, request);
+	update_file_sizes(self, request);
 	if (request->result < 0 || request->op == WH_DISK_SYNC_DIRECTORY)
 		finish(store, (int)request->result);
 	else if (request->op != WH_DISK_WRITE)
@@ -221,9 +220,10 @@ static void on_step(struct wh_disk_request *request)
 
 int wh_checkpoint_write_first(struct wh_store *store)
 {
-	static const enum wh_disk_op verbs[] = { WH_DISK_CREATE, WH_DISK_WRITE,
-						 WH_DISK_RENAME, WH_DISK_CREATE,
-						 WH_DISK_SYNC,   WH_DISK_SYNC_DIRECTORY };
+	static const enum wh_disk_op ops[] = {
+		WH_DISK_CREATE, WH_DISK_WRITE, WH_DISK_RENAME,
+		WH_DISK_CREATE, WH_DISK_SYNC,  WH_DISK_SYNC_DIRECTORY
+	};
 	struct wh_checkpointer *self = &store->checkpointer;
 	struct wh_disk_request *request = &self->request;
 
@@ -231,8 +231,8 @@ int wh_checkpoint_write_first(struct wh_store *store)
 	prepare_write(store);
 	request->then_sync = true;
 	request->bytes = wh_checkpoint_file_bytes(store);
-	for (size_t at = 0; at < WH_COUNT_OF(verbs) && request->result == 0; at++) {
-		request->op = verbs[at];
+	for (size_t at = 0; at < WH_COUNT_OF(ops) && request->result == 0; at++) {
+		request->op = ops[at];
 		store->disk->ops->run(store->disk, request);
 	}
 	wh_store_free_blocks(store, &self->blocks);
@@ -249,12 +249,12 @@ static bool is_current(const struct wh_store *store)
 static bool is_due(const struct wh_store *store)
 {
 	const struct wh_checkpointer *self = &store->checkpointer;
-	uint64_t since_us = wh_store_now_us(store) - self->tried_us;
+	uint64_t since_us = wh_store_now_us(store) - self->last_attempt_us;
 
-	/* Nothing else would show that the end of the log had gone missing. */
+	/* Only a last checkpoint lets recovery notice if the end of the WAL goes missing. */
 	if (store->state == WH_STORE_FINISHING)
 		return !self->failing && !is_current(store);
-	/* Before the OPENED, the log would wait for it. */
+	/* The OPENED record would have to wait for the copy, so let it go first if it can. */
 	if (!store->writer.is_opened &&
 	    (store->pool.prealloc_count > 0 || store->pool.preparing != NULL))
 		return false;
@@ -262,18 +262,18 @@ static bool is_due(const struct wh_store *store)
 		return false;
 	if (wh_checkpoint_files_want_swap(store))
 		return true;
-	/* One frees nothing until the log has moved on to another file. */
+	/* A checkpoint frees nothing until the WAL has moved on to another segment. */
 	if (self->segment == store->index.end.segment)
 		return false;
 	if (self->failing || wh_pool_is_short(store))
 		return true;
 	if (wh_space_is_low(store))
 		return since_us >= EAGER_US;
-	if (self->log_bytes_since >= LOG_TO_CHECKPOINT * self->bytes)
-		return self->log_bytes_since >= REPLAY_SEGMENTS * store->settings.segment_bytes ||
+	if (self->wal_bytes_since >= WAL_TO_CHECKPOINT * self->bytes)
+		return self->wal_bytes_since >= REPLAY_SEGMENTS * store->settings.segment_bytes ||
 		       since_us >= EAGER_US;
-	/* At rest, the log that is replayed stays smaller than the checkpoint. */
-	if (self->log_bytes_since >= self->bytes && store->compactor.state == WH_COMPACTOR_IDLE &&
+	/* When the store is idle, keep the WAL to replay smaller than the checkpoint. */
+	if (self->wal_bytes_since >= self->bytes && store->compactor.state == WH_COMPACTOR_IDLE &&
 	    wh_store_now_us(store) >= store->writer.written_us + EAGER_US)
 		return since_us >= EAGER_US;
 	return since_us >= LAZY_US;
@@ -301,7 +301,8 @@ static void begin(struct wh_store *store)
 
 	self->state = WH_COPYING_SEGMENTS;
 	self->position = store->index.end;
-	self->walk.key = self->written_bytes = self->copied_bytes = self->log_bytes_since = 0;
+	self->walk.subqueue_id = self->written_bytes = self->copied_bytes = self->wal_bytes_since =
+		0;
 	store->index.generation++;
 	store->index.cursors[WH_CURSOR_CHECKPOINT] = store->index.segments.next;
 }

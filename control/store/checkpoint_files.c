@@ -1,11 +1,11 @@
-/* Two files take turns at holding the checkpoint, and each is kept longer than one could be. So a
- * checkpoint can be written on a disk that is full. Only the idle one is ever replaced. */
+/* Sizes the two files that alternate at holding the checkpoint. Each is kept longer than a
+ * checkpoint needs, so that one can be written on a full disk. Only the idle file is replaced. */
 #include "control/store/private.h"
 
 #define MARGIN_BYTES_MIN (16 * WH_KIB)
 #define MARGIN_SHARE_OF_SEGMENT 4
 
-/* With the heads and the padding of its blocks. */
+/* An upper bound for the next checkpoint, including its blocks' heads and padding. */
 static uint64_t needed_bytes(const struct wh_store *store)
 {
 	uint64_t bytes = store->index.checkpoint_bytes + store->writer.uncommitted_bytes;
@@ -13,7 +13,7 @@ static uint64_t needed_bytes(const struct wh_store *store)
 	return bytes + bytes / 8 + WH_DISK_ALIGNMENT;
 }
 
-/* The margin is for the messages that are on their way when the disk fills. */
+/* The margin is for the messages that are in flight when the disk fills. */
 static uint64_t wanted_bytes(const struct wh_store *store)
 {
 	return needed_bytes(store) +
@@ -47,7 +47,7 @@ uint64_t wh_checkpoint_files_shortfall(const struct wh_store *store)
 bool wh_store_accepts_definitions(const struct wh_store *store)
 {
 	const struct wh_checkpoint_files *self = &store->checkpointer.files;
-	/* None is made shorter than this, and a spare stands in for one that is missing. */
+	/* No file is created shorter than this, and a segment replaces a missing one. */
 	uint64_t bytes =
 		WH_MAX(WH_MIN(self->current.bytes, self->next.bytes), 2 * MARGIN_BYTES_MIN);
 
@@ -127,7 +127,7 @@ static void begin(struct wh_store *store, enum wh_disk_op op, uint64_t bytes)
 	submit(store, op);
 }
 
-/* A store that had no reserve when the disk filled makes do with a spare log file. */
+/* If the disk filled before the idle file was long enough, a preallocated segment replaces it. */
 static void borrow_segment(struct wh_store *store)
 {
 	struct wh_checkpoint_files *self = &store->checkpointer.files;
@@ -158,7 +158,7 @@ void wh_checkpoint_files_advance(struct wh_store *store)
 		   store->pool.prealloc_count >= WH_PREALLOC_FOR_ACKS) {
 		borrow_segment(store);
 	} else if (self->next.bytes == 0 && wh_space_has(store, WH_DISK_ALIGNMENT)) {
-		/* The writing will tell whether there is room for the checkpoint itself. */
+		/* Create a minimal file. Writing the checkpoint will show whether it fits. */
 		self->has_temp_file = true;
 		begin(store, WH_DISK_CREATE, WH_DISK_ALIGNMENT);
 	}

@@ -1,31 +1,18 @@
-/* Frees files, and memory of the index, by writing live messages to the log anew. compactor_plan.c
- * fills a batch, compactor_batch.c reads it, and this makes new records of it; and so on to the end
- * of the pass. The index may change in between, but only by what is dropped, which stays so. */
-#include "control/store/extents.h"
+/* Frees segments and shrinks the index, by writing live messages to the WAL again. For each batch,
+ * compactor_plan.c selects records, compactor_batch.c reads them, and this file builds new ones.
+ * Messages may be acked meanwhile, and applying a new record does not revive them. */
 #include "control/store/private.h"
 #include "dataplane/wal/crc32c.h"
 
 #define BYTES_PER_STEP (256 * WH_KIB)
-#define BYTES_PER_ITEM 256 /* that it costs as much as */
+#define BYTES_PER_ITEM 256 /* each item's fixed cost, as bytes of a step */
 #define BLOCKS_PER_BATCH 4
 #define BLOCKS_PER_SEGMENT 4
 #define BLOCKS_PER_WRITE 4
 
-#define EXTENTS_PER_REST_US 2        /* between passes, which keeps the walking to a small share */
-#define IDLE_MEASURED_BYTES_PER_US 8 /* on a busy log, while it finds little */
-#define LITTLE_SHARE 4
-
-void wh_compactor_start(struct wh_store *store, uint64_t live_bytes, bool merges)
-{
-	struct wh_compactor *self = &store->compactor;
-
-	self->state = WH_COMPACTOR_PLANNING;
-	self->pass++;
-	self->remaining_bytes = live_bytes;
-	self->measured_bytes = self->found_dead_bytes = 0;
-	wh_compactor_plan_begin(store, merges);
-	wh_batch_begin(store, &self->batch);
-}
+#define EXTENTS_PER_REST_US 2        /* a rest between passes limits their share of the CPU */
+#define IDLE_MEASURED_BYTES_PER_US 8 /* the rate of measuring on a busy WAL... */
+#define LITTLE_SHARE 4               /* ...while it finds less than a quarter dead */
 
 static size_t block_bytes(const struct wh_store *store)
 {
@@ -55,7 +42,7 @@ static void report_damage(struct wh_store *store, struct wh_batch_item *item)
 			       "a record fails its checksum");
 }
 
-/* NULL if all of its messages have gone meanwhile. */
+/* Returns the item's extent, or NULL if all of its messages have been removed meanwhile. */
 static struct wh_extent *extent_of(const struct wh_index_subqueue *subqueue,
 				   const struct wh_batch_item *item)
 {
@@ -77,12 +64,13 @@ static bool is_stale(const struct wh_extent *extent, const struct wh_wal_message
 	return extent->has_stale && !message->persistent;
 }
 
-/* Whether it was read, and is the record that the extent stands for. */
+/* Whether the item was read and is the extent's record. A mismatch is reported as damage. */
 static bool check(struct wh_store *store, const struct wh_index_subqueue *subqueue,
 		  const struct wh_extent *extent, struct wh_batch_item *item)
 {
-	if (!item->is_missing && (!wh_extent_matches(extent, subqueue, &record_of(item)->head) ||
-				  record_of(item)->span != extent->span))
+	if (!item->is_missing &&
+	    (!wh_record_holds(&record_of(item)->head, extent->bytes, subqueue->id, extent->first) ||
+	     record_of(item)->span != extent->span))
 		report_damage(store, item);
 	return !item->is_missing;
 }
@@ -107,7 +95,7 @@ static void measure(struct wh_store *store, struct wh_index_subqueue *subqueue,
 	wh_extent_measure(&store->index, subqueue, extent, bytes);
 }
 
-/* Their shard would drop them only once it had read so far. */
+/* Acks the transient messages of an earlier run. Their shard would do so only on reading them. */
 static void drop_stale(struct wh_store *store, const struct wh_index_subqueue *subqueue,
 		       const struct wh_extent *extent, const struct wh_batch_item *item)
 {
@@ -117,7 +105,7 @@ static void drop_stale(struct wh_store *store, const struct wh_index_subqueue *s
 	struct wh_seq_range *end = record->ranges;
 	struct wh_wal_message message;
 
-	*record = (struct wh_ack_record){ { .type = WH_RECORD_ACK, .key = subqueue->key } };
+	*record = (struct wh_ack_record){ { .type = WH_RECORD_ACK, .key = subqueue->id } };
 	for (struct wh_message_cursor cursor = wh_message_cursor_of(record_of(item));
 	     wh_message_cursor_next(&cursor, &message);) {
 		if (!is_stale(extent, &message) || !wh_extent_is_live(extent, message.seq))
@@ -130,7 +118,7 @@ static void drop_stale(struct wh_store *store, const struct wh_index_subqueue *s
 	add_record(store, block, end);
 }
 
-/* Returns the end of the copies, or NULL if the record does not hold what the index says. */
+/* Copies the live messages. Returns their end, or NULL if the record disagrees with the index. */
 static uint8_t *copy_live(struct wh_messages_record *to, uint8_t *at,
 			  const struct wh_extent *extent, const struct wh_messages_record *from)
 {
@@ -152,7 +140,7 @@ static uint8_t *copy_live(struct wh_messages_record *to, uint8_t *at,
 	return live == extent->live ? at : NULL;
 }
 
-/* Makes one record of sound items, which come to so many bytes. */
+/* Builds one COMPACTED record from checked items, whose sizes add up to `bytes`. */
 static void merge(struct wh_store *store, const struct wh_index_subqueue *subqueue,
 		  struct wh_batch_item *item, const struct wh_batch_item *end, size_t bytes)
 {
@@ -160,8 +148,8 @@ static void merge(struct wh_store *store, const struct wh_index_subqueue *subque
 	struct wh_messages_record *record = wh_block_end(block);
 	uint8_t *at = (uint8_t *)(record + 1);
 
-	*record = (struct wh_messages_record){ { .type = WH_RECORD_COMPACTED,
-						 .key = subqueue->key } };
+	*record =
+		(struct wh_messages_record){ { .type = WH_RECORD_COMPACTED, .key = subqueue->id } };
 	for (; item < end; item++) {
 		const struct wh_extent *extent = extent_of(subqueue, item);
 
@@ -179,7 +167,7 @@ static void merge(struct wh_store *store, const struct wh_index_subqueue *subque
 	}
 }
 
-/* Rewrites the next item and those that join it, up to any that is not sound. */
+/* Rewrites the next item and those to be merged with it, stopping at a damaged one. */
 static void rewrite(struct wh_store *store, const struct wh_index_subqueue *subqueue)
 {
 	struct wh_compactor *self = &store->compactor;
@@ -205,7 +193,7 @@ static void rewrite(struct wh_store *store, const struct wh_index_subqueue *subq
 		merge(store, subqueue, first, item, bytes);
 }
 
-/* A large record has one message, so it is the same but for its type and its checksum. */
+/* A large record has one message, so compacting it changes only its type and its checksum. */
 static void checksum_large(struct wh_store *store, const struct wh_index_subqueue *subqueue,
 			   struct wh_batch_item *item)
 {
@@ -248,7 +236,7 @@ static void checksum_large(struct wh_store *store, const struct wh_index_subqueu
 	self->large = NULL;
 }
 
-static bool writer_has_ours(const struct wh_store *store)
+static bool has_unwritten_blocks(const struct wh_store *store)
 {
 	return !wh_list_empty(&store->writer.rewrites) || store->writer.rewrites_writing > 0;
 }
@@ -259,12 +247,12 @@ static void submit_blocks(struct wh_store *store)
 	store->compactor.copied_bytes = 0;
 }
 
-/* A little is written at a time, so that confirms do not wait behind much. */
+/* The writer gets a few blocks at a time, so that confirms do not wait behind a long write. */
 static bool may_copy(struct wh_store *store)
 {
 	if (store->compactor.copied_bytes < BLOCKS_PER_WRITE * block_bytes(store))
 		return true;
-	if (writer_has_ours(store))
+	if (has_unwritten_blocks(store))
 		return false;
 	submit_blocks(store);
 	return true;
@@ -352,7 +340,8 @@ static void finish(struct wh_store *store)
 	store->gc.is_due = true;
 }
 
-/* Nothing depends on what has not been written. Whatever stopped it may stop the next pass too. */
+/* Ends the pass early, and drops its unwritten blocks, on which nothing depends. The next pass is
+ * delayed, since the same cause may stop it too. */
 static void abandon(struct wh_store *store)
 {
 	wh_store_free_blocks(store, &store->compactor.blocks);
@@ -383,7 +372,7 @@ bool wh_compactor_advance(struct wh_store *store)
 	case WH_COMPACTOR_COPYING:
 		return copy(store);
 	default:
-		if (writer_has_ours(store))
+		if (has_unwritten_blocks(store))
 			return false;
 		finish(store);
 		return true;

@@ -1,21 +1,22 @@
+/* Reads a batch of records for the compactor, with few large reads. */
 #include <stdlib.h>
 
 #include "control/store/private.h"
 
-/* With its reads and the blocks that are made of it, a batch takes four times its size. */
+/* With its read buffers and the new blocks, a batch takes four times its size in memory. */
 #define SHARE_OF_MEMORY 64
 #define BYTES_MAX (4 * WH_MIB)
 #define FOOTPRINT 4
 #define BYTES_PER_ITEM (WH_RECORD_BYTES_USUAL / WH_BATCH_ITEMS_MIN)
 
 #define READ_BYTES_MAX (256 * WH_KIB)
-#define GAP_BYTES_MAX (16 * WH_KIB) /* which is cheaper to read than to skip */
+#define GAP_BYTES_MAX (16 * WH_KIB) /* a gap this small is cheaper to read than to skip */
 
 struct read {
 	struct wh_store *store;
 	struct wh_batch *batch;
 	struct wh_store_segment *segment;
-	size_t first, end; /* among the items by place */
+	size_t first, end; /* indexes into `by_position` */
 	struct wh_disk_piece piece;
 	struct wh_disk_request request;
 };
@@ -34,7 +35,7 @@ void wh_batch_add(struct wh_batch *batch, const struct wh_index_subqueue *subque
 		  const struct wh_extent *extent, enum wh_batch_purpose purpose)
 {
 	batch->items[batch->count++] = (struct wh_batch_item){
-		subqueue->key,  extent->first, extent->segment->number,
+		subqueue->id,   extent->first, extent->segment->number,
 		extent->offset, extent->bytes, .purpose = purpose,
 	};
 	batch->bytes += wh_align_up(extent->bytes, WH_RECORD_ALIGNMENT);
@@ -70,7 +71,7 @@ static uint64_t end_of(const struct wh_batch_item *item)
 	return (uint64_t)item->offset + item->bytes;
 }
 
-/* Copies as much of the item as the read was for. Returns false if that is not all there. */
+/* Copies the part of the item that this read covers. Returns false if the read fell short. */
 static bool copy_out(const struct read *read, struct wh_batch_item *item)
 {
 	uint64_t start = read->request.offset;
@@ -88,12 +89,12 @@ static void on_read(struct wh_disk_request *request)
 	struct read *read = WH_CONTAINER_OF(request, struct read, request);
 	struct wh_store *store = read->store;
 	struct wh_wal_position at = { read->segment->number, request->offset };
-	bool is_whole = true;
+	bool is_complete = true;
 
 	for (size_t item = read->first; item < read->end; item++) {
 		if (!copy_out(read, read->batch->by_position[item])) {
 			read->batch->by_position[item]->is_missing = true;
-			is_whole = false;
+			is_complete = false;
 		}
 	}
 	if (request->result < 0) {
@@ -101,7 +102,7 @@ static void on_read(struct wh_disk_request *request)
 					   (int)request->result);
 		read->segment->retry_us =
 			WH_MAX(read->segment->retry_us, wh_store_now_us(store) + WH_STORE_RETRY_US);
-	} else if (!is_whole) {
+	} else if (!is_complete) {
 		at.offset += (uint64_t)request->result;
 		wh_store_report_damage(store, at, "the file ends too soon");
 		read->segment->retry_us = WH_NEVER;
@@ -111,15 +112,15 @@ static void on_read(struct wh_disk_request *request)
 	wh_heap_free(store->heap, read);
 }
 
-/* Moves the batch past what one read from this offset is to cover, and returns where that ends. It
- * may end within the last item. */
-static uint64_t cover(struct wh_batch *batch, uint64_t offset)
+/* Advances the batch past the items that one read from `offset` will cover, and returns the read's
+ * end offset. That may be within the last item. */
+static uint64_t plan_read(struct wh_batch *batch, uint64_t offset)
 {
 	uint64_t segment = batch->by_position[batch->next]->segment, end = offset;
 	uint64_t limit = offset + wh_block_footprint(WH_MIN(batch->bytes_max / WH_BATCH_READS_MAX,
 							    READ_BYTES_MAX));
 
-	batch->asked_offset = 0;
+	batch->resume_offset = 0;
 	for (; batch->next < batch->count; batch->next++) {
 		const struct wh_batch_item *item = batch->by_position[batch->next];
 
@@ -127,7 +128,7 @@ static uint64_t cover(struct wh_batch *batch, uint64_t offset)
 		    item->offset >= limit || end_of(item) < end)
 			break;
 		if (end_of(item) > limit)
-			return batch->asked_offset = limit;
+			return batch->resume_offset = limit;
 		end = end_of(item);
 	}
 	return end;
@@ -137,11 +138,11 @@ static void start_read(struct wh_store *store, struct wh_batch *batch,
 		       struct wh_store_segment *segment)
 {
 	size_t first = batch->next;
-	uint64_t offset = WH_MAX(batch->by_position[first]->offset, batch->asked_offset);
+	uint64_t offset = WH_MAX(batch->by_position[first]->offset, batch->resume_offset);
 
 	offset -= offset % WH_DISK_ALIGNMENT;
 
-	size_t bytes = wh_block_footprint(cover(batch, offset) - offset);
+	size_t bytes = wh_block_footprint(plan_read(batch, offset) - offset);
 	struct read *read = wh_heap_alloc(store->heap, sizeof(*read) + WH_DISK_ALIGNMENT + bytes);
 
 	*read = (struct read){
@@ -149,7 +150,7 @@ static void start_read(struct wh_store *store, struct wh_batch *batch,
 		batch,
 		segment,
 		first,
-		batch->next + (batch->asked_offset != 0),
+		batch->next + (batch->resume_offset != 0),
 		{ wh_disk_align(read + 1), bytes },
 		{ WH_DISK_READ, .offset = offset, .pieces = &read->piece, .piece_count = 1,
 		  .done = on_read },
@@ -171,7 +172,7 @@ bool wh_batch_read(struct wh_store *store, struct wh_batch *batch)
 			continue;
 		}
 		item->is_missing = true;
-		batch->asked_offset = 0;
+		batch->resume_offset = 0;
 		batch->next++;
 	}
 	return batch->reads == 0;

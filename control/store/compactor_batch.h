@@ -1,6 +1,5 @@
-/* Records that the compactor wants from the log. They are read in the order in which they lie
- * there, and neighbours together, whichever subqueues they are of. Owner of every struct: the
- * control core. */
+/* A batch of records that the compactor reads. They are read in WAL order, neighbours together,
+ * whatever their subqueues. Owner of every struct: the control core. */
 #pragma once
 
 #include "control/store/index.h"
@@ -17,9 +16,9 @@ struct wh_batch_item {
 	enum wh_batch_purpose {
 		WH_TO_MEASURE,
 		WH_TO_REWRITE,
-		WH_TO_MERGE, /* the record that the item before it is rewritten in */
+		WH_TO_MERGE, /* into the same new record as the previous item */
 	} purpose;
-	bool is_missing; /* it could not be read, or its file was gone */
+	bool is_missing; /* the record is damaged or unreadable, or its segment is gone */
 };
 
 /* All zeroes is a batch that has not begun. */
@@ -30,15 +29,15 @@ struct wh_batch {
 
 	void *memory;
 	struct wh_batch_item **by_position;
-	size_t next;           /* the first there that has not been asked for in full */
-	uint64_t asked_offset; /* how far it has, in its file; or 0 */
+	size_t next;            /* the first in `by_position` that is not fully requested */
+	uint64_t resume_offset; /* where the next read continues within that item, or 0 */
 	unsigned reads;
 };
 
-/* Chooses its size by the memory that there is room for. The least is WH_RECORD_BYTES_USUAL. */
+/* Sizes the batch to the available memory, but to no less than WH_RECORD_BYTES_USUAL. */
 void wh_batch_begin(struct wh_store *store, struct wh_batch *batch);
 
-/* An empty one has room for any. */
+/* An empty batch has room for any record. */
 static inline bool wh_batch_has_room(const struct wh_batch *batch, size_t count, size_t bytes)
 {
 	return batch->count == 0 || (batch->count + count <= batch->count_max &&
@@ -48,11 +47,11 @@ static inline bool wh_batch_has_room(const struct wh_batch *batch, size_t count,
 void wh_batch_add(struct wh_batch *batch, const struct wh_index_subqueue *subqueue,
 		  const struct wh_extent *extent, enum wh_batch_purpose purpose);
 
-/* Ends the adding. The records will lie back to back in `memory`, or in its own if that is NULL. */
+/* Ends the adding. The records will be read back to back into `memory`, or a new buffer if NULL. */
 void wh_batch_close(struct wh_store *store, struct wh_batch *batch, void *memory);
 
-/* Starts the reads whose turn it is. Returns whether all are done. */
+/* Starts more reads, up to WH_BATCH_READS_MAX at once. Returns whether all are done. */
 bool wh_batch_read(struct wh_store *store, struct wh_batch *batch);
 
-/* No read may be under way. */
+/* No read may be in progress. */
 void wh_batch_free(struct wh_store *store, struct wh_batch *batch);

@@ -1,16 +1,15 @@
-/* What the compactor does with each extent, as it walks over them all: it rewrites those in its
- * source segments, measures the doubtful ones in its suspects, and merges small neighbours
- * anywhere.
+/* Decides what a compaction pass does with each extent. It rewrites those in source segments,
+ * measures the unmeasured ones in segments selected for that, and merges small neighbours anywhere.
  *
- * Records are merged only into one that is several times the size of the largest of them. So a
- * message is rewritten only a few times, before its record is too large to be merged again. */
+ * Records are merged only if the result is several times the size of the largest of them. So a
+ * message is rewritten only a few times before its record is too large to be merged again. */
 #include "control/store/private.h"
 
 #define EXTENTS_PER_STEP 4096
 #define RUN_EXTENTS_MAX 256
 #define RUN_SHARE_OF_SEGMENT 4
 
-/* Of numbers between neighbours. A wider one would cost more in the bitmap than merging saves. */
+/* In sequence numbers. A wider gap would cost more in the bitmap than merging saves. */
 #define GAP_MAX 384
 
 #define INDEX_SHARE_OF_MEMORY 8
@@ -18,8 +17,8 @@
 #define BYTES_PER_EXTENT 60
 #define EXTENTS_PER_SUBQUEUE_MIN 4
 
-/* While memory is no concern, merging is for the sake of reading and of restarts. It then waits for
- * so many new extents, and leaves alone those that are not small. */
+/* While the index has room, merging only speeds up reads and restarts. It then waits for this many
+ * new extents, and leaves alone those that are not small. */
 #define SEGMENT_BYTES_PER_NEW_EXTENT 128
 #define NEW_EXTENTS_PER_SUBQUEUE 8
 #define SMALL_BYTES (8 * WH_KIB)
@@ -37,7 +36,7 @@ struct run {
 
 static size_t extents_allowed(const struct wh_store *store)
 {
-	size_t subqueues = store->index.subqueues_by_key.count;
+	size_t subqueues = store->index.subqueues_by_id.count;
 	size_t bytes = store->budget->limit_bytes / INDEX_SHARE_OF_MEMORY;
 
 	return WH_MAX((bytes - WH_MIN(bytes, subqueues * BYTES_PER_SUBQUEUE)) / BYTES_PER_EXTENT,
@@ -49,7 +48,7 @@ static bool is_index_too_large(const struct wh_store *store)
 	return store->index.extent_count > extents_allowed(store);
 }
 
-/* Merging takes as much space as it frees, and takes it first. */
+/* Merging needs disk space for the new records before it frees the old ones. */
 static bool has_space_to_merge(const struct wh_store *store)
 {
 	return wh_store_free_bytes(store) >
@@ -59,7 +58,7 @@ static bool has_space_to_merge(const struct wh_store *store)
 
 bool wh_compactor_wants_merge(struct wh_store *store)
 {
-	size_t count = store->index.extent_count, subqueues = store->index.subqueues_by_key.count;
+	size_t count = store->index.extent_count, subqueues = store->index.subqueues_by_id.count;
 	size_t merged = WH_MIN(store->compactor.merged_extents, count);
 	size_t early = extents_allowed(store) / 4 * 3;
 	size_t normal = WH_MAX(store->settings.segment_bytes / SEGMENT_BYTES_PER_NEW_EXTENT,
@@ -85,7 +84,7 @@ static bool is_readable(const struct wh_store *store, const struct wh_extent *ex
 	return wh_store_now_us(store) >= extent->segment->retry_us;
 }
 
-/* The extent after `last`, if it can join a run from `first` to there. */
+/* Returns the extent after `last` if it can join the run that starts at `first`, or else NULL. */
 static const struct wh_extent *next_in_run(const struct wh_store *store,
 					   const struct wh_index_subqueue *subqueue,
 					   const struct wh_extent *first,
@@ -104,7 +103,7 @@ static const struct wh_extent *next_in_run(const struct wh_store *store,
 		       : NULL;
 }
 
-/* The longest run from this extent on that is worth merging, if any. Adds to `work`. */
+/* Returns the longest run from `first` that is worth merging, or an empty one. Adds to `work`. */
 static struct run run_to_merge(const struct wh_store *store,
 			       const struct wh_index_subqueue *subqueue,
 			       const struct wh_extent *first, size_t *work)
@@ -137,7 +136,7 @@ static struct run run_in_sources(const struct wh_store *store,
 	return run;
 }
 
-/* Plans for this extent and perhaps those after it. Returns false if the batch has no room. */
+/* Adds the run that starts at this extent, if any, to the batch. Returns false if that is full. */
 static bool plan(struct wh_store *store, const struct wh_index_subqueue *subqueue,
 		 const struct wh_extent *extent, size_t *work)
 {
@@ -173,14 +172,19 @@ static bool plan(struct wh_store *store, const struct wh_index_subqueue *subqueu
 	return self->batch.count != 1 || self->batch.bytes <= WH_RECORD_BYTES_USUAL;
 }
 
-void wh_compactor_plan_begin(struct wh_store *store, bool merges)
+void wh_compactor_start(struct wh_store *store, uint64_t live_bytes, bool merges)
 {
 	struct wh_compactor *self = &store->compactor;
 
+	self->state = WH_COMPACTOR_PLANNING;
+	self->pass++;
+	self->remaining_bytes = live_bytes;
+	self->measured_bytes = self->found_dead_bytes = 0;
 	self->merges = merges;
 	self->is_low_on_memory = self->merged_extents > extents_allowed(store) / 2;
-	self->walk.key = self->seen_extents = 0;
+	self->walk.subqueue_id = self->seen_extents = 0;
 	store->index.cursors[WH_CURSOR_COMPACTOR] = store->index.subqueues.next;
+	wh_batch_begin(store, &self->batch);
 }
 
 bool wh_compactor_plan_advance(struct wh_store *store)
@@ -199,9 +203,9 @@ bool wh_compactor_plan_advance(struct wh_store *store)
 		const struct wh_index_subqueue *subqueue =
 			WH_CONTAINER_OF(*cursor, struct wh_index_subqueue, link);
 
-		if (self->walk.key != subqueue->key)
+		if (self->walk.subqueue_id != subqueue->id)
 			self->walk =
-				(struct wh_extent_cursor){ subqueue->key, 0, subqueue->next_seq };
+				(struct wh_extent_cursor){ subqueue->id, 0, subqueue->next_seq };
 
 		const struct wh_extent *extent = wh_extent_seek(subqueue, self->walk.seq);
 

@@ -1,17 +1,17 @@
-/* A subqueue's extents, ordered by message number. They lie in small pages, so that a change
- * anywhere moves few of them, and a page is little larger than what it holds, since these pages are
- * what a backlog costs in memory. */
-#include "control/store/extents.h"
+/* A subqueue's extents, ordered by sequence number. They are kept in small pages, so that a change
+ * anywhere moves few of them. Pages have little slack, since they are all the memory that messages
+ * on disk cost. */
+#include "control/store/index.h"
 
 #define PAGE_EXTENTS_MAX 64
 
-/* It is never empty. Owner: its subqueue. */
+/* A page is never empty. Owner: its subqueue. */
 struct wh_extent_page {
 	uint32_t count, capacity;
 	struct wh_extent extents[];
 };
 
-/* Of an extent. It holds until the subqueue changes. */
+/* The position of an extent, valid until the subqueue changes. */
 struct slot {
 	uint32_t page, index;
 };
@@ -21,7 +21,7 @@ static struct wh_extent *extent_at(const struct wh_index_subqueue *subqueue, str
 	return at.page < subqueue->page_count ? &subqueue->pages[at.page]->extents[at.index] : NULL;
 }
 
-/* Of the first extent that ends beyond this number. If there is none, it is past the last page. */
+/* Finds the first extent that ends after `seq`. If there is none, `page` is `page_count`. */
 static struct slot slot_of(const struct wh_index_subqueue *subqueue, uint64_t seq)
 {
 	struct slot at = { 0, 0 };
@@ -53,19 +53,6 @@ struct wh_extent *wh_extent_seek(const struct wh_index_subqueue *subqueue, uint6
 	return extent_at(subqueue, slot_of(subqueue, seq));
 }
 
-struct wh_extent *wh_extent_next(const struct wh_index_subqueue *subqueue,
-				 const struct wh_extent *extent)
-{
-	return wh_extent_seek(subqueue, wh_extent_end(extent));
-}
-
-bool wh_extent_matches(const struct wh_extent *extent, const struct wh_index_subqueue *subqueue,
-		       const struct wh_record *record)
-{
-	return wh_record_holds(record, extent->bytes, subqueue->key, extent->first);
-}
-
-/* The capacity for so many items, with some to spare. */
 static uint32_t capacity_for(uint32_t count)
 {
 	return count + count / 4 + 1;
@@ -124,7 +111,7 @@ static void remove_page(struct wh_index_subqueue *subqueue, struct wh_heap *heap
 	}
 }
 
-/* Halves a full page, and returns what has become of a place in it. */
+/* Splits a full page in two, and returns the new position of a slot in it. */
 static struct slot split(struct wh_index_subqueue *subqueue, struct wh_heap *heap, struct slot at)
 {
 	uint32_t half = PAGE_EXTENTS_MAX / 2;
@@ -136,28 +123,18 @@ static struct slot split(struct wh_index_subqueue *subqueue, struct wh_heap *hea
 	return at.index < half ? at : (struct slot){ at.page + 1, at.index - half };
 }
 
-static void add_to_totals(struct wh_index *index, struct wh_index_subqueue *subqueue,
-			  const struct wh_extent *extent)
+/* Adds an extent to the totals if `sign` is 1, and subtracts it if `sign` is -1. */
+static void adjust_totals(struct wh_index *index, struct wh_index_subqueue *subqueue,
+			  const struct wh_extent *extent, int sign)
 {
-	uint64_t bytes = wh_extent_live_bytes(extent);
+	uint64_t bytes = sign * wh_extent_live_bytes(extent);
 
 	subqueue->live_bytes += bytes;
 	extent->segment->live_bytes += bytes;
 	extent->segment->unmeasured_bytes += extent->is_unmeasured ? bytes : 0;
-	index->extent_count++;
-	index->checkpoint_bytes += sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
-}
-
-static void subtract_from_totals(struct wh_index *index, struct wh_index_subqueue *subqueue,
-				 const struct wh_extent *extent)
-{
-	uint64_t bytes = wh_extent_live_bytes(extent);
-
-	subqueue->live_bytes -= bytes;
-	extent->segment->live_bytes -= bytes;
-	extent->segment->unmeasured_bytes -= extent->is_unmeasured ? bytes : 0;
-	index->extent_count--;
-	index->checkpoint_bytes -= sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span);
+	index->extent_count += sign;
+	index->checkpoint_bytes +=
+		sign * (sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span));
 }
 
 void wh_extent_insert(struct wh_index *index, struct wh_index_subqueue *subqueue,
@@ -167,7 +144,7 @@ void wh_extent_insert(struct wh_index *index, struct wh_index_subqueue *subqueue
 	struct slot at = slot_of(subqueue, extent.first);
 
 	extent.is_unmeasured = extent.live < extent.count;
-	add_to_totals(index, subqueue, &extent);
+	adjust_totals(index, subqueue, &extent, 1);
 	subqueue->flags |= extent.flags;
 	if (at.index == 0 && at.page > 0 && subqueue->pages[at.page - 1]->count < PAGE_EXTENTS_MAX)
 		at = (struct slot){ at.page - 1, subqueue->pages[at.page - 1]->count };
@@ -187,7 +164,7 @@ void wh_extent_insert(struct wh_index *index, struct wh_index_subqueue *subqueue
 	page->extents[at.index] = extent;
 }
 
-/* Takes away the neighbours within a page that have no live message left. */
+/* Removes the first run of extents without a live message, from this slot on within its page. */
 static void remove_dead(struct wh_index_subqueue *subqueue, struct wh_heap *heap, struct slot from)
 {
 	struct wh_extent_page *page = subqueue->pages[from.page];
@@ -206,7 +183,7 @@ static void remove_dead(struct wh_index_subqueue *subqueue, struct wh_heap *heap
 		resize_page(&subqueue->pages[from.page], heap);
 }
 
-/* Sets the bits from `first` to before `end`, and returns how many were clear. */
+/* Sets the bits in [first, end), and returns how many were clear. */
 static uint32_t set_bits(uint64_t *words, uint64_t first, uint64_t end)
 {
 	uint32_t count = 0;
@@ -236,14 +213,14 @@ static void drop_from(struct wh_index *index, struct wh_index_subqueue *subqueue
 	}
 	if (live == extent->live)
 		return;
-	subtract_from_totals(index, subqueue, extent);
+	adjust_totals(index, subqueue, extent, -1);
 	if (extent->live_fraction > 0)
 		extent->live_fraction =
 			(uint16_t)WH_MAX((uint64_t)extent->live_fraction * live / extent->live, 1);
 	extent->live = live;
 	extent->is_unmeasured = true;
 	if (live > 0)
-		add_to_totals(index, subqueue, extent);
+		adjust_totals(index, subqueue, extent, 1);
 }
 
 size_t wh_extents_drop(struct wh_index *index, struct wh_index_subqueue *subqueue, uint64_t first,
@@ -277,10 +254,10 @@ size_t wh_extents_drop(struct wh_index *index, struct wh_index_subqueue *subqueu
 void wh_extent_measure(struct wh_index *index, struct wh_index_subqueue *subqueue,
 		       struct wh_extent *extent, uint64_t live_bytes)
 {
-	subtract_from_totals(index, subqueue, extent);
+	adjust_totals(index, subqueue, extent, -1);
 	extent->live_fraction = (uint16_t)WH_MAX(live_bytes * UINT16_MAX / extent->bytes, 1);
 	extent->is_unmeasured = false;
-	add_to_totals(index, subqueue, extent);
+	adjust_totals(index, subqueue, extent, 1);
 }
 
 void wh_extents_drop_transient(struct wh_index *index, struct wh_index_subqueue *subqueue)
@@ -292,14 +269,14 @@ void wh_extents_drop_transient(struct wh_index *index, struct wh_index_subqueue 
 		if ((extent->flags & WH_HAS_PERSISTENT) == 0) {
 			wh_extents_drop(index, subqueue, extent->first, end, 1);
 		} else if ((extent->flags & WH_HAS_TRANSIENT) != 0) {
-			subtract_from_totals(index, subqueue, extent);
+			adjust_totals(index, subqueue, extent, -1);
 			extent->has_stale = extent->is_unmeasured = true;
-			add_to_totals(index, subqueue, extent);
+			adjust_totals(index, subqueue, extent, 1);
 		}
 	}
 }
 
-/* Gives it the live numbers of the extents within its span. Returns whether that was all theirs. */
+/* Copies the live bits of the extents that `replacement` overlaps. Returns whether they all fit. */
 static bool inherit_live_bits(struct wh_extent *replacement,
 			      const struct wh_index_subqueue *subqueue)
 {

@@ -1,18 +1,17 @@
-/* Walks over the log's files a few at a time. It gives up those that nothing needs, and chooses
- * the compactor's work among the others. */
+/* Garbage collection: visits the segments a few at a time, retires the dead ones, and selects the
+ * compactor's work among the others. */
 #include "control/store/private.h"
 
 #define SEGMENTS_PER_STEP 1024
 #define REST_US_PER_SEGMENT 10
 #define OVERSIZED_SEGMENTS 2
 
-/* While the log is busy, so many files' worth of dead bytes is left alone: what pins it is likely
- * to be acked soon. */
+/* While the WAL is busy, this many segments' worth of dead bytes is tolerated, because the live
+ * messages among them are likely to be acked soon. */
 #define SLACK_SEGMENTS 2
 #define BUSY_US WH_SECOND_US
 
-/* No source segment is free before the pass ends, so their live bytes may take this much of what
- * is. */
+/* Sources are freed only after the pass, so their live bytes may take 1/8 of the free space. */
 #define SOURCES_SHARE_OF_FREE 8
 
 static void add_candidate(struct wh_candidates *list, struct wh_candidate candidate)
@@ -37,8 +36,9 @@ static void classify(struct wh_store *store, const struct wh_store_segment *segm
 {
 	struct wh_gc *self = &store->gc;
 	uint64_t size = size_of(segment);
-	/* So the compactor writes at most two bytes for each that it frees. Its own files can have
-	 * that much padding, as can any while none can grow, and would be rewritten for ever. */
+	/* With a third dead, the compactor writes at most two bytes for each that it frees. But
+	 * padding can reach a third in compacted segments, and in any while the pool is short.
+	 * Those must be half dead, or they would be rewritten for ever. */
 	uint64_t worthwhile =
 		segment->has_compacted || wh_pool_is_short(store) ? size / 2 : size - size / 3;
 
@@ -68,7 +68,7 @@ static void visit(struct wh_store *store, struct wh_store_segment *segment)
 		classify(store, segment);
 }
 
-/* A source segment that is left half copied would have used up a spare for nothing. */
+/* Limits the sources to what can be written. A half-copied source would use space and free none. */
 static uint64_t source_bytes_max(const struct wh_store *store)
 {
 	struct wh_wal_position head = store->writer.head;
@@ -81,7 +81,7 @@ static uint64_t source_bytes_max(const struct wh_store *store)
 	return (segment_bytes - WH_MIN(head.offset, segment_bytes)) / 2;
 }
 
-/* Returns their live bytes. */
+/* Marks the source segments for the next pass, and returns their live bytes. */
 static uint64_t select_sources(struct wh_store *store)
 {
 	const struct wh_candidates *sources = &store->gc.sources;
@@ -136,12 +136,12 @@ static void start_compaction(struct wh_store *store)
 		wh_compactor_start(store, live_bytes, merges);
 }
 
-/* The file that is being written is never freed, and a large message can have made it very long. So
- * the log is moved on, by a record that says nothing. */
+/* The current segment is never freed, and a large message can have made it very long. So this moves
+ * the WAL to a new segment, by appending a record that has no effect. */
 static void roll_oversized_head(struct wh_store *store)
 {
 	struct wh_store_writer *writer = &store->writer;
-	uint64_t most = OVERSIZED_SEGMENTS * store->settings.segment_bytes;
+	uint64_t bytes_max = OVERSIZED_SEGMENTS * store->settings.segment_bytes;
 
 	if (writer->head.segment == 0 || !wh_list_empty(&writer->writing) ||
 	    !wh_list_empty(&writer->queued))
@@ -150,8 +150,9 @@ static void roll_oversized_head(struct wh_store *store)
 	const struct wh_store_segment *segment =
 		wh_index_segment(&store->index, writer->head.segment);
 
-	/* On a full disk, the next may be as long. */
-	if (segment->used_bytes > most || (segment->length > most && !wh_space_is_low(store))) {
+	/* On a full disk the next segment is a recycled one, which may be just as long. */
+	if (segment->used_bytes > bytes_max ||
+	    (segment->length > bytes_max && !wh_space_is_low(store))) {
 		writer->head.segment = 0;
 		wh_store_append(store, WH_RECORD_CONSUMED, 0, wh_text(""));
 	}

@@ -1,11 +1,13 @@
-#include "control/store/extents.h"
+/* Applies the records of the WAL and of the checkpoint to the index. */
+#include "control/store/index.h"
+
 #include "dataplane/ipc/tenant.h"
 
-/* Far beyond any real key or message number, and far from wrapping. */
+/* These are far beyond any real sequence number or store id, and far from overflow. */
 #define SEQ_MAX (UINT64_C(1) << 62)
 #define STORE_ID_MAX (UINT64_C(1) << 54)
 
-#define LONG_RUN 64
+#define LONG_RANGE 64
 
 void wh_index_init(struct wh_index *index, struct wh_heap *heap)
 {
@@ -46,15 +48,15 @@ void wh_index_remove_segment(struct wh_index *index, struct wh_store_segment *se
 	wh_heap_free(index->heap, segment);
 }
 
-static struct wh_index_subqueue *create_subqueue(struct wh_index *index, uint64_t key)
+static struct wh_index_subqueue *create_subqueue(struct wh_index *index, uint64_t id)
 {
 	struct wh_index_subqueue *subqueue = wh_heap_alloc(index->heap, sizeof(*subqueue));
 
-	*subqueue = (struct wh_index_subqueue){ .key = key, .generation = index->generation };
+	*subqueue = (struct wh_index_subqueue){ .id = id, .generation = index->generation };
 	index->checkpoint_bytes += sizeof(struct wh_subqueue_record);
 	wh_list_append(&index->subqueues, &subqueue->link);
-	wh_idmap_put(&index->subqueues_by_key, index->heap, key, subqueue);
-	index->last_store_id = WH_MAX(index->last_store_id, wh_subqueue_store_id(key));
+	wh_idmap_put(&index->subqueues_by_id, index->heap, id, subqueue);
+	index->last_store_id = WH_MAX(index->last_store_id, wh_subqueue_store_id(id));
 	return subqueue;
 }
 
@@ -63,11 +65,11 @@ static void remove_subqueue(struct wh_index *index, struct wh_index_subqueue *su
 	wh_extents_drop(index, subqueue, 0, UINT64_MAX, SIZE_MAX);
 	unlink_item(index, &subqueue->link);
 	index->checkpoint_bytes -= sizeof(struct wh_subqueue_record);
-	wh_idmap_remove(&index->subqueues_by_key, index->heap, subqueue->key);
+	wh_idmap_remove(&index->subqueues_by_id, index->heap, subqueue->id);
 	wh_heap_free(index->heap, subqueue);
 }
 
-/* For a checkpoint that is under way, and has yet to reach the subqueue. */
+/* Before a change, saves the state that a checkpoint in progress has to record. */
 static void save_for_checkpoint(const struct wh_index *index, struct wh_index_subqueue *subqueue)
 {
 	if (subqueue->generation == index->generation)
@@ -77,7 +79,7 @@ static void save_for_checkpoint(const struct wh_index *index, struct wh_index_su
 	subqueue->before.persistent = subqueue->persistent;
 }
 
-/* Its DEFINE and a TAKEN. */
+/* A definition takes a DEFINE record, and perhaps a CONSUMED. */
 static size_t checkpoint_bytes_of(const struct wh_index_definition *definition)
 {
 	return sizeof(struct wh_define_record) + sizeof(struct wh_record) +
@@ -114,10 +116,10 @@ void wh_index_reopen(struct wh_index *index)
 	WH_LIST_FOR_EACH(link, &index->subqueues) {
 		struct wh_index_subqueue *subqueue =
 			WH_CONTAINER_OF(link, struct wh_index_subqueue, link);
-		const struct wh_index_definition *queue = wh_idmap_get(
-			&index->definitions_by_id, wh_subqueue_store_id(subqueue->key));
+		const struct wh_index_definition *queue =
+			wh_idmap_get(&index->definitions_by_id, wh_subqueue_store_id(subqueue->id));
 
-		if (queue == NULL || wh_subqueue_is_swap(subqueue->key)) {
+		if (queue == NULL || wh_subqueue_is_swap(subqueue->id)) {
 			remove_subqueue(index, subqueue);
 			continue;
 		}
@@ -136,9 +138,9 @@ void wh_index_add_block(struct wh_index *index, const struct wh_block_head *bloc
 	wh_index_segment(index, block->at.segment)->used_bytes = index->end.offset;
 }
 
-static bool is_store_id(uint64_t key)
+static bool is_store_id(uint64_t id)
 {
-	return key > 0 && key < STORE_ID_MAX;
+	return id > 0 && id < STORE_ID_MAX;
 }
 
 static bool is_valid_span(uint64_t first, uint32_t span, uint32_t count)
@@ -195,7 +197,7 @@ static bool apply_messages(struct wh_index *index, const struct wh_block_head *b
 	return true;
 }
 
-static bool apply_drops(struct wh_index *index, const struct wh_ack_record *record)
+static bool apply_ack(struct wh_index *index, const struct wh_ack_record *record)
 {
 	struct wh_index_subqueue *subqueue = wh_index_find(index, record->head.key);
 	size_t count = (record->head.bytes - sizeof(*record)) / sizeof(record->ranges[0]);
@@ -207,8 +209,10 @@ static bool apply_drops(struct wh_index *index, const struct wh_ack_record *reco
 	}
 	if (subqueue == NULL)
 		return true;
-	for (const struct wh_seq_range *run = record->ranges; run < record->ranges + count; run++)
-		wh_extents_drop(index, subqueue, run->first, run->first + run->count, SIZE_MAX);
+	for (const struct wh_seq_range *range = record->ranges; range < record->ranges + count;
+	     range++)
+		wh_extents_drop(index, subqueue, range->first, range->first + range->count,
+				SIZE_MAX);
 	save_for_checkpoint(index, subqueue);
 	wh_totals_subtract(&subqueue->persistent, record->persistent);
 	subqueue->delivered_end = WH_MAX(subqueue->delivered_end, record->delivered_end);
@@ -220,7 +224,7 @@ bool wh_index_drop_ahead(struct wh_index *index, const struct wh_record *record,
 	if (record->type != WH_RECORD_ACK && record->type != WH_RECORD_DELETE_QUEUE)
 		return true;
 
-	const struct wh_ack_record *drops = (const void *)record;
+	const struct wh_ack_record *ack = (const void *)record;
 	struct wh_index_subqueue *subqueue = wh_index_find(index, record->key);
 	size_t before = index->extent_count;
 
@@ -228,13 +232,12 @@ bool wh_index_drop_ahead(struct wh_index *index, const struct wh_record *record,
 		return true;
 	if (record->type == WH_RECORD_DELETE_QUEUE)
 		return wh_extents_drop(index, subqueue, 0, UINT64_MAX, extents_max) < extents_max;
-	for (size_t at = 0; at < (record->bytes - sizeof(*drops)) / sizeof(drops->ranges[0]);
-	     at++) {
-		struct wh_seq_range run = drops->ranges[at];
+	for (size_t at = 0; at < (record->bytes - sizeof(*ack)) / sizeof(ack->ranges[0]); at++) {
+		struct wh_seq_range range = ack->ranges[at];
 
-		/* The first extent that it meets may stay. */
-		if (run.count > LONG_RUN)
-			wh_extents_drop(index, subqueue, run.first, run.first + run.count,
+		/* One more, since the range's first extent may be dropped only in part. */
+		if (range.count > LONG_RANGE)
+			wh_extents_drop(index, subqueue, range.first, range.first + range.count,
 					extents_max + 1);
 		if (before - index->extent_count >= extents_max)
 			return false;
@@ -244,10 +247,10 @@ bool wh_index_drop_ahead(struct wh_index *index, const struct wh_record *record,
 
 static bool apply_define(struct wh_index *index, const struct wh_define_record *record)
 {
-	uint64_t key = record->head.key;
+	uint64_t id = record->head.key;
 
-	if (!is_store_id(key) || record->text_bytes > record->head.bytes - sizeof(*record) ||
-	    wh_idmap_get(&index->definitions_by_id, key) != NULL)
+	if (!is_store_id(id) || record->text_bytes > record->head.bytes - sizeof(*record) ||
+	    wh_idmap_get(&index->definitions_by_id, id) != NULL)
 		return false;
 
 	uint32_t account = wh_charge_tenant(index->heap, 0, WH_FOR_RECORDS);
@@ -255,14 +258,14 @@ static bool apply_define(struct wh_index *index, const struct wh_define_record *
 		wh_heap_alloc(index->heap, sizeof(*definition) + record->text_bytes);
 
 	*definition =
-		(struct wh_index_definition){ key, false, index->generation,
+		(struct wh_index_definition){ id, false, index->generation,
 					      wh_bytes_of(definition + 1, record->text_bytes) };
 	memcpy(definition + 1, record->text, record->text_bytes);
 	index->checkpoint_bytes += checkpoint_bytes_of(definition);
 	wh_list_append(&index->definitions, &definition->link);
-	wh_idmap_put(&index->definitions_by_id, index->heap, key, definition);
+	wh_idmap_put(&index->definitions_by_id, index->heap, id, definition);
 	wh_heap_charge(index->heap, account);
-	index->last_store_id = WH_MAX(index->last_store_id, key);
+	index->last_store_id = WH_MAX(index->last_store_id, id);
 	return true;
 }
 
@@ -338,7 +341,7 @@ static bool apply_from_checkpoint(struct wh_index *index, const struct wh_record
 	}
 }
 
-static bool apply_from_log(struct wh_index *index, const struct wh_block_head *block,
+static bool apply_from_wal(struct wh_index *index, const struct wh_block_head *block,
 			   const struct wh_record *record)
 {
 	void *found;
@@ -348,7 +351,7 @@ static bool apply_from_log(struct wh_index *index, const struct wh_block_head *b
 	case WH_RECORD_COMPACTED:
 		return apply_messages(index, block, (const void *)record);
 	case WH_RECORD_ACK:
-		return apply_drops(index, (const void *)record);
+		return apply_ack(index, (const void *)record);
 	case WH_RECORD_DELETE_QUEUE:
 		found = wh_index_find(index, record->key);
 		if (found != NULL)
@@ -384,5 +387,5 @@ bool wh_index_apply(struct wh_index *index, const struct wh_block_head *block,
 		return true;
 	}
 	return block->at.segment == 0 ? apply_from_checkpoint(index, record)
-				      : apply_from_log(index, block, record);
+				      : apply_from_wal(index, block, record);
 }

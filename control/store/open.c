@@ -13,11 +13,6 @@
 #define FREE_BYTES_MIN (256 * WH_MIB)
 #define TICK_US (100 * WH_MILLISECOND_US)
 
-struct open_context {
-	struct wh_store *store;
-	char *error;
-};
-
 static void on_tick(struct wh_timer *timer, uint64_t now_us)
 {
 	struct wh_store *store = WH_CONTAINER_OF(timer, struct wh_store, timer);
@@ -61,8 +56,8 @@ static struct wh_store *create(struct wh_control_base *base,
 	store->heap = settings->heap;
 	store->disk = settings->disk;
 	store->settings = *settings;
-	store->checkpointer.tried_us = store->writer.written_us = base->now_us;
-	store->writer.waits_since_us = WH_NEVER;
+	store->checkpointer.last_attempt_us = store->writer.written_us = base->now_us;
+	store->writer.waiting_since_us = WH_NEVER;
 	choose_sizes(store);
 	wh_index_init(&store->index, store->heap);
 	wh_list_init(&store->writer.queued);
@@ -77,21 +72,7 @@ static struct wh_store *create(struct wh_control_base *base,
 	return store;
 }
 
-static void on_damage(void *context, struct wh_wal_position at, const char *what)
-{
-	struct open_context *open_context = context;
-	const char *path = open_context->store->disk->path;
-	char name[WH_DISK_NAME_BYTES];
-
-	wh_store_file_name(name, at.segment);
-	if (open_context->error[0] == '\0')
-		snprintf(open_context->error, WH_STORE_ERROR_BYTES,
-			 "%s/%s is damaged at offset %" PRIu64 ": %s. Nothing was changed. To see "
-			 "what can be saved, run: wirehare-ctl check_store %s",
-			 path, name, at.offset, what, path);
-}
-
-/* What was read may be only in a cache, if the last broker was killed. Returns 0 or -errno. */
+/* After a kill, what recovery read may be only in the page cache. Returns 0 or -errno. */
 static int sync_replayed(struct wh_store *store)
 {
 	struct wh_disk_request request = { WH_DISK_SYNC_DIRECTORY };
@@ -110,26 +91,26 @@ static uint64_t length_of(const struct wh_store *store, const char *name)
 	return store->disk->ops->length != NULL ? store->disk->ops->length(store->disk, name) : 0;
 }
 
-/* Where no new reserve can be made, the old one must do, whatever size of file suits this run. That
- * is the least among the latest files, since some have grown; but the very last may be half made.
- */
+/* If the disk has no room for a new pool, the old segments must be recycled, so their size is
+ * adopted. It is the shortest length among the newest segments, since some have grown. The very
+ * last is ignored if it is much shorter, as it may be half created. */
 static void adopt_segment_size(struct wh_store *store, const struct wh_recovery *recovery)
 {
-	size_t wanted = wh_pool_target(store) + 2, count = recovery->file_count;
-	uint64_t least = UINT64_MAX;
+	size_t wanted = wh_pool_target(store) + 2, count = recovery->segment_count;
+	uint64_t shortest = UINT64_MAX;
 
 	if (wh_space_has(store, wanted * store->settings.segment_bytes))
 		return;
 	for (size_t at = count - WH_MIN(count, wanted); at < count; at++) {
-		uint64_t length = wh_index_segment(&store->index, recovery->files[at])->length;
+		uint64_t length = wh_index_segment(&store->index, recovery->segments[at])->length;
 
 		if (length >= ADOPTED_BYTES_MIN && length % WH_DISK_ALIGNMENT == 0 &&
-		    (at + 1 < count || length > least / 2 || least == UINT64_MAX))
-			least = WH_MIN(least, length);
+		    (at + 1 < count || length > shortest / 2 || shortest == UINT64_MAX))
+			shortest = WH_MIN(shortest, length);
 	}
-	if (least == UINT64_MAX)
+	if (shortest == UINT64_MAX)
 		return;
-	store->settings.segment_bytes = WH_MIN(least, SEGMENT_BYTES_MAX);
+	store->settings.segment_bytes = WH_MIN(shortest, SEGMENT_BYTES_MAX);
 	store->block_bytes =
 		WH_MIN(store->block_bytes, store->settings.segment_bytes / BLOCKS_PER_SEGMENT);
 }
@@ -138,14 +119,14 @@ static int adopt_recovered(struct wh_store *store, const struct wh_recovery *rec
 {
 	struct wh_index *index = &store->index;
 
-	/* Files that the index does not know are dead, and this has them swept away. */
-	for (size_t at = 0; at < recovery->file_count; at++) {
-		struct wh_store_segment *segment = wh_index_segment(index, recovery->files[at]);
+	/* Segments that the index does not know are dead. Adding them lets gc.c retire them. */
+	for (size_t at = 0; at < recovery->segment_count; at++) {
+		struct wh_store_segment *segment = wh_index_segment(index, recovery->segments[at]);
 		char name[WH_DISK_NAME_BYTES];
 
 		wh_store_file_name(name, segment->number);
 		segment->length = length_of(store, name);
-		store->pool.last_number = recovery->files[at];
+		store->pool.last_number = recovery->segments[at];
 	}
 	adopt_segment_size(store, recovery);
 	store->checkpointer.files = (struct wh_checkpoint_files){
@@ -155,7 +136,7 @@ static int adopt_recovered(struct wh_store *store, const struct wh_recovery *rec
 	};
 	store->last_store_id = index->last_store_id;
 	store->checkpointer.segment = recovery->checkpoint.segment;
-	store->checkpointer.log_bytes_since =
+	store->checkpointer.wal_bytes_since =
 		(index->end.segment - recovery->checkpoint.segment) * store->settings.segment_bytes;
 	if (recovery->torn)
 		wh_control_log(
@@ -168,12 +149,19 @@ static int adopt_recovered(struct wh_store *store, const struct wh_recovery *rec
 
 static bool read_directory(struct wh_store *store, char error[WH_STORE_ERROR_BYTES])
 {
-	struct open_context open_context = { store, error };
-	struct wh_recovery recovery = { store->disk, &store->index, on_damage, &open_context };
+	struct wh_recovery recovery = { store->disk, &store->index };
 	enum wh_recovery_outcome outcome = wh_recover(&recovery);
+	char name[WH_DISK_NAME_BYTES];
 	int failure = 0;
 
-	if (outcome == WH_NEWER_FORMAT) {
+	if (outcome == WH_DAMAGED) {
+		wh_store_file_name(name, recovery.first_damage_at.segment);
+		snprintf(error, WH_STORE_ERROR_BYTES,
+			 "%s/%s is damaged at offset %" PRIu64 ": %s. Nothing was changed. To see "
+			 "what can be saved, run: wirehare-ctl check_store %s",
+			 store->disk->path, name, recovery.first_damage_at.offset,
+			 recovery.first_damage, store->disk->path);
+	} else if (outcome == WH_NEWER_FORMAT) {
 		snprintf(error, WH_STORE_ERROR_BYTES,
 			 "%s has format version %u, and this wirehare reads only up to version %d. "
 			 "Nothing was changed. Run a newer wirehare",
@@ -181,7 +169,7 @@ static bool read_directory(struct wh_store *store, char error[WH_STORE_ERROR_BYT
 	} else if (outcome == WH_NO_STORE) {
 		store->index.store = store->settings.random | 1;
 		failure = wh_checkpoint_write_first(store);
-	} else if (outcome == WH_RECOVERED) {
+	} else {
 		failure = adopt_recovered(store, &recovery);
 	}
 	if (failure != 0)
@@ -201,7 +189,7 @@ struct wh_store *wh_store_open(struct wh_control_base *base,
 	if (!read_directory(store, error))
 		return NULL;
 	base->budget.store_heap = store->heap;
-	/* The recovery has done what this record does, and nothing comes between. */
+	/* Recovery has already had this record's effect on the index. */
 	wh_store_append(store, WH_RECORD_OPENED, 0, wh_text(""));
 	on_tick(&store->timer, base->now_us);
 	while (wh_gc_advance(store))

@@ -1,12 +1,12 @@
-/* Keeps spare log files ready, and gets rid of dead ones. A spare is a new file for as long as the
- * file system gives any. After that it is a dead one, renamed, which takes no block from the file
- * system and leaves none for another program to take. It is zeroed first, or the records that it
- * held could pass for the rest of a torn write. */
+/* Keeps preallocated segments ready, and removes retired ones. Segments are created while the file
+ * system has space. After that, a retired one is recycled by renaming it, which takes no block from
+ * the file system and frees none for another program to take. It is zeroed before use, or its old
+ * records could pass for the rest of a torn write. */
 #include "control/store/private.h"
 
 #define ZEROES_BYTES (64 * WH_KIB)
 
-/* A file holds what two shards can have on the way when the disk fills. */
+/* One segment holds what two shards can have in flight when the disk fills. */
 #define CORES_PER_SEGMENT 2
 #define PREALLOC_MAX 12
 
@@ -86,7 +86,7 @@ static void on_removed(struct wh_disk_request *request)
 	struct wh_segment_pool *self = &store->pool;
 
 	if (request->result < 0 && request->result != -ENOENT) {
-		/* Behind the others, lest it be in their way for ever. */
+		/* Retry it last, so that it cannot block the other removals for ever. */
 		wh_list_append(&self->retired, &self->removing->link);
 		self->retired_count++;
 		self->remove_us = wh_store_now_us(store) + WH_STORE_RETRY_US / 10;
@@ -111,7 +111,8 @@ static void remove_next(struct wh_store *store)
 	wh_store_submit(store, &self->remove, self->removing->number);
 }
 
-/* It may be under either name. A file system that needs room to reuse it had better remove it. */
+/* After a failed rename, the file may have either name. If the file system needs space even to
+ * recycle it, a length of 0 has it removed instead. */
 static void on_recycle_failed(struct wh_store *store, const struct wh_disk_request *request)
 {
 	struct wh_segment_pool *self = &store->pool;
@@ -154,7 +155,7 @@ static void on_ready(struct wh_store *store)
 	store->allocated_bytes[0] += self->preparing->length;
 }
 
-/* Aims the request at the next stretch of the file. Returns false if there is none. */
+/* Sets the request up to zero the next part of the segment. Returns false if none is left. */
 static bool next_zero_write(struct wh_store *store, struct wh_disk_request *request)
 {
 	struct wh_segment_pool *self = &store->pool;
@@ -177,7 +178,7 @@ static bool next_zero_write(struct wh_store *store, struct wh_disk_request *requ
 	return request->piece_count > 0;
 }
 
-/* Turns the request that is done into the next. Returns false after the last. */
+/* Turns a completed request into the next step of preparing. Returns false after the last. */
 static bool continue_request(struct wh_store *store, struct wh_disk_request *request)
 {
 	if (request->op == WH_DISK_CREATE)
@@ -234,7 +235,7 @@ static void recycle(struct wh_store *store)
 	wh_store_submit(store, &self->prepare, self->recycled_number);
 }
 
-/* A file that had grown for a large message was good enough only while there was no other. */
+/* Retires a recycled segment that had grown for a large message, once the disk has space again. */
 static void replace_oversized(struct wh_store *store)
 {
 	WH_LIST_FOR_EACH(link, &store->pool.prealloc) {
@@ -256,7 +257,7 @@ void wh_pool_advance(struct wh_store *store)
 	uint64_t now_us = wh_store_now_us(store);
 
 	if (is_complete(store)) {
-		/* Only another try could tell, and there is no need for one. */
+		/* Only another creation could clear the error, and a full pool needs none. */
 		self->error = 0;
 		replace_oversized(store);
 	} else if (self->preparing == NULL) {

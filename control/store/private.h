@@ -9,99 +9,99 @@
 #define WH_STORE_RETRY_US WH_SECOND_US
 #define WH_CANDIDATES_MAX 64
 
-/* How many spare files each kind of record must leave. Acks and control's own records need none:
- * a file that holds only those is dead after the next checkpoint, so two can take turns for ever.
- * The compactor may write in two more, since it frees others by that. */
+/* How many preallocated segments must stay unused: RESERVED by new messages, and FOR_ACKS by the
+ * compactor, which frees others by writing. Acks and the store's own records may use the last two:
+ * a segment with only those is dead after the next checkpoint, so two can alternate for ever. */
 #define WH_PREALLOC_FOR_ACKS 2
 #define WH_PREALLOC_RESERVED 4
 
 struct wh_store_writer {
-	struct wh_list queued, writing; /* blocks */
-	struct wh_list rewrites;        /* the compactor's, which it may take back until they go */
-	unsigned rewrites_writing;      /* the first so many of `writing` */
-	struct wh_wal_position head;    /* where the next goes; no file after a failure */
+	struct wh_list queued, writing; /* blocks that wait, and those in the current write */
+	struct wh_list rewrites;        /* the compactor's blocks, which it may still take back */
+	unsigned rewrites_writing;      /* how many blocks at the front of `writing` are those */
+	struct wh_wal_position head;    /* for the next block; segment 0 forces a new segment */
 	struct wh_disk_request write;
 	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
 
-	bool is_applying;          /* `writing` is synced */
-	struct wh_bytes unapplied; /* of its first block; no data before that is begun */
+	bool is_applying;          /* `writing` is synced, and is being applied to the index */
+	struct wh_bytes unapplied; /* the first block's remaining records; NULL before it begins */
 
-	bool failing, is_opened;
+	bool failing, is_opened; /* opened: the OPENED record is committed */
 	uint64_t retry_us, written_us;
-	uint64_t waits_since_us; /* for the disk to take the oldest block, if it has any */
+	uint64_t waiting_since_us; /* for the disk to take the oldest block, or WH_NEVER */
 	uint64_t syncs;
 
-	/* Of control's own records: */
+	/* For the records of wh_store_append: */
 	uint64_t last_lsn, committed_lsn;
-	uint64_t uncommitted_bytes;  /* that are not synced */
-	struct wh_block *newest_own; /* has the latest, unless that is synced */
+	uint64_t uncommitted_bytes;
+	struct wh_block *last_own_block; /* holds the last LSN; NULL once that is committed */
 };
 
-/* The files that the log will go on in, and those that it is done with. */
+/* Preallocated segments that the WAL will continue in, and retired ones that it no longer needs. */
 struct wh_segment_pool {
-	struct wh_list prealloc; /* zeroes, under rising numbers */
-	struct wh_list retired;  /* those that could become spares come last */
+	struct wh_list prealloc; /* zeroed, in order of their numbers */
+	struct wh_list retired;  /* the recyclable ones come last */
 	size_t prealloc_count, retired_count;
 	uint64_t last_number;
 
-	struct wh_store_segment *preparing; /* the spare that is being made */
-	uint64_t recycled_number;           /* its, if it was a dead file; else 0 */
+	struct wh_store_segment *preparing; /* is being created or recycled */
+	uint64_t recycled_number;           /* its old number if it is being recycled, or else 0 */
 	void *zeroes;
 	struct wh_disk_request prepare;
 	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
-	int error;                                 /* of the last try to make a new file */
-	uint64_t create_us, recycle_us, remove_us; /* before which each is not tried again */
+	int error;                                 /* of the last attempt to create a segment */
+	uint64_t create_us, recycle_us, remove_us; /* earliest retry of each operation */
 
 	struct wh_store_segment *removing;
 	struct wh_disk_request remove;
 };
 
-/* One of the two files that take turns at holding the checkpoint. */
+/* One of the two files that alternate at holding the checkpoint. */
 struct wh_checkpoint_file {
-	uint64_t bytes; /* at least */
+	uint64_t bytes; /* a lower bound of its length */
 	bool may_be_longer;
 };
 
 struct wh_checkpoint_files {
 	struct wh_checkpoint_file current, next;
-	bool is_busy;       /* the next is being replaced */
-	bool is_unsynced;   /* they may have changed places, and a crash could undo that */
-	bool has_temp_file; /* a replacement may have been left half made */
+	bool is_busy;       /* a request to replace `next` is in progress */
+	bool is_unsynced;   /* a crash could still undo a rename */
+	bool has_temp_file; /* an unfinished replacement may exist */
 	int error;
 	uint64_t retry_us;
 	struct wh_disk_request request;
 };
 
-/* How far a walk over all extents has come, beyond the index's cursor. */
+/* A position within the subqueue that one of the index's cursors points at. */
 struct wh_extent_cursor {
-	uint64_t key; /* of the subqueue that it is in, or 0 */
+	uint64_t subqueue_id; /* 0 before the first subqueue */
 	uint64_t seq, end;
 };
 
 struct wh_checkpointer {
 	enum {
 		WH_CHECKPOINT_IDLE,
-		WH_COPYING_SEGMENTS, /* no record may be rewritten in these three */
+		WH_COPYING_SEGMENTS, /* no compacted record may be written while copying */
 		WH_COPYING_DEFINITIONS,
 		WH_COPYING_SUBQUEUES,
 		WH_CHECKPOINT_ENDING,
 	} state;
 	struct wh_extent_cursor walk;
 	struct wh_list blocks;
-	uint64_t copied_bytes, written_bytes; /* in those blocks, and before them */
+	uint64_t copied_bytes, written_bytes; /* in `blocks`, and in the file before them */
 	bool is_writing;
-	struct wh_wal_position position;
+	struct wh_wal_position position; /* the end of the WAL when the checkpoint began */
 	struct wh_disk_request request;
 	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
 	struct wh_checkpoint_files files;
 
-	uint64_t segment; /* where replay starts, by the last checkpoint that is surely on disk */
-	uint64_t bytes, log_bytes_since;
-	uint64_t tried_us;
+	uint64_t segment; /* where replay starts, according to the last synced checkpoint */
+	uint64_t bytes, wal_bytes_since; /* the size of that checkpoint, and of the WAL after it */
+	uint64_t last_attempt_us;
 	bool failing;
 };
 
-/* The files of the lowest rank, in order. */
+/* The segments with the lowest ranks, in order. */
 struct wh_candidates {
 	unsigned count;
 	struct wh_candidate {
@@ -109,17 +109,17 @@ struct wh_candidates {
 	} at[WH_CANDIDATES_MAX];
 };
 
-/* A walk over all files, and what it has found so far. */
+/* A pass over all segments, and what it has found so far. */
 struct wh_gc {
 	bool is_due, is_running;
 	uint64_t next_us;
 	uint64_t used_bytes;
-	uint64_t dead_bytes;             /* in the files that are worth cleaning */
-	struct wh_candidates sources;    /* those files */
-	struct wh_candidates unmeasured; /* files that may be, for all that the estimate can tell */
+	uint64_t dead_bytes;             /* in segments that are worth compacting */
+	struct wh_candidates sources;    /* those segments, by live bytes */
+	struct wh_candidates unmeasured; /* segments that measuring might show to be worth it */
 };
 
-/* A pass is a walk over all extents, a batch at a time. */
+/* A compaction pass visits all extents, a batch at a time. */
 struct wh_compactor {
 	enum {
 		WH_COMPACTOR_IDLE,
@@ -129,22 +129,22 @@ struct wh_compactor {
 		WH_COMPACTOR_SYNCING
 	} state;
 	uint32_t pass;
-	uint64_t next_us, measure_us; /* before which no pass begins, and none measures */
-	uint64_t retry_us;            /* before which none does, however urgent */
-	uint64_t remaining_bytes;     /* that the source segments still hold */
-	uint64_t measured_bytes, found_dead_bytes; /* read in this pass, and found to be dead */
+	uint64_t next_us, measure_us;              /* the earliest next pass, and next measuring */
+	uint64_t retry_us;                         /* the earliest next pass, however urgent */
+	uint64_t remaining_bytes;                  /* live bytes left in the source segments */
+	uint64_t measured_bytes, found_dead_bytes; /* by this pass's measuring */
 
 	bool merges, is_low_on_memory;
-	size_t seen_extents;   /* that this pass will leave of those that it has met */
-	size_t merged_extents; /* the same for the last that merged */
+	size_t seen_extents;   /* how many of the extents visited so far will remain */
+	size_t merged_extents; /* the final value of that in the last pass that merged */
 
 	struct wh_extent_cursor walk;
 	struct wh_batch batch;
 	size_t next_item;
 	struct wh_list blocks;
-	size_t copied_bytes; /* in those */
+	size_t copied_bytes; /* in `blocks` */
 
-	/* A large record is read into its new block, and summed in steps. */
+	/* A large record is read straight into its new block, and checksummed in steps. */
 	struct wh_block *large;
 	size_t checksummed_bytes;
 	uint32_t old_crc, new_crc;
@@ -168,16 +168,16 @@ struct wh_store {
 	struct wh_gc gc;
 
 	struct wh_list waiting_loads;
-	unsigned loads;          /* under way, each counted by its share of their memory */
-	unsigned reads;          /* of those loads, that the disk has yet to answer */
-	uint64_t reads_since_us; /* when the first began, or the latest ended */
+	unsigned load_shares;    /* the shares of memory that loads in progress hold */
+	unsigned reads;          /* loads that are waiting for the disk */
+	uint64_t reads_since_us; /* when the first read began, or the latest ended */
 
 	struct wh_timer timer;
 	uint64_t free_bytes, used_bytes;
-	uint64_t allocated_bytes[2]; /* on disk since the last measurement, and the one before */
+	uint64_t allocated_bytes[2]; /* on disk since the last measurement, and before it */
 	bool is_low, is_hung, warned_of_reading;
 
-	struct wh_idmap damages;         /* the places that have been reported */
+	struct wh_idmap damages;         /* the positions that have been logged */
 	struct wh_completion completion; /* for closing */
 	enum {
 		WH_STORE_OPEN,
@@ -210,68 +210,68 @@ static inline struct wh_disk_piece wh_block_piece(const struct wh_block *block)
 
 /* store.c */
 
-void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t file);
+void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t segment);
 void wh_store_free_blocks(struct wh_store *store, struct wh_list *blocks);
 
 /* Notes and logs that the disk has stopped answering, or answers again. */
 void wh_store_watch_disk(struct wh_store *store);
 
-/* Logs it, once for each place. */
+/* Logs damage, once for each position. */
 void wh_store_report_damage(struct wh_store *store, struct wh_wal_position at, const char *what);
 
-/* The same for a read that failed, unless the disk is not to blame. */
+/* Logs a failed read as damage, unless the cause is a lack of descriptors or memory. */
 void wh_store_report_unreadable(struct wh_store *store, struct wh_wal_position at, int error);
 
 /* writer.c */
 
-/* Takes a step in applying what is synced. Returns whether there was any. */
+/* Applies some of the synced blocks to the index. Returns whether there were any. */
 bool wh_store_writer_apply(struct wh_store *store);
 
-/* Starts the next write, if it is time to. */
+/* Starts the next write, unless one is in progress or a failed one is waiting for its retry. */
 void wh_store_writer_advance(struct wh_store *store);
 
-/* Whether one of the compactor's blocks cannot be written before the disk has more room. */
+/* Whether the compactor's next block cannot be written until the disk has more room. */
 bool wh_store_writer_refuses_rewrites(const struct wh_store *store);
 
 /* bounce.c */
 
-/* Takes the place of submitting the writer's request, whose last piece is the front of this block.
- * The request is submitted once the rest is written, or else is done with the error. */
+/* Writes the `rest` of the block whose front is the last piece of the writer's request, and then
+ * submits that request. If the rest fails, it completes the request with the error instead. */
 void wh_bounce_write(struct wh_store *store, struct wh_block *block);
 
 /* pool.c */
 
-/* How many spare files there should be. */
+/* How many preallocated segments there should be. */
 size_t wh_pool_target(const struct wh_store *store);
 
-/* Whether some are missing, and the disk gives no new one. */
+/* Whether the pool is below its target, and the file system cannot supply a new segment. */
 bool wh_pool_is_short(const struct wh_store *store);
 
-/* Takes the lowest, of which there must be one. Its `used_bytes` is 0. */
+/* Takes the preallocated segment with the lowest number. There must be one. */
 struct wh_store_segment wh_pool_take(struct wh_store *store);
 
-/* Has a file removed that nothing needs, or made into a spare. */
+/* Queues a segment that is no longer needed, to be removed or recycled. */
 void wh_pool_retire(struct wh_store *store, uint64_t number, uint64_t length);
 
 void wh_pool_advance(struct wh_store *store);
 
 /* checkpoint_files.c */
 
-/* The length that each is made with. */
+/* The length for a new checkpoint file. */
 uint64_t wh_checkpoint_file_bytes(const struct wh_store *store);
 
-/* What the disk has yet to give them. */
+/* The disk space needed to replace the checkpoint files that are too short. */
 uint64_t wh_checkpoint_files_shortfall(const struct wh_store *store);
 
-/* Whether they should change places, so that the current one can be replaced. */
+/* Whether a checkpoint is due just to swap the files, so that the current one can be resized. */
 bool wh_checkpoint_files_want_swap(const struct wh_store *store);
 
-/* Replaces the next one if its length does not suit. No checkpoint may be under way. */
+/* Replaces the idle file if its length is wrong. No checkpoint may be in progress. */
 void wh_checkpoint_files_advance(struct wh_store *store);
 
 /* checkpoint.c */
 
-/* Starts one if it is due, or takes a step in copying. Returns whether it did either. */
+/* Starts a checkpoint if one is due, or copies some more. Returns whether it did either. */
 bool wh_checkpoint_advance(struct wh_store *store);
 
 static inline bool wh_checkpoint_is_copying(const struct wh_store *store)
@@ -280,32 +280,31 @@ static inline bool wh_checkpoint_is_copying(const struct wh_store *store)
 	       store->checkpointer.state != WH_CHECKPOINT_ENDING;
 }
 
-/* Whether the last one names the end of the log, or was tried and failed. */
+/* Whether closing can finish: the checkpoint covers the whole WAL, or cannot be written. */
 bool wh_checkpoint_is_final(const struct wh_store *store);
 
-/* Makes the directory a store. It blocks, and returns 0 or -errno. */
+/* Turns an empty directory into a store. It blocks, and returns 0 or -errno. */
 int wh_checkpoint_write_first(struct wh_store *store);
 
 /* reader.c */
 
-/* Starts the loads whose turn it is. Returns whether there were any. */
+/* Starts as many waiting loads as the limits allow. Returns whether it started any. */
 bool wh_store_reader_advance(struct wh_store *store);
 
 /* space.c */
 
-/* Looks at the disk's free space, and blocks or unblocks publishers. */
+/* Measures the disk's free space, and updates `is_low`. */
 void wh_space_measure(struct wh_store *store);
 
-/* Whether the file system seems to have so much to give. */
+/* Whether the file system is estimated to have more than `bytes` free. */
 bool wh_space_has(const struct wh_store *store, uint64_t bytes);
 
-/* Whether publishers are blocked for want of space, or soon will be. */
+/* Whether publishers are blocked for lack of disk space, or soon will be. */
 bool wh_space_is_low(const struct wh_store *store);
 
 /* gc.c */
 
-/* Takes a step in finding the files that nothing needs, and those that are worth cleaning. Returns
- * whether there was one. */
+/* Continues the pass over the segments, if one is due. Returns whether there was work. */
 bool wh_gc_advance(struct wh_store *store);
 
 /* compactor_plan.c */
@@ -313,15 +312,13 @@ bool wh_gc_advance(struct wh_store *store);
 /* Whether the index has grown enough for records to be merged, and the disk has room for that. */
 bool wh_compactor_wants_merge(struct wh_store *store);
 
-void wh_compactor_plan_begin(struct wh_store *store, bool merges);
+/* Starts a pass of the idle compactor, for the segments that are marked with its number. */
+void wh_compactor_start(struct wh_store *store, uint64_t live_bytes, bool merges);
 
-/* Takes a step in filling the compactor's batch. Returns whether that is full, or the pass over. */
+/* Adds to the compactor's batch. Returns true once the batch is full or the pass is over. */
 bool wh_compactor_plan_advance(struct wh_store *store);
 
 /* compactor.c */
-
-/* Begins a pass, for the files that are marked for the next. It must be idle. */
-void wh_compactor_start(struct wh_store *store, uint64_t live_bytes, bool merges);
 
 /* Returns whether there was anything to do. */
 bool wh_compactor_advance(struct wh_store *store);

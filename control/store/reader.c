@@ -1,34 +1,34 @@
-/* Reads a subqueue's next records for its shard: as many as lie close together in one file. A
- * subqueue asks for one load at a time, and loads start in the order of asking, so every queue gets
- * its turn. */
+/* Serves loads: reads a subqueue's next records for its shard, as many as lie close together in one
+ * segment. A subqueue has one load at a time, and loads start in order, so no queue starves. */
 #include "control/store/private.h"
 #include "dataplane/message/blob.h"
 #include "dataplane/wal/crc32c.h"
 #include "dataplane/wal/load.h"
 
-/* Loads under way share the memory of 16 blocks. Each counts as the quarters of a block that it
- * takes, so there can be a few long ones or many short ones. */
+/* Loads in progress share the memory of 16 blocks. Each holds a share for every quarter block that
+ * it takes, so there can be a few long loads or many short ones. */
 #define SHARES_MAX 64
 #define SHARES_PER_BLOCK 4
 #define SHARE_BYTES_MIN (32 * WH_KIB)
 
-#define READS_MAX 24 /* which leaves the disk's driver room for writes */
+#define READS_MAX 24 /* leaves the disk driver room for writes */
 #define LARGE_MESSAGE_BYTES (16 * WH_KIB)
-#define GAP_BYTES_MAX (32 * WH_KIB) /* which is cheaper to read than to skip */
-#define UNPACKED_BYTES 32 /* by which a message is longer in a queue than in a record, at most */
+#define GAP_BYTES_MAX (32 * WH_KIB) /* a gap this small is cheaper to read than to skip */
+#define UNPACKED_BYTES 32           /* the most that a message grows between a record and a queue */
 
 struct waiting_load {
 	struct wh_list link;
 	struct wh_msg_load request;
 };
 
-/* The records that a load is to read. */
+/* The records that a load is to read. `end` is the first extent after them, or NULL. */
 struct plan {
 	const struct wh_extent *first, *end;
 	uint64_t offset, end_offset;
-	size_t shard_bytes; /* that their messages will take there */
+	size_t shard_bytes; /* that their messages will take on the shard */
 };
 
+/* Owner: the control core, which lends `shared` to the shard. */
 struct load {
 	struct wh_wal_load shared;
 	struct wh_store *store;
@@ -37,7 +37,7 @@ struct load {
 	size_t reserved_bytes;
 	uint64_t offset, end_offset;
 	struct wh_blob *memory;
-	uint8_t *data; /* aligned, in that memory */
+	uint8_t *data; /* the aligned buffer in `memory` */
 	struct wh_disk_piece piece;
 	struct wh_disk_request read;
 };
@@ -54,8 +54,8 @@ static void report_damage(struct load *load, uint64_t offset, const char *what)
 			       (struct wh_wal_position){ load->segment->number, offset }, what);
 }
 
-/* A huge record is read and summed in steps, since even the page faults of one read would hold up
- * the core. */
+/* A huge record is read and checksummed in steps, since even the page faults of a single read would
+ * stall the control core. */
 static void read_step(struct load *load, uint64_t offset)
 {
 	size_t bytes = load->end_offset - offset;
@@ -120,7 +120,7 @@ static bool can_extend(const struct plan *plan, size_t bytes_max)
 	       wh_extent_end(next) - first->first <= WH_RECORD_SPAN_MAX;
 }
 
-/* It has the first record, whatever `bytes_max` is. Of a huge one the shard copies no body. */
+/* Includes `first` whatever `bytes_max` is. The shard does not copy a huge record's body. */
 static struct plan plan_from(const struct wh_index_subqueue *subqueue,
 			     const struct wh_extent *first, size_t bytes_max)
 {
@@ -167,7 +167,7 @@ static void start_reading(struct load *load, const struct wh_index_subqueue *sub
 {
 	struct wh_store *store = load->store;
 
-	/* What the shard makes of it is in no heap until the load is done. */
+	/* The shard's copies of the messages show in no heap until the load is done. */
 	if (wh_budget_reserve(store->budget, plan->shard_bytes))
 		load->reserved_bytes = plan->shard_bytes;
 	load->segment = plan->first->segment;
@@ -196,16 +196,16 @@ static size_t share_bytes(const struct wh_store *store)
 	return WH_MAX(store->block_bytes / SHARES_PER_BLOCK, SHARE_BYTES_MIN);
 }
 
-/* A huge record's memory stays as its message, so it counts only as a step's worth. */
+/* A huge record's buffer lives on as its message, so only one step counts against the shares. */
 static unsigned shares_of(const struct wh_store *store, const struct plan *plan)
 {
 	return is_huge(plan->first) ? SHARES_PER_BLOCK
 				    : (unsigned)(cost_of(plan) / share_bytes(store) + 1);
 }
 
-/* A load that is alone needs room only for its first message, once `freed_bytes` are back. A small
- * one always goes, as consumers are who frees memory. So does any while little is in use, since it
- * may have been stored under a larger budget. */
+/* Whether the first message would fit once the other loads have returned `freed_bytes`. A small one
+ * always fits, since only consuming frees memory. So does any message while little memory is in
+ * use, since it may have been stored under a larger budget. */
 static bool fits_alone(const struct wh_store *store, const struct wh_extent *first,
 		       size_t freed_bytes)
 {
@@ -222,7 +222,7 @@ static struct load *create(struct wh_store *store, const struct wh_msg_load *req
 {
 	struct load *load = wh_heap_zalloc(store->heap, sizeof(*load));
 
-	store->loads += shares;
+	store->load_shares += shares;
 	load->store = store;
 	load->shares = shares;
 	load->shared.request = *request;
@@ -230,15 +230,15 @@ static struct load *create(struct wh_store *store, const struct wh_msg_load *req
 	return load;
 }
 
-/* Returns false if it has to wait for those that are under way. */
+/* Starts or answers a load. Returns false if it has to wait for the loads in progress. */
 static bool start(struct wh_store *store, const struct wh_msg_load *request)
 {
 	const struct wh_index_subqueue *subqueue =
-		wh_index_find(&store->index, request->subqueue_key);
+		wh_index_find(&store->index, request->subqueue_id);
 	const struct wh_extent *first =
 		subqueue != NULL ? wh_extent_seek(subqueue, request->first_seq) : NULL;
 
-	if (first == NULL || !fits_alone(store, first, store->loads * share_bytes(store))) {
+	if (first == NULL || !fits_alone(store, first, store->load_shares * share_bytes(store))) {
 		struct load *load = create(store, request, subqueue, 1);
 
 		load->shared.postponed = first != NULL;
@@ -253,8 +253,8 @@ static bool start(struct wh_store *store, const struct wh_msg_load *request)
 
 	unsigned shares = shares_of(store, &plan);
 
-	if (store->loads > 0 && (store->loads + shares > SHARES_MAX ||
-				 !wh_budget_has_room(store->budget, cost_of(&plan))))
+	if (store->load_shares > 0 && (store->load_shares + shares > SHARES_MAX ||
+				       !wh_budget_has_room(store->budget, cost_of(&plan))))
 		return false;
 	start_reading(create(store, request, subqueue, shares), subqueue, &plan);
 	return true;
@@ -264,7 +264,7 @@ bool wh_store_reader_advance(struct wh_store *store)
 {
 	bool started = false;
 
-	while (!wh_list_empty(&store->waiting_loads) && store->loads < SHARES_MAX &&
+	while (!wh_list_empty(&store->waiting_loads) && store->load_shares < SHARES_MAX &&
 	       store->reads < READS_MAX) {
 		struct waiting_load *next =
 			WH_LIST_FIRST(&store->waiting_loads, struct waiting_load, link);
@@ -286,13 +286,6 @@ void wh_store_on_load(struct wh_store *store, const struct wh_msg_load *msg)
 	wh_list_append(&store->waiting_loads, &waiting->link);
 }
 
-/* The blobs that huge records are read into belong to the control core, in the store's heap. */
-static void drop_blob(struct wh_store *store, struct wh_blob *blob)
-{
-	if (wh_blob_release(blob))
-		wh_heap_free(store->heap, blob);
-}
-
 void wh_store_on_load_done(struct wh_store *store, const struct wh_msg_loaded *msg)
 {
 	struct load *load = WH_CONTAINER_OF(msg->load, struct load, shared);
@@ -305,14 +298,15 @@ void wh_store_on_load_done(struct wh_store *store, const struct wh_msg_loaded *m
 			      "a record fails its checksum");
 	if (load->segment != NULL) {
 		load->segment->readers--;
-		drop_blob(store, load->memory);
+		wh_store_on_drop_blob(store, &(struct wh_msg_drop_blob){ load->memory });
 	}
 	wh_budget_release(store->budget, load->reserved_bytes);
-	store->loads -= load->shares;
+	store->load_shares -= load->shares;
 	wh_heap_free(store->heap, load);
 }
 
 void wh_store_on_drop_blob(struct wh_store *store, const struct wh_msg_drop_blob *msg)
 {
-	drop_blob(store, msg->blob);
+	if (wh_blob_release(msg->blob))
+		wh_heap_free(store->heap, msg->blob);
 }

@@ -1,73 +1,72 @@
-/* One write is under way at a time, and every block says where the synced log ended when it was
- * written. That tells two things. The first block of a file names the end of the one before it,
- * which chains them, past any write that failed. And a bad block is a torn write only if no later
- * block says that it had been synced. */
+/* One write is in progress at a time, and every block records where the synced WAL ended when it
+ * was written. So the first block of a segment names the end of the previous one, which chains the
+ * segments and skips failed writes. And a bad block is a torn write only if no later block says
+ * that it had been synced. */
 #include "control/store/recovery.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "control/store/scanner.h"
-
-#define LOG_PREFIX "log-"
+#define SEGMENT_PREFIX "log-"
 
 void wh_store_file_name(char name[WH_DISK_NAME_BYTES], uint64_t number)
 {
 	if (number == 0)
 		snprintf(name, WH_DISK_NAME_BYTES, WH_CHECKPOINT_NAME);
 	else
-		snprintf(name, WH_DISK_NAME_BYTES, LOG_PREFIX "%016" PRIx64, number);
+		snprintf(name, WH_DISK_NAME_BYTES, SEGMENT_PREFIX "%016" PRIx64, number);
 }
 
 bool wh_store_file_number(const char *name, uint64_t *number)
 {
-	bool is_log = wh_bytes_start_with(wh_text(name), wh_text(LOG_PREFIX));
+	bool is_segment = wh_bytes_start_with(wh_text(name), wh_text(SEGMENT_PREFIX));
 	char expected[WH_DISK_NAME_BYTES];
 
-	*number = is_log ? strtoull(name + strlen(LOG_PREFIX), NULL, 16) : 0;
+	*number = is_segment ? strtoull(name + strlen(SEGMENT_PREFIX), NULL, 16) : 0;
 	wh_store_file_name(expected, *number);
 	return strcmp(name, expected) == 0 && *number <= INT64_MAX;
 }
 
-static void report(struct wh_recovery *recovery, uint64_t file, uint64_t offset, const char *what)
+static void report(struct wh_recovery *recovery, uint64_t segment, uint64_t offset,
+		   const char *what)
 {
-	recovery->damages++;
-	recovery->on_damage(recovery->context, (struct wh_wal_position){ file, offset }, what);
+	struct wh_wal_position at = { segment, offset };
+
+	if (recovery->damages++ == 0) {
+		recovery->first_damage_at = at;
+		snprintf(recovery->first_damage, sizeof(recovery->first_damage), "%s", what);
+	}
+	if (recovery->on_damage != NULL)
+		recovery->on_damage(recovery->context, at, what);
 }
 
-static void report_error(struct wh_recovery *recovery, uint64_t file, uint64_t offset, int error)
+static void report_error(struct wh_recovery *recovery, uint64_t segment, uint64_t offset, int error)
 {
-	char what[128];
+	char what[WH_DAMAGE_TEXT_BYTES];
 
 	snprintf(what, sizeof(what), "it cannot be read (%s)", strerror(-error));
-	report(recovery, file, offset, what);
+	report(recovery, segment, offset, what);
 }
 
-struct listing {
-	struct wh_recovery *recovery;
-	bool has_checkpoint;
-};
-
-static void note_name(void *context, const char *name)
+static void add_file(void *context, const char *name)
 {
-	struct listing *listing = context;
-	struct wh_recovery *recovery = listing->recovery;
+	struct wh_recovery *recovery = context;
 	uint64_t number;
 
 	if (!wh_store_file_number(name, &number))
 		return;
 	if (number == 0) {
-		listing->has_checkpoint = true;
+		recovery->has_checkpoint = true;
 		return;
 	}
-	if (recovery->file_count == recovery->file_capacity) {
-		recovery->file_capacity = 2 * recovery->file_capacity + 64;
-		recovery->files = wh_heap_resize(recovery->index->heap, recovery->files,
-						 recovery->file_count * sizeof(uint64_t),
-						 recovery->file_capacity * sizeof(uint64_t));
+	if (recovery->segment_count == recovery->segment_capacity) {
+		recovery->segment_capacity = 2 * recovery->segment_capacity + 64;
+		recovery->segments = wh_heap_resize(recovery->index->heap, recovery->segments,
+						    recovery->segment_count * sizeof(uint64_t),
+						    recovery->segment_capacity * sizeof(uint64_t));
 	}
-	recovery->files[recovery->file_count++] = number;
+	recovery->segments[recovery->segment_count++] = number;
 }
 
 static int by_number(const void *a, const void *b)
@@ -77,34 +76,24 @@ static int by_number(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-static bool is_listed(const struct wh_recovery *recovery, uint64_t file)
+static bool is_listed(const struct wh_recovery *recovery, uint64_t segment)
 {
-	return recovery->file_count > 0 && bsearch(&file, recovery->files, recovery->file_count,
-						   sizeof(file), by_number) != NULL;
+	return recovery->segment_count > 0 &&
+	       bsearch(&segment, recovery->segments, recovery->segment_count, sizeof(segment),
+		       by_number) != NULL;
 }
 
-static struct wh_scanner scanner_of(const struct wh_recovery *recovery, uint64_t file)
-{
-	return (struct wh_scanner){ recovery->disk, recovery->index->heap, recovery->index->store,
-				    file };
-}
-
-/* The first sound head from this offset on. NULL at the end of the file, or if a read fails. */
+/* Returns the first valid head from `offset` on. Returns NULL at EOF, or if a read fails. */
 static const struct wh_block_head *next_head(struct wh_recovery *recovery,
 					     struct wh_scanner *scanner, uint64_t offset)
 {
-	for (;; offset += WH_DISK_ALIGNMENT) {
-		const struct wh_block_head *head = wh_scanner_head(scanner, offset);
+	const struct wh_block_head *head = wh_scanner_seek(scanner, &offset, UINT64_MAX);
 
-		if (head != NULL) {
-			recovery->version = WH_MAX(recovery->version, head->version);
-			return head;
-		}
-		if (scanner->error != 0)
-			report_error(recovery, scanner->segment, offset, scanner->error);
-		if (scanner->error != 0 || scanner->at_end)
-			return NULL;
-	}
+	if (head != NULL)
+		recovery->version = WH_MAX(recovery->version, head->version);
+	else if (scanner->error != 0)
+		report_error(recovery, scanner->segment, offset, scanner->error);
+	return head;
 }
 
 static uint64_t end_of(const struct wh_block_head *block)
@@ -112,7 +101,7 @@ static uint64_t end_of(const struct wh_block_head *block)
 	return block->at.offset + wh_block_footprint(block->bytes);
 }
 
-/* Whether a block from this offset on says that it had been synced. */
+/* Whether a later block in the segment says that the block at `offset` had been synced. */
 static bool was_synced(struct wh_recovery *recovery, struct wh_scanner *scanner, uint64_t offset)
 {
 	bool torn = false;
@@ -127,9 +116,9 @@ static bool was_synced(struct wh_recovery *recovery, struct wh_scanner *scanner,
 	return false;
 }
 
-/* Returns whether it ends the checkpoint. */
+/* Returns whether the block ends the checkpoint. */
 static bool apply_block(struct wh_recovery *recovery, const struct wh_block_head *block,
-			bool known_whole)
+			bool known_intact)
 {
 	struct wh_bytes records = wh_block_records(block);
 	bool is_last = false;
@@ -145,7 +134,7 @@ static bool apply_block(struct wh_recovery *recovery, const struct wh_block_head
 			       "a record has an absurd length");
 			break;
 		}
-		if (!known_whole && !wh_record_is_sound(record))
+		if (!known_intact && !wh_record_is_sound(record))
 			report(recovery, block->at.segment, offset, "a record fails its checksum");
 		else if (!wh_index_apply(recovery->index, block, record))
 			report(recovery, block->at.segment, offset,
@@ -156,17 +145,17 @@ static bool apply_block(struct wh_recovery *recovery, const struct wh_block_head
 	return is_last;
 }
 
-/* Applies the blocks up to `end`. Without one, a checkpoint ends with its last record, and a log
- * file where it is torn or blank. */
-static void replay(struct wh_recovery *recovery, uint64_t file, uint64_t offset, uint64_t end)
+/* Applies the blocks from `offset` to `end`. If the end is unknown, the checkpoint stops at its END
+ * record, and a segment at its first torn or blank block. */
+static void replay(struct wh_recovery *recovery, uint64_t segment, uint64_t offset, uint64_t end)
 {
-	struct wh_scanner scanner = scanner_of(recovery, file);
+	struct wh_scanner scanner = wh_recovery_scanner(recovery, segment);
 
 	while (offset < end && scanner.error == 0) {
 		const struct wh_block_head *block = wh_scanner_block(&scanner, offset);
-		bool whole = block != NULL && wh_block_is_intact(block);
+		bool is_intact = block != NULL && wh_block_is_intact(block);
 
-		if (!whole && scanner.error == 0 && file != 0 && end == WH_UNKNOWN_END) {
+		if (!is_intact && scanner.error == 0 && segment != 0 && end == WH_UNKNOWN_END) {
 			if (!was_synced(recovery, &scanner, offset))
 				break;
 			block = wh_scanner_block(&scanner, offset);
@@ -174,13 +163,13 @@ static void replay(struct wh_recovery *recovery, uint64_t file, uint64_t offset,
 		if (block != NULL) {
 			recovery->version = WH_MAX(recovery->version, block->version);
 			if (block->version > WH_FORMAT_VERSION ||
-			    apply_block(recovery, block, whole))
+			    apply_block(recovery, block, is_intact))
 				break;
 			offset = end_of(block);
 		} else if (scanner.error != 0) {
-			report_error(recovery, file, offset, scanner.error);
+			report_error(recovery, segment, offset, scanner.error);
 		} else {
-			report(recovery, file, offset,
+			report(recovery, segment, offset,
 			       scanner.at_end ? "the file ends too soon" : "a block is not sound");
 			block = next_head(recovery, &scanner, offset + WH_DISK_ALIGNMENT);
 			offset = block != NULL ? block->at.offset : end;
@@ -189,10 +178,11 @@ static void replay(struct wh_recovery *recovery, uint64_t file, uint64_t offset,
 	wh_scanner_free(&scanner);
 }
 
-/* Returns whether there is a block, whose head it stores. */
-static bool read_first_head(struct wh_recovery *recovery, uint64_t file, struct wh_block_head *copy)
+/* Copies the file's first valid head. Returns false if there is none. */
+static bool read_first_head(struct wh_recovery *recovery, uint64_t segment,
+			    struct wh_block_head *copy)
 {
-	struct wh_scanner scanner = scanner_of(recovery, file);
+	struct wh_scanner scanner = wh_recovery_scanner(recovery, segment);
 	const struct wh_block_head *head = next_head(recovery, &scanner, 0);
 
 	if (head != NULL)
@@ -205,26 +195,26 @@ void wh_recovery_find_ends(struct wh_recovery *recovery, uint64_t *ends)
 {
 	struct wh_wal_position wanted = { WH_UNKNOWN_END, WH_UNKNOWN_END };
 
-	for (size_t at = recovery->file_count;
-	     at-- > 0 && recovery->files[at] >= recovery->checkpoint.segment;) {
-		uint64_t file = recovery->files[at];
+	for (size_t at = recovery->segment_count;
+	     at-- > 0 && recovery->segments[at] >= recovery->checkpoint.segment;) {
+		uint64_t segment = recovery->segments[at];
 		struct wh_block_head head;
 
-		if (wanted.segment != WH_UNKNOWN_END && file > wanted.segment)
+		if (wanted.segment != WH_UNKNOWN_END && segment > wanted.segment)
 			continue;
-		ends[at] = file == wanted.segment ? wanted.offset : WH_UNKNOWN_END;
-		if (file == recovery->checkpoint.segment)
+		ends[at] = segment == wanted.segment ? wanted.offset : WH_UNKNOWN_END;
+		if (segment == recovery->checkpoint.segment)
 			return;
 
-		bool written = read_first_head(recovery, file, &head);
+		bool written = read_first_head(recovery, segment, &head);
 
-		if (file != wanted.segment &&
+		if (segment != wanted.segment &&
 		    (!written || wh_position_precedes(head.synced, recovery->checkpoint))) {
 			ends[at] = 0;
 			continue;
 		}
 		wanted = (struct wh_wal_position){ WH_UNKNOWN_END, WH_UNKNOWN_END };
-		if (!written || head.synced.segment >= file)
+		if (!written || head.synced.segment >= segment)
 			continue;
 		if (head.synced.segment == 0 || is_listed(recovery, head.synced.segment))
 			wanted = head.synced;
@@ -233,23 +223,23 @@ void wh_recovery_find_ends(struct wh_recovery *recovery, uint64_t *ends)
 	}
 }
 
-static void replay_log(struct wh_recovery *recovery)
+static void replay_wal(struct wh_recovery *recovery)
 {
 	struct wh_index *index = recovery->index;
 	struct wh_wal_position start = recovery->checkpoint;
-	uint64_t *ends = wh_heap_zalloc(index->heap, recovery->file_count * sizeof(*ends));
+	uint64_t *ends = wh_heap_zalloc(index->heap, recovery->segment_count * sizeof(*ends));
 
 	index->end = start;
-	/* First, since without it later records do not fit either. */
+	/* Report this first, since it is the cause of later records not fitting. */
 	if (start.segment != 0 && !is_listed(recovery, start.segment))
 		report(recovery, start.segment, 0, "the file is missing");
 	wh_recovery_find_ends(recovery, ends);
-	for (size_t at = 0; at < recovery->file_count; at++)
-		replay(recovery, recovery->files[at],
-		       recovery->files[at] == start.segment ? start.offset : 0, ends[at]);
+	for (size_t at = 0; at < recovery->segment_count; at++)
+		replay(recovery, recovery->segments[at],
+		       recovery->segments[at] == start.segment ? start.offset : 0, ends[at]);
 	wh_heap_free(index->heap, ends);
-	/* The last broker may have removed files that held only what a restart voids, and crashed
-	 * before its OPENED record was synced. After damage, a salvage needs all there is. */
+	/* The last broker may have removed segments that held only what a restart discards, and
+	 * crashed before its OPENED was synced. After damage, keep everything for a salvage. */
 	if (recovery->damages == 0)
 		wh_index_reopen(index);
 	WH_LIST_FOR_EACH(link, &index->segments) {
@@ -264,16 +254,15 @@ static void replay_log(struct wh_recovery *recovery)
 
 enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery)
 {
-	struct listing listing = { recovery };
-	int error = recovery->disk->ops->list(recovery->disk, note_name, &listing);
+	int error = recovery->disk->ops->list(recovery->disk, add_file, recovery);
 	struct wh_block_head head;
 
-	if (recovery->file_count > 0)
-		qsort(recovery->files, recovery->file_count, sizeof(uint64_t), by_number);
+	if (recovery->segment_count > 0)
+		qsort(recovery->segments, recovery->segment_count, sizeof(uint64_t), by_number);
 	if (error != 0) {
 		report_error(recovery, 0, 0, error);
-	} else if (!listing.has_checkpoint) {
-		if (recovery->file_count == 0)
+	} else if (!recovery->has_checkpoint) {
+		if (recovery->segment_count == 0)
 			return WH_NO_STORE;
 		report(recovery, 0, 0, "the file is missing");
 	} else if (read_first_head(recovery, 0, &head)) {
@@ -281,7 +270,7 @@ enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery)
 		recovery->checkpoint = head.synced;
 		replay(recovery, 0, 0, WH_UNKNOWN_END);
 		if (recovery->version <= WH_FORMAT_VERSION)
-			replay_log(recovery);
+			replay_wal(recovery);
 	} else if (recovery->damages == 0) {
 		report(recovery, 0, 0, "a block is not sound");
 	}
@@ -292,6 +281,6 @@ enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery)
 
 void wh_recovery_free(struct wh_recovery *recovery)
 {
-	wh_heap_free(recovery->index->heap, recovery->files);
-	recovery->files = NULL;
+	wh_heap_free(recovery->index->heap, recovery->segments);
+	recovery->segments = NULL;
 }

@@ -1,14 +1,16 @@
-/* Rebuilds the index from a directory: the checkpoint, and then the log that follows it. It only
- * reads, and it blocks. */
+/* Rebuilds the index from the checkpoint and the WAL after it. It blocks, and only reads. */
 #pragma once
 
 #include "control/store/index.h"
+#include "control/store/scanner.h"
 
 #define WH_CHECKPOINT_NAME "checkpoint"
 #define WH_NEW_CHECKPOINT_NAME "checkpoint.new"
 #define WH_RESIZED_CHECKPOINT_NAME "checkpoint.tmp"
+#define WH_DAMAGE_TEXT_BYTES 128
+#define WH_UNKNOWN_END UINT64_MAX
 
-/* "log-" and the number, in 16 hexadecimal digits; or the checkpoint's, for 0. */
+/* A segment's name is "log-" and 16 hexadecimal digits. The number 0 stands for the checkpoint. */
 void wh_store_file_name(char name[WH_DISK_NAME_BYTES], uint64_t number);
 
 /* The reverse. Returns false for any other name. */
@@ -16,34 +18,42 @@ bool wh_store_file_number(const char *name, uint64_t *number);
 
 enum wh_recovery_outcome {
 	WH_RECOVERED,
-	WH_NO_STORE,     /* there is neither a checkpoint nor a log */
+	WH_NO_STORE,     /* there is neither a checkpoint nor a segment */
 	WH_NEWER_FORMAT, /* `version` tells which */
 	WH_DAMAGED,      /* the index has what could be read */
 };
 
-/* Owner: the caller, who sets the first four fields and zeroes the rest. */
+/* Owner: the caller, who sets up to the first four fields and zeroes the rest. */
 struct wh_recovery {
 	struct wh_disk *disk;
-	struct wh_index *index; /* empty */
-	/* Told of each place that is damaged, missing or unreadable. */
+	struct wh_index *index; /* must be empty */
+	/* Called for each damaged, missing or unreadable place. It may be NULL. */
 	void (*on_damage)(void *context, struct wh_wal_position at, const char *what);
 	void *context;
 
 	uint32_t version;
-	struct wh_wal_position checkpoint; /* where the log takes over from it */
+	struct wh_wal_position checkpoint; /* where replay starts */
 	bool torn;                         /* the last write did not finish, and was dropped */
-	uint64_t *files;                   /* the log files in the directory, in order */
-	size_t file_count, file_capacity;
+	uint64_t *segments;                /* the numbers of those in the directory, sorted */
+	size_t segment_count, segment_capacity;
+	bool has_checkpoint;
 	size_t damages;
+	struct wh_wal_position first_damage_at;
+	char first_damage[WH_DAMAGE_TEXT_BYTES];
 };
 
-/* If it recovers, the index is left as wh_index_reopen leaves it. */
+/* With WH_RECOVERED, wh_index_reopen has already been applied. */
 enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery);
 
-#define WH_UNKNOWN_END UINT64_MAX
-
-/* Follows the chain back from the newest file that was written to, as far as the checkpoint. Stores
- * the end of each listed file that is on it, which is unknown if no later one names it. */
+/* Follows the chain back from the newest written segment to the checkpoint. For each of `segments`
+ * on the chain, `ends` gets its end offset, or WH_UNKNOWN_END if no later segment names it. */
 void wh_recovery_find_ends(struct wh_recovery *recovery, uint64_t *ends);
 
 void wh_recovery_free(struct wh_recovery *recovery);
+
+static inline struct wh_scanner wh_recovery_scanner(const struct wh_recovery *recovery,
+						    uint64_t segment)
+{
+	return (struct wh_scanner){ recovery->disk, recovery->index->heap, recovery->index->store,
+				    segment };
+}

@@ -15,9 +15,9 @@ bool wh_store_replay(const struct wh_store *store,
 	return true;
 }
 
-void wh_store_replay_subqueue(const struct wh_store *store, wh_id queue, uint64_t subqueue_key)
+void wh_store_replay_subqueue(const struct wh_store *store, wh_id queue, uint64_t subqueue_id)
 {
-	const struct wh_index_subqueue *subqueue = wh_index_find(&store->index, subqueue_key);
+	const struct wh_index_subqueue *subqueue = wh_index_find(&store->index, subqueue_id);
 
 	if (subqueue == NULL)
 		return;
@@ -32,8 +32,8 @@ void wh_store_replay_subqueue(const struct wh_store *store, wh_id queue, uint64_
 			.delivered_end = subqueue->delivered_end,
 			.count = subqueue->persistent.count,
 			.body_bytes = subqueue->persistent.body_bytes,
-			.priority = (uint8_t)subqueue->key,
-			.is_spool = wh_subqueue_is_spool(subqueue->key),
+			.priority = (uint8_t)subqueue->id,
+			.is_spool = wh_subqueue_is_spool(subqueue->id),
 			.has_deadlines = (subqueue->flags & WH_HAS_DEADLINES) != 0,
 			.stored_bytes = subqueue->live_bytes,
 		});
@@ -44,9 +44,9 @@ bool wh_store_has_definition(const struct wh_store *store, uint64_t store_id)
 	return wh_idmap_get(&store->index.definitions_by_id, store_id) != NULL;
 }
 
-bool wh_store_has_message(const struct wh_store *store, uint64_t subqueue_key, uint64_t seq)
+bool wh_store_has_message(const struct wh_store *store, uint64_t subqueue_id, uint64_t seq)
 {
-	const struct wh_index_subqueue *subqueue = wh_index_find(&store->index, subqueue_key);
+	const struct wh_index_subqueue *subqueue = wh_index_find(&store->index, subqueue_id);
 	const struct wh_extent *extent = subqueue != NULL ? wh_extent_seek(subqueue, seq) : NULL;
 
 	return extent != NULL && extent->first <= seq && wh_extent_is_live(extent, seq);

@@ -1,3 +1,4 @@
+/* Finds and checks block heads, through a read-ahead window over one file. */
 #include "control/store/scanner.h"
 
 #include "control/store/recovery.h"
@@ -11,7 +12,7 @@ void wh_scanner_free(struct wh_scanner *scanner)
 	scanner->window_bytes = 0;
 }
 
-static bool read_window(struct wh_scanner *scanner, uint64_t offset, size_t bytes)
+bool wh_scanner_read(struct wh_scanner *scanner, uint64_t offset, size_t bytes)
 {
 	wh_scanner_free(scanner);
 	scanner->memory = wh_heap_alloc(scanner->heap, bytes + WH_DISK_ALIGNMENT);
@@ -37,7 +38,7 @@ static const void *bytes_at(struct wh_scanner *scanner, uint64_t offset, size_t 
 
 	if (offset < scanner->window_offset ||
 	    offset + bytes > scanner->window_offset + scanner->window_bytes)
-		was_read = read_window(scanner, offset, WH_MAX(footprint, READ_AHEAD_BYTES));
+		was_read = wh_scanner_read(scanner, offset, WH_MAX(footprint, READ_AHEAD_BYTES));
 
 	uint64_t window_end = scanner->window_offset + scanner->window_bytes;
 
@@ -58,7 +59,7 @@ const struct wh_block_head *wh_scanner_head(struct wh_scanner *scanner, uint64_t
 	if (!scanner->has_position)
 		scanner->position = head->synced;
 	scanner->has_position = true;
-	/* A checkpoint is written over an older one, which may have been longer. */
+	/* A checkpoint overwrites an older one, whose last blocks may remain. Ignore those. */
 	return wh_position_precedes(head->synced, scanner->position) ? NULL : head;
 }
 
@@ -69,7 +70,19 @@ const struct wh_block_head *wh_scanner_block(struct wh_scanner *scanner, uint64_
 
 	if (head == NULL || bytes_at(scanner, offset, bytes) == NULL)
 		return NULL;
-	/* It may have been read anew, so it is checked anew. */
+	/* The window may have been read again, so check the head again. */
 	head = wh_scanner_head(scanner, offset);
 	return head != NULL && head->bytes == bytes ? head : NULL;
+}
+
+const struct wh_block_head *wh_scanner_seek(struct wh_scanner *scanner, uint64_t *offset,
+					    uint64_t end)
+{
+	for (; *offset < end; *offset += WH_DISK_ALIGNMENT) {
+		const struct wh_block_head *head = wh_scanner_head(scanner, *offset);
+
+		if (head != NULL || scanner->error != 0 || scanner->at_end)
+			return head;
+	}
+	return NULL;
 }

@@ -1,4 +1,4 @@
-/* The free space on the disk: what was measured, and how much of it is spoken for. */
+/* Tracks the disk's free space: what was measured, and how much has been committed since. */
 #include "control/store/private.h"
 
 #define HEADROOM_SEGMENTS 2
@@ -11,7 +11,7 @@ void wh_space_measure(struct wh_store *store)
 	if (store->disk->ops->measure(store->disk, &space) != 0)
 		return;
 
-	/* Publishers are let back in only once there is room for more than a moment. */
+	/* Hysteresis: the space stays low until it is an eighth above the limit. */
 	store->is_low = space.free_bytes < (store->is_low ? min + min / 8 : min);
 	store->free_bytes = space.free_bytes;
 	store->allocated_bytes[1] = space.is_stale ? store->allocated_bytes[0] : 0;
@@ -29,8 +29,8 @@ bool wh_space_has(const struct wh_store *store, uint64_t bytes)
 	return left_after(store, bytes) > 0;
 }
 
-/* What is written takes nothing from the file system until its file is replaced among the spares.
- * Counting it at once keeps the figure from falling a file at a time. */
+/* A write takes space from the file system only when the pool replaces its segment. Counting the
+ * write at once keeps the estimate from falling a whole segment at a time. */
 uint64_t wh_store_free_bytes(const struct wh_store *store)
 {
 	const struct wh_store_writer *writer = &store->writer;

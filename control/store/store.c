@@ -1,4 +1,4 @@
-/* The running store: its poll, what it tells the shards and the operator, and its end. */
+/* The running store: its poll function, its status and damage reports, and closing it. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,12 +8,12 @@
 #define DAMAGES_MAX 1024
 #define UNSYNCED_RECORDS_MAX 32768
 
-/* A disk that has not answered for so long is reported, and no operator's command waits for it. */
+/* A disk that is silent for this long is logged as hung, and commands stop waiting for it. */
 #define HUNG_US (3 * WH_SECOND_US)
 
-void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t file)
+void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t segment)
 {
-	wh_store_file_name(request->name, file);
+	wh_store_file_name(request->name, segment);
 	store->disk->ops->submit(store->disk, request);
 }
 
@@ -42,17 +42,9 @@ bool wh_store_poll(struct wh_store *store)
 	return store->disk->ops->poll(store->disk) || worked;
 }
 
-enum wh_disk_level wh_store_disk_level(const struct wh_store *store)
-{
-	if ((store->is_low && store->free_bytes < store->settings.free_bytes_min / 2) ||
-	    wh_pool_is_short(store))
-		return WH_DISK_EXHAUSTED;
-	return store->is_low || store->writer.failing ? WH_DISK_ALARM : WH_DISK_OK;
-}
-
 static uint64_t unresponsive_us(const struct wh_store *store)
 {
-	uint64_t since_us = WH_MIN(store->writer.waits_since_us,
+	uint64_t since_us = WH_MIN(store->writer.waiting_since_us,
 				   store->reads > 0 ? store->reads_since_us : WH_NEVER);
 
 	return wh_store_now_us(store) - WH_MIN(since_us, wh_store_now_us(store));
@@ -73,14 +65,14 @@ void wh_store_watch_disk(struct wh_store *store)
 	store->is_hung = is_hung;
 }
 
-/* A full disk is no failure for as long as the reserve takes what is not a message. */
+/* A full disk counts as failing only once the pool has no segment for the store's own records. */
 static bool is_failing(const struct wh_store *store)
 {
 	int error = store->pool.error;
 
 	return store->writer.failing || store->is_hung || (error != 0 && !wh_disk_is_full(error)) ||
 	       (wh_pool_is_short(store) && store->pool.prealloc_count == 0 &&
-		store->pool.preparing == NULL && store->writer.newest_own != NULL &&
+		store->pool.preparing == NULL && store->writer.last_own_block != NULL &&
 		wh_list_empty(&store->writer.writing));
 }
 
@@ -103,7 +95,7 @@ struct wh_store_status wh_store_status(const struct wh_store *store)
 
 bool wh_store_keeps_up(const struct wh_store *store)
 {
-	return wh_store_disk_level(store) == WH_DISK_OK &&
+	return !store->is_low && !wh_pool_is_short(store) && !store->writer.failing &&
 	       store->writer.last_lsn - store->writer.committed_lsn < UNSYNCED_RECORDS_MAX;
 }
 
@@ -119,12 +111,13 @@ uint64_t wh_store_new_id(struct wh_store *store)
 
 void wh_store_report_damage(struct wh_store *store, struct wh_wal_position at, const char *what)
 {
-	uint64_t place = at.segment << 32 | at.offset | 1;
+	uint64_t position_key = at.segment << 32 | at.offset | 1;
 	char name[WH_DISK_NAME_BYTES];
 
-	if (store->damages.count == DAMAGES_MAX || wh_idmap_get(&store->damages, place) != NULL)
+	if (store->damages.count == DAMAGES_MAX ||
+	    wh_idmap_get(&store->damages, position_key) != NULL)
 		return;
-	wh_idmap_put(&store->damages, store->heap, place, store);
+	wh_idmap_put(&store->damages, store->heap, position_key, store);
 	wh_store_file_name(name, at.segment);
 	wh_control_log(store->base,
 		       "%s/%s is damaged at offset %" PRIu64
@@ -136,7 +129,7 @@ void wh_store_report_damage(struct wh_store *store, struct wh_wal_position at, c
 
 void wh_store_report_unreadable(struct wh_store *store, struct wh_wal_position at, int error)
 {
-	char what[128];
+	char what[WH_DAMAGE_TEXT_BYTES];
 
 	if (error != -EMFILE && error != -ENFILE && error != -ENOMEM) {
 		snprintf(what, sizeof(what), "it cannot be read (%s)", strerror(-error));

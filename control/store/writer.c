@@ -1,18 +1,18 @@
-/* Appends blocks to the log: all that wait, in one write with one sync, and one write at a time.
+/* Appends blocks to the WAL: all that wait go in one write with one sync, one write at a time.
  *
- * After a failure the kernel may have dropped the data and forgotten the error, so that file is
- * never written or synced again. The same blocks go to a new one.
+ * After a failure the kernel may have dropped the data and forgotten the error, so that segment is
+ * never written or synced again. The same blocks go to a new segment.
  *
- * While the reserve is short, messages wait, and so does all that their shard has sent since. Other
- * blocks pass them. */
+ * While too few segments are preallocated, a block with messages waits, and so do its shard's later
+ * blocks. Other blocks overtake them. */
 #include "control/store/private.h"
 #include "dataplane/lib/assert.h"
 
-/* In records and extents. A step takes about a millisecond. */
+/* A unit of work is a record, a removed extent, or 1 KiB. A step takes about a millisecond. */
 #define WORK_PER_STEP 4096
 #define BYTES_PER_WORK 1024
 
-/* A block that is larger than this part of a file runs over its end, rather than waste that. */
+/* A block of over 1/8 of a segment may run past the segment's end, rather than waste that space. */
 #define OVERRUN_SHARE 8
 
 #define OWN_BLOCK_BYTES (WH_DISK_ALIGNMENT - sizeof(struct wh_block_head))
@@ -21,22 +21,16 @@ uint64_t wh_store_append(struct wh_store *store, enum wh_record_type type, uint6
 			 struct wh_bytes text)
 {
 	struct wh_store_writer *writer = &store->writer;
-	bool has_text = type == WH_RECORD_DEFINE;
-	size_t bytes =
-		has_text ? sizeof(struct wh_define_record) + text.size : sizeof(struct wh_record);
+	struct wh_define_record record = { { .type = type, .key = store_id }, text.size };
+	size_t head_bytes = type == WH_RECORD_DEFINE ? sizeof(record) : sizeof(record.head);
+	size_t bytes = head_bytes + text.size;
 	struct wh_block *block = wh_blocks_room(&writer->queued, store->heap, wh_store_role(store),
 						OWN_BLOCK_BYTES, bytes);
-	struct wh_define_record *record = wh_block_end(block);
 
-	*(struct wh_record *)wh_block_end(block) =
-		(struct wh_record){ .type = type, .key = store_id };
-	if (has_text) {
-		record->text_bytes = text.size;
-		wh_copy(record->text, text);
-	}
+	wh_copy(wh_copy(wh_block_end(block), wh_bytes_of(&record, head_bytes)), text);
 	wh_block_add(block, bytes);
 	writer->uncommitted_bytes += wh_align_up(bytes, WH_RECORD_ALIGNMENT);
-	writer->newest_own = block;
+	writer->last_own_block = block;
 	return block->lsn = ++writer->last_lsn;
 }
 
@@ -49,8 +43,8 @@ void wh_store_await_commit(struct wh_store *store, struct wh_completion *complet
 			   wh_completion_fn *then)
 {
 	completion->then = then;
-	if (store->writer.newest_own != NULL)
-		wh_list_append(&store->writer.newest_own->waiting, &completion->link);
+	if (store->writer.last_own_block != NULL)
+		wh_list_append(&store->writer.last_own_block->waiting, &completion->link);
 	else
 		then(completion);
 }
@@ -60,7 +54,7 @@ void wh_store_on_block(struct wh_store *store, const struct wh_msg_block *msg)
 	wh_list_append(&store->writer.queued, &msg->block->link);
 }
 
-/* The commit point: the block is synced and indexed, so whoever appended it is told. */
+/* The commit point: the block is synced and indexed, so its producer is told. */
 static void commit_block(struct wh_store *store, struct wh_block *block)
 {
 	struct wh_store_writer *writer = &store->writer;
@@ -73,13 +67,13 @@ static void commit_block(struct wh_store *store, struct wh_block *block)
 	writer->is_opened = true;
 	if (block->lsn != 0)
 		writer->uncommitted_bytes -= wh_block_records(block->head).size;
-	if (writer->newest_own == block)
-		writer->newest_own = NULL;
+	if (writer->last_own_block == block)
+		writer->last_own_block = NULL;
 	wh_completions_run(&block->waiting);
 	wh_heap_free(store->heap, block);
 }
 
-/* Returns the work that it has done, which is all that was allowed if the block is not finished. */
+/* Applies a block's next records. Returns the work done: at least `allowed` if records are left. */
 static size_t apply_some(struct wh_store *store, const struct wh_block_head *block, size_t allowed)
 {
 	struct wh_index *index = &store->index;
@@ -89,7 +83,7 @@ static size_t apply_some(struct wh_store *store, const struct wh_block_head *blo
 	if (records->data == NULL) {
 		*records = wh_block_records(block);
 		wh_index_add_block(index, block);
-		store->checkpointer.log_bytes_since += wh_block_footprint(block->bytes);
+		store->checkpointer.wal_bytes_since += wh_block_footprint(block->bytes);
 	}
 	while (records->size > 0 && work < allowed) {
 		const struct wh_record *record = (const void *)records->data;
@@ -98,7 +92,7 @@ static size_t apply_some(struct wh_store *store, const struct wh_block_head *blo
 		if (!wh_index_drop_ahead(index, record, WORK_PER_STEP))
 			return allowed;
 
-		/* The recovery has done what an OPENED does, and nothing has come between. */
+		/* Recovery has already had the effect of the OPENED, and nothing came between. */
 		bool fits =
 			wh_record_next(records) != NULL &&
 			(record->type == WH_RECORD_OPENED || wh_index_apply(index, block, record));
@@ -174,7 +168,7 @@ static void on_written(struct wh_disk_request *request)
 	struct wh_store *store = WH_CONTAINER_OF(request, struct wh_store, writer.write);
 	struct wh_store_writer *writer = &store->writer;
 
-	writer->waits_since_us = wh_store_now_us(store);
+	writer->waiting_since_us = wh_store_now_us(store);
 	if (request->result < 0) {
 		on_failed(store);
 		return;
@@ -215,7 +209,7 @@ enum placement {
 	NOWHERE
 };
 
-/* Where it can go, and leave so many spares. */
+/* Finds where a block can go while leaving `reserved` preallocated segments. */
 static enum placement find_placement(const struct wh_store *store, const struct wh_block *block,
 				     size_t reserved)
 {
@@ -242,7 +236,7 @@ bool wh_store_writer_refuses_rewrites(const struct wh_store *store)
 		(wh_pool_is_short(store) && store->pool.preparing == NULL));
 }
 
-/* A block whose body lies elsewhere is the last of its write. NULL if the write has none. */
+/* Returns the write's block whose body is in a blob, or NULL. Such a block always comes last. */
 static struct wh_block *huge_block(const struct wh_store_writer *writer)
 {
 	struct wh_block *last =
@@ -313,7 +307,7 @@ static void start_write(struct wh_store *store)
 	struct wh_store_writer *writer = &store->writer;
 	bool is_copying = wh_checkpoint_is_copying(store);
 
-	/* A checkpoint must not show what follows an OPENED that it does not include. */
+	/* A checkpoint that began before the OPENED must not show the effect of later records. */
 	if (is_copying && !writer->is_opened)
 		return;
 	writer->write = (struct wh_disk_request){ WH_DISK_WRITE, .offset = writer->head.offset,
@@ -337,12 +331,12 @@ void wh_store_writer_advance(struct wh_store *store)
 		if (has_blocks)
 			start_write(store);
 		else
-			clear_failure(store); /* the compactor has taken back what failed */
+			clear_failure(store); /* the compactor withdrew the failed blocks */
 	}
-	/* Blocks that wait for room, or for their next try, do not wait for an answer. */
+	/* Waiting for disk space or for a retry does not count as the disk being unresponsive. */
 	if (wh_list_empty(&writer->writing) &&
 	    (wh_list_empty(&writer->queued) || store->pool.preparing == NULL))
-		writer->waits_since_us = WH_NEVER;
-	else if (writer->waits_since_us == WH_NEVER || writer->failing || writer->is_applying)
-		writer->waits_since_us = wh_store_now_us(store);
+		writer->waiting_since_us = WH_NEVER;
+	else if (writer->waiting_since_us == WH_NEVER || writer->failing || writer->is_applying)
+		writer->waiting_since_us = wh_store_now_us(store);
 }

@@ -74,7 +74,7 @@ static struct wh_bytes shorten(uint8_t *scratch, struct wh_bytes bytes, size_t b
 			       size_t history_bytes_min)
 {
 	static const char *const history_only[] = { "x-death", NULL };
-	static const char *const every_trace[] = { WH_DEATH_HEADERS, NULL };
+	static const char *const all_death_headers[] = { WH_DEATH_HEADERS, NULL };
 	struct wh_properties properties = wh_properties_trusted(bytes);
 	struct wh_bytes headers = wh_property(&properties, WH_PROPERTY_HEADERS);
 	struct wh_value history = wh_table_find(headers, "x-death");
@@ -89,17 +89,25 @@ static struct wh_bytes shorten(uint8_t *scratch, struct wh_bytes bytes, size_t b
 	wh_table_copy_without(&table, headers, history_only);
 	if (write_history(&table, history.bytes, room) == 0) {
 		table = wh_writer_of(scratch + bytes.size, bytes.size);
-		wh_table_copy_without(&table, headers, every_trace);
+		wh_table_copy_without(&table, headers, all_death_headers);
 	}
 	changes.values[WH_PROPERTY_HEADERS] = wh_written(&table);
 	wh_properties_write(&writer, &properties, &changes);
 	return wh_written(&writer);
 }
 
-struct wh_bytes wh_deaths_limit(uint8_t *scratch, struct wh_bytes properties)
+struct wh_bytes wh_deaths_limit(struct wh_heap *heap, struct wh_bytes properties)
 {
-	return shorten(scratch, properties, wh_properties_bytes_max(WH_FRAME_MAX_HIGHEST),
-		       HISTORY_BYTES_KEPT);
+	size_t bytes_max = wh_properties_bytes_max(WH_FRAME_MAX_HIGHEST);
+
+	if (properties.size <= bytes_max)
+		return properties;
+
+	uint8_t *scratch = wh_heap_alloc(heap, wh_deaths_scratch_bytes(properties));
+	struct wh_bytes result = shorten(scratch, properties, bytes_max, HISTORY_BYTES_KEPT);
+
+	wh_heap_free(heap, result.data == scratch ? (void *)properties.data : scratch);
+	return result;
 }
 
 struct wh_bytes wh_deaths_fit(uint8_t *scratch, struct wh_bytes properties, size_t bytes_max)

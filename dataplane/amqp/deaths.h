@@ -6,6 +6,7 @@
 
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/properties.h"
+#include "dataplane/lib/heap.h"
 
 /* The names of all the headers that dead-lettering adds, for an array's initialiser. */
 #define WH_DEATH_HEADERS                                                                    \
@@ -18,16 +19,15 @@ static inline size_t wh_properties_bytes_max(size_t frame_max)
 	return frame_max - WH_FRAME_OVERHEAD - WH_CONTENT_HEAD_BYTES;
 }
 
-/* The scratch memory that the two functions below need. Each returns either the properties that it
- * was given, or shorter ones at the start of the scratch memory. */
+/* For a dead letter that the broker stores. Takes properties that are on the heap, and returns them
+ * or shorter ones. Enough history is always kept to detect a dead-letter cycle. */
+struct wh_bytes wh_deaths_limit(struct wh_heap *heap, struct wh_bytes properties);
+
 static inline size_t wh_deaths_scratch_bytes(struct wh_bytes properties)
 {
 	return 2 * properties.size;
 }
 
-/* For a dead letter that the broker stores. However large the other headers are, enough history is
- * kept to detect a dead-letter cycle. */
-struct wh_bytes wh_deaths_limit(uint8_t *scratch, struct wh_bytes properties);
-
-/* For a dead letter on its way to a client. If no cut would fit `bytes_max`, none is made. */
+/* For a dead letter on its way to a client. Returns shorter properties, at the start of the scratch
+ * memory, or the same ones if no cut would fit `bytes_max`. */
 struct wh_bytes wh_deaths_fit(uint8_t *scratch, struct wh_bytes properties, size_t bytes_max);

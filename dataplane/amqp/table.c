@@ -95,12 +95,6 @@ static enum wh_value_kind family_of(struct wh_value value)
 	return value.kind == WH_VALUE_BYTES ? WH_VALUE_STRING : value.kind;
 }
 
-static double number_of(struct wh_value value)
-{
-	return value.kind == WH_VALUE_FLOAT ? wh_value_real(value)
-					    : (double)wh_value_integer(value);
-}
-
 bool wh_value_equal(struct wh_value a, struct wh_value b)
 {
 	enum wh_value_kind first = family_of(a), second = family_of(b);
@@ -109,7 +103,7 @@ bool wh_value_equal(struct wh_value a, struct wh_value b)
 		return wh_value_integer(a) == wh_value_integer(b);
 	if ((first == WH_VALUE_SIGNED || first == WH_VALUE_FLOAT) &&
 	    (second == WH_VALUE_SIGNED || second == WH_VALUE_FLOAT))
-		return number_of(a) == number_of(b);
+		return wh_value_real(a) == wh_value_real(b);
 	return first == second && wh_bytes_equal(a.bytes, b.bytes);
 }
 
@@ -152,6 +146,8 @@ double wh_value_real(struct wh_value value)
 			real /= 10;
 		return real;
 	}
+	if (value.kind != WH_VALUE_FLOAT)
+		return (double)wh_value_integer(value);
 
 	union {
 		uint32_t bits32;

@@ -86,7 +86,7 @@ static inline bool wh_value_is_integer(struct wh_value value)
 /* For the kinds from BOOLEAN to TIMESTAMP. */
 int64_t wh_value_integer(struct wh_value value);
 
-/* For FLOAT and DECIMAL. */
+/* For the kinds from BOOLEAN to DECIMAL. */
 double wh_value_real(struct wh_value value);
 
 static inline bool wh_value_is_true(struct wh_value value)

@@ -76,12 +76,6 @@ void wh_sendq_attach_spaced(struct wh_sendq *queue, struct wh_bytes bytes, size_
 	queue->next_piece_bytes = PIECE_BYTES_MIN;
 }
 
-void wh_sendq_attach(struct wh_sendq *queue, struct wh_bytes bytes, wh_sendq_release_fn *release,
-		     void *context, void *item)
-{
-	wh_sendq_attach_spaced(queue, bytes, bytes.size, wh_text(""), release, context, item);
-}
-
 static struct wh_bytes peek_spaced(const struct wh_sendq_piece *piece, size_t offset)
 {
 	size_t period = (size_t)piece->stride + piece->separator_bytes, within = offset % period;

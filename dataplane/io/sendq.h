@@ -43,13 +43,9 @@ static inline void wh_sendq_commit(struct wh_sendq *queue, uint8_t *end)
 
 void wh_sendq_write(struct wh_sendq *queue, struct wh_bytes bytes);
 
-/* Queues `bytes` without copying them. They must not change until they are dropped, at which time
- * `release`, unless it is NULL, is called with `context` and `item`. */
-void wh_sendq_attach(struct wh_sendq *queue, struct wh_bytes bytes, wh_sendq_release_fn *release,
-		     void *context, void *item);
-
-/* Like wh_sendq_attach, but sends `separator` between every `stride` bytes and the next, in
- * constant time and memory. The size of `bytes` is a non-zero multiple of the stride. */
+/* Queues `bytes` without copying them, with `separator` between every `stride` bytes and the next.
+ * Their size is a multiple of the stride. They must not change until they are dropped, at which
+ * time `release` is called with `context` and `item`, unless it is NULL. */
 void wh_sendq_attach_spaced(struct wh_sendq *queue, struct wh_bytes bytes, size_t stride,
 			    struct wh_bytes separator, wh_sendq_release_fn *release, void *context,
 			    void *item);

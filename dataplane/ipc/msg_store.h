@@ -42,7 +42,7 @@ struct wh_msg_block {
 /* Asks the store for about `bytes` of a subqueue's messages, starting at `first_seq`. */
 struct wh_msg_load {
 	wh_id queue;
-	uint64_t subqueue_key, first_seq;
+	uint64_t subqueue_id, first_seq;
 	size_t bytes;
 	enum {
 		WH_LOAD_FOR_SUBQUEUE,

@@ -21,7 +21,7 @@ struct wh_msg_query {
 	enum wh_query query;
 	/* For CREATE: */
 	bool durable;
-	uint64_t key; /* the queue's id in the store, or 0 without a store */
+	uint64_t store_id; /* the queue's id in the store, or 0 without a store */
 };
 
 /* Answers QUERY, PEEK and STATS. The counts are from before a purge or a delete. */

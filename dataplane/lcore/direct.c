@@ -1,11 +1,13 @@
-#include "dataplane/lcore/direct.h"
+/* A transport over IPC, which gives the management thread AMQP connections of its own. */
+#include "dataplane/lcore/lcore.h"
 
+/* One direct connection. Owner: its data core. */
 struct direct {
 	struct wh_transport transport;
-	struct wh_direct_conns *directs;
+	struct wh_lcore *core;
 	struct wh_list scheduled_link;
 	uint64_t id;
-	bool owes_ack, awaits_ack;
+	bool owes_ack, awaits_ack; /* each side has one DATA in flight at most */
 	bool peer_closed, conn_closed;
 };
 
@@ -15,7 +17,7 @@ static void schedule(struct wh_transport *transport)
 {
 	struct direct *direct = WH_CONTAINER_OF(transport, struct direct, transport);
 
-	wh_list_join(&direct->directs->scheduled, &direct->scheduled_link);
+	wh_list_join(&direct->core->scheduled_directs, &direct->scheduled_link);
 }
 
 static void close_direct(struct wh_transport *transport)
@@ -39,37 +41,30 @@ static struct wh_transport_stats measure(struct wh_transport *transport)
 static const struct wh_transport_ops ops = { schedule, schedule, close_direct, abort_direct,
 					     measure };
 
-void wh_direct_conns_init(struct wh_direct_conns *directs, struct wh_ipc *ipc,
-			  const struct wh_transport_handler *handler)
+static void open_direct(struct wh_lcore *core, uint64_t id)
 {
-	*directs = (struct wh_direct_conns){ ipc, handler };
-	wh_list_init(&directs->scheduled);
-}
-
-static void open_direct(struct wh_direct_conns *directs, uint64_t id)
-{
-	struct direct *direct = wh_heap_alloc(directs->ipc->heap, sizeof(*direct));
+	struct direct *direct = wh_heap_alloc(core->ipc->heap, sizeof(*direct));
 	struct wh_endpoint loopback = { { 127, 0, 0, 1 } };
 
 	*direct = (struct direct){
 		.transport = { &ops, .peer = loopback, .local = loopback,
 			       .security = &operator_security },
-		.directs = directs,
+		.core = core,
 		.id = id,
 	};
-	wh_sendq_init(&direct->transport.out, directs->ipc->heap);
+	wh_sendq_init(&direct->transport.out, core->ipc->heap);
 	wh_list_init(&direct->scheduled_link);
-	wh_idmap_put(&directs->by_id, directs->ipc->heap, id, direct);
-	if (!directs->handler->opened(directs->handler->context, &direct->transport))
+	wh_idmap_put(&core->directs, core->ipc->heap, id, direct);
+	if (!core->conns.handler.opened(core->conns.handler.context, &direct->transport))
 		close_direct(&direct->transport);
 }
 
-void wh_direct_on_msg(struct wh_direct_conns *directs, const struct wh_msg_direct *msg)
+void wh_direct_on_msg(struct wh_lcore *core, const struct wh_msg_direct *msg)
 {
-	struct direct *direct = wh_idmap_get(&directs->by_id, msg->id);
+	struct direct *direct = wh_idmap_get(&core->directs, msg->id);
 
 	if (msg->step == WH_DIRECT_OPEN)
-		open_direct(directs, msg->id);
+		open_direct(core, msg->id);
 	if (direct == NULL)
 		return;
 	direct->owes_ack |= msg->step == WH_DIRECT_DATA;
@@ -79,29 +74,15 @@ void wh_direct_on_msg(struct wh_direct_conns *directs, const struct wh_msg_direc
 	if (direct->conn_closed)
 		return;
 	if (msg->step == WH_DIRECT_DATA)
-		directs->handler->received(direct->transport.owner, WH_MSG_TAIL(msg));
+		core->conns.handler.received(direct->transport.owner, WH_MSG_TAIL(msg));
 	else if (msg->step == WH_DIRECT_CLOSE)
-		directs->handler->ended(direct->transport.owner, WH_TRANSPORT_BROKEN);
-}
-
-static void send_data(struct direct *direct)
-{
-	struct wh_ipc *ipc = direct->directs->ipc;
-	struct wh_bytes bytes = wh_sendq_peek(&direct->transport.out, 0);
-
-	bytes.size = WH_MIN(bytes.size, WH_DIRECT_BYTES);
-	WH_SEND_WITH_TAIL(ipc, ipc->mgmt, WH_MSG_DIRECT_OUT, bytes,
-			  (struct wh_msg_direct){ direct->id, WH_DIRECT_DATA });
-	wh_sendq_drop(&direct->transport.out, bytes.size);
-	direct->awaits_ack = true;
-	if (direct->transport.wants_sent && !direct->conn_closed)
-		direct->directs->handler->sent(direct->transport.owner);
+		core->conns.handler.ended(direct->transport.owner, WH_TRANSPORT_BROKEN);
 }
 
 static void transmit(struct direct *direct)
 {
 	struct wh_transport *transport = &direct->transport;
-	struct wh_ipc *ipc = direct->directs->ipc;
+	struct wh_ipc *ipc = direct->core->ipc;
 
 	if (direct->peer_closed)
 		wh_sendq_clear(&transport->out);
@@ -111,18 +92,27 @@ static void transmit(struct direct *direct)
 		WH_SEND(ipc, ipc->mgmt, WH_MSG_DIRECT_OUT,
 			(struct wh_msg_direct){ direct->id, WH_DIRECT_ACK });
 	}
-	if (!direct->awaits_ack && wh_sendq_bytes(&transport->out) > 0)
-		send_data(direct);
+	if (!direct->awaits_ack && wh_sendq_bytes(&transport->out) > 0) {
+		struct wh_bytes bytes = wh_sendq_peek(&transport->out, 0);
+
+		bytes.size = WH_MIN(bytes.size, WH_DIRECT_BYTES);
+		WH_SEND_WITH_TAIL(ipc, ipc->mgmt, WH_MSG_DIRECT_OUT, bytes,
+				  (struct wh_msg_direct){ direct->id, WH_DIRECT_DATA });
+		wh_sendq_drop(&transport->out, bytes.size);
+		direct->awaits_ack = true;
+		if (transport->wants_sent && !direct->conn_closed)
+			direct->core->conns.handler.sent(transport->owner);
+	}
 	if (!direct->conn_closed || wh_sendq_bytes(&transport->out) > 0)
 		return;
 	WH_SEND(ipc, ipc->mgmt, WH_MSG_DIRECT_OUT,
 		(struct wh_msg_direct){ direct->id, WH_DIRECT_CLOSE });
-	wh_idmap_remove(&direct->directs->by_id, ipc->heap, direct->id);
+	wh_idmap_remove(&direct->core->directs, ipc->heap, direct->id);
 	wh_heap_free(ipc->heap, direct);
 }
 
-void wh_direct_conns_transmit(struct wh_direct_conns *directs)
+void wh_direct_transmit_all(struct wh_lcore *core)
 {
-	while (!wh_list_empty(&directs->scheduled))
-		transmit(WH_LIST_POP(&directs->scheduled, struct direct, scheduled_link));
+	while (!wh_list_empty(&core->scheduled_directs))
+		transmit(WH_LIST_POP(&core->scheduled_directs, struct direct, scheduled_link));
 }

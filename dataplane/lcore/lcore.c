@@ -16,7 +16,8 @@ void wh_lcore_init(struct wh_lcore *core, struct wh_ipc *ipc,
 		      &core->credit);
 	wh_conn_table_init(&core->conns, ipc, &core->wheel, &core->routes, &core->credit,
 			   settings->limits);
-	wh_direct_conns_init(&core->directs, ipc, &core->conns.handler);
+	core->directs = (struct wh_idmap){ 0 };
+	wh_list_init(&core->scheduled_directs);
 	core->conns.now_us = core->shard.now_us = now_us;
 }
 
@@ -45,11 +46,6 @@ static void on_refused(struct wh_lcore *core, const struct wh_msg_refused *msg)
 static void on_drop_blob(struct wh_lcore *core, const struct wh_msg_drop_blob *msg)
 {
 	wh_blob_drop(core->ipc, msg->blob);
-}
-
-static void on_direct_in(struct wh_lcore *core, const struct wh_msg_direct *msg)
-{
-	wh_direct_on_msg(&core->directs, msg);
 }
 
 static void handle_msg(void *context, const struct wh_msg *msg)
@@ -90,7 +86,7 @@ bool wh_lcore_poll(struct wh_lcore *core)
 	worked |= wh_ipc_drain(core->ipc, handle_msg, core) > 0;
 	worked |= wh_shard_finish_iteration(&core->shard);
 	wh_conn_table_finish_iteration(&core->conns);
-	wh_direct_conns_transmit(&core->directs);
+	wh_direct_transmit_all(core);
 	wh_usage_finish_iteration(core);
 	worked |= core->ipc->unflushed != 0 || wh_conn_table_busy(&core->conns);
 	wh_ipc_flush(core->ipc);

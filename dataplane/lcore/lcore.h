@@ -3,7 +3,6 @@
 #pragma once
 
 #include "dataplane/conn/conn.h"
-#include "dataplane/lcore/direct.h"
 #include "dataplane/queue/classic/classic.h"
 
 /* The most calls of wh_lcore_poll between receiving and transmitting. A publish takes two IPC hops
@@ -33,7 +32,8 @@ struct wh_lcore {
 	struct wh_shard shard;
 	struct wh_classic_shard classic;
 	struct wh_conn_table conns;
-	struct wh_direct_conns directs;
+	struct wh_idmap directs; /* direct connections, by id */
+	struct wh_list scheduled_directs;
 	struct wh_credit credit;
 	struct wh_usage usage;
 	struct wh_wheel wheel;
@@ -47,6 +47,10 @@ bool wh_lcore_tick(struct wh_lcore *core, uint64_t now_us);
 
 /* One poll iteration: handles IPC, dispatches and flushes. Returns whether there was any work. */
 bool wh_lcore_poll(struct wh_lcore *core);
+
+/* direct.c */
+void wh_direct_on_msg(struct wh_lcore *core, const struct wh_msg_direct *msg);
+void wh_direct_transmit_all(struct wh_lcore *core);
 
 /* stats.c */
 void wh_lcore_on_stats(struct wh_lcore *core, const struct wh_msg_stats *msg);

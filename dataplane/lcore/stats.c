@@ -33,7 +33,7 @@ void wh_lcore_on_stats(struct wh_lcore *core, const struct wh_msg_stats *msg)
 
 	if (msg->what == WH_STATS_OF_CORE) {
 		struct wh_lcore_stats all = {
-			{ wh_rate_read(&shard->meter, shard->now_us), shard->ready,
+			{ wh_rate_read(&shard->rate, shard->now_us), shard->ready,
 			  shard->unacknowledged },
 			core->conns.traffic,
 			{ shard->losses[false], shard->losses[true] },

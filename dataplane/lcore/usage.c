@@ -1,4 +1,6 @@
 /* Tells the control core what a data core holds, for which tenants, and what credit it needs. */
+#include <stdlib.h>
+
 #include "dataplane/lcore/lcore.h"
 
 #define SOON_US (10 * WH_MILLISECOND_US)
@@ -26,11 +28,6 @@ static bool is_zero(struct wh_cost cost)
 static uint64_t memory_bytes(const struct wh_lcore *core)
 {
 	return wh_conn_table_memory_used(&core->conns) + core->shard.requeue_bytes;
-}
-
-static uint64_t distance(uint64_t one, uint64_t other)
-{
-	return WH_MAX(one, other) - WH_MIN(one, other);
 }
 
 static int64_t surplus_of(int64_t left, int64_t usual)
@@ -90,7 +87,7 @@ static bool is_urgent(const struct wh_lcore *core)
 	       credit->spent.disk > usage->usual_grant.disk / 4 ||
 	       credit->released.memory >= step ||
 	       credit->released.disk > usage->usual_grant.disk / 4 ||
-	       distance(memory_bytes(core), usage->reported_bytes) >= usage->step_bytes;
+	       llabs((int64_t)(memory_bytes(core) - usage->reported_bytes)) >= step;
 }
 
 static bool has_changes(const struct wh_lcore *core)

@@ -12,8 +12,8 @@
 
 /* Each block is charged to the account that was current at its allocation. Owner: the heap. */
 struct wh_account {
-	int64_t bytes, seen_bytes;
-	uint32_t next_changed; /* the next changed account's number + 1, or 0 */
+	int64_t bytes, seen_bytes; /* now, and at the last wh_heap_take_change */
+	uint32_t next_changed;     /* the next changed account's number + 1, or 0 */
 	bool is_changed;
 };
 

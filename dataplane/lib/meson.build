@@ -1,2 +1,2 @@
-dataplane_sources += files('assert.c', 'heap.c', 'idmap.c', 'min_heap.c', 'namemap.c', 'rate.c',
-  'timer.c', 'window.c')
+dataplane_sources += files('assert.c', 'heap.c', 'heap_accounts.c', 'idmap.c', 'min_heap.c',
+  'namemap.c', 'rate.c', 'timer.c', 'window.c')

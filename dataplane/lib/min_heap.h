@@ -13,16 +13,31 @@ struct wh_min_heap_entry {
 	uint64_t value;
 };
 
-/* Owner: one core. All zeroes is an empty min-heap, and an empty one holds no memory. */
+#define WH_MIN_HEAP_PAGE_ENTRIES ((size_t)2048)
+
+/* Owner: one core. All zeroes is an empty min-heap, and an empty one holds no memory. A small one
+ * is one array. A large one grows and shrinks by whole pages, so no call copies many entries. */
 struct wh_min_heap {
-	struct wh_min_heap_entry *entries; /* the least is first */
+	union {
+		struct wh_min_heap_entry *entries; /* while the capacity is at most one page */
+		struct wh_min_heap_entry **pages;
+	};
 	size_t count, capacity;
 };
+
+/* The least entry is at index 0. */
+static inline struct wh_min_heap_entry *wh_min_heap_at(const struct wh_min_heap *min_heap,
+						       size_t index)
+{
+	if (min_heap->capacity <= WH_MIN_HEAP_PAGE_ENTRIES)
+		return &min_heap->entries[index];
+	return &min_heap->pages[index / WH_MIN_HEAP_PAGE_ENTRIES][index % WH_MIN_HEAP_PAGE_ENTRIES];
+}
 
 /* Returns UINT64_MAX if the min-heap is empty. */
 static inline uint64_t wh_min_heap_least_key(const struct wh_min_heap *min_heap)
 {
-	return min_heap->count > 0 ? min_heap->entries[0].key : UINT64_MAX;
+	return min_heap->count > 0 ? wh_min_heap_at(min_heap, 0)->key : UINT64_MAX;
 }
 
 void wh_min_heap_push(struct wh_min_heap *min_heap, struct wh_heap *heap,

@@ -22,8 +22,8 @@ struct wh_rate_counts {
 
 /* Owner: one core. All zeroes is a valid start. */
 struct wh_rate {
-	struct wh_rate_counts latest;
-	struct wh_rate_counts newer, older;
+	struct wh_rate_counts latest;       /* the running counts, and the time of the last event */
+	struct wh_rate_counts newer, older; /* samples of them, about a period apart */
 };
 
 struct wh_rate_reading {

@@ -42,7 +42,8 @@ unsigned wh_wheel_run(struct wh_wheel *wheel, uint64_t now_us)
 		if (timer->deadline_us > now_us) {
 			wh_wheel_insert(wheel, timer);
 		} else {
-			timer->fire(timer, now_us);
+			if (timer->fire != NULL)
+				timer->fire(timer, now_us);
 			fired++;
 		}
 	}

@@ -14,7 +14,7 @@ typedef void wh_timer_fn(struct wh_timer *timer, uint64_t now_us);
 struct wh_timer {
 	struct wh_list link;
 	uint64_t deadline_us;
-	wh_timer_fn *fire; /* may set, stop or free this or any other timer */
+	wh_timer_fn *fire; /* may set, stop or free any timer; NULL just wakes the core */
 };
 
 /* Owner: one core. */

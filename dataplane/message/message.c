@@ -34,17 +34,12 @@ struct wh_message *wh_message_create(struct wh_ipc *ipc, struct wh_bytes route,
 	return message;
 }
 
-/* A body of this size is always in a blob. */
-static bool shares_body(const struct wh_message *message)
-{
-	return message->body_bytes > WH_SMALL_CONTENT_MAX;
-}
-
 struct wh_message *wh_message_derive(struct wh_ipc *ipc, const struct wh_message *message,
 				     struct wh_bytes route, struct wh_bytes properties,
 				     size_t queues)
 {
-	if (shares_body(message))
+	/* A body of this size is always in a blob. */
+	if (message->body_bytes > WH_SMALL_CONTENT_MAX)
 		return create_with_route(
 			ipc,
 			wh_message_header(route.size, properties.size, message->body_bytes, true),
@@ -59,11 +54,6 @@ struct wh_message *wh_message_derive(struct wh_ipc *ipc, const struct wh_message
 	if (copy != NULL)
 		wh_copy(body, wh_message_body(message));
 	return copy;
-}
-
-size_t wh_derived_bytes(const struct wh_message *message)
-{
-	return shares_body(message) ? 0 : message->body_bytes;
 }
 
 /* pika reads a 64-bit field as unsigned, so a negative value is written in 32 bits if it fits. */

@@ -146,9 +146,6 @@ struct wh_message *wh_message_derive(struct wh_ipc *ipc, const struct wh_message
 				     struct wh_bytes route, struct wh_bytes properties,
 				     size_t queues);
 
-/* The memory that such a copy takes for its body: 0 if it shares the body. */
-size_t wh_derived_bytes(const struct wh_message *message);
-
 /* Returns a copy in which one header or annotation is set to a number, or NULL as above. */
 struct wh_message *wh_message_with_entry(struct wh_ipc *ipc, const struct wh_message *message,
 					 enum wh_property table, const char *name, int64_t value);

@@ -1,7 +1,5 @@
 #include "dataplane/message/publish.h"
 
-#include "dataplane/amqp/properties.h"
-
 void wh_publish_copy(struct wh_ipc *ipc, struct wh_credit *credit, wh_id queue,
 		     struct wh_publisher from, const struct wh_message *message)
 {

@@ -2,8 +2,7 @@
  * prefetch. control/conn/prefetch.c is the control core's side of prefetch. */
 #include "dataplane/queue/private.h"
 
-/* Each unacknowledged basic.get is a consumer, so a channel can have more than one iteration should
- * remove. */
+/* Each unacknowledged basic.get is a consumer, so a channel can have too many for one iteration. */
 #define CONSUMERS_RELEASED_AT_ONCE 1024
 
 struct wh_shard_channel *wh_shard_channel_ensure(struct wh_shard *shard, wh_id conn_id, wh_id id)

@@ -1,6 +1,5 @@
 /* Charges each tenant for the messages in its queues, in memory or on disk. The publisher's core
- * charges a message as it sends it. The queue takes that charge over, and corrects it before each
- * usage report. */
+ * charges for a message, and its queue takes the charge over and corrects it for each report. */
 #include "dataplane/queue/private.h"
 
 void wh_queue_set_charge(struct wh_queue *queue, uint64_t queued_bytes, uint64_t requeue_bytes)
@@ -18,22 +17,20 @@ void wh_queue_set_charge(struct wh_queue *queue, uint64_t queued_bytes, uint64_t
 	wh_list_remove(&charge->link);
 }
 
-static void correct_charge(struct wh_queue *queue)
-{
-	struct wh_queue_charge *charge = &queue->charge;
-	uint64_t requeue_bytes;
-	struct wh_totals all = queue->type->usage(queue, &requeue_bytes);
-
-	if (all.count < charge->other_count) {
-		charge->other_bytes = (uint64_t)((unsigned __int128)charge->other_bytes *
-						 all.count / charge->other_count);
-		charge->other_count = all.count;
-	}
-	wh_queue_set_charge(queue, all.body_bytes + charge->other_bytes, requeue_bytes);
-}
-
 void wh_shard_charge_queues(struct wh_shard *shard)
 {
-	while (!wh_list_empty(&shard->uncharged))
-		correct_charge(WH_LIST_FIRST(&shard->uncharged, struct wh_queue, charge.link));
+	while (!wh_list_empty(&shard->uncharged)) {
+		struct wh_queue *queue =
+			WH_LIST_FIRST(&shard->uncharged, struct wh_queue, charge.link);
+		struct wh_queue_charge *charge = &queue->charge;
+		uint64_t requeue_bytes;
+		struct wh_totals all = queue->type->usage(queue, &requeue_bytes);
+
+		if (all.count < charge->other_count) {
+			charge->other_bytes = (uint64_t)((unsigned __int128)charge->other_bytes *
+							 all.count / charge->other_count);
+			charge->other_count = all.count;
+		}
+		wh_queue_set_charge(queue, all.body_bytes + charge->other_bytes, requeue_bytes);
+	}
 }

@@ -18,9 +18,9 @@ struct wh_shard_channel {
 	bool starved;           /* a consumer has left its rotation because of that limit */
 
 	/* If `shared`, the channel has consumers on other shards too, and control grants credit. */
-	bool shared, asked, reported;
-	uint32_t generation;
-	uint64_t credit_known; /* how much credit control believes that this shard holds */
+	bool shared, asked, reported; /* `asked` for more credit; `reported` in this generation */
+	uint32_t generation;          /* of the latest CHANNEL_PREFETCH; each report repeats it */
+	uint64_t credit_known;        /* how much credit control believes that this shard holds */
 	struct wh_list reporting_link;
 
 	struct wh_list consumers; /* least recently served first */

@@ -29,13 +29,13 @@ void wh_queue_init(struct wh_queue *queue, struct wh_shard *shard, struct wh_que
 	*queue = (struct wh_queue){ shard,
 				    type,
 				    .id = msg->queue,
-				    .store_id = msg->key,
+				    .store_id = msg->store_id,
 				    .durable = msg->durable,
 				    .is_quorum = args->is_quorum,
 				    .progress_us = shard->now_us,
 				    .tenant = wh_current_tenant(shard->heap),
 				    .args = args,
-				    .meter.latest.at_us = shard->now_us };
+				    .rate.latest.at_us = shard->now_us };
 	wh_list_init(&queue->runnable_link);
 	wh_list_init(&queue->rotation);
 	wh_list_init(&queue->tiers);
@@ -86,20 +86,6 @@ static void delete_queue(struct wh_queue *queue)
 	queue->type->destroy(queue);
 }
 
-static void run_query(struct wh_queue *queue, enum wh_query query, struct wh_msg_completion *answer)
-{
-	/* Earlier publishes reach waiting consumers before they can be counted or purged. */
-	queue->type->dispatch(queue);
-	answer->ready = queue->type->count(queue, query);
-	answer->unacknowledged = queue->unacknowledged;
-	if (query == WH_QUERY_PURGE)
-		queue->type->purge(queue);
-	else if (query == WH_QUERY_DELETE_IF_EMPTY && !queue->type->is_empty(queue))
-		answer->refused = true;
-	else if (query == WH_QUERY_DELETE || query == WH_QUERY_DELETE_IF_EMPTY)
-		delete_queue(queue);
-}
-
 void wh_shard_run_query(struct wh_shard *shard, const struct wh_msg_query *msg)
 {
 	struct wh_queue *queue = wh_idmap_get(&shard->queues, msg->queue);
@@ -107,8 +93,18 @@ void wh_shard_run_query(struct wh_shard *shard, const struct wh_msg_query *msg)
 	bool must_sync =
 		queue != NULL && queue->durable && queue->uses_wal && msg->query != WH_QUERY_COUNT;
 
-	if (queue != NULL)
-		run_query(queue, msg->query, &answer);
+	if (queue != NULL) {
+		/* Earlier publishes reach waiting consumers before they are counted or purged. */
+		queue->type->dispatch(queue);
+		answer.ready = queue->type->count(queue, msg->query);
+		answer.unacknowledged = queue->unacknowledged;
+		if (msg->query == WH_QUERY_PURGE)
+			queue->type->purge(queue);
+		else if (msg->query == WH_QUERY_DELETE_IF_EMPTY && !queue->type->is_empty(queue))
+			answer.refused = true;
+		else if (msg->query == WH_QUERY_DELETE || msg->query == WH_QUERY_DELETE_IF_EMPTY)
+			delete_queue(queue);
+	}
 	wh_wal_send(&shard->wal, shard->ipc->control, WH_MSG_COMPLETION,
 		    wh_bytes_of(&answer, sizeof(answer)),
 		    must_sync ? WH_WAL_ALL_SYNCED : WH_WAL_NOW);
@@ -147,7 +143,7 @@ bool wh_shard_queue_stats(struct wh_shard *shard, wh_id id, struct wh_stats *sta
 		return false;
 	queue->type->dispatch(queue);
 	*stats = (struct wh_stats){
-		.events = wh_rate_read(&queue->meter, shard->now_us),
+		.events = wh_rate_read(&queue->rate, shard->now_us),
 		.ready = queue->ready,
 		.unacknowledged = queue->unacknowledged,
 		.ready_bytes = queue->ready_bytes,

@@ -3,9 +3,8 @@
 
 #include "dataplane/queue/shard.h"
 
-/* What a queue's tenant is charged for it. Only bodies are counted both in and out. The other bytes
- * of a message are counted on arrival, and are assumed to leave at their average size. Owner: the
- * shard's core. */
+/* What a queue's tenant is charged for it. Only bodies are counted both in and out. Other bytes
+ * are counted on arrival, and assumed to leave at their average size. Owner: the shard's core. */
 struct wh_queue_charge {
 	struct wh_list link; /* in the shard's `uncharged` */
 	uint64_t queued_bytes, requeue_bytes;
@@ -36,9 +35,9 @@ struct wh_queue {
 	struct wh_losses *losses; /* NULL until the first loss */
 	uint64_t progress_us;     /* see wh_queue_note_delivery */
 	uint64_t last_get_us;
-	struct wh_rate meter;
+	struct wh_rate rate;
 	struct wh_timing wait_times, ack_times;
-	struct wh_last_event lost_auto_ack, requeue_loop;
+	struct wh_last_event lost_auto_ack, requeue_loop; /* for the stats */
 	struct wh_list consumers, gets;
 	struct wh_queue_consumer *active; /* with x-single-active-consumer */
 	struct wh_timer timer;            /* makes the queue runnable; the type sets it */
@@ -113,8 +112,8 @@ static inline void wh_queue_count_unacknowledged(struct wh_queue *queue, uint64_
 static inline void wh_queue_count_event(struct wh_queue *queue, enum wh_rate_event event,
 					uint64_t count)
 {
-	wh_rate_add(&queue->meter, queue->shard->now_us, event, count);
-	wh_rate_add(&queue->shard->meter, queue->shard->now_us, event, count);
+	wh_rate_add(&queue->rate, queue->shard->now_us, event, count);
+	wh_rate_add(&queue->shard->rate, queue->shard->now_us, event, count);
 }
 
 /* Call before counting deliveries. A queue makes progress when messages are settled or need no ack.

@@ -8,13 +8,6 @@
 /* A step is one message expired, requeued or forwarded. This many take a millisecond or two. */
 #define STEPS_PER_PASS 4096
 
-/* The timer only has to wake the core, which then runs an iteration. */
-static void on_jobs_due(struct wh_timer *timer, uint64_t now_us)
-{
-	(void)timer;
-	(void)now_us;
-}
-
 void wh_shard_init(struct wh_shard *shard, struct wh_queue_type *type, struct wh_ipc *ipc,
 		   struct wh_wheel *wheel, struct wh_routes *routes, struct wh_credit *credit)
 {
@@ -25,7 +18,7 @@ void wh_shard_init(struct wh_shard *shard, struct wh_queue_type *type, struct wh
 	wh_list_init(&shard->busy);
 	wh_list_init(&shard->uncharged);
 	wh_list_init(&shard->reporting);
-	wh_timer_init(&shard->jobs_timer, on_jobs_due);
+	wh_timer_init(&shard->jobs_timer, NULL);
 	wh_wal_init(&shard->wal, ipc, wheel);
 }
 

@@ -30,7 +30,7 @@ struct wh_shard {
 
 	/* Sums over all queues: */
 	uint64_t ready, unacknowledged;
-	struct wh_rate meter;
+	struct wh_rate rate;
 	struct wh_losses losses[2]; /* indexed by `is_quorum` */
 
 	struct wh_wal_buffer wal;

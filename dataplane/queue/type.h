@@ -77,5 +77,5 @@ struct wh_queue_type {
 	/* These are about all queues of the type on one shard. */
 	void (*set_memory_level)(struct wh_queue_type *type, size_t budget_bytes);
 	void (*set_paging)(struct wh_queue_type *type, const struct wh_msg_paging *msg);
-	bool (*may_halt)(const struct wh_queue_type *type);
+	bool (*may_halt)(const struct wh_queue_type *type); /* asked until it is true */
 };

@@ -30,7 +30,7 @@ static bool is_integer(struct wh_value value)
 
 static double number_of(struct wh_value value)
 {
-	double number = is_integer(value) ? (double)wh_value_integer(value) : wh_value_real(value);
+	double number = wh_value_real(value);
 
 	return number == 0 ? 0 : number; /* -0 becomes 0 */
 }
@@ -71,16 +71,6 @@ static struct wh_branch *grow(struct wh_routes *routes, struct wh_branch *parent
 	return wh_branch_grow(routes, branch->star, condition->value.bytes);
 }
 
-static struct wh_route_binding *add_alternative(struct wh_routes *routes,
-						struct wh_route_binding *last)
-{
-	struct wh_route_binding *next = wh_heap_alloc(routes->heap, sizeof(*next));
-
-	*next = (struct wh_route_binding){ .destination = last->destination };
-	last->alternative = next;
-	return next;
-}
-
 void wh_headers_attach(struct wh_routes *routes, struct wh_route_binding *binding,
 		       struct wh_bytes arguments)
 {
@@ -99,8 +89,11 @@ void wh_headers_attach(struct wh_routes *routes, struct wh_route_binding *bindin
 			branch = grow(routes, branch, &condition, buffer);
 			continue;
 		}
-		if (binding->branch != NULL)
-			binding = add_alternative(routes, binding);
+		if (binding->branch != NULL) {
+			binding->alternative = wh_heap_zalloc(routes->heap, sizeof(*binding));
+			binding->alternative->destination = binding->destination;
+			binding = binding->alternative;
+		}
 		wh_branch_attach(grow(routes, branch, &condition, buffer), binding);
 	}
 	if (!any)

@@ -52,16 +52,6 @@ static void match_listed_keys(struct wh_routes *routes, const struct wh_route_ex
 	}
 }
 
-static void find_key_lists(const struct wh_properties *properties, struct wh_value lists[KEY_LISTS])
-{
-	struct wh_bytes headers = wh_property(properties, WH_PROPERTY_HEADERS);
-
-	lists[0] = wh_table_find(headers, "CC");
-	lists[1] = wh_table_find(headers, "BCC");
-	lists[2] =
-		wh_table_find(wh_property(properties, WH_PROPERTY_ANNOTATIONS), WH_ANNOTATION_BCC);
-}
-
 /* `lists` is NULL for a message without CC or BCC keys. */
 static void visit(struct wh_routes *routes, struct wh_route_exchange *exchange, struct wh_bytes key,
 		  const struct wh_properties *properties, const struct wh_value *lists)
@@ -105,8 +95,14 @@ void wh_routes_match(struct wh_routes *routes, struct wh_destination *exchange, 
 {
 	struct wh_value storage[KEY_LISTS], *lists = properties->has_cc ? storage : NULL;
 
-	if (lists != NULL)
-		find_key_lists(properties, lists);
+	if (lists != NULL) {
+		struct wh_bytes headers = wh_property(properties, WH_PROPERTY_HEADERS);
+
+		lists[0] = wh_table_find(headers, "CC");
+		lists[1] = wh_table_find(headers, "BCC");
+		lists[2] = wh_table_find(wh_property(properties, WH_PROPERTY_ANNOTATIONS),
+					 WH_ANNOTATION_BCC);
+	}
 	routes->match++;
 	routes->found.count = routes->to_visit.count = 0;
 	routes->used_properties = properties->has_cc;

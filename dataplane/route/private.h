@@ -10,8 +10,8 @@
 struct wh_branch {
 	struct wh_named word;
 	struct wh_branch *parent;
-	struct wh_namemap words;
-	struct wh_branch *star, *hash;
+	struct wh_namemap words;       /* its children, by word */
+	struct wh_branch *star, *hash; /* its children for the wildcards * and # */
 	struct wh_list bindings;
 	uint64_t step;    /* the last step at which it was among a topic match's states */
 	uint64_t matched; /* the last match that took its bindings, so CC keys skip them */
@@ -46,7 +46,6 @@ struct wh_route_exchange {
 	struct wh_branch *root;
 	struct wh_hash_ring ring;
 	struct wh_rate rate;
-	uint8_t name[];
 };
 
 /* Records that a binding, or the default exchange, leads to this destination. */

@@ -1,11 +1,6 @@
 /* Applies the control core's changes to the routing table. */
 #include "dataplane/route/private.h"
 
-struct queue {
-	struct wh_destination destination;
-	uint8_t name[];
-};
-
 void wh_routes_init(struct wh_routes *routes, struct wh_heap *heap, uint64_t secret)
 {
 	*routes = (struct wh_routes){ .heap = heap, .secret = secret, .terms.secret = secret };
@@ -21,23 +16,20 @@ void wh_routes_add_vhost(struct wh_routes *routes, const struct wh_msg_route *ms
 	wh_idmap_put(&routes->vhosts, routes->heap, msg->id, vhost);
 }
 
-static bool is_in_namemap(const struct wh_destination *destination)
-{
-	return destination->is_exchange || !destination->internal;
-}
-
+/* Returns NULL for a hidden queue, which has no name to be found by. */
 static struct wh_namemap *map_of(const struct wh_destination *destination)
 {
-	return destination->is_exchange ? &destination->vhost->exchanges
-					: &destination->vhost->queues;
+	if (destination->is_exchange)
+		return &destination->vhost->exchanges;
+	return destination->internal ? NULL : &destination->vhost->queues;
 }
 
-static void add(struct wh_routes *routes, struct wh_destination *destination, uint8_t *storage,
+static void add(struct wh_routes *routes, struct wh_destination *destination, void *storage,
 		struct wh_bytes name)
 {
 	wh_copy(storage, name);
 	destination->named.name = wh_bytes_of(storage, name.size);
-	if (is_in_namemap(destination))
+	if (map_of(destination) != NULL)
 		wh_namemap_add(map_of(destination), routes->heap, &destination->named);
 	wh_idmap_put(&routes->destinations, routes->heap, destination->id, destination);
 	routes->version++;
@@ -45,13 +37,13 @@ static void add(struct wh_routes *routes, struct wh_destination *destination, ui
 
 void wh_routes_add_queue(struct wh_routes *routes, const struct wh_msg_route *msg)
 {
-	struct queue *queue = wh_heap_alloc(routes->heap, sizeof(*queue) + WH_MSG_TAIL(msg).size);
+	struct wh_destination *queue =
+		wh_heap_alloc(routes->heap, sizeof(*queue) + WH_MSG_TAIL(msg).size);
 
-	queue->destination =
-		(struct wh_destination){ .id = msg->id,
-					 .vhost = wh_idmap_get(&routes->vhosts, msg->vhost),
-					 .internal = msg->is_hidden };
-	add(routes, &queue->destination, queue->name, WH_MSG_TAIL(msg));
+	*queue = (struct wh_destination){ .id = msg->id,
+					  .vhost = wh_idmap_get(&routes->vhosts, msg->vhost),
+					  .internal = msg->is_hidden };
+	add(routes, queue, queue + 1, WH_MSG_TAIL(msg));
 }
 
 void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_msg_exchange *msg)
@@ -76,7 +68,7 @@ void wh_routes_add_exchange(struct wh_routes *routes, const struct wh_msg_exchan
 	};
 	if (msg->args.type == WH_EXCHANGE_DEFAULT)
 		vhost->default_exchange = &exchange->destination;
-	add(routes, &exchange->destination, exchange->name, WH_MSG_TAIL(msg));
+	add(routes, &exchange->destination, exchange + 1, WH_MSG_TAIL(msg));
 }
 
 static bool hashes(const struct wh_route_exchange *exchange)
@@ -143,21 +135,6 @@ static void remove_binding(struct wh_routes *routes, wh_id id, struct wh_route_b
 	free_if_unused(routes->heap, destination);
 }
 
-static void remove_destination(struct wh_routes *routes, struct wh_destination *destination)
-{
-	if (is_in_namemap(destination))
-		wh_namemap_remove(map_of(destination), routes->heap, &destination->named);
-	wh_idmap_remove(&routes->destinations, routes->heap, destination->id);
-	destination->is_gone = true;
-	free_if_unused(routes->heap, destination);
-}
-
-static void remove_vhost(struct wh_routes *routes, wh_id id)
-{
-	wh_heap_free(routes->heap, wh_idmap_get(&routes->vhosts, id));
-	wh_idmap_remove(&routes->vhosts, routes->heap, id);
-}
-
 void wh_routes_remove(struct wh_routes *routes, const struct wh_msg_route *msg)
 {
 	struct wh_route_binding *binding = wh_idmap_get(&routes->bindings, msg->id);
@@ -169,10 +146,16 @@ void wh_routes_remove(struct wh_routes *routes, const struct wh_msg_route *msg)
 	wh_vector_free(&routes->to_visit, routes->heap);
 	wh_vector_free(&routes->states[0], routes->heap);
 	wh_vector_free(&routes->states[1], routes->heap);
-	if (binding != NULL)
+	if (binding != NULL) {
 		remove_binding(routes, msg->id, binding);
-	else if (destination != NULL)
-		remove_destination(routes, destination);
-	else
-		remove_vhost(routes, msg->id);
+	} else if (destination != NULL) {
+		if (map_of(destination) != NULL)
+			wh_namemap_remove(map_of(destination), routes->heap, &destination->named);
+		wh_idmap_remove(&routes->destinations, routes->heap, destination->id);
+		destination->is_gone = true;
+		free_if_unused(routes->heap, destination);
+	} else {
+		wh_heap_free(routes->heap, wh_idmap_get(&routes->vhosts, msg->id));
+		wh_idmap_remove(&routes->vhosts, routes->heap, msg->id);
+	}
 }

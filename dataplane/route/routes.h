@@ -42,7 +42,7 @@ struct wh_routes {
 
 	uint64_t match, step; /* generation counters, so that visited flags need no clearing */
 	size_t hits;          /* bindings that have matched */
-	struct wh_vector to_visit, states[2];
+	struct wh_vector to_visit, states[2]; /* exchanges, and trie branches, during a match */
 	struct wh_namemap terms; /* the conditions that the headers meet, during a match */
 	struct wh_header_term *term_storage;
 };

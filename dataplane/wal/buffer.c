@@ -24,8 +24,7 @@ struct msg_entry {
 };
 
 /* Marks a channel as having unsynced publishes. It moves to the end of the buffer after each
- * persistent publish and each barrier, so the channel's confirms wait for the sync and stay in
- * order. */
+ * persistent publish or barrier, so the channel's confirms wait for the sync and stay in order. */
 struct waiter {
 	struct wh_wal_entry entry;
 	wh_id channel;
@@ -47,14 +46,13 @@ void wh_wal_init(struct wh_wal_buffer *wal, struct wh_ipc *ipc, struct wh_wheel 
 	wh_timer_init(&wal->timer, on_timer);
 }
 
-void wh_wal_enqueue(struct wh_wal_buffer *wal, struct wh_wal_entry *entry, bool late)
+void wh_wal_enqueue(struct wh_wal_buffer *wal, struct wh_wal_entry *entry, bool after_deferred)
 {
-	if (late && !wh_list_empty(&wal->next_flush)) {
-		wh_list_append(&wal->next_flush, &entry->link);
-		return;
-	}
-	if (late && !wh_list_empty(&wal->this_flush)) {
-		wh_list_append(&wal->this_flush, &entry->link);
+	struct wh_list *deferred =
+		wh_list_empty(&wal->next_flush) ? &wal->this_flush : &wal->next_flush;
+
+	if (after_deferred && !wh_list_empty(deferred)) {
+		wh_list_append(deferred, &entry->link);
 		return;
 	}
 	wh_list_append(&wal->pending, &entry->link);
@@ -154,14 +152,6 @@ void wh_wal_note_publisher(struct wh_wal_buffer *wal, wh_id channel, bool persis
 	wh_idmap_put(&wal->throttled, heap, channel, wal);
 	WH_SEND(wal->ipc, wh_id_core(channel), WH_MSG_THROTTLE,
 		(struct wh_msg_throttle){ channel, true });
-}
-
-static void release_throttled(struct wh_wal_buffer *wal)
-{
-	WH_IDMAP_FOR_EACH(slot, &wal->throttled)
-		WH_SEND(wal->ipc, wh_id_core(slot->key), WH_MSG_THROTTLE,
-			(struct wh_msg_throttle){ slot->key, false });
-	wh_idmap_clear(&wal->throttled, wal->ipc->heap);
 }
 
 /* Sends the IPC messages and removes the waiters that have no unsynced block before them. */
@@ -296,8 +286,12 @@ void wh_wal_finish_iteration(struct wh_wal_buffer *wal, uint64_t now_us)
 	}
 	if (block_is_due(wal))
 		make_block(wal);
-	if (wal->throttled.count > 0 && wal->pending_bytes < pending_bytes_max(wal) / 2)
-		release_throttled(wal);
+	if (wal->throttled.count > 0 && wal->pending_bytes < pending_bytes_max(wal) / 2) {
+		WH_IDMAP_FOR_EACH(slot, &wal->throttled)
+			WH_SEND(wal->ipc, wh_id_core(slot->key), WH_MSG_THROTTLE,
+				(struct wh_msg_throttle){ slot->key, false });
+		wh_idmap_clear(&wal->throttled, wal->ipc->heap);
+	}
 	if (wal->pending_record_bytes == 0) {
 		wal->overdue = false;
 		wh_timer_stop(&wal->timer);

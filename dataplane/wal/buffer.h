@@ -28,9 +28,8 @@ struct wh_wal_buffer {
 	bool overdue; /* records have lingered long enough */
 	struct wh_timer timer;
 
-	struct wh_idmap
-		sync_waiters;      /* channels with persistent publishes that are not yet synced */
-	struct wh_idmap throttled; /* channels that were told to pause */
+	struct wh_idmap sync_waiters; /* channels with unsynced persistent publishes */
+	struct wh_idmap throttled;    /* channels that were told to pause */
 
 	/* The ack of a dead-lettered message is deferred until the shards that got its dead letters
 	 * have synced them. One flush barrier to those shards is outstanding at a time. */

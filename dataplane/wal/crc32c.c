@@ -25,9 +25,8 @@ uint32_t wh_crc32c_portable(uint32_t crc, struct wh_bytes bytes)
 #define ACCELERATED __attribute__((target("sse4.2,pclmul")))
 
 /* The CRC instruction takes three cycles, and one can start in each, so three strides are summed at
- * once. To join them, a sum is moved past the n bytes that follow it: it is multiplied by x^(8n -
- * 33) modulo the polynomial. The other 33 come from the reflected product and from its
- * reduction. */
+ * once. To join them, a sum is moved past the n bytes after it by multiplying it by x^(8n - 33)
+ * modulo the polynomial. The other 33 come from the reflected product and its reduction. */
 static const struct stride {
 	size_t bytes;
 	uint32_t past_one, past_two;

@@ -107,7 +107,7 @@ bool wh_loaded_record_is_sound(const struct wh_wal_load *load,
 {
 	const struct wh_record *record = loaded->record;
 
-	return claims_to_hold(record, loaded->bytes, load->request.subqueue_key, loaded->first) &&
+	return claims_to_hold(record, loaded->bytes, load->request.subqueue_id, loaded->first) &&
 	       record->crc == (load->blob != NULL ? load->crc : record_crc(record));
 }
 

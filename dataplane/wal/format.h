@@ -48,8 +48,7 @@ enum wh_record_type {
 	/* The key is a definition's store id. */
 	WH_RECORD_DEFINE = 5,
 	WH_RECORD_UNDEFINE = 6,
-	WH_RECORD_CONSUMED =
-		7, /* from here on, any message of this queue may have been delivered */
+	WH_RECORD_CONSUMED = 7, /* from here on, this queue's messages may have been delivered */
 
 	WH_RECORD_OPENED = 8,  /* a broker has started, so transient messages are gone */
 	WH_RECORD_STOPPED = 9, /* the broker has logged every delivery, and makes no more */

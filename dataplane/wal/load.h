@@ -48,5 +48,5 @@ static inline bool wh_wal_load_has_error(const struct wh_wal_load *load)
 
 static inline uint8_t wh_wal_load_priority(const struct wh_wal_load *load)
 {
-	return (uint8_t)load->request.subqueue_key;
+	return (uint8_t)load->request.subqueue_id;
 }

@@ -4,8 +4,7 @@
 #include "dataplane/message/message.h"
 #include "dataplane/wal/load.h"
 
-/* Owner: the shard's core, while it has the load. The caller sets the first two members, and zeroes
- * the rest. */
+/* Owner: the shard's core, while it has the load. Set `load` and `end`, and zero the rest. */
 struct wh_wal_cursor {
 	struct wh_wal_load *load;
 	uint64_t end; /* the sequence number at which to stop */

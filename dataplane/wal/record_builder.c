@@ -45,21 +45,17 @@ static size_t record_bytes_max(const struct wh_wal_buffer *wal)
 	return WH_MIN(wal->block_bytes, WH_RECORD_BYTES_USUAL);
 }
 
-static void grow(struct wh_wal_buffer *wal, struct wh_record_builder *builder, size_t capacity_min)
-{
-	size_t before = own_memory(builder);
-
-	builder->capacity = (uint32_t)WH_MAX(
-		capacity_min, WH_MIN(2 * (size_t)builder->capacity, record_bytes_max(wal)));
-	builder->bytes =
-		wh_heap_resize(wal->ipc->heap, builder->bytes, builder->used, builder->capacity);
-	count_memory(wal, builder, before, own_memory(builder));
-}
-
 void *wh_builder_extend(struct wh_wal_buffer *wal, struct wh_record_builder *builder, size_t bytes)
 {
-	if (builder->capacity - builder->used < bytes)
-		grow(wal, builder, builder->used + bytes);
+	if (builder->capacity - builder->used < bytes) {
+		size_t before = own_memory(builder);
+		size_t doubled = WH_MIN(2 * (size_t)builder->capacity, record_bytes_max(wal));
+
+		builder->capacity = (uint32_t)WH_MAX(builder->used + bytes, doubled);
+		builder->bytes = wh_heap_resize(wal->ipc->heap, builder->bytes, builder->used,
+						builder->capacity);
+		count_memory(wal, builder, before, own_memory(builder));
+	}
 	builder->used += (uint32_t)bytes;
 	count_record_bytes(wal, builder, bytes);
 	return builder->bytes + builder->used - bytes;

@@ -49,8 +49,8 @@ static inline void wh_builder_close(struct wh_record_builder *builder)
 	}
 }
 
-/* Appends an entry to the buffer; if `late`, behind the deferred acks. */
-void wh_wal_enqueue(struct wh_wal_buffer *wal, struct wh_wal_entry *entry, bool late);
+/* Appends an entry to the buffer; with `after_deferred`, behind the deferred acks too. */
+void wh_wal_enqueue(struct wh_wal_buffer *wal, struct wh_wal_entry *entry, bool after_deferred);
 
 /* Starts a record of `bytes`, zeroed after the head, that replaces *open and is in no list yet. It
  * has room for only its first addition, since one subqueue among very many seldom makes two. */

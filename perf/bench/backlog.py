@@ -1,31 +1,29 @@
-"""Fills a queue far beyond memory, kills the broker, and drains the queue, with fio on either side.
+"""Fills a queue far beyond memory, kills the broker, and drains the queue.
 
-The order is fio, wirehare, fio, so that a disk whose speed drifts favours neither.
+fio runs before and after that, so that a disk whose speed drifts favours neither.
 """
 
 import contextlib
 import json
 import signal
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple
 
-import bare
-from contenders import LINKS, WARMUP_SECONDS, Contender, Site, cpus, prepare_site
-from figures import print_table
-from rig import LOCAL, Rig, RigError, Word
+from fixture import LOCAL, Arg, Fixture, FixtureError
+from runs import print_table
 from scenarios import BACKLOG, BACKLOG_BODY_BYTES, BACKLOG_MEMORY, NEIGHBOUR, NEIGHBOUR_RATE
-from volume import Volume, evict
+from targets import LINKS, WARMUP_SECONDS, Target, Testbed, cpus, prepare_testbed
+from volume import Volume, evict, fio_read_rate, fio_write_rate
 
 # memif takes only one client, and af_xdp on veth can be slower than a disk.
 LINK = "sockets"
 QUIET_SECONDS = 3
 NEIGHBOUR_SECONDS_MAX = 3600
-# The neighbour's client sleeps, and takes its CPU from such a process the moment that it wakes.
-GIVING_WAY = ("chrt", "--idle", "0")
+# The other queue's client sleeps. A process with this policy yields the CPU as soon as it wakes.
+IDLE_PRIORITY = ("chrt", "--idle", "0")
 
 
 class Rates(NamedTuple):
@@ -43,40 +41,27 @@ class Outcome(NamedTuple):
     neighbour_us: tuple[dict[str, float], dict[str, float]]  # during the drain, and before it
 
 
-def _proc_figure(broker: Contender, file: str, name: str) -> int:
-    assert broker.process
-    return broker.process.figure(file, name)
-
-
-def _peak_bytes(broker: Contender) -> int:
-    return 1024 * _proc_figure(broker, "status", "VmHWM")
-
-
-def _restart(site: Site, broker: Contender, data: Path,
-             doomed: bool = False) -> tuple[Contender, float]:
-    """The time is from the SIGKILL until a new client has had a persistent message confirmed and
-    delivered, and has left."""
-    assert broker.process
+def _restart(testbed: Testbed, broker: Target, data: Path) -> tuple[Target, float]:
+    """Returns the new broker, and the seconds from the SIGKILL until a client has published and
+    consumed one persistent message."""
     evict(data)
     start = time.monotonic()
-    broker.process.kill()
-    broker = site.start(*_store_options(data), doomed=doomed)
-    broker.complete("-f persistent -c 1 -C 1")
+    broker.wirehare.crash()
+    broker = testbed.start(*_store_options(data))
+    broker.run_load("-f persistent -c 1 -C 1")
     return broker, time.monotonic() - start
 
 
-def _store_options(data: Path) -> list[Word]:
+def _store_options(data: Path) -> list[Arg]:
     return ["--data-dir", data, "--memory", BACKLOG_MEMORY]
 
 
 @contextlib.contextmanager
-def _neighbour(broker: Contender) -> Iterator[dict[str, float]]:
-    """Keeps another queue in use for the length of the block, and then fills in its latency."""
+def _neighbour(broker: Target) -> Iterator[dict[str, float]]:
+    """Loads another queue during the block, and afterwards fills in that load's latency."""
     latency_us: dict[str, float] = {}
-    command = broker.load_command(f"{NEIGHBOUR} --sleep --cores {cpus()[0]} --warmup"
-                                  f" {WARMUP_SECONDS} --time {NEIGHBOUR_SECONDS_MAX}")
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                          text=True) as load:
+    with broker.start_load(f"{NEIGHBOUR} --sleep --cores {cpus()[0]} --warmup {WARMUP_SECONDS}"
+                           f" --time {NEIGHBOUR_SECONDS_MAX}") as load:
         assert load.stderr
         try:
             warm_up = [load.stderr.readline() for _ in range(WARMUP_SECONDS)]
@@ -85,14 +70,14 @@ def _neighbour(broker: Contender) -> Iterator[dict[str, float]]:
             load.send_signal(signal.SIGINT)
             output, rest = load.communicate()
     if load.returncode != 0:
-        raise RigError(f"the load on the other queue failed:\n{''.join(warm_up)}{rest}")
+        raise FixtureError(f"the load on the other queue failed:\n{''.join(warm_up)}{rest}")
     latency_us.update(json.loads(output)["latency_us"])
 
 
-def _quiet_latency(broker: Contender) -> dict[str, float]:
-    """The client's CPU is kept busy, as in the drain, since an idle one is slower to wake."""
+def _quiet_latency(broker: Target) -> dict[str, float]:
+    """Keeps the client's CPU busy, as the drain does, since an idle CPU is slower to wake."""
     with _neighbour(broker) as latency_us:
-        LOCAL.attempt("timeout", QUIET_SECONDS, *GIVING_WAY, "taskset", "-c", cpus()[0],
+        LOCAL.attempt("timeout", QUIET_SECONDS, *IDLE_PRIORITY, "taskset", "-c", cpus()[0],
                       "sh", "-c", "while :; do :; done")
     return latency_us
 
@@ -103,43 +88,37 @@ def _byte_rate(what: str, summary: dict[str, Any]) -> float:
     return rate
 
 
-def _try_wirehare(build: Path, volume: Volume, mib: int) -> Outcome:
+def _measure_wirehare(build: Path, volume: Volume, mib: int) -> Outcome:
     load = f"{BACKLOG} -C {(mib << 20) // BACKLOG_BODY_BYTES}"
-    with Rig(build) as rig:
-        data, site = volume.directory(rig), prepare_site(rig, LINK)
-        broker = site.start(*_store_options(data), doomed=True)
-        broker, empty_seconds = _restart(site, broker, data, doomed=True)
+    with Fixture(build) as fixture:
+        data, testbed = volume.directory(fixture), prepare_testbed(fixture, LINK)
+        broker, empty_seconds = _restart(testbed, testbed.start(*_store_options(data)), data)
         volume.rest()
-        written_bytes = -_proc_figure(broker, "io", "write_bytes")
-        try:
-            fill = _byte_rate("filling", broker.complete(f"{load} --only publish"))
-        except RigError as error:
-            assert broker.process
-            error.add_note(str(broker.process.failure("logged")))
-            raise
-        written_bytes += _proc_figure(broker, "io", "write_bytes")
-        fill_peak_bytes = _peak_bytes(broker)
-        broker, full_seconds = _restart(site, broker, data)
+        written_bytes = -broker.wirehare.proc_value("io", "write_bytes")
+        fill = _byte_rate("filling", broker.run_load(f"{load} --only publish"))
+        written_bytes += broker.wirehare.proc_value("io", "write_bytes")
+        fill_peak_bytes = broker.wirehare.peak_resident_bytes()
+        broker, full_seconds = _restart(testbed, broker, data)
         quiet = _quiet_latency(broker)
         evict(data)
         volume.rest()
         with _neighbour(broker) as disturbed:
-            # With both CPUs spinning, a hypervisor's disk thread takes a guest over its CPU quota,
-            # and the whole guest is then stopped for milliseconds at a time.
+            # The consumer sleeps too. With both CPUs spinning, a hypervisor's disk thread takes the
+            # guest over its CPU quota, and the whole guest is stopped for milliseconds.
             drain = _byte_rate("draining",
-                               broker.complete(f"{load} --only consume --sleep", *GIVING_WAY))
-        drain_peak_bytes = _peak_bytes(broker)
+                               broker.run_load(f"{load} --only consume --sleep", *IDLE_PRIORITY))
+        drain_peak_bytes = broker.wirehare.peak_resident_bytes()
     return Outcome(Rates(fill, drain), written_bytes, (fill_peak_bytes, drain_peak_bytes),
                    (full_seconds, empty_seconds), (disturbed, quiet))
 
 
-def _try_fio(build: Path, volume: Volume, mib: int) -> Rates:
-    with Rig(build) as rig:
-        file = volume.directory(rig) / "bare"
+def _measure_fio(build: Path, volume: Volume, mib: int) -> Rates:
+    with Fixture(build) as fixture:
+        file = volume.directory(fixture) / "bare"
         volume.rest()
-        write = bare.write_rate(file, mib)
+        write = fio_write_rate(file, mib)
         volume.rest()
-        rates = Rates(write, bare.read_rate(file))
+        rates = Rates(write, fio_read_rate(file))
     print(f"  {write / 1e6:>9,.0f} MB/s  written by fio, and {rates.read / 1e6:,.0f} read",
           file=sys.stderr)
     return rates
@@ -152,9 +131,9 @@ def _rate_row(title: str, rate: float, before: float, after: float) -> list[str]
 
 
 def measure(build: Path, volume: Volume, mib: int) -> None:
-    before = _try_fio(build, volume, mib)
-    ours = _try_wirehare(build, volume, mib)
-    after = _try_fio(build, volume, mib)
+    before = _measure_fio(build, volume, mib)
+    ours = _measure_wirehare(build, volume, mib)
+    after = _measure_fio(build, volume, mib)
     (full, empty), (disturbed, quiet) = ours.restart_seconds, ours.neighbour_us
     title = (f"A backlog of {mib:,} MiB in persistent messages of {BACKLOG_BODY_BYTES:,} B,"
              f" with --memory {BACKLOG_MEMORY}, on {LINKS[LINK]}")

@@ -1,32 +1,31 @@
-"""What a million delayed messages cost another queue, and how late they come.
+"""What a million delayed messages cost another queue, and how late they are delivered.
 
-One broker is measured with none pending and with all of them, in turn.
+One broker is measured alternately with none of them pending and with all of them.
 """
 
 import argparse
 import statistics
 import time
 
-from contenders import LINKS, start_wirehare
-from figures import Runs, median_rate, print_table, rate_cell
-from meter import Meter
-from rig import Rig, wait_for
-from scenarios import COMPARED
+from fixture import Fixture, wait_for
+from runs import Meter, Runs, median_rate, print_table, rate_cell
+from scenarios import SMALL
+from targets import LINKS, multi_client_link, start_wirehare
 
 PENDING, BATCH = 1_000_000, 10_000
 BODY = b"x" * 16
 EXCHANGE, QUEUE = "later", "due"
-HOLDER = f"amq.delayed.{EXCHANGE}"
+DELAY_QUEUE = f"amq.delayed.{EXCHANGE}"
 HOUR_MS = 3_600_000
 PROBES, PROBE_DELAY_MS = 200, 10
 BURST_DELAY_MS = 4000
 
 
-class Delayer:
+class DelayedExchange:
     """A broker with a delayed-message exchange, and one channel to it."""
 
-    def __init__(self, rig: Rig, link: str) -> None:
-        self.broker = start_wirehare(rig, link)
+    def __init__(self, fixture: Fixture, link: str) -> None:
+        self.broker = start_wirehare(fixture, link)
         self.channel = self.broker.open_channel()
         self.channel.call("exchange.declare", exchange=EXCHANGE, type="x-delayed-message",
                           arguments={"x-delayed-type": "direct"})
@@ -37,26 +36,22 @@ class Delayer:
         self.channel.publish(QUEUE, BODY, EXCHANGE, headers={"x-delay": delay_ms})
 
     def fill(self, delay_ms: int) -> float:
-        """Returns the seconds that it took, by when the broker has them all."""
+        """Publishes PENDING messages, and returns the seconds until the broker has them all."""
         with self.channel.connection.capture() as frames:
             self.publish(delay_ms)
         batch, began = bytes(frames) * BATCH, time.monotonic()
         for _ in range(PENDING // BATCH):
             self.channel.connection.write(batch)
-        self.channel.ready(HOLDER)
+        self.channel.ready(DELAY_QUEUE)
         return time.monotonic() - began
 
     def purge(self) -> float:
         began = time.monotonic()
-        self.channel.purge(HOLDER)
+        self.channel.purge(DELAY_QUEUE)
         return time.monotonic() - began
 
-    def resident_bytes(self) -> int:
-        assert self.broker.process
-        return 1024 * self.broker.process.figure("status", "VmRSS")
-
     def probe_lateness_ms(self) -> list[float]:
-        """From a publish to its delivery, less the delay."""
+        """For each probe, the time from its publish to its delivery, minus its delay."""
         tag, lateness = self.channel.consume(QUEUE, no_ack=True), []
         for _ in range(PROBES):
             began = time.monotonic()
@@ -67,7 +62,8 @@ class Delayer:
         return lateness
 
     def burst(self) -> tuple[float, float]:
-        """The seconds within which all fall due, and how late the last is, to within a poll."""
+        """Returns the seconds within which all messages fall due, and how late the last one is, to
+        within one poll of wait_for."""
         spread = self.fill(BURST_DELAY_MS)
         due = time.monotonic() + BURST_DELAY_MS / 1000
         wait_for("the burst", lambda: self.channel.ready(QUEUE), PENDING)
@@ -75,32 +71,31 @@ class Delayer:
 
 
 def measure(options: argparse.Namespace) -> None:
-    # A memif has room for one client.
-    link = next((link for link in options.links if link != "memif"), "sockets")
+    link = multi_client_link(options.links)
     meter = Meter(options.seconds or 2, options.attempts or 1)
     without: Runs = []
-    among: Runs = []
+    with_pending: Runs = []
     added_bytes, purges, lateness = [], [], []
-    with Rig(options.build) as rig:
-        delayer = Delayer(rig, link)
+    with Fixture(options.build) as fixture:
+        exchange = DelayedExchange(fixture, link)
         for _ in range(options.runs):
-            without.append(meter.measure(delayer.broker, COMPARED["small"].options))
-            before = delayer.resident_bytes()
-            delayer.fill(HOUR_MS)
-            added_bytes.append(delayer.resident_bytes() - before)
-            among.append(meter.measure(delayer.broker, COMPARED["small"].options))
-            lateness += delayer.probe_lateness_ms()
-            purges.append(delayer.purge())
-        spread, late = delayer.burst()
+            without.append(meter.measure(exchange.broker, SMALL))
+            before = exchange.broker.wirehare.resident_bytes()
+            exchange.fill(HOUR_MS)
+            added_bytes.append(exchange.broker.wirehare.resident_bytes() - before)
+            with_pending.append(meter.measure(exchange.broker, SMALL))
+            lateness += exchange.probe_lateness_ms()
+            purges.append(exchange.purge())
+        spread, late = exchange.burst()
     print_table(f"{PENDING:,} delayed messages of {len(BODY)} B, on {LINKS[link]}", [
         ["Figure", "Value"],
         ["Another queue, with none pending", rate_cell(without)],
         ["With all pending",
-         f"{rate_cell(among)}, **{median_rate(among) / median_rate(without):.0%}**"],
+         f"{rate_cell(with_pending)}, **{median_rate(with_pending) / median_rate(without):.0%}**"],
         ["Resident memory for each", f"{added_bytes[0] / PENDING:.0f} B"],
         ["Lateness of one among them, with its round trip: p50 and p99",
          f"{statistics.median(lateness):.1f} and"
          f" {statistics.quantiles(lateness, n=100)[-1]:.1f} ms"],
         [f"Lateness of the last, when all fall due within {spread:.1f} s", f"{1000 * late:.0f} ms"],
         ["Purging them", f"{1000 * statistics.median(purges):.0f} ms"]])
-    meter.print_doubts()
+    meter.print_disturbed_runs()

@@ -1,19 +1,17 @@
-"""Our TCP against Linux's, under the same broker, over an emulated link that is bad in some way."""
+"""Compares our TCP with Linux's, under the same broker, over an emulated link with faults."""
 
 import argparse
 import contextlib
 import itertools
 import re
-import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
-from contenders import URI, WARMUP_SECONDS, Contender, cpus, stolen_seconds
-from figures import figure, print_table
-from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, CLIENT_LINK, LOCAL, NEIGHBOUR_IP, Host, Rig,
-                 RigError, Word)
+from fixture import (AMQP_PORT, BROKER_IP, BROKER_LINK, CLIENT_LINK, LOCAL, NEIGHBOUR_IP, Arg,
+                     Fixture, FixtureError, Host)
+from runs import print_table, reporting_steal_time, summarize
+from targets import URI, WARMUP_SECONDS, Target, Testbed, cpus
 
 OURS = "Our TCP"
 MBITS = 1000
@@ -38,40 +36,35 @@ SCENARIOS = {
     "delay_loss": Link("20 ms and 2% loss", delay_us=10_000, loss_percent=2),
 }
 
-# The client sleeps when it can, as the link shares its CPU. Nothing but TCP holds either back.
+# The client sleeps when it can, as the link emulator shares its CPU. Only TCP limits the rate.
 LOAD = f"-s {BODY_BYTES} --sleep"
 PUBLISH = f"{LOAD} --only publish -c 8000"
 CONSUME = f"{LOAD} --only consume --autoack"
 
 
 def _stacks() -> list[str]:
-    """Linux with each of the two usual congestion controls that this kernel has."""
+    """Our TCP, and Linux's with each of the two usual congestion controls that this kernel has."""
     available = (SYSCTLS / "tcp_available_congestion_control").read_text().split()
     return [OURS, *(name for name in ("cubic", "bbr") if name in available)]
 
 
-class Track:
-    """A broker on one of the stacks, a client, and a namespace between them for the link."""
+class EmulatedPath:
+    """A broker on one of the stacks, a client, and a namespace between them for the emulator."""
 
-    def __init__(self, rig: Rig, stack: str) -> None:
-        self.rig, self.middle = rig, rig.host()
-        host, client = rig.host(), rig.host()
-        self.middle.wire("from_broker", host, BROKER_LINK)
-        self.middle.wire("from_client", client, CLIENT_LINK)
+    def __init__(self, fixture: Fixture, stack: str) -> None:
+        self.fixture = fixture
+        host, client, self.middle = fixture.three_hosts()
         client.add_address(CLIENT_LINK, NEIGHBOUR_IP)
         for end in (host, client):
             with end.entered():
-                # Or one link's lessons would be applied to the next.
+                # Otherwise TCP would apply the metrics that it cached on one link to the next.
                 (SYSCTLS / "tcp_no_metrics_save").write_text("1")
-        self.admin: list[Word] = ["--admin-socket", rig.scratch_path("sock")]
-        rig.spawn_broker(host, "taskset", "-c", cpus()[1], rig.build / "wirehare", *self.admin,
-                         "--cores", cpus()[1], "--memory", "4G", "--allow-remote-guest",
-                         "--in-memory", *self._options(host, stack))
-        self.far = Contender(rig, client, ["--uri", URI])
-        self.near = Contender(rig, host, ["--uri", "amqp://127.0.0.1"])
+        testbed = Testbed(fixture, host, client, self._options(host, stack), ["--uri", URI])
+        self.over_link = testbed.start("--memory", "4G")
+        self.over_loopback = Target(fixture, host, ["--uri", "amqp://127.0.0.1"])
 
     @staticmethod
-    def _options(host: Host, stack: str) -> list[Word]:
+    def _options(host: Host, stack: str) -> list[Arg]:
         if stack == OURS:
             return ["--nic", f"net_af_xdp0,iface={BROKER_LINK}", "--address", f"{BROKER_IP}/24",
                     "--listen", f"127.0.0.1:{AMQP_PORT}"]
@@ -80,20 +73,19 @@ class Track:
         return ["--listen", f"0.0.0.0:{AMQP_PORT}"]
 
     @contextlib.contextmanager
-    def joined(self, link: Link, seed: int) -> Iterator[None]:
-        emulator = self.rig.spawn(
+    def emulating(self, link: Link, seed: int) -> Iterator[None]:
+        emulator = self.fixture.spawn(
             self.middle, "taskset", "-c", cpus()[0], "nice", "-n", -20,
-            self.rig.build / "perf" / "link-emulator", "from_broker", "from_client", 600, seed,
+            self.fixture.build / "perf" / "link-emulator", "from_broker", "from_client", 600, seed,
             MBITS, QUEUE_KIB, link.delay_us, link.loss_percent, link.late_percent, link.late_us)
         emulator.await_word("ready")
         yield
         emulator.stop()
         print(re.sub(r"(?m)^", "    ", emulator.log().partition("\n")[2].strip()), file=sys.stderr)
 
-    def _carry(self, queue: str, options: str, seconds: int) -> float:
-        """MB/s, by the client's live lines. It is cut off, as a slow link takes long to drain."""
-        command = self.far.load_command(f"{options} --queue {queue}")
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as load:
+    def _transfer(self, queue: str, options: str, seconds: int) -> float:
+        """MB/s, from the progress lines. The client is killed, as a slow link is slow to drain."""
+        with self.over_link.start_load(f"{options} --queue {queue}") as load:
             assert load.stderr
             try:
                 lines = list(itertools.islice(load.stderr, WARMUP_SECONDS + seconds))
@@ -102,43 +94,43 @@ class Track:
         word = "consumed" if "consume" in options else "confirmed"
         counts = re.findall(rf"{word} +(\d+)", "".join(lines[WARMUP_SECONDS:]))
         if len(counts) < seconds:
-            raise RigError(f"wirehare-perf {options} ended early:\n{''.join(lines)}")
-        LOCAL.run(self.rig.build / "wirehare-ctl", *self.admin, "delete_queue", queue)
+            raise FixtureError(f"wirehare-perf {options} ended early:\n{''.join(lines)}")
+        LOCAL.run(self.fixture.build / "wirehare-ctl", "--admin-socket",
+                  str(self.over_link.admin_socket), "delete_queue", queue)
         return sum(map(int, counts)) * BODY_BYTES / 1e6 / seconds
 
     def publish(self, seconds: int) -> float:
-        return self._carry("sink", f"{PUBLISH} --queue-args x-max-length=100", seconds)
+        return self._transfer("sink", f"{PUBLISH} --queue-args x-max-length=100", seconds)
 
     def consume(self, seconds: int) -> float:
-        """First queues more than the link can carry, by way of loopback."""
+        """First fills a queue over loopback, with more than the link can carry."""
         messages = (WARMUP_SECONDS + seconds) * MBITS * 1_000_000 // 8 // BODY_BYTES
-        self.near.complete(f"{PUBLISH} --queue source -C {messages}")
-        return self._carry("source", f"{CONSUME} -C {messages}", seconds)
+        self.over_loopback.run_load(f"{PUBLISH} --queue source -C {messages}")
+        return self._transfer("source", f"{CONSUME} -C {messages}", seconds)
 
 
 def _row(title: str, rates: dict[str, list[float]]) -> list[str]:
-    figures = {stack: figure(each, "") for stack, each in rates.items()}
-    ours, text = figures.pop(OURS)
-    return [title, text, *(f"{text}, **{ours / other:.2f}x**" for other, text in figures.values())]
+    summaries = {stack: summarize(each, "") for stack, each in rates.items()}
+    ours, text = summaries.pop(OURS)
+    return [title, text,
+            *(f"{text}, **{ours / other:.2f}x**" for other, text in summaries.values())]
 
 
+@reporting_steal_time()
 def measure(options: argparse.Namespace, wanted: list[str]) -> None:
     seconds = options.seconds or 2
     rows: dict[str, dict[str, list[float]]] = {}
-    began, stolen_before = time.monotonic(), stolen_seconds()
     for stack in _stacks():
-        with Rig(options.build) as rig:
-            track = Track(rig, stack)
-            ways = {"publishing": track.publish, "consuming": track.consume}
-            for key, seed, way in itertools.product(wanted, range(options.runs), ways):
-                title = f"{SCENARIOS[key].title}, {way}"
-                with track.joined(SCENARIOS[key], seed):
-                    rate = ways[way](seconds)
+        with Fixture(options.build) as fixture:
+            path = EmulatedPath(fixture, stack)
+            directions = {"publishing": path.publish, "consuming": path.consume}
+            for key, seed, direction in itertools.product(wanted, range(options.runs), directions):
+                title = f"{SCENARIOS[key].title}, {direction}"
+                with path.emulating(SCENARIOS[key], seed):
+                    rate = directions[direction](seconds)
                     print(f"{rate:7.1f} MB/s  {stack}: {title}", file=sys.stderr)
                 rows.setdefault(title, {}).setdefault(stack, []).append(rate)
     client = (SYSCTLS / "tcp_congestion_control").read_text().strip()
     print_table(f"MB/s of bodies at {MBITS} Mbit/s, with a Linux {client} client, and our ratio",
                 [["Link", OURS, *(f"Linux, {stack}" for stack in _stacks()[1:])],
                  *(_row(title, rates) for title, rates in rows.items())])
-    stolen = (stolen_seconds() - stolen_before) / (time.monotonic() - began)
-    print(f"\nA hypervisor took {stolen:.0%} of the CPU time.")

@@ -1,4 +1,4 @@
-"""Draws the figures as one SVG: throughput by scenario, and latency against load."""
+"""Draws the results as one SVG: throughput by scenario, and latency against load."""
 
 import math
 from html import escape
@@ -11,8 +11,8 @@ COLOURS = ["#6b7280", "#2563eb", "#d97706", "#059669"]
 Scale = Callable[[float], float]
 
 
-def _text(x: float, y: float, words: str, anchor: str = "start", style: str = "") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" {style}>{escape(words)}</text>'
+def _text(x: float, y: float, text: str, anchor: str = "start", style: str = "") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" {style}>{escape(text)}</text>'
 
 
 def _grid(x1: float, y1: float, x2: float, y2: float) -> str:
@@ -47,8 +47,8 @@ def _throughput(rates: dict[str, dict[str, float]], colours: dict[str, str]) -> 
     for index, (title, row) in enumerate(rates.items()):
         y = TOP + (BOTTOM - TOP) * index / len(rates)
         parts.append(_text(34, y + 12, title))
-        for place, (name, rate) in enumerate(row.items()):
-            top = y + 18 + 13 * place
+        for slot, (name, rate) in enumerate(row.items()):
+            top = y + 18 + 13 * slot
             parts += [f'<rect x="30" y="{top:.0f}" width="{x_of(rate) - 30:.0f}" height="11"'
                       f' fill="{colours[name]}"/>',
                       _text(x_of(rate) + 4, top + 10, _count(rate), style='font-size="11"')]
@@ -68,12 +68,12 @@ def _latency(curves: dict[str, list[tuple[float, float]]], colours: dict[str, st
         parts += [_grid(570, y_of(tick), 930, y_of(tick)),
                   _text(564, y_of(tick) + 4, _duration(tick), "end")]
     for name, curve in curves.items():
-        places = [(x_of(rate), y_of(p99)) for rate, p99 in curve]
-        path = " ".join(f"{x:.0f},{y:.0f}" for x, y in places)
+        positions = [(x_of(rate), y_of(p99)) for rate, p99 in curve]
+        path = " ".join(f"{x:.0f},{y:.0f}" for x, y in positions)
         parts.append(f'<polyline points="{path}" fill="none" stroke="{colours[name]}"'
                      ' stroke-width="2"/>')
         parts += [f'<circle cx="{x:.0f}" cy="{y:.0f}" r="3" fill="{colours[name]}"/>'
-                  for x, y in places]
+                  for x, y in positions]
     return parts
 
 

@@ -1,4 +1,4 @@
-"""What is measured. Every broker gets the same options of wirehare-perf."""
+"""The loads that are measured. Every broker gets the same options of wirehare-perf."""
 
 from typing import NamedTuple
 
@@ -9,22 +9,21 @@ class Scenario(NamedTuple):
     by_latency: bool = False
 
 
-# Unless it says otherwise, a scenario has confirms, and one ack frame for each message.
+# Unless its options say otherwise, a load uses confirms, and one ack frame for each message.
+SMALL = "-s 16 -c 2000 -q 1000 --in-flight 4000"
+KILOBYTE = "-s 1024 -c 1000 -q 1000 --in-flight 1000"
 COMPARED = {
-    "small": Scenario("16 B, prefetch 1000", "-s 16 -c 2000 -q 1000 --in-flight 4000"),
-    "kilobyte": Scenario("1 KiB, prefetch 1000", "-s 1024 -c 1000 -q 1000 --in-flight 1000"),
+    "small": Scenario("16 B, prefetch 1000", SMALL),
+    "kilobyte": Scenario("1 KiB, prefetch 1000", KILOBYTE),
     "many": Scenario("100 queues, 200 connections, 256 B, prefetch 100",
                      "-s 256 -c 100 -q 100 --in-flight 100 --queues 100 -x 100 -y 100"),
     "prefetch1": Scenario("16 B, prefetch 1", "-s 16 -c 1000 -q 1 --in-flight 1000"),
     "latency": Scenario("p99, one message in flight", "-s 16 -c 1 -q 1 --in-flight 1", True),
 }
 
-# The latency of this is measured at several rates.
-PACED = "-s 16 -c 2000 -q 1000 --in-flight 4000"
-
 _DURABLY = "-f persistent -c 8000 -q 8000 --in-flight 8000"
 PERSISTENT = {"16 B": f"-s 16 {_DURABLY}", "1 KiB": f"-s 1024 {_DURABLY}"}
-TRANSIENT = {"16 B": COMPARED["small"].options, "1 KiB": COMPARED["kilobyte"].options}
+TRANSIENT = {"16 B": SMALL, "1 KiB": KILOBYTE}
 
 # Nobody consumes, so that each message has to reach the disk and nothing else does.
 ONE_CONFIRM = "-s 16 -f persistent -c 1 --queue confirmed --only publish"
@@ -37,7 +36,7 @@ NEIGHBOUR = f"-s 16 -q 1000 --rate {NEIGHBOUR_RATE}"
 
 
 class Growth(NamedTuple):
-    """The same work at the usual size and at ten times that, or uniform and varied."""
+    """The same work at its usual size and at a larger one, or uniform and then varied."""
 
     title: str
     usual: str
@@ -49,30 +48,22 @@ def _connections(count: int) -> str:
     return f"-s 16 -c 20 -q 20 --in-flight 20 --queues {half} -x {half} -y {half}"
 
 
-def _queues(count: int) -> str:
-    return f"-s 16 -c 2000 -q 1000 --in-flight 4000 --queues {count}"
-
-
-def _deep(count: int) -> str:
-    return f"{COMPARED['small'].options} --backlog {count}"
-
-
 def _bound(kind: str, count: int) -> str:
-    return f"{COMPARED['small'].options} --queues 8 --type {kind} --idle-bindings {count - 8}"
+    return f"{SMALL} --queues 8 --type {kind} --idle-bindings {count - 8}"
 
 
 DEPTH = 10_000_000
 GROWTH = {
     "varied": Growth("16 B: one route, against 8 routes with varying properties and sizes",
-                     COMPARED["small"].options, f"{COMPARED['small'].options} --queues 8 --vary"),
-    "varied_kilobyte": Growth("1 KiB: the same", COMPARED["kilobyte"].options,
-                              f"{COMPARED['kilobyte'].options} --queues 8 --vary"),
+                     SMALL, f"{SMALL} --queues 8 --vary"),
+    "varied_kilobyte": Growth("1 KiB: the same", KILOBYTE, f"{KILOBYTE} --queues 8 --vary"),
     "connections": Growth("1,000 against 10,000 connections", _connections(1000),
                           _connections(10_000)),
-    "queues": Growth("10,000 against 100,000 queues, each message to the next", _queues(10_000),
-                     _queues(100_000)),
+    "queues": Growth("10,000 against 100,000 queues, each message to the next",
+                     f"{SMALL} --queues 10000", f"{SMALL} --queues 100000"),
     "direct": Growth("10 against 100,000 direct bindings, each message with another key",
                      _bound("direct", 10), _bound("direct", 100_000)),
     "topic": Growth("The same with topic bindings", _bound("topic", 10), _bound("topic", 100_000)),
-    "deep": Growth("1M against 10M messages deep", _deep(DEPTH // 10), _deep(DEPTH)),
+    "deep": Growth("1M against 10M messages deep", f"{SMALL} --backlog {DEPTH // 10}",
+                   f"{SMALL} --backlog {DEPTH}"),
 }

@@ -2,14 +2,13 @@
 
 import argparse
 import multiprocessing
-import os
 import statistics
 import time
 from typing import Any, Callable
 
-from contenders import LINKS, Contender, cpus, start_wirehare
-from figures import print_table
-from rig import Rig, RigError
+from fixture import Fixture, FixtureError
+from runs import print_table
+from targets import LINKS, Target, multi_client_link, on_client_cpu, start_wirehare
 
 BATCH = 5000
 PAUSE_SECONDS = 0.001
@@ -22,9 +21,9 @@ def bind_many(channel: Any, count: int, kind: str) -> None:
     for first in range(0, count, BATCH):
         with channel.connection.batch():
             for number in range(first, first + BATCH):
-                terms = {"x-match": "all", "customer": number} if kind == "headers" else {}
+                match = {"x-match": "all", "customer": number} if kind == "headers" else {}
                 channel.send("queue.bind", queue="work", exchange="many", no_wait=True,
-                             routing_key="" if terms else str(number), arguments=terms)
+                             routing_key="" if match else str(number), arguments=match)
         channel.ready("work")
 
 
@@ -77,9 +76,9 @@ LOADS = {
 }
 
 
-def longest_round_trip_ms(broker: Contender, load: Callable[[Any], Work]) -> float:
-    """A passive declaration passes through control and the queue's shard. A process of its own
-    makes them, so that the other client's work does not delay it."""
+def longest_round_trip_ms(broker: Target, load: Callable[[Any], Work]) -> float:
+    """Times passive declares, which pass through the control core and the queue's shard. They come
+    from a separate process, so that the other client's work in Python does not delay them."""
     prober, channel = broker.open_channel(), broker.open_channel()
     prober.declare("probe")
     channel.declare("work")
@@ -105,22 +104,20 @@ def longest_round_trip_ms(broker: Contender, load: Callable[[Any], Work]) -> flo
     ended.set()
     process.join()
     if process.exitcode != 0:
-        raise RigError("the other client failed")
+        raise FixtureError("the other client failed")
     return 1000 * float(longest.value)
 
 
 def measure(options: argparse.Namespace) -> None:
-    # A memif has room for one client.
-    link = next((link for link in options.links if link != "memif"), "sockets")
-    rows, allowed, client_cpu = [], os.sched_getaffinity(0), cpus()[0]
+    link = multi_client_link(options.links)
+    rows = []
     for title, load in LOADS.items():
         runs = []
         for _ in range(options.runs):
-            with Rig(options.build) as rig:
-                broker = start_wirehare(rig, link, "--memory", "2G")
-                rig.callback(os.sched_setaffinity, 0, allowed)
-                os.sched_setaffinity(0, {client_cpu})
-                runs.append(longest_round_trip_ms(broker, load))
+            with Fixture(options.build) as fixture:
+                broker = start_wirehare(fixture, link, "--memory", "2G")
+                with on_client_cpu():
+                    runs.append(longest_round_trip_ms(broker, load))
         rows.append([title, f"{statistics.median(runs):.1f} ms", f"{max(runs):.1f} ms"])
     print_table(f"Another client's longest round trip, on {LINKS[link]}",
                 [["During", "Median of the runs", "Worst run"], *rows])

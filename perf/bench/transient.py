@@ -1,7 +1,7 @@
 """What having a store costs the messages that do not use it.
 
-The difference sought is smaller than a machine's drift from one second to the next. So the brokers
-all run at once, asleep but for one, and take turns at short bursts.
+The difference is smaller than a machine's drift from one second to the next. So all the brokers run
+at once, and each in turn gets a short burst of load while the others sleep.
 """
 
 import statistics
@@ -9,13 +9,13 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from contenders import LINKS, Contender, prepare_site
-from figures import print_table
-from rig import Rig, Word
+from fixture import Fixture
+from runs import print_table
 from scenarios import TRANSIENT
+from targets import LINKS, Target, prepare_testbed
 from volume import Volume
 
-LINK = "sockets"  # on the others, an idle broker keeps waking to poll
+LINK = "sockets"  # on the other links, an idle broker keeps waking to poll
 BURSTS_PER_SECOND = 4
 WARMUP_MESSAGES = 200_000
 
@@ -37,23 +37,23 @@ VARIANTS = [
 Rates = dict[Variant, list[float]]
 
 
-def _start(rig: Rig, volume: Volume, variant: Variant) -> Contender:
-    store: list[Word] = ["--data-dir", volume.directory(rig)] if variant.has_store else []
-    return prepare_site(rig, LINK).start(*store, build=variant.build)
+def _start(fixture: Fixture, volume: Volume, variant: Variant) -> Target:
+    store = volume.data_dir(fixture) if variant.has_store else []
+    return prepare_testbed(fixture, LINK).start(*store, build=variant.build)
 
 
-def _take_turns(brokers: dict[Variant, Contender], load: str, turns: int, rates: Rates) -> None:
+def _run_rounds(brokers: dict[Variant, Target], load: str, rounds: int, rates: Rates) -> None:
     def burst(variant: Variant, messages: int) -> float:
-        summary = brokers[variant].complete(f"{load} {variant.load} -C {messages}")
+        summary = brokers[variant].run_load(f"{load} {variant.load} -C {messages}")
         return float(summary["messages_per_second"])
 
     order = list(brokers)
     usual = statistics.median(burst(variant, WARMUP_MESSAGES) for variant in order)
-    for _ in range(turns):
+    for _ in range(rounds):
         for variant in order:
             rates[variant].append(burst(variant, round(usual / BURSTS_PER_SECOND)))
         order.append(order.pop(0))
-    print(*(f"{statistics.median(each[-turns:]):>12,.0f}/s" for each in rates.values()), "", load,
+    print(*(f"{statistics.median(each[-rounds:]):>12,.0f}/s" for each in rates.values()), "", load,
           file=sys.stderr)
 
 
@@ -70,13 +70,13 @@ def measure(build: Path, baseline: Path | None, volume: Volume, runs: int, secon
     variants = [Variant("The baseline build", build=baseline.resolve())] if baseline else []
     variants += VARIANTS
     rates: dict[str, Rates] = {size: {variant: [] for variant in variants} for size in TRANSIENT}
-    # Each run has new processes, since one can be lucky in where its memory lies.
+    # Each run has new processes, since memory layout can favour one of them.
     for _ in range(runs):
-        with Rig(build) as rig:
-            brokers = {variant: _start(rig, volume, variant) for variant in variants}
+        with Fixture(build) as fixture:
+            brokers = {variant: _start(fixture, volume, variant) for variant in variants}
             for size, load in TRANSIENT.items():
-                _take_turns(brokers, load, seconds * BURSTS_PER_SECOND, rates[size])
-    title = (f"Transient, on {LINKS[LINK]}, and the change from the first row in the same turn:"
+                _run_rounds(brokers, load, seconds * BURSTS_PER_SECOND, rates[size])
+    title = (f"Transient, on {LINKS[LINK]}, and the change from the first row in the same round:"
              " its median and quartiles")
     print_table(title, [["Broker", *TRANSIENT]] + [
         [variant.title, *(_cell(each[variant], each[variants[0]]) for each in rates.values())]

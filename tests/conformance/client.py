@@ -34,7 +34,7 @@ class Disconnected(Failure):
 
 
 class Endpoint:
-    """One channel number: what channel 0 (the connection) and the other channels have in common."""
+    """What channel 0, which is the connection, has in common with the other channels."""
 
     CLOSE = None
 
@@ -72,7 +72,7 @@ class Endpoint:
         return self._take(" or ".join(names), lambda m: m.name in names)
 
     def quiet(self, seconds=QUIET_SECONDS):
-        """Nothing is in the inbox, and nothing arrives for a moment."""
+        """Asserts that the inbox is empty, and that nothing arrives for a moment."""
         self.connection.listen(seconds)
         holds(not self.inbox, "no further method", self.inbox)
         self._check_open("no further method")
@@ -93,9 +93,9 @@ class Endpoint:
 
     @contextlib.contextmanager
     def fails(self, error, method=None):
-        """The block makes the broker close this endpoint with `error`, blaming `method` if given.
+        """The block must make the broker close this endpoint with `error`, naming `method`.
 
-        A channel is then opened again under its number, which shows that the connection lives.
+        A channel is then reopened under its number, which shows that the connection is still open.
         """
         expected = f"{self.CLOSE} {wire.REPLY_CODES[error]} {error}"
         if method:
@@ -152,7 +152,7 @@ class Endpoint:
         elif self._content and self._body_size is not None and kind == wire.BODY:
             self._content.body += payload
         else:
-            raise wire.Malformed(f"a frame of type {kind} out of turn on channel {self.number}")
+            raise wire.Malformed(f"a frame of type {kind} out of sequence on channel {self.number}")
         if len(self._content.body) > self._body_size:
             raise wire.Malformed(f"more than the announced {self._body_size} body bytes")
         if len(self._content.body) == self._body_size:
@@ -282,10 +282,10 @@ class Connection(Endpoint):
                 self._fill()
                 self._parse()
             except OSError:
-                return  # The next read reports the end, after whatever the broker said first.
+                return  # The next read reports the end, after anything that the broker sent.
 
     def read(self, deadline, parse=True):
-        """Reads once. False if the deadline came first."""
+        """Reads once. Returns False if the deadline came first."""
         if not self._poll(select.POLLIN, deadline):
             return False
         self._fill()
@@ -382,8 +382,7 @@ class Channel(Endpoint):
         self.call("queue.unbind", queue=queue, exchange=exchange, routing_key=key,
                   arguments=arguments or {})
 
-    def link(self, source, destination, key=""):
-        """Binds one exchange to another."""
+    def bind_exchange(self, source, destination, key=""):
         self.call("exchange.bind", source=source, destination=destination, routing_key=key)
 
     # Publishing
@@ -443,13 +442,13 @@ class Channel(Endpoint):
         return received
 
     def exactly(self, count):
-        """This many deliveries, and then no more."""
+        """Receives this many deliveries, and asserts that no more follow."""
         received = self.deliveries(count)
         self.quiet()
         return received
 
     def get(self, queue, no_ack=True):
-        """One message, which must be there."""
+        """Gets one message, which must be there."""
         self.send("basic.get", queue=queue, no_ack=no_ack)
         return self.reply("basic.get-ok")
 

@@ -1,4 +1,4 @@
-"""What a case is written with: the `case` decorator and the `Context` it is given as `t`."""
+"""What cases are written with: the `case` decorator, helpers, and the `Context` given as `t`."""
 
 import contextlib
 import functools
@@ -58,6 +58,16 @@ def redelivered(messages):
     return [message.redelivered for message in messages]
 
 
+def dead_letter_to(queue):
+    return {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue}
+
+
+def deaths(message):
+    """The x-death header as (queue, reason, count), latest first."""
+    return [(d.get("queue"), d.get("reason"), d.get("count"))
+            for d in message.headers.get("x-death", [])]
+
+
 class Context:
     """Gives one case its connections and unique names, and removes what it leaves behind."""
 
@@ -68,7 +78,7 @@ class Context:
         self._connections, self._queues, self._exchanges = [], [], []
 
     def dial(self):
-        """A TCP connection on which nothing has been said yet."""
+        """A TCP connection on which nothing has been sent yet."""
         self._connections.append(Connection(self._address))
         return self._connections[-1]
 
@@ -76,14 +86,14 @@ class Context:
         return self.dial().handshake(**options)
 
     def channel(self, **options):
-        """A channel on a connection of its own."""
+        """A channel on a new connection."""
         return self.connect(**options).channel()
 
     def unique(self):
         return f"{self._prefix}-{next(self._serial)}"
 
     def queue_name(self, name=None):
-        """A name for a queue that is deleted after the case, should it exist by then."""
+        """A name for a queue that is deleted after the case, if it exists by then."""
         self._queues.append(name or self.unique())
         return self._queues[-1]
 
@@ -92,13 +102,17 @@ class Context:
         return self._exchanges[-1]
 
     def queue(self, channel, arguments=None, *, holding=(), **flags):
-        """Declares a new queue, publishes the bodies in `holding` and waits for their count."""
+        """Declares a new queue, and returns its name once the bodies in `holding` are ready."""
         name = self.queue_name()
         equal(channel.declare(name, arguments, **flags).queue, name)
         if holding:
             channel.publish_all(name, holding)
             channel.await_ready(name, len(holding))
         return name
+
+    def quorum_queue(self, channel, arguments=None, holding=()):
+        return self.queue(channel, {"x-queue-type": "quorum"} | (arguments or {}), durable=True,
+                          holding=holding)
 
     def exchange(self, channel, kind, arguments=None, **flags):
         name = self.exchange_name()
@@ -126,7 +140,7 @@ class Context:
         eventually(answer, 404)
 
     def clean_up(self):
-        """Best effort: a case's verdict does not depend on it."""
+        """Best effort: a failure here does not fail the case."""
         self._disconnect()
         leftovers = [("queue", name) for name in self._queues]
         leftovers += [("exchange", name) for name in self._exchanges]

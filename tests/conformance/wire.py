@@ -29,8 +29,8 @@ _TUNE = "channel_max:short frame_max:long heartbeat:short"
 _QUEUE = "ticket:short queue:shortstr"
 _EXCHANGE = "ticket:short exchange:shortstr"
 _ROUTE = "exchange:shortstr routing_key:shortstr"
-_LINK = ("ticket:short destination:shortstr source:shortstr routing_key:shortstr no_wait:bit"
-         " arguments:table")
+_EXCHANGE_BINDING = ("ticket:short destination:shortstr source:shortstr routing_key:shortstr"
+                     " no_wait:bit arguments:table")
 
 # name: (class id, method id, fields)
 METHODS = {
@@ -58,9 +58,9 @@ METHODS = {
     "exchange.declare-ok": (40, 11, ""),
     "exchange.delete": (40, 20, f"{_EXCHANGE} if_unused:bit no_wait:bit"),
     "exchange.delete-ok": (40, 21, ""),
-    "exchange.bind": (40, 30, _LINK),
+    "exchange.bind": (40, 30, _EXCHANGE_BINDING),
     "exchange.bind-ok": (40, 31, ""),
-    "exchange.unbind": (40, 40, _LINK),
+    "exchange.unbind": (40, 40, _EXCHANGE_BINDING),
     "exchange.unbind-ok": (40, 51, ""),
     "queue.declare": (50, 10, f"{_QUEUE} passive:bit durable:bit exclusive:bit auto_delete:bit"
                       " no_wait:bit arguments:table"),

@@ -200,11 +200,11 @@ void broker_stop(void)
 	json_decref(await_reply());
 }
 
-static bool only_seed_record_is_left(const struct wh_index *catalog)
+static bool only_seed_record_is_left(const struct wh_index *index)
 {
 	struct wh_bytes table;
 
-	WH_LIST_FOR_EACH(link, &catalog->definitions) {
+	WH_LIST_FOR_EACH(link, &index->definitions) {
 		if (wh_meta_record_decode(
 			    WH_CONTAINER_OF(link, struct wh_index_definition, link)->text,
 			    &table) != WH_META_SEEDED)
@@ -223,7 +223,8 @@ static bool is_empty(void)
 		if (roles[at].arena.heap.used_bytes != roles[at].baseline_bytes)
 			return false;
 	}
-	return store == NULL || (only_seed_record_is_left(&store->index) && store->loads == 0);
+	return store == NULL ||
+	       (only_seed_record_is_left(&store->index) && store->load_shares == 0);
 }
 
 /* A damaged store can hold names that are not UTF-8. */

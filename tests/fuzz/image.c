@@ -14,7 +14,7 @@
 enum image_step {
 	RECORD,       /* the record's bytes, from its type on */
 	BLOCK,        /* the segment and the sector up to which the WAL was synced */
-	WAL_FILE,     /* its number, of any length. 0 is the checkpoint */
+	WAL_FILE,     /* starts a file: its number, in up to 8 bytes; 0 is the checkpoint */
 	BLANK,        /* a sector of zeroes */
 	DAMAGE,       /* how far from the end of the file, and the bits to flip */
 	TRUNCATE,     /* how many bytes the file loses */

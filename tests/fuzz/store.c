@@ -3,13 +3,13 @@
  * stop, restart on the result, and free all memory. A salvaged copy must be undamaged. */
 #include <stdio.h>
 
-#include "control/fsck/contents.h"
+#include "control/fsck/fsck.h"
 #include "tests/fuzz/broker.h"
 #include "tests/fuzz/client.h"
 #include "tests/fuzz/image.h"
 #include "tests/fuzz/script.h"
 
-/* More bits of the options. */
+/* Option bits, in addition to those of tests/fuzz/broker.h. */
 enum {
 	SALVAGES = 1 << 4,
 	DRAINS_FIRST = 1 << 5, /* and not only after the second start */
@@ -18,24 +18,17 @@ enum {
 
 static struct arena arena;
 
-static void ignore(void *context, struct wh_wal_position at, const char *what)
-{
-	(void)context;
-	(void)at;
-	(void)what;
-}
-
 static enum wh_recovery_outcome recover(void)
 {
-	struct wh_index catalog;
-	struct wh_recovery recovery = { &broker.disk.disk, &catalog, ignore };
+	struct wh_index index;
+	struct wh_recovery recovery = { &broker.disk.disk, &index };
 
-	wh_index_init(&catalog, fresh_heap(&arena));
+	wh_index_init(&index, fresh_heap(&arena));
 
 	enum wh_recovery_outcome outcome = wh_recover(&recovery);
 
 	wh_recovery_free(&recovery);
-	wh_index_free(&catalog);
+	wh_index_free(&index);
 	REQUIRE(arena.heap.used_bytes == 0, "recovery leaves %zu bytes", arena.heap.used_bytes);
 	return outcome;
 }
@@ -43,23 +36,16 @@ static enum wh_recovery_outcome recover(void)
 /* Checks as check_store does. Returns the number of damaged places, or SIZE_MAX if unreadable. */
 static size_t check(struct memory_disk *disk, struct memory_disk *salvaged)
 {
-	struct wh_salvage salvage;
-	struct wh_survey survey;
-
-	wh_survey_init(&survey, &disk->disk, fresh_heap(&arena));
-
-	enum wh_recovery_outcome outcome = wh_survey_run(&survey);
+	struct wh_fsck fsck;
+	enum wh_recovery_outcome outcome = wh_fsck_scan(&fsck, &disk->disk, fresh_heap(&arena));
 
 	if (outcome == WH_NO_STORE || outcome == WH_NEWER_FORMAT)
 		return SIZE_MAX;
-
-	struct wh_vector definitions = wh_ctl_definitions_of(&survey);
-
 	if (salvaged != NULL)
-		wh_salvage_begin(&salvage, &salvaged->disk, &arena.heap, 1);
-	wh_ctl_read_contents(&survey, &definitions, salvaged != NULL ? &salvage : NULL);
-	REQUIRE(salvaged == NULL || wh_salvage_finish(&salvage) == 0, "a salvage fails");
-	return survey.damages.places.count;
+		REQUIRE(wh_fsck_salvage(&fsck, &salvaged->disk, 1) == 0, "a salvage fails");
+	else
+		wh_fsck_verify(&fsck, NULL);
+	return fsck.damages.count;
 }
 
 static void check_salvage(void)

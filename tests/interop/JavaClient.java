@@ -21,10 +21,10 @@ public final class JavaClient {
 
     private static void consume(Channel channel, String queue, boolean autoAck, int prefetch)
             throws Exception {
-        BlockingQueue<Long> held = new LinkedBlockingQueue<>();
+        BlockingQueue<Long> unacked = new LinkedBlockingQueue<>();
         DeliverCallback onDelivery = (consumerTag, delivery) -> {
             String flag = delivery.getEnvelope().isRedeliver() ? "redelivered" : "fresh";
-            held.add(delivery.getEnvelope().getDeliveryTag());
+            unacked.add(delivery.getEnvelope().getDeliveryTag());
             System.out.println(new String(delivery.getBody(), UTF_8) + " " + flag);
         };
 
@@ -35,7 +35,7 @@ public final class JavaClient {
         System.out.println("consuming");
         for (Scanner input = new Scanner(System.in); input.hasNextInt();) {
             for (int left = input.nextInt(); left > 0; left--) {
-                channel.basicAck(held.take(), false);
+                channel.basicAck(unacked.take(), false);
             }
         }
     }

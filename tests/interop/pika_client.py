@@ -5,7 +5,8 @@
     HOST PORT QUEUE consume auto|manual PREFETCH
 
 Bodies are numbers. A worker prints "consuming", and "BODY fresh" or "BODY redelivered" for each
-delivery. For each number N on its input it acknowledges its N oldest; it ends when its input does.
+delivery. For each number N on stdin it acknowledges its N oldest deliveries. It exits when stdin
+ends.
 """
 
 import collections
@@ -23,17 +24,17 @@ def publish(channel, queue, first, count):
 
 
 def consume(channel, queue, auto_ack, prefetch):
-    held = collections.deque()
+    unacked = collections.deque()
 
     def on_delivery(_channel, method, _properties, body):
-        held.append(method.delivery_tag)
+        unacked.append(method.delivery_tag)
         print(body.decode(), "redelivered" if method.redelivered else "fresh", flush=True)
 
     def acknowledge(count):
         for _ in range(count):
-            channel.basic_ack(held.popleft())
+            channel.basic_ack(unacked.popleft())
 
-    def obey_input():
+    def read_stdin():
         for line in sys.stdin:
             channel.connection.add_callback_threadsafe(functools.partial(acknowledge, int(line)))
         channel.connection.add_callback_threadsafe(channel.stop_consuming)
@@ -42,7 +43,7 @@ def consume(channel, queue, auto_ack, prefetch):
         channel.basic_qos(prefetch_count=prefetch)
     channel.basic_consume(queue, on_delivery, auto_ack=auto_ack)
     print("consuming", flush=True)
-    threading.Thread(target=obey_input, daemon=True).start()
+    threading.Thread(target=read_stdin, daemon=True).start()
     channel.start_consuming()
 
 

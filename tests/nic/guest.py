@@ -1,9 +1,9 @@
-"""An emulated server with an IOMMU and one network card.
+"""An emulated server with an IOMMU and one NIC.
 
-    card - tap - bridge - veth - client
+    NIC - tap - bridge - veth - client
 
-The tap and the client are in private namespaces. The veth has no offloads, so Linux finishes the
-checksums and cuts the segments as the card was told to, and the client verifies the result.
+The tap and the client are in private namespaces. The veth has no offloads, so Linux computes the
+checksums and splits the segments as the broker told the NIC to, and the client verifies the result.
 """
 
 import contextlib
@@ -12,24 +12,25 @@ import socket
 import threading
 from typing import NamedTuple
 
-from rig import BROKER_LINK, CLIENT_LINK, PATIENCE_SECONDS, RigError
+from fixture import BROKER_LINK, CLIENT_LINK, TIMEOUT_SECONDS, FixtureError
 
 PCI_ADDRESS = "0000:00:05.0"
 TAP = "tap0"
 JUMBO_MTU = 9000
 DATA_CORES = 3
-NUDGE_SECONDS = 0.1
+TAP_WAKE_SECONDS = 0.1
 MACHINE = """-nodefaults -no-user-config -display none -no-reboot -accel tcg -cpu max -smp 2 -m 1G
     -M q35,kernel-irqchip=split -device intel-iommu,intremap=on,aw-bits=48,caching-mode=on"""
-# The second line saves time. With fixed addresses, QEMU need translate a program only once.
+# The options on the second line save time. Without address randomisation, QEMU has to translate a
+# program only once.
 KERNEL_OPTIONS = """console=ttyS0 quiet panic=-1 no_timer_check intel_iommu=on
     tsc=reliable norandmaps mitigations=off cryptomgr.notests"""
 
 
 class Card(NamedTuple):
-    device: str  # in QEMU's words
+    device: str  # QEMU's -device option
     tap_queues: int
-    driver: str  # this and the rest are in the words of the broker's log
+    driver: str  # this field and the next two are as the broker logs them
     steering: str
     offloads: list[str]
 
@@ -43,17 +44,17 @@ CARDS = {
 
 
 class Guest:
-    """Starts to boot at once. It goes when the rig closes."""
+    """Starts to boot at once, and is killed when the fixture closes."""
 
-    def __init__(self, rig, image, card):
-        self.card, self._rig = card, rig
-        network = rig.direct_network()
+    def __init__(self, fixture, image, card):
+        self.card, self._fixture = card, fixture
+        network = fixture.direct_network()
         self.host, self.client = network.broker, network.client
         self._plug_in()
         self._listeners = {name: self._listen() for name in ("shell", "monitor")}
         channels = [word for name, listener in self._listeners.items()
                     for word in ("-chardev", f"socket,id={name},path={listener.getsockname()}")]
-        self.qemu = rig.spawn(
+        self.qemu = fixture.spawn(
             self.host, "qemu-system-x86_64", *MACHINE.split(), *channels,
             "-kernel", image.kernel, "-initrd", image.initramfs,
             "-append", " ".join(KERNEL_OPTIONS.split()),
@@ -64,7 +65,7 @@ class Guest:
         self._shell = self._monitor = None
         self._monitor_lock, self._link_is_up = threading.RLock(), True
         self._ended = threading.Event()
-        rig.callback(self._ended.set)
+        fixture.callback(self._ended.set)
 
     def _plug_in(self):
         queues = ["multi_queue"] if self.card.tap_queues > 1 else []
@@ -75,30 +76,31 @@ class Guest:
         self.client.run("ip", "link", "set", CLIENT_LINK, "mtu", JUMBO_MTU)
 
     def _listen(self):
-        listener = self._rig.enter_context(socket.socket(socket.AF_UNIX))
-        listener.bind(str(self._rig.scratch_path("sock")))
+        listener = self._fixture.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(str(self._fixture.scratch_path("sock")))
         listener.listen()
-        listener.settimeout(PATIENCE_SECONDS)
+        listener.settimeout(TIMEOUT_SECONDS)
         return listener
 
     def _accept(self, name):
-        with self._listeners[name].accept()[0] as link:
-            link.settimeout(3 * PATIENCE_SECONDS)
-            return link.makefile("rwb")
+        with self._listeners[name].accept()[0] as sock:
+            sock.settimeout(3 * TIMEOUT_SECONDS)
+            return sock.makefile("rwb")
 
     def await_boot(self):
         self._shell, self._monitor = self._accept("shell"), self._accept("monitor")
-        self._answer()
+        self._read_reply()
         self.monitor("qmp_capabilities")
         if self.card.steering == "RSS":
             threading.Thread(target=self._keep_tap_read, daemon=True).start()
 
     def _keep_tap_read(self):
-        """QEMU 7.2 does RSS in software here. A frame for a full ring then waits on the tap queue
-        that it came from, but refilling a ring wakes only the tap queue of the same number, so the
-        other is never read again. Setting the link as it is wakes them all, unseen by the guest."""
+        """Works around a bug in QEMU 7.2, which does RSS in software here. A frame for a full ring
+        waits on the tap queue that it came from. But refilling a ring wakes only the tap queue of
+        the same number, so the other is never read again. Setting the link to its current state
+        wakes all tap queues, and the guest does not notice."""
         with contextlib.suppress(OSError, ValueError):  # QEMU has gone, which a case will report
-            while not self._ended.wait(NUDGE_SECONDS):
+            while not self._ended.wait(TAP_WAKE_SECONDS):
                 with self._monitor_lock:
                     self.set_link(self._link_is_up)
 
@@ -107,25 +109,25 @@ class Guest:
             self._link_is_up = up
             self.monitor("set_link", name="card", up=up)
 
-    def _answer(self):
+    def _read_reply(self):
         header = self._shell.readline()
         if not header:
-            raise RigError("the guest has gone")
+            raise FixtureError("the guest has gone")
         status, size = map(int, header.split())
         return status, self._shell.read(size).decode(errors="backslashreplace")
 
     def attempt(self, command):
-        """The status and the output of one line of shell, run as root."""
+        """Runs one line of shell as root, and returns its status and output."""
         assert "\n" not in command
         self._shell.write(f"{command}\n".encode())
         self._shell.flush()
-        return self._answer()
+        return self._read_reply()
 
     def run(self, command):
-        """The output of a command that must succeed."""
+        """Runs a command that must succeed, and returns its output."""
         status, output = self.attempt(command)
         if status != 0:
-            raise RigError(f"{command} exited with {status}:\n{output}")
+            raise FixtureError(f"{command} exited with {status}:\n{output}")
         return output
 
     def run_all(self, commands):
@@ -137,10 +139,10 @@ class Guest:
         self._monitor.flush()
         while "return" not in (reply := json.loads(self._monitor.readline())):
             if "error" in reply:
-                raise RigError(f"QEMU refused {command}: {reply['error']}")
+                raise FixtureError(f"QEMU refused {command}: {reply['error']}")
 
     def sent(self):
-        """The frames and bytes that have come out of the card. A TSO packet may count as one."""
+        """The frames and bytes that the NIC has transmitted. A TSO packet may count as one."""
         link, = json.loads(self.host.run("ip", "-json", "-stats", "link", "show", TAP))
         return link["stats64"]["rx"]["packets"], link["stats64"]["rx"]["bytes"]
 

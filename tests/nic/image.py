@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import kernel
-from rig import LOCAL
+from fixture import LOCAL
 
 PLUGINS = ["bus_pci", "mempool_ring", "net_e1000", "net_virtio"]
 
@@ -23,7 +23,7 @@ def copy(source, root, target=None):
 
 
 def copy_library(source, root):
-    """Keeps a link a link: a plug-in that is loaded from two files makes DPDK abort."""
+    """Preserves a symlink, because DPDK aborts if it loads one plug-in from two files."""
     copy(source.resolve(), root)
     if source != source.resolve():
         link = root / source.relative_to("/")
@@ -37,11 +37,11 @@ def plugins():
     return [path for name in PLUGINS for path in libraries.glob(f"dpdk/pmds-*/librte_{name}.so*")]
 
 
-def make(rig):
-    home, root = rig.build / "nic-kernel", rig.scratch_path("root")
+def make(fixture):
+    home, root = fixture.build / "nic-kernel", fixture.scratch_path("root")
     kernel.fetch(home)
     shutil.copytree(home / "lib", root / "lib")
-    programs = [rig.build / "wirehare", rig.build / "wirehare-ctl"]
+    programs = [fixture.build / "wirehare", fixture.build / "wirehare-ctl"]
     for program in programs:
         copy(program, root, f"/bin/{program.name}")
     copy(shutil.which("busybox"), root, "/bin/busybox")
@@ -50,6 +50,6 @@ def make(rig):
     for path in {*map(Path, libraries), *plugins()}:
         copy_library(path, root)
     root.chmod(0o755)
-    initramfs = rig.scratch_path("cpio")
+    initramfs = fixture.scratch_path("cpio")
     LOCAL.run("sh", "-c", 'find . | cpio --quiet -o -H newc -O "$0"', initramfs, cwd=root)
     return Image(next(home.glob("boot/vmlinuz-*")), initramfs)

@@ -2,11 +2,12 @@
 
 import re
 
-from rig import LOCAL, RigError
-from unpacked import unpack
+from debian_files import unpack
+from fixture import LOCAL, FixtureError
 
 METAPACKAGE = "linux-image-amd64"
-# The cards' own drivers are here so that each starts out as the kernel's, as on a real server.
+# The NICs' kernel drivers are included so that each NIC starts out bound to one, as on a real
+# server.
 MODULES = """e1000e virtio virtio_ring virtio_pci virtio_pci_legacy_dev virtio_pci_modern_dev
     virtio_net net_failover failover irqbypass vfio vfio_virqfd vfio_iommu_type1 vfio-pci-core
     vfio-pci""".split()
@@ -16,7 +17,7 @@ def current_package():
     depends = LOCAL.run("apt-cache", "depends", METAPACKAGE)
     found = re.search(r"linux-image-\d\S+", depends)
     if found is None:
-        raise RigError(f"{METAPACKAGE} names no kernel:\n{depends}")
+        raise FixtureError(f"{METAPACKAGE} names no kernel:\n{depends}")
     return found[0]
 
 

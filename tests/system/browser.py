@@ -8,7 +8,7 @@ import shutil
 import signal
 from contextlib import suppress
 
-from rig import LOCAL, PATIENCE_SECONDS, RigError, wait_for
+from fixture import LOCAL, TIMEOUT_SECONDS, FixtureError, wait_for
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update", "--disable-extensions",
@@ -19,39 +19,39 @@ KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowR
 
 
 class Browser:
-    def __init__(self, rig):
+    def __init__(self, fixture):
         program = shutil.which("chromium") or shutil.which("chromium-browser")
         if program is None:
-            raise RigError("there is no chromium on PATH")
-        its_input, self._output = os.pipe()
-        self._input, its_output = os.pipe()
-        rig.callback(os.close, self._input)
-        rig.callback(os.close, self._output)
-        home = rig.scratch_path("chromium")
+            raise FixtureError("there is no chromium on PATH")
+        child_input, self._output = os.pipe()
+        self._input, child_output = os.pipe()
+        fixture.callback(os.close, self._input)
+        fixture.callback(os.close, self._output)
+        home = fixture.scratch_path("chromium")
         home.mkdir()
         # Chromium expects the pipes as descriptors 3 and 4. It has no sandbox for root.
-        self._process = rig.spawn(
-            LOCAL, "bash", "-c", f'exec "$@" 3<&{its_input} 4>&{its_output}', "bash", program,
+        self._process = fixture.spawn(
+            LOCAL, "bash", "-c", f'exec "$@" 3<&{child_input} 4>&{child_output}', "bash", program,
             *FLAGS, *(["--no-sandbox"] if os.geteuid() == 0 else []), f"--user-data-dir={home}",
-            "about:blank", pass_fds=(its_input, its_output),
+            "about:blank", pass_fds=(child_input, child_output),
             env=os.environ | {"HOME": str(home), "TMPDIR": str(home)})
-        rig.callback(self._end)
-        os.close(its_input)
-        os.close(its_output)
-        self._serial, self._unread, self._events, self._session = itertools.count(1), b"", [], {}
+        fixture.callback(self._kill)
+        os.close(child_input)
+        os.close(child_output)
+        self._ids, self._unread, self._events, self._session = itertools.count(1), b"", [], {}
         self.tab = self.call("Target.createTarget", url="about:blank")["targetId"]
         self._session = self.call("Target.attachToTarget", targetId=self.tab, flatten=True)
         for domain in ("Page", "Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
 
-    def _end(self):
-        """Its helpers too, which would otherwise write to a directory that is being removed."""
+    def _kill(self):
+        """Kills Chromium's children too, or they would write to a directory being removed."""
         with suppress(ProcessLookupError):
             os.killpg(self._process.popen.pid, signal.SIGKILL)
 
     def _receive(self):
         while b"\0" not in self._unread:
-            is_readable = select.select([self._input], [], [], PATIENCE_SECONDS)[0]
+            is_readable = select.select([self._input], [], [], TIMEOUT_SECONDS)[0]
             if not (more := is_readable and os.read(self._input, 1 << 20)):
                 raise self._process.failure("stopped answering")
             self._unread += more
@@ -59,41 +59,43 @@ class Browser:
         return json.loads(message)
 
     def call(self, method, **parameters):
-        command = {"id": next(self._serial), "method": method, "params": parameters}
+        command = {"id": next(self._ids), "method": method, "params": parameters}
         os.write(self._output, json.dumps(command | self._session).encode() + b"\0")
         while (message := self._receive()).get("id") != command["id"]:
             self._events.append(message)
         if "error" in message:
-            raise RigError(f"{method}: {message['error']}")
+            raise FixtureError(f"{method}: {message['error']}")
         return message["result"]
 
-    def _heard(self, method):
-        self.evaluate("0")  # Events that came before its answer have then been read.
+    def _events_of(self, method):
+        self.evaluate("0")  # The reply follows all earlier events, which are then read.
         return [event["params"] for event in self._events if event.get("method") == method]
 
     def requests(self):
-        return [each["request"]["url"] for each in self._heard("Network.requestWillBeSent")]
+        return [each["request"]["url"] for each in self._events_of("Network.requestWillBeSent")]
 
-    def complaints(self):
+    def errors(self):
         """Exceptions, console messages, refusals by the security policy, and failed requests."""
-        return (self._heard("Runtime.exceptionThrown") + self._heard("Runtime.consoleAPICalled")
-                + [each for each in self._heard("Log.entryAdded")
+        return (self._events_of("Runtime.exceptionThrown")
+                + self._events_of("Runtime.consoleAPICalled")
+                + [each for each in self._events_of("Log.entryAdded")
                    if each["entry"]["level"] in ("warning", "error")])
 
     def visit(self, url):
-        loads = len(self._heard("Page.loadEventFired"))
+        loads = len(self._events_of("Page.loadEventFired"))
         self.call("Page.navigate", url=url)
-        wait_for(f"the loading of {url}", lambda: len(self._heard("Page.loadEventFired")) > loads)
+        wait_for(f"the loading of {url}",
+                 lambda: len(self._events_of("Page.loadEventFired")) > loads)
 
     def evaluate(self, expression):
         answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True,
                            awaitPromise=True)
         if "exceptionDetails" in answer:
-            raise RigError(f"{expression}: {answer['exceptionDetails']}")
+            raise FixtureError(f"{expression}: {answer['exceptionDetails']}")
         return answer["result"].get("value")
 
     def each(self, selector, expression):
-        """The expression's value, with `node` as each visible element that matches."""
+        """Evaluates the expression for each visible element that matches, as `node`."""
         return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})]"
                              f".filter((node) => node.checkVisibility())"
                              f".map((node) => {expression})")
@@ -122,6 +124,6 @@ class Browser:
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
                   deviceScaleFactor=1, mobile=False)
 
-    def prefer(self, scheme):
+    def set_color_scheme(self, scheme):
         self.call("Emulation.setEmulatedMedia",
                   features=[{"name": "prefers-color-scheme", "value": scheme}])

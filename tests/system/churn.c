@@ -1,6 +1,6 @@
 /* Opens and ends connections faster than Python can, a batch at a time.
  *
- *     churn ADDRESS PORT hold COUNT    opens them, says "holding", and ends them at end of input
+ *     churn ADDRESS PORT hold COUNT    opens them, prints "holding", and ends them when stdin ends
  *     churn ADDRESS PORT churn COUNT   ends each at a random stage, in a random way
  */
 #include <arpa/inet.h>
@@ -29,19 +29,19 @@ enum stage {
 	HAS_CHANNEL,
 	HAS_QUEUE,
 	CONSUMES,
-	PUBLISHES, /* the body never comes */
+	PUBLISHES, /* and never sends the body */
 	STAGES
 };
 
 enum ending {
 	RESETS,
-	FINISHES, /* and reads to the end */
-	CLOSES,   /* by AMQP, if it is open */
-	VANISHES, /* within a frame, and without waiting for any answer */
+	FINISHES, /* with a FIN, and reads until the broker closes too */
+	CLOSES,   /* with connection.close, if the connection is open */
+	VANISHES, /* in the middle of a frame, without waiting for any answer */
 	ENDINGS
 };
 
-/* Owner: the one thread. */
+/* Owner: the program's only thread. */
 struct conn {
 	int fd;
 	enum stage stage;
@@ -105,7 +105,7 @@ static size_t receive(int fd, uint8_t *to, size_t room)
 	return (size_t)got;
 }
 
-/* Reads up to this method, which must be the last that the broker sends for now. */
+/* Reads until this method arrives. It must be the last that the broker sends for now. */
 static void expect(int fd, enum wh_method_id id)
 {
 	uint8_t bytes[4096];
@@ -222,12 +222,12 @@ static void churn(size_t batches)
 	}
 }
 
-int main(int count, char **words)
+int main(int argc, char **argv)
 {
-	if (count != 5 || inet_pton(AF_INET, words[1], &broker.sin_addr) != 1)
+	if (argc != 5 || inet_pton(AF_INET, argv[1], &broker.sin_addr) != 1)
 		errx(2, "usage: churn ADDRESS PORT hold|churn COUNT");
-	broker.sin_port = htons((uint16_t)strtoul(words[2], NULL, 10));
+	broker.sin_port = htons((uint16_t)strtoul(argv[2], NULL, 10));
 	write_script();
-	(strcmp(words[3], "hold") == 0 ? hold : churn)(strtoul(words[4], NULL, 10) / BATCH);
+	(strcmp(argv[3], "hold") == 0 ? hold : churn)(strtoul(argv[4], NULL, 10) / BATCH);
 	return 0;
 }

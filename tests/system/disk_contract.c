@@ -143,7 +143,7 @@ static void attach(void)
 	wh_disk_attach(disk, &cpus, &doorbell);
 }
 
-/* Sleeps as the control core does, but for so long that a lost wake-up fails the test. */
+/* Sleeps as the control core does. The timeout is so long that a lost wake-up fails the test. */
 static void sleep_until_due(void)
 {
 	wh_doorbell_arm(&doorbell);

@@ -1,6 +1,6 @@
 """Sends numbered messages through a queue as fast as Python can, and checks every byte delivered.
 
-Nothing is parsed: with a fixed consumer tag, the stream that the broker must send is known.
+Nothing is parsed: with a fixed consumer tag, the exact bytes that the broker must send are known.
 """
 
 import socket
@@ -11,14 +11,15 @@ from checks import Deadline, Timeout, equal
 
 BATCH = 1000
 CONSUMER_TAG = "flood"
-MARK = b"<number>"  # stands for a body or a delivery tag, both of which are the message's number
+# for the message's number, which is both its body and its delivery tag
+PLACEHOLDER = b"<number>"
 
 
 def template(channel, method, **fields):
-    """The frames of one message, cut where its number goes."""
+    """The frames of one message, split at the places where its number goes."""
     return (wire.method_frame(channel.number, method, **fields)
-            + wire.header_frame(channel.number, len(MARK))
-            + wire.frame(wire.BODY, channel.number, MARK)).split(MARK)
+            + wire.header_frame(channel.number, len(PLACEHOLDER))
+            + wire.frame(wire.BODY, channel.number, PLACEHOLDER)).split(PLACEHOLDER)
 
 
 def batches(pieces, count):
@@ -29,29 +30,29 @@ def batches(pieces, count):
 
 
 def publish(channel, queue, count, seconds):
-    link = channel.connection.socket
-    link.settimeout(seconds)
+    sock = channel.connection.socket
+    sock.settimeout(seconds)
     for _, data in batches(template(channel, "basic.publish", routing_key=queue), count):
-        link.sendall(data)
+        sock.sendall(data)
 
 
 def consume(channel, queue, count, seconds):
-    link, deadline = channel.connection.socket, Deadline(seconds)
+    sock, deadline = channel.connection.socket, Deadline(seconds)
     pieces = template(channel, "basic.deliver", consumer_tag=CONSUMER_TAG,
-                      delivery_tag=int.from_bytes(MARK), routing_key=queue)
-    with link.makefile("rb") as stream:
+                      delivery_tag=int.from_bytes(PLACEHOLDER), routing_key=queue)
+    with sock.makefile("rb") as reader:
         for last, expected in batches(pieces, count):
             try:
-                link.settimeout(max(deadline.left(), 0.001))
-                equal(stream.read(len(expected)), expected)
+                sock.settimeout(max(deadline.left(), 0.001))
+                equal(reader.read(len(expected)), expected)
             except TimeoutError:
                 raise Timeout(f"{count} messages", f"under {last} in {seconds} s") from None
-            link.sendall(wire.method_frame(channel.number, "basic.ack", delivery_tag=last,
+            sock.sendall(wire.method_frame(channel.number, "basic.ack", delivery_tag=last,
                                            multiple=True))
 
 
 def flood(publisher, consumer, queue, count, seconds):
-    """The two channels are on connections of their own, without heartbeats."""
+    """Each of the two channels needs a connection of its own, without heartbeats."""
     consumer.declare(queue)
     consumer.consume(queue, consumer_tag=CONSUMER_TAG)
     with ThreadPoolExecutor(1) as pool:

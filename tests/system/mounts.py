@@ -3,7 +3,7 @@
 import signal
 from pathlib import Path
 
-from rig import LOCAL, require_root, wait_for
+from fixture import LOCAL, require_root, wait_for
 
 
 def _directories(t, count):
@@ -15,21 +15,21 @@ def _directories(t, count):
 
 
 def _mount(t, point, *command):
-    """Returns the process that runs the command, and the way to what that mounts at `point`."""
-    holder = t.spawn(LOCAL, "unshare", "--mount", "--propagation", "private", *command)
-    root = Path(f"/proc/{holder.popen.pid}/root{point}")
+    """Runs a command that mounts at `point`. Returns its process, and a path into the mount."""
+    process = t.spawn(LOCAL, "unshare", "--mount", "--propagation", "private", *command)
+    root = Path(f"/proc/{process.popen.pid}/root{point}")
 
     def is_mounted():
-        if holder.popen.poll() is not None:
-            raise holder.failure("ended")
+        if process.popen.poll() is not None:
+            raise process.failure("ended")
         return root.stat().st_dev != point.stat().st_dev
 
     wait_for("the mount", is_mounted)
-    return holder, root
+    return process, root
 
 
 def overlay(t):
-    """As a container's own files are. Its layers are a tmpfs, since /tmp may be an overlay too."""
+    """An overlayfs, as in a container. Its layers are on a tmpfs, as /tmp may be an overlay too."""
     layers, point = _directories(t, 2)
     return _mount(t, point, "sh", "-c", 'mount -t tmpfs none "$0" && cd "$0" && mkdir l u w && '
                   'mount -t overlay -o lowerdir=l,upperdir=u,workdir=w none "$1" && exec cat',
@@ -37,7 +37,7 @@ def overlay(t):
 
 
 def ext4(t, size):
-    """On a loop device, with no blocks that only root may have."""
+    """An ext4 on a loop device, with no blocks reserved for root."""
     point, = _directories(t, 1)
     image = t.scratch_path("image")
     with image.open("wb") as file:
@@ -47,6 +47,7 @@ def ext4(t, size):
 
 
 def read_only(t, directory):
+    """A read-only copy of the directory."""
     point, = _directories(t, 1)
     return _mount(t, point, "sh", "-c", 'mount -t tmpfs none "$1.new" -m && cp -a "$0/." "$1.new" '
                   '&& mount -o remount,ro "$1.new" && mount --move "$1.new" "$1" && exec cat',
@@ -54,7 +55,7 @@ def read_only(t, directory):
 
 
 class Remote:
-    """Stands in for NFS: a server answers each request, and has no fallocate."""
+    """A FUSE mount that stands in for NFS: a server answers each request, and has no fallocate."""
 
     def __init__(self, t):
         files, point = _directories(t, 2)

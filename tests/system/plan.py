@@ -20,14 +20,14 @@ REPEATS = [
     "conformance.every_case_passes[*",
     "dead_letters.expired_messages_without_memory_*[sockets_multicore]*",
     "interop.scenarios*[af_xdp]",
-    "interop.story_with_java[af_xdp]",
+    "interop.demo_with_java[af_xdp]",
     "overload.many_*[sockets_multicore]*",
     "perf.bench_measures_*[transient]",
     "persistence.every_conformance_case_passes[sockets]",
 ]
 
 # These mostly wait for timeouts. They start first, so that no CPU idles while the last ones end.
-SLOW = ["tls.*", "page.*", "http_guards.*", "network.*", "daemon.*"]
+SLOW = ["tls.*", "page.*", "http_security.*", "network.*", "daemon.*"]
 
 
 def matching(patterns, names):

@@ -14,7 +14,7 @@ ANSWERS = {"EPERM": FAIL | errno.EPERM, "ENOSYS": FAIL | errno.ENOSYS, "kill": 0
 
 
 def forbidding_io_uring(answer="EPERM", calls=tuple(IO_URING_CALLS)):
-    """By default as Docker does."""
+    """Returns a function that installs the filter. The defaults match Docker's profile."""
     rules = [(LOAD_WORD, 0, 0, 0)]
     for call in calls:
         rules += [(JUMP_IF_EQUAL, 0, 1, IO_URING_CALLS[call]), (RETURN, 0, 0, ANSWERS[answer])]

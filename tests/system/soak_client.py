@@ -1,5 +1,8 @@
-"""A publisher or a consumer of the soak. It runs until it is killed, and keeps a record that a kill
-cannot spoil: a publisher of how many messages were confirmed, a consumer of each before its ack."""
+"""A publisher or a consumer for the soak test, which runs until it is killed.
+
+It keeps a record file that stays valid whenever the kill comes. A publisher records how many of its
+messages were confirmed, and a consumer records each message before acking it.
+"""
 
 import itertools
 import os
@@ -12,53 +15,53 @@ from checks import Deadline, equal  # noqa: E402
 from client import Connection  # noqa: E402
 
 QUEUES = ["soak-0", "soak-1", "soak-2"]
-NAME = struct.Struct(">II")  # of a message: its publisher, and its number
+MESSAGE_ID = struct.Struct(">II")  # a message's id: its publisher and its number
 SIZES = (16, 16, 200, 200, 200, 1000, 1000, 1000, 4000, 24_000, 16)
 BATCH, PAUSE_SECONDS = 40, 0.4
 PREFETCH, ACKS_AT_ONCE = 40, 16
-LIFE_SECONDS_MAX = 300  # should nobody be left to kill it
+LIFETIME_SECONDS = 300  # in case nobody is left to kill it
 
 
 def body_of(publisher, number):
-    return NAME.pack(publisher, number) * (SIZES[number % len(SIZES)] // NAME.size)
+    return MESSAGE_ID.pack(publisher, number) * (SIZES[number % len(SIZES)] // MESSAGE_ID.size)
 
 
-def publish(channel, record, serial, life):
+def publish(channel, record, client_id, lifetime):
     channel.call("confirm.select")
     for first in itertools.count(0, BATCH):
         with channel.connection.batch():
             for number in range(first, first + BATCH):
-                channel.publish(QUEUES[number % len(QUEUES)], body_of(serial, number),
+                channel.publish(QUEUES[number % len(QUEUES)], body_of(client_id, number),
                                 delivery_mode=2 if number % 4 else 1)
         equal(channel.confirms(BATCH, first + 1), ["ack"] * BATCH)
-        os.pwrite(record, NAME.pack(serial, first + BATCH), 0)
-        if not life.left():
+        os.pwrite(record, MESSAGE_ID.pack(client_id, first + BATCH), 0)
+        if not lifetime.left():
             return
         time.sleep(PAUSE_SECONDS)
 
 
-def consume(channel, record, _serial, life):
-    """Its acks lag, so that it nearly always dies with messages in hand."""
+def consume(channel, record, _client_id, lifetime):
+    """Acks in batches, so that the consumer nearly always dies with unacked messages."""
     channel.qos(PREFETCH)
     for queue in QUEUES:
         channel.consume(queue)
-    held = []
-    while life.left():
+    unacked = []
+    while lifetime.left():
         message = channel.delivery()
-        equal(message.body, body_of(*NAME.unpack_from(message.body)))
-        held.append(message.body[:NAME.size])
-        if len(held) == ACKS_AT_ONCE:
-            os.write(record, b"".join(held))
+        equal(message.body, body_of(*MESSAGE_ID.unpack_from(message.body)))
+        unacked.append(message.body[:MESSAGE_ID.size])
+        if len(unacked) == ACKS_AT_ONCE:
+            os.write(record, b"".join(unacked))
             channel.ack(message.delivery_tag, multiple=True)
-            held.clear()
+            unacked.clear()
 
 
-def main(role, host, port, path, serial):
+def main(role, host, port, path, client_id):
     Deadline.default_seconds = 60
     record = os.open(path, os.O_WRONLY | os.O_CREAT | (os.O_APPEND if role == "consume" else 0))
     channel = Connection((host, int(port))).handshake().channel()
-    {"publish": publish, "consume": consume}[role](channel, record, int(serial),
-                                                   Deadline(LIFE_SECONDS_MAX))
+    {"publish": publish, "consume": consume}[role](channel, record, int(client_id),
+                                                   Deadline(LIFETIME_SECONDS))
 
 
 if __name__ == "__main__":

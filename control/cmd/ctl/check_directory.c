@@ -1,3 +1,4 @@
+/* Opens and locks the directories of check_store, and does their I/O with plain system calls. */
 #include "control/cmd/ctl/check_directory.h"
 
 #include <dirent.h>
@@ -13,6 +14,8 @@
 #include <sys/stat.h>
 #include <sysexits.h>
 #include <unistd.h>
+
+#include "dataplane/lib/assert.h"
 
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
@@ -90,57 +93,39 @@ static int64_t read_piece(struct wh_ctl_directory *directory, struct wh_disk_pie
 	return (int64_t)done;
 }
 
-static int write_pieces(int file, const struct wh_disk_request *request)
+static int write_piece(int file, struct wh_disk_piece piece, uint64_t offset)
 {
-	uint64_t offset = request->offset;
+	for (size_t done = 0; done < piece.bytes;) {
+		ssize_t put =
+			pwrite(file, piece.data + done, piece.bytes - done, (off_t)(offset + done));
 
-	for (unsigned at = 0; at < request->piece_count; at++) {
-		struct wh_disk_piece piece = request->pieces[at];
-
-		for (size_t done = 0; done < piece.bytes;) {
-			ssize_t put = pwrite(file, piece.data + done, piece.bytes - done,
-					     (off_t)(offset + done));
-
-			if (put < 0)
-				return -1;
-			done += (size_t)put;
-		}
-		offset += piece.bytes;
+		if (put < 0)
+			return -1;
+		done += (size_t)put;
 	}
-	return request->then_sync ? fdatasync(file) : 0;
+	return 0;
 }
 
 /* Returns -1, with errno set, if it fails. */
 static int64_t execute(struct wh_ctl_directory *directory, const struct wh_disk_request *request)
 {
-	switch (request->op) {
-	case WH_DISK_CREATE:
-		if (open_file(directory, request->name, O_CREAT | O_TRUNC) != 0)
-			return -1;
-		errno = request->bytes > 0
-				? posix_fallocate(directory->file, 0, (off_t)request->bytes)
-				: 0;
-		return errno != 0 ? -1 : 0;
-	case WH_DISK_READ:
-		return open_file(directory, request->name, 0) != 0
-			       ? -1
-			       : read_piece(directory, request->pieces[0], request->offset);
-	case WH_DISK_WRITE:
-		return open_file(directory, request->name, 0) != 0
-			       ? -1
-			       : write_pieces(directory->file, request);
-	case WH_DISK_SYNC:
-		return open_file(directory, request->name, 0) != 0 ? -1
-								   : fdatasync(directory->file);
-	case WH_DISK_RENAME:
+	enum wh_disk_op op = request->op;
+
+	WH_ASSERT(op != WH_DISK_REMOVE && op != WH_DISK_EXCHANGE && request->bytes == 0 &&
+		  request->piece_count <= 1 && !request->then_sync);
+	if (op == WH_DISK_SYNC_DIRECTORY)
+		return fsync(directory->fd);
+	if (op == WH_DISK_RENAME) {
 		close_file(directory);
 		return renameat(directory->fd, request->name, directory->fd, request->new_name);
-	case WH_DISK_REMOVE:
-		close_file(directory);
-		return unlinkat(directory->fd, request->name, 0);
-	default:
-		return fsync(directory->fd);
 	}
+	if (open_file(directory, request->name, op == WH_DISK_CREATE ? O_CREAT | O_TRUNC : 0) != 0)
+		return -1;
+	if (op == WH_DISK_READ)
+		return read_piece(directory, request->pieces[0], request->offset);
+	if (op == WH_DISK_WRITE)
+		return write_piece(directory->file, request->pieces[0], request->offset);
+	return op == WH_DISK_SYNC ? fdatasync(directory->file) : 0;
 }
 
 static void run(struct wh_disk *disk, struct wh_disk_request *request)
@@ -151,21 +136,6 @@ static void run(struct wh_disk *disk, struct wh_disk_request *request)
 		request->result = -EROFS;
 	else if ((request->result = execute(directory, request)) < 0)
 		request->result = -errno;
-}
-
-static int open_directory(struct wh_ctl_directory *directory, const char *path, bool is_writable)
-{
-	static const struct wh_disk_ops ops = { .list = list, .run = run };
-	int fd = open(path, DIRECTORY_FLAGS);
-
-	if (fd < 0) {
-		int status = errno == EACCES ? EX_NOPERM : EX_NOINPUT;
-
-		warn("cannot open the directory %s", path);
-		return is_writable ? EX_CANTCREAT : status;
-	}
-	*directory = (struct wh_ctl_directory){ { &ops, path }, fd, -1, is_writable, .file = -1 };
-	return EX_OK;
 }
 
 /* Locks the directory and its lock file, as a broker does. A reader does not create the lock file:
@@ -201,18 +171,6 @@ static int lock(struct wh_ctl_directory *directory)
 	return directory->is_writable ? EX_CANTCREAT : EX_IOERR;
 }
 
-int wh_ctl_directory_open(struct wh_ctl_directory *directory, const char *path)
-{
-	int status = open_directory(directory, path, false);
-
-	if (status != EX_OK)
-		return status;
-	status = lock(directory);
-	if (status != EX_OK)
-		wh_ctl_directory_close(directory);
-	return status;
-}
-
 /* Whether `path`, which need not exist yet, is `directory` or lies below it. */
 static bool is_within(const char *path, const char *directory)
 {
@@ -245,11 +203,13 @@ static int sync_parent(int fd)
 	return result;
 }
 
-static int check_empty(struct wh_ctl_directory *directory)
+static int check_empty(struct wh_ctl_directory *directory, bool syncs_parent)
 {
 	bool is_occupied = false;
-	int error = list(&directory->disk, note_entry, &is_occupied);
+	int error = syncs_parent ? sync_parent(directory->fd) : 0;
 
+	if (error == 0)
+		error = list(&directory->disk, note_entry, &is_occupied);
 	if (error != 0)
 		warnx("cannot use %s: %s", directory->disk.path, strerror(-error));
 	else if (is_occupied)
@@ -258,22 +218,33 @@ static int check_empty(struct wh_ctl_directory *directory)
 	return error == 0 && !is_occupied ? EX_OK : EX_CANTCREAT;
 }
 
-/* Checks twice that the directory is empty. The first check avoids leaving a lock file in a
+/* A directory for writing is checked twice. The first check avoids leaving a lock file in a
  * directory that is refused. The second is under the lock, so no broker can race with it. */
-static int claim(struct wh_ctl_directory *directory, bool is_new)
+static int open_and_lock(struct wh_ctl_directory *directory, const char *path, bool is_writable,
+			 bool is_new)
 {
-	int error = is_new ? sync_parent(directory->fd) : 0;
+	static const struct wh_disk_ops ops = { .list = list, .run = run };
+	int fd = open(path, DIRECTORY_FLAGS), status;
 
-	if (error != 0) {
-		warnx("cannot use %s: %s", directory->disk.path, strerror(-error));
-		return EX_CANTCREAT;
+	if (fd < 0) {
+		status = errno == EACCES ? EX_NOPERM : EX_NOINPUT;
+		warn("cannot open the directory %s", path);
+		return is_writable ? EX_CANTCREAT : status;
 	}
-
-	int status = check_empty(directory);
-
+	*directory = (struct wh_ctl_directory){ { &ops, path }, fd, -1, is_writable, .file = -1 };
+	status = is_writable ? check_empty(directory, is_new) : EX_OK;
 	if (status == EX_OK)
 		status = lock(directory);
-	return status == EX_OK ? check_empty(directory) : status;
+	if (status == EX_OK && is_writable)
+		status = check_empty(directory, false);
+	if (status != EX_OK)
+		wh_ctl_directory_close(directory);
+	return status;
+}
+
+int wh_ctl_directory_open(struct wh_ctl_directory *directory, const char *path)
+{
+	return open_and_lock(directory, path, false, false);
 }
 
 int wh_ctl_directory_create(struct wh_ctl_directory *directory, const char *path,
@@ -291,15 +262,7 @@ int wh_ctl_directory_create(struct wh_ctl_directory *directory, const char *path
 		warn("cannot create %s", path);
 		return EX_CANTCREAT;
 	}
-
-	int status = open_directory(directory, path, true);
-
-	if (status != EX_OK)
-		return status;
-	status = claim(directory, is_new);
-	if (status != EX_OK)
-		wh_ctl_directory_close(directory);
-	return status;
+	return open_and_lock(directory, path, true, is_new);
 }
 
 void wh_ctl_directory_close(struct wh_ctl_directory *directory)

@@ -1,4 +1,5 @@
-/* A locked data directory as a blocking wh_disk, which implements only `list` and `run`. */
+/* A locked data directory as a blocking wh_disk. It implements only `list`, and `run` for the
+ * requests that control/fsck makes. */
 #pragma once
 
 #include "dataplane/io/disk.h"

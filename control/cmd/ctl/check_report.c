@@ -12,17 +12,17 @@ static json_t *number(uint64_t value)
 	return json_integer((json_int_t)WH_MIN(value, INT64_MAX));
 }
 
-static json_t *queue_row(const struct wh_ctl_definition *queue)
+static json_t *queue_row(const struct wh_fsck_definition *queue)
 {
 	return json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:o}", "name",
 			 wh_json_text(queue->method.queue), "messages",
 			 number(queue->readable.count), "message_bytes",
 			 number(queue->readable.body_bytes), "redelivered",
 			 number(queue->redelivered), "lost", number(queue->lost), "definition_lost",
-			 queue->is_stand_in, "vhost", wh_json_text(queue->method.virtual_host));
+			 queue->is_placeholder, "vhost", wh_json_text(queue->method.virtual_host));
 }
 
-static json_t *dropped_row(const struct wh_ctl_definition *definition)
+static json_t *dropped_row(const struct wh_fsck_definition *definition)
 {
 	const struct wh_method *method = &definition->method;
 	const char *why = definition->why_dropped;
@@ -46,34 +46,33 @@ static json_t *dropped_row(const struct wh_ctl_definition *definition)
 	}
 }
 
-static json_t *damage_row(const struct wh_damage *damage, const struct wh_idmap *queues)
+static json_t *damage_row(const struct wh_fsck_damage *damage, const struct wh_idmap *queues)
 {
 	char file[WH_DISK_NAME_BYTES];
-	json_t *costs = json_array();
+	json_t *losses = json_array();
 
-	for (size_t at = 0; at < damage->costs.count; at++) {
-		const struct wh_damage_cost *cost = damage->costs.items[at];
-		const struct wh_ctl_definition *queue = wh_idmap_get(queues, cost->queue_key);
+	for (size_t at = 0; at < damage->losses.count; at++) {
+		const struct wh_fsck_loss *loss = damage->losses.items[at];
+		const struct wh_fsck_definition *queue = wh_idmap_get(queues, loss->queue_id);
 
-		json_array_append_new(costs, json_pack("{s:o, s:o}", "queue",
-						       wh_json_text(queue->method.queue),
-						       "messages_max", number(cost->messages_max)));
+		json_array_append_new(
+			losses, json_pack("{s:o, s:o}", "queue", wh_json_text(queue->method.queue),
+					  "messages_max", number(loss->messages_max)));
 	}
 	wh_store_file_name(file, damage->at.segment);
 	return json_pack("{s:s, s:o, s:s, s:o}", "file", file, "offset", number(damage->at.offset),
-			 "what", damage->what, "costs", costs);
+			 "what", damage->what, "costs", losses);
 }
 
-static json_t *make_report(const struct wh_survey *survey, const struct wh_vector *definitions,
-			   const char *salvage_path)
+static json_t *make_report(const struct wh_fsck *fsck, const char *salvage_path)
 {
-	const struct wh_vector *places = &survey->damages.places;
+	const struct wh_vector *damages = &fsck->damages, *definitions = &fsck->definitions;
 	json_t *queues = json_array(), *dropped = json_array(), *damage = json_array();
-	struct wh_idmap queues_by_key = { 0 };
+	struct wh_idmap queues_by_id = { 0 };
 	uint64_t exchanges = 0, bindings = 0, messages = 0, lost = 0;
 
 	for (size_t at = 0; at < definitions->count; at++) {
-		struct wh_ctl_definition *definition = definitions->items[at];
+		struct wh_fsck_definition *definition = definitions->items[at];
 
 		messages += definition->readable.count;
 		lost += definition->lost;
@@ -81,19 +80,19 @@ static json_t *make_report(const struct wh_survey *survey, const struct wh_vecto
 			json_array_append_new(dropped, dropped_row(definition));
 		} else if (definition->method.id == WH_QUEUE_DECLARE) {
 			json_array_append_new(queues, queue_row(definition));
-			wh_idmap_put(&queues_by_key, survey->heap, definition->key, definition);
+			wh_idmap_put(&queues_by_id, fsck->heap, definition->store_id, definition);
 		} else if (definition->method.id == WH_EXCHANGE_DECLARE) {
 			exchanges++;
 		} else if (definition->method.id != WH_NO_METHOD) {
 			bindings++;
 		}
 	}
-	for (size_t at = 0; at < places->count; at++)
-		json_array_append_new(damage, damage_row(places->items[at], &queues_by_key));
+	for (size_t at = 0; at < damages->count; at++)
+		json_array_append_new(damage, damage_row(damages->items[at], &queues_by_id));
 	return json_pack("{s:o, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o?}",
-			 "directory", wh_json_text(wh_text(survey->disk->path)), "sound",
-			 places->count == 0, "torn_tail", survey->recovery.torn, "rebuilt",
-			 survey->is_rebuilt, "exchanges", number(exchanges), "bindings",
+			 "directory", wh_json_text(wh_text(fsck->recovery.disk->path)), "sound",
+			 damages->count == 0, "torn_tail", fsck->recovery.torn, "rebuilt",
+			 fsck->is_rebuilt, "exchanges", number(exchanges), "bindings",
 			 number(bindings), "messages", number(messages), "lost", number(lost),
 			 "queues", queues, "damage", damage, "dropped", dropped, "salvaged_to",
 			 salvage_path != NULL ? wh_json_text(wh_text(salvage_path)) : NULL);
@@ -111,13 +110,13 @@ static void print_template(const json_t *object, const char *text)
 
 static void print_losses(const json_t *report)
 {
-	size_t at, cost_at;
-	json_t *row, *cost;
+	size_t at, loss_at;
+	json_t *row, *loss;
 
 	json_array_foreach(json_object_get(report, "damage"), at, row) {
 		print_template(row, "damage: {file} at offset {offset}: {what}\n");
-		json_array_foreach(json_object_get(row, "costs"), cost_at, cost) {
-			print_template(cost, "  it costs queue '{queue}' up to {messages_max} of "
+		json_array_foreach(json_object_get(row, "costs"), loss_at, loss) {
+			print_template(loss, "  it costs queue '{queue}' up to {messages_max} of "
 					     "its messages\n");
 		}
 	}
@@ -133,32 +132,31 @@ static void print_losses(const json_t *report)
 			print_template(row, "dropped: a {kind}: {why}\n");
 	}
 	json_array_foreach(json_object_get(report, "queues"), at, row) {
-		if (json_is_true(json_object_get(row, "definition_lost")))
+		if (wh_json_get_bool(row, "definition_lost"))
 			print_template(
 				row,
 				"lost: the definition of a queue. '{name}' stands in for it\n");
 	}
 }
 
-static void print_summary(const struct wh_survey *survey, const json_t *report, bool is_salvaged)
+static void print_summary(const struct wh_fsck *fsck, const json_t *report, bool is_salvaged)
 {
-	if (survey->recovery.torn)
+	if (fsck->recovery.torn)
 		puts("The last write was torn, as by a crash, and is dropped. That is no damage.");
 	print_template(report,
 		       "In all: exchanges {exchanges}, bindings {bindings}, messages {messages}, "
 		       "lost {lost}.\n");
-	if (survey->is_rebuilt)
+	if (fsck->is_rebuilt)
 		puts("Those counts are estimates: what is damaged may have held more "
 		     "messages, and\ndefinitions. Acked messages and deleted definitions may "
 		     "have come back, and all\nmessages count as redelivered.");
-	print_template(report, survey->damages.places.count > 0
-				       ? "The store in {directory} is damaged.\n"
-				       : "The store in {directory} is sound.\n");
+	print_template(report, fsck->damages.count > 0 ? "The store in {directory} is damaged.\n"
+						       : "The store in {directory} is sound.\n");
 	if (is_salvaged)
 		print_template(
 			report,
 			"What can be read is now in {salvaged_to}. Give that as --data-dir.\n");
-	else if (survey->damages.places.count > 0)
+	else if (fsck->damages.count > 0)
 		puts("To copy what can be read to a new store, add --salvage NEW_DIR.");
 }
 
@@ -173,18 +171,16 @@ static void print_answer(json_t *answer, const struct wh_ctl_format *format)
 static bool has_other_vhosts(const json_t *queues)
 {
 	for (size_t at = 0; at < json_array_size(queues); at++) {
-		const json_t *vhost = json_object_get(json_array_get(queues, at), "vhost");
-
-		if (!wh_bytes_equal(wh_json_bytes(vhost), wh_text("/")))
+		if (!wh_json_is(json_object_get(json_array_get(queues, at), "vhost"), "/"))
 			return true;
 	}
 	return false;
 }
 
-void wh_ctl_report(const struct wh_survey *survey, const struct wh_vector *definitions,
-		   const char *salvage_path, const struct wh_ctl_format *format)
+void wh_ctl_report(const struct wh_fsck *fsck, const char *salvage_path,
+		   const struct wh_ctl_format *format)
 {
-	json_t *report = make_report(survey, definitions, salvage_path);
+	json_t *report = make_report(fsck, salvage_path);
 	json_t *queues = json_object_get(report, "queues");
 
 	if (format->json) {
@@ -196,7 +192,7 @@ void wh_ctl_report(const struct wh_survey *survey, const struct wh_vector *defin
 			     format);
 		print_losses(report);
 		if (!format->quiet)
-			print_summary(survey, report, salvage_path != NULL);
+			print_summary(fsck, report, salvage_path != NULL);
 	}
 	json_decref(report);
 }

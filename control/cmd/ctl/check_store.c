@@ -1,3 +1,4 @@
+/* Runs control/fsck on a locked directory, and turns the outcome into an exit status. */
 #include "control/cmd/ctl/check_store.h"
 
 #include <err.h>
@@ -11,7 +12,6 @@
 
 #include "control/cmd/ctl/check_directory.h"
 #include "control/cmd/ctl/check_report.h"
-#include "control/fsck/contents.h"
 
 /* Address space, which costs memory only where it is touched. */
 #define HEAP_BYTES_MAX (64 * WH_GIB)
@@ -20,9 +20,7 @@
 struct check {
 	struct wh_heap heap;
 	struct wh_ctl_directory source, target;
-	struct wh_survey survey;
-	const char *salvage_path;
-	const struct wh_ctl_format *format;
+	struct wh_fsck fsck;
 	bool is_forbidden;
 };
 
@@ -40,12 +38,12 @@ static void reserve_heap(struct wh_heap *heap)
 	err(EX_OSERR, "cannot reserve memory");
 }
 
-static void on_bad_sector(void *damages, const char *name, uint64_t offset)
+static void on_bad_sector(void *fsck, const char *name, uint64_t offset)
 {
 	struct wh_wal_position at = { .offset = offset };
 
 	wh_store_file_number(name, &at.segment);
-	wh_damages_add(damages, at, "the device cannot read a sector");
+	wh_fsck_add_damage(fsck, at, "the device cannot read a sector");
 }
 
 /* A file that this user may not read is not damaged, and a salvage must not leave it out. */
@@ -62,7 +60,7 @@ static void check_access(void *context, const char *name)
 	check->is_forbidden = true;
 }
 
-static int survey(struct check *check)
+static int scan(struct check *check)
 {
 	struct wh_disk *disk = &check->source.disk;
 	int error = disk->ops->list(disk, check_access, check);
@@ -73,77 +71,62 @@ static int survey(struct check *check)
 	}
 	if (check->is_forbidden)
 		return EX_NOPERM;
-	wh_survey_init(&check->survey, disk, &check->heap);
 	check->source.on_bad_sector = on_bad_sector;
-	check->source.context = &check->survey.damages;
-	switch (wh_survey_run(&check->survey)) {
+	check->source.context = &check->fsck;
+	switch (wh_fsck_scan(&check->fsck, disk, &check->heap)) {
 	case WH_NO_STORE:
 		warnx("there is no store in %s. Give the broker's data directory", disk->path);
 		return EX_NOINPUT;
 	case WH_NEWER_FORMAT:
 		warnx("the store in %s has format version %u, and this program knows only up to "
 		      "%d. Use the wirehare-ctl that came with the broker that wrote it",
-		      disk->path, check->survey.recovery.version, WH_FORMAT_VERSION);
+		      disk->path, check->fsck.recovery.version, WH_FORMAT_VERSION);
 		return EX_UNAVAILABLE;
 	default:
 		return EX_OK;
 	}
 }
 
-static int salvage(struct check *check, const struct wh_vector *definitions)
+static int salvage(struct check *check, const char *path)
 {
-	struct wh_salvage writer;
 	uint64_t store;
 
 	if (getrandom(&store, sizeof(store), 0) != sizeof(store))
 		err(EX_OSERR, "cannot get a random number");
 
-	int status = wh_ctl_directory_create(&check->target, check->salvage_path, &check->source);
+	int status = wh_ctl_directory_create(&check->target, path, &check->source);
 
 	if (status != EX_OK)
 		return status;
-	wh_salvage_begin(&writer, &check->target.disk, &check->heap, store | 1);
-	wh_ctl_read_contents(&check->survey, definitions, &writer);
 
-	int error = wh_salvage_finish(&writer);
+	int error = wh_fsck_salvage(&check->fsck, &check->target.disk, store | 1);
 
 	wh_ctl_directory_close(&check->target);
 	if (error == 0)
 		return EX_OK;
 	warnx("cannot write the store in %s: %s. It is incomplete: remove it, and salvage again",
-	      check->salvage_path, strerror(-error));
+	      path, strerror(-error));
 	return EX_IOERR;
-}
-
-static int check_locked(struct check *check)
-{
-	int status = survey(check);
-
-	if (status != EX_OK)
-		return status;
-
-	struct wh_vector definitions = wh_ctl_definitions_of(&check->survey);
-
-	if (check->salvage_path != NULL)
-		status = salvage(check, &definitions);
-	else
-		wh_ctl_read_contents(&check->survey, &definitions, NULL);
-	if (status != EX_OK)
-		return status;
-	wh_ctl_report(&check->survey, &definitions, check->salvage_path, check->format);
-	return check->survey.damages.places.count > 0 ? EX_DATAERR : EX_OK;
 }
 
 int wh_ctl_check_store(const char *path, const char *salvage_path,
 		       const struct wh_ctl_format *format)
 {
-	struct check check = { .salvage_path = salvage_path, .format = format };
+	struct check check = { 0 };
 	int status = wh_ctl_directory_open(&check.source, path);
 
 	if (status != EX_OK)
 		return status;
 	reserve_heap(&check.heap);
-	status = check_locked(&check);
+	status = scan(&check);
+	if (status == EX_OK && salvage_path != NULL)
+		status = salvage(&check, salvage_path);
+	else if (status == EX_OK)
+		wh_fsck_verify(&check.fsck, NULL);
+	if (status == EX_OK) {
+		wh_ctl_report(&check.fsck, salvage_path, format);
+		status = check.fsck.damages.count > 0 ? EX_DATAERR : EX_OK;
+	}
 	wh_ctl_directory_close(&check.source);
 	return status;
 }

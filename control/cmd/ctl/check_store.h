@@ -3,6 +3,6 @@
 
 #include "control/cmd/ctl/print.h"
 
-/* `salvage_path` may be NULL. Prints its report, and returns the exit status. */
+/* Prints the report, and returns the exit status. `salvage_path` may be NULL. */
 int wh_ctl_check_store(const char *path, const char *salvage_path,
 		       const struct wh_ctl_format *format);

@@ -19,7 +19,7 @@ struct wh_classic_shard {
 	bool has_more_to_evict; /* from a queue that this pass has visited */
 
 	uint64_t last_forwarded; /* the publish sequence number of the latest forwarded copy */
-	size_t batches;          /* batches of forwarded copies that await their confirms */
+	size_t unfinished; /* forwarders' fanouts and unconfirmed batches, which a halt waits for */
 };
 
 void wh_classic_init(struct wh_classic_shard *classic, struct wh_shard *shard);

@@ -2,10 +2,8 @@
  * message is dead, or because the queue is a delay queue and the message is due. */
 #include "dataplane/queue/classic/dead_letter.h"
 
-#include "dataplane/amqp/table.h"
 #include "dataplane/message/publish.h"
 
-#define BLOCKED_US (100 * WH_MILLISECOND_US)
 #define ROUTE_STEPS_PER_STEP 16
 #define FEW_TARGETS 16 /* this many cost no more than the death itself, and need no steps */
 
@@ -17,12 +15,7 @@ bool wh_classic_may_send(struct wh_shard *shard, struct wh_cost cost)
 
 uint64_t wh_dead_letter_retry_us(const struct wh_shard *shard)
 {
-	return shard->now_us + (wh_dead_letter_is_blocked(shard) ? BLOCKED_US : 1);
-}
-
-uint64_t wh_forward_retry_us(const struct wh_shard *shard)
-{
-	return shard->now_us + (wh_classic_is_out_of_credit(shard) ? BLOCKED_US : 1);
+	return shard->now_us + (wh_dead_letter_is_blocked(shard) ? WH_BLOCKED_RETRY_US : 1);
 }
 
 bool wh_classic_may_drop(const struct wh_classic_queue *queue)
@@ -69,10 +62,14 @@ static void match(struct wh_shard *shard, const struct wh_queue_args *args, stru
 	wh_shard_take_steps(shard, (shard->routes->steps - steps) / ROUTE_STEPS_PER_STEP);
 }
 
-static void remove_cycles(struct wh_vector *found, struct wh_bytes properties)
+/* The same for a dead letter, without the queues in which it would close a cycle. */
+static void match_letter(struct wh_shard *shard, const struct wh_queue_args *args,
+			 struct wh_bytes key, struct wh_bytes properties)
 {
+	struct wh_vector *found = &shard->routes->found;
 	size_t kept = 0;
 
+	match(shard, args, key, properties);
 	for (size_t at = 0; at < found->count; at++) {
 		const struct wh_destination *queue = found->items[at];
 
@@ -90,14 +87,15 @@ static struct wh_bytes key_of(const struct wh_message *message)
 	return wh_read_shortstr(&route);
 }
 
-/* Pays for a copy's own blob. The rest of its cost is paid when it is sent. */
-static struct wh_message *pay_for_blob(struct wh_shard *shard, const struct wh_message *message,
-				       struct wh_message *copy)
+/* Pays for a copy's own blob, which may share its body. The rest is paid when the copy is sent. */
+static struct wh_message *pay_for_blob(struct wh_shard *shard, struct wh_message *copy)
 {
-	if (copy != NULL && copy->in_blob)
+	if (copy != NULL && copy->in_blob) {
+		int64_t body_bytes = wh_message_blob(copy)->body == NULL ? copy->body_bytes : 0;
+
 		wh_credit_use(shard->credit,
-			      (struct wh_cost){ (int64_t)(copy->properties_bytes +
-							  wh_derived_bytes(message)) });
+			      (struct wh_cost){ copy->properties_bytes + body_bytes });
+	}
 	return copy;
 }
 
@@ -105,13 +103,6 @@ static struct wh_bytes letter_key(const struct wh_queue_args *args,
 				  const struct wh_message *message)
 {
 	return args->has_dead_letter_key ? wh_name_bytes(&args->dead_letter_key) : key_of(message);
-}
-
-static void match_letter(struct wh_shard *shard, const struct wh_queue_args *args,
-			 struct wh_bytes key, struct wh_bytes properties)
-{
-	match(shard, args, key, properties);
-	remove_cycles(&shard->routes->found, properties);
 }
 
 /* Makes a dead letter with these properties, addressed to the dead-letter exchange. */
@@ -124,9 +115,8 @@ static struct wh_message *make_addressed(struct wh_shard *shard, const struct wh
 
 	wh_write_shortstr(&route, wh_name_bytes(&args->dead_letter_exchange));
 	wh_write_shortstr(&route, letter_key(args, message));
-	return pay_for_blob(
-		shard, message,
-		wh_message_derive(shard->ipc, message, wh_written(&route), properties, queues));
+	return pay_for_blob(shard, wh_message_derive(shard->ipc, message, wh_written(&route),
+						     properties, queues));
 }
 
 /* As with RabbitMQ's plug-in, a negative x-delay says that the message has waited, and how long. */
@@ -139,7 +129,7 @@ static struct wh_message *copy_due_message(struct wh_shard *shard, const struct 
 
 	if (copy != NULL)
 		copy->redelivered = false;
-	return pay_for_blob(shard, message, copy);
+	return pay_for_blob(shard, copy);
 }
 
 /* Uses the queue's current arguments, so that a policy can correct a wrong exchange or key. */
@@ -218,24 +208,28 @@ static struct wh_message *direct_letter(struct wh_classic_queue *queue,
 	return NULL;
 }
 
-static enum wh_strategy strategy_of(const struct wh_classic_queue *queue)
-{
-	if (!queue->base.args->dead_letters)
-		return WH_STRATEGY_DISABLED;
-	return queue->base.args->at_least_once ? WH_STRATEGY_AT_LEAST_ONCE
-					       : WH_STRATEGY_AT_MOST_ONCE;
-}
-
-static bool make_letter(struct wh_classic_queue *queue, const struct wh_message *message,
-			enum wh_death reason, bool spools, uint64_t *shards)
+bool wh_dead_letter_send(struct wh_classic_queue *queue, const struct wh_message *message,
+			 enum wh_death reason, bool must_spool, uint64_t *shards)
 {
 	struct wh_shard *shard = queue->base.shard;
-	struct wh_bytes properties = wh_x_death_add(shard, queue->base.args, message, reason);
-	struct wh_message *direct = spools ? NULL : direct_letter(queue, message, properties);
+	const struct wh_queue_args *args = queue->base.args;
+
+	if (!args->dead_letters) {
+		*shards = 0;
+		WH_COUNT_LOSS(&queue->base, deaths[WH_STRATEGY_DISABLED][reason]);
+		return true;
+	}
+
+	enum wh_strategy strategy =
+		args->at_least_once ? WH_STRATEGY_AT_LEAST_ONCE : WH_STRATEGY_AT_MOST_ONCE;
+	struct wh_bytes properties = wh_x_death_add(shard, args, message, reason);
+	struct wh_message *direct = must_spool || args->at_least_once
+					    ? NULL
+					    : direct_letter(queue, message, properties);
 	struct wh_message *letter = direct;
 
 	if (direct == NULL)
-		letter = pay_for_blob(shard, message,
+		letter = pay_for_blob(shard,
 				      wh_message_derive(shard->ipc, message,
 							wh_message_route(message), properties, 1));
 	wh_heap_free(shard->heap, (void *)properties.data);
@@ -244,19 +238,6 @@ static bool make_letter(struct wh_classic_queue *queue, const struct wh_message 
 	*shards = direct != NULL ? send_once(queue, letter) : wh_bit(shard->ipc->self);
 	if (direct == NULL)
 		wh_spool_add(queue, letter);
-	WH_COUNT_LOSS(&queue->base, deaths[strategy_of(queue)][reason]);
-	return true;
-}
-
-bool wh_dead_letter_send(struct wh_classic_queue *queue, const struct wh_message *message,
-			 enum wh_death reason, uint64_t *shards)
-{
-	enum wh_strategy strategy = strategy_of(queue);
-
-	if (strategy != WH_STRATEGY_DISABLED)
-		return make_letter(queue, message, reason, strategy == WH_STRATEGY_AT_LEAST_ONCE,
-				   shards);
-	*shards = 0;
 	WH_COUNT_LOSS(&queue->base, deaths[strategy][reason]);
 	return true;
 }
@@ -266,7 +247,7 @@ void wh_classic_dead_letter_now(struct wh_classic_queue *queue, struct wh_messag
 {
 	uint64_t shards;
 
-	if (wh_dead_letter_send(queue, wh_ref_message(ref), reason, &shards))
+	if (wh_dead_letter_send(queue, wh_ref_message(ref), reason, false, &shards))
 		wh_classic_discard(queue, ref, shards);
 	else
 		wh_deferred_add(queue, ref, reason);
@@ -298,10 +279,8 @@ void wh_classic_dead_letter_refused(struct wh_classic_queue *queue,
 	struct wh_message_list alone = { 0 };
 	uint64_t shards;
 
-	if (is_dead_letter && queue->base.args->dead_letters
-		    ? make_letter(queue, message, WH_DEATH_MAXLEN, true, &shards)
-		    : may_dead_letter(queue, message) &&
-			      wh_dead_letter_send(queue, message, WH_DEATH_MAXLEN, &shards)) {
+	if ((is_dead_letter || may_dead_letter(queue, message)) &&
+	    wh_dead_letter_send(queue, message, WH_DEATH_MAXLEN, is_dead_letter, &shards)) {
 		wh_message_drop(shard->ipc, message);
 		return;
 	}

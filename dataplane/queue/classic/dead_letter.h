@@ -6,12 +6,13 @@
  *   deferred   While memory or the disk has no room for the dead letter, the dead message is kept
  *              as it is, out of the way of the live ones. See deferred.c.
  *   spool      A dead letter that must arrive at least once, or has more copies than can be made at
- *              once, joins a hidden queue that is stored and paged like any other. See spool.c.
- *
- * Spools and delay queues forward: they keep each message until its targets confirm it. */
+ *              once, joins a hidden queue that is stored and paged like any other. See spool.c. */
 #pragma once
 
+#include "dataplane/queue/classic/forward.h"
 #include "dataplane/queue/classic/paging.h"
+
+#define WH_BLOCKED_RETRY_US (100 * WH_MILLISECOND_US)
 
 /* dead_letter.c */
 
@@ -42,9 +43,6 @@ bool wh_classic_may_send(struct wh_shard *shard, struct wh_cost cost);
 /* When to try again to make a dead letter. */
 uint64_t wh_dead_letter_retry_us(const struct wh_shard *shard);
 
-/* The same for forwarding, which keeps its pace while no new dead letter may be made. */
-uint64_t wh_forward_retry_us(const struct wh_shard *shard);
-
 /* Whether there is room and credit for the dead letter of a message of this size. */
 bool wh_dead_letter_is_affordable(const struct wh_classic_queue *queue, size_t bytes);
 
@@ -52,10 +50,10 @@ bool wh_dead_letter_is_affordable(const struct wh_classic_queue *queue, size_t b
 bool wh_classic_may_drop(const struct wh_classic_queue *queue);
 
 /* Counts a death, and sends or spools a dead letter if the queue has a dead-letter exchange. The
- * message is borrowed. Stores the shards that must sync before the message is acked in the WAL.
+ * message is borrowed. Sets `shards` to those that must sync before it is acked in the WAL.
  * Returns false, having done nothing, if the heap has no room for the dead letter. */
 bool wh_dead_letter_send(struct wh_classic_queue *queue, const struct wh_message *message,
-			 enum wh_death reason, uint64_t *shards);
+			 enum wh_death reason, bool must_spool, uint64_t *shards);
 
 /* Dead-letters and discards a taken message, or defers it if there is no room. */
 void wh_classic_dead_letter(struct wh_classic_queue *queue, struct wh_message_ref ref,
@@ -129,76 +127,8 @@ struct wh_classic_queue *wh_spool_ensure(struct wh_classic_queue *queue);
 /* Takes the dead letter, which is on the heap. */
 void wh_spool_add(struct wh_classic_queue *queue, struct wh_message *letter);
 
-/* Forwards what it can. Returns when to try again. */
-uint64_t wh_spool_forward(struct wh_classic_queue *spool);
-
 /* The dead letters in the queue's spool, including those that are being forwarded. */
 struct wh_totals wh_classic_spooled(const struct wh_classic_queue *queue);
 
 /* Counts the dead letters that wait only for their turn, or for room in memory or on disk. */
 uint64_t wh_classic_unsent_letters(const struct wh_classic_queue *queue);
-
-/* forward.c */
-
-/* A message whose copies are being sent. */
-struct wh_fanout {
-	struct wh_held_message *held; /* NULL while no fanout is in progress */
-	struct wh_message *copy;
-	wh_id *targets;
-	size_t sent, count, capacity;
-	bool is_retry;
-};
-
-struct wh_forwarder {
-	struct wh_classic_queue *queue;
-	struct wh_totals all; /* the messages that it holds */
-	uint64_t blocked;     /* those of them with a copy in a backoff */
-	struct wh_fanout fanout;
-
-	/* Only one batch of copies is in flight at a time. */
-	struct wh_sent_copy *batch;
-	size_t batch_count, batch_capacity, batch_bytes;
-	uint64_t shards, first_sequence;
-	unsigned barriers_awaited;
-
-	struct wh_idmap backoffs;    /* by the id of the queue that refused */
-	struct wh_list probed;       /* backoffs that have let some copies try again */
-	struct wh_min_heap retrying; /* those copies, which go in the next batch */
-};
-
-static inline struct wh_totals wh_classic_forwarding(const struct wh_classic_queue *queue)
-{
-	return queue->forwarder != NULL ? queue->forwarder->all : (struct wh_totals){ 0 };
-}
-
-/* Counts the forwarded messages in a backoff. The others may have been consumed already. */
-static inline uint64_t wh_classic_blocked(const struct wh_classic_queue *queue)
-{
-	return queue->forwarder != NULL ? queue->forwarder->blocked : 0;
-}
-
-static inline bool wh_forward_has_copies_due(const struct wh_classic_queue *queue)
-{
-	return queue->forwarder != NULL &&
-	       (queue->forwarder->retrying.count > 0 || queue->forwarder->fanout.held != NULL);
-}
-
-/* Whether one more message may join the next batch. */
-bool wh_forward_has_room(const struct wh_classic_queue *queue);
-
-/* Adds copies that have been waiting to the batch, as far as there is room. `takes_more` says that
- * new messages are about to follow them. */
-void wh_forward_resume(struct wh_classic_queue *queue, bool takes_more);
-
-/* Adds a taken message to the batch. */
-void wh_forward(struct wh_classic_queue *queue, struct wh_message_ref ref);
-
-/* Ends the batch. Returns whether a batch is in flight, whose end will make the queue runnable. */
-bool wh_forward_flush(struct wh_classic_queue *queue);
-
-/* The last two are for a queue that has a `forwarder`. */
-
-void wh_forwarder_get_stats(const struct wh_forwarder *forwarder, struct wh_stats *stats);
-
-/* Discards all messages that the forwarder holds. Copies in flight still arrive. */
-void wh_forwarder_purge(struct wh_classic_queue *queue);

@@ -20,22 +20,6 @@ static bool continues(const struct wh_deferred_range *range, const struct wh_def
 		       : range->first_seq + range->totals.all.count == next->first_seq;
 }
 
-static void append(struct wh_shard *shard, struct wh_deferred *deferred,
-		   const struct wh_deferred_range *next)
-{
-	struct wh_deferred_range *last = range_at(deferred->ranges.prev);
-
-	wh_totals_add(&deferred->all, next->totals.all);
-	if (!wh_list_empty(&deferred->ranges) && continues(last, next)) {
-		last->refs.bytes += next->refs.bytes;
-		wh_wal_totals_add(&last->totals, next->totals);
-		return;
-	}
-	last = wh_heap_alloc(shard->heap, sizeof(*last));
-	*last = *next;
-	wh_list_append(&deferred->ranges, &last->link);
-}
-
 void wh_deferred_add(struct wh_classic_queue *queue, struct wh_message_ref ref,
 		     enum wh_death reason)
 {
@@ -54,14 +38,24 @@ void wh_deferred_add(struct wh_classic_queue *queue, struct wh_message_ref ref,
 	}
 	if (queue->retries != NULL)
 		wh_retries_forget(queue, ref);
-
 	if (message->has_seq) {
 		range.first_seq = wh_message_seq(message);
 		wh_ref_discard(ref, shard->ipc);
 	} else {
 		range.refs = ref;
 	}
-	append(shard, queue->deferred, &range);
+	wh_totals_add(&queue->deferred->all, range.totals.all);
+
+	struct wh_deferred_range *last = range_at(queue->deferred->ranges.prev);
+
+	if (!wh_list_empty(&queue->deferred->ranges) && continues(last, &range)) {
+		last->refs.bytes += range.refs.bytes;
+		wh_wal_totals_add(&last->totals, range.totals);
+		return;
+	}
+	last = wh_heap_alloc(shard->heap, sizeof(*last));
+	*last = range;
+	wh_list_append(&queue->deferred->ranges, &last->link);
 }
 
 /* Returns NULL if no range is left. */
@@ -122,15 +116,14 @@ uint64_t wh_deferred_resume(struct wh_classic_queue *queue)
 			return WH_MAX(wh_dead_letter_retry_us(shard), deferred->not_before_us);
 		if (message == NULL)
 			load(queue, range);
-		else if (wh_dead_letter_send(queue, message, range->reason, &shards))
+		else if (wh_dead_letter_send(queue, message, range->reason, false, &shards))
 			discard_first(shard, deferred);
 		else
 			deferred->not_before_us = shard->now_us + WH_LOAD_FAILED_US;
 	}
 	if (deferred->is_loading)
 		return WH_NEVER;
-	wh_heap_free(shard->heap, deferred);
-	queue->deferred = NULL;
+	wh_deferred_destroy(queue);
 	wh_classic_update_flags(queue);
 	return WH_NEVER;
 }

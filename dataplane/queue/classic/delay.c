@@ -1,6 +1,5 @@
 /* Delayed messages in memory: retries, and the messages in the delay queue of a delayed-message
  * exchange, which carry their due time as their deadline. */
-#include "dataplane/queue/classic/dead_letter.h"
 #include "dataplane/queue/classic/retry.h"
 
 void wh_delay_in_memory(struct wh_classic_queue *queue, struct wh_message_ref ref, uint64_t due_us)
@@ -20,7 +19,7 @@ static void uncount(struct wh_classic_queue *queue, struct wh_message_ref ref)
 	queue->classic->waiting_bytes -= wh_waiting_bytes(ref);
 }
 
-static struct wh_message_ref take_first(struct wh_classic_queue *queue)
+struct wh_message_ref wh_delay_take_first(struct wh_classic_queue *queue)
 {
 	struct wh_message_ref ref = wh_ref_pop(&queue->retries->delayed, queue->base.shard->heap);
 
@@ -61,25 +60,6 @@ void wh_delay_queue_hold_all(struct wh_classic_queue *queue)
 	wh_queue_make_runnable(&queue->base); /* to set its timer */
 }
 
-static bool has_one_due(const struct wh_classic_queue *queue)
-{
-	return wh_delay_next_us(queue) <= queue->base.shard->now_us &&
-	       !wh_due_index_has_earlier(queue, wh_delay_next_us(queue));
-}
-
-uint64_t wh_delay_queue_forward(struct wh_classic_queue *queue)
-{
-	wh_forward_resume(queue, false);
-	while (has_one_due(queue) && wh_forward_has_room(queue))
-		wh_forward(queue, take_first(queue));
-	if (wh_forward_flush(queue))
-		return WH_NEVER;
-	return wh_forward_has_copies_due(queue) ||
-			       wh_delay_next_us(queue) <= queue->base.shard->now_us
-		       ? wh_forward_retry_us(queue->base.shard)
-		       : wh_delay_next_us(queue);
-}
-
 void wh_delay_requeue_due(struct wh_classic_queue *queue)
 {
 	struct wh_shard *shard = queue->base.shard;
@@ -89,7 +69,7 @@ void wh_delay_requeue_due(struct wh_classic_queue *queue)
 		return;
 	for (; wh_min_heap_least_key(delayed) <= shard->now_us && shard->steps_left > 0;
 	     shard->steps_left--) {
-		struct wh_message_ref ref = take_first(queue);
+		struct wh_message_ref ref = wh_delay_take_first(queue);
 
 		wh_queue_count_ready(&queue->base, 1, wh_ref_message(ref)->body_bytes);
 		wh_message_list_requeue(&queue->subqueues[ref.chunk->priority], shard->heap, ref,
@@ -102,8 +82,8 @@ void wh_delay_purge(struct wh_classic_queue *queue)
 	struct wh_min_heap *delayed = &queue->retries->delayed;
 
 	for (size_t at = 0; at < delayed->count; at++) {
-		uncount(queue, wh_ref_of(delayed->entries[at]));
-		wh_classic_discard(queue, wh_ref_of(delayed->entries[at]), 0);
+		uncount(queue, wh_ref_of(*wh_min_heap_at(delayed, at)));
+		wh_classic_discard(queue, wh_ref_of(*wh_min_heap_at(delayed, at)), 0);
 	}
 	wh_min_heap_keep(delayed, queue->base.shard->heap, 0);
 }

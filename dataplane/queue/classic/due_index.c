@@ -1,5 +1,5 @@
 /* Decides which delayed messages stay in memory, and reads the others back in time. */
-#include "dataplane/queue/classic/dead_letter.h"
+#include "dataplane/queue/classic/forward.h"
 #include "dataplane/queue/classic/retry.h"
 
 /* A range is read this long before its time, and yields at least what is due by then. Once the
@@ -60,8 +60,9 @@ static void close_open(struct wh_shard *shard, struct wh_due_index *index)
 	index->open_bytes = index->kept_us = 0;
 }
 
-/* Half of the share is left for messages that are due soon. An open range takes all the messages
- * that it may. Otherwise each message that left memory would let another in, and end the range. */
+/* Messages that are not due soon get only half of the shard's share of memory. While a range is
+ * open, only a message that is due soon and before all of that range stays. Otherwise each message
+ * that left memory would let another in, and the range would have to be closed each time. */
 bool wh_due_index_keeps(struct wh_classic_queue *queue, uint64_t due_us)
 {
 	struct wh_shard *shard = queue->base.shard;
@@ -344,11 +345,4 @@ void wh_due_index_purge(struct wh_classic_queue *queue)
 	wh_min_heap_keep(&index->ranges, shard->heap, 0);
 	index->reading = (struct wh_due_range){ 0 };
 	index->on_disk = (struct wh_totals){ 0 };
-}
-
-void wh_due_index_destroy(struct wh_classic_queue *queue)
-{
-	wh_wal_log_delete(&queue->due_index->swap);
-	wh_heap_free(queue->base.shard->heap, queue->due_index);
-	queue->due_index = NULL;
 }

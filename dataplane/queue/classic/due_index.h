@@ -7,8 +7,7 @@
  * time, and yields the messages that are due soon. The rest stay, and the range gets the earliest
  * of their times. So any message that is due before its range's time has been taken already.
  *
- * Times here are Unix times, as in the WAL, so that they compare exactly however the clock is
- * set. */
+ * Times here are Unix times, as in the WAL, so they compare exactly however the clock is set. */
 #pragma once
 
 #include "dataplane/queue/classic/paging.h"
@@ -65,9 +64,6 @@ void wh_due_index_take_load(struct wh_classic_queue *queue, struct wh_wal_load *
 
 /* Empties the index, and acks the swap subqueue's messages. The caller acks a delay queue's. */
 void wh_due_index_purge(struct wh_classic_queue *queue);
-
-/* The index must have been purged. */
-void wh_due_index_destroy(struct wh_classic_queue *queue);
 
 /* swap.c */
 

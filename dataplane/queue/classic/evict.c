@@ -13,10 +13,8 @@
 #define BYTES_PER_STEP (2 * WH_MIB)
 #define VISIT_BYTES 512 /* the work that visiting a queue counts as */
 
-/* Long enough for a client that polls with basic.get to come back. */
-#define IDLE_US WH_SECOND_US
-
-/* A gap ends the subqueue's record, so a shorter run than this is left for consumers to drain. */
+/* A gap ends the open WAL record, so a queue with consumers leaves none for fewer bytes than this.
+ */
 #define BUSY_RUN_BYTES_MIN (256 * WH_KIB)
 
 static void skip_seqs(struct wh_message_list *subqueue, struct wh_pager *pager)
@@ -76,7 +74,6 @@ static uint64_t log_last(struct wh_shard *shard, struct wh_message_list *subqueu
 			       (struct wh_trailer){ wh_message_deadline(message), seq++ });
 	}
 	wh_wal_log_end_record(&pager->log);
-
 	if (subqueue->last != subqueue->first && !subqueue->last->prev->has_seqs)
 		subqueue->last->prev->gap_end = first;
 	return first;
@@ -128,7 +125,6 @@ static size_t evict_last(struct wh_classic_queue *queue, struct wh_message_list 
 			 (struct wh_time_sample){ first, subqueue->last->enqueued_us });
 	pager->disk_deadline_us = wh_message_deadline(last.first);
 	wh_totals_add(&pager->on_disk, last.all);
-
 	wh_message_list_cut_last(subqueue, shard->ipc);
 	return last.bytes;
 }
@@ -164,8 +160,8 @@ static void evict_requeued(struct wh_classic_queue *queue, struct wh_message_lis
 		return;
 	/* The front may not be the oldest, since a suspect can be requeued behind others. */
 	for (size_t at = 0; at < subqueue->requeued.count; at++) {
-		if (subqueue->requeued.entries[at].tiebreak < wh_ref_position(oldest))
-			oldest = wh_ref_of(subqueue->requeued.entries[at]);
+		if (wh_min_heap_at(&subqueue->requeued, at)->tiebreak < wh_ref_position(oldest))
+			oldest = wh_ref_of(*wh_min_heap_at(&subqueue->requeued, at));
 	}
 	if (!oldest.chunk->has_seqs)
 		return;
@@ -175,7 +171,6 @@ static void evict_requeued(struct wh_classic_queue *queue, struct wh_message_lis
 	pager->scan.latest_deadline_us = WH_NEVER;
 	scan_by(&pager->scan, queue->expires ? 0 : WH_NEVER);
 	pager->on_disk = pager->log.live.all;
-
 	wh_message_list_purge(subqueue, queue->base.shard->ipc);
 }
 
@@ -238,7 +233,7 @@ static bool evict(struct wh_classic_queue *queue, struct visit *visit)
 	    (queue->paging != NULL && queue->paging->subqueues_loading > 0))
 		return true;
 	visit->is_idle = !wh_classic_has_consumers(queue) &&
-			 queue->base.shard->now_us >= queue->base.last_get_us + IDLE_US;
+			 queue->base.shard->now_us >= queue->base.last_get_us + WH_IDLE_US;
 	visit->kept_bytes = visit->is_idle ? queue->classic->limits.idle_bytes
 					   : 2 * wh_pager_read_ahead(queue->classic);
 	wh_queue_charge_heap(&queue->base);
@@ -294,12 +289,6 @@ void wh_evict_on_queue_timer(struct wh_timer *timer, uint64_t now_us)
 	wh_charge_tenant(shard->heap, 0, WH_FOR_MESSAGES);
 	if (visit.bytes_left == 0)
 		wh_timer_set(shard->wheel, timer, now_us + STEP_US);
-}
-
-void wh_evict_soon(struct wh_classic_queue *queue)
-{
-	wh_timer_set(queue->base.shard->wheel, &queue->paging->evict,
-		     queue->base.shard->now_us + IDLE_US);
 }
 
 void wh_evict_set_limits(struct wh_queue_type *type, const struct wh_msg_paging *msg)

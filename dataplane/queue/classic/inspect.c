@@ -69,14 +69,22 @@ void wh_classic_stats(const struct wh_queue *base, struct wh_stats *stats)
 	uint64_t overdue = wh_due_index_overdue(queue);
 
 	stats->ready += overdue;
-	stats->delayed = wh_classic_delayed(queue).count + wh_classic_blocked(queue) - overdue;
+	stats->delayed = wh_classic_delayed(queue).count + wh_classic_in_backoff(queue) - overdue;
 	stats->dead_letters = wh_classic_deferred(queue).count + wh_classic_spooled(queue).count;
 	stats->lacks_room = lacks_room(queue);
 	stats->isolated = queue->retries != NULL ? queue->retries->isolations.count : 0;
 	stats->suspect_is_next = suspect_is_next(queue);
 	stats->oldest_us = base->shard->now_us - oldest_enqueued_us(queue);
-	if (sender->forwarder != NULL)
-		wh_forwarder_get_stats(sender->forwarder, stats);
+	if (sender->forwarder == NULL)
+		return;
+	WH_IDMAP_FOR_EACH(slot, &sender->forwarder->backoffs) {
+		const struct wh_backoff *backoff = slot->value;
+
+		/* The few copies that are trying again count too, so a backoff always shows. */
+		*(backoff->id == WH_NO_ROUTE_BACKOFF ? &stats->awaiting_route
+						     : &stats->awaiting_room) +=
+			WH_MAX(backoff->waiting.count, 1);
+	}
 }
 
 /* A peek in progress. Owner: the caller. */
@@ -155,7 +163,7 @@ static void show_heap(struct peek *peek, struct wh_min_heap *min_heap, bool is_b
 		wh_min_heap_push(&seen, heap, entry);
 	}
 	for (size_t at = 0; at < seen.count; at++)
-		wh_min_heap_push(min_heap, heap, seen.entries[at]);
+		wh_min_heap_push(min_heap, heap, *wh_min_heap_at(&seen, at));
 	wh_min_heap_keep(&seen, heap, 0);
 }
 

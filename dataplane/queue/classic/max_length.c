@@ -42,7 +42,7 @@ static void refuse(struct wh_queue *base, const struct wh_message *message,
 		   struct wh_publisher from)
 {
 	struct wh_queue_charge *charge = &base->charge;
-	bool comes_again = (from.channel & WH_FORWARDER) != 0;
+	bool comes_again = (from.channel & WH_FORWARDER) != 0; /* a forwarder retries */
 
 	/* The message must not skew the average overhead of those that stay. */
 	charge->other_bytes -=

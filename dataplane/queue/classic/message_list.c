@@ -11,14 +11,6 @@
 #define CHUNK_SPAN_US 500
 #define CHUNK_SPAN_DIVISOR 8
 
-static struct wh_chunk *create_chunk(struct wh_heap *heap, struct wh_chunk head)
-{
-	struct wh_chunk *chunk = wh_heap_alloc(heap, sizeof(*chunk) + head.capacity);
-
-	*chunk = head;
-	return chunk;
-}
-
 static bool is_recent(const struct wh_message_list *list, uint64_t now_us)
 {
 	uint64_t span_us = now_us - list->last->enqueued_us;
@@ -44,10 +36,15 @@ static struct wh_chunk *chunk_with_room(struct wh_message_list *list, struct wh_
 					      FIRST_CHUNK_BYTES_MAX);
 
 	wanted = WH_MAX(wanted, WH_MAX(batch_bytes, CHUNK_BYTES_MIN));
-	list->last = create_chunk(
-		heap, (struct wh_chunk){ NULL, last, list->next_position, now_us,
-					 .capacity = WH_MIN(wanted, CHUNK_BYTES_MAX),
-					 .has_seqs = has_seqs, .priority = list->priority });
+	wanted = WH_MIN(wanted, CHUNK_BYTES_MAX);
+	list->last = wh_heap_alloc(heap, sizeof(*last) + wanted);
+	*list->last = (struct wh_chunk){ NULL,
+					 last,
+					 list->next_position,
+					 now_us,
+					 .capacity = wanted,
+					 .has_seqs = has_seqs,
+					 .priority = list->priority };
 	if (last != NULL) {
 		last->next = list->last;
 	} else {
@@ -104,10 +101,12 @@ static uint64_t keep_expiries(struct wh_message_list *list, struct wh_heap *heap
 	size_t kept = 0;
 
 	for (size_t at = 0; at < early->count; at++) {
-		if (early->entries[at].tiebreak >= first && early->entries[at].tiebreak < end)
-			early->entries[kept++] = early->entries[at];
+		struct wh_min_heap_entry entry = *wh_min_heap_at(early, at);
+
+		if (entry.tiebreak >= first && entry.tiebreak < end)
+			*wh_min_heap_at(early, kept++) = entry;
 		else
-			earliest_us = WH_MIN(earliest_us, early->entries[at].key);
+			earliest_us = WH_MIN(earliest_us, entry.key);
 	}
 	wh_min_heap_keep(early, heap, kept);
 	return earliest_us;
@@ -164,11 +163,11 @@ const struct wh_message *wh_message_list_append_one(struct wh_message_list *list
 }
 
 void wh_message_list_join(struct wh_message_list *list, struct wh_heap *heap,
-			  struct wh_message_list *tail, bool expire)
+			  struct wh_message_list *tail_cache, bool expire)
 {
-	if (tail->first == NULL)
+	if (tail_cache->first == NULL)
 		return;
-	for (struct wh_chunk *chunk = tail->first; chunk != NULL; chunk = chunk->next) {
+	for (struct wh_chunk *chunk = tail_cache->first; chunk != NULL; chunk = chunk->next) {
 		chunk->position = list->next_position;
 		list->next_position += chunk->used;
 		for (uint32_t offset = 0; expire && offset < chunk->used;) {
@@ -178,25 +177,25 @@ void wh_message_list_join(struct wh_message_list *list, struct wh_heap *heap,
 			offset += ref.bytes;
 		}
 	}
-	tail->first->prev = list->last;
+	tail_cache->first->prev = list->last;
 	if (list->first != NULL)
-		list->last->next = tail->first;
+		list->last->next = tail_cache->first;
 	else
-		list->first = tail->first;
-	list->last = tail->last;
-	list->ready += tail->ready;
-	list->undelivered_bytes += tail->undelivered_bytes;
-	list->latest_deadline_us = WH_MAX(list->latest_deadline_us, tail->latest_deadline_us);
-	*tail = (struct wh_message_list){ .priority = tail->priority, .is_tail_cache = true };
+		list->first = tail_cache->first;
+	list->last = tail_cache->last;
+	list->ready += tail_cache->ready;
+	list->undelivered_bytes += tail_cache->undelivered_bytes;
+	list->latest_deadline_us = WH_MAX(list->latest_deadline_us, tail_cache->latest_deadline_us);
+	*tail_cache =
+		(struct wh_message_list){ .priority = tail_cache->priority, .is_tail_cache = true };
 }
 
 static struct wh_message_ref copy_out(struct wh_message_ref ref, struct wh_heap *heap)
 {
-	struct wh_chunk *own = create_chunk(heap, (struct wh_chunk){ .capacity = ref.bytes });
+	struct wh_chunk *own = wh_heap_alloc(heap, sizeof(*own) + ref.bytes);
 
-	own->position = wh_ref_position(ref);
-	own->enqueued_us = ref.chunk->enqueued_us;
-	own->used = own->live_bytes = ref.bytes;
+	*own = (struct wh_chunk){ NULL, NULL, wh_ref_position(ref), ref.chunk->enqueued_us };
+	own->capacity = own->used = own->live_bytes = ref.bytes;
 	own->has_blobs = ref.chunk->has_blobs;
 	own->has_seqs = ref.chunk->has_seqs;
 	own->priority = ref.chunk->priority;
@@ -337,14 +336,14 @@ void wh_message_list_take_expired_requeued(struct wh_message_list *list, struct 
 
 	list->requeued_deadline_us = WH_NEVER;
 	for (size_t at = 0; at < requeued->count; at++) {
-		struct wh_min_heap_entry entry = requeued->entries[at];
+		struct wh_min_heap_entry entry = *wh_min_heap_at(requeued, at);
 		uint64_t deadline_us = wh_message_deadline(wh_ref_message(wh_ref_of(entry)));
 
 		if (deadline_us < now_us && expired->count < most) {
 			push(expired, heap, 0, wh_ref_of(entry));
 			list->ready--;
 		} else {
-			requeued->entries[kept++] = entry;
+			*wh_min_heap_at(requeued, kept++) = entry;
 			list->requeued_deadline_us =
 				WH_MIN(list->requeued_deadline_us, deadline_us);
 		}
@@ -358,10 +357,8 @@ void wh_message_list_cut_last(struct wh_message_list *list, struct wh_ipc *ipc)
 	uint32_t start = wh_message_list_last_offset(list);
 
 	WH_CHUNK_FOR_EACH(message, chunk, start) {
-
 		list->ready -= !message->is_tombstone;
 		list->undelivered_bytes -= wh_message_total_bytes(message);
-
 		wh_message_drop(ipc, message);
 	}
 	if (chunk == list->first) {
@@ -384,7 +381,7 @@ uint64_t wh_message_list_finish_cut(struct wh_message_list *list, struct wh_heap
 void wh_message_list_purge(struct wh_message_list *list, struct wh_ipc *ipc)
 {
 	for (size_t at = 0; at < list->requeued.count; at++)
-		wh_ref_discard(wh_ref_of(list->requeued.entries[at]), ipc);
+		wh_ref_discard(wh_ref_of(*wh_min_heap_at(&list->requeued, at)), ipc);
 	wh_min_heap_keep(&list->requeued, ipc->heap, 0);
 	wh_min_heap_keep(&list->early_expiries, ipc->heap, 0);
 	while (list->first != NULL) {

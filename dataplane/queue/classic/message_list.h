@@ -64,7 +64,7 @@ void wh_message_list_join(struct wh_message_list *list, struct wh_heap *heap,
 /* The message that would be taken next. There must be one ready. */
 static inline struct wh_message_ref wh_message_list_front(const struct wh_message_list *list)
 {
-	return list->requeued.count > 0 ? wh_ref_of(list->requeued.entries[0])
+	return list->requeued.count > 0 ? wh_ref_of(*wh_min_heap_at(&list->requeued, 0))
 					: wh_ref_at(list->first, list->first_offset);
 }
 

@@ -4,7 +4,6 @@
 
 #define BLOCKS_AHEAD 2
 #define SCAN_DIVISOR 4 /* a TTL scan reads this fraction of a block at a time */
-
 #define READ_AHEAD_DIVISOR 16
 
 static uint64_t memory_of(struct wh_totals totals)
@@ -32,8 +31,7 @@ bool wh_pager_may_load(const struct wh_classic_shard *classic)
 }
 
 /* Messages stay in memory while they are unacknowledged or wait for a retry. Without this limit, a
- * consumer with no prefetch could load the whole queue, and so could one that fails every
- * message. */
+ * consumer that has no prefetch, or fails every message, could load the whole queue. */
 static bool has_too_many_unacked(const struct wh_classic_queue *queue, const struct wh_pager *pager)
 {
 	const struct wh_msg_paging *limits = &queue->classic->limits;
@@ -217,7 +215,7 @@ bool wh_pager_dead_letter(struct wh_classic_queue *queue, struct wh_wal_load *lo
 	*message = header;
 	wh_wal_unpack(load, shard->ipc, logged, message);
 
-	bool is_sent = wh_dead_letter_send(queue, message, reason, &shards);
+	bool is_sent = wh_dead_letter_send(queue, message, reason, false, &shards);
 
 	if (is_sent)
 		wh_wal_log_ack_message(log, logged->seq, message, shards);
@@ -344,7 +342,7 @@ static void on_load(struct wh_classic_queue *queue, struct wh_wal_load *load)
 void wh_classic_on_loaded(struct wh_shard *shard, const struct wh_msg_loaded *msg)
 {
 	struct wh_classic_queue *queue = wh_idmap_get(&shard->queues, msg->load->request.queue);
-	uint64_t id = msg->load->request.subqueue_key;
+	uint64_t id = msg->load->request.subqueue_id;
 	bool is_spool = wh_subqueue_is_spool(id) && !wh_subqueue_is_swap(id);
 
 	if (queue != NULL)

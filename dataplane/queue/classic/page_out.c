@@ -10,8 +10,11 @@ static void on_retry(struct wh_timer *timer, uint64_t now_us)
 	wh_classic_page_in(WH_CONTAINER_OF(timer, struct wh_classic_paging, retry)->queue);
 }
 
-static void create_paging(struct wh_classic_queue *queue)
+struct wh_pager *wh_pager_ensure(struct wh_classic_queue *queue, uint8_t priority)
 {
+	if (queue->paging != NULL)
+		return &queue->paging->pagers[priority];
+
 	struct wh_shard *shard = queue->base.shard;
 	size_t pagers_bytes = queue->subqueue_count * sizeof(struct wh_pager);
 	struct wh_classic_paging *paging =
@@ -29,17 +32,10 @@ static void create_paging(struct wh_classic_queue *queue)
 		};
 	queue->paging = paging;
 	queue->base.uses_wal = true;
-}
-
-struct wh_pager *wh_pager_ensure(struct wh_classic_queue *queue, uint8_t priority)
-{
-	if (queue->paging == NULL)
-		create_paging(queue);
 	return &queue->paging->pagers[priority];
 }
 
-/* The queue must be durable. As in RabbitMQ, quorum queues and delayed-message exchanges persist
- * every message. */
+/* The queue must be durable. As in RabbitMQ, quorum queues and delay queues persist everything. */
 static bool is_persistent(const struct wh_classic_queue *queue, const struct wh_message *message)
 {
 	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
@@ -123,7 +119,6 @@ static struct wh_message_list *count_on_disk(struct wh_classic_queue *queue, str
 	if (queue->expires || trailer.deadline_us == WH_NEVER)
 		wh_ttl_scan_note(&pager->scan, trailer.deadline_us);
 	wh_totals_add(&pager->on_disk, (struct wh_totals){ 1, body_bytes });
-
 	if (pager->cache_from != 0 &&
 	    pager->tail_cache.undelivered_bytes >= wh_pager_memory_limit(queue))
 		wh_pager_drop_cache(queue->base.shard, pager);

@@ -16,6 +16,7 @@
 #include "dataplane/wal/read_cursor.h"
 
 #define WH_MESSAGE_OVERHEAD_BYTES 64 /* roughly, in memory */
+#define WH_IDLE_US WH_SECOND_US      /* long enough for a client that polls with basic.get */
 
 /* The state of the search for early expiries on disk: see ttl_scan.c. */
 struct wh_ttl_scan {
@@ -118,9 +119,8 @@ void wh_evict_set_limits(struct wh_queue_type *type, const struct wh_msg_paging 
 /* Call for a queue that may now hold more than its share of memory. */
 void wh_evict_watch(struct wh_classic_queue *queue);
 
-/* Call when a queue loses a consumer. If it stays idle, it is cut back to an idle queue's share,
- * even while control is not reclaiming memory. */
-void wh_evict_soon(struct wh_classic_queue *queue);
+/* Runs WH_IDLE_US after a queue has lost a consumer. A queue that has stayed idle is cut back to an
+ * idle queue's share, even while the control core is not reclaiming memory. */
 void wh_evict_on_queue_timer(struct wh_timer *timer, uint64_t now_us);
 void wh_evict_on_shard_timer(struct wh_timer *timer, uint64_t now_us);
 

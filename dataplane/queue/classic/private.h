@@ -173,11 +173,11 @@ void wh_max_length_trim(struct wh_classic_queue *queue, struct wh_message_list *
 
 /* throttle.c */
 
-/* Pauses a channel that has just published, if the queue is far behind with its dead messages. */
+/* Whether the queue is so far behind with its dead messages that its publishers should pause. */
+bool wh_classic_is_behind(const struct wh_classic_queue *queue);
 void wh_throttle_if_behind(struct wh_classic_queue *queue, wh_id channel);
 
-/* The queue must have `throttled`. */
-void wh_throttle_end_if_caught_up(struct wh_classic_queue *queue);
+/* Lets the paused channels publish again. The queue must have `throttled`. */
 void wh_throttle_end(struct wh_classic_queue *queue);
 
 /* These two, in retry.c and page_out.c, are for wh_classic_discard. */

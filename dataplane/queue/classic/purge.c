@@ -34,19 +34,6 @@ static void add_unacknowledged(struct wh_heap *heap, const struct wh_classic_con
 	}
 }
 
-static void add_deferred(struct wh_heap *heap, const struct wh_deferred *deferred,
-			 struct survivors *by_priority)
-{
-	WH_LIST_FOR_EACH(link, &deferred->ranges) {
-		const struct wh_deferred_range *range =
-			WH_CONTAINER_OF(link, struct wh_deferred_range, link);
-
-		if (range->refs.chunk == NULL)
-			add_survivors(heap, &by_priority[range->priority], range->first_seq,
-				      range->totals);
-	}
-}
-
 /* The sequence number of the first undelivered message that has one, or else `otherwise`. */
 static uint64_t first_undelivered_seq(const struct wh_message_list *subqueue, uint64_t otherwise)
 {
@@ -121,8 +108,16 @@ void wh_pager_purge_all(struct wh_classic_queue *queue, bool had_due_on_disk)
 		add_unacknowledged(
 			heap, WH_CONTAINER_OF(link, struct wh_classic_consumer, base.queue_link),
 			all);
-	if (queue->deferred != NULL)
-		add_deferred(heap, queue->deferred, all);
+	if (queue->deferred != NULL) {
+		WH_LIST_FOR_EACH(link, &queue->deferred->ranges) {
+			const struct wh_deferred_range *range =
+				WH_CONTAINER_OF(link, struct wh_deferred_range, link);
+
+			if (range->refs.chunk == NULL)
+				add_survivors(heap, &all[range->priority], range->first_seq,
+					      range->totals);
+		}
+	}
 	for (uint16_t priority = 0; priority < queue->subqueue_count; priority++)
 		purge_subqueue(queue, &queue->subqueues[priority], all[priority]);
 	wh_heap_free(heap, all);

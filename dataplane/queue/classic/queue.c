@@ -80,10 +80,8 @@ void wh_classic_maintain(struct wh_classic_queue *queue)
 {
 	uint64_t due_us;
 
-	if (queue->base.args->is_delay_queue) {
-		due_us = wh_delay_queue_forward(queue);
-	} else if (queue->source != NULL) {
-		due_us = wh_spool_forward(queue);
+	if (queue->base.args->is_delay_queue || queue->source != NULL) {
+		due_us = wh_forward_due(queue);
 	} else {
 		due_us = enforce_limits(queue);
 		if (queue->retries != NULL)
@@ -94,8 +92,8 @@ void wh_classic_maintain(struct wh_classic_queue *queue)
 	uint64_t reading_us = queue->due_index != NULL ? wh_due_index_read(queue) : WH_NEVER;
 
 	due_us = WH_MIN(due_us, reading_us);
-	if (queue->throttled != NULL)
-		wh_throttle_end_if_caught_up(queue);
+	if (queue->throttled != NULL && !wh_classic_is_behind(queue))
+		wh_throttle_end(queue);
 	if (queue->throttled != NULL)
 		due_us = WH_MIN(due_us, queue->base.shard->now_us + THROTTLED_US);
 	wh_queue_mark_uncharged(&queue->base);
@@ -112,7 +110,7 @@ static void purge_waiting(struct wh_classic_queue *queue)
 	if (queue->due_index != NULL)
 		wh_due_index_purge(queue);
 	if (queue->forwarder != NULL)
-		wh_forwarder_purge(queue);
+		wh_forwarder_destroy(queue->forwarder);
 }
 
 /* As in RabbitMQ, dead letters that have yet to be sent survive a purge. */
@@ -136,8 +134,11 @@ static void purge(struct wh_queue *base)
 static void destroy_one(struct wh_classic_queue *queue)
 {
 	purge_waiting(queue);
-	if (queue->due_index != NULL)
-		wh_due_index_destroy(queue);
+	if (queue->due_index != NULL) {
+		wh_wal_log_delete(&queue->due_index->swap);
+		wh_heap_free(queue->base.shard->heap, queue->due_index);
+		queue->due_index = NULL;
+	}
 	if (queue->deferred != NULL)
 		wh_deferred_destroy(queue);
 	if (queue->paging != NULL)
@@ -157,7 +158,7 @@ static void destroy(struct wh_queue *base)
 	destroy_one(WH_CLASSIC_QUEUE(base));
 }
 
-/* Delayed messages cannot be consumed yet, so they count only in a delay queue, or as they go. */
+/* Delayed messages cannot be consumed, so only a delay queue, a purge or a deletion counts them. */
 static uint64_t count(const struct wh_queue *base, enum wh_query query)
 {
 	const struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
@@ -167,7 +168,8 @@ static uint64_t count(const struct wh_queue *base, enum wh_query query)
 
 	if (query == WH_QUERY_COUNT && !base->args->is_delay_queue)
 		return base->ready + wh_due_index_overdue(queue);
-	return base->ready + wh_classic_delayed(queue).count + wh_classic_blocked(queue) + deferred;
+	return base->ready + wh_classic_delayed(queue).count + wh_classic_in_backoff(queue) +
+	       deferred;
 }
 
 static bool is_empty(const struct wh_queue *base)
@@ -207,18 +209,19 @@ static void init_consumer(struct wh_queue_consumer *base)
 static void fini_consumer(struct wh_queue_consumer *base)
 {
 	struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base->queue);
+	struct wh_shard *shard = base->queue->shard;
 
 	if (queue->retries != NULL && base->next_number > 0)
 		wh_isolation_unskip_all(queue);
 	if (queue->paging != NULL)
-		wh_evict_soon(queue);
-	wh_window_clear(&WH_CLASSIC_CONSUMER(base)->deliveries, queue->base.shard->heap);
+		wh_timer_set(shard->wheel, &queue->paging->evict, shard->now_us + WH_IDLE_US);
+	wh_window_clear(&WH_CLASSIC_CONSUMER(base)->deliveries, shard->heap);
 }
 
 /* A message that is being forwarded must be in only one queue when the store closes. */
 static bool may_halt(const struct wh_queue_type *type)
 {
-	return WH_CONTAINER_OF(type, struct wh_classic_shard, type)->batches == 0;
+	return WH_CONTAINER_OF(type, struct wh_classic_shard, type)->unfinished == 0;
 }
 
 static const struct wh_queue_type classic_type = {

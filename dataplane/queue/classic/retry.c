@@ -177,8 +177,7 @@ static uint64_t delay_us(const struct wh_queue_args *args, struct wh_requeue_rea
 					    : args->retry_max_ms);
 }
 
-/* As in RabbitMQ, the first requeues that the client did not ask for keep the message's
- * position. */
+/* As in RabbitMQ, a message keeps its place for the first requeues that no client asked for. */
 static bool goes_to_back(const struct wh_classic_queue *queue, struct wh_requeue_reason why,
 			 uint32_t count)
 {

@@ -139,8 +139,8 @@ bool wh_delay_front(struct wh_classic_queue *queue, struct wh_message_list *subq
 /* Delays all the messages in a delay queue's message list. */
 void wh_delay_queue_hold_all(struct wh_classic_queue *queue);
 
-/* Forwards a delay queue's messages that are due. Returns when to do that again. */
-uint64_t wh_delay_queue_forward(struct wh_classic_queue *queue);
+/* Takes the message in memory that is due first. There must be one. */
+struct wh_message_ref wh_delay_take_first(struct wh_classic_queue *queue);
 
 /* Makes the retries that are due ready. */
 void wh_delay_requeue_due(struct wh_classic_queue *queue);

@@ -3,10 +3,6 @@
 #include "dataplane/message/publish.h"
 #include "dataplane/queue/classic/dead_letter.h"
 
-/* This much may wait in memory for a target queue. The rest waits behind it, on disk if need be. */
-#define HELD_MAX 4096
-#define HELD_BYTES_MAX WH_MIB
-
 struct wh_classic_queue *wh_spool_ensure(struct wh_classic_queue *queue)
 {
 	if (queue->spool != NULL)
@@ -16,7 +12,7 @@ struct wh_classic_queue *wh_spool_ensure(struct wh_classic_queue *queue)
 	uint64_t store_id = source->store_id != 0 ? source->store_id | WH_SPOOL_ID_BIT : 0;
 	struct wh_msg_query msg = { .queue = source->id,
 				    .durable = source->durable,
-				    .key = store_id };
+				    .store_id = store_id };
 	struct wh_queue *spool = wh_classic_create(source->type, &msg, &wh_queue_no_args);
 
 	spool->tenant = source->tenant;
@@ -39,26 +35,6 @@ void wh_spool_add(struct wh_classic_queue *queue, struct wh_message *letter)
 	wh_queue_count_ready(&spool->base, 1, letter->body_bytes);
 	wh_queue_schedule(&spool->base);
 	wh_heap_free(queue->base.shard->heap, letter);
-}
-
-static bool may_take(const struct wh_classic_queue *spool)
-{
-	struct wh_totals all = wh_classic_forwarding(spool);
-
-	return spool->subqueues->ready > 0 && all.count < HELD_MAX &&
-	       all.body_bytes < HELD_BYTES_MAX;
-}
-
-uint64_t wh_spool_forward(struct wh_classic_queue *spool)
-{
-	wh_forward_resume(spool, may_take(spool));
-	while (may_take(spool) && wh_forward_has_room(spool))
-		wh_forward(spool, wh_classic_take(spool, spool->subqueues));
-	if (wh_forward_flush(spool))
-		return WH_NEVER;
-	return may_take(spool) || wh_forward_has_copies_due(spool)
-		       ? wh_forward_retry_us(spool->base.shard)
-		       : WH_NEVER;
 }
 
 struct wh_totals wh_classic_spooled(const struct wh_classic_queue *queue)

@@ -3,8 +3,7 @@
  * When a worker's channel ends with several messages unacknowledged, any of them may be the cause,
  * or none. So none is dead-lettered then. A message becomes a suspect at its second crash, or when
  * it would otherwise have been dead-lettered. A suspect is isolated: it goes to a connection that
- * holds nothing else of its queue, and gets nothing else meanwhile. The next crash is then its
- * doing.
+ * holds nothing else of its queue, and gets nothing else meanwhile. The next crash is its fault.
  *
  * Workers also hold messages for good reasons. A connection that has held one beyond the isolation
  * timeout is served as usual, and no suspect that it holds among others is blamed. If that worker
@@ -112,7 +111,7 @@ bool wh_isolation_allows(struct wh_queue_consumer *consumer, struct wh_retry_sta
 			retries->next_suspect = wh_is_suspect(queue, next) ? next : NULL;
 		retries->skip_ends_us =
 			WH_MIN(retries->skip_ends_us, shard->now_us + wait_us - held_us);
-		/* It stays out until something changes, or every publish would check it. */
+		/* The consumer stays out of the rotation, or every publish would recheck it. */
 		wh_rotation_leave(consumer);
 		consumer->is_skipped = true;
 		wh_list_append(&retries->skipped, &consumer->rotation_link);

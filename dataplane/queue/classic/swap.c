@@ -12,19 +12,6 @@ struct origin {
 	uint8_t priority, requeues;
 };
 
-static void fill_origin(struct origin *origin, struct wh_message_ref ref)
-{
-	const struct wh_message *message = wh_ref_message(ref);
-
-	origin->trailer.deadline_us = wh_message_deadline(message);
-	origin->trailer.seq = message->has_seq ? wh_message_seq(message) : 0;
-	origin->trailer.enqueued_us = ref.chunk->enqueued_us;
-	origin->trailer.persistent = message->persistent;
-	origin->position = wh_ref_position(ref);
-	origin->priority = ref.chunk->priority;
-	origin->requeues = message->requeues;
-}
-
 bool wh_swap_out(struct wh_classic_queue *queue, struct wh_message_ref ref, uint64_t due_us)
 {
 	struct wh_shard *shard = queue->base.shard;
@@ -41,8 +28,14 @@ bool wh_swap_out(struct wh_classic_queue *queue, struct wh_message_ref ref, uint
 	uint8_t route[sizeof(struct origin) + WH_ROUTE_BYTES_MAX];
 	struct origin origin;
 
-	memset(&origin, 0, sizeof(origin));
-	fill_origin(&origin, ref);
+	memset(&origin, 0, sizeof(origin)); /* its padding goes to disk too */
+	origin.trailer.deadline_us = wh_message_deadline(message);
+	origin.trailer.seq = message->has_seq ? wh_message_seq(message) : 0;
+	origin.trailer.enqueued_us = ref.chunk->enqueued_us;
+	origin.trailer.persistent = message->persistent;
+	origin.position = wh_ref_position(ref);
+	origin.priority = ref.chunk->priority;
+	origin.requeues = message->requeues;
 	wh_retry_state_take(queue, ref, &origin.retry);
 	wh_copy(wh_copy(route, wh_bytes_of(&origin, sizeof(origin))), wh_message_route(message));
 	wh_message_hold(message);

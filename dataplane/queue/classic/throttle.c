@@ -22,7 +22,7 @@ static bool is_far_over_limit(const struct wh_classic_queue *queue)
 }
 
 /* Pausing helps only while the queue can make progress. Otherwise the alarms take over. */
-static bool is_behind(const struct wh_classic_queue *queue)
+bool wh_classic_is_behind(const struct wh_classic_queue *queue)
 {
 	return (wh_classic_unsent_letters(queue) > LAG_MAX || is_far_over_limit(queue)) &&
 	       !wh_dead_letter_is_blocked(queue->base.shard) &&
@@ -40,7 +40,7 @@ void wh_throttle_if_behind(struct wh_classic_queue *queue, wh_id channel)
 {
 	struct wh_shard *shard = queue->base.shard;
 
-	if (channel == 0 || (channel & WH_FORWARDER) != 0 || !is_behind(queue))
+	if (channel == 0 || (channel & WH_FORWARDER) != 0 || !wh_classic_is_behind(queue))
 		return;
 	if (queue->throttled == NULL)
 		queue->throttled = wh_heap_zalloc(shard->heap, sizeof(*queue->throttled));
@@ -60,10 +60,4 @@ void wh_throttle_end(struct wh_classic_queue *queue)
 	wh_idmap_clear(queue->throttled, shard->heap);
 	wh_heap_free(shard->heap, queue->throttled);
 	queue->throttled = NULL;
-}
-
-void wh_throttle_end_if_caught_up(struct wh_classic_queue *queue)
-{
-	if (!is_behind(queue))
-		wh_throttle_end(queue);
 }

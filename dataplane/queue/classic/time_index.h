@@ -15,12 +15,12 @@ struct wh_time_index {
 };
 
 /* Sequence numbers below `first_wanted` will not be looked up any more. */
-void wh_time_index_append(struct wh_time_index *enqueue_times, struct wh_heap *heap,
+void wh_time_index_append(struct wh_time_index *index, struct wh_heap *heap,
 			  struct wh_time_sample sample, uint64_t first_wanted);
 
 /* Adds a sample for a message that is older than those that the index has covered so far. */
-void wh_time_index_prepend(struct wh_time_index *enqueue_times, struct wh_heap *heap,
+void wh_time_index_prepend(struct wh_time_index *index, struct wh_heap *heap,
 			   struct wh_time_sample sample, uint64_t now_us);
 
 /* The index must have a sample. */
-uint64_t wh_time_index_find(const struct wh_time_index *enqueue_times, uint64_t seq);
+uint64_t wh_time_index_find(const struct wh_time_index *index, uint64_t seq);

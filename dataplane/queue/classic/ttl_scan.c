@@ -1,10 +1,9 @@
 /* Expires messages that are on disk behind one that has not expired. Memory has no index of them,
  * so a scan reads through the subqueue, and then pauses in proportion to the time it took. If
- * deadlines rise in order of arrival, as with x-message-ttl alone, only one scan after a restart is
- * needed. */
+ * deadlines rise with arrival, as with x-message-ttl alone, one scan after a restart is enough. */
 #include "dataplane/queue/classic/retry.h"
 
-#define PAUSE_PER_WORK 9
+#define PAUSE_PER_WORK 9 /* so scans take at most a tenth of the time */
 #define PAUSE_US_MIN (50 * WH_MILLISECOND_US)
 #define RETRY_US WH_MILLISECOND_US
 
@@ -70,17 +69,6 @@ static bool scan_messages(struct wh_classic_queue *queue, struct wh_wal_load *lo
 	return load->damaged == NULL;
 }
 
-static void finish(struct wh_shard *shard, struct wh_pager *pager)
-{
-	struct wh_ttl_scan *scan = &pager->scan;
-
-	scan->latest_deadline_us = WH_MAX(scan->seen_deadline_us, scan->newer_deadline_us);
-	scan->from = 0;
-	scan->not_before_us =
-		shard->now_us +
-		WH_MAX(PAUSE_US_MIN, PAUSE_PER_WORK * (shard->now_us - scan->began_us));
-}
-
 void wh_ttl_scan_take_load(struct wh_classic_queue *queue, struct wh_wal_load *load)
 {
 	struct wh_shard *shard = queue->base.shard;
@@ -101,6 +89,11 @@ void wh_ttl_scan_take_load(struct wh_classic_queue *queue, struct wh_wal_load *l
 		return;
 	}
 	scan->from = WH_MAX(scan->from, load->end);
-	if (scan->from >= scan->end)
-		finish(shard, pager);
+	if (scan->from < scan->end)
+		return;
+	scan->latest_deadline_us = WH_MAX(scan->seen_deadline_us, scan->newer_deadline_us);
+	scan->from = 0;
+	scan->not_before_us =
+		shard->now_us +
+		WH_MAX(PAUSE_US_MIN, PAUSE_PER_WORK * (shard->now_us - scan->began_us));
 }

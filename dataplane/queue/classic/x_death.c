@@ -120,39 +120,20 @@ static void write_headers(struct wh_writer *writer, const struct death *death, b
 	}
 }
 
-/* How many of the first entries are the broker's own, once this death has moved to the front. */
-static int64_t count_own_deaths(const struct death *death)
-{
-	uint64_t own = wh_annotation(death->properties.bytes, WH_ANNOTATION_DEATHS);
-	struct wh_reader reader = deaths_in(death->headers);
-	int64_t count = 1;
-
-	for (; own > 0 && reader.left.size > 0; own--)
-		count += !is_same_death(wh_read_value(&reader), death);
-	return count;
-}
-
 static void write_annotations(struct wh_writer *writer, const struct death *death, bool keep_cc)
 {
 	static const char *const replaced[] = { WH_ANNOTATION_BCC, WH_ANNOTATION_DEATHS,
 						WH_ANNOTATION_REQUEUES, NULL };
+	uint64_t own = wh_annotation(death->properties.bytes, WH_ANNOTATION_DEATHS);
+	struct wh_reader reader = deaths_in(death->headers);
+	int64_t count = 1;
 
+	/* This death moves to the front, and replaces the broker's earlier entry for it, if any. */
+	for (; own > 0 && reader.left.size > 0; own--)
+		count += !is_same_death(wh_read_value(&reader), death);
 	wh_table_copy_without(writer, wh_property(&death->properties, WH_PROPERTY_ANNOTATIONS),
 			      &replaced[keep_cc]);
-	wh_write_integer(wh_entry(writer, WH_ANNOTATION_DEATHS), count_own_deaths(death));
-}
-
-/* Takes properties that are on the heap. Returns them, or shorter ones if they exceed a frame. */
-static struct wh_bytes limit_size(struct wh_heap *heap, struct wh_bytes properties)
-{
-	if (properties.size <= wh_properties_bytes_max(WH_FRAME_MAX_HIGHEST))
-		return properties;
-
-	uint8_t *scratch = wh_heap_alloc(heap, wh_deaths_scratch_bytes(properties));
-	struct wh_bytes result = wh_deaths_limit(scratch, properties);
-
-	wh_heap_free(heap, result.data == scratch ? (void *)properties.data : scratch);
-	return result;
+	wh_write_integer(wh_entry(writer, WH_ANNOTATION_DEATHS), count);
 }
 
 struct wh_bytes wh_x_death_add(struct wh_shard *shard, const struct wh_queue_args *args,
@@ -181,7 +162,7 @@ struct wh_bytes wh_x_death_add(struct wh_shard *shard, const struct wh_queue_arg
 		wh_bytes_from(wh_written(&tables), changes.values[WH_PROPERTY_HEADERS].size);
 	wh_properties_write(&properties, &death.properties, &changes);
 	WH_ASSERT(!tables.failed && !properties.failed);
-	return limit_size(shard->heap, wh_written(&properties));
+	return wh_deaths_limit(shard->heap, wh_written(&properties));
 }
 
 bool wh_x_death_would_cycle(struct wh_bytes properties, struct wh_bytes queue)

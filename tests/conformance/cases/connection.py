@@ -131,10 +131,10 @@ def silent_client_is_dropped_and_its_messages_are_requeued(t):
     ch = t.channel()
     q = t.queue(ch, holding=["held"])
     worker = t.channel(heartbeat=1)
-    last_word = time.monotonic()
+    last_sent = time.monotonic()
     worker.hold(q)
     worker.connection.await_disconnect(or_close=True)
-    silence = time.monotonic() - last_word
+    silence = time.monotonic() - last_sent
     holds(silence >= 1, "at least one heartbeat interval of grace", silence)
     ch.await_ready(q, 1)
 

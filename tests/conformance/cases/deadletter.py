@@ -3,15 +3,11 @@
 import time
 
 from checks import equal, has, holds, includes
-from harness import case, numbered, texts
+from harness import case, dead_letter_to, deaths, numbered, texts
 
 
-def dead_letter_to(queue):
-    return {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue}
-
-
-def graveyard(t):
-    """A channel with a consumer on a new queue, and that queue's name."""
+def consumed_dlq(t):
+    """Declares a dead-letter queue. Returns a channel that consumes from it, and its name."""
     ch = t.channel()
     q = t.queue(ch)
     ch.consume(q, no_ack=True)
@@ -23,18 +19,12 @@ def reject_next(ch, queue):
     ch.reject(ch.get(queue, no_ack=False).delivery_tag, requeue=False)
 
 
-def deaths(message):
-    """The x-death header as (queue, reason, count), latest first."""
-    return [(d.get("queue"), d.get("reason"), d.get("count"))
-            for d in message.headers.get("x-death", [])]
-
-
 # What is recorded
 
 @case
 def x_death_records_where_why_and_when(t):
     ch = t.channel()
-    dead, dlq = graveyard(t)
+    dead, dlq = consumed_dlq(t)
     x, q = t.exchange(ch, "direct"), t.queue(ch, dead_letter_to(dlq))
     ch.bind(q, x, "key")
     ch.publish("key", "bad", x)
@@ -52,7 +42,7 @@ def x_death_records_where_why_and_when(t):
 @case
 def first_and_last_death_have_headers_of_their_own(t):
     ch = t.channel()
-    dead, dlq = graveyard(t)
+    dead, dlq = consumed_dlq(t)
     second = t.queue(ch, dead_letter_to(dlq) | {"x-message-ttl": 0})
     first, x = t.queue(ch, dead_letter_to(second)), t.exchange(ch, "fanout")
     ch.bind(first, x)
@@ -70,7 +60,7 @@ def first_and_last_death_have_headers_of_their_own(t):
 @case
 def properties_and_headers_survive(t):
     ch = t.channel()
-    dead, dlq = graveyard(t)
+    dead, dlq = consumed_dlq(t)
     q = t.queue(ch, dead_letter_to(dlq))
     properties = {"content_type": "text/plain", "delivery_mode": 2, "priority": 3,
                   "correlation_id": "c",
@@ -86,7 +76,7 @@ def properties_and_headers_survive(t):
 @case
 def expiration_moves_into_x_death(t):
     ch = t.channel()
-    dead, dlq = graveyard(t)
+    dead, dlq = consumed_dlq(t)
     q = t.queue(ch, dead_letter_to(dlq))
     ch.publish(q, expiration="50")
     message = dead.delivery()
@@ -100,7 +90,7 @@ def expiration_moves_into_x_death(t):
 @case
 def nack_multiple_dead_letters_in_order(t):
     ch = t.channel()
-    dead, dlq = graveyard(t)
+    dead, dlq = consumed_dlq(t)
     q = t.queue(ch, dead_letter_to(dlq), holding=numbered(20))
     ch.hold(q, 20)
     ch.nack(15, multiple=True, requeue=False)
@@ -110,7 +100,7 @@ def nack_multiple_dead_letters_in_order(t):
 @case
 def queue_ttl_dead_letters_in_order_and_not_early(t):
     ch = t.channel()
-    dead, dlq = graveyard(t)
+    dead, dlq = consumed_dlq(t)
     q = t.queue(ch, dead_letter_to(dlq) | {"x-message-ttl": 300})
     published = time.monotonic()
     ch.publish_all(q, numbered(20))
@@ -125,7 +115,7 @@ def queue_ttl_dead_letters_in_order_and_not_early(t):
 @case(limit=["x-max-length", "x-max-length-bytes"])
 def overflow_dead_letters_the_oldest(t, limit):
     ch = t.channel()
-    dead, dlq = graveyard(t)
+    dead, dlq = consumed_dlq(t)
     q = t.queue(ch, dead_letter_to(dlq) | {limit: 2})
     ch.publish_all(q, numbered(5))
     messages = dead.deliveries(3)
@@ -136,7 +126,7 @@ def overflow_dead_letters_the_oldest(t, limit):
 @case(overflow=["reject-publish", "reject-publish-dlx"])
 def refused_publish_is_dead_lettered_only_in_dlx_mode(t, overflow):
     ch = t.channel()
-    dead, dlq = graveyard(t)
+    dead, dlq = consumed_dlq(t)
     q = t.queue(ch, dead_letter_to(dlq) | {"x-max-length": 1, "x-overflow": overflow})
     ch.call("confirm.select")
     ch.publish_all(q, ["kept", "refused"])
@@ -148,7 +138,7 @@ def refused_publish_is_dead_lettered_only_in_dlx_mode(t, overflow):
 @case
 def ack_requeue_purge_and_delete_dead_letter_nothing(t):
     ch = t.channel()
-    dead, dlq = graveyard(t)
+    dead, dlq = consumed_dlq(t)
     q = t.queue(ch, dead_letter_to(dlq), holding=numbered(3))
     ch.hold(q, 2)
     ch.ack(1)
@@ -162,7 +152,7 @@ def ack_requeue_purge_and_delete_dead_letter_nothing(t):
 @case
 def unacked_message_does_not_expire_until_it_is_requeued(t):
     ch = t.channel()
-    dead, dlq = graveyard(t)
+    dead, dlq = consumed_dlq(t)
     q = t.queue(ch, dead_letter_to(dlq) | {"x-message-ttl": 100})
     ch.consume(q)
     ch.publish(q, "held")
@@ -226,7 +216,7 @@ def dead_letter_arguments_are_validated(t):
 @case
 def cycle_without_a_rejection_ends_where_it_would_repeat(t):
     ch = t.channel()
-    watcher, log = graveyard(t)
+    watcher, log = consumed_dlq(t)
     to_first, to_second = t.exchange(ch, "fanout"), t.exchange(ch, "fanout")
     first = t.queue(ch, {"x-dead-letter-exchange": to_second, "x-message-ttl": 10})
     second = t.queue(ch, {"x-dead-letter-exchange": to_first, "x-message-ttl": 10})

@@ -1,4 +1,4 @@
-"""Frames, however TCP cuts them, and the data they carry. Only the default exchange is used."""
+"""Frames, however TCP splits them, and the data they carry. Only the default exchange is used."""
 
 import random
 import time
@@ -28,7 +28,7 @@ EVERY_FIELD_TYPE = {
 }
 
 
-def noise(size):
+def random_bytes(size):
     return random.Random(size).randbytes(size)
 
 
@@ -73,11 +73,11 @@ def many_frames_may_arrive_in_one_write(t):
 def writes_need_not_end_where_frames_end(t):
     ch = t.channel()
     q = t.queue(ch)
-    bodies = [noise(size) for size in range(1, 4000, 97)]
-    with ch.connection.capture() as stream:
+    bodies = [random_bytes(size) for size in range(1, 4000, 97)]
+    with ch.connection.capture() as frames:
         ch.publish_all(q, bodies)
-    for at in range(0, len(stream), 1021):
-        ch.connection.write(stream[at:at + 1021])
+    for at in range(0, len(frames), 1021):
+        ch.connection.write(frames[at:at + 1021])
         time.sleep(0.001)
     equal([message.body for message in ch.drain(q)], bodies)
 
@@ -132,7 +132,7 @@ def bodies_around_the_frame_size_arrive_intact(t):
     ch = t.channel(frame_max=SMALL_FRAME)
     q = t.queue(ch)
     room = SMALL_FRAME - wire.FRAME_OVERHEAD
-    bodies = [noise(frames * room + extra) for frames in (1, 2, 5) for extra in (-1, 0, 1)]
+    bodies = [random_bytes(frames * room + extra) for frames in (1, 2, 5) for extra in (-1, 0, 1)]
     ch.publish_all(q, bodies)
     for body in bodies:
         equal(ch.get(q).body, body)
@@ -141,7 +141,7 @@ def bodies_around_the_frame_size_arrive_intact(t):
 @case
 def body_of_eight_megabytes_arrives_intact(t):
     ch, worker = t.channel(), t.channel()
-    q, body = t.queue(ch), noise(8 << 20)
+    q, body = t.queue(ch), random_bytes(8 << 20)
     worker.consume(q)
     ch.publish_all(q, [body, "after"])
     equal(worker.delivery().body, body)
@@ -152,7 +152,7 @@ def body_of_eight_megabytes_arrives_intact(t):
 def body_is_cut_for_the_frame_max_of_its_consumer(t, smaller):
     small, large = t.channel(frame_max=SMALL_FRAME), t.channel()
     ch, worker = (small, large) if smaller == "publisher" else (large, small)
-    q, body = t.queue(ch), noise(300_000)
+    q, body = t.queue(ch), random_bytes(300_000)
     worker.consume(q)
     ch.publish(q, body)
     equal(worker.delivery().body, body)
@@ -241,7 +241,7 @@ def truncated_method_is_a_frame_error(t):
 
 @case(sequence=["header", "body", "publish+body", "publish+publish", "publish+header+header",
                 "publish+header+publish"])
-def content_frame_out_of_turn_is_an_unexpected_frame(t, sequence):
+def content_frame_out_of_sequence_is_an_unexpected_frame(t, sequence):
     ch = t.channel()
     frames = {"publish": publish_frame(ch, t.unique()), "header": wire.header_frame(ch.number, 4),
               "body": body_frame(ch, b"body")}

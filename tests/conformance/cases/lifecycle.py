@@ -1,4 +1,4 @@
-"""A message's way from ready to delivered to gone, or back to ready.
+"""A message's lifecycle: from ready to delivered, and then to gone or back to ready.
 
 Only the default exchange and plain queue.declare, queue.purge and queue.delete are used.
 """
@@ -9,7 +9,7 @@ from harness import case, numbered, redelivered, tags, texts
 ENDINGS = ["rst", "fin", "close"]
 
 
-# The founding scenarios
+# The work-queue scenarios
 
 @case
 def first_auto_ack_consumer_takes_the_whole_backlog(t):

@@ -98,8 +98,8 @@ def expiration_must_be_a_whole_number_of_milliseconds(t):
 
 # Queue expiry
 
-def returned(ch, q):
-    """Whether the queue is gone, seen by publishing: a passive declare may count as use."""
+def is_gone(ch, q):
+    """Probes with a mandatory publish, because a passive declare may count as use of the queue."""
     ch.publish(q, mandatory=True)
     ch.connection.listen(0.05)
     return any(method.name == "basic.return" for method in ch.inbox)
@@ -109,7 +109,7 @@ def returned(ch, q):
 def unused_queue_expires_even_while_it_is_published_to(t):
     ch = t.channel()
     q = t.queue(ch, {"x-expires": 200})
-    eventually(lambda: returned(ch, q), True)
+    eventually(lambda: is_gone(ch, q), True)
     t.await_gone("queue", q)
 
 
@@ -122,7 +122,7 @@ def consumer_keeps_a_queue_from_expiring(t):
     equal(ch.consumers(q), 1)
     ch.cancel(tag)
     time.sleep(1)
-    eventually(lambda: returned(ch, q), True)
+    eventually(lambda: is_gone(ch, q), True)
 
 
 @case(use=["get", "declare"])

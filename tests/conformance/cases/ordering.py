@@ -1,23 +1,24 @@
 """A command sees the effects of the commands before it on its channel, with no waiting in between.
 
-Nothing here polls. Each case uses many queue names, so that it holds wherever a broker places them.
+Nothing here polls. Each case uses many queues, so that it covers every core that a broker may place
+them on.
 """
 
 from checks import equal, has
 from harness import case, numbered, redelivered, tags, texts
 
-SPREAD = 16
+QUEUE_COUNT = 16
 
 
 def names(t):
-    return [t.queue_name() for _ in range(SPREAD)]
+    return [t.queue_name() for _ in range(QUEUE_COUNT)]
 
 
 def queues(t, ch, **options):
-    return [t.queue(ch, **options) for _ in range(SPREAD)]
+    return [t.queue(ch, **options) for _ in range(QUEUE_COUNT)]
 
 
-def gotten(ch, count):
+def get_replies(ch, count):
     """The answers to `count` gets that have been sent: each body, or None for get-empty."""
     replies = [ch.reply("basic.get-ok", "basic.get-empty") for _ in range(count)]
     return [reply.text if reply.name == "basic.get-ok" else None for reply in replies]
@@ -31,7 +32,7 @@ def declare_publish_get(t):
             ch.send("queue.declare", queue=q, no_wait=True)
             ch.publish(q, q)
             ch.send("basic.get", queue=q, no_ack=True)
-    equal(gotten(ch, SPREAD), qs)
+    equal(get_replies(ch, QUEUE_COUNT), qs)
 
 
 @case(kind=["direct", "topic", "fanout"])
@@ -45,7 +46,7 @@ def declare_bind_publish_get(t, kind):
             ch.send("queue.bind", queue=q, exchange=x, routing_key="k", no_wait=True)
             ch.publish("k", q, x)
             ch.send("basic.get", queue=q, no_ack=True)
-    equal(gotten(ch, SPREAD), qs)
+    equal(get_replies(ch, QUEUE_COUNT), qs)
 
 
 @case
@@ -57,7 +58,7 @@ def declare_consume_publish(t):
             ch.send("queue.declare", queue=q, arguments={"x-max-length": 0}, no_wait=True)
             ch.send("basic.consume", queue=q, consumer_tag=q, no_wait=True)
             ch.publish(q, q)
-    equal({m.consumer_tag: m.text for m in ch.deliveries(SPREAD)}, {q: q for q in qs})
+    equal({m.consumer_tag: m.text for m in ch.deliveries(QUEUE_COUNT)}, {q: q for q in qs})
 
 
 @case
@@ -73,7 +74,7 @@ def binding_catches_exactly_the_publishes_between_bind_and_unbind(t):
             ch.publish(q, "after", x)
     for _ in qs:
         ch.reply("queue.unbind-ok")
-    equal([ch.contents(q) for q in qs], [["between"]] * SPREAD)
+    equal([ch.contents(q) for q in qs], [["between"]] * QUEUE_COUNT)
 
 
 @case
@@ -115,7 +116,7 @@ def publish_then_count(t, method):
             ch.publish_all(q, numbered(20))
             ch.send(method, queue=q)
     expected = 19 if method == "basic.get" else 20
-    equal([ch.reply(f"{method}-ok").message_count for _ in qs], [expected] * SPREAD)
+    equal([ch.reply(f"{method}-ok").message_count for _ in qs], [expected] * QUEUE_COUNT)
 
 
 @case
@@ -127,7 +128,7 @@ def purge_spares_later_publishes(t):
             ch.publish(q, "before")
             ch.send("queue.purge", queue=q, no_wait=True)
             ch.publish(q, "after")
-    equal([ch.contents(q) for q in qs], [["after"]] * SPREAD)
+    equal([ch.contents(q) for q in qs], [["after"]] * QUEUE_COUNT)
 
 
 @case
@@ -138,10 +139,10 @@ def delete_then_declare_makes_a_new_queue(t):
         for q in qs:
             ch.publish(q, "old")
             ch.send("queue.delete", queue=q, no_wait=True)
-            ch.publish(q, "homeless")
+            ch.publish(q, "unroutable")
             ch.send("queue.declare", queue=q, arguments={"x-max-length": 9}, no_wait=True)
             ch.publish(q, "new")
-    equal([ch.contents(q) for q in qs], [["new"]] * SPREAD)
+    equal([ch.contents(q) for q in qs], [["new"]] * QUEUE_COUNT)
 
 
 @case
@@ -153,9 +154,9 @@ def nack_then_get(t):
             ch.send("basic.get", queue=q)
             ch.nack(2 * index + 1, requeue=True)
             ch.send("basic.get", queue=q, no_ack=True)
-    replies = [ch.reply("basic.get-ok") for _ in range(2 * SPREAD)]
-    equal(texts(replies), ["head"] * 2 * SPREAD)
-    equal(redelivered(replies), [False, True] * SPREAD)
+    replies = [ch.reply("basic.get-ok") for _ in range(2 * QUEUE_COUNT)]
+    equal(texts(replies), ["head"] * 2 * QUEUE_COUNT)
+    equal(redelivered(replies), [False, True] * QUEUE_COUNT)
 
 
 @case
@@ -169,7 +170,7 @@ def ack_then_close_then_count(t):
         ch.send("channel.close", reply_code=200)
     ch.expect("channel.close-ok")
     ch.open()
-    equal([ch.contents(q) for q in qs], [["unacked"]] * SPREAD)
+    equal([ch.contents(q) for q in qs], [["unacked"]] * QUEUE_COUNT)
 
 
 @case
@@ -181,7 +182,7 @@ def cancel_then_publish_leaves_the_message_in_the_queue(t):
             ch.send("basic.consume", queue=q, consumer_tag=q, no_ack=True, no_wait=True)
             ch.send("basic.cancel", consumer_tag=q, no_wait=True)
             ch.publish(q, "stays")
-    equal([ch.contents(q) for q in qs], [["stays"]] * SPREAD)
+    equal([ch.contents(q) for q in qs], [["stays"]] * QUEUE_COUNT)
 
 
 @case
@@ -208,7 +209,7 @@ def publish_then_immediate_close_loses_nothing(t, how):
             publisher.publish_all(q, numbered(20))
         closing.send(closing.CLOSE, reply_code=200)
     closing.expect(f"{closing.CLOSE}-ok")
-    equal([ch.contents(q) for q in qs], [numbered(20)] * SPREAD)
+    equal([ch.contents(q) for q in qs], [numbered(20)] * QUEUE_COUNT)
 
 
 @case
@@ -221,7 +222,7 @@ def commands_before_an_error_take_effect_and_those_after_it_do_not(t):
         ch.send("basic.get", queue=t.unique())
         for q in qs:
             ch.publish(q, "after")
-    equal([ch.contents(q) for q in qs], [["before"]] * SPREAD)
+    equal([ch.contents(q) for q in qs], [["before"]] * QUEUE_COUNT)
 
 
 @case
@@ -241,12 +242,12 @@ def what_one_connection_was_told_holds_for_another(t):
 def each_queue_keeps_each_publishers_order_and_tags_rise_by_one(t):
     worker, publishers = t.channel(), [t.channel() for _ in range(3)]
     x = t.exchange(worker, "fanout")
-    qs = [worker.consume(t.bound_queue(worker, x), no_ack=True) for _ in range(SPREAD)]
+    qs = [worker.consume(t.bound_queue(worker, x), no_ack=True) for _ in range(QUEUE_COUNT)]
     for body in numbered(40):
         for index, publisher in enumerate(publishers):
             publisher.publish(str(index), body, x)
-    messages, streams = worker.deliveries(SPREAD * 3 * 40), {}
+    messages, sequences = worker.deliveries(QUEUE_COUNT * 3 * 40), {}
     for message in messages:
-        streams.setdefault((message.consumer_tag, message.routing_key), []).append(message.text)
-    equal(list(streams.values()), [numbered(40)] * len(qs) * 3)
+        sequences.setdefault((message.consumer_tag, message.routing_key), []).append(message.text)
+    equal(list(sequences.values()), [numbered(40)] * len(qs) * 3)
     equal(tags(messages), list(range(1, len(messages) + 1)))

@@ -257,7 +257,7 @@ def exchange_binding_routes_on_with_the_original_exchange_and_key(t):
     ch = t.channel()
     source, destination = t.exchange(ch, "topic"), t.exchange(ch, "direct")
     q = t.bound_queue(ch, destination, "a.b")
-    ch.link(source, destination, "a.*")
+    ch.bind_exchange(source, destination, "a.*")
     ch.publish("a.c", "stops at the second", source)
     ch.publish("a.b", "passes both", source)
     has(ch.get(q), body=b"passes both", exchange=source, routing_key="a.b")
@@ -271,7 +271,7 @@ def exchange_cycles_deliver_one_copy_per_queue(t):
     ch = t.channel()
     a, b, c = (t.exchange(ch, "fanout") for _ in range(3))
     for source, destination in ((a, a), (a, b), (b, c), (c, a), (a, c)):
-        ch.link(source, destination)
+        ch.bind_exchange(source, destination)
     queues = [t.bound_queue(ch, x) for x in (a, b, c)]
     ch.bind(queues[0], c)
     ch.publish("", "once", a)
@@ -283,7 +283,7 @@ def internal_exchange_takes_messages_from_exchanges_only(t):
     ch = t.channel()
     outer, inner = t.exchange(ch, "fanout"), t.exchange(ch, "fanout", internal=True)
     q = t.bound_queue(ch, inner)
-    ch.link(outer, inner)
+    ch.bind_exchange(outer, inner)
     with ch.fails("ACCESS_REFUSED", "basic.publish"):
         ch.publish("", "direct", inner)
     ch.publish("", "indirect", outer)

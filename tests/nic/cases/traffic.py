@@ -1,18 +1,19 @@
-"""The broker on a bound card, with three data cores. Cases with the same options are together."""
+"""The broker on a NIC under vfio, with three data cores. Cases with equal options are adjacent."""
 
 import random
 import socket
 from pathlib import Path
 
-from appliance import ADDRESS
 from checks import equal, holds
+from fixture import BROKER_IP, TIMEOUT_SECONDS, wait_for
 from guest import DATA_CORES, JUMBO_MTU
+from guest_broker import ADDRESS
 from harness import case, numbered, texts
-from rig import BROKER_IP, PATIENCE_SECONDS, wait_for
 
 CONFORMANCE = Path(__file__).parent.with_name("conformance")
 LARGE_BYTES = 4_000_001
-# Together more than the rings hold, and each within what TCP sends before the first ACK.
+# Together these publishers overflow the rx rings. Each sends no more than TCP allows before the
+# first ACK.
 FLOODERS, FIRST_FLIGHT_BYTES = 120, 13_000
 ETHERNET_HEADER_BYTES = 14
 PING_HEADER_BYTES = 28
@@ -21,8 +22,9 @@ LOSSES = ["nic_rx_errors", "nic_tx_errors", "nic_drop_checksum", "nic_drop_malfo
           "nic_drop_too_long", "nic_drop_tx_refused"]
 
 
-def carry_large_message(t):
-    """Returns the mean size of the frames that it came back in, without their Ethernet headers."""
+def round_trip_large_message(t):
+    """Sends a message there and back. Returns the mean size of the frames that came back, without
+    their Ethernet headers."""
     body = random.Random(1).randbytes(LARGE_BYTES)
     channel = t.channel()
     queue = channel.declare("", exclusive=True).queue
@@ -33,7 +35,7 @@ def carry_large_message(t):
     equal(channel.get(queue).body, body)
     frames_after, bytes_after = t.guest.sent()
 
-    # TCP would mend damage to a few frames unseen.
+    # TCP would hide the loss of a few frames by retransmitting them.
     status = t.status()
     equal({name: status[name] for name in LOSSES}, dict.fromkeys(LOSSES, 0))
     equal(t.guest.client_checksum_errors(), 0)
@@ -51,8 +53,8 @@ def what_the_card_offers_is_used(t):
 def conformance_suite_passes(t, extent):
     groups = ["--group=framing", "--group=confirms"] if extent == "brief" else []
     t.serve("--data-dir /tmp/data")
-    suite = t.rig.spawn(t.guest.client, CONFORMANCE, "--host", BROKER_IP, *groups)
-    if suite.popen.wait(10 * PATIENCE_SECONDS) != 0:
+    suite = t.fixture.spawn(t.guest.client, CONFORMANCE, "--host", BROKER_IP, *groups)
+    if suite.popen.wait(10 * TIMEOUT_SECONDS) != 0:
         raise suite.failure("failed")
 
 
@@ -61,7 +63,7 @@ def connections_reach_every_data_core(t):
     t.serve()
     before = t.status()["data_cores"]
     equal(len(before), DATA_CORES)
-    # Chance leaves a core out once in 10 ** 10 runs.
+    # With 60 connections, a core gets none by chance once in 10 ** 10 runs.
     for _ in range(60):
         t.channel()
     cores = t.status()["data_cores"]
@@ -72,7 +74,7 @@ def connections_reach_every_data_core(t):
 def large_message_moves_the_counters(t):
     t.serve()
     before = t.status()
-    size = carry_large_message(t)
+    size = round_trip_large_message(t)
     after = t.status()
     equal(size > 1500, "TSO" in t.card.offloads)
     for name, least in {"nic_rx_bytes": LARGE_BYTES, "nic_rx_packets": LARGE_BYTES // 1500,
@@ -91,12 +93,12 @@ def traffic_resumes_after_the_receive_rings_were_full(t):
     try:
         for channel in channels:
             channel.publish(queue, bytes(FIRST_FLIGHT_BYTES))
-        # A new flow may come by any of the tap's queues.
+        # A new flow may arrive on any of the tap's queues.
         with t.guest.client.entered():
             for _ in range(20):
-                newcomer = t.connections.enter_context(socket.socket())
-                newcomer.setblocking(False)
-                newcomer.connect_ex(ADDRESS)
+                sock = t.connections.enter_context(socket.socket())
+                sock.setblocking(False)
+                sock.connect_ex(ADDRESS)
     finally:
         t.guest.run("kill -CONT $(pidof wirehare)")
     wait_for("the messages", lambda: channels[0].ready(queue), FLOODERS)
@@ -133,17 +135,17 @@ def ordinary_user_can_have_the_card(t):
 def offloads_and_rss_can_be_turned_off(t):
     t.serve(NO_OFFLOADS, user="wirehare")
     equal(t.description()[3:], ["software steering", "huge pages"])
-    size = carry_large_message(t)
+    size = round_trip_large_message(t)
     holds(size <= 1500, "frames within the MTU", size)
 
 
 @case
 def jumbo_frames_pass_both_ways(t):
-    t.mend(["huge pages"], f"--mtu {JUMBO_MTU}")
+    t.fix_with_doctor(["huge pages"], f"--mtu {JUMBO_MTU}")
     t.serve(f"--mtu {JUMBO_MTU}")
     t.guest.client.run("ping", "-n", "-c1", "-w50", "-Mdo", "-s", JUMBO_MTU - PING_HEADER_BYTES,
                        BROKER_IP)
-    size = carry_large_message(t)
+    size = round_trip_large_message(t)
     holds(size > 1500, "jumbo frames", size)
 
 

@@ -1,21 +1,20 @@
-"""Virtual hosts, users and permissions, as clients meet them. Codes and texts are RabbitMQ's,
-which is slower to take a right away from an open connection."""
+"""Virtual hosts, users and permissions, as clients see them. The codes and texts are RabbitMQ's,
+but RabbitMQ takes longer to revoke a permission from an open connection."""
 
 import os
 import re
 import shutil
 import stat
 
-from accounts import (ALL, LOGIN_REFUSED, MULTICORE, add_user, add_vhost, attempt, closes,
-                      confirmed, denied, exported, grant, hashed, imported, log_in, password_of,
-                      refusal_of, set_policy)
+from admin import (ALL, LOGIN_REFUSED, add_user, add_vhost, attempt, closes, denied,
+                   export_definitions, grant, import_definitions, log_in, login_error,
+                   password_hash, password_of, publish_confirmed, set_policy)
 from checks import equal, has, holds, includes
+from fixture import BOTH_TRANSPORTS, LOCAL, MULTICORE, TIMEOUT_SECONDS, require_root, wait_for
 from harness import case, numbered
-from rig import LOCAL, PATIENCE_SECONDS, require_root, wait_for
-from stored import ENDINGS, PERSISTENT, Site
+from node import PERSISTENT, STOP_SIGNALS, Node
 
-BOTH_TRANSPORTS = [MULTICORE, "af_packet"]
-RIGHTS = ("configure", "write", "read")
+PERMISSIONS = ("configure", "write", "read")
 REPLY_TO = "amq.rabbitmq.reply-to"
 
 
@@ -29,7 +28,7 @@ def call(method, **fields):
     return lambda channel: channel.call(method, **fields)
 
 
-# An operation, and the rights that it needs. The queue "q" and the exchanges "x" and "y" exist.
+# An operation, and the permissions that it needs. Queue "q" and exchanges "x" and "y" exist.
 OPERATIONS = [
     (call("queue.declare", queue="q"), "configure queue q"),
     (call("queue.declare", queue="new"), "configure queue new"),
@@ -59,7 +58,7 @@ OPERATIONS = [
 
 
 @case
-def each_operation_needs_its_rights_and_no_others(t):
+def each_operation_needs_its_permissions_and_no_others(t):
     broker = t.serve(MULTICORE)
     owner = t.channel(broker)
     owner.declare("q")
@@ -69,14 +68,16 @@ def each_operation_needs_its_rights_and_no_others(t):
     connection = log_in(t, broker, "ann")
     for operation, text in OPERATIONS:
         needs = [need.split() for need in text.split(", ") if need]
-        for right, kind, name in needs:
-            grant(broker, "ann", rights=[f"^(?!{re.escape(name)}$)" if each == right else ".*"
-                                         for each in RIGHTS])
+        for permission, kind, name in needs:
+            grant(broker, "ann",
+                  permissions=[f"^(?!{re.escape(name)}$)" if each == permission else ".*"
+                               for each in PERMISSIONS])
             channel = connection.channel()
-            with denied(channel, right, kind, name, "ann"):
+            with denied(channel, permission, kind, name, "ann"):
                 operation(channel)
-        grant(broker, "ann", rights=["|".join(f"^{re.escape(name)}$" for right, _, name in needs
-                                              if right == each) for each in RIGHTS])
+        grant(broker, "ann",
+              permissions=["|".join(f"^{re.escape(name)}$" for permission, _, name in needs
+                                    if permission == each) for each in PERMISSIONS])
         channel = connection.channel()
         operation(channel)
         channel.close()
@@ -87,7 +88,7 @@ def refusals_tell_nothing_and_change_nothing(t):
     broker = t.serve(MULTICORE)
     owner = t.channel(broker)
     owner.declare("q")
-    add_user(broker, "ann", rights=("mine", "^amq\\.direct$", "mine"))
+    add_user(broker, "ann", permissions=("mine", "^amq\\.direct$", "mine"))
     channel = log_in(t, broker, "ann").channel()
     channel.declare("all.mine.now")
     for name in ("q", "absent"):
@@ -97,7 +98,7 @@ def refusals_tell_nothing_and_change_nothing(t):
         channel.publish("q", exchange="absent")
     with channel.fails("ACCESS_REFUSED", "queue.declare"):
         channel.declare("")
-    # In one write, so that the broker has them all before it has answered for any.
+    # One write, so that the broker has all three publishes before it has checked the first.
     owner.bind("q", "amq.direct", "q")
     with denied(channel, "write", "exchange", "amq.default", "ann"), channel.connection.batch():
         channel.publish("q", "allowed", exchange="amq.direct")
@@ -114,27 +115,27 @@ def refusals_tell_nothing_and_change_nothing(t):
 def logins_and_their_refusals(t):
     broker = t.serve(MULTICORE)
     algorithms = ("sha256", "sha512", "md5")
-    imported(broker, {"users": [
-        {"name": name, "password_hash": hashed(name, f"pä{name}"), "tags": [],
+    import_definitions(broker, {"users": [
+        {"name": name, "password_hash": password_hash(name, f"pä{name}"), "tags": [],
          "hashing_algorithm": f"rabbit_password_hashing_{name}"} for name in algorithms]})
     for name in algorithms:
         grant(broker, name)
-        equal(refusal_of(t, broker, name, password=f"pä{name}"), None)
-        for wrong in (f"pä{name}x", "", hashed(name, f"pä{name}")):
-            equal(refusal_of(t, broker, name, password=wrong), (403, LOGIN_REFUSED))
-    equal(refusal_of(t, broker, "nobody"), (403, LOGIN_REFUSED))
+        equal(login_error(t, broker, name, password=f"pä{name}"), None)
+        for wrong in (f"pä{name}x", "", password_hash(name, f"pä{name}")):
+            equal(login_error(t, broker, name, password=wrong), (403, LOGIN_REFUSED))
+    equal(login_error(t, broker, "nobody"), (403, LOGIN_REFUSED))
     add_user(broker, "ann")
     broker.ctl("add_vhost", "other")
-    equal(refusal_of(t, broker, "ann", "other"),
+    equal(login_error(t, broker, "ann", "other"),
           (530, "NOT_ALLOWED - access to vhost 'other' refused for user 'ann'"))
-    equal(refusal_of(t, broker, "ann", "absent"), (530, "NOT_ALLOWED - vhost absent not found"))
+    equal(login_error(t, broker, "ann", "absent"), (530, "NOT_ALLOWED - vhost absent not found"))
     earlier = log_in(t, broker, "ann")
     broker.ctl("change_password", "ann", "newer")
-    equal(refusal_of(t, broker, "ann"), (403, LOGIN_REFUSED))
-    equal(refusal_of(t, broker, "ann", password="newer"), None)
+    equal(login_error(t, broker, "ann"), (403, LOGIN_REFUSED))
+    equal(login_error(t, broker, "ann", password="newer"), None)
     broker.ctl("clear_password", "ann")
     for wrong in ("newer", ""):
-        equal(refusal_of(t, broker, "ann", password=wrong), (403, LOGIN_REFUSED))
+        equal(login_error(t, broker, "ann", password=wrong), (403, LOGIN_REFUSED))
     earlier.channel().declare("still-served")
 
 
@@ -150,7 +151,7 @@ def user_id_is_the_users_own_unless_it_impersonates(t):
         channel.publish("q", user_id="guest")
     broker.ctl("set_user_tags", "ann", "impersonator")
     channel = log_in(t, broker, "ann").channel()
-    equal(confirmed(channel, "q", [""], user_id="guest"), ["ack"])
+    equal(publish_confirmed(channel, "q", [""], user_id="guest"), ["ack"])
     equal([message.properties["user_id"] for message in channel.drain("q")], ["ann", "guest"])
     channel.publish("q", user_id="guest")
     channel.await_ready("q", 1)
@@ -160,7 +161,7 @@ def user_id_is_the_users_own_unless_it_impersonates(t):
 
 
 @case(setup=BOTH_TRANSPORTS)
-def same_names_in_two_vhosts_never_meet(t, setup):
+def same_names_in_two_vhosts_are_independent(t, setup):
     broker = t.serve(setup)
     add_vhost(broker, "other")
     channels = {vhost: log_in(t, broker, vhost=vhost).channel() for vhost in ("/", "other")}
@@ -169,11 +170,11 @@ def same_names_in_two_vhosts_never_meet(t, setup):
         channel.call("exchange.declare", exchange="x", type="direct",
                      arguments={"alternate-exchange": "rest"})
         channel.declare("q")
-        channel.declare("brief", {"x-message-ttl": 0, "x-dead-letter-exchange": "",
-                                  "x-dead-letter-routing-key": "q"})
+        channel.declare("expiring", {"x-message-ttl": 0, "x-dead-letter-exchange": "",
+                                     "x-dead-letter-routing-key": "q"})
         for exchange in ("x", "rest", "amq.topic"):
             channel.bind("q", exchange, "q")
-    routes = [("", "q"), ("x", "q"), ("x", "unbound"), ("amq.topic", "q"), ("", "brief")]
+    routes = [("", "q"), ("x", "q"), ("x", "unbound"), ("amq.topic", "q"), ("", "expiring")]
     for exchange, key in routes:
         for vhost, channel in channels.items():
             channel.publish(key, vhost, exchange=exchange)
@@ -181,18 +182,18 @@ def same_names_in_two_vhosts_never_meet(t, setup):
         channel.await_ready("q", len(routes))
         equal(channel.contents("q"), [vhost] * len(routes))
 
-    home, away = channels.values()
-    home.declare("only-here", {"x-max-length": 1}, exclusive=True)
-    home.call("exchange.declare", exchange="only-here", type="fanout")
-    with closes(away, 404, "NOT_FOUND - no queue 'only-here' in vhost 'other'"):
-        away.ready("only-here")
-    with closes(away, 404, "NOT_FOUND - no exchange 'only-here' in vhost 'other'"):
-        away.publish("", exchange="only-here")
-    away.publish("only-here", mandatory=True)
-    has(away.receive("basic.return"), reply_code=312)
-    away.declare("only-here")
-    away.delete("q")
-    equal(home.ready("q"), 0)
+    default, other = channels.values()
+    default.declare("only-here", {"x-max-length": 1}, exclusive=True)
+    default.call("exchange.declare", exchange="only-here", type="fanout")
+    with closes(other, 404, "NOT_FOUND - no queue 'only-here' in vhost 'other'"):
+        other.ready("only-here")
+    with closes(other, 404, "NOT_FOUND - no exchange 'only-here' in vhost 'other'"):
+        other.publish("", exchange="only-here")
+    other.publish("only-here", mandatory=True)
+    has(other.receive("basic.return"), reply_code=312)
+    other.declare("only-here")
+    other.delete("q")
+    equal(default.ready("q"), 0)
 
 
 @case
@@ -200,19 +201,19 @@ def direct_replies_stay_in_their_vhost(t):
     broker = t.serve(MULTICORE)
     add_vhost(broker, "other")
     requester, server = t.channel(broker), t.channel(broker)
-    stranger = log_in(t, broker, vhost="other").channel()
+    outsider = log_in(t, broker, vhost="other").channel()
     server.declare("requests")
     requester.consume(REPLY_TO, no_ack=True)
     requester.publish("requests", reply_to=REPLY_TO)
     server.await_ready("requests", 1)
     address = server.get("requests").properties["reply_to"]
-    confirmed(stranger, address, ["forged"])
+    publish_confirmed(outsider, address, ["forged"])
     server.publish(address, "true")
     equal(requester.delivery().text, "true")
 
 
 @case
-def revoked_rights_stop_publishers_and_consumers(t):
+def revoked_permissions_stop_publishers_and_consumers(t):
     broker = t.serve(MULTICORE)
     owner = t.channel(broker)
     for name in ("kept", "lost", "inbox"):
@@ -220,11 +221,12 @@ def revoked_rights_stop_publishers_and_consumers(t):
     add_user(broker, "ann")
     connection = log_in(t, broker, "ann")
     publisher, kept, lost = (connection.channel() for _ in range(3))
-    for before in (".*", "^amq"):  # the first needs no check, and the second's is remembered
-        grant(broker, "ann", rights=("", before, ".*"))
+    # The first pattern needs no check. The result of the second is cached.
+    for before in (".*", "^amq"):
+        grant(broker, "ann", permissions=("", before, ".*"))
         publisher.publish_all("inbox", ["before"] * 3)
         owner.await_ready("inbox", 3)
-        grant(broker, "ann", rights=("", "", ".*"))
+        grant(broker, "ann", permissions=("", "", ".*"))
         with denied(publisher, "write", "exchange", "amq.default", "ann"):
             publisher.publish("inbox", "after")
         equal(owner.contents("inbox"), ["before"] * 3)
@@ -234,13 +236,13 @@ def revoked_rights_stop_publishers_and_consumers(t):
     owner.publish("lost")
     lost.delivery()
     with denied(lost, "read", "queue", "lost", "ann"):
-        grant(broker, "ann", rights=("", "", "^kept$"))
+        grant(broker, "ann", permissions=("", "", "^kept$"))
     broker.await_counts("lost", unacknowledged=0, ready=1)
     owner.publish("kept")
     kept.delivery()
 
 
-ENDS = {
+REVOCATIONS = {
     "delete_user": (["delete_user", "ann"], "user 'ann' is deleted"),
     "delete_vhost": (["delete_vhost", "shop"], "vhost 'shop' is deleted"),
     "clear_permissions": (["clear_permissions", "-p", "shop", "ann"],
@@ -248,7 +250,7 @@ ENDS = {
 }
 
 
-@case(how=list(ENDS))
+@case(how=list(REVOCATIONS))
 def lost_access_closes_connections(t, how):
     broker = t.serve(MULTICORE)
     bystander = t.channel(broker)
@@ -264,18 +266,18 @@ def lost_access_closes_connections(t, how):
     halfway = t.dial(broker)
     halfway.greet()
     halfway.login(response=f"\0ann\0{password_of('ann')}")
-    words, reason = ENDS[how]
+    args, reason = REVOCATIONS[how]
     with closes(channel.connection, 320, f"CONNECTION_FORCED - {reason}"):
-        broker.ctl(*words)
+        broker.ctl(*args)
     halfway.tune()
     halfway.send("connection.open", virtual_host="shop")
     holds(halfway.await_close(instead_of="connection.open-ok").reply_code in (320, 530),
           "a refusal", "another code")
-    holds(refusal_of(t, broker, "ann", "shop"), "a refusal", None)
+    holds(login_error(t, broker, "ann", "shop"), "a refusal", None)
     bystander.declare("unharmed")
     if how == "delete_vhost":
         add_vhost(broker, "shop")
-        holds(refusal_of(t, broker, "ann", "shop"), "no permission from the old vhost", None)
+        holds(login_error(t, broker, "ann", "shop"), "no permission from the old vhost", None)
     wait_for("the queues", lambda: broker.rows("list_queues", "-p", "shop"),
              [] if how == "delete_vhost" else [{"name": "q", "messages": 1}])
     if how == "delete_user":
@@ -284,12 +286,12 @@ def lost_access_closes_connections(t, how):
 
 
 @case(setup=BOTH_TRANSPORTS)
-def changes_reach_clients_in_full_flow(t, setup):
+def changes_reach_clients_under_load(t, setup):
     broker = t.serve(setup)
     revocation = ["set_permissions", "-p", "shop", "ann", ".*", "", ".*"]
-    for words, mention in [(revocation, "write access to exchange"), *ENDS.values()]:
+    for args, mention in [(revocation, "write access to exchange"), *REVOCATIONS.values()]:
         add_vhost(broker, "shop")
-        imported(broker, {"users": [{"name": "ann", "password": password_of("ann")}]})
+        import_definitions(broker, {"users": [{"name": "ann", "password": password_of("ann")}]})
         grant(broker, "ann", "shop", (".*", ".", ".*"))
         watcher = log_in(t, broker, vhost="shop").channel()
         watcher.declare("flow")
@@ -300,93 +302,94 @@ def changes_reach_clients_in_full_flow(t, setup):
         wait_for("deliveries", lambda: any(
             row["delivered"] > 1000 for row in broker.rows("list_queues", "-p", "shop",
                                                            "delivered")))
-        broker.ctl(*words)
-        holds(load.popen.wait(PATIENCE_SECONDS) == 1 and mention in load.log(), mention, load.log())
+        broker.ctl(*args)
+        holds(load.popen.wait(TIMEOUT_SECONDS) == 1 and mention in load.log(), mention, load.log())
         broker.ctl("add_vhost", "shop")
         broker.ctl("delete_vhost", "shop")
     includes(broker.status(), {"queues": 0, "consumers": 0, "vhosts": 1})
 
 
-def populate(site):
-    """Leaves behind records that were changed and deleted, as well as live ones."""
-    t, broker = site.t, site.broker
-    for vhost in ("/", "shop", "gone", "reborn"):
+def populate(node):
+    """Leaves records in the store that were changed or deleted, as well as live ones."""
+    t, broker = node.t, node.broker
+    for vhost in ("/", "shop", "gone", "recreated"):
         add_vhost(broker, vhost)
         channel = log_in(t, broker, vhost=vhost).channel()
         channel.declare("q", durable=True)
         channel.call("exchange.declare", exchange="x", type="fanout", durable=True)
         channel.bind("q", "x")
-        confirmed(channel, "", [vhost], exchange="x", **PERSISTENT)
+        publish_confirmed(channel, "", [vhost], exchange="x", **PERSISTENT)
         channel.connection.end("close")
         set_policy(broker, "cap", "q", {"max-length": 9}, "-p", vhost)
     for user in ("ann", "bob", "eve"):
         add_user(broker, user, "shop")
     grant(broker, "ann")
-    grant(broker, "ann", "reborn")
+    grant(broker, "ann", "recreated")
     grant(broker, "bob", "shop", ("", "", "^q$"))
     set_policy(broker, "cap", "^q", {"max-length": 2}, "-p", "shop", "--priority", 3)
-    for words in (["add_vhost", "shop", "--description", "The shop", "--tags", "a,b"],
-                  ["change_password", "bob", "newer"], ["set_user_tags", "bob", "monitoring"],
-                  ["clear_policy", "cap"], ["delete_user", "eve"], ["delete_user", "guest"],
-                  ["delete_vhost", "gone"], ["delete_vhost", "reborn"], ["add_vhost", "reborn"]):
-        broker.ctl(*words)
-    return exported(broker)
+    for args in (["add_vhost", "shop", "--description", "The shop", "--tags", "a,b"],
+                 ["change_password", "bob", "newer"], ["set_user_tags", "bob", "monitoring"],
+                 ["clear_policy", "cap"], ["delete_user", "eve"], ["delete_user", "guest"],
+                 ["delete_vhost", "gone"], ["delete_vhost", "recreated"],
+                 ["add_vhost", "recreated"]):
+        broker.ctl(*args)
+    return export_definitions(broker)
 
 
 def check_populated(t, broker, definitions):
-    equal(exported(broker), definitions)
+    equal(export_definitions(broker), definitions)
     equal(broker.ctl("-s", "list_users"), "ann\t[]\nbob\t[monitoring]\n")
-    equal(broker.rows("list_queues", "-p", "reborn"), [])
+    equal(broker.rows("list_queues", "-p", "recreated"), [])
     for user in ("guest", "eve", "bob"):
-        equal(refusal_of(t, broker, user), (403, LOGIN_REFUSED))
+        equal(login_error(t, broker, user), (403, LOGIN_REFUSED))
     for vhost in ("/", "shop"):
         channel = log_in(t, broker, "ann", vhost).channel()
         equal(channel.contents("q"), [vhost])
-        confirmed(channel, "", numbered(3), exchange="x")
+        publish_confirmed(channel, "", numbered(3), exchange="x")
     channel = log_in(t, broker, "bob", "shop", "newer").channel()
     equal(channel.contents("q"), numbered(3)[1:])
     with denied(channel, "configure", "queue", "q", "bob", "shop"):
         channel.delete("q")
 
 
-@case(how=ENDINGS)
-def all_of_it_persists(t, how):
-    site = Site(t, "--memory", "64M", setup=MULTICORE)
-    definitions = populate(site)
+@case(how=STOP_SIGNALS)
+def access_definitions_survive_a_restart(t, how):
+    node = Node(t, "--memory", "64M", setup=MULTICORE)
+    definitions = populate(node)
     for _ in range(2):
-        site.end(how)
-        site.start()
-    check_populated(t, site.broker, definitions)
-    site.end("sigkill")
-    for path in site.directory.iterdir():
+        node.stop(how)
+        node.start()
+    check_populated(t, node.broker, definitions)
+    node.stop("sigkill")
+    for path in node.directory.iterdir():
         holds(b"ann-secret" not in path.read_bytes(), "no password in the store", path)
-        holds(path.stat().st_mode & site.directory.stat().st_mode & 0o044 == 0,
+        holds(path.stat().st_mode & node.directory.stat().st_mode & 0o044 == 0,
               "hashes that only the owner can read", path)
 
 
 @case
-def salvage_keeps_all_of_it(t):
-    site, target = Site(t, "--memory", "64M"), t.scratch_path("salvaged")
-    definitions = populate(site)
-    site.end("sigkill")
-    report = site.broker.ctl("check_store", site.directory, "--salvage", target)
+def salvage_keeps_access_definitions(t):
+    node, target = Node(t, "--memory", "64M"), t.scratch_path("salvaged")
+    definitions = populate(node)
+    node.stop("sigkill")
+    report = node.broker.ctl("check_store", node.directory, "--salvage", target)
     holds("shop" in report and definitions["users"][0]["password_hash"] not in report,
           "each queue's vhost, and no hash", report)
-    salvaged = Site(t, "--memory", "64M", directory=target)
+    salvaged = Node(t, "--memory", "64M", directory=target)
     check_populated(t, salvaged.broker, definitions)
-    salvaged.end("sigkill")
+    salvaged.stop("sigkill")
 
 
 @case
-def salvage_of_a_damaged_account_opens_no_door(t):
-    site, target = Site(t, "--memory", "64M"), t.scratch_path("salvaged")
-    ann = populate(site)["users"][0]
-    site.end("sigterm")
-    for path in site.directory.iterdir():
+def salvage_of_a_damaged_user_grants_no_access(t):
+    node, target = Node(t, "--memory", "64M"), t.scratch_path("salvaged")
+    ann = populate(node)["users"][0]
+    node.stop("sigterm")
+    for path in node.directory.iterdir():
         secret = ann["password_hash"].encode()
         path.write_bytes(path.read_bytes().replace(secret, secret.swapcase()))
-    equal(attempt(site.broker, "check_store", site.directory, "--salvage", target).returncode, 65)
-    broker = Site(t, "--memory", "64M", directory=target).broker
+    equal(attempt(node.broker, "check_store", node.directory, "--salvage", target).returncode, 65)
+    broker = Node(t, "--memory", "64M", directory=target).broker
     equal(broker.ctl("-s", "list_users"), "bob\t[monitoring]\n")
     broker.ctl("add_user", "ann", "another")
     equal(broker.rows("list_user_permissions", "ann"), [])
@@ -395,34 +398,34 @@ def salvage_of_a_damaged_account_opens_no_door(t):
 
 
 @case
-def broker_on_a_nic_says_how_to_add_an_account(t):
+def broker_on_a_nic_says_how_to_add_a_user(t):
     network, directory = t.direct_network(), t.scratch_path("data")
     options = ("af_packet", "--memory", "64M", "--data-dir", directory)
     broker = t.serve(*options, network=network, remote_guest=False)
     broker.process.await_word("add_user")
     broker.process.await_word("set_permissions")
-    equal(refusal_of(t, broker), (403, LOGIN_REFUSED))
+    equal(login_error(t, broker), (403, LOGIN_REFUSED))
     add_user(broker, "ann")
-    equal(refusal_of(t, broker, "ann"), None)
+    equal(login_error(t, broker, "ann"), None)
     broker.process.stop()
     broker = t.serve(*options, network=network, remote_guest=False)
-    equal(refusal_of(t, broker, "ann"), None)
+    equal(login_error(t, broker, "ann"), None)
     holds("add_user" not in broker.process.log(), "no hint", broker.process.log())
 
 
 @case
-def admin_socket_is_its_owners(t):
+def only_its_owner_can_use_the_admin_socket(t):
     require_root("to become another user")
     broker = t.serve("sockets")
     program, _, path = broker.ctl_command
     equal(stat.S_IMODE(os.stat(path).st_mode) & 0o077, 0)
     t.scratch.chmod(0o755)
-    stranger = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
-                shutil.copy(program, t.scratch), "--admin-socket", path]
-    result = LOCAL.attempt(*stranger, "add_user", "eve", "secret")
+    as_other_user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+                     shutil.copy(program, t.scratch), "--admin-socket", path]
+    result = LOCAL.attempt(*as_other_user, "add_user", "eve", "secret")
     holds(result.returncode == 69 and "no permission" in result.stderr, "a refusal", result)
     os.chmod(path, 0o666)
-    equal(LOCAL.attempt(*stranger, "add_user", "eve", "secret").returncode, 69)
+    equal(LOCAL.attempt(*as_other_user, "add_user", "eve", "secret").returncode, 69)
     equal(broker.ctl("-s", "list_users"), "guest\t[administrator]\n")
 
 
@@ -432,11 +435,11 @@ def log_has_no_secret_and_no_control_character(t):
     hostile = "evil\x1b[2J\nforged"
     add_user(broker, hostile)
     broker.ctl("change_password", hostile, "second-secret")
-    refusal_of(t, broker, "swapped-secret", password="ann")
-    refusal_of(t, broker, hostile, password="wrong-secret")
-    refusal_of(t, broker, hostile, hostile, password="second-secret")
-    equal(refusal_of(t, broker, hostile, password="second-secret"), None)
-    hashes = [user["password_hash"] for user in exported(broker)["users"]]
+    login_error(t, broker, "swapped-secret", password="ann")
+    login_error(t, broker, hostile, password="wrong-secret")
+    login_error(t, broker, hostile, hostile, password="second-secret")
+    equal(login_error(t, broker, hostile, password="second-secret"), None)
+    hashes = [user["password_hash"] for user in export_definitions(broker)["users"]]
     broker.process.await_word("vhost")
     log = broker.process.log()
     holds("evil" in log and not any(text in log for text in
@@ -450,14 +453,14 @@ def catastrophic_patterns_allow_nothing_and_stall_nobody(t):
     add_user(broker, "ann")
     channel = log_in(t, broker, "ann").channel()
     for pattern in ("^(a+)+$", "(a|a)*$(?<!!)", "(.*){30}[bc]", "((?1)|a)*[bc]"):
-        grant(broker, "ann", rights=(pattern, *ALL[1:]))
+        grant(broker, "ann", permissions=(pattern, *ALL[1:]))
         with channel.fails("ACCESS_REFUSED", "queue.declare"):
             channel.declare(name)
         set_policy(broker, "1", pattern, {"max-length": 1}, "--apply-to", "queues")
         with owner.fails("PRECONDITION_FAILED", "queue.declare"):
             owner.declare(name)
-    # Many of them share one bound, so the policy behind them is not reached for such a name.
-    imported(broker, {"policies": [
+    # All policies share one step limit, so this name never reaches the last policy.
+    import_definitions(broker, {"policies": [
         {"name": str(number), "pattern": "^(a+)+$" if number else "", "priority": number,
          "definition": {"max-length": 1}} for number in range(100)]}, "-p", "/")
     with owner.fails("PRECONDITION_FAILED", "queue.declare"):
@@ -465,6 +468,7 @@ def catastrophic_patterns_allow_nothing_and_stall_nobody(t):
     for queue in (name[-5:], "plain"):
         owner.declare(queue)
     equal(broker.rows("list_queues", "policy"), [{"policy": "0"}] * 2)
-    # A long list of names is no catastrophe.
-    grant(broker, "ann", rights=("|".join(f"team{number}\\..*" for number in range(140)), "", ""))
+    # A long list of alternatives stays within the step limit.
+    grant(broker, "ann",
+          permissions=("|".join(f"team{number}\\..*" for number in range(140)), "", ""))
     channel.declare("the.test.teams." * 15 + "team139.jobs")

@@ -4,19 +4,18 @@ import base64
 import json
 import time
 
-from accounts import attempt
+from admin import attempt
 from checks import equal, holds, includes
+from fixture import BOTH_TRANSPORTS, MULTICORE, wait_for
 from harness import case, numbered, texts
-from rig import wait_for
-from stored import Site
-from watching import Watched
+from monitored_broker import MonitoredBroker
+from node import Node
 
-SETUPS = ["sockets_multicore", "af_packet"]
-DETAILED = "/metrics/detailed?family=queue_timing_metrics&family=queue_metrics"
+DETAILED_METRICS = "/metrics/detailed?family=queue_timing_metrics&family=queue_metrics"
 RETRYING = {"x-delayed-retry-type": "returned", "x-delayed-retry-min": 600_000}
 
 
-def column(rows, *names):
+def pick(rows, *names):
     return [row[names[0]] if len(names) == 1 else tuple(row[name] for name in names)
             for row in rows]
 
@@ -37,12 +36,13 @@ def check_order_and_flags(broker, channel):
     for _ in range(2):
         *ready, delayed = broker.rows("peek", "mixed", "--count", 1000)
         equal([(int(text.split()[0]), flag) for text, flag in
-               column(ready, "payload", "redelivered")], expected)
-        equal(set(column(ready, "due_in_ms")), {0})
+               pick(ready, "payload", "redelivered")], expected)
+        equal(set(pick(ready, "due_in_ms")), {0})
         holds(delayed["payload"].startswith("2 ") and 500_000 < delayed["due_in_ms"] <= 600_000
               and delayed["delivery_count"] == 1, "the delayed one last", delayed)
-    cut = attempt(broker, "peek", "mixed", "-s")
-    holds(len(cut.stdout.splitlines()) == 10 and "10 of 299" in cut.stderr, "a cut list", cut)
+    truncated = attempt(broker, "peek", "mixed", "-s")
+    holds(len(truncated.stdout.splitlines()) == 10 and "10 of 299" in truncated.stderr,
+          "a truncated list", truncated)
     equal([(int(message.text.split()[0]), message.redelivered)
            for message in channel.drain("mixed")], expected)
     channel.delete("mixed")
@@ -59,18 +59,18 @@ def check_bodies(broker, channel):
     holds(len(lines) == 6 and "".join(lines).replace("\t", "").isprintable() and not table.stderr,
           "five harmless rows", table)
     rows = broker.rows("peek", "odd", "--bytes", 65536)
-    equal(column(rows, "payload_encoding", "payload", "payload_bytes"), [
+    equal(pick(rows, "payload_encoding", "payload", "payload_bytes"), [
         ("string", "\x1b[2J\n\0\x9b", 8),
         ("base64", base64.b64encode(bytes(range(256))).decode(), 256),
         ("string", "üüü", 6), ("string", "", 0), ("string", "\0" * 65536, 200_000)])
     includes(rows[0], {"routing_key": "odd", "message_id": "\x1b]0;", "headers": {"\x07": "\x1b"}})
     equal(broker.rows("peek", "odd", "--bytes", 3)[2]["payload"], "ü")
-    for status, *words in ((69, "none"), (64,), (64, "odd", "--count", 1001),
-                           (64, "odd", "--count", "x"), (64, "odd", "--bytes", -1)):
-        equal((words, attempt(broker, "peek", *words).returncode), (words, status))
+    for status, *args in ((69, "none"), (64,), (64, "odd", "--count", 1001),
+                          (64, "odd", "--count", "x"), (64, "odd", "--bytes", -1)):
+        equal((args, attempt(broker, "peek", *args).returncode), (args, status))
 
 
-def check_who_holds_what(t, broker, channel):
+def check_list_unacked(t, broker, channel):
     equal(broker.rows("list_unacked"), [])
     for queue in ("a", "b"):
         channel.declare(queue)
@@ -92,34 +92,34 @@ def check_who_holds_what(t, broker, channel):
     expected = [("a", "first" if number < 200 else "second", f"a{number}")
                 for number in range(300) if number != 1] + [("b", "", "b0")]
     rows = broker.rows("list_unacked")
-    equal(column(rows, "queue", "consumer_tag", "message_id"), expected)
-    most_ms = 1000 * (time.monotonic() - before) + 10
-    holds(all(50 <= ms <= most_ms for ms in column(rows, "held_ms")), "true times", rows)
+    equal(pick(rows, "queue", "consumer_tag", "message_id"), expected)
+    max_ms = 1000 * (time.monotonic() - before) + 10
+    holds(all(50 <= ms <= max_ms for ms in pick(rows, "held_ms")), "true times", rows)
     port = first.connection.socket.getsockname()[1]
-    holds(f":{port} -> " in rows[0]["channel_name"], "the holder's channel", rows[0])
-    equal(column(broker.rows("list_unacked", "b"), "payload", "user"), [("0", "guest")])
-    for count, words in ((150, "150 of 300"), (299, "299 of 300"), (300, "")):
-        cut = attempt(broker, "list_unacked", "-s", "--count", count)
-        holds(len(cut.stdout.splitlines()) == count and words in cut.stderr
-              and bool(words) == bool(cut.stderr), words, cut.stderr)
+    holds(f":{port} -> " in rows[0]["channel_name"], "the consumer's channel", rows[0])
+    equal(pick(broker.rows("list_unacked", "b"), "payload", "user"), [("0", "guest")])
+    for count, note in ((150, "150 of 300"), (299, "299 of 300"), (300, "")):
+        truncated = attempt(broker, "list_unacked", "-s", "--count", count)
+        holds(len(truncated.stdout.splitlines()) == count and note in truncated.stderr
+              and bool(note) == bool(truncated.stderr), note, truncated.stderr)
     equal(attempt(broker, "list_unacked", "none").returncode, 69)
 
 
-def check_times(watched, channel):
+def check_times(monitored, channel):
     """Three messages wait for over 0.1 s, and two are acknowledged after more than a second."""
-    def figures():
-        return json.loads(watched.get("/api/queues/%2F/timed", "guest")[2])
+    def stats():
+        return json.loads(monitored.get("/api/queues/%2F/timed", "guest")[2])
 
-    def check(histogram, count, least_ms):
+    def check(histogram, count, min_ms):
         buckets = {bound: seen for bound, seen in histogram.items() if bound != "sum_us"}
         holds(sum(buckets.values()) == count
               and not any(seen for bound, seen in buckets.items() if bound.isdigit()
-                          and int(bound) <= least_ms)
-              and least_ms * count < histogram["sum_us"] / 1000 <= most_ms * count,
-              f"{count} times from {least_ms} to {most_ms} ms", histogram)
+                          and int(bound) <= min_ms)
+              and min_ms * count < histogram["sum_us"] / 1000 <= max_ms * count,
+              f"{count} times from {min_ms} to {max_ms} ms", histogram)
 
     channel.declare("timed", {"x-delivery-limit": 9, **RETRYING})
-    includes(figures(), {"oldest_ms": 0, "messages_delayed": 0, "delivery_limit": 9})
+    includes(stats(), {"oldest_ms": 0, "messages_delayed": 0, "delivery_limit": 9})
     before = time.monotonic()
     channel.publish_all("timed", numbered(4))
     channel.await_ready("timed", 4)
@@ -128,49 +128,49 @@ def check_times(watched, channel):
     channel.quiet(1.05)
     channel.ack(held[1].delivery_tag, multiple=True)
     channel.nack(held[2].delivery_tag, requeue=True)
-    wait_for("a delayed message", lambda: figures()["messages_delayed"], 1)
+    wait_for("a delayed message", lambda: stats()["messages_delayed"], 1)
 
-    queue, values = figures(), watched.metrics(DETAILED, "guest")
-    most_ms = 1000 * (time.monotonic() - before) + 10
+    queue, values = stats(), monitored.metrics(DETAILED_METRICS, "guest")
+    max_ms = 1000 * (time.monotonic() - before) + 10
     check(queue["wait_histogram"], 3, 100)
     check(queue["ack_histogram"], 2, 1000)
     labels = '{vhost="/",queue="timed"'
     for age_ms in (queue["oldest_ms"],
                    1000 * values[f"wirehare_queue_oldest_message_age_seconds{labels}}}"]):
-        holds(1100 < age_ms <= most_ms, "the age of the fourth", age_ms)
+        holds(1100 < age_ms <= max_ms, "the age of the fourth", age_ms)
     includes(values, {f"wirehare_queue_{name}{labels}{more}}}": value for name, more, value in [
         ("messages_delayed", "", 1), ("wait_seconds_count", "", 3), ("ack_seconds_count", "", 2),
         ("wait_seconds_bucket", ',le="0.1"', 0), ("wait_seconds_bucket", ',le="600"', 3),
         ("ack_seconds_bucket", ',le="1"', 0), ("ack_seconds_bucket", ',le="+Inf"', 2),
         ("ack_seconds_sum", "", queue["ack_histogram"]["sum_us"] / 1e6)]})
-    listed = watched.broker.rows("list_queues", "name", "wait_histogram", "ack_histogram")
+    listed = monitored.broker.rows("list_queues", "name", "wait_histogram", "ack_histogram")
     includes(queue, listed[-1])
-    *_, listed = json.loads(watched.get("/api/queues", "guest")[2])
+    *_, listed = json.loads(monitored.get("/api/queues", "guest")[2])
     holds("oldest_ms" in listed and "wait_histogram" not in listed, "a lean listing", listed)
-    watched.check_with_promtool(DETAILED, "guest")
+    monitored.check_with_promtool(DETAILED_METRICS, "guest")
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def shows_messages_and_changes_nothing(t, setup):
-    watched = Watched(t, setup)
-    channel = t.channel(watched.broker)
-    check_order_and_flags(watched.broker, channel)
-    check_bodies(watched.broker, channel)
-    check_who_holds_what(t, watched.broker, channel)
-    check_times(watched, t.channel(watched.broker))
+    monitored = MonitoredBroker(t, setup)
+    channel = t.channel(monitored.broker)
+    check_order_and_flags(monitored.broker, channel)
+    check_bodies(monitored.broker, channel)
+    check_list_unacked(t, monitored.broker, channel)
+    check_times(monitored, t.channel(monitored.broker))
 
 
 @case
 def peek_loads_what_is_on_disk(t):
-    site = Site(t, "--memory", "64M", setup="sockets_multicore")
-    site.channel().declare("deep", durable=True)
+    node = Node(t, "--memory", "64M", setup=MULTICORE)
+    node.channel().declare("deep", durable=True)
     bodies = [f"{number:<4000}" for number in range(3000)]
-    site.store("deep", bodies)
-    channel = site.restart("sigterm")
+    node.store("deep", bodies)
+    channel = node.restart("sigterm")
     for count in (10, 1000):
-        shown = attempt(site.broker, "peek", "deep", "--count", count, "--formatter", "json",
+        shown = attempt(node.broker, "peek", "deep", "--count", count, "--formatter", "json",
                         "--bytes", 4)
-        rows = column(json.loads(shown.stdout), "payload", "redelivered")
+        rows = pick(json.loads(shown.stdout), "payload", "redelivered")
         equal(rows, [(body[:4], False) for body in bodies[:max(len(rows), 10)]])
         holds(f"{len(rows)} of 3000" in shown.stderr
               and ("on disk" in shown.stderr) == (len(rows) < count), "a true note", shown.stderr)

@@ -1,35 +1,24 @@
-"""Loads that would take many times the memory budget, or block publishers with the broker idle."""
+"""Loads that would take many times the memory budget, or could block publishers needlessly."""
 
 import random
 import time
 
-from accounts import MULTICORE, confirmed
-from budgeting import IS_FULL, Bounded, declare_many, flood, sized
+from admin import publish_confirmed
+from budgeted_broker import BudgetedBroker, declare_many, flood, sized
 from checks import equal, holds
 from client import Closed
-from delivering import HOUR_MS, SETUPS, await_delayed, column, count_of, header, labels
+from delivery_helpers import (DELAY_QUEUE, HOUR_MS, await_delayed, delivery_count, header, labels,
+                              purge_until, queue_stat)
+from fixture import BOTH_TRANSPORTS, IS_FULL, KIB, MIB, MULTICORE, wait_for
 from harness import case, numbered, texts
-from rig import wait_for
-from stored import ENDINGS, KIB, MIB, PERSISTENT, take_all
+from node import PERSISTENT, STOP_SIGNALS, take_all
 
 DELAYED = {"type": "x-delayed-message", "arguments": {"x-delayed-type": "fanout"}}
-HOLDER = "amq.delayed.later"
 MEMORY = sized(16, 64)
 
 
-def purge_until(channel, queues, total):
-    purged = 0
-
-    def purge():
-        nonlocal purged
-        purged += sum(channel.purge(queue) for queue in queues)
-        return purged
-
-    wait_for("all copies", purge, total)
-
-
-def hold_all(bounded, queue, count):
-    worker = bounded.channel()
+def hold_all(budgeted, queue, count):
+    worker = budgeted.channel()
     worker.consume(queue)
     return worker, worker.deliveries(count)[-1].delivery_tag
 
@@ -38,30 +27,30 @@ def padded(count, size):
     return [f"{number} ".ljust(size, "x") for number in range(count)]
 
 
-@case(setup=SETUPS, stores=[True, False])
+@case(setup=BOTH_TRANSPORTS, stores=[True, False])
 def one_nack_dead_letters_into_many_queues(t, setup, stores):
-    """In memory, the letters fill the budget, and their copies have to go on from there."""
-    bounded = Bounded(t, MEMORY, setup=setup, stores=stores)
+    """Without a store, the dead letters fill the budget, and the rest have to wait for room."""
+    budgeted = BudgetedBroker(t, MEMORY, setup=setup, stores=stores)
     count = sized(10_000 if stores else 40_000, 250_000)
-    channel = bounded.channel()
+    channel = budgeted.channel()
     targets = declare_many(channel, 20)
     channel.declare("work", {"x-dead-letter-exchange": "amq.fanout"})
     flood(channel, count, "work", bytes(16))
-    worker, last = hold_all(bounded, "work", count)
+    worker, last = hold_all(budgeted, "work", count)
     worker.nack(last, requeue=False, multiple=True)
     if stores:
-        bounded.await_total("messages_ready", count * len(targets))
-        bounded.check_never_blocked()
+        budgeted.await_total("messages_ready", count * len(targets))
+        budgeted.check_never_blocked()
     else:
-        bounded.broker.process.await_text("dead letters wait for room")
-    purge_until(channel, targets, count * len(targets))
-    bounded.check_peak()
+        budgeted.broker.process.await_text("dead letters wait for room")
+    purge_until(channel.purge, targets, count * len(targets))
+    budgeted.check_peak()
 
 
 @case(by=["delay", "ttl"])
 def messages_fall_due_into_many_queues(t, by):
-    bounded, count = Bounded(t, MEMORY), sized(1000, 5000)
-    channel = bounded.channel()
+    budgeted, count = BudgetedBroker(t, MEMORY), sized(1000, 5000)
+    channel = budgeted.channel()
     channel.call("exchange.declare", exchange="later", **DELAYED)
     targets = declare_many(channel, sized(300, 1000), exchange="later")
     channel.declare("work", {"x-message-ttl": 300, "x-dead-letter-exchange": "later"})
@@ -69,8 +58,8 @@ def messages_fall_due_into_many_queues(t, by):
         flood(channel, count, "", bytes(16), exchange="later", headers={"x-delay": 300})
     else:
         flood(channel, count, "work", bytes(16))
-    bounded.await_total("messages_ready", count * len(targets))
-    bounded.check_never_blocked()
+    budgeted.await_total("messages_ready", count * len(targets))
+    budgeted.check_never_blocked()
 
 
 def declare_until_refused(channel, kind):
@@ -95,74 +84,75 @@ def declare_until_refused(channel, kind):
 
 
 @case(kind=["bindings", "queues", "priorities"])
-def topology_is_refused_before_it_crowds_out_messages(t, kind):
-    bounded = Bounded(t, MEMORY)
-    equal(declare_until_refused(t.channel(bounded.broker), kind), 506)
-    channel = bounded.channel()
+def topology_is_refused_before_it_takes_the_memory_of_messages(t, kind):
+    budgeted = BudgetedBroker(t, MEMORY)
+    equal(declare_until_refused(t.channel(budgeted.broker), kind), 506)
+    channel = budgeted.channel()
     for _ in range(2):
-        equal(confirmed(channel, "", ["x"], exchange="amq.fanout", **PERSISTENT), ["ack"])
-        equal(confirmed(channel, "first", padded(100, 10 * KIB)), ["ack"] * 100)
-        bounded.check_never_blocked()
-        channel = bounded.restart("sigterm")
+        equal(publish_confirmed(channel, "", ["x"], exchange="amq.fanout", **PERSISTENT), ["ack"])
+        equal(publish_confirmed(channel, "first", padded(100, 10 * KIB)), ["ack"] * 100)
+        budgeted.check_never_blocked()
+        channel = budgeted.restart("sigterm")
 
 
 @case
 def channels_do_not_keep_the_targets_of_their_last_publish(t):
-    bounded, count = Bounded(t, MEMORY), sized(1200, 3000)
-    channel = bounded.channel()
+    budgeted, count = BudgetedBroker(t, MEMORY), sized(1200, 3000)
+    channel = budgeted.channel()
     queues = declare_many(channel, count, {"x-max-length": 0})
-    for connection in (bounded.channel().connection for _ in range(2)):
+    for connection in (budgeted.channel().connection for _ in range(2)):
         publishers = [connection.channel() for _ in range(count // 2)]
         for publisher in publishers:
             publisher.publish("", "", "amq.fanout")
         publishers[-1].ready(queues[0])
-    wait_for("the memory", lambda: bounded.broker.status()["memory_used"] < bounded.budget * 0.6)
-    bounded.check_never_blocked()
+    wait_for("the memory", lambda: budgeted.broker.status()["memory_used"] < budgeted.budget * 0.6)
+    budgeted.check_never_blocked()
 
 
 @case(shape=sized([(16, 1500, 100)], [(128, 20_000, 300), (64, 5000, 1000), (1024, 100_000, 200)]))
 def many_queues_each_hold_a_backlog(t, shape):
     megabytes, count, messages = shape
-    bounded = Bounded(t, megabytes)
-    channel = bounded.channel()
+    budgeted = BudgetedBroker(t, megabytes)
+    channel = budgeted.channel()
     queues = declare_many(channel, count)
     for body in padded(messages, 200):
         flood(channel, 1, "", body, exchange="amq.fanout")
     for queue in (queues[0], queues[count // 2], queues[-1]):
         channel.consume(queue, no_ack=True)
         equal(labels(channel.deliveries(messages)), numbered(messages))
-    equal(bounded.total("messages"), (count - 3) * messages)
-    bounded.check_never_blocked()
+    equal(budgeted.total("messages"), (count - 3) * messages)
+    budgeted.check_never_blocked()
 
 
 @case(modes=["transient", "mixed"])
-def an_idle_queue_gives_up_its_front_and_keeps_its_order(t, modes):
-    bounded = Bounded(t, 32, setup="af_packet" if modes == "mixed" else MULTICORE)
-    channel = bounded.channel()
+def an_idle_queue_pages_out_its_head_and_keeps_its_order(t, modes):
+    budgeted = BudgetedBroker(t, 32, setup="af_packet" if modes == "mixed" else MULTICORE)
+    channel = budgeted.channel()
     channel.declare("idle", durable=True)
     bodies = padded(2000, 4 * KIB)
     for first in range(0, len(bodies), 500):
         is_persistent = modes == "mixed" and first == 1000
-        confirmed(channel, "idle", bodies[first:first + 500], delivery_mode=1 + is_persistent)
-    in_memory = bounded.broker.rows("list_vhosts", "memory_bytes")[0]["memory_bytes"]
-    holds(in_memory > 4 * MIB, "a front in memory", in_memory)
+        publish_confirmed(channel, "idle", bodies[first:first + 500],
+                          delivery_mode=1 + is_persistent)
+    in_memory = budgeted.broker.rows("list_vhosts", "memory_bytes")[0]["memory_bytes"]
+    holds(in_memory > 4 * MIB, "the head in memory", in_memory)
 
-    # Unfinished bodies take memory that nothing can page out.
+    # Unfinished bodies take memory that cannot be paged out.
     channel.declare("other")
-    for holder in (t.channel(bounded.broker) for _ in range(3)):
-        with holder.connection.capture() as message:
-            holder.publish("other", bytes(7 * MIB))
-        holder.connection.write(message[:-100])
-    wait_for("the front to go", lambda: bounded.broker.status()["memory_used"] < 24 * MIB)
+    for publisher in (t.channel(budgeted.broker) for _ in range(3)):
+        with publisher.connection.capture() as message:
+            publisher.publish("other", bytes(7 * MIB))
+        publisher.connection.write(message[:-100])
+    wait_for("the head to be paged out", lambda: budgeted.broker.status()["memory_used"] < 24 * MIB)
     channel.consume("idle", no_ack=True)
     equal(texts(channel.deliveries(len(bodies))) == bodies, True)
-    bounded.check_never_blocked()
+    budgeted.check_never_blocked()
 
 
 @case
 def slow_consumers_of_many_paged_queues_share_the_read_ahead(t):
-    bounded, count = Bounded(t, MEMORY), sized(1200, 5000)
-    channel, worker = bounded.channel(), bounded.channel()
+    budgeted, count = BudgetedBroker(t, MEMORY), sized(1200, 5000)
+    channel, worker = budgeted.channel(), budgeted.channel()
     queues = declare_many(channel, count)
     flood(channel, sized(40, 100), "", bytes(KIB), exchange="amq.fanout")
     worker.qos(1)
@@ -171,24 +161,25 @@ def slow_consumers_of_many_paged_queues_share_the_read_ahead(t):
             worker.send("basic.consume", queue=queue, consumer_tag=queue, no_wait=True)
     for _ in range(3):
         worker.ack(worker.deliveries(count)[-1].delivery_tag, multiple=True)
-    equal(confirmed(channel, queues[0], ["more"]), ["ack"])
-    bounded.check_never_blocked()
+    equal(publish_confirmed(channel, queues[0], ["more"]), ["ack"])
+    budgeted.check_never_blocked()
 
 
 @case
 def a_paged_queue_keeps_near_its_length_limit(t):
-    bounded, limit = Bounded(t, MEMORY, setup="sockets"), sized(60_000, 200_000)
-    channel = bounded.channel()
+    budgeted, limit = BudgetedBroker(t, MEMORY, setup="sockets"), sized(60_000, 200_000)
+    channel = budgeted.channel()
     channel.declare("work", {"x-max-length": limit})
-    perf = t.spawn(bounded.broker.client, t.build / "wirehare-perf", "--uri", bounded.broker.uri(),
-                   "--only", "publish", "--queue", "work", "-qa", f"x-max-length={limit}",
-                   "-s", 200, "-C", sized(10, 50) * limit, "-c", 10_000, "--sleep")
+    perf = t.spawn(budgeted.broker.client, t.build / "wirehare-perf",
+                   "--uri", budgeted.broker.uri(), "--only", "publish", "--queue", "work",
+                   "-qa", f"x-max-length={limit}", "-s", 200, "-C", sized(10, 50) * limit,
+                   "-c", 10_000, "--sleep")
     longest = 0
     while perf.popen.poll() is None:
         longest = max(longest, channel.ready("work"))
     equal(perf.popen.returncode, 0)
     holds(limit <= longest < 1.25 * limit, f"about {limit} messages at most", longest)
-    bounded.check_never_blocked()
+    budgeted.check_never_blocked()
 
 
 def retrying(milliseconds):
@@ -202,30 +193,31 @@ def fail_all(worker, count):
                     multiple=True)
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def retries_of_many_queues_wait_on_disk(t, setup):
-    bounded, count = Bounded(t, MEMORY, setup=setup), sized(2000, 20_000)
-    channel, worker = bounded.channel(), bounded.channel()
+    budgeted, count = BudgetedBroker(t, MEMORY, setup=setup), sized(2000, 20_000)
+    channel, worker = budgeted.channel(), budgeted.channel()
     queues = declare_many(channel, 10, retrying(HOUR_MS), durable=True)
     flood(channel, count, "", bytes(KIB), exchange="amq.fanout", **PERSISTENT)
     worker.qos(500)
     for queue in queues:
         worker.consume(queue)
         fail_all(worker, count)
-    bounded.await_total("messages_delayed", count * len(queues))
-    equal(confirmed(channel, "q0", ["kept"], **PERSISTENT), ["ack"])
+    budgeted.await_total("messages_delayed", count * len(queues))
+    equal(publish_confirmed(channel, "q0", ["kept"], **PERSISTENT), ["ack"])
     held = worker.delivery()
     equal(channel.purge("q0"), count)
-    bounded.check_never_blocked()
-    channel = bounded.restart("sigterm")
-    equal((held.text, channel.contents("q0"), bounded.total("messages")),
-          ("kept", ["kept"], count * (len(queues) - 1) + column(bounded.broker, "q0", "messages")))
+    budgeted.check_never_blocked()
+    channel = budgeted.restart("sigterm")
+    equal((held.text, channel.contents("q0"), budgeted.total("messages")),
+          ("kept", ["kept"],
+           count * (len(queues) - 1) + queue_stat(budgeted.broker, "q0", "messages")))
 
 
 @case
 def a_purge_of_retries_on_disk_leaves_room_for_other_stored_counts(t):
-    bounded, count = Bounded(t, 16), 4000
-    channel = bounded.channel()
+    budgeted, count = BudgetedBroker(t, 16), 4000
+    channel = budgeted.channel()
     channel.declare("purged", retrying(HOUR_MS), durable=True)
     channel.declare("work", {"x-delivery-limit": 5}, durable=True)
     flood(channel, count, "purged", bytes(4 * KIB), **PERSISTENT)
@@ -234,19 +226,19 @@ def a_purge_of_retries_on_disk_leaves_room_for_other_stored_counts(t):
     fail_all(channel, count)
     equal(channel.purge("purged"), count)
     others = numbered(900)
-    confirmed(channel, "work", others, **PERSISTENT)
-    worker, _ = hold_all(bounded, "work", len(others))
+    publish_confirmed(channel, "work", others, **PERSISTENT)
+    worker, _ = hold_all(budgeted, "work", len(others))
     worker.close()
-    channel = bounded.restart("sigterm")
-    equal({count_of(message) for message in take_all(channel, "work")}, {1})
+    channel = budgeted.restart("sigterm")
+    equal({delivery_count(message) for message in take_all(channel, "work")}, {1})
 
 
 @case(mode=[1, 2])
 def retries_come_back_from_disk_with_their_counts(t, mode):
-    bounded, count = Bounded(t, 16), 4000
-    channel, worker = bounded.channel(), bounded.channel()
+    budgeted, count = BudgetedBroker(t, 16), 4000
+    channel, worker = budgeted.channel(), budgeted.channel()
     channel.declare("work", retrying(1500), durable=True)
-    confirmed(channel, "work", padded(count, 4 * KIB), delivery_mode=mode)
+    publish_confirmed(channel, "work", padded(count, 4 * KIB), delivery_mode=mode)
     worker.qos(100)
     worker.consume("work")
     failed, again = {}, []
@@ -254,53 +246,53 @@ def retries_come_back_from_disk_with_their_counts(t, mode):
         message = worker.delivery()
         [label] = labels([message])
         if label in failed:
-            again.append((label, count_of(message), message.redelivered,
+            again.append((label, delivery_count(message), message.redelivered,
                           time.monotonic() - failed[label] >= 1.5))
             worker.ack(message.delivery_tag)
         else:
             failed[label] = time.monotonic()
             worker.nack(message.delivery_tag, requeue=True)
     equal(sorted(again), sorted((label, 1, True, True) for label in numbered(count)))
-    bounded.await_total("messages", 0)
-    bounded.check_never_blocked()
+    budgeted.await_total("messages", 0)
+    budgeted.check_never_blocked()
 
 
 @case(stores=[True, False])
-def workers_without_a_prefetch_die_with_all_that_they_got(t, stores):
-    bounded = Bounded(t, MEMORY, stores=stores)
-    channel, count = bounded.channel(), sized(200_000, 1_200_000)
+def workers_without_a_prefetch_die_with_many_unacked_messages(t, stores):
+    budgeted = BudgetedBroker(t, MEMORY, stores=stores)
+    channel, count = budgeted.channel(), sized(200_000, 1_200_000)
     channel.declare("work", retrying(HOUR_MS))
     flood(channel, count, "work", bytes(16))
     for _ in range(3):
-        workers = [t.channel(bounded.broker) for _ in range(20)]
+        workers = [t.channel(budgeted.broker) for _ in range(20)]
         for worker in workers:
             worker.send("basic.consume", queue="work", no_wait=True)
         wait_for("the consumers", lambda: channel.consumers("work"), len(workers))
         for worker in workers:
             worker.connection.end("rst")
         wait_for("their end",
-                 lambda: bounded.broker.counts("work")[0] + channel.consumers("work"), 0)
-    holds(bounded.total("messages_delayed") > 1000, "retries", bounded.total("messages_delayed"))
-    equal(bounded.total("messages"), count)
-    bounded.check_peak()
+                 lambda: budgeted.broker.counts("work")[0] + channel.consumers("work"), 0)
+    holds(budgeted.total("messages_delayed") > 1000, "retries", budgeted.total("messages_delayed"))
+    equal(budgeted.total("messages"), count)
+    budgeted.check_peak()
 
 
 def delay_far_ahead(channel, count, **properties):
-    """Over the rest of a week, in no order."""
-    dice = random.Random(count)
+    """Publishes messages with random delays between an hour and a week."""
+    generator = random.Random(count)
     with channel.connection.capture() as messages:
         for _ in range(min(count, 10_000)):
-            delay_ms = dice.randrange(HOUR_MS, 7 * 24 * HOUR_MS)
+            delay_ms = generator.randrange(HOUR_MS, 7 * 24 * HOUR_MS)
             channel.publish("", bytes(16), "later", headers={"x-delay": delay_ms}, **properties)
     for _ in range(max(count // 10_000, 1)):
         channel.connection.write(bytes(messages))
 
 
-@case(how=ENDINGS)
+@case(how=STOP_SIGNALS)
 def delayed_messages_wait_on_disk_and_come_in_their_order(t, how):
     setup = "af_packet" if how == "sigkill" and not IS_FULL else MULTICORE
-    bounded, count = Bounded(t, sized(16, 256), setup=setup), sized(100_000, 50_000_000)
-    channel = bounded.channel()
+    budgeted, count = BudgetedBroker(t, sized(16, 256), setup=setup), sized(100_000, 50_000_000)
+    channel = budgeted.channel()
     channel.call("exchange.declare", exchange="later", durable=True, **DELAYED)
     channel.declare("work", durable=True)
     channel.bind("work", "later")
@@ -310,55 +302,56 @@ def delayed_messages_wait_on_disk_and_come_in_their_order(t, how):
     channel.consume("work", no_ack=True)
     equal(texts(channel.deliveries(10)), numbered(10))
     for label, delay_ms in (("second", 2500), ("first", 2000)):
-        confirmed(channel, "", [label], exchange="later", headers={"x-delay": delay_ms},
-                  **PERSISTENT)
-    bounded.check_never_blocked()
+        publish_confirmed(channel, "", [label], exchange="later", headers={"x-delay": delay_ms},
+                          **PERSISTENT)
+    budgeted.check_never_blocked()
 
-    channel = bounded.restart(how)
+    channel = budgeted.restart(how)
     channel.consume("work", no_ack=True)
     seen = []
     while "second" not in texts(seen):
         seen.append(channel.delivery())
     equal([(each.text, header(each, "x-delay")) for each in seen[-2:]],
           [("first", -2000), ("second", -2500)])
-    await_delayed(bounded.broker, HOLDER, count)
-    equal(channel.purge(HOLDER), count)
-    bounded.check_never_blocked()
-    equal(bounded.restart(how).ready(HOLDER), 0)
+    await_delayed(budgeted.broker, DELAY_QUEUE, count)
+    equal(channel.purge(DELAY_QUEUE), count)
+    budgeted.check_never_blocked()
+    equal(budgeted.restart(how).ready(DELAY_QUEUE), 0)
 
 
 @case
 def more_delayed_messages_than_fit_fall_due_together(t):
-    bounded, count = Bounded(t, 16), 100_000
-    channel, dice = bounded.channel(), random.Random(1)
+    budgeted, count = BudgetedBroker(t, 16), 100_000
+    channel, generator = budgeted.channel(), random.Random(1)
     channel.call("exchange.declare", exchange="later", **DELAYED)
     channel.declare("work")
     channel.bind("work", "later")
     with channel.connection.capture() as messages:
         for _ in range(1000):
-            channel.publish("", bytes(100), "later", headers={"x-delay": dice.randrange(500, 1500)})
+            channel.publish("", bytes(100), "later",
+                            headers={"x-delay": generator.randrange(500, 1500)})
     channel.connection.write(bytes(messages) * (count // 1000))
     channel.await_ready("work", count)
-    await_delayed(bounded.broker, HOLDER, 0)
+    await_delayed(budgeted.broker, DELAY_QUEUE, 0)
     equal(channel.ready("work"), count)
-    bounded.check_never_blocked()
+    budgeted.check_never_blocked()
 
 
 def small_disk(t):
     root = t.file_system("tmpfs", f"size={sized(64, 200)}m")
-    return Bounded(t, MEMORY, "--disk-free-limit", f"{sized(16, 45)}M", directory=root / "data",
-                   setup=MULTICORE)
+    return BudgetedBroker(t, MEMORY, "--disk-free-limit", f"{sized(16, 45)}M",
+                          directory=root / "data", setup=MULTICORE)
 
 
-def check_disk(bounded):
-    """The last quarter of the limit is lent to nobody."""
-    status = bounded.broker.status()
+def check_disk(budgeted):
+    """The broker never uses the last quarter of --disk-free-limit."""
+    status = budgeted.broker.status()
     holds(status["disk_free"] >= status["disk_free_limit"] // 8 and not status["disk_failing"],
           "room on the disk", status)
 
 
-def fill_disk(bounded, queue, body):
-    publisher = bounded.t.channel(bounded.broker)
+def fill_disk(budgeted, queue, body):
+    publisher = budgeted.t.channel(budgeted.broker)
     publisher.call("confirm.select")
     while not publisher.connection.inbox:
         publisher.inbox.clear()
@@ -370,21 +363,21 @@ def fill_disk(bounded, queue, body):
 
 
 @case
-def what_clients_leave_behind_on_a_low_disk_waits_for_room(t):
-    bounded, count = small_disk(t), sized(40, 900)
-    channel = bounded.channel()
+def publishes_of_disconnected_clients_wait_for_room_on_a_low_disk(t):
+    budgeted, count = small_disk(t), sized(40, 900)
+    channel = budgeted.channel()
     for queue in ("full", "left", "held"):
         channel.declare(queue, durable=True)
-    confirmed(channel, "held", ["taken"])
-    fill_disk(bounded, "full", bytes(500 * KIB))
+    publish_confirmed(channel, "held", ["taken"])
+    fill_disk(budgeted, "full", bytes(500 * KIB))
     for number in range(count):
-        client = t.channel(bounded.broker)
+        client = t.channel(budgeted.broker)
         if number == 0:
             client.hold("held")
         client.publish("left", bytes(2000), **PERSISTENT)
         client.connection.end("fin")
-    bounded.broker.await_counts("held", 0, 1)
-    wait_for("their places", lambda: bounded.broker.status()["connections_open"], 2)
+    budgeted.broker.await_counts("held", 0, 1)
+    wait_for("open connections", lambda: budgeted.broker.status()["connections_open"], 2)
     equal(channel.ready("left"), 0)
     channel.purge("full")
     channel.await_ready("left", count)
@@ -392,38 +385,38 @@ def what_clients_leave_behind_on_a_low_disk_waits_for_room(t):
 
 @case
 def rejects_on_a_low_disk_do_not_fill_it(t):
-    bounded = small_disk(t)
-    channel, worker = bounded.channel(), bounded.channel()
+    budgeted = small_disk(t)
+    channel, worker = budgeted.channel(), budgeted.channel()
     targets = declare_many(channel, 4, durable=True)
     channel.declare("work", {"x-dead-letter-exchange": "amq.fanout"}, durable=True)
-    fill_disk(bounded, "work", bytes(50 * KIB)).connection.end("rst")
+    fill_disk(budgeted, "work", bytes(50 * KIB)).connection.end("rst")
     count = channel.ready("work")
     worker.qos(100)
     tag = worker.consume("work")
     for _ in range(count):
         worker.reject(worker.delivery().delivery_tag, requeue=False)
     worker.cancel(tag)
-    wait_for("a lack of room", lambda: column(bounded.broker, "work", "messages_dlx") > 0)
-    check_disk(bounded)
-    purge_until(channel, targets, count * len(targets))
-    bounded.check_peak()
+    wait_for("a lack of room", lambda: queue_stat(budgeted.broker, "work", "messages_dlx") > 0)
+    check_disk(budgeted)
+    purge_until(channel.purge, targets, count * len(targets))
+    budgeted.check_peak()
 
 
 @case
 def publishes_with_many_copies_do_not_fill_the_disk(t):
-    bounded = small_disk(t)
-    channel = bounded.channel()
+    budgeted = small_disk(t)
+    channel = budgeted.channel()
     queues = declare_many(channel, 100, durable=True)
-    publishers = [t.channel(bounded.broker) for _ in range(20)]
+    publishers = [t.channel(budgeted.broker) for _ in range(20)]
     for publisher in publishers:
         publisher.publish("", bytes(100_000), "amq.fanout", **PERSISTENT)
-    wait_for("the alarm", lambda: bounded.broker.status()["disk_free_alarm"])
-    check_disk(bounded)
-    purge_until(channel, queues, len(publishers) * len(queues))
-    bounded.check_peak()
+    wait_for("the alarm", lambda: budgeted.broker.status()["disk_free_alarm"])
+    check_disk(budgeted)
+    purge_until(channel.purge, queues, len(publishers) * len(queues))
+    budgeted.check_peak()
 
 
-@case(setup=SETUPS, how=["nack", "reset"])
+@case(setup=BOTH_TRANSPORTS, how=["nack", "reset"])
 def a_requeue_of_many_steps_keeps_the_order(t, setup, how):
     broker, count = t.serve(setup), 20_000
     channel, worker = t.channel(broker), t.channel(broker)
@@ -432,7 +425,7 @@ def a_requeue_of_many_steps_keeps_the_order(t, setup, how):
     tag = worker.consume("work")
     last = worker.deliveries(count)[-1].delivery_tag
     worker.cancel(tag)
-    confirmed(channel, "work", ["fresh"])
+    publish_confirmed(channel, "work", ["fresh"])
     if how == "nack":
         worker.nack(last, requeue=True, multiple=True)
         equal(worker.ready("work"), count + 1)
@@ -445,23 +438,23 @@ def a_requeue_of_many_steps_keeps_the_order(t, setup, how):
 
 @case
 def a_queue_that_is_deleted_first_sends_its_dead_letters(t):
-    bounded, count = Bounded(t, 16), 5000
-    channel = bounded.channel()
+    budgeted, count = BudgetedBroker(t, 16), 5000
+    channel = budgeted.channel()
     targets = declare_many(channel, 30)
     channel.declare("work", {"x-dead-letter-exchange": "amq.fanout"}, auto_delete=True)
     flood(channel, count, "work", bytes(16))
-    worker, last = hold_all(bounded, "work", count)
+    worker, last = hold_all(budgeted, "work", count)
     worker.nack(last, requeue=False, multiple=True)
     worker.close()
-    bounded.await_total("messages", count * len(targets))
+    budgeted.await_total("messages", count * len(targets))
 
 
 @case(ending=["close", "delete"])
-def thousands_of_gets_are_ended_in_steps(t, ending):
+def thousands_of_unacked_gets_are_released_in_steps(t, ending):
     broker, count = t.serve(MULTICORE), 6000
     channel, worker = t.channel(broker), t.channel(broker)
     channel.declare("work")
-    confirmed(channel, "work", numbered(count))
+    publish_confirmed(channel, "work", numbered(count))
     with worker.connection.batch():
         for _ in range(count):
             worker.send("basic.get", queue="work")

@@ -3,21 +3,22 @@
 import os
 import signal
 
-from accounts import set_policy
+from admin import set_policy
 from checks import equal
-from delivering import count_of
+from delivery_helpers import delivery_count
+from fixture import DPDK_SETUPS, Process
 from harness import case
-from rig import DPDK_SETUPS, Process
-from story import INTEROP
+from work_queue_demo import INTEROP
 
 APP = INTEROP / "celery_app.py"
 QUEUE = "celery"
-# More than the prefetch, but not by much, as a worker takes seconds to widen that several times.
+# Only a little more than the prefetch, as a worker takes seconds to raise that several times.
 POSTPONED = 3
 
 
 def kill(worker):
-    """Takes its pool too. The parent goes first, as it would report a dead child's task failed."""
+    """Kills the worker and its pool. The parent goes first, or it would report the task of its dead
+    child as failed."""
     if worker.popen.returncode is None:
         os.kill(worker.popen.pid, signal.SIGKILL)
         os.killpg(worker.popen.pid, signal.SIGKILL)
@@ -43,7 +44,7 @@ def serve_with_limit(t, limit):
 
 def hold_postponed_until(t, broker, end):
     """A new worker must take all the postponed tasks, and run others while it holds them."""
-    worker = start_worker(t, broker, "holder")
+    worker = start_worker(t, broker, "worker")
     equal(broker.client.run(APP, *broker.address, "square", 4), "0 1 4 9\n")
     broker.await_counts(QUEUE, unacknowledged=POSTPONED, ready=0)
     end(worker)
@@ -52,7 +53,7 @@ def hold_postponed_until(t, broker, end):
 
 @case(setup=DPDK_SETUPS)
 def countdown_tasks_beyond_the_prefetch_do_not_stall(t, setup):
-    """The worker holds each one unacknowledged, and widens its prefetch to make up for it."""
+    """The worker holds each such task unacknowledged, and raises its prefetch to compensate."""
     broker = t.serve(setup)
     start_worker(t, broker, "only")
     broker.client.run(APP, *broker.address, "postpone", 10)
@@ -64,13 +65,13 @@ def countdown_tasks_beyond_the_prefetch_do_not_stall(t, setup):
 @case(setup=DPDK_SETUPS)
 def task_of_a_killed_worker_runs_on_another(t, setup):
     broker = t.serve(setup)
-    doomed = start_worker(t, broker, "doomed")
-    caller = t.spawn(broker.client, APP, *broker.address, "hang-on", "doomed")
-    doomed.await_word("hanging")
-    start_worker(t, broker, "survivor")
+    first = start_worker(t, broker, "first")
+    caller = t.spawn(broker.client, APP, *broker.address, "hang-on", "first")
+    first.await_word("hanging")
+    start_worker(t, broker, "second")
     broker.await_counts(QUEUE, unacknowledged=1, ready=0)
-    kill(doomed)
-    caller.await_word("survivor redelivered")
+    kill(first)
+    caller.await_word("second redelivered")
     broker.await_counts(QUEUE, unacknowledged=0, ready=0)
 
 
@@ -80,16 +81,17 @@ def a_restart_and_one_kill_make_no_suspects_of_postponed_tasks(t):
     for end in (Process.stop, kill, Process.stop):
         hold_postponed_until(t, broker, end)
 
-    # A worker gets suspects too, only later. They differ in that the first would come alone.
+    # A worker would get suspects too, only later. The difference is that the first suspect would be
+    # delivered alone, and the others would stay ready.
     probe = t.channel(broker)
     probe.consume(QUEUE)
-    equal(count_of(probe.delivery()), 3)
+    equal(delivery_count(probe.delivery()), 3)
     equal(probe.ready(QUEUE), 0)
 
 
 @case
 def postponed_tasks_that_two_kills_made_suspects_hold_up_no_others(t):
-    """The third kill takes them past the limit, but none is to blame, as none was held alone."""
+    """The third kill takes them past the limit. None is dead-lettered, as none was held alone."""
     broker = serve_with_limit(t, 2)
     for _ in range(3):
         hold_postponed_until(t, broker, kill)

@@ -4,18 +4,18 @@ import os
 from pathlib import Path
 
 from checks import equal
+from fixture import AMQP_PORT, TIMEOUT_SECONDS, wait_for
 from harness import case
-from rig import AMQP_PORT, PATIENCE_SECONDS, wait_for
 
 HELD, CHURNED = 10_000, 100_000
 MEMORY = 128 << 20
-# Data cores report their memory in steps, which add up to 1/256 of the budget. The smallest block
-# is 32 bytes, so this is what leaking one on every fifth connection would come to.
+# Data cores report their memory in steps, which add up to 1/256 of the budget. The smallest
+# allocation is 32 bytes, so a leak of one on every fifth connection would reach this slack.
 SLACK_BYTES = MEMORY // 256 + (128 << 10)
 OBJECTS = ("connections", "channels", "queues", "consumers", "bindings")
 
 
-def configure(host, **settings):
+def set_sysctls(host, **settings):
     assert host.namespace
     with host.entered():
         for name, value in settings.items():
@@ -29,7 +29,7 @@ def serve(t, transport):
     return t.start(host, "--memory", MEMORY, address=("127.0.0.1", AMQP_PORT), client=host)
 
 
-def census(broker):
+def object_counts(broker):
     status = broker.status()
     return {"descriptors": len(os.listdir(f"/proc/{broker.process.popen.pid}/fd")),
             **{name: status[name] for name in OBJECTS}}
@@ -46,20 +46,20 @@ def await_memory(broker, before):
 def connects_and_disconnects_leak_nothing(t, transport):
     broker = serve(t, transport)
     program = [t.build / "tests/system/churn", *broker.address]
-    idle, idle_bytes = census(broker), broker.status()["memory_used"]
+    idle, idle_bytes = object_counts(broker), broker.status()["memory_used"]
 
-    configure(broker.client, ip_local_port_range="20000 60000", tcp_max_tw_buckets="0")
-    holder = t.spawn(broker.client, *program, "hold", HELD)
-    holder.await_word("holding")
+    set_sysctls(broker.client, ip_local_port_range="20000 60000", tcp_max_tw_buckets="0")
+    idle_clients = t.spawn(broker.client, *program, "hold", HELD)
+    idle_clients.await_word("holding")
     equal(broker.status()["channels"], HELD)
 
-    # With few ports, little of the broker's memory is rightly in TIME-WAIT at the end.
-    configure(broker.client, ip_local_port_range="10000 11000")
-    broker.client.run(*program, "churn", CHURNED, timeout=10 * PATIENCE_SECONDS)
+    # With few client ports, few of the broker's connections are still in TIME-WAIT at the end.
+    set_sysctls(broker.client, ip_local_port_range="10000 11000")
+    broker.client.run(*program, "churn", CHURNED, timeout=10 * TIMEOUT_SECONDS)
     wait_for("connections", lambda: broker.status()["connections"], HELD)
 
-    holder.popen.stdin.close()
-    holder.popen.wait(PATIENCE_SECONDS)
-    holder.stop()
-    wait_for("what the broker has", lambda: census(broker), idle)
+    idle_clients.popen.stdin.close()
+    idle_clients.popen.wait(TIMEOUT_SECONDS)
+    idle_clients.stop()
+    wait_for("what the broker has", lambda: object_counts(broker), idle)
     await_memory(broker, idle_bytes)

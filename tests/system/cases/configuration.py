@@ -1,15 +1,13 @@
-"""The configuration file: its syntax, its keys, its mistakes, and the pages that describe it."""
+"""The configuration file: its syntax, its keys, its errors, and the pages that describe it."""
 
 import os
 import re
-from pathlib import Path
 
 from certificates import Authority
 from checks import equal, has, holds
+from fixture import AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, SOURCE
 from harness import case
-from rig import AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL
 
-SOURCE = Path(__file__).resolve().parents[3]
 REFERENCE = SOURCE / "docs/reference/configuration.md"
 SAMPLE = "debian/wirehare.conf"
 SECRET = "hunter2"
@@ -207,11 +205,11 @@ def check(t, path, *options):
 def check_each_line(t, lines, severity, status):
     path = write(t, "\r\n".join(line for line, _ in lines))
     result = check(t, path)
-    said = dict(re.findall(rf"^wirehare: {path}:(\d+): (.*)", result.stderr, re.MULTILINE))
-    for number, (line, words) in enumerate(lines, 1):
-        message = said.get(str(number), "")
-        holds(message.startswith(severity) and words in message if words else not message,
-              f"{words} for: {line}", message)
+    messages = dict(re.findall(rf"^wirehare: {path}:(\d+): (.*)", result.stderr, re.MULTILINE))
+    for number, (line, mention) in enumerate(lines, 1):
+        message = messages.get(str(number), "")
+        holds(message.startswith(severity) and mention in message if mention else not message,
+              f"{mention} for: {line}", message)
     equal(result.returncode, status)
 
 
@@ -236,12 +234,12 @@ def keys_without_effect_are_warnings(t):
 
 @case
 def bad_files_are_explained(t):
-    for text, words in BAD_FILES:
+    for text, mention in BAD_FILES:
         path = write(t, text)
         result = check(t, path)
-        holds(result.returncode == 2 and re.search(f"{path}:1: error: .*{words}", result.stderr),
-              f"{words} for: {text}", result.stderr)
-    for path, options, words in [
+        holds(result.returncode == 2 and re.search(f"{path}:1: error: .*{mention}", result.stderr),
+              f"{mention} for: {text}", result.stderr)
+    for path, options, mention in [
         (t.scratch / "missing", [], "No such file"),
         (t.scratch, [], "Is a directory"),
         (write(t, "#" * 300_000), [], "larger than"),
@@ -250,7 +248,7 @@ def bad_files_are_explained(t):
         (PEM, ["--config", PEM], "only one"),
     ]:
         result = check(t, path, *options)
-        holds(result.returncode == 2 and words in result.stderr, words, result.stderr[:400])
+        holds(result.returncode == 2 and mention in result.stderr, mention, result.stderr[:400])
 
 
 @case(companion=["conf.d/20-users.conf", "advanced.config"])

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import harness
+from fixture import MULTICORE
 from harness import case
 
 RUNNER = Path(harness.__file__).with_name("run")
@@ -20,6 +21,6 @@ def every_case_passes(t, setup):
     conforms(t.serve(setup, "--data-dir", t.scratch_path("data")))
 
 
-@case(setup=["sockets_multicore", "af_xdp"])
+@case(setup=[MULTICORE, "af_xdp"])
 def cases_pass_in_memory(t, setup):
     conforms(t.serve(setup), *(f"--group={name}" for name in GROUPS if name not in NEED_A_STORE))

@@ -3,13 +3,13 @@
 import os
 import ssl
 
-from accounts import add_user
-from certificates import Authority
+from admin import add_user, log_in
 from checks import equal, holds
+from fixture import LOCAL, free_port
 from harness import case
-from rig import LOCAL, free_port
-from secured import Secured
-from stored import refusal
+from node import start_fails
+from tls_broker import TlsBroker
+from certificates import Authority
 
 SECRET = "hunter2"
 ANN = {"RABBITMQ_DEFAULT_USER": "ann", "RABBITMQ_DEFAULT_PASS": SECRET,
@@ -20,15 +20,6 @@ def write(t, text):
     path = t.scratch_path("text")
     path.write_bytes(text.encode())
     return path
-
-
-def log_in(t, broker, user, password, vhost):
-    connection = t.dial(broker)
-    connection.greet()
-    connection.login(response=f"\0{user}\0{password}")
-    connection.tune()
-    connection.open(vhost)
-    connection.close()
 
 
 def is_refused(t, broker, user, password):
@@ -44,7 +35,7 @@ def variables_make_the_first_user_and_override_the_keys(t, form):
         f"{name}_FILE": str(write(t, f"{value}\r\n")) for name, value in ANN.items()}
     broker = t.serve("sockets", "--config", write(t, "default_pass = other"),
                      env=os.environ | variables)
-    log_in(t, broker, "ann", SECRET, "shop")
+    log_in(t, broker, "ann", "shop", SECRET).close()
     is_refused(t, broker, "ann", "other")
     is_refused(t, broker, "guest", "guest")
     log = broker.process.log()
@@ -59,7 +50,7 @@ def variables_that_cannot_be_honoured_are_refused(t):
         holds(SECRET not in result.stdout + result.stderr, "no password", result)
         return result
 
-    for variables, words in [
+    for variables, mention in [
         ({"DEFAULT_USER": "ann"}, "needs a password"),
         ({"DEFAULT_PASS": ""}, "is empty"),
         ({"DEFAULT_PASS": SECRET, "DEFAULT_PASS_FILE": write(t, SECRET)}, "contradicts"),
@@ -76,7 +67,8 @@ def variables_that_cannot_be_honoured_are_refused(t):
         ({"SERVER_START_ARGS": f"-rabbit default_pass {SECRET}"}, "cannot honour"),
     ]:
         result = check(variables)
-        holds(result.returncode == 2 and words in result.stderr, f"{words} for {variables}", result)
+        holds(result.returncode == 2 and mention in result.stderr, f"{mention} for {variables}",
+              result)
     result = check({"CONFIG_FILE": "any", "MNESIA_BASE": "/volume", "SERVER_ERL_ARGS": "+S 2"},
                    "--config", write(t, "data_dir = $(RABBITMQ_MNESIA_BASE)"))
     equal((result.returncode, result.stderr), (0, ""))
@@ -89,15 +81,15 @@ class Store:
     def start(self, **variables):
         return self.t.serve("sockets", "--data-dir", self.directory, env=os.environ | variables)
 
-    def change(self, *words, **variables):
+    def change(self, *args, **variables):
         broker = self.start(**variables)
-        broker.ctl(*words)
+        broker.ctl(*args)
         broker.process.stop()
 
     def refuses(self, user, **variables):
-        said = refusal(self.t, self.directory, f"lets {user} in", "change_password",
-                       env=os.environ | variables)
-        holds(SECRET not in said, "no password", said)
+        stderr = start_fails(self.t, self.directory, f"lets {user} in", "change_password",
+                             env=os.environ | variables)
+        holds(SECRET not in stderr, "no password", stderr)
 
 
 @case
@@ -117,56 +109,56 @@ def new_credentials_do_not_leave_guest_in_a_used_store(t):
 
 
 @case
-def changed_setting_is_refused_and_changed_account_stands(t):
+def changed_setting_is_refused_and_changed_password_is_kept(t):
     store = Store(t)
     store.start(**ANN).process.stop()
     store.refuses("ann", **ANN | {"RABBITMQ_DEFAULT_PASS": "rotated"})
     store.change("change_password", "ann", "newer", **ANN)
     broker = store.start(**ANN)
-    log_in(t, broker, "ann", "newer", "shop")
+    log_in(t, broker, "ann", "shop", "newer").close()
     is_refused(t, broker, "ann", SECRET)
     broker.process.await_text("does not let ann in")
 
 
 @case
 def only_the_listed_ciphers_are_served(t):
-    site = Secured(t, "sockets", "--config", write(t, """
+    server = TlsBroker(t, "sockets", "--config", write(t, """
         ssl_options.ciphers.1 = ECDHE-ECDSA-AES256-GCM-SHA384
         ssl_options.ciphers.2 = AES128-SHA"""))
-    equal(site.connect().tls.cipher()[:2], ("ECDHE-ECDSA-AES256-GCM-SHA384", "TLSv1.2"))
-    site = Secured(t, "sockets", "--config",
-                   write(t, "ssl_options.ciphers.1 = TLS_CHACHA20_POLY1305_SHA256"))
-    equal(site.connect().tls.cipher()[0], "TLS_CHACHA20_POLY1305_SHA256")
-    site.await_failure(site.dial(site.context(version=ssl.TLSVersion.TLSv1_2)).shake(),
-                       "unsupported protocol")
+    equal(server.connect().tls.cipher()[:2], ("ECDHE-ECDSA-AES256-GCM-SHA384", "TLSv1.2"))
+    server = TlsBroker(t, "sockets", "--config",
+                       write(t, "ssl_options.ciphers.1 = TLS_CHACHA20_POLY1305_SHA256"))
+    equal(server.connect().tls.cipher()[0], "TLS_CHACHA20_POLY1305_SHA256")
+    old_client = server.dial(server.context(version=ssl.TLSVersion.TLSv1_2))
+    server.await_failure(old_client.tls_handshake(), "unsupported protocol")
     result = t.attempt_start("--tls-only", "--tls-listen", f"127.0.0.1:{free_port()}", "--config",
                              write(t, "ssl_options.ciphers.1 = AES128-SHA"),
-                             *site.credential.options())
+                             *server.credential.options())
     holds(result.returncode == 1 and "none is served" in result.stderr, "a refusal", result)
 
 
 @case(depth=[0, 1])
 def chain_of_a_client_is_held_to_the_depth(t, depth):
-    site = Secured(t, "sockets", "--config", write(t, f"ssl_options.depth = {depth}"),
-                   verify="required")
-    site.connect(site.context(site.authority.issue("/CN=near")))
+    server = TlsBroker(t, "sockets", "--config", write(t, f"ssl_options.depth = {depth}"),
+                       verify="required")
+    server.connect(server.context(server.authority.issue("/CN=near")))
     middle = Authority(t)
-    middle.certificate, middle.key = site.authority.issue(
+    middle.certificate, middle.key = server.authority.issue(
         "/CN=middle", "-addext", "basicConstraints=critical,CA:TRUE")
     far = middle.issue("/CN=far")
     chain = write(t, far.certificate.read_text() + middle.certificate.read_text())
-    context = site.context(far._replace(certificate=chain))
+    context = server.context(far._replace(certificate=chain))
     if depth == 0:
-        site.await_failure(site.dial(context).shake(), "certificate chain too long")
+        server.await_failure(server.dial(context).tls_handshake(), "certificate chain too long")
     else:
-        site.connect(context)
+        server.connect(context)
 
 
 @case(mechanism=["AMQPLAIN", "EXTERNAL"])
 def certificate_logs_in_only_if_the_list_of_mechanisms_allows(t, mechanism):
-    site = Secured(t, "sockets", "--config",
-                   write(t, f"auth_mechanisms.1 = PLAIN\nauth_mechanisms.2 = {mechanism}"),
-                   verify="required")
-    add_user(site.broker, "CN=ann")
-    connection = site.dial(site.context(site.authority.issue("/CN=ann"))).shake()
+    server = TlsBroker(t, "sockets", "--config",
+                       write(t, f"auth_mechanisms.1 = PLAIN\nauth_mechanisms.2 = {mechanism}"),
+                       verify="required")
+    add_user(server.broker, "CN=ann")
+    connection = server.dial(server.context(server.authority.issue("/CN=ann"))).tls_handshake()
     equal("EXTERNAL" in str(connection.greet().mechanisms), mechanism == "EXTERNAL")

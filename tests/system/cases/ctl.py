@@ -3,12 +3,11 @@
 import json
 import re
 
-from accounts import fails
+from admin import fails
 from checks import equal, has, holds, includes
+from fixture import BOTH_TRANSPORTS, MULTICORE, wait_for
 from harness import case, numbered
-from rig import wait_for
 
-SETUP = "sockets_multicore"
 DEFAULT_COLUMNS = {
     "list_queues": "name messages",
     "list_connections": "user peer_host peer_port state",
@@ -31,8 +30,8 @@ HOSTILE_NAMES = {
 
 
 def busy_broker(t):
-    """The queue "work" has 7 ready messages and 3 that are held by the channel returned."""
-    broker = t.serve(SETUP)
+    """The queue "work" has 7 ready messages, and the returned channel holds 3 more."""
+    broker = t.serve(MULTICORE)
     channel = t.connect(broker, client_properties={"product": "tester", "nested": {"n": 1}},
                         heartbeat=600, frame_max=8192, channel_max=9).channel(5)
     channel.declare("work", {"note": "hello"}, durable=True)
@@ -56,7 +55,7 @@ def whole_row(broker, command):
 
 @case
 def status_gives_the_version(t):
-    broker = t.serve(SETUP)
+    broker = t.serve(MULTICORE)
     version = broker.ctl("--version").split()[-1]
     includes(broker.status(), {"version": version})
     table = broker.ctl("status")
@@ -65,7 +64,7 @@ def status_gives_the_version(t):
 
 @case
 def empty_listings_have_their_default_columns(t):
-    broker = t.serve(SETUP)
+    broker = t.serve(MULTICORE)
     for command, columns in DEFAULT_COLUMNS.items():
         equal(broker.ctl(command), columns.replace(" ", "\t") + "\n")
         equal(broker.rows(command), [])
@@ -124,13 +123,13 @@ def list_consumers(t):
 
 @case
 def list_exchanges_and_bindings(t):
-    broker = t.serve(SETUP)
+    broker = t.serve(MULTICORE)
     channel = t.channel(broker)
     channel.call("exchange.declare", exchange="logs", type="topic", internal=True,
                  arguments={"alternate-exchange": "rest"})
     channel.declare("errors")
     channel.bind("errors", "logs", "*.error", {"note": 1})
-    channel.link("amq.fanout", "logs")
+    channel.bind_exchange("amq.fanout", "logs")
     exchanges = broker.rows("list_exchanges", "name", "type", "durable", "internal", "arguments")
     equal(exchanges[-1], {"name": "logs", "type": "topic", "durable": False, "internal": True,
                           "arguments": {"alternate-exchange": "rest"}})
@@ -160,7 +159,7 @@ def delete_queue_heeds_its_conditions_and_cancels_consumers(t):
 
 @case
 def counts_are_exact_as_soon_as_publishes_are_confirmed(t):
-    broker = t.serve(SETUP)
+    broker = t.serve(MULTICORE)
     channel = t.channel(broker)
     channel.declare("exact")
     channel.call("confirm.select")
@@ -172,7 +171,7 @@ def counts_are_exact_as_soon_as_publishes_are_confirmed(t):
 
 @case
 def long_listing_is_whole(t):
-    broker, names = t.serve(SETUP), [f"queue-{number:0100}" for number in range(5000)]
+    broker, names = t.serve(MULTICORE), [f"queue-{number:0100}" for number in range(5000)]
     channel = t.channel(broker)
     for name in names:
         channel.send("queue.declare", queue=name, no_wait=True)
@@ -205,7 +204,7 @@ def close_connection_sends_320_and_requeues(t, by):
 
 @case
 def mistakes_are_explained(t):
-    broker = t.serve(SETUP)
+    broker = t.serve(MULTICORE)
     fails(broker, 64, "list_rabbits", "list_rabbits")
     fails(broker, 64, "colour", "list_queues", "name", "colour")
     fails(broker, 64, "purge_queue", "purge_queue")
@@ -216,7 +215,7 @@ def mistakes_are_explained(t):
 
 @case
 def hostile_queue_names_stay_text(t):
-    broker = t.serve(SETUP)
+    broker = t.serve(MULTICORE)
     channel = t.channel(broker)
     for name in HOSTILE_NAMES:
         channel.declare(name)
@@ -233,7 +232,7 @@ def hostile_queue_names_stay_text(t):
 
 @case
 def values_that_json_lacks_do_not_break_listings(t):
-    broker = t.serve(SETUP)
+    broker = t.serve(MULTICORE)
     odd = {"nul\0key": 1, "\udcffkey": "\udcffvalue", "bytes": b"\xff\x00", "nan": float("nan")}
     channel = t.channel(broker, client_properties={"product": "odd", **odd})
     channel.declare("odd", odd)
@@ -244,8 +243,8 @@ def values_that_json_lacks_do_not_break_listings(t):
     equal(broker.ctl("-s", "list_consumers").count("\n"), 1)
 
 
-@case(setup=["sockets_multicore", "af_packet"])
-def list_connections_shows_what_tcp_knows(t, setup):
+@case(setup=BOTH_TRANSPORTS)
+def list_connections_shows_tcp_stats(t, setup):
     broker = t.serve(setup)
     channel = t.channel(broker)
     channel.declare("work")
@@ -253,4 +252,4 @@ def list_connections_shows_what_tcp_knows(t, setup):
                         "retransmissions", "peer_port")
     holds(0 < row["rtt_us"] < 10_000_000 and row["peer_window"] > 10_000
           and row["congestion_window"] > 1000 and row["retransmissions"] < 10
-          and row["peer_port"] == channel.connection.socket.getsockname()[1], "live figures", row)
+          and row["peer_port"] == channel.connection.socket.getsockname()[1], "live stats", row)

@@ -6,19 +6,19 @@ import pty
 import re
 import termios
 
-from accounts import add_vhost, attempt, exported, fails, hashed, log_in
+from admin import add_vhost, attempt, export_definitions, fails, log_in, password_hash
 from checks import equal, holds
+from fixture import TIMEOUT_SECONDS, wait_for
 from harness import case
-from rig import PATIENCE_SECONDS, wait_for
 
 # A command, and what it prints.
-STORY = [
+COMMANDS = [
     (["add_vhost", "shop", "--description", "The shop", "--tags", "eu,live"], None),
     (["add_vhost", "shop"], None),
     (["list_vhosts"], "name\n/\nshop\n"),
     (["-s", "list_vhosts", "name", "description", "tags"], "/\t\t[]\nshop\tThe shop\t[eu, live]\n"),
     (["add_user", "ann", "first"], None),
-    (["add_user", "bob", hashed("sha256", "second"), "--pre-hashed-password"], None),
+    (["add_user", "bob", password_hash("sha256", "second"), "--pre-hashed-password"], None),
     (["authenticate_user", "bob", "second"], None),
     (["set_user_tags", "ann", "monitoring", "policymaker"], None),
     (["authenticate_user", "ann", "first"], None),
@@ -85,39 +85,39 @@ MISTAKES = [
 @case
 def commands_print_what_rabbitmqctl_does(t):
     broker = t.serve("sockets")
-    for words, output in STORY:
-        equal((words, broker.ctl("-q", *words)), (words, output or ""))
+    for args, output in COMMANDS:
+        equal((args, broker.ctl("-q", *args)), (args, output or ""))
     listed = set(re.findall(r"^  (\w+)", broker.ctl("--help"), re.MULTILINE))
-    equal({next(word for word in words if word != "-s") for words, _ in STORY} - listed, set())
+    equal({next(word for word in args if word != "-s") for args, _ in COMMANDS} - listed, set())
 
 
 @case
 def mistakes_have_their_statuses_and_change_nothing(t):
     broker = t.serve("sockets")
-    before = exported(broker)
+    before = export_definitions(broker)
     for mistake in MISTAKES:
         fails(broker, *mistake)
-    equal(exported(broker), before)
+    equal(export_definitions(broker), before)
 
 
 @case
 def vhost_option_chooses_the_queue(t):
     broker = t.serve("sockets")
     add_vhost(broker, "shop")
-    home, away = (log_in(t, broker, vhost=vhost).channel() for vhost in ("/", "shop"))
-    for channel in (home, away):
+    default, shop = (log_in(t, broker, vhost=vhost).channel() for vhost in ("/", "shop"))
+    for channel in (default, shop):
         channel.declare("q")
         channel.publish("q")
         channel.await_ready("q", 1)
     broker.ctl("purge_queue", "-p", "shop", "q")
-    away.consume("q")
-    equal((home.ready("q"), away.ready("q")), (1, 0))
+    shop.consume("q")
+    equal((default.ready("q"), shop.ready("q")), (1, 0))
     for listing in ("queues", "exchanges", "bindings", "consumers", "connections", "channels"):
         equal({row["vhost"] for row in broker.rows(f"list_{listing}", "-p", "shop", "vhost")},
               {"shop"})
     equal((broker.rows("list_consumers"), len(broker.rows("list_connections"))), ([], 2))
     broker.ctl("delete_queue", "-p", "shop", "q")
-    equal((broker.rows("list_queues", "-p", "shop"), home.ready("q")), ([], 1))
+    equal((broker.rows("list_queues", "-p", "shop"), default.ready("q")), ([], 1))
 
 
 @case
@@ -138,7 +138,7 @@ def password_comes_from_standard_input_without_echo(t):
                   *broker.ctl_command, "change_password", "ann")
     wait_for("the echo", lambda: termios.tcgetattr(terminal)[3] & termios.ECHO, 0)
     os.write(keyboard, b"typed\n")
-    equal(ctl.popen.wait(PATIENCE_SECONDS), 0)
+    equal(ctl.popen.wait(TIMEOUT_SECONDS), 0)
     holds(termios.tcgetattr(terminal)[3] & termios.ECHO, "the echo back on", "none")
     broker.ctl("authenticate_user", "ann", "typed")
 
@@ -147,7 +147,7 @@ def password_comes_from_standard_input_without_echo(t):
 def hostile_names_stay_text(t):
     broker, name = t.serve("sockets"), "a\x1b[2J\x9b\x7f\t\nb"
     queue = '{"queues": [{"name": "amq.\\u001b[2J\\u009b", "vhost": "/"}]}'
-    results = [attempt(broker, *words, input=queue) for words in (
+    results = [attempt(broker, *args, input=queue) for args in (
         ["add_vhost", name, "--description", name, "--tags", name], ["add_user", name, "x"],
         ["set_user_tags", name, name], ["set_permissions", "-p", name, name, "\x1b\n", "", ""],
         ["set_policy", "-p", name, name, "\x1b\n", '{"dead-letter-exchange": "\\u009b"}'],
@@ -155,9 +155,9 @@ def hostile_names_stay_text(t):
         ["-s", "list_permissions", "-p", name], ["add_user", name, "x"],
         ["-q", "import_definitions"])]
     for result in results:
-        said = result.stdout + result.stderr
-        holds("\\u001b" in said and said.removesuffix("\n").replace("\t", "").isprintable(),
+        text = result.stdout + result.stderr
+        holds("\\u001b" in text and text.removesuffix("\n").replace("\t", "").isprintable(),
               "one line of text", result)
-    for words in (["list_users"], ["list_vhosts", "tags"], ["export_definitions", "-"]):
-        said = broker.ctl(*words)
-        holds("\\u009b" in said and re.sub("[\t\n]", "", said).isprintable(), "text", said)
+    for args in (["list_users"], ["list_vhosts", "tags"], ["export_definitions", "-"]):
+        text = broker.ctl(*args)
+        holds("\\u009b" in text and re.sub("[\t\n]", "", text).isprintable(), "text", text)

@@ -1,4 +1,4 @@
-"""The wirehare program: starting, idling, letting in and stopping."""
+"""The wirehare program: starting, idling, admitting clients and stopping."""
 
 import dataclasses
 import os
@@ -10,13 +10,13 @@ import time
 from pathlib import Path
 
 from checks import equal, has, holds
+from fixture import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, SETUPS, TIMEOUT_SECONDS, Broker,
+                     free_port, require_root)
 from harness import case
-from rig import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, PATIENCE_SECONDS, SETUPS, Broker,
-                 free_port, require_root)
 
 IDLE_SECONDS = 5
 
-# A command line, and what the complaint about it must mention.
+# A command line, and what its error message must mention.
 BAD_COMMAND_LINES = [
     ("--no-such-option", "--no-such-option"),
     ("stray", "stray"),
@@ -41,10 +41,10 @@ BAD_COMMAND_LINES = [
 
 @case
 def bad_command_lines_are_explained(t):
-    for line, culprit in BAD_COMMAND_LINES:
+    for line, mention in BAD_COMMAND_LINES:
         result = t.attempt_start(*line.split())
-        holds(result.returncode == 2 and culprit in result.stderr,
-              f"status 2 and a mention of {culprit} for: {line}",
+        holds(result.returncode == 2 and mention in result.stderr,
+              f"status 2 and a mention of {mention} for: {line}",
               (result.returncode, result.stderr))
 
 
@@ -74,7 +74,7 @@ def idle_default_broker_uses_under_2_percent_of_a_cpu(t):
     equal(channel.delivery().text, "awake")
 
 
-def stops_in_order(t, broker, how):
+def check_orderly_stop(t, broker, how):
     channels = [t.channel(broker) for _ in range(4)]
     channels[0].declare("work")
     channels[0].publish_all("work", ["held", "ready"])
@@ -84,20 +84,20 @@ def stops_in_order(t, broker, how):
         close = channel.connection.await_close()
         has(close, reply_code=320)
         holds(close.reply_text.startswith("CONNECTION_FORCED"), "CONNECTION_FORCED", close)
-    # The first never answers, and must not keep the broker alive.
+    # The first client never answers, and must not keep the broker alive.
     for channel in channels[1:]:
         channel.connection.accept_close()
-    equal(broker.process.popen.wait(PATIENCE_SECONDS), 0)
+    equal(broker.process.popen.wait(TIMEOUT_SECONDS), 0)
 
 
 @case(setup=SETUPS)
 def sigterm_closes_connections_with_320(t, setup):
-    stops_in_order(t, t.serve(setup), signal.SIGTERM)
+    check_orderly_stop(t, t.serve(setup), signal.SIGTERM)
 
 
 @case
 def sigint_closes_connections_with_320(t):
-    stops_in_order(t, t.serve("sockets"), signal.SIGINT)
+    check_orderly_stop(t, t.serve("sockets"), signal.SIGINT)
 
 
 def refuses_guest(connection):

@@ -1,22 +1,21 @@
-"""Import and export of definitions.json. The fixtures are exports of a real RabbitMQ."""
+"""Import and export of definitions.json. The files in tests/data come from a real RabbitMQ."""
 
 import copy
 import json
 import stat
-from pathlib import Path
 
-from accounts import (LOGIN_REFUSED, MULTICORE, attempt, configured, confirmed, denied, exported,
-                      fails, hashed, imported, log_in, refusal_of)
+from admin import (LOGIN_REFUSED, attempt, config_options, denied, export_definitions, fails,
+                   import_definitions, log_in, login_error, password_hash, publish_confirmed)
+from api_client import serve_api
 from checks import equal, holds, includes
+from fixture import MULTICORE, SOURCE, free_port
 from harness import case
-from managed import serve_api
-from rig import free_port
-from stored import Site
+from node import Node
 
-FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
+DATA = SOURCE / "tests/data"
 PASSWORDS = {"alice": "alice-pässword", "bob": "bob-password", "carol": "carol-password"}
 SKIP = "--skip-unenforceable"
-# How the warning about each thing starts, and what else it says.
+# How each warning starts, and what else it must say.
 NOT_HONOURED = [
     ("global_parameters[0] 'cluster_name'", "configuration"),
     ("policies[0] 'retention'", "no streams"),
@@ -32,41 +31,41 @@ NOT_HONOURED = [
 ]
 
 
-def fixture(name):
-    return json.loads((FIXTURES / f"definitions-{name}.json").read_bytes())
+def rabbitmq_export(name):
+    return json.loads((DATA / f"definitions-{name}.json").read_bytes())
 
 
-def lists(warnings, expected):
+def check_warnings(warnings, expected):
     holds(len(warnings) == len(expected)
           and all(warning.startswith(start) and mention in warning
                   for warning, (start, mention) in zip(warnings, expected)), expected, warnings)
 
 
-def names(broker, *words):
-    return [row["name"] for row in broker.rows(*words, "name")]
+def names(broker, *args):
+    return [row["name"] for row in broker.rows(*args, "name")]
 
 
 @case
 def export_of_rabbitmq_loads_works_and_round_trips(t):
-    broker, original = t.serve(MULTICORE), fixture("http")
-    lists(imported(broker, original, SKIP), NOT_HONOURED)
+    broker, original = t.serve(MULTICORE), rabbitmq_export("http")
+    check_warnings(import_definitions(broker, original, SKIP), NOT_HONOURED)
     for user, password in PASSWORDS.items():
-        equal(refusal_of(t, broker, user, "shop", password), None)
-    equal(refusal_of(t, broker, "CN=dave", password=""), (403, LOGIN_REFUSED))
+        equal(login_error(t, broker, user, "shop", password), None)
+    equal(login_error(t, broker, "CN=dave", password=""), (403, LOGIN_REFUSED))
     bob, alice = (log_in(t, broker, user, "shop", PASSWORDS[user]).channel()
                   for user in ("bob", "alice"))
     euros = {"currency": "EUR"}
-    equal(confirmed(bob, "eu.paid", ["paid"], exchange="orders", headers=euros), ["ack"])
-    equal(confirmed(bob, "eu.new", ["new", "surplus"], exchange="orders"), ["ack", "nack"])
+    equal(publish_confirmed(bob, "eu.paid", ["paid"], exchange="orders", headers=euros), ["ack"])
+    equal(publish_confirmed(bob, "eu.new", ["new", "surplus"], exchange="orders"), ["ack", "nack"])
     with bob.fails("ACCESS_REFUSED", "basic.publish"):
         bob.publish("us.new", "foreign", exchange="orders")
-    confirmed(alice, "us.new", ["stray"], exchange="orders")
+    publish_confirmed(alice, "us.new", ["stray"], exchange="orders")
     equal(bob.contents("orders.eu"), ["paid", "new"])
     with denied(bob, "read", "queue", "billing", "bob", "shop"):
         bob.get("billing")
     equal((alice.contents("billing"), alice.contents("graveyard")), (["paid"], ["stray"]))
 
-    ours = exported(broker)
+    ours = export_definitions(broker)
     for section, left_out in {"users": [], "permissions": [], "topic_permissions": [],
                               "parameters": [], "queues": [2], "exchanges": [2],
                               "bindings": [1, 5], "policies": [0]}.items():
@@ -85,19 +84,19 @@ def export_of_rabbitmq_loads_works_and_round_trips(t):
         "description": "Orders and billing", "tags": ["production", "eu"],
         "default_queue_type": "classic"}})
     equal(ours["vhosts"][1]["metadata"]["default_queue_type"], "quorum")
-    imported(broker, original, SKIP)
-    equal(exported(broker), ours)
+    import_definitions(broker, original, SKIP)
+    equal(export_definitions(broker), ours)
     second = t.serve("sockets")
-    imported(second, ours)
-    equal(exported(second), ours)
+    import_definitions(second, ours)
+    equal(export_definitions(second), ours)
 
 
 @case
 def export_of_rabbitmqctl_lacks_an_internal_exchange(t):
     broker = t.serve("sockets")
-    words = ["-q", "import_definitions", FIXTURES / "definitions-rabbitmqctl.json"]
-    fails(broker, 65, "bindings[6] from 'dead'", *words)
-    result = attempt(broker, *words, SKIP)
+    args = ["-q", "import_definitions", DATA / "definitions-rabbitmqctl.json"]
+    fails(broker, 65, "bindings[6] from 'dead'", *args)
+    result = attempt(broker, *args, SKIP)
     equal((result.returncode, result.stdout), (0, ""))
     holds("warning: bindings[6] from 'dead' to 'graveyard' in vhost 'shop': its source"
           in result.stderr and "not known" not in result.stderr, "a warning", result.stderr)
@@ -110,22 +109,23 @@ def export_of_rabbitmqctl_lacks_an_internal_exchange(t):
 @case
 def definitions_of_one_vhost_go_to_any(t):
     broker = t.serve("sockets")
-    text = json.dumps(fixture("vhost"))
+    text = json.dumps(rabbitmq_export("vhost"))
     fails(broker, 65, "say which", "import_definitions", input=text)
     fails(broker, 69, "copy", "import_definitions", "-p", "copy", input=text)
     fails(broker, 69, "copy", "export_definitions", "-p", "copy", "-")
     broker.ctl("add_vhost", "copy")
     fails(broker, 65, "several", "import_definitions", "-p", "copy",
-          input=json.dumps(fixture("http")))
-    imported(broker, fixture("vhost"), "-p", "copy", SKIP)
+          input=json.dumps(rabbitmq_export("http")))
+    import_definitions(broker, rabbitmq_export("vhost"), "-p", "copy", SKIP)
     equal(names(broker, "list_queues"), [])
-    part = exported(broker, "-p", "copy")
+    part = export_definitions(broker, "-p", "copy")
     holds(len(part["queues"]) == 4 and "users" not in part and '"vhost"' not in json.dumps(part),
           "four queues, and neither users nor a vhost", part)
-    warnings = imported(broker, {**part, "users": [{"name": "eve", "password": "x"}]}, "-p", "/")
+    warnings = import_definitions(broker, {**part, "users": [{"name": "eve", "password": "x"}]},
+                                  "-p", "/")
     holds('"users" is skipped' in warnings[0], "a warning", warnings)
     equal([each["component"] for each in part["parameters"]], ["operator_policy", "vhost-limits"])
-    equal(exported(broker, "-p", "/"), part)
+    equal(export_definitions(broker, "-p", "/"), part)
     equal(len(broker.rows("list_users")), 1)
 
 
@@ -171,27 +171,27 @@ FAULTS = [
 @case
 def bad_file_changes_nothing(t):
     broker = t.serve("sockets", "--max-queues", 6, "--max-table-depth", 8)
-    before = exported(broker)
+    before = export_definitions(broker)
     for section, change, mention in [*FAULTS, ("queues", {"arguments": nested(10)}, "8 deep")]:
-        document = fixture("http")
+        document = rabbitmq_export("http")
         document[section][-1].update(change)
-        said = fails(broker, 65, mention, "import_definitions", input=json.dumps(document))
-        holds(f"{section}[{len(document[section]) - 1}]" in said and "top-secret" not in said,
-              "the entry's place, and no secret", said)
+        stderr = fails(broker, 65, mention, "import_definitions", input=json.dumps(document))
+        holds(f"{section}[{len(document[section]) - 1}]" in stderr and "top-secret" not in stderr,
+              "the entry's position, and no secret", stderr)
     for text, mention in [("", "line 1"), ("[]", "not definitions"), ("{}", "not definitions"),
                           ('{"queues": {}}', "must be an array"), ('{"users": [1]}', "users[0]"),
                           ('{"users": [],\n"users": []}', "line 2"),
                           ('{"users": [{"password" "top-secret"}]}', "line 1, column")]:
-        said = fails(broker, 65, mention, "import_definitions", input=text)
-        holds("top-secret" not in said, "no secret", said)
+        stderr = fails(broker, 65, mention, "import_definitions", input=text)
+        holds("top-secret" not in stderr, "no secret", stderr)
     fails(broker, 65, "No such file", "import_definitions", t.scratch_path("json"))
     fails(broker, 65, "directory", "import_definitions", t.scratch)
-    document = fixture("http")
+    document = rabbitmq_export("http")
     document["queues"].append({"name": "seventh", "vhost": "/"})
     fails(broker, 69, "limit of 6", "import_definitions", SKIP, input=json.dumps(document))
-    equal(exported(broker), before)
+    equal(export_definitions(broker), before)
     for _ in range(2):
-        imported(broker, fixture("http"), SKIP)
+        import_definitions(broker, rabbitmq_export("http"), SKIP)
 
 
 @case
@@ -204,10 +204,10 @@ def what_exists_and_differs_is_left_and_listed(t):
     channel.bind(channel.declare("").queue, "amq.fanout")
     channel.bind("private", "amq.fanout")
     channel.call("exchange.declare", exchange="x", type="fanout", durable=True)
-    before = exported(broker)
+    before = export_definitions(broker)
     equal(([queue["name"] for queue in before["queues"]], before["bindings"]),
           (["limited", "transient"], []))
-    lists(imported(broker, {
+    check_warnings(import_definitions(broker, {
         "queus": [],
         "exchanges": [{"name": "x", "type": "topic"}, {"name": "amq.topic", "type": "topic"}],
         "queues": [{"name": "limited", "auto-delete": True}, {"name": "transient"},
@@ -218,7 +218,7 @@ def what_exists_and_differs_is_left_and_listed(t):
         ("exchanges[0]", "type"), ("queues[0]", "auto-delete"), ("queues[0]", "x-max-length"),
         ("queues[1]", "durable"), ("queues[2]", "exclusive"), ("queues[3]", "reserved"),
         ("bindings[0]", "skipped")])
-    equal(exported(broker), before)
+    equal(export_definitions(broker), before)
 
 
 def many(count):
@@ -229,11 +229,11 @@ def many(count):
 
 @case
 def large_import_is_on_disk_once_it_is_answered(t):
-    site = Site(t, "--memory", "64M", setup=MULTICORE)
-    equal(imported(site.broker, many(600), "-p", "/"), [])
-    site.end("sigkill")
-    site.start()
-    includes(site.broker.status(), {"queues": 600, "bindings": 600})
+    node = Node(t, "--memory", "64M", setup=MULTICORE)
+    equal(import_definitions(node.broker, many(600), "-p", "/"), [])
+    node.stop("sigkill")
+    node.start()
+    includes(node.broker.status(), {"queues": 600, "bindings": 600})
 
 
 @case
@@ -252,7 +252,8 @@ def older_exports_and_windows_files_read(t):
     algorithms = ("md5", "sha256", "sha512")
     text = json.dumps({
         "rabbit_version": "3.5.7",
-        "users": [{"name": name, "password_hash": hashed(name, "old"), "tags": "management, x"}
+        "users": [{"name": name, "password_hash": password_hash(name, "old"),
+                   "tags": "management, x"}
                   for name in algorithms],
         "queues": [{"name": "grüß\0", "vhost": "/", "durable": True, "arguments": []}],
     }, indent=1, ensure_ascii=False).replace("\n", "\r\n")
@@ -275,14 +276,14 @@ def export_is_a_private_file(t):
     equal(path.read_text(), "older")
     broker.ctl("export_definitions", path)
     equal((stat.S_IMODE(path.stat().st_mode), json.loads(path.read_text())),
-          (0o600, exported(broker)))
+          (0o600, export_definitions(broker)))
     fails(broker, 73, "cannot create", "export_definitions", path / "below")
     fails(broker, 74, "cannot write", "export_definitions", "/dev/full")
 
 
 @case
 def broker_loads_them_before_it_admits_clients(t):
-    document, directory = fixture("http"), t.scratch_path("d")
+    document, directory = rabbitmq_export("http"), t.scratch_path("d")
     document["users"].pop()
     document["permissions"] = [each for each in document["permissions"] if each["user"] != "guest"]
     directory.mkdir()
@@ -290,9 +291,9 @@ def broker_loads_them_before_it_admits_clients(t):
     (directory / "2.json").write_text(json.dumps(document))
     (directory / "notes.txt").write_text("not JSON")
     broker = t.serve(MULTICORE, "--load-definitions", directory,
-                     *configured(t, "definitions.skip_unenforceable = true"))
+                     *config_options(t, "definitions.skip_unenforceable = true"))
     log_in(t, broker, "alice", "shop", PASSWORDS["alice"]).channel().ready("billing")
-    equal(refusal_of(t, broker), (403, LOGIN_REFUSED))
+    equal(login_error(t, broker), (403, LOGIN_REFUSED))
     log = broker.process.log()
     holds("2.json: queues[2] 'audit'" in log and document["users"][1]["password_hash"] not in log,
           "the warnings, and no hash", log)
@@ -329,11 +330,11 @@ UNENFORCEABLE = [
 def what_cannot_be_enforced_fails_unless_it_may_be_skipped(t):
     broker, api = serve_api(t)
     for number, (part, mention) in enumerate(UNENFORCEABLE):
-        document, before = {"users": [{"name": f"u{number}"}], **part}, exported(broker)
-        said = fails(broker, 65, mention, "import_definitions", input=json.dumps(document))
-        holds(SKIP in said and "top-secret" not in said, "the way out, and no secret", said)
+        document, before = {"users": [{"name": f"u{number}"}], **part}, export_definitions(broker)
+        stderr = fails(broker, 65, mention, "import_definitions", input=json.dumps(document))
+        holds(SKIP in stderr and "top-secret" not in stderr, "the way out, and no secret", stderr)
         api.expect(400, "POST", "definitions", document, mention)
-        equal(exported(broker), before)
+        equal(export_definitions(broker), before)
         (warning,) = api.post("definitions?skip_unenforceable=true", document)["warnings"]
         holds(mention in warning, mention, warning)
     holds("u0" in api.names("users"), "the rest of the file", api.names("users"))
@@ -346,18 +347,18 @@ def what_cannot_be_enforced_fails_unless_it_may_be_skipped(t):
 
 
 @case
-def unchanged_definitions_bring_no_password_back(t):
+def unchanged_definitions_do_not_restore_an_old_password(t):
     path = t.scratch_path("json")
     document = {"users": [{"name": "ann", "password": "first"}]}
     path.write_text(json.dumps(document))
-    site = Site(t, "--load-definitions", path)
-    skipping = configured(t, "definitions.skip_if_unchanged = true")
+    node = Node(t, "--load-definitions", path)
+    skipping = config_options(t, "definitions.skip_if_unchanged = true")
 
     def password_after_restart(password, *options):
-        site.broker.ctl("change_password", "ann", "changed")
-        site.end("sigkill")
-        site.start(*options)
-        site.broker.ctl("authenticate_user", "ann", password)
+        node.broker.ctl("change_password", "ann", "changed")
+        node.stop("sigkill")
+        node.start(*options)
+        node.broker.ctl("authenticate_user", "ann", password)
 
     password_after_restart("changed", *skipping)
     path.write_text(json.dumps(document, indent=2))

@@ -1,12 +1,11 @@
-"""What keeps retries, suspects and expiry within bounds, and what lifts them."""
+"""The memory bounds on retries, suspects and expiry, and the settings that lift their effects."""
 
-from accounts import confirmed, set_policy
+from admin import publish_confirmed, set_policy
 from checks import equal, holds
-from delivering import (BALLAST_COUNT, HOUR_MS, SMALL_MEMORY, TO_DEAD, await_delayed, ballast,
-                        make_suspects, served, stored, sync_store)
+from delivery_helpers import (FILLER_COUNT, HOUR_MS, SMALL_MEMORY, TO_DEAD, await_delayed, filler,
+                              make_suspects, node_with_dlq, serve_with_dlq, sync_store)
+from fixture import KIB, MIB, wait_for
 from harness import case, numbered, texts
-from rig import wait_for
-from stored import KIB, MIB
 
 RETRY_IN_AN_HOUR = {"delayed-retry-type": "all", "delayed-retry-min": HOUR_MS}
 
@@ -25,22 +24,22 @@ def nack_until_none_comes(channel, queue, prefetch):
 
 @case
 def retries_of_a_backlog_on_disk_block_no_publisher(t):
-    site, channel = stored(t, *SMALL_MEMORY)
-    set_policy(site.broker, "p", "work", RETRY_IN_AN_HOUR)
+    node, channel = node_with_dlq(t, *SMALL_MEMORY)
+    set_policy(node.broker, "p", "work", RETRY_IN_AN_HOUR)
     channel.declare("work", durable=True)
-    site.store("work", ballast())
+    node.store("work", filler())
     nack_until_none_comes(channel, "work", 50)
-    equal(site.broker.status()["memory_alarm"], False)
-    equal(channel.purge("work") + site.broker.counts("work")[0], BALLAST_COUNT)
+    equal(node.broker.status()["memory_alarm"], False)
+    equal(channel.purge("work") + node.broker.counts("work")[0], FILLER_COUNT)
 
 
 @case
 def retries_of_small_messages_stay_within_the_budget(t):
-    broker, channel = served(t, *SMALL_MEMORY)
+    broker, channel = serve_with_dlq(t, *SMALL_MEMORY)
     set_policy(broker, "p", "work", RETRY_IN_AN_HOUR)
-    uri = "amqp://{}:{}".format(*broker.address)
-    broker.client.run(t.build / "wirehare-perf", "--uri", uri, "--sleep", "--queue", "work",
-                      "--only", "publish", "--confirm", 1000, "--pmessages", 250_000)
+    broker.client.run(t.build / "wirehare-perf", "--uri", broker.uri(), "--sleep",
+                      "--queue", "work", "--only", "publish", "--confirm", 1000,
+                      "--pmessages", 250_000)
     nack_until_none_comes(channel, "work", 1000)
     used = broker.status()["memory_used"]
     holds(used < 20 * MIB, "no more than the budget and its slack", used)
@@ -48,33 +47,35 @@ def retries_of_small_messages_stay_within_the_budget(t):
 
 @case
 def suspects_flow_together_once_the_limit_is_lifted(t):
-    broker, channel = served(t)
+    broker, channel = serve_with_dlq(t)
     set_policy(broker, "p", "work", {"delivery-limit": 5})
     channel.declare("work")
     make_suspects(t, broker, "work", numbered(3))
     broker.ctl("clear_policy", "p")
     channel.consume("work")
-    channel.ready("work")
-    equal(texts(channel.inbox), numbered(3))
+    first = channel.delivery()
+    # If the first had been delivered alone, the others would still be ready.
+    equal(channel.ready("work"), 0)
+    equal(texts([first, *channel.deliveries(2)]), numbered(3))
 
 
 @case
 def a_retry_argument_of_zero_prevails_over_the_policy(t):
-    broker, channel = served(t)
+    broker, channel = serve_with_dlq(t)
     set_policy(broker, "p", "work", RETRY_IN_AN_HOUR)
     channel.declare("work", {"x-delayed-retry-min": 0})
-    confirmed(channel, "work", ["m"])
+    publish_confirmed(channel, "work", ["m"])
     channel.nack(channel.hold("work")[0].delivery_tag, requeue=True)
     await_delayed(broker, "work", 0, ready=1)
 
 
 @case
-def more_requeued_messages_expire_than_one_look_takes(t):
-    broker, channel = served(t)
+def more_requeued_messages_expire_than_one_scan_removes(t):
+    broker, channel = serve_with_dlq(t)
     channel.declare("work", TO_DEAD)
     channel.consume("work")
     channel.publish("work", "head")
-    # One that a consumer is ready for does not expire until it is requeued.
+    # A message that a consumer is ready for does not expire until it is requeued.
     for first in range(0, 5000, 500):
         channel.publish_all("work", numbered(first, first + 500), expiration="0")
         channel.deliveries(500)
@@ -85,24 +86,24 @@ def more_requeued_messages_expire_than_one_look_takes(t):
 
 
 @case
-def counts_go_with_messages_that_expire_on_disk(t):
-    site, channel = stored(t)
+def delivery_counts_are_freed_when_messages_expire_on_disk(t):
+    node, channel = node_with_dlq(t)
     channel.declare("work", {"x-delivery-limit": 5}, durable=True)
-    site.store("work", ["head"])
-    site.restart("sigterm")
-    allowed = site.broker.status()["memory_used"] + 256 * KIB
-    channel = site.channel()
+    node.store("work", ["head"])
+    node.restart("sigterm")
+    allowed = node.broker.status()["memory_used"] + 256 * KIB
+    channel = node.channel()
     channel.consume("work")
     last = channel.delivery()
     # In batches, so that even on a slow machine none expires before it is delivered.
     for _ in range(20):
-        site.store("work", numbered(500), expiration="4000")
+        node.store("work", numbered(500), expiration="4000")
         last = channel.deliveries(500)[-1]
     channel.call("basic.cancel", consumer_tag=last.consumer_tag)
     channel.nack(last.delivery_tag, requeue=True, multiple=True)
     channel.ready("work")
     sync_store(channel)
 
-    site.restart("sigterm")
-    site.broker.await_counts("work", 0, 1)
-    wait_for("memory given back", lambda: site.broker.status()["memory_used"] < allowed)
+    node.restart("sigterm")
+    node.broker.await_counts("work", 0, 1)
+    wait_for("memory given back", lambda: node.broker.status()["memory_used"] < allowed)

@@ -4,15 +4,16 @@ import contextlib
 import time
 
 import pika
-from accounts import confirmed, set_policy
+from admin import publish_confirmed, set_policy
 from checks import equal, includes
-from delivering import (SETUPS, SMALL_MEMORY, TO_DEAD, abandon, ballast, column, count_of, deaths,
-                        header, labels, make_suspects, not_before, served, stored, sync_store)
+from delivery_helpers import (SMALL_MEMORY, TO_DEAD, abandon, deaths, delivery_count, filler,
+                              header, labels, make_suspects, node_with_dlq, not_before, queue_stat,
+                              serve_with_dlq, sync_store)
+from fixture import BOTH_TRANSPORTS, KIB, wait_for
 from harness import case, numbered, texts
-from rig import wait_for
-from stored import ENDINGS, KIB, PERSISTENT
+from node import PERSISTENT, STOP_SIGNALS
 
-PATIENCE_MS = 990  # of a second, less the tick in which deliveries are timed
+ISOLATION_MS = 990  # a second, minus the tick in which deliveries are timed
 FAILURES = {
     "nack": lambda worker, tag: worker.nack(tag, requeue=True),
     "reject": lambda worker, tag: worker.reject(tag, requeue=True),
@@ -27,16 +28,16 @@ def limited(limit):
 
 
 def nack_next(channel, queue):
-    """Returns the count that it came with."""
+    """Receives and requeues the next message, and returns its delivery count."""
     tag = channel.consume(queue)
     message = channel.delivery()
     channel.cancel(tag)
     channel.nack(message.delivery_tag, requeue=True)
-    return count_of(message)
+    return delivery_count(message)
 
 
-def work_until_death(t, broker, queue, poison, how="rst"):
-    """Returns what it finished."""
+def work_until_poison(t, broker, queue, poison, how="rst"):
+    """A worker acks messages until it gets `poison`, and disconnects. Returns those it acked."""
     worker = t.channel(broker)
     worker.qos(10)
     worker.consume(queue)
@@ -52,9 +53,9 @@ def work_until_death(t, broker, queue, poison, how="rst"):
         done.append(message)
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def every_kind_of_requeue_counts_up_to_the_limit(t, setup):
-    broker, channel = served(t, setup=setup)
+    broker, channel = serve_with_dlq(t, setup=setup)
     for how, fail in FAILURES.items():
         for limit, body in ((0, "m"), (2, "m " + "x" * 20 * KIB)):
             queue = f"{how}-{limit}"
@@ -71,15 +72,16 @@ def every_kind_of_requeue_counts_up_to_the_limit(t, setup):
                 worker.cancel(tag)
                 fail(worker, message.delivery_tag)
             channel.await_ready("dead", 1)
-            letter = channel.get("dead")
-            (death,) = header(letter, "x-death")
+            dead_letter = channel.get("dead")
+            (death,) = header(dead_letter, "x-death")
             includes(death, {"count": 1, "reason": "delivery_limit", "queue": queue})
-            equal((letter.text, count_of(letter), broker.counts(queue)), (body, None, (0, 0)))
+            equal((dead_letter.text, delivery_count(dead_letter), broker.counts(queue)),
+                  (body, None, (0, 0)))
 
 
 @case
 def which_queues_count_and_which_have_a_limit(t):
-    broker, channel = served(t)
+    broker, channel = serve_with_dlq(t)
     channel.declare("plain")
     channel.declare("quorum", {"x-queue-type": "quorum"}, durable=True)
     channel.declare("negative", {"x-queue-type": "quorum", **limited(-1)}, durable=True)
@@ -87,7 +89,7 @@ def which_queues_count_and_which_have_a_limit(t):
         channel.publish(queue, "m")
         equal([nack_next(channel, queue) for _ in range(25)],
               [None] * 25 if queue == "plain" else [None, *range(1, 25)])
-    equal(count_of(channel.get("quorum")), 25)
+    equal(delivery_count(channel.get("quorum")), 25)
 
     channel.declare("own", limited(5))
     channel.declare("bare", {"x-delivery-limit": 0})
@@ -104,47 +106,48 @@ def which_queues_count_and_which_have_a_limit(t):
             channel.declare("own", arguments)
 
 
-@case(setup=SETUPS, how=["rst", "close"])
-def only_the_guilty_of_ten_prefetched_is_dead_lettered(t, setup, how):
-    """Workers that close in good order raise suspicion only at the limit, and so once more."""
-    broker, channel = served(t, setup=setup)
+@case(setup=BOTH_TRANSPORTS, how=["rst", "close"])
+def only_the_poison_message_of_ten_prefetched_is_dead_lettered(t, setup, how):
+    """An orderly close makes suspects only at the limit, so that takes one more worker."""
+    broker, channel = serve_with_dlq(t, setup=setup)
     channel.declare("work", limited(2))
-    confirmed(channel, "work", numbered(15))
-    done, deaths_needed = [], 3 if how == "rst" else 4
-    for _ in range(deaths_needed):
+    publish_confirmed(channel, "work", numbered(15))
+    done, workers_needed = [], 3 if how == "rst" else 4
+    for _ in range(workers_needed):
         equal(channel.ready("dead"), 0)
-        done += work_until_death(t, broker, "work", "3", how)
+        done += work_until_poison(t, broker, "work", "3", how)
     equal(deaths(channel, 1), [("3", "delivery_limit")])
     done += channel.drain("work")
     equal(texts(done), [body for body in numbered(15) if body != "3"])
-    equal([count_of(each) for each in done[:9]], [None] * 3 + [deaths_needed - 1] * 6)
+    equal([delivery_count(each) for each in done[:9]], [None] * 3 + [workers_needed - 1] * 6)
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def orderly_closes_and_one_crash_make_no_suspects(t, setup):
-    broker, channel = served(t, setup=setup)
+    broker, channel = serve_with_dlq(t, setup=setup)
     channel.declare("work", limited(5))
-    confirmed(channel, "work", numbered(20))
+    publish_confirmed(channel, "work", numbered(20))
     for how in ("close", "close", "rst", "close"):
         abandon(t, broker, "work", 20, how)
-        equal(column(broker, "work", "suspect_is_next"), False)
+        equal(queue_stat(broker, "work", "suspect_is_next"), False)
     abandon(t, broker, "work", 20, "rst")
-    equal(column(broker, "work", "suspect_is_next"), True)
+    equal(queue_stat(broker, "work", "suspect_is_next"), True)
 
 
-@case(setup=SETUPS)
-def a_worker_that_sits_on_a_suspect_gets_the_rest_after_a_while(t, setup):
-    broker, channel = served(t, setup=setup)
+@case(setup=BOTH_TRANSPORTS)
+def a_worker_that_holds_a_suspect_gets_the_rest_after_a_while(t, setup):
+    broker, channel = serve_with_dlq(t, setup=setup)
     channel.declare("work", limited(0))
     make_suspects(t, broker, "work", numbered(50))
-    confirmed(channel, "work", ["fresh"])
+    publish_confirmed(channel, "work", ["fresh"])
     began = time.monotonic()
     channel.consume("work")
     equal(texts(channel.deliveries(2)), ["0", "1"])
-    not_before(began, PATIENCE_MS)
+    not_before(began, ISOLATION_MS)
     equal(texts(channel.deliveries(49)), [*numbered(2, 50), "fresh"])
 
-    # All were in company, so none is to blame. The one that was sat on yields its turn.
+    # No message was held alone, so none is blamed. The suspect that the worker held for too long
+    # goes behind the others.
     channel.connection.end("rst")
     broker.await_counts("work", 0, 51)
     successor = t.channel(broker)
@@ -153,24 +156,24 @@ def a_worker_that_sits_on_a_suspect_gets_the_rest_after_a_while(t, setup):
 
 
 @case
-def an_orderly_close_clears_the_suspects_that_a_worker_sat_on(t):
-    broker, channel = served(t)
+def an_orderly_close_clears_the_suspects_that_a_worker_held_for_long(t):
+    broker, channel = serve_with_dlq(t)
     channel.declare("work", limited(20))
     make_suspects(t, broker, "work", numbered(2))
     abandon(t, broker, "work", 2, "close")
     channel.qos(1)
     channel.consume("work")
-    equal((channel.delivery().text, column(broker, "work", "suspects_isolated")), ("0", 0))
+    equal((channel.delivery().text, queue_stat(broker, "work", "suspects_isolated")), ("0", 0))
 
 
 @case
 def a_message_that_is_slow_to_kill_is_still_caught(t):
-    """Its worker dies only once it has been given company, or has waited for that in vain."""
-    broker, channel = served(t)
+    """Its worker dies only after it has got a second message, or has waited for one in vain."""
+    broker, channel = serve_with_dlq(t)
     channel.declare("work", limited(0))
-    make_suspects(t, broker, "work", ["slow", "innocent"])
+    make_suspects(t, broker, "work", ["slow", "harmless"])
     abandon(t, broker, "work", 2, "rst")
-    confirmed(channel, "work", ["fresh"])
+    publish_confirmed(channel, "work", ["fresh"])
     worker = t.channel(broker)
     worker.consume("work")
     worker.ack(worker.delivery().delivery_tag)
@@ -182,7 +185,7 @@ def a_message_that_is_slow_to_kill_is_still_caught(t):
 
 @case
 def a_suspect_goes_to_an_idle_connection_and_holds_up_only_that(t):
-    broker, channel = served(t)
+    broker, channel = serve_with_dlq(t)
     channel.declare("work", limited(0))
     first, second = t.channel(broker), t.channel(broker)
     make_suspects(t, broker, "work", ["a", "b"])
@@ -194,43 +197,43 @@ def a_suspect_goes_to_an_idle_connection_and_holds_up_only_that(t):
     second.consume("work")
     equal(second.delivery().text, "b")
     second.ack(1)
-    confirmed(channel, "work", numbered(4))
+    publish_confirmed(channel, "work", numbered(4))
     equal(texts(second.deliveries(4)), numbered(4))
     first.connection.end("rst")
     equal(deaths(channel, 1), [("a", "delivery_limit")])
 
 
-@case(how=ENDINGS)
-def counts_and_suspicion_outlast_a_restart_in_a_paged_queue(t, how):
-    site, channel = stored(t, *SMALL_MEMORY)
+@case(how=STOP_SIGNALS)
+def counts_and_suspects_survive_a_restart_in_a_paged_queue(t, how):
+    node, channel = node_with_dlq(t, *SMALL_MEMORY)
     channel.declare("work", limited(2), durable=True)
     channel.declare("held", limited(0), durable=True)
-    site.store("work", ballast())
-    site.store("held", ["innocent"])
+    node.store("work", filler())
+    node.store("held", ["harmless"])
     for _ in range(2):
-        equal(work_until_death(t, site.broker, "work", "0"), [])
+        equal(work_until_poison(t, node.broker, "work", "0"), [])
     sync_store(channel)
     channel.hold("held")
 
-    channel = site.restart(how)
-    equal(count_of(channel.get("held")), None)
-    equal(work_until_death(t, site.broker, "work", "0"), [])
+    channel = node.restart(how)
+    equal(delivery_count(channel.get("held")), None)
+    equal(work_until_poison(t, node.broker, "work", "0"), [])
     equal(deaths(channel, 1), [("0", "delivery_limit")])
     channel.consume("work", no_ack=True)
-    rest = channel.deliveries(len(ballast()) - 1)
-    equal(texts(rest) == ballast()[1:], True)
-    equal([count_of(each) for each in (rest[0], rest[-1])], [2, None])
+    rest = channel.deliveries(len(filler()) - 1)
+    equal(texts(rest) == filler()[1:], True)
+    equal([delivery_count(each) for each in (rest[0], rest[-1])], [2, None])
 
-    # What was stored about those that are gone does not stick to a newcomer.
+    # The stored counts of removed messages must not be applied to a new message.
     sync_store(channel)
-    channel = site.restart("sigterm")
-    confirmed(channel, "work", ["new"], **PERSISTENT)
-    equal([count_of(each) for each in channel.drain("work")], [None])
+    channel = node.restart("sigterm")
+    publish_confirmed(channel, "work", ["new"], **PERSISTENT)
+    equal([delivery_count(each) for each in channel.drain("work")], [None])
 
 
 @case
 def pika_sees_counts_retries_delays_and_expiry(t):
-    broker, _ = served(t, "--default-prefetch", 1, setup="af_xdp")
+    broker, _ = serve_with_dlq(t, "--default-prefetch", 1, setup="af_xdp")
     with broker.client.entered():
         connection = pika.BlockingConnection(pika.ConnectionParameters(*broker.address))
     with contextlib.closing(connection):
@@ -250,9 +253,9 @@ def pika_sees_counts_retries_delays_and_expiry(t):
             channel.basic_nack(method.delivery_tag)
         equal(seen, [{"x-delay": -50}, *({"x-delay": -50, "x-delivery-count": n} for n in (1, 2))])
         channel.basic_publish("", "work", b"head")
-        channel.basic_publish("", "work", b"brief", pika.BasicProperties(expiration="20"))
+        channel.basic_publish("", "work", b"expiring", pika.BasicProperties(expiration="20"))
         watcher = connection.channel().consume("dead", auto_ack=True, inactivity_timeout=60)
-        equal(next(watcher)[2], b"brief")
+        equal(next(watcher)[2], b"expiring")
         broker.await_counts("work", 1, 1)
         channel.basic_reject(method.delivery_tag)
         _, properties, body = next(watcher)

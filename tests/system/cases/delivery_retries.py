@@ -2,15 +2,16 @@
 
 import time
 
-from accounts import confirmed, fails, set_policy
+from admin import fails, publish_confirmed, set_policy
 from checks import equal
-from delivering import (HOUR_MS, SETUPS, SMALL_MEMORY, TO_DEAD, await_delayed, ballast, count_of,
-                        deaths, labels, not_before, served, stored, sync_store)
+from delivery_helpers import (HOUR_MS, SMALL_MEMORY, TO_DEAD, await_delayed, deaths, delivery_count,
+                              filler, labels, node_with_dlq, not_before, serve_with_dlq, sync_store)
+from fixture import BOTH_TRANSPORTS
 from harness import case, numbered, texts
-from stored import ENDINGS, PERSISTENT
+from node import PERSISTENT, STOP_SIGNALS
 
 
-def retried(kind, min_ms, **more):
+def retry_arguments(kind, min_ms, **more):
     return {"x-delayed-retry-type": kind, "x-delayed-retry-min": min_ms,
             **{f"x-{key.replace('_', '-')}": value for key, value in more.items()}}
 
@@ -20,13 +21,13 @@ def nack_first(channel, queue, count=1):
         channel.nack(message.delivery_tag, requeue=True)
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def each_type_delays_its_kinds_of_requeue(t, setup):
-    broker, channel = served(t, setup=setup)
+    broker, channel = serve_with_dlq(t, setup=setup)
     for kind, undelayed in {"disabled": ["nacked", "rejected", "orphaned"], "all": [],
                             "failed": ["nacked"], "returned": ["rejected", "orphaned"]}.items():
-        channel.declare(kind, retried(kind, HOUR_MS))
-        confirmed(channel, kind, ["nacked", "rejected", "orphaned", "fresh"])
+        channel.declare(kind, retry_arguments(kind, HOUR_MS))
+        publish_confirmed(channel, kind, ["nacked", "rejected", "orphaned", "fresh"])
         worker = t.channel(broker)
         worker.hold(kind, 3)
         worker.nack(1, requeue=True)
@@ -41,40 +42,40 @@ def each_type_delays_its_kinds_of_requeue(t, setup):
 
 @case
 def the_delay_grows_with_the_count_up_to_the_maximum(t):
-    _, channel = served(t)
-    channel.declare("work", retried("failed", 150, delayed_retry_max=400))
+    _, channel = serve_with_dlq(t)
+    channel.declare("work", retry_arguments("failed", 150, delayed_retry_max=400))
     channel.publish("work", "m")
     channel.consume("work")
     message = channel.delivery()
-    # Without the maximum, the last would outlast the test's patience.
+    # Without the maximum, the last delay would exceed the test's timeout.
     for count, delay_ms in ((1, 150), (2, 300), (500, 400)):
-        while (count_of(message) or 0) < count - 1:
+        while (delivery_count(message) or 0) < count - 1:
             channel.nack(message.delivery_tag, requeue=True)
             message = channel.delivery()
         since = time.monotonic()
         channel.reject(message.delivery_tag, requeue=True)
         message = channel.delivery()
         not_before(since, delay_ms)
-        equal(count_of(message), count)
+        equal(delivery_count(message), count)
 
 
 @case
-def a_delayed_message_keeps_its_place_and_its_ttl(t):
-    broker, channel = served(t)
-    channel.declare("brief", retried("all", 30))
-    confirmed(channel, "brief", numbered(3))
-    nack_first(channel, "brief")
-    broker.await_counts("brief", 0, 3)
-    equal(channel.contents("brief"), numbered(3))
+def a_delayed_message_keeps_its_position_and_its_ttl(t):
+    broker, channel = serve_with_dlq(t)
+    channel.declare("short", retry_arguments("all", 30))
+    publish_confirmed(channel, "short", numbered(3))
+    nack_first(channel, "short")
+    broker.await_counts("short", 0, 3)
+    equal(channel.contents("short"), numbered(3))
 
-    channel.declare("long", {**retried("all", HOUR_MS), **TO_DEAD})
+    channel.declare("long", {**retry_arguments("all", HOUR_MS), **TO_DEAD})
     channel.consume("long")
-    channel.publish("long", "mortal", expiration="500")
+    channel.publish("long", "expiring", expiration="500")
     channel.publish("long", "lasting")
     while (message := channel.delivery()).text != "lasting":
         pass
     channel.nack(message.delivery_tag, requeue=True, multiple=True)
-    equal(deaths(channel, 1), [("mortal", "expired")])
+    equal(deaths(channel, 1), [("expiring", "expired")])
     await_delayed(broker, "long", 1)
     with channel.fails("PRECONDITION_FAILED", "queue.delete"):
         channel.delete("long", if_empty=True)
@@ -83,78 +84,78 @@ def a_delayed_message_keeps_its_place_and_its_ttl(t):
 
 @case
 def retries_by_policy_and_bad_values(t):
-    broker, channel = served(t)
+    broker, channel = serve_with_dlq(t)
     channel.declare("work")
     channel.declare("exempt", {"x-delayed-retry-type": "disabled"})
     set_policy(broker, "p", "work|exempt", {"delayed-retry-type": "all",
                                             "delayed-retry-min": HOUR_MS})
     for queue in ("work", "exempt"):
-        confirmed(channel, queue, numbered(2))
+        publish_confirmed(channel, queue, numbered(2))
         nack_first(channel, queue)
     await_delayed(broker, "work", 1, ready=1)
     await_delayed(broker, "exempt", 0, ready=2)
     broker.ctl("clear_policy", "p")
     nack_first(channel, "work")
     await_delayed(broker, "work", 1, ready=1)
-    for arguments in (retried("sometimes", 1), retried("all", -1), retried("all", "1"),
-                      retried("all", 10, delayed_retry_max=9)):
+    for arguments in (retry_arguments("sometimes", 1), retry_arguments("all", -1),
+                      retry_arguments("all", "1"), retry_arguments("all", 10, delayed_retry_max=9)):
         with channel.fails("PRECONDITION_FAILED", "queue.declare"):
             channel.declare("bad", arguments)
     for key, value in (("delayed-retry-type", '"x"'), ("default-prefetch", 65536)):
         fails(broker, 69, key, "set_policy", "p", "work", f'{{"{key}": {value}}}')
 
 
-@case(how=ENDINGS)
-def retry_times_outlast_a_restart_in_a_paged_queue(t, how):
-    site, channel = stored(t, *SMALL_MEMORY)
-    channel.declare("long", retried("all", HOUR_MS), durable=True)
-    channel.declare("brief", retried("all", 1000), durable=True)
-    site.store("long", ballast())
-    site.store("brief", ["m"])
+@case(how=STOP_SIGNALS)
+def retry_times_survive_a_restart_in_a_paged_queue(t, how):
+    node, channel = node_with_dlq(t, *SMALL_MEMORY)
+    channel.declare("long", retry_arguments("all", HOUR_MS), durable=True)
+    channel.declare("short", retry_arguments("all", 1000), durable=True)
+    node.store("long", filler())
+    node.store("short", ["m"])
     nack_first(channel, "long", 3)
-    await_delayed(site.broker, "long", 3, ready=len(ballast()) - 3)
+    await_delayed(node.broker, "long", 3, ready=len(filler()) - 3)
     since = time.monotonic()
-    nack_first(channel, "brief")
-    channel.ready("brief")
+    nack_first(channel, "short")
+    channel.ready("short")
     sync_store(channel)
 
-    channel = site.restart(how)
-    channel.consume("brief")
-    equal(count_of(channel.delivery()), 1)
+    channel = node.restart(how)
+    channel.consume("short")
+    equal(delivery_count(channel.delivery()), 1)
     not_before(since, 1000)
     channel.consume("long", no_ack=True)
-    equal(labels(channel.deliveries(len(ballast()) - 3)), numbered(3, len(ballast())))
-    await_delayed(site.broker, "long", 3)
+    equal(labels(channel.deliveries(len(filler()) - 3)), numbered(3, len(filler())))
+    await_delayed(node.broker, "long", 3)
     equal(channel.purge("long"), 3)
-    equal(site.restart(how).ready("long"), 0)
+    equal(node.restart(how).ready("long"), 0)
 
 
 @case
-def an_idle_queue_with_a_delayed_message_keeps_those_that_are_not_in_the_log(t):
-    site, channel = stored(t, *SMALL_MEMORY)
-    for queue in ("work", "ballast"):
-        channel.declare(queue, retried("all", HOUR_MS), durable=True)
-    site.store("work", ["delayed", "first"])
-    confirmed(channel, "work", ["transient"])
-    confirmed(channel, "work", ballast(), **PERSISTENT)
-    site.store("ballast", ballast())
+def an_idle_queue_with_a_retry_keeps_its_transient_messages(t):
+    node, channel = node_with_dlq(t, *SMALL_MEMORY)
+    for queue in ("work", "filler"):
+        channel.declare(queue, retry_arguments("all", HOUR_MS), durable=True)
+    node.store("work", ["delayed", "first"])
+    publish_confirmed(channel, "work", ["transient"])
+    publish_confirmed(channel, "work", filler(), **PERSISTENT)
+    node.store("filler", filler())
     nack_first(channel, "work")
-    # It would give up its memory after a second without consumers.
+    # The queue is paged out after a second without consumers.
     channel.quiet(1.3)
     channel.consume("work", no_ack=True)
     equal(labels(channel.deliveries(3)), ["first", "transient", "0"])
 
 
-def filled(channel, *queues):
+def fill_queues(channel, *queues):
     for queue in queues:
         channel.declare(queue, durable=True)
-        confirmed(channel, queue, numbered(20), **PERSISTENT)
+        publish_confirmed(channel, queue, numbered(20), **PERSISTENT)
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def default_prefetch_caps_only_those_that_have_no_limit(t, setup):
-    broker, channel = served(t, "--default-prefetch", 3, setup=setup)
-    filled(channel, "none", "own", "shared", "auto")
+    broker, channel = serve_with_dlq(t, "--default-prefetch", 3, setup=setup)
+    fill_queues(channel, "none", "own", "shared", "auto")
     none, own, shared, auto = (t.channel(broker) for _ in range(4))
     own.qos(7)
     shared.qos(9, is_global=True)
@@ -173,12 +174,12 @@ def default_prefetch_caps_only_those_that_have_no_limit(t, setup):
     equal(broker.counts("own"), (7, 13))
 
 
-@case(how=ENDINGS)
+@case(how=STOP_SIGNALS)
 def default_prefetch_is_off_unless_set_and_its_policy_lasts(t, how):
-    site, channel = stored(t)
-    filled(channel, "capped", "free")
-    set_policy(site.broker, "p", "capped", {"default-prefetch": 2})
-    channel = site.restart(how)
+    node, channel = node_with_dlq(t)
+    fill_queues(channel, "capped", "free")
+    set_policy(node.broker, "p", "capped", {"default-prefetch": 2})
+    channel = node.restart(how)
     for queue, held in (("capped", 2), ("free", 20)):
         channel.consume(queue)
-        site.broker.await_counts(queue, held, 20 - held)
+        node.broker.await_counts(queue, held, 20 - held)

@@ -3,16 +3,14 @@
 import json
 import time
 
-from accounts import confirmed, exported
+from admin import export_definitions, publish_confirmed
 from checks import equal
-from delivering import (HOUR_MS, SETUPS, SMALL_MEMORY, TO_DEAD, await_delayed, ballast, header,
-                        labels, not_before, served, stored)
+from delivery_helpers import (DELAY_QUEUE, HOUR_MS, SMALL_MEMORY, TO_DEAD, await_delayed, filler,
+                              header, labels, node_with_dlq, not_before, serve_with_dlq)
+from fixture import BOTH_TRANSPORTS, KIB, wait_for
 from harness import case, numbered, texts
-from rig import wait_for
-from stored import ENDINGS, KIB, PERSISTENT
+from node import PERSISTENT, STOP_SIGNALS
 from wire import Typed
-
-HOLDER = "amq.delayed.later"
 
 
 def declare_later(channel, kind="direct", name="later", **flags):
@@ -20,21 +18,21 @@ def declare_later(channel, kind="direct", name="later", **flags):
                  arguments={"x-delayed-type": kind} if kind else {}, **flags)
 
 
-def with_queue(channel, **flags):
+def declare_later_and_work(channel, **flags):
     declare_later(channel, **flags)
     channel.declare("work", **flags)
     channel.bind("work", "later", "work")
 
 
 def delay(channel, bodies, delay_ms, **options):
-    equal(confirmed(channel, "work", bodies, exchange="later", headers={"x-delay": delay_ms},
-                    **options), ["ack"] * len(bodies))
+    equal(publish_confirmed(channel, "work", bodies, exchange="later",
+                            headers={"x-delay": delay_ms}, **options), ["ack"] * len(bodies))
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def delayed_messages_come_when_due_and_are_counted_and_purged(t, setup):
-    broker, channel = served(t, setup=setup)
-    with_queue(channel)
+    broker, channel = serve_with_dlq(t, setup=setup)
+    declare_later_and_work(channel)
     channel.consume("work", no_ack=True)
     delay(channel, numbered(50), HOUR_MS)
     large = "x" * 40 * KIB
@@ -49,17 +47,17 @@ def delayed_messages_come_when_due_and_are_counted_and_purged(t, setup):
     for given in (0, -HOUR_MS, "soon", True):
         delay(channel, ["at once"], given)
         equal(header(channel.delivery(), "x-delay"), given)
-    equal(channel.ready(HOLDER), 50)
-    await_delayed(broker, HOLDER, 50)
-    equal(channel.purge(HOLDER), 50)
+    equal(channel.ready(DELAY_QUEUE), 50)
+    await_delayed(broker, DELAY_QUEUE, 50)
+    equal(channel.purge(DELAY_QUEUE), 50)
     delay(channel, ["again"], HOUR_MS)
-    broker.ctl("purge_queue", HOLDER)
-    equal(channel.ready(HOLDER), 0)
+    broker.ctl("purge_queue", DELAY_QUEUE)
+    equal(channel.ready(DELAY_QUEUE), 0)
 
 
 @case
 def a_delayed_message_is_routed_by_its_type_when_it_is_due(t):
-    _, channel = served(t)
+    _, channel = serve_with_dlq(t)
     for kind, key, arguments in (("topic", "a.*", {}), ("fanout", "", {}),
                                  ("headers", "", {"colour": "red"})):
         declare_later(channel, kind, kind)
@@ -70,51 +68,51 @@ def a_delayed_message_is_routed_by_its_type_when_it_is_due(t):
         channel.await_ready(kind, 1 + (kind == "fanout"))
         equal(channel.get(kind).text, "blue" if kind == "fanout" else "red")
 
-    # It waits also if it comes by way of another exchange, or as a dead letter.
-    with_queue(channel)
-    channel.link("amq.fanout", "later")
+    # A message is also delayed if it comes through another exchange, or as a dead letter.
+    declare_later_and_work(channel)
+    channel.bind_exchange("amq.fanout", "later")
     channel.declare("full", {"x-max-length": 0, "x-dead-letter-exchange": "later",
                              "x-dead-letter-routing-key": "work"})
     channel.publish("work", "linked", "amq.fanout", headers={"x-delay": HOUR_MS})
     channel.publish("full", "dead", headers={"x-delay": HOUR_MS})
-    channel.await_ready(HOLDER, 2)
+    channel.await_ready(DELAY_QUEUE, 2)
 
 
 @case
-def the_holder_is_only_counted_and_purged_and_goes_with_its_exchange(t):
-    broker, channel = served(t)
-    with_queue(channel, durable=True)
+def a_delay_queue_is_only_counted_and_purged_and_goes_with_its_exchange(t):
+    broker, channel = serve_with_dlq(t)
+    declare_later_and_work(channel, durable=True)
     delay(channel, ["m"], HOUR_MS)
     for attempt in (channel.consume, channel.get, channel.delete, channel.declare,
                     lambda queue: channel.bind(queue, "amq.fanout")):
         with channel.fails("ACCESS_REFUSED"):
-            attempt(HOLDER)
-    channel.publish(HOLDER, "smuggled", mandatory=True)
+            attempt(DELAY_QUEUE)
+    channel.publish(DELAY_QUEUE, "direct", mandatory=True)
     channel.expect("basic.return")
     for kind, name in (("topic", "later"), (None, "b"), ("x-delayed-message", "b"),
                        ("direct", "b" * 244)):
         with channel.fails("PRECONDITION_FAILED", "exchange.declare"):
             declare_later(channel, kind, name, durable=True)
 
-    document = exported(broker)
+    document = export_definitions(broker)
     equal(sorted(queue["name"] for queue in document["queues"]), ["dead", "work"])
     channel.call("exchange.delete", exchange="later")
-    wait_for("the holder", lambda: broker.counts(HOLDER), None)
+    wait_for("the delay queue", lambda: broker.counts(DELAY_QUEUE), None)
     path = t.scratch_path("json")
     path.write_text(json.dumps(document))
     broker.ctl("import_definitions", path)
-    equal((exported(broker), channel.ready(HOLDER)), (document, 0))
+    equal((export_definitions(broker), channel.ready(DELAY_QUEUE)), (document, 0))
     channel.call("exchange.delete", exchange="later")
-    with_queue(channel, durable=True)
+    declare_later_and_work(channel, durable=True)
     delay(channel, ["anew"], 1)
     channel.await_ready("work", 1)
 
 
-@case(how=ENDINGS)
-def delayed_messages_outlast_a_restart(t, how):
-    site, channel = stored(t)
-    with_queue(channel, durable=True)
-    declare_later(channel, name="passing")
+@case(how=STOP_SIGNALS)
+def delayed_messages_survive_a_restart(t, how):
+    node, channel = node_with_dlq(t)
+    declare_later_and_work(channel, durable=True)
+    declare_later(channel, name="transient")
     declare_later(channel, name="deleted", durable=True)
     delay(channel, numbered(2000), HOUR_MS, **PERSISTENT)
     delay(channel, ["transient"], HOUR_MS)
@@ -123,43 +121,43 @@ def delayed_messages_outlast_a_restart(t, how):
     delay(channel, ["due"], 1200, **PERSISTENT)
     channel.call("exchange.delete", exchange="deleted")
 
-    channel = site.restart(how)
+    channel = node.restart(how)
     channel.consume("work", no_ack=True)
-    # A kill can come between a message's release and the record of that.
+    # A kill can come after a message is routed and before that is logged, so it can arrive twice.
     seen = []
     while "due" not in seen:
         seen.append(channel.delivery().text)
     not_before(since, 1200)
     equal(seen[-2:] if how == "sigkill" else seen, ["overdue", "due"])
-    await_delayed(site.broker, HOLDER, 2001)
-    equal(sorted(row["name"] for row in site.broker.rows("list_queues", "name")),
-          [HOLDER, "dead", "work"])
-    equal(channel.purge(HOLDER), 2001)
-    equal(site.restart(how).ready(HOLDER), 0)
+    await_delayed(node.broker, DELAY_QUEUE, 2001)
+    equal(sorted(row["name"] for row in node.broker.rows("list_queues", "name")),
+          [DELAY_QUEUE, "dead", "work"])
+    equal(channel.purge(DELAY_QUEUE), 2001)
+    equal(node.restart(how).ready(DELAY_QUEUE), 0)
 
 
 @case
 def kills_amid_their_routing_lose_no_delayed_message(t):
-    site, channel = stored(t)
-    with_queue(channel, durable=True)
+    node, channel = node_with_dlq(t)
+    declare_later_and_work(channel, durable=True)
     sent, arrived = set(), set()
-    for life in range(3):
+    for run in range(3):
         channel.call("confirm.select")
-        bodies = numbered(1000 * life, 1000 * (life + 1))
+        bodies = numbered(1000 * run, 1000 * (run + 1))
         for at, body in enumerate(bodies):
             channel.publish("work", body, "later", headers={"x-delay": 1 + at % 100}, **PERSISTENT)
         equal(channel.confirms(len(bodies)), ["ack"] * len(bodies))
         sent.update(bodies)
-        channel = site.restart("sigkill")
+        channel = node.restart("sigkill")
     channel.consume("work", no_ack=True)
     while arrived != sent:
         arrived.add(channel.delivery().text)
-    channel.await_ready(HOLDER, 0)
+    channel.await_ready(DELAY_QUEUE, 0)
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def a_message_expires_behind_a_head_that_lasts(t, setup):
-    broker, channel = served(t, setup=setup)
+    broker, channel = serve_with_dlq(t, setup=setup)
     channel.declare("work", {"x-max-priority": 2, **TO_DEAD})
     channel.publish("work", "head", priority=1)
     channel.publish("work", "hour", priority=1, expiration=str(HOUR_MS))
@@ -169,40 +167,40 @@ def a_message_expires_behind_a_head_that_lasts(t, setup):
     tag = channel.consume("work")
     channel.cancel(tag)
     channel.call("basic.recover", requeue=True)
-    for body, priority in (("fresh", 1), ("lowly", 0), ("large " + "x" * 20 * KIB, 1)):
+    for body, priority in (("fresh", 1), ("low", 0), ("large " + "x" * 20 * KIB, 1)):
         channel.publish("work", body, priority=priority, expiration="600")
     channel.publish("work", "last", priority=1)
     watcher.consume("dead", no_ack=True)
     first = watcher.delivery()
     not_before(since, 600)
-    equal(sorted(labels([first, *watcher.deliveries(3)])), ["fresh", "large", "lowly", "requeued"])
+    equal(sorted(labels([first, *watcher.deliveries(3)])), ["fresh", "large", "low", "requeued"])
     equal(channel.contents("work"), ["head", "hour", "last"])
 
 
-@case(how=["running", *ENDINGS])
+@case(how=["running", *STOP_SIGNALS])
 def a_message_expires_on_disk_behind_a_head_that_lasts(t, how):
-    site, channel = stored(t, *SMALL_MEMORY)
+    node, channel = node_with_dlq(t, *SMALL_MEMORY)
     channel.declare("work", TO_DEAD, durable=True)
-    bodies, mode = ballast(), {} if how == "running" else PERSISTENT
-    mortal = [f"mortal-{number}" for number in range(6)]
+    bodies, mode = filler(), {} if how == "running" else PERSISTENT
+    expiring = [f"expiring-{number}" for number in range(6)]
     publisher = channel.connection.channel()
     publisher.call("confirm.select")
     for at, body in enumerate(bodies):
         publisher.publish("work", body, **mode)
         if at % 100 == 99:
-            publisher.publish("work", mortal[at // 100], expiration="1200", **mode)
-    publisher.confirms(len(bodies) + len(mortal))
+            publisher.publish("work", expiring[at // 100], expiration="1200", **mode)
+    publisher.confirms(len(bodies) + len(expiring))
     if how != "running":
-        channel = site.restart(how)
+        channel = node.restart(how)
     channel.await_ready("work", len(bodies))
     # A kill can leave a dead letter in both queues.
-    watcher, dead = site.channel(), set()
+    watcher, dead = node.channel(), set()
     watcher.consume("dead", no_ack=True)
-    while len(dead) < len(mortal):
+    while len(dead) < len(expiring):
         dead.add(watcher.delivery().text)
-    equal(sorted(dead), mortal)
+    equal(sorted(dead), expiring)
     if how != "running":
-        channel = site.restart("sigterm")
+        channel = node.restart("sigterm")
     channel.consume("work", no_ack=True)
     equal(texts(channel.deliveries(len(bodies))) == bodies, True)
     equal(channel.ready("work"), 0)

@@ -1,14 +1,14 @@
-"""Clients of kernel sockets get only the descriptors that the rest of the broker cannot need."""
+"""Clients on kernel sockets get only the file descriptors that the broker itself cannot need."""
 
 import re
 import resource
 import socket
 
 from checks import equal, holds
+from fixture import LOCAL, MULTICORE, free_port
 from harness import case
-from rig import LOCAL, free_port
-from secured import Secured
-from stored import PERSISTENT
+from node import PERSISTENT
+from tls_broker import TlsBroker
 
 LIMIT = 200
 
@@ -17,7 +17,7 @@ def limited_to(limit):
     return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (limit // 2, limit))
 
 
-def crowd(t, address, greeting=b""):
+def open_many_sockets(t, address, greeting=b""):
     for _ in range(2 * LIMIT):
         t.enter_context(socket.create_connection(address)).sendall(greeting)
 
@@ -27,7 +27,7 @@ def expect_spare(broker, count):
     holds(status["fd_used"] + count <= status["fd_total"], f"{count} spare descriptors", status)
 
 
-@case(setup=["sockets", "sockets_multicore"])
+@case(setup=["sockets", MULTICORE])
 def idle_connections_leave_the_store_its_files(t, setup):
     broker = t.serve(setup, "--data-dir", t.scratch_path("data"), "--memory", "16M",
                      preexec_fn=limited_to(LIMIT))
@@ -35,7 +35,7 @@ def idle_connections_leave_the_store_its_files(t, setup):
                             broker.process.log())[1])
     channel = t.channel(broker)
     channel.declare("work", durable=True)
-    crowd(t, broker.address, b"AMQP\0\0\x09\x01")
+    open_many_sockets(t, broker.address, b"AMQP\0\0\x09\x01")
     idle = [t.connect(broker) for _ in range(allowed - 1)]
     extra = t.dial(broker)
     extra.greet()
@@ -43,7 +43,7 @@ def idle_connections_leave_the_store_its_files(t, setup):
     extra.tune()
     with extra.fails("NOT_ALLOWED", "connection.open"):
         extra.open()
-    crowd(t, broker.address)
+    open_many_sockets(t, broker.address)
     idle.pop().end("close")
     consumer = t.channel(broker)
     expect_spare(broker, 48)
@@ -57,14 +57,14 @@ def idle_connections_leave_the_store_its_files(t, setup):
 
 
 @case
-def tls_handshakes_count_and_make_way(t):
-    secured = Secured(t, "sockets_multicore")
-    first = secured.channel()
-    resource.prlimit(secured.broker.process.popen.pid, resource.RLIMIT_NOFILE, (LIMIT, LIMIT))
-    crowd(t, secured.address)
-    secured.channel().declare("work")
+def tls_handshakes_count_and_give_way_to_new_clients(t):
+    server = TlsBroker(t, MULTICORE)
+    first = server.channel()
+    resource.prlimit(server.broker.process.popen.pid, resource.RLIMIT_NOFILE, (LIMIT, LIMIT))
+    open_many_sockets(t, server.address)
+    server.channel().declare("work")
     equal(first.ready("work"), 0)
-    expect_spare(secured.broker, 16)
+    expect_spare(server.broker, 16)
 
 
 @case

@@ -1,4 +1,4 @@
-"""wirehare doctor, the NIC's counters and wirehare-ctl capture, on real links, read by tshark."""
+"""wirehare doctor, the NIC's counters, and wirehare-ctl capture with tshark, on real links."""
 
 import os
 import random
@@ -10,15 +10,15 @@ import subprocess
 import time
 
 from checks import equal, holds
+from fixture import (BROKER_IP, BROKER_LINK, DPDK_SETUPS, LOCAL, NEIGHBOUR_IP, SANITIZER_REPORT,
+                     SETUPS, TIMEOUT_SECONDS, wait_for)
 from harness import case
-from rig import (BROKER_IP, BROKER_LINK, DPDK_SETUPS, LOCAL, NEIGHBOUR_IP, PATIENCE_SECONDS,
-                 SANITIZER_REPORT, SETUPS, wait_for)
 
 PCAP_HEADER_BYTES, FRAME_HEADER_BYTES = 24, 16
 
 
 def serve(t, setup):
-    """With a queue on each data core, which `capture` needs."""
+    """Starts a broker with a queue on each data core, which `capture` needs."""
     broker = t.serve(setup)
     channel = t.channel(broker)
     for core in range(max(len(SETUPS[setup].cores) - 1, 1)):
@@ -26,9 +26,9 @@ def serve(t, setup):
     return broker, channel
 
 
-def capture(t, broker, *words):
-    """Returns once every data core has been through a turn, and so has seen that it is on."""
-    command = LOCAL.command(*broker.ctl_command, "capture", "--seconds", 600, *words)
+def capture(t, broker, *args):
+    """Starts a capture. list_queues makes each data core poll once, and so see that it is on."""
+    command = LOCAL.command(*broker.ctl_command, "capture", "--seconds", 600, *args)
     ctl = t.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                                            bufsize=0))
     t.callback(ctl.kill)
@@ -39,8 +39,8 @@ def capture(t, broker, *words):
 
 
 def finish(ctl, ending):
-    """Returns its standard output, and how many frames it says it captured and missed."""
-    output, report = ctl.communicate(timeout=PATIENCE_SECONDS)
+    """Waits for the capture to end. Returns its stdout, and the frames captured and missed."""
+    output, report = ctl.communicate(timeout=TIMEOUT_SECONDS)
     found = re.search(rf"captured (\d+) .* missed (\d+)\. .*{ending}", report.decode())
     holds(ctl.returncode == 0 and found and not SANITIZER_REPORT.search(report.decode()),
           f"status 0 and a report with {ending}", (ctl.returncode, report))
@@ -58,16 +58,16 @@ def frames(pcap):
 
 
 def dissect(path, *fields):
-    """A column for each field, with a cell for each frame."""
+    """Runs tshark. Returns a column for each field, with a cell for each frame."""
     lines = LOCAL.run("tshark", "-n", "-r", path, "-otcp.reassemble_out_of_order:TRUE", "-Tfields",
                       *(f"-e{name}" for name in fields))
     return zip(*(line.split("\t") for line in lines.splitlines()))
 
 
-def answers(status, culprit, *words):
-    result = LOCAL.attempt(*words)
-    holds(result.returncode == status and culprit in result.stderr + result.stdout,
-          f"status {status} and a mention of {culprit}", result)
+def check_command(status, mention, *args):
+    result = LOCAL.attempt(*args)
+    holds(result.returncode == status and mention in result.stderr + result.stdout,
+          f"status {status} and a mention of {mention}", result)
 
 
 @case(setup=DPDK_SETUPS)
@@ -84,7 +84,7 @@ def tshark_decodes_a_capture_as_amqp(t, setup):
         channel.publish("q0", bytes([number]) * 20_000)
         channel.delivery()
         channel.close()
-    answers(69, "another capture", *broker.ctl_command, "capture", path)
+    check_command(69, "another capture", *broker.ctl_command, "capture", path)
     ctl.send_signal(signal.SIGINT)
     _, captured, missed = finish(ctl, "interrupted")
 
@@ -97,8 +97,8 @@ def tshark_decodes_a_capture_as_amqp(t, setup):
     equal(set(lost), {""})
     calls = [call for pair in zip(classes, methods) for call in zip(*(p.split(",") for p in pair))]
     start_ok, tune, publish, deliver = ("10", "11"), ("10", "30"), ("60", "40"), ("60", "60")
-    story = [start_ok, tune, publish, deliver]
-    equal([call for call in calls if call in story], story * 6)
+    expected = [start_ok, tune, publish, deliver]
+    equal([call for call in calls if call in expected], expected * 6)
     equal([bytes.fromhex(body) for body in bodies if body],
           [bytes([number // 2]) * 20_000 for number in range(12)])
 
@@ -148,25 +148,25 @@ def stuck_or_vanished_capture_holds_nothing_up(t):
     ctl = capture(t, broker, "-")
     ctl.stdout.close()
     channel.purge("q0")
-    equal(ctl.wait(PATIENCE_SECONDS), 0)
+    equal(ctl.wait(TIMEOUT_SECONDS), 0)
 
 
 @case
 def file_keeps_the_whole_frames_of_a_capture_that_is_cut_short(t):
-    """No virtual device has frames this big, so the broker's part is scripted."""
+    """No virtual device has frames this big, so a mock takes the place of the broker."""
     sent = [random.Random(size).randbytes(size) for size in (60, 9018, 65553) * 8]
-    stream = b"".join(struct.pack("=IIQ", 0, len(frame), 0) + frame for frame in sent)
+    records = b"".join(struct.pack("=IIQ", 0, len(frame), 0) + frame for frame in sent)
     progress, path = struct.pack("=IIQ", 2, 0, 7), t.scratch_path("pcap")
     server = t.enter_context(socket.socket(socket.AF_UNIX))
-    server.settimeout(PATIENCE_SECONDS)
+    server.settimeout(TIMEOUT_SECONDS)
     server.bind(str(t.scratch_path("sock")))
     server.listen()
     ctl = t.spawn(LOCAL, t.build / "wirehare-ctl", "--admin-socket", server.getsockname(),
                   "capture", path)
-    with server.accept()[0] as link, link.makefile("rb") as request:
+    with server.accept()[0] as sock, sock.makefile("rb") as request:
         request.readline()
-        link.sendall(b'{"message":""}' + progress + stream[:-1])
-    equal(ctl.popen.wait(PATIENCE_SECONDS), 69)
+        sock.sendall(b'{"message":""}' + progress + records[:-1])
+    equal(ctl.popen.wait(TIMEOUT_SECONDS), 69)
     holds("missed at least 7" in ctl.log() and "hung up" in ctl.log(), "a report", ctl.log())
     holds(frames(path.read_bytes()) == sent[:-1], "all but the last frame", path.stat())
 
@@ -180,17 +180,17 @@ def capture_explains_what_it_cannot_do(t):
     os.mkfifo(pipe)
     os.chown(pipe, 65534, 65534)
     ctl = [*broker.ctl_command, "capture"]
-    for status, culprit, path in ((73, "cannot create", t.scratch / "absent" / "file"),
+    for status, mention, path in ((73, "cannot create", t.scratch / "absent" / "file"),
                                   (73, "another name", link), (73, "another name", pipe),
                                   (74, "No space", "/dev/full")):
         ended = broker.process.log().count("the capture ")
-        answers(status, culprit, *ctl, path)
+        check_command(status, mention, *ctl, path)
         wait_for("its end", lambda: broker.process.log().count("the capture "), ended + 1)
     for option in ("--seconds", "--bytes", "--packets", "--host", "--port"):
-        answers(64, option, *ctl, kept, option, 0)
-    answers(64, "one file", *ctl)
-    answers(64, "for capture", *broker.ctl_command, "status", "--port", 1)
-    answers(69, "tcpdump", *t.serve("sockets").ctl_command, "capture", kept)
+        check_command(64, option, *ctl, kept, option, 0)
+    check_command(64, "one file", *ctl)
+    check_command(64, "for capture", *broker.ctl_command, "status", "--port", 1)
+    check_command(69, "tcpdump", *t.serve("sockets").ctl_command, "capture", kept)
     equal(kept.read_text(), "kept")
 
 
@@ -211,10 +211,10 @@ def doctor_agrees_with_the_broker(t):
     network = t.direct_network()
     program = t.build / "wirehare"
 
-    def agree(can_start, culprit, device, *prefix):
+    def agree(can_start, mention, device, *prefix):
         result = network.broker.attempt(*prefix, program, "doctor", "--nic", device)
-        holds(result.returncode == (0 if can_start else 1) and culprit in result.stdout,
-              f"a verdict that mentions {culprit}", result)
+        holds(result.returncode == (0 if can_start else 1) and mention in result.stdout,
+              f"a report that mentions {mention}", result)
         start = [*prefix, program, "--nic", device, "--address", f"{BROKER_IP}/24",
                  "--admin-socket", t.scratch_path("sock")]
         if can_start:
@@ -232,8 +232,9 @@ def doctor_agrees_with_the_broker(t):
 @case
 def doctor_takes_the_options_of_the_broker(t):
     doctor = [t.build / "wirehare", "doctor"]
-    answers(0, "changes nothing", *doctor, "--help")
-    answers(0, "advice memory", *doctor, "--memory=1T", "--nic=net_memif0", "--gateway=10.0.0.1")
-    answers(1, "ERROR  address", *doctor, "--nic", "net_memif0", "--gateway", "10.0.0.1",
-            "--address", "10.0.1.2/24")
-    answers(2, "--colour", *doctor, "--colour")
+    check_command(0, "changes nothing", *doctor, "--help")
+    check_command(0, "advice memory", *doctor, "--memory=1T", "--nic=net_memif0",
+                  "--gateway=10.0.0.1")
+    check_command(1, "ERROR  address", *doctor, "--nic", "net_memif0", "--gateway", "10.0.0.1",
+                  "--address", "10.0.1.2/24")
+    check_command(2, "--colour", *doctor, "--colour")

@@ -2,13 +2,11 @@
 
 import re
 import sys
-from pathlib import Path
 
 from checks import equal, holds
+from fixture import LOCAL, SOURCE
 from harness import case
-from rig import LOCAL
 
-SOURCE = Path(__file__).resolve().parents[3]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 

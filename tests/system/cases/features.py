@@ -3,9 +3,10 @@
 from collections import Counter
 
 from checks import equal, has, holds
+from fixture import MULTICORE
 from harness import case, numbered, redelivered, texts
 
-SETUPS = ["sockets_multicore", "af_xdp", "af_packet"]
+TRANSPORTS = [MULTICORE, "af_xdp", "af_packet"]
 
 
 def hashed_queues(channel, weights, arguments=None):
@@ -16,14 +17,14 @@ def hashed_queues(channel, weights, arguments=None):
         channel.bind(queue, "spread", str(weight))
 
 
-def homes(channel, queues):
-    """The queue that each body went to."""
+def queue_of_each(channel, queues):
+    """Drains the queues, and maps each body to the queue that it went to."""
     found = [(body, queue) for queue in queues for body in channel.contents(queue)]
     equal(len(dict(found)), len(found))
     return dict(found)
 
 
-@case(setup=SETUPS)
+@case(setup=TRANSPORTS)
 def consistent_hash_follows_weights_and_a_new_queue_moves_only_its_share(t, setup):
     broker = t.serve(setup)
     channels = [t.channel(broker) for _ in range(2)]
@@ -32,7 +33,7 @@ def consistent_hash_follows_weights_and_a_new_queue_moves_only_its_share(t, setu
     def spread(channel, queues):
         for key in numbered(1000):
             channel.publish(key, key, "spread")
-        return homes(channel, queues)
+        return queue_of_each(channel, queues)
 
     before = spread(channels[0], "ab")
     holds(len(before) == 1000 and 180 < Counter(before.values())["a"] < 320, "a quarter in a",
@@ -54,10 +55,10 @@ def consistent_hash_may_go_by_a_header_or_a_property(t, by):
         for copy in "xy":
             channel.publish("same", value + copy, "spread",
                             **({"headers": properties} if by == "hash-header" else properties))
-    home = homes(channel, "abcd")
-    equal(set(home.values()), set("abcd"))
-    equal([home[f"{value}x"] for value in numbered(60)],
-          [home[f"{value}y"] for value in numbered(60)])
+    queue_of = queue_of_each(channel, "abcd")
+    equal(set(queue_of.values()), set("abcd"))
+    equal([queue_of[f"{value}x"] for value in numbered(60)],
+          [queue_of[f"{value}y"] for value in numbered(60)])
     with channel.fails("PRECONDITION_FAILED", "queue.bind"):
         channel.bind("a", "spread", "heavy")
 
@@ -74,7 +75,7 @@ def hostile_topic_patterns_are_matched_without_backtracking(t):
     equal(channel.contents("found"), ["hit"])
 
 
-@case(setup=SETUPS)
+@case(setup=TRANSPORTS)
 def fan_out_shares_a_large_body(t, setup):
     broker = t.serve(setup, "--memory", "256M")
     channel, queues, body = t.channel(broker), numbered(100), bytes(range(256)) * (16 << 10)
@@ -90,7 +91,7 @@ def fan_out_shares_a_large_body(t, setup):
 
 @case(set_by=["option", "queue", "consumer"])
 def late_ack_closes_the_channel_and_requeues(t, set_by):
-    broker = t.serve("sockets_multicore", *(["--consumer-timeout", 200] * (set_by == "option")))
+    broker = t.serve(MULTICORE, *(["--consumer-timeout", 200] * (set_by == "option")))
     channel, timeout = t.channel(broker), {"x-consumer-timeout": 200}
     channel.declare("slow", timeout if set_by == "queue" else {})
     channel.publish("slow", "held")
@@ -118,7 +119,7 @@ def acked_deliveries_do_not_time_out(t):
 
 @case(product=["py-amqp", "other"])
 def qos_changes_running_consumers_only_for_celery(t, product):
-    channel = t.channel(t.serve("sockets_multicore"), client_properties={"product": product})
+    channel = t.channel(t.serve(MULTICORE), client_properties={"product": product})
     channel.declare("tasks")
     channel.publish_all("tasks", numbered(9))
     channel.qos(2)
@@ -148,7 +149,7 @@ def quorum_queues_are_noted_once_and_streams_refused(t):
 
 @case
 def direct_reply_to_can_be_probed_and_stays_out_of_listings(t):
-    broker = t.serve("sockets_multicore")
+    broker = t.serve(MULTICORE)
     requester, responder, name = t.channel(broker), t.channel(broker), "amq.rabbitmq.reply-to"
     has(requester.declare(name, passive=True), queue=name, consumer_count=1)
     responder.declare("rpc")
@@ -165,7 +166,7 @@ def direct_reply_to_can_be_probed_and_stays_out_of_listings(t):
 
 @case
 def commit_that_a_full_queue_refuses_closes_the_channel(t):
-    channel = t.channel(t.serve("sockets_multicore"))
+    channel = t.channel(t.serve(MULTICORE))
     channel.declare("full", {"x-max-length": 0, "x-overflow": "reject-publish"})
     channel.call("tx.select")
     channel.publish("full")
@@ -174,14 +175,14 @@ def commit_that_a_full_queue_refuses_closes_the_channel(t):
 
 
 @case
-def more_expire_at_once_than_one_turn_deals_with(t):
-    broker = t.serve("sockets_multicore")
+def more_messages_expire_at_once_than_one_poll_iteration_handles(t):
+    broker = t.serve(MULTICORE)
     channel = t.channel(broker)
     channel.declare("dead")
-    channel.declare("brief", {"x-message-ttl": 300, "x-dead-letter-exchange": "",
-                              "x-dead-letter-routing-key": "dead"})
+    channel.declare("expiring", {"x-message-ttl": 300, "x-dead-letter-exchange": "",
+                                 "x-dead-letter-routing-key": "dead"})
     with channel.connection.batch():
-        channel.publish_all("brief", numbered(20_000))
+        channel.publish_all("expiring", numbered(20_000))
     broker.await_counts("dead", 0, 20_000)
     channel.consume("dead", no_ack=True)
     equal(texts(channel.deliveries(20_000)), numbered(20_000))

@@ -1,14 +1,14 @@
-"""The data directory in tests/fixtures, which every version must open, and all that it holds."""
+"""The frozen store tests/data/format-1.tar.xz, which every version must open, and its contents."""
 
 import json
 import time
 
 from checks import equal, has, includes
+from fixture import LOCAL
 from harness import case, numbered, redelivered, texts
-from rig import LOCAL
-from stored import Site, format_versions, unpack_fixture
+from node import Node, format_versions, unpack_frozen_store
 
-# The longest TTL that there is. Messages that have it run out on 22 December 2036.
+# The longest TTL that the broker accepts. The message that has it expires on 22 December 2036.
 DECADE_MS = 315_360_000_000
 DECADE_ENDS = 2_113_516_800
 
@@ -49,21 +49,21 @@ PROPERTIES = {
 LARGE = bytes(range(251)) * 3600
 
 
-def listed(site, listing, *columns):
-    """Without the default exchange's bindings, and the exchanges that every broker has."""
-    rows = [tuple(row[column] for column in columns) for row in site.broker.rows(listing, *columns)]
+def listed(node, listing, *columns):
+    """A listing without the default exchange's bindings, and without the predeclared exchanges."""
+    rows = [tuple(row[column] for column in columns) for row in node.broker.rows(listing, *columns)]
     return sorted((row for row in rows if row[0] and not (listing == "list_exchanges"
                                                           and row[0].startswith("amq."))), key=str)
 
 
-def check_topology(site):
-    equal(listed(site, "list_exchanges", "name", "type", "auto_delete", "internal", "arguments"),
+def check_topology(node):
+    equal(listed(node, "list_exchanges", "name", "type", "auto_delete", "internal", "arguments"),
           EXCHANGES)
-    equal(listed(site, "list_queues", "name", "durable", "auto_delete", "arguments"),
+    equal(listed(node, "list_queues", "name", "durable", "auto_delete", "arguments"),
           sorted((name, True, *rest) for name, rest in {**QUEUES, "late": (False, {})}.items()))
-    equal(listed(site, "list_bindings", "source_name", "destination_name", "destination_kind",
+    equal(listed(node, "list_bindings", "source_name", "destination_name", "destination_kind",
                  "routing_key", "arguments"), BINDINGS)
-    channel = site.channel()
+    channel = node.channel()
     channel.publish("direct", "direct", "amq.direct")
     channel.publish("match.x", "matched", "events", headers={"colour": "red"})
     channel.publish("other", "unrouted", "events")
@@ -71,7 +71,7 @@ def check_topology(site):
 
 
 def check_queue(channel, queue, again, fresh):
-    """It holds the bodies in `again`, as redelivered, and then those in `fresh`."""
+    """The queue must hold the bodies in `again`, flagged as redelivered, then those in `fresh`."""
     messages = channel.drain(queue)
     equal(texts(messages), again + fresh)
     equal(redelivered(messages), [True] * len(again) + [False] * len(fresh))
@@ -88,8 +88,8 @@ def check_messages(channel):
     check_queue(channel, "ranked", [], ["1 at 5", "3 at 5", "4 at 3", "0 at 1", "2 at 0"])
     check_queue(channel, "late", [], ["after the checkpoint"])
     check_queue(channel, "limited", [], numbered(2, 5))
-    for letter in check_queue(channel, "overflow", [], numbered(2)):
-        (death,) = letter.properties["headers"]["x-death"]
+    for dead_letter in check_queue(channel, "overflow", [], numbered(2)):
+        (death,) = dead_letter.properties["headers"]["x-death"]
         includes(death, {"queue": "limited", "reason": "maxlen"})
     full, bare = check_queue(channel, "properties", [], ["all", ""])
     equal([full.properties, bare.properties], [PROPERTIES, {"delivery_mode": 2}])
@@ -100,37 +100,37 @@ def check_messages(channel):
         equal(message.properties["expiration"], str(DECADE_MS))
 
 
-def check_store(t, directory, *words):
+def check_store(t, directory, *args):
     return json.loads(LOCAL.run(t.build / "wirehare-ctl", "check_store", directory,
-                                "--formatter", "json", *words))
+                                "--formatter", "json", *args))
 
 
 @case(way=["at_once", "after_a_restart", "after_a_salvage"])
 def is_served_whole(t, way):
-    directory = unpack_fixture(t, 1)
+    directory = unpack_frozen_store(t, 1)
     if way == "after_a_salvage":
         source, directory = directory, t.scratch_path("salvaged")
         check_store(t, source, "--salvage", directory)
-    site = Site(t, directory=directory)
+    node = Node(t, directory=directory)
     if way == "after_a_restart":
-        site.restart("sigterm")
-    check_topology(site)
-    check_messages(site.channel())
+        node.restart("sigterm")
+    check_topology(node)
+    check_messages(node.channel())
 
 
 @case
 def is_found_sound(t):
-    includes(check_store(t, unpack_fixture(t, 1)),
+    includes(check_store(t, unpack_frozen_store(t, 1)),
              {"sound": True, "torn_tail": False, "exchanges": 4, "bindings": 6, "messages": 82,
               "lost": 0})
 
 
 @case
 def says_format_2_once_it_has_been_used(t):
-    """The first release refuses a store at any block that is newer, and would misread this one."""
-    directory = unpack_fixture(t, 1)
+    """Release 0.1 would misread this store now. A block with a newer version makes it refuse."""
+    directory = unpack_frozen_store(t, 1)
     equal(format_versions(directory), {1})
-    site = Site(t, directory=directory)
-    site.channel().declare("new", durable=True)
-    site.end("sigkill")
+    node = Node(t, directory=directory)
+    node.channel().declare("new", durable=True)
+    node.stop("sigkill")
     equal(max(format_versions(directory)), 2)

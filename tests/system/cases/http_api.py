@@ -6,11 +6,11 @@ import json
 import time
 from urllib.parse import unquote
 
+from api_client import EVERYTHING, Api, fetch, message, segment, serve_api
 from checks import equal, has, holds, includes
+from debian_files import rabbitmqadmin
+from fixture import LOCAL, MULTICORE, free_port, wait_for
 from harness import case, texts
-from managed import EVERYTHING, Api, fetch, message, segment, serve_api
-from rig import LOCAL, free_port, wait_for
-from unpacked import rabbitmqadmin
 
 
 @case
@@ -30,10 +30,10 @@ def queues_and_exchanges_are_declared_read_back_and_deleted(t):
                          ({"arguments": {"k": "v" * 200_000}}, "larger than"),
                          ('{"arguments":' + '{"a":' * 200 + "1" + "}" * 201, "too deeply")]:
         api.expect(400, "PUT", "queues/%2F/q", body, reason)
-    api.expect(400, "PUT", "queues/%2F/" + "n" * 256, saying="may have 255")
-    api.expect(400, "PUT", "queues/%2F//", saying="needs a name")
+    api.expect(400, "PUT", "queues/%2F/" + "n" * 256, mention="may have 255")
+    api.expect(400, "PUT", "queues/%2F//", mention="needs a name")
     api.expect(401, "PUT", "queues/%2F/amq.q")
-    api.expect(404, "PUT", "queues/none/q", saying="vhost_not_found")
+    api.expect(404, "PUT", "queues/none/q", mention="vhost_not_found")
     for path in ("queues/none", "queues//q", "queues/%2F//", "nothing"):
         equal(api.expect(404, "GET", path).value,
               {"error": "Object Not Found", "reason": "Not Found"})
@@ -41,15 +41,15 @@ def queues_and_exchanges_are_declared_read_back_and_deleted(t):
     equal(api.expect(200, "HEAD", "queues/%2F/q").body, b"")
 
     api.publish("%2F", "q")
-    api.expect(400, "DELETE", "queues/%2F/q?if-empty=true", saying="not empty")
+    api.expect(400, "DELETE", "queues/%2F/q?if-empty=true", mention="not empty")
     api.expect(204, "DELETE", "queues/%2F/q/contents")
     api.expect(404, "DELETE", "queues/%2F/none/contents")
     equal(broker.counts("q"), (0, 0))
     channel = t.channel(broker)
     channel.consume("q")
     channel.declare("own", exclusive=True)
-    api.expect(400, "DELETE", "queues/%2F/q?if-unused=true", saying="in use")
-    api.expect(400, "DELETE", "queues/%2F/own", saying="exclusive access")
+    api.expect(400, "DELETE", "queues/%2F/q?if-unused=true", mention="in use")
+    api.expect(400, "DELETE", "queues/%2F/own", mention="exclusive access")
 
     wanted = {"type": "topic", "durable": True, "auto_delete": False, "internal": True,
               "arguments": {"alternate-exchange": "amq.fanout"}}
@@ -62,7 +62,7 @@ def queues_and_exchanges_are_declared_read_back_and_deleted(t):
     includes(api.get("exchanges/%2F/amq.default")["message_stats"],
              {"publish_in": 1, "publish_out": 1})
     channel.bind("q", "e")
-    api.expect(400, "DELETE", "exchanges/%2F/e?if-unused=true", saying="in use")
+    api.expect(400, "DELETE", "exchanges/%2F/e?if-unused=true", mention="in use")
     api.delete("exchanges/%2F/e")
     api.delete("queues/%2F/q")
 
@@ -87,7 +87,7 @@ def bindings_are_found_again_by_their_location(t):
     equal(len(api.get("exchanges/%2F/amq.direct/bindings/source")), 5)
     equal(api.names("exchanges/%2F/amq.default/bindings/source", "source"), [""])
     equal(len(api.get("bindings/%2F/e/amq.direct/q/both")), 4)
-    api.expect(404, "POST", "bindings/%2F/e/amq.direct/q/none", saying="no queue 'none'")
+    api.expect(404, "POST", "bindings/%2F/e/amq.direct/q/none", mention="no queue 'none'")
     api.expect(404, "POST", "bindings/%2F/e/amq.direct/x/both")
     api.expect(401, "POST", "bindings/%2F/e/amq.default/q/both")
     for ends, key in keys:
@@ -101,7 +101,7 @@ def bindings_are_found_again_by_their_location(t):
 
 @case
 def messages_are_published_and_fetched(t):
-    broker, api = serve_api(t, setup="sockets_multicore")
+    broker, api = serve_api(t, setup=MULTICORE)
     channel = t.channel(broker)
     channel.declare("dead")
     channel.declare("q", {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
@@ -175,9 +175,9 @@ def listings_are_narrowed_sorted_and_paged(t):
                           ("page=1&use_regex=true&name=(", "not a regular expression"),
                           ("page=1&use_regex=true&name=^(a%2B)%2B$", "too long to match"),
                           ("page=1&name=" + "n" * 1025, "more than 1024")]:
-        api.expect(400, "GET", f"queues?{query}", saying=reason)
+        api.expect(400, "GET", f"queues?{query}", mention=reason)
 
-    # As KEDA and Flower ask.
+    # This is the request that KEDA and Flower make.
     page = api.get("queues/%2F?page=1&use_regex=true&pagination=false&name=^work.0[37]&page_size=9")
     equal([(item["messages"], item["message_stats"]["publish"]) for item in page["items"]],
           [(10, 10), (9, 9)])
@@ -287,14 +287,14 @@ def access_and_policies_are_managed(t):
     user = api.add_user("u", "management,other")
     equal(user.get("whoami"),
           {"name": "u", "tags": ["management", "other"], "is_internal_user": True})
-    stored = api.get("users/u")
-    api.create("users/copy", stored)
+    record = api.get("users/u")
+    api.create("users/copy", record)
     api.logged_in("copy", "u-secret").get("whoami")
     api.expect(204, "PUT", "users/copy", {"tags": ["management"]})
     for password in ("u-secret", ""):
         api.logged_in("copy", password).expect(401, "GET", "whoami")
     api.expect(400, "PUT", "users/u", {"password": "p"}, "tags_not_present")
-    api.expect(400, "PUT", "users/u", {**stored, "password": "p"}, "not both")
+    api.expect(400, "PUT", "users/u", {**record, "password": "p"}, "not both")
     api.expect(400, "PUT", "users/u", {"tags": 1})
 
     api.create("permissions/v/u", EVERYTHING)
@@ -336,7 +336,7 @@ def access_and_policies_are_managed(t):
         equal(api.get(path), [])
     for path in ("parameters/federation-upstream/v/n", "parameters/shovel/v/n"):
         for status, method in ((400, "PUT"), (404, "GET"), (404, "DELETE")):
-            api.expect(status, method, path, saying="this broker has no")
+            api.expect(status, method, path, mention="this broker has no")
 
 
 @case
@@ -350,7 +350,7 @@ def names_stay_text_and_can_be_addressed(t):
                               {"routing_key": shown + "\r\n"}).headers["Location"]
         reply = api.expect(200, "GET", f"queues/%2F/{path}")
         includes(reply.value, {"name": shown, "arguments": {"<\x1b": shown}})
-        holds(all(letter.isprintable() and letter != "<" for letter in reply.body.decode()),
+        holds(all(char.isprintable() and char != "<" for char in reply.body.decode()),
               "nothing that a browser or a terminal obeys", reply.body)
         api.delete(f"bindings/%2F/e/amq.topic/q/{location}")
         api.delete(f"queues/%2F/{path}")
@@ -358,8 +358,8 @@ def names_stay_text_and_can_be_addressed(t):
     equal(api.names("queues"), ["a+b"])
     api.expect(404, "GET", "queues/%2F/a+b%00")
     api.expect(404, "GET", "definitions/%2F%00")
-    api.expect(401, "PUT", "queues/%2F/amq.%3C%1B", saying="\\u003c\\u001b")
-    api.expect(400, "PUT", "queues/%2F/%FF", saying="UTF-8")
+    api.expect(401, "PUT", "queues/%2F/amq.%3C%1B", mention="\\u003c\\u001b")
+    api.expect(400, "PUT", "queues/%2F/%FF", mention="UTF-8")
     t.channel(broker).bind("a+b", "amq.topic", "k", {"k": b"\xff\xc3"})
     binding, = api.get("exchanges/%2F/amq.topic/bindings/source")
     includes(binding, {"arguments": {"k": "\ufffd\ufffd"}})

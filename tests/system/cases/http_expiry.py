@@ -4,10 +4,10 @@ import shutil
 import signal
 
 from certificates import Authority
+from api_client import serve_api
 from checks import equal
+from fixture import free_port, wait_for
 from harness import case
-from managed import serve_api
-from rig import free_port, wait_for
 
 
 @case
@@ -40,4 +40,4 @@ def the_check_sees_each_certificate_that_is_in_use(t):
     shutil.copy(renewed.key, amqp.key)
     reload("TLS has reloaded")
     wait_for("the renewal to count", lambda: expiring("2/weeks"), ["https"])
-    equal(expiring("5/weeks"), ["amqp/ssl", "https"])  # by the authority in its chain
+    equal(expiring("5/weeks"), ["amqp/ssl", "https"])  # the CA in its chain expires

@@ -1,4 +1,4 @@
-"""HTTP's thread beside the admin socket's and the data cores, for TSan."""
+"""The HTTP thread together with the management thread and the data cores, for TSan."""
 
 import contextlib
 import http.client
@@ -6,10 +6,10 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from api_client import fetch, serve_api
 from checks import equal
+from fixture import MULTICORE, TIMEOUT_SECONDS
 from harness import case
-from managed import fetch, serve_api
-from rig import PATIENCE_SECONDS
 
 ROUNDS = 5
 LISTINGS = ["overview", "nodes", "queues", "connections", "definitions", "/metrics", "/page/data"]
@@ -35,7 +35,7 @@ def poll_until_gone(api, has_polled):
 
 @case
 def api_is_used_during_commands_a_reload_and_the_stop(t):
-    broker, api = serve_api(t, setup="sockets_multicore")
+    broker, api = serve_api(t, setup=MULTICORE)
     has_polled = threading.Event()
     with ThreadPoolExecutor() as pool:
         poller = pool.submit(poll_until_gone, api, has_polled)
@@ -46,7 +46,7 @@ def api_is_used_during_commands_a_reload_and_the_stop(t):
                 broker.rows("list_queues")
             for worker in workers:
                 worker.result()
-            equal(has_polled.wait(PATIENCE_SECONDS), True)
+            equal(has_polled.wait(TIMEOUT_SECONDS), True)
         finally:
             broker.process.stop()
         poller.result()

@@ -1,28 +1,20 @@
-"""A disk that neither works nor fails: a frozen file system. Those who need no disk carry on."""
+"""A disk that neither works nor fails: a frozen file system. Work that needs no disk goes on."""
 
 import contextlib
 import json
 
-from accounts import confirmed, fails
+import mounts
+from admin import fails, publish_confirmed
 from checks import equal, holds, includes
+from fixture import LOCAL, MIB, wait_for
 from harness import case, numbered, texts
-from rig import LOCAL, require_root, wait_for
-from stored import MIB, PERSISTENT
-from watching import Watched
+from monitored_broker import MonitoredBroker
+from node import PERSISTENT
 
 
 def start(t):
     """Returns the broker, and a context manager in which its disk hangs."""
-    require_root("for a loop device")
-    image, point = t.scratch_path("image"), t.scratch_path("mount")
-    point.mkdir()
-    with image.open("wb") as file:
-        file.truncate(96 * MIB)
-    LOCAL.run("mkfs.ext4", "-q", image)
-    holder = t.spawn(LOCAL, "unshare", "--mount", "--propagation", "private", "sh", "-c",
-                     'mount -o loop "$0" "$1" && echo prepared && exec cat', image, point)
-    holder.await_word("prepared")
-    root = f"/proc/{holder.popen.pid}/root{point}"
+    root = mounts.ext4(t, 96 * MIB)
 
     @contextlib.contextmanager
     def hung():
@@ -32,7 +24,7 @@ def start(t):
         finally:
             LOCAL.run("fsfreeze", "--unfreeze", root)
 
-    return Watched(t, "af_packet", "--data-dir", f"{root}/data"), hung
+    return MonitoredBroker(t, "af_packet", "--data-dir", root / "data"), hung
 
 
 def declare_all(channel):
@@ -43,11 +35,11 @@ def declare_all(channel):
 
 @case(how=["rst", "fin", "silence"])
 def client_that_dies_while_its_method_waits_is_released(t, how):
-    watched, hung = start(t)
-    broker = watched.broker
+    monitored, hung = start(t)
+    broker = monitored.broker
     successor = t.channel(broker)
     declare_all(successor)
-    confirmed(successor, "work", numbered(5), **PERSISTENT)
+    publish_confirmed(successor, "work", numbered(5), **PERSISTENT)
     worker = t.channel(broker, heartbeat=1 if how == "silence" else 0)
     worker.declare("own", exclusive=True)
     worker.consume("work")
@@ -57,7 +49,7 @@ def client_that_dies_while_its_method_waits_is_released(t, how):
         with worker.connection.batch():
             worker.send("queue.declare", queue="new", durable=True)
             worker.ack(1)
-            worker.publish("new", "last words")
+            worker.publish("new", "last")
         wait_for("the method to wait", lambda: broker.counts("new"), (0, 0))
         if how != "silence":
             worker.connection.end(how)
@@ -72,34 +64,34 @@ def client_that_dies_while_its_method_waits_is_released(t, how):
 
 @case
 def acks_that_a_dead_client_never_committed_hold_nothing(t):
-    watched, hung = start(t)
-    worker = t.channel(watched.broker)
+    monitored, hung = start(t)
+    worker = t.channel(monitored.broker)
     declare_all(worker)
-    confirmed(t.channel(watched.broker), "work", numbered(2), **PERSISTENT)
+    publish_confirmed(t.channel(monitored.broker), "work", numbered(2), **PERSISTENT)
     worker.call("tx.select")
     worker.consume("work")
     worker.ack(worker.deliveries(2)[0].delivery_tag)
     with hung():
         worker.send("queue.declare", queue="new", durable=True)
-        wait_for("the method to wait", lambda: watched.broker.counts("new"), (0, 0))
+        wait_for("the method to wait", lambda: monitored.broker.counts("new"), (0, 0))
         worker.connection.end("rst")
-        watched.broker.await_counts("work", 0, 2)
+        monitored.broker.await_counts("work", 0, 2)
 
 
 @case
 def operator_is_answered_and_told_what_is_wrong(t):
-    watched, hung = start(t)
-    broker = watched.broker
+    monitored, hung = start(t)
+    broker = monitored.broker
     t.channel(broker).declare("work", durable=True)
     with hung():
         fails(broker, 69, "does not answer", "add_user", "ann", "secret")
         includes(broker.status(), {"disk_failing": True, "disk_hung": True})
-        equal(watched.metrics()["wirehare_disk_hung"], 1)
-        status, _, body = watched.get("/api/health/checks/alarms", "guest")
+        equal(monitored.metrics()["wirehare_disk_hung"], 1)
+        status, _, body = monitored.get("/api/health/checks/alarms", "guest")
         holds(status == 503 and "disk_hung" in [alarm["resource"] for alarm in
                                                 json.loads(body)["alarms"]], "an alarm", body)
         fails(broker, 69, "disk is failing", "delete_queue", "work")
         broker.process.await_text("has not answered")
     broker.process.await_text("answers again")
-    equal(watched.get("/api/health/checks/alarms", "guest")[0], 200)
+    equal(monitored.get("/api/health/checks/alarms", "guest")[0], 200)
     broker.ctl("authenticate_user", "ann", "secret")

@@ -1,15 +1,12 @@
-"""What meson install leaves. tests/system/check-package does the same for the Debian package."""
+"""What meson install installs. tests/system/check-package does the same for the Debian package."""
 
 import re
-from pathlib import Path
 
 from checks import equal, holds
+from fixture import LOCAL, SOURCE
 from harness import case
-from installed import USER, Service, unit_setting
-from rig import LOCAL
-from story import Story, pika_client
-
-SOURCE = Path(__file__).resolve().parents[3]
+from service import USER, Service, unit_setting
+from work_queue_demo import WorkQueueDemo, pika_client
 
 
 def install(t, root):
@@ -17,7 +14,7 @@ def install(t, root):
 
 
 @case
-def installed_service_plays_the_story(t):
+def installed_service_runs_the_demo(t):
     root = t.scratch_path("root")
     install(t, root)
     equal(sorted(page.name for page in root.glob("**/man/man?/*")),
@@ -27,7 +24,7 @@ def installed_service_plays_the_story(t):
     service = Service.start(t, root)
     broker = service.broker
     service.await_notification("READY=1")
-    Story(t, broker, pika_client(t)).play()
+    WorkQueueDemo(t, broker, pika_client(t)).run()
 
     holds("disk_free" in "".join(broker.status()), "a store", broker.status())
     listening = broker.client.run("ss", "--listening", "--tcp", "--numeric", "--no-header")
@@ -54,7 +51,7 @@ def man_page_has_each_option_and_command(t, program):
     usage = LOCAL.run(t.build / program, "--help")
     page = re.sub(r"\\f.", "", (t.build / f"docs/man/{program}.1").read_text()).replace("\\-", "-")
     headings = " ".join(re.findall(r"^\.TP\n(.*)", page, re.MULTILINE))
-    words = re.findall(r"^ +(?:-\w+, )?(--[\w-]+)", usage, re.MULTILINE)
-    words += re.findall(r"^  (\w+)", usage, re.MULTILINE)
-    holds(len(words) > 20, "the options of --help", words)
-    equal(set(words) - set(re.findall(r"[\w-]+", headings)), set())
+    names = re.findall(r"^ +(?:-\w+, )?(--[\w-]+)", usage, re.MULTILINE)
+    names += re.findall(r"^  (\w+)", usage, re.MULTILINE)
+    holds(len(names) > 20, "the options of --help", names)
+    equal(set(names) - set(re.findall(r"[\w-]+", headings)), set())

@@ -1,9 +1,9 @@
-"""The work-queue story and the scenarios of tests/interop, with standard clients."""
+"""The work-queue demo and the scenarios of tests/interop, with standard clients."""
 
 from checks import equal
+from fixture import DPDK_SETUPS, LOCAL
 from harness import case
-from rig import DPDK_SETUPS, LOCAL
-from story import INTEROP, Story, java_client, java_program, pika_client
+from work_queue_demo import INTEROP, WorkQueueDemo, java_client, java_program, pika_client
 
 SCENARIOS = ["work", "topic", "rpc", "confirms"]
 
@@ -15,7 +15,7 @@ def go_scenarios(t):
     return [program]
 
 
-# Each gives the command for a library's program, having compiled it if need be.
+# Each function returns the command for a library's program, and first compiles it if need be.
 CLIENTS = {
     "pika": lambda t: [INTEROP / "scenarios.py"],
     "aioamqp": lambda t: [INTEROP / "scenarios_aioamqp.py"],
@@ -39,10 +39,10 @@ def scenarios(t, client, setup):
 
 
 @case(setup=["sockets", *DPDK_SETUPS])
-def story_with_pika(t, setup):
-    Story(t, t.serve(setup), pika_client(t)).play()
+def demo_with_pika(t, setup):
+    WorkQueueDemo(t, t.serve(setup), pika_client(t)).run()
 
 
 @case(setup=DPDK_SETUPS)
-def story_with_java(t, setup):
-    Story(t, t.serve(setup), java_client(t)).play()
+def demo_with_java(t, setup):
+    WorkQueueDemo(t, t.serve(setup), java_client(t)).run()

@@ -1,12 +1,12 @@
-"""Work that control does in many steps, and a broker that is full of topology."""
+"""Work that the control core does in many steps, and a broker that is full of topology."""
 
 import contextlib
 
 from checks import equal, holds
 from client import Closed
+from fixture import BOTH_TRANSPORTS, MULTICORE, wait_for
 from harness import case
-from rig import wait_for
-from stored import Site
+from node import Node
 
 MANY = 3000  # several batches
 
@@ -31,7 +31,7 @@ def bindings(broker):
             if row["source_name"]]
 
 
-@case(setup=["sockets_multicore", "af_packet"])
+@case(setup=BOTH_TRANSPORTS)
 def nothing_is_left_of_a_deleted_exchange_or_queue(t, setup):
     broker = t.serve(setup)
     channel, other = t.channel(broker), t.channel(broker)
@@ -54,9 +54,9 @@ def nothing_is_left_of_a_deleted_exchange_or_queue(t, setup):
 
 
 @case(how=["sigkill", "sigterm"])
-def the_end_amid_a_deletion_leaves_all_bindings_or_none(t, how):
-    site = Site(t)
-    channel, other = site.channel(), t.channel(site.broker)
+def a_stop_during_a_deletion_leaves_all_bindings_or_none(t, how):
+    node = Node(t)
+    channel, other = node.channel(), t.channel(node.broker)
     channel.declare("work", durable=True)
     channel.call("exchange.declare", exchange="many", type="direct", durable=True)
     bind_many(channel, "work", "many", 1200)
@@ -70,13 +70,13 @@ def the_end_amid_a_deletion_leaves_all_bindings_or_none(t, how):
             other.accept_close()
     other.bind("work", "many", "new")
     other.connection.end("close")
-    site.restart(how)
-    equal(bindings(site.broker), [{"source_name": "many", "routing_key": "new"}])
+    node.restart(how)
+    equal(bindings(node.broker), [{"source_name": "many", "routing_key": "new"}])
 
 
 @case(how=["close", "error"])
 def a_channel_with_many_consumers_has_none_once_it_is_closed(t, how):
-    broker = t.serve("sockets_multicore")
+    broker = t.serve(MULTICORE)
     channel, other = t.channel(broker), t.channel(broker)
     channel.declare("work")
     consume_many(channel, "work")
@@ -91,7 +91,7 @@ def a_channel_with_many_consumers_has_none_once_it_is_closed(t, how):
 
 @case
 def a_default_prefetch_reaches_all_of_many_consumers(t):
-    broker = t.serve("sockets_multicore")
+    broker = t.serve(MULTICORE)
     channel = t.channel(broker)
     channel.declare("work")
     consume_many(channel, "work")
@@ -102,12 +102,12 @@ def a_default_prefetch_reaches_all_of_many_consumers(t):
 
 @case(then=["asks", "commits", "closes", "vanishes"])
 def a_long_ack_comes_before_what_follows_it(t, then):
-    broker = t.serve("sockets_multicore")
+    broker = t.serve(MULTICORE)
     channel = t.channel(broker)
     channel.declare("work")
     with channel.connection.batch():
         channel.publish_all("work", [""] * MANY)
-        for _ in range(MANY):  # each is an entry of its own in the ledger
+        for _ in range(MANY):  # each gets its own tag range in the unacked map
             channel.send("basic.get", queue="work")
     equal([channel.reply("basic.get-ok") for _ in range(MANY)][-1].delivery_tag, MANY)
     if then == "commits":
@@ -128,7 +128,7 @@ def a_long_ack_comes_before_what_follows_it(t, then):
 
 
 def fill(connection, make):
-    """Makes things until the broker refuses one, and returns its words."""
+    """Calls `make` until the broker closes the connection, and returns the reply text."""
     try:
         for number in range(100_000):
             make(number)
@@ -139,18 +139,18 @@ def fill(connection, make):
     return "no refusal"
 
 
-@case(setup=["sockets_multicore", "af_packet"])
+@case(setup=BOTH_TRANSPORTS)
 def a_broker_that_is_full_of_topology_can_be_drained_and_cleaned_up(t, setup):
     broker = t.serve(setup, "--memory", "16M")
     hog = t.channel(broker)
     hog.declare("work")
     hog.bind("work", "amq.direct", "key")
     hog.publish("work", "kept")
-    hog.declare("ballast")
-    words = fill(hog.connection, lambda number: hog.bind("ballast", "amq.direct", str(number),
-                                                         {"padding": "x" * 4000}))
-    holds("more bindings: topology has used up its share of --memory. Delete" in words,
-          "what is full, and what to do", words)
+    hog.declare("filler")
+    reply_text = fill(hog.connection, lambda number: hog.bind("filler", "amq.direct", str(number),
+                                                              {"padding": "x" * 4000}))
+    holds("more bindings: topology has used up its share of --memory. Delete" in reply_text,
+          "what is full, and what to do", reply_text)
 
     channels = [t.channel(broker) for _ in range(20)]
     for channel in channels:
@@ -159,13 +159,13 @@ def a_broker_that_is_full_of_topology_can_be_drained_and_cleaned_up(t, setup):
         channel.consume("work")
     equal(channels[0].delivery().text, "kept")
     leak = t.connect(broker)
-    words = fill(leak, lambda _: leak.channel())
-    holds("more channels" in words, "a refusal", words)
-    channels[0].delete("ballast")
-    wait_for("room", lambda: declares(t.channel(broker)))
+    reply_text = fill(leak, lambda _: leak.channel())
+    holds("more channels" in reply_text, "a refusal", reply_text)
+    channels[0].delete("filler")
+    wait_for("room", lambda: can_declare(t.channel(broker)))
 
 
-def declares(channel):
+def can_declare(channel):
     with contextlib.suppress(Closed):
         return bool(channel.declare("new"))
     return False
@@ -173,7 +173,7 @@ def declares(channel):
 
 @case
 def a_virtual_host_goes_with_all_its_queues_and_bindings(t):
-    broker = t.serve("sockets_multicore")
+    broker = t.serve(MULTICORE)
     channel = t.channel(broker)
     with channel.connection.batch():
         for name in map(str, range(MANY)):

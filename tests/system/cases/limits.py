@@ -3,9 +3,8 @@
 import socket
 
 from checks import equal, has, holds
+from fixture import BOTH_TRANSPORTS, MIB, MULTICORE
 from harness import case
-
-MIB = 1 << 20
 
 
 def nested(depth):
@@ -52,7 +51,7 @@ def table_depth(t, depth):
         channel.declare("other", nested(depth + 1))
 
 
-@case(setup=["sockets_multicore", "af_packet"])
+@case(setup=BOTH_TRANSPORTS)
 def connections(t, setup):
     broker = t.serve(setup, "--max-connections", 3)
     admitted = [t.connect(broker) for _ in range(3)]
@@ -92,11 +91,11 @@ def channels(t):
 
 @case
 def queues_and_consumers(t):
-    connection = t.connect(t.serve("sockets_multicore", "--max-queues", 2, "--max-consumers", 2))
-    holder, channel = connection.channel(), connection.channel()
+    connection = t.connect(t.serve(MULTICORE, "--max-queues", 2, "--max-consumers", 2))
+    owner, channel = connection.channel(), connection.channel()
     for queue in "ab":
-        holder.declare(queue)
-        holder.consume(queue)
+        owner.declare(queue)
+        owner.consume(queue)
     with channel.fails("PRECONDITION_FAILED", "queue.declare"):
         channel.declare("c")
     channel = connection.channel()

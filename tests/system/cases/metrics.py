@@ -1,12 +1,12 @@
-"""/metrics: its figures after known traffic, its form, and whom it tells the names of queues."""
+"""/metrics: its values after known traffic, its format, and who may see the names of queues."""
 
 import time
 from pathlib import Path
 
 from checks import equal, eventually, holds, includes
+from fixture import BOTH_TRANSPORTS, free_port
 from harness import case
-from rig import free_port
-from watching import ODD_NAMES, Watched
+from monitored_broker import ODD_NAMES, MonitoredBroker
 
 DETAILED = "/metrics/detailed?family=queue_coarse_metrics"
 FAMILIES = "&family=queue_consumer_count&family=queue_metrics&family=queue_delivery_metrics"
@@ -24,16 +24,16 @@ def family(values, name):
             if series.startswith(name + "{")}
 
 
-def await_metrics(watched, expected, *route):
+def await_metrics(monitored, expected, *route):
     def probe():
-        values = watched.metrics(*route)
+        values = monitored.metrics(*route)
         return [(series, values.get(series), value) for series, value in expected.items()
                 if values.get(series) != value]
 
     eventually(probe, [])
 
 
-def publish_sizes(watched, publisher):
+def publish_sizes(monitored, publisher):
     publisher.call("confirm.select")
     for queue in ("left", "right"):
         publisher.declare(queue, durable=True)
@@ -41,7 +41,7 @@ def publish_sizes(watched, publisher):
     for size in SIZES:
         publisher.publish("", bytes(size), "amq.fanout", delivery_mode=2)
     equal(publisher.confirms(len(SIZES)), ["ack"] * len(SIZES))
-    await_metrics(watched, {
+    await_metrics(monitored, {
         **messages(received=7, received_confirm=7, confirmed=7, routed=14, delivered=0),
         **{f'rabbitmq_message_size_bytes_bucket{{protocol="amqp091",le="{bound}"}}': count
            for bound, count in BUCKETS.items()},
@@ -52,9 +52,9 @@ def publish_sizes(watched, publisher):
     })
 
 
-def take_in_every_way(t, watched):
-    """Each count differs from its neighbours', so that no two can be mixed up."""
-    channel = t.channel(watched.broker)
+def consume_in_every_way(t, monitored):
+    """Each count differs from similar ones, so that no two can be mixed up."""
+    channel = t.channel(monitored.broker)
     channel.publish_all("nowhere", ["dropped"] * 3)
     channel.publish_all("nowhere", ["returned"] * 2, mandatory=True)
     channel.get("left")
@@ -69,7 +69,7 @@ def take_in_every_way(t, watched):
     channel.cancel(tag)
     for _ in range(6):
         equal(channel.drain("right"), [])
-    await_metrics(watched, {
+    await_metrics(monitored, {
         **messages(received=12, received_confirm=7, confirmed=7, routed=14, unroutable_dropped=3,
                    unroutable_returned=2, delivered_get_auto_ack=1, delivered_get_manual_ack=2,
                    delivered_consume_manual_ack=5, delivered_consume_auto_ack=7, delivered=15,
@@ -83,9 +83,9 @@ def take_in_every_way(t, watched):
     })
 
 
-def check_queue_series(watched):
+def check_queue_series(monitored):
     left = '{vhost="/",queue="left"}'
-    await_metrics(watched, {
+    await_metrics(monitored, {
         **{f"rabbitmq_detailed_queue_{name}{left}": value for name, value in {
             "messages_ready": 0, "messages_unacked": 4, "messages": 4, "consumers": 1,
             "messages_ready_bytes": 0, "messages_acked_total": 2, "messages_redelivered_total": 1,
@@ -95,13 +95,13 @@ def check_queue_series(watched):
     }, DETAILED + FAMILIES, "guest")
 
 
-def churn(watched, publisher):
-    """What was counted stays counted when its queue or its connection goes."""
+def churn(monitored, publisher):
+    """Counters keep their values when a queue or a connection goes."""
     publisher.declare("left", durable=True)
     publisher.delete("right")
     publisher.connection.channel().close()
     publisher.connection.close()
-    await_metrics(watched, {
+    await_metrics(monitored, {
         **messages(received=12, confirmed=7, delivered=15),
         'rabbitmq_global_publishers{protocol="amqp091"}': 1,
         "rabbitmq_connections": 1, "rabbitmq_channels": 1, "rabbitmq_queues": 1,
@@ -112,17 +112,16 @@ def churn(watched, publisher):
     })
 
 
-def check_process(watched, started):
-    values, process = watched.metrics(), watched.broker.process
+def check_process(monitored, started):
+    values, process = monitored.metrics(), monitored.broker.process
     uptime = values["rabbitmq_erlang_uptime_seconds"]
     holds(0 < uptime <= time.monotonic() - started, "an uptime within the test's", uptime)
     busy = family(values, "wirehare_core_busy_seconds_total")
     holds(len(busy) == 4 and 0 < max(busy.values()) <= uptime, "four threads' work", busy)
     for name in ("wirehare_core_queues", "wirehare_core_connections"):
         equal(sorted(family(values, name).values()), [0, 0, 1])
-    share = (values["rabbitmq_process_resident_memory_bytes"]
-             / (1024 * process.figure("status", "VmRSS")))
-    holds(0.5 < share < 2, "about the kernel's figure for resident memory", share)
+    share = values["rabbitmq_process_resident_memory_bytes"] / process.resident_bytes()
+    holds(0.5 < share < 2, "about the kernel's value for resident memory", share)
     descriptors = len(list(Path(f"/proc/{process.popen.pid}/fd").iterdir()))
     holds(abs(values["rabbitmq_process_open_fds"] - descriptors) <= 3, descriptors, values)
     includes(values, {"rabbitmq_resident_memory_limit_bytes": 64 << 20,
@@ -145,83 +144,83 @@ def check_nic(values):
     equal([event for event in events if any(word in event for word in ("x_", "tcp", "drop"))], [])
 
 
-@case(setup=["sockets_multicore", "af_packet"])
-def figures_are_right_after_known_traffic(t, setup):
+@case(setup=BOTH_TRANSPORTS)
+def values_are_right_after_known_traffic(t, setup):
     started = time.monotonic()
-    watched = Watched(t, setup, "--memory", "64M", "--data-dir", t.scratch_path("data"),
-                      "--disk-free-limit", "2M")
-    publisher = t.channel(watched.broker)
-    publish_sizes(watched, publisher)
-    take_in_every_way(t, watched)
-    check_queue_series(watched)
-    churn(watched, publisher)
-    check_process(watched, started)
+    monitored = MonitoredBroker(t, setup, "--memory", "64M", "--data-dir", t.scratch_path("data"),
+                                "--disk-free-limit", "2M")
+    publisher = t.channel(monitored.broker)
+    publish_sizes(monitored, publisher)
+    consume_in_every_way(t, monitored)
+    check_queue_series(monitored)
+    churn(monitored, publisher)
+    check_process(monitored, started)
     if setup == "af_packet":
-        check_nic(watched.metrics())
-    watched.check_with_promtool()
+        check_nic(monitored.metrics())
+    monitored.check_with_promtool()
 
 
 @case
 def names_stay_text_and_need_a_login(t):
     own_port = free_port()
-    watched = Watched(t, "sockets", "--cluster-name", 'east"1',
-                      "--metrics", f"127.0.0.1:{own_port}")
-    channel = t.channel(watched.broker)
+    monitored = MonitoredBroker(t, "sockets", "--cluster-name", 'east"1',
+                                "--metrics", f"127.0.0.1:{own_port}")
+    channel = t.channel(monitored.broker)
     for count, (name, _, _) in enumerate(ODD_NAMES):
         channel.declare(name)
         channel.publish_all(name, ["x"] * count)
-    watched.add_tenant("ann").declare("hers")
+    monitored.add_tenant("ann").declare("hers")
     ours = {f'{{vhost="/",queue="{label}"}}': count
             for count, (_, label, _) in enumerate(ODD_NAMES)}
     hers = {'{vhost="ann",queue="hers"}': 0}
 
     def depths(route, user):
-        return family(watched.metrics(route, user), "rabbitmq_detailed_queue_messages")
+        return family(monitored.metrics(route, user), "rabbitmq_detailed_queue_messages")
 
     eventually(lambda: depths(DETAILED, "guest"), ours | hers)
     equal(depths(DETAILED + "&vhost=ann&vhost=none", "guest"), hers)
     equal(depths(DETAILED, "ann"), hers)
     equal(depths(DETAILED + "&vhost=%2F", "ann"), {})
     equal(depths(DETAILED.replace("coarse_metrics", "consumer_count"), "guest"), {})
-    watched.check_with_promtool(DETAILED + FAMILIES, "guest")
+    monitored.check_with_promtool(DETAILED + FAMILIES, "guest")
 
-    for port in (watched.port, own_port):
-        watched.port = port
-        equal([watched.get(DETAILED, user)[0] for user in (None, "nobody")], [401, 401])
+    for port in (monitored.port, own_port):
+        monitored.port = port
+        equal([monitored.get(DETAILED, user)[0] for user in (None, "nobody")], [401, 401])
         equal(depths(DETAILED, "ann"), hers)
-        values = watched.metrics()
+        values = monitored.metrics()
         [identity] = family(values, "rabbitmq_identity_info")
         holds('rabbitmq_cluster="east\\"1",rabbitmq_endpoint="aggregated"' in identity,
               "the cluster's name", identity)
-        # It names no queue, and has no figures for a disk or a card that is not there.
+        # /metrics names no queue, and has no series for a disk or a NIC that the broker lacks.
         equal([series for series in values
                if any(word in series for word in ("queue=", "disk", "_nic_", "_tcp_"))
                or "vhost=" in series and not series.startswith("wirehare_vhost_")], [])
 
 
-@case(setup=["sockets_multicore", "af_packet"])
+@case(setup=BOTH_TRANSPORTS)
 def what_is_not_delivered_is_counted_by_reason(t, setup):
     """Each count differs from the others, so that no two can be mixed up."""
-    watched = Watched(t, setup)
-    channel = t.channel(watched.broker)
+    monitored = MonitoredBroker(t, setup)
+    channel = t.channel(monitored.broker)
     full = {"x-max-length": 0, "x-overflow": "reject-publish"}
 
     def to(queue):
         return {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue}
 
     for queue, arguments, count in (
-            ("short", {"x-max-length": 1}, 3), ("brief", {"x-message-ttl": 0}, 3),
+            ("short", {"x-max-length": 1}, 3), ("expiring", {"x-message-ttl": 0}, 3),
             ("limited", {"x-delivery-limit": 0}, 1), ("rejecting", {}, 4), ("full", full, 5),
-            ("astray", {"x-message-ttl": 0, **to("nowhere")}, 6),
-            ("bouncing", {"x-max-length": 0, **to("full")}, 7), ("dead", {}, 0),
-            ("careful", {"x-queue-type": "quorum", "x-dead-letter-strategy": "at-least-once",
-                         "x-message-ttl": 0, **to("dead")}, 8)):
+            ("unroutable", {"x-message-ttl": 0, **to("nowhere")}, 6),
+            ("overflowing", {"x-max-length": 0, **to("full")}, 7), ("dead", {}, 0),
+            ("quorum", {"x-queue-type": "quorum", "x-dead-letter-strategy": "at-least-once",
+                        "x-message-ttl": 0, **to("dead")}, 8)):
         channel.declare(queue, arguments, durable=True)
         channel.publish_all(queue, ["m"] * count)
     channel.reject(channel.hold("limited")[0].delivery_tag, requeue=True)
     channel.nack(channel.hold("rejecting", 4)[-1].delivery_tag, requeue=False, multiple=True)
 
-    await_metrics(watched, {
+    await_metrics(monitored, {
         **messages(unroutable_dropped=6), "wirehare_messages_refused_total": 5,
         **{f"rabbitmq_global_messages_dead_lettered_{reason}_total"
            f'{{queue_type="rabbit_{kind}_queue",dead_letter_strategy="{strategy}"}}': count
@@ -231,11 +230,11 @@ def what_is_not_delivered_is_counted_by_reason(t, setup):
                ("expired", "classic", "at_most_once", 6), ("maxlen", "classic", "at_most_once", 7),
                ("expired", "quorum", "at_least_once", 8), ("expired", "quorum", "disabled", 0),
                ("confirmed", "quorum", "at_least_once", 8))}})
-    await_metrics(watched, {
+    await_metrics(monitored, {
         f'wirehare_queue_messages_{what}_total{{vhost="/",queue="{queue}",reason="{reason}"}}':
         count
         for what, queue, reason, count in (
-            ("dropped", "short", "maxlen", 2), ("dropped", "astray", "unroutable", 6),
+            ("dropped", "short", "maxlen", 2), ("dropped", "unroutable", "unroutable", 6),
             ("dropped", "full", "refused", 5), ("dropped", "full", "maxlen", 7),
-            ("dropped", "careful", "expired", 0), ("dead_lettered", "careful", "expired", 8))
+            ("dropped", "quorum", "expired", 0), ("dead_lettered", "quorum", "expired", 8))
     }, DETAILED + FAMILIES, "guest")

@@ -6,13 +6,13 @@ import random
 
 import wire
 from checks import equal, holds
-from flood import flood
+from fixture import AMQP_PORT, CLIENT_LINK, DPDK_SETUPS, FAR_IP, wait_for
 from harness import case, numbered, redelivered, texts
-from rig import AMQP_PORT, CLIENT_LINK, DPDK_SETUPS, FAR_IP, wait_for
+from flood import flood
 
 
 def round_trip(publisher, consumer):
-    """A body of many segments arrives whole."""
+    """A body of many TCP segments must arrive intact."""
     body = random.Random(1).randbytes(300_000)
     consumer.declare("round-trip")
     consumer.consume("round-trip", no_ack=True)
@@ -42,8 +42,8 @@ def client_behind_a_gateway_is_served(t, setup):
 
 
 @case(setup=DPDK_SETUPS)
-def narrow_hop_on_the_way_to_the_client_is_found(t, setup):
-    """Only the router knows of it, and its errors have to reach the right core."""
+def smaller_path_mtu_is_discovered(t, setup):
+    """Only the router knows the path's MTU, and its ICMP errors have to reach the right core."""
     network = t.routed_network()
     network.middle.run("ip", "route", "add", FAR_IP, "dev", "from_client", "mtu", "lock", 1100)
     broker = t.serve(setup, network=network)
@@ -64,7 +64,7 @@ def nic_and_listen_share_their_queues(t, setup):
 
 
 @case(setup=DPDK_SETUPS)
-def pulled_link_requeues_once_heartbeats_stop(t, setup):
+def link_that_goes_down_requeues_once_heartbeats_stop(t, setup):
     broker = t.serve(setup)
     publisher = t.channel(broker)
     publisher.declare("work")

@@ -1,4 +1,4 @@
-"""--memory as a bound on the process, whatever it is that clients make the broker hold."""
+"""--memory bounds the size of the process, whatever clients make the broker hold."""
 
 import contextlib
 import select
@@ -7,37 +7,34 @@ import socket
 import wire
 from checks import Deadline, equal, has, holds
 from client import Closed
-from flood import CONSUMER_TAG
+from fixture import BOTH_TRANSPORTS, KIB, MIB, MULTICORE, wait_for
 from harness import case
-from rig import wait_for
-
-KIB, MIB = 1 << 10, 1 << 20
-SETUPS = ["sockets_multicore", "af_packet"]
+from flood import CONSUMER_TAG
 
 
-class Gauge:
-    """How much the process has grown at its peak, since it was ready."""
+class MemoryCheck:
+    """Checks how much the process has grown, at its peak, since it was ready."""
 
     def __init__(self, t, broker):
-        self.broker, self.start = broker, broker.process.figure("status", "VmRSS") * KIB
-        # A sanitizer has memory of its own, so there the broker's own count has to do.
+        self.broker, self.start = broker, broker.process.resident_bytes()
+        # A sanitizer inflates the resident size, so there only the broker's own count is checked.
         self.sanitized = t.is_sanitized()
 
-    def check(self, most):
+    def check(self, max_bytes):
         used = self.broker.status()["memory_used"]
-        holds(used <= most, f"at most {most} bytes in use", used)
-        grown = self.broker.process.figure("status", "VmHWM") * KIB - self.start
-        holds(self.sanitized or grown <= most, f"growth of at most {most} bytes", grown)
+        holds(used <= max_bytes, f"at most {max_bytes} bytes in use", used)
+        grown = self.broker.process.peak_resident_bytes() - self.start
+        holds(self.sanitized or grown <= max_bytes, f"growth of at most {max_bytes} bytes", grown)
 
 
-def message(channel, queue, body):
+def frames_of(channel, queue, body):
     with channel.connection.capture() as frames:
         channel.publish(queue, body)
     return bytes(frames)
 
 
 class Flooder:
-    """Sends what the broker will take of an endless stream, and never reads."""
+    """Publishes endlessly, as fast as the broker reads, and never reads itself."""
 
     def __init__(self, channel, batches):
         self.socket, self.batches = channel.connection.socket, batches
@@ -56,7 +53,7 @@ def blocked_count(broker):
 
 
 def flood_until_blocked(broker, flooders):
-    """Until all are blocked, and no socket takes another byte."""
+    """Publishes until all flooders are blocked, and no socket takes another byte."""
     by_socket = {flooder.socket.fileno(): flooder for flooder in flooders}
     poller, deadline = select.poll(), Deadline(4 * Deadline.default_seconds)
     for descriptor in by_socket:
@@ -73,18 +70,18 @@ def small_buffers(channel):
     return channel
 
 
-@case(load=[("sockets_multicore", 1024, 128), ("af_packet", 1024, 128), ("sockets", 16, 24)])
+@case(load=[(MULTICORE, 1024, 128), ("af_packet", 1024, 128), ("sockets", 16, 24)])
 def flood_grows_the_process_by_little_more_than_the_budget_and_drains_in_order(t, load):
     setup, size, budget = load[0], load[1], load[2] * MIB
     broker = t.serve(setup, "--memory", budget)
-    gauge, publisher, consumer = Gauge(t, broker), t.channel(broker), t.channel(broker)
+    memory, publisher, consumer = MemoryCheck(t, broker), t.channel(broker), t.channel(broker)
     publisher.declare("work")
-    mark, batch = b"<number>".ljust(size, b"."), 1000
-    sent = message(publisher, "work", mark).split(mark[:8])
+    placeholder, batch = b"<number>".ljust(size, b"."), 1000
+    sent = frames_of(publisher, "work", placeholder).split(placeholder[:8])
     delivered = (wire.method_frame(consumer.number, "basic.deliver", consumer_tag=CONSUMER_TAG,
-                                   delivery_tag=int.from_bytes(mark[:8]), routing_key="work")
+                                   delivery_tag=int.from_bytes(placeholder[:8]), routing_key="work")
                  + wire.header_frame(consumer.number, size)
-                 + wire.frame(wire.BODY, consumer.number, mark)).split(mark[:8])
+                 + wire.frame(wire.BODY, consumer.number, placeholder)).split(placeholder[:8])
 
     def batches(pieces):
         return lambda index: b"".join([number.to_bytes(8).join(pieces) for number in
@@ -92,68 +89,69 @@ def flood_grows_the_process_by_little_more_than_the_budget_and_drains_in_order(t
 
     flooder = Flooder(publisher, batches(sent))
     flood_until_blocked(broker, [flooder])
-    gauge.check(budget * 5 // 4)
+    memory.check(budget * 5 // 4)
     used = broker.status()["memory_used"]
     holds(used > budget * 3 // 4, "most of the budget in use", used)
 
     consumer.send("basic.consume", queue="work", consumer_tag=CONSUMER_TAG, no_wait=True)
-    link, unread = consumer.connection.socket, bytearray()
-    link.settimeout(Deadline.default_seconds)
+    sock, unread = consumer.connection.socket, bytearray()
+    sock.settimeout(Deadline.default_seconds)
     for index in range(flooder.count):
         expected = batches(delivered)(index)
         while len(unread) < len(expected):
-            while flooder.rest and not select.select([link], [flooder.socket], [], 0.1)[0]:
+            while flooder.rest and not select.select([sock], [flooder.socket], [], 0.1)[0]:
                 flooder.push()
-            unread += link.recv(MIB) or b"the end".ljust(len(expected))
+            unread += sock.recv(MIB) or b"the end".ljust(len(expected))
         holds(unread[:len(expected)] == expected, "every message in order", index)
         del unread[:len(expected)]
-        link.sendall(wire.method_frame(consumer.number, "basic.ack",
+        sock.sendall(wire.method_frame(consumer.number, "basic.ack",
                                        delivery_tag=(index + 1) * batch, multiple=True))
     broker.await_counts("work", 0, 0)
-    gauge.check(budget * 5 // 4)
+    memory.check(budget * 5 // 4)
 
 
-@case(setup=SETUPS, size=[100, 4 * MIB])
+@case(setup=BOTH_TRANSPORTS, size=[100, 4 * MIB])
 def many_publishers_stay_within_the_budget(t, setup, size):
-    """Each could leave a window of input waiting, or a body half received."""
+    """Each publisher could leave a TCP window of input waiting, or a half-received body."""
     broker = t.serve(setup, "--memory", "32M")
-    gauge, channels = Gauge(t, broker), [small_buffers(t.channel(broker)) for _ in range(200)]
+    memory = MemoryCheck(t, broker)
+    channels = [small_buffers(t.channel(broker)) for _ in range(200)]
     channels[0].declare("work")
-    frames = message(channels[0], "work", bytes(size)) * (1 + 64 * KIB // size)
+    frames = frames_of(channels[0], "work", bytes(size)) * (1 + 64 * KIB // size)
     flood_until_blocked(broker, [Flooder(channel, lambda _: frames) for channel in channels])
-    gauge.check(48 * MIB)
+    memory.check(48 * MIB)
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def many_consumers_that_stop_reading_stay_within_the_budget(t, setup):
     broker = t.serve(setup, "--memory", "32M")
-    gauge, publisher = Gauge(t, broker), t.channel(broker)
+    memory, publisher = MemoryCheck(t, broker), t.channel(broker)
     publisher.declare("work")
     for _ in range(300):
         small_buffers(t.channel(broker)).consume("work")
-    frames = message(publisher, "work", bytes(4000)) * 50
+    frames = frames_of(publisher, "work", bytes(4000)) * 50
     flood_until_blocked(broker, [Flooder(publisher, lambda _: frames)])
-    gauge.check(48 * MIB)
+    memory.check(48 * MIB)
 
 
 @case
 def memory_that_one_core_has_freed_serves_another(t):
-    broker = t.serve("sockets_multicore", "--memory", "64M")
-    gauge, channel = Gauge(t, broker), t.channel(broker)
+    broker = t.serve(MULTICORE, "--memory", "64M")
+    memory, channel = MemoryCheck(t, broker), t.channel(broker)
     for queue in "abc":
         channel.declare(queue)
     for queue in "abc":
-        channel.connection.write(message(channel, queue, bytes(4000)) * 11_000)
+        channel.connection.write(frames_of(channel, queue, bytes(4000)) * 11_000)
         equal(channel.purge(queue), 11_000)
-    gauge.check(80 * MIB)
+    memory.check(80 * MIB)
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def unfinished_message_delays_no_small_one_and_gives_way_to_a_large_one(t, setup):
     broker = t.serve(setup, "--memory", "32M")
     idler, publisher = t.channel(broker), t.channel(broker)
     publisher.declare("work")
-    idler.connection.write(message(idler, "work", bytes(16 * MIB))[:MIB])
+    idler.connection.write(frames_of(idler, "work", bytes(16 * MIB))[:MIB])
     wait_for("the reservation", lambda: broker.status()["memory_used"] > 16 * MIB)
     publisher.call("confirm.select")
     publisher.publish("work", bytes(100 * KIB))
@@ -166,8 +164,8 @@ def unfinished_message_delays_no_small_one_and_gives_way_to_a_large_one(t, setup
     equal(publisher.ready("work"), 2)
 
 
-@case(setup=SETUPS)
-def clients_that_dribble_or_never_finish_cost_little_and_delay_nobody(t, setup):
+@case(setup=BOTH_TRANSPORTS)
+def clients_that_send_slowly_or_never_finish_cost_little_and_delay_nobody(t, setup):
     broker = t.serve(setup, "--memory", "32M")
     worker = t.channel(broker)
     worker.declare("work")
@@ -177,14 +175,14 @@ def clients_that_dribble_or_never_finish_cost_little_and_delay_nobody(t, setup):
     with broker.client.entered():
         for _ in range(100):
             t.enter_context(socket.create_connection(broker.address)).sendall(b"AMQP")
-    dribblers = [t.channel(broker) for _ in range(50)]
-    frames = message(dribblers[0], "slow", bytes(40))
+    slow_clients = [t.channel(broker) for _ in range(50)]
+    frames = frames_of(slow_clients[0], "slow", bytes(40))
     for at in range(len(frames)):
-        for dribbler in dribblers:
-            dribbler.connection.write(frames[at:at + 1])
+        for client in slow_clients:
+            client.connection.write(frames[at:at + 1])
         worker.publish("work")
         equal(worker.confirms(1, first=at + 1), ["ack"])
-    worker.await_ready("slow", len(dribblers))
+    worker.await_ready("slow", len(slow_clients))
     grown = broker.status()["memory_used"] - before
     holds(grown < 150 * 8 * KIB, "under 8 KiB for each", grown)
 
@@ -192,16 +190,16 @@ def clients_that_dribble_or_never_finish_cost_little_and_delay_nobody(t, setup):
 @case
 def holes_between_messages_are_given_back(t):
     broker = t.serve("sockets", "--memory", "64M")
-    gauge, channel = Gauge(t, broker), t.channel(broker)
+    memory, channel = MemoryCheck(t, broker), t.channel(broker)
     for queue in ("many", "few"):
         channel.declare(queue)
     body = bytes(16_000)
-    channel.connection.write((message(channel, "many", body) * 15 + message(channel, "few", body))
-                             * 190)
+    frames = frames_of(channel, "many", body) * 15 + frames_of(channel, "few", body)
+    channel.connection.write(frames * 190)
     channel.purge("many")
     channel.publish_all("many", [bytes(MIB)] * 44)
     equal(channel.ready("many"), 44)
-    gauge.check(80 * MIB)
+    memory.check(80 * MIB)
 
 
 @case
@@ -228,8 +226,8 @@ def body_that_fits_does_not_wait_behind_one_that_does_not(t):
         owner.declare(queue)
         owner.publish_all(queue, [bytes(MIB)] * count)
     equal(owner.ready("goes"), 20)
-    frames = message(smaller, "goes", bytes(9 * MIB))
-    for channel, start in ((larger, message(larger, "goes", bytes(30 * MIB))), (smaller, frames)):
+    frames = frames_of(smaller, "goes", bytes(9 * MIB))
+    for channel, start in ((larger, frames_of(larger, "goes", bytes(30 * MIB))), (smaller, frames)):
         channel.connection.write(start[:KIB])
         channel.connection.expect("connection.blocked")
     owner.purge("goes")
@@ -241,15 +239,15 @@ def body_that_fits_does_not_wait_behind_one_that_does_not(t):
 @case
 def blocked_client_that_closes_gives_back_what_it_held(t):
     broker = t.serve("sockets", "--memory", "16M")
-    holder, others = t.channel(broker), [small_buffers(t.channel(broker)) for _ in range(8)]
-    holder.declare("work")
-    holder.publish("work", "held")
-    holder.hold("work")
-    frames = message(holder, "work", bytes(1000)) * 100
+    client, others = t.channel(broker), [small_buffers(t.channel(broker)) for _ in range(8)]
+    client.declare("work")
+    client.publish("work", "held")
+    client.hold("work")
+    frames = frames_of(client, "work", bytes(1000)) * 100
     flood_until_blocked(broker, [Flooder(channel, lambda _: frames) for channel in others])
-    holder.connection.write(frames[:len(frames) // 5])
-    holder.connection.expect("connection.blocked")
-    holder.connection.end("fin")
+    client.connection.write(frames[:len(frames) // 5])
+    client.connection.expect("connection.blocked")
+    client.connection.end("fin")
     wait_for("the requeue", lambda: broker.counts("work")[0], 0)
 
 

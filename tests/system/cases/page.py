@@ -1,13 +1,13 @@
-"""The built-in page, in a real browser. One case has all of that, as a browser is slow to start."""
+"""The web UI in a real browser. One case has all browser checks, as a browser is slow to start."""
 
 import json
 
 from browser import Browser
 from checks import equal, holds
-from filling import start_filling
+from fixture import MULTICORE, wait_for
 from harness import case
-from rig import wait_for
-from watching import ODD_NAMES, Watched
+from monitored_broker import ODD_NAMES, MonitoredBroker
+from publishers import start_filling
 
 ROWS = "[role=rowgroup] .row"
 NAMES = f"{ROWS} > :first-child"
@@ -20,8 +20,8 @@ def cells(browser):
     return browser.each(ROWS, "[...node.children].map((cell) => cell.textContent)")
 
 
-def check_who_holds_what(t, watched, browser):
-    worker = t.channel(watched.broker, client_properties={"connection_name": MARKUP + "\udcff"})
+def check_queue_details(t, monitored, browser):
+    worker = t.channel(monitored.broker, client_properties={"connection_name": MARKUP + "\udcff"})
     worker.declare("work", {"x-max-length": 99, "note": "<b>\u202e\udcff"})
     worker.publish_all("work", ["job"] * 5)
     worker.qos(5)
@@ -78,21 +78,21 @@ def check_odd_names(channel, browser):
     for count, (_, _, shown) in enumerate(ODD_NAMES):
         browser.press("ArrowDown")
         equal(browser.texts("#detail-name"), [shown])
-        # That takes the broker finding the queue by the name that the page has for it.
+        # This requires the broker to find the queue by the name that the page has for it.
         browser.await_texts("#detail-traits li:last-child", [f"number: {count}"])
     equal(browser.each("main img, main script, #detail-traits b", "node.outerHTML"), [])
     browser.press("Escape")
     equal(browser.texts("#detail"), [])
 
 
-def check_looks(browser):
+def check_theme_and_layout(browser):
     def brightness():
         colour = browser.evaluate("getComputedStyle(document.body).backgroundColor")
         return sum(json.loads(f"[{colour[4:-1]}]")) / 3
 
-    browser.prefer("dark")
+    browser.set_color_scheme("dark")
     holds(brightness() < 50, "a dark page", brightness())
-    browser.prefer("light")
+    browser.set_color_scheme("light")
     holds(brightness() > 200, "a light page", brightness())
     browser.resize(360, 700)
     equal(browser.each("html, .grid", "node.scrollWidth - node.clientWidth"), [0, 0])
@@ -116,13 +116,13 @@ def check_many_queues(channel, browser):
     equal(browser.texts(NAMES), [*(f"q-777{digit}" for digit in range(9, -1, -1)), "q-777"])
 
 
-def check_rest_while_hidden(browser):
+def check_no_polling_while_hidden(browser):
     browser.evaluate("""window.asked = [];
         const realFetch = fetch;
         window.fetch = (...words) => (asked.push(document.hidden), realFetch(...words));""")
     other = browser.call("Target.createTarget", url="about:blank")["targetId"]
     wait_for("the tab to be hidden", lambda: browser.evaluate("document.hidden"))
-    # The page's own timer is for a second at most, so it runs before this one.
+    # The page's own timer is set for a second at most, so it fires before this one.
     browser.evaluate("new Promise((done) => setTimeout(done, 1500))")
     before = browser.evaluate("asked.length")
     browser.call("Target.closeTarget", targetId=other)
@@ -131,47 +131,47 @@ def check_rest_while_hidden(browser):
     equal(set(browser.evaluate("asked")), {False})
 
 
-def check_alarm(t, watched, browser):
+def check_alarm(t, monitored, browser):
     equal(browser.texts(".alert"), [])
-    flood = start_filling(t, watched.broker)
+    flood = start_filling(t, monitored.broker)
     wait_for("the alarm", lambda: "Memory alarm" in "".join(browser.texts("#alarms")))
     flood.kill()
 
 
 @case
 def shows_the_broker_in_a_browser(t):
-    watched = Watched(t, "sockets_multicore", "--memory", "64M")
+    monitored = MonitoredBroker(t, MULTICORE, "--memory", "64M")
     browser = Browser(t)
     browser.resize(1280, 720)
-    browser.visit(f"http://guest:guest@127.0.0.1:{watched.port}/")
+    browser.visit(f"http://guest:guest@127.0.0.1:{monitored.port}/")
     browser.await_texts(".grid .note", ["There are no queues."])
-    channel = check_who_holds_what(t, watched, browser)
+    channel = check_queue_details(t, monitored, browser)
     check_odd_names(channel, browser)
-    check_looks(browser)
-    check_rest_while_hidden(browser)
+    check_theme_and_layout(browser)
+    check_no_polling_while_hidden(browser)
     check_many_queues(channel, browser)
-    check_alarm(t, watched, browser)
-    equal(browser.complaints(), [])
+    check_alarm(t, monitored, browser)
+    equal(browser.errors(), [])
     equal({url.split("/")[2].removeprefix("guest:guest@") for url in browser.requests()},
-          {f"127.0.0.1:{watched.port}"})
+          {f"127.0.0.1:{monitored.port}"})
 
     channel.connection.close()
-    watched.broker.process.stop()
-    wait_for("the bad news", lambda: "cannot be reached" in "".join(browser.texts("#trouble")))
-    t.serve("sockets", "--http", f"127.0.0.1:{watched.port}")
+    monitored.broker.process.stop()
+    wait_for("the error", lambda: "cannot be reached" in "".join(browser.texts("#trouble")))
+    t.serve("sockets", "--http", f"127.0.0.1:{monitored.port}")
     browser.await_texts("#pulse, .alert, #tab-queues span", ["Live", "0"])
 
 
 @case
 def tells_each_user_only_what_is_theirs(t):
-    watched = Watched(t, "sockets")
-    channels = {"ours": t.channel(watched.broker), "hers": watched.add_tenant("ann")}
+    monitored = MonitoredBroker(t, "sockets")
+    channels = {"ours": t.channel(monitored.broker), "hers": monitored.add_tenant("ann")}
     for queue, channel in channels.items():
         channel.declare(queue)
         channel.consume(queue)
 
     def data(user, query):
-        status, _, body = watched.get(f"/page/data?{query}", user)
+        status, _, body = monitored.get(f"/page/data?{query}", user)
         equal(status, 200)
         return json.loads(body)
 
@@ -183,7 +183,7 @@ def tells_each_user_only_what_is_theirs(t):
 
     equal(seen("ann"), {"queues": ["ann"], "consumers": ["ann"], "connections": ["ann"],
                         "selected": [], "holders": [], "load": False, "explained": False})
-    watched.broker.ctl("set_user_tags", "ann", "monitoring")
+    monitored.broker.ctl("set_user_tags", "ann", "monitoring")
     everything = {"queues": ["/", "ann"], "consumers": ["/", "ann"], "selected": ["/"],
                   "connections": ["ann", "guest"], "holders": ["/"], "load": True,
                   "explained": True}
@@ -194,8 +194,8 @@ def tells_each_user_only_what_is_theirs(t):
                   "vhost=%ff%00&queue=%ff"):
         answer = data("guest", query)
         equal((query, answer["selected"]["rows"], answer["holders"]["rows"]), (query, [], []))
-    equal(watched.get(f"/page/data?vhost=%2F&queue={'o' * 300}", "guest")[0], 400)
+    equal(monitored.get(f"/page/data?vhost=%2F&queue={'o' * 300}", "guest")[0], 400)
     for route in ("/", "/page/main.js", "/page/data"):
-        equal((route, watched.get(route)[0]), (route, 401))
+        equal((route, monitored.get(route)[0]), (route, 401))
     for route in ("/page", "/page/embed", "/page/..%2fpage.c", "/page/main.js/x"):
-        equal((route, watched.get(route, "guest")[0]), (route, 404))
+        equal((route, monitored.get(route, "guest")[0]), (route, 404))

@@ -1,4 +1,4 @@
-"""wirehare-perf and the benchmarks: that they work and that their checks can fail. Never speed."""
+"""wirehare-perf and the benchmarks work, and their checks can fail. Speed is never asserted."""
 
 import json
 import select
@@ -12,10 +12,11 @@ from xml.etree import ElementTree
 
 import wire
 from checks import equal, holds
+from fixture import (BROKER_IP, CLIENT_LINK, LOCAL, MULTICORE, NEIGHBOUR_IP, SOURCE, core_list,
+                     require_root, wait_for)
 from harness import case
-from rig import BROKER_IP, CLIENT_LINK, LOCAL, NEIGHBOUR_IP, core_list, require_root, wait_for
 
-BENCH = Path(__file__).resolve().parents[3] / "perf" / "bench" / "run"
+BENCH = SOURCE / "perf/bench/run"
 
 # Options, and how many messages they make in all.
 LOADS = [
@@ -34,8 +35,8 @@ LOADS = [
 ]
 
 
-def perf(t, host, *words):
-    return host.attempt(t.build / "wirehare-perf", *words, timeout=300)
+def perf(t, host, *args):
+    return host.attempt(t.build / "wirehare-perf", *args, timeout=300)
 
 
 def uri_of(broker):
@@ -51,7 +52,7 @@ def checked(result):
     return summary["checked"]
 
 
-@case(setup=["sockets_multicore", "af_xdp"])
+@case(setup=[MULTICORE, "af_xdp"])
 def every_kind_of_load_arrives_whole_and_leaves_nothing(t, setup):
     broker = t.serve(setup)
     for options, messages in LOADS:
@@ -73,7 +74,7 @@ def dpdk_client_loads_a_broker_over_memif(t):
 
 @case
 def broker_outlives_memif_peers_that_leave_while_it_polls(t):
-    # On one CPU, about one departure in 40 preempts the core within a burst.
+    # With the broker on one CPU, about one disconnect in 40 preempts its data core during a burst.
     host, device, cpu = t.host(), "net_memif0,socket=test,role=", core_list((1,))
     broker = t.spawn_broker(host, "taskset", "-c", cpu, t.build / "wirehare", "--cores", cpu,
                             "--spin", "--nic", f"{device}server", "--address", f"{BROKER_IP}/24",
@@ -107,21 +108,21 @@ def timed_run_prints_a_line_each_second(t):
 @case(shape=["-x 1", "-x 2 -y 5 --queues 3 -q 10"])
 def one_run_consumes_what_another_published(t, shape):
     broker = t.serve("sockets")
-    words = ["--uri", uri_of(broker), "--json", "-u", "kept", "-c", 100, "--in-flight", 10,
-             "-C", 1001, *shape.split()]
+    args = ["--uri", uri_of(broker), "--json", "-u", "kept", "-c", 100, "--in-flight", 10,
+            "-C", 1001, *shape.split()]
     messages = 1001 * int(shape.split()[1])
-    equal(checked(perf(t, LOCAL, *words, "--only", "publish")), 0)
+    equal(checked(perf(t, LOCAL, *args, "--only", "publish")), 0)
     wait_for("queued messages", lambda: sum(
         row["messages"] for row in broker.rows("list_queues", "messages")), messages)
-    equal(checked(perf(t, LOCAL, *words, "--only", "consume")), messages)
+    equal(checked(perf(t, LOCAL, *args, "--only", "consume")), messages)
 
 
 @case
 def consuming_less_than_was_expected_fails_the_run(t):
-    words = ["--uri", uri_of(t.serve("sockets")), "-u", "kept", "-c", 10]
-    result = perf(t, LOCAL, *words, "--only", "publish", "-C", 99)
+    args = ["--uri", uri_of(t.serve("sockets")), "-u", "kept", "-c", 10]
+    result = perf(t, LOCAL, *args, "--only", "publish", "-C", 99)
     equal([line.split()[0] for line in result.stdout.splitlines()[-2:]], ["confirmed", "latency"])
-    result = perf(t, LOCAL, *words, "--only", "consume", "-C", 100, "--timeout", 1)
+    result = perf(t, LOCAL, *args, "--only", "consume", "-C", 100, "--timeout", 1)
     holds(result.returncode == 1 and "lost" in result.stderr, "status 1 and a loss", result)
 
 
@@ -135,7 +136,7 @@ def both_flags_make_queues_durable(t):
           {"a": False, "b": True, "c": True})
 
 
-class Meddler:
+class FaultyProxy:
     """A proxy that changes the tenth delivery on its way to the client."""
 
     def __init__(self, t, broker, change):
@@ -168,7 +169,7 @@ class Meddler:
             frame, unparsed = unparsed[:end], unparsed[end:]
             message += frame
             if frame[0] == wire.BODY:
-                client.sendall(self.meddle(message))
+                client.sendall(self.alter(message))
             elif frame[0] == wire.HEADER or frame[7:11] == struct.pack(">HH", 60, 60):
                 continue
             else:
@@ -176,7 +177,7 @@ class Meddler:
             message = b""
         return unparsed, message
 
-    def meddle(self, message):
+    def alter(self, message):
         self.count += 1
         if self.count == 10:
             self.held = message if self.change == "swap" else None
@@ -185,25 +186,25 @@ class Meddler:
         return message
 
 
-COMPLAINTS = {"drop": "lost", "double": "twice", "swap": "order"}
+ERRORS = {"drop": "lost", "double": "twice", "swap": "order"}
 
 
-@case(change=COMPLAINTS, consumers=[1, 2])
+@case(change=ERRORS, consumers=[1, 2])
 def loss_duplication_and_reordering_fail_the_run(t, change, consumers):
     broker = t.serve("sockets")
-    meddler = Meddler(t, broker, change)
-    threading.Thread(target=meddler.serve, args=(consumers + 1,), daemon=True).start()
+    proxy = FaultyProxy(t, broker, change)
+    threading.Thread(target=proxy.serve, args=(consumers + 1,), daemon=True).start()
     # With a backlog, the consumer that subscribes first gets all of it.
-    result = perf(t, LOCAL, "--uri", f"amqp://127.0.0.1:{meddler.listener.getsockname()[1]}",
+    result = perf(t, LOCAL, "--uri", f"amqp://127.0.0.1:{proxy.listener.getsockname()[1]}",
                   "--autoack", "-y", consumers, "-c", 50, "--backlog", 50, "-C", 1, "--timeout", 5)
-    holds(result.returncode == 1 and COMPLAINTS[change] in result.stderr,
-          f"status 1 and the word {COMPLAINTS[change]!r}", result)
+    holds(result.returncode == 1 and ERRORS[change] in result.stderr,
+          f"status 1 and the word {ERRORS[change]!r}", result)
 
 
 @case
 def refusals_and_mistakes_are_explained(t):
     host, port = t.serve("sockets").address
-    for words, status, culprit in [
+    for args, status, mention in [
         (["--uri", f"amqp://guest:wrong@{host}:{port}"], 1, "ACCESS_REFUSED"),
         (["--uri", f"amqp://{host}:{port}/else%20where"], 1, "else where"),
         (["--uri", f"http://{host}:{port}"], 2, "--uri"),
@@ -214,11 +215,11 @@ def refusals_and_mistakes_are_explained(t):
         (["--qos", 2, "-A", 3], 2, "--qos"),
         (["--cores", core_list((0, 1))], 2, "--cores"),
     ]:
-        # Should it accept one of them, it must not turn to the default address.
-        own = [] if "--uri" in words else ["--uri", f"amqp://{host}:{port}"]
-        result = perf(t, LOCAL, *own, *words)
-        holds(result.returncode == status and culprit in result.stderr,
-              f"status {status} and a mention of {culprit}", result)
+        # If wirehare-perf wrongly accepts the options, it must not connect to the default address.
+        own = [] if "--uri" in args else ["--uri", f"amqp://{host}:{port}"]
+        result = perf(t, LOCAL, *own, *args)
+        holds(result.returncode == status and mention in result.stderr,
+              f"status {status} and a mention of {mention}", result)
 
 
 @case

@@ -3,15 +3,15 @@
 import os
 import resource
 import time
-from pathlib import Path
 
 import mounts
 from checks import equal, has, holds, includes
-from filling import BODY_BYTES, publish_until_blocked
+from delivery_helpers import purge_until
+from fixture import KIB, LOCAL, MIB, core_list, wait_for
 from harness import case, numbered, texts
-from rig import LOCAL, core_list, wait_for
+from node import BACKENDS, PERSISTENT, Node
+from publishers import BODY_BYTES, publish_until_blocked
 from seccomp import forbidding_io_uring
-from stored import BACKENDS, KIB, MIB, PERSISTENT, Site
 
 
 def empty_directory(t, kind):
@@ -35,53 +35,53 @@ def driver_keeps_its_contract(t, kind, backend):
 
 @case(kind=["ramfs", "overlay", "remote"], backend=BACKENDS)
 def any_file_system_will_do(t, kind, backend):
-    site = Site(t, "--memory", "32M", directory=empty_directory(t, kind), backend=backend)
-    site.channel().declare("work", durable=True)
-    site.store("work", numbered(100))
-    equal(site.restart("sigkill").contents("work"), numbered(100))
-    site.end("sigterm")
+    node = Node(t, "--memory", "32M", directory=empty_directory(t, kind), backend=backend)
+    node.channel().declare("work", durable=True)
+    node.store("work", numbered(100))
+    equal(node.restart("sigkill").contents("work"), numbered(100))
+    node.stop("sigterm")
 
 
 @case(backend=BACKENDS)
 def file_server_that_hangs_holds_up_only_what_needs_it(t, backend):
     remote = mounts.Remote(t)
-    site = Site(t, "--memory", "32M", directory=remote.root, backend=backend)
+    node = Node(t, "--memory", "32M", directory=remote.root, backend=backend)
     t.callback(remote.resume)
-    stored = site.channel()
-    stored.declare("work", durable=True)
-    stored.call("confirm.select")
+    publisher = node.channel()
+    publisher.declare("work", durable=True)
+    publisher.call("confirm.select")
     remote.hang()
-    stored.publish("work", "late", **PERSISTENT)
+    publisher.publish("work", "late", **PERSISTENT)
     # The free space is measured several times before this expires.
-    channel = site.channel()
+    channel = node.channel()
     channel.declare("brief", {"x-expires": 300})
-    wait_for("the expiry", lambda: site.names("list_queues"), ["work"])
-    stored.quiet()
+    wait_for("the expiry", lambda: node.names("list_queues"), ["work"])
+    publisher.quiet()
     remote.resume()
-    equal(stored.confirms(1), ["ack"])
-    site.end("sigterm")
+    equal(publisher.confirms(1), ["ack"])
+    node.stop("sigterm")
 
 
 @case(backend=BACKENDS)
-def helpers_keep_off_the_polling_cpu(t, backend):
-    site = Site(t, "--cores", core_list((0,)), backend=backend)
-    site.channel().declare("work", durable=True)
+def disk_threads_keep_off_the_polling_cpu(t, backend):
+    node = Node(t, "--cores", core_list((0,)), backend=backend)
+    node.channel().declare("work", durable=True)
     tasks = {}
-    # Oldest first, since a new helper has its parent's name for a moment.
-    for task in Path(f"/proc/{site.broker.process.popen.pid}/task").iterdir():
-        tasks.setdefault((task / "comm").read_text().strip(), int(task.name))
+    # The oldest thread with a name counts, since a new thread has its parent's name for a moment.
+    for thread, name in node.broker.process.threads().items():
+        tasks.setdefault(name, thread)
     polling = os.sched_getaffinity(tasks["wh-data-0"])
-    helper = "wh-disk" if backend == "threads" else f"iou-wrk-{tasks['wh-data-0']}"
-    equal(os.sched_getaffinity(tasks[helper]), os.sched_getaffinity(0) - polling or polling)
+    disk_thread = "wh-disk" if backend == "threads" else f"iou-wrk-{tasks['wh-data-0']}"
+    equal(os.sched_getaffinity(tasks[disk_thread]), os.sched_getaffinity(0) - polling or polling)
 
 
 def publisher_on_small_disk(t, *options):
     root = t.file_system("tmpfs", "size=64m")
-    site = Site(t, *options, directory=root / "data")
-    channel = site.channel()
+    node = Node(t, *options, directory=root / "data")
+    channel = node.channel()
     channel.declare("work", durable=True)
     channel.call("confirm.select")
-    return root, site, channel
+    return root, node, channel
 
 
 def await_confirm(channel, tag):
@@ -89,8 +89,8 @@ def await_confirm(channel, tag):
         pass
 
 
-def consume_all(site, count):
-    channel = site.channel()
+def consume_all(node, count):
+    channel = node.channel()
     channel.consume("work", no_ack=True)
     equal([text.rstrip() for text in texts(channel.deliveries(count))], numbered(count))
 
@@ -103,71 +103,71 @@ def fill(root, leaving):
 
 @case
 def nearly_full_disk_blocks_publishers_until_consumers_have_drained_it(t):
-    _, site, channel = publisher_on_small_disk(t)
+    _, node, channel = publisher_on_small_disk(t)
     sent, blocked = publish_until_blocked(channel, "work", **PERSISTENT)
     has(blocked, reason="low on disk")
     holds(sent * BODY_BYTES > 24 * MIB, "much of the disk in use", f"{sent} messages")
-    includes(site.broker.status(), {"disk_free_alarm": True, "disk_free_limit": 16 * MIB})
-    consume_all(site, sent)
+    includes(node.broker.status(), {"disk_free_alarm": True, "disk_free_limit": 16 * MIB})
+    consume_all(node, sent)
     channel.connection.expect("connection.unblocked")
     await_confirm(channel, sent)
 
 
 @case
 def disk_that_others_fill_blocks_publishers_until_they_make_room(t):
-    root, site, channel = publisher_on_small_disk(t, "--disk-free-limit", "30M")
+    root, node, channel = publisher_on_small_disk(t, "--disk-free-limit", "30M")
     fill(root, leaving=25 * MIB)
-    wait_for("the alarm", lambda: site.broker.status()["disk_free_alarm"])
+    wait_for("the alarm", lambda: node.broker.status()["disk_free_alarm"])
     sent, blocked = publish_until_blocked(channel, "work", **PERSISTENT)
     equal((sent, blocked.reason), (1, "low on disk"))
     (root / "filler").unlink()
     channel.connection.expect("connection.unblocked")
     await_confirm(channel, sent)
-    includes(site.broker.status(), {"disk_free_alarm": False, "disk_free_limit": 30 * MIB})
+    includes(node.broker.status(), {"disk_free_alarm": False, "disk_free_limit": 30 * MIB})
 
 
 @case
 def broker_starts_and_drains_on_a_disk_with_no_space_at_all(t):
-    root, site, _ = publisher_on_small_disk(t)
-    site.store("work", [str(number).ljust(BODY_BYTES) for number in range(500)])
+    root, node, _ = publisher_on_small_disk(t)
+    node.store("work", [str(number).ljust(BODY_BYTES) for number in range(500)])
 
-    def has_a_spare_file():
-        last = site.logs()[-1].read_bytes()
+    def has_a_spare_segment():
+        last = node.segments()[-1].read_bytes()
         return len(last) == MIB and not any(last)
 
-    wait_for("the file that the next start will trade for a new one", has_a_spare_file)
-    site.end("sigkill")
+    wait_for("the preallocated segment that the next start needs", has_a_spare_segment)
+    node.stop("sigkill")
     fill(root, leaving=0)
-    site.start()
-    consume_all(site, 500)
-    site.store("work", ["after"])
+    node.start()
+    consume_all(node, 500)
+    node.store("work", ["after"])
 
 
 @case(backend=BACKENDS)
-def failed_write_is_confirmed_only_once_it_has_been_made_good(t, backend):
-    """A limit on the size of its files makes every write of the broker's fail."""
-    site = Site(t, backend=backend)
-    channel, pid = site.channel(), site.broker.process.popen.pid
+def failed_write_is_confirmed_only_once_it_has_been_rewritten(t, backend):
+    """RLIMIT_FSIZE makes every write to the WAL fail."""
+    node = Node(t, backend=backend)
+    channel, pid = node.channel(), node.broker.process.popen.pid
     channel.declare("work", durable=True)
-    site.store("work", ["x" * 20 * KIB])
+    node.store("work", ["x" * 20 * KIB])
     channel.call("confirm.select")
     usual = resource.prlimit(pid, resource.RLIMIT_FSIZE)
-    # The log is a file too, and has to fit.
+    # The broker's text log is a file too, and has to stay within the limit.
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (16 * KIB, usual[1]))
     channel.publish("work", "y" * 20 * KIB, **PERSISTENT)
-    wait_for("the failure", lambda: bool(site.broker.status()["disk_failing"]))
+    wait_for("the failure", lambda: bool(node.broker.status()["disk_failing"]))
     channel.quiet()
 
     resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
     equal(channel.confirms(1), ["ack"])
-    wait_for("the recovery", lambda: bool(site.broker.status()["disk_failing"]), False)
-    equal(site.restart("sigkill").contents("work"), ["x" * 20 * KIB, "y" * 20 * KIB])
+    wait_for("the recovery", lambda: bool(node.broker.status()["disk_failing"]), False)
+    equal(node.restart("sigkill").contents("work"), ["x" * 20 * KIB, "y" * 20 * KIB])
 
 
 @case
 def expiry_waits_rather_than_fill_the_disk_with_dead_letters(t):
-    """Each is some twenty times the size of its message."""
-    _, site, channel = publisher_on_small_disk(t)
+    """Each dead letter is some twenty times the size of its message."""
+    _, node, channel = publisher_on_small_disk(t)
     count = 300_000
     channel.declare("delay", {"x-message-ttl": 1000, "x-dead-letter-exchange": "",
                               "x-dead-letter-routing-key": "work"}, durable=True)
@@ -175,15 +175,8 @@ def expiry_waits_rather_than_fill_the_disk_with_dead_letters(t):
         channel.publish("delay", **PERSISTENT)
     channel.connection.write(bytes(message) * count)
     # What is on its way to the disk counts as used, so expiry stops a little short of 8 MiB.
-    wait_for("about half the limit", lambda: site.broker.status()["disk_free"] < 9 * MIB)
+    wait_for("about half the limit", lambda: node.broker.status()["disk_free"] < 9 * MIB)
     time.sleep(1)
-    free = site.broker.status()["disk_free"]
+    free = node.broker.status()["disk_free"]
     holds(free > 7 * MIB, "most of that half still free", free)
-    purger, purged = site.channel(), 0
-
-    def purge():
-        nonlocal purged
-        purged += purger.purge("work")
-        return purged
-
-    wait_for("dead letters", purge, count)
+    purge_until(node.channel().purge, ["work"], count)

@@ -4,9 +4,9 @@ import random
 import time
 
 from checks import equal, holds
+from fixture import LOCAL, free_port
 from harness import case
-from rig import LOCAL, free_port
-from stored import BACKENDS, PERSISTENT, Site, take_all
+from node import BACKENDS, PERSISTENT, Node, take_all
 
 KILLS = {("sockets", "io_uring"): 50, ("af_packet", "io_uring"): 5,
          ("sockets", "threads"): 12, ("af_packet", "threads"): 5}
@@ -27,13 +27,13 @@ def number_of(message):
 class Clients:
     """Every message goes to "work", which is consumed as it fills, and to "kept", which is not."""
 
-    def __init__(self, site, generator):
-        self.site, self.generator = site, generator
+    def __init__(self, node, generator):
+        self.node, self.generator = node, generator
         self.published = 0
         self.confirmed, self.delivered, self.acked = set(), set(), set()
 
     def connect(self):
-        self.channel = self.site.channel()
+        self.channel = self.node.channel()
         self.channel.call("confirm.select")
         self.channel.consume("work")
         self.before, self.unconfirmed, self.latest = self.published, set(), 0
@@ -51,7 +51,7 @@ class Clients:
         holds(message.redelivered or number not in self.delivered, "the redelivered flag", number)
         self.latest = number
         self.delivered.add(number)
-        # A few are held from one broker to the next, and leave the old files nearly empty.
+        # A few messages stay unacked across restarts, and keep nearly empty segments alive.
         if number % 97 != 0 and self.generator.random() < 0.95:
             self.acked.add(number)
             self.channel.ack(message.delivery_tag)
@@ -79,8 +79,8 @@ class Clients:
             self.listen()
             self.publish()
         time.sleep(self.generator.random() * 0.002)
-        self.site.end("sigkill")
-        # What it sent with its last breath counts too.
+        self.node.stop("sigkill")
+        # What the broker sent just before it died counts too.
         self.channel.connection.listen(0.002)
         for method in self.channel.inbox:
             if method.name == "basic.ack":
@@ -90,16 +90,16 @@ class Clients:
         self.channel.connection.socket.close()
 
 
-def kill_while_starting(t, site, generator):
-    process = t.spawn(LOCAL, t.build / "wirehare", "--data-dir", site.directory, "--admin-socket",
+def kill_while_starting(t, node, generator):
+    process = t.spawn(LOCAL, t.build / "wirehare", "--data-dir", node.directory, "--admin-socket",
                       t.scratch_path("sock"), "--listen", f"127.0.0.1:{free_port()}",
-                      preexec_fn=site.filter)
+                      preexec_fn=node.filter)
     time.sleep(generator.random() * 0.04)
     process.crash()
 
 
-def numbers_in(site, queue):
-    numbers = [number_of(message) for message in take_all(site.channel(), queue)]
+def numbers_in(node, queue):
+    numbers = [number_of(message) for message in take_all(node.channel(), queue)]
     equal(numbers, sorted(set(numbers)))
     return set(numbers)
 
@@ -107,19 +107,19 @@ def numbers_in(site, queue):
 @case(setup=["sockets", "af_packet"], backend=BACKENDS)
 def no_confirmed_message_is_lost(t, setup, backend):
     generator, kills = random.Random(), KILLS[setup, backend]
-    site = Site(t, "--memory", "32M", setup=setup, backend=backend)
-    channel = site.channel()
+    node = Node(t, "--memory", "32M", setup=setup, backend=backend)
+    channel = node.channel()
     for queue in ("work", "kept"):
         channel.declare(queue, durable=True)
         channel.bind(queue, "amq.fanout")
-    clients = Clients(site, generator)
+    clients = Clients(node, generator)
     for kill in range(kills):
         clients.work_until_killed()
         if kill % 4 == 3:
-            kill_while_starting(t, site, generator)
-        site.start()
+            kill_while_starting(t, node, generator)
+        node.start()
 
     holds(len(clients.confirmed) >= kills * BATCH and clients.acked, "confirms and acks",
           (len(clients.confirmed), len(clients.acked)))
-    equal(sorted(clients.confirmed - numbers_in(site, "kept")), [])
-    equal(sorted(clients.confirmed - clients.acked - numbers_in(site, "work")), [])
+    equal(sorted(clients.confirmed - numbers_in(node, "kept")), [])
+    equal(sorted(clients.confirmed - clients.acked - numbers_in(node, "work")), [])

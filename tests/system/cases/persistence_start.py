@@ -1,4 +1,4 @@
-"""Where a broker keeps its data, where it refuses to, and what it does with none."""
+"""Where a broker keeps its data, which directories it refuses, and how it runs without one."""
 
 import fcntl
 import os
@@ -8,13 +8,13 @@ from pathlib import Path
 
 import mounts
 from checks import equal, holds
+from fixture import LOCAL, Broker, free_port, require_root
 from harness import case
-from rig import LOCAL, Broker, free_port, require_root
+from node import PERSISTENT, THREADS_FALLBACK, Node, set_format_version, start_fails
 from seccomp import forbidding_io_uring
-from stored import FALLBACK, PERSISTENT, Site, refusal, set_format_version
 
 NOBODY = 65534
-WAYS_OUT = ("--data-dir", "--in-memory")
+REMEDIES = ("--data-dir", "--in-memory")
 
 
 def environment(**variables):
@@ -28,29 +28,29 @@ def contents_of(directory):
 
 @case
 def new_directory_is_private(t):
-    site = Site(t)
-    site.end("sigterm")
-    equal(stat.S_IMODE(site.directory.stat().st_mode), 0o700)
-    equal({stat.S_IMODE(path.stat().st_mode) for path in site.directory.iterdir()}, {0o600})
+    node = Node(t)
+    node.stop("sigterm")
+    equal(stat.S_IMODE(node.directory.stat().st_mode), 0o700)
+    equal({stat.S_IMODE(path.stat().st_mode) for path in node.directory.iterdir()}, {0o600})
 
 
 @case
 def second_broker_is_refused(t):
-    site = Site(t)
-    site.channel().declare("work", durable=True)
-    refusal(t, site.directory, site.directory, "another broker", *WAYS_OUT)
-    site.store("work", ["unharmed"])
-    equal(site.restart("sigkill").contents("work"), ["unharmed"])
+    node = Node(t)
+    node.channel().declare("work", durable=True)
+    start_fails(t, node.directory, node.directory, "another broker", *REMEDIES)
+    node.store("work", ["unharmed"])
+    equal(node.restart("sigkill").contents("work"), ["unharmed"])
 
 
 @case
 def newer_format_is_refused_and_left_alone(t):
-    site = Site(t)
-    site.end("sigterm")
-    set_format_version(site.directory, 1000)
-    before = contents_of(site.directory)
-    refusal(t, site.directory, "version 1000")
-    holds(contents_of(site.directory) == before, "no change", "a change")
+    node = Node(t)
+    node.stop("sigterm")
+    set_format_version(node.directory, 1000)
+    before = contents_of(node.directory)
+    start_fails(t, node.directory, "version 1000")
+    holds(contents_of(node.directory) == before, "no change", "a change")
 
 
 @case(variable=["HOME", "XDG_STATE_HOME"])
@@ -65,8 +65,8 @@ def by_default_what_is_confirmed_is_kept(t, variable):
         directory = home / "not/yet/wirehare"
     program = t.build / "wirehare"
     options = ["--admin-socket", t.scratch_path("sock"), "--listen", f"127.0.0.1:{port}"]
-    for question in ("--check", "doctor"):
-        answer = LOCAL.run(program, question, *options, env=env, cwd=home)
+    for action in ("--check", "doctor"):
+        answer = LOCAL.run(program, action, *options, env=env, cwd=home)
         holds(f" {directory}\n" in answer, "the directory", answer)
     equal(list(home.iterdir()), [])
 
@@ -78,8 +78,8 @@ def by_default_what_is_confirmed_is_kept(t, variable):
     process.await_text(f"data: {directory}\n")
     equal({stat.S_IMODE(path.stat().st_mode) for path in home.rglob("*") if path.is_dir()}, {0o700})
     second = LOCAL.attempt(program, *options, env=env, cwd=home)
-    holds(second.returncode == 1 and all(word in second.stderr for word in WAYS_OUT)
-          and f"{directory} is in use" in second.stderr, "both ways out", second)
+    holds(second.returncode == 1 and all(word in second.stderr for word in REMEDIES)
+          and f"{directory} is in use" in second.stderr, "both remedies", second)
     channel.declare("work", durable=True)
     channel.call("confirm.select")
     channel.publish("work", "kept", **PERSISTENT)
@@ -98,18 +98,18 @@ def without_a_home_it_must_be_told_where_data_goes(t):
     for variables, status in [({}, 2), ({"HOME": "."}, 2), ({"HOME": str(missing)}, 2),
                               ({"XDG_STATE_HOME": f"{file}/state"}, 1)]:
         result = LOCAL.attempt(*command, env=environment(**variables), cwd=t.scratch)
-        holds(result.returncode == status and all(word in result.stderr for word in WAYS_OUT),
-              f"both ways out for {variables}", result)
+        holds(result.returncode == status and all(word in result.stderr for word in REMEDIES),
+              f"both remedies for {variables}", result)
     equal(missing.exists(), False)
     LOCAL.run(*command, "--check", "--in-memory", env=environment())
 
 
 @case(locked=[".", "lock"])
 def either_lock_keeps_brokers_and_checks_apart(t, locked):
-    """Release 0.1 takes only the directory's. From another NFS client, only the file's is seen."""
-    site = Site(t)
-    check = [t.build / "wirehare-ctl", "check_store", site.directory]
-    other = os.open(site.directory / locked, os.O_RDONLY)
+    """Release 0.1 locks only the directory. Another NFS client sees only the lock on the file."""
+    node = Node(t)
+    check = [t.build / "wirehare-ctl", "check_store", node.directory]
+    other = os.open(node.directory / locked, os.O_RDONLY)
     t.callback(os.close, other)
 
     def lock(how):
@@ -120,9 +120,9 @@ def either_lock_keeps_brokers_and_checks_apart(t, locked):
         return True
 
     equal(lock(fcntl.LOCK_SH), False)
-    site.end("sigterm")
+    node.stop("sigterm")
     equal(lock(fcntl.LOCK_SH), True)
-    refusal(t, site.directory, "in use", *WAYS_OUT)
+    start_fails(t, node.directory, "in use", *REMEDIES)
     LOCAL.run(*check)
     equal(lock(fcntl.LOCK_EX), True)
     equal(LOCAL.attempt(*check).returncode, 75)
@@ -130,13 +130,13 @@ def either_lock_keeps_brokers_and_checks_apart(t, locked):
 
 @case
 def check_needs_neither_a_lock_file_nor_a_writable_directory(t):
-    site = Site(t)
-    site.end("sigterm")
+    node = Node(t)
+    node.stop("sigterm")
     check = [t.build / "wirehare-ctl", "check_store"]
-    LOCAL.run(*check, mounts.read_only(t, site.directory))
-    (site.directory / "lock").unlink()
-    LOCAL.run(*check, site.directory)
-    equal((site.directory / "lock").exists(), False)
+    LOCAL.run(*check, mounts.read_only(t, node.directory))
+    (node.directory / "lock").unlink()
+    LOCAL.run(*check, node.directory)
+    equal((node.directory / "lock").exists(), False)
 
 
 @case
@@ -147,16 +147,16 @@ def threads_take_over_however_io_uring_is_forbidden(t):
                forbidding_io_uring(calls=[]), None]
     for count, confine in enumerate(filters):
         is_forbidden = count < 4
-        verdict = LOCAL.run(t.build / "wirehare", "doctor", *options, preexec_fn=confine)
-        holds(("advice io_uring" if is_forbidden else "ok     io_uring") in verdict,
-              f"the truth about filter {count}", verdict)
+        report = LOCAL.run(t.build / "wirehare", "doctor", *options, preexec_fn=confine)
+        holds(("advice io_uring" if is_forbidden else "ok     io_uring") in report,
+              f"a correct report on filter {count}", report)
         broker = t.serve("sockets", *options, preexec_fn=confine)
         channel = t.channel(broker)
         equal(channel.declare("work", durable=True).message_count, count)
         channel.call("confirm.select")
         channel.publish("work", "one more", **PERSISTENT)
         equal(channel.confirms(1), ["ack"])
-        equal(broker.process.log().count(FALLBACK), int(is_forbidden))
+        equal(broker.process.log().count(THREADS_FALLBACK), int(is_forbidden))
         broker.process.crash()
 
 
@@ -164,8 +164,8 @@ def threads_take_over_however_io_uring_is_forbidden(t):
 def path_that_cannot_be_a_directory_is_explained(t):
     file = t.scratch_path("file")
     file.touch()
-    refusal(t, file, file, "Not a directory", "--data-dir")
-    refusal(t, t.scratch / "no" / "parent", "parent first")
+    start_fails(t, file, file, "Not a directory", "--data-dir")
+    start_fails(t, t.scratch / "no" / "parent", "parent first")
 
 
 @case(mode=["700", "755"])
@@ -177,7 +177,7 @@ def directory_of_another_user_is_explained(t, mode):
     os.chown(t.scratch, NOBODY, NOBODY)
     program = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
                shutil.copy(t.build / "wirehare", t.scratch)]
-    refusal(t, directory, directory, "Permission denied", "let this user", program=program)
+    start_fails(t, directory, directory, "Permission denied", "let this user", program=program)
 
 
 @case

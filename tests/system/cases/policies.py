@@ -2,17 +2,17 @@
 
 import json
 
-from accounts import (MULTICORE, add_vhost, confirmed, exported, fails, imported, log_in,
-                      set_operator_policy, set_policy)
+from admin import (add_vhost, export_definitions, fails, import_definitions, log_in,
+                   publish_confirmed, set_operator_policy, set_policy)
 from checks import equal, holds, includes
+from fixture import BOTH_TRANSPORTS, KIB, MULTICORE, wait_for
 from harness import case, numbered
-from rig import wait_for
-from stored import ENDINGS, KIB, PERSISTENT, Site
+from node import PERSISTENT, STOP_SIGNALS, Node
 
 DEAD = {"dead-letter-exchange": "", "dead-letter-routing-key": "dead"}
 
 
-def served(t, *queues, setup=MULTICORE):
+def serve_queues(t, *queues, setup=MULTICORE):
     broker = t.serve(setup)
     channel = t.channel(broker)
     for queue in queues:
@@ -24,58 +24,58 @@ def policies(broker, listing="list_queues"):
     return {row["name"]: row["policy"] for row in broker.rows(listing, "name", "policy")}
 
 
-def deaths(channel, count):
+def first_deaths(channel, count):
     channel.await_ready("dead", count)
-    return [(letter.text, letter.properties["headers"]["x-first-death-reason"])
-            for letter in channel.drain("dead")]
+    return [(dead_letter.text, dead_letter.properties["headers"]["x-first-death-reason"])
+            for dead_letter in channel.drain("dead")]
 
 
-@case(setup=[MULTICORE, "af_packet"])
+@case(setup=BOTH_TRANSPORTS)
 def length_limit_comes_changes_and_goes(t, setup):
-    broker, channel = served(t, "q", "dead", setup=setup)
+    broker, channel = serve_queues(t, "q", "dead", setup=setup)
     bodies = numbered(10)
-    confirmed(channel, "q", bodies[:6])
+    publish_confirmed(channel, "q", bodies[:6])
     set_policy(broker, "p", "^q$", {"max-length": 4, **DEAD})
-    equal(deaths(channel, 2), [(body, "maxlen") for body in bodies[:2]])
+    equal(first_deaths(channel, 2), [(body, "maxlen") for body in bodies[:2]])
     set_policy(broker, "p", "^q$", {"max-length": 2})
     channel.await_ready("q", 2)
-    confirmed(channel, "q", bodies[6:7])
+    publish_confirmed(channel, "q", bodies[6:7])
     equal((channel.ready("q"), channel.ready("dead")), (2, 0))
     broker.ctl("clear_policy", "p")
-    confirmed(channel, "q", bodies[7:])
+    publish_confirmed(channel, "q", bodies[7:])
     equal(channel.contents("q"), bodies[5:])
 
 
 @case
 def byte_limit_counts_what_was_there_before(t):
-    broker, channel = served(t, "q")
-    bodies = [letter * size for letter, size in zip("abcde", (10, 20_000, 100, 100, 100))]
-    confirmed(channel, "q", bodies[:4])
+    broker, channel = serve_queues(t, "q")
+    bodies = [char * size for char, size in zip("abcde", (10, 20_000, 100, 100, 100))]
+    publish_confirmed(channel, "q", bodies[:4])
     set_policy(broker, "p", "q", {"max-length-bytes": 250})
     channel.await_ready("q", 2)
-    confirmed(channel, "q", bodies[4:])
+    publish_confirmed(channel, "q", bodies[4:])
     equal(channel.contents("q"), bodies[3:])
 
 
 @case
 def byte_limit_counts_what_is_requeued(t):
-    broker, channel = served(t, "q")
-    holder = channel.connection.channel()
-    confirmed(channel, "q", ["aa", "bb", "cc", "dd"])
-    holder.hold("q", 3)
+    broker, channel = serve_queues(t, "q")
+    worker = channel.connection.channel()
+    publish_confirmed(channel, "q", ["aa", "bb", "cc", "dd"])
+    worker.hold("q", 3)
     set_policy(broker, "p", "q", {"max-length-bytes": 4})
-    holder.ack(2)
-    holder.close()
+    worker.ack(2)
+    worker.close()
     channel.await_ready("q", 2)
-    confirmed(channel, "q", ["e"])
+    publish_confirmed(channel, "q", ["e"])
     equal(channel.contents("q"), ["dd", "e"])
 
 
 @case
-def consumer_timeout_holds_new_consumers(t):
-    broker, channel = served(t, "q")
+def consumer_timeout_applies_to_new_consumers(t):
+    broker, channel = serve_queues(t, "q")
     set_policy(broker, "p", "q", {"consumer-timeout": 50})
-    confirmed(channel, "q", ["slow"])
+    publish_confirmed(channel, "q", ["slow"])
     with channel.fails("PRECONDITION_FAILED"):
         channel.consume("q")
         channel.delivery()
@@ -84,80 +84,80 @@ def consumer_timeout_holds_new_consumers(t):
 
 @case
 def overflow_refuses_publishes_while_it_lasts(t):
-    broker, channel = served(t, "q", "dead")
-    confirmed(channel, "q", numbered(3))
+    broker, channel = serve_queues(t, "q", "dead")
+    publish_confirmed(channel, "q", numbered(3))
     set_policy(broker, "p", "^q", {"max-length": 2, "overflow": "reject-publish", **DEAD})
-    equal(confirmed(channel, "q", ["refused"]), ["nack"])
+    equal(publish_confirmed(channel, "q", ["refused"]), ["nack"])
     set_policy(broker, "p", "^q", {"max-length": 4, "overflow": "reject-publish-dlx", **DEAD})
-    equal(confirmed(channel, "q", ["fits", "too many"]), ["ack", "nack"])
-    equal(deaths(channel, 1), [("too many", "maxlen")])
+    equal(publish_confirmed(channel, "q", ["fits", "too many"]), ["ack", "nack"])
+    equal(first_deaths(channel, 1), [("too many", "maxlen")])
     broker.ctl("clear_policy", "p")
-    equal(confirmed(channel, "q", ["free"]), ["ack"])
+    equal(publish_confirmed(channel, "q", ["free"]), ["ack"])
     equal(channel.contents("q"), [*numbered(3), "fits", "free"])
 
 
 @case
-def ttl_is_that_of_the_time_of_publishing(t):
-    broker, channel = served(t, "q", "dead", "clock")
-    confirmed(channel, "q", ["older"])
+def ttl_is_fixed_when_a_message_is_published(t):
+    broker, channel = serve_queues(t, "q", "dead", "clock")
+    publish_confirmed(channel, "q", ["older"])
     set_policy(broker, "p", "^(q|clock)$", {"message-ttl": 1, **DEAD})
-    confirmed(channel, "q", ["doomed"])
-    equal(deaths(channel, 1), [("doomed", "expired")])
+    publish_confirmed(channel, "q", ["expiring"])
+    equal(first_deaths(channel, 1), [("expiring", "expired")])
     equal(channel.get("q").text, "older")
     set_policy(broker, "p", "^clock$", {"message-ttl": 1, **DEAD})
-    confirmed(channel, "q", ["spared"])
-    confirmed(channel, "clock", ["tock"])
-    equal(deaths(channel, 1), [("tock", "expired")])
+    publish_confirmed(channel, "q", ["spared"])
+    publish_confirmed(channel, "clock", ["tock"])
+    equal(first_deaths(channel, 1), [("tock", "expired")])
     equal(channel.contents("q"), ["spared"])
 
 
 @case
-def dead_lettering_follows_the_policy_of_the_moment(t):
-    broker, channel = served(t, "q", "dead")
-    confirmed(channel, "q", ["first", "second", "third", "fourth"])
+def dead_lettering_follows_the_current_policy(t):
+    broker, channel = serve_queues(t, "q", "dead")
+    publish_confirmed(channel, "q", ["first", "second", "third", "fourth"])
     channel.consume("q")
     tags = [delivery.delivery_tag for delivery in channel.deliveries(4)]
     set_policy(broker, "p", "^q$", DEAD)
     channel.reject(tags[0], requeue=False)
-    equal(deaths(channel, 1), [("first", "rejected")])
+    equal(first_deaths(channel, 1), [("first", "rejected")])
     channel.bind("dead", "amq.direct", "q")
     set_policy(broker, "p", "^q$", {"dead-letter-exchange": "amq.direct"})
     channel.reject(tags[1], requeue=False)
-    equal(deaths(channel, 1), [("second", "rejected")])
+    equal(first_deaths(channel, 1), [("second", "rejected")])
     broker.ctl("clear_policy", "p")
     channel.reject(tags[2], requeue=False)
     channel.ready("q")
     set_policy(broker, "p", "^q$", DEAD)
     channel.reject(tags[3], requeue=False)
-    equal(deaths(channel, 1), [("fourth", "rejected")])
+    equal(first_deaths(channel, 1), [("fourth", "rejected")])
 
 
 @case
 def expiry_takes_only_unused_queues(t):
-    broker, channel = served(t, "idle", "used", "pardoned")
+    broker, channel = serve_queues(t, "idle", "used", "exempt")
     tag = channel.consume("used")
     set_policy(broker, "p", "idle|used", {"expires": 50})
-    wait_for("the queues", lambda: sorted(policies(broker)), ["pardoned", "used"])
+    wait_for("the queues", lambda: sorted(policies(broker)), ["exempt", "used"])
     channel.cancel(tag)
-    wait_for("the queues", lambda: sorted(policies(broker)), ["pardoned"])
-    tag = channel.consume("pardoned")
+    wait_for("the queues", lambda: sorted(policies(broker)), ["exempt"])
+    tag = channel.consume("exempt")
     set_policy(broker, "p", ".", {"expires": 50})
     set_policy(broker, "p", "later", {"expires": 100})
     channel.cancel(tag)
     channel.declare("later")
-    wait_for("the queues", lambda: policies(broker), {"pardoned": ""})
+    wait_for("the queues", lambda: policies(broker), {"exempt": ""})
 
 
 @case
 def alternate_exchange_comes_and_goes(t):
-    broker, channel = served(t, "first", "second")
+    broker, channel = serve_queues(t, "first", "second")
     for name in ("first", "second"):
         channel.call("exchange.declare", exchange=name, type="fanout")
         channel.bind(name, name)
     channel.call("exchange.declare", exchange="x", type="direct")
     channel.call("exchange.declare", exchange="x.own", type="direct",
                  arguments={"alternate-exchange": "second"})
-    # One channel repeats one publish throughout, which a session does not route anew.
+    # One channel repeats the same publish throughout, so its cached route has to be invalidated.
     for alternate in (None, "first", "second", None):
         if alternate:
             set_policy(broker, "p", "^x", {"alternate-exchange": alternate})
@@ -171,13 +171,13 @@ def alternate_exchange_comes_and_goes(t):
             broker.ctl("clear_policy", "p")
     set_policy(broker, "p", "^x|^amq.direct$", {"alternate-exchange": "first"})
     for exchange in ("x.own", "amq.direct"):
-        confirmed(channel, "k", [exchange], exchange=exchange)
+        publish_confirmed(channel, "k", [exchange], exchange=exchange)
     equal((channel.contents("first"), channel.contents("second")), (["amq.direct"], ["x.own"]))
 
 
 @case
 def one_policy_applies_by_priority_kind_and_vhost(t):
-    broker, channel = served(t, "a.classic", "b")
+    broker, channel = serve_queues(t, "a.classic", "b")
     channel.declare("a.quorum", {"x-queue-type": "quorum"}, durable=True)
     channel.call("exchange.declare", exchange="a.x", type="direct")
     add_vhost(broker, "other")
@@ -193,7 +193,7 @@ def one_policy_applies_by_priority_kind_and_vhost(t):
                    "--apply-to", kind)
         chosen = {**policies(broker), **policies(broker, "list_exchanges")}
         equal([chosen[name] for name in ("a.classic", "a.quorum", "a.x", "b")], [*expected, ""])
-    confirmed(channel, "a.classic", numbered(9))
+    publish_confirmed(channel, "a.classic", numbered(9))
     equal(channel.ready("a.classic"), 5)
     broker.ctl("clear_policy", "weak")
     channel.await_ready("a.classic", 4)
@@ -204,38 +204,38 @@ def one_policy_applies_by_priority_kind_and_vhost(t):
 
 @case
 def lower_limit_prevails_and_otherwise_the_argument(t):
-    broker, channel = served(t, "dead", "own")
+    broker, channel = serve_queues(t, "dead", "own")
     channel.declare("q.lower", {"x-max-length": 1})
     channel.declare("q.higher", {"x-max-length": 3})
     own = {"x-overflow": "drop-head", "x-dead-letter-exchange": "",
            "x-dead-letter-routing-key": "own"}
     channel.declare("q.own", own)
     set_policy(broker, "p", "^q", {"max-length": 2, "overflow": "reject-publish", **DEAD})
-    equal([confirmed(channel, queue, numbered(4)).count("ack")
+    equal([publish_confirmed(channel, queue, numbered(4)).count("ack")
            for queue in ("q.lower", "q.higher", "q.own")], [1, 2, 4])
     channel.await_ready("own", 2)
     channel.declare("q.own", own)
     broker.ctl("clear_policy", "p")
-    confirmed(channel, "q.higher", numbered(4))
+    publish_confirmed(channel, "q.higher", numbered(4))
     equal((channel.ready("q.higher"), channel.ready("dead")), (3, 0))
 
 
 @case
 def priority_queue_keeps_its_order_under_a_policy(t):
-    broker, channel = served(t)
+    broker, channel = serve_queues(t)
     channel.declare("q", {"x-max-priority": 5})
     for priority in (1, 5):
-        confirmed(channel, "q", [str(priority)], priority=priority)
+        publish_confirmed(channel, "q", [str(priority)], priority=priority)
     set_policy(broker, "p", "q", {"max-length": 9})
-    confirmed(channel, "q", ["3"], priority=3)
+    publish_confirmed(channel, "q", ["3"], priority=3)
     broker.ctl("clear_policy", "p")
-    confirmed(channel, "q", ["4"], priority=4)
+    publish_confirmed(channel, "q", ["4"], priority=4)
     equal(channel.contents("q"), ["5", "4", "3", "1"])
 
 
 @case
-def policies_that_come_and_go_lose_nothing_in_full_flow(t):
-    broker, _ = served(t, "flow")
+def policies_that_come_and_go_lose_nothing_under_load(t):
+    broker, _ = serve_queues(t, "flow")
     load = t.spawn(broker.client, t.build / "wirehare-perf", "--sleep", "-u", "flow", "-z", 1,
                    "-c", 500, "-q", 100, "--uri", broker.uri())
     while load.popen.poll() is None:
@@ -246,44 +246,44 @@ def policies_that_come_and_go_lose_nothing_in_full_flow(t):
 
 @case(flag=["persistent", "transient"])
 def limit_trims_a_queue_that_is_paged_out(t, flag):
-    site, count = Site(t, "--memory", "32M", setup=MULTICORE), 48 * KIB
-    words = ["-u", "deep", "-s", KIB, "-C", count, "-c", 2000, "--only", "publish"]
-    site.perf(*words, *(["-f", flag] if flag == "persistent" else []))
-    channel = site.channel()
+    node, count = Node(t, "--memory", "32M", setup=MULTICORE), 48 * KIB
+    args = ["-u", "deep", "-s", KIB, "-C", count, "-c", 2000, "--only", "publish"]
+    node.perf(*args, *(["-f", flag] if flag == "persistent" else []))
+    channel = node.channel()
     channel.declare("dead", durable=True)
-    confirmed(channel, "deep", ["last"], **PERSISTENT)
-    set_policy(site.broker, "p", "deep", {"max-length": count - 99, **DEAD})
-    site.broker.await_counts("dead", 0, 100)
-    site.broker.await_counts("deep", 0, count - 99)
-    set_policy(site.broker, "p", "deep", {"max-length-bytes": 2 * KIB + 4})
-    site.broker.await_counts("deep", 0, 3)
+    publish_confirmed(channel, "deep", ["last"], **PERSISTENT)
+    set_policy(node.broker, "p", "deep", {"max-length": count - 99, **DEAD})
+    node.broker.await_counts("dead", 0, 100)
+    node.broker.await_counts("deep", 0, count - 99)
+    set_policy(node.broker, "p", "deep", {"max-length-bytes": 2 * KIB + 4})
+    node.broker.await_counts("deep", 0, 3)
     if flag == "persistent":
-        channel = site.restart("sigterm")
+        channel = node.restart("sigterm")
     equal([len(message.body) for message in channel.drain("deep")], [KIB, KIB, 4])
 
 
-@case(how=ENDINGS)
+@case(how=STOP_SIGNALS)
 def policies_hold_across_a_restart(t, how):
-    site = Site(t, "--memory", "64M", setup=MULTICORE)
-    channel = site.channel()
-    for queue in ("full", "brief", "dead", "freed"):
+    node = Node(t, "--memory", "64M", setup=MULTICORE)
+    channel = node.channel()
+    for queue in ("full", "ttl", "dead", "freed"):
         channel.declare(queue, durable=True)
     channel.bind("dead", "amq.fanout")
-    site.store("full", numbered(2))
-    set_policy(site.broker, "full", "full", {"max-length": 2, "overflow": "reject-publish"})
-    set_policy(site.broker, "stray", "amq.direct", {"alternate-exchange": "amq.fanout"})
-    set_policy(site.broker, "freed", "freed", {"max-length": 0})
-    site.broker.ctl("clear_policy", "freed")
-    site.store("brief", ["older"])
-    set_policy(site.broker, "brief", "brief", {"message-ttl": 1, **DEAD})
-    channel = site.restart(how)
-    site.store("brief", ["doomed"])
-    equal(confirmed(channel, "full", ["refused"]), ["nack"])
-    confirmed(channel, "freed", ["kept"])
+    node.store("full", numbered(2))
+    set_policy(node.broker, "full", "full", {"max-length": 2, "overflow": "reject-publish"})
+    set_policy(node.broker, "stray", "amq.direct", {"alternate-exchange": "amq.fanout"})
+    set_policy(node.broker, "freed", "freed", {"max-length": 0})
+    node.broker.ctl("clear_policy", "freed")
+    node.store("ttl", ["older"])
+    set_policy(node.broker, "ttl", "ttl", {"message-ttl": 1, **DEAD})
+    channel = node.restart(how)
+    node.store("ttl", ["expiring"])
+    equal(publish_confirmed(channel, "full", ["refused"]), ["nack"])
+    publish_confirmed(channel, "freed", ["kept"])
     equal(channel.contents("freed"), ["kept"])
-    equal(channel.get("brief").text, "older")
-    equal(deaths(channel, 1), [("doomed", "expired")])
-    confirmed(channel, "k", ["stray"], exchange="amq.direct")
+    equal(channel.get("ttl").text, "older")
+    equal(first_deaths(channel, 1), [("expiring", "expired")])
+    publish_confirmed(channel, "k", ["stray"], exchange="amq.direct")
     equal(channel.contents("dead"), ["stray"])
 
 
@@ -293,9 +293,9 @@ def effective(broker, queue):
     return next(tuple(row.values())[1:] for row in rows if row["name"] == queue)
 
 
-@case(setup=[MULTICORE, "af_packet"])
+@case(setup=BOTH_TRANSPORTS)
 def operator_policy_caps_the_policy_and_the_arguments(t, setup):
-    broker, channel = served(t, "q", "dead", setup=setup)
+    broker, channel = serve_queues(t, "q", "dead", setup=setup)
     channel.declare("q.own", {"x-max-length": 9})
     own = {"max-length": 5, "message-ttl": 60_000, "overflow": "drop-head", "delivery-limit": -1}
     set_policy(broker, "p", "^q$", {**own, **DEAD}, "--priority", 9)
@@ -306,10 +306,10 @@ def operator_policy_caps_the_policy_and_the_arguments(t, setup):
     equal(effective(broker, "q"), ("p", "p", {**cap, "message-ttl": 60_000, **DEAD}))
     equal(effective(broker, "q.own"), ("", "p", cap))
     for queue in ("q", "q.own"):
-        equal(confirmed(channel, queue, numbered(3)), ["ack", "ack", "nack"])
+        equal(publish_confirmed(channel, queue, numbered(3)), ["ack", "ack", "nack"])
     broker.ctl("clear_operator_policy", "p")
-    confirmed(channel, "q", ["third", "fourth"])
-    equal(deaths(channel, 1), [("0", "maxlen")])
+    publish_confirmed(channel, "q", ["third", "fourth"])
+    equal(first_deaths(channel, 1), [("0", "maxlen")])
     equal([[row["name"] for row in broker.rows(listing)]
            for listing in ("list_policies", "list_operator_policies")], [["p"], ["weak"]])
     fails(broker, 69, "dead-letter-exchange", "set_operator_policy", "x", "", json.dumps(DEAD))
@@ -334,7 +334,7 @@ KEYS_BY_TYPE = [
 
 @case(apply_to=["all", "queues"])
 def imported_policy_matches_what_it_matched_in_rabbitmq(t, apply_to):
-    broker, channel = served(t)
+    broker, channel = serve_queues(t)
     document = {"policies": [{"name": "low", "pattern": r"^\d", "priority": -1,
                               "definition": {"max-length": 50}}]}
     expected = {}
@@ -347,66 +347,67 @@ def imported_policy_matches_what_it_matched_in_rabbitmq(t, apply_to):
             expected[f"{number}.{kind}"] = f"p{number}" if does else "low"
         channel.call("exchange.declare", exchange=f"{number}.x", type="direct")
         expected[f"{number}.x"] = f"p{number}" if apply_to == "all" else "low"
-    confirmed(channel, "0.classic", numbered(20))
-    imported(broker, document, "-p", "/")
+    publish_confirmed(channel, "0.classic", numbered(20))
+    import_definitions(broker, document, "-p", "/")
     equal(channel.ready("0.classic"), 20)
     second = t.serve("sockets")
-    imported(second, exported(broker))
+    import_definitions(second, export_definitions(broker))
     for each in (broker, second):
         includes({**policies(each), **policies(each, "list_exchanges")}, expected)
 
 
 @case
 def imported_policy_without_keys_left_still_keeps_lower_ones_away(t):
-    broker, _ = served(t, "q")
-    imported(broker, {
+    broker, _ = serve_queues(t, "q")
+    import_definitions(broker, {
         "policies": [{"name": "ha", "pattern": "", "definition": {"ha-mode": "all"}, "priority": 1},
                      {"name": "low", "pattern": "", "definition": {"max-length": 1}}],
         "parameters": [{"component": "operator_policy", "name": "cap", "value": {
             "pattern": "", "definition": {"max-length": 1, "delivery-limit": 5}}}],
     }, "-p", "/")
     second = t.serve("sockets")
-    imported(second, exported(broker))
+    import_definitions(second, export_definitions(broker))
     for each in (broker, second):
         equal(effective(each, "q"), ("ha", "", {"queue-version": 2}))
 
 
 @case
 def delivery_limit_that_was_set_for_classic_queues_survives_an_export(t):
-    broker, _ = served(t, "q")
+    broker, _ = serve_queues(t, "q")
     set_policy(broker, "p", "q", {"delivery-limit": 5})
     set_operator_policy(broker, "o", "q", {"delivery-limit": 3})
-    ours = exported(broker)
+    ours = export_definitions(broker)
     without_headings = {name: part for name, part in ours.items() if isinstance(part, list)}
-    without_marks = json.loads(json.dumps(ours).replace('"passes-over": []', '"passes-over": null'))
-    for document in (without_headings, without_marks):
+    without_passes_over = json.loads(json.dumps(ours).replace('"passes-over": []',
+                                                              '"passes-over": null'))
+    for document in (without_headings, without_passes_over):
         second = t.serve("sockets")
-        equal(imported(second, document), [])
+        equal(import_definitions(second, document), [])
         equal(effective(second, "q"), ("p", "o", {"delivery-limit": 3}))
 
 
 @case(setter=["set_policy", "set_operator_policy"])
 def pattern_that_runs_out_of_steps_lifts_no_limit_and_drops_nothing(t, setter):
-    site, name, slow = Site(t, setup=MULTICORE), "a" * 40 + "!", "^(a+)+$|!"
-    channel, limit = site.channel(), '{"max-length": 1}'
-    site.broker.ctl(setter, "slow", slow, limit)
+    node, name, slow = Node(t, setup=MULTICORE), "a" * 40 + "!", "^(a+)+$|!"
+    channel, limit = node.channel(), '{"max-length": 1}'
+    node.broker.ctl(setter, "slow", slow, limit)
     with channel.fails("PRECONDITION_FAILED", "queue.declare"):
         channel.declare(name)
     if setter == "set_policy":
         with channel.fails("PRECONDITION_FAILED", "exchange.declare"):
             channel.call("exchange.declare", exchange=name, type="direct")
-    site.broker.ctl(setter, "top", "", '{"max-length": 9}', "--priority", 1)
+    node.broker.ctl(setter, "top", "", '{"max-length": 9}', "--priority", 1)
     channel.declare(name, {"x-overflow": "drop-head"}, durable=True)
-    site.store(name, numbered(3))
-    before = exported(site.broker)
-    fails(site.broker, 69, "too many steps", setter, "top", slow, limit)
-    equal(exported(site.broker), before)
+    node.store(name, numbered(3))
+    before = export_definitions(node.broker)
+    fails(node.broker, 69, "too many steps", setter, "top", slow, limit)
+    equal(export_definitions(node.broker), before)
 
-    site.broker.ctl(setter.replace("set", "clear"), "top")
-    equal(confirmed(channel, name, ["refused"]), ["nack"])
-    site.broker.process.await_text("refuses publishes")
-    channel = site.restart("sigkill")
-    equal(confirmed(channel, name, ["refused"]), ["nack"])
-    site.broker.ctl(setter, "slow", "^b", limit)
-    equal(confirmed(channel, name, ["taken"]), ["ack"])
+    node.broker.ctl(setter.replace("set", "clear"), "top")
+    equal(publish_confirmed(channel, name, ["refused"]), ["nack"])
+    node.broker.process.await_text("refuses publishes")
+    channel = node.restart("sigkill")
+    equal(publish_confirmed(channel, name, ["refused"]), ["nack"])
+    node.broker.ctl(setter, "slow", "^b", limit)
+    equal(publish_confirmed(channel, name, ["taken"]), ["ack"])
     equal(channel.contents(name), [*numbered(3), "taken"])

@@ -1,16 +1,16 @@
-"""Clients that flood, stall or misbehave, and what the others see of it."""
+"""Clients that flood, stall or misbehave, and how they affect other clients."""
 
 import socket
 import struct
 
 import wire
 from checks import equal, has, holds
-from filling import BODY_BYTES, publish_until_blocked
+from delivery_helpers import purge_until
+from fixture import MIB, MULTICORE, wait_for
 from harness import case, numbered, texts
-from rig import wait_for
+from publishers import BODY_BYTES, publish_until_blocked
 
-SETUPS = ["sockets_multicore", "af_xdp", "af_packet"]
-MIB = 1 << 20
+TRANSPORTS = [MULTICORE, "af_xdp", "af_packet"]
 
 
 def state_of(broker, connection):
@@ -19,7 +19,7 @@ def state_of(broker, connection):
             if row["peer_port"] == port]
 
 
-@case(setup=SETUPS)
+@case(setup=TRANSPORTS)
 def full_memory_blocks_publishers_until_consumers_have_drained_it(t, setup):
     broker = t.serve(setup, "--memory", "16M")
     publisher, worker = t.channel(broker), t.channel(broker)
@@ -35,7 +35,7 @@ def full_memory_blocks_publishers_until_consumers_have_drained_it(t, setup):
     has(publisher.expect("basic.ack"), delivery_tag=sent)
 
 
-@case(setup=SETUPS)
+@case(setup=TRANSPORTS)
 def consumer_that_stops_reading_takes_little_and_delays_nobody(t, setup):
     broker = t.serve(setup)
     publisher, stalled, worker = (t.channel(broker) for _ in range(3))
@@ -116,7 +116,7 @@ BAD_FRAMES = [
 ]
 
 
-@case(setup=SETUPS)
+@case(setup=TRANSPORTS)
 def bad_frames_close_their_connection_and_requeue_what_it_held(t, setup):
     broker = t.serve(setup)
     bystander = t.channel(broker)
@@ -137,7 +137,7 @@ def memory_used(broker):
 
 @case
 def transaction_that_is_open_when_memory_runs_short_still_reaches_its_commit(t):
-    broker = t.serve("sockets_multicore", "--memory", "64M")
+    broker = t.serve(MULTICORE, "--memory", "64M")
     channel, other = t.channel(broker), t.channel(broker)
     channel.declare("work")
     channel.call("tx.select")
@@ -151,22 +151,22 @@ def transaction_that_is_open_when_memory_runs_short_still_reaches_its_commit(t):
 
 @case
 def transaction_is_refused_beyond_a_quarter_of_the_budget(t):
-    channel = t.channel(t.serve("sockets_multicore", "--memory", "16M"))
+    channel = t.channel(t.serve(MULTICORE, "--memory", "16M"))
     channel.declare("work")
     channel.call("tx.select")
     with channel.fails("PRECONDITION_FAILED", "basic.publish"):
         channel.publish_all("work", [bytes(MIB)] * 5)
 
 
-def exhausted_broker(t):
-    """On one thread, control notices at once that the budget is exceeded."""
+def small_broker(t):
+    """With one thread, the control role notices at once that the budget is exceeded."""
     broker = t.serve("sockets", "--memory", "16M")
     return broker, t.channel(broker)
 
 
 @case
 def expiry_waits_when_its_dead_letters_would_exhaust_memory_and_loses_none(t):
-    broker, channel = exhausted_broker(t)
+    broker, channel = small_broker(t)
     targets, count = numbered(10), 30_000
     for queue in targets:
         channel.declare(queue)
@@ -176,20 +176,17 @@ def expiry_waits_when_its_dead_letters_would_exhaust_memory_and_loses_none(t):
         channel.publish("delay")
     channel.connection.write(bytes(message) * count)
     broker.process.await_text("dead letters wait for room")
-    purged = 0
 
-    def purge():
-        nonlocal purged
+    def purge(queue):
         holds(memory_used(broker) < 17 * MIB, "the budget, of 90 MB", memory_used(broker))
-        purged += sum(int(broker.ctl("purge_queue", queue).split()[1]) for queue in targets)
-        return purged
+        return broker.purge(queue)
 
-    wait_for("dead letters", purge, count * len(targets))
+    purge_until(purge, targets, count * len(targets))
 
 
 @case
 def queues_that_overflow_into_each_other_do_not_take_the_broker_down(t):
-    broker, channel = exhausted_broker(t)
+    broker, channel = small_broker(t)
     for queue in numbered(12):
         channel.declare(queue, {"x-max-length": 0, "x-dead-letter-exchange": "amq.fanout"})
         channel.bind(queue, "amq.fanout")
@@ -203,7 +200,7 @@ def queues_that_overflow_into_each_other_do_not_take_the_broker_down(t):
 
 @case
 def bindings_are_refused_before_they_take_all_memory(t):
-    _, channel = exhausted_broker(t)
+    _, channel = small_broker(t)
     channel.declare("bound")
     with channel.fails("PRECONDITION_FAILED", "queue.bind"):
         channel.bind("bound", "amq.headers", arguments=dict.fromkeys(numbered(65), 1))

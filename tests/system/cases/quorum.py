@@ -1,42 +1,41 @@
 """What quorum queues do beyond the conformance suite: across a restart, and without a limit."""
 
-from accounts import confirmed
+from admin import publish_confirmed
 from checks import equal
-from delivering import (BALLAST_COUNT, SETUPS, SMALL_MEMORY, ballast, count_of, labels, served,
-                        stored)
+from delivery_helpers import (FILLER_COUNT, QUORUM, SMALL_MEMORY, delivery_count, filler, labels,
+                              node_with_dlq, serve_with_dlq)
+from fixture import BOTH_TRANSPORTS
 from harness import case, numbered, texts
-from stored import ENDINGS, take_all
-
-QUORUM = {"x-queue-type": "quorum"}
+from node import STOP_SIGNALS, take_all
 
 
-@case(how=ENDINGS)
+@case(how=STOP_SIGNALS)
 def every_message_is_kept_with_its_priority(t, how):
-    site, channel = stored(t, setup="af_packet")
+    node, channel = node_with_dlq(t, setup="af_packet")
     channel.declare("work", QUORUM, durable=True)
-    confirmed(channel, "work", numbered(100))
-    confirmed(channel, "work", ["high"], priority=5, delivery_mode=1)
-    confirmed(channel, "work", ["normal"], priority=4)
-    messages = site.restart(how).drain("work")
+    publish_confirmed(channel, "work", numbered(100))
+    publish_confirmed(channel, "work", ["high"], priority=5, delivery_mode=1)
+    publish_confirmed(channel, "work", ["normal"], priority=4)
+    messages = node.restart(how).drain("work")
     equal(texts(messages), ["high", *numbered(100), "normal"])
     equal([each.properties.get("delivery_mode") for each in messages[:2]], [1, None])
 
 
 @case
 def both_priorities_are_served_from_disk(t):
-    site, channel = stored(t, *SMALL_MEMORY)
+    node, channel = node_with_dlq(t, *SMALL_MEMORY)
     channel.declare("work", QUORUM, durable=True)
-    confirmed(channel, "work", ["normal"])
-    confirmed(channel, "work", ballast(), priority=9)
-    order = labels(take_all(site.restart("sigterm"), "work"))
-    equal(order.index("normal") < BALLAST_COUNT / 2, True)
+    publish_confirmed(channel, "work", ["normal"])
+    publish_confirmed(channel, "work", filler(), priority=9)
+    order = labels(take_all(node.restart("sigterm"), "work"))
+    equal(order.index("normal") < FILLER_COUNT / 2, True)
 
 
-@case(setup=SETUPS)
-def without_a_dead_letter_exchange_a_failing_message_makes_way_and_stays(t, setup):
-    site, channel = stored(t, setup=setup)
+@case(setup=BOTH_TRANSPORTS)
+def without_a_dead_letter_exchange_a_failing_message_goes_to_the_back(t, setup):
+    node, channel = node_with_dlq(t, setup=setup)
     channel.declare("work", QUORUM, durable=True)
-    confirmed(channel, "work", ["poison", "next", "last"])
+    publish_confirmed(channel, "work", ["poison", "next", "last"])
     channel.qos(1)
     channel.consume("work")
     for _ in range(21):
@@ -44,14 +43,14 @@ def without_a_dead_letter_exchange_a_failing_message_makes_way_and_stays(t, setu
         equal(message.text, "poison")
         channel.nack(message.delivery_tag, requeue=True)
     equal(channel.delivery().text, "next")
-    messages = site.restart("sigterm").drain("work")
-    equal([(each.text, each.redelivered, count_of(each)) for each in messages],
+    messages = node.restart("sigterm").drain("work")
+    equal([(each.text, each.redelivered, delivery_count(each)) for each in messages],
           [("next", True, None), ("last", False, None), ("poison", True, 21)])
 
 
 @case
 def the_listing_names_the_active_consumer_by_priority(t):
-    broker, channel = served(t)
+    broker, channel = serve_with_dlq(t)
     channel.declare("work", {**QUORUM, "x-single-active-consumer": True}, durable=True)
     for tag, priority in (("low", 1), ("high", 5), ("equal", 5)):
         channel.consume("work", consumer_tag=tag, arguments={"x-priority": priority})

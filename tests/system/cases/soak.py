@@ -1,7 +1,7 @@
-"""A moment of ./dev soak, which is too short to show growth."""
+"""A few seconds of ./dev soak, which is too short to show growth."""
 
 from harness import case
-from soaking import Soak
+from soak_runner import Soak
 
 
 @case

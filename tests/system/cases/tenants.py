@@ -1,15 +1,15 @@
-"""One virtual host cannot block another: by its own limits, or by the broker's memory or disk."""
+"""One virtual host cannot block another, either at its own limits or at the broker's."""
 
 import json
 import time
 
-from accounts import MULTICORE, add_vhost, confirmed, log_in
+from admin import add_vhost, log_in, publish_confirmed
 from checks import equal, holds
-from delivering import HOUR_MS, SETUPS
-from filling import BODY_BYTES, publish_until_blocked
+from delivery_helpers import HOUR_MS
+from fixture import BOTH_TRANSPORTS, MIB, MULTICORE, wait_for
 from harness import case, numbered
-from rig import wait_for
-from stored import MIB, PERSISTENT, Site
+from node import PERSISTENT, Node
+from publishers import BODY_BYTES, publish_until_blocked
 
 OVER_BYTES = "virtual host is over max-bytes"
 
@@ -28,8 +28,8 @@ def limit(broker, name, **limits):
                json.dumps({key.replace("_", "-"): value for key, value in limits.items()}))
 
 
-def figure(broker, name, column):
-    return next(row[column] for row in broker.rows("list_vhosts", "name", column)
+def vhost_stat(broker, name, stat):
+    return next(row[stat] for row in broker.rows("list_vhosts", "name", stat)
                 if row["name"] == name)
 
 
@@ -39,31 +39,31 @@ def fill(channel, **properties):
 
 
 def check_flows(channel):
-    equal(confirmed(channel, "q", numbered(100)), ["ack"] * 100)
+    equal(publish_confirmed(channel, "q", numbered(100)), ["ack"] * 100)
     equal((channel.purge("q"), list(channel.connection.inbox)), (100, []))
 
 
-@case(setup=SETUPS)
-def max_bytes_blocks_only_its_host_and_counts_what_is_on_disk(t, setup):
-    site = Site(t, "--memory", "16M", setup=setup)
-    shop = tenant(t, site.broker, "shop", max_bytes=20 * MIB)
-    other = tenant(t, site.broker, "other")
+@case(setup=BOTH_TRANSPORTS)
+def max_bytes_blocks_only_its_vhost_and_counts_what_is_on_disk(t, setup):
+    node = Node(t, "--memory", "16M", setup=setup)
+    shop = tenant(t, node.broker, "shop", max_bytes=20 * MIB)
+    other = tenant(t, node.broker, "other")
     sent, blocked = fill(shop, **PERSISTENT)
     equal(blocked.reason, OVER_BYTES)
     holds(19 * MIB < sent * BODY_BYTES < 22 * MIB, "about the limit", sent * BODY_BYTES)
     check_flows(other)
-    site.broker.process.await_text(f"virtual host 'shop' have to wait: {OVER_BYTES}")
+    node.broker.process.await_text(f"virtual host 'shop' have to wait: {OVER_BYTES}")
 
-    site.restart("sigkill")
-    wait_for("the limit", lambda: figure(site.broker, "shop", "blocked"), OVER_BYTES)
-    shop = log_in(t, site.broker, vhost="shop").channel()
+    node.restart("sigkill")
+    wait_for("the limit", lambda: vhost_stat(node.broker, "shop", "blocked"), OVER_BYTES)
+    shop = log_in(t, node.broker, vhost="shop").channel()
     shop.publish("q", "waits")
     shop.connection.expect("connection.blocked")
-    worker = log_in(t, site.broker, vhost="shop").channel()
+    worker = log_in(t, node.broker, vhost="shop").channel()
     worker.consume("q", no_ack=True)
     equal(worker.deliveries(sent)[-1].text, "waits")
     shop.connection.expect("connection.unblocked")
-    wait_for("the charge to go", lambda: figure(site.broker, "shop", "queued_bytes"), 0)
+    wait_for("the charge to go", lambda: vhost_stat(node.broker, "shop", "queued_bytes"), 0)
 
 
 @case(kind=["headers", "copies", "delayed", "unacknowledged"])
@@ -87,7 +87,8 @@ def max_bytes_counts_all_that_is_queued(t, kind):
     for _ in range(200):
         shop.publish("q", "x" * 20, **options)
     equal(shop.connection.expect("connection.blocked").reason, OVER_BYTES)
-    queued = figure(broker, "shop", "queued_bytes")
+    wait_for("the charge", lambda: vhost_stat(broker, "shop", "queued_bytes") >= MIB)
+    queued = vhost_stat(broker, "shop", "queued_bytes")
     holds(MIB <= queued < 1.15 * MIB, "the limit, and at most a sixteenth more", queued)
     broker.ctl("clear_vhost_limits", "-p", "shop")
     shop.connection.expect("connection.unblocked")
@@ -115,32 +116,32 @@ def messages_that_arrive_together_do_not_share_one_quota(t):
     for part in (message[:100], message[100:]):
         for publisher in publishers:
             publisher.connection.write(part)
-        wait_for("the limit", lambda: figure(broker, "shop", "blocked"), OVER_BYTES)
+        wait_for("the limit", lambda: vhost_stat(broker, "shop", "blocked"), OVER_BYTES)
     wait_for("the others to wait", lambda: [row["state"] for row in broker.rows(
         "list_connections", "-p", "shop", "state")].count("blocked"), len(publishers) - 1)
-    holds(figure(broker, "shop", "queued_bytes") < 160_000, "one message", broker.status())
+    holds(vhost_stat(broker, "shop", "queued_bytes") < 160_000, "one message", broker.status())
 
 
 @case
-def dead_letters_of_a_long_nack_are_charged_to_their_host(t):
+def dead_letters_of_a_long_nack_are_charged_to_their_vhost(t):
     broker, count = t.serve(MULTICORE), 2000
     shop = tenant(t, broker, "shop")
     shop.declare("work", {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "q"})
-    confirmed(shop, "work", [bytes(100)] * count)
+    publish_confirmed(shop, "work", [bytes(100)] * count)
     with shop.connection.batch():
         for _ in range(count):
             shop.send("basic.get", queue="work")
-    wait_for("the gets", lambda: figure(broker, "shop", "queued_bytes") > 100 * count)
+    wait_for("the gets", lambda: vhost_stat(broker, "shop", "queued_bytes") > 100 * count)
     shop.nack(count, requeue=False, multiple=True)
     worker = log_in(t, broker, vhost="shop").channel()
     worker.await_ready("q", count)
     worker.purge("q")
-    wait_for("the purge's charge", lambda: figure(broker, "shop", "queued_bytes"), 0)
-    confirmed(worker, "q", [bytes(MIB)])
-    wait_for("the charge", lambda: MIB <= figure(broker, "shop", "queued_bytes") < MIB + 100)
+    wait_for("the purge's charge", lambda: vhost_stat(broker, "shop", "queued_bytes"), 0)
+    publish_confirmed(worker, "q", [bytes(MIB)])
+    wait_for("the charge", lambda: MIB <= vhost_stat(broker, "shop", "queued_bytes") < MIB + 100)
 
 
-@case(setup=SETUPS)
+@case(setup=BOTH_TRANSPORTS)
 def max_publish_rate_holds_over_all_connections(t, setup):
     broker, rate = t.serve(setup), 500
     other = tenant(t, broker, "other")
@@ -158,13 +159,14 @@ def max_publish_rate_holds_over_all_connections(t, setup):
            if each.name == "connection.blocked"}, {"virtual host is over max-publish-rate"})
 
 
-@case(setup=SETUPS)
-def a_memory_alarm_blocks_the_largest_host_first(t, setup):
+@case(setup=BOTH_TRANSPORTS)
+def a_memory_alarm_blocks_the_largest_vhost_first(t, setup):
     broker = t.serve(setup, "--memory", "32M")
     large, small = tenant(t, broker, "large"), tenant(t, broker, "small")
     equal(fill(large)[1].reason, "low on memory")
     check_flows(small)
-    equal([figure(broker, name, "blocked") for name in ("large", "small")], ["low on memory", ""])
+    equal([vhost_stat(broker, name, "blocked") for name in ("large", "small")],
+          ["low on memory", ""])
     broker.process.await_text("virtual host 'large' have to wait: low on memory")
 
     sent, blocked = fill(small)
@@ -176,9 +178,9 @@ def a_memory_alarm_blocks_the_largest_host_first(t, setup):
 
 
 @case
-def a_disk_alarm_blocks_the_largest_host_first(t):
+def a_disk_alarm_blocks_the_largest_vhost_first(t):
     root = t.file_system("tmpfs", "size=96m")
-    broker = Site(t, "--memory", "16M", "--disk-free-limit", "40M", setup=MULTICORE,
+    broker = Node(t, "--memory", "16M", "--disk-free-limit", "40M", setup=MULTICORE,
                   directory=root / "data").broker
     large, small = tenant(t, broker, "large"), tenant(t, broker, "small")
     equal(fill(large, **PERSISTENT)[1].reason, "low on disk")

@@ -3,12 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from checks import equal
+from fixture import BOTH_TRANSPORTS
 from harness import case
-from stored import PERSISTENT, Site
+from node import PERSISTENT, Node
 
 QUEUES = ["one", "two", "three"]
 PUBLISHERS, BATCHES, BATCH = 3, 10, 20
-# Copied into each queue, shared between them, and in several frames. They wrap the rings.
+# These bodies are copied into each queue, shared between queues, or split over several frames.
+# Together they wrap the IPC rings.
 SIZES = (16, 200, 200, 7000, 7000, 7000, 40_000, 16, 7000, 150_000)
 REJECTED_EVERY = 7
 LISTINGS = ["status", "list_queues", "list_connections", "list_channels", "list_consumers"]
@@ -47,9 +49,9 @@ def consume(channel, queue):
     equal(sorted(numbers), list(range(TOTAL)))
 
 
-def meddle(t, broker, turn):
-    """An operator looks on, and a client comes, binds a queue, and is reset holding messages."""
-    broker.ctl(LISTINGS[turn % len(LISTINGS)])
+def disturb(t, broker, count):
+    """Runs a listing. Then a client connects, binds a queue, and resets with unacked messages."""
+    broker.ctl(LISTINGS[count % len(LISTINGS)])
     channel = t.channel(broker)
     queue = channel.declare("", exclusive=True).queue
     channel.bind(queue, "amq.fanout")
@@ -58,8 +60,8 @@ def meddle(t, broker, turn):
     channel.connection.end("rst")
 
 
-def share(t, site):
-    channel = site.channel()
+def run_mixed_load(t, node):
+    channel = node.channel()
     channel.declare("dead", durable=True)
     for queue in [*QUEUES, "unread"]:
         channel.declare(queue, {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"},
@@ -67,13 +69,13 @@ def share(t, site):
         channel.bind(queue, "amq.fanout")
 
     with ThreadPoolExecutor(PUBLISHERS + len(QUEUES)) as pool:
-        jobs = [pool.submit(consume, site.channel(), queue) for queue in QUEUES]
-        jobs += [pool.submit(publish, site.channel(), publisher * BATCHES * BATCH)
+        jobs = [pool.submit(consume, node.channel(), queue) for queue in QUEUES]
+        jobs += [pool.submit(publish, node.channel(), publisher * BATCHES * BATCH)
                  for publisher in range(PUBLISHERS)]
-        turn = 0
-        while turn < len(LISTINGS) or not all(job.done() for job in jobs):
-            meddle(t, site.broker, turn)
-            turn += 1
+        count = 0
+        while count < len(LISTINGS) or not all(job.done() for job in jobs):
+            disturb(t, node.broker, count)
+            count += 1
         for job in jobs:
             job.result()
 
@@ -81,18 +83,18 @@ def share(t, site):
     channel.consume("dead", no_ack=True)
     equal(sorted(map(number_of, channel.deliveries(len(rejected)))), rejected)
 
-    # What nobody has read is paged in by other cores after a restart.
-    channel = site.restart("sigterm")
-    stored = [number for number in range(TOTAL) if number % 3]
+    # After a restart, other cores page in the queue that nobody has read.
+    channel = node.restart("sigterm")
+    persistent = [number for number in range(TOTAL) if number % 3]
     channel.consume("unread", no_ack=True)
-    equal(sorted(map(number_of, channel.deliveries(len(stored)))), stored)
+    equal(sorted(map(number_of, channel.deliveries(len(persistent)))), persistent)
 
 
-@case(setup=["sockets_multicore", "af_packet"])
+@case(setup=BOTH_TRANSPORTS)
 def cores_share_messages_dead_letters_and_a_store(t, setup):
-    share(t, Site(t, "--memory", "32M", setup=setup))
+    run_mixed_load(t, Node(t, "--memory", "32M", setup=setup))
 
 
 @case
 def cores_share_a_store_without_io_uring(t):
-    share(t, Site(t, "--memory", "32M", setup="af_packet", backend="threads"))
+    run_mixed_load(t, Node(t, "--memory", "32M", setup="af_packet", backend="threads"))

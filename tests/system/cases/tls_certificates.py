@@ -3,11 +3,12 @@
 import shutil
 import ssl
 
-from accounts import add_user
-from certificates import RSA_KEY, Authority
+from admin import add_user
 from checks import equal, holds
+from fixture import MULTICORE
 from harness import case
-from secured import Secured
+from tls_broker import TlsBroker
+from certificates import RSA_KEY, Authority
 
 VERSIONS = {"tlsv1.2": ssl.TLSVersion.TLSv1_2, "tlsv1.3": ssl.TLSVersion.TLSv1_3}
 
@@ -16,89 +17,92 @@ def offers_external(connection):
     return "EXTERNAL" in str(connection.greet().mechanisms)
 
 
-def log_in(site, context):
-    """By EXTERNAL. Returns the connection's row in the listing."""
-    connection = site.dial(context).shake()
+def log_in_external(server, context):
+    """Logs in with EXTERNAL, and returns the connection's row in the listing."""
+    connection = server.dial(context).tls_handshake()
     holds(offers_external(connection), "EXTERNAL", connection.start)
     connection.login("EXTERNAL", "")
     connection.tune()
     connection.open()
-    rows = site.broker.rows("list_connections", "peer_port", "user", "auth_mechanism", "ssl",
-                            "ssl_protocol", "ssl_cipher")
+    rows = server.broker.rows("list_connections", "peer_port", "user", "auth_mechanism", "ssl",
+                              "ssl_protocol", "ssl_cipher")
     return next(row for row in rows if row.pop("peer_port") == connection.socket.getsockname()[1])
 
 
-def check_refusal(site, context, why):
-    connection = site.dial(context).shake()
-    site.await_failure(connection, why)
+def check_refusal(server, context, why):
+    connection = server.dial(context).tls_handshake()
+    server.await_failure(connection, why)
     holds(connection.alert, "an alert", None)
 
 
 @case(setup=["sockets", "af_packet"])
 def a_required_certificate_names_the_user(t, setup):
-    site = Secured(t, setup, verify="required")
-    good = site.authority.issue("/DC=org/O=Hare, Tortoise & Söhne/CN=ann/emailAddress=a@b.example")
+    server = TlsBroker(t, setup, verify="required")
+    good = server.authority.issue(
+        "/DC=org/O=Hare, Tortoise & Söhne/CN=ann/emailAddress=a@b.example")
     name = r"EMAILADDRESS=a@b.example,CN=ann,O=Hare\, Tortoise & Söhne,DC=org"
-    add_user(site.broker, name)
-    expired = site.authority.issue("/CN=late", days=-1)
+    add_user(server.broker, name)
+    expired = server.authority.issue("/CN=late", days=-1)
     untrusted = Authority(t).issue("/CN=stranger")
     for protocol, version in VERSIONS.items():
-        row = log_in(site, site.context(good, version))
+        row = log_in_external(server, server.context(good, version))
         holds("AES_128_GCM" in row.pop("ssl_cipher"), "the cipher's name", row)
         equal(row, {"user": name, "auth_mechanism": "EXTERNAL", "ssl": True,
                     "ssl_protocol": protocol})
         for credential, why in ((None, "peer did not return a certificate"),
                                 (expired, "certificate has expired"),
                                 (untrusted, "certificate signature failure")):
-            check_refusal(site, site.context(credential, version), why)
+            check_refusal(server, server.context(credential, version), why)
 
 
 @case
 def an_optional_certificate_is_still_checked(t):
-    site = Secured(t, "sockets", "--tls-login-from", "common_name", verify="optional")
-    add_user(site.broker, "ann, b")
-    equal(log_in(site, site.context(site.authority.issue("/O=org/CN=ann, b")))["user"], "ann, b")
-    check_refusal(site, site.context(Authority(t, "other").issue("/CN=ann, b")),
+    server = TlsBroker(t, "sockets", "--tls-login-from", "common_name", verify="optional")
+    add_user(server.broker, "ann, b")
+    context = server.context(server.authority.issue("/O=org/CN=ann, b"))
+    equal(log_in_external(server, context)["user"], "ann, b")
+    check_refusal(server, server.context(Authority(t, "other").issue("/CN=ann, b")),
                   "unable to get local issuer certificate")
 
-    nobody = site.dial(site.context(site.authority.issue("/CN=nobody"))).shake()
+    nobody = server.dial(server.context(server.authority.issue("/CN=nobody"))).tls_handshake()
     nobody.greet()
     nobody.send("connection.start-ok", mechanism="EXTERNAL", response="guest", locale="en_US",
                 client_properties={"capabilities": {"authentication_failure_close": True}})
     equal(nobody.await_close().reply_code, 403)
 
-    too_long = "".join(f"/CN={letter * 64}" for letter in "abcd")
+    too_long = "".join(f"/CN={char * 64}" for char in "abcd")
     for subject in (None, "/O=no common name", too_long):
-        connection = site.dial(site.context(subject and site.authority.issue(subject))).shake()
+        context = server.context(subject and server.authority.issue(subject))
+        connection = server.dial(context).tls_handshake()
         holds(not offers_external(connection), "no EXTERNAL", connection.start)
         connection.login()
-    site.broker.process.await_text("cannot use EXTERNAL", times=2)
-    equal(site.broker.process.log().count("cannot use EXTERNAL"), 2)
+    server.broker.process.await_text("cannot use EXTERNAL", times=2)
+    equal(server.broker.process.log().count("cannot use EXTERNAL"), 2)
 
 
-def served_name(site, context):
-    return site.connect(context).tls.getpeercert()["subject"][0][0][1]
+def served_name(server, context):
+    return server.connect(context).tls.getpeercert()["subject"][0][0][1]
 
 
 @case
 def a_reload_changes_new_connections_and_only_with_good_files(t):
-    site = Secured(t, "sockets_multicore", verify="required")
-    old_client = site.context(site.authority.issue("/CN=old"))
-    renewed = site.authority.issue_to_broker("renewed", kind=RSA_KEY)
+    server = TlsBroker(t, MULTICORE, verify="required")
+    old_client = server.context(server.authority.issue("/CN=old"))
+    renewed = server.authority.issue_to_broker("renewed", kind=RSA_KEY)
     successor = Authority(t, "successor")
-    new_client = site.context(successor.issue("/CN=new"))
-    survivor, halfway = site.channel(old_client), site.dial(old_client)
-    last_flight = halfway.shake_but_for_last_flight()
+    new_client = server.context(successor.issue("/CN=new"))
+    survivor, halfway = server.channel(old_client), server.dial(old_client)
+    last_flight = halfway.start_tls_handshake()
 
-    shutil.copy(renewed.certificate, site.credential.certificate)
-    site.broker.process.reload("TLS keeps the certificates that it had: cannot use the TLS key")
-    equal(served_name(site, old_client), "broker")
+    shutil.copy(renewed.certificate, server.credential.certificate)
+    server.broker.process.reload("TLS keeps the certificates that it had: cannot use the TLS key")
+    equal(served_name(server, old_client), "broker")
 
-    shutil.copy(renewed.key, site.credential.key)
-    shutil.copy(successor.certificate, site.trusted)
-    site.broker.process.reload("TLS has reloaded")
-    equal(served_name(site, new_client), "renewed")
-    check_refusal(site, old_client, "self-signed certificate in certificate chain")
+    shutil.copy(renewed.key, server.credential.key)
+    shutil.copy(successor.certificate, server.trusted)
+    server.broker.process.reload("TLS has reloaded")
+    equal(served_name(server, new_client), "renewed")
+    check_refusal(server, old_client, "self-signed certificate in certificate chain")
 
     halfway.write_raw(last_flight)
     halfway.handshake()
@@ -115,9 +119,9 @@ def the_configuration_gives_a_password_and_the_versions(t):
 
     for protocol in VERSIONS:
         config.write_text(f"ssl_options.password = sesame\nssl_options.versions.1 = {protocol}\n")
-        site = Secured(t, "sockets", "--config", config, password="sesame")
+        server = TlsBroker(t, "sockets", "--config", config, password="sesame")
         for offered, version in VERSIONS.items():
             if offered == protocol:
-                site.connect(site.context(version=version))
+                server.connect(server.context(version=version))
             else:
-                check_refusal(site, site.context(version=version), "unsupported protocol")
+                check_refusal(server, server.context(version=version), "unsupported protocol")

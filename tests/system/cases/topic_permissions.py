@@ -1,23 +1,23 @@
-"""Topic permissions, as clients and operators meet them. Codes and texts are RabbitMQ's."""
+"""Topic permissions, as clients and operators see them. The codes and texts are RabbitMQ's."""
 
-from accounts import MULTICORE, add_user, add_vhost, closes, confirmed, fails, grant, log_in
+from admin import add_user, add_vhost, closes, fails, grant, log_in, publish_confirmed
+from api_client import message, serve_api
 from checks import equal
+from fixture import BOTH_TRANSPORTS, MULTICORE
 from harness import case, numbered
-from managed import message, serve_api
-
-SETUPS = [MULTICORE, "af_packet"]
 
 
 def restrict(broker, write, read="", user="ann", exchange="amq.topic", vhost="/"):
     broker.ctl("set_topic_permissions", "-p", vhost, user, exchange, write, read)
 
 
-def refused(channel, right, key, exchange="amq.topic", user="ann", vhost="/"):
-    return closes(channel, 403, f"ACCESS_REFUSED - {right} access to topic '{key}' in exchange "
-                                f"'{exchange}' in vhost '{vhost}' refused for user '{user}'")
+def refused(channel, permission, key, exchange="amq.topic", user="ann", vhost="/"):
+    return closes(channel, 403,
+                  f"ACCESS_REFUSED - {permission} access to topic '{key}' in exchange "
+                  f"'{exchange}' in vhost '{vhost}' refused for user '{user}'")
 
 
-def watched(t, setup):
+def serve_with_watcher(t, setup):
     """Returns the broker, ann's channel, and one of guest's whose queue "all" gets every key."""
     broker = t.serve(setup)
     watcher = t.channel(broker)
@@ -37,9 +37,9 @@ def arrived(channel, watcher):
     return watcher.contents("all")
 
 
-@case(setup=SETUPS)
-def publishes_are_held_to_the_keys_of_the_moment(t, setup):
-    broker, channel, watcher = watched(t, setup)
+@case(setup=BOTH_TRANSPORTS)
+def publishes_are_checked_against_the_current_permission(t, setup):
+    broker, channel, watcher = serve_with_watcher(t, setup)
     publish(channel, "us.1")
     equal(arrived(channel, watcher), ["us.1"])
     restrict(broker, r"^eu\.")
@@ -57,7 +57,7 @@ def publishes_are_held_to_the_keys_of_the_moment(t, setup):
     channel.call("tx.select")
     with refused(channel, "write", "eu.2"):
         publish(channel, "eu.2")
-    grant(broker, "ann", rights=("", "", ""))
+    grant(broker, "ann", permissions=("", "", ""))
     with channel.fails("ACCESS_REFUSED"):
         publish(channel, "us.1")
     grant(broker, "ann")
@@ -66,35 +66,35 @@ def publishes_are_held_to_the_keys_of_the_moment(t, setup):
     equal(arrived(channel, watcher), ["asia"])
 
 
-@case(setup=SETUPS)
-def cc_and_bcc_keys_are_held_to_them_too(t, setup):
-    broker, channel, watcher = watched(t, setup)
+@case(setup=BOTH_TRANSPORTS)
+def cc_and_bcc_keys_are_checked_too(t, setup):
+    broker, channel, watcher = serve_with_watcher(t, setup)
     watcher.declare("copy")
     watcher.bind("copy", "amq.topic", "eu.last")
     restrict(broker, r"^eu\.")
     for header in ("CC", "BCC"):
         with refused(channel, "write", "us.1"):
             publish(channel, "eu.1", headers={"CC": ["eu.2"], header: ["eu.3", 7, "us.1"]})
-    # These are more keys than a session remembers, in one message and over several.
+    # These are more keys than a connection caches, both in one message and over several.
     bodies = ["", "small", "large" * 100_000]
-    for round_ in "abc":
-        keys = [f"eu.{round_}.{number:0240}" for number in range(400)]
-        equal(confirmed(channel, "eu.1", bodies, exchange="amq.topic",
-                        headers={"CC": keys, "BCC": ["eu.last"]}), ["ack"] * 3)
+    for batch in "abc":
+        keys = [f"eu.{batch}.{number:0240}" for number in range(400)]
+        equal(publish_confirmed(channel, "eu.1", bodies, exchange="amq.topic",
+                                headers={"CC": keys, "BCC": ["eu.last"]}), ["ack"] * 3)
     equal((watcher.contents("all"), watcher.contents("copy")), (bodies * 3, bodies * 3))
     publish(channel, "nowhere", "free", exchange="", headers={"CC": ["all"]})
     equal(arrived(channel, watcher), ["free"])
 
 
-@case(setup=SETUPS)
-def bindings_are_held_to_the_read_pattern(t, setup):
-    broker, channel, _ = watched(t, setup)
+@case(setup=BOTH_TRANSPORTS)
+def bindings_are_checked_against_the_read_pattern(t, setup):
+    broker, channel, _ = serve_with_watcher(t, setup)
     channel.declare("own")
     restrict(broker, "", r"^eu\.")
     channel.bind("own", "amq.topic", "eu.#")
     channel.unbind("own", "amq.topic", "eu.#")
-    channel.link("amq.topic", "amq.fanout", "eu.#")
-    channel.link("amq.fanout", "amq.topic", "#")
+    channel.bind_exchange("amq.topic", "amq.fanout", "eu.#")
+    channel.bind_exchange("amq.fanout", "amq.topic", "#")
     for method in ("queue.bind", "queue.unbind"):
         with refused(channel, "read", "#"):
             channel.call(method, queue="all", exchange="amq.topic", routing_key="#")
@@ -107,13 +107,13 @@ def bindings_are_held_to_the_read_pattern(t, setup):
 
 
 @case
-def they_go_by_the_name_of_an_exchange_that_routes_by_topic(t):
-    broker, channel, watcher = watched(t, MULTICORE)
+def permissions_apply_by_name_to_exchanges_that_route_by_topic(t):
+    broker, channel, watcher = serve_with_watcher(t, MULTICORE)
     restrict(broker, "", exchange="x")
     for kind, arguments in (("direct", {}), ("topic", {}),
                             ("x-delayed-message", {"x-delayed-type": "topic"})):
         watcher.call("exchange.declare", exchange="x", type=kind, arguments=arguments)
-        equal(confirmed(channel, "", ["the empty key"], exchange="x"), ["ack"])
+        equal(publish_confirmed(channel, "", ["the empty key"], exchange="x"), ["ack"])
         if kind == "direct":
             publish(channel, "k", exchange="x")
             channel.qos(0)
@@ -121,18 +121,18 @@ def they_go_by_the_name_of_an_exchange_that_routes_by_topic(t):
             with refused(channel, "write", "k", "x"):
                 publish(channel, "k", exchange="x", headers={"x-delay": 1})
         watcher.call("exchange.delete", exchange="x")
-    confirmed(channel, "k", numbered(2), exchange="amq.topic")
+    publish_confirmed(channel, "k", numbered(2), exchange="amq.topic")
     equal(watcher.contents("all"), numbered(2))
 
 
 @case
-def names_that_are_filled_in_stay_text(t):
+def substituted_names_are_matched_literally(t):
     broker, user, vhost = t.serve("sockets"), "a.*|{vhost}", "(v"
     add_vhost(broker, vhost)
     add_user(broker, user, vhost)
     restrict(broker, "^{vhost}-{username}$", user=user, vhost=vhost)
     channel = log_in(t, broker, user, vhost).channel()
-    equal(confirmed(channel, f"{vhost}-{user}", ["own"], exchange="amq.topic"), ["ack"])
+    equal(publish_confirmed(channel, f"{vhost}-{user}", ["own"], exchange="amq.topic"), ["ack"])
     for key in ("(v-abc", "(v-a.*|(v", "{vhost}"):
         with refused(channel, "write", key, user=user, vhost=vhost):
             publish(channel, key)
@@ -141,7 +141,7 @@ def names_that_are_filled_in_stay_text(t):
 
 
 @case
-def they_are_managed_by_ctl_and_http(t):
+def permissions_are_managed_by_ctl_and_http(t):
     broker, api = serve_api(t)
     ann, path = api.add_user("ann", "management", "%2F"), "topic-permissions/%2F/ann"
     first = {"exchange": "amq.topic", "write": "^a", "read": "^b"}

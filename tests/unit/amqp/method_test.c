@@ -99,10 +99,10 @@ static bool decodes(struct wh_bytes payload)
 
 Test(method, every_method_survives_a_round_trip)
 {
-	for (size_t round = 0; round < 50 * WH_COUNT_OF(fillers); round++) {
+	for (size_t trial = 0; trial < 50 * WH_COUNT_OF(fillers); trial++) {
 		struct wh_method sent = { 0 }, received;
 
-		fillers[round % WH_COUNT_OF(fillers)](&sent);
+		fillers[trial % WH_COUNT_OF(fillers)](&sent);
 		CHECK(wh_method_decode(payload_of(encode(&sent)), &received) == NULL);
 		compare(&sent, &received);
 	}
@@ -110,10 +110,10 @@ Test(method, every_method_survives_a_round_trip)
 
 Test(method, every_truncation_and_a_trailing_byte_are_refused)
 {
-	for (size_t round = 0; round < 5 * WH_COUNT_OF(fillers); round++) {
+	for (size_t trial = 0; trial < 5 * WH_COUNT_OF(fillers); trial++) {
 		struct wh_method method = { 0 };
 
-		fillers[round % WH_COUNT_OF(fillers)](&method);
+		fillers[trial % WH_COUNT_OF(fillers)](&method);
 
 		struct wh_bytes payload = payload_of(encode(&method));
 

@@ -1,3 +1,4 @@
+/* Password hashes, and the patterns of permissions. */
 #include <criterion/criterion.h>
 
 #include "control/meta/password.h"
@@ -18,7 +19,7 @@ static bool matches(const char *text, const char *name)
 	return found;
 }
 
-/* The example of RabbitMQ's guide to passwords. */
+/* The example in RabbitMQ's guide to passwords. */
 Test(password, hashes_as_rabbitmq_does)
 {
 	struct wh_bytes known = wh_text("kI3GCqW5JLMJa4iX1lo7X4D6XbYqlLgxIs30+P6tENUV2POR");
@@ -47,14 +48,14 @@ Test(pattern, matches_anywhere_unless_anchored)
 	cr_assert_not(matches("^or", "work"));
 }
 
-Test(pattern, one_that_backtracks_without_end_fails)
+Test(pattern, catastrophic_backtracking_counts_as_no_match)
 {
 	cr_assert(matches("^(a|aa)+$|b", "aaaab"));
 	cr_assert_not(matches("^(a|aa)+$|b",
 			      "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab"));
 }
 
-Test(pattern, running_out_of_steps_is_told_from_no_match)
+Test(pattern, running_out_of_steps_differs_from_no_match)
 {
 	char problem[WH_PATTERN_ERROR_BYTES];
 	struct wh_pattern *pattern = wh_pattern_compile(NULL, wh_text("^a+$"), problem);
@@ -87,7 +88,7 @@ static bool topic_matches(const char *text, const char *user, const char *key)
 	return found;
 }
 
-Test(topic_pattern, a_name_stays_text_wherever_it_stands)
+Test(topic_pattern, a_substituted_name_is_always_literal)
 {
 	cr_assert(topic_matches("^{username}$", "j\xc3\xb6.*", "j\xc3\xb6.*"));
 	cr_assert_not(topic_matches("^{username}$", "a.*", "abc"));

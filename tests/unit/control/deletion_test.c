@@ -1,4 +1,4 @@
-/* The real control core. The tests play the part of the data cores. */
+/* Deletion of exchanges and bindings on the real control core. The tests act as the data cores. */
 #include "control/meta/deletion.h"
 
 #include <stdio.h>
@@ -23,7 +23,7 @@ static void on_msg(void *ipc, const struct wh_msg *msg)
 			(struct wh_msg_completion){ .completion = query->completion });
 }
 
-/* Polls control many times, and then each core once. Returns how much the first had to remove. */
+/* Polls the control core ten times, and each data core once. Returns core 0's UNROUTE count. */
 static size_t poll_all(void)
 {
 	for (int polls = 0; polls < 10; polls++)
@@ -74,7 +74,7 @@ static void start_control(void)
 
 TestSuite(deletion, .init = start_control);
 
-Test(deletion, the_cores_get_one_batch_at_a_time_and_a_short_one_does_not_wait_for_the_end)
+Test(deletion, a_long_deletion_runs_in_batches_and_does_not_hold_up_a_short_one)
 {
 	size_t standard = control.meta.exchanges.count;
 	struct wh_exchange *first = declare("first", true), *second = declare("second", false);
@@ -92,7 +92,7 @@ Test(deletion, the_cores_get_one_batch_at_a_time_and_a_short_one_does_not_wait_f
 	cr_assert(control.meta.bindings.count == 0 && control.meta.exchanges.count == standard);
 }
 
-Test(deletion, one_takes_over_from_another)
+Test(deletion, a_second_deletion_takes_over_the_exchange)
 {
 	struct wh_exchange *exchange = declare("many", false);
 

@@ -1,11 +1,11 @@
-/* What takes too long for a system test. */
+/* The findings of "explain" that depend on more time than a system test can wait. */
 #include <criterion/criterion.h>
 
 #include "control/mgmt/queue_tools/explain.h"
 #include "dataplane/ipc/msg.h"
 
-/* Takes the queue's row, and gives it one consumer that is at its limit. */
-static bool says(json_t *queue, json_int_t held_ms, const char *words)
+/* Explains the queue, with one consumer at its prefetch limit, and looks for the words. */
+static bool explanation_has(json_t *queue, json_int_t held_ms, const char *words)
 {
 	json_t *consumers =
 		json_pack("[{ss ss sb sb si si sI}]", "consumer_tag", "c", "channel_name", "n",
@@ -16,26 +16,28 @@ static bool says(json_t *queue, json_int_t held_ms, const char *words)
 
 	json_t *explanation = wh_explain_rows(queue, consumers, NULL);
 	char *text = json_dumps(explanation, 0);
-	bool is_said = strstr(text, words) != NULL;
+	bool found = strstr(text, words) != NULL;
 
 	free(text);
 	json_decref(explanation);
 	json_decref(consumers);
 	json_decref(queue);
-	return is_said;
+	return found;
 }
 
-static json_t *incidents(int ago_ms)
+static json_t *with_events(int ago_ms)
 {
 	return json_pack("{si si si si si}", "messages", 1, "unread_deliveries", 3, "unread_ago_ms",
 			 ago_ms, "returns", 5, "returned_ago_ms", ago_ms);
 }
 
-Test(explain, incidents_age_out)
+Test(explain, old_events_are_not_reported)
 {
-	cr_assert(says(incidents(WH_EXPLAIN_RECENT_MS - 1), 0, "broke 14 minutes ago"));
-	cr_assert(says(incidents(WH_EXPLAIN_RECENT_MS - 1), 0, "most recently 14 minutes ago"));
-	cr_assert(says(incidents(WH_EXPLAIN_RECENT_MS), 0, "\"findings\": []"));
+	cr_assert(
+		explanation_has(with_events(WH_EXPLAIN_RECENT_MS - 1), 0, "broke 14 minutes ago"));
+	cr_assert(explanation_has(with_events(WH_EXPLAIN_RECENT_MS - 1), 0,
+				  "most recently 14 minutes ago"));
+	cr_assert(explanation_has(with_events(WH_EXPLAIN_RECENT_MS), 0, "\"findings\": []"));
 }
 
 static json_t *backlog(int oldest_ms)
@@ -45,13 +47,14 @@ static json_t *backlog(int oldest_ms)
 
 Test(explain, a_delivery_that_is_held_for_long_suggests_a_forgotten_ack)
 {
-	cr_assert(says(backlog(WH_EXPLAIN_THRESHOLD_MS - 1), 1000, "\"findings\": []"));
-	cr_assert(says(backlog(WH_EXPLAIN_THRESHOLD_MS), 1000, "add more of them"));
-	cr_assert(says(backlog(WH_EXPLAIN_THRESHOLD_MS), 7200000, "forgets to acknowledge"));
-	cr_assert(says(backlog(WH_EXPLAIN_THRESHOLD_MS), 7200000, "for 2 hours"));
+	cr_assert(explanation_has(backlog(WH_EXPLAIN_THRESHOLD_MS - 1), 1000, "\"findings\": []"));
+	cr_assert(explanation_has(backlog(WH_EXPLAIN_THRESHOLD_MS), 1000, "add more of them"));
+	cr_assert(explanation_has(backlog(WH_EXPLAIN_THRESHOLD_MS), 7200000,
+				  "forgets to acknowledge"));
+	cr_assert(explanation_has(backlog(WH_EXPLAIN_THRESHOLD_MS), 7200000, "for 2 hours"));
 }
 
-static json_t *all_held(int still_ms)
+static json_t *all_unacked(int still_ms)
 {
 	return json_pack("{si si si si}", "consumers", 1, "messages", 1, "messages_unacknowledged",
 			 1, "still_ms", still_ms);
@@ -59,11 +62,12 @@ static json_t *all_held(int still_ms)
 
 Test(explain, nothing_looks_wrong_only_while_messages_flow_or_there_are_none)
 {
-	cr_assert(says(all_held(WH_EXPLAIN_THRESHOLD_MS - 1), 0, "Nothing looks wrong"));
-	cr_assert(!says(all_held(WH_EXPLAIN_THRESHOLD_MS), 0, "Nothing looks wrong"));
-	cr_assert(says(all_held(180000), 180000, "not_acking"));
-	cr_assert(says(all_held(180000), 180000, "acknowledged for 3 minutes"));
-	cr_assert(says(json_pack("{si}", "still_ms", 180000), 0, "Nothing looks wrong"));
+	cr_assert(explanation_has(all_unacked(WH_EXPLAIN_THRESHOLD_MS - 1), 0,
+				  "Nothing looks wrong"));
+	cr_assert(!explanation_has(all_unacked(WH_EXPLAIN_THRESHOLD_MS), 0, "Nothing looks wrong"));
+	cr_assert(explanation_has(all_unacked(180000), 180000, "not_acking"));
+	cr_assert(explanation_has(all_unacked(180000), 180000, "acknowledged for 3 minutes"));
+	cr_assert(explanation_has(json_pack("{si}", "still_ms", 180000), 0, "Nothing looks wrong"));
 }
 
 Test(explain, a_backlog_that_an_idle_consumer_does_not_get_is_found)

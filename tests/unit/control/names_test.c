@@ -1,4 +1,4 @@
-/* Server-made names serve as reply addresses, so one must tell nothing about another. */
+/* Generated names serve as reply addresses, so one must reveal nothing about another. */
 #include <criterion/criterion.h>
 
 #include "control/base/base.h"

@@ -18,7 +18,7 @@ enum outcome {
 static struct wh_ipc *const ipc = &ipcs[CONTROL];
 static struct wh_unacked unacked;
 
-/* The model, by tag; and what the shards were told. */
+/* The outcome of each tag: in the model, and as the shards were told. */
 static uint8_t expected[TAGS + 1000], settled[TAGS + 1000];
 static uint32_t tags[CONSUMERS][TAGS + 1000];
 static uint64_t last_tag, next_numbers[CONSUMERS], outstanding, settle_msgs;
@@ -76,7 +76,7 @@ static void settle_in_model(uint64_t first, uint64_t last, bool requeue)
 	}
 }
 
-/* Applies it to the unacked map and to the model, which must agree. */
+/* Applies the ack to both the unacked map and the model, which must agree. */
 static bool settle(struct wh_msg_ack ack)
 {
 	uint64_t unknown, tag = ack.first_tag;
@@ -102,16 +102,16 @@ static bool ack_range(uint64_t first, uint64_t last)
 Test(unacked, agrees_with_a_simple_model)
 {
 	while (last_tag < TAGS) {
-		uint64_t selected = draw(100), back = draw_magnitude(10);
+		uint64_t roll = draw(100), back = draw_magnitude(10);
 		uint64_t tag = last_tag + 1 - WH_MIN(back, last_tag + 1);
 
-		if (selected < 25)
+		if (roll < 25)
 			deliver(draw(CONSUMERS), 1 + draw_magnitude(8));
-		else if (selected < 28)
-			last_tag += draw(70); /* auto-ack deliveries, which it never hears of */
-		else if (selected < 30)
+		else if (roll < 28)
+			last_tag += draw(70); /* no-ack deliveries, which the map never sees */
+		else if (roll < 30)
 			settle((struct wh_msg_ack){ 0, tag, tag, WH_BASIC_NACK, true, draw(2) });
-		else if (selected < 60)
+		else if (roll < 60)
 			settle((struct wh_msg_ack){ 0, tag, tag, WH_BASIC_NACK, false, draw(2) });
 		else
 			ack_range(tag, tag + draw_magnitude(8));
@@ -166,7 +166,7 @@ Test(unacked, one_stuck_tag_costs_little_however_many_follow_it)
 	cr_assert(ack_range(1, 1));
 }
 
-/* Each delivery is a run of its own. */
+/* Alternates the consumers, so that each delivery gets a tag range of its own. */
 static void deliver_alternately(uint64_t count)
 {
 	for (; count > 0; count--)
@@ -174,7 +174,7 @@ static void deliver_alternately(uint64_t count)
 }
 
 /* Returns the tag that was refused, or 0. */
-static uint64_t step_through(void)
+static uint64_t run_deferred(void)
 {
 	struct wh_msg_ack refused;
 
@@ -205,7 +205,7 @@ Test(unacked, a_long_ack_is_taken_in_steps_and_later_acks_stay_in_order)
 	settle_in_model(2500, 2500, true);
 	settle_in_model(1, 3000, false);
 	deliver(last_tag % CONSUMERS, 1);
-	cr_assert_eq(step_through(), 1500);
+	cr_assert_eq(run_deferred(), 1500);
 	flush_to_shards();
 	cr_assert_arr_eq(settled, expected, sizeof(settled));
 	cr_assert_eq(unacked.count, 1);
@@ -215,7 +215,7 @@ Test(unacked, a_long_ack_of_an_unknown_tag_settles_nothing)
 {
 	deliver_alternately(1000);
 	cr_assert(defer(1001, true, false));
-	cr_assert_eq(step_through(), 1001);
+	cr_assert_eq(run_deferred(), 1001);
 	cr_assert_eq(unacked.count, 1000);
 }
 
@@ -225,10 +225,10 @@ Test(unacked, a_long_transaction_ends_in_steps)
 	deliver_alternately(1000);
 	for (int commit = 0; commit <= 1; commit++) {
 		cr_assert(defer(900, true, false));
-		cr_assert_eq(step_through(), 0);
+		cr_assert_eq(run_deferred(), 0);
 		cr_assert_eq(unacked.count, 1000);
 		wh_unacked_end_tx(&unacked, commit);
-		cr_assert_eq(step_through(), 0);
+		cr_assert_eq(run_deferred(), 0);
 	}
 	settle_in_model(1, 900, false);
 	flush_to_shards();

@@ -49,10 +49,50 @@ Test(min_heap, kept_entries_are_in_order_and_the_rest_take_no_memory)
 	size_t full_bytes = heap->used_bytes;
 
 	for (size_t at = 0; at < ENTRIES; at++) {
-		if (min_heap.entries[at].tiebreak % 50 == 0)
-			min_heap.entries[kept++] = min_heap.entries[at];
+		if (wh_min_heap_at(&min_heap, at)->tiebreak % 50 == 0)
+			*wh_min_heap_at(&min_heap, kept++) = *wh_min_heap_at(&min_heap, at);
 	}
 	wh_min_heap_keep(&min_heap, heap, kept);
 	cr_assert_lt(heap->used_bytes, full_bytes / 10);
 	cr_assert_eq(drain_in_order(&min_heap, heap), ENTRIES / 50);
+}
+
+/* A copy to a larger array would move the first entry, and take as much memory again. */
+Test(min_heap, a_large_one_grows_and_shrinks_by_pages_and_stays_in_place)
+{
+	const size_t page = WH_MIN_HEAP_PAGE_ENTRIES, count = 70 * page;
+	struct wh_heap *heap = fresh_heap();
+	struct wh_min_heap min_heap = { 0 };
+	const struct wh_min_heap_entry *first = NULL;
+
+	for (size_t step = 0; step < 2 * count; step++) {
+		if (step < count)
+			wh_min_heap_push(&min_heap, heap,
+					 (struct wh_min_heap_entry){ step * 7919 % count });
+		else
+			CHECK(wh_min_heap_pop(&min_heap, heap).key == step - count);
+		if (step == page)
+			first = wh_min_heap_at(&min_heap, 0);
+		CHECK(min_heap.count <= page || wh_min_heap_at(&min_heap, 0) == first);
+		CHECK(heap->used_bytes <= (min_heap.count + 2 * page) * sizeof(*first));
+	}
+	cr_assert_eq(heap->used_bytes, 0);
+}
+
+Test(min_heap, it_can_grow_again_from_any_size)
+{
+	struct wh_heap *heap = fresh_heap();
+	struct wh_min_heap min_heap = { 0 };
+
+	for (unsigned step = 0; step < 100; step++) {
+		for (size_t count = draw_magnitude(15); min_heap.count < count;)
+			wh_min_heap_push(&min_heap, heap, (struct wh_min_heap_entry){ draw(1000) });
+		wh_min_heap_keep(&min_heap, heap, draw(min_heap.count + 1));
+		for (uint64_t left = draw(min_heap.count + 1), least = 0; left > 0; left--) {
+			CHECK(wh_min_heap_least_key(&min_heap) >= least);
+			least = wh_min_heap_pop(&min_heap, heap).key;
+		}
+	}
+	wh_min_heap_keep(&min_heap, heap, 0);
+	cr_assert_eq(heap->used_bytes, 0);
 }

@@ -61,6 +61,13 @@ Test(timer, fires_once_and_never_early)
 	cr_assert_eq(wh_wheel_next_us(&wheel), WH_NEVER);
 }
 
+Test(timer, timer_without_a_callback_still_counts_as_due)
+{
+	probes[0].timer.fire = NULL;
+	set(&probes[0], MS);
+	cr_assert_eq(wh_wheel_run(&wheel, MS), 1);
+}
+
 Test(timer, deadline_beyond_one_revolution_waits_for_its_own)
 {
 	set(&probes[0], (2 * WH_WHEEL_SLOTS + 1) * MS);

@@ -89,25 +89,25 @@ Test(headers, the_index_agrees_with_a_scan_while_bindings_come_and_go)
 		uint8_t buffer[TABLE_BYTES];
 	} all[BINDINGS];
 	uint8_t buffer[TABLE_BYTES];
-	size_t matches = 0, rounds = 30000;
+	size_t matches = 0, trials = 30000;
 
 	open_routes(WH_EXCHANGE_HEADERS);
-	for (size_t round = 0; round < rounds; round++) {
-		size_t at = round < BINDINGS ? round : draw(BINDINGS);
+	for (size_t trial = 0; trial < trials; trial++) {
+		size_t at = trial < BINDINGS ? trial : draw(BINDINGS);
 		struct wh_bytes headers = any_table(buffer, draw(9));
 
-		if (round < BINDINGS)
+		if (trial < BINDINGS)
 			all[at].queue = add_queue();
 		else
 			unroute(all[at].id);
 		all[at].arguments = any_table(all[at].buffer, draw(4));
 		all[at].id = add_binding(all[at].queue, "", all[at].arguments, 0);
 		match("", headers);
-		for (at = 0; at < BINDINGS && at <= round; at++)
+		for (at = 0; at < BINDINGS && at <= trial; at++)
 			CHECK(was_found(all[at].queue) == scan_matches(all[at].arguments, headers));
 		matches += routes.found.count;
 	}
-	cr_assert(matches > rounds * BINDINGS / 8 && matches < rounds * BINDINGS / 2);
+	cr_assert(matches > trials * BINDINGS / 8 && matches < trials * BINDINGS / 2);
 	for (size_t at = 0; at < BINDINGS; at++) {
 		unroute(all[at].queue);
 		unroute(all[at].id);

@@ -3,7 +3,7 @@
 #include "tests/unit/route/fixture.h"
 
 #define QUEUES 24
-#define SHARES 100
+#define BINDINGS 100
 #define KEYS 20
 
 static const struct wh_bytes nothing = { (const uint8_t *)"" };
@@ -52,26 +52,26 @@ Test(match, the_bindings_of_a_queue_that_is_gone_have_no_effect)
 	}
 }
 
-static struct share {
+static struct binding {
 	wh_id id, queue;
 	uint32_t weight;
-} shares[SHARES];
-static size_t share_count;
+} bindings[BINDINGS];
+static size_t binding_count;
 
 /* The order of the buckets and the hash are fixed: a key must keep its queue over an upgrade. */
 static wh_id queue_for(const char *key)
 {
 	struct wh_random random = { wh_hash(0, wh_text(key)) };
-	wh_id buckets[SHARES * 8], queue = 0;
+	wh_id buckets[BINDINGS * 8], queue = 0;
 	size_t count = 0;
 
-	for (size_t at = 0; at < share_count; at++) {
+	for (size_t at = 0; at < binding_count; at++) {
 		size_t first = 0;
 
-		while (shares[first].queue != shares[at].queue)
+		while (bindings[first].queue != bindings[at].queue)
 			first++;
-		for (uint32_t left = first == at ? shares[at].weight : 0; left > 0; left--)
-			buckets[count++] = shares[at].queue;
+		for (uint32_t left = first == at ? bindings[at].weight : 0; left > 0; left--)
+			buckets[count++] = bindings[at].queue;
 	}
 	for (uint64_t next = 0; next < count;) {
 		queue = buckets[next];
@@ -81,10 +81,10 @@ static wh_id queue_for(const char *key)
 	return queue;
 }
 
-static void remove_share(size_t at)
+static void remove_binding(size_t at)
 {
-	unroute(shares[at].id);
-	memmove(&shares[at], &shares[at + 1], (--share_count - at) * sizeof(shares[0]));
+	unroute(bindings[at].id);
+	memmove(&bindings[at], &bindings[at + 1], (--binding_count - at) * sizeof(bindings[0]));
 }
 
 Test(match, consistent_hashing_agrees_with_a_row_of_buckets_while_bindings_come_and_go)
@@ -95,25 +95,26 @@ Test(match, consistent_hashing_agrees_with_a_row_of_buckets_while_bindings_come_
 	open_routes(WH_EXCHANGE_CONSISTENT_HASH);
 	for (size_t at = 0; at < QUEUES; at++)
 		queues[at] = add_queue();
-	for (size_t round = 0; round < 2000; round++) {
-		if (draw(SHARES) < share_count) {
-			remove_share(draw(share_count));
+	for (size_t trial = 0; trial < 2000; trial++) {
+		if (draw(BINDINGS) < binding_count) {
+			remove_binding(draw(binding_count));
 		} else {
-			struct share *share = &shares[share_count++];
+			struct binding *binding = &bindings[binding_count++];
 
-			*share = (struct share){ 0, queues[draw(QUEUES)], 1 + (uint32_t)draw(8) };
-			share->id = add_binding(share->queue, "", nothing, share->weight);
+			*binding =
+				(struct binding){ 0, queues[draw(QUEUES)], 1 + (uint32_t)draw(8) };
+			binding->id = add_binding(binding->queue, "", nothing, binding->weight);
 		}
 		for (size_t at = 0; at < KEYS; at++) {
 			snprintf(key, sizeof(key), "%zu", draw(100000));
 			match(key, nothing);
-			CHECK(routes.found.count == (share_count > 0));
-			CHECK(share_count == 0 ||
+			CHECK(routes.found.count == (binding_count > 0));
+			CHECK(binding_count == 0 ||
 			      wh_routes_found(&routes, 0)->id == queue_for(key));
 		}
 	}
-	while (share_count > 0)
-		remove_share(0);
+	while (binding_count > 0)
+		remove_binding(0);
 	for (size_t at = 0; at < QUEUES; at++)
 		unroute(queues[at]);
 	close_routes();

@@ -1,3 +1,4 @@
+/* Tests both implementations of CRC-32C. */
 #include "dataplane/wal/crc32c.h"
 
 #include "tests/unit/lib/fixture.h"
@@ -14,7 +15,7 @@ static void expect(const void *data, size_t size, uint32_t crc)
 	CHECK(wh_crc32c_portable(wh_crc32c(first), rest) == crc);
 }
 
-/* RFC 3720 B.4 has all but the first two. */
+/* All vectors but the first two are from RFC 3720 B.4. */
 Test(crc32c, gives_the_published_values)
 {
 	uint8_t zeroes[32] = { 0 }, ones[32], rising[32], falling[32];

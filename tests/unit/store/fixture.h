@@ -8,60 +8,60 @@
 
 #define STORE_ID 0x5707e
 #define SECTOR WH_DISK_ALIGNMENT
-#define LOG_FILE_BYTES (8 * SECTOR)
+#define SEGMENT_BYTES (8 * SECTOR)
 
-/* Sets of message numbers are masks, so they go up to 63. A message's body is its number. */
-#define NUMBERS(first, last) (wh_low_bits((last) + 1) & ~wh_low_bits(first))
-#define SUBQUEUE(queue_key) wh_subqueue_id(queue_key, 0)
+/* A set of sequence numbers is a mask, so they go up to 63. A message's body is its number. */
+#define SEQS(first, last) (wh_low_bits((last) + 1) & ~wh_low_bits(first))
+#define SUBQUEUE(queue_id) wh_subqueue_id(queue_id, 0)
 
-/* The sample store's queues. */
+/* The store ids of the sample store's queues. */
 enum {
 	ALPHA = 1,
 	BETA,
 	GAMMA = 5,
-	KEYS_MAX = 12
+	STORE_IDS_MAX = 12
 };
 
 extern struct memory_disk disk;
-extern struct wh_index catalog;           /* of all that has been logged */
-extern struct wh_wal_position log_end;    /* where the next block goes */
-extern struct wh_wal_position log_synced; /* what the next block will say */
+extern struct wh_index wal_index;         /* of all records written so far */
+extern struct wh_wal_position wal_end;    /* where the next block goes */
+extern struct wh_wal_position wal_synced; /* the `synced` of the next block */
 
-/* An empty catalog, an empty checkpoint and a blank first file. */
+/* Starts with an empty index, an empty checkpoint and a blank first segment. */
 void open_store(void);
 
 /* These return a record that is valid until the next one is made, and is not sealed yet. */
-struct wh_record *plain(enum wh_record_type type, uint64_t key);
-struct wh_record *definition(uint64_t key, struct wh_method method);
-struct wh_record *queue(uint64_t key, const char *name);
-struct wh_record *messages(uint64_t subqueue, uint64_t numbers, uint64_t transient);
-struct wh_record *rewritten(uint64_t subqueue, uint64_t numbers);
-struct wh_record *drops(uint64_t subqueue, uint64_t numbers, uint64_t delivered_end);
+struct wh_record *plain(enum wh_record_type type, uint64_t id);
+struct wh_record *definition(uint64_t id, struct wh_method method);
+struct wh_record *queue(uint64_t id, const char *name);
+struct wh_record *messages(uint64_t subqueue, uint64_t seqs, uint64_t transient);
+struct wh_record *compacted(uint64_t subqueue, uint64_t seqs);
+struct wh_record *acks(uint64_t subqueue, uint64_t seqs, uint64_t delivered_end);
 
-/* Adds it to the open block and applies it to the catalog. Returns whether that took it. */
-bool offer(struct wh_record *record);
+/* Adds a record to the open block and applies it. Returns whether the index accepted it. */
+bool try_put(struct wh_record *record);
 
-/* The same for one that must be taken. Returns where it lies. */
+/* The same for a record that must be accepted. Returns its position. */
 struct wh_wal_position put(struct wh_record *record);
 
 void end_block(void);
 void end_write(void);
-void next_file(void);
+void next_segment(void);
 void write_checkpoint(void);
 
-uint64_t live_numbers(const struct wh_index *of, uint64_t key);
+uint64_t live_seqs(const struct wh_index *of, uint64_t id);
 uint8_t *byte_at(struct wh_wal_position at);
 void remove_file(uint64_t number);
 
-/* Where the sample store has the only live copy of some messages, and its last write. */
+/* The sample store's records that hold the only live copy of some messages, and its last write. */
 extern struct sample {
 	struct {
 		struct wh_wal_position at;
-		uint64_t queue_key, numbers;
+		uint64_t queue_id, seqs;
 	} records[6];
 	struct wh_wal_position last_write;
-	uint64_t live[KEYS_MAX], live_before_last_write[KEYS_MAX];
+	uint64_t live[STORE_IDS_MAX], live_before_last_write[STORE_IDS_MAX];
 } sample;
 
-/* Three files with every type of record, and a checkpoint that takes over within the second. */
+/* Writes three segments with every type of record, and a checkpoint taken within the second. */
 void write_sample(void);

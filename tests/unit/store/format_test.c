@@ -1,3 +1,4 @@
+/* Tests the encoding and the checks of blocks, records and messages. */
 #include "tests/unit/store/fixture.h"
 
 TestSuite(format, .init = open_store);
@@ -31,7 +32,7 @@ Test(format, a_record_of_messages_has_the_documented_bytes)
 {
 	static const char expected[] = "\x58\0\0\0\1\0\0\0\3\0\0\0\7\2\0\0\0\0\0\0" /* head */
 				       "\4\0\0\0\0\0\0\0\1\0\0\0\1\0\0\0" /* first, span, count */
-				       "\1\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0" /* tally */
+				       "\1\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0" /* totals */
 				       "\1\0\0\0\2\0\0\0\3\0\0\0\3"       /* message head */
 				       "\4\0\0\0\0\0\0\0\0\1k\0\0\4\0\0\0\0\0";
 	const struct wh_record *record = sealed(messages(wh_subqueue_id(2, 7), wh_bit(4), 0));
@@ -43,19 +44,19 @@ Test(format, a_record_of_messages_has_the_documented_bytes)
 
 Test(format, messages_are_read_as_they_were_written)
 {
-	uint64_t numbers = wh_bit(3) | wh_bit(4) | wh_bit(9) | wh_bit(60);
+	uint64_t seqs = wh_bit(3) | wh_bit(4) | wh_bit(9) | wh_bit(60);
 	const struct wh_messages_record *record =
-		(void *)sealed(messages(SUBQUEUE(1), numbers, wh_bit(9)));
+		(void *)sealed(messages(SUBQUEUE(1), seqs, wh_bit(9)));
 	struct wh_message_cursor cursor = wh_message_cursor_of(record);
 	struct wh_wal_message message;
 
 	cr_assert(record->first == 3 && record->span == 58 && record->count == 4);
 	cr_assert(record->persistent.count == 3 && record->persistent.body_bytes == 3);
-	WH_FOR_EACH_BIT(number, numbers) {
+	WH_FOR_EACH_BIT(seq, seqs) {
 		cr_assert(wh_message_cursor_next(&cursor, &message));
-		cr_assert(message.seq == number && message.persistent == (number != 9));
-		cr_assert_eq(message.deadline_unix_us, number % 4 == 0 ? number : UINT64_MAX);
-		cr_assert(message.body.size == 1 && message.body.data[0] == number);
+		cr_assert(message.seq == seq && message.persistent == (seq != 9));
+		cr_assert_eq(message.deadline_unix_us, seq % 4 == 0 ? seq : UINT64_MAX);
+		cr_assert(message.body.size == 1 && message.body.data[0] == seq);
 		cr_assert(wh_bytes_equal(message.route, wh_bytes_of("\0\1k", 3)));
 	}
 	cr_assert(!wh_message_cursor_next(&cursor, &message) && cursor.count_left == 0);
@@ -63,7 +64,7 @@ Test(format, messages_are_read_as_they_were_written)
 
 Test(format, no_bit_of_a_record_changes_unnoticed)
 {
-	struct wh_record *record = sealed(messages(SUBQUEUE(1), NUMBERS(1, 5), 0));
+	struct wh_record *record = sealed(messages(SUBQUEUE(1), SEQS(1, 5), 0));
 	size_t bytes = record->bytes;
 
 	for (size_t bit = 0; bit < 8 * bytes; bit++) {
@@ -106,7 +107,7 @@ Test(format, a_malformed_message_ends_the_record)
 {
 	size_t second = sizeof(struct wh_messages_record) + sizeof(struct wh_message_head) + 6;
 	static const struct wh_message_head heads[] = {
-		{ 1, 2, 3, .index = 0 },          /* the numbers do not rise */
+		{ 1, 2, 3, .index = 0 },          /* the sequence numbers do not rise */
 		{ 1, 2, 3, .index = 3 },          /* beyond the span */
 		{ UINT32_MAX, 2, 3, .index = 1 }, /* beyond the record */
 		{ 2, 1, 3, .index = 1 },          /* no property flags */
@@ -114,7 +115,7 @@ Test(format, a_malformed_message_ends_the_record)
 	};
 
 	for (size_t at = 0; at < WH_COUNT_OF(heads); at++) {
-		struct wh_record *record = sealed(messages(SUBQUEUE(1), NUMBERS(1, 3), 0));
+		struct wh_record *record = sealed(messages(SUBQUEUE(1), SEQS(1, 3), 0));
 
 		cr_assert_eq(count_messages(record), 3);
 		memcpy((uint8_t *)record + second, &heads[at], sizeof(heads[at]));
@@ -125,7 +126,7 @@ Test(format, a_malformed_message_ends_the_record)
 Test(format, the_cursor_stays_within_any_record)
 {
 	for (int round = 0; round < 5000; round++) {
-		struct wh_record *record = sealed(messages(SUBQUEUE(1), NUMBERS(1, 6), 0));
+		struct wh_record *record = sealed(messages(SUBQUEUE(1), SEQS(1, 6), 0));
 
 		((uint8_t *)(record + 1))[draw(record->bytes - sizeof(*record))] =
 			(uint8_t)draw(256);

@@ -1,3 +1,4 @@
+/* Tests recovery: what it replays, and how it tells a torn write from damage. */
 #include "dataplane/wal/crc32c.h"
 #include "tests/unit/store/fixture.h"
 
@@ -5,63 +6,56 @@ TestSuite(recovery, .init = write_sample);
 
 static struct wh_index recovered;
 static struct wh_recovery recovery;
-static struct wh_wal_position first_damage;
-
-static void on_damage(void *context, struct wh_wal_position at, const char *what)
-{
-	(void)context, (void)what;
-	if (recovery.damages == 1)
-		first_damage = at;
-}
 
 static enum wh_recovery_outcome recover(void)
 {
 	wh_index_init(&recovered, fresh_heap());
-	recovery = (struct wh_recovery){ &disk.disk, &recovered, on_damage };
+	recovery = (struct wh_recovery){ &disk.disk, &recovered };
 	return wh_recover(&recovery);
 }
 
 static void recovers_to(const uint64_t *live)
 {
 	cr_assert_eq(recover(), WH_RECOVERED);
-	for (uint64_t key = 1; key < KEYS_MAX; key++)
-		cr_assert_eq(live_numbers(&recovered, SUBQUEUE(key)), live[key], "queue %d",
-			     (int)key);
+	for (uint64_t id = 1; id < STORE_IDS_MAX; id++)
+		cr_assert_eq(live_seqs(&recovered, SUBQUEUE(id)), live[id], "queue %d", (int)id);
 }
 
-static void is_damaged_at(uint64_t file, uint64_t offset)
+static void is_damaged_at(uint64_t segment, uint64_t offset)
 {
 	cr_assert_eq(recover(), WH_DAMAGED);
-	cr_assert(first_damage.segment == file && first_damage.offset == offset, "at %d:%d",
-		  (int)first_damage.segment, (int)first_damage.offset);
+	cr_assert(recovery.first_damage_at.segment == segment &&
+			  recovery.first_damage_at.offset == offset,
+		  "at %d:%d", (int)recovery.first_damage_at.segment,
+		  (int)recovery.first_damage_at.offset);
 }
 
-static uint8_t *sector(uint64_t file, uint64_t index)
+static uint8_t *sector(uint64_t segment, uint64_t index)
 {
-	return byte_at((struct wh_wal_position){ file, index * SECTOR });
+	return byte_at((struct wh_wal_position){ segment, index * SECTOR });
 }
 
-Test(recovery, the_checkpoint_and_the_log_after_it_give_the_catalog_back)
+Test(recovery, the_checkpoint_and_the_wal_after_it_restore_the_index)
 {
 	recovers_to(sample.live);
 	cr_assert(!recovery.torn && recovered.store == STORE_ID);
 	cr_assert(recovered.last_store_id == 6 && recovered.definitions_by_id.count == 5);
-	cr_assert(recovered.end.segment == log_end.segment &&
-		  recovered.end.offset == log_end.offset);
-	WH_LIST_FOR_EACH(link, &catalog.segments) {
-		const struct wh_store_segment *file =
+	cr_assert(recovered.end.segment == wal_end.segment &&
+		  recovered.end.offset == wal_end.offset);
+	WH_LIST_FOR_EACH(link, &wal_index.segments) {
+		const struct wh_store_segment *segment =
 			WH_CONTAINER_OF(link, struct wh_store_segment, link);
-		const struct wh_store_segment *same = wh_index_segment(&recovered, file->number);
+		const struct wh_store_segment *same = wh_index_segment(&recovered, segment->number);
 
-		cr_assert(same->used_bytes == file->used_bytes &&
-			  same->live_bytes == file->live_bytes);
+		cr_assert(same->used_bytes == segment->used_bytes &&
+			  same->live_bytes == segment->live_bytes);
 	}
 	wh_recovery_free(&recovery);
 	wh_index_free(&recovered);
 	cr_assert_eq(recovered.heap->used_bytes, 0);
 }
 
-Test(recovery, other_files_are_no_store)
+Test(recovery, unrelated_files_are_not_a_store)
 {
 	static const char *const names[] = { "checkpoint.new", "log-1", "log-0000000000000000",
 					     "log-0000000000000001.bak" };
@@ -75,77 +69,77 @@ Test(recovery, other_files_are_no_store)
 Test(recovery, a_new_store_is_empty)
 {
 	open_store();
-	recovers_to((uint64_t[KEYS_MAX]){ 0 });
+	recovers_to((uint64_t[STORE_IDS_MAX]){ 0 });
 }
 
 Test(recovery, a_torn_write_is_dropped_from_its_first_bad_block_on)
 {
-	put(messages(SUBQUEUE(GAMMA), NUMBERS(4, 5), 0));
+	put(messages(SUBQUEUE(GAMMA), SEQS(4, 5), 0));
 	end_block();
-	put(messages(SUBQUEUE(GAMMA), NUMBERS(6, 7), 0));
+	put(messages(SUBQUEUE(GAMMA), SEQS(6, 7), 0));
 	end_block();
 	memset(sector(3, 2), 0, SECTOR);
 	recovers_to(sample.live);
 	cr_assert(recovery.torn && recovered.end.offset == 2 * SECTOR);
 }
 
-Test(recovery, the_same_block_is_damage_once_a_later_one_vouches_for_it)
+Test(recovery, a_bad_block_is_damage_if_a_later_one_says_it_was_synced)
 {
-	put(messages(SUBQUEUE(GAMMA), NUMBERS(4, 5), 0));
+	put(messages(SUBQUEUE(GAMMA), SEQS(4, 5), 0));
 	end_write();
-	put(messages(SUBQUEUE(GAMMA), NUMBERS(6, 7), 0));
+	put(messages(SUBQUEUE(GAMMA), SEQS(6, 7), 0));
 	end_block();
 	memset(sector(3, 2), 0, SECTOR);
 	is_damaged_at(3, 2 * SECTOR);
 }
 
-Test(recovery, the_next_file_vouches_for_the_last_block_of_a_file)
+Test(recovery, a_bad_last_block_is_damage_if_the_next_segment_says_it_was_synced)
 {
 	*byte_at(sample.records[3].at) ^= 1;
 	is_damaged_at(2, sample.records[3].at.offset);
 }
 
-Test(recovery, what_lies_beyond_the_end_that_the_next_file_names_is_not_replayed)
+Test(recovery, blocks_beyond_the_end_that_the_next_segment_names_are_not_replayed)
 {
-	put(drops(SUBQUEUE(ALPHA), NUMBERS(4, 18), 0));
+	put(acks(SUBQUEUE(ALPHA), SEQS(4, 18), 0));
 	end_block();
-	next_file();
+	next_segment();
 	put(plain(WH_RECORD_OPENED, 0));
 	end_write();
 	recovers_to(sample.live);
 }
 
-Test(recovery, a_file_that_the_chain_passes_over_is_not_replayed)
+Test(recovery, a_segment_that_the_chain_skips_is_not_replayed)
 {
-	next_file();
-	put(drops(SUBQUEUE(ALPHA), NUMBERS(4, 18), 0));
+	next_segment();
+	put(acks(SUBQUEUE(ALPHA), SEQS(4, 18), 0));
 	end_block();
-	next_file();
+	next_segment();
 	put(plain(WH_RECORD_OPENED, 0));
 	end_write();
-	next_file();
+	next_segment();
 	recovers_to(sample.live);
 	cr_assert_eq(recovered.end.segment, 5);
 }
 
 Test(recovery, a_missing_file_is_damage)
 {
-	for (uint64_t file = 0; file <= 3; file++) {
+	for (uint64_t segment = 0; segment <= 3; segment++) {
 		write_sample();
-		next_file();
+		next_segment();
 		put(plain(WH_RECORD_OPENED, 0));
 		end_write();
-		remove_file(file);
-		is_damaged_at(file, 0);
+		remove_file(segment);
+		is_damaged_at(segment, 0);
 	}
 }
 
-Test(recovery, an_old_file_may_go_once_nothing_in_it_is_live)
+Test(recovery, an_old_segment_may_be_missing_once_nothing_in_it_is_live)
 {
-	put(drops(SUBQUEUE(BETA), NUMBERS(2, 4), 0));
+	put(acks(SUBQUEUE(BETA), SEQS(2, 4), 0));
 	end_write();
 	remove_file(1);
-	sample.live[BETA] = NUMBERS(5, 6);
+	sample.live[BETA] = SEQS(5, 6);
 	recovers_to(sample.live);
 }
 
@@ -160,13 +154,13 @@ Test(recovery, a_file_that_was_cut_short_is_damage)
 	is_damaged_at(0, 0);
 }
 
-Test(recovery, a_file_may_be_cut_to_its_used_length)
+Test(recovery, a_segment_may_be_truncated_to_its_used_length)
 {
-	disk_file(&disk, 3)->bytes = log_end.offset;
+	disk_file(&disk, 3)->bytes = wal_end.offset;
 	recovers_to(sample.live);
 }
 
-Test(recovery, a_read_error_is_never_taken_for_the_end_of_the_log)
+Test(recovery, a_read_error_is_never_taken_for_the_end_of_the_wal)
 {
 	disk_file(&disk, 3)->is_unreadable = true;
 	is_damaged_at(3, 0);
@@ -182,7 +176,7 @@ Test(recovery, a_block_in_the_wrong_place_or_of_another_store_is_damage)
 	is_damaged_at(2, SECTOR);
 }
 
-Test(recovery, a_newer_version_is_refused_in_the_checkpoint_and_in_the_log)
+Test(recovery, a_newer_version_is_refused_in_the_checkpoint_and_in_the_wal)
 {
 	static const struct wh_wal_position places[] = { { 0, 0 }, { 2, SECTOR }, { 3, SECTOR } };
 
