@@ -167,7 +167,7 @@ def full_memory_refuses_large_requests_and_serves_small_ones(t):
         pass
     api.expect(503, "GET", "queues", mention=NO_ROOM)
     api.expect(503, "GET", "health/checks/alarms", mention="There are alarms")
-    for path in ("/metrics", "overview", "health/checks/is-in-service", "queues/%2F/ballast"):
+    for path in ("/metrics", "overview", "health/checks/is-in-service", "queues/%2F/filler"):
         api.expect(200, "GET", path)
     api.expect(503, "POST", "exchanges/%2F/amq.default/publish", message("purged"), "low on memory")
     api.expect(204, "DELETE", "queues/%2F/purged/contents")
