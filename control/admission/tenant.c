@@ -45,7 +45,7 @@ static void update_block_reason(const struct wh_admission *admission, struct wh_
 
 void wh_tenant_charge(struct wh_admission *admission, const struct wh_tenant *tenant)
 {
-	wh_charge_tenant(admission->heap, tenant->number, WH_FOR_RECORDS);
+	wh_charge_tenant(admission->heap, tenant->number, WH_FOR_METADATA);
 }
 
 void wh_tenant_open(struct wh_admission *admission, struct wh_tenant *tenant, wh_id vhost,
@@ -159,7 +159,7 @@ static uint64_t large_bytes(const struct wh_admission *admission)
 
 static void update_usage(struct wh_admission *admission, struct wh_tenant *tenant)
 {
-	tenant->record_bytes = balance(admission, tenant, WH_FOR_RECORDS);
+	tenant->record_bytes = balance(admission, tenant, WH_FOR_METADATA);
 	tenant->memory_bytes = balance(admission, tenant, WH_FOR_MESSAGES) + tenant->record_bytes;
 	tenant->queued_bytes = balance(admission, tenant, WH_FOR_QUEUED);
 	if (WH_MAX(tenant->memory_bytes, tenant->queued_bytes) >= large_bytes(admission))
@@ -186,7 +186,7 @@ void wh_tenants_update_usage(struct wh_admission *admission)
 		struct wh_tenant *tenant =
 			number != 0 ? wh_idmap_get(&admission->tenants.by_number, number) : NULL;
 
-		if (change.number % WH_ACCOUNT_KINDS == WH_FOR_RECORDS)
+		if (change.number % WH_ACCOUNT_KINDS == WH_FOR_METADATA)
 			admission->tenants.record_bytes += change.bytes;
 		if (tenant != NULL)
 			update_usage(admission, tenant);

@@ -7,7 +7,7 @@
 
 /* A task without a step function. It blocks the head of the list until every data core has handled
  * the previous batch's IPC messages. Owner: the control core. */
-struct barrier {
+struct batch_wait {
 	struct wh_task task;
 	struct wh_completion completion;
 	struct wh_heap *heap;
@@ -15,10 +15,10 @@ struct barrier {
 
 static void on_caught_up(struct wh_completion *completion)
 {
-	struct barrier *barrier = WH_CONTAINER_OF(completion, struct barrier, completion);
+	struct batch_wait *batch_wait = WH_CONTAINER_OF(completion, struct batch_wait, completion);
 
-	wh_task_end(&barrier->task);
-	wh_heap_free(barrier->heap, barrier);
+	wh_task_end(&batch_wait->task);
+	wh_heap_free(batch_wait->heap, batch_wait);
 }
 
 bool wh_tasks_advance(struct wh_control_base *base)
@@ -38,11 +38,11 @@ bool wh_tasks_advance(struct wh_control_base *base)
 		task->step(task);
 	}
 
-	struct barrier *barrier = wh_heap_zalloc(base->heap, sizeof(*barrier));
+	struct batch_wait *batch_wait = wh_heap_zalloc(base->heap, sizeof(*batch_wait));
 
-	barrier->heap = base->heap;
-	wh_list_prepend(tasks, &barrier->task.link);
-	wh_completion_sync_all(base, &barrier->completion, on_caught_up);
+	batch_wait->heap = base->heap;
+	wh_list_prepend(tasks, &batch_wait->task.link);
+	wh_completion_sync_all(base, &batch_wait->completion, on_caught_up);
 	return true;
 }
 

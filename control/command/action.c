@@ -1,6 +1,7 @@
 /* The commands that act on a queue, on connections, or on the broker as a whole. */
 #include "control/command/job.h"
 #include "control/meta/delay_queue.h"
+#include "dataplane/lib/assert.h"
 
 /* A purge or a deletion of a queue, which may outlive its job. Owner: the control core. */
 struct wh_job_queue_op {
@@ -157,10 +158,13 @@ const struct wh_stage *wh_action_begin(struct wh_job *job)
 	case WH_COMMAND_AUTHENTICATE:
 		authenticate(job);
 		return NULL;
-	default:
+	case WH_COMMAND_PURGE_QUEUE:
+	case WH_COMMAND_DELETE_QUEUE:
 		job->queue_op = wh_heap_alloc(job->base->heap, sizeof(*job->queue_op));
 		*job->queue_op = (struct wh_job_queue_op){ .heap = job->base->heap, .job = job };
 		purge_or_delete(&job->queue_op->completion);
 		return awaiting_op;
+	default:
+		WH_PANIC("a command that is not an action");
 	}
 }

@@ -5,6 +5,7 @@
 #include "control/meta/deletion.h"
 #include "control/meta/persist.h"
 #include "control/meta/policy.h"
+#include "dataplane/lib/assert.h"
 
 /* This many typical matches of a policy's pattern count as one step of a walk. */
 #define MATCHES_PER_STEP 4
@@ -432,8 +433,13 @@ const struct wh_stage *wh_change_begin(struct wh_job *job)
 		wh_meta_record_put(job->meta, &job->meta->definitions_digest, WH_META_DIGEST,
 				   job->parameters, 0);
 		return putting;
+	case WH_COMMAND_PUT_POLICY:
+	case WH_COMMAND_PUT_OPERATOR_POLICY:
+		return change_policy(job, true);
+	case WH_COMMAND_DELETE_POLICY:
+	case WH_COMMAND_DELETE_OPERATOR_POLICY:
+		return change_policy(job, false);
 	default:
-		return change_policy(job, command == WH_COMMAND_PUT_POLICY ||
-						  command == WH_COMMAND_PUT_OPERATOR_POLICY);
+		WH_PANIC("a command that is not a change");
 	}
 }

@@ -86,7 +86,7 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 
 	bool worked = wh_ipc_drain(base->ipc, handle_msg, control) > 0;
 
-	wh_charge_tenant(base->heap, 0, WH_FOR_RECORDS);
+	wh_charge_tenant(base->heap, 0, WH_FOR_METADATA);
 	worked |= wh_wheel_run(&base->wheel, now_us) > 0;
 	worked |= wh_tasks_advance(base);
 	worked |= control->job != NULL && wh_job_advance(&control->job);

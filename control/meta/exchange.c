@@ -138,7 +138,7 @@ static struct wh_binding *new_binding(struct wh_meta *meta, struct wh_exchange *
 		.key = wh_bytes_of(at, key.size),
 		.arguments = wh_bytes_of(at + key.size, method->arguments.size),
 	};
-	*wh_store_be64(wh_store_be64(binding->storage, source->resource.id), destination->id) =
+	*wh_put_be64(wh_put_be64(binding->storage, source->resource.id), destination->id) =
 		(uint8_t)key.size;
 	copy_sorted(meta->heap, wh_copy(at, key), method->arguments);
 	return binding;

@@ -79,7 +79,7 @@ struct wh_bytes wh_password_hash(struct wh_bytes algorithm, uint32_t salt, struc
 	const struct algorithm *chosen = find_or_default(algorithm);
 	uint8_t raw[RAW_BYTES_MAX];
 
-	wh_store_be32(raw, salt);
+	wh_put_be32(raw, salt);
 	chosen->append_digest(raw, password);
 	return wh_bytes_of(
 		hash, (size_t)EVP_EncodeBlock(hash, raw, (int)(SALT_BYTES + chosen->digest_bytes)));

@@ -54,17 +54,18 @@ static void classify(struct wh_store *store, const struct wh_store_segment *segm
 
 static void visit(struct wh_store *store, struct wh_store_segment *segment)
 {
-	bool is_replayed =
+	bool is_needed_for_recovery =
 		segment->number == store->writer.head.segment ||
 		(segment->number >= store->checkpointer.segment && segment->used_bytes > 0);
 
-	if (!is_replayed && segment->live_bytes == 0 && segment->readers == 0) {
+	if (!is_needed_for_recovery && segment->live_bytes == 0 && segment->readers == 0) {
 		wh_pool_retire(store, segment->number, size_of(segment));
 		wh_index_remove_segment(&store->index, segment);
 		return;
 	}
 	store->gc.used_bytes += size_of(segment);
-	if (!is_replayed && segment->live_bytes > 0 && wh_store_now_us(store) >= segment->retry_us)
+	if (!is_needed_for_recovery && segment->live_bytes > 0 &&
+	    wh_store_now_us(store) >= segment->retry_us)
 		classify(store, segment);
 }
 

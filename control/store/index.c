@@ -253,7 +253,7 @@ static bool apply_define(struct wh_index *index, const struct wh_define_record *
 	    wh_idmap_get(&index->definitions_by_id, id) != NULL)
 		return false;
 
-	uint32_t account = wh_charge_tenant(index->heap, 0, WH_FOR_RECORDS);
+	uint32_t account = wh_charge_tenant(index->heap, 0, WH_FOR_METADATA);
 	struct wh_index_definition *definition =
 		wh_heap_alloc(index->heap, sizeof(*definition) + record->text_bytes);
 

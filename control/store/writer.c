@@ -92,7 +92,7 @@ static size_t apply_some(struct wh_store *store, const struct wh_block_head *blo
 		if (!wh_index_drop_ahead(index, record, WORK_PER_STEP))
 			return allowed;
 
-		/* Recovery has already had the effect of the OPENED, and nothing came between. */
+		/* Recovery has already applied this run's OPENED, which is its first record. */
 		bool fits =
 			wh_record_next(records) != NULL &&
 			(record->type == WH_RECORD_OPENED || wh_index_apply(index, block, record));

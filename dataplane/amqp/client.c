@@ -97,7 +97,7 @@ static const char *decode(struct wh_amqp_decoder *decoder, struct wh_amqp_frame 
 		return "the frame is out of order";
 	if (head.type == WH_FRAME_HEADER) {
 		if (!wh_amqp_begin_body(decoder, payload) ||
-		    wh_load_be32(payload.data) != WH_CLASS_BASIC << 16)
+		    wh_get_be32(payload.data) != WH_CLASS_BASIC << 16)
 			return "a content header is malformed";
 		frame->content = wh_bytes_from(payload, WH_CONTENT_HEAD_BYTES);
 	} else {

@@ -59,7 +59,7 @@ void wh_amqp_write_content(struct wh_writer *writer, uint16_t channel, struct wh
 static inline uint8_t *wh_amqp_write_ack(uint8_t *at, uint16_t channel, uint64_t tag, bool multiple)
 {
 	at = wh_frame_write_head(at, WH_FRAME_METHOD, channel, WH_AMQP_ACK_BYTES);
-	at = wh_store_be64(wh_store_be32(at, WH_BASIC_ACK), tag);
+	at = wh_put_be64(wh_put_be32(at, WH_BASIC_ACK), tag);
 	*at = multiple;
 	return wh_frame_write_end(at + 1);
 }
@@ -74,6 +74,6 @@ static inline bool wh_amqp_begin_body(struct wh_amqp_decoder *decoder, struct wh
 {
 	if (header.size < WH_CONTENT_HEAD_BYTES || decoder->body_left > 0)
 		return false;
-	decoder->body_bytes = decoder->body_left = wh_load_be64(header.data + 4);
+	decoder->body_bytes = decoder->body_left = wh_get_be64(header.data + 4);
 	return true;
 }

@@ -65,7 +65,7 @@ static inline uint64_t wh_read_number(struct wh_reader *reader, size_t size)
 	uint64_t number = 0;
 
 	if (bytes.size == sizeof(uint32_t))
-		return wh_load_be32(bytes.data);
+		return wh_get_be32(bytes.data);
 	for (size_t at = 0; at < bytes.size; at++)
 		number = number << 8 | bytes.data[at];
 	return number;
@@ -128,5 +128,5 @@ static inline uint8_t *wh_write_sized_begin(struct wh_writer *writer)
 static inline void wh_write_sized_end(struct wh_writer *writer, uint8_t *begin)
 {
 	if (!writer->failed)
-		wh_store_be32(begin - 4, (uint32_t)(writer->at - begin));
+		wh_put_be32(begin - 4, (uint32_t)(writer->at - begin));
 }

@@ -40,7 +40,7 @@ struct wh_frame_head {
 
 static inline struct wh_frame_head wh_frame_read_head(const uint8_t *at)
 {
-	return (struct wh_frame_head){ at[0], wh_load_be16(at + 1), wh_load_be32(at + 3) };
+	return (struct wh_frame_head){ at[0], wh_get_be16(at + 1), wh_get_be32(at + 3) };
 }
 
 /* Returns where the payload goes. */
@@ -48,7 +48,7 @@ static inline uint8_t *wh_frame_write_head(uint8_t *at, enum wh_frame_type type,
 					   size_t size)
 {
 	*at = (uint8_t)type;
-	return wh_store_be32(wh_store_be16(at + 1, channel), (uint32_t)size);
+	return wh_put_be32(wh_put_be16(at + 1, channel), (uint32_t)size);
 }
 
 static inline uint8_t *wh_frame_write_end(uint8_t *at)
@@ -64,7 +64,7 @@ static inline uint8_t *wh_frame_write_content_header(uint8_t *at, uint16_t chann
 {
 	at = wh_frame_write_head(at, WH_FRAME_HEADER, channel,
 				 WH_CONTENT_HEAD_BYTES + properties.size);
-	at = wh_store_be32(at, WH_CLASS_BASIC << 16);
-	at = wh_store_be64(at, body_bytes);
+	at = wh_put_be32(at, WH_CLASS_BASIC << 16);
+	at = wh_put_be64(at, body_bytes);
 	return wh_frame_write_end(wh_copy(at, properties));
 }

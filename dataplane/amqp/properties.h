@@ -62,7 +62,7 @@ enum wh_expiration {
 /* Wraps bytes that were validated earlier. It leaves `has_cc` and `is_deep` false. */
 static inline struct wh_properties wh_properties_trusted(struct wh_bytes bytes)
 {
-	return (struct wh_properties){ bytes, wh_load_be16(bytes.data) };
+	return (struct wh_properties){ bytes, wh_get_be16(bytes.data) };
 }
 
 bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties);
@@ -77,7 +77,7 @@ WH_HOT_INLINE bool wh_properties_read(struct wh_bytes bytes, struct wh_propertie
 	struct wh_properties checked;
 
 	*properties = (struct wh_properties){ bytes };
-	if (bytes.size == WH_PROPERTY_FLAGS_BYTES && wh_load_be16(bytes.data) == 0)
+	if (bytes.size == WH_PROPERTY_FLAGS_BYTES && wh_get_be16(bytes.data) == 0)
 		return true;
 	if (!wh_properties_check(bytes, &checked))
 		return false;
@@ -96,7 +96,7 @@ struct wh_bytes wh_property(const struct wh_properties *properties, enum wh_prop
 
 static inline bool wh_properties_are_annotated(struct wh_bytes bytes)
 {
-	return (wh_load_be16(bytes.data) & wh_bit(WH_PROPERTY_ANNOTATIONS)) != 0;
+	return (wh_get_be16(bytes.data) & wh_bit(WH_PROPERTY_ANNOTATIONS)) != 0;
 }
 
 /* Returns the part that a client may see: the bytes before the annotations. The caller must clear
@@ -105,7 +105,7 @@ struct wh_bytes wh_properties_visible(struct wh_bytes bytes);
 
 static inline void wh_properties_clear_annotated(uint8_t *copy)
 {
-	wh_store_be16(copy, (uint16_t)(wh_load_be16(copy) & ~wh_bit(WH_PROPERTY_ANNOTATIONS)));
+	wh_put_be16(copy, (uint16_t)(wh_get_be16(copy) & ~wh_bit(WH_PROPERTY_ANNOTATIONS)));
 }
 
 void wh_properties_write(struct wh_writer *writer, const struct wh_properties *original,

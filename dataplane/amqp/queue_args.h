@@ -43,9 +43,10 @@ struct wh_queue_args {
 	struct wh_name name, dead_letter_exchange, dead_letter_key;
 };
 
-#define WH_QUEUE_ARGS_DEFAULT                                                        \
-	{                                                                            \
-		WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED, WH_UNLIMITED \
+#define WH_QUEUE_ARGS_DEFAULT                                                                  \
+	{                                                                                      \
+		.ttl_ms = WH_UNLIMITED, .length_max = WH_UNLIMITED, .bytes_max = WH_UNLIMITED, \
+		.delivery_limit = WH_UNLIMITED, .requeues_in_place = WH_UNLIMITED              \
 	}
 
 /* Whether the queue has the two priorities of a quorum queue, normal and high. */

@@ -140,7 +140,7 @@ int64_t wh_value_integer(struct wh_value value)
 double wh_value_real(struct wh_value value)
 {
 	if (value.kind == WH_VALUE_DECIMAL) {
-		double real = wh_load_be32(value.bytes.data + 1);
+		double real = wh_get_be32(value.bytes.data + 1);
 
 		for (unsigned places = value.bytes.data[0]; places > 0; places--)
 			real /= 10;
@@ -157,10 +157,10 @@ double wh_value_real(struct wh_value value)
 	} number;
 
 	if (value.bytes.size == sizeof(float)) {
-		number.bits32 = wh_load_be32(value.bytes.data);
+		number.bits32 = wh_get_be32(value.bytes.data);
 		return number.single;
 	}
-	number.bits64 = wh_load_be64(value.bytes.data);
+	number.bits64 = wh_get_be64(value.bytes.data);
 	return number.wide;
 }
 

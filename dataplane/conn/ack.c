@@ -4,7 +4,7 @@
 void wh_conn_ack_one(struct wh_conn_channel *channel, uint32_t method, const uint8_t *fields)
 {
 	struct wh_ipc *ipc = channel->conn->table->ipc;
-	uint64_t tag = wh_load_be64(fields);
+	uint64_t tag = wh_get_be64(fields);
 	bool first_bit = (fields[8] & 1) != 0, second_bit = (fields[8] & 2) != 0;
 
 	WH_SEND(ipc, ipc->control, WH_MSG_ACK,
@@ -33,16 +33,16 @@ __attribute__((noinline)) size_t wh_conn_ack_batch(const struct wh_conn_channel 
 	uint8_t start[TAG_AT];
 	size_t used = 0;
 
-	wh_store_be32(wh_frame_write_head(start, WH_FRAME_METHOD, channel->number, WH_ACK_BYTES),
-		      WH_BASIC_ACK);
+	wh_put_be32(wh_frame_write_head(start, WH_FRAME_METHOD, channel->number, WH_ACK_BYTES),
+		    WH_BASIC_ACK);
 	if (msg != NULL &&
 	    (msg->channel != channel->id || msg->method != WH_BASIC_ACK || msg->multiple))
 		msg = NULL;
 	for (; input.size - used >= BYTES &&
 	       wh_bytes_equal(wh_bytes_of(input.data + used, TAG_AT), wh_bytes_of(start, TAG_AT)) &&
-	       wh_load_be16(input.data + used + BYTES - 2) == WH_FRAME_END;
+	       wh_get_be16(input.data + used + BYTES - 2) == WH_FRAME_END;
 	     used += BYTES) {
-		uint64_t tag = wh_load_be64(input.data + used + TAG_AT);
+		uint64_t tag = wh_get_be64(input.data + used + TAG_AT);
 
 		if (msg == NULL || tag == 0 || tag - 1 != msg->last_tag) {
 			msg = wh_ipc_open(ipc, ipc->control, WH_MSG_ACK, sizeof(*msg));

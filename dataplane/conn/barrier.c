@@ -17,12 +17,12 @@ static void ask_control(struct wh_conn *conn, enum wh_msg_type type, struct wh_b
 	wh_conn_schedule(conn);
 }
 
-void wh_conn_forward(struct wh_conn *conn, uint16_t channel, struct wh_bytes payload)
+void wh_conn_send_to_control(struct wh_conn *conn, uint16_t channel, struct wh_bytes payload)
 {
 	struct wh_msg_method msg = { conn->id, channel };
 
 	conn->end.lingers |= channel == 0 && payload.size >= WH_METHOD_ID_BYTES &&
-			     wh_load_be32(payload.data) == WH_CONNECTION_CLOSE;
+			     wh_get_be32(payload.data) == WH_CONNECTION_CLOSE;
 	ask_control(conn, WH_MSG_METHOD, wh_bytes_of(&msg, sizeof(msg)), payload);
 }
 

@@ -39,7 +39,7 @@ static void send_barriers(struct wh_conn_channel *channel)
 	confirms->needs_barrier = 0;
 }
 
-/* Acks or nacks every unconfirmed publish up to the sequence number `last`. */
+/* Acks or nacks every unconfirmed publish up to publish number `last`. */
 static void confirm(struct wh_conn_channel *channel, enum wh_method_id method, uint64_t last)
 {
 	struct wh_conn_confirms *confirms = channel->confirms;
@@ -51,7 +51,7 @@ static void confirm(struct wh_conn_channel *channel, enum wh_method_id method, u
 	uint8_t *at = wh_sendq_reserve(out, WH_ACK_BYTES + WH_FRAME_OVERHEAD);
 
 	at = wh_frame_write_head(at, WH_FRAME_METHOD, channel->number, WH_ACK_BYTES);
-	at = wh_store_be64(wh_store_be32(at, method), last);
+	at = wh_put_be64(wh_put_be32(at, method), last);
 	*at++ = last > confirms->confirmed + 1;
 	wh_sendq_commit(out, wh_frame_write_end(at));
 	wh_conn_count_reply(channel->conn, WH_ACK_BYTES + WH_FRAME_OVERHEAD);

@@ -100,7 +100,7 @@ static uint8_t *write_deliver_frame(uint8_t *at, uint16_t channel, struct wh_byt
 {
 	at = wh_frame_write_head(at, WH_FRAME_METHOD, channel,
 				 prefix.size + TAG_FIELDS_BYTES + route.size);
-	at = wh_store_be64(wh_copy(at, prefix), tag);
+	at = wh_put_be64(wh_copy(at, prefix), tag);
 	*at++ = redelivered;
 	return wh_frame_write_end(wh_copy(at, route));
 }
@@ -194,7 +194,7 @@ void wh_conn_on_deliver(struct wh_conn_table *conns, const struct wh_msg_deliver
 	wh_list_prepend(&conns->scheduled, &channel->conn->scheduled_link);
 }
 
-void wh_conn_grant_credit(struct wh_conn *conn)
+void wh_conn_grant_consumer_credit(struct wh_conn *conn)
 {
 	while (!wh_list_empty(&conn->owed)) {
 		struct wh_conn_consumer *consumer =
@@ -206,7 +206,7 @@ void wh_conn_grant_credit(struct wh_conn *conn)
 	}
 }
 
-void wh_conn_table_return_credit(struct wh_conn_table *conns)
+void wh_conn_table_return_consumer_credit(struct wh_conn_table *conns)
 {
 	WH_IDMAP_FOR_EACH(slot, &conns->consumers) {
 		struct wh_conn_consumer *consumer = slot->value;

@@ -173,7 +173,7 @@ bool wh_conn_flow_check_publish(struct wh_conn_channel *channel)
 static bool check_reservation(struct wh_conn *conn, struct wh_bytes header)
 {
 	struct wh_conn_table *conns = conn->table;
-	uint64_t body_bytes = wh_load_be64(header.data + 4), bytes = body_bytes + header.size;
+	uint64_t body_bytes = wh_get_be64(header.data + 4), bytes = body_bytes + header.size;
 
 	/* A body over a limit passes, because it will be refused and need not wait for that. */
 	if (body_bytes > conns->limits.body_bytes_max ||
@@ -228,7 +228,7 @@ void wh_conn_flow_continue(struct wh_conn *conn)
 	if (wh_transport_unsent_bytes(conn->transport) < conn->table->unsent_bytes_low) {
 		flow->reply_bytes = 0;
 		wh_conn_resume(conn, WH_PAUSED_UNREAD);
-		wh_conn_grant_credit(conn);
+		wh_conn_grant_consumer_credit(conn);
 	}
 	if (wh_conn_may_send_pending(flow))
 		wh_conn_send_pending(conn);
@@ -325,7 +325,7 @@ void wh_conn_on_memory_level(struct wh_conn_table *conns, const struct wh_msg_me
 	bool is_critical = msg->level >= WH_MEMORY_CRITICAL;
 
 	if (is_critical && conns->memory_level < WH_MEMORY_CRITICAL)
-		wh_conn_table_return_credit(conns);
+		wh_conn_table_return_consumer_credit(conns);
 	conns->unsent_bytes_low = is_critical ? WH_CRITICAL_CREDIT_BYTES : WH_UNSENT_BYTES_LOW;
 	conns->reservation_pending = msg->reservation_pending;
 	conns->memory_level = msg->level;
@@ -356,8 +356,7 @@ void wh_conn_flow_refuse_input(struct wh_conn *conn, bool refuses)
 		flow->refused_from_us = now_us;
 }
 
-/* Once a client has retransmitted what was refused, it is excused for only one more stall check,
- * of whose interval it may have had little. */
+/* Once a client has retransmitted what was refused, it is excused for one more stall interval. */
 void wh_conn_flow_note_input(struct wh_conn *conn)
 {
 	if (conn->flow.refused_from_us == 0 || conn->transport->refuses_input)

@@ -75,7 +75,7 @@ static size_t on_method(struct wh_conn_channel *channel, struct wh_bytes payload
 			struct wh_bytes input)
 {
 	struct wh_conn *conn = channel->conn;
-	uint32_t method = payload.size >= WH_METHOD_ID_BYTES ? wh_load_be32(payload.data) : 0;
+	uint32_t method = payload.size >= WH_METHOD_ID_BYTES ? wh_get_be32(payload.data) : 0;
 	size_t frame_bytes = payload.size + WH_FRAME_OVERHEAD;
 
 	if (channel->content != WH_AWAIT_METHOD) {
@@ -100,7 +100,7 @@ static size_t on_method(struct wh_conn_channel *channel, struct wh_bytes payload
 		if (payload.size == WH_METHOD_ID_BYTES &&
 		    (method == WH_TX_COMMIT || method == WH_TX_ROLLBACK))
 			wh_conn_tx_end(channel, method == WH_TX_COMMIT);
-		wh_conn_forward(conn, channel->number, payload);
+		wh_conn_send_to_control(conn, channel->number, payload);
 	}
 	return frame_bytes;
 }
@@ -110,7 +110,7 @@ static bool is_ignored(const struct wh_conn *conn, const struct wh_conn_channel 
 		       struct wh_frame_head head, struct wh_bytes payload)
 {
 	bool is_method = head.type == WH_FRAME_METHOD && payload.size >= WH_METHOD_ID_BYTES;
-	uint32_t method = is_method ? wh_load_be32(payload.data) : 0;
+	uint32_t method = is_method ? wh_get_be32(payload.data) : 0;
 
 	if (conn->state == WH_CONN_CLOSING)
 		return head.channel != 0 ||
@@ -128,7 +128,7 @@ static void on_other_frame(struct wh_conn *conn, const struct wh_conn_channel *c
 	if (is_ignored(conn, channel, head, payload) || (is_heartbeat && head.channel == 0))
 		return;
 	if (head.type == WH_FRAME_METHOD)
-		wh_conn_forward(conn, head.channel, payload);
+		wh_conn_send_to_control(conn, head.channel, payload);
 	else if (head.type == WH_FRAME_HEADER && head.size >= WH_CONTENT_HEAD_BYTES)
 		unexpected_frame(conn, channel);
 	else if (is_heartbeat)

@@ -150,7 +150,7 @@ static void ask_control_about(struct wh_conn_channel *channel, struct wh_bytes k
 	wh_write_shortstr(&method, wh_conn_route_exchange(channel)->named.name);
 	wh_write_shortstr(&method, key);
 	wh_write_number(&method, 0, 1);
-	wh_conn_forward(channel->conn, channel->number, wh_written(&method));
+	wh_conn_send_to_control(channel->conn, channel->number, wh_written(&method));
 }
 
 /* Asks about the next key of the held header or, after the last, handles the header again. */

@@ -215,7 +215,7 @@ void wh_conn_send(struct wh_conn *conn, uint16_t channel, const struct wh_method
 /* barrier.c */
 
 /* Pauses, waits until earlier publishes are enqueued, and passes the method to the control core. */
-void wh_conn_forward(struct wh_conn *conn, uint16_t channel, struct wh_bytes payload);
+void wh_conn_send_to_control(struct wh_conn *conn, uint16_t channel, struct wh_bytes payload);
 
 /* The same for an error, which the control core answers by closing the channel or the connection.
  * After a fatal error, frame boundaries are unknown. */
@@ -417,10 +417,10 @@ void wh_conn_send_confirms(struct wh_conn *conn);
 /* Writes a message's header and body frames, and takes the message's reference to its blob. */
 void wh_conn_channel_write_content(struct wh_conn_channel *channel,
 				   const struct wh_message *message);
-void wh_conn_grant_credit(struct wh_conn *conn);
+void wh_conn_grant_consumer_credit(struct wh_conn *conn);
 
 /* Has every consumer return its credit early, because shards allow little at critical memory. */
-void wh_conn_table_return_credit(struct wh_conn_table *conns);
+void wh_conn_table_return_consumer_credit(struct wh_conn_table *conns);
 
 /* consumer.c */
 

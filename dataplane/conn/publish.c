@@ -103,8 +103,8 @@ void wh_conn_publish_header(struct wh_conn_channel *channel, struct wh_bytes pay
 {
 	struct wh_conn_table *conns = channel->conn->table;
 	struct wh_bytes bytes = wh_bytes_from(payload, WH_CONTENT_HEAD_BYTES);
-	uint16_t class_id = wh_load_be16(payload.data);
-	uint64_t body_bytes = wh_load_be64(payload.data + 4);
+	uint16_t class_id = wh_get_be16(payload.data);
+	uint64_t body_bytes = wh_get_be64(payload.data + 4);
 	struct wh_properties properties;
 	uint8_t *rewritten = NULL;
 
@@ -132,7 +132,7 @@ WH_HOT_INLINE bool take_frame(struct wh_bytes *input, enum wh_frame_type type, u
 	if (input->size < WH_FRAME_OVERHEAD)
 		return false;
 
-	uint64_t head = wh_load_be64(input->data) >> 8, size = (uint32_t)head;
+	uint64_t head = wh_get_be64(input->data) >> 8, size = (uint32_t)head;
 
 	if (head >> 32 != ((uint64_t)type << 16 | channel) ||
 	    size > input->size - WH_FRAME_OVERHEAD ||
@@ -151,10 +151,10 @@ WH_HOT_INLINE bool take_content(struct wh_bytes *input, uint16_t channel, size_t
 
 	if (!take_frame(input, WH_FRAME_HEADER, channel, &header) ||
 	    header.size < WH_CONTENT_HEAD_BYTES + WH_PROPERTY_FLAGS_BYTES ||
-	    wh_load_be16(header.data) != WH_CLASS_BASIC)
+	    wh_get_be16(header.data) != WH_CLASS_BASIC)
 		return false;
 
-	uint64_t body_bytes = wh_load_be64(header.data + 4);
+	uint64_t body_bytes = wh_get_be64(header.data + 4);
 
 	*body = wh_bytes_of(NULL, 0);
 	return (body_bytes == 0 || take_frame(input, WH_FRAME_BODY, channel, body)) &&
@@ -273,7 +273,7 @@ size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes in
 	uint16_t number = channel->number;
 
 	while (may_continue(conn, &batch) && take_frame(&next, WH_FRAME_METHOD, number, &method) &&
-	       method.size > WH_METHOD_ID_BYTES && wh_load_be32(method.data) == WH_BASIC_PUBLISH &&
+	       method.size > WH_METHOD_ID_BYTES && wh_get_be32(method.data) == WH_BASIC_PUBLISH &&
 	       take_content(&next, number, frame_max, &properties, &body)) {
 		bool repeated = is_repeated(channel, method);
 
@@ -332,7 +332,7 @@ void wh_conn_publish_finish(struct wh_conn_channel *channel)
 		struct wh_properties properties =
 			wh_properties_trusted(wh_message_properties(message));
 
-		properties.has_cc = true; /* checking for CC and BCC costs as much as using them */
+		properties.has_cc = true; /* finding out would cost as much as matching them */
 		wh_conn_route_match(channel, &properties);
 	}
 	wh_conn_route_count(channel, 1);

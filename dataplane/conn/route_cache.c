@@ -170,7 +170,7 @@ bool wh_conn_route_decode(struct wh_conn_channel *channel, struct wh_bytes paylo
 	/* The control core decides on an unknown permission, and reports a malformed method. */
 	if (!wh_reader_done(&reader) || (!wh_conn_may_write(channel->conn, exchange) &&
 					 !wh_conn_may_use_key(channel->conn, exchange, key))) {
-		wh_conn_forward(channel->conn, channel->number, payload);
+		wh_conn_send_to_control(channel->conn, channel->number, payload);
 		return false;
 	}
 	if ((flags & IMMEDIATE) != 0 || exchange == NULL || exchange->internal) {

@@ -54,7 +54,7 @@ static inline struct wh_cost wh_cost_max(struct wh_cost one, struct wh_cost othe
 /* Owner: one data core. */
 struct wh_credit {
 	struct wh_cost left;
-	struct wh_cost grantable; /* the largest possible grant, as of the last one */
+	struct wh_cost grantable; /* the most that the budget allowed at the last grant */
 	struct wh_cost overdraft; /* this core's share of the room left then, for urgent work */
 
 	/* Since the last report: */

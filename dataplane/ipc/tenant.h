@@ -7,7 +7,7 @@
 
 enum wh_account_kind {
 	WH_FOR_MESSAGES, /* also buffers, and all else that comes and goes with traffic */
-	WH_FOR_RECORDS,  /* topology, connections, channels and consumers */
+	WH_FOR_METADATA, /* topology, connections, channels and consumers */
 	WH_FOR_QUEUED,   /* not memory, but the size of its messages, wherever they are */
 	WH_ACCOUNT_KINDS = 4,
 };

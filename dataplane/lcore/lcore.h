@@ -45,7 +45,7 @@ void wh_lcore_init(struct wh_lcore *core, struct wh_ipc *ipc,
 /* Sets the core's clock and fires its timers. Returns whether any timer was due. */
 bool wh_lcore_tick(struct wh_lcore *core, uint64_t now_us);
 
-/* One poll iteration: handles IPC, dispatches and flushes. Returns whether there was any work. */
+/* Handles IPC, dispatches and flushes. Returns whether there was any work. */
 bool wh_lcore_poll(struct wh_lcore *core);
 
 /* direct.c */

@@ -86,7 +86,7 @@ WH_HOT_INLINE uint8_t *wh_copy(uint8_t *to, struct wh_bytes from)
 	return to + size;
 }
 
-static inline uint16_t wh_load_be16(const uint8_t *at)
+static inline uint16_t wh_get_be16(const uint8_t *at)
 {
 	uint16_t value;
 
@@ -94,14 +94,14 @@ static inline uint16_t wh_load_be16(const uint8_t *at)
 	return be16toh(value);
 }
 
-static inline uint8_t *wh_store_be16(uint8_t *at, uint16_t value)
+static inline uint8_t *wh_put_be16(uint8_t *at, uint16_t value)
 {
 	value = htobe16(value);
 	memcpy(at, &value, sizeof(value));
 	return at + sizeof(value);
 }
 
-static inline uint32_t wh_load_be32(const uint8_t *at)
+static inline uint32_t wh_get_be32(const uint8_t *at)
 {
 	uint32_t value;
 
@@ -109,14 +109,14 @@ static inline uint32_t wh_load_be32(const uint8_t *at)
 	return be32toh(value);
 }
 
-static inline uint8_t *wh_store_be32(uint8_t *at, uint32_t value)
+static inline uint8_t *wh_put_be32(uint8_t *at, uint32_t value)
 {
 	value = htobe32(value);
 	memcpy(at, &value, sizeof(value));
 	return at + sizeof(value);
 }
 
-static inline uint64_t wh_load_be64(const uint8_t *at)
+static inline uint64_t wh_get_be64(const uint8_t *at)
 {
 	uint64_t value;
 
@@ -124,7 +124,7 @@ static inline uint64_t wh_load_be64(const uint8_t *at)
 	return be64toh(value);
 }
 
-static inline uint8_t *wh_store_be64(uint8_t *at, uint64_t value)
+static inline uint8_t *wh_put_be64(uint8_t *at, uint64_t value)
 {
 	value = htobe64(value);
 	memcpy(at, &value, sizeof(value));

@@ -17,13 +17,13 @@ WH_HOT_INLINE uint64_t hash(uint64_t secret, struct wh_bytes name)
 	uint64_t first = 0, last = 0;
 
 	for (; name.size > 16; name = wh_bytes_from(name, 16))
-		state = fold(wh_load_be64(name.data) ^ mask, wh_load_be64(name.data + 8) ^ state);
+		state = fold(wh_get_be64(name.data) ^ mask, wh_get_be64(name.data + 8) ^ state);
 	if (name.size >= 8) {
-		first = wh_load_be64(name.data);
-		last = wh_load_be64(name.data + name.size - 8);
+		first = wh_get_be64(name.data);
+		last = wh_get_be64(name.data + name.size - 8);
 	} else if (name.size >= 4) {
-		first = wh_load_be32(name.data);
-		last = wh_load_be32(name.data + name.size - 4);
+		first = wh_get_be32(name.data);
+		last = wh_get_be32(name.data + name.size - 4);
 	} else if (name.size > 0) {
 		first = (uint64_t)name.data[0] << 8 | name.data[name.size / 2];
 		last = name.data[name.size - 1];

@@ -23,11 +23,11 @@ static bool try_send(struct wh_net *net, const struct wh_arp_message *message)
 			       ETHER_TYPE_ARP);
 
 	memcpy(arp, ipv4_over_ethernet, sizeof(ipv4_over_ethernet));
-	wh_store_be16(arp + ARP_OPERATION, message->is_reply ? ARP_REPLY : ARP_REQUEST);
+	wh_put_be16(arp + ARP_OPERATION, message->is_reply ? ARP_REPLY : ARP_REQUEST);
 	memcpy(arp + ARP_SENDER_MAC, net->interface.mac, WH_NET_MAC_BYTES);
-	wh_store_be32(arp + ARP_SENDER, net->interface.address);
+	wh_put_be32(arp + ARP_SENDER, net->interface.address);
 	memcpy(arp + ARP_TARGET_MAC, message->target_mac, WH_NET_MAC_BYTES);
-	wh_store_be32(arp + ARP_TARGET, message->target);
+	wh_put_be32(arp + ARP_TARGET, message->target);
 	wh_net_send(net, frame, arp + ARP_BYTES);
 	return true;
 }
@@ -97,8 +97,8 @@ bool wh_arp_receive(struct wh_net *net, struct wh_bytes packet)
 	}
 
 	const uint8_t *mac = packet.data + ARP_SENDER_MAC;
-	uint32_t sender = wh_load_be32(packet.data + ARP_SENDER);
-	bool for_us = wh_load_be32(packet.data + ARP_TARGET) == net->interface.address;
+	uint32_t sender = wh_get_be32(packet.data + ARP_SENDER);
+	bool for_us = wh_get_be32(packet.data + ARP_TARGET) == net->interface.address;
 
 	if (sender == net->interface.address) {
 		if (memcmp(mac, net->interface.mac, WH_NET_MAC_BYTES) != 0)
@@ -106,7 +106,7 @@ bool wh_arp_receive(struct wh_net *net, struct wh_bytes packet)
 		return false;
 	}
 	/* Every core sees the request, so only core 0 answers. */
-	if (for_us && net->core == 0 && wh_load_be16(packet.data + ARP_OPERATION) == ARP_REQUEST)
+	if (for_us && net->core == 0 && wh_get_be16(packet.data + ARP_OPERATION) == ARP_REQUEST)
 		reply(net, sender, mac);
 	return sender != 0 && wh_net_on_link(net, sender) && learn(net, sender, mac, for_us);
 }

@@ -33,11 +33,11 @@ static inline uint16_t wh_sum_portable(struct wh_bytes bytes)
 	}
 	sum = be16toh(wh_sum_fold(sum));
 	if (bytes.size & 4) {
-		sum += wh_load_be32(bytes.data + at);
+		sum += wh_get_be32(bytes.data + at);
 		at += 4;
 	}
 	if (bytes.size & 2) {
-		sum += wh_load_be16(bytes.data + at);
+		sum += wh_get_be16(bytes.data + at);
 		at += 2;
 	}
 	if (bytes.size & 1)

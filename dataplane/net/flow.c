@@ -77,14 +77,14 @@ bool wh_icmp_parse_quote(const struct wh_net_interface *interface, struct wh_byt
 	struct wh_bytes ip = wh_bytes_from(icmp, ICMP_HEADER_BYTES), tcp = payload_of(ip);
 
 	if (tcp.size < ICMP_QUOTED_BYTES || ip.data[IPV4_PROTOCOL] != IPV4_PROTOCOL_TCP ||
-	    wh_load_be32(ip.data + IPV4_SOURCE) != interface->address)
+	    wh_get_be32(ip.data + IPV4_SOURCE) != interface->address)
 		return false;
 	*quote = (struct wh_icmp_quote){
-		.flow = { .peer_address = wh_load_be32(ip.data + IPV4_DESTINATION),
-			  .peer_port = wh_load_be16(tcp.data + TCP_DESTINATION_PORT),
-			  .local_port = wh_load_be16(tcp.data + TCP_SOURCE_PORT) },
-		.seq = wh_load_be32(tcp.data + TCP_SEQ),
-		.mtu = wh_load_be16(icmp.data + ICMP_MTU),
+		.flow = { .peer_address = wh_get_be32(ip.data + IPV4_DESTINATION),
+			  .peer_port = wh_get_be16(tcp.data + TCP_DESTINATION_PORT),
+			  .local_port = wh_get_be16(tcp.data + TCP_SOURCE_PORT) },
+		.seq = wh_get_be32(tcp.data + TCP_SEQ),
+		.mtu = wh_get_be16(icmp.data + ICMP_MTU),
 	};
 	return true;
 }
@@ -127,9 +127,9 @@ int wh_net_steer(const struct wh_net_interface *interface, struct wh_bytes frame
 							       : WH_NET_THIS_CORE;
 
 	struct wh_tcp_flow flow = {
-		.peer_address = wh_load_be32(ip + IPV4_SOURCE),
-		.peer_port = wh_load_be16(payload.data + TCP_SOURCE_PORT),
-		.local_port = wh_load_be16(payload.data + TCP_DESTINATION_PORT),
+		.peer_address = wh_get_be32(ip + IPV4_SOURCE),
+		.peer_port = wh_get_be16(payload.data + TCP_SOURCE_PORT),
+		.local_port = wh_get_be16(payload.data + TCP_DESTINATION_PORT),
 	};
 
 	return is_placed_by_device(interface, flow) ? WH_NET_THIS_CORE

@@ -14,9 +14,8 @@ static void answer_echo(struct wh_net *net, const struct wh_ipv4_packet *packet)
 
 	memcpy(icmp, packet->payload.data, bytes);
 	icmp[ICMP_TYPE] = ICMP_ECHO_REPLY;
-	wh_store_be16(icmp + ICMP_CHECKSUM, 0);
-	wh_store_be16(icmp + ICMP_CHECKSUM,
-		      wh_checksum(net->checksum.sum(wh_bytes_of(icmp, bytes))));
+	wh_put_be16(icmp + ICMP_CHECKSUM, 0);
+	wh_put_be16(icmp + ICMP_CHECKSUM, wh_checksum(net->checksum.sum(wh_bytes_of(icmp, bytes))));
 	wh_net_send(net, frame, icmp + bytes);
 	wh_net_inc(net, WH_NET_ECHOES_ANSWERED);
 }

@@ -71,8 +71,8 @@ uint8_t *wh_ether_write(const struct wh_net *net, uint8_t *at, const uint8_t *ma
 	memcpy(at + ETHER_SOURCE, net->interface.mac, WH_NET_MAC_BYTES);
 	at += ETHER_TYPE;
 	if (net->interface.vlan != 0)
-		at = wh_store_be16(wh_store_be16(at, ETHER_TYPE_VLAN), net->interface.vlan);
-	return wh_store_be16(at, type);
+		at = wh_put_be16(wh_put_be16(at, ETHER_TYPE_VLAN), net->interface.vlan);
+	return wh_put_be16(at, type);
 }
 
 uint8_t *wh_ipv4_write(const struct wh_net *net, uint8_t *at, uint32_t destination,
@@ -81,14 +81,14 @@ uint8_t *wh_ipv4_write(const struct wh_net *net, uint8_t *at, uint32_t destinati
 	/* The id stays 0: a packet that cannot be fragmented needs none (RFC 6864 4.1). */
 	memset(at, 0, IPV4_HEADER_BYTES);
 	at[IPV4_VERSION_AND_LENGTH] = 4 << 4 | IPV4_HEADER_BYTES / 4;
-	wh_store_be16(at + IPV4_TOTAL_BYTES, (uint16_t)(IPV4_HEADER_BYTES + payload_bytes));
-	wh_store_be16(at + IPV4_FRAGMENT, IPV4_DONT_FRAGMENT);
+	wh_put_be16(at + IPV4_TOTAL_BYTES, (uint16_t)(IPV4_HEADER_BYTES + payload_bytes));
+	wh_put_be16(at + IPV4_FRAGMENT, IPV4_DONT_FRAGMENT);
 	at[IPV4_TTL] = TTL;
 	at[IPV4_PROTOCOL] = protocol;
-	wh_store_be32(at + IPV4_SOURCE, net->interface.address);
-	wh_store_be32(at + IPV4_DESTINATION, destination);
-	wh_store_be16(at + IPV4_CHECKSUM,
-		      wh_checksum(wh_sum_portable(wh_bytes_of(at, IPV4_HEADER_BYTES))));
+	wh_put_be32(at + IPV4_SOURCE, net->interface.address);
+	wh_put_be32(at + IPV4_DESTINATION, destination);
+	wh_put_be16(at + IPV4_CHECKSUM,
+		    wh_checksum(wh_sum_portable(wh_bytes_of(at, IPV4_HEADER_BYTES))));
 	return at + IPV4_HEADER_BYTES;
 }
 
@@ -125,7 +125,7 @@ static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct w
 	}
 
 	/* The length comes from the header, because the frame may be padded. */
-	size_t total_bytes = wh_load_be16(ip + IPV4_TOTAL_BYTES);
+	size_t total_bytes = wh_get_be16(ip + IPV4_TOTAL_BYTES);
 	size_t header_bytes = wh_ipv4_header_bytes(ip);
 
 	if (ip[IPV4_VERSION_AND_LENGTH] >> 4 != 4 || header_bytes < IPV4_HEADER_BYTES ||
@@ -136,7 +136,7 @@ static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct w
 
 	struct wh_ipv4_packet packet = {
 		.source_mac = source_mac,
-		.source = wh_load_be32(ip + IPV4_SOURCE),
+		.source = wh_get_be32(ip + IPV4_SOURCE),
 		.payload = wh_bytes_of(ip + header_bytes, total_bytes - header_bytes),
 		.verified = verified,
 	};
@@ -144,9 +144,9 @@ static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct w
 	/* The IP checksum is always checked: some devices verify only TCP's, and it is cheap. */
 	if (wh_checksum(wh_sum_portable(wh_bytes_of(ip, header_bytes))) != 0)
 		wh_net_inc(net, WH_NET_DROP_CHECKSUM);
-	else if (wh_load_be32(ip + IPV4_DESTINATION) != net->interface.address)
+	else if (wh_get_be32(ip + IPV4_DESTINATION) != net->interface.address)
 		wh_net_inc(net, WH_NET_DROP_NOT_OURS);
-	else if (wh_load_be16(ip + IPV4_FRAGMENT) & IPV4_IS_FRAGMENT_MASK)
+	else if (wh_get_be16(ip + IPV4_FRAGMENT) & IPV4_IS_FRAGMENT_MASK)
 		wh_net_inc(net, WH_NET_DROP_FRAGMENT);
 	else if (wh_mac_is_group(source_mac) || !wh_net_is_valid_peer(net, packet.source))
 		wh_net_inc(net, WH_NET_DROP_BAD_SOURCE);

@@ -19,7 +19,7 @@ enum {
 static void parse_option(struct wh_tcp_segment *segment, uint8_t kind, struct wh_bytes value)
 {
 	if (kind == OPTION_MSS && value.size == 2) {
-		segment->mss = wh_load_be16(value.data);
+		segment->mss = wh_get_be16(value.data);
 	} else if (kind == OPTION_WINDOW_SHIFT && value.size == 1) {
 		segment->has_window_shift = true;
 		segment->window_shift = WH_MIN(value.data[0], WH_TCP_WINDOW_SHIFT_MAX);
@@ -27,14 +27,14 @@ static void parse_option(struct wh_tcp_segment *segment, uint8_t kind, struct wh
 		segment->permits_sack = true;
 	} else if (kind == OPTION_TIMESTAMP && value.size == 8) {
 		segment->has_timestamp = true;
-		segment->timestamp = wh_load_be32(value.data);
-		segment->timestamp_echo = wh_load_be32(value.data + 4);
+		segment->timestamp = wh_get_be32(value.data);
+		segment->timestamp_echo = wh_get_be32(value.data + 4);
 	} else if (kind == OPTION_SACK && value.size % SACK_BYTES == 0) {
 		for (; value.size > 0 && segment->sack_count < WH_TCP_SACKS_MAX;
 		     value = wh_bytes_from(value, SACK_BYTES))
 			segment->sacks[segment->sack_count++] = (struct wh_tcp_range){
-				wh_load_be32(value.data),
-				wh_load_be32(value.data + 4),
+				wh_get_be32(value.data),
+				wh_get_be32(value.data + 4),
 			};
 	}
 }
@@ -72,7 +72,7 @@ static uint8_t *start_option(uint8_t *at, uint8_t kind, size_t value_bytes)
 static uint8_t *write_options(uint8_t *at, const struct wh_tcp_segment *segment)
 {
 	if (segment->mss != 0)
-		at = wh_store_be16(start_option(at, OPTION_MSS, 2), segment->mss);
+		at = wh_put_be16(start_option(at, OPTION_MSS, 2), segment->mss);
 	if (segment->permits_sack)
 		at = start_option(at, OPTION_SACK_PERMITTED, 0);
 	if (segment->has_window_shift) {
@@ -80,14 +80,14 @@ static uint8_t *write_options(uint8_t *at, const struct wh_tcp_segment *segment)
 		*at++ = segment->window_shift;
 	}
 	if (segment->has_timestamp) {
-		at = wh_store_be32(start_option(at, OPTION_TIMESTAMP, 8), segment->timestamp);
-		at = wh_store_be32(at, segment->timestamp_echo);
+		at = wh_put_be32(start_option(at, OPTION_TIMESTAMP, 8), segment->timestamp);
+		at = wh_put_be32(at, segment->timestamp_echo);
 	}
 	if (segment->sack_count > 0)
 		at = start_option(at, OPTION_SACK, (size_t)segment->sack_count * SACK_BYTES);
 	for (size_t sack = 0; sack < segment->sack_count; sack++) {
-		at = wh_store_be32(at, segment->sacks[sack].start);
-		at = wh_store_be32(at, segment->sacks[sack].end);
+		at = wh_put_be32(at, segment->sacks[sack].start);
+		at = wh_put_be32(at, segment->sacks[sack].end);
 	}
 	return at;
 }
@@ -106,16 +106,16 @@ bool wh_tcp_segment_send(struct wh_net *net, const struct wh_tcp_segment *segmen
 	size_t bytes = (size_t)(end - tcp);
 
 	wh_ipv4_write(net, ip, peer, IPV4_PROTOCOL_TCP, bytes);
-	wh_store_be16(tcp + TCP_SOURCE_PORT, segment->flow.local_port);
-	wh_store_be16(tcp + TCP_DESTINATION_PORT, segment->flow.peer_port);
-	wh_store_be32(tcp + TCP_SEQ, segment->seq);
-	wh_store_be32(tcp + TCP_ACK_SEQ, segment->ack);
+	wh_put_be16(tcp + TCP_SOURCE_PORT, segment->flow.local_port);
+	wh_put_be16(tcp + TCP_DESTINATION_PORT, segment->flow.peer_port);
+	wh_put_be32(tcp + TCP_SEQ, segment->seq);
+	wh_put_be32(tcp + TCP_ACK_SEQ, segment->ack);
 	tcp[TCP_DATA_OFFSET] = (uint8_t)(bytes / 4 << 4);
 	tcp[TCP_FLAGS] = segment->flags;
-	wh_store_be16(tcp + TCP_WINDOW, segment->window);
-	wh_store_be32(tcp + TCP_CHECKSUM, 0);
-	wh_store_be16(tcp + TCP_CHECKSUM, wh_checksum(wh_net_pseudo_sum(net, peer) + bytes +
-						      net->checksum.sum(wh_bytes_of(tcp, bytes))));
+	wh_put_be16(tcp + TCP_WINDOW, segment->window);
+	wh_put_be32(tcp + TCP_CHECKSUM, 0);
+	wh_put_be16(tcp + TCP_CHECKSUM, wh_checksum(wh_net_pseudo_sum(net, peer) + bytes +
+						    net->checksum.sum(wh_bytes_of(tcp, bytes))));
 	wh_net_send(net, frame, end);
 	if (segment->flags & TCP_RST)
 		wh_net_inc(net, WH_NET_TCP_RESETS_SENT);

@@ -57,13 +57,13 @@ static inline bool wh_tcp_segment_parse(struct wh_net *net, const struct wh_ipv4
 		wh_bytes_of(tcp + TCP_HEADER_BYTES, header_bytes - TCP_HEADER_BYTES);
 
 	/* Set each field: zeroing the whole struct would cost more than all the parsing. */
-	segment->flow = (struct wh_tcp_flow){ packet->source, wh_load_be16(tcp + TCP_SOURCE_PORT),
-					      wh_load_be16(tcp + TCP_DESTINATION_PORT) };
+	segment->flow = (struct wh_tcp_flow){ packet->source, wh_get_be16(tcp + TCP_SOURCE_PORT),
+					      wh_get_be16(tcp + TCP_DESTINATION_PORT) };
 	segment->peer_mac = packet->source_mac;
 	segment->payload = wh_bytes_from(packet->payload, header_bytes);
-	segment->seq = wh_load_be32(tcp + TCP_SEQ);
-	segment->ack = wh_load_be32(tcp + TCP_ACK_SEQ);
-	segment->window = wh_load_be16(tcp + TCP_WINDOW);
+	segment->seq = wh_get_be32(tcp + TCP_SEQ);
+	segment->ack = wh_get_be32(tcp + TCP_ACK_SEQ);
+	segment->window = wh_get_be16(tcp + TCP_WINDOW);
 	segment->flags = tcp[TCP_FLAGS] & (TCP_FIN | TCP_SYN | TCP_RST | TCP_ACK);
 	segment->has_timestamp = segment->has_window_shift = segment->permits_sack = false;
 	segment->window_shift = segment->sack_count = 0;
@@ -71,10 +71,10 @@ static inline bool wh_tcp_segment_parse(struct wh_net *net, const struct wh_ipv4
 	segment->timestamp = segment->timestamp_echo = 0;
 
 	if (options.size == TCP_TIMESTAMP_BYTES &&
-	    wh_load_be32(options.data) == TCP_TIMESTAMP_PREFIX) {
+	    wh_get_be32(options.data) == TCP_TIMESTAMP_PREFIX) {
 		segment->has_timestamp = true;
-		segment->timestamp = wh_load_be32(options.data + 4);
-		segment->timestamp_echo = wh_load_be32(options.data + 8);
+		segment->timestamp = wh_get_be32(options.data + 4);
+		segment->timestamp_echo = wh_get_be32(options.data + 8);
 	} else if (options.size > 0 && !wh_tcp_segment_parse_options(segment, options)) {
 		wh_net_inc(net, WH_NET_DROP_MALFORMED);
 		return false;

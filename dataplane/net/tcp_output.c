@@ -26,14 +26,14 @@ void wh_tcp_build_template(struct wh_tcp *tcb)
 	uint8_t *ip = wh_ether_write(net, tcb->template, mac, ETHER_TYPE_IPV4);
 	uint8_t *tcp = wh_ipv4_write(net, ip, tcb->flow.peer_address, IPV4_PROTOCOL_TCP, tcp_bytes);
 
-	wh_store_be16(tcp + TCP_SOURCE_PORT, tcb->flow.local_port);
-	wh_store_be16(tcp + TCP_DESTINATION_PORT, tcb->flow.peer_port);
+	wh_put_be16(tcp + TCP_SOURCE_PORT, tcb->flow.local_port);
+	wh_put_be16(tcp + TCP_DESTINATION_PORT, tcb->flow.peer_port);
 	tcp[TCP_DATA_OFFSET] = (uint8_t)(tcp_bytes / 4 << 4);
 	if (tcb->has_timestamps)
-		wh_store_be32(tcp + TCP_HEADER_BYTES, TCP_TIMESTAMP_PREFIX);
+		wh_put_be32(tcp + TCP_HEADER_BYTES, TCP_TIMESTAMP_PREFIX);
 	tcb->ip_at = (uint8_t)(ip - tcb->template);
 	tcb->header_bytes = (uint8_t)(tcp + tcp_bytes - tcb->template);
-	tcb->ip_sum = (uint16_t)~wh_load_be16(ip + IPV4_CHECKSUM);
+	tcb->ip_sum = (uint16_t)~wh_get_be16(ip + IPV4_CHECKSUM);
 	tcb->tcp_sum = wh_sum_fold(wh_net_pseudo_sum(net, tcb->flow.peer_address) + tcp_bytes +
 				   wh_sum_portable(wh_bytes_of(tcp, tcp_bytes)));
 }
@@ -121,15 +121,15 @@ WH_HOT_INLINE uint64_t write_headers(const struct burst *burst, uint8_t *frame, 
 	uint64_t sum = (uint64_t)tcb->tcp_sum + bytes + seq + tcb->rcv_nxt + flags + burst->window;
 
 	memcpy(frame, tcb->template, sizeof(tcb->template));
-	wh_store_be16(ip + IPV4_TOTAL_BYTES, (uint16_t)(tcb->header_bytes - tcb->ip_at + bytes));
-	wh_store_be16(ip + IPV4_CHECKSUM, wh_checksum((uint64_t)tcb->ip_sum + bytes));
-	wh_store_be32(tcp + TCP_SEQ, seq);
-	wh_store_be32(tcp + TCP_ACK_SEQ, tcb->rcv_nxt);
+	wh_put_be16(ip + IPV4_TOTAL_BYTES, (uint16_t)(tcb->header_bytes - tcb->ip_at + bytes));
+	wh_put_be16(ip + IPV4_CHECKSUM, wh_checksum((uint64_t)tcb->ip_sum + bytes));
+	wh_put_be32(tcp + TCP_SEQ, seq);
+	wh_put_be32(tcp + TCP_ACK_SEQ, tcb->rcv_nxt);
 	tcp[TCP_FLAGS] = flags;
-	wh_store_be16(tcp + TCP_WINDOW, burst->window);
+	wh_put_be16(tcp + TCP_WINDOW, burst->window);
 	if (tcb->has_timestamps) {
-		wh_store_be32(tcp + TCP_HEADER_BYTES + 4, burst->timestamp);
-		wh_store_be32(tcp + TCP_HEADER_BYTES + 8, tcb->ts_recent);
+		wh_put_be32(tcp + TCP_HEADER_BYTES + 4, burst->timestamp);
+		wh_put_be32(tcp + TCP_HEADER_BYTES + 8, tcb->ts_recent);
 		sum += (uint64_t)burst->timestamp + tcb->ts_recent;
 	}
 	return sum;
@@ -172,8 +172,8 @@ static bool send_segment(struct burst *burst, uint32_t seq, uint32_t bytes, uint
 		finish_offloaded(tcb, frame, seq, bytes);
 	} else {
 		sum += copy_payload(tcb, seq - tcb->snd_una, bytes, payload);
-		wh_store_be16(frame + tcb->ip_at + IPV4_HEADER_BYTES + TCP_CHECKSUM,
-			      wh_checksum(sum));
+		wh_put_be16(frame + tcb->ip_at + IPV4_HEADER_BYTES + TCP_CHECKSUM,
+			    wh_checksum(sum));
 		wh_net_send(net, frame, payload + bytes);
 	}
 	note_frame(burst);

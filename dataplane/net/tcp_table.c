@@ -118,7 +118,7 @@ static struct wh_endpoint endpoint_of(uint32_t address, uint16_t port)
 {
 	struct wh_endpoint endpoint = { .port = port };
 
-	wh_store_be32(endpoint.address, address);
+	wh_put_be32(endpoint.address, address);
 	return endpoint;
 }
 

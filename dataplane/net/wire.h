@@ -102,11 +102,11 @@ static inline bool wh_ether_parse(struct wh_bytes frame, struct wh_ether *ether)
 
 	if (frame.size < ETHER_HEADER_BYTES + ETHER_TAG_BYTES)
 		return false;
-	ether->type = wh_load_be16(frame.data + ETHER_TYPE);
+	ether->type = wh_get_be16(frame.data + ETHER_TYPE);
 	ether->vlan = 0;
 	if (ether->type == ETHER_TYPE_VLAN) {
-		ether->vlan = wh_load_be16(frame.data + ETHER_HEADER_BYTES) & ETHER_VLAN_ID_MASK;
-		ether->type = wh_load_be16(frame.data + ETHER_TYPE + ETHER_TAG_BYTES);
+		ether->vlan = wh_get_be16(frame.data + ETHER_HEADER_BYTES) & ETHER_VLAN_ID_MASK;
+		ether->type = wh_get_be16(frame.data + ETHER_TYPE + ETHER_TAG_BYTES);
 		header_bytes += ETHER_TAG_BYTES;
 	}
 	ether->payload = wh_bytes_from(frame, header_bytes);

@@ -120,7 +120,7 @@ void wh_shard_channel_settled(struct wh_shard *shard, struct wh_shard_channel *c
 {
 	channel->in_flight -= count;
 	if (channel->shared) {
-		/* The credit goes back to control, so that every shard gets a share. */
+		/* The credit goes back to the control core, so that every shard gets a share. */
 		channel->in_flight_max -= count;
 		wh_list_join(&shard->reporting, &channel->reporting_link);
 	} else {

@@ -116,7 +116,7 @@ static void remove_binding(struct wh_routes *routes, wh_id id, struct wh_route_b
 	struct wh_destination *source = &binding->exchange->destination;
 	struct wh_destination *destination = binding->destination;
 
-	/* Route caches stay valid if the binding had no effect any more. */
+	/* Route caches stay valid if the binding had already stopped routing. */
 	routes->version += !source->is_gone && (!destination->is_gone || hashes(binding->exchange));
 	if (hashes(binding->exchange))
 		wh_hash_ring_remove(routes, binding);

@@ -84,7 +84,7 @@ struct wh_disk_backend {
 	int (*open)(struct wh_disk_driver *driver);
 	void (*close)(struct wh_disk_driver *driver);
 
-	/* Starts the job's call, or queues it for `flush`, which is NULL if none is queued. */
+	/* Starts the job's call, or queues it. `flush` is NULL if a back end never queues. */
 	void (*start)(struct wh_disk_driver *driver, unsigned job);
 	void (*flush)(struct wh_disk_driver *driver);
 

@@ -87,8 +87,8 @@ bool wh_capture_ring_is_on(const struct wh_capture_ring *ring)
 
 static bool has_host(union request request, const uint8_t *one, const uint8_t *other)
 {
-	return request.host == 0 || wh_load_be32(one) == request.host ||
-	       wh_load_be32(other) == request.host;
+	return request.host == 0 || wh_get_be32(one) == request.host ||
+	       wh_get_be32(other) == request.host;
 }
 
 static bool has_port(union request request, struct wh_bytes packet)
@@ -98,11 +98,11 @@ static bool has_port(union request request, struct wh_bytes packet)
 	if (request.port == 0)
 		return true;
 	if (packet.data[IPV4_PROTOCOL] != IPV4_PROTOCOL_TCP ||
-	    (wh_load_be16(packet.data + IPV4_FRAGMENT) & IPV4_OFFSET_MASK) != 0 ||
+	    (wh_get_be16(packet.data + IPV4_FRAGMENT) & IPV4_OFFSET_MASK) != 0 ||
 	    packet.size < header_bytes + TCP_PORTS_BYTES)
 		return false;
-	return wh_load_be16(packet.data + header_bytes + TCP_SOURCE_PORT) == request.port ||
-	       wh_load_be16(packet.data + header_bytes + TCP_DESTINATION_PORT) == request.port;
+	return wh_get_be16(packet.data + header_bytes + TCP_SOURCE_PORT) == request.port ||
+	       wh_get_be16(packet.data + header_bytes + TCP_DESTINATION_PORT) == request.port;
 }
 
 static bool matches(union request request, struct wh_bytes frame)

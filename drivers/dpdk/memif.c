@@ -34,7 +34,8 @@ static bool may_be_in_burst(const struct wh_dpdk_lcore_conf *conf, uint64_t gene
 
 static void await_next_iterations(struct wh_dpdk *dpdk)
 {
-	/* Adding two pauses no core. A core that sees the new value also sees the disconnection. */
+	/* An odd generation pauses the cores, so add two. A core that sees the new value also sees
+	 * the disconnection. */
 	uint64_t generation = atomic_fetch_add(&dpdk->generation, 2) + 2;
 	unsigned sleeps = 0;
 

@@ -6,14 +6,14 @@
 /* basic.deliver and basic.ack come for every message, so they bypass the general decoder. */
 static void on_method(struct wh_load_client *client, struct wh_bytes payload)
 {
-	uint32_t id = payload.size > WH_METHOD_ID_BYTES ? wh_load_be32(payload.data) : 0;
+	uint32_t id = payload.size > WH_METHOD_ID_BYTES ? wh_get_be32(payload.data) : 0;
 	const uint8_t *fields = payload.data + WH_METHOD_ID_BYTES;
 
 	if (id == WH_BASIC_DELIVER && !client->is_producer &&
 	    payload.size >= (size_t)DELIVER_BYTES_MIN + fields[0])
-		client->consumer.tag = wh_load_be64(fields + 1 + fields[0]);
+		client->consumer.tag = wh_get_be64(fields + 1 + fields[0]);
 	else if (id == WH_BASIC_ACK && client->is_producer && payload.size == WH_AMQP_ACK_BYTES)
-		wh_producer_on_ack(client, wh_load_be64(fields), (fields[8] & 1) != 0);
+		wh_producer_on_ack(client, wh_get_be64(fields), (fields[8] & 1) != 0);
 	else
 		wh_load_on_method(client, payload);
 }

@@ -28,7 +28,7 @@ static struct wh_bytes make_properties(struct wh_load *load, unsigned set)
 	if (load->workload->persistent)
 		with.values[WH_PROPERTY_DELIVERY_MODE] = wh_text("\2");
 	if (set & 1) {
-		wh_store_be64(timestamp, 1700000000);
+		wh_put_be64(timestamp, 1700000000);
 		with.values[WH_PROPERTY_TIMESTAMP] = wh_bytes_of(timestamp, sizeof(timestamp));
 		with.values[WH_PROPERTY_CONTENT_TYPE] = wh_text("text/plain");
 	}

@@ -46,7 +46,7 @@ static bool is_table(struct wh_bytes table)
 			return false;
 
 		size_t end =
-			width >= 0 ? at + (size_t)width : at + 4 + wh_load_be32(table.data + at);
+			width >= 0 ? at + (size_t)width : at + 4 + wh_get_be32(table.data + at);
 		bool nests = letter == 'A' || letter == 'F';
 
 		if (end > ends[depth] || (nests && depth == WH_TABLE_DEPTH_MAX))

@@ -21,7 +21,7 @@ static size_t link_bytes(void)
 static uint16_t payload_checksum(const uint8_t *ip)
 {
 	size_t header_bytes = wh_ipv4_header_bytes(ip);
-	size_t bytes = wh_load_be16(ip + IPV4_TOTAL_BYTES) - header_bytes;
+	size_t bytes = wh_get_be16(ip + IPV4_TOTAL_BYTES) - header_bytes;
 	uint64_t sum = wh_sum_portable(wh_bytes_of(ip + header_bytes, bytes));
 
 	if (ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_TCP)
@@ -37,28 +37,28 @@ static uint16_t header_checksum(const uint8_t *ip)
 
 static void learn(const uint8_t *tcp, size_t header_bytes, size_t payload_bytes)
 {
-	unsigned number = wh_load_be16(tcp + TCP_DESTINATION_PORT) - (unsigned)FIRST_PEER_PORT;
+	unsigned number = wh_get_be16(tcp + TCP_DESTINATION_PORT) - (unsigned)FIRST_PEER_PORT;
 	uint8_t flags = tcp[TCP_FLAGS];
-	uint32_t seq = wh_load_be32(tcp + TCP_SEQ);
+	uint32_t seq = wh_get_be32(tcp + TCP_SEQ);
 	uint32_t end = seq + (uint32_t)payload_bytes + ((flags & (TCP_SYN | TCP_FIN)) != 0);
 	struct peer *peer = &wire.peers[number % PEERS];
 
 	trace("sent to %u: flags %#x, seq %u, ack %u, %zu bytes", number, flags, seq,
-	      wh_load_be32(tcp + TCP_ACK_SEQ), payload_bytes);
+	      wh_get_be32(tcp + TCP_ACK_SEQ), payload_bytes);
 	for (size_t at = TCP_HEADER_BYTES; at < header_bytes && tcp[at] != 0;) {
 		size_t bytes = tcp[at] == 1 ? 1 : tcp[at + 1];
 
 		REQUIRE(bytes > 0 && at + bytes <= header_bytes, "an option is malformed");
 		if (tcp[at] == 8)
-			peer->echo = wh_load_be32(tcp + at + 2);
+			peer->echo = wh_get_be32(tcp + at + 2);
 		at += bytes;
 	}
 	if (flags & TCP_RST)
 		return;
-	peer->our_port = wh_load_be16(tcp + TCP_SOURCE_PORT);
+	peer->our_port = wh_get_be16(tcp + TCP_SOURCE_PORT);
 	peer->last_seq = seq;
 	if (flags & TCP_ACK)
-		peer->acked = wh_load_be32(tcp + TCP_ACK_SEQ);
+		peer->acked = wh_get_be32(tcp + TCP_ACK_SEQ);
 	if (flags & TCP_SYN || wh_tcp_after(end, peer->heard))
 		peer->heard = end;
 }
@@ -66,10 +66,10 @@ static void learn(const uint8_t *tcp, size_t header_bytes, size_t payload_bytes)
 static void check_ip(struct wh_bytes packet, const struct wh_net_offload *offload)
 {
 	const uint8_t *ip = packet.data, *tcp = ip + IPV4_HEADER_BYTES;
-	size_t bytes = wh_load_be16(ip + IPV4_TOTAL_BYTES);
+	size_t bytes = wh_get_be16(ip + IPV4_TOTAL_BYTES);
 
 	REQUIRE(bytes <= packet.size && header_checksum(ip) == 0 &&
-			wh_load_be32(ip + IPV4_SOURCE) == OUR_ADDRESS,
+			wh_get_be32(ip + IPV4_SOURCE) == OUR_ADDRESS,
 		"an IP header is wrong");
 	REQUIRE(offload != NULL || payload_checksum(ip) == 0, "a checksum is wrong");
 	REQUIRE(bytes <= wire.interface.mtu || (offload != NULL && offload->mss > 0),
@@ -83,7 +83,7 @@ static void check_ip(struct wh_bytes packet, const struct wh_net_offload *offloa
 		"a TCP header is wrong");
 	bytes -= IPV4_HEADER_BYTES + header_bytes;
 	REQUIRE(wh_bytes_equal(wh_bytes_of(tcp + header_bytes, bytes),
-			       pattern(wh_load_be32(tcp + TCP_SEQ), bytes)),
+			       pattern(wh_get_be32(tcp + TCP_SEQ), bytes)),
 		"the stack sent other bytes than were written");
 	REQUIRE(offload == NULL || (offload->link_header_bytes == link_bytes() &&
 				    offload->tcp_header_bytes == header_bytes),
@@ -184,17 +184,17 @@ struct wh_bytes arp_frame(uint32_t sender, struct wh_reader *step)
 static void fix_checksums(size_t frame_bytes)
 {
 	uint8_t *ip = incoming + link_bytes();
-	size_t header_bytes = wh_ipv4_header_bytes(ip), bytes = wh_load_be16(ip + IPV4_TOTAL_BYTES);
+	size_t header_bytes = wh_ipv4_header_bytes(ip), bytes = wh_get_be16(ip + IPV4_TOTAL_BYTES);
 	size_t field = header_bytes + (ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_TCP ? TCP_CHECKSUM : 2);
 
-	if (wh_load_be16(ip - 2) != ETHER_TYPE_IPV4)
+	if (wh_get_be16(ip - 2) != ETHER_TYPE_IPV4)
 		return;
-	wh_store_be16(ip + IPV4_CHECKSUM, 0);
-	wh_store_be16(ip + IPV4_CHECKSUM, header_checksum(ip));
+	wh_put_be16(ip + IPV4_CHECKSUM, 0);
+	wh_put_be16(ip + IPV4_CHECKSUM, header_checksum(ip));
 	if (link_bytes() + bytes > frame_bytes || field + 2 > bytes)
 		return;
-	wh_store_be16(ip + field, 0);
-	wh_store_be16(ip + field, payload_checksum(ip));
+	wh_put_be16(ip + field, 0);
+	wh_put_be16(ip + field, payload_checksum(ip));
 }
 
 void corrupt_frame(struct wh_bytes frame, size_t offset, uint8_t bits)
@@ -273,16 +273,16 @@ struct wh_bytes tcp_frame(unsigned number, struct wh_reader *step, uint64_t now_
 
 	size_t header_bytes = TCP_HEADER_BYTES + wh_align_up(wh_written(&options).size, 4);
 
-	wh_store_be16(tcp + TCP_SOURCE_PORT, (uint16_t)(FIRST_PEER_PORT + number));
-	wh_store_be16(tcp + TCP_DESTINATION_PORT, peer->our_port != 0 ? peer->our_port : OUR_PORT);
-	wh_store_be32(tcp + TCP_SEQ, seq);
-	wh_store_be32(tcp + TCP_ACK_SEQ, peer->heard + (bits & ACK_AHEAD ? behind : -behind));
+	wh_put_be16(tcp + TCP_SOURCE_PORT, (uint16_t)(FIRST_PEER_PORT + number));
+	wh_put_be16(tcp + TCP_DESTINATION_PORT, peer->our_port != 0 ? peer->our_port : OUR_PORT);
+	wh_put_be32(tcp + TCP_SEQ, seq);
+	wh_put_be32(tcp + TCP_ACK_SEQ, peer->heard + (bits & ACK_AHEAD ? behind : -behind));
 	tcp[TCP_DATA_OFFSET] = (uint8_t)(header_bytes / 4 << 4);
 	tcp[TCP_FLAGS] = flags;
-	wh_store_be16(tcp + TCP_WINDOW, (uint16_t)WH_MIN(window, UINT16_MAX));
+	wh_put_be16(tcp + TCP_WINDOW, (uint16_t)WH_MIN(window, UINT16_MAX));
 	wh_copy(tcp + header_bytes, pattern(seq + ((flags & TCP_SYN) != 0), bytes));
 	trace("from %u: flags %#x, seq %u, ack %u, %zu bytes, window %u", number, flags, seq,
-	      wh_load_be32(tcp + TCP_ACK_SEQ), bytes, wh_load_be16(tcp + TCP_WINDOW));
+	      wh_get_be32(tcp + TCP_ACK_SEQ), bytes, wh_get_be16(tcp + TCP_WINDOW));
 	return ip_frame(number, IPV4_PROTOCOL_TCP, wh_bytes_of(tcp, header_bytes + bytes));
 }
 

@@ -13,7 +13,7 @@ static uint8_t noise[CONTENT_BODY_BYTES_MAX + OFFSETS + sizeof(uint64_t)];
 void content_start(void)
 {
 	for (size_t at = 0; at + sizeof(uint64_t) <= sizeof(noise); at += sizeof(uint64_t))
-		wh_store_be64(&noise[at], draw(UINT64_MAX));
+		wh_put_be64(&noise[at], draw(UINT64_MAX));
 }
 
 static struct wh_bytes noise_for(const struct message *message, size_t size)
@@ -64,7 +64,7 @@ struct message *content_identify(struct wh_bytes properties)
 	EXPECT(properties.size >= TIMESTAMP_BYTES, "a message has lost its properties");
 
 	struct message *message =
-		oracle_find(wh_load_be64(properties.data + properties.size - TIMESTAMP_BYTES));
+		oracle_find(wh_get_be64(properties.data + properties.size - TIMESTAMP_BYTES));
 
 	EXPECT(wh_bytes_equal(properties, content_properties(message)),
 	       "the properties of message %lu have changed", message->id);

@@ -60,8 +60,8 @@ void client_send_garbage(struct client *client)
 		send_oversized_frame(client, channel);
 		return;
 	case 2:
-		wh_store_be32(noise, PICK(WH_QUEUE_DECLARE, WH_BASIC_PUBLISH, WH_BASIC_CONSUME,
-					  WH_BASIC_ACK, WH_CONNECTION_START_OK, 0));
+		wh_put_be32(noise, PICK(WH_QUEUE_DECLARE, WH_BASIC_PUBLISH, WH_BASIC_CONSUME,
+					WH_BASIC_ACK, WH_CONNECTION_START_OK, 0));
 		client_send_frame(client, WH_FRAME_METHOD, SPARE_CHANNEL, payload);
 		return;
 	case 3:

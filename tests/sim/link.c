@@ -66,17 +66,17 @@ static void forge_syn(void)
 	uint8_t *ip = frame + ETHER_HEADER_BYTES, *tcp = ip + IPV4_HEADER_BYTES;
 
 	memcpy(frame + ETHER_DESTINATION, broker_interface.mac, WH_NET_MAC_BYTES);
-	wh_store_be16(frame + ETHER_TYPE, ETHER_TYPE_IPV4);
+	wh_put_be16(frame + ETHER_TYPE, ETHER_TYPE_IPV4);
 	ip[IPV4_VERSION_AND_LENGTH] = 4 << 4 | IPV4_HEADER_BYTES / 4;
-	wh_store_be16(ip + IPV4_TOTAL_BYTES, IPV4_HEADER_BYTES + TCP_HEADER_BYTES);
+	wh_put_be16(ip + IPV4_TOTAL_BYTES, IPV4_HEADER_BYTES + TCP_HEADER_BYTES);
 	ip[IPV4_PROTOCOL] = IPV4_PROTOCOL_TCP;
-	wh_store_be32(ip + IPV4_SOURCE, FORGED_NETWORK + (uint32_t)draw(wh_bit(17)));
-	wh_store_be32(ip + IPV4_DESTINATION, BROKER_ADDRESS);
-	wh_store_be16(ip + IPV4_CHECKSUM,
-		      wh_checksum(wh_sum_portable(wh_bytes_of(ip, IPV4_HEADER_BYTES))));
-	wh_store_be16(tcp + TCP_SOURCE_PORT, (uint16_t)(1 + draw(UINT16_MAX)));
-	wh_store_be16(tcp + TCP_DESTINATION_PORT, BROKER_PORT);
-	wh_store_be32(tcp + TCP_SEQ, (uint32_t)draw(UINT32_MAX));
+	wh_put_be32(ip + IPV4_SOURCE, FORGED_NETWORK + (uint32_t)draw(wh_bit(17)));
+	wh_put_be32(ip + IPV4_DESTINATION, BROKER_ADDRESS);
+	wh_put_be16(ip + IPV4_CHECKSUM,
+		    wh_checksum(wh_sum_portable(wh_bytes_of(ip, IPV4_HEADER_BYTES))));
+	wh_put_be16(tcp + TCP_SOURCE_PORT, (uint16_t)(1 + draw(UINT16_MAX)));
+	wh_put_be16(tcp + TCP_DESTINATION_PORT, BROKER_PORT);
+	wh_put_be32(tcp + TCP_SEQ, (uint32_t)draw(UINT32_MAX));
 	tcp[TCP_DATA_OFFSET] = TCP_HEADER_BYTES / 4 << 4;
 	tcp[TCP_FLAGS] = TCP_SYN;
 	carry_to_broker(wh_bytes_of(frame, sizeof(frame)));
@@ -85,7 +85,7 @@ static void forge_syn(void)
 /* Adds forged SYNs ahead of the client's frame, which is in `outgoing`. */
 static void forge_syns(void)
 {
-	bool is_syn = wh_load_be16(outgoing + ETHER_TYPE) == ETHER_TYPE_IPV4 &&
+	bool is_syn = wh_get_be16(outgoing + ETHER_TYPE) == ETHER_TYPE_IPV4 &&
 		      (outgoing[ETHER_HEADER_BYTES + IPV4_HEADER_BYTES + TCP_FLAGS] & TCP_SYN);
 
 	for (unsigned left = is_syn ? 4 * HALF_OPEN_MAX * run.plan.data_cores : 1; left > 0; left--)

@@ -41,7 +41,7 @@ void message_write_properties(struct wh_writer *writer, const struct outgoing *m
 	struct arguments headers = { 0 };
 	uint8_t id[sizeof(message->id)];
 
-	wh_store_be64(id, message->id);
+	wh_put_be64(id, message->id);
 	with.values[WH_PROPERTY_TIMESTAMP] = wh_bytes_of(id, sizeof(id));
 	arguments_add_number(&headers, "x-delay", message->delay_ms);
 	if (message->delay_ms > 0)
@@ -86,7 +86,7 @@ static void read_deaths(struct incoming *incoming, struct wh_bytes list)
 		EXPECT(death.kind == WH_VALUE_TABLE, "x-death is malformed");
 		if (incoming->deaths == 0) {
 			incoming->death_unix_s =
-				wh_load_be64(wh_table_find(death.bytes, "time").bytes.data);
+				wh_get_be64(wh_table_find(death.bytes, "time").bytes.data);
 			message_copy_name(incoming->death_reason,
 					  wh_table_find(death.bytes, "reason").bytes);
 			message_copy_name(incoming->death_queue,
@@ -110,7 +110,7 @@ void message_read_properties(struct incoming *incoming, struct wh_bytes bytes)
 	EXPECT(wh_properties_read(bytes, &properties) &&
 		       wh_has_property(&properties, WH_PROPERTY_TIMESTAMP),
 	       "a message has lost its properties");
-	incoming->id = wh_load_be64(wh_property(&properties, WH_PROPERTY_TIMESTAMP).data);
+	incoming->id = wh_get_be64(wh_property(&properties, WH_PROPERTY_TIMESTAMP).data);
 	incoming->digest += wh_crc32c(bytes);
 	incoming->persistent = wh_has_property(&properties, WH_PROPERTY_DELIVERY_MODE);
 	incoming->has_expiration = wh_has_property(&properties, WH_PROPERTY_EXPIRATION);

@@ -16,7 +16,7 @@ extern const struct wh_refused_key wh_refused_keys[];
 extern const size_t wh_refused_key_count;
 
 /* Patterns for the keys that only get a warning. They tune, grant, or belong to a feature that is
- * missing or refused above. In a family that also has supported keys they are listed one by one, so
- * that a typo in a supported key is not silently ignored. */
+ * missing or in wh_refused_keys. In a family that also has supported keys they are listed one by
+ * one, so that a typo in a supported key is not silently ignored. */
 extern const char *const wh_ignored_keys[];
 extern const size_t wh_ignored_key_count;

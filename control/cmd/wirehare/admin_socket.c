@@ -166,7 +166,7 @@ struct pollfd wh_admin_socket_serve_capture(struct wh_admin_socket *server, uint
 	return next;
 }
 
-/* The file's mode restricts access in the same way, but its owner could change that. */
+/* Only the broker's user and root may connect, even if the socket file's mode is changed. */
 static bool is_owner(int client)
 {
 	struct ucred peer;

@@ -26,7 +26,7 @@ struct wh_worker {
 	struct wh_dpdk_core *nic;
 	struct wh_sockets *sockets;
 	struct wh_tls_layer *tls;
-	struct wh_disk *disk; /* only with control, and if there is a store */
+	struct wh_disk *disk; /* only on the control core, and if there is a store */
 	uint64_t sockets_due_us, wall_clock_due_us, keeps_spare_until_us;
 	_Atomic uint64_t busy_us; /* time in iterations that did work; status.c reads it */
 	unsigned cpu;
@@ -37,7 +37,7 @@ struct wh_worker {
 /* Owner: the main thread, which is the management thread. Workers read what does not change. */
 struct wh_broker {
 	struct wh_role roles[WH_ROLES_MAX];
-	_Alignas(2 * WH_CACHE_LINE) struct wh_heap store_heap; /* control's, once it runs */
+	_Alignas(2 * WH_CACHE_LINE) struct wh_heap store_heap; /* the control core's */
 	struct wh_worker workers[WH_DATA_CORES_MAX + 1];
 	struct wh_doorbell mgmt_doorbell;
 	struct wh_doorbell *doorbells[WH_ROLES_MAX]; /* by role */

@@ -45,7 +45,7 @@ static uint64_t hash_of(struct wh_bytes table)
 		uint8_t number[sizeof(uint64_t)];
 
 		if (wh_value_is_integer(entry.value)) {
-			wh_store_be64(number, (uint64_t)wh_value_integer(entry.value));
+			wh_put_be64(number, (uint64_t)wh_value_integer(entry.value));
 			entry.value = (struct wh_value){ WH_VALUE_SIGNED,
 							 wh_bytes_of(number, sizeof(number)) };
 		}

@@ -84,7 +84,7 @@ static bool read_properties(struct wh_http_request *request, struct wh_buffer *o
 	}
 	if (out->failed)
 		return wh_http_unavailable(request);
-	wh_store_be16(out->data, flags);
+	wh_put_be16(out->data, flags);
 	return true;
 }
 

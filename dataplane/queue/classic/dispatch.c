@@ -10,8 +10,8 @@
 #define HIGH_STREAK_MAX 2
 
 /* A delivery's entry, with the spare room in its window, can outweigh a small message. So while
- * memory is short, all entries together may take an eighth of it, after which each consumer gets
- * only a few deliveries. */
+ * memory is short, all entries together may take an eighth of the budget, after which each
+ * consumer gets only a few deliveries. */
 #define DELIVERY_BYTES (3 * sizeof(struct wh_delivery))
 #define DELIVERIES_SHARE 8
 #define FEW_IN_FLIGHT 1024

@@ -1,6 +1,7 @@
-/* Evicts messages from memory while control is reclaiming it. An idle queue gives up all beyond its
- * share, and a queue with consumers all beyond its read-ahead. A subqueue evicts from the end of
- * its message list, a chunk at a time, so that its part on disk starts that much earlier.
+/* Evicts messages from memory while the control core is reclaiming it. An idle queue gives up all
+ * beyond its share, and a queue with consumers all beyond its read-ahead. A subqueue evicts from
+ * the end of its message list, a chunk at a time, so that its part on disk starts that much
+ * earlier.
  *
  * Transient messages that were never logged then need sequence numbers below those of the messages
  * that follow them. So wherever logged messages follow unlogged ones, the subqueue leaves a gap. */

@@ -87,7 +87,7 @@ static inline struct wh_message_ref wh_classic_take(struct wh_classic_queue *que
 }
 
 /* A requeue cannot wait for memory, so what it takes is counted from the delivery on: an entry in
- * the heap of requeued messages and, if deliveries are counted, a retry state and a chunk. */
+ * the min-heap of requeued messages and, if deliveries are counted, a retry state and a chunk. */
 static inline size_t wh_classic_requeue_bytes(const struct wh_queue *queue)
 {
 	return queue->args->counts_deliveries ? 256 : 32;

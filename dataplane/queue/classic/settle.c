@@ -84,7 +84,7 @@ static void settle(struct wh_classic_consumer *consumer, const struct wh_msg_set
 	WH_FOR_EACH_BIT(bit, mask) {
 		while (delivery < end && delivery->entry.key != msg->first_number + bit)
 			delivery++;
-		/* Control's unacked map settles each delivery only once. */
+		/* The control core's unacked map settles each delivery only once. */
 		WH_ASSERT(delivery < end && delivery->entry.alive);
 		if ((delivery->entry.alive ^ run.alive) >> WH_DELIVERY_SIZE_BITS != 0) {
 			count_acks(&queue->base, run);

@@ -85,7 +85,7 @@ static bool was_sent_blocked(void)
 	struct wh_bytes frame = wh_sendq_peek(&transport.out, 0);
 
 	return frame.size > 0 &&
-	       wh_load_be32(frame.data + WH_FRAME_HEAD_BYTES) == WH_CONNECTION_BLOCKED;
+	       wh_get_be32(frame.data + WH_FRAME_HEAD_BYTES) == WH_CONNECTION_BLOCKED;
 }
 
 Test(flow, a_client_is_told_at_its_next_publish)

@@ -21,7 +21,7 @@ static uint32_t toeplitz(const uint8_t *input, size_t bytes)
 
 	for (size_t bit = 0; bit < 8 * bytes; bit++) {
 		if (input[bit / 8] & 0x80 >> bit % 8)
-			hash ^= (uint32_t)(wh_load_be64(card.now.key + bit / 8) >> (32 - bit % 8));
+			hash ^= (uint32_t)(wh_get_be64(card.now.key + bit / 8) >> (32 - bit % 8));
 	}
 	return hash;
 }
@@ -51,7 +51,7 @@ static bool passes_filters(struct wh_bytes frame)
 		       (card.now.conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER);
 
 	if (frame_is_tagged(frame.data) && filters &&
-	    (wh_load_be16(frame.data + FRAME_TYPE + 2) & 0xfff) != card.now.vlan)
+	    (wh_get_be16(frame.data + FRAME_TYPE + 2) & 0xfff) != card.now.vlan)
 		return false;
 	if (frame.size > card.now.mtu + frame_link_bytes(frame.data)) {
 		card.now.stats.ierrors++;
@@ -67,7 +67,7 @@ static size_t pad(uint8_t *frame, size_t bytes)
 
 	if (frame_is_ipv4(frame))
 		bytes = WH_MIN(bytes,
-			       link_bytes + wh_load_be16(frame + link_bytes + IP_TOTAL_BYTES));
+			       link_bytes + wh_get_be16(frame + link_bytes + IP_TOTAL_BYTES));
 	if (bytes >= FRAME_BYTES_MIN)
 		return bytes;
 	memset(frame + bytes, JUNK, FRAME_BYTES_MIN - bytes);
@@ -145,7 +145,7 @@ static void take_in(struct wh_bytes arrived)
 
 	if (card.model.strips_vlan && frame_is_tagged(data)) {
 		flags |= RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
-		tag = wh_load_be16(data + FRAME_TYPE + 2);
+		tag = wh_get_be16(data + FRAME_TYPE + 2);
 		memmove(data + FRAME_TAG_BYTES, data, FRAME_TYPE);
 		frame = wh_bytes_from(frame, FRAME_TAG_BYTES);
 		card.seen.stripped++;

@@ -82,11 +82,11 @@ static void check_offloads(const struct rte_mbuf *mbuf)
 	REQUIRE(mbuf->data_len >= mbuf->l2_len + IP_BYTES + segment_header_bytes(ip),
 		"the headers are split");
 	if (flags & RTE_MBUF_F_TX_IP_CKSUM)
-		REQUIRE((enabled & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM) && wh_load_be16(ip + IP_SUM) == 0,
+		REQUIRE((enabled & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM) && wh_get_be16(ip + IP_SUM) == 0,
 			"the card cannot make this IP checksum");
 	else
 		REQUIRE(plain_sum(0, ip, IP_BYTES) == UINT16_MAX, "the IP checksum is wrong");
-	REQUIRE(wh_load_be16(ip + IP_BYTES + SEGMENT_SUM) ==
+	REQUIRE(wh_get_be16(ip + IP_BYTES + SEGMENT_SUM) ==
 			pseudo_sum(ip, segments ? 0 : segment_bytes(ip)),
 		"the sum of the pseudo-header is wrong");
 	if (segments)
@@ -162,7 +162,7 @@ static void emit(const uint8_t *frame, size_t bytes)
 static void finish_sum(uint8_t *segment, size_t bytes, uint64_t extra)
 {
 	extra += card.model.sums_wrongly;
-	wh_store_be16(segment + SEGMENT_SUM, (uint16_t)~plain_sum(extra, segment, bytes));
+	wh_put_be16(segment + SEGMENT_SUM, (uint16_t)~plain_sum(extra, segment, bytes));
 }
 
 static void emit_segments(const struct rte_mbuf *mbuf, const uint8_t *whole)
@@ -178,12 +178,12 @@ static void emit_segments(const struct rte_mbuf *mbuf, const uint8_t *whole)
 
 		memcpy(frame, whole, header_bytes);
 		memcpy(frame + header_bytes, whole + header_bytes + at, bytes);
-		wh_store_be16(ip + IP_TOTAL_BYTES, (uint16_t)(IP_BYTES + length));
-		wh_store_be16(ip + IP_ID, (uint16_t)(wh_load_be16(ip + IP_ID) + at / mss));
-		wh_store_be16(ip + IP_SUM, 0);
-		wh_store_be16(ip + IP_SUM, (uint16_t)~plain_sum(0, ip, IP_BYTES));
-		wh_store_be32(segment + SEGMENT_SEQUENCE,
-			      wh_load_be32(segment + SEGMENT_SEQUENCE) + (uint32_t)at);
+		wh_put_be16(ip + IP_TOTAL_BYTES, (uint16_t)(IP_BYTES + length));
+		wh_put_be16(ip + IP_ID, (uint16_t)(wh_get_be16(ip + IP_ID) + at / mss));
+		wh_put_be16(ip + IP_SUM, 0);
+		wh_put_be16(ip + IP_SUM, (uint16_t)~plain_sum(0, ip, IP_BYTES));
+		wh_put_be32(segment + SEGMENT_SEQUENCE,
+			    wh_get_be32(segment + SEGMENT_SEQUENCE) + (uint32_t)at);
 		if (at + bytes < payload_bytes)
 			segment[SEGMENT_FLAGS] &= ~(FLAG_FIN | FLAG_PSH);
 		finish_sum(segment, length, length);
@@ -206,7 +206,7 @@ static void send_slot(const struct card_tx_slot *slot)
 		return;
 	}
 	if (mbuf->ol_flags & RTE_MBUF_F_TX_IP_CKSUM)
-		wh_store_be16(ip + IP_SUM, (uint16_t)~plain_sum(0, ip, IP_BYTES));
+		wh_put_be16(ip + IP_SUM, (uint16_t)~plain_sum(0, ip, IP_BYTES));
 	if (mbuf->ol_flags & RTE_MBUF_F_TX_L4_MASK) {
 		finish_sum(frame + segment_at, mbuf->pkt_len - segment_at, 0);
 		card.seen.summed++;

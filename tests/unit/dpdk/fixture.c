@@ -107,9 +107,9 @@ static void rewrite_options(uint8_t *ip)
 	uint8_t *segment = ip + IP_BYTES, *options = segment + SEGMENT_OPTIONS;
 
 	memset(options, 0, segment_header_bytes(ip) - SEGMENT_OPTIONS);
-	wh_store_be32(options, 0x02040000U | fixture.peer_mss);
-	wh_store_be16(segment + SEGMENT_SUM, 0);
-	wh_store_be16(segment + SEGMENT_SUM, segment_checksum(ip));
+	wh_put_be32(options, 0x02040000U | fixture.peer_mss);
+	wh_put_be16(segment + SEGMENT_SUM, 0);
+	wh_put_be16(segment + SEGMENT_SUM, segment_checksum(ip));
 }
 
 static uint8_t *claim_peer_frame(void *context)

@@ -31,7 +31,7 @@ enum {
 
 static inline bool frame_is_tagged(const uint8_t *frame)
 {
-	return wh_load_be16(frame + FRAME_TYPE) == 0x8100;
+	return wh_get_be16(frame + FRAME_TYPE) == 0x8100;
 }
 
 static inline size_t frame_link_bytes(const uint8_t *frame)
@@ -41,12 +41,12 @@ static inline size_t frame_link_bytes(const uint8_t *frame)
 
 static inline bool frame_is_ipv4(const uint8_t *frame)
 {
-	return wh_load_be16(frame + frame_link_bytes(frame) - 2) == 0x0800;
+	return wh_get_be16(frame + frame_link_bytes(frame) - 2) == 0x0800;
 }
 
 static inline bool frame_is_arp(const uint8_t *frame)
 {
-	return wh_load_be16(frame + frame_link_bytes(frame) - 2) == 0x0806;
+	return wh_get_be16(frame + frame_link_bytes(frame) - 2) == 0x0806;
 }
 
 static inline bool frame_is_tcp(const uint8_t *frame)
@@ -61,13 +61,13 @@ static inline size_t segment_header_bytes(const uint8_t *ip)
 
 static inline size_t segment_bytes(const uint8_t *ip)
 {
-	return wh_load_be16(ip + IP_TOTAL_BYTES) - (size_t)IP_BYTES;
+	return wh_get_be16(ip + IP_TOTAL_BYTES) - (size_t)IP_BYTES;
 }
 
 static inline uint16_t plain_sum(uint64_t sum, const uint8_t *data, size_t bytes)
 {
 	for (size_t at = 0; at + 1 < bytes; at += 2)
-		sum += wh_load_be16(data + at);
+		sum += wh_get_be16(data + at);
 	if (bytes % 2 == 1)
 		sum += (unsigned)data[bytes - 1] << 8;
 	while (sum > UINT16_MAX)

@@ -49,7 +49,7 @@ Test(steering, neighbouring_ports_rotate_through_the_queues)
 	fixture_start(&like_ixgbe, (struct wh_dpdk_config){ .core_count = 4, .no_tso = true });
 	for (unsigned step = 1; step <= 2; step++) {
 		for (unsigned at = 0; at < 4; at++) {
-			wh_store_be16(frame + 34, (uint16_t)(40000 + at * step));
+			wh_put_be16(frame + 34, (uint16_t)(40000 + at * step));
 			card_receive(wh_bytes_of(frame, sizeof(frame)));
 		}
 		for (unsigned queue = 0; queue < 4; queue++)

@@ -25,16 +25,16 @@ Test(bytes, integers_are_big_endian_at_odd_addresses)
 {
 	const uint8_t expected[] = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14 };
 	uint8_t wire[sizeof(expected)] = { 0 };
-	uint8_t *at = wh_store_be16(wire + 1, 0x0102);
+	uint8_t *at = wh_put_be16(wire + 1, 0x0102);
 
-	at = wh_store_be32(at, 0x03040506);
-	at = wh_store_be64(at, 0x0708090a0b0c0d0e);
+	at = wh_put_be32(at, 0x03040506);
+	at = wh_put_be64(at, 0x0708090a0b0c0d0e);
 
 	cr_assert_eq(at, wire + sizeof(wire));
 	cr_assert_arr_eq(wire, expected, sizeof(expected));
-	cr_assert_eq(wh_load_be16(wire + 1), 0x0102);
-	cr_assert_eq(wh_load_be32(wire + 3), 0x03040506);
-	cr_assert_eq(wh_load_be64(wire + 7), 0x0708090a0b0c0d0e);
+	cr_assert_eq(wh_get_be16(wire + 1), 0x0102);
+	cr_assert_eq(wh_get_be32(wire + 3), 0x03040506);
+	cr_assert_eq(wh_get_be64(wire + 7), 0x0708090a0b0c0d0e);
 }
 
 Test(bytes, comparisons_respect_length)

@@ -13,11 +13,11 @@ static void expect_arp(uint16_t operation, uint32_t target)
 {
 	const uint8_t *frame = take_frame()->data;
 
-	cr_assert_eq(wh_load_be16(frame + 12), 0x0806);
-	cr_assert_eq(wh_load_be16(frame + IP_AT + 6), operation);
+	cr_assert_eq(wh_get_be16(frame + 12), 0x0806);
+	cr_assert_eq(wh_get_be16(frame + IP_AT + 6), operation);
 	cr_assert_arr_eq(frame + IP_AT + 8, our_mac, 6);
-	cr_assert_eq(wh_load_be32(frame + IP_AT + 14), OUR_ADDRESS);
-	cr_assert_eq(wh_load_be32(frame + IP_AT + 24), target);
+	cr_assert_eq(wh_get_be32(frame + IP_AT + 14), OUR_ADDRESS);
+	cr_assert_eq(wh_get_be32(frame + IP_AT + 24), target);
 	cr_assert_eq(frame[59], 0, "the padding is not cleared");
 }
 
@@ -117,7 +117,7 @@ Test(link, an_echo_request_is_answered)
 
 	const uint8_t *reply = take_frame()->data;
 
-	cr_assert_eq(wh_load_be32(reply + IP_AT + 16), PEER_ADDRESS);
+	cr_assert_eq(wh_get_be32(reply + IP_AT + 16), PEER_ADDRESS);
 	cr_assert_eq(reply[TCP_AT], 0);
 	cr_assert_arr_eq(reply + TCP_AT + 4, "idsqping!", 9);
 }
@@ -136,7 +136,7 @@ Test(link, a_flood_of_echoes_is_limited_and_does_not_silence_arp)
 static struct frame tagged(struct frame frame, uint16_t tag)
 {
 	memmove(frame.data + 16, frame.data + 12, frame.size - 12);
-	wh_store_be16(wh_store_be16(frame.data + 12, 0x8100), tag);
+	wh_put_be16(wh_put_be16(frame.data + 12, 0x8100), tag);
 	frame.size += 4;
 	return frame;
 }
@@ -149,7 +149,7 @@ Test(link, only_our_vlan_is_heard_and_replies_are_tagged)
 	inject(tagged(echo_request(), 8));
 	inject(tagged(echo_request(), 0xe007));
 	cr_assert_eq(COUNT(DROP_NOT_OURS), 2);
-	cr_assert_eq(wh_load_be32(take_frame()->data + 12), 0x81000007);
+	cr_assert_eq(wh_get_be32(take_frame()->data + 12), 0x81000007);
 }
 
 Test(link, bad_packets_are_counted_drops)
@@ -227,7 +227,7 @@ Test(link, mangled_frames_break_nothing)
 		/* Leave the flags intact, or the connection would soon be closed. */
 		if (at != TCP_AT + 13 && at != IP_AT + 2)
 			frame.data[at] = (uint8_t)wh_random_next(&random);
-		if (wh_load_be16(frame.data + IP_AT + 2) >= 20)
+		if (wh_get_be16(frame.data + IP_AT + 2) >= 20)
 			set_checksums(&frame);
 		if (round % 8 == 0)
 			frame.size = wh_random_below(&random, frame.size);

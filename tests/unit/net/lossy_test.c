@@ -79,7 +79,7 @@ static void send(void *context, size_t bytes)
 
 	if (frame->data[13] == 0 && (tcp[13] & 0x02)) {
 		if (host->isn == 0)
-			host->isn = wh_load_be32(tcp + 4);
+			host->isn = wh_get_be32(tcp + 4);
 		if (conditions.without_options)
 			tcp[24] = 0; /* ends the options after the MSS */
 	}

@@ -55,9 +55,9 @@ static void send_offloaded(void *context, size_t bytes, struct wh_net_offload of
 	cr_assert(!large_is_claimed || bytes <= script.config.device.large_bytes);
 	cr_assert_eq(offload.link_header_bytes, IP_AT);
 	cr_assert_eq(offload.tcp_header_bytes, (large_frame[TCP_AT + 12] >> 4) * 4);
-	cr_assert_eq(wh_load_be16(large_frame + IP_AT + 2), bytes - IP_AT);
+	cr_assert_eq(wh_get_be16(large_frame + IP_AT + 2), bytes - IP_AT);
 	cr_assert_eq(reference_sum(large_frame + IP_AT, 20, 0), 0xffff);
-	cr_assert_eq(wh_load_be16(large_frame + TCP_AT + 16), 0);
+	cr_assert_eq(wh_get_be16(large_frame + TCP_AT + 16), 0);
 	large_is_claimed = false;
 	for (size_t done = 0; done < total; done += step) {
 		struct frame *frame = next_frame();
@@ -65,9 +65,9 @@ static void send_offloaded(void *context, size_t bytes, struct wh_net_offload of
 
 		memcpy(frame->data, large_frame, header_bytes);
 		memcpy(frame->data + header_bytes, large_frame + header_bytes + done, piece);
-		wh_store_be16(frame->data + IP_AT + 2, (uint16_t)(header_bytes + piece - IP_AT));
-		wh_store_be32(frame->data + TCP_AT + 4,
-			      wh_load_be32(large_frame + TCP_AT + 4) + (uint32_t)done);
+		wh_put_be16(frame->data + IP_AT + 2, (uint16_t)(header_bytes + piece - IP_AT));
+		wh_put_be32(frame->data + TCP_AT + 4,
+			    wh_get_be32(large_frame + TCP_AT + 4) + (uint32_t)done);
 		set_checksums(frame);
 		send(context, header_bytes + piece);
 		frame->offloaded = true;
@@ -202,7 +202,7 @@ uint16_t reference_sum(const uint8_t *data, size_t size, uint32_t sum)
 
 static uint16_t payload_sum(const uint8_t *ip)
 {
-	size_t bytes = wh_load_be16(ip + 2) - 20U;
+	size_t bytes = wh_get_be16(ip + 2) - 20U;
 	uint32_t pseudo = reference_sum(ip + 12, 8, (uint32_t)bytes + 6);
 
 	return reference_sum(ip + 20, bytes, ip[9] == 6 ? pseudo : 0);
@@ -212,10 +212,10 @@ void set_checksums(struct frame *frame)
 {
 	uint8_t *ip = frame->data + IP_AT, *checksum = ip + 20 + (ip[9] == 6 ? 16 : 2);
 
-	wh_store_be16(ip + 10, 0);
-	wh_store_be16(ip + 10, (uint16_t)~reference_sum(ip, 20, 0));
-	wh_store_be16(checksum, 0);
-	wh_store_be16(checksum, (uint16_t)~payload_sum(ip));
+	wh_put_be16(ip + 10, 0);
+	wh_put_be16(ip + 10, (uint16_t)~reference_sum(ip, 20, 0));
+	wh_put_be16(checksum, 0);
+	wh_put_be16(checksum, (uint16_t)~payload_sum(ip));
 }
 
 static struct frame ether_frame(uint16_t type, size_t payload_bytes)
@@ -224,18 +224,18 @@ static struct frame ether_frame(uint16_t type, size_t payload_bytes)
 
 	memcpy(frame.data, our_mac, 6);
 	memcpy(frame.data + 6, peer_mac, 6);
-	wh_store_be16(frame.data + 12, type);
+	wh_put_be16(frame.data + 12, type);
 	return frame;
 }
 
 struct frame arp_frame(uint16_t operation, uint32_t sender, uint32_t target)
 {
 	struct frame frame = ether_frame(0x0806, 28);
-	uint8_t *at = wh_store_be32(frame.data + IP_AT, 0x00010800);
+	uint8_t *at = wh_put_be32(frame.data + IP_AT, 0x00010800);
 
-	at = wh_store_be16(wh_store_be16(at, 0x0604), operation);
-	at = wh_store_be32(wh_copy(at, wh_bytes_of(peer_mac, 6)), sender);
-	wh_store_be32(at + 6, target);
+	at = wh_put_be16(wh_put_be16(at, 0x0604), operation);
+	at = wh_put_be32(wh_copy(at, wh_bytes_of(peer_mac, 6)), sender);
+	wh_put_be32(at + 6, target);
 	if (operation == 1)
 		memset(frame.data, 0xff, 6);
 	return frame;
@@ -247,10 +247,10 @@ struct frame ip_frame(uint8_t protocol, struct wh_bytes payload)
 	uint8_t *ip = frame.data + IP_AT;
 
 	ip[0] = 0x45;
-	wh_store_be16(ip + 2, (uint16_t)(20 + payload.size));
+	wh_put_be16(ip + 2, (uint16_t)(20 + payload.size));
 	ip[8] = 64;
 	ip[9] = protocol;
-	wh_copy(wh_store_be32(wh_store_be32(ip + 12, PEER_ADDRESS), OUR_ADDRESS), payload);
+	wh_copy(wh_put_be32(wh_put_be32(ip + 12, PEER_ADDRESS), OUR_ADDRESS), payload);
 	set_checksums(&frame);
 	return frame;
 }
@@ -258,19 +258,19 @@ struct frame ip_frame(uint8_t protocol, struct wh_bytes payload)
 static uint8_t *write_options(uint8_t *at, const struct segment *segment)
 {
 	if (segment->mss != 0)
-		at = wh_store_be32(at, 0x02040000U | segment->mss);
+		at = wh_put_be32(at, 0x02040000U | segment->mss);
 	if (segment->permits_sack)
-		at = wh_store_be32(at, 0x04020101);
+		at = wh_put_be32(at, 0x04020101);
 	if (segment->has_shift)
-		at = wh_store_be32(at, 0x01030300U | segment->shift);
+		at = wh_put_be32(at, 0x01030300U | segment->shift);
 	if (segment->timestamp != 0)
-		at = wh_store_be32(wh_store_be32(wh_store_be32(at, 0x0101080a), segment->timestamp),
-				   segment->echo);
+		at = wh_put_be32(wh_put_be32(wh_put_be32(at, 0x0101080a), segment->timestamp),
+				 segment->echo);
 	if (segment->sack_count > 0)
-		at = wh_store_be32(at, 0x01010502 + 8 * (uint32_t)segment->sack_count);
+		at = wh_put_be32(at, 0x01010502 + 8 * (uint32_t)segment->sack_count);
 	for (size_t edge = 0; edge < 2 * segment->sack_count; edge++)
-		at = wh_store_be32(at, script.our_isn + 1 +
-					       (uint32_t)segment->sacks[edge / 2][edge % 2]);
+		at = wh_put_be32(at,
+				 script.our_isn + 1 + (uint32_t)segment->sacks[edge / 2][edge % 2]);
 	return at;
 }
 
@@ -280,14 +280,13 @@ struct frame tcp_frame(struct segment segment)
 	uint8_t *text = write_options(tcp + 20, &segment);
 	size_t bytes = segment.text != NULL ? strlen(segment.text) : segment.bytes;
 
-	wh_store_be16(tcp, segment.peer_port != 0 ? segment.peer_port : PEER_PORT);
-	wh_store_be16(tcp + 2, segment.our_port != 0 ? segment.our_port : OUR_PORT);
-	wh_store_be32(tcp + 4, PEER_ISN + 1 + (uint32_t)segment.seq);
-	wh_store_be32(tcp + 8, script.our_isn + 1 + (uint32_t)segment.ack);
+	wh_put_be16(tcp, segment.peer_port != 0 ? segment.peer_port : PEER_PORT);
+	wh_put_be16(tcp + 2, segment.our_port != 0 ? segment.our_port : OUR_PORT);
+	wh_put_be32(tcp + 4, PEER_ISN + 1 + (uint32_t)segment.seq);
+	wh_put_be32(tcp + 8, script.our_isn + 1 + (uint32_t)segment.ack);
 	tcp[12] = (uint8_t)((text - tcp) / 4 << 4);
 	tcp[13] = segment.flags;
-	wh_store_be16(tcp + 14,
-		      segment.window != 0 || segment.zero_window ? segment.window : 0xffff);
+	wh_put_be16(tcp + 14, segment.window != 0 || segment.zero_window ? segment.window : 0xffff);
 	if (segment.text != NULL)
 		wh_copy(text, wh_text(segment.text));
 	return ip_frame(6, wh_bytes_of(tcp, (size_t)(text - tcp) + bytes));
@@ -296,15 +295,15 @@ struct frame tcp_frame(struct segment segment)
 struct frame unreachable_frame(uint8_t code, uint16_t mtu, int32_t seq)
 {
 	uint8_t icmp[8 + 20 + 8] = { 3, code, [8] = 0x45, [8 + 9] = 6 };
-	uint8_t *at = wh_store_be32(wh_store_be32(icmp + 8 + 12, OUR_ADDRESS), PEER_ADDRESS);
+	uint8_t *at = wh_put_be32(wh_put_be32(icmp + 8 + 12, OUR_ADDRESS), PEER_ADDRESS);
 
-	wh_store_be16(icmp + 6, mtu);
-	at = wh_store_be16(wh_store_be16(at, OUR_PORT), PEER_PORT);
-	wh_store_be32(at, script.our_isn + 1 + (uint32_t)seq);
+	wh_put_be16(icmp + 6, mtu);
+	at = wh_put_be16(wh_put_be16(at, OUR_PORT), PEER_PORT);
+	wh_put_be32(at, script.our_isn + 1 + (uint32_t)seq);
 
 	struct frame frame = ip_frame(1, wh_bytes_of(icmp, sizeof(icmp)));
 
-	wh_store_be32(frame.data + IP_AT + 12, GATEWAY_ADDRESS);
+	wh_put_be32(frame.data + IP_AT + 12, GATEWAY_ADDRESS);
 	set_checksums(&frame);
 	return frame;
 }
@@ -390,7 +389,7 @@ struct frame *take_frame(void)
 	const uint8_t *ip = frame->data + IP_AT + (script.config.interface.vlan != 0 ? 4 : 0);
 
 	cr_assert_geq(frame->size, 60);
-	if (wh_load_be16(ip - 2) == 0x0800) {
+	if (wh_get_be16(ip - 2) == 0x0800) {
 		cr_assert_eq(reference_sum(ip, 20, 0), 0xffff, "bad IP checksum");
 		cr_assert_eq(payload_sum(ip), 0xffff, "bad checksum");
 	}
@@ -400,7 +399,7 @@ struct frame *take_frame(void)
 static void read_option(struct segment *segment, const uint8_t *option)
 {
 	if (option[0] == 2)
-		segment->mss = wh_load_be16(option + 2);
+		segment->mss = wh_get_be16(option + 2);
 	if (option[0] == 3)
 		segment->shift = option[2];
 	segment->has_shift |= option[0] == 3;
@@ -409,11 +408,11 @@ static void read_option(struct segment *segment, const uint8_t *option)
 		segment->sack_count = option[1] / 8U;
 		for (size_t edge = 0; edge < 2 * segment->sack_count; edge++)
 			segment->sacks[edge / 2][edge % 2] =
-				(int32_t)(wh_load_be32(option + 2 + 4 * edge) - PEER_ISN - 1);
+				(int32_t)(wh_get_be32(option + 2 + 4 * edge) - PEER_ISN - 1);
 	}
 	if (option[0] == 8) {
-		segment->timestamp = wh_load_be32(option + 2);
-		segment->echo = wh_load_be32(option + 6);
+		segment->timestamp = wh_get_be32(option + 2);
+		segment->echo = wh_get_be32(option + 6);
 	}
 }
 
@@ -421,22 +420,22 @@ struct segment take_segment(void)
 {
 	const struct frame *frame = take_frame();
 
-	while (wh_load_be16(frame->data + 12) == 0x0806)
+	while (wh_get_be16(frame->data + 12) == 0x0806)
 		frame = take_frame();
 
 	const uint8_t *tcp = frame->data + TCP_AT, *text = tcp + (size_t)(tcp[12] >> 4) * 4;
 
 	if (tcp[13] & SYN)
-		script.our_isn = wh_load_be32(tcp + 4);
+		script.our_isn = wh_get_be32(tcp + 4);
 
 	struct segment segment = {
 		.flags = tcp[13],
-		.our_port = wh_load_be16(tcp),
-		.peer_port = wh_load_be16(tcp + 2),
-		.seq = (int32_t)(wh_load_be32(tcp + 4) - script.our_isn - 1),
-		.ack = tcp[13] & ACK ? (int32_t)(wh_load_be32(tcp + 8) - PEER_ISN - 1) : 0,
-		.window = wh_load_be16(tcp + 14),
-		.bytes = wh_load_be16(frame->data + IP_AT + 2) - 20 - (size_t)(text - tcp),
+		.our_port = wh_get_be16(tcp),
+		.peer_port = wh_get_be16(tcp + 2),
+		.seq = (int32_t)(wh_get_be32(tcp + 4) - script.our_isn - 1),
+		.ack = tcp[13] & ACK ? (int32_t)(wh_get_be32(tcp + 8) - PEER_ISN - 1) : 0,
+		.window = wh_get_be16(tcp + 14),
+		.bytes = wh_get_be16(frame->data + IP_AT + 2) - 20 - (size_t)(text - tcp),
 	};
 
 	for (const uint8_t *at = tcp + 20; at < text; at += at[0] == 1 ? 1 : at[1])

@@ -60,7 +60,7 @@ Test(shipped_bugs, seastar_option_parser_overrun)
 	for (size_t at = 0; at < WH_COUNT_OF(options); at++) {
 		struct frame frame = tcp_frame((struct segment){ .flags = SYN, .mss = MSS });
 
-		wh_store_be32(frame.data + TCP_AT + 20, options[at]);
+		wh_put_be32(frame.data + TCP_AT + 20, options[at]);
 		set_checksums(&frame);
 		inject(frame);
 	}

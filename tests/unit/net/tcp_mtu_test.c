@@ -71,7 +71,7 @@ Test(tcp_mtu, a_quote_that_is_cut_short_is_ignored)
 		struct frame frame = unreachable_frame(TOO_BIG, 1040, 0);
 
 		frame.size = IP_AT + bytes;
-		wh_store_be16(frame.data + IP_AT + 2, bytes);
+		wh_put_be16(frame.data + IP_AT + 2, bytes);
 		set_checksums(&frame);
 		inject(frame);
 	}

@@ -211,7 +211,7 @@ Test(tcp_receive, urgent_data_stays_in_the_stream_and_reserved_bits_mean_nothing
 	struct frame frame = tcp_frame((struct segment){ .flags = ACK | 0xe0, .text = "abc" });
 
 	frame.data[TCP_AT + 12] |= 0x0f;
-	wh_store_be16(frame.data + TCP_AT + 18, 2);
+	wh_put_be16(frame.data + TCP_AT + 18, 2);
 	set_checksums(&frame);
 	inject(frame);
 	cr_assert_str_eq(script.received, "abc");
@@ -225,12 +225,12 @@ Test(tcp_receive, ip_options_are_skipped)
 	uint8_t *ip = frame.data + IP_AT;
 
 	memmove(ip + 24, ip + 20, frame.size - TCP_AT);
-	wh_store_be32(ip + 20, 0x01010100);
+	wh_put_be32(ip + 20, 0x01010100);
 	frame.size += 4;
 	ip[0]++;
 	ip[3] += 4;
-	wh_store_be16(ip + 10, 0);
-	wh_store_be16(ip + 10, (uint16_t)~reference_sum(ip, 24, 0));
+	wh_put_be16(ip + 10, 0);
+	wh_put_be16(ip + 10, (uint16_t)~reference_sum(ip, 24, 0));
 	inject(frame);
 	cr_assert_str_eq(script.received, "abc");
 }

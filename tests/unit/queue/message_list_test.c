@@ -18,7 +18,7 @@ static void append(size_t count, size_t body_bytes)
 
 	for (size_t at = 0; at < count; at++) {
 		memcpy(&batch[at * header.bytes], &header, sizeof(header));
-		wh_store_be64(&batch[at * header.bytes + sizeof(header)], appended++);
+		wh_put_be64(&batch[at * header.bytes + sizeof(header)], appended++);
 	}
 	wh_message_list_append(&list, ipc->heap, wh_bytes_of(batch, count * header.bytes), count,
 			       0);
@@ -33,13 +33,13 @@ static void append_blob(void)
 	} message = { wh_message_header(0, 0, WH_SMALL_CONTENT_MAX + 1, true),
 		      wh_blob_try_create(ipc, WH_SMALL_CONTENT_MAX + 1) };
 
-	wh_store_be64(message.blob->data, appended++);
+	wh_put_be64(message.blob->data, appended++);
 	wh_message_list_append_one(&list, ipc, &message.header, (struct wh_trailer){ WH_NEVER });
 }
 
 static uint64_t id_at(struct wh_message_ref ref)
 {
-	return wh_load_be64(wh_message_body(wh_ref_message(ref)).data);
+	return wh_get_be64(wh_message_body(wh_ref_message(ref)).data);
 }
 
 static struct wh_message_ref take(void)
@@ -173,7 +173,7 @@ static void append_due(struct wh_message_list *to, uint64_t deadline_us, uint64_
 
 	model[appended].deadline_us = deadline_us;
 	model[appended].is_ready = true;
-	wh_store_be64((uint8_t *)wh_message_body(message).data, appended++);
+	wh_put_be64((uint8_t *)wh_message_body(message).data, appended++);
 }
 
 static void discard_expired(struct wh_message_ref ref, uint64_t now_us)
