@@ -96,13 +96,13 @@ static const struct wh_option table[] = {
 	  .example = "auth_mechanisms.1 = PLAIN\nauth_mechanisms.2 = EXTERNAL" },
 
 	{ .section = "HTTP" },
-	{ "--http", "HOST:PORT", "serve the API, the page and /metrics", wh_set_http,
-	  WH_KEY("management.tcp.port", "off", "Serve the API, the live page and `/metrics`."),
+	{ "--http", "HOST:PORT", "serve the API, the web UI and /metrics", wh_set_http,
+	  WH_KEY("management.tcp.port", "off", "Serve the API, the web UI and `/metrics`."),
 	  HTTP_PORT(http.port), .example = "15672" },
 	{ WH_KEY("management.tcp.ip", "every IPv4 address", "The address for HTTP. Alone, it turns "
 		 "port 15672 on."), .value = "HOST", PART(http.ip), .example = "127.0.0.1" },
 	{ "--https", "HOST:PORT", "the same with TLS", wh_set_https,
-	  WH_KEY("management.ssl.port", "off", "Serve the API, the page and `/metrics` with TLS."),
+	  WH_KEY("management.ssl.port", "off", "Serve the API, the web UI and `/metrics` by TLS."),
 	  HTTP_PORT(https.port), .example = "15671" },
 	{ WH_KEY("management.ssl.ip", "every IPv4 address", "The address for HTTPS. Alone, it "
 		 "turns port 15671 on."), .value = "HOST", PART(https.ip), .example = "127.0.0.1" },
