@@ -236,6 +236,7 @@ static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 	[WH_COMMAND_STATUS] = { { "fields", wh_write_status } },
 	[WH_COMMAND_TENANTS] = { { "fields", wh_write_tenants } },
 	[WH_COMMAND_TOTALS] = { { "fields", wh_write_totals, WH_FROM_CORE } },
+	[WH_COMMAND_BACKUP] = { { "fields", wh_write_snapshot } },
 	[WH_COMMAND_AUTHENTICATE] = { { "user", record_name }, RECORD(tags) },
 };
 

@@ -19,6 +19,7 @@ struct wh_row_ctx {
 	const struct wh_policy *policy;
 	const struct wh_peek_entry *entry;
 	const struct wh_tenant *tenant;
+	const struct wh_snapshot *snapshot;
 	struct wh_bytes record;
 	const struct wh_stats *stats; /* for the columns that come from a data core */
 };
@@ -38,7 +39,8 @@ const struct wh_column *wh_columns_of(enum wh_command command);
 
 struct wh_bytes wh_pid_of(wh_id id, char pid[WH_PID_BYTES]);
 
-/* In status.c and tenants.c. Each writes a table, the only column of its command's only row. */
+/* Each of these writes a table, which is the only column of its command's only row. */
 void wh_write_status(struct wh_writer *writer, const struct wh_row_ctx *row);
 void wh_write_totals(struct wh_writer *writer, const struct wh_row_ctx *row);
 void wh_write_tenants(struct wh_writer *writer, const struct wh_row_ctx *row);
+void wh_write_snapshot(struct wh_writer *writer, const struct wh_row_ctx *row);

@@ -106,6 +106,7 @@ const struct wh_stage *wh_tenants_begin(struct wh_job *job);
 const struct wh_stage *wh_peek_begin(struct wh_job *job);
 const struct wh_stage *wh_action_begin(struct wh_job *job);
 const struct wh_stage *wh_change_begin(struct wh_job *job);
+const struct wh_stage *wh_backup_begin(struct wh_job *job);
 
 /* Sends a row of the job's columns. */
 void wh_job_send_row(struct wh_job *job, struct wh_row_ctx row);

@@ -325,7 +325,7 @@ bool wh_checkpoint_advance(struct wh_store *store)
 
 	if (self->state == WH_CHECKPOINT_IDLE) {
 		wh_checkpoint_files_advance(store);
-		if (!may_begin(store))
+		if (!may_begin(store) || wh_snapshots_keep_checkpoint(store))
 			return false;
 		begin(store);
 	}

@@ -58,7 +58,8 @@ static void visit(struct wh_store *store, struct wh_store_segment *segment)
 		segment->number == store->writer.head.segment ||
 		(segment->number >= store->checkpointer.segment && segment->used_bytes > 0);
 
-	if (!is_needed_for_recovery && segment->live_bytes == 0 && segment->readers == 0) {
+	if (!is_needed_for_recovery && segment->live_bytes == 0 && segment->readers == 0 &&
+	    !wh_snapshots_keep_segment(store, segment)) {
 		wh_pool_retire(store, segment->number, size_of(segment));
 		wh_index_remove_segment(&store->index, segment);
 		return;

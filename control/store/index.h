@@ -14,7 +14,7 @@ struct wh_store_segment {
 	uint64_t length;           /* of the file, unless `used_bytes` is more; 0 if unknown */
 	uint64_t live_bytes;       /* an estimate, but 0 only if no extent is left here */
 	uint64_t unmeasured_bytes; /* the part of that estimate that may be far too high */
-	unsigned readers;
+	unsigned readers, snapshots;
 	bool has_compacted;                  /* a COMPACTED record was seen since the start */
 	uint32_t compact_pass, measure_pass; /* the compactor passes that selected it */
 	uint64_t measured_us;

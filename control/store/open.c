@@ -19,6 +19,7 @@ static void on_tick(struct wh_timer *timer, uint64_t now_us)
 
 	wh_space_measure(store);
 	wh_store_watch_disk(store);
+	wh_snapshots_expire(store);
 	store->gc.is_due |= now_us >= store->gc.next_us;
 	wh_timer_set(&store->base->wheel, timer, now_us + TICK_US);
 }

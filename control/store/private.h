@@ -3,7 +3,7 @@
 
 #include "control/store/compactor_batch.h"
 #include "control/store/recovery.h"
-#include "control/store/store.h"
+#include "control/store/snapshot.h"
 #include "dataplane/wal/block.h"
 
 #define WH_STORE_RETRY_US WH_SECOND_US
@@ -166,6 +166,8 @@ struct wh_store {
 	struct wh_compactor compactor;
 	struct wh_segment_pool pool;
 	struct wh_gc gc;
+	struct wh_snapshot snapshots[WH_SNAPSHOTS_MAX];
+	uint64_t snapshots_created;
 
 	struct wh_list waiting_loads;
 	unsigned load_shares;    /* the shares of memory that loads in progress hold */
@@ -301,6 +303,16 @@ bool wh_space_has(const struct wh_store *store, uint64_t bytes);
 
 /* Whether publishers are blocked for lack of disk space, or soon will be. */
 bool wh_space_is_low(const struct wh_store *store);
+
+/* snapshot.c */
+
+/* Drops the snapshots that have stalled, and all of them once the store is closing. */
+void wh_snapshots_expire(struct wh_store *store);
+
+/* Whether a snapshot forbids a new checkpoint, or the removal of a dead segment. If the disk is
+ * low, these drop such a snapshot and return false. */
+bool wh_snapshots_keep_checkpoint(struct wh_store *store);
+bool wh_snapshots_keep_segment(struct wh_store *store, const struct wh_store_segment *segment);
 
 /* gc.c */
 

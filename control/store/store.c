@@ -158,6 +158,7 @@ bool wh_store_close(struct wh_store *store)
 {
 	if (store->state == WH_STORE_OPEN) {
 		store->state = WH_STORE_CLOSING;
+		wh_snapshots_expire(store);
 		/* Every shard syncs its part of the WAL for the last time. */
 		wh_completion_ask(
 			store->base, &store->completion, wh_control_all_cores(store->base),

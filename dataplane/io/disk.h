@@ -92,5 +92,6 @@ struct wh_disk_ops {
 /* The first member of each driver's own struct. Owner: the control core, once it runs. */
 struct wh_disk {
 	const struct wh_disk_ops *ops;
-	const char *path; /* for log and error texts */
+	const char *path;       /* for log and error texts */
+	uint64_t device, inode; /* by which another process can recognise the directory */
 };

@@ -106,6 +106,7 @@ struct wh_disk *wh_disk_open(const struct wh_disk_settings *settings, char *erro
 			     size_t error_bytes)
 {
 	struct wh_disk_driver *driver = calloc(1, sizeof(*driver));
+	struct stat status;
 
 	if (driver == NULL) {
 		snprintf(error, error_bytes, "cannot open %s: %s", settings->path, strerror(errno));
@@ -119,6 +120,10 @@ struct wh_disk *wh_disk_open(const struct wh_disk_settings *settings, char *erro
 	wh_open_files_init(&driver->files);
 	if (!wh_directory_open(&driver->directory, settings, error, error_bytes))
 		goto free_driver;
+	if (fstat(driver->directory.fd, &status) == 0) {
+		driver->disk.device = status.st_dev;
+		driver->disk.inode = status.st_ino;
+	}
 
 	int failure = start_threads(driver);
 

@@ -151,6 +151,12 @@ bool broker_open_store(void)
 	return false;
 }
 
+struct wh_store *broker_store(void)
+{
+	roles[control.base.ipc->self].wakes_us = 0;
+	return control.store;
+}
+
 uint64_t broker_due_us(unsigned role)
 {
 	const struct role *it = &roles[role];

@@ -15,6 +15,9 @@ void broker_check_report(struct wh_bytes text);
 /* Returns false if the store refuses to open. Without a disk error, that fails the run. */
 bool broker_open_store(void);
 
+/* For a call from outside the control core, which wakes that core. */
+struct wh_store *broker_store(void);
+
 /* Roles are numbered as their IPC endpoints are. */
 unsigned broker_roles(void);
 struct wh_ipc *broker_mgmt_ipc(void);

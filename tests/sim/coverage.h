@@ -39,6 +39,9 @@
 	X(DEFERRED, "polls with deferred dead letters")                  \
 	X(DUE_ON_DISK, "polls with retries or delayed messages on disk") \
 	X(DELAYED_SURVIVOR, "delayed messages from an earlier boot")     \
+	X(BACKUP, "backups copied to their end")                         \
+	X(BACKUP_DROPPED, "backups that the store dropped")              \
+	X(RESTORE, "boots from a backup")                                \
 	X(COMMIT, "commits")                                             \
 	X(PURGE, "purges")                                               \
 	X(DELETE, "deletions")

@@ -10,8 +10,8 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "control/cmd/ctl/check_directory.h"
 #include "control/cmd/ctl/check_report.h"
+#include "control/cmd/ctl/directory.h"
 
 /* Address space, which costs memory only where it is touched. */
 #define HEAP_BYTES_MAX (64 * WH_GIB)
@@ -94,7 +94,7 @@ static int salvage(struct check *check, const char *path)
 	if (getrandom(&store, sizeof(store), 0) != sizeof(store))
 		err(EX_OSERR, "cannot get a random number");
 
-	int status = wh_ctl_directory_create(&check->target, path, &check->source);
+	int status = wh_ctl_directory_create(&check->target, path, check->source.disk.path);
 
 	if (status != EX_OK)
 		return status;

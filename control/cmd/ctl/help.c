@@ -146,6 +146,10 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "writes the frames on the broker's --nic as a pcap, or to standard output\n"
 	  "for \"-\", until Ctrl-C or a limit: by default 10 seconds or 64M. The file\n"
 	  "holds passwords and messages, so only you may read it" },
+	{ "backup DIR",
+	  "copies the data of the running broker to a directory that is new or empty",
+	  "The copy has the durable queues, with the persistent messages that were confirmed before "
+	  "the command. Verify it with `check_store`. A broker can start on it." },
 	{ "check_store DIR [--salvage NEW_DIR]",
 	  "verifies the data directory of a broker that is stopped, and changes\n"
 	  "nothing in it. --salvage also writes all that can still be read to a new\n"
@@ -160,6 +164,7 @@ static const char exit_statuses[] =
 	"As in rabbitmqctl: 65 a wrong password, no such vhost to delete, or bad\n"
 	"definitions, 67 no such user, 70 the user exists.\n"
 	"For capture and export, also: 73 FILE cannot be created, 74 it cannot be written.\n"
+	"For backup, also: 66 the data cannot be opened, 73 DIR cannot be used, 74 an I/O error.\n"
 	"For check_store: 0 sound, 65 damaged (and salvaged, if asked), 66 no store,\n"
 	"69 a newer format, 73 NEW_DIR cannot be used, 74 an I/O error, 75 DIR is in use,\n"
 	"77 no permission.\n";

@@ -5,6 +5,7 @@
 #include <sysexits.h>
 
 #include "control/cmd/common/socket_path.h"
+#include "control/cmd/ctl/backup.h"
 #include "control/cmd/ctl/call.h"
 #include "control/cmd/ctl/check_store.h"
 #include "control/cmd/ctl/help.h"
@@ -21,6 +22,7 @@ static void check_paths(const struct wh_ctl_options *options)
 		bool has_vhost;
 	} rules[] = {
 		{ "check_store", "one directory: the broker's data directory", 1 },
+		{ "backup", "one directory, which is new or empty", 1 },
 		{ "capture", "one file, or - for standard output", 1 },
 		{ "export_definitions", "one file, or - for standard output", 1, true },
 		{ "import_definitions", "one file, or none for standard input", 0, true },
@@ -102,6 +104,9 @@ static int run(const struct wh_ctl_options *options)
 	if (wh_ctl_command_is(options, "check_store"))
 		return wh_ctl_check_store(options->arguments[0], options->salvage,
 					  &options->format);
+	if (wh_ctl_command_is(options, "backup"))
+		return wh_ctl_backup(socket_path, options->timeout_s, options->arguments[0],
+				     &options->format);
 	if (wh_ctl_command_is(options, "capture"))
 		return wh_ctl_capture(socket_path, options->timeout_s, options->arguments[0],
 				      &options->capture, &options->format);

@@ -1,3 +1,3 @@
 ctl_tables = files('help.c', 'options.c')
-ctl_sources += ctl_tables + files('answer.c', 'call.c', 'capture.c', 'check_directory.c',
-  'check_report.c', 'check_store.c', 'main.c', 'pcap.c', 'print.c', 'private_file.c', 'request.c')
+ctl_sources += ctl_tables + files('answer.c', 'backup.c', 'call.c', 'capture.c', 'check_report.c',
+  'check_store.c', 'directory.c', 'main.c', 'pcap.c', 'print.c', 'private_file.c', 'request.c')

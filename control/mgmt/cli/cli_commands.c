@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sysexits.h>
 
+#include "control/mgmt/cli/backup.h"
 #include "control/mgmt/cli/limits.h"
 #include "control/mgmt/format.h"
 #include "control/mgmt/json_scanner.h"
@@ -95,6 +96,7 @@ static const struct cli_command {
 	{ "close_connection", NULL, WH_NAMES("name", "reason"), 1,
 	  "the name or pid of a connection, and optionally a reason",
 	  .message_prefix = "Closed connection" },
+	{ "backup", .complete = wh_backup_complete, .make_reply = wh_backup_reply },
 	{ "add_vhost", "put_vhost", WH_NAMES("name"), 0, "a name",
 	  .message_prefix = "Added vhost" },
 	{ "update_vhost_metadata", "put_vhost", WH_NAMES("name"), 0, "a name", .flag = "if_present",

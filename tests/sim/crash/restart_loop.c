@@ -8,6 +8,7 @@
 #include "tests/sim/clients.h"
 #include "tests/sim/content.h"
 #include "tests/sim/coverage.h"
+#include "tests/sim/crash/backup.h"
 #include "tests/sim/crash/client.h"
 #include "tests/sim/crash/disk_alarm.h"
 #include "tests/sim/crash/disk_hog.h"
@@ -26,6 +27,7 @@
 static struct crash_client clients[CRASH_CLIENTS_MAX];
 static unsigned client_count;
 static bool opening, stopping;
+static bool may_restore, restores; /* the next boot starts from a backup */
 
 /* The crash comes after this many more disk steps of `fatal_kind`, or of any kind for IO_KINDS. */
 static uint64_t steps_left;
@@ -43,6 +45,8 @@ _Noreturn static void end_boot(bool crashed)
 	memory_disk_abandon(&disk);
 	if (cuts_power)
 		memory_disk_cut_power(&disk);
+	if (restores)
+		backup_restore();
 	for (unsigned at = 0; at < client_count; at++)
 		topology_end_boot(clients[at].topology, crashed, clients[at].answered_calls);
 	history->crashes += crashed;
@@ -70,6 +74,10 @@ static void work(uint64_t actions)
 	for (; actions > 0; actions--) {
 		crash_client_act(&clients[draw(client_count)]);
 		sim_sleep(draw(100) == 0 ? draw(IDLE_US_MAX) : draw_magnitude(pace_bits));
+		/* A backup must hold what a crash at the moment of its snapshot would leave. */
+		restores = backup_step() && may_restore;
+		if (restores)
+			end_boot(true);
 	}
 }
 
@@ -140,6 +148,7 @@ static void run_boot(bool is_last)
 	}
 	for (unsigned at = 0; at < client_count; at++)
 		crash_client_start(&clients[at]);
+	may_restore = !is_last && chance(25);
 	work(draw(PICK(30, 300, 300, 800)));
 	if (is_last)
 		finish();

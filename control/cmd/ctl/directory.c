@@ -1,5 +1,6 @@
-/* Opens and locks the directories of check_store, and does their I/O with plain system calls. */
-#include "control/cmd/ctl/check_directory.h"
+/* Opens and locks the directories of check_store and backup, and does their I/O with plain system
+ * calls. */
+#include "control/cmd/ctl/directory.h"
 
 #include <dirent.h>
 #include <err.h>
@@ -15,6 +16,7 @@
 #include <sysexits.h>
 #include <unistd.h>
 
+#include "control/store/recovery.h"
 #include "dataplane/lib/assert.h"
 
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
@@ -111,8 +113,8 @@ static int64_t execute(struct wh_ctl_directory *directory, const struct wh_disk_
 {
 	enum wh_disk_op op = request->op;
 
-	WH_ASSERT(op != WH_DISK_REMOVE && op != WH_DISK_EXCHANGE && request->bytes == 0 &&
-		  request->piece_count <= 1 && !request->then_sync);
+	WH_ASSERT(op != WH_DISK_REMOVE && op != WH_DISK_EXCHANGE && request->piece_count <= 1 &&
+		  !request->then_sync);
 	if (op == WH_DISK_SYNC_DIRECTORY)
 		return fsync(directory->fd);
 	if (op == WH_DISK_RENAME) {
@@ -125,7 +127,8 @@ static int64_t execute(struct wh_ctl_directory *directory, const struct wh_disk_
 		return read_piece(directory, request->pieces[0], request->offset);
 	if (op == WH_DISK_WRITE)
 		return write_piece(directory->file, request->pieces[0], request->offset);
-	return op == WH_DISK_SYNC ? fdatasync(directory->file) : 0;
+	return op == WH_DISK_SYNC ? fdatasync(directory->file)
+				  : ftruncate(directory->file, (off_t)request->bytes);
 }
 
 static void run(struct wh_disk *disk, struct wh_disk_request *request)
@@ -160,7 +163,7 @@ static int lock(struct wh_ctl_directory *directory)
 	if (take_locks(directory) == 0)
 		return EX_OK;
 	if (errno == EWOULDBLOCK) {
-		warnx("%s is in use by a broker or a salvage. Stop that first", path);
+		warnx("%s is in use by a broker, a backup or a salvage. Stop that first", path);
 		return EX_TEMPFAIL;
 	}
 	if (errno == EACCES && !directory->is_writable) {
@@ -213,8 +216,7 @@ static int check_empty(struct wh_ctl_directory *directory, bool syncs_parent)
 	if (error != 0)
 		warnx("cannot use %s: %s", directory->disk.path, strerror(-error));
 	else if (is_occupied)
-		warnx("%s is not empty. Salvage into a new or an empty directory",
-		      directory->disk.path);
+		warnx("%s is not empty. Choose a new or an empty directory", directory->disk.path);
 	return error == 0 && !is_occupied ? EX_OK : EX_CANTCREAT;
 }
 
@@ -231,7 +233,8 @@ static int open_and_lock(struct wh_ctl_directory *directory, const char *path, b
 		warn("cannot open the directory %s", path);
 		return is_writable ? EX_CANTCREAT : status;
 	}
-	*directory = (struct wh_ctl_directory){ { &ops, path }, fd, -1, is_writable, .file = -1 };
+	*directory = (struct wh_ctl_directory){ { &ops, path }, fd,     -1,
+						is_writable,    is_new, .file = -1 };
 	status = is_writable ? check_empty(directory, is_new) : EX_OK;
 	if (status == EX_OK)
 		status = lock(directory);
@@ -248,11 +251,10 @@ int wh_ctl_directory_open(struct wh_ctl_directory *directory, const char *path)
 }
 
 int wh_ctl_directory_create(struct wh_ctl_directory *directory, const char *path,
-			    const struct wh_ctl_directory *source)
+			    const char *source)
 {
-	if (is_within(path, source->disk.path)) {
-		warnx("%s is within %s, which must not change. Salvage to somewhere else", path,
-		      source->disk.path);
+	if (is_within(path, source)) {
+		warnx("%s is within %s, which must not change. Choose another place", path, source);
 		return EX_CANTCREAT;
 	}
 
@@ -271,4 +273,29 @@ void wh_ctl_directory_close(struct wh_ctl_directory *directory)
 	if (directory->lock >= 0)
 		close(directory->lock);
 	close(directory->fd);
+}
+
+struct removal {
+	int fd;
+	const char *last;
+};
+
+static void remove_entry(void *context, const char *name)
+{
+	const struct removal *removal = context;
+	uint64_t number;
+
+	if (strcmp(name, removal->last) != 0 &&
+	    (wh_store_file_number(name, &number) || strcmp(name, WH_NEW_CHECKPOINT_NAME) == 0))
+		unlinkat(removal->fd, name, 0);
+}
+
+void wh_ctl_directory_discard(struct wh_ctl_directory *directory, const char *last)
+{
+	list(&directory->disk, remove_entry, &(struct removal){ directory->fd, last });
+	unlinkat(directory->fd, last, 0);
+	unlinkat(directory->fd, WH_DISK_LOCK_NAME, 0);
+	wh_ctl_directory_close(directory);
+	if (directory->is_new)
+		rmdir(directory->disk.path);
 }
