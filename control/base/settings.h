@@ -11,7 +11,7 @@
 #define WH_QUEUES_DEFAULT 1000000
 #define WH_CONSUMERS_DEFAULT 1000000
 
-/* A limit of 0 selects its default. Owner: the holder. */
+/* A limit of 0 selects its default. Owner: the caller. */
 struct wh_control_limits {
 	uint64_t connections, queues, consumers;
 	uint64_t channels; /* on one connection */
@@ -19,7 +19,7 @@ struct wh_control_limits {
 };
 
 /* The user, password and vhost are the seed defaults of a new broker. NULL means guest, guest and
- * "/". Owner: the holder. */
+ * "/". Owner: the caller. */
 struct wh_access_settings {
 	const char *user, *password, *vhost;
 	bool makes_no_user;
@@ -27,7 +27,7 @@ struct wh_access_settings {
 	const char *const *loopback_users; /* besides guest; a NULL-terminated list, or NULL */
 };
 
-/* Owner: the holder. */
+/* Owner: the caller. */
 struct wh_control_settings {
 	size_t memory_bytes;
 	size_t slack_bytes; /* beyond the budget, for buffers and records that are not reserved */
