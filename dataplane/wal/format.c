@@ -45,7 +45,8 @@ bool wh_block_head_is_sound(const struct wh_block_head *block)
 {
 	return memcmp(block->magic, WH_BLOCK_MAGIC, sizeof(block->magic)) == 0 &&
 	       block->crc == block_crc(block) && block->bytes >= sizeof(*block) &&
-	       block->bytes <= WH_BLOCK_BYTES_MAX;
+	       block->bytes <= WH_BLOCK_BYTES_MAX &&
+	       block->synced.offset == wh_block_footprint(block->synced.offset);
 }
 
 static uint32_t record_crc(const struct wh_record *record)

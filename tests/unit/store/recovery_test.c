@@ -93,6 +93,18 @@ Test(recovery, a_bad_block_is_damage_if_a_later_one_says_it_was_synced)
 	is_damaged_at(3, 2 * SECTOR);
 }
 
+Test(recovery, a_block_that_names_an_unaligned_position_is_not_sound)
+{
+	struct wh_wal_position at = wal_end;
+
+	put(messages(SUBQUEUE(GAMMA), SEQS(4, 5), 0));
+	wal_synced.offset++;
+	end_write();
+	put(messages(SUBQUEUE(GAMMA), SEQS(6, 7), 0));
+	end_write();
+	is_damaged_at(at.segment, at.offset);
+}
+
 Test(recovery, a_bad_last_block_is_damage_if_the_next_segment_says_it_was_synced)
 {
 	*byte_at(sample.records[3].at) ^= 1;
