@@ -10,6 +10,8 @@
 #define FORGED_NETWORK 0xc6120000 /* 198.18.0.0/15 */
 #define BURST_FRAMES 64
 #define HALF_OPEN_MAX 32
+#define UNLUCKY_SYNS_MAX 3   /* of the five that a client sends before it gives up */
+#define CALM_US WH_SECOND_US /* longer than a role may be held up */
 
 struct frame {
 	struct wh_list link;
@@ -26,6 +28,8 @@ static struct end {
 static struct wh_net_interface broker_interface, client_interface;
 static uint8_t outgoing[WH_NET_MTU_MAX + WH_NET_LINK_HEADER_BYTES_MAX];
 static bool flooded;
+static uint8_t syns_from_port[UINT16_MAX + 1];
+static uint64_t calm_until_us;
 
 static struct frame *frame_of(struct wh_list *link)
 {
@@ -82,13 +86,32 @@ static void forge_syn(void)
 	carry_to_broker(wh_bytes_of(frame, sizeof(frame)));
 }
 
+static bool is_syn(void)
+{
+	return wh_get_be16(outgoing + ETHER_TYPE) == ETHER_TYPE_IPV4 &&
+	       (outgoing[ETHER_HEADER_BYTES + IPV4_HEADER_BYTES + TCP_FLAGS] & TCP_SYN);
+}
+
+/* Every client must get its connection, but chance alone can lose each SYN or its answer. So the
+ * link has no faults for a moment once a client has tried several times. */
+static void count_syn(void)
+{
+	const uint8_t *tcp = outgoing + ETHER_HEADER_BYTES + IPV4_HEADER_BYTES;
+
+	if (++syns_from_port[wh_get_be16(tcp + TCP_SOURCE_PORT)] > UNLUCKY_SYNS_MAX)
+		calm_until_us = run.now_us + CALM_US;
+}
+
+static bool has_fault(unsigned percent)
+{
+	return chance(percent) && run.now_us >= calm_until_us;
+}
+
 /* Adds forged SYNs ahead of the client's frame, which is in `outgoing`. */
 static void forge_syns(void)
 {
-	bool is_syn = wh_get_be16(outgoing + ETHER_TYPE) == ETHER_TYPE_IPV4 &&
-		      (outgoing[ETHER_HEADER_BYTES + IPV4_HEADER_BYTES + TCP_FLAGS] & TCP_SYN);
-
-	for (unsigned left = is_syn ? 4 * HALF_OPEN_MAX * run.plan.data_cores : 1; left > 0; left--)
+	for (unsigned left = is_syn() ? 4 * HALF_OPEN_MAX * run.plan.data_cores : 1; left > 0;
+	     left--)
 		forge_syn();
 }
 
@@ -116,14 +139,16 @@ static bool is_for_clients(void)
 static uint8_t *claim(void *context)
 {
 	(void)context;
-	return chance(run.plan.busy) ? NULL : outgoing;
+	return has_fault(run.plan.busy) ? NULL : outgoing;
 }
 
 static void send(void *context, size_t bytes)
 {
+	if (context == &ends[CLIENT_END] && is_syn())
+		count_syn();
 	if (context == &ends[CLIENT_END] && flooded)
 		forge_syns();
-	if ((context != &ends[CLIENT_END] && !is_for_clients()) || chance(run.plan.loss))
+	if ((context != &ends[CLIENT_END] && !is_for_clients()) || has_fault(run.plan.loss))
 		return;
 	for (unsigned copies = 1 + chance(run.plan.duplication); copies > 0; copies--) {
 		if (context == &ends[CLIENT_END])
