@@ -2,6 +2,8 @@
 #include "tests/sim/broker.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "control/meta/deletion.h"
 #include "control/meta/user.h"
@@ -23,7 +25,7 @@
 #define FILE_RECORDS_BYTES_MAX (3 * WH_KIB) /* with the places where reads failed */
 #define FLUSH_RETRY_US WH_MILLISECOND_US
 
-/* From a failed read to its retry: a second, plus the time that two roles may be held up. */
+/* From a failed request to its retry: a second, plus the time that two roles may be held up. */
 #define RETRY_US (2 * WH_SECOND_US)
 
 uint64_t broker_no_room_us;
@@ -127,6 +129,18 @@ void broker_check_report(struct wh_bytes text)
 	EXPECT(!mentions(text, "damaged") ||
 		       (disk.faults.errors > 0 && mentions(text, "cannot be read")),
 	       "the broker says: %.*s", WH_BYTES_ARGS(text));
+}
+
+void broker_check_refusal(struct wh_bytes text)
+{
+	uint64_t full_us = disk_full_until_us();
+
+	if (!run.plan.ends_at_refusal || !mentions(text, "the disk has no room for more durable"))
+		return;
+	EXPECT(full_us != 0 && run.now_us < full_us + RETRY_US,
+	       "the disk has room, but the broker says: %.*s", WH_BYTES_ARGS(text));
+	TRACE("the run ends early, since a full disk has refused a definition");
+	_exit(EXIT_SUCCESS);
 }
 
 bool broker_open_store(void)

@@ -12,6 +12,10 @@ void broker_start(void);
 /* Fails the run if this log or error text reports damage, other than an injected read error. */
 void broker_check_report(struct wh_bytes text);
 
+/* A full disk may refuse a new durable object, and no script can go on from that. If this text
+ * reports such a refusal, a stress run ends. It passes only if a fault has just filled the disk. */
+void broker_check_refusal(struct wh_bytes text);
+
 /* Returns false if the store refuses to open. Without a disk error, that fails the run. */
 bool broker_open_store(void);
 

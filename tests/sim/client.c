@@ -1,6 +1,7 @@
 /* Drives one connection: its handshake, input, heartbeats and ending. */
 #include "tests/sim/client.h"
 
+#include "tests/sim/broker.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/peer.h"
 
@@ -142,6 +143,8 @@ static void on_connection_method(struct client *client, const struct wh_method *
 		client->state = CLIENT_OPEN;
 		break;
 	case WH_CONNECTION_CLOSE:
+		if (!client->expects_close)
+			broker_check_refusal(method->reply_text);
 		EXPECT(client->expects_close, "client %u was closed: %.*s", client->number,
 		       WH_BYTES_ARGS(method->reply_text));
 		client_send_method(client, 0, &(struct wh_method){ WH_CONNECTION_CLOSE_OK });

@@ -16,6 +16,7 @@ void (*disk_watcher)(enum io_kind io_kind);
 uint64_t disk_failed_read_us;
 
 static enum io_kind last_naming = IO_CREATE; /* a directory sync counts as this kind */
+static uint64_t no_space_us;
 
 static bool has_compacted_record(const struct wh_disk_piece *piece)
 {
@@ -59,6 +60,8 @@ static void on_done(const struct disk_job *job)
 	if (request->op == WH_DISK_CREATE || request->op == WH_DISK_RENAME ||
 	    request->op == WH_DISK_EXCHANGE)
 		last_naming = job->label;
+	if (request->result == -ENOSPC)
+		no_space_us = run.now_us;
 	if (job->is_blocking || request->op != WH_DISK_READ || request->result >= 0)
 		return;
 	EXPECT(request->result != -ENOENT, "%s was read when it was gone", request->name);
@@ -88,6 +91,11 @@ static void observe(struct memory_disk *source, enum disk_event event, struct di
 	} else if (disk_watcher != NULL) {
 		disk_watcher(job->label);
 	}
+}
+
+uint64_t disk_full_until_us(void)
+{
+	return disk.faults.count > 0 ? WH_MAX(no_space_us, disk.faults.squeezed_until_us) : 0;
 }
 
 struct wh_disk *disk_start(void)

@@ -22,6 +22,10 @@ extern void (*disk_watcher)(enum io_kind io_kind);
 /* When a submitted read was last reported to have failed, or 0. */
 extern uint64_t disk_failed_read_us;
 
+/* The latest time at which a fault made the disk full, or 0. It is in the future while one lasts.
+ */
+uint64_t disk_full_until_us(void);
+
 /* Applies the run's plan to the disk, which has been reset before the first fork. */
 struct wh_disk *disk_start(void);
 

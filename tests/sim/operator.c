@@ -19,6 +19,7 @@ static void log_line(struct wh_bytes line)
 {
 	TRACE("log: %.*s", WH_BYTES_ARGS(line));
 	broker_check_report(line);
+	broker_check_refusal(line);
 }
 
 void operator_start(void)

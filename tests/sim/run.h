@@ -47,6 +47,7 @@ struct plan {
 	size_t segment_bytes, subqueue_bytes_max, free_bytes_min;
 	unsigned disk_delay_bits;
 	unsigned requests_per_fault; /* 0 if the disk never fails */
+	bool ends_at_refusal;        /* see broker_check_refusal() */
 };
 
 struct run {
