@@ -176,6 +176,7 @@ struct copy *model_delivered(struct queue_model *model, const struct incoming *i
 	if (counts_deliveries(model))
 		copy->requeues_min = (uint32_t)incoming->delivery_count + 1;
 	copy->state = model->no_ack ? GONE : HELD;
+	copy->consumed = model->no_ack;
 	copy->settled_at = 0;
 	copy->owes_dead_letter = copy->has_dlqs && !model->no_ack;
 	return copy;
@@ -249,6 +250,8 @@ struct copy *model_dead_lettered(struct queue_model *model, unsigned dlq,
 	/* A crash can leave the message in its queue, and also all its earlier dead letters in that
 	 * queue's spool. So each boot can send one dead letter more than the previous boot. */
 	unsigned boots = 1 + history->crashes - copy->crashes_before;
+	/* A stop does not wait for room, so it can leave a message in only some of its queues. */
+	unsigned cut_short = history->stops_without_room - copy->stops_without_room_before;
 
 	EXPECT_OF(model, copy, copy->has_dlqs && may_have_died(model, copy, incoming),
 		  "died without cause");
@@ -264,7 +267,7 @@ struct copy *model_dead_lettered(struct queue_model *model, unsigned dlq,
 	copy->dead_letters[dlq] += !incoming->redelivered;
 	EXPECT_OF(model, copy,
 		  copy->dead_letters[dlq] <=
-			  (copy->at_least_once ? boots * (boots + 1) / 2 : boots),
+			  (copy->at_least_once ? boots * (boots + 1) / 2 : boots) + cut_short,
 		  "was dead-lettered more often than crashes explain");
 	return copy;
 }

@@ -17,6 +17,7 @@ struct copy *model_publish(struct queue_model *model, const struct outgoing *mes
 		.subqueue = WH_MIN(message->priority, model->priority_max),
 		.boot = history->boot,
 		.crashes_before = history->crashes,
+		.stops_without_room_before = history->stops_without_room,
 		.ttl_ms = WH_MIN(ttl_ms, model->ttl_ms),
 		.length_max = model->length_max,
 		.delivery_limit = model->delivery_limit,
@@ -64,7 +65,8 @@ void model_settle(struct copy *copy, const struct wh_method *settlement, uint64_
 	copy->state = settlement->requeue ? REQUEUED : GONE;
 	copy->settled_at = calls;
 	copy->requeues_max += settlement->requeue;
-	if (settlement->id == WH_BASIC_ACK)
+	copy->consumed = settlement->id == WH_BASIC_ACK;
+	if (copy->consumed)
 		copy->owes_dead_letter = false;
 	else if (!settlement->requeue)
 		copy->rejected = true;
@@ -135,7 +137,16 @@ void model_close(struct queue_model *model)
 	model->taking = false;
 }
 
-static void carry_over(struct copy *copy, bool crashed, uint64_t answered_calls)
+/* A dead message stays in its queue's part of the WAL until there is room for its dead letter, and
+ * nothing there says that it died. */
+static bool may_await_room(const struct queue_model *model, const struct copy *copy)
+{
+	return history->stopped_without_room && copy->has_dlqs && !model->is_delay_queue &&
+	       !copy->consumed;
+}
+
+static void carry_over(const struct queue_model *model, struct copy *copy, bool crashed,
+		       uint64_t answered_calls)
 {
 	if (copy->accepted_us == 0)
 		copy->accepted_us = unix_us();
@@ -143,13 +154,14 @@ static void carry_over(struct copy *copy, bool crashed, uint64_t answered_calls)
 	copy->guaranteed |= copy->persists && !crashed && copy->boot == history->boot &&
 			    copy->published_at < answered_calls;
 	if (!copy->persists ||
-	    (copy->state == GONE && !crashed && copy->settled_at < answered_calls)) {
+	    (copy->state == GONE && !crashed && copy->settled_at < answered_calls &&
+	     !may_await_room(model, copy))) {
 		copy->state = GONE_FOR_GOOD;
 		return;
 	}
 	copy->may_be_lost |= !copy->guaranteed || copy->state == GONE || copy->taken_unseen ||
 			     copy->being_removed;
-	copy->taken_unseen = copy->being_removed = false;
+	copy->taken_unseen = copy->being_removed = copy->consumed = false;
 	copy->requeues_min = 0;
 	/* Its retry delay may still be running. */
 	copy->state = copy->requeues_max > 0 ? REQUEUED : READY;
@@ -161,7 +173,7 @@ void model_end_boot(struct queue_model *model, bool crashed, uint64_t answered_c
 	for (struct copy *copy = first_copy(model); copy < copies_end(model); copy++) {
 		if (copy->state == GONE_FOR_GOOD)
 			continue;
-		carry_over(copy, crashed, answered_calls);
+		carry_over(model, copy, crashed, answered_calls);
 		if (crashed && model->taken_from)
 			copy->redelivered = WH_MAX(copy->redelivered, MAYBE_FLAGGED);
 	}

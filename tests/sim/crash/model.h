@@ -46,7 +46,7 @@ struct copy {
 	enum copy_state state;
 	enum redelivered_flag redelivered;
 	uint8_t subqueue;
-	unsigned boot, crashes_before;
+	unsigned boot, crashes_before, stops_without_room_before;
 	uint32_t ttl_ms, length_max, delivery_limit;
 	uint64_t sent_us, accepted_us;     /* Unix times before and after it was enqueued */
 	uint64_t published_at, settled_at; /* how many calls the client had made by then */
@@ -60,6 +60,7 @@ struct copy {
 	bool guaranteed;    /* and confirmed */
 	bool may_be_lost;   /* a crash or a stop may have removed it */
 	bool taken_unseen;  /* perhaps, in this boot, by an auto-ack consumer */
+	bool consumed;      /* in this boot, by an ack or an auto-ack consumer */
 	bool in_snapshot;   /* it was in the queue before the latest call on that queue */
 	bool being_removed; /* by a purge or a delete that is yet to be answered */
 
@@ -92,6 +93,8 @@ struct queue_model {
 /* What all models share. */
 struct history {
 	unsigned boot, crashes;
+	unsigned stops_without_room; /* clean stops at which dead letters had to wait for room */
+	bool stopped_without_room;   /* the boot that ended last had such a stop */
 	bool finished;
 	uint64_t ended_us; /* the Unix time at which the previous boot ended */
 };

@@ -22,11 +22,13 @@
 #define MESSAGE_BITS 16 /* of the message numbers that one boot uses */
 #define FIRST_UNIX_US (1800000000 * WH_SECOND_US)
 #define PINNED_PER_STUCK_BYTE 2
+#define RESUME_US_MAX WH_SECOND_US /* for waiting dead letters to be sent, once there is room */
 #define IDLE_US_MAX (2500 * WH_MILLISECOND_US)
 
 static struct crash_client clients[CRASH_CLIENTS_MAX];
 static unsigned client_count;
 static bool opening, stopping;
+static uint64_t stop_us;
 static bool may_restore, restores; /* the next boot starts from a backup */
 
 /* The crash comes after this many more disk steps of `fatal_kind`, or of any kind for IO_KINDS. */
@@ -47,6 +49,9 @@ _Noreturn static void end_boot(bool crashed)
 		memory_disk_cut_power(&disk);
 	if (restores)
 		backup_restore();
+	history->stopped_without_room =
+		!crashed && broker_no_room_us != 0 && broker_no_room_us + RESUME_US_MAX > stop_us;
+	history->stops_without_room += history->stopped_without_room;
 	for (unsigned at = 0; at < client_count; at++)
 		topology_end_boot(clients[at].topology, crashed, clients[at].answered_calls);
 	history->crashes += crashed;
@@ -84,6 +89,7 @@ static void work(uint64_t actions)
 _Noreturn static void stop(bool has_clients)
 {
 	stopping = true;
+	stop_us = run.now_us;
 	if (chance(25))
 		plan_crash(IO_KINDS, draw_magnitude(4));
 	for (unsigned at = 0; has_clients && at < client_count; at++)
