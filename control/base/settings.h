@@ -42,4 +42,6 @@ struct wh_control_settings {
 	uint64_t epoch_us;            /* now_us + epoch_us is Unix time */
 	uint64_t secret, seed;        /* random, and never shown */
 	uint64_t consumer_timeout_ms; /* 0 for none */
+	/* How long a stop waits for a client that sends neither an ack nor close-ok; 0 for 3 s. */
+	uint64_t close_wait_us;
 };

@@ -1,5 +1,6 @@
 /* The commands that act on a queue, on connections, or on the broker as a whole. */
 #include "control/command/job.h"
+#include "control/conn/consumer.h"
 #include "control/meta/delay_queue.h"
 #include "dataplane/lib/assert.h"
 
@@ -103,11 +104,16 @@ static void close_if_named(struct wh_job *job, struct wh_list *link)
 	job->done = (struct wh_msg_command_done){ WH_DONE };
 }
 
-static void close_for_stop(struct wh_job *job, struct wh_list *link)
+static void stop_consumer(struct wh_job *job, struct wh_list *link)
 {
 	(void)job;
-	wh_ctrl_conn_failf(WH_REGISTERED(wh_ctrl_conn, link), WH_CONNECTION_FORCED, WH_NO_METHOD,
-			   "broker forced connection closure with reason 'shutdown'");
+	wh_ctrl_consumer_stop(WH_REGISTERED(wh_ctrl_consumer, link));
+}
+
+static void stop_connection(struct wh_job *job, struct wh_list *link)
+{
+	(void)job;
+	wh_ctrl_conn_stop(WH_REGISTERED(wh_ctrl_conn, link));
 }
 
 static bool has_stopped(struct wh_job *job)
@@ -133,8 +139,10 @@ const struct wh_stage *wh_action_begin(struct wh_job *job)
 {
 	static const struct wh_stage closing[2] = { { WH_ALL_CONNECTIONS, close_if_named } };
 	static const struct wh_stage awaiting_op[2] = { { .finish = await_queue_op } };
-	static const struct wh_stage stopping[2] = { { WH_ALL_CONNECTIONS, close_for_stop,
-						       has_stopped } };
+	static const struct wh_stage stopping[3] = {
+		{ WH_ALL_CONSUMERS, stop_consumer },
+		{ WH_ALL_CONNECTIONS, stop_connection, has_stopped },
+	};
 
 	switch (job->command.command) {
 	case WH_COMMAND_CLOSE_CONNECTION:

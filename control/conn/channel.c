@@ -189,7 +189,9 @@ void wh_ctrl_channel_fail(struct wh_ctrl_channel *channel, const struct wh_error
 	channel->failed = true;
 	wh_ctrl_channel_release(channel);
 	wh_ctrl_channel_notify(channel, WH_CHANNEL_FAILED, wh_text(""));
-	wh_ctrl_conn_send_close(channel->connection, channel->number, error);
+	/* The stop itself may be the cause, as for a request whose reply consumer it has ended. */
+	if (!channel->conns->base->is_stopping)
+		wh_ctrl_conn_send_close(channel->connection, channel->number, error);
 }
 
 void wh_ctrl_channel_close(struct wh_ctrl_channel *channel)

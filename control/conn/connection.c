@@ -128,7 +128,9 @@ void wh_ctrl_conn_send_close(const struct wh_ctrl_conn *connection, uint16_t cha
 static void send_state(const struct wh_ctrl_conn *connection, enum wh_conn_state state)
 {
 	WH_SEND(connection->conns->ipc, wh_id_core(connection->id), WH_MSG_CONN_STATE,
-		(struct wh_msg_conn_state){ connection->id, state });
+		(struct wh_msg_conn_state){
+			connection->id, state,
+			.close_wait_us = connection->conns->base->settings.close_wait_us });
 }
 
 void wh_ctrl_conn_count(struct wh_ctrl_conn *connection)
@@ -185,6 +187,11 @@ void wh_ctrl_conn_fail(struct wh_ctrl_conn *connection, const struct wh_error *e
 {
 	if (connection->state > WH_CONNECTION_RUNNING)
 		return;
+	/* The data core may have sent its connection.close already. */
+	if (connection->is_stopping) {
+		wh_ctrl_conn_hang_up(connection);
+		return;
+	}
 	if (!connection->conns->base->is_stopping && !connection->is_direct)
 		wh_control_log(connection->conns->base, "closing connection %s: %s",
 			       connection->name, error->text);
@@ -203,6 +210,15 @@ void wh_ctrl_conn_failf(struct wh_ctrl_conn *connection, enum wh_reply_code code
 	va_end(arguments);
 
 	wh_ctrl_conn_fail(connection, &error);
+}
+
+void wh_ctrl_conn_stop(struct wh_ctrl_conn *connection)
+{
+	if (connection->state != WH_CONNECTION_RUNNING)
+		wh_ctrl_conn_failf(connection, WH_CONNECTION_FORCED, WH_NO_METHOD,
+				   WH_SHUTDOWN_TEXT);
+	connection->is_stopping = true;
+	send_state(connection, WH_CONN_STOPPING);
 }
 
 void wh_ctrl_conn_close(struct wh_ctrl_conn *connection)
@@ -225,7 +241,8 @@ void wh_ctrl_conn_on_closed(struct wh_ctrl_conns *conns, const struct wh_msg_con
 	/* Port scans and health checks send no protocol header, so they have no record to log. */
 	if (connection == NULL)
 		return;
-	if (connection->state <= WH_CONNECTION_RUNNING && !connection->is_direct)
+	if (connection->state <= WH_CONNECTION_RUNNING && !connection->is_direct &&
+	    !connection->is_stopping)
 		wh_control_log(conns->base, "lost connection %s: %.*s", connection->name,
 			       WH_BYTES_ARGS(WH_MSG_TAIL(msg)));
 	connection->transport_closed = true;

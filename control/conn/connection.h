@@ -67,6 +67,7 @@ struct wh_ctrl_conn {
 	bool qos_changes_consumers; /* basic.qos also changes running consumers, for Celery */
 	bool owes_close_ok;         /* to be sent after the teardown */
 	bool is_counted;            /* it and its channels count against the limits */
+	bool is_stopping;           /* it runs on until its close-ok: see wh_ctrl_conn_stop */
 	bool transport_closed;
 	bool is_released;         /* see peer_gone.c */
 	wh_id committing_channel; /* whose tx.commit the gone peer left unanswered, or 0 */
@@ -116,6 +117,10 @@ void wh_ctrl_conn_uncount(struct wh_ctrl_conn *connection);
 void wh_ctrl_conn_fail(struct wh_ctrl_conn *connection, const struct wh_error *error);
 void wh_ctrl_conn_failf(struct wh_ctrl_conn *connection, enum wh_reply_code code,
 			enum wh_method_id method, const char *format, ...) WH_PRINTF(4, 5);
+
+/* Closes the connection because the broker stops. Its deliveries are requeued only after the
+ * client's close-ok, so that every ack counts. Its consumers must have been stopped. */
+void wh_ctrl_conn_stop(struct wh_ctrl_conn *connection);
 
 /* Handles the client's connection.close. */
 void wh_ctrl_conn_close(struct wh_ctrl_conn *connection);

@@ -144,6 +144,15 @@ void wh_ctrl_consumer_cancel(struct wh_ctrl_consumer *consumer, const struct wh_
 	wh_ctrl_consumer_remove(consumer);
 }
 
+void wh_ctrl_consumer_stop(const struct wh_ctrl_consumer *consumer)
+{
+	const struct wh_ctrl_channel *channel = consumer->channel;
+
+	if (channel->connection->state == WH_CONNECTION_RUNNING && !channel->is_released)
+		WH_SEND(channel->conns->ipc, wh_id_core(consumer->id), WH_MSG_CANCEL,
+			(struct wh_msg_cancel){ channel->connection->id, consumer->id });
+}
+
 static void on_queue_deleted(struct wh_list *link)
 {
 	wh_ctrl_consumer_cancel(CONSUMER_AT(link), NULL);

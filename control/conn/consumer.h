@@ -28,6 +28,9 @@ void wh_ctrl_consumer_start(struct wh_ctrl_channel *channel, struct wh_meta_queu
 			    const struct wh_meta_consumer_args *args);
 void wh_ctrl_consumer_cancel(struct wh_ctrl_consumer *consumer, const struct wh_method *cancel);
 
+/* Ends the consumer's deliveries without telling its client, which can still settle them. */
+void wh_ctrl_consumer_stop(const struct wh_ctrl_consumer *consumer);
+
 /* Also applies any change to the queue's default prefetch or to the channel's global limit. */
 void wh_ctrl_consumer_set_prefetch(struct wh_ctrl_consumer *consumer, uint16_t own_prefetch);
 

@@ -168,6 +168,11 @@ static void run_handler(struct wh_request *request)
 	} handlers[] = { WH_REQUEST_HANDLERS(X) };
 #undef X
 
+	/* The stop would miss a new consumer. The client gets connection.close instead. */
+	if (request->base->is_stopping && request->method.id == WH_BASIC_CONSUME) {
+		finish(request);
+		return;
+	}
 	for (size_t at = 0; at < WH_COUNT_OF(handlers); at++) {
 		if (handlers[at].id == request->method.id) {
 			handlers[at].handle(request);
@@ -247,9 +252,11 @@ static struct wh_ctrl_channel *precheck(struct wh_ctrl_conn *connection, uint16_
 		return NULL;
 	if (number == 0 && method->id == WH_CONNECTION_CLOSE) {
 		wh_ctrl_conn_close(connection);
+	} else if (number == 0 && method->id == WH_CONNECTION_CLOSE_OK &&
+		   (connection->state == WH_AWAITS_CLOSE_OK || connection->is_stopping)) {
+		wh_ctrl_conn_hang_up(connection);
 	} else if (connection->state == WH_AWAITS_CLOSE_OK) {
-		if (number == 0 && method->id == WH_CONNECTION_CLOSE_OK)
-			wh_ctrl_conn_hang_up(connection);
+		return NULL;
 	} else if (connection->state != WH_CONNECTION_RUNNING) {
 		wh_handshake_continue(connection,
 				      number == 0 ? method : &(struct wh_method){ WH_NO_METHOD });

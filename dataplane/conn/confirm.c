@@ -45,7 +45,7 @@ static void confirm(struct wh_conn_channel *channel, enum wh_method_id method, u
 	struct wh_conn_confirms *confirms = channel->confirms;
 	struct wh_sendq *out = &channel->conn->transport->out;
 
-	if (last <= confirms->confirmed)
+	if (last <= confirms->confirmed || channel->conn->stop.has_sent_close)
 		return;
 
 	uint8_t *at = wh_sendq_reserve(out, WH_ACK_BYTES + WH_FRAME_OVERHEAD);

@@ -6,7 +6,6 @@
 #define ALLOWANCE_SHARE 32 /* the allowances of all cores together are a 32nd of the budget */
 
 #define HANDSHAKE_US (10 * WH_SECOND_US)
-#define CLOSE_OK_US (3 * WH_SECOND_US)
 #define LINGER_US WH_SECOND_US
 
 void wh_conn_send(struct wh_conn *conn, uint16_t channel, const struct wh_method *method)
@@ -14,6 +13,8 @@ void wh_conn_send(struct wh_conn *conn, uint16_t channel, const struct wh_method
 	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX];
 	struct wh_writer writer = wh_writer_of(frame, sizeof(frame));
 
+	if (conn->stop.has_sent_close)
+		return;
 	wh_method_encode(&writer, channel, method);
 	wh_sendq_write(&conn->transport->out, wh_written(&writer));
 	wh_conn_count_reply(conn, wh_written(&writer).size);
@@ -162,6 +163,8 @@ static void serve(struct wh_conn *conn)
 	if (!conn->flow.paused && conn->end.is_peer_gone)
 		wh_conn_end(conn, "the client went away without closing");
 	wh_conn_send_confirms(conn);
+	if (conn->state == WH_CONN_STOPPING)
+		wh_conn_stop_advance(conn);
 	if (conn->barrier.msg != NULL && wh_conn_advance_barrier(conn) &&
 	    conn->state == WH_CONN_ENDING && conn->end.lingers) {
 		/* Some clients report their own close as failed if TCP closes together with
@@ -222,7 +225,7 @@ void wh_conn_on_write(struct wh_conn_table *conns, const struct wh_msg_conn *msg
 {
 	struct wh_conn *conn = wh_idmap_get(&conns->conns, msg->conn);
 
-	if (conn == NULL)
+	if (conn == NULL || conn->stop.has_sent_close)
 		return;
 	wh_sendq_write(&conn->transport->out, WH_MSG_TAIL(msg));
 	wh_conn_count_reply(conn, WH_MSG_TAIL(msg).size);
@@ -239,11 +242,17 @@ void wh_conn_on_state(struct wh_conn_table *conns, const struct wh_msg_conn_stat
 		wh_conn_end(conn, "");
 		return;
 	}
+	if (msg->state == WH_CONN_STOPPING) {
+		wh_conn_stop_begin(conn, msg->close_wait_us);
+		return;
+	}
 	conn->state = msg->state;
 	if (msg->state == WH_CONN_CLOSING) {
 		wh_conn_drop_channels(conn);
 		wh_conn_retry(conn);
-		wh_conn_set_timer(conn, CLOSE_OK_US);
+		/* If the client's close has crossed that of a stop, it is owed a close-ok. */
+		conn->stop.has_sent_close = false;
+		wh_conn_set_timer(conn, WH_CLOSE_OK_US);
 		return;
 	}
 	wh_list_remove(&conn->end.evictable_link);

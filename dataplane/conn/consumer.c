@@ -36,7 +36,7 @@ void wh_conn_on_consume_ok(struct wh_conn_table *conns, const struct wh_msg_cons
 {
 	struct wh_conn_channel *channel = wh_idmap_get(&conns->channels, msg->channel);
 
-	if (channel != NULL)
+	if (channel != NULL && !channel->conn->stop.has_sent_close)
 		add_consumer(channel, msg);
 	wh_conn_on_resume(conns, &(struct wh_msg_conn){ msg->conn });
 }

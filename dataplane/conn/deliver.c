@@ -246,6 +246,8 @@ void wh_conn_on_get_ok(struct wh_conn_table *conns, const struct wh_msg_get *msg
 	struct wh_conn_channel *channel = wh_idmap_get(&conns->channels, msg->channel);
 	struct wh_bytes message = WH_MSG_TAIL(msg);
 
+	if (channel != NULL && channel->conn->stop.has_sent_close)
+		channel = NULL;
 	conns->traffic.get_empty += message.size == 0;
 	if (channel != NULL && message.size > 0)
 		write_get_ok(channel, msg, wh_message_at(message.data));

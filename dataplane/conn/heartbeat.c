@@ -24,6 +24,10 @@ void wh_conn_on_timer(struct wh_timer *timer, uint64_t now_us)
 		wh_conn_schedule(conn);
 		return;
 	}
+	if (conn->state == WH_CONN_STOPPING) {
+		wh_conn_stop_on_deadline(conn);
+		return;
+	}
 	if (conn->state != WH_CONN_OPEN) {
 		wh_conn_end(conn, conn->state == WH_CONN_CLOSING
 					  ? "it did not confirm the close"

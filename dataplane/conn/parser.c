@@ -82,6 +82,8 @@ static size_t on_method(struct wh_conn_channel *channel, struct wh_bytes payload
 		unexpected_frame(conn, channel);
 		return frame_bytes;
 	}
+	if (conn->state == WH_CONN_STOPPING && !wh_conn_stop_admits(channel, method))
+		return frame_bytes;
 	if (method == WH_BASIC_PUBLISH ? !wh_conn_flow_check_publish(channel)
 				       : !wh_conn_flow_check_method(conn))
 		return 0;
@@ -112,7 +114,9 @@ static bool is_ignored(const struct wh_conn *conn, const struct wh_conn_channel 
 	bool is_method = head.type == WH_FRAME_METHOD && payload.size >= WH_METHOD_ID_BYTES;
 	uint32_t method = is_method ? wh_get_be32(payload.data) : 0;
 
-	if (conn->state == WH_CONN_CLOSING)
+	if (conn->state == WH_CONN_CLOSING ||
+	    (conn->state == WH_CONN_STOPPING &&
+	     (channel == NULL || channel->content == WH_AWAIT_METHOD)))
 		return head.channel != 0 ||
 		       (method != WH_CONNECTION_CLOSE && method != WH_CONNECTION_CLOSE_OK);
 	return channel != NULL && channel->failed && method != WH_CHANNEL_CLOSE &&

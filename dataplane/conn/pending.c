@@ -71,7 +71,7 @@ static void finish_publish(struct wh_conn_channel *channel, const struct wh_mess
 {
 	struct wh_traffic *traffic = &channel->conn->table->traffic;
 
-	if (queues == 0 && mandatory)
+	if (queues == 0 && mandatory && !channel->conn->stop.has_sent_close)
 		send_return(channel, message);
 	traffic->received_bytes += message->body_bytes;
 	wh_traffic_count_size(traffic, message->body_bytes);

@@ -210,7 +210,7 @@ void wh_conn_channel_on_authorized(struct wh_conn_channel *channel, struct wh_by
 	struct wh_reader route = wh_reader_of(wh_bytes_from(payload, WH_PUBLISH_ROUTE_AT));
 	struct wh_bytes name = wh_read_shortstr(&route), key = wh_read_shortstr(&route);
 
-	if (conn->state != WH_CONN_OPEN)
+	if (conn->state != WH_CONN_OPEN && conn->state != WH_CONN_STOPPING)
 		return;
 
 	struct wh_destination *exchange = wh_destination_named(&conn->vhost->exchanges, name);

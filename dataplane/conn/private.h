@@ -21,6 +21,9 @@
 #define WH_INPUT_BYTES_SMALL (20 * WH_KIB)
 #define WH_STALL_CHECK_US (3 * WH_SECOND_US)
 
+/* How long a client has to answer connection.close. */
+#define WH_CLOSE_OK_US (3 * WH_SECOND_US)
+
 /* What the control core has allowed the connection's user so far. */
 struct wh_conn_permissions {
 	struct wh_idmap writable; /* exchanges, by id */
@@ -97,6 +100,12 @@ struct wh_conn {
 		wh_id reported_commit;
 		struct wh_list evictable_link;
 	} end;
+
+	struct {
+		uint64_t wait_us;    /* for the client's next ack, or its close-ok */
+		uint64_t ends_by_us; /* however many acks come; 0 until the broker stops */
+		bool has_sent_close; /* nothing more may be written */
+	} stop;
 	wh_id id;
 };
 
@@ -230,6 +239,16 @@ bool wh_conn_advance_barrier(struct wh_conn *conn);
 
 /* For a client that has disconnected: tells the control core if the connection still waits. */
 void wh_conn_report_peer_gone(struct wh_conn *conn);
+
+/* stop.c */
+
+/* Also shortens the wait of a connection that is closing already. */
+void wh_conn_stop_begin(struct wh_conn *conn, uint64_t wait_us);
+
+/* The next three are for a connection in the state STOPPING. */
+bool wh_conn_stop_admits(const struct wh_conn_channel *channel, uint32_t method);
+void wh_conn_stop_advance(struct wh_conn *conn);
+void wh_conn_stop_on_deadline(struct wh_conn *conn);
 
 /* heartbeat.c */
 

@@ -61,8 +61,9 @@ enum wh_conn_state {
 	WH_CONN_NEW,       /* before the protocol header */
 	WH_CONN_HANDSHAKE, /* only channel 0 exists */
 	WH_CONN_OPEN,
-	WH_CONN_CLOSING, /* the channels are gone, and only close and close-ok are handled */
-	WH_CONN_ENDING,  /* all input is discarded */
+	WH_CONN_STOPPING, /* the broker stops: see dataplane/conn/stop.c */
+	WH_CONN_CLOSING,  /* the channels are gone, and only close and close-ok are handled */
+	WH_CONN_ENDING,   /* all input is discarded */
 };
 
 struct wh_msg_conn_state {
@@ -72,7 +73,10 @@ struct wh_msg_conn_state {
 	uint32_t frame_max;
 	uint16_t heartbeat_s;
 	bool tell_blocked;
+	uint64_t close_wait_us; /* for STOPPING; 0 for the default */
 };
+
+#define WH_SHUTDOWN_TEXT "broker forced connection closure with reason 'shutdown'"
 
 enum wh_channel_change {
 	WH_CHANNEL_OPENED,

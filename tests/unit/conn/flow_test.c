@@ -202,3 +202,55 @@ Test(flow, heartbeats_that_wait_behind_what_was_refused_are_not_missed)
 	pass_seconds(7);
 	cr_assert_eq(core.conns.conns.count, 0);
 }
+
+#define CLOSE_WAIT_US (400 * WH_MILLISECOND_US)
+
+static void begin_stop(void)
+{
+	WH_SEND(control, 0, WH_MSG_CONN_STATE,
+		(struct wh_msg_conn_state){ wh_id_make(1, 0), WH_CONN_STOPPING,
+					    .close_wait_us = CLOSE_WAIT_US });
+	poll_once();
+}
+
+/* Sends this method every 100 ms. Returns how long the connection lasts. */
+static uint64_t lasts_us_with(enum wh_method_id method)
+{
+	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX];
+	struct wh_writer writer = wh_writer_of(frame, sizeof(frame));
+
+	wh_method_encode(&writer, 1, &(struct wh_method){ method, .delivery_tag = 1 });
+	while (core.conns.conns.count > 0 && now_us < 10 * WH_SECOND_US) {
+		receive(wh_written(&writer));
+		now_us += 100 * WH_MILLISECOND_US;
+		wh_lcore_tick(&core, now_us);
+		poll_once();
+	}
+	return now_us;
+}
+
+Test(flow, a_stop_does_not_wait_long_for_a_client_that_settles_nothing)
+{
+	begin_stop();
+
+	uint64_t lasted_us = lasts_us_with(WH_BASIC_QOS);
+
+	cr_assert(lasted_us >= CLOSE_WAIT_US && lasted_us < 2 * CLOSE_WAIT_US);
+}
+
+Test(flow, acks_prolong_a_stop_but_not_for_ever)
+{
+	begin_stop();
+
+	uint64_t lasted_us = lasts_us_with(WH_BASIC_ACK);
+
+	cr_assert(lasted_us >= WH_CLOSE_OK_US && lasted_us < WH_CLOSE_OK_US + CLOSE_WAIT_US);
+}
+
+Test(flow, a_stop_shortens_the_wait_for_a_connection_that_is_closing_already)
+{
+	WH_SEND(control, 0, WH_MSG_CONN_STATE,
+		(struct wh_msg_conn_state){ wh_id_make(1, 0), WH_CONN_CLOSING });
+	begin_stop();
+	cr_assert_lt(lasts_us_with(WH_BASIC_ACK), 2 * CLOSE_WAIT_US);
+}
