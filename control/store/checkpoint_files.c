@@ -44,15 +44,22 @@ uint64_t wh_checkpoint_files_shortfall(const struct wh_store *store)
 	       wh_checkpoint_file_bytes(store);
 }
 
+static bool has_room_for_definitions(const struct wh_store *store, struct wh_checkpoint_file file)
+{
+	/* No file is created shorter than this, and a segment replaces a missing one. */
+	uint64_t bytes = WH_MAX(file.bytes, 2 * MARGIN_BYTES_MIN);
+
+	return needed_bytes(store) <= bytes - bytes / 4;
+}
+
 bool wh_store_accepts_definitions(const struct wh_store *store)
 {
 	const struct wh_checkpoint_files *self = &store->checkpointer.files;
-	/* No file is created shorter than this, and a segment replaces a missing one. */
-	uint64_t bytes =
-		WH_MAX(WH_MIN(self->current.bytes, self->next.bytes), 2 * MARGIN_BYTES_MIN);
+	unsigned to_replace = !has_room_for_definitions(store, self->current) +
+			      !has_room_for_definitions(store, self->next);
 
-	return needed_bytes(store) <= bytes - bytes / 4 ||
-	       (wh_space_has(store, 2 * wh_checkpoint_file_bytes(store)) &&
+	return to_replace == 0 ||
+	       (wh_space_has(store, to_replace * wh_checkpoint_file_bytes(store)) &&
 		!wh_disk_is_full(self->error));
 }
 
@@ -147,6 +154,9 @@ void wh_checkpoint_files_advance(struct wh_store *store)
 
 	if (self->is_busy || wh_store_now_us(store) < self->retry_us)
 		return;
+	/* Only a replacement could clear the error, and a file of the right size needs none. */
+	if (has_right_size(store, self->next))
+		self->error = 0;
 	if (self->is_unsynced) {
 		begin(store, WH_DISK_SYNC_DIRECTORY, 0);
 	} else if (self->has_temp_file) {
