@@ -1,6 +1,7 @@
 /* Sets the limits of a run, and checks them. */
 #include "tests/sim/bounds.h"
 
+#include "control/command/job.h"
 #include "control/meta/limits.h"
 #include "control/meta/vhost.h"
 #include "tests/sim/broker.h"
@@ -10,6 +11,9 @@
 /* Allowed beyond the budget, for memory that is not reserved: input, replies and TCP's buffers. */
 #define FIXED_BYTES (256 * WH_KIB)
 #define CONNECTION_BYTES (32 * WH_KIB)
+
+/* The row buffer of the one command that runs. An operator must get answers from a full broker. */
+#define COMMAND_BYTES WH_ROW_BYTES_MAX
 
 /* The least that the store's compactor and reader need. They take it even if the budget is full. */
 #define STORE_BYTES WH_MIB
@@ -52,7 +56,7 @@ void bounds_limit_vhost(struct wh_control *control)
 void bounds_check(const struct wh_control *control, size_t heap_bytes)
 {
 	size_t most = control->base.settings.memory_bytes + FIXED_BYTES +
-		      run.plan.has_store * STORE_BYTES +
+		      run.plan.has_store * STORE_BYTES + (control->job != NULL) * COMMAND_BYTES +
 		      control->conns.connections.count * CONNECTION_BYTES;
 
 	if (heap_bytes > most)

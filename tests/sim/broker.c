@@ -318,6 +318,18 @@ bool broker_read_may_fail(uint64_t asked_us)
 	return disk_failed_read_us != 0 && disk_failed_read_us + RETRY_US > asked_us;
 }
 
+uint64_t broker_waiting_dead_letters(void)
+{
+	uint64_t count = 0;
+
+	for (unsigned core = 0; core < run.plan.data_cores; core++) {
+		WH_IDMAP_FOR_EACH(slot, &roles[core].core->shard.queues)
+			count += wh_classic_deferred(slot->value).count +
+				 wh_classic_spooled(slot->value).count;
+	}
+	return count;
+}
+
 bool broker_is_exhausted(void)
 {
 	return control.admission.alarms.sent.level == WH_MEMORY_EXHAUSTED;

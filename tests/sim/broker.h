@@ -58,3 +58,6 @@ bool broker_is_empty(void);
 /* Deletes the standard exchanges, guest and the default vhost. No client can delete those, and they
  * are all that an empty broker still has in memory. */
 void broker_delete_standard_objects(void);
+
+/* Counts the dead letters that have yet to be made or sent. No client can see those. */
+uint64_t broker_waiting_dead_letters(void);

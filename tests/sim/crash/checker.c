@@ -193,9 +193,9 @@ bool model_found_empty(struct queue_model *model)
 	return true;
 }
 
-void model_counted(struct queue_model *model, uint64_t count)
+static void check_total(struct queue_model *model, uint64_t count, uint64_t dead_max)
 {
-	uint64_t least = 0, most = 0;
+	uint64_t least = 0, most = dead_max;
 
 	for (struct copy *copy = first_copy(model); copy < copies_end(model); copy++) {
 		if ((copy->state != READY && copy->state != WAITING) || !copy->in_snapshot)
@@ -206,6 +206,22 @@ void model_counted(struct queue_model *model, uint64_t count)
 	}
 	EXPECT(count >= least && count <= most, "%s has %lu messages instead of %lu to %lu",
 	       model->name, count, least, most);
+}
+
+void model_counted(struct queue_model *model, uint64_t count)
+{
+	check_total(model, count, 0);
+}
+
+/* A deletion drops the dead messages whose dead letters wait for room, and counts them too. */
+void model_counted_by_deletion(struct queue_model *model, uint64_t count)
+{
+	uint64_t dead_max = 0;
+
+	for (struct copy *copy = first_copy(model); copy < copies_end(model); copy++)
+		dead_max += copy->state == GONE && copy->has_dlqs && !copy->consumed;
+	check_total(model, count,
+		    broker_no_room_us + run.epoch_us >= model->deleted_us ? dead_max : 0);
 }
 
 void model_purged(struct queue_model *model)

@@ -123,7 +123,7 @@ static void on_answer_about(struct queue_model *model, const struct wh_method *a
 		break;
 	case WH_QUEUE_DELETE_OK:
 		cover(EVENT_DELETE);
-		model_counted(model, answer->message_count);
+		model_counted_by_deletion(model, answer->message_count);
 		model_deleted(model);
 		break;
 	case WH_EXCHANGE_DELETE_OK:

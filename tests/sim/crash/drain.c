@@ -1,4 +1,5 @@
 /* The end of the last boot: a crash client empties its queues and deletes them. */
+#include "tests/sim/broker.h"
 #include "tests/sim/crash/client.h"
 
 #define DEAD_LETTER_US_MAX (60 * WH_SECOND_US)
@@ -95,6 +96,18 @@ static void empty_dlqs(struct crash_client *client, const struct queue_model *mo
 	}
 }
 
+/* Dead letters that the model does not insist on would otherwise come late, and stay on the disk.
+ * Those of other clients may wait for the room that only their own drain makes. */
+static void await_other_dead_letters(struct crash_client *client)
+{
+	for (uint64_t pause_us = WH_SECOND_US;
+	     broker_waiting_dead_letters() > 0 && pause_us < DEAD_LETTER_US_MAX; pause_us *= 2) {
+		sim_sleep(pause_us);
+		for (unsigned dlq = 0; dlq < DLQS; dlq++)
+			empty_queue(client, MODELS + dlq);
+	}
+}
+
 size_t crash_client_drain(struct crash_client *client)
 {
 	struct queue_model *models = client->topology->models;
@@ -113,6 +126,7 @@ size_t crash_client_drain(struct crash_client *client)
 	}
 	for (unsigned queue = 0; queue < MODELS; queue++)
 		empty_dlqs(client, &models[queue]);
+	await_other_dead_letters(client);
 	/* Duplicates, and dead letters of unconfirmed messages, may still be in a delayed ring. */
 	sim_sleep(WH_SECOND_US);
 	for (unsigned dlq = 0; dlq < DLQS; dlq++)

@@ -112,6 +112,7 @@ void model_will_purge(struct queue_model *model)
 
 void model_will_delete(struct queue_model *model)
 {
+	model->deleted_us = unix_us();
 	model_roll_back(model);
 	model_snapshot(model);
 	for (struct copy *copy = first_copy(model); copy < copies_end(model); copy++) {

@@ -85,6 +85,7 @@ struct queue_model {
 	bool taken_from;
 	bool taking, no_ack; /* it has a consumer, or an unanswered get */
 	uint64_t asked_us;   /* when that consume or get was sent */
+	uint64_t deleted_us; /* when its latest delete was sent */
 
 	size_t first, count; /* the copies before `first` are gone for good */
 	struct copy copies[COPIES_MAX];
@@ -151,6 +152,7 @@ void copy_confirmed(struct copy *copy);
 void model_answered(struct queue_model *model, uint64_t calls, bool committed);
 struct copy *model_delivered(struct queue_model *model, const struct incoming *incoming);
 void model_counted(struct queue_model *model, uint64_t count);
+void model_counted_by_deletion(struct queue_model *model, uint64_t count);
 void model_purged(struct queue_model *model);
 void model_deleted(struct queue_model *model);
 
