@@ -27,6 +27,7 @@ struct wh_alarms {
 	struct wh_alarm critical, full;       /* select those memory levels */
 
 	bool is_low_on_disk; /* as logged, and as shown in the status */
+	bool lacks_copies;
 
 	bool is_draining;    /* consumers are making room for a large body */
 	size_t lowest_bytes; /* usage must fall below this to count as progress */

@@ -127,6 +127,7 @@ static enum wh_disk_level update_disk(struct wh_admission *admission)
 	uint64_t free_bytes = wh_admission_disk_free(admission), quarter = disk.free_bytes_min / 4;
 	bool is_failing = disk.is_failing && !disk.is_hung;
 
+	alarms->lacks_copies = disk.lacks_copies;
 	update(&alarms->disk,
 	       (struct sample){ disk.is_low || free_bytes < disk.free_bytes_min, true,
 				disk.is_low },

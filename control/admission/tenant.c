@@ -279,6 +279,8 @@ enum wh_block_reason wh_tenants_review(struct wh_admission *admission)
 		wh_block_reason_merge(reason_of(&alarms->all_disk, WH_BLOCKED_FOR_DISK),
 				      reason_of(&alarms->all_memory, WH_BLOCKED_FOR_MEMORY)),
 		tenants->unattributed);
+	if (alarms->lacks_copies)
+		tenants->for_all = WH_BLOCKED_FOR_COPIES;
 	if (visible_reason(tenants->for_all) != before) {
 		WH_IDMAP_FOR_EACH(slot, &tenants->by_number)
 			update_block_reason(admission, slot->value);

@@ -77,7 +77,7 @@ static bool is_disk_in_trouble(const struct wh_store *store)
 
 	struct wh_store_status disk = wh_store_status(store);
 
-	return disk.is_failing || disk.unresponsive_us >= SLOW_DISK_US;
+	return disk.is_failing || disk.lacks_copies || disk.unresponsive_us >= SLOW_DISK_US;
 }
 
 /* The check repeats, since the client's remaining methods may acquire more, and then wait again. */

@@ -96,12 +96,16 @@ static void remove_next(struct deletion *deletion)
 	wh_heap_free(deletion->meta->heap, exchange);
 }
 
-/* Paces the UNDEFINE records, since other clients' confirms would wait behind them. A full or
- * failing disk does not hold up a deletion, though. */
+/* Paces the UNDEFINE records, since other clients' confirms would wait behind them. A store that
+ * cannot commit does not hold up a deletion, though. */
 static bool must_wait_for_store(const struct wh_meta *meta, const struct wh_binding *next)
 {
-	return next != NULL && next->store_id != 0 && !wh_store_keeps_up(meta->store) &&
-	       !wh_store_status(meta->store).is_low && !wh_store_status(meta->store).is_failing;
+	if (next == NULL || next->store_id == 0 || wh_store_keeps_up(meta->store))
+		return false;
+
+	struct wh_store_status status = wh_store_status(meta->store);
+
+	return !status.is_low && !status.is_failing && !status.lacks_copies;
 }
 
 static void finish(struct deletion *deletion)

@@ -147,7 +147,7 @@ static void finish(struct wh_store *store, int result)
 	struct wh_checkpointer *self = &store->checkpointer;
 
 	if (result == 0) {
-		self->segment = self->position.segment;
+		self->synced = self->position;
 		self->bytes = self->written_bytes;
 	} else if (!self->failing) {
 		wh_control_log(store->base,
@@ -160,6 +160,7 @@ static void finish(struct wh_store *store, int result)
 	self->is_writing = false;
 	self->last_attempt_us = wh_store_now_us(store);
 	store->gc.is_due = true;
+	wh_store_tell_mirror(store);
 }
 
 /* Tracks the lengths of the two files. A request that failed may still have taken effect. */
@@ -218,26 +219,33 @@ static void on_step(struct wh_disk_request *request)
 		self->is_writing = false;
 }
 
-int wh_checkpoint_write_first(struct wh_store *store)
+int wh_store_format(struct wh_disk *disk, struct wh_heap *heap, uint64_t store_id,
+		    uint64_t file_bytes)
 {
 	static const enum wh_disk_op ops[] = {
 		WH_DISK_CREATE, WH_DISK_WRITE, WH_DISK_RENAME,
 		WH_DISK_CREATE, WH_DISK_SYNC,  WH_DISK_SYNC_DIRECTORY
 	};
-	struct wh_checkpointer *self = &store->checkpointer;
-	struct wh_disk_request *request = &self->request;
+	struct wh_block *block = wh_block_create(heap, 0, sizeof(struct wh_record));
+	struct wh_wal_position none = { 0 };
 
-	add_plain(store, WH_RECORD_END, store->last_store_id);
-	prepare_write(store);
-	request->then_sync = true;
-	request->bytes = wh_checkpoint_file_bytes(store);
-	for (size_t at = 0; at < WH_COUNT_OF(ops) && request->result == 0; at++) {
-		request->op = ops[at];
-		store->disk->ops->run(store->disk, request);
+	*(struct wh_record *)wh_block_end(block) = (struct wh_record){ .type = WH_RECORD_END };
+	wh_block_add(block, sizeof(struct wh_record));
+
+	struct wh_disk_piece piece = wh_block_seal_front(block, store_id, none, none);
+	struct wh_disk_request request = { .name = WH_NEW_CHECKPOINT_NAME,
+					   .new_name = WH_CHECKPOINT_NAME,
+					   .bytes = file_bytes,
+					   .pieces = &piece,
+					   .piece_count = 1,
+					   .then_sync = true };
+
+	for (size_t at = 0; at < WH_COUNT_OF(ops) && request.result == 0; at++) {
+		request.op = ops[at];
+		disk->ops->run(disk, &request);
 	}
-	wh_store_free_blocks(store, &self->blocks);
-	self->files.current.bytes = self->files.next.bytes = request->bytes;
-	return (int)request->result;
+	wh_heap_free(heap, block);
+	return (int)request.result;
 }
 
 static bool is_current(const struct wh_store *store)
@@ -263,7 +271,7 @@ static bool is_due(const struct wh_store *store)
 	if (wh_checkpoint_files_want_swap(store))
 		return true;
 	/* A checkpoint frees nothing until the WAL has moved on to another segment. */
-	if (self->segment == store->index.end.segment)
+	if (self->synced.segment == store->index.end.segment)
 		return false;
 	if (self->failing || wh_pool_is_short(store))
 		return true;
@@ -290,7 +298,11 @@ bool wh_checkpoint_is_final(const struct wh_store *store)
 static bool may_begin(const struct wh_store *store)
 {
 	const struct wh_checkpoint_files *files = &store->checkpointer.files;
+	const struct wh_store_mirror *mirror = store->settings.mirror;
 
+	if (mirror != NULL &&
+	    (mirror->checkpoint_readers > 0 || wh_store_has_uncommitted_tail(store)))
+		return false;
 	return !files->is_busy && !files->is_unsynced && files->next.bytes > 0 &&
 	       wh_list_empty(&store->writer.writing) && is_due(store);
 }

@@ -54,12 +54,16 @@ static void classify(struct wh_store *store, const struct wh_store_segment *segm
 
 static void visit(struct wh_store *store, struct wh_store_segment *segment)
 {
-	bool is_needed_for_recovery =
-		segment->number == store->writer.head.segment ||
-		(segment->number >= store->checkpointer.segment && segment->used_bytes > 0);
+	bool is_needed_for_recovery = segment->number == store->writer.head.segment ||
+				      (segment->used_bytes > 0 &&
+				       (segment->number >= store->checkpointer.synced.segment ||
+					wh_store_has_uncommitted_tail(store)));
+	struct wh_store_mirror *mirror = store->settings.mirror;
 
 	if (!is_needed_for_recovery && segment->live_bytes == 0 && segment->readers == 0 &&
 	    !wh_snapshots_keep_segment(store, segment)) {
+		if (mirror != NULL)
+			mirror->on_retired(mirror, segment->number);
 		wh_pool_retire(store, segment->number, size_of(segment));
 		wh_index_remove_segment(&store->index, segment);
 		return;

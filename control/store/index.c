@@ -17,6 +17,18 @@ void wh_index_init(struct wh_index *index, struct wh_heap *heap)
 	wh_list_init(&index->definitions);
 }
 
+void wh_index_move(struct wh_index *to, struct wh_index *from)
+{
+	*to = *from;
+	wh_list_init(&to->segments);
+	wh_list_init(&to->subqueues);
+	wh_list_init(&to->definitions);
+	wh_list_splice(&to->segments, &from->segments);
+	wh_list_splice(&to->subqueues, &from->subqueues);
+	wh_list_splice(&to->definitions, &from->definitions);
+	wh_index_init(from, to->heap);
+}
+
 static void unlink_item(struct wh_index *index, struct wh_list *link)
 {
 	for (unsigned cursor = 0; cursor < WH_CURSORS; cursor++) {

@@ -84,6 +84,9 @@ struct wh_index {
 void wh_index_init(struct wh_index *index, struct wh_heap *heap);
 void wh_index_free(struct wh_index *index);
 
+/* Moves an index that has no cursors to another place, and leaves an empty one behind. */
+void wh_index_move(struct wh_index *to, struct wh_index *from);
+
 /* Extends the WAL to the end of this block. Call it before applying the block's records. */
 void wh_index_add_block(struct wh_index *index, const struct wh_block_head *block);
 

@@ -73,20 +73,6 @@ static struct wh_store *create(struct wh_control_base *base,
 	return store;
 }
 
-/* After a kill, what recovery read may be only in the page cache. Returns 0 or -errno. */
-static int sync_replayed(struct wh_store *store)
-{
-	struct wh_disk_request request = { WH_DISK_SYNC_DIRECTORY };
-
-	store->disk->ops->run(store->disk, &request);
-	if (request.result == 0 && store->index.end.segment != 0) {
-		request.op = WH_DISK_SYNC;
-		wh_store_file_name(request.name, store->index.end.segment);
-		store->disk->ops->run(store->disk, &request);
-	}
-	return (int)request.result;
-}
-
 static uint64_t length_of(const struct wh_store *store, const char *name)
 {
 	return store->disk->ops->length != NULL ? store->disk->ops->length(store->disk, name) : 0;
@@ -116,9 +102,10 @@ static void adopt_segment_size(struct wh_store *store, const struct wh_recovery 
 		WH_MIN(store->block_bytes, store->settings.segment_bytes / BLOCKS_PER_SEGMENT);
 }
 
-static int adopt_recovered(struct wh_store *store, const struct wh_recovery *recovery)
+static void adopt_recovered(struct wh_store *store, const struct wh_recovery *recovery)
 {
 	struct wh_index *index = &store->index;
+	size_t replayed = 0;
 
 	/* Segments that the index does not know are dead. Adding them lets gc.c retire them. */
 	for (size_t at = 0; at < recovery->segment_count; at++) {
@@ -127,7 +114,9 @@ static int adopt_recovered(struct wh_store *store, const struct wh_recovery *rec
 
 		wh_store_file_name(name, segment->number);
 		segment->length = length_of(store, name);
-		store->pool.last_number = recovery->segments[at];
+		store->pool.last_number = segment->number;
+		replayed += segment->number > recovery->checkpoint.segment &&
+			    segment->number <= index->end.segment;
 	}
 	adopt_segment_size(store, recovery);
 	store->checkpointer.files = (struct wh_checkpoint_files){
@@ -136,16 +125,32 @@ static int adopt_recovered(struct wh_store *store, const struct wh_recovery *rec
 		.has_temp_file = length_of(store, WH_RESIZED_CHECKPOINT_NAME) > 0,
 	};
 	store->last_store_id = index->last_store_id;
-	store->checkpointer.segment = recovery->checkpoint.segment;
-	store->checkpointer.wal_bytes_since =
-		(index->end.segment - recovery->checkpoint.segment) * store->settings.segment_bytes;
+	store->writer.synced = index->end;
+	store->checkpointer.synced = recovery->checkpoint;
+	store->checkpointer.wal_bytes_since = replayed * store->settings.segment_bytes;
 	if (recovery->torn)
 		wh_control_log(
 			store->base,
 			"the last write to %s did not finish, and is dropped; none of it had "
 			"been confirmed",
 			store->disk->path);
-	return sync_replayed(store);
+}
+
+static void take_over(struct wh_store *store, const struct wh_store_mirror *mirror)
+{
+	wh_index_move(&store->index, mirror->recovery->index);
+	adopt_recovered(store, mirror->recovery);
+	store->pool.last_number = WH_MAX(store->pool.last_number, mirror->epoch << WH_EPOCH_SHIFT);
+	wh_recovery_free(mirror->recovery);
+}
+
+static int format(struct wh_store *store)
+{
+	struct wh_checkpoint_files *files = &store->checkpointer.files;
+
+	store->index.store = store->settings.random | 1;
+	files->current.bytes = files->next.bytes = wh_checkpoint_file_bytes(store);
+	return wh_store_format(store->disk, store->heap, store->index.store, files->next.bytes);
 }
 
 static bool read_directory(struct wh_store *store, char error[WH_STORE_ERROR_BYTES])
@@ -155,7 +160,15 @@ static bool read_directory(struct wh_store *store, char error[WH_STORE_ERROR_BYT
 	char name[WH_DISK_NAME_BYTES];
 	int failure = 0;
 
-	if (outcome == WH_DAMAGED) {
+	if (recovery.has_member) {
+		snprintf(
+			error, WH_STORE_ERROR_BYTES,
+			"%s belongs to a node of a cluster, and may lack what the other nodes "
+			"have. "
+			"Nothing was changed. Start the broker with --etcd, or start a lone broker "
+			"on a backup of the primary",
+			store->disk->path);
+	} else if (outcome == WH_DAMAGED) {
 		wh_store_file_name(name, recovery.first_damage_at.segment);
 		snprintf(error, WH_STORE_ERROR_BYTES,
 			 "%s/%s is damaged at offset %" PRIu64 ": %s. Nothing was changed. To see "
@@ -168,10 +181,10 @@ static bool read_directory(struct wh_store *store, char error[WH_STORE_ERROR_BYT
 			 "Nothing was changed. Run a newer wirehare",
 			 store->disk->path, recovery.version, WH_FORMAT_VERSION);
 	} else if (outcome == WH_NO_STORE) {
-		store->index.store = store->settings.random | 1;
-		failure = wh_checkpoint_write_first(store);
+		failure = format(store);
 	} else {
-		failure = adopt_recovered(store, &recovery);
+		adopt_recovered(store, &recovery);
+		failure = wh_recovery_sync(&recovery);
 	}
 	if (failure != 0)
 		snprintf(error, WH_STORE_ERROR_BYTES, "cannot write to %s: %s", store->disk->path,
@@ -187,7 +200,9 @@ struct wh_store *wh_store_open(struct wh_control_base *base,
 	struct wh_store *store = create(base, settings);
 
 	error[0] = '\0';
-	if (!read_directory(store, error))
+	if (settings->mirror != NULL)
+		take_over(store, settings->mirror);
+	else if (!read_directory(store, error))
 		return NULL;
 	base->budget.store_heap = store->heap;
 	/* Recovery has already had this record's effect on the index. */

@@ -1,8 +1,9 @@
 /* What the files of a running store share. Owner of every struct: the control core. */
 #pragma once
 
+#include "control/base/rule.h"
 #include "control/store/compactor_batch.h"
-#include "control/store/recovery.h"
+#include "control/store/mirror.h"
 #include "control/store/snapshot.h"
 #include "dataplane/wal/block.h"
 
@@ -23,7 +24,9 @@ struct wh_store_writer {
 	struct wh_disk_request write;
 	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
 
-	bool is_applying;          /* `writing` is synced, and is being applied to the index */
+	struct wh_wal_position synced; /* the end of the last write that succeeded */
+	bool awaits_commit; /* `writing` is synced here, but perhaps not on the other nodes */
+	bool is_applying;   /* `writing` is committed, and is being applied to the index */
 	struct wh_bytes unapplied; /* the first block's remaining records; NULL before it begins */
 
 	bool failing, is_opened; /* opened: the OPENED record is committed */
@@ -95,7 +98,7 @@ struct wh_checkpointer {
 	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
 	struct wh_checkpoint_files files;
 
-	uint64_t segment; /* where replay starts, according to the last synced checkpoint */
+	struct wh_wal_position synced;   /* that of the last synced checkpoint */
 	uint64_t bytes, wal_bytes_since; /* the size of that checkpoint, and of the WAL after it */
 	uint64_t last_attempt_us;
 	bool failing;
@@ -210,6 +213,29 @@ static inline struct wh_disk_piece wh_block_piece(const struct wh_block *block)
 				       wh_block_footprint(block->head->bytes) };
 }
 
+static inline void wh_store_tell_mirror(const struct wh_store *store)
+{
+	if (store->settings.mirror != NULL)
+		store->settings.mirror->has_news = true;
+}
+
+/* A new primary's WAL may end in a write that no other node has. Until its OPENED is committed, and
+ * that write with it, nothing on disk may be given up on the strength of that write. */
+static inline bool wh_store_has_uncommitted_tail(const struct wh_store *store)
+{
+	return store->settings.mirror != NULL && !store->writer.is_opened &&
+	       wh_rule_holds(WH_RULE_OPENED_FIRST);
+}
+
+/* Returns the write's block whose body is in a blob, or NULL. Such a block always comes last. */
+static inline struct wh_block *wh_store_huge_block(const struct wh_store_writer *writer)
+{
+	struct wh_block *last =
+		wh_list_empty(&writer->writing) ? NULL : wh_block_of(writer->writing.prev);
+
+	return last != NULL && last->rest.size > 0 ? last : NULL;
+}
+
 /* store.c */
 
 void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t segment);
@@ -284,9 +310,6 @@ static inline bool wh_checkpoint_is_copying(const struct wh_store *store)
 
 /* Whether closing can finish: the checkpoint covers the whole WAL, or cannot be written. */
 bool wh_checkpoint_is_final(const struct wh_store *store);
-
-/* Turns an empty directory into a store. It blocks, and returns 0 or -errno. */
-int wh_checkpoint_write_first(struct wh_store *store);
 
 /* reader.c */
 

@@ -54,6 +54,7 @@ static void add_file(void *context, const char *name)
 	struct wh_recovery *recovery = context;
 	uint64_t number;
 
+	recovery->has_member |= strcmp(name, WH_MEMBER_NAME) == 0;
 	if (!wh_store_file_number(name, &number))
 		return;
 	if (number == 0) {
@@ -74,6 +75,20 @@ static int by_number(const void *a, const void *b)
 	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
 
 	return (first > second) - (first < second);
+}
+
+void wh_sort_segments(uint64_t *numbers, size_t count)
+{
+	if (count > 0)
+		qsort(numbers, count, sizeof(*numbers), by_number);
+}
+
+int wh_recovery_list(struct wh_recovery *recovery)
+{
+	int error = recovery->disk->ops->list(recovery->disk, add_file, recovery);
+
+	wh_sort_segments(recovery->segments, recovery->segment_count);
+	return error;
 }
 
 static bool is_listed(const struct wh_recovery *recovery, uint64_t segment)
@@ -254,11 +269,9 @@ static void replay_wal(struct wh_recovery *recovery)
 
 enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery)
 {
-	int error = recovery->disk->ops->list(recovery->disk, add_file, recovery);
+	int error = wh_recovery_list(recovery);
 	struct wh_block_head head;
 
-	if (recovery->segment_count > 0)
-		qsort(recovery->segments, recovery->segment_count, sizeof(uint64_t), by_number);
 	if (error != 0) {
 		report_error(recovery, 0, 0, error);
 	} else if (!recovery->has_checkpoint) {
@@ -277,6 +290,19 @@ enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery)
 	if (recovery->version > WH_FORMAT_VERSION)
 		return WH_NEWER_FORMAT;
 	return recovery->damages > 0 ? WH_DAMAGED : WH_RECOVERED;
+}
+
+int wh_recovery_sync(const struct wh_recovery *recovery)
+{
+	struct wh_disk_request request = { WH_DISK_SYNC_DIRECTORY };
+
+	recovery->disk->ops->run(recovery->disk, &request);
+	if (request.result == 0 && recovery->index->end.segment != 0) {
+		request.op = WH_DISK_SYNC;
+		wh_store_file_name(request.name, recovery->index->end.segment);
+		recovery->disk->ops->run(recovery->disk, &request);
+	}
+	return (int)request.result;
 }
 
 void wh_recovery_free(struct wh_recovery *recovery)

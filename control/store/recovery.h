@@ -1,4 +1,4 @@
-/* Rebuilds the index from the checkpoint and the WAL after it. It blocks, and only reads. */
+/* Rebuilds the index from the checkpoint and the WAL after it. It blocks, and writes nothing. */
 #pragma once
 
 #include "control/store/index.h"
@@ -7,6 +7,7 @@
 #define WH_CHECKPOINT_NAME "checkpoint"
 #define WH_NEW_CHECKPOINT_NAME "checkpoint.new"
 #define WH_RESIZED_CHECKPOINT_NAME "checkpoint.tmp"
+#define WH_MEMBER_NAME "member" /* only in the directory of a cluster's node */
 #define WH_DAMAGE_TEXT_BYTES 128
 #define WH_UNKNOWN_END UINT64_MAX
 
@@ -15,6 +16,8 @@ void wh_store_file_name(char name[WH_DISK_NAME_BYTES], uint64_t number);
 
 /* The reverse. Returns false for any other name. */
 bool wh_store_file_number(const char *name, uint64_t *number);
+
+void wh_sort_segments(uint64_t *numbers, size_t count);
 
 enum wh_recovery_outcome {
 	WH_RECOVERED,
@@ -36,11 +39,14 @@ struct wh_recovery {
 	bool torn;                         /* the last write did not finish, and was dropped */
 	uint64_t *segments;                /* the numbers of those in the directory, sorted */
 	size_t segment_count, segment_capacity;
-	bool has_checkpoint;
+	bool has_checkpoint, has_member;
 	size_t damages;
 	struct wh_wal_position first_damage_at;
 	char first_damage[WH_DAMAGE_TEXT_BYTES];
 };
+
+/* The first step of wh_recover, which finds the files. Returns 0 or -errno. */
+int wh_recovery_list(struct wh_recovery *recovery);
 
 /* With WH_RECOVERED, wh_index_reopen has already been applied. */
 enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery);
@@ -48,6 +54,10 @@ enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery);
 /* Follows the chain back from the newest written segment to the checkpoint. For each of `segments`
  * on the chain, `ends` gets its end offset, or WH_UNKNOWN_END if no later segment names it. */
 void wh_recovery_find_ends(struct wh_recovery *recovery, uint64_t *ends);
+
+/* After a kill, what recovery has read may be only in the page cache. This syncs it, and returns 0
+ * or -errno. */
+int wh_recovery_sync(const struct wh_recovery *recovery);
 
 void wh_recovery_free(struct wh_recovery *recovery);
 

@@ -10,6 +10,8 @@ void wh_space_measure(struct wh_store *store)
 
 	if (store->disk->ops->measure(store->disk, &space) != 0)
 		return;
+	if (store->settings.mirror != NULL)
+		space.free_bytes = WH_MIN(space.free_bytes, store->settings.mirror->free_bytes);
 
 	/* Hysteresis: the space stays low until it is an eighth above the limit. */
 	store->is_low = space.free_bytes < (store->is_low ? min + min / 8 : min);

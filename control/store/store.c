@@ -76,6 +76,11 @@ static bool is_failing(const struct wh_store *store)
 		wh_list_empty(&store->writer.writing));
 }
 
+static bool lacks_copies(const struct wh_store *store)
+{
+	return store->settings.mirror != NULL && store->settings.mirror->lacks_copies;
+}
+
 struct wh_store_status wh_store_status(const struct wh_store *store)
 {
 	return (struct wh_store_status){
@@ -90,12 +95,14 @@ struct wh_store_status wh_store_status(const struct wh_store *store)
 		.unresponsive_us = unresponsive_us(store),
 		.is_hung = store->is_hung,
 		.is_failing = is_failing(store),
+		.lacks_copies = lacks_copies(store),
 	};
 }
 
 bool wh_store_keeps_up(const struct wh_store *store)
 {
 	return !store->is_low && !wh_pool_is_short(store) && !store->writer.failing &&
+	       !lacks_copies(store) &&
 	       store->writer.last_lsn - store->writer.committed_lsn < UNSYNCED_RECORDS_MAX;
 }
 
@@ -111,7 +118,7 @@ uint64_t wh_store_new_id(struct wh_store *store)
 
 void wh_store_report_damage(struct wh_store *store, struct wh_wal_position at, const char *what)
 {
-	uint64_t position_key = at.segment << 32 | at.offset | 1;
+	uint64_t position_key = (at.segment << 32 ^ at.segment >> 32 << 48) | at.offset | 1;
 	char name[WH_DISK_NAME_BYTES];
 
 	if (store->damages.count == DAMAGES_MAX ||

@@ -3,7 +3,8 @@
  *
  * Blocks come from shards, from wh_store_append and from the compactor. Each gets its position in
  * the WAL in append_block(), and is acknowledged in commit_block() once it is synced and indexed.
- * Both are in writer.c. Only the control core calls these functions. */
+ * Both are in writer.c. In a cluster, mirror.h comes between them. Only the control core calls
+ * these functions. */
 #pragma once
 
 #include "control/base/completion.h"
@@ -12,6 +13,7 @@
 #define WH_STORE_ERROR_BYTES 1024
 
 struct wh_store;
+struct wh_store_mirror;
 
 /* A size that is 0 is chosen to suit the memory budget and the file system. Owner: the caller. */
 struct wh_store_settings {
@@ -21,7 +23,13 @@ struct wh_store_settings {
 	uint64_t free_bytes_min;   /* publishers are blocked while the disk has less */
 	size_t segment_bytes;      /* block and step sizes are derived from this */
 	size_t subqueue_bytes_max; /* not for the store, but for wh_paging_start; 0 for no limit */
+	struct wh_store_mirror *mirror; /* NULL for a lone broker */
 };
+
+/* Turns an empty directory into an empty store, whose checkpoint files have `file_bytes`. It
+ * blocks, and returns 0 or -errno. */
+int wh_store_format(struct wh_disk *disk, struct wh_heap *heap, uint64_t store_id,
+		    uint64_t file_bytes);
 
 /* Recovers the store, or creates one in an empty directory. Blocks. On failure, returns NULL. */
 struct wh_store *wh_store_open(struct wh_control_base *base,
@@ -83,6 +91,7 @@ struct wh_store_status {
 	uint64_t unresponsive_us; /* how long the disk has left a request unanswered */
 	bool is_low, is_hung;     /* low: below free_bytes_min, or out of room for new segments */
 	bool is_failing;          /* the disk is hung, or gives errors */
+	bool lacks_copies;        /* too few nodes of the cluster take the writes */
 };
 
 struct wh_store_status wh_store_status(const struct wh_store *store);

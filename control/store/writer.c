@@ -64,6 +64,8 @@ static void commit_block(struct wh_store *store, struct wh_block *block)
 		return;
 	}
 	writer->committed_lsn = WH_MAX(writer->committed_lsn, block->lsn);
+	if (!writer->is_opened)
+		wh_store_tell_mirror(store);
 	writer->is_opened = true;
 	if (block->lsn != 0)
 		writer->uncommitted_bytes -= wh_block_records(block->head).size;
@@ -163,12 +165,20 @@ static void clear_failure(struct wh_store *store)
 	store->writer.failing = false;
 }
 
+void wh_store_commit(struct wh_store *store)
+{
+	store->writer.awaits_commit = false;
+	store->writer.is_applying = true;
+	wh_store_writer_apply(store);
+}
+
 static void on_written(struct wh_disk_request *request)
 {
 	struct wh_store *store = WH_CONTAINER_OF(request, struct wh_store, writer.write);
 	struct wh_store_writer *writer = &store->writer;
 
 	writer->waiting_since_us = wh_store_now_us(store);
+	wh_store_tell_mirror(store);
 	if (request->result < 0) {
 		on_failed(store);
 		return;
@@ -179,8 +189,10 @@ static void on_written(struct wh_disk_request *request)
 	writer->syncs++;
 	if (writer->rewrites_writing < request->piece_count)
 		writer->written_us = wh_store_now_us(store);
-	writer->is_applying = true;
-	wh_store_writer_apply(store);
+	writer->synced = writer->head;
+	writer->awaits_commit = true;
+	if (store->settings.mirror == NULL)
+		wh_store_commit(store);
 }
 
 static bool has_messages(const struct wh_block *block)
@@ -236,15 +248,6 @@ bool wh_store_writer_refuses_rewrites(const struct wh_store *store)
 		(wh_pool_is_short(store) && store->pool.preparing == NULL));
 }
 
-/* Returns the write's block whose body is in a blob, or NULL. Such a block always comes last. */
-static struct wh_block *huge_block(const struct wh_store_writer *writer)
-{
-	struct wh_block *last =
-		wh_list_empty(&writer->writing) ? NULL : wh_block_of(writer->writing.prev);
-
-	return last != NULL && last->rest.size > 0 ? last : NULL;
-}
-
 /* The append point: gives a block its position in the WAL, and adds it to the write. Returns false
  * if the block has to wait for the next write. */
 static bool append_block(struct wh_store *store, struct wh_block *block, enum placement placement)
@@ -252,7 +255,7 @@ static bool append_block(struct wh_store *store, struct wh_block *block, enum pl
 	struct wh_store_writer *writer = &store->writer;
 
 	if (placement == NOWHERE || writer->write.piece_count == WH_DISK_PIECES_MAX ||
-	    huge_block(writer) != NULL ||
+	    wh_store_huge_block(writer) != NULL ||
 	    (placement == IN_NEXT_SEGMENT && writer->write.piece_count > 0))
 		return false;
 	if (placement == IN_NEXT_SEGMENT) {
@@ -316,8 +319,10 @@ static void start_write(struct wh_store *store)
 	if (!is_copying)
 		append_rewrites(store);
 	append_queued(store);
-	if (huge_block(writer) != NULL)
-		wh_bounce_write(store, huge_block(writer));
+	if (writer->write.piece_count > 0)
+		wh_store_tell_mirror(store);
+	if (wh_store_huge_block(writer) != NULL)
+		wh_bounce_write(store, wh_store_huge_block(writer));
 	else if (writer->write.piece_count > 0)
 		wh_store_submit(store, &writer->write, writer->head.segment);
 }
@@ -333,9 +338,10 @@ void wh_store_writer_advance(struct wh_store *store)
 		else
 			clear_failure(store); /* the compactor withdrew the failed blocks */
 	}
-	/* Waiting for disk space or for a retry does not count as the disk being unresponsive. */
-	if (wh_list_empty(&writer->writing) &&
-	    (wh_list_empty(&writer->queued) || store->pool.preparing == NULL))
+	/* Waiting for space, a retry or other nodes does not make the disk unresponsive. */
+	if (writer->awaits_commit ||
+	    (wh_list_empty(&writer->writing) &&
+	     (wh_list_empty(&writer->queued) || store->pool.preparing == NULL)))
 		writer->waiting_since_us = WH_NEVER;
 	else if (writer->waiting_since_us == WH_NEVER || writer->failing || writer->is_applying)
 		writer->waiting_since_us = wh_store_now_us(store);

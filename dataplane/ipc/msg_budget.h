@@ -49,6 +49,7 @@ enum wh_block_reason {
 	WH_BLOCKED_FOR_DISK,
 	WH_BLOCKED_FOR_BYTES,
 	WH_BLOCKED_FOR_RATE,
+	WH_BLOCKED_FOR_COPIES,
 	WH_BLOCKED_SILENTLY, /* while the broker makes room; clients are not told */
 };
 
@@ -58,6 +59,7 @@ static const char *const wh_block_reason_names[] = { "",
 						     "low on disk",
 						     "virtual host is over max-bytes",
 						     "virtual host is over max-publish-rate",
+						     "too few copies",
 						     "" };
 
 /* Returns the first reason that clients are told about; failing that, a silent one. */

@@ -1,0 +1,7 @@
+#include "control/base/rule.h"
+
+bool wh_rule_holds(enum wh_rule rule)
+{
+	(void)rule;
+	return true;
+}

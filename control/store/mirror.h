@@ -1,0 +1,59 @@
+/* The store's side of replication. With a mirror, a write that is synced on this node's disk is
+ * committed only when the mirror says that the other copies have it too. The next write starts only
+ * then, so no copy is ever more than one write ahead of the commit point. */
+#pragma once
+
+#include "control/store/recovery.h"
+#include "control/store/store.h"
+
+/* In a cluster, the upper half of a segment's number is the epoch of the primary that wrote it. So
+ * no position is written twice, and equal positions on two nodes hold equal bytes. */
+#define WH_EPOCH_SHIFT 32
+#define WH_EPOCH_MAX (INT64_MAX >> WH_EPOCH_SHIFT)
+
+/* Owner: the control core. Its creator sets every member but `has_news`, which it only clears. */
+struct wh_store_mirror {
+	uint64_t epoch;
+	struct wh_recovery
+		*recovery; /* of the synced directory; wh_store_open takes its contents */
+
+	uint64_t free_bytes;         /* the least on any other node of the in-sync set */
+	unsigned checkpoint_readers; /* while there are any, no checkpoint begins */
+	bool lacks_copies;           /* so publishers are blocked */
+
+	bool has_news; /* what wh_store_wal returns has changed */
+	void (*on_retired)(struct wh_store_mirror *mirror, uint64_t segment);
+};
+
+/* The state of the WAL at one moment. Owner: the caller. */
+struct wh_wal_state {
+	uint64_t store, segment_bytes, block_bytes;
+	struct wh_wal_position committed;
+	struct wh_wal_position
+		synced; /* on this node; if that is later, a write awaits its commit */
+	struct wh_wal_position checkpoint; /* where the synced checkpoint has replay start */
+	bool is_opened;                    /* the OPENED record is committed */
+	bool is_checkpointing;             /* so the file `checkpoint` may change */
+
+	/* The write after `committed`, from its start until it fails or is committed. It has no
+	 * pieces if it is too large to be in memory in its final form. */
+	struct wh_wal_position write_at, write_end;
+	const struct wh_disk_piece *pieces;
+	unsigned piece_count;
+};
+
+struct wh_wal_state wh_store_wal(const struct wh_store *store);
+
+/* Commits the write that awaits it. */
+void wh_store_commit(struct wh_store *store);
+
+/* The synced length of a segment of the WAL, or 0 if the segment is not or no longer part of it. */
+uint64_t wh_store_segment_bytes(const struct wh_store *store, uint64_t segment);
+
+/* Returns the numbers of the WAL's segments from `first` on, sorted. The caller frees them to the
+ * store's heap. */
+uint64_t *wh_store_list_segments(const struct wh_store *store, uint64_t first, size_t *count);
+
+/* Keeps a segment of the WAL from being retired while it is read. */
+void wh_store_pin(struct wh_store *store, uint64_t segment);
+void wh_store_unpin(struct wh_store *store, uint64_t segment);
