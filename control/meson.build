@@ -1,6 +1,7 @@
 control_sources = []
 subdir('base')
 subdir('store')
+subdir('replica')
 subdir('admission')
 subdir('meta')
 subdir('conn')

@@ -118,8 +118,11 @@ static void stop_connection(struct wh_job *job, struct wh_list *link)
 
 static bool has_stopped(struct wh_job *job)
 {
-	return job->conns->connections.count == 0 &&
-	       (job->store == NULL || (!job->meta->is_restoring && wh_store_close(job->store)));
+	bool is_closed =
+		job->conns->connections.count == 0 &&
+		(job->store == NULL || (!job->meta->is_restoring && wh_store_close(job->store)));
+
+	return job->replica != NULL ? wh_replica_leave(job->replica, is_closed) : is_closed;
 }
 
 static void authenticate(struct wh_job *job)

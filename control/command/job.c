@@ -79,7 +79,9 @@ bool wh_job_disk_fails(const struct wh_job *job)
 	struct wh_store_status status = wh_store_status(job->store);
 
 	/* Nothing waits behind the import at start-up, so a slow disk does not abort it. */
-	return status.is_failing && !(status.is_hung && job->conns->holds_clients);
+	if (status.is_hung || status.lacks_copies)
+		return !job->conns->holds_clients;
+	return status.is_failing;
 }
 
 static struct wh_registry *registry_of(struct wh_job *job, enum wh_job_walk walk)
@@ -121,14 +123,16 @@ static const struct wh_stage *begin(struct wh_job *job)
 	return begin_fns[job->command.command](job);
 }
 
-struct wh_job *wh_job_start(struct wh_ctrl_conns *conns, const struct wh_msg_command *command)
+struct wh_job *wh_job_start(struct wh_ctrl_conns *conns, struct wh_replica *replica,
+			    const struct wh_msg_command *command)
 {
 	struct wh_bytes parameters = WH_MSG_TAIL(command);
 	struct wh_meta *meta = conns->meta;
 	struct wh_job *job =
 		wh_heap_alloc(conns->heap, sizeof(*job) + parameters.size + WH_ROW_BYTES_MAX);
 
-	*job = (struct wh_job){ conns->base, meta->store, meta->admission, meta, conns, *command };
+	*job = (struct wh_job){ conns->base, meta->store, meta->admission, meta,
+				conns,       replica,     *command };
 	job->parameters = wh_bytes_of(job->storage, parameters.size);
 	job->row = wh_copy(job->storage, parameters);
 	job->name = wh_field(job->parameters, "name");

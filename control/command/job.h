@@ -4,6 +4,7 @@
 
 #include "control/command/columns.h"
 #include "control/meta/pattern.h"
+#include "control/replica/replica.h"
 
 /* A row holds at most one table from a client, which came in one frame, and a policy. */
 #define WH_ROW_BYTES_MAX (WH_MSG_BYTES_MAX - sizeof(struct wh_msg))
@@ -45,10 +46,11 @@ struct wh_ranking {
 /* Owner: the control core. */
 struct wh_job {
 	struct wh_control_base *base;
-	struct wh_store *store; /* NULL with --in-memory */
+	struct wh_store *store; /* NULL with --in-memory, and on a standby */
 	struct wh_admission *admission;
 	struct wh_meta *meta;
 	struct wh_ctrl_conns *conns;
+	struct wh_replica *replica; /* NULL for a lone broker */
 
 	struct wh_msg_command command;
 	struct wh_bytes parameters, name; /* a field table, and its entry "name" if it has one */
@@ -79,7 +81,8 @@ struct wh_job {
 };
 
 /* Starts a command. The job reaches the metadata and the store through `conns`. */
-struct wh_job *wh_job_start(struct wh_ctrl_conns *conns, const struct wh_msg_command *command);
+struct wh_job *wh_job_start(struct wh_ctrl_conns *conns, struct wh_replica *replica,
+			    const struct wh_msg_command *command);
 
 /* Takes a few steps, and returns whether there were any. After the last, it sends the outcome to
  * the management thread, frees the job and sets the pointer to NULL. */

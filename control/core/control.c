@@ -29,6 +29,17 @@ static void on_restored(struct wh_completion *completion)
 	wh_ctrl_conns_start_waiting(&control->conns);
 }
 
+/* A new primary lets no client see a write that the other nodes may lack. */
+static void on_shards_restored(struct wh_completion *completion)
+{
+	struct wh_control *control = WH_CONTAINER_OF(completion, struct wh_control, restored);
+
+	if (control->replica != NULL)
+		wh_store_await_commit(control->store, completion, on_restored);
+	else
+		on_restored(completion);
+}
+
 bool wh_control_open_store(struct wh_control *control, const struct wh_store_settings *settings,
 			   uint64_t now_us, char error[WH_STORE_ERROR_BYTES])
 {
@@ -46,14 +57,35 @@ bool wh_control_open_store(struct wh_control *control, const struct wh_store_set
 			 settings->disk->path, settings->disk->path);
 		return false;
 	}
-	wh_completion_sync_all(&control->base, &control->restored, on_restored);
+	wh_completion_sync_all(&control->base, &control->restored, on_shards_restored);
 	return true;
+}
+
+static struct wh_store *take_over(void *context, const struct wh_store_settings *settings,
+				  char error[WH_STORE_ERROR_BYTES])
+{
+	struct wh_control *control = context;
+
+	return wh_control_open_store(control, settings, control->base.now_us, error)
+		       ? control->store
+		       : NULL;
+}
+
+bool wh_control_join_cluster(struct wh_control *control, struct wh_replica_settings settings,
+			     uint64_t now_us, char error[WH_STORE_ERROR_BYTES])
+{
+	control->base.now_us = now_us;
+	control->meta.is_restoring = true;
+	settings.open_store = take_over;
+	settings.context = control;
+	control->replica = wh_replica_create(&control->base, &settings, error);
+	return control->replica != NULL;
 }
 
 static void on_command(struct wh_control *control, const struct wh_msg_command *msg)
 {
 	WH_ASSERT(control->job == NULL);
-	control->job = wh_job_start(&control->conns, msg);
+	control->job = wh_job_start(&control->conns, control->replica, msg);
 }
 
 static void handle_msg(void *context, const struct wh_msg *msg)
@@ -82,7 +114,8 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 
 	base->now_us = now_us;
 	/* Not in wh_control_init, since a store may be opened after that. */
-	wh_meta_seed_defaults(&control->meta);
+	if (control->replica == NULL)
+		wh_meta_seed_defaults(&control->meta);
 
 	bool worked = wh_ipc_drain(base->ipc, handle_msg, control) > 0;
 
@@ -93,6 +126,7 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 	wh_charge_tenant(base->heap, 0, WH_FOR_MESSAGES);
 	worked |= wh_delivery_counts_advance(&control->meta);
 	worked |= control->store != NULL && wh_store_poll(control->store);
+	worked |= control->replica != NULL && wh_replica_poll(control->replica);
 	if (worked)
 		wh_admission_update(&control->admission,
 				    wh_ctrl_retry_reservations(&control->conns));
