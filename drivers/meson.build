@@ -21,3 +21,17 @@ tls_driver = declare_dependency(
     'tls/connection.c', 'tls/context.c', 'tls/engine.c', 'tls/handshake.c', 'tls/identity.c',
     'tls/memory.c', 'tls/records.c', 'tls/thread.c',
     dependencies: [kernel_drivers, libssl]))
+
+link_driver = declare_dependency(
+  dependencies: [kernel_drivers, libssl],
+  link_with: static_library('link_driver',
+    'link/address.c', 'link/connection.c', 'link/links.c', 'link/records.c', 'link/secret.c',
+    'link/start.c', 'link/thread.c',
+    dependencies: [kernel_drivers, libssl]))
+
+libcurl = dependency('libcurl', version: '>= 7.87')
+etcd_driver = declare_dependency(
+  dependencies: [kernel_drivers, libcurl, libssl, jansson],
+  link_with: static_library('etcd_driver',
+    'etcd/http.c', 'etcd/keys.c', 'etcd/settings.c', 'etcd/thread.c',
+    dependencies: [kernel_drivers, libcurl, libssl, jansson]))

@@ -249,6 +249,11 @@ void wh_doorbell_arm(struct wh_doorbell *bell)
 	atomic_thread_fence(memory_order_seq_cst);
 }
 
+void wh_doorbell_disarm(struct wh_doorbell *bell)
+{
+	atomic_store_explicit(&bell->armed, false, memory_order_relaxed);
+}
+
 void wh_doorbell_ring(struct wh_doorbell *bell)
 {
 	atomic_thread_fence(memory_order_seq_cst);
@@ -270,5 +275,5 @@ void wh_doorbell_wait(struct wh_doorbell *bell, const struct pollfd *others, siz
 		fds[at + 1] = others[at];
 	if (timeout_us > 0 && ppoll(fds, count + 1, &timeout, NULL) > 0 && fds[0].revents != 0)
 		eventfd_read(bell->fd, &rings);
-	atomic_store_explicit(&bell->armed, false, memory_order_relaxed);
+	wh_doorbell_disarm(bell);
 }

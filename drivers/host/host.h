@@ -57,6 +57,9 @@ void wh_doorbell_close(struct wh_doorbell *bell);
 /* To sleep: arm, check for work once more, and wait, with a timeout of 0 if there is work. */
 void wh_doorbell_arm(struct wh_doorbell *bell);
 
+/* For a thread that sleeps on `fd` by other means than wh_doorbell_wait, once it is awake. */
+void wh_doorbell_disarm(struct wh_doorbell *bell);
+
 /* Also returns when one of `others` is ready. `count` is at most three. */
 struct pollfd;
 void wh_doorbell_wait(struct wh_doorbell *bell, const struct pollfd *others, size_t count,
