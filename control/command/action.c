@@ -77,14 +77,14 @@ static void purge_or_delete(struct wh_completion *completion)
 static bool await_queue_op(struct wh_job *job)
 {
 	struct wh_job_queue_op *op = job->queue_op;
+	const char *fault = wh_job_store_fault(job);
 
 	if (op == NULL)
 		return true;
-	if (!op->is_stored || !wh_job_disk_fails(job))
+	if (!op->is_stored || fault == NULL)
 		return false;
 	op->job = NULL;
-	wh_job_fail(job, WH_UNAVAILABLE,
-		    "the disk is failing: this may take effect once it works again");
+	wh_job_fail(job, WH_UNAVAILABLE, "%s: this may take effect once that is mended", fault);
 	return true;
 }
 

@@ -26,11 +26,13 @@ static bool await_commit(struct wh_job *job)
 {
 	if (job->store == NULL || wh_store_is_committed(job->store, job->meta->record_lsn))
 		return true;
-	if (!wh_job_disk_fails(job))
+
+	const char *fault = wh_job_store_fault(job);
+
+	if (fault == NULL)
 		return false;
-	wh_job_fail(job, WH_UNAVAILABLE,
-		    "the change is in force, but may not survive a crash: the disk is failing or "
-		    "does not answer");
+	wh_job_fail(job, WH_UNAVAILABLE, "the change is in force, but may not survive a crash: %s",
+		    fault);
 	return true;
 }
 
@@ -133,15 +135,17 @@ static void delete_queue(struct wh_job *job, struct wh_list *link)
 static bool await_queues(struct wh_job *job)
 {
 	struct wh_vhost *vhost = job->vhost;
+	const char *fault = wh_job_store_fault(job);
 
 	if (vhost->queues_by_name.by_hash.count == 0)
 		return true;
-	if (!wh_job_disk_fails(job))
+	if (fault == NULL)
 		return false;
 	wh_vhost_link(job->meta, vhost);
 	wh_job_fail(job, WH_UNAVAILABLE,
-		    "the disk is failing: the virtual host loses its connections and queues, but "
-		    "stays. Delete it again once the disk works");
+		    "%s: the virtual host loses its connections and queues, but stays. Delete it "
+		    "again once that is mended",
+		    fault);
 	return true;
 }
 
@@ -321,9 +325,9 @@ static const struct wh_stage *change_vhost(struct wh_job *job, bool is_put)
 				   "Refusing to delete virtual host '%.*s' because it is protected "
 				   "from deletion",
 				   WH_BYTES_ARGS(job->name));
-	if (wh_job_disk_fails(job))
-		return wh_job_fail(job, WH_UNAVAILABLE,
-				   "no virtual host can be deleted while the disk is failing");
+	if (wh_job_store_fault(job) != NULL)
+		return wh_job_fail(job, WH_UNAVAILABLE, "no virtual host can be deleted while %s",
+				   wh_job_store_fault(job));
 	wh_vhost_unlink(job->meta, job->vhost);
 	return deleting_vhost;
 }

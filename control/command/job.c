@@ -71,17 +71,19 @@ void wh_job_send_row(struct wh_job *job, struct wh_row_ctx row)
 			    wh_text(""));
 }
 
-bool wh_job_disk_fails(const struct wh_job *job)
+const char *wh_job_store_fault(const struct wh_job *job)
 {
 	if (job->store == NULL)
-		return false;
+		return NULL;
 
 	struct wh_store_status status = wh_store_status(job->store);
 
 	/* Nothing waits behind the import at start-up, so a slow disk does not abort it. */
-	if (status.is_hung || status.lacks_copies)
-		return !job->conns->holds_clients;
-	return status.is_failing;
+	if ((status.is_hung || status.lacks_copies) && job->conns->holds_clients)
+		return NULL;
+	if (status.is_failing)
+		return "the disk is failing or does not answer";
+	return status.lacks_copies ? "the cluster has too few copies" : NULL;
 }
 
 static struct wh_registry *registry_of(struct wh_job *job, enum wh_job_walk walk)
@@ -113,10 +115,27 @@ static void enter_stage(struct wh_job *job, const struct wh_stage *stage)
 	wh_registry_rewind(job->registry);
 }
 
+static bool needs_metadata(enum wh_command command)
+{
+	switch (command) {
+	case WH_COMMAND_STATUS:
+	case WH_COMMAND_TOTALS:
+	case WH_COMMAND_ADMIT:
+	case WH_COMMAND_STOP:
+	case WH_COMMAND_RESERVE:
+	case WH_COMMAND_RELEASE:
+		return false;
+	default:
+		return begin_fns[command] != wh_cluster_begin;
+	}
+}
+
 static const struct wh_stage *begin(struct wh_job *job)
 {
 	struct wh_value vhost = wh_table_find(job->parameters, "vhost");
 
+	if (wh_job_is_on_standby(job) && needs_metadata(job->command.command))
+		return wh_job_fail_on_standby(job);
 	job->vhost = vhost.kind == WH_VALUE_STRING ? wh_vhost_find(job->meta, vhost.bytes) : NULL;
 	if (vhost.kind == WH_VALUE_STRING && job->vhost == NULL)
 		return wh_job_missing(job, "virtual host", vhost.bytes);

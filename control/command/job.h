@@ -98,8 +98,18 @@ const struct wh_stage *wh_job_missing(struct wh_job *job, const char *kind, stru
 /* Reserves memory for a management account that will then hold `held_bytes`, or fails the job. */
 bool wh_job_reserve(struct wh_job *job, size_t bytes, size_t held_bytes);
 
-/* A job must not wait for a failing disk, since every other command would wait behind it. */
-bool wh_job_disk_fails(const struct wh_job *job);
+/* Says why the store cannot commit, or returns NULL if it can. A job must not wait for such a
+ * store, since every other command would wait behind it. */
+const char *wh_job_store_fault(const struct wh_job *job);
+
+/* Whether this is a node of a cluster that has not yet opened and restored its store. */
+bool wh_job_is_on_standby(const struct wh_job *job);
+
+/* Fails the job with a text that says where the primary is. Returns NULL. */
+const struct wh_stage *wh_job_fail_on_standby(struct wh_job *job);
+
+/* Adds the entries that only a node of a cluster has to the table of a status. */
+void wh_write_cluster_status(struct wh_writer *writer, const struct wh_job *job);
 
 /* Each of these starts the commands of one file, and returns their stages, or NULL if none are
  * needed. The job's `vhost` is set if the command has that parameter. */
@@ -110,6 +120,7 @@ const struct wh_stage *wh_peek_begin(struct wh_job *job);
 const struct wh_stage *wh_action_begin(struct wh_job *job);
 const struct wh_stage *wh_change_begin(struct wh_job *job);
 const struct wh_stage *wh_backup_begin(struct wh_job *job);
+const struct wh_stage *wh_cluster_begin(struct wh_job *job);
 
 /* Sends a row of the job's columns. */
 void wh_job_send_row(struct wh_job *job, struct wh_row_ctx row);

@@ -12,5 +12,5 @@ enum wh_outcome {
 	WH_MISSING,     /* the object does not exist */
 	WH_REFUSED,     /* the current state does not allow it */
 	WH_FORBIDDEN,   /* the object is protected */
-	WH_UNAVAILABLE, /* the broker is stopping, has no memory, or its disk is failing */
+	WH_UNAVAILABLE, /* the broker is stopping, a standby or out of memory, or cannot commit */
 };

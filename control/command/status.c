@@ -46,6 +46,8 @@ void wh_write_status(struct wh_writer *writer, const struct wh_row_ctx *row)
 	if (job->store != NULL)
 		write_store_status(writer, wh_store_status(job->store),
 				   job->admission->alarms.is_low_on_disk);
+	if (job->replica != NULL)
+		wh_write_cluster_status(writer, job);
 
 	uint8_t *cores = wh_write_array_begin(wh_entry(writer, "data_cores"));
 

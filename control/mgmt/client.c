@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "control/mgmt/json.h"
 #include "control/mgmt/memory.h"
 #include "control/mgmt/rpc_poll.h"
 #include "dataplane/amqp/client.h"
@@ -79,13 +80,18 @@ static void queue_on_channel(struct wh_mgmt_client *client, struct wh_method met
 	queue_method(client, CHANNEL, method);
 }
 
-static bool disk_is_failing(struct wh_mgmt_rpc *rpc)
+/* Returns an error's text if the store cannot commit, and otherwise NULL. */
+static const char *store_fault(struct wh_mgmt_rpc *rpc)
 {
 	json_t *status = wh_mgmt_rpc_status(rpc);
-	bool is_failing = json_is_true(json_object_get(status, "disk_failing"));
+	const char *fault = NULL;
 
+	if (wh_json_get_bool(status, "disk_failing"))
+		fault = "the disk is failing or does not answer" MAY_TAKE_EFFECT;
+	else if (wh_json_get_bool(json_object_get(status, "cluster"), "too_few_copies"))
+		fault = "the cluster has too few copies" MAY_TAKE_EFFECT;
 	json_decref(status);
-	return is_failing;
+	return fault;
 }
 
 /* Waits until some output has been sent or some input received. */
@@ -102,10 +108,11 @@ static bool transfer(struct wh_mgmt_client *client, struct wh_error *error)
 			return fail(client, client->block_reason, error);
 		if (seconds == TIMEOUT_S)
 			return fail(client, "the broker does not answer" MAY_TAKE_EFFECT, error);
-		if (seconds > 0 && disk_is_failing(client->rpc))
-			return fail(client,
-				    "the disk is failing or does not answer" MAY_TAKE_EFFECT,
-				    error);
+
+		const char *fault = seconds > 0 ? store_fault(client->rpc) : NULL;
+
+		if (fault != NULL)
+			return fail(client, fault, error);
 		result = wh_mgmt_direct_transfer(client->rpc, &client->link, &output, &input);
 	}
 	if (result == WH_MGMT_DIRECT_CLOSED)

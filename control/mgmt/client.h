@@ -24,7 +24,10 @@ struct wh_mgmt_client_message {
 };
 
 /* The client gets the permissions of `user`, whom the caller has authenticated, or all permissions
- * if `user` is NULL. Returns NULL on failure: 530 if the vhost is missing or closed to the user. */
+ * if `user` is NULL. Returns NULL on failure: 530 if the vhost is missing or closed to the user.
+ *
+ * A standby never answers. So the caller must have run a command that needs metadata, such as a
+ * listing or "authenticate", which fails there. A primary does not become a standby in-process. */
 struct wh_mgmt_client *wh_mgmt_client_open(struct wh_mgmt_rpc *rpc, const char *user,
 					   struct wh_bytes vhost, struct wh_error *error);
 

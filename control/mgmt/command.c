@@ -53,10 +53,10 @@ static const char *validate_type(const char *key, const json_t *value)
 		return is_array_of_strings(value) ? NULL : "an array of strings";
 	if (is_listed(key, "definition limits"))
 		return json_is_object(value) ? NULL : "an object";
-	if (is_listed(key, "priority count bytes held id copied"))
+	if (is_listed(key, "priority count bytes held id copied min_copies"))
 		return json_is_integer(value) ? NULL : "an integer";
 	if (is_listed(key, "if_empty if_unused if_absent if_present from_loopback "
-			   "protected_from_deletion cancel"))
+			   "protected_from_deletion cancel accept_loss"))
 		return json_is_boolean(value) ? NULL : "true or false";
 	if (is_listed(key, "name vhost user queue source destination exchange"))
 		return json_is_string(value) && json_string_length(value) <= WH_SHORTSTR_MAX

@@ -15,10 +15,13 @@ struct call {
 	unsigned timeout_s;
 	int fd;
 	int receive_error;
+	bool is_quiet;
 };
 
 static void explain(const struct call *call, int error)
 {
+	if (call->is_quiet)
+		return;
 	switch (error) {
 	case ENOENT:
 	case ECONNREFUSED:
@@ -136,6 +139,8 @@ static size_t receive(struct call *call, void *buffer, size_t size)
 
 static void explain_bad_answer(const struct call *call, bool is_cut_short)
 {
+	if (call->is_quiet)
+		return;
 	if (call->receive_error != 0)
 		explain(call, call->receive_error);
 	else if (is_cut_short)
@@ -159,11 +164,9 @@ static bool receive_answer(struct call *call, struct wh_ctl_answer *answer)
 	return false;
 }
 
-bool wh_ctl_rpc(const char *socket_path, const json_t *request, struct wh_bytes document,
-		unsigned timeout_s, struct wh_ctl_answer *answer)
+static bool run(struct call call, const json_t *request, struct wh_bytes document,
+		struct wh_ctl_answer *answer)
 {
-	struct call call = { .path = socket_path, .timeout_s = timeout_s, .fd = -1 };
-
 	*answer = (struct wh_ctl_answer){ 0 };
 
 	bool is_answered = begin(&call, request, document) && receive_answer(&call, answer);
@@ -171,6 +174,19 @@ bool wh_ctl_rpc(const char *socket_path, const json_t *request, struct wh_bytes 
 	if (call.fd >= 0)
 		close(call.fd);
 	return is_answered;
+}
+
+bool wh_ctl_rpc(const char *socket_path, const json_t *request, struct wh_bytes document,
+		unsigned timeout_s, struct wh_ctl_answer *answer)
+{
+	return run((struct call){ socket_path, timeout_s, .fd = -1 }, request, document, answer);
+}
+
+bool wh_ctl_rpc_quietly(const char *socket_path, const json_t *request, unsigned timeout_s,
+			struct wh_ctl_answer *answer)
+{
+	return run((struct call){ socket_path, timeout_s, .fd = -1, .is_quiet = true }, request,
+		   wh_text(""), answer);
 }
 
 /* Reads a byte at a time, so that the JSON parser does not consume what follows the answer. */

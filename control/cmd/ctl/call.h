@@ -27,6 +27,10 @@
 bool wh_ctl_rpc(const char *socket_path, const json_t *request, struct wh_bytes document,
 		unsigned timeout_s, struct wh_ctl_answer *answer);
 
+/* The same without a word about a failure, for a broker that may be starting again. */
+bool wh_ctl_rpc_quietly(const char *socket_path, const json_t *request, unsigned timeout_s,
+			struct wh_ctl_answer *answer);
+
 /* The same for a capture. Returns the answer or NULL. With an answer it sets `fd` to the socket,
  * from which the caller reads what follows, and which the caller closes. */
 json_t *wh_ctl_rpc_keep_open(const char *socket_path, const json_t *request, unsigned timeout_s,

@@ -10,7 +10,8 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	{ .section = "Status, queues and connections" },
 	{ "status", NULL,
 	  "Shows the version, numbers of objects, memory, the virtual hosts that use most or are "
-	  "blocked, each data core's share, and the statistics of the disk and the NIC." },
+	  "blocked, each data core's share, the cluster, and the statistics of the disk and "
+	  "the NIC." },
 	{ "list_queues [-p VHOST] [COLUMN...]", NULL,
 	  "Shows a row for each queue, with rabbitmqctl's column names. Counts of messages "
 	  "are exact. `messages_delayed` counts those held back until a time, and `oldest_ms` is "
@@ -140,6 +141,25 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "Such a failure changes nothing. It lists what cannot be honoured. The file may have "
 	  "64 MiB, and one entry 1 MiB and 20,000 values." },
 
+	{ .section = "Cluster" },
+	{ "cluster_status", "shows this node's role, the primary, each node's copy and any problems",
+	  "It works on every node. A standby runs only `status` and the commands of this section." },
+	{ "cluster_init [--min-copies N]",
+	  "founds the cluster around this node's store; the other nodes then join",
+	  "A message is confirmed only once N nodes have it, by default 2. The cluster serves "
+	  "clients when that many have joined." },
+	{ "switchover NODE", "stops the primary cleanly, and waits until NODE serves in its place",
+	  "NODE must be in sync. The old primary becomes a standby." },
+	{ "set_min_copies N", "on the primary: sets how many nodes must have a confirmed message" },
+	{ "forget_cluster_node NODE", "on the primary: removes a node that is stopped for good" },
+	{ "cluster_restore [--accept-loss] [--min-copies N]",
+	  "after etcd has lost the cluster's record, makes a new one around the\nlatest copy",
+	  "It waits for so many nodes that one of them must have every confirmed message. With "
+	  "`--accept-loss` it goes on with those that answer." },
+	{ "cluster_promote --accept-loss [--min-copies N]",
+	  "goes on when every node that was in sync is gone for good. Confirmed\n"
+	  "messages that only they had are lost" },
+
 	{ .section = "Diagnosis" },
 	{ "capture FILE [--seconds N] [--bytes SIZE] [--packets N] [--host A.B.C.D]\n"
 	  "             [--port N]",
@@ -163,6 +183,7 @@ static const char exit_statuses[] =
 	"Exit status: 0 done, 64 bad usage, 69 the broker is unreachable or refused.\n"
 	"As in rabbitmqctl: 65 a wrong password, no such vhost to delete, or bad\n"
 	"definitions, 67 no such user, 70 the user exists.\n"
+	"For a change of the cluster, also: 75 it could not begin, and may do so later.\n"
 	"For capture and export, also: 73 FILE cannot be created, 74 it cannot be written.\n"
 	"For backup, also: 66 the data cannot be opened, 73 DIR cannot be used, 74 an I/O error.\n"
 	"For check_store: 0 sound, 65 damaged (and salvaged, if asked), 66 no store,\n"

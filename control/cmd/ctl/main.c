@@ -8,6 +8,7 @@
 #include "control/cmd/ctl/backup.h"
 #include "control/cmd/ctl/call.h"
 #include "control/cmd/ctl/check_store.h"
+#include "control/cmd/ctl/cluster.h"
 #include "control/cmd/ctl/help.h"
 #include "control/cmd/ctl/private_file.h"
 #include "control/cmd/ctl/request.h"
@@ -110,6 +111,8 @@ static int run(const struct wh_ctl_options *options)
 	if (wh_ctl_command_is(options, "capture"))
 		return wh_ctl_capture(socket_path, options->timeout_s, options->arguments[0],
 				      &options->capture, &options->format);
+	if (wh_ctl_is_cluster_command(options))
+		return wh_ctl_cluster(socket_path, options);
 	return run_on_broker(options, socket_path);
 }
 

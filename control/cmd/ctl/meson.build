@@ -1,3 +1,4 @@
 ctl_tables = files('help.c', 'options.c')
 ctl_sources += ctl_tables + files('answer.c', 'backup.c', 'call.c', 'capture.c', 'check_report.c',
-  'check_store.c', 'directory.c', 'main.c', 'pcap.c', 'print.c', 'private_file.c', 'request.c')
+  'check_store.c', 'cluster.c', 'cluster_report.c', 'directory.c', 'main.c', 'pcap.c', 'print.c',
+  'private_file.c', 'request.c')

@@ -10,10 +10,10 @@
 struct wh_ctl_options {
 	/* The values as they were typed, or NULL. */
 	const char *admin_socket, *formatter, *timeout, *vhost, *description, *tags;
-	const char *priority, *apply_to, *salvage, *count, *default_queue_type, *user;
+	const char *priority, *apply_to, *salvage, *count, *default_queue_type, *user, *min_copies;
 	struct wh_ctl_capture_options capture;
 	bool no_table_headers, quiet, silent, help, version;
-	bool if_empty, if_unused, pre_hashed, global, skip_unenforceable;
+	bool if_empty, if_unused, pre_hashed, global, skip_unenforceable, accept_loss;
 
 	/* The rest is filled in unless `help` or `version` is set. */
 	const char *command;

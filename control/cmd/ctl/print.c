@@ -187,8 +187,7 @@ static void print_warnings(const json_t *answer)
 		print_to_stderr("warning: ", json_array_get(warnings, at));
 }
 
-/* Wraps the paragraph at spaces, and indents its lines by the width of `prefix`. */
-static void print_paragraph(const char *prefix, const json_t *paragraph)
+void wh_ctl_print_paragraph(const char *prefix, const json_t *paragraph)
 {
 	const char *text = json_string_value(paragraph) ?: "";
 	size_t indent = strlen(prefix), column = indent;
@@ -216,11 +215,11 @@ static void print_explanation(const json_t *explanation)
 	const json_t *finding;
 	size_t at;
 
-	print_paragraph("", json_object_get(explanation, "summary"));
+	wh_ctl_print_paragraph("", json_object_get(explanation, "summary"));
 	json_array_foreach(json_object_get(explanation, "findings"), at, finding) {
 		putchar('\n');
-		print_paragraph("* ", json_object_get(finding, "text"));
-		print_paragraph("  ", json_object_get(finding, "advice"));
+		wh_ctl_print_paragraph("* ", json_object_get(finding, "text"));
+		wh_ctl_print_paragraph("  ", json_object_get(finding, "advice"));
 	}
 }
 

@@ -23,5 +23,8 @@ int wh_ctl_print_answer(struct wh_ctl_answer *answer, const struct wh_ctl_format
 /* Prints one value to standard output, as a table's cell. */
 void wh_ctl_print_value(const json_t *value);
 
+/* Wraps the paragraph at spaces, and indents its lines by the width of `prefix`. */
+void wh_ctl_print_paragraph(const char *prefix, const json_t *paragraph);
+
 /* Writes JSON indented by two, with `line_break` in place of each line break. */
 void wh_ctl_write_indented(FILE *out, const json_t *value, const char *line_break);

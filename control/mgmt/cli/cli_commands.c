@@ -4,6 +4,7 @@
 #include <sysexits.h>
 
 #include "control/mgmt/cli/backup.h"
+#include "control/mgmt/cli/cluster.h"
 #include "control/mgmt/cli/limits.h"
 #include "control/mgmt/format.h"
 #include "control/mgmt/json_scanner.h"
@@ -14,6 +15,7 @@
 #include "control/mgmt/queue_tools/move.h"
 
 #define POLICY_COLUMNS WH_NAMES("vhost", "name", "pattern", "apply-to", "definition", "priority")
+#define CHANGES_CLUSTER .complete = wh_cluster_complete, .make_reply = wh_cluster_reply
 
 static json_t *explain(struct wh_queue_address queue, const json_t *request,
 		       struct wh_result *result)
@@ -97,6 +99,11 @@ static const struct cli_command {
 	  "the name or pid of a connection, and optionally a reason",
 	  .message_prefix = "Closed connection" },
 	{ "backup", .complete = wh_backup_complete, .make_reply = wh_backup_reply },
+	{ "cluster_init", CHANGES_CLUSTER },
+	{ "cluster_restore", CHANGES_CLUSTER },
+	{ "set_min_copies", CHANGES_CLUSTER },
+	{ "switchover", NULL, WH_NAMES("name"), 0, "the name of a node", CHANGES_CLUSTER },
+	{ "forget_cluster_node", NULL, WH_NAMES("name"), 0, "the name of a node", CHANGES_CLUSTER },
 	{ "add_vhost", "put_vhost", WH_NAMES("name"), 0, "a name",
 	  .message_prefix = "Added vhost" },
 	{ "update_vhost_metadata", "put_vhost", WH_NAMES("name"), 0, "a name", .flag = "if_present",
@@ -178,6 +185,13 @@ static const struct {
 	{ "set_operator_policy", WH_INVALID, EX_UNAVAILABLE },
 	{ "set_user_limits", WH_INVALID, EX_UNAVAILABLE },
 	{ "set_vhost_limits", WH_INVALID, EX_UNAVAILABLE },
+
+	/* This status makes wirehare-ctl ask again. */
+	{ "cluster_init", WH_UNAVAILABLE, EX_TEMPFAIL },
+	{ "cluster_restore", WH_UNAVAILABLE, EX_TEMPFAIL },
+	{ "set_min_copies", WH_UNAVAILABLE, EX_TEMPFAIL },
+	{ "switchover", WH_UNAVAILABLE, EX_TEMPFAIL },
+	{ "forget_cluster_node", WH_UNAVAILABLE, EX_TEMPFAIL },
 };
 
 static json_t *error_of(json_t *text, bool is_usage)
@@ -370,6 +384,13 @@ static struct wh_mgmt_cli_reply run(struct wh_mgmt_rpc *rpc, const struct cli_co
 	return reply;
 }
 
+/* Takes ownership of the fields, which are NULL if the broker is stopping. */
+static json_t *fields_reply(json_t *fields)
+{
+	return fields != NULL ? json_pack("{so}", "fields", fields)
+			      : wh_mgmt_cli_error("the broker is stopping", false);
+}
+
 static json_t *show_status(struct wh_mgmt_rpc *rpc, const json_t *request)
 {
 	if (json_array_size(json_object_get(request, "arguments")) > 0)
@@ -378,8 +399,7 @@ static json_t *show_status(struct wh_mgmt_rpc *rpc, const json_t *request)
 	json_t *fields = wh_mgmt_rpc_status(rpc);
 
 	json_object_update_new(fields, wh_mgmt_rpc_fields(rpc, "tenants"));
-	return fields != NULL ? json_pack("{so}", "fields", fields)
-			      : wh_mgmt_cli_error("the broker is stopping", false);
+	return fields_reply(fields);
 }
 
 static json_t *import_definitions(struct wh_mgmt_rpc *rpc, const json_t *request,
@@ -419,10 +439,17 @@ struct wh_mgmt_cli_reply wh_mgmt_cli_run(struct wh_mgmt_rpc *rpc, const json_t *
 		return export_definitions(rpc, request);
 	if (wh_bytes_equal(name, wh_text("status")))
 		return wh_mgmt_cli_reply_of(show_status(rpc, request));
+	if (wh_bytes_equal(name, wh_text("cluster_status")))
+		return wh_mgmt_cli_reply_of(fields_reply(wh_cluster_fields(rpc)));
 	for (size_t at = 0; at < WH_COUNT_OF(cli_commands); at++) {
 		if (wh_bytes_equal(name, wh_text(cli_commands[at].name)))
 			return run(rpc, &cli_commands[at], request);
 	}
+
+	const char *hint = wh_cluster_hint(name);
+
 	return wh_mgmt_cli_reply_of(
-		error_of(wh_json_format("there is no command '%.*s'", WH_BYTES_ARGS(name)), true));
+		error_of(wh_json_format("there is no command '%.*s'%s%s", WH_BYTES_ARGS(name),
+					hint != NULL ? ": " : "", hint ?: ""),
+			 true));
 }

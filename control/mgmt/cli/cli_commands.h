@@ -2,7 +2,7 @@
  * {"command": NAME, "arguments": [TEXT...]}, plus the options that were given. A reply is one of
  *
  *     {"columns": [NAME...], "rows": [{...}...]}     for a listing, with "warnings" if it is cut
- *     {"fields": {...}}                              for status
+ *     {"fields": {...}}                              for status and cluster_status
  *     {"value": {...}}                               for the limits of one user or virtual host
  *     {"document": {...}}                            for an export
  *     {"explanation": {...}}                         see queue_tools/explain.h

@@ -1,1 +1,1 @@
-mgmt_sources += files('backup.c', 'cli_commands.c', 'limits.c', 'protocol.c')
+mgmt_sources += files('backup.c', 'cli_commands.c', 'cluster.c', 'limits.c', 'protocol.c')

@@ -358,6 +358,13 @@ static void find_block_reason(struct diagnosis *diagnosis)
 				      "to its max-publish-rate of %lld messages a second.",
 				      wh_json_get_int(limits, WH_MAX_PUBLISH_RATE)),
 		       "Publish less, or raise the limit with set_vhost_limits.");
+	else if (strcmp(reason, wh_block_reason_names[WH_BLOCKED_FOR_COPIES]) == 0)
+		report(diagnosis, "too_few_copies", NULL,
+		       json_string("Publishers are blocked, because the cluster has too few copies "
+				   "to confirm a message."),
+		       "cluster_status names the nodes that are absent. Start one of them, or "
+		       "lower "
+		       "min_copies with set_min_copies.");
 	else if (*reason != '\0')
 		report(diagnosis, "blocked", NULL,
 		       wh_json_format("This virtual host's publishers are blocked, because the "

@@ -100,6 +100,9 @@ static bool may_publish(struct move *move)
 	       *status = wh_mgmt_rpc_status(move->to.rpc);
 	const char *reason = wh_json_get_str(vhost, "blocked");
 
+	if (*reason == '\0' &&
+	    wh_json_get_bool(json_object_get(status, "cluster"), "too_few_copies"))
+		reason = wh_block_reason_names[WH_BLOCKED_FOR_COPIES];
 	if (*reason == '\0' && wh_json_get_bool(status, "disk_free_alarm"))
 		reason = wh_block_reason_names[WH_BLOCKED_FOR_DISK];
 	if (*reason == '\0' && wh_json_get_bool(status, "memory_alarm"))

@@ -92,6 +92,7 @@ Test(explain, a_blocked_virtual_host_is_a_finding_with_its_own_reason)
 		[WH_BLOCKED_FOR_DISK] = "the broker is low on disk",
 		[WH_BLOCKED_FOR_BYTES] = "hold 1200 bytes, and its max-bytes is 1000",
 		[WH_BLOCKED_FOR_RATE] = "max-publish-rate of 50 ",
+		[WH_BLOCKED_FOR_COPIES] = "the cluster has too few copies",
 	};
 	json_t *queue = json_pack("{ss}", "name", "q");
 
