@@ -295,6 +295,10 @@ json_t *wh_etcd_call(struct wh_etcd_client *client, const char *method, json_t *
 			break;
 		client->endpoint = (client->endpoint + 1) % client->endpoint_count;
 	}
+	/* A token names a position in etcd's log. An etcd that was wiped does not refuse an older
+	 * token, but waits for that position. */
+	if (best < REFUSED)
+		client->is_logged_in = false;
 	memcpy(client->error, best_error, sizeof(best_error));
 	json_decref(body);
 	return answer;

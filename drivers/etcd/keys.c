@@ -76,7 +76,7 @@ static bool decode_record(struct wh_etcd_client *client, const char *encoded, ch
 		int size = EVP_DecodeBlock(decoded, (const uint8_t *)encoded, (int)length);
 
 		/* OpenSSL counts the padding. */
-		if (size > 0)
+		if (size > 0 && length >= 4)
 			size -= (encoded[length - 1] == '=') + (encoded[length - 2] == '=');
 		if (size <= 0) {
 			fault = size == 0 ? "is empty" : "is not base64";

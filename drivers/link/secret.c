@@ -64,7 +64,7 @@ static bool is_utf16(const uint8_t *text, size_t size)
 
 static bool derive_key(const char *path, uint8_t *key, char *error, size_t error_bytes)
 {
-	uint8_t secret[SECRET_BYTES_MAX + 1];
+	uint8_t secret[SECRET_BYTES_MAX + 1] = { 0 };
 	ssize_t got = read_file(path, secret, sizeof(secret));
 	size_t size = got > 0 ? normalise(secret, (size_t)got) : 0;
 	bool is_derived = false;
