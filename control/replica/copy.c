@@ -54,7 +54,7 @@ static const char *check_wal(struct wh_copy_lane *lane, const struct wh_repl_fra
 	if (at.offset != lane->next.offset)
 		return "it sent a write that does not continue its segment";
 	lane->next = end_of(&frame->head);
-	if (replica->member.is_joining)
+	if (lane->is_joining)
 		lane->next_block = lane->next.offset;
 	return has_sound_blocks(lane, frame) ? NULL : "it sent a damaged block";
 }
@@ -83,6 +83,8 @@ const char *wh_copy_take(struct wh_replica *replica, struct wh_repl_frame *frame
 		fault = check_wal(lane, frame);
 	else if (frame->head.type == WH_REPL_CHECKPOINT)
 		fault = check_checkpoint(lane, frame);
+	else if (frame->head.type != WH_REPL_REMOVE)
+		lane->is_joining = frame->head.type == WH_REPL_JOIN;
 	if (fault == NULL)
 		wh_list_append(&lane->waiting, &frame->link);
 	return fault;

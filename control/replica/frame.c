@@ -150,6 +150,17 @@ static bool fill(struct wh_repl_conn *conn, void *buffer, size_t bytes)
 	return true;
 }
 
+/* Only what goes to the disk is aligned, since a window holds very many of the small frames. */
+static struct wh_repl_frame *create_frame(struct wh_heap *heap, const struct wh_repl_head *head)
+{
+	size_t padding = rules[head->type].unit_bytes == WH_DISK_ALIGNMENT ? WH_DISK_ALIGNMENT : 0;
+	struct wh_repl_frame *frame = wh_heap_alloc(heap, sizeof(*frame) + padding + head->bytes);
+
+	*frame =
+		(struct wh_repl_frame){ *head, padding > 0 ? wh_disk_align(frame + 1) : frame + 1 };
+	return frame;
+}
+
 struct wh_repl_frame *wh_repl_receive(struct wh_repl_conn *conn)
 {
 	if (conn->link == NULL || conn->fault != NULL)
@@ -160,9 +171,7 @@ struct wh_repl_frame *wh_repl_receive(struct wh_repl_conn *conn)
 		conn->fault = fault_of(&conn->head);
 		if (conn->fault != NULL)
 			return NULL;
-		conn->frame = wh_heap_alloc(conn->heap, sizeof(*conn->frame) + WH_DISK_ALIGNMENT +
-								conn->head.bytes);
-		*conn->frame = (struct wh_repl_frame){ conn->head, wh_disk_align(conn->frame + 1) };
+		conn->frame = create_frame(conn->heap, &conn->head);
 	}
 
 	struct wh_repl_frame *frame = conn->frame;

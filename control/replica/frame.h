@@ -109,7 +109,7 @@ struct wh_repl_report {
 /* A frame that has been received and is well-formed. wh_heap_free frees it. */
 struct wh_repl_frame {
 	struct wh_repl_head head;
-	void *payload; /* aligned for the disk */
+	void *payload; /* aligned for the disk, in a WAL or a CHECKPOINT */
 	struct wh_list link;
 };
 

@@ -105,6 +105,21 @@ static bool has_place_for(const struct wh_replica *replica, const char *name)
 	return count < WH_NODES_MAX || wh_record_node(record, name) != NULL;
 }
 
+/* A record in which two nodes have one id is not valid, and no node could read it again. */
+static bool has_id_of_another(const struct wh_replica *replica,
+			      const struct wh_node_identity *identity)
+{
+	const struct wh_cluster_record *record = &replica->election.record;
+
+	for (unsigned at = 0; at < record->node_count; at++) {
+		const struct wh_node_identity *other = &record->nodes[at].identity;
+
+		if (other->id == identity->id && strcmp(other->name, identity->name) != 0)
+			return true;
+	}
+	return false;
+}
+
 /* Returns NULL, or why the peer is refused. */
 static const char *on_hello(struct wh_peer *peer, const struct wh_repl_hello *hello)
 {
@@ -117,6 +132,8 @@ static const char *on_hello(struct wh_peer *peer, const struct wh_repl_hello *he
 	if (wh_replica_is_named(replica, identity->name) ||
 	    (same != NULL && strcmp(same->hello.identity.address, identity->address) != 0))
 		return "another node has its name; give each its own --node-name";
+	if (has_id_of_another(replica, identity))
+		return "its data directory is another node's; give it an empty one";
 	if (!has_place_for(replica, identity->name))
 		return "the cluster has no room for more nodes; see forget_cluster_node";
 	if (same != NULL)

@@ -61,6 +61,7 @@ struct wh_copy_lane {
 	uint64_t taken_bytes, done_bytes;
 	struct wh_wal_position next; /* where a write that is not yet synced goes on */
 	uint64_t next_block;         /* the offset of the next block's head */
+	bool is_joining; /* what `member` will say once the waiting frames are carried out */
 };
 
 struct wh_standby {

@@ -51,7 +51,7 @@ static bool decode_id(const char *text, uint64_t *id)
 }
 
 #define NODE_FORMAT(id) "{ss s" id " ss ss sb}"
-#define RECORD_FORMAT(id) "{si s" id " s" id " s" id " sI si ss ss s" id " si so}"
+#define RECORD_FORMAT(id) "{sI s" id " s" id " s" id " sI sI ss ss s" id " sI so}"
 
 void wh_record_encode(const struct wh_cluster_record *record, char text[WH_ETCD_TEXT_BYTES])
 {
@@ -69,11 +69,12 @@ void wh_record_encode(const struct wh_cluster_record *record, char text[WH_ETCD_
 
 	bool is_whole = json_array_size(nodes) == record->node_count;
 	json_t *json = json_pack(
-		RECORD_FORMAT("o"), "version", VERSION, "cluster", encode_id(record->cluster),
-		"store", encode_id(record->store), "change", encode_id(record->change), "epoch",
-		(json_int_t)record->epoch, "min_copies", record->min_copies, "primary",
-		record->primary, "successor", record->successor, "predecessor",
-		encode_id(record->predecessor), "witnesses", record->witnesses, "nodes", nodes);
+		RECORD_FORMAT("o"), "version", (json_int_t)VERSION, "cluster",
+		encode_id(record->cluster), "store", encode_id(record->store), "change",
+		encode_id(record->change), "epoch", (json_int_t)record->epoch, "min_copies",
+		(json_int_t)record->min_copies, "primary", record->primary, "successor",
+		record->successor, "predecessor", encode_id(record->predecessor), "witnesses",
+		(json_int_t)record->witnesses, "nodes", nodes);
 	size_t bytes = json_dumpb(json, text, WH_ETCD_TEXT_BYTES, JSON_COMPACT);
 
 	if (!is_whole || bytes == 0)
@@ -109,8 +110,7 @@ static bool decode_node(json_t *json, struct wh_cluster_record *record)
 static bool decode(json_t *json, struct wh_cluster_record *record)
 {
 	const char *cluster, *store, *change, *primary, *successor, *predecessor;
-	int version, min_copies, witnesses;
-	json_int_t epoch;
+	json_int_t version, epoch, min_copies, witnesses;
 	json_t *nodes;
 
 	if (json_unpack(json, RECORD_FORMAT("s"), "version", &version, "cluster", &cluster, "store",

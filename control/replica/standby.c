@@ -182,6 +182,7 @@ static void follow(struct wh_replica *replica)
 	for (unsigned at = 0; at < WH_LANES; at++) {
 		self->lanes[at].taken_bytes = self->lanes[at].done_bytes = 0;
 		self->lanes[at].next = (struct wh_wal_position){ 0 };
+		self->lanes[at].is_joining = replica->member.is_joining;
 	}
 	self->state = WH_STANDBY_FOLLOWING;
 	self->report = (struct wh_repl_report){ 0 };
