@@ -20,6 +20,7 @@ scripted_broker = declare_dependency(
 
 foreach name, parts : {
   'conn': [['conn.c'], scripted_broker],
+  'link': [['link.c', 'link_seeds.c'], lone_replica],
   'packets': [['packets.c', 'wire.c'], dataplane],
   'store': [['store.c', 'image.c'], scripted_broker],
   'tables': [['tables.c'], mgmt],

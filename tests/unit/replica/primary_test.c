@@ -1,0 +1,123 @@
+/* What a primary does with its standbys' frames, and the largest frame that it has to send. */
+#include "control/meta/record.h"
+#include "dataplane/amqp/method.h"
+#include "tests/unit/lib/fixture.h"
+#include "tests/unit/replica/node.h"
+
+/* A checkpoint's blocks are small, except for one that holds a single large definition. That came
+ * to the control core in one IPC message, and may have been merged with the one it replaced. */
+#define DEFINITION_BYTES_MAX \
+	(WH_MSG_BYTES_MAX + WH_PLAIN_METHOD_FRAME_MAX + WH_SHORTSTR_MAX + WH_META_RECORD_BYTES_MAX)
+
+_Static_assert(DEFINITION_BYTES_MAX + 2 * SECTOR < WH_REPL_DATA_BYTES_MAX,
+	       "every block of a checkpoint fits in one frame");
+
+static struct remote *const standby = &node.remotes[0], *const newcomer = &node.remotes[1];
+
+static void say_hello(struct remote *remote, struct wh_repl_hello hello)
+{
+	remote_connect(remote);
+	node_run();
+	remote_send(remote, (struct wh_repl_head){ WH_REPL_HELLO },
+		    wh_bytes_of(&hello, sizeof(hello)));
+	node_run();
+}
+
+/* Reports all that the remote has been sent as done, and `extra_bytes` more. */
+static void report(struct remote *remote, uint64_t extra_bytes)
+{
+	struct wh_repl_report report = {
+		.done_bytes = { remote->taken_bytes[0] + extra_bytes, remote->taken_bytes[1] },
+		.free_bytes = WH_GIB,
+		.can_serve = true,
+	};
+
+	remote_send(remote, (struct wh_repl_head){ WH_REPL_REPORT },
+		    wh_bytes_of(&report, sizeof(report)));
+	node_run();
+}
+
+static void take_over(void)
+{
+	node_prepare("a");
+	write_sample_store();
+	write_sample_member(CLUSTER_ID);
+	CHECK(node_start("a"));
+	node_run();
+	say_hello(standby, (struct wh_repl_hello){ WH_REPL_VERSION, true, .end = SAMPLE_END, 1,
+						   identity_of('b') });
+	remote_send(standby, (struct wh_repl_head){ WH_REPL_SEGMENTS },
+		    wh_bytes_of(&SAMPLE_END, sizeof(SAMPLE_END)));
+	node_run();
+	report(standby, 0);
+	CHECK(wh_replica_orders(node.replica).serves_until_us > 0);
+}
+
+static uint64_t define(size_t text_bytes)
+{
+	static const uint8_t text[DEFINITION_BYTES_MAX];
+	uint64_t lsn = wh_store_append(node.store, WH_RECORD_DEFINE, wh_store_new_id(node.store),
+				       wh_bytes_of(text, text_bytes));
+
+	node_run();
+	return lsn;
+}
+
+Test(primary, a_commit_waits_for_the_standbys_report)
+{
+	take_over();
+
+	uint64_t lsn = define(1);
+
+	cr_assert_not(wh_store_is_committed(node.store, lsn));
+	report(standby, 0);
+	cr_assert(wh_store_is_committed(node.store, lsn));
+}
+
+Test(primary, a_report_of_what_was_not_sent_commits_nothing)
+{
+	take_over();
+
+	uint64_t lsn = define(1);
+
+	report(standby, 1);
+	cr_assert_not(remote_is_linked(standby));
+	cr_assert(node_has_logged("node 'b' is closed: it answered what it was not sent"));
+	node_wait(2 * WH_SILENCE_US);
+	cr_assert_not(wh_store_is_committed(node.store, lsn));
+}
+
+Test(primary, a_node_with_anothers_name_or_id_or_a_later_version_is_refused)
+{
+	struct wh_repl_hello hellos[] = {
+		{ WH_REPL_VERSION + 1, .identity = identity_of('c') },
+		{ WH_REPL_VERSION, .identity = identity_of('a') },
+		{ WH_REPL_VERSION, .identity = { 99, "b", "elsewhere:1" } },
+		{ WH_REPL_VERSION, .identity = { 'c', "b", "b.example:25672" } },
+	};
+
+	take_over();
+	for (size_t at = 0; at < WH_COUNT_OF(hellos); at++) {
+		say_hello(newcomer, hellos[at]);
+		cr_assert_eq(newcomer->counts[WH_REPL_REFUSAL], 1, "%zu", at);
+		cr_assert(!remote_is_linked(newcomer) && remote_is_linked(standby));
+	}
+}
+
+Test(primary, a_checkpoint_with_the_largest_definition_reaches_a_new_node)
+{
+	take_over();
+	define(DEFINITION_BYTES_MAX);
+	for (int round = 0; round < 20; round++) {
+		report(standby, 0);
+		node_wait(WH_HEARTBEAT_US);
+	}
+	say_hello(newcomer,
+		  (struct wh_repl_hello){ WH_REPL_VERSION, .identity = identity_of('c') });
+	for (int round = 0; round < 20; round++) {
+		report(standby, 0);
+		report(newcomer, 0);
+	}
+	cr_assert_gt(newcomer->checkpoint_bytes_max, DEFINITION_BYTES_MAX);
+	cr_assert_eq(wh_record_set_size(&node.record), 3);
+}
