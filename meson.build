@@ -25,8 +25,8 @@ subdir('control')
 subdir('perf')
 
 programs += executable('wirehare', wirehare_sources,
-  dependencies: [doctor_command, cmd, mgmt, dpdk_driver, disk_driver, tls_driver,
-                 dependency('libsystemd')],
+  dependencies: [doctor_command, cmd, mgmt, dpdk_driver, disk_driver, tls_driver, link_driver,
+                 etcd_driver, dependency('libsystemd')],
   install: true)
 programs += executable('wirehare-ctl', ctl_sources, dependencies: [cmd, mgmt], install: true)
 programs += executable('wirehare-perf', perf_sources,

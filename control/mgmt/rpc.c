@@ -105,7 +105,10 @@ static struct wh_result call(struct wh_mgmt_rpc *rpc, json_t *request, json_t **
 	pthread_mutex_lock(&rpc->lock);
 	for (uint64_t caller = rpc->next_caller++; caller != rpc->current_caller && !rpc->closed;)
 		pthread_cond_wait(&rpc->changed, &rpc->lock);
-	if (!rpc->closed) {
+
+	bool has_begun = !rpc->closed;
+
+	if (has_begun) {
 		rpc->mgmt.row_quota = (struct wh_row_quota){ wh_mgmt_mem_is_attached(),
 							     WH_MAX(wh_mgmt_mem_spare_bytes(),
 								    WH_BUFFER_SMALL_BYTES),
@@ -115,7 +118,8 @@ static struct wh_result call(struct wh_mgmt_rpc *rpc, json_t *request, json_t **
 	}
 	while (rpc->mgmt.busy && !rpc->closed)
 		pthread_cond_wait(&rpc->changed, &rpc->lock);
-	if (!rpc->closed) {
+	/* A switchover closes the RPC as soon as the command that began it is done. */
+	if (has_begun && !rpc->mgmt.busy) {
 		result = wh_mgmt_take_result(&rpc->mgmt);
 		wh_mgmt_mem_adopt(wh_buffer_charged_bytes(&result.rows), rpc->mgmt.reserved_bytes);
 		if (extra != NULL) {

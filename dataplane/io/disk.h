@@ -81,8 +81,9 @@ struct wh_disk_ops {
 	/* `measure` and `list` return 0 or -errno. */
 	int (*measure)(struct wh_disk *disk, struct wh_disk_space *space);
 
-	/* The next three block, and are for start-up. `run` carries out one request and sets its
-	 * result, without calling `done`. */
+	/* The next three block, so they are for start-up and for a node that changes its role.
+	 * Other requests may be in flight. `run` carries out one request and sets its result. It
+	 * may wait for those that have started, but starts no other, and calls no `done`. */
 	int (*list)(struct wh_disk *disk, wh_disk_name_fn *found, void *context);
 	void (*run)(struct wh_disk *disk, struct wh_disk_request *request);
 	/* Returns a file's length, or 0 if that is unknown. This pointer may be NULL. */

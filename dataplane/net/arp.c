@@ -8,6 +8,11 @@
 #define LIFETIME_US (120 * WH_SECOND_US)
 #define REQUEST_INTERVAL_US WH_SECOND_US
 
+/* An address that has moved is announced often at first, in case a frame is lost, and then for as
+ * long as it stays, in case its last owner has spoken since. */
+#define EARLY_ANNOUNCEMENTS 5
+#define ANNOUNCE_INTERVAL_US WH_SECOND_US
+
 static const uint8_t ipv4_over_ethernet[] = { 0x00, 0x01, 0x08, 0x00, WH_NET_MAC_BYTES, 4 };
 static const uint8_t broadcast_mac[WH_NET_MAC_BYTES] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff };
 
@@ -35,7 +40,8 @@ static bool try_send(struct wh_net *net, const struct wh_arp_message *message)
 /* Holds a few messages if the device is busy, because a retry would be a second away. */
 static void send_arp(struct wh_net *net, struct wh_arp_message message)
 {
-	if (!try_send(net, &message) && net->arp.waiting_count < WH_ARP_WAITING_MAX)
+	if (net->mode != WH_NET_SILENT && !try_send(net, &message) &&
+	    net->arp.waiting_count < WH_ARP_WAITING_MAX)
 		net->arp.waiting[net->arp.waiting_count++] = message;
 }
 
@@ -140,4 +146,34 @@ const uint8_t *wh_arp_resolve(struct wh_net *net, uint32_t address)
 void wh_net_announce(struct wh_net *net)
 {
 	send_arp(net, (struct wh_arp_message){ .target = net->interface.address });
+}
+
+static void announce_again(struct wh_timer *timer, uint64_t now_us)
+{
+	struct wh_net *net = WH_CONTAINER_OF(timer, struct wh_net, arp.announce_timer);
+	uint64_t interval_us = ANNOUNCE_INTERVAL_US;
+
+	wh_net_announce(net);
+	if (net->arp.early_announcements < EARLY_ANNOUNCEMENTS) {
+		net->arp.early_announcements++;
+		interval_us /= EARLY_ANNOUNCEMENTS;
+	}
+	wh_timer_set(net->wheel, timer, now_us + interval_us);
+}
+
+void wh_arp_init(struct wh_net *net)
+{
+	wh_timer_init(&net->arp.announce_timer, announce_again);
+}
+
+void wh_arp_on_new_mode(struct wh_net *net)
+{
+	wh_timer_stop(&net->arp.announce_timer);
+	net->arp.early_announcements = 0;
+	if (net->mode == WH_NET_SILENT)
+		net->arp.waiting_count = 0;
+	else if (net->core == 0 && net->mode == WH_NET_CLAIMING)
+		announce_again(&net->arp.announce_timer, net->now_us);
+	else if (net->core == 0)
+		wh_net_announce(net);
 }

@@ -27,7 +27,14 @@ struct wh_arp {
 	size_t waiting_count;
 	struct wh_arp_message waiting[WH_ARP_WAITING_MAX]; /* held while the device is busy */
 	struct wh_arp_entry sets[WH_ARP_SETS][WH_ARP_WAYS];
+	struct wh_timer announce_timer; /* runs on core 0 while the stack is WH_NET_CLAIMING */
+	unsigned early_announcements;
 };
+
+void wh_arp_init(struct wh_net *net);
+
+/* Starts or stops the announcements of our address. */
+void wh_arp_on_new_mode(struct wh_net *net);
 
 /* Handles an ARP packet. Returns true if it resolved an address that was unknown or expired. */
 bool wh_arp_receive(struct wh_net *net, struct wh_bytes packet);

@@ -9,6 +9,7 @@
 	X(DROP_MALFORMED, "drop_malformed")               \
 	X(DROP_CHECKSUM, "drop_checksum")                 \
 	X(DROP_NOT_OURS, "drop_not_ours")                 \
+	X(DROP_STANDBY, "drop_standby")                   \
 	X(DROP_PROTOCOL, "drop_protocol")                 \
 	X(DROP_FRAGMENT, "drop_fragment")                 \
 	X(DROP_BAD_SOURCE, "drop_bad_source")             \

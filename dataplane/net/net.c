@@ -50,6 +50,7 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 		.keep_alive_s = or_default(limits->keep_alive_s, 300),
 		.reassembly_bytes = or_default(limits->reassembly_bytes, 16 * WH_MIB),
 	};
+	wh_arp_init(net);
 	wh_tcp_table_init(net);
 	return net;
 }
@@ -61,6 +62,7 @@ void wh_net_serve_second_port(struct wh_net *net, const struct wh_transport_hand
 
 void wh_net_destroy(struct wh_net *net)
 {
+	wh_timer_stop(&net->arp.announce_timer);
 	wh_tcp_table_clear(net);
 	wh_heap_free(net->heap, net);
 }
@@ -171,7 +173,9 @@ void wh_net_receive(struct wh_net *net, struct wh_bytes frame, bool verified, ui
 
 	net->now_us = now_us;
 	wh_net_inc(net, WH_NET_FRAMES_RECEIVED);
-	if (!wh_ether_parse(frame, &ether))
+	if (net->mode == WH_NET_SILENT)
+		wh_net_inc(net, WH_NET_DROP_STANDBY);
+	else if (!wh_ether_parse(frame, &ether))
 		wh_net_inc(net, WH_NET_DROP_MALFORMED);
 	else if (!is_for_us(net, frame.data + ETHER_DESTINATION, &ether))
 		wh_net_inc(net, WH_NET_DROP_NOT_OURS);
@@ -188,6 +192,8 @@ unsigned wh_net_transmit(struct wh_net *net, uint64_t now_us)
 	uint64_t sent_before = wh_net_count(net, WH_NET_FRAMES_SENT);
 
 	net->now_us = now_us;
+	if (net->mode == WH_NET_SILENT)
+		return 0;
 	wh_arp_transmit(net);
 	wh_tcp_transmit(net);
 	return (unsigned)(wh_net_count(net, WH_NET_FRAMES_SENT) - sent_before);
@@ -195,8 +201,18 @@ unsigned wh_net_transmit(struct wh_net *net, uint64_t now_us)
 
 bool wh_net_pending(const struct wh_net *net)
 {
-	return !wh_list_empty(&net->tcp.ready) || !wh_list_empty(&net->tcp.changed) ||
-	       net->arp.waiting_count > 0;
+	return net->mode != WH_NET_SILENT &&
+	       (!wh_list_empty(&net->tcp.ready) || !wh_list_empty(&net->tcp.changed) ||
+		net->arp.waiting_count > 0);
+}
+
+void wh_net_set_mode(struct wh_net *net, enum wh_net_mode mode, uint64_t now_us)
+{
+	if (mode == net->mode)
+		return;
+	net->now_us = now_us;
+	net->mode = mode;
+	wh_arp_on_new_mode(net);
 }
 
 size_t wh_net_connections(const struct wh_net *net)

@@ -101,6 +101,17 @@ bool wh_net_pending(const struct wh_net *net);
 /* Sends a gratuitous ARP. Call it on one core each time the link comes up. */
 void wh_net_announce(struct wh_net *net);
 
+/* How a node of a cluster shows itself on the network. A new stack is WH_NET_SERVING. */
+enum wh_net_mode {
+	WH_NET_SERVING,
+	WH_NET_CLAIMING, /* it serves, and core 0 keeps announcing the address, which has moved here
+			  */
+	WH_NET_REFUSING, /* it answers ARP and ping, and resets every new connection */
+	WH_NET_SILENT,   /* it drops what arrives, and sends nothing; connections wait */
+};
+
+void wh_net_set_mode(struct wh_net *net, enum wh_net_mode mode, uint64_t now_us);
+
 /* Starts an active open. The transport is valid at once and carries `owner`. Later the handler gets
  * `opened`, or `ended` with WH_TRANSPORT_BROKEN; either way the application must close or abort the
  * transport. Returns NULL without a route or a free port, or at the connection limit. */

@@ -44,6 +44,7 @@ struct wh_tcp_table {
 
 struct wh_net {
 	uint64_t now_us;
+	enum wh_net_mode mode;
 	struct wh_checksum_impl checksum;
 	struct wh_net_device device;
 	struct wh_transport_handler handlers[2]; /* for the first port and the second */
@@ -92,6 +93,9 @@ static inline bool wh_net_on_link(const struct wh_net *net, uint32_t address)
 
 static inline uint8_t *wh_net_claim(struct wh_net *net)
 {
+	if (net->mode == WH_NET_SILENT)
+		return NULL;
+
 	uint8_t *frame = net->device.claim(net->device.context);
 
 	if (frame == NULL)

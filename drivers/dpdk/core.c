@@ -99,13 +99,19 @@ bool wh_dpdk_pending(const struct wh_dpdk_core *core)
 	}
 	/* Output does not count while the link is down, which can last hours: spinning would not
 	 * help. Relaxed, like the store in publish_link in link_monitor.c. */
-	if (!atomic_load_explicit(&core->dpdk->link_up, memory_order_relaxed))
+	if (core->is_silent || !atomic_load_explicit(&core->dpdk->link_up, memory_order_relaxed))
 		return false;
 	WH_FOR_EACH_BIT(other, core->sends_for) {
 		if (has_frames(core->dpdk->lcores[other].tx_ring))
 			return true;
 	}
 	return core->tx_count > 0 || wh_net_pending(core->net);
+}
+
+void wh_dpdk_set_mode(struct wh_dpdk_core *core, enum wh_net_mode mode, uint64_t now_us)
+{
+	core->is_silent = mode == WH_NET_SILENT;
+	wh_net_set_mode(core->net, mode, now_us);
 }
 
 struct wh_net *wh_dpdk_net(struct wh_dpdk_core *core)

@@ -16,6 +16,7 @@ struct wh_dpdk_core {
 	uint16_t index;
 	bool has_queue;
 	bool registered_thread;
+	bool is_silent;           /* so even frames that were waiting for the device stay here */
 	uint64_t redirected_from; /* a mask of the cores that may redirect frames to us */
 	uint64_t sends_for;       /* a mask of the cores whose tx_ring we drain */
 	uint64_t wake_mask;

@@ -51,6 +51,9 @@ const char *wh_dpdk_describe(const struct wh_dpdk *dpdk);
  * seconds. It passes `log` a line for each event and for each warning from start-up. */
 void wh_dpdk_monitor(struct wh_dpdk *dpdk, void (*log)(const char *line));
 
+/* Whether the link was up at the last wh_dpdk_monitor. */
+bool wh_dpdk_is_link_up(const struct wh_dpdk *dpdk);
+
 /* Makes the calling thread data core `index`. The core's heap and wheel must outlive the
  * attachment; the handler is copied. A thread may attach several cores. */
 struct wh_dpdk_core *wh_dpdk_attach(struct wh_dpdk *dpdk, unsigned index, struct wh_heap *heap,
@@ -70,6 +73,9 @@ unsigned wh_dpdk_transmit(struct wh_dpdk_core *core, uint64_t now_us, uint64_t *
 
 /* Whether output is waiting for the device, or frames from other cores are waiting for this one. */
 bool wh_dpdk_pending(const struct wh_dpdk_core *core);
+
+/* Like wh_net_set_mode. A silent core must still receive, so that no stale frame waits for it. */
+void wh_dpdk_set_mode(struct wh_dpdk_core *core, enum wh_net_mode mode, uint64_t now_us);
 
 struct wh_net *wh_dpdk_net(struct wh_dpdk_core *core);
 

@@ -218,3 +218,9 @@ void wh_dpdk_monitor(struct wh_dpdk *dpdk, void (*log)(const char *line))
 		log(line);
 	lines[0] = '\0';
 }
+
+bool wh_dpdk_is_link_up(const struct wh_dpdk *dpdk)
+{
+	/* Relaxed, like the store in publish_link. */
+	return atomic_load_explicit(&dpdk->link_up, memory_order_relaxed);
+}

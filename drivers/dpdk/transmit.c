@@ -150,7 +150,7 @@ static unsigned send_for_others(struct wh_dpdk_core *core)
 	return work;
 }
 
-unsigned wh_dpdk_transmit(struct wh_dpdk_core *core, uint64_t now_us, uint64_t *wake_mask)
+static unsigned send_all(struct wh_dpdk_core *core, uint64_t now_us)
 {
 	core->device_full = false;
 	if (core->tx_count == WH_DPDK_BURST_FRAMES)
@@ -160,6 +160,13 @@ unsigned wh_dpdk_transmit(struct wh_dpdk_core *core, uint64_t now_us, uint64_t *
 
 	work += wh_net_transmit(core->net, now_us);
 	flush(core);
+	return work;
+}
+
+unsigned wh_dpdk_transmit(struct wh_dpdk_core *core, uint64_t now_us, uint64_t *wake_mask)
+{
+	unsigned work = core->is_silent ? 0 : send_all(core, now_us);
+
 	*wake_mask = core->wake_mask;
 	core->wake_mask = 0;
 	return work;

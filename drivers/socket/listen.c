@@ -30,17 +30,42 @@ const char *wh_socket_resolve(const char *host, uint16_t port, union wh_socket_a
 	return NULL;
 }
 
+static bool set_option(int fd, int option, int value)
+{
+	return setsockopt(fd, SOL_SOCKET, option, &value, sizeof(value)) == 0;
+}
+
+static bool start_listening(int fd)
+{
+	return set_option(fd, SO_REUSEADDR, true) && listen(fd, SOMAXCONN) == 0;
+}
+
+static bool bind_and_listen(int fd, const union wh_socket_address *address)
+{
+	return set_option(fd, SO_REUSEADDR, true) &&
+	       bind(fd, &address->any, sizeof(*address)) == 0 && start_listening(fd);
+}
+
+/* While a socket with SO_REUSEADDR does not listen, another may take its port. So the option is on
+ * only for as long as it takes to get past connections in TIME-WAIT. */
+static bool bind_only(int fd, const union wh_socket_address *address)
+{
+	return bind(fd, &address->any, sizeof(*address)) == 0 ||
+	       (errno == EADDRINUSE && set_option(fd, SO_REUSEADDR, true) &&
+		bind(fd, &address->any, sizeof(*address)) == 0 &&
+		set_option(fd, SO_REUSEADDR, false));
+}
+
+typedef bool bind_fn(int fd, const union wh_socket_address *address);
+
 /* Returns the socket, or -errno. */
-static int open_listener(const union wh_socket_address *address, int shared)
+static int open_listener(const union wh_socket_address *address, bool is_shared, bind_fn *take_port)
 {
 	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	int on = 1;
 
 	if (fd < 0)
 		return -errno;
-	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
-	    setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &shared, sizeof(shared)) == 0 &&
-	    bind(fd, &address->any, sizeof(*address)) == 0 && listen(fd, SOMAXCONN) == 0)
+	if (set_option(fd, SO_REUSEPORT, is_shared) && take_port(fd, address))
 		return fd;
 
 	int error = -errno;
@@ -49,21 +74,41 @@ static int open_listener(const union wh_socket_address *address, int shared)
 	return error;
 }
 
-int wh_socket_listen(const union wh_socket_address *address, int *listeners, unsigned count)
+static int open_listeners(const union wh_socket_address *address, int *listeners, unsigned count,
+			  bind_fn *take_port)
 {
 	/* Try without SO_REUSEPORT first, or we could share the port with another broker. */
-	listeners[0] = open_listener(address, false);
+	listeners[0] = open_listener(address, false, take_port);
 	if (listeners[0] < 0 || count == 1)
 		return WH_MIN(listeners[0], 0);
 	close(listeners[0]);
 	for (unsigned at = 0; at < count; at++) {
-		int fd = listeners[at] = open_listener(address, true);
+		int fd = listeners[at] = open_listener(address, true, take_port);
 
 		if (fd < 0) {
 			while (at > 0)
 				close(listeners[--at]);
 			return fd;
 		}
+	}
+	return 0;
+}
+
+int wh_socket_listen(const union wh_socket_address *address, int *listeners, unsigned count)
+{
+	return open_listeners(address, listeners, count, bind_and_listen);
+}
+
+int wh_socket_reserve(const union wh_socket_address *address, int *listeners, unsigned count)
+{
+	return open_listeners(address, listeners, count, bind_only);
+}
+
+int wh_sockets_listen(const struct wh_sockets *sockets)
+{
+	for (unsigned at = 0; at < sockets->listener_count; at++) {
+		if (!start_listening(sockets->listeners[at].fd))
+			return -errno;
 	}
 	return 0;
 }
@@ -192,4 +237,5 @@ void wh_sockets_close_listeners(struct wh_sockets *sockets)
 		wh_timer_stop(&sockets->listeners[at].evict_timer);
 		close(sockets->listeners[at].fd);
 	}
+	sockets->listener_count = 0;
 }

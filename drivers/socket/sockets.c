@@ -463,6 +463,20 @@ struct wh_sockets *wh_sockets_create(struct wh_heap *heap, struct wh_wheel *whee
 	return sockets;
 }
 
+void wh_sockets_hang_up(struct wh_sockets *sockets)
+{
+	wh_sockets_close_listeners(sockets);
+	WH_LIST_FOR_EACH(link, &sockets->connections) {
+		struct connection *connection = WH_CONTAINER_OF(link, struct connection, link);
+
+		/* A reset could destroy the last output of a connection that has been closed. */
+		connection->broken |= connection->state == IN_USE;
+		if (connection->fd >= 0)
+			close_socket(connection);
+		wh_timer_stop(&connection->liveness_timer);
+	}
+}
+
 void wh_sockets_destroy(struct wh_sockets *sockets)
 {
 	WH_LIST_FOR_EACH(link, &sockets->connections)

@@ -17,8 +17,19 @@ union wh_socket_address {
 /* Returns NULL on success, or the reason why the host cannot be resolved. */
 const char *wh_socket_resolve(const char *host, uint16_t port, union wh_socket_address *address);
 
+/* Whether the address stands for all of this machine's. */
+static inline bool wh_socket_is_wildcard(const union wh_socket_address *address)
+{
+	return address->any.sa_family == AF_INET
+		       ? address->ipv4.sin_addr.s_addr == INADDR_ANY
+		       : IN6_IS_ADDR_UNSPECIFIED(&address->ipv6.sin6_addr);
+}
+
 /* Opens a listener per core; the kernel spreads connections over them. Returns 0 or -errno. */
 int wh_socket_listen(const union wh_socket_address *address, int *listeners, unsigned count);
+
+/* The same, but the sockets only hold the port, and refuse clients until wh_sockets_listen. */
+int wh_socket_reserve(const union wh_socket_address *address, int *listeners, unsigned count);
 
 /* One core's sockets. Owner: that core. */
 struct wh_sockets;
@@ -49,6 +60,14 @@ struct wh_socket_admission {
  * NULL for no limit. Returns 0 or -errno. */
 int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_transport_handler *handler,
 		     const struct wh_socket_admission *admission);
+
+/* Makes the sockets from wh_socket_reserve listen. Until then the core must neither receive nor
+ * wait on wh_sockets_fd, so another thread may make this call. Returns 0 or -errno. */
+int wh_sockets_listen(const struct wh_sockets *sockets);
+
+/* Closes the listeners and resets the connections, without notifying the handler. The transports
+ * stay valid, but the core must not receive or transmit again. */
+void wh_sockets_hang_up(struct wh_sockets *sockets);
 
 /* Closes every socket without notifying the handler. */
 void wh_sockets_destroy(struct wh_sockets *sockets);

@@ -59,3 +59,9 @@ void wh_config_refuse(struct wh_config_builder *builder, const char *subject, co
 			object);
 	exit(WH_EXIT_USAGE);
 }
+
+void wh_config_require(struct wh_config_builder *builder, const char *name, const char *needed)
+{
+	if (wh_config_has(builder, name) && !wh_config_has(builder, needed))
+		wh_config_refuse(builder, name, "needs", needed);
+}

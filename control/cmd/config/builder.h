@@ -60,6 +60,9 @@ bool wh_config_has(const struct wh_config_builder *builder, const char *name);
 _Noreturn void wh_config_refuse(struct wh_config_builder *builder, const char *subject,
 				const char *problem, const char *other);
 
+/* Refuses `name` if it is given without `needed`. */
+void wh_config_require(struct wh_config_builder *builder, const char *name, const char *needed);
+
 /* keys.c: applies each line of the file, and reports the lines that cannot be applied. */
 void wh_config_apply_keys(struct wh_config_builder *builder);
 
@@ -71,6 +74,9 @@ void wh_config_combine_keys(struct wh_config_builder *builder);
 
 /* data_dir.c: chooses the data directory, unless nothing is to be kept on disk. */
 void wh_config_choose_data_dir(struct wh_config_builder *builder);
+
+/* cluster.c: checks the settings of a cluster's node, and adds their defaults. */
+void wh_config_choose_cluster(struct wh_config_builder *builder);
 
 /* check.c */
 void wh_config_check_ports(struct wh_config_builder *builder);

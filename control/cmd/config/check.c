@@ -7,18 +7,11 @@
 #include "control/cmd/config/builder.h"
 #include "control/cmd/config/listeners.h"
 
-static bool is_every_address(const union wh_socket_address *address)
-{
-	return address->any.sa_family == AF_INET
-		       ? address->ipv4.sin_addr.s_addr == INADDR_ANY
-		       : IN6_IS_ADDR_UNSPECIFIED(&address->ipv6.sin6_addr);
-}
-
 /* The port has the same offset in IPv4 and IPv6 addresses. */
 static bool overlap(const union wh_socket_address *one, const union wh_socket_address *other)
 {
 	return one->ipv4.sin_port == other->ipv4.sin_port &&
-	       (is_every_address(one) || is_every_address(other) ||
+	       (wh_socket_is_wildcard(one) || wh_socket_is_wildcard(other) ||
 		memcmp(&one->ipv6, &other->ipv6, sizeof(one->ipv6)) == 0);
 }
 
@@ -42,16 +35,29 @@ void wh_config_check_ports(struct wh_config_builder *builder)
 void wh_config_check_files(struct wh_config_builder *builder)
 {
 	static const char *const options[] = {
-		"--tls-cert",   "--tls-key",   "--tls-ca",
-		"--https-cert", "--https-key", "--load-definitions"
+		"--tls-cert",
+		"--tls-key",
+		"--tls-ca",
+		"--https-cert",
+		"--https-key",
+		"--load-definitions",
+		"--cluster-secret",
+		"--etcd-ca",
+		"--etcd-cert",
+		"--etcd-key",
+		"--etcd-password-file",
 	};
 
 	for (size_t at = 0; at < WH_COUNT_OF(options); at++) {
 		const char *option = options[at];
 		const char *path =
 			*(const char **)((char *)builder + wh_config_option(option)->offset);
+		/* A node of a cluster reads its definitions only when it takes over. */
+		bool is_read_late = wh_settings_is_clustered(&builder->settings) &&
+				    strcmp(option, "--load-definitions") == 0;
 		bool needs_check = wh_config_line_of(builder, option) != NULL ||
-				   (builder->only_checks && wh_config_has_option(builder, option));
+				   ((builder->only_checks || is_read_late) &&
+				    wh_config_has_option(builder, option));
 
 		if (needs_check && faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) != 0)
 			wh_config_refuse(builder, option,

@@ -5,7 +5,7 @@
 
 #include "control/cmd/config/settings.h"
 
-#define WH_LISTENERS_MAX 7
+#define WH_LISTENERS_MAX 8
 
 /* Constant. */
 struct wh_listener_kind {

@@ -140,7 +140,8 @@ static const struct wh_option table[] = {
 	  AT(definitions_path), .example = "/etc/wirehare/definitions.json",
 	  WH_KEY("load_definitions", NULL, "Import these definitions, as RabbitMQ exports them, at "
 		 "each start. No default user is made then, unless `default_user` or "
-		 "`default_pass` is set. `definitions.local.path` and "
+		 "`default_pass` is set. A node of a cluster imports them when it takes over, and "
+		 "only if they differ from those last imported. `definitions.local.path` and "
 		 "`management.load_definitions` are other names for the key.") },
 	{ WH_KEY("definitions.skip_if_unchanged", NULL, "Import the definitions only if they "
 		 "differ from those last imported, so that changes made since then are kept."),
@@ -151,14 +152,48 @@ static const struct wh_option table[] = {
 	{ WH_KEY("default_queue_type", "classic", "The type of a queue that is declared without "
 		 "one, unless its virtual host has a default: `classic` or `quorum`."),
 	  .value = "TYPE", .set = wh_set_queue_type },
-	{ "--cluster-name", "NAME", "what the broker calls itself", AT(cluster_name),
-	  WH_KEY("cluster_name", "the node's name", "What the API and the metrics call the "
-		 "broker."), .example = "orders" },
+	{ "--cluster-name", "NAME", "what the broker, or its cluster, is called", AT(cluster_name),
+	  WH_KEY("cluster_name", "the node's name, or `wirehare` in a cluster", "What the API and "
+		 "the metrics call the broker. All nodes of a cluster must have the same, and "
+		 "clusters that share an etcd must differ."), .example = "orders" },
 	{ "--admin-socket", "PATH", "where wirehare-ctl connects", wh_set_admin_socket,
 	  WH_KEY("admin_socket", "by user", "Where `wirehare-ctl` connects. Root and the service "
 		 "default to `/run/wirehare/admin.sock`, and other users to "
 		 "`$XDG_RUNTIME_DIR/wirehare/admin.sock` or `/tmp/wirehare-UID/admin.sock`."),
 	  .example = "/run/wirehare/admin.sock" },
+
+	{ .section = "Cluster" },
+	{ "--etcd", "URL[,URL...]", "be a node of a cluster that this etcd coordinates",
+	  WH_KEY("etcd.endpoints", NULL, "Be a node of a cluster, whose primary this etcd chooses. "
+		 "Each URL is `http://HOST:PORT` or `https://HOST:PORT`."),
+	  AT(cluster.etcd.endpoints), .example = "http://10.0.1.1:2379,http://10.0.1.2:2379" },
+	{ "--node-name", "NAME", "this node's name in the cluster ({})", AT(cluster.etcd.node_name),
+	  WH_KEY("node_name", "the host name", "This node's name in the cluster: up to 63 letters, "
+		 "digits and `.-_@`. Its data directory remembers it."), .example = "node1" },
+	{ "--cluster-listen", "HOST:PORT", "listen here for the other nodes", wh_set_cluster_listen,
+	  WH_KEY("cluster.listen", NULL, "Listen on this kernel socket for the other nodes. Every "
+		 "node needs it."), .example = "10.0.1.1:25672" },
+	{ "--cluster-advertise", "HOST:PORT", "where they connect (--cluster-listen)",
+	  WH_KEY("cluster.advertise", "`cluster.listen`", "Where the other nodes connect to this "
+		 "one. It is needed if `cluster.listen` is every address, such as `0.0.0.0`."),
+	  .set = wh_set_cluster_advertise, .example = "node1.example.com:25672" },
+	{ "--cluster-secret", "FILE", "the secret that all nodes share", AT(cluster.secret_file),
+	  WH_KEY("cluster.secret_file", NULL, "A file of at least 32 bytes that is the same on "
+		 "every node, as from `openssl rand -hex 32`. Whoever has it can read every "
+		 "message."), .example = "/etc/wirehare/cluster.secret" },
+	{ "--etcd-ca", "FILE", "the authorities that sign etcd's certificates ({})",
+	  WH_KEY("etcd.cacertfile", "the system's", "The authorities that sign etcd's certificates."),
+	  AT(cluster.etcd.ca_file), .example = "/etc/wirehare/etcd-ca.pem" },
+	{ "--etcd-cert", "FILE", "the certificate to show to etcd", .key = "etcd.certfile",
+	  AT(cluster.etcd.certificate_file), .example = "/etc/wirehare/etcd.pem" },
+	{ "--etcd-key", "FILE", "its private key (in the same file)", AT(cluster.etcd.key_file),
+	  WH_KEY("etcd.keyfile", "the certificate's file", "The private key of that certificate."),
+	  .example = "/etc/wirehare/etcd.key" },
+	{ "--etcd-user", "NAME", "log in to etcd as this user", AT(cluster.etcd.user),
+	  .key = "etcd.username", .example = "wirehare" },
+	{ "--etcd-password-file", "FILE", "the file with that user's password",
+	  AT(cluster.etcd.password_file), .key = "etcd.password_file",
+	  .example = "/etc/wirehare/etcd.password" },
 
 	{ .section = "CPUs, memory and disk" },
 	{ "--cores", "LIST", "one CPU for everything, or control's and then each data core's",
@@ -202,8 +237,8 @@ static const struct wh_option table[] = {
 
 	{ .section = "Limits" },
 	{ "--heartbeat", "SECONDS", "what clients are offered ({}; 0 for none)", AT(heartbeat_s),
-	  WH_KEY("heartbeat", "60", "The heartbeat interval that clients are offered; 0 for none."),
-	  .highest = UINT16_MAX },
+	  WH_KEY("heartbeat", "60, or 10 in a cluster", "The heartbeat interval that clients are "
+		 "offered; 0 for none."), .highest = UINT16_MAX, .example = "60" },
 	{ "--frame-max", "BYTES", "the largest frame ({})", AT(frame_max),
 	  WH_KEY("frame_max", "131072", "The largest frame, from 4096 to 131072."),
 	  .lowest = WH_FRAME_MAX_LOWEST, .highest = WH_FRAME_MAX_HIGHEST,

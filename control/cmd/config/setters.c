@@ -1,6 +1,7 @@
 /* Setters for the options whose values are more than a plain number, text or switch. */
 #include "control/cmd/config/setters.h"
 
+#include <arpa/inet.h>
 #include <stdio.h>
 
 #include "control/cmd/common/nic_options.h"
@@ -168,4 +169,30 @@ const char *wh_set_queue_type(void *context, const char *value)
 	settings->defaults_to_quorum = strcmp(value, "quorum") == 0;
 	return settings->defaults_to_quorum || strcmp(value, "classic") == 0 ? NULL
 									     : "classic or quorum";
+}
+
+const char *wh_set_cluster_listen(void *context, const char *value)
+{
+	struct wh_cluster_settings *cluster = &((struct wh_settings *)context)->cluster;
+
+	cluster->listen = value;
+	return resolve(value, &cluster->listen_address);
+}
+
+/* The host is not resolved, since only the other nodes need to know it. */
+const char *wh_set_cluster_advertise(void *context, const char *value)
+{
+	union wh_socket_address address = { 0 };
+	char host[WH_HOST_NAME_BYTES];
+	uint16_t port;
+
+	((struct wh_settings *)context)->cluster.advertise = value;
+	if (!wh_parse_host_port(value, host, &port))
+		return "HOST:PORT, such as 10.0.1.1:25672";
+	if (inet_pton(AF_INET, host, &address.ipv4.sin_addr) == 1)
+		address.any.sa_family = AF_INET;
+	else if (inet_pton(AF_INET6, host, &address.ipv6.sin6_addr) != 1)
+		return NULL;
+	return wh_socket_is_wildcard(&address) ? "an address that the other nodes can connect to"
+					       : NULL;
 }

@@ -20,12 +20,6 @@
 #define REASSEMBLY_BYTES_MAX (16 * WH_MIB)
 #define WINDOW_GROWTH_BYTES_MAX (64 * WH_MIB)
 
-static void require(struct wh_config_builder *builder, const char *name, const char *needed)
-{
-	if (wh_config_has(builder, name) && !wh_config_has(builder, needed))
-		wh_config_refuse(builder, name, "needs", needed);
-}
-
 static void check_nic(struct wh_config_builder *builder, bool needs_address)
 {
 	struct wh_dpdk_config *nic = &builder->settings.nic;
@@ -34,12 +28,12 @@ static void check_nic(struct wh_config_builder *builder, bool needs_address)
 		const char *key = wh_options.options[at].key;
 
 		if (key != NULL && strncmp(key, "nic.", strlen("nic.")) == 0)
-			require(builder, key, "--nic");
+			wh_config_require(builder, key, "--nic");
 	}
 	if (nic->eal_arg_count > 0 && nic->device == NULL)
 		wh_command_line_refuse(&wh_options, "the arguments after -- need --nic");
 	if (needs_address)
-		require(builder, "--nic", "--address");
+		wh_config_require(builder, "--nic", "--address");
 	if (nic->prefix_bits == 0)
 		nic->gateway = 0;
 }
@@ -100,11 +94,11 @@ static void choose_tls_listeners(struct wh_config_builder *builder)
 	struct wh_tls_settings *tls = &settings->tls;
 
 	for (size_t at = 0; at < WH_COUNT_OF(dependants); at++)
-		require(builder, dependants[at], "--tls-cert");
+		wh_config_require(builder, dependants[at], "--tls-cert");
 	if (settings->listen == NULL && settings->nic.port == 0)
-		require(builder, "--tls-only", "--tls-cert");
+		wh_config_require(builder, "--tls-only", "--tls-cert");
 	if (tls->verify != WH_TLS_VERIFY_NONE)
-		require(builder, "--tls-verify", "--tls-ca");
+		wh_config_require(builder, "--tls-verify", "--tls-ca");
 	if (tls->certificate_file == NULL)
 		return;
 	if (tls->key_file == NULL)
@@ -212,6 +206,7 @@ void wh_settings_read(struct wh_settings *settings, int argc, char **argv, bool 
 	choose_tls_listeners(&builder);
 	wh_config_check_ports(&builder);
 	wh_config_choose_data_dir(&builder);
+	wh_config_choose_cluster(&builder);
 	choose_message_size(&builder);
 	choose_net_limits(&builder.settings);
 	if (builder.only_checks) {
@@ -223,10 +218,12 @@ void wh_settings_read(struct wh_settings *settings, int argc, char **argv, bool 
 	settings->nic.core_count = wh_settings_data_cores(settings);
 }
 
-struct wh_name wh_node_name(void)
+struct wh_name wh_settings_node_name(const struct wh_settings *settings)
 {
 	char node[HOST_NAME_MAX + sizeof("wirehare@")] = "wirehare@";
 
+	if (wh_settings_is_clustered(settings))
+		return wh_name_of(wh_text(settings->cluster.identity.name));
 	gethostname(node + strlen(node), HOST_NAME_MAX);
 	return wh_name_of(wh_text(node));
 }
@@ -236,5 +233,5 @@ struct wh_name wh_settings_cluster_name(const struct wh_settings *settings)
 	const char *name = settings->cluster_name;
 
 	return name != NULL ? wh_name_of(wh_bytes_of(name, strnlen(name, WH_SHORTSTR_MAX)))
-			    : wh_node_name();
+			    : wh_settings_node_name(settings);
 }

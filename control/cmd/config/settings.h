@@ -6,11 +6,20 @@
 #include "control/core/control.h"
 #include "control/mgmt/http/settings.h"
 #include "drivers/dpdk/dpdk.h"
+#include "drivers/etcd/etcd.h"
 #include "drivers/socket/sockets.h"
 #include "drivers/tls/settings.h"
 
 /* How many connections a data core accepts beyond --max-connections, for handshakes. */
 #define WH_SPARE_CONNS 1024
+
+/* Unused without `etcd.endpoints`. Owner: the settings. */
+struct wh_cluster_settings {
+	struct wh_etcd_settings etcd; /* without the CPUs and the doorbell */
+	const char *listen, *advertise, *secret_file;
+	union wh_socket_address listen_address;
+	struct wh_node_identity identity; /* without the id */
+};
 
 /* Owner: the main thread, until the workers start. After that it is only read. */
 struct wh_settings {
@@ -34,6 +43,7 @@ struct wh_settings {
 	const char *definitions_path; /* to import at each start, or NULL */
 	bool skips_unchanged_definitions, skips_unenforceable_restrictions;
 	struct wh_http_settings http;
+	struct wh_cluster_settings cluster;
 
 	struct wh_tls_settings tls;
 	const char *tls_listen; /* NULL for no TLS on kernel sockets */
@@ -47,6 +57,11 @@ struct wh_settings {
 /* Call this once in a process. Exits after --help, --version, --check or a mistake. Unless
  * `needs_address`, as for the doctor, --nic may come without --address. */
 void wh_settings_read(struct wh_settings *settings, int argc, char **argv, bool needs_address);
+
+static inline bool wh_settings_is_clustered(const struct wh_settings *settings)
+{
+	return settings->cluster.etcd.endpoints != NULL;
+}
 
 /* With one CPU, the control core and the only data core share it. */
 static inline unsigned wh_settings_data_cores(const struct wh_settings *settings)
@@ -66,7 +81,7 @@ static inline size_t wh_settings_heap_bytes(const struct wh_settings *settings)
 	return 4 * settings->memory_bytes + 4 * WH_GIB;
 }
 
-/* Returns "wirehare@HOST". */
-struct wh_name wh_node_name(void);
+/* A node's name in its cluster, or "wirehare@HOST" for a lone broker. */
+struct wh_name wh_settings_node_name(const struct wh_settings *settings);
 
 struct wh_name wh_settings_cluster_name(const struct wh_settings *settings);

@@ -45,6 +45,10 @@ void wh_config_print_summary(const struct wh_config_builder *builder)
 	const struct wh_settings *settings = &builder->settings;
 
 	print_listeners(settings);
+	if (wh_settings_is_clustered(settings))
+		printf("node: %s of the cluster %s, reached at %s\n",
+		       settings->cluster.identity.name, settings->cluster_name,
+		       settings->cluster.identity.address);
 	print_access(settings);
 	printf("data cores: %u\n", wh_settings_data_cores(settings));
 	printf("memory: %zu bytes\n", settings->memory_bytes);

@@ -9,6 +9,10 @@
 #define SLACK_BYTES (4 * WH_MIB)
 #define MEMORY_REPORTS_PER_BUDGET 256
 
+/* The next primary cannot serve until this one has stopped, so one slow client must not delay it.
+ */
+#define CLUSTER_CLOSE_WAIT_US (400 * WH_MILLISECOND_US)
+
 static size_t ring_bytes(const struct wh_broker *broker)
 {
 	return wh_ipc_ring_count(broker->data_cores) * sizeof(struct wh_ring);
@@ -43,23 +47,25 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 	struct wh_role *role = &broker->roles[broker->data_cores];
 
 	worker->control = wh_heap_alloc(&role->heap, sizeof(*worker->control));
-	wh_control_init(worker->control, &role->ipc,
-			&(struct wh_control_settings){
-				.memory_bytes = broker->settings->memory_bytes,
-				.slack_bytes = SLACK_BYTES,
-				.limits = broker->settings->limits,
-				.access = broker->settings->access,
-				.heartbeat_s = (uint16_t)broker->settings->heartbeat_s,
-				.default_prefetch = (uint16_t)broker->settings->default_prefetch,
-				.frame_max = (uint32_t)broker->settings->frame_max,
-				.cluster_name = wh_settings_cluster_name(broker->settings),
-				.defaults_to_quorum = broker->settings->defaults_to_quorum,
-				.holds_clients = broker->settings->definitions_path != NULL,
-				.epoch_us = wh_host_unix_us() - wh_host_now_us(),
-				.secret = wh_host_random(),
-				.seed = wh_host_random(),
-				.consumer_timeout_ms = broker->settings->consumer_timeout_ms,
-			});
+	wh_control_init(
+		worker->control, &role->ipc,
+		&(struct wh_control_settings){
+			.memory_bytes = broker->settings->memory_bytes,
+			.slack_bytes = SLACK_BYTES,
+			.limits = broker->settings->limits,
+			.access = broker->settings->access,
+			.heartbeat_s = (uint16_t)broker->settings->heartbeat_s,
+			.default_prefetch = (uint16_t)broker->settings->default_prefetch,
+			.frame_max = (uint32_t)broker->settings->frame_max,
+			.cluster_name = wh_settings_cluster_name(broker->settings),
+			.defaults_to_quorum = broker->settings->defaults_to_quorum,
+			.holds_clients = broker->settings->definitions_path != NULL,
+			.epoch_us = wh_host_unix_us() - wh_host_now_us(),
+			.secret = wh_host_random(),
+			.seed = wh_host_random(),
+			.consumer_timeout_ms = broker->settings->consumer_timeout_ms,
+			.close_wait_us = worker->cluster != NULL ? CLUSTER_CLOSE_WAIT_US : 0,
+		});
 	broker->doorbells[role->ipc.self] = &worker->doorbell;
 }
 
@@ -94,6 +100,7 @@ static bool make_workers(struct wh_broker *broker)
 		struct wh_worker *worker = &broker->workers[at];
 
 		worker->broker = broker;
+		worker->cluster = wh_settings_is_clustered(settings) ? &broker->cluster : NULL;
 		worker->cpu = settings->cpus[at];
 		for (unsigned other = 0; other < settings->cpu_count; other++)
 			worker->shares_cpu |= other != at && settings->cpus[other] == worker->cpu;
@@ -143,6 +150,8 @@ static bool open_store(struct wh_broker *broker)
 		.free_bytes_min = broker->settings->disk_free_bytes_min,
 	};
 
+	if (worker->cluster != NULL)
+		return wh_cluster_join(broker, &settings);
 	if (wh_control_open_store(worker->control, &settings, wh_host_now_us(), error))
 		return wh_first_user_check(worker->control, broker->settings->data_dir,
 					   broker->settings->definitions_path != NULL);
@@ -192,10 +201,11 @@ void wh_broker_stop(struct wh_broker *broker)
 {
 	/* The doorbell's memory fence orders this store before a worker's last check for work. */
 	atomic_store_explicit(&broker->stopping, true, memory_order_relaxed);
-	for (unsigned at = 0; at < broker->workers_started; at++) {
+	for (unsigned at = 0; at < broker->workers_started; at++)
 		wh_doorbell_ring(&broker->workers[at].doorbell);
+	for (unsigned at = 0; at < broker->workers_started; at++)
 		pthread_join(broker->workers[at].thread, NULL);
-	}
+	wh_cluster_close(&broker->cluster);
 	if (broker->tls != NULL)
 		wh_tls_stop(broker->tls);
 	if (broker->workers[0].disk != NULL)
@@ -208,5 +218,5 @@ void wh_broker_stop(struct wh_broker *broker)
 	if (broker->dpdk != NULL)
 		wh_dpdk_stop(broker->dpdk);
 	wh_doorbell_close(&broker->mgmt_doorbell);
-	/* The roles' memory is not freed, since the process is about to exit. */
+	/* The roles' memory is not freed, since the process is about to exit or exec. */
 }

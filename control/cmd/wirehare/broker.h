@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "control/cmd/config/settings.h"
+#include "control/cmd/wirehare/cluster.h"
 #include "control/core/control.h"
 #include "dataplane/lcore/lcore.h"
 #include "drivers/disk/disk.h"
@@ -26,7 +27,10 @@ struct wh_worker {
 	struct wh_dpdk_core *nic;
 	struct wh_sockets *sockets;
 	struct wh_tls_layer *tls;
-	struct wh_disk *disk; /* only on the control core, and if there is a store */
+	struct wh_disk *disk;        /* only on the control core, and if there is a store */
+	struct wh_cluster *cluster;  /* the broker's, or NULL for a lone broker */
+	enum wh_cluster_phase phase; /* as its data core last saw it */
+	bool is_silent;              /* the node may not serve, so its sockets are left alone */
 	uint64_t sockets_due_us, wall_clock_due_us, keeps_spare_until_us;
 	_Atomic uint64_t busy_us; /* time in iterations that did work; status.c reads it */
 	unsigned cpu;
@@ -40,6 +44,7 @@ struct wh_broker {
 	_Alignas(2 * WH_CACHE_LINE) struct wh_heap store_heap; /* the control core's */
 	struct wh_worker workers[WH_DATA_CORES_MAX + 1];
 	struct wh_doorbell mgmt_doorbell;
+	struct wh_cluster cluster;                   /* stays zero for a lone broker */
 	struct wh_doorbell *doorbells[WH_ROLES_MAX]; /* by role */
 	const struct wh_settings *settings;
 	unsigned data_cores, workers_made, workers_started;
@@ -49,7 +54,7 @@ struct wh_broker {
 	struct wh_dpdk *dpdk;
 	struct wh_tls *tls;
 	int64_t tls_expires_s; /* when the TLS certificate expires, in Unix time */
-	cpu_set_t helper_cpus; /* for TLS handshakes, and the threads that serve the disk */
+	cpu_set_t helper_cpus; /* for the threads that serve TLS, the disk and the cluster */
 	_Atomic bool stopping; /* set by wh_broker_stop, read by is_stopping */
 };
 

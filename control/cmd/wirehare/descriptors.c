@@ -10,6 +10,9 @@
 /* For HTTP's listeners, the admin socket's clients, and files that are open only briefly. */
 #define FOR_MGMT 24
 
+/* For the links and the lookups of their hosts' names, and for the same towards etcd. */
+#define FOR_CLUSTER (3 * WH_LINKS_MAX + 32)
+
 #define FOR_HTTP_MAX 320
 #define HTTP_SHARE 8
 #define HANDSHAKE_SHARE 8
@@ -43,6 +46,7 @@ static size_t kept_back(const struct wh_broker *broker)
 
 	return wh_host_files_open() + broker->data_cores + FOR_MGMT +
 	       (broker->settings->data_dir != NULL ? FOR_STORE : 0) +
+	       (wh_settings_is_clustered(broker->settings) ? FOR_CLUSTER : 0) +
 	       (serves_http ? wh_descriptors_for_http() : 0);
 }
 

@@ -4,7 +4,7 @@
 
 #include "control/core/control.h"
 
-/* Call it once the store is open, and before control runs. Logs where the store differs from the
- * settings, and returns false if that must keep the broker from starting. */
+/* The owner of `control` calls this as soon as the store is open. It logs where the store differs
+ * from the settings, and returns false if that must keep a lone broker from starting. */
 bool wh_first_user_check(const struct wh_control *control, const char *data_dir,
 			 bool loads_definitions);

@@ -1,6 +1,6 @@
 /* The wirehare program. Its main thread starts the others and then is the management thread. It
  * carries the IPC messages of the management RPC, writes the control core's log, monitors the NIC
- * and handles signals. */
+ * and handles signals. In a cluster it also carries out the replica's requests. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +12,7 @@
 #include "control/cmd/doctor/doctor.h"
 #include "control/cmd/wirehare/admin_socket.h"
 #include "control/cmd/wirehare/descriptors.h"
+#include "control/cmd/wirehare/restart.h"
 #include "control/cmd/wirehare/startup.h"
 #include "control/cmd/wirehare/status.h"
 #include "control/cmd/wirehare/transports.h"
@@ -27,6 +28,8 @@
 /* The driver must be called every 100 ms, and the management thread's own work takes time too. */
 #define NIC_WATCH_US (50 * WH_MILLISECOND_US)
 
+#define RETRY_DELAY_S 1
+
 /* Owner: the main thread. */
 struct program {
 	struct wh_settings settings;
@@ -37,6 +40,13 @@ struct program {
 	int signals;
 	uint64_t started_us;
 	bool startup_failed; /* set by the admin socket's thread, and read once that is joined */
+	bool was_signalled;
+
+	/* For a node of a cluster. */
+	struct wh_restart restart;
+	enum wh_replica_request request; /* the last one before the broker stopped */
+	pthread_t takeover_thread;
+	bool has_takeover_thread, restarts;
 };
 
 /* Threads that start later inherit the mask, so these signals reach only the descriptor. */
@@ -77,6 +87,7 @@ static void wait_for(struct wh_broker *broker, const struct pollfd *fds, size_t 
 {
 	if (broker->dpdk != NULL) {
 		wh_dpdk_monitor(broker->dpdk, log_text);
+		wh_cluster_set_client_link(&broker->cluster, wh_dpdk_is_link_up(broker->dpdk));
 		timeout_us = WH_MIN(timeout_us, NIC_WATCH_US);
 	}
 	wh_doorbell_arm(&broker->mgmt_doorbell);
@@ -84,12 +95,26 @@ static void wait_for(struct wh_broker *broker, const struct pollfd *fds, size_t 
 			 wh_ipc_has_input(wh_broker_mgmt_ipc(broker)) ? 0 : timeout_us);
 }
 
+/* Handles the IPC messages, and returns whether a command is still running. The replica's request
+ * is read first, so that the log has its reason, and a command that caused it has its answer. */
+static bool poll_control(struct program *program)
+{
+	program->request = wh_cluster_request(&program->broker->cluster);
+	return wh_mgmt_rpc_poll(&program->rpc);
+}
+
+/* A node that has left its cluster commits nothing more, so there is nothing to wait for. */
+static bool has_left_cluster(const struct program *program)
+{
+	return program->request >= WH_REPLICA_RESTART;
+}
+
 /* Returns whether the control core finished the current command in time. */
 static bool await_control(struct program *program, uint64_t timeout_us)
 {
 	uint64_t deadline_us = wh_host_now_us() + timeout_us;
 
-	while (wh_mgmt_rpc_poll(&program->rpc)) {
+	while (poll_control(program) && !has_left_cluster(program)) {
 		if (wh_host_now_us() >= deadline_us)
 			return false;
 		wait_for(program->broker, NULL, 0, WH_SECOND_US);
@@ -104,7 +129,7 @@ static bool stop(struct program *program)
 	uint64_t timeout_us = data_dir != NULL ? STORE_STOP_TIMEOUT_US : STOP_TIMEOUT_US;
 	bool stopped = await_control(program, timeout_us);
 
-	if (stopped) {
+	if (stopped && !has_left_cluster(program)) {
 		wh_mgmt_rpc_begin_stop(&program->rpc);
 		stopped = await_control(program, timeout_us);
 	}
@@ -121,7 +146,8 @@ static void *run_ctl_thread(void *context)
 	struct program *program = context;
 
 	pthread_setname_np(pthread_self(), "wh-ctl");
-	program->startup_failed = !wh_startup_finish(&program->rpc, &program->settings);
+	program->startup_failed = !wh_settings_is_clustered(&program->settings) &&
+				  !wh_startup_finish(&program->rpc, &program->settings);
 	if (program->startup_failed) {
 		kill(getpid(), SIGTERM);
 		return NULL;
@@ -130,6 +156,25 @@ static void *run_ctl_thread(void *context)
 		wh_http_start_serving(program->http);
 	wh_admin_socket_serve(&program->server, &program->rpc);
 	return NULL;
+}
+
+/* This is not left to wh-ctl, which may be busy with a slow client, and must go on answering. */
+static void *run_takeover_thread(void *context)
+{
+	struct program *program = context;
+
+	pthread_setname_np(pthread_self(), "wh-takeover");
+	wh_startup_take_over(&program->rpc, &program->settings);
+	return NULL;
+}
+
+static bool start_thread(struct program *program, pthread_t *thread, void *(*run)(void *))
+{
+	int error = pthread_create(thread, NULL, run, program);
+
+	if (error != 0)
+		wh_log("cannot start a thread: %s", strerror(error));
+	return error == 0;
 }
 
 static void tell_http_of_certificate(struct program *program)
@@ -147,41 +192,63 @@ static void reload(struct program *program)
 		wh_http_reload(program->http);
 }
 
-static void poll_until_signal(struct program *program)
+static void read_signal(struct program *program)
 {
-	struct signalfd_siginfo caught = { 0 };
+	struct signalfd_siginfo caught;
 
-	while (caught.ssi_signo == 0 || caught.ssi_signo == SIGHUP) {
-		uint64_t timeout_us = WH_SECOND_US;
-		struct pollfd fds[2] = { { program->signals, POLLIN } };
-
-		wh_mgmt_rpc_poll(&program->rpc);
-		fds[1] = wh_admin_socket_serve_capture(&program->server, &timeout_us);
-		wait_for(program->broker, fds, WH_COUNT_OF(fds), timeout_us);
-		if (read(program->signals, &caught, sizeof(caught)) > 0 &&
-		    caught.ssi_signo == SIGHUP)
-			reload(program);
+	if (read(program->signals, &caught, sizeof(caught)) <= 0)
+		return;
+	if (caught.ssi_signo == SIGHUP) {
+		reload(program);
+		return;
 	}
+	program->was_signalled = true;
 	if (caught.ssi_pid != (uint32_t)getpid())
 		wh_log("stopping on SIG%s", sigabbrev_np((int)caught.ssi_signo));
 	sd_notify(0, "STOPPING=1");
 }
 
-/* Serves until a signal asks to stop. Returns whether startup succeeded. */
+/* Returns false if a thread could not be started. */
+static bool poll_until_stopped(struct program *program)
+{
+	while (!program->was_signalled) {
+		uint64_t timeout_us = WH_SECOND_US;
+		struct pollfd fds[2] = { { program->signals, POLLIN } };
+		bool is_primary = wh_cluster_is_primary(&program->broker->cluster);
+
+		poll_control(program);
+		if (program->request != WH_REPLICA_RUN)
+			break;
+		if (is_primary && !program->has_takeover_thread) {
+			if (!start_thread(program, &program->takeover_thread, run_takeover_thread))
+				return false;
+			program->has_takeover_thread = true;
+		}
+		fds[1] = wh_admin_socket_serve_capture(&program->server, &timeout_us);
+		wait_for(program->broker, fds, WH_COUNT_OF(fds), timeout_us);
+		read_signal(program);
+	}
+	return true;
+}
+
+/* Serves until a signal or the replica asks to stop. Returns whether startup succeeded. */
 static bool serve(struct program *program)
 {
 	pthread_t thread;
-	int error = pthread_create(&thread, NULL, run_ctl_thread, program);
+	bool has_thread = start_thread(program, &thread, run_ctl_thread);
 
-	if (error == 0)
-		poll_until_signal(program);
-	else
-		wh_log("cannot start a thread: %s", strerror(error));
+	if (has_thread && wh_settings_is_clustered(&program->settings))
+		wh_startup_stand_by(&program->settings);
+
+	bool served = has_thread && poll_until_stopped(program);
+
 	wh_mgmt_rpc_close(&program->rpc);
 	wh_admin_socket_stop(&program->server);
-	if (error == 0)
+	if (has_thread)
 		pthread_join(thread, NULL);
-	return error == 0 && !program->startup_failed;
+	if (program->has_takeover_thread)
+		pthread_join(program->takeover_thread, NULL);
+	return served && !program->startup_failed;
 }
 
 static bool start_http(struct program *program)
@@ -211,6 +278,7 @@ static bool run(struct program *program)
 
 	bool served = start_http(program) && serve(program);
 
+	program->restarts = served && !program->was_signalled;
 	if (program->http != NULL)
 		wh_http_stop(program->http);
 
@@ -240,10 +308,33 @@ static struct wh_disk *open_disk(const struct wh_settings *settings)
 	return disk;
 }
 
+/* Returns whether the broker started, and stopped cleanly. It leaves nothing open or locked. */
+static bool open_and_run(struct program *program)
+{
+	const struct wh_settings *settings = &program->settings;
+	/* The directory is locked before the admin socket is opened, so that a second broker with
+	 * the same settings is told about the directory. */
+	struct wh_disk *disk = settings->data_dir != NULL ? open_disk(settings) : NULL;
+
+	if (disk == NULL && settings->data_dir != NULL)
+		return false;
+	if (!wh_admin_socket_open(&program->server, settings->admin_socket,
+				  settings->admin_socket_is_default)) {
+		if (disk != NULL)
+			wh_disk_destroy(disk);
+		return false;
+	}
+	program->broker = wh_broker_start(settings, disk);
+
+	bool clean = program->broker != NULL && run(program);
+
+	wh_admin_socket_close(&program->server);
+	return clean;
+}
+
 int main(int argc, char **argv)
 {
 	struct program program = { .started_us = wh_host_now_us() };
-	const struct wh_settings *settings = &program.settings;
 
 	if (argc > 1 && strcmp(argv[1], "doctor") == 0)
 		return wh_doctor_main(argc - 1, argv + 1);
@@ -255,23 +346,17 @@ int main(int argc, char **argv)
 		perror("wirehare: signalfd");
 		return EXIT_FAILURE;
 	}
-
-	/* The directory is locked before the admin socket is opened, so that a second broker with
-	 * the same settings is told about the directory. */
-	struct wh_disk *disk = settings->data_dir != NULL ? open_disk(settings) : NULL;
-
-	if (disk == NULL && settings->data_dir != NULL)
+	if (wh_settings_is_clustered(&program.settings) &&
+	    !wh_restart_prepare(&program.restart, argc, argv))
 		return EXIT_FAILURE;
-	if (!wh_admin_socket_open(&program.server, settings->admin_socket,
-				  settings->admin_socket_is_default)) {
-		if (disk != NULL)
-			wh_disk_destroy(disk);
-		return EXIT_FAILURE;
-	}
-	program.broker = wh_broker_start(settings, disk);
 
-	bool clean = program.broker != NULL && run(&program);
+	bool clean = open_and_run(&program);
 
-	wh_admin_socket_close(&program.server);
+	if (program.request == WH_REPLICA_EXIT)
+		clean = false;
+	else if (program.restarts)
+		clean &= wh_restart_exec(&program.restart,
+					 program.request == WH_REPLICA_RETRY ? RETRY_DELAY_S : 0);
+	wh_restart_free(&program.restart);
 	return clean ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -60,23 +60,68 @@ static void announce(const struct wh_settings *settings)
 	wh_log("wirehare %s is ready on %s; data cores: %u, memory: %zu MiB, data: %s", WH_VERSION,
 	       addresses, wh_settings_data_cores(settings), settings->memory_bytes / WH_MIB,
 	       settings->data_dir != NULL ? settings->data_dir : "in memory only");
-	sd_notify(0, "READY=1");
+}
+
+static bool admit(struct wh_mgmt_rpc *rpc)
+{
+	struct wh_result result = wh_mgmt_rpc_call(rpc, json_pack("{ss}", "command", "admit"));
+
+	return wh_result_ok(&result);
+}
+
+static bool load_definitions(struct wh_mgmt_rpc *rpc, const struct wh_settings *settings,
+			     bool skips_unchanged)
+{
+	struct wh_import_options options = { NULL, settings->skips_unenforceable_restrictions };
+
+	return settings->definitions_path == NULL ||
+	       wh_definitions_load(rpc, settings->definitions_path, options, skips_unchanged);
 }
 
 bool wh_startup_finish(struct wh_mgmt_rpc *rpc, const struct wh_settings *settings)
 {
-	struct wh_import_options options = { NULL, settings->skips_unenforceable_restrictions };
-
-	if (settings->definitions_path != NULL &&
-	    !wh_definitions_load(rpc, settings->definitions_path, options,
-				 settings->skips_unchanged_definitions))
+	if (!load_definitions(rpc, settings, settings->skips_unchanged_definitions))
 		return false;
 	if (settings->nic.device != NULL && !has_remote_account(rpc, settings))
 		explain_accounts(settings);
-
-	struct wh_result result = wh_mgmt_rpc_call(rpc, json_pack("{ss}", "command", "admit"));
-
-	if (wh_result_ok(&result))
+	if (admit(rpc)) {
 		announce(settings);
+		sd_notify(0, "READY=1");
+	}
 	return true;
+}
+
+static void notify_role(const struct wh_settings *settings, const char *role)
+{
+	sd_notifyf(0, "READY=1\nSTATUS=Node %s of the cluster %s is %s",
+		   settings->cluster.identity.name, settings->cluster_name, role);
+}
+
+void wh_startup_stand_by(const struct wh_settings *settings)
+{
+	wh_log("wirehare %s has started as node '%s' of the cluster '%s', at %s; it refuses "
+	       "clients "
+	       "until it is the primary",
+	       WH_VERSION, settings->cluster.identity.name, settings->cluster_name,
+	       settings->cluster.identity.address);
+	notify_role(settings, "standing by");
+}
+
+void wh_startup_take_over(struct wh_mgmt_rpc *rpc, const struct wh_settings *settings)
+{
+	/* Importing the same definitions at each failover would undo the operator's later changes.
+	 */
+	bool is_loaded = load_definitions(rpc, settings, true);
+
+	if (!admit(rpc))
+		return;
+	if (!is_loaded)
+		wh_log("this node serves although %s was not loaded in full; correct that file, "
+		       "and run "
+		       "wirehare-ctl import_definitions",
+		       settings->definitions_path);
+	announce(settings);
+	notify_role(settings, "the primary");
+	if (settings->nic.device != NULL && !has_remote_account(rpc, settings))
+		explain_accounts(settings);
 }

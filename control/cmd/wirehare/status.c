@@ -36,7 +36,8 @@ static void add_resident(json_t *fields)
 
 static void add_process(json_t *fields, const struct wh_settings *settings, uint64_t started_us)
 {
-	struct wh_name node = wh_node_name(), cluster = wh_settings_cluster_name(settings);
+	struct wh_name node = wh_settings_node_name(settings),
+		       cluster = wh_settings_cluster_name(settings);
 
 	json_object_set_new(fields, "node", wh_json_text(wh_name_bytes(&node)));
 	json_object_set_new(fields, "cluster_name", wh_json_text(wh_name_bytes(&cluster)));

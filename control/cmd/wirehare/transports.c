@@ -66,9 +66,11 @@ static bool open_sockets(struct wh_broker *broker, bool with_tls)
 {
 	const struct wh_settings *settings = broker->settings;
 	int listeners[WH_DATA_CORES_MAX];
-	int error = wh_socket_listen(with_tls ? &settings->tls_listen_address
-					      : &settings->listen_address,
-				     listeners, broker->data_cores);
+	const union wh_socket_address *address =
+		with_tls ? &settings->tls_listen_address : &settings->listen_address;
+	int error = wh_settings_is_clustered(settings)
+			    ? wh_socket_reserve(address, listeners, broker->data_cores)
+			    : wh_socket_listen(address, listeners, broker->data_cores);
 	bool listening = error == 0;
 
 	/* The loop goes on after a failure, so that every listener is either served or closed. */

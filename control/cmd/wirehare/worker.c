@@ -58,6 +58,11 @@ static bool trim_heaps(struct wh_worker *worker, uint64_t now_us)
 	return worked;
 }
 
+static bool serves_sockets(const struct wh_worker *worker)
+{
+	return worker->sockets != NULL && !worker->is_silent;
+}
+
 static bool receive(struct wh_worker *worker, uint64_t now_us)
 {
 	bool worked = wh_lcore_tick(worker->core, now_us);
@@ -70,7 +75,7 @@ static bool receive(struct wh_worker *worker, uint64_t now_us)
 		worked |= wh_tls_receive(worker->tls, now_us);
 	if (worker->nic != NULL)
 		worked |= wh_dpdk_receive(worker->nic, now_us) > 0;
-	if (worker->sockets != NULL && now_us >= worker->sockets_due_us) {
+	if (serves_sockets(worker) && now_us >= worker->sockets_due_us) {
 		if (wh_sockets_receive(worker->sockets, now_us))
 			worked = true;
 		else if (worker->nic != NULL)
@@ -101,12 +106,35 @@ static uint64_t take_notified(struct wh_ipc *ipc)
 	return notified;
 }
 
-static bool poll_once(struct wh_worker *worker, uint64_t now_us)
+static bool receive_and_work(struct wh_worker *worker, uint64_t now_us)
 {
 	bool worked = worker->core != NULL && receive(worker, now_us);
+
+	return work(worker, now_us) || worked;
+}
+
+static bool receive_and_work_as_node(struct wh_worker *worker, uint64_t now_us)
+{
+	if (worker->core != NULL)
+		wh_cluster_guard(worker, now_us);
+	if (worker->control != NULL)
+		wh_cluster_note_traffic(worker->cluster, now_us);
+
+	bool worked = receive_and_work(worker, now_us);
+
+	if (worker->control != NULL && worked)
+		wh_cluster_publish(worker);
+	if (worker->core != NULL)
+		wh_cluster_guard(worker, wh_host_now_us());
+	return worked;
+}
+
+static bool poll_once(struct wh_worker *worker, uint64_t now_us)
+{
+	bool worked = worker->cluster != NULL ? receive_and_work_as_node(worker, now_us)
+					      : receive_and_work(worker, now_us);
 	uint64_t handed_to = 0;
 
-	worked |= work(worker, now_us);
 	if (worker->core != NULL)
 		wh_broker_wake(worker->broker, take_notified(worker->core->ipc), &worker->doorbell);
 	if (worker->control != NULL)
@@ -116,7 +144,7 @@ static bool poll_once(struct wh_worker *worker, uint64_t now_us)
 		worked |= wh_tls_transmit(worker->tls);
 	if (worker->nic != NULL)
 		worked |= wh_dpdk_transmit(worker->nic, now_us, &handed_to) > 0;
-	if (worker->sockets != NULL)
+	if (serves_sockets(worker))
 		worked |= wh_sockets_transmit(worker->sockets, now_us);
 	wh_broker_wake(worker->broker, handed_to, &worker->doorbell);
 	return trim_heaps(worker, now_us) || worked;
@@ -139,7 +167,8 @@ static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64
 	if (worker->control != NULL && worker->control->base.ipc->unflushed != 0)
 		limit_us = SHORT_SLEEP_US_MAX;
 	if ((worker->disk != NULL && wh_disk_needs_poll(worker->disk)) ||
-	    (worker->tls != NULL && wh_tls_pending(worker->tls)))
+	    (worker->tls != NULL && wh_tls_pending(worker->tls)) ||
+	    (worker->cluster != NULL && wh_cluster_needs_poll(worker, now_us)))
 		return 0;
 	if (worker->nic != NULL)
 		limit_us = wh_dpdk_pending(worker->nic)
@@ -161,16 +190,23 @@ static bool disk_needs_cpu(const struct wh_worker *worker)
 	return worker->disk != NULL && wh_disk_is_busy(worker->disk);
 }
 
+static bool cluster_needs_cpu(const struct wh_worker *worker, uint64_t now_us)
+{
+	return worker->cluster != NULL && worker->control != NULL &&
+	       wh_cluster_needs_cpu(worker->cluster, now_us);
+}
+
 static void wait_when_idle(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
 {
 	if (worker->broker->settings->spin || idle_us < SPIN_US) {
-		if (worker->shares_cpu || disk_needs_cpu(worker))
+		if (worker->shares_cpu || disk_needs_cpu(worker) ||
+		    cluster_needs_cpu(worker, now_us))
 			sched_yield();
 		return;
 	}
 
 	struct pollfd fds[] = {
-		{ worker->sockets != NULL ? wh_sockets_fd(worker->sockets) : -1, POLLIN },
+		{ serves_sockets(worker) ? wh_sockets_fd(worker->sockets) : -1, POLLIN },
 		{ worker->disk != NULL ? wh_disk_fd(worker->disk) : -1, POLLIN },
 	};
 
@@ -186,6 +222,19 @@ static void count_busy(struct wh_worker *worker, uint64_t duration_us)
 	uint64_t before_us = atomic_load_explicit(&worker->busy_us, memory_order_relaxed);
 
 	atomic_store_explicit(&worker->busy_us, before_us + duration_us, memory_order_relaxed);
+}
+
+/* The disk comes last, since it may hang. Clients and other nodes must not wait for that. */
+static void detach(struct wh_worker *worker)
+{
+	if (worker->nic != NULL)
+		wh_dpdk_detach(worker->nic);
+	if (worker->cluster != NULL && worker->sockets != NULL)
+		wh_sockets_hang_up(worker->sockets);
+	if (worker->cluster != NULL && worker->control != NULL)
+		wh_cluster_close(worker->cluster);
+	if (worker->disk != NULL)
+		wh_disk_detach(worker->disk);
 }
 
 void *wh_worker_run(void *argument)
@@ -216,9 +265,6 @@ void *wh_worker_run(void *argument)
 		else
 			wait_when_idle(worker, now_us, now_us - busy_at_us);
 	}
-	if (worker->nic != NULL)
-		wh_dpdk_detach(worker->nic);
-	if (worker->disk != NULL)
-		wh_disk_detach(worker->disk);
+	detach(worker);
 	return NULL;
 }
