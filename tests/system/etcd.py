@@ -8,6 +8,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 from typing import Any, Sequence
 
 from certificates import Authority
@@ -22,7 +23,7 @@ class Member:
         self.etcd, self.name, self.host = etcd, name, host
         self.url = f"{'https' if etcd.authority else 'http'}://{ip}:{free_port()}"
         self.peer_url = f"http://{ip}:{free_port()}"
-        self.directory = etcd.fixture.scratch_path("etcd")
+        self.directory = etcd.home / name
         self.process: Process | None = None
 
     def start(self) -> None:
@@ -50,11 +51,14 @@ class Member:
 
 
 class Etcd:
-    """With an `authority`, clients need TLS and a certificate from it. `options` go to etcd."""
+    """With an `authority`, clients need TLS and a certificate from it. `options` go to etcd.
+    The members keep their data in `home`."""
 
     def __init__(self, fixture: Fixture, places: Sequence[tuple[Host, str]] = (LOOPBACK,),
-                 authority: Authority | None = None, options: Sequence[Arg] = ()) -> None:
+                 authority: Authority | None = None, options: Sequence[Arg] = (),
+                 home: Path | None = None) -> None:
         self.fixture, self.authority = fixture, authority
+        self.home = home or fixture.scratch_path("etcd")
         self.options: list[Arg] = ["--bcrypt-cost", 4, *options]
         self.ctl_options: list[Arg] = []
         for name in [name for name in os.environ if name.startswith(("ETCD_", "ETCDCTL_"))]:
