@@ -107,6 +107,13 @@ def set_format_version(directory, version):
     path.write_bytes(data)
 
 
+def write_member(directory, name, epoch, is_joining):
+    """Makes a directory look like that of a cluster's node."""
+    fields = struct.pack("<I5Q64s3584x", 1, 1, 1, epoch, 1, is_joining, name.encode())
+    data = b"whmember" + struct.pack("<I", _crc32c(fields)) + fields
+    (directory / "member").write_bytes(data.ljust(4096, b"\0"))
+
+
 def format_versions(directory):
     """The set of versions in the first blocks of the files."""
     heads = [path.read_bytes()[:16] for path in directory.iterdir()]

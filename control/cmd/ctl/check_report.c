@@ -98,6 +98,23 @@ static json_t *make_report(const struct wh_fsck *fsck, const char *salvage_path)
 			 salvage_path != NULL ? wh_json_text(wh_text(salvage_path)) : NULL);
 }
 
+static void add_membership(json_t *report, const struct wh_ctl_membership *membership)
+{
+	const struct wh_member *member = &membership->member;
+
+	if (member->cluster != 0)
+		json_object_set_new(report, "member",
+				    json_pack("{s:s, s:o, s:b}", "node", member->name, "epoch",
+					      number(member->epoch), "joining",
+					      member->is_joining != 0));
+	if (!membership->is_damaged)
+		return;
+	json_object_set_new(report, "sound", json_false());
+	json_array_insert_new(json_object_get(report, "damage"), 0,
+			      json_pack("{s:s, s:i, s:s, s:[]}", "file", WH_MEMBER_NAME, "offset",
+					0, "what", "it is malformed or unreadable", "costs"));
+}
+
 /* Prints the text, with each {key} replaced by the object's value. */
 static void print_template(const json_t *object, const char *text)
 {
@@ -139,8 +156,23 @@ static void print_losses(const json_t *report)
 	}
 }
 
+static void print_membership(const json_t *report)
+{
+	const json_t *member = json_object_get(report, "member");
+
+	if (member == NULL)
+		return;
+	print_template(member,
+		       "This is the copy of the cluster's node '{node}', as of epoch {epoch}.\n");
+	if (wh_json_get_bool(member, "joining"))
+		puts("The node was still joining, so the copy is partial: what is missing from it "
+		     "is\nno loss, and it must not stand in for the cluster's store.");
+}
+
 static void print_summary(const struct wh_fsck *fsck, const json_t *report, bool is_salvaged)
 {
+	bool is_sound = wh_json_get_bool(report, "sound");
+
 	if (fsck->recovery.torn)
 		puts("The last write was torn, as by a crash, and is dropped. That is no damage.");
 	print_template(report,
@@ -150,13 +182,16 @@ static void print_summary(const struct wh_fsck *fsck, const json_t *report, bool
 		puts("Those counts are estimates: what is damaged may have held more "
 		     "messages, and\ndefinitions. Acked messages and deleted definitions may "
 		     "have come back, and all\nmessages count as redelivered.");
-	print_template(report, fsck->damages.count > 0 ? "The store in {directory} is damaged.\n"
-						       : "The store in {directory} is sound.\n");
+	print_template(report, is_sound ? "The store in {directory} is sound.\n"
+					: "The store in {directory} is damaged.\n");
+	if (!is_sound && fsck->recovery.has_member)
+		puts("If the cluster has a primary, move the directory aside, and the node will "
+		     "join\nanew. A salvaged store is no part of the cluster.");
 	if (is_salvaged)
 		print_template(
 			report,
 			"What can be read is now in {salvaged_to}. Give that as --data-dir.\n");
-	else if (fsck->damages.count > 0)
+	else if (!is_sound)
 		puts("To copy what can be read to a new store, add --salvage NEW_DIR.");
 }
 
@@ -177,12 +212,13 @@ static bool has_other_vhosts(const json_t *queues)
 	return false;
 }
 
-void wh_ctl_report(const struct wh_fsck *fsck, const char *salvage_path,
-		   const struct wh_ctl_format *format)
+void wh_ctl_report(const struct wh_fsck *fsck, const struct wh_ctl_membership *membership,
+		   const char *salvage_path, const struct wh_ctl_format *format)
 {
 	json_t *report = make_report(fsck, salvage_path);
 	json_t *queues = json_object_get(report, "queues");
 
+	add_membership(report, membership);
 	if (format->json) {
 		print_answer(json_pack("{s:O}", "fields", report), format);
 	} else {
@@ -191,6 +227,7 @@ void wh_ctl_report(const struct wh_fsck *fsck, const char *salvage_path,
 				       has_other_vhosts(queues) ? "vhost" : NULL, "rows", queues),
 			     format);
 		print_losses(report);
+		print_membership(report);
 		if (!format->quiet)
 			print_summary(fsck, report, salvage_path != NULL);
 	}

@@ -21,6 +21,7 @@ struct check {
 	struct wh_heap heap;
 	struct wh_ctl_directory source, target;
 	struct wh_fsck fsck;
+	struct wh_ctl_membership membership;
 	bool is_forbidden;
 };
 
@@ -60,8 +61,32 @@ static void check_access(void *context, const char *name)
 	check->is_forbidden = true;
 }
 
+/* The rest of a store is worth checking even if the file `member` is damaged. */
+static int read_member(struct check *check)
+{
+	struct wh_disk *disk = &check->source.disk;
+	int error = wh_member_read(disk, &check->heap, &check->membership.member);
+
+	if (error == -EACCES) {
+		warnx("no permission to read %s/" WH_MEMBER_NAME
+		      ". Run this as the broker's user or as root",
+		      disk->path);
+		return EX_NOPERM;
+	}
+	if (error == -EPROTO) {
+		warnx("%s/" WH_MEMBER_NAME " has a later format. Use the wirehare-ctl that came "
+		      "with the broker that wrote it",
+		      disk->path);
+		return EX_UNAVAILABLE;
+	}
+	if (error != 0)
+		check->membership = (struct wh_ctl_membership){ .is_damaged = true };
+	return EX_OK;
+}
+
 static int scan(struct check *check)
 {
+	const struct wh_member *member = &check->membership.member;
 	struct wh_disk *disk = &check->source.disk;
 	int error = disk->ops->list(disk, check_access, check);
 
@@ -75,7 +100,13 @@ static int scan(struct check *check)
 	check->source.context = &check->fsck;
 	switch (wh_fsck_scan(&check->fsck, disk, &check->heap)) {
 	case WH_NO_STORE:
-		warnx("there is no store in %s. Give the broker's data directory", disk->path);
+		if (member->cluster != 0)
+			warnx("%s belongs to the cluster's node '%s', which has not copied the "
+			      "store yet",
+			      disk->path, member->name);
+		else
+			warnx("there is no store in %s. Give the broker's data directory",
+			      disk->path);
 		return EX_NOINPUT;
 	case WH_NEWER_FORMAT:
 		warnx("the store in %s has format version %u, and this program knows only up to "
@@ -118,14 +149,15 @@ int wh_ctl_check_store(const char *path, const char *salvage_path,
 	if (status != EX_OK)
 		return status;
 	reserve_heap(&check.heap);
-	status = scan(&check);
+	status = read_member(&check) ?: scan(&check);
 	if (status == EX_OK && salvage_path != NULL)
 		status = salvage(&check, salvage_path);
 	else if (status == EX_OK)
 		wh_fsck_verify(&check.fsck, NULL);
 	if (status == EX_OK) {
-		wh_ctl_report(&check.fsck, salvage_path, format);
-		status = check.fsck.damages.count > 0 ? EX_DATAERR : EX_OK;
+		wh_ctl_report(&check.fsck, &check.membership, salvage_path, format);
+		if (check.fsck.damages.count > 0 || check.membership.is_damaged)
+			status = EX_DATAERR;
 	}
 	wh_ctl_directory_close(&check.source);
 	return status;

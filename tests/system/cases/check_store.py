@@ -9,7 +9,7 @@ import time
 from checks import equal, holds, includes
 from fixture import KIB, LOCAL, MIB, require_root
 from harness import case, numbered, redelivered, texts
-from node import STOP_SIGNALS, Node, set_format_version
+from node import STOP_SIGNALS, Node, set_format_version, write_member
 
 SOUND, DAMAGED = 0, 65
 
@@ -273,3 +273,29 @@ def file_that_may_not_be_read_is_not_called_damaged(t):
         directory.chmod(0o755)
     result = LOCAL.attempt(program, "check_store", node.directory, user=65534)
     holds(result.returncode == 77 and "no permission" in result.stderr, "status 77", result)
+
+
+@case
+def directory_of_a_clusters_node_is_named(t):
+    node = small_node(t, "q")
+    node.stop("sigkill")
+    directory = node.directory
+    equal("member" in check(t, directory, SOUND), False)
+    (directory / "checkpoint.new").unlink(missing_ok=True)
+    (directory / "member.new").write_bytes(b"half")
+    for is_joining in (False, True):
+        write_member(directory, "b", 7, is_joining)
+        equal(check(t, directory, SOUND)["member"],
+              {"node": "b", "epoch": 7, "joining": is_joining})
+        text = run(t, directory).stdout
+        equal(("node 'b'" in text, "partial" in text), (True, is_joining))
+
+    corrupt(directory / "member", b"whmember")
+    report, salvaged = salvage(t, node, DAMAGED)
+    equal((report["sound"], [row["file"] for row in report["damage"]]), (False, ["member"]))
+    equal(salvaged.broker.rows("list_queues", "name"), [{"name": "q"}])
+
+    empty = t.scratch_path("empty")
+    empty.mkdir()
+    write_member(empty, "c", 0, True)
+    refuses(t, 66, "node 'c', which has not copied", empty)

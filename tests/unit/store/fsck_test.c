@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "control/fsck/fsck.h"
+#include "control/store/mirror.h"
 #include "tests/unit/store/fixture.h"
 
 TestSuite(fsck, .init = write_sample);
@@ -99,6 +100,25 @@ Test(fsck, an_intact_store_is_copied_with_its_redelivered_flags)
 	cr_assert(salvage() == 0 && saved_is(sample.live) && fsck.definitions.count == 5);
 	cr_assert(redelivered[ALPHA] == wh_bit(4) && redelivered[BETA] == wh_bit(2));
 	cr_assert_eq(redelivered[GAMMA], 0);
+}
+
+Test(fsck, segments_of_a_clusters_epochs_are_read_with_or_without_a_checkpoint)
+{
+	uint64_t epochs[] = { 1, WH_EPOCH_MAX };
+
+	for (size_t at = 0; at < WH_COUNT_OF(epochs); at++) {
+		wal_end.segment = epochs[at] << WH_EPOCH_SHIFT;
+		next_segment();
+		put(messages(SUBQUEUE(GAMMA), wh_bit(4 + at), 0));
+		end_write();
+		sample.live[GAMMA] |= wh_bit(4 + at);
+	}
+	memory_disk_create(&disk, WH_MEMBER_NAME, SECTOR);
+	memory_disk_create(&disk, WH_MEMBER_NAME ".new", SECTOR);
+	cr_assert(salvage() == 0 && saved_is(sample.live));
+	cr_assert_null(memory_disk_find(&target, WH_MEMBER_NAME));
+	remove_file(0);
+	cr_assert(salvage() == 1 && saved[GAMMA] == sample.live[GAMMA]);
 }
 
 Test(fsck, transient_messages_are_left_behind)
