@@ -96,6 +96,28 @@ static void write_node(struct wh_writer *writer, const struct wh_cluster_record 
 	wh_write_sized_end(writer, table);
 }
 
+static void write_problems(struct wh_writer *writer, const struct wh_cluster_status *status)
+{
+	uint8_t *array = wh_write_array_begin(writer);
+	char text[WH_REPLICA_TEXT_BYTES];
+
+	if (status->problem[0] != '\0')
+		wh_write_string(writer, wh_text(status->problem));
+	if (status->etcd_problem[0] != '\0')
+		wh_write_string(writer, wh_text(status->etcd_problem));
+	/* Without a copy, this node does not hear a primary, and knows nothing about the others. */
+	for (unsigned at = 0; at < status->node_count && status->copies > 0; at++) {
+		const struct wh_copy_status *copy = &status->nodes[at];
+
+		if (copy->state == WH_COPY_CURRENT && copy->is_in_sync)
+			continue;
+		snprintf(text, sizeof(text), "node '%s' is %s", copy->name,
+			 copy->state == WH_COPY_ABSENT ? "absent" : "not in sync yet");
+		wh_write_string(writer, wh_text(text));
+	}
+	wh_write_sized_end(writer, array);
+}
+
 static void write_cluster(struct wh_writer *writer, const struct wh_cluster_status *status)
 {
 	uint8_t *table = wh_write_table_begin(writer), *array;
@@ -114,12 +136,7 @@ static void write_cluster(struct wh_writer *writer, const struct wh_cluster_stat
 	wh_write_integer(wh_entry(writer, "copies"), status->copies);
 	write_text(writer, "etcd", etcd_names[status->etcd]);
 	wh_write_boolean(wh_entry(writer, "too_few_copies"), status->lacks_copies);
-	array = wh_write_array_begin(wh_entry(writer, "problems"));
-	if (status->problem[0] != '\0')
-		wh_write_string(writer, wh_text(status->problem));
-	if (status->etcd_problem[0] != '\0')
-		wh_write_string(writer, wh_text(status->etcd_problem));
-	wh_write_sized_end(writer, array);
+	write_problems(wh_entry(writer, "problems"), status);
 	array = wh_write_array_begin(wh_entry(writer, "nodes"));
 	for (unsigned at = 0; at < status->node_count; at++)
 		write_node(writer, status->record, &status->nodes[at]);

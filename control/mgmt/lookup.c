@@ -84,3 +84,15 @@ json_t *wh_lookup_sorted(json_t *rows)
 	free(all);
 	return rows;
 }
+
+const json_t *wh_lookup_node(const json_t *cluster, struct wh_bytes name)
+{
+	const json_t *node;
+	size_t at;
+
+	json_array_foreach(json_object_get(cluster, "nodes"), at, node) {
+		if (wh_bytes_equal(wh_json_get_bytes(node, "name"), name))
+			return node;
+	}
+	return NULL;
+}

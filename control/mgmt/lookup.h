@@ -19,6 +19,9 @@ json_t *wh_lookup_queue(struct wh_queue_address queue, struct wh_result *result)
 /* The same for the queue's virtual host, with its limits, its usage and why it is blocked. */
 json_t *wh_lookup_vhost(struct wh_queue_address queue, struct wh_result *result);
 
+/* Returns a node's entry in the status's `cluster` table, or NULL. The entry is borrowed. */
+const json_t *wh_lookup_node(const json_t *cluster, struct wh_bytes name);
+
 /* Sorts the rows in place by their first column, and returns them. Shards answer in no fixed order,
  * and a listing should not change its order between runs. */
 json_t *wh_lookup_sorted(json_t *rows);

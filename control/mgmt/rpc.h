@@ -23,5 +23,11 @@ static inline json_t *wh_mgmt_rpc_status(struct wh_mgmt_rpc *rpc)
 	return wh_mgmt_rpc_fields(rpc, "status");
 }
 
+/* A node of a cluster has no users or topology until it has taken over and opened its store. */
+static inline bool wh_status_is_of_standby(const json_t *status)
+{
+	return json_is_false(json_object_get(status, "store_open"));
+}
+
 /* Writes one line to the broker's log, which escapes bytes that are not text. */
 void wh_mgmt_rpc_log(struct wh_mgmt_rpc *rpc, const char *format, ...) WH_PRINTF(2, 3);

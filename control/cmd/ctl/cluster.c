@@ -8,6 +8,7 @@
 #include "control/cmd/ctl/call.h"
 #include "control/cmd/ctl/cluster_report.h"
 #include "control/mgmt/format.h"
+#include "control/mgmt/lookup.h"
 #include "control/replica/record.h"
 #include "drivers/host/host.h"
 
@@ -38,26 +39,15 @@ static bool has_record(const struct change *change)
 	return wh_json_is(json_object_get(change->status, "etcd"), "ok");
 }
 
-static const json_t *find_node(const struct change *change, const char *name)
-{
-	const json_t *node;
-	size_t at;
-
-	json_array_foreach(json_object_get(change->status, "nodes"), at, node) {
-		if (wh_json_is(json_object_get(node, "name"), name))
-			return node;
-	}
-	return NULL;
-}
-
 /* Each of these returns the message for a change that has taken effect, and until then NULL. */
 
 static json_t *founded(const struct change *change)
 {
-	const char *self = wh_json_get_str(change->status, "node");
+	struct wh_bytes self = wh_json_get_bytes(change->status, "node");
 	json_int_t min_copies = wh_json_get_int(change->status, "min_copies");
 
-	if (!has_record(change) || !wh_json_get_bool(find_node(change, self), "in_sync"))
+	if (!has_record(change) ||
+	    !wh_json_get_bool(wh_lookup_node(change->status, self), "in_sync"))
 		return NULL;
 	if (primary_of(change) != NULL)
 		return wh_json_format("Founded the cluster. The primary is '%s'",
@@ -100,7 +90,7 @@ static json_t *has_min_copies(const struct change *change)
 
 static json_t *forgotten(const struct change *change)
 {
-	return find_node(change, change->node) == NULL
+	return wh_lookup_node(change->status, wh_text(change->node)) == NULL
 		       ? wh_json_format("Removed node '%s' from the cluster", change->node)
 		       : NULL;
 }

@@ -3,6 +3,7 @@
 #include <netdb.h>
 
 #include "control/mgmt/http/auth.h"
+#include "control/mgmt/http/broker_calls.h"
 #include "control/mgmt/http/server.h"
 #include "control/mgmt/memory.h"
 
@@ -58,18 +59,38 @@ static bool log_in(struct wh_http_conn *conn, const struct wh_http_headers *head
 			log_refusal(http, headers->address);
 		return false;
 	}
-	if (http->node == NULL) {
-		json_t *status = wh_mgmt_rpc_status(http->rpc);
+	request->x_reason = header(conn, "X-Reason");
+	return true;
+}
 
-		http->node = json_incref(json_object_get(status, "node"));
-		json_decref(status);
+/* Finds out which broker this is, and whether the request needs a login there. A standby refuses
+ * one that does. Returns false if it has set an error response. */
+static bool identify(struct wh_http_conn *conn)
+{
+	struct wh_http_request *request = &conn->request;
+	struct wh_http *http = conn->port->http;
+	json_t *status = NULL;
+
+	if (!http->has_users) {
+		status = wh_http_status(request);
+		if (status == NULL)
+			return false;
+		http->node = http->node ?: json_incref(json_object_get(status, "node"));
+		http->is_clustered = json_object_get(status, "cluster") != NULL;
+		http->has_users = http->node != NULL && !wh_status_is_of_standby(status);
 	}
 	request->node = json_string_value(http->node);
 	request->https_expires_s =
 		http->certificate != NULL ? http->certificate->expires_s : INT64_MAX;
 	request->amqp_expires_s = atomic_load_explicit(&http->amqp_expires_s, memory_order_relaxed);
-	request->x_reason = header(conn, "X-Reason");
-	return request->node != NULL || wh_http_unavailable(request);
+	request->skips_login = http->is_clustered && wh_http_is_public(request, !http->has_users);
+	if (request->node == NULL)
+		wh_http_unavailable(request);
+	else if (!http->has_users && !request->skips_login)
+		wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "%s",
+			     wh_json_get_str(status, "not_serving"));
+	json_decref(status);
+	return request->status == MHD_HTTP_OK;
 }
 
 /* Makes room for `more` bytes of the body, or refuses the request. False if it is refused. */
@@ -126,6 +147,9 @@ static const struct wh_http_route *authorize(struct wh_http_conn *conn, const ch
 		wh_http_not_found(request);
 		return NULL;
 	}
+	if (!conn->is_anonymous && !identify(conn))
+		return NULL;
+	conn->is_anonymous |= request->skips_login;
 	if (conn->port->http->buffered_bytes[conn->is_anonymous] >
 	    (conn->is_anonymous ? ANONYMOUS_BUFFERED_BYTES_MAX : BUFFERED_BYTES_MAX)) {
 		wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE,

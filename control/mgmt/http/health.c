@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "control/mgmt/http/handlers.h"
+#include "control/mgmt/lookup.h"
 
 #define DAY_S 86400
 
@@ -11,13 +12,16 @@ enum {
 	UNIT
 };
 
-/* A `reason` means that the check has failed. Takes ownership of `details`, which may be NULL. */
+/* A `reason` means that the check has failed. Takes ownership of `details`, which may be NULL.
+ * Without a login, the answer has none of them. */
 static void answer(struct wh_http_request *request, const char *reason, json_t *details)
 {
 	json_t *reply =
 		json_pack("{ss ss*}", "status", reason == NULL ? "ok" : "failed", "reason", reason);
 
-	json_object_update_new(reply, details);
+	if (!request->skips_login)
+		json_object_update(reply, details);
+	json_decref(details);
 	request->status = reason == NULL ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
 	wh_jsonw_tree(&request->out, reply);
 	json_decref(reply);
@@ -47,6 +51,68 @@ void wh_http_check_service(struct wh_http_request *request)
 	json_t *status = wh_http_status(request);
 
 	if (status != NULL)
+		answer(request, NULL, NULL);
+	json_decref(status);
+}
+
+void wh_http_check_ready(struct wh_http_request *request)
+{
+	json_t *status = wh_http_status(request);
+
+	if (status != NULL)
+		answer(request, json_string_value(json_object_get(status, "not_serving")), NULL);
+	json_decref(status);
+}
+
+void wh_http_check_store_open(struct wh_http_request *request)
+{
+	json_t *status = wh_http_status(request);
+
+	if (status != NULL)
+		answer(request,
+		       wh_status_is_of_standby(status) ? wh_json_get_str(status, "not_serving")
+						       : NULL,
+		       NULL);
+	json_decref(status);
+}
+
+/* Says why the cluster could not confirm messages without this node, or returns NULL. */
+static const char *why_critical(const json_t *cluster)
+{
+	const json_t *self = wh_lookup_node(cluster, wh_json_get_bytes(cluster, "node"));
+	json_int_t others = wh_json_get_int(cluster, "copies") -
+			    wh_json_is(json_object_get(self, "state"), "current");
+
+	if (!wh_json_get_bool(self, "in_sync"))
+		return NULL;
+	if (others < wh_json_get_int(cluster, "min_copies"))
+		return "Without this node the cluster would have too few copies";
+	if (!wh_json_is(json_object_get(cluster, "etcd"), "ok"))
+		return "Until etcd works, the cluster cannot go on without this node";
+	return NULL;
+}
+
+void wh_http_check_quorum(struct wh_http_request *request)
+{
+	json_t *status = wh_http_status(request);
+
+	if (status != NULL)
+		answer(request, why_critical(json_object_get(status, "cluster")), NULL);
+	json_decref(status);
+}
+
+/* The problems can name addresses, so they need the same tag as /api/nodes. */
+void wh_http_check_cluster(struct wh_http_request *request)
+{
+	json_t *status = wh_http_status(request);
+	json_t *problems = json_object_get(json_object_get(status, "cluster"), "problems");
+
+	if (json_array_size(problems) > 0)
+		answer(request, "The cluster has problems, which cluster_status describes",
+		       (request->user.access & WH_HTTP_MONITORING) != 0
+			       ? json_pack("{sO}", "problems", problems)
+			       : NULL);
+	else if (status != NULL)
 		answer(request, NULL, NULL);
 	json_decref(status);
 }
@@ -81,6 +147,8 @@ void wh_http_check_alarms(struct wh_http_request *request)
 		if (wh_json_get_bool(status, kinds[at][0]))
 			add_problem(request, alarms, "resource", kinds[at][1]);
 	}
+	if (wh_json_get_bool(json_object_get(status, "cluster"), "too_few_copies"))
+		add_problem(request, alarms, "resource", "too_few_copies");
 	answer_problems(request, "There are alarms in effect", "alarms", alarms);
 	json_decref(status);
 }

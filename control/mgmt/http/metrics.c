@@ -271,6 +271,7 @@ static void expose_all(struct wh_buffer *out, json_t *fields)
 	expose_sizes(out, fields);
 	expose_deaths(out, fields);
 	expose_vhosts(out, fields);
+	wh_metrics_cluster(out, fields);
 	expose_threads(out, fields);
 	expose_data_cores(out, fields,
 			  (struct metric){ "wirehare_core_connections", "connections",
@@ -288,7 +289,8 @@ void wh_http_metrics(struct wh_http_request *request)
 
 	request->content_type = WH_EXPOSITION_TYPE;
 	if (json_object_update_new(fields, wh_mgmt_rpc_fields(request->rpc, "totals")) == 0 &&
-	    json_object_update_new(fields, wh_mgmt_rpc_fields(request->rpc, "tenants")) == 0)
+	    (wh_status_is_of_standby(fields) ||
+	     json_object_update_new(fields, wh_mgmt_rpc_fields(request->rpc, "tenants")) == 0))
 		expose_all(&request->out, fields);
 	else
 		wh_http_unavailable(request);

@@ -1,6 +1,7 @@
-/* The handlers that describe the broker as a whole, and as the one node of its cluster. */
+/* The handlers that describe the broker as a whole, and the nodes of its cluster. */
 #include "control/core/control.h"
 #include "control/mgmt/http/handlers.h"
+#include "control/mgmt/lookup.h"
 
 /* The release whose API this follows. Tools refuse to work unless they know the version. */
 #define RABBITMQ_VERSION "\"" WH_RABBITMQ_VERSION "\""
@@ -15,6 +16,7 @@ static const struct wh_http_field overview_fields[] = {
 	{ "erlang_full_version", .constant = "\"\"" },
 	{ "cluster_name" },
 	{ "node" },
+	{ "cluster" },
 	{ "rates_mode", .constant = "\"basic\"" },
 	{ "disable_stats", .constant = "false" },
 	{ "default_queue_type" },
@@ -53,7 +55,10 @@ static const struct wh_http_field overview_fields[] = {
 static const struct wh_http_field node_fields[] = {
 	{ "name", { "node" } },
 	{ "type", .constant = "\"disc\"" },
-	{ "running", .constant = "true" },
+	{ "running" },
+	{ "role" },
+	{ "in_sync" },
+	{ "lag_bytes" },
 	{ "being_drained", .constant = "false" },
 	{ "os_pid" },
 	{ "uptime", { "uptime_ms" } },
@@ -203,27 +208,72 @@ void wh_http_overview(struct wh_http_request *request)
 	json_decref(status);
 }
 
+/* Turns the status into this node's stats. */
+static void describe_self(json_t *status)
+{
+	const json_t *cluster = json_object_get(status, "cluster");
+	const json_t *copy = wh_lookup_node(cluster, wh_json_get_bytes(cluster, "node"));
+
+	json_object_set_new(status, "os_pid",
+			    json_sprintf("%lld", wh_json_get_int(status, "os_pid")));
+	json_object_update_missing_new(status,
+				       json_pack("{sb si sb}", "running", true, "disk_free_limit",
+						 0, "disk_free_alarm", false));
+	json_object_set(status, "role", json_object_get(cluster, "role"));
+	json_object_set(status, "in_sync", json_object_get(copy, "in_sync"));
+	json_object_set(status, "lag_bytes", json_object_get(copy, "lag_bytes"));
+}
+
+/* Only the primary serves this, so any other node that is current is a standby. */
+static void write_other_node(struct wh_http_request *request, const json_t *copy)
+{
+	const char *state = wh_json_get_str(copy, "state");
+	json_t *stats = json_pack("{sO sb ss sO sO}", "node", json_object_get(copy, "name"),
+				  "running", strcmp(state, "absent") != 0, "role",
+				  strcmp(state, "current") == 0 ? "standby" : state, "in_sync",
+				  json_object_get(copy, "in_sync"), "lag_bytes",
+				  json_object_get(copy, "lag_bytes"));
+
+	request->out.failed |= stats == NULL;
+	write_stats(request, node_fields, stats);
+	json_decref(stats);
+}
+
+static void write_all_nodes(struct wh_http_request *request, const json_t *status)
+{
+	const json_t *cluster = json_object_get(status, "cluster"), *copy;
+	size_t at;
+
+	/* Tools that know only one node take the first. */
+	wh_jsonw_open(&request->out, '[');
+	write_stats(request, node_fields, status);
+	json_array_foreach(json_object_get(cluster, "nodes"), at, copy) {
+		if (!json_equal(json_object_get(copy, "name"), json_object_get(cluster, "node")))
+			write_other_node(request, copy);
+	}
+	wh_jsonw_close(&request->out, ']');
+}
+
 void wh_http_nodes(struct wh_http_request *request)
 {
-	if (request->segment_count > 2 &&
-	    !wh_bytes_equal(request->segments[2], wh_text(request->node))) {
-		wh_http_not_found(request);
-		return;
-	}
-
 	json_t *status = wh_http_status(request);
 
 	if (status == NULL)
 		return;
-	json_object_set_new(status, "os_pid",
-			    json_sprintf("%lld", wh_json_get_int(status, "os_pid")));
-	json_object_update_missing_new(
-		status, json_pack("{si sb}", "disk_free_limit", 0, "disk_free_alarm", false));
+
+	struct wh_bytes name = request->segment_count > 2 ? request->segments[2] : wh_text("");
+	const json_t *copy = wh_lookup_node(json_object_get(status, "cluster"), name);
+
+	describe_self(status);
 	if (request->segment_count == 2)
-		wh_jsonw_open(&request->out, '[');
-	write_stats(request, request->segment_count == 4 ? memory_fields : node_fields, status);
-	if (request->segment_count == 2)
-		wh_jsonw_close(&request->out, ']');
+		write_all_nodes(request, status);
+	else if (wh_bytes_equal(name, wh_text(request->node)))
+		write_stats(request, request->segment_count == 4 ? memory_fields : node_fields,
+			    status);
+	else if (copy != NULL && request->segment_count == 3)
+		write_other_node(request, copy);
+	else
+		wh_http_not_found(request);
 	json_decref(status);
 }
 
@@ -265,7 +315,7 @@ void wh_http_feature_flags(struct wh_http_request *request)
 {
 	wh_jsonw_open(&request->out, '[');
 	wh_jsonw_raw(&request->out,
-		     FLAG("quorum_queue", "Quorum queues are accepted, and are not replicated"));
+		     FLAG("quorum_queue", "Quorum queues are accepted; a cluster replicates them"));
 	wh_jsonw_raw(
 		&request->out,
 		FLAG("stream_queue", "Listed for tools that look for it; there are no streams"));

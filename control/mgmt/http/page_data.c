@@ -146,6 +146,21 @@ static void write_fields(struct wh_buffer *out, const json_t *status, const char
 	}
 }
 
+/* The problems can name addresses, so they need the monitoring tag. */
+static void write_cluster(struct wh_http_request *request, const json_t *cluster)
+{
+	struct wh_buffer *out = &request->out;
+
+	if (cluster == NULL)
+		return;
+	wh_jsonw_open(wh_jsonw_key(out, "cluster"), '{');
+	write_fields(out, cluster,
+		     WH_NAMES("node", "role", "copies", "min_copies", "too_few_copies"));
+	if ((request->user.access & WH_HTTP_MONITORING) != 0)
+		write_fields(out, cluster, WH_NAMES("nodes", "problems"));
+	wh_jsonw_close(out, '}');
+}
+
 static bool write_status(struct wh_http_request *request)
 {
 	json_t *status = wh_http_status(request);
@@ -157,6 +172,7 @@ static bool write_status(struct wh_http_request *request)
 	write_fields(out, status, public_fields);
 	if ((request->user.access & WH_HTTP_MONITORING) != 0)
 		write_fields(out, status, monitored_fields);
+	write_cluster(request, json_object_get(status, "cluster"));
 	wh_jsonw_close(out, '}');
 	json_decref(status);
 	return true;

@@ -35,9 +35,10 @@ struct wh_http_parameter {
 /* Owner: the HTTP thread. */
 struct wh_http_request {
 	struct wh_mgmt_rpc *rpc;
-	const char *node;                        /* the broker's name, after a login */
+	const char *node;                        /* the broker's name; NULL for /metrics */
 	int64_t https_expires_s, amqp_expires_s; /* of the certificates; INT64_MAX for none */
 	struct wh_http_user user;
+	bool skips_login; /* see wh_http_is_public */
 
 	/* Percent-decoded, so they may hold any byte. A NUL follows each. "/" has no segments, and
 	 * "/page/data" has two. The `data` of the unused segments is NULL. */

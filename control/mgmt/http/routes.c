@@ -73,6 +73,19 @@ bool wh_http_is_for_metrics(const struct wh_http_request *request)
 	       wh_bytes_equal(request->segments[0], wh_text("metrics"));
 }
 
+bool wh_http_is_public(const struct wh_http_request *request, bool is_standby)
+{
+	struct wh_bytes unused;
+
+	if (!is_standby)
+		return matches(request, "api/health/checks/ready-to-serve-clients", &unused) ||
+		       matches(request, "api/health/checks/is-in-service", &unused);
+	return matches(request, "api/health/checks/...", &unused) ||
+	       matches(request, "api/healthchecks/node", &unused) ||
+	       matches(request, "", &unused) ||
+	       (matches(request, "page/*", &unused) && !matches(request, "page/data", &unused));
+}
+
 static bool check_access(struct wh_http_request *request, enum wh_http_access access)
 {
 	static const char *const names[] = {
@@ -82,7 +95,7 @@ static bool check_access(struct wh_http_request *request, enum wh_http_access ac
 		[WH_HTTP_ADMINISTRATOR] = "administrator",
 	};
 
-	return (request->user.access & access) == access ||
+	return request->skips_login || (request->user.access & access) == access ||
 	       wh_http_fail(request, MHD_HTTP_UNAUTHORIZED, "Not %s user", names[access]);
 }
 

@@ -16,6 +16,10 @@ struct wh_http_route {
 
 bool wh_http_is_for_metrics(const struct wh_http_request *request);
 
+/* Whether a node of a cluster serves the path without a login. A load balancer must get the same
+ * kind of answer from each node, and a standby has no users whose passwords it could check. */
+bool wh_http_is_public(const struct wh_http_request *request, bool is_standby);
+
 /* Returns NULL if it has set an error response. After a 405, `allowed` lists the path's methods. */
 const struct wh_http_route *wh_http_route(struct wh_http_request *request, const char *method,
 					  char allowed[WH_HTTP_ALLOWED_BYTES]);

@@ -30,7 +30,8 @@ struct wh_http {
 	struct wh_mgmt_rpc *rpc;
 	struct wh_http_port ports[WH_HTTP_PORT_KINDS];
 	struct wh_http_certificate *certificate;
-	json_t *node; /* the broker's name, fetched at the first login */
+	json_t *node; /* the broker's name, fetched at the first request that may need a login */
+	bool is_clustered, has_users; /* the second never changes back */
 
 	struct wh_http_conn *conns; /* the newest first */
 	size_t buffered_bytes[2];   /* in bodies and responses: [0] with a login, [1] without */

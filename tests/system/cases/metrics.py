@@ -192,9 +192,9 @@ def names_stay_text_and_need_a_login(t):
         [identity] = family(values, "rabbitmq_identity_info")
         holds('rabbitmq_cluster="east\\"1",rabbitmq_endpoint="aggregated"' in identity,
               "the cluster's name", identity)
-        # /metrics names no queue, and has no series for a disk or a NIC that the broker lacks.
+        # /metrics names no queue, and has no series for a disk, a NIC or a cluster that is absent.
         equal([series for series in values
-               if any(word in series for word in ("queue=", "disk", "_nic_", "_tcp_"))
+               if any(word in series for word in ("queue=", "disk", "_nic_", "_tcp_", "_cluster_"))
                or "vhost=" in series and not series.startswith("wirehare_vhost_")], [])
 
 

@@ -1,4 +1,4 @@
 test('http',
-  executable('test-http', 'json_writer_test.c', 'layout_test.c',
+  executable('test-http', 'cluster_test.c', 'json_writer_test.c', 'layout_test.c',
     dependencies: [mgmt, criterion]),
   suite: 'unit')

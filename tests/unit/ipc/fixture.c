@@ -1,6 +1,6 @@
 #include "tests/unit/ipc/fixture.h"
 
-struct wh_ipc ipcs[DATA_CORES + 1];
+struct wh_ipc ipcs[MGMT + 1];
 
 void open_ipcs(void)
 {

@@ -1,4 +1,5 @@
-/* The IPC endpoints of three data cores and the control core, each with a heap of its own. */
+/* The IPC endpoints of three data cores, the control core and the management thread, each with a
+ * heap of its own. */
 #pragma once
 
 #include "dataplane/ipc/msg.h"
@@ -6,7 +7,8 @@
 
 #define DATA_CORES 3
 #define CONTROL DATA_CORES
+#define MGMT (DATA_CORES + 1)
 
-extern struct wh_ipc ipcs[DATA_CORES + 1];
+extern struct wh_ipc ipcs[MGMT + 1];
 
 void open_ipcs(void);

@@ -5,8 +5,12 @@ const INTERVAL_MS = 1000;
 const ROWS_EACH_INTERVAL = 12000;
 const TIMEOUT_MS = 10000;
 
-function troubleOf(status) {
+// The reason for a 503 from a standby says where the primary is.
+async function troubleOf(response) {
+  const { status } = response;
   if (status === 401 || status === 403) return 'The broker no longer accepts this login.';
+  const { reason } = status === 503 ? await response.json().catch(() => ({})) : {};
+  if (typeof reason === 'string') return `No figures: ${reason}.`;
   return `The broker answered with status ${status}.`;
 }
 
@@ -52,7 +56,7 @@ export class Feed {
     let answer;
     try {
       const response = await fetch(address, { signal, cache: 'no-store' });
-      if (!response.ok) return this.#fail(troubleOf(response.status));
+      if (!response.ok) return this.#fail(await troubleOf(response));
       answer = await response.json();
     } catch {
       return this.#fail('The broker cannot be reached.');

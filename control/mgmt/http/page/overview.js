@@ -1,4 +1,4 @@
-// The top of the page: which broker this is, its alarms, the totals, and the load.
+// The top of the page: which broker this is, its alarms, its cluster, the totals, and the load.
 
 import { chartsOf } from './chart.js';
 import { byId, element, makeBar, mirror, setBar, setText } from './dom.js';
@@ -13,7 +13,35 @@ function alarmsOf(status) {
     status.disk_free_alarm && 'Disk alarm: publishers are blocked until there is more free space.',
     status.disk_failing && 'The disk is failing: see the broker’s log.',
     status.nic_link_up === 0 && 'The network card’s link is down.',
+    ...clusterAlarmsOf(status.cluster ?? {}),
   ].filter(Boolean);
+}
+
+// Only a user with the monitoring tag gets the problems.
+function clusterAlarmsOf({ problems, too_few_copies: lacksCopies }) {
+  return problems?.map((problem) => `Cluster: ${problem}.`)
+    ?? [lacksCopies && 'Too few copies: publishers are blocked until another node is in sync.'];
+}
+
+function chipOf({ name, state, in_sync: isInSync, lag_bytes: lagBytes }) {
+  if (state === 'absent') return { text: `${name}: absent`, isBad: true };
+  if (isInSync) return { text: `${name}: in sync` };
+  return { text: `${name}: joining, ${format.bytes(lagBytes)} behind` };
+}
+
+function showCluster(cluster) {
+  byId('cluster').hidden = cluster === undefined;
+  if (cluster === undefined) return;
+  const chips = [
+    { text: `${cluster.node}: ${cluster.role}` },
+    ...(cluster.nodes ?? []).filter(({ name }) => name !== cluster.node).map(chipOf),
+    { text: `copies: ${cluster.copies}, needed: ${cluster.min_copies}`,
+      isBad: cluster.too_few_copies },
+  ];
+  mirror(byId('cluster'), chips, () => element('li'), (node, { text, isBad }) => {
+    setText(node, text);
+    node.classList.toggle('bad', isBad === true);
+  });
 }
 
 function gaugesOf({ status, loads }) {
@@ -64,6 +92,7 @@ export function showOverview(model) {
   const alarms = alarmsOf(status);
   setText(byId('alarms'), alarms.join('\n'));
   byId('alarms').hidden = alarms.length === 0;
+  showCluster(status.cluster);
 
   charts.forEach((chart) => chart.show(model.total));
 
