@@ -51,7 +51,11 @@ void wh_peer_close(struct wh_peer *peer, const char *why)
 
 	if (why != NULL) {
 		/* A peer that is refused comes back several times a second, and logs it itself. */
-		if (peer->state > WH_PEER_ACCEPTED || peer->conn.fault != NULL)
+		if (peer->state == WH_PEER_GREETED && peer->conn.fault != NULL)
+			wh_control_log(
+				replica->base,
+				"the link to a node that has not said its name is closed: %s", why);
+		else if (peer->state > WH_PEER_ACCEPTED || peer->conn.fault != NULL)
 			wh_control_log(replica->base, "the link to node '%s' is closed: %s",
 				       peer->hello.identity.name, why);
 		snprintf(text, sizeof(text), "it has closed the link, and says of this node: %s",

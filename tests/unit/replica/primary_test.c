@@ -87,6 +87,15 @@ Test(primary, a_report_of_what_was_not_sent_commits_nothing)
 	cr_assert_not(wh_store_is_committed(node.store, lsn));
 }
 
+Test(primary, a_report_before_the_hello_is_out_of_turn)
+{
+	take_over();
+	remote_connect(newcomer);
+	report(newcomer, 0);
+	cr_assert(!remote_is_linked(newcomer) && remote_is_linked(standby));
+	cr_assert(node_has_logged("has not said its name is closed: it sent a frame out of turn"));
+}
+
 Test(primary, a_node_with_anothers_name_or_id_or_a_later_version_is_refused)
 {
 	struct wh_repl_hello hellos[] = {
