@@ -165,8 +165,12 @@ enum wh_replica_reply wh_replica_switch_over(struct wh_replica *replica, const c
 		return say(WH_REPLICA_BUSY, why, "%s", status.problem);
 	if (strcmp(status.primary, name) == 0)
 		return WH_REPLICA_BEGUN;
+	/* A node that is joining may be in sync soon, and a standby's view is a heartbeat old. */
 	if (!copy->is_in_sync || copy->state != WH_COPY_CURRENT)
-		return say(WH_REPLICA_REFUSED, why, "node '%s' is not in sync", name);
+		return say(replica->role == WH_IS_PRIMARY && copy->state == WH_COPY_ABSENT
+				   ? WH_REPLICA_REFUSED
+				   : WH_REPLICA_BUSY,
+			   why, "node '%s' is not in sync", name);
 	replica->is_due = true;
 	if (replica->role == WH_IS_PRIMARY
 		    ? wh_primary_switch_over(replica, name)
