@@ -363,8 +363,7 @@ static void find_block_reason(struct diagnosis *diagnosis)
 		       json_string("Publishers are blocked, because the cluster has too few copies "
 				   "to confirm a message."),
 		       "cluster_status names the nodes that are absent. Start one of them, or "
-		       "lower "
-		       "min_copies with set_min_copies.");
+		       "lower min_copies with set_min_copies.");
 	else if (*reason != '\0')
 		report(diagnosis, "blocked", NULL,
 		       wh_json_format("This virtual host's publishers are blocked, because the "
