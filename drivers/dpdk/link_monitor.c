@@ -12,6 +12,9 @@
  *
  * To TCP this looks like a device that was busy for a while and lost the frames that it held. */
 #include <stdarg.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <rte_cycles.h>
 #include <rte_timer.h>
@@ -40,9 +43,38 @@ static int on_reset_event(uint16_t port, enum rte_eth_event_type event, void *co
 	return 0;
 }
 
-bool wh_dpdk_monitor_start(struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
+/* The PMDs of af_xdp and af_packet call their link up even without a carrier, so the kernel is
+ * asked too. Returns 0 or -errno. */
+static int watch_interface(struct wh_dpdk_monitor *monitor, const char *device)
 {
-	int status = dpdk->is_pci ? rte_timer_subsystem_init() : 0;
+	const char *name = strstr(device, ",iface=");
+
+	if (name == NULL ||
+	    !(wh_dpdk_is(device, "net_af_xdp") || wh_dpdk_is(device, "net_af_packet")))
+		return 0;
+	name += strlen(",iface=");
+	monitor->interface_socket = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (monitor->interface_socket < 0)
+		return -errno;
+	snprintf(monitor->interface, sizeof(monitor->interface), "%.*s", (int)strcspn(name, ","),
+		 name);
+	return 0;
+}
+
+static bool has_carrier(const struct wh_dpdk_monitor *monitor)
+{
+	struct ifreq request = { 0 };
+
+	memcpy(request.ifr_name, monitor->interface, sizeof(monitor->interface));
+	return monitor->interface[0] == '\0' ||
+	       (ioctl(monitor->interface_socket, SIOCGIFFLAGS, &request) == 0 &&
+		(request.ifr_flags & IFF_RUNNING) != 0);
+}
+
+bool wh_dpdk_monitor_start(struct wh_dpdk *dpdk, const char *device, struct wh_dpdk_error *error)
+{
+	int status =
+		dpdk->is_pci ? rte_timer_subsystem_init() : watch_interface(&dpdk->monitor, device);
 
 	if (status == 0 || status == -EALREADY)
 		status = rte_eth_dev_callback_register(dpdk->port_id, RTE_ETH_EVENT_INTR_RESET,
@@ -57,6 +89,8 @@ void wh_dpdk_monitor_stop(struct wh_dpdk *dpdk)
 	while (rte_eth_dev_callback_unregister(dpdk->port_id, RTE_ETH_EVENT_INTR_RESET,
 					       on_reset_event, dpdk) == -EAGAIN)
 		rte_pause();
+	if (dpdk->monitor.interface[0] != '\0')
+		close(dpdk->monitor.interface_socket);
 }
 
 /* Returns whether the state changed. Relaxed, like the loads in core.c and stats.c: neither field
@@ -82,7 +116,7 @@ static void check_link(struct wh_dpdk *dpdk)
 	if (rte_eth_link_get_nowait(dpdk->port_id, &link) != 0)
 		link = (struct rte_eth_link){ .link_status = RTE_ETH_LINK_UP };
 
-	bool up = link.link_status == RTE_ETH_LINK_UP;
+	bool up = link.link_status == RTE_ETH_LINK_UP && has_carrier(monitor);
 	/* The speed that a vdev reports is fictitious. */
 	bool knows_speed = up && dpdk->is_pci && link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
 

@@ -141,7 +141,7 @@ static bool start_device(struct wh_dpdk *dpdk, const struct wh_dpdk_config *conf
 {
 	bool started = wh_dpdk_eal_start(dpdk, config, error) && wh_dpdk_find_port(dpdk, error) &&
 		       wh_dpdk_plan(dpdk, config, error) && wh_dpdk_lcores_create(dpdk, error) &&
-		       wh_dpdk_monitor_start(dpdk, error) &&
+		       wh_dpdk_monitor_start(dpdk, config->device, error) &&
 		       wh_dpdk_bring_up(dpdk, &dpdk->interface.device_steers, error) &&
 		       identify(dpdk, error);
 

@@ -11,6 +11,7 @@
  *     stats.c         counters */
 #pragma once
 
+#include <net/if.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -73,6 +74,8 @@ struct wh_dpdk_plan {
 /* The link monitor's state. Owner: the main thread. */
 struct wh_dpdk_monitor {
 	bool has_reported_link;
+	char interface[IF_NAMESIZE]; /* the kernel's, under af_xdp or af_packet; or empty */
+	int interface_socket;        /* for asking about it */
 	uint32_t speed_mbps;
 	uint64_t link_downs, resets;
 	/* The device's counters as last read, and what to add for those that resets cleared. */
@@ -172,7 +175,7 @@ bool wh_dpdk_lcores_create(struct wh_dpdk *dpdk, struct wh_dpdk_error *error);
 void wh_dpdk_lcores_free(struct wh_dpdk *dpdk);
 
 /* The monitor must be stopped before the device is closed. */
-bool wh_dpdk_monitor_start(struct wh_dpdk *dpdk, struct wh_dpdk_error *error);
+bool wh_dpdk_monitor_start(struct wh_dpdk *dpdk, const char *device, struct wh_dpdk_error *error);
 void wh_dpdk_monitor_stop(struct wh_dpdk *dpdk);
 
 /* Call it with a net_memif port before cores attach, and with NULL after they have detached. */
