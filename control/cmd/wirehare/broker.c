@@ -9,8 +9,7 @@
 #define SLACK_BYTES (4 * WH_MIB)
 #define MEMORY_REPORTS_PER_BUDGET 256
 
-/* The next primary cannot serve until this one has stopped, so one slow client must not delay it.
- */
+/* The next primary cannot serve until this one has stopped, so a slow client must not delay it. */
 #define CLUSTER_CLOSE_WAIT_US (400 * WH_MILLISECOND_US)
 
 static size_t ring_bytes(const struct wh_broker *broker)

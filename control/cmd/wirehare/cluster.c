@@ -70,8 +70,7 @@ bool wh_cluster_is_primary(const struct wh_cluster *cluster)
 	return phase_of(cluster) == WH_CLUSTER_PRIMARY;
 }
 
-/* Relaxed, like the load in wh_cluster_publish, which runs at least at each of the replica's ticks.
- */
+/* Relaxed, like the load in wh_cluster_publish, which runs at each tick of the replica. */
 void wh_cluster_set_client_link(struct wh_cluster *cluster, bool is_up)
 {
 	if (is_up == atomic_load_explicit(&cluster->is_client_link_down, memory_order_relaxed))

@@ -52,8 +52,7 @@ void wh_cluster_set_client_link(struct wh_cluster *cluster, bool is_up);
  * transmitting, with a new reading of the clock: the process may have been paused meanwhile. */
 void wh_cluster_guard(struct wh_worker *worker, uint64_t now_us);
 
-/* The control core's worker calls these before it polls the control core, and after it has worked.
- */
+/* The control core's worker calls the first before it polls, and the second after any work. */
 void wh_cluster_note_traffic(struct wh_cluster *cluster, uint64_t now_us);
 void wh_cluster_publish(struct wh_worker *worker);
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "control/cmd/common/log.h"
+#include "drivers/host/host.h"
 
 bool wh_restart_prepare(struct wh_restart *restart, int argc, char **argv)
 {
@@ -59,16 +60,24 @@ static void close_on_exec(const fd_set *inherited)
 	closedir(directory);
 }
 
+/* The wait is resumed after EINTR, which can come without any signal handler. */
 static bool await_signal(unsigned delay_s)
 {
+	uint64_t deadline_us = wh_host_now_us() + delay_s * WH_SECOND_US;
 	sigset_t signals;
+	int caught;
 
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
+	do {
+		uint64_t now_us = wh_host_now_us(),
+			 left_us = deadline_us - WH_MIN(now_us, deadline_us);
+		struct timespec timeout = { (time_t)(left_us / WH_SECOND_US),
+					    (long)(left_us % WH_SECOND_US * 1000) };
 
-	int caught = sigtimedwait(&signals, NULL, &(struct timespec){ .tv_sec = delay_s });
-
+		caught = sigtimedwait(&signals, NULL, &timeout);
+	} while (caught < 0 && errno == EINTR);
 	if (caught > 0)
 		wh_log("stopping on SIG%s", sigabbrev_np(caught));
 	return caught > 0;

@@ -100,8 +100,7 @@ static void notify_role(const struct wh_settings *settings, const char *role)
 void wh_startup_stand_by(const struct wh_settings *settings)
 {
 	wh_log("wirehare %s has started as node '%s' of the cluster '%s', at %s; it refuses "
-	       "clients "
-	       "until it is the primary",
+	       "clients until it is the primary",
 	       WH_VERSION, settings->cluster.identity.name, settings->cluster_name,
 	       settings->cluster.identity.address);
 	notify_role(settings, "standing by");
@@ -109,8 +108,7 @@ void wh_startup_stand_by(const struct wh_settings *settings)
 
 void wh_startup_take_over(struct wh_mgmt_rpc *rpc, const struct wh_settings *settings)
 {
-	/* Importing the same definitions at each failover would undo the operator's later changes.
-	 */
+	/* Importing the same file at each failover would undo the operator's later changes. */
 	bool is_loaded = load_definitions(rpc, settings, true);
 
 	if (!admit(rpc))
