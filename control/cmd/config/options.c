@@ -182,8 +182,9 @@ static const struct wh_option table[] = {
 		 "every node, as from `openssl rand -hex 32`. Whoever has it can read every "
 		 "message."), .example = "/etc/wirehare/cluster.secret" },
 	{ "--etcd-ca", "FILE", "the authorities that sign etcd's certificates ({})",
-	  WH_KEY("etcd.cacertfile", "the system's", "The authorities that sign etcd's certificates."),
-	  AT(cluster.etcd.ca_file), .example = "/etc/wirehare/etcd-ca.pem" },
+	  WH_KEY("etcd.cacertfile", "the system's", "The authorities that sign etcd's "
+		 "certificates."), AT(cluster.etcd.ca_file),
+	  .example = "/etc/wirehare/etcd-ca.pem" },
 	{ "--etcd-cert", "FILE", "the certificate to show to etcd", .key = "etcd.certfile",
 	  AT(cluster.etcd.certificate_file), .example = "/etc/wirehare/etcd.pem" },
 	{ "--etcd-key", "FILE", "its private key (in the same file)", AT(cluster.etcd.key_file),

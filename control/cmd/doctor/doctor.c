@@ -67,6 +67,25 @@ static void check_device(struct wh_check_ctx *ctx)
 	wh_check_huge_pages(ctx);
 }
 
+static void check_cluster(struct wh_check_ctx *ctx)
+{
+	const struct wh_doctor_input *input = ctx->input;
+
+	if (!wh_settings_is_clustered(ctx->settings))
+		return;
+	if (input->secret_error != NULL)
+		wh_doctor_report(ctx, WH_ERROR, "cluster", "%s", input->secret_error);
+	else
+		wh_doctor_report(ctx, WH_PASSED, "cluster", "node %s can use the secret in %s",
+				 ctx->settings->cluster.identity.name,
+				 ctx->settings->cluster.secret_file);
+	if (input->etcd_error != NULL)
+		wh_doctor_report(ctx, WH_ERROR, "etcd", "%s", input->etcd_error);
+	else
+		wh_doctor_report(ctx, WH_PASSED, "etcd",
+				 "its settings are valid; it was not contacted");
+}
+
 bool wh_doctor_run(const struct wh_doctor_input *input, FILE *out)
 {
 	struct wh_check_ctx ctx = {
@@ -76,6 +95,7 @@ bool wh_doctor_run(const struct wh_doctor_input *input, FILE *out)
 	check_device(&ctx);
 	wh_check_memory(&ctx);
 	wh_check_store(&ctx);
+	check_cluster(&ctx);
 	wh_check_cores(&ctx);
 	wh_check_limits(&ctx);
 	wh_doctor_free(&ctx);

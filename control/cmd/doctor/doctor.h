@@ -13,6 +13,8 @@ struct wh_doctor_input {
 	size_t address_space_bytes; /* what the broker will reserve */
 	size_t memory_limit_bytes;  /* of the machine, or of the control group */
 	int uring_error;            /* 0, or -errno for why io_uring cannot be used */
+	/* What the drivers say against the secret, and the settings for etcd; NULL for nothing. */
+	const char *secret_error, *etcd_error;
 	const char *root; /* a prefix for /sys, /proc, /dev and the rest; "" but in tests */
 	const char *plugin_directory; /* DPDK's, such as /usr/lib/x86_64-linux-gnu/dpdk/pmds-23.0 */
 };

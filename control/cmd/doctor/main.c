@@ -4,6 +4,9 @@
 #include "control/cmd/doctor/doctor.h"
 #include "drivers/disk/disk.h"
 #include "drivers/host/host.h"
+#include "drivers/link/secret.h"
+
+#define ERROR_BYTES 1024
 
 static const char help[] =
 	"Usage: wirehare doctor [--config FILE] [--nic DEVICE] [OPTION...] [-- EAL-ARGUMENT...]\n"
@@ -31,9 +34,32 @@ static size_t address_space_bytes(const struct wh_settings *settings)
 	return heaps * wh_settings_heap_bytes(settings);
 }
 
+/* These two return `error`, or NULL if the driver would start. */
+static const char *try_secret(const struct wh_settings *settings, char error[ERROR_BYTES])
+{
+	SSL_CTX *context = wh_link_tls_create(settings->cluster.secret_file, error, ERROR_BYTES);
+
+	if (context == NULL)
+		return error;
+	wh_link_tls_destroy(context);
+	return NULL;
+}
+
+/* The client connects, and rings its doorbell, only for a request. */
+static const char *try_etcd(const struct wh_settings *settings, char error[ERROR_BYTES])
+{
+	struct wh_etcd *etcd = wh_etcd_start(&settings->cluster.etcd, error, ERROR_BYTES);
+
+	if (etcd == NULL)
+		return error;
+	wh_etcd_stop(etcd);
+	return NULL;
+}
+
 int wh_doctor_main(int argc, char **argv)
 {
 	struct wh_settings settings;
+	char secret_error[ERROR_BYTES], etcd_error[ERROR_BYTES];
 
 	if (has_option(argc, argv, "--help") || has_option(argc, argv, "-h")) {
 		fputs(help, stdout);
@@ -52,5 +78,9 @@ int wh_doctor_main(int argc, char **argv)
 		.plugin_directory = WH_DPDK_PLUGIN_DIRECTORY,
 	};
 
+	if (wh_settings_is_clustered(&settings)) {
+		input.secret_error = try_secret(&settings, secret_error);
+		input.etcd_error = try_etcd(&settings, etcd_error);
+	}
 	return wh_doctor_run(&input, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

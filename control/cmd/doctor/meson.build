@@ -8,4 +8,4 @@ plugin_directory = meson.get_compiler('c').get_define('RTE_EAL_PMD_PATH',
 doctor_command = declare_dependency(
   link_with: static_library('doctor_command', 'main.c',
     c_args: '-DWH_DPDK_PLUGIN_DIRECTORY=' + plugin_directory,
-    dependencies: kernel_drivers))
+    dependencies: [kernel_drivers, libssl]))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 
 from certificates import Authority
 from checks import equal, has, holds
@@ -17,6 +18,9 @@ PEM = __file__
 CERTIFICATE = f"ssl_options.certfile = {PEM}\n"
 AUTHORITY = f"{CERTIFICATE}ssl_options.cacertfile = {PEM}\n"
 NIC = "nic.device = net_null0\nnic.address = 192.0.2.1/24\n"
+ETCD = "etcd.endpoints = http://127.0.0.1:2379\n"
+LINK = f"cluster.listen = 127.0.0.1:25672\ncluster.secret_file = {PEM}\n"
+NODE = f"{ETCD}{LINK}data_dir = d\n"
 PASSWORD = f"\ndefault_pass = {SECRET}"
 NO_STORE = "none, so nothing survives a restart"
 MEMORY = "vm_memory_high_watermark"
@@ -68,6 +72,12 @@ MEANINGS = [
      {"client certificates": "optional"}),
     (AUTHORITY + "ssl_options.fail_if_no_peer_cert = false\nssl_options.verify = verify_peer",
      "--tls-verify required", {"client certificates": "required"}),
+    (NODE, "", {"cluster": "127.0.0.1:25672", "node": f"{socket.gethostname()} of the cluster "
+                "wirehare, reached at 127.0.0.1:25672"}),
+    (NODE + "node_name = a\ncluster_name = shop\ncluster.advertise = a.example:1",
+     "--cluster-listen [::]:2",
+     {"cluster": "[::]:2", "node": "a of the cluster shop, reached at a.example:1"}),
+    ("cluster_name = any / text", "", {"cluster": None, "node": None}),
 ]
 
 # The lines of one file, each with a part of its error message.
@@ -97,6 +107,8 @@ BAD_LINES = [
     ("management.tcp.port = 65536", "a port"),
     ("listeners.tcp.a = 0", "HOST:PORT"),
     ("listeners.tcp.b = 5672", "one such listener"),
+    ("cluster.listen = 25672", "HOST:PORT"),
+    ("cluster.advertise = [::]:25672", "that the other nodes can connect to"),
     ("cluster_name = \x1b[2J", "control character"),
     ("cluster_name = caf\udce9", "not UTF-8"),
     ("cluster_name = " + "x" * 5000, "longer than"),
@@ -159,6 +171,22 @@ BAD_FILES = [
     ("management.ssl.versions.1 = tlsv1.3", "leaves out tlsv1.2"),
     (f"max_message_size = 100MB\n{MEMORY}.absolute = 32MiB", "at most"),
     (f"{MEMORY}.relative = 0.01\ntotal_memory_available_override_value = 1GB", "16MiB"),
+    (f"{ETCD}{LINK}data_dir = none", "needs a data directory"),
+    (f"{ETCD}cluster.secret_file = {PEM}\ndata_dir = d", "needs cluster.listen"),
+    (f"{ETCD}cluster.listen = 127.0.0.1:1\ndata_dir = d", "needs cluster.secret_file"),
+    (LINK, "needs etcd.endpoints"),
+    ("node_name = a", "needs etcd.endpoints"),
+    (f"etcd.keyfile = {PEM}\n{NODE}", "needs etcd.certfile"),
+    (f"etcd.username = a\n{NODE}", "needs etcd.password_file"),
+    (f"etcd.cacertfile = /no/such/file\n{NODE}", "No such file"),
+    (f"node_name = a b\n{NODE}", "1 to 63 letters"),
+    (f"node_name = {'a' * 64}\n{NODE}", "1 to 63 letters"),
+    (f"cluster_name = a/b\n{NODE}", "1 to 63 letters"),
+    (f"cluster.advertise = {'a' * 126}:1\n{NODE}", "at most 127 bytes"),
+    (f"cluster.advertise = a/b:1\n{NODE}", "a host's name or address"),
+    (f"cluster.listen = 0.0.0.0:1\n{ETCD}cluster.secret_file = {PEM}\ndata_dir = d",
+     "needs cluster.advertise"),
+    (f"cluster.listen = 127.0.0.1:5672\n{ETCD}cluster.secret_file = {PEM}", "same port"),
 ]
 
 WARNINGS = [
@@ -246,6 +274,7 @@ def bad_files_are_explained(t):
         (write(t, "log.a = 1\n" * 3000), [], "over 2048 keys"),
         (write(t, "spin = true".encode("utf-16-le").decode()), [], "UTF-16"),
         (PEM, ["--config", PEM], "only one"),
+        (write(t, NODE), ["--in-memory"], "contradicts --in-memory"),
     ]:
         result = check(t, path, *options)
         holds(result.returncode == 2 and mention in result.stderr, mention, result.stderr[:400])
@@ -267,6 +296,21 @@ def doctor_reads_the_file(t):
     path = write(t, "nic.device = 0000:ff:1f.7")
     result = LOCAL.attempt(t.build / "wirehare", "doctor", "--config", path)
     holds(result.returncode == 1 and "0000:ff:1f.7" in result.stdout, "a missing card", result)
+
+
+@case
+def doctor_checks_the_secret_and_the_settings_for_etcd(t):
+    secret = t.scratch_path("secret")
+    command = [t.build / "wirehare", "doctor", "--config", write(t, NODE), "--cluster-secret",
+               secret, "--data-dir", t.scratch]
+    secret.write_text("x" * 31 + "\n")
+    result = LOCAL.attempt(*command, "--etcd", "127.0.0.1:2379")
+    holds(result.returncode == 1 and "at least 32" in result.stdout
+          and "must be http://" in result.stdout, "two errors", result)
+    secret.write_text("x" * 32)
+    result = LOCAL.attempt(*command)
+    holds("can use the secret" in result.stdout and "not contacted" in result.stdout,
+          "no error about the cluster", result)
 
 
 @case
@@ -307,7 +351,8 @@ def every_option_has_a_key_and_every_key_is_described(t):
     usage = LOCAL.run(t.build / "wirehare", "--help")
     equal(set(re.findall(r"^  (--[\w-]+)", usage, re.MULTILINE)) - OPTIONS_WITHOUT_KEY,
           {option for _, *options in rows for option in options})
-    equal([row for row in rows if "pass" in row[0] and row[1:]], [])
+    equal([row for row in rows if "pass" in row[0] and row[1:]],
+          [["etcd.password_file", "--etcd-password-file"]])
 
     manual = REFERENCE.read_text()
     equal(sorted([word for word in row if word] for row in re.findall(

@@ -45,6 +45,36 @@ Test(link_monitor, the_announcement_waits_for_room_behind_a_full_ring)
 	fixture_stop();
 }
 
+static void set_mode(enum wh_net_mode mode)
+{
+	for (unsigned core = 0; core < fixture.config.core_count; core++)
+		wh_dpdk_set_mode(fixture.cores[core].core, mode, fixture.now_us);
+}
+
+Test(link_monitor, silent_cores_drain_their_queues_and_send_nothing_when_the_link_returns)
+{
+	fixture_start(&like_virtio, (struct wh_dpdk_config){ .core_count = 2 });
+	fixture_connect(8);
+	fixture_run_ms(100);
+	set_mode(WH_NET_SILENT);
+
+	uint64_t sent = fixture_count("tx_packets");
+
+	card.link_up = false;
+	fixture_run_ms(200);
+	cr_assert_not(wh_dpdk_is_link_up(fixture.dpdk));
+	card.link_up = true;
+	fixture_send_all(1000);
+	fixture_run_ms(200);
+	cr_assert(wh_dpdk_is_link_up(fixture.dpdk));
+	cr_assert_geq(fixture_count("drop_standby"), 8);
+	cr_assert_eq(fixture_count("tx_packets"), sent);
+	set_mode(WH_NET_CLAIMING);
+	fixture_await_echoes();
+	cr_assert_gt(fixture.announcements, 1);
+	fixture_stop();
+}
+
 /* Traffic is under way in both directions when the card hangs. */
 static void hang_and_recover(void)
 {

@@ -265,3 +265,79 @@ Test(link, with_rss_only_replies_to_our_own_connections_are_steered)
 		cr_assert_eq(steer(tcp_frame((struct segment){ .our_port = port })), 2);
 	}
 }
+
+Test(link, a_silent_stack_answers_and_announces_nothing)
+{
+	start();
+	wh_net_set_mode(script.net, WH_NET_SILENT, script.now_us);
+	inject(arp_frame(1, PEER_ADDRESS, OUR_ADDRESS));
+	inject(echo_request());
+	PEER_SENDS(SYN, -1);
+	PEER_SENDS(ACK, 5, 5, "stale");
+	wh_net_announce(script.net);
+	pass_seconds(3);
+	cr_assert_eq(transmit(), 0);
+	cr_assert_eq(COUNT(DROP_STANDBY), 4);
+	wh_net_set_mode(script.net, WH_NET_CLAIMING, script.now_us);
+	cr_assert_eq(transmit(), 1, "something from the silence was answered later");
+	expect_arp(1, OUR_ADDRESS);
+	cr_assert_eq(answer_to_syn((struct segment){ 0 }).flags, SYN | ACK);
+}
+
+Test(link, output_waits_while_the_stack_is_silent)
+{
+	connect_peer();
+	wh_net_set_mode(script.net, WH_NET_SILENT, script.now_us);
+	app_writes(10);
+	pass(500 * MS);
+	cr_assert_eq(transmit(), 0);
+	cr_assert_not(wh_net_pending(script.net), "its core would spin");
+	wh_net_set_mode(script.net, WH_NET_CLAIMING, script.now_us);
+	cr_assert_eq(transmit(), 2);
+	expect_arp(1, OUR_ADDRESS);
+	EXPECT(ACK, 0, 0, 10);
+}
+
+Test(link, a_refusing_stack_answers_arp_and_ping_and_resets_a_syn)
+{
+	start();
+	wh_net_set_mode(script.net, WH_NET_REFUSING, script.now_us);
+	inject(arp_frame(1, PEER_ADDRESS, OUR_ADDRESS));
+	inject(echo_request());
+	pass_seconds(3);
+	cr_assert_eq(transmit(), 3);
+	expect_arp(1, OUR_ADDRESS);
+	expect_arp(2, PEER_ADDRESS);
+	cr_assert_eq(COUNT(ECHOES_ANSWERED), 1);
+	discard_sent();
+	cr_assert_eq(answer_to_syn((struct segment){ 0 }).flags, RST | ACK);
+	cr_assert_eq(wh_net_connections(script.net), 0);
+}
+
+Test(link, a_claimed_address_is_announced_five_times_in_a_second_and_then_each_second)
+{
+	start();
+	for (unsigned takeover = 0; takeover < 2; takeover++) {
+		wh_net_set_mode(script.net, WH_NET_CLAIMING, script.now_us);
+		pass(950 * MS);
+		cr_assert_eq(transmit(), 5);
+		discard_sent();
+		pass(3 * SECONDS);
+		cr_assert_eq(transmit(), 3);
+		expect_arp(1, OUR_ADDRESS);
+		discard_sent();
+		wh_net_set_mode(script.net, WH_NET_SILENT, script.now_us);
+		pass_seconds(3);
+		cr_assert_eq(transmit(), 0);
+	}
+}
+
+Test(link, only_the_first_core_announces_a_claimed_address)
+{
+	script.config.interface.core_count = 2;
+	script.config.core = 1;
+	start();
+	wh_net_set_mode(script.net, WH_NET_CLAIMING, script.now_us);
+	pass_seconds(3);
+	cr_assert_eq(transmit(), 0);
+}
