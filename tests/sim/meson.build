@@ -28,3 +28,5 @@ foreach name, seeds : {
 }
   test(name, sim, args: seeds, suite: 'sim', timeout: 600, priority: 1)
 endforeach
+
+subdir('cluster')

@@ -125,6 +125,12 @@ size_t memory_disk_file_count(const struct memory_disk *disk);
 /* Whether a power cut would lose nothing. */
 bool memory_disk_is_synced(const struct memory_disk *disk);
 
+void memory_disk_sync(struct memory_disk *disk);
+
+/* Reads the file as it was at its last sync. Returns how many bytes there were. */
+size_t memory_file_read_synced(const struct memory_file *file, size_t offset, uint8_t *buffer,
+			       size_t bytes);
+
 /* Keeps, loses or garbles each unsynced sector, and keeps or loses each unsynced length and change
  * of name. */
 void memory_disk_cut_power(struct memory_disk *disk);

@@ -177,6 +177,32 @@ void files_sync_directory(struct memory_disk *disk)
 	}
 }
 
+void memory_disk_sync(struct memory_disk *disk)
+{
+	WH_LIST_FOR_EACH(link, &disk->medium->files)
+		files_sync(disk, file_of(link));
+	files_sync_directory(disk);
+}
+
+size_t memory_file_read_synced(const struct memory_file *file, size_t offset, uint8_t *buffer,
+			       size_t bytes)
+{
+	size_t end = WH_MIN(offset + bytes, file->synced_bytes);
+
+	if (end <= offset)
+		return 0;
+	memcpy(buffer, file->data + offset, end - offset);
+	WH_LIST_FOR_EACH(link, &file->undo) {
+		const struct undo *undo = WH_CONTAINER_OF(link, struct undo, link);
+		size_t from = WH_MAX(undo->offset, offset);
+		size_t to = WH_MIN(undo->offset + undo->bytes, end);
+
+		if (from < to)
+			memcpy(buffer + from - offset, undo->data + from - undo->offset, to - from);
+	}
+	return end - offset;
+}
+
 static void garble(const struct memory_disk *disk, uint8_t *sector)
 {
 	if (chance(disk, 50)) {

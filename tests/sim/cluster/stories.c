@@ -1,0 +1,148 @@
+/* Sequences of faults that aim at one safety rule each. They take their chances like any other
+ * fault: if the cluster is not where a story expects it, the story goes on regardless. */
+#include "tests/sim/cluster/client.h"
+
+#define WAIT_US (5 * WH_SECOND_US)
+
+static struct node *primary, *standby, *third;
+static uint64_t epoch;
+
+static bool later_epoch_commits(void)
+{
+	return audit.epoch > epoch;
+}
+
+static bool standby_has_left(void)
+{
+	return !audit_is_in_set(standby);
+}
+
+static bool standby_is_joining(void)
+{
+	return replica_of(standby) != NULL && replica_of(standby)->member.is_joining;
+}
+
+static bool set_is_growing(void)
+{
+	const struct wh_replica *replica = replica_of(primary);
+
+	return replica != NULL && replica->election.proposes != WH_NO_PROPOSAL &&
+	       wh_record_set_size(&replica->election.proposal) == NODES;
+}
+
+static void work(uint64_t bursts)
+{
+	for (; bursts > 0; bursts--) {
+		clients_burst();
+		await(NULL, draw(60 * MS));
+	}
+}
+
+static void leave_standby_behind(void)
+{
+	node_crash(standby, CRASH_KILL, WAIT_US);
+	await(standby_has_left, WAIT_US);
+	work(1 + draw(12));
+	standby->boots_us = run.now_us;
+}
+
+/* A primary wakes from a pause, and finds its standbys again while etcd cannot tell it the news. */
+static void old_primary_returns(void)
+{
+	primary->paused_until_us = run.now_us + WAIT_US;
+	await(later_epoch_commits, WAIT_US);
+	etcd_lose_quorum(3 * WH_SECOND_US);
+	node_crash(standby, CRASH_KILL, draw_magnitude(16));
+	node_crash(third, CRASH_KILL, draw_magnitude(16));
+	primary->paused_until_us = 0;
+	work(8);
+}
+
+/* A standby dies as it is being added to the set, and etcd's answer is lost. */
+static void swap_is_unanswered(void)
+{
+	leave_standby_behind();
+	await(set_is_growing, WAIT_US);
+	*(chance(50) ? &primary->etcd_deaf_until_us : &primary->etcd_mute_until_us) =
+		run.now_us + faults_draw_us();
+	node_crash(standby, CRASH_KILL, faults_draw_us());
+	work(3);
+}
+
+/* A standby is killed between a write and its sync, and is back before it can be dropped. */
+static void write_is_unsynced(void)
+{
+	etcd_lose_quorum(WH_SECOND_US);
+	standby->crash = CRASH_KILL;
+	standby->crashes_unsynced = true;
+	standby->steps_to_crash = draw(2);
+	standby->down_us = draw_magnitude(17);
+	work(3);
+}
+
+/* The primary comes back without its last writes, before any other node has taken over. */
+static void primary_forgets(void)
+{
+	disk_take_image(primary);
+	work(1 + draw(6));
+	primary->harm = PICK(HARM_ROLLBACK, HARM_LAST_WRITE);
+	node_crash(primary, CRASH_POWER, draw_magnitude(19));
+	await(later_epoch_commits, faults_draw_us());
+}
+
+/* The primary's last write, with the acks that free old segments, is on no other disk. */
+static void tail_is_alone(void)
+{
+	uint64_t duration_us = 100 * MS + draw(WH_SECOND_US);
+
+	work(4 + draw(8));
+	await(NULL, draw(2) * 1200 * MS);
+	fault_isolate(primary, duration_us);
+	(chance(70) ? clients_ack_stragglers : clients_burst)();
+	await(NULL, duration_us - MS);
+	node_crash(primary, CRASH_POWER, chance(60) ? draw_magnitude(17) : 3 * WH_SECOND_US);
+	await(later_epoch_commits, faults_draw_us());
+}
+
+/* A node that is behind, or is in the middle of its catch-up, sees the primary die. */
+static void catch_up_is_cut_short(void)
+{
+	leave_standby_behind();
+	if (chance(70))
+		await(standby_is_joining, WH_SECOND_US);
+	take_steps(draw(200));
+	node_crash(chance(60) ? primary : standby, CRASH_KILL, faults_draw_us());
+	if (chance(30))
+		node_crash(third, CRASH_KILL, faults_draw_us());
+}
+
+/* The primary's disk is so full that it has to recycle segments. */
+static void disk_stays_full(void)
+{
+	work(3 + draw(6));
+	primary->disk.faults.squeezed_until_us = run.now_us + 2 * WH_SECOND_US;
+	primary->disk.faults.takes_freed_space = true;
+	work(4);
+	clients_ack_stragglers();
+	await(NULL, faults_draw_us());
+}
+
+void story_play(void)
+{
+	static void (*const stories[])(void) = {
+		old_primary_returns, swap_is_unanswered,    write_is_unsynced, primary_forgets,
+		tail_is_alone,       catch_up_is_cut_short, disk_stays_full,
+	};
+	uint64_t story = draw(WH_COUNT_OF(stories));
+
+	if (!await(cluster_is_whole, WAIT_US))
+		return;
+	TRACE("story %lu", story);
+	primary = serving_node();
+	standby = next_node(primary, 1 + draw(2));
+	third = &nodes[NODES - primary->index - standby->index];
+	epoch = node_epoch(primary);
+	work(1);
+	fault_aim();
+	stories[story]();
+}
