@@ -265,7 +265,7 @@ void wh_ship_advance(struct wh_peer *peer)
 {
 	struct wh_wal_state wal = wh_store_wal(store_of(peer));
 
-	if (peer->state == WH_PEER_ACCEPTED)
+	if (peer->state == WH_PEER_ACCEPTED && wh_peer_has_room(peer, WH_LANE_WAL, 0))
 		begin(peer, &wal);
 	if (peer->state >= WH_PEER_COPYING)
 		send_all(peer, &wal);

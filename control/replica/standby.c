@@ -22,7 +22,8 @@ void wh_standby_disconnect(struct wh_replica *replica)
 {
 	struct wh_standby *self = &replica->standby;
 
-	if (self->state == WH_STANDBY_FOLLOWING)
+	/* A primary that ends each link at once would otherwise be called without a pause. */
+	if (self->state == WH_STANDBY_FOLLOWING && self->heartbeat.time_us != 0)
 		wh_replica_hurry(replica);
 	wh_repl_close(&self->conn);
 	wh_copy_abandon(replica);

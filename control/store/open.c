@@ -140,6 +140,14 @@ static void take_over(struct wh_store *store, const struct wh_store_mirror *mirr
 {
 	wh_index_move(&store->index, mirror->recovery->index);
 	adopt_recovered(store, mirror->recovery);
+	/* The checkpoint may name segments that have been removed since. No standby needs those. */
+	WH_LIST_FOR_EACH(link, &store->index.segments) {
+		struct wh_store_segment *segment =
+			WH_CONTAINER_OF(link, struct wh_store_segment, link);
+
+		if (!wh_recovery_is_listed(mirror->recovery, segment->number))
+			wh_index_remove_segment(&store->index, segment);
+	}
 	store->pool.last_number = WH_MAX(store->pool.last_number, mirror->epoch << WH_EPOCH_SHIFT);
 	wh_recovery_free(mirror->recovery);
 }

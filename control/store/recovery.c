@@ -91,7 +91,7 @@ int wh_recovery_list(struct wh_recovery *recovery)
 	return error;
 }
 
-static bool is_listed(const struct wh_recovery *recovery, uint64_t segment)
+bool wh_recovery_is_listed(const struct wh_recovery *recovery, uint64_t segment)
 {
 	return recovery->segment_count > 0 &&
 	       bsearch(&segment, recovery->segments, recovery->segment_count, sizeof(segment),
@@ -231,7 +231,8 @@ void wh_recovery_find_ends(struct wh_recovery *recovery, uint64_t *ends)
 		wanted = (struct wh_wal_position){ WH_UNKNOWN_END, WH_UNKNOWN_END };
 		if (!written || head.synced.segment >= segment)
 			continue;
-		if (head.synced.segment == 0 || is_listed(recovery, head.synced.segment))
+		if (head.synced.segment == 0 ||
+		    wh_recovery_is_listed(recovery, head.synced.segment))
 			wanted = head.synced;
 		else if (head.synced.segment != recovery->checkpoint.segment)
 			report(recovery, head.synced.segment, 0, "the file is missing");
@@ -246,7 +247,7 @@ static void replay_wal(struct wh_recovery *recovery)
 
 	index->end = start;
 	/* Report this first, since it is the cause of later records not fitting. */
-	if (start.segment != 0 && !is_listed(recovery, start.segment))
+	if (start.segment != 0 && !wh_recovery_is_listed(recovery, start.segment))
 		report(recovery, start.segment, 0, "the file is missing");
 	wh_recovery_find_ends(recovery, ends);
 	for (size_t at = 0; at < recovery->segment_count; at++)
@@ -262,7 +263,7 @@ static void replay_wal(struct wh_recovery *recovery)
 			WH_CONTAINER_OF(link, struct wh_store_segment, link);
 
 		if (segment->number != start.segment && segment->live_bytes > 0 &&
-		    !is_listed(recovery, segment->number))
+		    !wh_recovery_is_listed(recovery, segment->number))
 			report(recovery, segment->number, 0, "the file is missing");
 	}
 }

@@ -47,6 +47,7 @@ struct wh_recovery {
 
 /* The first step of wh_recover, which finds the files. Returns 0 or -errno. */
 int wh_recovery_list(struct wh_recovery *recovery);
+bool wh_recovery_is_listed(const struct wh_recovery *recovery, uint64_t segment);
 
 /* With WH_RECOVERED, wh_index_reopen has already been applied. */
 enum wh_recovery_outcome wh_recover(struct wh_recovery *recovery);
