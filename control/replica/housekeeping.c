@@ -84,7 +84,7 @@ static void send_part(struct wh_peer *peer, const struct wh_wal_state *wal)
 		return;
 	}
 	if (part.bytes == 0) {
-		peer->conn.fault = "the primary cannot read its checkpoint for it";
+		wh_ship_fail_read(peer);
 		return;
 	}
 	wh_peer_send(peer, (struct wh_repl_head){ WH_REPL_CHECKPOINT, .at = at },

@@ -5,6 +5,7 @@
 
 #define MAGIC "whmember"
 #define VERSION 1
+#define SPARE_NAME WH_MEMBER_NAME ".new"
 #define FILE_BYTES WH_DISK_ALIGNMENT
 
 _Static_assert(sizeof(struct wh_member) == 120 + WH_ETCD_TEXT_BYTES &&
@@ -47,14 +48,38 @@ int wh_member_read(struct wh_disk *disk, struct wh_heap *heap, struct wh_member 
 	return request.result < 0 ? (int)request.result : check(member);
 }
 
+static int run(struct wh_disk *disk, struct wh_disk_request *request, enum wh_disk_op op)
+{
+	request->op = op;
+	disk->ops->run(disk, request);
+	return (int)request->result;
+}
+
+/* The file swaps places with a spare one, so that a node with a full disk can still join, and be
+ * told which segments to remove. Before the spare is overwritten, the last swap must be synced. */
+static int replace(struct wh_disk *disk, struct wh_disk_request *request)
+{
+	int error = run(disk, request, WH_DISK_SYNC_DIRECTORY) ?: run(disk, request, WH_DISK_WRITE);
+
+	if (error == -ENOENT)
+		error = run(disk, request, WH_DISK_CREATE) ?: run(disk, request, WH_DISK_WRITE);
+	if (error != 0)
+		return error;
+	error = run(disk, request, WH_DISK_EXCHANGE);
+	if (error == -ENOENT || error == -EINVAL || error == -ENOSYS) {
+		error = run(disk, request, WH_DISK_RENAME);
+		if (error == 0)
+			run(disk, request, WH_DISK_CREATE); /* or else the next write does it */
+	}
+	return error ?: run(disk, request, WH_DISK_SYNC_DIRECTORY);
+}
+
 int wh_member_write(struct wh_disk *disk, struct wh_heap *heap, const struct wh_member *member)
 {
-	static const enum wh_disk_op ops[] = { WH_DISK_CREATE, WH_DISK_WRITE, WH_DISK_RENAME,
-					       WH_DISK_SYNC_DIRECTORY };
 	void *memory = wh_heap_zalloc(heap, WH_DISK_ALIGNMENT + FILE_BYTES);
 	struct wh_member *sealed = wh_disk_align(memory);
 	struct wh_disk_piece piece = { (uint8_t *)sealed, FILE_BYTES };
-	struct wh_disk_request request = { .name = WH_MEMBER_NAME ".new",
+	struct wh_disk_request request = { .name = SPARE_NAME,
 					   .new_name = WH_MEMBER_NAME,
 					   .bytes = FILE_BYTES,
 					   .pieces = &piece,
@@ -65,10 +90,9 @@ int wh_member_write(struct wh_disk *disk, struct wh_heap *heap, const struct wh_
 	memcpy(sealed->magic, MAGIC, sizeof(sealed->magic));
 	sealed->version = VERSION;
 	sealed->crc = crc_of(sealed);
-	for (size_t at = 0; at < WH_COUNT_OF(ops) && request.result == 0; at++) {
-		request.op = ops[at];
-		disk->ops->run(disk, &request);
-	}
+
+	int error = replace(disk, &request);
+
 	wh_heap_free(heap, memory);
-	return (int)request.result;
+	return error;
 }

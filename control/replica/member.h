@@ -1,5 +1,5 @@
 /* The file `member`, which makes a data directory part of a cluster. It is one block, and is
- * replaced by a rename. Reading and writing it block, and are rare. */
+ * replaced atomically. Reading and writing it block, and are rare. */
 #pragma once
 
 #include "control/replica/record.h"

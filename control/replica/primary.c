@@ -253,10 +253,11 @@ static void watch_health(struct wh_replica *replica)
 {
 	const char *why = NULL;
 
-	if (wh_store_status(replica->primary.store).is_failing)
+	if (wh_store_status(replica->primary.store).is_failing || replica->primary.has_failed_read)
 		why = "its disk is failing";
 	else if (wh_replica_since_us(replica, replica->client_link_down_us) >= WH_SILENCE_US)
 		why = "its link to the clients is down";
+	replica->primary.has_failed_read = false;
 
 	const struct wh_peer *successor = why != NULL ? wh_primary_successor(replica) : NULL;
 

@@ -152,6 +152,7 @@ struct wh_primary {
 	uint64_t committed_us; /* when no write last awaited its commit */
 	uint64_t complete_us;  /* when the whole set was last there */
 	bool awaits_peer, has_served;
+	bool has_failed_read; /* for a peer, just now; another node may be able to read the file */
 	char fullest[WH_NODE_NAME_BYTES]; /* the standby whose lack of space has been logged */
 
 	uint64_t confirmed_real_us; /* no other node was the primary at this time */
@@ -387,6 +388,7 @@ void wh_ship_free(struct wh_peer *peer);
 void wh_ship_read(struct wh_peer *peer, enum wh_repl_lane lane, struct wh_wal_position at,
 		  size_t bytes);
 void wh_ship_end_read(struct wh_peer *peer, enum wh_repl_lane lane);
+void wh_ship_fail_read(struct wh_peer *peer);
 size_t wh_ship_step_bytes(const struct wh_wal_state *wal);
 
 /* housekeeping.c */

@@ -58,6 +58,12 @@ void wh_ship_end_read(struct wh_peer *peer, enum wh_repl_lane lane)
 	peer->lanes[lane].read = NULL;
 }
 
+void wh_ship_fail_read(struct wh_peer *peer)
+{
+	peer->conn.fault = "the primary cannot read a file that it lacks";
+	peer->replica->primary.has_failed_read = true;
+}
+
 static void forget_missing(struct wh_peer *peer)
 {
 	wh_heap_free(peer->replica->heap, peer->missing);
@@ -130,7 +136,7 @@ static bool send_read(struct wh_peer *peer, const struct wh_wal_state *wal)
 	if (!read->is_done || !wh_peer_has_room(peer, WH_LANE_WAL, bytes))
 		return false;
 	if (read->request.result != (int64_t)bytes) {
-		peer->conn.fault = "the primary cannot read a segment that it lacks";
+		wh_ship_fail_read(peer);
 		return false;
 	}
 	/* A segment that was retired meanwhile may already be queued for removal. */

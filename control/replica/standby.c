@@ -54,6 +54,8 @@ void wh_standby_on_new_primary(struct wh_replica *replica)
 static void fail(struct wh_replica *replica, const char *why)
 {
 	struct wh_standby *self = &replica->standby;
+	bool has_fault = self->conn.fault != NULL;
+	bool has_lost_link = self->state == WH_STANDBY_FOLLOWING && !has_fault;
 	char text[WH_REPLICA_TEXT_BYTES];
 
 	snprintf(text, sizeof(text), "no link to node '%s' at %s: %.280s", self->target.name,
@@ -62,6 +64,11 @@ static void fail(struct wh_replica *replica, const char *why)
 		wh_control_log(replica->base, "%s", text);
 	memcpy(self->link_error, text, sizeof(text));
 	wh_standby_disconnect(replica);
+	/* The quickest sign that the primary has died is that its port refuses a new link. */
+	if (has_lost_link)
+		self->link_us = replica->now_us;
+	else if (has_fault)
+		self->link_us = replica->now_us + RECONNECT_US;
 }
 
 static const struct wh_cluster_node *named_node(const struct wh_cluster_record *record)
@@ -260,8 +267,8 @@ static void on_frame(struct wh_replica *replica, struct wh_repl_frame *frame)
 	} else if (type == WH_REPL_REFUSAL) {
 		snprintf(text, sizeof(text), "%.*s", (int)frame->head.bytes,
 			 (char *)frame->payload);
-		self->state = WH_STANDBY_GREETED; /* so that it does not hurry back */
 		fail(replica, text);
+		self->link_us = replica->now_us + RECONNECT_US;
 	} else if (type == WH_REPL_HEARTBEAT && is_following) {
 		on_heartbeat(replica, frame->payload);
 	} else if (type >= WH_REPL_JOIN && type <= WH_REPL_REMOVE && is_following &&
@@ -299,15 +306,11 @@ static void check_link(struct wh_replica *replica)
 void wh_standby_advance(struct wh_replica *replica)
 {
 	struct wh_standby *self = &replica->standby;
-	bool was_following = self->state == WH_STANDBY_FOLLOWING;
 
 	for (struct wh_repl_frame *frame; (frame = wh_repl_receive(&self->conn)) != NULL;)
 		on_frame(replica, frame);
 	if (self->state != WH_STANDBY_IDLE)
 		check_link(replica);
-	/* The quickest sign that the primary has died is that its port refuses a new link. */
-	if (was_following && wh_replica_is_hurrying(replica))
-		self->link_us = replica->now_us;
 	if (self->state == WH_STANDBY_IDLE)
 		connect_if_due(replica);
 	if (self->state != WH_STANDBY_FOLLOWING && wh_copy_is_idle(replica)) {

@@ -72,7 +72,7 @@ Test(member, every_field_is_synced_and_read_back)
 {
 	write_sample();
 	cr_assert(memory_disk_is_synced(&node.disk));
-	cr_assert_eq(memory_disk_file_count(&node.disk), 1);
+	cr_assert_eq(memory_disk_file_count(&node.disk), 2, "the file and its spare");
 	cr_assert(read_member() == 0 && has_found(&sample));
 	cr_assert_eq(node.heap.used_bytes, 0);
 }
@@ -216,4 +216,16 @@ Test(member, a_directory_with_another_store_is_refused)
 	write_sample_store();
 	write_sample_member(CLUSTER_ID);
 	assert_node_exits("holds another store");
+}
+
+Test(member, a_full_disk_does_not_keep_it_from_being_replaced)
+{
+	struct wh_member next = sample;
+
+	write_sample();
+	node.disk.medium->is_hogged = true;
+	for (int round = 0; round < 3; round++) {
+		next.epoch++;
+		cr_assert(write_member(&next) == 0 && read_member() == 0 && has_found(&next));
+	}
 }
