@@ -4,6 +4,11 @@
 #include "control/meta/persist.h"
 #include "control/meta/policy.h"
 
+static bool is_replicated(const struct wh_store *store)
+{
+	return store != NULL && wh_store_status(store).is_replicated;
+}
+
 static bool fail_locked(struct wh_request *request, const struct wh_meta_queue *queue)
 {
 	return wh_request_fail(
@@ -112,8 +117,10 @@ static void declare_new(struct wh_request *request)
 	     !wh_request_may_use_exchange(request, WH_WRITE,
 					  wh_name_bytes(&arguments.shard.dead_letter_exchange))))
 		return;
-	if (arguments.quorum && !request->conns->warned_of_quorum)
-		wh_control_log(request->base, "a quorum queue was declared: it is not replicated");
+	if (arguments.quorum && !request->conns->warned_of_quorum &&
+	    !is_replicated(request->conns->meta->store))
+		wh_control_log(request->base, "a quorum queue was declared: it is not replicated, "
+					      "since this broker is in no cluster");
 	request->conns->warned_of_quorum |= arguments.quorum;
 
 	struct wh_meta_queue_options options = wh_meta_queue_options_of(method, &arguments);

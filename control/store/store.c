@@ -95,6 +95,7 @@ struct wh_store_status wh_store_status(const struct wh_store *store)
 		.unresponsive_us = unresponsive_us(store),
 		.is_hung = store->is_hung,
 		.is_failing = is_failing(store),
+		.is_replicated = store->settings.mirror != NULL,
 		.lacks_copies = lacks_copies(store),
 	};
 }

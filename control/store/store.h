@@ -91,7 +91,8 @@ struct wh_store_status {
 	uint64_t unresponsive_us; /* how long the disk has left a request unanswered */
 	bool is_low, is_hung;     /* low: below free_bytes_min, or out of room for new segments */
 	bool is_failing;          /* the disk is hung, or gives errors */
-	bool lacks_copies;        /* too few nodes of the cluster take the writes */
+	bool is_replicated;
+	bool lacks_copies; /* too few nodes of the cluster take the writes */
 };
 
 struct wh_store_status wh_store_status(const struct wh_store *store);

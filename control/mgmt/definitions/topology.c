@@ -265,8 +265,8 @@ static bool plan_queue(struct wh_import *import)
 		return compare(import, &method, existing);
 	if (is_reserved(method.queue))
 		return skip_reserved(import, WH_KIND_QUEUE);
-	if (arguments.quorum)
-		wh_entry_warn(import, "it is not replicated");
+	if (arguments.quorum && json_object_get(import->status, "cluster") == NULL)
+		wh_entry_warn(import, "it is not replicated, since this broker is in no cluster");
 	return wh_entry_plan_declaration(import, WH_KIND_QUEUE, method.id);
 }
 
