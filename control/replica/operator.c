@@ -99,15 +99,23 @@ enum wh_replica_reply wh_replica_found(struct wh_replica *replica, unsigned min_
 	return WH_REPLICA_BEGUN;
 }
 
-static bool has_primary(const struct wh_replica *replica)
+/* Returns WH_REPLICA_BEGUN unless the cluster has a primary. A lease outlives its holder. */
+static enum wh_replica_reply check_no_primary(const struct wh_replica *replica, char *why)
 {
 	const struct wh_election *election = &replica->election;
 
 	if (election->health != WH_ETCD_OK || election->record.witnesses > 0)
-		return false;
-	if (replica->role == WH_IS_PRIMARY)
-		return replica->primary.store != NULL;
-	return election->is_alive || replica->standby.state == WH_STANDBY_FOLLOWING;
+		return WH_REPLICA_BEGUN;
+	if (replica->role == WH_IS_PRIMARY ? replica->primary.store != NULL
+					   : replica->standby.state == WH_STANDBY_FOLLOWING)
+		return say(WH_REPLICA_REFUSED, why,
+			   "the cluster needs no restore: '%s' is its primary",
+			   election->record.primary);
+	if (replica->role != WH_IS_PRIMARY && election->is_alive)
+		return say(WH_REPLICA_BUSY, why,
+			   "a primary still holds its lease in etcd, though this node does not "
+			   "hear it");
+	return WH_REPLICA_BEGUN;
 }
 
 enum wh_replica_reply wh_replica_restore(struct wh_replica *replica, unsigned min_copies,
@@ -117,12 +125,11 @@ enum wh_replica_reply wh_replica_restore(struct wh_replica *replica, unsigned mi
 	enum wh_replica_reply reply = check_ready(replica, min_copies, false, why);
 	struct wh_cluster_status status;
 
+	if (reply == WH_REPLICA_BEGUN)
+		reply = check_no_primary(replica, why);
 	if (reply != WH_REPLICA_BEGUN)
 		return reply;
 	wh_replica_status(replica, &status);
-	if (has_primary(replica))
-		return say(WH_REPLICA_REFUSED, why,
-			   "the cluster needs no restore: '%s' is its primary", record.primary);
 	if (replica->member.epoch == 0 || record.cluster == 0 || status.role == WH_NODE_JOINING ||
 	    (replica->member.cluster != record.cluster && record.witnesses == 0) ||
 	    (wh_record_node(&record, status.name) == NULL && record.node_count == WH_NODES_MAX))
