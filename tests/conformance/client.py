@@ -166,10 +166,10 @@ class Connection(Endpoint):
 
     CLOSE = "connection.close"
 
-    def __init__(self, address):
+    def __init__(self, address, connect_seconds=None):
         super().__init__(self, 0)
         try:
-            self.socket = socket.create_connection(address, Deadline().seconds)
+            self.socket = socket.create_connection(address, Deadline(connect_seconds).seconds)
         except OSError as error:
             raise Disconnected(f"a TCP connection to {address[0]}:{address[1]}",
                                str(error)) from None

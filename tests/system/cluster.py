@@ -101,6 +101,8 @@ class ClusterNode:
         """Starts the broker, and does not wait for it."""
         fixture = self.cluster.fixture
         process = self.cluster.processes.spawn(self.place.host, *self.command())
+        assert process.popen.stdin
+        process.popen.stdin.close()  # A chaos run starts more brokers than it has descriptors.
         self.processes.append(process)
         self.broker = Broker(process, self.address, self.cluster.client,
                              [fixture.build / "wirehare-ctl", "--admin-socket", self._admin_socket])
@@ -152,7 +154,11 @@ class ClusterNode:
         self.start()
 
     def pause(self) -> None:
-        self.broker.process.popen.send_signal(signal.SIGSTOP)
+        """Returns once all threads have stopped."""
+        popen = self.broker.process.popen
+        popen.send_signal(signal.SIGSTOP)
+        if popen.returncode is None:
+            os.waitid(os.P_PID, popen.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         self.is_paused = True
 
     def resume(self) -> None:

@@ -8,6 +8,7 @@ import re
 OPTIMISED = [
     "budget.*", "celery_worker.*", "churn.*", "install.*", "interop.*", "operator_memory.*",
     "overload.*", "page.*", "perf.*", "persistence_backlog.*", "soak.*",
+    "cluster_clients.celery_*", "cluster_clients.java_*",
     "conformance.*[af_xdp]", "daemon.idle_*", "large_messages.*[af_packet]",
     "tls.a_blocked_publisher_*",
 ]
@@ -17,6 +18,14 @@ REPEATS = [
     "budget.one_nack_*[sockets_multicore]*",
     "celery_worker.*[af_xdp]",
     "churn.*[sockets]",
+    "cluster_clients.celery_*[confirming]",
+    "cluster_takeover.everything_*[sockets_multicore][after_a_wipe]",
+    "cluster_takeover.*[af_xdp]*",
+    "cluster_takeover.failed_primary_on_sockets_*disk]",
+    "cluster_takeover.failed_primary_on_sockets_*[partition]",
+    "cluster_trouble.*[sockets_multicore]",
+    "cluster_upkeep.backup_*[sockets_multicore]",
+    "cluster_upkeep.switchovers_*[af_xdp]",
     "conformance.every_case_passes[*",
     "dead_letters.expired_messages_without_memory_*[sockets_multicore]*",
     "interop.scenarios*[af_xdp]",
@@ -27,7 +36,8 @@ REPEATS = [
 ]
 
 # These mostly wait for timeouts. They start first, so that no CPU idles while the last ones end.
-SLOW = ["tls.*", "page.*", "http_security.*", "network.*", "daemon.*"]
+SLOW = ["tls.*", "page.*", "http_security.*", "network.*", "daemon.*", "cluster_chaos.*",
+        "cluster_clients.*"]
 
 
 def matching(patterns, names):
