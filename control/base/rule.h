@@ -17,7 +17,9 @@
 	RULE(SYNC_FIRST, "sync-first")     /* a node syncs its WAL before it reports its end */   \
 	RULE(HEAR_OTHERS, "hear-others")   /* a new primary hears the others before it writes */  \
 	RULE(LATEST_WAL, "latest-wal")     /* and yields to one whose WAL ends later */           \
-	RULE(OPENED_FIRST, "opened-first") /* it frees nothing until its OPENED is committed */   \
+	RULE(KEEP_WHOLE, "keep-whole")     /* it marks no copy that may have the last commit */   \
+	RULE(WITNESSES, "witnesses")       /* a restore hears enough nodes to find the latest */  \
+	RULE(OPENED_FIRST, "opened-first") /* nothing is freed until the OPENED is committed */   \
 	RULE(CHECKPOINT_FIRST, "checkpoint-first") /* a standby's checkpoint precedes removals */
 
 enum wh_rule {

@@ -38,6 +38,7 @@ void wh_primary_begin(struct wh_replica *replica)
 	*self = (struct wh_primary){
 		.mirror = { wh_rule_holds(WH_RULE_NEW_EPOCH) ? record->epoch : 0,
 			    &replica->survey.recovery, UINT64_MAX, .on_retired = on_retired },
+		.recovered_commit = replica->survey.recovery.committed,
 		.recovered_end = replica->survey.index.end,
 		.elected_us = replica->now_us,
 		.followed_us = replica->now_us,
@@ -118,7 +119,7 @@ static bool has_heard_others(const struct wh_replica *replica)
 {
 	const struct wh_cluster_record *record = &replica->election.record;
 
-	if (count_nodes(replica, true) < record->witnesses)
+	if (count_nodes(replica, true) < record->witnesses && wh_rule_holds(WH_RULE_WITNESSES))
 		return false;
 	if (!wh_rule_holds(WH_RULE_HEAR_OTHERS))
 		return true;

@@ -116,6 +116,8 @@ struct wh_peer {
 		WH_PEER_CAUGHT_UP, /* from here on, commits wait for it */
 		WH_PEER_JOINED,    /* it has a checkpoint, and is clearing its mark */
 
+		WH_PEER_SHORT, /* it is whole, and lacks only writes that may never have been
+				  committed */
 		WH_PEER_READY, /* it has every commit, and may be in the set */
 	} state;
 	struct wh_replica *replica;
@@ -146,7 +148,8 @@ struct wh_primary {
 	struct wh_list peers;
 	struct wh_store *store; /* NULL while it is a candidate */
 	struct wh_store_mirror mirror;
-	struct wh_wal_position recovered_end;
+	struct wh_wal_position recovered_commit,
+		recovered_end; /* the last commit is between them */
 	uint64_t elected_us, heartbeat_us;
 	uint64_t followed_us;  /* when it last had enough peers to be of use */
 	uint64_t committed_us; /* when no write last awaited its commit */

@@ -1,9 +1,9 @@
 /* Sends a peer the WAL, in order. A peer that has all that is committed gets each write from
  * memory, while the primary's own disk takes it. Anything else is read back from that disk.
  *
- * A peer that has every commit lacks at most one write in each segment, and gets those as they were
- * first written, so its copy stays whole. Any other peer joins: its copy is marked as partial until
- * it has the WAL and a checkpoint. */
+ * A peer that may have every commit lacks at most one write in each segment, and gets those as they
+ * were first written, so its copy stays whole. Any other peer joins: its copy is marked as partial
+ * until it has the WAL and a checkpoint. */
 #include "control/replica/private.h"
 
 static struct wh_store *store_of(const struct wh_peer *peer)
@@ -135,10 +135,12 @@ static bool send_read(struct wh_peer *peer, const struct wh_wal_state *wal)
 
 	if (!read->is_done || !wh_peer_has_room(peer, WH_LANE_WAL, bytes))
 		return false;
-	if (read->request.result != (int64_t)bytes) {
+	/* A power cut may have shortened the file by the zeroes after its last block. */
+	if (read->request.result < 0 || wh_block_footprint((size_t)read->request.result) != bytes) {
 		wh_ship_fail_read(peer);
 		return false;
 	}
+	memset(read->piece.data + read->request.result, 0, bytes - (size_t)read->request.result);
 	/* A segment that was retired meanwhile may already be queued for removal. */
 	if (wh_store_segment_bytes(store_of(peer), read->at.segment) > 0)
 		send_wal(peer, wal, read->at, wh_bytes_of(read->piece.data, bytes),
@@ -186,16 +188,17 @@ static void send_all(struct wh_peer *peer, const struct wh_wal_state *wal)
 		send_from_memory(peer, wal);
 }
 
-/* A new primary cannot tell how much of its WAL is committed. It trusts a node of the set to have
- * that, unless its WAL ends before the primary's checkpoint. Any other node must have it all. */
-static bool has_every_commit(const struct wh_peer *peer, const struct wh_wal_state *wal)
+/* A new primary cannot tell whether its last writes were committed. A copy that lacks no others
+ * stays whole, since it may be needed to show what was, if etcd or a disk has been rolled back. */
+static bool may_have_every_commit(const struct wh_peer *peer, const struct wh_wal_state *wal)
 {
-	bool is_in_set = wh_in_sync_awaits(peer->replica, peer->hello.identity.id);
+	const struct wh_replica *replica = peer->replica;
+	bool is_unsure = !wal->is_opened && (wh_rule_holds(WH_RULE_KEEP_WHOLE) ||
+					     wh_in_sync_awaits(replica, peer->hello.identity.id));
 
 	return peer->hello.is_whole &&
-	       !wh_position_precedes(peer->hello.end, is_in_set && !wal->is_opened
-							      ? wal->checkpoint
-							      : wal->committed);
+	       !wh_position_precedes(peer->hello.end, is_unsure ? replica->primary.recovered_commit
+								: wal->committed);
 }
 
 /* Only what is committed gets into a checkpoint, so this shows that the primary has lost some. */
@@ -218,8 +221,11 @@ static void begin(struct wh_peer *peer, const struct wh_wal_state *wal)
 			"left as it is. To join, it needs an empty directory";
 		return;
 	}
-	if (has_every_commit(peer, wal)) {
-		peer->state = WH_PEER_READY;
+	if (may_have_every_commit(peer, wal)) {
+		bool has_them = wh_in_sync_awaits(replica, peer->hello.identity.id) ||
+				!wh_position_precedes(peer->hello.end, wal->committed);
+
+		peer->state = has_them ? WH_PEER_READY : WH_PEER_SHORT;
 		peer->has_checkpoint = true;
 		peer->checkpoint = peer->hello.checkpoint;
 		peer->sent.segment = peer->checkpoint.segment;
@@ -258,8 +264,9 @@ static void advance_join(struct wh_peer *peer, const struct wh_wal_state *wal)
 		peer->state = WH_PEER_JOINED;
 		wh_peer_send(peer, (struct wh_repl_head){ WH_REPL_JOINED }, wh_text(""));
 		peer->joined_bytes = peer->lanes[WH_LANE_WAL].sent_bytes;
-	} else if (peer->state == WH_PEER_JOINED &&
-		   peer->lanes[WH_LANE_WAL].done_bytes >= peer->joined_bytes) {
+	} else if ((peer->state == WH_PEER_JOINED &&
+		    peer->lanes[WH_LANE_WAL].done_bytes >= peer->joined_bytes) ||
+		   (peer->state == WH_PEER_SHORT && wh_ship_has_synced(peer, wal->committed))) {
 		peer->state = WH_PEER_READY;
 	} else {
 		return;

@@ -65,6 +65,9 @@ static int recover(struct wh_replica *replica)
 	struct wh_survey *survey = &replica->survey;
 	enum wh_recovery_outcome outcome = wh_recover(&survey->recovery);
 
+	/* A primary can replace a damaged copy only if it is told of every file. */
+	if (survey->recovery.list_error != 0)
+		return survey->recovery.list_error;
 	if (outcome == WH_NEWER_FORMAT)
 		wh_replica_halt(replica, WH_REPLICA_EXIT,
 				"%s has format version %u, and this wirehare reads only up to "

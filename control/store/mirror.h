@@ -6,11 +6,6 @@
 #include "control/store/recovery.h"
 #include "control/store/store.h"
 
-/* In a cluster, the upper half of a segment's number is the epoch of the primary that wrote it. So
- * no position is written twice, and equal positions on two nodes hold equal bytes. */
-#define WH_EPOCH_SHIFT 32
-#define WH_EPOCH_MAX (INT64_MAX >> WH_EPOCH_SHIFT)
-
 /* Owner: the control core. Its creator sets every member but `has_news`, which it only clears. */
 struct wh_store_mirror {
 	uint64_t epoch;

@@ -85,10 +85,9 @@ void wh_sort_segments(uint64_t *numbers, size_t count)
 
 int wh_recovery_list(struct wh_recovery *recovery)
 {
-	int error = recovery->disk->ops->list(recovery->disk, add_file, recovery);
-
+	recovery->list_error = recovery->disk->ops->list(recovery->disk, add_file, recovery);
 	wh_sort_segments(recovery->segments, recovery->segment_count);
-	return error;
+	return recovery->list_error;
 }
 
 bool wh_recovery_is_listed(const struct wh_recovery *recovery, uint64_t segment)
@@ -140,6 +139,10 @@ static bool apply_block(struct wh_recovery *recovery, const struct wh_block_head
 
 	if (block->at.segment != 0)
 		wh_index_add_block(recovery->index, block);
+	/* A primary begins a write only once its own last one is committed. */
+	if (block->at.segment == 0 ||
+	    block->at.segment >> WH_EPOCH_SHIFT == block->synced.segment >> WH_EPOCH_SHIFT)
+		recovery->committed = block->synced;
 	while (records.size > 0) {
 		uint64_t offset = block->at.offset + block->bytes - records.size;
 		const struct wh_record *record = wh_record_next(&records);

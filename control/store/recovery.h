@@ -11,6 +11,11 @@
 #define WH_DAMAGE_TEXT_BYTES 128
 #define WH_UNKNOWN_END UINT64_MAX
 
+/* In a cluster, the upper half of a segment's number is the epoch of the primary that wrote it. So
+ * no position is written twice, and equal positions on two nodes hold equal bytes. */
+#define WH_EPOCH_SHIFT 32
+#define WH_EPOCH_MAX (INT64_MAX >> WH_EPOCH_SHIFT)
+
 /* A segment's name is "log-" and 16 hexadecimal digits. The number 0 stands for the checkpoint. */
 void wh_store_file_name(char name[WH_DISK_NAME_BYTES], uint64_t number);
 
@@ -36,10 +41,12 @@ struct wh_recovery {
 
 	uint32_t version;
 	struct wh_wal_position checkpoint; /* where replay starts */
+	struct wh_wal_position committed;  /* a cluster has committed this much, or more */
 	bool torn;                         /* the last write did not finish, and was dropped */
 	uint64_t *segments;                /* the numbers of those in the directory, sorted */
 	size_t segment_count, segment_capacity;
 	bool has_checkpoint, has_member;
+	int list_error; /* -errno if the files could not be listed, or 0 */
 	size_t damages;
 	struct wh_wal_position first_damage_at;
 	char first_damage[WH_DAMAGE_TEXT_BYTES];
