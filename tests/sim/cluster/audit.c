@@ -27,7 +27,7 @@ void audit_reset(void)
 }
 
 struct page {
-	size_t bytes; /* without the zeroes at the end, which no checksum guards in a power cut */
+	size_t bytes;
 	uint32_t crc;
 };
 
@@ -35,9 +35,7 @@ static struct page *page_of(const uint8_t *data)
 {
 	struct page *page = wh_heap_alloc(&heap, sizeof(*page));
 
-	page->bytes = WH_DISK_ALIGNMENT;
-	while (page->bytes > 0 && wh_word_at(data + page->bytes - sizeof(uint64_t)) == 0)
-		page->bytes -= sizeof(uint64_t);
+	page->bytes = image_page_bytes(data);
 	page->crc = wh_crc32c(wh_bytes_of(data, page->bytes));
 	return page;
 }
@@ -193,6 +191,13 @@ static bool mentions(struct wh_bytes text, const char *words)
 	return memmem(text.data, text.size, words, strlen(words)) != NULL;
 }
 
+static bool is_any_disk_faulty(void)
+{
+	return nodes[0].disk.faults.errors + nodes[1].disk.faults.errors +
+		       nodes[2].disk.faults.errors >
+	       0;
+}
+
 void audit_log(const struct node *node, struct wh_bytes line)
 {
 	static const struct {
@@ -216,8 +221,9 @@ void audit_log(const struct node *node, struct wh_bytes line)
 		if (mentions(line, signs[at].words))
 			reach(signs[at].path);
 	}
-	UPHOLD(!mentions(line, "it sent ") && !mentions(line, "it answered ") &&
+	EXPECT(!mentions(line, "it sent ") && !mentions(line, "it answered ") &&
 		       !mentions(line, "the primary lacks") &&
+		       (!mentions(line, "the primary cannot read") || is_any_disk_faulty()) &&
 		       (is_excused || !mentions(line, "damaged")),
 	       "%s says: %.*s", node->name, WH_BYTES_ARGS(line));
 }

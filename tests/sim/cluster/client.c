@@ -77,21 +77,24 @@ static void declare_queue(struct client *client)
 		wh_write_string(wh_entry(&arguments, "x-queue-type"), wh_text("quorum"));
 		wh_write_integer(wh_entry(&arguments, "x-delivery-limit"), -1);
 	}
-	client_send(client, (struct wh_method){ WH_QUEUE_DECLARE,
-						.queue = wh_text(queue_names[client->queue]),
-						.arguments = wh_written(&arguments), .durable = true,
-						.passive = is_declared[client->queue] });
+	client_send(client, (struct wh_method){
+				    WH_QUEUE_DECLARE, .queue = wh_text(queue_names[client->queue]),
+				    .arguments = wh_written(&arguments), .durable = true,
+				    .passive = is_declared[client->queue] });
 }
 
 static void connect_to(struct client *client, struct node *node)
 {
-	static const struct wh_amqp_login login = { WH_GUEST, WH_GUEST,
+	static const struct wh_amqp_login login = { WH_GUEST,
+						    WH_GUEST,
 						    { (const uint8_t *)"/", 1 },
-						    .frame_max = FRAME_MAX, .channel_max = CHANNEL };
+						    .frame_max = FRAME_MAX,
+						    .channel_max = CHANNEL };
 
-	client->conn = (struct connection){ .node = node,
-					    .number = ++connections,
-					    .is_first = client->last_process < node->process.number };
+	client->conn =
+		(struct connection){ .node = node,
+				     .number = ++connections,
+				     .is_first = client->last_process < node->process.number };
 	client->last_process = WH_MAX(client->last_process, node->process.number);
 	wire_open(client, node);
 
@@ -111,8 +114,9 @@ static struct pending publish(struct client *client, size_t body_bytes)
 
 	TRACE("publisher %u sends message %lu of %zu bytes to %s", client->queue, message->id,
 	      body_bytes, client->conn.node->name);
-	client_send(client, (struct wh_method){ WH_BASIC_PUBLISH,
-						.routing_key = wh_text(queue_names[client->queue]) });
+	client_send(client,
+		    (struct wh_method){ WH_BASIC_PUBLISH,
+					.routing_key = wh_text(queue_names[client->queue]) });
 
 	struct wh_writer writer = writer_of(client);
 
@@ -124,9 +128,9 @@ static struct pending publish(struct client *client, size_t body_bytes)
 
 static size_t draw_body_bytes(void)
 {
-	return sizeof(uint64_t) +
-	       (chance(plan.huge_bodies) ? draw(BODY_BYTES_MOST - sizeof(uint64_t))
-					 : draw_magnitude(11));
+	return sizeof(uint64_t) + (chance(plan.huge_bodies)
+					   ? draw(BODY_BYTES_MOST - sizeof(uint64_t))
+					   : draw_magnitude(11));
 }
 
 /* A publish that has to be repeated has the tag 0. */
@@ -216,11 +220,11 @@ static void on_queue_method(struct client *client, const struct wh_method *metho
 {
 	if (method->id == WH_QUEUE_DECLARE_OK) {
 		is_declared[client->queue] = true;
-		client_send(client, (struct wh_method){
-					    client->kind == PUBLISHER ? WH_CONFIRM_SELECT
-								      : WH_BASIC_CONSUME,
-					    .queue = wh_text(queue_names[client->queue]),
-					    .consumer_tag = wh_text("consumer") });
+		client_send(client,
+			    (struct wh_method){ client->kind == PUBLISHER ? WH_CONFIRM_SELECT
+									  : WH_BASIC_CONSUME,
+						.queue = wh_text(queue_names[client->queue]),
+						.consumer_tag = wh_text("consumer") });
 	} else if (method->id == WH_CONFIRM_SELECT_OK || method->id == WH_BASIC_CONSUME_OK) {
 		become_ready(client);
 	} else if (method->id == WH_BASIC_ACK || method->id == WH_BASIC_NACK) {
@@ -292,6 +296,8 @@ static void act(struct client *client)
 {
 	struct node *serving = serving_node();
 
+	if (plan.has_backlog && client->kind == CONSUMER && client->queue == 0 && !is_finishing)
+		return;
 	if (client->conn.wire == NULL) {
 		if (serving != NULL && !serving->process.is_stopping)
 			connect_to(client, serving);
@@ -364,7 +370,8 @@ void clients_finish(void)
 bool clients_have_finished(void)
 {
 	FOR_EACH_CLIENT(client) {
-		if (client->pending_count > 0 || (client->kind != CONSUMER && !client->has_finished))
+		if (client->pending_count > 0 ||
+		    (client->kind != CONSUMER && !client->has_finished))
 			return false;
 	}
 	return ledger_is_drained();

@@ -26,6 +26,7 @@
 struct cluster_plan {
 	unsigned min_copies, queues;
 	bool changes_min_copies, starts_alone;
+	bool has_backlog; /* the first queue has no consumer until the faults have ended */
 	size_t segment_bytes, subqueue_bytes_max;
 	unsigned link_latency_bits, etcd_latency_bits;
 	unsigned splitting, narrowing;    /* percentages: of arrivals, and of flushes */
@@ -79,6 +80,7 @@ struct node {
 	enum crash crash; /* which comes in the middle of a request */
 	unsigned steps_to_crash;
 	bool crashes_unsynced; /* only the steps just before a sync count */
+	bool fails_read;       /* the next one of a segment by recovery */
 	enum harm harm;        /* at its next boot, if the cluster has promised to survive that */
 	bool is_harmed;        /* and the cluster has not been whole since */
 
@@ -202,7 +204,10 @@ bool etcd_may_change(void);
 void etcd_lose_quorum(uint64_t duration_us);
 void etcd_upset_lease(void);
 void etcd_wipe(void);
-void etcd_roll_back(void);
+
+/* Revisions count from 1, and begin anew after a wipe. */
+unsigned etcd_revision(void);
+void etcd_roll_back(unsigned revision);
 
 /* audit.c */
 
@@ -247,6 +252,9 @@ const struct wh_member *image_member(const struct node *node);
 
 struct memory_file *image_segment(const struct node *node, uint64_t segment);
 
+/* The length without the zeroes at the end, which a power cut may garble without harm. */
+size_t image_page_bytes(const uint8_t *page);
+
 /* Whether the page of the WAL that ends at `end` is written, and would survive a power cut. */
 bool image_has_page(const struct node *node, struct wh_wal_position end, const uint8_t *page);
 
@@ -255,7 +263,12 @@ bool image_has_page(const struct node *node, struct wh_wal_position end, const u
 /* Each of these begins a fault that ends by itself. */
 void fault_at_random(void);
 void fault_crash(struct node *node, enum crash crash, uint64_t down_us);
+void fault_fail_read(struct node *node); /* after a restart */
 void fault_isolate(struct node *node, uint64_t duration_us);
+
+/* These do nothing unless the cluster has promised to survive them now. */
+void fault_wipe_etcd(void);
+void fault_roll_back_etcd(unsigned revision);
 
 /* Runs the simulation until writes are under way. */
 void fault_aim(void);
@@ -263,6 +276,9 @@ void fault_aim(void);
 void faults_reset(void);
 void faults_end(void);
 uint64_t faults_draw_us(void);
+
+/* Notices if the cluster has recovered from the last harm. */
+void faults_review(void);
 
 /* Called before a node boots. */
 void faults_harm_disk(struct node *node);
@@ -283,8 +299,10 @@ uint64_t operator_due_us(void);
 /* Founds the cluster, or restores it, if it needs that. */
 void operator_step(void);
 
-void operator_switch_over(void);
-void operator_set_min_copies(void);
+void operator_switch_over(struct node *successor);
+
+/* Changes min_copies, or forgets a node. */
+void operator_reconfigure(void);
 
 /* From now on no fault begins, and every node answers. */
 void operator_trust_nodes(void);

@@ -6,6 +6,7 @@
 #include "tests/sim/cluster/cluster.h"
 
 #define IDLE_SEGMENTS_MAX 4 /* besides the preallocated ones */
+#define AUDITED_REMOVALS 15 /* a percentage */
 
 static struct memory_disk images[NODES];
 static const struct node *observed; /* whose disk the next line of the trace is about */
@@ -48,18 +49,24 @@ static void observe(struct memory_disk *disk, enum disk_event event, struct disk
 	observed = node;
 	if (event == DISK_JOB_ADDED) {
 		note_paths(node, job->request);
+		if (job->is_blocking && run.now_us < node->hung_until_us)
+			node->roles[node->process.cores].held_until_us = node->hung_until_us;
 		if (job->request->op == WH_DISK_WRITE &&
 		    (store == NULL || job->request != &store->pool.prepare))
 			audit_write(node, job->request);
 	} else if (event == DISK_JOB_DONE) {
+		bool is_taking_over = store != NULL && !store->writer.is_opened;
+
 		if (job->request->op == WH_DISK_REMOVE &&
-		    chance(store == NULL || store->writer.is_opened ? 15 : 100))
+		    (is_taking_over || chance(AUDITED_REMOVALS)))
 			audit_disk(node);
 	} else if (event == DISK_JOB_STEP && node->crash != CRASH_NONE &&
 		   (!node->crashes_unsynced || job->step == JOB_SYNC) &&
 		   node->steps_to_crash-- == 0) {
 		if (job->is_blocking)
 			reach(PATH_CRASH_BLOCKED);
+		/* A blocking request is on the stack that the crash leaves. */
+		memory_disk_abandon(disk);
 		node_crash_now();
 	}
 }
@@ -67,8 +74,8 @@ static void observe(struct memory_disk *disk, enum disk_event event, struct disk
 /* Recovery reads a MiB at a time, and the disk would fill all of that with poison. */
 static void run_within_file(struct wh_disk *base, struct wh_disk_request *request)
 {
-	const struct memory_file *file =
-		memory_disk_find(WH_CONTAINER_OF(base, struct memory_disk, disk), request->name);
+	struct node *node = node_of(WH_CONTAINER_OF(base, struct memory_disk, disk));
+	const struct memory_file *file = memory_disk_find(&node->disk, request->name);
 	const struct wh_disk_piece *asked = request->pieces;
 	struct wh_disk_piece piece;
 
@@ -81,6 +88,11 @@ static void run_within_file(struct wh_disk *base, struct wh_disk_request *reques
 	}
 	run_request(base, request);
 	request->pieces = asked;
+	if (node->fails_read && request->op == WH_DISK_READ && request->name[0] == 'l') {
+		node->fails_read = false;
+		node->disk.faults.errors++;
+		request->result = -EIO;
+	}
 }
 
 WH_PRINTF(1, 2) static void trace(const char *format, ...)

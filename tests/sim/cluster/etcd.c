@@ -188,7 +188,8 @@ bool etcd_has_record(void)
 bool etcd_may_change(void)
 {
 	FOR_EACH_NODE(node) {
-		if (replica_of(node) != NULL && replica_of(node)->election.proposes != WH_NO_PROPOSAL)
+		if (replica_of(node) != NULL &&
+		    replica_of(node)->election.proposes != WH_NO_PROPOSAL)
 			return true;
 	}
 	for (unsigned at = 0; at < late_count; at++) {
@@ -221,21 +222,23 @@ void etcd_wipe(void)
 	alive_until_us = late_count = history_count = 0;
 }
 
-void etcd_roll_back(void)
+unsigned etcd_revision(void)
 {
-	if (history_count < 2)
-		return;
+	return history_count;
+}
 
+void etcd_roll_back(unsigned revision)
+{
 	struct wh_cluster_record record;
-	unsigned at = draw(history_count - 1);
 
-	/* That would take a snapshot from the few moments of a restore. */
-	if (!wh_record_decode(history[at], &record) || record.witnesses > 0)
+	/* No snapshot is taken in the few moments of a restore. */
+	if (revision == 0 || revision >= history_count ||
+	    !wh_record_decode(history[revision - 1], &record) || record.witnesses > 0)
 		return;
 	TRACE("etcd is rolled back");
 	reach(PATH_ETCD_ROLLBACK);
 	audit.doubts_record = true;
 	late_count = 0;
-	history_count = at + 1;
-	set_record(history[at]);
+	history_count = revision;
+	set_record(history[revision - 1]);
 }

@@ -6,8 +6,10 @@
 
 #define AIM_STEPS_MAX 120
 
-static bool has_ended, has_been_whole;
+static bool has_ended;
+static bool has_been_whole;        /* since the last harm */
 static uint64_t harmed_at_commits; /* of the audit */
+static uint64_t seen_change;       /* of the record */
 
 void faults_reset(void)
 {
@@ -39,19 +41,14 @@ bool cluster_is_whole(void)
 	       wh_in_sync_present(replica, &etcd_record) == NODES && !etcd_may_change();
 }
 
-static bool is_unharmed(void)
+void faults_review(void)
 {
-	bool is_healed = cluster_is_whole() && audit.commits > harmed_at_commits + 1;
-	bool is_harmed = false;
-
-	has_been_whole |= is_healed;
-	audit.doubts_record &= !is_healed;
-	FOR_EACH_NODE(node) {
-		node->is_harmed &= !is_healed || !audit_is_in_set(node);
-		is_harmed |= node->is_harmed;
-	}
-	return !is_harmed && !audit.doubts_record && etcd_has_record() &&
-	       etcd_record.witnesses == 0;
+	if (!cluster_is_whole() || audit.commits < harmed_at_commits + 2)
+		return;
+	has_been_whole = true;
+	audit.doubts_record = false;
+	FOR_EACH_NODE(node)
+		node->is_harmed = false;
 }
 
 /* A node whose disk has failed a read takes its copy for damaged, and so cannot vouch for it. */
@@ -60,7 +57,7 @@ static bool has_sound_disks(void)
 	FOR_EACH_NODE(node) {
 		const struct disk_faults *faults = &node->disk.faults;
 
-		if (run.now_us < faults->failing_until_us ||
+		if (run.now_us < faults->failing_until_us || node->fails_read ||
 		    (node->is_running && faults->errors > node->process.errors_before))
 			return false;
 	}
@@ -70,8 +67,15 @@ static bool has_sound_disks(void)
 /* With min_copies 1, what is confirmed may be on one disk only. */
 static bool may_harm(unsigned copies_needed)
 {
-	return is_unharmed() && has_been_whole && has_sound_disks() && !has_ended &&
-	       !plan.changes_min_copies && plan.min_copies >= copies_needed;
+	faults_review();
+	return has_been_whole && has_sound_disks() && !has_ended && !plan.changes_min_copies &&
+	       plan.min_copies >= copies_needed;
+}
+
+static void note_harm(void)
+{
+	harmed_at_commits = audit.commits;
+	has_been_whole = false;
 }
 
 /* A wiped node needs another of the set. A node that has lost writes, and does not know it, needs
@@ -84,7 +88,8 @@ static bool others_can_cover(struct node *node, enum harm harm)
 	FOR_EACH_NODE(other) {
 		const struct wh_replica *replica = replica_of(other);
 
-		if (replica != NULL && harm != HARM_WIPE && wh_peer_find(replica, node->name) != NULL)
+		if (replica != NULL && harm != HARM_WIPE &&
+		    wh_peer_find(replica, node->name) != NULL)
 			return false;
 		others += other != node && audit_is_in_set(other);
 	}
@@ -106,14 +111,14 @@ void faults_harm_disk(struct node *node)
 	TRACE("%s's disk %s", node->name, texts[harm]);
 	reach(PATH_DISK_WIPE + harm - HARM_WIPE);
 	node->is_harmed = true;
-	harmed_at_commits = audit.commits;
+	note_harm();
 }
 
 void fault_aim(void)
 {
 	clients_burst();
 	take_steps(draw(AIM_STEPS_MAX));
-	is_unharmed();
+	faults_review();
 }
 
 void fault_crash(struct node *node, enum crash crash, uint64_t down_us)
@@ -197,9 +202,23 @@ static void partition(struct node *node)
 		cut(other, node, until_us);
 }
 
+static bool needs_sound_disks(void)
+{
+	return audit.doubts_record || nodes[0].is_harmed || nodes[1].is_harmed ||
+	       nodes[2].is_harmed;
+}
+
+void fault_fail_read(struct node *node)
+{
+	if (needs_sound_disks())
+		return;
+	node_crash(node, CRASH_KILL, MS);
+	node->fails_read = true;
+}
+
 static void fail_disk(struct node *node)
 {
-	if (audit.doubts_record || nodes[0].is_harmed || nodes[1].is_harmed || nodes[2].is_harmed)
+	if (needs_sound_disks())
 		return;
 	node->disk.faults.failing_until_us = draw_end_us();
 	node->disk.faults.failing_percent = PICK(5, 30, 100);
@@ -238,27 +257,32 @@ static void upset_etcd(struct node *node)
 		etcd_upset_lease();
 }
 
+void fault_wipe_etcd(void)
+{
+	if (!may_harm(1))
+		return;
+	note_harm();
+	etcd_wipe();
+}
+
+void fault_roll_back_etcd(unsigned revision)
+{
+	if (!may_harm(2))
+		return;
+	note_harm();
+	etcd_roll_back(revision);
+}
+
 static void harm_etcd(struct node *node)
 {
-	bool wipes = chance(50);
-
 	(void)node;
-	if (!may_harm(wipes ? 1 : 2))
-		return;
-	harmed_at_commits = audit.commits;
-	(wipes ? etcd_wipe : etcd_roll_back)();
-}
-
-static void command(struct node *node)
-{
-	(void)node;
-	if (plan.changes_min_copies && chance(70))
-		operator_set_min_copies();
+	if (chance(50))
+		fault_wipe_etcd();
 	else
-		operator_switch_over();
+		fault_roll_back_etcd(draw(etcd_revision() + 1));
 }
 
-/* The primary, or the node that is about to be, gets half of all faults. */
+/* The primary, or the node that is about to be, gets over half of all faults. */
 static struct node *pick_victim(void)
 {
 	const char *name =
@@ -266,8 +290,6 @@ static struct node *pick_victim(void)
 
 	return name[0] != '\0' && chance(30) ? &nodes[name[0] - 'a'] : any_node();
 }
-
-static uint64_t seen_change;
 
 static bool record_has_changed(void)
 {
@@ -285,11 +307,28 @@ static bool node_is_joining(void)
 
 void fault_at_random(void)
 {
-	static void (*const faults[])(struct node *node) = {
-		crash,      crash,          crash,      crash_and_harm, crash_and_harm, cut_all_power,
-		stop,       pause_node,     pause_node, partition,      partition,      cut_etcd,
-		upset_etcd, harm_etcd,      harm_etcd,  fail_disk,      hang_disk,      fill_disk,
-		command,    unplug_clients, command,
+	static void (*const faults[])(struct node * node) = {
+		crash,
+		crash,
+		crash,
+		crash_and_harm,
+		crash_and_harm,
+		cut_all_power,
+		stop,
+		pause_node,
+		pause_node,
+		partition,
+		partition,
+		cut_etcd,
+		upset_etcd,
+		harm_etcd,
+		harm_etcd,
+		fail_disk,
+		hang_disk,
+		fill_disk,
+		operator_switch_over,
+		unplug_clients,
+		operator_switch_over,
 	};
 	bool (*const moments[])(void) = { NULL, record_has_changed, node_is_joining,
 					  cluster_is_whole };
@@ -299,6 +338,8 @@ void fault_at_random(void)
 	seen_change = etcd_record.change;
 	await(moments[draw(WH_COUNT_OF(moments))], faults_draw_us());
 	fault_aim();
+	if (plan.changes_min_copies && chance(60))
+		operator_reconfigure();
 
 	struct node *victim = pick_victim();
 

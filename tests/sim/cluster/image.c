@@ -1,4 +1,6 @@
 /* Reads a node's disk as a power cut may leave it, without changing it. */
+#include <stdio.h>
+
 #include "tests/sim/cluster/cluster.h"
 
 #define HEAP_BYTES (32 * WH_MIB)
@@ -79,6 +81,41 @@ static void read_image(struct wh_disk *disk, struct wh_disk_request *request)
 	}
 }
 
+static bool holds(const struct wh_index_subqueue *subqueue, const struct wh_extent *extent)
+{
+	struct wh_disk_piece piece = { wh_heap_alloc(&heap, extent->bytes), extent->bytes };
+	struct wh_disk_request request = { .offset = extent->offset, .pieces = &piece };
+
+	wh_store_file_name(request.name, extent->segment->number);
+	read_image(&image.disk, &request);
+
+	bool is_intact = request.result == extent->bytes &&
+			 wh_record_holds((const void *)piece.data, extent->bytes, subqueue->id,
+					 extent->first);
+
+	wh_heap_free(&heap, piece.data);
+	return is_intact;
+}
+
+/* Recovery does not read the messages that come before the checkpoint. */
+static void read_messages(const struct wh_index *index, struct image_report *report)
+{
+	WH_LIST_FOR_EACH(link, &index->subqueues) {
+		const struct wh_index_subqueue *subqueue =
+			WH_CONTAINER_OF(link, struct wh_index_subqueue, link);
+
+		for (const struct wh_extent *extent = wh_extent_seek(subqueue, 0); extent != NULL;
+		     extent = wh_extent_next(subqueue, extent)) {
+			if (holds(subqueue, extent))
+				continue;
+			report->outcome = WH_DAMAGED;
+			report->damage_at =
+				(struct wh_wal_position){ extent->segment->number, extent->offset };
+			snprintf(report->damage, sizeof(report->damage), "messages are missing");
+		}
+	}
+}
+
 struct image_report image_recover(struct node *node, struct wh_wal_position limit)
 {
 	static const struct wh_disk_ops ops = { .list = list_image, .run = read_image };
@@ -94,6 +131,8 @@ struct image_report image_recover(struct node *node, struct wh_wal_position limi
 	report.end = index.end;
 	report.damage_at = recovery.first_damage_at;
 	memcpy(report.damage, recovery.first_damage, sizeof(report.damage));
+	if (report.outcome == WH_RECOVERED)
+		read_messages(&index, &report);
 	wh_recovery_free(&recovery);
 	wh_index_free(&index);
 	return report;
@@ -114,13 +153,22 @@ struct memory_file *image_segment(const struct node *node, uint64_t segment)
 	return memory_disk_find(&node->disk, name);
 }
 
+size_t image_page_bytes(const uint8_t *page)
+{
+	size_t bytes = WH_DISK_ALIGNMENT;
+
+	while (bytes > 0 && wh_word_at(page + bytes - sizeof(uint64_t)) == 0)
+		bytes -= sizeof(uint64_t);
+	return bytes;
+}
+
 bool image_has_page(const struct node *node, struct wh_wal_position end, const uint8_t *page)
 {
 	const struct memory_file *file = image_segment(node, end.segment);
 	uint8_t synced[WH_DISK_ALIGNMENT];
+	size_t bytes = image_page_bytes(page);
 
 	return file != NULL && strcmp(file->name, file->synced_name) == 0 &&
-	       memory_file_read_synced(file, end.offset - sizeof(synced), synced, sizeof(synced)) ==
-		       sizeof(synced) &&
-	       memcmp(synced, page, sizeof(synced)) == 0;
+	       memory_file_read_synced(file, end.offset - sizeof(synced), synced, bytes) == bytes &&
+	       memcmp(synced, page, bytes) == 0;
 }

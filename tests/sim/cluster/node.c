@@ -137,7 +137,7 @@ static void boot(struct node *node)
 	if (is_alone ? wh_control_open_store(&node->control, &settings.store, clock_us(node), error)
 		     : wh_control_join_cluster(&node->control, settings, clock_us(node), error))
 		return;
-	UPHOLD(has_had_disk_error(node), "%s refuses to start: %s", node->name, error);
+	EXPECT(has_had_disk_error(node), "%s refuses to start: %s", node->name, error);
 	end_process(node, RETRY_US);
 }
 
@@ -177,7 +177,8 @@ void node_stop(struct node *node, uint64_t down_us)
 
 bool node_serves(const struct node *node)
 {
-	if (!node->is_running || run.now_us < WH_MAX(node->paused_until_us, node->unplugged_until_us))
+	if (!node->is_running ||
+	    run.now_us < WH_MAX(node->paused_until_us, node->unplugged_until_us))
 		return false;
 	return node->process.is_alone ||
 	       clock_us(node) < wh_replica_orders(node->control.replica).serves_until_us;
@@ -239,8 +240,8 @@ static void obey(struct node *node)
 	end_process(node, request == WH_REPLICA_RETRY ? RETRY_US
 			  : node->process.is_stopping ? node->down_us
 						      : draw_magnitude(17));
-	UPHOLD(request != WH_REPLICA_EXIT, "%s has given up", node->name);
-	UPHOLD(request != WH_REPLICA_RETRY || has_had_disk_error(node),
+	EXPECT(request != WH_REPLICA_EXIT, "%s has given up", node->name);
+	EXPECT(request != WH_REPLICA_RETRY || has_had_disk_error(node),
 	       "%s blames a disk that has not failed", node->name);
 }
 
@@ -251,7 +252,8 @@ static uint64_t poll_control(struct node *node)
 
 	node->disk.is_hung = run.now_us < node->hung_until_us;
 	if (control->replica != NULL)
-		wh_replica_set_client_link(control->replica, run.now_us >= node->unplugged_until_us);
+		wh_replica_set_client_link(control->replica,
+					   run.now_us >= node->unplugged_until_us);
 
 	bool worked = wh_control_poll(control, clock_us(node));
 	bool is_serving = node_serves(node);

@@ -63,20 +63,25 @@ void operator_step(void)
 	}
 }
 
-void operator_switch_over(void)
+void operator_switch_over(struct node *successor)
 {
 	struct wh_replica *replica = call(any_node());
 
 	if (replica != NULL)
-		has_begun(wh_replica_switch_over(replica, any_node()->name, why), "switchover",
+		has_begun(wh_replica_switch_over(replica, successor->name, why), "switchover",
 			  replica);
 }
 
-void operator_set_min_copies(void)
+void operator_reconfigure(void)
 {
 	struct wh_replica *replica = call(serving_node());
 
-	if (replica != NULL && has_begun(wh_replica_set_min_copies(replica, 1 + draw(NODES), why),
-					 "set_min_copies", replica))
+	if (replica == NULL)
+		return;
+	if (chance(30))
+		has_begun(wh_replica_forget(replica, any_node()->name, why), "forget_cluster_node",
+			  replica);
+	else if (has_begun(wh_replica_set_min_copies(replica, 1 + draw(NODES), why),
+			   "set_min_copies", replica))
 		reach(PATH_MIN_COPIES);
 }

@@ -28,8 +28,9 @@ static const struct actor {
 static void draw_plan(void)
 {
 	plan = (struct cluster_plan){ .min_copies = chance(80) ? 2 : 1 };
-	plan.changes_min_copies = chance(12);
+	plan.changes_min_copies = chance(15);
 	plan.starts_alone = chance(15);
+	plan.has_backlog = chance(20);
 	plan.queues = 1 + draw(QUEUES_MAX);
 	plan.segment_bytes = PICK(16, 16, 32, 64) * WH_KIB;
 	plan.subqueue_bytes_max = PICK(1, 3000, 0, 0);
@@ -166,10 +167,10 @@ static void inject_faults(void)
 		await(cluster_is_whole, 5 * WH_SECOND_US);
 	for (uint64_t bursts = draw(6); bursts > 0; bursts--)
 		fault_aim();
-	for (uint64_t rounds = 1 + draw(2); rounds > 0; rounds--) {
-		if (chance(50))
+	for (uint64_t rounds = 1 + draw(3); rounds > 0; rounds--) {
+		if (chance(60))
 			story_play();
-		for (uint64_t faults = draw(4); faults > 0; faults--)
+		for (uint64_t faults = draw(5); faults > 0; faults--)
 			fault_at_random();
 	}
 	await(NULL, faults_draw_us());
@@ -200,6 +201,7 @@ void play(uint64_t seed)
 	clients_finish();
 	run_stage(clients_have_finished, "the queues are drained");
 	run_stage(is_at_rest, "disk space and memory are back");
+	faults_review();
 	FOR_EACH_NODE(node)
 		audit_disk(node);
 }

@@ -17,9 +17,9 @@ static bool standby_has_left(void)
 	return !audit_is_in_set(standby);
 }
 
-static bool standby_is_joining(void)
+static bool standby_is_copying(void)
 {
-	return replica_of(standby) != NULL && replica_of(standby)->member.is_joining;
+	return replica_of(standby) != NULL && !wh_copy_is_idle(replica_of(standby));
 }
 
 static bool set_is_growing(void)
@@ -109,11 +109,70 @@ static void catch_up_is_cut_short(void)
 {
 	leave_standby_behind();
 	if (chance(70))
-		await(standby_is_joining, WH_SECOND_US);
+		await(standby_is_copying, WH_SECOND_US);
 	take_steps(draw(200));
 	node_crash(chance(60) ? primary : standby, CRASH_KILL, faults_draw_us());
 	if (chance(30))
 		node_crash(third, CRASH_KILL, faults_draw_us());
+}
+
+static bool primary_has_opened(void)
+{
+	return replica_of(primary) != NULL && primary->control.store != NULL;
+}
+
+/* etcd lists a node that is behind, and the only other copy of the last commit lacks a later write.
+ */
+static void record_is_stale(void)
+{
+	unsigned revision = etcd_revision() + 1;
+
+	node_crash(third, CRASH_KILL, 200 * MS);
+	await(NULL, 200 * MS);
+	await(cluster_is_whole, WAIT_US);
+	node_crash(standby, CRASH_KILL, 2 * WAIT_US);
+	await(standby_has_left, WAIT_US);
+	work(2);
+	fault_isolate(primary, 100 * MS);
+	work(1);
+	fault_roll_back_etcd(revision);
+	node_crash(primary, CRASH_POWER, MS);
+	await(primary_has_opened, WAIT_US);
+	take_steps(draw(60));
+	node_crash(primary, CRASH_KILL, WAIT_US);
+	standby->boots_us = run.now_us;
+	await(later_epoch_commits, WAIT_US);
+}
+
+/* The operator restores the cluster on a node that is behind, while the others are away. */
+static void restore_is_hasty(void)
+{
+	leave_standby_behind();
+	node_crash(primary, CRASH_KILL, faults_draw_us() + 3 * WH_SECOND_US);
+	node_crash(third, CRASH_KILL, faults_draw_us() + 3 * WH_SECOND_US);
+	fault_wipe_etcd();
+}
+
+/* A standby of the set fails a read, takes its copy for damaged, and dies while that is replaced.
+ */
+static void copy_is_replaced(void)
+{
+	work(4 + draw(8));
+	etcd_lose_quorum(WH_SECOND_US);
+	fault_fail_read(standby);
+	await(standby_is_copying, WH_SECOND_US);
+	take_steps(draw(60));
+	node_crash(standby, CRASH_KILL, draw_magnitude(20));
+	audit_disk(standby);
+}
+
+/* A node comes back with an empty disk, perhaps to a cluster in trouble. */
+static void disk_is_replaced(void)
+{
+	struct node *node = any_node();
+
+	node->harm = HARM_WIPE;
+	node_crash(node, CRASH_POWER, faults_draw_us());
 }
 
 /* The primary's disk is so full that it has to recycle segments. */
@@ -131,18 +190,19 @@ void story_play(void)
 {
 	static void (*const stories[])(void) = {
 		old_primary_returns, swap_is_unanswered,    write_is_unsynced, primary_forgets,
-		tail_is_alone,       catch_up_is_cut_short, disk_stays_full,
+		tail_is_alone,       catch_up_is_cut_short, disk_stays_full,   record_is_stale,
+		restore_is_hasty,    copy_is_replaced,      disk_is_replaced,
 	};
 	uint64_t story = draw(WH_COUNT_OF(stories));
 
 	if (!await(cluster_is_whole, WAIT_US))
 		return;
-	TRACE("story %lu", story);
 	primary = serving_node();
 	standby = next_node(primary, 1 + draw(2));
 	third = &nodes[NODES - primary->index - standby->index];
 	epoch = node_epoch(primary);
-	work(1);
+	work(2);
 	fault_aim();
-	stories[story]();
+	/* Only with min_copies 1 does a restore need more nodes than a takeover. */
+	(plan.min_copies == 1 && chance(20) ? restore_is_hasty : stories[story])();
 }

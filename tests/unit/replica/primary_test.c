@@ -130,3 +130,19 @@ Test(primary, a_checkpoint_with_the_largest_definition_reaches_a_new_node)
 	cr_assert_gt(newcomer->checkpoint_bytes_max, DEFINITION_BYTES_MAX);
 	cr_assert_eq(wh_record_set_size(&node.record), 3);
 }
+
+Test(primary, a_segment_that_lacks_only_padding_reaches_a_new_node)
+{
+	char name[WH_DISK_NAME_BYTES];
+
+	take_over();
+	wh_store_file_name(name, SAMPLE_SEGMENT);
+	memory_disk_find(&node.disk, name)->bytes = SAMPLE_END.offset - SECTOR / 2;
+	say_hello(newcomer,
+		  (struct wh_repl_hello){ WH_REPL_VERSION, .identity = identity_of('c') });
+	for (int round = 0; round < 20; round++) {
+		report(standby, 0);
+		report(newcomer, 0);
+	}
+	cr_assert_eq(wh_record_set_size(&node.record), 3);
+}
