@@ -137,8 +137,10 @@ enum wh_replica_reply wh_replica_restore(struct wh_replica *replica, unsigned mi
 			   "this node has no whole copy of the cluster's store. Run the command on "
 			   "a node that has");
 
-	/* Each commit is on min_copies nodes, so it cannot be on none of this many. */
-	unsigned witnesses = WH_MAX(record.node_count, record.min_copies) - record.min_copies + 1;
+	/* Each commit is on min_copies nodes, so it cannot be on none of this many. The record as
+	 * last seen may be from before this node was added. */
+	unsigned nodes = record.node_count + (wh_record_node(&record, status.name) == NULL);
+	unsigned witnesses = WH_MAX(nodes, record.min_copies) - record.min_copies + 1;
 
 	if (record.witnesses == 0) {
 		record.predecessor = record.cluster;

@@ -9,7 +9,8 @@
 #define AUDITED_REMOVALS 15 /* a percentage */
 
 static struct memory_disk images[NODES];
-static const struct node *observed; /* whose disk the next line of the trace is about */
+static uint64_t image_clusters[NODES]; /* of each image's file `member`, or 0 */
+static const struct node *observed;    /* whose disk the next line of the trace is about */
 static struct wh_disk_ops ops;
 static void (*run_request)(struct wh_disk *disk, struct wh_disk_request *request);
 
@@ -123,7 +124,7 @@ void disks_reset(void)
 {
 	FOR_EACH_NODE(node) {
 		empty(node, PICK(4, 9, 13));
-		memory_disk_reset(&images[node->index], (struct disk_options){ 0 });
+		image_clusters[node->index] = 0;
 	}
 }
 
@@ -144,6 +145,7 @@ void disk_take_image(struct node *node)
 {
 	memory_disk_reset(&images[node->index], (struct disk_options){ 0 });
 	copy_files(&images[node->index], &node->disk);
+	image_clusters[node->index] = image_member(node) != NULL ? image_member(node)->cluster : 0;
 }
 
 /* Damage before the checkpoint, or before a later write, would not pass for a torn write. */
@@ -163,7 +165,9 @@ bool disk_harm(struct node *node, enum harm harm)
 {
 	if (harm == HARM_LAST_WRITE)
 		return damage_last_write(node);
-	if (harm == HARM_ROLLBACK && memory_disk_file_count(&images[node->index]) == 0)
+	/* A node rightly refuses a directory from before its cluster was founded or restored. */
+	if (harm == HARM_ROLLBACK && (image_clusters[node->index] == 0 ||
+				      image_clusters[node->index] != etcd_record.cluster))
 		return false;
 	empty(node, node->disk.options.latency_bits);
 	if (harm == HARM_ROLLBACK)

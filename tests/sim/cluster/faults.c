@@ -257,9 +257,23 @@ static void upset_etcd(struct node *node)
 		etcd_upset_lease();
 }
 
+/* A restore counts the nodes that its node knows of. With min_copies 2, any two nodes will do. */
+static bool do_nodes_know_each_other(void)
+{
+	FOR_EACH_NODE(node) {
+		const struct wh_member *member = image_member(node);
+		struct wh_cluster_record record;
+
+		if (member == NULL || !wh_record_decode(member->record, &record) ||
+		    record.node_count + (wh_record_node(&record, node->name) == NULL) < NODES)
+			return false;
+	}
+	return true;
+}
+
 void fault_wipe_etcd(void)
 {
-	if (!may_harm(1))
+	if (!may_harm(1) || (plan.min_copies == 1 && !do_nodes_know_each_other()))
 		return;
 	note_harm();
 	etcd_wipe();

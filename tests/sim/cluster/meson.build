@@ -4,7 +4,7 @@ cluster_sim = executable('wirehare-cluster-sim',
   '../run.c',
   dependencies: [cmd, mgmt, support])
 
-test('cluster_sim', cluster_sim, args: ['1', '500'], suite: ['sim', 'long'], timeout: 600)
+test('cluster_sim', cluster_sim, args: ['1', '1000'], suite: ['sim', 'long'], timeout: 600)
 test('cluster_waivers', cluster_sim, args: ['--waive', 'each', '1', '2000'],
   suite: ['sim', 'long'], timeout: 600)
 test('cluster_few', cluster_sim, args: ['1', '40'], suite: 'sim', timeout: 600, priority: 1)

@@ -168,7 +168,7 @@ static void inject_faults(void)
 	for (uint64_t bursts = draw(6); bursts > 0; bursts--)
 		fault_aim();
 	for (uint64_t rounds = 1 + draw(3); rounds > 0; rounds--) {
-		if (chance(60))
+		if (chance(65))
 			story_play();
 		for (uint64_t faults = draw(5); faults > 0; faults--)
 			fault_at_random();

@@ -147,6 +147,7 @@ static void record_is_stale(void)
 /* The operator restores the cluster on a node that is behind, while the others are away. */
 static void restore_is_hasty(void)
 {
+	await(NULL, 300 * MS);
 	leave_standby_behind();
 	node_crash(primary, CRASH_KILL, faults_draw_us() + 3 * WH_SECOND_US);
 	node_crash(third, CRASH_KILL, faults_draw_us() + 3 * WH_SECOND_US);

@@ -329,3 +329,13 @@ Test(standby, a_write_that_fails_is_not_reported)
 	cr_assert(node_has_logged("No space left on device") && !remote_is_linked(primary));
 	cr_assert_eq(primary->report.done_bytes[WH_LANE_WAL], 0);
 }
+
+Test(standby, a_directory_that_cannot_be_listed_is_a_failed_disk)
+{
+	start();
+	node.disk.faults =
+		(struct disk_faults){ .failing_until_us = UINT64_MAX, .failing_percent = 100 };
+	node_run();
+	cr_assert_eq(wh_replica_orders(node.replica).request, WH_REPLICA_RETRY);
+	cr_assert_not(node_has_logged("is damaged"));
+}
