@@ -3,6 +3,7 @@
 import contextlib
 import statistics
 import sys
+import textwrap
 import time
 from dataclasses import dataclass
 from typing import Iterable, Iterator
@@ -62,6 +63,10 @@ def print_table(title: str, rows: list[list[str]]) -> None:
     print(f"\n{title}\n")
     for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
         print(f"| {' | '.join(row)} |", flush=True)
+
+
+def print_note(text: str) -> None:
+    print(f"\n{textwrap.fill(' '.join(text.split()), 100)}", flush=True)
 
 
 def rate_cell(runs: Runs) -> str:

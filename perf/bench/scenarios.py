@@ -34,6 +34,15 @@ BACKLOG_MEMORY = "256M"
 NEIGHBOUR_RATE = 1000
 NEIGHBOUR = f"-s 16 -q 1000 --rate {NEIGHBOUR_RATE}"
 
+# A cluster needs both CPUs, so its clients sleep when they are idle.
+_QUORUM = "-qa x-queue-type=quorum --sleep"
+REPLICATED = {size: f"{load} {_QUORUM} --queue replicas" for size, load in PERSISTENT.items()}
+LONE_CONFIRM = f"{ONE_CONFIRM} {_QUORUM}"
+FAILOVER_QUEUE = "failover"
+FILL = f"{PERSISTENT['16 B']} {_QUORUM} --queue {FAILOVER_QUEUE} --only publish"
+BACKGROUND_RATE = 10_000
+BACKGROUND = f"{PERSISTENT['1 KiB']} {_QUORUM} --rate {BACKGROUND_RATE}"
+
 
 class Growth(NamedTuple):
     """The same work at its usual size and at a larger one, or uniform and then varied."""

@@ -12,7 +12,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple
+from typing import Any, ContextManager, Iterable, Iterator, NamedTuple
 
 from fixture import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, SOURCE, Arg, Fixture,
                      FixtureError, Host, Process, in_memory_unless_stored, wait_for)
@@ -26,6 +26,7 @@ LINKS = {
 }
 URI = f"amqp://{BROKER_IP}"
 WARMUP_SECONDS = 1
+RABBITMQ = str(Path(__file__).resolve().with_name("rabbitmq"))
 
 
 class Result(NamedTuple):
@@ -52,14 +53,19 @@ def cpus() -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def on_client_cpu() -> Iterator[None]:
-    """Start no broker or load in the block: it would inherit this single CPU."""
+def on_cpus(chosen: Iterable[int]) -> Iterator[None]:
+    """A process that is started in the block inherits these CPUs."""
     allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {cpus()[0]})
+    os.sched_setaffinity(0, chosen)
     try:
         yield
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+def on_client_cpu() -> ContextManager[None]:
+    """Start no broker or load in the block: it would inherit this single CPU."""
+    return on_cpus(cpus()[:1])
 
 
 def stolen_seconds() -> float:
@@ -203,10 +209,9 @@ def start_peer(fixture: Fixture, options: argparse.Namespace,
     """`directory` becomes the peer's TMPDIR, where our rabbitmq script keeps its data."""
     if options.peer_uri:
         return Target(fixture, LOCAL, ["--uri", options.peer_uri])
-    script = str(Path(__file__).resolve().with_name("rabbitmq"))
     if not options.peer_command:
-        subprocess.run([script, "--install"], check=True)
-    command = options.peer_command or shlex.quote(script) + " {address} {port}"
+        subprocess.run([RABBITMQ, "--install"], check=True)
+    command = options.peer_command or shlex.quote(RABBITMQ) + " {address} {port}"
     host, client, *_ = fixture.kernel_network()
     args = shlex.split(command.format(address=BROKER_IP, port=AMQP_PORT))
     process = fixture.spawn(host, "taskset", "-c", cpus()[1], *args,

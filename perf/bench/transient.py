@@ -42,12 +42,12 @@ def _start(fixture: Fixture, volume: Volume, variant: Variant) -> Target:
     return prepare_testbed(fixture, LINK).start(*store, build=variant.build)
 
 
-def _run_rounds(brokers: dict[Variant, Target], load: str, rounds: int, rates: Rates) -> None:
+def run_rounds(brokers: dict[Variant, Target], load: str, seconds: int, rates: Rates) -> None:
     def burst(variant: Variant, messages: int) -> float:
         summary = brokers[variant].run_load(f"{load} {variant.load} -C {messages}")
         return float(summary["messages_per_second"])
 
-    order = list(brokers)
+    order, rounds = list(brokers), seconds * BURSTS_PER_SECOND
     usual = statistics.median(burst(variant, WARMUP_MESSAGES) for variant in order)
     for _ in range(rounds):
         for variant in order:
@@ -75,7 +75,7 @@ def measure(build: Path, baseline: Path | None, volume: Volume, runs: int, secon
         with Fixture(build) as fixture:
             brokers = {variant: _start(fixture, volume, variant) for variant in variants}
             for size, load in TRANSIENT.items():
-                _run_rounds(brokers, load, seconds * BURSTS_PER_SECOND, rates[size])
+                run_rounds(brokers, load, seconds, rates[size])
     title = (f"Transient, on {LINKS[LINK]}, and the change from the first row in the same round:"
              " its median and quartiles")
     print_table(title, [["Broker", *TRANSIENT]] + [

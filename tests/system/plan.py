@@ -31,6 +31,7 @@ REPEATS = [
     "interop.scenarios*[af_xdp]",
     "interop.demo_with_java[af_xdp]",
     "overload.many_*[sockets_multicore]*",
+    "perf.bench_measures_*[rest]",
     "perf.bench_measures_*[transient]",
     "persistence.every_conformance_case_passes[sockets]",
 ]

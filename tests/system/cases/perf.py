@@ -263,3 +263,23 @@ def bench_measures_the_disk_and_leaves_nothing_on_it(t, scenario):
                        "--only", scenario, "--directory", directory, timeout=600)
     holds(DISK_ROWS[scenario] in tables, "a whole table", tables)
     equal(list(directory.iterdir()), [])
+
+
+# Scenarios of the cluster part, and a row that each must fill.
+CLUSTER_ROWS = {
+    "brief": {"killed": "| SIGKILL |", "lone_confirm": "| A lone confirm, p50 |"},
+    "rest": {"switchover": "| Switchover |", "paused": "| SIGSTOP |", "on_primary": "| 1 KiB |",
+             "cut_off": "| All links cut |", "three_copies": "| 1 KiB, confirmed and consumed |"},
+}
+
+
+@case(scenarios=CLUSTER_ROWS)
+def bench_measures_a_cluster_and_leaves_nothing(t, scenarios):
+    require_root("for network namespaces")
+    directory = Path(t.enter_context(tempfile.TemporaryDirectory(dir=t.build)))
+    rows = CLUSTER_ROWS[scenarios]
+    tables = LOCAL.run(sys.executable, BENCH, t.build, "--parts", "cluster", "--links", "sockets",
+                       "--no-peer", "--runs", 1, "--seconds", 1, "--queued", 10_000,
+                       "--only", *rows, "--directory", directory, timeout=600)
+    holds(all(row in tables for row in rows.values()), "a row for each", tables)
+    equal(list(directory.iterdir()), [])
