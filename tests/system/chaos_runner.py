@@ -10,7 +10,8 @@ import shutil
 import time
 from collections import Counter
 
-from checks import includes
+from admin import attempt
+from checks import holds, includes
 from cluster import Cluster
 from cluster_load import Load
 from fixture import LOCAL, wait_for
@@ -105,11 +106,14 @@ class Chaos:
         return lambda: self._restore(node)
 
     def _restore(self, preferred):
-        statuses = {node: node.await_status(etcd="no_record") for node in self.cluster.nodes}
-        whole = [node for node, status in statuses.items() if status["role"] != "joining"]
-        node = preferred if preferred in whole else whole[0]
-        self.note(f"  cluster_restore on {node}")
-        node.broker.ctl("cluster_restore")
+        """A node that the other fault of a pair has left behind may be joining, and refuses."""
+        for node in (preferred, *self.cluster.others(preferred)):
+            node.await_status(etcd="no_record")
+            result = attempt(node.broker, "cluster_restore")
+            self.note(f"  cluster_restore on {node}: {(result.stdout + result.stderr).strip()}")
+            if "no whole copy" not in result.stderr:
+                break
+        holds(result.returncode == 0, "a restored cluster", result)
 
     def switchover(self, node):
         """The command is given to this node. It runs in the background, so that a second fault can
