@@ -176,6 +176,27 @@ static void disk_is_replaced(void)
 	node_crash(node, CRASH_POWER, faults_draw_us());
 }
 
+/* All nodes lose power, and one comes back with an earlier disk. */
+static void disk_goes_back(void)
+{
+	struct node *victim = any_node();
+
+	disk_take_image(victim);
+	work(1 + draw(12));
+	victim->harm = HARM_ROLLBACK;
+	FOR_EACH_NODE(node)
+		node_crash(node, CRASH_POWER, draw_magnitude(21));
+}
+
+static void primary_hands_over(void)
+{
+	if (chance(70))
+		operator_switch_over(standby);
+	else
+		node_stop(primary, faults_draw_us());
+	await(later_epoch_commits, faults_draw_us());
+}
+
 /* The primary's disk is so full that it has to recycle segments. */
 static void disk_stays_full(void)
 {
@@ -192,7 +213,8 @@ void story_play(void)
 	static void (*const stories[])(void) = {
 		old_primary_returns, swap_is_unanswered,    write_is_unsynced, primary_forgets,
 		tail_is_alone,       catch_up_is_cut_short, disk_stays_full,   record_is_stale,
-		restore_is_hasty,    copy_is_replaced,      disk_is_replaced,
+		restore_is_hasty,    copy_is_replaced,      disk_is_replaced,  disk_goes_back,
+		primary_hands_over,
 	};
 	uint64_t story = draw(WH_COUNT_OF(stories));
 
