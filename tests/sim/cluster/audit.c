@@ -14,7 +14,8 @@ struct audit audit;
 static struct wh_heap heap;
 static void *memory;
 static struct wh_idmap pages; /* the checksum of each page of the WAL that any node has written */
-static struct wh_wal_position written; /* the latest of them */
+static struct wh_segment_ends chain;   /* how much of each segment is part of the committed WAL */
+static struct wh_wal_position written; /* the end of the latest write by a serving primary */
 
 void audit_reset(void)
 {
@@ -22,6 +23,7 @@ void audit_reset(void)
 	wh_heap_abandon(memory, HEAP_BYTES);
 	wh_heap_init(&heap, memory, HEAP_BYTES);
 	pages = (struct wh_idmap){ 0 };
+	chain = (struct wh_segment_ends){ 0 };
 	audit = (struct audit){ 0 };
 	written = (struct wh_wal_position){ 0 };
 }
@@ -107,11 +109,13 @@ void audit_disk(struct node *node)
 /* Follows the node's chain of segments back from `end` to the last commit. */
 static void audit_chain(const struct node *node, struct wh_wal_position end)
 {
+	wh_ends_put(&chain, &heap, end);
 	while (end.segment > audit.committed.segment && audit.committed.segment != 0) {
 		const struct memory_file *file = image_segment(node, end.segment);
 
 		UPHOLD(file != NULL, "%s lacks the segment %lx", node->name, end.segment);
 		end = ((const struct wh_block_head *)(const void *)file->data)->synced;
+		wh_ends_put(&chain, &heap, end);
 	}
 	UPHOLD(!wh_position_precedes(end, audit.committed),
 	       "%s's WAL goes on from " POSITION ", and so loses the commit at " POSITION,
@@ -153,8 +157,14 @@ static void on_commit(struct node *node, struct wh_wal_position end)
 	const struct wh_replica *replica = replica_of(node);
 
 	TRACE("%s commits " POSITION, node->name, POSITION_ARGS(end));
-	UPHOLD(node_epoch(node) >= audit.epoch, "%s commits in epoch %lu, after epoch %lu has",
-	       node->name, node_epoch(node), audit.epoch);
+	/* A primary that wakes from a pause may read reports that were sent before the takeover. */
+	if (node_epoch(node) < audit.epoch) {
+		UPHOLD(wh_ends_get(&chain, end.segment) >= end.offset,
+		       "%s commits " POSITION ", which epoch %lu has gone on without", node->name,
+		       POSITION_ARGS(end), audit.epoch);
+		node->process.committed = end;
+		return;
+	}
 	audit_chain(node, end);
 	if (node->process.committed.segment == 0 && audit.epoch > 0) {
 		reach(PATH_TAKEOVER);

@@ -279,9 +279,14 @@ void fault_wipe_etcd(void)
 	etcd_wipe();
 }
 
+/* Whichever two nodes then take over, one must have a whole copy with the last commit. */
 void fault_roll_back_etcd(unsigned revision)
 {
-	if (!may_harm(2))
+	unsigned copies = 0;
+
+	FOR_EACH_NODE(node)
+		copies += audit_is_in_set(node);
+	if (!may_harm(2) || copies < 2)
 		return;
 	note_harm();
 	etcd_roll_back(revision);
