@@ -110,7 +110,9 @@ static bool may_commit(struct wh_replica *replica, struct wh_wal_position end)
 		if (!holds_up(peer, end))
 			continue;
 		if (is_stuck(peer))
-			wh_peer_close(peer, "its disk makes no progress");
+			wh_peer_close(
+				peer,
+				"it does not answer the writes; its disk or the network may hang");
 		else
 			may = false;
 	}

@@ -232,7 +232,7 @@ static const char *receive(struct wh_peer *peer)
 		return "it has fallen silent";
 	if (WH_MAX(wh_peer_stuck_us(peer, WH_LANE_WAL),
 		   wh_peer_stuck_us(peer, WH_LANE_HOUSEKEEPING)) >= STUCK_US_MAX)
-		return "its disk makes no progress";
+		return "it does not answer the writes; its disk or the network may hang";
 	return NULL;
 }
 

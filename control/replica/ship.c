@@ -60,7 +60,7 @@ void wh_ship_end_read(struct wh_peer *peer, enum wh_repl_lane lane)
 
 void wh_ship_fail_read(struct wh_peer *peer)
 {
-	peer->conn.fault = "the primary cannot read a file that it lacks";
+	peer->conn.fault = "the primary's disk fails to read a file that is to be copied";
 	peer->replica->primary.has_failed_read = true;
 }
 
