@@ -239,8 +239,7 @@ static bool count_failure(struct wh_classic_queue *queue, struct wh_message_ref 
 	    move_to_back(queue, ref, retry->delivery_count))
 		return true;
 	retry->due_us = wait_us > 0 ? queue->base.shard->now_us + wait_us : 0;
-	if (wh_ref_message(ref)->persistent &&
-	    (wh_classic_has_delivery_limit(queue) || args->retry_type != WH_RETRY_DISABLED)) {
+	if (wh_ref_message(ref)->persistent) {
 		retry->is_stored = true;
 		tell_store(queue, key_of(ref), *retry);
 	}

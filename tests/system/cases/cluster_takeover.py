@@ -33,7 +33,7 @@ def define_everything(broker, channel):
     for queue in ("short", "large", "due", "deleted"):
         channel.declare(queue, durable=True)
     channel.declare("quorum", QUORUM, durable=True)
-    channel.declare("returned", {**QUORUM, "x-delivery-limit": 9}, durable=True)
+    channel.declare("returned", QUORUM, durable=True)
     channel.declare("transient")
     channel.delete("deleted")
     channel.call("exchange.declare", exchange="events", type="topic", durable=True)

@@ -49,6 +49,17 @@ def without_a_dead_letter_exchange_a_failing_message_goes_to_the_back(t, setup):
 
 
 @case
+def a_count_survives_a_restart_without_a_limit(t):
+    node, channel = node_with_dlq(t)
+    channel.declare("work", QUORUM, durable=True)
+    publish_confirmed(channel, "work", ["failing"])
+    for _ in range(3):
+        channel.nack(channel.get("work", no_ack=False).delivery_tag, requeue=True)
+    channel.declare("work", QUORUM, durable=True)
+    equal([delivery_count(each) for each in node.restart("sigterm").drain("work")], [3])
+
+
+@case
 def the_listing_names_the_active_consumer_by_priority(t):
     broker, channel = serve_with_dlq(t)
     channel.declare("work", {**QUORUM, "x-single-active-consumer": True}, durable=True)
