@@ -17,8 +17,8 @@ static uint64_t next_us;
 
 static const char *const queue_names[QUEUES_MAX] = { "classic", "quorum", "third" };
 
-#define FOR_EACH_CLIENT(client) \
-	for (struct client *client = clients; client < clients + client_count; client++)
+#define FOR_EACH_CLIENT(it) \
+	for (struct client * (it) = clients; (it) < clients + client_count; (it)++)
 
 static void act_within(struct client *client, uint64_t delay_us)
 {

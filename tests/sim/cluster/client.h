@@ -113,7 +113,7 @@ struct message *ledger_publish(const struct client *client, size_t body_bytes);
 struct wh_bytes ledger_body(const struct message *message);
 
 /* Returns the message that a body begins with. */
-struct message *ledger_identify(const struct client *client, struct wh_bytes body);
+struct message *ledger_identify(const struct client *client, struct wh_bytes front);
 
 void ledger_deliver(struct client *client, struct message *message, bool is_flagged);
 

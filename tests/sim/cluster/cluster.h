@@ -18,7 +18,7 @@
 #define QUEUES_MAX 3
 #define MS WH_MILLISECOND_US
 
-#define FOR_EACH_NODE(it) for (struct node *it = nodes; it < nodes + NODES; it++)
+#define FOR_EACH_NODE(it) for (struct node * (it) = nodes; (it) < nodes + NODES; (it)++)
 
 /* A failure of safety, as opposed to a stall. Only these count against a waived rule. */
 #define UPHOLD(condition, ...) ((condition) ? (void)0 : (note_violation(), fail(__VA_ARGS__)))

@@ -9,8 +9,8 @@ static unsigned message_count;
 static uint64_t last_unflagged[QUEUES_MAX];
 static uint8_t pattern[BODY_BYTES_MOST + PATTERN_OFFSETS], body[BODY_BYTES_MOST];
 
-#define FOR_EACH_MESSAGE(message) \
-	for (struct message *message = messages; message < messages + message_count; message++)
+#define FOR_EACH_MESSAGE(it) \
+	for (struct message * (it) = messages; (it) < messages + message_count; (it)++)
 
 void ledger_reset(void)
 {
@@ -27,11 +27,9 @@ void ledger_reset(void)
 struct message *ledger_publish(const struct client *client, size_t body_bytes)
 {
 	EXPECT(message_count < MESSAGES_MAX, "there are too many messages");
-
-	struct message *message = &messages[message_count++];
-
-	*message = (struct message){ message_count, client->queue, client->conn.number, body_bytes };
-	return message;
+	messages[message_count] = (struct message){ message_count + 1, client->queue,
+						    client->conn.number, body_bytes };
+	return &messages[message_count++];
 }
 
 struct wh_bytes ledger_body(const struct message *message)

@@ -23,7 +23,7 @@ static unsigned end_count;
 static bool has_news[NODES];
 static uint64_t next_us;
 
-#define FOR_EACH_END(end) for (struct wh_link *end = ends; end < ends + end_count; end++)
+#define FOR_EACH_END(it) for (struct wh_link * (it) = ends; (it) < ends + end_count; (it)++)
 
 static struct node *node_of(struct wh_links *links)
 {

@@ -307,7 +307,7 @@ static void poll_role(struct node *node, unsigned at)
 
 static void step(struct node *node)
 {
-	unsigned ready[CORES_MAX + 2], count = 0;
+	unsigned ready[CORES_MAX + 2] = { 0 }, count = 0;
 
 	if (!node->is_running) {
 		boot(node);
@@ -323,7 +323,7 @@ static void step(struct node *node)
 void node_step(struct node *node)
 {
 	running = node;
-	if (node->crash == CRASH_NONE || setjmp(crash_site) == 0)
+	if (setjmp(crash_site) == 0)
 		step(running);
 	else
 		node_crash(running, running->crash, running->down_us);

@@ -14,7 +14,7 @@ struct wire {
 static struct wire wires[WIRES_MAX];
 static unsigned wire_count;
 
-#define FOR_EACH_WIRE(it) for (struct wire *it = wires; it < wires + wire_count; it++)
+#define FOR_EACH_WIRE(it) for (struct wire * (it) = wires; (it) < wires + wire_count; (it)++)
 
 static void ignore(struct wh_transport *transport)
 {
