@@ -10,6 +10,7 @@
 #include <openssl/sha.h>
 #include <unistd.h>
 
+#include "dataplane/lib/utf8.h"
 #include "drivers/link/link.h"
 
 #define SECRET_BYTES_MAX (16 * WH_KIB)
@@ -62,6 +63,12 @@ static bool is_utf16(const uint8_t *text, size_t size)
 			     (wh_get_be16(text) == 0xfeff && text[2] == 0 && text[4] == 0));
 }
 
+/* White space around a text does not count. But random bytes may happen to end in some. */
+static size_t counted_bytes(const uint8_t *secret, size_t size, size_t file_bytes)
+{
+	return wh_utf8_prefix(wh_bytes_of(secret, size)) == size ? size : file_bytes;
+}
+
 static bool derive_key(const char *path, uint8_t *key, char *error, size_t error_bytes)
 {
 	uint8_t secret[SECRET_BYTES_MAX + 1] = { 0 };
@@ -79,7 +86,7 @@ static bool derive_key(const char *path, uint8_t *key, char *error, size_t error
 	else if (is_utf16(secret, size))
 		snprintf(error, error_bytes, "the cluster secret %s is in UTF-16; save it as UTF-8",
 			 path);
-	else if (size < WH_LINK_SECRET_BYTES_MIN)
+	else if (counted_bytes(secret, size, (size_t)got) < WH_LINK_SECRET_BYTES_MIN)
 		snprintf(
 			error, error_bytes,
 			"the cluster secret %s has %zu bytes, and needs at least %d; make one with "

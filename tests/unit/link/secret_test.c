@@ -57,3 +57,14 @@ Test(link_secret, a_file_that_cannot_be_read_is_named)
 	cr_assert_str_eq(error,
 			 "cannot read the cluster secret /nonexistent: No such file or directory");
 }
+
+Test(link_secret, random_bytes_may_end_like_a_line)
+{
+	uint8_t secret[WH_LINK_SECRET_BYTES_MIN];
+
+	memset(secret, 0x9c, sizeof(secret));
+	secret[sizeof(secret) - 1] = '\n';
+	await_open(dial(node_start(wh_bytes_of(secret, sizeof(secret))),
+			node_start(wh_bytes_of(secret, sizeof(secret)))->address));
+	refuses(wh_bytes_of(secret + 1, sizeof(secret) - 1), "needs at least 32");
+}
