@@ -189,7 +189,8 @@ static bool may_campaign(const struct wh_replica *replica)
 		return true;
 	if (replica->client_link_down_us != WH_NEVER)
 		return false;
-	return wh_replica_is_named(replica, record->primary) || standby->is_primary_gone ||
+	return wh_replica_is_named(replica, record->primary) ||
+	       (standby->is_primary_gone && replica->now_us >= standby->restrained_until_us) ||
 	       (is_silent && (!self->is_alive || record->primary[0] == '\0'));
 }
 

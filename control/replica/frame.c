@@ -8,7 +8,7 @@
 #define SEGMENT_BYTES_MAX (2 * WH_BLOCK_BYTES_MAX)
 
 _Static_assert(sizeof(struct wh_repl_head) == 32 && sizeof(struct wh_repl_greeting) == 32 &&
-		       sizeof(struct wh_repl_hello) == 296 &&
+		       sizeof(struct wh_repl_hello) == 312 &&
 		       sizeof(struct wh_repl_heartbeat) == 576 &&
 		       sizeof(struct wh_repl_report) == 40,
 	       "the protocol is fixed");
@@ -79,7 +79,8 @@ static bool check_hello(const struct wh_repl_frame *frame)
 	const struct wh_repl_hello *hello = frame->payload;
 
 	return wh_node_identity_is_valid(&hello->identity) && is_position(hello->checkpoint) &&
-	       is_position(hello->end) && hello->segment_count <= WH_REPL_SEGMENTS_MAX;
+	       is_position(hello->committed) && is_position(hello->end) &&
+	       hello->segment_count <= WH_REPL_SEGMENTS_MAX;
 }
 
 static bool check_segments(const struct wh_repl_frame *frame)

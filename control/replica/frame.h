@@ -30,7 +30,7 @@
 enum wh_repl_type {
 	/* From the node that accepted the link. */
 	WH_REPL_GREETING = 1,
-	WH_REPL_REFUSAL,    /* a text that says why the link is closed */
+	WH_REPL_REFUSAL,    /* why the link is closed; a `value` of 1 sets the copy aside */
 	WH_REPL_HEARTBEAT,  /* every 100 ms */
 	WH_REPL_JOIN,       /* mark the copy as partial, and take the id in `value` */
 	WH_REPL_JOINED,     /* the copy is whole again */
@@ -71,8 +71,8 @@ struct wh_repl_greeting {
 
 struct wh_repl_hello {
 	uint32_t version;
-	uint32_t is_whole; /* the copy is a sound store, with the two positions below */
-	struct wh_wal_position checkpoint, end;
+	uint32_t is_whole; /* the copy is a sound store, with the positions below */
+	struct wh_wal_position checkpoint, committed, end;
 	uint64_t segment_count;
 	struct wh_node_identity identity;
 };
@@ -95,7 +95,8 @@ struct wh_repl_heartbeat {
 	uint64_t time_us;
 	uint32_t busy_ms; /* the primary may be silent for this much longer than usual */
 	uint8_t is_serving, lacks_copies;
-	uint16_t node_count;
+	uint8_t wants_relief; /* it cannot go on, and without etcd cannot change that */
+	uint8_t node_count;
 	struct wh_copy_status nodes[WH_NODES_MAX];
 };
 

@@ -143,6 +143,17 @@ void wh_in_sync_commit(struct wh_replica *replica)
 	primary->committed_us = replica->now_us;
 }
 
+/* A node may have come back with other addresses. */
+static bool is_listed(const struct wh_cluster_record *record,
+		      const struct wh_node_identity *identity)
+{
+	const struct wh_cluster_node *node = wh_record_node(record, identity->name);
+
+	return wh_record_is_in_sync(record, identity->id) && node != NULL &&
+	       strcmp(node->identity.address, identity->address) == 0 &&
+	       strcmp(node->identity.client_address, identity->client_address) == 0;
+}
+
 /* Returns whether the set has changed. Nodes that are gone stay in it while dropping them would not
  * let commits go on, since each may yet be the one that takes over. */
 static bool revise(const struct wh_replica *replica, struct wh_cluster_record *record)
@@ -153,7 +164,7 @@ static bool revise(const struct wh_replica *replica, struct wh_cluster_record *r
 		const struct wh_peer *peer = wh_peer_of(link);
 
 		if (peer->state == WH_PEER_READY && !is_stuck(peer) &&
-		    !wh_record_is_in_sync(record, peer->hello.identity.id))
+		    !is_listed(record, &peer->hello.identity))
 			has_changed |= wh_record_enlist(record, &peer->hello.identity);
 	}
 	if (wh_in_sync_present(replica, record) < record->min_copies &&

@@ -14,7 +14,8 @@ struct wh_member {
 	uint64_t cluster; /* 0 stands for no file */
 	uint64_t id;
 	uint64_t epoch, epoch_owner; /* the highest that this node has accepted, and whose id */
-	uint64_t is_joining;         /* the copy is partial, and may not be a store at all */
+	uint32_t is_joining;         /* the copy is partial, and may not be a store at all */
+	uint32_t is_set_aside;       /* the copy has commits that the cluster has lost */
 	char name[WH_NODE_NAME_BYTES];
 	char record[WH_ETCD_TEXT_BYTES]; /* as last seen, for when etcd is down or wiped */
 };

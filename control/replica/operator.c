@@ -58,7 +58,9 @@ enum wh_replica_reply wh_replica_found(struct wh_replica *replica, unsigned min_
 	enum wh_replica_reply reply = check_ready(replica, min_copies, false, why);
 
 	if (replica->election.text[0] != '\0')
-		return say(WH_REPLICA_REFUSED, why, "the cluster exists already, in etcd's key %s",
+		return say(WH_REPLICA_REFUSED, why,
+			   "the cluster exists already, in etcd's key %s. If all its copies are "
+			   "gone, delete that key with etcdctl to begin anew",
 			   replica->settings.etcd->record_key);
 	if (reply != WH_REPLICA_BEGUN)
 		return reply;

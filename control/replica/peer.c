@@ -60,7 +60,9 @@ void wh_peer_close(struct wh_peer *peer, const char *why)
 				       peer->hello.identity.name, why);
 		snprintf(text, sizeof(text), "it has closed the link, and says of this node: %s",
 			 why);
-		wh_repl_send(&peer->conn, (struct wh_repl_head){ WH_REPL_REFUSAL }, wh_text(text));
+		wh_repl_send(&peer->conn,
+			     (struct wh_repl_head){ WH_REPL_REFUSAL, .value = peer->is_set_aside },
+			     wh_text(text));
 	}
 	wh_repl_close(&peer->conn);
 	wh_housekeeping_free(peer);
@@ -258,9 +260,10 @@ void wh_peers_send_heartbeat(struct wh_replica *replica, uint32_t busy_ms)
 		.busy_ms = busy_ms,
 		.is_serving = wh_primary_is_serving(replica),
 		.lacks_copies = replica->primary.mirror.lacks_copies,
+		.wants_relief = replica->primary.wants_relief,
 	};
 
-	heartbeat.node_count = (uint16_t)wh_status_of_copies(replica, heartbeat.nodes);
+	heartbeat.node_count = (uint8_t)wh_status_of_copies(replica, heartbeat.nodes);
 	WH_LIST_FOR_EACH(link, &replica->primary.peers) {
 		if (wh_peer_of(link)->state > WH_PEER_GREETED)
 			wh_repl_send(&wh_peer_of(link)->conn,

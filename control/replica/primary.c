@@ -11,6 +11,10 @@
 /* After a pause, etcd or the standbys get this long to show that no other node has taken over. */
 #define DOUBT_US WH_SECOND_US
 
+/* A standby reports every 100 ms. Giving the lease up early is harmless, since none takes over
+ * while it hears the primary. */
+#define UNHEARD_US (400 * WH_MILLISECOND_US)
+
 /* A successor that has the last write does not have to yield to this node again. */
 #define LAST_WRITE_US (250 * WH_MILLISECOND_US)
 
@@ -41,7 +45,6 @@ void wh_primary_begin(struct wh_replica *replica)
 		.recovered_commit = replica->survey.recovery.committed,
 		.recovered_end = replica->survey.index.end,
 		.elected_us = replica->now_us,
-		.followed_us = replica->now_us,
 		.doubted_us = WH_NEVER,
 		.resigning_us = WH_NEVER,
 	};
@@ -60,6 +63,7 @@ void wh_primary_step_down(struct wh_replica *replica, const char *why)
 	wh_control_log(replica->base, "this node does not take over: %s", why);
 	wh_peers_close(replica);
 	replica->role = WH_IS_STANDBY;
+	replica->standby.restrained_until_us = replica->now_us + WH_SILENCE_US;
 	wh_standby_on_new_primary(replica);
 }
 
@@ -73,8 +77,15 @@ bool wh_primary_is_serving(const struct wh_replica *replica)
  */
 bool wh_primary_wants_lease(const struct wh_replica *replica)
 {
-	return replica->role == WH_IS_PRIMARY &&
-	       wh_replica_since_us(replica, replica->primary.followed_us) < WH_SILENCE_US;
+	unsigned count = 1;
+
+	if (replica->role != WH_IS_PRIMARY)
+		return false;
+	WH_LIST_FOR_EACH(link, &replica->primary.peers)
+		count += wh_peer_of(link)->state >= WH_PEER_ACCEPTED &&
+			 wh_replica_since_us(replica, wh_peer_of(link)->heard_us) < UNHEARD_US;
+	return count >= replica->election.record.min_copies ||
+	       wh_replica_since_us(replica, replica->primary.elected_us) < WH_SILENCE_US;
 }
 
 /* Counts this node, and the peers that have accepted its epoch. */
@@ -259,6 +270,8 @@ static void watch_health(struct wh_replica *replica)
 	else if (wh_replica_since_us(replica, replica->client_link_down_us) >= WH_SILENCE_US)
 		why = "its link to the clients is down";
 	replica->primary.has_failed_read = false;
+	replica->primary.wants_relief = replica->election.health == WH_ETCD_UNREACHABLE &&
+					(why != NULL || replica->primary.mirror.lacks_copies);
 
 	const struct wh_peer *successor = why != NULL ? wh_primary_successor(replica) : NULL;
 
@@ -298,8 +311,6 @@ static void watch_place(struct wh_replica *replica)
 {
 	struct wh_primary *self = &replica->primary;
 
-	if (count_nodes(replica, false) >= replica->election.record.min_copies)
-		self->followed_us = replica->now_us;
 	self->confirmed_real_us = WH_MAX(self->confirmed_real_us, confirmed_by_peers_us(replica));
 	if (replica->base->now_us < self->confirmed_real_us + WH_SILENCE_US)
 		self->doubted_us = WH_NEVER;

@@ -83,7 +83,8 @@ struct wh_standby {
 	uint64_t heard_us; /* from the primary, or of a new one */
 	uint64_t link_us;  /* when the link began, or else when the next one may */
 	uint64_t report_us;
-	bool is_primary_gone; /* its port is closed, or another copy answers there */
+	bool is_primary_gone; /* its port is closed, another copy answers there, or it is stuck */
+	uint64_t restrained_until_us; /* it has just stood down, and waits for the lease to lapse */
 	char link_error[WH_REPLICA_TEXT_BYTES]; /* as last logged */
 };
 
@@ -127,6 +128,7 @@ struct wh_peer {
 	struct wh_repl_report report;
 	uint64_t heard_us, heard_real_us;
 	uint64_t listed_count;
+	bool is_set_aside;
 	struct wh_segment_ends ends; /* of what it has, or has been sent */
 	struct wh_peer_lane lanes[WH_LANES];
 
@@ -151,10 +153,9 @@ struct wh_primary {
 	struct wh_wal_position recovered_commit,
 		recovered_end; /* the last commit is between them */
 	uint64_t elected_us, heartbeat_us;
-	uint64_t followed_us;  /* when it last had enough peers to be of use */
 	uint64_t committed_us; /* when no write last awaited its commit */
 	uint64_t complete_us;  /* when the whole set was last there */
-	bool awaits_peer, has_served;
+	bool awaits_peer, has_served, wants_relief;
 	bool has_failed_read; /* for a peer, just now; another node may be able to read the file */
 	char fullest[WH_NODE_NAME_BYTES]; /* the standby whose lack of space has been logged */
 
@@ -256,6 +257,9 @@ void wh_replica_hurry(struct wh_replica *replica);
 void wh_replica_halt(struct wh_replica *replica, enum wh_replica_request request,
 		     const char *format, ...) WH_PRINTF(3, 4);
 void wh_replica_fail_disk(struct wh_replica *replica, const char *name, int error);
+
+/* Marks the copy so that no later primary replaces it, and halts. */
+void wh_replica_set_aside(struct wh_replica *replica);
 
 /* Writes `member`, with the record as last seen. If that fails, it halts and returns false. */
 bool wh_replica_save(struct wh_replica *replica);

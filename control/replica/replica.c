@@ -9,6 +9,10 @@
 /* A longer gap between two polls was a pause, and counts as only this long. */
 #define GAP_US_MAX (250 * WH_MILLISECOND_US)
 
+#define SET_ASIDE                                                                                  \
+	"%s has confirmed messages that the cluster lacks, since a disk or etcd was rolled back. " \
+	"They are kept. Move the directory aside, and this node will join anew"
+
 static void on_tick(struct wh_timer *timer, uint64_t now_us)
 {
 	(void)now_us;
@@ -36,7 +40,10 @@ static bool read_member(struct wh_replica *replica, char error[WH_STORE_ERROR_BY
 	else if (failure != 0)
 		snprintf(error, WH_STORE_ERROR_BYTES, "cannot read %s/" WH_MEMBER_NAME ": %s", path,
 			 strerror(-failure));
-	else if (member->cluster != 0 && !wh_replica_is_named(replica, member->name))
+	else if (member->is_set_aside)
+		snprintf(error, WH_STORE_ERROR_BYTES, SET_ASIDE, path);
+	else if (member->cluster != 0 && !member->is_joining &&
+		 !wh_replica_is_named(replica, member->name))
 		snprintf(error, WH_STORE_ERROR_BYTES,
 			 "%s belongs to the node '%s', and this one is '%s'. Nothing was changed. "
 			 "Start it with --node-name %s, or give a new node an empty directory",
@@ -129,6 +136,13 @@ bool wh_replica_save(struct wh_replica *replica)
 	if (error != 0)
 		wh_replica_fail_disk(replica, WH_MEMBER_NAME, error);
 	return error == 0;
+}
+
+void wh_replica_set_aside(struct wh_replica *replica)
+{
+	replica->member.is_set_aside = true;
+	if (wh_replica_save(replica))
+		wh_replica_halt(replica, WH_REPLICA_EXIT, SET_ASIDE, replica->disk->path);
 }
 
 static bool owns_address(const struct wh_replica *replica)

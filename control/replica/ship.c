@@ -201,14 +201,14 @@ static bool may_have_every_commit(const struct wh_peer *peer, const struct wh_wa
 								: wal->committed);
 }
 
-/* Only what is committed gets into a checkpoint, so this shows that the primary has lost some. */
+/* Whether the peer knows of a commit, from an earlier epoch, that this node's WAL lacks. */
 static bool has_lost_commits(const struct wh_peer *peer)
 {
 	const struct wh_primary *primary = &peer->replica->primary;
-	struct wh_wal_position checkpoint = peer->hello.checkpoint;
+	struct wh_wal_position committed = peer->hello.committed;
 
-	return checkpoint.segment >> WH_EPOCH_SHIFT < primary->mirror.epoch &&
-	       wh_position_precedes(primary->recovered_end, checkpoint);
+	return committed.segment >> WH_EPOCH_SHIFT < primary->mirror.epoch &&
+	       wh_position_precedes(primary->recovered_end, committed);
 }
 
 static void begin(struct wh_peer *peer, const struct wh_wal_state *wal)
@@ -216,9 +216,9 @@ static void begin(struct wh_peer *peer, const struct wh_wal_state *wal)
 	struct wh_replica *replica = peer->replica;
 
 	if (has_lost_commits(peer)) {
-		peer->conn.fault =
-			"it has confirmed messages that the primary lacks, so its copy is "
-			"left as it is. To join, it needs an empty directory";
+		peer->conn.fault = "it has confirmed messages that the primary lacks, so its copy "
+				   "is set aside";
+		peer->is_set_aside = true;
 		return;
 	}
 	if (may_have_every_commit(peer, wal)) {

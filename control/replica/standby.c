@@ -97,7 +97,9 @@ static void connect_if_due(struct wh_replica *replica)
 	if (replica->election.health != WH_ETCD_OK)
 		node = &record->nodes[(node - record->nodes + self->attempts++) %
 				      record->node_count];
-	if (wh_replica_is_named(replica, node->identity.name))
+	/* Another node that has this one's name is called, so that it can say so. */
+	if (wh_replica_is_named(replica, node->identity.name) &&
+	    strcmp(node->identity.address, replica->settings.identity.address) == 0)
 		return;
 	self->target = node->identity;
 	self->conn = (struct wh_repl_conn){
@@ -166,6 +168,7 @@ static void send_hello(struct wh_replica *replica)
 
 	if (hello.is_whole) {
 		hello.checkpoint = survey->recovery.checkpoint;
+		hello.committed = survey->recovery.committed;
 		hello.end = survey->index.end;
 	}
 	wh_repl_send(&self->conn, (struct wh_repl_head){ WH_REPL_HELLO },
@@ -264,6 +267,8 @@ static void on_frame(struct wh_replica *replica, struct wh_repl_frame *frame)
 		self->heard_us = replica->now_us;
 	if (type == WH_REPL_GREETING && self->state == WH_STANDBY_CONNECTING) {
 		on_greeting(replica, frame->payload);
+	} else if (type == WH_REPL_REFUSAL && frame->head.value == 1 && is_following) {
+		wh_replica_set_aside(replica);
 	} else if (type == WH_REPL_REFUSAL) {
 		snprintf(text, sizeof(text), "%.*s", (int)frame->head.bytes,
 			 (char *)frame->payload);
@@ -280,6 +285,16 @@ static void on_frame(struct wh_replica *replica, struct wh_repl_frame *frame)
 		self->conn.fault = "it sent a frame out of turn";
 	}
 	wh_heap_free(replica->heap, frame);
+}
+
+/* Only this node's view of etcd can tell whether etcd is down, or just the primary's way there. */
+static bool may_relieve(const struct wh_replica *replica)
+{
+	const struct wh_election *election = &replica->election;
+
+	return replica->standby.heartbeat.wants_relief && election->health == WH_ETCD_OK &&
+	       !election->is_alive && replica->client_link_down_us == WH_NEVER &&
+	       wh_record_is_in_sync(&election->record, replica->member.id);
 }
 
 static void check_link(struct wh_replica *replica)
@@ -300,6 +315,10 @@ static void check_link(struct wh_replica *replica)
 	} else if (self->state == WH_STANDBY_FOLLOWING &&
 		   wh_replica_since_us(replica, self->heard_us) >= WH_SILENCE_US + busy_us) {
 		fail(replica, "it has fallen silent");
+	} else if (may_relieve(replica)) {
+		fail(replica, "it cannot go on, and cannot reach etcd");
+		self->is_primary_gone = true;
+		self->link_us = replica->now_us + CONNECT_US;
 	}
 }
 

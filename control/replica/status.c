@@ -52,10 +52,16 @@ unsigned wh_status_of_copies(const struct wh_replica *replica,
 	return count;
 }
 
+/* After a pause, or when it is cut off, a primary cannot know that it still is one. */
+static bool is_serving(const struct wh_replica *replica)
+{
+	return replica->base->now_us < wh_replica_orders(replica).serves_until_us;
+}
+
 static enum wh_node_role role_of(const struct wh_replica *replica)
 {
 	if (replica->role == WH_IS_PRIMARY)
-		return wh_primary_is_serving(replica) ? WH_NODE_PRIMARY : WH_NODE_CANDIDATE;
+		return is_serving(replica) ? WH_NODE_PRIMARY : WH_NODE_CANDIDATE;
 	if (replica->member.cluster == 0)
 		return WH_NODE_UNJOINED;
 	return replica->member.is_joining || replica->survey.found == WH_FOUND_DAMAGE ||
@@ -71,12 +77,13 @@ static const char *primary_of(const struct wh_replica *replica)
 	const struct wh_standby *standby = &replica->standby;
 
 	if (replica->role != WH_IS_STANDBY)
-		return wh_primary_is_serving(replica) ? wh_replica_name(replica) : NULL;
+		return is_serving(replica) ? wh_replica_name(replica) : NULL;
 	if (standby->state == WH_STANDBY_FOLLOWING)
 		return standby->heartbeat.is_serving ? standby->target.name : NULL;
 	return election->health == WH_ETCD_OK && election->is_alive && !standby->is_primary_gone &&
 			       election->record.primary[0] != '\0' &&
-			       !wh_replica_is_named(replica, election->record.primary) &&
+			       wh_record_node(&election->record, election->record.primary)
+					       ->identity.id != replica->member.id &&
 			       wh_replica_since_us(replica, standby->heard_us) >= 2 * WH_SILENCE_US
 		       ? election->record.primary
 		       : NULL;
@@ -123,6 +130,9 @@ static void describe_primary(const struct wh_replica *replica, struct wh_cluster
 		SAY(status->problem,
 		    "this node is taking over, and waits for the others: min_copies is %u",
 		    record->min_copies);
+	else if (status->role == WH_NODE_CANDIDATE && wh_primary_is_serving(replica))
+		SAY(status->problem, "this node has not heard from etcd or the others for 2 s, and "
+				     "serves no client until it does");
 	else if (status->lacks_copies)
 		SAY(status->problem,
 		    "too few copies: %u of the %u nodes in the in-sync set take writes, and "

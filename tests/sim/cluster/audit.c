@@ -233,7 +233,7 @@ void audit_log(const struct node *node, struct wh_bytes line)
 	}
 	EXPECT(!mentions(line, "it sent ") && !mentions(line, "it answered ") &&
 		       !mentions(line, "the primary lacks") &&
-		       (!mentions(line, "the primary cannot read") || is_any_disk_faulty()) &&
+		       (!mentions(line, "fails to read") || is_any_disk_faulty()) &&
 		       (is_excused || !mentions(line, "damaged")),
 	       "%s says: %.*s", node->name, WH_BYTES_ARGS(line));
 }

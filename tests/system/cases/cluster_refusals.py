@@ -165,3 +165,17 @@ def etcd_with_tls_and_users_serves_a_failover(t):
     store(t, old := cluster.primary(), ["kept"])
     old.kill()
     equal(stored(t, cluster.primary()), ["kept"])
+
+
+@case
+def node_with_a_name_in_use_is_told_so_and_can_be_renamed(t):
+    cluster, primary = founded(t, MULTICORE)
+    twin = cluster.add_node("d")
+    for taken in (primary, cluster.others(primary)[0]):
+        twin.name = taken.name
+        twin.start()
+        reports(twin, "another node has its name")
+        twin.stop()
+    twin.name = "d"
+    twin.start()
+    twin.await_status(role="standby", copies=4)

@@ -187,3 +187,20 @@ def node_outside_the_set_takes_over_only_if_the_loss_is_accepted(t):
     cluster.settled().broker.ctl("set_min_copies", 2)
     check_all_well(cluster).kill()
     equal(stored(t, cluster.primary()), ["on all nodes", "after the promotion"])
+
+
+@case
+def primary_that_reaches_only_etcd_or_only_one_standby_is_replaced(t):
+    cluster, old = founded(t, "af_packet", namespaces=True)
+    store(t, old, ["first"])
+    cluster.network.partition([old.place], [node.place for node in cluster.others(old)])
+    store(t, cluster.settled(cluster.others(old)), ["second"])
+    cluster.network.heal()
+
+    old = cluster.settled()
+    dead, heir = cluster.others(old)
+    cluster.network.partition([old.place], cluster.etcd_places)
+    reports(old, "etcd cannot be reached")
+    dead.kill()
+    equal(cluster.primary([heir]), heir)
+    equal(stored(t, heir), ["first", "second"])

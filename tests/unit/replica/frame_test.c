@@ -27,7 +27,7 @@ static const struct {
 	[WH_REPL_HEARTBEAT] = { 576, 576 },
 	[WH_REPL_WAL] = { SECTOR, 512 * WH_KIB },
 	[WH_REPL_CHECKPOINT] = { SECTOR, 512 * WH_KIB },
-	[WH_REPL_HELLO] = { 296, 296 },
+	[WH_REPL_HELLO] = { 312, 312 },
 	[WH_REPL_SEGMENTS] = { 16, 512 * WH_KIB },
 	[WH_REPL_REPORT] = { 40, 40 },
 	[WH_REPL_SWITCH] = { 64, 64 },

@@ -176,9 +176,11 @@ Test(member, a_lone_broker_refuses_a_nodes_directory)
 	}
 }
 
-Test(member, a_directory_of_another_name_is_refused)
+Test(member, a_directory_of_another_name_is_refused_unless_it_has_yet_to_join)
 {
 	write_sample();
+	cr_assert(node_start("c"), "%s", node.error);
+	write_sample_member(CLUSTER_ID);
 	write_sample_store();
 	assert_start_is_refused("c", "belongs to the node 'a', and this one is 'c'");
 }

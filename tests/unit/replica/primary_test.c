@@ -146,3 +146,25 @@ Test(primary, a_segment_that_lacks_only_padding_reaches_a_new_node)
 	}
 	cr_assert_eq(wh_record_set_size(&node.record), 3);
 }
+
+Test(primary, a_copy_with_commits_that_it_lacks_is_set_aside)
+{
+	take_over();
+	say_hello(newcomer, (struct wh_repl_hello){
+				    WH_REPL_VERSION, true, .committed = AT(SAMPLE_SEGMENT, 3),
+				    .end = AT(SAMPLE_SEGMENT, 4), .identity = identity_of('c') });
+	cr_assert_eq(newcomer->heads[WH_REPL_REFUSAL].value, 1);
+	cr_assert_eq(newcomer->counts[WH_REPL_JOIN] + newcomer->counts[WH_REPL_REMOVE], 0);
+}
+
+Test(primary, it_does_not_claim_the_role_once_it_has_heard_nobody_for_long)
+{
+	struct wh_cluster_status status;
+
+	take_over();
+	wh_replica_status(node.replica, &status);
+	cr_assert(status.role == WH_NODE_PRIMARY && status.primary != NULL);
+	node.replica->base->now_us += 2 * WH_SILENCE_US;
+	wh_replica_status(node.replica, &status);
+	cr_assert(status.role == WH_NODE_CANDIDATE && status.primary == NULL);
+}

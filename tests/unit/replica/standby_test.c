@@ -339,3 +339,11 @@ Test(standby, a_directory_that_cannot_be_listed_is_a_failed_disk)
 	cr_assert_eq(wh_replica_orders(node.replica).request, WH_REPLICA_RETRY);
 	cr_assert_not(node_has_logged("is damaged"));
 }
+
+Test(standby, a_copy_that_was_set_aside_is_offered_to_no_later_primary, .init = start_following)
+{
+	tell((struct wh_repl_head){ WH_REPL_REFUSAL, .value = 1 }, wh_text("ahead"));
+	cr_assert_eq(wh_replica_orders(node.replica).request, WH_REPLICA_EXIT);
+	cr_assert_not(node_start("a"));
+	cr_assert_not_null(strstr(node.error, "confirmed messages that the cluster lacks"));
+}
