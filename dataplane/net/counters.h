@@ -33,6 +33,7 @@
 	X(TCP_MTU_LOWERED, "tcp_mtu_lowered")             \
 	X(TCP_BLACK_HOLES, "tcp_black_holes")             \
 	X(TCP_KEEP_ALIVES, "tcp_keep_alives")             \
+	X(TCP_TICKLES, "tcp_tickles")                     \
 	X(TCP_TIMED_OUT, "tcp_timed_out")                 \
 	X(TCP_RESETS_RECEIVED, "tcp_resets_received")     \
 	X(TCP_RESETS_SENT, "tcp_resets_sent")             \

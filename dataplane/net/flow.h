@@ -15,6 +15,11 @@ static inline uint64_t wh_tcp_flow_id(struct wh_tcp_flow flow)
 	return (flow.local_port * wh_bit(16) + flow.peer_port) * wh_bit(32) + flow.peer_address;
 }
 
+static inline struct wh_tcp_flow wh_tcp_flow_of(uint64_t id)
+{
+	return (struct wh_tcp_flow){ (uint32_t)id, (uint16_t)(id >> 32), (uint16_t)(id >> 48) };
+}
+
 /* A secret permutation that maps 0 to 0. No two flows share a result, so a hash table need only
  * compare keys, and a peer cannot aim its flows at one slot or one core. */
 static inline uint64_t wh_net_permute(const struct wh_net_interface *interface, uint64_t value)

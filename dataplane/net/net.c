@@ -51,6 +51,7 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 		.reassembly_bytes = or_default(limits->reassembly_bytes, 16 * WH_MIB),
 	};
 	wh_arp_init(net);
+	wh_tickles_init(net);
 	wh_tcp_table_init(net);
 	return net;
 }
@@ -63,6 +64,7 @@ void wh_net_serve_second_port(struct wh_net *net, const struct wh_transport_hand
 void wh_net_destroy(struct wh_net *net)
 {
 	wh_timer_stop(&net->arp.announce_timer);
+	wh_tickles_clear(net);
 	wh_tcp_table_clear(net);
 	wh_heap_free(net->heap, net);
 }
@@ -213,6 +215,7 @@ void wh_net_set_mode(struct wh_net *net, enum wh_net_mode mode, uint64_t now_us)
 	net->now_us = now_us;
 	net->mode = mode;
 	wh_arp_on_new_mode(net);
+	wh_tickles_on_new_mode(net);
 }
 
 size_t wh_net_connections(const struct wh_net *net)

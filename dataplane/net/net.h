@@ -112,6 +112,11 @@ enum wh_net_mode {
 
 void wh_net_set_mode(struct wh_net *net, enum wh_net_mode mode, uint64_t now_us);
 
+/* Has the clients of the address's last owner reset, with a few rounds of tickle ACKs while the
+ * stack is WH_NET_CLAIMING. The ids are those of wh_tcp_flow_id, and are copied. Call it on core 0,
+ * which announces the address, for the flows of all cores. */
+void wh_net_tickle(struct wh_net *net, const uint64_t *flow_ids, size_t count, uint64_t now_us);
+
 /* Starts an active open. The transport is valid at once and carries `owner`. Later the handler gets
  * `opened`, or `ended` with WH_TRANSPORT_BROKEN; either way the application must close or abort the
  * transport. Returns NULL without a route or a free port, or at the connection limit. */

@@ -7,6 +7,7 @@
 #include "dataplane/net/arp.h"
 #include "dataplane/net/checksum.h"
 #include "dataplane/net/flow.h"
+#include "dataplane/net/tickle.h"
 #include "dataplane/net/wire.h"
 
 /* Frames that any remote host can make us send. Each kind has its own rate limit, so that a flood
@@ -57,6 +58,7 @@ struct wh_net {
 	_Atomic uint64_t counters[WH_NET_COUNTER_COUNT];
 	uint64_t reply_bucket_us[WH_NET_REPLY_KINDS];
 	struct wh_arp arp;
+	struct wh_tickles tickles;
 };
 
 /* A received IPv4 packet, which borrows from its frame. Owner: the stack's core. */
