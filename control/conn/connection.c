@@ -5,6 +5,7 @@
 
 #include "control/conn/consumer.h"
 #include "control/conn/handshake.h"
+#include "control/replica/replica.h"
 #include "dataplane/lib/assert.h"
 
 static wh_task_fn step;
@@ -79,6 +80,8 @@ void wh_ctrl_conn_on_protocol_header(struct wh_ctrl_conns *conns,
 	};
 	wh_copy(connection->storage, identity);
 	name_connection(connection);
+	if (conns->replica != NULL)
+		connection->flow = wh_replica_open_flow(conns->replica, &msg->peer, &msg->local);
 	wh_list_init(&connection->channels);
 	wh_list_init(&connection->exclusive_queues);
 	wh_list_init(&connection->waiters);
@@ -92,6 +95,13 @@ void wh_ctrl_conn_on_protocol_header(struct wh_ctrl_conns *conns,
 		wh_ctrl_conn_hang_up(connection);
 	else
 		start_handshake_if_allowed(connection);
+}
+
+void wh_ctrl_conn_close_flow(struct wh_ctrl_conn *connection)
+{
+	if (connection->flow != 0)
+		wh_replica_close_flow(connection->conns->replica, connection->flow);
+	connection->flow = 0;
 }
 
 void wh_ctrl_conn_on_blocked(struct wh_ctrl_conns *conns, const struct wh_msg_blocked *msg)
@@ -246,6 +256,7 @@ void wh_ctrl_conn_on_closed(struct wh_ctrl_conns *conns, const struct wh_msg_con
 		wh_control_log(conns->base, "lost connection %s: %.*s", connection->name,
 			       WH_BYTES_ARGS(WH_MSG_TAIL(msg)));
 	connection->transport_closed = true;
+	wh_ctrl_conn_close_flow(connection);
 	if (connection->state != WH_CONNECTION_RUNNING || connection->busy_channels == 0)
 		begin_teardown(connection, WH_CONNECTION_DONE);
 }

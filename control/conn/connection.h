@@ -26,6 +26,7 @@ struct wh_ctrl_conns {
 	struct wh_heap *heap; /* `heap` and `ipc` are the same as in `base` */
 	struct wh_ipc *ipc;
 	struct wh_meta *meta;
+	struct wh_replica *replica; /* NULL for a lone broker */
 
 	struct wh_idmap connections_by_id, channels_by_id;
 	struct wh_registry connections, channels, consumers;
@@ -52,6 +53,7 @@ struct wh_ctrl_conn {
 	wh_id id; /* the same as on its data core */
 	enum wh_ctrl_conn_state state;
 	struct wh_endpoint peer, local;
+	uint64_t flow;                 /* by which the standbys know it, or 0 */
 	const char *protocol, *cipher; /* of TLS, or NULL */
 	const char *mechanism;         /* the SASL mechanism of its login, or NULL */
 	struct wh_bytes identity;      /* the user name that its transport has verified */
@@ -95,6 +97,10 @@ void wh_ctrl_conn_on_blocked(struct wh_ctrl_conns *conns, const struct wh_msg_bl
 void wh_ctrl_conn_on_closed(struct wh_ctrl_conns *conns, const struct wh_msg_conn_closed *msg);
 void wh_ctrl_conn_on_peer_gone(struct wh_ctrl_conns *conns, const struct wh_msg_peer_gone *msg);
 void wh_ctrl_conn_on_reserve(struct wh_ctrl_conns *conns, const struct wh_msg_reserve *msg);
+
+/* Tells the standbys, once, that the client is gone. Its next connection may have the same ports.
+ */
+void wh_ctrl_conn_close_flow(struct wh_ctrl_conn *connection);
 
 /* Admits the large bodies that fit now. Returns the size of the oldest that still waits, or 0. */
 size_t wh_ctrl_retry_reservations(struct wh_ctrl_conns *conns);

@@ -100,6 +100,7 @@ void wh_ctrl_conn_on_peer_gone(struct wh_ctrl_conns *conns, const struct wh_msg_
 
 	if (connection == NULL)
 		return;
+	wh_ctrl_conn_close_flow(connection);
 	connection->committing_channel = msg->committing;
 	wh_timer_stop(&connection->peer_gone_timer);
 	wh_timer_init(&connection->peer_gone_timer, on_check);

@@ -79,6 +79,7 @@ bool wh_control_join_cluster(struct wh_control *control, struct wh_replica_setti
 	settings.open_store = take_over;
 	settings.context = control;
 	control->replica = wh_replica_create(&control->base, &settings, error);
+	control->conns.replica = control->replica;
 	return control->replica != NULL;
 }
 

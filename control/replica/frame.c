@@ -10,7 +10,7 @@
 _Static_assert(sizeof(struct wh_repl_head) == 32 && sizeof(struct wh_repl_greeting) == 32 &&
 		       sizeof(struct wh_repl_hello) == 312 &&
 		       sizeof(struct wh_repl_heartbeat) == 576 &&
-		       sizeof(struct wh_repl_report) == 40,
+		       sizeof(struct wh_repl_report) == 40 && sizeof(struct wh_flow_change) == 16,
 	       "the protocol is fixed");
 _Static_assert(WH_REPL_DATA_BYTES_MAX + WH_DISK_ALIGNMENT <= WH_LINK_ROOM_BYTES,
 	       "every frame fits in a link");
@@ -74,6 +74,18 @@ static bool check_remove(const struct wh_repl_frame *frame)
 	return is_in_wal(frame->head.at);
 }
 
+static bool check_flows(const struct wh_repl_frame *frame)
+{
+	const struct wh_flow_change *changes = frame->payload;
+
+	for (size_t at = 0; at < frame->head.bytes / sizeof(*changes); at++) {
+		if (changes[at].event > WH_FLOWS_FORGET ||
+		    (changes[at].flow == 0) != (changes[at].event >= WH_FLOWS_BEGIN))
+			return false;
+	}
+	return true;
+}
+
 static bool check_hello(const struct wh_repl_frame *frame)
 {
 	const struct wh_repl_hello *hello = frame->payload;
@@ -117,6 +129,8 @@ static const struct frame_rule {
 	[WH_REPL_WAL] = { WH_DISK_ALIGNMENT, WH_REPL_DATA_BYTES_MAX, check_wal },
 	[WH_REPL_CHECKPOINT] = { WH_DISK_ALIGNMENT, WH_REPL_DATA_BYTES_MAX, check_checkpoint },
 	[WH_REPL_REMOVE] = { 0, 0, check_remove },
+	[WH_REPL_FLOWS] = { sizeof(struct wh_flow_change),
+			    WH_REPL_CHANGES_MAX * sizeof(struct wh_flow_change), check_flows },
 	[WH_REPL_HELLO] = { sizeof(struct wh_repl_hello), 0, check_hello },
 	[WH_REPL_SEGMENTS] = { sizeof(struct wh_wal_position), WH_REPL_DATA_BYTES_MAX,
 			       check_segments },

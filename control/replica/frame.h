@@ -8,6 +8,7 @@
  *     HELLO, SEGMENTS...      ------>                          or STALE
  *                             <------  [JOIN] WAL... [JOINED] WAL...     in order
  *                             <------  CHECKPOINT..., REMOVE...          one at a time, alongside
+ *                             <------  FLOWS...                          never answered
  *     REPORT                  <----->  HEARTBEAT
  *
  * The head and the GREETING are the same in every version. The HELLO names the highest version that
@@ -23,6 +24,7 @@
 #define WH_REPL_DATA_BYTES_MAX (512 * WH_KIB) /* more than any block of a checkpoint */
 #define WH_REPL_SEGMENTS_MAX (16 * WH_MIB)
 #define WH_REPL_TEXT_BYTES 256
+#define WH_REPL_CHANGES_MAX 256 /* in a FLOWS */
 
 /* The most that may be unanswered in a lane, and so the most that a standby has to hold. */
 #define WH_REPL_WINDOW_BYTES (4 * WH_MIB)
@@ -37,6 +39,7 @@ enum wh_repl_type {
 	WH_REPL_WAL,        /* bytes for `at`; offset 0 creates a segment of `value` bytes */
 	WH_REPL_CHECKPOINT, /* whole blocks for `at`; the one with the END installs the file */
 	WH_REPL_REMOVE,     /* the segment in `at` */
+	WH_REPL_FLOWS,      /* an array of changes to the set of TCP connections on its NIC */
 
 	/* From the node that connected. */
 	WH_REPL_HELLO,
@@ -105,6 +108,20 @@ struct wh_repl_report {
 	uint64_t done_bytes[WH_LANES]; /* of all frames carried out so far, with their heads */
 	uint64_t free_bytes;
 	uint64_t can_serve; /* its link to the clients is up */
+};
+
+/* A flow is open on the primary, or is stale: a client may still hold it from an earlier one. */
+enum wh_flow_event {
+	WH_FLOW_OPENED,
+	WH_FLOW_CLOSED,
+	WH_FLOW_STALE,
+	WH_FLOWS_BEGIN,  /* every flow so far is stale, and the whole set follows */
+	WH_FLOWS_FORGET, /* the stale flows have had their time to be reset */
+};
+
+struct wh_flow_change {
+	uint64_t event;
+	uint64_t flow; /* as from wh_tcp_flow_id; 0 for the last two events */
 };
 
 /* A frame that has been received and is well-formed. wh_heap_free frees it. */

@@ -67,6 +67,7 @@ void wh_peer_close(struct wh_peer *peer, const char *why)
 	wh_repl_close(&peer->conn);
 	wh_housekeeping_free(peer);
 	wh_ship_free(peer);
+	wh_flows_free_queue(peer);
 	wh_idmap_clear(&peer->ends.map, replica->heap);
 	wh_list_remove(&peer->link);
 	wh_heap_free(replica->heap, peer);

@@ -49,6 +49,7 @@ void wh_primary_begin(struct wh_replica *replica)
 		.resigning_us = WH_NEVER,
 	};
 	wh_list_init(&self->peers);
+	wh_flows_begin(replica);
 	replica->role = WH_IS_PRIMARY;
 	wh_control_log(replica->base, "this node is taking over, in epoch %" PRIu64, record->epoch);
 }
@@ -364,5 +365,6 @@ void wh_primary_advance(struct wh_replica *replica)
 		return;
 	if (wh_replica_since_us(replica, self->heartbeat_us) >= WH_HEARTBEAT_US)
 		wh_peers_send_heartbeat(replica, 0);
+	wh_flows_advance(replica);
 	watch_place(replica);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "control/base/rule.h"
+#include "control/replica/flows.h"
 #include "control/replica/member.h"
 #include "control/replica/replica.h"
 #include "control/store/mirror.h"
@@ -144,6 +145,7 @@ struct wh_peer {
 	struct wh_wal_position checkpoint;
 	uint64_t checkpoint_offset; /* of the next part of a newer one */
 	struct wh_list removals;
+	struct wh_flow_queue flows;
 };
 
 struct wh_primary {
@@ -216,6 +218,7 @@ struct wh_replica {
 	struct wh_survey survey;
 	struct wh_standby standby;
 	struct wh_primary primary;
+	struct wh_flows flows;
 };
 
 static inline const char *wh_replica_name(const struct wh_replica *replica)

@@ -77,6 +77,7 @@ struct wh_replica *wh_replica_create(struct wh_control_base *base,
 	wh_index_init(&replica->survey.index, replica->heap);
 	wh_list_init(&replica->primary.peers);
 	wh_standby_init(replica);
+	wh_flows_init(replica);
 	wh_replica_hurry(replica);
 	base->budget.store_heap = replica->heap;
 	return replica;
@@ -236,6 +237,7 @@ bool wh_replica_leave(struct wh_replica *replica, bool is_store_closed)
 
 void wh_replica_set_client_link(struct wh_replica *replica, bool is_up)
 {
+	replica->is_due |= is_up != (replica->client_link_down_us == WH_NEVER);
 	if (is_up)
 		replica->client_link_down_us = WH_NEVER;
 	else if (replica->client_link_down_us == WH_NEVER)

@@ -7,6 +7,7 @@
 
 #include "control/replica/frame.h"
 #include "control/store/store.h"
+#include "dataplane/io/transport.h"
 
 #define WH_MIN_COPIES_DEFAULT 2
 #define WH_REPLICA_TEXT_BYTES 512
@@ -24,6 +25,8 @@ struct wh_replica_settings {
 	struct wh_store *(*open_store)(void *context, const struct wh_store_settings *settings,
 				       char error[WH_STORE_ERROR_BYTES]);
 	void *context;
+
+	uint32_t nic_address; /* in host order; 0 without a NIC */
 };
 
 /* Reads the file `member`. It blocks. On failure it returns NULL, and `error` says why. */
@@ -39,8 +42,19 @@ bool wh_replica_poll(struct wh_replica *replica);
  * cannot commit, and then names a successor. */
 bool wh_replica_leave(struct wh_replica *replica, bool is_store_closed);
 
-/* Whether the NIC has its link. A node assumes so until it is told otherwise. */
+/* Whether clients have a link to it. A node assumes so until it is told otherwise. */
 void wh_replica_set_client_link(struct wh_replica *replica, bool is_up);
+
+/* A client has connected. If that was to a floating address, the standbys are told, and the result
+ * is a flow to close later. Otherwise it is 0. */
+uint64_t wh_replica_open_flow(struct wh_replica *replica, const struct wh_endpoint *peer,
+			      const struct wh_endpoint *local);
+void wh_replica_close_flow(struct wh_replica *replica, uint64_t flow);
+
+/* The flows of earlier primaries, for wh_net_tickle. The caller frees the array, which is NULL if
+ * there are none. */
+uint64_t *wh_replica_stale_flows(const struct wh_replica *replica, struct wh_heap *heap,
+				 size_t *count);
 
 /* What the node needs from the program. The log has said why. */
 enum wh_replica_request {

@@ -276,6 +276,8 @@ static void on_frame(struct wh_replica *replica, struct wh_repl_frame *frame)
 		self->link_us = replica->now_us + RECONNECT_US;
 	} else if (type == WH_REPL_HEARTBEAT && is_following) {
 		on_heartbeat(replica, frame->payload);
+	} else if (type == WH_REPL_FLOWS && is_following) {
+		wh_flows_take(replica, frame);
 	} else if (type >= WH_REPL_JOIN && type <= WH_REPL_REMOVE && is_following &&
 		   self->unlisted == NULL) {
 		self->conn.fault = wh_copy_take(replica, frame);

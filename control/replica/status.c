@@ -188,4 +188,6 @@ void wh_replica_status(const struct wh_replica *replica, struct wh_cluster_statu
 		describe_primary(replica, status);
 	else
 		describe_standby(replica, status);
+	if (status->problem[0] == '\0' && replica->client_link_down_us != WH_NEVER)
+		SAY(status->problem, "this node's link to the clients is down");
 }

@@ -25,6 +25,10 @@ static inline bool wh_socket_is_wildcard(const union wh_socket_address *address)
 		       : IN6_IS_ADDR_UNSPECIFIED(&address->ipv6.sin6_addr);
 }
 
+/* Whether the address is on an interface that is up and has a carrier. A wildcard or a loopback
+ * address always is. It makes several system calls, and says yes if they fail. */
+bool wh_socket_has_link(const union wh_socket_address *address);
+
 /* Opens a listener per core; the kernel spreads connections over them. Returns 0 or -errno. */
 int wh_socket_listen(const union wh_socket_address *address, int *listeners, unsigned count);
 

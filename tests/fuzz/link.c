@@ -301,6 +301,8 @@ static void check_leaks(size_t start_bytes)
 		wh_heap_balance(&node.heap, PEERS_ACCOUNT));
 	if (node.store != NULL || wh_replica_orders(node.replica).request == WH_REPLICA_RETRY)
 		return;
+	wh_idmap_clear(&node.replica->flows.open, &node.heap);
+	wh_idmap_clear(&node.replica->flows.stale, &node.heap);
 	wh_survey_invalidate(node.replica);
 	wh_idmap_clear(&node.replica->survey.ends.map, &node.heap);
 	REQUIRE(node.heap.used_bytes == start_bytes, "the node leaves %zu bytes",

@@ -66,6 +66,23 @@ static void make_standby_seeds(void)
 	end_seed("standby-in-trouble");
 }
 
+/* A FLOWS with one change, which is two numbers of 8 bytes. */
+#define SAY_FLOW(event, flow) SAY(FRAME, WH_REPL_FLOWS, NOWHERE, 0, event, [14] = (flow), [21] = 0)
+
+static void make_flows_seed(void)
+{
+	follow(0, EPOCH);
+	SAY_FLOW(WH_FLOW_OPENED, 1);
+	SAY_FLOW(WH_FLOW_OPENED, 2);
+	SAY_FLOW(WH_FLOW_CLOSED, 1);
+	reconnect();
+	SAY_FLOW(WH_FLOWS_BEGIN, 0);
+	SAY_FLOW(WH_FLOW_STALE, 3);
+	SAY_FLOW(WH_FLOWS_FORGET, 0);
+	SAY_FLOW(WH_FLOW_OPENED, 4);
+	end_seed("standby-keeps-flows");
+}
+
 static void take_over(uint8_t options)
 {
 	STEP(IS_PRIMARY | options);
@@ -122,5 +139,6 @@ static void make_primary_seeds(void)
 void make_seeds(void)
 {
 	make_standby_seeds();
+	make_flows_seed();
 	make_primary_seeds();
 }

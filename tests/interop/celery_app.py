@@ -3,7 +3,6 @@
 
     HOST PORT worker NAME                  runs a worker with one process and a prefetch of 2
     HOST PORT reconnecting-worker NAME     the same, with Celery's default of reconnecting
-    HOST PORT confirming-worker NAME       the same, and it waits for a confirm of each result
     HOST PORT postpone COUNT               sends tasks that are due in an hour
     HOST PORT square COUNT [COUNTDOWN]     prints the squares below COUNT, from one task each
     HOST PORT hang-on NAME                 sends a task that never ends on that worker, and prints
@@ -37,12 +36,10 @@ def hang_on(task, name):
 
 def main(host, port, role, argument, countdown=0):
     app.conf.broker_url = f"amqp://guest:guest@{host}:{port}//"
-    if role == "confirming-worker":
-        app.conf.broker_transport_options = {"confirm_publish": True}
-    elif role != "reconnecting-worker":
+    if role != "reconnecting-worker":
         # Reconnecting would hide a broker that drops the connection.
         app.conf.update(broker_connection_retry=False, task_publish_retry=False)
-    if role in ("worker", "reconnecting-worker", "confirming-worker"):
+    if role in ("worker", "reconnecting-worker"):
         app.worker_main(["worker", "--hostname", f"celery@{argument}", "--loglevel", "INFO"])
     elif role == "postpone":
         for number in range(int(argument)):

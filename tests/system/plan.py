@@ -18,7 +18,7 @@ REPEATS = [
     "budget.one_nack_*[sockets_multicore]*",
     "celery_worker.*[af_xdp]",
     "churn.*[sockets]",
-    "cluster_clients.celery_*[confirming]",
+    "cluster_clients.idle_*[af_xdp]",
     "cluster_takeover.everything_*[sockets_multicore][after_a_wipe]",
     "cluster_takeover.*[af_xdp]*",
     "cluster_takeover.failed_primary_on_sockets_*disk]",

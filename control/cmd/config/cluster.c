@@ -7,7 +7,7 @@
 
 #define DEFAULT_CLUSTER_NAME "wirehare"
 
-/* An idle client learns of a failover only when it sends its next heartbeat. */
+/* Unless the address floats, an idle client learns that a machine has died only by heartbeats. */
 #define DEFAULT_HEARTBEAT_S 10
 
 #define NAME_RULE "1 to 63 letters, digits, dots, hyphens, underscores and @ signs"

@@ -12,10 +12,12 @@
 #define SERVING_STEP_US (50 * WH_MILLISECOND_US)
 
 #define YIELD_US WH_MILLISECOND_US
+#define INTERFACES_US (250 * WH_MILLISECOND_US)
 
 bool wh_cluster_join(struct wh_broker *broker, const struct wh_store_settings *store)
 {
 	const struct wh_cluster_settings *settings = &broker->settings->cluster;
+	const struct wh_dpdk_config *nic = &broker->settings->nic;
 	struct wh_cluster *cluster = &broker->cluster;
 	struct wh_worker *worker = &broker->workers[0];
 	struct wh_etcd_settings etcd = settings->etcd;
@@ -35,7 +37,9 @@ bool wh_cluster_join(struct wh_broker *broker, const struct wh_store_settings *s
 		cluster->links = wh_links_start(&links, error, sizeof(error));
 
 	struct wh_replica_settings replica = { settings->identity, cluster->links, cluster->etcd,
-					       *store };
+					       *store,
+					       .nic_address =
+						       nic->device != NULL ? nic->address : 0 };
 
 	if (cluster->links != NULL &&
 	    wh_control_join_cluster(worker->control, replica, wh_host_now_us(), error))
@@ -71,10 +75,28 @@ bool wh_cluster_is_primary(const struct wh_cluster *cluster)
 }
 
 /* Relaxed, like the load in wh_cluster_publish, which runs at each tick of the replica. */
-void wh_cluster_set_client_link(struct wh_cluster *cluster, bool is_up)
+static void set_client_link(struct wh_cluster *cluster, bool is_up)
 {
 	if (is_up == atomic_load_explicit(&cluster->is_client_link_down, memory_order_relaxed))
 		atomic_store_explicit(&cluster->is_client_link_down, !is_up, memory_order_relaxed);
+}
+
+uint64_t wh_cluster_watch_client_link(struct wh_broker *broker)
+{
+	const struct wh_settings *settings = broker->settings;
+	struct wh_cluster *cluster = &broker->cluster;
+	uint64_t now_us = wh_host_now_us();
+
+	if (now_us >= cluster->interfaces_due_us) {
+		cluster->interfaces_due_us = now_us + INTERFACES_US;
+		cluster->has_interface_up = (settings->listen != NULL &&
+					     wh_socket_has_link(&settings->listen_address)) ||
+					    (settings->tls_listen != NULL &&
+					     wh_socket_has_link(&settings->tls_listen_address));
+	}
+	set_client_link(cluster, cluster->has_interface_up || (broker->dpdk != NULL &&
+							       wh_dpdk_is_link_up(broker->dpdk)));
+	return cluster->interfaces_due_us - now_us;
 }
 
 /* Relaxed, like the store in wh_cluster_publish: the time guards no data. */
@@ -89,6 +111,19 @@ static bool may_serve(const struct wh_cluster *cluster, enum wh_cluster_phase ph
 	return phase == WH_CLUSTER_PRIMARY && now_us < serves_until_us(cluster);
 }
 
+static void tickle_stale_flows(struct wh_worker *worker, uint64_t now_us)
+{
+	struct wh_cluster *cluster = worker->cluster;
+	struct wh_heap *heap = worker->core->ipc->heap;
+	uint32_t account = wh_heap_charge(heap, 0);
+
+	wh_net_tickle(wh_dpdk_net(worker->nic), cluster->stale_flows, cluster->stale_flow_count,
+		      now_us);
+	wh_heap_charge(heap, account);
+	/* Release: pairs with the load in lend_stale_flows. */
+	atomic_store_explicit(&cluster->has_copied_flows, true, memory_order_release);
+}
+
 void wh_cluster_guard(struct wh_worker *worker, uint64_t now_us)
 {
 	enum wh_cluster_phase phase = phase_of(worker->cluster);
@@ -97,6 +132,9 @@ void wh_cluster_guard(struct wh_worker *worker, uint64_t now_us)
 
 	if (worker->nic != NULL)
 		wh_dpdk_set_mode(worker->nic, serves ? WH_NET_CLAIMING : otherwise, now_us);
+	if (phase == WH_CLUSTER_PRIMARY && worker->phase != phase && worker->nic != NULL &&
+	    worker->core->ipc->self == 0)
+		tickle_stale_flows(worker, now_us);
 	if (phase == WH_CLUSTER_LEFT && worker->phase != phase && worker->sockets != NULL)
 		wh_sockets_hang_up(worker->sockets);
 	worker->phase = phase;
@@ -154,6 +192,21 @@ static void check_store(struct wh_worker *worker)
 				    settings->definitions_path != NULL);
 }
 
+static void lend_stale_flows(struct wh_worker *worker, bool takes_over)
+{
+	struct wh_cluster *cluster = worker->cluster;
+	struct wh_heap *heap = &worker->broker->store_heap;
+
+	if (takes_over) {
+		cluster->stale_flows = wh_replica_stale_flows(worker->control->replica, heap,
+							      &cluster->stale_flow_count);
+	} else if (cluster->stale_flows != NULL &&
+		   atomic_load_explicit(&cluster->has_copied_flows, memory_order_acquire)) {
+		wh_heap_free(heap, cluster->stale_flows);
+		cluster->stale_flows = NULL;
+	}
+}
+
 static enum wh_cluster_phase next_phase(enum wh_cluster_phase phase,
 					struct wh_replica_orders orders)
 {
@@ -188,6 +241,7 @@ void wh_cluster_publish(struct wh_worker *worker)
 		orders.request = WH_REPLICA_EXIT;
 		phase = WH_CLUSTER_LEFT;
 	}
+	lend_stale_flows(worker, phase == WH_CLUSTER_PRIMARY && was != phase);
 
 	bool has_changed = phase != was || orders.request != wh_cluster_request(cluster);
 

@@ -17,12 +17,21 @@ enum wh_cluster_phase {
 	WH_CLUSTER_LEFT,     /* clients are dropped */
 };
 
-/* Owner: the control core's worker, once it runs. Other threads use only the atomics. */
+/* Owner: the control core's worker, once it runs. Other threads use the atomics, and what is
+ * marked as theirs. */
 struct wh_cluster {
 	_Alignas(2 * WH_CACHE_LINE) _Atomic uint64_t serves_until_us;
 	_Atomic enum wh_cluster_phase phase;
 	_Atomic enum wh_replica_request request;
 	_Atomic bool is_client_link_down; /* written by the management thread */
+
+	/* The control core lends these to data core 0, as the phase becomes WH_CLUSTER_PRIMARY. */
+	uint64_t *stale_flows;
+	size_t stale_flow_count;
+	_Atomic bool has_copied_flows;
+
+	uint64_t interfaces_due_us; /* these two are the management thread's */
+	bool has_interface_up;
 
 	_Alignas(2 * WH_CACHE_LINE) struct wh_links *links;
 	struct wh_etcd *etcd;
@@ -44,7 +53,9 @@ void wh_cluster_close(struct wh_cluster *cluster);
 enum wh_replica_request wh_cluster_request(const struct wh_cluster *cluster);
 bool wh_cluster_is_primary(const struct wh_cluster *cluster);
 
-void wh_cluster_set_client_link(struct wh_cluster *cluster, bool is_up);
+/* Tells the replica whether clients can reach the node, on its NIC or on a kernel interface. Call
+ * it after wh_dpdk_monitor. Returns how soon to call it again. */
+uint64_t wh_cluster_watch_client_link(struct wh_broker *broker);
 
 /* For the workers of a node */
 

@@ -87,8 +87,12 @@ static void wait_for(struct wh_broker *broker, const struct pollfd *fds, size_t 
 {
 	if (broker->dpdk != NULL) {
 		wh_dpdk_monitor(broker->dpdk, log_text);
-		wh_cluster_set_client_link(&broker->cluster, wh_dpdk_is_link_up(broker->dpdk));
 		timeout_us = WH_MIN(timeout_us, NIC_WATCH_US);
+	}
+	if (wh_settings_is_clustered(broker->settings)) {
+		uint64_t watch_us = wh_cluster_watch_client_link(broker);
+
+		timeout_us = WH_MIN(timeout_us, watch_us);
 	}
 	wh_doorbell_arm(&broker->mgmt_doorbell);
 	wh_doorbell_wait(&broker->mgmt_doorbell, fds, count,

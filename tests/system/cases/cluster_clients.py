@@ -1,17 +1,23 @@
 """How clients find the primary: by an address that floats, or by being refused at the others."""
 
 import errno
+import select
 import socket
+import ssl
 import struct
 
 import wire
 from cases.celery_worker import APP, kill
+from certificates import Authority
 from checks import equal, holds
-from cluster_checks import (api, await_api_nodes, await_metrics, founded, make_primary, store,
-                            stored)
+from cluster import Cluster
+from cluster_checks import (MEMORY, api, await_api_nodes, await_metrics, founded, make_primary,
+                            store, stored)
 from cluster_network import CLIENT_BRIDGE
-from fixture import BROKER_IP, BROKER_LINK, DPDK_SETUPS, MULTICORE, TIMEOUT_SECONDS, wait_for
+from fixture import (AMQPS_PORT, BROKER_IP, BROKER_LINK, DPDK_SETUPS, MULTICORE, NEIGHBOUR_IP,
+                     TIMEOUT_SECONDS, wait_for)
 from harness import case
+from tls_broker import TlsConnection
 from work_queue_demo import java_program
 
 ETH_P_ALL, ETH_P_IP, ETH_P_ARP = 0x0003, 0x0800, 0x0806
@@ -90,6 +96,54 @@ def address_floats_to_the_new_primary(t, setup):
     equal(listener.senders(), {new})
 
 
+def idle_sockets(t, node, authority, far):
+    """Plain and TLS connections, from the broker's subnet and from behind its gateway."""
+    context = ssl.create_default_context(cafile=authority.certificate)
+    connections = [t.dial(node.broker) for _ in range(6)]
+    for host in (node.cluster.client, far):
+        with host.entered():
+            connections.append(TlsConnection((BROKER_IP, AMQPS_PORT), context).tls_handshake())
+        t.callback(connections[-1].socket.close)
+    return [each.handshake(heartbeat=0).socket for each in connections]
+
+
+def host_behind(t, router):
+    far = t.host()
+    router.wire("far0", far, "far0")
+    router.add_address("far0", "203.0.113.1")
+    router.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward")
+    far.add_address("far0", "203.0.113.2")
+    far.run("ip", "route", "add", "default", "via", "203.0.113.1")
+    return far
+
+
+@case(setup=DPDK_SETUPS)
+def idle_connections_are_reset_by_each_new_primary(t, setup):
+    """The first are in the whole set that a standby gets as it connects, and the second are
+    changes."""
+    authority = Authority(t)
+    cluster = Cluster(t, setup, *MEMORY, "--gateway", NEIGHBOUR_IP,
+                      *authority.issue_to_broker().options())
+    far, old = host_behind(t, cluster.client), cluster.found()
+    t.channel(old.broker).declare("work", durable=True)
+    for reconnects in (True, False):
+        idle = idle_sockets(t, old, authority, far)
+        for standby in cluster.others(old) if reconnects else []:
+            standby.restart()
+            cluster.settled()
+        # The standbys get these commits after the news of the connections.
+        for body in ("first", "second"):
+            store(t, old, [body])
+        equal(select.select(idle, [], [], 0)[0], [])
+        old.kill()
+        wait_for("the connections that have ended", lambda: len(select.select(idle, [], [], 0)[0]),
+                 len(idle))
+        equal({sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) for sock in idle},
+              {errno.ECONNRESET})
+        old.start()
+        old = cluster.settled()
+
+
 def connect_error(node):
     """A silent node gives another error than one that refuses."""
     with node.cluster.client.entered(), socket.socket() as sock:
@@ -144,13 +198,13 @@ def java_client_recovers_by_itself(t):
     equal(client.popen.wait(TIMEOUT_SECONDS), 0)
 
 
-@case(worker=["reconnecting", "confirming"])
-def celery_worker_carries_on(t, worker):
-    """By default Celery asks for no confirms. So the first result after a failover goes into a
-    connection that is stale, and is lost, though its task has run."""
+@case
+def celery_worker_carries_on(t):
+    """By default Celery asks for no confirms, so it would lose a result that it wrote into a stale
+    connection. Here the failover falls between tasks."""
     cluster, old = founded(t, "af_packet")
     app = [APP, *old.address]
-    process = t.spawn(cluster.client, *app, f"{worker}-worker", "only")
+    process = t.spawn(cluster.client, *app, "reconnecting-worker", "only")
     t.callback(kill, process)
     process.await_word("ready")
     cluster.client.run(*app, "postpone", 3)
@@ -158,9 +212,5 @@ def celery_worker_carries_on(t, worker):
     old.broker.await_counts("celery", unacknowledged=3, ready=0)
     old.kill()
     new = cluster.primary()
-    if worker == "reconnecting":
-        t.spawn(cluster.client, *app, "square", 1)
-        wait_for("the task after the failover",
-                 lambda: "succeeded" in process.log().partition("to broker lost")[2])
     equal(cluster.client.run(*app, "square", 4), "0 1 4 9\n")
     new.broker.await_counts("celery", unacknowledged=3, ready=0)

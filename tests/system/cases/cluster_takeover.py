@@ -129,7 +129,9 @@ def partition(node):
 def dead_link(node):
     node.set_client_link("down")
     yield
+    node.await_status(problems=["this node's link to the clients is down"])
     node.set_client_link("up")
+    node.await_status(problems=[])
 
 
 @contextlib.contextmanager
@@ -203,9 +205,8 @@ def failed_primary_confirms_nothing_more_and_rejoins(t, setup, fault):
     fail_over(t, setup, fault)
 
 
-@case(fault=[name for name in FAULTS if name != "dead_link"])
+@case(fault=list(FAULTS))
 def failed_primary_on_sockets_confirms_nothing_more_and_rejoins(t, fault):
-    """A broker watches the link only of its own NIC."""
     fail_over(t, MULTICORE, fault)
 
 

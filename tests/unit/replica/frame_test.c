@@ -16,6 +16,7 @@ static union {
 	struct wh_repl_heartbeat heartbeat;
 	struct wh_repl_hello hello;
 	struct wh_wal_position ends[2];
+	struct wh_flow_change changes[WH_REPL_CHANGES_MAX];
 	char text[WH_REPL_DATA_BYTES_MAX];
 } payload;
 
@@ -27,6 +28,7 @@ static const struct {
 	[WH_REPL_HEARTBEAT] = { 576, 576 },
 	[WH_REPL_WAL] = { SECTOR, 512 * WH_KIB },
 	[WH_REPL_CHECKPOINT] = { SECTOR, 512 * WH_KIB },
+	[WH_REPL_FLOWS] = { 16, 4096 },
 	[WH_REPL_HELLO] = { 312, 312 },
 	[WH_REPL_SEGMENTS] = { 16, 512 * WH_KIB },
 	[WH_REPL_REPORT] = { 40, 40 },
@@ -54,6 +56,8 @@ static void begin(enum wh_repl_type type)
 		payload.hello = (struct wh_repl_hello){ 1, .identity = identity_of('b') };
 	else if (type == WH_REPL_SEGMENTS)
 		payload.ends[0] = payload.ends[1] = SAMPLE_END;
+	else if (type == WH_REPL_FLOWS)
+		payload.changes[0] = (struct wh_flow_change){ WH_FLOW_OPENED, 1 };
 	else
 		payload.text[0] = 'b';
 }
@@ -174,6 +178,17 @@ Test(frame, counts_ids_and_states_are_in_range)
 	EXPECT(BAD_VALUE, WH_REPL_STALE, head.value = WH_EPOCH_MAX);
 	EXPECT(BAD_VALUE, WH_REPL_WAL, head.value = WH_BLOCK_BYTES_MAX + SECTOR);
 	EXPECT(BAD_VALUE, WH_REPL_WAL, head.value = SECTOR + 1);
+}
+
+Test(frame, a_change_names_a_flow_unless_it_is_about_all)
+{
+	struct wh_flow_change *first = payload.changes;
+
+	EXPECT(BAD_VALUE, WH_REPL_FLOWS, first->flow = 0);
+	EXPECT(BAD_VALUE, WH_REPL_FLOWS, head.bytes *= 2);
+	EXPECT(BAD_VALUE, WH_REPL_FLOWS, first->event = WH_FLOWS_BEGIN);
+	EXPECT(BAD_VALUE, WH_REPL_FLOWS, *first = (struct wh_flow_change){ WH_FLOWS_FORGET + 1 });
+	EXPECT("", WH_REPL_FLOWS, *first = (struct wh_flow_change){ WH_FLOWS_FORGET });
 }
 
 Test(frame, positions_are_aligned_and_in_the_right_file)

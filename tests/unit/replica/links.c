@@ -133,11 +133,15 @@ void remotes_reset(struct wh_heap *heap)
 static void take_frame(struct remote *remote, const struct wh_repl_frame *frame)
 {
 	const struct wh_repl_head *head = &frame->head;
+	const struct wh_flow_change *changes = frame->payload;
 
 	remote->counts[head->type]++;
 	remote->heads[head->type] = *head;
 	if (head->type >= WH_REPL_JOIN && head->type <= WH_REPL_REMOVE)
 		remote->taken_bytes[wh_repl_lane_of(head)] += wh_repl_frame_bytes(head);
+	for (size_t at = 0; head->type == WH_REPL_FLOWS && at < head->bytes / sizeof(*changes);
+	     at++)
+		remote->flow_events[changes[at].event]++;
 	if (head->type == WH_REPL_HELLO)
 		memcpy(&remote->hello, frame->payload, sizeof(remote->hello));
 	else if (head->type == WH_REPL_REPORT)

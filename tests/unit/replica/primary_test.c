@@ -168,3 +168,75 @@ Test(primary, it_does_not_claim_the_role_once_it_has_heard_nobody_for_long)
 	wh_replica_status(node.replica, &status);
 	cr_assert(status.role == WH_NODE_CANDIDATE && status.primary == NULL);
 }
+
+static uint64_t open_flow(uint8_t local_host, uint16_t peer_port)
+{
+	return wh_replica_open_flow(node.replica,
+				    &(struct wh_endpoint){ { 10, 0, 0, 1 }, peer_port },
+				    &(struct wh_endpoint){ { 10, 0, 0, local_host }, 5672 });
+}
+
+static void take_over_with_a_nic(void)
+{
+	take_over();
+	node.replica->settings.nic_address = 0x0a000002;
+}
+
+static void follow_for(unsigned steps, uint64_t step_us)
+{
+	while (steps-- > 0) {
+		node_wait(step_us);
+		report(standby, 0);
+	}
+}
+
+Test(primary, a_standby_gets_the_whole_set_of_flows_and_then_batches_of_changes)
+{
+	take_over_with_a_nic();
+	for (uint16_t port = 1; port <= 1000; port++)
+		open_flow(2, port);
+	node_wait(3 * WH_MILLISECOND_US);
+	cr_assert_eq(standby->counts[WH_REPL_FLOWS], 1, "the frames are not paced");
+	follow_for(5, 3 * WH_MILLISECOND_US);
+	cr_assert_eq(standby->flow_events[WH_FLOW_OPENED], 1000);
+	wh_replica_close_flow(node.replica, open_flow(2, 2000));
+	follow_for(2, 3 * WH_MILLISECOND_US);
+	cr_assert_eq(standby->counts[WH_REPL_FLOWS], 5);
+	cr_assert_eq(standby->flow_events[WH_FLOW_CLOSED], 1);
+	cr_assert_eq(standby->flow_events[WH_FLOWS_BEGIN], 1);
+	follow_for(55, WH_SECOND_US);
+	cr_assert_eq(standby->flow_events[WH_FLOWS_FORGET], 0);
+	follow_for(10, WH_SECOND_US);
+	cr_assert_eq(standby->flow_events[WH_FLOWS_FORGET], 1);
+}
+
+Test(primary, a_standby_that_falls_behind_gets_the_whole_set_of_flows_again)
+{
+	take_over_with_a_nic();
+	open_flow(2, 1);
+	follow_for(2, 3 * WH_MILLISECOND_US);
+
+	size_t used_bytes = node.heap.used_bytes;
+
+	for (uint16_t port = 2; port < 50000; port++)
+		wh_replica_close_flow(node.replica, open_flow(2, port));
+	cr_assert_leq(node.heap.used_bytes, used_bytes + WH_KIB);
+	follow_for(2, 3 * WH_MILLISECOND_US);
+	cr_assert_eq(standby->flow_events[WH_FLOWS_BEGIN], 2);
+	cr_assert_eq(standby->flow_events[WH_FLOW_OPENED], 2);
+	cr_assert_eq(standby->flow_events[WH_FLOW_CLOSED], 0);
+}
+
+Test(primary, only_the_flows_of_a_floating_address_are_kept)
+{
+	take_over();
+	cr_assert_eq(open_flow(2, 1), 0);
+	follow_for(2, WH_HEARTBEAT_US);
+	cr_assert_eq(standby->counts[WH_REPL_FLOWS], 0);
+	node.replica->settings.nic_address = 0x0a000002;
+	cr_assert_eq(open_flow(3, 1), 0, "that one is on a kernel socket");
+	strcpy(node.replica->settings.identity.client_address, "10.0.0.2");
+	follow_for(2, WH_HEARTBEAT_US);
+	cr_assert_eq(open_flow(2, 1), 0, "no other node has the address");
+	cr_assert_eq(standby->counts[WH_REPL_FLOWS], 0);
+}

@@ -347,3 +347,59 @@ Test(standby, a_copy_that_was_set_aside_is_offered_to_no_later_primary, .init = 
 	cr_assert_not(node_start("a"));
 	cr_assert_not_null(strstr(node.error, "confirmed messages that the cluster lacks"));
 }
+
+static void tell_flow(enum wh_flow_event event, uint64_t flow)
+{
+	struct wh_flow_change change = { event, flow };
+
+	tell((struct wh_repl_head){ WH_REPL_FLOWS }, wh_bytes_of(&change, sizeof(change)));
+}
+
+/* The tests give each flow a bit of its own. */
+static uint64_t stale_flows(void)
+{
+	size_t count;
+	uint64_t sum = 0, *flows = wh_replica_stale_flows(node.replica, &node.heap, &count);
+
+	while (count > 0)
+		sum += flows[--count];
+	wh_heap_free(&node.heap, flows);
+	return sum;
+}
+
+Test(standby, flows_outlast_primaries_until_one_has_had_time_to_reset_them)
+{
+	start_following();
+	tell_flow(WH_FLOW_OPENED, 1);
+	tell_flow(WH_FLOW_OPENED, 2);
+	tell_flow(WH_FLOW_CLOSED, 2);
+	remote_hang_up(primary);
+	node_run();
+	follow();
+	tell_flow(WH_FLOWS_BEGIN, 0);
+	tell_flow(WH_FLOW_STALE, 1);
+	tell_flow(WH_FLOW_STALE, 4);
+	tell_flow(WH_FLOW_OPENED, 8);
+	tell_flow(WH_FLOWS_BEGIN, 0);
+	tell_flow(WH_FLOW_OPENED, 16);
+	cr_assert_eq(stale_flows(), 1 + 4 + 8);
+	tell_flow(WH_FLOWS_FORGET, 0);
+	cr_assert_eq(stale_flows(), 0);
+	tell_flow(WH_FLOWS_BEGIN, 0);
+	cr_assert_eq(stale_flows(), 16);
+}
+
+Test(standby, a_candidate_that_stands_down_keeps_the_flows)
+{
+	start_following();
+	tell_flow(WH_FLOW_OPENED, 1);
+	remote_hang_up(primary);
+	node.record.primary[0] = 'a';
+	node_wait(WH_SECOND_US);
+	CHECK(node_has_logged("is taking over"));
+	node.record.primary[0] = 'b';
+	node.record.change++;
+	node_wait(WH_SECOND_US);
+	CHECK(node_has_logged("does not take over"));
+	cr_assert_eq(stale_flows(), 1);
+}
