@@ -10,7 +10,7 @@ from cluster import Cluster
 from clusters import TITLES, RabbitCluster, found_on_two_cpus, prepare_cluster
 from fixture import AMQP_PORT, BROKER_LINK, Fixture, FixtureError
 from runs import Meter, Runs, median_rate, print_note, print_table, rate_cell, summarize
-from scenarios import DEPTH, LONE_CONFIRM, REPLICATED, TRANSIENT
+from scenarios import DEPTH, LASTING_QUEUE, LONE_CONFIRM, REPLICATED, TRANSIENT
 from targets import Target, Testbed, cpus, multi_client_link, start_peer
 from volume import Volume
 
@@ -80,8 +80,9 @@ class ClusterBench:
                 print("\nThe copies of the peer at --peer-uri are not checked.")
                 return self.runs_of(options.peer_name, start_peer(fixture, options))
             rabbit = RabbitCluster(fixture, self.volume)
-            runs = self.runs_of(options.peer_name, rabbit.target)
+            rabbit.target.run_load(LASTING_QUEUE)
             rabbit.check_queues()
+            runs = self.runs_of(options.peer_name, rabbit.target)
         return runs
 
     def own_runs(self, link: str) -> dict[str, Runs]:

@@ -36,8 +36,10 @@ NEIGHBOUR = f"-s 16 -q 1000 --rate {NEIGHBOUR_RATE}"
 
 # A cluster needs both CPUs, so its clients sleep when they are idle.
 _QUORUM = "-qa x-queue-type=quorum --sleep"
-REPLICATED = {size: f"{load} {_QUORUM} --queue replicas" for size, load in PERSISTENT.items()}
+REPLICATED = {size: f"{load} {_QUORUM}" for size, load in PERSISTENT.items()}
 LONE_CONFIRM = f"{ONE_CONFIRM} {_QUORUM}"
+# Only a queue that is named outlasts its run, so that its members can be checked.
+LASTING_QUEUE = f"{LONE_CONFIRM} --queue replicas --warmup 0 --time 1"
 FAILOVER_QUEUE = "failover"
 FILL = f"{PERSISTENT['16 B']} {_QUORUM} --queue {FAILOVER_QUEUE} --only publish"
 BACKGROUND_RATE = 10_000

@@ -87,15 +87,18 @@ uint64_t wh_cluster_watch_client_link(struct wh_broker *broker)
 	struct wh_cluster *cluster = &broker->cluster;
 	uint64_t now_us = wh_host_now_us();
 
+	/* Beside a NIC, kernel sockets are for the machine's own use, and do not count. */
+	if (broker->dpdk != NULL) {
+		set_client_link(cluster, wh_dpdk_is_link_up(broker->dpdk));
+		return INTERFACES_US;
+	}
 	if (now_us >= cluster->interfaces_due_us) {
 		cluster->interfaces_due_us = now_us + INTERFACES_US;
-		cluster->has_interface_up = (settings->listen != NULL &&
+		set_client_link(cluster, (settings->listen != NULL &&
 					     wh_socket_has_link(&settings->listen_address)) ||
 					    (settings->tls_listen != NULL &&
-					     wh_socket_has_link(&settings->tls_listen_address));
+					     wh_socket_has_link(&settings->tls_listen_address)));
 	}
-	set_client_link(cluster, cluster->has_interface_up || (broker->dpdk != NULL &&
-							       wh_dpdk_is_link_up(broker->dpdk)));
 	return cluster->interfaces_due_us - now_us;
 }
 

@@ -30,8 +30,7 @@ struct wh_cluster {
 	size_t stale_flow_count;
 	_Atomic bool has_copied_flows;
 
-	uint64_t interfaces_due_us; /* these two are the management thread's */
-	bool has_interface_up;
+	uint64_t interfaces_due_us; /* the management thread's */
 
 	_Alignas(2 * WH_CACHE_LINE) struct wh_links *links;
 	struct wh_etcd *etcd;
