@@ -92,10 +92,37 @@ const char *wh_copy_take(struct wh_replica *replica, struct wh_repl_frame *frame
 
 static void finish(struct wh_copy_lane *lane)
 {
-	lane->done_bytes += wh_repl_frame_bytes(&lane->running->head);
-	wh_heap_free(lane->replica->heap, lane->running);
+	wh_list_append(&lane->gathered, &lane->running->link);
+	while (!wh_list_empty(&lane->gathered)) {
+		struct wh_repl_frame *frame = frame_of(wh_list_pop(&lane->gathered));
+
+		lane->done_bytes += wh_repl_frame_bytes(&frame->head);
+		wh_heap_free(lane->replica->heap, frame);
+	}
 	lane->running = NULL;
 	lane->replica->is_due = true;
+}
+
+static const struct wh_repl_head *last_head(const struct wh_copy_lane *lane)
+{
+	return wh_list_empty(&lane->gathered) ? &lane->running->head
+					      : &frame_of(lane->gathered.prev)->head;
+}
+
+/* Each shard's block comes in a frame of its own. Those that have arrived share one write. */
+static void gather(struct wh_copy_lane *lane)
+{
+	while (!last_head(lane)->then_sync && !wh_list_empty(&lane->waiting) &&
+	       lane->request.piece_count < WH_DISK_PIECES_MAX) {
+		struct wh_repl_frame *next = frame_of(lane->waiting.next);
+
+		if (next->head.type != WH_REPL_WAL ||
+		    next->head.at.segment != lane->running->head.at.segment)
+			return;
+		wh_list_append(&lane->gathered, wh_list_pop(&lane->waiting));
+		lane->pieces[lane->request.piece_count++] =
+			(struct wh_disk_piece){ next->payload, next->head.bytes };
+	}
 }
 
 static void submit(struct wh_copy_lane *lane, enum wh_disk_op op)
@@ -112,7 +139,7 @@ static void on_step(struct wh_disk_request *request)
 {
 	struct wh_copy_lane *lane = WH_CONTAINER_OF(request, struct wh_copy_lane, request);
 	struct wh_replica *replica = lane->replica;
-	const struct wh_repl_head *head = &lane->running->head;
+	const struct wh_repl_head *head = last_head(lane);
 	bool is_wal = head->type == WH_REPL_WAL;
 
 	if (request->result < 0 && (request->op != WH_DISK_REMOVE || request->result != -ENOENT)) {
@@ -139,17 +166,18 @@ static void start_request(struct wh_copy_lane *lane)
 	const struct wh_repl_head *head = &lane->running->head;
 	enum wh_disk_op op = head->at.offset == 0 ? WH_DISK_CREATE : WH_DISK_WRITE;
 
-	lane->piece = (struct wh_disk_piece){ lane->running->payload, head->bytes };
+	lane->pieces[0] = (struct wh_disk_piece){ lane->running->payload, head->bytes };
 	lane->request = (struct wh_disk_request){ .name = WH_NEW_CHECKPOINT_NAME,
 						  .new_name = WH_CHECKPOINT_NAME,
 						  .offset = head->at.offset,
-						  .pieces = &lane->piece,
+						  .pieces = lane->pieces,
 						  .piece_count = 1,
 						  .done = on_step };
 	if (head->type == WH_REPL_CHECKPOINT) {
 		lane->request.then_sync = lane->next.offset == 0;
 	} else if (head->type == WH_REPL_WAL) {
-		lane->request.then_sync = head->then_sync != 0;
+		gather(lane);
+		lane->request.then_sync = last_head(lane)->then_sync != 0;
 		lane->request.bytes = head->value;
 		if (op == WH_DISK_CREATE)
 			wh_ends_put(ends, replica->heap, head->at);

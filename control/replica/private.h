@@ -57,8 +57,9 @@ struct wh_copy_lane {
 	struct wh_replica *replica;
 	struct wh_list waiting;
 	struct wh_repl_frame *running;
+	struct wh_list gathered; /* the frames that are written together with that one */
 	struct wh_disk_request request;
-	struct wh_disk_piece piece;
+	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
 	uint64_t taken_bytes, done_bytes;
 	struct wh_wal_position next; /* where a write that is not yet synced goes on */
 	uint64_t next_block;         /* the offset of the next block's head */

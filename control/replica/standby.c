@@ -15,6 +15,7 @@ void wh_standby_init(struct wh_replica *replica)
 	for (unsigned lane = 0; lane < WH_LANES; lane++) {
 		replica->standby.lanes[lane].replica = replica;
 		wh_list_init(&replica->standby.lanes[lane].waiting);
+		wh_list_init(&replica->standby.lanes[lane].gathered);
 	}
 }
 
