@@ -198,6 +198,9 @@ static bool cluster_needs_cpu(const struct wh_worker *worker, uint64_t now_us)
 
 static void wait_when_idle(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
 {
+	/* A standby has no clients to spin for, and its links and its disk wake it. */
+	if (worker->cluster != NULL && !wh_cluster_is_primary(worker->cluster))
+		idle_us = WH_NEVER;
 	if (worker->broker->settings->spin || idle_us < SPIN_US) {
 		if (worker->shares_cpu || disk_needs_cpu(worker) ||
 		    cluster_needs_cpu(worker, now_us))
