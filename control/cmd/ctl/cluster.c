@@ -14,6 +14,7 @@
 
 #define POLL_US (25 * WH_MILLISECOND_US)
 #define BUSY_US (5 * WH_SECOND_US)
+#define REPEAT_US (2 * WH_SECOND_US)
 
 /* A new cluster may have no second node yet, so cluster_init waits only this long for a primary. */
 #define FIRST_PRIMARY_US (2 * WH_SECOND_US)
@@ -241,11 +242,24 @@ static int give_up(const struct change *change, const struct command *command)
 	return EX_UNAVAILABLE;
 }
 
+/* A node forgets a change if etcd does not answer, or if it starts again first. Until the epoch
+ * rises, asking again does no harm: it is the same change, or is refused. */
+static void repeat(const struct change *change)
+{
+	json_t *request = request_for(change);
+	struct wh_ctl_answer answer;
+
+	wh_ctl_rpc_quietly(change->socket_path, request, change->options->timeout_s, &answer);
+	wh_ctl_answer_free(&answer);
+	json_decref(request);
+}
+
 static int await_outcome(struct change *change, const struct command *command)
 {
 	uint64_t now_us = wh_host_now_us();
 	uint64_t deadline_us = now_us + change->options->timeout_s * WH_SECOND_US;
 	uint64_t primary_due_us = command->outcome == founded ? now_us + FIRST_PRIMARY_US : 0;
+	uint64_t repeat_us = now_us + REPEAT_US;
 
 	for (;; usleep(POLL_US)) {
 		json_t *message = read_status(change) ? command->outcome(change) : NULL;
@@ -257,6 +271,11 @@ static int await_outcome(struct change *change, const struct command *command)
 		json_decref(message);
 		if (now_us >= deadline_us)
 			return give_up(change, command);
+		if (now_us >= repeat_us && change->is_reachable &&
+		    wh_json_get_int(change->status, "epoch") == change->epoch) {
+			repeat(change);
+			repeat_us = now_us + REPEAT_US;
+		}
 	}
 }
 

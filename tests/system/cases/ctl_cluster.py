@@ -127,3 +127,11 @@ def change_without_an_outcome_says_what_is_missing(t):
                                                    repeats_last=True)
         holds(code == expected and mention in (errors if code else output), mention,
               (code, output, errors))
+
+
+@case
+def change_that_the_node_has_forgotten_is_asked_for_again(t):
+    wiped = status(etcd="no_record", primary=None)
+    requests = run_against_mock(t, [wiped, BEGUN, wiped], "cluster_restore", "--timeout", "5",
+                                repeats_last=True)[0]
+    holds(len(requests) > 1 and requests[0] == requests[-1], "the same request again", requests)
