@@ -63,20 +63,8 @@ static void *run(void *argument)
 /* Returns 0 or an errno. */
 static int start_thread(struct wh_etcd_client *client)
 {
-	const cpu_set_t *cpus = client->settings.cpus;
-	pthread_attr_t attributes;
-	int error = -wh_doorbell_open(&client->doorbell);
-
-	if (error == 0)
-		error = pthread_attr_init(&attributes);
-	if (error != 0)
-		return error;
-	if (cpus != NULL)
-		error = pthread_attr_setaffinity_np(&attributes, sizeof(*cpus), cpus);
-	if (error == 0)
-		error = pthread_create(&client->thread, &attributes, run, client);
-	pthread_attr_destroy(&attributes);
-	return error;
+	return -wh_doorbell_open(&client->doorbell)
+		       ?: wh_host_start_thread(&client->thread, client->settings.cpus, run, client);
 }
 
 static void release(struct wh_etcd_client *client)

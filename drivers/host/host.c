@@ -186,6 +186,22 @@ unsigned wh_host_last_usable_cpu(void)
 	return cpu;
 }
 
+int wh_host_start_thread(pthread_t *thread, const cpu_set_t *cpus, void *(*body)(void *),
+			 void *argument)
+{
+	pthread_attr_t attributes;
+	int error = pthread_attr_init(&attributes);
+
+	if (error != 0)
+		return error;
+	if (cpus != NULL)
+		error = pthread_attr_setaffinity_np(&attributes, sizeof(*cpus), cpus);
+	if (error == 0)
+		error = pthread_create(thread, &attributes, body, argument);
+	pthread_attr_destroy(&attributes);
+	return error;
+}
+
 void wh_host_set_up_thread(unsigned cpu, const char *name)
 {
 	wh_host_pin(cpu);

@@ -1,6 +1,7 @@
 /* What a polling thread needs from the operating system. */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "dataplane/lib/macros.h"
@@ -32,6 +33,10 @@ bool wh_host_pin(unsigned cpu);
 
 bool wh_host_cpu_usable(unsigned cpu);
 unsigned wh_host_last_usable_cpu(void);
+
+/* Starts a thread on those CPUs, or on the caller's if `cpus` is NULL. Returns 0 or an errno. */
+int wh_host_start_thread(pthread_t *thread, const cpu_set_t *cpus, void *(*body)(void *),
+			 void *argument);
 
 /* Pins and names the calling thread, and makes its short sleeps precise. */
 void wh_host_set_up_thread(unsigned cpu, const char *name);

@@ -66,7 +66,6 @@ static bool watch(struct wh_link_driver *driver, int fd, uint32_t name)
 /* Returns 0 or an errno. */
 static int start_thread(struct wh_link_driver *driver, const cpu_set_t *cpus)
 {
-	pthread_attr_t attributes;
 
 	driver->ring_memory = wh_host_reserve(RING_MEMORY_BYTES);
 	if (driver->ring_memory == NULL)
@@ -77,17 +76,7 @@ static int start_thread(struct wh_link_driver *driver, const cpu_set_t *cpus)
 	    !watch(driver, driver->listener, WH_LINK_EVENT_LISTENER) ||
 	    !watch(driver, driver->doorbell.fd, WH_LINK_EVENT_DOORBELL))
 		return errno;
-
-	int error = pthread_attr_init(&attributes);
-
-	if (error != 0)
-		return error;
-	if (cpus != NULL)
-		error = pthread_attr_setaffinity_np(&attributes, sizeof(*cpus), cpus);
-	if (error == 0)
-		error = pthread_create(&driver->thread, &attributes, wh_link_thread, driver);
-	pthread_attr_destroy(&attributes);
-	return error;
+	return wh_host_start_thread(&driver->thread, cpus, wh_link_thread, driver);
 }
 
 static void release(struct wh_link_driver *driver)

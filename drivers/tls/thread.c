@@ -181,22 +181,6 @@ static void *run(void *argument)
 	return NULL;
 }
 
-/* Returns 0 or an errno. */
-static int start_thread(struct wh_tls *tls, const cpu_set_t *cpus)
-{
-	pthread_attr_t attributes;
-	int error = pthread_attr_init(&attributes);
-
-	if (error != 0)
-		return error;
-	if (cpus != NULL)
-		error = pthread_attr_setaffinity_np(&attributes, sizeof(*cpus), cpus);
-	if (error == 0)
-		error = pthread_create(&tls->thread, &attributes, run, tls);
-	pthread_attr_destroy(&attributes);
-	return error;
-}
-
 static void release(struct wh_tls *tls)
 {
 	adopt_next_context(tls);
@@ -227,7 +211,8 @@ struct wh_tls *wh_tls_start(struct wh_tls_context *context, unsigned cores, cons
 	int error = -wh_doorbell_open(&tls->doorbell);
 
 	if (error == 0)
-		error = tls->method != NULL ? start_thread(tls, cpus) : ENOMEM;
+		error = tls->method != NULL ? wh_host_start_thread(&tls->thread, cpus, run, tls)
+					    : ENOMEM;
 	if (error == 0)
 		return tls;
 	release(tls);
