@@ -1,8 +1,9 @@
-"""An emulated server with an IOMMU and one NIC.
+"""An emulated server with an IOMMU, a NIC for the broker, and another that its kernel keeps.
 
     NIC - tap - bridge - veth - client
+    kernel's NIC - tap
 
-The tap and the client are in private namespaces. The veth has no offloads, so Linux computes the
+The taps and the client are in private namespaces. The veth has no offloads, so Linux computes the
 checksums and splits the segments as the broker told the NIC to, and the client verifies the result.
 """
 
@@ -15,7 +16,8 @@ from typing import NamedTuple
 from fixture import BROKER_LINK, CLIENT_LINK, TIMEOUT_SECONDS, FixtureError
 
 PCI_ADDRESS = "0000:00:05.0"
-TAP = "tap0"
+KERNEL_PCI_ADDRESS = "0000:00:06.0"
+TAP, KERNEL_TAP = "tap0", "tap1"
 JUMBO_MTU = 9000
 DATA_CORES = 3
 TAP_WAKE_SECONDS = 0.1
@@ -61,7 +63,9 @@ class Guest:
             "-serial", "stdio", "-serial", "chardev:shell", "-mon", "monitor,mode=control",
             "-netdev", f"tap,id=wire,ifname={TAP},script=no,downscript=no,"
                        f"queues={card.tap_queues}",
-            "-device", f"{card.device},id=card,netdev=wire,addr=5,romfile=")
+            "-device", f"{card.device},id=card,netdev=wire,addr=5,romfile=",
+            "-netdev", f"tap,id=kernel,ifname={KERNEL_TAP},script=no,downscript=no",
+            "-device", "virtio-net-pci,netdev=kernel,addr=6,romfile=")
         self._shell = self._monitor = None
         self._monitor_lock, self._link_is_up = threading.RLock(), True
         self._ended = threading.Event()
@@ -70,10 +74,26 @@ class Guest:
     def _plug_in(self):
         queues = ["multi_queue"] if self.card.tap_queues > 1 else []
         self.host.run("ip", "tuntap", "add", TAP, "mode", "tap", *queues)
+        self.host.run("ip", "tuntap", "add", KERNEL_TAP, "mode", "tap")
         self.host.run("ip", "link", "add", "bridge0", "up", "type", "bridge")
         for link in (TAP, BROKER_LINK):
             self.host.run("ip", "link", "set", link, "up", "mtu", JUMBO_MTU, "master", "bridge0")
         self.client.run("ip", "link", "set", CLIENT_LINK, "mtu", JUMBO_MTU)
+
+    def add_neighbour(self):
+        """Returns a new host, whose BROKER_LINK is on the same bridge as the NIC."""
+        neighbour = self._fixture.host()
+        neighbour.wire(BROKER_LINK, self.host, "neighbour0")
+        self.host.run("ip", "link", "set", "neighbour0", "master", "bridge0")
+        return neighbour
+
+    def connect_kernel(self, ip, host, host_ip):
+        """Moves the far end of the kernel's NIC to `host`, and gives both ends an address."""
+        self.host.run("ip", "link", "set", KERNEL_TAP, "netns", host.namespace)
+        host.add_address(KERNEL_TAP, host_ip)
+        host.set_link(KERNEL_TAP, "up")
+        link = self.run(f"ls /sys/bus/pci/devices/{KERNEL_PCI_ADDRESS}/virtio*/net").strip()
+        self.run(f"ip address add {ip}/24 dev {link} && ip link set {link} up")
 
     def _listen(self):
         listener = self._fixture.enter_context(socket.socket(socket.AF_UNIX))

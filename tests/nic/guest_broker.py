@@ -11,6 +11,7 @@ from guest import PCI_ADDRESS
 
 ADDRESS = (BROKER_IP, AMQP_PORT)
 OPTIONS = f"--nic {PCI_ADDRESS} --address {BROKER_IP}/24 --cores 0,0,1,1 --allow-remote-guest"
+STARTED = re.compile(" is ready | has started as node ")
 
 
 def all_options(extra):
@@ -58,7 +59,7 @@ class GuestBroker:
         self.guest.run(f"rm -f /tmp/ended; : >/tmp/log; ({command}; echo $? >/tmp/ended)"
                        " >/tmp/log 2>&1 &")
         wait_for("the broker to start",
-                 lambda: " ready " in self.log() or self._exit_status() != "")
+                 lambda: bool(STARTED.search(self.log())) or self._exit_status() != "")
         if self._exit_status():
             raise FixtureError(f"{command} ended with status {self._exit_status()}")
         self.await_link(up=True)
