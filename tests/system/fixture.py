@@ -36,7 +36,7 @@ AMQP_PORT, AMQPS_PORT = 5672, 5671
 BROKER_IP, NEIGHBOUR_IP = "192.0.2.1", "192.0.2.2"
 GATEWAY_FAR_IP, FAR_IP = "198.51.100.1", "198.51.100.2"
 BROKER_LINK, CLIENT_LINK = "broker0", "client0"
-SANITIZER_REPORT = re.compile(r"(ERROR|SUMMARY): \w+Sanitizer|runtime error:")
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|runtime error:")
 CLONE_NEWNET = 0x40000000
 
 Arg = str | int | Path
