@@ -3,6 +3,7 @@
  * Every change is a compare-and-swap on the record's whole text, which is never the same twice. So
  * a swap that was given up can take effect only while the record is still the one that it saw. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "control/replica/private.h"
 
@@ -95,6 +96,29 @@ static void set_health(struct wh_replica *replica, enum wh_etcd_health health)
 		health == WH_ETCD_UNREACHABLE && (self->is_outage_logged || is_news);
 }
 
+static void on_own_change(struct wh_replica *replica, const struct wh_cluster_record *record)
+{
+	char why[WH_REPLICA_TEXT_BYTES];
+
+	if (wh_replica_is_named(replica, record->primary)) {
+		log_set(replica, record);
+		return;
+	}
+	snprintf(why, sizeof(why), "it has named '%s' as its successor", record->successor);
+	wh_primary_step_down(replica, why);
+}
+
+/* A primary that has failed cannot log this itself. */
+static void log_replacement(const struct wh_replica *replica,
+			    const struct wh_cluster_record *record)
+{
+	const char *former = replica->election.record.primary;
+
+	if (former[0] != '\0' && strcmp(former, record->primary) != 0)
+		wh_control_log(replica->base, "node '%s' has lost its place as the primary",
+			       former);
+}
+
 /* Takes in a text that differs from the last one. Returns what it says about etcd. */
 static enum wh_etcd_health on_new_text(struct wh_replica *replica, bool has_won)
 {
@@ -106,11 +130,10 @@ static enum wh_etcd_health on_new_text(struct wh_replica *replica, bool has_won)
 		return WH_ETCD_NO_RECORD;
 	if (!wh_record_decode(self->text, &record))
 		return WH_ETCD_BAD_RECORD;
-	if (replica->role == WH_IS_PRIMARY && has_won &&
-	    wh_replica_is_named(replica, record.primary))
-		log_set(replica, &record);
-	else if (replica->role == WH_IS_PRIMARY && has_won)
-		wh_primary_step_down(replica, "it has named a successor");
+	if (replica->role == WH_IS_PRIMARY && has_won)
+		on_own_change(replica, &record);
+	else if (replica->role == WH_IS_STANDBY && has_won)
+		log_replacement(replica, &record);
 	else if (replica->role == WH_IS_PRIMARY && record.change != self->record.change)
 		wh_primary_step_down(replica, "another node has changed the record in etcd");
 	if (replica->role != WH_IS_HALTED)

@@ -97,6 +97,8 @@ enum wh_replica_reply wh_replica_found(struct wh_replica *replica, unsigned min_
 	}
 	if (!wh_replica_save(replica))
 		return say(WH_REPLICA_REFUSED, why, "cannot write to %s", replica->disk->path);
+	wh_control_log(replica->base, "the operator founds the cluster, with min_copies %u",
+		       record.min_copies);
 	propose_around_self(replica, &record);
 	return WH_REPLICA_BEGUN;
 }

@@ -75,6 +75,7 @@ struct wh_standby {
 	} state;
 	struct wh_repl_conn conn;
 	struct wh_node_identity target;
+	unsigned target_index; /* in the record */
 	unsigned attempts;
 	struct wh_repl_greeting greeting;
 	struct wh_repl_heartbeat heartbeat;
@@ -87,7 +88,8 @@ struct wh_standby {
 	uint64_t report_us;
 	bool is_primary_gone; /* its port is closed, another copy answers there, or it is stuck */
 	uint64_t restrained_until_us; /* it has just stood down, and waits for the lease to lapse */
-	char link_error[WH_REPLICA_TEXT_BYTES]; /* as last logged */
+	char link_error[WH_REPLICA_TEXT_BYTES];                  /* the latest */
+	char logged_errors[WH_NODES_MAX][WH_REPLICA_TEXT_BYTES]; /* in the order of the record */
 };
 
 /* A part of a file that is read for a peer. It outlives a peer that goes meanwhile. */

@@ -216,7 +216,8 @@ bool wh_replica_leave(struct wh_replica *replica, bool is_store_closed)
 	struct wh_primary *primary = &replica->primary;
 
 	if (replica->role != WH_IS_PRIMARY || primary->store == NULL) {
-		wh_replica_halt(replica, WH_REPLICA_RESTART, "this node leaves the cluster");
+		wh_replica_halt(replica, WH_REPLICA_RESTART,
+				"this node closes its links to the cluster");
 	} else if (primary->resigning_us == WH_NEVER &&
 		   (is_store_closed || primary->mirror.lacks_copies)) {
 		const struct wh_peer *successor = wh_primary_successor(replica);
@@ -230,7 +231,7 @@ bool wh_replica_leave(struct wh_replica *replica, bool is_store_closed)
 		else
 			wh_replica_halt(
 				replica, WH_REPLICA_RESTART,
-				"this node leaves the cluster, and no standby can take over");
+				"this node is no longer the primary, and no standby can take over");
 	}
 	return replica->role == WH_IS_HALTED;
 }

@@ -51,19 +51,19 @@ void wh_standby_on_new_primary(struct wh_replica *replica)
 	self->attempts = 0;
 }
 
-/* The same trouble recurs with every attempt, and is logged once. */
+/* The same trouble recurs with every attempt, and is logged once for each node. */
 static void fail(struct wh_replica *replica, const char *why)
 {
 	struct wh_standby *self = &replica->standby;
 	bool has_fault = self->conn.fault != NULL;
 	bool has_lost_link = self->state == WH_STANDBY_FOLLOWING && !has_fault;
-	char text[WH_REPLICA_TEXT_BYTES];
+	char *logged = self->logged_errors[self->target_index];
 
-	snprintf(text, sizeof(text), "no link to node '%s' at %s: %.280s", self->target.name,
-		 self->target.address, why);
-	if (strcmp(text, self->link_error) != 0)
-		wh_control_log(replica->base, "%s", text);
-	memcpy(self->link_error, text, sizeof(text));
+	snprintf(self->link_error, sizeof(self->link_error), "no link to node '%s' at %s: %.280s",
+		 self->target.name, self->target.address, why);
+	if (strcmp(self->link_error, logged) != 0)
+		wh_control_log(replica->base, "%s", self->link_error);
+	memcpy(logged, self->link_error, sizeof(self->link_error));
 	wh_standby_disconnect(replica);
 	/* The quickest sign that the primary has died is that its port refuses a new link. */
 	if (has_lost_link)
@@ -103,6 +103,7 @@ static void connect_if_due(struct wh_replica *replica)
 	    strcmp(node->identity.address, replica->settings.identity.address) == 0)
 		return;
 	self->target = node->identity;
+	self->target_index = (unsigned)(node - record->nodes);
 	self->conn = (struct wh_repl_conn){
 		replica->links, replica->links->ops->connect(replica->links, self->target.address),
 		replica->heap
@@ -253,6 +254,7 @@ static void on_heartbeat(struct wh_replica *replica, const struct wh_repl_heartb
 			       "this node is a standby of '%s', the primary of epoch %" PRIu64,
 			       self->target.name, self->greeting.epoch);
 		self->link_error[0] = '\0';
+		memset(self->logged_errors, 0, sizeof(self->logged_errors));
 	}
 	self->heartbeat = *heartbeat;
 }

@@ -242,9 +242,7 @@ static void serve_handshake(struct wh_link_connection *connection)
 	const char *why = wh_link_read_socket(connection);
 
 	if (why != NULL) {
-		fail(connection,
-		     "the other side hung up during the handshake; is it the cluster port "
-		     "of a wirehare node?");
+		fail(connection, "the other side hung up during the handshake");
 		return;
 	}
 

@@ -99,7 +99,7 @@ static void notify_role(const struct wh_settings *settings, const char *role)
 
 void wh_startup_stand_by(const struct wh_settings *settings)
 {
-	wh_log("wirehare %s has started as node '%s' of the cluster '%s', at %s; it refuses "
+	wh_log("wirehare %s has started as node '%s' of the cluster '%s', at %s; it serves no "
 	       "clients until it is the primary",
 	       WH_VERSION, settings->cluster.identity.name, settings->cluster_name,
 	       settings->cluster.identity.address);

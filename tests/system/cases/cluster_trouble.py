@@ -1,5 +1,10 @@
 """Trouble beyond the loss of one node, and what each node then tells the operator."""
 
+import itertools
+import re
+import select
+import socket
+
 from admin import attempt, fails
 from checks import equal, holds, includes
 from cluster_checks import (await_api_nodes, await_metrics, confirming, founded, health,
@@ -204,3 +209,27 @@ def primary_that_reaches_only_etcd_or_only_one_standby_is_replaced(t):
     dead.kill()
     equal(cluster.primary([heir]), heir)
     equal(stored(t, heir), ["first", "second"])
+
+
+@case
+def standby_that_calls_each_node_in_turn_logs_each_failure_once(t):
+    cluster, primary = founded(t, "sockets")
+    left, other = cluster.others(primary)
+    cluster.etcd.stop()
+    ports = []
+    for node in (other, primary):
+        node.kill()
+        ports.append(t.enter_context(socket.create_server(("127.0.0.1", node.cluster_port))))
+    calls = {port: 0 for port in ports}
+
+    def hang_up():
+        for port in select.select(ports, [], [], 0.1)[0]:
+            port.accept()[0].close()
+            calls[port] += 1
+        return min(calls.values()) >= 3
+
+    wait_for("three calls to each node", hang_up)
+    left.stop()
+    reasons = re.findall(f":{other.cluster_port}: (.*)", left.log())
+    holds(reasons and all(one != following for one, following in itertools.pairwise(reasons)),
+          "a line only when the reason changes", reasons)

@@ -61,23 +61,32 @@ Test(link_stranger, garbage_is_logged_within_bounds)
 	cr_assert_lt(log_line_count(), STRANGERS / 2);
 }
 
-Test(link_stranger, a_port_of_another_service_is_named)
+static void expect_end_after_answer(const char *answer, const char *why)
 {
-	const char *answers[] = { "HTTP/1.1 400 Bad Request\r\n\r\n", "" };
 	uint16_t port;
 	int listener = bound_socket(&port);
 
 	listen(listener, 1);
-	for (unsigned at = 0; at < WH_COUNT_OF(answers); at++) {
-		struct wh_link *link = dial_port(a, port);
-		int fd = accept(listener, NULL, NULL);
 
-		cr_assert_eq(write(fd, answers[at], strlen(answers[at])),
-			     (ssize_t)strlen(answers[at]));
-		close(fd);
-		await_end(link, WH_LINK_BROKEN, "the cluster port of a wirehare node");
-	}
+	struct wh_link *link = dial_port(a, port);
+	int fd = accept(listener, NULL, NULL);
+
+	cr_assert_eq(write(fd, answer, strlen(answer)), (ssize_t)strlen(answer));
+	close(fd);
+	await_end(link, WH_LINK_BROKEN, why);
 	close(listener);
+}
+
+Test(link_stranger, a_port_of_another_service_is_named)
+{
+	expect_end_after_answer("HTTP/1.1 400 Bad Request\r\n\r\n",
+				"not the cluster port of a wirehare node");
+}
+
+/* A primary does this in every switchover. */
+Test(link_stranger, a_port_that_closes_without_an_answer_has_only_hung_up)
+{
+	expect_end_after_answer("", "hung up during the handshake");
 }
 
 /* Relays one connection. Once `damage_at` is set, it flips a bit of the next record from fds[0].
