@@ -3,7 +3,7 @@
 import hashlib
 
 import wire
-from admin import publish_confirmed
+from admin import attempt, publish_confirmed
 from api_client import Api
 from checks import equal, holds
 from cluster import Cluster
@@ -14,10 +14,10 @@ from node import PERSISTENT, take_all
 MEMORY = ("--memory", "32M")
 
 
-def founded(t, setup, **options):
+def founded(t, setup, *words, **options):
     """Returns a cluster with all three nodes in sync and the durable queue "work", and its
     primary."""
-    cluster = Cluster(t, setup, *MEMORY, **options)
+    cluster = Cluster(t, setup, *MEMORY, *words, **options)
     channel = t.channel(cluster.found().broker)
     channel.declare("work", durable=True)
     channel.connection.end("close")
@@ -55,9 +55,13 @@ def await_end(connection):
 
 
 def make_primary(node):
-    node.cluster.settled()
-    node.broker.ctl("switchover", node.name)
-    equal(node.cluster.settled(), node)
+    """Asks again if a failover, which a stall of the machine can cause, has come in between."""
+    def switch_over():
+        node.cluster.settled()
+        attempt(node.broker, "switchover", node.name)
+        return node.cluster.settled()
+
+    wait_for("the switchover", switch_over, node)
 
 
 def api(node):

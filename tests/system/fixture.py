@@ -86,10 +86,15 @@ def wait_for(what: str, probe: Callable[[], object], expected: object = True) ->
         time.sleep(0.02)
 
 
+_ports_tried = itertools.count(secrets.randbelow(1000))
+
+
 def free_port() -> int:
-    """Picks a port below the ephemeral range, so that no other case's client can take it."""
+    """Picks a port below the ephemeral range, so that no other case's client can take it. A port
+    may be bound only later, or again after a restart. So none is given twice in a long while, and
+    the workers of one run, whose process ids are close, each have a range of their own."""
     while True:
-        port = 10_000 + secrets.randbelow(22_000)
+        port = 10_000 + os.getpid() % 22 * 1000 + next(_ports_tried) % 1000
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port

@@ -36,10 +36,10 @@ def overlay(t):
                   layers, point)[1]
 
 
-def ext4(t, size):
+def ext4(t, size, image=None):
     """An ext4 on a loop device, with no blocks reserved for root."""
     point, = _directories(t, 1)
-    image = t.scratch_path("image")
+    image = image or t.scratch_path("image")
     with image.open("wb") as file:
         file.truncate(size)
     LOCAL.run("mkfs.ext4", "-q", "-m", "0", image)

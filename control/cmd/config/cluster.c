@@ -19,6 +19,7 @@ static void check_dependencies(struct wh_config_builder *builder)
 		{ "--cluster-listen", "--etcd" },
 		{ "--cluster-advertise", "--etcd" },
 		{ "--cluster-secret", "--etcd" },
+		{ "--cluster-ack-wait", "--etcd" },
 		{ "--etcd-ca", "--etcd" },
 		{ "--etcd-cert", "--etcd" },
 		{ "--etcd-key", "--etcd-cert" },

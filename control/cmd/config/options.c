@@ -181,6 +181,10 @@ static const struct wh_option table[] = {
 	  WH_KEY("cluster.secret_file", NULL, "A file of at least 32 bytes that is the same on "
 		 "every node, as from `openssl rand -hex 32`. Whoever has it can read every "
 		 "message."), .example = "/etc/wirehare/cluster.secret" },
+	{ "--cluster-ack-wait", "MS", "how long a switchover waits for a silent client ({})",
+	  AT(cluster.ack_wait_ms), .lowest = 1, .highest = 3000,
+	  WH_KEY("cluster.ack_wait", "400", "How many milliseconds a primary that stops waits for "
+		 "the acks of a client that is silent, up to 3000. No node serves meanwhile.") },
 	{ "--etcd-ca", "FILE", "the authorities that sign etcd's certificates ({})",
 	  WH_KEY("etcd.cacertfile", "the system's", "The authorities that sign etcd's "
 		 "certificates."), AT(cluster.etcd.ca_file),

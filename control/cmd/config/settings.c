@@ -15,6 +15,7 @@
 #define DEFAULT_TLS_LISTEN "127.0.0.1:5671"
 #define DEFAULT_CONSUMER_TIMEOUT_MS (30 * 60 * 1000)
 #define DEFAULT_HEARTBEAT_S 60
+#define DEFAULT_ACK_WAIT_MS 400 /* so that a switchover takes under a second */
 #define DEFAULT_BODY_BYTES (128 * WH_MIB)
 #define NET_SHARE 16 /* each of TCP's two limits below is at most 1/16 of the budget */
 #define REASSEMBLY_BYTES_MAX (16 * WH_MIB)
@@ -169,6 +170,7 @@ static void read_sources(struct wh_config_builder *builder, int argc, char **arg
 		.tls.intermediates_max = WH_TLS_INTERMEDIATES_DEFAULT,
 		.admin_socket_is_default = true,
 		.heartbeat_s = DEFAULT_HEARTBEAT_S,
+		.cluster.ack_wait_ms = DEFAULT_ACK_WAIT_MS,
 	};
 	wh_admin_default_socket(settings->admin_socket, sizeof(settings->admin_socket));
 	builder->total_memory_bytes = wh_host_memory_bytes();

@@ -17,6 +17,7 @@
 struct wh_cluster_settings {
 	struct wh_etcd_settings etcd; /* without the CPUs and the doorbell */
 	const char *listen, *advertise, *secret_file;
+	uint64_t ack_wait_ms;
 	union wh_socket_address listen_address;
 	struct wh_node_identity identity; /* without the id */
 };

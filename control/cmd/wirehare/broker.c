@@ -9,9 +9,6 @@
 #define SLACK_BYTES (4 * WH_MIB)
 #define MEMORY_REPORTS_PER_BUDGET 256
 
-/* The next primary cannot serve until this one has stopped, so a slow client must not delay it. */
-#define CLUSTER_CLOSE_WAIT_US (400 * WH_MILLISECOND_US)
-
 static size_t ring_bytes(const struct wh_broker *broker)
 {
 	return wh_ipc_ring_count(broker->data_cores) * sizeof(struct wh_ring);
@@ -46,25 +43,27 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 	struct wh_role *role = &broker->roles[broker->data_cores];
 
 	worker->control = wh_heap_alloc(&role->heap, sizeof(*worker->control));
-	wh_control_init(
-		worker->control, &role->ipc,
-		&(struct wh_control_settings){
-			.memory_bytes = broker->settings->memory_bytes,
-			.slack_bytes = SLACK_BYTES,
-			.limits = broker->settings->limits,
-			.access = broker->settings->access,
-			.heartbeat_s = (uint16_t)broker->settings->heartbeat_s,
-			.default_prefetch = (uint16_t)broker->settings->default_prefetch,
-			.frame_max = (uint32_t)broker->settings->frame_max,
-			.cluster_name = wh_settings_cluster_name(broker->settings),
-			.defaults_to_quorum = broker->settings->defaults_to_quorum,
-			.holds_clients = broker->settings->definitions_path != NULL,
-			.epoch_us = wh_host_unix_us() - wh_host_now_us(),
-			.secret = wh_host_random(),
-			.seed = wh_host_random(),
-			.consumer_timeout_ms = broker->settings->consumer_timeout_ms,
-			.close_wait_us = worker->cluster != NULL ? CLUSTER_CLOSE_WAIT_US : 0,
-		});
+	wh_control_init(worker->control, &role->ipc,
+			&(struct wh_control_settings){
+				.memory_bytes = broker->settings->memory_bytes,
+				.slack_bytes = SLACK_BYTES,
+				.limits = broker->settings->limits,
+				.access = broker->settings->access,
+				.heartbeat_s = (uint16_t)broker->settings->heartbeat_s,
+				.default_prefetch = (uint16_t)broker->settings->default_prefetch,
+				.frame_max = (uint32_t)broker->settings->frame_max,
+				.cluster_name = wh_settings_cluster_name(broker->settings),
+				.defaults_to_quorum = broker->settings->defaults_to_quorum,
+				.holds_clients = broker->settings->definitions_path != NULL,
+				.epoch_us = wh_host_unix_us() - wh_host_now_us(),
+				.secret = wh_host_random(),
+				.seed = wh_host_random(),
+				.consumer_timeout_ms = broker->settings->consumer_timeout_ms,
+				.close_wait_us = worker->cluster != NULL
+							 ? broker->settings->cluster.ack_wait_ms *
+								   WH_MILLISECOND_US
+							 : 0,
+			});
 	broker->doorbells[role->ipc.self] = &worker->doorbell;
 }
 

@@ -94,10 +94,11 @@ uint64_t wh_cluster_watch_client_link(struct wh_broker *broker)
 	}
 	if (now_us >= cluster->interfaces_due_us) {
 		cluster->interfaces_due_us = now_us + INTERFACES_US;
-		set_client_link(cluster, (settings->listen != NULL &&
-					     wh_socket_has_link(&settings->listen_address)) ||
-					    (settings->tls_listen != NULL &&
-					     wh_socket_has_link(&settings->tls_listen_address)));
+		set_client_link(cluster,
+				(settings->listen != NULL &&
+				 wh_socket_has_link(&settings->listen_address)) ||
+					(settings->tls_listen != NULL &&
+					 wh_socket_has_link(&settings->tls_listen_address)));
 	}
 	return cluster->interfaces_due_us - now_us;
 }

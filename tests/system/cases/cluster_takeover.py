@@ -168,7 +168,7 @@ def cluster_for(t, setup, fault):
                       floating=fault != "pause")
     node = cluster.nodes[0]
     if fault == "hung_disk":
-        node.directory = mounts.ext4(t, 96 * MIB) / "data"
+        node.directory = mounts.ext4(t, 96 * MIB, cluster.home / "image") / "data"
     t.channel(cluster.found().broker).declare("work", durable=True)
     return cluster, node
 

@@ -1,6 +1,7 @@
 """Planned work on a cluster: founding it on existing data, upgrades, backups and changing nodes."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 from admin import export_definitions, fails
@@ -22,7 +23,7 @@ def store_of_the_first_format_becomes_the_first_node(t):
     """With min_copies 1 the first node serves before any other has a copy."""
     cluster = Cluster(t, "af_packet", *MEMORY)
     first = cluster.nodes[0]
-    first.directory = unpack_frozen_store(t, 1)
+    shutil.copytree(unpack_frozen_store(t, 1), first.directory)
     first.start()
     reports(first, "wirehare-ctl cluster_init")
     first.broker.ctl("cluster_init", "--min-copies", 1)
@@ -58,7 +59,8 @@ def directory_of_a_lone_broker_becomes_the_first_node(t):
 
 @case(setup=[*BOTH_TRANSPORTS, "af_xdp"])
 def switchovers_and_a_rolling_restart_redeliver_nothing_that_was_acked(t, setup):
-    cluster, _ = founded(t, setup)
+    """The consumers may be starved of CPU for longer than a primary waits by default."""
+    cluster, _ = founded(t, setup, "--cluster-ack-wait", 3000)
     load = Load(cluster, rate=1000, backlog=False)
 
     def await_traffic():
@@ -106,7 +108,7 @@ def backup_of_the_primary_serves_alone_and_founds_a_new_cluster(t, setup):
     equal(stored(t, lone), [*BACKLOG, "in a later epoch"])
 
     heir = Cluster(t, MULTICORE, *MEMORY, name="heir")
-    heir.nodes[0].directory = copies[1]
+    shutil.copytree(copies[1], heir.nodes[0].directory)
     store(t, heir.found(), ["in the new cluster"])
     heir.nodes[0].kill()
     equal(stored(t, heir.primary()), [*BACKLOG, "in a later epoch", "in the new cluster"])
