@@ -96,9 +96,14 @@ static ssize_t read_file(const char *what, const char *path, char *buffer, size_
 			 struct complaint complaint)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	ssize_t size = fd < 0 ? -1 : read(fd, buffer, bytes);
+	ssize_t size = fd < 0 ? -1 : pread(fd, buffer, bytes, 0);
 
-	if (size < 0)
+	if (size < 0 && errno == ESPIPE)
+		refuse(complaint,
+		       "the etcd %s %s is a pipe; give a file, since a node reads it again after "
+		       "being the primary",
+		       what, path);
+	else if (size < 0)
 		refuse(complaint, "cannot read the etcd %s %s: %s", what, path, strerror(errno));
 	if (fd >= 0)
 		close(fd);

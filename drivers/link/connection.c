@@ -9,7 +9,8 @@
 #include "drivers/link/private.h"
 
 #define LOOKUP_US (30 * WH_SECOND_US)
-#define CONNECT_US (2500 * WH_MILLISECOND_US) /* for each address; enough to repeat a lost SYN */
+#define CONNECT_US (2500 * WH_MILLISECOND_US)     /* enough to repeat a lost SYN */
+#define NEXT_ADDRESS_US (250 * WH_MILLISECOND_US) /* if the name has another (RFC 8305 5) */
 #define HANDSHAKE_US (5 * WH_SECOND_US)
 #define CLOSING_US (5 * WH_SECOND_US)
 
@@ -133,7 +134,9 @@ void wh_link_dial_addresses(struct wh_link_connection *connection)
 		    (connect(connection->fd, &peer->any, sizeof(*peer)) == 0 ||
 		     errno == EINPROGRESS) &&
 		    watch_socket(connection)) {
-			enter(connection, WH_LINK_PHASE_CONNECT, CONNECT_US);
+			enter(connection, WH_LINK_PHASE_CONNECT,
+			      connection->addresses_tried < addresses->count ? NEXT_ADDRESS_US
+									     : CONNECT_US);
 			return;
 		}
 		note_connect_error(connection, errno);

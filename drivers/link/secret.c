@@ -30,7 +30,7 @@ static ssize_t read_file(const char *path, uint8_t *buffer, size_t bytes)
 	if (fd < 0)
 		return -errno;
 
-	ssize_t size = read(fd, buffer, bytes);
+	ssize_t size = pread(fd, buffer, bytes, 0);
 
 	if (size < 0)
 		size = -errno;
@@ -76,7 +76,12 @@ static bool derive_key(const char *path, uint8_t *key, char *error, size_t error
 	size_t size = got > 0 ? normalise(secret, (size_t)got) : 0;
 	bool is_derived = false;
 
-	if (got < 0)
+	if (got == -ESPIPE)
+		snprintf(error, error_bytes,
+			 "the cluster secret %s is a pipe; give a file, since a node reads it "
+			 "again after being the primary",
+			 path);
+	else if (got < 0)
 		snprintf(error, error_bytes, "cannot read the cluster secret %s: %s", path,
 			 strerror((int)-got));
 	else if ((size_t)got > SECRET_BYTES_MAX)

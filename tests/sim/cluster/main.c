@@ -23,7 +23,7 @@ static int waived = NO_RULE;
 static struct progress {
 	uint64_t seed;
 	bool is_violation;
-} *progress;
+} * progress;
 
 bool wh_rule_holds(enum wh_rule rule)
 {

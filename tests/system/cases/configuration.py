@@ -311,6 +311,10 @@ def doctor_checks_the_secret_and_the_settings_for_etcd(t):
     result = LOCAL.attempt(*command)
     holds("can use the secret" in result.stdout and "not contacted" in result.stdout,
           "no error about the cluster", result)
+    secret.unlink()
+    os.mkfifo(secret)
+    result = LOCAL.attempt(*command, "--etcd-user", "ann", "--etcd-password-file", secret)
+    holds(result.stdout.count("is a pipe") == 2, "two errors about the pipe", result)
 
 
 @case
