@@ -96,7 +96,7 @@ struct wh_meta_queue_options wh_meta_queue_options_of(const struct wh_method *de
 /* The tail of an IPC message to the shard. It is empty if the queue needs no arguments. */
 static struct wh_bytes args_tail(const struct wh_queue_args *args)
 {
-	bool is_needed = wh_queue_args_need_slow_enqueue(args) || args->single_active ||
+	bool is_needed = wh_queue_args_affect_ready(args) || args->single_active ||
 			 args->dead_letters || args->counts_deliveries;
 
 	return wh_bytes_of(args, is_needed ? sizeof(*args) : 0);

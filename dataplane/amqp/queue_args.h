@@ -61,8 +61,8 @@ static inline uint16_t wh_queue_args_subqueues(const struct wh_queue_args *args)
 	return wh_queue_args_has_two_priorities(args) ? 2 : args->priority_max + 1;
 }
 
-/* Whether the queue must look at each message that comes or goes, and so cannot copy batches. */
-static inline bool wh_queue_args_need_slow_enqueue(const struct wh_queue_args *args)
+/* Whether ready messages may be dropped, held back or reordered. */
+static inline bool wh_queue_args_affect_ready(const struct wh_queue_args *args)
 {
 	return (args->ttl_ms & args->length_max & args->bytes_max) != WH_UNLIMITED ||
 	       wh_queue_args_subqueues(args) > 1 || args->is_delay_queue;

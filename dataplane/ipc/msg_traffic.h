@@ -19,12 +19,13 @@ struct wh_msg_refused {
 	bool is_permanent; /* the queue would refuse the message even if it were empty */
 };
 
-/* The tail of PUBLISH is small messages without an expiration, numbered from `from.sequence`. The
- * tail of PUBLISH_ONE is one message of any kind, and carries its reference to a blob. */
+/* The tail is `count` messages, numbered from `from.sequence`, with their references to blobs. */
 struct wh_msg_publish {
 	wh_id queue;
-	uint32_t count, body_bytes;
 	struct wh_publisher from;
+	uint32_t count, body_bytes;
+	uint32_t blob_bytes; /* of the content that is in blobs */
+	bool has_expirations;
 };
 
 /* A shard returns BARRIER as BARRIER_DONE once the publishes before it are in their queues. */

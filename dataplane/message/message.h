@@ -114,11 +114,15 @@ static inline uint64_t wh_message_seq(const struct wh_message *message)
 			  (1 + message->has_deadline) * sizeof(uint64_t));
 }
 
+static inline size_t wh_message_blob_bytes(const struct wh_message *message)
+{
+	return message->in_blob ? (size_t)message->properties_bytes + message->body_bytes : 0;
+}
+
 /* The size including content in a blob. A delivery takes this much of its consumer's credit. */
 static inline size_t wh_message_total_bytes(const struct wh_message *message)
 {
-	return (size_t)message->bytes +
-	       (message->in_blob ? message->properties_bytes + message->body_bytes : 0);
+	return message->bytes + wh_message_blob_bytes(message);
 }
 
 /* Takes another reference to the message's blob, if it has one. This core must own the blob. */

@@ -7,13 +7,11 @@ void wh_publish_copy(struct wh_ipc *ipc, struct wh_credit *credit, wh_id queue,
 	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
 	size_t msgs = 0;
 
-	if (!message->in_blob && !wh_has_property(&properties, WH_PROPERTY_EXPIRATION)) {
-		wh_copy(wh_publish_room(ipc, queue, from, *message, &msgs), bytes);
-		wh_publish_pay(ipc, credit, msgs, bytes.size, 0);
-		return;
-	}
 	wh_message_hold(message);
-	WH_SEND_WITH_TAIL(ipc, wh_id_core(queue), WH_MSG_PUBLISH_ONE, bytes,
-			  (struct wh_msg_publish){ queue, 1, message->body_bytes, from });
-	wh_publish_pay(ipc, credit, 1, bytes.size, wh_message_total_bytes(message) - bytes.size);
+	wh_copy(wh_publish_room(ipc, queue, from, *message, &msgs), bytes);
+	wh_publish_pay(ipc, credit, msgs, bytes.size, wh_message_blob_bytes(message));
+
+	struct wh_msg_publish *msg = wh_ipc_latest(ipc, wh_id_core(queue), WH_MSG_PUBLISH);
+
+	msg->has_expirations |= wh_has_property(&properties, WH_PROPERTY_EXPIRATION);
 }

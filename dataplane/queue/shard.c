@@ -1,5 +1,5 @@
 /* A shard's poll iteration, the arrival of publishes, and the IPC messages about a whole shard. */
-#include "dataplane/message/message.h"
+#include "dataplane/message/publish.h"
 #include "dataplane/queue/private.h"
 
 /* Enough to fill a burst of packets, and little enough to stay in cache until it is sent. */
@@ -70,37 +70,24 @@ static void refuse_forwarded(struct wh_shard *shard, const struct wh_msg_publish
 			(struct wh_msg_refused){ from });
 }
 
-/* Releases the credit that the sender spent, and enqueues. Returns false if the queue is gone. */
-WH_HOT_INLINE bool receive(struct wh_shard *shard, const struct wh_msg_publish *msg,
-			   size_t blob_bytes, bool is_plain)
+/* Releases the credit that the sender spent, and enqueues. */
+void wh_shard_on_publish(struct wh_shard *shard, const struct wh_msg_publish *msg)
 {
 	struct wh_queue *queue = wh_idmap_get(&shard->queues, msg->queue);
-	size_t bytes = WH_MSG_TAIL(msg).size + blob_bytes;
+	struct wh_run run = wh_publish_run(msg);
+	size_t bytes = wh_run_total_bytes(run);
 
-	wh_credit_release(shard->credit, wh_cost_of(1, WH_MSG_TAIL(msg).size, blob_bytes));
+	wh_credit_release(shard->credit, wh_cost_of(1, run.messages.size, run.blob_bytes));
 	if (queue != NULL) {
-		wh_queue_charge_arrivals(queue, (struct wh_totals){ msg->count, msg->body_bytes },
+		wh_queue_charge_arrivals(queue, (struct wh_totals){ run.count, run.body_bytes },
 					 bytes, bytes);
-		queue->type->enqueue(queue, msg, is_plain);
-		return true;
+		queue->type->enqueue(queue, msg);
+		return;
 	}
 	wh_heap_adjust(shard->heap, wh_account_of(wh_current_tenant(shard->heap), WH_FOR_QUEUED),
 		       -(int64_t)bytes);
 	refuse_forwarded(shard, msg);
-	return false;
-}
-
-void wh_shard_on_publish(struct wh_shard *shard, const struct wh_msg_publish *msg)
-{
-	receive(shard, msg, 0, true);
-}
-
-void wh_shard_on_publish_one(struct wh_shard *shard, const struct wh_msg_publish *msg)
-{
-	const struct wh_message *message = wh_message_at(WH_MSG_TAIL(msg).data);
-
-	if (!receive(shard, msg, wh_message_total_bytes(message) - message->bytes, false))
-		wh_message_drop(shard->ipc, message);
+	wh_run_drop(shard->ipc, run);
 }
 
 void wh_shard_on_barrier(struct wh_shard *shard, const struct wh_msg_barrier *msg)

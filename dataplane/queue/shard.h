@@ -54,7 +54,6 @@ bool wh_shard_consumer_stats(const struct wh_shard *shard, wh_id id, struct wh_s
 
 /* The handlers of IPC messages, which dataplane/ipc/msg.def lists. */
 void wh_shard_on_publish(struct wh_shard *shard, const struct wh_msg_publish *msg);
-void wh_shard_on_publish_one(struct wh_shard *shard, const struct wh_msg_publish *msg);
 void wh_shard_on_barrier(struct wh_shard *shard, const struct wh_msg_barrier *msg);
 void wh_shard_on_synced(struct wh_shard *shard, const struct wh_msg_empty *msg);
 void wh_shard_on_flush(struct wh_shard *shard, const struct wh_msg_empty *msg);

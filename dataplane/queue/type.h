@@ -32,9 +32,8 @@ struct wh_queue_type {
 	void (*destroy)(struct wh_queue *queue);
 	void (*args_changed)(struct wh_queue *queue);
 
-	/* Stores or refuses each message of a batch, and takes their references to blobs.
-	 * `is_plain` says that none is in a blob or has an expiration. */
-	void (*enqueue)(struct wh_queue *queue, const struct wh_msg_publish *msg, bool is_plain);
+	/* Stores or refuses each message of a batch, and takes their references to blobs. */
+	void (*enqueue)(struct wh_queue *queue, const struct wh_msg_publish *msg);
 
 	/* Takes the queue off the runnable list, does any timed work that is due, and delivers all
 	 * that its consumers can take. Returns the bytes delivered. */

@@ -284,6 +284,7 @@ void wh_classic_dead_letter_refused(struct wh_classic_queue *queue,
 		wh_message_drop(shard->ipc, message);
 		return;
 	}
-	wh_message_list_append_one(&alone, shard->ipc, message, (struct wh_trailer){ WH_NEVER });
+	wh_message_list_append(&alone, shard->ipc, wh_run_of(message),
+			       (struct wh_trailer){ WH_NEVER });
 	wh_deferred_add(queue, wh_message_list_take(&alone, shard->heap), WH_DEATH_MAXLEN);
 }

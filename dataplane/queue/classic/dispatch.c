@@ -77,6 +77,13 @@ static void compact_deliveries(struct wh_classic_consumer *consumer)
 	}
 }
 
+static void count_streak(struct wh_classic_queue *queue, const struct wh_message_list *subqueue,
+			 uint64_t count)
+{
+	queue->high_streak =
+		subqueue->priority > 0 ? WH_MIN(queue->high_streak + count, HIGH_STREAK_MAX) : 0;
+}
+
 struct wh_message_ref wh_classic_assign(struct wh_classic_consumer *consumer,
 					struct wh_message_list *subqueue)
 {
@@ -96,9 +103,7 @@ struct wh_message_ref wh_classic_assign(struct wh_classic_consumer *consumer,
 					wh_delivery_stamp(shard->now_us) | message->body_bytes },
 				      ref };
 	if (queue->base.is_quorum) {
-		queue->high_streak = subqueue->priority > 0
-					     ? WH_MIN(queue->high_streak + 1, HIGH_STREAK_MAX)
-					     : 0;
+		count_streak(queue, subqueue, 1);
 		wh_classic_restore_requeues(queue, ref);
 	}
 	if (message->redelivered)
@@ -156,44 +161,73 @@ static uint64_t prefetch_room(struct wh_classic_queue *queue, struct wh_queue_co
 					     : room;
 }
 
-/* The fast path: assigns small, undelivered messages from one chunk. Returns how many. */
+/* Whether the subqueue's next deliveries are simply the messages of its first chunk, in order. */
+static bool allows_run(const struct wh_classic_queue *queue, const struct wh_message_list *subqueue)
+{
+	if (subqueue->requeued.count > 0 || subqueue->first->tombstone_bytes > 0 ||
+	    queue->retries != NULL)
+		return false;
+	if (queue->subqueue_count == 1 || !wh_queue_args_has_two_priorities(queue->base.args))
+		return true;
+
+	const struct wh_message_list *other = &queue->subqueues[1 - subqueue->priority];
+
+	return other->ready == 0 && !wh_pager_has_on_disk(queue, other);
+}
+
+/* Whether the message has expired, or may carry a delivery count in its annotations. */
+WH_HOT_INLINE bool ends_run(const struct wh_message *message, uint64_t now_us, bool is_quorum)
+{
+	return wh_message_deadline(message) < now_us ||
+	       (is_quorum && wh_properties_are_annotated(wh_message_properties(message)));
+}
+
+/* The fast path: assigns undelivered messages from one chunk. Returns how many. */
 static uint64_t assign_run(struct wh_classic_queue *queue, struct wh_classic_consumer *consumer,
-			   uint64_t most, uint64_t *body_bytes)
+			   struct wh_message_list *subqueue, uint64_t most, uint64_t *body_bytes)
 {
 	struct wh_shard *shard = queue->base.shard;
-	struct wh_message_list *list = queue->subqueues;
 	struct wh_window *deliveries = &consumer->deliveries;
 
-	if (list->requeued.count > 0 || list->first->has_blobs || wh_window_full(deliveries))
+	if (wh_window_full(deliveries) || !allows_run(queue, subqueue))
 		return 0;
 
-	struct wh_message_ref ref = { list->first, list->first_offset };
-	uint64_t end = WH_MIN(ref.chunk->used, ref.offset + (uint64_t)credit_of(shard, consumer));
+	struct wh_message_ref ref = { subqueue->first, subqueue->first_offset };
+	struct wh_run run = { wh_bytes_of(wh_ref_message(ref), 0) };
 	struct wh_delivery *delivery = wh_delivery_at(consumer, deliveries->end);
-	uint64_t number = consumer->base.next_number, count = 0, bytes = 0, redelivered = 0;
-	uint64_t stamp = wh_delivery_stamp(shard->now_us);
+	size_t bytes_max = ref.chunk->used - ref.offset, credit = credit_of(shard, consumer);
+	uint64_t number = consumer->base.next_number, redelivered = 0;
+	uint64_t now_us = shard->now_us, stamp = wh_delivery_stamp(now_us);
+	bool is_quorum = queue->base.is_quorum, may_end = is_quorum || queue->expires;
 
 	most = WH_MIN(most, deliveries->capacity - deliveries->end);
-	for (; count < most && ref.offset < end; count++, ref.offset += ref.bytes) {
+	while (run.count < most && run.messages.size < bytes_max &&
+	       wh_run_total_bytes(run) < credit &&
+	       !(may_end && ends_run(wh_ref_message(ref), now_us, is_quorum))) {
 		struct wh_message header = *wh_ref_message(ref);
 
 		ref.bytes = header.bytes;
-		bytes += header.body_bytes;
 		redelivered += header.redelivered; /* delivered before a restart */
-		delivery[count] =
-			(struct wh_delivery){ { number + count, stamp | header.body_bytes }, ref };
+		delivery[run.count] =
+			(struct wh_delivery){ { number + run.count, stamp | header.body_bytes },
+					      ref };
+		wh_run_add(&run, &header);
+		ref.offset += header.bytes;
 	}
-	*body_bytes += bytes;
-	wh_timing_add(&queue->base.wait_times, shard->now_us - ref.chunk->enqueued_us,
-		      count - redelivered);
-	wh_queue_count_ready(&queue->base, -count, -bytes);
+	if (run.count == 0)
+		return 0;
+	*body_bytes += run.body_bytes;
+	wh_timing_add(&queue->base.wait_times, now_us - ref.chunk->enqueued_us,
+		      run.count - redelivered);
+	wh_queue_count_ready(&queue->base, -run.count, -run.body_bytes);
 	if (redelivered > 0)
 		wh_queue_count_event(&queue->base, WH_REDELIVERED, redelivered);
-	deliveries->end += count;
-	consumer->base.next_number += count;
-	consumer->base.credit_bytes -= ref.offset - list->first_offset;
-	wh_message_list_skip(list, count, ref.offset - list->first_offset);
-	return count;
+	count_streak(queue, subqueue, run.count);
+	deliveries->end += run.count;
+	consumer->base.next_number += run.count;
+	consumer->base.credit_bytes -= (int64_t)wh_run_total_bytes(run);
+	wh_message_list_take_run(subqueue, shard->heap, run);
+	return run.count;
 }
 
 /* The queue must have `retries`. Retry states too can outweigh small messages, so while memory is
@@ -212,13 +246,9 @@ static bool may_deliver_next(struct wh_classic_queue *queue, struct wh_queue_con
 
 /* The slow path: assigns the next message, if the consumer may have it. Returns how many. */
 static uint64_t assign_one(struct wh_classic_queue *queue, struct wh_classic_consumer *consumer,
-			   uint64_t *body_bytes)
+			   struct wh_message_list *subqueue, uint64_t *body_bytes)
 {
-	struct wh_message_list *subqueue =
-		queue->base.slow_dispatch ? wh_classic_next_subqueue(queue) : queue->subqueues;
-
-	if (subqueue == NULL ||
-	    (queue->retries != NULL && !may_deliver_next(queue, &consumer->base, subqueue)))
+	if (queue->retries != NULL && !may_deliver_next(queue, &consumer->base, subqueue))
 		return 0;
 
 	const struct wh_message *message = wh_ref_message(wh_classic_assign(consumer, subqueue));
@@ -235,12 +265,17 @@ static uint64_t assign(struct wh_classic_queue *queue, struct wh_classic_consume
 	uint64_t count = 0, body_bytes = 0;
 
 	while (count < most && credit_of(queue->base.shard, consumer) > 0) {
-		uint64_t added = queue->base.slow_dispatch
-					 ? 0
-					 : assign_run(queue, consumer, most - count, &body_bytes);
+		struct wh_message_list *subqueue = queue->base.slow_dispatch
+							   ? wh_classic_next_subqueue(queue)
+							   : queue->subqueues;
+
+		if (subqueue == NULL)
+			break;
+
+		uint64_t added = assign_run(queue, consumer, subqueue, most - count, &body_bytes);
 
 		if (added == 0)
-			added = assign_one(queue, consumer, &body_bytes);
+			added = assign_one(queue, consumer, subqueue, &body_bytes);
 		if (added == 0)
 			break;
 		consumer->unsent += added;
@@ -288,7 +323,7 @@ static struct wh_delivery *flush_some(struct wh_classic_queue *queue,
 		bytes += delivery->ref.bytes;
 		if (delivery->ref.chunk->has_blobs && message->in_blob) {
 			wh_blob_hold(wh_message_blob(message));
-			blob_bytes += wh_message_total_bytes(message) - message->bytes;
+			blob_bytes += wh_message_blob_bytes(message);
 		}
 	}
 

@@ -1,20 +1,29 @@
-/* Puts published messages into a queue. The fast path copies a whole batch. The slow path takes one
- * message at a time: for priorities, TTLs and length limits, for blobs, and for the WAL. */
+/* Puts published messages into a queue. Consecutive messages that the queue treats alike form a
+ * run, which is enqueued in one step. That is usually the whole batch. */
+#include "dataplane/message/publish.h"
 #include "dataplane/queue/classic/retry.h"
 
 #define HIGH_PRIORITY_MIN 5 /* in a quorum queue, as in RabbitMQ */
+#define PERSISTENT 2        /* the delivery mode */
 
-static struct wh_message_list *subqueue_for(struct wh_classic_queue *queue,
-					    const struct wh_properties *properties)
+/* How a queue treats a message. Owner: the caller. */
+struct treatment {
+	uint64_t ttl_ms;
+	uint8_t priority;
+	bool persistent;
+};
+
+static uint8_t priority_of(const struct wh_classic_queue *queue,
+			   const struct wh_properties *properties)
 {
 	if (queue->subqueue_count == 1 || !wh_has_property(properties, WH_PROPERTY_PRIORITY))
-		return queue->subqueues;
+		return 0;
 
 	uint8_t priority = wh_property(properties, WH_PROPERTY_PRIORITY).data[0];
 
-	return &queue->subqueues[wh_queue_args_has_two_priorities(queue->base.args)
-					 ? priority >= HIGH_PRIORITY_MIN
-					 : WH_MIN(priority, queue->subqueue_count - 1)];
+	return wh_queue_args_has_two_priorities(queue->base.args)
+		       ? priority >= HIGH_PRIORITY_MIN
+		       : (uint8_t)WH_MIN(priority, queue->subqueue_count - 1);
 }
 
 /* In a delay queue, a message's deadline is the time at which it is due. */
@@ -29,25 +38,87 @@ static uint64_t ttl_of(const struct wh_queue_args *args, const struct wh_propert
 	return WH_MIN(ttl_ms, args->ttl_ms);
 }
 
-static void enqueue_one(struct wh_classic_queue *queue, const struct wh_message *message,
-			struct wh_publisher from)
+/* As in RabbitMQ, quorum queues and delay queues persist everything. */
+bool wh_classic_is_persistent(const struct wh_classic_queue *queue,
+			      const struct wh_message *message)
+{
+	if (!queue->base.durable)
+		return false;
+	if (queue->base.is_quorum || queue->base.args->is_delay_queue)
+		return true;
+
+	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
+
+	return wh_has_property(&properties, WH_PROPERTY_DELIVERY_MODE) &&
+	       wh_property(&properties, WH_PROPERTY_DELIVERY_MODE).data[0] == PERSISTENT;
+}
+
+WH_HOT_INLINE struct treatment treatment_of(const struct wh_classic_queue *queue,
+					    const struct wh_message *message)
+{
+	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
+
+	return (struct treatment){ ttl_of(queue->base.args, &properties),
+				   priority_of(queue, &properties),
+				   wh_classic_is_persistent(queue, message) };
+}
+
+static bool is_same(struct treatment one, struct treatment other)
+{
+	return one.ttl_ms == other.ttl_ms && one.priority == other.priority &&
+	       one.persistent == other.persistent;
+}
+
+/* Returns the run that starts the batch, and stores its treatment. A message that exceeds a length
+ * limit, expires at once or is delayed makes a run by itself. */
+static struct wh_run first_run(const struct wh_classic_queue *queue, struct wh_run batch,
+			       bool has_expirations, struct treatment *treatment)
 {
 	const struct wh_queue_args *args = queue->base.args;
-	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
-	struct wh_message_list *subqueue = subqueue_for(queue, &properties);
-	uint64_t now_us = queue->base.shard->now_us, ttl_ms = ttl_of(args, &properties);
-	uint64_t deadline_us =
-		ttl_ms != WH_UNLIMITED ? now_us + ttl_ms * WH_MILLISECOND_US : WH_NEVER;
+	struct wh_totals room = wh_max_length_room(queue);
 
-	if (args->overflow != WH_DROP_HEAD && wh_max_length_refuse(queue, message, from))
+	if (!has_expirations && !queue->base.durable && queue->subqueue_count == 1 &&
+	    !args->is_delay_queue && args->ttl_ms != 0 && batch.count <= room.count &&
+	    batch.body_bytes <= room.body_bytes) {
+		*treatment = (struct treatment){ args->ttl_ms };
+		return batch;
+	}
+
+	const struct wh_message *message = wh_run_first(batch);
+	struct wh_run run = wh_run_of(message);
+
+	*treatment = treatment_of(queue, message);
+	if (treatment->ttl_ms == 0 || args->is_delay_queue)
+		return run;
+	for (uint64_t most = WH_MIN(batch.count, room.count); run.count < most;
+	     wh_run_add(&run, message)) {
+		message = wh_message_next(message);
+		if (run.body_bytes + message->body_bytes > room.body_bytes ||
+		    !is_same(treatment_of(queue, message), *treatment))
+			break;
+	}
+	return run;
+}
+
+static void enqueue_run(struct wh_classic_queue *queue, struct wh_run run,
+			struct treatment treatment, struct wh_publisher from)
+{
+	const struct wh_queue_args *args = queue->base.args;
+	struct wh_message_list *subqueue = &queue->subqueues[treatment.priority];
+	uint64_t now_us = queue->base.shard->now_us, ttl_ms = treatment.ttl_ms;
+	struct wh_trailer trailer = { ttl_ms != WH_UNLIMITED ? now_us + ttl_ms * WH_MILLISECOND_US
+							     : WH_NEVER,
+				      .enqueued_us = now_us, .persistent = treatment.persistent };
+
+	if (args->overflow != WH_DROP_HEAD && wh_max_length_refuse(queue, wh_run_first(run), from))
 		return;
 	if (ttl_ms != WH_UNLIMITED && !args->is_delay_queue && !queue->expires) {
 		queue->expires = true;
 		wh_classic_update_flags(queue);
 	}
-	if (wh_classic_append(queue, subqueue, message, deadline_us, from.channel))
-		wh_queue_count_ready(&queue->base, 1, message->body_bytes);
-	wh_queue_count_event(&queue->base, WH_PUBLISHED, 1);
+	if (wh_classic_append(queue, subqueue, run, trailer, from.channel))
+		wh_queue_count_ready(&queue->base, run.count, run.body_bytes);
+	wh_queue_count_event(&queue->base, WH_PUBLISHED, run.count);
 	if (args->is_delay_queue) {
 		wh_delay_queue_hold_all(queue);
 		return;
@@ -60,22 +131,18 @@ static void enqueue_one(struct wh_classic_queue *queue, const struct wh_message 
 	wh_queue_schedule(&queue->base);
 }
 
-void wh_classic_enqueue(struct wh_queue *base, const struct wh_msg_publish *msg, bool is_plain)
+void wh_classic_enqueue(struct wh_queue *base, const struct wh_msg_publish *msg)
 {
 	struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
-	const struct wh_message *message = wh_message_at(WH_MSG_TAIL(msg).data);
+	struct wh_publisher from = msg->from;
 
-	if (is_plain && !queue->slow_enqueue &&
-	    (base->store_id == 0 || wh_pager_can_skip_wal(queue, WH_MSG_TAIL(msg)))) {
-		wh_message_list_append(queue->subqueues, base->shard->heap, WH_MSG_TAIL(msg),
-				       msg->count, base->shard->now_us);
-		wh_queue_count_ready(base, msg->count, msg->body_bytes);
-		wh_queue_count_event(base, WH_PUBLISHED, msg->count);
-		wh_queue_schedule(base);
-		return;
+	for (struct wh_run left = wh_publish_run(msg); left.count > 0;) {
+		struct treatment treatment;
+		struct wh_run run = first_run(queue, left, msg->has_expirations, &treatment);
+
+		enqueue_run(queue, run, treatment, from);
+		wh_run_skip(&left, run);
+		from.sequence += run.count;
 	}
-	for (uint64_t at = 0; at < msg->count; at++, message = wh_message_next(message))
-		enqueue_one(queue, message,
-			    (struct wh_publisher){ msg->from.channel, msg->from.sequence + at });
-	wh_throttle_if_behind(queue, msg->from.channel);
+	wh_throttle_if_behind(queue, from.channel);
 }

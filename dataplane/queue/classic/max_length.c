@@ -38,6 +38,17 @@ static bool is_full(const struct wh_classic_queue *queue, const struct wh_messag
 	return wh_max_length_exceeded(queue, more);
 }
 
+struct wh_totals wh_max_length_room(const struct wh_classic_queue *queue)
+{
+	const struct wh_queue_args *args = queue->base.args;
+	struct wh_totals room = { args->length_max, args->bytes_max };
+
+	wh_totals_subtract(&room, (struct wh_totals){ queue->base.ready, queue->base.ready_bytes });
+	if (args->at_least_once)
+		wh_totals_subtract(&room, wh_classic_spooled(queue));
+	return room;
+}
+
 static void refuse(struct wh_queue *base, const struct wh_message *message,
 		   struct wh_publisher from)
 {

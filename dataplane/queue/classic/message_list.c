@@ -65,27 +65,6 @@ static struct wh_message_ref claim_bytes(struct wh_message_list *list, struct wh
 	return (struct wh_message_ref){ chunk, chunk->used - (uint32_t)bytes, (uint32_t)bytes };
 }
 
-void wh_message_list_append(struct wh_message_list *list, struct wh_heap *heap,
-			    struct wh_bytes messages, uint64_t count, uint64_t now_us)
-{
-	list->ready += count;
-	while (messages.size > 0) {
-		struct wh_chunk *chunk =
-			chunk_with_room(list, heap, wh_message_at(messages.data)->bytes,
-					messages.size, now_us, false);
-		size_t room = chunk->capacity - chunk->used,
-		       fitting = messages.size <= room ? messages.size : 0;
-
-		while (fitting < messages.size &&
-		       fitting + wh_message_at(messages.data + fitting)->bytes <= room)
-			fitting += wh_message_at(messages.data + fitting)->bytes;
-		wh_copy(&chunk->bytes[claim_bytes(list, chunk, fitting).offset],
-			wh_bytes_of(messages.data, fitting));
-		messages = wh_bytes_from(messages, fitting);
-	}
-	list->latest_deadline_us = WH_NEVER;
-}
-
 static void push(struct wh_min_heap *refs, struct wh_heap *heap, uint64_t key,
 		 struct wh_message_ref ref)
 {
@@ -121,45 +100,134 @@ static void note_deadline(struct wh_message_list *list, struct wh_heap *heap,
 		push(&list->early_expiries, heap, deadline_us, ref);
 }
 
-struct wh_message *wh_message_list_reserve(struct wh_message_list *list, struct wh_heap *heap,
-					   struct wh_message header, struct wh_trailer trailer)
+static size_t trailer_bytes(struct wh_trailer trailer)
 {
-	size_t trailer_at = header.bytes;
+	return ((trailer.seq != 0) + (trailer.deadline_us != WH_NEVER)) * sizeof(uint64_t);
+}
+
+/* Writes what precedes a message's route, and what follows its padding. */
+WH_HOT_INLINE struct wh_message *write_ends(uint8_t *at, struct wh_message header,
+					    struct wh_trailer trailer)
+{
+	struct wh_message *message = (void *)at;
+	uint64_t *words = (void *)(at + header.bytes);
 
 	header.has_seq = trailer.seq != 0;
 	header.has_deadline = trailer.deadline_us != WH_NEVER;
 	header.persistent = trailer.persistent;
-	header.bytes += (header.has_seq + header.has_deadline) * sizeof(uint64_t);
-
-	struct wh_chunk *chunk = chunk_with_room(list, heap, header.bytes, header.bytes,
-						 trailer.enqueued_us, header.has_seq);
-	struct wh_message_ref ref = claim_bytes(list, chunk, header.bytes);
-	struct wh_message *message = wh_ref_message(ref);
-	uint64_t *words = (void *)((uint8_t *)message + trailer_at);
-
+	header.bytes += trailer_bytes(trailer);
 	*message = header;
 	if (header.has_seq)
 		*words++ = trailer.seq;
 	if (header.has_deadline)
 		*words = trailer.deadline_us;
-	chunk->has_blobs |= header.in_blob;
-	list->undelivered_bytes += wh_message_total_bytes(message) - header.bytes;
-	list->ready++;
-	note_deadline(list, heap, ref, trailer.deadline_us);
 	return message;
 }
 
-const struct wh_message *wh_message_list_append_one(struct wh_message_list *list,
-						    struct wh_ipc *ipc,
-						    const struct wh_message *message,
-						    struct wh_trailer trailer)
+struct wh_message *wh_message_list_reserve(struct wh_message_list *list, struct wh_heap *heap,
+					   struct wh_message header, struct wh_trailer trailer)
 {
-	struct wh_message *copy = wh_message_list_reserve(list, ipc->heap, *message, trailer);
+	size_t bytes = header.bytes + trailer_bytes(trailer);
+	struct wh_chunk *chunk =
+		chunk_with_room(list, heap, bytes, bytes, trailer.enqueued_us, trailer.seq != 0);
+	struct wh_message_ref ref = claim_bytes(list, chunk, bytes);
 
-	wh_copy((uint8_t *)(copy + 1), wh_bytes_of(message + 1, message->bytes - sizeof(*message)));
-	if (message->in_blob)
-		wh_message_set_blob(copy, wh_blob_adopt(ipc, wh_message_blob(message)));
-	return copy;
+	chunk->has_blobs |= header.in_blob;
+	list->undelivered_bytes += wh_message_blob_bytes(&header);
+	list->ready++;
+	note_deadline(list, heap, ref, trailer.deadline_us);
+	return write_ends(&chunk->bytes[ref.offset], header, trailer);
+}
+
+/* Returns the first messages of the run that fit in `room`, if each grows by `added_bytes`. */
+static struct wh_run fitting_front(struct wh_run run, size_t room, size_t added_bytes)
+{
+	struct wh_run front = wh_run_start(run);
+
+	if (run.messages.size + run.count * added_bytes <= room)
+		return run;
+	for (const struct wh_message *message = wh_run_first(run);
+	     message->bytes + added_bytes <= room; message = wh_message_next(message)) {
+		room -= message->bytes + added_bytes;
+		wh_run_add(&front, message);
+	}
+	return front;
+}
+
+static void copy_with_trailers(uint8_t *at, struct wh_run run, struct wh_trailer trailer)
+{
+	WH_RUN_FOR_EACH(message, run) {
+		struct wh_message header = *message;
+
+		wh_copy(at + sizeof(header),
+			wh_bytes_of(message + 1, header.bytes - sizeof(header)));
+		write_ends(at, header, trailer);
+		at += header.bytes + trailer_bytes(trailer);
+		trailer.seq += trailer.seq != 0;
+	}
+}
+
+static void adopt_blobs(struct wh_ipc *ipc, struct wh_run copies)
+{
+	WH_RUN_FOR_EACH(message, copies) {
+		if (message->in_blob)
+			wh_message_set_blob((struct wh_message *)message,
+					    wh_blob_adopt(ipc, wh_message_blob(message)));
+	}
+}
+
+/* Notes the deadline of every message from that offset in the chunk to its end. */
+static void note_deadlines(struct wh_message_list *list, struct wh_heap *heap,
+			   struct wh_chunk *chunk, uint32_t offset)
+{
+	while (offset < chunk->used) {
+		struct wh_message_ref ref = wh_ref_at(chunk, offset);
+
+		note_deadline(list, heap, ref, wh_message_deadline(wh_ref_message(ref)));
+		offset += ref.bytes;
+	}
+}
+
+struct wh_run wh_message_list_append_some(struct wh_message_list *list, struct wh_ipc *ipc,
+					  struct wh_run *run, struct wh_trailer trailer)
+{
+	size_t added_bytes = trailer_bytes(trailer);
+	struct wh_chunk *chunk =
+		chunk_with_room(list, ipc->heap, wh_run_first(*run)->bytes + added_bytes,
+				run->messages.size + run->count * added_bytes, trailer.enqueued_us,
+				trailer.seq != 0);
+	struct wh_run front = fitting_front(*run, chunk->capacity - chunk->used, added_bytes);
+	struct wh_message_ref ref =
+		claim_bytes(list, chunk, front.messages.size + front.count * added_bytes);
+	struct wh_run copies = front;
+
+	copies.messages = wh_bytes_of(wh_ref_message(ref), ref.bytes);
+	if (added_bytes == 0)
+		wh_copy(&chunk->bytes[ref.offset], front.messages);
+	else
+		copy_with_trailers(&chunk->bytes[ref.offset], front, trailer);
+	if (copies.blob_bytes > 0) {
+		adopt_blobs(ipc, copies);
+		chunk->has_blobs = true;
+		list->undelivered_bytes += copies.blob_bytes;
+	}
+	if (trailer.deadline_us >= list->latest_deadline_us)
+		list->latest_deadline_us = trailer.deadline_us;
+	else
+		note_deadlines(list, ipc->heap, chunk, ref.offset);
+	list->ready += copies.count;
+	wh_run_skip(run, front);
+	return copies;
+}
+
+void wh_message_list_append(struct wh_message_list *list, struct wh_ipc *ipc, struct wh_run run,
+			    struct wh_trailer trailer)
+{
+	while (run.count > 0) {
+		uint64_t count = wh_message_list_append_some(list, ipc, &run, trailer).count;
+
+		trailer.seq += trailer.seq != 0 ? count : 0;
+	}
 }
 
 void wh_message_list_join(struct wh_message_list *list, struct wh_heap *heap,
@@ -170,12 +238,8 @@ void wh_message_list_join(struct wh_message_list *list, struct wh_heap *heap,
 	for (struct wh_chunk *chunk = tail_cache->first; chunk != NULL; chunk = chunk->next) {
 		chunk->position = list->next_position;
 		list->next_position += chunk->used;
-		for (uint32_t offset = 0; expire && offset < chunk->used;) {
-			struct wh_message_ref ref = wh_ref_at(chunk, offset);
-
-			note_deadline(list, heap, ref, wh_message_deadline(wh_ref_message(ref)));
-			offset += ref.bytes;
-		}
+		if (expire)
+			note_deadlines(list, heap, chunk, 0);
 	}
 	tail_cache->first->prev = list->last;
 	if (list->first != NULL)
@@ -234,6 +298,17 @@ void wh_message_list_requeue(struct wh_message_list *list, struct wh_heap *heap,
 	list->ready++;
 }
 
+/* Moves the start of the undelivered messages on, within its chunk or to the end of that. */
+static void skip_bytes(struct wh_message_list *list, size_t bytes)
+{
+	list->undelivered_bytes -= bytes;
+	list->first_offset += (uint32_t)bytes;
+	if (list->first_offset == list->first->used) {
+		list->first = list->first->next;
+		list->first_offset = 0;
+	}
+}
+
 static void skip_tombstones(struct wh_message_list *list, struct wh_heap *heap)
 {
 	while (list->first != NULL && list->first->tombstone_bytes > 0) {
@@ -241,22 +316,28 @@ static void skip_tombstones(struct wh_message_list *list, struct wh_heap *heap)
 
 		if (!wh_ref_message(ref)->is_tombstone)
 			return;
-		wh_message_list_skip(list, 0, ref.bytes);
+		skip_bytes(list, ref.bytes);
 		ref.chunk->tombstone_bytes -= ref.bytes;
 		wh_chunk_release(ref.chunk, heap, ref.bytes);
 	}
+}
+
+void wh_message_list_take_run(struct wh_message_list *list, struct wh_heap *heap, struct wh_run run)
+{
+	list->ready -= run.count;
+	list->undelivered_bytes -= run.blob_bytes;
+	skip_bytes(list, run.messages.size);
+	skip_tombstones(list, heap);
+	if (list->early_expiries.count >
+	    (list->first != NULL ? 2 * list->ready + STALE_EXPIRIES_MAX : 0))
+		keep_expiries(list, heap, wh_message_list_first_position(list), UINT64_MAX);
 }
 
 static struct wh_message_ref take_undelivered(struct wh_message_list *list, struct wh_heap *heap)
 {
 	struct wh_message_ref ref = wh_ref_at(list->first, list->first_offset);
 
-	list->undelivered_bytes -= wh_message_total_bytes(wh_ref_message(ref)) - ref.bytes;
-	wh_message_list_skip(list, 1, ref.bytes);
-	skip_tombstones(list, heap);
-	if (list->early_expiries.count >
-	    (list->first != NULL ? 2 * list->ready + STALE_EXPIRIES_MAX : 0))
-		keep_expiries(list, heap, wh_message_list_first_position(list), UINT64_MAX);
+	wh_message_list_take_run(list, heap, wh_run_of(wh_ref_message(ref)));
 	return ref;
 }
 
@@ -276,7 +357,7 @@ static struct wh_message_ref take_from_middle(struct wh_message_list *list, stru
 	struct wh_chunk *chunk = ref.chunk;
 
 	list->ready--;
-	list->undelivered_bytes -= wh_message_total_bytes(wh_ref_message(ref)) - ref.bytes;
+	list->undelivered_bytes -= wh_message_blob_bytes(wh_ref_message(ref));
 	*wh_ref_message(ref) = (struct wh_message){ ref.bytes, .is_tombstone = true };
 	chunk->tombstone_bytes += ref.bytes;
 	if (chunk->tombstone_bytes < chunk->used)

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "dataplane/lib/timer.h"
+#include "dataplane/message/run.h"
 #include "dataplane/queue/classic/message_ref.h"
 
 /* What a queue keeps with a message. Owner of this struct and the next: the shard's core. */
@@ -43,19 +44,18 @@ static inline uint64_t wh_message_list_first_position(const struct wh_message_li
 				   : list->next_position;
 }
 
-/* Copies in messages that lie back to back, none of them in a blob. */
-void wh_message_list_append(struct wh_message_list *list, struct wh_heap *heap,
-			    struct wh_bytes messages, uint64_t count, uint64_t now_us);
+/* Copies in messages, and takes their references to blobs. If the trailer has a sequence number,
+ * that is the first message's, and the others count on from it. */
+void wh_message_list_append(struct wh_message_list *list, struct wh_ipc *ipc, struct wh_run run,
+			    struct wh_trailer trailer);
+
+/* The same for as many as fit in one chunk. Removes them from the run, and returns the copies. */
+struct wh_run wh_message_list_append_some(struct wh_message_list *list, struct wh_ipc *ipc,
+					  struct wh_run *run, struct wh_trailer trailer);
 
 /* Appends a message, and returns it for the caller to fill in what follows the header. */
 struct wh_message *wh_message_list_reserve(struct wh_message_list *list, struct wh_heap *heap,
 					   struct wh_message header, struct wh_trailer trailer);
-
-/* Copies in any message, and returns the copy. Takes its reference to a blob. */
-const struct wh_message *wh_message_list_append_one(struct wh_message_list *list,
-						    struct wh_ipc *ipc,
-						    const struct wh_message *message,
-						    struct wh_trailer trailer);
 
 /* Moves a tail cache to the end of the list. It looks at each message only if some may `expire`. */
 void wh_message_list_join(struct wh_message_list *list, struct wh_heap *heap,
@@ -73,19 +73,9 @@ static inline uint64_t wh_message_list_front_deadline(const struct wh_message_li
 	return wh_message_deadline(wh_ref_message(wh_message_list_front(list)));
 }
 
-/* Takes the first `count` undelivered messages, which are `bytes` long and lie in one chunk. The
- * list must have no tombstones. */
-static inline void wh_message_list_skip(struct wh_message_list *list, uint64_t count,
-					uint32_t bytes)
-{
-	list->ready -= count;
-	list->undelivered_bytes -= bytes;
-	list->first_offset += bytes;
-	if (list->first_offset == list->first->used) {
-		list->first = list->first->next;
-		list->first_offset = 0;
-	}
-}
+/* Takes the first undelivered messages. They must lie in one chunk, with no tombstone between. */
+void wh_message_list_take_run(struct wh_message_list *list, struct wh_heap *heap,
+			      struct wh_run run);
 
 /* Takes the front message. There must be one ready. */
 struct wh_message_ref wh_message_list_take(struct wh_message_list *list, struct wh_heap *heap);

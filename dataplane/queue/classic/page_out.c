@@ -2,8 +2,6 @@
 #include "dataplane/queue/classic/dead_letter.h"
 #include "dataplane/queue/classic/due_index.h"
 
-#define PERSISTENT 2 /* the delivery mode */
-
 static void on_retry(struct wh_timer *timer, uint64_t now_us)
 {
 	(void)now_us;
@@ -35,17 +33,6 @@ struct wh_pager *wh_pager_ensure(struct wh_classic_queue *queue, uint8_t priorit
 	return &queue->paging->pagers[priority];
 }
 
-/* The queue must be durable. As in RabbitMQ, quorum queues and delay queues persist everything. */
-static bool is_persistent(const struct wh_classic_queue *queue, const struct wh_message *message)
-{
-	struct wh_properties properties = wh_properties_trusted(wh_message_properties(message));
-
-	if (queue->base.is_quorum || queue->base.args->is_delay_queue)
-		return true;
-	return wh_has_property(&properties, WH_PROPERTY_DELIVERY_MODE) &&
-	       wh_property(&properties, WH_PROPERTY_DELIVERY_MODE).data[0] == PERSISTENT;
-}
-
 static bool stays_in_memory(const struct wh_classic_queue *queue,
 			    const struct wh_message_list *subqueue)
 {
@@ -62,17 +49,6 @@ static bool follows_persistent(const struct wh_classic_queue *queue,
 {
 	return subqueue->first != NULL && subqueue->last->has_seqs &&
 	       queue->paging->pagers[subqueue->priority].log.live.persistent.count > 0;
-}
-
-bool wh_pager_can_skip_wal(const struct wh_classic_queue *queue, struct wh_bytes messages)
-{
-	while (queue->base.durable && messages.size > 0) {
-		if (is_persistent(queue, wh_message_at(messages.data)))
-			return false;
-		messages = wh_bytes_from(messages, wh_message_at(messages.data)->bytes);
-	}
-	return stays_in_memory(queue, queue->subqueues) &&
-	       !follows_persistent(queue, queue->subqueues);
 }
 
 void wh_pager_page_out(struct wh_classic_queue *queue, struct wh_pager *pager, uint64_t from)
@@ -105,9 +81,9 @@ void wh_pager_rejoin(struct wh_classic_queue *queue, uint8_t priority)
 	wh_classic_update_flags(queue);
 }
 
-/* Counts a message that is not for the message list. Returns the tail cache if it goes there. */
+/* Counts messages that are not for the message list. Returns the tail cache if they go there. */
 static struct wh_message_list *count_on_disk(struct wh_classic_queue *queue, struct wh_pager *pager,
-					     struct wh_trailer trailer, uint32_t body_bytes)
+					     struct wh_trailer trailer, struct wh_run run)
 {
 	const struct wh_message_list *subqueue = &queue->subqueues[pager->tail_cache.priority];
 
@@ -118,7 +94,7 @@ static struct wh_message_list *count_on_disk(struct wh_classic_queue *queue, str
 	}
 	if (queue->expires || trailer.deadline_us == WH_NEVER)
 		wh_ttl_scan_note(&pager->scan, trailer.deadline_us);
-	wh_totals_add(&pager->on_disk, (struct wh_totals){ 1, body_bytes });
+	wh_totals_add(&pager->on_disk, (struct wh_totals){ run.count, run.body_bytes });
 	if (pager->cache_from != 0 &&
 	    pager->tail_cache.undelivered_bytes >= wh_pager_memory_limit(queue))
 		wh_pager_drop_cache(queue->base.shard, pager);
@@ -154,17 +130,34 @@ void wh_classic_log(struct wh_shard *shard, struct wh_wal_log *log,
 	wh_wal_log_append(log, &logged, message->in_blob ? wh_message_blob(message) : NULL);
 }
 
+/* Logs the messages, and keeps them in `list` too unless that is NULL. */
+static void log_run(struct wh_shard *shard, struct wh_wal_log *log, struct wh_message_list *list,
+		    struct wh_run run, struct wh_trailer trailer)
+{
+	while (run.count > 0) {
+		struct wh_run part = run;
+
+		if (list != NULL) {
+			part = wh_message_list_append_some(list, shard->ipc, &run, trailer);
+			wh_run_hold(part);
+		} else {
+			wh_run_skip(&run, part);
+		}
+		WH_RUN_FOR_EACH(message, part) {
+			wh_classic_log(shard, log, message, wh_message_route(message), trailer);
+			trailer.seq++;
+		}
+	}
+}
+
 bool wh_classic_append(struct wh_classic_queue *queue, struct wh_message_list *subqueue,
-		       const struct wh_message *message, uint64_t deadline_us, wh_id publisher)
+		       struct wh_run run, struct wh_trailer trailer, wh_id publisher)
 {
 	struct wh_shard *shard = queue->base.shard;
-	struct wh_trailer trailer = { deadline_us, .enqueued_us = shard->now_us,
-				      .persistent = queue->base.durable &&
-						    is_persistent(queue, message) };
 	bool is_delayed = queue->base.args->is_delay_queue;
-	bool stays =
-		queue->base.store_id == 0 || (is_delayed ? wh_due_index_keeps(queue, deadline_us)
-							 : stays_in_memory(queue, subqueue));
+	bool stays = queue->base.store_id == 0 ||
+		     (is_delayed ? wh_due_index_keeps(queue, trailer.deadline_us)
+				 : stays_in_memory(queue, subqueue));
 
 	/* Sequence numbers keep a delay queue's messages in order, once any of them is on disk. */
 	bool needs_seq = is_delayed
@@ -172,29 +165,35 @@ bool wh_classic_append(struct wh_classic_queue *queue, struct wh_message_list *s
 				 : follows_persistent(queue, subqueue);
 
 	if (stays && !trailer.persistent && !needs_seq) {
-		wh_message_list_append_one(subqueue, shard->ipc, message, trailer);
+		wh_message_list_append(subqueue, shard->ipc, run, trailer);
 		return true;
 	}
 
 	struct wh_pager *pager = wh_pager_ensure(queue, subqueue->priority);
 
 	wh_evict_leave_gap(queue, subqueue, pager);
-	trailer.seq = pager->log.next_seq++;
+	trailer.seq = pager->log.next_seq;
+	pager->log.next_seq += run.count;
 	if (shard->now_us >= pager->enqueue_times.next_due_us || pager->log.live.all.count == 0)
 		sample_time(shard, pager, trailer.seq);
 	if (!stays && is_delayed)
-		wh_due_index_add(queue, trailer.seq, deadline_us, message);
+		wh_due_index_add(queue, trailer.seq, trailer.deadline_us, wh_run_first(run));
 	if (!stays)
-		subqueue = is_delayed ? NULL
-				      : count_on_disk(queue, pager, trailer, message->body_bytes);
-	if (subqueue != NULL) {
-		message = wh_message_list_append_one(subqueue, shard->ipc, message, trailer);
-		wh_message_hold(message);
-	}
-	wh_classic_log(shard, &pager->log, message, wh_message_route(message), trailer);
+		subqueue = is_delayed ? NULL : count_on_disk(queue, pager, trailer, run);
+	log_run(shard, &pager->log, subqueue, run, trailer);
 	if (publisher != 0)
 		wh_wal_note_publisher(&shard->wal, publisher, trailer.persistent);
 	return stays || !is_delayed;
+}
+
+void wh_classic_append_one(struct wh_classic_queue *queue, struct wh_message_list *subqueue,
+			   const struct wh_message *message, uint64_t deadline_us)
+{
+	struct wh_trailer trailer = { deadline_us, .enqueued_us = queue->base.shard->now_us,
+				      .persistent = wh_classic_is_persistent(queue, message) };
+
+	wh_classic_append(queue, subqueue, wh_run_of(message), trailer, 0);
+	wh_queue_count_ready(&queue->base, 1, message->body_bytes);
 }
 
 void wh_pager_log_ack(struct wh_classic_queue *queue, struct wh_message_ref ref,

@@ -77,13 +77,14 @@ void wh_classic_log(struct wh_shard *shard, struct wh_wal_log *log,
 		    const struct wh_message *message, struct wh_bytes route,
 		    struct wh_trailer trailer);
 
-/* Whether a queue with one subqueue can keep this whole batch in memory only. */
-bool wh_pager_can_skip_wal(const struct wh_classic_queue *queue, struct wh_bytes messages);
-
-/* Appends a message to the subqueue, in memory, on disk or both, and takes its reference to a blob.
- * Returns false if this is a delay queue and the message has gone to its due index instead. */
+/* Appends messages to the subqueue, in memory, on disk or both, and takes their references to
+ * blobs. A delay queue takes one at a time. Returns false if that went to its due index instead. */
 bool wh_classic_append(struct wh_classic_queue *queue, struct wh_message_list *subqueue,
-		       const struct wh_message *message, uint64_t deadline_us, wh_id publisher);
+		       struct wh_run run, struct wh_trailer trailer, wh_id publisher);
+
+/* The same for a message that no client has published, which is also counted as ready. */
+void wh_classic_append_one(struct wh_classic_queue *queue, struct wh_message_list *subqueue,
+			   const struct wh_message *message, uint64_t deadline_us);
 
 /* Makes the part on disk start at `from`. */
 void wh_pager_page_out(struct wh_classic_queue *queue, struct wh_pager *pager, uint64_t from);

@@ -14,7 +14,6 @@ struct wh_classic_queue {
 	struct wh_queue base;
 	struct wh_classic_shard *classic;
 	uint16_t subqueue_count;
-	bool slow_enqueue;   /* its arguments make it look at each message that arrives */
 	bool expires;        /* it has had a message with a deadline */
 	bool is_trimming;    /* a policy has put it over a limit, perhaps by millions */
 	uint8_t high_streak; /* a quorum queue's high-priority deliveries since a normal one */
@@ -107,7 +106,7 @@ static inline bool wh_classic_has_consumers(const struct wh_classic_queue *queue
 struct wh_queue *wh_classic_create(struct wh_queue_type *type, const struct wh_msg_query *msg,
 				   const struct wh_queue_args *args);
 
-/* Computes `slow_enqueue` and `slow_dispatch`. Call it after changing what they depend on. */
+/* Computes `slow_dispatch`. Call it after changing what that depends on. */
 void wh_classic_update_flags(struct wh_classic_queue *queue);
 
 /* Drops what has expired or is over the limit, forwards what is due, and sets the queue's timer. */
@@ -115,7 +114,9 @@ void wh_classic_maintain(struct wh_classic_queue *queue);
 
 /* enqueue.c */
 
-void wh_classic_enqueue(struct wh_queue *base, const struct wh_msg_publish *msg, bool is_plain);
+void wh_classic_enqueue(struct wh_queue *base, const struct wh_msg_publish *msg);
+bool wh_classic_is_persistent(const struct wh_classic_queue *queue,
+			      const struct wh_message *message);
 
 /* dispatch.c and get.c */
 
@@ -163,6 +164,9 @@ uint64_t wh_ttl_expire_behind(struct wh_classic_queue *queue, struct wh_message_
 /* Whether the queue is over a limit, and has to drop messages from its front. */
 bool wh_classic_overflows(const struct wh_classic_queue *queue);
 bool wh_max_length_exceeded(const struct wh_classic_queue *queue, struct wh_totals more);
+
+/* How much more the queue can take before it has to drop or refuse anything. */
+struct wh_totals wh_max_length_room(const struct wh_classic_queue *queue);
 
 /* Refuses the message if a queue that rejects publishes is full. Returns whether it did. */
 bool wh_max_length_refuse(struct wh_classic_queue *queue, const struct wh_message *message,

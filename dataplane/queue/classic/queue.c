@@ -6,10 +6,9 @@
 
 void wh_classic_update_flags(struct wh_classic_queue *queue)
 {
-	queue->slow_enqueue = wh_queue_args_need_slow_enqueue(queue->base.args);
-	queue->base.slow_dispatch = queue->slow_enqueue || queue->expires ||
-				    queue->retries != NULL || queue->deferred != NULL ||
-				    queue->source != NULL ||
+	queue->base.slow_dispatch = wh_queue_args_affect_ready(queue->base.args) ||
+				    queue->expires || queue->retries != NULL ||
+				    queue->deferred != NULL || queue->source != NULL ||
 				    (queue->paging != NULL && queue->paging->subqueues_on_disk > 0);
 }
 

@@ -200,9 +200,8 @@ static bool move_to_back(struct wh_classic_queue *queue, struct wh_message_ref r
 
 	if (copy == NULL)
 		return false;
-	wh_classic_append(queue, &queue->subqueues[ref.chunk->priority], copy,
-			  wh_message_deadline(message), 0);
-	wh_queue_count_ready(&queue->base, 1, copy->body_bytes);
+	wh_classic_append_one(queue, &queue->subqueues[ref.chunk->priority], copy,
+			      wh_message_deadline(message));
 	wh_heap_free(queue->base.shard->heap, copy);
 	wh_classic_discard(queue, ref, 0);
 	return true;

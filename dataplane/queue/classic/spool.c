@@ -31,8 +31,7 @@ void wh_spool_add(struct wh_classic_queue *queue, struct wh_message *letter)
 	wh_credit_use(queue->base.shard->credit, wh_copy_cost(letter));
 	wh_queue_charge_arrivals(&spool->base, (struct wh_totals){ 1, letter->body_bytes },
 				 wh_message_total_bytes(letter), 0);
-	wh_classic_append(spool, spool->subqueues, letter, WH_NEVER, 0);
-	wh_queue_count_ready(&spool->base, 1, letter->body_bytes);
+	wh_classic_append_one(spool, spool->subqueues, letter, WH_NEVER);
 	wh_queue_schedule(&spool->base);
 	wh_heap_free(queue->base.shard->heap, letter);
 }

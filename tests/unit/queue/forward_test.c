@@ -193,8 +193,8 @@ Test(forward, a_peek_keeps_the_order_of_delayed_messages_that_are_due_together)
 
 	wh_pager_ensure(queue, 0);
 	for (const char *label = "3142"; *label != '\0'; label++) {
-		wh_message_list_append_one(queue->subqueues, core.ipc, message_of(*label, 1),
-					   (struct wh_trailer){ due_us, (uint64_t)(*label - '0') });
+		wh_message_list_append(queue->subqueues, core.ipc, wh_run_of(message_of(*label, 1)),
+				       (struct wh_trailer){ due_us, (uint64_t)(*label - '0') });
 		wh_queue_count_ready(&queue->base, 1, 1);
 	}
 	wh_delay_queue_hold_all(queue);

@@ -20,8 +20,10 @@ static void append(size_t count, size_t body_bytes)
 		memcpy(&batch[at * header.bytes], &header, sizeof(header));
 		wh_put_be64(&batch[at * header.bytes + sizeof(header)], appended++);
 	}
-	wh_message_list_append(&list, ipc->heap, wh_bytes_of(batch, count * header.bytes), count,
-			       0);
+	wh_message_list_append(&list, ipc,
+			       (struct wh_run){ wh_bytes_of(batch, count * header.bytes), count,
+						count * body_bytes },
+			       (struct wh_trailer){ WH_NEVER });
 }
 
 static void append_blob(void)
@@ -34,7 +36,8 @@ static void append_blob(void)
 		      wh_blob_try_create(ipc, WH_SMALL_CONTENT_MAX + 1) };
 
 	wh_put_be64(message.blob->data, appended++);
-	wh_message_list_append_one(&list, ipc, &message.header, (struct wh_trailer){ WH_NEVER });
+	wh_message_list_append(&list, ipc, wh_run_of(&message.header),
+			       (struct wh_trailer){ WH_NEVER });
 }
 
 static uint64_t id_at(struct wh_message_ref ref)
