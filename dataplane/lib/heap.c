@@ -1,6 +1,9 @@
 /* Two-level segregated fit (TLSF). Free blocks are listed by size: the rank is the power of two,
  * and the step is the sixteenth within it. A bitmap for each level finds the smallest list in which
- * every block is large enough. A freed block merges with its free neighbours at once. */
+ * every block is large enough. A freed block merges with its free neighbours.
+ *
+ * Most blocks are small, and are soon needed again at the same size. So those first go to a cache,
+ * which has a list for each size and neither splits nor merges. A full cache is emptied whole. */
 #include "dataplane/lib/heap.h"
 
 #include <sanitizer/asan_interface.h>
@@ -14,6 +17,9 @@
 #define STEP_BITS 4
 #define LARGE_RANK 15
 #define SCAN_BLOCKS_MAX 64
+#define CACHED_BLOCKS_MAX 1024
+#define CACHED_BYTES_MAX (512 * WH_KIB)
+#define CACHED_ACCOUNT (wh_bit(WH_ACCOUNT_BITS) - 1) /* marks a block in the cache */
 #define HEADER_BYTES offsetof(struct wh_heap_block, next_free)
 
 struct wh_heap_block {
@@ -159,27 +165,92 @@ void wh_heap_abandon(void *memory, size_t bytes)
 	ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
 }
 
+READS_HEADERS static void merge_free(struct wh_heap *heap, struct wh_heap_block *block)
+{
+	struct wh_heap_block *next = after(block), *before = block->before;
+	struct range dirty = { (char *)block, (char *)next };
+
+	WH_ASSERT(next->before == block);
+	if (next->is_free) {
+		dirty.end = take_dirty(heap, next).end;
+		remove_free(heap, next);
+		block->bytes += next->bytes;
+	}
+	if (before != NULL && before->is_free) {
+		struct range earlier = take_dirty(heap, before);
+
+		if (earlier.start != earlier.end)
+			dirty.start = earlier.start;
+		remove_free(heap, before);
+		before->bytes += block->bytes;
+		block = before;
+	}
+	insert_free(heap, block, dirty);
+}
+
+/* The list for that size must not be empty. */
+READS_HEADERS static struct wh_heap_block *take_cached(struct wh_heap *heap, size_t bytes)
+{
+	struct wh_heap_block *block = heap->cached[bytes / ALIGNMENT];
+
+	heap->cached[bytes / ALIGNMENT] = block->next_free;
+	heap->cached_count--;
+	heap->cached_bytes -= bytes;
+	return block;
+}
+
+__attribute__((noinline)) static void empty_cache(struct wh_heap *heap)
+{
+	for (size_t bytes = 0; heap->cached_count > 0; bytes += ALIGNMENT) {
+		while (heap->cached[bytes / ALIGNMENT] != NULL)
+			merge_free(heap, take_cached(heap, bytes));
+	}
+}
+
+/* Not inlined, so that an allocation from the cache saves no registers. */
+__attribute__((noinline)) READS_HEADERS static struct wh_heap_block *
+split_free(struct wh_heap *heap, size_t bytes)
+{
+	struct wh_heap_block *block = find_free(heap, bytes);
+
+	if (block == NULL) {
+		empty_cache(heap);
+		block = find_free(heap, bytes);
+	}
+	if (block == NULL)
+		return NULL;
+	remove_free(heap, block);
+
+	struct range dirty = take_dirty(heap, block);
+	size_t spare = block->bytes - bytes;
+
+	if (spare >= sizeof(*block)) {
+		block->bytes = bytes;
+		after(block)->before = block;
+		after(block)->bytes = spare;
+		insert_free(heap, after(block), dirty);
+	}
+	return block;
+}
+
+static bool is_cacheable(size_t bytes)
+{
+	return bytes / ALIGNMENT < WH_HEAP_CACHED_SIZES;
+}
+
 READS_HEADERS void *wh_heap_try_alloc(struct wh_heap *heap, size_t bytes)
 {
 	if (bytes > heap->capacity_bytes - HEADER_BYTES)
 		return NULL;
 
 	size_t needed = wh_align_up(WH_MAX(bytes, 1) + HEADER_BYTES, ALIGNMENT);
-	struct wh_heap_block *block = find_free(heap, needed);
+	struct wh_heap_block *block =
+		is_cacheable(needed) && heap->cached[needed / ALIGNMENT] != NULL
+			? take_cached(heap, needed)
+			: split_free(heap, needed);
 
 	if (block == NULL)
 		return NULL;
-	remove_free(heap, block);
-
-	struct range dirty = take_dirty(heap, block);
-	size_t spare = block->bytes - needed;
-
-	if (spare >= sizeof(*block)) {
-		block->bytes = needed;
-		after(block)->before = block;
-		after(block)->bytes = spare;
-		insert_free(heap, after(block), dirty);
-	}
 	heap->used_bytes += block->bytes;
 	block->account = heap->account;
 	wh_heap_adjust(heap, heap->account, (int64_t)block->bytes);
@@ -208,28 +279,23 @@ READS_HEADERS void wh_heap_free(struct wh_heap *heap, void *memory)
 		return;
 
 	struct wh_heap_block *block = WH_CONTAINER_OF(memory, struct wh_heap_block, next_free);
-	struct wh_heap_block *next = after(block), *before = block->before;
-	struct range dirty = { (char *)block, (char *)next };
+	size_t bytes = block->bytes;
 
-	WH_ASSERT(!block->is_free && next->before == block);
-	ASAN_POISON_MEMORY_REGION(block, block->bytes);
-	heap->used_bytes -= block->bytes;
-	wh_heap_adjust(heap, block->account, -(int64_t)block->bytes);
-	if (next->is_free) {
-		dirty.end = take_dirty(heap, next).end;
-		remove_free(heap, next);
-		block->bytes += next->bytes;
+	WH_ASSERT(!block->is_free && block->account != CACHED_ACCOUNT);
+	ASAN_POISON_MEMORY_REGION(block, bytes);
+	heap->used_bytes -= bytes;
+	wh_heap_adjust(heap, block->account, -(int64_t)bytes);
+	block->account = CACHED_ACCOUNT;
+	if (!is_cacheable(bytes)) {
+		merge_free(heap, block);
+		return;
 	}
-	if (before != NULL && before->is_free) {
-		struct range earlier = take_dirty(heap, before);
-
-		if (earlier.start != earlier.end)
-			dirty.start = earlier.start;
-		remove_free(heap, before);
-		before->bytes += block->bytes;
-		block = before;
-	}
-	insert_free(heap, block, dirty);
+	if (heap->cached_count == CACHED_BLOCKS_MAX || heap->cached_bytes > CACHED_BYTES_MAX)
+		empty_cache(heap);
+	block->next_free = heap->cached[bytes / ALIGNMENT];
+	heap->cached[bytes / ALIGNMENT] = block;
+	heap->cached_count++;
+	heap->cached_bytes += bytes;
 }
 
 /* Once a list is used up, moves the scan to the next list of large blocks that is not empty. */
@@ -246,6 +312,7 @@ static void scan_next_list(struct wh_heap *heap)
 
 READS_HEADERS struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t bytes)
 {
+	empty_cache(heap);
 	for (unsigned scanned = 0; scanned < SCAN_BLOCKS_MAX; scanned++) {
 		scan_next_list(heap);
 

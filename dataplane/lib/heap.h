@@ -1,11 +1,12 @@
 /* A per-core allocator over a fixed range of address space. It takes no lock, makes no system call,
- * works in constant time, and touches a page only when it first hands that page out. */
+ * works in bounded time, and touches a page only when it first hands that page out. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"
 
 #define WH_HEAP_RANKS 44
 #define WH_HEAP_STEPS 16
+#define WH_HEAP_CACHED_SIZES 288 /* in steps of 16 bytes */
 
 #define WH_ACCOUNT_BITS 19
 #define WH_FIRST_ACCOUNTS 16
@@ -26,6 +27,8 @@ struct wh_heap {
 	struct wh_account *accounts;
 	struct wh_heap_block *scan_block; /* where wh_heap_take_spare continues */
 	unsigned scan_list;
+	size_t cached_count, cached_bytes;
+	struct wh_heap_block *cached[WH_HEAP_CACHED_SIZES]; /* freed, but not yet merged */
 	uint64_t ranks_in_use;
 	uint32_t steps_in_use[WH_HEAP_RANKS];
 	struct wh_heap_block *free[WH_HEAP_RANKS][WH_HEAP_STEPS];

@@ -60,6 +60,33 @@ Test(heap, double_free_panics, .signal = SIGABRT)
 	wh_heap_free(heap, memory);
 }
 
+Test(heap, small_blocks_that_were_freed_serve_a_large_one)
+{
+	struct wh_heap *heap = fresh_heap();
+	void *small[100];
+
+	for (size_t at = 0; at < WH_COUNT_OF(small); at++)
+		small[at] = wh_heap_alloc(heap, 1 + at);
+	for (size_t at = 0; at < WH_COUNT_OF(small); at++)
+		wh_heap_free(heap, small[at]);
+	cr_assert_not_null(wh_heap_try_alloc(heap, heap->capacity_bytes - HEADER_BYTES));
+}
+
+Test(heap, pages_of_many_small_blocks_are_offered_back)
+{
+	static void *small[20000];
+	struct wh_heap *heap = fresh_heap();
+
+	for (size_t at = 0; at < WH_COUNT_OF(small); at++)
+		small[at] = wh_heap_alloc(heap, 100);
+
+	size_t used_bytes = heap->used_bytes;
+
+	for (size_t at = 0; at < WH_COUNT_OF(small); at++)
+		wh_heap_free(heap, small[at * 7 % WH_COUNT_OF(small)]);
+	cr_assert_geq(wh_heap_take_spare(heap, SIZE_MAX).size, used_bytes - WH_KIB);
+}
+
 Test(heap, random_blocks_never_overlap_and_merge_back_into_one)
 {
 	struct wh_heap *heap = fresh_heap();
