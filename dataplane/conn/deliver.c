@@ -2,11 +2,11 @@
 #include "dataplane/amqp/deaths.h"
 #include "dataplane/conn/private.h"
 
-/* Parts of a blob of at least this size are sent without a copy. */
-#define ATTACH_BYTES_MIN (8 * WH_KIB)
-
 /* The delivery tag and the redelivered flag. */
 #define TAG_FIELDS_BYTES 9
+
+_Static_assert(WH_INLINE_CONTENT_MAX + WH_FRAME_OVERHEAD <= WH_FRAME_MAX_LOWEST,
+	       "an inline body takes one frame");
 
 static void drop_attached_blob(void *ipc, void *blob)
 {
@@ -51,18 +51,22 @@ static void write_header(const struct wh_conn_channel *channel, const struct wh_
 	wh_heap_free(out->heap, shortened);
 }
 
-/* Sends part of a blob without a copy, in frames that each carry `frame_bytes` of it. */
-static void attach_body_frames(const struct wh_conn_channel *channel, struct wh_blob *blob,
+/* Sends part of a blob without a copy, in frames that each carry `frame_bytes` of it. Takes a
+ * reference to the blob, which this core must own. */
+WH_HOT_INLINE void attach_body(const struct wh_conn_channel *channel, struct wh_blob *blob,
 			       struct wh_bytes part, size_t frame_bytes)
 {
 	struct wh_sendq *out = &channel->conn->transport->out;
-	uint8_t boundary[WH_FRAME_OVERHEAD], *head = wh_frame_write_end(boundary);
+	uint8_t boundary[WH_FRAME_OVERHEAD];
 
-	wh_frame_write_head(head, WH_FRAME_BODY, channel->number, frame_bytes);
-	wh_sendq_write(out, wh_bytes_of(head, WH_FRAME_HEAD_BYTES));
-	wh_blob_hold(blob);
-	wh_sendq_attach_spaced(out, part, frame_bytes, wh_bytes_of(boundary, sizeof(boundary)),
-			       drop_attached_blob, channel->conn->table->ipc, blob);
+	wh_sendq_commit(out, wh_frame_write_head(wh_sendq_reserve(out, WH_FRAME_HEAD_BYTES),
+						 WH_FRAME_BODY, channel->number, frame_bytes));
+	wh_sendq_attach(out, part, drop_attached_blob, channel->conn->table->ipc, blob);
+	if (part.size > frame_bytes) {
+		wh_frame_write_head(wh_frame_write_end(boundary), WH_FRAME_BODY, channel->number,
+				    frame_bytes);
+		wh_sendq_space_attached(out, frame_bytes, wh_bytes_of(boundary, sizeof(boundary)));
+	}
 	wh_sendq_commit(out, wh_frame_write_end(wh_sendq_reserve(out, 1)));
 }
 
@@ -73,26 +77,51 @@ void wh_conn_channel_write_content(struct wh_conn_channel *channel,
 	struct wh_ipc *ipc = conn->table->ipc;
 	struct wh_sendq *out = &conn->transport->out;
 	struct wh_bytes body = wh_message_body(message);
-	struct wh_blob *blob =
-		message->in_blob ? wh_blob_adopt(ipc, wh_message_blob(message)) : NULL;
 
 	write_header(channel, message);
+	if (!message->in_blob) {
+		if (body.size > 0)
+			wh_sendq_commit(out,
+					write_body_frame(wh_sendq_reserve(out, WH_FRAME_OVERHEAD +
+										       body.size),
+							 channel->number, body));
+		return;
+	}
+
+	struct wh_blob *blob = wh_blob_adopt(ipc, wh_message_blob(message));
+
 	while (body.size > 0) {
 		size_t frame_bytes = WH_MIN(body.size, conn->frame_max - WH_FRAME_OVERHEAD);
 		struct wh_bytes part = wh_bytes_of(body.data, body.size - body.size % frame_bytes);
 
-		if (blob != NULL && part.size >= ATTACH_BYTES_MIN) {
-			attach_body_frames(channel, blob, part, frame_bytes);
-		} else {
-			uint8_t *at = wh_sendq_reserve(out, WH_FRAME_OVERHEAD + frame_bytes);
-
-			part.size = frame_bytes;
-			wh_sendq_commit(out, write_body_frame(at, channel->number, part));
-		}
+		wh_blob_hold(blob);
+		attach_body(channel, blob, part, frame_bytes);
 		body = wh_bytes_from(body, part.size);
 	}
-	if (blob != NULL)
-		wh_blob_drop(ipc, blob);
+	wh_blob_drop(ipc, blob);
+}
+
+/* The same for a message in a blob, with a short cut if its body takes just one frame. */
+static void write_blob_content(struct wh_conn_channel *channel, const struct wh_message *message)
+{
+	struct wh_conn *conn = channel->conn;
+	struct wh_sendq *out = &conn->transport->out;
+	struct wh_bytes properties = wh_message_properties(message),
+			body = wh_message_body(message);
+
+	if (body.size == 0 || body.size > conn->frame_max - WH_FRAME_OVERHEAD ||
+	    wh_properties_are_annotated(properties)) {
+		wh_conn_channel_write_content(channel, message);
+		return;
+	}
+
+	uint8_t *at =
+		wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
+
+	wh_sendq_commit(out,
+			wh_frame_write_content_header(at, channel->number, body.size, properties));
+	attach_body(channel, wh_blob_adopt(conn->table->ipc, wh_message_blob(message)), body,
+		    body.size);
 }
 
 static uint8_t *write_deliver_frame(uint8_t *at, uint16_t channel, struct wh_bytes prefix,
@@ -112,7 +141,6 @@ static void write_deliveries(const struct wh_conn_consumer *consumer, struct wh_
 	struct wh_bytes prefix = wh_bytes_of(consumer->prefix, consumer->prefix_bytes);
 	size_t framing =
 		3 * WH_FRAME_OVERHEAD + prefix.size + TAG_FIELDS_BYTES + WH_CONTENT_HEAD_BYTES;
-	size_t body_bytes_max = channel->conn->frame_max - WH_FRAME_OVERHEAD;
 	uint16_t number = channel->number;
 	uint64_t tag = channel->last_tag;
 	uint8_t *at = out->write_at, *end = out->write_end;
@@ -131,10 +159,12 @@ static void write_deliveries(const struct wh_conn_consumer *consumer, struct wh_
 		}
 		messages = wh_bytes_from(messages, header.bytes);
 		at = write_deliver_frame(at, number, prefix, ++tag, route, header.redelivered);
-		if (header.in_blob || header.body_bytes > body_bytes_max ||
-		    wh_properties_are_annotated(properties)) {
+		if (header.in_blob || wh_properties_are_annotated(properties)) {
 			wh_sendq_commit(out, at);
-			wh_conn_channel_write_content(channel, message);
+			if (header.in_blob)
+				write_blob_content(channel, message);
+			else
+				wh_conn_channel_write_content(channel, message);
 			at = out->write_at;
 			end = out->write_end;
 			continue;

@@ -182,7 +182,7 @@ __attribute__((noinline)) static size_t add_repeats(const struct wh_conn_channel
 	unsigned shard = wh_id_core(channel->cache->targets[0]);
 	struct wh_bytes route = wh_conn_cached_route(channel->cache), next = *input, left = next,
 			again, body;
-	size_t bytes_max = WH_MIN(channel->conn->frame_max, WH_SMALL_CONTENT_MAX), count = 0;
+	size_t bytes_max = WH_CONTENT_HEAD_BYTES + WH_INLINE_CONTENT_MAX, count = 0;
 	uint8_t *end, *start = wh_ipc_spare(ipc, shard, &end), *at = start;
 	struct wh_traffic *traffic = &channel->conn->table->traffic;
 	struct wh_properties properties;
@@ -219,6 +219,7 @@ __attribute__((noinline)) static size_t add_repeats(const struct wh_conn_channel
 /* What a batch of publishes has sent, and its limits. It pays its credit once, at the end. */
 struct batch {
 	size_t count, msgs, bytes;
+	size_t blob_bytes, shared_bytes; /* of content in blobs: once, and once for each queue */
 	uint64_t shards;
 	int64_t cost_max;
 	size_t count_max;
@@ -238,26 +239,52 @@ static struct batch start_batch(const struct wh_conn *conn)
 	return batch;
 }
 
-/* The credit that would be left after this many more IPC messages and bytes. It may be negative. */
-WH_HOT_INLINE int64_t cost_left(const struct batch *batch, size_t msgs, size_t bytes)
+/* The batch's memory or its disk space, whichever is more. */
+WH_HOT_INLINE int64_t cost_of(const struct batch *batch)
 {
-	return batch->cost_max - wh_cost_of(batch->msgs + msgs, batch->bytes + bytes, 0).memory;
+	return wh_cost_of(batch->msgs, batch->bytes, batch->shared_bytes).disk;
 }
 
 WH_HOT_INLINE bool may_continue(const struct wh_conn *conn, const struct batch *batch)
 {
 	return conn->table->ipc->congested == 0 && batch->count < batch->count_max &&
-	       wh_cost_of(batch->msgs, batch->bytes, 0).memory < conn->flow.work_left;
+	       cost_of(batch) < conn->flow.work_left;
 }
 
 static void end_batch(struct wh_conn_channel *channel, const struct batch *batch)
 {
 	struct wh_conn *conn = channel->conn;
+	struct wh_credit *credit = conn->table->credit;
 
-	wh_publish_pay(conn->table->ipc, conn->table->credit, batch->msgs, batch->bytes, 0);
-	wh_conn_channel_spend_quota(channel, batch->count, batch->bytes);
-	conn->flow.work_left -= wh_cost_of(batch->msgs, batch->bytes, 0).memory;
+	wh_credit_use(credit, (struct wh_cost){ (int64_t)batch->blob_bytes });
+	wh_publish_pay(conn->table->ipc, credit, batch->msgs, batch->bytes, batch->shared_bytes);
+	wh_conn_channel_spend_quota(channel, batch->count, batch->bytes + batch->shared_bytes);
+	conn->flow.work_left -= cost_of(batch);
 	wh_conn_channel_count_published(channel, batch->shards, batch->count);
+}
+
+/* Copies the content into a blob, and gives each target a reference to that. */
+static void share_content(const struct wh_conn_channel *channel, struct batch *batch,
+			  struct wh_message header, struct wh_bytes properties,
+			  struct wh_bytes body)
+{
+	const struct wh_conn_route_cache *cache = channel->cache;
+	struct wh_ipc *ipc = channel->conn->table->ipc;
+	struct wh_publisher from = { channel->id, channel->published + batch->count + 1 };
+	struct wh_blob *blob = wh_blob_create(ipc, properties.size + body.size);
+
+	wh_copy(wh_copy(blob->data, properties), body);
+	blob->references = cache->target_count;
+	for (size_t at = 0; at < cache->target_count; at++) {
+		struct wh_message *message = (void *)wh_publish_room(ipc, cache->targets[at], from,
+								     header, &batch->msgs);
+
+		*message = header;
+		wh_message_set_blob(message, blob);
+		wh_copy((uint8_t *)wh_message_route(message).data, wh_conn_cached_route(cache));
+	}
+	batch->blob_bytes += properties.size + body.size;
+	batch->shared_bytes += cache->target_count * (properties.size + body.size);
 }
 
 size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes input)
@@ -269,12 +296,12 @@ size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes in
 	struct wh_bytes left = input, next = input, method, body;
 	struct wh_properties properties;
 	struct batch batch = start_batch(conn);
-	size_t frame_max = conn->frame_max;
+	size_t bytes_max = WH_MIN(conn->frame_max, WH_CONTENT_HEAD_BYTES + WH_SMALL_CONTENT_MAX);
 	uint16_t number = channel->number;
 
 	while (may_continue(conn, &batch) && take_frame(&next, WH_FRAME_METHOD, number, &method) &&
 	       method.size > WH_METHOD_ID_BYTES && wh_get_be32(method.data) == WH_BASIC_PUBLISH &&
-	       take_content(&next, number, frame_max, &properties, &body)) {
+	       take_content(&next, number, bytes_max, &properties, &body)) {
 		bool repeated = is_repeated(channel, method);
 
 		if (!repeated && !wh_conn_route_decode(channel, method)) {
@@ -286,22 +313,25 @@ size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes in
 
 		const struct wh_conn_route_cache *cache = channel->cache;
 		struct wh_bytes route = wh_conn_cached_route(cache);
-		struct wh_message header =
-			wh_message_header(route.size, properties.bytes.size, body.size, false);
 		size_t targets = cache->target_count, count = 1;
+		struct wh_message header = wh_message_header(
+			route.size, properties.bytes.size, body.size,
+			!wh_content_is_inline(properties.bytes.size + body.size, targets));
 
 		if (targets == 0 || targets > BATCH_TARGETS_MAX ||
-		    !wh_content_is_small(properties.bytes.size + body.size, targets) ||
-		    cost_left(&batch, targets, targets * header.bytes) < 0)
+		    cost_of(&batch) + (int64_t)targets * wh_copy_cost(&header).disk >
+			    batch.cost_max)
 			break;
-		for (size_t at = 0; at < targets; at++)
+		if (header.in_blob)
+			share_content(channel, &batch, header, properties.bytes, body);
+		for (size_t at = 0; !header.in_blob && at < targets; at++)
 			write_message(
 				wh_publish_room(ipc, cache->targets[at], from, header, &batch.msgs),
 				header, route, properties.bytes, body);
 		batch.bytes += targets * header.bytes;
-		if (repeated && targets == 1 && cache->routed &&
+		if (repeated && targets == 1 && cache->routed && !header.in_blob &&
 		    batch.count_max - batch.count > WH_RING_BYTES) {
-			size_t bytes = (size_t)cost_left(&batch, 0, 0) / 2;
+			size_t bytes = (size_t)(batch.cost_max - cost_of(&batch)) / 2;
 
 			count += add_repeats(channel, &next, method, &bytes);
 			batch.bytes += bytes;
@@ -326,6 +356,9 @@ void wh_conn_publish_finish(struct wh_conn_channel *channel)
 
 	channel->body.message = NULL;
 	channel->content = WH_AWAIT_METHOD;
+	if (!channel->body.is_reserved)
+		wh_credit_use(channel->conn->table->credit,
+			      (struct wh_cost){ (int64_t)wh_message_blob_bytes(message) });
 	wh_conn_body_uncount(channel);
 	uncharge_tenant(channel);
 	if (channel->cache->has_lost_targets) {

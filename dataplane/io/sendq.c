@@ -5,14 +5,18 @@
 #define PIECE_BYTES_MIN ((size_t)256)
 #define PIECE_BYTES_MAX (32 * WH_KIB)
 
-/* A piece ends where the next one starts, or at the back of the queue. */
+/* A piece is some attached bytes, which may be none, and then the bytes written to its storage. It
+ * ends where the next one starts, or at the back of the queue. An attachment starts a piece in the
+ * room that the last one has left, so that many small attachments share one allocation. */
 struct wh_sendq_piece {
 	struct wh_sendq_piece *next;
 	uint64_t start;
-	const uint8_t *data;
+	void *allocation; /* if this is the last piece in it; else NULL */
+	const uint8_t *attached;
 	wh_sendq_release_fn *release;
 	void *context, *item;
-	uint32_t stride, separator_bytes; /* 0 unless spaced; `storage` then has the separator */
+	uint32_t attached_bytes;          /* including the separators */
+	uint32_t stride, separator_bytes; /* 0 unless spaced; `storage` then starts with that */
 	uint8_t storage[];
 };
 
@@ -26,27 +30,41 @@ static uint64_t end_of(const struct wh_sendq *queue, const struct wh_sendq_piece
 	return piece->next != NULL ? piece->next->start : queue->back;
 }
 
-static struct wh_sendq_piece *add_piece(struct wh_sendq *queue, size_t storage_bytes)
+static void append_piece(struct wh_sendq *queue, struct wh_sendq_piece *piece, void *allocation)
 {
-	struct wh_sendq_piece *piece = wh_heap_alloc(queue->heap, sizeof(*piece) + storage_bytes);
-
-	*piece = (struct wh_sendq_piece){ .start = queue->back, .data = piece->storage };
+	*piece = (struct wh_sendq_piece){ .start = queue->back, .allocation = allocation };
 	if (queue->last != NULL)
 		queue->last->next = piece;
 	else
 		queue->first = piece;
 	queue->last = piece;
 	queue->write_at = piece->storage;
-	queue->write_end = piece->storage + storage_bytes;
-	return piece;
 }
 
 /* The size of new pieces doubles while a burst lasts, and halves each time the queue empties. */
 void wh_sendq_grow(struct wh_sendq *queue, size_t bytes)
 {
-	add_piece(queue, WH_MAX(bytes, queue->next_piece_bytes));
-	queue->next_piece_bytes =
-		WH_MIN(2 * WH_MAX(bytes, queue->next_piece_bytes), PIECE_BYTES_MAX);
+	size_t storage_bytes = WH_MAX(bytes, queue->next_piece_bytes);
+	struct wh_sendq_piece *piece = wh_heap_alloc(queue->heap, sizeof(*piece) + storage_bytes);
+
+	append_piece(queue, piece, piece);
+	queue->write_end = piece->storage + storage_bytes;
+	queue->next_piece_bytes = WH_MIN(2 * storage_bytes, PIECE_BYTES_MAX);
+}
+
+/* Starts a piece that has room for `bytes` of storage. */
+static struct wh_sendq_piece *start_piece(struct wh_sendq *queue, size_t bytes)
+{
+	size_t padding = -(uintptr_t)queue->write_at % _Alignof(struct wh_sendq_piece);
+	struct wh_sendq_piece *last = queue->last;
+
+	if ((size_t)(queue->write_end - queue->write_at) < padding + sizeof(*last) + bytes) {
+		wh_sendq_grow(queue, bytes);
+	} else {
+		append_piece(queue, (void *)(queue->write_at + padding), last->allocation);
+		last->allocation = NULL;
+	}
+	return queue->last;
 }
 
 void wh_sendq_write(struct wh_sendq *queue, struct wh_bytes bytes)
@@ -55,25 +73,31 @@ void wh_sendq_write(struct wh_sendq *queue, struct wh_bytes bytes)
 		wh_sendq_commit(queue, wh_copy(wh_sendq_reserve(queue, bytes.size), bytes));
 }
 
-void wh_sendq_attach_spaced(struct wh_sendq *queue, struct wh_bytes bytes, size_t stride,
-			    struct wh_bytes separator, wh_sendq_release_fn *release, void *context,
-			    void *item)
+void wh_sendq_attach(struct wh_sendq *queue, struct wh_bytes bytes, wh_sendq_release_fn *release,
+		     void *context, void *item)
 {
-	struct wh_sendq_piece *piece = add_piece(queue, separator.size);
+	struct wh_sendq_piece *piece = start_piece(queue, WH_SENDQ_SEPARATOR_BYTES_MAX);
 
-	piece->data = bytes.data;
+	piece->attached = bytes.data;
+	piece->attached_bytes = (uint32_t)bytes.size;
 	piece->release = release;
 	piece->context = context;
 	piece->item = item;
 	queue->back += bytes.size;
+}
+
+void wh_sendq_space_attached(struct wh_sendq *queue, size_t stride, struct wh_bytes separator)
+{
+	struct wh_sendq_piece *piece = queue->last;
+	size_t added_bytes = (piece->attached_bytes / stride - 1) * separator.size;
+
+	WH_ASSERT(queue->write_at == piece->storage &&
+		  separator.size <= WH_SENDQ_SEPARATOR_BYTES_MAX);
+	piece->stride = (uint32_t)stride;
+	piece->separator_bytes = (uint32_t)separator.size;
+	piece->attached_bytes += (uint32_t)added_bytes;
 	queue->write_at = wh_copy(piece->storage, separator);
-	if (bytes.size > stride) {
-		piece->stride = (uint32_t)stride;
-		piece->separator_bytes = (uint32_t)separator.size;
-		queue->back += (bytes.size / stride - 1) * separator.size;
-	}
-	/* Attached bytes are usually followed by just a frame boundary and more attached bytes. */
-	queue->next_piece_bytes = PIECE_BYTES_MIN;
+	queue->back += added_bytes;
 }
 
 static struct wh_bytes peek_spaced(const struct wh_sendq_piece *piece, size_t offset)
@@ -82,7 +106,7 @@ static struct wh_bytes peek_spaced(const struct wh_sendq_piece *piece, size_t of
 
 	if (within >= piece->stride)
 		return wh_bytes_of(piece->storage + (within - piece->stride), period - within);
-	return wh_bytes_of(piece->data + offset / period * piece->stride + within,
+	return wh_bytes_of(piece->attached + offset / period * piece->stride + within,
 			   piece->stride - within);
 }
 
@@ -98,24 +122,36 @@ struct wh_bytes wh_sendq_peek(struct wh_sendq *queue, size_t offset)
 	while (piece->next != NULL && piece->next->start <= at)
 		piece = piece->next;
 	queue->last_read = piece;
+
+	size_t within = at - piece->start;
+
+	if (within >= piece->attached_bytes)
+		return wh_bytes_of(piece->storage + piece->separator_bytes +
+					   (within - piece->attached_bytes),
+				   end_of(queue, piece) - at);
 	if (piece->stride != 0)
-		return peek_spaced(piece, at - piece->start);
-	return wh_bytes_of(piece->data + (at - piece->start), end_of(queue, piece) - at);
+		return peek_spaced(piece, within);
+	return wh_bytes_of(piece->attached + within, piece->attached_bytes - within);
 }
 
 void wh_sendq_drop(struct wh_sendq *queue, size_t bytes)
 {
 	WH_ASSERT(bytes <= wh_sendq_bytes(queue));
 	queue->front += bytes;
-	while (queue->first != NULL && end_of(queue, queue->first) <= queue->front) {
+	while (queue->first != NULL) {
 		struct wh_sendq_piece *piece = queue->first;
 
+		if (piece->release != NULL &&
+		    piece->start + piece->attached_bytes <= queue->front) {
+			piece->release(piece->context, piece->item);
+			piece->release = NULL;
+		}
+		if (end_of(queue, piece) > queue->front)
+			break;
 		queue->first = piece->next;
 		if (queue->last_read == piece)
 			queue->last_read = NULL;
-		if (piece->release != NULL)
-			piece->release(piece->context, piece->item);
-		wh_heap_free(queue->heap, piece);
+		wh_heap_free(queue->heap, piece->allocation);
 	}
 	if (queue->first == NULL && queue->last != NULL) {
 		queue->last = NULL;

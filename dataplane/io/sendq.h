@@ -6,6 +6,8 @@
 #include "dataplane/lib/bytes.h"
 #include "dataplane/lib/heap.h"
 
+#define WH_SENDQ_SEPARATOR_BYTES_MAX 8
+
 typedef void wh_sendq_release_fn(void *context, void *item);
 
 /* Owner: the core that owns the connection. */
@@ -43,12 +45,14 @@ static inline void wh_sendq_commit(struct wh_sendq *queue, uint8_t *end)
 
 void wh_sendq_write(struct wh_sendq *queue, struct wh_bytes bytes);
 
-/* Queues `bytes` without copying them, with `separator` between every `stride` bytes and the next.
- * Their size is a multiple of the stride. They must not change until they are dropped, at which
- * time `release` is called with `context` and `item`, unless it is NULL. */
-void wh_sendq_attach_spaced(struct wh_sendq *queue, struct wh_bytes bytes, size_t stride,
-			    struct wh_bytes separator, wh_sendq_release_fn *release, void *context,
-			    void *item);
+/* Queues `bytes` without copying them. They must not change until they are dropped, at which time
+ * `release` is called with `context` and `item`, unless it is NULL. */
+void wh_sendq_attach(struct wh_sendq *queue, struct wh_bytes bytes, wh_sendq_release_fn *release,
+		     void *context, void *item);
+
+/* Puts `separator` between every `stride` bytes and the next of those that were attached just now.
+ * Their size is a multiple of the stride. */
+void wh_sendq_space_attached(struct wh_sendq *queue, size_t stride, struct wh_bytes separator);
 
 /* The contiguous bytes that start `offset` after the front: at least one, if any are queued there.
  * Reading forwards takes constant time. */

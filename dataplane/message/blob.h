@@ -1,4 +1,4 @@
-/* A blob: the content of a large message, which is written once and then read by any core.
+/* A blob: the content of any but a short message, which is written once and then read by any core.
  *
  * Only a blob's owner changes its reference count; other cores drop their references by IPC
  * message. A core that needs to hand out references to another core's blob makes a share: a blob of

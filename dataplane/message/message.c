@@ -20,7 +20,7 @@ struct wh_message *wh_message_create(struct wh_ipc *ipc, struct wh_bytes route,
 				     uint8_t **body)
 {
 	size_t content_bytes = properties.size + body_bytes;
-	bool in_blob = !wh_content_is_small(content_bytes, queues);
+	bool in_blob = !wh_content_is_inline(content_bytes, queues);
 	struct wh_message header =
 		wh_message_header(route.size, properties.size, body_bytes, in_blob);
 	struct wh_blob *blob = in_blob ? wh_blob_try_create(ipc, content_bytes) : NULL;

@@ -2,8 +2,8 @@
  * messages back to back, so that a batch moves with one copy. The route, the properties and the
  * body are the publisher's wire bytes:
  *
- *     small:  header | route | properties | body | padding
- *     large:  header | blob pointer | route | padding          blob:  properties | body
+ *     inline:   header | route | properties | body | padding
+ *     in_blob:  header | blob pointer | route | padding        blob:  properties | body
  *
  * The route is the exchange and the routing key, as two short strings. In a queue, a message is
  * followed by its sequence number if it is in the WAL, and then by its deadline if it has one. */
@@ -13,10 +13,14 @@
 #include "dataplane/message/blob.h"
 
 #define WH_ROUTE_BYTES_MAX 512
-#define WH_SMALL_CONTENT_MAX (8 * WH_KIB)
 #define WH_REQUEUES_MAX 7
-#define WH_TINY_CONTENT_MAX 256
-#define WH_COPIES_BYTES_MAX (32 * WH_KIB)
+
+/* Content of up to this size needs no reservation, and may be copied in one step. */
+#define WH_SMALL_CONTENT_MAX (8 * WH_KIB)
+
+/* Content lies inline up to the first size, and up to the second if it is for one queue. */
+#define WH_INLINE_CONTENT_MIN 256
+#define WH_INLINE_CONTENT_MAX 512
 
 /* Owner: the core that owns the IPC message or the queue in which it lies. */
 struct wh_message {
@@ -34,10 +38,9 @@ struct wh_message {
 };
 
 /* Whether content for this many queues is cheaper to copy than to share in a blob. */
-static inline bool wh_content_is_small(size_t bytes, size_t queues)
+static inline bool wh_content_is_inline(size_t bytes, size_t queues)
 {
-	return bytes <= WH_TINY_CONTENT_MAX ||
-	       (bytes <= WH_SMALL_CONTENT_MAX && bytes * queues <= WH_COPIES_BYTES_MAX);
+	return bytes <= (queues > 1 ? WH_INLINE_CONTENT_MIN : WH_INLINE_CONTENT_MAX);
 }
 
 static inline struct wh_message wh_message_header(size_t route_bytes, size_t properties_bytes,

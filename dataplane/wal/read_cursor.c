@@ -24,7 +24,7 @@ struct wh_message wh_wal_unpack_header(const struct wh_wal_message *message)
 {
 	struct wh_message header = wh_message_header(
 		message->route.size, message->properties.size, message->body.size,
-		!wh_content_is_small(message->properties.size + message->body.size, 1));
+		!wh_content_is_inline(message->properties.size + message->body.size, 1));
 
 	header.persistent = message->persistent;
 	return header;

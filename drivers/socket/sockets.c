@@ -8,7 +8,7 @@
 #include "drivers/socket/private.h"
 
 #define EVENTS_PER_ITERATION 64
-#define PIECES_PER_SEND 64
+#define PIECES_PER_SEND 1024
 #define LOW_MEMORY_RECEIVE_BYTES (8 * WH_KIB)
 #define HELD_BYTES_MAX (256 * WH_KIB) /* the socket is not read while more is held */
 #define LINGER_US (30 * WH_SECOND_US)

@@ -87,7 +87,7 @@ static void write_bytes(struct owner *owner, size_t bytes)
 	struct wh_bytes text = pattern(owner->first_out + transport->out.back, bytes);
 
 	if (bytes >= 4 * WH_KIB)
-		wh_sendq_attach_spaced(&transport->out, text, bytes, wh_text(""), NULL, NULL, NULL);
+		wh_sendq_attach(&transport->out, text, NULL, NULL, NULL);
 	else
 		wh_sendq_write(&transport->out, text);
 	transport->wants_sent = true;

@@ -25,7 +25,7 @@ static inline bool wh_dead_letter_has_room(const struct wh_shard *shard)
 					  : shard->memory_level < WH_MEMORY_FULL;
 }
 
-/* Whether control cannot grant even the credit for the largest copy that is not in a blob. */
+/* Whether control cannot grant even the credit for the largest dead letter that copies its body. */
 static inline bool wh_classic_is_out_of_credit(const struct wh_shard *shard)
 {
 	return wh_credit_refuses(shard->credit, wh_cost_of(1, WH_SMALL_CONTENT_MAX + WH_KIB, 0));

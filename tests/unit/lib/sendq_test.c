@@ -29,8 +29,7 @@ Test(sendq, attached_bytes_are_not_copied_and_are_released_with_their_last_byte)
 
 	wh_sendq_init(&queue, fresh_heap());
 	wh_sendq_write(&queue, wh_text("<"));
-	wh_sendq_attach_spaced(&queue, body, body.size, wh_text(""), count_release, &releases,
-			       NULL);
+	wh_sendq_attach(&queue, body, count_release, &releases, NULL);
 	wh_sendq_write(&queue, wh_text(">"));
 	cr_assert_eq(wh_sendq_peek(&queue, 1).data, body.data);
 
@@ -49,8 +48,8 @@ Test(sendq, spaced_bytes_read_the_same_from_any_offset)
 
 	wh_sendq_init(&queue, fresh_heap());
 	wh_sendq_write(&queue, wh_text("<"));
-	wh_sendq_attach_spaced(&queue, wh_text("abcdefghi"), 3, wh_text(", "), count_release,
-			       &releases, NULL);
+	wh_sendq_attach(&queue, wh_text("abcdefghi"), count_release, &releases, NULL);
+	wh_sendq_space_attached(&queue, 3, wh_text(", "));
 	wh_sendq_write(&queue, wh_text(">"));
 	for (; expected.size > 0; expected = wh_bytes_from(expected, 1)) {
 		CHECK(wh_sendq_bytes(&queue) == expected.size && releases == (expected.size == 1));
@@ -93,8 +92,7 @@ Test(sendq, random_use_agrees_with_a_model)
 			continue;
 		}
 		if (action == 1) {
-			wh_sendq_attach_spaced(&queue, next, next.size, wh_text(""), count_release,
-					       &releases, NULL);
+			wh_sendq_attach(&queue, next, count_release, &releases, NULL);
 			attachments++;
 		} else if (action == 2) {
 			uint8_t *room = wh_sendq_reserve(&queue, next.size + 1 + draw(500));
