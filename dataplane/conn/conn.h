@@ -40,6 +40,7 @@ struct wh_conn_table {
 	enum wh_memory_level memory_level;
 	enum wh_block_reason block_reason; /* applies to every vhost */
 	bool has_new_credit;
+	uint64_t awaited_rings; /* the receivers for which connections are in WH_PAUSED_IPC */
 
 	struct wh_idmap tenants;         /* by vhost id */
 	struct wh_conn_tenant no_tenant; /* for connections that are not open */

@@ -65,13 +65,25 @@ static bool wait_for(struct wh_conn *conn, enum wh_pause reason, enum wh_block_r
 	return false;
 }
 
+/* Checks the rings to the control core and to these shards. */
+static bool check_rings(struct wh_conn *conn, uint64_t shards)
+{
+	struct wh_conn_table *conns = conn->table;
+	uint64_t congested = conns->ipc->congested & (shards | wh_bit(conns->ipc->control));
+
+	conns->awaited_rings |= congested;
+	return congested == 0 || wait_for(conn, WH_PAUSED_IPC, WH_NOT_BLOCKED);
+}
+
+static bool has_ring_drained(const struct wh_conn_table *conns)
+{
+	return (conns->awaited_rings & ~conns->ipc->congested) != 0;
+}
+
 /* No shortage may stop acks, which free memory. So only the control core's own ring counts. */
 bool wh_conn_flow_check_method(struct wh_conn *conn)
 {
-	struct wh_ipc *ipc = conn->table->ipc;
-
-	return (ipc->congested & wh_bit(ipc->control)) == 0 ||
-	       wait_for(conn, WH_PAUSED_IPC, WH_NOT_BLOCKED);
+	return check_rings(conn, 0);
 }
 
 static enum wh_block_reason shortage_of(const struct wh_credit *credit, struct wh_cost cost)
@@ -81,7 +93,7 @@ static enum wh_block_reason shortage_of(const struct wh_credit *credit, struct w
 	return wh_credit_refuses(credit, cost) ? WH_BLOCKED_FOR_MEMORY : WH_NOT_BLOCKED;
 }
 
-bool wh_conn_flow_check_copy(struct wh_conn *conn, struct wh_cost cost)
+bool wh_conn_flow_check_copy(struct wh_conn *conn, struct wh_cost cost, uint64_t shards)
 {
 	struct wh_conn_table *conns = conn->table;
 
@@ -89,8 +101,8 @@ bool wh_conn_flow_check_copy(struct wh_conn *conn, struct wh_cost cost)
 		conn->flow.iteration = conns->iteration;
 		conn->flow.work_left = WORK_PER_ITERATION;
 	}
-	if (conns->ipc->congested != 0)
-		return wait_for(conn, WH_PAUSED_IPC, WH_NOT_BLOCKED);
+	if (!check_rings(conn, shards))
+		return false;
 	if (conn->flow.work_left <= 0)
 		return wait_for(conn, WH_PAUSED_YIELD, WH_NOT_BLOCKED);
 	return wh_credit_covers(conns->credit, cost) ||
@@ -127,7 +139,7 @@ static bool check_tx(struct wh_conn *conn)
 {
 	if (conn->table->memory_level != WH_MEMORY_EXHAUSTED &&
 	    shortage_of(conn->table->credit, WH_COST_MIN) != WH_BLOCKED_FOR_MEMORY)
-		return wh_conn_flow_check_copy(conn, (struct wh_cost){ WH_COST_MIN.memory });
+		return wh_conn_flow_check_copy(conn, (struct wh_cost){ WH_COST_MIN.memory }, 0);
 	wh_conn_raise(conn, 0,
 		      wh_error_of(WH_RESOURCE_ERROR, WH_BASIC_PUBLISH,
 				  "no memory is left for this transaction"));
@@ -167,7 +179,7 @@ bool wh_conn_flow_check_publish(struct wh_conn_channel *channel)
 	return check_tenant(conn, wh_block_reason_merge(conn->tenant->block_reason,
 							conn->table->block_reason)) &&
 	       (channel->is_tx || wh_conn_flow_check_throttle(channel)) &&
-	       wh_conn_flow_check_copy(conn, WH_COST_MIN);
+	       wh_conn_flow_check_copy(conn, WH_COST_MIN, 0);
 }
 
 static bool check_reservation(struct wh_conn *conn, struct wh_bytes header)
@@ -268,16 +280,17 @@ void wh_conn_table_finish_iteration(struct wh_conn_table *conns)
 {
 	if (conns->has_new_credit)
 		share_credit(conns);
-	if (conns->ipc->congested == 0)
+	if (has_ring_drained(conns)) {
+		conns->awaited_rings = 0;
 		wh_conn_retry_all(&conns->waiting[WH_PAUSED_IPC]);
+	}
 	wh_conn_table_run_scheduled(conns);
 }
 
 bool wh_conn_table_busy(const struct wh_conn_table *conns)
 {
 	return !wh_list_empty(&conns->scheduled) ||
-	       !wh_list_empty(&conns->waiting[WH_PAUSED_YIELD]) ||
-	       (!wh_list_empty(&conns->waiting[WH_PAUSED_IPC]) && conns->ipc->congested == 0);
+	       !wh_list_empty(&conns->waiting[WH_PAUSED_YIELD]) || has_ring_drained(conns);
 }
 
 void wh_conn_on_resume(struct wh_conn_table *conns, const struct wh_msg_conn *msg)

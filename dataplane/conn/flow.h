@@ -14,7 +14,7 @@ struct wh_conn;
 struct wh_conn_channel;
 
 /* Reason       Why it pauses                     Where it stops       What resumes it
- * IPC          an IPC ring has overflowed        publish [1]          all rings have drained
+ * IPC          an IPC ring has overflowed        copy for it [1]      that ring has drained
  * YIELD        its work per iteration is done    publish              the next iteration
  * CREDIT       the core has no budget credit     publish              BUDGET_GRANT
  * THROTTLE     a WAL or a queue is behind        publish on a channel THROTTLE is lifted
@@ -75,11 +75,11 @@ void wh_conn_retry(struct wh_conn *conn);
 void wh_conn_retry_all(struct wh_list *waiting);
 
 /* Each check returns whether the work may go ahead. If not, it has paused or ended the connection.
- * They guard, in this order: basic.publish, its content header, one copy for one queue, a publish
- * on a throttled channel, and any other method. */
+ * They guard, in this order: basic.publish, its content header, one copy for those shards, a
+ * publish on a throttled channel, and any other method. */
 bool wh_conn_flow_check_publish(struct wh_conn_channel *channel);
 bool wh_conn_flow_check_content(struct wh_conn_channel *channel, struct wh_bytes header);
-bool wh_conn_flow_check_copy(struct wh_conn *conn, struct wh_cost cost);
+bool wh_conn_flow_check_copy(struct wh_conn *conn, struct wh_cost cost, uint64_t shards);
 bool wh_conn_flow_check_throttle(struct wh_conn_channel *channel);
 bool wh_conn_flow_check_method(struct wh_conn *conn);
 

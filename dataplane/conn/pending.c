@@ -59,7 +59,9 @@ static size_t send_copies(struct wh_conn_channel *channel, const struct wh_messa
 	struct wh_cost cost = wh_copy_cost(message);
 	size_t sent = 0;
 
-	for (; sent < count && wh_conn_flow_check_copy(conn, cost); sent++) {
+	for (;
+	     sent < count && wh_conn_flow_check_copy(conn, cost, wh_bit(wh_id_core(queues[sent])));
+	     sent++) {
 		wh_publish_copy(conn->table->ipc, conn->table->credit, queues[sent], from, message);
 		conn->flow.work_left -= cost.memory;
 	}

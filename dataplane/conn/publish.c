@@ -247,8 +247,7 @@ WH_HOT_INLINE int64_t cost_of(const struct batch *batch)
 
 WH_HOT_INLINE bool may_continue(const struct wh_conn *conn, const struct batch *batch)
 {
-	return conn->table->ipc->congested == 0 && batch->count < batch->count_max &&
-	       cost_of(batch) < conn->flow.work_left;
+	return batch->count < batch->count_max && cost_of(batch) < conn->flow.work_left;
 }
 
 static void end_batch(struct wh_conn_channel *channel, const struct batch *batch)
@@ -319,6 +318,7 @@ size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes in
 			!wh_content_is_inline(properties.bytes.size + body.size, targets));
 
 		if (targets == 0 || targets > BATCH_TARGETS_MAX ||
+		    (ipc->congested & cache->shards) != 0 ||
 		    cost_of(&batch) + (int64_t)targets * wh_copy_cost(&header).disk >
 			    batch.cost_max)
 			break;

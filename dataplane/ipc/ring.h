@@ -1,7 +1,7 @@
 /* IPC between the roles, which are numbered: the data cores from 0, then the control core, then the
  * management thread. Each ordered pair of roles, and each role with itself, has one FIFO: a
  * single-producer, single-consumer ring, and an overflow list on the sender's side. So sending
- * never fails and never waits. Sources of new work pause while a ring is congested, which bounds
+ * never fails and never waits. Sources of new work pause while its ring is congested, which bounds
  * the overflow. An IPC message is written in place, and becomes visible at the next flush. */
 #pragma once
 

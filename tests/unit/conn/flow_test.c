@@ -96,10 +96,57 @@ Test(flow, a_client_is_told_at_its_next_publish)
 	cr_assert(was_sent_blocked());
 }
 
+static void congest(unsigned to)
+{
+	while ((ipcs[0].congested & wh_bit(to)) == 0)
+		wh_ipc_open(&ipcs[0], to, WH_MSG_PUBLISH, WH_KIB);
+}
+
+static void publish_to(const char *queue)
+{
+	uint8_t frames[2 * WH_PLAIN_METHOD_FRAME_MAX];
+	struct wh_writer writer = wh_writer_of(frames, sizeof(frames));
+
+	wh_method_encode(&writer, 1,
+			 &(struct wh_method){ WH_BASIC_PUBLISH, .routing_key = wh_text(queue) });
+
+	uint8_t *end = wh_frame_write_content_header(writer.at, 1, 0, wh_bytes_of("\0", 2));
+
+	receive(wh_bytes_of(frames, (size_t)(end - frames)));
+	poll_once();
+}
+
+static void discard(void *context, const struct wh_msg *msg)
+{
+	(void)context, (void)msg;
+}
+
+Test(flow, a_congested_core_pauses_only_a_publisher_that_feeds_it)
+{
+	WH_SEND_WITH_TAIL(control, 0, WH_MSG_ADD_QUEUE, wh_text("near"),
+			  (struct wh_msg_route){ wh_id_make(5, 0), wh_id_make(3, 0) });
+	WH_SEND_WITH_TAIL(control, 0, WH_MSG_ADD_QUEUE, wh_text("congested"),
+			  (struct wh_msg_route){ wh_id_make(6, 1), wh_id_make(3, 0) });
+	poll_once();
+	congest(1);
+	publish_to("near");
+	cr_assert_eq(core.conns.traffic.routed, 1);
+
+	publish_to("congested");
+	publish_to("near");
+	cr_assert_eq(core.conns.traffic.routed, 1);
+	cr_assert_gt(transport.held_bytes, 0);
+
+	congest(2);
+	wh_ipc_drain(&ipcs[1], discard, NULL);
+	poll_once();
+	poll_once();
+	cr_assert_eq(core.conns.traffic.routed, 3);
+}
+
 Test(flow, a_client_that_is_paused_for_ipc_is_told_too)
 {
-	while (ipcs[0].congested == 0)
-		wh_ipc_open(&ipcs[0], 1, WH_MSG_PUBLISH, WH_KIB);
+	congest(CONTROL);
 	start_publish();
 	cr_assert_gt(transport.held_bytes, 0);
 	cr_assert_not(was_sent_blocked());
