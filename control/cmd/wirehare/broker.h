@@ -9,6 +9,7 @@
 #include "dataplane/lcore/lcore.h"
 #include "drivers/disk/disk.h"
 #include "drivers/host/host.h"
+#include "drivers/host/spin.h"
 #include "drivers/tls/tls.h"
 
 /* Owner: the role's thread. */
@@ -32,6 +33,7 @@ struct wh_worker {
 	enum wh_cluster_phase phase; /* as its data core last saw it */
 	bool is_silent;              /* the node may not serve, so its sockets are left alone */
 	uint64_t sockets_due_us, wall_clock_due_us, keeps_spare_until_us;
+	struct wh_spin spin;
 	_Atomic uint64_t busy_us; /* time in iterations that did work; status.c reads it */
 	unsigned cpu;
 	bool shares_cpu;

@@ -5,7 +5,8 @@
 
 #include "control/cmd/wirehare/broker.h"
 
-#define SPIN_US 500
+/* A thread spins this long before it sleeps, if it cannot be woken or expects the disk's answer. */
+#define LONG_SPIN_US 500
 #define SLEEP_US_MAX WH_SECOND_US
 
 /* A DPDK port cannot wake its core, so that core sleeps briefly, and least just after traffic. */
@@ -196,12 +197,20 @@ static bool cluster_needs_cpu(const struct wh_worker *worker, uint64_t now_us)
 	       wh_cluster_needs_cpu(worker->cluster, now_us);
 }
 
+static bool should_spin(const struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
+{
+	if (worker->broker->settings->spin || idle_us < worker->spin.us)
+		return true;
+	return idle_us < LONG_SPIN_US && (worker->broker->dpdk != NULL || disk_needs_cpu(worker) ||
+					  cluster_needs_cpu(worker, now_us));
+}
+
 static void wait_when_idle(struct wh_worker *worker, uint64_t now_us, uint64_t idle_us)
 {
 	/* A standby has no clients to spin for, and its links and its disk wake it. */
 	if (worker->cluster != NULL && !wh_cluster_is_primary(worker->cluster))
 		idle_us = WH_NEVER;
-	if (worker->broker->settings->spin || idle_us < SPIN_US) {
+	if (should_spin(worker, now_us, idle_us)) {
 		if (worker->shares_cpu || disk_needs_cpu(worker) ||
 		    cluster_needs_cpu(worker, now_us))
 			sched_yield();
@@ -244,7 +253,7 @@ void *wh_worker_run(void *argument)
 {
 	struct wh_worker *worker = argument;
 	struct wh_lcore *core = worker->core;
-	uint64_t busy_at_us = wh_host_now_us();
+	uint64_t busy_at_us = wh_host_now_us(), idle_at_us = busy_at_us;
 	char name[16] = "wh-control";
 
 	if (core != NULL)
@@ -259,14 +268,19 @@ void *wh_worker_run(void *argument)
 		wh_disk_attach(worker->disk, &worker->broker->helper_cpus, &worker->doorbell);
 	for (bool worked = false; !is_stopping(worker);) {
 		uint64_t now_us = wh_host_now_us();
+		bool had_worked = worked;
 
-		if (worked)
+		if (had_worked) {
 			count_busy(worker, now_us - busy_at_us);
+			idle_at_us = now_us;
+		}
 		worked = poll_once(worker, now_us);
+		if (worked && !had_worked)
+			wh_spin_note_pause(&worker->spin, now_us - idle_at_us);
 		if (worked)
 			busy_at_us = now_us;
 		else
-			wait_when_idle(worker, now_us, now_us - busy_at_us);
+			wait_when_idle(worker, now_us, now_us - idle_at_us);
 	}
 	detach(worker);
 	return NULL;
