@@ -13,13 +13,14 @@
 
 static const struct {
 	const char *title;
-	uint64_t body_bytes, prefetch, in_flight, divisor;
+	uint64_t queues, body_bytes, prefetch, in_flight, divisor;
+	uint64_t control_interval_us;
 	bool shuffle;
 } cases[] = {
-	{ "16 B, acks in order", 16, 1000, 4000, 1 },
-	{ "1 KiB, acks in order", 1024, 1000, 1000, 10 },
-	{ "16 B, shuffled acks", 16, 1000, 4000, 2, true },
-	{ "16 B, prefetch 1", 16, 1, 1000, 50 },
+	{ "16 B, acks in order", 1, 16, 1000, 4000, 1 },
+	{ "1 KiB, acks in order", 1, 1024, 1000, 1000, 10 },
+	{ "16 B, shuffled acks", 1, 16, 1000, 4000, 2, .shuffle = true },
+	{ "16 B, 1,000 consumers at prefetch 1", 1000, 16, 1, 2, 20, .control_interval_us = 100 },
 };
 
 static int by_total(const void *a, const void *b)
@@ -76,16 +77,17 @@ int main(int argc, char **argv)
 			.workload = {
 				.user = "guest", .password = "guest", .virtual_host = "/",
 				.queue_prefix = "perf0000",
-				.producers = 1, .consumers = 1, .queues = 1,
+				.producers = cases[at].queues, .consumers = cases[at].queues, .queues = cases[at].queues,
 				.body_bytes = cases[at].body_bytes,
 				.confirm_window = cases[at].in_flight,
 				.in_flight = cases[at].in_flight,
-				.messages = messages / cases[at].divisor,
+				.messages = WH_MAX(messages / cases[at].divisor / cases[at].queues, 1),
 				.prefetch = cases[at].prefetch,
 				.ack_every = 1,
 				.timeout_s = 60,
 				.shuffle_acks = cases[at].shuffle,
 			},
+			.control_interval_us = cases[at].control_interval_us,
 			.near_cpu = (unsigned)near,
 			.far_cpu = (unsigned)far,
 		};

@@ -11,6 +11,7 @@
 #include "drivers/host/host.h"
 
 #define HEAP_BYTES (64 * WH_MIB)
+#define CONNS_MAX 4096
 #define MTU 1500
 #define FRAME_ROOM_BYTES 1600
 #define WIRE_FRAMES 256
@@ -45,11 +46,12 @@ struct world {
 	struct wh_lcore cores[DATA_CORES];
 	_Alignas(2 * WH_CACHE_LINE) struct wh_control control;
 	_Alignas(2 * WH_CACHE_LINE) _Atomic bool over; /* relaxed: pthread_join orders the rest */
+	_Atomic bool is_timing; /* relaxed: a poll more or less does not matter */
 	_Alignas(2 * WH_CACHE_LINE) struct wh_heap load_heap;
 	struct wh_wheel load_wheel;
 	struct wh_net *broker_net, *load_net;
 	struct wire to_broker, to_load;
-	unsigned far_cpu;
+	const struct wh_trial *trial;
 	struct wh_ring rings[(DATA_CORES + 2) * (DATA_CORES + 2)];
 	_Alignas(WH_CACHE_LINE) uint8_t memory[ROLES + 1][HEAP_BYTES];
 };
@@ -99,7 +101,7 @@ static struct wh_net *make_net(uint32_t address, struct wire *out, struct wh_net
 
 static void build(struct world *world, bool remote_queue)
 {
-	struct wh_lcore_settings settings = { { 16, WH_MIB }, HEAP_BYTES, wh_host_random() };
+	struct wh_lcore_settings settings = { { CONNS_MAX, WH_MIB }, HEAP_BYTES, wh_host_random() };
 	struct wh_lcore *core = &world->cores[CONN_CORE];
 
 	for (unsigned at = 0; at < ROLES; at++) {
@@ -113,8 +115,8 @@ static void build(struct world *world, bool remote_queue)
 	wh_control_init(&world->control, &world->roles[CONTROL].ipc,
 			&(struct wh_control_settings){ HEAP_BYTES, WH_MIB,
 						       .access.allow_remote_guest = true });
-	/* A queue goes to the shard that has the fewest. */
-	world->control.meta.queues_on_core[remote_queue ? CONN_CORE : QUEUE_CORE] = 1;
+	/* No queue goes to a shard that has far more than another. */
+	world->control.meta.queues_on_core[remote_queue ? CONN_CORE : QUEUE_CORE] = UINT32_MAX;
 
 	wh_heap_init(&world->load_heap, world->memory[ROLES], HEAP_BYTES);
 	wh_wheel_init(&world->load_wheel, wh_host_now_us());
@@ -128,22 +130,32 @@ static void build(struct world *world, bool remote_queue)
 							   .handler = wh_load_handler });
 }
 
+static void charge(struct world *world, unsigned role, uint64_t start_ns)
+{
+	if (atomic_load_explicit(&world->is_timing, memory_order_relaxed))
+		world->roles[role].busy_ns += wh_host_now_ns() - start_ns;
+}
+
 static void *run_far(void *argument)
 {
 	struct world *world = argument;
+	uint64_t control_due_ns = 0;
 
-	wh_host_set_up_thread(world->far_cpu, "wh-far");
+	wh_host_set_up_thread(world->trial->far_cpu, "wh-far");
 	while (!atomic_load_explicit(&world->over, memory_order_relaxed)) {
 		uint64_t start_ns = wh_host_now_ns();
 
-		if (wh_control_poll(&world->control, start_ns / 1000))
-			world->roles[CONTROL].busy_ns += wh_host_now_ns() - start_ns;
-		start_ns = wh_host_now_ns();
+		if (start_ns >= control_due_ns) {
+			if (wh_control_poll(&world->control, start_ns / 1000))
+				charge(world, CONTROL, start_ns);
+			control_due_ns = start_ns + world->trial->control_interval_us * 1000;
+			start_ns = wh_host_now_ns();
+		}
 
 		bool worked = wh_lcore_tick(&world->cores[QUEUE_CORE], start_ns / 1000);
 
 		if (wh_lcore_poll(&world->cores[QUEUE_CORE]) || worked)
-			world->roles[QUEUE_CORE].busy_ns += wh_host_now_ns() - start_ns;
+			charge(world, QUEUE_CORE, start_ns);
 	}
 	return NULL;
 }
@@ -159,13 +171,19 @@ static void poll_conn_core(struct world *world)
 		worked = true;
 	worked |= wh_net_transmit(world->broker_net, now_us) > 0;
 	if (worked)
-		world->roles[CONN_CORE].busy_ns += wh_host_now_ns() - start_ns;
+		charge(world, CONN_CORE, start_ns);
 }
 
 static struct wh_transport *connect_to_broker(void *context, void *owner)
 {
 	return wh_net_connect(((struct world *)context)->load_net, BROKER_ADDRESS, WH_AMQP_PORT,
 			      owner);
+}
+
+/* Connecting, declaring and closing are no part of a message's cost. */
+static bool is_traffic(enum wh_load_phase phase)
+{
+	return phase == WH_LOAD_RUNNING || phase == WH_LOAD_DRAINING;
 }
 
 static void run_near(struct world *world, const struct wh_workload *workload)
@@ -180,7 +198,13 @@ static void run_near(struct world *world, const struct wh_workload *workload)
 
 		wh_wheel_run(&world->load_wheel, now_us);
 		receive_burst(&world->to_load, world->load_net, now_us);
+
+		enum wh_load_phase before = phase;
+
 		phase = wh_load_poll(load);
+		if (phase != before)
+			atomic_store_explicit(&world->is_timing, is_traffic(phase),
+					      memory_order_relaxed);
 		if (phase == WH_LOAD_READY)
 			wh_load_start(load, wh_host_now_ns());
 		if (phase == WH_LOAD_FAILED)
@@ -193,13 +217,13 @@ static void run_near(struct world *world, const struct wh_workload *workload)
 struct wh_costs wh_trial_run(const struct wh_trial *trial)
 {
 	struct world *world = wh_host_reserve(sizeof(*world));
-	double messages = (double)trial->workload.messages;
+	double messages = (double)(trial->workload.messages * trial->workload.producers);
 	pthread_t far;
 
 	if (world == NULL)
 		err(EXIT_FAILURE, "mmap");
 	build(world, trial->remote_queue);
-	world->far_cpu = trial->far_cpu;
+	world->trial = trial;
 	wh_host_set_up_thread(trial->near_cpu, "wh-near");
 	if (pthread_create(&far, NULL, run_far, world) != 0)
 		errx(EXIT_FAILURE, "cannot start a thread");

@@ -13,6 +13,9 @@
 struct wh_trial {
 	struct wh_workload workload;
 	bool remote_queue; /* the queue is on data core 1 */
+	/* The least time between the control core's polls. A control core that limits the broker
+	 * finds many acks at each poll, so its cost for each is fairly timed only in batches. */
+	uint64_t control_interval_us;
 	unsigned near_cpu, far_cpu;
 };
 
