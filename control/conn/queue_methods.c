@@ -126,6 +126,7 @@ static void declare_new(struct wh_request *request)
 	struct wh_meta_queue_options options = wh_meta_queue_options_of(method, &arguments);
 
 	options.owner = method->exclusive ? request->conn : 0;
+	options.declarer = request->channel->connection->user != NULL ? request->conn : 0;
 	if (is_within_vhost_limit(request) &&
 	    wh_request_may_select_policies(request, wh_policy_target_of_queue(&options),
 					   method->queue))

@@ -28,6 +28,7 @@ struct wh_meta {
 	struct wh_registry queues, exchanges, bindings;
 	struct wh_idmap queues_by_id; /* only those that are in the store */
 	size_t queues_on_core[WH_DATA_CORES_MAX];
+	wh_id last_declarer;                      /* of the newest queue */
 	struct wh_meta_record definitions_digest; /* of the file last imported at start-up */
 
 	uint64_t record_lsn;            /* of the latest change to any meta record */

@@ -5,6 +5,10 @@
 #include "control/meta/persist.h"
 #include "control/meta/policy.h"
 
+/* A shard may have this many queues, and this fraction, more than the one with the fewest. */
+#define IMBALANCE_MIN 2
+#define IMBALANCE_SHARE 4
+
 #define QUORUM_DELIVERY_LIMIT 20 /* RabbitMQ's default */
 
 struct wh_meta_queue *wh_meta_queue_find(const struct wh_vhost *vhost, struct wh_bytes name)
@@ -69,15 +73,33 @@ void wh_meta_queue_touch(struct wh_meta_queue *queue)
 			     meta->base->now_us + queue->expires_ms * WH_MILLISECOND_US);
 }
 
-static unsigned least_loaded_shard(const struct wh_meta *meta)
+/* Of those with the fewest queues, prefers `least`. */
+static unsigned least_loaded_shard(const struct wh_meta *meta, unsigned least)
 {
-	unsigned least = 0;
-
 	WH_FOR_EACH_BIT(core, wh_control_all_cores(meta->base)) {
 		if (meta->queues_on_core[core] < meta->queues_on_core[least])
 			least = (unsigned)core;
 	}
 	return least;
+}
+
+/* A connection that declares a queue usually goes on to use it, and its messages then cross no ring
+ * if the queue is on its core. One that declares several in a row is more likely to be setting
+ * them up for others, so only its first is placed by that rule. */
+static unsigned choose_shard(struct wh_meta *meta, const struct wh_meta_queue_options *options)
+{
+	if (options->owner != 0)
+		return wh_id_core(options->owner);
+
+	unsigned own = wh_id_core(options->declarer), least = least_loaded_shard(meta, own);
+	size_t fewest = meta->queues_on_core[least];
+	bool is_first = options->declarer != 0 && options->declarer != meta->last_declarer;
+
+	meta->last_declarer = options->declarer;
+	return is_first && meta->queues_on_core[own] <
+				       fewest + fewest / IMBALANCE_SHARE + IMBALANCE_MIN
+		       ? own
+		       : least;
 }
 
 struct wh_meta_queue_options wh_meta_queue_options_of(const struct wh_method *declare,
@@ -215,8 +237,8 @@ struct wh_meta_queue *wh_meta_queue_create(struct wh_meta *meta, struct wh_vhost
 					   const struct wh_meta_queue_options *options,
 					   uint64_t store_id)
 {
-	unsigned shard =
-		options->owner != 0 ? wh_id_core(options->owner) : least_loaded_shard(meta);
+	unsigned shard = choose_shard(meta, options);
+
 	wh_tenant_charge(meta->admission, &vhost->tenant);
 
 	struct wh_meta_queue *queue = wh_heap_alloc(

@@ -39,6 +39,7 @@ struct wh_meta_queue_options {
 	bool durable, auto_delete, quorum, single_active;
 	bool is_reply_to; /* the real queue behind amq.rabbitmq.reply-to */
 	wh_id owner;      /* the connection that owns an exclusive queue, or 0 */
+	wh_id declarer;   /* the client's connection that declares it, or 0 */
 };
 
 /* Owner: the control core. */
