@@ -78,9 +78,9 @@ void stress_play(uint64_t seed)
 	oracle_start();
 	link_start();
 	broker_start();
+	bounds_start(); /* before the store first measures the disk */
 	if (run.plan.has_store)
 		open_store();
-	bounds_start();
 	operator_start();
 	clients_start();
 
