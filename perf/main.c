@@ -266,7 +266,7 @@ static void print_results(struct run *run, struct runner **runners, unsigned cou
 		wh_report_remainder(&run->report, runners[at]->load,
 				    (double)(end_ns - measured_from_ns) / WH_SECOND_NS);
 	if (!run->failed)
-		wh_report_summary(&run->report);
+		wh_report_summary(&run->report, run->dpdk);
 }
 
 int main(int argc, char **argv)

@@ -12,3 +12,6 @@ programs += executable('core-costs', 'costs/main.c', 'costs/trial.c',
   dependencies: [cmd, load, mgmt, kernel_drivers])
 
 programs += executable('link-emulator', 'link.c', dependencies: [cmd, dataplane])
+
+programs += executable('reflector', 'floor/reflector.c', dependencies: [cmd, dpdk_driver, libdpdk])
+programs += executable('relay', 'floor/relay.c', dependencies: cmd)

@@ -85,9 +85,13 @@ static const char *set_queue(void *context, const char *value)
 
 static const char *set_type(void *context, const char *value)
 {
-	((struct wh_perf_options *)context)->workload.exchange_type = value;
-	return strcmp(value, "direct") == 0 || strcmp(value, "topic") == 0 ? NULL
-									   : "direct or topic";
+	struct wh_workload *workload = &((struct wh_perf_options *)context)->workload;
+
+	workload->exchange_type = value;
+	workload->fans_out = strcmp(value, "fanout") == 0;
+	if (workload->fans_out || strcmp(value, "direct") == 0 || strcmp(value, "topic") == 0)
+		return NULL;
+	return "direct, topic or fanout";
 }
 
 static const char *set_flag(void *context, const char *value)
@@ -153,8 +157,8 @@ static const struct wh_option table[] = {
 	  set_queue, .alias = "-u" },
 	{ "--queue-args", "K=V,...", "arguments to declare them with", set_queue_arguments,
 	  .alias = "-qa" },
-	{ "--type", "direct|topic", "publish through an exchange (the default one)", set_type,
-	  .alias = "-t" },
+	{ "--type", "TYPE", "publish through a direct, topic or fanout exchange (the default one)",
+	  set_type, .alias = "-t" },
 	{ "--idle-bindings", "N", "bindings of that exchange that match nothing (0)",
 	  NUMBER(workload.idle_bindings, 0, MILLION) },
 	{ "--size", "BYTES", "the size of a body (16)",
@@ -227,6 +231,14 @@ static void check_half(const struct wh_workload *workload)
 		refuse("--only consume needs --pmessages, and no --vary");
 }
 
+static void check_fanout(const struct wh_workload *workload)
+{
+	if (workload->consumers < workload->queues || workload->idle_bindings > 0)
+		refuse("--type fanout needs a consumer for each queue, and no --idle-bindings");
+	if (workload->producers * workload->queues > MILLION)
+		refuse("with --type fanout, --producers times --queues cannot exceed a million");
+}
+
 static void check(const struct wh_perf_options *options)
 {
 	const struct wh_workload *workload = &options->workload;
@@ -241,6 +253,8 @@ static void check(const struct wh_perf_options *options)
 		refuse("choose one of --autoack, --multi-ack-every and --shuffle-acks");
 	if (workload->idle_bindings > 0 && workload->exchange_type == NULL)
 		refuse("--idle-bindings needs --type");
+	if (workload->fans_out)
+		check_fanout(workload);
 	if (workload->half != WH_BOTH_HALVES)
 		check_half(workload);
 	if (options->tls_ca_file != NULL && !options->uses_tls)

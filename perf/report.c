@@ -58,7 +58,17 @@ void wh_report_remainder(struct wh_report *report, struct wh_load *load, double 
 	memset(&report->second, 0, sizeof(report->second));
 }
 
-void wh_report_summary(const struct wh_report *report)
+static void add_traffic(void *device, const char *name, uint64_t value)
+{
+	static const char *const wanted[] = { "rx_packets", "rx_bytes", "tx_packets", "tx_bytes" };
+
+	for (size_t at = 0; at < WH_COUNT_OF(wanted); at++) {
+		if (strcmp(name, wanted[at]) == 0)
+			json_object_set_new(device, name, json_integer((json_int_t)value));
+	}
+}
+
+void wh_report_summary(const struct wh_report *report, struct wh_dpdk *dpdk)
 {
 	const struct wh_load_totals *measured = &report->measured;
 	double seconds = report->measured_seconds;
@@ -86,6 +96,12 @@ void wh_report_summary(const struct wh_report *report)
 		"p99", quantile_us(measured, 0.99), "p99.9", quantile_us(measured, 0.999), "max",
 		quantile_us(measured, 1));
 
+	if (dpdk != NULL) {
+		json_t *device = json_object();
+
+		wh_dpdk_stats_report(dpdk, add_traffic, device);
+		json_object_set_new(summary, "device", device);
+	}
 	json_dumpf(summary, stdout, JSON_REAL_PRECISION(10));
 	json_decref(summary);
 	putchar('\n');

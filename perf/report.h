@@ -23,4 +23,5 @@ void wh_report_second(struct wh_report *report, struct wh_load *load);
  * `seconds` is the length of the whole measurement. */
 void wh_report_remainder(struct wh_report *report, struct wh_load *load, double seconds);
 
-void wh_report_summary(const struct wh_report *report);
+/* `dpdk` is NULL on kernel sockets. Otherwise its cores must have detached. */
+void wh_report_summary(const struct wh_report *report, struct wh_dpdk *dpdk);

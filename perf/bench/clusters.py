@@ -9,7 +9,8 @@ from typing import Iterable
 
 from cluster import Cluster, ClusterNode
 from fixture import AMQP_PORT, BROKER_IP, Arg, Fixture, FixtureError, wait_for
-from targets import RABBITMQ, URI, Target, cpus, on_cpus
+from peers import RABBITMQ
+from targets import URI, Target, cpus, on_cpus
 from volume import Volume
 
 NODES = 3

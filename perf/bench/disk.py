@@ -6,14 +6,14 @@ from pathlib import Path
 
 import backlog
 import transient
-from fixture import Fixture, FixtureError
-from runs import Meter, Runs, cpu_cell, median_rate, print_table, rate_cell, summarize
+from fixture import Fixture
+from peers import Peer
+from rounds import Rounds
+from runs import Meter, cpu_cell, print_table, ratio_text, summarize
 from scenarios import ONE_CONFIRM, PERSISTENT
-from targets import LINKS, Target, start_peer, start_wirehare
 from volume import SyncLatency, Volume, fio_append_latency, fio_overwrite_latency
 
-SCENARIOS = ["persistent", "confirm", "transient", "backlog"]
-RABBITMQ_QUEUES = {"classic": "-qa x-queue-type=classic", "quorum": "-qa x-queue-type=quorum"}
+SCENARIOS = ["persistent", "confirm", "journal", "transient", "backlog"]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +24,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
                        help="of message bodies (2048)")
     group.add_argument("--rest", type=float, default=3, metavar="SECONDS",
                        help="for the disk, before each large transfer (3)")
-    group.add_argument("--baseline", type=Path, metavar="BUILD",
-                       help="another build, with which transient traffic is compared")
 
 
 class DiskBench:
@@ -36,8 +34,6 @@ class DiskBench:
         self.volume = Volume(options.directory or options.build, max(options.rest, 0))
         if "backlog" in wanted:
             self.volume.require_space(2 * options.backlog_mib)
-        if options.baseline and not (options.baseline / "wirehare").is_file():
-            raise FixtureError(f"there is no wirehare in {options.baseline}")
 
     def run(self) -> None:
         print(f"\nThe disk is that of {self.volume.path}, with {self.volume.kind}.", flush=True)
@@ -46,70 +42,52 @@ class DiskBench:
             getattr(self, key)()
         self.meter.print_disturbed_runs()
 
-    def persistent_runs(self, name: str, broker: Target, queue: str = "") -> dict[str, Runs]:
-        print(name, file=sys.stderr)
-        runs: dict[str, Runs] = {size: [] for size in PERSISTENT}
-        for _ in range(self.options.runs):
-            for size, load in PERSISTENT.items():
-                self.volume.flush()
-                runs[size].append(self.meter.measure(broker, f"{load} {queue}"))
-        return runs
-
-    def peer_runs(self) -> dict[str, dict[str, Runs]]:
-        """Only the RabbitMQ that we install is known to have quorum queues."""
-        options, name = self.options, self.options.peer_name
-        if options.no_peer:
-            return {}
-        ours = not options.peer_uri and not options.peer_command
-        queues = {f"{name}, {kind}": load for kind, load in RABBITMQ_QUEUES.items()}
-        with Fixture(options.build) as fixture:
-            peer = start_peer(fixture, options, self.volume.directory(fixture))
-            runs = {title: self.persistent_runs(title, peer, queue)
-                    for title, queue in (queues if ours else {name: ""}).items()}
-        return runs
+    def peers(self, *queue_types: str) -> list[Peer]:
+        return [each for peer in self.options.peers for each in peer.with_queue_types(*queue_types)]
 
     def persistent(self) -> None:
-        peers = self.peer_runs()
-        rates = [["Broker", *PERSISTENT]]
-        rates += [[name, *map(rate_cell, runs.values())] for name, runs in peers.items()]
-        all_runs = dict(peers)
-        for link in self.options.links:
+        rounds = Rounds(self.options, self.meter, PERSISTENT, self.options.links,
+                        self.peers("classic", "quorum"), self.volume, has_floors=True).play()
+        rounds.print_comparison("Persistent, 8,000 in flight")
+        rounds.print_floors()
+        rounds.print_figures("The broker's CPU time for each of those messages, polling included",
+                             cpu_cell)
+
+    def confirm_on(self, volume: Volume) -> None:
+        """RabbitMQ's classic queue is left out, since it may confirm before it syncs."""
+        link = "sockets" if "sockets" in self.options.links else self.options.links[0]
+        rounds = Rounds(self.options, self.meter, {ONE_CONFIRM: ONE_CONFIRM}, [link],
+                        self.peers("quorum"), volume)
+        appends, overwrites = [], []
+        for _ in range(self.options.runs):
+            rounds.play_one()
             with Fixture(self.options.build) as fixture:
-                broker = start_wirehare(fixture, link, *self.volume.data_dir(fixture))
-                runs = self.persistent_runs(link, broker)
-            all_runs[LINKS[link]] = runs
-            rates.append([LINKS[link], *(", ".join([rate_cell(each), *(
-                f"**{median_rate(each) / median_rate(peer[size]):.1f}x**"
-                for peer in peers.values())]) for size, each in runs.items())])
-        print_table("Persistent, 8,000 in flight, and the ratio to each of the peer's rows", rates)
-        print_table("The broker's CPU time for each of those messages, polling included", [
-            rates[0], *([name, *map(cpu_cell, runs.values())] for name, runs in all_runs.items())])
+                file = volume.directory(fixture) / "bare"
+                overwrites.append(fio_overwrite_latency(file, 1))
+                appends.append(fio_append_latency(file, 1))
+        waits = {f"A publish and its confirm: {name}":
+                 [SyncLatency(1e6 / run.rate, run.p50_us) for run in runs]
+                 for name, runs in rounds.runs[ONE_CONFIRM].items() if runs}
+        waits["A direct 4 KiB write and fdatasync, appending"] = appends
+        rows = [["Wait", "Mean", "Median"]]
+        rows += [[title, *(f"{summarize(column, ' µs')[1]}, {ratio_text(column, bare)}"
+                           for column, bare in zip(zip(*each), zip(*overwrites)))]
+                 for title, each in waits.items()]
+        rows.append(["The same, overwriting written blocks",
+                     *(summarize(column, " µs")[1] for column in zip(*overwrites))])
+        print_table(f"One confirm at a time on {volume.kind}, and each wait's ratio to the"
+                    " overwrite in the same round", rows)
 
     def confirm(self) -> None:
-        link = "sockets" if "sockets" in self.options.links else self.options.links[0]
-        ours, appends, overwrites = [], [], []
+        self.confirm_on(self.volume)
+
+    def journal(self) -> None:
         with Fixture(self.options.build) as fixture:
-            file = self.volume.directory(fixture) / "bare"
-            broker = start_wirehare(fixture, link, *self.volume.data_dir(fixture))
-            for _ in range(self.options.runs):
-                appends.append(fio_append_latency(file, 1))
-                overwrites.append(fio_overwrite_latency(file, 1))
-                self.volume.flush()
-                result = self.meter.measure(broker, ONE_CONFIRM)
-                ours.append(SyncLatency(1e6 / result.rate, result.p50_us))
-        summaries = [summarize(column, " µs") for column in zip(*ours)]
-        rows = [["Wait", "Mean", "Median"],
-                [f"A publish and its confirm, on {LINKS[link]}", *(text for _, text in summaries)]]
-        for title, waits in (("appending", appends), ("overwriting written blocks", overwrites)):
-            theirs = [summarize(column, " µs") for column in zip(*waits)]
-            rows.append([f"A direct 4 KiB write and fdatasync, {title}", *(
-                f"{text}, **{confirm_us / fio_us:.2f}x**"
-                for (confirm_us, _), (fio_us, text) in zip(summaries, theirs))])
-        print_table("One confirm at a time, and its ratio to each bare write", rows)
+            self.confirm_on(self.volume.journalled_ext4(fixture))
 
     def transient(self) -> None:
         transient.measure(self.options.build, self.options.baseline, self.volume,
                           self.options.runs, self.meter.seconds)
 
     def backlog(self) -> None:
-        backlog.measure(self.options.build, self.volume, self.options.backlog_mib)
+        backlog.measure(self.options, self.volume)

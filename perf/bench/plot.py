@@ -1,12 +1,13 @@
 """Draws the results as one SVG: throughput by scenario, and latency against load."""
 
+import itertools
 import math
 from html import escape
 from typing import Callable
 
-WIDTH, HEIGHT = 960, 430
-TOP, BOTTOM = 80, 380
-COLOURS = ["#6b7280", "#2563eb", "#d97706", "#059669"]
+WIDTH, TOP = 960, 80
+PANEL_HEIGHT_MIN, BAR_HEIGHT, TITLE_HEIGHT = 300, 13, 23
+COLOURS = ["#6b7280", "#2563eb", "#d97706", "#059669", "#9333ea", "#dc2626"]
 
 Scale = Callable[[float], float]
 
@@ -38,32 +39,34 @@ def _log_scale(values: list[float], start: float, end: float) -> tuple[Scale, li
             [10.0**power for power in range(low, high + 1)])
 
 
-def _throughput(rates: dict[str, dict[str, float]], colours: dict[str, str]) -> list[str]:
+def _throughput(rates: dict[str, dict[str, float]], colours: dict[str, str],
+                bottom: int) -> list[str]:
     x_of, ticks = _log_scale([rate for row in rates.values() for rate in row.values()], 30, 440)
     parts = [_text(30, 58, "Messages a second (log scale)", style='font-weight="bold"')]
     for tick in ticks:
-        parts += [_grid(x_of(tick), TOP, x_of(tick), BOTTOM),
-                  _text(x_of(tick), BOTTOM + 18, _count(tick), "middle")]
+        parts += [_grid(x_of(tick), TOP, x_of(tick), bottom),
+                  _text(x_of(tick), bottom + 18, _count(tick), "middle")]
     for index, (title, row) in enumerate(rates.items()):
-        y = TOP + (BOTTOM - TOP) * index / len(rates)
+        y = TOP + (bottom - TOP) * index / len(rates)
         parts.append(_text(34, y + 12, title))
         for slot, (name, rate) in enumerate(row.items()):
-            top = y + 18 + 13 * slot
+            top = y + 18 + BAR_HEIGHT * slot
             parts += [f'<rect x="30" y="{top:.0f}" width="{x_of(rate) - 30:.0f}" height="11"'
                       f' fill="{colours[name]}"/>',
                       _text(x_of(rate) + 4, top + 10, _count(rate), style='font-size="11"')]
     return parts
 
 
-def _latency(curves: dict[str, list[tuple[float, float]]], colours: dict[str, str]) -> list[str]:
+def _latency(curves: dict[str, list[tuple[float, float]]], colours: dict[str, str],
+             bottom: int) -> list[str]:
     points = [point for curve in curves.values() for point in curve]
     x_of, x_ticks = _log_scale([rate for rate, _ in points], 570, 930)
-    y_of, y_ticks = _log_scale([p99 for _, p99 in points], BOTTOM, TOP)
+    y_of, y_ticks = _log_scale([p99 for _, p99 in points], bottom, TOP)
     parts = [_text(520, 58, "p99 latency against load, 16 B", style='font-weight="bold"'),
-             _text(750, BOTTOM + 38, "messages a second", "middle")]
+             _text(750, bottom + 38, "messages a second", "middle")]
     for tick in x_ticks:
-        parts += [_grid(x_of(tick), TOP, x_of(tick), BOTTOM),
-                  _text(x_of(tick), BOTTOM + 18, _count(tick), "middle")]
+        parts += [_grid(x_of(tick), TOP, x_of(tick), bottom),
+                  _text(x_of(tick), bottom + 18, _count(tick), "middle")]
     for tick in y_ticks:
         parts += [_grid(570, y_of(tick), 930, y_of(tick)),
                   _text(564, y_of(tick) + 4, _duration(tick), "end")]
@@ -80,16 +83,18 @@ def _latency(curves: dict[str, list[tuple[float, float]]], colours: dict[str, st
 def draw(names: list[str], rates: dict[str, dict[str, float]],
          curves: dict[str, list[tuple[float, float]]]) -> str:
     """`rates` is by scenario and then by broker; `curves` has each broker's (rate, p99)."""
-    colours = dict(zip(names, COLOURS))
-    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}"'
+    colours = dict(zip(names, itertools.cycle(COLOURS)))
+    bottom = TOP + max(PANEL_HEIGHT_MIN, len(rates) * (TITLE_HEIGHT + BAR_HEIGHT * len(names)))
+    height = bottom + 50
+    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}"'
              f' width="{WIDTH}" font-family="sans-serif" font-size="12" fill="#111827">',
-             f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>']
+             f'<rect width="{WIDTH}" height="{height}" fill="white"/>']
     for index, name in enumerate(names):
-        x = 30 + 225 * index
+        x = 30 + (WIDTH - 60) // len(names) * index
         parts += [f'<rect x="{x}" y="14" width="12" height="12" fill="{colours[name]}"/>',
                   _text(x + 18, 25, name)]
     if rates:
-        parts += _throughput(rates, colours)
+        parts += _throughput(rates, colours, bottom)
     if curves:
-        parts += _latency(curves, colours)
+        parts += _latency(curves, colours, bottom)
     return "\n".join([*parts, "</svg>", ""])

@@ -9,9 +9,10 @@ import transient
 from cluster import Cluster
 from clusters import TITLES, RabbitCluster, found_on_two_cpus, prepare_cluster
 from fixture import AMQP_PORT, BROKER_LINK, Fixture, FixtureError
+from peers import Peer
 from runs import Meter, Runs, median_rate, print_note, print_table, rate_cell, summarize
 from scenarios import DEPTH, LASTING_QUEUE, LONE_CONFIRM, REPLICATED, TRANSIENT
-from targets import Target, Testbed, cpus, multi_client_link, start_peer
+from targets import Target, Testbed, cpus, multi_client_link
 from volume import Volume
 
 SCENARIOS = [*failover.FAULTS, "three_copies", "lone_confirm", "on_primary"]
@@ -69,20 +70,24 @@ class ClusterBench:
                 runs[key].append(self.meter.measure(broker, load))
         return runs
 
-    def peer_runs(self) -> dict[str, Runs]:
-        options = self.options
-        if options.peer_command:
-            print("\nThe peer is left out, since --peer-command starts only one node.")
-        if options.no_peer or options.peer_command:
-            return {}
-        with Fixture(options.build) as fixture:
-            if options.peer_uri:
+    def choose_peer(self) -> Peer | None:
+        peers: list[Peer] = self.options.peers
+        chosen = next((peer for peer in peers if peer.command is None), None)
+        for peer in peers:
+            if peer is not chosen:
+                print(f"\n{peer.name} is left out, since this part takes one peer, and"
+                      " --peer-command starts only one node.")
+        return chosen
+
+    def peer_runs(self, peer: Peer) -> dict[str, Runs]:
+        with Fixture(self.options.build) as fixture:
+            if peer.uri:
                 print("\nThe copies of the peer at --peer-uri are not checked.")
-                return self.runs_of(options.peer_name, start_peer(fixture, options))
+                return self.runs_of(peer.name, peer.start(fixture))
             rabbit = RabbitCluster(fixture, self.volume)
             rabbit.target.run_load(LASTING_QUEUE)
             rabbit.check_queues()
-            runs = self.runs_of(options.peer_name, rabbit.target)
+            runs = self.runs_of(peer.name, rabbit.target)
         return runs
 
     def own_runs(self, link: str) -> dict[str, Runs]:
@@ -97,9 +102,10 @@ class ClusterBench:
         return runs
 
     def compare(self) -> None:
-        peer, name = self.peer_runs(), f"{self.options.peer_name}, three nodes"
+        chosen = self.choose_peer()
+        peer = self.peer_runs(chosen) if chosen else {}
         ours = {TITLES[link]: self.own_runs(link) for link in self.links}
-        head = ["Figure", *([name] if peer else []), *ours, "Target"]
+        head = ["Figure", *([f"{chosen.name}, three nodes"] if chosen else []), *ours, "Target"]
         rows = []
         for size in (key for key in self.loads if key != CONFIRM):
             cells = [rate_cell(runs[size]) for runs in ours.values()]

@@ -21,13 +21,13 @@ class Meter:
     attempts: int
     disturbed: int = 0
 
-    def measure(self, broker: Target, load: str) -> Result:
+    def measure(self, broker: Target, load: str, name: str = "") -> Result:
         """Repeats a run that had too much steal time, whatever its result was."""
         attempts_left = self.attempts
         while True:
             result = broker.measure(load, self.seconds)
             print(f"  {result.rate:>12,.0f}/s  p99 {result.p99_us:>10,.1f} µs"
-                  f"  {result.stolen:4.0%} stolen  {load}", file=sys.stderr)
+                  f"  {result.stolen:4.0%} stolen  {name}{name and ': '}{load}", file=sys.stderr)
             attempts_left -= 1
             if result.stolen <= STOLEN_MAX or attempts_left == 0:
                 self.disturbed += result.stolen > STOLEN_MAX
@@ -57,6 +57,15 @@ def summarize(values: Iterable[float], unit: str) -> tuple[float, str]:
     median = statistics.median(ordered)
     spread = (ordered[-1] - ordered[0]) / 2 / median
     return median, f"{median:,.{0 if median >= 100 else 1}f}{unit} ±{spread:.0%}"
+
+
+def ratio_text(values: Iterable[float], others: Iterable[float], suffix: str = "") -> str:
+    """The median of the ratios of values from the same round, and their range."""
+    ratios = sorted(value / other for value, other in zip(values, others, strict=True))
+    median = statistics.median(ratios)
+    digits = 0 if median >= 100 else 1 if median >= 10 else 2
+    spread = f" ({ratios[0]:.{digits}f} to {ratios[-1]:.{digits}f})" if len(ratios) > 1 else ""
+    return f"**{median:.{digits}f}x{suffix}**{spread}"
 
 
 def print_table(title: str, rows: list[list[str]]) -> None:

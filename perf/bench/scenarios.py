@@ -12,14 +12,21 @@ class Scenario(NamedTuple):
 # Unless its options say otherwise, a load uses confirms, and one ack frame for each message.
 SMALL = "-s 16 -c 2000 -q 1000 --in-flight 4000"
 KILOBYTE = "-s 1024 -c 1000 -q 1000 --in-flight 1000"
+WORKERS = "-s 256 --queues 100 -x 100 -y 100 -c 1 -q 1 --in-flight 2"
 COMPARED = {
     "small": Scenario("16 B, prefetch 1000", SMALL),
     "kilobyte": Scenario("1 KiB, prefetch 1000", KILOBYTE),
     "many": Scenario("100 queues, 200 connections, 256 B, prefetch 100",
                      "-s 256 -c 100 -q 100 --in-flight 100 --queues 100 -x 100 -y 100"),
+    "workers": Scenario("100 workers: 256 B, prefetch 1, one confirm in flight", WORKERS),
+    "fanout": Scenario("1 KiB fanout to 8 queues, in deliveries",
+                       "-s 1024 --type fanout --queues 8 -y 8 -c 250 -q 250 --in-flight 250"),
     "prefetch1": Scenario("16 B, prefetch 1", "-s 16 -c 1000 -q 1 --in-flight 1000"),
     "latency": Scenario("p99, one message in flight", "-s 16 -c 1 -q 1 --in-flight 1", True),
 }
+
+LIGHT_RATE = 1000
+LIGHT = f"-s 256 -c 100 -q 100 --rate {LIGHT_RATE}"
 
 _DURABLY = "-f persistent -c 8000 -q 8000 --in-flight 8000"
 PERSISTENT = {"16 B": f"-s 16 {_DURABLY}", "1 KiB": f"-s 1024 {_DURABLY}"}
@@ -47,7 +54,7 @@ BACKGROUND = f"{PERSISTENT['1 KiB']} {_QUORUM} --rate {BACKGROUND_RATE}"
 
 
 class Growth(NamedTuple):
-    """The same work at its usual size and at a larger one, or uniform and then varied."""
+    """The same work in its usual form, and then larger, more varied or with more features."""
 
     title: str
     usual: str
@@ -77,4 +84,22 @@ GROWTH = {
     "topic": Growth("The same with topic bindings", _bound("topic", 10), _bound("topic", 100_000)),
     "deep": Growth("1M against 10M messages deep", f"{SMALL} --backlog {DEPTH // 10}",
                    f"{SMALL} --backlog {DEPTH}"),
+}
+
+# No message reaches these limits. What is measured is the cost of having them.
+_LIMITS = ("x-message-ttl=600000,x-max-length=1000000,x-dead-letter-exchange=amq.fanout,"
+           "x-delivery-limit=20")
+FEATURES = {
+    "limits": Growth("16 B: a plain queue, against one with a TTL, a length limit, a dead-letter"
+                     " exchange and a delivery limit", SMALL, f"{SMALL} -qa {_LIMITS}"),
+    "limits_kilobyte": Growth("1 KiB: a plain queue, against one with those limits", KILOBYTE,
+                              f"{KILOBYTE} -qa {_LIMITS}"),
+    "quorum": Growth("16 B, persistent: a durable queue, against a quorum queue",
+                     PERSISTENT["16 B"], f"{PERSISTENT['16 B']} -qa x-queue-type=quorum"),
+    "quorum_limits": Growth("16 B, persistent: a durable queue, against a quorum queue with those"
+                            " limits", PERSISTENT["16 B"],
+                            f"{PERSISTENT['16 B']} -qa x-queue-type=quorum,{_LIMITS}"),
+    "quorum_kilobyte": Growth("1 KiB, persistent: a durable queue, against a quorum queue",
+                              PERSISTENT["1 KiB"],
+                              f"{PERSISTENT['1 KiB']} -qa x-queue-type=quorum"),
 }

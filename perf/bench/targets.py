@@ -1,12 +1,11 @@
 """Starts a broker on one CPU, and runs wirehare-perf against it on another."""
 
-import argparse
 import contextlib
+import ctypes
+import functools
 import importlib
 import json
 import os
-import shlex
-import socket
 import subprocess
 import sys
 import time
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any, ContextManager, Iterable, Iterator, NamedTuple
 
 from fixture import (AMQP_PORT, BROKER_IP, BROKER_LINK, LOCAL, NEIGHBOUR_IP, SOURCE, Arg, Fixture,
-                     FixtureError, Host, Process, in_memory_unless_stored, wait_for)
+                     FixtureError, Host, Process, in_memory_unless_stored)
 
 sys.path.append(str(SOURCE / "tests" / "conformance"))
 
@@ -26,7 +25,21 @@ LINKS = {
 }
 URI = f"amqp://{BROKER_IP}"
 WARMUP_SECONDS = 1
-RABBITMQ = str(Path(__file__).resolve().with_name("rabbitmq"))
+# Rings of 256 descriptors stay in the CPU cache.
+MEMIF_DEVICE = "net_memif0,socket=bench,rsize=8,role="
+
+
+class Refused(FixtureError):
+    """The broker does not take a load's queue arguments."""
+
+
+class Traffic(NamedTuple):
+    """The packets into the broker and out of it for each message, and their mean sizes."""
+
+    packets_in: float
+    bytes_in: int
+    packets_out: float
+    bytes_out: int
 
 
 class Result(NamedTuple):
@@ -37,6 +50,7 @@ class Result(NamedTuple):
     cpu_ns: float | None  # the broker's CPU time for each message
     resident_bytes: int | None
     stolen: float  # steal time: the share of the two CPUs' time that a hypervisor took
+    traffic: Traffic | None  # known if the client has a DPDK device
 
 
 class Usage(NamedTuple):
@@ -75,15 +89,28 @@ def stolen_seconds() -> float:
     return sum(int(row[8]) for row in rows if row[0] in names) / 2 / os.sysconf("SC_CLK_TCK")
 
 
-def usage_of(host: Host, client_pid: int) -> Usage:
-    """Sums all processes in a namespace except the client (proc(5), fields 14, 15 and 24)."""
-    ticks = pages = 0
-    pids = set(LOCAL.run("ip", "netns", "pids", str(host.namespace)).split())
-    for pid in pids - {str(client_pid)}:
+def pids_on(host: Host) -> list[int]:
+    return list(map(int, LOCAL.run("ip", "netns", "pids", str(host.namespace)).split()))
+
+
+def usage_of(pids: list[int]) -> Usage:
+    """Reads each process's CPU clock, since /proc counts too coarsely for a light load."""
+    seconds, pages, clock = 0.0, 0, ctypes.c_int()
+    for pid in pids:
         with contextlib.suppress(OSError):
-            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-            ticks, pages = ticks + int(fields[11]) + int(fields[12]), pages + int(fields[21])
-    return Usage(ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE"))
+            if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
+                seconds += time.clock_gettime(clock.value)
+                pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return Usage(seconds, pages * os.sysconf("SC_PAGE_SIZE"))
+
+
+def _traffic(summary: dict[str, Any]) -> Traffic | None:
+    device, messages = summary.get("device"), summary["checked"]
+    if not device or not messages:
+        return None
+    sent, received = device["tx_packets"], device["rx_packets"]
+    return Traffic(sent / messages, round(device["tx_bytes"] / sent),
+                   received / messages, round(device["rx_bytes"] / received))
 
 
 @dataclass
@@ -96,6 +123,7 @@ class Target:
     host: Host | None = None  # the broker's namespace
     process: Process | None = None  # None for a peer
     admin_socket: Path | None = None
+    directory: Path | None = None  # where a peer keeps its data
 
     @property
     def wirehare(self) -> Process:
@@ -134,6 +162,7 @@ class Target:
         return dict(json.loads(output))
 
     def measure(self, options: str, seconds: int) -> Result:
+        pids = pids_on(self.host) if self.host else []
         with self.start_load(f"--warmup {WARMUP_SECONDS} --time {seconds} {options}") as load:
             assert load.stdout and load.stderr
             lines, samples = [], []
@@ -141,11 +170,11 @@ class Target:
             for line in load.stderr:
                 lines.append(line)
                 if len(lines) in (WARMUP_SECONDS, WARMUP_SECONDS + seconds):
-                    samples.append((time.monotonic(), stolen_seconds(),
-                                    usage_of(self.host, load.pid) if self.host else None))
+                    samples.append((time.monotonic(), stolen_seconds(), usage_of(pids)))
             output = load.stdout.read()
         if load.returncode != 0:
-            raise FixtureError(f"wirehare-perf {options} failed:\n{''.join(lines)}")
+            error = Refused if "PRECONDITION_FAILED" in "".join(lines) else FixtureError
+            raise error(f"wirehare-perf {options} failed:\n{''.join(lines)}")
         self.check_affinity()
         summary = json.loads(output)
         rate, latency = summary["messages_per_second"], summary["latency_us"]
@@ -153,11 +182,17 @@ class Target:
             raise FixtureError(f"wirehare-perf {options} moved no message:\n{''.join(lines)}")
         (start, stolen_before, before), (end, stolen_after, after) = samples
         result = Result(rate, latency["p50"], latency["p99"], summary["setup_seconds"], None, None,
-                        (stolen_after - stolen_before) / (end - start))
-        if before is None or after is None:
+                        (stolen_after - stolen_before) / (end - start), _traffic(summary))
+        if not pids:
             return result
         share = (after.cpu_seconds - before.cpu_seconds) / (end - start)
         return result._replace(cpu_ns=1e9 * share / rate, resident_bytes=after.resident_bytes)
+
+
+@functools.cache
+def _stores_by_default(program: Path) -> bool:
+    """Release 0.1.0 has no store without --data-dir, and no --in-memory."""
+    return "--in-memory" in LOCAL.run(program, "--help")
 
 
 class Testbed(NamedTuple):
@@ -171,10 +206,11 @@ class Testbed(NamedTuple):
 
     def start(self, *extra: Arg, build: Path | None = None) -> Target:
         fixture, cpu, admin_socket = self.fixture, cpus()[1], self.fixture.scratch_path("sock")
+        program = (build or fixture.build) / "wirehare"
         process = fixture.spawn_broker(
-            self.host, "taskset", "-c", cpu, (build or fixture.build) / "wirehare", *self.options,
-            "--cores", cpu, "--allow-remote-guest", "--admin-socket", admin_socket,
-            *in_memory_unless_stored(extra))
+            self.host, "taskset", "-c", cpu, program, *self.options, "--cores", cpu,
+            "--allow-remote-guest", "--admin-socket", admin_socket,
+            *(in_memory_unless_stored(extra) if _stores_by_default(program) else extra))
         return Target(fixture, self.client, self.perf_options, self.host, process, admin_socket)
 
 
@@ -182,10 +218,8 @@ def prepare_testbed(fixture: Fixture, link: str) -> Testbed:
     perf_options: list[Arg] = ["--uri", URI]
     if link == "memif":
         host = client = fixture.host()
-        # Rings of 256 descriptors stay in the CPU cache.
-        device = "net_memif0,socket=bench,rsize=8,role="
-        options: list[Arg] = ["--nic", f"{device}server", "--address", f"{BROKER_IP}/24"]
-        perf_options += ["--nic", f"{device}client", "--address", f"{NEIGHBOUR_IP}/24"]
+        options: list[Arg] = ["--nic", f"{MEMIF_DEVICE}server", "--address", f"{BROKER_IP}/24"]
+        perf_options += ["--nic", f"{MEMIF_DEVICE}client", "--address", f"{NEIGHBOUR_IP}/24"]
     elif link == "af_xdp":
         host, client, *_ = fixture.direct_network()
         options = ["--nic", f"net_af_xdp0,iface={BROKER_LINK}", "--address", f"{BROKER_IP}/24"]
@@ -202,28 +236,3 @@ def start_wirehare(fixture: Fixture, link: str, *extra: Arg) -> Target:
 def multi_client_link(links: list[str]) -> str:
     """The first of the links that takes several clients, which memif does not."""
     return next((link for link in links if link != "memif"), "sockets")
-
-
-def start_peer(fixture: Fixture, options: argparse.Namespace,
-               directory: Path | None = None) -> Target:
-    """`directory` becomes the peer's TMPDIR, where our rabbitmq script keeps its data."""
-    if options.peer_uri:
-        return Target(fixture, LOCAL, ["--uri", options.peer_uri])
-    if not options.peer_command:
-        subprocess.run([RABBITMQ, "--install"], check=True)
-    command = options.peer_command or shlex.quote(RABBITMQ) + " {address} {port}"
-    host, client, *_ = fixture.kernel_network()
-    args = shlex.split(command.format(address=BROKER_IP, port=AMQP_PORT))
-    process = fixture.spawn(host, "taskset", "-c", cpus()[1], *args,
-                            env=os.environ | ({"TMPDIR": str(directory)} if directory else {}))
-    fixture.callback(process.popen.wait)
-    fixture.callback(process.popen.terminate)
-
-    def listens() -> bool:
-        if process.popen.poll() is not None:
-            raise process.failure("ended")
-        with client.entered(), socket.socket() as probe:
-            return probe.connect_ex((BROKER_IP, AMQP_PORT)) == 0
-
-    wait_for("the peer's port", listens)
-    return Target(fixture, client, ["--uri", URI], host)

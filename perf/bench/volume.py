@@ -1,6 +1,7 @@
 """The file system on which the brokers are measured, and what fio achieves on it without one."""
 
 import contextlib
+import copy
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ from targets import cpus
 
 IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs"}
 OVERWRITTEN_MIB = 16
+IMAGE_MIB = 1024
 
 
 class Volume:
@@ -41,6 +43,24 @@ class Volume:
     def data_dir(self, fixture: Fixture) -> list[Arg]:
         return ["--data-dir", self.directory(fixture)]
 
+    def journalled_ext4(self, fixture: Fixture) -> "Volume":
+        """A new ext4 with a journal, on a loop device whose file is on this volume. The file is
+        written in full first, so that a sync finds no hole in it to fill."""
+        self.require_space(IMAGE_MIB)
+        image, point = self.directory(fixture) / "image", fixture.scratch_path("mount")
+        point.mkdir()
+        fio_write_rate(image, IMAGE_MIB)
+        LOCAL.run("mkfs.ext4", "-q", "-O", "has_journal", "-m", 0,
+                  "-E", "nodiscard,lazy_itable_init=0,lazy_journal_init=0", image)
+        # The mount is private to this process, so it cannot outlast the benchmark.
+        holder = fixture.spawn(LOCAL, "unshare", "--mount", "--propagation", "private", "sh", "-c",
+                               'mount -o loop "$0" "$1" && echo prepared && exec cat', image, point)
+        holder.await_word("prepared")
+        volume = copy.copy(self)
+        volume.path = Path(f"/proc/{holder.popen.pid}/root{point}")
+        volume.kind = "ext4 with a journal, on a loop device"
+        return volume
+
     def flush(self) -> None:
         """Syncs, so that no run pays for the writes and deletions of the one before."""
         LOCAL.run("sync", "--file-system", self.path, timeout=None)
@@ -53,7 +73,7 @@ class Volume:
 
 def evict(directory: Path) -> None:
     """Drops the directory's files from the page cache, so that reading them reads the disk."""
-    for path in directory.iterdir():
+    for path in filter(Path.is_file, directory.rglob("*")):
         with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 

@@ -65,8 +65,9 @@ static void prepare_exchange(struct wh_load_client *client)
 {
 	const struct wh_workload *workload = client->load->workload;
 	char name[WH_SHORTSTR_MAX + 1], key[WH_SHORTSTR_MAX + 1], idle[16];
+	char exchange[WH_SHORTSTR_MAX + 1];
 	struct wh_method bind = { WH_QUEUE_BIND, .queue = wh_load_queue_name(client->load, 0, name),
-				  .exchange = wh_text(workload->queue_prefix) };
+				  .exchange = wh_load_exchange_name(client->load, exchange) };
 
 	call(client, (struct wh_method){ WH_EXCHANGE_DECLARE, .exchange = bind.exchange,
 					 .type = wh_text(workload->exchange_type),

@@ -11,13 +11,15 @@ static uint64_t acks_held_max(const struct wh_workload *workload)
 
 void wh_load_init_consumers(struct wh_load *load)
 {
-	size_t flows_per_queue = load->producers / load->queues + 1;
+	bool fans_out = load->workload->fans_out;
+	size_t flows_per_queue = fans_out ? load->producers : load->producers / load->queues + 1;
 
 	wh_list_init(&load->unflushed);
 	for (uint32_t at = 0; at < load->consumers; at++) {
 		struct wh_load_consumer *consumer = &load->clients[at].consumer;
 
 		wh_list_init(&consumer->flush_link);
+		consumer->flow_offset = fans_out ? at % load->queues : 0;
 		if (load->consumers > load->queues)
 			consumer->next_sequence =
 				wh_heap_zalloc(load->host.heap, flows_per_queue * sizeof(uint64_t));
@@ -125,13 +127,14 @@ void wh_load_on_message(struct wh_load_client *client)
 {
 	struct wh_load *load = client->load;
 	struct wh_stamp stamp = client->consumer.stamp;
+	uint64_t flow_index = stamp.flow + client->consumer.flow_offset;
 
-	if (stamp.flow >= load->flow_count) {
+	if (flow_index >= load->flow_count) {
 		wh_load_fail(load, "a message arrived that this run did not publish");
 		return;
 	}
 
-	struct wh_flow *flow = &load->flows[stamp.flow];
+	struct wh_flow *flow = &load->flows[flow_index];
 	const char *problem = check(client, flow);
 
 	if (problem != NULL) {

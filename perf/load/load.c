@@ -35,6 +35,14 @@ struct wh_bytes wh_load_queue_name(const struct wh_load *load, uint32_t queue,
 	return wh_text(name);
 }
 
+/* Loads share nothing, so each has a fanout exchange of its own, named as its first queue. */
+struct wh_bytes wh_load_exchange_name(const struct wh_load *load, char name[WH_SHORTSTR_MAX + 1])
+{
+	if (load->workload->fans_out)
+		return wh_load_queue_name(load, 0, name);
+	return wh_text(load->workload->exchange_type != NULL ? load->workload->queue_prefix : "");
+}
+
 struct wh_bytes wh_routing_key(const struct wh_workload *workload, struct wh_bytes queue,
 			       bool for_binding, char key[WH_SHORTSTR_MAX + 1])
 {
@@ -62,6 +70,7 @@ struct wh_load *wh_load_create(const struct wh_workload *workload, unsigned inde
 	load->queues = share_of(workload->queues, index, count);
 	load->producers = share_of(workload->producers, index, count);
 	load->consumers = share_of(workload->consumers, index, count);
+	load->copies = workload->fans_out ? load->queues : 1;
 	load->random.state = index;
 	load->progress_ns = host->now_ns();
 	load->clients = wh_heap_zalloc(host->heap, (load->consumers + load->producers) *
@@ -114,7 +123,9 @@ static uint64_t confirms_awaited(const struct wh_load *load)
 
 static uint64_t deliveries_awaited(const struct wh_load *load)
 {
-	return load->workload->half == WH_PUBLISHING_HALF ? 0 : load->published - load->consumed;
+	if (load->workload->half == WH_PUBLISHING_HALF)
+		return 0;
+	return load->published * load->copies - load->consumed;
 }
 
 static bool is_waiting(const struct wh_load *load)

@@ -25,7 +25,7 @@ struct wh_workload {
 	const char *queue_prefix; /* followed by the queue's number, unless there is only one */
 	struct wh_bytes queue_arguments;
 	bool keep_queues;
-	const char *exchange_type; /* NULL for the default exchange; else one named as the prefix */
+	const char *exchange_type; /* NULL for the default exchange */
 	uint64_t idle_bindings;    /* bindings that match nothing, per load */
 	uint64_t producers, consumers, queues;
 	uint64_t body_bytes;
@@ -39,7 +39,8 @@ struct wh_workload {
 	uint64_t timeout_s;
 	enum wh_half half;
 	bool auto_ack, shuffle_acks, durable, persistent;
-	bool vary; /* the queue, properties and size change from message to message */
+	bool fans_out; /* each message goes to all of its load's queues; no consumer has several */
+	bool vary;     /* the queue, properties and size change from message to message */
 };
 
 /* Owner: the load's core. */

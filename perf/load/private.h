@@ -31,6 +31,8 @@ struct wh_flow {
 };
 
 struct wh_producer {
+	/* In a fanout, `flow_count` is 1. That flow is the one in the stamps, and those to the
+	 * other queues follow it. */
 	struct wh_flow *flows;
 	uint32_t flow_count, next_flow;
 	uint64_t published, confirmed, consumed;
@@ -44,6 +46,7 @@ struct wh_load_consumer {
 	struct wh_amqp_decoder decoder;
 	uint64_t tag, last_whole_tag, unacknowledged;
 	struct wh_stamp stamp;
+	uint64_t flow_offset;    /* from the flow in a stamp to that of this consumer's queue */
 	uint64_t *next_sequence; /* by the flow's rank, if its queue has other consumers too */
 	uint64_t *held_tags;     /* unacknowledged tags, if acks are shuffled */
 	struct wh_list flush_link;
@@ -74,6 +77,7 @@ struct wh_load {
 	enum wh_load_phase phase;
 	unsigned index, count;
 	uint32_t queues, producers, consumers, flow_count;
+	uint32_t copies;                /* the deliveries that each publish leads to */
 	struct wh_load_client *clients; /* consumers first */
 	struct wh_flow *flows;
 	uint32_t started, awaiting, connected; /* counts of clients */
@@ -118,6 +122,8 @@ void wh_load_fail(struct wh_load *load, const char *format, ...) WH_PRINTF(2, 3)
 	__attribute__((cold));
 struct wh_bytes wh_load_queue_name(const struct wh_load *load, uint32_t queue,
 				   char name[WH_SHORTSTR_MAX + 1]);
+
+struct wh_bytes wh_load_exchange_name(const struct wh_load *load, char name[WH_SHORTSTR_MAX + 1]);
 
 /* The routing key for publishing to the named queue, or with `for_binding` its binding key. */
 struct wh_bytes wh_routing_key(const struct wh_workload *workload, struct wh_bytes queue,

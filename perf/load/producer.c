@@ -46,10 +46,10 @@ static void add_flow(struct wh_load *load, struct wh_load_client *client, uint32
 	uint8_t frame[WH_PLAIN_METHOD_FRAME_MAX];
 	struct wh_writer writer = wh_writer_of(frame, sizeof(frame));
 	const struct wh_workload *workload = load->workload;
-	char name[WH_SHORTSTR_MAX + 1], key[WH_SHORTSTR_MAX + 1];
+	char name[WH_SHORTSTR_MAX + 1], key[WH_SHORTSTR_MAX + 1], exchange[WH_SHORTSTR_MAX + 1];
 	struct wh_method method = { WH_BASIC_PUBLISH };
 
-	method.exchange = wh_text(workload->exchange_type != NULL ? workload->queue_prefix : "");
+	method.exchange = wh_load_exchange_name(load, exchange);
 	method.routing_key =
 		wh_routing_key(workload, wh_load_queue_name(load, queue, name), false, key);
 	wh_method_encode(&writer, WH_LOAD_CHANNEL, &method);
@@ -57,13 +57,27 @@ static void add_flow(struct wh_load *load, struct wh_load_client *client, uint32
 		.producer = client,
 		.publish_frame = copy_to_heap(load, wh_written(&writer)),
 		.queue = queue,
-		.rank = client->index / load->queues,
+		.rank = workload->fans_out ? client->index : client->index / load->queues,
 	};
-	client->producer.flow_count++;
+}
+
+static void add_flows(struct wh_load *load, struct wh_load_client *client)
+{
+	client->producer.flows = &load->flows[load->flow_count];
+	if (load->workload->fans_out) {
+		for (uint32_t queue = 0; queue < load->queues; queue++)
+			add_flow(load, client, queue);
+		client->producer.flow_count = 1;
+		return;
+	}
+	WH_FOR_EACH_QUEUE(queue, load, client->index, load->producers) {
+		add_flow(load, client, queue);
+		client->producer.flow_count++;
+	}
 }
 
 /* If consumers share queues, the message is noted as outstanding until one of them gets it. */
-WH_HOT_INLINE void count_publish(struct wh_load *load, struct wh_flow *flow)
+WH_HOT_INLINE void count_copy(struct wh_load *load, struct wh_flow *flow)
 {
 	struct wh_window *window = &flow->outstanding;
 	struct wh_window_entry *entry = NULL;
@@ -78,6 +92,12 @@ WH_HOT_INLINE void count_publish(struct wh_load *load, struct wh_flow *flow)
 		*entry = (struct wh_window_entry){ sequence / 64 };
 	}
 	entry->alive |= wh_bit(sequence % 64);
+}
+
+WH_HOT_INLINE void count_publish(struct wh_load *load, struct wh_flow *flow)
+{
+	for (uint32_t copy = 0; copy < load->copies; copy++)
+		count_copy(load, &flow[copy]);
 }
 
 /* Counts what the publishing half sent, which went round-robin to the producer's queues. */
@@ -99,14 +119,13 @@ void wh_producers_init(struct wh_load *load)
 	for (unsigned set = 0; set < WH_PROPERTY_SETS; set++)
 		load->properties[set] = make_properties(load, set);
 	load->flows = wh_heap_alloc(load->host.heap,
-				    WH_MAX(load->producers, load->queues) * sizeof(*load->flows));
+				    WH_MAX(load->producers * load->copies, load->queues) *
+					    sizeof(*load->flows));
 	for (uint32_t at = 0; at < load->producers; at++) {
 		struct wh_load_client *client = &load->clients[load->consumers + at];
 
 		wh_list_init(&client->producer.run_link);
-		client->producer.flows = &load->flows[load->flow_count];
-		WH_FOR_EACH_QUEUE(queue, load, at, load->producers)
-			add_flow(load, client, queue);
+		add_flows(load, client);
 		if (load->workload->half == WH_CONSUMING_HALF)
 			assume_published(load, &client->producer);
 	}
@@ -166,7 +185,8 @@ static uint64_t intended_ns(const struct wh_load_client *client, uint64_t number
 static uint64_t allowed(const struct wh_load_client *client)
 {
 	const struct wh_workload *workload = client->load->workload;
-	uint64_t most = workload->backlog + client->producer.consumed + workload->in_flight;
+	uint64_t consumed = client->producer.consumed / client->load->copies;
+	uint64_t most = workload->backlog + consumed + workload->in_flight;
 	uint64_t window =
 		WH_MIN(workload->in_flight,
 		       workload->confirm_window > 0 ? workload->confirm_window : UINT64_MAX);

@@ -33,6 +33,7 @@ REPEATS = [
     "overload.many_*[sockets_multicore]*",
     "perf.bench_measures_*[rest]",
     "perf.bench_measures_*[transient]",
+    "perf.bench_prints_*",
     "persistence.every_conformance_case_passes[sockets]",
 ]
 

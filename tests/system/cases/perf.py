@@ -1,6 +1,7 @@
 """wirehare-perf and the benchmarks work, and their checks can fail. Speed is never asserted."""
 
 import json
+import re
 import select
 import socket
 import struct
@@ -27,6 +28,8 @@ LOADS = [
     ("-C 3000 -x 2 -y 3 --queues 40 --vary -s 200 -f persistent", 6000),
     ("-C 1000 -y 2 --queues 4 --type topic --idle-bindings 500", 1000),
     ("-C 1000 --type direct", 1000),
+    ("-C 500 --type fanout --queues 3 -x 2 -y 7 -q 20 -c 50 --vary -s 1024", 3000),
+    ("-C 500 --type fanout --queues 4 -y 4 --backlog 100 --in-flight 8", 2400),
     ("-C 1001 -q 100 -A 30", 1001),
     ("-C 1001 -q 100 --shuffle-acks", 1001),
     ("-C 5000 --autoack --backlog 700 -x 2", 11400),
@@ -70,6 +73,10 @@ def dpdk_client_loads_a_broker_over_memif(t):
         result = perf(t, host, "--nic", f"{device}client", "--address", f"{NEIGHBOUR_IP}/24",
                       "--uri", f"amqp://{BROKER_IP}", "--json", "-C", 20000, "-c", 500, "-s", size)
         equal(checked(result), 20000)
+        counts = json.loads(result.stdout)["device"]
+        for way in ("rx", "tx"):
+            holds(20000 * size < counts[f"{way}_bytes"]
+                  <= 1514 * counts[f"{way}_packets"], "every body in a packet", counts)
 
 
 @case
@@ -96,6 +103,13 @@ def dpdk_client_runs_on_several_cores(t):
                   f"{NEIGHBOUR_IP}/24", "--uri", uri_of(broker), "--cores", core_list((0, 1)),
                   "--json", "-C", 2000, "-x", 5, "-y", 4, "--queues", 3, "-q", 50)
     equal(checked(result), 10000)
+
+
+@case
+def each_core_of_the_client_has_its_own_fanout(t):
+    result = perf(t, LOCAL, "--uri", uri_of(t.serve("sockets")), "--cores", core_list((0, 1)),
+                  "--json", "-C", 1000, "--type", "fanout", "-x", 2, "-y", 5, "--queues", 5)
+    equal(checked(result), 5000)
 
 
 @case
@@ -201,6 +215,16 @@ def loss_duplication_and_reordering_fail_the_run(t, change, consumers):
           f"status 1 and the word {ERRORS[change]!r}", result)
 
 
+@case(change=["drop", "double"])
+def a_fault_in_one_queue_of_a_fanout_fails_the_run(t, change):
+    proxy = FaultyProxy(t, t.serve("sockets"), change)
+    threading.Thread(target=proxy.serve, args=(3,), daemon=True).start()
+    result = perf(t, LOCAL, "--uri", f"amqp://127.0.0.1:{proxy.listener.getsockname()[1]}",
+                  "--type", "fanout", "--queues", 2, "-y", 2, "-q", 2, "-C", 50, "--timeout", 5)
+    holds(result.returncode == 1 and ERRORS[change] in result.stderr,
+          f"status 1 and the word {ERRORS[change]!r}", result)
+
+
 @case
 def refusals_and_mistakes_are_explained(t):
     host, port = t.serve("sockets").address
@@ -213,6 +237,7 @@ def refusals_and_mistakes_are_explained(t):
         (["--only", "publish", "-u", "kept"], 2, "--confirm"),
         (["--only", "consume", "-u", "kept"], 2, "--pmessages"),
         (["--qos", 2, "-A", 3], 2, "--qos"),
+        (["--type", "fanout", "--queues", 2], 2, "a consumer for each queue"),
         (["--cores", core_list((0, 1))], 2, "--cores"),
     ]:
         # If wirehare-perf wrongly accepts the options, it must not connect to the default address.
@@ -229,18 +254,96 @@ def core_costs_covers_every_case(t):
     equal([table.count(title) for title in ("acks in order", "shuffled", "prefetch 1")], [4, 2, 2])
 
 
-@case
-def bench_compares_with_a_peer_and_draws(t):
+def bench(t, *args):
     require_root("for network namespaces")
+    return LOCAL.run(sys.executable, BENCH, t.build, "--runs", 1, "--seconds", 1, "--attempts", 1,
+                     *args, timeout=600)
+
+
+def twin(t, name):
+    """The options that make this build a peer of itself."""
+    return ["--peer-name", name, "--peer-command",
+            f"{t.build}/wirehare --listen {{address}}:{{port}} --allow-remote-guest --in-memory"
+            " --admin-socket {directory}/twin.sock"]
+
+
+def cells(tables, title, row):
+    """The rest of the first row with that name, in the first table whose title has those words."""
+    found = re.search(rf"{re.escape(title)}.*?^\| {re.escape(row)}[^|]*\| (.*?) \|$", tables,
+                      re.DOTALL | re.MULTILINE)
+    holds(found, f"a row {row!r} under {title!r}", tables)
+    return found[1].split(" | ")
+
+
+def ratios(tables, title, row):
+    return sum("x**" in cell for cell in cells(tables, title, row))
+
+
+@case
+def bench_compares_with_peers_and_draws(t):
     svg = t.scratch_path("svg")
-    peer = (f"{t.build}/wirehare --listen {{address}}:{{port}} --allow-remote-guest --in-memory"
-            f" --admin-socket {t.scratch_path('sock')}")
-    table = LOCAL.run(sys.executable, BENCH, t.build, "--parts", "compare", "--only", "small",
-                      "--links", "memif", "--runs", 1, "--seconds", 1, "--svg", svg,
-                      "--peer-name", "twin", "--peer-command", peer, timeout=300)
-    holds("| Scenario | twin | memif" in table and "x**" in table, "a ratio to the peer", table)
+    tables = bench(t, "--parts", "compare", "--only", "small", "--links", "memif", "--svg", svg,
+                   *twin(t, "twin"), *twin(t, "triplet"))
+    holds("| Scenario | twin | triplet | memif" in tables, "a column for each", tables)
+    equal(ratios(tables, "the ratio to each other broker", "16 B"), 2)
+    equal(ratios(tables, "without a broker", "16 B"), 1)
     labels = [text.text for text in ElementTree.parse(svg).iterfind("{*}text")]
     holds("twin" in labels and "16 B, prefetch 1000" in labels, "the peer and the scenario", labels)
+
+
+@case
+def bench_compares_with_a_baseline_and_a_bare_relay(t):
+    """The baseline stands for release 0.1.0, which does not know --in-memory."""
+    baseline = t.scratch_path("build")
+    baseline.mkdir()
+    (baseline / "wirehare").write_text(f"""#!/bin/sh
+        case "$*" in --help) exit 0 ;; *--in-memory*) exit 2 ;; esac
+        echo started >>{baseline}/log
+        exec {t.build}/wirehare --in-memory "$@"
+        """)
+    (baseline / "wirehare").chmod(0o755)
+    tables = bench(t, "--parts", "compare", "--only", "workers", "--links", "sockets", "--no-peer",
+                   "--svg", t.scratch_path("svg"), "--baseline", baseline)
+    equal((baseline / "log").read_text(), "started\n")
+    equal(ratios(tables, "| The baseline |", "100 workers"), 1)
+    equal(ratios(tables, "without a broker", "100 workers"), 1)
+
+
+@case
+def bench_reports_the_median_of_the_ratios_within_rounds(t):
+    script = "import runs; print(runs.ratio_text([2, 30, 100], [1, 10, 100]))"
+    equal(LOCAL.run(sys.executable, "-Bc", script, cwd=BENCH.parent,
+                    env={"PYTHONPATH": SOURCE / "tests/system"}), "**2.00x** (1.00 to 3.00)\n")
+
+
+# The options of a part, and the title and the row of a table that must have a ratio.
+PART_ROWS = {
+    "features": ("--only limits", "Features: twin", "16 B"),
+    "idle": ("", "without --spin", "twin"),
+    "tls": ("--only handshakes", "during handshakes", "sockets over veth"),
+}
+
+
+@case(part=PART_ROWS)
+def bench_prints_the_ratios_of_a_part(t, part):
+    options, title, row = PART_ROWS[part]
+    tables = bench(t, "--parts", part, "--links", "sockets", *options.split(), *twin(t, "twin"))
+    holds(ratios(tables, title, row) > 0, "a ratio", tables)
+
+
+@case
+def bench_explains_mistakes(t):
+    for args, mention in [
+        (["--peer-command", "a", "--peer-command", "b"], "--peer-name"),
+        (["--peer-command", "a {adress}"], "adress"),
+        (["--peer-command", "a", "--peer-name", "RabbitMQ", "--rabbitmq"], "same name"),
+        (["--baseline", t.scratch], "no wirehare"),
+    ]:
+        # If the options are wrongly accepted, this choice of scenarios leaves nothing to run.
+        result = LOCAL.attempt(sys.executable, BENCH, t.build, "--parts", "growth", "--only",
+                               "small", *args)
+        holds(result.returncode == 2 and mention in result.stderr.splitlines()[-1],
+              f"status 2 and a mention of {mention}", result)
 
 
 @case
@@ -251,7 +354,7 @@ def bench_refuses_a_disk_that_is_memory(t):
 
 
 # The scenarios that need no fio, and the last row of each.
-DISK_ROWS = {"persistent": "| sockets over veth", "transient": "| --data-dir, durable queue"}
+DISK_ROWS = {"persistent": "| 1 KiB |", "transient": "| --data-dir, durable queue"}
 
 
 @case(scenario=DISK_ROWS)
