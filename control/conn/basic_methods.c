@@ -48,7 +48,7 @@ void wh_handle_basic_qos(struct wh_request *request)
 	if (method->global || channel->overrides_prefetch)
 		channel->prefetch_updates_left = channel->consumer_count;
 	wh_ctrl_channel_run_deferred(channel);
-	wh_ctrl_conn_await(channel->connection, &request->completion, on_consumers_updated);
+	wh_ctrl_channel_await(channel, &request->completion, on_consumers_updated);
 }
 
 void wh_handle_basic_consume(struct wh_request *request)
@@ -124,6 +124,7 @@ void wh_handle_basic_get(struct wh_request *request)
 			.queue = queue->resource.id,
 			.consumer = wh_control_new_id(request->base, shard),
 			.timeout_ms = wh_ack_timeout_ms(queue, 0),
+			.channel_number = request->channel_number,
 			.no_ack = request->method.no_ack,
 		});
 	wh_request_delegate(request);

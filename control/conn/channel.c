@@ -61,6 +61,7 @@ void wh_ctrl_channel_open(struct wh_ctrl_conn *connection, uint16_t number)
 	wh_timer_init(&channel->ack_timer, on_ack_timer);
 	wh_list_init(&channel->consumers);
 	wh_task_init(&channel->task);
+	wh_list_init(&channel->waiters);
 	wh_list_append(&connection->channels, &channel->connection_link);
 	wh_registry_add(&conns->channels, &channel->registry_link);
 	wh_idmap_put(&connection->channels_by_number, conns->heap, number, channel);
@@ -141,8 +142,20 @@ static void step(struct wh_task *task)
 {
 	struct wh_ctrl_channel *channel = WH_CONTAINER_OF(task, struct wh_ctrl_channel, task);
 
-	if (!do_deferred(channel))
-		end_task(channel);
+	if (do_deferred(channel))
+		return;
+	end_task(channel);
+	wh_completions_run(&channel->waiters);
+}
+
+void wh_ctrl_channel_await(struct wh_ctrl_channel *channel, struct wh_completion *completion,
+			   wh_completion_fn *then)
+{
+	completion->then = then;
+	if (wh_task_is_running(&channel->task))
+		wh_list_append(&channel->waiters, &completion->link);
+	else
+		then(completion);
 }
 
 static void start_task(struct wh_ctrl_channel *channel)
@@ -205,6 +218,7 @@ void wh_ctrl_channel_destroy(struct wh_ctrl_channel *channel)
 	struct wh_ctrl_conns *conns = channel->conns;
 
 	wh_unacked_clear(&channel->unacked, conns->heap);
+	wh_list_splice(&channel->connection->waiters, &channel->waiters);
 	end_task(channel);
 	wh_timer_stop(&channel->ack_timer);
 	if (channel->connection->is_counted)

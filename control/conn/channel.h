@@ -15,6 +15,7 @@ struct wh_ctrl_channel {
 	uint16_t number;
 	bool failed; /* we have sent channel.close, and await close-ok */
 	bool confirms, has_reply_consumer;
+	bool is_committing;         /* its client is gone, and left a tx.commit unanswered */
 	uint16_t consumer_prefetch; /* for consumers that are started from now on */
 	struct wh_prefetch prefetch;
 	uint64_t shards; /* that have state for this channel */
@@ -23,6 +24,7 @@ struct wh_ctrl_channel {
 	struct wh_list consumers;
 	size_t consumer_count;
 	struct wh_task task;          /* see wh_ctrl_channel_run_deferred */
+	struct wh_list waiters;       /* for the end of that task */
 	bool is_released;             /* so its consumers are being removed */
 	bool overrides_prefetch;      /* the updates give consumers `consumer_prefetch` */
 	size_t prefetch_updates_left; /* consumers whose prefetch may be out of date */
@@ -43,8 +45,12 @@ void wh_ctrl_channel_notify(const struct wh_ctrl_channel *channel, enum wh_chann
 void wh_ctrl_channel_fail(struct wh_ctrl_channel *channel, const struct wh_error *error);
 
 /* Processes the deferred acks, and then updates or removes consumers. After a poll iteration's
- * worth of steps it leaves the rest to a task, during which the connection is busy. */
+ * worth of steps it leaves the rest to a task, during which the channel's methods wait. */
 void wh_ctrl_channel_run_deferred(struct wh_ctrl_channel *channel);
+
+/* Calls `then` once the channel runs no task, which may be at once. It may be gone by then. */
+void wh_ctrl_channel_await(struct wh_ctrl_channel *channel, struct wh_completion *completion,
+			   wh_completion_fn *then);
 
 /* The first step in closing a channel: requeues its deliveries and removes its consumers. */
 void wh_ctrl_channel_release(struct wh_ctrl_channel *channel);

@@ -49,5 +49,5 @@ void wh_handle_tx_end(struct wh_request *request)
 	}
 	wh_unacked_end_tx(&channel->unacked, request->method.id == WH_TX_COMMIT);
 	wh_ctrl_channel_run_deferred(channel);
-	wh_ctrl_conn_await(channel->connection, &request->completion, wh_request_complete);
+	wh_ctrl_channel_await(channel, &request->completion, wh_request_complete);
 }

@@ -36,9 +36,10 @@ static void name_connection(struct wh_ctrl_conn *connection)
 		 connection->peer.port, local, connection->local.port);
 }
 
-void wh_ctrl_conn_resume(struct wh_ctrl_conns *conns, wh_id conn)
+void wh_ctrl_conn_resume(struct wh_ctrl_conns *conns, wh_id conn, uint16_t channel)
 {
-	WH_SEND(conns->ipc, wh_id_core(conn), WH_MSG_RESUME, (struct wh_msg_conn){ conn });
+	WH_SEND(conns->ipc, wh_id_core(conn), WH_MSG_RESUME,
+		(struct wh_msg_resume){ conn, channel });
 }
 
 /* The data core keeps the connection paused until this resumes it. */
@@ -51,7 +52,7 @@ static void start_handshake_if_allowed(struct wh_ctrl_conn *connection)
 		return;
 	connection->state = WH_AWAITS_START_OK;
 	wh_handshake_start(connection);
-	wh_ctrl_conn_resume(conns, connection->id);
+	wh_ctrl_conn_resume(conns, connection->id, 0);
 }
 
 void wh_ctrl_conns_start_waiting(struct wh_ctrl_conns *conns)

@@ -71,8 +71,7 @@ struct wh_ctrl_conn {
 	bool is_counted;            /* it and its channels count against the limits */
 	bool is_stopping;           /* it runs on until its close-ok: see wh_ctrl_conn_stop */
 	bool transport_closed;
-	bool is_released;         /* see peer_gone.c */
-	wh_id committing_channel; /* whose tx.commit the gone peer left unanswered, or 0 */
+	bool is_released; /* see peer_gone.c */
 	struct wh_timer peer_gone_timer;
 	struct wh_ctrl_conns *conns;
 	struct wh_reservation reservation;
@@ -80,7 +79,7 @@ struct wh_ctrl_conn {
 	struct wh_idmap channels_by_number;
 	struct wh_list channels, exclusive_queues;
 	uint64_t shards; /* that have state for any of its channels */
-	/* While a channel runs a task, the client's methods, other than acks, wait in `waiters`. */
+	/* While any channel runs a task, the methods of channel 0 wait in `waiters`. */
 	unsigned busy_channels;
 	struct wh_list waiters;
 	struct wh_task task;
@@ -95,7 +94,7 @@ void wh_ctrl_conn_on_protocol_header(struct wh_ctrl_conns *conns,
 				     const struct wh_msg_protocol_header *msg);
 void wh_ctrl_conn_on_blocked(struct wh_ctrl_conns *conns, const struct wh_msg_blocked *msg);
 void wh_ctrl_conn_on_closed(struct wh_ctrl_conns *conns, const struct wh_msg_conn_closed *msg);
-void wh_ctrl_conn_on_peer_gone(struct wh_ctrl_conns *conns, const struct wh_msg_peer_gone *msg);
+void wh_ctrl_conn_on_peer_gone(struct wh_ctrl_conns *conns, const struct wh_msg_conn *msg);
 void wh_ctrl_conn_on_reserve(struct wh_ctrl_conns *conns, const struct wh_msg_reserve *msg);
 
 /* Tells the standbys, once, that the client is gone. Its next connection may have the same ports.
@@ -108,8 +107,9 @@ size_t wh_ctrl_retry_reservations(struct wh_ctrl_conns *conns);
 void wh_ctrl_conn_send(const struct wh_ctrl_conn *connection, uint16_t channel,
 		       const struct wh_method *method);
 
-/* Resumes a paused connection. It takes an id, since a request can outlive its connection. */
-void wh_ctrl_conn_resume(struct wh_ctrl_conns *conns, wh_id conn);
+/* Ends a channel's wait for an answer. It takes an id, since a request can outlive its connection.
+ */
+void wh_ctrl_conn_resume(struct wh_ctrl_conns *conns, wh_id conn, uint16_t channel);
 
 /* Sends connection.close on channel 0, and channel.close on any other. */
 void wh_ctrl_conn_send_close(const struct wh_ctrl_conn *connection, uint16_t channel,

@@ -45,6 +45,7 @@ static void send_to_shard(const struct wh_ctrl_consumer *consumer,
 		.priority = arguments->priority,
 		.timeout_ms = wh_ack_timeout_ms(queue, arguments->timeout_ms),
 		.prefetch = consumer->prefetch,
+		.channel_number = consumer->channel->number,
 		.tag_bytes = (uint8_t)tag.size,
 		.no_ack = consumer->no_ack,
 		.no_wait = no_wait,
@@ -139,8 +140,8 @@ void wh_ctrl_consumer_cancel(struct wh_ctrl_consumer *consumer, const struct wh_
 	bool tell_client = cancel != NULL ? !cancel->no_wait : connection->wants_cancel_notify;
 
 	WH_SEND(connection->conns->ipc, wh_id_core(consumer->id), WH_MSG_CANCEL,
-		(struct wh_msg_cancel){ connection->id, consumer->id, cancel != NULL,
-					tell_client });
+		(struct wh_msg_cancel){ connection->id, consumer->id, cancel != NULL, tell_client,
+					consumer->channel->number });
 	wh_ctrl_consumer_remove(consumer);
 }
 

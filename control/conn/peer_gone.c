@@ -11,8 +11,7 @@
  * already. So the deliveries that it settles are not requeued. */
 static bool may_be_committing(const struct wh_ctrl_channel *channel)
 {
-	return channel->id == channel->connection->committing_channel &&
-	       !wh_window_empty(&channel->unacked.tx_acks);
+	return channel->is_committing && !wh_window_empty(&channel->unacked.tx_acks);
 }
 
 static struct wh_ctrl_channel *channel_at(struct wh_list *link)
@@ -94,14 +93,29 @@ static void on_check(struct wh_timer *timer, uint64_t now_us)
 		     now_us + (connection->is_released ? WH_SECOND_US : CHECK_US));
 }
 
-void wh_ctrl_conn_on_peer_gone(struct wh_ctrl_conns *conns, const struct wh_msg_peer_gone *msg)
+static void mark_committing(struct wh_ctrl_conn *connection, struct wh_bytes ids)
+{
+	const wh_id *id = (const void *)ids.data;
+
+	WH_LIST_FOR_EACH(link, &connection->channels)
+		channel_at(link)->is_committing = false;
+	for (size_t at = 0; at < ids.size / sizeof(*id); at++) {
+		struct wh_ctrl_channel *channel =
+			wh_idmap_get(&connection->conns->channels_by_id, id[at]);
+
+		if (channel != NULL)
+			channel->is_committing = true;
+	}
+}
+
+void wh_ctrl_conn_on_peer_gone(struct wh_ctrl_conns *conns, const struct wh_msg_conn *msg)
 {
 	struct wh_ctrl_conn *connection = wh_idmap_get(&conns->connections_by_id, msg->conn);
 
 	if (connection == NULL)
 		return;
 	wh_ctrl_conn_close_flow(connection);
-	connection->committing_channel = msg->committing;
+	mark_committing(connection, WH_MSG_TAIL(msg));
 	wh_timer_stop(&connection->peer_gone_timer);
 	wh_timer_init(&connection->peer_gone_timer, on_check);
 	on_check(&connection->peer_gone_timer, conns->base->now_us);

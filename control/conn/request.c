@@ -15,8 +15,30 @@ void wh_request_delegate(struct wh_request *request)
 
 static void finish(struct wh_request *request)
 {
-	wh_ctrl_conn_resume(request->conns, request->conn);
-	wh_heap_free(request->base->heap, request);
+	wh_ctrl_conn_resume(request->conns, request->conn, request->channel_number);
+	wh_request_delegate(request);
+}
+
+static struct wh_ctrl_conn *connection_of(const struct wh_request *request)
+{
+	return wh_idmap_get(&request->conns->connections_by_id, request->conn);
+}
+
+/* Takes the request. The data core may hold frames that other channels sent before this method, so
+ * it is left to raise the error after them. */
+static void fail_connection(struct wh_request *request, const struct wh_error *error)
+{
+	struct wh_ctrl_conn *connection = connection_of(request);
+
+	if (request->channel_number == 0 || connection->state != WH_CONNECTION_RUNNING) {
+		wh_ctrl_conn_fail(connection, error);
+		finish(request);
+		return;
+	}
+	WH_SEND(request->base->ipc, wh_id_core(request->conn), WH_MSG_RAISE,
+		(struct wh_msg_protocol_error){ request->conn, request->channel_number,
+						.error = *error });
+	wh_request_delegate(request);
 }
 
 /* Each -ok has the id after its method's, except exchange.unbind-ok. The encoder ignores the fields
@@ -42,8 +64,12 @@ void wh_request_reply(struct wh_request *request)
 bool wh_request_refuse(struct wh_request *request, struct wh_error *error)
 {
 	error->method = request->method.id;
-	wh_ctrl_channel_fail(request->channel, error);
-	finish(request);
+	if (wh_error_is_soft(error)) {
+		wh_ctrl_channel_fail(request->channel, error);
+		finish(request);
+	} else {
+		fail_connection(request, error);
+	}
 	return false;
 }
 
@@ -214,35 +240,37 @@ static void on_channel_zero(struct wh_ctrl_conn *connection, enum wh_method_id i
 				   "unexpected method in connection state running");
 }
 
-static void on_unopened_channel(struct wh_ctrl_conn *connection, uint16_t number,
-				enum wh_method_id id)
+/* Takes the request. */
+static void on_unopened_channel(struct wh_request *request, struct wh_ctrl_conn *connection)
 {
 	const struct wh_user *user = connection->is_counted ? connection->user : NULL;
 	size_t user_limit = user != NULL ? wh_limit_of(user->record.table, WH_MAX_CHANNELS) : 0;
+	uint16_t number = request->channel_number;
 
-	if (id != WH_CHANNEL_OPEN) {
-		wh_ctrl_conn_failf(connection, WH_CHANNEL_ERROR, id, "expected 'channel.open'");
+	if (request->method.id != WH_CHANNEL_OPEN) {
+		wh_request_fail(request, WH_CHANNEL_ERROR, "expected 'channel.open'");
 	} else if (connection->channels_by_number.count >= connection->channel_max) {
-		wh_ctrl_conn_failf(connection, WH_NOT_ALLOWED, id,
-				   "number of channels opened (%u) has reached the negotiated "
-				   "channel_max (%u)",
-				   connection->channel_max, connection->channel_max);
+		wh_request_fail(request, WH_NOT_ALLOWED,
+				"number of channels opened (%u) has reached the negotiated "
+				"channel_max (%u)",
+				connection->channel_max, connection->channel_max);
 	} else if (user != NULL && user->channel_count >= user_limit) {
-		wh_ctrl_conn_failf(connection, WH_NOT_ALLOWED, id,
-				   "number of channels opened for user '%.*s' has reached the "
-				   "maximum allowed user limit of (%zu)",
-				   WH_BYTES_ARGS(user->named.name), user_limit);
+		wh_request_fail(request, WH_NOT_ALLOWED,
+				"number of channels opened for user '%.*s' has reached the "
+				"maximum allowed user limit of (%zu)",
+				WH_BYTES_ARGS(user->named.name), user_limit);
 	} else if (!wh_ctrl_admits_channel(connection)) {
-		wh_ctrl_conn_failf(connection, WH_RESOURCE_ERROR, id, WH_NO_MEMORY_FORMAT,
-				   "channels");
+		wh_request_fail(request, WH_RESOURCE_ERROR, WH_NO_MEMORY_FORMAT, "channels");
 	} else {
 		wh_ctrl_channel_open(connection, number);
 		wh_ctrl_conn_send(connection, number, &(struct wh_method){ WH_CHANNEL_OPEN_OK });
+		finish(request);
 	}
 }
 
-/* Handles the methods that open or close something, or are invalid in the current state, and
- * returns NULL. For any other method it returns the open channel that the method is for. */
+/* Handles the methods that open the connection or close something, or are invalid in the current
+ * state, and returns NULL. For any other method it returns the open channel that the method is for.
+ */
 static struct wh_ctrl_channel *precheck(struct wh_ctrl_conn *connection, uint16_t number,
 					const struct wh_method *method)
 {
@@ -262,8 +290,6 @@ static struct wh_ctrl_channel *precheck(struct wh_ctrl_conn *connection, uint16_
 				      number == 0 ? method : &(struct wh_method){ WH_NO_METHOD });
 	} else if (number == 0) {
 		on_channel_zero(connection, method->id);
-	} else if (channel == NULL) {
-		on_unopened_channel(connection, number, method->id);
 	} else if (method->id == WH_CHANNEL_CLOSE) {
 		/* If both sides sent a close, the channel stays until the client's close-ok. */
 		if (!channel->failed)
@@ -290,12 +316,26 @@ static void drop_line_breaks(struct wh_bytes *name)
 	}
 }
 
+/* Returns the channel of the request's number, if it exists and its connection is running. */
+static struct wh_ctrl_channel *running_channel_of(const struct wh_request *request)
+{
+	const struct wh_ctrl_conn *connection = connection_of(request);
+
+	return connection->state == WH_CONNECTION_RUNNING && request->channel_number != 0
+		       ? wh_idmap_get(&connection->channels_by_number, request->channel_number)
+		       : NULL;
+}
+
 static void dispatch(struct wh_completion *completion)
 {
 	struct wh_request *request = wh_request_of(completion);
-	struct wh_ctrl_conn *connection =
-		wh_idmap_get(&request->conns->connections_by_id, request->conn);
+	struct wh_ctrl_conn *connection = connection_of(request);
 
+	if (connection->state == WH_CONNECTION_RUNNING && request->channel_number != 0 &&
+	    running_channel_of(request) == NULL) {
+		on_unopened_channel(request, connection);
+		return;
+	}
 	request->channel = precheck(connection, request->channel_number, &request->method);
 	if (request->channel == NULL) {
 		finish(request);
@@ -311,25 +351,32 @@ static void dispatch(struct wh_completion *completion)
 	run_handler(request);
 }
 
-/* A channel.close is answered only once the channel's consumers are gone. */
-static void on_connection_idle(struct wh_completion *completion)
+/* A method waits for the task of its channel, and one on channel 0 for those of all channels. */
+static void await_idle(struct wh_request *request, wh_completion_fn *then)
 {
-	const struct wh_request *request = wh_request_of(completion);
-	struct wh_ctrl_conn *connection =
-		wh_idmap_get(&request->conns->connections_by_id, request->conn);
-	struct wh_ctrl_channel *closing =
-		request->method.id == WH_CHANNEL_CLOSE && connection->state == WH_CONNECTION_RUNNING
-			? wh_idmap_get(&connection->channels_by_number, request->channel_number)
-			: NULL;
+	struct wh_ctrl_channel *channel = running_channel_of(request);
 
-	if (closing != NULL)
-		wh_ctrl_channel_release(closing);
-	wh_ctrl_conn_await(connection, completion, dispatch);
+	if (request->channel_number == 0)
+		wh_ctrl_conn_await(connection_of(request), &request->completion, then);
+	else if (channel != NULL)
+		wh_ctrl_channel_await(channel, &request->completion, then);
+	else
+		then(&request->completion);
+}
+
+/* A channel.close is answered only once the channel's consumers are gone. */
+static void on_idle(struct wh_completion *completion)
+{
+	struct wh_request *request = wh_request_of(completion);
+	struct wh_ctrl_channel *channel = running_channel_of(request);
+
+	if (channel != NULL && request->method.id == WH_CHANNEL_CLOSE)
+		wh_ctrl_channel_release(channel);
+	await_idle(request, dispatch);
 }
 
 void wh_request_on_method(struct wh_ctrl_conns *conns, const struct wh_msg_method *msg)
 {
-	struct wh_ctrl_conn *connection = wh_idmap_get(&conns->connections_by_id, msg->conn);
 	struct wh_bytes payload = WH_MSG_TAIL(msg);
 	size_t depth_max = conns->base->settings.limits.table_depth;
 	struct wh_request *request = wh_heap_alloc(conns->heap, sizeof(*request) + payload.size +
@@ -344,16 +391,12 @@ void wh_request_on_method(struct wh_ctrl_conns *conns, const struct wh_msg_metho
 		wh_method_decode(wh_bytes_of(request->payload, payload.size), &request->method);
 
 	if (problem != NULL) {
-		wh_ctrl_conn_failf(connection, WH_FRAME_ERROR, request->method.id,
-				   "cannot decode: %s", problem);
-		finish(request);
+		wh_request_fail(request, WH_FRAME_ERROR, "cannot decode: %s", problem);
 	} else if (wh_table_depth(request->method.arguments) > depth_max ||
 		   wh_table_depth(request->method.properties) > depth_max) {
-		wh_ctrl_conn_failf(connection, WH_FRAME_ERROR, request->method.id,
-				   WH_TOO_DEEP_FORMAT, depth_max);
-		finish(request);
+		wh_request_fail(request, WH_FRAME_ERROR, WH_TOO_DEEP_FORMAT, depth_max);
 	} else {
-		wh_ctrl_conn_await(connection, &request->completion, on_connection_idle);
+		await_idle(request, on_idle);
 	}
 }
 
@@ -371,5 +414,5 @@ void wh_request_on_protocol_error(struct wh_ctrl_conns *conns,
 	if (msg->framing_lost)
 		wh_ctrl_conn_hang_up(connection);
 	else
-		wh_ctrl_conn_resume(conns, connection->id);
+		wh_ctrl_conn_resume(conns, connection->id, msg->channel_number);
 }

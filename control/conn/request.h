@@ -1,4 +1,5 @@
-/* A request is one method from a client, from its arrival until its paused connection is resumed.
+/* A request is one method from a client, from its arrival until its channel is resumed. A channel
+ * has one at a time, but several channels of a connection may have one at once.
  *
  * A handler ends in exactly one call that "takes the request", either at once or after waiting on
  * the request's completion. The channel may have closed during such a wait. */
@@ -76,7 +77,7 @@ bool wh_request_fail(struct wh_request *request, enum wh_reply_code code, const 
 	WH_PRINTF(3, 4);
 bool wh_request_refuse(struct wh_request *request, struct wh_error *error);
 
-/* For a method that a data core will answer, and resume the connection. Takes the request. */
+/* For a method that a data core will answer, and resume the channel. Takes the request. */
 void wh_request_delegate(struct wh_request *request);
 
 /* Runs the handler again once the queue has stopped changing. Takes the request. */

@@ -54,7 +54,7 @@ void wh_conn_abandon_transactions(struct wh_conn *conn)
 		struct wh_conn_channel *channel =
 			WH_CONTAINER_OF(link, struct wh_conn_channel, conn_link);
 
-		if (!channel->is_tx || channel->failed || channel->id == conn->barrier.committing)
+		if (!channel->is_tx || channel->failed || channel->commit.is_unanswered)
 			continue;
 		stop_channel(channel);
 		wh_conn_retry(conn);
@@ -87,6 +87,8 @@ void wh_conn_on_channel(struct wh_conn_table *conns, const struct wh_msg_channel
 
 	struct wh_conn_channel *channel = wh_idmap_get(&conn->channels_by_number, msg->number);
 
+	if (msg->change == WH_CHANNEL_MAY_PUBLISH)
+		wh_conn_end_request(conn, msg->number);
 	if (channel == NULL)
 		return;
 	switch (msg->change) {

@@ -109,10 +109,8 @@ void wh_conn_on_barrier_done(struct wh_conn_table *conns, const struct wh_msg_ba
 	unsigned shard = conns->ipc->sender;
 	if (msg->channel == 0) {
 		/* A connection is not freed before its barriers have returned. */
-		struct wh_conn *conn = wh_idmap_get(&conns->conns, msg->conn);
-
-		conn->barrier.awaited--;
-		wh_conn_schedule(conn);
+		wh_conn_count_barrier(wh_idmap_get(&conns->conns, msg->conn),
+				      (uint16_t)msg->sequence);
 		return;
 	}
 

@@ -27,6 +27,7 @@ static void destroy(struct wh_conn *conn)
 	wh_conn_drop_channels(conn);
 	wh_conn_flow_refuse_input(conn, false);
 	wh_conn_free_input(conn);
+	wh_conn_drop_held(conn);
 	wh_conn_free_permissions(conn);
 	if (conn->end.is_broken)
 		conn->transport->ops->abort(conn->transport);
@@ -79,6 +80,8 @@ static bool on_opened(void *context, struct wh_transport *transport)
 	wh_list_init(&conn->flow.wait_link);
 	wh_list_init(&conn->bodies.stall_link);
 	wh_list_append(&conns->evictable, &conn->end.evictable_link);
+	wh_list_init(&conn->barrier.requests);
+	wh_list_init(&conn->held.runs);
 	wh_list_init(&conn->pending);
 	wh_list_init(&conn->confirming);
 	wh_list_init(&conn->owed);
@@ -160,11 +163,13 @@ static void serve(struct wh_conn *conn)
 	struct wh_transport *transport = conn->transport;
 
 	wh_conn_flow_continue(conn);
-	if (!conn->flow.paused && conn->end.is_peer_gone)
+	if (!conn->flow.paused && conn->end.is_peer_gone && conn->requests.count == 0)
 		wh_conn_end(conn, "the client went away without closing");
 	wh_conn_send_confirms(conn);
 	if (conn->state == WH_CONN_STOPPING)
 		wh_conn_stop_advance(conn);
+	if (conn->requests.count > 0)
+		wh_conn_advance_requests(conn);
 	if (conn->barrier.msg != NULL && wh_conn_advance_barrier(conn) &&
 	    conn->state == WH_CONN_ENDING && conn->end.lingers) {
 		/* Some clients report their own close as failed if TCP closes together with

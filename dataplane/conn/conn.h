@@ -1,6 +1,6 @@
 /* The data core's half of a client connection: publishes and acks in, deliveries and confirms out,
- * and heartbeats. Every other method goes to the control core. The connection pauses until that
- * has answered, so that commands take effect in the order in which they were sent. */
+ * and heartbeats. Every other method goes to the control core. Its channel waits until that has
+ * answered, so that a channel's methods take effect in the order in which they were sent. */
 #pragma once
 
 #include "dataplane/conn/flow.h"

@@ -38,7 +38,7 @@ void wh_conn_on_consume_ok(struct wh_conn_table *conns, const struct wh_msg_cons
 
 	if (channel != NULL && !channel->conn->stop.has_sent_close)
 		add_consumer(channel, msg);
-	wh_conn_on_resume(conns, &(struct wh_msg_conn){ msg->conn });
+	wh_conn_on_resume(conns, &(struct wh_msg_resume){ msg->conn, msg->channel_number });
 }
 
 void wh_conn_consumer_destroy(struct wh_conn_consumer *consumer)
@@ -87,5 +87,5 @@ void wh_conn_on_cancelled(struct wh_conn_table *conns, const struct wh_msg_cance
 		wh_conn_consumer_destroy(consumer);
 	}
 	if (msg->by_client)
-		wh_conn_on_resume(conns, &(struct wh_msg_conn){ msg->conn });
+		wh_conn_on_resume(conns, &(struct wh_msg_resume){ msg->conn, msg->channel_number });
 }

@@ -286,5 +286,5 @@ void wh_conn_on_get_ok(struct wh_conn_table *conns, const struct wh_msg_get *msg
 			     &(struct wh_method){ .id = WH_BASIC_GET_EMPTY });
 	else if (message.size > 0)
 		wh_message_drop(conns->ipc, wh_message_at(message.data));
-	wh_conn_on_resume(conns, &(struct wh_msg_conn){ msg->conn });
+	wh_conn_on_resume(conns, &(struct wh_msg_resume){ msg->conn, msg->channel_number });
 }

@@ -7,9 +7,6 @@
 #define EXEMPT_BYTES_MAX WH_MIB
 #define UNREAD_REPLY_BYTES_MAX (4 * WH_MIB)
 
-/* A paused connection always accepts this much input, so that it can see its client disconnect. */
-#define HELD_BYTES_ALWAYS (2 * WH_KIB)
-
 /* The client sends refused input again at its next TCP timeout. Timeouts double, up to 120 s on
  * Linux, so the second retransmission can take three times as long as the refusal lasted. */
 #define RESEND_WAIT_FACTOR 3
@@ -18,8 +15,6 @@
 void wh_conn_resume(struct wh_conn *conn, enum wh_pause reason)
 {
 	conn->flow.paused &= ~wh_bit(reason);
-	if (reason == WH_PAUSED_CONTROL)
-		conn->barrier.committing = 0;
 	wh_conn_schedule(conn);
 }
 
@@ -128,7 +123,7 @@ static bool block(struct wh_conn *conn, enum wh_block_reason why)
 		return false;
 	}
 	if (is_peer_gone && why == WH_BLOCKED_FOR_MEMORY && conn->table->is_low_memory &&
-	    conn->input.capacity > WH_INPUT_BYTES_SMALL)
+	    conn->input.capacity + conn->held.bytes > WH_INPUT_BYTES_SMALL)
 		return true;
 	return wait_for(conn, by_tenant ? WH_PAUSED_TENANT : WH_PAUSED_ALARM, why);
 }
@@ -182,22 +177,45 @@ bool wh_conn_flow_check_publish(struct wh_conn_channel *channel)
 	       wh_conn_flow_check_copy(conn, WH_COST_MIN, 0);
 }
 
-static bool check_reservation(struct wh_conn *conn, struct wh_bytes header)
+static bool wait_for_channels(struct wh_conn *conn)
 {
+	wh_conn_release_reservation(conn);
+	wh_conn_pause(&conn->flow, WH_PAUSED_CHANNELS);
+	return false;
+}
+
+/* Everything that the client sent has arrived already, so the body may never be finished. */
+static bool check_last_body(struct wh_conn *conn, uint64_t body_bytes)
+{
+	if (body_bytes <= wh_conn_input_bytes(conn) + conn->held.bytes)
+		return true;
+	if (conn->requests.count > 0)
+		return wait_for_channels(conn);
+	wh_conn_end(conn, "the client went away in the middle of a message");
+	return false;
+}
+
+static bool check_reservation(struct wh_conn_channel *channel, struct wh_bytes header)
+{
+	struct wh_conn *conn = channel->conn;
 	struct wh_conn_table *conns = conn->table;
 	uint64_t body_bytes = wh_get_be64(header.data + 4), bytes = body_bytes + header.size;
 
 	/* A body over a limit passes, because it will be refused and need not wait for that. */
 	if (body_bytes > conns->limits.body_bytes_max ||
-	    conn->bodies.bytes > conns->limits.body_bytes_max ||
-	    conn->bodies.granted_bytes >= bytes || !wh_conn_needs_reservation(conn, bytes))
+	    conn->bodies.bytes > conns->limits.body_bytes_max)
 		return true;
-	if (conn->end.is_peer_gone) {
-		/* Everything that the client sent is in the input buffer already. */
-		if (body_bytes > wh_conn_input_bytes(conn))
-			wh_conn_end(conn, "the client went away in the middle of a message");
-		return !conn->flow.paused;
-	}
+
+	bool needs_reservation = wh_conn_needs_reservation(conn, bytes);
+
+	/* Held publishes may be replayed in the middle of this body, and must find room then. */
+	if ((needs_reservation || bytes > conns->limits.body_bytes_max) &&
+	    wh_conn_is_overtaking(channel))
+		return wait_for_channels(conn);
+	if (conn->bodies.granted_bytes >= bytes || !needs_reservation)
+		return true;
+	if (conn->end.is_peer_gone)
+		return check_last_body(conn, body_bytes);
 	wh_conn_release_reservation(conn);
 	if (!conn->bodies.is_reserving)
 		WH_SEND(conns->ipc, conns->ipc->control, WH_MSG_RESERVE,
@@ -214,7 +232,7 @@ bool wh_conn_flow_check_content(struct wh_conn_channel *channel, struct wh_bytes
 	/* Other connections may have used up the vhost's quota since the basic.publish. */
 	if (!conn->tenant->is_limited || !wh_list_empty(&channel->uncommitted) ||
 	    check_tenant(conn, conn->tenant->block_reason))
-		return check_reservation(conn, header);
+		return check_reservation(channel, header);
 	if (conn->flow.is_blocked)
 		wh_conn_release_reservation(conn);
 	return false;
@@ -244,6 +262,8 @@ void wh_conn_flow_continue(struct wh_conn *conn)
 	}
 	if (wh_conn_may_send_pending(flow))
 		wh_conn_send_pending(conn);
+	if ((flow->paused & wh_bit(WH_PAUSED_REPLAY)) != 0)
+		wh_conn_replay(conn);
 	if (!flow->paused && conn->transport->held_bytes > 0)
 		wh_conn_parse_input(conn);
 	if ((flow->paused & WH_ADMISSION_PAUSES) == 0 && !conn->bodies.is_reserving)
@@ -291,14 +311,6 @@ bool wh_conn_table_busy(const struct wh_conn_table *conns)
 {
 	return !wh_list_empty(&conns->scheduled) ||
 	       !wh_list_empty(&conns->waiting[WH_PAUSED_YIELD]) || has_ring_drained(conns);
-}
-
-void wh_conn_on_resume(struct wh_conn_table *conns, const struct wh_msg_conn *msg)
-{
-	struct wh_conn *conn = wh_idmap_get(&conns->conns, msg->conn);
-
-	if (conn != NULL && conn->state != WH_CONN_ENDING)
-		wh_conn_resume(conn, WH_PAUSED_CONTROL);
 }
 
 void wh_conn_on_reserved(struct wh_conn_table *conns, const struct wh_msg_reserve *msg)
@@ -382,7 +394,7 @@ void wh_conn_flow_note_input(struct wh_conn *conn)
 void wh_conn_flow_update_window(struct wh_conn *conn)
 {
 	conn->transport->held_bytes = conn->flow.paused ? wh_conn_input_bytes(conn) : 0;
-	wh_conn_flow_refuse_input(conn, conn->transport->held_bytes > HELD_BYTES_ALWAYS &&
+	wh_conn_flow_refuse_input(conn, conn->transport->held_bytes > WH_HELD_BYTES_ALWAYS &&
 						conn->table->is_low_memory);
 }
 
@@ -391,14 +403,22 @@ static bool awaits_resend(const struct wh_conn *conn)
 	return conn->table->now_us < conn->flow.resends_by_us;
 }
 
+/* A replay that is due adds nothing to the reason for which it has to wait. */
+static uint64_t pauses_of(const struct wh_conn *conn)
+{
+	return conn->flow.paused & ~wh_bit(WH_PAUSED_REPLAY);
+}
+
 /* A paused connection's window may be closed, so silence proves nothing. There are two exceptions:
  * a client that has stopped reading too, and a wait for the control core with the window open. */
 bool wh_conn_flow_excuses_silence(const struct wh_conn *conn)
 {
-	if (conn->flow.paused == wh_bit(WH_PAUSED_UNREAD))
+	uint64_t for_control = wh_bit(WH_PAUSED_CONTROL) | wh_bit(WH_PAUSED_CHANNELS);
+
+	if (pauses_of(conn) == wh_bit(WH_PAUSED_UNREAD))
 		return conn->transport->out.front != conn->heartbeat.sent_at_tick;
-	if (conn->flow.paused == wh_bit(WH_PAUSED_CONTROL) &&
-	    conn->transport->held_bytes <= HELD_BYTES_ALWAYS)
+	if ((pauses_of(conn) & ~for_control) == 0 &&
+	    conn->transport->held_bytes <= WH_HELD_BYTES_ALWAYS)
 		return awaits_resend(conn);
 	return conn->flow.paused != 0 || awaits_resend(conn);
 }
@@ -409,6 +429,6 @@ bool wh_conn_flow_excuses_stall(const struct wh_conn *conn)
 {
 	if (!conn->flow.paused)
 		return awaits_resend(conn);
-	return conn->flow.paused != wh_bit(WH_PAUSED_UNREAD) &&
+	return pauses_of(conn) != wh_bit(WH_PAUSED_UNREAD) &&
 	       !(conn->bodies.is_reserving && conn->bodies.reserved_bytes > 0);
 }

@@ -21,11 +21,16 @@ struct wh_conn_channel;
  * ALARM        all vhosts are blocked            publish              MEMORY_LEVEL
  * TENANT       vhost blocked or out of quota     publish, header      TENANT, QUOTA_GRANT
  * RESERVATION  a large body needs memory         content header       RESERVED
- * CONTROL      the control core has to answer    any frame            RESUME, or the method's reply
+ * CONTROL      channel 0 waits for control [2]   any frame            RESUME
+ * CHANNELS     waiting channels go first [3]     that frame           any answer to a request
+ * REPLAY       held frames go first              any frame            the end of their replay
  * UNREAD       too many replies are unread       any frame            the send queue drains
  * SENDING      a publish or commit is part sent  any frame            its last copy is sent
  *
  * [1] Or any method, if it is the ring to the control core.
+ * [2] For a method, an error of the connection, or its end. Any other channel waits alone, and its
+ *     frames are held meanwhile: see held.c.
+ * [3] The frame is for channel 0, starts a very large body, or is beyond the bounds of held.c.
  *
  * Those before CONTROL are admission pauses, set when a check below fails. wh_conn_retry lifts them
  * all, and the repeated check pauses again if it must. wh_conn_resume lifts one of the others. */
@@ -38,6 +43,8 @@ enum wh_pause {
 	WH_PAUSED_TENANT,
 	WH_PAUSED_RESERVATION,
 	WH_PAUSED_CONTROL,
+	WH_PAUSED_CHANNELS,
+	WH_PAUSED_REPLAY,
 	WH_PAUSED_UNREAD,
 	WH_PAUSED_SENDING,
 };

@@ -12,14 +12,17 @@ static struct wh_bytes contents(const struct wh_conn_input *input)
 	return wh_bytes_of(input->bytes + input->start, input->end - input->start);
 }
 
+void wh_conn_table_count_input(struct wh_conn_table *conns, size_t freed_bytes, size_t new_bytes)
+{
+	conns->input_bytes += new_bytes - freed_bytes;
+	conns->is_low_memory = conns->input_bytes > conns->allowance_bytes;
+}
+
 /* Frees the input buffer, and puts this one in its place. */
 static void replace_input(struct wh_conn *conn, struct wh_conn_input input)
 {
-	struct wh_conn_table *conns = conn->table;
-
-	conns->input_bytes += input.capacity - conn->input.capacity;
-	conns->is_low_memory = conns->input_bytes > conns->allowance_bytes;
-	wh_heap_free(conns->heap, conn->input.bytes);
+	wh_conn_table_count_input(conn->table, conn->input.capacity, input.capacity);
+	wh_heap_free(conn->table->heap, conn->input.bytes);
 	conn->input = input;
 }
 

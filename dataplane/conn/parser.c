@@ -184,7 +184,7 @@ static size_t continue_body_frame(struct wh_conn *conn, struct wh_bytes bytes)
 	return taken + 1;
 }
 
-/* Returns the bytes used, or 0 if the frame is incomplete or the connection has paused. */
+/* Returns the bytes used, or 0 if the frame is incomplete or has to wait. */
 static size_t parse_frame(struct wh_conn *conn, struct wh_bytes bytes)
 {
 	if (bytes.size < WH_FRAME_HEAD_BYTES)
@@ -202,6 +202,8 @@ static size_t parse_frame(struct wh_conn *conn, struct wh_bytes bytes)
 						      frame_bytes, conn->frame_max));
 		return 0;
 	}
+	if (conn->requests.count > 0 && !wh_conn_may_overtake(conn, head))
+		return wh_conn_hold(conn, head, bytes);
 	if (head.type == WH_FRAME_BODY) {
 		start_body_frame(conn, channel, head);
 		return WH_FRAME_HEAD_BYTES;

@@ -1,4 +1,4 @@
-/* Caches write permissions. They are patterns, which only the control core matches. A connection
+/* Caches write permissions. They are patterns, which a data core does not match. A connection
  * asks at its first publish to each exchange, and keeps the answer until the permissions change.
  * Where a topic permission applies, an answer is valid for only one routing key. */
 #include "dataplane/amqp/table.h"
@@ -163,15 +163,17 @@ static void continue_held(struct wh_conn_channel *channel)
 		ask_control_about(channel, key);
 		return;
 	}
-	wh_conn_publish_header(channel, wh_bytes_of(held->payload, held->size));
-	wh_conn_channel_drop_header(channel);
+	wh_conn_replay_header(channel, wh_bytes_of(held->payload, held->size));
 }
 
 bool wh_conn_channel_authorize_cc(struct wh_conn_channel *channel, struct wh_bytes header,
 				  const struct wh_properties *properties)
 {
-	if (!channel->conn->permissions.checks_topics || !properties->has_cc ||
-	    channel->held != NULL)
+	if (channel->held != NULL) {
+		wh_conn_channel_drop_header(channel);
+		return true;
+	}
+	if (!channel->conn->permissions.checks_topics || !properties->has_cc)
 		return true;
 
 	struct key_lists key_lists = key_lists_of(properties);
@@ -210,12 +212,11 @@ void wh_conn_channel_on_authorized(struct wh_conn_channel *channel, struct wh_by
 	struct wh_reader route = wh_reader_of(wh_bytes_from(payload, WH_PUBLISH_ROUTE_AT));
 	struct wh_bytes name = wh_read_shortstr(&route), key = wh_read_shortstr(&route);
 
-	if (conn->state != WH_CONN_OPEN && conn->state != WH_CONN_STOPPING)
+	if (channel->failed || (conn->state != WH_CONN_OPEN && conn->state != WH_CONN_STOPPING))
 		return;
 
 	struct wh_destination *exchange = wh_destination_named(&conn->vhost->exchanges, name);
 
-	wh_conn_resume(conn, WH_PAUSED_CONTROL);
 	if (exchange == NULL) {
 		wh_conn_raise_no_exchange(channel, name);
 		return;

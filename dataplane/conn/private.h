@@ -21,6 +21,12 @@
 #define WH_INPUT_BYTES_SMALL (20 * WH_KIB)
 #define WH_STALL_CHECK_US (3 * WH_SECOND_US)
 
+/* A paused connection always accepts this much input, so that it can see its client disconnect. */
+#define WH_HELD_BYTES_ALWAYS (2 * WH_KIB)
+
+/* How many of a connection's channels may wait for the control core at once. */
+#define WH_REQUESTS_MAX 64
+
 /* How long a client has to answer connection.close. */
 #define WH_CLOSE_OK_US (3 * WH_SECOND_US)
 
@@ -33,6 +39,17 @@ struct wh_conn_permissions {
 	bool writes_all, checks_topics, impersonates;
 };
 
+/* A channel's method or error, until it is answered. The channel may be opened or closed meanwhile,
+ * so a request is known by the channel's number. */
+struct wh_conn_request {
+	struct wh_list link; /* in the connection's `barrier.requests` while it has `msg` */
+	struct wh_msg *msg;  /* goes to the control core once no barrier is awaited */
+	size_t bytes;
+	unsigned awaited;
+	uint16_t number;
+	bool has_sent_barriers;
+};
+
 struct wh_conn {
 	struct wh_conn_table *table;
 	struct wh_transport *transport;
@@ -40,13 +57,14 @@ struct wh_conn {
 	uint32_t frame_max;
 
 	/* Body frames are never buffered: their bytes go to the message as they arrive. */
-	struct {
+	struct wh_conn_parser {
 		bool in_body_frame;
 		uint32_t body_frame_left;
 		struct wh_conn_channel *body_channel; /* NULL to discard the bytes */
 		struct wh_conn_channel *recent_channel;
 	} parser;
 
+	struct wh_idmap requests; /* by channel number */
 	struct wh_conn_flow flow;
 	struct wh_route_vhost *vhost; /* valid while the connection has channels */
 	struct wh_conn_tenant *tenant;
@@ -61,9 +79,10 @@ struct wh_conn {
 
 	struct {
 		uint64_t shards;    /* published to since the last barrier */
-		wh_id committing;   /* the channel whose tx.commit is unanswered, or 0 */
-		struct wh_msg *msg; /* goes to the control core once no barrier is awaited */
-		unsigned awaited;
+		struct wh_msg *msg; /* about the whole connection; the channels catch up first */
+		struct wh_list requests; /* that are not with the control core yet */
+		uint64_t awaited_shards;
+		unsigned awaited; /* including those of requests */
 	} barrier;
 
 	struct wh_list scheduled_link;
@@ -82,6 +101,13 @@ struct wh_conn {
 		bool is_reserving;
 	} bodies;
 
+	/* The frames that wait for their channels' requests. */
+	struct {
+		struct wh_list runs;
+		size_t bytes; /* including the requests */
+		bool is_replaying;
+	} held;
+
 	struct wh_idmap channels_by_number;
 	struct wh_list channels;
 
@@ -96,8 +122,7 @@ struct wh_conn {
 		bool is_peer_gone; /* the client has sent a FIN or a reset */
 		bool is_broken;    /* abort the transport, and do not close it in order */
 		bool lingers;      /* the client sent connection.close, and may disconnect first */
-		bool is_reported;  /* PEER_GONE was sent, with `reported_commit` */
-		wh_id reported_commit;
+		bool is_reported;  /* PEER_GONE was sent, and no commit has begun or ended since */
 		struct wh_list evictable_link;
 	} end;
 
@@ -170,6 +195,10 @@ struct wh_conn_channel {
 
 	bool is_tx;
 	struct wh_list uncommitted;
+	struct {
+		uint64_t shards; /* that it publishes to */
+		bool is_unanswered;
+	} commit;
 
 	/* The message that is being received frame by frame. */
 	struct {
@@ -214,6 +243,26 @@ static inline size_t wh_conn_input_bytes(const struct wh_conn *conn)
 	return conn->input.end - conn->input.start;
 }
 
+/* Returns NULL unless the channel of that number waits for an answer. */
+static inline struct wh_conn_request *wh_conn_request_of(const struct wh_conn *conn,
+							 uint16_t number)
+{
+	return number != 0 ? wh_idmap_get(&conn->requests, number) : NULL;
+}
+
+static inline bool wh_conn_has_waiting_channels(const struct wh_conn *conn)
+{
+	return conn->held.bytes > 0;
+}
+
+/* The one channel that has pending publishes, or NULL. */
+static inline struct wh_conn_channel *wh_conn_sending_channel(const struct wh_conn *conn)
+{
+	return wh_list_empty(&conn->pending)
+		       ? NULL
+		       : WH_LIST_FIRST(&conn->pending, struct wh_conn_pending, link)->channel;
+}
+
 /* conn.c */
 
 void wh_conn_table_run_scheduled(struct wh_conn_table *conns);
@@ -223,7 +272,8 @@ void wh_conn_send(struct wh_conn *conn, uint16_t channel, const struct wh_method
 
 /* barrier.c */
 
-/* Pauses, waits until earlier publishes are enqueued, and passes the method to the control core. */
+/* Passes the method to the control core once earlier publishes are enqueued. The channel waits for
+ * the answer. For channel 0, the whole connection does. */
 void wh_conn_send_to_control(struct wh_conn *conn, uint16_t channel, struct wh_bytes payload);
 
 /* The same for an error, which the control core answers by closing the channel or the connection.
@@ -234,11 +284,42 @@ void wh_conn_raise_fatal(struct wh_conn *conn, struct wh_error error);
 /* Stops parsing and drops pending publishes. The connection is freed after its barrier. */
 void wh_conn_end(struct wh_conn *conn, const char *reason);
 
-/* Sends the barriers or, once all are back, `barrier.msg`. Returns whether it sent the latter. */
+/* These send the barriers and, once those are back, what waits for them: the channels' requests,
+ * and `barrier.msg`. The second returns whether it sent that. */
+void wh_conn_advance_requests(struct wh_conn *conn);
 bool wh_conn_advance_barrier(struct wh_conn *conn);
+
+/* A barrier has returned that was sent for the channel of that number, or for 0. */
+void wh_conn_count_barrier(struct wh_conn *conn, uint16_t number);
+
+/* The channel's request has been answered. */
+void wh_conn_end_request(struct wh_conn *conn, uint16_t number);
 
 /* For a client that has disconnected: tells the control core if the connection still waits. */
 void wh_conn_report_peer_gone(struct wh_conn *conn);
+
+/* held.c. The first two are for a connection that has requests. */
+
+/* Whether the frame may be handled before those requests are answered. */
+bool wh_conn_may_overtake(const struct wh_conn *conn, struct wh_frame_head head);
+
+/* For any other frame. Returns its length if it is held now, and 0 if it has to stay where it is.
+ */
+size_t wh_conn_hold(struct wh_conn *conn, struct wh_frame_head head, struct wh_bytes input);
+
+/* Whether another channel has held frames that were sent before this one's current frame. */
+bool wh_conn_is_overtaking(const struct wh_conn_channel *channel);
+
+/* Pauses the connection until the held frames have been replayed, if there are any. */
+void wh_conn_schedule_replay(struct wh_conn *conn);
+void wh_conn_replay(struct wh_conn *conn);
+
+/* Has a content header parsed again, ahead of the frames that are held. */
+void wh_conn_replay_header(struct wh_conn_channel *channel, struct wh_bytes payload);
+
+/* The second drops the channel's first held frame and all that came after it, on any channel. */
+void wh_conn_drop_held(struct wh_conn *conn);
+void wh_conn_drop_held_of(struct wh_conn *conn, uint16_t number);
 
 /* stop.c */
 
@@ -261,6 +342,7 @@ void wh_conn_on_timer(struct wh_timer *timer, uint64_t now_us);
 void wh_conn_receive(struct wh_conn *conn, struct wh_bytes bytes);
 void wh_conn_parse_input(struct wh_conn *conn);
 void wh_conn_free_input(struct wh_conn *conn);
+void wh_conn_table_count_input(struct wh_conn_table *conns, size_t freed_bytes, size_t new_bytes);
 
 /* parser.c: parses up to a pause or an incomplete frame, and returns the bytes used. */
 size_t wh_conn_parse(struct wh_conn *conn, struct wh_bytes bytes);
@@ -345,8 +427,8 @@ static inline bool wh_conn_may_write(const struct wh_conn *conn,
 bool wh_conn_may_use_key(const struct wh_conn *conn, const struct wh_destination *exchange,
 			 struct wh_bytes key);
 
-/* Whether all CC and BCC keys of a content header are known to be allowed. If not, the connection
- * pauses to ask the control core, and handles the header again once they are. */
+/* Whether all CC and BCC keys of a content header are known to be allowed. If not, the channel
+ * asks the control core, and handles the header again once they are. */
 bool wh_conn_channel_authorize_cc(struct wh_conn_channel *channel, struct wh_bytes header,
 				  const struct wh_properties *properties);
 void wh_conn_channel_drop_header(struct wh_conn_channel *channel);

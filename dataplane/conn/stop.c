@@ -46,7 +46,8 @@ bool wh_conn_stop_admits(const struct wh_conn_channel *channel, uint32_t method)
 
 static bool owes_nothing(const struct wh_conn *conn)
 {
-	if ((conn->flow.paused & wh_bit(WH_PAUSED_CONTROL)) != 0)
+	if ((conn->flow.paused & wh_bit(WH_PAUSED_CONTROL)) != 0 ||
+	    wh_conn_has_waiting_channels(conn))
 		return false;
 	WH_LIST_FOR_EACH(link, &conn->channels) {
 		const struct wh_conn_channel *channel =
@@ -84,9 +85,10 @@ static void send_close(struct wh_conn *conn)
 
 void wh_conn_stop_advance(struct wh_conn *conn)
 {
-	/* The stop cannot wait for a block to end, and nothing may overtake the blocked publish. A
-	 * commit keeps its publishes, though, or its acks would take effect without them. */
-	bool is_stuck = conn->flow.is_blocked && conn->barrier.msg == NULL;
+	/* The stop cannot wait for a block to end, and nothing may overtake the blocked publish.
+	 * But requests are answered first. A commit keeps its publishes, or its acks would take
+	 * effect without them, and acks may be held behind any request. */
+	bool is_stuck = conn->flow.is_blocked && conn->requests.count == 0;
 
 	if (!conn->stop.has_sent_close && (is_stuck || owes_nothing(conn)))
 		send_close(conn);

@@ -36,18 +36,22 @@ void wh_conn_tx_add(struct wh_conn_channel *channel, struct wh_message *message)
 void wh_conn_tx_end(struct wh_conn_channel *channel, bool commit)
 {
 	struct wh_conn *conn = channel->conn;
+	uint64_t shards = 0;
 
 	WH_LIST_FOR_EACH(link, &channel->uncommitted) {
 		struct wh_conn_pending *pending =
 			WH_CONTAINER_OF(link, struct wh_conn_pending, link);
 
 		conn->uncommitted_bytes -= cost_of(pending);
+		shards |= pending->shards;
 		if (!commit)
 			wh_conn_pending_destroy(pending);
 	}
 	if (!commit)
 		return;
-	conn->barrier.committing = channel->id;
+	channel->commit.shards = shards;
+	channel->commit.is_unanswered = true;
+	conn->end.is_reported = false;
 	wh_conn_pause(&conn->flow, WH_PAUSED_SENDING);
 	wh_list_splice(&conn->pending, &channel->uncommitted);
 }

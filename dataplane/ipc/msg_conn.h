@@ -15,12 +15,20 @@ struct wh_msg_protocol_header {
 	bool is_operator;
 };
 
-/* The tail is the frame's payload. The connection is paused until the method is answered. */
+/* The tail is the frame's payload. The channel waits until the method is answered. */
 struct wh_msg_method {
 	wh_id conn;
 	uint16_t channel_number;
 };
 
+/* Ends the wait of one channel or, for 0, of the connection. */
+struct wh_msg_resume {
+	wh_id conn;
+	uint16_t channel_number;
+};
+
+/* As RAISE, it answers a channel's method with an error of the whole connection. The data core
+ * returns it as a PROTOCOL_ERROR once the other channels have caught up. */
 struct wh_msg_protocol_error {
 	wh_id conn;
 	uint16_t channel_number;
@@ -38,13 +46,9 @@ struct wh_msg_conn_closed {
 	wh_id conn;
 };
 
-/* The client has disconnected while its connection is paused or waits for a barrier. */
-struct wh_msg_peer_gone {
-	wh_id conn;
-	wh_id committing; /* the channel whose tx.commit is unanswered, or 0 */
-};
-
-/* For RESUME, and for WRITE, whose tail is whole frames for the client. */
+/* The tail of WRITE is whole frames for the client. PEER_GONE says that the client has disconnected
+ * while its connection still waits. Its tail is the ids of the channels whose tx.commit is
+ * unanswered. */
 struct wh_msg_conn {
 	wh_id conn;
 };

@@ -32,7 +32,7 @@ struct wh_msg_publish {
 struct wh_msg_barrier {
 	wh_id conn;
 	wh_id channel;     /* to confirm; 0 for the barrier ahead of a method */
-	uint64_t sequence; /* of the channel's latest publish */
+	uint64_t sequence; /* of the channel's latest publish, or that method's channel number */
 	wh_id publisher;   /* a channel whose persistent publishes must also be synced, or 0 */
 };
 
@@ -59,7 +59,7 @@ struct wh_msg_consume {
 	wh_id conn, channel, queue, consumer;
 	int64_t priority;
 	uint32_t timeout_ms; /* for each ack; 0 for none */
-	uint16_t prefetch;
+	uint16_t prefetch, channel_number;
 	uint8_t tag_bytes;
 	bool no_ack, no_wait;
 };
@@ -79,6 +79,7 @@ struct wh_msg_get {
 	wh_id conn, channel, queue, consumer;
 	uint64_t messages_left;
 	uint32_t timeout_ms;
+	uint16_t channel_number;
 	bool no_ack;
 };
 
@@ -87,6 +88,7 @@ struct wh_msg_cancel {
 	wh_id conn, consumer;
 	bool by_client; /* so CANCELLED answers a basic.cancel */
 	bool tell_client;
+	uint16_t channel_number;
 };
 
 /* Maps `count` consecutive delivery tags of a channel to delivery numbers of one consumer. */

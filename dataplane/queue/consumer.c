@@ -127,11 +127,11 @@ void wh_queue_consumer_detach(struct wh_queue_consumer *consumer)
 {
 	struct wh_queue_get *get = consumer->get;
 
-	/* The broker is closing the channel, so a basic.get needs no answer. Its connection is
-	 * paused for one, though. */
+	/* The broker is closing the channel, so a basic.get needs no answer. The data core
+	 * waits for one, though. */
 	if (get != NULL) {
 		WH_SEND(consumer->queue->shard->ipc, wh_id_core(get->msg.conn), WH_MSG_RESUME,
-			(struct wh_msg_conn){ get->msg.conn });
+			(struct wh_msg_resume){ get->msg.conn, get->msg.channel_number });
 		wh_queue_get_free(get);
 	}
 	stop_deliveries(consumer);

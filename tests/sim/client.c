@@ -172,18 +172,21 @@ static void on_frame(struct client *client, const struct wh_amqp_frame *frame)
 	if (frame->head.type == WH_FRAME_HEARTBEAT ||
 	    (channel == SPARE_CHANNEL && client->ending == SENDS_GARBAGE))
 		return;
-	EXPECT(channel <= (client->peer != NULL ? 1 : client->channel_count),
+
+	struct peer *peer = peer_of_channel(client->peer, channel);
+
+	EXPECT(peer != NULL || channel <= client->channel_count,
 	       "client %u got a frame on channel %u", client->number, channel);
 	if (frame->head.type == WH_FRAME_METHOD) {
 		trace(client, channel, "gets", &frame->method);
 		if (channel == 0)
 			on_connection_method(client, &frame->method);
-		else if (client->peer != NULL)
-			peer_on_method(client->peer, &frame->method);
+		else if (peer != NULL)
+			peer_on_method(peer, &frame->method);
 		else
 			channel_on_method(&client->channels[channel - 1], &frame->method);
-	} else if (client->peer != NULL) {
-		peer_on_content(client->peer, frame);
+	} else if (peer != NULL) {
+		peer_on_content(peer, frame);
 	} else {
 		channel_on_content(&client->channels[channel - 1], frame);
 	}

@@ -10,7 +10,7 @@ sim = executable('wirehare-sim',
   'scenarios/mass_dead_letters.c', 'scenarios/peer_gone.c', 'scenarios/poison.c',
   'scenarios/priorities.c', 'scenarios/queue_expiry.c', 'scenarios/replies.c',
   'scenarios/retries.c', 'scenarios/routing.c', 'scenarios/single_active.c', 'scenarios/stress.c',
-  'scenarios/syn_flood.c', 'scenarios/transactions.c',
+  'scenarios/slow_method.c', 'scenarios/syn_flood.c', 'scenarios/transactions.c',
   dependencies: [cmd, mgmt, support])
 
 # ./dev test plays the long ranges optimised, and the others under the sanitizers.

@@ -6,8 +6,6 @@
 #include "tests/sim/clients.h"
 #include "tests/sim/content.h"
 
-#define CHANNEL 1
-
 #define EXPECT_OF(peer, condition, what) \
 	EXPECT(condition, "client %u: %s", (peer)->conn->number, what)
 
@@ -16,6 +14,7 @@ struct peer *peer_connect(void)
 	struct peer *peer = allocate(sizeof(*peer));
 
 	peer->conn = clients_add_peer(peer);
+	peer->number = 1;
 	AWAIT(peer->conn->state == CLIENT_OPEN);
 	peer_reopen(peer);
 	return peer;
@@ -23,7 +22,28 @@ struct peer *peer_connect(void)
 
 void peer_forget_channel(struct peer *peer)
 {
-	*peer = (struct peer){ peer->conn, peer->listener, peer->context, peer->may_be_closed };
+	*peer = (struct peer){ peer->conn,          peer->listener, peer->context,
+			       peer->may_be_closed, peer->number,   peer->next };
+}
+
+struct peer *peer_add_channel(struct peer *peer)
+{
+	while (peer->next != NULL)
+		peer = peer->next;
+	peer->next = allocate(sizeof(*peer));
+	peer->next->conn = peer->conn;
+	peer->next->number = peer->number + 1;
+	peer_reopen(peer->next);
+	return peer->next;
+}
+
+struct peer *peer_of_channel(struct peer *first, uint16_t number)
+{
+	struct peer *peer = first;
+
+	while (peer != NULL && peer->number != number)
+		peer = peer->next;
+	return peer;
 }
 
 void peer_reopen(struct peer *peer)
@@ -39,7 +59,10 @@ static void leave(struct peer *peer, enum ending ending)
 	clients_wake();
 	AWAIT(peer->conn->state == CLIENT_GONE);
 	free(peer->conn);
-	free(peer);
+	for (struct peer *next; peer != NULL; peer = next) {
+		next = peer->next;
+		free(peer);
+	}
 }
 
 void peer_close(struct peer *peer)
@@ -54,7 +77,7 @@ void peer_reset(struct peer *peer)
 
 void peer_send(struct peer *peer, struct wh_method method)
 {
-	client_send_method(peer->conn, CHANNEL, &method);
+	client_send_method(peer->conn, peer->number, &method);
 	clients_wake();
 }
 
@@ -100,7 +123,7 @@ uint64_t peer_publish(struct peer *peer, struct outgoing message)
 				  .mandatory = message.mandatory));
 	message.persistent |= peer->listener == NULL && content_is_persistent(message.id);
 	message_write_properties(&writer, &message);
-	client_send_content(client, CHANNEL, wh_written(&writer), message_body(message.id));
+	client_send_content(client, peer->number, wh_written(&writer), message_body(message.id));
 	if (chance(20))
 		sim_sleep(draw_magnitude(11));
 	return message.id;

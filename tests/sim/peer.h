@@ -1,4 +1,4 @@
-/* A peer is a client with one channel that a script drives. While a function here waits, the rest
+/* A peer is one channel of a client that a script drives. While a function here waits, the rest
  * of the simulation runs. If what it waits for never comes, the run fails. */
 #pragma once
 
@@ -59,7 +59,9 @@ struct peer {
 	struct client *conn;
 	const struct peer_listener *listener; /* optional */
 	void *context;
-	bool may_be_closed;      /* the broker may close its channel */
+	bool may_be_closed; /* the broker may close its channel */
+	uint16_t number;
+	struct peer *next;       /* on the same connection */
 	uint16_t closed_with;    /* the reply code of the broker's channel.close, or 0 */
 	unsigned awaited;        /* replies outstanding */
 	struct wh_method answer; /* the latest, without its strings */
@@ -114,6 +116,9 @@ void arguments_add_flag(struct arguments *arguments, const char *name);
 struct peer *peer_connect(void);
 void peer_reopen(struct peer *peer);
 
+/* Opens another channel on the peer's connection. It is freed with that peer. */
+struct peer *peer_add_channel(struct peer *peer);
+
 /* Resets the channel's state, for a script that sends channel.open itself. */
 void peer_forget_channel(struct peer *peer);
 
@@ -158,5 +163,6 @@ void peer_finish_queue(struct peer *peer, const char *queue, const struct ids *i
 		       size_t redelivered);
 
 /* For client.c. */
+struct peer *peer_of_channel(struct peer *first, uint16_t number);
 void peer_on_method(struct peer *peer, const struct wh_method *method);
 void peer_on_content(struct peer *peer, const struct wh_amqp_frame *frame);

@@ -52,4 +52,5 @@ void scenario_routing(void);
 void scenario_mass_dead_letters(void);
 void scenario_syn_flood(void);
 void scenario_single_active(void);
+void scenario_slow_method(void);
 void scenario_transactions(void);

@@ -30,6 +30,8 @@ static void play_scenarios(void)
 		{ "peer gone", scenario_peer_gone },
 		{ "mass dead letters", scenario_mass_dead_letters },
 		{ "mass dead letters", scenario_mass_dead_letters },
+		{ "slow method", scenario_slow_method },
+		{ "slow method", scenario_slow_method },
 		{ "poison", scenario_poison },
 		{ "retries", scenario_retries },
 		{ "delays", scenario_delays },
