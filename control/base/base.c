@@ -26,6 +26,7 @@ void wh_control_base_init(struct wh_control_base *base, struct wh_ipc *ipc,
 	limits->table_depth = limits->table_depth ?: WH_TABLE_DEPTH_DEFAULT;
 	base->settings.frame_max = settings->frame_max ?: WH_FRAME_MAX_HIGHEST;
 	wh_list_init(&base->tasks);
+	wh_service_init(&base->service, base->heap);
 	wh_wheel_init(&base->wheel, 0);
 }
 

@@ -1,7 +1,9 @@
-/* What every part of the control core needs: memory, IPC, time, ids and the log. */
+/* What every part of the control core needs: memory, IPC, time, ids, the service thread
+ * and the log. */
 #pragma once
 
 #include "control/base/budget.h"
+#include "control/base/service.h"
 #include "control/base/settings.h"
 #include "dataplane/lib/idmap.h"
 #include "dataplane/lib/timer.h"
@@ -20,6 +22,7 @@ struct wh_control_base {
 	uint64_t last_id, names_generated;
 	bool is_stopping;
 	struct wh_control_settings settings;
+	struct wh_service service;
 	struct wh_wheel wheel;
 };
 

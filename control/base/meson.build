@@ -1,1 +1,1 @@
-control_sources += files('base.c', 'completion.c', 'rule.c', 'task.c')
+control_sources += files('base.c', 'completion.c', 'rule.c', 'service.c', 'task.c')

@@ -125,23 +125,31 @@ static bool has_stopped(struct wh_job *job)
 	return job->replica != NULL ? wh_replica_leave(job->replica, is_closed) : is_closed;
 }
 
-static void authenticate(struct wh_job *job)
+static void on_password_checked(struct wh_work *work)
+{
+	wh_job_on_work_done(work->context);
+}
+
+/* Only another command could change the user meanwhile, and that waits for this one. */
+static bool authenticate(struct wh_job *job)
 {
 	const struct wh_user *user = wh_user_find(job->meta, job->name);
 
-	if (!wh_user_has_password(user, wh_field(job->parameters, "password")))
+	if (!job->password->matches)
 		wh_job_fail(job, WH_REFUSED, "wrong user or password");
 	else if (wh_is_local_only(&job->base->settings.access, user->named.name) &&
 		 !wh_flag(job->parameters, "from_loopback"))
 		wh_job_fail(job, WH_REFUSED, "this user may log in from loopback only");
 	else
 		wh_job_send_row(job, (struct wh_row_ctx){ .record = user->record.table });
+	return true;
 }
 
 const struct wh_stage *wh_action_begin(struct wh_job *job)
 {
 	static const struct wh_stage closing[2] = { { WH_ALL_CONNECTIONS, close_if_named } };
 	static const struct wh_stage awaiting_op[2] = { { .finish = await_queue_op } };
+	static const struct wh_stage authenticating[2] = { { .finish = authenticate } };
 	static const struct wh_stage stopping[3] = {
 		{ WH_ALL_CONSUMERS, stop_consumer },
 		{ WH_ALL_CONNECTIONS, stop_connection, has_stopped },
@@ -167,8 +175,11 @@ const struct wh_stage *wh_action_begin(struct wh_job *job)
 				  (size_t)wh_integer_field(job->parameters, "bytes"));
 		return NULL;
 	case WH_COMMAND_AUTHENTICATE:
-		authenticate(job);
-		return NULL;
+		job->password = wh_password_check_create(job->base->heap,
+							 wh_user_find(job->meta, job->name),
+							 wh_field(job->parameters, "password"));
+		wh_job_submit(job, &job->password->work, on_password_checked);
+		return authenticating;
 	case WH_COMMAND_PURGE_QUEUE:
 	case WH_COMMAND_DELETE_QUEUE:
 		job->queue_op = wh_heap_alloc(job->base->heap, sizeof(*job->queue_op));

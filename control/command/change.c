@@ -7,9 +7,6 @@
 #include "control/meta/policy.h"
 #include "dataplane/lib/assert.h"
 
-/* This many typical matches of a policy's pattern count as one step of a walk. */
-#define MATCHES_PER_STEP 4
-
 static void on_synced(struct wh_completion *completion)
 {
 	wh_job_of(completion)->queries--;
@@ -64,7 +61,7 @@ static void reauthorize_consumer(struct wh_job *job, struct wh_list *link)
 	const struct wh_ctrl_conn *connection = consumer->channel->connection;
 
 	if (is_affected(job, connection->user, connection->vhost))
-		wh_ctrl_reauthorize_consumer(consumer);
+		wh_job_reauthorize_consumer(job, consumer);
 }
 
 static const struct wh_stage reauthorizing[] = {
@@ -225,8 +222,7 @@ static void reapply(struct wh_job *job, struct wh_list *link)
 	struct wh_resource *resource = resource_of(job, link);
 
 	if (resource->vhost == job->vhost)
-		job->steps += wh_policy_reapply(job->meta, resource, job->added, job->removed) /
-			      MATCHES_PER_STEP;
+		wh_job_reapply_policy(job, resource);
 }
 
 static bool destroy_removed(struct wh_job *job)
@@ -254,17 +250,9 @@ static enum wh_policy_class class_of(const struct wh_job *job)
 static void try_pattern(struct wh_job *job, struct wh_list *link)
 {
 	const struct wh_resource *resource = resource_of(job, link);
-	size_t cost = 0;
 
-	if (resource->vhost != job->vhost || job->done.outcome > WH_CREATED ||
-	    (job->candidate_targets & wh_policy_target_of(resource)) == 0)
-		return;
-	if (!wh_policy_pattern_is_decidable(job->candidate, resource->named.name, &cost))
-		wh_job_fail(
-			job, WH_REFUSED,
-			"the pattern takes too many steps to match the name '%.*s'; simplify it",
-			WH_BYTES_ARGS(resource->named.name));
-	job->steps += cost / MATCHES_PER_STEP;
+	if (resource->vhost == job->vhost)
+		wh_job_try_pattern(job, resource);
 }
 
 static bool add_policy(struct wh_job *job)

@@ -171,7 +171,8 @@ static bool step(struct wh_job *job)
 			job->registry = NULL;
 		return true;
 	}
-	if (job->queries > 0 || (job->stage->finish != NULL && !job->stage->finish(job)))
+	if (job->queries > 0 || job->work_count > 0 ||
+	    (job->stage->finish != NULL && !job->stage->finish(job)))
 		return false;
 	enter_stage(job, job->done.outcome > WH_CREATED ? NULL : job->stage + 1);
 	return true;
@@ -183,13 +184,31 @@ static void on_caught_up(struct wh_completion *completion)
 }
 
 /* Like a task, a change lets the data cores handle its IPC messages before it sends more. */
-static void pause_walk(struct wh_job *job)
+static void await_data_cores(struct wh_job *job)
 {
-	if (job->registry == NULL || job->steps == 0 || job->queries > 0 ||
-	    (job->base->ipc->unflushed & wh_control_all_cores(job->base)) == 0)
-		return;
 	job->queries += WH_STEPS_PER_POLL;
 	wh_completion_sync_all(job->base, &job->completion, on_caught_up);
+}
+
+static void pause_walk(struct wh_job *job)
+{
+	if (job->registry != NULL && job->steps > 0 && job->queries == 0 && job->work_count == 0 &&
+	    (job->base->ipc->unflushed & wh_control_all_cores(job->base)) != 0)
+		await_data_cores(job);
+}
+
+void wh_job_submit(struct wh_job *job, struct wh_work *work, wh_work_fn *done)
+{
+	work->done = done;
+	work->context = job;
+	job->work_count++;
+	wh_service_submit(&job->base->service, WH_SERVICE_COMMANDS, work);
+}
+
+void wh_job_on_work_done(struct wh_job *job)
+{
+	if (--job->work_count == 0 && job->registry != NULL)
+		await_data_cores(job);
 }
 
 bool wh_job_advance(struct wh_job **current)
@@ -198,7 +217,8 @@ bool wh_job_advance(struct wh_job **current)
 	struct wh_ipc *ipc = job->base->ipc;
 	bool is_change = begin_fns[job->command.command] == wh_change_begin;
 
-	if (is_change && job->registry != NULL && wh_tasks_are_backlogged(job->base))
+	if (job->work_count > 0 ||
+	    (is_change && job->registry != NULL && wh_tasks_are_backlogged(job->base)))
 		return false;
 	job->steps = 0;
 	while (job->stage != NULL && job->steps + job->queries < WH_STEPS_PER_POLL &&
@@ -210,6 +230,7 @@ bool wh_job_advance(struct wh_job **current)
 		return job->steps > 0;
 	WH_SEND(ipc, ipc->mgmt, WH_MSG_COMMAND_DONE, job->done);
 	wh_pattern_free(job->candidate);
+	wh_heap_free(job->base->heap, job->password);
 	wh_heap_free(job->base->heap, job);
 	*current = NULL;
 	return true;

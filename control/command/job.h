@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/command/columns.h"
-#include "control/meta/pattern.h"
+#include "control/meta/policy.h"
 #include "control/replica/replica.h"
 
 /* A row holds at most one table from a client, which came in one frame, and a policy. */
@@ -59,8 +59,9 @@ struct wh_job {
 
 	const struct wh_stage *stage;
 	struct wh_registry *registry; /* that the stage is walking, or NULL */
-	size_t steps;                 /* in this iteration; a costly visit adds more */
+	size_t steps;                 /* in this iteration */
 	unsigned queries;             /* outstanding operations, such as IPC queries */
+	unsigned work_count;          /* with the service thread */
 	struct wh_completion completion;
 
 	/* The state of particular commands. */
@@ -69,6 +70,7 @@ struct wh_job {
 	struct wh_policy *added, *removed;
 	struct wh_pattern *candidate; /* the pattern of a policy that is not added yet */
 	unsigned candidate_targets;
+	struct wh_password_check *password;
 	struct wh_bytes filters[2];
 	bool has_filter[2], needs_stats;
 	struct wh_job_queue_op *queue_op;
@@ -121,6 +123,24 @@ const struct wh_stage *wh_action_begin(struct wh_job *job);
 const struct wh_stage *wh_change_begin(struct wh_job *job);
 const struct wh_stage *wh_backup_begin(struct wh_job *job);
 const struct wh_stage *wh_cluster_begin(struct wh_job *job);
+
+/* Has the service thread do the work. The job goes on once `done` has called the second function
+ * for all of its work. */
+void wh_job_submit(struct wh_job *job, struct wh_work *work, wh_work_fn *done);
+void wh_job_on_work_done(struct wh_job *job);
+
+/* matching.c */
+
+struct wh_ctrl_consumer;
+
+/* Closes the consumer's channel if its user may no longer read the queue. */
+void wh_job_reauthorize_consumer(struct wh_job *job, const struct wh_ctrl_consumer *consumer);
+
+/* These are for a resource of the job's vhost. The first fails the job if its `candidate` is
+ * undecided for that name. The second updates the resource after `added` or `removed` has changed.
+ */
+void wh_job_try_pattern(struct wh_job *job, const struct wh_resource *resource);
+void wh_job_reapply_policy(struct wh_job *job, const struct wh_resource *resource);
 
 /* Sends a row of the job's columns. */
 void wh_job_send_row(struct wh_job *job, struct wh_row_ctx row);

@@ -1,24 +1,29 @@
 #include "control/conn/authorize.h"
 
-#include "control/conn/consumer.h"
 #include "control/meta/exchange.h"
 
-bool wh_ctrl_authorize(const struct wh_ctrl_conn *connection, enum wh_access_kind access,
-		       bool is_exchange, struct wh_bytes name, struct wh_error *error)
+bool wh_ctrl_allows_all(const struct wh_ctrl_conn *connection, enum wh_access_kind access,
+			struct wh_pattern **pattern)
 {
-	const struct wh_user *user = connection->user;
-
-	if (is_exchange && name.size == 0)
-		name = wh_text("amq.default");
-	if (user == NULL ||
-	    wh_permission_allows(wh_permission_find(user, connection->vhost), access, name))
+	if (connection->user == NULL)
 		return true;
-	*error = wh_error_of(WH_ACCESS_REFUSED, WH_NO_METHOD,
-			     "%s access to %s '%.*s' in vhost '%.*s' refused for user '%.*s'",
-			     wh_access_names[access], is_exchange ? "exchange" : "queue",
-			     WH_BYTES_ARGS(name), WH_BYTES_ARGS(connection->vhost->named.name),
-			     WH_BYTES_ARGS(user->named.name));
-	return false;
+
+	const struct wh_permission *permission =
+		wh_permission_find(connection->user, connection->vhost);
+
+	*pattern = permission != NULL ? permission->patterns[access] : NULL;
+	return permission != NULL && permission->covers_all[access];
+}
+
+struct wh_error wh_ctrl_access_error(const struct wh_ctrl_conn *connection,
+				     enum wh_access_kind access, bool is_exchange,
+				     struct wh_bytes name)
+{
+	return wh_error_of(WH_ACCESS_REFUSED, WH_NO_METHOD,
+			   "%s access to %s '%.*s' in vhost '%.*s' refused for user '%.*s'",
+			   wh_access_names[access], is_exchange ? "exchange" : "queue",
+			   WH_BYTES_ARGS(name), WH_BYTES_ARGS(connection->vhost->named.name),
+			   WH_BYTES_ARGS(connection->user->named.name));
 }
 
 /* The `type` of a delayed-message exchange is its x-delayed-type, so it can be a topic exchange. */
@@ -62,16 +67,4 @@ void wh_ctrl_reauthorize_conn(struct wh_ctrl_conn *connection)
 			   "user '%.*s' no longer has access to vhost '%.*s'",
 			   WH_BYTES_ARGS(connection->user->named.name),
 			   WH_BYTES_ARGS(connection->vhost->named.name));
-}
-
-void wh_ctrl_reauthorize_consumer(const struct wh_ctrl_consumer *consumer)
-{
-	struct wh_ctrl_channel *channel =
-		wh_ctrl_channel_find(consumer->channel->conns, consumer->channel->id);
-	const struct wh_meta_queue_options *queue = &consumer->queue->options;
-	struct wh_error error;
-
-	if (channel != NULL && !queue->is_reply_to &&
-	    !wh_ctrl_authorize(channel->connection, WH_READ, false, queue->name, &error))
-		wh_ctrl_channel_fail(channel, &error);
 }

@@ -4,11 +4,14 @@
 #include "control/conn/connection.h"
 #include "control/meta/topic_permission.h"
 
-struct wh_ctrl_consumer;
+/* Whether an open connection has that access to every queue and exchange. If not, `pattern` is set
+ * to what their names must match, or to NULL if it has access to none. */
+bool wh_ctrl_allows_all(const struct wh_ctrl_conn *connection, enum wh_access_kind access,
+			struct wh_pattern **pattern);
 
-/* Whether an open connection has that access to a queue or exchange. If not, fills in `error`. */
-bool wh_ctrl_authorize(const struct wh_ctrl_conn *connection, enum wh_access_kind access,
-		       bool is_exchange, struct wh_bytes name, struct wh_error *error);
+struct wh_error wh_ctrl_access_error(const struct wh_ctrl_conn *connection,
+				     enum wh_access_kind access, bool is_exchange,
+				     struct wh_bytes name);
 
 /* Returns the topic permission that restricts an open connection on that exchange, or NULL. */
 const struct wh_topic_permission *wh_ctrl_topic_permission(const struct wh_ctrl_conn *connection,
@@ -19,6 +22,3 @@ void wh_ctrl_send_permissions(const struct wh_ctrl_conn *connection);
 
 /* After a user's tags or permissions have changed: updates the connection, or closes it. */
 void wh_ctrl_reauthorize_conn(struct wh_ctrl_conn *connection);
-
-/* The same for a consumer. Its channel is closed if the user may no longer read the queue. */
-void wh_ctrl_reauthorize_consumer(const struct wh_ctrl_consumer *consumer);

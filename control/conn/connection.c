@@ -86,6 +86,7 @@ void wh_ctrl_conn_on_protocol_header(struct wh_ctrl_conns *conns,
 	wh_list_init(&connection->channels);
 	wh_list_init(&connection->exclusive_queues);
 	wh_list_init(&connection->waiters);
+	wh_list_init(&connection->checked_requests);
 	wh_task_init(&connection->task);
 	wh_list_init(&connection->reservation.link);
 	wh_timer_init(&connection->peer_gone_timer, NULL);
@@ -271,6 +272,7 @@ static void destroy(struct wh_ctrl_conn *connection)
 	wh_timer_stop(&connection->peer_gone_timer);
 	wh_registry_remove(&conns->connections, &connection->registry_link);
 	wh_idmap_remove(&conns->connections_by_id, conns->heap, connection->id);
+	wh_request_cancel_checks(connection);
 	wh_heap_free(conns->heap, (void *)connection->client_properties.data);
 	wh_heap_free(conns->heap, connection);
 }

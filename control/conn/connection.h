@@ -82,6 +82,7 @@ struct wh_ctrl_conn {
 	/* While any channel runs a task, the methods of channel 0 wait in `waiters`. */
 	unsigned busy_channels;
 	struct wh_list waiters;
+	struct wh_list checked_requests; /* that wait for the service thread */
 	struct wh_task task;
 	struct wh_list registry_link;
 	char name[WH_CONNECTION_NAME_BYTES];

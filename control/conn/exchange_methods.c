@@ -100,11 +100,12 @@ void wh_handle_exchange_declare(struct wh_request *request)
 				"exchange name '%.*s' contains reserved prefix 'amq.*'",
 				WH_BYTES_ARGS(method->exchange));
 	} else if (may_use_alternate(request, &args) &&
-		   wh_request_may_select_policies(request, WH_POLICY_EXCHANGE, method->exchange) &&
+		   wh_request_select_policies(request, WH_POLICY_EXCHANGE, method->exchange) &&
 		   wh_request_may_create(request, &request->meta->exchanges, WH_EXCHANGES_MAX,
 					 "exchanges", method->durable) &&
 		   (!args.delays || ensure_delay_queue(request))) {
-		wh_exchange_create(request->meta, request->vhost, method, args.type)
+		wh_exchange_create(request->meta, request->vhost, method, args.type,
+				   wh_request_policies(request))
 			->resource.store_id =
 			method->durable ? wh_meta_persist(request->meta, method) : 0;
 		reply_once_applied(request);

@@ -74,7 +74,8 @@ static void refuse_login(struct wh_ctrl_conn *connection, const struct wh_method
 	drop(connection, reason);
 }
 
-static void log_in(struct wh_ctrl_conn *connection, const struct wh_method *start_ok)
+static void log_in(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
+		   const struct wh_password_check *password)
 {
 	const struct wh_control_settings *settings = &connection->conns->base->settings;
 	char reason[WH_LOGIN_REASON_BYTES];
@@ -87,7 +88,7 @@ static void log_in(struct wh_ctrl_conn *connection, const struct wh_method *star
 	connection->qos_changes_consumers = wh_bytes_equal(
 		wh_table_find(start_ok->properties, "product").bytes, wh_text("py-amqp"));
 	connection->wants_blocked_notify = has_capability(connection, "connection.blocked");
-	if (!wh_login(connection, start_ok, reason)) {
+	if (!wh_login(connection, start_ok, password, reason)) {
 		refuse_login(connection, start_ok, reason);
 		return;
 	}
@@ -188,10 +189,11 @@ static void open_vhost(struct wh_ctrl_conn *connection, struct wh_bytes name)
 	wh_ctrl_conn_send(connection, 0, &(struct wh_method){ .id = WH_CONNECTION_OPEN_OK });
 }
 
-void wh_handshake_continue(struct wh_ctrl_conn *connection, const struct wh_method *method)
+void wh_handshake_continue(struct wh_ctrl_conn *connection, const struct wh_method *method,
+			   const struct wh_password_check *password)
 {
 	if (connection->state == WH_AWAITS_START_OK && method->id == WH_CONNECTION_START_OK)
-		log_in(connection, method);
+		log_in(connection, method, password);
 	else if (connection->state == WH_AWAITS_TUNE_OK && method->id == WH_CONNECTION_TUNE_OK)
 		tune(connection, method);
 	else if (connection->state == WH_AWAITS_OPEN && method->id == WH_CONNECTION_OPEN)

@@ -69,14 +69,32 @@ static WH_PRINTF(2, 3) bool refuse(char *reason, const char *format, ...)
 	return false;
 }
 
+bool wh_login_check_password(struct wh_request *request, struct wh_ctrl_conn *connection,
+			     wh_completion_fn *then)
+{
+	if (connection->state != WH_AWAITS_START_OK || request->method.id != WH_CONNECTION_START_OK)
+		return true;
+
+	struct credentials login = read_credentials(connection, &request->method);
+	const struct wh_user *user = wh_user_find(request->meta, login.user);
+	struct wh_password_check *check = request->checks.password;
+
+	if (login.is_authenticated || (check != NULL && wh_password_check_is_current(check, user)))
+		return true;
+	wh_heap_free(request->base->heap, check);
+	check = wh_password_check_create(request->base->heap, user, login.password);
+	request->checks.password = check;
+	wh_request_await_work(request, connection, &check->work, then);
+	return false;
+}
+
 /* An unknown user name is not logged, since it may be a password in the wrong field. */
 bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
-	      char reason[WH_LOGIN_REASON_BYTES])
+	      const struct wh_password_check *password, char reason[WH_LOGIN_REASON_BYTES])
 {
 	struct credentials login = read_credentials(connection, start_ok);
 	struct wh_user *user = wh_user_find(connection->conns->meta, login.user);
-	bool is_authenticated =
-		login.is_authenticated || wh_user_has_password(user, login.password);
+	bool is_authenticated = login.is_authenticated || password->matches;
 
 	if (login.mechanism == NULL)
 		return refuse(reason, "it chose a login mechanism that was not offered");

@@ -72,8 +72,8 @@ void wh_request_create_queue(struct wh_request *request,
 		return;
 
 	uint64_t store_id = is_stored ? wh_meta_persist(request->meta, &request->method) : 0;
-	struct wh_meta_queue *queue =
-		wh_meta_queue_create(request->meta, request->vhost, options, store_id);
+	struct wh_meta_queue *queue = wh_meta_queue_create(request->meta, request->vhost, options,
+							   store_id, wh_request_policies(request));
 
 	if (options->owner != 0)
 		wh_list_append(&request->channel->connection->exclusive_queues, &queue->owner_link);
@@ -128,8 +128,7 @@ static void declare_new(struct wh_request *request)
 	options.owner = method->exclusive ? request->conn : 0;
 	options.declarer = request->channel->connection->user != NULL ? request->conn : 0;
 	if (is_within_vhost_limit(request) &&
-	    wh_request_may_select_policies(request, wh_policy_target_of_queue(&options),
-					   method->queue))
+	    wh_request_select_policies(request, wh_policy_target_of_queue(&options), method->queue))
 		wh_request_create_queue(request, &options);
 }
 

@@ -1,15 +1,14 @@
 /* Checks that a method is valid in its connection's and channel's state, and runs its handler. */
 #include "control/conn/request.h"
 
-#include "control/conn/authorize.h"
 #include "control/conn/handshake.h"
 #include "control/meta/limits.h"
 #include "control/meta/persist.h"
-#include "control/meta/policy.h"
 #include "dataplane/amqp/table.h"
 
 void wh_request_delegate(struct wh_request *request)
 {
+	wh_request_free_checks(request);
 	wh_heap_free(request->base->heap, request);
 }
 
@@ -82,53 +81,6 @@ bool wh_request_fail(struct wh_request *request, enum wh_reply_code code, const 
 	va_end(arguments);
 
 	return wh_request_refuse(request, &error);
-}
-
-static bool may_use(struct wh_request *request, enum wh_access_kind access, bool is_exchange,
-		    struct wh_bytes name)
-{
-	struct wh_error error;
-
-	return wh_ctrl_authorize(request->channel->connection, access, is_exchange, name, &error) ||
-	       wh_request_refuse(request, &error);
-}
-
-bool wh_request_may_use_queue(struct wh_request *request, enum wh_access_kind access,
-			      struct wh_bytes name)
-{
-	return may_use(request, access, false, name);
-}
-
-bool wh_request_may_use_exchange(struct wh_request *request, enum wh_access_kind access,
-				 struct wh_bytes name)
-{
-	return may_use(request, access, true, name);
-}
-
-bool wh_request_may_use_key(struct wh_request *request, enum wh_access_kind access)
-{
-	const struct wh_method *method = &request->method;
-	const struct wh_topic_permission *permission =
-		wh_ctrl_topic_permission(request->channel->connection, method->exchange);
-
-	if (permission == NULL ||
-	    wh_topic_permission_allows(permission, access, method->routing_key))
-		return true;
-	return wh_request_fail(request, WH_ACCESS_REFUSED,
-			       "%s access to topic '%.*s' in " WH_EXCHANGE_FORMAT
-			       " refused for user '%.*s'",
-			       wh_access_names[access], WH_BYTES_ARGS(method->routing_key),
-			       WH_NAME_ARGS(method->exchange, method),
-			       WH_BYTES_ARGS(permission->user->named.name));
-}
-
-bool wh_request_may_select_policies(struct wh_request *request, unsigned target,
-				    struct wh_bytes name)
-{
-	struct wh_error error;
-
-	return wh_policies_are_decidable(request->vhost, target, name, &error) ||
-	       wh_request_refuse(request, &error);
 }
 
 bool wh_request_may_create(struct wh_request *request, const struct wh_registry *registry,
@@ -208,7 +160,7 @@ static void run_handler(struct wh_request *request)
 	wh_request_fail(request, WH_COMMAND_INVALID, "unimplemented method");
 }
 
-static void retry(struct wh_completion *completion)
+void wh_request_retry(struct wh_completion *completion)
 {
 	struct wh_request *request = wh_request_continue(completion);
 
@@ -218,14 +170,14 @@ static void retry(struct wh_completion *completion)
 
 void wh_request_retry_after(struct wh_request *request, struct wh_meta_queue *queue)
 {
-	wh_meta_queue_await(queue, &request->completion, retry);
+	wh_meta_queue_await(queue, &request->completion, wh_request_retry);
 }
 
 bool wh_request_may_consume(struct wh_request *request, struct wh_meta_queue *queue)
 {
 	if (wh_meta_persist_consumed(queue))
 		return true;
-	wh_store_await_commit(request->meta->store, &request->completion, retry);
+	wh_store_await_commit(request->meta->store, &request->completion, wh_request_retry);
 	return false;
 }
 
@@ -271,9 +223,11 @@ static void on_unopened_channel(struct wh_request *request, struct wh_ctrl_conn 
 /* Handles the methods that open the connection or close something, or are invalid in the current
  * state, and returns NULL. For any other method it returns the open channel that the method is for.
  */
-static struct wh_ctrl_channel *precheck(struct wh_ctrl_conn *connection, uint16_t number,
-					const struct wh_method *method)
+static struct wh_ctrl_channel *precheck(struct wh_ctrl_conn *connection,
+					const struct wh_request *request)
 {
+	const struct wh_method *method = &request->method;
+	uint16_t number = request->channel_number;
 	struct wh_ctrl_channel *channel = wh_idmap_get(&connection->channels_by_number, number);
 
 	if (connection->state == WH_CONNECTION_DONE)
@@ -287,7 +241,8 @@ static struct wh_ctrl_channel *precheck(struct wh_ctrl_conn *connection, uint16_
 		return NULL;
 	} else if (connection->state != WH_CONNECTION_RUNNING) {
 		wh_handshake_continue(connection,
-				      number == 0 ? method : &(struct wh_method){ WH_NO_METHOD });
+				      number == 0 ? method : &(struct wh_method){ WH_NO_METHOD },
+				      request->checks.password);
 	} else if (number == 0) {
 		on_channel_zero(connection, method->id);
 	} else if (method->id == WH_CHANNEL_CLOSE) {
@@ -331,12 +286,18 @@ static void dispatch(struct wh_completion *completion)
 	struct wh_request *request = wh_request_of(completion);
 	struct wh_ctrl_conn *connection = connection_of(request);
 
+	if (connection == NULL) {
+		finish(request);
+		return;
+	}
+	if (!wh_login_check_password(request, connection, dispatch))
+		return;
 	if (connection->state == WH_CONNECTION_RUNNING && request->channel_number != 0 &&
 	    running_channel_of(request) == NULL) {
 		on_unopened_channel(request, connection);
 		return;
 	}
-	request->channel = precheck(connection, request->channel_number, &request->method);
+	request->channel = precheck(connection, request);
 	if (request->channel == NULL) {
 		finish(request);
 		return;

@@ -26,6 +26,14 @@ struct wh_request {
 	bool is_type_resolved; /* the default queue type has been applied, if there is one */
 	size_t consumer_count; /* for queue.declare-ok */
 	uint8_t generated_queue[WH_GENERATED_NAME_BYTES], generated_tag[WH_GENERATED_NAME_BYTES];
+	/* What the service thread has found out for it, or is finding out. */
+	struct {
+		struct wh_request_match *matches;
+		struct wh_policy_selection *selection;
+		struct wh_password_check *password;
+		struct wh_work *work; /* the latest */
+		struct wh_list link;  /* in its connection's `checked_requests` */
+	} checks;
 	size_t payload_bytes;
 	uint8_t payload[];
 };
@@ -80,6 +88,9 @@ bool wh_request_refuse(struct wh_request *request, struct wh_error *error);
 /* For a method that a data core will answer, and resume the channel. Takes the request. */
 void wh_request_delegate(struct wh_request *request);
 
+/* A callback for the request's completion, which runs the handler again. Takes the request. */
+void wh_request_retry(struct wh_completion *completion);
+
 /* Runs the handler again once the queue has stopped changing. Takes the request. */
 void wh_request_retry_after(struct wh_request *request, struct wh_meta_queue *queue);
 
@@ -94,6 +105,16 @@ struct wh_request *wh_request_continue(struct wh_completion *completion);
 
 /* Each of the checks below takes the request if it returns false. */
 
+/* Checks that the limit, the memory and, if `is_stored`, the disk allow one more object. */
+bool wh_request_may_create(struct wh_request *request, const struct wh_registry *registry,
+			   size_t limit, const char *plural, bool is_stored);
+
+/* Checks wh_meta_persist_consumed. If that is not committed yet, the handler runs again later. */
+bool wh_request_may_consume(struct wh_request *request, struct wh_meta_queue *queue);
+
+/* checks.c. Its checks may also take the request to run the handler again later, so a handler must
+ * make them before it changes anything. */
+
 /* These check the user's permissions. The third checks the method's routing key and exchange
  * against the topic permissions. */
 bool wh_request_may_use_queue(struct wh_request *request, enum wh_access_kind access,
@@ -102,16 +123,18 @@ bool wh_request_may_use_exchange(struct wh_request *request, enum wh_access_kind
 				 struct wh_bytes name);
 bool wh_request_may_use_key(struct wh_request *request, enum wh_access_kind access);
 
-/* Checks wh_policies_are_decidable for a new queue or exchange. */
-bool wh_request_may_select_policies(struct wh_request *request, unsigned target,
-				    struct wh_bytes name);
+/* Selects the policies for a new queue or exchange, and checks that none is undecided. The second
+ * returns them, or NULL if the request has selected none. They are valid until the next wait. */
+bool wh_request_select_policies(struct wh_request *request, unsigned target, struct wh_bytes name);
+const struct wh_policy_match *wh_request_policies(const struct wh_request *request);
 
-/* Checks that the limit, the memory and, if `is_stored`, the disk allow one more object. */
-bool wh_request_may_create(struct wh_request *request, const struct wh_registry *registry,
-			   size_t limit, const char *plural, bool is_stored);
+/* Calls `then` once the service thread has done the work, or the connection is gone. */
+void wh_request_await_work(struct wh_request *request, struct wh_ctrl_conn *connection,
+			   struct wh_work *work, wh_completion_fn *then);
 
-/* Checks wh_meta_persist_consumed. If that is not committed yet, the handler runs again later. */
-bool wh_request_may_consume(struct wh_request *request, struct wh_meta_queue *queue);
+/* For a connection that no lookup finds any more. */
+void wh_request_cancel_checks(struct wh_ctrl_conn *connection);
+void wh_request_free_checks(struct wh_request *request);
 
 /* queue_methods.c */
 

@@ -124,6 +124,7 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 	worked |= wh_wheel_run(&base->wheel, now_us) > 0;
 	worked |= wh_tasks_advance(base);
 	worked |= control->job != NULL && wh_job_advance(&control->job);
+	worked |= wh_service_poll(&base->service);
 	wh_charge_tenant(base->heap, 0, WH_FOR_MESSAGES);
 	worked |= wh_delivery_counts_advance(&control->meta);
 	worked |= control->store != NULL && wh_store_poll(control->store);

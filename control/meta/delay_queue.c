@@ -30,7 +30,7 @@ struct wh_meta_queue *wh_meta_delay_queue_create(struct wh_meta *meta, struct wh
 
 	return wh_meta_queue_create(
 		meta, vhost, &(struct wh_meta_queue_options){ declare.queue, wh_text(""), durable },
-		durable ? wh_meta_persist(meta, &declare) : 0);
+		durable ? wh_meta_persist(meta, &declare) : 0, NULL);
 }
 
 bool wh_meta_delay_queue_is_in_use(const struct wh_meta_queue *delay_queue)

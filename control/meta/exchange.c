@@ -41,7 +41,8 @@ void wh_exchange_apply_policy(struct wh_meta *meta, const struct wh_exchange *ex
 }
 
 struct wh_exchange *wh_exchange_create(struct wh_meta *meta, struct wh_vhost *vhost,
-				       const struct wh_method *declare, enum wh_exchange_type type)
+				       const struct wh_method *declare, enum wh_exchange_type type,
+				       const struct wh_policy_match *policies)
 {
 	struct wh_bytes name = declare->exchange, arguments = declare->arguments;
 	wh_tenant_charge(meta->admission, &vhost->tenant);
@@ -67,7 +68,7 @@ struct wh_exchange *wh_exchange_create(struct wh_meta *meta, struct wh_vhost *vh
 	wh_list_init(&exchange->deleting_link);
 	wh_namemap_add(&vhost->exchanges_by_name, meta->heap, &exchange->resource.named);
 	wh_registry_add(&meta->exchanges, &exchange->registry_link);
-	wh_policies_select(meta, &exchange->resource);
+	wh_policies_set(meta, &exchange->resource, policies);
 	wh_exchange_apply_policy(meta, exchange);
 	return exchange;
 }
@@ -93,7 +94,7 @@ void wh_exchanges_create_standard(struct wh_meta *meta, struct wh_vhost *vhost)
 				   &(struct wh_method){ .exchange = wh_text(standard[at].name),
 							.durable = true,
 							.internal = standard[at].internal },
-				   standard[at].type);
+				   standard[at].type, NULL);
 }
 
 static int compare_bytes(const void *a, const void *b)

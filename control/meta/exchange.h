@@ -35,8 +35,10 @@ void wh_exchanges_create_standard(struct wh_meta *meta, struct wh_vhost *vhost);
 
 struct wh_exchange *wh_exchange_find(const struct wh_vhost *vhost, struct wh_bytes name);
 
+/* `policies` is as for wh_policies_set. */
 struct wh_exchange *wh_exchange_create(struct wh_meta *meta, struct wh_vhost *vhost,
-				       const struct wh_method *declare, enum wh_exchange_type type);
+				       const struct wh_method *declare, enum wh_exchange_type type,
+				       const struct wh_policy_match *policies);
 
 /* Sends the exchange's effective arguments to the routing tables, as after a change of policy. */
 void wh_exchange_apply_policy(struct wh_meta *meta, const struct wh_exchange *exchange);

@@ -1,5 +1,5 @@
 /* RabbitMQ's password hashes: a 4-byte salt and the digest of salt and password, together in
- * base64. A digest takes under a microsecond, so the control core checks passwords itself. */
+ * base64. Any thread may call these functions. */
 #pragma once
 
 #include "dataplane/lib/bytes.h"

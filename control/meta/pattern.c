@@ -20,7 +20,9 @@ struct wh_pattern {
 	struct wh_heap *heap;
 	pcre2_general_context *memory;
 	pcre2_code *code;
+	size_t references;
 	uint32_t steps_max;
+	bool covers_all;
 };
 
 static void *allocate(size_t bytes, void *heap)
@@ -69,6 +71,8 @@ struct wh_pattern *wh_pattern_compile(struct wh_heap *heap, struct wh_bytes text
 		return NULL;
 	*pattern =
 		(struct wh_pattern){ heap, pcre2_general_context_create(allocate, release, heap) };
+	pattern->references = 1;
+	pattern->covers_all = text.size == 0 || wh_bytes_equal(text, wh_text(".*"));
 	if (pattern->memory != NULL)
 		compile(pattern, text, problem);
 	if (pattern->code != NULL)
@@ -88,11 +92,14 @@ enum wh_match wh_pattern_match_within(const struct wh_pattern *pattern, struct w
 {
 	uint32_t weight = 1 + (uint32_t)name.size / NAME_BYTES_PER_WEIGHT;
 
+	if (wh_pattern_covers_all(pattern))
+		return WH_MATCH;
 	if (pattern == NULL || *steps_left < weight)
 		return WH_MATCH_UNDECIDED;
 
-	pcre2_match_context *context = pcre2_match_context_create(pattern->memory);
-	pcre2_match_data *data = pcre2_match_data_create(1, pattern->memory);
+	/* These use malloc, since the pattern's heap may be another thread's. */
+	pcre2_match_context *context = pcre2_match_context_create(NULL);
+	pcre2_match_data *data = pcre2_match_data_create(1, NULL);
 	uint32_t granted = WH_MIN(pattern->steps_max, *steps_left / weight), unused = granted;
 	int outcome = PCRE2_ERROR_NOMEMORY;
 
@@ -111,14 +118,39 @@ enum wh_match wh_pattern_match_within(const struct wh_pattern *pattern, struct w
 	return outcome == PCRE2_ERROR_NOMATCH ? WH_NO_MATCH : WH_MATCH_UNDECIDED;
 }
 
-bool wh_pattern_matches(const struct wh_pattern *pattern, struct wh_bytes name)
+static void run(struct wh_work *work)
 {
-	return wh_pattern_match_within(pattern, name, &(uint32_t){ UINT32_MAX }) == WH_MATCH;
+	struct wh_pattern_work *matching = WH_CONTAINER_OF(work, struct wh_pattern_work, work);
+
+	matching->result = wh_pattern_match_within(
+		matching->pattern, wh_name_bytes(&matching->name), &matching->steps_left);
+}
+
+void wh_pattern_work_init(struct wh_pattern_work *matching, struct wh_pattern *pattern,
+			  struct wh_bytes name, uint32_t steps)
+{
+	*matching = (struct wh_pattern_work){ .work.run = run,
+					      .pattern = wh_pattern_hold(pattern),
+					      .name = wh_name_of(name),
+					      .steps_left = steps,
+					      .result = WH_MATCH_UNDECIDED };
+}
+
+bool wh_pattern_covers_all(const struct wh_pattern *pattern)
+{
+	return pattern != NULL && pattern->covers_all;
+}
+
+struct wh_pattern *wh_pattern_hold(struct wh_pattern *pattern)
+{
+	if (pattern != NULL)
+		pattern->references++;
+	return pattern;
 }
 
 void wh_pattern_free(struct wh_pattern *pattern)
 {
-	if (pattern == NULL)
+	if (pattern == NULL || --pattern->references > 0)
 		return;
 	pcre2_code_free(pattern->code);
 	pcre2_general_context_free(pattern->memory);

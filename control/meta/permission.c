@@ -42,10 +42,3 @@ void wh_permission_delete(struct wh_meta *meta, struct wh_permission *permission
 	wh_registry_remove(&meta->permissions, &permission->registry_link);
 	wh_heap_free(meta->heap, permission);
 }
-
-bool wh_permission_allows(const struct wh_permission *permission, enum wh_access_kind access,
-			  struct wh_bytes name)
-{
-	return permission != NULL && (permission->covers_all[access] ||
-				      wh_pattern_matches(permission->patterns[access], name));
-}

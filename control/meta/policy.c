@@ -2,10 +2,7 @@
 
 #include "control/meta/exchange.h"
 #include "control/meta/persist.h"
-
-/* The limit for all of a vhost's patterns of one class, so that many slow ones cannot add up. */
-#define SELECT_STEPS_MAX 250000
-#define STEPS_PER_TYPICAL_MATCH 32
+#include "control/meta/selection.h"
 
 static struct wh_policy *policy_at(const struct wh_list *link)
 {
@@ -23,7 +20,7 @@ struct wh_policy *wh_policy_find(const struct wh_vhost *vhost, enum wh_policy_cl
 }
 
 /* At equal priority the name that sorts first wins, so that a restart changes nothing. */
-static bool outranks(const struct wh_policy *policy, const struct wh_policy *other)
+bool wh_policy_outranks(const struct wh_policy *policy, const struct wh_policy *other)
 {
 	if (policy->priority != other->priority)
 		return policy->priority > other->priority;
@@ -56,11 +53,13 @@ struct wh_policy *wh_policy_add(struct wh_meta *meta, struct wh_vhost *vhost,
 	/* Ignore errors: store format 1 allowed any dead-letter-strategy. The other keys apply. */
 	wh_policy_parse(policy->definition, &policy->args, &error);
 	policy->targets = wh_policy_targets_of(table, policy_class);
-	while (before != &vhost->policies[policy_class] && outranks(policy_at(before), policy))
+	while (before != &vhost->policies[policy_class] &&
+	       wh_policy_outranks(policy_at(before), policy))
 		before = before->next;
 	wh_list_append(before, &policy->vhost_link);
 	wh_registry_add(&meta->policies, &policy->registry_link);
 	vhost->policy_count++;
+	wh_policy_snapshot_outdate(meta, vhost);
 	return policy;
 }
 
@@ -69,6 +68,7 @@ void wh_policy_unlink(struct wh_meta *meta, struct wh_policy *policy)
 	wh_list_remove(&policy->vhost_link);
 	wh_registry_remove(&meta->policies, &policy->registry_link);
 	policy->vhost->policy_count--;
+	wh_policy_snapshot_outdate(meta, policy->vhost);
 }
 
 void wh_policy_destroy(struct wh_meta *meta, struct wh_policy *policy)
@@ -94,69 +94,14 @@ unsigned wh_policy_target_of(const struct wh_resource *resource)
 		&WH_CONTAINER_OF(resource, const struct wh_meta_queue, resource)->options);
 }
 
-static struct wh_policy_match try_policy(const struct wh_policy *policy, unsigned target,
-					 struct wh_bytes name, uint32_t *steps_left)
-{
-	enum wh_match match = (policy->targets & target) != 0
-				      ? wh_pattern_match_within(policy->pattern, name, steps_left)
-				      : WH_NO_MATCH;
-
-	return (struct wh_policy_match){ match != WH_NO_MATCH ? policy : NULL,
-					 match == WH_MATCH_UNDECIDED };
-}
-
-static struct wh_policy_match select_policy(const struct wh_list *policies, unsigned target,
-					    struct wh_bytes name, uint32_t *steps_left)
-{
-	WH_LIST_FOR_EACH(link, policies) {
-		struct wh_policy_match selected =
-			try_policy(policy_at(link), target, name, steps_left);
-
-		if (selected.policy != NULL)
-			return selected;
-	}
-	return (struct wh_policy_match){ 0 };
-}
-
-static struct wh_error undecided_error(const struct wh_policy *policy, unsigned target,
-				       struct wh_bytes name)
+struct wh_error wh_policy_undecided_error(const struct wh_policy *policy, unsigned target,
+					  struct wh_bytes name)
 {
 	return WH_PRECONDITION_ERROR(
 		"matching takes too many steps at policy '%.*s' for %s '%.*s' in vhost "
 		"'%.*s'",
 		WH_BYTES_ARGS(policy->name), target == WH_POLICY_EXCHANGE ? "exchange" : "queue",
 		WH_BYTES_ARGS(name), WH_BYTES_ARGS(policy->vhost->named.name));
-}
-
-bool wh_policies_are_decidable(const struct wh_vhost *vhost, unsigned target, struct wh_bytes name,
-			       struct wh_error *error)
-{
-	for (unsigned policy_class = 0; policy_class < WH_POLICY_CLASSES; policy_class++) {
-		struct wh_policy_match selected =
-			select_policy(&vhost->policies[policy_class], target, name,
-				      &(uint32_t){ SELECT_STEPS_MAX });
-
-		if (selected.is_undecided) {
-			*error = undecided_error(selected.policy, target, name);
-			return false;
-		}
-	}
-	return true;
-}
-
-static size_t cost_in_matches(uint32_t steps_left)
-{
-	return (SELECT_STEPS_MAX - steps_left) / STEPS_PER_TYPICAL_MATCH;
-}
-
-bool wh_policy_pattern_is_decidable(const struct wh_pattern *pattern, struct wh_bytes name,
-				    size_t *cost)
-{
-	uint32_t steps_left = SELECT_STEPS_MAX;
-	enum wh_match match = wh_pattern_match_within(pattern, name, &steps_left);
-
-	*cost += 1 + cost_in_matches(steps_left);
-	return match != WH_MATCH_UNDECIDED;
 }
 
 static void set_match(struct wh_meta *meta, struct wh_resource *resource,
@@ -166,51 +111,43 @@ static void set_match(struct wh_meta *meta, struct wh_resource *resource,
 	if (!selected.is_undecided)
 		return;
 
-	struct wh_error error = undecided_error(selected.policy, wh_policy_target_of(resource),
-						resource->named.name);
+	struct wh_error error = wh_policy_undecided_error(
+		selected.policy, wh_policy_target_of(resource), resource->named.name);
 
 	wh_control_log(meta->base, "%s; it %s until the pattern is simpler", error.text,
 		       resource->is_exchange ? "has that policy" : "refuses publishes");
 }
 
-void wh_policies_select(struct wh_meta *meta, struct wh_resource *resource)
+void wh_policies_set(struct wh_meta *meta, struct wh_resource *resource,
+		     const struct wh_policy_match *selected)
 {
+	struct wh_policy_selection selection;
+
+	if (selected == NULL) {
+		wh_policy_selection_init(&selection, meta, resource->vhost,
+					 wh_policy_target_of(resource), resource->named.name);
+		selection.work.run(&selection.work);
+		wh_policy_selection_free(&selection, meta);
+		selected = selection.selected;
+	}
 	for (unsigned policy_class = 0; policy_class < WH_POLICY_CLASSES; policy_class++)
-		set_match(meta, resource, policy_class,
-			  select_policy(&resource->vhost->policies[policy_class],
-					wh_policy_target_of(resource), resource->named.name,
-					&(uint32_t){ SELECT_STEPS_MAX }));
+		set_match(meta, resource, policy_class, selected[policy_class]);
 }
 
-size_t wh_policy_reapply(struct wh_meta *meta, struct wh_resource *resource,
-			 const struct wh_policy *added, const struct wh_policy *removed)
+void wh_policy_change(struct wh_meta *meta, struct wh_resource *resource,
+		      enum wh_policy_class policy_class, struct wh_policy_match selected)
 {
-	enum wh_policy_class policy_class =
-		added != NULL ? added->policy_class : removed->policy_class;
-	struct wh_policy_match current = resource->policies[policy_class], next = current;
-	unsigned target = wh_policy_target_of(resource);
-	uint32_t steps_left = SELECT_STEPS_MAX;
-	size_t cost = 1;
+	struct wh_policy_match current = resource->policies[policy_class];
 
-	if (current.is_undecided || (current.policy != NULL && current.policy == removed)) {
-		next = select_policy(&resource->vhost->policies[policy_class], target,
-				     resource->named.name, &steps_left);
-		cost = resource->vhost->policy_count;
-	} else if (added != NULL && (current.policy == NULL || outranks(added, current.policy))) {
-		next = try_policy(added, target, resource->named.name, &steps_left);
-		next = next.policy != NULL ? next : current;
-	}
-	cost += cost_in_matches(steps_left);
-	if (next.policy == current.policy && next.is_undecided == current.is_undecided)
-		return cost;
-	set_match(meta, resource, policy_class, next);
+	if (selected.policy == current.policy && selected.is_undecided == current.is_undecided)
+		return;
+	set_match(meta, resource, policy_class, selected);
 	if (resource->is_exchange)
 		wh_exchange_apply_policy(meta,
 					 WH_CONTAINER_OF(resource, struct wh_exchange, resource));
 	else
 		wh_meta_queue_apply_policy(
 			WH_CONTAINER_OF(resource, struct wh_meta_queue, resource));
-	return cost;
 }
 
 static bool is_undecided(const struct wh_resource *queue)

@@ -28,6 +28,7 @@ struct wh_policy {
 	struct wh_pattern *pattern;
 	int64_t priority;
 	unsigned targets;
+	size_t snapshot_index; /* in its vhost's snapshot, if there is one */
 	struct wh_policy_args args;
 	struct wh_list vhost_link, registry_link;
 };
@@ -73,12 +74,12 @@ struct wh_policy *wh_policy_find(const struct wh_vhost *vhost, enum wh_policy_cl
 				 struct wh_bytes name);
 
 /* Any policy of the same name and class must be unlinked first. The new policy applies to queues
- * and exchanges that are created from now on; wh_policy_reapply updates the others. */
+ * and exchanges that are created from now on; the caller updates the others. */
 struct wh_policy *wh_policy_add(struct wh_meta *meta, struct wh_vhost *vhost,
 				enum wh_policy_class policy_class, struct wh_bytes table,
 				uint64_t store_id);
 
-/* To delete a policy: unlink it, call wh_policy_reapply for all that may use it, and destroy it. */
+/* To delete a policy: unlink it, update all that may use it, and destroy it. */
 void wh_policy_unlink(struct wh_meta *meta, struct wh_policy *policy);
 void wh_policy_destroy(struct wh_meta *meta, struct wh_policy *policy);
 
@@ -86,16 +87,15 @@ void wh_policy_destroy(struct wh_meta *meta, struct wh_policy *policy);
 unsigned wh_policy_target_of_queue(const struct wh_meta_queue_options *options);
 unsigned wh_policy_target_of(const struct wh_resource *resource);
 
-/* Returns false, and fills in `error`, if a policy would be undecided for this new name. */
-bool wh_policies_are_decidable(const struct wh_vhost *vhost, unsigned target, struct wh_bytes name,
-			       struct wh_error *error);
+bool wh_policy_outranks(const struct wh_policy *policy, const struct wh_policy *other);
 
-/* Whether matching the name ends within the step limit. Adds the cost, in typical matches. */
-bool wh_policy_pattern_is_decidable(const struct wh_pattern *pattern, struct wh_bytes name,
-				    size_t *cost);
+struct wh_error wh_policy_undecided_error(const struct wh_policy *policy, unsigned target,
+					  struct wh_bytes name);
 
-/* Sets the resource's `policies`. */
-void wh_policies_select(struct wh_meta *meta, struct wh_resource *resource);
+/* Sets a new resource's `policies` to those `selected`, one for each class. NULL has them selected
+ * on the calling thread, which is for a restore, and for a resource to which none can apply. */
+void wh_policies_set(struct wh_meta *meta, struct wh_resource *resource,
+		     const struct wh_policy_match *selected);
 
 /* Writes the entries of the effective definition of a queue's two policies. */
 void wh_policies_write_effective(struct wh_writer *definition, const struct wh_resource *queue);
@@ -103,7 +103,6 @@ void wh_policies_write_effective(struct wh_writer *definition, const struct wh_r
 /* Merges that definition into the queue's own arguments. */
 void wh_policies_apply(const struct wh_resource *queue, struct wh_meta_queue_args *arguments);
 
-/* Updates a queue or an exchange after a policy was added, removed or replaced. One of the two may
- * be NULL. Returns the cost, in typical matches. */
-size_t wh_policy_reapply(struct wh_meta *meta, struct wh_resource *resource,
-			 const struct wh_policy *added, const struct wh_policy *removed);
+/* Gives a queue or an exchange its newly selected policy of one class, if that differs. */
+void wh_policy_change(struct wh_meta *meta, struct wh_resource *resource,
+		      enum wh_policy_class policy_class, struct wh_policy_match selected);

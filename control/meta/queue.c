@@ -235,7 +235,8 @@ static void create_on_shard(struct wh_meta_queue *queue)
 
 struct wh_meta_queue *wh_meta_queue_create(struct wh_meta *meta, struct wh_vhost *vhost,
 					   const struct wh_meta_queue_options *options,
-					   uint64_t store_id)
+					   uint64_t store_id,
+					   const struct wh_policy_match *policies)
 {
 	unsigned shard = choose_shard(meta, options);
 
@@ -256,7 +257,7 @@ struct wh_meta_queue *wh_meta_queue_create(struct wh_meta *meta, struct wh_vhost
 	queue->options.arguments.data = queue->storage + options->name.size;
 	wh_copy(wh_copy(queue->storage, options->name), options->arguments);
 	queue->resource.named.name = queue->options.name;
-	wh_policies_select(meta, &queue->resource);
+	wh_policies_set(meta, &queue->resource, policies);
 	wh_timer_init(&queue->expiry, on_expiry);
 	wh_list_init(&queue->resource.incoming);
 	wh_list_init(&queue->consumers);

@@ -94,10 +94,12 @@ static inline bool wh_meta_queue_is_internal(const struct wh_meta_queue_options 
 struct wh_meta_queue_options wh_meta_queue_options_of(const struct wh_method *declare,
 						      const struct wh_meta_queue_args *arguments);
 
-/* The arguments must be valid, and `store_id` may be 0. The new queue `is_changing`. */
+/* The arguments must be valid, and `store_id` may be 0. `policies` is as for wh_policies_set. The
+ * new queue `is_changing`. */
 struct wh_meta_queue *wh_meta_queue_create(struct wh_meta *meta, struct wh_vhost *vhost,
 					   const struct wh_meta_queue_options *options,
-					   uint64_t store_id);
+					   uint64_t store_id,
+					   const struct wh_policy_match *policies);
 
 /* Updates the queue's shard and consumers after its policy has changed. */
 void wh_meta_queue_apply_policy(struct wh_meta_queue *queue);

@@ -29,7 +29,7 @@ static bool restore_queue(struct restore *restore, struct wh_vhost *vhost, uint6
 		return false;
 
 	struct wh_meta_queue_options options = wh_meta_queue_options_of(declare, &arguments);
-	struct wh_meta_queue *queue = wh_meta_queue_create(meta, vhost, &options, store_id);
+	struct wh_meta_queue *queue = wh_meta_queue_create(meta, vhost, &options, store_id, NULL);
 
 	wh_idmap_put(&restore->queues, meta->heap, store_id, queue);
 	for (unsigned subqueue = 0; subqueue < wh_queue_args_subqueues(&arguments.shard);
@@ -50,7 +50,7 @@ static bool restore_exchange(struct wh_meta *meta, struct wh_vhost *vhost, uint6
 	if (wh_exchange_find(vhost, declare->exchange) != NULL ||
 	    !wh_exchange_args_parse(declare, &args, &error))
 		return false;
-	wh_exchange_create(meta, vhost, declare, args.type)->resource.store_id = store_id;
+	wh_exchange_create(meta, vhost, declare, args.type, NULL)->resource.store_id = store_id;
 	return true;
 }
 
@@ -188,7 +188,7 @@ bool wh_meta_restore(struct wh_meta *meta)
 	WH_LIST_FOR_EACH(link, &meta->exchanges.items) {
 		struct wh_exchange *standard = WH_REGISTERED(wh_exchange, link);
 
-		wh_policies_select(meta, &standard->resource);
+		wh_policies_set(meta, &standard->resource, NULL);
 		wh_exchange_apply_policy(meta, standard);
 	}
 	if (!wh_store_replay(meta->store, restore_method, &restore))

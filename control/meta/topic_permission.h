@@ -36,10 +36,3 @@ struct wh_topic_permission *wh_topic_permission_find(const struct wh_user *user,
 void wh_topic_permission_put(struct wh_meta *meta, struct wh_user *user, struct wh_vhost *vhost,
 			     struct wh_bytes table, uint64_t store_id);
 void wh_topic_permission_delete(struct wh_meta *meta, struct wh_topic_permission *permission);
-
-/* `access` is WH_WRITE or WH_READ. */
-static inline bool wh_topic_permission_allows(const struct wh_topic_permission *permission,
-					      enum wh_access_kind access, struct wh_bytes key)
-{
-	return wh_pattern_matches(access == WH_WRITE ? permission->write : permission->read, key);
-}

@@ -17,7 +17,8 @@ struct wh_user *wh_user_put(struct wh_meta *meta, struct wh_bytes table, uint64_
 
 	if (user == NULL) {
 		user = wh_heap_alloc(meta->heap, sizeof(*user) + name.size);
-		*user = (struct wh_user){ .named.name = wh_bytes_of(user->name, name.size) };
+		*user = (struct wh_user){ .named.name = wh_bytes_of(user->name, name.size),
+					  .lane = wh_service_lane_for_user(&meta->base->service) };
 		wh_copy(user->name, name);
 		wh_namemap_add(&meta->users_by_name, meta->heap, &user->named);
 		wh_registry_add(&meta->users, &user->registry_link);
@@ -61,12 +62,53 @@ bool wh_is_local_only(const struct wh_access_settings *access, struct wh_bytes u
 	return !access->allow_remote_guest && wh_bytes_equal(user, wh_text(WH_GUEST));
 }
 
+static struct wh_bytes algorithm_of(const struct wh_user *user)
+{
+	return user != NULL ? wh_field(user->record.table, "hashing_algorithm") : wh_text("");
+}
+
+static struct wh_bytes hash_of(const struct wh_user *user)
+{
+	return user != NULL ? wh_field(user->record.table, "password_hash") : wh_text("");
+}
+
+/* As in RabbitMQ, an empty password is never accepted. */
+static bool accepts(struct wh_bytes algorithm, struct wh_bytes hash, struct wh_bytes password)
+{
+	return wh_password_matches(algorithm, hash, password) && password.size > 0;
+}
+
 bool wh_user_has_password(const struct wh_user *user, struct wh_bytes password)
 {
-	struct wh_bytes table = user != NULL ? user->record.table : wh_text("");
+	return accepts(algorithm_of(user), hash_of(user), password);
+}
 
-	/* As in RabbitMQ, an empty password is never accepted. */
-	return wh_password_matches(wh_field(table, "hashing_algorithm"),
-				   wh_field(table, "password_hash"), password) &&
-	       password.size > 0;
+static void run_check(struct wh_work *work)
+{
+	struct wh_password_check *check = WH_CONTAINER_OF(work, struct wh_password_check, work);
+
+	check->matches = accepts(check->algorithm, check->hash, check->password);
+}
+
+struct wh_password_check *wh_password_check_create(struct wh_heap *heap, const struct wh_user *user,
+						   struct wh_bytes password)
+{
+	struct wh_bytes algorithm = algorithm_of(user), hash = hash_of(user);
+	struct wh_password_check *check =
+		wh_heap_alloc(heap, sizeof(*check) + algorithm.size + hash.size);
+
+	*check = (struct wh_password_check){
+		.work.run = run_check,
+		.algorithm = wh_bytes_of(check->storage, algorithm.size),
+		.hash = wh_bytes_of(check->storage + algorithm.size, hash.size),
+		.password = password,
+	};
+	wh_copy(wh_copy(check->storage, algorithm), hash);
+	return check;
+}
+
+bool wh_password_check_is_current(const struct wh_password_check *check, const struct wh_user *user)
+{
+	return wh_bytes_equal(check->algorithm, algorithm_of(user)) &&
+	       wh_bytes_equal(check->hash, hash_of(user));
 }

@@ -14,6 +14,7 @@ struct wh_user {
 	struct wh_idmap permissions;  /* by vhost id */
 	struct wh_idmap topic_permissions;      /* by vhost id; each is a map by exchange name */
 	size_t connection_count, channel_count; /* those that count against the limits */
+	unsigned lane;                          /* of the service thread, for its checks */
 	struct wh_list registry_link;
 	uint8_t name[];
 };
@@ -37,6 +38,15 @@ struct wh_permission {
 	struct wh_list registry_link;
 };
 
+/* A password for the service thread to check against a copy of a user's hash. Owner: as for its
+ * work. */
+struct wh_password_check {
+	struct wh_work work;
+	struct wh_bytes algorithm, hash, password;
+	bool matches;
+	uint8_t storage[];
+};
+
 /* user.c */
 
 struct wh_user *wh_user_find(const struct wh_meta *meta, struct wh_bytes name);
@@ -51,7 +61,16 @@ bool wh_user_has_tag(const struct wh_user *user, const char *tag);
 /* Whether that user may log in only from loopback. Any thread may call this. */
 bool wh_is_local_only(const struct wh_access_settings *access, struct wh_bytes user);
 
-/* `user` may be NULL, which takes as long to refuse as a wrong password. */
+/* Returns memory to free. It borrows the password, and leaves the work's `done` and `context` to
+ * set. `user` may be NULL, which takes as long to refuse as a wrong password. */
+struct wh_password_check *wh_password_check_create(struct wh_heap *heap, const struct wh_user *user,
+						   struct wh_bytes password);
+
+/* Whether the user, which may be NULL, has the hash that the check was made with. */
+bool wh_password_check_is_current(const struct wh_password_check *check,
+				  const struct wh_user *user);
+
+/* Checks a password on the calling thread, which is for start-up. */
 bool wh_user_has_password(const struct wh_user *user, struct wh_bytes password);
 
 /* permission.c */
@@ -65,7 +84,3 @@ static inline struct wh_permission *wh_permission_find(const struct wh_user *use
 void wh_permission_put(struct wh_meta *meta, struct wh_user *user, struct wh_vhost *vhost,
 		       struct wh_bytes table, uint64_t store_id);
 void wh_permission_delete(struct wh_meta *meta, struct wh_permission *permission);
-
-/* A NULL permission allows nothing. The default exchange is called "amq.default" here. */
-bool wh_permission_allows(const struct wh_permission *permission, enum wh_access_kind access,
-			  struct wh_bytes name);

@@ -23,6 +23,7 @@ struct wh_vhost {
 	struct wh_namemap queues_by_name, exchanges_by_name;
 	struct wh_list policies[WH_POLICY_CLASSES]; /* highest priority first */
 	size_t policy_count;                        /* of both classes */
+	struct wh_policy_snapshot *policy_snapshot; /* of them, or NULL; see selection.h */
 	struct wh_list registry_link;
 	uint8_t name[];
 };

@@ -27,6 +27,7 @@
 
 /* From a failed request to its retry: a second, plus the time that two roles may be held up. */
 #define RETRY_US (2 * WH_SECOND_US)
+#define SERVICE_DELAY_BITS 12
 
 uint64_t broker_no_room_us;
 
@@ -42,6 +43,7 @@ static struct role {
 
 static struct wh_control control;
 static struct wh_heap store_heap;
+static uint64_t service_due_us = WH_NEVER;
 
 /* Splits the input at any byte. TCP segments of whole writes would seldom do that. */
 static void receive_in_pieces(void *owner, struct wh_bytes bytes)
@@ -75,6 +77,13 @@ static void start_core(struct role *role)
 	role->net = link_attach(role->ipc.self, &role->heap, &role->core->wheel, handler);
 }
 
+static void wake_service(void *context)
+{
+	(void)context;
+	if (service_due_us == WH_NEVER)
+		service_due_us = run.now_us + draw_magnitude(SERVICE_DELAY_BITS);
+}
+
 static void start_control(struct role *role)
 {
 	struct wh_control_settings settings = {
@@ -89,6 +98,7 @@ static void start_control(struct role *role)
 	for (unsigned core = 0; core < run.plan.data_cores; core++)
 		settings.memory_bytes += roles[core].baseline_bytes;
 	wh_control_init(&control, &role->ipc, &settings);
+	control.base.service.wake = wake_service;
 }
 
 unsigned broker_roles(void)
@@ -186,6 +196,37 @@ uint64_t broker_due_us(unsigned role)
 	return WH_MIN(due_us, outside_us);
 }
 
+/* The service thread does one item at a time, each after a delay. */
+static void poll_service(void)
+{
+	if (run.now_us < service_due_us)
+		return;
+	service_due_us = WH_NEVER;
+	if (wh_service_run(&control.base.service))
+		wake_service(NULL);
+}
+
+/* Gives guest patterns that allow everything, but have to be matched. */
+static void restrict_guest(void)
+{
+	if (!run.plan.matches_patterns || control.meta.permissions.count == 0)
+		return;
+
+	struct wh_permission *permission =
+		WH_LIST_FIRST(&control.meta.permissions.items, struct wh_permission, registry_link);
+	uint8_t buffer[WH_SHORTSTR_MAX];
+	struct wh_writer table = wh_writer_of(buffer, sizeof(buffer));
+
+	if (!permission->covers_all[WH_READ])
+		return;
+	wh_write_string(wh_entry(&table, "user"), permission->user->named.name);
+	wh_write_string(wh_entry(&table, "vhost"), permission->vhost->named.name);
+	for (unsigned access = 0; access < WH_ACCESS_KINDS; access++)
+		wh_write_string(wh_entry(&table, wh_access_names[access]), wh_text("^"));
+	wh_permission_put(&control.meta, permission->user, permission->vhost, wh_written(&table),
+			  0);
+}
+
 /* These two return the time at which the role wakes up without being notified. */
 static uint64_t poll_core(struct role *role)
 {
@@ -209,11 +250,14 @@ static uint64_t poll_core(struct role *role)
 
 static uint64_t poll_control(const struct role *role)
 {
+	poll_service();
+	restrict_guest();
 	bounds_limit_vhost(&control);
 	if (wh_control_poll(&control, run.now_us))
 		return 0;
-	return role->ipc.unflushed != 0 ? run.now_us + FLUSH_RETRY_US
-					: wh_wheel_next_us(&control.base.wheel);
+	return role->ipc.unflushed != 0
+		       ? run.now_us + FLUSH_RETRY_US
+		       : WH_MIN(wh_wheel_next_us(&control.base.wheel), service_due_us);
 }
 
 static size_t heap_bytes(void)

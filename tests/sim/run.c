@@ -68,6 +68,7 @@ static void draw_store(struct plan *plan, bool crashes)
 	plan->disk_delay_bits = PICK(4, 9, 13);
 	plan->requests_per_fault = crashes ? PICK(0, 0, 20, 200) : PICK(0, 0, 500);
 	plan->ends_at_refusal = !crashes && plan->requests_per_fault > 0;
+	plan->matches_patterns = !crashes && chance(25);
 	if (!crashes)
 		return;
 	/* A crash client both publishes and acks, and should get much done in a short boot. */

@@ -42,6 +42,8 @@ struct plan {
 	size_t publish_bytes;    /* after which all bodies are small */
 	uint64_t stress_actions; /* the length of the stress stage */
 
+	bool matches_patterns; /* every check of a permission goes to the service thread */
+
 	bool has_store;
 	bool durable; /* clients use durable queues and persistent messages */
 	size_t segment_bytes, subqueue_bytes_max, free_bytes_min;

@@ -157,6 +157,14 @@ static bool open_store(struct wh_broker *broker)
 	return false;
 }
 
+static bool start_service(struct wh_broker *broker)
+{
+	struct wh_worker *first = &broker->workers[0];
+
+	return wh_service_thread_start(&broker->service_thread, &first->control->base.service,
+				       &first->doorbell, &broker->helper_cpus);
+}
+
 static bool start_workers(struct wh_broker *broker)
 {
 	for (; broker->workers_started < broker->workers_made; broker->workers_started++) {
@@ -188,8 +196,8 @@ struct wh_broker *wh_broker_start(const struct wh_settings *settings, struct wh_
 	broker->heap_bytes = wh_settings_heap_bytes(settings);
 	choose_helper_cpus(broker);
 	if (make_roles(broker) && make_workers(broker) && wh_broker_start_tls(broker) &&
-	    (disk == NULL || open_store(broker)) && wh_broker_listen(broker) &&
-	    start_workers(broker))
+	    start_service(broker) && (disk == NULL || open_store(broker)) &&
+	    wh_broker_listen(broker) && start_workers(broker))
 		return broker;
 	wh_broker_stop(broker);
 	return NULL;
@@ -203,6 +211,7 @@ void wh_broker_stop(struct wh_broker *broker)
 		wh_doorbell_ring(&broker->workers[at].doorbell);
 	for (unsigned at = 0; at < broker->workers_started; at++)
 		pthread_join(broker->workers[at].thread, NULL);
+	wh_service_thread_stop(&broker->service_thread);
 	wh_cluster_close(&broker->cluster);
 	if (broker->tls != NULL)
 		wh_tls_stop(broker->tls);

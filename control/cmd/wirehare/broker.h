@@ -5,6 +5,7 @@
 
 #include "control/cmd/config/settings.h"
 #include "control/cmd/wirehare/cluster.h"
+#include "control/cmd/wirehare/service_thread.h"
 #include "control/core/control.h"
 #include "dataplane/lcore/lcore.h"
 #include "drivers/disk/disk.h"
@@ -46,6 +47,7 @@ struct wh_broker {
 	_Alignas(2 * WH_CACHE_LINE) struct wh_heap store_heap; /* the control core's */
 	struct wh_worker workers[WH_DATA_CORES_MAX + 1];
 	struct wh_doorbell mgmt_doorbell;
+	struct wh_service_thread service_thread;
 	struct wh_cluster cluster;                   /* stays zero for a lone broker */
 	struct wh_doorbell *doorbells[WH_ROLES_MAX]; /* by role */
 	const struct wh_settings *settings;
@@ -56,7 +58,7 @@ struct wh_broker {
 	struct wh_dpdk *dpdk;
 	struct wh_tls *tls;
 	int64_t tls_expires_s; /* when the TLS certificate expires, in Unix time */
-	cpu_set_t helper_cpus; /* for the threads that serve TLS, the disk and the cluster */
+	cpu_set_t helper_cpus; /* for the unpinned threads that serve the workers */
 	_Atomic bool stopping; /* set by wh_broker_stop, read by is_stopping */
 };
 

@@ -168,6 +168,7 @@ static uint64_t sleep_us(const struct wh_worker *worker, uint64_t now_us, uint64
 	if (worker->control != NULL && worker->control->base.ipc->unflushed != 0)
 		limit_us = SHORT_SLEEP_US_MAX;
 	if ((worker->disk != NULL && wh_disk_needs_poll(worker->disk)) ||
+	    (worker->control != NULL && wh_service_needs_poll(&worker->control->base.service)) ||
 	    (worker->tls != NULL && wh_tls_pending(worker->tls)) ||
 	    (worker->cluster != NULL && wh_cluster_needs_poll(worker, now_us)))
 		return 0;

@@ -95,6 +95,31 @@ def cores_share_messages_dead_letters_and_a_store(t, setup):
     run_mixed_load(t, Node(t, "--memory", "32M", setup=setup))
 
 
+def log_in_and_declare(t, broker, name):
+    for number in range(BATCHES):
+        channel = t.channel(broker)
+        channel.declare(f"{name}-{number}")
+        channel.connection.end("rst")
+
+
+@case
+def patterns_change_while_the_service_thread_matches_them(t):
+    broker = t.serve("sockets_multicore")
+    with ThreadPoolExecutor(len(QUEUES)) as pool:
+        jobs = [pool.submit(log_in_and_declare, t, broker, name) for name in QUEUES]
+        while True:
+            broker.ctl("set_permissions", "guest", ".+", ".+", ".+")
+            broker.ctl("set_policy", "limit", "^t", '{"max-length": 1}')
+            if all(job.done() for job in jobs):
+                break
+        for job in jobs:
+            job.result()
+    policies = {row["name"]: row["policy"] for row in broker.rows("list_queues", "name", "policy")}
+    equal(len(policies), len(QUEUES) * BATCHES)
+    equal({name for name, policy in policies.items() if policy},
+          {name for name in policies if name.startswith("t")})
+
+
 @case
 def cores_share_a_store_without_io_uring(t):
     run_mixed_load(t, Node(t, "--memory", "32M", setup="af_packet", backend="threads"))

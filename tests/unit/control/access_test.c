@@ -13,7 +13,8 @@ static bool matches(const char *text, const char *name)
 
 	cr_assert_not_null(pattern, "%s", problem);
 
-	bool found = wh_pattern_matches(pattern, wh_text(name));
+	bool found = wh_pattern_match_within(pattern, wh_text(name), &(uint32_t){ UINT32_MAX }) ==
+		     WH_MATCH;
 
 	wh_pattern_free(pattern);
 	return found;
@@ -82,7 +83,8 @@ static bool topic_matches(const char *text, const char *user, const char *key)
 
 	cr_assert_not_null(pattern, "%s", problem);
 
-	bool found = wh_pattern_matches(pattern, wh_text(key));
+	bool found = wh_pattern_match_within(pattern, wh_text(key), &(uint32_t){ UINT32_MAX }) ==
+		     WH_MATCH;
 
 	wh_pattern_free(pattern);
 	return found;

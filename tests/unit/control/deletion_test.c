@@ -41,7 +41,7 @@ static struct wh_exchange *declare(const char *name, bool auto_delete)
 	return wh_exchange_create(
 		&control.meta, vhost,
 		&(struct wh_method){ .exchange = wh_text(name), .auto_delete = auto_delete },
-		WH_EXCHANGE_DIRECT);
+		WH_EXCHANGE_DIRECT, NULL);
 }
 
 static void bind_many(struct wh_exchange *source, struct wh_exchange *destination)
