@@ -12,6 +12,11 @@ add_project_arguments(
   '-fno-strict-aliasing', # IPC messages and chunks are bytes that are read as structs
   language: 'c')
 
+# DPDK needs as much, and POPCNT counts the tags of every ack.
+if host_machine.cpu_family() == 'x86_64'
+  add_project_arguments('-march=x86-64-v2', language: 'c')
+endif
+
 root = include_directories('.')
 threads = dependency('threads')
 jansson = dependency('jansson')

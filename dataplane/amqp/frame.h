@@ -47,8 +47,9 @@ static inline struct wh_frame_head wh_frame_read_head(const uint8_t *at)
 static inline uint8_t *wh_frame_write_head(uint8_t *at, enum wh_frame_type type, uint16_t channel,
 					   size_t size)
 {
-	*at = (uint8_t)type;
-	return wh_put_be32(wh_put_be16(at + 1, channel), (uint32_t)size);
+	/* Two stores of four bytes, of which the second overwrites the last byte of the first. */
+	wh_put_be32(at, (uint32_t)type << 24 | (uint32_t)channel << 8);
+	return wh_put_be32(at + 3, (uint32_t)size);
 }
 
 static inline uint8_t *wh_frame_write_end(uint8_t *at)
@@ -57,14 +58,20 @@ static inline uint8_t *wh_frame_write_end(uint8_t *at)
 	return at + 1;
 }
 
-/* Writes a whole content header frame and returns its end. `properties` start with their flags. */
+/* Writes a content header frame as far as its properties, which start with their flags. */
+static inline uint8_t *wh_frame_write_content_head(uint8_t *at, uint16_t channel,
+						   uint64_t body_bytes, size_t properties_bytes)
+{
+	at = wh_frame_write_head(at, WH_FRAME_HEADER, channel,
+				 WH_CONTENT_HEAD_BYTES + properties_bytes);
+	return wh_put_be64(wh_put_be32(at, WH_CLASS_BASIC << 16), body_bytes);
+}
+
+/* Writes the whole frame, and returns its end. */
 static inline uint8_t *wh_frame_write_content_header(uint8_t *at, uint16_t channel,
 						     uint64_t body_bytes,
 						     struct wh_bytes properties)
 {
-	at = wh_frame_write_head(at, WH_FRAME_HEADER, channel,
-				 WH_CONTENT_HEAD_BYTES + properties.size);
-	at = wh_put_be32(at, WH_CLASS_BASIC << 16);
-	at = wh_put_be64(at, body_bytes);
+	at = wh_frame_write_content_head(at, channel, body_bytes, properties.size);
 	return wh_frame_write_end(wh_copy(at, properties));
 }

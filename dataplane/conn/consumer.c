@@ -8,7 +8,8 @@ static void add_consumer(struct wh_conn_channel *channel, const struct wh_msg_co
 	struct wh_bytes address = wh_bytes_from(WH_MSG_TAIL(msg), tag.size);
 	size_t prefix_bytes = WH_METHOD_ID_BYTES + 1 + tag.size;
 	struct wh_conn_consumer *consumer =
-		wh_heap_alloc(conns->heap, sizeof(*consumer) + prefix_bytes + address.size);
+		wh_heap_alloc(conns->heap, sizeof(*consumer) + prefix_bytes +
+						   WH_MAX(address.size, WH_WIDE_COPY_BYTES));
 	struct wh_writer prefix = wh_writer_of(consumer->prefix, prefix_bytes);
 
 	*consumer = (struct wh_conn_consumer){

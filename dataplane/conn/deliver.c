@@ -13,10 +13,13 @@ static void drop_attached_blob(void *ipc, void *blob)
 	wh_blob_drop(ipc, blob);
 }
 
-WH_HOT_INLINE uint8_t *write_body_frame(uint8_t *at, uint16_t channel, struct wh_bytes body)
+static void write_inline_body(const struct wh_conn_channel *channel, struct wh_bytes body)
 {
-	return wh_frame_write_end(
-		wh_copy(wh_frame_write_head(at, WH_FRAME_BODY, channel, body.size), body));
+	struct wh_sendq *out = &channel->conn->transport->out;
+	uint8_t *at = wh_sendq_reserve(out, WH_FRAME_OVERHEAD + body.size);
+
+	at = wh_frame_write_head(at, WH_FRAME_BODY, channel->number, body.size);
+	wh_sendq_commit(out, wh_frame_write_end(wh_copy(at, body)));
 }
 
 /* A direct connection takes frames of any size, and needs all of x-death to move a dead letter. */
@@ -75,16 +78,12 @@ void wh_conn_channel_write_content(struct wh_conn_channel *channel,
 {
 	struct wh_conn *conn = channel->conn;
 	struct wh_ipc *ipc = conn->table->ipc;
-	struct wh_sendq *out = &conn->transport->out;
 	struct wh_bytes body = wh_message_body(message);
 
 	write_header(channel, message);
 	if (!message->in_blob) {
 		if (body.size > 0)
-			wh_sendq_commit(out,
-					write_body_frame(wh_sendq_reserve(out, WH_FRAME_OVERHEAD +
-										       body.size),
-							 channel->number, body));
+			write_inline_body(channel, body);
 		return;
 	}
 
@@ -124,14 +123,19 @@ static void write_blob_content(struct wh_conn_channel *channel, const struct wh_
 		    body.size);
 }
 
-static uint8_t *write_deliver_frame(uint8_t *at, uint16_t channel, struct wh_bytes prefix,
-				    uint64_t tag, struct wh_bytes route, bool redelivered)
+/* The prefix is followed by WH_WIDE_COPY_BYTES of slack, and the route by `slack`. */
+WH_HOT_INLINE uint8_t *write_deliver_frame(uint8_t *at, uint16_t channel, struct wh_bytes prefix,
+					   uint64_t tag, const struct wh_message *message,
+					   size_t slack)
 {
+	struct wh_bytes route = wh_message_route(message);
+	bool redelivered = message->redelivered;
+
 	at = wh_frame_write_head(at, WH_FRAME_METHOD, channel,
 				 prefix.size + TAG_FIELDS_BYTES + route.size);
-	at = wh_put_be64(wh_copy(at, prefix), tag);
+	at = wh_put_be64(wh_copy_wide(at, prefix, WH_WIDE_COPY_BYTES), tag);
 	*at++ = redelivered;
-	return wh_frame_write_end(wh_copy(at, route));
+	return wh_frame_write_end(wh_copy_wide(at, route, slack));
 }
 
 static void write_deliveries(const struct wh_conn_consumer *consumer, struct wh_bytes messages)
@@ -139,8 +143,8 @@ static void write_deliveries(const struct wh_conn_consumer *consumer, struct wh_
 	struct wh_conn_channel *channel = consumer->channel;
 	struct wh_sendq *out = &channel->conn->transport->out;
 	struct wh_bytes prefix = wh_bytes_of(consumer->prefix, consumer->prefix_bytes);
-	size_t framing =
-		3 * WH_FRAME_OVERHEAD + prefix.size + TAG_FIELDS_BYTES + WH_CONTENT_HEAD_BYTES;
+	size_t framing = 3 * WH_FRAME_OVERHEAD + prefix.size + TAG_FIELDS_BYTES +
+			 WH_CONTENT_HEAD_BYTES + WH_WIDE_COPY_BYTES;
 	uint16_t number = channel->number;
 	uint64_t tag = channel->last_tag;
 	uint8_t *at = out->write_at, *end = out->write_end;
@@ -158,7 +162,7 @@ static void write_deliveries(const struct wh_conn_consumer *consumer, struct wh_
 			end = out->write_end;
 		}
 		messages = wh_bytes_from(messages, header.bytes);
-		at = write_deliver_frame(at, number, prefix, ++tag, route, header.redelivered);
+		at = write_deliver_frame(at, number, prefix, ++tag, message, messages.size);
 		if (header.in_blob || wh_properties_are_annotated(properties)) {
 			wh_sendq_commit(out, at);
 			if (header.in_blob)
@@ -169,11 +173,16 @@ static void write_deliveries(const struct wh_conn_consumer *consumer, struct wh_
 			end = out->write_end;
 			continue;
 		}
-		at = wh_frame_write_content_header(at, number, header.body_bytes, properties);
-		if (header.body_bytes > 0)
-			at = write_body_frame(
-				at, number,
-				wh_bytes_of(properties.data + properties.size, header.body_bytes));
+		at = wh_frame_write_content_head(at, number, header.body_bytes, properties.size);
+		at = wh_frame_write_end(wh_copy_wide(at, properties, messages.size));
+		if (header.body_bytes == 0)
+			continue;
+
+		struct wh_bytes body =
+			wh_bytes_of(properties.data + properties.size, header.body_bytes);
+
+		at = wh_frame_write_head(at, WH_FRAME_BODY, number, body.size);
+		at = wh_frame_write_end(wh_copy_wide(at, body, messages.size));
 	}
 	wh_sendq_commit(out, at);
 	channel->last_tag = tag;
@@ -212,6 +221,8 @@ void wh_conn_on_deliver(struct wh_conn_table *conns, const struct wh_msg_deliver
 		report_tag_range(channel, consumer->id, msg->first_number, msg->count,
 				 consumer->timeout_ms);
 	}
+	if (msg->credit_bytes > WH_MSG_TAIL(msg).size)
+		wh_run_prefetch_blobs((struct wh_run){ WH_MSG_TAIL(msg) });
 	write_deliveries(consumer, WH_MSG_TAIL(msg));
 
 	/* Return credit in batches. While less than this is owed, the shard still has some. */

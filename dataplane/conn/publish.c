@@ -156,32 +156,36 @@ WH_HOT_INLINE bool take_content(struct wh_bytes *input, uint16_t channel, size_t
 
 	uint64_t body_bytes = wh_get_be64(header.data + 4);
 
-	*body = wh_bytes_of(NULL, 0);
+	*body = wh_bytes_of(input->data, 0);
 	return (body_bytes == 0 || take_frame(input, WH_FRAME_BODY, channel, body)) &&
 	       body->size == body_bytes && header.size + body->size <= bytes_max &&
 	       wh_properties_read(wh_bytes_from(header, WH_CONTENT_HEAD_BYTES), properties) &&
 	       !wh_conn_needs_validation(properties);
 }
 
+/* `slack` is how far the input and the room both reach beyond the message. A short route has enough
+ * in its cache. */
 WH_HOT_INLINE uint8_t *write_message(uint8_t *at, struct wh_message header, struct wh_bytes route,
-				     struct wh_bytes properties, struct wh_bytes body)
+				     struct wh_bytes properties, struct wh_bytes body, size_t slack)
 {
 	*(struct wh_message *)(void *)at = header;
-	wh_copy(wh_copy(wh_copy(at + sizeof(header), route), properties), body);
+
+	uint8_t *next = wh_copy_wide(at + sizeof(header), route, slack);
+
+	wh_copy_wide(wh_copy_wide(next, properties, slack), body, slack);
 	return at + header.bytes;
 }
 
 /* Extends the PUBLISH that was just written for a single target, by up to `*bytes`, while the same
- * basic.publish repeats. Returns the number of messages added, and sets `*bytes` to their size. Not
- * inlined, so that its loop has the registers to itself. */
+ * basic.publish frame repeats. Returns the number of messages added, and sets `*bytes` to their
+ * size. Not inlined, so that its loop has the registers to itself. */
 __attribute__((noinline)) static size_t add_repeats(const struct wh_conn_channel *channel,
-						    struct wh_bytes *input, struct wh_bytes method,
+						    struct wh_bytes *input, struct wh_bytes frame,
 						    size_t *bytes)
 {
 	struct wh_ipc *ipc = channel->conn->table->ipc;
 	unsigned shard = wh_id_core(channel->cache->targets[0]);
-	struct wh_bytes route = wh_conn_cached_route(channel->cache), next = *input, left = next,
-			again, body;
+	struct wh_bytes route = wh_conn_cached_route(channel->cache), left = *input, body;
 	size_t bytes_max = WH_CONTENT_HEAD_BYTES + WH_INLINE_CONTENT_MAX, count = 0;
 	uint8_t *end, *start = wh_ipc_spare(ipc, shard, &end), *at = start;
 	struct wh_traffic *traffic = &channel->conn->table->traffic;
@@ -190,15 +194,18 @@ __attribute__((noinline)) static size_t add_repeats(const struct wh_conn_channel
 	size_t body_bytes = 0;
 
 	end = start + WH_MIN((size_t)(end - start), *bytes);
-	while (take_frame(&next, WH_FRAME_METHOD, number, &again) &&
-	       wh_bytes_equal(again, method) &&
-	       take_content(&next, number, bytes_max, &properties, &body)) {
+	while (wh_bytes_start_with(left, frame)) {
+		struct wh_bytes next = wh_bytes_from(left, frame.size);
+
+		if (!take_content(&next, number, bytes_max, &properties, &body))
+			break;
+
 		struct wh_message header =
 			wh_message_header(route.size, properties.bytes.size, body.size, false);
 
-		if ((size_t)(end - at) < header.bytes)
+		if ((size_t)(end - at) < header.bytes + WH_WIDE_COPY_BYTES)
 			break;
-		at = write_message(at, header, route, properties.bytes, body);
+		at = write_message(at, header, route, properties.bytes, body, next.size);
 		wh_traffic_count_size(traffic, body.size);
 		body_bytes += body.size;
 		left = next;
@@ -299,10 +306,17 @@ size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes in
 	uint16_t number = channel->number;
 
 	while (may_continue(conn, &batch) && take_frame(&next, WH_FRAME_METHOD, number, &method) &&
-	       method.size > WH_METHOD_ID_BYTES && wh_get_be32(method.data) == WH_BASIC_PUBLISH &&
-	       take_content(&next, number, bytes_max, &properties, &body)) {
+	       method.size > WH_METHOD_ID_BYTES && wh_get_be32(method.data) == WH_BASIC_PUBLISH) {
 		bool repeated = is_repeated(channel, method);
 
+		if (!take_content(&next, number, bytes_max, &properties, &body)) {
+			/* Usually the packet ends here. The content takes the slow path. */
+			if (repeated) {
+				channel->content = WH_AWAIT_HEADER;
+				left = wh_bytes_from(left, method.size + WH_FRAME_OVERHEAD);
+			}
+			break;
+		}
 		if (!repeated && !wh_conn_route_decode(channel, method)) {
 			left = wh_bytes_from(left, method.size + WH_FRAME_OVERHEAD);
 			break;
@@ -324,16 +338,23 @@ size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes in
 			break;
 		if (header.in_blob)
 			share_content(channel, &batch, header, properties.bytes, body);
-		for (size_t at = 0; !header.in_blob && at < targets; at++)
-			write_message(
-				wh_publish_room(ipc, cache->targets[at], from, header, &batch.msgs),
-				header, route, properties.bytes, body);
+		for (size_t at = 0; !header.in_blob && at < targets; at++) {
+			wh_id queue = cache->targets[at];
+			uint8_t *room = wh_publish_room(ipc, queue, from, header, &batch.msgs),
+				*end;
+			const uint8_t *spare = wh_ipc_spare(ipc, wh_id_core(queue), &end);
+
+			write_message(room, header, route, properties.bytes, body,
+				      WH_MIN((size_t)(end - spare), next.size));
+		}
 		batch.bytes += targets * header.bytes;
 		if (repeated && targets == 1 && cache->routed && !header.in_blob &&
 		    batch.count_max - batch.count > WH_RING_BYTES) {
 			size_t bytes = (size_t)(batch.cost_max - cost_of(&batch)) / 2;
 
-			count += add_repeats(channel, &next, method, &bytes);
+			count += add_repeats(
+				channel, &next,
+				wh_bytes_of(left.data, method.size + WH_FRAME_OVERHEAD), &bytes);
 			batch.bytes += bytes;
 		}
 		traffic->received_bytes += body.size;

@@ -86,6 +86,18 @@ WH_HOT_INLINE uint8_t *wh_copy(uint8_t *to, struct wh_bytes from)
 	return to + size;
 }
 
+#define WH_WIDE_COPY_BYTES 32
+
+/* As wh_copy, but `slack` is how far it may read and write beyond the bytes. If that is at least
+ * WH_WIDE_COPY_BYTES, a short copy is one move of that width, with no branch on its size. */
+WH_HOT_INLINE uint8_t *wh_copy_wide(uint8_t *to, struct wh_bytes from, size_t slack)
+{
+	if (slack < WH_WIDE_COPY_BYTES || from.size > WH_WIDE_COPY_BYTES)
+		return wh_copy(to, from);
+	memcpy(to, from.data, WH_WIDE_COPY_BYTES);
+	return to + from.size;
+}
+
 static inline uint16_t wh_get_be16(const uint8_t *at)
 {
 	uint16_t value;

@@ -55,6 +55,15 @@ static inline size_t wh_run_total_bytes(struct wh_run run)
 	return run.messages.size + run.blob_bytes;
 }
 
+/* Blobs lie apart, and often in another core's cache. This overlaps the waits for them. */
+static inline void wh_run_prefetch_blobs(struct wh_run run)
+{
+	WH_RUN_FOR_EACH(message, run) {
+		if (message->in_blob)
+			__builtin_prefetch(wh_message_blob(message));
+	}
+}
+
 /* These two are wh_message_hold and wh_message_drop for each message. */
 static inline void wh_run_hold(struct wh_run run)
 {

@@ -118,6 +118,18 @@ bool wh_net_may_reply(struct wh_net *net, enum wh_net_reply kind)
 	return true;
 }
 
+/* Options are rare, so the fixed part is summed apart from them, without a loop. */
+static uint64_t sum_ipv4_header(const uint8_t *ip, size_t bytes)
+{
+	uint64_t sum = 0;
+
+	for (size_t at = 0; at < IPV4_HEADER_BYTES; at += sizeof(uint32_t))
+		sum += wh_get_be32(ip + at);
+	if (bytes > IPV4_HEADER_BYTES)
+		sum += wh_sum_portable(wh_bytes_from(wh_bytes_of(ip, bytes), IPV4_HEADER_BYTES));
+	return sum;
+}
+
 static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
 			 bool verified)
 {
@@ -146,7 +158,7 @@ static void receive_ipv4(struct wh_net *net, const uint8_t *source_mac, struct w
 	};
 
 	/* The IP checksum is always checked: some devices verify only TCP's, and it is cheap. */
-	if (wh_checksum(wh_sum_portable(wh_bytes_of(ip, header_bytes))) != 0)
+	if (wh_checksum(sum_ipv4_header(ip, header_bytes)) != 0)
 		wh_net_inc(net, WH_NET_DROP_CHECKSUM);
 	else if (wh_get_be32(ip + IPV4_DESTINATION) != net->interface.address)
 		wh_net_inc(net, WH_NET_DROP_NOT_OURS);

@@ -131,9 +131,10 @@ static void enqueue_run(struct wh_classic_queue *queue, struct wh_run run,
 	wh_queue_schedule(&queue->base);
 }
 
-void wh_classic_enqueue(struct wh_queue *base, const struct wh_msg_publish *msg)
+/* Not inlined, so that the plain case saves no registers for it. */
+__attribute__((noinline)) static void enqueue_runs(struct wh_classic_queue *queue,
+						   const struct wh_msg_publish *msg)
 {
-	struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
 	struct wh_publisher from = msg->from;
 
 	for (struct wh_run left = wh_publish_run(msg); left.count > 0;) {
@@ -145,4 +146,38 @@ void wh_classic_enqueue(struct wh_queue *base, const struct wh_msg_publish *msg)
 		from.sequence += run.count;
 	}
 	wh_throttle_if_behind(queue, from.channel);
+}
+
+static bool has_persistent(const struct wh_classic_queue *queue, struct wh_run run)
+{
+	WH_RUN_FOR_EACH(message, run) {
+		if (wh_classic_is_persistent(queue, message))
+			return true;
+	}
+	return false;
+}
+
+/* Whether the messages simply join the others in memory. A queue with a slow dispatch may have
+ * limits or priorities, or be paged out. */
+static bool is_plain(const struct wh_classic_queue *queue, const struct wh_msg_publish *msg)
+{
+	return !queue->base.slow_dispatch && !msg->has_expirations &&
+	       (queue->base.store_id == 0 ||
+		(!(queue->base.durable && has_persistent(queue, wh_publish_run(msg))) &&
+		 wh_pager_can_skip_wal(queue)));
+}
+
+void wh_classic_enqueue(struct wh_queue *base, const struct wh_msg_publish *msg)
+{
+	struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
+
+	if (!is_plain(queue, msg)) {
+		enqueue_runs(queue, msg);
+		return;
+	}
+	wh_message_list_append_plain(queue->subqueues, base->shard->ipc, wh_publish_run(msg),
+				     base->shard->now_us);
+	wh_queue_count_ready(base, msg->count, msg->body_bytes);
+	wh_queue_count_event(base, WH_PUBLISHED, msg->count);
+	wh_queue_schedule(base);
 }

@@ -169,6 +169,7 @@ static void copy_with_trailers(uint8_t *at, struct wh_run run, struct wh_trailer
 
 static void adopt_blobs(struct wh_ipc *ipc, struct wh_run copies)
 {
+	wh_run_prefetch_blobs(copies);
 	WH_RUN_FOR_EACH(message, copies) {
 		if (message->in_blob)
 			wh_message_set_blob((struct wh_message *)message,
@@ -228,6 +229,24 @@ void wh_message_list_append(struct wh_message_list *list, struct wh_ipc *ipc, st
 
 		trailer.seq += trailer.seq != 0 ? count : 0;
 	}
+}
+
+void wh_message_list_append_plain(struct wh_message_list *list, struct wh_ipc *ipc,
+				  struct wh_run run, uint64_t now_us)
+{
+	size_t bytes = run.messages.size;
+
+	if (run.blob_bytes > 0 || bytes > CHUNK_BYTES_MIN) {
+		wh_message_list_append(list, ipc, run,
+				       (struct wh_trailer){ WH_NEVER, .enqueued_us = now_us });
+		return;
+	}
+
+	struct wh_chunk *chunk = chunk_with_room(list, ipc->heap, bytes, bytes, now_us, false);
+
+	wh_copy(&chunk->bytes[claim_bytes(list, chunk, bytes).offset], run.messages);
+	list->ready += run.count;
+	list->latest_deadline_us = WH_NEVER;
 }
 
 void wh_message_list_join(struct wh_message_list *list, struct wh_heap *heap,

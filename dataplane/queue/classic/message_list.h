@@ -49,6 +49,10 @@ static inline uint64_t wh_message_list_first_position(const struct wh_message_li
 void wh_message_list_append(struct wh_message_list *list, struct wh_ipc *ipc, struct wh_run run,
 			    struct wh_trailer trailer);
 
+/* The same for messages with no trailer. It is quicker if there are few. */
+void wh_message_list_append_plain(struct wh_message_list *list, struct wh_ipc *ipc,
+				  struct wh_run run, uint64_t now_us);
+
 /* The same for as many as fit in one chunk. Removes them from the run, and returns the copies. */
 struct wh_run wh_message_list_append_some(struct wh_message_list *list, struct wh_ipc *ipc,
 					  struct wh_run *run, struct wh_trailer trailer);

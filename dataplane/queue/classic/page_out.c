@@ -51,6 +51,12 @@ static bool follows_persistent(const struct wh_classic_queue *queue,
 	       queue->paging->pagers[subqueue->priority].log.live.persistent.count > 0;
 }
 
+bool wh_pager_can_skip_wal(const struct wh_classic_queue *queue)
+{
+	return stays_in_memory(queue, queue->subqueues) &&
+	       !follows_persistent(queue, queue->subqueues);
+}
+
 void wh_pager_page_out(struct wh_classic_queue *queue, struct wh_pager *pager, uint64_t from)
 {
 	queue->paging->subqueues_on_disk += pager->disk_from == 0;

@@ -77,6 +77,9 @@ void wh_classic_log(struct wh_shard *shard, struct wh_wal_log *log,
 		    const struct wh_message *message, struct wh_bytes route,
 		    struct wh_trailer trailer);
 
+/* Whether a queue with one subqueue can keep its next transient messages in memory only. */
+bool wh_pager_can_skip_wal(const struct wh_classic_queue *queue);
+
 /* Appends messages to the subqueue, in memory, on disk or both, and takes their references to
  * blobs. A delay queue takes one at a time. Returns false if that went to its due index instead. */
 bool wh_classic_append(struct wh_classic_queue *queue, struct wh_message_list *subqueue,
