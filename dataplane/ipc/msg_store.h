@@ -56,7 +56,7 @@ struct wh_msg_loaded {
 	struct wh_wal_load *load;
 };
 
-/* Drops one reference on the core that owns the blob. */
+/* Drops one reference on the core that owns the blob. The tail of DROP_BLOB is more of these. */
 struct wh_msg_drop_blob {
 	struct wh_blob *blob;
 };

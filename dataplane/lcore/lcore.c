@@ -45,7 +45,7 @@ static void on_refused(struct wh_lcore *core, const struct wh_msg_refused *msg)
 
 static void on_drop_blob(struct wh_lcore *core, const struct wh_msg_drop_blob *msg)
 {
-	wh_blob_drop(core->ipc, msg->blob);
+	wh_blob_on_drop(core->ipc, msg);
 }
 
 static void handle_msg(void *context, const struct wh_msg *msg)

@@ -1,6 +1,6 @@
 #include "dataplane/message/blob.h"
 
-#include "dataplane/ipc/msg.h"
+#define PREFETCHED_DROPS 8
 
 struct wh_blob *wh_blob_try_create(struct wh_ipc *ipc, size_t bytes)
 {
@@ -30,6 +30,7 @@ struct wh_blob *wh_blob_derive(struct wh_ipc *ipc, struct wh_blob *source,
 	wh_copy(blob->data, properties);
 	blob->body = body;
 	blob->original = source;
+	blob->original_owner = source->owner;
 	return blob;
 }
 
@@ -38,10 +39,23 @@ struct wh_blob *wh_blob_adopt(struct wh_ipc *ipc, struct wh_blob *blob)
 	if (blob->owner == ipc->self)
 		return blob;
 
+	struct wh_blob *original = blob->original;
+
+	/* A share of one of our own blobs has come back. */
+	if (original != NULL && blob->original_owner == ipc->self && original->data == blob->data) {
+		wh_blob_hold(original);
+		wh_blob_drop(ipc, blob);
+		return original;
+	}
+
 	struct wh_blob *share = wh_heap_alloc(ipc->heap, sizeof(*share));
 
-	*share = (struct wh_blob){ blob->data, blob->body, blob, .references = 1,
-				   .owner = ipc->self };
+	*share = (struct wh_blob){ blob->data,
+				   blob->body,
+				   blob,
+				   .references = 1,
+				   .owner = (uint8_t)ipc->self,
+				   .original_owner = blob->owner };
 	return share;
 }
 
@@ -57,18 +71,44 @@ bool wh_blob_release(struct wh_blob *blob)
 	return false;
 }
 
+/* Consecutive drops for one data core share an IPC message. */
+static void send_drop(struct wh_ipc *ipc, struct wh_blob *blob, unsigned owner)
+{
+	enum wh_msg_type type = owner == ipc->control ? WH_MSG_DROP_STORE_BLOB : WH_MSG_DROP_BLOB;
+	struct wh_msg_drop_blob *drop = wh_ipc_latest(ipc, owner, WH_MSG_DROP_BLOB) != NULL
+						? wh_ipc_extend(ipc, owner, sizeof(*drop))
+						: NULL;
+
+	if (drop == NULL)
+		drop = wh_ipc_open(ipc, owner, type, sizeof(*drop));
+	drop->blob = blob;
+}
+
 void wh_blob_drop(struct wh_ipc *ipc, struct wh_blob *blob)
 {
-	while (blob != NULL && blob->owner == ipc->self) {
+	unsigned owner = blob->owner;
+
+	while (owner == ipc->self) {
 		struct wh_blob *original = blob->original;
 
 		if (!wh_blob_release(blob))
 			return;
+		owner = blob->original_owner;
 		wh_heap_free(ipc->heap, blob);
+		if (original == NULL)
+			return;
 		blob = original;
 	}
-	if (blob != NULL)
-		WH_SEND(ipc, blob->owner,
-			blob->owner == ipc->control ? WH_MSG_DROP_STORE_BLOB : WH_MSG_DROP_BLOB,
-			(struct wh_msg_drop_blob){ blob });
+	send_drop(ipc, blob, owner);
+}
+
+void wh_blob_on_drop(struct wh_ipc *ipc, const struct wh_msg_drop_blob *msg)
+{
+	size_t count = 1 + WH_MSG_TAIL(msg).size / sizeof(*msg);
+
+	for (size_t at = 0; at < count; at++) {
+		if (at + PREFETCHED_DROPS < count)
+			__builtin_prefetch(msg[at + PREFETCHED_DROPS].blob, true);
+		wh_blob_drop(ipc, msg[at].blob);
+	}
 }

@@ -11,7 +11,7 @@
  * takes on another core's blob. */
 #pragma once
 
-#include "dataplane/ipc/ring.h"
+#include "dataplane/ipc/msg.h"
 
 /* Owner: the core named in it. Other cores may read all but the counts; nothing else changes. */
 struct wh_blob {
@@ -19,13 +19,13 @@ struct wh_blob {
 	const uint8_t *body;      /* NULL if the body follows the properties in `data` */
 	struct wh_blob *original; /* the blob that this one holds a reference to, or NULL */
 	size_t references;
-	_Atomic uint32_t borrowed; /* taken by other cores, and not yet in `references` */
-	unsigned owner;
+	_Atomic uint32_t borrowed;     /* taken by other cores, and not yet in `references` */
+	uint8_t owner, original_owner; /* the latter spares a look at another core's memory */
 };
 
 static inline struct wh_blob *wh_blob_init(struct wh_blob *blob, unsigned owner)
 {
-	*blob = (struct wh_blob){ (uint8_t *)(blob + 1), .references = 1, .owner = owner };
+	*blob = (struct wh_blob){ (uint8_t *)(blob + 1), .references = 1, .owner = (uint8_t)owner };
 	return blob;
 }
 
@@ -54,3 +54,6 @@ bool wh_blob_release(struct wh_blob *blob);
 
 /* Gives up a reference to any core's blob. The blob is freed with its last reference. */
 void wh_blob_drop(struct wh_ipc *ipc, struct wh_blob *blob);
+
+/* Handles DROP_BLOB. */
+void wh_blob_on_drop(struct wh_ipc *ipc, const struct wh_msg_drop_blob *msg);

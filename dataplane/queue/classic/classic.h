@@ -2,6 +2,7 @@
  * declared as quorum queues, and the delay queues of delayed-message exchanges. */
 #pragma once
 
+#include "dataplane/queue/classic/message_ref.h"
 #include "dataplane/queue/shard.h"
 
 /* What the classic queues of one shard share. Owner: the shard's core. */
@@ -17,6 +18,9 @@ struct wh_classic_shard {
 	struct wh_list evictable, visited;
 	struct wh_timer evict_timer;
 	bool has_more_to_evict; /* from a queue that this pass has visited */
+
+	struct wh_chunk_chain discarded; /* yet to be freed */
+	struct wh_timer discard_timer;
 
 	uint64_t last_forwarded; /* the publish sequence number of the latest forwarded copy */
 	size_t unfinished; /* forwarders' fanouts and unconfirmed batches, which a halt waits for */

@@ -101,7 +101,7 @@ static void extend_disk_part(struct wh_classic_queue *queue, const struct wh_mes
 		pager->scan.latest_deadline_us = subqueue->latest_deadline_us;
 	wh_pager_page_out(queue, pager, first.seq);
 	wh_time_index_prepend(&pager->enqueue_times, shard->heap, first, shard->now_us);
-	wh_pager_drop_cache(shard, pager);
+	wh_pager_drop_cache(queue, pager);
 	pager->must_wait_for_acks = true;
 }
 
@@ -172,7 +172,7 @@ static void evict_requeued(struct wh_classic_queue *queue, struct wh_message_lis
 	pager->scan.latest_deadline_us = WH_NEVER;
 	scan_by(&pager->scan, queue->expires ? 0 : WH_NEVER);
 	pager->on_disk = pager->log.live.all;
-	wh_message_list_purge(subqueue, queue->base.shard->ipc);
+	wh_discard_ready(queue, subqueue);
 }
 
 /* One visit to a queue. Owner: the caller. */

@@ -3,6 +3,7 @@
 #define CHUNK_BYTES_MIN ((size_t)512)
 #define FIRST_CHUNK_BYTES_MAX (8 * WH_KIB)
 #define CHUNK_BYTES_MAX (64 * WH_KIB)
+#define BLOB_CHUNK_BYTES_MAX (4 * WH_KIB) /* a chunk is the unit of eviction, with its blobs */
 #define SPARSE_RATIO 8
 #define STALE_EXPIRIES_MAX 64
 
@@ -36,7 +37,9 @@ static struct wh_chunk *chunk_with_room(struct wh_message_list *list, struct wh_
 					      FIRST_CHUNK_BYTES_MAX);
 
 	wanted = WH_MAX(wanted, WH_MAX(batch_bytes, CHUNK_BYTES_MIN));
-	wanted = WH_MIN(wanted, CHUNK_BYTES_MAX);
+	wanted = WH_MIN(wanted, last != NULL && last->has_blobs
+					? WH_MAX(BLOB_CHUNK_BYTES_MAX, needed)
+					: CHUNK_BYTES_MAX);
 	list->last = wh_heap_alloc(heap, sizeof(*last) + wanted);
 	*list->last = (struct wh_chunk){ NULL,
 					 last,
@@ -478,21 +481,19 @@ uint64_t wh_message_list_finish_cut(struct wh_message_list *list, struct wh_heap
 	return keep_expiries(list, heap, 0, end);
 }
 
-void wh_message_list_purge(struct wh_message_list *list, struct wh_ipc *ipc)
+void wh_message_list_purge(struct wh_message_list *list, struct wh_ipc *ipc,
+			   struct wh_chunk_chain *rest)
 {
 	for (size_t at = 0; at < list->requeued.count; at++)
 		wh_ref_discard(wh_ref_of(*wh_min_heap_at(&list->requeued, at)), ipc);
 	wh_min_heap_keep(&list->requeued, ipc->heap, 0);
 	wh_min_heap_keep(&list->early_expiries, ipc->heap, 0);
-	while (list->first != NULL) {
-		struct wh_chunk *chunk = list->first;
-
-		if (chunk->has_blobs)
-			WH_CHUNK_FOR_EACH(message, chunk, list->first_offset)
-				wh_message_drop(ipc, message);
-		list->first = chunk->next;
-		wh_chunk_release(chunk, ipc->heap, chunk->used - list->first_offset);
-		list->first_offset = 0;
+	if (list->first != list->last && list->first != NULL) {
+		*(rest->first != NULL ? &rest->last->next : &rest->first) = list->first->next;
+		rest->last = list->last;
+		list->last = list->first;
 	}
+	if (list->first != NULL)
+		wh_message_list_cut_last(list, ipc);
 	list->ready = list->undelivered_bytes = 0;
 }

@@ -114,5 +114,7 @@ void wh_message_list_cut_last(struct wh_message_list *list, struct wh_ipc *ipc);
 /* Forgets the early expiries that were cut, and returns their earliest deadline or WH_NEVER. */
 uint64_t wh_message_list_finish_cut(struct wh_message_list *list, struct wh_heap *heap);
 
-/* Discards everything that is ready. */
-void wh_message_list_purge(struct wh_message_list *list, struct wh_ipc *ipc);
+/* Discards everything that is ready. The chunks after the first, which hold nothing else, are only
+ * added to `rest`, with their references to blobs. */
+void wh_message_list_purge(struct wh_message_list *list, struct wh_ipc *ipc,
+			   struct wh_chunk_chain *rest);

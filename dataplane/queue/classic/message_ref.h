@@ -21,6 +21,11 @@ struct wh_chunk {
 	_Alignas(WH_MSG_ALIGNMENT) uint8_t bytes[];
 };
 
+/* Chunks that are linked by `next`. `last` is valid unless `first` is NULL. */
+struct wh_chunk_chain {
+	struct wh_chunk *first, *last;
+};
+
 struct wh_message_ref {
 	struct wh_chunk *chunk;
 	uint32_t offset, bytes;

@@ -65,9 +65,9 @@ void wh_pager_page_out(struct wh_classic_queue *queue, struct wh_pager *pager, u
 	wh_classic_update_flags(queue);
 }
 
-void wh_pager_drop_cache(struct wh_shard *shard, struct wh_pager *pager)
+void wh_pager_drop_cache(struct wh_classic_queue *queue, struct wh_pager *pager)
 {
-	wh_message_list_purge(&pager->tail_cache, shard->ipc);
+	wh_discard_ready(queue, &pager->tail_cache);
 	pager->cache_from = 0;
 }
 
@@ -103,7 +103,7 @@ static struct wh_message_list *count_on_disk(struct wh_classic_queue *queue, str
 	wh_totals_add(&pager->on_disk, (struct wh_totals){ run.count, run.body_bytes });
 	if (pager->cache_from != 0 &&
 	    pager->tail_cache.undelivered_bytes >= wh_pager_memory_limit(queue))
-		wh_pager_drop_cache(queue->base.shard, pager);
+		wh_pager_drop_cache(queue, pager);
 	return pager->cache_from != 0 ? &pager->tail_cache : NULL;
 }
 
@@ -218,7 +218,7 @@ void wh_pager_destroy_all(struct wh_classic_queue *queue)
 	for (uint16_t priority = 0; priority < queue->subqueue_count; priority++) {
 		struct wh_pager *pager = &queue->paging->pagers[priority];
 
-		wh_pager_drop_cache(shard, pager);
+		wh_pager_drop_cache(queue, pager);
 		wh_heap_free(shard->heap, pager->enqueue_times.samples);
 		wh_wal_log_delete(&pager->log);
 	}

@@ -91,7 +91,7 @@ void wh_classic_append_one(struct wh_classic_queue *queue, struct wh_message_lis
 
 /* Makes the part on disk start at `from`. */
 void wh_pager_page_out(struct wh_classic_queue *queue, struct wh_pager *pager, uint64_t from);
-void wh_pager_drop_cache(struct wh_shard *shard, struct wh_pager *pager);
+void wh_pager_drop_cache(struct wh_classic_queue *queue, struct wh_pager *pager);
 
 /* Ends paging, once all but the tail cache has been loaded. */
 void wh_pager_rejoin(struct wh_classic_queue *queue, uint8_t priority);

@@ -112,6 +112,12 @@ void wh_classic_update_flags(struct wh_classic_queue *queue);
 /* Drops what has expired or is over the limit, forwards what is due, and sets the queue's timer. */
 void wh_classic_maintain(struct wh_classic_queue *queue);
 
+/* discard.c */
+
+/* Discards all that is ready in a subqueue or its tail cache, without counting it. */
+void wh_discard_ready(struct wh_classic_queue *queue, struct wh_message_list *list);
+void wh_discard_on_timer(struct wh_timer *timer, uint64_t now_us);
+
 /* enqueue.c */
 
 void wh_classic_enqueue(struct wh_queue *base, const struct wh_msg_publish *msg);

@@ -93,7 +93,7 @@ static void purge_subqueue(struct wh_classic_queue *queue, struct wh_message_lis
 	log->live = survivors.totals;
 	if (pager->disk_from == 0)
 		return;
-	wh_pager_drop_cache(queue->base.shard, pager);
+	wh_pager_drop_cache(queue, pager);
 	wh_pager_rejoin(queue, subqueue->priority);
 }
 

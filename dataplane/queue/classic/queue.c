@@ -122,7 +122,7 @@ static void purge(struct wh_queue *base)
 	if (queue->paging != NULL)
 		wh_pager_purge_all(queue, had_due_on_disk);
 	for (uint16_t priority = 0; priority < queue->subqueue_count; priority++)
-		wh_message_list_purge(&queue->subqueues[priority], base->shard->ipc);
+		wh_discard_ready(queue, &queue->subqueues[priority]);
 	wh_queue_count_ready(base, -base->ready, -base->ready_bytes);
 	if (queue->retries != NULL)
 		wh_retries_free_unused(queue);
@@ -255,4 +255,5 @@ void wh_classic_init(struct wh_classic_shard *classic, struct wh_shard *shard)
 	wh_list_init(&classic->evictable);
 	wh_list_init(&classic->visited);
 	wh_timer_init(&classic->evict_timer, wh_evict_on_shard_timer);
+	wh_timer_init(&classic->discard_timer, wh_discard_on_timer);
 }

@@ -78,7 +78,7 @@ void wh_ttl_scan_take_load(struct wh_classic_queue *queue, struct wh_wal_load *l
 
 	/* A message that expires here must not live on in the tail cache. */
 	if (pager->cache_from != 0 && pager->cache_from < scan->end)
-		wh_pager_drop_cache(shard, pager);
+		wh_pager_drop_cache(queue, pager);
 	if (subqueue->first != NULL)
 		scan->seen_deadline_us =
 			WH_MAX(scan->seen_deadline_us, subqueue->latest_deadline_us);

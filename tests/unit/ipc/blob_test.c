@@ -9,7 +9,7 @@ TestSuite(blob, .init = open_ipcs);
 static void on_drop(void *ipc, const struct wh_msg *msg)
 {
 	CHECK(msg->type == WH_MSG_DROP_BLOB);
-	wh_blob_drop(ipc, ((const struct wh_msg_drop_blob *)wh_msg_body(msg))->blob);
+	wh_blob_on_drop(ipc, wh_msg_body(msg));
 }
 
 static void exchange_msgs(void)
@@ -42,6 +42,27 @@ Test(blob, another_core_drops_its_reference_by_msg)
 	wh_blob_drop(&ipcs[1], blob);
 	cr_assert_eq(blob->references, 1);
 	exchange_msgs();
+	cr_assert_eq(ipcs[0].heap->used_bytes, 0);
+}
+
+Test(blob, consecutive_drops_travel_together)
+{
+	for (int count = 0; count < 100; count++)
+		wh_blob_drop(&ipcs[1], wh_blob_create(&ipcs[0], WH_KIB));
+	wh_ipc_flush(&ipcs[1]);
+	cr_assert_eq(wh_ipc_drain(&ipcs[0], on_drop, &ipcs[0]), 1);
+	cr_assert_eq(ipcs[0].heap->used_bytes, 0);
+}
+
+Test(blob, a_share_that_returns_to_the_owner_becomes_the_original_again)
+{
+	struct wh_blob *blob = wh_blob_try_create(&ipcs[0], BLOB_BYTES);
+
+	cr_assert_eq(wh_blob_adopt(&ipcs[0], wh_blob_adopt(&ipcs[1], blob)), blob);
+	exchange_msgs();
+	cr_assert_eq(ipcs[1].heap->used_bytes, 0);
+	cr_assert_geq(ipcs[0].heap->used_bytes, BLOB_BYTES);
+	wh_blob_drop(&ipcs[0], blob);
 	cr_assert_eq(ipcs[0].heap->used_bytes, 0);
 }
 

@@ -50,6 +50,21 @@ static struct wh_message_ref take(void)
 	return wh_message_list_take(&list, ipc->heap);
 }
 
+static void purge(void)
+{
+	struct wh_chunk_chain rest = { 0 };
+
+	wh_message_list_purge(&list, ipc, &rest);
+	while (rest.first != NULL) {
+		struct wh_chunk *chunk = rest.first;
+
+		WH_CHUNK_FOR_EACH(message, chunk, 0)
+			wh_message_drop(ipc, message);
+		rest.first = chunk->next;
+		wh_heap_free(ipc->heap, chunk);
+	}
+}
+
 Test(message_list, messages_leave_in_order_and_an_empty_list_holds_no_memory)
 {
 	for (size_t size = 8; size <= WH_SMALL_CONTENT_MAX; size *= 2) {
@@ -119,7 +134,7 @@ Test(message_list, a_purge_discards_what_is_ready_and_spares_what_was_taken)
 	struct wh_message_ref kept = take();
 
 	wh_message_list_requeue(&list, ipc->heap, take(), 0);
-	wh_message_list_purge(&list, ipc);
+	purge();
 	cr_assert_eq(list.ready, 0);
 
 	append(1, 8);
@@ -247,7 +262,7 @@ Test(message_list, a_message_expires_when_due_wherever_it_is_and_the_rest_keep_t
 		consume_some();
 		expire_all(now_us);
 		if (draw(300) == 0) {
-			wh_message_list_purge(&list, ipc);
+			purge();
 			memset(model, 0, sizeof(model));
 		}
 	}
