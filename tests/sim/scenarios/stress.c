@@ -67,7 +67,6 @@ static void open_store(void)
 {
 	unsigned requests_per_fault = run.plan.requests_per_fault;
 
-	memory_disk_reset(&disk, (struct disk_options){ 0 });
 	run.plan.requests_per_fault = 0;
 	broker_open_store();
 	disk.options.requests_per_fault = requests_per_fault;
@@ -80,6 +79,7 @@ void stress_play(uint64_t seed)
 	oracle_start();
 	link_start();
 	broker_start();
+	memory_disk_reset(&disk, (struct disk_options){ 0 });
 	bounds_start(); /* before the store first measures the disk */
 	if (run.plan.has_store)
 		open_store();
