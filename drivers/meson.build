@@ -11,8 +11,8 @@ liburing = dependency('liburing', version: '>= 2.3')
 disk_driver = declare_dependency(
   dependencies: [kernel_drivers, liburing],
   link_with: static_library('disk_driver',
-    'disk/directory.c', 'disk/disk.c', 'disk/files.c', 'disk/free_space.c', 'disk/io_thread.c',
-    'disk/job.c', 'disk/threads.c', 'disk/uring.c',
+    'disk/compute.c', 'disk/directory.c', 'disk/disk.c', 'disk/files.c', 'disk/free_space.c',
+    'disk/io_thread.c', 'disk/job.c', 'disk/threads.c', 'disk/uring.c',
     dependencies: [kernel_drivers, liburing]))
 
 libssl = dependency('openssl', version: '>= 3.0')

@@ -52,6 +52,9 @@ void wh_fsck_resolve_definitions(struct wh_fsck *fsck);
 /* Walks a file up to the offset `end`. In the checkpoint, it also stops at the END record. */
 void wh_walk_file(const struct wh_walk *walk, uint64_t file, uint64_t end);
 
+/* The salt of a file's records, by its first valid head, or else by the store's version. */
+uint64_t wh_walk_salt(const struct wh_recovery *recovery, uint64_t file);
+
 /* Finds where the WAL ends in a segment, judging by that segment's own blocks alone. */
 struct wh_segment_end wh_walk_find_end(const struct wh_recovery *recovery, uint64_t segment);
 

@@ -332,6 +332,12 @@ void wh_fsck_rebuild(struct wh_fsck *fsck)
 	keep_newest(&rebuild);
 	make_subqueues(&rebuild);
 	wh_heap_free(fsck->heap, rebuild.copies);
+	WH_LIST_FOR_EACH(link, &fsck->index.segments) {
+		struct wh_store_segment *segment =
+			WH_CONTAINER_OF(link, struct wh_store_segment, link);
+
+		segment->is_salted = wh_walk_salt(&fsck->recovery, segment->number) != 0;
+	}
 	/* Ignore removals in a write that may be torn, since its numbers and ids were reused. */
 	walk_wal(fsck, &prune, false);
 }

@@ -50,7 +50,8 @@ static uint32_t read_extent(struct verifier *verifier, const struct wh_extent *e
 	const void *record = scanner.window + skip;
 
 	if (extent->bytes > 0 && scanner.window_bytes >= skip + extent->bytes &&
-	    wh_record_holds(record, extent->bytes, verifier->subqueue->id, extent->first))
+	    wh_record_holds(record, wh_index_salt(&fsck->index, extent->segment), extent->bytes,
+			    verifier->subqueue->id, extent->first))
 		lost -= read_messages(verifier, extent, record);
 	wh_scanner_free(&scanner);
 	if (lost > 0)

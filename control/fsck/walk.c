@@ -20,11 +20,11 @@ static bool is_blank(struct wh_bytes bytes)
 	       (bytes.data[0] == 0 && memcmp(bytes.data, bytes.data + 1, bytes.size - 1) == 0);
 }
 
-static bool starts_with_record(struct wh_bytes records)
+static bool starts_with_record(struct wh_bytes records, uint64_t salt)
 {
 	const struct wh_record *record = wh_record_next(&records);
 
-	return record != NULL && wh_record_is_sound(record);
+	return record != NULL && wh_record_is_sound(record, salt);
 }
 
 static bool is_padding(struct wh_bytes rest, bool is_padded)
@@ -46,23 +46,23 @@ static bool leads_to_the_end(struct wh_bytes records, bool is_padded)
 }
 
 /* Skips the bad record at the start of `records`, and returns what follows. */
-static struct wh_bytes skip_damage(struct wh_bytes records, bool is_padded)
+static struct wh_bytes skip_damage(struct wh_bytes records, uint64_t salt, bool is_padded)
 {
 	struct wh_bytes after = records;
 
-	if (wh_record_next(&after) != NULL && starts_with_record(after))
+	if (wh_record_next(&after) != NULL && starts_with_record(after, salt))
 		return after;
 	do
 		records = wh_bytes_from(records, WH_MIN(WH_RECORD_ALIGNMENT, records.size));
 	while (records.size > 0 &&
-	       !(leads_to_the_end(records, is_padded) && starts_with_record(records)));
+	       !(leads_to_the_end(records, is_padded) && starts_with_record(records, salt)));
 	return records;
 }
 
 /* Returns whether the block ends the checkpoint. `is_padded` means that its head is bad, so `block`
  * includes the padding, and any damage in it is reported at the head's position. */
 static bool walk_records(const struct wh_walk *walk, struct wh_wal_position at,
-			 struct wh_bytes block, bool is_padded)
+			 struct wh_bytes block, uint64_t salt, bool is_padded)
 {
 	struct wh_bytes records = wh_bytes_from(block, sizeof(struct wh_block_head));
 	bool is_last = false;
@@ -72,7 +72,7 @@ static bool walk_records(const struct wh_walk *walk, struct wh_wal_position at,
 		struct wh_bytes after = records;
 		const struct wh_record *record = wh_record_next(&after);
 
-		if (record != NULL && wh_record_is_sound(record)) {
+		if (record != NULL && wh_record_is_sound(record, salt)) {
 			if (walk->on_record != NULL)
 				walk->on_record(walk->context, here, record);
 			is_last = at.segment == 0 && record->type == WH_RECORD_END;
@@ -83,9 +83,23 @@ static bool walk_records(const struct wh_walk *walk, struct wh_wal_position at,
 		       record != NULL ? "a record fails its checksum"
 				      : "a record has an absurd length",
 		       records);
-		records = skip_damage(records, is_padded);
+		records = skip_damage(records, salt, is_padded);
 	}
 	return is_last;
+}
+
+uint64_t wh_walk_salt(const struct wh_recovery *recovery, uint64_t file)
+{
+	struct wh_scanner scanner = wh_recovery_scanner(recovery, file);
+	const struct wh_block_head *head = wh_scanner_seek(&scanner, &(uint64_t){ 0 }, UINT64_MAX);
+	uint64_t salt =
+		wh_block_salt(head != NULL ? head
+					   : &(struct wh_block_head){ .version = recovery->version,
+								      .store = scanner.store,
+								      .at.segment = file });
+
+	wh_scanner_free(&scanner);
+	return salt;
 }
 
 static bool walk_headless(const struct wh_walk *walk, struct wh_wal_position at, uint64_t end)
@@ -102,7 +116,8 @@ static bool walk_headless(const struct wh_walk *walk, struct wh_wal_position at,
 	    (!wh_block_head_is_sound(head) ||
 	     (head->store == scanner.store && head->at.segment == at.segment &&
 	      head->at.offset == at.offset)))
-		is_last = walk_records(walk, at, wh_bytes_of(head, scanner.window_bytes), true);
+		is_last = walk_records(walk, at, wh_bytes_of(head, scanner.window_bytes),
+				       wh_walk_salt(walk->recovery, at.segment), true);
 	wh_scanner_free(&scanner);
 	return is_last;
 }
@@ -118,7 +133,8 @@ void wh_walk_file(const struct wh_walk *walk, uint64_t file, uint64_t end)
 		const struct wh_block_head *block = wh_scanner_block(&scanner, at.offset);
 
 		if (block != NULL) {
-			is_last = walk_records(walk, at, wh_bytes_of(block, block->bytes), false);
+			is_last = walk_records(walk, at, wh_bytes_of(block, block->bytes),
+					       wh_block_salt(block), false);
 			at.offset += wh_block_footprint(block->bytes);
 		} else if (scanner.error != 0 || scanner.at_end) {
 			snprintf(what, sizeof(what), "it cannot be read (%s)",

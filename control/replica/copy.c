@@ -132,7 +132,7 @@ static void submit(struct wh_copy_lane *lane, enum wh_disk_op op)
 	lane->replica->is_due = true;
 }
 
-/*     WAL           [create, sync the directory], write
+/*     WAL           [create or rename, sync the directory], write
  *     CHECKPOINT    [create], write, [rename, sync the directory]
  *     REMOVE        remove */
 static void on_step(struct wh_disk_request *request)
@@ -147,6 +147,7 @@ static void on_step(struct wh_disk_request *request)
 	} else if (request->op == WH_DISK_CREATE) {
 		submit(lane, is_wal ? WH_DISK_SYNC_DIRECTORY : WH_DISK_WRITE);
 	} else if (request->op == WH_DISK_SYNC_DIRECTORY && is_wal) {
+		wh_store_file_name(request->name, head->at.segment);
 		submit(lane, WH_DISK_WRITE);
 	} else if (request->op == WH_DISK_WRITE && !is_wal && request->then_sync) {
 		submit(lane, WH_DISK_RENAME);
@@ -159,12 +160,37 @@ static void on_step(struct wh_disk_request *request)
 	}
 }
 
+/* Returns the first step of a write to the WAL. */
+static enum wh_disk_op prepare_wal(struct wh_copy_lane *lane)
+{
+	struct wh_replica *replica = lane->replica;
+	struct wh_standby *self = &replica->standby;
+	struct wh_disk_request *request = &lane->request;
+	const struct wh_repl_head *head = &lane->running->head;
+	struct wh_wal_position old = { 0 };
+
+	gather(lane);
+	request->then_sync = last_head(lane)->then_sync != 0;
+	request->bytes = head->value;
+	if (head->at.offset == 0) {
+		old = wh_retired_take(replica, head);
+		wh_ends_put(&replica->survey.ends, replica->heap, head->at);
+		self->newest = (struct wh_wal_position){ head->at.segment, head->value };
+		wh_zero_fill_begin(&self->zero_fill, old.offset, head->value);
+	}
+	if (head->at.segment == self->newest.segment && request->then_sync && !lane->is_joining)
+		wh_zero_fill(&self->zero_fill, request, lane->pieces);
+	wh_store_file_name(request->new_name, head->at.segment);
+	wh_store_file_name(request->name, old.segment ?: head->at.segment);
+	if (old.segment != 0)
+		return WH_DISK_RENAME;
+	return head->at.offset == 0 ? WH_DISK_CREATE : WH_DISK_WRITE;
+}
+
 static void start_request(struct wh_copy_lane *lane)
 {
 	struct wh_replica *replica = lane->replica;
-	struct wh_segment_ends *ends = &replica->survey.ends;
 	const struct wh_repl_head *head = &lane->running->head;
-	enum wh_disk_op op = head->at.offset == 0 ? WH_DISK_CREATE : WH_DISK_WRITE;
 
 	lane->pieces[0] = (struct wh_disk_piece){ lane->running->payload, head->bytes };
 	lane->request = (struct wh_disk_request){ .name = WH_NEW_CHECKPOINT_NAME,
@@ -175,19 +201,19 @@ static void start_request(struct wh_copy_lane *lane)
 						  .done = on_step };
 	if (head->type == WH_REPL_CHECKPOINT) {
 		lane->request.then_sync = lane->next.offset == 0;
+		submit(lane, head->at.offset == 0 ? WH_DISK_CREATE : WH_DISK_WRITE);
 	} else if (head->type == WH_REPL_WAL) {
-		gather(lane);
-		lane->request.then_sync = last_head(lane)->then_sync != 0;
-		lane->request.bytes = head->value;
-		if (op == WH_DISK_CREATE)
-			wh_ends_put(ends, replica->heap, head->at);
+		submit(lane, prepare_wal(lane));
 	} else {
-		op = WH_DISK_REMOVE;
-		wh_idmap_remove(&ends->map, replica->heap, head->at.segment);
-	}
-	if (head->type != WH_REPL_CHECKPOINT)
+		bool is_kept = wh_retired_keep(replica, head);
+
+		wh_idmap_remove(&replica->survey.ends.map, replica->heap, head->at.segment);
 		wh_store_file_name(lane->request.name, head->at.segment);
-	submit(lane, op);
+		if (is_kept)
+			finish(lane);
+		else
+			submit(lane, WH_DISK_REMOVE);
+	}
 }
 
 static void set_joining(struct wh_copy_lane *lane)
@@ -237,6 +263,7 @@ void wh_copy_advance(struct wh_replica *replica)
 			start_request(lane);
 		wh_survey_invalidate(replica);
 	}
+	wh_retired_advance(replica);
 }
 
 void wh_copy_abandon(struct wh_replica *replica)
@@ -247,10 +274,13 @@ void wh_copy_abandon(struct wh_replica *replica)
 		while (!wh_list_empty(waiting))
 			wh_heap_free(replica->heap, frame_of(wh_list_pop(waiting)));
 	}
+	replica->standby.retired.count = 0;
+	replica->standby.newest = (struct wh_wal_position){ 0 };
 }
 
 bool wh_copy_is_idle(const struct wh_replica *replica)
 {
 	return replica->standby.lanes[WH_LANE_WAL].running == NULL &&
-	       replica->standby.lanes[WH_LANE_HOUSEKEEPING].running == NULL;
+	       replica->standby.lanes[WH_LANE_HOUSEKEEPING].running == NULL &&
+	       !replica->standby.retired.is_removing;
 }

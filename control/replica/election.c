@@ -57,7 +57,7 @@ static void adopt(struct wh_replica *replica, const struct wh_cluster_record *re
 	}
 	if (is_worth_saving && replica->role != WH_IS_HALTED &&
 	    replica->member.cluster == record->cluster)
-		wh_replica_save(replica);
+		wh_replica_save_record(replica);
 }
 
 static void log_set(const struct wh_replica *replica, const struct wh_cluster_record *record)

@@ -59,8 +59,9 @@ enum wh_repl_lane {
 
 struct wh_repl_head {
 	uint16_t type;
-	uint16_t then_sync; /* for WAL; it is set only at the end of a block */
-	uint32_t bytes;     /* of the payload that follows */
+	uint8_t then_sync; /* for WAL; it is set only at the end of a block */
+	uint8_t may_reuse; /* a WAL may begin in an old file, and a REMOVE may keep its file */
+	uint32_t bytes;    /* of the payload that follows */
 	struct wh_wal_position at;
 	uint64_t value;
 };

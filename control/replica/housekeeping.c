@@ -54,11 +54,16 @@ static bool may_remove(const struct wh_peer *peer, const struct wh_wal_state *wa
 				  !wh_rule_holds(WH_RULE_CHECKPOINT_FIRST));
 }
 
-static void send_removal(struct wh_peer *peer)
+static void send_removal(struct wh_peer *peer, const struct wh_wal_state *wal)
 {
 	struct removal *removal = WH_LIST_POP(&peer->removals, struct removal, link);
+	/* The primary knows the free space only of the nodes in the set. */
+	bool may_reuse = wal->keeps_retired && peer->state == WH_PEER_READY &&
+			 wh_in_sync_awaits(peer->replica, peer->hello.identity.id);
 
-	wh_peer_send(peer, (struct wh_repl_head){ WH_REPL_REMOVE, .at = { removal->segment } },
+	wh_peer_send(peer,
+		     (struct wh_repl_head){ WH_REPL_REMOVE, .may_reuse = may_reuse,
+					    .at = { removal->segment } },
 		     wh_text(""));
 	wh_idmap_remove(&peer->ends.map, peer->replica->heap, removal->segment);
 	wh_heap_free(peer->replica->heap, removal);
@@ -112,7 +117,7 @@ void wh_housekeeping_advance(struct wh_peer *peer, const struct wh_wal_state *wa
 	if (peer->lanes[WH_LANE_HOUSEKEEPING].read != NULL) {
 		send_part(peer, wal);
 	} else if (may_remove(peer, wal)) {
-		send_removal(peer);
+		send_removal(peer, wal);
 	} else if (needs_checkpoint(peer, wal)) {
 		peer->replica->primary.mirror.checkpoint_readers += !peer->reads_checkpoint;
 		peer->reads_checkpoint = true;

@@ -48,51 +48,103 @@ int wh_member_read(struct wh_disk *disk, struct wh_heap *heap, struct wh_member 
 	return request.result < 0 ? (int)request.result : check(member);
 }
 
-static int run(struct wh_disk *disk, struct wh_disk_request *request, enum wh_disk_op op)
-{
-	request->op = op;
-	disk->ops->run(disk, request);
-	return (int)request->result;
-}
-
 /* The file swaps places with a spare one, so that a node with a full disk can still join, and be
  * told which segments to remove. Before the spare is overwritten, the last swap must be synced. */
-static int replace(struct wh_disk *disk, struct wh_disk_request *request)
-{
-	int error = run(disk, request, WH_DISK_SYNC_DIRECTORY) ?: run(disk, request, WH_DISK_WRITE);
+enum step {
+	SYNC_LAST_SWAP,
+	WRITE,
+	CREATE_MISSING,
+	WRITE_CREATED,
+	EXCHANGE,
+	RENAME,
+	CREATE_NEXT,
+	SYNC_SWAP,
+	FINISHED
+};
 
-	if (error == -ENOENT)
-		error = run(disk, request, WH_DISK_CREATE) ?: run(disk, request, WH_DISK_WRITE);
-	if (error != 0)
-		return error;
-	error = run(disk, request, WH_DISK_EXCHANGE);
-	if (error == -ENOENT || error == -EINVAL || error == -ENOSYS) {
-		error = run(disk, request, WH_DISK_RENAME);
-		if (error == 0)
-			run(disk, request, WH_DISK_CREATE); /* or else the next write does it */
-	}
-	return error ?: run(disk, request, WH_DISK_SYNC_DIRECTORY);
+static enum step step_after(enum step step, int64_t result)
+{
+	if (step == WRITE && result == -ENOENT)
+		return CREATE_MISSING;
+	if (step == EXCHANGE && (result == -ENOENT || result == -EINVAL || result == -ENOSYS))
+		return RENAME;
+	/* If the next spare cannot be created now, the next write does it. */
+	if (result != 0 && step != CREATE_NEXT)
+		return FINISHED;
+	if (step == WRITE)
+		return EXCHANGE;
+	return step == EXCHANGE ? SYNC_SWAP : step + 1;
 }
 
-int wh_member_write(struct wh_disk *disk, struct wh_heap *heap, const struct wh_member *member)
+/* Turns the completed request into the next. Returns false after the last. */
+static bool advance(struct wh_member_writer *writer)
 {
-	void *memory = wh_heap_zalloc(heap, WH_DISK_ALIGNMENT + FILE_BYTES);
-	struct wh_member *sealed = wh_disk_align(memory);
-	struct wh_disk_piece piece = { (uint8_t *)sealed, FILE_BYTES };
-	struct wh_disk_request request = { .name = SPARE_NAME,
-					   .new_name = WH_MEMBER_NAME,
-					   .bytes = FILE_BYTES,
-					   .pieces = &piece,
-					   .piece_count = 1,
-					   .then_sync = true };
+	static const enum wh_disk_op ops[] = {
+		[WRITE] = WH_DISK_WRITE,
+		[CREATE_MISSING] = WH_DISK_CREATE,
+		[WRITE_CREATED] = WH_DISK_WRITE,
+		[EXCHANGE] = WH_DISK_EXCHANGE,
+		[RENAME] = WH_DISK_RENAME,
+		[CREATE_NEXT] = WH_DISK_CREATE,
+		[SYNC_SWAP] = WH_DISK_SYNC_DIRECTORY,
+	};
+
+	writer->step = step_after(writer->step, writer->request.result);
+	if (writer->step != FINISHED) {
+		writer->request.op = ops[writer->step];
+		return true;
+	}
+	wh_heap_free(writer->heap, writer->memory);
+	writer->memory = NULL;
+	return false;
+}
+
+static void on_step(struct wh_disk_request *request)
+{
+	struct wh_member_writer *writer =
+		WH_CONTAINER_OF(request, struct wh_member_writer, request);
+
+	if (advance(writer))
+		writer->disk->ops->submit(writer->disk, request);
+	else
+		writer->done(writer, (int)request->result);
+}
+
+static void prepare(struct wh_member_writer *writer, const struct wh_member *member)
+{
+	writer->memory = wh_heap_zalloc(writer->heap, WH_DISK_ALIGNMENT + FILE_BYTES);
+
+	struct wh_member *sealed = wh_disk_align(writer->memory);
 
 	*sealed = *member;
 	memcpy(sealed->magic, MAGIC, sizeof(sealed->magic));
 	sealed->version = VERSION;
 	sealed->crc = crc_of(sealed);
+	writer->step = SYNC_LAST_SWAP;
+	writer->piece = (struct wh_disk_piece){ (uint8_t *)sealed, FILE_BYTES };
+	writer->request = (struct wh_disk_request){ .op = WH_DISK_SYNC_DIRECTORY,
+						    .name = SPARE_NAME,
+						    .new_name = WH_MEMBER_NAME,
+						    .bytes = FILE_BYTES,
+						    .pieces = &writer->piece,
+						    .piece_count = 1,
+						    .then_sync = true };
+}
 
-	int error = replace(disk, &request);
+int wh_member_write(struct wh_disk *disk, struct wh_heap *heap, const struct wh_member *member)
+{
+	struct wh_member_writer writer = { disk, heap };
 
-	wh_heap_free(heap, memory);
-	return error;
+	prepare(&writer, member);
+	do
+		disk->ops->run(disk, &writer.request);
+	while (advance(&writer));
+	return (int)writer.request.result;
+}
+
+void wh_member_start_write(struct wh_member_writer *writer, const struct wh_member *member)
+{
+	prepare(writer, member);
+	writer->request.done = on_step;
+	writer->disk->ops->submit(writer->disk, &writer->request);
 }

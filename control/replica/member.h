@@ -1,5 +1,5 @@
 /* The file `member`, which makes a data directory part of a cluster. It is one block, and is
- * replaced atomically. Reading and writing it block, and are rare. */
+ * replaced atomically. Only a node that serves no client waits for that. */
 #pragma once
 
 #include "control/replica/record.h"
@@ -20,9 +20,24 @@ struct wh_member {
 	char record[WH_ETCD_TEXT_BYTES]; /* as last seen, for when etcd is down or wiped */
 };
 
+/* A write of the file that does not block. Owner: the control core. All zeroes is an idle one. */
+struct wh_member_writer {
+	struct wh_disk *disk;
+	struct wh_heap *heap;
+	void (*done)(struct wh_member_writer *writer, int error);
+
+	void *memory; /* NULL while it is idle */
+	unsigned step;
+	struct wh_disk_piece piece;
+	struct wh_disk_request request;
+};
+
 /* Returns 0, -EBADMSG for a damaged file, -EPROTO for a later release's, or another -errno. Without
  * a file, it returns 0 and all zeroes. */
 int wh_member_read(struct wh_disk *disk, struct wh_heap *heap, struct wh_member *member);
 
 /* Returns 0 once the file is synced, or else -errno. */
 int wh_member_write(struct wh_disk *disk, struct wh_heap *heap, const struct wh_member *member);
+
+/* The same for an idle writer whose first three fields are set. `done` gets the result. */
+void wh_member_start_write(struct wh_member_writer *writer, const struct wh_member *member);

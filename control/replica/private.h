@@ -10,6 +10,7 @@
 #include "control/replica/member.h"
 #include "control/replica/replica.h"
 #include "control/store/mirror.h"
+#include "control/store/zero_fill.h"
 #include "dataplane/lib/random.h"
 
 #define WH_SILENCE_US (2 * WH_SECOND_US) /* after which a node counts as gone */
@@ -66,6 +67,15 @@ struct wh_copy_lane {
 	bool is_joining; /* what `member` will say once the waiting frames are carried out */
 };
 
+/* Segments that the primary has retired, and whose files a standby keeps for new ones. */
+struct wh_retired_files {
+	struct wh_wal_position ends[WH_RETIRED_KEPT_MAX];
+	unsigned count;
+	uint64_t until_us; /* when they are removed after all */
+	bool is_removing;
+	struct wh_disk_request remove;
+};
+
 struct wh_standby {
 	enum {
 		WH_STANDBY_IDLE,
@@ -81,6 +91,9 @@ struct wh_standby {
 	struct wh_repl_heartbeat heartbeat;
 	const struct wh_idmap_slot *unlisted; /* the next of the survey's ends to send */
 	struct wh_copy_lane lanes[WH_LANES];
+	struct wh_wal_position newest; /* the last segment that this link began, and its length */
+	struct wh_zero_fill zero_fill; /* for that segment */
+	struct wh_retired_files retired;
 	struct wh_repl_report report; /* the last one sent */
 
 	uint64_t heard_us; /* from the primary, or of a new one */
@@ -202,6 +215,8 @@ struct wh_replica {
 	struct wh_replica_settings settings;
 	struct wh_random random;
 	struct wh_member member;
+	struct wh_member_writer member_writer;
+	bool has_unsaved_record; /* it has changed again while that was writing */
 
 	enum {
 		WH_IS_STANDBY,
@@ -270,6 +285,10 @@ void wh_replica_set_aside(struct wh_replica *replica);
 /* Writes `member`, with the record as last seen. If that fails, it halts and returns false. */
 bool wh_replica_save(struct wh_replica *replica);
 
+/* The same, when only the record has changed. A node with an open store has clients, so it does not
+ * wait. It writes `member` for no other reason. */
+void wh_replica_save_record(struct wh_replica *replica);
+
 /* survey.c */
 
 /* Recovers the directory if it has changed, and syncs it. No request may be in progress. */
@@ -318,6 +337,18 @@ void wh_copy_advance(struct wh_replica *replica);
 /* Drops the frames that have not begun. */
 void wh_copy_abandon(struct wh_replica *replica);
 bool wh_copy_is_idle(const struct wh_replica *replica);
+
+/* retired.c */
+
+/* Takes over a REMOVE, if its file is worth keeping. Call it before the segment's end is forgotten.
+ */
+bool wh_retired_keep(struct wh_replica *replica, const struct wh_repl_head *removal);
+
+/* Takes a file for the segment that a WAL begins. Returns where its old one ended, or segment 0. */
+struct wh_wal_position wh_retired_take(struct wh_replica *replica, const struct wh_repl_head *wal);
+
+/* Removes the files that have been kept for too long. */
+void wh_retired_advance(struct wh_replica *replica);
 
 /* primary.c */
 

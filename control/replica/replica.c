@@ -123,7 +123,7 @@ void wh_replica_fail_disk(struct wh_replica *replica, const char *name, int erro
 		replica->disk->path, name, strerror(-error));
 }
 
-bool wh_replica_save(struct wh_replica *replica)
+static void update_member(struct wh_replica *replica)
 {
 	struct wh_member *member = &replica->member;
 
@@ -131,12 +131,43 @@ bool wh_replica_save(struct wh_replica *replica)
 	memset(member->record, 0, sizeof(member->record));
 	if (replica->election.record.cluster != 0)
 		wh_record_encode(&replica->election.record, member->record);
+}
 
-	int error = wh_member_write(replica->disk, replica->heap, member);
+bool wh_replica_save(struct wh_replica *replica)
+{
+	update_member(replica);
+
+	int error = wh_member_write(replica->disk, replica->heap, &replica->member);
 
 	if (error != 0)
 		wh_replica_fail_disk(replica, WH_MEMBER_NAME, error);
 	return error == 0;
+}
+
+static void on_record_saved(struct wh_member_writer *writer, int error)
+{
+	struct wh_replica *replica = WH_CONTAINER_OF(writer, struct wh_replica, member_writer);
+
+	if (error != 0)
+		wh_replica_fail_disk(replica, WH_MEMBER_NAME, error);
+	else if (replica->has_unsaved_record)
+		wh_replica_save_record(replica);
+}
+
+void wh_replica_save_record(struct wh_replica *replica)
+{
+	struct wh_member_writer *writer = &replica->member_writer;
+
+	if (replica->primary.store == NULL) {
+		wh_replica_save(replica);
+		return;
+	}
+	replica->has_unsaved_record = writer->memory != NULL;
+	if (replica->has_unsaved_record)
+		return;
+	update_member(replica);
+	*writer = (struct wh_member_writer){ replica->disk, replica->heap, on_record_saved };
+	wh_member_start_write(writer, &replica->member);
 }
 
 void wh_replica_set_aside(struct wh_replica *replica)

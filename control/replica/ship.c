@@ -97,8 +97,9 @@ static void send_wal(struct wh_peer *peer, const struct wh_wal_state *wal,
 		     struct wh_wal_position at, struct wh_bytes bytes, bool then_sync)
 {
 	wh_peer_send(peer,
-		     (struct wh_repl_head){ WH_REPL_WAL, then_sync, .at = at,
-					    .value = wal->segment_bytes },
+		     (struct wh_repl_head){ WH_REPL_WAL, then_sync,
+					    wal->is_reused && at.segment == wal->write_at.segment,
+					    .at = at, .value = wal->segment_bytes },
 		     bytes);
 	peer->sent = (struct wh_wal_position){ at.segment, at.offset + bytes.size };
 	peer->is_unsynced = !then_sync;

@@ -32,7 +32,7 @@ static bool is_short(const struct wh_store *store, struct wh_checkpoint_file fil
 
 static bool has_right_size(const struct wh_store *store, struct wh_checkpoint_file file)
 {
-	return !is_short(store, file) && !file.may_be_longer &&
+	return !is_short(store, file) && !file.may_be_longer && !file.is_borrowed &&
 	       file.bytes <= 2 * wh_checkpoint_file_bytes(store);
 }
 
@@ -97,7 +97,7 @@ static void on_failed(struct wh_store *store, const struct wh_disk_request *requ
 		return;
 	self->next = (struct wh_checkpoint_file){ WH_MIN(self->next.bytes, request->bytes), true };
 	if (wh_store_file_number(request->name, &number))
-		wh_pool_retire(store, number, request->bytes);
+		wh_pool_retire(store, (struct wh_pool_file){ number, request->bytes });
 }
 
 static void on_step(struct wh_disk_request *request)
@@ -117,7 +117,10 @@ static void on_step(struct wh_disk_request *request)
 	} else if (request->op == WH_DISK_SYNC) {
 		submit(store, WH_DISK_RENAME);
 	} else if (request->op == WH_DISK_RENAME) {
-		self->next = (struct wh_checkpoint_file){ request->bytes };
+		/* A borrowed segment may have deleted messages, so it is replaced when it can be.
+		 */
+		self->next = (struct wh_checkpoint_file){ request->bytes,
+							  .is_borrowed = !self->has_temp_file };
 		self->error = 0;
 		self->has_temp_file = false;
 		self->is_unsynced = true;
@@ -138,7 +141,7 @@ static void begin(struct wh_store *store, enum wh_disk_op op, uint64_t bytes)
 static void borrow_segment(struct wh_store *store)
 {
 	struct wh_checkpoint_files *self = &store->checkpointer.files;
-	struct wh_store_segment segment = wh_pool_take(store);
+	struct wh_pool_file segment = wh_pool_take(store);
 
 	self->request = (struct wh_disk_request){ .new_name = WH_NEW_CHECKPOINT_NAME,
 						  .bytes = segment.length,

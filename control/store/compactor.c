@@ -1,10 +1,9 @@
 /* Frees segments and shrinks the index, by writing live messages to the WAL again. For each batch,
- * compactor_plan.c selects records, compactor_batch.c reads them, and this file builds new ones.
- * Messages may be acked meanwhile, and applying a new record does not revive them. */
+ * compactor_plan.c selects records, compactor_batch.c reads them, and this file has rewrite.c build
+ * new ones. Messages may be acked meanwhile, and applying a new record does not revive them. */
 #include "control/store/private.h"
-#include "dataplane/wal/crc32c.h"
 
-#define BYTES_PER_STEP (256 * WH_KIB)
+#define BLOCKS_PER_STEP 2
 #define BYTES_PER_ITEM 256 /* each item's fixed cost, as bytes of a step */
 #define BLOCKS_PER_BATCH 4
 #define BLOCKS_PER_SEGMENT 4
@@ -26,22 +25,6 @@ static struct wh_block *room_for(struct wh_store *store, size_t bytes)
 			      block_bytes(store) - sizeof(struct wh_block_head), bytes);
 }
 
-static void add_record(struct wh_store *store, struct wh_block *block, const void *end)
-{
-	size_t bytes = (size_t)((const uint8_t *)end - (uint8_t *)wh_block_end(block));
-
-	wh_block_add(block, bytes);
-	store->compactor.copied_bytes += bytes;
-}
-
-static void report_damage(struct wh_store *store, struct wh_batch_item *item)
-{
-	item->is_missing = true;
-	wh_index_segment(&store->index, item->segment)->retry_us = WH_NEVER;
-	wh_store_report_damage(store, (struct wh_wal_position){ item->segment, item->offset },
-			       "a record fails its checksum");
-}
-
 /* Returns the item's extent, or NULL if all of its messages have been removed meanwhile. */
 static struct wh_extent *extent_of(const struct wh_index_subqueue *subqueue,
 				   const struct wh_batch_item *item)
@@ -54,186 +37,107 @@ static struct wh_extent *extent_of(const struct wh_index_subqueue *subqueue,
 		       : NULL;
 }
 
-static const struct wh_messages_record *record_of(const struct wh_batch_item *item)
+/* Gives the item a copy of its extent. Returns what the item costs, as bytes of a step. */
+static size_t lend_item(struct wh_store *store, struct wh_batch_item *item)
 {
-	return (const void *)item->data;
+	const struct wh_extent *extent =
+		extent_of(wh_index_find(&store->index, item->subqueue), item);
+	size_t bitmap_bytes =
+		extent != NULL && extent->dropped != NULL ? wh_bitmap_bytes(extent->span) : 0;
+
+	item->extent = (struct wh_extent){ 0 };
+	if (extent == NULL)
+		return BYTES_PER_ITEM;
+	item->salt = wh_index_salt(&store->index, extent->segment);
+	item->extent = *extent;
+	item->extent.segment = NULL;
+	if (bitmap_bytes > 0)
+		item->extent.dropped = memcpy(wh_heap_alloc(store->heap, bitmap_bytes),
+					      extent->dropped, bitmap_bytes);
+	return BYTES_PER_ITEM + item->bytes + bitmap_bytes;
 }
 
-static bool is_stale(const struct wh_extent *extent, const struct wh_wal_message *message)
+static void take_measure(struct wh_store *store, const struct wh_batch_item *item)
 {
-	return extent->has_stale && !message->persistent;
-}
-
-/* Whether the item was read and is the extent's record. A mismatch is reported as damage. */
-static bool check(struct wh_store *store, const struct wh_index_subqueue *subqueue,
-		  const struct wh_extent *extent, struct wh_batch_item *item)
-{
-	if (!item->is_missing &&
-	    (!wh_record_holds(&record_of(item)->head, extent->bytes, subqueue->id, extent->first) ||
-	     record_of(item)->span != extent->span))
-		report_damage(store, item);
-	return !item->is_missing;
-}
-
-static void measure(struct wh_store *store, struct wh_index_subqueue *subqueue,
-		    struct wh_batch_item *item)
-{
+	struct wh_index_subqueue *subqueue = wh_index_find(&store->index, item->subqueue);
 	struct wh_extent *extent = extent_of(subqueue, item);
-	struct wh_wal_message message;
-	uint64_t bytes = sizeof(struct wh_messages_record);
+	uint64_t estimate = wh_extent_live_bytes(&item->extent);
 
-	if (extent == NULL || !check(store, subqueue, extent, item))
-		return;
-	for (struct wh_message_cursor cursor = wh_message_cursor_of(record_of(item));
-	     wh_message_cursor_next(&cursor, &message);) {
-		if (wh_extent_is_live(extent, message.seq) && !is_stale(extent, &message))
-			bytes += wh_wal_message_bytes(&message);
-	}
 	store->compactor.measured_bytes += item->bytes;
-	store->compactor.found_dead_bytes +=
-		wh_extent_live_bytes(extent) - WH_MIN(wh_extent_live_bytes(extent), bytes);
-	wh_extent_measure(&store->index, subqueue, extent, bytes);
+	store->compactor.found_dead_bytes += estimate - WH_MIN(estimate, item->live_bytes);
+	/* If more messages have gone meanwhile, a later pass measures the record again. */
+	if (extent != NULL && extent->live == item->extent.live)
+		wh_extent_measure(&store->index, subqueue, extent, item->live_bytes);
 }
 
-/* Acks the transient messages of an earlier run. Their shard would do so only on reading them. */
-static void drop_stale(struct wh_store *store, const struct wh_index_subqueue *subqueue,
-		       const struct wh_extent *extent, const struct wh_batch_item *item)
+static void take_outcome(struct wh_store *store, const struct wh_batch_item *item)
 {
-	struct wh_block *block = room_for(
-		store, sizeof(struct wh_ack_record) + extent->live * sizeof(struct wh_seq_range));
-	struct wh_ack_record *record = wh_block_end(block);
-	struct wh_seq_range *end = record->ranges;
-	struct wh_wal_message message;
+	struct wh_compactor *self = &store->compactor;
+	struct wh_store_segment *segment =
+		wh_idmap_get(&store->index.segments_by_number, item->segment);
 
-	*record = (struct wh_ack_record){ { .type = WH_RECORD_ACK, .key = subqueue->id } };
-	for (struct wh_message_cursor cursor = wh_message_cursor_of(record_of(item));
-	     wh_message_cursor_next(&cursor, &message);) {
-		if (!is_stale(extent, &message) || !wh_extent_is_live(extent, message.seq))
-			continue;
-		if (end > record->ranges && end[-1].first + end[-1].count == message.seq)
-			end[-1].count++;
-		else if (end < record->ranges + extent->live)
-			*end++ = (struct wh_seq_range){ message.seq, 1 };
+	if (item->extent.live == 0 || item->is_missing || segment == NULL)
+		return;
+	if (item->is_damaged) {
+		segment->retry_us = WH_NEVER;
+		wh_store_report_damage(store,
+				       (struct wh_wal_position){ item->segment, item->offset },
+				       "a record fails its checksum");
+	} else if (item->purpose == WH_TO_MEASURE) {
+		take_measure(store, item);
+	} else if (segment->compact_pass == self->pass) {
+		self->remaining_bytes -=
+			WH_MIN(self->remaining_bytes, wh_extent_live_bytes(&item->extent));
 	}
-	add_record(store, block, end);
 }
 
-/* Copies the live messages. Returns their end, or NULL if the record disagrees with the index. */
-static uint8_t *copy_live(struct wh_messages_record *to, uint8_t *at,
-			  const struct wh_extent *extent, const struct wh_messages_record *from)
+static void on_rewritten(struct wh_disk_request *request)
 {
-	struct wh_wal_message message;
-	uint32_t live = 0;
+	struct wh_store *store = WH_CONTAINER_OF(request, struct wh_store, compactor.step.request);
+	struct wh_compactor *self = &store->compactor;
+	struct wh_block *block = self->step.block;
 
-	for (struct wh_message_cursor cursor = wh_message_cursor_of(from);
-	     wh_message_cursor_next(&cursor, &message);) {
-		if (!wh_extent_is_live(extent, message.seq))
-			continue;
-		live++;
-		if (is_stale(extent, &message))
-			continue;
-		if (to->count == 0)
-			to->first = message.seq;
-		at = wh_wal_message_begin(to, at, &message);
-		at = wh_copy(wh_copy(at, message.properties), message.body);
+	for (struct wh_batch_item *item = &self->batch.items[self->next_item];
+	     item < self->step.end; item++) {
+		if (item < self->step.next)
+			take_outcome(store, item);
+		wh_heap_free(store->heap, item->extent.dropped);
 	}
-	return live == extent->live ? at : NULL;
-}
-
-/* Builds one COMPACTED record from checked items, whose sizes add up to `bytes`. */
-static void merge(struct wh_store *store, const struct wh_index_subqueue *subqueue,
-		  struct wh_batch_item *item, const struct wh_batch_item *end, size_t bytes)
-{
-	struct wh_block *block = room_for(store, bytes);
-	struct wh_messages_record *record = wh_block_end(block);
-	uint8_t *at = (uint8_t *)(record + 1);
-
-	*record =
-		(struct wh_messages_record){ { .type = WH_RECORD_COMPACTED, .key = subqueue->id } };
-	for (; item < end; item++) {
-		const struct wh_extent *extent = extent_of(subqueue, item);
-
-		if (extent != NULL &&
-		    (at = copy_live(record, at, extent, record_of(item))) == NULL) {
-			report_damage(store, item);
-			break;
-		}
-	}
-	if (at != NULL && record->count > 0) {
-		add_record(store, block, at);
-	} else if (wh_block_records(block->head).size == 0) {
+	self->next_item = (size_t)(self->step.next - self->batch.items);
+	self->state = WH_COMPACTOR_COPYING;
+	if (block == NULL)
+		return;
+	self->copied_bytes += block->head->bytes - self->step_began_bytes;
+	if (wh_block_records(block->head).size == 0) {
 		wh_list_remove(&block->link);
 		wh_heap_free(store->heap, block);
 	}
 }
 
-/* Rewrites the next item and those to be merged with it, stopping at a damaged one. */
-static void rewrite(struct wh_store *store, const struct wh_index_subqueue *subqueue)
+/* Lends the next items, and a block for their messages, to a thread of the disk. */
+static void start_step(struct wh_store *store)
 {
 	struct wh_compactor *self = &store->compactor;
-	struct wh_batch_item *first = &self->batch.items[self->next_item], *item = first;
+	struct wh_rewrite *step = &self->step;
+	const struct wh_batch_item *end = self->batch.items + self->batch.count;
+	wh_disk_request_fn *compute = self->large != NULL ? wh_rewrite_large : wh_rewrite_items;
 	size_t bytes = 0;
 
-	do {
-		const struct wh_extent *extent = extent_of(subqueue, item);
-
-		self->next_item++;
-		if (extent == NULL)
-			continue;
-		if (!check(store, subqueue, extent, item))
-			break;
-		if (extent->has_stale)
-			drop_stale(store, subqueue, extent, item);
-		if (extent->segment->compact_pass == self->pass)
-			self->remaining_bytes -=
-				WH_MIN(self->remaining_bytes, wh_extent_live_bytes(extent));
-		bytes += item->bytes;
-	} while (++item < self->batch.items + self->batch.count && item->purpose == WH_TO_MERGE);
-	if (bytes > 0)
-		merge(store, subqueue, first, item, bytes);
-}
-
-/* A large record has one message, so compacting it changes only its type and its checksum. */
-static void checksum_large(struct wh_store *store, const struct wh_index_subqueue *subqueue,
-			   struct wh_batch_item *item)
-{
-	struct wh_compactor *self = &store->compactor;
-	struct wh_messages_record *record = wh_block_end(self->large);
-	struct wh_bytes head = wh_bytes_of(&record->head.bytes, sizeof(*record) - sizeof(uint32_t));
-
-	if (item->is_missing || extent_of(subqueue, item) == NULL) {
-		self->next_item++;
-		return;
-	}
-	if (self->checksummed_bytes == 0) {
-		self->old_crc = wh_crc32c(head);
-		record->head.type = WH_RECORD_COMPACTED;
-		self->new_crc = wh_crc32c(head);
-		self->checksummed_bytes = sizeof(*record);
-	}
-
-	struct wh_bytes part =
-		wh_bytes_of(item->data + self->checksummed_bytes,
-			    WH_MIN(item->bytes - self->checksummed_bytes, BYTES_PER_STEP));
-
-	self->old_crc = wh_crc32c_extend(self->old_crc, part);
-	self->new_crc = wh_crc32c_extend(self->new_crc, part);
-	self->checksummed_bytes += part.size;
-	if (self->checksummed_bytes < item->bytes)
-		return;
-	self->next_item++;
-	if (self->old_crc != record->head.crc || record->head.bytes != item->bytes ||
-	    record->head.key != item->subqueue || record->first != item->first ||
-	    record->span != 1 || record->count != 1 || extent_of(subqueue, item)->span != 1) {
-		report_damage(store, item);
-		return;
-	}
-	record->head.crc = self->new_crc;
-	self->large->head->bytes += item->bytes;
-	self->copied_bytes += item->bytes;
-	self->remaining_bytes -= WH_MIN(self->remaining_bytes, item->bytes);
-	wh_list_append(&self->blocks, &self->large->link);
+	*step = (struct wh_rewrite){ .next = &self->batch.items[self->next_item],
+				     .block = self->large };
+	for (step->end = step->next;
+	     step->end < end &&
+	     (bytes < BLOCKS_PER_STEP * block_bytes(store) || step->end->purpose == WH_TO_MERGE);
+	     step->end++)
+		bytes += lend_item(store, step->end);
+	if (self->large != NULL)
+		wh_list_append(&self->blocks, &self->large->link);
+	else if ((bytes = wh_rewrite_room(step)) > 0)
+		step->block = room_for(store, bytes);
 	self->large = NULL;
+	self->step_began_bytes = step->block != NULL ? step->block->head->bytes : 0;
+	self->state = WH_COMPACTOR_REWRITING;
+	wh_store_compute(store, &step->request, compute, on_rewritten);
 }
 
 static bool has_unwritten_blocks(const struct wh_store *store)
@@ -264,38 +168,24 @@ static void free_batch(struct wh_store *store)
 
 	wh_heap_free(store->heap, self->large);
 	self->large = NULL;
-	self->next_item = self->checksummed_bytes = 0;
+	self->next_item = 0;
 	wh_batch_free(store, &self->batch);
 }
 
 static bool copy(struct wh_store *store)
 {
 	struct wh_compactor *self = &store->compactor;
-	size_t work = 0;
 
-	while (work < BYTES_PER_STEP && may_copy(store)) {
-		if (self->next_item == self->batch.count) {
-			free_batch(store);
-			wh_batch_begin(store, &self->batch);
-			self->state = WH_COMPACTOR_PLANNING;
-			return true;
-		}
-
-		struct wh_batch_item *item = &self->batch.items[self->next_item];
-		struct wh_index_subqueue *subqueue = wh_index_find(&store->index, item->subqueue);
-
-		if (self->large != NULL) {
-			checksum_large(store, subqueue, item);
-			return true;
-		}
-		if (item->purpose == WH_TO_MEASURE)
-			measure(store, subqueue, &self->batch.items[self->next_item++]);
-		else
-			rewrite(store, subqueue);
-		for (; item < self->batch.items + self->next_item; item++)
-			work += item->bytes + BYTES_PER_ITEM;
+	if (!may_copy(store))
+		return false;
+	if (self->next_item < self->batch.count) {
+		start_step(store);
+		return true;
 	}
-	return work > 0;
+	free_batch(store);
+	wh_batch_begin(store, &self->batch);
+	self->state = WH_COMPACTOR_PLANNING;
+	return true;
 }
 
 static void end_pass(struct wh_store *store)
@@ -354,7 +244,7 @@ bool wh_compactor_advance(struct wh_store *store)
 {
 	struct wh_compactor *self = &store->compactor;
 
-	if (self->state == WH_COMPACTOR_IDLE)
+	if (self->state == WH_COMPACTOR_IDLE || self->state == WH_COMPACTOR_REWRITING)
 		return false;
 	if (self->batch.reads == 0 &&
 	    (store->state != WH_STORE_OPEN || wh_store_writer_refuses_rewrites(store)))

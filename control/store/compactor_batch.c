@@ -12,13 +12,14 @@
 #define READ_BYTES_MAX (256 * WH_KIB)
 #define GAP_BYTES_MAX (16 * WH_KIB) /* a gap this small is cheaper to read than to skip */
 
+/* Owner: the control core, which lends it to a thread of the disk to copy the records out. */
 struct read {
 	struct wh_store *store;
 	struct wh_batch *batch;
 	struct wh_store_segment *segment;
 	size_t first, end; /* indexes into `by_position` */
 	struct wh_disk_piece piece;
-	struct wh_disk_request request;
+	struct wh_disk_request request, copy;
 };
 
 void wh_batch_begin(struct wh_store *store, struct wh_batch *batch)
@@ -71,17 +72,37 @@ static uint64_t end_of(const struct wh_batch_item *item)
 	return (uint64_t)item->offset + item->bytes;
 }
 
-/* Copies the part of the item that this read covers. Returns false if the read fell short. */
-static bool copy_out(const struct read *read, struct wh_batch_item *item)
+/* Whether the read has got all of the item that it asked for. */
+static bool has_got(const struct read *read, const struct wh_batch_item *item)
 {
 	uint64_t start = read->request.offset;
-	uint64_t from = WH_MAX(start, item->offset);
-	uint64_t to = WH_MIN(start + read->piece.bytes, end_of(item));
 
-	if (read->request.result < (int64_t)(to - start))
-		return false;
-	memcpy(item->data + (from - item->offset), read->piece.data + (from - start), to - from);
-	return true;
+	return read->request.result >= (int64_t)WH_MIN(read->piece.bytes, end_of(item) - start);
+}
+
+/* Copies the part of each item that this read covers. */
+static void copy_out(struct wh_disk_request *request)
+{
+	const struct read *read = WH_CONTAINER_OF(request, struct read, copy);
+	uint64_t start = read->request.offset;
+
+	for (size_t at = read->first; at < read->end; at++) {
+		const struct wh_batch_item *item = read->batch->by_position[at];
+		uint64_t from = WH_MAX(start, item->offset);
+		uint64_t to = WH_MIN(start + read->piece.bytes, end_of(item));
+
+		if (has_got(read, item))
+			memcpy(item->data + (from - item->offset),
+			       read->piece.data + (from - start), to - from);
+	}
+}
+
+static void on_copied(struct wh_disk_request *request)
+{
+	struct read *read = WH_CONTAINER_OF(request, struct read, copy);
+
+	read->batch->reads--;
+	wh_heap_free(read->store->heap, read);
 }
 
 static void on_read(struct wh_disk_request *request)
@@ -92,7 +113,7 @@ static void on_read(struct wh_disk_request *request)
 	bool is_complete = true;
 
 	for (size_t item = read->first; item < read->end; item++) {
-		if (!copy_out(read, read->batch->by_position[item])) {
+		if (!has_got(read, read->batch->by_position[item])) {
 			read->batch->by_position[item]->is_missing = true;
 			is_complete = false;
 		}
@@ -108,8 +129,7 @@ static void on_read(struct wh_disk_request *request)
 		read->segment->retry_us = WH_NEVER;
 	}
 	read->segment->readers--;
-	read->batch->reads--;
-	wh_heap_free(store->heap, read);
+	wh_store_compute(store, &read->copy, copy_out, on_copied);
 }
 
 /* Advances the batch past the items that one read from `offset` will cover, and returns the read's

@@ -19,6 +19,13 @@ struct wh_batch_item {
 		WH_TO_MERGE, /* into the same new record as the previous item */
 	} purpose;
 	bool is_missing; /* the record is damaged or unreadable, or its segment is gone */
+
+	/* The rest is for rewrite.h. The index goes on changing, so the item has a copy of its
+	 * extent, with its own bitmap and no segment. That is all zeroes if no message is left. */
+	struct wh_extent extent;
+	uint64_t salt;
+	bool is_damaged;
+	uint32_t live_bytes; /* if it is to be measured */
 };
 
 /* All zeroes is a batch that has not begun. */

@@ -64,7 +64,9 @@ static void visit(struct wh_store *store, struct wh_store_segment *segment)
 	    !wh_snapshots_keep_segment(store, segment)) {
 		if (mirror != NULL)
 			mirror->on_retired(mirror, segment->number);
-		wh_pool_retire(store, segment->number, size_of(segment));
+		wh_pool_retire(store, (struct wh_pool_file){
+					      segment->number, size_of(segment),
+					      segment->is_suspect ? 0 : segment->used_bytes });
 		wh_index_remove_segment(&store->index, segment);
 		return;
 	}
@@ -142,9 +144,10 @@ static void start_compaction(struct wh_store *store)
 		wh_compactor_start(store, live_bytes, merges);
 }
 
-/* The current segment is never freed, and a large message can have made it very long. So this moves
- * the WAL to a new segment, by appending a record that has no effect. */
-static void roll_oversized_head(struct wh_store *store)
+/* The current segment is never freed. But a large message can have made it very long, and a reused
+ * file has deleted messages ahead of the WAL's end. So this moves the WAL to a new segment, by
+ * appending a record that has no effect. */
+static void roll_head(struct wh_store *store)
 {
 	struct wh_store_writer *writer = &store->writer;
 	uint64_t bytes_max = OVERSIZED_SEGMENTS * store->settings.segment_bytes;
@@ -158,7 +161,8 @@ static void roll_oversized_head(struct wh_store *store)
 
 	/* On a full disk the next segment is a recycled one, which may be just as long. */
 	if (segment->used_bytes > bytes_max ||
-	    (segment->length > bytes_max && !wh_space_is_low(store))) {
+	    (segment->length > bytes_max && !wh_space_is_low(store)) ||
+	    (writer->is_head_reused && wh_pool_is_at_rest(store))) {
 		writer->head.segment = 0;
 		wh_store_append(store, WH_RECORD_CONSUMED, 0, wh_text(""));
 	}
@@ -182,10 +186,11 @@ static void finish(struct wh_store *store)
 	store->gc.next_us = wh_store_now_us(store) +
 			    store->index.segments_by_number.count * REST_US_PER_SEGMENT;
 	store->used_bytes = store->gc.used_bytes + files->current.bytes + files->next.bytes +
-			    store->pool.prealloc_count * store->settings.segment_bytes;
+			    store->pool.prealloc_count * store->settings.segment_bytes +
+			    store->pool.retired_bytes;
 	if (store->state != WH_STORE_OPEN || !store->writer.is_opened || store->writer.failing)
 		return;
-	roll_oversized_head(store);
+	roll_head(store);
 	if (store->compactor.state == WH_COMPACTOR_IDLE)
 		start_compaction(store);
 }

@@ -144,10 +144,13 @@ void wh_index_reopen(struct wh_index *index)
 
 void wh_index_add_block(struct wh_index *index, const struct wh_block_head *block)
 {
+	struct wh_store_segment *segment = wh_index_segment(index, block->at.segment);
+
 	index->end =
 		(struct wh_wal_position){ block->at.segment,
 					  block->at.offset + wh_block_footprint(block->bytes) };
-	wh_index_segment(index, block->at.segment)->used_bytes = index->end.offset;
+	segment->used_bytes = index->end.offset;
+	segment->is_salted = wh_block_salt(block) != 0;
 }
 
 static bool is_store_id(uint64_t id)
@@ -338,6 +341,8 @@ static bool apply_from_checkpoint(struct wh_index *index, const struct wh_record
 		    segment->used_bytes % WH_DISK_ALIGNMENT != 0)
 			return false;
 		wh_index_segment(index, record->key)->used_bytes = segment->used_bytes;
+		wh_index_segment(index, record->key)->is_salted =
+			(record->flags & WH_IS_SALTED) != 0;
 		return true;
 	case WH_RECORD_SUBQUEUE:
 		return apply_subqueue(index, (const void *)record);

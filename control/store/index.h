@@ -15,6 +15,8 @@ struct wh_store_segment {
 	uint64_t live_bytes;       /* an estimate, but 0 only if no extent is left here */
 	uint64_t unmeasured_bytes; /* the part of that estimate that may be far too high */
 	unsigned readers, snapshots;
+	bool is_salted;                      /* its blocks are of a version that has a salt */
+	bool is_suspect;                     /* it has failed or is damaged, so it is not reused */
 	bool has_compacted;                  /* a COMPACTED record was seen since the start */
 	uint32_t compact_pass, measure_pass; /* the compactor passes that selected it */
 	uint64_t measured_us;
@@ -108,6 +110,12 @@ struct wh_store_segment *wh_index_segment(struct wh_index *index, uint64_t numbe
 /* The segment must have no extents. */
 void wh_index_remove_segment(struct wh_index *index, struct wh_store_segment *segment);
 
+static inline uint64_t wh_index_salt(const struct wh_index *index,
+				     const struct wh_store_segment *segment)
+{
+	return segment->is_salted ? wh_salt_of(index->store, segment->number) : 0;
+}
+
 /* Returns NULL if there is no subqueue with that id. */
 static inline struct wh_index_subqueue *wh_index_find(const struct wh_index *index, uint64_t id)
 {
@@ -166,7 +174,9 @@ static inline uint32_t wh_bitmap_count(const uint64_t *words, uint32_t span)
 static inline struct wh_segment_record
 wh_index_segment_record(const struct wh_store_segment *segment)
 {
-	return (struct wh_segment_record){ { .type = WH_RECORD_SEGMENT, .key = segment->number },
+	return (struct wh_segment_record){ { .type = WH_RECORD_SEGMENT,
+					     .flags = segment->is_salted ? WH_IS_SALTED : 0,
+					     .key = segment->number },
 					   segment->used_bytes };
 }
 

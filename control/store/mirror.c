@@ -14,6 +14,7 @@ struct wh_wal_state wh_store_wal(const struct wh_store *store)
 		.checkpoint = store->checkpointer.synced,
 		.is_opened = writer->is_opened,
 		.is_checkpointing = store->checkpointer.state != WH_CHECKPOINT_IDLE,
+		.keeps_retired = wh_pool_keeps_retired(store),
 	};
 
 	if (wh_list_empty(&writer->writing) || writer->is_applying)
@@ -21,7 +22,8 @@ struct wh_wal_state wh_store_wal(const struct wh_store *store)
 	state.write_at = (struct wh_wal_position){ writer->head.segment, writer->write.offset };
 	state.write_end = writer->head;
 	state.pieces = writer->pieces;
-	state.piece_count = wh_store_huge_block(writer) == NULL ? writer->write.piece_count : 0;
+	state.piece_count = wh_store_huge_block(writer) == NULL ? writer->block_count : 0;
+	state.is_reused = writer->is_head_reused;
 	return state;
 }
 

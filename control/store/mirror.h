@@ -20,6 +20,11 @@ struct wh_store_mirror {
 	void (*on_retired)(struct wh_store_mirror *mirror, uint64_t segment);
 };
 
+/* Retired segments are kept for reuse, up to this many, and only for this long after the WAL last
+ * filled a segment. That goes for a standby too. */
+#define WH_RETIRED_KEPT_MAX 8
+#define WH_RETIRED_KEPT_US (3 * WH_SECOND_US)
+
 /* The state of the WAL at one moment. Owner: the caller. */
 struct wh_wal_state {
 	uint64_t store, segment_bytes, block_bytes;
@@ -29,12 +34,14 @@ struct wh_wal_state {
 	struct wh_wal_position checkpoint; /* where the synced checkpoint has replay start */
 	bool is_opened;                    /* the OPENED record is committed */
 	bool is_checkpointing;             /* so the file `checkpoint` may change */
+	bool keeps_retired;                /* for reuse; every node of the set has room for that */
 
 	/* The write after `committed`, from its start until it fails or is committed. It has no
 	 * pieces if it is too large to be in memory in its final form. */
 	struct wh_wal_position write_at, write_end;
 	const struct wh_disk_piece *pieces;
 	unsigned piece_count;
+	bool is_reused; /* it goes to a reused file, which the WAL will leave once it is at rest */
 };
 
 struct wh_wal_state wh_store_wal(const struct wh_store *store);

@@ -4,7 +4,9 @@
 #include "control/base/rule.h"
 #include "control/store/compactor_batch.h"
 #include "control/store/mirror.h"
+#include "control/store/rewrite.h"
 #include "control/store/snapshot.h"
+#include "control/store/zero_fill.h"
 #include "dataplane/wal/block.h"
 
 #define WH_STORE_RETRY_US WH_SECOND_US
@@ -23,6 +25,9 @@ struct wh_store_writer {
 	struct wh_wal_position head;    /* for the next block; segment 0 forces a new segment */
 	struct wh_disk_request write;
 	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
+	unsigned block_count; /* in the write; one more piece may have zeroes */
+	struct wh_zero_fill zero_fill;
+	bool is_head_reused; /* its file has the bytes of an earlier segment */
 
 	struct wh_wal_position synced; /* the end of the last write that succeeded */
 	bool awaits_commit; /* `writing` is synced here, but perhaps not on the other nodes */
@@ -40,22 +45,30 @@ struct wh_store_writer {
 	struct wh_block *last_own_block; /* holds the last LSN; NULL once that is committed */
 };
 
+/* The file of a segment that is not part of the WAL. */
+struct wh_pool_file {
+	uint64_t number, length;
+	uint64_t written_bytes; /* so many at its front are known to have been written */
+	bool is_reused;         /* it may have the bytes of an earlier segment */
+	struct wh_list link;
+};
+
 /* Preallocated segments that the WAL will continue in, and retired ones that it no longer needs. */
 struct wh_segment_pool {
-	struct wh_list prealloc; /* zeroed, in order of their numbers */
-	struct wh_list retired;  /* the recyclable ones come last */
+	struct wh_list prealloc; /* in order of their numbers */
+	struct wh_list retired;  /* the best ones to recycle come last */
 	size_t prealloc_count, retired_count;
+	uint64_t retired_bytes;
 	uint64_t last_number;
+	uint64_t busy_until_us; /* the WAL has filled a segment shortly before this */
 
-	struct wh_store_segment *preparing; /* is being created or recycled */
-	uint64_t recycled_number;           /* its old number if it is being recycled, or else 0 */
-	void *zeroes;
+	struct wh_pool_file *preparing; /* is being created or recycled */
+	uint64_t recycled_number;       /* its old number if it is being recycled, or else 0 */
 	struct wh_disk_request prepare;
-	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
 	int error;                                 /* of the last attempt to create a segment */
 	uint64_t create_us, recycle_us, remove_us; /* earliest retry of each operation */
 
-	struct wh_store_segment *removing;
+	struct wh_pool_file *removing;
 	struct wh_disk_request remove;
 };
 
@@ -63,6 +76,7 @@ struct wh_segment_pool {
 struct wh_checkpoint_file {
 	uint64_t bytes; /* a lower bound of its length */
 	bool may_be_longer;
+	bool is_borrowed; /* it was a segment */
 };
 
 struct wh_checkpoint_files {
@@ -129,6 +143,7 @@ struct wh_compactor {
 		WH_COMPACTOR_PLANNING,
 		WH_COMPACTOR_READING,
 		WH_COMPACTOR_COPYING,
+		WH_COMPACTOR_REWRITING, /* a thread of the disk has `step` */
 		WH_COMPACTOR_SYNCING
 	} state;
 	uint32_t pass;
@@ -147,10 +162,9 @@ struct wh_compactor {
 	struct wh_list blocks;
 	size_t copied_bytes; /* in `blocks` */
 
-	/* A large record is read straight into its new block, and checksummed in steps. */
-	struct wh_block *large;
-	size_t checksummed_bytes;
-	uint32_t old_crc, new_crc;
+	struct wh_rewrite step;
+	size_t step_began_bytes; /* the length of its block */
+	struct wh_block *large;  /* a large record is read straight into its new block */
 };
 
 struct wh_store {
@@ -239,6 +253,12 @@ static inline struct wh_block *wh_store_huge_block(const struct wh_store_writer 
 /* store.c */
 
 void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, uint64_t segment);
+
+/* Has a thread of the disk call `compute`. The request and what it points to are lent until `done`.
+ */
+void wh_store_compute(struct wh_store *store, struct wh_disk_request *request,
+		      wh_disk_request_fn *compute, wh_disk_request_fn *done);
+
 void wh_store_free_blocks(struct wh_store *store, struct wh_list *blocks);
 
 /* Notes and logs that the disk has stopped answering, or answers again. */
@@ -276,10 +296,16 @@ size_t wh_pool_target(const struct wh_store *store);
 bool wh_pool_is_short(const struct wh_store *store);
 
 /* Takes the preallocated segment with the lowest number. There must be one. */
-struct wh_store_segment wh_pool_take(struct wh_store *store);
+struct wh_pool_file wh_pool_take(struct wh_store *store);
 
 /* Queues a segment that is no longer needed, to be removed or recycled. */
-void wh_pool_retire(struct wh_store *store, uint64_t number, uint64_t length);
+void wh_pool_retire(struct wh_store *store, struct wh_pool_file file);
+
+/* Whether retired segments are kept for reuse: the WAL soon needs them, and the disk has room. */
+bool wh_pool_keeps_retired(const struct wh_store *store);
+
+/* Whether the WAL is so slow that it should leave a reused file, and has a new one to go to. */
+bool wh_pool_is_at_rest(const struct wh_store *store);
 
 void wh_pool_advance(struct wh_store *store);
 

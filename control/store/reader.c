@@ -39,7 +39,7 @@ struct load {
 	struct wh_blob *memory;
 	uint8_t *data; /* the aligned buffer in `memory` */
 	struct wh_disk_piece piece;
-	struct wh_disk_request read;
+	struct wh_disk_request read, checksum;
 };
 
 static void send_to_shard(struct load *load)
@@ -54,8 +54,7 @@ static void report_damage(struct load *load, uint64_t offset, const char *what)
 			       (struct wh_wal_position){ load->segment->number, offset }, what);
 }
 
-/* A huge record is read and checksummed in steps, since even the page faults of a single read would
- * stall the control core. */
+/* A huge record is read and checksummed in steps, so that other requests get their turn. */
 static void read_step(struct load *load, uint64_t offset)
 {
 	size_t bytes = load->end_offset - offset;
@@ -68,8 +67,10 @@ static void read_step(struct load *load, uint64_t offset)
 	wh_store_submit(load->store, &load->read, load->segment->number);
 }
 
-static void checksum_step(struct load *load)
+/* This runs on a thread of the disk. */
+static void checksum_step(struct wh_disk_request *request)
 {
+	struct load *load = WH_CONTAINER_OF(request, struct load, checksum);
 	const struct wh_loaded_record *only = load->shared.records;
 	const uint8_t *record = (const uint8_t *)only->record, *step = load->piece.data;
 	const uint8_t *start = WH_MAX(step, record + sizeof(only->record->crc));
@@ -79,13 +80,32 @@ static void checksum_step(struct load *load)
 		wh_crc32c_extend(load->shared.crc, wh_bytes_of(start, (size_t)(end - start)));
 }
 
+static uint64_t step_end(const struct load *load)
+{
+	return WH_MIN(load->read.offset + load->piece.bytes, load->end_offset);
+}
+
+static void end_step(struct load *load)
+{
+	if (!load->shared.failed && step_end(load) < load->end_offset) {
+		read_step(load, step_end(load));
+		return;
+	}
+	load->store->reads--;
+	send_to_shard(load);
+}
+
+static void on_checksummed(struct wh_disk_request *request)
+{
+	end_step(WH_CONTAINER_OF(request, struct load, checksum));
+}
+
 static void on_read(struct wh_disk_request *request)
 {
 	struct load *load = WH_CONTAINER_OF(request, struct load, read);
-	uint64_t step_end = WH_MIN(request->offset + load->piece.bytes, load->end_offset);
 
 	load->store->reads_since_us = wh_store_now_us(load->store);
-	load->shared.failed = request->result < (int64_t)(step_end - request->offset);
+	load->shared.failed = request->result < (int64_t)(step_end(load) - request->offset);
 	if (request->result < 0)
 		wh_store_report_unreadable(
 			load->store,
@@ -94,14 +114,10 @@ static void on_read(struct wh_disk_request *request)
 	else if (load->shared.failed)
 		report_damage(load, request->offset + (uint64_t)request->result,
 			      "the file ends too soon");
-	else if (load->shared.blob != NULL)
-		checksum_step(load);
-	if (!load->shared.failed && step_end < load->end_offset) {
-		read_step(load, step_end);
-		return;
-	}
-	load->store->reads--;
-	send_to_shard(load);
+	if (!load->shared.failed && load->shared.blob != NULL)
+		wh_store_compute(load->store, &load->checksum, checksum_step, on_checksummed);
+	else
+		end_step(load);
 }
 
 static bool is_huge(const struct wh_extent *extent)
@@ -172,6 +188,7 @@ static void start_reading(struct load *load, const struct wh_index_subqueue *sub
 		load->reserved_bytes = plan->shard_bytes;
 	load->segment = plan->first->segment;
 	load->segment->readers++;
+	load->shared.salt = wh_index_salt(&store->index, load->segment);
 	load->offset = plan->offset;
 	load->end_offset = plan->end_offset;
 	load->memory = wh_heap_alloc(store->heap, buffer_bytes(plan));

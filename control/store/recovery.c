@@ -152,7 +152,7 @@ static bool apply_block(struct wh_recovery *recovery, const struct wh_block_head
 			       "a record has an absurd length");
 			break;
 		}
-		if (!known_intact && !wh_record_is_sound(record))
+		if (!known_intact && !wh_record_is_sound(record, wh_block_salt(block)))
 			report(recovery, block->at.segment, offset, "a record fails its checksum");
 		else if (!wh_index_apply(recovery->index, block, record))
 			report(recovery, block->at.segment, offset,

@@ -8,7 +8,7 @@ void wh_space_measure(struct wh_store *store)
 	uint64_t min = store->settings.free_bytes_min;
 	struct wh_disk_space space;
 
-	if (store->disk->ops->measure(store->disk, &space) != 0)
+	if (store->disk->ops->measure(store->disk, &space) != 0 || space.is_repeated)
 		return;
 	if (store->settings.mirror != NULL)
 		space.free_bytes = WH_MIN(space.free_bytes, store->settings.mirror->free_bytes);

@@ -17,6 +17,15 @@ void wh_store_submit(struct wh_store *store, struct wh_disk_request *request, ui
 	store->disk->ops->submit(store->disk, request);
 }
 
+void wh_store_compute(struct wh_store *store, struct wh_disk_request *request,
+		      wh_disk_request_fn *compute, wh_disk_request_fn *done)
+{
+	request->op = WH_DISK_COMPUTE;
+	request->compute = compute;
+	request->done = done;
+	store->disk->ops->submit(store->disk, request);
+}
+
 void wh_store_free_blocks(struct wh_store *store, struct wh_list *blocks)
 {
 	while (!wh_list_empty(blocks))
@@ -120,8 +129,12 @@ uint64_t wh_store_new_id(struct wh_store *store)
 void wh_store_report_damage(struct wh_store *store, struct wh_wal_position at, const char *what)
 {
 	uint64_t position_key = (at.segment << 32 ^ at.segment >> 32 << 48) | at.offset | 1;
+	struct wh_store_segment *segment =
+		wh_idmap_get(&store->index.segments_by_number, at.segment);
 	char name[WH_DISK_NAME_BYTES];
 
+	if (segment != NULL)
+		segment->is_suspect = true;
 	if (store->damages.count == DAMAGES_MAX ||
 	    wh_idmap_get(&store->damages, position_key) != NULL)
 		return;

@@ -150,7 +150,10 @@ static void on_failed(struct wh_store *store)
 	writer->failing = true;
 	writer->retry_us = wh_store_now_us(store) + WH_STORE_RETRY_US;
 	segment->length = WH_MAX(segment->length, writer->head.offset);
+	segment->is_suspect = true;
 	writer->head.segment = 0;
+	WH_LIST_FOR_EACH(link, &writer->writing)
+		wh_block_unseal(wh_block_of(link)->head);
 	wh_list_init(&rewrites);
 	for (; writer->rewrites_writing > 0; writer->rewrites_writing--)
 		wh_list_append(&rewrites, wh_list_pop(&writer->writing));
@@ -187,7 +190,7 @@ static void on_written(struct wh_disk_request *request)
 	store->allocated_bytes[0] +=
 		writer->head.offset - WH_MIN(writer->head.offset, store->settings.segment_bytes);
 	writer->syncs++;
-	if (writer->rewrites_writing < request->piece_count)
+	if (writer->rewrites_writing < writer->block_count)
 		writer->written_us = wh_store_now_us(store);
 	writer->synced = writer->head;
 	writer->awaits_commit = true;
@@ -248,24 +251,33 @@ bool wh_store_writer_refuses_rewrites(const struct wh_store *store)
 		(wh_pool_is_short(store) && store->pool.preparing == NULL));
 }
 
+static void begin_segment(struct wh_store *store)
+{
+	struct wh_store_writer *writer = &store->writer;
+	struct wh_pool_file file = wh_pool_take(store);
+
+	if (writer->head.segment != 0)
+		store->pool.busy_until_us = wh_store_now_us(store) + WH_RETIRED_KEPT_US;
+	wh_index_segment(&store->index, file.number)->length = file.length;
+	wh_zero_fill_begin(&writer->zero_fill, file.written_bytes, file.length);
+	writer->is_head_reused = file.is_reused;
+	writer->head = (struct wh_wal_position){ file.number, 0 };
+	writer->write.offset = 0;
+}
+
 /* The append point: gives a block its position in the WAL, and adds it to the write. Returns false
  * if the block has to wait for the next write. */
 static bool append_block(struct wh_store *store, struct wh_block *block, enum placement placement)
 {
 	struct wh_store_writer *writer = &store->writer;
 
-	if (placement == NOWHERE || writer->write.piece_count == WH_DISK_PIECES_MAX ||
+	if (placement == NOWHERE || writer->block_count == WH_DISK_PIECES_MAX ||
 	    wh_store_huge_block(writer) != NULL ||
-	    (placement == IN_NEXT_SEGMENT && writer->write.piece_count > 0))
+	    (placement == IN_NEXT_SEGMENT && writer->block_count > 0))
 		return false;
-	if (placement == IN_NEXT_SEGMENT) {
-		struct wh_store_segment segment = wh_pool_take(store);
-
-		wh_index_segment(&store->index, segment.number)->length = segment.length;
-		writer->head = (struct wh_wal_position){ segment.number, 0 };
-		writer->write.offset = 0;
-	}
-	writer->pieces[writer->write.piece_count++] =
+	if (placement == IN_NEXT_SEGMENT)
+		begin_segment(store);
+	writer->pieces[writer->block_count++] =
 		wh_block_seal_front(block, store->index.store, writer->head, store->index.end);
 	writer->head.offset += wh_block_piece(block).bytes;
 	wh_list_remove(&block->link);
@@ -316,15 +328,22 @@ static void start_write(struct wh_store *store)
 	writer->write = (struct wh_disk_request){ WH_DISK_WRITE, .offset = writer->head.offset,
 						  .pieces = writer->pieces, .then_sync = true,
 						  .done = on_written };
+	writer->block_count = 0;
 	if (!is_copying)
 		append_rewrites(store);
 	append_queued(store);
-	if (writer->write.piece_count > 0)
-		wh_store_tell_mirror(store);
-	if (wh_store_huge_block(writer) != NULL)
+	if (writer->block_count == 0)
+		return;
+	writer->write.piece_count = writer->block_count;
+	wh_store_tell_mirror(store);
+	if (wh_store_huge_block(writer) != NULL) {
 		wh_bounce_write(store, wh_store_huge_block(writer));
-	else if (writer->write.piece_count > 0)
-		wh_store_submit(store, &writer->write, writer->head.segment);
+		return;
+	}
+	/* A copy-on-write file system needs new space even for zeroes. */
+	if (!wh_space_is_low(store))
+		wh_zero_fill(&writer->zero_fill, &writer->write, writer->pieces);
+	wh_store_submit(store, &writer->write, writer->head.segment);
 }
 
 void wh_store_writer_advance(struct wh_store *store)

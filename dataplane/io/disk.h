@@ -32,12 +32,17 @@ enum wh_disk_op {
 	WH_DISK_REMOVE,
 	WH_DISK_SYNC_DIRECTORY,
 	WH_DISK_EXCHANGE, /* swaps two names atomically; -EINVAL if that is unsupported */
+	WH_DISK_COMPUTE,  /* calls `compute` on one of the driver's threads; it never fails */
 };
 
 struct wh_disk_piece {
 	uint8_t *data;
 	size_t bytes;
 };
+
+struct wh_disk_request;
+
+typedef void wh_disk_request_fn(struct wh_disk_request *request);
 
 /* Owner: the disk, from submission until it calls `done`. The same goes for the pieces. */
 struct wh_disk_request {
@@ -48,9 +53,13 @@ struct wh_disk_request {
 	unsigned piece_count;
 	bool then_sync; /* a write is done only once fdatasync has followed it */
 
-	void (*done)(struct wh_disk_request *request); /* may submit requests, this one too */
-	int64_t result;                                /* -errno, or the bytes read, or 0 */
-	struct wh_list link;                           /* for the driver's own use */
+	/* For work on a file's bytes that would hold up the caller. It must not block or allocate,
+	 * and may touch only memory that the caller has lent with the request. */
+	wh_disk_request_fn *compute;
+
+	wh_disk_request_fn *done; /* may submit requests, this one too */
+	int64_t result;           /* -errno, or the bytes read, or 0 */
+	struct wh_list link;      /* for the driver's own use */
 };
 
 static inline bool wh_disk_is_full(int64_t result)
@@ -63,7 +72,8 @@ static inline bool wh_disk_is_full(int64_t result)
 
 struct wh_disk_space {
 	uint64_t free_bytes, total_bytes;
-	bool is_stale; /* the values are from the previous measurement */
+	bool is_stale;    /* the values were measured just after the last call that was no repeat */
+	bool is_repeated; /* no measurement has finished since the last call */
 };
 
 typedef void wh_disk_name_fn(void *context, const char *name);
@@ -78,12 +88,13 @@ struct wh_disk_ops {
 	 * any of either. When idle, it makes no system call. */
 	bool (*poll)(struct wh_disk *disk);
 
-	/* `measure` and `list` return 0 or -errno. */
+	/* `measure` and `list` return 0 or -errno. `measure` does not wait for the file system. */
 	int (*measure)(struct wh_disk *disk, struct wh_disk_space *space);
 
 	/* The next three block, so they are for start-up and for a node that changes its role.
-	 * Other requests may be in flight. `run` carries out one request and sets its result. It
-	 * may wait for those that have started, but starts no other, and calls no `done`. */
+	 * Other requests may be in flight. `run` carries out one request, which is no computation,
+	 * and sets its result. It may wait for those that have started, but starts no other, and
+	 * calls no `done`. */
 	int (*list)(struct wh_disk *disk, wh_disk_name_fn *found, void *context);
 	void (*run)(struct wh_disk *disk, struct wh_disk_request *request);
 	/* Returns a file's length, or 0 if that is unknown. This pointer may be NULL. */

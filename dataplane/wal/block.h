@@ -10,7 +10,8 @@ struct wh_block {
 	size_t capacity;
 	unsigned owner;
 	/* A huge record has a block to itself, and only its front is copied there, up to the
-	 * capacity. This is the rest of its body. The writer has to compute its checksum. */
+	 * capacity. This is the rest of its body. The writer has to compute and salt its checksum.
+	 */
 	struct wh_bytes rest;
 	struct wh_list link; /* for the core that has the block */
 

@@ -2,6 +2,7 @@
 #include "dataplane/wal/format.h"
 
 #include "dataplane/amqp/properties.h"
+#include "dataplane/lib/random.h"
 #include "dataplane/wal/block.h"
 #include "dataplane/wal/crc32c.h"
 #include "dataplane/wal/load.h"
@@ -10,6 +11,38 @@ static uint32_t block_crc(const struct wh_block_head *block)
 {
 	return wh_crc32c(wh_bytes_from(wh_bytes_of(block, sizeof(*block)),
 				       offsetof(struct wh_block_head, version)));
+}
+
+static uint64_t mix(uint64_t value)
+{
+	return wh_random_next(&(struct wh_random){ value });
+}
+
+uint64_t wh_salt_of(uint64_t store, uint64_t segment)
+{
+	return mix(mix(store) + segment) | 1;
+}
+
+/* A client can make bytes that have any CRC. If a write tears just behind a checksum, the mask
+ * keeps such bytes from supplying another type or key. */
+uint32_t wh_record_mask(const struct wh_record *record, uint64_t salt)
+{
+	return salt != 0 ? (uint32_t)mix(mix(salt + record->key) + record->type) : 0;
+}
+
+static void toggle_salt(struct wh_block_head *block)
+{
+	struct wh_bytes records = wh_block_records(block);
+	uint64_t salt = wh_block_salt(block);
+
+	for (struct wh_record *record;
+	     (record = (struct wh_record *)wh_record_next(&records)) != NULL;)
+		record->crc ^= wh_record_mask(record, salt);
+}
+
+void wh_block_unseal(struct wh_block_head *block)
+{
+	toggle_salt(block);
 }
 
 static void seal_head(struct wh_block_head *block, uint64_t store, struct wh_wal_position at,
@@ -26,6 +59,7 @@ void wh_block_seal(struct wh_block_head *block, uint64_t store, struct wh_wal_po
 		   struct wh_wal_position synced)
 {
 	seal_head(block, store, at, synced);
+	toggle_salt(block);
 	memset((uint8_t *)block + block->bytes, 0, wh_block_footprint(block->bytes) - block->bytes);
 }
 
@@ -54,6 +88,11 @@ static uint32_t record_crc(const struct wh_record *record)
 	return wh_crc32c(wh_bytes_from(wh_bytes_of(record, record->bytes), sizeof(record->crc)));
 }
 
+static uint32_t stored_crc(const struct wh_record *record, uint64_t salt)
+{
+	return record->crc ^ wh_record_mask(record, salt);
+}
+
 void wh_record_seal(struct wh_record *record, size_t bytes)
 {
 	record->bytes = (uint32_t)wh_align_up(bytes, WH_RECORD_ALIGNMENT);
@@ -72,7 +111,7 @@ const struct wh_record *wh_record_next(struct wh_bytes *records)
 	return record;
 }
 
-bool wh_record_is_sound(const struct wh_record *record)
+bool wh_record_is_sound(const struct wh_record *record, uint64_t salt)
 {
 	static const size_t bytes_min[WH_RECORD_END + 1] = {
 		[WH_RECORD_MESSAGES] = sizeof(struct wh_messages_record),
@@ -85,7 +124,8 @@ bool wh_record_is_sound(const struct wh_record *record)
 	};
 
 	return record->type >= WH_RECORD_MESSAGES && record->type <= WH_RECORD_END &&
-	       record->bytes >= bytes_min[record->type] && record->crc == record_crc(record);
+	       record->bytes >= bytes_min[record->type] &&
+	       stored_crc(record, salt) == record_crc(record);
 }
 
 static bool claims_to_hold(const struct wh_record *record, size_t bytes, uint64_t subqueue,
@@ -97,10 +137,10 @@ static bool claims_to_hold(const struct wh_record *record, size_t bytes, uint64_
 	       ((const struct wh_messages_record *)(const void *)record)->first == first;
 }
 
-bool wh_record_holds(const struct wh_record *record, size_t bytes, uint64_t subqueue,
+bool wh_record_holds(const struct wh_record *record, uint64_t salt, size_t bytes, uint64_t subqueue,
 		     uint64_t first)
 {
-	return claims_to_hold(record, bytes, subqueue, first) && wh_record_is_sound(record);
+	return claims_to_hold(record, bytes, subqueue, first) && wh_record_is_sound(record, salt);
 }
 
 bool wh_loaded_record_is_sound(const struct wh_wal_load *load,
@@ -109,7 +149,8 @@ bool wh_loaded_record_is_sound(const struct wh_wal_load *load,
 	const struct wh_record *record = loaded->record;
 
 	return claims_to_hold(record, loaded->bytes, load->request.subqueue_id, loaded->first) &&
-	       record->crc == (load->blob != NULL ? load->crc : record_crc(record));
+	       stored_crc(record, load->salt) ==
+		       (load->blob != NULL ? load->crc : record_crc(record));
 }
 
 bool wh_extent_is_plausible(const struct wh_extent_record *record)
@@ -122,10 +163,11 @@ bool wh_extent_is_plausible(const struct wh_extent_record *record)
 bool wh_block_is_intact(const struct wh_block_head *block)
 {
 	struct wh_bytes records = wh_block_records(block);
+	uint64_t salt = wh_block_salt(block);
 	const struct wh_record *record;
 
 	while ((record = wh_record_next(&records)) != NULL) {
-		if (!wh_record_is_sound(record))
+		if (!wh_record_is_sound(record, salt))
 			return false;
 	}
 	return records.size == 0;

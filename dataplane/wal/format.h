@@ -6,13 +6,18 @@
  *     record:   head | body of its type | zeroes     to a multiple of 8
  *
  * A segment of the WAL and the checkpoint have the same form. The messages of one priority in one
- * queue are a subqueue, and those that are logged have sequence numbers from 1. */
+ * queue are a subqueue, and those that are logged have sequence numbers from 1.
+ *
+ * A segment's file may have held an earlier segment, whose bytes remain wherever no new ones have
+ * arrived. They cannot pass for a block, whose head names its store and its position. Nor can they
+ * pass for a record, whose checksum is salted with the store and the segment. */
 #pragma once
 
 #include "dataplane/io/disk.h"
 #include "dataplane/lib/bytes.h"
 
-#define WH_FORMAT_VERSION 2
+#define WH_FORMAT_VERSION 3
+#define WH_FIRST_SALTED_VERSION 3
 #define WH_BLOCK_MAGIC "wirehare"
 #define WH_BLOCK_BYTES_MAX WH_GIB
 #define WH_RECORD_ALIGNMENT 8
@@ -64,10 +69,11 @@ enum wh_record_flag {
 	WH_HAS_PERSISTENT = 1 << 0,
 	WH_HAS_DEADLINES = 1 << 1,
 	WH_HAS_TRANSIENT = 1 << 2, /* only in an EXTENT; a record of messages has totals */
+	WH_IS_SALTED = 1 << 3,     /* only in a SEGMENT */
 };
 
 struct wh_record {
-	uint32_t crc;   /* of the rest of the record */
+	uint32_t crc;   /* of the rest of the record; salted once its block is sealed */
 	uint32_t bytes; /* including this head */
 	uint32_t type;
 	uint32_t flags; /* those of all its messages, ORed */
@@ -209,9 +215,24 @@ static inline size_t wh_block_footprint(size_t bytes)
 	return wh_align_up(bytes, WH_DISK_ALIGNMENT);
 }
 
-/* Fills in the head of a block whose `bytes` is set, and zeroes what follows its records. */
+/* The salt for the records of one file, which no client can know. It is never 0, which stands for
+ * no salt. */
+uint64_t wh_salt_of(uint64_t store, uint64_t segment);
+
+static inline uint64_t wh_block_salt(const struct wh_block_head *block)
+{
+	return block->version >= WH_FIRST_SALTED_VERSION
+		       ? wh_salt_of(block->store, block->at.segment)
+		       : 0;
+}
+
+/* Fills in the head of a block whose `bytes` is set, salts its records, and zeroes what follows
+ * them. */
 void wh_block_seal(struct wh_block_head *block, uint64_t store, struct wh_wal_position at,
 		   struct wh_wal_position synced);
+
+/* Takes the salt out of a sealed block's records, so that it can be sealed for another place. */
+void wh_block_unseal(struct wh_block_head *block);
 
 /* Whether the head is intact, whatever its store and version. */
 bool wh_block_head_is_sound(const struct wh_block_head *block);
@@ -224,15 +245,18 @@ static inline struct wh_bytes wh_block_records(const struct wh_block_head *block
 /* Pads a record that has `bytes` so far, and sets its length and checksum. */
 void wh_record_seal(struct wh_record *record, size_t bytes);
 
+/* What a salt adds to the record's checksum, by XOR. */
+uint32_t wh_record_mask(const struct wh_record *record, uint64_t salt);
+
 /* Takes the next record, checking only its length. Returns NULL at the end, and for an impossible
  * length, in which case some of `records` is left. */
 const struct wh_record *wh_record_next(struct wh_bytes *records);
 
 /* Whether the checksum holds, the type is known, and the record is long enough for its type. */
-bool wh_record_is_sound(const struct wh_record *record);
+bool wh_record_is_sound(const struct wh_record *record, uint64_t salt);
 
 /* Whether `bytes` are an intact record of that subqueue's messages, starting at `first`. */
-bool wh_record_holds(const struct wh_record *record, size_t bytes, uint64_t subqueue,
+bool wh_record_holds(const struct wh_record *record, uint64_t salt, size_t bytes, uint64_t subqueue,
 		     uint64_t first);
 
 /* Whether a record of messages could have the extent's offset and length. */

@@ -10,6 +10,7 @@
 struct wh_wal_load {
 	struct wh_msg_load request;
 	uint64_t end;   /* the load has every live message from the one asked for up to here */
+	uint64_t salt;  /* of the records' segment */
 	bool postponed; /* the first message is large, and memory has no room for it now */
 	bool failed;    /* the disk could not be read */
 

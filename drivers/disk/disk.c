@@ -24,7 +24,10 @@ static void finish_jobs(struct wh_disk_driver *driver)
 
 static void submit(struct wh_disk *disk, struct wh_disk_request *request)
 {
-	wh_list_append(&driver_of(disk)->waiting, &request->link);
+	struct wh_disk_driver *driver = driver_of(disk);
+
+	wh_list_append(request->op == WH_DISK_COMPUTE ? &driver->compute.waiting : &driver->waiting,
+		       &request->link);
 }
 
 static bool can_start(const struct wh_disk_driver *driver)
@@ -37,6 +40,7 @@ static bool poll_disk(struct wh_disk *disk)
 	struct wh_disk_driver *driver = driver_of(disk);
 	bool worked = driver->jobs_running > 0 && driver->backend->reap(driver);
 
+	wh_compute_reap(&driver->compute, &driver->finished);
 	for (; !wh_list_empty(&driver->finished); worked = true) {
 		struct wh_disk_request *request =
 			WH_LIST_POP(&driver->finished, struct wh_disk_request, link);
@@ -48,7 +52,7 @@ static bool poll_disk(struct wh_disk *disk)
 				  WH_LIST_POP(&driver->waiting, struct wh_disk_request, link));
 	if (driver->jobs_running > 0 && driver->backend->flush != NULL)
 		driver->backend->flush(driver);
-	return worked;
+	return wh_compute_start_next(&driver->compute) || worked;
 }
 
 static void run(struct wh_disk *disk, struct wh_disk_request *request)
@@ -96,9 +100,15 @@ static int start_threads(struct wh_disk_driver *driver)
 
 	if (error != 0)
 		return error;
-	error = driver->backend->open(driver);
+	error = wh_compute_start(&driver->compute);
 	if (error != 0)
-		wh_free_space_stop(&driver->free_space);
+		goto stop_measuring;
+	error = driver->backend->open(driver);
+	if (error == 0)
+		return 0;
+	wh_compute_stop(&driver->compute);
+stop_measuring:
+	wh_free_space_stop(&driver->free_space);
 	return error;
 }
 
@@ -144,6 +154,7 @@ void wh_disk_destroy(struct wh_disk *disk)
 
 	finish_jobs(driver);
 	driver->backend->close(driver);
+	wh_compute_stop(&driver->compute);
 	wh_free_space_stop(&driver->free_space);
 	for (size_t at = 0; at < WH_COUNT_OF(driver->files.all); at++) {
 		if (driver->files.all[at].fd >= 0)
@@ -159,6 +170,7 @@ void wh_disk_attach(struct wh_disk *disk, const cpu_set_t *io_cpus, struct wh_do
 
 	WH_ASSERT(driver->jobs_running == 0);
 	wh_free_space_set_cpus(&driver->free_space, io_cpus);
+	wh_compute_attach(&driver->compute, io_cpus, doorbell);
 	driver->backend->attach(driver, io_cpus, doorbell);
 }
 
@@ -166,6 +178,7 @@ void wh_disk_attach(struct wh_disk *disk, const cpu_set_t *io_cpus, struct wh_do
 void wh_disk_detach(struct wh_disk *disk)
 {
 	finish_jobs(driver_of(disk));
+	wh_compute_wait(&driver_of(disk)->compute);
 }
 
 int wh_disk_fd(const struct wh_disk *disk)
@@ -175,13 +188,13 @@ int wh_disk_fd(const struct wh_disk *disk)
 
 bool wh_disk_is_busy(const struct wh_disk *disk)
 {
-	return driver_of(disk)->jobs_running > 0;
+	return driver_of(disk)->jobs_running > 0 || driver_of(disk)->compute.running != NULL;
 }
 
 bool wh_disk_needs_poll(const struct wh_disk *disk)
 {
-	const struct wh_disk_driver *driver = driver_of(disk);
+	struct wh_disk_driver *driver = driver_of(disk);
 
-	return can_start(driver) || !wh_list_empty(&driver->finished) ||
-	       driver->backend->needs_poll(driver);
+	return can_start(driver) || wh_compute_needs_poll(&driver->compute) ||
+	       !wh_list_empty(&driver->finished) || driver->backend->needs_poll(driver);
 }

@@ -1,29 +1,9 @@
-/* Measures free disk space, on a thread if the file system is remote. */
 #include "drivers/disk/free_space.h"
 
 #include <errno.h>
-#include <linux/magic.h>
 #include <sys/statfs.h>
 
 #include "drivers/disk/io_thread.h"
-
-static const uint32_t remote_types[] = {
-	NFS_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC,
-	V9FS_MAGIC,      CEPH_SUPER_MAGIC, FUSE_SUPER_MAGIC,
-};
-
-static bool is_remote(int fd)
-{
-	struct statfs status;
-
-	if (fstatfs(fd, &status) != 0)
-		return false;
-	for (size_t at = 0; at < WH_COUNT_OF(remote_types); at++) {
-		if ((uint32_t)status.f_type == remote_types[at])
-			return true;
-	}
-	return false;
-}
 
 static int measure(int fd, struct wh_disk_space *space)
 {
@@ -59,35 +39,27 @@ static void *measure_loop(void *argument)
 int wh_free_space_start(struct wh_free_space *state, int fd)
 {
 	*state = (struct wh_free_space){ .fd = fd };
-	if (!is_remote(fd))
-		return 0;
 	state->error = measure(fd, &state->result);
 	sem_init(&state->wakeup, 0, 0);
-
-	int error = wh_io_thread_start(&state->thread, measure_loop, state);
-
-	state->has_thread = error == 0;
-	return error;
+	return wh_io_thread_start(&state->thread, measure_loop, state);
 }
 
 void wh_free_space_stop(struct wh_free_space *state)
 {
-	if (state->has_thread)
-		wh_io_thread_join(state->thread, &state->wakeup);
+	wh_io_thread_join(state->thread, &state->wakeup);
 }
 
 void wh_free_space_set_cpus(struct wh_free_space *state, const cpu_set_t *cpus)
 {
-	if (state->has_thread)
-		pthread_setaffinity_np(state->thread, sizeof(*cpus), cpus);
+	pthread_setaffinity_np(state->thread, sizeof(*cpus), cpus);
 }
 
 int wh_free_space_read(struct wh_free_space *state, struct wh_disk_space *space)
 {
-	if (!state->has_thread)
-		return measure(state->fd, space);
 	/* Acquire: pairs with the store in measure_loop. */
-	if (!atomic_load_explicit(&state->is_busy, memory_order_acquire)) {
+	bool is_busy = atomic_load_explicit(&state->is_busy, memory_order_acquire);
+
+	if (!is_busy) {
 		state->latest = state->result;
 		state->latest_error = state->error;
 		atomic_store_explicit(&state->is_busy, true, memory_order_relaxed);
@@ -95,5 +67,6 @@ int wh_free_space_read(struct wh_free_space *state, struct wh_disk_space *space)
 	}
 	*space = state->latest;
 	space->is_stale = true;
+	space->is_repeated = is_busy;
 	return state->latest_error;
 }

@@ -1,5 +1,5 @@
-/* Measures free disk space. On a network file system statfs waits for a server that may never
- * answer, so there a thread makes the call, and the caller gets the previous result. */
+/* Measures free disk space. statfs may wait for a lock, or for a server that never answers, so a
+ * thread makes the call, and the caller gets the previous result. */
 #pragma once
 
 #include <pthread.h>
@@ -12,7 +12,6 @@
 /* Owner: the disk. While `is_busy` is set, `result` and `error` belong to the thread. */
 struct wh_free_space {
 	int fd;
-	bool has_thread;
 	pthread_t thread;
 	sem_t wakeup;
 	_Atomic bool is_busy;

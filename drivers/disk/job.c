@@ -276,5 +276,7 @@ void wh_disk_job_start(struct wh_disk_driver *driver, struct wh_disk_request *re
 		begin(driver, job, WH_STEP_SYNC,
 		      (struct wh_disk_call){ WH_CALL_SYNC_ALL, driver->directory.fd });
 		break;
+	case WH_DISK_COMPUTE:
+		WH_PANIC("a computation makes no system call");
 	}
 }

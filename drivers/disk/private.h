@@ -4,6 +4,7 @@
 
 #include <sys/uio.h>
 
+#include "drivers/disk/compute.h"
 #include "drivers/disk/directory.h"
 #include "drivers/disk/files.h"
 #include "drivers/disk/free_space.h"
@@ -69,6 +70,7 @@ struct wh_disk_driver {
 	int completion_fd; /* for wh_disk_fd */
 	struct wh_directory directory;
 	struct wh_free_space free_space;
+	struct wh_compute compute;
 	bool buffered;                    /* the file system has refused O_DIRECT */
 	struct wh_list waiting, finished; /* requests awaiting a job, and awaiting `done` */
 	unsigned jobs_running;

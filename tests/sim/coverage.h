@@ -21,6 +21,10 @@
 	X(CREATING, "creations of segments")                             \
 	X(REMOVING, "removals")                                          \
 	X(READING, "reads")                                              \
+	X(COMPUTING, "computations")                                     \
+	X(ZERO_FILL, "writes with zeroes ahead")                         \
+	X(OVERWRITING, "writes over an earlier segment's block")         \
+	X(CHECK, "checks of a store with such blocks")                   \
 	X(FAULT, "injected errors")                                      \
 	X(DISK_FULL, "requests that found the disk full")                \
 	X(BLOCKED, "publishers blocked")                                 \

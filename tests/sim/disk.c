@@ -3,7 +3,8 @@
 
 #include <assert.h>
 
-#include "dataplane/wal/format.h"
+#include "control/store/recovery.h"
+#include "control/store/zero_fill.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/run.h"
 
@@ -17,6 +18,33 @@ uint64_t disk_failed_read_us;
 
 static enum io_kind last_naming = IO_CREATE; /* a directory sync counts as this kind */
 static uint64_t no_space_us;
+
+/* Whether a block of an earlier segment begins at this offset. */
+static bool is_stale_block(const struct memory_file *file, size_t offset)
+{
+	uint64_t number;
+
+	if (!wh_store_file_number(file->name, &number) || offset + WH_DISK_ALIGNMENT > file->bytes)
+		return false;
+
+	const struct wh_block_head *block = (const void *)(file->data + offset);
+
+	return wh_block_head_is_sound(block) && block->at.segment != number;
+}
+
+bool disk_has_stale_blocks(void)
+{
+	WH_LIST_FOR_EACH(link, &disk.medium->files) {
+		const struct memory_file *file = WH_CONTAINER_OF(link, struct memory_file, link);
+
+		for (size_t at = 0; file->name[0] == 'l' && at < file->bytes;
+		     at += WH_DISK_ALIGNMENT) {
+			if (is_stale_block(file, at))
+				return true;
+		}
+	}
+	return false;
+}
 
 static bool has_compacted_record(const struct wh_disk_piece *piece)
 {
@@ -53,6 +81,19 @@ static enum io_kind classify(const struct wh_disk_request *request)
 	return IO_APPEND;
 }
 
+static void cover_overwriting(const struct wh_disk_request *request)
+{
+	if (request->op != WH_DISK_WRITE || request->name[0] != 'l')
+		return;
+
+	const struct memory_file *file = memory_disk_find(&disk, request->name);
+
+	if (wh_is_zero_fill(&request->pieces[request->piece_count - 1]))
+		cover(EVENT_ZERO_FILL);
+	if (file != NULL && is_stale_block(file, request->offset))
+		cover(EVENT_OVERWRITING);
+}
+
 static void on_done(const struct disk_job *job)
 {
 	const struct wh_disk_request *request = job->request;
@@ -80,8 +121,12 @@ static void observe(struct memory_disk *source, enum disk_event event, struct di
 	(void)source;
 	if (job == NULL) {
 		cover(counted_as[event]);
+	} else if (job->request->op == WH_DISK_COMPUTE) {
+		if (event == DISK_JOB_DONE)
+			cover(EVENT_COMPUTING);
 	} else if (event == DISK_JOB_ADDED) {
 		job->label = classify(job->request);
+		cover_overwriting(job->request);
 		if (!job->is_blocking)
 			cover(EVENT_APPENDING + job->label);
 	} else if (event == DISK_JOB_DONE) {

@@ -26,6 +26,9 @@ extern uint64_t disk_failed_read_us;
  */
 uint64_t disk_full_until_us(void);
 
+/* Whether any segment's file still has a block of an earlier segment. */
+bool disk_has_stale_blocks(void);
+
 /* Applies the run's plan to the disk, which has been reset before the first fork. */
 struct wh_disk *disk_start(void);
 

@@ -4,6 +4,7 @@
 #include "tests/support/private.h"
 
 #define STALL_BITS 19
+#define LATE_MEASUREMENTS 3 /* a percentage */
 #define UNREAD_BYTE 0xdb
 
 static struct memory_disk *disk_of(struct wh_disk *base)
@@ -21,7 +22,7 @@ static void check_request(const struct wh_disk_request *request)
 	enum wh_disk_op op = request->op;
 	bool has_new_name = op == WH_DISK_RENAME || op == WH_DISK_EXCHANGE;
 
-	REQUIRE((op == WH_DISK_SYNC_DIRECTORY || is_name(request->name)) &&
+	REQUIRE((op == WH_DISK_SYNC_DIRECTORY || op == WH_DISK_COMPUTE || is_name(request->name)) &&
 			(!has_new_name || is_name(request->new_name)),
 		"a request has a bad name");
 	if (op != WH_DISK_READ && op != WH_DISK_WRITE)
@@ -118,7 +119,8 @@ static void apply_partly(struct memory_disk *disk, const struct wh_disk_request 
 {
 	struct memory_file *file = NULL;
 
-	if (disk->options.random == NULL || !find_file(disk, request, &file) || chance(disk, 40))
+	if (request->op == WH_DISK_COMPUTE || disk->options.random == NULL ||
+	    !find_file(disk, request, &file) || chance(disk, 40))
 		return;
 	if (request->op == WH_DISK_WRITE)
 		write_pieces(disk, request, file, PICK(disk, 30, 90, 100));
@@ -206,6 +208,11 @@ static bool advance(struct memory_disk *disk, struct disk_job *job)
 		*job = disk->jobs[--disk->job_count];
 		return true;
 	}
+	if (request->op == WH_DISK_COMPUTE) {
+		request->compute(request);
+		job->step = JOB_REPORT;
+		return false;
+	}
 	job->result = (job->step == JOB_APPLY ? apply_or_fail : sync_after_write)(disk, request);
 	TRACE(disk, "disk: %s %s at %lu: %ld",
 	      job->step == JOB_SYNC ? "then sync" : names[request->op], request->name,
@@ -275,8 +282,16 @@ static int measure(struct wh_disk *base, struct wh_disk_space *space)
 {
 	struct memory_disk *disk = disk_of(base);
 	size_t capacity = memory_disk_capacity_bytes(disk), used = memory_disk_used_bytes(disk);
+	struct wh_disk_space now = { capacity - WH_MIN(used, capacity), capacity };
 
-	*space = (struct wh_disk_space){ capacity - WH_MIN(used, capacity), capacity };
+	*space = now;
+	if (disk->options.random != NULL && disk->measured.total_bytes > 0) {
+		*space = disk->measured;
+		space->is_stale = true;
+		space->is_repeated = chance(disk, LATE_MEASUREMENTS);
+	}
+	if (!space->is_repeated)
+		disk->measured = now;
 	return faults_draw(disk, 0);
 }
 
@@ -314,11 +329,13 @@ void memory_disk_reset(struct memory_disk *disk, struct disk_options options)
 	disk->requests_left = SIZE_MAX;
 	disk->changes = disk->job_count = 0;
 	disk->is_hung = false;
+	disk->measured = (struct wh_disk_space){ 0 };
 	files_reset(disk);
 }
 
 void memory_disk_abandon(struct memory_disk *disk)
 {
+	disk->measured = (struct wh_disk_space){ 0 };
 	for (; disk->job_count > 0; disk->job_count--) {
 		struct disk_job *job = &disk->jobs[draw(disk, disk->job_count)];
 

@@ -92,9 +92,10 @@ struct memory_disk {
 	struct wh_disk disk;
 	struct disk_options options;
 	struct disk_faults faults;
-	size_t requests_left; /* after which every request fails with ENOSPC */
-	size_t changes;       /* requests that were neither reads nor syncs */
-	bool is_hung;         /* submitted requests make no progress */
+	size_t requests_left;          /* after which every request fails with ENOSPC */
+	size_t changes;                /* requests that were neither reads nor syncs */
+	bool is_hung;                  /* submitted requests make no progress */
+	struct wh_disk_space measured; /* with a generator, `measure` is one call behind */
 	struct disk_medium *medium;
 	size_t job_count;
 	struct disk_job jobs[DISK_JOBS_MAX];

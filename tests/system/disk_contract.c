@@ -174,6 +174,33 @@ static void submit_for_each_file(enum wh_disk_op op, uint8_t memory[FILE_COUNT][
 	}
 }
 
+static pid_t computing_thread;
+
+static void note_thread(struct wh_disk_request *request)
+{
+	computing_thread = gettid();
+	request->bytes++;
+}
+
+static void computations_run_once_each_on_another_thread(void)
+{
+	static struct wh_disk_request requests[FILE_COUNT];
+
+	done_count = 0;
+	for (unsigned at = 0; at < FILE_COUNT; at++) {
+		requests[at] = (struct wh_disk_request){ WH_DISK_COMPUTE, .compute = note_thread,
+							 .done = count_done };
+		disk->ops->submit(disk, &requests[at]);
+	}
+	while (done_count < FILE_COUNT) {
+		if (!disk->ops->poll(disk))
+			sleep_until_due();
+	}
+	for (unsigned at = 0; at < FILE_COUNT; at++)
+		WH_ASSERT(requests[at].bytes == 1);
+	WH_ASSERT(computing_thread != 0 && computing_thread != gettid());
+}
+
 static void count_name(void *context, const char *name)
 {
 	WH_ASSERT(*name != '.');
@@ -214,6 +241,7 @@ int main(int argc, char **argv)
 	files_exchange_names_where_supported();
 	write_that_is_cut_short_fails();
 	attach();
+	computations_run_once_each_on_another_thread();
 	more_requests_than_there_are_jobs_are_all_done();
 
 	submit_for_each_file(WH_DISK_READ, seen, 1);

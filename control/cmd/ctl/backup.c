@@ -200,7 +200,8 @@ static int copy_content(struct backup *backup, int file, const char *name, const
 		ssize_t got = pread(file, buffer, WH_MIN(STEP_BYTES, end - offset), (off_t)offset);
 		struct wh_disk_piece piece = { buffer, (size_t)WH_MAX(got, 0) };
 
-		if (got < 0 || (got == 0 && bytes > 0))
+		/* A power cut may have shortened the file by the zeroes after its last block. */
+		if (got < 0 || (got == 0 && wh_block_footprint(offset) < bytes))
 			return fail_to_read(backup, name,
 					    got < 0 ? strerror(errno) : "it is too short");
 		if (got == 0)

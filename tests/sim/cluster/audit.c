@@ -65,7 +65,8 @@ void audit_write(const struct node *node, const struct wh_disk_request *request)
 
 	if (!wh_store_file_number(request->name, &at.segment) || at.segment == 0)
 		return;
-	for (unsigned piece = 0; piece < request->piece_count; piece++) {
+	for (unsigned piece = 0;
+	     piece < request->piece_count && !wh_is_zero_fill(&request->pieces[piece]); piece++) {
 		for (size_t done = 0; done < request->pieces[piece].bytes;
 		     done += WH_DISK_ALIGNMENT, at.offset += WH_DISK_ALIGNMENT)
 			audit_page(node, at, request->pieces[piece].data + done);

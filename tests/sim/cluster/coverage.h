@@ -42,6 +42,8 @@
 	X(REMOVAL, "segments removed on a standby")                    \
 	X(COMPACTION, "writes of the compactor")                       \
 	X(RECYCLING, "segments recycled")                              \
+	X(STANDBY_RECYCLING, "segments recycled on a standby")         \
+	X(STANDBY_ZERO_FILL, "writes with zeroes on a standby")        \
 	X(BOUNCE, "writes through the bounce buffer")
 
 enum path {

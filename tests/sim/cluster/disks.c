@@ -31,7 +31,10 @@ static void note_paths(const struct node *node, const struct wh_disk_request *re
 	if (store == NULL && request->op == WH_DISK_REMOVE)
 		reach(PATH_REMOVAL);
 	if (store == NULL && request->op == WH_DISK_RENAME && request->done != NULL)
-		reach(PATH_CHECKPOINT);
+		reach(request->name[0] == 'l' ? PATH_STANDBY_RECYCLING : PATH_CHECKPOINT);
+	if (store == NULL && request->op == WH_DISK_WRITE &&
+	    wh_is_zero_fill(&request->pieces[request->piece_count - 1]))
+		reach(PATH_STANDBY_ZERO_FILL);
 	if (store == NULL || node->process.is_alone)
 		return;
 	if (request == &store->pool.prepare && request->op == WH_DISK_RENAME)
@@ -52,8 +55,7 @@ static void observe(struct memory_disk *disk, enum disk_event event, struct disk
 		note_paths(node, job->request);
 		if (job->is_blocking && run.now_us < node->hung_until_us)
 			node->roles[node->process.cores].held_until_us = node->hung_until_us;
-		if (job->request->op == WH_DISK_WRITE &&
-		    (store == NULL || job->request != &store->pool.prepare))
+		if (job->request->op == WH_DISK_WRITE)
 			audit_write(node, job->request);
 	} else if (event == DISK_JOB_DONE) {
 		bool is_taking_over = store != NULL && !store->writer.is_opened;

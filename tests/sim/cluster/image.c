@@ -81,7 +81,8 @@ static void read_image(struct wh_disk *disk, struct wh_disk_request *request)
 	}
 }
 
-static bool holds(const struct wh_index_subqueue *subqueue, const struct wh_extent *extent)
+static bool holds(const struct wh_index *index, const struct wh_index_subqueue *subqueue,
+		  const struct wh_extent *extent)
 {
 	struct wh_disk_piece piece = { wh_heap_alloc(&heap, extent->bytes), extent->bytes };
 	struct wh_disk_request request = { .offset = extent->offset, .pieces = &piece };
@@ -89,9 +90,10 @@ static bool holds(const struct wh_index_subqueue *subqueue, const struct wh_exte
 	wh_store_file_name(request.name, extent->segment->number);
 	read_image(&image.disk, &request);
 
-	bool is_intact = request.result == extent->bytes &&
-			 wh_record_holds((const void *)piece.data, extent->bytes, subqueue->id,
-					 extent->first);
+	bool is_intact =
+		request.result == extent->bytes &&
+		wh_record_holds((const void *)piece.data, wh_index_salt(index, extent->segment),
+				extent->bytes, subqueue->id, extent->first);
 
 	wh_heap_free(&heap, piece.data);
 	return is_intact;
@@ -106,7 +108,7 @@ static void read_messages(const struct wh_index *index, struct image_report *rep
 
 		for (const struct wh_extent *extent = wh_extent_seek(subqueue, 0); extent != NULL;
 		     extent = wh_extent_next(subqueue, extent)) {
-			if (holds(subqueue, extent))
+			if (holds(index, subqueue, extent))
 				continue;
 			report->outcome = WH_DAMAGED;
 			report->damage_at =

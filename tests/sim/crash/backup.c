@@ -35,10 +35,11 @@ static void take_images(const struct wh_snapshot *snapshot)
 
 		const struct memory_file *file = memory_disk_find(&disk, image->name);
 
-		EXPECT(file != NULL && file->bytes >= snapshot->files[image_count].bytes,
+		EXPECT(file != NULL && wh_block_footprint(file->bytes) >=
+					       snapshot->files[image_count].bytes,
 		       "%s is in a snapshot, but is missing or too short", image->name);
 
-		size_t bytes = snapshot->files[image_count].bytes ?: file->bytes;
+		size_t bytes = WH_MIN(snapshot->files[image_count].bytes ?: SIZE_MAX, file->bytes);
 
 		image->content = wh_bytes_of(memcpy(malloc(bytes), file->data, bytes), bytes);
 	}

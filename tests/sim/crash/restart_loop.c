@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "control/fsck/fsck.h"
 #include "tests/sim/broker.h"
 #include "tests/sim/clients.h"
 #include "tests/sim/content.h"
@@ -18,6 +19,8 @@
 
 #define BOOTS_MAX 8
 #define DISK_HOG_PERCENT 20
+#define CHECK_PERCENT 50
+#define CHECK_HEAP_BYTES (64 * WH_MIB)
 #define BOOT_BITS 8     /* of the boot's number, in its seed */
 #define MESSAGE_BITS 16 /* of the message numbers that one boot uses */
 #define FIRST_UNIX_US (1800000000 * WH_SECOND_US)
@@ -35,6 +38,27 @@ static bool may_restore, restores; /* the next boot starts from a backup */
 static uint64_t steps_left;
 static enum io_kind fatal_kind;
 
+/* Whatever a crash leaves, check_store must find it sound. */
+static void check_store(void)
+{
+	struct wh_heap heap;
+	struct wh_fsck fsck;
+
+	disk_watcher = NULL;
+	disk.options = (struct disk_options){ 0 };
+	disk.faults.failing_until_us = 0;
+	wh_heap_init(&heap, reserve(CHECK_HEAP_BYTES), CHECK_HEAP_BYTES);
+	wh_fsck_scan(&fsck, &disk.disk, &heap);
+	wh_fsck_verify(&fsck, NULL);
+
+	const struct wh_fsck_damage *damage =
+		wh_fsck_find_damage(&fsck, (struct wh_wal_position){ UINT64_MAX });
+
+	EXPECT(damage == NULL, "check_store finds damage at %lx:%lu: %s", damage->at.segment,
+	       damage->at.offset, damage->what);
+	cover(EVENT_CHECK);
+}
+
 _Noreturn static void end_boot(bool crashed)
 {
 	bool cuts_power = chance(65);
@@ -49,6 +73,8 @@ _Noreturn static void end_boot(bool crashed)
 		memory_disk_cut_power(&disk);
 	if (restores)
 		backup_restore();
+	else if (chance(CHECK_PERCENT) && disk_has_stale_blocks())
+		check_store();
 	history->stopped_without_room =
 		!crashed && broker_no_room_us != 0 && broker_no_room_us + RESUME_US_MAX > stop_us;
 	history->stops_without_room += history->stopped_without_room;
@@ -118,6 +144,9 @@ static void finish(void)
 		disk_alarm_play();
 	broker_delete_standard_objects();
 	AWAIT(broker_memory_is_back() && broker_disk_is_within(0));
+	/* A disk that is low has no room to replace the files that it has recycled. */
+	if (disk.faults.squeezed_until_us != UINT64_MAX)
+		AWAIT(!disk_has_stale_blocks());
 }
 
 static void start_broker(bool is_last)

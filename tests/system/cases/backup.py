@@ -49,6 +49,19 @@ def holds_snapshot(broker, snapshot):
     return "error" not in step(broker, id=snapshot)
 
 
+@case
+def copies_a_segment_that_a_power_cut_left_without_its_last_padding(t):
+    node = Node(t)
+    node.channel().declare("work", durable=True)
+    node.store("work", ["last"])
+    node.stop("sigkill")
+    segment = node.segments()[0]
+    os.truncate(segment, len(segment.read_bytes().rstrip(b"\0")) + 64)
+    node.start()
+    node.broker.ctl("backup", copy := t.scratch_path("backup"))
+    equal(Node(t, directory=copy).channel().contents("work"), ["last"])
+
+
 @case(setup=["sockets", "af_packet"])
 def has_all_that_was_confirmed_and_a_broker_starts_on_it(t, setup):
     node = node_with_backlog(t, setup=setup)

@@ -126,11 +126,11 @@ def is_found_sound(t):
 
 
 @case
-def says_format_2_once_it_has_been_used(t):
+def says_format_3_once_it_has_been_used(t):
     """Release 0.1 would misread this store now. A block with a newer version makes it refuse."""
     directory = unpack_frozen_store(t, 1)
     equal(format_versions(directory), {1})
     node = Node(t, directory=directory)
     node.channel().declare("new", durable=True)
     node.stop("sigkill")
-    equal(max(format_versions(directory)), 2)
+    equal(max(format_versions(directory)), 3)

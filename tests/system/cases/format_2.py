@@ -9,13 +9,18 @@ from harness import case, texts
 from node import Node, format_versions, unpack_frozen_store
 
 
-@case(way=["at_once", "after_a_salvage"])
+@case(way=["at_once", "after_a_salvage", "rebuilt_by_a_salvage"])
 def is_served_whole(t, way):
     directory = unpack_frozen_store(t, 2)
     equal(format_versions(directory), {2})
-    if way == "after_a_salvage":
+    if way != "at_once":
         source, directory = directory, t.scratch_path("salvaged")
-        LOCAL.run(t.build / "wirehare-ctl", "check_store", source, "--salvage", directory)
+        salvage = t.build / "wirehare-ctl", "check_store", source, "--salvage", directory
+    if way == "after_a_salvage":
+        LOCAL.run(*salvage)
+    elif way == "rebuilt_by_a_salvage":
+        (source / "checkpoint").unlink()
+        LOCAL.attempt(*salvage)
     node = Node(t, directory=directory)
     broker, channel = node.broker, node.channel()
     includes(broker.rows("list_topic_permissions")[0], {"user": "ann", "write": "^ann\\."})

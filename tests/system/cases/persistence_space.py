@@ -193,6 +193,36 @@ def space_of_a_message_that_spans_many_segments_comes_back(t):
     await_at_most("the WAL", lambda: wal_bytes(node), 12 * MIB)
 
 
+@case
+def files_are_reused_under_load_and_keep_no_deleted_message_afterwards(t):
+    """Segments are 1 MiB here."""
+    node, secret = Node(t, "--memory", "16M"), b"secret".ljust(64)
+    channel = node.channel()
+    channel.declare("work", durable=True)
+
+    def spare_has_old_blocks():
+        node.store("work", [secret * 64] * 256)
+        channel.purge("work")
+        try:
+            return secret in node.segments()[-1].read_bytes()
+        except FileNotFoundError:
+            return False
+
+    def any_file_has_them():
+        try:
+            return any(secret in path.read_bytes() for path in node.directory.iterdir())
+        except FileNotFoundError:
+            return True
+
+    wait_for("a segment to be reused", spare_has_old_blocks)
+    # Enough follows for the WAL to be in a reused file, with none of the secrets in its own part.
+    node.store("work", [bytes(4 * KIB)] * 1400)
+    channel.purge("work")
+    node.store("work", ["kept"])
+    wait_for("the deleted messages to go", any_file_has_them, False)
+    equal(node.restart("sigkill").contents("work"), ["kept"])
+
+
 def count_extents(checkpoint):
     """The file may be reused for the next checkpoint while it is read. It then has no END."""
     data, block, count = checkpoint.read_bytes(), 0, 0

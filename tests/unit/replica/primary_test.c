@@ -74,6 +74,30 @@ Test(primary, a_commit_waits_for_the_standbys_report)
 	cr_assert(wh_store_is_committed(node.store, lsn));
 }
 
+static void forbid_blocking(struct memory_disk *disk, enum disk_event event, struct disk_job *job)
+{
+	(void)disk;
+	CHECK(event != DISK_JOB_ADDED || !job->is_blocking);
+}
+
+Test(primary, it_saves_a_new_node_without_waiting_for_the_disk)
+{
+	struct wh_member member;
+
+	take_over();
+	node.disk.options.observe = forbid_blocking;
+	say_hello(newcomer,
+		  (struct wh_repl_hello){ WH_REPL_VERSION, .identity = identity_of('d') });
+	for (int round = 0; round < 10; round++) {
+		report(standby, 0);
+		report(newcomer, 0);
+		node_wait(WH_HEARTBEAT_US);
+	}
+	node.disk.options.observe = NULL;
+	cr_assert_eq(wh_member_read(&node.disk.disk, &node.heap, &member), 0);
+	cr_assert_not_null(strstr(member.record, "d.example"));
+}
+
 Test(primary, a_report_of_what_was_not_sent_commits_nothing)
 {
 	take_over();

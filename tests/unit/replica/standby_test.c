@@ -403,3 +403,58 @@ Test(standby, a_candidate_that_stands_down_keeps_the_flows)
 	CHECK(node_has_logged("does not take over"));
 	cr_assert_eq(stale_flows(), 1);
 }
+
+/* Has the standby write a whole segment. */
+static void fill_segment(uint64_t segment, bool may_reuse)
+{
+	for (size_t sector = 0; sector < SEGMENT_BYTES / SECTOR; sector++) {
+		struct wh_wal_position at = AT(segment, sector);
+		struct wh_repl_head head = wal_head(at, true);
+
+		head.may_reuse = may_reuse;
+		tell(head, wal_block(at, at, 1));
+	}
+}
+
+static const struct memory_file *file_of(uint64_t segment)
+{
+	char name[WH_DISK_NAME_BYTES];
+
+	wh_store_file_name(name, segment);
+	return memory_disk_find(&node.disk, name);
+}
+
+/* Returns the file of a segment that the primary has retired, and lets the standby keep. */
+static const struct memory_file *retire_segment(void)
+{
+	start_following();
+	fill_segment(NEXT_SEGMENT, false);
+	fill_segment(NEXT_SEGMENT + 1, false);
+	tell((struct wh_repl_head){ WH_REPL_REMOVE, .may_reuse = true, .at = { NEXT_SEGMENT } },
+	     NOTHING);
+	CHECK(file_of(NEXT_SEGMENT) != NULL);
+	return file_of(NEXT_SEGMENT);
+}
+
+Test(standby, a_retired_file_is_reused_only_when_the_primary_reuses_one)
+{
+	const struct memory_file *retired = retire_segment();
+
+	fill_segment(NEXT_SEGMENT + 2, false);
+	cr_assert_eq(file_of(NEXT_SEGMENT), retired);
+	fill_segment(NEXT_SEGMENT + 3, true);
+	cr_assert(file_of(NEXT_SEGMENT + 3) == retired && memory_disk_is_synced(&node.disk));
+}
+
+Test(standby, a_retired_file_is_removed_when_no_segment_needs_it_soon)
+{
+	struct wh_repl_heartbeat heartbeat = { 1 };
+
+	retire_segment();
+	for (uint64_t waited_us = 0; waited_us <= WH_RETIRED_KEPT_US; waited_us += WH_SECOND_US) {
+		tell((struct wh_repl_head){ WH_REPL_HEARTBEAT },
+		     wh_bytes_of(&heartbeat, sizeof(heartbeat)));
+		node_wait(WH_SECOND_US);
+	}
+	cr_assert(remote_is_linked(primary) && file_of(NEXT_SEGMENT) == NULL);
+}

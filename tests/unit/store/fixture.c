@@ -207,7 +207,7 @@ void write_checkpoint(void)
 			WH_CONTAINER_OF(link, struct wh_store_segment, link);
 		struct wh_segment_record *record = (void *)plain(WH_RECORD_SEGMENT, file->number);
 
-		record->used_bytes = file->used_bytes;
+		*record = wh_index_segment_record(file);
 		record->head.bytes = sizeof(*record);
 		append(&record->head);
 	}

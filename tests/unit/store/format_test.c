@@ -13,7 +13,7 @@ static bool is_record(const struct wh_record *record, size_t bytes)
 {
 	struct wh_bytes records = wh_bytes_of(record, bytes);
 
-	return wh_record_next(&records) != NULL && wh_record_is_sound(record);
+	return wh_record_next(&records) != NULL && wh_record_is_sound(record, 0);
 }
 
 static size_t count_messages(const struct wh_record *record)
@@ -100,7 +100,8 @@ Test(format, a_record_of_no_known_type_or_too_short_for_its_own_is_not_sound)
 					  WH_RECORD_EXTENT };
 
 	for (size_t at = 0; at < WH_COUNT_OF(types); at++)
-		cr_assert(!wh_record_is_sound(sealed(plain(types[at], 1))), "type %u", types[at]);
+		cr_assert(!wh_record_is_sound(sealed(plain(types[at], 1)), 0), "type %u",
+			  types[at]);
 }
 
 Test(format, a_malformed_message_ends_the_record)
