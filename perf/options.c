@@ -213,7 +213,8 @@ static void check_nic(const struct wh_dpdk_config *nic)
 {
 	bool describes_nic = nic->prefix_bits != 0 || nic->gateway != 0 || nic->mtu != 0 ||
 			     nic->vlan != 0 || nic->no_rss || nic->no_rx_checksum ||
-			     nic->no_tx_checksum || nic->no_tso || nic->eal_arg_count > 0;
+			     nic->no_tx_checksum || nic->no_tso || nic->no_zero_copy ||
+			     nic->eal_arg_count > 0;
 
 	if (nic->device == NULL && describes_nic)
 		refuse("the options that describe a device need --nic");

@@ -20,6 +20,13 @@ struct wh_sendq_piece {
 	uint8_t storage[];
 };
 
+/* Takes over a piece's `release`. The piece then has one of the references. */
+struct wh_sendq_hold {
+	wh_sendq_release_fn *release;
+	void *context, *item;
+	size_t references;
+};
+
 void wh_sendq_init(struct wh_sendq *queue, struct wh_heap *heap)
 {
 	*queue = (struct wh_sendq){ .heap = heap, .next_piece_bytes = PIECE_BYTES_MIN };
@@ -110,19 +117,26 @@ static struct wh_bytes peek_spaced(const struct wh_sendq_piece *piece, size_t of
 			   piece->stride - within);
 }
 
-struct wh_bytes wh_sendq_peek(struct wh_sendq *queue, size_t offset)
+WH_HOT_INLINE struct wh_sendq_piece *find_piece(struct wh_sendq *queue, uint64_t at)
 {
-	uint64_t at = queue->front + offset;
 	struct wh_sendq_piece *piece = queue->last_read;
 
-	if (at >= queue->back)
-		return wh_bytes_of(NULL, 0);
 	if (piece == NULL || piece->start > at)
 		piece = queue->first;
 	while (piece->next != NULL && piece->next->start <= at)
 		piece = piece->next;
 	queue->last_read = piece;
+	return piece;
+}
 
+struct wh_bytes wh_sendq_peek(struct wh_sendq *queue, size_t offset)
+{
+	uint64_t at = queue->front + offset;
+
+	if (at >= queue->back)
+		return wh_bytes_of(NULL, 0);
+
+	const struct wh_sendq_piece *piece = find_piece(queue, at);
 	size_t within = at - piece->start;
 
 	if (within >= piece->attached_bytes)
@@ -132,6 +146,58 @@ struct wh_bytes wh_sendq_peek(struct wh_sendq *queue, size_t offset)
 	if (piece->stride != 0)
 		return peek_spaced(piece, within);
 	return wh_bytes_of(piece->attached + within, piece->attached_bytes - within);
+}
+
+void wh_sendq_copy(struct wh_sendq *queue, size_t offset, size_t bytes, uint8_t *to)
+{
+	for (size_t copied = 0; copied < bytes;) {
+		struct wh_bytes piece = wh_sendq_peek(queue, offset + copied);
+
+		piece.size = WH_MIN(piece.size, bytes - copied);
+		wh_copy(to + copied, piece);
+		copied += piece.size;
+	}
+}
+
+void wh_sendq_let_go(struct wh_heap *heap, struct wh_sendq_hold *hold)
+{
+	if (--hold->references > 0)
+		return;
+	hold->release(hold->context, hold->item);
+	wh_heap_free(heap, hold);
+}
+
+static void release_held(void *heap, void *hold)
+{
+	wh_sendq_let_go(heap, hold);
+}
+
+static bool is_attached(const struct wh_sendq_piece *piece, size_t within)
+{
+	return within < piece->attached_bytes &&
+	       (piece->stride == 0 ||
+		within % ((size_t)piece->stride + piece->separator_bytes) < piece->stride);
+}
+
+struct wh_sendq_hold *wh_sendq_hold(struct wh_sendq *queue, size_t offset)
+{
+	WH_ASSERT(offset < wh_sendq_bytes(queue));
+
+	uint64_t at = queue->front + offset;
+	struct wh_sendq_piece *piece = find_piece(queue, at);
+	struct wh_sendq_hold *hold = piece->item;
+
+	if (piece->release == NULL || !is_attached(piece, at - piece->start))
+		return NULL;
+	if (piece->release != release_held) {
+		hold = wh_heap_alloc(queue->heap, sizeof(*hold));
+		*hold = (struct wh_sendq_hold){ piece->release, piece->context, piece->item, 1 };
+		piece->release = release_held;
+		piece->context = queue->heap;
+		piece->item = hold;
+	}
+	hold->references++;
+	return hold;
 }
 
 void wh_sendq_drop(struct wh_sendq *queue, size_t bytes)

@@ -58,6 +58,19 @@ void wh_sendq_space_attached(struct wh_sendq *queue, size_t stride, struct wh_by
  * Reading forwards takes constant time. */
 struct wh_bytes wh_sendq_peek(struct wh_sendq *queue, size_t offset);
 
+void wh_sendq_copy(struct wh_sendq *queue, size_t offset, size_t bytes, uint8_t *to);
+
+/* Delays the release of an attachment, for a device that reads it in place. Owner: the queue's
+ * core. */
+struct wh_sendq_hold;
+
+/* Keeps what wh_sendq_peek shows at `offset` unchanged until wh_sendq_let_go, even if the queue
+ * drops it or ends. Returns NULL unless those bytes were attached with a `release`. */
+struct wh_sendq_hold *wh_sendq_hold(struct wh_sendq *queue, size_t offset);
+
+/* `heap` is that of the queue. */
+void wh_sendq_let_go(struct wh_heap *heap, struct wh_sendq_hold *hold);
+
 void wh_sendq_drop(struct wh_sendq *queue, size_t bytes);
 
 static inline void wh_sendq_clear(struct wh_sendq *queue)

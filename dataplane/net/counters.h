@@ -5,6 +5,8 @@
 	X(FRAMES_RECEIVED, "frames_received")             \
 	X(FRAMES_SENT, "frames_sent")                     \
 	X(LARGE_FRAMES_SENT, "large_frames_sent")         \
+	X(ZERO_COPY_FRAMES_SENT, "zero_copy_frames_sent") \
+	X(FILLER_FRAMES_SENT, "filler_frames_sent")       \
 	X(DEVICE_BUSY, "device_busy")                     \
 	X(DROP_MALFORMED, "drop_malformed")               \
 	X(DROP_CHECKSUM, "drop_checksum")                 \

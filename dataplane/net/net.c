@@ -79,6 +79,20 @@ uint8_t *wh_ether_write(const struct wh_net *net, uint8_t *at, const uint8_t *ma
 	return wh_put_be16(at, type);
 }
 
+/* Switches send such frames as keep-alives. A bridge forwards none, since it has just learnt that
+ * the destination is on the port that the frame came from. */
+bool wh_net_send_filler(struct wh_net *net)
+{
+	uint8_t *frame = wh_net_claim(net);
+
+	if (frame == NULL)
+		return false;
+	wh_net_inc(net, WH_NET_FILLER_FRAMES_SENT);
+	wh_net_send(net, frame,
+		    wh_ether_write(net, frame, net->interface.mac, ETHER_TYPE_LOOPBACK));
+	return true;
+}
+
 uint8_t *wh_ipv4_write(const struct wh_net *net, uint8_t *at, uint32_t destination,
 		       uint8_t protocol, size_t payload_bytes)
 {

@@ -17,11 +17,24 @@
 /* The least MSS that every NIC's TSO accepts. The peer picks the MSS; a bad one hangs a NIC. */
 #define WH_NET_TSO_MSS_MIN 256
 
+/* A shorter piece is cheaper to copy than to give a buffer and a descriptor of its own. */
+#define WH_NET_ZERO_COPY_BYTES_MIN 2048
+
 /* The offloads requested for one TCP frame. The frame's IPv4 header has no options and a correct
  * checksum, and its TCP checksum field is 0. Owner: the caller. */
 struct wh_net_offload {
 	uint8_t link_header_bytes, tcp_header_bytes;
 	uint16_t mss; /* the TSO segment size, less than the payload; 0 for no TSO */
+};
+
+/* The part of a send queue that one frame is to carry. Owner: the caller of `gather`. */
+struct wh_net_payload {
+	struct wh_sendq *queue;
+	size_t offset;
+	uint32_t bytes; /* the device may lower it to a multiple of `mss`, but not to 0 */
+	uint16_t mss;
+	uint8_t header_bytes;
+	bool is_zero_copy; /* set by the device if it will read some of the bytes in place */
 };
 
 /* The transmit side of a network device. Owner: the stack's core. */
@@ -35,10 +48,12 @@ struct wh_net_device {
 
 	/* An alternative to `send`. NULL unless the device computes TCP checksums. */
 	void (*send_offloaded)(void *context, size_t bytes, struct wh_net_offload offload);
-	/* NULL without TSO. Returns a buffer of `large_bytes`, to be sent only with
-	 * `send_offloaded`. It may return NULL even when `claim` would not. */
-	uint8_t *(*claim_large)(void *context);
-	size_t large_bytes;
+	/* An alternative to `claim`, which is NULL unless the device has TSO or zero-copy. Makes a
+	 * frame with the payload, to be sent with `send_offloaded`, and returns the room for its
+	 * headers. It may return NULL even when `claim` would not. */
+	uint8_t *(*gather)(void *context, struct wh_net_payload *payload);
+	size_t large_bytes; /* the largest TSO frame; 0 without TSO */
+	bool has_zero_copy;
 };
 
 /* The settings that all cores of one interface share. Owner: copied to each core. */
@@ -100,6 +115,10 @@ bool wh_net_pending(const struct wh_net *net);
 
 /* Sends a gratuitous ARP. Call it on one core each time the link comes up. */
 void wh_net_announce(struct wh_net *net);
+
+/* Sends a frame that is addressed to this interface, so that no other host takes it. It serves to
+ * push older frames out of a device's ring. Returns false if the device is busy. */
+bool wh_net_send_filler(struct wh_net *net);
 
 /* How a node of a cluster shows itself on the network. A new stack is WH_NET_SERVING. */
 enum wh_net_mode {

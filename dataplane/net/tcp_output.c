@@ -101,17 +101,6 @@ static uint64_t copy_payload(struct wh_tcp *tcb, size_t offset, size_t bytes, ui
 	return sum;
 }
 
-static void copy_payload_unsummed(struct wh_tcp *tcb, size_t offset, size_t bytes, uint8_t *to)
-{
-	for (size_t copied = 0; copied < bytes;) {
-		struct wh_bytes piece = wh_sendq_peek(&tcb->transport.out, offset + copied);
-
-		piece.size = WH_MIN(piece.size, bytes - copied);
-		wh_copy(to + copied, piece);
-		copied += piece.size;
-	}
-}
-
 /* Writes the headers from the template, except the TCP checksum. Returns their sum for that. */
 WH_HOT_INLINE uint64_t write_headers(const struct burst *burst, uint8_t *frame, uint32_t seq,
 				     uint32_t bytes, uint8_t flags)
@@ -135,8 +124,8 @@ WH_HOT_INLINE uint64_t write_headers(const struct burst *burst, uint8_t *frame, 
 	return sum;
 }
 
-/* Adds the payload to a frame that has its headers, and sends it with checksum offload or TSO. */
-static void finish_offloaded(struct wh_tcp *tcb, uint8_t *frame, uint32_t seq, uint32_t bytes)
+/* Sends the frame that has `bytes` of payload, with checksum offload or TSO. */
+static void send_offloaded(struct wh_tcp *tcb, uint32_t bytes)
 {
 	struct wh_net *net = tcb->net;
 	struct wh_net_offload offload = {
@@ -145,7 +134,6 @@ static void finish_offloaded(struct wh_tcp *tcb, uint8_t *frame, uint32_t seq, u
 		.mss = bytes > tcb->mss ? tcb->mss : 0,
 	};
 
-	copy_payload_unsummed(tcb, seq - tcb->snd_una, bytes, frame + tcb->header_bytes);
 	wh_net_inc(net, WH_NET_FRAMES_SENT);
 	net->device.send_offloaded(net->device.context, tcb->header_bytes + bytes, offload);
 }
@@ -169,7 +157,8 @@ static bool send_segment(struct burst *burst, uint32_t seq, uint32_t bytes, uint
 	 * needs padding is not offloaded either, lest the device take padding for payload. */
 	if (net->device.send_offloaded != NULL && bytes > 0 &&
 	    tcb->header_bytes + bytes >= ETHER_FRAME_BYTES_MIN) {
-		finish_offloaded(tcb, frame, seq, bytes);
+		wh_sendq_copy(&tcb->transport.out, seq - tcb->snd_una, bytes, payload);
+		send_offloaded(tcb, bytes);
 	} else {
 		sum += copy_payload(tcb, seq - tcb->snd_una, bytes, payload);
 		wh_put_be16(frame + tcb->ip_at + IPV4_HEADER_BYTES + TCP_CHECKSUM,
@@ -180,33 +169,53 @@ static bool send_segment(struct burst *burst, uint32_t seq, uint32_t bytes, uint
 	return true;
 }
 
-/* Sends as many of the `bytes` from `seq` as fit in one TSO frame. Returns how many, or 0. The
- * device cuts at the MSS as we would, and the scoreboard knows only sequence numbers, so each
- * segment can still be retransmitted alone. */
-static uint32_t send_large(struct burst *burst, uint32_t seq, uint32_t bytes)
+/* How many of `bytes` the device should gather into one frame, or 0 if that gains nothing. */
+static uint32_t gatherable_bytes(const struct wh_tcp *tcb, uint32_t bytes)
+{
+	const struct wh_net_device *device = &tcb->net->device;
+	size_t frame_bytes = WH_MIN(device->large_bytes, tcb->ip_at + (size_t)UINT16_MAX);
+	uint32_t room = tcb->mss;
+
+	if (tcb->mss >= WH_NET_TSO_MSS_MIN && frame_bytes > (size_t)tcb->header_bytes + tcb->mss)
+		room = (uint32_t)(frame_bytes - tcb->header_bytes);
+	if (bytes > room)
+		bytes = room - room % tcb->mss;
+	if (bytes > tcb->mss || (device->has_zero_copy && bytes >= WH_NET_ZERO_COPY_BYTES_MIN))
+		return bytes;
+	return 0;
+}
+
+/* Sends as many of the `bytes` from `seq` as fit in one TSO or zero-copy frame. Returns how many,
+ * or 0. The device cuts at the MSS as we would, and the scoreboard knows only sequence numbers, so
+ * each segment can still be retransmitted alone. */
+static uint32_t send_gathered(struct burst *burst, uint32_t seq, uint32_t bytes)
 {
 	struct wh_tcp *tcb = burst->tcb;
 	struct wh_net *net = tcb->net;
-	size_t frame_bytes = WH_MIN(net->device.large_bytes, tcb->ip_at + (size_t)UINT16_MAX);
-	uint32_t room = (uint32_t)(frame_bytes - WH_MIN(frame_bytes, tcb->header_bytes));
-
-	if (bytes > room)
-		bytes = room - room % tcb->mss;
-	if (bytes <= tcb->mss || tcb->mss < WH_NET_TSO_MSS_MIN)
-		return 0;
-
-	uint8_t *frame = net->device.claim_large(net->device.context);
-	bool is_last = seq + bytes - tcb->snd_una == wh_sendq_bytes(&tcb->transport.out);
+	struct wh_net_payload payload = { &tcb->transport.out, seq - tcb->snd_una,
+					  gatherable_bytes(tcb, bytes), tcb->mss,
+					  tcb->header_bytes };
+	uint8_t *frame =
+		payload.bytes > 0 ? net->device.gather(net->device.context, &payload) : NULL;
 
 	if (frame == NULL)
 		return 0;
-	write_headers(burst, frame, seq, bytes, TCP_ACK | (is_last ? TCP_PSH : 0));
-	finish_offloaded(tcb, frame, seq, bytes);
-	wh_net_inc(net, WH_NET_LARGE_FRAMES_SENT);
+
+	bool is_last = payload.offset + payload.bytes == wh_sendq_bytes(payload.queue);
+	uint8_t headers[sizeof(tcb->template)];
+
+	/* The whole template would overwrite the start of the payload. */
+	write_headers(burst, headers, seq, payload.bytes, TCP_ACK | (is_last ? TCP_PSH : 0));
+	memcpy(frame, headers, tcb->header_bytes);
+	send_offloaded(tcb, payload.bytes);
+	if (payload.bytes > tcb->mss)
+		wh_net_inc(net, WH_NET_LARGE_FRAMES_SENT);
+	if (payload.is_zero_copy)
+		wh_net_inc(net, WH_NET_ZERO_COPY_FRAMES_SENT);
 	note_frame(burst);
 	/* For fairness between connections, count the segments on the wire. */
-	burst->frames += (bytes - 1) / tcb->mss;
-	return bytes;
+	burst->frames += (payload.bytes - 1) / tcb->mss;
+	return payload.bytes;
 }
 
 /* The range may include the FIN, whose sequence number follows the last byte of the queue. */
@@ -276,11 +285,11 @@ static void send_new(struct burst *burst)
 	uint32_t bytes = sendable_bytes(tcb), sent = 0;
 	bool fin = !tcb->has_owner && bytes == wh_transport_unsent_bytes(&tcb->transport);
 
-	for (bool large = tcb->net->device.claim_large != NULL; large && can_continue(burst);) {
-		uint32_t taken = send_large(burst, tcb->snd_nxt + sent, bytes - sent);
+	for (bool gathers = tcb->net->device.gather != NULL; gathers && can_continue(burst);) {
+		uint32_t taken = send_gathered(burst, tcb->snd_nxt + sent, bytes - sent);
 
 		sent += taken;
-		large = taken > 0;
+		gathers = taken > 0;
 	}
 	while (sent < bytes + fin && can_continue(burst)) {
 		uint32_t reach = bytes - sent > tcb->mss ? sent + tcb->mss : bytes + fin;

@@ -24,6 +24,7 @@ struct wh_dpdk_core *wh_dpdk_attach(struct wh_dpdk *dpdk, unsigned index, struct
 	if (dpdk->plan.rx_offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM)
 		core->rx_status_mask = RTE_MBUF_F_RX_L4_CKSUM_MASK;
 	core->tx_offloads = dpdk->plan.tx_offloads;
+	core->has_zero_copy = dpdk->pinned_count > 0;
 
 	struct wh_net_config config = {
 		.interface = dpdk->interface,
@@ -49,6 +50,7 @@ void wh_dpdk_detach(struct wh_dpdk_core *core)
 	atomic_store_explicit(&core->conf->net, NULL, memory_order_release);
 	wh_net_destroy(core->net);
 	rte_pktmbuf_free_bulk(core->tx_batch, core->tx_count);
+	wh_dpdk_reclaim(core);
 	if (core->registered_thread)
 		rte_thread_unregister();
 	wh_heap_free(core->heap, core);

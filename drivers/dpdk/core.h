@@ -1,5 +1,6 @@
 /* A data core's private part of the DPDK driver. receive.c and transmit.c move frames between the
- * core's stack, its NIC queue pair and the other cores.
+ * core's stack, its NIC queue pair and the other cores. gather.c makes chains of mbufs, and loans.c
+ * keeps track of the external buffers in them.
  *
  *     rx queue -> steer -+----------------> stack -> tx_batch -> tx queue, or our tx_ring
  *                        +-> other cores ----^          ^
@@ -23,8 +24,12 @@ struct wh_dpdk_core {
 	uint64_t generation, link_ups; /* the port's values, as last seen */
 	uint64_t rx_status_mask;       /* 0 if the NIC's checksum flags are not trusted */
 	uint64_t tx_offloads;
+	bool has_zero_copy;
+	unsigned fillers_left; /* in this round */
+	uint64_t next_fillers_us;
 
 	/* Valid for the current poll iteration. */
+	uint64_t now_us;
 	bool is_capturing;
 	bool device_full; /* the last flush left frames behind, so do not retry yet */
 
@@ -35,6 +40,22 @@ struct wh_dpdk_core {
 
 /* Returns the device through which the core's stack sends. */
 struct wh_net_device wh_dpdk_device(struct wh_dpdk_core *core);
+
+/* Adds the payload to a fresh mbuf, behind room for the headers. If mbufs run out it returns false,
+ * and the caller frees the chain. */
+bool wh_dpdk_gather(struct wh_dpdk_core *core, struct rte_mbuf *head,
+		    struct wh_net_payload *payload);
+
+/* Returns an mbuf whose external buffer is `bytes`, which lie at `offset` in the queue, or NULL if
+ * they have to be copied. */
+struct rte_mbuf *wh_dpdk_lend(struct wh_dpdk_core *core, struct wh_sendq *queue, size_t offset,
+			      struct wh_bytes bytes);
+
+/* Lets go of the attachments whose mbufs have been freed, and returns how many mbufs those were. */
+unsigned wh_dpdk_reclaim(struct wh_dpdk_core *core);
+
+/* Sends filler frames if the NIC has kept an external buffer for too long. Returns how many. */
+unsigned wh_dpdk_recall(struct wh_dpdk_core *core);
 
 /* Picks up what wh_dpdk_monitor has decided. A core pauses or resumes only here. */
 void wh_dpdk_begin_iteration(struct wh_dpdk_core *core);

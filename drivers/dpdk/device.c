@@ -1,6 +1,13 @@
 /* Chooses a device's queues and offloads, and configures it at start-up and after each reset. */
 #include "drivers/dpdk/port.h"
 
+/* Linux makes no longer chain, so NICs are built for it even if their PMD reports no limit. */
+#define CHAIN_MBUFS_MAX 18
+
+/* Intel's 700 and 800 series stall if a segment on the wire takes more descriptors. Our chains stay
+ * within that, however long they are; see gather.c. */
+#define SEGMENT_DESCRIPTORS 8
+
 static bool choose_queue_count(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info,
 			       struct wh_dpdk_error *error)
 {
@@ -44,6 +51,36 @@ static uint64_t choose_tx_offloads(const struct wh_dpdk_config *config, uint64_t
 	       (offered & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM);
 }
 
+/* One under each limit, since ENA and Intel's NICs may need a descriptor more for the headers. */
+static uint16_t choose_chain_length(const struct wh_dpdk_plan *plan,
+				    const struct rte_eth_dev_info *info)
+{
+	const struct rte_eth_desc_lim *limits = &info->tx_desc_lim;
+	int mbufs = WH_MIN(limits->nb_seg_max - 1, plan->tx_descriptors / 4);
+
+	if (!(info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS))
+		return 1;
+	if (limits->nb_mtu_seg_max < SEGMENT_DESCRIPTORS)
+		mbufs = WH_MIN(mbufs, limits->nb_mtu_seg_max - 1);
+	return (uint16_t)WH_MAX(WH_MIN(mbufs, CHAIN_MBUFS_MAX), 1);
+}
+
+/* Chains cost some PMDs their vector path, so they are enabled only if they will be used. Fast free
+ * is never enabled, because it allows neither several pools nor external buffers. */
+static void plan_chains(struct wh_dpdk_plan *plan, const struct wh_dpdk_config *config,
+			const struct rte_eth_dev_info *info)
+{
+	bool has_tso = plan->tx_offloads & RTE_ETH_TX_OFFLOAD_TCP_TSO;
+
+	plan->chain_mbufs_max = choose_chain_length(plan, info);
+	plan->allows_zero_copy = plan->tx_offloads != 0 &&
+				 wh_dpdk_wants_zero_copy(config, has_tso) &&
+				 plan->chain_mbufs_max >= WH_DPDK_ZERO_COPY_CHAIN_MIN &&
+				 wh_dpdk_can_reach_heaps(info);
+	if (plan->allows_zero_copy || (has_tso && plan->chain_mbufs_max > 1))
+		plan->tx_offloads |= RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+}
+
 bool wh_dpdk_plan(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
 		  struct wh_dpdk_error *error)
 {
@@ -74,6 +111,7 @@ bool wh_dpdk_plan(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
 				    dpdk->name, info.min_mtu, info.max_mtu, mtu);
 	plan->rx_offloads = choose_rx_offloads(config, info.rx_offload_capa);
 	plan->tx_offloads = choose_tx_offloads(config, info.tx_offload_capa);
+	plan_chains(plan, config, &info);
 	if (!config->no_rss && dpdk->queue_count > 1)
 		wh_dpdk_rss_plan(dpdk, &info);
 	return true;

@@ -23,8 +23,8 @@ struct wh_dpdk_config {
 	char *const *eal_args; /* the operator's own, appended to the derived ones */
 	unsigned eal_arg_count;
 	struct wh_net_limits limits;
-	/* Each disables an offload. TSO also needs transmit checksums. */
-	bool no_rss, no_rx_checksum, no_tx_checksum, no_tso;
+	/* Each disables an offload. TSO and zero-copy also need transmit checksums. */
+	bool no_rss, no_rx_checksum, no_tx_checksum, no_tso, no_zero_copy;
 };
 
 /* The port. Owner: the main thread, which starts it. Data cores only read it. */
@@ -39,6 +39,15 @@ size_t wh_dpdk_memory_bytes(const struct wh_dpdk_config *config);
 /* Initialises DPDK, which works once in a process, and starts the port. The caller's CPU affinity
  * is left as it was. On failure returns NULL, with a sentence for the operator in `error`. */
 struct wh_dpdk *wh_dpdk_start(const struct wh_dpdk_config *config, char *error, size_t error_bytes);
+
+/* Lets the NIC send straight from `memory`, which is whole pages at the start of a heap. They stay
+ * resident, and must outlive the port. Call it before any core attaches, once for each core at
+ * most. Returns false if the NIC cannot do that, in which case the bytes there are copied. */
+bool wh_dpdk_pin(struct wh_dpdk *dpdk, void *memory, size_t bytes);
+
+/* Returns the part of a heap's `range` that is not pinned. No other part may be given back to the
+ * kernel, or the NIC would go on reading the old pages. Any thread may call it. */
+struct wh_bytes wh_dpdk_skip_pinned(const struct wh_dpdk *dpdk, struct wh_bytes range);
 
 /* Every core must have detached. */
 void wh_dpdk_stop(struct wh_dpdk *dpdk);
@@ -61,7 +70,8 @@ struct wh_dpdk_core *wh_dpdk_attach(struct wh_dpdk *dpdk, unsigned index, struct
 				    const struct wh_transport_handler *handler, uint64_t now_us)
 	__attribute__((returns_nonnull));
 
-/* Destroys the core's stack, and with it any remaining transport. */
+/* Destroys the core's stack, and with it any remaining transport. Attachments that the NIC may
+ * still read are never released. */
 void wh_dpdk_detach(struct wh_dpdk_core *core);
 
 /* Passes the stack one burst from the device and from each other core. Returns the frame count. */

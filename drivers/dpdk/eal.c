@@ -69,6 +69,11 @@ static bool can_map_huge_pages(size_t bytes, unsigned page_bits)
 		       MAP_HUGETLB | (int)(page_bits << MAP_HUGE_SHIFT));
 }
 
+bool wh_dpdk_can_lock(size_t bytes)
+{
+	return can_map(bytes, PROT_NONE, MAP_LOCKED);
+}
+
 static void add_vdev(struct arguments *arguments, const struct wh_dpdk_config *config)
 {
 	const char *device = config->device;
@@ -186,7 +191,7 @@ bool wh_dpdk_eal_start(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config
 				    config->device, bytes / WH_MIB + 1, bytes / (2 * WH_MIB) + 1);
 	/* vfio counts DMA memory against the limit on locked memory. If the limit is too low DPDK
 	 * carries on, and the NIC starts but can neither send nor receive. */
-	if (dpdk->is_pci && dpdk->has_huge_pages && !can_map(bytes, PROT_NONE, MAP_LOCKED))
+	if (dpdk->is_pci && dpdk->has_huge_pages && !wh_dpdk_can_lock(bytes))
 		return wh_dpdk_fail(error,
 				    "%s needs %zu MiB locked in memory; raise the limit with "
 				    "'ulimit -l unlimited', or systemd's LimitMEMLOCK=infinity",

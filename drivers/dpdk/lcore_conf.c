@@ -10,8 +10,9 @@
 /* A mempool cache holds up to 1.5 times its size, and a thread also holds a few bursts. */
 #define THREAD_MBUFS (2 * POOL_CACHE)
 
-/* The pool for TSO frames. A NIC keeps a sent mbuf until it reuses the descriptor, and most use two
- * per TSO frame. If the pool runs out, ordinary frames cycle the TX ring and free its mbufs. */
+/* The pool for the payload of chains. A NIC keeps a sent mbuf until it reuses the descriptor, and a
+ * chain also takes descriptors for other things. If the pool runs out, ordinary frames cycle the TX
+ * ring and free its mbufs. */
 #define LARGE_POOL_CACHE 32
 #define LARGE_MBUFS (WH_DPDK_DESCRIPTORS / 2 + 4 * LARGE_POOL_CACHE)
 #define LARGE_ROOM_BYTES (RTE_PKTMBUF_HEADROOM + WH_DPDK_LARGE_BYTES)
@@ -46,13 +47,17 @@ static uint16_t room_bytes(uint16_t mtu)
 size_t wh_dpdk_memory_bytes(const struct wh_dpdk_config *config)
 {
 	bool is_pci = wh_dpdk_is_pci_address(config->device);
+	bool sums = is_pci && !config->no_tx_checksum, has_tso = sums && !config->no_tso;
+	bool has_zero_copy = sums && wh_dpdk_wants_zero_copy(config, has_tso);
 	size_t cores = config->core_count;
 	size_t core_bytes = pool_mbufs(is_pci, config->core_count, 2 * WH_DPDK_DESCRIPTORS) *
 			    ((size_t)room_bytes(wh_dpdk_mtu(config)) + MBUF_OVERHEAD_BYTES);
 
 	core_bytes += cores * 2 * WH_DPDK_RING_FRAMES * sizeof(void *);
-	if (is_pci && !config->no_tso && !config->no_tx_checksum)
+	if (has_tso || has_zero_copy)
 		core_bytes += LARGE_MBUFS * (LARGE_ROOM_BYTES + MBUF_OVERHEAD_BYTES);
+	if (has_zero_copy)
+		core_bytes += WH_DPDK_LOANS * (sizeof(struct wh_dpdk_loan) + MBUF_OVERHEAD_BYTES);
 	return BASE_MEMORY_BYTES + cores * core_bytes;
 }
 
@@ -111,6 +116,19 @@ static bool make_rings(struct wh_dpdk *dpdk, unsigned index)
 	return conf->tx_ring != NULL;
 }
 
+static bool make_loans(struct wh_dpdk *dpdk, unsigned index)
+{
+	struct wh_dpdk_lcore_conf *conf = &dpdk->lcores[index];
+	struct pool_shape external = { "external", WH_DPDK_LOANS, LARGE_POOL_CACHE };
+
+	if (!dpdk->plan.allows_zero_copy)
+		return true;
+	conf->external_pool = make_pool(dpdk, index, external);
+	conf->loans =
+		rte_calloc_socket("loans", WH_DPDK_LOANS, sizeof(*conf->loans), 0, dpdk->plan.node);
+	return conf->external_pool != NULL && conf->loans != NULL;
+}
+
 static bool make_pools(struct wh_dpdk *dpdk, unsigned index)
 {
 	const struct wh_dpdk_plan *plan = &dpdk->plan;
@@ -125,7 +143,8 @@ static bool make_pools(struct wh_dpdk *dpdk, unsigned index)
 	};
 
 	conf->pool = make_pool(dpdk, index, ordinary);
-	if (conf->pool == NULL || !(plan->tx_offloads & RTE_ETH_TX_OFFLOAD_TCP_TSO))
+	if (conf->pool == NULL ||
+	    !((plan->tx_offloads & RTE_ETH_TX_OFFLOAD_TCP_TSO) || plan->allows_zero_copy))
 		return conf->pool != NULL;
 	conf->large_pool = make_pool(dpdk, index, large);
 	return conf->large_pool != NULL;
@@ -156,7 +175,8 @@ static bool fail_memory(const struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
 bool wh_dpdk_lcores_create(struct wh_dpdk *dpdk, struct wh_dpdk_error *error)
 {
 	for (unsigned index = 0; index < dpdk->interface.core_count; index++) {
-		if (!make_rings(dpdk, index) || !make_pools(dpdk, index))
+		if (!make_rings(dpdk, index) || !make_pools(dpdk, index) ||
+		    !make_loans(dpdk, index))
 			return fail_memory(dpdk, error);
 		dpdk->lcores[index].capture = wh_capture_ring_create();
 		if (dpdk->lcores[index].capture == NULL)

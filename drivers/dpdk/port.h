@@ -6,6 +6,7 @@
  *     device.c        chooses queues and offloads, and starts the device
  *     rss.c           the RSS key and redirection table
  *     lcore_conf.c    each core's mempools and rings
+ *     pin.c           maps heap memory for the NIC
  *     link_monitor.c  link state, resets and the watchdog
  *     memif.c         a workaround for a race in the memif PMD
  *     stats.c         counters */
@@ -27,9 +28,14 @@
 #define WH_DPDK_DEVICE_BYTES_MAX 512
 #define WH_DPDK_LINE_BYTES 512
 
-/* The size of a TSO frame. It is in one mbuf, so no NIC's limit on chain length applies. It also
- * fits one descriptor on every Intel NIC, where the lowest limit is 16,288 bytes. */
+/* The largest mbuf fits one descriptor on every Intel NIC, where the lowest limit is 16,288. */
 #define WH_DPDK_LARGE_BYTES 16256
+
+/* How many external buffers a core may have with the NIC at once. */
+#define WH_DPDK_LOANS 2048
+
+/* The shortest chain with an external buffer: the headers, that buffer, and the segment's rest. */
+#define WH_DPDK_ZERO_COPY_CHAIN_MIN 3
 
 /* Why a data core dropped a frame. */
 enum wh_dpdk_drop {
@@ -45,10 +51,21 @@ struct wh_dpdk_error {
 	size_t bytes;
 };
 
+/* An external buffer that the NIC may still read. Owner: the data core that lent it, but whichever
+ * thread frees the mbuf sets `is_back`. */
+struct wh_dpdk_loan {
+	struct rte_mbuf_ext_shared_info shared;
+	struct wh_sendq_hold *hold;
+	uint64_t lent_us;
+	atomic_bool is_back;
+};
+
 /* One data core's mempools and rings. Owner: that core, once the port has started. */
 struct wh_dpdk_lcore_conf {
 	struct rte_mempool *pool;
-	struct rte_mempool *large_pool; /* NULL without TSO */
+	struct rte_mempool *large_pool;    /* NULL without TSO and zero-copy */
+	struct rte_mempool *external_pool; /* mbufs without data room; NULL without zero-copy */
+	struct wh_dpdk_loan *loans;        /* a ring, from `loans_returned` to `loans_made` */
 	/* Frames for this core that another core received, indexed by that core. */
 	struct rte_ring *redirected_from[WH_DPDK_CORES_MAX];
 	/* The output of a core without a NIC queue, which core `index % queue_count` sends. */
@@ -59,12 +76,15 @@ struct wh_dpdk_lcore_conf {
 	_Alignas(WH_CACHE_LINE) _Atomic uint64_t generation_seen;
 	_Atomic(struct wh_net *) net; /* NULL unless the core is attached */
 	_Atomic uint64_t drops[WH_DPDK_DROP_COUNT];
+	_Atomic uint64_t loans_made, loans_returned;
 };
 
 /* The device's settings, chosen once and reapplied after a reset. Owner: the main thread. */
 struct wh_dpdk_plan {
 	uint16_t rx_descriptors, tx_descriptors;
 	uint64_t rx_offloads, tx_offloads;
+	uint16_t chain_mbufs_max;
+	bool allows_zero_copy;
 	uint64_t rss_fields; /* 0: no RSS */
 	uint8_t rss_key_bytes;
 	uint8_t rss_key[UINT8_MAX];
@@ -101,6 +121,8 @@ struct wh_dpdk {
 	atomic_bool wants_reset; /* set by whichever thread the PMD calls back on */
 
 	struct wh_dpdk_plan plan;
+	struct wh_bytes pinned[WH_DPDK_CORES_MAX];
+	unsigned pinned_count;
 	struct wh_dpdk_monitor monitor;
 	char name[WH_DPDK_DEVICE_BYTES_MAX + 1]; /* without the arguments after a comma */
 	char description[240];
@@ -137,6 +159,13 @@ static inline uint16_t wh_dpdk_mtu(const struct wh_dpdk_config *config)
 	return config->mtu != 0 ? config->mtu : RTE_ETHER_MTU;
 }
 
+/* Without TSO, only a jumbo frame has room for a piece that is worth sending in place. */
+static inline bool wh_dpdk_wants_zero_copy(const struct wh_dpdk_config *config, bool has_tso)
+{
+	return !config->no_zero_copy &&
+	       (has_tso || wh_dpdk_mtu(config) > WH_NET_ZERO_COPY_BYTES_MIN);
+}
+
 static inline bool wh_dpdk_is_paused(uint64_t generation)
 {
 	return generation % 2 == 1;
@@ -149,6 +178,14 @@ bool wh_dpdk_eal_start(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config
 void wh_dpdk_eal_release_log(struct wh_dpdk *dpdk, struct wh_dpdk_error *error);
 
 void wh_dpdk_eal_stop(struct wh_dpdk *dpdk);
+
+/* Whether the limit on locked memory has room for `bytes` more. */
+bool wh_dpdk_can_lock(size_t bytes);
+
+/* Whether the NIC can be given addresses in our heaps, once those are mapped for it. */
+bool wh_dpdk_can_reach_heaps(const struct rte_eth_dev_info *info);
+
+bool wh_dpdk_is_pinned(const struct wh_dpdk *dpdk, struct wh_bytes bytes);
 
 bool wh_dpdk_find_port(struct wh_dpdk *dpdk, struct wh_dpdk_error *error);
 

@@ -124,6 +124,8 @@ unsigned wh_dpdk_receive(struct wh_dpdk_core *core, uint64_t now_us)
 	unsigned work = 0;
 
 	wh_dpdk_begin_iteration(core);
+	if (core->has_zero_copy)
+		work += wh_dpdk_reclaim(core);
 	WH_FOR_EACH_BIT(from, core->redirected_from) {
 		struct rte_mbuf *mbufs[WH_DPDK_BURST_FRAMES];
 		unsigned count =

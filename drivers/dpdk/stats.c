@@ -59,6 +59,21 @@ static uint64_t sum_drops(const struct wh_dpdk *dpdk, enum wh_dpdk_drop reason)
 	return sum;
 }
 
+static void report_loans(const struct wh_dpdk *dpdk, wh_dpdk_counter_fn *report, void *context)
+{
+	uint64_t made = 0, returned = 0;
+
+	/* Relaxed, like the stores in loans.c. */
+	for (unsigned core = 0; core < dpdk->interface.core_count; core++) {
+		const struct wh_dpdk_lcore_conf *conf = &dpdk->lcores[core];
+
+		returned += atomic_load_explicit(&conf->loans_returned, memory_order_relaxed);
+		made += atomic_load_explicit(&conf->loans_made, memory_order_relaxed);
+	}
+	report(context, "zero_copy_buffers_lent", made);
+	report(context, "zero_copy_buffers_returned", returned);
+}
+
 static uint64_t sum_stacks(const struct wh_dpdk *dpdk, enum wh_net_counter counter)
 {
 	uint64_t sum = 0;
@@ -89,6 +104,7 @@ void wh_dpdk_stats_report(struct wh_dpdk *dpdk, wh_dpdk_counter_fn *report, void
 		       *field(&monitor->stats, at) + *field(&monitor->stats_lost, at));
 	for (enum wh_dpdk_drop reason = 0; reason < WH_DPDK_DROP_COUNT; reason++)
 		report(context, drop_names[reason], sum_drops(dpdk, reason));
+	report_loans(dpdk, report, context);
 	for (enum wh_net_counter counter = 0; counter < WH_NET_COUNTER_COUNT; counter++)
 		report(context, wh_net_counter_name(counter), sum_stacks(dpdk, counter));
 }

@@ -1,12 +1,14 @@
 /* Gives the stack mbufs to fill, and sends them to the NIC in batches.
  *
- * Each frame is written into a fresh single-segment mbuf, which we never touch once the NIC has it.
- * So neither how long a NIC keeps an mbuf nor its limit on chain length matters. */
+ * Each frame is made of fresh mbufs, which we never touch once the NIC has them. */
 #include <rte_ip.h>
 #include <rte_ring.h>
 #include <rte_tcp.h>
 
 #include "drivers/dpdk/core.h"
+
+/* With its link header, as under Linux. */
+#define TSO_FRAME_BYTES UINT16_MAX
 
 static void remove_from_batch(struct wh_dpdk_core *core, unsigned first, unsigned count)
 {
@@ -80,11 +82,16 @@ static uint8_t *claim_frame(void *context)
 	return claim_from(core, core->conf->pool);
 }
 
-static uint8_t *claim_large(void *context)
+static uint8_t *gather(void *context, struct wh_net_payload *payload)
 {
 	struct wh_dpdk_core *core = context;
+	bool has_chains = core->tx_offloads & RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+	uint8_t *headers = claim_from(core, has_chains ? core->conf->pool : core->conf->large_pool);
 
-	return claim_from(core, core->conf->large_pool);
+	if (headers == NULL || wh_dpdk_gather(core, core->tx_batch[core->tx_count], payload))
+		return headers;
+	rte_pktmbuf_free(core->tx_batch[core->tx_count]);
+	return NULL;
 }
 
 static void send_frame(void *context, size_t bytes)
@@ -97,6 +104,25 @@ static void send_frame(void *context, size_t bytes)
 		wh_capture_ring_add(core->conf->capture, wh_dpdk_frame(mbuf), true);
 }
 
+/* Not inlined, so that only a capture pays for the stack frame. */
+__attribute__((noinline)) static void capture_chain(struct wh_dpdk_core *core,
+						    const struct rte_mbuf *head)
+{
+	uint8_t frame[TSO_FRAME_BYTES];
+
+	wh_capture_ring_add(
+		core->conf->capture,
+		wh_bytes_of(rte_pktmbuf_read(head, 0, head->pkt_len, frame), head->pkt_len), true);
+}
+
+static void send_chain(struct wh_dpdk_core *core)
+{
+	const struct rte_mbuf *head = core->tx_batch[core->tx_count++];
+
+	if (core->is_capturing)
+		capture_chain(core, head);
+}
+
 static void send_offloaded(void *context, size_t bytes, struct wh_net_offload offload)
 {
 	struct wh_dpdk_core *core = context;
@@ -105,7 +131,10 @@ static void send_offloaded(void *context, size_t bytes, struct wh_net_offload of
 	struct rte_ipv4_hdr *ipv4 = (struct rte_ipv4_hdr *)ip;
 	struct rte_tcp_hdr *tcp = (struct rte_tcp_hdr *)(ip + sizeof(*ipv4));
 
-	send_frame(core, bytes);
+	if (mbuf->next == NULL)
+		send_frame(core, bytes);
+	else
+		send_chain(core);
 	mbuf->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_TCP_CKSUM;
 	mbuf->tx_offload = rte_mbuf_tx_offload(offload.link_header_bytes, sizeof(*ipv4),
 					       offload.tcp_header_bytes, offload.mss, 0, 0, 0);
@@ -126,10 +155,11 @@ struct wh_net_device wh_dpdk_device(struct wh_dpdk_core *core)
 
 	if (core->tx_offloads & RTE_ETH_TX_OFFLOAD_TCP_CKSUM)
 		device.send_offloaded = send_offloaded;
-	if (core->tx_offloads & RTE_ETH_TX_OFFLOAD_TCP_TSO) {
-		device.claim_large = claim_large;
-		device.large_bytes = WH_DPDK_LARGE_BYTES;
-	}
+	if (core->tx_offloads & RTE_ETH_TX_OFFLOAD_TCP_TSO)
+		device.large_bytes = TSO_FRAME_BYTES;
+	device.has_zero_copy = core->has_zero_copy;
+	if (device.large_bytes > 0 || device.has_zero_copy)
+		device.gather = gather;
 	return device;
 }
 
@@ -152,6 +182,7 @@ static unsigned send_for_others(struct wh_dpdk_core *core)
 
 static unsigned send_all(struct wh_dpdk_core *core, uint64_t now_us)
 {
+	core->now_us = now_us;
 	core->device_full = false;
 	if (core->tx_count == WH_DPDK_BURST_FRAMES)
 		flush(core);
@@ -159,6 +190,8 @@ static unsigned send_all(struct wh_dpdk_core *core, uint64_t now_us)
 	unsigned work = send_for_others(core);
 
 	work += wh_net_transmit(core->net, now_us);
+	if (core->has_zero_copy)
+		work += wh_dpdk_recall(core);
 	flush(core);
 	return work;
 }

@@ -112,10 +112,15 @@ static uint8_t *claim(void *context)
 	return claim_bytes(wire.interface.mtu + WH_NET_LINK_HEADER_BYTES_MAX);
 }
 
-static uint8_t *claim_large(void *context)
+static uint8_t *gather(void *context, struct wh_net_payload *payload)
 {
+	uint8_t *frame = claim_bytes(LARGE_FRAME_BYTES);
+
 	(void)context;
-	return claim_bytes(LARGE_FRAME_BYTES);
+	if (frame != NULL)
+		wh_sendq_copy(payload->queue, payload->offset, payload->bytes,
+			      frame + payload->header_bytes);
+	return frame;
 }
 
 static void check_frame(size_t bytes, const struct wh_net_offload *offload)
@@ -151,7 +156,7 @@ struct wh_net_device wire_device(bool sums, bool segments)
 		.claim = claim,
 		.send = send,
 		.send_offloaded = sums ? send_offloaded : NULL,
-		.claim_large = sums && segments ? claim_large : NULL,
+		.gather = sums && segments ? gather : NULL,
 		.large_bytes = sums && segments ? LARGE_FRAME_BYTES : 0,
 	};
 }

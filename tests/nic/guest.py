@@ -43,7 +43,8 @@ CARDS = {
     "e1000e": Card("e1000e", 1, "net_e1000_em", "software steering",
                    ["rx checksum", "tx checksum"]),
     "virtio": Card("virtio-net-pci,disable-legacy=on,iommu_platform=on,mq=on,rss=on,hash=on",
-                   DATA_CORES, "net_virtio", "RSS", ["rx checksum", "tx checksum", "TSO"]),
+                   DATA_CORES, "net_virtio", "RSS",
+                   ["rx checksum", "tx checksum", "TSO", "zero-copy"]),
 }
 
 

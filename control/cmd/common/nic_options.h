@@ -35,8 +35,9 @@ const char *wh_set_vlan(void *config, const char *value);
 	WH_NIC_SWITCH("--no-rx-checksum", no_rx_checksum, "check checksums in software", NULL), \
 	WH_NIC_SWITCH("--no-tx-checksum", no_tx_checksum, \
 		      "make checksums in software; implies --no-tso", \
-		      "Make checksums in software, which also turns TSO off."), \
-	WH_NIC_SWITCH("--no-tso", no_tso, "cut TCP segments in software", NULL)
+		      "Make checksums in software, which also turns off TSO and zero-copy."), \
+	WH_NIC_SWITCH("--no-tso", no_tso, "cut TCP segments in software", NULL), \
+	WH_NIC_SWITCH("--no-zero-copy", no_zero_copy, "copy all bodies into packet buffers", NULL)
 /* clang-format on */
 
 /* For the setters of ports and of --cores. They return what a setter does. */

@@ -32,6 +32,7 @@ static bool make_roles(struct wh_broker *broker)
 
 		if (memory == NULL || broker->rings == NULL)
 			return refuse_address_space(broker);
+		role->memory = memory;
 		wh_heap_init(&role->heap, memory, broker->heap_bytes);
 		wh_ipc_init(&role->ipc, &role->heap, broker->rings, broker->data_cores, at);
 	}

@@ -17,6 +17,7 @@
 struct wh_role {
 	_Alignas(2 * WH_CACHE_LINE) struct wh_heap heap;
 	struct wh_ipc ipc;
+	void *memory; /* where the heap starts */
 };
 
 /* A pinned thread that runs the control core, a data core, or both. Owner: that thread. Other

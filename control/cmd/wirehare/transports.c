@@ -8,6 +8,13 @@
 
 #define TLS_SHARE 4 /* TLS admits no more clients once it holds 1/4 of the budget */
 
+/* A NIC sends bodies in place from the start of each data core's heap, which a heap uses first.
+ * Those pages stay resident even when free, so together they are only the share of the budget that
+ * no publisher may fill. */
+#define PINNED_SHARE 32
+#define PINNED_BYTES_MAX (64 * WH_MIB)
+#define PINNED_STEP_BYTES (64 * WH_KIB) /* a multiple of every base page size */
+
 bool wh_broker_start_tls(struct wh_broker *broker)
 {
 	const struct wh_settings *settings = broker->settings;
@@ -86,6 +93,23 @@ static bool open_sockets(struct wh_broker *broker, bool with_tls)
 	return error == 0;
 }
 
+/* Pinning touches the pages, so it is done from each core's CPU, for the sake of NUMA. */
+static void pin_heaps(struct wh_broker *broker)
+{
+	size_t bytes = WH_MIN(broker->settings->memory_bytes / PINNED_SHARE / broker->data_cores,
+			      PINNED_BYTES_MAX);
+	cpu_set_t ours;
+
+	bytes -= bytes % PINNED_STEP_BYTES;
+	sched_getaffinity(0, sizeof(ours), &ours);
+	for (unsigned at = 0; bytes > 0 && at < broker->data_cores; at++) {
+		wh_host_pin(wh_broker_data_worker(broker, at)->cpu);
+		if (!wh_dpdk_pin(broker->dpdk, broker->roles[at].memory, bytes))
+			break;
+	}
+	sched_setaffinity(0, sizeof(ours), &ours);
+}
+
 static bool open_nic(struct wh_broker *broker)
 {
 	struct wh_dpdk_config config = broker->settings->nic;
@@ -93,6 +117,8 @@ static bool open_nic(struct wh_broker *broker)
 
 	config.second_port = broker->settings->tls_port;
 	broker->dpdk = wh_dpdk_start(&config, error, sizeof(error));
+	if (broker->dpdk != NULL)
+		pin_heaps(broker);
 	wh_log("%s", broker->dpdk != NULL ? wh_dpdk_describe(broker->dpdk) : error);
 	return broker->dpdk != NULL;
 }

@@ -24,13 +24,15 @@
 #define DISCARD_BYTES WH_MIB
 #define KEEP_SPARE_US (10 * WH_SECOND_US)
 
-static bool trim(struct wh_heap *heap, size_t kept_bytes)
+static bool trim(const struct wh_broker *broker, struct wh_heap *heap, size_t kept_bytes)
 {
 	if (heap->spare_bytes <= WH_MAX(kept_bytes, SPARE_BYTES_MIN))
 		return false;
 
 	struct wh_bytes spare = wh_heap_take_spare(heap, DISCARD_BYTES);
 
+	if (broker->dpdk != NULL)
+		spare = wh_dpdk_skip_pinned(broker->dpdk, spare);
 	wh_host_discard(spare.data, spare.size);
 	return true;
 }
@@ -49,11 +51,11 @@ static bool trim_heaps(struct wh_worker *worker, uint64_t now_us)
 	bool keeps = now_us < worker->keeps_spare_until_us && !is_memory_short(worker);
 	size_t kept_bytes =
 		keeps ? broker->settings->memory_bytes / SPARE_SHARE / (broker->data_cores + 1) : 0;
-	bool worked = worker->core != NULL && trim(worker->core->ipc->heap, kept_bytes);
+	bool worked = worker->core != NULL && trim(broker, worker->core->ipc->heap, kept_bytes);
 
 	if (worker->control != NULL)
-		worked |= trim(worker->control->base.heap, kept_bytes / 2) ||
-			  trim(&broker->store_heap, kept_bytes / 2);
+		worked |= trim(broker, worker->control->base.heap, kept_bytes / 2) ||
+			  trim(broker, &broker->store_heap, kept_bytes / 2);
 	if (!worked && !keeps)
 		worker->keeps_spare_until_us = now_us + KEEP_SPARE_US;
 	return worked;

@@ -16,6 +16,7 @@ LARGE_BYTES = 4_000_001
 # first ACK.
 FLOODERS, FIRST_FLIGHT_BYTES = 120, 13_000
 ETHERNET_HEADER_BYTES = 14
+BUFFER_BYTES_MAX = 16256
 PING_HEADER_BYTES = 28
 NO_OFFLOADS = "--no-rss --no-rx-checksum --no-tx-checksum --no-tso"
 LOSSES = ["nic_rx_errors", "nic_tx_errors", "nic_drop_checksum", "nic_drop_malformed",
@@ -40,6 +41,30 @@ def round_trip_large_message(t):
     equal({name: status[name] for name in LOSSES}, dict.fromkeys(LOSSES, 0))
     equal(t.guest.client_checksum_errors(), 0)
     return (bytes_after - bytes_before) / (frames_after - frames_before) - ETHERNET_HEADER_BYTES
+
+
+def await_lent_buffers(t):
+    def buffers_with_the_card():
+        status = t.status()
+        return status["nic_zero_copy_buffers_lent"] - status["nic_zero_copy_buffers_returned"]
+
+    wait_for("the card to give back its buffers", buffers_with_the_card, 0)
+
+
+def frames_read_in_place(t):
+    """Counts them while bodies of several sizes go there and back."""
+    # A large message that the card still has would fill the memory that it can read.
+    await_lent_buffers(t)
+    before = t.status()["nic_zero_copy_frames_sent"]
+    channel = t.channel()
+    queue = channel.declare("", exclusive=True).queue
+    channel.consume(queue, no_ack=True)
+    for size in (2048, 5000, 5000, 70_000, 70_000, 300_000):
+        body = random.randbytes(size)
+        channel.publish(queue, body)
+        equal(channel.deliveries(1)[0].body, body)
+    equal(t.guest.client_checksum_errors(), 0)
+    return t.status()["nic_zero_copy_frames_sent"] - before
 
 
 @case
@@ -82,6 +107,15 @@ def large_message_moves_the_counters(t):
                         "nic_tcp_accepted": 1}.items():
         holds(after[name] - before[name] >= least, f"{name} to rise by {least}",
               (before[name], after[name]))
+
+
+@case
+def card_with_tso_gets_frames_of_several_buffers_and_reads_bodies_in_place(t):
+    t.serve()
+    if "TSO" in t.card.offloads:
+        size = round_trip_large_message(t)
+        holds(size > BUFFER_BYTES_MAX, "frames that no single buffer could hold", size)
+    equal(frames_read_in_place(t) > 0, "zero-copy" in t.card.offloads)
 
 
 @case
@@ -147,6 +181,8 @@ def jumbo_frames_pass_both_ways(t):
                        BROKER_IP)
     size = round_trip_large_message(t)
     holds(size > 1500, "jumbo frames", size)
+    frames = frames_read_in_place(t)
+    holds(frames > 0, "bodies to be read in place", frames)
 
 
 @case

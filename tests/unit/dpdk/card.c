@@ -92,7 +92,7 @@ int rte_eth_dev_info_get(uint16_t port_id, struct rte_eth_dev_info *dev_info)
 	const struct card_model *model = &card.model;
 
 	*dev_info = (struct rte_eth_dev_info){
-		.driver_name = "net_mock",
+		.driver_name = model->driver != NULL ? model->driver : "net_mock",
 		.min_mtu = RTE_ETHER_MIN_MTU,
 		.max_mtu = model->mtu_max,
 		.max_rx_queues = model->queues_max,
@@ -106,6 +106,17 @@ int rte_eth_dev_info_get(uint16_t port_id, struct rte_eth_dev_info *dev_info)
 		.tx_desc_lim = model->descriptors,
 	};
 	return port_id == 0 ? 0 : -ENODEV;
+}
+
+int rte_dev_dma_map(struct rte_device *dev, void *addr, uint64_t iova, size_t len)
+{
+	(void)dev;
+	REQUIRE(rte_mem_virt2memseg_list(addr) != NULL, "the memory is not registered");
+	REQUIRE(iova == (uintptr_t)addr && card.mapped_count < CARD_QUEUES_MAX, "cannot map that");
+	if (card.model.refuses_dma_map)
+		return -1;
+	card.mapped[card.mapped_count++] = wh_bytes_of(addr, len);
+	return 0;
 }
 
 static uint16_t adjusted(uint16_t count)

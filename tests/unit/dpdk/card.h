@@ -36,6 +36,7 @@ enum card_rx_checksum {
 
 /* The capabilities and quirks of one kind of NIC. Owner: the card, which copies it. */
 struct card_model {
+	const char *driver; /* NULL for one that wirehare does not know */
 	uint16_t queues_max, mtu_max;
 	struct rte_eth_desc_lim descriptors;
 	bool is_on_last_node; /* of NUMA; otherwise its node is unknown */
@@ -53,6 +54,8 @@ struct card_model {
 
 	uint16_t tx_burst_max;
 	bool has_prepare;
+	bool has_indirect_descriptors; /* a short chain takes one slot of the ring */
+	bool refuses_dma_map;
 	bool sums_wrongly;
 
 	bool has_reset, has_watchdog, changes_mac;
@@ -88,6 +91,8 @@ struct card {
 
 	/* For the test to set at any time. */
 	bool link_up;
+	bool is_slow;     /* it takes frames, but does not read them yet */
+	bool never_frees; /* it loses the mbufs that it should free */
 	unsigned resets_to_fail;
 	unsigned refuse_one_in; /* tx_prepare rejects one frame in this many */
 
@@ -101,6 +106,8 @@ struct card {
 		struct rte_eth_stats stats;
 	} now;
 	struct rte_ether_addr mac;
+	struct wh_bytes mapped[CARD_QUEUES_MAX]; /* for DMA, besides DPDK's own memory */
+	unsigned mapped_count;
 	struct card_rx_queue rx[CARD_QUEUES_MAX];
 	struct card_tx_queue tx[CARD_QUEUES_MAX];
 	_Atomic unsigned pollers; /* threads in card_rx_burst, for rte_eth_dev_stop to check */
@@ -109,6 +116,7 @@ struct card {
 	struct {
 		uint64_t received[CARD_QUEUES_MAX], padded, stripped, scattered;
 		uint64_t summed, segmented, prepared, refused, partial_bursts;
+		uint64_t external_bytes, largest_frame_bytes, longest_chain;
 		uint64_t resets;
 	} seen;
 };

@@ -7,6 +7,7 @@
 
 #define DESCRIPTOR_BYTES_MAX 16288
 #define MSS_MIN 256
+#define INDIRECT_DESCRIPTORS 8
 #define PREPARED RTE_MBUF_F_FIRST_FREE
 #define OFFLOADS (RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_L4_MASK | RTE_MBUF_F_TX_TCP_SEG)
 
@@ -26,20 +27,67 @@ static uint64_t fingerprint(const struct rte_mbuf *mbuf)
 	return print;
 }
 
+/* What an IOMMU would let through. */
+static bool is_reachable(const struct rte_mbuf *piece)
+{
+	const uint8_t *data = rte_pktmbuf_mtod(piece, const uint8_t *);
+
+	if (rte_mbuf_data_iova(piece) != (uintptr_t)data)
+		return false;
+	for (unsigned at = 0; at < card.mapped_count; at++) {
+		struct wh_bytes mapped = card.mapped[at];
+
+		if (data >= mapped.data && data + piece->data_len <= mapped.data + mapped.size)
+			return true;
+	}
+	return RTE_MBUF_DIRECT(piece);
+}
+
+/* As on i40e, each segment on the wire takes a descriptor for the headers, and one for each buffer
+ * with some of its payload. */
+static void check_segment_descriptors(const struct rte_mbuf *mbuf)
+{
+	size_t header_bytes = (size_t)mbuf->l2_len + mbuf->l3_len + mbuf->l4_len;
+
+	for (size_t start = header_bytes; start < mbuf->pkt_len; start += mbuf->tso_segsz) {
+		unsigned descriptors = 1;
+		size_t at = 0;
+
+		for (const struct rte_mbuf *piece = mbuf; piece != NULL; piece = piece->next) {
+			descriptors += at < start + mbuf->tso_segsz && at + piece->data_len > start;
+			at += piece->data_len;
+		}
+		REQUIRE(descriptors <= card.model.descriptors.nb_mtu_seg_max,
+			"a segment is in too many buffers");
+	}
+}
+
 static void check_buffers(const struct rte_mbuf *mbuf)
 {
 	uint64_t enabled = card.now.conf.txmode.offloads;
-	size_t bytes = 0;
+	size_t bytes = 0, count = 0;
 
+	REQUIRE(!(enabled & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE), "buffers would go to a wrong pool");
 	REQUIRE(mbuf->nb_segs == 1 || (enabled & RTE_ETH_TX_OFFLOAD_MULTI_SEGS), "chains are off");
-	REQUIRE(mbuf->nb_segs <= card.model.descriptors.nb_seg_max, "the chain is too long");
+	/* Like ENA, the card needs one of the descriptors for itself. */
+	REQUIRE(mbuf->nb_segs < card.model.descriptors.nb_seg_max, "the chain is too long");
+	if (mbuf->ol_flags & RTE_MBUF_F_TX_TCP_SEG)
+		check_segment_descriptors(mbuf);
+	else
+		REQUIRE(mbuf->nb_segs <= card.model.descriptors.nb_mtu_seg_max,
+			"a segment is in too many buffers");
 	for (const struct rte_mbuf *piece = mbuf; piece != NULL; piece = piece->next) {
 		REQUIRE(piece->data_len > 0 && piece->data_len <= DESCRIPTOR_BYTES_MAX,
 			"a buffer does not fit a descriptor");
 		REQUIRE(piece->data_off + piece->data_len <= piece->buf_len, "a buffer overflows");
-		REQUIRE(piece->buf_iova != RTE_BAD_IOVA, "the card cannot reach a buffer");
+		REQUIRE(is_reachable(piece), "the card cannot reach a buffer");
+		card.seen.external_bytes += RTE_MBUF_HAS_EXTBUF(piece) ? piece->data_len : 0;
 		bytes += piece->data_len;
+		count++;
 	}
+	card.seen.largest_frame_bytes = WH_MAX(card.seen.largest_frame_bytes, bytes);
+	card.seen.longest_chain = WH_MAX(card.seen.longest_chain, count);
+	REQUIRE(count == mbuf->nb_segs, "nb_segs is wrong");
 	REQUIRE(bytes == mbuf->pkt_len && bytes >= FRAME_BYTES_MIN, "the frame has a bad length");
 }
 
@@ -121,7 +169,8 @@ static void release(struct card_tx_slot *slot)
 	if (slot->mbuf == NULL)
 		return;
 	check_unchanged(slot);
-	rte_pktmbuf_free(slot->mbuf);
+	if (!card.never_frees)
+		rte_pktmbuf_free(slot->mbuf);
 	slot->mbuf = NULL;
 }
 
@@ -137,6 +186,9 @@ uint16_t card_tx_burst(void *queue, struct rte_mbuf **mbufs, uint16_t count)
 		struct rte_mbuf *mbuf = mbufs[taken];
 		unsigned slots = mbuf->nb_segs + ((mbuf->ol_flags & RTE_MBUF_F_TX_TCP_SEG) != 0);
 
+		if (card.model.has_indirect_descriptors && mbuf->nb_segs < INDIRECT_DESCRIPTORS)
+			slots = 1;
+		REQUIRE(slots < ring->size, "the frame will never fit the ring");
 		if (ring->queued + slots - ring->sent >= ring->size)
 			break;
 		check_buffers(mbuf);
@@ -216,7 +268,7 @@ static void send_slot(const struct card_tx_slot *slot)
 
 void card_transmit(void)
 {
-	if (!card.now.is_started || card.now.is_hung || !card.link_up)
+	if (!card.now.is_started || card.now.is_hung || !card.link_up || card.is_slow)
 		return;
 	for (unsigned at = 0; at < card.now.queue_count; at++) {
 		struct card_tx_queue *queue = &card.tx[at];

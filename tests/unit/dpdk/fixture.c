@@ -13,6 +13,7 @@
 #define MONITOR_US (100 * WH_MILLISECOND_US)
 #define TIMEOUT_US (90 * WH_SECOND_US)
 #define PATTERN_BYTES 65521 /* a prime, so that a misplaced buffer never matches */
+#define FRAMING_BYTES 7
 #define ARP_SENDER 14
 #define ARP_TARGET 24
 
@@ -82,6 +83,7 @@ static struct wh_transport_handler set_up(struct host *host)
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	REQUIRE(memory != MAP_FAILED, "no memory");
+	host->memory = memory;
 	wh_heap_init(&host->heap, memory, HEAP_BYTES);
 	wh_wheel_init(&host->wheel, fixture.now_us);
 	return (struct wh_transport_handler){ host, on_opened, on_received, .ended = on_ended };
@@ -204,6 +206,8 @@ void fixture_attach(unsigned core)
 	struct host *host = &fixture.cores[core];
 	struct wh_transport_handler handler = set_up(host);
 
+	if (fixture.pinned_bytes > 0)
+		wh_dpdk_pin(fixture.dpdk, host->memory, fixture.pinned_bytes);
 	host->core = wh_dpdk_attach(fixture.dpdk, core, &host->heap, &host->wheel, &handler,
 				    fixture.now_us);
 	host->net = wh_dpdk_net(host->core);
@@ -329,6 +333,38 @@ void fixture_send(struct conn *conn, size_t bytes)
 		conn->sent_bytes += piece.size;
 	}
 	conn->transport->ops->flush(conn->transport);
+}
+
+/* Owner: the heap's host. */
+struct body {
+	size_t bytes;
+	uint8_t data[];
+};
+
+static void release_body(void *heap, void *item)
+{
+	struct body *body = item;
+
+	explicit_bzero(body->data, body->bytes);
+	wh_heap_free(heap, body);
+	fixture.bodies--;
+}
+
+void fixture_send_body(struct conn *conn, size_t bytes)
+{
+	struct wh_sendq *out = &conn->transport->out;
+	struct body *body = wh_heap_alloc(out->heap, sizeof(*body) + bytes);
+
+	fixture_send(conn, FRAMING_BYTES);
+	for (body->bytes = 0; body->bytes < bytes;) {
+		struct wh_bytes piece = pattern_at(conn, conn->sent_bytes, bytes - body->bytes);
+
+		wh_copy(body->data + body->bytes, piece);
+		body->bytes += piece.size;
+		conn->sent_bytes += piece.size;
+	}
+	wh_sendq_attach(out, wh_bytes_of(body->data, bytes), release_body, out->heap, body);
+	fixture.bodies++;
 }
 
 void fixture_connect(unsigned count)

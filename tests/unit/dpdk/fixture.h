@@ -15,6 +15,7 @@
 
 /* A stack with its heap and timers. Owner: the test's thread, or a thread that polls for it. */
 struct host {
+	uint8_t *memory; /* where the heap starts */
 	struct wh_heap heap;
 	struct wh_wheel wheel;
 	struct wh_net *net;
@@ -45,7 +46,10 @@ struct fixture {
 	unsigned corrupt_one_in; /* of the peer's frames with data */
 	uint16_t peer_mss;       /* unless 0, replaces all options of the peer's SYN */
 
+	size_t pinned_bytes; /* of each core's heap; for the test to set before the start */
+
 	uint64_t announcements, corrupted;
+	size_t bodies; /* attached, and not yet released */
 };
 
 extern struct fixture fixture;
@@ -74,6 +78,10 @@ void fixture_await_echoes(void);
 
 struct conn *fixture_open(struct host *from, uint16_t port);
 void fixture_send(struct conn *conn, size_t bytes);
+
+/* Sends a few copied bytes, and then a body that is attached from the heap. Its release overwrites
+ * it, so the card notices if that comes too soon. */
+void fixture_send_body(struct conn *conn, size_t bytes);
 
 /* The peer opens `count` connections. */
 void fixture_connect(unsigned count);

@@ -40,6 +40,46 @@ Test(sendq, attached_bytes_are_not_copied_and_are_released_with_their_last_byte)
 	cr_assert(wh_bytes_equal(wh_sendq_peek(&queue, 0), wh_text(">")));
 }
 
+Test(sendq, held_bytes_are_released_by_the_queue_or_the_last_holder_whichever_is_later)
+{
+	struct wh_heap *heap = fresh_heap();
+	struct wh_sendq queue;
+	size_t releases = 0;
+
+	wh_sendq_init(&queue, heap);
+	wh_sendq_attach(&queue, wh_text("one"), count_release, &releases, NULL);
+	wh_sendq_attach(&queue, wh_text("two"), count_release, &releases, NULL);
+
+	struct wh_sendq_hold *first = wh_sendq_hold(&queue, 0), *second = wh_sendq_hold(&queue, 2);
+
+	wh_sendq_let_go(heap, wh_sendq_hold(&queue, 3));
+	cr_assert_eq(releases, 0);
+	wh_sendq_clear(&queue);
+	cr_assert_eq(releases, 1);
+	wh_sendq_let_go(heap, first);
+	cr_assert_eq(releases, 1);
+	wh_sendq_let_go(heap, second);
+	cr_assert_eq(releases, 2);
+	cr_assert_eq(heap->used_bytes, 0);
+}
+
+Test(sendq, only_attached_bytes_with_a_release_can_be_held)
+{
+	const char *held = "-++--++--";
+	struct wh_heap *heap = fresh_heap();
+	struct wh_sendq queue;
+	size_t releases = 0;
+
+	wh_sendq_init(&queue, heap);
+	wh_sendq_write(&queue, wh_text("<"));
+	wh_sendq_attach(&queue, wh_text("abcd"), count_release, &releases, NULL);
+	wh_sendq_space_attached(&queue, 2, wh_text(", "));
+	wh_sendq_write(&queue, wh_text(">"));
+	wh_sendq_attach(&queue, wh_text("e"), NULL, NULL, NULL);
+	for (size_t at = 0; held[at] != '\0'; at++)
+		cr_assert_eq(wh_sendq_hold(&queue, at) != NULL, held[at] == '+', "at %zu", at);
+}
+
 Test(sendq, spaced_bytes_read_the_same_from_any_offset)
 {
 	struct wh_bytes expected = wh_text("<abc, def, ghi>");

@@ -33,14 +33,17 @@ static void send(void *context, size_t bytes)
 static uint8_t large_frame[80 * WH_KIB];
 static bool large_is_claimed;
 
-static uint8_t *claim_large(void *context)
+static uint8_t *gather(void *context, struct wh_net_payload *payload)
 {
 	(void)context;
 	if (script.large_room == 0)
 		return NULL;
 	script.large_room--;
 	large_is_claimed = true;
-	return memset(large_frame, 0xee, sizeof(large_frame));
+	memset(large_frame, 0xee, sizeof(large_frame));
+	wh_sendq_copy(payload->queue, payload->offset, payload->bytes,
+		      large_frame + payload->header_bytes);
+	return large_frame;
 }
 
 /* Checksums and segments as a NIC does, and asserts what struct wh_net_offload promises. */
@@ -77,7 +80,7 @@ static void send_offloaded(void *context, size_t bytes, struct wh_net_offload of
 void offer_offloads(size_t large_bytes)
 {
 	script.config.device.send_offloaded = send_offloaded;
-	script.config.device.claim_large = large_bytes != 0 ? claim_large : NULL;
+	script.config.device.gather = large_bytes != 0 ? gather : NULL;
 	script.config.device.large_bytes = large_bytes;
 	script.large_room = SIZE_MAX;
 }
