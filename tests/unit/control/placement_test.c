@@ -28,7 +28,8 @@ static unsigned declare(wh_id declarer)
 	struct wh_meta_queue_options options = { wh_text(name), wh_text(""), .declarer = declarer };
 	struct wh_vhost *vhost = wh_vhost_find(&control.meta, wh_text("/"));
 
-	return wh_id_core(wh_meta_queue_create(&control.meta, vhost, &options, 0)->resource.id);
+	return wh_id_core(
+		wh_meta_queue_create(&control.meta, vhost, &options, 0, NULL)->resource.id);
 }
 
 Test(placement, each_worker_gets_its_queue_on_its_own_core)
