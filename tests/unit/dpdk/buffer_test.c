@@ -79,17 +79,27 @@ Test(buffer, a_lone_frame_is_answered_in_the_same_poll_iteration)
 	fixture_stop();
 }
 
-Test(buffer, partial_bursts_and_a_short_ring_lose_and_reorder_nothing)
+static void exercise_short_ring(uint16_t burst_frames, struct wh_dpdk_config config)
 {
 	struct card_model model = like_i40e;
 
-	model.tx_burst_max = 3;
-	fixture_start(&model, (struct wh_dpdk_config){ 0 });
+	model.tx_burst_max = burst_frames;
+	fixture_start(&model, config);
 	card.tx[0].size = 32;
 	fixture_exercise(2);
 	cr_assert_gt(card.seen.partial_bursts, 0);
 	cr_assert_eq(wh_net_count(fixture.peer.net, WH_NET_TCP_OUT_OF_ORDER), 0);
 	fixture_stop();
+}
+
+Test(buffer, partial_bursts_and_a_short_ring_lose_and_reorder_nothing)
+{
+	exercise_short_ring(3, (struct wh_dpdk_config){ .no_tso = true });
+}
+
+Test(buffer, nor_do_they_with_tso)
+{
+	exercise_short_ring(1, (struct wh_dpdk_config){ 0 });
 }
 
 Test(buffer, a_retransmission_leaves_alone_what_the_card_still_holds)

@@ -299,8 +299,11 @@ Test(zero_copy, bodies_are_copied_while_the_card_has_every_loan)
 	struct card_model model = like_virtio;
 
 	model.descriptors.nb_min = model.descriptors.nb_max = CARD_DESCRIPTORS_MAX;
+	fixture.pinned_bytes = 48 * WH_MIB;
 	start(&model, (struct wh_dpdk_config){ 0 });
-	echo_bodies(3000, 2500);
+	/* The card keeps all these frames, and each body is in over 60 pieces. */
+	for (unsigned left = 9; left > 0; left--)
+		echo_bodies(4, WH_MIB);
 	cr_assert_eq(fixture_count("zero_copy_buffers_lent"),
 		     rte_mempool_lookup("external0")->size);
 	assert_all_comes_back();
