@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "control/conn/consumer.h"
+#include "dataplane/lib/prefetch.h"
 
 /* Beyond this many, deferred acks are processed at once, even if that stalls the control core. */
 #define DEFERRED_ACKS_MAX 16384
@@ -79,6 +80,21 @@ struct wh_ctrl_channel *wh_ctrl_channel_find(const struct wh_ctrl_conns *conns, 
 			       channel->connection->state == WH_CONNECTION_RUNNING
 		       ? channel
 		       : NULL;
+}
+
+void wh_ctrl_channel_prefetch(const struct wh_ctrl_conns *conns, wh_id id, unsigned level)
+{
+	const struct wh_ctrl_channel *channel =
+		wh_prefetch_lookup(&conns->channels_by_id, id, level);
+
+	if (channel == NULL)
+		return;
+	if (level == 1) {
+		WH_PREFETCH_UP_TO(channel, prefetch);
+		return;
+	}
+	__builtin_prefetch(&channel->connection->state);
+	wh_unacked_prefetch(&channel->unacked);
 }
 
 static void refuse_ack(struct wh_ctrl_channel *channel, enum wh_method_id method, uint64_t tag)

@@ -1,6 +1,7 @@
 #include "control/conn/unacked.h"
 
 #include "dataplane/amqp/method.h"
+#include "dataplane/lib/prefetch.h"
 
 #define RANGE_TAGS 64
 #define RANGES_AT_ONCE_MAX 256
@@ -35,6 +36,13 @@ struct deferred_ack {
 static struct tag_range *range_at(const struct wh_unacked *unacked, size_t index)
 {
 	return wh_window_at(&unacked->ranges, sizeof(struct tag_range), index);
+}
+
+void wh_unacked_prefetch(const struct wh_unacked *unacked)
+{
+	if (unacked->ranges.entries != NULL)
+		wh_prefetch_bytes(range_at(unacked, unacked->ranges.first),
+				  sizeof(struct tag_range));
 }
 
 /* Returns the last tag range if this delivery continues it, and otherwise a new one. */

@@ -21,6 +21,8 @@ struct wh_unacked {
 	struct wh_window deferred; /* acks that are yet to be processed, oldest first */
 };
 
+void wh_unacked_prefetch(const struct wh_unacked *unacked);
+
 void wh_unacked_add(struct wh_unacked *unacked, struct wh_heap *heap,
 		    const struct wh_msg_tag_range *msg);
 

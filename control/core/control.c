@@ -9,6 +9,7 @@
 #include "control/meta/persist.h"
 #include "control/meta/seed.h"
 #include "dataplane/lib/assert.h"
+#include "dataplane/lib/prefetch.h"
 
 void wh_control_init(struct wh_control *control, struct wh_ipc *ipc,
 		     const struct wh_control_settings *settings)
@@ -109,6 +110,23 @@ static void handle_msg(void *context, const struct wh_msg *msg)
 	}
 }
 
+static void prefetch_msgs(void *context, const struct wh_msg *const *msgs, size_t count)
+{
+	const struct wh_ctrl_conns *conns = &((const struct wh_control *)context)->conns;
+
+	for (unsigned level = 0; level < WH_CTRL_CHANNEL_LEVELS; level++) {
+		for (size_t at = 0; at < count; at++) {
+			const struct wh_msg_ack *ack = wh_msg_body(msgs[at]);
+			const struct wh_msg_tag_range *range = wh_msg_body(msgs[at]);
+
+			if (msgs[at]->type == WH_MSG_ACK)
+				wh_ctrl_channel_prefetch(conns, ack->channel, level);
+			else if (msgs[at]->type == WH_MSG_TAG_RANGE)
+				wh_ctrl_channel_prefetch(conns, range->channel, level);
+		}
+	}
+}
+
 bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 {
 	struct wh_control_base *base = &control->base;
@@ -118,7 +136,9 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 	if (control->replica == NULL)
 		wh_meta_seed_defaults(&control->meta);
 
-	bool worked = wh_ipc_drain(base->ipc, handle_msg, control) > 0;
+	bool is_large = control->conns.channels_by_id.count >= WH_PREFETCH_ENTRIES_MIN;
+	bool worked = wh_ipc_drain_prefetching(base->ipc, handle_msg,
+					       is_large ? prefetch_msgs : NULL, control) > 0;
 
 	wh_charge_tenant(base->heap, 0, WH_FOR_METADATA);
 	worked |= wh_wheel_run(&base->wheel, now_us) > 0;

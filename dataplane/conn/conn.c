@@ -138,7 +138,7 @@ void wh_conn_table_init(struct wh_conn_table *conns, struct wh_ipc *ipc, struct 
 		.iteration = 1,
 		.limits = limits,
 		.handler = { conns, on_opened, on_received, on_sent, on_ended,
-			     &conns->is_low_memory },
+			     &conns->is_low_memory, wh_conn_prefetch_input },
 		.unsent_bytes_low = WH_UNSENT_BYTES_LOW,
 	};
 	if (limits.memory_bytes == 0)

@@ -102,3 +102,9 @@ void wh_conn_on_refused(struct wh_conn_table *conns, const struct wh_publisher *
 	void handler(struct wh_conn_table *conns, const struct wh_msg_##body *msg);
 #define MSG(...)
 #include "dataplane/ipc/msg.def"
+
+/* These prefetch one level of what the IPC message's handler will touch. */
+void wh_conn_prefetch_deliver(const struct wh_conn_table *conns, const struct wh_msg_deliver *msg,
+			      unsigned level);
+void wh_conn_prefetch_barrier_done(const struct wh_conn_table *conns,
+				   const struct wh_msg_barrier *msg, unsigned level);

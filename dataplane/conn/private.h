@@ -527,3 +527,6 @@ void wh_conn_table_return_consumer_credit(struct wh_conn_table *conns);
 
 void wh_conn_channel_cancel_tag(struct wh_conn_channel *channel, struct wh_bytes tag);
 void wh_conn_consumer_destroy(struct wh_conn_consumer *consumer);
+
+/* prefetch.c: the transport handler's `prefetch`. */
+void wh_conn_prefetch_input(const void *owner, unsigned level);

@@ -82,6 +82,9 @@ struct wh_transport_handler {
 	void (*ended)(void *owner, enum wh_transport_end how);
 	/* While this is true, the transport receives at most a packet at a time. May be NULL. */
 	const bool *is_low_memory;
+	/* Input is coming: prefetches the owner at level 0, and what that points to at the next
+	 * two. May be NULL. */
+	void (*prefetch)(const void *owner, unsigned level);
 };
 
 static inline size_t wh_transport_unsent_bytes(const struct wh_transport *transport)

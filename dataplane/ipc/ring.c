@@ -5,6 +5,7 @@
 #include "dataplane/lib/assert.h"
 
 #define PADDING UINT8_MAX
+#define PREFETCHED_MSGS 32
 #define OVERFLOW_BYTES (64 * WH_KIB)
 
 _Static_assert(WH_RING_BYTES >= 2 * WH_MSG_BYTES_MAX, "an empty ring must take any IPC message");
@@ -163,7 +164,27 @@ void wh_ipc_flush(struct wh_ipc *ipc)
 	ipc->unflushed = ipc->congested;
 }
 
-unsigned wh_ipc_drain(struct wh_ipc *ipc, wh_msg_fn *handle, void *context)
+/* Shows `prefetch` the IPC messages from `at` on, and returns where it stopped. */
+static uint64_t look_ahead(const struct wh_ring *ring, uint64_t at, uint64_t published,
+			   wh_msgs_fn *prefetch, void *context)
+{
+	const struct wh_msg *msgs[PREFETCHED_MSGS];
+	size_t count = 0;
+
+	while (at != published && count < PREFETCHED_MSGS) {
+		const struct wh_msg *msg = (const void *)&ring->bytes[at % WH_RING_BYTES];
+
+		if (msg->type != PADDING)
+			msgs[count++] = msg;
+		at += wh_msg_footprint(msg->body_bytes);
+	}
+	if (count > 1)
+		prefetch(context, msgs, count);
+	return at;
+}
+
+unsigned wh_ipc_drain_prefetching(struct wh_ipc *ipc, wh_msg_fn *handle, wh_msgs_fn *prefetch,
+				  void *context)
 {
 	unsigned count = 0;
 
@@ -176,9 +197,11 @@ unsigned wh_ipc_drain(struct wh_ipc *ipc, wh_msg_fn *handle, void *context)
 		if (at == published)
 			continue;
 		ipc->sender = (unsigned)sender;
-		while (at != published) {
+		for (uint64_t prefetched = prefetch != NULL ? at : published; at != published;) {
 			const struct wh_msg *msg = (void *)&ring->bytes[at % WH_RING_BYTES];
 
+			if (at == prefetched)
+				prefetched = look_ahead(ring, at, published, prefetch, context);
 			if (msg->type != PADDING)
 				handle(context, msg);
 			at += wh_msg_footprint(msg->body_bytes);

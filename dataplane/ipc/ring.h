@@ -71,6 +71,7 @@ struct wh_ipc {
 };
 
 typedef void wh_msg_fn(void *context, const struct wh_msg *msg);
+typedef void wh_msgs_fn(void *context, const struct wh_msg *const *msgs, size_t count);
 
 /* How many zeroed rings the roles share. */
 static inline size_t wh_ipc_ring_count(unsigned data_cores)
@@ -161,7 +162,14 @@ static inline void *wh_ipc_extend(struct wh_ipc *ipc, unsigned to, size_t bytes)
 /* Makes all sent IPC messages visible. A receiver whose ring is full stays in `unflushed`. */
 void wh_ipc_flush(struct wh_ipc *ipc);
 
-/* Calls `handle` for each IPC message that has arrived, and returns their number. */
-unsigned wh_ipc_drain(struct wh_ipc *ipc, wh_msg_fn *handle, void *context);
+/* Calls `handle` for each IPC message that has arrived, and returns their number. Unless `prefetch`
+ * is NULL, it is shown each few of them just before they are handled. */
+unsigned wh_ipc_drain_prefetching(struct wh_ipc *ipc, wh_msg_fn *handle, wh_msgs_fn *prefetch,
+				  void *context);
+
+static inline unsigned wh_ipc_drain(struct wh_ipc *ipc, wh_msg_fn *handle, void *context)
+{
+	return wh_ipc_drain_prefetching(ipc, handle, NULL, context);
+}
 
 bool wh_ipc_has_input(const struct wh_ipc *ipc);

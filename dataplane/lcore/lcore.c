@@ -2,6 +2,7 @@
 #include "dataplane/lcore/lcore.h"
 
 #include "dataplane/lib/assert.h"
+#include "dataplane/lib/prefetch.h"
 #include "dataplane/message/blob.h"
 
 void wh_lcore_init(struct wh_lcore *core, struct wh_ipc *ipc,
@@ -66,6 +67,44 @@ static void handle_msg(void *context, const struct wh_msg *msg)
 	wh_charge_tenant(core->ipc->heap, 0, WH_FOR_MESSAGES);
 }
 
+WH_HOT_INLINE void prefetch_msg(const struct wh_lcore *core, const struct wh_msg *msg,
+				unsigned level)
+{
+	switch (msg->type) {
+	case WH_MSG_PUBLISH:
+		wh_shard_prefetch_publish(&core->shard, wh_msg_body(msg), level);
+		break;
+	case WH_MSG_SETTLE:
+		wh_shard_prefetch_settle(&core->shard, wh_msg_body(msg), level);
+		break;
+	case WH_MSG_DELIVER:
+		wh_conn_prefetch_deliver(&core->conns, wh_msg_body(msg), level);
+		break;
+	case WH_MSG_BARRIER_DONE:
+		wh_conn_prefetch_barrier_done(&core->conns, wh_msg_body(msg), level);
+		break;
+	default:
+		break;
+	}
+}
+
+static void prefetch_msgs(void *context, const struct wh_msg *const *msgs, size_t count)
+{
+	for (unsigned level = 0; level < WH_PREFETCH_LEVELS; level++) {
+		for (size_t at = 0; at < count; at++)
+			prefetch_msg(context, msgs[at], level);
+	}
+}
+
+static bool drain(struct wh_lcore *core)
+{
+	bool is_large =
+		core->conns.channels.count + core->shard.queues.count >= WH_PREFETCH_ENTRIES_MIN;
+
+	return wh_ipc_drain_prefetching(core->ipc, handle_msg, is_large ? prefetch_msgs : NULL,
+					core) > 0;
+}
+
 bool wh_lcore_tick(struct wh_lcore *core, uint64_t now_us)
 {
 	core->conns.now_us = core->shard.now_us = now_us;
@@ -83,7 +122,7 @@ bool wh_lcore_poll(struct wh_lcore *core)
 		wh_conn_table_finish_iteration(&core->conns);
 		wh_ipc_flush(core->ipc);
 	}
-	worked |= wh_ipc_drain(core->ipc, handle_msg, core) > 0;
+	worked |= drain(core);
 	worked |= wh_shard_finish_iteration(&core->shard);
 	wh_conn_table_finish_iteration(&core->conns);
 	wh_direct_transmit_all(core);

@@ -108,6 +108,26 @@ static int steer_icmp(const struct wh_net_interface *interface, struct wh_bytes 
 	return (int)wh_tcp_flow_core(interface, quote.flow);
 }
 
+static struct wh_tcp_flow flow_of(const uint8_t *ip, const uint8_t *tcp)
+{
+	return (struct wh_tcp_flow){
+		.peer_address = wh_get_be32(ip + IPV4_SOURCE),
+		.peer_port = wh_get_be16(tcp + TCP_SOURCE_PORT),
+		.local_port = wh_get_be16(tcp + TCP_DESTINATION_PORT),
+	};
+}
+
+bool wh_tcp_flow_guess(struct wh_bytes frame, struct wh_tcp_flow *flow)
+{
+	struct wh_ether ether;
+
+	if (!wh_ether_parse(frame, &ether) ||
+	    ether.payload.size < IPV4_HEADER_BYTES + TCP_HEADER_BYTES)
+		return false;
+	*flow = flow_of(ether.payload.data, ether.payload.data + IPV4_HEADER_BYTES);
+	return true;
+}
+
 int wh_net_steer(const struct wh_net_interface *interface, struct wh_bytes frame)
 {
 	struct wh_ether ether;
@@ -126,11 +146,7 @@ int wh_net_steer(const struct wh_net_interface *interface, struct wh_bytes frame
 		return ip[IPV4_PROTOCOL] == IPV4_PROTOCOL_ICMP ? steer_icmp(interface, payload)
 							       : WH_NET_THIS_CORE;
 
-	struct wh_tcp_flow flow = {
-		.peer_address = wh_get_be32(ip + IPV4_SOURCE),
-		.peer_port = wh_get_be16(payload.data + TCP_SOURCE_PORT),
-		.local_port = wh_get_be16(payload.data + TCP_DESTINATION_PORT),
-	};
+	struct wh_tcp_flow flow = flow_of(ip, payload.data);
 
 	return is_placed_by_device(interface, flow) ? WH_NET_THIS_CORE
 						    : (int)wh_tcp_flow_core(interface, flow);

@@ -67,3 +67,6 @@ static inline bool wh_tcp_flow_is_passive(const struct wh_net_interface *interfa
 	return flow.local_port != 0 && (flow.local_port == interface->listen_port ||
 					flow.local_port == interface->second_port);
 }
+
+/* The flow of a frame, if that is TCP over IPv4 without options. Only its length is checked. */
+bool wh_tcp_flow_guess(struct wh_bytes frame, struct wh_tcp_flow *flow);

@@ -104,6 +104,10 @@ void wh_net_serve_second_port(struct wh_net *net, const struct wh_transport_hand
 /* Frees every connection without notifying the peer or the handler. */
 void wh_net_destroy(struct wh_net *net);
 
+/* With many connections, it pays to show the stack a whole burst before it receives the frames. */
+bool wh_net_wants_prefetch(const struct wh_net *net);
+void wh_net_prefetch(const struct wh_net *net, const struct wh_bytes *frames, size_t count);
+
 /* Handles one frame, borrowed for the call. `verified`: the device checked its TCP checksum. */
 void wh_net_receive(struct wh_net *net, struct wh_bytes frame, bool verified, uint64_t now_us);
 

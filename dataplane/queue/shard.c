@@ -1,4 +1,5 @@
 /* A shard's poll iteration, the arrival of publishes, and the IPC messages about a whole shard. */
+#include "dataplane/lib/prefetch.h"
 #include "dataplane/message/publish.h"
 #include "dataplane/queue/private.h"
 
@@ -88,6 +89,25 @@ void wh_shard_on_publish(struct wh_shard *shard, const struct wh_msg_publish *ms
 		       -(int64_t)bytes);
 	refuse_forwarded(shard, msg);
 	wh_run_drop(shard->ipc, run);
+}
+
+void wh_shard_prefetch_publish(const struct wh_shard *shard, const struct wh_msg_publish *msg,
+			       unsigned level)
+{
+	const struct wh_queue *queue = wh_prefetch_lookup(&shard->queues, msg->queue, level);
+
+	if (queue != NULL)
+		shard->type->prefetch_enqueue(queue, level - 1);
+}
+
+void wh_shard_prefetch_settle(const struct wh_shard *shard, const struct wh_msg_settle *msg,
+			      unsigned level)
+{
+	const struct wh_queue_consumer *consumer =
+		wh_prefetch_lookup(&shard->consumers, msg->consumer, level);
+
+	if (consumer != NULL)
+		shard->type->prefetch_settle(consumer, level - 1);
 }
 
 void wh_shard_on_barrier(struct wh_shard *shard, const struct wh_msg_barrier *msg)

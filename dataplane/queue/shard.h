@@ -78,3 +78,9 @@ void wh_shard_on_release(struct wh_shard *shard, const struct wh_msg_release *ms
 void wh_shard_on_channel_prefetch(struct wh_shard *shard,
 				  const struct wh_msg_channel_prefetch *msg);
 void wh_shard_on_prefetch_grant(struct wh_shard *shard, const struct wh_msg_prefetch_grant *msg);
+
+/* These prefetch one level of what the IPC message's handler will touch. */
+void wh_shard_prefetch_publish(const struct wh_shard *shard, const struct wh_msg_publish *msg,
+			       unsigned level);
+void wh_shard_prefetch_settle(const struct wh_shard *shard, const struct wh_msg_settle *msg,
+			      unsigned level);

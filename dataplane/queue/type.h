@@ -73,6 +73,11 @@ struct wh_queue_type {
 			const struct wh_requeue_reason *why);
 	uint64_t (*oldest_delivery_age_us)(const struct wh_queue_consumer *consumer);
 
+	/* These prefetch for `enqueue` and `settle`, and for the dispatch that follows. Level 0 is
+	 * the struct itself; see dataplane/lib/prefetch.h. */
+	void (*prefetch_enqueue)(const struct wh_queue *queue, unsigned level);
+	void (*prefetch_settle)(const struct wh_queue_consumer *consumer, unsigned level);
+
 	/* These are about all queues of the type on one shard. */
 	void (*set_memory_level)(struct wh_queue_type *type, size_t budget_bytes);
 	void (*set_paging)(struct wh_queue_type *type, const struct wh_msg_paging *msg);

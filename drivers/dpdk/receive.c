@@ -23,11 +23,25 @@ static void capture(struct wh_dpdk_core *core, const struct rte_mbuf *mbuf, bool
 		wh_capture_ring_add(core->conf->capture, frame, false);
 }
 
+static void prefetch_connections(const struct wh_dpdk_core *core, struct rte_mbuf **mbufs,
+				 unsigned count)
+{
+	struct wh_bytes frames[WH_DPDK_BURST_FRAMES];
+
+	for (unsigned at = 0; at < count; at++) {
+		frames[at] = wh_dpdk_frame(mbufs[at]);
+		rte_prefetch0(frames[at].data);
+	}
+	wh_net_prefetch(core->net, frames, count);
+}
+
 static void feed_stack(struct wh_dpdk_core *core, struct rte_mbuf **mbufs, unsigned count,
 		       bool are_redirected, uint64_t now_us)
 {
 	if (count == 0)
 		return;
+	if (count > 1 && wh_net_wants_prefetch(core->net))
+		prefetch_connections(core, mbufs, count);
 	for (unsigned at = 0; at < count; at++) {
 		if (at + PREFETCH_FRAMES < count)
 			rte_prefetch0(rte_pktmbuf_mtod(mbufs[at + PREFETCH_FRAMES], void *));

@@ -205,3 +205,7 @@ static inline void wh_classic_discard(struct wh_classic_queue *queue, struct wh_
 		wh_pager_log_ack(queue, ref, dead_letter_shards);
 	wh_ref_discard(ref, queue->base.shard->ipc);
 }
+
+/* prefetch.c */
+void wh_classic_prefetch_enqueue(const struct wh_queue *base, unsigned level);
+void wh_classic_prefetch_settle(const struct wh_queue_consumer *base, unsigned level);
