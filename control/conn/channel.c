@@ -93,7 +93,7 @@ void wh_ctrl_channel_prefetch(const struct wh_ctrl_conns *conns, wh_id id, unsig
 		WH_PREFETCH_UP_TO(channel, prefetch);
 		return;
 	}
-	__builtin_prefetch(&channel->connection->state);
+	wh_prefetch_line(&channel->connection->state);
 	wh_unacked_prefetch(&channel->unacked);
 }
 

@@ -11,7 +11,7 @@ void wh_conn_prefetch_input(const void *owner, unsigned level)
 
 	if (level == 0) {
 		WH_PREFETCH_UP_TO(conn, channels_by_number);
-		__builtin_prefetch(&conn->heartbeat);
+		wh_prefetch_line(&conn->heartbeat);
 		wh_prefetch_bytes(&conn->end, sizeof(*conn) - offsetof(struct wh_conn, end));
 		return;
 	}
@@ -67,5 +67,5 @@ void wh_conn_prefetch_barrier_done(const struct wh_conn_table *conns,
 		return;
 	prefetch_output(channel, level - 1);
 	if (level == 2)
-		__builtin_prefetch(channel->confirms);
+		wh_prefetch_line(channel->confirms);
 }

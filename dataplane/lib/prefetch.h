@@ -13,12 +13,19 @@
 /* With fewer entries than this, a table and its structs stay in the cache anyway. */
 #define WH_PREFETCH_ENTRIES_MIN 512
 
-/* The bytes need not be readable. */
+/* The address need not be readable. Without the asm, GCC would drop each call of a function that
+ * only prefetches, as having no effect. */
+WH_HOT_INLINE void wh_prefetch_line(const void *address)
+{
+	__builtin_prefetch(address);
+	__asm__ volatile("");
+}
+
 WH_HOT_INLINE void wh_prefetch_bytes(const void *start, size_t bytes)
 {
 	for (size_t at = 0; at < bytes; at += WH_CACHE_LINE)
-		__builtin_prefetch((const void *)((uintptr_t)start + at));
-	__builtin_prefetch((const void *)((uintptr_t)start + bytes - 1));
+		wh_prefetch_line((const void *)((uintptr_t)start + at));
+	wh_prefetch_line((const void *)((uintptr_t)start + bytes - 1));
 }
 
 /* Prefetches a struct's members before `member`. */
@@ -31,6 +38,6 @@ WH_HOT_INLINE void *wh_prefetch_lookup(const struct wh_idmap *map, uint64_t key,
 	if (level > 0)
 		return wh_idmap_get(map, key);
 	if (map->count > 0)
-		__builtin_prefetch(&map->slots[wh_idmap_home(map, key)]);
+		wh_prefetch_line(&map->slots[wh_idmap_home(map, key)]);
 	return NULL;
 }

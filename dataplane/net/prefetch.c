@@ -18,8 +18,8 @@ static void prefetch_behind(const struct wh_tcp *tcb, unsigned level)
 	const struct wh_transport_handler *handler = wh_tcp_handler(tcb);
 
 	if (level == OWNER_LEVEL) {
-		__builtin_prefetch(tcb->flight.entries);
-		__builtin_prefetch(tcb->transport.out.first);
+		wh_prefetch_line(tcb->flight.entries);
+		wh_prefetch_line(tcb->transport.out.first);
 	}
 	if (tcb->has_owner && handler->prefetch != NULL)
 		handler->prefetch(tcb->transport.owner, level - OWNER_LEVEL);

@@ -12,7 +12,7 @@ static void prefetch_queue(const struct wh_classic_queue *queue)
 
 static void prefetch_deliveries(const struct wh_classic_consumer *consumer)
 {
-	__builtin_prefetch(consumer->base.channel);
+	wh_prefetch_line(consumer->base.channel);
 	if (consumer->deliveries.entries != NULL)
 		wh_prefetch_bytes(wh_delivery_at(consumer, consumer->deliveries.first),
 				  2 * sizeof(struct wh_delivery));
@@ -27,7 +27,7 @@ void wh_classic_prefetch_enqueue(const struct wh_queue *base, unsigned level)
 		return;
 	}
 	if (level == 1 && queue->subqueues->first != NULL)
-		__builtin_prefetch(queue->subqueues->last);
+		wh_prefetch_line(queue->subqueues->last);
 	if (wh_list_empty(&base->rotation))
 		return;
 
@@ -50,7 +50,7 @@ void wh_classic_prefetch_settle(const struct wh_queue_consumer *base, unsigned l
 		prefetch_queue(WH_CLASSIC_QUEUE(base->queue));
 		prefetch_deliveries(consumer);
 	} else if (level == 2 && !wh_window_empty(&consumer->deliveries)) {
-		__builtin_prefetch(wh_delivery_at(consumer, consumer->deliveries.first)->ref.chunk);
-		__builtin_prefetch(WH_CLASSIC_QUEUE(base->queue)->subqueues->first);
+		wh_prefetch_line(wh_delivery_at(consumer, consumer->deliveries.first)->ref.chunk);
+		wh_prefetch_line(WH_CLASSIC_QUEUE(base->queue)->subqueues->first);
 	}
 }
