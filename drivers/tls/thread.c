@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <openssl/err.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -136,6 +137,8 @@ static bool serve_cores(struct wh_tls *tls)
 		wh_tls_ring_push(&rings->to_core, engine);
 		if (rings->core_doorbell != NULL)
 			wh_doorbell_ring(rings->core_doorbell);
+		/* A core whose CPU we have taken would otherwise wait for the next timer tick. */
+		sched_yield();
 		worked = true;
 	}
 	return worked;
