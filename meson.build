@@ -17,6 +17,10 @@ if host_machine.cpu_family() == 'x86_64'
   add_project_arguments('-march=x86-64-v2', language: 'c')
 endif
 
+# GCC otherwise turns a memcpy of bounded length into `rep movsq`, which is slower than libc's.
+add_project_arguments(
+  meson.get_compiler('c').get_supported_arguments('-mstringop-strategy=libcall'), language: 'c')
+
 root = include_directories('.')
 threads = dependency('threads')
 jansson = dependency('jansson')

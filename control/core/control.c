@@ -95,6 +95,7 @@ static void handle_msg(void *context, const struct wh_msg *msg)
 	struct wh_control *control = context;
 
 	wh_charge_tenant(control->base.heap, msg->tenant, wh_msg_accounts[msg->type]);
+	control->is_admission_due |= msg->type != WH_MSG_ACK && msg->type != WH_MSG_TAG_RANGE;
 	switch (msg->type) {
 #define CASE(receiver, type, from, body, handler, ...) WH_MSG_CASE(receiver, type, body, handler)
 #define TO_CONTROL(...) CASE(control, __VA_ARGS__)
@@ -137,9 +138,11 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 		wh_meta_seed_defaults(&control->meta);
 
 	bool is_large = control->conns.channels_by_id.count >= WH_PREFETCH_ENTRIES_MIN;
-	bool worked = wh_ipc_drain_prefetching(base->ipc, handle_msg,
-					       is_large ? prefetch_msgs : NULL, control) > 0;
+	unsigned msgs = wh_ipc_drain_prefetching(base->ipc, handle_msg,
+						 is_large ? prefetch_msgs : NULL, control);
+	bool worked = control->is_admission_due;
 
+	control->is_admission_due = false;
 	wh_charge_tenant(base->heap, 0, WH_FOR_METADATA);
 	worked |= wh_wheel_run(&base->wheel, now_us) > 0;
 	worked |= wh_tasks_advance(base);
@@ -152,7 +155,7 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 	if (worked)
 		wh_admission_update(&control->admission,
 				    wh_ctrl_retry_reservations(&control->conns));
-	worked |= (base->ipc->unflushed & wh_control_all_cores(base)) != 0;
+	worked |= msgs > 0 || (base->ipc->unflushed & wh_control_all_cores(base)) != 0;
 	wh_ipc_flush(base->ipc);
 	return worked;
 }

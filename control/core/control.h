@@ -11,6 +11,7 @@ struct wh_control {
 	struct wh_store *store;     /* NULL with --in-memory, and on a standby */
 	struct wh_replica *replica; /* NULL for a lone broker */
 	struct wh_admission admission;
+	bool is_admission_due; /* acks alone leave it as it is, until a shard reports the change */
 	struct wh_meta meta;
 	struct wh_ctrl_conns conns;
 	struct wh_job *job; /* the operator's command in progress, or NULL */

@@ -33,55 +33,55 @@ WH_HOT_INLINE struct wh_bytes read_value(struct wh_reader *reader, enum wh_prope
 					 : wh_read_shortstr(reader);
 }
 
-static bool check_headers(struct wh_bytes headers, struct wh_properties *properties)
+static unsigned check_headers(struct wh_bytes headers)
 {
 	struct wh_reader reader = wh_reader_of(headers);
 	struct wh_table_entry entry;
+	unsigned found = 0;
 	bool nested = false;
 
 	while (wh_table_next(&reader, &entry)) {
 		nested |= entry.value.kind == WH_VALUE_TABLE || entry.value.kind == WH_VALUE_ARRAY;
-		properties->has_cc |= wh_bytes_equal(entry.name, wh_text("CC")) ||
-				      wh_bytes_equal(entry.name, wh_text("BCC"));
+		if (wh_bytes_equal(entry.name, wh_text("CC")) ||
+		    wh_bytes_equal(entry.name, wh_text("BCC")))
+			found = WH_PROPERTIES_HAVE_CC;
 	}
 	if (!nested)
-		return !reader.failed;
+		return reader.failed ? WH_PROPERTIES_INVALID : found;
 
 	size_t depth = wh_table_depth(headers);
 
-	properties->is_deep = depth > WH_TABLE_DEPTH_MIN;
-	return depth != SIZE_MAX;
+	if (depth == SIZE_MAX)
+		return WH_PROPERTIES_INVALID;
+	return depth > WH_TABLE_DEPTH_MIN ? found | WH_PROPERTIES_ARE_DEEP : found;
 }
 
-WH_HOT_INLINE bool check(struct wh_bytes bytes, uint64_t refused_flags,
-			 struct wh_properties *properties)
+WH_HOT_INLINE unsigned check(struct wh_bytes bytes, uint64_t refused_flags)
 {
 	struct wh_reader reader = wh_reader_of(bytes);
 	uint32_t flags = (uint32_t)wh_read_number(&reader, WH_PROPERTY_FLAGS_BYTES);
+	unsigned found = 0;
 
-	*properties = (struct wh_properties){ bytes, (uint16_t)flags };
 	if ((flags & refused_flags) != 0)
-		return false;
+		return WH_PROPERTIES_INVALID;
 	while (flags != 0) {
 		enum wh_property property = take_flag(&flags);
 		struct wh_bytes value = read_value(&reader, property);
 
-		if (is_table(property) && !check_headers(value, properties))
-			return false;
+		if (is_table(property))
+			found |= check_headers(value);
 	}
-	return wh_reader_done(&reader);
+	return wh_reader_done(&reader) ? found : WH_PROPERTIES_INVALID;
 }
 
-bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties)
+unsigned wh_properties_check(struct wh_bytes bytes)
 {
-	return check(bytes, CONTINUATION_FLAG | wh_bit(WH_PROPERTY_ANNOTATIONS), properties);
+	return check(bytes, CONTINUATION_FLAG | wh_bit(WH_PROPERTY_ANNOTATIONS));
 }
 
 bool wh_properties_check_stored(struct wh_bytes bytes)
 {
-	struct wh_properties properties;
-
-	return check(bytes, CONTINUATION_FLAG, &properties);
+	return (check(bytes, CONTINUATION_FLAG) & WH_PROPERTIES_INVALID) == 0;
 }
 
 struct wh_bytes wh_property(const struct wh_properties *properties, enum wh_property wanted)

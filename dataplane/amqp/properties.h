@@ -65,7 +65,14 @@ static inline struct wh_properties wh_properties_trusted(struct wh_bytes bytes)
 	return (struct wh_properties){ bytes, wh_get_be16(bytes.data) };
 }
 
-bool wh_properties_check(struct wh_bytes bytes, struct wh_properties *properties);
+/* What a check has found. These are bits of one word, which is returned in a register. */
+enum {
+	WH_PROPERTIES_INVALID = 1,
+	WH_PROPERTIES_HAVE_CC = 2,
+	WH_PROPERTIES_ARE_DEEP = 4,
+};
+
+unsigned wh_properties_check(struct wh_bytes bytes);
 
 /* Whether the bytes are valid for a message inside the broker, which may have annotations. */
 bool wh_properties_check_stored(struct wh_bytes bytes);
@@ -73,15 +80,17 @@ bool wh_properties_check_stored(struct wh_bytes bytes);
 /* Returns whether the bytes are valid for a client to send. */
 WH_HOT_INLINE bool wh_properties_read(struct wh_bytes bytes, struct wh_properties *properties)
 {
-	/* Checking into a copy keeps the caller's struct in registers. */
-	struct wh_properties checked;
-
 	*properties = (struct wh_properties){ bytes };
 	if (bytes.size == WH_PROPERTY_FLAGS_BYTES && wh_get_be16(bytes.data) == 0)
 		return true;
-	if (!wh_properties_check(bytes, &checked))
+
+	unsigned found = wh_properties_check(bytes);
+
+	if ((found & WH_PROPERTIES_INVALID) != 0)
 		return false;
-	*properties = checked;
+	properties->flags = wh_get_be16(bytes.data);
+	properties->has_cc = (found & WH_PROPERTIES_HAVE_CC) != 0;
+	properties->is_deep = (found & WH_PROPERTIES_ARE_DEEP) != 0;
 	return true;
 }
 

@@ -444,27 +444,32 @@ void wh_conn_raise_no_exchange(struct wh_conn_channel *channel, struct wh_bytes 
 /* The exchange of the channel's latest publish, or NULL if it has been deleted. */
 struct wh_destination *wh_conn_route_exchange(const struct wh_conn_channel *channel);
 
-/* Adds `count` publishes to that exchange's rates. */
-void wh_conn_route_count(const struct wh_conn_channel *channel, uint64_t count);
-
 /* Decodes a basic.publish into the cache. Returns false if it went to the control core instead. */
 bool wh_conn_route_decode(struct wh_conn_channel *channel, struct wh_bytes payload);
 void wh_conn_route_match(struct wh_conn_channel *channel, const struct wh_properties *properties);
 void wh_conn_route_free(struct wh_conn_channel *channel);
 
+/* The exchange and the routing key in the payload of a valid basic.publish. */
+static inline struct wh_bytes wh_publish_route(struct wh_bytes method)
+{
+	return wh_bytes_of(method.data + WH_PUBLISH_ROUTE_AT,
+			   method.size - WH_PUBLISH_ROUTE_AT - 1);
+}
+
 static inline struct wh_bytes wh_conn_cached_route(const struct wh_conn_route_cache *cache)
 {
-	return wh_bytes_of(cache->method + WH_PUBLISH_ROUTE_AT,
-			   cache->method_bytes - WH_PUBLISH_ROUTE_AT - 1);
+	return wh_publish_route(wh_bytes_of(cache->method, cache->method_bytes));
 }
 
 /* validate.c */
 
 static inline bool wh_conn_needs_validation(const struct wh_properties *properties)
 {
-	return properties->has_cc || properties->is_deep ||
-	       (properties->flags & (wh_bit(WH_PROPERTY_EXPIRATION) | wh_bit(WH_PROPERTY_USER_ID) |
-				     wh_bit(WH_PROPERTY_REPLY_TO))) != 0;
+	uint64_t checked = wh_bit(WH_PROPERTY_EXPIRATION) | wh_bit(WH_PROPERTY_USER_ID) |
+			   wh_bit(WH_PROPERTY_REPLY_TO);
+
+	/* With ||, GCC joins these into one load, for which the struct must go through memory. */
+	return (properties->has_cc | properties->is_deep | (properties->flags & checked)) != 0;
 }
 
 /* Raises an error and returns false if the client may not send these properties. */

@@ -163,8 +163,8 @@ WH_HOT_INLINE bool take_content(struct wh_bytes *input, uint16_t channel, size_t
 	       !wh_conn_needs_validation(properties);
 }
 
-/* `slack` is how far the input and the room both reach beyond the message. A short route has enough
- * in its cache. */
+/* `slack` is how far the input and the room both reach beyond the message. A short route has as
+ * much behind it, in the input or in its cache. */
 WH_HOT_INLINE uint8_t *write_message(uint8_t *at, struct wh_message header, struct wh_bytes route,
 				     struct wh_bytes properties, struct wh_bytes body, size_t slack)
 {
@@ -221,6 +221,20 @@ __attribute__((noinline)) static size_t add_repeats(const struct wh_conn_channel
 	traffic->received_bytes += body_bytes;
 	*input = left;
 	return count;
+}
+
+/* Publishes that have yet to be added to their exchange's rates. Owner: the caller. */
+struct exchange_tally {
+	const struct wh_destination *exchange; /* or NULL */
+	uint64_t published, routed;
+};
+
+WH_HOT_INLINE void count_for_exchange(const struct wh_conn *conn, struct exchange_tally tally)
+{
+	if (tally.exchange == NULL)
+		return;
+	wh_rate_add(tally.exchange->rate, conn->table->now_us, WH_PUBLISHED, tally.published);
+	wh_rate_add(tally.exchange->rate, conn->table->now_us, WH_DELIVERED, tally.routed);
 }
 
 /* What a batch of publishes has sent, and its limits. It pays its credit once, at the end. */
@@ -293,7 +307,10 @@ static void share_content(const struct wh_conn_channel *channel, struct batch *b
 	batch->shared_bytes += cache->target_count * (properties.size + body.size);
 }
 
-size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes input)
+/* Not inlined, or GCC would take its loop for a rare branch of the parser, and optimise for size.
+ */
+__attribute__((noinline)) size_t wh_conn_publish_batch(struct wh_conn_channel *channel,
+						       struct wh_bytes input)
 {
 	struct wh_conn *conn = channel->conn;
 	struct wh_ipc *ipc = conn->table->ipc;
@@ -302,6 +319,7 @@ size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes in
 	struct wh_bytes left = input, next = input, method, body;
 	struct wh_properties properties;
 	struct batch batch = start_batch(conn);
+	struct exchange_tally tally = { 0 };
 	size_t bytes_max = WH_MIN(conn->frame_max, WH_CONTENT_HEAD_BYTES + WH_SMALL_CONTENT_MAX);
 	uint16_t number = channel->number;
 
@@ -321,11 +339,13 @@ size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes in
 			left = wh_bytes_from(left, method.size + WH_FRAME_OVERHEAD);
 			break;
 		}
+		/* Passing a copy keeps `properties` in registers. */
 		if (!channel->cache->routed)
-			wh_conn_route_match(channel, &properties);
+			wh_conn_route_match(channel, &(struct wh_properties){ properties.bytes,
+									      properties.flags });
 
 		const struct wh_conn_route_cache *cache = channel->cache;
-		struct wh_bytes route = wh_conn_cached_route(cache);
+		struct wh_bytes route = wh_publish_route(method);
 		size_t targets = cache->target_count, count = 1;
 		struct wh_message header = wh_message_header(
 			route.size, properties.bytes.size, body.size,
@@ -360,12 +380,18 @@ size_t wh_conn_publish_batch(struct wh_conn_channel *channel, struct wh_bytes in
 		traffic->received_bytes += body.size;
 		wh_traffic_count_size(traffic, body.size);
 		traffic->routed += count * targets;
-		wh_conn_route_count(channel, count);
+		if (tally.exchange != cache->exchange) {
+			count_for_exchange(conn, tally);
+			tally = (struct exchange_tally){ cache->exchange };
+		}
+		tally.published += count;
+		tally.routed += count * targets;
 		batch.shards |= cache->shards;
 		batch.count += count;
 		from.sequence += count;
 		left = next;
 	}
+	count_for_exchange(conn, tally);
 	if (batch.count > 0)
 		end_batch(channel, &batch);
 	return input.size - left.size;
@@ -389,7 +415,9 @@ void wh_conn_publish_finish(struct wh_conn_channel *channel)
 		properties.has_cc = true; /* finding out would cost as much as matching them */
 		wh_conn_route_match(channel, &properties);
 	}
-	wh_conn_route_count(channel, 1);
+	count_for_exchange(channel->conn,
+			   (struct exchange_tally){ wh_conn_route_exchange(channel), 1,
+						    channel->cache->target_count });
 	if (channel->is_tx)
 		wh_conn_tx_add(channel, message);
 	else

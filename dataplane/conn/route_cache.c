@@ -124,17 +124,6 @@ struct wh_destination *wh_conn_route_exchange(const struct wh_conn_channel *chan
 		       : exchange_named(channel->conn->vhost, wh_read_shortstr(&route));
 }
 
-void wh_conn_route_count(const struct wh_conn_channel *channel, uint64_t count)
-{
-	const struct wh_destination *exchange = wh_conn_route_exchange(channel);
-	uint64_t now_us = channel->conn->table->now_us;
-
-	if (exchange == NULL)
-		return;
-	wh_rate_add(exchange->rate, now_us, WH_PUBLISHED, count);
-	wh_rate_add(exchange->rate, now_us, WH_DELIVERED, count * channel->cache->target_count);
-}
-
 static struct wh_conn_route_cache *cache_of(struct wh_conn_channel *channel)
 {
 	struct wh_conn_table *conns = channel->conn->table;

@@ -124,9 +124,19 @@ static inline void wh_ipc_send(struct wh_ipc *ipc, unsigned to, unsigned type, s
 	wh_copy(wh_copy(wh_ipc_open(ipc, to, type, body.size + tail.size), body), tail);
 }
 
-/* The last argument is the body: a struct, or a compound literal of one. */
-#define WH_SEND_WITH_TAIL(ipc, to, type, tail, ...) \
-	wh_ipc_send(ipc, to, type, wh_bytes_of(&(__VA_ARGS__), sizeof(__VA_ARGS__)), tail)
+/* The last argument is the body: a struct, or a compound literal of one. It is assigned, so that
+ * its members go from registers to the ring. Copying its bytes would build it on the stack first,
+ * and the wide loads from there would wait for the narrow stores. */
+#define WH_SEND_WITH_TAIL(ipc, to, type, tail, ...)                                 \
+	do {                                                                        \
+		__auto_type sent_body = (__VA_ARGS__);                              \
+		struct wh_bytes sent_tail = (tail);                                 \
+		__typeof__(sent_body) *sent =                                       \
+			wh_ipc_open(ipc, to, type, sizeof(*sent) + sent_tail.size); \
+                                                                                    \
+		*sent = sent_body;                                                  \
+		wh_copy((uint8_t *)(sent + 1), sent_tail);                          \
+	} while (0)
 #define WH_SEND(ipc, to, type, ...) \
 	WH_SEND_WITH_TAIL(ipc, to, type, wh_bytes_of(NULL, 0), __VA_ARGS__)
 

@@ -17,18 +17,23 @@
 #define STEP_BITS 4
 #define LARGE_RANK 15
 #define SCAN_BLOCKS_MAX 64
-#define CACHED_BLOCKS_MAX 1024
-#define CACHED_BYTES_MAX (512 * WH_KIB)
-#define CACHED_ACCOUNT (wh_bit(WH_ACCOUNT_BITS) - 1) /* marks a block in the cache */
+#define CACHED_BLOCKS_MAX 2048
+#define CACHED_BYTES_MAX (2 * WH_MIB)
 #define HEADER_BYTES offsetof(struct wh_heap_block, next_free)
+
+/* A block's state is one of these, or the number of the account that it is charged to. */
+#define FREE wh_bit(WH_ACCOUNT_BITS)
+#define CACHED (FREE + 1)
 
 struct wh_heap_block {
 	struct wh_heap_block *before; /* the neighbour at the lower address */
-	size_t bytes : WH_HEAP_RANKS; /* with this header */
-	size_t is_free : 1;
-	size_t account : WH_ACCOUNT_BITS;
+	/* The state, above the size with this header. Bit-fields would be stored in parts, and a
+	 * load of the whole then waits until all earlier stores have reached the cache. */
+	uint64_t tag;
 	struct wh_heap_block *next_free, *prev_free; /* in the payload of a free block */
 };
+
+_Static_assert(WH_HEAP_RANKS + WH_ACCOUNT_BITS < 64, "the tag holds a size and a state");
 
 /* The dirty part of a free block: every page that may be resident lies within it. */
 struct range {
@@ -51,14 +56,29 @@ static struct size_class class_of(size_t bytes)
 	return (struct size_class){ rank, (bytes >> (rank - STEP_BITS)) % WH_HEAP_STEPS };
 }
 
+READS_HEADERS static size_t size_of(const struct wh_heap_block *block)
+{
+	return block->tag & wh_low_bits(WH_HEAP_RANKS);
+}
+
+READS_HEADERS static uint64_t state_of(const struct wh_heap_block *block)
+{
+	return block->tag >> WH_HEAP_RANKS;
+}
+
+READS_HEADERS static void set_tag(struct wh_heap_block *block, size_t bytes, uint64_t state)
+{
+	block->tag = state << WH_HEAP_RANKS | bytes;
+}
+
 READS_HEADERS static struct wh_heap_block *after(struct wh_heap_block *block)
 {
-	return (struct wh_heap_block *)(void *)((char *)block + block->bytes);
+	return (struct wh_heap_block *)(void *)((char *)block + size_of(block));
 }
 
 READS_HEADERS static struct large_block *as_large(struct wh_heap_block *block)
 {
-	return block->bytes >= wh_bit(LARGE_RANK) ? (struct large_block *)block : NULL;
+	return size_of(block) >= wh_bit(LARGE_RANK) ? (struct large_block *)block : NULL;
 }
 
 READS_HEADERS static void set_dirty(struct wh_heap *heap, struct large_block *large,
@@ -72,12 +92,12 @@ READS_HEADERS static void set_dirty(struct wh_heap *heap, struct large_block *la
 }
 
 READS_HEADERS static void insert_free(struct wh_heap *heap, struct wh_heap_block *block,
-				      struct range dirty)
+				      size_t bytes, struct range dirty)
 {
-	struct size_class class = class_of(block->bytes);
+	struct size_class class = class_of(bytes);
 	struct wh_heap_block **first = &heap->free[class.rank][class.step];
 
-	block->is_free = true;
+	set_tag(block, bytes, FREE);
 	block->prev_free = NULL;
 	block->next_free = *first;
 	if (*first != NULL)
@@ -102,9 +122,8 @@ READS_HEADERS static struct range take_dirty(struct wh_heap *heap, struct wh_hea
 
 READS_HEADERS static void remove_free(struct wh_heap *heap, struct wh_heap_block *block)
 {
-	struct size_class class = class_of(block->bytes);
+	struct size_class class = class_of(size_of(block));
 
-	block->is_free = false;
 	if (heap->scan_block == block)
 		heap->scan_block = block->next_free;
 	if (block->next_free != NULL)
@@ -127,7 +146,7 @@ READS_HEADERS static struct wh_heap_block *find_free(const struct wh_heap *heap,
 	struct wh_heap_block *same_class = heap->free[class.rank][class.step];
 
 	/* A size that was just freed is the one most likely to be asked for, and is in cache. */
-	if (same_class != NULL && same_class->bytes >= bytes)
+	if (same_class != NULL && size_of(same_class) >= bytes)
 		return same_class;
 
 	uint32_t steps = heap->steps_in_use[class.rank] & (~1U << class.step);
@@ -153,11 +172,9 @@ READS_HEADERS void wh_heap_init(struct wh_heap *heap, void *memory, size_t bytes
 				  .account_count = WH_FIRST_ACCOUNTS,
 				  .accounts = heap->first_accounts };
 	block->before = NULL;
-	block->bytes = heap->capacity_bytes;
+	insert_free(heap, block, heap->capacity_bytes, (struct range){ memory, memory });
 	/* A sentinel header that is never free stops merging at the end. */
-	after(block)->bytes = 0;
-	after(block)->is_free = false;
-	insert_free(heap, block, (struct range){ memory, memory });
+	set_tag(after(block), 0, 0);
 }
 
 void wh_heap_abandon(void *memory, size_t bytes)
@@ -169,23 +186,24 @@ READS_HEADERS static void merge_free(struct wh_heap *heap, struct wh_heap_block 
 {
 	struct wh_heap_block *next = after(block), *before = block->before;
 	struct range dirty = { (char *)block, (char *)next };
+	size_t bytes = size_of(block);
 
 	WH_ASSERT(next->before == block);
-	if (next->is_free) {
+	if (state_of(next) == FREE) {
 		dirty.end = take_dirty(heap, next).end;
 		remove_free(heap, next);
-		block->bytes += next->bytes;
+		bytes += size_of(next);
 	}
-	if (before != NULL && before->is_free) {
+	if (before != NULL && state_of(before) == FREE) {
 		struct range earlier = take_dirty(heap, before);
 
 		if (earlier.start != earlier.end)
 			dirty.start = earlier.start;
 		remove_free(heap, before);
-		before->bytes += block->bytes;
+		bytes += size_of(before);
 		block = before;
 	}
-	insert_free(heap, block, dirty);
+	insert_free(heap, block, bytes, dirty);
 }
 
 /* The list for that size must not be empty. */
@@ -222,13 +240,12 @@ split_free(struct wh_heap *heap, size_t bytes)
 	remove_free(heap, block);
 
 	struct range dirty = take_dirty(heap, block);
-	size_t spare = block->bytes - bytes;
+	size_t spare = size_of(block) - bytes;
 
 	if (spare >= sizeof(*block)) {
-		block->bytes = bytes;
+		set_tag(block, bytes, CACHED);
 		after(block)->before = block;
-		after(block)->bytes = spare;
-		insert_free(heap, after(block), dirty);
+		insert_free(heap, after(block), spare, dirty);
 	}
 	return block;
 }
@@ -251,10 +268,13 @@ READS_HEADERS void *wh_heap_try_alloc(struct wh_heap *heap, size_t bytes)
 
 	if (block == NULL)
 		return NULL;
-	heap->used_bytes += block->bytes;
-	block->account = heap->account;
-	wh_heap_adjust(heap, heap->account, (int64_t)block->bytes);
-	ASAN_POISON_MEMORY_REGION(block, block->bytes + HEADER_BYTES);
+
+	size_t taken = size_of(block);
+
+	set_tag(block, taken, heap->account);
+	heap->used_bytes += taken;
+	wh_heap_adjust(heap, heap->account, (int64_t)taken);
+	ASAN_POISON_MEMORY_REGION(block, taken + HEADER_BYTES);
 	ASAN_UNPOISON_MEMORY_REGION((char *)block + HEADER_BYTES, bytes);
 	return (char *)block + HEADER_BYTES;
 }
@@ -279,13 +299,13 @@ READS_HEADERS void wh_heap_free(struct wh_heap *heap, void *memory)
 		return;
 
 	struct wh_heap_block *block = WH_CONTAINER_OF(memory, struct wh_heap_block, next_free);
-	size_t bytes = block->bytes;
+	size_t bytes = size_of(block);
 
-	WH_ASSERT(!block->is_free && block->account != CACHED_ACCOUNT);
+	WH_ASSERT(state_of(block) < FREE);
 	ASAN_POISON_MEMORY_REGION(block, bytes);
 	heap->used_bytes -= bytes;
-	wh_heap_adjust(heap, block->account, -(int64_t)bytes);
-	block->account = CACHED_ACCOUNT;
+	wh_heap_adjust(heap, (uint32_t)state_of(block), -(int64_t)bytes);
+	set_tag(block, bytes, CACHED);
 	if (!is_cacheable(bytes)) {
 		merge_free(heap, block);
 		return;
@@ -310,7 +330,23 @@ static void scan_next_list(struct wh_heap *heap)
 	}
 }
 
-READS_HEADERS struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t bytes)
+/* Takes from the end, since allocations come from the start. The result goes on to the page's end
+ * if that is free, so that the kernel need not split the page. */
+READS_HEADERS static struct wh_bytes take_last_page(struct wh_heap *heap, struct large_block *large,
+						    size_t page_bytes)
+{
+	struct range *dirty = &large->dirty;
+	size_t in_page = ((uintptr_t)dirty->end - 1) % page_bytes + 1;
+	size_t bytes = WH_MIN(in_page, (size_t)(dirty->end - dirty->start));
+	size_t beyond =
+		WH_MIN(page_bytes - in_page, (size_t)((char *)after(&large->block) - dirty->end));
+
+	dirty->end -= bytes;
+	heap->spare_bytes -= bytes;
+	return wh_bytes_of(dirty->end, bytes + beyond);
+}
+
+READS_HEADERS struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t page_bytes)
 {
 	empty_cache(heap);
 	for (unsigned scanned = 0; scanned < SCAN_BLOCKS_MAX; scanned++) {
@@ -324,11 +360,7 @@ READS_HEADERS struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t by
 			heap->scan_block = large->block.next_free;
 			continue;
 		}
-		/* Take from the end, since allocations come from the start. */
-		bytes = WH_MIN(bytes, (size_t)(large->dirty.end - large->dirty.start));
-		large->dirty.end -= bytes;
-		heap->spare_bytes -= bytes;
-		return wh_bytes_of(large->dirty.end, bytes);
+		return take_last_page(heap, large, page_bytes);
 	}
 	return wh_bytes_of(NULL, 0);
 }

@@ -62,10 +62,10 @@ void wh_heap_free(struct wh_heap *heap, void *memory);
 void *wh_heap_resize(struct wh_heap *heap, void *memory, size_t kept_bytes, size_t bytes)
 	__attribute__((returns_nonnull));
 
-/* Returns up to `bytes` of spare memory, whose pages the caller gives back to the kernel before it
- * next allocates. The range holds no heap data, and may be unaligned. The search is bounded, so the
- * result can be empty even if there are spare bytes. */
-struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t bytes);
+/* Returns spare memory within one page of that size, which the caller gives back to the kernel
+ * before it next allocates. The range holds no heap data, and may be a part of the page. The search
+ * is bounded, so the result can be empty even if there are spare bytes. */
+struct wh_bytes wh_heap_take_spare(struct wh_heap *heap, size_t page_bytes);
 
 /* Grows the table of accounts to include this one. */
 void wh_heap_open_account(struct wh_heap *heap, uint32_t number);

@@ -7,7 +7,7 @@ void wh_heap_open_account(struct wh_heap *heap, uint32_t number)
 	uint32_t count = heap->account_count;
 	struct wh_account *old = heap->accounts;
 
-	WH_ASSERT(number < wh_bit(WH_ACCOUNT_BITS) - 1);
+	WH_ASSERT(number < wh_bit(WH_ACCOUNT_BITS));
 	while (count <= number)
 		count *= 2;
 

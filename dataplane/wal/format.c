@@ -239,7 +239,8 @@ uint8_t *wh_wal_message_begin(struct wh_messages_record *record, uint8_t *at,
 	record->count++;
 	if (message->persistent)
 		wh_totals_add(&record->persistent, (struct wh_totals){ 1, head.body_bytes });
-	at = wh_copy(at, wh_bytes_of(&head, sizeof(head)));
+	*(struct wh_message_head *)at = head;
+	at += sizeof(head);
 	if (has_deadline)
 		at = wh_copy(at, wh_bytes_of(&message->deadline_unix_us, sizeof(uint64_t)));
 	return wh_copy(at, message->route);

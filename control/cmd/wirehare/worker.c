@@ -21,7 +21,7 @@
  * the heaps together keep 1/16 of the budget for a while, since they may soon need it again. */
 #define SPARE_SHARE 16
 #define SPARE_BYTES_MIN (512 * WH_KIB)
-#define DISCARD_BYTES WH_MIB
+#define HUGE_PAGE_BYTES (2 * WH_MIB)
 #define KEEP_SPARE_US (10 * WH_SECOND_US)
 
 static bool trim(const struct wh_broker *broker, struct wh_heap *heap, size_t kept_bytes)
@@ -29,7 +29,7 @@ static bool trim(const struct wh_broker *broker, struct wh_heap *heap, size_t ke
 	if (heap->spare_bytes <= WH_MAX(kept_bytes, SPARE_BYTES_MIN))
 		return false;
 
-	struct wh_bytes spare = wh_heap_take_spare(heap, DISCARD_BYTES);
+	struct wh_bytes spare = wh_heap_take_spare(heap, HUGE_PAGE_BYTES);
 
 	if (broker->dpdk != NULL)
 		spare = wh_dpdk_skip_pinned(broker->dpdk, spare);

@@ -84,7 +84,21 @@ Test(heap, pages_of_many_small_blocks_are_offered_back)
 
 	for (size_t at = 0; at < WH_COUNT_OF(small); at++)
 		wh_heap_free(heap, small[at * 7 % WH_COUNT_OF(small)]);
-	cr_assert_geq(wh_heap_take_spare(heap, SIZE_MAX).size, used_bytes - WH_KIB);
+	cr_assert_geq(wh_heap_take_spare(heap, wh_bit(62)).size, used_bytes - WH_KIB);
+}
+
+Test(heap, spare_memory_at_the_top_is_offered_in_whole_pages)
+{
+	struct wh_heap *heap = fresh_heap();
+	size_t page_bytes = 64 * WH_KIB;
+
+	wh_heap_free(heap, wh_heap_alloc(heap, 3 * page_bytes + 1000));
+	for (int pages = 0; pages < 2; pages++) {
+		struct wh_bytes spare = wh_heap_take_spare(heap, page_bytes);
+
+		cr_assert_eq((uintptr_t)spare.data % page_bytes, 0);
+		cr_assert_eq(spare.size, page_bytes);
+	}
 }
 
 Test(heap, random_blocks_never_overlap_and_merge_back_into_one)
@@ -139,12 +153,14 @@ Test(heap, freed_pages_are_offered_back_once_and_nothing_live_with_them)
 			wh_heap_free(heap, blocks[at]);
 	}
 	while (heap->spare_bytes > 0) {
+		size_t spare_before = heap->spare_bytes;
 		struct wh_bytes spare = wh_heap_take_spare(heap, WH_MIB);
 
-		cr_assert(spare.size > 0 && spare.size <= WH_MIB);
+		cr_assert(spare.size > 0 && (uintptr_t)spare.data % WH_MIB + spare.size <= WH_MIB);
+		cr_assert_geq(spare.size, spare_before - heap->spare_bytes);
 		ASAN_UNPOISON_MEMORY_REGION(spare.data, spare.size);
 		memset((uint8_t *)spare.data, 0, spare.size);
-		offered += spare.size;
+		offered += spare_before - heap->spare_bytes;
 	}
 	cr_assert(offered >= 21 * (size_t)BYTES - WH_KIB && offered <= 21 * (size_t)BYTES + WH_KIB);
 	for (size_t at = 7; at < BLOCKS; at += 8) {
