@@ -10,8 +10,13 @@
 
 #define WH_PREFETCH_LEVELS 5
 
-/* With fewer entries than this, a table and its structs stay in the cache anyway. */
+/* With fewer entries than this, a table and its structs stay in the cache anyway. Under ASan, every
+ * test checks the pointers that the passes follow. */
+#ifdef __SANITIZE_ADDRESS__
+#define WH_PREFETCH_ENTRIES_MIN 1
+#else
 #define WH_PREFETCH_ENTRIES_MIN 512
+#endif
 
 /* The address need not be readable. Without the asm, GCC would drop each call of a function that
  * only prefetches, as having no effect. */

@@ -50,6 +50,30 @@ Test(ipc, msg_is_seen_only_after_the_flush_which_notifies_its_receiver)
 	cr_assert_not(wh_ipc_has_input(receiver));
 }
 
+static uint32_t shown;
+
+static void expect_ahead(void *context, const struct wh_msg *const *msgs, size_t count)
+{
+	(void)context;
+	for (size_t at = 0; at < count; at++)
+		CHECK(msgs[at]->body_bytes == sizes[received + at]);
+	shown += count;
+}
+
+Test(ipc, prefetching_is_shown_each_msg_before_it_is_handled_and_no_padding)
+{
+	for (size_t bytes = 0; bytes < 3 * WH_RING_BYTES;) {
+		for (int left = 100; left > 0; left--) {
+			bytes += 1000 + sent;
+			send_next(1, 1000 + sent);
+		}
+		wh_ipc_flush(sender);
+		wh_ipc_drain_prefetching(receiver, expect_next, expect_ahead, receiver);
+		cr_assert_eq(received, sent);
+	}
+	cr_assert_eq(shown, sent);
+}
+
 Test(ipc, a_role_can_write_to_itself)
 {
 	send_next(0, 10);
