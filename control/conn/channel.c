@@ -82,19 +82,22 @@ struct wh_ctrl_channel *wh_ctrl_channel_find(const struct wh_ctrl_conns *conns, 
 		       : NULL;
 }
 
-void wh_ctrl_channel_prefetch(const struct wh_ctrl_conns *conns, wh_id id, unsigned level)
+void wh_ctrl_channels_prefetch(const struct wh_ctrl_conns *conns, const wh_id *ids, size_t count)
 {
-	const struct wh_ctrl_channel *channel =
-		wh_prefetch_lookup(&conns->channels_by_id, id, level);
+	const struct wh_ctrl_channel *channels[WH_PREFETCHED_MSGS];
+	size_t found = 0;
 
-	if (channel == NULL)
-		return;
-	if (level == 1) {
-		WH_PREFETCH_UP_TO(channel, prefetch);
-		return;
+	for (size_t at = 0; at < count; at++)
+		wh_prefetch_lookup(&conns->channels_by_id, ids[at], 0);
+	for (size_t at = 0; at < count; at++) {
+		channels[found] = wh_prefetch_lookup(&conns->channels_by_id, ids[at], 1);
+		if (channels[found] != NULL)
+			WH_PREFETCH_UP_TO(channels[found++], prefetch);
 	}
-	wh_prefetch_line(&channel->connection->state);
-	wh_unacked_prefetch(&channel->unacked);
+	for (size_t at = 0; at < found; at++) {
+		wh_prefetch_line(&channels[at]->connection->state);
+		wh_unacked_prefetch(&channels[at]->unacked);
+	}
 }
 
 static void refuse_ack(struct wh_ctrl_channel *channel, enum wh_method_id method, uint64_t tag)

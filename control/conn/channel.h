@@ -38,9 +38,8 @@ void wh_ctrl_channel_open(struct wh_ctrl_conn *connection, uint16_t number);
 /* Returns NULL unless both the channel and its connection are open, and not closing. */
 struct wh_ctrl_channel *wh_ctrl_channel_find(const struct wh_ctrl_conns *conns, wh_id id);
 
-/* Prefetches one level of what an ack or a tag range will touch. See dataplane/lib/prefetch.h. */
-#define WH_CTRL_CHANNEL_LEVELS 3
-void wh_ctrl_channel_prefetch(const struct wh_ctrl_conns *conns, wh_id id, unsigned level);
+/* Prefetches what acks and tag ranges will touch, for up to WH_PREFETCHED_MSGS channels. */
+void wh_ctrl_channels_prefetch(const struct wh_ctrl_conns *conns, const wh_id *ids, size_t count);
 
 void wh_ctrl_channel_notify(const struct wh_ctrl_channel *channel, enum wh_channel_change change,
 			    struct wh_bytes tail);

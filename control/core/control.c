@@ -11,6 +11,9 @@
 #include "dataplane/lib/assert.h"
 #include "dataplane/lib/prefetch.h"
 
+/* An ack touches few cache lines here, so many more channels stay cached than on a data core. */
+#define PREFETCH_CHANNELS_MIN (8 * (size_t)WH_PREFETCH_ENTRIES_MIN)
+
 void wh_control_init(struct wh_control *control, struct wh_ipc *ipc,
 		     const struct wh_control_settings *settings)
 {
@@ -113,19 +116,19 @@ static void handle_msg(void *context, const struct wh_msg *msg)
 
 static void prefetch_msgs(void *context, const struct wh_msg *const *msgs, size_t count)
 {
-	const struct wh_ctrl_conns *conns = &((const struct wh_control *)context)->conns;
+	const struct wh_control *control = context;
+	wh_id channels[WH_PREFETCHED_MSGS];
+	size_t found = 0;
 
-	for (unsigned level = 0; level < WH_CTRL_CHANNEL_LEVELS; level++) {
-		for (size_t at = 0; at < count; at++) {
-			const struct wh_msg_ack *ack = wh_msg_body(msgs[at]);
-			const struct wh_msg_tag_range *range = wh_msg_body(msgs[at]);
+	for (size_t at = 0; at < count; at++) {
+		const void *body = wh_msg_body(msgs[at]);
 
-			if (msgs[at]->type == WH_MSG_ACK)
-				wh_ctrl_channel_prefetch(conns, ack->channel, level);
-			else if (msgs[at]->type == WH_MSG_TAG_RANGE)
-				wh_ctrl_channel_prefetch(conns, range->channel, level);
-		}
+		if (msgs[at]->type == WH_MSG_ACK)
+			channels[found++] = ((const struct wh_msg_ack *)body)->channel;
+		else if (msgs[at]->type == WH_MSG_TAG_RANGE)
+			channels[found++] = ((const struct wh_msg_tag_range *)body)->channel;
 	}
+	wh_ctrl_channels_prefetch(&control->conns, channels, found);
 }
 
 bool wh_control_poll(struct wh_control *control, uint64_t now_us)
@@ -137,7 +140,7 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 	if (control->replica == NULL)
 		wh_meta_seed_defaults(&control->meta);
 
-	bool is_large = control->conns.channels_by_id.count >= WH_PREFETCH_ENTRIES_MIN;
+	bool is_large = control->conns.channels_by_id.count >= PREFETCH_CHANNELS_MIN;
 	unsigned msgs = wh_ipc_drain_prefetching(base->ipc, handle_msg,
 						 is_large ? prefetch_msgs : NULL, control);
 	bool worked = control->is_admission_due;

@@ -5,7 +5,6 @@
 #include "dataplane/lib/assert.h"
 
 #define PADDING UINT8_MAX
-#define PREFETCHED_MSGS 32
 #define OVERFLOW_BYTES (64 * WH_KIB)
 
 _Static_assert(WH_RING_BYTES >= 2 * WH_MSG_BYTES_MAX, "an empty ring must take any IPC message");
@@ -168,10 +167,10 @@ void wh_ipc_flush(struct wh_ipc *ipc)
 static uint64_t look_ahead(const struct wh_ring *ring, uint64_t at, uint64_t published,
 			   wh_msgs_fn *prefetch, void *context)
 {
-	const struct wh_msg *msgs[PREFETCHED_MSGS];
+	const struct wh_msg *msgs[WH_PREFETCHED_MSGS];
 	size_t count = 0;
 
-	while (at != published && count < PREFETCHED_MSGS) {
+	while (at != published && count < WH_PREFETCHED_MSGS) {
 		const struct wh_msg *msg = (const void *)&ring->bytes[at % WH_RING_BYTES];
 
 		if (msg->type != PADDING)

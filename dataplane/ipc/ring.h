@@ -71,6 +71,9 @@ struct wh_ipc {
 };
 
 typedef void wh_msg_fn(void *context, const struct wh_msg *msg);
+
+#define WH_PREFETCHED_MSGS 32 /* the most that a wh_msgs_fn is shown */
+
 typedef void wh_msgs_fn(void *context, const struct wh_msg *const *msgs, size_t count);
 
 /* How many zeroed rings the roles share. */
