@@ -446,7 +446,9 @@ struct wh_destination *wh_conn_route_exchange(const struct wh_conn_channel *chan
 
 /* Decodes a basic.publish into the cache. Returns false if it went to the control core instead. */
 bool wh_conn_route_decode(struct wh_conn_channel *channel, struct wh_bytes payload);
-void wh_conn_route_match(struct wh_conn_channel *channel, const struct wh_properties *properties);
+/* `route` has the same bytes as the cached one. Those of the input are quicker to read just now. */
+void wh_conn_route_match(struct wh_conn_channel *channel, struct wh_bytes route,
+			 const struct wh_properties *properties);
 void wh_conn_route_free(struct wh_conn_channel *channel);
 
 /* The exchange and the routing key in the payload of a valid basic.publish. */

@@ -120,7 +120,7 @@ void wh_conn_publish_header(struct wh_conn_channel *channel, struct wh_bytes pay
 		rewritten = wh_conn_rewrite_properties(channel, &properties, &bytes);
 	}
 	if (!channel->cache->routed || properties.has_cc)
-		wh_conn_route_match(channel, &properties);
+		wh_conn_route_match(channel, wh_conn_cached_route(channel->cache), &properties);
 	start_body(channel, bytes, body_bytes);
 	wh_heap_free(conns->heap, rewritten);
 }
@@ -341,8 +341,9 @@ __attribute__((noinline)) size_t wh_conn_publish_batch(struct wh_conn_channel *c
 		}
 		/* Passing a copy keeps `properties` in registers. */
 		if (!channel->cache->routed)
-			wh_conn_route_match(channel, &(struct wh_properties){ properties.bytes,
-									      properties.flags });
+			wh_conn_route_match(
+				channel, wh_publish_route(method),
+				&(struct wh_properties){ properties.bytes, properties.flags });
 
 		const struct wh_conn_route_cache *cache = channel->cache;
 		struct wh_bytes route = wh_publish_route(method);
@@ -413,7 +414,7 @@ void wh_conn_publish_finish(struct wh_conn_channel *channel)
 			wh_properties_trusted(wh_message_properties(message));
 
 		properties.has_cc = true; /* finding out would cost as much as matching them */
-		wh_conn_route_match(channel, &properties);
+		wh_conn_route_match(channel, wh_conn_cached_route(channel->cache), &properties);
 	}
 	count_for_exchange(channel->conn,
 			   (struct exchange_tally){ wh_conn_route_exchange(channel), 1,

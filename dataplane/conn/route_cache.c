@@ -113,6 +113,19 @@ static struct wh_destination *exchange_named(const struct wh_route_vhost *vhost,
 			     : vhost->default_exchange;
 }
 
+/* A publisher changes its key far more often than its exchange. */
+static struct wh_destination *next_exchange(const struct wh_conn_channel *channel,
+					    struct wh_bytes name)
+{
+	const struct wh_conn_route_cache *last = channel->cache;
+
+	if (last != NULL && last->routes_version == channel->conn->table->routes->version &&
+	    wh_bytes_equal(name, wh_bytes_of(last->method + WH_PUBLISH_ROUTE_AT + 1,
+					     last->method[WH_PUBLISH_ROUTE_AT])))
+		return last->exchange;
+	return exchange_named(channel->conn->vhost, name);
+}
+
 /* The routing table may have changed between the method and its content. */
 struct wh_destination *wh_conn_route_exchange(const struct wh_conn_channel *channel)
 {
@@ -154,7 +167,7 @@ bool wh_conn_route_decode(struct wh_conn_channel *channel, struct wh_bytes paylo
 	struct wh_bytes name = wh_read_shortstr(&reader), key = wh_read_shortstr(&reader);
 	uint64_t flags = wh_read_number(&reader, 1);
 	const struct wh_route_vhost *vhost = channel->conn->vhost;
-	struct wh_destination *exchange = exchange_named(vhost, name);
+	struct wh_destination *exchange = next_exchange(channel, name);
 
 	/* The control core decides on an unknown permission, and reports a malformed method. */
 	if (!wh_reader_done(&reader) || (!wh_conn_may_write(channel->conn, exchange) &&
@@ -185,18 +198,18 @@ bool wh_conn_route_decode(struct wh_conn_channel *channel, struct wh_bytes paylo
 	return true;
 }
 
-void wh_conn_route_match(struct wh_conn_channel *channel, const struct wh_properties *properties)
+void wh_conn_route_match(struct wh_conn_channel *channel, struct wh_bytes route,
+			 const struct wh_properties *properties)
 {
 	struct wh_routes *routes = channel->conn->table->routes;
 	struct wh_conn_route_cache *cache = channel->cache;
-	struct wh_reader route = wh_reader_of(wh_conn_cached_route(cache));
 	struct wh_destination *exchange = wh_conn_route_exchange(channel);
+	struct wh_bytes key = wh_bytes_from(route, 2 + (size_t)route.data[0]);
 	uint64_t steps = routes->steps;
 
-	wh_read_shortstr(&route);
 	routes->found.count = 0;
 	if (exchange != NULL)
-		wh_routes_match(routes, exchange, wh_read_shortstr(&route), properties);
+		wh_routes_match(routes, exchange, key, properties);
 	set_targets(channel->conn->table, cache, routes->found.count);
 	for (size_t at = 0; at < routes->found.count; at++)
 		set_target(cache, at, wh_routes_found(routes, at));
