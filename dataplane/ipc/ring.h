@@ -108,7 +108,7 @@ static inline const void *wh_msg_body(const struct wh_msg *msg)
 void wh_ipc_make_room(struct wh_ipc *ipc, unsigned to, size_t bytes);
 
 /* Appends an IPC message, and returns its body for the caller to fill in. */
-static inline void *wh_ipc_open(struct wh_ipc *ipc, unsigned to, unsigned type, size_t body_bytes)
+WH_HOT_INLINE void *wh_ipc_open(struct wh_ipc *ipc, unsigned to, unsigned type, size_t body_bytes)
 {
 	struct wh_ipc_tx *tx = &ipc->tx[to];
 	size_t bytes = wh_msg_footprint(body_bytes);

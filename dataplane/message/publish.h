@@ -29,7 +29,13 @@ WH_HOT_INLINE uint8_t *wh_publish_room(struct wh_ipc *ipc, wh_id queue, struct w
 	}
 	++*msgs;
 	msg = wh_ipc_open(ipc, shard, WH_MSG_PUBLISH, sizeof(*msg) + bytes);
-	*msg = (struct wh_msg_publish){ queue, from, 1, header.body_bytes, blob_bytes };
+	/* GCC would clear a compound literal's bytes first, with a call of memset. */
+	msg->queue = queue;
+	msg->from = from;
+	msg->count = 1;
+	msg->body_bytes = header.body_bytes;
+	msg->blob_bytes = blob_bytes;
+	msg->has_expirations = false;
 	return (uint8_t *)(msg + 1);
 }
 

@@ -20,18 +20,12 @@ static bool is_recent(const struct wh_message_list *list, uint64_t now_us)
 	       span_us <= (now_us - list->first->enqueued_us) / CHUNK_SPAN_DIVISOR;
 }
 
-/* Returns the last chunk, or a new one if that has no room for `needed`. Chunks start as small as
- * the current batch or the last burst, and double for as long as the list is not empty. */
-static struct wh_chunk *chunk_with_room(struct wh_message_list *list, struct wh_heap *heap,
-					size_t needed, size_t batch_bytes, uint64_t now_us,
-					bool has_seqs)
+/* Chunks start as small as the current batch or the last burst, and double for as long as the list
+ * is not empty. */
+static struct wh_chunk *add_chunk(struct wh_message_list *list, struct wh_heap *heap, size_t needed,
+				  size_t batch_bytes, uint64_t now_us, bool has_seqs)
 {
 	struct wh_chunk *last = list->first != NULL ? list->last : NULL;
-
-	if (last != NULL && last->capacity - last->used >= needed && last->has_seqs == has_seqs &&
-	    last->gap_end == 0 && is_recent(list, now_us))
-		return last;
-
 	size_t wanted = last != NULL ? 2 * (size_t)last->used
 				     : WH_MIN(list->next_position - list->burst_position,
 					      FIRST_CHUNK_BYTES_MAX);
@@ -56,6 +50,19 @@ static struct wh_chunk *chunk_with_room(struct wh_message_list *list, struct wh_
 		list->latest_deadline_us = 0;
 	}
 	return list->last;
+}
+
+/* Returns the last chunk, or a new one if that has no room for `needed`. */
+WH_HOT_INLINE struct wh_chunk *chunk_with_room(struct wh_message_list *list, struct wh_heap *heap,
+					       size_t needed, size_t batch_bytes, uint64_t now_us,
+					       bool has_seqs)
+{
+	struct wh_chunk *last = list->last;
+
+	if (list->first != NULL && last->capacity - last->used >= needed &&
+	    last->has_seqs == has_seqs && last->gap_end == 0 && is_recent(list, now_us))
+		return last;
+	return add_chunk(list, heap, needed, batch_bytes, now_us, has_seqs);
 }
 
 static struct wh_message_ref claim_bytes(struct wh_message_list *list, struct wh_chunk *chunk,
