@@ -1,4 +1,5 @@
 #include "control/store/rewrite.h"
+#include "dataplane/lib/assert.h"
 
 static const struct wh_messages_record *record_of(const struct wh_batch_item *item)
 {
@@ -155,6 +156,7 @@ static void rewrite_run(struct wh_rewrite *self)
 			continue;
 		if (!check(item))
 			break;
+		WH_ASSERT(self->block != NULL); /* wh_rewrite_room has asked for one */
 		if (item->extent.has_stale)
 			drop_stale(self->block, item);
 		has_any = true;

@@ -237,6 +237,17 @@ WH_HOT_INLINE void count_for_exchange(const struct wh_conn *conn, struct exchang
 	wh_rate_add(tally.exchange->rate, conn->table->now_us, WH_DELIVERED, tally.routed);
 }
 
+WH_HOT_INLINE void add_to_tally(const struct wh_conn *conn, struct exchange_tally *tally,
+				const struct wh_conn_route_cache *cache, size_t count)
+{
+	if (tally->exchange != cache->exchange) {
+		count_for_exchange(conn, *tally);
+		*tally = (struct exchange_tally){ cache->exchange };
+	}
+	tally->published += count;
+	tally->routed += count * cache->target_count;
+}
+
 /* What a batch of publishes has sent, and its limits. It pays its credit once, at the end. */
 struct batch {
 	size_t count, msgs, bytes;
@@ -307,15 +318,39 @@ static void share_content(const struct wh_conn_channel *channel, struct batch *b
 	batch->shared_bytes += cache->target_count * (properties.size + body.size);
 }
 
-/* Not inlined, or GCC would take its loop for a rare branch of the parser, and optimise for size.
- */
+/* Takes the properties by value, so that the caller's can stay in registers. */
+WH_HOT_INLINE void match(struct wh_conn_channel *channel, struct wh_bytes method,
+			 struct wh_properties properties)
+{
+	wh_conn_route_match(channel, wh_publish_route(method),
+			    &(struct wh_properties){ properties.bytes, properties.flags });
+}
+
+/* Gives each target a copy of the content. `slack` is how far the input reaches beyond that. */
+WH_HOT_INLINE void copy_content(const struct wh_conn_channel *channel, struct batch *batch,
+				struct wh_message header, struct wh_bytes route,
+				struct wh_bytes properties, struct wh_bytes body, size_t slack)
+{
+	const struct wh_conn_route_cache *cache = channel->cache;
+	struct wh_ipc *ipc = channel->conn->table->ipc;
+	struct wh_publisher from = { channel->id, channel->published + batch->count + 1 };
+
+	for (size_t at = 0, count = cache->target_count; at < count; at++) {
+		wh_id queue = cache->targets[at];
+		uint8_t *room = wh_publish_room(ipc, queue, from, header, &batch->msgs), *end;
+		const uint8_t *spare = wh_ipc_spare(ipc, wh_id_core(queue), &end);
+
+		write_message(room, header, route, properties, body,
+			      WH_MIN((size_t)(end - spare), slack));
+	}
+}
+
+/* Not inlined, or GCC would take its loop for a rare branch, and optimise it for size. */
 __attribute__((noinline)) size_t wh_conn_publish_batch(struct wh_conn_channel *channel,
 						       struct wh_bytes input)
 {
 	struct wh_conn *conn = channel->conn;
-	struct wh_ipc *ipc = conn->table->ipc;
 	struct wh_traffic *traffic = &conn->table->traffic;
-	struct wh_publisher from = { channel->id, channel->published + 1 };
 	struct wh_bytes left = input, next = input, method, body;
 	struct wh_properties properties;
 	struct batch batch = start_batch(conn);
@@ -339,11 +374,8 @@ __attribute__((noinline)) size_t wh_conn_publish_batch(struct wh_conn_channel *c
 			left = wh_bytes_from(left, method.size + WH_FRAME_OVERHEAD);
 			break;
 		}
-		/* Passing a copy keeps `properties` in registers. */
 		if (!channel->cache->routed)
-			wh_conn_route_match(
-				channel, wh_publish_route(method),
-				&(struct wh_properties){ properties.bytes, properties.flags });
+			match(channel, method, properties);
 
 		const struct wh_conn_route_cache *cache = channel->cache;
 		struct wh_bytes route = wh_publish_route(method);
@@ -353,21 +385,15 @@ __attribute__((noinline)) size_t wh_conn_publish_batch(struct wh_conn_channel *c
 			!wh_content_is_inline(properties.bytes.size + body.size, targets));
 
 		if (targets == 0 || targets > BATCH_TARGETS_MAX ||
-		    (ipc->congested & cache->shards) != 0 ||
+		    (conn->table->ipc->congested & cache->shards) != 0 ||
 		    cost_of(&batch) + (int64_t)targets * wh_copy_cost(&header).disk >
 			    batch.cost_max)
 			break;
 		if (header.in_blob)
 			share_content(channel, &batch, header, properties.bytes, body);
-		for (size_t at = 0; !header.in_blob && at < targets; at++) {
-			wh_id queue = cache->targets[at];
-			uint8_t *room = wh_publish_room(ipc, queue, from, header, &batch.msgs),
-				*end;
-			const uint8_t *spare = wh_ipc_spare(ipc, wh_id_core(queue), &end);
-
-			write_message(room, header, route, properties.bytes, body,
-				      WH_MIN((size_t)(end - spare), next.size));
-		}
+		else
+			copy_content(channel, &batch, header, route, properties.bytes, body,
+				     next.size);
 		batch.bytes += targets * header.bytes;
 		if (repeated && targets == 1 && cache->routed && !header.in_blob &&
 		    batch.count_max - batch.count > WH_RING_BYTES) {
@@ -381,15 +407,9 @@ __attribute__((noinline)) size_t wh_conn_publish_batch(struct wh_conn_channel *c
 		traffic->received_bytes += body.size;
 		wh_traffic_count_size(traffic, body.size);
 		traffic->routed += count * targets;
-		if (tally.exchange != cache->exchange) {
-			count_for_exchange(conn, tally);
-			tally = (struct exchange_tally){ cache->exchange };
-		}
-		tally.published += count;
-		tally.routed += count * targets;
+		add_to_tally(conn, &tally, cache, count);
 		batch.shards |= cache->shards;
 		batch.count += count;
-		from.sequence += count;
 		left = next;
 	}
 	count_for_exchange(conn, tally);

@@ -29,8 +29,8 @@ WH_HOT_INLINE void wh_prefetch_line(const void *address)
 WH_HOT_INLINE void wh_prefetch_bytes(const void *start, size_t bytes)
 {
 	for (size_t at = 0; at < bytes; at += WH_CACHE_LINE)
-		wh_prefetch_line((const void *)((uintptr_t)start + at));
-	wh_prefetch_line((const void *)((uintptr_t)start + bytes - 1));
+		wh_prefetch_line((const char *)start + at);
+	wh_prefetch_line((const char *)start + bytes - 1);
 }
 
 /* Prefetches a struct's members before `member`. */

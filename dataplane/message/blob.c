@@ -75,12 +75,12 @@ bool wh_blob_release(struct wh_blob *blob)
 static void send_drop(struct wh_ipc *ipc, struct wh_blob *blob, unsigned owner)
 {
 	enum wh_msg_type type = owner == ipc->control ? WH_MSG_DROP_STORE_BLOB : WH_MSG_DROP_BLOB;
-	struct wh_msg_drop_blob *drop = wh_ipc_latest(ipc, owner, WH_MSG_DROP_BLOB) != NULL
-						? wh_ipc_extend(ipc, owner, sizeof(*drop))
-						: NULL;
+	uint8_t *end, *at = wh_ipc_spare(ipc, owner, &end);
+	bool extends = wh_ipc_latest(ipc, owner, WH_MSG_DROP_BLOB) != NULL &&
+		       (size_t)(end - at) >= sizeof(struct wh_msg_drop_blob);
+	struct wh_msg_drop_blob *drop = extends ? wh_ipc_extend(ipc, owner, sizeof(*drop))
+						: wh_ipc_open(ipc, owner, type, sizeof(*drop));
 
-	if (drop == NULL)
-		drop = wh_ipc_open(ipc, owner, type, sizeof(*drop));
 	drop->blob = blob;
 }
 

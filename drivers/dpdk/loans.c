@@ -62,7 +62,7 @@ struct rte_mbuf *wh_dpdk_lend(struct wh_dpdk_core *core, struct wh_sendq *queue,
 	}
 	*loan = (struct wh_dpdk_loan){ { on_mbuf_freed, loan, .refcnt = 1 }, hold, core->now_us };
 	count_one(&conf->loans_made);
-	rte_pktmbuf_attach_extbuf(mbuf, (void *)(uintptr_t)bytes.data, (uintptr_t)bytes.data,
+	rte_pktmbuf_attach_extbuf(mbuf, (void *)bytes.data, (uintptr_t)bytes.data,
 				  (uint16_t)bytes.size, &loan->shared);
 	mbuf->data_len = (uint16_t)bytes.size;
 	return mbuf;

@@ -24,7 +24,8 @@ TAP_WAKE_SECONDS = 0.1
 # One thread runs both CPUs. With a thread for each, QEMU 7.2 crashes now and then if one CPU writes
 # to a device while the other changes the memory map, as vfio does when the broker stops.
 MACHINE = """-nodefaults -no-user-config -display none -no-reboot -accel tcg,thread=single -cpu max
-    -smp 2 -m 1G -M q35,kernel-irqchip=split -device intel-iommu,intremap=on,aw-bits=48,caching-mode=on"""
+    -smp 2 -m 1G -M q35,kernel-irqchip=split
+    -device intel-iommu,intremap=on,aw-bits=48,caching-mode=on"""
 # The options on the second line save time. Without address randomisation, QEMU has to translate a
 # program only once.
 KERNEL_OPTIONS = """console=ttyS0 quiet panic=-1 no_timer_check intel_iommu=on
