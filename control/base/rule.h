@@ -1,6 +1,7 @@
-/* The rules that keep a cluster from losing a confirmed message. docs/internals/replication.md
- * explains each. In the broker every rule holds. The simulator links its own wh_rule_holds in place
- * of rule.c, and waives one rule at a time, to prove that it would notice the loss. */
+/* The rules that keep a cluster from losing a confirmed message, or queueing it twice.
+ * docs/internals/replication.md explains each. In the broker every rule holds. The simulator links
+ * its own wh_rule_holds in place of rule.c, and waives one rule at a time, to prove that it would
+ * notice the loss. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,6 +21,7 @@
 	RULE(KEEP_WHOLE, "keep-whole")     /* it marks no copy that may have the last commit */   \
 	RULE(WITNESSES, "witnesses")       /* a restore hears enough nodes to find the latest */  \
 	RULE(OPENED_FIRST, "opened-first") /* nothing is freed until the OPENED is committed */   \
+	RULE(KEEP_IDS, "keep-ids")         /* a new primary knows the ids of what was queued */   \
 	RULE(CHECKPOINT_FIRST, "checkpoint-first") /* a standby's checkpoint precedes removals */
 
 enum wh_rule {

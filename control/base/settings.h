@@ -34,14 +34,14 @@ struct wh_control_settings {
 	struct wh_control_limits limits;
 	struct wh_access_settings access;
 	struct wh_name cluster_name;
-	uint16_t heartbeat_s;         /* offered in connection.tune */
-	uint16_t default_prefetch;    /* for consumers without a prefetch; 0 for none */
-	uint32_t frame_max;           /* 0 for the highest */
-	bool defaults_to_quorum;      /* for vhosts that have no default queue type */
-	bool holds_clients;           /* clients wait until the command "admit" */
-	uint64_t epoch_us;            /* now_us + epoch_us is Unix time */
-	uint64_t secret, seed;        /* random, and never shown */
-	uint64_t consumer_timeout_ms; /* 0 for none */
+	uint16_t heartbeat_s;           /* offered in connection.tune */
+	uint16_t default_prefetch;      /* for consumers without a prefetch; 0 for none */
+	uint32_t frame_max;             /* 0 for the highest */
+	const char *default_queue_type; /* for vhosts that have none; NULL for classic */
+	bool holds_clients;             /* clients wait until the command "admit" */
+	uint64_t epoch_us;              /* now_us + epoch_us is Unix time */
+	uint64_t secret, seed;          /* random, and never shown */
+	uint64_t consumer_timeout_ms;   /* 0 for none */
 	/* How long a stop waits for a client that sends neither an ack nor close-ok; 0 for 3 s. */
 	uint64_t close_wait_us;
 };

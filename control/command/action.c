@@ -49,6 +49,10 @@ static struct wh_meta_queue *find_queue(struct wh_job *job)
 		 wh_meta_delay_queue_is_in_use(queue))
 		wh_job_fail(job, WH_REFUSED, "queue '%.*s' goes with its exchange",
 			    WH_BYTES_ARGS(job->name));
+	else if (job->command.command == WH_COMMAND_PURGE_QUEUE && queue->options.stream)
+		wh_job_fail(job, WH_REFUSED,
+			    "queue '%.*s' is a stream, from which only retention removes messages",
+			    WH_BYTES_ARGS(job->name));
 	else
 		return queue;
 	return NULL;
@@ -110,6 +114,12 @@ static void stop_consumer(struct wh_job *job, struct wh_list *link)
 	wh_ctrl_consumer_stop(WH_REGISTERED(wh_ctrl_consumer, link));
 }
 
+static void flush_position(struct wh_job *job, struct wh_list *link)
+{
+	(void)job;
+	wh_meta_position_flush(WH_REGISTERED(wh_meta_position, link));
+}
+
 static void stop_connection(struct wh_job *job, struct wh_list *link)
 {
 	(void)job;
@@ -150,7 +160,8 @@ const struct wh_stage *wh_action_begin(struct wh_job *job)
 	static const struct wh_stage closing[2] = { { WH_ALL_CONNECTIONS, close_if_named } };
 	static const struct wh_stage awaiting_op[2] = { { .finish = await_queue_op } };
 	static const struct wh_stage authenticating[2] = { { .finish = authenticate } };
-	static const struct wh_stage stopping[3] = {
+	static const struct wh_stage stopping[4] = {
+		{ WH_ALL_POSITIONS, flush_position },
 		{ WH_ALL_CONSUMERS, stop_consumer },
 		{ WH_ALL_CONNECTIONS, stop_connection, has_stopped },
 	};

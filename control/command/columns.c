@@ -163,6 +163,15 @@ static uint64_t ago_ms(const struct wh_stats *stats, struct wh_last_event event)
 	return event.count > 0 ? (stats->now_us - event.at_us) / WH_MILLISECOND_US : 0;
 }
 
+static const char *key_state_of(const struct wh_group_stats *groups)
+{
+	static const char *const names[] = { [WH_KEY_READY] = "ready",
+					     [WH_KEY_HELD] = "unacknowledged",
+					     [WH_KEY_DELAYED] = "delayed" };
+
+	return groups->stuck_parked > 0 ? names[groups->stuck_state] : "";
+}
+
 static struct wh_bytes route_part(const struct wh_peek_entry *entry, unsigned index)
 {
 	struct wh_reader route = wh_reader_of(wh_peek_entry_route(entry));
@@ -193,6 +202,7 @@ QUEUE_COLUMNS(WRITER)
 CONNECTION_COLUMNS(WRITER)
 CHANNEL_COLUMNS(WRITER)
 CONSUMER_COLUMNS(WRITER)
+POSITION_COLUMNS(WRITER)
 EXCHANGE_COLUMNS(WRITER)
 BINDING_COLUMNS(WRITER)
 MESSAGE_COLUMNS(WRITER)
@@ -214,6 +224,7 @@ static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 	[WH_COMMAND_LIST_CONNECTIONS] = { CONNECTION_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_CHANNELS] = { CHANNEL_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_CONSUMERS] = { CONSUMER_COLUMNS(ENTRY) },
+	[WH_COMMAND_LIST_STREAM_POSITIONS] = { POSITION_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_EXCHANGES] = { EXCHANGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_BINDINGS] = { BINDING_COLUMNS(ENTRY) },
 	[WH_COMMAND_LIST_VHOSTS] = { RECORD(name), RECORD(description), RECORD(tags),

@@ -14,6 +14,7 @@ struct wh_row_ctx {
 	const struct wh_ctrl_conn *connection;
 	const struct wh_ctrl_channel *channel;
 	const struct wh_ctrl_consumer *consumer;
+	const struct wh_meta_position *position;
 	const struct wh_exchange *exchange;
 	const struct wh_binding *binding;
 	const struct wh_policy *policy;

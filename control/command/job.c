@@ -100,6 +100,7 @@ static struct wh_registry *registry_of(struct wh_job *job, enum wh_job_walk walk
 		[WH_ALL_CONNECTIONS] = &job->conns->connections,
 		[WH_ALL_CHANNELS] = &job->conns->channels,
 		[WH_ALL_CONSUMERS] = &job->conns->consumers,
+		[WH_ALL_POSITIONS] = &job->meta->positions,
 	};
 
 	return registries[walk];

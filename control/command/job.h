@@ -21,6 +21,7 @@ enum wh_job_walk {
 	WH_ALL_CONNECTIONS,
 	WH_ALL_CHANNELS,
 	WH_ALL_CONSUMERS,
+	WH_ALL_POSITIONS,
 };
 
 /* Constant. A list of stages ends with one that has neither function. */
@@ -77,6 +78,7 @@ struct wh_job {
 	struct wh_lcore_stats totals;
 	struct wh_ranking by_memory, by_queued, blocked;
 	struct wh_msg_peek peek; /* the entries that are yet to be fetched */
+	bool peeks_stream;
 
 	uint8_t *row; /* a buffer of WH_ROW_BYTES_MAX */
 	uint8_t storage[];
@@ -119,6 +121,7 @@ void wh_write_cluster_status(struct wh_writer *writer, const struct wh_job *job)
 const struct wh_stage *wh_listing_begin(struct wh_job *job);
 const struct wh_stage *wh_tenants_begin(struct wh_job *job);
 const struct wh_stage *wh_peek_begin(struct wh_job *job);
+const struct wh_stage *wh_position_begin(struct wh_job *job);
 const struct wh_stage *wh_action_begin(struct wh_job *job);
 const struct wh_stage *wh_change_begin(struct wh_job *job);
 const struct wh_stage *wh_backup_begin(struct wh_job *job);
@@ -128,6 +131,11 @@ const struct wh_stage *wh_cluster_begin(struct wh_job *job);
  * for all of its work. */
 void wh_job_submit(struct wh_job *job, struct wh_work *work, wh_work_fn *done);
 void wh_job_on_work_done(struct wh_job *job);
+
+/* position.c */
+
+/* Reads the parameter "offset", if there is one. Returns false if it has failed the job. */
+bool wh_job_read_start(struct wh_job *job, struct wh_stream_start *start);
 
 /* matching.c */
 

@@ -28,6 +28,9 @@ static bool still_exists(const struct query *query)
 
 	if (query->msg.what == WH_STATS_OF_CONN)
 		return wh_idmap_get(&conns->connections_by_id, query->msg.id) != NULL;
+	if (query->msg.what == WH_STATS_OF_POSITION)
+		return !query->completion.reply.refused &&
+		       wh_idmap_get(&query->job->meta->positions_by_id, query->msg.id) != NULL;
 	if (query->msg.what == WH_STATS_OF_CONSUMER) {
 		const struct wh_ctrl_channel *channel = wh_ctrl_channel_find(conns, query->channel);
 		const struct wh_ctrl_consumer *consumer =
@@ -141,6 +144,15 @@ static void visit_consumer(struct wh_job *job, struct wh_list *link)
 				    WH_STATS_OF_CONSUMER, consumer->id);
 }
 
+static void visit_position(struct wh_job *job, struct wh_list *link)
+{
+	const struct wh_meta_position *position = WH_REGISTERED(wh_meta_position, link);
+
+	if (is_wanted(job, position->queue->resource.vhost, position->queue->options.name))
+		send_row_with_stats(job, (struct wh_row_ctx){ .position = position },
+				    WH_STATS_OF_POSITION, position->state.id);
+}
+
 static void visit_exchange(struct wh_job *job, struct wh_list *link)
 {
 	const struct wh_exchange *exchange = WH_REGISTERED(wh_exchange, link);
@@ -233,6 +245,8 @@ static const struct listing {
 					  { { WH_ALL_CONNECTIONS, visit_connection } } },
 	[WH_COMMAND_LIST_CHANNELS] = { { NULL }, { { WH_ALL_CHANNELS, visit_channel } } },
 	[WH_COMMAND_LIST_CONSUMERS] = { { "queue" }, { { WH_ALL_CONSUMERS, visit_consumer } } },
+	[WH_COMMAND_LIST_STREAM_POSITIONS] = { { "queue" },
+					       { { WH_ALL_POSITIONS, visit_position } } },
 	[WH_COMMAND_LIST_EXCHANGES] = { { "name" }, { { WH_ALL_EXCHANGES, visit_exchange } } },
 	[WH_COMMAND_LIST_BINDINGS] = { { "source", "destination" },
 				       { { WH_ALL_BINDINGS, visit_binding },

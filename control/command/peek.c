@@ -43,8 +43,11 @@ static void on_entries(struct wh_completion *completion)
 	struct wh_row_ctx row = { 0 };
 
 	job->queries--;
+	/* For a stream, each answer counts only the messages from its own start on. */
 	job->done.messages = remaining->unacknowledged ? completion->reply.unacknowledged
 						       : completion->reply.ready;
+	if (job->peeks_stream)
+		job->done.messages += remaining->skipped;
 	for (struct wh_bytes left = completion->tail; left.size > 0;) {
 		const struct wh_peek_entry *entry = (const void *)left.data;
 
@@ -53,6 +56,7 @@ static void on_entries(struct wh_completion *completion)
 		remaining->skipped += !remaining->unacknowledged;
 		remaining->consumer = entry->consumer;
 		remaining->number = entry->number + 1;
+		remaining->start = (struct wh_stream_start){ WH_START_OFFSET, entry->offset + 1 };
 		left = wh_bytes_from(left, entry->bytes);
 	}
 	if (completion->tail.size == 0)
@@ -98,8 +102,14 @@ const struct wh_stage *wh_peek_begin(struct wh_job *job)
 	*remaining = (struct wh_msg_peek){ .queue = queue->resource.id,
 					   .unacknowledged = !is_peek,
 					   .count = is_peek ? 10 : 100,
-					   .shown_bytes_max = is_peek ? 1024 : 64 };
-	return read_number(job, "count", &remaining->count, is_peek ? PEEKED_MAX : LISTED_MAX) &&
+					   .shown_bytes_max = is_peek ? 1024 : 64,
+					   .start = { WH_START_OFFSET, 0 } };
+	job->peeks_stream = queue->options.stream;
+	if (!job->peeks_stream && wh_table_find(job->parameters, "offset").kind != WH_VALUE_INVALID)
+		return wh_job_fail(job, WH_INVALID, "only a stream has offsets");
+	return wh_job_read_start(job, &remaining->start) &&
+			       read_number(job, "count", &remaining->count,
+					   is_peek ? PEEKED_MAX : LISTED_MAX) &&
 			       read_number(job, "bytes", &remaining->shown_bytes_max,
 					   SHOWN_BYTES_MAX)
 		       ? stages

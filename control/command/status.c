@@ -18,6 +18,7 @@ static void write_store_status(struct wh_writer *writer, struct wh_store_status 
 	wh_write_boolean(wh_entry(writer, "disk_hung"), status.is_hung);
 	write_count(writer, "disk_damage", status.damages);
 	write_count(writer, "disk_syncs", status.syncs);
+	write_count(writer, "disk_reads", status.reads);
 }
 
 void wh_write_status(struct wh_writer *writer, const struct wh_row_ctx *row)
@@ -38,7 +39,7 @@ void wh_write_status(struct wh_writer *writer, const struct wh_row_ctx *row)
 	write_count(writer, "connections_open", job->conns->open_connections);
 	write_count(writer, "connections_limit", job->base->settings.limits.connections);
 	wh_write_string(wh_entry(writer, "default_queue_type"),
-			wh_text(job->base->settings.defaults_to_quorum ? "quorum" : "classic"));
+			wh_text(job->base->settings.default_queue_type ?: "classic"));
 	write_count(writer, "memory_used", wh_budget_used(&job->base->budget));
 	write_count(writer, "memory_limit", job->base->settings.memory_bytes);
 	wh_write_boolean(wh_entry(writer, "memory_alarm"),
@@ -117,6 +118,9 @@ void wh_write_totals(struct wh_writer *writer, const struct wh_row_ctx *row)
 	write_count(writer, "messages_unacknowledged", totals->queues.unacknowledged);
 	write_rates(writer, &totals->queues.events);
 	write_deaths(writer, totals);
+	write_count(writer, "duplicates", totals->queues.dedup.duplicates);
+	write_count(writer, "dedup_evicted", totals->queues.dedup.evicted);
+	write_count(writer, "stream_overtaken", totals->queues.stream.overtaken.count);
 #define COUNTER(name) write_count(writer, #name, totals->traffic.name);
 	WH_TRAFFIC(COUNTER)
 #undef COUNTER

@@ -51,6 +51,45 @@ void wh_handle_basic_qos(struct wh_request *request)
 	wh_ctrl_channel_await(channel, &request->completion, on_consumers_updated);
 }
 
+/* A stream's consumer gets its credit by acking, so it needs a prefetch of its own. Takes the
+ * request if it returns false. */
+static bool may_read_stream(struct wh_request *request, struct wh_meta_queue *stream,
+			    struct wh_meta_consumer_args *args)
+{
+	const struct wh_method *method = &request->method;
+	struct wh_bytes name = stream->options.name;
+	struct wh_error error;
+
+	if (method->no_ack)
+		return wh_request_fail(
+			request, WH_NOT_IMPLEMENTED,
+			"automatic acknowledgement not supported by stream " WH_QUEUE_FORMAT,
+			WH_NAME_ARGS(name, method));
+	if (request->channel->consumer_prefetch == 0)
+		return wh_request_fail(
+			request, WH_PRECONDITION_FAILED,
+			"consumer prefetch count is not set for stream " WH_QUEUE_FORMAT,
+			WH_NAME_ARGS(name, method));
+	if (request->channel->prefetch.limit > 0)
+		return wh_request_fail(request, WH_NOT_IMPLEMENTED,
+				       WH_QUEUE_FORMAT " does not support global qos",
+				       WH_NAME_ARGS(name, method));
+	if (!wh_meta_stream_consumer_args_parse(
+		    method, name, request->base->now_us + request->base->settings.epoch_us, args,
+		    &error))
+		return wh_request_refuse(request, &error);
+	if (args->name.size == 0 || wh_meta_position_find(stream, args->name) != NULL)
+		return true;
+	if (stream->position_count >= WH_POSITIONS_MAX)
+		return wh_request_fail(
+			request, WH_PRECONDITION_FAILED,
+			"the limit of %d consumer names is reached in stream " WH_QUEUE_FORMAT,
+			WH_POSITIONS_MAX, WH_NAME_ARGS(name, method));
+	return wh_request_may_create(request, &request->meta->positions,
+				     request->base->settings.limits.consumers, "stream positions",
+				     true);
+}
+
 void wh_handle_basic_consume(struct wh_request *request)
 {
 	struct wh_method *method = &request->method;
@@ -86,7 +125,8 @@ void wh_handle_basic_consume(struct wh_request *request)
 	} else if (wh_request_may_create(request, &request->conns->consumers,
 					 request->base->settings.limits.consumers, "consumers",
 					 false) &&
-		   wh_request_may_consume(request, queue)) {
+		   (queue->options.stream ? may_read_stream(request, queue, &args)
+					  : wh_request_may_consume(request, queue))) {
 		wh_ctrl_consumer_start(request->channel, queue, method, &args);
 		wh_request_delegate(request);
 	}
@@ -110,6 +150,12 @@ void wh_handle_basic_get(struct wh_request *request)
 {
 	struct wh_meta_queue *queue = wh_request_queue(request, WH_READ);
 
+	if (queue != NULL && queue->options.stream) {
+		wh_request_fail(request, WH_NOT_IMPLEMENTED,
+				"basic.get not supported by stream queues " WH_QUEUE_FORMAT,
+				WH_NAME_ARGS(queue->options.name, &request->method));
+		return;
+	}
 	if (queue == NULL || !wh_request_may_consume(request, queue))
 		return;
 

@@ -32,10 +32,10 @@ static void send_to_shard(const struct wh_ctrl_consumer *consumer,
 {
 	const struct wh_meta_queue *queue = consumer->queue;
 	struct wh_bytes tag = consumer->tag.name;
-	struct wh_bytes address = queue->options.is_reply_to ? queue->options.name : wh_text("");
+	struct wh_bytes rest = queue->options.is_reply_to ? queue->options.name : arguments->filter;
 	struct wh_msg_consume *msg =
 		wh_ipc_open(consumer->channel->conns->ipc, wh_id_core(consumer->id), WH_MSG_CONSUME,
-			    sizeof(*msg) + tag.size + address.size);
+			    sizeof(*msg) + tag.size + rest.size);
 
 	*msg = (struct wh_msg_consume){
 		.conn = consumer->channel->connection->id,
@@ -49,8 +49,12 @@ static void send_to_shard(const struct wh_ctrl_consumer *consumer,
 		.tag_bytes = (uint8_t)tag.size,
 		.no_ack = consumer->no_ack,
 		.no_wait = no_wait,
+		.is_stream = queue->options.stream,
+		.stream = arguments->stream,
 	};
-	wh_copy(wh_copy((uint8_t *)(msg + 1), tag), address);
+	if (consumer->position != NULL)
+		msg->stream.position = consumer->position->state.id;
+	wh_copy(wh_copy((uint8_t *)(msg + 1), tag), rest);
 }
 
 /* A single active consumer is the first in the list, which a quorum queue sorts by priority. */
@@ -62,6 +66,27 @@ static struct wh_list *insertion_point(struct wh_meta_queue *queue, int64_t prio
 	       before->prev != &queue->consumers && CONSUMER_AT(before->prev)->priority < priority)
 		before = before->prev;
 	return before;
+}
+
+static void join_position(struct wh_ctrl_consumer *consumer, struct wh_bytes name)
+{
+	consumer->position = wh_meta_position_find(consumer->queue, name)
+				     ?: wh_meta_position_create(consumer->queue, name);
+	if (consumer->position->consumer_count++ == 0)
+		consumer->position->active_consumer = consumer->id;
+}
+
+/* The consumer must still be in its queue's list, where those that stand by come after it. */
+static void leave_position(const struct wh_ctrl_consumer *consumer)
+{
+	struct wh_meta_position *position = consumer->position;
+	const struct wh_list *next = consumer->queue_link.next;
+
+	if (--position->consumer_count == 0 || position->active_consumer != consumer->id)
+		return;
+	while (CONSUMER_AT(next)->position != position)
+		next = next->next;
+	position->active_consumer = CONSUMER_AT(next)->id;
 }
 
 void wh_ctrl_consumer_start(struct wh_ctrl_channel *channel, struct wh_meta_queue *queue,
@@ -94,6 +119,8 @@ void wh_ctrl_consumer_start(struct wh_ctrl_channel *channel, struct wh_meta_queu
 	channel->has_reply_consumer |= queue->options.is_reply_to;
 	queue->consumer_count++;
 	queue->in_exclusive_use = consume->exclusive;
+	if (args->name.size > 0)
+		join_position(consumer, args->name);
 
 	wh_ctrl_channel_use_shard(channel, shard);
 	if (!consume->no_ack)
@@ -118,6 +145,8 @@ void wh_ctrl_consumer_remove(struct wh_ctrl_consumer *consumer)
 	struct wh_ctrl_channel *channel = consumer->channel;
 	struct wh_meta_queue *queue = consumer->queue;
 
+	if (consumer->position != NULL)
+		leave_position(consumer);
 	wh_registry_remove(&conns->consumers, &consumer->registry_link);
 	wh_namemap_remove(&channel->consumers_by_tag, conns->heap, &consumer->tag);
 	wh_list_remove(&consumer->channel_link);

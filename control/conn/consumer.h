@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/conn/channel.h"
-#include "control/meta/queue.h"
+#include "control/meta/position.h"
 
 /* Owner: the control core. */
 struct wh_ctrl_consumer {
@@ -10,6 +10,7 @@ struct wh_ctrl_consumer {
 	wh_id id;
 	struct wh_ctrl_channel *channel;
 	struct wh_meta_queue *queue;
+	struct wh_meta_position *position; /* of a stream's named consumer, or NULL */
 	struct wh_bytes arguments;
 	int64_t priority;
 	uint16_t prefetch, own_prefetch; /* the effective value, and the one from basic.qos */
@@ -34,9 +35,11 @@ void wh_ctrl_consumer_stop(const struct wh_ctrl_consumer *consumer);
 /* Also applies any change to the queue's default prefetch or to the channel's global limit. */
 void wh_ctrl_consumer_set_prefetch(struct wh_ctrl_consumer *consumer, uint16_t own_prefetch);
 
-/* False while the consumer waits behind a single active consumer. */
+/* False while the consumer waits behind a single active consumer, or one with its name. */
 static inline bool wh_ctrl_consumer_is_active(const struct wh_ctrl_consumer *consumer)
 {
+	if (consumer->position != NULL)
+		return consumer->position->active_consumer == consumer->id;
 	return !consumer->queue->options.single_active ||
 	       consumer->queue->consumers.next == &consumer->queue_link;
 }

@@ -156,11 +156,11 @@ static void add_default_type(struct wh_request *request)
 	struct wh_method *declare = &request->method;
 	struct wh_writer entry =
 		wh_writer_of(request->payload + request->payload_bytes, WH_REQUEST_TAILROOM_BYTES);
+	const char *type = wh_vhost_default_queue_type(request->meta, request->vhost->record.table);
 
-	if (!wh_meta_queue_takes_default_type(declare) ||
-	    !wh_vhost_defaults_to_quorum(request->meta, request->vhost->record.table))
+	if (!wh_meta_queue_takes_default_type(declare) || strcmp(type, "classic") == 0)
 		return;
-	wh_write_string(wh_entry(&entry, "x-queue-type"), wh_text("quorum"));
+	wh_write_string(wh_entry(&entry, "x-queue-type"), wh_text(type));
 	declare->arguments = wh_bytes_of(wh_written(&entry).data - declare->arguments.size,
 					 declare->arguments.size + wh_written(&entry).size);
 }
@@ -205,7 +205,11 @@ void wh_handle_queue_purge(struct wh_request *request)
 {
 	struct wh_meta_queue *queue = wh_request_queue(request, WH_READ);
 
-	if (queue != NULL)
+	if (queue != NULL && queue->options.stream)
+		wh_request_fail(request, WH_NOT_IMPLEMENTED,
+				"queue.purge not supported by stream queues " WH_QUEUE_FORMAT,
+				WH_NAME_ARGS(queue->options.name, &request->method));
+	else if (queue != NULL)
 		wh_completion_query(request->base, &request->completion, queue->resource.id,
 				    WH_QUERY_PURGE, wh_request_complete);
 }

@@ -7,6 +7,7 @@
 #include "control/conn/request.h"
 #include "control/meta/delivery_counts.h"
 #include "control/meta/persist.h"
+#include "control/meta/position.h"
 #include "control/meta/seed.h"
 #include "dataplane/lib/assert.h"
 #include "dataplane/lib/prefetch.h"

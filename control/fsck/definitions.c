@@ -158,11 +158,14 @@ static struct wh_bytes placeholder_text(struct resolver *resolver, uint64_t stor
 	     wh_namemap_get(&resolver->queues, scoped_name(resolver, vhost, wh_text(name))) != NULL;
 	     attempt++)
 		snprintf(name, sizeof(name), "salvaged-%" PRIu64 "-%u", store_id, attempt);
-	if (priority_max > 0)
+	if (wh_index_find(&resolver->fsck->index,
+			  wh_special_subqueue_id(store_id, WH_SUBQUEUE_STREAM)) != NULL)
+		wh_write_string(wh_entry(&arguments, "x-queue-type"), wh_text("stream"));
+	else if (priority_max > 0)
 		wh_write_integer(wh_entry(&arguments, "x-max-priority"), priority_max);
 	/* The spool's destination is lost too, so its dead letters go back to the queue itself. */
 	if (wh_index_find(&resolver->fsck->index,
-			  wh_nth_subqueue_id(store_id, WH_SPOOL_SUBQUEUE)) != NULL) {
+			  wh_special_subqueue_id(store_id, WH_SUBQUEUE_SPOOL)) != NULL) {
 		wh_write_string(wh_entry(&arguments, "x-dead-letter-exchange"), wh_text(""));
 		wh_write_string(wh_entry(&arguments, "x-dead-letter-routing-key"), wh_text(name));
 	}

@@ -30,6 +30,10 @@ struct wh_salvage {
 
 	uint64_t subqueue, next_seq, delivered_end;
 	size_t record_bytes; /* of the open record at the block's end; 0 if there is none */
+
+	/* For a stream, whose index is made anew: */
+	struct wh_stream_sums sums;
+	uint64_t next_entry_bytes, next_entry_unix_us, latest_unix_us;
 };
 
 static inline bool wh_fsck_is_queue(const struct wh_fsck_definition *definition)
@@ -60,6 +64,13 @@ struct wh_segment_end wh_walk_find_end(const struct wh_recovery *recovery, uint6
 
 void wh_salvage_define(struct wh_salvage *salvage, uint64_t store_id, struct wh_bytes text);
 
-/* Messages must come in order, one subqueue after another. They get new sequence numbers. */
+/* Messages must come in order, one subqueue after another. They get new sequence numbers,
+ * except in a stream. */
 void wh_salvage_message(struct wh_salvage *salvage, uint64_t subqueue,
 			struct wh_wal_message message, bool delivered);
+
+/* Call after a stream's messages, so that no offset is given out twice. */
+void wh_salvage_stream_end(struct wh_salvage *salvage, const struct wh_index_subqueue *stream);
+
+/* Call after a queue's messages, for each of its notes of deduplication ids. */
+void wh_salvage_ids(struct wh_salvage *salvage, const struct wh_note_record *note);

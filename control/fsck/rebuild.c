@@ -287,13 +287,33 @@ static void make_subqueues(struct rebuild *rebuild)
 	}
 }
 
+/* A stream goes on from its last offset, even if retention has removed all of its messages. */
+static void keep_stream_ends(struct rebuild *rebuild)
+{
+	WH_IDMAP_FOR_EACH(slot, &rebuild->trackers) {
+		const struct tracker *tracker = slot->value;
+		struct wh_subqueue_record record = { { .type = WH_RECORD_SUBQUEUE,
+						       .key = slot->key } };
+
+		if (!wh_subqueue_is(slot->key, WH_SUBQUEUE_STREAM) ||
+		    tracker->next_seq > INT64_MAX / 2)
+			continue;
+		apply(rebuild->index, 0, &record.head);
+
+		struct wh_index_subqueue *stream = wh_index_find(rebuild->index, slot->key);
+
+		if (stream != NULL)
+			stream->next_seq = WH_MAX(stream->next_seq, tracker->next_seq);
+	}
+}
+
 static void apply_removal(void *index, struct wh_wal_position at, const struct wh_record *record)
 {
 	if (record->type == WH_RECORD_ACK || record->type == WH_RECORD_DELETE_QUEUE ||
 	    record->type == WH_RECORD_UNDEFINE)
 		apply(index, at.segment, record);
 	/* Otherwise a deleted queue's messages would pass for those of a lost queue. */
-	for (unsigned nth = 0; record->type == WH_RECORD_UNDEFINE && nth <= WH_SPOOL_SUBQUEUE;
+	for (unsigned nth = 0; record->type == WH_RECORD_UNDEFINE && nth < WH_LASTING_SUBQUEUES;
 	     nth++)
 		apply(index, at.segment,
 		      &(struct wh_record){ .type = WH_RECORD_DELETE_QUEUE,
@@ -331,6 +351,7 @@ void wh_fsck_rebuild(struct wh_fsck *fsck)
 	walk_wal(fsck, &collect, true);
 	keep_newest(&rebuild);
 	make_subqueues(&rebuild);
+	keep_stream_ends(&rebuild);
 	wh_heap_free(fsck->heap, rebuild.copies);
 	WH_LIST_FOR_EACH(link, &fsck->index.segments) {
 		struct wh_store_segment *segment =

@@ -97,13 +97,78 @@ static void start_subqueue(struct wh_salvage *salvage, uint64_t subqueue)
 		put(salvage, &ack, sizeof(ack));
 	salvage->subqueue = subqueue;
 	salvage->next_seq = 1;
-	salvage->delivered_end = 0;
+	salvage->delivered_end = salvage->next_entry_bytes = salvage->latest_unix_us = 0;
+	salvage->sums = (struct wh_stream_sums){ 0 };
 }
 
 void wh_salvage_define(struct wh_salvage *salvage, uint64_t store_id, struct wh_bytes text)
 {
 	start_subqueue(salvage, 0);
 	put_define(salvage, store_id, text);
+}
+
+static void put_note(struct wh_salvage *salvage, struct wh_note_record head, struct wh_bytes text)
+{
+	struct wh_note_record *record = room_for(salvage, sizeof(head) + text.size);
+
+	*record = head;
+	record->text_bytes = text.size;
+	wh_copy(record->text, text);
+	wh_block_add(salvage->block, sizeof(head) + text.size);
+}
+
+/* Makes sure that the new store has the subqueue, and that its numbers go on from `next_seq`. */
+static void keep_subqueue(struct wh_salvage *salvage, uint64_t id, uint64_t next_seq)
+{
+	struct wh_subqueue_record record = { { .type = WH_RECORD_SUBQUEUE, .key = id } };
+
+	start_subqueue(salvage, 0);
+	write_block(salvage);
+	wh_index_apply(&salvage->index, &(struct wh_block_head){ 0 }, &record.head);
+
+	struct wh_index_subqueue *subqueue = wh_index_find(&salvage->index, id);
+
+	subqueue->next_seq = WH_MAX(subqueue->next_seq, next_seq);
+}
+
+void wh_salvage_stream_end(struct wh_salvage *salvage, const struct wh_index_subqueue *stream)
+{
+	keep_subqueue(salvage, stream->id, stream->next_seq);
+}
+
+/* The messages have new numbers, so the note names none of them. */
+void wh_salvage_ids(struct wh_salvage *salvage, const struct wh_note_record *note)
+{
+	if (wh_index_find(&salvage->index, note->head.key) == NULL)
+		keep_subqueue(salvage, note->head.key, 1);
+	end_record(salvage);
+	put_note(salvage, (struct wh_note_record){ note->head, note->stamp }, wh_note_text(note));
+}
+
+/* Keeps a stream's message at its offset, and adds an index entry for it if one is due. */
+static void index_stream(struct wh_salvage *salvage, const struct wh_wal_message *message)
+{
+	struct wh_stream_index_entry entry = { message->seq - 1, message->deadline_unix_us,
+					       salvage->latest_unix_us, salvage->sums };
+	struct wh_record head = { .type = WH_RECORD_NOTE,
+				  .flags = WH_NOTE_STREAM_INDEX,
+				  .key = salvage->subqueue };
+
+	if (message->seq != salvage->next_seq)
+		end_record(salvage);
+	salvage->next_seq = message->seq;
+	if (salvage->sums.stored_bytes >= salvage->next_entry_bytes ||
+	    entry.unix_us >= salvage->next_entry_unix_us) {
+		end_record(salvage);
+		put_note(salvage, (struct wh_note_record){ head, entry.offset, message->seq },
+			 wh_bytes_of(&entry, sizeof(entry)));
+		salvage->next_entry_bytes =
+			salvage->sums.stored_bytes + WH_STREAM_INDEX_INTERVAL_BYTES;
+		salvage->next_entry_unix_us = entry.unix_us + WH_STREAM_INDEX_INTERVAL_US;
+	}
+	wh_totals_add(&salvage->sums.messages, (struct wh_totals){ 1, message->body.size });
+	salvage->sums.stored_bytes += wh_wal_message_bytes(message);
+	salvage->latest_unix_us = message->deadline_unix_us;
 }
 
 void wh_salvage_message(struct wh_salvage *salvage, uint64_t subqueue,
@@ -113,6 +178,8 @@ void wh_salvage_message(struct wh_salvage *salvage, uint64_t subqueue,
 
 	if (subqueue != salvage->subqueue)
 		start_subqueue(salvage, subqueue);
+	if (wh_subqueue_is(subqueue, WH_SUBQUEUE_STREAM))
+		index_stream(salvage, &message);
 	/* Even with the smallest messages, a record of this size stays within its span limit. */
 	if (salvage->record_bytes + bytes >
 	    WH_MIN(WH_RECORD_BYTES_USUAL, wh_block_room(salvage->block)))
@@ -169,6 +236,12 @@ static void write_checkpoint(struct wh_salvage *salvage)
 			WH_CONTAINER_OF(link, struct wh_index_definition, link);
 
 		put_define(salvage, definition->store_id, definition->text);
+	}
+	WH_LIST_FOR_EACH(link, &index->notes) {
+		const struct wh_note_record *note =
+			WH_CONTAINER_OF(link, struct wh_index_note, link)->record;
+
+		put_note(salvage, *note, wh_note_text(note));
 	}
 	WH_LIST_FOR_EACH(link, &index->subqueues)
 		put_subqueue(salvage, WH_CONTAINER_OF(link, struct wh_index_subqueue, link));

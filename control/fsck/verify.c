@@ -21,7 +21,8 @@ static uint32_t read_messages(struct verifier *verifier, const struct wh_extent 
 	uint32_t live = 0;
 
 	while (wh_message_cursor_next(&cursor, &message) && message.seq < wh_extent_end(extent)) {
-		bool delivered = message.seq < verifier->subqueue->delivered_end;
+		bool delivered = message.seq < verifier->subqueue->delivered_end &&
+				 !wh_subqueue_is(verifier->subqueue->id, WH_SUBQUEUE_STREAM);
 
 		if (!wh_extent_is_live(extent, message.seq))
 			continue;
@@ -99,6 +100,22 @@ static void read_subqueue(struct verifier *verifier)
 	}
 	wh_totals_add(&verifier->queue->readable, verifier->found);
 	verifier->queue->lost += lost;
+	if (verifier->salvage != NULL && wh_subqueue_is(subqueue->id, WH_SUBQUEUE_STREAM))
+		wh_salvage_stream_end(verifier->salvage, subqueue);
+}
+
+/* A queue that has lost messages forgets its ids, so that those messages can be published again. */
+static void salvage_ids(const struct wh_fsck *fsck, struct wh_salvage *salvage,
+			const struct wh_fsck_definition *queue)
+{
+	const struct wh_index_definition *stored =
+		wh_idmap_get(&fsck->index.definitions_by_id, queue->store_id);
+
+	if (fsck->is_rebuilt || queue->lost > 0 || stored == NULL || stored->notes == NULL)
+		return;
+	WH_LIST_FOR_EACH(link, &stored->notes[WH_NOTE_IDS])
+		wh_salvage_ids(salvage,
+			       WH_CONTAINER_OF(link, struct wh_index_note, queue_link)->record);
 }
 
 void wh_fsck_verify(struct wh_fsck *fsck, struct wh_salvage *salvage)
@@ -110,7 +127,7 @@ void wh_fsck_verify(struct wh_fsck *fsck, struct wh_salvage *salvage)
 			wh_salvage_define(salvage, definition->store_id, definition->text);
 		if (!wh_fsck_is_queue(definition))
 			continue;
-		for (unsigned nth = 0; nth <= WH_SPOOL_SUBQUEUE; nth++) {
+		for (unsigned nth = 0; nth < WH_LASTING_SUBQUEUES; nth++) {
 			const struct wh_index_subqueue *subqueue = wh_index_find(
 				&fsck->index, wh_nth_subqueue_id(definition->store_id, nth));
 
@@ -118,5 +135,7 @@ void wh_fsck_verify(struct wh_fsck *fsck, struct wh_salvage *salvage)
 				read_subqueue(
 					&(struct verifier){ fsck, salvage, definition, subqueue });
 		}
+		if (salvage != NULL)
+			salvage_ids(fsck, salvage, definition);
 	}
 }

@@ -39,7 +39,7 @@ static bool leads_to_the_end(struct wh_bytes records, bool is_padded)
 	const struct wh_record *record;
 
 	while ((record = wh_record_next(&records)) != NULL) {
-		if (record->type < WH_RECORD_MESSAGES || record->type > WH_RECORD_END)
+		if (record->type < WH_RECORD_MESSAGES || record->type > WH_RECORD_TYPE_MAX)
 			return false;
 	}
 	return is_padding(records, is_padded);

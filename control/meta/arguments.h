@@ -18,6 +18,7 @@ struct wh_meta_queue_args {
 	/* Whether the declaration has these arguments, which then override a policy. */
 	bool has_overflow, has_strategy, has_retry_type, has_retry_min, has_retry_max;
 	bool has_delivery_limit; /* even a negative one, which means no limit */
+	bool has_deduplication;
 	bool quorum;
 	uint64_t default_prefetch;                /* set only by a policy; WH_UNLIMITED if unset */
 	uint64_t expires_ms, consumer_timeout_ms; /* 0 for none */
@@ -27,7 +28,16 @@ struct wh_meta_queue_args {
 struct wh_meta_consumer_args {
 	int64_t priority;
 	uint64_t timeout_ms; /* 0 for none */
+
+	/* For a stream. The bytes are borrowed from the method. */
+	struct wh_stream_consume stream;
+	struct wh_bytes name, filter; /* the name may be empty; the filter is an array's values */
 };
+
+#define WH_SEGMENT_BYTES_LIMIT INT64_C(3000000000) /* for the argument, as in RabbitMQ */
+
+/* The values of x-queue-type. The array ends with NULL. */
+extern const char *const wh_queue_type_names[];
 
 /* An exchange of this type keeps delayed messages in a queue of its own; see delay_queue.h. */
 #define WH_DELAYED_TYPE "x-delayed-message"
@@ -49,11 +59,30 @@ bool wh_meta_queue_takes_default_type(const struct wh_method *declare);
 
 bool wh_meta_queue_args_parse(const struct wh_method *declare, struct wh_meta_queue_args *arguments,
 			      struct wh_error *error);
+/* The same for a stored declaration. An earlier release may have ignored an argument that has a
+ * meaning now, so if its value is invalid it is still ignored. */
+bool wh_meta_queue_args_parse_stored(const struct wh_method *declare,
+				     struct wh_meta_queue_args *arguments);
 bool wh_meta_queue_args_match(const struct wh_method *declare, struct wh_bytes current,
 			      struct wh_error *error);
 
 bool wh_meta_consumer_args_parse(const struct wh_method *consume, struct wh_bytes queue,
 				 struct wh_meta_consumer_args *arguments, struct wh_error *error);
+
+/* stream_arguments.c */
+
+/* Adds what only a stream's consumer has. `unix_us` is the present. */
+bool wh_meta_stream_consumer_args_parse(const struct wh_method *consume, struct wh_bytes queue,
+					uint64_t unix_us, struct wh_meta_consumer_args *arguments,
+					struct wh_error *error);
+
+/* Reads a text such as "7D", which is not zero. Returns false if it is anything else. */
+bool wh_stream_age_parse(struct wh_bytes text, uint64_t *age_ms);
+
+#define WH_STREAM_AGE_FORMS "a number and one of the units Y, M, D, h, m and s"
+
+/* Reads "first", "last", "next", or an age. */
+bool wh_stream_start_parse(struct wh_bytes text, uint64_t unix_us, struct wh_stream_start *start);
 
 bool wh_exchange_args_parse(const struct wh_method *declare, struct wh_exchange_args *args,
 			    struct wh_error *error);

@@ -105,10 +105,18 @@ bool wh_meta_queue_args_match(const struct wh_method *declare, struct wh_bytes c
 		"x-delayed-retry-type",
 		"x-delayed-retry-min",
 		"x-delayed-retry-max",
+		"x-message-group-header",
+		"x-message-deduplication",
+		"x-cache-ttl",
+		"x-cache-size",
 		NULL,
 	};
+	static const char *const of_streams[] = { "x-max-age", "x-stream-max-segment-size-bytes",
+						  NULL };
 
-	return keys_match(declare, keys, current, error);
+	return keys_match(declare, keys, current, error) &&
+	       (!wh_bytes_equal(value_of(current, "x-queue-type").bytes, wh_text("stream")) ||
+		keys_match(declare, of_streams, current, error));
 }
 
 bool wh_exchange_args_match(const struct wh_method *declare, struct wh_bytes current,

@@ -8,6 +8,7 @@ void wh_meta_init(struct wh_meta *meta, struct wh_admission *admission,
 
 	*meta = (struct wh_meta){ base, base->heap, base->ipc, admission, consumer_hooks };
 	meta->vhosts_by_name = meta->users_by_name = meta->bindings_by_identity = empty;
+	meta->positions_by_name = empty;
 	wh_registry_init(&meta->vhosts);
 	wh_registry_init(&meta->users);
 	wh_registry_init(&meta->permissions);
@@ -16,6 +17,7 @@ void wh_meta_init(struct wh_meta *meta, struct wh_admission *admission,
 	wh_registry_init(&meta->queues);
 	wh_registry_init(&meta->exchanges);
 	wh_registry_init(&meta->bindings);
+	wh_registry_init(&meta->positions);
 	wh_list_init(&meta->orphaned_counts);
 }
 

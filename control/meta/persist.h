@@ -8,7 +8,7 @@
 
 #include "control/meta/queue.h"
 
-#define WH_META_SMALL_TABLE_BYTES 128
+#define WH_META_SMALL_TABLE_BYTES 384
 
 /* Stores a declaration or a binding, and returns its store id. Without a store, it warns once. */
 uint64_t wh_meta_persist(struct wh_meta *meta, const struct wh_method *method);

@@ -82,6 +82,8 @@ unsigned wh_policy_target_of_queue(const struct wh_meta_queue_options *options)
 {
 	if (wh_meta_queue_is_internal(options))
 		return 0;
+	if (options->stream)
+		return WH_POLICY_STREAM;
 	return options->quorum ? WH_POLICY_QUORUM : WH_POLICY_CLASSIC;
 }
 
@@ -115,7 +117,9 @@ static void set_match(struct wh_meta *meta, struct wh_resource *resource,
 		selected.policy, wh_policy_target_of(resource), resource->named.name);
 
 	wh_control_log(meta->base, "%s; it %s until the pattern is simpler", error.text,
-		       resource->is_exchange ? "has that policy" : "refuses publishes");
+		       resource->is_exchange                               ? "has that policy"
+		       : wh_policy_target_of(resource) == WH_POLICY_STREAM ? "has no policy"
+									   : "refuses publishes");
 }
 
 void wh_policies_set(struct wh_meta *meta, struct wh_resource *resource,

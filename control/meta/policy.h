@@ -52,7 +52,8 @@ enum wh_policy_key {
 /* Returns the targets for a value of "apply-to", or 0 if it is unknown. Empty means "all". */
 unsigned wh_policy_targets(struct wh_bytes apply_to);
 
-/* Returns the targets in a policy's record: those of "apply_to", less those of "passes_over". */
+/* Returns the targets in a policy's record: those of "apply_to", less those of "passes_over" and
+ * the types that its keys rule out. */
 unsigned wh_policy_targets_of(struct wh_bytes table, enum wh_policy_class policy_class);
 
 enum wh_policy_key wh_policy_key_of(struct wh_bytes key, enum wh_policy_class policy_class);

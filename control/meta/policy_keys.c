@@ -21,7 +21,10 @@ static const struct spec {
 		LIMIT, /* a count, or no limit if it is negative */
 		OVERFLOW,
 		STRATEGY,
-		RETRY
+		RETRY,
+		AGE,
+		HEADER, /* a name that is not empty */
+		FLAG
 	} kind;
 	size_t value_at, flag_at;
 	int64_t min, max;
@@ -47,6 +50,16 @@ static const struct spec {
 	{ "dead-letter-strategy", REGULAR_ONLY, STRATEGY },
 	{ "alternate-exchange", REGULAR_ONLY, NAME, AT(exchange.alternate),
 	  AT(exchange.has_alternate) },
+	{ "max-age", REGULAR_ONLY, AGE, AT(queue.shard.age_max_ms) },
+	{ "stream-max-segment-size-bytes", REGULAR_ONLY, COUNT, AT(queue.shard.segment_bytes),
+	  .max = WH_SEGMENT_BYTES_LIMIT },
+	{ "message-group-header", REGULAR_ONLY, HEADER, AT(queue.shard.group_header),
+	  AT(queue.shard.has_groups) },
+	{ "message-deduplication", REGULAR_ONLY, FLAG, AT(queue.shard.deduplicates) },
+	{ "cache-ttl", LOWER, COUNT, AT(queue.shard.cache_ttl_ms), .min = 1, .max = WH_TTL_MS_MAX },
+	{ "cache-size", LOWER, COUNT, AT(queue.shard.cache_size), .min = 1, .max = INT64_MAX },
+	{ "initial-cluster-size" },
+	{ "stream-filter-size-bytes" },
 	{ "max-in-memory-bytes", LOWER },
 	{ "max-in-memory-length", LOWER },
 	{ "queue-leader-locator" },
@@ -78,10 +91,48 @@ unsigned wh_policy_targets(struct wh_bytes apply_to)
 	return 0;
 }
 
+/* As in RabbitMQ, a policy that is plainly for queues passes over streams, and the other way round.
+ * Otherwise its max-length-bytes would become a stream's retention, or it would hide a policy that
+ * was meant for the stream. */
+static unsigned types_excluded_by(struct wh_bytes definition)
+{
+	static const char *const of_streams[] = { "max-age", "stream-max-segment-size-bytes",
+						  "initial-cluster-size", NULL };
+	static const char *const of_queues[] = { "message-ttl",
+						 "max-length",
+						 "expires",
+						 "delivery-limit",
+						 "delayed-retry-type",
+						 "delayed-retry-min",
+						 "delayed-retry-max",
+						 "overflow",
+						 "dead-letter-exchange",
+						 "dead-letter-routing-key",
+						 "dead-letter-strategy",
+						 "message-group-header",
+						 "max-in-memory-bytes",
+						 "max-in-memory-length",
+						 "queue-master-locator",
+						 "queue-mode",
+						 "target-group-size",
+						 NULL };
+	struct wh_table_entry entry;
+	unsigned excluded = 0;
+
+	for (struct wh_reader reader = wh_reader_of(definition); wh_table_next(&reader, &entry);) {
+		if (wh_word_index(entry.name, of_streams) >= 0)
+			excluded |= WH_POLICY_CLASSIC | WH_POLICY_QUORUM;
+		if (wh_word_index(entry.name, of_queues) >= 0)
+			excluded |= WH_POLICY_STREAM;
+	}
+	return excluded;
+}
+
 unsigned wh_policy_targets_of(struct wh_bytes table, enum wh_policy_class policy_class)
 {
 	struct wh_reader words = wh_reader_of(wh_field_of(table, "passes_over", WH_VALUE_ARRAY));
-	unsigned targets = wh_policy_targets(wh_field(table, "apply_to"));
+	unsigned targets = wh_policy_targets(wh_field(table, "apply_to")) &
+			   ~types_excluded_by(wh_field_of(table, "definition", WH_VALUE_TABLE));
 
 	while (words.left.size > 0)
 		targets &= ~wh_policy_targets(wh_read_value(&words).bytes);
@@ -123,8 +174,15 @@ static bool read_key(const struct spec *spec, struct wh_value value, struct wh_p
 			return false;
 		*(uint64_t *)field = (uint64_t)wh_value_integer(value);
 		return true;
+	case AGE:
+		return value.kind == WH_VALUE_STRING && wh_stream_age_parse(value.bytes, field);
+	case FLAG:
+		*(bool *)field = wh_value_is_true(value);
+		return value.kind == WH_VALUE_BOOLEAN;
 	case NAME:
-		if (value.kind != WH_VALUE_STRING || value.bytes.size > WH_SHORTSTR_MAX)
+	case HEADER:
+		if (value.kind != WH_VALUE_STRING || value.bytes.size > WH_SHORTSTR_MAX ||
+		    (spec->kind == HEADER && value.bytes.size == 0))
 			return false;
 		*(struct wh_name *)field = wh_name_of(value.bytes);
 		*((bool *)args + spec->flag_at) = true;
@@ -152,6 +210,9 @@ static struct wh_error error_for(const struct spec *spec, struct wh_bytes key)
 {
 	static const char *const expected[] = {
 		[NAME] = "a string of at most 255 bytes",
+		[HEADER] = "a string of 1 to 255 bytes",
+		[FLAG] = "true or false",
+		[AGE] = WH_STREAM_AGE_FORMS,
 		[LIMIT] = "an integer",
 		[OVERFLOW] = "drop-head, reject-publish or reject-publish-dlx",
 		[STRATEGY] = "at-most-once or at-least-once",
@@ -205,6 +266,16 @@ void wh_policy_merge(struct wh_meta_queue_args *own, const struct wh_meta_queue_
 	args->length_max = WH_MIN(args->length_max, policy->shard.length_max);
 	args->bytes_max = WH_MIN(args->bytes_max, policy->shard.bytes_max);
 	args->delivery_limit = WH_MIN(args->delivery_limit, policy->shard.delivery_limit);
+	args->age_max_ms = WH_MIN(args->age_max_ms, policy->shard.age_max_ms);
+	args->segment_bytes = WH_MIN(args->segment_bytes, policy->shard.segment_bytes);
+	args->cache_ttl_ms = WH_MIN(args->cache_ttl_ms, policy->shard.cache_ttl_ms);
+	args->cache_size = WH_MIN(args->cache_size, policy->shard.cache_size);
+	if (!own->has_deduplication)
+		args->deduplicates = policy->shard.deduplicates;
+	if (!args->has_groups) {
+		args->has_groups = policy->shard.has_groups;
+		args->group_header = policy->shard.group_header;
+	}
 	own->has_delivery_limit |= policy->has_delivery_limit;
 	own->default_prefetch = policy->default_prefetch;
 	if (!own->has_retry_type)

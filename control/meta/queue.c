@@ -4,12 +4,14 @@
 #include "control/meta/delivery_counts.h"
 #include "control/meta/persist.h"
 #include "control/meta/policy.h"
+#include "control/meta/position.h"
 
 /* A shard may have this many queues, and this fraction, more than the one with the fewest. */
 #define IMBALANCE_MIN 2
 #define IMBALANCE_SHARE 4
 
 #define QUORUM_DELIVERY_LIMIT 20 /* RabbitMQ's default */
+#define CACHE_TTL_MS (10 * 60 * 1000)
 
 struct wh_meta_queue *wh_meta_queue_find(const struct wh_vhost *vhost, struct wh_bytes name)
 {
@@ -111,6 +113,7 @@ struct wh_meta_queue_options wh_meta_queue_options_of(const struct wh_method *de
 		.durable = declare->durable,
 		.auto_delete = declare->auto_delete,
 		.quorum = arguments->quorum,
+		.stream = arguments->shard.is_stream,
 		.single_active = arguments->shard.single_active,
 	};
 }
@@ -119,9 +122,12 @@ struct wh_meta_queue_options wh_meta_queue_options_of(const struct wh_method *de
 static struct wh_bytes args_tail(const struct wh_queue_args *args)
 {
 	bool is_needed = wh_queue_args_affect_ready(args) || args->single_active ||
-			 args->dead_letters || args->counts_deliveries;
+			 args->dead_letters || args->counts_deliveries || args->is_stream ||
+			 args->deduplicates;
 
-	return wh_bytes_of(args, is_needed ? sizeof(*args) : 0);
+	if (args->has_groups)
+		return wh_bytes_of(args, sizeof(*args));
+	return wh_bytes_of(args, is_needed ? offsetof(struct wh_queue_args, group_header) : 0);
 }
 
 /* RabbitMQ drops a message at its default delivery limit. Here that default applies only if the
@@ -142,6 +148,8 @@ static void apply_quorum_defaults(struct wh_meta_queue_args *arguments)
 static void derive_args(const struct wh_meta_queue *queue, struct wh_queue_args *args)
 {
 	args->vhost = queue->resource.vhost->id;
+	if (args->cache_ttl_ms == WH_UNLIMITED)
+		args->cache_ttl_ms = (uint64_t)CACHE_TTL_MS;
 	if (args->retry_min_ms == 0)
 		args->retry_type = WH_RETRY_DISABLED;
 	args->retry_max_ms = WH_MAX(args->retry_max_ms, args->retry_min_ms);
@@ -161,9 +169,8 @@ static struct wh_queue_args compute_effective_args(struct wh_meta_queue *queue)
 				     .arguments = queue->options.arguments,
 				     .durable = queue->options.durable };
 	struct wh_meta_queue_args arguments;
-	struct wh_error error;
 
-	wh_meta_queue_args_parse(&declare, &arguments, &error);
+	wh_meta_queue_args_parse_stored(&declare, &arguments);
 	wh_policies_apply(&queue->resource, &arguments);
 	if (arguments.quorum)
 		apply_quorum_defaults(&arguments);
@@ -261,6 +268,7 @@ struct wh_meta_queue *wh_meta_queue_create(struct wh_meta *meta, struct wh_vhost
 	wh_timer_init(&queue->expiry, on_expiry);
 	wh_list_init(&queue->resource.incoming);
 	wh_list_init(&queue->consumers);
+	wh_list_init(&queue->positions);
 	wh_task_init(&queue->task);
 	wh_list_init(&queue->waiters);
 	wh_list_init(&queue->owner_link);
@@ -316,6 +324,11 @@ static void cancel_next_consumer(struct wh_task *task)
 
 	if (!wh_list_empty(&queue->consumers)) {
 		queue->meta->consumer_hooks->cancel(queue->consumers.next);
+		return;
+	}
+	if (!wh_list_empty(&queue->positions)) {
+		wh_meta_position_delete(
+			WH_LIST_FIRST(&queue->positions, struct wh_meta_position, link));
 		return;
 	}
 	wh_task_end(task);

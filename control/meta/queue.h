@@ -36,7 +36,7 @@ static inline bool wh_survives_shutdown(const struct wh_meta *meta,
 /* Owner: whoever holds it. The bytes are borrowed. */
 struct wh_meta_queue_options {
 	struct wh_bytes name, arguments;
-	bool durable, auto_delete, quorum, single_active;
+	bool durable, auto_delete, quorum, stream, single_active;
 	bool is_reply_to; /* the real queue behind amq.rabbitmq.reply-to */
 	wh_id owner;      /* the connection that owns an exclusive queue, or 0 */
 	wh_id declarer;   /* the client's connection that declares it, or 0 */
@@ -49,6 +49,8 @@ struct wh_meta_queue {
 	uint64_t expires_ms, consumer_timeout_ms; /* effective values; 0 for none */
 	uint16_t default_prefetch;                /* for consumers that have none; 0 for none */
 	uint16_t subqueues;
+	uint16_t position_count;
+	struct wh_list positions;        /* of a stream's named consumers */
 	struct wh_idmap delivery_counts; /* see delivery_counts.h */
 	struct wh_meta *meta;
 	struct wh_timer expiry;
@@ -71,6 +73,13 @@ struct wh_meta_queue {
 };
 
 struct wh_meta_queue *wh_meta_queue_find(const struct wh_vhost *vhost, struct wh_bytes name);
+
+static inline const char *wh_meta_queue_type(const struct wh_meta_queue_options *options)
+{
+	if (options->stream)
+		return "stream";
+	return options->quorum ? "quorum" : "classic";
+}
 
 /* Clients cannot declare a name with this prefix. */
 static inline bool wh_meta_is_delay_queue(const struct wh_meta_queue *queue)

@@ -18,7 +18,8 @@ enum wh_meta_kind {
 	WH_META_DELIVERY_COUNT, /* see control/meta/delivery_counts.h */
 	WH_META_TOPIC_PERMISSION,
 	WH_META_OPERATOR_POLICY,
-	WH_META_DIGEST, /* of the definitions file that was last imported at start-up */
+	WH_META_DIGEST,   /* of the definitions file that was last imported at start-up */
+	WH_META_POSITION, /* see control/meta/position.h */
 	WH_META_KINDS_END,
 };
 

@@ -4,6 +4,7 @@
 #include "control/meta/exchange.h"
 #include "control/meta/persist.h"
 #include "control/meta/policy.h"
+#include "control/meta/position.h"
 #include "control/meta/seed.h"
 #include "control/meta/topic_permission.h"
 
@@ -22,22 +23,23 @@ static bool restore_queue(struct restore *restore, struct wh_vhost *vhost, uint6
 {
 	struct wh_meta *meta = restore->meta;
 	struct wh_meta_queue_args arguments;
-	struct wh_error error;
 
 	if (wh_meta_queue_find(vhost, declare->queue) != NULL ||
-	    !wh_meta_queue_args_parse(declare, &arguments, &error))
+	    !wh_meta_queue_args_parse_stored(declare, &arguments))
 		return false;
 
 	struct wh_meta_queue_options options = wh_meta_queue_options_of(declare, &arguments);
 	struct wh_meta_queue *queue = wh_meta_queue_create(meta, vhost, &options, store_id, NULL);
 
 	wh_idmap_put(&restore->queues, meta->heap, store_id, queue);
-	for (unsigned subqueue = 0; subqueue < wh_queue_args_subqueues(&arguments.shard);
-	     subqueue++)
+	wh_store_replay_notes(meta->store, queue->resource.id, store_id);
+	for (unsigned priority = 0; !options.stream && priority < queue->subqueues; priority++)
 		wh_store_replay_subqueue(meta->store, queue->resource.id,
-					 wh_nth_subqueue_id(store_id, subqueue));
+					 wh_subqueue_id(store_id, (uint8_t)priority));
 	wh_store_replay_subqueue(meta->store, queue->resource.id,
-				 wh_nth_subqueue_id(store_id, WH_SPOOL_SUBQUEUE));
+				 wh_special_subqueue_id(store_id, options.stream
+									  ? WH_SUBQUEUE_STREAM
+									  : WH_SUBQUEUE_SPOOL));
 	return true;
 }
 
@@ -160,6 +162,8 @@ static bool restore_record(void *context, uint64_t store_id, struct wh_bytes tex
 		restore_policy(meta, vhost, WH_OPERATOR_POLICY, table, store_id);
 	else if (kind == WH_META_DELIVERY_COUNT)
 		wh_delivery_counts_restore(meta, &restore->queues, table, store_id);
+	else if (kind == WH_META_POSITION)
+		wh_meta_position_restore(meta, &restore->queues, table, store_id);
 	else if (kind == WH_META_DIGEST)
 		wh_meta_record_put(meta, &meta->definitions_digest, kind, table, store_id);
 	else if (kind == WH_META_SEEDED)
@@ -194,6 +198,7 @@ bool wh_meta_restore(struct wh_meta *meta)
 	if (!wh_store_replay(meta->store, restore_method, &restore))
 		return false;
 	restore_records(&restore, WH_META_DELIVERY_COUNT, WH_META_DELIVERY_COUNT);
+	restore_records(&restore, WH_META_POSITION, WH_META_POSITION);
 	wh_idmap_clear(&restore.queues, meta->heap);
 	wh_meta_delay_queues_restore(meta);
 	wh_meta_seed_defaults(meta);

@@ -67,13 +67,11 @@ struct wh_vhost *wh_vhost_ensure(struct wh_meta *meta, struct wh_bytes name)
 	return wh_vhost_put(meta, wh_written(&table), 0);
 }
 
-bool wh_vhost_defaults_to_quorum(const struct wh_meta *meta, struct wh_bytes table)
+const char *wh_vhost_default_queue_type(const struct wh_meta *meta, struct wh_bytes table)
 {
-	struct wh_bytes type = wh_field(table, "default_queue_type");
+	int own = wh_word_index(wh_field(table, "default_queue_type"), wh_queue_type_names);
 
-	return wh_bytes_equal(type, wh_text("quorum")) ||
-	       (meta->base->settings.defaults_to_quorum &&
-		!wh_bytes_equal(type, wh_text("classic")));
+	return own >= 0 ? wh_queue_type_names[own] : meta->base->settings.default_queue_type ?: "classic";
 }
 
 void wh_vhost_unlink(struct wh_meta *meta, struct wh_vhost *vhost)

@@ -36,8 +36,8 @@ struct wh_vhost *wh_vhost_put(struct wh_meta *meta, struct wh_bytes table, uint6
 /* Returns the vhost of that name, and creates it if there is none. */
 struct wh_vhost *wh_vhost_ensure(struct wh_meta *meta, struct wh_bytes name);
 
-/* Whether the default queue type in a vhost's record, or else the broker's, is quorum. */
-bool wh_vhost_defaults_to_quorum(const struct wh_meta *meta, struct wh_bytes table);
+/* The default queue type in a vhost's record, or else the broker's. */
+const char *wh_vhost_default_queue_type(const struct wh_meta *meta, struct wh_bytes table);
 
 /* To delete a vhost: unlink it so that no lookup finds it, delete its contents, and destroy it. */
 void wh_vhost_unlink(struct wh_meta *meta, struct wh_vhost *vhost);

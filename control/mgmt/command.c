@@ -161,9 +161,11 @@ static bool validate_targets(struct wh_bytes table, enum wh_policy_class policy_
 		return invalid(result, "an operator policy is for queues, and not for exchanges");
 	while (passed.left.size > 0) {
 		targets = wh_policy_targets(wh_read_value(&passed).bytes);
-		if (targets != WH_POLICY_CLASSIC && targets != WH_POLICY_QUORUM)
-			return invalid(result,
-				       "'passes-over' may have classic_queues and quorum_queues");
+		if (targets != WH_POLICY_CLASSIC && targets != WH_POLICY_QUORUM &&
+		    targets != WH_POLICY_STREAM)
+			return invalid(
+				result,
+				"'passes-over' may have classic_queues, quorum_queues and streams");
 	}
 	return true;
 }
@@ -193,10 +195,11 @@ static bool validate_policy(struct wh_bytes table, enum wh_policy_class policy_c
 /* RabbitMQ's tools say "undefined" for a virtual host that has no default of its own. */
 static bool validate_queue_type(struct wh_bytes type, struct wh_result *result)
 {
-	static const char *const types[] = { "classic", "quorum", "undefined", "", NULL };
+	static const char *const types[] = { "classic", "quorum", "stream", "undefined", "", NULL };
 
 	return wh_word_index(type, types) >= 0 ||
-	       invalid(result, "the default queue type must be classic or quorum, not '%.*s'",
+	       invalid(result,
+		       "the default queue type must be classic, quorum or stream, not '%.*s'",
 		       WH_BYTES_ARGS(type));
 }
 
@@ -208,6 +211,7 @@ static bool validate_values(enum wh_command command, struct wh_bytes table,
 		return validate_name(table, result) &&
 		       validate_queue_type(wh_field(table, "default_queue_type"), result);
 	case WH_COMMAND_PUT_USER:
+	case WH_COMMAND_SET_STREAM_POSITION:
 		return validate_name(table, result);
 	case WH_COMMAND_PUT_PERMISSION:
 		return validate_pattern(table, "configure", result) &&

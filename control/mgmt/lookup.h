@@ -29,3 +29,8 @@ json_t *wh_lookup_sorted(json_t *rows);
 /* Returns the queue's argument "x-KEY", or else its policy's KEY, or else NULL. If both are
  * integers, returns the lower. */
 const json_t *wh_lookup_setting(const json_t *queue, const char *key);
+
+static inline bool wh_lookup_is_stream(const json_t *queue)
+{
+	return wh_json_is(json_object_get(queue, "type"), "stream");
+}

@@ -3,8 +3,8 @@
  *
  * The WAL goes on meanwhile, and will be replayed from where it ended when the copy began. So later
  * additions are left out, and a subqueue's totals are written as they were then. Later ACK,
- * DELETE_QUEUE, UNDEFINE and CONSUMED records may already show, since they are idempotent. Only the
- * compactor's records have to wait. */
+ * DELETE_QUEUE, UNDEFINE, CONSUMED and FORGET records may already show, since they are idempotent.
+ * Only the compactor's records have to wait. */
 #include "control/store/private.h"
 
 #define SEGMENT_BYTES_PER_RECORD (8 * WH_KIB) /* so a step copies at most 2,048 records */
@@ -61,6 +61,13 @@ static void copy_definition(struct wh_store *store, const struct wh_index_defini
 		add_plain(store, WH_RECORD_CONSUMED, definition->store_id);
 }
 
+static void copy_note(struct wh_store *store, const struct wh_index_note *note)
+{
+	if (note->generation != store->index.generation)
+		add_record(store, wh_bytes_of(note->record, sizeof(*note->record)),
+			   wh_note_text(note->record));
+}
+
 static void enter_subqueue(struct wh_store *store, const struct wh_index_subqueue *subqueue)
 {
 	struct wh_subqueue_record record = wh_index_subqueue_record(subqueue);
@@ -108,6 +115,9 @@ static void copy_next(struct wh_store *store)
 		self->state = WH_COPYING_DEFINITIONS;
 		*cursor = index->definitions.next;
 	} else if (link == &index->definitions) {
+		self->state = WH_COPYING_NOTES;
+		*cursor = index->notes.next;
+	} else if (link == &index->notes) {
 		self->state = WH_COPYING_SUBQUEUES;
 		*cursor = index->subqueues.next;
 	} else if (link == &index->subqueues) {
@@ -117,6 +127,8 @@ static void copy_next(struct wh_store *store)
 		copy_segment(store, WH_CONTAINER_OF(link, struct wh_store_segment, link));
 	} else if (self->state == WH_COPYING_DEFINITIONS) {
 		copy_definition(store, WH_CONTAINER_OF(link, struct wh_index_definition, link));
+	} else if (self->state == WH_COPYING_NOTES) {
+		copy_note(store, WH_CONTAINER_OF(link, struct wh_index_note, link));
 	} else if (!copy_from_subqueue(store,
 				       WH_CONTAINER_OF(link, struct wh_index_subqueue, link))) {
 		*cursor = link;

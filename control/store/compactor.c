@@ -222,7 +222,10 @@ static void finish(struct wh_store *store)
 	uint64_t now_us = wh_store_now_us(store);
 
 	self->state = WH_COMPACTOR_IDLE;
-	self->merges = false;
+	self->merges = store->writer.rewrites_start_segment = false;
+	store->writer.is_head_closed |=
+		self->gathers &&
+		store->writer.head.offset >= wh_segment_dense_bytes(store->settings.segment_bytes);
 	self->remaining_bytes = 0;
 	self->next_us = now_us + store->index.extent_count / EXTENTS_PER_REST_US;
 	if (self->found_dead_bytes < self->measured_bytes / LITTLE_SHARE)

@@ -76,7 +76,10 @@ bool wh_store_index_is_full(const struct wh_store *store)
 
 static bool is_in_source(const struct wh_store *store, const struct wh_extent *extent)
 {
-	return extent->segment->compact_pass == store->compactor.pass;
+	const struct wh_compactor *self = &store->compactor;
+
+	return self->gathers ? extent->first < self->walk.end
+			     : extent->segment->compact_pass == self->pass;
 }
 
 static bool is_readable(const struct wh_store *store, const struct wh_extent *extent)
@@ -181,10 +184,22 @@ void wh_compactor_start(struct wh_store *store, uint64_t live_bytes, bool merges
 	self->remaining_bytes = live_bytes;
 	self->measured_bytes = self->found_dead_bytes = 0;
 	self->merges = merges;
+	self->gathers = false;
 	self->is_low_on_memory = self->merged_extents > extents_allowed(store) / 2;
 	self->walk.subqueue_id = self->seen_extents = 0;
 	store->index.cursors[WH_CURSOR_COMPACTOR] = store->index.subqueues.next;
 	wh_batch_begin(store, &self->batch);
+}
+
+void wh_compactor_gather(struct wh_store *store, struct wh_index_subqueue *stream, uint64_t end,
+			 uint64_t live_bytes)
+{
+	struct wh_compactor *self = &store->compactor;
+
+	wh_compactor_start(store, live_bytes, false);
+	self->gathers = store->writer.rewrites_start_segment = true;
+	self->walk = (struct wh_extent_cursor){ stream->id, stream->gathered_end, end };
+	store->index.cursors[WH_CURSOR_COMPACTOR] = &stream->link;
 }
 
 bool wh_compactor_plan_advance(struct wh_store *store)
@@ -203,6 +218,8 @@ bool wh_compactor_plan_advance(struct wh_store *store)
 		const struct wh_index_subqueue *subqueue =
 			WH_CONTAINER_OF(*cursor, struct wh_index_subqueue, link);
 
+		if (self->walk.subqueue_id != subqueue->id && self->gathers)
+			return true;
 		if (self->walk.subqueue_id != subqueue->id)
 			self->walk =
 				(struct wh_extent_cursor){ subqueue->id, 0, subqueue->next_seq };

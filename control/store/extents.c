@@ -137,6 +137,12 @@ static void adjust_totals(struct wh_index *index, struct wh_index_subqueue *subq
 		sign * (sizeof(struct wh_extent_record) + wh_bitmap_bytes(extent->span));
 }
 
+static void note_front(const struct wh_index_subqueue *subqueue, const struct wh_extent *extent)
+{
+	if (wh_subqueue_is(subqueue->id, WH_SUBQUEUE_STREAM))
+		extent->segment->stream = subqueue->id;
+}
+
 void wh_extent_insert(struct wh_index *index, struct wh_index_subqueue *subqueue,
 		      struct wh_extent extent)
 {
@@ -146,6 +152,8 @@ void wh_extent_insert(struct wh_index *index, struct wh_index_subqueue *subqueue
 	extent.is_unmeasured = extent.live < extent.count;
 	adjust_totals(index, subqueue, &extent, 1);
 	subqueue->flags |= extent.flags;
+	if (subqueue->page_count == 0)
+		note_front(subqueue, &extent);
 	if (at.index == 0 && at.page > 0 && subqueue->pages[at.page - 1]->count < PAGE_EXTENTS_MAX)
 		at = (struct slot){ at.page - 1, subqueue->pages[at.page - 1]->count };
 	if (at.page == subqueue->page_count) {
@@ -213,6 +221,7 @@ static void drop_from(struct wh_index *index, struct wh_index_subqueue *subqueue
 	}
 	if (live == extent->live)
 		return;
+	note_front(subqueue, extent);
 	adjust_totals(index, subqueue, extent, -1);
 	if (extent->live_fraction > 0)
 		extent->live_fraction =

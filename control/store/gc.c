@@ -36,11 +36,11 @@ static void classify(struct wh_store *store, const struct wh_store_segment *segm
 {
 	struct wh_gc *self = &store->gc;
 	uint64_t size = size_of(segment);
-	/* With a third dead, the compactor writes at most two bytes for each that it frees. But
-	 * padding can reach a third in compacted segments, and in any while the pool is short.
+	/* Padding can reach a third in compacted segments, and in any while the pool is short.
 	 * Those must be half dead, or they would be rewritten for ever. */
-	uint64_t worthwhile =
-		segment->has_compacted || wh_pool_is_short(store) ? size / 2 : size - size / 3;
+	uint64_t worthwhile = segment->has_compacted || wh_pool_is_short(store)
+				      ? size / 2
+				      : wh_segment_dense_bytes(size);
 
 	if (segment->live_bytes < worthwhile) {
 		self->dead_bytes += size - segment->live_bytes;
@@ -72,7 +72,8 @@ static void visit(struct wh_store *store, struct wh_store_segment *segment)
 	}
 	store->gc.used_bytes += size_of(segment);
 	if (!is_needed_for_recovery && segment->live_bytes > 0 &&
-	    wh_store_now_us(store) >= segment->retry_us)
+	    wh_store_now_us(store) >= segment->retry_us &&
+	    !wh_gather_awaits_retention(store, segment))
 		classify(store, segment);
 }
 

@@ -15,6 +15,7 @@ void wh_index_init(struct wh_index *index, struct wh_heap *heap)
 	wh_list_init(&index->segments);
 	wh_list_init(&index->subqueues);
 	wh_list_init(&index->definitions);
+	wh_list_init(&index->notes);
 }
 
 void wh_index_move(struct wh_index *to, struct wh_index *from)
@@ -23,13 +24,15 @@ void wh_index_move(struct wh_index *to, struct wh_index *from)
 	wh_list_init(&to->segments);
 	wh_list_init(&to->subqueues);
 	wh_list_init(&to->definitions);
+	wh_list_init(&to->notes);
 	wh_list_splice(&to->segments, &from->segments);
 	wh_list_splice(&to->subqueues, &from->subqueues);
 	wh_list_splice(&to->definitions, &from->definitions);
+	wh_list_splice(&to->notes, &from->notes);
 	wh_index_init(from, to->heap);
 }
 
-static void unlink_item(struct wh_index *index, struct wh_list *link)
+void wh_index_unlink(struct wh_index *index, struct wh_list *link)
 {
 	for (unsigned cursor = 0; cursor < WH_CURSORS; cursor++) {
 		if (index->cursors[cursor] == link)
@@ -54,7 +57,7 @@ struct wh_store_segment *wh_index_segment(struct wh_index *index, uint64_t numbe
 
 void wh_index_remove_segment(struct wh_index *index, struct wh_store_segment *segment)
 {
-	unlink_item(index, &segment->link);
+	wh_index_unlink(index, &segment->link);
 	index->checkpoint_bytes -= sizeof(struct wh_segment_record);
 	wh_idmap_remove(&index->segments_by_number, index->heap, segment->number);
 	wh_heap_free(index->heap, segment);
@@ -66,6 +69,7 @@ static struct wh_index_subqueue *create_subqueue(struct wh_index *index, uint64_
 
 	*subqueue = (struct wh_index_subqueue){ .id = id, .generation = index->generation };
 	index->checkpoint_bytes += sizeof(struct wh_subqueue_record);
+	index->stream_count += wh_subqueue_is(id, WH_SUBQUEUE_STREAM);
 	wh_list_append(&index->subqueues, &subqueue->link);
 	wh_idmap_put(&index->subqueues_by_id, index->heap, id, subqueue);
 	index->last_store_id = WH_MAX(index->last_store_id, wh_subqueue_store_id(id));
@@ -75,8 +79,9 @@ static struct wh_index_subqueue *create_subqueue(struct wh_index *index, uint64_
 static void remove_subqueue(struct wh_index *index, struct wh_index_subqueue *subqueue)
 {
 	wh_extents_drop(index, subqueue, 0, UINT64_MAX, SIZE_MAX);
-	unlink_item(index, &subqueue->link);
+	wh_index_unlink(index, &subqueue->link);
 	index->checkpoint_bytes -= sizeof(struct wh_subqueue_record);
+	index->stream_count -= wh_subqueue_is(subqueue->id, WH_SUBQUEUE_STREAM);
 	wh_idmap_remove(&index->subqueues_by_id, index->heap, subqueue->id);
 	wh_heap_free(index->heap, subqueue);
 }
@@ -100,7 +105,8 @@ static size_t checkpoint_bytes_of(const struct wh_index_definition *definition)
 
 static void remove_definition(struct wh_index *index, struct wh_index_definition *definition)
 {
-	unlink_item(index, &definition->link);
+	wh_notes_free(index, definition);
+	wh_index_unlink(index, &definition->link);
 	index->checkpoint_bytes -= checkpoint_bytes_of(definition);
 	wh_idmap_remove(&index->definitions_by_id, index->heap, definition->store_id);
 	wh_heap_free(index->heap, definition);
@@ -139,6 +145,9 @@ void wh_index_reopen(struct wh_index *index)
 			subqueue->delivered_end = subqueue->next_seq;
 		wh_extents_drop_transient(index, subqueue);
 	}
+	WH_LIST_FOR_EACH(link, &index->definitions)
+		wh_notes_drop_orphans(index,
+				      WH_CONTAINER_OF(link, struct wh_index_definition, link));
 	clear_consumed(index);
 }
 
@@ -395,6 +404,8 @@ bool wh_index_apply(struct wh_index *index, const struct wh_block_head *block,
 {
 	if (record->type == WH_RECORD_DEFINE)
 		return apply_define(index, (const void *)record);
+	if (record->type == WH_RECORD_NOTE || record->type == WH_RECORD_FORGET)
+		return wh_notes_apply(index, record);
 	if (record->type == WH_RECORD_CONSUMED) {
 		struct wh_index_definition *queue =
 			wh_idmap_get(&index->definitions_by_id, record->key);

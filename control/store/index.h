@@ -14,6 +14,7 @@ struct wh_store_segment {
 	uint64_t length;           /* of the file, unless `used_bytes` is more; 0 if unknown */
 	uint64_t live_bytes;       /* an estimate, but 0 only if no extent is left here */
 	uint64_t unmeasured_bytes; /* the part of that estimate that may be far too high */
+	uint64_t stream;           /* the id of a stream whose oldest messages were here, or 0 */
 	unsigned readers, snapshots;
 	bool is_salted;                      /* its blocks are of a version that has a salt */
 	bool is_suspect;                     /* it has failed or is damaged, so it is not reused */
@@ -41,7 +42,8 @@ struct wh_index_subqueue {
 	uint64_t id;
 	uint64_t next_seq, delivered_end;
 	struct wh_totals persistent;
-	uint64_t live_bytes; /* that its live messages take in the WAL, roughly */
+	uint64_t live_bytes;   /* that its live messages take in the WAL, roughly */
+	uint64_t gathered_end; /* of a stream: gather.c is done with the messages before it */
 	uint32_t flags;
 	uint32_t generation; /* of the last change; `before` is the state at its start */
 	struct {
@@ -53,11 +55,18 @@ struct wh_index_subqueue {
 	struct wh_list link;
 };
 
+struct wh_index_note {
+	struct wh_list link, queue_link;
+	uint32_t generation; /* in which it was added */
+	struct wh_note_record *record;
+};
+
 struct wh_index_definition {
 	uint64_t store_id;
 	bool consumed;       /* a CONSUMED record came after the last start or clean stop */
 	uint32_t generation; /* in which it was added */
 	struct wh_bytes text;
+	struct wh_list *notes; /* a list for each kind; NULL until the first note */
 	struct wh_list link;
 };
 
@@ -65,6 +74,7 @@ enum wh_index_cursor {
 	WH_CURSOR_CHECKPOINT,
 	WH_CURSOR_GC,
 	WH_CURSOR_COMPACTOR,
+	WH_CURSOR_GATHERER,
 	WH_CURSORS
 };
 
@@ -74,8 +84,8 @@ struct wh_index {
 	uint64_t last_store_id;
 	struct wh_wal_position end; /* of the WAL that has been applied */
 	struct wh_idmap segments_by_number, subqueues_by_id, definitions_by_id;
-	struct wh_list segments, subqueues, definitions; /* oldest first */
-	size_t extent_count;
+	struct wh_list segments, subqueues, definitions, notes; /* oldest first */
+	size_t extent_count, stream_count;
 	uint64_t checkpoint_bytes; /* an upper bound, whatever is acked or consumed later */
 
 	uint32_t generation; /* rises when a checkpoint begins */
@@ -203,6 +213,23 @@ wh_index_extent_record(const struct wh_index_subqueue *subqueue, const struct wh
 		.count = extent->count,
 		.record_bytes = extent->bytes,
 	};
+}
+
+/* Takes an item off one of the index's lists. */
+void wh_index_unlink(struct wh_index *index, struct wh_list *link);
+
+/* notes.c */
+
+/* Applies a NOTE or a FORGET, as wh_index_apply does. */
+bool wh_notes_apply(struct wh_index *index, const struct wh_record *record);
+
+/* Removes the queue's notes whose messages were lost in a crash. */
+void wh_notes_drop_orphans(struct wh_index *index, struct wh_index_definition *queue);
+void wh_notes_free(struct wh_index *index, struct wh_index_definition *queue);
+
+static inline struct wh_bytes wh_note_text(const struct wh_note_record *record)
+{
+	return wh_bytes_of(record->text, record->text_bytes);
 }
 
 /* extents.c. These keep the totals of the segment, the subqueue and the index up to date. */

@@ -27,7 +27,10 @@ struct wh_store_writer {
 	struct wh_disk_piece pieces[WH_DISK_PIECES_MAX];
 	unsigned block_count; /* in the write; one more piece may have zeroes */
 	struct wh_zero_fill zero_fill;
-	bool is_head_reused; /* its file has the bytes of an earlier segment */
+	uint64_t head_began_us;
+	bool rewrites_start_segment; /* the compactor's next block is to begin a new segment */
+	bool is_head_closed;         /* so is any block that comes next */
+	bool is_head_reused;         /* its file has the bytes of an earlier segment */
 
 	struct wh_wal_position synced; /* the end of the last write that succeeded */
 	bool awaits_commit; /* `writing` is synced here, but perhaps not on the other nodes */
@@ -100,6 +103,7 @@ struct wh_checkpointer {
 		WH_CHECKPOINT_IDLE,
 		WH_COPYING_SEGMENTS, /* no compacted record may be written while copying */
 		WH_COPYING_DEFINITIONS,
+		WH_COPYING_NOTES,
 		WH_COPYING_SUBQUEUES,
 		WH_CHECKPOINT_ENDING,
 	} state;
@@ -136,7 +140,20 @@ struct wh_gc {
 	struct wh_candidates unmeasured; /* segments that measuring might show to be worth it */
 };
 
-/* A compaction pass visits all extents, a batch at a time. */
+/* A search for streams' messages that lie among others. A run is a stream's consecutive extents in
+ * one segment. */
+struct wh_gatherer {
+	struct wh_gather_scan {
+		uint64_t stream, seq;
+		uint64_t run_segment, run_bytes;
+		uint64_t loose_bytes; /* since the stream's `gathered_end` */
+		uint64_t full_end;    /* where those came to a segment's worth, or 0 */
+	} scan;
+	uint64_t next_us, work;
+	bool has_gathered; /* in this round of the subqueues */
+};
+
+/* A compaction pass visits all extents, or those to be gathered, a batch at a time. */
 struct wh_compactor {
 	enum {
 		WH_COMPACTOR_IDLE,
@@ -152,7 +169,7 @@ struct wh_compactor {
 	uint64_t remaining_bytes;                  /* live bytes left in the source segments */
 	uint64_t measured_bytes, found_dead_bytes; /* by this pass's measuring */
 
-	bool merges, is_low_on_memory;
+	bool merges, gathers, is_low_on_memory;
 	size_t seen_extents;   /* how many of the extents visited so far will remain */
 	size_t merged_extents; /* the final value of that in the last pass that merged */
 
@@ -183,12 +200,14 @@ struct wh_store {
 	struct wh_compactor compactor;
 	struct wh_segment_pool pool;
 	struct wh_gc gc;
+	struct wh_gatherer gatherer;
 	struct wh_snapshot snapshots[WH_SNAPSHOTS_MAX];
 	uint64_t snapshots_created;
 
 	struct wh_list waiting_loads;
 	unsigned load_shares;    /* the shares of memory that loads in progress hold */
 	unsigned reads;          /* loads that are waiting for the disk */
+	uint64_t loads_read;     /* since the start */
 	uint64_t reads_since_us; /* when the first read began, or the latest ended */
 
 	struct wh_timer timer;
@@ -248,6 +267,13 @@ static inline struct wh_block *wh_store_huge_block(const struct wh_store_writer 
 		wh_list_empty(&writer->writing) ? NULL : wh_block_of(writer->writing.prev);
 
 	return last != NULL && last->rest.size > 0 ? last : NULL;
+}
+
+/* A segment with so many live bytes is not worth compacting. With a third dead, the compactor
+ * writes two bytes for each that it frees. */
+static inline uint64_t wh_segment_dense_bytes(uint64_t size)
+{
+	return size - size / 3;
 }
 
 /* store.c */
@@ -368,6 +394,15 @@ bool wh_snapshots_keep_segment(struct wh_store *store, const struct wh_store_seg
 /* Continues the pass over the segments, if one is due. Returns whether there was work. */
 bool wh_gc_advance(struct wh_store *store);
 
+/* gather.c */
+
+/* Continues the search, and may start the compactor. Returns whether there was work. */
+bool wh_gather_advance(struct wh_store *store);
+
+/* Whether the segment has a long stream's oldest messages, which are the next to be removed. */
+bool wh_gather_awaits_retention(const struct wh_store *store,
+				const struct wh_store_segment *segment);
+
 /* compactor_plan.c */
 
 /* Whether the index has grown enough for records to be merged, and the disk has room for that. */
@@ -375,6 +410,11 @@ bool wh_compactor_wants_merge(struct wh_store *store);
 
 /* Starts a pass of the idle compactor, for the segments that are marked with its number. */
 void wh_compactor_start(struct wh_store *store, uint64_t live_bytes, bool merges);
+
+/* Starts a pass that moves a stream's messages, from its `gathered_end` to `end`, to a new segment.
+ */
+void wh_compactor_gather(struct wh_store *store, struct wh_index_subqueue *stream, uint64_t end,
+			 uint64_t live_bytes);
 
 /* Adds to the compactor's batch. Returns true once the batch is full or the pass is over. */
 bool wh_compactor_plan_advance(struct wh_store *store);

@@ -1,5 +1,5 @@
 /* Serves loads: reads a subqueue's next records for its shard, as many as lie close together in one
- * segment. A subqueue has one load at a time, and loads start in order, so no queue starves. */
+ * segment. Each reader has one load at a time, and loads start in order, so none starves. */
 #include "control/store/private.h"
 #include "dataplane/message/blob.h"
 #include "dataplane/wal/crc32c.h"
@@ -36,8 +36,7 @@ struct load {
 	unsigned shares;
 	size_t reserved_bytes;
 	uint64_t offset, end_offset;
-	struct wh_blob *memory;
-	uint8_t *data; /* the aligned buffer in `memory` */
+	uint8_t *data; /* the aligned part of the shared `buffer` */
 	struct wh_disk_piece piece;
 	struct wh_disk_request read, checksum;
 };
@@ -136,7 +135,8 @@ static bool can_extend(const struct plan *plan, size_t bytes_max)
 	       wh_extent_end(next) - first->first <= WH_RECORD_SPAN_MAX;
 }
 
-/* Includes `first` whatever `bytes_max` is. The shard does not copy a huge record's body. */
+/* Includes `first` whatever `bytes_max` is. The shard copies neither a huge record's body, nor a
+ * stream's messages. */
 static struct plan plan_from(const struct wh_index_subqueue *subqueue,
 			     const struct wh_extent *first, size_t bytes_max)
 {
@@ -145,8 +145,9 @@ static struct plan plan_from(const struct wh_index_subqueue *subqueue,
 
 	do {
 		plan.end_offset = (uint64_t)plan.end->offset + plan.end->bytes;
-		plan.shard_bytes += WH_MIN(plan.end->bytes, WH_RECORD_BYTES_USUAL) +
-				    (size_t)plan.end->live * UNPACKED_BYTES;
+		if (!wh_subqueue_is(subqueue->id, WH_SUBQUEUE_STREAM))
+			plan.shard_bytes += WH_MIN(plan.end->bytes, WH_RECORD_BYTES_USUAL) +
+					    (size_t)plan.end->live * UNPACKED_BYTES;
 		plan.end = wh_extent_next(subqueue, plan.end);
 	} while (++count < WH_LOAD_RECORDS_MAX && can_extend(&plan, bytes_max));
 	return plan;
@@ -171,6 +172,9 @@ static void add_record(struct load *load, const struct wh_extent *extent)
 		(const void *)(load->data + (extent->offset - load->offset)), extent->first,
 		extent->bytes
 	};
+	/* A stream loses messages only at its front, and its shard knows where that is. */
+	if (shared->request.purpose == WH_LOAD_FOR_STREAM)
+		return;
 	for (uint64_t seq = extent->first; seq < wh_extent_end(extent); seq++) {
 		uint64_t bit = seq - shared->records[0].first;
 
@@ -188,12 +192,14 @@ static void start_reading(struct load *load, const struct wh_index_subqueue *sub
 		load->reserved_bytes = plan->shard_bytes;
 	load->segment = plan->first->segment;
 	load->segment->readers++;
+	store->loads_read++;
 	load->shared.salt = wh_index_salt(&store->index, load->segment);
 	load->offset = plan->offset;
 	load->end_offset = plan->end_offset;
-	load->memory = wh_heap_alloc(store->heap, buffer_bytes(plan));
-	wh_blob_init(load->memory, wh_store_role(store));
-	load->data = wh_disk_align(load->memory->data);
+	load->shared.buffer = wh_heap_alloc(store->heap, buffer_bytes(plan));
+	load->shared.buffer_bytes = buffer_bytes(plan);
+	wh_blob_init(load->shared.buffer, wh_store_role(store));
+	load->data = wh_disk_align(load->shared.buffer->data);
 	load->read = (struct wh_disk_request){ WH_DISK_READ, .pieces = &load->piece,
 					       .piece_count = 1, .done = on_read };
 	for (const struct wh_extent *extent = plan->first; extent != plan->end;
@@ -202,7 +208,7 @@ static void start_reading(struct load *load, const struct wh_index_subqueue *sub
 	if (plan->end != NULL)
 		load->shared.end = plan->end->first;
 	if (is_huge(plan->first))
-		load->shared.blob = load->memory;
+		load->shared.blob = load->shared.buffer;
 	if (store->reads++ == 0)
 		store->reads_since_us = wh_store_now_us(store);
 	read_step(load, plan->offset);
@@ -315,7 +321,7 @@ void wh_store_on_load_done(struct wh_store *store, const struct wh_msg_loaded *m
 			      "a record fails its checksum");
 	if (load->segment != NULL) {
 		load->segment->readers--;
-		wh_store_on_drop_blob(store, &(struct wh_msg_drop_blob){ load->memory });
+		wh_store_on_drop_blob(store, &(struct wh_msg_drop_blob){ load->shared.buffer });
 	}
 	wh_budget_release(store->budget, load->reserved_bytes);
 	store->load_shares -= load->shares;

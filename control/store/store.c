@@ -41,6 +41,7 @@ bool wh_store_poll(struct wh_store *store)
 		worked |= wh_checkpoint_advance(store);
 		worked |= wh_compactor_advance(store);
 		worked |= wh_gc_advance(store);
+		worked |= wh_gather_advance(store);
 		wh_store_writer_advance(store);
 		wh_pool_advance(store);
 	}
@@ -99,6 +100,7 @@ struct wh_store_status wh_store_status(const struct wh_store *store)
 		.used_bytes = store->used_bytes,
 		.block_bytes = store->block_bytes,
 		.syncs = store->writer.syncs,
+		.reads = store->loads_read,
 		.damages = store->damages.count,
 		.is_low = store->is_low || wh_pool_is_short(store),
 		.unresponsive_us = unresponsive_us(store),

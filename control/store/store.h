@@ -53,6 +53,7 @@ uint64_t wh_store_new_id(struct wh_store *store);
  * record's log sequence number (LSN). The records in shards' blocks have no LSN. */
 uint64_t wh_store_append(struct wh_store *store, enum wh_record_type type, uint64_t store_id,
 			 struct wh_bytes text);
+uint64_t wh_store_last_lsn(const struct wh_store *store);
 bool wh_store_is_committed(const struct wh_store *store, uint64_t lsn);
 
 /* Calls `then` once every LSN so far is committed, which may be at once. */
@@ -72,6 +73,9 @@ bool wh_store_replay(const struct wh_store *store,
 /* Sends the queue's shard a RESTORE for this subqueue, if the store knows the subqueue. */
 void wh_store_replay_subqueue(const struct wh_store *store, wh_id queue, uint64_t subqueue_id);
 
+/* Sends the queue's shard a RESTORE_NOTE for each of the queue's notes, oldest first. */
+void wh_store_replay_notes(const struct wh_store *store, wh_id queue, uint64_t store_id);
+
 bool wh_store_has_definition(const struct wh_store *store, uint64_t store_id);
 bool wh_store_has_message(const struct wh_store *store, uint64_t subqueue_id, uint64_t seq);
 
@@ -87,10 +91,10 @@ void wh_store_on_drop_blob(struct wh_store *store, const struct wh_msg_drop_blob
 struct wh_store_status {
 	const char *path;
 	uint64_t free_bytes, free_bytes_min, used_bytes, block_bytes;
-	uint64_t syncs, damages;  /* counts since the start */
-	uint64_t unresponsive_us; /* how long the disk has left a request unanswered */
-	bool is_low, is_hung;     /* low: below free_bytes_min, or out of room for new segments */
-	bool is_failing;          /* the disk is hung, or gives errors */
+	uint64_t syncs, reads, damages; /* counts since the start */
+	uint64_t unresponsive_us;       /* how long the disk has left a request unanswered */
+	bool is_low, is_hung; /* low: below free_bytes_min, or out of room for new segments */
+	bool is_failing;      /* the disk is hung, or gives errors */
 	bool is_replicated;
 	bool lacks_copies; /* too few nodes of the cluster take the writes */
 };

@@ -34,6 +34,11 @@ uint64_t wh_store_append(struct wh_store *store, enum wh_record_type type, uint6
 	return block->lsn = ++writer->last_lsn;
 }
 
+uint64_t wh_store_last_lsn(const struct wh_store *store)
+{
+	return store->writer.last_lsn;
+}
+
 bool wh_store_is_committed(const struct wh_store *store, uint64_t lsn)
 {
 	return lsn <= store->writer.committed_lsn;
@@ -203,7 +208,7 @@ static bool has_messages(const struct wh_block *block)
 	struct wh_bytes records = wh_block_records(block->head);
 
 	for (const struct wh_record *record; (record = wh_record_next(&records)) != NULL;) {
-		if (record->type == WH_RECORD_MESSAGES)
+		if (wh_record_is_for_publishes(record))
 			return true;
 	}
 	return false;
@@ -261,6 +266,7 @@ static void begin_segment(struct wh_store *store)
 	wh_index_segment(&store->index, file.number)->length = file.length;
 	wh_zero_fill_begin(&writer->zero_fill, file.written_bytes, file.length);
 	writer->is_head_reused = file.is_reused;
+	writer->head_began_us = wh_store_now_us(store);
 	writer->head = (struct wh_wal_position){ file.number, 0 };
 	writer->write.offset = 0;
 }
@@ -287,11 +293,13 @@ static bool append_block(struct wh_store *store, struct wh_block *block, enum pl
 
 static void append_rewrites(struct wh_store *store)
 {
-	WH_LIST_FOR_EACH(link, &store->writer.rewrites) {
+	struct wh_store_writer *writer = &store->writer;
+
+	WH_LIST_FOR_EACH(link, &writer->rewrites) {
 		if (!append_block(store, wh_block_of(link),
 				  find_placement(store, wh_block_of(link), WH_PREALLOC_FOR_ACKS)))
 			return;
-		store->writer.rewrites_writing++;
+		writer->rewrites_writing++;
 	}
 }
 
@@ -317,6 +325,20 @@ static void append_queued(struct wh_store *store)
 	}
 }
 
+/* Keeps the messages that are gathered for a stream apart from those before and after them. */
+static void leave_head(struct wh_store *store)
+{
+	struct wh_store_writer *writer = &store->writer;
+
+	if (writer->rewrites_start_segment && !wh_list_empty(&writer->rewrites)) {
+		writer->rewrites_start_segment = false;
+		writer->is_head_closed = true;
+	}
+	if (writer->is_head_closed && store->pool.prealloc_count > WH_PREALLOC_RESERVED)
+		writer->head.segment = 0;
+	writer->is_head_closed = false;
+}
+
 static void start_write(struct wh_store *store)
 {
 	struct wh_store_writer *writer = &store->writer;
@@ -325,6 +347,8 @@ static void start_write(struct wh_store *store)
 	/* A checkpoint that began before the OPENED must not show the effect of later records. */
 	if (is_copying && !writer->is_opened)
 		return;
+	if (!is_copying)
+		leave_head(store);
 	writer->write = (struct wh_disk_request){ WH_DISK_WRITE, .offset = writer->head.offset,
 						  .pieces = writer->pieces, .then_sync = true,
 						  .done = on_written };

@@ -1,1 +1,2 @@
-dataplane_sources += files('client.c', 'deaths.c', 'method.c', 'properties.c', 'reply.c', 'table.c')
+dataplane_sources += files('client.c', 'deaths.c', 'method.c', 'properties.c', 'reply.c',
+  'stream_offset.c', 'table.c')

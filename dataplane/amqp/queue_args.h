@@ -40,13 +40,21 @@ struct wh_queue_args {
 	bool single_active;
 	bool dead_letters, has_dead_letter_key;
 	bool at_least_once; /* each dead letter is kept until its target queues have it */
+	/* A stream uses `bytes_max`, the next two, and deduplication. */
+	bool is_stream;
+	bool deduplicates, has_groups;
+	uint64_t age_max_ms, segment_bytes;
+	uint64_t cache_ttl_ms, cache_size;
 	struct wh_name name, dead_letter_exchange, dead_letter_key;
+	struct wh_name group_header; /* a shard's copy ends before this unless it `has_groups` */
 };
 
 #define WH_QUEUE_ARGS_DEFAULT                                                                  \
 	{                                                                                      \
 		.ttl_ms = WH_UNLIMITED, .length_max = WH_UNLIMITED, .bytes_max = WH_UNLIMITED, \
-		.delivery_limit = WH_UNLIMITED, .requeues_in_place = WH_UNLIMITED              \
+		.delivery_limit = WH_UNLIMITED, .requeues_in_place = WH_UNLIMITED,             \
+		.age_max_ms = WH_UNLIMITED, .segment_bytes = WH_UNLIMITED,                     \
+		.cache_ttl_ms = WH_UNLIMITED, .cache_size = WH_UNLIMITED                       \
 	}
 
 /* Whether the queue has the two priorities of a quorum queue, normal and high. */

@@ -219,3 +219,17 @@ uint8_t *wh_write_array_begin(struct wh_writer *writer)
 	wh_write_number(writer, 'A', 1);
 	return wh_write_sized_begin(writer);
 }
+
+struct wh_bytes wh_value_key(struct wh_value value, uint8_t scratch[WH_VALUE_KEY_BYTES])
+{
+	size_t prefix_bytes = value.kind >= WH_VALUE_STRING ? 1 + sizeof(uint32_t) : 1;
+
+	if (value.kind <= WH_VALUE_VOID)
+		return wh_text("");
+	if (!wh_value_is_integer(value))
+		return wh_bytes_of(value.bytes.data - prefix_bytes,
+				   prefix_bytes + value.bytes.size);
+	scratch[0] = 'l';
+	wh_put_be64(scratch + 1, (uint64_t)wh_value_integer(value));
+	return wh_bytes_of(scratch, WH_VALUE_KEY_BYTES);
+}

@@ -75,6 +75,12 @@ void wh_table_copy_without(struct wh_writer *writer, struct wh_bytes table,
 /* Numbers are compared by value, whatever their width. */
 bool wh_value_equal(struct wh_value a, struct wh_value b);
 
+#define WH_VALUE_KEY_BYTES 9
+
+/* Returns bytes that identify a value from a table: its wire form, with all integers at one width.
+ * They may be in `scratch`. They are empty for a value that is void or invalid. */
+struct wh_bytes wh_value_key(struct wh_value value, uint8_t scratch[WH_VALUE_KEY_BYTES]);
+
 /* What RabbitMQ calls the value's type in its error texts. */
 const char *wh_value_type_name(struct wh_value value);
 

@@ -18,6 +18,7 @@ static void add_consumer(struct wh_conn_channel *channel, const struct wh_msg_co
 		.reply_address = wh_bytes_of(consumer->prefix + prefix_bytes, address.size),
 		.timeout_ms = msg->timeout_ms,
 		.no_ack = msg->no_ack,
+		.is_stream = msg->is_stream,
 		.prefix_bytes = (uint16_t)prefix_bytes,
 	};
 	wh_write_number(&prefix, WH_BASIC_DELIVER, WH_METHOD_ID_BYTES);

@@ -1,5 +1,6 @@
 /* Deliveries: from a shard's IPC message to frames in the connection's send queue. */
 #include "dataplane/amqp/deaths.h"
+#include "dataplane/amqp/stream_offset.h"
 #include "dataplane/conn/private.h"
 
 /* The delivery tag and the redelivered flag. */
@@ -28,15 +29,29 @@ static bool needs_short_history(const struct wh_conn *conn, struct wh_bytes prop
 	return !wh_conn_is_direct(conn) && wh_annotation(properties, WH_ANNOTATION_DEATHS) > 0;
 }
 
+/* Writes the content header frame of a stream's message, and returns its end. */
+WH_HOT_INLINE uint8_t *write_stream_header(uint8_t *at, uint16_t channel,
+					   const struct wh_message *message,
+					   struct wh_bytes properties)
+{
+	uint8_t *start = at + WH_FRAME_HEAD_BYTES + WH_CONTENT_HEAD_BYTES;
+	uint8_t *end = wh_put_with_stream_offset(start, properties, wh_message_seq(message));
+
+	wh_frame_write_content_head(at, channel, message->body_bytes, (size_t)(end - start));
+	return wh_frame_write_end(end);
+}
+
 /* A content header cannot be split. If the publisher made it too large for this connection, it is
  * sent whole, as in RabbitMQ. But a dead letter's x-death history is cut to fit. */
-static void write_header(const struct wh_conn_channel *channel, const struct wh_message *message)
+static void write_header(const struct wh_conn_channel *channel, const struct wh_message *message,
+			 bool is_stream)
 {
 	struct wh_conn *conn = channel->conn;
 	struct wh_sendq *out = &conn->transport->out;
 	struct wh_bytes stored = wh_message_properties(message),
 			properties = wh_properties_visible(stored);
-	size_t bytes_max = wh_properties_bytes_max(conn->frame_max);
+	size_t added_bytes = is_stream ? WH_STREAM_OFFSET_BYTES : 0;
+	size_t bytes_max = wh_properties_bytes_max(conn->frame_max) - added_bytes;
 	uint8_t *shortened = NULL;
 
 	if (properties.size > bytes_max && needs_short_history(conn, stored)) {
@@ -44,10 +59,11 @@ static void write_header(const struct wh_conn_channel *channel, const struct wh_
 		properties = wh_properties_visible(wh_deaths_fit(shortened, stored, bytes_max));
 	}
 
-	uint8_t *at =
-		wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
-	uint8_t *end =
-		wh_frame_write_content_header(at, channel->number, message->body_bytes, properties);
+	uint8_t *at = wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES +
+						    properties.size + added_bytes);
+	uint8_t *end = is_stream ? write_stream_header(at, channel->number, message, properties)
+				 : wh_frame_write_content_header(at, channel->number,
+								 message->body_bytes, properties);
 
 	wh_properties_clear_annotated(at + WH_FRAME_HEAD_BYTES + WH_CONTENT_HEAD_BYTES);
 	wh_sendq_commit(out, end);
@@ -73,14 +89,14 @@ WH_HOT_INLINE void attach_body(const struct wh_conn_channel *channel, struct wh_
 	wh_sendq_commit(out, wh_frame_write_end(wh_sendq_reserve(out, 1)));
 }
 
-void wh_conn_channel_write_content(struct wh_conn_channel *channel,
-				   const struct wh_message *message)
+static void write_content(struct wh_conn_channel *channel, const struct wh_message *message,
+			  bool is_stream)
 {
 	struct wh_conn *conn = channel->conn;
 	struct wh_ipc *ipc = conn->table->ipc;
 	struct wh_bytes body = wh_message_body(message);
 
-	write_header(channel, message);
+	write_header(channel, message, is_stream);
 	if (!message->in_blob) {
 		if (body.size > 0)
 			write_inline_body(channel, body);
@@ -100,8 +116,15 @@ void wh_conn_channel_write_content(struct wh_conn_channel *channel,
 	wh_blob_drop(ipc, blob);
 }
 
+void wh_conn_channel_write_content(struct wh_conn_channel *channel,
+				   const struct wh_message *message)
+{
+	write_content(channel, message, false);
+}
+
 /* The same for a message in a blob, with a short cut if its body takes just one frame. */
-static void write_blob_content(struct wh_conn_channel *channel, const struct wh_message *message)
+WH_HOT_INLINE void write_blob_content(struct wh_conn_channel *channel,
+				      const struct wh_message *message, bool is_stream)
 {
 	struct wh_conn *conn = channel->conn;
 	struct wh_sendq *out = &conn->transport->out;
@@ -110,15 +133,18 @@ static void write_blob_content(struct wh_conn_channel *channel, const struct wh_
 
 	if (body.size == 0 || body.size > conn->frame_max - WH_FRAME_OVERHEAD ||
 	    wh_properties_are_annotated(properties)) {
-		wh_conn_channel_write_content(channel, message);
+		write_content(channel, message, is_stream);
 		return;
 	}
 
 	uint8_t *at =
-		wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size);
+		wh_sendq_reserve(out, WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + properties.size +
+					      (is_stream ? WH_STREAM_OFFSET_BYTES : 0));
 
-	wh_sendq_commit(out,
-			wh_frame_write_content_header(at, channel->number, body.size, properties));
+	wh_sendq_commit(out, is_stream
+				     ? write_stream_header(at, channel->number, message, properties)
+				     : wh_frame_write_content_header(at, channel->number, body.size,
+								     properties));
 	attach_body(channel, wh_blob_adopt(conn->table->ipc, wh_message_blob(message)), body,
 		    body.size);
 }
@@ -138,13 +164,15 @@ WH_HOT_INLINE uint8_t *write_deliver_frame(uint8_t *at, uint16_t channel, struct
 	return wh_frame_write_end(wh_copy_wide(at, route, slack));
 }
 
-static void write_deliveries(const struct wh_conn_consumer *consumer, struct wh_bytes messages)
+WH_HOT_INLINE void write_deliveries(const struct wh_conn_consumer *consumer,
+				    struct wh_bytes messages, bool is_stream)
 {
 	struct wh_conn_channel *channel = consumer->channel;
 	struct wh_sendq *out = &channel->conn->transport->out;
 	struct wh_bytes prefix = wh_bytes_of(consumer->prefix, consumer->prefix_bytes);
 	size_t framing = 3 * WH_FRAME_OVERHEAD + prefix.size + TAG_FIELDS_BYTES +
-			 WH_CONTENT_HEAD_BYTES + WH_WIDE_COPY_BYTES;
+			 WH_CONTENT_HEAD_BYTES + WH_WIDE_COPY_BYTES +
+			 (is_stream ? WH_STREAM_OFFSET_BYTES : 0);
 	uint16_t number = channel->number;
 	uint64_t tag = channel->last_tag;
 	uint8_t *at = out->write_at, *end = out->write_end;
@@ -166,15 +194,20 @@ static void write_deliveries(const struct wh_conn_consumer *consumer, struct wh_
 		if (header.in_blob || wh_properties_are_annotated(properties)) {
 			wh_sendq_commit(out, at);
 			if (header.in_blob)
-				write_blob_content(channel, message);
+				write_blob_content(channel, message, is_stream);
 			else
-				wh_conn_channel_write_content(channel, message);
+				write_content(channel, message, is_stream);
 			at = out->write_at;
 			end = out->write_end;
 			continue;
 		}
-		at = wh_frame_write_content_head(at, number, header.body_bytes, properties.size);
-		at = wh_frame_write_end(wh_copy_wide(at, properties, messages.size));
+		if (is_stream) {
+			at = write_stream_header(at, number, message, properties);
+		} else {
+			at = wh_frame_write_content_head(at, number, header.body_bytes,
+							 properties.size);
+			at = wh_frame_write_end(wh_copy_wide(at, properties, messages.size));
+		}
 		if (header.body_bytes == 0)
 			continue;
 
@@ -186,6 +219,13 @@ static void write_deliveries(const struct wh_conn_consumer *consumer, struct wh_
 	}
 	wh_sendq_commit(out, at);
 	channel->last_tag = tag;
+}
+
+/* Not inlined, so that other deliveries do not pay for it. */
+__attribute__((noinline)) static void
+write_stream_deliveries(const struct wh_conn_consumer *consumer, struct wh_bytes messages)
+{
+	write_deliveries(consumer, messages, true);
 }
 
 /* Tells the control core about the channel's next `count` tags, ahead of any ack for them. */
@@ -223,7 +263,10 @@ void wh_conn_on_deliver(struct wh_conn_table *conns, const struct wh_msg_deliver
 	}
 	if (msg->credit_bytes > WH_MSG_TAIL(msg).size)
 		wh_run_prefetch_blobs((struct wh_run){ WH_MSG_TAIL(msg) });
-	write_deliveries(consumer, WH_MSG_TAIL(msg));
+	if (consumer->is_stream)
+		write_stream_deliveries(consumer, WH_MSG_TAIL(msg));
+	else
+		write_deliveries(consumer, WH_MSG_TAIL(msg), false);
 
 	/* Return credit in batches. While less than this is owed, the shard still has some. */
 	consumer->owed_bytes += msg->credit_bytes;

@@ -222,7 +222,7 @@ struct wh_conn_consumer {
 	struct wh_list channel_link, owed_link;
 	struct wh_bytes reply_address;
 	uint32_t timeout_ms;
-	bool no_ack;
+	bool no_ack, is_stream;
 	uint16_t prefix_bytes;
 	uint8_t prefix[]; /* the start of each basic.deliver: the method id and the consumer tag */
 };

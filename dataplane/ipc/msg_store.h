@@ -25,6 +25,12 @@ struct wh_msg_restore {
 	uint64_t stored_bytes; /* roughly what the live messages take in the WAL */
 };
 
+/* The tail is the text of one of the queue's notes. They all come before its RESTORE. */
+struct wh_msg_restore_note {
+	wh_id queue;
+	unsigned kind; /* an enum wh_note_kind */
+};
+
 /* A persistent message's delivery count: from its shard to be stored, or back at start-up. */
 struct wh_msg_delivery_count {
 	wh_id queue;
@@ -48,7 +54,10 @@ struct wh_msg_load {
 		WH_LOAD_FOR_SUBQUEUE,
 		WH_LOAD_FOR_DEFERRED, /* to dead-letter them */
 		WH_LOAD_FOR_DUE_INDEX,
+		WH_LOAD_FOR_PARKED,
+		WH_LOAD_FOR_STREAM,
 	} purpose;
+	wh_id consumer; /* that reads a stream, or 0 for a peek */
 };
 
 /* LOADED lends the records to the shard, and LOAD_DONE gives them back. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dataplane/amqp/queue_args.h"
-#include "dataplane/ipc/ring.h"
+#include "dataplane/ipc/msg_stream.h"
 #include "dataplane/ipc/stats.h"
 
 enum wh_query {
@@ -28,7 +28,8 @@ struct wh_msg_query {
 struct wh_msg_completion {
 	wh_id completion;
 	uint64_t ready, unacknowledged;
-	bool refused; /* the object does not exist, or the queue is not empty */
+	uint64_t offset; /* at which a peek into a stream began; WH_NO_OFFSET if it is unreadable */
+	bool refused;    /* the object does not exist, or the queue is not empty */
 };
 
 /* The tail is the queue's new struct wh_queue_args, if it has any. The priorities cannot change. */
@@ -44,11 +45,13 @@ struct wh_msg_peek {
 	uint32_t shown_bytes_max;
 	wh_id consumer; /* unacknowledged messages start at this consumer's delivery `number` */
 	uint64_t number;
+	struct wh_stream_start start; /* for a stream, in place of `skipped` */
 };
 
 enum wh_stats_subject {
 	WH_STATS_OF_QUEUE,
 	WH_STATS_OF_CONSUMER,
+	WH_STATS_OF_POSITION,
 	WH_STATS_OF_EXCHANGE,
 	WH_STATS_OF_CONN,
 	WH_STATS_OF_CORE,

@@ -1,7 +1,7 @@
 /* The bodies of IPC messages for publishing, consuming and acknowledging. */
 #pragma once
 
-#include "dataplane/ipc/ring.h"
+#include "dataplane/ipc/msg_stream.h"
 
 /* Identifies a publish, so that the shard can answer with REFUSED or THROTTLE. */
 struct wh_publisher {
@@ -13,6 +13,9 @@ struct wh_publisher {
  * queue's id with the first bit set. The second bit marks dead letters from the queue's spool. */
 #define WH_FORWARDER (UINT64_C(1) << 63)
 #define WH_FROM_SPOOL (UINT64_C(1) << 62)
+
+/* This bit is in the ids of the channels on which the operator's tools move messages. */
+#define WH_FROM_OPERATOR (UINT64_C(1) << 61)
 
 struct wh_msg_refused {
 	struct wh_publisher from;
@@ -54,18 +57,21 @@ struct wh_msg_consumer_credit {
 };
 
 /* The shard passes CONSUME on as CONSUME_OK, which answers the method. The tail is the consumer tag
- * and, for a consumer of direct replies, its reply address. */
+ * and, for a consumer of direct replies, its reply address. For a stream, the tail of CONSUME ends
+ * with the filter's values instead, as in an array. */
 struct wh_msg_consume {
 	wh_id conn, channel, queue, consumer;
 	int64_t priority;
 	uint32_t timeout_ms; /* for each ack; 0 for none */
 	uint16_t prefetch, channel_number;
 	uint8_t tag_bytes;
-	bool no_ack, no_wait;
+	bool no_ack, no_wait, is_stream;
+	struct wh_stream_consume stream;
 };
 
 /* The tail is `count` messages. A shard gives each consumer's deliveries consecutive delivery
- * numbers, which the connection maps to the channel's delivery tags. */
+ * numbers, which the connection maps to the channel's delivery tags. A stream's messages carry
+ * their offsets in place of sequence numbers. */
 struct wh_msg_deliver {
 	wh_id consumer;
 	uint64_t first_number;

@@ -69,6 +69,36 @@ static inline void wh_losses_add(struct wh_losses *sum, const struct wh_losses *
 	sum->refused += part->refused;
 }
 
+/* Of a stream, or of one of its consumers or positions. */
+struct wh_stream_stats {
+	uint64_t first_offset, next_offset;
+	uint64_t offset; /* that a consumer reads next, or that a position has */
+	uint64_t lag;    /* the messages from there on; for a stream, its positions' greatest */
+	struct wh_last_event
+		overtaken;  /* all messages that retention removed before they were read */
+	bool is_unreadable; /* the latest read from the disk has failed */
+};
+
+#define WH_SHOWN_KEY_BYTES 64
+
+/* Of a queue with message groups. The stuck key is the one that has kept others waiting longest. */
+struct wh_group_stats {
+	uint64_t keys, parked;
+	bool is_stalled; /* no more can be parked, so every key waits */
+	uint64_t stuck_us, stuck_parked;
+	enum wh_key_state {
+		WH_KEY_READY,
+		WH_KEY_HELD,
+		WH_KEY_DELAYED
+	} stuck_state;
+	uint8_t key_bytes, key[WH_SHOWN_KEY_BYTES]; /* as text, which may have been cut */
+};
+
+struct wh_dedup_stats {
+	uint64_t ids, duplicates;
+	uint64_t evicted; /* ids that were forgotten before their time */
+};
+
 /* Each kind of object fills in what applies to it. */
 struct wh_stats {
 	struct wh_rate_reading events;
@@ -91,6 +121,9 @@ struct wh_stats {
 	struct wh_last_event returning; /* a message was requeued again, `count` times in all */
 	struct wh_transport_stats transport;
 	uint64_t received_bytes, sent_bytes;
+	struct wh_stream_stats stream;
+	struct wh_group_stats groups;
+	struct wh_dedup_stats dedup;
 };
 
 /* One peeked message. Its route, its properties and the start of its body follow. */
@@ -101,6 +134,7 @@ struct wh_peek_entry {
 	uint64_t age_us;                    /* since the enqueue, or since the delivery */
 	uint64_t due_in_us;                 /* if it is delayed */
 	uint64_t channel, consumer, number; /* if it is unacknowledged */
+	uint64_t offset;                    /* in a stream, or else WH_NO_OFFSET */
 	bool redelivered;
 };
 
@@ -157,6 +191,9 @@ struct wh_lcore_stats {
 static inline void wh_lcore_stats_add(struct wh_lcore_stats *sum, const struct wh_lcore_stats *part)
 {
 	wh_rate_reading_add(&sum->queues.events, &part->queues.events);
+	sum->queues.stream.overtaken.count += part->queues.stream.overtaken.count;
+	sum->queues.dedup.duplicates += part->queues.dedup.duplicates;
+	sum->queues.dedup.evicted += part->queues.dedup.evicted;
 	sum->queues.ready += part->queues.ready;
 	sum->queues.unacknowledged += part->queues.unacknowledged;
 	for (size_t at = 0; at < WH_COUNT_OF(sum->losses); at++)

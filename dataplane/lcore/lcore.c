@@ -12,9 +12,10 @@ void wh_lcore_init(struct wh_lcore *core, struct wh_ipc *ipc,
 	wh_usage_init(core, settings->memory_report_bytes);
 	wh_wheel_init(&core->wheel, now_us);
 	wh_routes_init(&core->routes, ipc->heap, settings->secret);
+	wh_shard_init(&core->shard, ipc, &core->wheel, &core->routes, &core->credit,
+		      settings->limits.memory_bytes);
 	wh_classic_init(&core->classic, &core->shard);
-	wh_shard_init(&core->shard, &core->classic.type, ipc, &core->wheel, &core->routes,
-		      &core->credit);
+	wh_streams_init(&core->streams, &core->shard);
 	wh_conn_table_init(&core->conns, ipc, &core->wheel, &core->routes, &core->credit,
 			   settings->limits);
 	core->directs = (struct wh_idmap){ 0 };
@@ -24,7 +25,7 @@ void wh_lcore_init(struct wh_lcore *core, struct wh_ipc *ipc,
 
 static void on_memory_level(struct wh_lcore *core, const struct wh_msg_memory_level *msg)
 {
-	wh_shard_on_memory_level(&core->shard, msg, core->conns.limits.memory_bytes);
+	wh_shard_on_memory_level(&core->shard, msg);
 	wh_conn_on_memory_level(&core->conns, msg);
 }
 

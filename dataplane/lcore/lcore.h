@@ -4,6 +4,7 @@
 
 #include "dataplane/conn/conn.h"
 #include "dataplane/queue/classic/classic.h"
+#include "dataplane/queue/stream/stream.h"
 
 /* The most calls of wh_lcore_poll between receiving and transmitting. A publish takes two IPC hops
  * to become a delivery, and an ack three, so all their results leave in the same packets. */
@@ -31,6 +32,7 @@ struct wh_lcore {
 	struct wh_routes routes;
 	struct wh_shard shard;
 	struct wh_classic_shard classic;
+	struct wh_stream_shard streams;
 	struct wh_conn_table conns;
 	struct wh_idmap directs; /* direct connections, by id */
 	struct wh_list scheduled_directs;

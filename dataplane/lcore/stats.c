@@ -11,6 +11,8 @@ static bool object_stats(struct wh_lcore *core, const struct wh_msg_stats *msg,
 		return wh_shard_queue_stats(&core->shard, msg->id, stats);
 	case WH_STATS_OF_CONSUMER:
 		return wh_shard_consumer_stats(&core->shard, msg->id, stats);
+	case WH_STATS_OF_POSITION:
+		return wh_stream_position_stats(&core->streams, msg->id, stats);
 	case WH_STATS_OF_EXCHANGE:
 		exchange = wh_idmap_get(&core->routes.destinations, msg->id);
 		if (exchange != NULL)
@@ -39,6 +41,8 @@ void wh_lcore_on_stats(struct wh_lcore *core, const struct wh_msg_stats *msg)
 			{ shard->losses[false], shard->losses[true] },
 		};
 
+		all.queues.dedup = shard->dedup.totals;
+		all.queues.stream.overtaken.count = core->streams.overtaken;
 		all.traffic.unroutable_dropped +=
 			all.losses[false].unroutable + all.losses[true].unroutable;
 		answer(core, msg->completion, true, wh_bytes_of(&all, sizeof(all)));

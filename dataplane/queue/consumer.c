@@ -16,7 +16,7 @@ static struct wh_queue_consumer *create(struct wh_shard *shard, wh_id id, wh_id 
 	struct wh_queue_consumer *consumer =
 		wh_heap_zalloc(shard->heap, queue->type->consumer_bytes);
 
-	*consumer = (struct wh_queue_consumer){ queue, channel, .id = id };
+	*consumer = (struct wh_queue_consumer){ queue, queue->type, channel, .id = id };
 	wh_list_init(&consumer->rotation_link);
 	wh_list_init(&consumer->tier_link);
 	wh_list_append(&queue->consumers, &consumer->queue_link);
@@ -26,7 +26,6 @@ static struct wh_queue_consumer *create(struct wh_shard *shard, wh_id id, wh_id 
 				      ? queue_id
 				      : WH_SEVERAL_QUEUES;
 	wh_idmap_put(&shard->consumers, shard->heap, id, consumer);
-	queue->type->init_consumer(consumer);
 	return consumer;
 }
 
@@ -163,6 +162,7 @@ void wh_shard_on_consume(struct wh_shard *shard, const struct wh_msg_consume *ms
 		create(shard, msg->consumer, msg->queue, msg->conn, msg->channel);
 	struct wh_queue *queue = consumer->queue;
 
+	queue->type->init_consumer(consumer, msg);
 	consumer->no_ack = msg->no_ack;
 	consumer->counted = !msg->no_ack;
 	consumer->prefetch = prefetch_of(msg->prefetch);
@@ -175,7 +175,8 @@ void wh_shard_on_consume(struct wh_shard *shard, const struct wh_msg_consume *ms
 		choose_active(queue);
 	consumer->credit_bytes = WH_CONSUMER_CREDIT_BYTES;
 	wh_queue_consumer_wake(consumer);
-	WH_SEND_WITH_TAIL(shard->ipc, wh_id_core(msg->conn), WH_MSG_CONSUME_OK, WH_MSG_TAIL(msg),
+	WH_SEND_WITH_TAIL(shard->ipc, wh_id_core(msg->conn), WH_MSG_CONSUME_OK,
+			  msg->is_stream ? wh_bytes_of(msg + 1, msg->tag_bytes) : WH_MSG_TAIL(msg),
 			  *msg);
 }
 
@@ -185,6 +186,7 @@ void wh_shard_on_get(struct wh_shard *shard, const struct wh_msg_get *msg)
 		create(shard, msg->consumer, msg->queue, msg->conn, msg->channel);
 	struct wh_queue *queue = hidden->queue;
 
+	queue->type->init_consumer(hidden, NULL);
 	hidden->cancelled = true;
 	hidden->get = wh_heap_alloc(shard->heap, sizeof(*hidden->get));
 	*hidden->get = (struct wh_queue_get){ *msg, hidden };
@@ -272,7 +274,6 @@ bool wh_shard_consumer_stats(const struct wh_shard *shard, wh_id id, struct wh_s
 	stats->unacknowledged = consumer->in_flight;
 	stats->events.counts[WH_DELIVERED] = consumer->next_number;
 	stats->stalled_us = consumer->starved_us != 0 ? shard->now_us - consumer->starved_us : 0;
-	if (consumer->in_flight > 0)
-		stats->oldest_us = consumer->queue->type->oldest_delivery_age_us(consumer);
+	consumer->type->consumer_stats(consumer, stats);
 	return true;
 }

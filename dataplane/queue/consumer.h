@@ -33,6 +33,7 @@ struct wh_shard_channel {
 /* A cancelled consumer lives on for as long as it has deliveries in flight. */
 struct wh_queue_consumer {
 	struct wh_queue *queue;
+	const struct wh_queue_type *type; /* the queue's, for prefetching before that is in cache */
 	struct wh_shard_channel *channel; /* NULL while a job requeues the consumer's deliveries */
 	int64_t credit_bytes;             /* granted by its connection as the send queue drains */
 	uint64_t next_number;             /* each consumer's deliveries are numbered from 0 */

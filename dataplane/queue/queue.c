@@ -1,7 +1,6 @@
 /* The life of a queue of any type: creation, new arguments, queries, stats and deletion. */
 #include "dataplane/queue/private.h"
-
-#define PEEK_BYTES_MAX (128 * WH_KIB)
+#include "dataplane/wal/load.h"
 
 const struct wh_queue_args wh_queue_no_args = WH_QUEUE_ARGS_DEFAULT;
 
@@ -49,6 +48,7 @@ void wh_queue_init(struct wh_queue *queue, struct wh_shard *shard, struct wh_que
 
 void wh_queue_fini(struct wh_queue *queue)
 {
+	wh_dedup_destroy(queue);
 	wh_queue_set_charge(queue, 0, 0);
 	wh_list_remove(&queue->busy_link);
 	wh_list_remove(&queue->runnable_link);
@@ -72,6 +72,7 @@ void wh_shard_on_queue_args(struct wh_shard *shard, const struct wh_msg_queue_ar
 		return;
 	free_args(queue);
 	queue->args = copy_args(shard, WH_MSG_TAIL(msg));
+	wh_dedup_apply_args(queue);
 	queue->type->args_changed(queue);
 	wh_queue_schedule(queue);
 }
@@ -110,6 +111,17 @@ void wh_shard_run_query(struct wh_shard *shard, const struct wh_msg_query *msg)
 		    must_sync ? WH_WAL_ALL_SYNCED : WH_WAL_NOW);
 }
 
+static void create_queue(struct wh_shard *shard, const struct wh_msg_query *msg)
+{
+	const struct wh_queue_args *args = copy_args(shard, WH_MSG_TAIL(msg));
+	struct wh_queue_type *type =
+		shard->types[args->is_stream ? WH_TYPE_STREAM : WH_TYPE_CLASSIC];
+	struct wh_queue *queue = type->create(type, msg, args);
+
+	wh_idmap_put(&shard->queues, shard->heap, msg->queue, queue);
+	wh_dedup_apply_args(queue);
+}
+
 void wh_shard_on_query(struct wh_shard *shard, const struct wh_msg_query *msg)
 {
 	if (msg->query == WH_QUERY_HALT) {
@@ -118,9 +130,7 @@ void wh_shard_on_query(struct wh_shard *shard, const struct wh_msg_query *msg)
 		return;
 	}
 	if (msg->query == WH_QUERY_CREATE)
-		wh_idmap_put(
-			&shard->queues, shard->heap, msg->queue,
-			shard->type->create(shard->type, msg, copy_args(shard, WH_MSG_TAIL(msg))));
+		create_queue(shard, msg);
 	if (msg->query == WH_QUERY_CREATE || msg->query == WH_QUERY_SYNC) {
 		WH_SEND(shard->ipc, shard->ipc->control, WH_MSG_COMPLETION,
 			(struct wh_msg_completion){ msg->completion });
@@ -158,23 +168,35 @@ bool wh_shard_queue_stats(struct wh_shard *shard, wh_id id, struct wh_stats *sta
 	};
 	if (queue->losses != NULL)
 		stats->losses = *queue->losses;
+	wh_dedup_stats(queue, &stats->dedup);
 	queue->type->stats(queue, stats);
 	return true;
 }
 
-void wh_shard_on_peek(struct wh_shard *shard, const struct wh_msg_peek *msg)
+void wh_shard_on_restore(struct wh_shard *shard, const struct wh_msg_restore *msg)
 {
 	struct wh_queue *queue = wh_idmap_get(&shard->queues, msg->queue);
-	uint8_t *buffer = wh_heap_alloc(shard->heap, PEEK_BYTES_MAX);
-	struct wh_writer entries = wh_writer_of(buffer, PEEK_BYTES_MAX);
-	struct wh_msg_completion answer = { msg->completion, .refused = queue == NULL };
+
+	queue->type->restore(queue, msg);
+}
+
+void wh_shard_on_restore_note(struct wh_shard *shard, const struct wh_msg_restore_note *msg)
+{
+	struct wh_queue *queue = wh_idmap_get(&shard->queues, msg->queue);
+
+	if (msg->kind == WH_NOTE_IDS)
+		wh_dedup_restore(queue, WH_MSG_TAIL(msg));
+	else if (queue->type->restore_note != NULL)
+		queue->type->restore_note(queue, WH_MSG_TAIL(msg));
+}
+
+void wh_shard_on_loaded(struct wh_shard *shard, const struct wh_msg_loaded *msg)
+{
+	struct wh_queue *queue = wh_idmap_get(&shard->queues, msg->load->request.queue);
 
 	if (queue != NULL) {
-		queue->type->dispatch(queue);
-		answer.unacknowledged = queue->unacknowledged;
-		answer.ready = queue->type->peek(queue, msg, &entries);
+		wh_queue_charge_heap(queue);
+		queue->type->take_load(queue, msg->load);
 	}
-	WH_SEND_WITH_TAIL(shard->ipc, shard->ipc->control, WH_MSG_COMPLETION, wh_written(&entries),
-			  answer);
-	wh_heap_free(shard->heap, buffer);
+	WH_SEND(shard->ipc, shard->ipc->control, WH_MSG_LOAD_DONE, *msg);
 }

@@ -1,6 +1,7 @@
 /* What every type of queue has, and the helpers with which a type keeps it up to date. */
 #pragma once
 
+#include "dataplane/lib/prefetch.h"
 #include "dataplane/queue/shard.h"
 
 /* What a queue's tenant is charged for it. Only bodies are counted both in and out. Other bytes
@@ -33,6 +34,7 @@ struct wh_queue {
 	wh_id id;
 	uint64_t store_id;        /* 0 if the broker has no store */
 	struct wh_losses *losses; /* NULL until the first loss */
+	struct wh_dedup *dedup;   /* NULL unless the queue deduplicates */
 	uint64_t progress_us;     /* see wh_queue_note_delivery */
 	uint64_t last_get_us;
 	struct wh_rate rate;
@@ -56,6 +58,20 @@ void wh_queue_fini(struct wh_queue *queue);
 static inline void wh_queue_make_runnable(struct wh_queue *queue)
 {
 	wh_list_join(&queue->shard->runnable, &queue->runnable_link);
+}
+
+/* For a dispatch that has more to do, but lets the core receive and transmit first. */
+static inline void wh_queue_yield(struct wh_queue *queue)
+{
+	wh_list_join(&queue->shard->yielded, &queue->runnable_link);
+}
+
+/* Prefetches the members that a publish or an ack touches. A type keeps its own such members in
+ * the cache lines that follow the struct. */
+WH_HOT_INLINE void wh_queue_prefetch(const struct wh_queue *queue)
+{
+	WH_PREFETCH_UP_TO(queue, lost_auto_ack);
+	wh_prefetch_bytes(queue + 1, 4 * WH_CACHE_LINE);
 }
 
 /* Makes the queue runnable if a dispatch could do anything with its ready messages. */
@@ -89,6 +105,17 @@ static inline void wh_queue_charge_arrivals(struct wh_queue *queue, struct wh_to
 	queue->charge.other_bytes += bytes - messages.body_bytes;
 	queue->charge.other_count += messages.count;
 	wh_queue_mark_uncharged(queue);
+}
+
+/* For one of those that is not queued after all. It must not skew the others' average size. */
+static inline void wh_queue_uncharge_arrival(struct wh_queue *queue,
+					     const struct wh_message *message)
+{
+	struct wh_queue_charge *charge = &queue->charge;
+
+	charge->other_bytes -=
+		WH_MIN(wh_message_total_bytes(message) - message->body_bytes, charge->other_bytes);
+	charge->other_count -= charge->other_count > 0;
 }
 
 /* To subtract with this function or the next, pass negated numbers. */

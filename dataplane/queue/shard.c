@@ -9,13 +9,18 @@
 /* A step is one message expired, requeued or forwarded. This many take a millisecond or two. */
 #define STEPS_PER_PASS 4096
 
-void wh_shard_init(struct wh_shard *shard, struct wh_queue_type *type, struct wh_ipc *ipc,
-		   struct wh_wheel *wheel, struct wh_routes *routes, struct wh_credit *credit)
+void wh_shard_init(struct wh_shard *shard, struct wh_ipc *ipc, struct wh_wheel *wheel,
+		   struct wh_routes *routes, struct wh_credit *credit, size_t memory_bytes)
 {
-	*shard = (struct wh_shard){
-		ipc->heap, ipc, wheel, routes, credit, type, .steps_left = STEPS_PER_PASS
-	};
+	*shard = (struct wh_shard){ ipc->heap,
+				    ipc,
+				    wheel,
+				    routes,
+				    credit,
+				    .budget_bytes = memory_bytes / wh_ipc_data_cores(ipc),
+				    .steps_left = STEPS_PER_PASS };
 	wh_list_init(&shard->runnable);
+	wh_list_init(&shard->yielded);
 	wh_list_init(&shard->busy);
 	wh_list_init(&shard->uncharged);
 	wh_list_init(&shard->reporting);
@@ -23,12 +28,25 @@ void wh_shard_init(struct wh_shard *shard, struct wh_queue_type *type, struct wh
 	wh_wal_init(&shard->wal, ipc, wheel);
 }
 
+#define FOR_EACH_TYPE(type, shard)                            \
+	for (struct wh_queue_type * *(type) = (shard)->types; \
+	     (type) < (shard)->types + WH_QUEUE_TYPES; (type)++)
+
+static bool may_halt(struct wh_shard *shard)
+{
+	FOR_EACH_TYPE(type, shard)
+	{
+		if ((*type)->may_halt != NULL && !(*type)->may_halt(*type))
+			return false;
+	}
+	return wh_list_empty(&shard->busy);
+}
+
 static void answer_halt(struct wh_shard *shard)
 {
 	struct wh_msg_completion answer = { shard->halt_completion };
 
-	if (shard->halt_completion == 0 || !wh_list_empty(&shard->busy) ||
-	    !shard->type->may_halt(shard->type))
+	if (shard->halt_completion == 0 || !may_halt(shard))
 		return;
 	shard->halt_completion = 0;
 	wh_wal_send(&shard->wal, shard->ipc->control, WH_MSG_COMPLETION,
@@ -53,6 +71,7 @@ bool wh_shard_finish_iteration(struct wh_shard *shard)
 
 		bytes += queue->type->dispatch(queue);
 	}
+	wh_list_splice(&shard->runnable, &shard->yielded);
 	wh_shard_report_prefetch(shard);
 	answer_halt(shard);
 	wh_wal_finish_iteration(&shard->wal, shard->now_us);
@@ -96,8 +115,10 @@ void wh_shard_prefetch_publish(const struct wh_shard *shard, const struct wh_msg
 {
 	const struct wh_queue *queue = wh_prefetch_lookup(&shard->queues, msg->queue, level);
 
-	if (queue != NULL)
-		shard->type->prefetch_enqueue(queue, level - 1);
+	if (queue != NULL && level == 1)
+		wh_queue_prefetch(queue);
+	else if (queue != NULL && queue->type->prefetch_enqueue != NULL)
+		queue->type->prefetch_enqueue(queue, level - 1);
 }
 
 void wh_shard_prefetch_settle(const struct wh_shard *shard, const struct wh_msg_settle *msg,
@@ -106,8 +127,10 @@ void wh_shard_prefetch_settle(const struct wh_shard *shard, const struct wh_msg_
 	const struct wh_queue_consumer *consumer =
 		wh_prefetch_lookup(&shard->consumers, msg->consumer, level);
 
-	if (consumer != NULL)
-		shard->type->prefetch_settle(consumer, level - 1);
+	if (consumer != NULL && level == 1)
+		wh_prefetch_bytes(consumer, sizeof(*consumer) + WH_CACHE_LINE);
+	else if (consumer != NULL && consumer->type->prefetch_settle != NULL)
+		consumer->type->prefetch_settle(consumer, level - 1);
 }
 
 void wh_shard_on_barrier(struct wh_shard *shard, const struct wh_msg_barrier *msg)
@@ -136,7 +159,11 @@ void wh_shard_on_flushed(struct wh_shard *shard, const struct wh_msg_empty *msg)
 void wh_shard_on_paging(struct wh_shard *shard, const struct wh_msg_paging *msg)
 {
 	shard->wal.block_bytes = msg->block_bytes;
-	shard->type->set_paging(shard->type, msg);
+	FOR_EACH_TYPE(type, shard)
+	{
+		if ((*type)->set_paging != NULL)
+			(*type)->set_paging(*type, msg);
+	}
 }
 
 static void wake_all_consumers(struct wh_shard *shard)
@@ -152,8 +179,7 @@ void wh_shard_on_budget_grant(struct wh_shard *shard)
 		wake_all_consumers(shard);
 }
 
-void wh_shard_on_memory_level(struct wh_shard *shard, const struct wh_msg_memory_level *msg,
-			      size_t budget_bytes)
+void wh_shard_on_memory_level(struct wh_shard *shard, const struct wh_msg_memory_level *msg)
 {
 	bool has_eased = msg->level < shard->memory_level;
 
@@ -163,7 +189,11 @@ void wh_shard_on_memory_level(struct wh_shard *shard, const struct wh_msg_memory
 	shard->withheld_credit_bytes = msg->level >= WH_MEMORY_CRITICAL
 					       ? WH_CONSUMER_CREDIT_BYTES - WH_CRITICAL_CREDIT_BYTES
 					       : 0;
-	shard->type->set_memory_level(shard->type, budget_bytes);
+	FOR_EACH_TYPE(type, shard)
+	{
+		if ((*type)->set_memory_level != NULL)
+			(*type)->set_memory_level(*type);
+	}
 	if (has_eased)
 		wake_all_consumers(shard);
 }

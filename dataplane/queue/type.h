@@ -11,6 +11,13 @@
 
 struct wh_queue;
 struct wh_queue_consumer;
+struct wh_wal_load;
+
+enum wh_queue_type_index {
+	WH_TYPE_CLASSIC,
+	WH_TYPE_STREAM,
+	WH_QUEUE_TYPES
+};
 
 /* Why a delivery is requeued. Owner: the caller. */
 struct wh_requeue_reason {
@@ -32,18 +39,24 @@ struct wh_queue_type {
 	void (*destroy)(struct wh_queue *queue);
 	void (*args_changed)(struct wh_queue *queue);
 
+	/* These take in what the store has of the queue: at start-up, and when it was asked to
+	 * read. The load is borrowed. */
+	void (*restore)(struct wh_queue *queue, const struct wh_msg_restore *msg);
+	void (*restore_note)(struct wh_queue *queue, struct wh_bytes text); /* may be NULL */
+	void (*take_load)(struct wh_queue *queue, struct wh_wal_load *load);
+
 	/* Stores or refuses each message of a batch, and takes their references to blobs. */
 	void (*enqueue)(struct wh_queue *queue, const struct wh_msg_publish *msg);
 
 	/* Takes the queue off the runnable list, does any timed work that is due, and delivers all
 	 * that its consumers can take. Returns the bytes delivered. */
 	size_t (*dispatch)(struct wh_queue *queue);
-	void (*answer_gets)(struct wh_queue *queue);
+	void (*answer_gets)(struct wh_queue *queue); /* NULL if the control core refuses them */
 
 	/* Returns the message count with which to answer a query that is about to run. */
 	uint64_t (*count)(const struct wh_queue *queue, enum wh_query query);
 	bool (*is_empty)(const struct wh_queue *queue); /* for queue.delete with if-empty */
-	void (*purge)(struct wh_queue *queue);
+	void (*purge)(struct wh_queue *queue);          /* NULL if the control core refuses that */
 
 	/* Returns how many messages a deletion should wait for the queue to pass on. */
 	uint64_t (*draining)(const struct wh_queue *queue);
@@ -55,13 +68,13 @@ struct wh_queue_type {
 	/* Adds what only the type knows to stats whose common members are filled in. */
 	void (*stats)(const struct wh_queue *queue, struct wh_stats *stats);
 
-	/* Writes a struct wh_peek_entry for each message asked for. Returns how many are queued. */
-	uint64_t (*peek)(struct wh_queue *queue, const struct wh_msg_peek *msg,
-			 struct wh_writer *entries);
+	/* Answers with wh_peek_answer, now or within a second. */
+	void (*peek)(struct wh_queue *queue, const struct wh_msg_peek *msg);
 
-	/* The shard allocates and frees consumers. The type sets up and clears its own part. */
+	/* The shard allocates and frees consumers. The type sets up and clears its own part. `msg`
+	 * is NULL for the hidden consumer of a basic.get. */
 	size_t consumer_bytes;
-	void (*init_consumer)(struct wh_queue_consumer *consumer);
+	void (*init_consumer)(struct wh_queue_consumer *consumer, const struct wh_msg_consume *msg);
 	void (*fini_consumer)(struct wh_queue_consumer *consumer);
 
 	/* Settles deliveries, and returns their bits in the mask. Acks must all be settled. Nacks
@@ -71,15 +84,17 @@ struct wh_queue_type {
 	/* Requeues the oldest `count` unacknowledged deliveries. With no reason, discards them. */
 	void (*release)(struct wh_queue_consumer *consumer, uint64_t count,
 			const struct wh_requeue_reason *why);
-	uint64_t (*oldest_delivery_age_us)(const struct wh_queue_consumer *consumer);
 
-	/* These prefetch for `enqueue` and `settle`, and for the dispatch that follows. Level 0 is
-	 * the struct itself; see dataplane/lib/prefetch.h. */
+	/* Adds what only the type knows, as `stats` does. */
+	void (*consumer_stats)(const struct wh_queue_consumer *consumer, struct wh_stats *stats);
+
+	/* These prefetch for `enqueue` and `settle`, and for the dispatch that follows, from level
+	 * 1 on; see dataplane/lib/prefetch.h. They may be NULL. */
 	void (*prefetch_enqueue)(const struct wh_queue *queue, unsigned level);
 	void (*prefetch_settle)(const struct wh_queue_consumer *consumer, unsigned level);
 
-	/* These are about all queues of the type on one shard. */
-	void (*set_memory_level)(struct wh_queue_type *type, size_t budget_bytes);
+	/* These are about all queues of the type on one shard. They may be NULL. */
+	void (*set_memory_level)(struct wh_queue_type *type);
 	void (*set_paging)(struct wh_queue_type *type, const struct wh_msg_paging *msg);
 	bool (*may_halt)(const struct wh_queue_type *type); /* asked until it is true */
 };

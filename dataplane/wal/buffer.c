@@ -63,6 +63,14 @@ void wh_wal_enqueue(struct wh_wal_buffer *wal, struct wh_wal_entry *entry, bool 
 	}
 }
 
+void wh_wal_enqueue_before(struct wh_wal_buffer *wal, struct wh_record_builder *builder,
+			   struct wh_record_builder *messages)
+{
+	wh_list_append(&messages->entry.link, &builder->entry.link);
+	builder->is_pending = true;
+	wal->pending_record_bytes += builder->record_bytes;
+}
+
 void wh_wal_send(struct wh_wal_buffer *wal, unsigned to, enum wh_msg_type type,
 		 struct wh_bytes body, enum wh_wal_wait wait)
 {

@@ -113,7 +113,7 @@ const struct wh_record *wh_record_next(struct wh_bytes *records)
 
 bool wh_record_is_sound(const struct wh_record *record, uint64_t salt)
 {
-	static const size_t bytes_min[WH_RECORD_END + 1] = {
+	static const size_t bytes_min[WH_RECORD_TYPE_MAX + 1] = {
 		[WH_RECORD_MESSAGES] = sizeof(struct wh_messages_record),
 		[WH_RECORD_COMPACTED] = sizeof(struct wh_messages_record),
 		[WH_RECORD_ACK] = sizeof(struct wh_ack_record),
@@ -121,9 +121,11 @@ bool wh_record_is_sound(const struct wh_record *record, uint64_t salt)
 		[WH_RECORD_SEGMENT] = sizeof(struct wh_segment_record),
 		[WH_RECORD_SUBQUEUE] = sizeof(struct wh_subqueue_record),
 		[WH_RECORD_EXTENT] = sizeof(struct wh_extent_record),
+		[WH_RECORD_NOTE] = sizeof(struct wh_note_record),
+		[WH_RECORD_FORGET] = sizeof(struct wh_forget_record),
 	};
 
-	return record->type >= WH_RECORD_MESSAGES && record->type <= WH_RECORD_END &&
+	return record->type >= WH_RECORD_MESSAGES && record->type <= WH_RECORD_TYPE_MAX &&
 	       record->bytes >= bytes_min[record->type] &&
 	       stored_crc(record, salt) == record_crc(record);
 }

@@ -63,7 +63,23 @@ enum wh_record_type {
 	WH_RECORD_SUBQUEUE = 11,
 	WH_RECORD_EXTENT = 12,
 	WH_RECORD_END = 13, /* the key is the highest store id that was ever used */
+
+	/* The key is the id of a subqueue, and the flags are an enum wh_note_kind. */
+	WH_RECORD_NOTE = 14,
+	WH_RECORD_FORGET = 15,
 };
+
+#define WH_RECORD_TYPE_MAX WH_RECORD_FORGET
+
+/* A note is what a queue must know about its messages at a start, without reading them. The index
+ * holds a copy of each, in one FIFO for each queue and kind. */
+enum wh_note_kind {
+	WH_NOTE_IDS,          /* struct wh_stored_id, each followed by its bytes */
+	WH_NOTE_STREAM_INDEX, /* one struct wh_stream_index_entry */
+	WH_NOTE_KINDS,
+};
+
+#define WH_NOTE_BYTES_MAX (144 * WH_KIB)
 
 enum wh_record_flag {
 	WH_HAS_PERSISTENT = 1 << 0,
@@ -120,6 +136,46 @@ struct wh_define_record {
 	uint8_t text[];
 };
 
+/* A note comes just before the record of messages that it describes. If a crash loses that record,
+ * the next start discards the note. So neither survives without the other. */
+struct wh_note_record {
+	struct wh_record head;
+	uint64_t stamp; /* for FORGET; its meaning depends on the kind */
+	uint64_t first; /* of that record */
+	uint64_t text_bytes;
+	uint8_t text[];
+};
+
+/* Removes the queue's oldest notes of one kind, up to the first whose stamp is this one or more. */
+struct wh_forget_record {
+	struct wh_record head;
+	uint64_t stamp;
+};
+
+/* A deduplication id. The note's stamp is the time of its last one. */
+struct __attribute__((packed)) wh_stored_id {
+	uint64_t seen_unix_us;
+	uint32_t bytes;
+};
+
+/* Running totals of a stream's messages. Only their differences have a meaning. */
+struct wh_stream_sums {
+	struct wh_totals messages;
+	uint64_t stored_bytes;
+};
+
+/* Describes one message of a stream, whose offset is the note's stamp too. */
+struct wh_stream_index_entry {
+	uint64_t offset;
+	uint64_t unix_us,
+		previous_unix_us; /* when it arrived, and when the message before it did */
+	struct wh_stream_sums before;
+};
+
+/* A message gets an entry in its stream's index if it comes this far after the last entry. */
+#define WH_STREAM_INDEX_INTERVAL_BYTES WH_MIB
+#define WH_STREAM_INDEX_INTERVAL_US (3600 * WH_SECOND_US)
+
 struct wh_segment_record {
 	struct wh_record head;
 	uint64_t used_bytes;
@@ -146,7 +202,9 @@ _Static_assert(sizeof(struct wh_block_head) == 64 && sizeof(struct wh_record) ==
 		       sizeof(struct wh_messages_record) == 56 &&
 		       sizeof(struct wh_message_head) == 13 && sizeof(struct wh_ack_record) == 48 &&
 		       sizeof(struct wh_subqueue_record) == 56 &&
-		       sizeof(struct wh_extent_record) == 64,
+		       sizeof(struct wh_extent_record) == 64 &&
+		       sizeof(struct wh_note_record) == 48 && sizeof(struct wh_stored_id) == 12 &&
+		       sizeof(struct wh_stream_index_entry) == 48,
 	       "the format is fixed");
 
 static inline bool wh_position_precedes(struct wh_wal_position a, struct wh_wal_position b)
@@ -159,21 +217,46 @@ static inline uint64_t wh_subqueue_id(uint64_t store_id, uint8_t priority)
 	return store_id << 8 | priority;
 }
 
-/* With this bit, a queue's store id names its spool of dead letters not yet forwarded. */
-#define WH_SPOOL_ID_BIT (UINT64_C(1) << 55)
+/* With this bit in the store id, one of the following takes the place of the priority. */
+#define WH_SPECIAL_ID_BIT (UINT64_C(1) << 55)
 
-/* A queue can have a subqueue for each priority, and then one for its spool. */
-#define WH_SPOOL_SUBQUEUE (UINT8_MAX + 1)
+enum wh_special_subqueue {
+	WH_SUBQUEUE_SPOOL, /* dead letters that have not been forwarded yet */
 
-static inline uint64_t wh_nth_subqueue_id(uint64_t store_id, unsigned subqueue)
+	/* These two swap subqueues hold transient copies. Recovery discards them whole. */
+	WH_SUBQUEUE_RETRIES,
+	WH_SUBQUEUE_PARKED,
+
+	/* All of a stream. A sequence number is the offset plus 1, and a deadline is the time of
+	 * arrival. */
+	WH_SUBQUEUE_STREAM,
+};
+
+static inline uint64_t wh_special_subqueue_id(uint64_t store_id, enum wh_special_subqueue which)
 {
-	return subqueue == WH_SPOOL_SUBQUEUE ? wh_subqueue_id(store_id | WH_SPOOL_ID_BIT, 0)
-					     : wh_subqueue_id(store_id, (uint8_t)subqueue);
+	return wh_subqueue_id(store_id | WH_SPECIAL_ID_BIT, (uint8_t)which);
 }
 
-static inline bool wh_subqueue_is_spool(uint64_t subqueue_id)
+static inline bool wh_subqueue_is(uint64_t subqueue_id, enum wh_special_subqueue which)
 {
-	return (subqueue_id >> 8 & WH_SPOOL_ID_BIT) != 0;
+	return (subqueue_id >> 8 & WH_SPECIAL_ID_BIT) != 0 && (uint8_t)subqueue_id == which;
+}
+
+static inline bool wh_subqueue_is_swap(uint64_t subqueue_id)
+{
+	return wh_subqueue_is(subqueue_id, WH_SUBQUEUE_RETRIES) ||
+	       wh_subqueue_is(subqueue_id, WH_SUBQUEUE_PARKED);
+}
+
+/* The subqueues that can outlast a restart: one for each priority, the spool, and the stream. */
+#define WH_LASTING_SUBQUEUES (UINT8_MAX + 3)
+
+static inline uint64_t wh_nth_subqueue_id(uint64_t store_id, unsigned nth)
+{
+	if (nth <= UINT8_MAX)
+		return wh_subqueue_id(store_id, (uint8_t)nth);
+	return wh_special_subqueue_id(store_id, nth == UINT8_MAX + 1 ? WH_SUBQUEUE_SPOOL
+								     : WH_SUBQUEUE_STREAM);
 }
 
 /* A shard may leave a gap in a subqueue's sequence numbers, to fill later. It skips more than a
@@ -181,21 +264,10 @@ static inline bool wh_subqueue_is_spool(uint64_t subqueue_id)
  * this. */
 #define WH_GAP_ALIGNMENT WH_RECORD_SPAN_MAX
 
-/* The subqueue for transient copies of a queue's delayed retries. Recovery discards it whole. */
-static inline uint64_t wh_swap_subqueue_id(uint64_t store_id)
-{
-	return wh_subqueue_id(store_id | WH_SPOOL_ID_BIT, 1);
-}
-
-static inline bool wh_subqueue_is_swap(uint64_t subqueue_id)
-{
-	return wh_subqueue_is_spool(subqueue_id) && (uint8_t)subqueue_id == 1;
-}
-
-/* Returns the store id of the queue's definition, for a spool or a swap subqueue too. */
+/* Returns the store id of the queue's definition, for a special subqueue too. */
 static inline uint64_t wh_subqueue_store_id(uint64_t subqueue_id)
 {
-	return subqueue_id >> 8 & ~WH_SPOOL_ID_BIT;
+	return subqueue_id >> 8 & ~WH_SPECIAL_ID_BIT;
 }
 
 static inline void wh_totals_add(struct wh_totals *totals, struct wh_totals more)
@@ -247,6 +319,12 @@ void wh_record_seal(struct wh_record *record, size_t bytes);
 
 /* What a salt adds to the record's checksum, by XOR. */
 uint32_t wh_record_mask(const struct wh_record *record, uint64_t salt);
+
+/* Whether the record is one that only a publish or a page-out adds to the WAL. */
+static inline bool wh_record_is_for_publishes(const struct wh_record *record)
+{
+	return record->type == WH_RECORD_MESSAGES || record->type == WH_RECORD_NOTE;
+}
 
 /* Takes the next record, checking only its length. Returns NULL at the end, and for an impossible
  * length, in which case some of `records` is left. */

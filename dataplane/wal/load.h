@@ -14,6 +14,9 @@ struct wh_wal_load {
 	bool postponed; /* the first message is large, and memory has no room for it now */
 	bool failed;    /* the disk could not be read */
 
+	struct wh_blob *buffer; /* holds the records; the shard may derive a blob to keep them */
+	size_t buffer_bytes;
+
 	/* A huge record comes alone, in a blob that its message can share, and with the checksum
 	 * that the store computed while reading. */
 	struct wh_blob *blob;

@@ -31,6 +31,11 @@ void wh_wal_log_append(struct wh_wal_log *log, const struct wh_wal_message *mess
 	wh_wal_totals_add(&log->live, wh_wal_totals_of(message->body.size, message->persistent));
 }
 
+size_t wh_wal_log_record_bytes(const struct wh_wal_log *log)
+{
+	return log->messages != NULL ? log->messages->record_bytes : 0;
+}
+
 void wh_wal_log_end_record(struct wh_wal_log *log)
 {
 	wh_builder_close(log->messages);

@@ -50,6 +50,9 @@ static inline bool wh_wal_log_is_stale(const struct wh_wal_log *log,
 void wh_wal_log_append(struct wh_wal_log *log, const struct wh_wal_message *message,
 		       struct wh_blob *blob);
 
+/* The size of the open record of messages, or 0. */
+size_t wh_wal_log_record_bytes(const struct wh_wal_log *log);
+
 /* Makes the next append start a new record, as it must after a jump in sequence numbers. */
 void wh_wal_log_end_record(struct wh_wal_log *log);
 

@@ -1,2 +1,2 @@
-dataplane_sources += files('buffer.c', 'crc32c.c', 'format.c', 'log.c', 'read_cursor.c',
+dataplane_sources += files('buffer.c', 'crc32c.c', 'format.c', 'log.c', 'notes.c', 'read_cursor.c',
   'record_builder.c')

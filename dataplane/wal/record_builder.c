@@ -27,7 +27,7 @@ static void count_memory(struct wh_wal_buffer *wal, const struct wh_record_build
 			 size_t before, size_t after)
 {
 	wal->pending_bytes += after - before;
-	if (((const struct wh_record *)(const void *)builder->bytes)->type != WH_RECORD_MESSAGES)
+	if (!wh_record_is_for_publishes((const void *)builder->bytes))
 		wal->ack_bytes += after - before;
 }
 

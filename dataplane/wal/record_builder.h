@@ -52,6 +52,10 @@ static inline void wh_builder_close(struct wh_record_builder *builder)
 /* Appends an entry to the buffer; with `after_deferred`, behind the deferred acks too. */
 void wh_wal_enqueue(struct wh_wal_buffer *wal, struct wh_wal_entry *entry, bool after_deferred);
 
+/* Puts a record just before one that is still open for messages. */
+void wh_wal_enqueue_before(struct wh_wal_buffer *wal, struct wh_record_builder *builder,
+			   struct wh_record_builder *messages);
+
 /* Starts a record of `bytes`, zeroed after the head, that replaces *open and is in no list yet. It
  * has room for only its first addition, since one subqueue among very many seldom makes two. */
 struct wh_record_builder *wh_builder_create(struct wh_wal_buffer *wal,

@@ -150,7 +150,7 @@ static const struct wh_option table[] = {
 		 "something that wirehare cannot honour, and leave that out."),
 	  AT(skips_unenforceable_restrictions) },
 	{ WH_KEY("default_queue_type", "classic", "The type of a queue that is declared without "
-		 "one, unless its virtual host has a default: `classic` or `quorum`."),
+		 "one, unless its virtual host has a default: `classic`, `quorum` or `stream`."),
 	  .value = "TYPE", .set = wh_set_queue_type },
 	{ "--cluster-name", "NAME", "what the broker, or its cluster, is called", AT(cluster_name),
 	  WH_KEY("cluster_name", "the node's name, or `wirehare` in a cluster", "What the API and "

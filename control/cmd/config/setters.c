@@ -165,10 +165,15 @@ const char *wh_set_admin_socket(void *context, const char *value)
 const char *wh_set_queue_type(void *context, const char *value)
 {
 	struct wh_settings *settings = context;
+	static const char *const types[] = { "classic", "quorum", "stream" };
 
-	settings->defaults_to_quorum = strcmp(value, "quorum") == 0;
-	return settings->defaults_to_quorum || strcmp(value, "classic") == 0 ? NULL
-									     : "classic or quorum";
+	for (size_t at = 0; at < WH_COUNT_OF(types); at++) {
+		if (strcmp(value, types[at]) == 0) {
+			settings->default_queue_type = types[at];
+			return NULL;
+		}
+	}
+	return "classic, quorum or stream";
 }
 
 const char *wh_set_cluster_listen(void *context, const char *value)

@@ -39,9 +39,9 @@ struct wh_settings {
 	bool admin_socket_is_default;
 	struct wh_access_settings access;
 	uint64_t heartbeat_s, frame_max, default_prefetch;
-	bool defaults_to_quorum;
-	const char *cluster_name;     /* NULL for the node's name */
-	const char *definitions_path; /* to import at each start, or NULL */
+	const char *default_queue_type; /* NULL for classic */
+	const char *cluster_name;       /* NULL for the node's name */
+	const char *definitions_path;   /* to import at each start, or NULL */
 	bool skips_unchanged_definitions, skips_unenforceable_restrictions;
 	struct wh_http_settings http;
 	struct wh_cluster_settings cluster;

@@ -20,7 +20,11 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "`unread_ago_ms` tell of the latest lost auto-ack consumer, and `returns` and "
 	  "`returned_ago_ms` of the latest message that kept coming back. `messages_dlx` counts "
 	  "the dead letters that wait for their queues, and `dead_lettered` and `dropped` count "
-	  "by reason the messages that have died.",
+	  "by reason the messages that have died. A stream has `first_offset`, `next_offset`, the "
+	  "greatest `lag` of its positions, and the messages that retention has `overtaken`. "
+	  "With message groups, `messages_parked` wait for an earlier one with their key, and "
+	  "`stuck_key` has kept them waiting longest. `duplicates` counts what deduplication has "
+	  "dropped, and `dedup_evicted` the ids that were forgotten early.",
 	  "name vhost type durable auto_delete exclusive arguments policy\n"
 	  "operator_policy effective_policy_definition consumers core messages_ready\n"
 	  "messages_unacknowledged messages message_bytes_ready\n"
@@ -29,7 +33,10 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "idle_ms messages_delayed oldest_ms wait_histogram ack_histogram\n"
 	  "unread_deliveries unread_ago_ms returns returned_ago_ms delivery_limit\n"
 	  "messages_dlx dead_lettered dropped still_ms awaiting_route awaiting_target\n"
-	  "lacks_room suspects_isolated suspect_is_next" },
+	  "lacks_room suspects_isolated suspect_is_next first_offset next_offset lag\n"
+	  "overtaken overtaken_ago_ms unreadable group_keys messages_parked\n"
+	  "groups_stalled stuck_key stuck_key_state stuck_key_ms stuck_key_messages\n"
+	  "dedup_ids duplicates dedup_evicted" },
 	{ "list_connections [-p VHOST] [COLUMN...]", NULL,
 	  "Shows a row for each connection, including TCP statistics such as `rtt_us`.",
 	  "pid name user vhost peer_host peer_port host port state channels timeout\n"
@@ -44,12 +51,13 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "Shows a row for each consumer. `prefetch_count` is the limit in force, "
 	  "`own_prefetch_count` the one that it asked for, and `global_prefetch_count` the limit "
 	  "on `channel_unacknowledged`. `delivered` counts its deliveries, `oldest_ms` is how long "
-	  "it has held one, and `stalled_ms` how long its connection has taken nothing.",
+	  "it has held one, and `stalled_ms` how long its connection has taken nothing. A "
+	  "stream's consumer reads `offset` next, and is `lag` messages behind.",
 	  "queue_name channel_pid consumer_tag ack_required prefetch_count active\n"
 	  "arguments vhost exclusive channel_name channel_number connection_name user\n"
 	  "peer_host peer_port messages_unacknowledged own_prefetch_count\n"
 	  "global_prefetch_count channel_unacknowledged delivered oldest_ms\n"
-	  "stalled_ms" },
+	  "stalled_ms offset lag" },
 	{ "list_exchanges [-p VHOST] [COLUMN...]", NULL, "Shows a row for each exchange.",
 	  "name type durable auto_delete internal arguments vhost policy publish_in\n"
 	  "publish_out publish_in_rate publish_out_rate" },
@@ -65,21 +73,33 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	{ .section = "Messages" },
 	{ "explain [-p VHOST] QUEUE", "says what is wrong with its deliveries, and what to change",
 	  "In JSON each finding has an id: `hoarding`, `auto_ack_lost`, `prefetch_full`, "
-	  "`not_reading`, `no_consumers` or `keeps_returning`." },
+	  "`not_reading`, `no_consumers`, `keeps_returning`, `stuck_key` or `overtaken`." },
 	{ "list_unacked [-p VHOST] [QUEUE] [--count N] [--bytes N]",
 	  "who holds which message, since when: 1000 of them, with 64 bytes of each",
 	  "The options change those numbers. Without a QUEUE it covers all queues." },
-	{ "peek [-p VHOST] QUEUE [--count N] [--bytes N]",
+	{ "peek [-p VHOST] QUEUE [--count N] [--bytes N] [--offset OFFSET]",
 	  "shows the next 10 messages, with 1024 bytes of each, and changes nothing",
-	  "The options change those numbers. A body that is not UTF-8 is shown in base64." },
+	  "The options change those numbers. A body that is not UTF-8 is shown in base64. A "
+	  "stream is shown from its first message, or from OFFSET." },
 	{ "move_messages [-p VHOST] FROM TO [--count N]",
 	  "moves those that are ready now, in order. A crash may duplicate some, but\nloses none",
 	  "That holds for persistent messages between durable queues. Messages keep their "
 	  "properties, as for replaying dead letters. It stops when the destination is full." },
 
+	{ .section = "Streams" },
+	{ "list_stream_positions [-p VHOST] [COLUMN...]", NULL,
+	  "Shows a row for each `x-stream-consumer-name`: the first `offset` that it has not "
+	  "acked, its `lag`, and how many messages retention has `overtaken`.",
+	  "queue_name name vhost consumers offset lag overtaken" },
+	{ "set_stream_position [-p VHOST] STREAM NAME OFFSET",
+	  "OFFSET is first, last, next, a number, an age such as 2h, or @ and a\nUnix time",
+	  "A consumer that is reading under that name goes on from there at once." },
+	{ "delete_stream_position [-p VHOST] STREAM NAME", NULL,
+	  "Forgets a position that has no consumer." },
+
 	{ .section = "Virtual hosts, users, limits, policies and definitions" },
 	{ "add_vhost NAME [--description TEXT] [--tags TAG,...]\n"
-	  "               [--default-queue-type classic|quorum]", NULL, "Makes a virtual host." },
+	  "               [--default-queue-type classic|quorum|stream]", NULL, "Makes a virtual host." },
 	{ "update_vhost_metadata NAME", "takes the options of add_vhost",
 	  "Changes a virtual host." },
 	{ "enable_vhost_protection_from_deletion NAME", NULL, "Has `delete_vhost` refuse it." },
@@ -125,7 +145,7 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	{ "list_vhost_limits [-p VHOST | --global]", NULL,
 	  "Shows the limits of one virtual host, or of all." },
 	{ "set_policy [-p VHOST] NAME PATTERN JSON [--priority N] [--apply-to WHAT]",
-	  "WHAT is all (the default), queues, classic_queues, quorum_queues or\nexchanges",
+	  "WHAT is all (the default), queues, classic_queues, quorum_queues, streams\nor exchanges",
 	  "The definition applies to those of them whose names match." },
 	{ "clear_policy [-p VHOST] NAME", NULL, "Removes the policy." },
 	{ "list_policies [-p VHOST]",

@@ -52,6 +52,7 @@ static const struct wh_option table[] = {
 	{ "--seconds", "N", AT(capture.seconds), FOR("capture") },
 	{ "--bytes", "N", AT(capture.bytes), FOR("capture", "peek", "list_unacked") },
 	{ "--count", "N", AT(count), FOR("peek", "list_unacked", "move_messages") },
+	{ "--offset", "OFFSET", AT(offset), FOR("peek") },
 	{ "--packets", "N", AT(capture.packets), FOR("capture") },
 	{ "--host", "A.B.C.D", AT(capture.host), FOR("capture") },
 	{ "--port", "N", AT(capture.port), FOR("capture") },

@@ -10,7 +10,8 @@
 struct wh_ctl_options {
 	/* The values as they were typed, or NULL. */
 	const char *admin_socket, *formatter, *timeout, *vhost, *description, *tags;
-	const char *priority, *apply_to, *salvage, *count, *default_queue_type, *user, *min_copies;
+	const char *priority, *apply_to, *salvage, *count, *offset, *default_queue_type, *user,
+		*min_copies;
 	struct wh_ctl_capture_options capture;
 	bool no_table_headers, quiet, silent, help, version;
 	bool if_empty, if_unused, pre_hashed, global, skip_unenforceable, accept_loss;

@@ -46,6 +46,7 @@ static int add_options(json_t *request, const struct wh_ctl_options *options)
 					 { "apply_to", options->apply_to },
 					 { "default_queue_type", options->default_queue_type },
 					 { "user", options->user },
+					 { "offset", options->offset },
 					 { "description", options->description } };
 	const char *const integers[][2] = { { "priority", options->priority },
 					    { "count", options->count },

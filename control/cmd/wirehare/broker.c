@@ -54,7 +54,7 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 				.default_prefetch = (uint16_t)broker->settings->default_prefetch,
 				.frame_max = (uint32_t)broker->settings->frame_max,
 				.cluster_name = wh_settings_cluster_name(broker->settings),
-				.defaults_to_quorum = broker->settings->defaults_to_quorum,
+				.default_queue_type = broker->settings->default_queue_type,
 				.holds_clients = broker->settings->definitions_path != NULL,
 				.epoch_us = wh_host_unix_us() - wh_host_now_us(),
 				.secret = wh_host_random(),

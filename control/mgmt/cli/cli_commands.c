@@ -67,6 +67,13 @@ static const struct cli_command {
 	  WH_NAMES("queue_name", "channel_pid", "consumer_tag", "ack_required", "prefetch_count",
 		   "active", "arguments"),
 	  true },
+	{ "list_stream_positions", .rest = COLUMNS,
+	  WH_NAMES("queue_name", "name", "offset", "lag", "overtaken", "consumers"), true },
+	{ "set_stream_position", NULL, WH_NAMES("queue", "name", "offset"), 0,
+	  "a stream, a consumer's name and an offset", .takes_vhost = true },
+	{ "delete_stream_position", NULL, WH_NAMES("queue", "name"), 0,
+	  "a stream and a consumer's name", .takes_vhost = true,
+	  .message_prefix = "Deleted position" },
 	{ "list_exchanges", .rest = COLUMNS, WH_NAMES("name", "type"), true },
 	{ "list_bindings", .rest = COLUMNS,
 	  WH_NAMES("source_name", "source_kind", "destination_name", "destination_kind",
@@ -300,6 +307,9 @@ static json_t *message_for(const struct cli_command *cli, struct wh_bytes name, 
 	if (strcmp(cli->name, "purge_queue") == 0)
 		return wh_json_format("Purged %" PRIu64 " messages from queue '%.*s'", messages,
 				      WH_BYTES_ARGS(name));
+	if (strcmp(cli->name, "set_stream_position") == 0)
+		return wh_json_format("Set position '%.*s' to offset %" PRIu64, WH_BYTES_ARGS(name),
+				      messages);
 	if (strcmp(cli->name, "delete_queue") == 0)
 		return wh_json_format("Deleted queue '%.*s' with %" PRIu64 " ready messages",
 				      WH_BYTES_ARGS(name), messages);

@@ -51,7 +51,7 @@ static void define_vhost(struct wh_import *import)
 	if (type == NULL && existing != NULL)
 		return;
 
-	bool has_own = wh_json_is(type, "classic") || wh_json_is(type, "quorum");
+	bool has_own = wh_word_index(wh_json_bytes(type), wh_queue_type_names) >= 0;
 	json_t *settings =
 		json_pack("{sO}", "default_queue_type",
 			  has_own ? type : json_object_get(import->status, "default_queue_type"));
@@ -66,10 +66,7 @@ static bool plan_vhost(struct wh_import *import)
 
 	const json_t *type = wh_entry_get(import, "default_queue_type");
 
-	if (wh_json_is(type, "stream"))
-		wh_entry_cannot_enforce(import,
-					"there are no streams, to be its default queue type");
-	if (wh_json_is(type, "stream") || json_is_null(type))
+	if (json_is_null(type))
 		json_object_del(import->entry, "default_queue_type");
 	read_vhost_limits(import);
 	define_vhost(import);

@@ -6,7 +6,8 @@
 
 /* RabbitMQ does not apply a policy to a queue whose type does not support one of its keys. These
  * are the "unsupported_policies" of its queue types in 4.2, and the other keys of its own plugins.
- * If this broker lacks a key that is listed here, it can drop the key without harm. */
+ * If this broker lacks a key that is listed here, it can drop the key without harm. The keys that
+ * this broker has too, and that tell streams from queues, are in control/meta/policy_keys.c. */
 static const struct rabbitmq_key {
 	const char *key;
 	unsigned unsupported_by;
@@ -16,21 +17,17 @@ static const struct rabbitmq_key {
 	{ "max-in-memory-bytes", WH_POLICY_CLASSIC },
 	{ "max-in-memory-length", WH_POLICY_CLASSIC },
 	{ "target-group-size", WH_POLICY_CLASSIC },
-	{ "ha-mode", WH_POLICY_QUORUM },
-	{ "ha-params", WH_POLICY_QUORUM },
-	{ "ha-promote-on-failure", WH_POLICY_QUORUM },
-	{ "ha-promote-on-shutdown", WH_POLICY_QUORUM },
-	{ "ha-sync-mode", WH_POLICY_QUORUM },
-	{ "max-priority", WH_POLICY_QUORUM },
+	{ "ha-mode", WH_POLICY_QUORUM | WH_POLICY_STREAM },
+	{ "ha-params", WH_POLICY_QUORUM | WH_POLICY_STREAM },
+	{ "ha-promote-on-failure", WH_POLICY_QUORUM | WH_POLICY_STREAM },
+	{ "ha-promote-on-shutdown", WH_POLICY_QUORUM | WH_POLICY_STREAM },
+	{ "ha-sync-mode", WH_POLICY_QUORUM | WH_POLICY_STREAM },
+	{ "max-priority", WH_POLICY_QUORUM | WH_POLICY_STREAM },
 	{ "queue-master-locator", WH_POLICY_QUORUM },
 	{ "queue-mode", WH_POLICY_QUORUM },
-	{ "initial-cluster-size", BOTH_TYPES },
-	{ "max-age", BOTH_TYPES },
-	{ "stream-max-segment-size-bytes", BOTH_TYPES },
 	{ "federation-upstream" },
 	{ "federation-upstream-set" },
 	{ "ha-sync-batch-size" },
-	{ "stream-filter-size-bytes" },
 };
 
 static const struct rabbitmq_key *rabbitmq_key_of(const char *key)
@@ -62,6 +59,8 @@ json_t *wh_definitions_passed_over(const json_t *definition)
 		json_array_append_new(words, json_string("classic_queues"));
 	if ((unsupported_by & WH_POLICY_QUORUM) != 0)
 		json_array_append_new(words, json_string("quorum_queues"));
+	if ((unsupported_by & WH_POLICY_STREAM) != 0)
+		json_array_append_new(words, json_string("streams"));
 	return words;
 }
 
@@ -82,7 +81,7 @@ static bool resolve_targets(struct wh_import *import, enum wh_policy_class polic
 	unsigned left = given & ~unsupported_types(definition);
 
 	if (left == given)
-		return given != WH_POLICY_STREAM;
+		return true;
 	if ((left & BOTH_TYPES) == 0) {
 		/* The key that excludes every queue is dropped, also from our exports, so exclude
 		 * the queues here. */
@@ -148,11 +147,7 @@ static bool plan(struct wh_import *import, enum wh_policy_class policy_class)
 	bool is_operators = policy_class == WH_OPERATOR_POLICY;
 
 	if (!resolve_targets(import, policy_class))
-		return wh_entry_warn(
-			import, "skipped: %s",
-			wh_json_is(wh_entry_get(import, "apply-to"), "streams")
-				? "there are no streams"
-				: "as in RabbitMQ, it applies to no classic or quorum queue");
+		return wh_entry_warn(import, "skipped: as in RabbitMQ, it applies to no queue");
 	drop_unknown_keys(import, policy_class);
 	if (!is_within_limit(import, is_operators ? WH_KIND_OPERATOR_POLICY : WH_KIND_POLICY))
 		return wh_entry_reject(import, "a virtual host has at most %d policies",

@@ -211,7 +211,8 @@ const struct wh_section wh_section_exchanges = {
 		  { "arguments", WH_FIELD_OBJECT })
 };
 
-static bool takes_quorum_by_default(struct wh_import *import)
+/* Returns NULL if that is classic, or does not apply to the entry. */
+static json_t *default_type_of(struct wh_import *import)
 {
 	const json_t *vhost =
 		wh_import_find(import, WH_KIND_VHOST, NULL, wh_entry_bytes(import, "vhost"));
@@ -220,13 +221,14 @@ static bool takes_quorum_by_default(struct wh_import *import)
 		.auto_delete = json_is_true(wh_entry_get(import, "auto_delete")),
 		.arguments = wh_text(""),
 	};
+	json_t *type = json_object_get(vhost, "default_queue_type");
 
-	return wh_meta_queue_takes_default_type(&declare) &&
-	       wh_json_is(json_object_get(vhost, "default_queue_type"), "quorum");
+	return wh_meta_queue_takes_default_type(&declare) && !wh_json_is(type, "classic") ? type
+											  : NULL;
 }
 
 /* rabbitmqctl exports a queue's type in a field of its own, in some versions as a module's name. */
-static const json_t *queue_type(struct wh_import *import)
+static void resolve_type(struct wh_import *import)
 {
 	json_t *arguments = wh_entry_get(import, "arguments");
 	const char *type = json_string_value(wh_entry_get(import, "type"));
@@ -239,26 +241,24 @@ static const json_t *queue_type(struct wh_import *import)
 		else if (strstr(type, "classic") != NULL)
 			json_object_set_new(arguments, "x-queue-type", json_string("classic"));
 	}
-	if (json_object_get(arguments, "x-queue-type") == NULL && takes_quorum_by_default(import))
-		json_object_set_new(arguments, "x-queue-type", json_string("quorum"));
-	return json_object_get(arguments, "x-queue-type");
+	if (json_object_get(arguments, "x-queue-type") == NULL)
+		json_object_set(arguments, "x-queue-type", default_type_of(import));
 }
 
 static bool plan_queue(struct wh_import *import)
 {
-	const json_t *existing = find(import, WH_KIND_QUEUE, "name"), *type = queue_type(import);
+	const json_t *existing = find(import, WH_KIND_QUEUE, "name");
 	struct wh_meta_queue_args arguments;
 	struct wh_method method;
 	struct wh_error error;
 
+	resolve_type(import);
 	if (!read_declaration(import, WH_QUEUE_DECLARE, &method))
 		return false;
 	if (method.queue.size == 0)
 		return wh_entry_reject(import, "\"name\" is empty");
 	if (wh_json_get_bool(existing, "exclusive"))
 		return cannot_make_queue(import, "a connection has an exclusive one of that name");
-	if (wh_json_is(type, "stream"))
-		return cannot_make_queue(import, "there are no streams");
 	if (!wh_meta_queue_args_parse(&method, &arguments, &error))
 		return wh_entry_reject(import, "%s", details(&error));
 	if (json_is_object(existing))

@@ -2,8 +2,8 @@ mgmt_sources += files('auth.c', 'base64.c', 'bindings.c', 'body.c', 'broker_call
   'certificate.c', 'clients.c', 'conn.c', 'definitions.c', 'dispatch.c', 'escape.c', 'exchanges.c',
   'exposition.c', 'health.c', 'http.c', 'layout.c', 'limits.c', 'listing.c', 'messages.c',
   'metrics.c', 'metrics_cluster.c', 'metrics_detailed.c', 'overview.c', 'page.c', 'page_data.c',
-  'paging.c', 'permissions.c', 'policies.c', 'queues.c', 'request.c', 'routes.c', 'target.c',
-  'users.c', 'vhosts.c')
+  'paging.c', 'permissions.c', 'policies.c', 'positions.c', 'queues.c', 'request.c', 'routes.c',
+  'target.c', 'users.c', 'vhosts.c')
 
 subdir('page')
 mgmt_sources += page_files

@@ -10,15 +10,32 @@
 #define PREFIX "rabbitmq_detailed_queue_"
 
 #define VHOST_FAMILY "vhost_metrics"
+#define POSITION_FAMILY "stream_consumer_metrics"
 
-/* Column positions in a row. A virtual host's row has no NAME. */
-enum {
-	VHOST,
-	NAME,
-	FIRST_STAT
+#define LABELS_MAX 3
+
+enum subject {
+	QUEUES,
+	VHOSTS,
+	POSITIONS,
+	SUBJECTS
 };
 
-/* The families are RabbitMQ's, except for the last two. Constant. */
+/* A row starts with the columns that become labels, of which the first is the virtual host. */
+static const struct {
+	const char *command;
+	size_t label_count;
+	const char *labels[LABELS_MAX], *columns[LABELS_MAX];
+} subjects[SUBJECTS] = {
+	[QUEUES] = { "list_queues", 2, { "vhost", "queue" }, { "vhost", "name" } },
+	[VHOSTS] = { "list_vhosts", 1, { "vhost" }, { "name" } },
+	[POSITIONS] = { "list_stream_positions",
+			3,
+			{ "vhost", "queue", "name" },
+			{ "vhost", "queue_name", "name" } },
+};
+
+/* The families are RabbitMQ's, except for the last three. Constant. */
 static const struct series {
 	const char *family, *name, *column, *help;
 	enum {
@@ -60,6 +77,18 @@ static const struct series {
 	  "Messages given up to a dead-letter exchange", BY_REASON },
 	{ "queue_delivery_metrics", "wirehare_queue_messages_dropped_total", "dropped",
 	  "Messages given up for good", BY_REASON },
+	{ POSITION_FAMILY, "wirehare_stream_position_lag", "lag",
+	  "Messages that a named consumer has yet to acknowledge" },
+	{ POSITION_FAMILY, "wirehare_stream_position_overtaken_total", "overtaken",
+	  "Messages that retention removed before that consumer had read them" },
+	{ "queue_key_metrics", "wirehare_queue_messages_parked", "messages_parked",
+	  "Ready messages that wait for an earlier one with the same key" },
+	{ "queue_key_metrics", "wirehare_queue_stuck_key_age_seconds", "stuck_key_ms",
+	  "The longest that a key with parked messages has not moved", MILLISECONDS },
+	{ "queue_key_metrics", "wirehare_queue_messages_deduplicated_total", "duplicates",
+	  "Publishes dropped as duplicates" },
+	{ "queue_key_metrics", "wirehare_queue_deduplication_ids_evicted_total", "dedup_evicted",
+	  "Ids that were forgotten before their time" },
 	{ "queue_timing_metrics", "wirehare_queue_wait_seconds", "wait_histogram",
 	  "Time from entering the queue to the first delivery", HISTOGRAM },
 	{ "queue_timing_metrics", "wirehare_queue_ack_seconds", "ack_histogram",
@@ -74,7 +103,7 @@ static const struct series {
 /* A response that is being sent. Owner: its request. */
 struct scrape {
 	struct wh_generator generator;
-	struct wh_result queues, vhosts;
+	struct wh_result listings[SUBJECTS];
 	struct {
 		const struct series *series;
 		size_t column;
@@ -83,9 +112,11 @@ struct scrape {
 	struct wh_reader rows; /* the rows that remain for the current series */
 };
 
-static bool is_of_vhosts(const struct series *series)
+static enum subject subject_of(const struct series *series)
 {
-	return strcmp(series->family, VHOST_FAMILY) == 0;
+	if (strcmp(series->family, POSITION_FAMILY) == 0)
+		return POSITIONS;
+	return strcmp(series->family, VHOST_FAMILY) == 0 ? VHOSTS : QUEUES;
 }
 
 static bool asks_for(const struct wh_http_request *request, const char *name, struct wh_bytes value)
@@ -109,11 +140,12 @@ static bool is_wanted(const struct wh_http_request *request, const struct series
 static void begin_sample(struct wh_buffer *out, const struct series *series, const char *suffix,
 			 const struct wh_value *row)
 {
+	enum subject subject = subject_of(series);
+
 	wh_buffer_text(out, series->name);
 	wh_expose_name(out, suffix);
-	wh_expose_label(out, "vhost", row[VHOST].bytes);
-	if (!is_of_vhosts(series))
-		wh_expose_label(out, "queue", row[NAME].bytes);
+	for (size_t at = 0; at < subjects[subject].label_count; at++)
+		wh_expose_label(out, subjects[subject].labels[at], row[at].bytes);
 }
 
 /* The table has each bucket's own count, not a running total, in order, and then the sum. */
@@ -177,7 +209,7 @@ static void expose_value(struct wh_buffer *out, const struct series *series,
 
 static const struct wh_result *listing_of(const struct scrape *scrape, const struct series *series)
 {
-	return is_of_vhosts(series) ? &scrape->vhosts : &scrape->queues;
+	return &scrape->listings[subject_of(series)];
 }
 
 static bool write_more(struct wh_generator *generator, struct wh_buffer *out)
@@ -208,30 +240,30 @@ static void destroy(struct wh_generator *generator)
 {
 	struct scrape *scrape = WH_CONTAINER_OF(generator, struct scrape, generator);
 
-	wh_result_free(&scrape->queues);
-	wh_result_free(&scrape->vhosts);
+	for (size_t at = 0; at < SUBJECTS; at++)
+		wh_result_free(&scrape->listings[at]);
 	free(scrape);
 }
 
 static bool is_shown(const struct wh_value *row, const void *request)
 {
-	return wh_http_may_watch(request, row[VHOST].bytes) &&
+	return wh_http_may_watch(request, row[0].bytes) &&
 	       (wh_http_query(request, "vhost").data == NULL ||
-		asks_for(request, "vhost", row[VHOST].bytes));
+		asks_for(request, "vhost", row[0].bytes));
 }
 
-/* Lists the queues or the virtual hosts, if any of their series is wanted. */
-static bool gather(struct wh_http_request *request, struct scrape *scrape, bool of_vhosts)
+/* Lists one subject, if any of its series is wanted. */
+static bool gather(struct wh_http_request *request, struct scrape *scrape, enum subject subject)
 {
-	const char *columns[FIRST_STAT + WH_COUNT_OF(all_series)] = { of_vhosts ? "name" : "vhost",
-								      "name" };
-	struct wh_result *result = of_vhosts ? &scrape->vhosts : &scrape->queues;
-	size_t column = of_vhosts ? NAME : FIRST_STAT, before = scrape->count;
+	const char *columns[LABELS_MAX + WH_COUNT_OF(all_series)] = { NULL };
+	struct wh_result *result = &scrape->listings[subject];
+	size_t column = subjects[subject].label_count, before = scrape->count;
 
+	memcpy(columns, subjects[subject].columns, sizeof(subjects[subject].columns));
 	for (size_t at = 0; at < WH_COUNT_OF(all_series); at++) {
 		const struct series *series = &all_series[at];
 
-		if (is_of_vhosts(series) != of_vhosts || !is_wanted(request, series))
+		if (subject_of(series) != subject || !is_wanted(request, series))
 			continue;
 		scrape->wanted[scrape->count].series = series;
 		scrape->wanted[scrape->count++].column = column;
@@ -240,7 +272,7 @@ static bool gather(struct wh_http_request *request, struct scrape *scrape, bool 
 	if (scrape->count == before)
 		return true;
 
-	json_t *command = wh_http_command(of_vhosts ? "list_vhosts" : "list_queues");
+	json_t *command = wh_http_command(subjects[subject].command);
 
 	if (!wh_http_call(request, wh_http_column_list(command, columns), result))
 		return false;
@@ -262,7 +294,8 @@ void wh_http_detailed_metrics(struct wh_http_request *request)
 	wh_metrics_identify(&request->out, status, "detailed");
 	json_decref(status);
 	scrape->generator = (struct wh_generator){ write_more, destroy };
-	if (gather(request, scrape, false) && gather(request, scrape, true))
+	if (gather(request, scrape, QUEUES) && gather(request, scrape, VHOSTS) &&
+	    gather(request, scrape, POSITIONS))
 		request->rest = &scrape->generator;
 	else
 		destroy(&scrape->generator);

@@ -310,14 +310,11 @@ void wh_http_version(struct wh_http_request *request)
 	"{\"name\":\"" name "\",\"desc\":\"" description "\",\"state\":\"enabled\"," \
 	"\"stability\":\"required\",\"doc_url\":\"\",\"provided_by\":\"wirehare\"}"
 
-/* NServiceBus does not start without stream_queue, though it declares no stream. */
 void wh_http_feature_flags(struct wh_http_request *request)
 {
 	wh_jsonw_open(&request->out, '[');
 	wh_jsonw_raw(&request->out,
 		     FLAG("quorum_queue", "Quorum queues are accepted; a cluster replicates them"));
-	wh_jsonw_raw(
-		&request->out,
-		FLAG("stream_queue", "Listed for tools that look for it; there are no streams"));
+	wh_jsonw_raw(&request->out, FLAG("stream_queue", "Streams are supported, over AMQP 0-9-1"));
 	wh_jsonw_close(&request->out, ']');
 }

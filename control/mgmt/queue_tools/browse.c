@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "control/mgmt/format.h"
@@ -12,14 +13,18 @@
 #define UNACKED_COUNT_DEFAULT 1000
 #define RETRY_US 2000
 #define RETRIES_MAX 500 /* in all, so that a peek ends after a second or so */
+#define SECONDS_MAX 2   /* since a stream's shard itself waits for the disk */
 #define UTF8_BYTES_MAX 4
 
 struct wh_result wh_browse_peek(struct wh_mgmt_rpc *rpc, json_t *command, uint64_t enough)
 {
+	time_t began_s = time(NULL);
+
 	for (unsigned retries = 0;; retries++) {
 		struct wh_result result = wh_mgmt_rpc_call(rpc, json_incref(command));
 
 		if (!wh_result_ok(&result) || retries == RETRIES_MAX ||
+		    time(NULL) > began_s + SECONDS_MAX ||
 		    result.row_count >= WH_MIN(enough, result.messages))
 			return result;
 		wh_result_free(&result);
@@ -96,12 +101,27 @@ static void warn_truncated(json_t *listing, uint64_t total, const char *remedy)
 						rows_in(listing), total, remedy)));
 }
 
+/* Only a stream's messages have offsets. */
+static void show_offsets(json_t *listing)
+{
+	json_t *rows = json_object_get(listing, "rows");
+
+	if (json_array_size(rows) > 0 && wh_json_get_int(json_array_get(rows, 0), "offset") >= 0) {
+		json_array_insert_new(json_object_get(listing, "columns"), 0,
+				      json_string("offset"));
+		return;
+	}
+	for (size_t at = 0; at < json_array_size(rows); at++)
+		json_object_del(json_array_get(rows, at), "offset");
+}
+
 json_t *wh_browse_ready(struct wh_queue_address queue, const json_t *request,
 			struct wh_result *result)
 {
 	json_int_t count = count_of(request, PEEK_COUNT_DEFAULT);
 	json_t *command = command_of("peek", queue, count, request);
 
+	json_object_set(command, "offset", json_object_get(request, "offset"));
 	*result = wh_browse_peek(queue.rpc, command, (uint64_t)count);
 	json_decref(command);
 	if (!wh_result_ok(result))
@@ -113,6 +133,7 @@ json_t *wh_browse_ready(struct wh_queue_address queue, const json_t *request,
 			  "payload_bytes", "payload_encoding", "payload", "rows");
 
 	add_messages(listing, result, queue.name);
+	show_offsets(listing);
 	if (result->row_count < result->messages)
 		warn_truncated(listing, result->messages,
 			       rows_in(listing) < count ? "the next is on disk, and was not loaded"

@@ -5,6 +5,7 @@
 #include "control/meta/limits.h"
 #include "control/meta/queue.h"
 #include "control/mgmt/format.h"
+#include "control/mgmt/queue_tools/findings.h"
 
 #define GREEDY_UNACKED_MIN 2
 #define STUCK_MS 60000 /* a delivery this old may never be acknowledged */
@@ -21,6 +22,7 @@ struct group {
  * Owner: the calling thread. */
 struct diagnosis {
 	const json_t *queue, *vhost;
+	const json_t *positions; /* of a stream; may be NULL */
 	struct group greedy, idle, full, with_room, stalled, with_unacked;
 	json_t *findings;
 };
@@ -69,9 +71,7 @@ static void report(struct diagnosis *diagnosis, const char *id, const struct gro
 						json_object_get(group->named[at], "consumer_tag"),
 						"channel_name",
 						json_object_get(group->named[at], "channel_name")));
-	json_array_append_new(diagnosis->findings,
-			      json_pack("{ss so ss so}", "id", id, "text", text, "advice", advice,
-					"consumers", named));
+	wh_findings_add(diagnosis->findings, id, text, advice, named);
 }
 
 static bool is_stalled(const json_t *consumer)
@@ -197,6 +197,25 @@ static void find_full_consumers(struct diagnosis *diagnosis)
 			 "network, raise their prefetch count.");
 }
 
+/* In a stream, `full` has only the consumers that are behind and have held a message for long. */
+static void find_full_readers(struct diagnosis *diagnosis)
+{
+	struct group full = diagnosis->full;
+
+	if (full.count == 0)
+		return;
+	report(diagnosis, "prefetch_full", &full,
+	       wh_json_format(
+		       "Consumer %s is %s behind, and at its prefetch limit. It has held a "
+		       "message for %s.",
+		       describe_consumer(full.worst).text,
+		       wh_phrase_count(wh_json_get_int(full.worst, "lag"), "message", "messages")
+			       .text,
+		       wh_phrase_duration(full.oldest_ms).text),
+	       "A stream sends more only as its consumer acknowledges. Unless the work takes that "
+	       "long, the consumer is stuck or forgets to.");
+}
+
 static void find_stalled(struct diagnosis *diagnosis)
 {
 	struct group stalled = diagnosis->stalled;
@@ -302,7 +321,7 @@ static void find_waiting_dead_letters(struct diagnosis *diagnosis)
 
 static bool is_still(const json_t *queue, json_int_t duration_ms)
 {
-	return wh_json_get_int(queue, "messages") > 0 &&
+	return wh_json_get_int(queue, "messages") > 0 && !wh_lookup_is_stream(queue) &&
 	       wh_json_get_int(queue, "still_ms") >= duration_ms;
 }
 
@@ -392,6 +411,18 @@ static json_t *summary_of(const struct diagnosis *diagnosis)
 {
 	const json_t *queue = diagnosis->queue;
 
+	if (wh_lookup_is_stream(queue))
+		return wh_json_format(
+			"%s It is a stream with %s and %s. Its first offset is %lld, and its next "
+			"%lld.",
+			headline_of(diagnosis).text,
+			wh_phrase_count(wh_json_get_int(queue, "consumers"), "consumer",
+					"consumers")
+				.text,
+			wh_phrase_count(wh_json_get_int(queue, "messages"), "message", "messages")
+				.text,
+			wh_json_get_int(queue, "first_offset"),
+			wh_json_get_int(queue, "next_offset"));
 	return wh_json_format(
 		"%s It has %s, with %lld ready, %lld unacknowledged and %lld delayed.%s",
 		headline_of(diagnosis).text,
@@ -411,12 +442,35 @@ static void classify(struct diagnosis *diagnosis, json_t *consumer)
 		group_add(&diagnosis->idle, consumer, "delivered");
 	if (!is_full(consumer))
 		group_add(&diagnosis->with_room, consumer, "delivered");
-	else
+	else if (!wh_lookup_is_stream(diagnosis->queue) ||
+		 (wh_json_get_int(consumer, "lag") > 0 &&
+		  wh_json_get_int(consumer, "oldest_ms") >= WH_EXPLAIN_THRESHOLD_MS))
 		group_add(&diagnosis->full, consumer, "oldest_ms");
 	if (is_stalled(consumer))
 		group_add(&diagnosis->stalled, consumer, "stalled_ms");
 	if (wh_json_get_int(consumer, "messages_unacknowledged") > 0)
 		group_add(&diagnosis->with_unacked, consumer, "oldest_ms");
+}
+
+static void find_in_queue(struct diagnosis *diagnosis)
+{
+	find_lost_auto_ack(diagnosis);
+	find_stalled(diagnosis);
+	find_greedy(diagnosis);
+	find_redelivery_loop(diagnosis);
+	find_full_consumers(diagnosis);
+	find_no_consumers(diagnosis);
+	find_isolation(diagnosis);
+	find_waiting_dead_letters(diagnosis);
+	wh_find_stuck_key(diagnosis->findings, diagnosis->queue);
+	find_standstill(diagnosis);
+}
+
+static void find_in_stream(struct diagnosis *diagnosis)
+{
+	find_stalled(diagnosis);
+	find_full_readers(diagnosis);
+	wh_find_in_stream(diagnosis->findings, diagnosis->queue, diagnosis->positions);
 }
 
 static json_t *report_all(struct diagnosis *diagnosis)
@@ -426,15 +480,8 @@ static json_t *report_all(struct diagnosis *diagnosis)
 				   &diagnosis->stalled, &diagnosis->with_unacked };
 
 	diagnosis->findings = json_array();
-	find_lost_auto_ack(diagnosis);
-	find_stalled(diagnosis);
-	find_greedy(diagnosis);
-	find_redelivery_loop(diagnosis);
-	find_full_consumers(diagnosis);
-	find_no_consumers(diagnosis);
-	find_isolation(diagnosis);
-	find_waiting_dead_letters(diagnosis);
-	find_standstill(diagnosis);
+	(wh_lookup_is_stream(diagnosis->queue) ? find_in_stream : find_in_queue)(diagnosis);
+	wh_find_evicted_ids(diagnosis->findings, diagnosis->queue);
 	find_block_reason(diagnosis);
 	for (size_t at = 0; at < WH_COUNT_OF(groups); at++)
 		group_free(groups[at]);
@@ -475,13 +522,31 @@ static json_t *diagnose(struct diagnosis *diagnosis, struct wh_queue_address que
 	return explanation;
 }
 
+/* Returns NULL for a queue, or if the listing fails. */
+static json_t *list_positions(struct wh_queue_address queue, const json_t *row)
+{
+	if (!wh_lookup_is_stream(row))
+		return NULL;
+
+	struct wh_result result = wh_mgmt_rpc_call(
+		queue.rpc, json_pack("{ss sO sO}", "command", "list_stream_positions", "vhost",
+				     queue.vhost, "queue", queue.name));
+	json_t *rows = wh_result_ok(&result) ? wh_result_json(&result) : NULL;
+
+	wh_result_free(&result);
+	return rows;
+}
+
 json_t *wh_explain(struct wh_queue_address queue, struct wh_result *result)
 {
 	json_t *row = wh_lookup_queue(queue, result);
 	json_t *vhost = row != NULL ? wh_lookup_vhost(queue, result) : NULL;
-	json_t *explanation =
-		vhost != NULL ? diagnose(&(struct diagnosis){ row, vhost }, queue, result) : NULL;
+	json_t *positions = list_positions(queue, row);
+	json_t *explanation = vhost != NULL ? diagnose(&(struct diagnosis){ row, vhost, positions },
+						       queue, result)
+					    : NULL;
 
+	json_decref(positions);
 	json_decref(vhost);
 	json_decref(row);
 	return explanation;

@@ -20,12 +20,14 @@ struct move {
 	bool loses_durability;
 };
 
+/* A stream refuses nothing: its limit is for retention. */
 static json_int_t room_under(const json_t *queue, const char *limit, const char *column)
 {
 	const json_t *most = wh_lookup_setting(queue, limit);
 
-	return json_is_integer(most) ? json_integer_value(most) - wh_json_get_int(queue, column)
-				     : INT64_MAX;
+	return json_is_integer(most) && !wh_lookup_is_stream(queue)
+		       ? json_integer_value(most) - wh_json_get_int(queue, column)
+		       : INT64_MAX;
 }
 
 /* Returns how many of the next messages fit the destination. Fetching one that does not fit would
@@ -67,7 +69,9 @@ static size_t plan_batch(struct move *move)
 	json_t *to = from != NULL ? wh_lookup_queue(move->to, transfer->result) : NULL;
 	size_t count = 0;
 
-	if (to != NULL) {
+	if (to != NULL && wh_lookup_is_stream(from)) {
+		wh_transfer_fail(transfer, "messages cannot be taken out of a stream");
+	} else if (to != NULL) {
 		json_int_t room = room_under(to, "max-length", "messages_ready");
 
 		if (move->published < 0)

@@ -74,7 +74,9 @@ static size_t copy_batch(struct wh_transfer *transfer, size_t count)
 			return 0;
 		}
 		if (message.method.id == WH_BASIC_GET_EMPTY) {
-			transfer->left = 0;
+			/* Of each message group, a batch gets only one message. */
+			if (copied == 0)
+				transfer->left = 0;
 		} else if (wh_replay_send(&transfer->replay, transfer->publisher, &message)) {
 			copied++;
 		} else {

@@ -12,6 +12,8 @@ struct wh_classic_shard {
 	struct wh_msg_paging limits; /* how much each subqueue may keep in memory */
 	uint64_t unacknowledged_max; /* beyond this, each consumer gets only a few deliveries */
 	size_t waiting_bytes;        /* of messages that are delayed or being forwarded */
+	size_t parked_bytes;     /* of messages that wait for their group, and for tracking them */
+	size_t read_ahead_bytes; /* the part of that which has been loaded again */
 
 	/* Queues that may have messages to evict: those that this pass has yet to visit, and those
 	 * for the next pass. */
@@ -30,8 +32,6 @@ void wh_classic_init(struct wh_classic_shard *classic, struct wh_shard *shard);
 
 /* The handlers of IPC messages that only classic queues get: from the store, about what they have
  * logged, and from other shards, about what they have forwarded. */
-void wh_classic_on_restore(struct wh_shard *shard, const struct wh_msg_restore *msg);
 void wh_classic_on_restore_count(struct wh_shard *shard, const struct wh_msg_delivery_count *msg);
-void wh_classic_on_loaded(struct wh_shard *shard, const struct wh_msg_loaded *msg);
 void wh_classic_on_barrier_done(struct wh_shard *shard, const struct wh_msg_barrier *msg);
 void wh_classic_on_refused(struct wh_shard *shard, const struct wh_msg_refused *msg);

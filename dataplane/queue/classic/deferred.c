@@ -36,6 +36,8 @@ void wh_deferred_add(struct wh_classic_queue *queue, struct wh_message_ref ref,
 		wh_classic_update_flags(queue);
 		wh_queue_make_runnable(&queue->base); /* to set its timer */
 	}
+	if (queue->groups != NULL)
+		wh_groups_end_turn(queue, ref);
 	if (queue->retries != NULL)
 		wh_retries_forget(queue, ref);
 	if (message->has_seq) {

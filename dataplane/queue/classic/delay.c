@@ -1,5 +1,6 @@
 /* Delayed messages in memory: retries, and the messages in the delay queue of a delayed-message
  * exchange, which carry their due time as their deadline. */
+#include "dataplane/queue/classic/groups.h"
 #include "dataplane/queue/classic/retry.h"
 
 void wh_delay_in_memory(struct wh_classic_queue *queue, struct wh_message_ref ref, uint64_t due_us)
@@ -27,6 +28,22 @@ struct wh_message_ref wh_delay_take_first(struct wh_classic_queue *queue)
 	return ref;
 }
 
+/* Returns false if the disk has no room. */
+static bool swap_out(struct wh_classic_queue *queue, struct wh_message_ref ref, uint64_t due_us)
+{
+	struct wh_shard *shard = queue->base.shard;
+
+	if (shard->wal.disk_level == WH_DISK_EXHAUSTED ||
+	    !wh_credit_covers_overdrawn(shard->credit, wh_swap_cost(ref)))
+		return false;
+
+	struct wh_wal_log *swap = &wh_due_index_ensure(queue)->swap;
+
+	wh_due_index_add(queue, swap->next_seq, due_us, wh_ref_message(ref));
+	wh_swap_out(queue, swap, ref, due_us);
+	return true;
+}
+
 void wh_delay_retry(struct wh_classic_queue *queue, struct wh_message_ref ref, uint64_t due_us)
 {
 	uint64_t deadline_us = wh_message_deadline(wh_ref_message(ref));
@@ -34,7 +51,7 @@ void wh_delay_retry(struct wh_classic_queue *queue, struct wh_message_ref ref, u
 	/* A message that expires before its retry is due comes back then, to be expired. */
 	due_us = deadline_us < due_us ? deadline_us + 1 : due_us;
 	if (queue->base.store_id == 0 || wh_due_index_keeps(queue, due_us) ||
-	    !wh_swap_out(queue, ref, due_us))
+	    !swap_out(queue, ref, due_us))
 		wh_delay_in_memory(queue, ref, due_us);
 	wh_queue_make_runnable(&queue->base); /* to set its timer */
 }
@@ -45,6 +62,9 @@ bool wh_delay_front(struct wh_classic_queue *queue, struct wh_message_list *subq
 		wh_retry_state_of(queue, wh_message_list_front(subqueue));
 
 	if (retry == NULL || retry->due_us <= queue->base.shard->now_us)
+		return false;
+	/* The rest of its group must wait for it. */
+	if (queue->groups != NULL && !wh_groups_claim(queue, wh_message_list_front(subqueue), NULL))
 		return false;
 	wh_delay_retry(queue, wh_classic_take(queue, subqueue), retry->due_us);
 	return true;

@@ -1,5 +1,6 @@
 /* Hands ready messages to consumers. Messages are first assigned, in strict round-robin order, and
  * then flushed, with each consumer's share batched into DELIVER messages. */
+#include "dataplane/queue/classic/groups.h"
 #include "dataplane/queue/classic/retry.h"
 
 #define DELIVER_BYTES_MAX (32 * WH_KIB)
@@ -25,7 +26,7 @@ static int64_t credit_of(const struct wh_shard *shard, const struct wh_classic_c
 	return consumer->base.credit_bytes - shard->withheld_credit_bytes;
 }
 
-void wh_classic_set_memory_level(struct wh_queue_type *type, size_t budget_bytes)
+void wh_classic_set_memory_level(struct wh_queue_type *type)
 {
 	struct wh_classic_shard *classic = WH_CONTAINER_OF(type, struct wh_classic_shard, type);
 
@@ -34,22 +35,34 @@ void wh_classic_set_memory_level(struct wh_queue_type *type, size_t budget_bytes
 	else if (classic->shard->memory_level == WH_MEMORY_OK)
 		classic->unacknowledged_max = UINT64_MAX;
 	else
-		classic->unacknowledged_max = budget_bytes / DELIVERIES_SHARE / DELIVERY_BYTES /
-					      wh_ipc_data_cores(classic->shard->ipc);
+		classic->unacknowledged_max =
+			classic->shard->budget_bytes / DELIVERIES_SHARE / DELIVERY_BYTES;
+}
+
+/* Returns false if the subqueue has a front message that cannot be delivered, nor cleared now. */
+static bool clear_front(struct wh_classic_queue *queue, struct wh_message_list *subqueue)
+{
+	while (wh_ttl_expire_front(queue, subqueue, queue->base.shard->now_us, true)) {
+		if (queue->groups == NULL || subqueue->ready == 0)
+			return true;
+
+		enum wh_front front = wh_groups_check_front(queue, subqueue);
+
+		if (front != WH_FRONT_PARKED)
+			return front == WH_FRONT_FREE;
+	}
+	return false;
 }
 
 struct wh_message_list *wh_classic_next_subqueue(struct wh_classic_queue *queue)
 {
-	uint64_t now_us = queue->base.shard->now_us;
-
 	if (queue->high_streak == HIGH_STREAK_MAX &&
 	    wh_queue_args_has_two_priorities(queue->base.args) &&
-	    wh_ttl_expire_front(queue, queue->subqueues, now_us, true) &&
-	    queue->subqueues->ready > 0)
+	    clear_front(queue, queue->subqueues) && queue->subqueues->ready > 0)
 		return queue->subqueues;
 	for (struct wh_message_list *subqueue = &queue->subqueues[queue->subqueue_count];
 	     subqueue-- > queue->subqueues;) {
-		if (!wh_ttl_expire_front(queue, subqueue, now_us, true))
+		if (!clear_front(queue, subqueue))
 			return NULL;
 		if (subqueue->ready > 0)
 			return subqueue;
@@ -102,6 +115,8 @@ struct wh_message_ref wh_classic_assign(struct wh_classic_consumer *consumer,
 		(struct wh_delivery){ { consumer->base.next_number++,
 					wh_delivery_stamp(shard->now_us) | message->body_bytes },
 				      ref };
+	if (queue->groups != NULL)
+		wh_groups_claim(queue, ref, &consumer->base);
 	if (queue->base.is_quorum) {
 		count_streak(queue, subqueue, 1);
 		wh_classic_restore_requeues(queue, ref);
@@ -175,11 +190,17 @@ static bool allows_run(const struct wh_classic_queue *queue, const struct wh_mes
 	return other->ready == 0 && !wh_pager_has_on_disk(queue, other);
 }
 
-/* Whether the message has expired, or may carry a delivery count in its annotations. */
-WH_HOT_INLINE bool ends_run(const struct wh_message *message, uint64_t now_us, bool is_quorum)
+/* Whether the message has expired, may carry a delivery count in its annotations, or has to wait
+ * for its group. If not, the caller must assign it. */
+WH_HOT_INLINE bool ends_run(struct wh_classic_queue *queue, struct wh_classic_consumer *consumer,
+			    struct wh_message_ref ref)
 {
-	return wh_message_deadline(message) < now_us ||
-	       (is_quorum && wh_properties_are_annotated(wh_message_properties(message)));
+	const struct wh_message *message = wh_ref_message(ref);
+
+	return wh_message_deadline(message) < queue->base.shard->now_us ||
+	       (queue->base.is_quorum &&
+		wh_properties_are_annotated(wh_message_properties(message))) ||
+	       (queue->groups != NULL && !wh_groups_claim(queue, ref, &consumer->base));
 }
 
 /* The fast path: assigns undelivered messages from one chunk. Returns how many. */
@@ -198,12 +219,11 @@ static uint64_t assign_run(struct wh_classic_queue *queue, struct wh_classic_con
 	size_t bytes_max = ref.chunk->used - ref.offset, credit = credit_of(shard, consumer);
 	uint64_t number = consumer->base.next_number, redelivered = 0;
 	uint64_t now_us = shard->now_us, stamp = wh_delivery_stamp(now_us);
-	bool is_quorum = queue->base.is_quorum, may_end = is_quorum || queue->expires;
+	bool may_end = queue->base.is_quorum || queue->expires || queue->groups != NULL;
 
 	most = WH_MIN(most, deliveries->capacity - deliveries->end);
 	while (run.count < most && run.messages.size < bytes_max &&
-	       wh_run_total_bytes(run) < credit &&
-	       !(may_end && ends_run(wh_ref_message(ref), now_us, is_quorum))) {
+	       wh_run_total_bytes(run) < credit && !(may_end && ends_run(queue, consumer, ref))) {
 		struct wh_message header = *wh_ref_message(ref);
 
 		ref.bytes = header.bytes;
@@ -451,6 +471,8 @@ size_t wh_classic_dispatch(struct wh_queue *base)
 		wh_isolation_review(queue);
 	}
 	wh_list_remove(&base->runnable_link);
+	if (queue->groups != NULL)
+		queue->groups->is_stalled = false;
 
 	size_t bytes = base->settling == 0 ? assign_round_robin(queue, &served) : 0;
 

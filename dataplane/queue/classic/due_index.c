@@ -36,9 +36,10 @@ struct wh_due_index *wh_due_index_ensure(struct wh_classic_queue *queue)
 
 	if (queue->due_index == NULL) {
 		queue->due_index = wh_heap_zalloc(shard->heap, sizeof(*queue->due_index));
-		queue->due_index->swap =
-			(struct wh_wal_log){ &shard->wal, wh_swap_subqueue_id(queue->base.store_id),
-					     1 };
+		queue->due_index->swap = (struct wh_wal_log){
+			&shard->wal,
+			wh_special_subqueue_id(queue->base.store_id, WH_SUBQUEUE_RETRIES), 1
+		};
 	}
 	return queue->due_index;
 }
@@ -272,7 +273,7 @@ static void take_message(struct wh_classic_queue *queue, struct wh_wal_load *loa
 
 	wh_totals_subtract(&queue->due_index->on_disk, (struct wh_totals){ 1, message->body.size });
 	if (!queue->base.args->is_delay_queue) {
-		wh_delay_in_memory(queue, wh_swap_in(queue, load, message), due_us);
+		wh_delay_in_memory(queue, wh_swap_in(queue, log_of(queue), load, message), due_us);
 		return;
 	}
 	wh_pager_unpack(queue, load, message);

@@ -10,7 +10,7 @@
  * Times here are Unix times, as in the WAL, so they compare exactly however the clock is set. */
 #pragma once
 
-#include "dataplane/queue/classic/paging.h"
+#include "dataplane/queue/classic/swap.h"
 
 struct wh_due_range {
 	uint64_t first, end; /* equal if the range is empty */
@@ -64,12 +64,3 @@ void wh_due_index_take_load(struct wh_classic_queue *queue, struct wh_wal_load *
 
 /* Empties the index, and acks the swap subqueue's messages. The caller acks a delay queue's. */
 void wh_due_index_purge(struct wh_classic_queue *queue);
-
-/* swap.c */
-
-/* Writes a retry to the swap subqueue and frees it. Returns false if the disk has no room. */
-bool wh_swap_out(struct wh_classic_queue *queue, struct wh_message_ref ref, uint64_t due_us);
-
-/* Restores a retry from its copy in a load. */
-struct wh_message_ref wh_swap_in(struct wh_classic_queue *queue, struct wh_wal_load *load,
-				 const struct wh_wal_message *copy);

@@ -1,6 +1,7 @@
 /* Puts published messages into a queue. Consecutive messages that the queue treats alike form a
  * run, which is enqueued in one step. That is usually the whole batch. */
 #include "dataplane/message/publish.h"
+#include "dataplane/queue/classic/groups.h"
 #include "dataplane/queue/classic/retry.h"
 
 #define HIGH_PRIORITY_MIN 5 /* in a quorum queue, as in RabbitMQ */
@@ -17,6 +18,9 @@ static uint8_t priority_of(const struct wh_classic_queue *queue,
 			   const struct wh_properties *properties)
 {
 	if (queue->subqueue_count == 1 || !wh_has_property(properties, WH_PROPERTY_PRIORITY))
+		return 0;
+	/* A priority would let the message overtake others of its group. */
+	if (queue->groups != NULL && wh_groups_have_key(queue, properties))
 		return 0;
 
 	uint8_t priority = wh_property(properties, WH_PROPERTY_PRIORITY).data[0];
@@ -100,8 +104,10 @@ static struct wh_run first_run(const struct wh_classic_queue *queue, struct wh_r
 	return run;
 }
 
+/* `id` is NULL unless the queue deduplicates, in which case the run is one message. */
 static void enqueue_run(struct wh_classic_queue *queue, struct wh_run run,
-			struct treatment treatment, struct wh_publisher from)
+			struct treatment treatment, struct wh_publisher from,
+			const struct wh_dedup_id *id)
 {
 	const struct wh_queue_args *args = queue->base.args;
 	struct wh_message_list *subqueue = &queue->subqueues[treatment.priority];
@@ -118,6 +124,11 @@ static void enqueue_run(struct wh_classic_queue *queue, struct wh_run run,
 	}
 	if (wh_classic_append(queue, subqueue, run, trailer, from.channel))
 		wh_queue_count_ready(&queue->base, run.count, run.body_bytes);
+	if (id != NULL)
+		wh_dedup_remember(&queue->base, id,
+				  treatment.persistent
+					  ? &queue->paging->pagers[treatment.priority].log
+					  : NULL);
 	wh_queue_count_event(&queue->base, WH_PUBLISHED, run.count);
 	if (args->is_delay_queue) {
 		wh_delay_queue_hold_all(queue);
@@ -141,9 +152,25 @@ __attribute__((noinline)) static void enqueue_runs(struct wh_classic_queue *queu
 		struct treatment treatment;
 		struct wh_run run = first_run(queue, left, msg->has_expirations, &treatment);
 
-		enqueue_run(queue, run, treatment, from);
+		enqueue_run(queue, run, treatment, from, NULL);
 		wh_run_skip(&left, run);
 		from.sequence += run.count;
+	}
+	wh_throttle_if_behind(queue, from.channel);
+}
+
+__attribute__((noinline)) static void enqueue_unique(struct wh_classic_queue *queue,
+						     const struct wh_msg_publish *msg)
+{
+	struct wh_publisher from = msg->from;
+	struct wh_run batch = wh_publish_run(msg);
+	struct wh_dedup_id id;
+
+	WH_RUN_FOR_EACH(message, batch) {
+		if (!wh_dedup_drops(&queue->base, message, from, &id))
+			enqueue_run(queue, wh_run_of(message), treatment_of(queue, message), from,
+				    &id);
+		from.sequence++;
 	}
 	wh_throttle_if_behind(queue, from.channel);
 }
@@ -171,6 +198,10 @@ void wh_classic_enqueue(struct wh_queue *base, const struct wh_msg_publish *msg)
 {
 	struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
 
+	if (base->dedup != NULL) {
+		enqueue_unique(queue, msg);
+		return;
+	}
 	if (!is_plain(queue, msg)) {
 		enqueue_runs(queue, msg);
 		return;

@@ -7,6 +7,7 @@
  * that follow them. So wherever logged messages follow unlogged ones, the subqueue leaves a gap. */
 #include "dataplane/lib/assert.h"
 #include "dataplane/queue/classic/dead_letter.h"
+#include "dataplane/queue/classic/groups.h"
 #include "dataplane/queue/classic/retry.h"
 
 #define STEP_US WH_MILLISECOND_US
@@ -155,7 +156,8 @@ static void evict_requeued(struct wh_classic_queue *queue, struct wh_message_lis
 	struct wh_pager *pager = &queue->paging->pagers[subqueue->priority];
 	struct wh_message_ref oldest = wh_message_list_front(subqueue);
 	uint64_t taken = queue->base.unacknowledged + wh_classic_delayed(queue).count +
-			 wh_classic_deferred(queue).count + wh_classic_forwarding(queue).count;
+			 wh_classic_deferred(queue).count + wh_classic_forwarding(queue).count +
+			 wh_classic_parked(queue);
 
 	if (taken > 0 || pager->log.live.all.count != subqueue->ready + pager->on_disk.count)
 		return;
@@ -172,6 +174,8 @@ static void evict_requeued(struct wh_classic_queue *queue, struct wh_message_lis
 	pager->scan.latest_deadline_us = WH_NEVER;
 	scan_by(&pager->scan, queue->expires ? 0 : WH_NEVER);
 	pager->on_disk = pager->log.live.all;
+	if (queue->groups != NULL)
+		wh_groups_forget_undelivered(queue);
 	wh_discard_ready(queue, subqueue);
 }
 

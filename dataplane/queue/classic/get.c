@@ -1,5 +1,6 @@
 /* Answers basic.get. It waits if the next message is still on disk, or behind many expired ones. */
 #include "dataplane/queue/classic/due_index.h"
+#include "dataplane/queue/classic/groups.h"
 
 static void deliver(struct wh_queue_get *get, struct wh_message_list *subqueue)
 {
@@ -30,7 +31,7 @@ void wh_classic_answer_gets(struct wh_queue *base)
 		struct wh_queue_get *get = WH_LIST_FIRST(&base->gets, struct wh_queue_get, link);
 
 		/* Messages over the length limit may have been waiting to be loaded, too. */
-		if (queue->paging != NULL || queue->due_index != NULL)
+		if (queue->paging != NULL || queue->due_index != NULL || queue->groups != NULL)
 			wh_classic_maintain(queue);
 
 		struct wh_message_list *subqueue = wh_classic_next_subqueue(queue);
@@ -39,7 +40,8 @@ void wh_classic_answer_gets(struct wh_queue *base)
 			deliver(get, subqueue);
 			continue;
 		}
-		/* So many messages have expired that the rest must wait for a later iteration. */
+		/* So many messages have expired, or are parked, that the rest must wait for a later
+		 * iteration. */
 		if (shard->steps_left == 0 && base->ready > 0 && !shard->halted) {
 			wh_timer_set(shard->wheel, &base->timer, shard->now_us + 1);
 			return;
@@ -47,7 +49,8 @@ void wh_classic_answer_gets(struct wh_queue *base)
 		wh_classic_page_in(queue);
 		if ((base->ready > 0 && queue->paging != NULL &&
 		     queue->paging->subqueues_loading > 0) ||
-		    wh_due_index_is_reading_due(queue))
+		    wh_due_index_is_reading_due(queue) ||
+		    (queue->groups != NULL && queue->groups->is_loading))
 			return;
 		wh_queue_consumer_destroy(get->consumer);
 	}

@@ -1,9 +1,10 @@
 /* What the operator sees of a classic queue: stats and peeks. Neither changes any order or flag. */
 #include "dataplane/queue/classic/dead_letter.h"
+#include "dataplane/queue/classic/groups.h"
 #include "dataplane/queue/classic/retry.h"
+#include "dataplane/queue/peek.h"
 
 #define PEEKED_US WH_SECOND_US
-#define PROPERTIES_BYTES_MAX (32 * WH_KIB)
 
 static uint64_t oldest_enqueued_us(const struct wh_classic_queue *queue)
 {
@@ -75,6 +76,8 @@ void wh_classic_stats(const struct wh_queue *base, struct wh_stats *stats)
 	stats->isolated = queue->retries != NULL ? queue->retries->isolations.count : 0;
 	stats->suspect_is_next = suspect_is_next(queue);
 	stats->oldest_us = base->shard->now_us - oldest_enqueued_us(queue);
+	if (queue->groups != NULL)
+		wh_groups_stats(queue, stats);
 	if (sender->forwarder == NULL)
 		return;
 	WH_IDMAP_FOR_EACH(slot, &sender->forwarder->backoffs) {
@@ -87,63 +90,36 @@ void wh_classic_stats(const struct wh_queue *base, struct wh_stats *stats)
 	}
 }
 
-/* A peek in progress. Owner: the caller. */
-struct peek {
-	struct wh_shard *shard;
-	struct wh_classic_queue *queue;
-	struct wh_msg_peek wanted; /* its counts go down as messages are shown */
-	struct wh_writer *entries;
-};
-
-static bool wants_more(const struct peek *peek)
+void wh_classic_consumer_stats(const struct wh_queue_consumer *base, struct wh_stats *stats)
 {
-	return peek->wanted.count > 0;
+	if (base->in_flight > 0)
+		stats->oldest_us = wh_classic_oldest_delivery_age_us(base);
 }
 
-/* Properties that are too large are left out, so that any one message fits. */
-static void show(struct peek *peek, struct wh_message_ref ref, struct wh_peek_entry entry)
+static void show(struct wh_peek *peek, struct wh_message_ref ref, struct wh_peek_entry entry)
 {
-	static const uint8_t zeroes[WH_CACHE_LINE];
 	const struct wh_message *message = wh_ref_message(ref);
-	const struct wh_retry_state *retry = wh_retry_state_of(peek->queue, ref);
-	uint32_t requeues =
-		(uint32_t)wh_annotation(wh_message_properties(message), WH_ANNOTATION_REQUEUES);
-	struct wh_writer *writer = peek->entries;
-	struct wh_bytes properties = wh_properties_visible(wh_message_properties(message));
+	const struct wh_retry_state *retry = wh_retry_state_of(WH_CLASSIC_QUEUE(peek->queue), ref);
+	struct wh_bytes properties = wh_message_properties(message);
+	uint32_t requeues = (uint32_t)wh_annotation(properties, WH_ANNOTATION_REQUEUES);
 
 	if (peek->wanted.skipped > 0) {
 		peek->wanted.skipped--;
 		return;
 	}
-	if (properties.size > PROPERTIES_BYTES_MAX)
-		properties = wh_bytes_of(zeroes, WH_PROPERTY_FLAGS_BYTES);
-	entry.route_bytes = message->route_bytes;
-	entry.properties_bytes = (uint32_t)properties.size;
-	entry.body_bytes = message->body_bytes;
-	entry.shown_bytes = WH_MIN(message->body_bytes, peek->wanted.shown_bytes_max);
+	entry.offset = WH_NO_OFFSET;
 	entry.delivery_count =
 		retry != NULL ? retry->delivery_count : WH_MAX(message->requeues, requeues);
 	entry.redelivered = message->redelivered || requeues > 0;
-
-	size_t bytes = sizeof(entry) + entry.route_bytes + properties.size + entry.shown_bytes;
-
-	entry.bytes = (uint32_t)wh_align_up(bytes, WH_MSG_ALIGNMENT);
-	if (entry.bytes > (size_t)(writer->end - writer->at)) {
-		peek->wanted.count = 0;
-		return;
-	}
-	wh_write_bytes(writer, wh_bytes_of(&entry, sizeof(entry)));
-	wh_write_bytes(writer, wh_message_route(message));
-	wh_write_bytes(writer, properties);
-	wh_properties_clear_annotated(writer->at - properties.size);
-	wh_write_bytes(writer, wh_bytes_of(wh_message_body(message).data, entry.shown_bytes));
-	wh_write_bytes(writer, wh_bytes_of(zeroes, entry.bytes - bytes));
-	peek->wanted.count--;
+	wh_peek_add(peek,
+		    (struct wh_peeked){ wh_message_route(message), properties,
+					wh_message_body(message) },
+		    entry);
 }
 
-static void show_waiting(struct peek *peek, struct wh_message_ref ref, uint64_t due_us)
+static void show_waiting(struct wh_peek *peek, struct wh_message_ref ref, uint64_t due_us)
 {
-	uint64_t now_us = peek->shard->now_us;
+	uint64_t now_us = peek->queue->shard->now_us;
 
 	show(peek, ref,
 	     (struct wh_peek_entry){ .age_us = now_us - ref.chunk->enqueued_us,
@@ -151,12 +127,12 @@ static void show_waiting(struct peek *peek, struct wh_message_ref ref, uint64_t 
 }
 
 /* A min-heap shows its order only as entries are popped, so they are pushed back afterwards. */
-static void show_heap(struct peek *peek, struct wh_min_heap *min_heap, bool is_by_time)
+static void show_heap(struct wh_peek *peek, struct wh_min_heap *min_heap, bool is_by_time)
 {
-	struct wh_heap *heap = peek->shard->heap;
+	struct wh_heap *heap = peek->queue->shard->heap;
 	struct wh_min_heap seen = { 0 };
 
-	while (min_heap->count > 0 && wants_more(peek)) {
+	while (min_heap->count > 0 && wh_peek_wants_more(peek)) {
 		struct wh_min_heap_entry entry = wh_min_heap_pop(min_heap, heap);
 
 		show_waiting(peek, wh_ref_of(entry), is_by_time ? entry.key : 0);
@@ -167,13 +143,13 @@ static void show_heap(struct peek *peek, struct wh_min_heap *min_heap, bool is_b
 	wh_min_heap_keep(&seen, heap, 0);
 }
 
-static void show_undelivered(struct peek *peek, const struct wh_message_list *subqueue)
+static void show_undelivered(struct wh_peek *peek, const struct wh_message_list *subqueue)
 {
 	uint32_t offset = subqueue->first_offset;
 
-	for (struct wh_chunk *chunk = subqueue->first; chunk != NULL && wants_more(peek);
+	for (struct wh_chunk *chunk = subqueue->first; chunk != NULL && wh_peek_wants_more(peek);
 	     chunk = chunk->next, offset = 0) {
-		for (; offset < chunk->used && wants_more(peek);
+		for (; offset < chunk->used && wh_peek_wants_more(peek);
 		     offset += wh_ref_at(chunk, offset).bytes) {
 			if (!wh_message_at(&chunk->bytes[offset])->is_tombstone)
 				show_waiting(peek, wh_ref_at(chunk, offset), 0);
@@ -181,17 +157,40 @@ static void show_undelivered(struct peek *peek, const struct wh_message_list *su
 	}
 }
 
-/* Stops at the first message that is on disk, and starts loading for the next peek. */
-static void show_ready(struct peek *peek)
+static void show_chain(struct wh_peek *peek, struct wh_chunk *chunk)
 {
-	struct wh_classic_queue *queue = peek->queue;
+	for (; chunk != NULL && wh_peek_wants_more(peek); chunk = chunk->next)
+		show_waiting(peek, wh_ref_at(chunk, 0), 0);
+}
+
+/* Of each group, shows the messages before its first that is on disk. */
+static void show_parked(struct wh_peek *peek, const struct wh_groups *groups)
+{
+	WH_LIST_FOR_EACH(link, &groups->waiting) {
+		const struct wh_parked *parked =
+			WH_CONTAINER_OF(link, struct wh_parked, waiting_link);
+
+		if (!wh_peek_wants_more(peek))
+			return;
+		show_chain(peek, parked->loaded.first);
+		if (wh_list_empty(&parked->ranges))
+			show_chain(peek, parked->recent.first);
+	}
+}
+
+/* Stops at the first message that is on disk, and starts loading for the next peek. */
+static void show_ready(struct wh_peek *peek)
+{
+	struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(peek->queue);
 
 	for (struct wh_message_list *subqueue = &queue->subqueues[queue->subqueue_count];
 	     subqueue-- > queue->subqueues;) {
 		show_heap(peek, &subqueue->requeued, false);
+		if (subqueue == queue->subqueues && queue->groups != NULL)
+			show_parked(peek, queue->groups);
 		show_undelivered(peek, subqueue);
-		if (wants_more(peek) && wh_pager_has_on_disk(queue, subqueue)) {
-			queue->peeked_until_us = peek->shard->now_us + PEEKED_US;
+		if (wh_peek_wants_more(peek) && wh_pager_has_on_disk(queue, subqueue)) {
+			queue->peeked_until_us = peek->queue->shard->now_us + PEEKED_US;
 			wh_classic_page_in(queue);
 			return;
 		}
@@ -200,20 +199,20 @@ static void show_ready(struct peek *peek)
 		show_heap(peek, &queue->retries->delayed, true);
 }
 
-static void show_deliveries(struct peek *peek, const struct wh_classic_consumer *consumer,
+static void show_deliveries(struct wh_peek *peek, const struct wh_classic_consumer *consumer,
 			    uint64_t first_number)
 {
 	const struct wh_window *all = &consumer->deliveries;
 
 	for (size_t at = wh_window_seek(all, sizeof(struct wh_delivery), first_number);
-	     at < all->end && wants_more(peek); at++) {
+	     at < all->end && wh_peek_wants_more(peek); at++) {
 		const struct wh_delivery *delivery = wh_delivery_at(consumer, at);
 
 		if (delivery->entry.alive && delivery->entry.key >= first_number)
 			show(peek, delivery->ref,
 			     (struct wh_peek_entry){
 				     .age_us = wh_delivery_age_us(delivery->entry.alive,
-								  peek->shard->now_us),
+								  peek->queue->shard->now_us),
 				     .channel = consumer->base.channel->id,
 				     .consumer = consumer->base.id,
 				     .number = delivery->entry.key });
@@ -221,15 +220,15 @@ static void show_deliveries(struct peek *peek, const struct wh_classic_consumer 
 }
 
 /* A queue's consumers are listed in the order of their ids. */
-static void show_unacknowledged(struct peek *peek)
+static void show_unacknowledged(struct wh_peek *peek)
 {
 	wh_id first = peek->wanted.consumer;
 
-	WH_LIST_FOR_EACH(link, &peek->queue->base.consumers) {
+	WH_LIST_FOR_EACH(link, &peek->queue->consumers) {
 		const struct wh_classic_consumer *consumer =
 			WH_CONTAINER_OF(link, struct wh_classic_consumer, base.queue_link);
 
-		if (!wants_more(peek))
+		if (!wh_peek_wants_more(peek))
 			return;
 		if (consumer->base.id >= first && consumer->base.in_flight > 0 &&
 		    consumer->base.channel != NULL)
@@ -238,11 +237,10 @@ static void show_unacknowledged(struct peek *peek)
 	}
 }
 
-uint64_t wh_classic_peek(struct wh_queue *base, const struct wh_msg_peek *msg,
-			 struct wh_writer *entries)
+void wh_classic_peek(struct wh_queue *base, const struct wh_msg_peek *msg)
 {
-	struct peek peek = { base->shard, WH_CLASSIC_QUEUE(base), *msg, entries };
+	struct wh_peek peek = wh_peek_begin_answer(base, msg);
 
 	(msg->unacknowledged ? show_unacknowledged : show_ready)(&peek);
-	return base->ready + wh_classic_delayed(peek.queue).count;
+	wh_peek_answer(&peek, base->ready + wh_classic_delayed(WH_CLASSIC_QUEUE(base)).count, 0);
 }

@@ -52,13 +52,9 @@ struct wh_totals wh_max_length_room(const struct wh_classic_queue *queue)
 static void refuse(struct wh_queue *base, const struct wh_message *message,
 		   struct wh_publisher from)
 {
-	struct wh_queue_charge *charge = &base->charge;
 	bool comes_again = (from.channel & WH_FORWARDER) != 0; /* a forwarder retries */
 
-	/* The message must not skew the average overhead of those that stay. */
-	charge->other_bytes -=
-		WH_MIN(wh_message_total_bytes(message) - message->body_bytes, charge->other_bytes);
-	charge->other_count -= charge->other_count > 0;
+	wh_queue_uncharge_arrival(base, message);
 	if (from.channel != 0)
 		WH_SEND(base->shard->ipc, wh_id_core(from.channel), WH_MSG_REFUSED,
 			(struct wh_msg_refused){ from,

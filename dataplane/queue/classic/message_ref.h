@@ -9,9 +9,12 @@ struct wh_chunk {
 	struct wh_chunk *next, *prev; /* among the chunks with undelivered messages */
 	uint64_t position;            /* of its first byte, among all bytes ever queued */
 	uint64_t enqueued_us;         /* of its first message; the others came soon after */
-	/* If not 0, the sequence numbers below this are a gap in the WAL, kept for the messages of
-	 * this chunk and of those before it in case they are evicted. */
-	uint64_t gap_end;
+	union {
+		/* If not 0, the sequence numbers below this are a gap in the WAL, kept for the
+		 * messages of this chunk and of those before it in case they are evicted. */
+		uint64_t gap_end;
+		uint64_t parked_us; /* in a chunk that holds one parked message */
+	};
 
 	uint32_t capacity, used, live_bytes;
 	uint32_t tombstone_bytes; /* the part of `live_bytes` that tombstones take */

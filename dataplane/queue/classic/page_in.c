@@ -1,5 +1,6 @@
 /* The way back from the WAL: when a subqueue asks for messages, and how it takes them in. */
 #include "dataplane/queue/classic/dead_letter.h"
+#include "dataplane/queue/classic/groups.h"
 #include "dataplane/queue/classic/retry.h"
 
 #define BLOCKS_AHEAD 2
@@ -319,9 +320,16 @@ static void take_load(struct wh_classic_queue *queue, struct wh_wal_load *load)
 		wh_pager_rejoin(queue, priority);
 }
 
-static void on_load(struct wh_classic_queue *queue, struct wh_wal_load *load)
+void wh_classic_take_load(struct wh_queue *base, struct wh_wal_load *load)
 {
-	wh_queue_charge_heap(&queue->base);
+	struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
+
+	if (wh_subqueue_is(load->request.subqueue_id, WH_SUBQUEUE_SPOOL))
+		queue = queue->spool;
+	if (load->request.purpose == WH_LOAD_FOR_PARKED) {
+		wh_parked_take_load(queue, load);
+		return;
+	}
 	if (load->request.purpose == WH_LOAD_FOR_DUE_INDEX) {
 		wh_due_index_take_load(queue, load);
 		return;
@@ -337,15 +345,4 @@ static void on_load(struct wh_classic_queue *queue, struct wh_wal_load *load)
 	}
 	if (wh_wal_load_has_error(load))
 		queue->paging->fails_until_us = queue->base.shard->now_us + 2 * WH_LOAD_FAILED_US;
-}
-
-void wh_classic_on_loaded(struct wh_shard *shard, const struct wh_msg_loaded *msg)
-{
-	struct wh_classic_queue *queue = wh_idmap_get(&shard->queues, msg->load->request.queue);
-	uint64_t id = msg->load->request.subqueue_id;
-	bool is_spool = wh_subqueue_is_spool(id) && !wh_subqueue_is_swap(id);
-
-	if (queue != NULL)
-		on_load(is_spool ? queue->spool : queue, msg->load);
-	WH_SEND(shard->ipc, shard->ipc->control, WH_MSG_LOAD_DONE, *msg);
 }

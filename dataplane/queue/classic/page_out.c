@@ -228,9 +228,10 @@ void wh_pager_destroy_all(struct wh_classic_queue *queue)
 	queue->paging = NULL;
 }
 
-void wh_classic_on_restore(struct wh_shard *shard, const struct wh_msg_restore *msg)
+void wh_classic_restore(struct wh_queue *base, const struct wh_msg_restore *msg)
 {
-	struct wh_classic_queue *queue = wh_idmap_get(&shard->queues, msg->queue);
+	struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
+	struct wh_shard *shard = base->shard;
 
 	if (msg->is_spool)
 		queue = wh_spool_ensure(queue);

@@ -69,6 +69,7 @@ static inline bool wh_pager_has_on_disk(const struct wh_classic_queue *queue,
 
 /* page_out.c */
 
+void wh_classic_restore(struct wh_queue *base, const struct wh_msg_restore *msg);
 struct wh_pager *wh_pager_ensure(struct wh_classic_queue *queue, uint8_t priority);
 void wh_pager_destroy_all(struct wh_classic_queue *queue);
 
@@ -97,6 +98,8 @@ void wh_pager_drop_cache(struct wh_classic_queue *queue, struct wh_pager *pager)
 void wh_pager_rejoin(struct wh_classic_queue *queue, uint8_t priority);
 
 /* page_in.c */
+
+void wh_classic_take_load(struct wh_queue *base, struct wh_wal_load *load);
 
 /* How much a subqueue with consumers may read ahead. */
 size_t wh_pager_read_ahead(const struct wh_classic_shard *classic);
@@ -134,9 +137,9 @@ void wh_evict_leave_gap(struct wh_classic_queue *queue, struct wh_message_list *
 
 /* purge.c */
 
-/* Logs acks for all ready messages. The caller frees the undelivered ones. If the due index had
- * messages, which may have any sequence numbers, they are acked too. */
-void wh_pager_purge_all(struct wh_classic_queue *queue, bool had_due_on_disk);
+/* Logs acks for all ready messages. The caller frees the undelivered ones. Those that were
+ * swapped out, or in the due index, may have any sequence numbers, and are acked too. */
+void wh_pager_purge_all(struct wh_classic_queue *queue, bool had_swapped);
 
 /* ttl_scan.c */
 

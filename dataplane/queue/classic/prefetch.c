@@ -3,13 +3,6 @@
 
 #include "dataplane/queue/classic/private.h"
 
-static void prefetch_queue(const struct wh_classic_queue *queue)
-{
-	WH_PREFETCH_UP_TO(&queue->base, lost_auto_ack);
-	wh_prefetch_bytes(&queue->classic,
-			  sizeof(*queue) - sizeof(queue->base) + sizeof(queue->subqueues[0]));
-}
-
 static void prefetch_deliveries(const struct wh_classic_consumer *consumer)
 {
 	wh_prefetch_line(consumer->base.channel);
@@ -22,10 +15,6 @@ void wh_classic_prefetch_enqueue(const struct wh_queue *base, unsigned level)
 {
 	const struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
 
-	if (level == 0) {
-		prefetch_queue(queue);
-		return;
-	}
 	if (level == 1 && queue->subqueues->first != NULL)
 		wh_prefetch_line(queue->subqueues->last);
 	if (wh_list_empty(&base->rotation))
@@ -44,10 +33,8 @@ void wh_classic_prefetch_settle(const struct wh_queue_consumer *base, unsigned l
 {
 	const struct wh_classic_consumer *consumer = WH_CLASSIC_CONSUMER(base);
 
-	if (level == 0) {
-		wh_prefetch_bytes(consumer, sizeof(*consumer));
-	} else if (level == 1) {
-		prefetch_queue(WH_CLASSIC_QUEUE(base->queue));
+	if (level == 1) {
+		wh_queue_prefetch(base->queue);
 		prefetch_deliveries(consumer);
 	} else if (level == 2 && !wh_window_empty(&consumer->deliveries)) {
 		wh_prefetch_line(wh_delivery_at(consumer, consumer->deliveries.first)->ref.chunk);

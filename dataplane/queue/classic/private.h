@@ -26,6 +26,7 @@ struct wh_classic_queue {
 	struct wh_classic_queue *spool;   /* has had to keep a dead letter */
 	struct wh_classic_queue *source;  /* is a spool */
 	struct wh_forwarder *forwarder;   /* is a delay queue or a spool, and is sending */
+	struct wh_groups *groups;         /* has message groups */
 	struct wh_idmap *throttled;       /* has paused the channels that publish to it */
 
 	struct wh_list evict_link;
@@ -73,6 +74,26 @@ static inline struct wh_delivery *wh_delivery_at(const struct wh_classic_consume
 						 size_t index)
 {
 	return wh_window_at(&consumer->deliveries, sizeof(struct wh_delivery), index);
+}
+
+/* A message's identity has its sequence number or else its position, then its priority, and then a
+ * bit that says which of the two it has. Only a sequence number survives paging out. */
+#define WH_IDENTITY_LOGGED 1
+#define WH_IDENTITY_PRIORITY_SHIFT 1
+#define WH_IDENTITY_SEQ_SHIFT 9
+
+static inline uint64_t wh_logged_identity(uint64_t seq, uint8_t priority)
+{
+	return seq << WH_IDENTITY_SEQ_SHIFT | (uint64_t)priority << WH_IDENTITY_PRIORITY_SHIFT |
+	       WH_IDENTITY_LOGGED;
+}
+
+static inline uint64_t wh_identity_of(struct wh_message_ref ref)
+{
+	if (ref.chunk->has_seqs)
+		return wh_logged_identity(wh_message_seq(wh_ref_message(ref)), ref.chunk->priority);
+	return wh_logged_identity(wh_ref_position(ref) + 1, ref.chunk->priority) -
+	       WH_IDENTITY_LOGGED;
 }
 
 /* Takes the subqueue's next message, which then no longer counts as ready. */
@@ -128,10 +149,10 @@ bool wh_classic_is_persistent(const struct wh_classic_queue *queue,
 
 size_t wh_classic_dispatch(struct wh_queue *base);
 void wh_classic_answer_gets(struct wh_queue *base);
-void wh_classic_set_memory_level(struct wh_queue_type *type, size_t budget_bytes);
+void wh_classic_set_memory_level(struct wh_queue_type *type);
 
 /* The subqueue with the next message to deliver, which has not expired. NULL if there is none, if
- * the message is not loaded yet, or if more have expired than one iteration may drop. */
+ * the message is not loaded yet, or if more have to be dropped or parked than is possible now. */
 struct wh_message_list *wh_classic_next_subqueue(struct wh_classic_queue *queue);
 
 /* Takes the subqueue's next message, and records it as the consumer's next delivery. */
@@ -152,8 +173,8 @@ uint64_t wh_classic_oldest_delivery_age_us(const struct wh_queue_consumer *base)
 /* inspect.c */
 
 void wh_classic_stats(const struct wh_queue *base, struct wh_stats *stats);
-uint64_t wh_classic_peek(struct wh_queue *base, const struct wh_msg_peek *msg,
-			 struct wh_writer *entries);
+void wh_classic_consumer_stats(const struct wh_queue_consumer *base, struct wh_stats *stats);
+void wh_classic_peek(struct wh_queue *base, const struct wh_msg_peek *msg);
 
 /* ttl.c */
 
@@ -190,7 +211,8 @@ void wh_throttle_if_behind(struct wh_classic_queue *queue, wh_id channel);
 /* Lets the paused channels publish again. The queue must have `throttled`. */
 void wh_throttle_end(struct wh_classic_queue *queue);
 
-/* These two, in retry.c and page_out.c, are for wh_classic_discard. */
+/* These, in groups.c, retry.c and page_out.c, are for wh_classic_discard. */
+void wh_groups_end_turn(struct wh_classic_queue *queue, struct wh_message_ref ref);
 void wh_retries_forget(struct wh_classic_queue *queue, struct wh_message_ref ref);
 void wh_pager_log_ack(struct wh_classic_queue *queue, struct wh_message_ref ref,
 		      uint64_t dead_letter_shards);
@@ -199,6 +221,8 @@ void wh_pager_log_ack(struct wh_classic_queue *queue, struct wh_message_ref ref,
 static inline void wh_classic_discard(struct wh_classic_queue *queue, struct wh_message_ref ref,
 				      uint64_t dead_letter_shards)
 {
+	if (queue->groups != NULL)
+		wh_groups_end_turn(queue, ref);
 	if (queue->retries != NULL)
 		wh_retries_forget(queue, ref);
 	if (ref.chunk->has_seqs)

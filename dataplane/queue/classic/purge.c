@@ -97,13 +97,13 @@ static void purge_subqueue(struct wh_classic_queue *queue, struct wh_message_lis
 	wh_pager_rejoin(queue, subqueue->priority);
 }
 
-void wh_pager_purge_all(struct wh_classic_queue *queue, bool had_due_on_disk)
+void wh_pager_purge_all(struct wh_classic_queue *queue, bool had_swapped)
 {
 	struct wh_heap *heap = queue->base.shard->heap;
 	struct survivors *all = wh_heap_zalloc(heap, queue->subqueue_count * sizeof(*all));
 
 	for (uint16_t priority = 0; priority < queue->subqueue_count; priority++)
-		all[priority].lists_ranges = had_due_on_disk;
+		all[priority].lists_ranges = had_swapped;
 	WH_LIST_FOR_EACH(link, &queue->base.consumers)
 		add_unacknowledged(
 			heap, WH_CONTAINER_OF(link, struct wh_classic_consumer, base.queue_link),

@@ -1,5 +1,6 @@
 /* The life of a classic queue, its timed work, and the table of the type's functions. */
 #include "dataplane/queue/classic/dead_letter.h"
+#include "dataplane/queue/classic/groups.h"
 #include "dataplane/queue/classic/retry.h"
 
 #define THROTTLED_US (5 * WH_MILLISECOND_US) /* between checks whether publishers may resume */
@@ -9,6 +10,7 @@ void wh_classic_update_flags(struct wh_classic_queue *queue)
 	queue->base.slow_dispatch = wh_queue_args_affect_ready(queue->base.args) ||
 				    queue->expires || queue->retries != NULL ||
 				    queue->deferred != NULL || queue->source != NULL ||
+				    queue->groups != NULL ||
 				    (queue->paging != NULL && queue->paging->subqueues_on_disk > 0);
 }
 
@@ -26,6 +28,7 @@ struct wh_queue *wh_classic_create(struct wh_queue_type *type, const struct wh_m
 		queue->subqueues[priority] =
 			(struct wh_message_list){ .priority = (uint8_t)priority };
 	wh_list_init(&queue->evict_link);
+	wh_groups_apply_args(queue);
 	wh_classic_update_flags(queue);
 	return &queue->base;
 }
@@ -39,6 +42,7 @@ static void args_changed(struct wh_queue *base)
 	queue->is_trimming = wh_classic_overflows(queue);
 	if (queue->retries != NULL)
 		wh_isolation_unskip_all(queue);
+	wh_groups_apply_args(queue);
 	wh_classic_update_flags(queue);
 }
 
@@ -54,6 +58,8 @@ static uint64_t enforce_limits(struct wh_classic_queue *queue)
 
 	if (!may_trim && wh_classic_overflows(queue))
 		deadline_us = WH_MIN(deadline_us, wh_dead_letter_retry_us(shard));
+	if (may_trim && queue->groups != NULL)
+		may_trim = wh_parked_trim(queue);
 	for (uint16_t priority = queue->subqueue_count; priority-- > 0;) {
 		struct wh_message_list *subqueue = &queue->subqueues[priority];
 
@@ -88,6 +94,12 @@ void wh_classic_maintain(struct wh_classic_queue *queue)
 						       queue->retries->skip_ends_us));
 	}
 
+	if (queue->groups != NULL) {
+		uint64_t groups_us = wh_parked_maintain(queue);
+
+		due_us = WH_MIN(due_us, groups_us);
+	}
+
 	uint64_t reading_us = queue->due_index != NULL ? wh_due_index_read(queue) : WH_NEVER;
 
 	due_us = WH_MIN(due_us, reading_us);
@@ -117,10 +129,11 @@ static void purge(struct wh_queue *base)
 {
 	struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
 	bool had_due_on_disk = queue->due_index != NULL && queue->due_index->on_disk.count > 0;
+	bool had_parked_on_disk = queue->groups != NULL && wh_groups_purge(queue);
 
 	purge_waiting(queue);
 	if (queue->paging != NULL)
-		wh_pager_purge_all(queue, had_due_on_disk);
+		wh_pager_purge_all(queue, had_due_on_disk || had_parked_on_disk);
 	for (uint16_t priority = 0; priority < queue->subqueue_count; priority++)
 		wh_discard_ready(queue, &queue->subqueues[priority]);
 	wh_queue_count_ready(base, -base->ready, -base->ready_bytes);
@@ -132,6 +145,8 @@ static void purge(struct wh_queue *base)
 
 static void destroy_one(struct wh_classic_queue *queue)
 {
+	if (queue->groups != NULL)
+		wh_groups_destroy(queue);
 	purge_waiting(queue);
 	if (queue->due_index != NULL) {
 		wh_wal_log_delete(&queue->due_index->swap);
@@ -200,8 +215,9 @@ static struct wh_totals usage(struct wh_queue *base, uint64_t *requeue_bytes)
 	return all;
 }
 
-static void init_consumer(struct wh_queue_consumer *base)
+static void init_consumer(struct wh_queue_consumer *base, const struct wh_msg_consume *msg)
 {
+	(void)msg;
 	wh_list_init(&WH_CLASSIC_CONSUMER(base)->served_link);
 }
 
@@ -227,6 +243,8 @@ static const struct wh_queue_type classic_type = {
 	.create = wh_classic_create,
 	.destroy = destroy,
 	.args_changed = args_changed,
+	.restore = wh_classic_restore,
+	.take_load = wh_classic_take_load,
 	.enqueue = wh_classic_enqueue,
 	.dispatch = wh_classic_dispatch,
 	.answer_gets = wh_classic_answer_gets,
@@ -242,7 +260,7 @@ static const struct wh_queue_type classic_type = {
 	.fini_consumer = fini_consumer,
 	.settle = wh_classic_settle,
 	.release = wh_classic_release,
-	.oldest_delivery_age_us = wh_classic_oldest_delivery_age_us,
+	.consumer_stats = wh_classic_consumer_stats,
 	.prefetch_enqueue = wh_classic_prefetch_enqueue,
 	.prefetch_settle = wh_classic_prefetch_settle,
 	.set_memory_level = wh_classic_set_memory_level,
@@ -254,6 +272,7 @@ void wh_classic_init(struct wh_classic_shard *classic, struct wh_shard *shard)
 {
 	*classic =
 		(struct wh_classic_shard){ classic_type, shard, .unacknowledged_max = UINT64_MAX };
+	shard->types[WH_TYPE_CLASSIC] = &classic->type;
 	wh_list_init(&classic->evictable);
 	wh_list_init(&classic->visited);
 	wh_timer_init(&classic->evict_timer, wh_evict_on_shard_timer);

@@ -3,30 +3,10 @@
 #include "dataplane/queue/classic/retry.h"
 
 #include "dataplane/queue/classic/dead_letter.h"
+#include "dataplane/queue/classic/groups.h"
 
 /* From this many requeues on, the stats report that a message keeps coming back. */
 #define REQUEUE_LOOP_MIN 5
-
-/* The key of a message's state has its sequence number or else its position, then its priority, and
- * then a bit that says which of the two it has. */
-#define LOGGED 1
-#define PRIORITY_SHIFT 1
-#define SEQ_SHIFT 9
-
-static uint64_t logged_key(uint64_t seq, uint8_t priority)
-{
-	return seq << SEQ_SHIFT | (uint64_t)priority << PRIORITY_SHIFT | LOGGED;
-}
-
-/* Only a sequence number survives paging out. */
-static uint64_t key_of(struct wh_message_ref ref)
-{
-	const struct wh_message *message = wh_ref_message(ref);
-
-	return message->has_seq
-		       ? logged_key(wh_message_seq(message), ref.chunk->priority)
-		       : logged_key(wh_ref_position(ref) + 1, ref.chunk->priority) - LOGGED;
-}
 
 struct wh_retries *wh_retries_ensure(struct wh_classic_queue *queue)
 {
@@ -43,18 +23,18 @@ struct wh_retry_state *wh_retry_state_of(const struct wh_classic_queue *queue,
 					 struct wh_message_ref ref)
 {
 	return queue->retries != NULL && queue->retries->states.count > 0
-		       ? wh_idmap_get(&queue->retries->states, key_of(ref))
+		       ? wh_idmap_get(&queue->retries->states, wh_identity_of(ref))
 		       : NULL;
 }
 
-static struct wh_retry_state *state_for(struct wh_classic_queue *queue, uint64_t state_key)
+static struct wh_retry_state *state_for(struct wh_classic_queue *queue, uint64_t identity)
 {
 	struct wh_idmap *all = &wh_retries_ensure(queue)->states;
-	struct wh_retry_state *retry = wh_idmap_get(all, state_key);
+	struct wh_retry_state *retry = wh_idmap_get(all, identity);
 
 	if (retry == NULL) {
 		retry = wh_heap_zalloc(queue->base.shard->heap, sizeof(*retry));
-		wh_idmap_put(all, queue->base.shard->heap, state_key, retry);
+		wh_idmap_put(all, queue->base.shard->heap, identity, retry);
 	}
 	return retry;
 }
@@ -65,17 +45,17 @@ void wh_retry_state_take(struct wh_classic_queue *queue, struct wh_message_ref r
 	struct wh_retry_state *retry = wh_retry_state_of(queue, ref);
 
 	*copy = *retry;
-	wh_idmap_remove(&queue->retries->states, queue->base.shard->heap, key_of(ref));
+	wh_idmap_remove(&queue->retries->states, queue->base.shard->heap, wh_identity_of(ref));
 	wh_heap_free(queue->base.shard->heap, retry);
 }
 
 void wh_retry_state_put(struct wh_classic_queue *queue, struct wh_message_ref ref,
 			const struct wh_retry_state *copy)
 {
-	*state_for(queue, key_of(ref)) = *copy;
+	*state_for(queue, wh_identity_of(ref)) = *copy;
 }
 
-static void tell_store(const struct wh_classic_queue *queue, uint64_t state_key,
+static void tell_store(const struct wh_classic_queue *queue, uint64_t identity,
 		       struct wh_retry_state retry)
 {
 	struct wh_shard *shard = queue->base.shard;
@@ -83,10 +63,10 @@ static void tell_store(const struct wh_classic_queue *queue, uint64_t state_key,
 	WH_SEND(shard->ipc, shard->ipc->control, WH_MSG_DELIVERY_COUNT,
 		(struct wh_msg_delivery_count){
 			.queue = queue->base.id,
-			.seq = state_key >> SEQ_SHIFT,
+			.seq = identity >> WH_IDENTITY_SEQ_SHIFT,
 			.due_unix_us = retry.due_us != 0 ? retry.due_us + shard->epoch_us : 0,
 			.count = retry.delivery_count,
-			.priority = (uint8_t)(state_key >> PRIORITY_SHIFT),
+			.priority = (uint8_t)(identity >> WH_IDENTITY_PRIORITY_SHIFT),
 			.is_suspect = retry.is_suspect,
 		});
 }
@@ -96,7 +76,7 @@ void wh_classic_on_restore_count(struct wh_shard *shard, const struct wh_msg_del
 	struct wh_classic_queue *queue = wh_idmap_get(&shard->queues, msg->queue);
 	uint64_t unix_us = shard->now_us + shard->epoch_us;
 
-	*state_for(queue, logged_key(msg->seq, msg->priority)) = (struct wh_retry_state){
+	*state_for(queue, wh_logged_identity(msg->seq, msg->priority)) = (struct wh_retry_state){
 		.due_us = msg->due_unix_us > unix_us ? msg->due_unix_us - shard->epoch_us : 0,
 		.delivery_count = msg->count,
 		.is_suspect = msg->is_suspect,
@@ -104,35 +84,35 @@ void wh_classic_on_restore_count(struct wh_shard *shard, const struct wh_msg_del
 	};
 }
 
-static void free_state(const struct wh_classic_queue *queue, uint64_t state_key,
+static void free_state(const struct wh_classic_queue *queue, uint64_t identity,
 		       struct wh_retry_state *retry)
 {
 	if (retry->is_stored)
-		tell_store(queue, state_key, (struct wh_retry_state){ 0 });
+		tell_store(queue, identity, (struct wh_retry_state){ 0 });
 	wh_heap_free(queue->base.shard->heap, retry);
 }
 
-static void forget(struct wh_classic_queue *queue, uint64_t state_key)
+static void forget(struct wh_classic_queue *queue, uint64_t identity)
 {
-	struct wh_retry_state *retry = wh_idmap_get(&queue->retries->states, state_key);
+	struct wh_retry_state *retry = wh_idmap_get(&queue->retries->states, identity);
 
 	if (retry == NULL)
 		return;
 	wh_isolation_end(queue, retry);
-	wh_idmap_remove(&queue->retries->states, queue->base.shard->heap, state_key);
-	free_state(queue, state_key, retry);
+	wh_idmap_remove(&queue->retries->states, queue->base.shard->heap, identity);
+	free_state(queue, identity, retry);
 	wh_queue_make_runnable(&queue->base); /* dispatch frees what is now unused */
 }
 
 void wh_retries_forget(struct wh_classic_queue *queue, struct wh_message_ref ref)
 {
 	if (queue->retries->states.count > 0)
-		forget(queue, key_of(ref));
+		forget(queue, wh_identity_of(ref));
 }
 
 void wh_retries_forget_logged(struct wh_classic_queue *queue, uint64_t seq, uint8_t priority)
 {
-	forget(queue, logged_key(seq, priority));
+	forget(queue, wh_logged_identity(seq, priority));
 }
 
 void wh_retries_store_again(struct wh_classic_queue *queue)
@@ -215,7 +195,7 @@ void wh_classic_restore_requeues(struct wh_classic_queue *queue, struct wh_messa
 	if (count == 0 || wh_retry_state_of(queue, ref) != NULL)
 		return;
 	message->redelivered = true;
-	state_for(queue, key_of(ref))->delivery_count = (uint32_t)count;
+	state_for(queue, wh_identity_of(ref))->delivery_count = (uint32_t)count;
 }
 
 /* Returns true if the message was dead-lettered, moved or delayed, and false if it is ready now. */
@@ -223,7 +203,7 @@ static bool count_failure(struct wh_classic_queue *queue, struct wh_message_ref 
 			  struct wh_requeue_reason why)
 {
 	const struct wh_queue_args *args = queue->base.args;
-	struct wh_retry_state *retry = state_for(queue, key_of(ref));
+	struct wh_retry_state *retry = state_for(queue, wh_identity_of(ref));
 
 	retry->delivery_count += retry->delivery_count < UINT32_MAX;
 	if (wh_isolation_attribute(queue, retry, why) &&
@@ -235,12 +215,12 @@ static bool count_failure(struct wh_classic_queue *queue, struct wh_message_ref 
 	uint64_t wait_us = delay_us(args, why, retry->delivery_count);
 
 	if (wait_us == 0 && goes_to_back(queue, why, retry->delivery_count) &&
-	    move_to_back(queue, ref, retry->delivery_count))
+	    !wh_groups_have_turn(queue, ref) && move_to_back(queue, ref, retry->delivery_count))
 		return true;
 	retry->due_us = wait_us > 0 ? queue->base.shard->now_us + wait_us : 0;
 	if (wh_ref_message(ref)->persistent) {
 		retry->is_stored = true;
-		tell_store(queue, key_of(ref), *retry);
+		tell_store(queue, wh_identity_of(ref), *retry);
 	}
 	if (wait_us > 0)
 		wh_delay_retry(queue, ref, retry->due_us);
@@ -267,6 +247,8 @@ void wh_classic_requeue(struct wh_classic_queue *queue, struct wh_message_ref re
 	struct wh_retry_state *retry = wh_retry_state_of(queue, ref);
 
 	message->redelivered = true;
+	if (queue->groups != NULL)
+		wh_groups_note_requeue(queue, ref);
 	if (ref.chunk->has_seqs)
 		wh_wal_log_delivered(&queue->paging->pagers[ref.chunk->priority].log,
 				     wh_message_seq(message), queue->base.durable);

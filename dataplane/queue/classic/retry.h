@@ -18,7 +18,7 @@ struct wh_retry_state {
 };
 
 struct wh_retries {
-	struct wh_idmap states;     /* by the message's sequence number, or else its position */
+	struct wh_idmap states;     /* by the message's identity */
 	struct wh_idmap isolations; /* by connection: the suspect that it holds alone */
 	struct wh_min_heap delayed; /* by due time; these are neither ready nor unacknowledged */
 	uint64_t delayed_bytes;     /* of their bodies */

@@ -9,7 +9,7 @@ struct wh_classic_queue *wh_spool_ensure(struct wh_classic_queue *queue)
 		return queue->spool;
 
 	const struct wh_queue *source = &queue->base;
-	uint64_t store_id = source->store_id != 0 ? source->store_id | WH_SPOOL_ID_BIT : 0;
+	uint64_t store_id = source->store_id != 0 ? source->store_id | WH_SPECIAL_ID_BIT : 0;
 	struct wh_msg_query msg = { .queue = source->id,
 				    .durable = source->durable,
 				    .store_id = store_id };

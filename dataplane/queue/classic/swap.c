@@ -1,7 +1,9 @@
-/* A delayed retry that has no room in memory waits as a transient copy in its queue's swap
- * subqueue. The copy carries the message's state ahead of its route, so the message comes back with
- * its old position and delivery count. If the message is logged in its own subqueue, it stays live
- * there, and that is what recovery finds. */
+/* A delayed retry or a parked message that has no room in memory waits as a transient copy in a
+ * swap subqueue. The copy carries the message's state ahead of its route, so the message comes back
+ * with its old position and delivery count. If the message is logged in its own subqueue, it stays
+ * live there, and that is what recovery finds. */
+#include "dataplane/queue/classic/swap.h"
+
 #include "dataplane/queue/classic/retry.h"
 
 /* Only the process that wrote this struct reads it. Owner: the shard's core. */
@@ -10,21 +12,20 @@ struct origin {
 	uint64_t position;
 	struct wh_retry_state retry;
 	uint8_t priority, requeues;
+	bool has_retry, redelivered;
 };
 
-bool wh_swap_out(struct wh_classic_queue *queue, struct wh_message_ref ref, uint64_t due_us)
+struct wh_cost wh_swap_cost(struct wh_message_ref ref)
+{
+	return (struct wh_cost){ .disk = (int64_t)(wh_message_total_bytes(wh_ref_message(ref)) +
+						   sizeof(struct origin)) };
+}
+
+void wh_swap_out(struct wh_classic_queue *queue, struct wh_wal_log *swap, struct wh_message_ref ref,
+		 uint64_t deadline_us)
 {
 	struct wh_shard *shard = queue->base.shard;
 	const struct wh_message *message = wh_ref_message(ref);
-	struct wh_cost cost = { .disk = (int64_t)(wh_message_total_bytes(message) +
-						  sizeof(struct origin)) };
-
-	if (shard->wal.disk_level == WH_DISK_EXHAUSTED ||
-	    !wh_credit_covers_overdrawn(shard->credit, cost))
-		return false;
-	wh_credit_use(shard->credit, cost);
-
-	struct wh_due_index *index = wh_due_index_ensure(queue);
 	uint8_t route[sizeof(struct origin) + WH_ROUTE_BYTES_MAX];
 	struct origin origin;
 
@@ -36,19 +37,21 @@ bool wh_swap_out(struct wh_classic_queue *queue, struct wh_message_ref ref, uint
 	origin.position = wh_ref_position(ref);
 	origin.priority = ref.chunk->priority;
 	origin.requeues = message->requeues;
-	wh_retry_state_take(queue, ref, &origin.retry);
+	origin.redelivered = message->redelivered;
+	origin.has_retry = wh_retry_state_of(queue, ref) != NULL;
+	if (origin.has_retry)
+		wh_retry_state_take(queue, ref, &origin.retry);
+	wh_credit_use(shard->credit, wh_swap_cost(ref));
 	wh_copy(wh_copy(route, wh_bytes_of(&origin, sizeof(origin))), wh_message_route(message));
 	wh_message_hold(message);
-	wh_classic_log(shard, &index->swap, message,
+	wh_classic_log(shard, swap, message,
 		       wh_bytes_of(route, sizeof(origin) + message->route_bytes),
-		       (struct wh_trailer){ due_us, index->swap.next_seq });
-	wh_due_index_add(queue, index->swap.next_seq++, due_us, message);
+		       (struct wh_trailer){ deadline_us, swap->next_seq++ });
 	wh_ref_discard(ref, shard->ipc);
-	return true;
 }
 
-struct wh_message_ref wh_swap_in(struct wh_classic_queue *queue, struct wh_wal_load *load,
-				 const struct wh_wal_message *copy)
+struct wh_message_ref wh_swap_in(struct wh_classic_queue *queue, struct wh_wal_log *swap,
+				 struct wh_wal_load *load, const struct wh_wal_message *copy)
 {
 	struct wh_shard *shard = queue->base.shard;
 	struct wh_wal_message original = *copy;
@@ -64,13 +67,13 @@ struct wh_message_ref wh_swap_in(struct wh_classic_queue *queue, struct wh_wal_l
 		&alone, shard->heap, wh_wal_unpack_header(&original), origin.trailer);
 
 	wh_wal_unpack(load, shard->ipc, &original, message);
-	message->redelivered = true;
+	message->redelivered = origin.redelivered;
 	message->requeues = origin.requeues;
 
 	struct wh_message_ref ref = wh_message_list_take(&alone, shard->heap);
 
-	wh_retry_state_put(queue, ref, &origin.retry);
-	wh_wal_log_ack(&queue->due_index->swap, copy->seq, 1,
-		       wh_wal_totals_of(copy->body.size, false));
+	if (origin.has_retry)
+		wh_retry_state_put(queue, ref, &origin.retry);
+	wh_wal_log_ack(swap, copy->seq, 1, wh_wal_totals_of(copy->body.size, false));
 	return ref;
 }

@@ -18,16 +18,12 @@ SKIP = "--skip-unenforceable"
 # How each warning starts, and what else it must say.
 NOT_HONOURED = [
     ("global_parameters[0] 'cluster_name'", "configuration"),
-    ("policies[0] 'retention'", "no streams"),
     ("policies[1] 'bounded'", "passes over quorum queues"),
     ("policies[1] 'bounded'", "'queue-mode' has no effect"),
-    ("policies[2] 'mixed'", "'max-age' is not supported"),
     ("exchanges[2] 'nearby'", "x-local-random"),
-    ("queues[2] 'audit'", "no streams"),
     ("queues[4] 'billing'", "not replicated"),
     ("queues[6] 'jobs'", "not replicated"),
     ("bindings[1] from 'nearby' to 'orders.eu'", "skipped"),
-    ("bindings[5] from 'orders' to 'audit'", "skipped"),
 ]
 
 
@@ -59,7 +55,10 @@ def export_of_rabbitmq_loads_works_and_round_trips(t):
     equal(publish_confirmed(bob, "eu.new", ["new", "surplus"], exchange="orders"), ["ack", "nack"])
     with bob.fails("ACCESS_REFUSED", "basic.publish"):
         bob.publish("us.new", "foreign", exchange="orders")
+    equal(alice.ready("audit"), 3)
+    alice.unbind("audit", "orders", "#")
     publish_confirmed(alice, "us.new", ["stray"], exchange="orders")
+    alice.bind("audit", "orders", "#")
     equal(bob.contents("orders.eu"), ["paid", "new"])
     with denied(bob, "read", "queue", "billing", "bob", "shop"):
         bob.get("billing")
@@ -67,14 +66,12 @@ def export_of_rabbitmq_loads_works_and_round_trips(t):
 
     ours = export_definitions(broker)
     for section, left_out in {"users": [], "permissions": [], "topic_permissions": [],
-                              "parameters": [], "queues": [2], "exchanges": [2],
-                              "bindings": [1, 5], "policies": [0]}.items():
+                              "parameters": [], "queues": [], "exchanges": [2],
+                              "bindings": [1], "policies": []}.items():
         wanted = [entry for at, entry in enumerate(copy.deepcopy(original[section]))
                   if at not in left_out]
         for entry in wanted:
-            if entry.get("definition", {}).pop("max-age", None):
-                entry["apply-to"] = "exchanges"
-            elif section == "policies" and entry["name"] == "bounded":
+            if section == "policies" and entry["name"] == "bounded":
                 entry["passes-over"] = ["quorum_queues"]
             elif section == "policies" and entry["name"] == "retries":
                 entry["passes-over"] = []
@@ -101,7 +98,7 @@ def export_of_rabbitmqctl_lacks_an_internal_exchange(t):
     holds("warning: bindings[6] from 'dead' to 'graveyard' in vhost 'shop': its source"
           in result.stderr and "not known" not in result.stderr, "a warning", result.stderr)
     equal(names(broker, "list_queues", "-p", "shop"),
-          ["billing", "graveyard", "orders.eu", "transient"])
+          ["audit", "billing", "graveyard", "orders.eu", "transient"])
     includes(broker.rows("list_vhosts", "name", "tags")[2], {"tags": ["production", "eu"]})
     equal(broker.ctl("list_vhost_limits", "-p", "shop"), '{"max-queues":100}\n')
 
@@ -119,8 +116,8 @@ def definitions_of_one_vhost_go_to_any(t):
     import_definitions(broker, rabbitmq_export("vhost"), "-p", "copy", SKIP)
     equal(names(broker, "list_queues"), [])
     part = export_definitions(broker, "-p", "copy")
-    holds(len(part["queues"]) == 4 and "users" not in part and '"vhost"' not in json.dumps(part),
-          "four queues, and neither users nor a vhost", part)
+    holds(len(part["queues"]) == 5 and "users" not in part and '"vhost"' not in json.dumps(part),
+          "five queues, and neither users nor a vhost", part)
     warnings = import_definitions(broker, {**part, "users": [{"name": "eve", "password": "x"}]},
                                   "-p", "/")
     holds('"users" is skipped' in warnings[0], "a warning", warnings)
@@ -170,7 +167,7 @@ FAULTS = [
 
 @case
 def bad_file_changes_nothing(t):
-    broker = t.serve("sockets", "--max-queues", 6, "--max-table-depth", 8)
+    broker = t.serve("sockets", "--max-queues", 7, "--max-table-depth", 8)
     before = export_definitions(broker)
     for section, change, mention in [*FAULTS, ("queues", {"arguments": nested(10)}, "8 deep")]:
         document = rabbitmq_export("http")
@@ -187,8 +184,8 @@ def bad_file_changes_nothing(t):
     fails(broker, 65, "No such file", "import_definitions", t.scratch_path("json"))
     fails(broker, 65, "directory", "import_definitions", t.scratch)
     document = rabbitmq_export("http")
-    document["queues"].append({"name": "seventh", "vhost": "/"})
-    fails(broker, 69, "limit of 6", "import_definitions", SKIP, input=json.dumps(document))
+    document["queues"].append({"name": "eighth", "vhost": "/"})
+    fails(broker, 69, "limit of 7", "import_definitions", SKIP, input=json.dumps(document))
     equal(export_definitions(broker), before)
     for _ in range(2):
         import_definitions(broker, rabbitmq_export("http"), SKIP)
@@ -295,11 +292,11 @@ def broker_loads_them_before_it_admits_clients(t):
     log_in(t, broker, "alice", "shop", PASSWORDS["alice"]).channel().ready("billing")
     equal(login_error(t, broker), (403, LOGIN_REFUSED))
     log = broker.process.log()
-    holds("2.json: queues[2] 'audit'" in log and document["users"][1]["password_hash"] not in log,
+    holds("2.json: exchanges[2] 'nearby'" in log and document["users"][1]["password_hash"] not in log,
           "the warnings, and no hash", log)
     result = t.attempt_start("--listen", f"127.0.0.1:{free_port()}",
                              "--load-definitions", directory)
-    holds(result.returncode == 1 and "no streams" in result.stderr, "no start", result)
+    holds(result.returncode == 1 and "x-local-random" in result.stderr, "no start", result)
     (directory / "3.json").write_text('{"queues": [{"name": "q", "vhost": "nowhere"}]}')
     for path, mention in ((directory, "3.json: queues[0] 'q'"), (directory / "4", "No such file"),
                           (directory / "notes.txt", "line 1")):
@@ -314,7 +311,6 @@ def in_root(**fields):
 
 # Each would lose messages or lift a restriction if it were left out.
 UNENFORCEABLE = [
-    ({"queues": in_root(arguments={"x-queue-type": "stream"})}, "no streams"),
     ({"exchanges": in_root(type="x-random")}, "x-random"),
     ({"bindings": [{"vhost": "/", "source": "amq.topic", "destination": "internal",
                     "destination_type": "exchange"}]}, "its destination"),
@@ -322,7 +318,6 @@ UNENFORCEABLE = [
     ({"parameters": in_root(component="vhost-limits", value={"max-x": 1})}, "max-x"),
     ({"policies": in_root(pattern="", definition={"max-x": 1})}, "max-x"),
     ({"users": [{"name": "n", "limits": {"max-x": 1}}]}, "max-x"),
-    ({"vhosts": [{"name": "n", "metadata": {"default_queue_type": "stream"}}]}, "no streams"),
 ]
 
 
@@ -341,9 +336,9 @@ def what_cannot_be_enforced_fails_unless_it_may_be_skipped(t):
     restriction = {"user": "guest", "vhost": "/", "exchange": "x", "write": "", "read": ""}
     fails(broker, 65, "topic_permissions", "import_definitions", "-p", "/",
           input=json.dumps({"topic_permissions": [restriction]}))
-    many_streams = [{"name": str(number), "type": "stream"} for number in range(100)]
+    many = [{"name": str(number), "type": "x-random"} for number in range(100)]
     fails(broker, 65, SKIP, "import_definitions", "-p", "/",
-          input=json.dumps({"queues": many_streams}))
+          input=json.dumps({"exchanges": many}))
 
 
 @case

@@ -134,7 +134,7 @@ def qos_changes_running_consumers_only_for_celery(t, product):
 
 
 @case
-def quorum_queues_are_noted_once_and_streams_refused(t):
+def quorum_queues_are_noted_once(t):
     broker = t.serve("sockets")
     channel = t.channel(broker)
     for name in "ab":
@@ -142,9 +142,6 @@ def quorum_queues_are_noted_once_and_streams_refused(t):
     equal(broker.rows("list_queues", "type"), [{"type": "quorum"}] * 2)
     broker.process.await_text("not replicated")
     equal(broker.process.log().count("not replicated"), 1)
-    channel.send("queue.declare", queue="c", durable=True, arguments={"x-queue-type": "stream"})
-    close = channel.await_close()
-    holds(close.reply_code == 406 and "no streams" in close.reply_text, "406 and why", close)
 
 
 @case

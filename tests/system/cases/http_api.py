@@ -281,7 +281,7 @@ def access_and_policies_are_managed(t):
     includes(api.get("vhosts/v"), {"description": "d", "tags": ["a", "b"], "tracing": False})
     equal(api.get("vhosts/v/permissions"), [{"user": "guest", "vhost": "v", **EVERYTHING}])
     api.expect(400, "PUT", "vhosts/w", {"tracing": "true"}, "this broker has no")
-    api.expect(400, "PUT", "vhosts/w", {"default_queue_type": "stream"}, "classic or quorum")
+    api.expect(400, "PUT", "vhosts/w", {"default_queue_type": "lazy"}, "classic, quorum or stream")
     api.expect(400, "PUT", "vhosts/w%00x")
 
     user = api.add_user("u", "management,other")

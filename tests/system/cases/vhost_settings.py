@@ -201,7 +201,7 @@ def default_queue_type_of_a_vhost_is_imported_and_managed(t):
     import_definitions(broker, export_definitions(broker, "-p", "shop"), "-p", "copy")
     api.expect(204, "PUT", "vhosts/%2F", {"default_queue_type": "undefined"})
     equal(api.names("vhosts", "default_queue_type"), ["classic", "quorum", "quorum", "quorum"])
-    fails(broker, 64, "classic or quorum", "add_vhost", "x", "--default-queue-type", "stream")
+    fails(broker, 64, "quorum or stream", "add_vhost", "x", "--default-queue-type", "lazy")
 
 
 @case

@@ -90,7 +90,7 @@ Test(format, no_bit_of_a_blocks_head_changes_unnoticed)
 Test(format, a_record_of_no_known_type_or_too_short_for_its_own_is_not_sound)
 {
 	static const unsigned types[] = { 0,
-					  WH_RECORD_END + 1,
+					  WH_RECORD_TYPE_MAX + 1,
 					  WH_RECORD_MESSAGES,
 					  WH_RECORD_COMPACTED,
 					  WH_RECORD_ACK,

@@ -162,7 +162,8 @@ Test(index, transient_messages_may_fill_a_gap_and_go_at_a_start_with_the_swap_su
 	cr_assert_eq(live(1), SEQS(1, 3) | SEQS(10, 22));
 	cr_assert_eq(subqueue_of(1)->next_seq, 23);
 	for (int round = 0; round < 2; round++) {
-		put(messages(wh_swap_subqueue_id(1), SEQS(1, 4), SEQS(1, 4)));
+		put(messages(wh_special_subqueue_id(1, WH_SUBQUEUE_RETRIES), SEQS(1, 4),
+			     SEQS(1, 4)));
 		put(plain(WH_RECORD_OPENED, 0));
 		cr_assert_eq(live(1), SEQS(1, 3) | SEQS(20, 22));
 		cr_assert_eq(wal_index.subqueues_by_id.count, 1);

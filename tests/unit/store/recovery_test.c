@@ -200,7 +200,7 @@ Test(recovery, a_newer_version_is_refused_in_the_checkpoint_and_in_the_wal)
 		head->version++;
 		head->crc = wh_crc32c(wh_bytes_from(wh_bytes_of(head, sizeof(*head)),
 						    offsetof(struct wh_block_head, version)));
-		((struct wh_record *)(head + 1))->type = WH_RECORD_END + 1;
+		((struct wh_record *)(head + 1))->type = WH_RECORD_TYPE_MAX + 1;
 		cr_assert(recover() == WH_NEWER_FORMAT &&
 			  recovery.version == WH_FORMAT_VERSION + 1);
 	}
