@@ -43,8 +43,13 @@ void message_write_properties(struct wh_writer *writer, const struct outgoing *m
 
 	wh_put_be64(id, message->id);
 	with.values[WH_PROPERTY_TIMESTAMP] = wh_bytes_of(id, sizeof(id));
-	arguments_add_number(&headers, "x-delay", message->delay_ms);
+	if (message->has_message_id)
+		with.values[WH_PROPERTY_MESSAGE_ID] = wh_bytes_of(id, sizeof(id));
 	if (message->delay_ms > 0)
+		arguments_add_number(&headers, "x-delay", message->delay_ms);
+	if (message->group > 0)
+		arguments_add_number(&headers, GROUP_HEADER, message->group);
+	if (headers.size > 0)
 		with.values[WH_PROPERTY_HEADERS] = wh_bytes_of(headers.bytes, headers.size);
 	if (message->persistent)
 		with.values[WH_PROPERTY_DELIVERY_MODE] = wh_text("\2");
@@ -121,6 +126,8 @@ void message_read_properties(struct incoming *incoming, struct wh_bytes bytes)
 
 	incoming->delivery_count = number_in(headers, "x-delivery-count");
 	incoming->delay_ms = number_in(headers, "x-delay");
+	incoming->offset = number_in(headers, "x-stream-offset");
+	incoming->group = (uint64_t)number_in(headers, GROUP_HEADER);
 	if (deaths.kind == WH_VALUE_ARRAY)
 		read_deaths(incoming, deaths.bytes);
 }

@@ -8,6 +8,7 @@
 #define PEERS_MAX 8
 #define MESSAGES_MAX 256 /* that a peer may publish, or have in its inbox */
 #define PROPERTIES_BYTES_MAX 600
+#define GROUP_HEADER "group"
 
 #define METHOD_OF(...) ((struct wh_method){ __VA_ARGS__ })
 
@@ -17,8 +18,9 @@ struct outgoing {
 	const char *exchange, *key;        /* NULL is the default exchange, or the empty key */
 	const char *expiration, *reply_to; /* optional */
 	uint64_t delay_ms;                 /* for x-delay, unless it is 0 */
+	uint64_t group;                    /* for GROUP_HEADER, unless it is 0 */
 	uint8_t priority;
-	bool mandatory, persistent;
+	bool mandatory, persistent, has_message_id;
 };
 
 /* A message that has arrived intact. */
@@ -28,8 +30,9 @@ struct incoming {
 	bool redelivered, has_expiration, persistent;
 	char consumer[WH_SHORTSTR_MAX + 1]; /* empty for a get */
 	char key[WH_SHORTSTR_MAX + 1], reply_to[WH_SHORTSTR_MAX + 1];
-	int64_t delivery_count, delay_ms; /* 0 without the header */
-	unsigned deaths;                  /* over all of x-death */
+	int64_t delivery_count, delay_ms, offset; /* 0 without the header */
+	uint64_t group;
+	unsigned deaths; /* over all of x-death */
 	uint64_t death_unix_s;
 	char death_reason[WH_SHORTSTR_MAX + 1], death_queue[WH_SHORTSTR_MAX + 1];
 };

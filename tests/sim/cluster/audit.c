@@ -190,6 +190,8 @@ void audit_poll(struct node *node)
 
 	if (!is_same_position(end, node->process.committed))
 		on_commit(node, end);
+	if (store->compactor.gathers && store->compactor.state != WH_COMPACTOR_IDLE)
+		reach(PATH_GATHERING);
 	if (wh_store_is_closed(store) && !node->process.has_closed) {
 		node->process.has_closed = true;
 		ledger_settle_acks(node->process.number);

@@ -1,21 +1,23 @@
 /* Clients that connect to whichever node serves, and publish again what was not confirmed. */
 #include "tests/sim/cluster/client.h"
 
+#include "dataplane/amqp/properties.h"
 #include "dataplane/amqp/table.h"
 
 #define CLIENTS_MAX (2 * QUEUES_MAX + 1)
 #define CHANNEL 1
 #define FRAME_MAX (16 * WH_KIB)
+#define PREFETCH (2 * PENDING_MAX)
 #define BURST_MAX 6
 #define IDLE_US_MAX (3 * WH_SECOND_US)
 #define RECONNECT_US (50 * MS)
 
 static struct client clients[CLIENTS_MAX];
 static unsigned client_count, connections;
-static bool is_declared[QUEUES_MAX], is_finishing;
+static bool is_declared[QUEUES_MAX], is_finishing, is_deleting;
 static uint64_t next_us;
 
-static const char *const queue_names[QUEUES_MAX] = { "classic", "quorum", "third" };
+static const char *const queue_names[QUEUES_MAX] = { "first", "second", "third" };
 
 #define FOR_EACH_CLIENT(it) \
 	for (struct client * (it) = clients; (it) < clients + client_count; (it)++)
@@ -30,7 +32,7 @@ void clients_reset(void)
 {
 	client_count = 2 * plan.queues + 1;
 	connections = 0;
-	is_finishing = false;
+	is_finishing = is_deleting = false;
 	next_us = WH_NEVER;
 	memset(is_declared, 0, sizeof(is_declared));
 	FOR_EACH_CLIENT(client) {
@@ -68,12 +70,36 @@ void client_send(struct client *client, struct wh_method method)
 	flush(client, &writer);
 }
 
+static bool has_to_delete(const struct client *client)
+{
+	return is_deleting && client->kind != DECLARER &&
+	       (is_stream(client->queue) || deduplicates(client->queue));
+}
+
+static void delete_queue(struct client *client)
+{
+	if (client->kind == CONSUMER && !client->has_deleted)
+		client_send(client,
+			    (struct wh_method){ WH_QUEUE_DELETE,
+						.queue = wh_text(queue_names[client->queue]) });
+}
+
 static void declare_queue(struct client *client)
 {
-	uint8_t table[64];
+	uint8_t table[160];
 	struct wh_writer arguments = wh_writer_of(table, sizeof(table));
 
-	if (client->queue == 1) {
+	if (has_to_delete(client)) {
+		delete_queue(client);
+		return;
+	}
+	if (deduplicates(client->queue)) {
+		wh_write_boolean(wh_entry(&arguments, "x-message-deduplication"), true);
+		wh_write_integer(wh_entry(&arguments, "x-cache-ttl"), INT32_MAX);
+	}
+	if (is_stream(client->queue)) {
+		wh_write_string(wh_entry(&arguments, "x-queue-type"), wh_text("stream"));
+	} else if (client->queue == 1) {
 		wh_write_string(wh_entry(&arguments, "x-queue-type"), wh_text("quorum"));
 		wh_write_integer(wh_entry(&arguments, "x-delivery-limit"), -1);
 	}
@@ -107,11 +133,14 @@ static void connect_to(struct client *client, struct node *node)
 		declare_queue(client);
 }
 
-static struct pending publish(struct client *client, size_t body_bytes)
+static struct pending publish(struct client *client, size_t body_bytes,
+			      const struct message *repeated)
 {
-	static const uint8_t persistent[] = { 0x10, 0x00, 2 };
-	struct message *message = ledger_publish(client, body_bytes);
+	struct message *message = ledger_publish(client, body_bytes, repeated);
+	/* Persistent, and with a message_id of 8 bytes. */
+	uint8_t properties[4 + sizeof(uint64_t)] = { 0x10, 0x80, 2, sizeof(uint64_t) };
 
+	wh_put_be64(&properties[4], message->original->id);
 	TRACE("publisher %u sends message %lu of %zu bytes to %s", client->queue, message->id,
 	      body_bytes, client->conn.node->name);
 	client_send(client,
@@ -120,7 +149,7 @@ static struct pending publish(struct client *client, size_t body_bytes)
 
 	struct wh_writer writer = writer_of(client);
 
-	wh_amqp_write_content(&writer, CHANNEL, wh_bytes_of(persistent, sizeof(persistent)),
+	wh_amqp_write_content(&writer, CHANNEL, wh_bytes_of(properties, sizeof(properties)),
 			      ledger_body(message), FRAME_MAX);
 	flush(client, &writer);
 	return (struct pending){ ++client->conn.published, message };
@@ -139,13 +168,15 @@ static void act_as_publisher(struct client *client)
 	uint64_t burst = is_finishing ? !client->has_finished : 1 + draw(BURST_MAX);
 
 	for (unsigned at = 0; at < client->pending_count; at++) {
+		const struct message *repeated = client->pending[at].message;
+
 		if (client->pending[at].tag != 0)
 			continue;
-		client->pending[at] = publish(client, client->pending[at].message->body_bytes);
+		client->pending[at] = publish(client, repeated->body_bytes, repeated);
 		reach(PATH_REPUBLISH);
 	}
 	for (; burst > 0 && client->pending_count < PENDING_MAX / 2; burst--) {
-		client->pending[client->pending_count++] = publish(client, draw_body_bytes());
+		client->pending[client->pending_count++] = publish(client, draw_body_bytes(), NULL);
 		client->has_finished = is_finishing;
 	}
 }
@@ -161,9 +192,7 @@ static void on_confirm(struct client *client, const struct wh_method *method)
 				 pending.tag < method->delivery_tag);
 
 		if (is_meant && method->id == WH_BASIC_ACK) {
-			TRACE("message %lu is confirmed", pending.message->id);
-			pending.message->is_confirmed = true;
-			reach(PATH_CONFIRM);
+			ledger_confirm(pending.message);
 			continue;
 		}
 		pending.tag = is_meant ? 0 : pending.tag;
@@ -179,7 +208,7 @@ static void ack(struct client *client, struct pending delivery)
 	if (client->conn.is_closing)
 		return;
 	client_send(client, (struct wh_method){ WH_BASIC_ACK, .delivery_tag = delivery.tag });
-	delivery.message->is_acked = true;
+	delivery.message->original->is_acked = true;
 	delivery.message->acked_on = client->conn.number;
 }
 
@@ -187,6 +216,16 @@ static void ack_stragglers(struct client *client)
 {
 	while (client->pending_count > 0)
 		ack(client, client->pending[--client->pending_count]);
+}
+
+static void on_header(struct client *client, const struct wh_amqp_frame *frame)
+{
+	struct wh_properties properties = wh_properties_trusted(frame->content);
+	struct wh_value offset =
+		wh_table_find(wh_property(&properties, WH_PROPERTY_HEADERS), "x-stream-offset");
+
+	client->conn.offset =
+		wh_value_is_integer(offset) ? (uint64_t)wh_value_integer(offset) : UINT64_MAX;
 }
 
 static void on_body(struct client *client, const struct wh_amqp_frame *frame)
@@ -216,15 +255,32 @@ static void become_ready(struct client *client)
 	act_within(client, MS);
 }
 
+static void consume(struct client *client)
+{
+	uint8_t table[80];
+	struct wh_writer arguments = wh_writer_of(table, sizeof(table));
+
+	if (is_stream(client->queue)) {
+		wh_write_string(wh_entry(&arguments, "x-stream-offset"), wh_text("first"));
+		wh_write_string(wh_entry(&arguments, "x-stream-consumer-name"), wh_text("name"));
+		client_send(client, (struct wh_method){ WH_BASIC_QOS, .prefetch_count = PREFETCH });
+	}
+	client_send(client, (struct wh_method){ WH_BASIC_CONSUME,
+						.queue = wh_text(queue_names[client->queue]),
+						.consumer_tag = wh_text("consumer"),
+						.arguments = wh_written(&arguments) });
+}
+
 static void on_queue_method(struct client *client, const struct wh_method *method)
 {
 	if (method->id == WH_QUEUE_DECLARE_OK) {
 		is_declared[client->queue] = true;
-		client_send(client,
-			    (struct wh_method){ client->kind == PUBLISHER ? WH_CONFIRM_SELECT
-									  : WH_BASIC_CONSUME,
-						.queue = wh_text(queue_names[client->queue]),
-						.consumer_tag = wh_text("consumer") });
+		if (client->kind == PUBLISHER)
+			client_send(client, (struct wh_method){ WH_CONFIRM_SELECT });
+		else
+			consume(client);
+	} else if (method->id == WH_QUEUE_DELETE_OK) {
+		client->has_deleted = true;
 	} else if (method->id == WH_CONFIRM_SELECT_OK || method->id == WH_BASIC_CONSUME_OK) {
 		become_ready(client);
 	} else if (method->id == WH_BASIC_ACK || method->id == WH_BASIC_NACK) {
@@ -232,7 +288,8 @@ static void on_queue_method(struct client *client, const struct wh_method *metho
 	} else if (method->id == WH_BASIC_DELIVER) {
 		client->conn.delivery = *method;
 	} else if (method->id == WH_CHANNEL_CLOSE) {
-		UPHOLD(method->reply_code != WH_NOT_FOUND || client_is_misled(client),
+		UPHOLD(method->reply_code != WH_NOT_FOUND || client_is_misled(client) ||
+			       has_to_delete(client),
 		       "the queue %s was declared, and is gone", queue_names[client->queue]);
 		declare_queue(client);
 	}
@@ -271,6 +328,8 @@ void client_on_input(struct client *client)
 		UPHOLD(frame.problem == NULL, "a broker sends a bad frame: %s", frame.problem);
 		if (frame.head.type == WH_FRAME_METHOD)
 			on_method(client, &frame.method);
+		else if (frame.head.type == WH_FRAME_HEADER)
+			on_header(client, &frame);
 		else if (frame.head.type == WH_FRAME_BODY)
 			on_body(client, &frame);
 	}
@@ -375,4 +434,22 @@ bool clients_have_finished(void)
 			return false;
 	}
 	return ledger_is_drained();
+}
+
+void clients_delete_queues(void)
+{
+	is_deleting = true;
+	FOR_EACH_CLIENT(client) {
+		if (has_to_delete(client) && client->conn.wire != NULL)
+			delete_queue(client);
+	}
+}
+
+bool clients_have_deleted(void)
+{
+	FOR_EACH_CLIENT(client) {
+		if (has_to_delete(client) && client->kind == CONSUMER && !client->has_deleted)
+			return false;
+	}
+	return true;
 }

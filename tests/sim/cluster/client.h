@@ -14,8 +14,16 @@
 struct message {
 	uint64_t id;
 	unsigned queue;
-	unsigned stream; /* the connection that published it */
+	unsigned published_on, published_in; /* the connection, and the process */
 	size_t body_bytes;
+
+	/* In a queue that deduplicates, all copies have the id of the first as their message_id.
+	 * The first stands for them all in `is_confirmed`, `is_acked` and `queued`. Any other
+	 * message is its own original. */
+	struct message *original;
+	const struct message *queued; /* the copy that was last delivered */
+	unsigned queued_in;           /* by this process */
+
 	bool is_confirmed, is_delivered, is_acked;
 	unsigned acked_on;  /* the consumer's connection */
 	unsigned acked_in;  /* the process that is known to have received the ack, or 0 */
@@ -39,7 +47,7 @@ struct client {
 	/* Publishes without a confirm, or deliveries that are left unacknowledged. */
 	struct pending pending[PENDING_MAX];
 	unsigned pending_count;
-	bool has_finished;
+	bool has_finished, has_deleted;
 
 	struct connection {
 		struct wire *wire; /* NULL while it is not connected */
@@ -51,6 +59,7 @@ struct client {
 		struct wh_amqp_decoder decoder;
 		struct wh_method delivery;
 		struct message *arriving;
+		uint64_t offset, next_offset; /* in a stream; the latter is 0 before a delivery */
 		size_t in_bytes, out_bytes;
 	} conn;
 	unsigned last_process;
@@ -81,6 +90,10 @@ void clients_ack_stragglers(void);
 void clients_finish(void);
 bool clients_have_finished(void);
 
+/* The consumers delete the queues that keep something although they are drained. */
+void clients_delete_queues(void);
+bool clients_have_deleted(void);
+
 void client_send(struct client *client, struct wh_method method);
 void client_on_input(struct client *client);
 void client_on_closed(struct client *client);
@@ -107,7 +120,10 @@ bool wires_transmit(const struct node *node, unsigned core);
 /* ledger.c */
 
 void ledger_reset(void);
-struct message *ledger_publish(const struct client *client, size_t body_bytes);
+
+/* `repeated` is the message that this one is a copy of, or NULL. */
+struct message *ledger_publish(const struct client *client, size_t body_bytes,
+			       const struct message *repeated);
 
 /* The bytes are valid until the next call. */
 struct wh_bytes ledger_body(const struct message *message);
@@ -116,6 +132,9 @@ struct wh_bytes ledger_body(const struct message *message);
 struct message *ledger_identify(const struct client *client, struct wh_bytes front);
 
 void ledger_deliver(struct client *client, struct message *message, bool is_flagged);
+
+void ledger_confirm(const struct message *message);
+void ledger_count_duplicates(void);
 
 /* The broker has received all that the consumer has sent on its connection. */
 void ledger_note_acks(const struct client *client);

@@ -26,7 +26,9 @@
 struct cluster_plan {
 	unsigned min_copies, queues;
 	bool changes_min_copies, starts_alone;
-	bool has_backlog; /* the first queue has no consumer until the faults have ended */
+	unsigned deduplicating; /* a bit for each queue */
+	bool has_stream;        /* as the last queue */
+	bool has_backlog;       /* the first queue has no consumer until the faults have ended */
 	size_t segment_bytes, subqueue_bytes_max;
 	unsigned link_latency_bits, etcd_latency_bits;
 	unsigned splitting, narrowing;    /* percentages: of arrivals, and of flushes */
@@ -98,6 +100,16 @@ struct node {
 
 extern struct cluster_plan plan;
 extern struct node nodes[NODES];
+
+static inline bool deduplicates(unsigned queue)
+{
+	return (plan.deduplicating & wh_bit(queue)) != 0;
+}
+
+static inline bool is_stream(unsigned queue)
+{
+	return plan.has_stream && queue + 1 == plan.queues;
+}
 
 static inline struct node *any_node(void)
 {

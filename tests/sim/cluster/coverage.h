@@ -7,6 +7,9 @@
 	X(COMMIT, "commits")                                           \
 	X(CONFIRM, "confirms")                                         \
 	X(REPUBLISH, "messages published again")                       \
+	X(DUPLICATE, "copies dropped as duplicates")                   \
+	X(RESUMED, "stream consumers resumed past offset 0")           \
+	X(GATHERING, "polls while a stream was being gathered")        \
 	X(REDELIVERY, "messages delivered again")                      \
 	X(DEFINITION, "declarations and deletions verified")           \
 	X(AUDIT, "images of a disk recovered")                         \

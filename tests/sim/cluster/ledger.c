@@ -7,6 +7,7 @@
 static struct message messages[MESSAGES_MAX];
 static unsigned message_count;
 static uint64_t last_unflagged[QUEUES_MAX];
+static const struct message *by_offset[MESSAGES_MAX]; /* in the stream */
 static uint8_t pattern[BODY_BYTES_MOST + PATTERN_OFFSETS], body[BODY_BYTES_MOST];
 
 #define FOR_EACH_MESSAGE(it) \
@@ -18,18 +19,26 @@ void ledger_reset(void)
 
 	message_count = 0;
 	memset(last_unflagged, 0, sizeof(last_unflagged));
+	memset(by_offset, 0, sizeof(by_offset));
 	if (wh_word_at(pattern) != 0)
 		return;
 	for (size_t at = 0; at < sizeof(pattern); at++)
 		pattern[at] = (uint8_t)wh_random_next(&random);
 }
 
-struct message *ledger_publish(const struct client *client, size_t body_bytes)
+struct message *ledger_publish(const struct client *client, size_t body_bytes,
+			       const struct message *repeated)
 {
 	EXPECT(message_count < MESSAGES_MAX, "there are too many messages");
-	messages[message_count] = (struct message){ message_count + 1, client->queue,
-						    client->conn.number, body_bytes };
-	return &messages[message_count++];
+
+	struct message *message = &messages[message_count++];
+
+	*message = (struct message){ message_count,       client->queue,
+				     client->conn.number, client->conn.node->process.number,
+				     body_bytes,          message };
+	if (repeated != NULL && deduplicates(client->queue))
+		message->original = repeated->original;
+	return message;
 }
 
 struct wh_bytes ledger_body(const struct message *message)
@@ -51,7 +60,48 @@ struct message *ledger_identify(const struct client *client, struct wh_bytes fro
 
 static bool overtakes(uint64_t earlier_id, const struct message *message)
 {
-	return earlier_id >= message->id && messages[earlier_id - 1].stream == message->stream;
+	return earlier_id >= message->id &&
+	       messages[earlier_id - 1].published_on == message->published_on;
+}
+
+/* A queue may deliver a message before it is committed. So a copy that only the process which took
+ * it has delivered may be lost with that process, id and all. A stream delivers nothing so early.
+ */
+static void check_queued_once(const struct client *client, const struct message *message)
+{
+	struct message *original = message->original;
+	const struct message *earlier = original->queued;
+	unsigned process = client->conn.node->process.number;
+
+	if (client_is_misled(client) && !is_stream(message->queue))
+		return;
+	UPHOLD(earlier == NULL || earlier == message ||
+		       (!is_stream(message->queue) &&
+			original->queued_in == earlier->published_in &&
+			original->queued_in != process),
+	       "message %lu is queued twice, as %lu and as %lu", original->id, earlier->id,
+	       message->id);
+	original->queued = message;
+	original->queued_in = process;
+}
+
+/* An offset names one message for ever, and a consumer misses none. */
+static void check_offset(struct connection *conn, const struct message *message)
+{
+	uint64_t offset = conn->offset;
+
+	UPHOLD(offset < MESSAGES_MAX && (by_offset[offset] != NULL ? by_offset[offset] == message
+								   : !message->is_delivered),
+	       "message %lu comes at the offset %lu, which was not its own", message->id, offset);
+	UPHOLD(conn->next_offset == 0 || offset == conn->next_offset,
+	       "the offset %lu comes instead of %lu", offset, conn->next_offset);
+	if (conn->next_offset == 0 && offset > 0)
+		reach(PATH_RESUMED);
+	for (uint64_t at = 0; conn->next_offset == 0 && at < offset; at++)
+		UPHOLD(by_offset[at] != NULL && by_offset[at]->acked_on != 0,
+		       "the consumer resumes at %lu, but has not acked %lu", offset, at);
+	by_offset[offset] = message;
+	conn->next_offset = offset + 1;
 }
 
 /* What an earlier connection to the same process held may be requeued at any time. */
@@ -63,7 +113,13 @@ void ledger_deliver(struct client *client, struct message *message, bool is_flag
 	      is_flagged ? ", flagged" : "");
 	if (message->is_delivered)
 		reach(PATH_REDELIVERY);
-	UPHOLD(!message->must_not_come || client_is_misled(client),
+	check_queued_once(client, message);
+	if (is_stream(message->queue)) {
+		check_offset(&client->conn, message);
+		/* A stream has no flag, and its consumer goes back to the first unacked message. */
+		is_flagged = message->is_delivered;
+	}
+	UPHOLD(!message->must_not_come || is_stream(message->queue) || client_is_misled(client),
 	       "message %lu comes again, although it was acked before a clean stop", message->id);
 	UPHOLD(!client->conn.is_first || !overtakes(client->conn.last_id, message),
 	       "message %lu comes after message %lu", message->id, client->conn.last_id);
@@ -76,6 +132,21 @@ void ledger_deliver(struct client *client, struct message *message, bool is_flag
 	}
 	client->conn.last_id = message->id;
 	message->is_delivered = true;
+}
+
+void ledger_confirm(const struct message *message)
+{
+	TRACE("message %lu is confirmed", message->id);
+	message->original->is_confirmed = true;
+	reach(PATH_CONFIRM);
+}
+
+void ledger_count_duplicates(void)
+{
+	FOR_EACH_MESSAGE(message) {
+		if (message->original->queued == message->original && message != message->original)
+			reach(PATH_DUPLICATE);
+	}
 }
 
 void ledger_note_acks(const struct client *client)

@@ -32,6 +32,8 @@ static void draw_plan(void)
 	plan.starts_alone = chance(15);
 	plan.has_backlog = chance(20);
 	plan.queues = 1 + draw(QUEUES_MAX);
+	plan.deduplicating = chance(50) ? draw(wh_bit(plan.queues)) : 0;
+	plan.has_stream = chance(30);
 	plan.segment_bytes = PICK(16, 16, 32, 64) * WH_KIB;
 	plan.subqueue_bytes_max = PICK(1, 3000, 0, 0);
 	plan.link_latency_bits = PICK(6, 10, 14);
@@ -200,6 +202,9 @@ void play(uint64_t seed)
 	run_stage(cluster_is_whole, "the set is full");
 	clients_finish();
 	run_stage(clients_have_finished, "the queues are drained");
+	ledger_count_duplicates();
+	clients_delete_queues();
+	run_stage(clients_have_deleted, "the streams and the ids are deleted");
 	run_stage(is_at_rest, "disk space and memory are back");
 	faults_review();
 	FOR_EACH_NODE(node)

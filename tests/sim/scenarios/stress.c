@@ -8,7 +8,7 @@
 #include "tests/sim/operator.h"
 #include "tests/sim/scenarios/scenarios.h"
 
-#define SCENARIOS 6
+#define SCENARIOS 7
 
 static void play_scenarios(void)
 {
@@ -34,6 +34,11 @@ static void play_scenarios(void)
 		{ "slow method", scenario_slow_method },
 		{ "poison", scenario_poison },
 		{ "retries", scenario_retries },
+		{ "groups", scenario_groups },
+		{ "groups", scenario_groups },
+		{ "stream", scenario_stream },
+		{ "stream", scenario_stream },
+		{ "deduplication", scenario_deduplication },
 		{ "delays", scenario_delays },
 		{ "priorities", scenario_priorities },
 		{ "consumer priorities", scenario_consumer_priorities },
