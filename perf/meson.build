@@ -3,6 +3,7 @@ load = declare_dependency(
   link_with: static_library('load',
     'load/client.c', 'load/consumer.c', 'load/histogram.c', 'load/input.c', 'load/load.c',
     'load/producer.c',
+    'load/properties.c',
     dependencies: dataplane))
 
 perf_tables = files('options.c')

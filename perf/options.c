@@ -141,6 +141,7 @@ static const char *set_queue_arguments(void *context, const char *value)
 #define AT(member) .offset = offsetof(struct wh_perf_options, member)
 #define NUMBER(member, low, high) AT(member), .lowest = (low), .highest = (high)
 #define MILLION 1000000
+#define KEYS_MAX (100 * MILLION)
 
 static const struct wh_option table[] = {
 	{ "--uri", "URI", "the broker (amqp://guest:guest@127.0.0.1:5672/%2f)", set_uri,
@@ -157,6 +158,14 @@ static const struct wh_option table[] = {
 	  set_queue, .alias = "-u" },
 	{ "--queue-args", "K=V,...", "arguments to declare them with", set_queue_arguments,
 	  .alias = "-qa" },
+	{ "--stream", NULL, "declare streams, of which each consumer reads all; needs --qos",
+	  AT(workload.is_stream) },
+	{ "--keys", "N", "a header with one of N keys, for each producer and queue (none)",
+	  NUMBER(workload.keys, 1, KEYS_MAX) },
+	{ "--ordered", NULL, "declare the queues to keep each key's order, and check that",
+	  AT(workload.orders_keys) },
+	{ "--resend-every", "N", "declare the queues to deduplicate; every Nth publish is a copy",
+	  NUMBER(workload.resend_every, 2, 1000 * MILLION) },
 	{ "--type", "TYPE", "publish through a direct, topic or fanout exchange (the default one)",
 	  set_type, .alias = "-t" },
 	{ "--idle-bindings", "N", "bindings of that exchange that match nothing (0)",
@@ -240,6 +249,48 @@ static void check_fanout(const struct wh_workload *workload)
 		refuse("with --type fanout, --producers times --queues cannot exceed a million");
 }
 
+static void check_kind_of_queue(const struct wh_workload *workload)
+{
+	if (workload->is_stream &&
+	    (workload->prefetch == 0 || workload->auto_ack || workload->orders_keys))
+		refuse("--stream needs --qos, and neither --autoack nor --ordered");
+	if (workload->is_stream && workload->consumers > workload->queues &&
+	    workload->consumers % workload->queues != 0)
+		refuse("--stream needs the same number of consumers for each queue");
+	if (workload->orders_keys && workload->keys == 0)
+		refuse("--ordered needs --keys");
+	if (workload->orders_keys &&
+	    (double)workload->keys *
+			    (double)(workload->fans_out
+					     ? workload->producers * workload->queues
+					     : WH_MAX(workload->producers, workload->queues)) >
+		    KEYS_MAX)
+		refuse("--ordered takes at most 100 million keys over all producers and queues");
+	if (workload->resend_every > 0 && workload->half == WH_CONSUMING_HALF)
+		refuse("--only consume does not work with --resend-every");
+}
+
+/* Adds the arguments that other options imply to those of --queue-args. */
+static void add_queue_arguments(struct wh_perf_options *options)
+{
+	struct wh_workload *workload = &options->workload;
+	size_t given = workload->queue_arguments.size;
+	struct wh_writer added = wh_writer_of(options->queue_arguments + given,
+					      sizeof(options->queue_arguments) - given);
+
+	workload->durable |= workload->is_stream;
+	if (workload->is_stream)
+		wh_write_string(wh_entry(&added, "x-queue-type"), wh_text("stream"));
+	if (workload->orders_keys)
+		wh_write_string(wh_entry(&added, "x-message-group-header"), wh_text(WH_KEY_HEADER));
+	if (workload->resend_every > 0)
+		wh_write_boolean(wh_entry(&added, "x-message-deduplication"), true);
+	if (added.failed)
+		refuse("--queue-args needs fewer or shorter arguments");
+	workload->queue_arguments =
+		wh_bytes_of(options->queue_arguments, given + wh_written(&added).size);
+}
+
 static void check(const struct wh_perf_options *options)
 {
 	const struct wh_workload *workload = &options->workload;
@@ -254,6 +305,7 @@ static void check(const struct wh_perf_options *options)
 		refuse("choose one of --autoack, --multi-ack-every and --shuffle-acks");
 	if (workload->idle_bindings > 0 && workload->exchange_type == NULL)
 		refuse("--idle-bindings needs --type");
+	check_kind_of_queue(workload);
 	if (workload->fans_out)
 		check_fanout(workload);
 	if (workload->half != WH_BOTH_HALVES)
@@ -280,6 +332,7 @@ void wh_perf_options_read(struct wh_perf_options *options, int argc, char **argv
 			.body_bytes = WH_STAMP_BYTES,
 			.in_flight = 10000,
 			.ack_every = 1,
+			.first_id = wh_host_random(),
 			.timeout_s = 30,
 		},
 		.cpus = { wh_host_last_usable_cpu() },
@@ -295,6 +348,7 @@ void wh_perf_options_read(struct wh_perf_options *options, int argc, char **argv
 	options->nic.eal_arg_count = (unsigned)(argc - rest);
 	check_nic(&options->nic);
 	check(options);
+	add_queue_arguments(options);
 	options->nic.cpus = options->cpus;
 	options->nic.core_count = WH_MAX(options->cpu_count, 1);
 }

@@ -60,18 +60,18 @@ class Footprint(NamedTuple):
     empty_restart_seconds: float
 
 
-def _restart(testbed: Testbed, broker: Target, data: Path, build: Path) -> tuple[Target, float]:
+def restart(testbed: Testbed, broker: Target, data: Path, build: Path) -> tuple[Target, float]:
     """Returns the new broker, and the seconds from the SIGKILL until a client has published and
     consumed one persistent message."""
     evict(data)
     start = time.monotonic()
     broker.wirehare.crash()
-    broker = testbed.start(*_store_options(data), build=build)
+    broker = testbed.start(*store_options(data), build=build)
     broker.run_load("-f persistent -c 1 -C 1")
     return broker, time.monotonic() - start
 
 
-def _store_options(data: Path) -> list[Arg]:
+def store_options(data: Path) -> list[Arg]:
     return ["--data-dir", data, "--memory", BACKLOG_MEMORY]
 
 
@@ -111,7 +111,7 @@ def _fill(broker: Target, load: str) -> float:
     return _byte_rate("filling", broker.run_load(f"{load} --only publish"))
 
 
-def _drain(broker: Target, load: str, volume: Volume, data: Path | None) -> Drain:
+def drain(broker: Target, load: str, volume: Volume, data: Path | None) -> Drain:
     """The disk rests while the other queue's usual latency is measured."""
     volume.flush()
     began, quiet = time.monotonic(), _quiet_latency(broker)
@@ -128,22 +128,22 @@ def _drain(broker: Target, load: str, volume: Volume, data: Path | None) -> Drai
 def _measure_peer(fixture: Fixture, peer: Peer, volume: Volume, load: str) -> Outcome:
     broker = peer.start(fixture, volume)
     volume.rest()
-    return Outcome(_fill(broker, load), _drain(broker, load, volume, broker.directory))
+    return Outcome(_fill(broker, load), drain(broker, load, volume, broker.directory))
 
 
 def _measure_wirehare(fixture: Fixture, build: Path, volume: Volume,
                       load: str) -> tuple[Outcome, Footprint]:
     data, testbed = volume.directory(fixture), prepare_testbed(fixture, LINK)
-    broker = testbed.start(*_store_options(data), build=build)
-    broker, empty_seconds = _restart(testbed, broker, data, build)
+    broker = testbed.start(*store_options(data), build=build)
+    broker, empty_seconds = restart(testbed, broker, data, build)
     volume.rest()
     written_bytes = -broker.wirehare.proc_value("io", "write_bytes")
     fill_rate = _fill(broker, load)
     written_bytes += broker.wirehare.proc_value("io", "write_bytes")
     fill_peak_bytes = broker.wirehare.peak_resident_bytes()
-    broker, full_seconds = _restart(testbed, broker, data, build)
-    drain = _drain(broker, load, volume, data)
-    return Outcome(fill_rate, drain), Footprint(
+    broker, full_seconds = restart(testbed, broker, data, build)
+    outcome = Outcome(fill_rate, drain(broker, load, volume, data))
+    return outcome, Footprint(
         written_bytes, fill_peak_bytes, broker.wirehare.peak_resident_bytes(), full_seconds,
         empty_seconds)
 

@@ -41,6 +41,9 @@ BACKLOG_MEMORY = "256M"
 NEIGHBOUR_RATE = 1000
 NEIGHBOUR = f"-s 16 -q 1000 --rate {NEIGHBOUR_RATE}"
 
+STREAM_NAME = "stream"
+STREAMED = f"--stream {_DURABLY} --queue {STREAM_NAME}"
+
 # A cluster needs both CPUs, so its clients sleep when they are idle.
 _QUORUM = "-qa x-queue-type=quorum --sleep"
 REPLICATED = {size: f"{load} {_QUORUM}" for size, load in PERSISTENT.items()}
@@ -89,11 +92,21 @@ GROWTH = {
 # No message reaches these limits. What is measured is the cost of having them.
 _LIMITS = ("x-message-ttl=600000,x-max-length=1000000,x-dead-letter-exchange=amq.fanout,"
            "x-delivery-limit=20")
+_KEYED = f"{SMALL} --keys 1000000"
 FEATURES = {
     "limits": Growth("16 B: a plain queue, against one with a TTL, a length limit, a dead-letter"
                      " exchange and a delivery limit", SMALL, f"{SMALL} -qa {_LIMITS}"),
     "limits_kilobyte": Growth("1 KiB: a plain queue, against one with those limits", KILOBYTE,
                               f"{KILOBYTE} -qa {_LIMITS}"),
+    "keys": Growth("16 B with one of a million keys: a plain queue, against order for each key",
+                   _KEYED, f"{_KEYED} --ordered"),
+    "keys_deep": Growth("The same with a million messages queued", f"{_KEYED} --backlog 1000000",
+                        f"{_KEYED} --backlog 1000000 --ordered"),
+    "keys_few": Growth("The same with 100 keys, so that most messages wait their turn",
+                       f"{SMALL} --keys 100", f"{SMALL} --keys 100 --ordered"),
+    "deduplication": Growth("16 B, persistent: a durable queue, against deduplication with one"
+                            " copy in 100", PERSISTENT["16 B"],
+                            f"{PERSISTENT['16 B']} --resend-every 100"),
     "quorum": Growth("16 B, persistent: a durable queue, against a quorum queue",
                      PERSISTENT["16 B"], f"{PERSISTENT['16 B']} -qa x-queue-type=quorum"),
     "quorum_limits": Growth("16 B, persistent: a durable queue, against a quorum queue with those"

@@ -1,6 +1,7 @@
 /* Sets a connection up and takes it down. Methods are pipelined, and their replies counted. */
 #include <stdio.h>
 
+#include "dataplane/amqp/table.h"
 #include "perf/load/private.h"
 
 static void send_request(struct wh_load_client *client, const struct wh_writer *writer)
@@ -100,10 +101,17 @@ static void prepare_channel(struct wh_load_client *client)
 void wh_load_subscribe(struct wh_load_client *client)
 {
 	const struct wh_workload *workload = client->load->workload;
+	bool replays = workload->half == WH_CONSUMING_HALF || workload->backlog > 0;
+	uint8_t table[32];
+	struct wh_writer arguments = wh_writer_of(table, sizeof(table));
 
+	if (workload->is_stream)
+		wh_write_string(wh_entry(&arguments, "x-stream-offset"),
+				wh_text(replays ? "first" : "next"));
 	if (workload->half != WH_PUBLISHING_HALF)
-		call_for_queues(client, (struct wh_method){ WH_BASIC_CONSUME,
-							    .no_ack = workload->auto_ack });
+		call_for_queues(client,
+				(struct wh_method){ WH_BASIC_CONSUME, .no_ack = workload->auto_ack,
+						    .arguments = wh_written(&arguments) });
 }
 
 void wh_load_disconnect(struct wh_load_client *client)

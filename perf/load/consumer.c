@@ -96,6 +96,15 @@ static const char *check_shared(struct wh_load_client *client, struct wh_flow *f
 	return NULL;
 }
 
+/* `next` is how many of a series have come, and `number` is this one's place in it. */
+static const char *check_order(uint64_t number, uint64_t next)
+{
+	if (number == next)
+		return NULL;
+	return number < next ? "was delivered twice"
+			     : "came too soon: an earlier one was lost or reordered";
+}
+
 static const char *check(struct wh_load_client *client, struct wh_flow *flow)
 {
 	const struct wh_load_consumer *consumer = &client->consumer;
@@ -106,13 +115,17 @@ static const char *check(struct wh_load_client *client, struct wh_flow *flow)
 		return "was never published";
 	if (consumer->decoder.body_bytes != wh_body_bytes(client->load->workload, consumer->stamp))
 		return "has the wrong size";
-	if (consumer->next_sequence != NULL)
+	if (flow->consumed_by_key != NULL) {
+		uint64_t keys = client->load->workload->keys;
+
+		return check_order((uint32_t)(sequence / keys),
+				   flow->consumed_by_key[sequence % keys]++);
+	}
+	if (client->load->tracks_outstanding)
 		return check_shared(client, flow, sequence);
-	if (sequence != flow->consumed)
-		return sequence < flow->consumed
-			       ? "was delivered twice"
-			       : "came too soon: an earlier one was lost or reordered";
-	return NULL;
+	return check_order(sequence, consumer->next_sequence != NULL
+					     ? consumer->next_sequence[flow->rank]++
+					     : flow->consumed);
 }
 
 static void record_latencies(struct wh_load *load)

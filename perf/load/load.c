@@ -71,6 +71,10 @@ struct wh_load *wh_load_create(const struct wh_workload *workload, unsigned inde
 	load->producers = share_of(workload->producers, index, count);
 	load->consumers = share_of(workload->consumers, index, count);
 	load->copies = workload->fans_out ? load->queues : 1;
+	load->deliveries = load->copies *
+			   (workload->is_stream ? WH_MAX(load->consumers / load->queues, 1) : 1);
+	load->tracks_outstanding =
+		load->consumers > load->queues && !workload->is_stream && !workload->orders_keys;
 	load->random.state = index;
 	load->progress_ns = host->now_ns();
 	load->clients = wh_heap_zalloc(host->heap, (load->consumers + load->producers) *
@@ -125,7 +129,7 @@ static uint64_t deliveries_awaited(const struct wh_load *load)
 {
 	if (load->workload->half == WH_PUBLISHING_HALF)
 		return 0;
-	return load->published * load->copies - load->consumed;
+	return load->published * load->deliveries - load->consumed;
 }
 
 static bool is_waiting(const struct wh_load *load)

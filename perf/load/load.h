@@ -10,6 +10,7 @@
 
 #define WH_SECOND_NS UINT64_C(1000000000)
 #define WH_STAMP_BYTES 16
+#define WH_KEY_HEADER "key"
 #define WH_FAILURE_BYTES 512
 
 /* A run can be split into two halves, between which the messages wait in the broker. */
@@ -36,9 +37,15 @@ struct wh_workload {
 	uint64_t messages;       /* per producer; 0 for no limit */
 	uint64_t prefetch;
 	uint64_t ack_every; /* above 1, acks are multiple */
+	uint64_t keys;      /* for each producer and queue, in WH_KEY_HEADER; 0 for none */
+	/* Unless this is 0, messages have ids, and one in so many publishes repeats the last. */
+	uint64_t resend_every;
+	uint64_t first_id;
 	uint64_t timeout_s;
 	enum wh_half half;
 	bool auto_ack, shuffle_acks, durable, persistent;
+	bool is_stream;   /* each of a queue's consumers gets all of its messages */
+	bool orders_keys; /* only the messages with the same key come in order */
 	bool fans_out; /* each message goes to all of its load's queues; no consumer has several */
 	bool vary;     /* the queue, properties and size change from message to message */
 };

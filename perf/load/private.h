@@ -27,14 +27,21 @@ struct wh_flow {
 	struct wh_bytes publish_frame;
 	uint32_t queue;
 	uint32_t rank;                /* among its queue's flows */
-	struct wh_window outstanding; /* a bitmap, if the queue has several consumers */
+	struct wh_window outstanding; /* a bitmap, if consumers share the queue */
+	uint32_t *consumed_by_key;    /* if keys are ordered */
+};
+
+/* The offsets are those of the values that each publish fills in, or 0. */
+struct wh_property_set {
+	struct wh_bytes bytes;
+	size_t key_at, id_at;
 };
 
 struct wh_producer {
 	/* In a fanout, `flow_count` is 1. That flow is the one in the stamps, and those to the
 	 * other queues follow it. */
 	struct wh_flow *flows;
-	uint32_t flow_count, next_flow;
+	uint32_t flow_count, last_flow;
 	uint64_t published, confirmed, consumed;
 	uint64_t first_ns;
 	uint64_t timed_tag, timed_ns;    /* the publish whose confirm is being timed */
@@ -77,7 +84,9 @@ struct wh_load {
 	enum wh_load_phase phase;
 	unsigned index, count;
 	uint32_t queues, producers, consumers, flow_count;
-	uint32_t copies;                /* the deliveries that each publish leads to */
+	uint32_t copies;     /* the queues that each publish goes to */
+	uint32_t deliveries; /* that each publish leads to */
+	bool tracks_outstanding;
 	struct wh_load_client *clients; /* consumers first */
 	struct wh_flow *flows;
 	uint32_t started, awaiting, connected; /* counts of clients */
@@ -86,7 +95,7 @@ struct wh_load {
 	struct wh_list unflushed; /* consumers with unsent acks */
 	struct wh_random random;
 	const uint8_t *filler; /* zeroes for the rest of a body */
-	struct wh_bytes properties[WH_PROPERTY_SETS];
+	struct wh_property_set properties[WH_PROPERTY_SETS];
 
 	uint64_t published, confirmed, consumed;
 	uint64_t arrival_ns;                /* of this iteration's input; 0 until there is some */
@@ -133,6 +142,13 @@ struct wh_bytes wh_routing_key(const struct wh_workload *workload, struct wh_byt
 void wh_load_on_method(struct wh_load_client *client, struct wh_bytes payload);
 void wh_load_subscribe(struct wh_load_client *client);
 void wh_load_disconnect(struct wh_load_client *client);
+
+/* properties.c */
+struct wh_property_set wh_property_set_make(struct wh_load *load, unsigned set);
+
+/* Puts a message's key and id into a copy of the set's bytes. */
+void wh_property_set_fill(const struct wh_load *load, const struct wh_property_set *set,
+			  uint8_t *copy, struct wh_stamp stamp);
 
 /* producer.c */
 void wh_producers_init(struct wh_load *load);

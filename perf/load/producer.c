@@ -1,13 +1,10 @@
 /* Publishes within the confirm window, the limit on messages in flight, and the rate. */
 #include <inttypes.h>
 
-#include "dataplane/amqp/properties.h"
-#include "dataplane/amqp/table.h"
 #include "perf/load/private.h"
 
 #define UNSENT_BYTES_MAX (64 * WH_KIB)
 #define BATCHES_PER_WINDOW 16
-#define PROPERTIES_BYTES_MAX 128
 
 static struct wh_bytes copy_to_heap(struct wh_load *load, struct wh_bytes bytes)
 {
@@ -15,30 +12,6 @@ static struct wh_bytes copy_to_heap(struct wh_load *load, struct wh_bytes bytes)
 
 	wh_copy(copy, bytes);
 	return wh_bytes_of(copy, bytes.size);
-}
-
-/* Set 0 has only what the workload needs. The others, for `vary`, add typical properties. */
-static struct wh_bytes make_properties(struct wh_load *load, unsigned set)
-{
-	uint8_t buffer[PROPERTIES_BYTES_MAX], table[PROPERTIES_BYTES_MAX], timestamp[8];
-	struct wh_writer writer = wh_writer_of(buffer, sizeof(buffer));
-	struct wh_writer headers = wh_writer_of(table, sizeof(table));
-	struct wh_property_changes with = { 0 };
-
-	if (load->workload->persistent)
-		with.values[WH_PROPERTY_DELIVERY_MODE] = wh_text("\2");
-	if (set & 1) {
-		wh_put_be64(timestamp, 1700000000);
-		with.values[WH_PROPERTY_TIMESTAMP] = wh_bytes_of(timestamp, sizeof(timestamp));
-		with.values[WH_PROPERTY_CONTENT_TYPE] = wh_text("text/plain");
-	}
-	if (set & 2) {
-		wh_write_integer(wh_entry(&headers, "try"), set);
-		with.values[WH_PROPERTY_HEADERS] = wh_written(&headers);
-		with.values[WH_PROPERTY_MESSAGE_ID] = wh_text("m-1234");
-	}
-	wh_properties_write(&writer, &(struct wh_properties){ 0 }, &with);
-	return copy_to_heap(load, wh_written(&writer));
 }
 
 static void add_flow(struct wh_load *load, struct wh_load_client *client, uint32_t queue)
@@ -58,6 +31,10 @@ static void add_flow(struct wh_load *load, struct wh_load_client *client, uint32
 		.publish_frame = copy_to_heap(load, wh_written(&writer)),
 		.queue = queue,
 		.rank = workload->fans_out ? client->index : client->index / load->queues,
+		.consumed_by_key =
+			workload->orders_keys
+				? wh_heap_zalloc(load->host.heap, workload->keys * sizeof(uint32_t))
+				: NULL,
 	};
 }
 
@@ -83,7 +60,7 @@ WH_HOT_INLINE void count_copy(struct wh_load *load, struct wh_flow *flow)
 	struct wh_window_entry *entry = NULL;
 	uint64_t sequence = flow->published++;
 
-	if (load->consumers <= load->queues)
+	if (!load->tracks_outstanding)
 		return;
 	if (!wh_window_empty(window))
 		entry = wh_window_at(window, sizeof(*entry), window->end - 1);
@@ -117,7 +94,7 @@ void wh_producers_init(struct wh_load *load)
 	wh_list_init(&load->runnable);
 	load->filler = wh_heap_zalloc(load->host.heap, WH_FRAME_MAX_HIGHEST);
 	for (unsigned set = 0; set < WH_PROPERTY_SETS; set++)
-		load->properties[set] = make_properties(load, set);
+		load->properties[set] = wh_property_set_make(load, set);
 	load->flows = wh_heap_alloc(load->host.heap,
 				    WH_MAX(load->producers * load->copies, load->queues) *
 					    sizeof(*load->flows));
@@ -131,22 +108,17 @@ void wh_producers_init(struct wh_load *load)
 	}
 }
 
-static void publish(struct wh_load_client *client, uint64_t sent_ns)
+/* Writes the flow's message with that sequence number. */
+WH_HOT_INLINE void write_message(struct wh_load_client *client, const struct wh_flow *flow,
+				 uint64_t sequence, uint64_t sent_ns)
 {
 	struct wh_load *load = client->load;
-	struct wh_producer *producer = &client->producer;
-	struct wh_flow *flow = &producer->flows[producer->next_flow];
-	struct wh_bytes properties = load->properties[0];
-
-	if (load->workload->vary) {
-		flow = &producer->flows[wh_random_below(&load->random, producer->flow_count)];
-		properties = load->properties[wh_random_below(&load->random, WH_PROPERTY_SETS)];
-	} else if (++producer->next_flow == producer->flow_count) {
-		producer->next_flow = 0;
-	}
-
-	struct wh_stamp stamp = { (uint32_t)(flow - load->flows), (uint32_t)flow->published,
-				  sent_ns };
+	const struct wh_property_set *set =
+		&load->properties[load->workload->vary
+					  ? wh_random_below(&load->random, WH_PROPERTY_SETS)
+					  : 0];
+	struct wh_bytes properties = set->bytes;
+	struct wh_stamp stamp = { (uint32_t)(flow - load->flows), (uint32_t)sequence, sent_ns };
 	uint64_t body_bytes = wh_body_bytes(load->workload, stamp);
 	size_t first_bytes = WH_MIN(body_bytes, client->frame_max - WH_FRAME_OVERHEAD);
 	struct wh_sendq *out = &client->transport->out;
@@ -156,6 +128,8 @@ static void publish(struct wh_load_client *client, uint64_t sent_ns)
 
 	at = wh_copy(at, flow->publish_frame);
 	at = wh_frame_write_content_header(at, WH_LOAD_CHANNEL, body_bytes, properties);
+	if ((set->key_at | set->id_at) != 0)
+		wh_property_set_fill(load, set, at - 1 - properties.size, stamp);
 	at = wh_frame_write_head(at, WH_FRAME_BODY, WH_LOAD_CHANNEL, first_bytes);
 	at = wh_copy(at, wh_bytes_of(&stamp, sizeof(stamp)));
 	at = wh_copy(at, wh_bytes_of(load->filler, first_bytes - sizeof(stamp)));
@@ -167,8 +141,33 @@ static void publish(struct wh_load_client *client, uint64_t sent_ns)
 		wh_amqp_write_frame(&writer, WH_FRAME_BODY, WH_LOAD_CHANNEL, part);
 		wh_sendq_commit(out, writer.at);
 	}
-	count_publish(load, flow);
 	load->totals.published_bytes += body_bytes;
+}
+
+/* `number` counts the producer's publishes from 1. A duplicate must not be delivered, so it counts
+ * as consumed at once. */
+static void publish(struct wh_load_client *client, uint64_t number, uint64_t sent_ns)
+{
+	struct wh_load *load = client->load;
+	struct wh_producer *producer = &client->producer;
+	bool repeats =
+		load->workload->resend_every > 0 && number % load->workload->resend_every == 0;
+
+	if (!repeats && load->workload->vary)
+		producer->last_flow =
+			(uint32_t)wh_random_below(&load->random, producer->flow_count);
+	else if (!repeats && (number == 1 || ++producer->last_flow == producer->flow_count))
+		producer->last_flow = 0;
+
+	struct wh_flow *flow = &producer->flows[producer->last_flow];
+
+	if (repeats) {
+		producer->consumed += load->deliveries;
+		load->consumed += load->deliveries;
+	} else {
+		count_publish(load, flow);
+	}
+	write_message(client, flow, flow->published - 1, sent_ns);
 }
 
 /* When a rate-limited producer should send the message with this number. */
@@ -185,7 +184,7 @@ static uint64_t intended_ns(const struct wh_load_client *client, uint64_t number
 static uint64_t allowed(const struct wh_load_client *client)
 {
 	const struct wh_workload *workload = client->load->workload;
-	uint64_t consumed = client->producer.consumed / client->load->copies;
+	uint64_t consumed = client->producer.consumed / client->load->deliveries;
 	uint64_t most = workload->backlog + consumed + workload->in_flight;
 	uint64_t window =
 		WH_MIN(workload->in_flight,
@@ -221,7 +220,7 @@ static void publish_some(struct wh_load_client *client, uint64_t now_ns)
 			load->next_due_ns = WH_MIN(load->next_due_ns, sent_ns);
 			break;
 		}
-		publish(client, sent_ns);
+		publish(client, next + 1, sent_ns);
 	}
 	if (next > first && client->producer.timed_tag <= client->producer.confirmed) {
 		client->producer.timed_tag = first + 1;

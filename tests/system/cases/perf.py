@@ -35,6 +35,11 @@ LOADS = [
     ("-C 5000 --autoack --backlog 700 -x 2", 11400),
     ("-C 200 --rate 2000 -qa x-queue-type=classic,note=7", 200),
     ("-C 200 --rate 2000 -c 10 --sleep", 200),
+    ("-C 2000 --stream -q 100 -c 50 -x 2 -y 6 --queues 2 --backlog 100", 12600),
+    ("-C 2000 --stream -q 100 -A 30 --queues 3 --vary -s 2000", 2000),
+    ("-C 3000 --keys 7 --ordered -x 2 -y 5 -q 3 --vary", 6000),
+    ("-C 3000 --resend-every 3 -c 20 -y 2 --queues 2 --vary", 2000),
+    ("-C 900 --resend-every 9 --keys 500 --ordered --type fanout --queues 2 -y 4", 1600),
 ]
 
 
@@ -215,6 +220,16 @@ def loss_duplication_and_reordering_fail_the_run(t, change, consumers):
           f"status 1 and the word {ERRORS[change]!r}", result)
 
 
+@case(change=ERRORS, load=["--stream -q 100", "--keys 1 --ordered --autoack"])
+def faults_in_a_stream_or_within_a_key_fail_the_run(t, change, load):
+    proxy = FaultyProxy(t, t.serve("sockets"), change)
+    threading.Thread(target=proxy.serve, args=(3,), daemon=True).start()
+    result = perf(t, LOCAL, "--uri", f"amqp://127.0.0.1:{proxy.listener.getsockname()[1]}",
+                  *load.split(), "-y", 2, "-c", 50, "--backlog", 50, "-C", 1, "--timeout", 5)
+    holds(result.returncode == 1 and ERRORS[change] in result.stderr,
+          f"status 1 and the word {ERRORS[change]!r}", result)
+
+
 @case(change=["drop", "double"])
 def a_fault_in_one_queue_of_a_fanout_fails_the_run(t, change):
     proxy = FaultyProxy(t, t.serve("sockets"), change)
@@ -236,6 +251,8 @@ def refusals_and_mistakes_are_explained(t):
         (["--only", "publish", "-c", 1], 2, "--queue"),
         (["--only", "publish", "-u", "kept"], 2, "--confirm"),
         (["--only", "consume", "-u", "kept"], 2, "--pmessages"),
+        (["--stream"], 2, "--qos"),
+        (["--ordered"], 2, "--keys"),
         (["--qos", 2, "-A", 3], 2, "--qos"),
         (["--type", "fanout", "--queues", 2], 2, "a consumer for each queue"),
         (["--cores", core_list((0, 1))], 2, "--cores"),
@@ -320,6 +337,7 @@ def bench_reports_the_median_of_the_ratios_within_rounds(t):
 PART_ROWS = {
     "features": ("--only limits", "Features: twin", "16 B"),
     "idle": ("", "without --spin", "twin"),
+    "streams": ("--stream-mib 8 --rest 0", "A stream of 16 B", "Replay"),
     "tls": ("--only handshakes", "during handshakes", "sockets over veth"),
 }
 
