@@ -1,4 +1,4 @@
-"""The manual: its links resolve, and its first program works."""
+"""The manual: its links resolve, and its programs work."""
 
 import re
 import sys
@@ -53,3 +53,10 @@ def first_program_prints_what_its_page_says(t):
     equal(LOCAL.run(sys.executable, "-c", blocks["python"], broker.uri()), blocks["text"])
     command, *rows = blocks["console"].splitlines()
     equal(broker.ctl(*command.split()[2:]).split(), " ".join(rows).split())
+
+
+@case(page=["streams", "message-groups", "deduplication"])
+def example_prints_what_its_page_says(t, page):
+    (_, program), (_, output), *_ = FENCED.findall((SOURCE / f"docs/guide/{page}.md").read_text())
+    broker = t.serve("sockets", "--data-dir", t.scratch_path("data"))
+    equal(LOCAL.run(sys.executable, "-c", program, broker.uri()), output)
