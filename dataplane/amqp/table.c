@@ -17,7 +17,7 @@ static const struct value_rule {
 	['A'] = { WH_VALUE_ARRAY, SIZED },  ['F'] = { WH_VALUE_TABLE, SIZED },
 };
 
-struct wh_value wh_read_value(struct wh_reader *reader)
+WH_HOT_INLINE struct wh_value read_value(struct wh_reader *reader)
 {
 	struct value_rule rule = value_rules[wh_read_number(reader, 1)];
 	struct wh_bytes bytes =
@@ -25,6 +25,11 @@ struct wh_value wh_read_value(struct wh_reader *reader)
 
 	reader->failed |= rule.kind == WH_VALUE_INVALID;
 	return (struct wh_value){ reader->failed ? WH_VALUE_INVALID : rule.kind, bytes };
+}
+
+struct wh_value wh_read_value(struct wh_reader *reader)
+{
+	return read_value(reader);
 }
 
 size_t wh_table_depth(struct wh_bytes table)
@@ -61,12 +66,14 @@ size_t wh_table_depth(struct wh_bytes table)
 
 struct wh_value wh_table_find_bytes(struct wh_bytes table, struct wh_bytes name)
 {
-	struct wh_reader reader = wh_reader_of(table);
-	struct wh_table_entry entry;
+	for (struct wh_reader reader = wh_reader_of(table); reader.left.size > 0;) {
+		struct wh_bytes found = wh_read_shortstr(&reader);
+		struct wh_value value = read_value(&reader);
 
-	while (wh_table_next(&reader, &entry)) {
-		if (wh_bytes_equal(entry.name, name))
-			return entry.value;
+		if (reader.failed)
+			break;
+		if (wh_bytes_equal(found, name))
+			return value;
 	}
 	return (struct wh_value){ WH_VALUE_INVALID, wh_text("") };
 }

@@ -162,7 +162,7 @@ static const struct wh_idmap *table_for(const struct wh_idmap *map, uint64_t key
 	return old != NULL && wh_idmap_probe(old, key)->key != 0 ? old : map;
 }
 
-void wh_idmap_put(struct wh_idmap *map, struct wh_heap *heap, uint64_t key, void *value)
+void *wh_idmap_put(struct wh_idmap *map, struct wh_heap *heap, uint64_t key, void *value)
 {
 	WH_ASSERT(key != 0);
 	if (map->resize != NULL)
@@ -171,25 +171,47 @@ void wh_idmap_put(struct wh_idmap *map, struct wh_heap *heap, uint64_t key, void
 		begin_resize(map, heap, WH_MAX(2 * (map->mask + 1), SLOTS_MIN));
 
 	struct wh_idmap_slot *slot = wh_idmap_probe(table_for(map, key), key);
+	void *old = slot->value;
 
 	map->count += slot->key == 0;
 	*slot = (struct wh_idmap_slot){ key, value };
+	return old;
 }
 
-void wh_idmap_remove(struct wh_idmap *map, struct wh_heap *heap, uint64_t key)
+void wh_idmap_shrink(struct wh_idmap *map, struct wh_heap *heap)
+{
+	if (map->count == 0)
+		wh_idmap_clear(map, heap);
+	else if (map->resize == NULL && wh_idmap_is_sparse(map))
+		begin_resize(map, heap, (map->mask + 1) / 4);
+}
+
+void *wh_idmap_take(struct wh_idmap *map, struct wh_heap *heap, uint64_t key)
 {
 	const struct wh_idmap *table = table_for(map, key);
 	struct wh_idmap_slot *slot = map->count > 0 ? wh_idmap_probe(table, key) : NULL;
 
 	if (slot == NULL || slot->key == 0)
-		return;
+		return NULL;
+
+	void *value = slot->value;
+
 	close_gap(table, (size_t)(slot - table->slots));
-	if (--map->count == 0)
-		wh_idmap_clear(map, heap);
-	else if (map->resize != NULL)
+	map->count--;
+	if (map->resize != NULL)
 		continue_resize(map, heap);
-	else if (map->count < (map->mask + 1) / 16)
-		begin_resize(map, heap, (map->mask + 1) / 4);
+	if (map->mask >= SLOTS_AT_ONCE_MAX)
+		wh_idmap_shrink(map, heap);
+	return value;
+}
+
+void wh_idmap_remove(struct wh_idmap *map, struct wh_heap *heap, uint64_t key)
+{
+	size_t count = map->count;
+
+	wh_idmap_take(map, heap, key);
+	if (map->count < count && wh_idmap_is_sparse(map))
+		wh_idmap_shrink(map, heap);
 }
 
 void wh_idmap_clear(struct wh_idmap *map, struct wh_heap *heap)

@@ -53,11 +53,21 @@ static inline void *wh_idmap_get(const struct wh_idmap *map, uint64_t key)
 /* Makes room in an empty map for `count` keys. */
 void wh_idmap_reserve(struct wh_idmap *map, struct wh_heap *heap, size_t count);
 
-/* Adds the key, or replaces its value. */
-void wh_idmap_put(struct wh_idmap *map, struct wh_heap *heap, uint64_t key, void *value);
+/* Adds the key, or replaces its value. Returns the old value, or NULL. */
+void *wh_idmap_put(struct wh_idmap *map, struct wh_heap *heap, uint64_t key, void *value);
 
 /* Does nothing if the key is not there. */
 void wh_idmap_remove(struct wh_idmap *map, struct wh_heap *heap, uint64_t key);
+
+/* Removes the key and returns its value, or NULL. It leaves a small table at its size, for a map
+ * that fills and empties with every batch. Its owner calls wh_idmap_shrink now and then. */
+void *wh_idmap_take(struct wh_idmap *map, struct wh_heap *heap, uint64_t key);
+void wh_idmap_shrink(struct wh_idmap *map, struct wh_heap *heap);
+
+static inline bool wh_idmap_is_sparse(const struct wh_idmap *map)
+{
+	return map->slots != NULL && (map->count == 0 || map->count < (map->mask + 1) / 16);
+}
 
 void wh_idmap_clear(struct wh_idmap *map, struct wh_heap *heap);
 

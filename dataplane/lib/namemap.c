@@ -47,22 +47,23 @@ struct wh_named *wh_namemap_get(const struct wh_namemap *map, struct wh_bytes na
 
 void wh_namemap_add(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item)
 {
-	uint64_t key = hash(map->secret, item->name);
-
-	item->same_hash = wh_idmap_get(&map->by_hash, key);
-	wh_idmap_put(&map->by_hash, heap, key, item);
+	item->same_hash = wh_idmap_put(&map->by_hash, heap, hash(map->secret, item->name), item);
 }
 
-void wh_namemap_remove(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item)
+void wh_namemap_take(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item)
 {
 	uint64_t key = hash(map->secret, item->name);
-	struct wh_named *first = wh_idmap_get(&map->by_hash, key), **link = &first;
+	struct wh_named *first = wh_idmap_take(&map->by_hash, heap, key), **link = &first;
 
 	for (; *link != item; link = &(*link)->same_hash)
 		WH_ASSERT(*link != NULL);
 	*link = item->same_hash;
 	if (first != NULL)
 		wh_idmap_put(&map->by_hash, heap, key, first);
-	else
-		wh_idmap_remove(&map->by_hash, heap, key);
+}
+
+void wh_namemap_remove(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item)
+{
+	wh_namemap_take(map, heap, item);
+	wh_idmap_shrink(&map->by_hash, heap);
 }

@@ -25,5 +25,6 @@ struct wh_named *wh_namemap_get(const struct wh_namemap *map, struct wh_bytes na
 /* The item's name must not be in the map yet. */
 void wh_namemap_add(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item);
 
-/* The item must be in the map. */
+/* The item must be in the map. The second does not shrink the table: see wh_idmap_take. */
 void wh_namemap_remove(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item);
+void wh_namemap_take(struct wh_namemap *map, struct wh_heap *heap, struct wh_named *item);

@@ -92,7 +92,8 @@ GROWTH = {
 # No message reaches these limits. What is measured is the cost of having them.
 _LIMITS = ("x-message-ttl=600000,x-max-length=1000000,x-dead-letter-exchange=amq.fanout,"
            "x-delivery-limit=20")
-_KEYED = f"{SMALL} --keys 1000000"
+_KEYS = "--keys 1000000"
+_KEYED = f"{SMALL} {_KEYS}"
 FEATURES = {
     "limits": Growth("16 B: a plain queue, against one with a TTL, a length limit, a dead-letter"
                      " exchange and a delivery limit", SMALL, f"{SMALL} -qa {_LIMITS}"),
@@ -100,9 +101,13 @@ FEATURES = {
                               f"{KILOBYTE} -qa {_LIMITS}"),
     "keys": Growth("16 B with one of a million keys: a plain queue, against order for each key",
                    _KEYED, f"{_KEYED} --ordered"),
-    "keys_deep": Growth("The same with a million messages queued", f"{_KEYED} --backlog 1000000",
+    "keys_kilobyte": Growth("1 KiB: the same", f"{KILOBYTE} {_KEYS}",
+                            f"{KILOBYTE} {_KEYS} --ordered"),
+    "keys_persistent": Growth("16 B, persistent: the same", f"{PERSISTENT['16 B']} {_KEYS}",
+                              f"{PERSISTENT['16 B']} {_KEYS} --ordered"),
+    "keys_deep": Growth("16 B, with a million messages queued", f"{_KEYED} --backlog 1000000",
                         f"{_KEYED} --backlog 1000000 --ordered"),
-    "keys_few": Growth("The same with 100 keys, so that most messages wait their turn",
+    "keys_few": Growth("16 B, with 100 keys, so that most messages wait their turn",
                        f"{SMALL} --keys 100", f"{SMALL} --keys 100 --ordered"),
     "deduplication": Growth("16 B, persistent: a durable queue, against deduplication with one"
                             " copy in 100", PERSISTENT["16 B"],

@@ -200,7 +200,7 @@ WH_HOT_INLINE bool ends_run(struct wh_classic_queue *queue, struct wh_classic_co
 	return wh_message_deadline(message) < queue->base.shard->now_us ||
 	       (queue->base.is_quorum &&
 		wh_properties_are_annotated(wh_message_properties(message))) ||
-	       (queue->groups != NULL && !wh_groups_claim(queue, ref, &consumer->base));
+	       (queue->groups != NULL && !wh_groups_claim_fresh(queue, ref, &consumer->base));
 }
 
 /* The fast path: assigns undelivered messages from one chunk. Returns how many. */

@@ -10,9 +10,13 @@
 /* While memory is short, this many turns may wait for a retry, or as many as deliveries may. */
 #define FEW_GROUPS 1024
 
+#define SHRINK_US WH_SECOND_US
+
 static void free_groups(struct wh_classic_queue *queue)
 {
 	wh_wal_log_delete(&queue->groups->swap);
+	wh_idmap_clear(&queue->groups->by_key.by_hash, queue->base.shard->heap);
+	wh_idmap_clear(&queue->groups->by_turn, queue->base.shard->heap);
 	wh_heap_free(queue->base.shard->heap, queue->groups);
 	queue->groups = NULL;
 }
@@ -145,24 +149,50 @@ static struct wh_group *create(struct wh_classic_queue *queue, struct wh_bytes k
 }
 
 /* A delivery that needs no ack ends at once, so it needs no group either. */
+bool wh_groups_claim_fresh(struct wh_classic_queue *queue, struct wh_message_ref ref,
+			   const struct wh_queue_consumer *consumer)
+{
+	uint8_t scratch[WH_VALUE_KEY_BYTES];
+	struct wh_bytes key = key_of(queue, ref, scratch);
+
+	if (key.size > 0 && find(queue->groups, key) != NULL)
+		return false;
+	if (key.size == 0 || (consumer != NULL && consumer->no_ack))
+		return true;
+
+	struct wh_group *group = create(queue, key);
+
+	give_turn(queue, group, ref);
+	group->is_delivered = consumer != NULL;
+	return true;
+}
+
 bool wh_groups_claim(struct wh_classic_queue *queue, struct wh_message_ref ref,
 		     const struct wh_queue_consumer *consumer)
 {
 	struct wh_group *group = turn_of(queue->groups, ref);
-	uint8_t scratch[WH_VALUE_KEY_BYTES];
 
-	if (group == NULL) {
-		struct wh_bytes key = key_of(queue, ref, scratch);
-
-		if (key.size > 0 && find(queue->groups, key) != NULL)
-			return false;
-		if (key.size == 0 || (consumer != NULL && consumer->no_ack))
-			return true;
-		group = create(queue, key);
-		give_turn(queue, group, ref);
-	}
+	if (group == NULL)
+		return wh_groups_claim_fresh(queue, ref, consumer);
 	group->is_delivered = consumer != NULL;
 	return true;
+}
+
+uint64_t wh_groups_maintain(struct wh_classic_queue *queue)
+{
+	struct wh_shard *shard = queue->base.shard;
+	struct wh_groups *groups = queue->groups;
+	uint64_t due_us = wh_parked_maintain(queue);
+
+	if (shard->now_us >= groups->shrink_us) {
+		wh_idmap_shrink(&groups->by_key.by_hash, shard->heap);
+		wh_idmap_shrink(&groups->by_turn, shard->heap);
+		groups->shrink_us = shard->now_us + SHRINK_US;
+	}
+	/* An ack does not always make the queue run, so it looks again while it has any table. */
+	if (groups->by_key.by_hash.slots == NULL && groups->by_turn.slots == NULL)
+		return due_us;
+	return WH_MIN(due_us, groups->shrink_us);
 }
 
 void wh_groups_note_requeue(struct wh_classic_queue *queue, struct wh_message_ref ref)
@@ -179,7 +209,7 @@ void wh_group_pass_turn(struct wh_classic_queue *queue, struct wh_group *group)
 	struct wh_message_ref next;
 
 	if (group->parked == NULL) {
-		wh_namemap_remove(&queue->groups->by_key, heap, &group->key);
+		wh_namemap_take(&queue->groups->by_key, heap, &group->key);
 		wh_heap_free(heap, group);
 		return;
 	}
@@ -193,20 +223,16 @@ void wh_group_pass_turn(struct wh_classic_queue *queue, struct wh_group *group)
 	wh_queue_make_runnable(&queue->base);
 }
 
-static void end_turn(struct wh_classic_queue *queue, struct wh_group *group)
+void wh_groups_end_turn(struct wh_classic_queue *queue, struct wh_message_ref ref)
 {
-	wh_idmap_remove(&queue->groups->by_turn, queue->base.shard->heap, group->turn);
+	struct wh_group *group = wh_idmap_take(&queue->groups->by_turn, queue->base.shard->heap,
+					       wh_identity_of(ref));
+
+	if (group == NULL)
+		return;
 	group->turn = 0;
 	group->is_delivered = false;
 	wh_group_pass_turn(queue, group);
-}
-
-void wh_groups_end_turn(struct wh_classic_queue *queue, struct wh_message_ref ref)
-{
-	struct wh_group *group = turn_of(queue->groups, ref);
-
-	if (group != NULL)
-		end_turn(queue, group);
 }
 
 void wh_groups_forget_undelivered(struct wh_classic_queue *queue)

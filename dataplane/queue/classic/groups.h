@@ -36,6 +36,7 @@ struct wh_group {
 struct wh_groups {
 	struct wh_namemap by_key;
 	struct wh_idmap by_turn;
+	uint64_t shrink_us; /* when those tables may next be shrunk */
 
 	uint64_t parked_count;
 	size_t parked_bytes;    /* this queue's part of the shard's */
@@ -86,6 +87,14 @@ enum wh_front wh_groups_check_front(struct wh_classic_queue *queue,
  * another message has it. */
 bool wh_groups_claim(struct wh_classic_queue *queue, struct wh_message_ref ref,
 		     const struct wh_queue_consumer *consumer);
+
+/* The same for a message that was never delivered or delayed, and so cannot have its turn yet. */
+bool wh_groups_claim_fresh(struct wh_classic_queue *queue, struct wh_message_ref ref,
+			   const struct wh_queue_consumer *consumer);
+
+/* Does what is due in the groups and among their parked messages. Returns when to do so again. */
+uint64_t wh_groups_maintain(struct wh_classic_queue *queue);
+
 void wh_groups_note_requeue(struct wh_classic_queue *queue, struct wh_message_ref ref);
 
 /* Passes a turn that no message has to the first parked one, or frees the group if none is left. */

@@ -95,7 +95,7 @@ void wh_classic_maintain(struct wh_classic_queue *queue)
 	}
 
 	if (queue->groups != NULL) {
-		uint64_t groups_us = wh_parked_maintain(queue);
+		uint64_t groups_us = wh_groups_maintain(queue);
 
 		due_us = WH_MIN(due_us, groups_us);
 	}

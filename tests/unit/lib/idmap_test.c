@@ -14,6 +14,25 @@ Test(idmap, empty_map_has_nothing_to_get_or_remove)
 	cr_assert_null(wh_idmap_get(&map, 1));
 }
 
+Test(idmap, take_returns_the_value_and_leaves_shrinking_to_the_owner)
+{
+	struct wh_heap *heap = fresh_heap();
+	struct wh_idmap map = { 0 };
+
+	for (uint64_t key = 1; key <= 100; key++)
+		cr_assert_null(wh_idmap_put(&map, heap, key, values));
+	cr_assert_eq(wh_idmap_put(&map, heap, 7, values + 1), values);
+
+	size_t full_bytes = heap->used_bytes;
+
+	for (uint64_t key = 1; key <= 100; key++)
+		cr_assert_eq(wh_idmap_take(&map, heap, key), values + (key == 7));
+	cr_assert_null(wh_idmap_take(&map, heap, 7));
+	cr_assert_eq(heap->used_bytes, full_bytes);
+	wh_idmap_shrink(&map, heap);
+	cr_assert_eq(heap->used_bytes, 0);
+}
+
 Test(idmap, shrinks_as_it_empties)
 {
 	struct wh_heap *heap = fresh_heap();
