@@ -163,6 +163,12 @@ static uint64_t ago_ms(const struct wh_stats *stats, struct wh_last_event event)
 	return event.count > 0 ? (stats->now_us - event.at_us) / WH_MILLISECOND_US : 0;
 }
 
+static const char *const hold_names[] = {
+	[WH_HELD_BY_NOTHING] = "",
+	[WH_HELD_BY_REQUEUE] = "requeue",
+	[WH_HELD_BY_CANCELLED] = "cancelled_consumer",
+};
+
 static const char *key_state_of(const struct wh_group_stats *groups)
 {
 	static const char *const names[] = { [WH_KEY_READY] = "ready",

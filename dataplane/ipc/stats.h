@@ -77,6 +77,11 @@ struct wh_stream_stats {
 	struct wh_last_event
 		overtaken;  /* all messages that retention removed before they were read */
 	bool is_unreadable; /* the latest read from the disk has failed */
+	enum wh_position_hold {
+		WH_HELD_BY_NOTHING,
+		WH_HELD_BY_REQUEUE,
+		WH_HELD_BY_CANCELLED, /* a consumer that still has unacknowledged messages */
+	} held_by;
 };
 
 #define WH_SHOWN_KEY_BYTES 64

@@ -9,6 +9,7 @@
 #define SLOT_BYTES 48 /* that an id takes in the hash table, on average */
 #define PAGE_BYTES_MIN ((size_t)256)
 #define PAGE_BYTES_MAX (64 * WH_KIB)
+#define COMPARED_PER_EVICTION 2
 #define EXPIRIES_PER_STEP 4096
 #define SWEEP_US (100 * WH_MILLISECOND_US)
 
@@ -18,6 +19,7 @@ _Static_assert(WH_FRAME_MAX_HIGHEST + sizeof(struct wh_stored_id) <= WH_NOTE_BYT
 struct entry {
 	struct wh_named named; /* the name follows this struct */
 	uint64_t seen_unix_us;
+	bool is_stored;
 	bool is_replaced; /* by a later entry with the same id */
 };
 
@@ -38,6 +40,7 @@ struct wh_dedup {
 	struct wh_wal_notes notes;
 	bool has_notes, has_forgotten; /* the latter since the store was last told */
 	struct wh_timer timer;
+	struct wh_list link;
 };
 
 static size_t entry_bytes(size_t id_bytes)
@@ -151,6 +154,7 @@ static struct wh_dedup *ensure(struct wh_queue *queue)
 	queue->dedup = wh_heap_alloc(shard->heap, sizeof(*queue->dedup));
 	*queue->dedup = (struct wh_dedup){ queue, .entries.secret = shard->routes->secret,
 					   .notes = { &shard->wal, queue->store_id, WH_NOTE_IDS } };
+	wh_list_append(&shard->dedup.caches, &queue->dedup->link);
 	wh_timer_init(&queue->dedup->timer, on_timer);
 	return queue->dedup;
 }
@@ -180,6 +184,7 @@ void wh_dedup_destroy(struct wh_queue *queue)
 	wh_idmap_clear(&self->entries.by_hash, shard->heap);
 	wh_wal_end_note(&self->notes);
 	wh_timer_stop(&self->timer);
+	wh_list_remove(&self->link);
 	wh_heap_free(shard->heap, self);
 	queue->dedup = NULL;
 }
@@ -200,6 +205,20 @@ static struct entry *append_entry(struct wh_dedup *self, size_t bytes)
 	return (void *)&self->last->bytes[self->last->used - bytes];
 }
 
+/* Compares `largest` with this cache, and with the next few in turn. */
+static void seek_largest(struct wh_dedup_shard *all, struct wh_dedup *self)
+{
+	if (all->largest == NULL || all->largest->bytes < self->bytes)
+		all->largest = self;
+	for (unsigned left = COMPARED_PER_EVICTION; left > 0; left--) {
+		struct wh_dedup *next = WH_LIST_POP(&all->caches, struct wh_dedup, link);
+
+		wh_list_append(&all->caches, &next->link);
+		if (all->largest->bytes < next->bytes)
+			all->largest = next;
+	}
+}
+
 /* One queue's many ids do not push out another's few. */
 static void make_room(struct wh_dedup *self, size_t bytes)
 {
@@ -210,12 +229,10 @@ static void make_room(struct wh_dedup *self, size_t bytes)
 		forget_oldest(self);
 		sweep_by(self, SWEEP_US);
 	}
-	for (;;) {
-		if (all->largest == NULL || all->largest->bytes < self->bytes)
-			all->largest = self;
-		if (all->bytes + bytes <= shard->budget_bytes / SHARE_OF_MEMORY ||
-		    all->largest->first == NULL)
-			return;
+	while (all->bytes + bytes > shard->budget_bytes / SHARE_OF_MEMORY && all->bytes > 0) {
+		seek_largest(all, self);
+		if (all->largest->first == NULL)
+			continue;
 		forget_oldest(all->largest);
 		sweep_by(all->largest, SWEEP_US);
 	}
@@ -267,7 +284,7 @@ void wh_dedup_restore(struct wh_queue *queue, struct wh_bytes note)
 		if (earlier != NULL)
 			unlist(self, earlier);
 		make_room(self, cost_of(id.size));
-		add(self, id, stored->seen_unix_us);
+		add(self, id, stored->seen_unix_us)->is_stored = true;
 	}
 }
 
@@ -277,11 +294,11 @@ void wh_dedup_stats(const struct wh_queue *queue, struct wh_dedup_stats *stats)
 		*stats = queue->dedup->stats;
 }
 
-/* A dead letter, or a message that the operator moves, may come back to a queue that has seen it.
- * Its other copy is then removed, so dropping this one would lose the message. */
+/* A dead letter, a delayed message, or one that the operator moves, may come back to a queue that
+ * has seen it. Its other copy is then removed, so dropping this one would lose the message. */
 static bool is_exempt(struct wh_publisher from, struct wh_bytes properties)
 {
-	return from.channel == 0 || (from.channel & (WH_FROM_SPOOL | WH_FROM_OPERATOR)) != 0 ||
+	return from.channel == 0 || (from.channel & (WH_FORWARDER | WH_FROM_OPERATOR)) != 0 ||
 	       (wh_properties_are_annotated(properties) &&
 		wh_annotation(properties, WH_ANNOTATION_DEATHS) > 0);
 }
@@ -305,7 +322,7 @@ static struct wh_bytes read_id(struct wh_bytes bytes, struct wh_dedup_id *id)
 }
 
 bool wh_dedup_drops(struct wh_queue *queue, const struct wh_message *message,
-		    struct wh_publisher from, struct wh_dedup_id *id)
+		    struct wh_publisher from, bool is_persistent, struct wh_dedup_id *id)
 {
 	struct wh_dedup *self = queue->dedup;
 	struct wh_shard *shard = queue->shard;
@@ -319,7 +336,7 @@ bool wh_dedup_drops(struct wh_queue *queue, const struct wh_message *message,
 
 	if (entry == NULL)
 		return false;
-	if (expires_unix_us(self, entry) <= unix_us(self)) {
+	if (expires_unix_us(self, entry) <= unix_us(self) || (is_persistent && !entry->is_stored)) {
 		unlist(self, entry);
 		return false;
 	}
@@ -346,7 +363,7 @@ void wh_dedup_remember(struct wh_queue *queue, const struct wh_dedup_id *id,
 
 	if (log == NULL)
 		return;
-	self->has_notes = true;
+	self->has_notes = entry->is_stored = true;
 
 	uint8_t *text =
 		wh_wal_note(&self->notes, log, stored.seen_unix_us, sizeof(stored) + stored.bytes);

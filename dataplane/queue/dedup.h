@@ -5,6 +5,7 @@
  * the shard's core. */
 #pragma once
 
+#include "dataplane/lib/list.h"
 #include "dataplane/message/message.h"
 
 struct wh_dedup;
@@ -14,7 +15,9 @@ struct wh_wal_log;
 /* What all the caches of one shard share. */
 struct wh_dedup_shard {
 	size_t bytes;
-	struct wh_dedup *largest; /* roughly; it gives way when `bytes` is over the limit */
+	struct wh_list caches;
+	struct wh_dedup
+		*largest; /* of those compared lately; it gives way when `bytes` is too much */
 	struct wh_dedup_stats totals;
 };
 
@@ -33,9 +36,10 @@ void wh_dedup_stats(const struct wh_queue *queue, struct wh_dedup_stats *stats);
 /* The last two are for a queue that has `dedup`. */
 
 /* Fills in `id`. If the queue has seen it, drops the message and returns true. The publisher's
- * confirm then waits for the sync of the original. */
+ * confirm then waits for the sync of the original. A message that `is_persistent` in this queue is
+ * no duplicate of one that was not, since its confirm promises more. */
 bool wh_dedup_drops(struct wh_queue *queue, const struct wh_message *message,
-		    struct wh_publisher from, struct wh_dedup_id *id);
+		    struct wh_publisher from, bool is_persistent, struct wh_dedup_id *id);
 
 /* Call right after queueing that message. `log` is NULL unless it was appended there as a
  * persistent one. */

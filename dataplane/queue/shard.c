@@ -21,6 +21,7 @@ void wh_shard_init(struct wh_shard *shard, struct wh_ipc *ipc, struct wh_wheel *
 				    .steps_left = STEPS_PER_PASS };
 	wh_list_init(&shard->runnable);
 	wh_list_init(&shard->yielded);
+	wh_list_init(&shard->dedup.caches);
 	wh_list_init(&shard->busy);
 	wh_list_init(&shard->uncharged);
 	wh_list_init(&shard->reporting);

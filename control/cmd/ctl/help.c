@@ -90,7 +90,7 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	{ "list_stream_positions [-p VHOST] [COLUMN...]", NULL,
 	  "Shows a row for each `x-stream-consumer-name`: the first `offset` that it has not "
 	  "acked, its `lag`, and how many messages retention has `overtaken`.",
-	  "queue_name name vhost consumers offset lag overtaken" },
+	  "queue_name name vhost consumers offset lag overtaken held_by" },
 	{ "set_stream_position [-p VHOST] STREAM NAME OFFSET",
 	  "OFFSET is first, last, next, a number, an age such as 2h, or @ and a\nUnix time",
 	  "A consumer that is reading under that name goes on from there at once." },

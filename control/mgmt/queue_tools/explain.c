@@ -370,7 +370,8 @@ static void find_block_reason(struct diagnosis *diagnosis)
 				      wh_json_get_int(vhost, "queued_bytes"),
 				      wh_json_get_int(limits, WH_MAX_BYTES)),
 		       "Consume or purge its longest queues, which list_queues name message_bytes "
-		       "shows, or raise the limit with set_vhost_limits.");
+		       "shows, lower the retention of its streams, or raise the limit with "
+		       "set_vhost_limits.");
 	else if (strcmp(reason, wh_block_reason_names[WH_BLOCKED_FOR_RATE]) == 0)
 		report(diagnosis, "over_max_publish_rate", NULL,
 		       wh_json_format("Publishers are blocked in turns, to hold this virtual host "
@@ -389,7 +390,8 @@ static void find_block_reason(struct diagnosis *diagnosis)
 				      "broker is %s.",
 				      reason),
 		       "status names the virtual hosts that use most. Consume or purge their "
-		       "queues, or give the broker more room.");
+		       "queues, lower the retention of their streams, or give the broker more "
+		       "room.");
 }
 
 static struct wh_phrase headline_of(const struct diagnosis *diagnosis)

@@ -14,14 +14,32 @@ static struct wh_phrase messages_in(const json_t *row, const char *column)
 	return wh_phrase_count(wh_json_get_int(row, column), "message", "messages");
 }
 
+static void find_stalled_groups(json_t *findings, const json_t *queue)
+{
+	if (!wh_json_get_bool(queue, "groups_stalled") ||
+	    wh_json_get_int(queue, "oldest_ms") < WH_EXPLAIN_THRESHOLD_MS)
+		return;
+	wh_findings_add(findings, "groups_stalled",
+			wh_json_format("There is no room to set more messages aside, so all keys "
+				       "wait for a few slow ones. The key '%s' holds up %s.",
+				       wh_json_get_str(queue, "stuck_key"),
+				       messages_in(queue, "stuck_key_messages").text),
+			"Make the consumers faster, or give the broker more memory or disk.",
+			json_array());
+}
+
 void wh_find_stuck_key(json_t *findings, const json_t *queue)
 {
 	const char *state = wh_json_get_str(queue, "stuck_key_state");
 	bool is_held = strcmp(state, "unacknowledged") == 0;
 	json_int_t stuck_ms = wh_json_get_int(queue, "stuck_key_ms");
 
-	if (stuck_ms < WH_EXPLAIN_THRESHOLD_MS || wh_json_get_int(queue, "consumers") == 0)
+	if (wh_json_get_int(queue, "consumers") == 0)
 		return;
+	if (stuck_ms < WH_EXPLAIN_THRESHOLD_MS) {
+		find_stalled_groups(findings, queue);
+		return;
+	}
 	wh_findings_add(
 		findings, "stuck_key",
 		wh_json_format(
@@ -98,6 +116,25 @@ static void find_overtaken(json_t *findings, const json_t *stream, const json_t 
 			advice, json_array());
 }
 
+/* Reports the first position that is held for that reason. */
+static void find_held(json_t *findings, const json_t *positions, const char *holder,
+		      const char *why, const char *advice)
+{
+	for (size_t at = 0; at < json_array_size(positions); at++) {
+		const json_t *position = json_array_get(positions, at);
+
+		if (strcmp(wh_json_get_str(position, "held_by"), holder) != 0)
+			continue;
+		wh_findings_add(
+			findings, "position_held",
+			wh_json_format("The position '%s' stays at offset %lld, because %s.",
+				       wh_json_get_str(position, "name"),
+				       wh_json_get_int(position, "offset"), why),
+			advice, json_array());
+		return;
+	}
+}
+
 void wh_find_in_stream(json_t *findings, const json_t *stream, const json_t *positions)
 {
 	const json_t *idle = worst_position(positions, "lag", true);
@@ -110,6 +147,13 @@ void wh_find_in_stream(json_t *findings, const json_t *stream, const json_t *pos
 				"check_store, or have the consumer start at a later offset.",
 				json_array());
 	find_overtaken(findings, stream, positions);
+	find_held(
+		findings, positions, "requeue", "its consumer has requeued that message",
+		"A stream does not deliver a message again to the same consumer. The next one with "
+		"this name starts there, unless set_stream_position moves the position.");
+	find_held(findings, positions, "cancelled_consumer",
+		  "a consumer was cancelled before it had acknowledged all of its messages",
+		  "Other consumers with this name wait until it does, or its channel is closed.");
 	if (idle != NULL)
 		wh_findings_add(
 			findings, "no_consumers",

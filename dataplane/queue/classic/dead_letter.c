@@ -276,7 +276,8 @@ void wh_classic_dead_letter_refused(struct wh_classic_queue *queue,
 				    const struct wh_message *message, bool is_dead_letter)
 {
 	struct wh_shard *shard = queue->base.shard;
-	struct wh_message_list alone = { 0 };
+	/* A queued message's position is aligned, so this one cannot take another's identity. */
+	struct wh_message_list alone = { .next_position = WH_MSG_ALIGNMENT / 2 };
 	uint64_t shards;
 
 	if ((is_dead_letter || may_dead_letter(queue, message)) &&

@@ -167,9 +167,10 @@ __attribute__((noinline)) static void enqueue_unique(struct wh_classic_queue *qu
 	struct wh_dedup_id id;
 
 	WH_RUN_FOR_EACH(message, batch) {
-		if (!wh_dedup_drops(&queue->base, message, from, &id))
-			enqueue_run(queue, wh_run_of(message), treatment_of(queue, message), from,
-				    &id);
+		struct treatment treatment = treatment_of(queue, message);
+
+		if (!wh_dedup_drops(&queue->base, message, from, treatment.persistent, &id))
+			enqueue_run(queue, wh_run_of(message), treatment, from, &id);
 		from.sequence++;
 	}
 	wh_throttle_if_behind(queue, from.channel);

@@ -12,7 +12,6 @@
 #define PATIENCE_US WH_SECOND_US
 #define SWEEP_US (100 * WH_MILLISECOND_US)
 #define SWEEP_US_PER_GROUP 2 /* so that sweeps take a few hundredths of the time */
-#define IDLE_CONSUMERS_SOUGHT 64
 
 /* A queue's swapped-out bytes stay below this many of its core's overdrafts. That is a third of the
  * disk's room, so that parking never raises the disk alarm by itself. */
@@ -218,40 +217,35 @@ static bool is_crowded(const struct wh_classic_queue *queue)
 	return queue->base.store_id != 0 && queue->classic->parked_bytes >= share_bytes(queue) / 2;
 }
 
-static bool has_idle_consumer(const struct wh_queue *queue)
-{
-	unsigned left = IDLE_CONSUMERS_SOUGHT;
-
-	WH_LIST_FOR_EACH(link, &queue->rotation) {
-		if (wh_rotation_consumer(link)->in_flight == 0)
-			return true;
-		if (--left == 0)
-			break;
-	}
-	return false;
-}
-
-/* A key that moves gives up its memory only so that an idle consumer can reach other keys. */
+/* A key that moves gives up its memory only so that a consumer with room can reach other keys. */
 static bool should_swap_out(const struct wh_classic_queue *queue, const struct wh_parked *parked,
-			    bool is_anyone_idle)
+			    bool has_room)
 {
 	uint64_t now_us = queue->base.shard->now_us;
 
 	return parked->recent.first != NULL && is_crowded(queue) &&
 	       (!wh_list_empty(&parked->ranges) ||
 		now_us >= parked->recent.first->parked_us + PATIENCE_US) &&
-	       (is_anyone_idle || now_us >= parked->group->since_us + PATIENCE_US);
+	       (has_room || now_us >= parked->group->since_us + PATIENCE_US);
+}
+
+/* Whether more has to wait for something other than the next few writes. */
+static bool is_swap_full(const struct wh_classic_queue *queue)
+{
+	struct wh_shard *shard = queue->base.shard;
+	struct wh_totals swapped = queue->groups->swap.live.all;
+
+	return shard->wal.disk_level != WH_DISK_OK ||
+	       (int64_t)(swapped.body_bytes + swapped.count * WH_WAITING_OVERHEAD_BYTES) >=
+		       OVERDRAFTS_MAX * shard->credit->overdraft.disk;
 }
 
 static bool disk_takes(const struct wh_classic_queue *queue, struct wh_message_ref ref)
 {
 	struct wh_shard *shard = queue->base.shard;
-	struct wh_totals swapped = queue->groups->swap.live.all;
 
-	return shard->wal.disk_level == WH_DISK_OK && !wh_wal_is_backlogged(&shard->wal) &&
-	       wh_credit_covers(shard->credit, wh_swap_cost(ref)) &&
-	       (int64_t)(swapped.body_bytes + swapped.count * WH_WAITING_OVERHEAD_BYTES) <
-		       OVERDRAFTS_MAX * shard->credit->overdraft.disk;
+	return !is_swap_full(queue) && !wh_wal_is_backlogged(&shard->wal) &&
+	       wh_credit_covers(shard->credit, wh_swap_cost(ref));
 }
 
 static void extend_ranges(struct wh_classic_queue *queue, struct wh_parked *parked,
@@ -292,15 +286,15 @@ static bool swap_out(struct wh_classic_queue *queue, struct wh_parked *parked)
 }
 
 /* Returns false if the group has to be visited again. */
-static bool visit(struct wh_classic_queue *queue, struct wh_group *group, bool is_anyone_idle)
+static bool visit(struct wh_classic_queue *queue, struct wh_group *group, bool has_room)
 {
 	if (queue->expires)
 		expire(queue, group);
 	if (group->parked == NULL)
 		return true;
 	if (queue->base.shard->steps_left == 0 ||
-	    (should_swap_out(queue, group->parked, is_anyone_idle) &&
-	     !swap_out(queue, group->parked) && queue->base.shard->wal.disk_level == WH_DISK_OK))
+	    (should_swap_out(queue, group->parked, has_room) && !swap_out(queue, group->parked) &&
+	     !is_swap_full(queue)))
 		return false;
 	wh_list_remove(&group->parked->sweep_link);
 	wh_list_append(&queue->groups->sweep, &group->parked->sweep_link);
@@ -313,14 +307,14 @@ static uint64_t sweep(struct wh_classic_queue *queue)
 	struct wh_shard *shard = queue->base.shard;
 	struct wh_groups *groups = queue->groups;
 	size_t bytes = groups->parked_bytes;
-	bool is_anyone_idle = groups->is_stalled && has_idle_consumer(&queue->base);
+	bool has_room = groups->is_stalled && !wh_list_empty(&queue->base.rotation);
 
 	if (groups->sweep_left == 0)
 		groups->sweep_left = groups->waiting_count;
 	groups->sweep_left = WH_MIN(groups->sweep_left, groups->waiting_count);
 	while (groups->sweep_left > 0 && !wh_list_empty(&groups->sweep) &&
 	       visit(queue, WH_LIST_FIRST(&groups->sweep, struct wh_parked, sweep_link)->group,
-		     is_anyone_idle)) {
+		     has_room)) {
 		groups->sweep_left--;
 		wh_shard_take_steps(shard, 1);
 	}

@@ -86,7 +86,7 @@ void wh_stream_enqueue(struct wh_queue *base, const struct wh_msg_publish *msg)
 	struct wh_dedup_id id;
 
 	WH_RUN_FOR_EACH(message, batch) {
-		if (base->dedup != NULL && wh_dedup_drops(base, message, msg->from, &id))
+		if (base->dedup != NULL && wh_dedup_drops(base, message, msg->from, is_stored, &id))
 			continue;
 		append(stream, message, unix_us, caches);
 		if (base->dedup != NULL)

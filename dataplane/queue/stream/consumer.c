@@ -95,9 +95,9 @@ static void end_deliveries(struct wh_stream_consumer *consumer,
 			   struct wh_stream_deliveries *deliveries, uint64_t bits, bool requeues)
 {
 	deliveries->entry.alive &= ~bits;
-	if (requeues && deliveries->entry.key >= consumer->first_counted)
-		consumer->first_requeued =
-			WH_MIN(consumer->first_requeued, first_offset_of(deliveries, bits));
+	if (requeues && consumer->position != NULL &&
+	    deliveries->entry.key >= consumer->first_counted)
+		wh_position_hold(consumer, deliveries->offset, bits);
 }
 
 static void finish_settling(struct wh_stream_consumer *consumer, uint64_t count)

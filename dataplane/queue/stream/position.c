@@ -29,18 +29,22 @@ static void on_timer(struct wh_timer *timer, uint64_t now_us)
 	report(WH_CONTAINER_OF(timer, struct wh_stream_position, timer));
 }
 
-static void move(struct wh_stream_position *position, uint64_t offset)
+static void report_soon(struct wh_stream_position *position)
 {
 	struct wh_shard *shard = position->stream->base.shard;
+
+	if (!wh_timer_running(&position->timer))
+		wh_timer_set(shard->wheel, &position->timer, shard->now_us + REPORT_US);
+}
+
+static void move(struct wh_stream_position *position, uint64_t offset)
+{
 	bool is_first = position->state.offset == WH_NO_OFFSET;
 
 	if (offset == position->state.offset)
 		return;
 	position->state.offset = offset;
-	if (is_first)
-		report(position);
-	else if (!wh_timer_running(&position->timer))
-		wh_timer_set(shard->wheel, &position->timer, shard->now_us + REPORT_US);
+	(is_first ? report : report_soon)(position);
 }
 
 bool wh_position_is_taken(const struct wh_stream_consumer *consumer)
@@ -74,6 +78,7 @@ static void resume(struct wh_stream_position *position)
 			(struct wh_stream_start){ WH_START_OFFSET, position->state.offset });
 	consumer->first_counted = consumer->base.next_number;
 	consumer->first_requeued = WH_NO_OFFSET;
+	consumer->requeued = 0;
 	wh_position_update(consumer);
 }
 
@@ -116,10 +121,8 @@ void wh_position_leave(struct wh_stream_consumer *consumer)
 }
 
 static void count_overtaken(struct wh_stream *stream, struct wh_stream_position *position,
-			    uint64_t offset)
+			    uint64_t missed)
 {
-	uint64_t missed = stream->first - WH_MIN(offset, stream->first);
-
 	stream->overtaken = (struct wh_last_event){ stream->base.shard->now_us,
 						    stream->overtaken.count + missed };
 	stream->streams->overtaken += missed;
@@ -135,8 +138,36 @@ static void catch_up_position(struct wh_stream_position *position)
 		return;
 	/* What a consumer missed is counted with its reader. */
 	if (wh_list_empty(&position->consumers))
-		count_overtaken(stream, position, position->state.offset);
+		count_overtaken(stream, position, stream->first - position->state.offset);
 	move(position, stream->first);
+}
+
+/* The next consumer would have got the requeued messages. Their offsets are not kept, so all of
+ * them count as missed once retention has taken the first. */
+static void catch_up_requeued(struct wh_stream_consumer *consumer)
+{
+	struct wh_stream *stream = consumer->reader.stream;
+
+	if (consumer->requeued == 0 || consumer->first_requeued >= stream->first)
+		return;
+	count_overtaken(stream, consumer->position, consumer->requeued);
+	consumer->requeued = 0;
+}
+
+void wh_position_hold(struct wh_stream_consumer *consumer, uint64_t offset, uint64_t bits)
+{
+	struct wh_stream *stream = consumer->reader.stream;
+	uint64_t gone = bits & wh_low_bits(stream->first - WH_MIN(offset, stream->first));
+
+	if (gone != 0) {
+		count_overtaken(stream, consumer->position, (uint64_t)__builtin_popcountll(gone));
+		report_soon(consumer->position);
+	}
+	if (gone == bits)
+		return;
+	consumer->requeued += (uint64_t)__builtin_popcountll(bits & ~gone);
+	consumer->first_requeued =
+		WH_MIN(consumer->first_requeued, offset + (uint64_t)__builtin_ctzll(bits & ~gone));
 }
 
 void wh_stream_catch_up(struct wh_stream *stream)
@@ -146,11 +177,12 @@ void wh_stream_catch_up(struct wh_stream *stream)
 			WH_CONTAINER_OF(link, struct wh_stream_consumer, base.queue_link);
 		struct wh_stream_reader *reader = &consumer->reader;
 
+		catch_up_requeued(consumer);
 		if (reader->offset >= stream->first)
 			continue;
 		if (!wh_position_is_taken(consumer) && reader->since_unix_us == 0 &&
 		    (consumer->position != NULL || !consumer->base.cancelled))
-			count_overtaken(stream, consumer->position, reader->offset);
+			count_overtaken(stream, consumer->position, stream->first - reader->offset);
 		reader->offset = stream->first;
 		wh_queue_consumer_wake(&consumer->base);
 	}
@@ -224,6 +256,18 @@ uint64_t wh_stream_greatest_lag(const struct wh_stream *stream)
 	return lag;
 }
 
+static enum wh_position_hold hold_of(const struct wh_stream_position *position)
+{
+	if (wh_list_empty(&position->consumers))
+		return WH_HELD_BY_NOTHING;
+
+	const struct wh_stream_consumer *first = consumer_at(position->consumers.next);
+
+	if (first->base.cancelled)
+		return WH_HELD_BY_CANCELLED;
+	return first->first_requeued != WH_NO_OFFSET ? WH_HELD_BY_REQUEUE : WH_HELD_BY_NOTHING;
+}
+
 bool wh_stream_position_stats(const struct wh_stream_shard *streams, wh_id id,
 			      struct wh_stats *stats)
 {
@@ -237,6 +281,7 @@ bool wh_stream_position_stats(const struct wh_stream_shard *streams, wh_id id,
 		WH_MIN(position->state.offset, position->stream->next),
 		lag_of(position),
 		{ .count = position->state.overtaken },
+		.held_by = hold_of(position),
 	};
 	return true;
 }

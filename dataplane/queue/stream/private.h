@@ -100,8 +100,9 @@ struct wh_stream {
 	uint64_t next_entry_bytes, next_entry_unix_us; /* either makes another entry due */
 
 	struct wh_list positions;
-	struct wh_last_event overtaken; /* `count` is the total */
-	uint64_t fails_until_us;        /* a recent load has failed */
+	struct wh_last_event overtaken;         /* `count` is the total */
+	uint64_t overdrawn_bytes, overdrawn_us; /* see reader.c; and when that was summed */
+	uint64_t fails_until_us;                /* a recent load has failed */
 
 	struct wh_stream_reader peeker;
 	struct wh_msg_peek peek; /* waits for a load unless `completion` is 0 */
@@ -117,6 +118,7 @@ struct wh_stream_consumer {
 	struct wh_list position_link;
 	uint64_t first_counted;  /* earlier deliveries were made before the position was moved */
 	uint64_t first_requeued; /* an offset that the position must not pass, or WH_NO_OFFSET */
+	uint64_t requeued;       /* from there on, and not yet counted as overtaken */
 
 	bool has_filter, matches_unfiltered;
 	struct wh_namemap filter;
@@ -292,6 +294,9 @@ void wh_position_update(const struct wh_stream_consumer *consumer);
 
 /* Moves the readers and positions that retention has overtaken, and counts what they missed. */
 void wh_stream_catch_up(struct wh_stream *stream);
+
+/* Holds the position at these deliveries, which start at `offset` and were requeued. */
+void wh_position_hold(struct wh_stream_consumer *consumer, uint64_t offset, uint64_t bits);
 
 uint64_t wh_stream_greatest_lag(const struct wh_stream *stream);
 void wh_stream_free_positions(struct wh_stream *stream);

@@ -109,6 +109,27 @@ static bool make_room(struct wh_stream_shard *streams)
 	return true;
 }
 
+/* A message that exceeds its consumer's credit stays in memory until the client reads it, and each
+ * reader loads a copy of its own. So these are limited as a queue's unacknowledged messages are. */
+static bool has_too_much_unsent(struct wh_stream *stream)
+{
+	const struct wh_msg_paging *limits = &stream->streams->limits;
+
+	if (limits->idle_bytes > 0)
+		return false;
+	if (stream->overdrawn_us != stream->base.shard->now_us) {
+		stream->overdrawn_us = stream->base.shard->now_us;
+		stream->overdrawn_bytes = 0;
+		WH_LIST_FOR_EACH(link, &stream->base.consumers)
+			stream->overdrawn_bytes -= (uint64_t)WH_MIN(
+				WH_CONTAINER_OF(link, struct wh_queue_consumer, queue_link)
+					->credit_bytes,
+				0);
+	}
+	return stream->overdrawn_bytes >
+	       (limits->busy_bytes > 0 ? limits->unacked_limit_bytes : limits->block_bytes);
+}
+
 static void request_load(struct wh_stream_reader *reader)
 {
 	struct wh_stream *stream = reader->stream;
@@ -136,7 +157,7 @@ static void serve_waiting(struct wh_stream_shard *streams)
 		struct wh_stream_reader *reader =
 			WH_CONTAINER_OF(link, struct wh_stream_reader, waiting_link);
 
-		if (now_us < reader->not_before_us)
+		if (now_us < reader->not_before_us || has_too_much_unsent(reader->stream))
 			continue;
 		if (!make_room(streams))
 			break;
@@ -169,6 +190,7 @@ static void want_load(struct wh_stream_reader *reader)
 	} else if (reader->loads->next == NULL && wh_list_empty(&streams->waiting) &&
 		   streams->loaded_bytes < streams->limits.reading_bytes &&
 		   streams->shard->now_us >= reader->not_before_us &&
+		   !has_too_much_unsent(stream) &&
 		   loaded_end(reader) < WH_MIN(stream->synced, wh_stream_cache_start(stream))) {
 		request_load(reader);
 	}

@@ -84,6 +84,15 @@ def id_of_a_transient_message_goes_with_it(t):
     equal(channel.contents("work"), ["a"])
 
 
+@case
+def persistent_message_is_no_duplicate_of_a_transient_one(t):
+    node = Node(t, setup=MULTICORE)
+    node.channel().declare("work", ONCE, durable=True)
+    publish_confirmed(node.channel(), "work", ["transient"], message_id="a")
+    send(node.channel(), ["a", "a"])
+    equal(node.restart("sigkill").contents("work"), ["a"])
+
+
 @case(setup=BOTH_TRANSPORTS)
 def ids_outlive_a_failover(t, setup):
     cluster, old = founded(t, setup)
@@ -116,6 +125,31 @@ def message_that_returns_from_a_retry_queue_is_no_duplicate(t):
     channel.consume("work")
     channel.reject(channel.delivery().delivery_tag, requeue=False)
     equal(channel.delivery().text, "a")
+
+
+@case
+def message_that_is_retried_with_a_delay_is_no_duplicate(t):
+    channel = t.channel(t.serve(MULTICORE))
+    channel.declare("work", ONCE)
+    channel.call("exchange.declare", exchange="later", type="x-delayed-message",
+                 arguments={"x-delayed-type": "direct"})
+    channel.bind("work", "later", "work")
+    send(channel, ["a"])
+    send(channel, ["a"], exchange="later", headers={"x-delay": 1})
+    channel.await_ready("work", 2)
+
+
+@case
+def idle_queues_give_their_room_for_ids_to_a_busy_one(t):
+    broker = t.serve("sockets", "--memory", "16M")
+    channel = t.channel(broker)
+    for queue in "abcdef":
+        channel.declare(queue, ONCE | {"x-max-length": 1})
+        for number in range(1200):
+            channel.publish(queue, headers={"x-deduplication-header": str(number).ljust(KIB)})
+    channel.qos(0)
+    counts = [row["dedup_ids"] for row in broker.rows("list_queues", "dedup_ids")]
+    holds(max(counts) < 1.2 * min(counts), "about equal shares", counts)
 
 
 @case(by=["argument", "policy"])

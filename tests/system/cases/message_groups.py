@@ -1,9 +1,10 @@
 """Order for each key: x-message-group-header."""
 
+import time
 from collections import defaultdict
 
 from admin import publish_confirmed, set_policy
-from budgeted_broker import BudgetedBroker
+from budgeted_broker import BudgetedBroker, flood
 from checks import equal, holds
 from delivery_helpers import (QUORUM, TO_DEAD, deaths, finding_ids, labels, queue_stat,
                               serve_with_dlq)
@@ -175,6 +176,35 @@ def stuck_key_holds_up_only_itself_in_a_backlog_on_disk(t, setup, how):
     budgeted.await_total("messages", 0)
     equal(queue_stat(budgeted.broker, "work", "group_keys"), 0)
     budgeted.check_never_blocked()
+
+
+@case
+def slow_key_holds_up_only_itself(t):
+    budgeted = BudgetedBroker(t, 16)
+    (channel := budgeted.channel()).declare("work", GROUPED, durable=True)
+    send(channel, *(f"a{number}" for number in range(300)), "b1", size=4 * KIB)
+    reader = worker(budgeted.channel(), 100)
+    for _ in range(100):
+        if labels([message := reader.delivery()]) == ["b1"]:
+            break
+        time.sleep(0.3)
+        reader.ack(message.delivery_tag)
+    equal(labels([message]), ["b1"])
+
+
+@case
+def refused_dead_letters_that_wait_end_no_turn(t):
+    """A flood makes dead letters faster than a small budget lets them go."""
+    broker, channel = serve_with_dlq(t, "--memory", "16M")
+    set_policy(broker, "short", "^dead$", {"max-length": 1})
+    channel.declare("work", GROUPED | TO_DEAD | {"x-max-length": 2,
+                                                 "x-overflow": "reject-publish-dlx"})
+    reader = worker(t.channel(broker))
+    send(channel, "a1")
+    reader.delivery()
+    send(channel, "a2", "a3")
+    flood(channel, 300_000, "work", "refused")
+    reader.quiet()
 
 
 @case

@@ -67,8 +67,38 @@ def requeued_message_comes_to_the_next_consumer(t):
     reader.reject(messages[2].delivery_tag, requeue=False)
     reader.reject(messages[5].delivery_tag, requeue=True)
     reader.ack(messages[9].delivery_tag, multiple=True)
+    await_positions(broker, "offset", "held_by", worker=(5, "requeue"))
+    equal(finding_ids(broker, "log"), ["position_held"])
     reader.close()
     equal(entries(read(t.channel(broker), name="worker").exactly(5)), in_order(5, 10))
+
+
+@case
+def cancelled_consumer_keeps_the_name_until_it_has_acked(t):
+    broker = fill(t, t.serve(MULTICORE), 10)
+    first = read(t.channel(broker), name="worker", prefetch=2)
+    held = first.deliveries(2)
+    first.cancel("reader")
+    second = read(t.channel(broker), name="worker")
+    await_positions(broker, "held_by", worker=("cancelled_consumer",))
+    equal(finding_ids(broker, "log"), ["position_held"])
+    first.ack(held[-1].delivery_tag, multiple=True)
+    equal(entries(second.exactly(8)), in_order(2, 10))
+
+
+@case(order=["given_back_first", "removed_first"])
+def unacked_messages_that_retention_takes_count_as_overtaken(t, order):
+    broker = fill(t, t.serve(MULTICORE), 5)
+    reader = read(t.channel(broker), name="worker")
+    held = reader.deliveries(5)
+    reader.ack(held[1].delivery_tag)
+    if order == "given_back_first":
+        reader.nack(held[-1].delivery_tag, requeue=True, multiple=True)
+        reader.qos(1000)
+    set_policy(broker, "brief", "^log$", {"max-age": "1s"})
+    wait_for("retention", lambda: queue_stat(broker, "log", "first_offset"), 5)
+    reader.close()
+    await_positions(broker, "offset", "overtaken", worker=(5, 4))
 
 
 @case(setup=BOTH_TRANSPORTS)

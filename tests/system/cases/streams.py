@@ -11,7 +11,7 @@ from budgeted_broker import BudgetedBroker, flood
 from checks import equal, holds, includes
 from cluster_checks import founded, store
 from delivery_helpers import finding_ids, queue_stat
-from fixture import BOTH_TRANSPORTS, KIB, LOCAL, MULTICORE, wait_for
+from fixture import BOTH_TRANSPORTS, KIB, LOCAL, MIB, MULTICORE, wait_for
 from harness import case, numbered
 from monitored_broker import MonitoredBroker
 from node import STOP_SIGNALS, Node
@@ -143,6 +143,22 @@ def long_stream_with_stalled_readers_stays_within_the_budget(t, setup):
     equal([each.headers["x-stream-offset"] for each in take(read(budgeted.channel()), count)],
           list(range(count)))
     budgeted.check_never_blocked()
+
+
+@case
+def readers_that_leave_large_messages_unread_block_no_publisher(t):
+    budgeted = BudgetedBroker(t, 64)
+    declare_stream(budgeted.channel())
+    for number in range(4):
+        budgeted.node.store("log", padded(6 * MIB, number, number + 1))
+    readers = [read(budgeted.channel(), number % 4, prefetch=1) for number in range(16)]
+    time.sleep(1)
+    budgeted.channel().declare("work", durable=True)
+    budgeted.node.store("work", ["confirmed"])
+    budgeted.check_never_blocked()
+    for reader in readers[:-1]:
+        reader.connection.end("rst")
+    equal(entries([readers[-1].delivery()]), in_order(3, 4))
 
 
 def check_store(t, directory, *options):
