@@ -287,5 +287,11 @@ void wh_classic_dead_letter_refused(struct wh_classic_queue *queue,
 	}
 	wh_message_list_append(&alone, shard->ipc, wh_run_of(message),
 			       (struct wh_trailer){ WH_NEVER });
-	wh_deferred_add(queue, wh_message_list_take(&alone, shard->heap), WH_DEATH_MAXLEN);
+
+	struct wh_message_ref ref = wh_message_list_take(&alone, shard->heap);
+
+	/* A list's chunk is many times what the publish has reserved. A flood could then take
+	 * memory past the alarm, to where no dead letter may leave any more. */
+	wh_ref_move_to_own_chunk(&ref, shard->heap);
+	wh_deferred_add(queue, ref, WH_DEATH_MAXLEN);
 }

@@ -193,7 +193,7 @@ def slow_key_holds_up_only_itself(t):
 
 
 @case
-def refused_dead_letters_that_wait_end_no_turn(t):
+def flood_of_refused_dead_letters_ends_no_turn_and_does_not_jam(t):
     """A flood makes dead letters faster than a small budget lets them go."""
     broker, channel = serve_with_dlq(t, "--memory", "16M")
     set_policy(broker, "short", "^dead$", {"max-length": 1})
