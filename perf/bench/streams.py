@@ -98,8 +98,8 @@ def _measure_size(build: Path, volume: Volume, mib: int) -> tuple[Opened, backlo
         resident_bytes = broker.wirehare.resident_bytes()
         with on_client_cpu():
             seek_ms = _seek_ms(broker, began, max(began, ended))
-        return (Opened(seconds, resident_bytes, seek_ms),
-                backlog.drain(broker, f"{load} -A 100", volume, data))
+        replay = backlog.drain(broker, f"{load} -A 100", volume, data)
+    return Opened(seconds, resident_bytes, seek_ms), replay
 
 
 def _measure_sizes(options: argparse.Namespace, volume: Volume) -> None:

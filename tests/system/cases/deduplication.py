@@ -17,7 +17,7 @@ ONCE = {"x-message-deduplication": True}
 
 
 def send(channel, ids, key="work", size=0, **options):
-    """Publishes a persistent message for each id, with the id as its body. All must be confirmed."""
+    """Publishes a persistent message for each id, with that as its body, and awaits the acks."""
     publisher = channel.connection.channel()
     publisher.call("confirm.select")
     for each in ids:

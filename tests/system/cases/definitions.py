@@ -292,7 +292,8 @@ def broker_loads_them_before_it_admits_clients(t):
     log_in(t, broker, "alice", "shop", PASSWORDS["alice"]).channel().ready("billing")
     equal(login_error(t, broker), (403, LOGIN_REFUSED))
     log = broker.process.log()
-    holds("2.json: exchanges[2] 'nearby'" in log and document["users"][1]["password_hash"] not in log,
+    holds("2.json: exchanges[2] 'nearby'" in log
+          and document["users"][1]["password_hash"] not in log,
           "the warnings, and no hash", log)
     result = t.attempt_start("--listen", f"127.0.0.1:{free_port()}",
                              "--load-definitions", directory)
