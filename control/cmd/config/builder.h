@@ -32,7 +32,7 @@ struct wh_config_builder {
 	const struct wh_config_line *line; /* the line that is being applied */
 
 	/* Values that only the file can give, which are not yet part of the settings. */
-	struct wh_config_endpoint http, https, metrics;
+	struct wh_config_endpoint http, https, metrics, secure_metrics;
 	uint64_t total_memory_bytes;
 	double memory_ratio, disk_free_ratio;
 	bool has_no_tls_listener, verifies_peer, requires_certificate;

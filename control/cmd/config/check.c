@@ -40,6 +40,8 @@ void wh_config_check_files(struct wh_config_builder *builder)
 		"--tls-ca",
 		"--https-cert",
 		"--https-key",
+		"prometheus.ssl.certfile",
+		"prometheus.ssl.keyfile",
 		"--load-definitions",
 		"--cluster-secret",
 		"--etcd-ca",

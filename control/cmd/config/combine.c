@@ -8,6 +8,7 @@
 #define HTTP_PORT 15672
 #define HTTPS_PORT 15671
 #define METRICS_PORT 15692
+#define SECURE_METRICS_PORT 15691
 
 static void set(struct wh_config_builder *builder, const char *option, const char *value,
 		const char *subject)
@@ -132,6 +133,9 @@ static void check_lists(struct wh_config_builder *builder)
 		       "wirehare accepts the password of any user who has one");
 	require_listed(file, versions, find_line(file, versions, "tlsv1.2") != NULL, "tlsv1.2",
 		       "HTTPS always accepts it");
+	versions = "prometheus.ssl.versions.";
+	require_listed(file, versions, find_line(file, versions, "tlsv1.2") != NULL, "tlsv1.2",
+		       "HTTPS always accepts it");
 	require_listed(file, "default_user_tags.",
 		       find_line(file, "default_user_tags.administrator", NULL) != NULL,
 		       "administrator", "the default user is one");
@@ -175,6 +179,8 @@ void wh_config_combine_keys(struct wh_config_builder *builder)
 	combine_endpoint(builder, "--https", "management.ssl.ip", &builder->https, HTTPS_PORT);
 	combine_endpoint(builder, "--metrics", "prometheus.tcp.ip", &builder->metrics,
 			 METRICS_PORT);
+	combine_endpoint(builder, "prometheus.ssl.port", "prometheus.ssl.ip",
+			 &builder->secure_metrics, SECURE_METRICS_PORT);
 	combine_memory(builder);
 	combine_tls(builder);
 	combine_access(builder);

@@ -12,6 +12,8 @@ static const struct wh_listener_kind http = { "--http", "http", "http", " (HTTP)
 static const struct wh_listener_kind https = { "--https", "https", "https", " (HTTPS)" };
 static const struct wh_listener_kind metrics = { "--metrics", "metrics", "http/prometheus",
 						 " (metrics)" };
+static const struct wh_listener_kind secure_metrics = { "prometheus.ssl.port", "metrics by TLS",
+							"https/prometheus", " (metrics, TLS)" };
 static const struct wh_listener_kind cluster = { "--cluster-listen", "cluster", "clustering",
 						 " (cluster)" };
 
@@ -54,6 +56,8 @@ size_t wh_listeners_of(const struct wh_settings *settings,
 	next = add(next, &http, settings->http.plain.text, &settings->http.plain.address);
 	next = add(next, &https, settings->http.secure.text, &settings->http.secure.address);
 	next = add(next, &metrics, settings->http.metrics.text, &settings->http.metrics.address);
+	next = add(next, &secure_metrics, settings->http.secure_metrics.text,
+		   &settings->http.secure_metrics.address);
 	next = add(next, &cluster, settings->cluster.listen, &settings->cluster.listen_address);
 	return (size_t)(next - listeners);
 }

@@ -5,7 +5,7 @@
 
 #include "control/cmd/config/settings.h"
 
-#define WH_LISTENERS_MAX 8
+#define WH_LISTENERS_MAX 9
 
 /* Constant. */
 struct wh_listener_kind {

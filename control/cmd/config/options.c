@@ -120,6 +120,27 @@ static const struct wh_option table[] = {
 	{ WH_KEY("prometheus.tcp.ip", "every IPv4 address", "The address for `/metrics`. Alone, it "
 		 "turns port 15692 on."),
 	  .value = "HOST", PART(metrics.ip), .example = "127.0.0.1" },
+	{ WH_KEY("prometheus.ssl.port", "off", "Serve only `/metrics`, by TLS."),
+	  .value = "N", .set = wh_set_secure_metrics, HTTP_PORT(secure_metrics.port),
+	  .example = "15691" },
+	{ WH_KEY("prometheus.ssl.ip", "every IPv4 address", "The address for `/metrics` by TLS. "
+		 "Alone, it turns port 15691 on."),
+	  .value = "HOST", PART(secure_metrics.ip), .example = "127.0.0.1" },
+	{ WH_KEY("prometheus.ssl.certfile", "AMQP's", "The certificate for `/metrics`."),
+	  .value = "FILE", AT(http.metrics_certificate_file),
+	  .example = "/etc/wirehare/metrics.pem" },
+	{ WH_KEY("prometheus.ssl.keyfile", "AMQP's, or else the certificate's file",
+		 "The private key for `/metrics`."),
+	  .value = "FILE", AT(http.metrics_key_file), .example = "/etc/wirehare/metrics.key" },
+	{ WH_KEY("prometheus.ssl.password", "AMQP's, if its key is used", "The password of an "
+		 "encrypted key for `/metrics`."),
+	  SECRET(http.metrics_key_password), .example = "'change me'" },
+	{ WH_KEY("prometheus.return_per_object_metrics", NULL, "Answer `/metrics` like "
+		 "`/metrics/per-object`, with series for each queue."),
+	  AT(http.returns_per_object_metrics) },
+	{ WH_KEY("prometheus.queue_names_without_login", NULL, "Let the two listeners for "
+		 "`/metrics` serve the names of queues and virtual hosts without a login, as "
+		 "RabbitMQ does."), AT(http.names_queues_without_login) },
 
 	{ .section = "Accounts and names" },
 	{ WH_KEY("default_user", "guest", "The administrator that a new data directory starts "

@@ -75,6 +75,11 @@ const char *wh_set_metrics(void *context, const char *value)
 	return set_http_listener(&((struct wh_settings *)context)->http.metrics, value);
 }
 
+const char *wh_set_secure_metrics(void *context, const char *value)
+{
+	return set_http_listener(&((struct wh_settings *)context)->http.secure_metrics, value);
+}
+
 const char *wh_set_port(void *context, const char *value)
 {
 	return wh_read_port(value, &((struct wh_settings *)context)->nic.port);

@@ -65,26 +65,48 @@ static void choose_plain_listeners(struct wh_config_builder *builder)
 		settings->nic.port = WH_AMQP_PORT;
 }
 
+/* The names of an HTTPS listener's settings, and where its credential goes. Owner: the caller. */
+struct https {
+	const char *port_name, *ip_name, *certificate_name;
+	const struct wh_http_listener *listener;
+	const char **certificate_file, **key_file, **key_password;
+};
+
+/* What the listener's own keys leave out comes from AMQP's. */
+static void choose_credential(struct wh_config_builder *builder, struct https https)
+{
+	const struct wh_tls_settings *tls = &builder->settings.tls;
+
+	if (https.listener->text == NULL) {
+		if (wh_config_has(builder, https.certificate_name))
+			wh_config_refuse(builder, https.certificate_name, "needs", https.port_name);
+		return;
+	}
+	if (*https.certificate_file == NULL)
+		*https.certificate_file = tls->certificate_file;
+	if (*https.certificate_file == NULL)
+		wh_config_refuse(builder,
+				 wh_config_has(builder, https.ip_name) ? https.ip_name
+								       : https.port_name,
+				 "needs", https.certificate_name);
+	if (*https.key_file == NULL && *https.key_password == NULL)
+		*https.key_password = tls->key_password;
+	if (*https.key_file == NULL)
+		*https.key_file = tls->key_file != NULL ? tls->key_file : *https.certificate_file;
+}
+
 static void choose_https(struct wh_config_builder *builder)
 {
 	struct wh_http_settings *http = &builder->settings.http;
-	const struct wh_tls_settings *tls = &builder->settings.tls;
 
-	if (http->secure.text == NULL) {
-		if (wh_config_has(builder, "--https-cert"))
-			wh_config_refuse(builder, "--https-cert", "needs", "--https");
-		return;
-	}
-	if (http->certificate_file == NULL)
-		http->certificate_file = tls->certificate_file;
-	if (http->certificate_file == NULL)
-		wh_config_refuse(builder,
-				 builder->https.ip != NULL ? "management.ssl.ip" : "--https",
-				 "needs", "--https-cert");
-	if (http->key_file == NULL && http->key_password == NULL)
-		http->key_password = tls->key_password;
-	if (http->key_file == NULL)
-		http->key_file = tls->key_file != NULL ? tls->key_file : http->certificate_file;
+	choose_credential(builder, (struct https){ "--https", "management.ssl.ip", "--https-cert",
+						   &http->secure, &http->certificate_file,
+						   &http->key_file, &http->key_password });
+	choose_credential(builder,
+			  (struct https){ "prometheus.ssl.port", "prometheus.ssl.ip",
+					  "prometheus.ssl.certfile", &http->secure_metrics,
+					  &http->metrics_certificate_file, &http->metrics_key_file,
+					  &http->metrics_key_password });
 }
 
 static void choose_tls_listeners(struct wh_config_builder *builder)

@@ -64,6 +64,14 @@ static inline bool wh_settings_is_clustered(const struct wh_settings *settings)
 	return settings->cluster.etcd.endpoints != NULL;
 }
 
+static inline bool wh_settings_serves_http(const struct wh_settings *settings)
+{
+	const struct wh_http_settings *http = &settings->http;
+
+	return http->plain.text != NULL || http->secure.text != NULL ||
+	       http->metrics.text != NULL || http->secure_metrics.text != NULL;
+}
+
 /* With one CPU, the control core and the only data core share it. */
 static inline unsigned wh_settings_data_cores(const struct wh_settings *settings)
 {

@@ -72,7 +72,9 @@ const struct wh_refused_key wh_refused_keys[] = {
 	{ "management.headers.*", NULL, OWN_HEADERS },
 	{ "management.hsts.*", NULL, OWN_HEADERS },
 	{ "prometheus.authentication.enabled", "false", "/metrics needs no login" },
-	{ "prometheus.ssl.*", NULL, "it serves /metrics with TLS only on management.ssl.port" },
+	{ "prometheus.ssl.verify", "verify_none", "HTTPS asks for no client certificate" },
+	{ "prometheus.ssl.fail_if_no_peer_cert", "false", "HTTPS asks for no client certificate" },
+	{ "prometheus.ssl.ciphers.*", NULL, "the ciphers of HTTPS are fixed" },
 };
 
 const size_t wh_refused_key_count = WH_COUNT_OF(wh_refused_keys);
@@ -100,9 +102,12 @@ const char *const wh_ignored_keys[] = {
 	"memory_monitor_interval", "message_interceptors.*", "message_store_shutdown_timeout",
 	"metadata_store.*", "mirroring_sync_*", "mnesia_table_loading_*", "motd_file", "mqtt.*",
 	"net_ticktime", "node_tags.*", "nodename", "num_acceptors.*", "product.*",
-	"prometheus.filter_*", "prometheus.path", "prometheus.return_per_object_metrics",
-	"prometheus.tcp.*_timeout", "prometheus.tcp.compress", "prometheus.tcp.listener",
-	"prometheus.tcp.max_keepalive", "queue_index_embed_msgs_below", "queue_leader_locator",
+	"prometheus.filter_*", "prometheus.path", "prometheus.*_timeout", "prometheus.*.compress",
+	"prometheus.*.max_keepalive", "prometheus.ssl.backlog", "prometheus.ssl.cacertfile",
+	"prometheus.ssl.client_renegotiation", "prometheus.ssl.depth", "prometheus.ssl.honor_*",
+	"prometheus.ssl.reuse_sessions", "prometheus.ssl.secure_renegotiate",
+	"prometheus.ssl.versions.*",
+	"prometheus.tcp.listener", "queue_index_embed_msgs_below", "queue_leader_locator",
 	"queue_master_locator", "queue_types.*", "quorum_queue.*", "raft.*", "reverse_dns_lookups",
 	"session_max_per_connection", "shovel.*", "socket_writer.*", "ssl_allow_poodle_attack",
 	"ssl_cert_login_san_*", "ssl_options", "ssl_options.bypass_pem_cache",

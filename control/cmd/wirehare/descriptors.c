@@ -40,14 +40,10 @@ struct wh_socket_admission wh_descriptors_admission(struct wh_broker *broker, bo
 
 static size_t kept_back(const struct wh_broker *broker)
 {
-	const struct wh_http_settings *http = &broker->settings->http;
-	bool serves_http =
-		http->plain.text != NULL || http->secure.text != NULL || http->metrics.text != NULL;
-
 	return wh_host_files_open() + broker->data_cores + FOR_MGMT +
 	       (broker->settings->data_dir != NULL ? FOR_STORE : 0) +
 	       (wh_settings_is_clustered(broker->settings) ? FOR_CLUSTER : 0) +
-	       (serves_http ? wh_descriptors_for_http() : 0);
+	       (wh_settings_serves_http(broker->settings) ? wh_descriptors_for_http() : 0);
 }
 
 bool wh_descriptors_share(struct wh_broker *broker)

@@ -257,12 +257,9 @@ static bool serve(struct program *program)
 
 static bool start_http(struct program *program)
 {
-	const struct wh_http_settings *wanted = &program->settings.http;
-
-	if (wanted->plain.text == NULL && wanted->secure.text == NULL &&
-	    wanted->metrics.text == NULL)
+	if (!wh_settings_serves_http(&program->settings))
 		return true;
-	program->http = wh_http_start(wanted, &program->rpc);
+	program->http = wh_http_start(&program->settings.http, &program->rpc);
 	tell_http_of_certificate(program);
 	return program->http != NULL;
 }
