@@ -54,13 +54,40 @@ static uint64_t hash_of(struct wh_bytes table)
 	return sum;
 }
 
-static void add_key(struct wh_buffer *out, struct wh_bytes routing_key, struct wh_bytes arguments)
+static void add_suffix(struct wh_buffer *out, struct wh_bytes routing_key,
+		       struct wh_bytes arguments)
 {
-	add_encoded(out, routing_key, true);
 	if (routing_key.size == 0 || arguments.size > 0)
 		wh_buffer_byte(out, '~');
 	if (arguments.size > 0)
 		wh_buffer_integer(out, (int64_t)(hash_of(arguments) >> 16));
+}
+
+static void add_key(struct wh_buffer *out, struct wh_bytes routing_key, struct wh_bytes arguments)
+{
+	add_encoded(out, routing_key, true);
+	add_suffix(out, routing_key, arguments);
+}
+
+/* Whether form-decoding the text gives the routing key. Many tools put the routing key in the URL
+ * as it is, so any byte but a plus or an escape stands for itself. */
+static bool decodes_to(struct wh_bytes text, struct wh_bytes routing_key)
+{
+	size_t length = 0;
+
+	for (size_t at = 0; at < text.size; at++) {
+		int escaped =
+			text.size - at >= 3 ? wh_http_unescape((const char *)&text.data[at]) : -1;
+		int byte = text.data[at] == '+' ? ' ' : text.data[at];
+
+		if (escaped >= 0) {
+			byte = escaped;
+			at += 2;
+		}
+		if (length == routing_key.size || routing_key.data[length++] != byte)
+			return false;
+	}
+	return length == routing_key.size;
 }
 
 static void write_key(struct wh_buffer *out, const struct wh_http_cell *cell)
@@ -154,14 +181,20 @@ void wh_http_list_pair_bindings(struct wh_http_request *request)
 /* Whether the URL names the binding with this destination kind, routing key and arguments. */
 static bool is_named(const struct wh_http_request *request, const struct wh_value *values)
 {
-	struct wh_buffer key = { 0 };
+	struct wh_bytes key = request->segments[KEY];
+	struct wh_buffer suffix = { 0 };
 
-	add_key(&key, values[1].bytes, values[2].bytes);
+	add_suffix(&suffix, values[1].bytes, values[2].bytes);
 
-	bool fits = !key.failed && wh_bytes_equal(wh_buffer_bytes(&key), request->segments[KEY]) &&
+	size_t length = key.size - WH_MIN(suffix.size, key.size);
+	bool fits = !suffix.failed &&
+		    (suffix.size > 0
+			     ? wh_bytes_equal(wh_bytes_from(key, length), wh_buffer_bytes(&suffix))
+			     : !wh_bytes_equal(key, wh_text("~"))) &&
+		    decodes_to(wh_bytes_of(key.data, length), values[1].bytes) &&
 		    wh_bytes_equal(values[0].bytes, listing_between(request).wanted);
 
-	wh_buffer_free(&key);
+	wh_buffer_free(&suffix);
 	return fits;
 }
 

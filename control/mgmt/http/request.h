@@ -60,6 +60,9 @@ struct wh_http_request {
 /* Splits the target into segments and parameters, in place. Returns false after an error. */
 bool wh_http_read_target(struct wh_http_request *request, char *target);
 
+/* Returns the byte for which the %XX at the start of the text stands, or -1 if none is there. */
+int wh_http_unescape(const char *text);
+
 /* Each frees what the struct owns, and zeroes it. */
 void wh_http_user_clear(struct wh_http_user *user);
 void wh_http_request_clear(struct wh_http_request *request);

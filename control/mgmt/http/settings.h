@@ -18,5 +18,5 @@ struct wh_http_settings {
 	const char *metrics_certificate_file, *metrics_key_file, *metrics_key_password;
 	bool returns_per_object_metrics; /* /metrics answers as /metrics/per-object does */
 	bool names_queues_without_login; /* on the metrics listeners */
-	size_t descriptors; /* file descriptors for connections, over all listeners */
+	size_t descriptors;              /* file descriptors for connections, over all listeners */
 };

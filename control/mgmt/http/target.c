@@ -11,6 +11,13 @@ static int hex_digit(char digit)
 	return digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1;
 }
 
+int wh_http_unescape(const char *text)
+{
+	if (text[0] != '%' || hex_digit(text[1]) < 0 || hex_digit(text[2]) < 0)
+		return -1;
+	return hex_digit(text[1]) * 16 + hex_digit(text[2]);
+}
+
 static bool decode(char *text, char plus, struct wh_bytes *decoded)
 {
 	uint8_t *to = (uint8_t *)text;
@@ -20,9 +27,9 @@ static bool decode(char *text, char plus, struct wh_bytes *decoded)
 			*to++ = (uint8_t)(*from == '+' ? plus : *from);
 			continue;
 		}
-		if (hex_digit(from[1]) < 0 || hex_digit(from[2]) < 0)
+		if (wh_http_unescape(from) < 0)
 			return false;
-		*to++ = (uint8_t)(hex_digit(from[1]) * 16 + hex_digit(from[2]));
+		*to++ = (uint8_t)wh_http_unescape(from);
 		from += 2;
 	}
 	*to = '\0';

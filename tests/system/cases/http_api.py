@@ -100,6 +100,24 @@ def bindings_are_found_again_by_their_location(t):
 
 
 @case
+def bindings_are_found_by_a_key_that_is_encoded_once_or_twice(t):
+    """Ansible puts the routing key in the URL, and Terraform the properties key."""
+    _, api = serve_api(t)
+    api.create("queues/%2F/q")
+    ends = "bindings/%2F/e/amq.topic/q/q"
+    for key in ("orders.#", "*.a/b", "a b", "a~b", "100%", "é:@"):
+        for name in (segment(key), segment(segment(key))):
+            api.expect(201, "POST", ends, {"routing_key": key})
+            includes(api.get(f"{ends}/{name}"), {"routing_key": key})
+            api.delete(f"{ends}/{name}")
+    for body in ({"routing_key": "~"}, {"routing_key": "a+b"}, {"routing_key": "long"},
+                 {"routing_key": "k", "arguments": {"a": 1}}):
+        api.expect(201, "POST", ends, body)
+    for name in ("~", "a%2Bb", "lon", "longer", "k", "k~1"):
+        api.expect(404, "DELETE", f"{ends}/{name}")
+
+
+@case
 def messages_are_published_and_fetched(t):
     broker, api = serve_api(t, setup=MULTICORE)
     channel = t.channel(broker)
