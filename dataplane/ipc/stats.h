@@ -25,6 +25,25 @@ static inline void wh_timing_add(struct wh_timing *timing, uint64_t duration_us,
 	timing->sum_us += duration_us * count;
 }
 
+/* Gives a rate for a plain counter, at no cost to the code that counts. It takes its samples only
+ * when it is read, so the rate is the mean since an earlier reading, or since `older.at_us`. */
+struct wh_meter {
+	struct {
+		uint64_t at_us, count;
+	} newer, older;
+};
+
+static inline double wh_meter_read(struct wh_meter *meter, uint64_t now_us, uint64_t count)
+{
+	if (now_us >= meter->newer.at_us + WH_RATE_PERIOD_US) {
+		meter->older = meter->newer;
+		meter->newer.at_us = now_us;
+		meter->newer.count = count;
+	}
+	return (double)(count - meter->older.count) * WH_SECOND_US /
+	       (double)WH_MAX(now_us - meter->older.at_us, 1);
+}
+
 /* When some event last happened in a queue, and its size. */
 struct wh_last_event {
 	uint64_t at_us, count; /* a count of 0 means never */
