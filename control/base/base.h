@@ -20,6 +20,7 @@ struct wh_control_base {
 	struct wh_list tasks;        /* see task.h */
 	struct wh_idmap completions; /* by id, while they wait for data cores */
 	uint64_t last_id, names_generated;
+	uint64_t logins_succeeded, logins_failed; /* of clients, over AMQP */
 	bool is_stopping;
 	struct wh_control_settings settings;
 	struct wh_service service;

@@ -1,7 +1,7 @@
 /* How a command ends. The control core and the management threads both use these. */
 #pragma once
 
-#define WH_COLUMNS_MAX 72
+#define WH_COLUMNS_MAX 96
 #define WH_RESULT_TEXT_BYTES 1024
 #define WH_NO_ROOM "the memory budget has no room for this now"
 

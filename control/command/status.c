@@ -133,6 +133,8 @@ void wh_write_totals(struct wh_writer *writer, const struct wh_row_ctx *row)
 	write_count(writer, "connections_opened", job->conns->connections.added);
 	write_count(writer, "connections_closed",
 		    job->conns->connections.added - job->conns->connections.count);
+	write_count(writer, "logins_succeeded", job->base->logins_succeeded);
+	write_count(writer, "logins_failed", job->base->logins_failed);
 	write_count(writer, "channels_opened", job->conns->channels.added);
 	write_count(writer, "channels_closed",
 		    job->conns->channels.added - job->conns->channels.count);
