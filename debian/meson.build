@@ -13,3 +13,6 @@ sample = custom_target(input: 'wirehare.conf.in', output: 'wirehare.conf',
   install: true, install_dir: get_option('datadir') / 'wirehare')
 meson.add_install_script('install-configuration', sample, configuration)
 programs += sample
+programs += custom_target('completion', input: 'completion.bash.in', output: 'wirehare-ctl',
+  command: [render, '@INPUT@', '@OUTPUT@'],
+  install: true, install_dir: get_option('datadir') / 'bash-completion/completions')

@@ -10,6 +10,7 @@
 void wh_admission_init(struct wh_admission *admission, struct wh_control_base *base)
 {
 	*admission = (struct wh_admission){ base, base->heap, base->ipc, &base->budget };
+	admission->watermark_bytes = SIZE_MAX;
 	admission->alarms.lowest_bytes = SIZE_MAX;
 	wh_timer_init(&admission->alarms.timer, NULL);
 	admission->tenants.lowest_free = 1;

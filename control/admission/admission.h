@@ -48,6 +48,7 @@ struct wh_admission {
 
 	size_t pending_body_bytes; /* of the oldest large body that waits for memory, or 0 */
 	size_t subqueue_count;     /* of all queues */
+	size_t watermark_bytes;    /* as the operator has set it while running, or SIZE_MAX */
 	struct wh_alarms alarms;
 	struct wh_tenants tenants;
 	struct wh_paging {
@@ -62,6 +63,14 @@ struct wh_admission {
 };
 
 void wh_admission_init(struct wh_admission *admission, struct wh_control_base *base);
+
+/* The memory that the alarms and the queues' caches go by. The operator may set it below the
+ * budget, even to 0. That stops publishers, and leaves the whole budget to the work that drains
+ * queues. */
+static inline size_t wh_admission_watermark(const struct wh_admission *admission)
+{
+	return WH_MIN(admission->watermark_bytes, admission->budget->limit_bytes);
+}
 
 /* Raises or ends alarms, and grants the credit that now fits. Call it after any work. */
 void wh_admission_update(struct wh_admission *admission, size_t pending_body_bytes);

@@ -79,27 +79,27 @@ static void update_draining(struct wh_admission *admission, size_t used)
 	}
 }
 
-static struct sample memory_sample(const struct wh_admission *admission, size_t used, size_t from,
-				   bool skips_pause)
+static struct sample memory_sample(size_t limit, size_t used, size_t from, bool skips_pause)
 {
-	return (struct sample){ used >= watermark(admission, from),
-				used < watermark(admission, from - HYSTERESIS), skips_pause };
+	return (struct sample){ used >= limit / 32 * from, used < limit / 32 * (from - HYSTERESIS),
+				skips_pause };
 }
 
 static void update_memory(struct wh_admission *admission, size_t used)
 {
 	struct wh_alarms *alarms = &admission->alarms;
 	uint64_t now_us = admission->base->now_us;
-	bool skips_pause = admission->store == NULL;
-	struct sample first = memory_sample(admission, used, ALARM_FROM, skips_pause);
+	size_t budget = admission->budget->limit_bytes, limit = wh_admission_watermark(admission);
+	bool skips_pause = admission->store == NULL || limit == 0;
+	struct sample first = memory_sample(limit, used, ALARM_FROM, skips_pause);
 
 	update_draining(admission, used);
 	first.is_over |= alarms->is_draining;
 	update(&alarms->memory, first, now_us);
-	update(&alarms->critical, memory_sample(admission, used, CRITICAL_FROM, true), now_us);
-	update(&alarms->full, memory_sample(admission, used, FULL_FROM, true), now_us);
+	update(&alarms->critical, memory_sample(budget, used, CRITICAL_FROM, true), now_us);
+	update(&alarms->full, memory_sample(budget, used, FULL_FROM, true), now_us);
 	update(&alarms->all_memory,
-	       memory_sample(admission, used, ALL_BLOCKED_FROM,
+	       memory_sample(limit, used, ALL_BLOCKED_FROM,
 			     skips_pause || alarms->memory.state == WH_ALARM_RAISED),
 	       now_us);
 }
@@ -195,9 +195,10 @@ void wh_alarms_update(struct wh_admission *admission)
 
 	update_memory(admission, used);
 	if (was_raised != (alarms->memory.state == WH_ALARM_RAISED))
-		wh_control_log(
-			admission->base, "%zu of %zu bytes of memory are in use: publishers are %s",
-			used, admission->budget->limit_bytes, was_raised ? "unblocked" : "blocked");
+		wh_control_log(admission->base,
+			       "%zu of %zu bytes of memory are in use: publishers are %s", used,
+			       wh_admission_watermark(admission),
+			       was_raised ? "unblocked" : "blocked");
 	if (admission->store != NULL) {
 		msg.disk_level = update_disk(admission);
 		msg.block_reason = wh_store_index_is_full(admission->store) ? WH_BLOCKED_SILENTLY

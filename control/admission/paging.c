@@ -60,9 +60,10 @@ void wh_paging_update(struct wh_admission *admission)
 {
 	struct wh_paging *paging = &admission->paging;
 	size_t used_bytes = wh_budget_used(admission->budget) + admission->pending_body_bytes;
-	size_t sixteenth = admission->budget->limit_bytes / 16;
+	size_t sixteenth = wh_admission_watermark(admission) / 16;
+	size_t busy_ceiling_bytes = admission->budget->limit_bytes / 16 * BUSY_BELOW;
 	size_t idle_bytes = share_below(paging, IDLE_BELOW * sixteenth, used_bytes);
-	size_t busy_share_bytes = share_below(paging, BUSY_BELOW * sixteenth, used_bytes);
+	size_t busy_share_bytes = share_below(paging, busy_ceiling_bytes, used_bytes);
 	size_t busy_bytes = WH_MAX(
 		idle_bytes, WH_MIN(busy_share_bytes, BUSY_BLOCKS * paging->sent.block_bytes));
 	bool reclaims =

@@ -1,8 +1,13 @@
 /* The commands that act on a queue, on connections, or on the broker as a whole. */
+#include <inttypes.h>
+
 #include "control/command/job.h"
 #include "control/conn/consumer.h"
 #include "control/meta/delay_queue.h"
 #include "dataplane/lib/assert.h"
+
+#define DISK_FREE_BYTES_MIN WH_MIB
+#define DISK_FREE_BYTES_MAX (WH_MIB * WH_GIB)
 
 /* A purge or a deletion of a queue, which may outlive its job. Owner: the control core. */
 struct wh_job_queue_op {
@@ -92,20 +97,63 @@ static bool await_queue_op(struct wh_job *job)
 	return true;
 }
 
+static void force_close(const struct wh_job *job, struct wh_ctrl_conn *connection)
+{
+	struct wh_bytes reason = wh_field(job->parameters, "reason");
+
+	if (reason.size == 0)
+		reason = wh_text("closed by an operator");
+	wh_ctrl_conn_failf(connection, WH_CONNECTION_FORCED, WH_NO_METHOD, "%.*s",
+			   WH_BYTES_ARGS(reason));
+}
+
 static void close_if_named(struct wh_job *job, struct wh_list *link)
 {
 	struct wh_ctrl_conn *connection = WH_REGISTERED(wh_ctrl_conn, link);
-	struct wh_bytes reason = wh_field(job->parameters, "reason");
 	char pid[WH_PID_BYTES];
 
 	if (!wh_bytes_equal(job->name, wh_text(connection->name)) &&
 	    !wh_bytes_equal(job->name, wh_pid_of(connection->id, pid)))
 		return;
-	if (reason.size == 0)
-		reason = wh_text("closed by an operator");
-	wh_ctrl_conn_failf(connection, WH_CONNECTION_FORCED, WH_NO_METHOD, "%.*s",
-			   WH_BYTES_ARGS(reason));
+	force_close(job, connection);
 	job->done = (struct wh_msg_command_done){ WH_DONE };
+}
+
+static void close_if_matching(struct wh_job *job, struct wh_list *link)
+{
+	struct wh_ctrl_conn *connection = WH_REGISTERED(wh_ctrl_conn, link);
+	struct wh_value user = wh_table_find(job->parameters, "user");
+	int64_t count_max = wh_integer_field(job->parameters, "count");
+
+	if (connection->is_direct || connection->state != WH_CONNECTION_RUNNING ||
+	    (job->vhost != NULL && job->vhost != connection->vhost) ||
+	    (user.kind == WH_VALUE_STRING &&
+	     !wh_bytes_equal(user.bytes, connection->user->named.name)) ||
+	    (count_max > 0 && job->done.messages >= (uint64_t)count_max))
+		return;
+	force_close(job, connection);
+	job->done.messages++;
+}
+
+static const struct wh_stage *set_threshold(struct wh_job *job)
+{
+	uint64_t bytes = (uint64_t)WH_MAX(wh_integer_field(job->parameters, "bytes"), 0);
+	bool is_memory = job->command.command == WH_COMMAND_SET_WATERMARK;
+
+	if (is_memory) {
+		job->admission->watermark_bytes = bytes;
+		bytes = wh_admission_watermark(job->admission);
+	} else if (job->store != NULL) {
+		bytes = WH_MAX(bytes, DISK_FREE_BYTES_MIN);
+		bytes = WH_MIN(bytes, DISK_FREE_BYTES_MAX);
+		wh_store_set_free_bytes_min(job->store, bytes);
+	} else {
+		return wh_job_fail(job, WH_REFUSED, "with --in-memory there is no disk to watch");
+	}
+	wh_control_log(job->base, "an operator has set the %s to %" PRIu64 " bytes",
+		       is_memory ? "memory watermark" : "disk free limit", bytes);
+	job->done.messages = bytes;
+	return NULL;
 }
 
 static void stop_consumer(struct wh_job *job, struct wh_list *link)
@@ -158,6 +206,7 @@ static bool authenticate(struct wh_job *job)
 const struct wh_stage *wh_action_begin(struct wh_job *job)
 {
 	static const struct wh_stage closing[2] = { { WH_ALL_CONNECTIONS, close_if_named } };
+	static const struct wh_stage closing_all[2] = { { WH_ALL_CONNECTIONS, close_if_matching } };
 	static const struct wh_stage awaiting_op[2] = { { .finish = await_queue_op } };
 	static const struct wh_stage authenticating[2] = { { .finish = authenticate } };
 	static const struct wh_stage stopping[4] = {
@@ -170,6 +219,11 @@ const struct wh_stage *wh_action_begin(struct wh_job *job)
 	case WH_COMMAND_CLOSE_CONNECTION:
 		wh_job_missing(job, "connection", job->name);
 		return closing;
+	case WH_COMMAND_CLOSE_CONNECTIONS:
+		return closing_all;
+	case WH_COMMAND_SET_WATERMARK:
+	case WH_COMMAND_SET_DISK_FREE_LIMIT:
+		return set_threshold(job);
 	case WH_COMMAND_STOP:
 		job->base->is_stopping = true;
 		return stopping;

@@ -27,6 +27,7 @@ void wh_write_status(struct wh_writer *writer, const struct wh_row_ctx *row)
 	uint8_t *fields = wh_write_table_begin(writer);
 
 	wh_write_string(wh_entry(writer, "version"), wh_text(WH_VERSION));
+	wh_write_string(wh_entry(writer, "rabbitmq_version"), wh_text(WH_RABBITMQ_VERSION));
 	write_count(writer, "connections", job->conns->connections.count);
 	write_count(writer, "channels", job->conns->channels.count);
 	write_count(writer, "queues", job->meta->queues.count);
@@ -42,6 +43,8 @@ void wh_write_status(struct wh_writer *writer, const struct wh_row_ctx *row)
 			wh_text(job->base->settings.default_queue_type ?: "classic"));
 	write_count(writer, "memory_used", wh_budget_used(&job->base->budget));
 	write_count(writer, "memory_limit", job->base->settings.memory_bytes);
+	write_count(writer, "vm_memory_high_watermark_limit",
+		    wh_admission_watermark(job->admission));
 	wh_write_boolean(wh_entry(writer, "memory_alarm"),
 			 job->admission->alarms.sent.level != WH_MEMORY_OK);
 	if (job->store != NULL)

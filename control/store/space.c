@@ -20,6 +20,12 @@ void wh_space_measure(struct wh_store *store)
 	store->allocated_bytes[0] = 0;
 }
 
+void wh_store_set_free_bytes_min(struct wh_store *store, uint64_t bytes)
+{
+	store->settings.free_bytes_min = bytes;
+	store->is_low = store->free_bytes < bytes;
+}
+
 static uint64_t left_after(const struct wh_store *store, uint64_t bytes)
 {
 	bytes += store->allocated_bytes[0] + store->allocated_bytes[1];

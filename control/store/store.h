@@ -101,6 +101,9 @@ struct wh_store_status {
 
 struct wh_store_status wh_store_status(const struct wh_store *store);
 
+/* Replaces the setting of that name, for as long as the store is open. */
+void wh_store_set_free_bytes_min(struct wh_store *store, uint64_t bytes);
+
 /* A cheap, conservative estimate of the disk space that new messages may take: the free space as
  * last measured, less what has been written since and what the store is about to write. */
 uint64_t wh_store_free_bytes(const struct wh_store *store);

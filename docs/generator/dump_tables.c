@@ -25,10 +25,29 @@ static void add_options(json_t *tables, const struct wh_command_line *line)
 	json_object_set_new(tables, line->program, entries);
 }
 
+/* Every option of wirehare-ctl, with the commands that take it. */
+static json_t *completions(const struct wh_command_line *line)
+{
+	json_t *entries = json_array();
+
+	for (size_t at = 0; at < line->option_count; at++) {
+		const struct wh_option *option = &line->options[at];
+		json_t *commands = json_array();
+
+		for (const char *const *name = option->commands; *name != NULL; name++)
+			json_array_append_new(commands, json_string(*name));
+		json_array_append_new(entries, json_pack("{ss ss* ss* so}", "name", option->name,
+							 "alias", option->alias, "value",
+							 option->value, "commands", commands));
+	}
+	return entries;
+}
+
 int main(void)
 {
 	json_t *commands = json_array(), *tables = json_pack("{so}", "commands", commands);
 
+	json_object_set_new(tables, "completions", completions(&wh_ctl_command_line));
 	add_options(tables, &wh_options);
 	add_options(tables, &wh_ctl_command_line);
 	add_options(tables, &wh_perf_command_line);

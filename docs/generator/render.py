@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
 """render.py DUMP-TABLES TEMPLATE OUTPUT: fills a template from the programs' tables of options.
 
-A man page or the sample configuration has a line such as "@OPTIONS wirehare@", which is replaced.
+A man page, the sample configuration or the bash completion has a line such as "@OPTIONS wirehare@",
+which is replaced.
 The reference page is its own template: the text between "<!-- generated: SECTION -->" and
 "<!-- end -->" is replaced, and those marks stay.
 """
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -80,6 +82,32 @@ def markdown_row(entry: Entry) -> str:
     return "| " + " | ".join(cells) + " |\n"
 
 
+def bash_table(name: str, values: dict[str, str]) -> str:
+    rows = "".join(f"    [{key}]={shlex.quote(value)}\n" for key, value in values.items())
+    return f"  local -A {name}=(\n{rows}  )"
+
+
+def bash_tables(commands: list[Entry], options: list[Entry]) -> str:
+    """For each command its placeholders, columns and options, and for each option its value."""
+    arguments, columns = {}, {}
+    for entry in commands:
+        if "usage" in entry:
+            names, _, rest = entry["usage"].replace(", ", ",").partition(" ")
+            rest = re.sub(r"\[-.*?\]|\| .*|--\S+ ?[A-Z]*", "", rest)
+            for name in names.split(","):
+                arguments[name] = " ".join(re.findall(r"[A-Z_]+", rest))
+                columns[name] = " ".join(entry.get("columns", "").split())
+    taken = {name: " ".join(option["name"] for option in options if name in option["commands"])
+             for name in arguments}
+    common = " ".join(option["name"] for option in options if not option["commands"])
+    values = {option[part]: option["value"] for option in options for part in ("name", "alias")
+              if part in option and "value" in option}
+    return "\n".join([bash_table("arguments", arguments), bash_table("values", values),
+                      bash_table("columns", {key: text for key, text in columns.items() if text}),
+                      bash_table("options", {key: text for key, text in taken.items() if text}),
+                      f"  local common={shlex.quote(common)}"])
+
+
 def sections(entries: list[Entry]) -> dict[str, list[Entry]]:
     grouped: dict[str, list[Entry]] = {}
     for entry in entries:
@@ -102,6 +130,7 @@ def main(dumper: str, template: str, output: str) -> None:
     keys = {title: [entry for entry in entries if "key" in entry]
             for title, entries in broker.items()}
     parts = {
+        "COMPLETIONS": bash_tables(tables["commands"], tables.pop("completions")),
         "COMMANDS": with_headings(sections(tables.pop("commands")), ".SS {}", roff_command),
         "KEYS": with_headings(keys, ".SS {}", roff_key),
         "SAMPLE": with_headings(keys, "## {}\n", sample_key),

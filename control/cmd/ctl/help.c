@@ -3,7 +3,8 @@
 #include "control/cmd/ctl/options.h"
 
 #define COMMAND_INDENT 6
-#define OPTION_INDENT 30
+#define OPTION_INDENT 34
+#define LINE_COLUMNS 80
 
 /* clang-format off */
 const struct wh_ctl_command_help wh_ctl_commands[] = {
@@ -64,11 +65,49 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	{ "list_bindings [-p VHOST] [COLUMN...]", NULL, "Shows a row for each binding.",
 	  "source_name source_kind destination_name destination_kind routing_key\n"
 	  "arguments vhost" },
-	{ "purge_queue [-p VHOST] NAME", NULL, "Discards the messages that are ready or delayed." },
-	{ "delete_queue [-p VHOST] NAME [--if-empty] [--if-unused]", NULL,
+	{ "purge_queue [-p VHOST] QUEUE", NULL, "Discards the messages that are ready or delayed." },
+	{ "delete_queue [-p VHOST] QUEUE [--if-empty] [--if-unused]", NULL,
 	  "Deletes the queue, and cancels its consumers." },
 	{ "close_connection NAME_OR_PID [REASON]", NULL,
 	  "Closes the connection with 320, and requeues what it held." },
+	{ "close_all_connections [-p VHOST | --global] [--limit N]\n"
+	  "                      [--per-connection-delay MS] REASON", NULL,
+	  "Closes the connections to one virtual host, by default `/`, or to all." },
+	{ "close_all_user_connections USER REASON", NULL, "Closes the user's connections." },
+
+	{ .section = "Starting, stopping and thresholds" },
+	{ "await_startup", "waits until the broker has started",
+	  "A standby counts as started, and a node that is taking over does not." },
+	{ "wait PID_FILE | --pid PID", "like await_startup, but fails as soon as that process ends",
+	  "The broker writes no such file, and the file need not exist." },
+	{ "shutdown [--no-wait]", "stops the broker cleanly, and waits until it has ended" },
+	{ "stop [PID_FILE]", NULL, "The same as `shutdown`. The file is not read." },
+	{ "set_vm_memory_high_watermark FRACTION | absolute SIZE",
+	  "until the broker stops; at most its --memory. 0 blocks all publishers" },
+	{ "set_disk_free_limit SIZE | mem_relative FRACTION", "until the broker stops" },
+
+	{ .section = "Health checks and versions" },
+	{ "ping", "succeeds if the broker answers" },
+	{ "check_running", "succeeds if it has started" },
+	{ "is_running", "says whether it has started" },
+	{ "start_app", NULL, "The same as `check_running`. It starts nothing." },
+	{ "check_local_alarms, check_alarms", "succeed if there is no alarm",
+	  "A failing disk, and too few copies in a cluster, count as alarms too." },
+	{ "node_health_check", "succeeds if it has started and has no alarm" },
+	{ "check_virtual_hosts, check_if_metadata_store_is_initialized",
+	  "succeed if it has opened its store, which a standby has not" },
+	{ "check_port_listener PORT", NULL, "Succeeds if the broker has a listener on that port." },
+	{ "check_protocol_listener PROTOCOL", NULL,
+	  "Succeeds if it has a listener for `amqp`, `amqps`, `http`, `https` or `prometheus`." },
+	{ "check_port_connectivity", "connects to each listener; for the NIC, checks its link" },
+	{ "alarms", NULL, "Shows the alarms that are raised." },
+	{ "listeners", NULL, "Shows the address, the port and the protocol of each listener." },
+	{ "version, server_version",
+	  "the release of RabbitMQ that this program, or the broker, matches" },
+	{ "list_feature_flags [COLUMN...]", NULL,
+	  "Shows the flags that tools look for. All are always enabled.", "name state stability provided_by" },
+	{ "enable_feature_flag NAME|all", NULL, "Succeeds for a flag that is listed." },
+	{ "help [COMMAND]", NULL, "Describes a command, or lists all." },
 
 	{ .section = "Messages" },
 	{ "explain [-p VHOST] QUEUE", "says what is wrong with its deliveries, and what to change",
@@ -100,28 +139,32 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	{ .section = "Virtual hosts, users, limits, policies and definitions" },
 	{ "add_vhost NAME [--description TEXT] [--tags TAG,...]\n"
 	  "               [--default-queue-type classic|quorum|stream]", NULL, "Makes a virtual host." },
-	{ "update_vhost_metadata NAME", "takes the options of add_vhost",
+	{ "update_vhost_metadata VHOST", "takes the options of add_vhost",
 	  "Changes a virtual host." },
-	{ "enable_vhost_protection_from_deletion NAME", NULL, "Has `delete_vhost` refuse it." },
-	{ "disable_vhost_protection_from_deletion NAME", NULL, "Lets `delete_vhost` delete it." },
-	{ "delete_vhost NAME", NULL, "Deletes the virtual host with all that is in it." },
+	{ "set_vhost_tags VHOST [TAG...]", NULL, "Replaces the tags of a virtual host." },
+	{ "enable_vhost_protection_from_deletion VHOST", NULL, "Has `delete_vhost` refuse it." },
+	{ "disable_vhost_protection_from_deletion VHOST", NULL, "Lets `delete_vhost` delete it." },
+	{ "delete_vhost VHOST", NULL, "Deletes the virtual host with all that is in it." },
 	{ "list_vhosts [COLUMN...]", NULL, "Shows a row for each virtual host.",
 	  "name description tags default_queue_type protected_from_deletion limits\n"
 	  "memory_bytes record_bytes queued_bytes blocked" },
 	{ "add_user NAME [PASSWORD] [--pre-hashed-password]", NULL,
 	  "Makes a user, who has no permissions yet." },
-	{ "change_password NAME [PASSWORD]", NULL, "Replaces the user's password." },
-	{ "authenticate_user NAME [PASSWORD]",
+	{ "change_password USER [PASSWORD]", NULL, "Replaces the user's password." },
+	{ "authenticate_user USER [PASSWORD]",
 	  "a PASSWORD that is left out is read from standard input",
 	  "That keeps it out of the list of processes, and works for the two commands above too. "
 	  "This one checks the password." },
-	{ "clear_password NAME", NULL, "Leaves the user no password to log in with." },
-	{ "delete_user NAME", NULL, "Deletes the user." },
-	{ "set_user_tags NAME [TAG...]", NULL,
+	{ "hash_password [PASSWORD]", "prints a hash for a definitions file; needs no broker" },
+	{ "clear_password USER", NULL, "Leaves the user no password to log in with." },
+	{ "delete_user USER", NULL, "Deletes the user." },
+	{ "set_user_tags USER [TAG...]", NULL,
 	  "Replaces the user's tags, such as `administrator`." },
 	{ "list_users", "shows user and tags" },
 	{ "set_permissions [-p VHOST] USER CONFIGURE WRITE READ",
 	  "each is a regular expression for the names of queues and exchanges" },
+	{ "set_permissions_globally USER CONFIGURE WRITE READ",
+	  "like set_permissions, in every virtual host that exists now" },
 	{ "clear_permissions [-p VHOST] USER", NULL, "Ends the user's access to the vhost." },
 	{ "list_permissions [-p VHOST]", "shows user, configure, write and read" },
 	{ "list_user_permissions USER", "shows vhost, configure, write and read" },
@@ -152,6 +195,10 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "shows vhost, name, pattern, apply-to, definition and priority" },
 	{ "set_operator_policy, clear_operator_policy, list_operator_policies",
 	  "the same for the limits that cap a queue's policy" },
+	{ "set_parameter [-p VHOST] COMPONENT NAME JSON", "COMPONENT is vhost-limits or operator_policy" },
+	{ "clear_parameter [-p VHOST] COMPONENT NAME", NULL, "Removes such a parameter." },
+	{ "list_parameters [-p VHOST]", "shows component, name and value" },
+	{ "list_global_parameters", "shows the only one, cluster_name" },
 	{ "export_definitions [-p VHOST] FILE",
 	  "writes RabbitMQ's definitions.json, or to standard output for \"-\". The file\n"
 	  "holds password hashes, so only you may read it" },
@@ -163,11 +210,13 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 
 	{ .section = "Cluster" },
 	{ "cluster_status", "shows this node's role, the primary, each node's copy and any problems",
-	  "It works on every node. A standby runs only `status` and the commands of this section." },
+	  "It works on every node. A standby runs only `status`, the commands of this section, "
+	  "and those that wait, stop or check." },
 	{ "cluster_init [--min-copies N]",
 	  "founds the cluster around this node's store; the other nodes then join",
 	  "A message is confirmed only once N nodes have it, by default 2. The cluster serves "
 	  "clients when that many have joined." },
+	{ "await_online_nodes N", "waits until the primary hears that many nodes, itself included" },
 	{ "switchover NODE", "stops the primary cleanly, and waits until NODE serves in its place",
 	  "NODE must be in sync. The old primary becomes a standby." },
 	{ "set_min_copies N", "on the primary: sets how many nodes must have a confirmed message" },
@@ -203,6 +252,7 @@ static const char exit_statuses[] =
 	"Exit status: 0 done, 64 bad usage, 69 the broker is unreachable or refused.\n"
 	"As in rabbitmqctl: 65 a wrong password, no such vhost to delete, or bad\n"
 	"definitions, 67 no such user, 70 the user exists.\n"
+	"For a check: 69 it has failed. For a wait: 70 the process has ended, 75 timed out.\n"
 	"For a change of the cluster, also: 75 it could not begin, and may do so later.\n"
 	"For capture and export, also: 73 FILE cannot be created, 74 it cannot be written.\n"
 	"For backup, also: 66 the data cannot be opened, 73 DIR cannot be used, 74 an I/O error.\n"
@@ -232,6 +282,51 @@ static void print_option(const struct wh_option *option)
 		print_indented(option->help, OPTION_INDENT, column);
 	else
 		putchar('\n');
+}
+
+/* A usage starts with the command's name, or with several names and commas between them. */
+static bool is_usage_of(const char *usage, const char *name)
+{
+	for (size_t length; usage != NULL; usage += length + strlen(", ")) {
+		length = strcspn(usage, ", ");
+		if (length == strlen(name) && strncmp(usage, name, length) == 0)
+			return true;
+		if (usage[length] != ',')
+			break;
+	}
+	return false;
+}
+
+static void print_wrapped(const char *text)
+{
+	while (text != NULL && *text != '\0') {
+		int length = (int)strlen(text);
+
+		if (length > LINE_COLUMNS - COMMAND_INDENT)
+			length = LINE_COLUMNS - COMMAND_INDENT;
+		while (text[length] != ' ' && text[length] != '\0' && length > 1)
+			length--;
+		printf("%*s%.*s\n", COMMAND_INDENT, "", length, text);
+		text += length + (text[length] == ' ');
+	}
+}
+
+bool wh_ctl_help_with(const char *name)
+{
+	for (size_t at = 0; at < wh_ctl_command_count; at++) {
+		const struct wh_ctl_command_help *command = &wh_ctl_commands[at];
+
+		if (!is_usage_of(command->usage, name))
+			continue;
+		print_indented(command->usage, 2, 0);
+		print_indented(command->help, COMMAND_INDENT, 0);
+		print_wrapped(command->details);
+		if (command->columns != NULL)
+			puts("  Columns:");
+		print_indented(command->columns, COMMAND_INDENT, 0);
+		return true;
+	}
+	return false;
 }
 
 void wh_ctl_help(void)

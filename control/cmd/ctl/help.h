@@ -1,6 +1,7 @@
 /* wirehare-ctl's list of commands, for --help and the man page. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* The texts for --help have their own line breaks. Constant. */
@@ -17,3 +18,6 @@ extern const size_t wh_ctl_command_count;
 
 /* Writes the text of --help to standard output. */
 void wh_ctl_help(void);
+
+/* Writes all that is known about one command. Returns false if there is no such command. */
+bool wh_ctl_help_with(const char *name);

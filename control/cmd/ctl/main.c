@@ -1,18 +1,26 @@
-/* wirehare-ctl sends its command line to the broker and prints the answer. Only check_store works
- * without a broker. Options and exit statuses follow rabbitmqctl. */
+/* wirehare-ctl sends its command line to the broker and prints the answer. A few commands, such as
+ * check_store, need no broker. Options and exit statuses follow rabbitmqctl. */
 #include <err.h>
 #include <limits.h>
 #include <sysexits.h>
 
+#include "control/base/settings.h"
 #include "control/cmd/common/socket_path.h"
 #include "control/cmd/ctl/backup.h"
 #include "control/cmd/ctl/call.h"
 #include "control/cmd/ctl/check_store.h"
 #include "control/cmd/ctl/cluster.h"
+#include "control/cmd/ctl/health.h"
 #include "control/cmd/ctl/help.h"
+#include "control/cmd/ctl/lifecycle.h"
+#include "control/cmd/ctl/node.h"
+#include "control/cmd/ctl/paced_close.h"
 #include "control/cmd/ctl/private_file.h"
 #include "control/cmd/ctl/request.h"
+#include "control/cmd/ctl/unsupported.h"
+#include "control/meta/password.h"
 #include "dataplane/lib/macros.h"
+#include "drivers/host/host.h"
 
 /* Checks the commands whose argument is a local path. The broker checks all the others. */
 static void check_paths(const struct wh_ctl_options *options)
@@ -94,6 +102,51 @@ static int run_on_broker(const struct wh_ctl_options *options, const char *socke
 	return status;
 }
 
+/* Scripts read these lines, so --quiet does not leave them out. */
+static int print_result(const struct wh_ctl_options *options, const char *name,
+			struct wh_bytes text)
+{
+	if (options->format.json)
+		printf("{\"%s\":\"%.*s\"}\n", name, WH_BYTES_ARGS(text));
+	else
+		printf("%.*s\n", WH_BYTES_ARGS(text));
+	return EX_OK;
+}
+
+static int hash_password(const struct wh_ctl_options *options)
+{
+	uint8_t hash[WH_PASSWORD_HASH_BYTES];
+
+	wh_ctl_expect_arguments(options, 0, 1, "a password, or none for standard input");
+
+	struct wh_bytes password = options->argument_count > 0 ? wh_text(options->arguments[0])
+							       : wh_ctl_read_password();
+
+	if (password.size == 0)
+		errx(EX_USAGE, "the password is empty");
+	return print_result(options, "hash",
+			    wh_password_hash(wh_text(WH_DEFAULT_HASHING),
+					     (uint32_t)wh_host_random(), password, hash));
+}
+
+static int show_version(const struct wh_ctl_options *options)
+{
+	wh_ctl_expect_arguments(options, 0, 0, "no arguments");
+	return print_result(options, "version", wh_text(WH_RABBITMQ_VERSION));
+}
+
+static int show_help(const struct wh_ctl_options *options)
+{
+	wh_ctl_expect_arguments(options, 0, 1, "the name of a command, or none");
+	if (options->argument_count == 0) {
+		wh_ctl_help();
+	} else if (!wh_ctl_help_with(options->arguments[0])) {
+		wh_ctl_refuse_unsupported(options->arguments[0]);
+		errx(EX_USAGE, "there is no command '%s'", options->arguments[0]);
+	}
+	return EX_OK;
+}
+
 static int run(const struct wh_ctl_options *options)
 {
 	char default_path[PATH_MAX];
@@ -101,10 +154,27 @@ static int run(const struct wh_ctl_options *options)
 		options->admin_socket != NULL ? options->admin_socket : default_path;
 
 	wh_admin_default_socket(default_path, sizeof(default_path));
+	wh_ctl_refuse_unsupported(options->command);
 	check_paths(options);
+	if (wh_ctl_command_is(options, "help"))
+		return show_help(options);
+	if (wh_ctl_command_is(options, "version"))
+		return show_version(options);
+	if (wh_ctl_command_is(options, "hash_password"))
+		return hash_password(options);
 	if (wh_ctl_command_is(options, "check_store"))
 		return wh_ctl_check_store(options->arguments[0], options->salvage,
 					  &options->format);
+	if (wh_ctl_is_wait_command(options))
+		return wh_ctl_wait(socket_path, options);
+	if (wh_ctl_is_health_command(options))
+		return wh_ctl_health(socket_path, options);
+	if (!wh_ctl_reaches_node(socket_path, options))
+		return EX_UNAVAILABLE;
+	if (wh_ctl_command_is(options, "shutdown") || wh_ctl_command_is(options, "stop"))
+		return wh_ctl_shut_down(socket_path, options);
+	if (options->delay_ms != NULL)
+		return wh_ctl_close_paced(socket_path, options);
 	if (wh_ctl_command_is(options, "backup"))
 		return wh_ctl_backup(socket_path, options->timeout_s, options->arguments[0],
 				     &options->format);

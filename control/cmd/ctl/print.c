@@ -87,63 +87,107 @@ static void put_cell(FILE *out, const json_t *value)
 }
 
 /* Tags and patterns look as they do in rabbitmqctl's tables. */
-static void print_cell(const char *column, const json_t *value)
+static void put_table_cell(FILE *out, const char *column, const json_t *value)
 {
 	static const char *const patterns[] = { "configure", "write", "read", "pattern" };
 
 	for (size_t at = 0; at < WH_COUNT_OF(patterns); at++) {
 		if (strcmp(column, patterns[at]) == 0 && json_is_string(value)) {
-			put_escaped(stdout, json_string_value(value), json_string_length(value),
+			put_escaped(out, json_string_value(value), json_string_length(value),
 				    AS_PATTERN);
 			return;
 		}
 	}
 	if (strcmp(column, "tags") != 0 || !json_is_array(value)) {
-		put_cell(stdout, value);
+		put_cell(out, value);
 		return;
 	}
-	putchar('[');
+	putc('[', out);
 	for (size_t at = 0; at < json_array_size(value); at++) {
-		fputs(at > 0 ? ", " : "", stdout);
-		put_cell(stdout, json_array_get(value, at));
+		fputs(at > 0 ? ", " : "", out);
+		put_cell(out, json_array_get(value, at));
 	}
-	putchar(']');
+	putc(']', out);
+}
+
+/* RFC 4180. Like rabbitmqctl, this quotes every cell. A CSV reader would not undo "\\". */
+static void print_csv_cell(const char *column, const json_t *value)
+{
+	char *text;
+	size_t size;
+	FILE *cell = open_memstream(&text, &size);
+
+	if (cell == NULL)
+		errx(EX_OSERR, "out of memory");
+	if (json_is_string(value))
+		put_escaped(cell, json_string_value(value), json_string_length(value), AS_PATTERN);
+	else
+		put_table_cell(cell, column, value);
+	if (fclose(cell) != 0)
+		errx(EX_OSERR, "out of memory");
+	putchar('"');
+	for (size_t at = 0; at < size; at++) {
+		if (text[at] == '"')
+			putchar('"');
+		putchar(text[at]);
+	}
+	putchar('"');
+	free(text);
+}
+
+static void print_cell(size_t index, const char *column, const json_t *value,
+		       const struct wh_ctl_format *format)
+{
+	if (index > 0)
+		putchar(format->csv ? ',' : '\t');
+	if (format->csv)
+		print_csv_cell(column, value);
+	else
+		put_table_cell(stdout, column, value);
 }
 
 /* Without a row, prints the header. */
-static void print_row(const json_t *columns, const json_t *row)
+static void print_row(const json_t *columns, const json_t *row, const struct wh_ctl_format *format)
 {
 	for (size_t at = 0; at < json_array_size(columns); at++) {
 		const json_t *column = json_array_get(columns, at);
+		const char *name = json_string_value(column);
 
-		if (at > 0)
-			putchar('\t');
-		if (row != NULL && json_is_string(column))
-			print_cell(json_string_value(column),
-				   json_object_get(row, json_string_value(column)));
+		if (row != NULL && name != NULL)
+			print_cell(at, name, json_object_get(row, name), format);
 		else
-			put_cell(stdout, column);
+			print_cell(at, "", column, format);
 	}
 	putchar('\n');
 }
 
-static void print_table(const json_t *columns, const json_t *rows, bool no_headers)
+static void print_table(const json_t *columns, const json_t *rows,
+			const struct wh_ctl_format *format)
 {
-	if (!no_headers)
-		print_row(columns, NULL);
+	if (!format->no_headers)
+		print_row(columns, NULL, format);
 	for (size_t at = 0; at < json_array_size(rows); at++)
-		print_row(columns, json_array_get(rows, at));
+		print_row(columns, json_array_get(rows, at), format);
 }
 
-static void print_fields(json_t *fields)
+static void print_fields(json_t *fields, const struct wh_ctl_format *format)
 {
+	const json_t *version = json_object_get(fields, "rabbitmq_version");
 	const char *name;
 	json_t *value;
 
 	json_object_foreach(fields, name, value) {
-		put_escaped(stdout, name, strlen(name), AS_TEXT);
-		putchar('\t');
-		put_cell(stdout, value);
+		json_t *key = json_string(name);
+
+		print_cell(0, "", key, format);
+		print_cell(1, "", value, format);
+		putchar('\n');
+		json_decref(key);
+	}
+	/* Ansible's modules and many scripts look for this line in a status. */
+	if (version != NULL && !format->csv) {
+		fputs("RabbitMQ version: ", stdout);
+		put_cell(stdout, version);
 		putchar('\n');
 	}
 }
@@ -239,7 +283,7 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
 		if (format->json)
 			print_line(rows, true);
 		else
-			print_table(columns, rows, format->no_headers);
+			print_table(columns, rows, format);
 		fflush(stdout);
 		print_warnings(answer);
 	} else if (explanation != NULL) {
@@ -251,7 +295,7 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
 		if (format->json)
 			print_line(fields, true);
 		else
-			print_fields(fields);
+			print_fields(fields, format);
 	} else if (json_object_get(answer, "value") != NULL) {
 		print_line(json_object_get(answer, "value"), true);
 	} else if (message != NULL) {
@@ -267,6 +311,15 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format)
 	return EX_OK;
 }
 
+int wh_ctl_print_message(json_t *text, const struct wh_ctl_format *format)
+{
+	json_t *answer = json_pack("{so}", "message", text);
+	int status = wh_ctl_print(answer, format);
+
+	json_decref(answer);
+	return status;
+}
+
 int wh_ctl_print_answer(struct wh_ctl_answer *answer, const struct wh_ctl_format *format)
 {
 	const json_t *columns = json_object_get(answer->fields, "columns");
@@ -277,7 +330,7 @@ int wh_ctl_print_answer(struct wh_ctl_answer *answer, const struct wh_ctl_format
 	if (format->json)
 		putchar('[');
 	else if (!format->no_headers)
-		print_row(columns, NULL);
+		print_row(columns, NULL, format);
 	for (const char *comma = ""; wh_json_scan_next(&answer->scanner, &left, &item);
 	     comma = ",") {
 		json_t *row = wh_json_scan_parse(&answer->scanner, item);
@@ -286,7 +339,7 @@ int wh_ctl_print_answer(struct wh_ctl_answer *answer, const struct wh_ctl_format
 			fputs(comma, stdout);
 			write_json(stdout, row);
 		} else if (row != NULL) {
-			print_row(columns, row);
+			print_row(columns, row, format);
 		}
 		json_decref(row);
 	}

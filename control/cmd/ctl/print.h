@@ -9,7 +9,7 @@
 #include "control/cmd/ctl/answer.h"
 
 struct wh_ctl_format {
-	bool json;
+	bool json, csv;
 	bool no_headers;
 	bool quiet; /* leave out messages that only confirm an action */
 };
@@ -19,6 +19,9 @@ int wh_ctl_print(json_t *answer, const struct wh_ctl_format *format);
 
 /* The same for an answer that is still text, whose rows are parsed and printed one at a time. */
 int wh_ctl_print_answer(struct wh_ctl_answer *answer, const struct wh_ctl_format *format);
+
+/* Prints the line that confirms an action, and takes ownership of it. Returns EX_OK. */
+int wh_ctl_print_message(json_t *text, const struct wh_ctl_format *format);
 
 /* Prints one value to standard output, as a table's cell. */
 void wh_ctl_print_value(const json_t *value);

@@ -6,6 +6,7 @@
 #include <sysexits.h>
 #include <unistd.h>
 
+#include "control/cmd/ctl/threshold.h"
 #include "control/mgmt/definitions/file.h"
 #include "dataplane/lib/macros.h"
 
@@ -73,8 +74,7 @@ static int add_options(json_t *request, const struct wh_ctl_options *options)
 	return EX_OK;
 }
 
-/* Reads the password from standard input, which keeps it out of ps and the shell's history. */
-static int add_password(json_t *arguments)
+struct wh_bytes wh_ctl_read_password(void)
 {
 	static char line[PASSWORD_BYTES_MAX + 2];
 	char *password =
@@ -83,12 +83,19 @@ static int add_password(json_t *arguments)
 
 	if (size > 0 && password[size - 1] == '\r')
 		size--;
-	if (size == 0 || size > PASSWORD_BYTES_MAX) {
-		warnx("give a password of 1 to %d bytes, as an argument or on standard input",
-		      PASSWORD_BYTES_MAX);
-		return EX_USAGE;
-	}
-	return json_array_append_new(arguments, json_stringn(password, size)) == 0
+	if (size == 0 || size > PASSWORD_BYTES_MAX)
+		errx(EX_USAGE,
+		     "give a password of 1 to %d bytes, as an argument or on standard input",
+		     PASSWORD_BYTES_MAX);
+	return wh_bytes_of(password, size);
+}
+
+static int add_password(json_t *arguments)
+{
+	struct wh_bytes password = wh_ctl_read_password();
+
+	return json_array_append_new(arguments,
+				     json_stringn((const char *)password.data, password.size)) == 0
 		       ? EX_OK
 		       : refuse_encoding("the password");
 }
@@ -129,6 +136,12 @@ int wh_ctl_request_fill(json_t *request, struct wh_document *document,
 	/* The file's name is not sent: the broker has no use for it, and it need not be UTF-8. */
 	if (status != EX_OK || wh_ctl_command_is(options, "export_definitions"))
 		return status;
+	if (wh_ctl_sets_threshold(options))
+		return wh_ctl_add_threshold(request, options);
+	if (options->limit != NULL)
+		json_object_set_new(request, "count",
+				    json_integer((json_int_t)wh_ctl_expect_number(
+					    "--limit", options->limit, 0, INT32_MAX)));
 	if (wh_ctl_command_is(options, "import_definitions"))
 		return read_document(document,
 				     options->argument_count > 0 ? options->arguments[0] : "-");

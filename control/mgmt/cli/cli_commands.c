@@ -4,8 +4,12 @@
 #include <sysexits.h>
 
 #include "control/mgmt/cli/backup.h"
+#include "control/mgmt/cli/bulk.h"
 #include "control/mgmt/cli/cluster.h"
+#include "control/mgmt/cli/features.h"
 #include "control/mgmt/cli/limits.h"
+#include "control/mgmt/cli/node.h"
+#include "control/mgmt/cli/parameters.h"
 #include "control/mgmt/format.h"
 #include "control/mgmt/json_scanner.h"
 #include "control/mgmt/json_writer.h"
@@ -16,6 +20,7 @@
 
 #define POLICY_COLUMNS WH_NAMES("vhost", "name", "pattern", "apply-to", "definition", "priority")
 #define CHANGES_CLUSTER .complete = wh_cluster_complete, .make_reply = wh_cluster_reply
+#define SETS_THRESHOLD .complete = wh_node_take_threshold, .make_reply = wh_node_threshold_reply
 
 static json_t *explain(struct wh_queue_address queue, const json_t *request,
 		       struct wh_result *result)
@@ -55,7 +60,10 @@ static const struct cli_command {
 			    struct wh_result *result);
 	/* Completes the command from the whole request. Returns false if `result` has failed. */
 	bool (*complete)(json_t *command, const json_t *request, struct wh_result *result);
-	/* Builds the reply to a listing. Returns NULL if it has failed the result. */
+	/* Runs in place of the call to the control core. Returns NULL if it has failed the result.
+	 */
+	json_t *(*run)(struct wh_mgmt_rpc *rpc, json_t *command, struct wh_result *result);
+	/* Builds the reply from the result. Returns NULL if it has failed the result. */
 	json_t *(*make_reply)(struct wh_result *result, const json_t *request);
 } cli_commands[] = {
 	{ "list_queues", .rest = COLUMNS, WH_NAMES("name", "messages"), true },
@@ -105,6 +113,27 @@ static const struct cli_command {
 	{ "close_connection", NULL, WH_NAMES("name", "reason"), 1,
 	  "the name or pid of a connection, and optionally a reason",
 	  .message_prefix = "Closed connection" },
+	{ "close_all_connections", "close_connections", WH_NAMES("reason"), 0, "a reason",
+	  .takes_vhost = true, .complete = wh_bulk_choose_connections,
+	  .make_reply = wh_bulk_closed_reply },
+	{ "close_all_user_connections", "close_connections", WH_NAMES("user", "reason"), 0,
+	  "the name of a user, and a reason", .make_reply = wh_bulk_closed_reply },
+	{ "status", .run = wh_node_status },
+	{ "shutdown", .run = wh_node_shut_down },
+	{ "set_vm_memory_high_watermark", SETS_THRESHOLD },
+	{ "set_disk_free_limit", SETS_THRESHOLD },
+	{ "list_feature_flags", .rest = COLUMNS, WH_NAMES("name", "state"),
+	  .run = wh_features_list },
+	{ "enable_feature_flag", NULL, WH_NAMES("name"), 0, "the name of a flag, or all",
+	  .run = wh_features_enable },
+	{ "list_parameters", .takes_vhost = true, .run = wh_parameters_list },
+	{ "list_global_parameters", .run = wh_parameters_list_global },
+	{ "set_parameter", NULL, WH_NAMES("component", "name", "definition"), 0,
+	  "a component, a name and a JSON object", .takes_vhost = true,
+	  .message_prefix = "Set parameter", .complete = wh_parameters_translate },
+	{ "clear_parameter", NULL, WH_NAMES("component", "name"), 0, "a component and a name",
+	  .takes_vhost = true, .message_prefix = "Cleared parameter",
+	  .complete = wh_parameters_translate },
 	{ "backup", .complete = wh_backup_complete, .make_reply = wh_backup_reply },
 	{ "cluster_init", CHANGES_CLUSTER },
 	{ "cluster_restore", CHANGES_CLUSTER },
@@ -115,6 +144,8 @@ static const struct cli_command {
 	  .message_prefix = "Added vhost" },
 	{ "update_vhost_metadata", "put_vhost", WH_NAMES("name"), 0, "a name", .flag = "if_present",
 	  "Updated vhost" },
+	{ "set_vhost_tags", "put_vhost", WH_NAMES("name"), 0, "a name, and any tags", TAGS,
+	  .flag = "if_present", "Set the tags of vhost" },
 	{ "enable_vhost_protection_from_deletion", "put_vhost", WH_NAMES("name"), 0, "a name",
 	  .flag = "if_present", "Protected vhost", .complete = set_protection },
 	{ "disable_vhost_protection_from_deletion", "put_vhost", WH_NAMES("name"), 0, "a name",
@@ -135,6 +166,9 @@ static const struct cli_command {
 	{ "set_permissions", "put_permission", WH_NAMES("user", "configure", "write", "read"), 0,
 	  "a user, and patterns for configure, write and read", .takes_vhost = true,
 	  .message_prefix = "Set the permissions of" },
+	{ "set_permissions_globally", "put_permission",
+	  WH_NAMES("user", "configure", "write", "read"), 0,
+	  "a user, and patterns for configure, write and read", .run = wh_bulk_set_permissions },
 	{ "clear_permissions", "delete_permission", WH_NAMES("user"), 0, "the name of a user",
 	  .takes_vhost = true, .message_prefix = "Cleared the permissions of" },
 	{ "set_policy", "put_policy", WH_NAMES("name", "pattern", "definition"), 0,
@@ -187,6 +221,8 @@ static const struct {
 	{ "delete_vhost", WH_MISSING, EX_DATAERR },
 	{ "import_definitions", WH_INVALID, EX_DATAERR },
 	{ "set_permissions", WH_INVALID, EX_UNAVAILABLE },
+	{ "set_permissions_globally", WH_INVALID, EX_UNAVAILABLE },
+	{ "set_parameter", WH_INVALID, EX_UNAVAILABLE },
 	{ "set_topic_permissions", WH_INVALID, EX_UNAVAILABLE },
 	{ "set_policy", WH_INVALID, EX_UNAVAILABLE },
 	{ "set_operator_policy", WH_INVALID, EX_UNAVAILABLE },
@@ -381,12 +417,16 @@ static struct wh_mgmt_cli_reply run(struct wh_mgmt_rpc *rpc, const struct cli_co
 	struct wh_result result = { WH_DONE };
 	struct wh_mgmt_cli_reply reply = { 0 };
 
-	if (parse_json(command, "definition", &result) && parse_json(command, "limits", &result) &&
+	if (cli->run == NULL && parse_json(command, "definition", &result) &&
+	    parse_json(command, "limits", &result) &&
 	    (cli->complete == NULL || cli->complete(command, request, &result)) &&
 	    check_listed_user(rpc, command, &result))
 		result = wh_mgmt_rpc_call(rpc, json_incref(command));
-	if (columns == NULL || cli->make_reply != NULL ||
-	    !wh_mgmt_cli_reply_table(&reply, columns, &result))
+	if (cli->run != NULL)
+		reply = wh_mgmt_cli_reply_of(cli->run(rpc, command, &result)
+						     ?: error_reply(request, &result));
+	else if (columns == NULL || cli->make_reply != NULL ||
+		 !wh_mgmt_cli_reply_table(&reply, columns, &result))
 		reply = wh_mgmt_cli_reply_of(success_reply(cli, request, command, &result)
 						     ?: error_reply(request, &result));
 	json_decref(command);
@@ -399,17 +439,6 @@ static json_t *fields_reply(json_t *fields)
 {
 	return fields != NULL ? json_pack("{so}", "fields", fields)
 			      : wh_mgmt_cli_error("the broker is stopping", false);
-}
-
-static json_t *show_status(struct wh_mgmt_rpc *rpc, const json_t *request)
-{
-	if (json_array_size(json_object_get(request, "arguments")) > 0)
-		return wh_mgmt_cli_error("status takes no arguments", true);
-
-	json_t *fields = wh_mgmt_rpc_status(rpc);
-
-	json_object_update_new(fields, wh_mgmt_rpc_fields(rpc, "tenants"));
-	return fields_reply(fields);
 }
 
 static json_t *import_definitions(struct wh_mgmt_rpc *rpc, const json_t *request,
@@ -447,19 +476,12 @@ struct wh_mgmt_cli_reply wh_mgmt_cli_run(struct wh_mgmt_rpc *rpc, const json_t *
 		return wh_mgmt_cli_reply_of(import_definitions(rpc, request, document));
 	if (wh_bytes_equal(name, wh_text("export_definitions")))
 		return export_definitions(rpc, request);
-	if (wh_bytes_equal(name, wh_text("status")))
-		return wh_mgmt_cli_reply_of(show_status(rpc, request));
 	if (wh_bytes_equal(name, wh_text("cluster_status")))
 		return wh_mgmt_cli_reply_of(fields_reply(wh_cluster_fields(rpc)));
 	for (size_t at = 0; at < WH_COUNT_OF(cli_commands); at++) {
 		if (wh_bytes_equal(name, wh_text(cli_commands[at].name)))
 			return run(rpc, &cli_commands[at], request);
 	}
-
-	const char *hint = wh_cluster_hint(name);
-
 	return wh_mgmt_cli_reply_of(
-		error_of(wh_json_format("there is no command '%.*s'%s%s", WH_BYTES_ARGS(name),
-					hint != NULL ? ": " : "", hint ?: ""),
-			 true));
+		error_of(wh_json_format("there is no command '%.*s'", WH_BYTES_ARGS(name)), true));
 }

@@ -36,25 +36,3 @@ json_t *wh_cluster_fields(struct wh_mgmt_rpc *rpc)
 	json_decref(status);
 	return fields;
 }
-
-const char *wh_cluster_hint(struct wh_bytes command)
-{
-	static const char *const hints[][2] = {
-		{ "join_cluster",
-		  "a node joins by itself when it starts with the cluster's --etcd, --cluster-name "
-		  "and --cluster-secret, and an empty data directory" },
-		{ "force_boot", "a node of the in-sync set takes over by itself. If all of those "
-				"are gone for good, see cluster_promote" },
-		{ "change_cluster_node_type", "every node keeps a whole copy on its disk" },
-		{ "update_cluster_nodes", "nodes find each other through etcd" },
-		{ "sync_queue", "every durable queue is on every node that is in sync; see "
-				"cluster_status" },
-		{ "set_cluster_name", "set cluster_name in the configuration file" },
-	};
-
-	for (size_t at = 0; at < WH_COUNT_OF(hints); at++) {
-		if (wh_bytes_equal(command, wh_text(hints[at][0])))
-			return hints[at][1];
-	}
-	return NULL;
-}

@@ -9,7 +9,3 @@ json_t *wh_cluster_reply(struct wh_result *result, const json_t *request);
 
 /* Returns what cluster_status shows, as a new object, or NULL if the broker is stopping. */
 json_t *wh_cluster_fields(struct wh_mgmt_rpc *rpc);
-
-/* For a cluster command of rabbitmqctl that wirehare lacks, returns what to do instead. For any
- * other name it returns NULL. */
-const char *wh_cluster_hint(struct wh_bytes command);

@@ -1,1 +1,2 @@
-mgmt_sources += files('backup.c', 'cli_commands.c', 'cluster.c', 'limits.c', 'protocol.c')
+mgmt_sources += files('backup.c', 'bulk.c', 'cli_commands.c', 'cluster.c', 'features.c', 'limits.c',
+  'node.c', 'parameters.c', 'protocol.c')

@@ -98,6 +98,26 @@ Problems:
 """, ""))
 
 
+def node_status(role, **more):
+    return {"fields": {"node": "a", "cluster": status(role=role)["fields"], "alarms": [], **more}}
+
+
+@case
+def standby_has_started_and_a_candidate_has_not(t):
+    standby = node_status("standby", not_serving="it stands by", store_open=False)
+    candidate = node_status("candidate", not_serving="it takes over")
+    for answers, line, expected in (
+            ([standby], "check_running", 0), ([standby], "check_virtual_hosts", 69),
+            ([candidate], "ping", 0), ([candidate], "check_running", 69),
+            ([HANG_UP, candidate, node_status("primary")], "await_startup", 0),
+            ([standby], "await_online_nodes 2", 0), ([standby], "-n rabbit@a ping", 0),
+            ([standby], "-n b shutdown", 69), ([standby], "-n rabbit@b shutdown", 69)):
+        requests, result, *_ = run_against_mock(t, answers, *line.split())
+        equal((line, result, requests), (line, expected, [{"command": "status"}] * len(answers)))
+    equal(run_against_mock(t, [standby], "await_online_nodes", "3", "-t", "1",
+                           repeats_last=True)[1], 75)
+
+
 @case
 def switchover_outlasts_a_busy_broker_and_its_restart(t):
     answers = [status(), BUSY, HANG_UP, status(), HANG_UP, {"error": "the broker is stopping"},

@@ -19,6 +19,7 @@ def installed_service_runs_the_demo(t):
     install(t, root)
     equal(sorted(page.name for page in root.glob("**/man/man?/*")),
           ["wirehare-ctl.1", "wirehare-perf.1", "wirehare.1", "wirehare.conf.5"])
+    equal([file.name for file in root.glob("**/bash-completion/completions/*")], ["wirehare-ctl"])
     equal(unit_setting(*root.glob("**/wirehare.service"), "Type"), "notify")
 
     service = Service.start(t, root)
