@@ -44,7 +44,81 @@ static void write_pid(struct wh_writer *writer, wh_id id)
 {
 	char pid[WH_PID_BYTES];
 
-	wh_write_string(writer, wh_pid_of(id, pid));
+	wh_write_string(writer, id != 0 ? wh_pid_of(id, pid) : wh_text(""));
+}
+
+static void write_if_known(struct wh_writer *writer, uint64_t number)
+{
+	if (number != 0)
+		write_count(writer, number);
+	else
+		wh_write_void(writer);
+}
+
+static const struct wh_ctrl_consumer *exclusive_consumer(const struct wh_meta_queue *queue)
+{
+	return queue->in_exclusive_use
+		       ? WH_LIST_FIRST(&queue->consumers, struct wh_ctrl_consumer, queue_link)
+		       : NULL;
+}
+
+static void write_exclusive_pid(struct wh_writer *writer, const struct wh_meta_queue *queue)
+{
+	const struct wh_ctrl_consumer *consumer = exclusive_consumer(queue);
+
+	write_pid(writer, consumer != NULL ? consumer->channel->id : 0);
+}
+
+static void write_exclusive_tag(struct wh_writer *writer, const struct wh_meta_queue *queue)
+{
+	const struct wh_ctrl_consumer *consumer = exclusive_consumer(queue);
+
+	wh_write_string(writer, consumer != NULL ? consumer->tag.name : wh_text(""));
+}
+
+/* A stream has none, since each of its consumers reads at its own pace. */
+static void write_utilisation(struct wh_writer *writer, const struct wh_row_ctx *row)
+{
+	unsigned thousandths = (unsigned)(row->stats->utilisation * 1000 + 0.5);
+
+	if (row->queue->options.stream)
+		wh_write_void(writer);
+	else
+		wh_write_real(writer, row->queue->consumer_count > 0 ? thousandths / 1000.0 : 0);
+}
+
+static uint64_t ready_in_memory(const struct wh_stats *stats)
+{
+	return stats->ready - stats->storage.paged_out;
+}
+
+static uint64_t bytes_in_memory(const struct wh_stats *stats)
+{
+	return stats->ready_bytes + stats->unacknowledged_bytes - stats->storage.paged_out_bytes;
+}
+
+static const char *activity_of(const struct wh_ctrl_consumer *consumer)
+{
+	if (!wh_ctrl_consumer_is_active(consumer))
+		return "waiting";
+	return consumer->queue->options.single_active ? "single_active" : "up";
+}
+
+/* The rates that only the API's overview shows. */
+static void write_total_rates(struct wh_writer *writer, const struct wh_row_ctx *row)
+{
+	const struct wh_lcore_stats *totals = &row->job->totals;
+	const double *rates = totals->queues.deliveries.rates;
+	uint8_t *table = wh_write_table_begin(writer);
+
+	wh_write_real(wh_entry(writer, "consumed_rate"), rates[WH_CONSUMED]);
+	wh_write_real(wh_entry(writer, "consumed_no_ack_rate"), rates[WH_CONSUMED_NO_ACK]);
+	wh_write_real(wh_entry(writer, "got_rate"), rates[WH_GOT]);
+	wh_write_real(wh_entry(writer, "got_no_ack_rate"), rates[WH_GOT_NO_ACK]);
+#define METER(name) wh_write_real(wh_entry(writer, #name "_rate"), totals->name##_rate);
+	WH_METERED_TRAFFIC(METER)
+#undef METER
+	wh_write_sized_end(writer, table);
 }
 
 static void write_host(struct wh_writer *writer, const struct wh_endpoint *endpoint)
@@ -252,7 +326,8 @@ static const struct wh_column columns[WH_COMMANDS][WH_COLUMNS_MAX + 1] = {
 	[WH_COMMAND_PEEK] = { READY_COLUMNS(ENTRY) MESSAGE_COLUMNS(ENTRY) },
 	[WH_COMMAND_STATUS] = { { "fields", wh_write_status } },
 	[WH_COMMAND_TENANTS] = { { "fields", wh_write_tenants } },
-	[WH_COMMAND_TOTALS] = { { "fields", wh_write_totals, WH_FROM_CORE } },
+	[WH_COMMAND_TOTALS] = { { "fields", wh_write_totals, WH_FROM_CORE },
+				{ "rates", write_total_rates, WH_FROM_CORE } },
 	[WH_COMMAND_BACKUP] = { { "fields", wh_write_snapshot } },
 	[WH_COMMAND_AUTHENTICATE] = { { "user", record_name }, RECORD(tags) },
 };

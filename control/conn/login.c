@@ -89,8 +89,8 @@ bool wh_login_check_password(struct wh_request *request, struct wh_ctrl_conn *co
 }
 
 /* An unknown user name is not logged, since it may be a password in the wrong field. */
-bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
-	      const struct wh_password_check *password, char reason[WH_LOGIN_REASON_BYTES])
+static bool log_in(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
+		   const struct wh_password_check *password, char reason[WH_LOGIN_REASON_BYTES])
 {
 	struct credentials login = read_credentials(connection, start_ok);
 	struct wh_user *user = wh_user_find(connection->conns->meta, login.user);
@@ -115,4 +115,16 @@ bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
 	connection->user = user;
 	connection->mechanism = login.mechanism;
 	return true;
+}
+
+bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
+	      const struct wh_password_check *password, char reason[WH_LOGIN_REASON_BYTES])
+{
+	bool succeeded = log_in(connection, start_ok, password, reason);
+
+	if (!connection->is_direct) {
+		connection->conns->base->logins_succeeded += succeeded;
+		connection->conns->base->logins_failed += !succeeded;
+	}
+	return succeeded;
 }

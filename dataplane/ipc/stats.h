@@ -123,6 +123,20 @@ struct wh_dedup_stats {
 	uint64_t evicted; /* ids that were forgotten before their time */
 };
 
+/* The ways in which a message is delivered. A struct wh_rate can count these in place of events. */
+enum wh_delivery_kind {
+	WH_CONSUMED,
+	WH_CONSUMED_NO_ACK,
+	WH_GOT,
+	WH_GOT_NO_ACK,
+};
+
+/* Where a queue's ready and unacknowledged messages are. Sizes are of bodies. */
+struct wh_storage_stats {
+	uint64_t paged_out, paged_out_bytes; /* ready, and only on disk */
+	uint64_t persistent, persistent_bytes;
+};
+
 /* Each kind of object fills in what applies to it. */
 struct wh_stats {
 	struct wh_rate_reading events;
@@ -148,6 +162,12 @@ struct wh_stats {
 	struct wh_stream_stats stream;
 	struct wh_group_stats groups;
 	struct wh_dedup_stats dedup;
+	struct wh_rate_reading deliveries; /* by enum wh_delivery_kind */
+	uint64_t empty_gets;
+	struct wh_storage_stats storage;
+	uint64_t memory_bytes;   /* an estimate */
+	uint64_t head_timestamp; /* the next message's property, or 0 */
+	double utilisation;      /* the share of recent time in which a consumer had room */
 };
 
 /* One peeked message. Its route, its properties and the start of its body follow. */
@@ -195,6 +215,12 @@ static inline struct wh_bytes wh_peek_entry_body(const struct wh_peek_entry *ent
 	COUNTER(delivered_get_auto_ack)       \
 	COUNTER(get_empty)
 
+/* The counters above that also have a rate. */
+#define WH_METERED_TRAFFIC(METER) \
+	METER(confirmed)          \
+	METER(unroutable_dropped) \
+	METER(unroutable_returned)
+
 /* The bounds of RabbitMQ's histogram of message sizes. */
 static const uint32_t wh_size_bounds[] = { 100,     1000,     10000,    100000,
 					   1000000, 10000000, 50000000, 100000000 };
@@ -204,17 +230,27 @@ struct wh_traffic {
 	WH_TRAFFIC(COUNTER)
 #undef COUNTER
 	uint64_t sizes_over[WH_COUNT_OF(wh_size_bounds)];
+#define METER(name) struct wh_meter name##_meter;
+	WH_METERED_TRAFFIC(METER)
+#undef METER
 };
 
 struct wh_lcore_stats {
 	struct wh_stats queues; /* summed over all queues, without the bytes */
 	struct wh_traffic traffic;
 	struct wh_losses losses[2]; /* of classic queues, and of quorum queues */
+#define METER(name) double name##_rate;
+	WH_METERED_TRAFFIC(METER)
+#undef METER
 };
 
 static inline void wh_lcore_stats_add(struct wh_lcore_stats *sum, const struct wh_lcore_stats *part)
 {
 	wh_rate_reading_add(&sum->queues.events, &part->queues.events);
+	wh_rate_reading_add(&sum->queues.deliveries, &part->queues.deliveries);
+#define METER(name) sum->name##_rate += part->name##_rate;
+	WH_METERED_TRAFFIC(METER)
+#undef METER
 	sum->queues.stream.overtaken.count += part->queues.stream.overtaken.count;
 	sum->queues.dedup.duplicates += part->queues.dedup.duplicates;
 	sum->queues.dedup.evicted += part->queues.dedup.evicted;

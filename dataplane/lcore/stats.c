@@ -45,6 +45,12 @@ void wh_lcore_on_stats(struct wh_lcore *core, const struct wh_msg_stats *msg)
 		all.queues.stream.overtaken.count = core->streams.overtaken;
 		all.traffic.unroutable_dropped +=
 			all.losses[false].unroutable + all.losses[true].unroutable;
+		all.queues.deliveries = wh_rate_read(&shard->deliveries, shard->now_us);
+#define METER(name)       \
+	all.name##_rate = \
+		wh_meter_read(&core->conns.traffic.name##_meter, shard->now_us, all.traffic.name);
+		WH_METERED_TRAFFIC(METER)
+#undef METER
 		answer(core, msg->completion, true, wh_bytes_of(&all, sizeof(all)));
 		return;
 	}

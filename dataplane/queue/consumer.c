@@ -76,6 +76,7 @@ static void stop_deliveries(struct wh_queue_consumer *consumer)
 		queue->active = NULL;
 	if (was_active || (queue->active != NULL && queue->active->standby))
 		choose_active(queue);
+	wh_queue_note_room(queue);
 }
 
 static void leave_channel(struct wh_queue_consumer *consumer)

@@ -95,6 +95,7 @@ static inline void wh_queue_consumer_wake(struct wh_queue_consumer *consumer)
 		wh_rotation_leave(consumer);
 	if (!consumer->cancelled && !consumer->standby && !wh_list_linked(&consumer->rotation_link))
 		wh_rotation_join(consumer);
+	wh_queue_note_room(consumer->queue);
 	wh_queue_schedule(consumer->queue);
 }
 

@@ -54,6 +54,7 @@ void wh_queue_fini(struct wh_queue *queue)
 	wh_list_remove(&queue->runnable_link);
 	wh_timer_stop(&queue->timer);
 	wh_heap_free(queue->shard->heap, queue->losses);
+	wh_heap_free(queue->shard->heap, queue->kinds);
 	free_args(queue);
 }
 
@@ -62,6 +63,30 @@ struct wh_losses *wh_queue_losses(struct wh_queue *queue)
 	if (queue->losses == NULL)
 		queue->losses = wh_heap_zalloc(queue->shard->heap, sizeof(*queue->losses));
 	return queue->losses;
+}
+
+static struct wh_rate_counts only_consumed(struct wh_rate_counts events)
+{
+	return (struct wh_rate_counts){ events.at_us,
+					{ [WH_CONSUMED] = events.counts[WH_DELIVERED] } };
+}
+
+/* Until the queue has `kinds`, all its deliveries are of one kind. */
+static struct wh_queue_kinds implied_kinds(const struct wh_queue *queue)
+{
+	const struct wh_rate *rate = &queue->rate;
+
+	return (struct wh_queue_kinds){ { only_consumed(rate->latest), only_consumed(rate->newer),
+					  only_consumed(rate->older) } };
+}
+
+struct wh_queue_kinds *wh_queue_kinds(struct wh_queue *queue)
+{
+	if (queue->kinds == NULL) {
+		queue->kinds = wh_heap_alloc(queue->shard->heap, sizeof(*queue->kinds));
+		*queue->kinds = implied_kinds(queue);
+	}
+	return queue->kinds;
 }
 
 void wh_shard_on_queue_args(struct wh_shard *shard, const struct wh_msg_queue_args *msg)
@@ -145,6 +170,24 @@ void wh_shard_on_query(struct wh_shard *shard, const struct wh_msg_query *msg)
 		wh_queue_job_query(queue, msg);
 }
 
+static void add_kinds(const struct wh_queue *queue, struct wh_stats *stats)
+{
+	struct wh_queue_kinds implied = implied_kinds(queue), *kinds = queue->kinds ?: &implied;
+
+	stats->deliveries = wh_rate_read(&kinds->deliveries, queue->shard->now_us);
+	stats->empty_gets = kinds->empty_gets;
+}
+
+/* The heap counts by tenant, so take the messages in memory to be of the queue's average size. */
+static uint64_t estimate_memory(const struct wh_queue *queue, const struct wh_stats *stats)
+{
+	uint64_t count = stats->ready + stats->unacknowledged - stats->storage.paged_out;
+
+	return sizeof(*queue) + stats->ready_bytes + stats->unacknowledged_bytes -
+	       stats->storage.paged_out_bytes +
+	       count * (queue->charge.other_bytes / WH_MAX(queue->charge.other_count, 1));
+}
+
 bool wh_shard_queue_stats(struct wh_shard *shard, wh_id id, struct wh_stats *stats)
 {
 	struct wh_queue *queue = wh_idmap_get(&shard->queues, id);
@@ -165,11 +208,16 @@ bool wh_shard_queue_stats(struct wh_shard *shard, wh_id id, struct wh_stats *sta
 		.acking = queue->ack_times,
 		.unread = queue->lost_auto_ack,
 		.returning = queue->requeue_loop,
+		.utilisation = wh_queue_utilisation(queue),
 	};
 	if (queue->losses != NULL)
 		stats->losses = *queue->losses;
 	wh_dedup_stats(queue, &stats->dedup);
+	add_kinds(queue, stats);
 	queue->type->stats(queue, stats);
+	stats->storage.paged_out = WH_MIN(stats->storage.paged_out, stats->ready);
+	stats->storage.paged_out_bytes = WH_MIN(stats->storage.paged_out_bytes, stats->ready_bytes);
+	stats->memory_bytes = estimate_memory(queue, stats);
 	return true;
 }
 

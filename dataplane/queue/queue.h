@@ -12,6 +12,13 @@ struct wh_queue_charge {
 	uint64_t other_bytes, other_count;
 };
 
+/* A queue's deliveries by kind. Most have only WH_CONSUMED, and do without this struct. Owner: the
+ * shard's core. */
+struct wh_queue_kinds {
+	struct wh_rate deliveries; /* by enum wh_delivery_kind */
+	uint64_t empty_gets;
+};
+
 /* Owner: the shard's core. */
 struct wh_queue {
 	struct wh_shard *shard;
@@ -30,12 +37,16 @@ struct wh_queue {
 	bool durable, is_quorum;
 	bool is_hidden;                   /* it serves another queue, and is not in the sums */
 	bool uses_wal;                    /* it has written to the shard's WAL buffer */
+	bool has_room;                    /* see wh_queue_note_room */
 	const struct wh_queue_args *args; /* never NULL */
 	wh_id id;
-	uint64_t store_id;        /* 0 if the broker has no store */
-	struct wh_losses *losses; /* NULL until the first loss */
-	struct wh_dedup *dedup;   /* NULL unless the queue deduplicates */
-	uint64_t progress_us;     /* see wh_queue_note_delivery */
+	uint64_t store_id;            /* 0 if the broker has no store */
+	struct wh_losses *losses;     /* NULL until the first loss */
+	struct wh_dedup *dedup;       /* NULL unless the queue deduplicates */
+	uint64_t progress_us;         /* see wh_queue_note_delivery */
+	struct wh_queue_kinds *kinds; /* see wh_queue_kinds */
+	uint64_t room_changed_us;
+	double utilisation; /* as of that time */
 	uint64_t last_get_us;
 	struct wh_rate rate;
 	struct wh_timing wait_times, ack_times;
@@ -141,6 +152,43 @@ static inline void wh_queue_count_event(struct wh_queue *queue, enum wh_rate_eve
 {
 	wh_rate_add(&queue->rate, queue->shard->now_us, event, count);
 	wh_rate_add(&queue->shard->rate, queue->shard->now_us, event, count);
+}
+
+/* Returns the queue's counts by kind of delivery, which it allocates on first use. */
+struct wh_queue_kinds *wh_queue_kinds(struct wh_queue *queue);
+
+static inline void wh_queue_count_delivered(struct wh_queue *queue, enum wh_delivery_kind kind,
+					    uint64_t count)
+{
+	struct wh_shard *shard = queue->shard;
+	enum wh_rate_event index = (enum wh_rate_event)kind;
+
+	if (kind != WH_CONSUMED || queue->kinds != NULL)
+		wh_rate_add(&wh_queue_kinds(queue)->deliveries, shard->now_us, index, count);
+	wh_rate_add(&shard->deliveries, shard->now_us, index, count);
+	wh_queue_count_event(queue, WH_DELIVERED, count);
+}
+
+#define WH_UTILISATION_US (5 * WH_SECOND_US)
+
+/* A moving average of `has_room`. After WH_UTILISATION_US without a change, it is 0 or 1. */
+static inline double wh_queue_utilisation(const struct wh_queue *queue)
+{
+	uint64_t unchanged_us =
+		WH_MIN(queue->shard->now_us - queue->room_changed_us, WH_UTILISATION_US);
+	double weight = (double)unchanged_us * (1.0 / WH_UTILISATION_US);
+
+	return queue->utilisation + (queue->has_room - queue->utilisation) * weight;
+}
+
+/* Call it when the rotation may have become empty, or ceased to be. */
+static inline void wh_queue_note_room(struct wh_queue *queue)
+{
+	if (queue->has_room != wh_list_empty(&queue->rotation))
+		return;
+	queue->utilisation = wh_queue_utilisation(queue);
+	queue->room_changed_us = queue->shard->now_us;
+	queue->has_room = !queue->has_room;
 }
 
 /* Call before counting deliveries. A queue makes progress when messages are settled or need no ack.

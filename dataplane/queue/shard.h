@@ -34,6 +34,7 @@ struct wh_shard {
 	/* Sums over all queues: */
 	uint64_t ready, unacknowledged;
 	struct wh_rate rate;
+	struct wh_rate deliveries;  /* by enum wh_delivery_kind */
 	struct wh_losses losses[2]; /* indexed by `is_quorum` */
 	struct wh_dedup_shard dedup;
 

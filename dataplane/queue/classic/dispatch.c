@@ -309,8 +309,6 @@ static uint64_t assign(struct wh_classic_queue *queue, struct wh_classic_consume
 		consumer->base.channel->in_flight += count;
 		wh_queue_count_unacknowledged(&queue->base, count, body_bytes);
 	}
-	if (count > 0)
-		wh_queue_count_event(&queue->base, WH_DELIVERED, count);
 	return count;
 }
 
@@ -414,6 +412,9 @@ static void flush(struct wh_classic_queue *queue, struct wh_classic_consumer *co
 			wh_classic_discard(queue, delivery->ref, 0);
 		consumer->deliveries.end -= consumer->unsent;
 	}
+	wh_queue_count_delivered(&queue->base,
+				 consumer->base.no_ack ? WH_CONSUMED_NO_ACK : WH_CONSUMED,
+				 consumer->unsent);
 	consumer->unsent = 0;
 	if (credit_of(queue->base.shard, consumer) <= 0)
 		consumer->base.starved_us = queue->base.shard->now_us;
@@ -478,6 +479,7 @@ size_t wh_classic_dispatch(struct wh_queue *base)
 
 	while (!wh_list_empty(&served))
 		flush(queue, WH_LIST_POP(&served, struct wh_classic_consumer, served_link));
+	wh_queue_note_room(base);
 	if (base->slow_dispatch || queue->throttled != NULL)
 		wh_classic_maintain(queue);
 	if (!wh_list_empty(&base->gets))

@@ -12,7 +12,7 @@ static void deliver(struct wh_queue_get *get, struct wh_message_list *subqueue)
 	hidden->in_flight = 1;
 	wh_queue_note_delivery(queue, no_ack);
 	wh_queue_count_unacknowledged(queue, 1, wh_ref_message(ref)->body_bytes);
-	wh_queue_count_event(queue, WH_DELIVERED, 1);
+	wh_queue_count_delivered(queue, no_ack ? WH_GOT_NO_ACK : WH_GOT, 1);
 	get->msg.messages_left = queue->ready;
 	wh_queue_schedule(queue);
 	wh_classic_send_message(WH_CLASSIC_QUEUE(queue), ref, wh_id_core(get->msg.conn),
@@ -52,6 +52,7 @@ void wh_classic_answer_gets(struct wh_queue *base)
 		    wh_due_index_is_reading_due(queue) ||
 		    (queue->groups != NULL && queue->groups->is_loading))
 			return;
+		wh_queue_kinds(base)->empty_gets++;
 		wh_queue_consumer_destroy(get->consumer);
 	}
 }

@@ -63,6 +63,36 @@ static bool lacks_room(const struct wh_classic_queue *queue)
 	return is_due && queue->base.args->dead_letters && wh_dead_letter_is_blocked(shard);
 }
 
+/* Returns 0 if the next message has no timestamp, or is not in memory. */
+static uint64_t head_timestamp(const struct wh_classic_queue *queue)
+{
+	for (const struct wh_message_list *subqueue = &queue->subqueues[queue->subqueue_count];
+	     subqueue-- > queue->subqueues;) {
+		if (subqueue->ready == 0)
+			continue;
+
+		struct wh_properties properties = wh_properties_trusted(
+			wh_message_properties(wh_ref_message(wh_message_list_front(subqueue))));
+
+		return wh_has_property(&properties, WH_PROPERTY_TIMESTAMP)
+			       ? wh_get_be64(wh_property(&properties, WH_PROPERTY_TIMESTAMP).data)
+			       : 0;
+	}
+	return 0;
+}
+
+static void add_storage(const struct wh_classic_queue *queue, struct wh_storage_stats *storage)
+{
+	for (uint16_t priority = 0; priority < queue->subqueue_count; priority++) {
+		const struct wh_pager *pager = &queue->paging->pagers[priority];
+
+		storage->paged_out += pager->on_disk.count;
+		storage->paged_out_bytes += pager->on_disk.body_bytes;
+		storage->persistent += pager->log.live.persistent.count;
+		storage->persistent_bytes += pager->log.live.persistent.body_bytes;
+	}
+}
+
 void wh_classic_stats(const struct wh_queue *base, struct wh_stats *stats)
 {
 	const struct wh_classic_queue *queue = WH_CLASSIC_QUEUE(base);
@@ -76,6 +106,9 @@ void wh_classic_stats(const struct wh_queue *base, struct wh_stats *stats)
 	stats->isolated = queue->retries != NULL ? queue->retries->isolations.count : 0;
 	stats->suspect_is_next = suspect_is_next(queue);
 	stats->oldest_us = base->shard->now_us - oldest_enqueued_us(queue);
+	stats->head_timestamp = head_timestamp(queue);
+	if (queue->paging != NULL)
+		add_storage(queue, &stats->storage);
 	if (queue->groups != NULL)
 		wh_groups_stats(queue, stats);
 	if (sender->forwarder == NULL)

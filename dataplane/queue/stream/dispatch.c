@@ -153,7 +153,7 @@ static void count_deliveries(struct wh_queue_consumer *consumer, uint64_t count)
 	consumer->in_flight += count;
 	consumer->channel->in_flight += count;
 	wh_queue_count_unacknowledged(queue, count, 0);
-	wh_queue_count_event(queue, WH_DELIVERED, count);
+	wh_queue_count_delivered(queue, WH_CONSUMED, count);
 	if (credit_of(consumer) <= 0)
 		consumer->starved_us = queue->shard->now_us;
 }

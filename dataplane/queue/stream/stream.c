@@ -76,6 +76,20 @@ static struct wh_totals usage(struct wh_queue *base, uint64_t *requeue_bytes)
 	return (struct wh_totals){ base->ready, base->ready_bytes };
 }
 
+/* The cache does not count bodies, so take those in it to be of the stream's average size. */
+static struct wh_storage_stats storage_of(const struct wh_stream *stream)
+{
+	const struct wh_queue *base = &stream->base;
+	uint64_t cached = WH_MIN(stream->next - wh_stream_cache_start(stream), base->ready);
+
+	if (!wh_stream_is_stored(stream) || base->ready == 0)
+		return (struct wh_storage_stats){ 0 };
+	return (struct wh_storage_stats){ base->ready - cached,
+					  base->ready_bytes -
+						  base->ready_bytes / base->ready * cached,
+					  base->ready, base->ready_bytes };
+}
+
 /* A delivered message stays in the stream, so as in RabbitMQ it counts only as ready. */
 static void stats(const struct wh_queue *base, struct wh_stats *stats)
 {
@@ -83,6 +97,7 @@ static void stats(const struct wh_queue *base, struct wh_stats *stats)
 	uint64_t unix_us = base->shard->now_us + base->shard->epoch_us;
 
 	stats->unacknowledged = 0;
+	stats->storage = storage_of(stream);
 	if (base->ready > 0)
 		stats->oldest_us = unix_us - WH_MIN(unix_us, wh_stream_first_unix_us(stream));
 	stats->stream = (struct wh_stream_stats){
