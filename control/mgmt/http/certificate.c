@@ -23,7 +23,7 @@ static int read_expiry(struct wh_http_certificate *certificate)
 	return 0;
 }
 
-struct wh_http_certificate *wh_http_certificate_read(const struct wh_http_settings *settings,
+struct wh_http_certificate *wh_http_certificate_read(const struct wh_http_key_files *files,
 						     const char **reason)
 {
 	struct wh_http_certificate *certificate = calloc(1, sizeof(*certificate));
@@ -36,9 +36,9 @@ struct wh_http_certificate *wh_http_certificate_read(const struct wh_http_settin
 	}
 	certificate->references = 1;
 
-	int error = gnutls_certificate_set_x509_key_file2(
-		certificate->credentials, settings->certificate_file, settings->key_file,
-		GNUTLS_X509_FMT_PEM, settings->key_password, 0);
+	int error = gnutls_certificate_set_x509_key_file2(certificate->credentials,
+							  files->certificate, files->key,
+							  GNUTLS_X509_FMT_PEM, files->password, 0);
 
 	if (error >= 0)
 		error = read_expiry(certificate);

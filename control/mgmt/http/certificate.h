@@ -1,10 +1,13 @@
-/* The HTTPS certificate and key. A connection keeps its original pair across reloads. */
+/* A listener's certificate and key. A connection keeps its original pair across reloads. */
 #pragma once
 
 #include <gnutls/gnutls.h>
 #include <stdint.h>
 
-#include "control/mgmt/http/settings.h"
+/* Constant. */
+struct wh_http_key_files {
+	const char *certificate, *key, *password;
+};
 
 /* Owner: the HTTP thread. */
 struct wh_http_certificate {
@@ -14,7 +17,7 @@ struct wh_http_certificate {
 };
 
 /* Returns a certificate with one reference, or NULL with a static string in `reason`. */
-struct wh_http_certificate *wh_http_certificate_read(const struct wh_http_settings *settings,
+struct wh_http_certificate *wh_http_certificate_read(const struct wh_http_key_files *files,
 						     const char **reason);
 
 /* Accepts NULL. */

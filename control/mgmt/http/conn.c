@@ -76,8 +76,8 @@ static struct wh_http_conn *open_conn(struct wh_http_port *port, struct MHD_Conn
 	*conn = (struct wh_http_conn){ http->conns, port, connection,
 				       .deadline_s = wh_http_now_s() + FIRST_HEADERS_S };
 	http->conns = conn;
-	if (port->kind == WH_HTTP_SECURE) {
-		conn->certificate = http->certificate;
+	if (port->certificate != NULL) {
+		conn->certificate = port->certificate;
 		conn->certificate->references++;
 		gnutls_credentials_set(
 			MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)

@@ -22,6 +22,9 @@
 	"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " \
 	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
+/* Clients that use Perl's LWP, such as the Nagios plugins, give a password only for this realm. */
+#define CHALLENGE "Basic realm=\"RabbitMQ Management\", charset=\"UTF-8\""
+
 static const char *header(const struct wh_http_conn *conn, const char *name)
 {
 	return MHD_lookup_connection_value(conn->connection, MHD_HEADER_KIND, name);
@@ -48,6 +51,11 @@ static void log_refusal(struct wh_http *http, const struct sockaddr *address)
 	wh_mgmt_rpc_log(http->rpc, "refused an HTTP login from %s", host);
 }
 
+static int64_t expiry_of(const struct wh_http_port *port)
+{
+	return port->certificate != NULL ? port->certificate->expires_s : INT64_MAX;
+}
+
 static bool log_in(struct wh_http_conn *conn, const struct wh_http_headers *headers)
 {
 	struct wh_http_request *request = &conn->request;
@@ -55,10 +63,13 @@ static bool log_in(struct wh_http_conn *conn, const struct wh_http_headers *head
 
 	if (!wh_http_log_in(request, headers)) {
 		conn->wants_login = request->status == MHD_HTTP_UNAUTHORIZED;
-		if (conn->wants_login && headers->authorization != NULL)
+		if (conn->wants_login && headers->authorization != NULL) {
+			http->logins.failed++;
 			log_refusal(http, headers->address);
+		}
 		return false;
 	}
+	http->logins.succeeded += !conn->is_login_stale;
 	request->x_reason = header(conn, "X-Reason");
 	return true;
 }
@@ -80,8 +91,8 @@ static bool identify(struct wh_http_conn *conn)
 		http->has_users = http->node != NULL && !wh_status_is_of_standby(status);
 	}
 	request->node = json_string_value(http->node);
-	request->https_expires_s =
-		http->certificate != NULL ? http->certificate->expires_s : INT64_MAX;
+	request->https_expires_s = expiry_of(&http->ports[WH_HTTP_SECURE]);
+	request->metrics_expires_s = expiry_of(&http->ports[WH_HTTP_SECURE_METRICS]);
 	request->amqp_expires_s = atomic_load_explicit(&http->amqp_expires_s, memory_order_relaxed);
 	request->skips_login = http->is_clustered && wh_http_is_public(request, !http->has_users);
 	if (request->node == NULL)
@@ -132,6 +143,22 @@ static struct wh_http_headers headers_of(const struct wh_http_conn *conn, const 
 	};
 }
 
+/* Decides who may see names in the metrics. Under `returns_per_object_metrics`, /metrics stands for
+ * /metrics/per-object if the client may be such a one. Any other gets the sums. */
+static void scope_metrics(struct wh_http_conn *conn, const struct wh_http_headers *headers)
+{
+	const struct wh_http_settings *settings = conn->port->http->settings;
+	struct wh_http_request *request = &conn->request;
+
+	request->watches_all =
+		settings->names_queues_without_login && conn->port->serves_only_metrics;
+	request->skips_login = request->watches_all;
+	if (request->segment_count == 1 && settings->returns_per_object_metrics &&
+	    (request->watches_all || headers->authorization != NULL))
+		request->segments[request->segment_count++] = wh_text("per-object");
+	conn->is_anonymous = request->watches_all || request->segment_count == 1;
+}
+
 static const struct wh_http_route *authorize(struct wh_http_conn *conn, const char *method)
 {
 	struct wh_http_request *request = &conn->request;
@@ -139,11 +166,9 @@ static const struct wh_http_route *authorize(struct wh_http_conn *conn, const ch
 
 	if (!wh_http_read_target(request, conn->target) || !wh_http_check_site(request, &headers))
 		return NULL;
-
-	bool is_for_metrics = wh_http_is_for_metrics(request);
-
-	conn->is_anonymous = is_for_metrics && request->segment_count == 1;
-	if (!is_for_metrics && conn->port->kind == WH_HTTP_METRICS) {
+	if (wh_http_is_for_metrics(request)) {
+		scope_metrics(conn, &headers);
+	} else if (conn->port->serves_only_metrics) {
 		wh_http_not_found(request);
 		return NULL;
 	}
@@ -200,6 +225,12 @@ static void forget_vhosts(struct wh_http_request *request)
 	request->user.vhosts = NULL;
 }
 
+static void mark_login_stale(struct wh_http_conn *conn)
+{
+	conn->is_login_stale = !conn->is_anonymous;
+	forget_vhosts(&conn->request);
+}
+
 static enum MHD_Result respond(struct wh_http_conn *conn)
 {
 	struct wh_http_request *request = &conn->request;
@@ -221,8 +252,7 @@ static enum MHD_Result respond(struct wh_http_conn *conn)
 		{ "Content-Type", out->size > 0 ? request->content_type : NULL },
 		{ "Location", (const char *)request->location.data },
 		{ "Allow", request->status == MHD_HTTP_METHOD_NOT_ALLOWED ? conn->allowed : NULL },
-		{ "WWW-Authenticate",
-		  conn->wants_login ? "Basic realm=\"wirehare\", charset=\"UTF-8\"" : NULL },
+		{ "WWW-Authenticate", conn->wants_login ? CHALLENGE : NULL },
 		{ "Cache-Control", "no-store" },
 		{ "X-Content-Type-Options", "nosniff" },
 		{ "Content-Security-Policy", SECURITY_POLICY },
@@ -245,13 +275,14 @@ static enum MHD_Result respond(struct wh_http_conn *conn)
 static enum MHD_Result on_headers(struct wh_http_conn *conn, const char *method)
 {
 	conn->has_headers = true;
+	conn->method = method;
 	conn->request = (struct wh_http_request){ .rpc = conn->port->http->rpc,
 						  .status = MHD_HTTP_OK,
 						  .content_type = WH_HTTP_JSON };
 	conn->route = authorize(conn, method);
 	reserve_body(conn, announced_bytes(conn));
 	if (has_body(conn))
-		forget_vhosts(&conn->request);
+		mark_login_stale(conn);
 	wh_http_set_buffered(conn, conn->body.capacity);
 	conn->deadline_s = wh_http_now_s() +
 			   (conn->request.user.access != 0 ? REQUEST_S : ANONYMOUS_REQUEST_S);
@@ -274,14 +305,43 @@ static enum MHD_Result on_body(struct wh_http_conn *conn, struct wh_bytes part)
 		       : MHD_NO;
 }
 
-/* Checks the login again after the body, which a user could delay until they have lost access. */
-static void authorize_again(struct wh_http_conn *conn, const char *method)
+bool wh_http_may_still_run(struct wh_http_conn *conn)
 {
-	struct wh_http_headers headers = headers_of(conn, method);
+	struct wh_http_request *request = &conn->request;
 
-	wh_http_user_clear(&conn->request.user);
-	conn->route = log_in(conn, &headers) ? wh_http_route(&conn->request, method, conn->allowed)
-					     : NULL;
+	if (conn->route != NULL && conn->is_login_stale) {
+		struct wh_http_headers headers = headers_of(conn, conn->method);
+
+		wh_http_user_clear(&request->user);
+		conn->route = log_in(conn, &headers)
+				      ? wh_http_route(request, conn->method, conn->allowed)
+				      : NULL;
+	}
+	request->logins = conn->port->http->logins;
+	return conn->route != NULL;
+}
+
+static enum MHD_Result on_complete(struct wh_http_conn *conn)
+{
+	struct wh_http *http = conn->port->http;
+	struct wh_http_worker *worker =
+		wh_http_is_for_metrics(&conn->request) ? &http->scrape_worker : &http->api_worker;
+
+	if (conn->route == NULL || conn->was_submitted)
+		return respond(conn);
+	if (wh_http_route_is_probe(conn->route)) {
+		if (wh_http_may_still_run(conn))
+			wh_http_run(conn->route, &conn->request, wh_buffer_bytes(&conn->body));
+		return respond(conn);
+	}
+	if (worker->http == NULL) {
+		wh_http_unavailable(&conn->request);
+		return respond(conn);
+	}
+	if (!wh_http_worker_is_free(worker))
+		mark_login_stale(conn);
+	wh_http_worker_submit(worker, conn);
+	return MHD_YES;
 }
 
 enum MHD_Result wh_http_on_request(void *port __attribute__((unused)),
@@ -298,11 +358,5 @@ enum MHD_Result wh_http_on_request(void *port __attribute__((unused)),
 	if (!conn->has_headers)
 		return on_headers(conn, method);
 	*upload_bytes = 0;
-	if (part.size > 0)
-		return on_body(conn, part);
-	if (conn->route != NULL && has_body(conn) && !conn->is_anonymous)
-		authorize_again(conn, method);
-	if (conn->route != NULL)
-		wh_http_run(conn->route, &conn->request, wh_buffer_bytes(&conn->body));
-	return respond(conn);
+	return part.size > 0 ? on_body(conn, part) : on_complete(conn);
 }

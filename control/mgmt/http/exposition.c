@@ -50,6 +50,12 @@ void wh_expose_integer(struct wh_buffer *out, int64_t value)
 	wh_buffer_byte(out, '\n');
 }
 
+void wh_expose_ratio(struct wh_buffer *out, double value)
+{
+	end_labels(out);
+	wh_buffer_format(out, "%.3g\n", value);
+}
+
 void wh_expose_seconds(struct wh_buffer *out, int64_t microseconds)
 {
 	end_labels(out);

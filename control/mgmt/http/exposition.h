@@ -24,4 +24,5 @@ static inline void wh_expose_name(struct wh_buffer *out, const char *name)
 void wh_expose_label(struct wh_buffer *out, const char *label, struct wh_bytes value);
 
 void wh_expose_integer(struct wh_buffer *out, int64_t value);
+void wh_expose_ratio(struct wh_buffer *out, double value);
 void wh_expose_seconds(struct wh_buffer *out, int64_t microseconds);

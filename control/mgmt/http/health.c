@@ -55,6 +55,14 @@ void wh_http_check_service(struct wh_http_request *request)
 	json_decref(status);
 }
 
+void wh_http_check_node(struct wh_http_request *request)
+{
+	if (wh_http_names_this_node(request, request->segments[3]))
+		wh_http_check_service(request);
+	else
+		wh_http_not_found(request);
+}
+
 void wh_http_check_ready(struct wh_http_request *request)
 {
 	json_t *status = wh_http_status(request);
@@ -267,7 +275,8 @@ void wh_http_check_certificates(struct wh_http_request *request)
 		const char *protocol;
 		int64_t expires_s;
 	} certificates[] = { { "amqp/ssl", request->amqp_expires_s },
-			     { "https", request->https_expires_s } };
+			     { "https", request->https_expires_s },
+			     { "https/prometheus", request->metrics_expires_s } };
 	int64_t period_s = read_period_s(request);
 	json_t *status = period_s >= 0 ? wh_http_status(request) : NULL;
 

@@ -54,19 +54,43 @@ static int listen_on(const struct sockaddr_storage *address)
 	return -error;
 }
 
-static bool open_port(struct wh_http *http, enum wh_http_port_kind kind,
-		      const struct wh_http_listener *listener, const char *option)
+static bool read_certificate(struct wh_http_port *port)
 {
-	struct wh_http_port *port = &http->ports[kind];
+	const struct wh_http_key_files *files = &port->files;
+	const char *reason = NULL;
+	struct wh_http_certificate *certificate = wh_http_certificate_read(files, &reason);
+
+	if (certificate == NULL) {
+		wh_mgmt_rpc_log(port->http->rpc,
+				"cannot use the certificate %s and the key %s for %s: %s%s",
+				files->certificate, files->key, port->tls_purpose, reason,
+				port->certificate != NULL ? " The old ones stay in use." : "");
+		return false;
+	}
+	if (port->certificate != NULL)
+		wh_mgmt_rpc_log(port->http->rpc, "reloaded the certificate %s for %s",
+				files->certificate, port->tls_purpose);
+	wh_http_certificate_release(port->certificate);
+	port->certificate = certificate;
+	return true;
+}
+
+static bool open_port(struct wh_http_port *port)
+{
+	const struct wh_http_listener *listener = port->listener;
+	const char *option = port->option;
+	struct wh_http *http = port->http;
 	struct MHD_OptionItem tls[] = {
 		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
 		{ MHD_OPTION_HTTPS_CERT_CALLBACK, 0, no_certificate },
 		{ MHD_OPTION_END },
 	};
-	bool is_secure = kind == WH_HTTP_SECURE;
+	bool is_secure = port->tls_purpose != NULL;
 
 	if (listener->text == NULL)
 		return true;
+	if (is_secure && !read_certificate(port))
+		return false;
 
 	int fd = listen_on(&listener->address);
 
@@ -75,11 +99,10 @@ static bool open_port(struct wh_http *http, enum wh_http_port_kind kind,
 				strerror(-fd));
 		return false;
 	}
-	*port = (struct wh_http_port){ .http = http, .kind = kind };
 	/* clang-format off */
 	port->daemon = MHD_start_daemon(
-		MHD_USE_EPOLL | (is_secure ? MHD_USE_TLS : 0), 0, NULL, NULL,
-		wh_http_on_request, port,
+		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (is_secure ? MHD_USE_TLS : 0), 0,
+		NULL, NULL, wh_http_on_request, port,
 		MHD_OPTION_LISTEN_SOCKET, fd,
 		MHD_OPTION_CONNECTION_LIMIT, (unsigned)http->settings->descriptors,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_BYTES_MAX,
@@ -95,25 +118,59 @@ static bool open_port(struct wh_http *http, enum wh_http_port_kind kind,
 	return port->daemon != NULL;
 }
 
-static bool read_certificate(struct wh_http *http)
+static bool open_ports(struct wh_http *http)
 {
 	const struct wh_http_settings *settings = http->settings;
-	const char *reason = NULL;
-	struct wh_http_certificate *certificate = wh_http_certificate_read(settings, &reason);
+	struct wh_http_port *ports = http->ports;
 
-	if (certificate == NULL) {
-		wh_mgmt_rpc_log(http->rpc,
-				"cannot use the certificate %s and the key %s for HTTPS: %s%s",
-				settings->certificate_file, settings->key_file, reason,
-				http->certificate != NULL ? " The old ones stay in use." : "");
-		return false;
+	ports[WH_HTTP_PLAIN] = (struct wh_http_port){ http, NULL, &settings->plain, "--http" };
+	ports[WH_HTTP_SECURE] =
+		(struct wh_http_port){ http,
+				       NULL,
+				       &settings->secure,
+				       "--https",
+				       false,
+				       "HTTPS",
+				       { settings->certificate_file, settings->key_file,
+					 settings->key_password } };
+	ports[WH_HTTP_METRICS] =
+		(struct wh_http_port){ http, NULL, &settings->metrics, "--metrics", true };
+	ports[WH_HTTP_SECURE_METRICS] = (struct wh_http_port){ http,
+							       NULL,
+							       &settings->secure_metrics,
+							       "prometheus.ssl.port",
+							       true,
+							       "the metrics",
+							       { settings->metrics_certificate_file,
+								 settings->metrics_key_file,
+								 settings->metrics_key_password } };
+	for (size_t kind = 0; kind < WH_HTTP_PORT_KINDS; kind++) {
+		if (!open_port(&ports[kind]))
+			return false;
 	}
-	if (http->certificate != NULL)
-		wh_mgmt_rpc_log(http->rpc, "reloaded the certificate %s for HTTPS",
-				settings->certificate_file);
-	wh_http_certificate_release(http->certificate);
-	http->certificate = certificate;
 	return true;
+}
+
+static void run_ports(struct wh_http *http, size_t port_count)
+{
+	for (size_t kind = 0; kind < port_count; kind++) {
+		if (http->ports[kind].daemon != NULL)
+			MHD_run(http->ports[kind].daemon);
+	}
+}
+
+static void reload_certificates(struct wh_http *http)
+{
+	for (size_t kind = 0; kind < WH_HTTP_PORT_KINDS; kind++) {
+		if (http->ports[kind].certificate != NULL)
+			read_certificate(&http->ports[kind]);
+	}
+}
+
+static void stop_workers(struct wh_http *http)
+{
+	wh_http_worker_stop(&http->api_worker);
+	wh_http_worker_stop(&http->scrape_worker);
 }
 
 /* `port_count` is 0 until wh_http_start_serving has been called. */
@@ -151,16 +208,18 @@ static void *serve(void *argument)
 
 		unsigned events = atomic_exchange_explicit(&http->events, 0, memory_order_acquire);
 
-		if ((events & STOP) != 0)
+		if ((events & STOP) != 0) {
+			stop_workers(http);
+			run_ports(http, port_count);
 			return NULL;
-		if ((events & RELOAD) != 0 && http->certificate != NULL)
-			read_certificate(http);
+		}
+		if ((events & RELOAD) != 0)
+			reload_certificates(http);
 		if ((events & START) != 0)
 			port_count = WH_HTTP_PORT_KINDS;
-		for (size_t kind = 0; kind < port_count; kind++) {
-			if (http->ports[kind].daemon != NULL)
-				MHD_run(http->ports[kind].daemon);
-		}
+		run_ports(http, port_count);
+		wh_http_worker_poll(&http->api_worker);
+		wh_http_worker_poll(&http->scrape_worker);
 		wh_http_drop_expired(http);
 		wh_mgmt_mem_end_request();
 	}
@@ -171,22 +230,27 @@ static void destroy(struct wh_http *http)
 	for (size_t kind = 0; kind < WH_HTTP_PORT_KINDS; kind++) {
 		if (http->ports[kind].daemon != NULL)
 			MHD_stop_daemon(http->ports[kind].daemon);
+		wh_http_certificate_release(http->ports[kind].certificate);
 	}
 	if (http->wake_fd >= 0)
 		close(http->wake_fd);
-	wh_http_certificate_release(http->certificate);
 	json_decref(http->node);
 	free(http);
 }
 
-static bool start_thread(struct wh_http *http)
+static bool start_threads(struct wh_http *http)
 {
 	http->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 
-	int error = http->wake_fd < 0 ? errno : pthread_create(&http->thread, NULL, serve, http);
+	int error = http->wake_fd < 0 ? errno : 0;
 
-	if (error != 0)
-		wh_mgmt_rpc_log(http->rpc, "cannot start the HTTP thread: %s", strerror(error));
+	error = error ?: wh_http_worker_start(&http->api_worker, http, "wh-api");
+	error = error ?: wh_http_worker_start(&http->scrape_worker, http, "wh-scrape");
+	error = error ?: pthread_create(&http->thread, NULL, serve, http);
+	if (error != 0) {
+		stop_workers(http);
+		wh_mgmt_rpc_log(http->rpc, "cannot start the HTTP threads: %s", strerror(error));
+	}
 	return error == 0;
 }
 
@@ -201,10 +265,11 @@ struct wh_http *wh_http_start(const struct wh_http_settings *settings, struct wh
 	*http = (struct wh_http){
 		.settings = settings, .rpc = rpc, .wake_fd = -1, .amqp_expires_s = INT64_MAX
 	};
-	if ((settings->secure.text == NULL || read_certificate(http)) &&
-	    open_port(http, WH_HTTP_PLAIN, &settings->plain, "--http") &&
-	    open_port(http, WH_HTTP_SECURE, &settings->secure, "--https") &&
-	    open_port(http, WH_HTTP_METRICS, &settings->metrics, "--metrics") && start_thread(http))
+	if (settings->returns_per_object_metrics && !settings->names_queues_without_login)
+		wh_mgmt_rpc_log(rpc,
+				"/metrics names queues only to a user who logs in. To name them "
+				"to anyone, set prometheus.queue_names_without_login = true");
+	if (open_ports(http) && start_threads(http))
 		return http;
 	destroy(http);
 	return NULL;

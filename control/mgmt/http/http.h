@@ -1,4 +1,4 @@
-/* The HTTP server for the management API, the page and /metrics. It has a thread of its own. Only
+/* The HTTP server for the management API, the page and /metrics. It has threads of its own. Only
  * the main thread calls these functions, unless they say otherwise. */
 #pragma once
 
@@ -13,7 +13,7 @@ struct wh_http *wh_http_start(const struct wh_http_settings *settings, struct wh
 /* Requests wait until some thread calls this, so that none sees a broker that is half set up. */
 void wh_http_start_serving(struct wh_http *http);
 
-/* Has the HTTP thread read the certificate and key again. If they are unusable, it logs that and
+/* Has the HTTP thread read the certificates and keys again. If they are unusable, it logs that and
  * keeps the old ones. This does not wait, since that thread may be waiting for the main one. */
 void wh_http_reload(struct wh_http *http);
 

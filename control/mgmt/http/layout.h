@@ -4,7 +4,7 @@
 
 #include "control/mgmt/http/request.h"
 
-#define WH_HTTP_FIELDS_MAX 64
+#define WH_HTTP_FIELDS_MAX 80
 #define WH_HTTP_FIELD_COLUMNS 3
 
 /* The input from which one field is written. Owner: the HTTP thread. */

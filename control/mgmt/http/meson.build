@@ -1,9 +1,9 @@
 mgmt_sources += files('auth.c', 'base64.c', 'bindings.c', 'body.c', 'broker_calls.c',
   'certificate.c', 'clients.c', 'conn.c', 'definitions.c', 'dispatch.c', 'escape.c', 'exchanges.c',
   'exposition.c', 'health.c', 'http.c', 'layout.c', 'limits.c', 'listing.c', 'messages.c',
-  'metrics.c', 'metrics_cluster.c', 'metrics_detailed.c', 'overview.c', 'page.c', 'page_data.c',
+  'metrics.c', 'metrics_cluster.c', 'metrics_objects.c', 'overview.c', 'page.c', 'page_data.c',
   'paging.c', 'permissions.c', 'policies.c', 'positions.c', 'queues.c', 'request.c', 'routes.c',
-  'target.c', 'users.c', 'vhosts.c')
+  'target.c', 'users.c', 'vhosts.c', 'worker.c')
 
 subdir('page')
 mgmt_sources += page_files

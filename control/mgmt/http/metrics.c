@@ -1,12 +1,16 @@
-/* GET /metrics. It needs no login, so its size is bounded and it has no names that clients chose.
+/* The series about the whole node, which are all of GET /metrics.
+ *
+ * That needs no login, so its size is bounded and it has no names that clients chose.
  * It does name the largest and the blocked virtual hosts, whose names come from administrators. */
 #include "control/mgmt/http/metrics.h"
 
 #include <stdio.h>
 
+#include "control/meta/arguments.h"
 #include "control/mgmt/http/exposition.h"
 
 #define PROTOCOL "amqp091"
+#define NAME_BYTES 96
 #define BYTES_IN_MEGABIT 125000
 #define NIC_SPEED "nic_link_speed_mbps"
 
@@ -42,7 +46,8 @@ static void expose(struct wh_buffer *out, const char *name, const char *help, in
 	wh_expose_integer(out, value);
 }
 
-void wh_metrics_identify(struct wh_buffer *out, const json_t *status, const char *endpoint)
+/* Dashboards use these two in joins. */
+static void identify(struct wh_buffer *out, const json_t *status, const char *endpoint)
 {
 	wh_expose_family(out, "rabbitmq_build_info", "The program and its version");
 	wh_expose_name(out, "rabbitmq_build_info");
@@ -59,11 +64,12 @@ void wh_metrics_identify(struct wh_buffer *out, const json_t *status, const char
 }
 
 /* Removes the NIC's fields as it writes them, so that expose_nic groups only the remaining ones. */
-static void expose_fields(struct wh_buffer *out, json_t *fields)
+static void expose_fields(struct wh_buffer *out, json_t *fields, bool has_sums)
 {
 	for (const struct metric *metric = metrics; metric < metrics + WH_COUNT_OF(metrics);
 	     metric++) {
-		if (json_object_get(fields, metric->field) == NULL)
+		if (json_object_get(fields, metric->field) == NULL ||
+		    (!has_sums && wh_metrics_is_per_object(metric->name)))
 			continue;
 		expose(out, metric->name, metric->help, number(fields, metric->field));
 		if (starts_with(metric->field, "nic_"))
@@ -71,18 +77,58 @@ static void expose_fields(struct wh_buffer *out, json_t *fields)
 	}
 }
 
-static void expose_derived(struct wh_buffer *out, const json_t *fields)
+static void expose_uptime(struct wh_buffer *out, const char *name, const json_t *fields)
 {
-	expose(out, "rabbitmq_queue_messages", "Ready and unacknowledged messages",
-	       number(fields, "messages_ready") + number(fields, "messages_unacknowledged"));
+	wh_expose_family(out, name, "Time since the broker started");
+	wh_expose_name(out, name);
+	wh_expose_seconds(out, number(fields, "uptime_ms") * 1000);
+}
+
+static void expose_logins(struct wh_http_request *request, const char *prefix, const json_t *fields)
+{
+	static const struct {
+		const char *name, *help;
+		bool has_successes, has_failures;
+	} families[] = {
+		{ "auth_attempts_total", "Logins", true, true },
+		{ "auth_attempts_succeeded_total", "Logins that succeeded", true, false },
+		{ "auth_attempts_failed_total", "Logins that were refused", false, true },
+	};
+	const struct {
+		const char *name;
+		int64_t succeeded, failed;
+	} protocols[] = {
+		{ PROTOCOL, number(fields, "logins_succeeded"), number(fields, "logins_failed") },
+		{ "http", (int64_t)request->logins.succeeded, (int64_t)request->logins.failed },
+	};
+	struct wh_buffer *out = &request->out;
+	char name[NAME_BYTES];
+
+	for (size_t at = 0; at < WH_COUNT_OF(families); at++) {
+		snprintf(name, sizeof(name), "%s%s", prefix, families[at].name);
+		wh_expose_family(out, name, families[at].help);
+		for (size_t way = 0; way < WH_COUNT_OF(protocols); way++) {
+			wh_expose_name(out, name);
+			wh_expose_label(out, "protocol", wh_text(protocols[way].name));
+			wh_expose_integer(
+				out, families[at].has_successes * protocols[way].succeeded +
+					     families[at].has_failures * protocols[way].failed);
+		}
+	}
+}
+
+static void expose_derived(struct wh_buffer *out, const json_t *fields, bool has_sums)
+{
+	if (has_sums)
+		expose(out, "rabbitmq_queue_messages", "Ready and unacknowledged messages",
+		       number(fields, "messages_ready") +
+			       number(fields, "messages_unacknowledged"));
 	expose(out, "rabbitmq_global_messages_delivered_total", "Deliveries of every kind",
 	       number(fields, "delivered_consume_manual_ack") +
 		       number(fields, "delivered_consume_auto_ack") +
 		       number(fields, "delivered_get_manual_ack") +
 		       number(fields, "delivered_get_auto_ack"));
-	wh_expose_family(out, "rabbitmq_erlang_uptime_seconds", "Time since the broker started");
-	wh_expose_name(out, "rabbitmq_erlang_uptime_seconds");
-	wh_expose_seconds(out, number(fields, "uptime_ms") * 1000);
+	expose_uptime(out, "rabbitmq_erlang_uptime_seconds", fields);
 }
 
 static void expose_size(struct wh_buffer *out, const char *name, const char *bound, int64_t value)
@@ -263,11 +309,13 @@ static void expose_vhosts(struct wh_buffer *out, const json_t *fields)
 	       number(fields, "vhosts_blocked_count"));
 }
 
-static void expose_all(struct wh_buffer *out, json_t *fields)
+static void expose_all(struct wh_http_request *request, json_t *fields, bool has_sums)
 {
-	wh_metrics_identify(out, fields, "aggregated");
-	expose_fields(out, fields);
-	expose_derived(out, fields);
+	struct wh_buffer *out = &request->out;
+
+	expose_fields(out, fields, has_sums);
+	expose_derived(out, fields, has_sums);
+	expose_logins(request, WH_METRIC_PREFIX, fields);
 	expose_sizes(out, fields);
 	expose_deaths(out, fields);
 	expose_vhosts(out, fields);
@@ -283,16 +331,79 @@ static void expose_all(struct wh_buffer *out, json_t *fields)
 		expose_nic(out, fields);
 }
 
+static bool asks_for(const struct wh_http_request *request, const char *family)
+{
+	return wh_http_query_has(request, "family", wh_text(family));
+}
+
+/* The families of /metrics/detailed that repeat a part of /metrics under another prefix. */
+static void expose_families(struct wh_http_request *request, const json_t *fields)
+{
+	const struct {
+		const char *name;
+		const char *const *fields;
+	} families[] = {
+		{ "connection_churn_metrics",
+		  WH_NAMES("connections_opened", "connections_closed", "channels_opened",
+			   "channels_closed", "queues_declared", "queues_created",
+			   "queues_deleted") },
+		{ "node_coarse_metrics", WH_NAMES("fd_used", "memory_resident", "disk_free") },
+		{ "node_metrics",
+		  WH_NAMES("fd_total", "vm_memory_high_watermark_limit", "disk_free_limit") },
+		{ "node_persister_metrics", WH_NAMES("disk_reads", "disk_syncs") },
+	};
+	char name[NAME_BYTES];
+
+	for (const struct metric *metric = metrics; metric < metrics + WH_COUNT_OF(metrics);
+	     metric++) {
+		bool is_wanted = false;
+
+		for (size_t at = 0; at < WH_COUNT_OF(families); at++)
+			is_wanted |=
+				asks_for(request, families[at].name) &&
+				wh_word_index(wh_text(metric->field), families[at].fields) >= 0;
+		if (!is_wanted || !starts_with(metric->name, WH_METRIC_PREFIX) ||
+		    json_object_get(fields, metric->field) == NULL)
+			continue;
+		snprintf(name, sizeof(name), WH_DETAILED_PREFIX "%s",
+			 metric->name + strlen(WH_METRIC_PREFIX));
+		expose(&request->out, name, metric->help, number(fields, metric->field));
+	}
+	if (asks_for(request, "node_metrics"))
+		expose_uptime(&request->out, WH_DETAILED_PREFIX "erlang_uptime_seconds", fields);
+	if (asks_for(request, "auth_attempt_metrics"))
+		expose_logins(request, WH_DETAILED_PREFIX, fields);
+}
+
+static bool add_fields(struct wh_http_request *request, json_t *fields, const char *command)
+{
+	return json_object_update_new(fields, wh_mgmt_rpc_fields(request->rpc, command)) == 0;
+}
+
+bool wh_metrics_begin(struct wh_http_request *request, enum wh_metrics_endpoint endpoint)
+{
+	static const char *const names[] = { [WH_AGGREGATED] = "aggregated",
+					     [WH_PER_OBJECT] = "per-object",
+					     [WH_DETAILED] = "detailed" };
+	json_t *fields = wh_mgmt_rpc_status(request->rpc);
+	bool has_objects = !wh_status_is_of_standby(fields);
+
+	if (!add_fields(request, fields, "totals") ||
+	    (has_objects && endpoint != WH_DETAILED && !add_fields(request, fields, "tenants"))) {
+		json_decref(fields);
+		return wh_http_unavailable(request);
+	}
+	request->content_type = WH_EXPOSITION_TYPE;
+	identify(&request->out, fields, names[endpoint]);
+	if (endpoint == WH_DETAILED)
+		expose_families(request, fields);
+	else
+		expose_all(request, fields, endpoint == WH_AGGREGATED);
+	json_decref(fields);
+	return has_objects;
+}
+
 void wh_http_metrics(struct wh_http_request *request)
 {
-	json_t *fields = wh_mgmt_rpc_status(request->rpc);
-
-	request->content_type = WH_EXPOSITION_TYPE;
-	if (json_object_update_new(fields, wh_mgmt_rpc_fields(request->rpc, "totals")) == 0 &&
-	    (wh_status_is_of_standby(fields) ||
-	     json_object_update_new(fields, wh_mgmt_rpc_fields(request->rpc, "tenants")) == 0))
-		expose_all(&request->out, fields);
-	else
-		wh_http_unavailable(request);
-	json_decref(fields);
+	wh_metrics_begin(request, WH_AGGREGATED);
 }

@@ -3,14 +3,29 @@
 
 #include "control/mgmt/http/request.h"
 
+#define WH_METRIC_PREFIX "rabbitmq_"
+#define WH_DETAILED_PREFIX "rabbitmq_detailed_"
+
 /* GET /metrics, without a login. */
 void wh_http_metrics(struct wh_http_request *request);
 
-/* GET /metrics/detailed: the series of each queue and virtual host that the user may watch. */
+/* GET /metrics/detailed and /metrics/per-object: the series of each object that the user may watch.
+ * The first has the families that the query names. The second also has all of /metrics. */
 void wh_http_detailed_metrics(struct wh_http_request *request);
+void wh_http_per_object_metrics(struct wh_http_request *request);
 
-/* Writes rabbitmq_build_info and rabbitmq_identity_info, which dashboards use in joins. */
-void wh_metrics_identify(struct wh_buffer *out, const json_t *status, const char *endpoint);
+/* Whether /metrics/per-object has series of this name, in place of their sum. */
+bool wh_metrics_is_per_object(const char *name);
+
+enum wh_metrics_endpoint {
+	WH_AGGREGATED,
+	WH_PER_OBJECT,
+	WH_DETAILED
+};
+
+/* Starts the response with the endpoint's series about the whole node. Returns false if it has set
+ * an error response, or if this is a standby, which has no objects to add. */
+bool wh_metrics_begin(struct wh_http_request *request, enum wh_metrics_endpoint endpoint);
 
 /* Writes nothing for a lone broker. */
 void wh_metrics_cluster(struct wh_buffer *out, const json_t *status);

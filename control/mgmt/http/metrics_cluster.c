@@ -38,6 +38,15 @@ static int64_t lag_bytes(const json_t *node)
 	return wh_json_get_int(node, "lag_bytes");
 }
 
+static int64_t count_absent(const json_t *nodes)
+{
+	int64_t count = 0;
+
+	for (size_t at = 0; at < json_array_size(nodes); at++)
+		count += !is_up(json_array_get(nodes, at));
+	return count;
+}
+
 static void expose_nodes(struct wh_buffer *out, const json_t *nodes)
 {
 	static const struct {
@@ -89,4 +98,7 @@ void wh_metrics_cluster(struct wh_buffer *out, const json_t *status)
 	expose(out, PREFIX "problems", "Problems that cluster_status reports",
 	       (int64_t)json_array_size(json_object_get(cluster, "problems")));
 	expose_nodes(out, json_object_get(cluster, "nodes"));
+	expose(out, "rabbitmq_unreachable_cluster_peers_count",
+	       "Nodes from which the primary does not hear",
+	       count_absent(json_object_get(cluster, "nodes")));
 }

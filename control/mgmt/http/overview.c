@@ -1,5 +1,6 @@
 /* The handlers that describe the broker as a whole, and the nodes of its cluster. */
 #include "control/core/control.h"
+#include "control/meta/arguments.h"
 #include "control/mgmt/http/handlers.h"
 #include "control/mgmt/lookup.h"
 
@@ -34,14 +35,14 @@ static const struct wh_http_field overview_fields[] = {
 	WH_HTTP_STATISTIC("deliver_get", "delivered", "deliver_rate"),
 	WH_HTTP_STATISTIC("ack", "acknowledged", "ack_rate"),
 	WH_HTTP_STATISTIC("redeliver", "redelivered", "redeliver_rate"),
-	{ "message_stats.confirm", { "confirmed" } },
-	{ "message_stats.deliver", { "delivered_consume_manual_ack" } },
-	{ "message_stats.deliver_no_ack", { "delivered_consume_auto_ack" } },
-	{ "message_stats.get", { "delivered_get_manual_ack" } },
-	{ "message_stats.get_no_ack", { "delivered_get_auto_ack" } },
+	WH_HTTP_STATISTIC("confirm", "confirmed", "confirmed_rate"),
+	WH_HTTP_STATISTIC("deliver", "delivered_consume_manual_ack", "consumed_rate"),
+	WH_HTTP_STATISTIC("deliver_no_ack", "delivered_consume_auto_ack", "consumed_no_ack_rate"),
+	WH_HTTP_STATISTIC("get", "delivered_get_manual_ack", "got_rate"),
+	WH_HTTP_STATISTIC("get_no_ack", "delivered_get_auto_ack", "got_no_ack_rate"),
 	{ "message_stats.get_empty", { "get_empty" } },
-	{ "message_stats.drop_unroutable", { "unroutable_dropped" } },
-	{ "message_stats.return_unroutable", { "unroutable_returned" } },
+	WH_HTTP_STATISTIC("drop_unroutable", "unroutable_dropped", "unroutable_dropped_rate"),
+	WH_HTTP_STATISTIC("return_unroutable", "unroutable_returned", "unroutable_returned_rate"),
 	{ "churn_rates.connection_created", { "connections_opened" } },
 	{ "churn_rates.connection_closed", { "connections_closed" } },
 	{ "churn_rates.channel_created", { "channels_opened" } },
@@ -64,13 +65,17 @@ static const struct wh_http_field node_fields[] = {
 	{ "uptime", { "uptime_ms" } },
 	{ "processors" },
 	{ "mem_used", { "memory_used" } },
-	{ "mem_limit", { "memory_limit" } },
+	{ "mem_limit", { "vm_memory_high_watermark_limit" } },
 	{ "mem_alarm", { "memory_alarm" } },
 	{ "disk_free" },
 	{ "disk_free_limit" },
 	{ "disk_free_alarm" },
 	{ "fd_used" },
 	{ "fd_total" },
+	{ "sockets_used", { "connections_open" } },
+	{ "sockets_total", { "connections_limit" } },
+	{ "io_read_count", { "disk_reads" } },
+	{ "io_sync_count", { "disk_syncs" } },
 	{ "rabbitmq_version", .constant = RABBITMQ_VERSION },
 	{ "rates_mode", .constant = "\"basic\"" },
 	{ "run_queue", .constant = "0" },
@@ -123,14 +128,20 @@ static void write_stats(struct wh_http_request *request, const struct wh_http_fi
 
 static bool add_all_totals(struct wh_http_request *request, json_t *stats, const json_t *status)
 {
-	json_t *totals = wh_mgmt_rpc_fields(request->rpc, "totals"), *listener;
-	bool added = json_object_update(stats, (json_t *)status) == 0 &&
-		     json_object_update(stats, totals) == 0;
+	bool added = json_object_update(stats, (json_t *)status) == 0;
+	struct wh_result totals;
+	json_t *listener;
 	size_t at;
 
+	if (!wh_http_call(request, wh_http_command("totals"), &totals))
+		return false;
+	WH_FOR_EACH_ROW(tables, &totals) {
+		for (at = 0; at < totals.column_count; at++)
+			added &= json_object_update_new(stats, wh_json_value(tables[at])) == 0;
+	}
+	wh_result_free(&totals);
 	json_array_foreach(json_object_get(stats, "listeners"), at, listener)
 		json_object_set(listener, "node", json_object_get(status, "node"));
-	json_decref(totals);
 	return added || wh_http_unavailable(request);
 }
 
@@ -157,16 +168,17 @@ static bool sum_own_rows(struct wh_http_request *request, json_t *command, json_
 static bool add_own_totals(struct wh_http_request *request, json_t *stats)
 {
 	static const struct {
-		const char *command, *columns, *keys[8];
+		const char *command, *columns, *keys[10];
 	} sums[] = {
 		{ "list_connections", "vhost", { "connections" } },
 		{ "list_channels", "vhost", { "channels" } },
 		{ "list_exchanges", "vhost", { "exchanges" } },
 		{ "list_queues",
 		  "vhost consumers messages_ready messages_unacknowledged published delivered "
-		  "acknowledged redelivered",
+		  "acknowledged redelivered consumed consumed_no_ack",
 		  { "queues", "consumers", "messages_ready", "messages_unacknowledged", "received",
-		    "delivered", "acknowledged", "redelivered" } },
+		    "delivered", "acknowledged", "redelivered", "delivered_consume_manual_ack",
+		    "delivered_consume_auto_ack" } },
 	};
 
 	for (size_t at = 0; at < WH_COUNT_OF(sums); at++) {
@@ -254,6 +266,20 @@ static void write_all_nodes(struct wh_http_request *request, const json_t *statu
 	wh_jsonw_close(&request->out, ']');
 }
 
+bool wh_http_names_this_node(const struct wh_http_request *request, struct wh_bytes name)
+{
+	const char *at = strchr(request->node, '@'), *host = at != NULL ? at + 1 : request->node;
+	struct wh_bytes prefix = wh_text("rabbit@");
+
+	if (wh_bytes_equal(name, wh_text(request->node)))
+		return true;
+	if (!wh_bytes_start_with(name, prefix))
+		return false;
+	name = wh_bytes_from(name, prefix.size);
+	return wh_bytes_equal(name, wh_text(host)) || wh_bytes_equal(name, wh_text("localhost")) ||
+	       wh_bytes_equal(name, wh_bytes_of(host, strcspn(host, ".")));
+}
+
 void wh_http_nodes(struct wh_http_request *request)
 {
 	json_t *status = wh_http_status(request);
@@ -267,7 +293,7 @@ void wh_http_nodes(struct wh_http_request *request)
 	describe_self(status);
 	if (request->segment_count == 2)
 		write_all_nodes(request, status);
-	else if (wh_bytes_equal(name, wh_text(request->node)))
+	else if (wh_http_names_this_node(request, name))
 		write_stats(request, request->segment_count == 4 ? memory_fields : node_fields,
 			    status);
 	else if (copy != NULL && request->segment_count == 3)
@@ -301,6 +327,16 @@ void wh_http_global_parameters(struct wh_http_request *request)
 	write_cluster_name(request, "[{\"name\":\"cluster_name\",\"value\":", "}]");
 }
 
+void wh_http_cluster_name_parameter(struct wh_http_request *request)
+{
+	write_cluster_name(request, "{\"name\":\"cluster_name\",\"value\":", "}");
+}
+
+void wh_http_list_nothing(struct wh_http_request *request)
+{
+	wh_jsonw_raw(&request->out, "[]");
+}
+
 void wh_http_version(struct wh_http_request *request)
 {
 	wh_jsonw_raw(&request->out, RABBITMQ_VERSION);
@@ -317,4 +353,13 @@ void wh_http_feature_flags(struct wh_http_request *request)
 		     FLAG("quorum_queue", "Quorum queues are accepted; a cluster replicates them"));
 	wh_jsonw_raw(&request->out, FLAG("stream_queue", "Streams are supported, over AMQP 0-9-1"));
 	wh_jsonw_close(&request->out, ']');
+}
+
+/* The flags that exist are always enabled. */
+void wh_http_enable_feature_flag(struct wh_http_request *request)
+{
+	if (wh_word_index(request->segments[2], WH_NAMES("quorum_queue", "stream_queue")) >= 0)
+		request->status = MHD_HTTP_NO_CONTENT;
+	else
+		wh_http_bad_request(request, "unsupported");
 }

@@ -33,6 +33,17 @@ struct wh_bytes wh_http_query(const struct wh_http_request *request, const char 
 	return wh_bytes_of(NULL, 0);
 }
 
+bool wh_http_query_has(const struct wh_http_request *request, const char *name,
+		       struct wh_bytes value)
+{
+	for (size_t at = 0; at < request->parameter_count; at++) {
+		if (wh_bytes_equal(request->parameters[at].name, wh_text(name)) &&
+		    wh_bytes_equal(request->parameters[at].value, value))
+			return true;
+	}
+	return false;
+}
+
 bool wh_http_may_use(const struct wh_http_request *request, struct wh_bytes vhost)
 {
 	return (request->user.access & WH_HTTP_ADMINISTRATOR) != 0 ||

@@ -32,13 +32,20 @@ struct wh_http_parameter {
 	struct wh_bytes name, value;
 };
 
-/* Owner: the HTTP thread. */
+/* Requests whose credentials were checked, since the start. Owner: whoever holds it. */
+struct wh_http_logins {
+	uint64_t succeeded, failed;
+};
+
+/* Owner: the HTTP thread, which lends it to a worker while that runs its handler. */
 struct wh_http_request {
 	struct wh_mgmt_rpc *rpc;
-	const char *node;                        /* the broker's name; NULL for /metrics */
-	int64_t https_expires_s, amqp_expires_s; /* of the certificates; INT64_MAX for none */
+	const char *node; /* the broker's name; NULL for /metrics */
+	int64_t https_expires_s, metrics_expires_s, amqp_expires_s; /* INT64_MAX without TLS */
+	struct wh_http_logins logins;
 	struct wh_http_user user;
 	bool skips_login; /* see wh_http_is_public */
+	bool watches_all; /* the operator has opened every object's metrics to anyone */
 
 	/* Percent-decoded, so they may hold any byte. A NUL follows each. "/" has no segments, and
 	 * "/page/data" has two. The `data` of the unused segments is NULL. */
@@ -69,6 +76,10 @@ void wh_http_request_clear(struct wh_http_request *request);
 
 /* Returns a query parameter's value, whose `data` is NULL if it is absent. */
 struct wh_bytes wh_http_query(const struct wh_http_request *request, const char *name);
+
+/* Whether the parameter, which may be repeated, has this value. */
+bool wh_http_query_has(const struct wh_http_request *request, const char *name,
+		       struct wh_bytes value);
 
 static inline bool wh_http_query_is_true(const struct wh_http_request *request, const char *name)
 {

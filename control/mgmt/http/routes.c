@@ -20,6 +20,7 @@
 static const struct wh_http_route routes[] = {
 	{ "GET", "metrics", 0, wh_http_metrics },
 	{ "GET", "metrics/detailed", WH_HTTP_MANAGEMENT, wh_http_detailed_metrics },
+	{ "GET", "metrics/per-object", WH_HTTP_MANAGEMENT, wh_http_per_object_metrics },
 	{ "GET", "", WH_HTTP_MANAGEMENT, wh_http_page },
 	{ "GET", "page/...", WH_HTTP_MANAGEMENT, wh_http_page },
 #define ROUTE(method, pattern, access, name, body) \
@@ -73,6 +74,15 @@ bool wh_http_is_for_metrics(const struct wh_http_request *request)
 	       wh_bytes_equal(request->segments[0], wh_text("metrics"));
 }
 
+bool wh_http_route_is_probe(const struct wh_http_route *route)
+{
+	struct wh_bytes pattern = wh_text(route->pattern);
+
+	return route->handle == wh_http_metrics ||
+	       wh_bytes_start_with(pattern, wh_text("api/health")) ||
+	       wh_bytes_start_with(pattern, wh_text("api/aliveness-test"));
+}
+
 bool wh_http_is_public(const struct wh_http_request *request, bool is_standby)
 {
 	struct wh_bytes unused;
@@ -81,8 +91,8 @@ bool wh_http_is_public(const struct wh_http_request *request, bool is_standby)
 		return matches(request, "api/health/checks/ready-to-serve-clients", &unused) ||
 		       matches(request, "api/health/checks/is-in-service", &unused);
 	return matches(request, "api/health/checks/...", &unused) ||
-	       matches(request, "api/healthchecks/node", &unused) ||
-	       matches(request, "", &unused) ||
+	       matches(request, "api/healthchecks/node/...", &unused) ||
+	       matches(request, "metrics/per-object", &unused) || matches(request, "", &unused) ||
 	       (matches(request, "page/*", &unused) && !matches(request, "page/data", &unused));
 }
 

@@ -16,6 +16,9 @@ struct wh_http_route {
 
 bool wh_http_is_for_metrics(const struct wh_http_request *request);
 
+/* Whether it is /metrics or a health check. Those are quick, and must wait for no other request. */
+bool wh_http_route_is_probe(const struct wh_http_route *route);
+
 /* Whether a node of a cluster serves the path without a login. A load balancer must get the same
  * kind of answer from each node, and a standby has no users whose passwords it could check. */
 bool wh_http_is_public(const struct wh_http_request *request, bool is_standby);

@@ -1,5 +1,5 @@
-/* The server's state, shared by http.c (the thread and listeners), conn.c and dispatch.c. One
- * thread runs every listener, so handlers need no locks. */
+/* The server's state, shared by http.c (the thread and listeners), conn.c, dispatch.c and worker.c.
+ * One thread runs every listener. A handler sees only its request, so it needs no locks. */
 #pragma once
 
 #include <pthread.h>
@@ -9,11 +9,13 @@
 #include "control/mgmt/http/certificate.h"
 #include "control/mgmt/http/http.h"
 #include "control/mgmt/http/routes.h"
+#include "control/mgmt/http/worker.h"
 
 enum wh_http_port_kind {
 	WH_HTTP_PLAIN,
 	WH_HTTP_SECURE,
 	WH_HTTP_METRICS,
+	WH_HTTP_SECURE_METRICS,
 	WH_HTTP_PORT_KINDS
 };
 
@@ -21,7 +23,13 @@ enum wh_http_port_kind {
 struct wh_http_port {
 	struct wh_http *http;
 	struct MHD_Daemon *daemon; /* NULL if this listener is not configured */
-	enum wh_http_port_kind kind;
+	const struct wh_http_listener *listener;
+	const char *option; /* that configures it */
+	bool serves_only_metrics;
+
+	const char *tls_purpose; /* for the log; NULL without TLS */
+	struct wh_http_key_files files;
+	struct wh_http_certificate *certificate;
 };
 
 /* Owner: the HTTP thread while it runs, except for the last group of fields. */
@@ -29,13 +37,14 @@ struct wh_http {
 	const struct wh_http_settings *settings;
 	struct wh_mgmt_rpc *rpc;
 	struct wh_http_port ports[WH_HTTP_PORT_KINDS];
-	struct wh_http_certificate *certificate;
+	struct wh_http_worker api_worker, scrape_worker;
 	json_t *node; /* the broker's name, fetched at the first request that may need a login */
 	bool is_clustered, has_users; /* the second never changes back */
 
 	struct wh_http_conn *conns; /* the newest first */
 	size_t buffered_bytes[2];   /* in bodies and responses: [0] with a login, [1] without */
 	int64_t refusal_logged_s;
+	struct wh_http_logins logins;
 
 	pthread_t thread;
 	int wake_fd;        /* an eventfd, written after each event */
@@ -61,6 +70,9 @@ struct wh_http_conn {
 	char allowed[WH_HTTP_ALLOWED_BYTES];
 	size_t buffered_bytes, dropped_bytes;
 	bool has_headers, is_anonymous, wants_login;
+	const char *method; /* libmicrohttpd's */
+	bool is_login_stale, was_submitted;
+	struct wh_list waiting_link; /* in its worker's queue */
 };
 
 static inline int64_t wh_http_now_s(void)
@@ -87,6 +99,10 @@ enum MHD_Result wh_http_on_request(void *port, struct MHD_Connection *connection
 				   size_t *upload_bytes, void **context);
 void wh_http_on_completed(void *port, struct MHD_Connection *connection, void **context,
 			  enum MHD_RequestTerminationCode why);
+
+/* Checks the login again if the request has waited, for its body or for its worker, since the user
+ * may have lost access meanwhile. Returns false if the request has an error response. */
+bool wh_http_may_still_run(struct wh_http_conn *conn);
 
 /* Drops the connections that are past their deadlines. */
 void wh_http_drop_expired(struct wh_http *http);

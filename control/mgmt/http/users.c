@@ -1,4 +1,7 @@
 /* The handlers for users. */
+#include <openssl/rand.h>
+
+#include "control/meta/password.h"
 #include "control/mgmt/http/handlers.h"
 
 static const struct wh_http_resource users = {
@@ -98,4 +101,59 @@ void wh_http_delete_users(struct wh_http_request *request)
 		ok = wh_http_remove(
 			request, wh_http_named_command("delete_user",
 						       wh_json_bytes(json_array_get(names, at))));
+}
+
+void wh_http_hash_password(struct wh_http_request *request)
+{
+	uint8_t hash[WH_PASSWORD_HASH_BYTES];
+	uint32_t salt;
+
+	if (RAND_bytes((unsigned char *)&salt, sizeof(salt)) != 1) {
+		wh_http_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+			     "there is no randomness for a salt");
+		return;
+	}
+	wh_jsonw_open(&request->out, '{');
+	wh_jsonw_string(
+		wh_jsonw_key(&request->out, "ok"),
+		wh_password_hash(wh_text(WH_DEFAULT_HASHING), salt, request->segments[3], hash));
+	wh_jsonw_close(&request->out, '}');
+}
+
+void wh_http_auth_settings(struct wh_http_request *request)
+{
+	wh_jsonw_raw(&request->out, "{\"oauth_enabled\":false}");
+}
+
+static void write_attempts(struct wh_buffer *out, const char *protocol, int64_t succeeded,
+			   int64_t failed)
+{
+	wh_jsonw_open(out, '{');
+	wh_jsonw_string(wh_jsonw_key(out, "protocol"), wh_text(protocol));
+	wh_jsonw_integer(wh_jsonw_key(out, "auth_attempts"), succeeded + failed);
+	wh_jsonw_integer(wh_jsonw_key(out, "auth_attempts_failed"), failed);
+	wh_jsonw_integer(wh_jsonw_key(out, "auth_attempts_succeeded"), succeeded);
+	wh_jsonw_close(out, '}');
+}
+
+void wh_http_auth_attempts(struct wh_http_request *request)
+{
+	if (!wh_http_names_this_node(request, request->segments[3])) {
+		wh_http_not_found(request);
+		return;
+	}
+
+	json_t *totals = wh_mgmt_rpc_fields(request->rpc, "totals");
+
+	if (totals == NULL) {
+		wh_http_unavailable(request);
+		return;
+	}
+	wh_jsonw_open(&request->out, '[');
+	write_attempts(&request->out, "http", (int64_t)request->logins.succeeded,
+		       (int64_t)request->logins.failed);
+	write_attempts(&request->out, "amqp091", wh_json_get_int(totals, "logins_succeeded"),
+		       wh_json_get_int(totals, "logins_failed"));
+	wh_jsonw_close(&request->out, ']');
+	json_decref(totals);
 }

@@ -32,6 +32,15 @@ static void write_messages(struct wh_buffer *out, const struct wh_http_cell *cel
 	wh_jsonw_integer(out, count_of(cell, READY) + count_of(cell, UNACKNOWLEDGED));
 }
 
+static void write_cluster_state(struct wh_buffer *out, const struct wh_http_cell *cell)
+{
+	wh_jsonw_open(out, '{');
+	wh_http_write_node(out, cell);
+	wh_jsonw_finish(out);
+	wh_jsonw_raw(out, ":\"running\"");
+	wh_jsonw_close(out, '}');
+}
+
 static const struct wh_http_field fields[] = {
 	{ "name" },
 	{ "description" },
@@ -42,7 +51,8 @@ static const struct wh_http_field fields[] = {
 	{ "record_bytes" },
 	{ "queued_bytes" },
 	{ "blocked" },
-	{ "tracing", .constant = "false" },
+	{ "tracing" },
+	{ "cluster_state", .write = write_cluster_state },
 	{ "metadata.description", { "description" } },
 	{ "metadata.tags", { "tags" } },
 	{ "metadata.default_queue_type", { "default_queue_type" } },
@@ -140,6 +150,15 @@ void wh_http_put_vhost(struct wh_http_request *request)
 	wh_http_with(wh_http_with(command, "vhost", name), "user", wh_text(request->user.name));
 	if (wh_http_change(request, command))
 		request->status = MHD_HTTP_CREATED;
+}
+
+/* A virtual host that exists is running, so there is only the node's name to check. */
+void wh_http_start_vhost(struct wh_http_request *request)
+{
+	if (wh_http_names_this_node(request, request->segments[4]))
+		request->status = MHD_HTTP_NO_CONTENT;
+	else
+		wh_http_not_found(request);
 }
 
 void wh_http_delete_vhost(struct wh_http_request *request)

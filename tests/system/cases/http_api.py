@@ -226,7 +226,8 @@ def clients_are_shown_and_closed(t):
              {"user": "guest", "vhost": "/", "channels": 1, "ssl": False, "ssl_cipher": None})
     listed, = api.get(f"connections/{segment(name)}/channels")
     includes(listed, {"prefetch_count": 3, "messages_unacknowledged": 1, "consumer_count": 1,
-                      "connection_details": {"name": name}})
+                      "connection_details": {"name": name, "peer_host": "127.0.0.1",
+                                             "peer_port": port}})
     consumer, = api.get("consumers/%2F")
     includes(consumer, {"consumer_tag": "tag", "queue": {"name": "q", "vhost": "/"}})
     includes(consumer["channel_details"], {"name": listed["name"], "peer_port": port})

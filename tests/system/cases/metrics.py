@@ -1,8 +1,12 @@
 """/metrics: its values after known traffic, its format, and who may see the names of queues."""
 
+import shutil
+import ssl
 import time
 from pathlib import Path
 
+from api_client import Api, serve_api
+from certificates import Authority
 from checks import equal, eventually, holds, includes
 from fixture import BOTH_TRANSPORTS, free_port
 from harness import case
@@ -10,6 +14,12 @@ from monitored_broker import ODD_NAMES, MonitoredBroker
 
 DETAILED = "/metrics/detailed?family=queue_coarse_metrics"
 FAMILIES = "&family=queue_consumer_count&family=queue_metrics&family=queue_delivery_metrics"
+PER_OBJECT = "/metrics/per-object"
+RABBITMQ_FAMILIES = """connection_churn_metrics node_coarse_metrics node_metrics
+    auth_attempt_metrics queue_coarse_metrics queue_consumer_count queue_metrics
+    queue_delivery_metrics queue_exchange_metrics exchange_metrics channel_metrics
+    channel_exchange_metrics channel_queue_metrics channel_queue_exchange_metrics
+    connection_coarse_metrics connection_metrics vhost_status exchange_names""".split()
 SIZES = [0, 100, 101, 1000, 1001, 20_000, 200_000]
 BUCKETS = {"100": 2, "1000": 4, "10000": 5, "100000": 6, "1000000": 7, "100000000": 7, "+Inf": 7}
 
@@ -238,3 +248,94 @@ def what_is_not_delivered_is_counted_by_reason(t, setup):
             ("dropped", "full", "refused", 5), ("dropped", "full", "maxlen", 7),
             ("dropped", "quorum", "expired", 0), ("dead_lettered", "quorum", "expired", 8))
     }, DETAILED + FAMILIES, "guest")
+
+
+@case(setup=BOTH_TRANSPORTS)
+def per_object_series_replace_their_sums(t, setup):
+    monitored = MonitoredBroker(t, setup)
+    publish_sizes(monitored, t.channel(monitored.broker))
+    consume_in_every_way(t, monitored)
+    monitored.add_tenant("ann").declare("hers")
+    values = monitored.metrics(PER_OBJECT, "guest")
+    left, right = '{vhost="/",queue="left"}', '{vhost="/",queue="right"}'
+    includes(values, {
+        f"rabbitmq_queue_messages{left}": 4, f"rabbitmq_queue_get_total{left}": 1,
+        f"rabbitmq_queue_get_ack_total{left}": 2, f"rabbitmq_queue_get_empty_total{right}": 6,
+        f"rabbitmq_queue_messages_delivered_ack_total{left}": 5,
+        f"rabbitmq_channel_messages_delivered_total{right}": 7,
+        f"rabbitmq_queue_consumer_utilisation{right}": 0,
+        'rabbitmq_exchange_messages_published_total{vhost="/",exchange="amq.fanout"}': 7,
+        'rabbitmq_queue_info{vhost="/",queue="left",queue_type="rabbit_classic_queue",'
+        'membership="leader"}': 1, "rabbitmq_queues": 3, **messages(received=12)})
+    equal(sorted(family(values, "rabbitmq_consumer_prefetch").values()), [0, 0, 4])
+    holds(max(family(values, "rabbitmq_connection_incoming_bytes_total").values()) > sum(SIZES),
+          "the publisher's bytes", values)
+    summed = {name: value for name, value in monitored.metrics().items()
+              if family(values, name)}
+    holds(len(summed) > 20, "many sums", summed)
+    equal({name: sum(family(values, name).values()) for name in summed}, summed)
+    equal([name for name in summed if name in values], [])
+    monitored.check_with_promtool(PER_OBJECT, "guest")
+
+    hers = monitored.metrics(PER_OBJECT, "ann")
+    equal(list(family(hers, "rabbitmq_queue_messages")), ['{vhost="ann",queue="hers"}'])
+    for name in ("rabbitmq_connection_channels", "rabbitmq_channel_consumers"):
+        equal(len(family(hers, name)), 1)
+    equal(monitored.get(PER_OBJECT)[0], 401)
+
+    route = "/metrics/detailed?family="
+    for name in RABBITMQ_FAMILIES:
+        holds(len(monitored.metrics(route + name, "guest")) > 2, "more than the identity", name)
+    monitored.check_with_promtool(route + "&family=".join(RABBITMQ_FAMILIES), "guest")
+
+
+def configured(t, *lines):
+    path = t.scratch_path("conf")
+    path.write_text("".join(f"prometheus.{line}\n" for line in lines))
+    return "--config", path
+
+
+def names_queue(api, route):
+    return b'queue="q"' in api.expect(200, "GET", route).body
+
+
+@case
+def per_object_setting_alone_names_no_queue_to_strangers(t):
+    broker, api = serve_api(t, *configured(t, "return_per_object_metrics = true"))
+    api.create("queues/%2F/q")
+    equal([names_queue(client, "/metrics") for client in (api, api._replace(login=None))],
+          [True, False])
+    api.logged_in("guest", "wrong").expect(401, "GET", "/metrics")
+    broker.process.await_text("set prometheus.queue_names_without_login")
+
+
+@case
+def metrics_listeners_may_have_tls_and_name_queues_to_anyone(t):
+    authority = Authority(t)
+    first = authority.issue_to_broker("first").locked("key-secret")
+    second = authority.issue_to_broker("second").locked("key-secret")
+    plain = Api(free_port(), login=None)
+    secure = Api(free_port(), login=None,
+                 tls=ssl.create_default_context(cafile=authority.certificate))
+    broker, api = serve_api(t, "--metrics", f"127.0.0.1:{plain.port}", *configured(
+        t, "return_per_object_metrics = true", "queue_names_without_login = true",
+        "ssl.ip = 127.0.0.1", f"ssl.port = {secure.port}", f"ssl.certfile = {first.certificate}",
+        f"ssl.keyfile = {first.key}", "ssl.password = key-secret"))
+    api.create("queues/%2F/q")
+    for client in (plain, secure):
+        equal([names_queue(client, route) for route in ("/metrics", PER_OBJECT, DETAILED)],
+              [True] * 3)
+        client.expect(404, "GET", "queues")
+    stranger = api._replace(login=None)
+    equal(names_queue(stranger, "/metrics"), False)
+    for route in (PER_OBJECT, DETAILED):
+        stranger.expect(401, "GET", route)
+    api.expect(503, "GET", "health/checks/certificate-expiration/1/weeks",
+               mention="https/prometheus")
+
+    shutil.copy(second.certificate, first.certificate)
+    shutil.copy(second.key, first.key)
+    broker.process.reload("reloaded the certificate")
+    connection = secure.dial()
+    t.callback(connection.close)
+    equal(connection.sock.getpeercert()["subject"][0][0][1], "second")
