@@ -96,3 +96,18 @@ const json_t *wh_lookup_node(const json_t *cluster, struct wh_bytes name)
 	}
 	return NULL;
 }
+
+const char *wh_lookup_why_critical(const json_t *cluster)
+{
+	const json_t *self = wh_lookup_node(cluster, wh_json_get_bytes(cluster, "node"));
+	json_int_t others = wh_json_get_int(cluster, "copies") -
+			    wh_json_is(json_object_get(self, "state"), "current");
+
+	if (!wh_json_get_bool(self, "in_sync"))
+		return NULL;
+	if (others < wh_json_get_int(cluster, "min_copies"))
+		return "Without this node the cluster would have too few copies";
+	if (!wh_json_is(json_object_get(cluster, "etcd"), "ok"))
+		return "Until etcd works, the cluster cannot go on without this node";
+	return NULL;
+}

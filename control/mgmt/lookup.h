@@ -22,6 +22,9 @@ json_t *wh_lookup_vhost(struct wh_queue_address queue, struct wh_result *result)
 /* Returns a node's entry in the status's `cluster` table, or NULL. The entry is borrowed. */
 const json_t *wh_lookup_node(const json_t *cluster, struct wh_bytes name);
 
+/* Says why that cluster could not confirm messages without this node, or returns NULL. */
+const char *wh_lookup_why_critical(const json_t *cluster);
+
 /* Sorts the rows in place by their first column, and returns them. Shards answer in no fixed order,
  * and a listing should not change its order between runs. */
 json_t *wh_lookup_sorted(json_t *rows);

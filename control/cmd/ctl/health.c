@@ -9,7 +9,7 @@
 
 #include "control/cmd/ctl/node.h"
 #include "control/mgmt/format.h"
-#include "control/mgmt/rpc.h"
+#include "control/mgmt/lookup.h"
 
 /* Owner: wirehare-ctl's one thread. */
 struct check {
@@ -83,6 +83,14 @@ static json_t *check_store_open(const struct check *check)
 	if (wh_status_is_of_standby(check->status))
 		return FAILED("%s", wh_json_get_str(check->status, "not_serving"));
 	return PASSED("Node %s has opened its store, with all virtual hosts", check->node);
+}
+
+static json_t *check_quorum(const struct check *check)
+{
+	const char *why = wh_lookup_why_critical(json_object_get(check->status, "cluster"));
+
+	return why != NULL ? FAILED("%s", why)
+			   : PASSED("No cluster depends on node %s alone", check->node);
 }
 
 static json_t *check_port(const struct check *check)
@@ -208,6 +216,7 @@ static const struct command {
 	{ "node_health_check", check_health },
 	{ "check_virtual_hosts", check_store_open },
 	{ "check_if_metadata_store_is_initialized", check_store_open },
+	{ "check_if_node_is_quorum_critical", check_quorum },
 	{ "check_port_listener", check_port, "a port" },
 	{ "check_protocol_listener", check_protocol, "a protocol, such as amqp" },
 	{ "check_port_connectivity", check_connectivity },

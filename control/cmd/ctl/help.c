@@ -217,6 +217,9 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "A message is confirmed only once N nodes have it, by default 2. The cluster serves "
 	  "clients when that many have joined." },
 	{ "await_online_nodes N", "waits until the primary hears that many nodes, itself included" },
+	{ "check_if_node_is_quorum_critical",
+	  "fails if the cluster cannot go on without this node" },
+	{ "await_online_quorum_plus_one", "waits until the cluster can go on without this node" },
 	{ "switchover NODE", "stops the primary cleanly, and waits until NODE serves in its place",
 	  "NODE must be in sync. The old primary becomes a standby." },
 	{ "set_min_copies N", "on the primary: sets how many nodes must have a confirmed message" },

@@ -14,6 +14,7 @@
 #include "control/cmd/ctl/call.h"
 #include "control/cmd/ctl/node.h"
 #include "control/mgmt/format.h"
+#include "control/mgmt/lookup.h"
 #include "control/replica/record.h"
 #include "drivers/host/host.h"
 
@@ -70,6 +71,7 @@ static json_t *probe(const char *socket_path, const struct wh_ctl_options *optio
 {
 	json_t *status = wh_ctl_node_status(socket_path, options,
 					    WH_MIN(options->timeout_s, ATTEMPT_S), true);
+	const char *why_critical = wh_lookup_why_critical(json_object_get(status, "cluster"));
 	json_t *missing = NULL;
 
 	if (status == NULL)
@@ -77,6 +79,8 @@ static json_t *probe(const char *socket_path, const struct wh_ctl_options *optio
 	else if (online_nodes(status) < nodes)
 		missing = wh_json_format("only %zu of %zu nodes are online", online_nodes(status),
 					 nodes);
+	else if (why_critical != NULL && wh_ctl_command_is(options, "await_online_quorum_plus_one"))
+		missing = json_string(why_critical);
 	else if (wh_ctl_why_not_running(status) != NULL)
 		missing = wh_json_format("%s", wh_ctl_why_not_running(status));
 	json_decref(status);
@@ -100,7 +104,8 @@ static int time_out(const struct wh_ctl_options *options, json_t *missing)
 bool wh_ctl_is_wait_command(const struct wh_ctl_options *options)
 {
 	return wh_ctl_command_is(options, "wait") || wh_ctl_command_is(options, "await_startup") ||
-	       wh_ctl_command_is(options, "await_online_nodes");
+	       wh_ctl_command_is(options, "await_online_nodes") ||
+	       wh_ctl_command_is(options, "await_online_quorum_plus_one");
 }
 
 int wh_ctl_wait(const char *socket_path, const struct wh_ctl_options *options)

@@ -90,6 +90,7 @@ static unsigned timeout_of(const struct wh_ctl_options *options)
 		{ "set_permissions_globally", 3600 },
 		{ "await_startup", 300 },
 		{ "await_online_nodes", 300 },
+		{ "await_online_quorum_plus_one", 300 },
 		{ "wait", 300 },
 		{ "shutdown", 300 },
 		{ "stop", 300 },

@@ -34,8 +34,6 @@ static const struct {
 		   "rebalance", "quorum_status", "stream_status", "add_replica", "delete_replica",
 		   "metadata_store_status", "check_for_quorum_queues_without_an_elected_leader"),
 	  "every durable queue is on every node that is in sync; see cluster_status" },
-	{ WH_NAMES("check_if_node_is_quorum_critical", "await_online_quorum_plus_one"),
-	  "use the HTTP API's /api/health/checks/node-is-quorum-critical" },
 	{ WH_NAMES("check_if_metadata_store_is_initialized_with_data"),
 	  "see check_if_metadata_store_is_initialized" },
 	{ WH_NAMES("remove_classic_queue_mirroring_from_policies",

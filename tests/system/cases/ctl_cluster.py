@@ -98,8 +98,9 @@ Problems:
 """, ""))
 
 
-def node_status(role, **more):
-    return {"fields": {"node": "a", "cluster": status(role=role)["fields"], "alarms": [], **more}}
+def node_status(role, copies=2, **more):
+    cluster = status(role=role, copies=copies)["fields"]
+    return {"fields": {"node": "a", "cluster": cluster, "alarms": [], **more}}
 
 
 @case
@@ -111,6 +112,9 @@ def standby_has_started_and_a_candidate_has_not(t):
             ([candidate], "ping", 0), ([candidate], "check_running", 69),
             ([HANG_UP, candidate, node_status("primary")], "await_startup", 0),
             ([standby], "await_online_nodes 2", 0), ([standby], "-n rabbit@a ping", 0),
+            ([standby], "check_if_node_is_quorum_critical", 69),
+            ([node_status("primary", copies=3)], "check_if_node_is_quorum_critical", 0),
+            ([standby, node_status("standby", copies=3)], "await_online_quorum_plus_one", 0),
             ([standby], "-n b shutdown", 69), ([standby], "-n rabbit@b shutdown", 69)):
         requests, result, *_ = run_against_mock(t, answers, *line.split())
         equal((line, result, requests), (line, expected, [{"command": "status"}] * len(answers)))
