@@ -25,7 +25,8 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "greatest `lag` of its positions, and the messages that retention has `overtaken`. "
 	  "With message groups, `messages_parked` wait for an earlier one with their key, and "
 	  "`stuck_key` has kept them waiting longest. `duplicates` counts what deduplication has "
-	  "dropped, and `dedup_evicted` the ids that were forgotten early.",
+	  "dropped, and `dedup_evicted` the ids that were forgotten early. `consumed` counts "
+	  "deliveries to consumers and `got` those by `basic.get`, apart from the `_no_ack` ones.",
 	  "name vhost type durable auto_delete exclusive arguments policy\n"
 	  "operator_policy effective_policy_definition consumers core messages_ready\n"
 	  "messages_unacknowledged messages message_bytes_ready\n"
@@ -37,17 +38,23 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "lacks_room suspects_isolated suspect_is_next first_offset next_offset lag\n"
 	  "overtaken overtaken_ago_ms unreadable group_keys messages_parked\n"
 	  "groups_stalled stuck_key stuck_key_state stuck_key_ms stuck_key_messages\n"
-	  "dedup_ids duplicates dedup_evicted" },
+	  "dedup_ids duplicates dedup_evicted pid owner_pid state\n"
+	  "exclusive_consumer_pid exclusive_consumer_tag memory consumer_utilisation\n"
+	  "consumer_capacity head_message_timestamp messages_ram messages_ready_ram\n"
+	  "messages_unacknowledged_ram message_bytes_ram messages_paged_out\n"
+	  "message_bytes_paged_out messages_persistent message_bytes_persistent\n"
+	  "consumed consumed_no_ack got got_no_ack consumed_rate consumed_no_ack_rate\n"
+	  "got_rate got_no_ack_rate empty_gets" },
 	{ "list_connections [-p VHOST] [COLUMN...]", NULL,
 	  "Shows a row for each connection, including TCP statistics such as `rtt_us`.",
 	  "pid name user vhost peer_host peer_port host port state channels timeout\n"
 	  "frame_max channel_max client_properties connected_at auth_mechanism ssl\n"
 	  "ssl_protocol ssl_cipher core rtt_us peer_window congestion_window\n"
-	  "retransmissions recv_oct send_oct" },
+	  "retransmissions recv_oct send_oct protocol" },
 	{ "list_channels [-p VHOST] [COLUMN...]", NULL, "Shows a row for each channel.",
 	  "pid name connection connection_name number user vhost transactional\n"
 	  "confirm consumer_count messages_unacknowledged prefetch_count\n"
-	  "global_prefetch_count" },
+	  "global_prefetch_count state peer_host peer_port" },
 	{ "list_consumers [-p VHOST] [COLUMN...]", NULL,
 	  "Shows a row for each consumer. `prefetch_count` is the limit in force, "
 	  "`own_prefetch_count` the one that it asked for, and `global_prefetch_count` the limit "
@@ -58,14 +65,15 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "arguments vhost exclusive channel_name channel_number connection_name user\n"
 	  "peer_host peer_port messages_unacknowledged own_prefetch_count\n"
 	  "global_prefetch_count channel_unacknowledged delivered oldest_ms\n"
-	  "stalled_ms offset lag" },
+	  "stalled_ms offset lag activity_status" },
 	{ "list_exchanges [-p VHOST] [COLUMN...]", NULL, "Shows a row for each exchange.",
 	  "name type durable auto_delete internal arguments vhost policy publish_in\n"
 	  "publish_out publish_in_rate publish_out_rate" },
 	{ "list_bindings [-p VHOST] [COLUMN...]", NULL, "Shows a row for each binding.",
 	  "source_name source_kind destination_name destination_kind routing_key\n"
 	  "arguments vhost" },
-	{ "purge_queue [-p VHOST] QUEUE", NULL, "Discards the messages that are ready or delayed." },
+	{ "purge_queue [-p VHOST] QUEUE", NULL,
+	  "Discards the messages that are ready or delayed." },
 	{ "delete_queue [-p VHOST] QUEUE [--if-empty] [--if-unused]", NULL,
 	  "Deletes the queue, and cancels its consumers." },
 	{ "close_connection NAME_OR_PID [REASON]", NULL,
@@ -105,7 +113,8 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	{ "version, server_version",
 	  "the release of RabbitMQ that this program, or the broker, matches" },
 	{ "list_feature_flags [COLUMN...]", NULL,
-	  "Shows the flags that tools look for. All are always enabled.", "name state stability provided_by" },
+	  "Shows the flags that tools look for. All are always enabled.",
+	  "name state stability provided_by" },
 	{ "enable_feature_flag NAME|all", NULL, "Succeeds for a flag that is listed." },
 	{ "help [COMMAND]", NULL, "Describes a command, or lists all." },
 
@@ -147,7 +156,7 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	{ "delete_vhost VHOST", NULL, "Deletes the virtual host with all that is in it." },
 	{ "list_vhosts [COLUMN...]", NULL, "Shows a row for each virtual host.",
 	  "name description tags default_queue_type protected_from_deletion limits\n"
-	  "memory_bytes record_bytes queued_bytes blocked" },
+	  "memory_bytes record_bytes queued_bytes blocked tracing" },
 	{ "add_user NAME [PASSWORD] [--pre-hashed-password]", NULL,
 	  "Makes a user, who has no permissions yet." },
 	{ "change_password USER [PASSWORD]", NULL, "Replaces the user's password." },
@@ -195,7 +204,8 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "shows vhost, name, pattern, apply-to, definition and priority" },
 	{ "set_operator_policy, clear_operator_policy, list_operator_policies",
 	  "the same for the limits that cap a queue's policy" },
-	{ "set_parameter [-p VHOST] COMPONENT NAME JSON", "COMPONENT is vhost-limits or operator_policy" },
+	{ "set_parameter [-p VHOST] COMPONENT NAME JSON",
+	  "COMPONENT is vhost-limits or operator_policy" },
 	{ "clear_parameter [-p VHOST] COMPONENT NAME", NULL, "Removes such a parameter." },
 	{ "list_parameters [-p VHOST]", "shows component, name and value" },
 	{ "list_global_parameters", "shows the only one, cluster_name" },
@@ -216,7 +226,8 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	  "founds the cluster around this node's store; the other nodes then join",
 	  "A message is confirmed only once N nodes have it, by default 2. The cluster serves "
 	  "clients when that many have joined." },
-	{ "await_online_nodes N", "waits until the primary hears that many nodes, itself included" },
+	{ "await_online_nodes N",
+	  "waits until the primary hears that many nodes, itself included" },
 	{ "check_if_node_is_quorum_critical",
 	  "fails if the cluster cannot go on without this node" },
 	{ "await_online_quorum_plus_one", "waits until the cluster can go on without this node" },
