@@ -12,7 +12,8 @@ from fixture import MULTICORE, TIMEOUT_SECONDS
 from harness import case
 
 ROUNDS = 5
-LISTINGS = ["overview", "nodes", "queues", "connections", "definitions", "/metrics", "/page/data"]
+LISTINGS = ["overview", "nodes", "queues", "connections", "definitions", "/metrics", "/page/data",
+            "/metrics/per-object"]
 
 
 def work(api, queue):
