@@ -16,12 +16,56 @@ struct wh_control_limits {
 	uint64_t connections, queues, consumers;
 	uint64_t channels; /* on one connection */
 	uint64_t table_depth;
+	uint64_t exchanges, all_channels, channel_consumers; /* by default, only the fixed bounds */
+};
+
+/* What the operator has turned off for clients. Owner: the caller. */
+struct wh_forbidden_features {
+	bool classic_queues, quorum_queues, streams;
+	bool transient_queues; /* that are not exclusive either */
+	bool global_qos;
+};
+
+/* The patterns of a user's permissions. NULL means ".*". Owner: the caller. */
+struct wh_permission_settings {
+	const char *configure, *write, *read;
+};
+
+#define WH_VHOST_DEFAULTS_MAX 128
+#define WH_DEFAULT_NUMBERS_MAX 5
+
+enum wh_vhost_default_kind {
+	WH_DEFAULT_LIMITS,
+	WH_DEFAULT_POLICY,
+	WH_DEFAULT_USER,
+};
+
+/* Limits, an operator policy or a user for each new vhost whose name matches. A pattern that is
+ * NULL matches all. Owner: the caller. */
+struct wh_vhost_default {
+	enum wh_vhost_default_kind kind;
+	const char *name, *vhost_pattern;
+
+	/* The limits, or the policy's definition. */
+	struct wh_default_number {
+		const char *key;
+		int64_t value;
+	} numbers[WH_DEFAULT_NUMBERS_MAX];
+	unsigned number_count;
+
+	const char *queue_pattern, *apply_to; /* of a policy */
+
+	/* Of a user. The tags have commas or spaces between them. Either text may be NULL. */
+	const char *password, *tags;
+	struct wh_permission_settings permissions;
 };
 
 /* The user, password and vhost are the seed defaults of a new broker. NULL means guest, guest and
  * "/". Owner: the caller. */
 struct wh_access_settings {
 	const char *user, *password, *vhost;
+	const char *tags; /* that user's, with commas between them; NULL for administrator */
+	struct wh_permission_settings permissions;
 	bool makes_no_user;
 	bool allow_remote_guest;
 	const char *const *loopback_users; /* besides guest; a NULL-terminated list, or NULL */
@@ -32,7 +76,10 @@ struct wh_control_settings {
 	size_t memory_bytes;
 	size_t slack_bytes; /* beyond the budget, for buffers and records that are not reserved */
 	struct wh_control_limits limits;
+	struct wh_forbidden_features forbidden;
 	struct wh_access_settings access;
+	const struct wh_vhost_default *vhost_defaults; /* in the order of their names */
+	size_t vhost_default_count;
 	struct wh_name cluster_name;
 	uint16_t heartbeat_s;           /* offered in connection.tune */
 	uint16_t default_prefetch;      /* for consumers without a prefetch; 0 for none */

@@ -32,9 +32,10 @@ static void on_consumers_updated(struct wh_completion *completion)
  * of the channel's consumers together. */
 void wh_handle_basic_qos(struct wh_request *request)
 {
-	const struct wh_method *method = &request->method;
+	struct wh_method *method = &request->method;
 	struct wh_ctrl_channel *channel = request->channel;
 
+	method->global &= !request->base->settings.forbidden.global_qos;
 	if (method->prefetch_size != 0) {
 		wh_request_fail(request, WH_NOT_IMPLEMENTED, "prefetch_size!=0 (%u)",
 				method->prefetch_size);
@@ -93,7 +94,13 @@ static bool may_read_stream(struct wh_request *request, struct wh_meta_queue *st
 void wh_handle_basic_consume(struct wh_request *request)
 {
 	struct wh_method *method = &request->method;
+	size_t channel_limit = request->base->settings.limits.channel_consumers;
 
+	if (channel_limit != 0 && request->channel->consumer_count >= channel_limit) {
+		wh_request_fail(request, WH_NOT_ALLOWED,
+				"reached maximum (%zu) of consumers per channel", channel_limit);
+		return;
+	}
 	if (method->consumer_tag.size == 0)
 		method->consumer_tag = wh_control_generate_name(request->base, "amq.ctag-",
 								request->generated_tag);

@@ -1,12 +1,15 @@
 #include "control/conn/connection.h"
 
 #include <arpa/inet.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "control/conn/consumer.h"
 #include "control/conn/handshake.h"
 #include "control/replica/replica.h"
 #include "dataplane/lib/assert.h"
+
+#define ENDPOINT_NAME_BYTES (WH_HOST_BYTES + sizeof("[]:65535"))
 
 static wh_task_fn step;
 
@@ -25,15 +28,36 @@ void wh_endpoint_host(const struct wh_endpoint *endpoint, char host[WH_HOST_BYTE
 	inet_ntop(endpoint->is_ipv6 ? AF_INET6 : AF_INET, endpoint->address, host, WH_HOST_BYTES);
 }
 
+static void name_endpoint(const struct wh_endpoint *endpoint, char name[ENDPOINT_NAME_BYTES])
+{
+	char host[WH_HOST_BYTES];
+
+	wh_endpoint_host(endpoint, host);
+	snprintf(name, ENDPOINT_NAME_BYTES, endpoint->is_ipv6 ? "[%s]:%u" : "%s:%u", host,
+		 endpoint->port);
+}
+
 static void name_connection(struct wh_ctrl_conn *connection)
 {
-	char peer[WH_HOST_BYTES], local[WH_HOST_BYTES];
+	char peer[ENDPOINT_NAME_BYTES], local[ENDPOINT_NAME_BYTES];
 
-	wh_endpoint_host(&connection->peer, peer);
-	wh_endpoint_host(&connection->local, local);
-	snprintf(connection->name, sizeof(connection->name),
-		 connection->peer.is_ipv6 ? "[%s]:%u -> [%s]:%u" : "%s:%u -> %s:%u", peer,
-		 connection->peer.port, local, connection->local.port);
+	name_endpoint(&connection->peer, peer);
+	name_endpoint(&connection->local, local);
+	snprintf(connection->name, sizeof(connection->name), "%s -> %s", peer, local);
+}
+
+void wh_ctrl_conn_on_proxy_refused(struct wh_ctrl_conns *conns,
+				   const struct wh_msg_proxy_refused *msg)
+{
+	char peer[ENDPOINT_NAME_BYTES];
+
+	name_endpoint(&msg->peer, peer);
+	if (msg->unreported > 0)
+		wh_control_log(conns->base,
+			       "%" PRIu64
+			       " more connections were dropped without a valid PROXY header",
+			       msg->unreported);
+	wh_control_log(conns->base, "dropping a connection from %s: %s", peer, msg->reason);
 }
 
 void wh_ctrl_conn_resume(struct wh_ctrl_conns *conns, wh_id conn, uint16_t channel)
@@ -82,7 +106,8 @@ void wh_ctrl_conn_on_protocol_header(struct wh_ctrl_conns *conns,
 	wh_copy(connection->storage, identity);
 	name_connection(connection);
 	if (conns->replica != NULL)
-		connection->flow = wh_replica_open_flow(conns->replica, &msg->peer, &msg->local);
+		connection->flow =
+			wh_replica_open_flow(conns->replica, &msg->tcp_peer, &msg->local);
 	wh_list_init(&connection->channels);
 	wh_list_init(&connection->exclusive_queues);
 	wh_list_init(&connection->waiters);

@@ -52,11 +52,11 @@ struct wh_reservation {
 struct wh_ctrl_conn {
 	wh_id id; /* the same as on its data core */
 	enum wh_ctrl_conn_state state;
-	struct wh_endpoint peer, local;
-	uint64_t flow;                 /* by which the standbys know it, or 0 */
-	const char *protocol, *cipher; /* of TLS, or NULL */
-	const char *mechanism;         /* the SASL mechanism of its login, or NULL */
-	struct wh_bytes identity;      /* the user name that its transport has verified */
+	struct wh_endpoint peer, local; /* behind a proxy, `peer` is the client that it has named */
+	uint64_t flow;                  /* by which the standbys know it, or 0 */
+	const char *protocol, *cipher;  /* of TLS, or NULL */
+	const char *mechanism;          /* the SASL mechanism of its login, or NULL */
+	struct wh_bytes identity;       /* the user name that its transport has verified */
 	struct wh_bytes client_properties;
 	/* Set by the handshake. Deleting either closes the connection, and sets it to NULL. */
 	struct wh_user *user;
@@ -93,6 +93,8 @@ void wh_ctrl_conns_init(struct wh_ctrl_conns *conns, struct wh_meta *meta);
 
 void wh_ctrl_conn_on_protocol_header(struct wh_ctrl_conns *conns,
 				     const struct wh_msg_protocol_header *msg);
+void wh_ctrl_conn_on_proxy_refused(struct wh_ctrl_conns *conns,
+				   const struct wh_msg_proxy_refused *msg);
 void wh_ctrl_conn_on_blocked(struct wh_ctrl_conns *conns, const struct wh_msg_blocked *msg);
 void wh_ctrl_conn_on_closed(struct wh_ctrl_conns *conns, const struct wh_msg_conn_closed *msg);
 void wh_ctrl_conn_on_peer_gone(struct wh_ctrl_conns *conns, const struct wh_msg_conn *msg);

@@ -72,6 +72,13 @@ static bool ensure_delay_queue(struct wh_request *request)
 	return !delay_queue->is_changing;
 }
 
+static size_t exchanges_max(const struct wh_request *request)
+{
+	uint64_t limit = request->base->settings.limits.exchanges;
+
+	return limit != 0 ? WH_MIN(limit, WH_EXCHANGES_MAX) : WH_EXCHANGES_MAX;
+}
+
 void wh_handle_exchange_declare(struct wh_request *request)
 {
 	const struct wh_method *method = &request->method;
@@ -101,7 +108,7 @@ void wh_handle_exchange_declare(struct wh_request *request)
 				WH_BYTES_ARGS(method->exchange));
 	} else if (may_use_alternate(request, &args) &&
 		   wh_request_select_policies(request, WH_POLICY_EXCHANGE, method->exchange) &&
-		   wh_request_may_create(request, &request->meta->exchanges, WH_EXCHANGES_MAX,
+		   wh_request_may_create(request, &request->meta->exchanges, exchanges_max(request),
 					 "exchanges", method->durable) &&
 		   (!args.delays || ensure_delay_queue(request))) {
 		wh_exchange_create(request->meta, request->vhost, method, args.type,

@@ -94,6 +94,33 @@ static bool is_within_vhost_limit(struct wh_request *request)
 		WH_NAME_ARGS(request->method.queue, &request->method), limit);
 }
 
+/* Returns the key that forbids such a queue, or NULL. */
+static const char *forbidding_key(const struct wh_forbidden_features *forbidden,
+				  const struct wh_meta_queue_options *options)
+{
+	if (options->stream)
+		return forbidden->streams ? "queue_types.stream.enabled" : NULL;
+	if (options->quorum)
+		return forbidden->quorum_queues ? "queue_types.quorum.enabled" : NULL;
+	if (forbidden->classic_queues)
+		return "queue_types.classic.enabled";
+	return forbidden->transient_queues && !options->durable && options->owner == 0
+		       ? "deprecated_features.permit.transient_nonexcl_queues"
+		       : NULL;
+}
+
+/* The operator's own connections, which have no user, are exempt. Takes the request if it returns
+ * false. */
+static bool is_permitted(struct wh_request *request, const struct wh_meta_queue_options *options)
+{
+	const char *key = forbidding_key(&request->base->settings.forbidden, options);
+
+	return key == NULL || request->channel->connection->user == NULL ||
+	       wh_request_fail(request, WH_PRECONDITION_FAILED,
+			       "cannot declare " WH_QUEUE_FORMAT ": the broker has %s = false",
+			       WH_NAME_ARGS(request->method.queue, &request->method), key);
+}
+
 static void declare_new(struct wh_request *request)
 {
 	const struct wh_method *method = &request->method;
@@ -127,7 +154,7 @@ static void declare_new(struct wh_request *request)
 
 	options.owner = method->exclusive ? request->conn : 0;
 	options.declarer = request->channel->connection->user != NULL ? request->conn : 0;
-	if (is_within_vhost_limit(request) &&
+	if (is_permitted(request, &options) && is_within_vhost_limit(request) &&
 	    wh_request_select_policies(request, wh_policy_target_of_queue(&options), method->queue))
 		wh_request_create_queue(request, &options);
 }

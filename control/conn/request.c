@@ -197,6 +197,7 @@ static void on_unopened_channel(struct wh_request *request, struct wh_ctrl_conn 
 {
 	const struct wh_user *user = connection->is_counted ? connection->user : NULL;
 	size_t user_limit = user != NULL ? wh_limit_of(user->record.table, WH_MAX_CHANNELS) : 0;
+	uint64_t node_limit = request->base->settings.limits.all_channels;
 	uint16_t number = request->channel_number;
 
 	if (request->method.id != WH_CHANNEL_OPEN) {
@@ -211,6 +212,12 @@ static void on_unopened_channel(struct wh_request *request, struct wh_ctrl_conn 
 				"number of channels opened for user '%.*s' has reached the "
 				"maximum allowed user limit of (%zu)",
 				WH_BYTES_ARGS(user->named.name), user_limit);
+	} else if (node_limit != 0 && !connection->is_direct &&
+		   request->conns->channels.count >= node_limit) {
+		wh_request_fail(request, WH_NOT_ALLOWED,
+				"number of channels opened on this node has reached the maximum "
+				"allowed limit of (%zu)",
+				(size_t)node_limit);
 	} else if (!wh_ctrl_admits_channel(connection)) {
 		wh_request_fail(request, WH_RESOURCE_ERROR, WH_NO_MEMORY_FORMAT, "channels");
 	} else {

@@ -42,16 +42,26 @@ static struct wh_vhost *create(struct wh_meta *meta, struct wh_bytes name)
 	return vhost;
 }
 
-struct wh_vhost *wh_vhost_put(struct wh_meta *meta, struct wh_bytes table, uint64_t store_id)
+void wh_vhost_update(struct wh_meta *meta, struct wh_vhost *vhost, struct wh_bytes table,
+		     uint64_t store_id)
 {
-	struct wh_vhost *vhost = wh_vhost_find(meta, wh_field(table, "name"));
-
-	if (vhost == NULL)
-		vhost = create(meta, wh_field(table, "name"));
 	wh_meta_record_put(meta, &vhost->record, WH_META_VHOST, table, store_id);
 	wh_tenant_set_limits(meta->admission, &vhost->tenant,
 			     wh_limit_of(vhost->record.table, WH_MAX_BYTES),
 			     wh_limit_of(vhost->record.table, WH_MAX_PUBLISH_RATE));
+}
+
+struct wh_vhost *wh_vhost_put(struct wh_meta *meta, struct wh_bytes table, uint64_t store_id)
+{
+	struct wh_vhost *vhost = wh_vhost_find(meta, wh_field(table, "name"));
+	bool is_new = vhost == NULL && store_id == 0;
+
+	if (vhost == NULL)
+		vhost = create(meta, wh_field(table, "name"));
+	if (is_new)
+		wh_vhost_apply_defaults(meta, vhost, table);
+	else
+		wh_vhost_update(meta, vhost, table, store_id);
 	return vhost;
 }
 
@@ -64,14 +74,18 @@ struct wh_vhost *wh_vhost_ensure(struct wh_meta *meta, struct wh_bytes name)
 	if (vhost != NULL)
 		return vhost;
 	wh_write_string(wh_entry(&table, "name"), name);
-	return wh_vhost_put(meta, wh_written(&table), 0);
+	vhost = create(meta, name);
+	wh_vhost_update(meta, vhost, wh_written(&table), 0);
+	return vhost;
 }
 
 const char *wh_vhost_default_queue_type(const struct wh_meta *meta, struct wh_bytes table)
 {
 	int own = wh_word_index(wh_field(table, "default_queue_type"), wh_queue_type_names);
 
-	return own >= 0 ? wh_queue_type_names[own] : meta->base->settings.default_queue_type ?: "classic";
+	if (own >= 0)
+		return wh_queue_type_names[own];
+	return meta->base->settings.default_queue_type ?: "classic";
 }
 
 void wh_vhost_unlink(struct wh_meta *meta, struct wh_vhost *vhost)

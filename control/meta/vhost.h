@@ -30,10 +30,19 @@ struct wh_vhost {
 
 struct wh_vhost *wh_vhost_find(const struct wh_meta *meta, struct wh_bytes name);
 
-/* Creates the vhost that the table names, with its standard exchanges, or updates it. */
+/* Creates the vhost that the table names, with its standard exchanges, or updates it. A new one
+ * that is not being restored gets the defaults of the settings. */
 struct wh_vhost *wh_vhost_put(struct wh_meta *meta, struct wh_bytes table, uint64_t store_id);
 
-/* Returns the vhost of that name, and creates it if there is none. */
+/* Changes the vhost's record, as wh_meta_record_put does. */
+void wh_vhost_update(struct wh_meta *meta, struct wh_vhost *vhost, struct wh_bytes table,
+		     uint64_t store_id);
+
+/* vhost_defaults.c: gives a vhost without queues its default policies and users. Then it updates
+ * the vhost with `table`, and with the default limits that the table does not set. */
+void wh_vhost_apply_defaults(struct wh_meta *meta, struct wh_vhost *vhost, struct wh_bytes table);
+
+/* Returns the vhost of that name. If there is none, it creates one without those defaults. */
 struct wh_vhost *wh_vhost_ensure(struct wh_meta *meta, struct wh_bytes name);
 
 /* The default queue type in a vhost's record, or else the broker's. */

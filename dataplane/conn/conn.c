@@ -87,7 +87,7 @@ static bool on_opened(void *context, struct wh_transport *transport)
 	wh_list_init(&conn->owed);
 	wh_list_init(&conn->channels);
 	wh_timer_init(&conn->timer, wh_conn_on_timer);
-	wh_conn_set_timer(conn, HANDSHAKE_US);
+	wh_conn_set_timer(conn, conns->limits.handshake_us);
 	wh_idmap_put(&conns->conns, conns->heap, conn->id, conn);
 	transport->owner = conn;
 	return true;
@@ -145,6 +145,8 @@ void wh_conn_table_init(struct wh_conn_table *conns, struct wh_ipc *ipc, struct 
 		conns->limits.memory_bytes = SIZE_MAX;
 	if (limits.table_depth_max == 0)
 		conns->limits.table_depth_max = WH_TABLE_DEPTH_DEFAULT;
+	if (limits.handshake_us == 0)
+		conns->limits.handshake_us = HANDSHAKE_US;
 	conns->allowance_bytes =
 		conns->limits.memory_bytes / ALLOWANCE_SHARE / wh_ipc_data_cores(ipc);
 	wh_timer_init(&conns->stall_timer, wh_conn_table_on_stall_check);

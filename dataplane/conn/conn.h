@@ -13,6 +13,7 @@ struct wh_conn_limits {
 	size_t body_bytes_max;
 	size_t memory_bytes;    /* the whole broker's budget; 0 for none */
 	size_t table_depth_max; /* 0 for the default */
+	uint64_t handshake_us;  /* likewise */
 };
 
 /* What decides whether a vhost's connections may publish. Owner: one data core. */

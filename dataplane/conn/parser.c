@@ -19,11 +19,11 @@ static size_t parse_protocol_header(struct wh_conn *conn, struct wh_bytes bytes)
 	    wh_bytes_start_with(bytes, wh_bytes_of(HEADER_OF_0_9, ours.size))) {
 		conn->state = WH_CONN_HANDSHAKE;
 		wh_conn_pause(&conn->flow, WH_PAUSED_CONTROL);
-		WH_SEND_WITH_TAIL(
-			ipc, ipc->control, WH_MSG_PROTOCOL_HEADER, security.identity,
-			(struct wh_msg_protocol_header){ conn->id, transport->peer,
-							 transport->local, security.protocol,
-							 security.cipher, security.is_operator });
+		WH_SEND_WITH_TAIL(ipc, ipc->control, WH_MSG_PROTOCOL_HEADER, security.identity,
+				  (struct wh_msg_protocol_header){
+					  conn->id, transport->peer, transport->local,
+					  security.protocol, security.cipher, security.is_operator,
+					  wh_transport_tcp_peer(transport) });
 	} else {
 		wh_sendq_write(&transport->out, ours);
 		wh_conn_end(conn, "");

@@ -1,1 +1,1 @@
-dataplane_sources += files('sendq.c')
+dataplane_sources += files('proxy.c', 'proxy_header.c', 'sendq.c')

@@ -16,6 +16,15 @@ struct wh_endpoint {
 	bool is_ipv6;
 };
 
+static inline bool wh_endpoint_is_loopback(const struct wh_endpoint *endpoint)
+{
+	static const uint8_t ipv6_loopback[16] = { [15] = 1 };
+
+	return endpoint->is_ipv6
+		       ? memcmp(endpoint->address, ipv6_loopback, sizeof(ipv6_loopback)) == 0
+		       : endpoint->address[0] == 127;
+}
+
 /* What a transport has verified about its peer. Owner: the transport. */
 struct wh_transport_security {
 	const char *protocol, *cipher; /* of TLS; string constants */
@@ -28,7 +37,7 @@ struct wh_transport_security {
 struct wh_transport {
 	const struct wh_transport_ops *ops;
 	struct wh_sendq out;
-	struct wh_endpoint peer, local;
+	struct wh_endpoint peer, local; /* a PROXY header replaces `peer` with the client */
 	const struct wh_transport_security *security; /* NULL for plain TCP; set before any input */
 
 	/* Maintained by the transport. */
@@ -42,6 +51,7 @@ struct wh_transport {
 	/* Memory is short: accept no more bytes, even within the window, until `resume`. The peer
 	 * retransmits them. ACKs and resets are still processed. */
 	bool refuses_input;
+	bool is_passed_on; /* to the `next` of its listener's handler */
 };
 
 /* What the operator is shown about a transport. */
@@ -62,6 +72,9 @@ struct wh_transport_ops {
 	/* Discards `out` and resets the connection. */
 	void (*abort)(struct wh_transport *transport);
 	struct wh_transport_stats (*measure)(struct wh_transport *transport);
+	/* The other end of TCP, even if that is a proxy. Only tickle ACKs need it, so it is NULL
+	 * unless the transport may run over our TCP. */
+	struct wh_endpoint (*tcp_peer)(struct wh_transport *transport);
 };
 
 enum wh_transport_end {
@@ -85,7 +98,23 @@ struct wh_transport_handler {
 	/* Input is coming: prefetches the owner at level 0, and what that points to at the next
 	 * two. May be NULL. */
 	void (*prefetch)(const void *owner, unsigned level);
+	/* The handler that takes over once this one sets `is_passed_on`, or NULL. Only our TCP and
+	 * the kernel sockets follow it. */
+	const struct wh_transport_handler *next;
 };
+
+static inline const struct wh_transport_handler *
+wh_transport_handler_of(const struct wh_transport *transport,
+			const struct wh_transport_handler *first)
+{
+	return transport->is_passed_on ? first->next : first;
+}
+
+static inline struct wh_endpoint wh_transport_tcp_peer(struct wh_transport *transport)
+{
+	return transport->ops->tcp_peer != NULL ? transport->ops->tcp_peer(transport)
+						: transport->peer;
+}
 
 static inline size_t wh_transport_unsent_bytes(const struct wh_transport *transport)
 {

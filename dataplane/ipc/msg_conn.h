@@ -13,6 +13,15 @@ struct wh_msg_protocol_header {
 	struct wh_endpoint peer, local;
 	const char *protocol, *cipher; /* string constants, or NULL without TLS */
 	bool is_operator;
+	struct wh_endpoint
+		tcp_peer; /* behind a proxy, `peer` is the client and this is the proxy */
+};
+
+/* A connection was dropped for want of a valid PROXY header. */
+struct wh_msg_proxy_refused {
+	struct wh_endpoint peer;
+	const char *reason;  /* a string constant */
+	uint64_t unreported; /* how many others were, since the last such message */
 };
 
 /* The tail is the frame's payload. The channel waits until the method is answered. */

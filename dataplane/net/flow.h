@@ -60,12 +60,23 @@ struct wh_icmp_quote {
 bool wh_icmp_parse_quote(const struct wh_net_interface *interface, struct wh_bytes icmp,
 			 struct wh_icmp_quote *quote);
 
+/* Returns the port's place among `other_ports`, counted from 1, or 0 if it is none of them. */
+static inline size_t wh_net_other_port_place(const struct wh_net_interface *interface,
+					     uint16_t port)
+{
+	for (size_t at = 0; at < WH_NET_OTHER_PORTS_MAX && interface->other_ports[at] != 0; at++) {
+		if (interface->other_ports[at] == port)
+			return at + 1;
+	}
+	return 0;
+}
+
 /* Whether the flow's local port is a listening port, so that the peer opened the connection. */
 static inline bool wh_tcp_flow_is_passive(const struct wh_net_interface *interface,
 					  struct wh_tcp_flow flow)
 {
 	return flow.local_port != 0 && (flow.local_port == interface->listen_port ||
-					flow.local_port == interface->second_port);
+					wh_net_other_port_place(interface, flow.local_port) != 0);
 }
 
 /* The flow of a frame, if that is TCP over IPv4 without options. Only its length is checked. */

@@ -35,7 +35,8 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 	wh_checksum_impls(impls);
 	net->checksum = impls[0];
 	net->device = config->device;
-	net->handlers[0] = net->handlers[1] = config->handler;
+	for (size_t at = 0; at < WH_COUNT_OF(net->handlers); at++)
+		net->handlers[at] = config->handler;
 	net->heap = config->heap;
 	net->wheel = config->wheel;
 	net->interface = config->interface;
@@ -56,9 +57,13 @@ struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us
 	return net;
 }
 
-void wh_net_serve_second_port(struct wh_net *net, const struct wh_transport_handler *handler)
+void wh_net_serve_port(struct wh_net *net, uint16_t port,
+		       const struct wh_transport_handler *handler)
 {
-	net->handlers[1] = *handler;
+	size_t place = wh_net_other_port_place(&net->interface, port);
+
+	WH_ASSERT(place != 0);
+	net->handlers[place] = *handler;
 }
 
 void wh_net_destroy(struct wh_net *net)

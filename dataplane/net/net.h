@@ -10,6 +10,7 @@
 #include "dataplane/net/counters.h"
 
 #define WH_NET_MAC_BYTES 6
+#define WH_NET_OTHER_PORTS_MAX 16
 #define WH_NET_MTU_MIN 576
 #define WH_NET_MTU_MAX 9000
 #define WH_NET_LINK_HEADER_BYTES_MAX 18 /* Ethernet with a VLAN tag */
@@ -61,13 +62,14 @@ struct wh_net_interface {
 	uint8_t mac[WH_NET_MAC_BYTES];
 	uint32_t address;
 	uint8_t prefix_bits;
-	uint32_t gateway;                  /* 0: none */
-	uint16_t listen_port, second_port; /* listening ports; 0: none */
+	uint32_t gateway;     /* 0: none */
+	uint16_t listen_port; /* 0: none */
 	uint16_t mtu;
 	uint16_t vlan; /* 0: untagged */
 	unsigned core_count;
 	bool device_steers; /* the device keeps each flow on one core, as RSS does */
 	uint64_t secret[4]; /* random */
+	uint16_t other_ports[WH_NET_OTHER_PORTS_MAX]; /* that listen too, up to the first 0 */
 };
 
 /* Limits for one core. A field that is 0 takes the default shown. Owner: copied to each core. */
@@ -98,8 +100,9 @@ struct wh_net;
 
 struct wh_net *wh_net_create(const struct wh_net_config *config, uint64_t now_us);
 
-/* Gives the second port a handler of its own, which is copied. Call it before the first frame. */
-void wh_net_serve_second_port(struct wh_net *net, const struct wh_transport_handler *handler);
+/* Gives one of `other_ports` its own handler, which is copied. Call it before the first frame. */
+void wh_net_serve_port(struct wh_net *net, uint16_t port,
+		       const struct wh_transport_handler *handler);
 
 /* Frees every connection without notifying the peer or the handler. */
 void wh_net_destroy(struct wh_net *net);

@@ -48,7 +48,7 @@ struct wh_net {
 	enum wh_net_mode mode;
 	struct wh_checksum_impl checksum;
 	struct wh_net_device device;
-	struct wh_transport_handler handlers[2]; /* for the first port and the second */
+	struct wh_transport_handler handlers[1 + WH_NET_OTHER_PORTS_MAX]; /* by the port's place */
 	struct wh_heap *heap;
 	struct wh_wheel *wheel;
 	struct wh_net_interface interface;

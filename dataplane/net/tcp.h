@@ -130,7 +130,7 @@ struct wh_tcp {
 
 static inline const struct wh_transport_handler *wh_tcp_handler(const struct wh_tcp *tcb)
 {
-	return &tcb->net->handlers[tcb->handler_index];
+	return wh_transport_handler_of(&tcb->transport, &tcb->net->handlers[tcb->handler_index]);
 }
 
 static inline void wh_tcp_make_ready(struct wh_tcp *tcb)

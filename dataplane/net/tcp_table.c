@@ -95,12 +95,28 @@ static struct wh_transport_stats transport_measure(struct wh_transport *transpor
 	};
 }
 
+static struct wh_endpoint endpoint_of(uint32_t address, uint16_t port)
+{
+	struct wh_endpoint endpoint = { .port = port };
+
+	wh_put_be32(endpoint.address, address);
+	return endpoint;
+}
+
+static struct wh_endpoint transport_tcp_peer(struct wh_transport *transport)
+{
+	struct wh_tcp_flow flow = WH_CONTAINER_OF(transport, struct wh_tcp, transport)->flow;
+
+	return endpoint_of(flow.peer_address, flow.peer_port);
+}
+
 static const struct wh_transport_ops transport_ops = {
 	.flush = transport_flush,
 	.resume = transport_wake,
 	.close = transport_close,
 	.abort = transport_abort,
 	.measure = transport_measure,
+	.tcp_peer = transport_tcp_peer,
 };
 
 static void on_deadline(struct wh_timer *timer, uint64_t now_us)
@@ -114,14 +130,6 @@ static void on_deadline(struct wh_timer *timer, uint64_t now_us)
 		wh_tcp_time_out(tcb);
 }
 
-static struct wh_endpoint endpoint_of(uint32_t address, uint16_t port)
-{
-	struct wh_endpoint endpoint = { .port = port };
-
-	wh_put_be32(endpoint.address, address);
-	return endpoint;
-}
-
 struct wh_tcp *wh_tcp_create(struct wh_net *net, struct wh_tcp_flow flow, enum wh_tcp_state state)
 {
 	struct wh_tcp_table *table = &net->tcp;
@@ -133,7 +141,7 @@ struct wh_tcp *wh_tcp_create(struct wh_net *net, struct wh_tcp_flow flow, enum w
 	tcb->transport.local = endpoint_of(net->interface.address, flow.local_port);
 	wh_sendq_init(&tcb->transport.out, net->heap);
 	tcb->net = net;
-	tcb->handler_index = flow.local_port == net->interface.second_port;
+	tcb->handler_index = (uint8_t)wh_net_other_port_place(&net->interface, flow.local_port);
 	tcb->flow = flow;
 	tcb->state = state;
 	tcb->syn_due = true;

@@ -13,11 +13,11 @@ struct wh_dpdk_config {
 	const char *device; /* a PCI address, or a vdev string such as net_af_xdp0,iface=veth0 */
 	uint32_t address;
 	uint8_t prefix_bits;
-	uint32_t gateway;     /* 0: none */
-	uint16_t port;        /* 0: accept no connections */
-	uint16_t second_port; /* 0: none; see wh_net_serve_second_port */
-	uint16_t mtu;         /* 0: 1500 */
-	uint16_t vlan;        /* 0: untagged */
+	uint32_t gateway;                             /* 0: none */
+	uint16_t port;                                /* 0: accept no connections */
+	uint16_t other_ports[WH_NET_OTHER_PORTS_MAX]; /* as in struct wh_net_interface */
+	uint16_t mtu;                                 /* 0: 1500 */
+	uint16_t vlan;                                /* 0: untagged */
 	const unsigned *cpus; /* the CPU of each data core; they may repeat */
 	unsigned core_count;
 	char *const *eal_args; /* the operator's own, appended to the derived ones */

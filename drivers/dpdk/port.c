@@ -69,11 +69,11 @@ static bool take_config(struct wh_dpdk *dpdk, const struct wh_dpdk_config *confi
 		.prefix_bits = config->prefix_bits,
 		.gateway = config->gateway,
 		.listen_port = config->port,
-		.second_port = config->second_port,
 		.mtu = wh_dpdk_mtu(config),
 		.vlan = config->vlan,
 		.core_count = config->core_count,
 	};
+	memcpy(interface->other_ports, config->other_ports, sizeof(interface->other_ports));
 	if (config->address == 0 || config->prefix_bits > 32)
 		return wh_dpdk_fail(error, "the port needs an IPv4 address, such as 10.0.0.2/24");
 	if (config->gateway != 0 &&

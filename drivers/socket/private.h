@@ -3,7 +3,6 @@
 
 #include "drivers/socket/sockets.h"
 
-#define WH_SOCKET_LISTENERS_MAX 2
 #define WH_SOCKET_RECEIVE_BYTES (128 * WH_KIB)
 
 /* Owner: the core that owns `sockets`. */

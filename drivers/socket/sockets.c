@@ -41,6 +41,11 @@ struct connection {
 	struct wh_liveness liveness;
 };
 
+static const struct wh_transport_handler *handler_of(const struct connection *connection)
+{
+	return wh_transport_handler_of(&connection->transport, connection->handler);
+}
+
 static void schedule(struct wh_transport *transport)
 {
 	struct connection *connection = WH_CONTAINER_OF(transport, struct connection, transport);
@@ -106,7 +111,7 @@ static void end_input(struct connection *connection, enum wh_transport_end how)
 	}
 	schedule(&connection->transport);
 	if (connection->state == IN_USE)
-		connection->handler->ended(connection->transport.owner, how);
+		handler_of(connection)->ended(connection->transport.owner, how);
 }
 
 static void on_liveness_timer(struct wh_timer *timer, uint64_t now_us)
@@ -247,7 +252,7 @@ static void destroy(struct connection *connection)
 
 static void notify_opened(struct connection *connection)
 {
-	const struct wh_transport_handler *handler = connection->handler;
+	const struct wh_transport_handler *handler = handler_of(connection);
 
 	if (connection->state == IN_USE &&
 	    !handler->opened(handler->context, &connection->transport))
@@ -282,8 +287,8 @@ static bool has_room(const struct connection *connection)
 static void receive(struct connection *connection)
 {
 	struct wh_sockets *sockets = connection->sockets;
-	bool is_low_memory =
-		connection->handler->is_low_memory != NULL && *connection->handler->is_low_memory;
+	bool is_low_memory = handler_of(connection)->is_low_memory != NULL &&
+			     *handler_of(connection)->is_low_memory;
 	ssize_t bytes = recv(connection->fd, sockets->buffer,
 			     is_low_memory ? LOW_MEMORY_RECEIVE_BYTES : sizeof(sockets->buffer), 0);
 
@@ -292,8 +297,9 @@ static void receive(struct connection *connection)
 	else if (bytes < 0 && errno != EAGAIN && errno != EINTR)
 		end_input(connection, WH_TRANSPORT_BROKEN);
 	else if (bytes > 0 && connection->state == IN_USE)
-		connection->handler->received(connection->transport.owner,
-					      wh_bytes_of(sockets->buffer, (size_t)bytes));
+		handler_of(connection)
+			->received(connection->transport.owner,
+				   wh_bytes_of(sockets->buffer, (size_t)bytes));
 	if (!has_room(connection))
 		schedule(&connection->transport);
 }
@@ -365,7 +371,7 @@ static void send_some(struct connection *connection, uint64_t now_us)
 			     now_us + WH_LIVENESS_INTERVAL_US);
 	connection->output_full = wh_sendq_bytes(&transport->out) > 0;
 	if (sent > 0 && transport->wants_sent && connection->state == IN_USE)
-		connection->handler->sent(transport->owner);
+		handler_of(connection)->sent(transport->owner);
 }
 
 static void update_epoll(struct connection *connection)

@@ -7,6 +7,8 @@
 #include "dataplane/io/transport.h"
 #include "dataplane/lib/timer.h"
 
+#define WH_SOCKET_LISTENERS_MAX 16 /* on one core */
+
 /* Owner: whoever holds the value. */
 union wh_socket_address {
 	struct sockaddr_in6 ipv6;
@@ -60,7 +62,7 @@ struct wh_socket_admission {
 	bool (*is_established)(const struct wh_transport *transport);
 };
 
-/* Takes ownership of a listening socket, of at most two, and copies its handler. `admission` is
+/* Takes ownership of a listening socket, and copies its handler. `admission` is
  * NULL for no limit. Returns 0 or -errno. */
 int wh_sockets_serve(struct wh_sockets *sockets, int fd, const struct wh_transport_handler *handler,
 		     const struct wh_socket_admission *admission);

@@ -110,9 +110,16 @@ static struct wh_transport_stats transport_measure(struct wh_transport *transpor
 	return lower != NULL ? lower->ops->measure(lower) : (struct wh_transport_stats){ 0 };
 }
 
-static const struct wh_transport_ops transport_ops = { transport_flush, transport_resume,
-						       transport_close, transport_abort,
-						       transport_measure };
+static struct wh_endpoint transport_tcp_peer(struct wh_transport *transport)
+{
+	struct wh_transport *lower = connection_of(transport)->lower;
+
+	return lower != NULL ? wh_transport_tcp_peer(lower) : transport->peer;
+}
+
+static const struct wh_transport_ops transport_ops = { transport_flush,   transport_resume,
+						       transport_close,   transport_abort,
+						       transport_measure, transport_tcp_peer };
 
 static void on_deadline(struct wh_timer *timer, uint64_t now_us)
 {
@@ -166,6 +173,10 @@ static void on_received(void *owner, struct wh_bytes bytes)
 {
 	struct wh_tls_connection *connection = owner;
 
+	/* What came with a PROXY header is passed on even if `opened` has evicted the connection.
+	 */
+	if (connection->lower == NULL)
+		return;
 	if (connection->is_open) {
 		wh_tls_decrypt(connection, bytes);
 		return;

@@ -58,7 +58,8 @@ void wh_tls_handshake_begin(struct wh_tls_connection *connection)
 {
 	struct wh_tls_layer *layer = connection->layer;
 
-	wh_timer_set(layer->config.wheel, &connection->deadline, layer->now_us + HANDSHAKE_US);
+	wh_timer_set(layer->config.wheel, &connection->deadline,
+		     layer->now_us + (layer->config.handshake_us ?: HANDSHAKE_US));
 	if (!connection->is_client) {
 		wh_list_append(&layer->handshakes, &connection->handshake_link);
 		layer->handshake_count++;

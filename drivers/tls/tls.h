@@ -54,6 +54,7 @@ struct wh_tls_layer_config {
 	struct wh_transport_handler handler;
 	/* OpenSSL's memory is charged to the heap. Beyond this much, handshakes are aborted. */
 	size_t allowance_bytes;
+	uint64_t handshake_us; /* how long a handshake may take; 0 for 10 s */
 };
 
 /* One core's TLS layer. Owner: that core, which alone calls the functions that take it. */

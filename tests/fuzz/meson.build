@@ -22,6 +22,7 @@ foreach name, parts : {
   'conn': [['conn.c'], scripted_broker],
   'link': [['link.c', 'link_seeds.c'], lone_replica],
   'packets': [['packets.c', 'wire.c'], dataplane],
+  'proxy': [['proxy.c'], dataplane],
   'store': [['store.c', 'image.c'], scripted_broker],
   'tables': [['tables.c'], mgmt],
 }

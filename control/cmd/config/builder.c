@@ -38,7 +38,7 @@ static const char *describe(struct wh_config_builder *builder, const char *name,
 	const struct wh_config_line *line = wh_config_line_of(builder, name);
 
 	if (line != NULL)
-		return wh_config_format(&builder->file, "%s (%s:%u)", line->key, builder->file.path,
+		return wh_config_format(&builder->file, "%s (%s:%u)", line->key, line->path,
 					line->number);
 	if (option->name == NULL || (prefers_key && !wh_config_has_option(builder, name)))
 		return option->key;
@@ -55,8 +55,7 @@ void wh_config_refuse(struct wh_config_builder *builder, const char *subject, co
 	if (line == NULL)
 		wh_command_line_refuse(&wh_options, "%s %s%s%s", describe(builder, subject, false),
 				       problem, space, object);
-	wh_config_error(&builder->file, line->number, "%s %s%s%s", line->key, problem, space,
-			object);
+	wh_config_error(&builder->file, line, "%s %s%s%s", line->key, problem, space, object);
 	exit(WH_EXIT_USAGE);
 }
 

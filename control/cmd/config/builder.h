@@ -9,6 +9,9 @@
 #include "control/cmd/config/file.h"
 #include "control/cmd/config/settings.h"
 
+#define WH_CONFIG_ROWS_MAX 192 /* in the table of options */
+#define WH_CONFIG_PATHS_MAX 16
+#define WH_TAGS_BYTES_MAX 1024
 #define WH_EAL_ARGUMENTS_MAX 64
 #define WH_MEMORY_BYTES_MIN (16 * WH_MIB)
 #define WH_MEMORY_BYTES_MAX (WH_KIB * WH_GIB)
@@ -22,12 +25,14 @@ struct wh_config_endpoint {
 /* Owner: the main thread. */
 struct wh_config_builder {
 	struct wh_settings settings; /* first, like its `nic`, so setters may cast to either */
+	const char *paths[WH_CONFIG_PATHS_MAX]; /* of --config */
+	unsigned path_count;
 	struct wh_config_file file;
 	bool only_checks, only_lists_keys, is_in_memory;
 
 	/* Both are indexed like the table of options. */
-	bool is_given[WH_OPTIONS_MAX];                      /* on the command line */
-	const struct wh_config_line *lines[WH_OPTIONS_MAX]; /* the line that set it, or NULL */
+	bool is_given[WH_CONFIG_ROWS_MAX];                      /* on the command line */
+	const struct wh_config_line *lines[WH_CONFIG_ROWS_MAX]; /* the line that set it, or NULL */
 
 	const struct wh_config_line *line; /* the line that is being applied */
 
@@ -37,6 +42,8 @@ struct wh_config_builder {
 	double memory_ratio, disk_free_ratio;
 	bool has_no_tls_listener, verifies_peer, requires_certificate;
 	bool lists_1_2, lists_1_3, lists_external, keeps_guest_local;
+	bool old_listener_has_tls;
+	struct wh_vhost_default vhost_defaults[WH_VHOST_DEFAULTS_MAX];
 	const char *ciphers[WH_CONFIG_LINES_MAX + 1];
 	unsigned cipher_count;
 	const char *loopback_users[WH_CONFIG_LINES_MAX + 1];
@@ -63,14 +70,23 @@ _Noreturn void wh_config_refuse(struct wh_config_builder *builder, const char *s
 /* Refuses `name` if it is given without `needed`. */
 void wh_config_require(struct wh_config_builder *builder, const char *name, const char *needed);
 
+/* sources.c: reads the files of --config. There must be one. */
+void wh_config_read_files(struct wh_config_builder *builder);
+
 /* keys.c: applies each line of the file, and reports the lines that cannot be applied. */
 void wh_config_apply_keys(struct wh_config_builder *builder);
+
+/* key_readers.c: checks the current line's password. Returns NULL, or what was expected. */
+const char *wh_config_check_secret(const struct wh_config_builder *builder, const char *value);
 
 /* environment.c: applies RabbitMQ's variables, and exits at one that is not supported. */
 void wh_config_apply_environment(struct wh_config_builder *builder);
 
 /* combine.c */
 void wh_config_combine_keys(struct wh_config_builder *builder);
+
+/* vhost_defaults.c: puts what its keys have gathered into the settings. */
+void wh_config_combine_vhost_defaults(struct wh_config_builder *builder);
 
 /* data_dir.c: chooses the data directory, unless nothing is to be kept on disk. */
 void wh_config_choose_data_dir(struct wh_config_builder *builder);
@@ -81,7 +97,6 @@ void wh_config_choose_cluster(struct wh_config_builder *builder);
 /* check.c */
 void wh_config_check_ports(struct wh_config_builder *builder);
 void wh_config_check_files(struct wh_config_builder *builder);
-void wh_config_check_extra_files(struct wh_config_builder *builder);
 
 /* summary.c */
 void wh_config_print_summary(const struct wh_config_builder *builder);

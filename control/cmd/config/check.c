@@ -1,18 +1,37 @@
 /* Checks that the listeners do not collide, and that the files named can be used. */
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <unistd.h>
 
 #include "control/cmd/config/builder.h"
 #include "control/cmd/config/listeners.h"
 
+/* The wildcard of IPv6 takes in IPv4, but not the other way round. */
+static bool covers(const union wh_socket_address *one, const union wh_socket_address *other)
+{
+	return wh_socket_is_wildcard(one) &&
+	       (one->any.sa_family == AF_INET6 || other->any.sa_family == AF_INET);
+}
+
 /* The port has the same offset in IPv4 and IPv6 addresses. */
 static bool overlap(const union wh_socket_address *one, const union wh_socket_address *other)
 {
 	return one->ipv4.sin_port == other->ipv4.sin_port &&
-	       (wh_socket_is_wildcard(one) || wh_socket_is_wildcard(other) ||
+	       (covers(one, other) || covers(other, one) ||
 		memcmp(&one->ipv6, &other->ipv6, sizeof(one->ipv6)) == 0);
+}
+
+static _Noreturn void refuse_overlap(struct wh_config_builder *builder,
+				     const struct wh_listener *one, const struct wh_listener *other)
+{
+	if (one->kind != other->kind)
+		wh_config_refuse(builder, one->kind->option, "has the same port as",
+				 other->kind->option);
+	wh_config_refuse(builder, one->kind->option,
+			 wh_config_format(&builder->file,
+					  "has the same port twice: in %s and in %s", other->text,
+					  one->text),
+			 NULL);
 }
 
 /* bind would not always catch a collision, because the data cores share each listening port. */
@@ -25,8 +44,7 @@ void wh_config_check_ports(struct wh_config_builder *builder)
 		for (struct wh_listener *other = listeners; other < one; other++) {
 			if (one->kind->is_on_nic == other->kind->is_on_nic &&
 			    overlap(&one->address, &other->address))
-				wh_config_refuse(builder, one->kind->option, "has the same port as",
-						 other->kind->option);
+				refuse_overlap(builder, one, other);
 		}
 	}
 }
@@ -67,28 +85,5 @@ void wh_config_check_files(struct wh_config_builder *builder)
 							  "names a file that cannot be read: %s",
 							  strerror(errno)),
 					 NULL);
-	}
-}
-
-/* RabbitMQ reads these files along with rabbitmq.conf. They may hold a password or a limit, so
- * ignoring them is an error. */
-void wh_config_check_extra_files(struct wh_config_builder *builder)
-{
-	static const char *const patterns[] = { "conf.d/*.conf", "advanced.config" };
-	const char *path = builder->file.path, *name = basename(path);
-
-	if (strcmp(name, "rabbitmq.conf") != 0)
-		return;
-	for (size_t at = 0; at < WH_COUNT_OF(patterns); at++) {
-		glob_t found;
-
-		if (glob(wh_config_format(&builder->file, "%.*s%s", (int)(name - path), path,
-					  patterns[at]),
-			 0, NULL, &found) == 0)
-			wh_config_error(&builder->file, 0,
-					"RabbitMQ would also read %s, and wirehare reads one file; "
-					"gather the settings in a file with another name",
-					found.gl_pathv[0]);
-		globfree(&found);
 	}
 }

@@ -46,8 +46,7 @@ static void combine_size(struct wh_config_builder *builder, const char *option,
 	if (relative == NULL || wh_config_has_option(builder, option))
 		return;
 	if (absolute != NULL)
-		wh_config_warn(&builder->file, relative->number, "%s is overridden by line %u",
-			       relative->key, absolute->number);
+		wh_config_warn_overridden(relative, absolute);
 	else
 		set(builder, option,
 		    wh_config_format(&builder->file, "%.0f",
@@ -96,28 +95,14 @@ static void combine_tls(struct wh_config_builder *builder)
 				      : WH_TLS_VERIFY_OPTIONAL;
 }
 
-/* Returns the last line whose key starts with `prefix`. Its value must contain `word`, if given. */
-static const struct wh_config_line *find_line(const struct wh_config_file *file, const char *prefix,
-					      const char *word)
-{
-	for (unsigned at = file->line_count; at-- > 0;) {
-		const struct wh_config_line *line = &file->lines[at];
-
-		if (strncmp(line->key, prefix, strlen(prefix)) == 0 &&
-		    (word == NULL || strcasestr(line->value, word) != NULL))
-			return line;
-	}
-	return NULL;
-}
-
 /* Reports an error if keys PREFIX* list values but omit one that wirehare cannot turn off. */
 static void require_listed(struct wh_config_file *file, const char *prefix, bool is_listed,
 			   const char *what, const char *instead)
 {
-	const struct wh_config_line *last = find_line(file, prefix, NULL);
+	const struct wh_config_line *last = wh_config_find_line(file, prefix, NULL);
 
 	if (last != NULL && !is_listed)
-		wh_config_error(file, last->number,
+		wh_config_error(file, last,
 				"%s* leaves out %s, but %s. Remove these lines to accept that",
 				prefix, what, instead);
 }
@@ -127,20 +112,17 @@ static void check_lists(struct wh_config_builder *builder)
 	struct wh_config_file *file = &builder->file;
 	const char *mechanisms = "auth_mechanisms.", *versions = "management.ssl.versions.";
 	const struct wh_config_line *no_metrics =
-		find_line(file, "prometheus.tcp.listener", "none");
+		wh_config_find_line(file, "prometheus.tcp.listener", "none");
 
-	require_listed(file, mechanisms, find_line(file, mechanisms, "PLAIN") != NULL, "PLAIN",
-		       "wirehare accepts the password of any user who has one");
-	require_listed(file, versions, find_line(file, versions, "tlsv1.2") != NULL, "tlsv1.2",
-		       "HTTPS always accepts it");
+	require_listed(file, mechanisms, wh_config_find_line(file, mechanisms, "PLAIN") != NULL,
+		       "PLAIN", "wirehare accepts the password of any user who has one");
+	require_listed(file, versions, wh_config_find_line(file, versions, "tlsv1.2") != NULL,
+		       "tlsv1.2", "HTTPS always accepts it");
 	versions = "prometheus.ssl.versions.";
-	require_listed(file, versions, find_line(file, versions, "tlsv1.2") != NULL, "tlsv1.2",
-		       "HTTPS always accepts it");
-	require_listed(file, "default_user_tags.",
-		       find_line(file, "default_user_tags.administrator", NULL) != NULL,
-		       "administrator", "the default user is one");
+	require_listed(file, versions, wh_config_find_line(file, versions, "tlsv1.2") != NULL,
+		       "tlsv1.2", "HTTPS always accepts it");
 	if (no_metrics != NULL && (builder->metrics.ip != NULL || builder->metrics.port != 0))
-		wh_config_error(file, no_metrics->number,
+		wh_config_error(file, no_metrics,
 				"%s contradicts prometheus.tcp.port and prometheus.tcp.ip",
 				no_metrics->key);
 }
@@ -175,6 +157,9 @@ static void combine_access(struct wh_config_builder *builder)
 
 void wh_config_combine_keys(struct wh_config_builder *builder)
 {
+	if (builder->old_listener_has_tls && !wh_config_has(builder, "--https"))
+		wh_config_refuse(builder, "management.listener.ssl",
+				 "needs management.listener.port", NULL);
 	combine_endpoint(builder, "--http", "management.tcp.ip", &builder->http, HTTP_PORT);
 	combine_endpoint(builder, "--https", "management.ssl.ip", &builder->https, HTTPS_PORT);
 	combine_endpoint(builder, "--metrics", "prometheus.tcp.ip", &builder->metrics,
@@ -184,5 +169,6 @@ void wh_config_combine_keys(struct wh_config_builder *builder)
 	combine_memory(builder);
 	combine_tls(builder);
 	combine_access(builder);
+	wh_config_combine_vhost_defaults(builder);
 	check_lists(builder);
 }

@@ -39,8 +39,7 @@ static void check_free_limit_is_unused(struct wh_config_builder *builder)
 	if (line == NULL)
 		line = wh_config_line_of(builder, "disk_free_limit.relative");
 	if (line != NULL)
-		wh_config_warn(&builder->file, line->number,
-			       "%s has no effect, as nothing is kept on disk", line->key);
+		wh_config_warn(line, "%s has no effect, as nothing is kept on disk", line->key);
 }
 
 void wh_config_choose_data_dir(struct wh_config_builder *builder)

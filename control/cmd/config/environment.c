@@ -34,12 +34,14 @@ static const struct variable replaced[] = {
 	{ "RABBITMQ_MANAGEMENT_SSL_KEYFILE", "management.ssl.keyfile" },
 };
 
-/* These are always errors. The first three name files that could hold any setting, and the rest are
+/* These are always errors. The first two name files that could hold any setting, and the rest are
  * about client certificates, which HTTPS does not ask for. */
 static const char *const refused[] = {
-	"RABBITMQ_CONFIG_FILES",          "RABBITMQ_ADVANCED_CONFIG_FILE",
-	"RABBITMQ_CONF_ENV_FILE",         "RABBITMQ_MANAGEMENT_SSL_CACERTFILE",
-	"RABBITMQ_MANAGEMENT_SSL_DEPTH",  "RABBITMQ_MANAGEMENT_SSL_FAIL_IF_NO_PEER_CERT",
+	"RABBITMQ_ADVANCED_CONFIG_FILE",
+	"RABBITMQ_CONF_ENV_FILE",
+	"RABBITMQ_MANAGEMENT_SSL_CACERTFILE",
+	"RABBITMQ_MANAGEMENT_SSL_DEPTH",
+	"RABBITMQ_MANAGEMENT_SSL_FAIL_IF_NO_PEER_CERT",
 	"RABBITMQ_MANAGEMENT_SSL_VERIFY",
 };
 
@@ -107,8 +109,7 @@ static void apply_variable(struct wh_config_builder *builder, const struct varia
 	if (error != NULL)
 		wh_command_line_refuse(&wh_options, "%s: %s", name, error);
 	if (line != NULL && strcmp(line->value, value) != 0)
-		wh_config_warn(&builder->file, line->number, "%s is overridden by %s", line->key,
-			       name);
+		wh_config_warn(line, "%s is overridden by %s", line->key, name);
 	builder->lines[option - wh_options.options] = NULL;
 	wh_option_set(option, builder, value);
 }
@@ -122,8 +123,10 @@ static void refuse_unsupported(struct wh_config_builder *builder)
 {
 	const char *advice = "put what it sets in the file of --config, and unset it";
 
-	if (is_set("RABBITMQ_CONFIG_FILE") && builder->file.path == NULL)
+	if (is_set("RABBITMQ_CONFIG_FILE") && builder->path_count == 0)
 		refuse("RABBITMQ_CONFIG_FILE", "give that file with --config");
+	if (is_set("RABBITMQ_CONFIG_FILES") && builder->path_count == 0)
+		refuse("RABBITMQ_CONFIG_FILES", "give those files with --config");
 	for (size_t at = 0; at < WH_COUNT_OF(replaced); at++) {
 		if (is_set(replaced[at].name) && !wh_config_has(builder, replaced[at].key))
 			refuse(replaced[at].name,

@@ -41,13 +41,7 @@ const char *wh_read_frame_max(void *context, const struct wh_option *option, con
 const char *wh_read_listener(void *context, const struct wh_option *option, const char *value)
 {
 	struct wh_config_builder *builder = context;
-	const struct wh_config_line *earlier = wh_config_line_of(builder, option->key);
 
-	if (earlier != NULL)
-		return wh_config_format(&builder->file,
-					"one such listener at most, and line %u has one; "
-					"[::]:PORT serves every IPv4 and IPv6 address",
-					earlier->number);
 	if (value[strspn(value, "0123456789")] == '\0')
 		value = wh_config_format(&builder->file, "0.0.0.0:%s", value);
 	return wh_option_set(option, builder, value);
@@ -58,9 +52,8 @@ const char *wh_read_none(void *context, const struct wh_option *option, const ch
 	return strcmp(value, "none") == 0 ? wh_option_set(option, context, "true") : "none";
 }
 
-const char *wh_read_secret(void *context, const struct wh_option *option, const char *value)
+const char *wh_config_check_secret(const struct wh_config_builder *builder, const char *value)
 {
-	struct wh_config_builder *builder = context;
 	const struct wh_config_line *line = builder->line;
 
 	if (line->touches_comment)
@@ -68,11 +61,40 @@ const char *wh_read_secret(void *context, const struct wh_option *option, const 
 	if (strncmp(value, "encrypted:", strlen("encrypted:")) == 0)
 		return "the password itself: values that RabbitMQ encrypted cannot be read";
 	if (line->has_double_quotes)
-		wh_config_warn(&builder->file, line->number,
+		wh_config_warn(line,
 			       "%s: the double quotes are not part of the password, though they "
 			       "are for RabbitMQ; single quotes mean the same to both",
 			       line->key);
-	return wh_option_set(option, builder, value);
+	return *value != '\0' ? NULL : "a value that is not empty";
+}
+
+const char *wh_read_secret(void *context, const struct wh_option *option, const char *value)
+{
+	return wh_config_check_secret(context, value) ?: wh_option_set(option, context, value);
+}
+
+/* For a key that is true by default, whose setting says that the feature is off. */
+const char *wh_read_inverse(void *context, const struct wh_option *option, const char *value)
+{
+	bool is_on;
+
+	return wh_parse_boolean(value, &is_on)
+		       ? wh_option_set(option, context, is_on ? "false" : "true")
+		       : "true or false";
+}
+
+/* As in RabbitMQ, the first user has only the tags that are listed, if any key lists one. */
+const char *wh_read_user_tag(void *context, const struct wh_option *option, const char *value)
+{
+	struct wh_config_builder *builder = context;
+	const char *tag = builder->line->key + strlen(option->key) - strlen("*");
+	const char **tags = &builder->settings.access.tags;
+	bool has_tag;
+
+	if (!wh_parse_boolean(value, &has_tag))
+		return "true or false";
+	*tags = wh_config_format(&builder->file, "%s,%s", *tags ?: "", has_tag ? tag : "");
+	return strlen(*tags) <= WH_TAGS_BYTES_MAX ? NULL : "at most 1024 bytes of tags";
 }
 
 const char *wh_read_verify(void *context, const struct wh_option *option, const char *value)
@@ -96,8 +118,7 @@ const char *wh_read_tls_version(void *context, const struct wh_option *option, c
 	else if (strcmp(value, "tlsv1.2") == 0)
 		builder->lists_1_2 = true;
 	else if (strcmp(value, "tlsv1.1") == 0 || strcmp(value, "tlsv1") == 0)
-		wh_config_warn(&builder->file, builder->line->number,
-			       "%s is ignored: nothing older than TLS 1.2 is served",
+		wh_config_warn(builder->line, "%s is ignored: nothing older than TLS 1.2 is served",
 			       builder->line->key);
 	else
 		return "tlsv1.2 or tlsv1.3";
@@ -122,7 +143,7 @@ const char *wh_read_mechanism(void *context, const struct wh_option *option, con
 	if (strcasecmp(value, "EXTERNAL") == 0)
 		builder->lists_external = true;
 	else if (strcasecmp(value, "PLAIN") != 0 && strcasecmp(value, "AMQPLAIN") != 0)
-		wh_config_warn(&builder->file, builder->line->number,
+		wh_config_warn(builder->line,
 			       "%s has no effect: only PLAIN, AMQPLAIN and EXTERNAL are offered",
 			       builder->line->key);
 	return NULL;

@@ -6,6 +6,7 @@
 #include "control/cmd/common/parse.h"
 #include "control/cmd/config/builder.h"
 #include "control/cmd/config/unsupported_keys.h"
+#include "control/meta/pattern.h"
 
 #define KEY_BYTES_MAX 96
 #define CHARACTERS_PER_EDIT 3 /* a suggestion has at most one edit in this many characters */
@@ -13,6 +14,11 @@
 /* RabbitMQ's other names for load_definitions. */
 static const char *const definitions_keys[] = { "definitions.local.path",
 						"management.load_definitions" };
+
+/* RabbitMQ's older keys for its one HTTP listener. */
+static const char *const old_listener_keys[] = { "management.listener.port",
+						 "management.listener.ip" };
+#define OLD_TLS_OPTIONS "management.listener.ssl_opts."
 
 /* The nearest key found so far. */
 struct suggestion {
@@ -25,12 +31,46 @@ static bool matches(const char *pattern, const char *key)
 	return fnmatch(pattern, key, 0) == 0 && key[strlen(key) - 1] != '.';
 }
 
+static bool is_among(const char *key, const char *const *keys, size_t count)
+{
+	for (size_t at = 0; at < count; at++) {
+		if (strcmp(key, keys[at]) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool old_listener_has_tls(const struct wh_config_file *file)
+{
+	bool has_tls = false;
+
+	for (unsigned at = 0; at < file->line_count; at++) {
+		if (strcmp(file->lines[at].key, "management.listener.ssl") == 0)
+			wh_parse_boolean(file->lines[at].value, &has_tls);
+	}
+	return has_tls;
+}
+
+static void resolve_aliases(struct wh_config_file *file)
+{
+	bool has_tls = old_listener_has_tls(file);
+
+	for (struct wh_config_line *line = file->lines; line < file->lines + file->line_count;
+	     line++) {
+		if (is_among(line->key, definitions_keys, WH_COUNT_OF(definitions_keys)))
+			line->name = "load_definitions";
+		else if (is_among(line->key, old_listener_keys, WH_COUNT_OF(old_listener_keys)))
+			line->name =
+				wh_config_format(file, "management.%s%s", has_tls ? "ssl" : "tcp",
+						 strrchr(line->key, '.'));
+		else if (has_tls && matches(OLD_TLS_OPTIONS "*", line->key))
+			line->name = wh_config_format(file, "management.ssl.%s",
+						      line->key + strlen(OLD_TLS_OPTIONS));
+	}
+}
+
 static const struct wh_option *find_option(const char *key)
 {
-	for (size_t at = 0; at < WH_COUNT_OF(definitions_keys); at++) {
-		if (strcmp(key, definitions_keys[at]) == 0)
-			return wh_config_option("load_definitions");
-	}
 	for (size_t at = 0; at < wh_options.option_count; at++) {
 		const struct wh_option *option = &wh_options.options[at];
 
@@ -113,6 +153,8 @@ static const char *nearest_key(const char *typed)
 	}
 	for (size_t at = 0; at < WH_COUNT_OF(definitions_keys); at++)
 		consider(&best, typed, definitions_keys[at], definitions_keys[at]);
+	for (size_t at = 0; at < WH_COUNT_OF(old_listener_keys); at++)
+		consider(&best, typed, old_listener_keys[at], old_listener_keys[at]);
 	for (size_t at = 0; at < wh_refused_key_count; at++)
 		consider(&best, typed, wh_refused_keys[at].key, wh_refused_keys[at].key);
 	for (size_t at = 0; at < wh_ignored_key_count; at++)
@@ -127,32 +169,19 @@ static void refuse_unknown(struct wh_config_file *file, const struct wh_config_l
 	const char *nearest = nearest_key(line->key);
 
 	if (nearest == NULL)
-		wh_config_error(file, line->number,
+		wh_config_error(file, line,
 				"unknown key; wirehare --list-keys shows those that there are");
 	else if (strcasestr(line->key, "pas") != NULL || strstr(nearest, "pass") != NULL)
-		wh_config_error(file, line->number, "unknown key; did you mean %s?", nearest);
+		wh_config_error(file, line, "unknown key; did you mean %s?", nearest);
 	else
-		wh_config_error(file, line->number, "unknown key %s; did you mean %s?", line->key,
-				nearest);
-}
-
-static void warn_of_no_effect(struct wh_config_file *file, const struct wh_config_line *line)
-{
-	wh_config_warn(file, line->number, "%s is RabbitMQ's and has no effect here", line->key);
+		wh_config_error(file, line, "unknown key %s; did you mean %s?", line->key, nearest);
 }
 
 static void check_refused_key(struct wh_config_file *file, const struct wh_config_line *line,
 			      const struct wh_refused_key *refused)
 {
-	uint64_t number;
-
-	if (refused->harmless != NULL && fnmatch(refused->harmless, line->value, FNM_EXTMATCH) == 0)
-		return;
-	if (refused->harmless_min != 0 &&
-	    wh_parse_number(line->value, refused->harmless_min, UINT64_MAX, &number))
-		warn_of_no_effect(file, line);
-	else
-		wh_config_error(file, line->number,
+	if (refused->harmless == NULL || fnmatch(refused->harmless, line->value, FNM_EXTMATCH) != 0)
+		wh_config_error(file, line,
 				"wirehare cannot honour %s: %s. Remove the line to accept that",
 				line->key, refused->instead);
 }
@@ -160,18 +189,30 @@ static void check_refused_key(struct wh_config_file *file, const struct wh_confi
 static void check_unsupported_key(struct wh_config_file *file, const struct wh_config_line *line)
 {
 	for (size_t at = 0; at < wh_refused_key_count; at++) {
-		if (matches(wh_refused_keys[at].key, line->key)) {
+		if (matches(wh_refused_keys[at].key, line->name)) {
 			check_refused_key(file, line, &wh_refused_keys[at]);
 			return;
 		}
 	}
 	for (size_t at = 0; at < wh_ignored_key_count; at++) {
-		if (matches(wh_ignored_keys[at], line->key)) {
-			warn_of_no_effect(file, line);
+		if (matches(wh_ignored_keys[at], line->name)) {
+			wh_config_warn(line, "%s is RabbitMQ's and has no effect here", line->key);
 			return;
 		}
 	}
 	refuse_unknown(file, line);
+}
+
+/* Returns NULL, or what was expected. */
+static const char *check_pattern(struct wh_config_file *file, const char *value)
+{
+	char problem[WH_PATTERN_ERROR_BYTES];
+	struct wh_pattern *pattern = wh_pattern_compile(NULL, wh_text(value), problem);
+
+	if (pattern == NULL)
+		return wh_config_format(file, "a regular expression: %s", problem);
+	wh_pattern_free(pattern);
+	return NULL;
 }
 
 static void apply(struct wh_config_builder *builder, const struct wh_option *option,
@@ -183,46 +224,33 @@ static void apply(struct wh_config_builder *builder, const struct wh_option *opt
 	if (builder->is_given[index])
 		return;
 	if (earlier != NULL && strchr(option->key, '*') == NULL)
-		wh_config_warn(&builder->file, earlier->number, "%s is overridden by line %u",
-			       earlier->key, line->number);
+		wh_config_warn_overridden(earlier, line);
 	builder->line = line;
 
 	const char *expected = option->read != NULL ? option->read(builder, option, line->value)
 						    : wh_option_set(option, builder, line->value);
 
+	if (expected == NULL && option->value != NULL && strcmp(option->value, "PATTERN") == 0)
+		expected = check_pattern(&builder->file, line->value);
 	if (expected != NULL)
-		wh_config_error(&builder->file, line->number, "%s: expected %s", line->key,
-				expected);
+		wh_config_error(&builder->file, line, "%s: expected %s", line->key, expected);
 	builder->lines[index] = line;
-}
-
-/* Returns the last line that repeats this key, or NULL. As in RabbitMQ, the last one counts. */
-static const struct wh_config_line *find_repeat(const struct wh_config_file *file,
-						const struct wh_config_line *line)
-{
-	for (unsigned at = file->line_count; &file->lines[--at] != line;) {
-		if (strcmp(file->lines[at].key, line->key) == 0)
-			return &file->lines[at];
-	}
-	return NULL;
 }
 
 void wh_config_apply_keys(struct wh_config_builder *builder)
 {
 	struct wh_config_file *file = &builder->file;
 
+	resolve_aliases(file);
 	for (unsigned at = 0; at < file->line_count; at++) {
-		const struct wh_config_line *line = &file->lines[at];
-		const struct wh_option *option = find_option(line->key);
-		const struct wh_config_line *repeat =
-			option != NULL ? find_repeat(file, line) : NULL;
+		const struct wh_config_line *line = &file->lines[at], *winner = line->overridden_by;
+		const struct wh_option *option = find_option(line->name);
 
-		if (option == NULL)
-			check_unsupported_key(file, line);
-		else if (repeat != NULL)
-			wh_config_warn(file, line->number, "%s is overridden by line %u", line->key,
-				       repeat->number);
-		else
+		if (winner == NULL && option != NULL)
 			apply(builder, option, line);
+		else if (winner == NULL)
+			check_unsupported_key(file, line);
+		else if (option != NULL && strcmp(line->value, winner->value) != 0)
+			wh_config_warn_overridden(line, winner);
 	}
 }

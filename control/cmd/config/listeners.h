@@ -5,7 +5,13 @@
 
 #include "control/cmd/config/settings.h"
 
-#define WH_LISTENERS_MAX 9
+#define WH_LISTENERS_MAX (4 * WH_LISTENERS_PER_KIND + 5)
+
+/* What --check and the log say about the settings' `missing_listener`, which follows it. */
+#define WH_LOOPBACK_WARNING                                                                    \
+	"WARNING: no other machine can connect to the default AMQP listener. It is on "        \
+	"loopback, whereas RabbitMQ's is on every address. To serve other machines, add this " \
+	"line: "
 
 /* Constant. */
 struct wh_listener_kind {

@@ -13,9 +13,19 @@
 #define AT(member) .offset = offsetof(struct wh_config_builder, settings.member)
 #define PART(member) .offset = offsetof(struct wh_config_builder, member)
 
+/* The same for a text of the entry that the key's * names: see vhost_defaults.c. */
+#define FIELD(member) .offset = offsetof(struct wh_vhost_default, member)
+
+/* keys.c checks that the value of each "PATTERN" is a regular expression. */
+#define PATTERN(member) .value = "PATTERN", FIELD(member), .read = wh_read_default_text
+#define COUNT .value = "N", .read = wh_read_default_count
+#define DURATION .value = "DURATION", .read = wh_read_default_duration
+#define PERMISSION(member) .value = "PATTERN", AT(access.permissions.member), .may_be_empty = true
 #define SECRET(member) .value = "PASSWORD", AT(member), .read = wh_read_secret
 #define NONE .key_value = "none", .read = wh_read_none
 #define HTTP_PORT(member) PART(member), .key_value = "N", .read = wh_read_http_port
+#define TIMEOUT(member) .value = "MS", AT(member), .lowest = 1, .highest = UINT32_MAX
+#define FORBID(member) AT(forbidden.member), .key_value = "false", .read = wh_read_inverse
 #define LIMIT(member, most) AT(member), .lowest = 1, .highest = (most), .read = wh_read_limit
 
 _Static_assert(offsetof(struct wh_config_builder, settings.nic) == 0, "setters take either");
@@ -23,8 +33,10 @@ _Static_assert(offsetof(struct wh_config_builder, settings.nic) == 0, "setters t
 /* clang-format off */
 static const struct wh_option table[] = {
 	{ .section = "Options without a key" },
-	{ "--config", "FILE", "read settings in the form of rabbitmq.conf; options override them",
-	  wh_set_config },
+	{ "--config", "PATH", "read settings in the form of rabbitmq.conf; options override them",
+	  wh_set_config,
+	  .description = "Read this file, or the files in this directory that end in `.conf`. The "
+			 "option may be repeated, and a later file overrides an earlier one." },
 	{ "--check", NULL, "check the settings, say what they come to, and exit", PART(only_checks),
 	  .description = "Start nothing, and print the listeners, who may log in, and the memory. "
 			 "The files named must be readable, but their contents are not checked." },
@@ -34,15 +46,21 @@ static const struct wh_option table[] = {
 	{ .section = "Listeners" },
 	{ "--listen", "HOST:PORT", "serve on a kernel socket ({})", wh_set_listen,
 	  WH_KEY("listeners.tcp.*", "127.0.0.1:5672 without --nic", "Serve AMQP on a kernel "
-		 "socket. With a NIC too, both share the same queues. In the file, a port alone "
+		 "socket. Up to 8 keys with different names, or options, give a listener each. "
+		 "With a NIC too, all share the same queues. In the file, a port alone "
 		 "means every IPv4 address, and `[::]:5672` adds IPv6."), .read = wh_read_listener,
 	  .example = "listeners.tcp.default = 127.0.0.1:5672", .is_set_in_sample = true },
 	WH_NIC_OPTIONS,
-	{ "--port", "N", "the AMQP port on that device ({})", wh_set_port,
-	  WH_KEY("nic.port", "5672", "The AMQP port on the device.") },
+	{ "--port", "N[,N...]", "the AMQP port on that device ({})", wh_set_port,
+	  WH_KEY("nic.port", "5672", "The AMQP port on the device, or up to 8.") },
 	{ WH_KEY("nic.eal_arguments", NULL, "Added to the arguments that the broker derives for "
 		 "DPDK. On the command line, they follow `--`."),
 	  .value = "WORDS", .read = wh_read_eal_arguments, .example = "--log-level=info" },
+	{ "--proxy-protocol", NULL, "require a PROXY header on every AMQP connection",
+	  AT(expects_proxy_header),
+	  WH_KEY("proxy_protocol", NULL, "Take each client's address from the header that a proxy "
+		 "sends first, in version 1 or 2 of the PROXY protocol. Every AMQP listener then "
+		 "drops a connection without one.") },
 
 	{ .section = "TLS" },
 	{ "--tls-cert", "FILE", "serve TLS with this certificate and its chain",
@@ -57,12 +75,12 @@ static const struct wh_option table[] = {
 	  SECRET(tls.key_password), .example = "'change me'" },
 	{ "--tls-listen", "HOST:PORT", "TLS on a kernel socket ({})", wh_set_tls_listen,
 	  WH_KEY("listeners.ssl.*", "127.0.0.1:5671 without --nic", "Serve AMQP with TLS on a "
-		 "kernel socket."),
+		 "kernel socket. There may be up to 8."),
 	  .read = wh_read_listener, .example = "listeners.ssl.default = 127.0.0.1:5671" },
 	{ WH_KEY("listeners.ssl", NULL, "Serve no AMQP with TLS, so that the certificate is only "
 		 "for HTTPS."), PART(has_no_tls_listener), NONE },
-	{ "--tls-port", "N", "the TLS port on the device ({})", wh_set_tls_port,
-	  WH_KEY("nic.tls_port", "5671", "The TLS port on the device.") },
+	{ "--tls-port", "N[,N...]", "the TLS port on the device ({})", wh_set_tls_port,
+	  WH_KEY("nic.tls_port", "5671", "The TLS port on the device, or up to 8.") },
 	{ "--tls-only", NULL, "serve no AMQP without TLS", AT(tls_only), NONE,
 	  WH_KEY("listeners.tcp", NULL, "Serve no AMQP without TLS, on kernel sockets or on the "
 		 "NIC. The key takes the place of `listeners.tcp.default`.") },
@@ -114,6 +132,10 @@ static const struct wh_option table[] = {
 		 "The private key for HTTPS."), .example = "/etc/wirehare/https.key" },
 	{ WH_KEY("management.ssl.password", "AMQP's, if its key is used", "The password of an "
 		 "encrypted key for HTTPS."), SECRET(http.key_password), .example = "'change me'" },
+	{ WH_KEY("management.listener.ssl", NULL, "RabbitMQ's older keys "
+		 "`management.listener.port` and `.ip` stand for those of `management.tcp`. With "
+		 "this key, they and `management.listener.ssl_opts.*` stand for those of "
+		 "`management.ssl`."), PART(old_listener_has_tls) },
 	{ "--metrics", "HOST:PORT", "serve only /metrics", wh_set_metrics,
 	  WH_KEY("prometheus.tcp.port", "off", "Serve only `/metrics`, which needs no login."),
 	  HTTP_PORT(metrics.port), .example = "15692" },
@@ -150,6 +172,15 @@ static const struct wh_option table[] = {
 	  .value = "NAME", AT(access.user) },
 	{ WH_KEY("default_pass", "guest", "The password of `default_user`."),
 	  SECRET(access.password) },
+	{ WH_KEY("default_user_tags.*", "only administrator", "The tags of `default_user`, a line "
+		 "for each."), .read = wh_read_user_tag,
+	  .example = "default_user_tags.administrator = true" },
+	{ WH_KEY("default_permissions.configure", "`.*`", "What `default_user` may declare and "
+		 "delete."), PERMISSION(configure), .example = ".*" },
+	{ WH_KEY("default_permissions.write", "`.*`", "What it may publish to."),
+	  PERMISSION(write), .example = ".*" },
+	{ WH_KEY("default_permissions.read", "`.*`", "What it may consume from."),
+	  PERMISSION(read), .example = ".*" },
 	{ WH_KEY("default_vhost", "/", "The virtual host that a new data directory starts with."),
 	  .value = "NAME", AT(access.vhost) },
 	{ "--allow-remote-guest", NULL, "let guest log in from any address",
@@ -182,6 +213,76 @@ static const struct wh_option table[] = {
 		 "default to `/run/wirehare/admin.sock`, and other users to "
 		 "`$XDG_RUNTIME_DIR/wirehare/admin.sock` or `/tmp/wirehare-UID/admin.sock`."),
 	  .example = "/run/wirehare/admin.sock" },
+
+	{ .section = "New virtual hosts" },
+	{ WH_KEY("default_limits.vhosts.*.pattern", "all",
+		 "The new virtual hosts that get the limits of this name."),
+	  PATTERN(vhost_pattern),
+	  .example = "default_limits.vhosts.teams.pattern = ^team-" },
+	{ WH_KEY("default_limits.vhosts.*.max_connections", NULL,
+		 "Their `max-connections`."),
+	  COUNT,
+	  .example = "default_limits.vhosts.teams.max_connections = 500" },
+	{ WH_KEY("default_limits.vhosts.*.max_queues", NULL,
+		 "Their `max-queues`."),
+	  COUNT,
+	  .example = "default_limits.vhosts.teams.max_queues = 1000" },
+	{ WH_KEY("default_policies.operator.*.vhost_pattern", "all",
+		 "The new virtual hosts that get an operator policy of this name."),
+	  PATTERN(vhost_pattern),
+	  .example = "default_policies.operator.cap.vhost_pattern = ^team-" },
+	{ WH_KEY("default_policies.operator.*.queue_pattern", "all",
+		 "The queues that the policy matches."),
+	  PATTERN(queue_pattern),
+	  .example = "default_policies.operator.cap.queue_pattern = ^jobs" },
+	{ WH_KEY("default_policies.operator.*.apply_to", "all",
+		 "Its `apply-to`, such as `classic_queues`."),
+	  .value = "KIND", FIELD(apply_to), .read = wh_read_default_target,
+	  .example = "default_policies.operator.cap.apply_to = queues" },
+	{ WH_KEY("default_policies.operator.*.expires", NULL,
+		 "Its `expires`."),
+	  DURATION, .lowest = 1,
+	  .example = "default_policies.operator.cap.expires = 7d" },
+	{ WH_KEY("default_policies.operator.*.message_ttl", NULL,
+		 "Its `message-ttl`."),
+	  DURATION,
+	  .example = "default_policies.operator.cap.message_ttl = 1h30m" },
+	{ WH_KEY("default_policies.operator.*.max_length", NULL,
+		 "Its `max-length`."),
+	  COUNT,
+	  .example = "default_policies.operator.cap.max_length = 1000000" },
+	{ WH_KEY("default_policies.operator.*.max_length_bytes", NULL,
+		 "Its `max-length-bytes`. As in RabbitMQ, `1GB` is `1GiB` in this key."),
+	  .value = "SIZE", .read = wh_read_default_size,
+	  .example = "default_policies.operator.cap.max_length_bytes = 1GB" },
+	{ WH_KEY("default_policies.operator.*.delivery_limit", NULL,
+		 "Its `delivery-limit`."),
+	  COUNT,
+	  .example = "default_policies.operator.cap.delivery_limit = 10" },
+	{ WH_KEY("default_users.*.vhost_pattern", "all",
+		 "The new virtual hosts in which the user of this name gets permissions."),
+	  PATTERN(vhost_pattern),
+	  .example = "default_users.monitor.vhost_pattern = ^team-" },
+	{ WH_KEY("default_users.*.password", "none",
+		 "Its password, if the user has to be made."),
+	  .value = "PASSWORD", FIELD(password), .read = wh_read_default_password,
+	  .example = "default_users.monitor.password = 'change me'" },
+	{ WH_KEY("default_users.*.tags", "none",
+		 "Its tags, if the user has to be made."),
+	  .value = "TAG[,TAG...]", FIELD(tags), .read = wh_read_default_tags,
+	  .example = "default_users.monitor.tags = monitoring" },
+	{ WH_KEY("default_users.*.configure", "`.*`",
+		 "What it may declare and delete there."),
+	  PATTERN(permissions.configure),
+	  .example = "default_users.monitor.configure = ^$" },
+	{ WH_KEY("default_users.*.write", "`.*`",
+		 "What it may publish to there."),
+	  PATTERN(permissions.write),
+	  .example = "default_users.monitor.write = ^$" },
+	{ WH_KEY("default_users.*.read", "`.*`",
+		 "What it may consume from there."),
+	  PATTERN(permissions.read),
+	  .example = "default_users.monitor.read = ^$" },
 
 	{ .section = "Cluster" },
 	{ "--etcd", "URL[,URL...]", "be a node of a cluster that this etcd coordinates",
@@ -293,13 +394,33 @@ static const struct wh_option table[] = {
 	{ "--max-queues", "N", "the most queues ({})", LIMIT(limits.queues, COUNT_MAX),
 	  WH_KEY("cluster_queue_limit", "1000000", "The most queues. The key takes `infinity` for "
 		 "100 million.") },
+	{ WH_KEY("cluster_exchange_limit", "1000000", "The most exchanges, with those that each "
+		 "virtual host starts with. The default is also the highest limit."),
+	  .value = "N", LIMIT(limits.exchanges, COUNT_MAX) },
+	{ WH_KEY("channel_max_per_node", "infinity", "The most channels of all connections."),
+	  .value = "N", LIMIT(limits.all_channels, COUNT_MAX) },
+	{ WH_KEY("consumer_max_per_channel", "infinity", "The most consumers on a channel."),
+	  .value = "N", LIMIT(limits.channel_consumers, COUNT_MAX) },
+	{ WH_KEY("handshake_timeout", "10000", "How many milliseconds a client has for AMQP's "
+		 "handshake, and a proxy for its header."), TIMEOUT(handshake_timeout_ms) },
+	{ WH_KEY("ssl_handshake_timeout", "10000", "The same for the handshake of TLS."),
+	  TIMEOUT(tls_handshake_timeout_ms) },
+	{ WH_KEY("queue_types.classic.enabled", "true", "Refuse new classic queues."),
+	  FORBID(classic_queues) },
+	{ WH_KEY("queue_types.quorum.enabled", "true", "Refuse new quorum queues."),
+	  FORBID(quorum_queues) },
+	{ WH_KEY("queue_types.stream.enabled", "true", "Refuse new streams."), FORBID(streams) },
+	{ WH_KEY("deprecated_features.permit.transient_nonexcl_queues", "true", "Refuse new queues "
+		 "that are neither durable nor exclusive."), FORBID(transient_queues) },
+	{ WH_KEY("deprecated_features.permit.global_qos", "true", "Take a `basic.qos` with "
+		 "`global` as one without, as RabbitMQ does."), FORBID(global_qos) },
 	{ "--max-table-depth", "N", "how deep tables may lie within a table ({})",
 	  WH_KEY("table_depth_max", "32", "How deeply field tables may be nested, from 4 to 128."),
 	  AT(limits.table_depth), .lowest = WH_TABLE_DEPTH_MIN, .highest = WH_TABLE_DEPTH_MAX },
 };
 /* clang-format on */
 
-_Static_assert(WH_COUNT_OF(table) <= WH_OPTIONS_MAX, "the builder has room for each entry");
+_Static_assert(WH_COUNT_OF(table) <= WH_CONFIG_ROWS_MAX, "the builder has room for each entry");
 
 const struct wh_command_line wh_options = {
 	"wirehare",

@@ -9,17 +9,15 @@
 #include "control/cmd/config/builder.h"
 
 #define BODY_BYTES_MAX (512 * WH_MIB)
-#define DISK_FREE_BYTES_MIN WH_MIB
 #define DISK_FREE_BYTES_MAX (WH_MIB * WH_GIB)
 
 const char *wh_set_config(void *context, const char *value)
 {
 	struct wh_config_builder *builder = context;
 
-	/* The first might be the one that confines clients. */
-	if (builder->file.path != NULL)
-		return "only one such option";
-	builder->file.path = value;
+	if (builder->path_count == WH_CONFIG_PATHS_MAX)
+		return "at most 16 such options";
+	builder->paths[builder->path_count++] = value;
 	return *value != '\0' ? NULL : "a path";
 }
 
@@ -34,20 +32,22 @@ static const char *resolve(const char *value, union wh_socket_address *address)
 							      : "a host that can be resolved";
 }
 
+static const char *add_listener(struct wh_socket_listeners *listeners, const char *value)
+{
+	if (listeners->count == WH_LISTENERS_PER_KIND)
+		return "at most 8 such listeners";
+	listeners->texts[listeners->count] = value;
+	return resolve(value, &listeners->addresses[listeners->count++]);
+}
+
 const char *wh_set_listen(void *context, const char *value)
 {
-	struct wh_settings *settings = context;
-
-	settings->listen = value;
-	return resolve(value, &settings->listen_address);
+	return add_listener(&((struct wh_settings *)context)->listen, value);
 }
 
 const char *wh_set_tls_listen(void *context, const char *value)
 {
-	struct wh_settings *settings = context;
-
-	settings->tls_listen = value;
-	return resolve(value, &settings->tls_listen_address);
+	return add_listener(&((struct wh_settings *)context)->tls_listen, value);
 }
 
 static const char *set_http_listener(struct wh_http_listener *listener, const char *value)
@@ -80,14 +80,37 @@ const char *wh_set_secure_metrics(void *context, const char *value)
 	return set_http_listener(&((struct wh_settings *)context)->http.secure_metrics, value);
 }
 
+static const char *set_ports(struct wh_nic_ports *ports, const char *value)
+{
+	const char *expected = "a port from 1 to 65535, or up to 8 with commas between them";
+
+	ports->count = 0;
+	do {
+		char word[sizeof("65535")];
+		uint64_t number;
+
+		value += strspn(value, " ");
+
+		size_t length = strcspn(value, ",");
+
+		snprintf(word, sizeof(word), "%.*s", (int)length, value);
+		if (ports->count == WH_LISTENERS_PER_KIND || length >= sizeof(word) ||
+		    !wh_parse_number(word, 1, UINT16_MAX, &number))
+			return expected;
+		ports->numbers[ports->count++] = (uint16_t)number;
+		value += length;
+	} while (*value++ == ',');
+	return NULL;
+}
+
 const char *wh_set_port(void *context, const char *value)
 {
-	return wh_read_port(value, &((struct wh_settings *)context)->nic.port);
+	return set_ports(&((struct wh_settings *)context)->ports, value);
 }
 
 const char *wh_set_tls_port(void *context, const char *value)
 {
-	return wh_read_port(value, &((struct wh_settings *)context)->tls_port);
+	return set_ports(&((struct wh_settings *)context)->tls_ports, value);
 }
 
 const char *wh_set_tls_verify(void *context, const char *value)
@@ -151,10 +174,10 @@ const char *wh_set_disk_free_limit(void *context, const char *value)
 {
 	uint64_t bytes;
 
-	if (!wh_parse_size(value, &bytes) || bytes < DISK_FREE_BYTES_MIN ||
-	    bytes > DISK_FREE_BYTES_MAX)
-		return "a size from 1MiB to 1024TiB, such as 2GiB";
-	((struct wh_settings *)context)->disk_free_bytes_min = bytes;
+	if (!wh_parse_size(value, &bytes) || bytes > DISK_FREE_BYTES_MAX)
+		return "a size of up to 1024TiB, such as 2GiB";
+	/* To the store, 0 would mean its default. */
+	((struct wh_settings *)context)->disk_free_bytes_min = WH_MAX(bytes, 1);
 	return NULL;
 }
 

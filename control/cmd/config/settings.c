@@ -51,18 +51,27 @@ static bool is_enabled(struct wh_config_builder *builder, const char *name, cons
 	return wh_config_has_option(builder, name);
 }
 
+/* RabbitMQ's default is every address, so the author of a file may well expect that. */
+static void note_missing_listener(struct wh_config_builder *builder, const char *line)
+{
+	if (builder->path_count > 0)
+		builder->settings.missing_listener = line;
+}
+
 static void choose_plain_listeners(struct wh_config_builder *builder)
 {
 	struct wh_settings *settings = &builder->settings;
 
-	if (!is_enabled(builder, "--listen", "--tls-only"))
-		settings->listen = NULL;
-	else if (settings->listen == NULL && settings->nic.device == NULL)
+	if (!is_enabled(builder, "--listen", "--tls-only")) {
+		settings->listen.count = 0;
+	} else if (settings->listen.count == 0 && settings->nic.device == NULL) {
 		wh_set_listen(builder, DEFAULT_LISTEN);
+		note_missing_listener(builder, "listeners.tcp.default = 5672");
+	}
 	if (!is_enabled(builder, "--port", "--tls-only"))
-		settings->nic.port = 0;
-	else if (settings->nic.port == 0)
-		settings->nic.port = WH_AMQP_PORT;
+		settings->ports.count = 0;
+	else if (settings->ports.count == 0 && settings->nic.device != NULL)
+		settings->ports = (struct wh_nic_ports){ 1, { WH_AMQP_PORT } };
 }
 
 /* The names of an HTTPS listener's settings, and where its credential goes. Owner: the caller. */
@@ -115,10 +124,11 @@ static void choose_tls_listeners(struct wh_config_builder *builder)
 						  "--tls-ca" };
 	struct wh_settings *settings = &builder->settings;
 	struct wh_tls_settings *tls = &settings->tls;
+	bool has_plain = settings->listen.count + settings->ports.count > 0;
 
 	for (size_t at = 0; at < WH_COUNT_OF(dependants); at++)
 		wh_config_require(builder, dependants[at], "--tls-cert");
-	if (settings->listen == NULL && settings->nic.port == 0)
+	if (!has_plain)
 		wh_config_require(builder, "--tls-only", "--tls-cert");
 	if (tls->verify != WH_TLS_VERIFY_NONE)
 		wh_config_require(builder, "--tls-verify", "--tls-ca");
@@ -126,15 +136,18 @@ static void choose_tls_listeners(struct wh_config_builder *builder)
 		return;
 	if (tls->key_file == NULL)
 		tls->key_file = tls->certificate_file;
-	if (is_enabled(builder, "--tls-listen", "listeners.ssl") && settings->tls_listen == NULL &&
-	    settings->nic.device == NULL)
+	if (is_enabled(builder, "--tls-listen", "listeners.ssl") &&
+	    settings->tls_listen.count == 0 && settings->nic.device == NULL) {
 		wh_set_tls_listen(builder, DEFAULT_TLS_LISTEN);
-	if (is_enabled(builder, "--tls-port", "listeners.ssl") && settings->tls_port == 0 &&
+		if (!has_plain)
+			note_missing_listener(builder, "listeners.ssl.default = 5671");
+	}
+	if (is_enabled(builder, "--tls-port", "listeners.ssl") && settings->tls_ports.count == 0 &&
 	    settings->nic.device != NULL)
-		settings->tls_port = WH_AMQPS_PORT;
-	if (settings->tls_listen != NULL || settings->tls_port != 0)
+		settings->tls_ports = (struct wh_nic_ports){ 1, { WH_AMQPS_PORT } };
+	if (settings->tls_listen.count + settings->tls_ports.count > 0)
 		return;
-	if (settings->nic.port == 0 && settings->listen == NULL)
+	if (!has_plain)
 		wh_config_refuse(builder, "listeners.ssl", "leaves no listener, given",
 				 "--tls-only");
 	tls->certificate_file = NULL;
@@ -201,10 +214,9 @@ static void read_sources(struct wh_config_builder *builder, int argc, char **arg
 
 	if (builder->only_lists_keys)
 		list_keys();
-	if (builder->file.path != NULL) {
-		wh_config_file_read(&builder->file);
+	if (builder->path_count > 0) {
+		wh_config_read_files(builder);
 		wh_config_apply_keys(builder);
-		wh_config_check_extra_files(builder);
 	}
 	if (builder->file.error_count == 0) {
 		wh_config_apply_environment(builder);

@@ -13,6 +13,21 @@
 /* How many connections a data core accepts beyond --max-connections, for handshakes. */
 #define WH_SPARE_CONNS 1024
 
+#define WH_LISTENERS_PER_KIND 8
+
+/* The kernel sockets for AMQP, with TLS or without. Owner: the settings. */
+struct wh_socket_listeners {
+	unsigned count;
+	const char *texts[WH_LISTENERS_PER_KIND]; /* HOST:PORT */
+	union wh_socket_address addresses[WH_LISTENERS_PER_KIND];
+};
+
+/* The same for the NIC's ports. Owner: the settings. */
+struct wh_nic_ports {
+	unsigned count;
+	uint16_t numbers[WH_LISTENERS_PER_KIND];
+};
+
 /* Unused without `etcd.endpoints`. Owner: the settings. */
 struct wh_cluster_settings {
 	struct wh_etcd_settings etcd; /* without the CPUs and the doorbell */
@@ -24,9 +39,12 @@ struct wh_cluster_settings {
 
 /* Owner: the main thread, until the workers start. After that it is only read. */
 struct wh_settings {
-	struct wh_dpdk_config nic; /* unused unless it names a device */
-	const char *listen;        /* NULL for no kernel sockets */
-	union wh_socket_address listen_address;
+	struct wh_dpdk_config nic; /* without the ports; unused unless it names a device */
+	struct wh_socket_listeners listen, tls_listen;
+	struct wh_nic_ports ports, tls_ports;
+	bool expects_proxy_header;
+	/* If a file leaves AMQP on loopback only by naming no listener, the line that it lacks. */
+	const char *missing_listener;
 	unsigned cpus[WH_DATA_CORES_MAX + 1];
 	unsigned cpu_count;
 	size_t memory_bytes, body_bytes_max;
@@ -35,9 +53,13 @@ struct wh_settings {
 	bool data_dir_is_default;
 	uint64_t disk_free_bytes_min; /* 0 for the store's default */
 	uint64_t consumer_timeout_ms;
+	uint64_t handshake_timeout_ms, tls_handshake_timeout_ms; /* 0 for the default */
+	struct wh_forbidden_features forbidden;
 	char admin_socket[PATH_MAX];
 	bool admin_socket_is_default;
 	struct wh_access_settings access;
+	const struct wh_vhost_default *vhost_defaults;
+	size_t vhost_default_count;
 	uint64_t heartbeat_s, frame_max, default_prefetch;
 	const char *default_queue_type; /* NULL for classic */
 	const char *cluster_name;       /* NULL for the node's name */
@@ -47,10 +69,7 @@ struct wh_settings {
 	struct wh_cluster_settings cluster;
 
 	struct wh_tls_settings tls;
-	const char *tls_listen; /* NULL for no TLS on kernel sockets */
-	union wh_socket_address tls_listen_address;
-	uint16_t tls_port; /* on the NIC; 0 for none */
-	bool tls_only;     /* as requested; `listen` and `nic.port` have the outcome */
+	bool tls_only; /* as requested; `listen` and `ports` have the outcome */
 
 	bool spin;
 };

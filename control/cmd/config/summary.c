@@ -59,5 +59,11 @@ void wh_config_print_summary(const struct wh_config_builder *builder)
 	if (settings->data_dir != NULL && settings->disk_free_bytes_min != 0)
 		printf("disk kept free: %" PRIu64 " bytes\n", settings->disk_free_bytes_min);
 	printf("admin socket: %s\n", settings->admin_socket);
-	puts("The settings are valid.");
+	if (settings->expects_proxy_header)
+		puts("PROXY header: required");
+	if (settings->missing_listener != NULL)
+		printf("The settings are valid, with a warning.\n\n" WH_LOOPBACK_WARNING "%s\n",
+		       settings->missing_listener);
+	else
+		puts("The settings are valid.");
 }

@@ -6,10 +6,9 @@
 /* A key that restricts something or sets a credential. Ignoring it would be unsafe, so it is an
  * error unless its value asks for what wirehare does anyway. Constant. */
 struct wh_refused_key {
-	const char *key;       /* a pattern for fnmatch(3) */
-	const char *harmless;  /* an FNM_EXTMATCH pattern for the values that pass, or NULL */
-	const char *instead;   /* what wirehare does, for the error message */
-	uint64_t harmless_min; /* unless 0, this number and higher ones only get a warning */
+	const char *key;      /* a pattern for fnmatch(3) */
+	const char *harmless; /* an FNM_EXTMATCH pattern for the values that pass, or NULL */
+	const char *instead;  /* what wirehare does, for the error message */
 };
 
 extern const struct wh_refused_key wh_refused_keys[];

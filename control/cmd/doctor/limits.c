@@ -109,7 +109,7 @@ static void check_files(struct wh_check_ctx *ctx)
 				 "the limit is %" PRIu64 ", and DPDK opens one for each of %" PRIu64
 				 " huge pages",
 				 limit, pages);
-	} else if (ctx->settings->listen != NULL && limit < FILES_FOR_SOCKETS) {
+	} else if (ctx->settings->listen.count > 0 && limit < FILES_FOR_SOCKETS) {
 		wh_doctor_report(ctx, WH_ADVICE, "open files",
 				 "the limit is %" PRIu64 ", and each client of --listen takes one",
 				 limit);

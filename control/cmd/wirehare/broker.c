@@ -49,7 +49,10 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 				.memory_bytes = broker->settings->memory_bytes,
 				.slack_bytes = SLACK_BYTES,
 				.limits = broker->settings->limits,
+				.forbidden = broker->settings->forbidden,
 				.access = broker->settings->access,
+				.vhost_defaults = broker->settings->vhost_defaults,
+				.vhost_default_count = broker->settings->vhost_default_count,
 				.heartbeat_s = (uint16_t)broker->settings->heartbeat_s,
 				.default_prefetch = (uint16_t)broker->settings->default_prefetch,
 				.frame_max = (uint32_t)broker->settings->frame_max,
@@ -76,7 +79,8 @@ static void place_core(struct wh_broker *broker, struct wh_worker *worker, unsig
 	struct wh_role *role = &broker->roles[index];
 	struct wh_lcore_settings core = {
 		.limits = { settings->limits.connections + WH_SPARE_CONNS, settings->body_bytes_max,
-			    settings->memory_bytes, settings->limits.table_depth },
+			    settings->memory_bytes, settings->limits.table_depth,
+			    settings->handshake_timeout_ms * WH_MILLISECOND_US },
 		.memory_report_bytes =
 			settings->memory_bytes / MEMORY_REPORTS_PER_BUDGET / broker->data_cores,
 		.secret = wh_host_random(),

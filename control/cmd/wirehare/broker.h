@@ -30,6 +30,7 @@ struct wh_worker {
 	struct wh_dpdk_core *nic;
 	struct wh_sockets *sockets;
 	struct wh_tls_layer *tls;
+	const struct wh_transport_handler *handler, *tls_handler; /* for new connections */
 	struct wh_disk *disk;        /* only on the control core, and if there is a store */
 	struct wh_cluster *cluster;  /* the broker's, or NULL for a lone broker */
 	enum wh_cluster_phase phase; /* as its data core last saw it */

@@ -81,6 +81,15 @@ static void set_client_link(struct wh_cluster *cluster, bool is_up)
 		atomic_store_explicit(&cluster->is_client_link_down, !is_up, memory_order_relaxed);
 }
 
+static bool any_has_link(const struct wh_socket_listeners *listeners)
+{
+	for (unsigned at = 0; at < listeners->count; at++) {
+		if (wh_socket_has_link(&listeners->addresses[at]))
+			return true;
+	}
+	return false;
+}
+
 uint64_t wh_cluster_watch_client_link(struct wh_broker *broker)
 {
 	const struct wh_settings *settings = broker->settings;
@@ -94,11 +103,8 @@ uint64_t wh_cluster_watch_client_link(struct wh_broker *broker)
 	}
 	if (now_us >= cluster->interfaces_due_us) {
 		cluster->interfaces_due_us = now_us + INTERFACES_US;
-		set_client_link(cluster,
-				(settings->listen != NULL &&
-				 wh_socket_has_link(&settings->listen_address)) ||
-					(settings->tls_listen != NULL &&
-					 wh_socket_has_link(&settings->tls_listen_address)));
+		set_client_link(cluster, any_has_link(&settings->listen) ||
+						 any_has_link(&settings->tls_listen));
 	}
 	return cluster->interfaces_due_us - now_us;
 }

@@ -32,10 +32,26 @@ static bool is_established_over_tls(const struct wh_transport *tcp)
 	return transport != NULL && wh_conn_is_open(transport);
 }
 
+/* Until its PROXY header is complete, a transport's owner is neither AMQP's nor that of TLS. */
+static bool is_proxied(const struct wh_transport *tcp)
+{
+	return tcp->is_passed_on && wh_conn_is_open(tcp);
+}
+
+static bool is_proxied_over_tls(const struct wh_transport *tcp)
+{
+	return tcp->is_passed_on && is_established_over_tls(tcp);
+}
+
 struct wh_socket_admission wh_descriptors_admission(struct wh_broker *broker, bool with_tls)
 {
-	return (struct wh_socket_admission){ &broker->socket_quota,
-					     with_tls ? is_established_over_tls : wh_conn_is_open };
+	struct wh_socket_admission admission = { &broker->socket_quota };
+
+	if (broker->settings->expects_proxy_header)
+		admission.is_established = with_tls ? is_proxied_over_tls : is_proxied;
+	else
+		admission.is_established = with_tls ? is_established_over_tls : wh_conn_is_open;
+	return admission;
 }
 
 static size_t kept_back(const struct wh_broker *broker)

@@ -49,7 +49,7 @@ static void announce(const struct wh_settings *settings)
 {
 	struct wh_listener listeners[WH_LISTENERS_MAX];
 	size_t count = wh_listeners_of(settings, listeners);
-	char addresses[800] = "";
+	char addresses[2048] = "";
 
 	for (size_t at = 0; at < count; at++) {
 		size_t used = strlen(addresses);
@@ -60,6 +60,12 @@ static void announce(const struct wh_settings *settings)
 	wh_log("wirehare %s is ready on %s; data cores: %u, memory: %zu MiB, data: %s", WH_VERSION,
 	       addresses, wh_settings_data_cores(settings), settings->memory_bytes / WH_MIB,
 	       settings->data_dir != NULL ? settings->data_dir : "in memory only");
+}
+
+static void warn_of_loopback(const struct wh_settings *settings)
+{
+	if (settings->missing_listener != NULL)
+		wh_log(WH_LOOPBACK_WARNING "%s", settings->missing_listener);
 }
 
 static bool admit(struct wh_mgmt_rpc *rpc)
@@ -85,6 +91,7 @@ bool wh_startup_finish(struct wh_mgmt_rpc *rpc, const struct wh_settings *settin
 	if (settings->nic.device != NULL && !has_remote_account(rpc, settings))
 		explain_accounts(settings);
 	if (admit(rpc)) {
+		warn_of_loopback(settings);
 		announce(settings);
 		sd_notify(0, "READY=1");
 	}
@@ -103,6 +110,7 @@ void wh_startup_stand_by(const struct wh_settings *settings)
 	       "clients until it is the primary",
 	       WH_VERSION, settings->cluster.identity.name, settings->cluster_name,
 	       settings->cluster.identity.address);
+	warn_of_loopback(settings);
 	notify_role(settings, "standing by");
 }
 

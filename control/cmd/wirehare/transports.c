@@ -5,6 +5,7 @@
 
 #include "control/cmd/common/log.h"
 #include "control/cmd/wirehare/descriptors.h"
+#include "dataplane/io/proxy.h"
 
 #define TLS_SHARE 4 /* TLS admits no more clients once it holds 1/4 of the budget */
 
@@ -14,6 +15,9 @@
 #define PINNED_SHARE 32
 #define PINNED_BYTES_MAX (64 * WH_MIB)
 #define PINNED_STEP_BYTES (64 * WH_KIB) /* a multiple of every base page size */
+
+_Static_assert(2 * WH_LISTENERS_PER_KIND <= WH_SOCKET_LISTENERS_MAX, "each listener has a place");
+_Static_assert(2 * WH_LISTENERS_PER_KIND <= WH_NET_OTHER_PORTS_MAX, "each port has a place");
 
 bool wh_broker_start_tls(struct wh_broker *broker)
 {
@@ -42,12 +46,45 @@ bool wh_broker_start_tls(struct wh_broker *broker)
 			.wheel = &worker->core->wheel,
 			.doorbell = &worker->doorbell,
 			.handler = worker->core->conns.handler,
+			.handshake_us = settings->tls_handshake_timeout_ms * WH_MILLISECOND_US,
 			.allowance_bytes = settings->memory_bytes / TLS_SHARE / broker->data_cores,
 		};
 
 		worker->tls = wh_tls_layer_create(broker->tls, at, &host);
 	}
 	return true;
+}
+
+static void log_refusal(void *context, const struct wh_endpoint *peer, const char *reason,
+			uint64_t unreported)
+{
+	struct wh_lcore *core = context;
+
+	WH_SEND(core->ipc, core->ipc->control, WH_MSG_PROXY_REFUSED,
+		(struct wh_msg_proxy_refused){ *peer, reason, unreported });
+}
+
+/* Chooses what a worker's listeners hand their connections to. */
+static void choose_handlers(struct wh_worker *worker)
+{
+	const struct wh_settings *settings = worker->broker->settings;
+	struct wh_lcore *core = worker->core;
+	struct wh_proxy_config config = {
+		.heap = core->ipc->heap,
+		.wheel = &core->wheel,
+		.now_us = &core->conns.now_us,
+		.timeout_us = core->conns.limits.handshake_us,
+		.context = core,
+		.refused = log_refusal,
+	};
+
+	worker->handler = &core->conns.handler;
+	worker->tls_handler = worker->tls != NULL ? wh_tls_handler(worker->tls) : NULL;
+	if (!settings->expects_proxy_header)
+		return;
+	worker->handler = wh_proxy_create(&config, worker->handler);
+	if (worker->tls != NULL)
+		worker->tls_handler = wh_proxy_create(&config, worker->tls_handler);
 }
 
 /* Takes the listener. Returns 0 or -errno. */
@@ -59,9 +96,9 @@ static int serve(struct wh_worker *worker, int listener, bool with_tls)
 	if (worker->sockets == NULL)
 		worker->sockets = wh_sockets_create(core->ipc->heap, &core->wheel, NULL);
 	if (worker->sockets != NULL)
-		return wh_sockets_serve(
-			worker->sockets, listener,
-			with_tls ? wh_tls_handler(worker->tls) : &core->conns.handler, &admission);
+		return wh_sockets_serve(worker->sockets, listener,
+					with_tls ? worker->tls_handler : worker->handler,
+					&admission);
 
 	int error = -errno;
 
@@ -69,12 +106,11 @@ static int serve(struct wh_worker *worker, int listener, bool with_tls)
 	return error;
 }
 
-static bool open_sockets(struct wh_broker *broker, bool with_tls)
+static bool open_listener(struct wh_broker *broker, const char *text,
+			  const union wh_socket_address *address, bool with_tls)
 {
 	const struct wh_settings *settings = broker->settings;
 	int listeners[WH_DATA_CORES_MAX];
-	const union wh_socket_address *address =
-		with_tls ? &settings->tls_listen_address : &settings->listen_address;
 	int error = wh_settings_is_clustered(settings)
 			    ? wh_socket_reserve(address, listeners, broker->data_cores)
 			    : wh_socket_listen(address, listeners, broker->data_cores);
@@ -88,15 +124,26 @@ static bool open_sockets(struct wh_broker *broker, bool with_tls)
 			error = result;
 	}
 	if (error != 0)
-		wh_log("cannot listen on %s: %s",
-		       with_tls ? settings->tls_listen : settings->listen, strerror(-error));
+		wh_log("cannot listen on %s: %s", text, strerror(-error));
 	return error == 0;
+}
+
+static bool open_sockets(struct wh_broker *broker, const struct wh_socket_listeners *listeners,
+			 bool with_tls)
+{
+	for (unsigned at = 0; at < listeners->count; at++) {
+		if (!open_listener(broker, listeners->texts[at], &listeners->addresses[at],
+				   with_tls))
+			return false;
+	}
+	return true;
 }
 
 /* Pinning touches the pages, so it is done from each core's CPU, for the sake of NUMA. */
 static void pin_heaps(struct wh_broker *broker)
 {
-	size_t bytes = WH_MIN(broker->settings->memory_bytes / PINNED_SHARE / broker->data_cores,
+	size_t bytes = WH_MIN(broker->settings->memory_bytes / PINNED_SHARE /
+				      wh_settings_data_cores(broker->settings),
 			      PINNED_BYTES_MAX);
 	cpu_set_t ours;
 
@@ -112,10 +159,16 @@ static void pin_heaps(struct wh_broker *broker)
 
 static bool open_nic(struct wh_broker *broker)
 {
-	struct wh_dpdk_config config = broker->settings->nic;
+	const struct wh_settings *settings = broker->settings;
+	struct wh_dpdk_config config = settings->nic;
+	uint16_t *other = config.other_ports;
 	char error[512];
 
-	config.second_port = broker->settings->tls_port;
+	config.port = settings->ports.count > 0 ? settings->ports.numbers[0] : 0;
+	for (unsigned at = 1; at < settings->ports.count; at++)
+		*other++ = settings->ports.numbers[at];
+	for (unsigned at = 0; at < settings->tls_ports.count; at++)
+		*other++ = settings->tls_ports.numbers[at];
 	broker->dpdk = wh_dpdk_start(&config, error, sizeof(error));
 	if (broker->dpdk != NULL)
 		pin_heaps(broker);
@@ -127,10 +180,12 @@ bool wh_broker_listen(struct wh_broker *broker)
 {
 	const struct wh_settings *settings = broker->settings;
 
-	return (settings->listen == NULL || open_sockets(broker, false)) &&
-	       (settings->tls_listen == NULL || open_sockets(broker, true)) &&
+	for (unsigned at = 0; at < broker->data_cores; at++)
+		choose_handlers(wh_broker_data_worker(broker, at));
+	return open_sockets(broker, &settings->listen, false) &&
+	       open_sockets(broker, &settings->tls_listen, true) &&
 	       (settings->nic.device == NULL || open_nic(broker)) &&
-	       ((settings->listen == NULL && settings->tls_listen == NULL) ||
+	       (settings->listen.count + settings->tls_listen.count == 0 ||
 		wh_descriptors_share(broker));
 }
 

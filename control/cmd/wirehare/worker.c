@@ -239,6 +239,18 @@ static void count_busy(struct wh_worker *worker, uint64_t duration_us)
 	atomic_store_explicit(&worker->busy_us, before_us + duration_us, memory_order_relaxed);
 }
 
+static void attach_nic(struct wh_worker *worker, uint64_t now_us)
+{
+	const struct wh_nic_ports *tls_ports = &worker->broker->settings->tls_ports;
+	struct wh_lcore *core = worker->core;
+
+	worker->nic = wh_dpdk_attach(worker->broker->dpdk, core->ipc->self, core->ipc->heap,
+				     &core->wheel, worker->handler, now_us);
+	for (unsigned at = 0; at < tls_ports->count; at++)
+		wh_net_serve_port(wh_dpdk_net(worker->nic), tls_ports->numbers[at],
+				  worker->tls_handler);
+}
+
 /* The disk comes last, since it may hang. Clients and other nodes must not wait for that. */
 static void detach(struct wh_worker *worker)
 {
@@ -263,10 +275,7 @@ void *wh_worker_run(void *argument)
 		snprintf(name, sizeof(name), "wh-data-%u", core->ipc->self % WH_ROLES_MAX);
 	wh_host_set_up_thread(worker->cpu, name);
 	if (core != NULL && worker->broker->dpdk != NULL)
-		worker->nic = wh_dpdk_attach(worker->broker->dpdk, core->ipc->self, core->ipc->heap,
-					     &core->wheel, &core->conns.handler, busy_at_us);
-	if (worker->nic != NULL && worker->tls != NULL)
-		wh_net_serve_second_port(wh_dpdk_net(worker->nic), wh_tls_handler(worker->tls));
+		attach_nic(worker, busy_at_us);
 	if (worker->disk != NULL)
 		wh_disk_attach(worker->disk, &worker->broker->helper_cpus, &worker->doorbell);
 	for (bool worked = false; !is_stopping(worker);) {

@@ -1,5 +1,6 @@
 """The configuration file: its syntax, its keys, its errors, and the pages that describe it."""
 
+import fnmatch
 import os
 import re
 import socket
@@ -49,6 +50,11 @@ MEANINGS = [
      "", {"amqp": "0.0.0.0:2", "http": "[::1]:15672", "metrics": "0.0.0.0:4"}),
     (f"prometheus.ssl.port = 4\nprometheus.ssl.certfile = {PEM}", "",
      {"metrics by TLS": "0.0.0.0:4", "metrics": None, "amqps": None}),
+    ("management.listener.port = 3\nmanagement.listener.ssl = false", "",
+     {"http": "0.0.0.0:3", "https": None}),
+    ("management.listener.port = 3\nmanagement.listener.ip = ::1\nmanagement.listener.ssl = true\n"
+     f"management.listener.ssl_opts.certfile = {PEM}", "", {"http": None, "https": "[::1]:3"}),
+    ("data_dir = d\ndisk_free_limit.absolute = 50000", "", {"disk kept free": "50000 bytes"}),
     ("data_dir = none", "", {"data directory": NO_STORE}),
     ("data_dir = d", "--in-memory", {"data directory": NO_STORE}),
     ("data_dir = none", "--data-dir d", {"data directory": "d"}),
@@ -92,7 +98,8 @@ BAD_LINES = [
     ("x" * 500 + " = 1", "unknown key"),
     ("[section]", "expected key = value"),
     ("= 1", "expected key = value"),
-    ("include other.conf", "include is not supported"),
+    ("include other.conf", "does not exist"),
+    ("include", "needs a file"),
     ("heartbeat = # none", "no value"),
     ("heartbeat = -1", "heartbeat: expected a number from 0 to 65535"),
     ("frame_max = 1MB", "4096 to 131072"),
@@ -108,7 +115,20 @@ BAD_LINES = [
     ("ssl_cert_login_from = subject_alternative_name", "distinguished_name or common_name"),
     ("management.tcp.port = 65536", "a port"),
     ("listeners.tcp.a = 0", "HOST:PORT"),
-    ("listeners.tcp.b = 5672", "one such listener"),
+    ("nic.port = 5672,,5673", "with commas"),
+    ("nic.tls_port = 1,2,3,4,5,6,7,8,9", "up to 8"),
+    ("default_limits.vhosts.a.max_queues = 0", "above 0"),
+    ("default_limits.vhosts.a.pattern = (", "a regular expression: missing closing"),
+    ("default_limits.vhosts.a.max_queue = 1", "unknown key"),
+    ("default_policies.operator.a.apply_to = exchanges", "classic_queues"),
+    ("default_policies.operator.a.expires = 0s", "a duration"),
+    ("default_policies.operator.a.message_ttl = 1 hour", "a duration"),
+    ("default_policies.operator.b.message_ttl = 9999w", "ten years"),
+    ("default_policies.operator.a.max_length_bytes = 1xB", "a size"),
+    ("default_users..tags = a", "a name of 1 to 255"),
+    (f"default_users.ann.password = {SECRET}#", "single quotes"),
+    (f"default_users.ann.password{SECRET}=x", "unknown key"),
+    ("queue_types.quorum.enabled = no", "true or false"),
     ("cluster.listen = 25672", "HOST:PORT"),
     ("cluster.advertise = [::]:25672", "that the other nodes can connect to"),
     ("cluster_name = \x1b[2J", "control character"),
@@ -118,18 +138,14 @@ BAD_LINES = [
     ("ssl_options.crl_check = true", "cannot honour"),
     ("management.ssl.verify = verify_peer", "cannot honour"),
     ("prometheus.authentication.enabled = true", "cannot honour"),
-    ("default_permissions.write = ^$", "cannot honour"),
+    ("default_permissions.write = *", "a regular expression"),
     (f"default_password = {SECRET}", "unknown key"),
     *((line, "cannot honour") for line in [
-        f"default_users.ann.password = {SECRET}", f"anonymous_login_pass = {SECRET}",
-        "anonymous_login_user = ann", "http_dispatch.auth_backends.1 = ldap",
-        "default_permissions.read = .x", "credential_validator.min_length = 30",
+        f"anonymous_login_pass = {SECRET}", "anonymous_login_user = ann",
+        "http_dispatch.auth_backends.1 = ldap", "credential_validator.min_length = 30",
         "password_hashing_module = rabbit_password_hashing_sha512",
-        "definitions.import_backend = https", "default_limits.vhosts.a.max_queues = 5",
-        "default_policies.operator.a.max_length = 5", "consumer_max_per_channel = 10",
-        "channel_max_per_node = 10", "vhost_max = 10", "cluster_exchange_limit = 100",
-        "handshake_timeout = 9999", "deprecated_features.permit.transient_nonexcl_queues = false",
-        "queue_types.classic.enabled = false", f"ssl_options.key.RSAPrivateKey = {SECRET}",
+        "definitions.import_backend = https", "vhost_max = 10",
+        f"ssl_options.key.RSAPrivateKey = {SECRET}",
         "management.ssl.ciphers.1 = TLS_AES_256_GCM_SHA384", "management.hsts.policy = max-age=1",
         "management.restrictions.operator_policy_changes.disabled = true",
         "prometheus.ssl.verify = verify_peer"]),
@@ -168,7 +184,10 @@ BAD_FILES = [
     ("loopback_users = none\nloopback_users.guest = true", "contradicts"),
     ("default_user = admin", "needs a password"),
     ("default_vhost = " + "x" * 256, "longer than 255"),
-    ("default_user_tags.monitoring = true", "leaves out administrator"),
+    ("management.listener.ssl = true", "needs management.listener.port"),
+    ("management.listener.ssl_opts.verify = verify_peer\nmanagement.listener.ssl = true",
+     "cannot honour management.listener.ssl_opts.verify"),
+    ("nic.port = 1,2,1\n" + NIC, "same port twice"),
     ("prometheus.tcp.listener = none\nprometheus.tcp.port = 4", "contradicts"),
     ("auth_mechanisms.1 = EXTERNAL", "leaves out PLAIN"),
     ("management.ssl.versions.1 = tlsv1.3", "leaves out tlsv1.2"),
@@ -197,7 +216,10 @@ WARNINGS = [
     ("cluster_formation.classic_config.nodes.1 = rabbit@host", "no effect"),
     (f"auth_ldap.dn_lookup_bind.password = {SECRET}", "no effect"),
     ("ssl_options.honor_ecc_order = true", "no effect"),
-    ("handshake_timeout = 20000", "no effect"),
+    ("handshake_timeout = 20000", None),
+    ("management.listener.ssl_opts.certfile = any", "no effect"),
+    ("default_policies.operator.a.classic_queues.queue_version = 2", "no effect"),
+    ("default_policies.operator.b.queue_pattern = x", "defines nothing"),
     ("auth_mechanisms.1 = PLAIN", None),
     ("auth_mechanisms.2 = ANONYMOUS", "no effect"),
     ("auth_backends.2 = rabbit_auth_backend_internal", None),
@@ -226,9 +248,9 @@ def write(t, text):
     return path
 
 
-def check(t, path, *options):
+def check(t, path, *options, **variables):
     result = LOCAL.attempt(t.build / "wirehare", "--check", "--config", path, *options,
-                           env={**os.environ, "WHO": "me"})
+                           env={**os.environ, "WHO": "me", **variables})
     holds(SECRET not in result.stdout + result.stderr, "no password", result)
     return result
 
@@ -270,28 +292,86 @@ def bad_files_are_explained(t):
         result = check(t, path)
         holds(result.returncode == 2 and re.search(f"{path}:1: error: .*{mention}", result.stderr),
               f"{mention} for: {text}", result.stderr)
+    (t.scratch / "empty").mkdir()
     for path, options, mention in [
         (t.scratch / "missing", [], "No such file"),
-        (t.scratch, [], "Is a directory"),
+        (t.scratch / "empty", [], "no file that ends in .conf"),
         (write(t, "#" * 300_000), [], "larger than"),
         (write(t, "log.a = 1\n" * 3000), [], "over 2048 keys"),
         (write(t, "spin = true".encode("utf-16-le").decode()), [], "UTF-16"),
-        (PEM, ["--config", PEM], "only one"),
+        (PEM, ["--config", PEM] * 16, "at most 16"),
+        (write(t, "".join(f"listeners.tcp.{n} = {n}\n" for n in range(1, 10))), [], "at most 8"),
+        (write(t, "listeners.tcp.a = 1\nlisteners.tcp.b = 127.0.0.1:1"), [], "same port twice"),
+        (write(t, "listeners.tcp.a = 1\nlisteners.tcp.b = :::1"), [], "same port twice"),
         (write(t, NODE), ["--in-memory"], "contradicts --in-memory"),
     ]:
         result = check(t, path, *options)
         holds(result.returncode == 2 and mention in result.stderr, mention, result.stderr[:400])
 
 
-@case(companion=["conf.d/20-users.conf", "advanced.config"])
-def files_that_rabbitmq_would_read_too_are_not_passed_over(t, companion):
-    path = write(t, "heartbeat = 1").rename(t.scratch / "rabbitmq.conf")
-    (t.scratch / "conf.d").mkdir()
-    equal(check(t, path).returncode, 0)
-    (t.scratch / companion).touch()
-    result = check(t, path)
-    holds(result.returncode == 2 and companion in result.stderr, "a refusal", result)
-    equal(check(t, path.rename(t.scratch / "wirehare.conf")).returncode, 0)
+def write_tree(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+def listeners(result):
+    equal(result.returncode, 0)
+    return re.findall(r"^amqp: 0.0.0.0:(\d+)", result.stdout, re.MULTILINE)
+
+
+@case
+def later_files_override_earlier_ones(t):
+    root = write_tree(t.scratch / "odd [name]*", {
+        "rabbitmq.conf": "listeners.tcp.a = 1\nlisteners.tcp.b = 2\nauth_backends.1 = ldap",
+        "conf.d/20-second.conf": "\ufefflisteners.tcp.b = 4\r\nauth_backends.1 = internal\r\n",
+        "conf.d/10-first.conf": "listeners.tcp.b = 3", "conf.d/30.conf.bak": "listeners.tcp.b = 9",
+        "last.conf": "listeners.tcp.a = 5", "other.conf": "listeners.tcp.a = 6"})
+    main, folder = root / "rabbitmq.conf", root / "conf.d"
+    result = check(t, main)
+    equal(listeners(result), ["1", "4"])
+    holds(f"{main}:2: warning: listeners.tcp.b is overridden by {folder}/20-second.conf:1"
+          in result.stderr, "a warning that names both files", result.stderr)
+    equal(listeners(check(t, main, "--config", root / "last.conf")), ["4", "5"])
+    equal(listeners(check(t, folder)), ["4"])
+    equal(listeners(check(t, root / "other.conf")), ["6"])
+    equal(listeners(check(t, root / "other.conf", RABBITMQ_CONFIG_FILES=str(folder))), ["6", "4"])
+    (root / "advanced.config").touch()
+    result = check(t, main)
+    holds(result.returncode == 2 and "advanced.config" in result.stderr, "a refusal", result)
+
+
+@case
+def include_reads_files_in_its_place(t):
+    root = write_tree(t.scratch, {
+        "main": "listeners.tcp.a = 1\ninclude sub/*.conf # all\ninclude none/*\n"
+                "listeners.tcp.c = 5",
+        "sub/a.conf": "listeners.tcp.a = 2\ninclude '$(WHO) too'\nlisteners.tcp.c = 3",
+        "sub/me too": "listeners.tcp.b = 4",
+        "loop": "include loop\ninclude loop", "bad": "\ninclude worse", "worse": "\n\nspin = 1",
+        "wide": "include sub/empty\n" * 300, "sub/empty": ""})
+    equal(listeners(check(t, root / "main")), ["2", "4", "5"])
+    for name, mention in [("loop", "loop:1: error: includes are nested"), ("wide", "256 files"),
+                          ("bad", "worse:3: error: spin")]:
+        result = check(t, root / name)
+        holds(result.returncode == 2 and mention in result.stderr, mention, result.stderr)
+
+
+@case
+def file_that_leaves_amqp_on_loopback_is_told_the_line_to_add(t):
+    chart = "cluster_formation.peer_discovery_backend = k8s\nloopback_users.guest = false\n"
+    for text, line in [(chart, "listeners.tcp.default = 5672"),
+                       (CERTIFICATE + "listeners.tcp = none\n", "listeners.ssl.default = 5671")]:
+        last = check(t, write(t, text)).stdout.splitlines()[-1]
+        holds(last.startswith("WARNING") and last.endswith(line), line, last)
+        equal(check(t, write(t, text + line)).stdout.splitlines()[-1], "The settings are valid.")
+    for text in [NIC, "listeners.tcp.default = 127.0.0.1:5672"]:
+        equal(check(t, write(t, text)).stdout.splitlines()[-1], "The settings are valid.")
+    host = t.host()
+    log = t.start(host, "--config", write(t, chart), address=("127.0.0.1", AMQP_PORT),
+                  client=host).process.log()
+    holds(re.search("WARNING: .*listeners.tcp.default = 5672", log), "a warning", log)
 
 
 @case
@@ -369,7 +449,8 @@ def every_option_has_a_key_and_every_key_is_described(t):
     equal(set(re.findall(r"^\.TP\n\\fB(\S+) =", page, re.MULTILINE)), keys)
     examples = re.findall(r"^(?:# )?([\w.]+) = ", (t.build / SAMPLE).read_text(),
                           re.MULTILINE)
-    equal({key if key in keys else re.sub(r"\w+$", "*", key) for key in examples}, keys)
+    equal({example if example in keys else next(k for k in keys if fnmatch.fnmatch(example, k))
+           for example in examples}, keys)
 
 
 @case

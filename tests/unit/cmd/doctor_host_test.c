@@ -169,12 +169,12 @@ Test(doctor_host, without_the_capability_the_buffers_must_fit_in_memlock)
 
 Test(doctor_host, open_files_are_judged_by_the_hard_limit)
 {
-	settings.listen = "127.0.0.1:5672";
+	settings.listen.count = 1;
 	expect("");
 	set_limit("Max open files  1024  4096  files");
 	expect("advice open files");
 	FIXES("prlimit --pid 42 --nofile=524288");
-	settings.listen = NULL;
+	settings.listen.count = 0;
 	expect("");
 	set_limit("Max open files  32  32  files");
 	expect("ERROR open files");

@@ -103,6 +103,16 @@ Test(tcp_open, beyond_the_limit_connections_are_refused)
 	cr_assert_null(wh_net_connect(script.net, PEER_ADDRESS, 80, NULL));
 }
 
+Test(tcp_open, the_tcp_peer_outlasts_a_proxy_header)
+{
+	connect_peer();
+	script.transport->peer = (struct wh_endpoint){ { 203, 0, 113, 1 } };
+
+	struct wh_endpoint peer = wh_transport_tcp_peer(script.transport);
+
+	cr_assert_eq(wh_get_be32(peer.address), PEER_ADDRESS);
+}
+
 Test(tcp_open, idle_connections_are_small_and_silent)
 {
 	start();

@@ -70,7 +70,7 @@ Test(tickle, there_are_four_rounds_and_then_the_memory_is_free)
 Test(tickle, a_far_client_of_the_second_port_is_reached_through_the_gateway)
 {
 	script.config.interface.gateway = GATEWAY_ADDRESS;
-	script.config.interface.second_port = 5671;
+	script.config.interface.other_ports[0] = 5671;
 	start_without_arp();
 	take_over_one(FAR_ADDRESS, 5671);
 	pass(2 * MS);

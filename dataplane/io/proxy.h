@@ -1,0 +1,26 @@
+/* The PROXY protocol, as the handler of a listener. It holds each new transport until the header
+ * has arrived, notes the client's address in it, and passes it on to the next handler. From then on
+ * it has no part in the connection. */
+#pragma once
+
+#include "dataplane/io/transport.h"
+#include "dataplane/lib/timer.h"
+
+#define WH_PROXY_WAITING_MAX 4096 /* beyond this many, the oldest connection is dropped */
+
+/* Owner: copied by wh_proxy_create. */
+struct wh_proxy_config {
+	struct wh_heap *heap;
+	struct wh_wheel *wheel;
+	const uint64_t *now_us;
+	uint64_t timeout_us; /* for the whole header */
+	void *context;
+	/* Reports a dropped connection, at most once a second. `reason` is a string constant, and
+	 * `unreported` counts those that were dropped since the last call. */
+	void (*refused)(void *context, const struct wh_endpoint *peer, const char *reason,
+			uint64_t unreported);
+};
+
+/* Returns a handler for one core's listeners, which lasts as long as the heap. Borrows `next`. */
+const struct wh_transport_handler *wh_proxy_create(const struct wh_proxy_config *config,
+						   const struct wh_transport_handler *next);
