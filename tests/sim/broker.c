@@ -227,6 +227,8 @@ static void restrict_guest(void)
 			  0);
 }
 
+static uint64_t memory_full_us; /* when a shard last found it so */
+
 /* These two return the time at which the role wakes up without being notified. */
 static uint64_t poll_core(struct role *role)
 {
@@ -236,10 +238,16 @@ static uint64_t poll_core(struct role *role)
 	for (uint64_t passes = 1 + draw(IPC_PASSES_MAX); passes > 0 && wh_lcore_poll(role->core);
 	     passes--)
 		worked = true;
+	if (role->core->shard.memory_level >= WH_MEMORY_FULL)
+		memory_full_us = run.now_us;
 	WH_IDMAP_FOR_EACH(slot, &role->core->shard.queues) {
-		if (((struct wh_classic_queue *)slot->value)->deferred != NULL)
+		const struct wh_classic_queue *queue = slot->value;
+
+		if (queue->base.args->is_stream)
+			continue;
+		if (queue->deferred != NULL)
 			cover(EVENT_DEFERRED);
-		if (((struct wh_classic_queue *)slot->value)->due_index != NULL)
+		if (queue->due_index != NULL)
 			cover(EVENT_DUE_ON_DISK);
 	}
 	if (wh_dead_letter_is_blocked(&role->core->shard))
@@ -359,7 +367,8 @@ bool broker_disk_is_within(size_t bytes)
 
 bool broker_read_may_fail(uint64_t asked_us)
 {
-	return disk_failed_read_us != 0 && disk_failed_read_us + RETRY_US > asked_us;
+	return (disk_failed_read_us != 0 && disk_failed_read_us + RETRY_US > asked_us) ||
+	       (run.plan.has_store && run.plan.short_of_memory && memory_full_us >= asked_us);
 }
 
 uint64_t broker_waiting_dead_letters(void)
@@ -367,9 +376,13 @@ uint64_t broker_waiting_dead_letters(void)
 	uint64_t count = 0;
 
 	for (unsigned core = 0; core < run.plan.data_cores; core++) {
-		WH_IDMAP_FOR_EACH(slot, &roles[core].core->shard.queues)
-			count += wh_classic_deferred(slot->value).count +
-				 wh_classic_spooled(slot->value).count;
+		WH_IDMAP_FOR_EACH(slot, &roles[core].core->shard.queues) {
+			const struct wh_classic_queue *queue = slot->value;
+
+			if (!queue->base.args->is_stream)
+				count += wh_classic_deferred(queue).count +
+					 wh_classic_spooled(queue).count;
+		}
 	}
 	return count;
 }

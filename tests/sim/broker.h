@@ -46,7 +46,8 @@ bool broker_disk_is_within(size_t bytes);
  * something new. */
 bool broker_is_exhausted(void);
 
-/* Whether a basic.get sent at `asked_us` may find a paged-out queue empty, after a failed read. */
+/* Whether a basic.get sent at `asked_us` may find a paged-out queue empty: after a failed read, or
+ * while memory is full, as docs/reference/memory-and-disk.md says. */
 bool broker_read_may_fail(uint64_t asked_us);
 
 /* Prints the broker's state, to help explain a failed run. */
