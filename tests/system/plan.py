@@ -39,7 +39,7 @@ REPEATS = [
 
 # These mostly wait for timeouts. They start first, so that no CPU idles while the last ones end.
 SLOW = ["tls.*", "page.*", "http_security.*", "network.*", "daemon.*", "cluster_chaos.*",
-        "cluster_clients.*"]
+        "cluster_clients.*", "metrics_alerts.*"]
 
 
 def matching(patterns, names):
