@@ -17,7 +17,7 @@ control = declare_dependency(
 mgmt_sources = []
 subdir('mgmt')
 
-mgmt_needs = [control, dependency('libmicrohttpd'), dependency('gnutls')]
+mgmt_needs = [control, dependency('libmicrohttpd'), dependency('gnutls'), libcurl]
 mgmt = declare_dependency(
   dependencies: mgmt_needs,
   link_with: static_library('mgmt', mgmt_sources, dependencies: mgmt_needs))

@@ -5,6 +5,7 @@
 #include "control/meta/deletion.h"
 #include "control/meta/persist.h"
 #include "control/meta/policy.h"
+#include "control/meta/shovel.h"
 #include "dataplane/lib/assert.h"
 
 static void on_synced(struct wh_completion *completion)
@@ -194,6 +195,7 @@ static void delete_policy(struct wh_job *job, struct wh_list *link)
 
 static bool destroy_vhost(struct wh_job *job)
 {
+	wh_meta_shovels_delete(job->meta, job->vhost);
 	wh_vhost_destroy(job->meta, job->vhost);
 	return true;
 }
@@ -399,6 +401,21 @@ static const struct wh_stage *change_policy(struct wh_job *job, bool is_put)
 		       : wh_job_fail(job, WH_REFUSED, "the pattern is refused: %s", problem);
 }
 
+static const struct wh_stage *change_shovel(struct wh_job *job, bool is_put)
+{
+	struct wh_meta_shovel *shovel = wh_meta_shovel_find(job->meta, job->vhost, job->name);
+
+	if (!is_put && shovel == NULL)
+		return wh_job_missing(job, "shovel", job->name);
+	if (!is_put)
+		wh_meta_shovel_delete(job->meta, shovel);
+	else if (may_put(job, "shovel", shovel != NULL, job->meta->shovel_count, WH_SHOVELS_MAX))
+		wh_meta_shovel_put(job->meta, job->vhost, job->parameters, 0);
+	else
+		return NULL;
+	return putting;
+}
+
 const struct wh_stage *wh_change_begin(struct wh_job *job)
 {
 	enum wh_command command = job->command.command;
@@ -421,6 +438,9 @@ const struct wh_stage *wh_change_begin(struct wh_job *job)
 		if (command == WH_COMMAND_PUT_PERMISSION || command == WH_COMMAND_DELETE_PERMISSION)
 			return change_permission(job, command == WH_COMMAND_PUT_PERMISSION);
 		return change_topic_permission(job, command == WH_COMMAND_PUT_TOPIC_PERMISSION);
+	case WH_COMMAND_PUT_SHOVEL:
+	case WH_COMMAND_DELETE_SHOVEL:
+		return change_shovel(job, command == WH_COMMAND_PUT_SHOVEL);
 	case WH_COMMAND_PUT_DIGEST:
 		wh_meta_record_put(job->meta, &job->meta->definitions_digest, WH_META_DIGEST,
 				   job->parameters, 0);

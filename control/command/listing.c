@@ -3,6 +3,7 @@
 #include "control/conn/consumer.h"
 #include "control/meta/exchange.h"
 #include "control/meta/policy.h"
+#include "control/meta/shovel.h"
 #include "control/meta/topic_permission.h"
 
 /* A row that waits for stats from a data core. Owner: the control core. */
@@ -236,6 +237,17 @@ static void visit_policy(struct wh_job *job, struct wh_list *link)
 							  .policy = policy });
 }
 
+static bool list_shovels(struct wh_job *job)
+{
+	WH_LIST_FOR_EACH(item, &job->meta->shovels) {
+		const struct wh_meta_shovel *shovel = WH_META_SHOVEL_OF(item);
+
+		if (is_wanted(job, shovel->vhost, wh_text("")))
+			wh_job_send_row(job, (struct wh_row_ctx){ .record = shovel->record.table });
+	}
+	return true;
+}
+
 static const struct listing {
 	const char *filters[2];
 	struct wh_stage stages[3];
@@ -258,6 +270,7 @@ static const struct listing {
 	[WH_COMMAND_LIST_TOPIC_PERMISSIONS] = { { "user" },
 						{ { WH_ALL_TOPIC_PERMISSIONS,
 						    visit_topic_permission } } },
+	[WH_COMMAND_LIST_SHOVELS] = { { NULL }, { { .finish = list_shovels } } },
 	[WH_COMMAND_LIST_POLICIES] = { { "name" }, { { WH_ALL_POLICIES, visit_policy } } },
 	[WH_COMMAND_LIST_OPERATOR_POLICIES] = { { "name" }, { { WH_ALL_POLICIES, visit_policy } } },
 };

@@ -18,6 +18,7 @@ void wh_meta_init(struct wh_meta *meta, struct wh_admission *admission,
 	wh_registry_init(&meta->exchanges);
 	wh_registry_init(&meta->bindings);
 	wh_registry_init(&meta->positions);
+	wh_list_init(&meta->shovels);
 	wh_list_init(&meta->orphaned_counts);
 }
 

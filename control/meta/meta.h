@@ -26,6 +26,8 @@ struct wh_meta {
 	struct wh_namemap vhosts_by_name, users_by_name, bindings_by_identity, positions_by_name;
 	struct wh_registry vhosts, users, permissions, topic_permissions, policies;
 	struct wh_registry queues, exchanges, bindings, positions;
+	struct wh_list shovels;
+	size_t shovel_count;
 	struct wh_idmap positions_by_id;
 	struct wh_idmap queues_by_id; /* only those that are in the store */
 	size_t queues_on_core[WH_DATA_CORES_MAX];

@@ -20,6 +20,7 @@ enum wh_meta_kind {
 	WH_META_OPERATOR_POLICY,
 	WH_META_DIGEST,   /* of the definitions file that was last imported at start-up */
 	WH_META_POSITION, /* see control/meta/position.h */
+	WH_META_SHOVEL,
 	WH_META_KINDS_END,
 };
 

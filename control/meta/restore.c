@@ -6,6 +6,7 @@
 #include "control/meta/policy.h"
 #include "control/meta/position.h"
 #include "control/meta/seed.h"
+#include "control/meta/shovel.h"
 #include "control/meta/topic_permission.h"
 
 /* One frame, plus a name that the broker may have filled in. It must fit in an IPC message. */
@@ -160,6 +161,8 @@ static bool restore_record(void *context, uint64_t store_id, struct wh_bytes tex
 		restore_policy(meta, vhost, WH_REGULAR_POLICY, table, store_id);
 	else if (kind == WH_META_OPERATOR_POLICY && vhost != NULL && has_name)
 		restore_policy(meta, vhost, WH_OPERATOR_POLICY, table, store_id);
+	else if (kind == WH_META_SHOVEL && vhost != NULL && has_name)
+		wh_meta_shovel_put(meta, vhost, table, store_id);
 	else if (kind == WH_META_DELIVERY_COUNT)
 		wh_delivery_counts_restore(meta, &restore->queues, table, store_id);
 	else if (kind == WH_META_POSITION)
@@ -199,6 +202,7 @@ bool wh_meta_restore(struct wh_meta *meta)
 		return false;
 	restore_records(&restore, WH_META_DELIVERY_COUNT, WH_META_DELIVERY_COUNT);
 	restore_records(&restore, WH_META_POSITION, WH_META_POSITION);
+	restore_records(&restore, WH_META_SHOVEL, WH_META_SHOVEL);
 	wh_idmap_clear(&restore.queues, meta->heap);
 	wh_meta_delay_queues_restore(meta);
 	wh_meta_seed_defaults(meta);

@@ -211,6 +211,7 @@ static bool validate_values(enum wh_command command, struct wh_bytes table,
 		return validate_name(table, result) &&
 		       validate_queue_type(wh_field(table, "default_queue_type"), result);
 	case WH_COMMAND_PUT_USER:
+	case WH_COMMAND_PUT_SHOVEL:
 	case WH_COMMAND_SET_STREAM_POSITION:
 		return validate_name(table, result);
 	case WH_COMMAND_PUT_PERMISSION:

@@ -1,6 +1,7 @@
 /* Implements rpc.h and rpc_poll.h with one mutex and one condition variable. */
 #include <errno.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <time.h>
 
 #include "control/mgmt/json.h"
@@ -25,6 +26,8 @@ static void on_direct(void *context, const struct wh_msg_direct *msg)
 			conn->input_bytes = WH_MSG_TAIL(msg).size;
 			wh_copy(conn->input, WH_MSG_TAIL(msg));
 		}
+		if (conn->wake_fd != NULL)
+			eventfd_write(*conn->wake_fd, 1);
 		pthread_cond_broadcast(&rpc->changed);
 	}
 }
@@ -107,6 +110,7 @@ static struct wh_result call(struct wh_mgmt_rpc *rpc, json_t *request, json_t **
 		pthread_cond_wait(&rpc->changed, &rpc->lock);
 
 	bool has_begun = !rpc->closed;
+	enum wh_command command = WH_COMMANDS;
 
 	if (has_begun) {
 		rpc->mgmt.row_quota = (struct wh_row_quota){ wh_mgmt_mem_is_attached(),
@@ -114,6 +118,7 @@ static struct wh_result call(struct wh_mgmt_rpc *rpc, json_t *request, json_t **
 								    WH_BUFFER_SMALL_BYTES),
 							     wh_mgmt_mem_held_bytes() };
 		wh_mgmt_begin(&rpc->mgmt, request);
+		command = rpc->mgmt.busy ? rpc->mgmt.command : command;
 		flush(rpc);
 	}
 	while (rpc->mgmt.busy && !rpc->closed)
@@ -131,6 +136,8 @@ static struct wh_result call(struct wh_mgmt_rpc *rpc, json_t *request, json_t **
 	pthread_cond_broadcast(&rpc->changed);
 	pthread_mutex_unlock(&rpc->lock);
 	json_decref(request);
+	if (rpc->after_command != NULL)
+		rpc->after_command(rpc->shovels, command);
 	return result;
 }
 
@@ -211,7 +218,7 @@ void wh_mgmt_direct_close(struct wh_mgmt_rpc *rpc, struct wh_mgmt_direct_conn *c
 static bool try_transfer(struct wh_mgmt_rpc *rpc, struct wh_mgmt_direct_conn *conn,
 			 struct wh_bytes *output, struct wh_writer *input)
 {
-	if (conn->input_bytes > 0) {
+	if (conn->input_bytes > 0 && input != NULL) {
 		wh_write_bytes(input, wh_bytes_of(conn->input, conn->input_bytes));
 		conn->input_bytes = 0;
 		send_direct(rpc, (struct wh_msg_direct){ conn->id, WH_DIRECT_ACK }, wh_text(""));
@@ -226,6 +233,19 @@ static bool try_transfer(struct wh_mgmt_rpc *rpc, struct wh_mgmt_direct_conn *co
 	conn->awaits_ack = true;
 	*output = wh_bytes_from(*output, part.size);
 	return true;
+}
+
+bool wh_mgmt_direct_try(struct wh_mgmt_rpc *rpc, struct wh_mgmt_direct_conn *conn,
+			struct wh_bytes *output, struct wh_writer *input)
+{
+	pthread_mutex_lock(&rpc->lock);
+
+	bool is_open = !rpc->closed && (!conn->is_closed || conn->input_bytes > 0);
+
+	while (is_open && try_transfer(rpc, conn, output, input))
+		;
+	pthread_mutex_unlock(&rpc->lock);
+	return is_open;
 }
 
 enum wh_mgmt_direct_status wh_mgmt_direct_transfer(struct wh_mgmt_rpc *rpc,

@@ -15,6 +15,8 @@ struct wh_mgmt_rpc_hooks {
 	void (*add_status)(void *context, json_t *fields); /* called by the main thread */
 };
 
+struct wh_shovels;
+
 /* Shared by the main thread and the callers, under `lock`. No pinned thread touches it. */
 struct wh_mgmt_rpc {
 	pthread_mutex_t lock;
@@ -26,6 +28,10 @@ struct wh_mgmt_rpc {
 	struct wh_list direct_conns;
 	uint64_t last_direct_id;
 	bool closed;
+
+	/* Set by shovel/shovels.h. The caller of each command runs the hook, without the lock. */
+	struct wh_shovels *shovels;
+	void (*after_command)(struct wh_shovels *shovels, enum wh_command command);
 };
 
 /* The management end of a direct connection, which carries AMQP in IPC messages (struct
@@ -33,6 +39,7 @@ struct wh_mgmt_rpc {
 struct wh_mgmt_direct_conn {
 	struct wh_list node;
 	uint64_t id;
+	const int *wake_fd; /* an eventfd that is written to at each change, or NULL */
 	bool awaits_ack, is_closed;
 	size_t input_bytes;
 	uint8_t input[WH_DIRECT_BYTES];
@@ -58,6 +65,11 @@ void wh_mgmt_rpc_destroy(struct wh_mgmt_rpc *rpc);
 
 void wh_mgmt_direct_open(struct wh_mgmt_rpc *rpc, struct wh_mgmt_direct_conn *conn);
 void wh_mgmt_direct_close(struct wh_mgmt_rpc *rpc, struct wh_mgmt_direct_conn *conn);
+
+/* Sends and receives what it can without waiting, as wh_mgmt_direct_transfer does. `input` is NULL
+ * if there is no room. Returns false once the connection is closed. */
+bool wh_mgmt_direct_try(struct wh_mgmt_rpc *rpc, struct wh_mgmt_direct_conn *conn,
+			struct wh_bytes *output, struct wh_writer *input);
 
 enum wh_mgmt_direct_status {
 	WH_MGMT_DIRECT_PROGRESS,

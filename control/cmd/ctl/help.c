@@ -205,13 +205,20 @@ const struct wh_ctl_command_help wh_ctl_commands[] = {
 	{ "set_operator_policy, clear_operator_policy, list_operator_policies",
 	  "the same for the limits that cap a queue's policy" },
 	{ "set_parameter [-p VHOST] COMPONENT NAME JSON",
-	  "COMPONENT is vhost-limits or operator_policy" },
+	  "COMPONENT is shovel, vhost-limits or operator_policy" },
 	{ "clear_parameter [-p VHOST] COMPONENT NAME", NULL, "Removes such a parameter." },
 	{ "list_parameters [-p VHOST]", "shows component, name and value" },
 	{ "list_global_parameters", "shows the only one, cluster_name" },
+	{ "migrate --from URL [--dry-run] [--skip-unenforceable] [--amqp-port N] [--cacert FILE]",
+	  "imports a live RabbitMQ's definitions, and moves its messages here. URL is\n"
+	  "its HTTP API, as http[s]://USER[:PASSWORD]@HOST:PORT. A dry run changes\n"
+	  "nothing, and names what would behave differently" },
+	{ "shovel_status [-p VHOST]", "shows each shovel's state, and why it has failed" },
+	{ "restart_shovel [-p VHOST] NAME", NULL, "Makes a shovel connect again." },
+	{ "delete_shovel [-p VHOST] NAME", NULL, "Stops a shovel, and removes it." },
 	{ "export_definitions [-p VHOST] FILE",
 	  "writes RabbitMQ's definitions.json, or to standard output for \"-\". The file\n"
-	  "holds password hashes, so only you may read it" },
+	  "holds password hashes and shovels' passwords, so only you may read it" },
 	{ "import_definitions [-p VHOST] [FILE] [--skip-unenforceable]",
 	  "reads standard input without a FILE. It fails at what would lose messages\n"
 	  "or lift a restriction if it were left out, unless it may skip that",

@@ -13,6 +13,7 @@
 #include "control/cmd/ctl/health.h"
 #include "control/cmd/ctl/help.h"
 #include "control/cmd/ctl/lifecycle.h"
+#include "control/cmd/ctl/migrate.h"
 #include "control/cmd/ctl/node.h"
 #include "control/cmd/ctl/paced_close.h"
 #include "control/cmd/ctl/private_file.h"
@@ -181,6 +182,8 @@ static int run(const struct wh_ctl_options *options)
 	if (wh_ctl_command_is(options, "capture"))
 		return wh_ctl_capture(socket_path, options->timeout_s, options->arguments[0],
 				      &options->capture, &options->format);
+	if (wh_ctl_command_is(options, "migrate"))
+		return wh_ctl_migrate(socket_path, options);
 	if (wh_ctl_is_cluster_command(options))
 		return wh_ctl_cluster(socket_path, options);
 	return run_on_broker(options, socket_path);

@@ -59,7 +59,11 @@ static const struct wh_option table[] = {
 	{ "--no-wait", AT(no_wait), FOR("shutdown") },
 	{ "--online", AT(ignored_switch), FOR("list_queues") },
 	{ "--local", AT(ignored_switch), FOR("list_queues") },
-	{ "--skip-unenforceable", AT(skip_unenforceable), FOR("import_definitions") },
+	{ "--skip-unenforceable", AT(skip_unenforceable), FOR("import_definitions", "migrate") },
+	{ "--from", "URL", AT(from), FOR("migrate") },
+	{ "--dry-run", AT(dry_run), FOR("migrate") },
+	{ "--amqp-port", "N", AT(amqp_port), FOR("migrate") },
+	{ "--cacert", "FILE", AT(ca_file), FOR("migrate") },
 	{ "--pre-hashed-password", AT(pre_hashed), FOR("add_user") },
 	{ "--priority", "N", AT(priority), FOR("set_policy", "set_operator_policy") },
 	{ "--apply-to", "WHAT", AT(apply_to), FOR("set_policy", "set_operator_policy") },
@@ -81,13 +85,14 @@ const struct wh_command_line wh_ctl_command_line = { "wirehare-ctl", NULL, table
 
 static unsigned timeout_of(const struct wh_ctl_options *options)
 {
-	/* The first two wait for a sync for each definition. */
+	/* The first three wait for a sync for each definition. */
 	static const struct {
 		const char *command;
 		unsigned seconds;
 	} slow[] = {
 		{ "import_definitions", 3600 },
 		{ "set_permissions_globally", 3600 },
+		{ "migrate", 3600 },
 		{ "await_startup", 300 },
 		{ "await_online_nodes", 300 },
 		{ "await_online_quorum_plus_one", 300 },

@@ -13,10 +13,11 @@ struct wh_ctl_options {
 	const char *priority, *apply_to, *salvage, *count, *offset, *default_queue_type, *user,
 		*min_copies;
 	const char *node, *pid, *limit, *delay_ms, *ignored_text;
+	const char *from, *amqp_port, *ca_file;
 	struct wh_ctl_capture_options capture;
 	bool no_table_headers, quiet, silent, help, version;
 	bool if_empty, if_unused, pre_hashed, global, skip_unenforceable, accept_loss;
-	bool no_wait, ignored_switch;
+	bool no_wait, dry_run, ignored_switch;
 
 	/* The rest is filled in unless `help` or `version` is set. */
 	const char *command;

@@ -67,7 +67,6 @@ static const struct {
 	  "use the HTTP API's /api/health/checks/certificate-expiration/N/UNIT" },
 	{ WH_NAMES("certificates", "cipher_suites", "tls_versions"),
 	  "openssl s_client shows what a listener offers" },
-	{ WH_NAMES("shovel_status", "restart_shovel", "delete_shovel"), "there are no shovels" },
 	{ WH_NAMES("federation_status", "restart_federation_link"), "there is no federation" },
 	{ WH_NAMES("autocomplete"), "completion for bash is installed with the program" },
 };

@@ -18,6 +18,7 @@
 #include "control/cmd/wirehare/transports.h"
 #include "control/mgmt/http/http.h"
 #include "control/mgmt/rpc_poll.h"
+#include "control/mgmt/shovel/shovels.h"
 
 /* Longer than a connection waits for its close-ok. */
 #define STOP_TIMEOUT_US (4 * WH_SECOND_US)
@@ -277,11 +278,12 @@ static bool run(struct program *program)
 	wh_mgmt_rpc_init(&program->rpc, wh_broker_mgmt_ipc(broker),
 			 (struct wh_mgmt_rpc_hooks){ program, wh_log_line, wake, add_status });
 
-	bool served = start_http(program) && serve(program);
+	bool served = wh_shovels_start(&program->rpc) && start_http(program) && serve(program);
 
 	program->restarts = served && !program->was_signalled;
 	if (program->http != NULL)
 		wh_http_stop(program->http);
+	wh_shovels_stop(&program->rpc);
 
 	bool stopped = stop(program);
 

@@ -1,6 +1,7 @@
 #include "control/mgmt/cli/cli_commands.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sysexits.h>
 
 #include "control/mgmt/cli/backup.h"
@@ -10,6 +11,7 @@
 #include "control/mgmt/cli/limits.h"
 #include "control/mgmt/cli/node.h"
 #include "control/mgmt/cli/parameters.h"
+#include "control/mgmt/cli/shovels.h"
 #include "control/mgmt/format.h"
 #include "control/mgmt/json_scanner.h"
 #include "control/mgmt/json_writer.h"
@@ -134,6 +136,11 @@ static const struct cli_command {
 	{ "clear_parameter", NULL, WH_NAMES("component", "name"), 0, "a component and a name",
 	  .takes_vhost = true, .message_prefix = "Cleared parameter",
 	  .complete = wh_parameters_translate },
+	{ "shovel_status", .run = wh_cli_shovel_status },
+	{ "restart_shovel", NULL, WH_NAMES("name"), 0, "the name of a shovel", .takes_vhost = true,
+	  .run = wh_cli_restart_shovel },
+	{ "delete_shovel", NULL, WH_NAMES("name"), 0, "the name of a shovel", .takes_vhost = true,
+	  .message_prefix = "Deleted shovel" },
 	{ "backup", .complete = wh_backup_complete, .make_reply = wh_backup_reply },
 	{ "cluster_init", CHANGES_CLUSTER },
 	{ "cluster_restore", CHANGES_CLUSTER },
@@ -310,6 +317,9 @@ static bool parse_json(json_t *command, const char *parameter, struct wh_result 
 	    json_object_set_new(command, parameter,
 				json_loads(text, JSON_REJECT_DUPLICATES, &error)) == 0)
 		return true;
+	/* jansson quotes the text near the mistake, which in a shovel may be a password. */
+	if (json_object_get(command, "component") != NULL)
+		snprintf(error.text, sizeof(error.text), "see byte %d", error.position);
 	wh_result_fail(result, WH_INVALID, "the definition is not JSON: %s", error.text);
 	return false;
 }
@@ -445,7 +455,8 @@ static json_t *import_definitions(struct wh_mgmt_rpc *rpc, const json_t *request
 				  struct wh_bytes text)
 {
 	struct wh_import_options options = { json_string_value(json_object_get(request, "vhost")),
-					     wh_json_get_bool(request, "skip_unenforceable") };
+					     wh_json_get_bool(request, "skip_unenforceable"),
+					     .is_dry_run = wh_json_get_bool(request, "dry_run") };
 	struct wh_result result;
 	json_t *warnings = wh_definitions_import(rpc, options, text, &result);
 

@@ -5,8 +5,11 @@
 #include "control/meta/arguments.h"
 #include "control/mgmt/cli/limits.h"
 #include "control/mgmt/lookup.h"
+#include "control/mgmt/shovel/definition.h"
+#include "control/mgmt/shovel/shovels.h"
 
 #define VHOST_LIMITS "vhost-limits"
+#define SHOVEL "shovel"
 #define OPERATOR_POLICY "operator_policy"
 
 static void add_row(json_t *rows, const char *component, const char *name, json_t *value)
@@ -44,12 +47,25 @@ static bool add_vhost_limits(struct wh_mgmt_rpc *rpc, json_t *vhost, json_t *row
 	return wh_result_ok(result);
 }
 
+static bool add_shovels(struct wh_mgmt_rpc *rpc, json_t *vhost, json_t *rows,
+			struct wh_result *result)
+{
+	json_t *shovels = wh_shovels_parameters(rpc, vhost, result), *shovel;
+	size_t at;
+
+	json_array_foreach(shovels, at, shovel)
+		add_row(rows, SHOVEL, wh_json_get_str(shovel, "name"),
+			json_object_get(shovel, "value"));
+	json_decref(shovels);
+	return wh_result_ok(result);
+}
+
 json_t *wh_parameters_list(struct wh_mgmt_rpc *rpc, json_t *command, struct wh_result *result)
 {
 	json_t *vhost = json_object_get(command, "vhost"), *rows = json_array();
 
 	if (add_operator_policies(rpc, vhost, rows, result) &&
-	    add_vhost_limits(rpc, vhost, rows, result))
+	    add_shovels(rpc, vhost, rows, result) && add_vhost_limits(rpc, vhost, rows, result))
 		return json_pack("{s[sss] so}", "columns", "component", "name", "value", "rows",
 				 rows);
 	json_decref(rows);
@@ -101,9 +117,14 @@ bool wh_parameters_translate(json_t *command, const json_t *request, struct wh_r
 				    json_string(value != NULL ? "put_operator_policy"
 							      : "delete_operator_policy"));
 		take_policy(command, value, result);
+	} else if (wh_json_is(component, SHOVEL)) {
+		json_object_set_new(command, "command",
+				    json_string(value != NULL ? "put_shovel" : "delete_shovel"));
+		if (value != NULL && wh_shovel_check(value, result))
+			json_object_set(command, "definition", value);
 	} else if (!wh_json_is(component, VHOST_LIMITS)) {
 		wh_result_fail(result, WH_REFUSED,
-			       "there is no component '%.*s', only " VHOST_LIMITS
+			       "there is no component '%.*s', only " SHOVEL ", " VHOST_LIMITS
 			       " and " OPERATOR_POLICY,
 			       WH_BYTES_ARGS(wh_json_bytes(component)));
 	} else if (!wh_json_is(json_object_get(command, "name"), "limits")) {

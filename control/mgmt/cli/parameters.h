@@ -1,4 +1,4 @@
-/* The callbacks of cli_commands.c for runtime parameters. That is what RabbitMQ also calls the
+/* The callbacks of cli_commands.c for runtime parameters. That is what RabbitMQ calls shovels, the
  * limits of a virtual host, and operator policies. */
 #pragma once
 

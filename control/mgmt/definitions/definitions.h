@@ -15,6 +15,7 @@ struct wh_import_options {
 	 * Otherwise such an entry fails the import. */
 	bool skips_unenforceable;
 	bool allows_duplicates; /* of JSON keys, as RabbitMQ's HTTP API does */
+	bool is_dry_run;        /* validate and warn, but change nothing */
 };
 
 /* Returns a generator that writes the document, or NULL with the reason in `result`. */

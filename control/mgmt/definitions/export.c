@@ -102,6 +102,13 @@ static bool adapt_vhost_limits(json_t *row)
 	return true;
 }
 
+/* The passwords stay, as in RabbitMQ's exports, or no import could bring the shovel back. */
+static bool adapt_shovel(json_t *row)
+{
+	make_parameter(row, "shovel", json_incref(json_object_get(row, "definition")));
+	return true;
+}
+
 static bool is_named_by_broker(struct wh_bytes name)
 {
 	return name.size == 0 || wh_bytes_start_with(name, wh_text("amq."));
@@ -172,6 +179,8 @@ static const struct listing listings[] = {
 	  WH_NAMES("vhost", "user", "exchange", "write", "read") },
 	{ "parameters", "list_operator_policies", false, POLICY_COLUMNS, adapt_operator_policy },
 	{ "parameters", "list_vhosts", false, WH_NAMES("name", "limits"), adapt_vhost_limits },
+	{ "parameters", "list_shovels", false, WH_NAMES("vhost", "name", "definition"),
+	  adapt_shovel },
 	{ "global_parameters", NULL, true },
 	{ "policies", "list_policies", false, POLICY_COLUMNS, adapt_policy },
 	{ "queues", "list_queues", false,

@@ -308,19 +308,27 @@ static int by_vhost(const void *first, const void *second)
 				    : WH_THREE_WAY(a->value, b->value);
 }
 
-static bool run_command(struct wh_import *import, const struct wh_import_step *step)
+/* Runs either the commands that make shovels, or all the others. */
+static bool run_commands(struct wh_import *import, const struct wh_import_step *steps, size_t count,
+			 bool of_shovels)
 {
-	struct wh_result done =
-		wh_mgmt_rpc_call(import->rpc, wh_symtab_load(&import->symtab, step->value));
+	struct wh_result done = { WH_DONE };
 
-	wh_result_free(&done);
+	for (size_t at = 0; at < count && wh_result_ok(&done); at++) {
+		json_t *request = wh_symtab_load(&import->symtab, steps[at].value);
+
+		if (wh_json_is(json_object_get(request, "command"), "put_shovel") == of_shovels)
+			done = wh_mgmt_rpc_call(import->rpc, json_incref(request));
+		json_decref(request);
+		wh_result_free(&done);
+	}
 	return wh_result_ok(&done) || fail_partway(import, done.outcome, done.text);
 }
 
 static bool execute_plan(struct wh_import *import)
 {
 	struct wh_import_step *steps = (struct wh_import_step *)(void *)import->steps.data;
-	size_t count = import->steps.size / sizeof(*steps), at = 0;
+	size_t count = import->steps.size / sizeof(*steps), commands = 0;
 	struct wh_error error;
 
 	if (count == 0)
@@ -329,17 +337,18 @@ static bool execute_plan(struct wh_import *import)
 	if (!wh_mgmt_mem_charge_temp(import->steps.size))
 		return wh_result_no_memory(import->result);
 	qsort(steps, count, sizeof(*steps), by_vhost);
-	for (; at < count && steps[at].vhost == 0; at++) {
-		if (!run_command(import, &steps[at]))
-			return false;
-	}
-	for (size_t end = at; at < count; at = end) {
+	while (commands < count && steps[commands].vhost == 0)
+		commands++;
+	if (!run_commands(import, steps, commands, false))
+		return false;
+	for (size_t at = commands, end = at; at < count; at = end) {
 		while (end < count && steps[end].vhost == steps[at].vhost)
 			end++;
 		if (!wh_import_declare(import, &steps[at], end - at, &error))
 			return fail_partway(import, WH_REFUSED, error.text);
 	}
-	return true;
+	/* Shovels come last, or they would declare their queues without the file's arguments. */
+	return run_commands(import, steps, commands, true);
 }
 
 json_t *wh_import_documents(struct wh_mgmt_rpc *rpc, struct wh_import_options options,
@@ -363,7 +372,8 @@ json_t *wh_import_documents(struct wh_mgmt_rpc *rpc, struct wh_import_options op
 	import->found = json_array();
 
 	if (scan_broker(import) && plan_all(import, documents, count) &&
-	    check_enforceable(import) && check_limits(import) && execute_plan(import))
+	    check_enforceable(import) && check_limits(import) &&
+	    (options.is_dry_run || execute_plan(import)))
 		warnings = json_incref(import->warnings);
 
 	wh_symtab_free(&import->symtab);

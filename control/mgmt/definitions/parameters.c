@@ -1,6 +1,7 @@
-/* Plans the import of runtime parameters, which include operator policies and limits. */
+/* Plans the import of runtime parameters, which include operator policies, limits and shovels. */
 #include "control/meta/limits.h"
 #include "control/mgmt/definitions/private.h"
+#include "control/mgmt/shovel/definition.h"
 
 static bool plan_vhost_limits(struct wh_import *import)
 {
@@ -17,6 +18,16 @@ static bool plan_vhost_limits(struct wh_import *import)
 	return wh_entry_plan_command(import, "put_vhost", WH_NAMES("name", "limits"));
 }
 
+static bool plan_shovel(struct wh_import *import)
+{
+	struct wh_result check = { WH_DONE };
+
+	if (!wh_shovel_check(wh_entry_get(import, "value"), &check))
+		return wh_entry_cannot_enforce(import, "%s", check.text);
+	json_object_set(import->entry, "definition", wh_entry_get(import, "value"));
+	return wh_entry_plan_command(import, "put_shovel", WH_NAMES("vhost", "name", "definition"));
+}
+
 /* No error or warning quotes the value, because a shovel's contains a password. */
 static bool plan_parameter(struct wh_import *import)
 {
@@ -26,10 +37,11 @@ static bool plan_parameter(struct wh_import *import)
 		return wh_plan_operator_policy(import);
 	if (wh_json_is(component, "vhost-limits"))
 		return plan_vhost_limits(import);
+	if (wh_json_is(component, "shovel"))
+		return plan_shovel(import);
 	if (wh_bytes_start_with(wh_json_bytes(component), wh_text("federation-upstream")))
 		return wh_entry_warn(import, "skipped: there is no federation, so the messages "
 					     "stay with the upstream broker");
-	/* Messages that a shovel would take from an exchange would be lost: no queue holds them. */
 	return wh_entry_cannot_enforce(import, "'%.*s' is not supported",
 				       WH_BYTES_ARGS(wh_json_bytes(component)));
 }

@@ -3,7 +3,7 @@ mgmt_sources += files('auth.c', 'base64.c', 'bindings.c', 'body.c', 'broker_call
   'exposition.c', 'health.c', 'http.c', 'layout.c', 'limits.c', 'listing.c', 'messages.c',
   'metrics.c', 'metrics_cluster.c', 'metrics_objects.c', 'overview.c', 'page.c', 'page_data.c',
   'paging.c', 'permissions.c', 'policies.c', 'positions.c', 'queues.c', 'request.c', 'routes.c',
-  'target.c', 'users.c', 'vhosts.c', 'worker.c')
+  'shovels.c', 'target.c', 'users.c', 'vhosts.c', 'worker.c')
 
 subdir('page')
 mgmt_sources += page_files

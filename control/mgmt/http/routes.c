@@ -35,8 +35,7 @@ static const struct missing_feature {
 	size_t list_segments_max; /* a longer path names one object */
 } missing_features[] = {
 	{ "api/federation-links/...", "federation", 3 },
-	{ "api/shovels/...", "shovels", 3 },
-	{ "api/parameters/...", "runtime parameters, shovels or federation", 4 },
+	{ "api/parameters/...", "runtime parameters under this path but shovels", 4 },
 	{ "api/global-parameters/...", "global parameters but --cluster-name", 2 },
 };
 

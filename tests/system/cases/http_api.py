@@ -353,7 +353,7 @@ def access_and_policies_are_managed(t):
     for path in ("federation-links", "shovels", "parameters/shovel/v", "operator-policies/v",
                  "vhost-limits/v", "user-limits", "topic-permissions", "users/u/topic-permissions"):
         equal(api.get(path), [])
-    for path in ("parameters/federation-upstream/v/n", "parameters/shovel/v/n"):
+    for path in ("parameters/federation-upstream/v/n", "parameters/federation-upstream-set/v/n"):
         for status, method in ((400, "PUT"), (404, "GET"), (404, "DELETE")):
             api.expect(status, method, path, mention="this broker has no")
 

@@ -1,0 +1,179 @@
+"""Shovels within a broker, and between two."""
+
+import json
+
+from admin import add_user, export_definitions, fails, import_definitions, publish_confirmed
+from api_client import serve_api
+from certificates import Authority
+from checks import equal, has, holds, includes
+from cluster import Cluster
+from fixture import BOTH_TRANSPORTS, free_port, wait_for
+from harness import case, numbered, texts
+
+PROPERTIES = {"content_type": "a/b", "delivery_mode": 2, "priority": 3, "correlation_id": "d",
+              "reply_to": "e", "expiration": "600000", "message_id": "f", "timestamp": 7,
+              "user_id": "guest", "headers": {"n": {"deep": [1, "two"]}}}
+
+
+def definition(source="amqp://", destination="amqp://", **more):
+    return {"src-uri": source, "src-queue": "from", "dest-uri": destination, "dest-queue": "to",
+            "reconnect-delay": 1, **{key.replace("_", "-"): value for key, value in more.items()}}
+
+
+def set_shovel(broker, *uris, **more):
+    broker.ctl("set_parameter", "shovel", "s", json.dumps(definition(*uris, **more)))
+
+
+def await_status(broker, column, text):
+    wait_for(f"{text} in the shovel's {column}",
+             lambda: any(text in row[column] for row in broker.rows("shovel_status")))
+
+
+def fill(channel, bodies, arguments=None):
+    channel.declare("from", arguments, durable=True)
+    equal(set(publish_confirmed(channel, "from", bodies, delivery_mode=2)), {"ack"})
+
+
+def remove_shovel(broker):
+    broker.ctl("clear_parameter", "shovel", "s")
+    wait_for("the shovel's end", lambda: broker.rows("shovel_status"), [])
+
+
+@case(setup=BOTH_TRANSPORTS)
+def keeps_order_and_properties_within_the_broker(t, setup):
+    broker = t.serve(setup)
+    channel = t.connect(broker).channel()
+    bodies = [*numbered(3000), "", "large" * 700_000, "last"]
+    fill(channel, bodies)
+    set_shovel(broker, src_delete_after="queue-length")
+    wait_for("the shovel to delete itself", lambda: broker.rows("shovel_status"), [])
+    equal((broker.counts("from"), broker.rows("list_parameters")), ((0, 0), []))
+    equal(texts(channel.drain("to")), bodies)
+
+    set_shovel(broker)
+    channel.publish("from", "rich", **PROPERTIES)
+    channel.await_ready("to", 1)
+    has(channel.get("to", no_ack=True), properties=PROPERTIES)
+    remove_shovel(broker)
+
+    channel.declare("to", durable=True)
+    broker.ctl("set_parameter", "shovel", "s", json.dumps({
+        "src-uri": "amqp://", "src-exchange": "amq.topic", "src-exchange-key": "#",
+        "dest-uri": "amqp://guest:guest@/%2F", "dest-queue": "to", "dest-keep-routing-key": True,
+        "dest-add-forward-headers": True, "dest-publish-properties": {"priority": 9}}))
+    await_status(broker, "state", "running")
+    channel.publish("a.b", "routed", exchange="amq.topic")
+    channel.await_ready("to", 1)
+    message = channel.get("to")
+    equal((message.routing_key, message.properties["priority"]), ("a.b", 9))
+    includes(message.properties["headers"]["x-shovelled"][0],
+             {"shovel-name": "s", "dest-uri": "amqp:///%2F"})
+
+
+@case
+def waits_for_a_destination_that_is_full_or_deleted(t):
+    """With its delivery limit of 0, the source would drop any message that was requeued."""
+    broker = t.serve("sockets")
+    channel = t.connect(broker).channel()
+    fill(channel, numbered(30), {"x-delivery-limit": 0})
+    channel.declare("to", {"x-max-length": 20, "x-overflow": "reject-publish"}, durable=True)
+    set_shovel(broker)
+    await_status(broker, "blocked_status", "blocked")
+    broker.await_counts("from", 10, 0)
+    broker.ctl("delete_queue", "to")
+    broker.await_counts("from", 0, 0)
+    equal(texts(channel.drain("to")), numbered(30)[20:])
+
+
+@case
+def survives_a_crash_of_either_broker(t):
+    port, far_data, near_data = free_port(), t.scratch_path("far"), t.scratch_path("near")
+
+    def start_far():
+        return t.serve("sockets", "--listen", f"127.0.0.1:{port}", "--data-dir", far_data)
+
+    far, near = start_far(), t.serve("sockets", "--data-dir", near_data)
+    add_user(far, "ann")
+    set_shovel(near, "amqp://", f"amqp://ann:ann-secret@127.0.0.1:{port}")
+    await_status(near, "state", "running")
+    far.process.crash()
+    fill(t.connect(near).channel(), numbered(500))
+    await_status(near, "termination_reason", "the destination: ")
+    equal(sum(near.counts("from")), 500)
+    shown = near.process.log() + near.ctl("shovel_status") + near.ctl("list_parameters")
+    holds("ann:****@" in shown and "ann-secret" not in shown, "no password", shown)
+    near.process.crash()
+    near, far = t.serve("sockets", "--data-dir", near_data), start_far()
+    near.await_counts("from", 0, 0)
+    equal(texts(t.connect(far).channel().drain("to")), numbered(500))
+
+    exported = export_definitions(near)
+    near.ctl("delete_vhost", "/")
+    wait_for("the shovel's end", lambda: near.rows("shovel_status"), [])
+    equal(import_definitions(near, exported), [])
+    await_status(near, "state", "running")
+
+
+@case
+def goes_on_after_a_failover(t):
+    cluster, far = Cluster(t), t.serve("sockets")
+    old = cluster.found()
+    set_shovel(old.broker, far.uri())
+    await_status(old.broker, "state", "running")
+    old.kill()
+    fill(t.channel(far), numbered(100))
+    new = cluster.primary()
+    far.await_counts("from", 0, 0)
+    equal(texts(t.channel(new.broker).drain("to")), numbered(100))
+
+
+@case
+def verifies_the_certificate(t):
+    authority, port = Authority(t), free_port()
+    far = t.serve("sockets", "--tls-listen", f"127.0.0.1:{port}",
+                  *authority.issue_to_broker().options())
+    near, uri = t.serve("sockets"), f"amqps://127.0.0.1:{port}"
+    bodies = [*numbered(100), "large" * 700_000]
+    fill(t.connect(far).channel(), bodies)
+    trusting = f"{uri}?cacertfile={authority.certificate}"
+    for refused in (uri, f"{trusting}&server_name_indication=other.invalid"):
+        set_shovel(near, refused)
+        await_status(near, "termination_reason", "certificate")
+    equal(far.counts("from"), (0, len(bodies)))
+    set_shovel(near, trusting, trusting)
+    far.await_counts("from", 0, 0)
+    equal(texts(t.connect(far).channel().drain("to")), bodies)
+
+
+@case
+def only_a_policymaker_with_access_makes_one(t):
+    broker, api = serve_api(t)
+    api.create("vhosts/v")
+    path, inside = "parameters/shovel/v/s", {"value": definition("amqp:///v", "amqp:///v")}
+    api.add_user("plain", "management", "v").expect(401, "PUT", path, inside)
+    maker = api.add_user("maker", "policymaker", "v")
+    maker.expect(401, "PUT", "parameters/shovel/%2F/s", inside)
+    for outside in ("amqp://", ["amqp:///v", "amqp:///%2F"]):
+        maker.expect(400, "PUT", path, {"value": definition(outside, "amqp:///v")}, "may not")
+    maker.create(path, inside)
+    equal(maker.get(path), {"vhost": "v", "name": "s", "component": "shovel", **inside})
+    equal(api.add_user("other", "policymaker", "%2F").get("parameters"), [])
+    maker.expect(401, "GET", "shovels")
+    wait_for("the shovel", lambda: api.names("shovels/v", "state"), ["running"])
+    maker.expect(204, "DELETE", "shovels/vhost/v/s/restart")
+    maker.expect(204, "PUT", path, {"value": definition("amqp://maker:wrong-1@/v", "amqp:///v")})
+    wait_for("the refusal", lambda: api.names("shovels", "state"), ["terminated"])
+    shown = str([api.get("shovels/vhost/v/s"), api.get("parameters")]) + broker.process.log()
+    holds("wrong-1" not in shown, "no password", shown)
+    maker.expect(400, "PUT", path, maker.get(path), "real password")
+    maker.delete(path)
+
+    for mistake, mention in (({"src-uri": "amqp://u:hush/1@h"}, "%2F"), ({"hue": 1}, "hue"),
+                             ({"dest-uri": "amqp://u:hush@h:0"}, "port"), ({"src-uri": []}, "URI"),
+                             ({"src-exchange": "x"}, "both"), ({"src-uri": "hush"}, "amqp://"),
+                             ({"src-protocol": "amqp10"}, "amqp091")):
+        value = json.dumps({**definition(), **mistake})
+        stderr = fails(broker, 69, mention, "set_parameter", "shovel", "s", value)
+        holds("hush" not in stderr, "no password", stderr)
+    fails(broker, 69, "no shovel", "restart_shovel", "s")
+    fails(broker, 69, "no shovel", "delete_shovel", "s")
