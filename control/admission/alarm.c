@@ -109,12 +109,13 @@ static void log_disk(struct wh_admission *admission, const struct wh_store_statu
 		     bool is_low)
 {
 	if (is_low != admission->alarms.is_low_on_disk)
-		wh_control_log(admission->base,
-			       "%" PRIu64 " bytes are free in %s, and the limit is %" PRIu64
-			       ": publishers are %s",
-			       is_low && !disk->is_low ? wh_admission_disk_free(admission)
-						       : disk->free_bytes,
-			       disk->path, disk->free_bytes_min, is_low ? "blocked" : "unblocked");
+		wh_control_log_at(admission->base, WH_LOG_WARNING,
+				  "%" PRIu64 " bytes are free in %s, and the limit is %" PRIu64
+				  ": publishers are %s",
+				  is_low && !disk->is_low ? wh_admission_disk_free(admission)
+							  : disk->free_bytes,
+				  disk->path, disk->free_bytes_min,
+				  is_low ? "blocked" : "unblocked");
 	admission->alarms.is_low_on_disk = is_low;
 }
 
@@ -167,7 +168,8 @@ static void log_level(struct wh_admission *admission, enum wh_memory_level level
 	     admission->base->now_us < alarms->logged_full_us + LOG_FULL_US))
 		return;
 	alarms->logged_full_us = admission->base->now_us;
-	wh_control_log(admission->base, "memory is full: dead letters wait for room");
+	wh_control_log_at(admission->base, WH_LOG_WARNING,
+			  "memory is full: dead letters wait for room");
 }
 
 static bool is_same(struct wh_msg_memory_level one, struct wh_msg_memory_level other)
@@ -195,10 +197,10 @@ void wh_alarms_update(struct wh_admission *admission)
 
 	update_memory(admission, used);
 	if (was_raised != (alarms->memory.state == WH_ALARM_RAISED))
-		wh_control_log(admission->base,
-			       "%zu of %zu bytes of memory are in use: publishers are %s", used,
-			       wh_admission_watermark(admission),
-			       was_raised ? "unblocked" : "blocked");
+		wh_control_log_at(admission->base, WH_LOG_WARNING,
+				  "%zu of %zu bytes of memory are in use: publishers are %s", used,
+				  wh_admission_watermark(admission),
+				  was_raised ? "unblocked" : "blocked");
 	if (admission->store != NULL) {
 		msg.disk_level = update_disk(admission);
 		msg.block_reason = wh_store_index_is_full(admission->store) ? WH_BLOCKED_SILENTLY

@@ -80,18 +80,19 @@ static void log_block_reason(struct wh_admission *admission, struct wh_tenant *t
 	enum wh_block_reason reason = visible_reason(tenant->sent_reason);
 
 	if (reason == WH_NOT_BLOCKED && tenant->is_logged)
-		wh_control_log(admission->base, "publishers in virtual host '%.*s' may go on",
-			       WH_BYTES_ARGS(tenant->name));
+		wh_control_log_at(admission->base, WH_LOG_WARNING,
+				  "publishers in virtual host '%.*s' may go on",
+				  WH_BYTES_ARGS(tenant->name));
 	tenant->is_logged &= reason != WH_NOT_BLOCKED;
 	if (reason == WH_NOT_BLOCKED || admission->base->now_us < tenant->logs_again_us)
 		return;
 	tenant->is_logged = true;
 	tenant->logs_again_us = admission->base->now_us + LOG_AGAIN_US;
-	wh_control_log(admission->base,
-		       "publishers in virtual host '%.*s' have to wait: %s. It uses %" PRIu64
-		       " bytes of memory, and has %" PRIu64 " bytes queued",
-		       WH_BYTES_ARGS(tenant->name), wh_block_reason_names[reason],
-		       tenant->memory_bytes, tenant->queued_bytes);
+	wh_control_log_at(admission->base, WH_LOG_WARNING,
+			  "publishers in virtual host '%.*s' have to wait: %s. It uses %" PRIu64
+			  " bytes of memory, and has %" PRIu64 " bytes queued",
+			  WH_BYTES_ARGS(tenant->name), wh_block_reason_names[reason],
+			  tenant->memory_bytes, tenant->queued_bytes);
 }
 
 static void apply(struct wh_admission *admission, struct wh_tenant *tenant)

@@ -1,6 +1,7 @@
 /* Sets up the control core's shared state, generates names, and sends log lines. */
 #include "control/base/base.h"
 
+#include <inttypes.h>
 #include <openssl/sha.h>
 #include <stdio.h>
 
@@ -8,7 +9,6 @@
 #include "dataplane/amqp/table.h"
 #include "dataplane/lib/assert.h"
 
-#define LOG_LINE_BYTES 1024
 #define RANDOM_LETTERS 22 /* in a generated name */
 
 void wh_control_base_init(struct wh_control_base *base, struct wh_ipc *ipc,
@@ -47,17 +47,44 @@ struct wh_bytes wh_control_generate_name(struct wh_control_base *base, const cha
 	return wh_written(&writer);
 }
 
-void wh_control_log(struct wh_control_base *base, const char *format, ...)
+static bool is_log_behind(const struct wh_control_base *base)
 {
-	struct wh_ipc *ipc = base->ipc;
-	char line[LOG_LINE_BYTES];
+	return (base->ipc->congested & wh_bit(base->ipc->mgmt)) != 0;
+}
+
+void wh_control_log_list(struct wh_control_base *base, const struct wh_log_context *context,
+			 const char *format, va_list arguments)
+{
+	char text[WH_LOG_TEXT_BYTES];
+	uint8_t record[WH_LOG_RECORD_BYTES];
+
+	if (!wh_log_is_wanted(&base->settings.log_levels, context))
+		return;
+	/* If the management thread is this far behind, drop the line rather than fill memory. */
+	if (is_log_behind(base)) {
+		base->lost_log_lines++;
+		return;
+	}
+	vsnprintf(text, sizeof(text), format, arguments);
+	wh_ipc_send(base->ipc, base->ipc->mgmt, WH_MSG_LOG, wh_log_pack(record, context, text),
+		    wh_text(""));
+}
+
+void wh_control_log_at(struct wh_control_base *base, enum wh_log_level level, const char *format,
+		       ...)
+{
 	va_list arguments;
 
-	/* If the management thread is this far behind, drop the line rather than fill memory. */
-	if ((ipc->congested & wh_bit(ipc->mgmt)) != 0)
-		return;
 	va_start(arguments, format);
-	vsnprintf(line, sizeof(line), format, arguments);
+	wh_control_log_list(base, &(struct wh_log_context){ level }, format, arguments);
 	va_end(arguments);
-	wh_ipc_send(ipc, ipc->mgmt, WH_MSG_LOG, wh_text(line), wh_text(""));
+}
+
+void wh_control_report_lost_lines(struct wh_control_base *base)
+{
+	if (is_log_behind(base))
+		return;
+	wh_control_log(base, "left out %" PRIu64 " lines, because the log was written too slowly",
+		       base->lost_log_lines);
+	base->lost_log_lines = 0;
 }

@@ -2,6 +2,8 @@
  * and the log. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "control/base/budget.h"
 #include "control/base/service.h"
 #include "control/base/settings.h"
@@ -21,6 +23,7 @@ struct wh_control_base {
 	struct wh_idmap completions; /* by id, while they wait for data cores */
 	uint64_t last_id, names_generated;
 	uint64_t logins_succeeded, logins_failed; /* of clients, over AMQP */
+	uint64_t lost_log_lines;                  /* not yet reported */
 	bool is_stopping;
 	struct wh_control_settings settings;
 	struct wh_service service;
@@ -46,4 +49,13 @@ struct wh_bytes wh_control_generate_name(struct wh_control_base *base, const cha
 					 uint8_t name[WH_GENERATED_NAME_BYTES]);
 
 /* The management thread writes the line, so that a slow log cannot stall the control core. */
-void wh_control_log(struct wh_control_base *base, const char *format, ...) WH_PRINTF(2, 3);
+void wh_control_log_at(struct wh_control_base *base, enum wh_log_level level, const char *format,
+		       ...) WH_PRINTF(3, 4);
+void wh_control_log_list(struct wh_control_base *base, const struct wh_log_context *context,
+			 const char *format, va_list arguments) WH_PRINTF(3, 0);
+
+/* A notice, which is written at every level. */
+#define wh_control_log(base, ...) wh_control_log_at(base, WH_LOG_NOTICE, __VA_ARGS__)
+
+/* Logs `lost_log_lines`, if the management thread has caught up. */
+void wh_control_report_lost_lines(struct wh_control_base *base);

@@ -1,6 +1,7 @@
 /* The control core's settings. They are plain data, which any thread may fill in. */
 #pragma once
 
+#include "control/base/log.h"
 #include "dataplane/ipc/msg.h"
 
 #define WH_GUEST "guest"
@@ -91,4 +92,5 @@ struct wh_control_settings {
 	uint64_t consumer_timeout_ms;   /* 0 for none */
 	/* How long a stop waits for a client that sends neither an ack nor close-ok; 0 for 3 s. */
 	uint64_t close_wait_us;
+	struct wh_log_levels log_levels;
 };

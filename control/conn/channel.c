@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "control/conn/consumer.h"
+#include "control/conn/log.h"
 #include "dataplane/lib/prefetch.h"
 
 /* Beyond this many, deferred acks are processed at once, even if that stalls the control core. */
@@ -40,8 +41,6 @@ static void on_ack_timer(struct wh_timer *timer, uint64_t now_us)
 		"This timeout value can be configured, see consumers doc guide to learn more",
 		channel->number, timeout_ms);
 
-	wh_control_log(conns->base, "closing a channel of %s: %s", channel->connection->name,
-		       error.text);
 	wh_ctrl_channel_fail(channel, &error);
 }
 
@@ -224,8 +223,14 @@ void wh_ctrl_channel_fail(struct wh_ctrl_channel *channel, const struct wh_error
 	wh_ctrl_channel_release(channel);
 	wh_ctrl_channel_notify(channel, WH_CHANNEL_FAILED, wh_text(""));
 	/* The stop itself may be the cause, as for a request whose reply consumer it has ended. */
-	if (!channel->conns->base->is_stopping)
-		wh_ctrl_conn_send_close(channel->connection, channel->number, error);
+	if (channel->conns->base->is_stopping)
+		return;
+	/* The API and the tools report their own errors, and provoke some to find things out. */
+	if (!channel->connection->is_direct)
+		wh_ctrl_conn_log(channel->connection, WH_LOG_ERROR, WH_LOG_CHANNEL,
+				 "closing a channel of %s: %s, on channel %u",
+				 channel->connection->name, error->text, channel->number);
+	wh_ctrl_conn_send_close(channel->connection, channel->number, error);
 }
 
 void wh_ctrl_channel_close(struct wh_ctrl_channel *channel)

@@ -6,6 +6,7 @@
 
 #include "control/conn/consumer.h"
 #include "control/conn/handshake.h"
+#include "control/conn/log.h"
 #include "control/replica/replica.h"
 #include "dataplane/lib/assert.h"
 
@@ -53,11 +54,12 @@ void wh_ctrl_conn_on_proxy_refused(struct wh_ctrl_conns *conns,
 
 	name_endpoint(&msg->peer, peer);
 	if (msg->unreported > 0)
-		wh_control_log(conns->base,
-			       "%" PRIu64
-			       " more connections were dropped without a valid PROXY header",
-			       msg->unreported);
-	wh_control_log(conns->base, "dropping a connection from %s: %s", peer, msg->reason);
+		wh_control_log_at(conns->base, WH_LOG_WARNING,
+				  "%" PRIu64
+				  " more connections were dropped without a valid PROXY header",
+				  msg->unreported);
+	wh_control_log_at(conns->base, WH_LOG_WARNING, "dropping a connection from %s: %s", peer,
+			  msg->reason);
 }
 
 void wh_ctrl_conn_resume(struct wh_ctrl_conns *conns, wh_id conn, uint16_t channel)
@@ -230,8 +232,11 @@ void wh_ctrl_conn_fail(struct wh_ctrl_conn *connection, const struct wh_error *e
 		return;
 	}
 	if (!connection->conns->base->is_stopping && !connection->is_direct)
-		wh_control_log(connection->conns->base, "closing connection %s: %s",
-			       connection->name, error->text);
+		wh_ctrl_conn_log(connection,
+				 error->code == WH_CONNECTION_FORCED ? WH_LOG_WARNING
+								     : WH_LOG_ERROR,
+				 WH_LOG_CONNECTION, "closing connection %s: %s", connection->name,
+				 error->text);
 	begin_teardown(connection, WH_AWAITS_CLOSE_OK);
 	send_state(connection, WH_CONN_CLOSING);
 	wh_ctrl_conn_send_close(connection, 0, error);
@@ -260,6 +265,9 @@ void wh_ctrl_conn_stop(struct wh_ctrl_conn *connection)
 
 void wh_ctrl_conn_close(struct wh_ctrl_conn *connection)
 {
+	if (!connection->is_direct)
+		wh_ctrl_conn_log(connection, WH_LOG_DEBUG, WH_LOG_OPEN_CLOSE,
+				 "the client closes connection %s", connection->name);
 	connection->owes_close_ok = true;
 	begin_teardown(connection, WH_CONNECTION_DONE);
 	send_state(connection, WH_CONN_CLOSING);
@@ -280,8 +288,9 @@ void wh_ctrl_conn_on_closed(struct wh_ctrl_conns *conns, const struct wh_msg_con
 		return;
 	if (connection->state <= WH_CONNECTION_RUNNING && !connection->is_direct &&
 	    !connection->is_stopping)
-		wh_control_log(conns->base, "lost connection %s: %.*s", connection->name,
-			       WH_BYTES_ARGS(WH_MSG_TAIL(msg)));
+		wh_ctrl_conn_log(connection, WH_LOG_WARNING, WH_LOG_CONNECTION,
+				 "lost connection %s: %.*s", connection->name,
+				 WH_BYTES_ARGS(WH_MSG_TAIL(msg)));
 	connection->transport_closed = true;
 	wh_ctrl_conn_close_flow(connection);
 	if (connection->state != WH_CONNECTION_RUNNING || connection->busy_channels == 0)

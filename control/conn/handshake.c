@@ -1,6 +1,7 @@
 #include "control/conn/handshake.h"
 
 #include "control/conn/authorize.h"
+#include "control/conn/log.h"
 #include "control/meta/limits.h"
 #include "dataplane/amqp/frame.h"
 #include "dataplane/amqp/table.h"
@@ -55,13 +56,12 @@ static bool has_capability(const struct wh_ctrl_conn *connection, const char *ca
 
 static void drop(struct wh_ctrl_conn *connection, const char *reason)
 {
-	wh_control_log(connection->conns->base, "dropping connection %s: %s", connection->name,
-		       reason);
+	wh_ctrl_conn_log(connection, WH_LOG_ERROR, WH_LOG_CONNECTION, "dropping connection %s: %s",
+			 connection->name, reason);
 	wh_ctrl_conn_hang_up(connection);
 }
 
-static void refuse_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
-			 const char *reason)
+static void refuse_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok)
 {
 	struct wh_error error =
 		wh_error_of(WH_ACCESS_REFUSED, WH_NO_METHOD,
@@ -71,14 +71,13 @@ static void refuse_login(struct wh_ctrl_conn *connection, const struct wh_method
 
 	if (has_capability(connection, "authentication_failure_close"))
 		wh_ctrl_conn_send_close(connection, 0, &error);
-	drop(connection, reason);
+	wh_ctrl_conn_hang_up(connection);
 }
 
 static void log_in(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
 		   const struct wh_password_check *password)
 {
 	const struct wh_control_settings *settings = &connection->conns->base->settings;
-	char reason[WH_LOGIN_REASON_BYTES];
 	uint8_t *properties = wh_heap_alloc(connection->conns->heap, start_ok->properties.size);
 
 	wh_copy(properties, start_ok->properties);
@@ -88,8 +87,8 @@ static void log_in(struct wh_ctrl_conn *connection, const struct wh_method *star
 	connection->qos_changes_consumers = wh_bytes_equal(
 		wh_table_find(start_ok->properties, "product").bytes, wh_text("py-amqp"));
 	connection->wants_blocked_notify = has_capability(connection, "connection.blocked");
-	if (!wh_login(connection, start_ok, password, reason)) {
-		refuse_login(connection, start_ok, reason);
+	if (!wh_login(connection, start_ok, password)) {
+		refuse_login(connection, start_ok);
 		return;
 	}
 	connection->state = WH_AWAITS_TUNE_OK;
@@ -178,8 +177,11 @@ static void open_vhost(struct wh_ctrl_conn *connection, struct wh_bytes name)
 		wh_ctrl_conn_fail(connection, &error);
 		return;
 	}
-	if (!connection->is_direct)
+	if (!connection->is_direct) {
 		wh_ctrl_conn_count(connection);
+		wh_ctrl_conn_log(connection, WH_LOG_DEBUG, WH_LOG_OPEN_CLOSE,
+				 "opened connection %s", connection->name);
+	}
 	wh_ctrl_send_permissions(connection);
 	connection->state = WH_CONNECTION_RUNNING;
 	WH_SEND(connection->conns->ipc, wh_id_core(connection->id), WH_MSG_CONN_STATE,

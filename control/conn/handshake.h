@@ -12,8 +12,6 @@ void wh_handshake_continue(struct wh_ctrl_conn *connection, const struct wh_meth
 
 /* login.c */
 
-#define WH_LOGIN_REASON_BYTES 400
-
 struct wh_bytes wh_login_mechanisms(const struct wh_ctrl_conn *connection);
 
 /* Returns true unless the request is a connection.start-ok whose password has yet to be checked
@@ -21,6 +19,6 @@ struct wh_bytes wh_login_mechanisms(const struct wh_ctrl_conn *connection);
 bool wh_login_check_password(struct wh_request *request, struct wh_ctrl_conn *connection,
 			     wh_completion_fn *then);
 
-/* Sets the connection's user and mechanism, or returns false with a reason that is safe to log. */
+/* Sets the connection's user and mechanism, or logs why not and returns false. */
 bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
-	      const struct wh_password_check *password, char reason[WH_LOGIN_REASON_BYTES]);
+	      const struct wh_password_check *password);

@@ -2,6 +2,9 @@
 #include <stdio.h>
 
 #include "control/conn/handshake.h"
+#include "control/conn/log.h"
+
+#define REASON_BYTES 400
 
 struct credentials {
 	const char *mechanism; /* NULL if the client chose one that was not offered */
@@ -64,7 +67,7 @@ static WH_PRINTF(2, 3) bool refuse(char *reason, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(reason, WH_LOGIN_REASON_BYTES, format, arguments);
+	vsnprintf(reason, REASON_BYTES, format, arguments);
 	va_end(arguments);
 	return false;
 }
@@ -90,7 +93,7 @@ bool wh_login_check_password(struct wh_request *request, struct wh_ctrl_conn *co
 
 /* An unknown user name is not logged, since it may be a password in the wrong field. */
 static bool log_in(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
-		   const struct wh_password_check *password, char reason[WH_LOGIN_REASON_BYTES])
+		   const struct wh_password_check *password, char reason[REASON_BYTES])
 {
 	struct credentials login = read_credentials(connection, start_ok);
 	struct wh_user *user = wh_user_find(connection->conns->meta, login.user);
@@ -117,11 +120,31 @@ static bool log_in(struct wh_ctrl_conn *connection, const struct wh_method *star
 	return true;
 }
 
-bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
-	      const struct wh_password_check *password, char reason[WH_LOGIN_REASON_BYTES])
+static WH_PRINTF(3, 4) void log_refusal(const struct wh_ctrl_conn *connection,
+					const struct wh_method *start_ok, const char *format, ...)
 {
+	const struct wh_user *user =
+		wh_user_find(connection->conns->meta, read_credentials(connection, start_ok).user);
+	struct wh_log_context context =
+		wh_ctrl_conn_context(connection, WH_LOG_ERROR, WH_LOG_LOGIN);
+	va_list arguments;
+
+	if (user != NULL)
+		context.names[WH_LOG_USER] = user->named.name;
+	va_start(arguments, format);
+	wh_control_log_list(connection->conns->base, &context, format, arguments);
+	va_end(arguments);
+}
+
+bool wh_login(struct wh_ctrl_conn *connection, const struct wh_method *start_ok,
+	      const struct wh_password_check *password)
+{
+	char reason[REASON_BYTES];
 	bool succeeded = log_in(connection, start_ok, password, reason);
 
+	if (!succeeded)
+		log_refusal(connection, start_ok, "dropping connection %s: %s", connection->name,
+			    reason);
 	if (!connection->is_direct) {
 		connection->conns->base->logins_succeeded += succeeded;
 		connection->conns->base->logins_failed += !succeeded;

@@ -146,8 +146,9 @@ static void declare_new(struct wh_request *request)
 		return;
 	if (arguments.quorum && !request->conns->warned_of_quorum &&
 	    !is_replicated(request->conns->meta->store))
-		wh_control_log(request->base, "a quorum queue was declared: it is not replicated, "
-					      "since this broker is in no cluster");
+		wh_control_log_at(request->base, WH_LOG_WARNING,
+				  "a quorum queue was declared: it is not replicated, "
+				  "since this broker is in no cluster");
 	request->conns->warned_of_quorum |= arguments.quorum;
 
 	struct wh_meta_queue_options options = wh_meta_queue_options_of(method, &arguments);

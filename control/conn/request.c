@@ -2,6 +2,7 @@
 #include "control/conn/request.h"
 
 #include "control/conn/handshake.h"
+#include "control/conn/log.h"
 #include "control/meta/limits.h"
 #include "control/meta/persist.h"
 #include "dataplane/amqp/table.h"
@@ -55,6 +56,7 @@ void wh_request_reply(struct wh_request *request)
 		.reserved_1 = 1, /* the ticket in access.request-ok */
 	};
 
+	wh_ctrl_conn_log_method(request->channel->connection, method);
 	if (!method->no_wait)
 		wh_ctrl_conn_send(request->channel->connection, request->channel->number, &ok);
 	finish(request);

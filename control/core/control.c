@@ -1,5 +1,6 @@
 #include "control/core/control.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "control/command/job.h"
@@ -45,6 +46,18 @@ static void on_shards_restored(struct wh_completion *completion)
 		on_restored(completion);
 }
 
+static void log_recovery(struct wh_control *control, const char *path)
+{
+	const struct wh_meta *meta = &control->meta;
+
+	wh_control_log_at(&control->base, WH_LOG_INFO,
+			  "recovered from %s: virtual hosts: %zu, users: %zu, policies: %zu, "
+			  "exchanges: %zu, queues: %zu, bindings: %zu, messages: %" PRIu64,
+			  path, meta->vhosts.count, meta->users.count, meta->policies.count,
+			  meta->exchanges.count, meta->queues.count, meta->bindings.count,
+			  wh_store_count_messages(control->store));
+}
+
 bool wh_control_open_store(struct wh_control *control, const struct wh_store_settings *settings,
 			   uint64_t now_us, char error[WH_STORE_ERROR_BYTES])
 {
@@ -55,6 +68,9 @@ bool wh_control_open_store(struct wh_control *control, const struct wh_store_set
 	control->admission.store = control->meta.store = control->store;
 	control->meta.is_restoring = true;
 	wh_paging_start(&control->admission, settings->subqueue_bytes_max);
+
+	bool is_new = wh_store_is_empty(control->store);
+
 	if (!wh_meta_restore(&control->meta)) {
 		snprintf(error, WH_STORE_ERROR_BYTES,
 			 "%s holds a definition that this wirehare cannot make. Nothing was "
@@ -62,6 +78,11 @@ bool wh_control_open_store(struct wh_control *control, const struct wh_store_set
 			 settings->disk->path, settings->disk->path);
 		return false;
 	}
+	if (is_new)
+		wh_control_log_at(&control->base, WH_LOG_INFO, "found nothing to recover in %s",
+				  settings->disk->path);
+	else
+		log_recovery(control, settings->disk->path);
 	wh_completion_sync_all(&control->base, &control->restored, on_shards_restored);
 	return true;
 }
@@ -159,6 +180,8 @@ bool wh_control_poll(struct wh_control *control, uint64_t now_us)
 	if (worked)
 		wh_admission_update(&control->admission,
 				    wh_ctrl_retry_reservations(&control->conns));
+	if (base->lost_log_lines > 0)
+		wh_control_report_lost_lines(base);
 	worked |= msgs > 0 || (base->ipc->unflushed & wh_control_all_cores(base)) != 0;
 	wh_ipc_flush(base->ipc);
 	return worked;

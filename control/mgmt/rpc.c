@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <time.h>
 
+#include "control/base/audit.h"
 #include "control/mgmt/json.h"
 #include "control/mgmt/memory.h"
 #include "control/mgmt/rpc_poll.h"
@@ -81,6 +82,7 @@ bool wh_mgmt_rpc_poll(struct wh_mgmt_rpc *rpc)
 		pthread_cond_broadcast(&rpc->changed);
 	}
 	pthread_mutex_unlock(&rpc->lock);
+	rpc->hooks.log(wh_text("")); /* lets the log report what it has left out */
 	return is_busy;
 }
 
@@ -98,6 +100,22 @@ void wh_mgmt_rpc_begin_stop(struct wh_mgmt_rpc *rpc)
 	wh_mgmt_begin_stop(&rpc->mgmt);
 	flush(rpc);
 	pthread_mutex_unlock(&rpc->lock);
+}
+
+/* After WH_UNAVAILABLE, a change may be in force without being committed. */
+static void log_change(struct wh_mgmt_rpc *rpc, const json_t *request,
+		       const struct wh_result *result)
+{
+	uint8_t buffer[WH_LOG_RECORD_BYTES];
+
+	if (!wh_result_ok(result) && result->outcome != WH_UNAVAILABLE)
+		return;
+
+	struct wh_bytes record =
+		wh_audit_record(buffer, request, wh_result_ok(result) ? NULL : result->text);
+
+	if (record.size > 0)
+		rpc->hooks.log(record);
 }
 
 /* If `extra` is not NULL, it receives the fields that the main thread has added to a status. */
@@ -135,6 +153,8 @@ static struct wh_result call(struct wh_mgmt_rpc *rpc, json_t *request, json_t **
 	rpc->current_caller++;
 	pthread_cond_broadcast(&rpc->changed);
 	pthread_mutex_unlock(&rpc->lock);
+	if (has_begun)
+		log_change(rpc, request, &result);
 	json_decref(request);
 	if (rpc->after_command != NULL)
 		rpc->after_command(rpc->shovels, command);

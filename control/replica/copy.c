@@ -226,9 +226,9 @@ static void set_joining(struct wh_copy_lane *lane)
 		replica->member.id = head->value;
 	if (!wh_replica_save(replica))
 		return;
-	wh_control_log(replica->base, head->type == WH_REPL_JOIN
-					      ? "this node is copying the primary's store"
-					      : "this node has caught up with the primary");
+	wh_control_log_at(replica->base, WH_LOG_INFO,
+			  head->type == WH_REPL_JOIN ? "this node is copying the primary's store"
+						     : "this node has caught up with the primary");
 	finish(lane);
 }
 

@@ -68,11 +68,12 @@ static void log_set(const struct wh_replica *replica, const struct wh_cluster_re
 		const struct wh_cluster_node *node = &record->nodes[at];
 
 		if (node->is_in_sync != wh_record_is_in_sync(before, node->identity.id))
-			wh_control_log(replica->base,
-				       "node '%s' %s the in-sync set, which now has %u; min_copies "
-				       "is %u",
-				       node->identity.name, node->is_in_sync ? "is in" : "has left",
-				       wh_record_set_size(record), record->min_copies);
+			wh_control_log_at(
+				replica->base, WH_LOG_WARNING,
+				"node '%s' %s the in-sync set, which now has %u; min_copies "
+				"is %u",
+				node->identity.name, node->is_in_sync ? "is in" : "has left",
+				wh_record_set_size(record), record->min_copies);
 	}
 }
 
@@ -88,9 +89,9 @@ static void set_health(struct wh_replica *replica, enum wh_etcd_health health)
 			  wh_replica_since_us(replica, self->answered_us) >= WH_SILENCE_US;
 	if (health != WH_ETCD_OK && is_news) {
 		wh_replica_status(replica, &status);
-		wh_control_log(replica->base, "%s", status.etcd_problem);
+		wh_control_log_at(replica->base, WH_LOG_ERROR, "%s", status.etcd_problem);
 	} else if (health == WH_ETCD_OK && self->is_outage_logged) {
-		wh_control_log(replica->base, "etcd answers again");
+		wh_control_log_at(replica->base, WH_LOG_WARNING, "etcd answers again");
 	}
 	self->is_outage_logged =
 		health == WH_ETCD_UNREACHABLE && (self->is_outage_logged || is_news);
@@ -115,8 +116,8 @@ static void log_replacement(const struct wh_replica *replica,
 	const char *former = replica->election.record.primary;
 
 	if (former[0] != '\0' && strcmp(former, record->primary) != 0)
-		wh_control_log(replica->base, "node '%s' has lost its place as the primary",
-			       former);
+		wh_control_log_at(replica->base, WH_LOG_WARNING,
+				  "node '%s' has lost its place as the primary", former);
 }
 
 /* Takes in a text that differs from the last one. Returns what it says about etcd. */

@@ -208,8 +208,8 @@ static void watch_copies(struct wh_replica *replica)
 		return;
 	primary->mirror.lacks_copies = lacks;
 	wh_replica_status(replica, &status);
-	wh_control_log(replica->base, "%s",
-		       lacks ? status.problem : "there are enough copies again");
+	wh_control_log_at(replica->base, WH_LOG_WARNING, "%s",
+			  lacks ? status.problem : "there are enough copies again");
 }
 
 static void watch_space(struct wh_replica *replica)
@@ -232,11 +232,11 @@ static void watch_space(struct wh_replica *replica)
 		primary->fullest[0] = '\0';
 	} else if (primary->fullest[0] == '\0') {
 		memcpy(primary->fullest, fullest, sizeof(primary->fullest));
-		wh_control_log(replica->base,
-			       "node '%s' has only %" PRIu64
-			       " bytes free, and the primary counts on "
-			       "no more than its fullest standby has",
-			       fullest, primary->mirror.free_bytes);
+		wh_control_log_at(replica->base, WH_LOG_WARNING,
+				  "node '%s' has only %" PRIu64
+				  " bytes free, and the primary counts on "
+				  "no more than its fullest standby has",
+				  fullest, primary->mirror.free_bytes);
 	}
 }
 

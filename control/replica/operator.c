@@ -97,8 +97,8 @@ enum wh_replica_reply wh_replica_found(struct wh_replica *replica, unsigned min_
 	}
 	if (!wh_replica_save(replica))
 		return say(WH_REPLICA_REFUSED, why, "cannot write to %s", replica->disk->path);
-	wh_control_log(replica->base, "the operator founds the cluster, with min_copies %u",
-		       record.min_copies);
+	wh_control_log_at(replica->base, WH_LOG_INFO,
+			  "the operator founds the cluster, with min_copies %u", record.min_copies);
 	propose_around_self(replica, &record);
 	return WH_REPLICA_BEGUN;
 }
@@ -152,8 +152,8 @@ enum wh_replica_reply wh_replica_restore(struct wh_replica *replica, unsigned mi
 	}
 	record.witnesses = accepts_loss ? 1 : WH_MAX(witnesses, record.witnesses);
 	record.min_copies = min_copies ?: record.min_copies;
-	wh_control_log(replica->base, "the operator restores the cluster%s",
-		       accepts_loss ? ", and accepts that messages may be lost" : "");
+	wh_control_log_at(replica->base, WH_LOG_WARNING, "the operator restores the cluster%s",
+			  accepts_loss ? ", and accepts that messages may be lost" : "");
 	propose_around_self(replica, &record);
 	return WH_REPLICA_BEGUN;
 }
@@ -220,7 +220,8 @@ enum wh_replica_reply wh_replica_set_min_copies(struct wh_replica *replica, unsi
 		return say(WH_REPLICA_REFUSED, why, "only %u nodes are in sync; wait until %u are",
 			   wh_record_set_size(&record), min_copies);
 	record.min_copies = min_copies;
-	wh_control_log(replica->base, "the operator sets min_copies to %u", min_copies);
+	wh_control_log_at(replica->base, WH_LOG_INFO, "the operator sets min_copies to %u",
+			  min_copies);
 	wh_election_propose(replica, &record);
 	return WH_REPLICA_BEGUN;
 }
@@ -245,7 +246,8 @@ enum wh_replica_reply wh_replica_forget(struct wh_replica *replica, const char *
 			"or lower min_copies",
 			name);
 	*node = record.nodes[--record.node_count];
-	wh_control_log(replica->base, "the operator removes node '%s' from the cluster", name);
+	wh_control_log_at(replica->base, WH_LOG_INFO,
+			  "the operator removes node '%s' from the cluster", name);
 	wh_election_propose(replica, &record);
 	return WH_REPLICA_BEGUN;
 }

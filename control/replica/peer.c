@@ -52,12 +52,13 @@ void wh_peer_close(struct wh_peer *peer, const char *why)
 	if (why != NULL) {
 		/* A peer that is refused comes back several times a second, and logs it itself. */
 		if (peer->state == WH_PEER_GREETED && peer->conn.fault != NULL)
-			wh_control_log(
-				replica->base,
+			wh_control_log_at(
+				replica->base, WH_LOG_WARNING,
 				"the link to a node that has not said its name is closed: %s", why);
 		else if (peer->state > WH_PEER_ACCEPTED || peer->conn.fault != NULL)
-			wh_control_log(replica->base, "the link to node '%s' is closed: %s",
-				       peer->hello.identity.name, why);
+			wh_control_log_at(replica->base, WH_LOG_WARNING,
+					  "the link to node '%s' is closed: %s",
+					  peer->hello.identity.name, why);
 		snprintf(text, sizeof(text), "it has closed the link, and says of this node: %s",
 			 why);
 		wh_repl_send(&peer->conn,

@@ -51,7 +51,8 @@ void wh_primary_begin(struct wh_replica *replica)
 	wh_list_init(&self->peers);
 	wh_flows_begin(replica);
 	replica->role = WH_IS_PRIMARY;
-	wh_control_log(replica->base, "this node is taking over, in epoch %" PRIu64, record->epoch);
+	wh_control_log_at(replica->base, WH_LOG_INFO, "this node is taking over, in epoch %" PRIu64,
+			  record->epoch);
 }
 
 void wh_primary_step_down(struct wh_replica *replica, const char *why)
@@ -61,7 +62,7 @@ void wh_primary_step_down(struct wh_replica *replica, const char *why)
 				"this node is no longer the primary: %s", why);
 		return;
 	}
-	wh_control_log(replica->base, "this node does not take over: %s", why);
+	wh_control_log_at(replica->base, WH_LOG_WARNING, "this node does not take over: %s", why);
 	wh_peers_close(replica);
 	replica->role = WH_IS_STANDBY;
 	replica->standby.restrained_until_us = replica->now_us + WH_SILENCE_US;
@@ -218,7 +219,7 @@ bool wh_primary_switch_over(struct wh_replica *replica, const char *name)
 	if (peer == NULL || !peer->report.can_serve || !wh_primary_is_serving(replica) ||
 	    replica->election.health != WH_ETCD_OK || replica->request != WH_REPLICA_RUN)
 		return false;
-	wh_control_log(replica->base, "switching over to node '%s'", name);
+	wh_control_log_at(replica->base, WH_LOG_INFO, "switching over to node '%s'", name);
 	choose(&replica->primary, name);
 	replica->request = WH_REPLICA_SWITCH_OVER;
 	return true;
@@ -278,8 +279,8 @@ static void watch_health(struct wh_replica *replica)
 
 	if (successor == NULL || replica->election.health != WH_ETCD_OK)
 		return;
-	wh_control_log(replica->base, "this node hands over to '%s', because %s",
-		       successor->hello.identity.name, why);
+	wh_control_log_at(replica->base, WH_LOG_WARNING, "this node hands over to '%s', because %s",
+			  successor->hello.identity.name, why);
 	wh_primary_resign(replica, successor->hello.identity.name);
 }
 
@@ -350,9 +351,9 @@ void wh_primary_advance(struct wh_replica *replica)
 
 	wh_peers_receive(replica);
 	if (self->epoch_seen >= replica->member.epoch && self->resigning_us == WH_NEVER) {
-		wh_control_log(replica->base,
-			       "a standby has accepted epoch %" PRIu64 " from another node",
-			       self->epoch_seen);
+		wh_control_log_at(replica->base, WH_LOG_WARNING,
+				  "a standby has accepted epoch %" PRIu64 " from another node",
+				  self->epoch_seen);
 		wh_primary_resign(replica, wh_replica_name(replica));
 	}
 	if (self->store != NULL)

@@ -254,9 +254,10 @@ bool wh_replica_leave(struct wh_replica *replica, bool is_store_closed)
 		const struct wh_peer *successor = wh_primary_successor(replica);
 
 		if (!is_store_closed)
-			wh_control_log(replica->base,
-				       "there are too few copies to commit the last acks. Nothing "
-				       "confirmed is lost, but some messages may come again");
+			wh_control_log_at(
+				replica->base, WH_LOG_WARNING,
+				"there are too few copies to commit the last acks. Nothing "
+				"confirmed is lost, but some messages may come again");
 		if (successor != NULL)
 			wh_primary_resign(replica, successor->hello.identity.name);
 		else

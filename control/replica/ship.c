@@ -239,9 +239,10 @@ static void begin(struct wh_peer *peer, const struct wh_wal_state *wal)
 			(struct wh_repl_head){ WH_REPL_JOIN, .value = peer->hello.identity.id },
 			wh_text(""));
 		list_missing(peer);
-		wh_control_log(replica->base, "node '%s' is joining, and has under %zu MiB to copy",
-			       peer->hello.identity.name,
-			       (size_t)(peer->missing_bytes / WH_MIB) + 1);
+		wh_control_log_at(replica->base, WH_LOG_INFO,
+				  "node '%s' is joining, and has under %zu MiB to copy",
+				  peer->hello.identity.name,
+				  (size_t)(peer->missing_bytes / WH_MIB) + 1);
 	}
 	WH_IDMAP_FOR_EACH(slot, &peer->ends.map) {
 		if (slot->key != wal->write_at.segment &&

@@ -62,7 +62,7 @@ static void fail(struct wh_replica *replica, const char *why)
 	snprintf(self->link_error, sizeof(self->link_error), "no link to node '%s' at %s: %.280s",
 		 self->target.name, self->target.address, why);
 	if (strcmp(self->link_error, logged) != 0)
-		wh_control_log(replica->base, "%s", self->link_error);
+		wh_control_log_at(replica->base, WH_LOG_WARNING, "%s", self->link_error);
 	memcpy(logged, self->link_error, sizeof(self->link_error));
 	wh_standby_disconnect(replica);
 	/* The quickest sign that the primary has died is that its port refuses a new link. */

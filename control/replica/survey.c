@@ -52,11 +52,11 @@ static void log_damage(const struct wh_replica *replica)
 	char name[WH_DISK_NAME_BYTES];
 
 	wh_store_file_name(name, recovery->first_damage_at.segment);
-	wh_control_log(replica->base,
-		       "%s/%s is damaged at offset %" PRIu64 ": %s. This node cannot take over. "
-		       "Nothing is changed until a primary replaces its copy",
-		       replica->disk->path, name, recovery->first_damage_at.offset,
-		       recovery->first_damage);
+	wh_control_log_at(replica->base, WH_LOG_ERROR,
+			  "%s/%s is damaged at offset %" PRIu64 ": %s. This node cannot take over. "
+			  "Nothing is changed until a primary replaces its copy",
+			  replica->disk->path, name, recovery->first_damage_at.offset,
+			  recovery->first_damage);
 }
 
 /* Returns 0 or -errno. */

@@ -162,10 +162,11 @@ static void finish(struct wh_store *store, int result)
 		self->synced = self->position;
 		self->bytes = self->written_bytes;
 	} else if (!self->failing) {
-		wh_control_log(store->base,
-			       "cannot write a checkpoint in %s: %s. Until one is written, the log "
-			       "only grows",
-			       store->disk->path, strerror(-result));
+		wh_control_log_at(
+			store->base, WH_LOG_ERROR,
+			"cannot write a checkpoint in %s: %s. Until one is written, the log "
+			"only grows",
+			store->disk->path, strerror(-result));
 	}
 	self->failing = result != 0;
 	self->state = WH_CHECKPOINT_IDLE;

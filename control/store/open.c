@@ -129,8 +129,8 @@ static void adopt_recovered(struct wh_store *store, const struct wh_recovery *re
 	store->checkpointer.synced = recovery->checkpoint;
 	store->checkpointer.wal_bytes_since = replayed * store->settings.segment_bytes;
 	if (recovery->torn)
-		wh_control_log(
-			store->base,
+		wh_control_log_at(
+			store->base, WH_LOG_WARNING,
 			"the last write to %s did not finish, and is dropped; none of it had "
 			"been confirmed",
 			store->disk->path);

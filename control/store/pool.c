@@ -175,8 +175,8 @@ static void on_create_failed(struct wh_store *store, int error)
 	struct wh_segment_pool *self = &store->pool;
 
 	if (self->error == 0)
-		wh_control_log(
-			store->base,
+		wh_control_log_at(
+			store->base, WH_LOG_ERROR,
 			"cannot make %s/%s: %s. Publishers are blocked until the log can grow "
 			"again",
 			store->disk->path, self->prepare.name, strerror(-error));
@@ -194,7 +194,7 @@ static void on_ready(struct wh_store *store)
 	if (self->recycled_number != 0)
 		return;
 	if (self->error != 0)
-		wh_control_log(store->base, "the log can grow again");
+		wh_control_log_at(store->base, WH_LOG_WARNING, "the log can grow again");
 	self->error = 0;
 	store->allocated_bytes[0] += self->preparing->length;
 }

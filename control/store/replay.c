@@ -82,3 +82,17 @@ bool wh_store_has_message(const struct wh_store *store, uint64_t subqueue_id, ui
 
 	return extent != NULL && extent->first <= seq && wh_extent_is_live(extent, seq);
 }
+
+uint64_t wh_store_count_messages(const struct wh_store *store)
+{
+	uint64_t count = 0;
+
+	WH_LIST_FOR_EACH(link, &store->index.subqueues)
+		count += WH_CONTAINER_OF(link, struct wh_index_subqueue, link)->persistent.count;
+	return count;
+}
+
+bool wh_store_is_empty(const struct wh_store *store)
+{
+	return wh_list_empty(&store->index.definitions);
+}

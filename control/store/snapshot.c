@@ -62,7 +62,8 @@ static void pin_files(struct wh_store *store, struct wh_snapshot *snapshot)
 			(struct wh_snapshot_file){ segment->number, segment->used_bytes };
 	}
 	qsort(snapshot->files, snapshot->file_count, sizeof(*snapshot->files), by_number);
-	wh_control_log(store->base, "a backup of %" PRIu64 " bytes has begun", snapshot->bytes);
+	wh_control_log_at(store->base, WH_LOG_INFO, "a backup of %" PRIu64 " bytes has begun",
+			  snapshot->bytes);
 }
 
 static void release_files(struct wh_store *store, struct wh_snapshot *snapshot, size_t count)
@@ -85,7 +86,7 @@ static void end(struct wh_store *store, struct wh_snapshot *snapshot)
 
 static void drop(struct wh_store *store, struct wh_snapshot *snapshot, const char *why)
 {
-	wh_control_log(store->base, "a backup is abandoned, because %s", why);
+	wh_control_log_at(store->base, WH_LOG_WARNING, "a backup is abandoned, because %s", why);
 	end(store, snapshot);
 }
 
@@ -104,7 +105,7 @@ const struct wh_snapshot *wh_snapshot_advance(struct wh_store *store, uint64_t i
 	}
 	release_files(store, snapshot, copied);
 	if (snapshot->copied == snapshot->file_count) {
-		wh_control_log(store->base, "a backup has been read to its end");
+		wh_control_log_at(store->base, WH_LOG_INFO, "a backup has been read to its end");
 		end(store, snapshot);
 	}
 	return snapshot;

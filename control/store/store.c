@@ -65,13 +65,13 @@ void wh_store_watch_disk(struct wh_store *store)
 	bool is_hung = unresponsive_us(store) >= HUNG_US;
 
 	if (is_hung && !store->is_hung)
-		wh_control_log(
-			store->base,
+		wh_control_log_at(
+			store->base, WH_LOG_ERROR,
 			"the disk under %s has not answered for %d seconds. Nothing that has to "
 			"be stored is confirmed until it does",
 			store->disk->path, (int)(HUNG_US / WH_SECOND_US));
 	else if (!is_hung && store->is_hung)
-		wh_control_log(store->base, "the disk answers again");
+		wh_control_log_at(store->base, WH_LOG_WARNING, "the disk answers again");
 	store->is_hung = is_hung;
 }
 
@@ -142,12 +142,12 @@ void wh_store_report_damage(struct wh_store *store, struct wh_wal_position at, c
 		return;
 	wh_idmap_put(&store->damages, store->heap, position_key, store);
 	wh_store_file_name(name, at.segment);
-	wh_control_log(store->base,
-		       "%s/%s is damaged at offset %" PRIu64
-		       ": %s. A queue that has messages there "
-		       "delivers nothing from them on. Stop the broker and run: wirehare-ctl "
-		       "check_store %s",
-		       store->disk->path, name, at.offset, what, store->disk->path);
+	wh_control_log_at(store->base, WH_LOG_ERROR,
+			  "%s/%s is damaged at offset %" PRIu64
+			  ": %s. A queue that has messages there "
+			  "delivers nothing from them on. Stop the broker and run: wirehare-ctl "
+			  "check_store %s",
+			  store->disk->path, name, at.offset, what, store->disk->path);
 }
 
 void wh_store_report_unreadable(struct wh_store *store, struct wh_wal_position at, int error)
@@ -159,8 +159,9 @@ void wh_store_report_unreadable(struct wh_store *store, struct wh_wal_position a
 		wh_store_report_damage(store, at, what);
 	} else if (!store->warned_of_reading) {
 		store->warned_of_reading = true;
-		wh_control_log(store->base, "cannot read the log in %s for now: %s",
-			       store->disk->path, strerror(-error));
+		wh_control_log_at(store->base, WH_LOG_ERROR,
+				  "cannot read the log in %s for now: %s", store->disk->path,
+				  strerror(-error));
 	}
 }
 

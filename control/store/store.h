@@ -76,6 +76,10 @@ void wh_store_replay_subqueue(const struct wh_store *store, wh_id queue, uint64_
 /* Sends the queue's shard a RESTORE_NOTE for each of the queue's notes, oldest first. */
 void wh_store_replay_notes(const struct wh_store *store, wh_id queue, uint64_t store_id);
 
+/* The persistent messages of all queues. It visits each subqueue, so it is for the start. */
+uint64_t wh_store_count_messages(const struct wh_store *store);
+
+bool wh_store_is_empty(const struct wh_store *store);
 bool wh_store_has_definition(const struct wh_store *store, uint64_t store_id);
 bool wh_store_has_message(const struct wh_store *store, uint64_t subqueue_id, uint64_t seq);
 

@@ -146,8 +146,8 @@ static void on_failed(struct wh_store *store)
 	struct wh_list rewrites;
 
 	if (!writer->failing)
-		wh_control_log(
-			store->base,
+		wh_control_log_at(
+			store->base, WH_LOG_ERROR,
 			"cannot write %s/%s: %s. Publishers are blocked, and nothing more is "
 			"confirmed until the log can be written again",
 			store->disk->path, writer->write.name,
@@ -169,7 +169,7 @@ static void on_failed(struct wh_store *store)
 static void clear_failure(struct wh_store *store)
 {
 	if (store->writer.failing)
-		wh_control_log(store->base, "the log can be written again");
+		wh_control_log_at(store->base, WH_LOG_WARNING, "the log can be written again");
 	store->writer.failing = false;
 }
 

@@ -1,1 +1,2 @@
-cmd_sources += files('command_line.c', 'log.c', 'nic_options.c', 'parse.c', 'socket_path.c')
+cmd_sources += files('command_line.c', 'log.c', 'log_format.c', 'nic_options.c', 'parse.c',
+  'socket_path.c')

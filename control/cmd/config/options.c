@@ -26,6 +26,7 @@
 #define HTTP_PORT(member) PART(member), .key_value = "N", .read = wh_read_http_port
 #define TIMEOUT(member) .value = "MS", AT(member), .lowest = 1, .highest = UINT32_MAX
 #define FORBID(member) AT(forbidden.member), .key_value = "false", .read = wh_read_inverse
+#define LEVEL(member) .value = "LEVEL", AT(log.levels.member), .read = wh_read_log_level
 #define LIMIT(member, most) AT(member), .lowest = 1, .highest = (most), .read = wh_read_limit
 
 _Static_assert(offsetof(struct wh_config_builder, settings.nic) == 0, "setters take either");
@@ -361,6 +362,31 @@ static const struct wh_option table[] = {
 		 "unless it is given as a size."),
 	  .value = "FACTOR", PART(disk_free_ratio), .read = wh_read_disk_free_ratio,
 	  .example = "1.0" },
+
+	{ .section = "The log" },
+	{ "--log-level", "LEVEL", "log from debug, info, warning or error up, or none ({})",
+	  wh_set_log_level,
+	  WH_KEY("log.console.level", "info", "The lowest level that is logged: `debug`, `info`, "
+		 "`notice`, `warning`, `error`, `critical` or `none`.") },
+	{ "--log-format", "FORMAT", "plaintext or json ({})", wh_set_log_format,
+	  WH_KEY("log.console.formatter", "plaintext", "`plaintext`, or `json` for an object on "
+		 "each line.") },
+	{ WH_KEY("log.console.stdio", "stderr", "Where the log goes: `stderr` or `stdout`."),
+	  .value = "STREAM", .set = wh_set_log_stream },
+	{ WH_KEY("log.default.level", NULL, "The lowest level for a category that has none of its "
+		 "own."), LEVEL(by_default), .example = "info" },
+	{ WH_KEY("log.connection.level", NULL, "The lowest level for connections and logins."),
+	  LEVEL(connection), .example = "info" },
+	{ WH_KEY("log.channel.level", NULL, "The lowest level for channels."),
+	  LEVEL(channel), .example = "info" },
+	{ WH_KEY("log.queue.level", NULL, "The lowest level for changes of topology."),
+	  LEVEL(queue), .example = "info" },
+	{ WH_KEY("log.file.level", NULL, "Stands for `log.console.level` if that is not set."),
+	  LEVEL(file), .example = "info" },
+	{ WH_KEY("log.console", NULL, "The console is the only output. Any other value gets a "
+		 "warning."), .key_value = "true", .read = wh_read_log_output },
+	{ WH_KEY("log.file", NULL, "No file is written. Any other value gets a warning."),
+	  .key_value = "false", .read = wh_read_log_output },
 
 	{ .section = "Limits" },
 	{ "--heartbeat", "SECONDS", "what clients are offered ({}; 0 for none)", AT(heartbeat_s),

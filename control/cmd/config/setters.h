@@ -21,6 +21,10 @@ wh_key_reader wh_read_size, wh_read_limit, wh_read_frame_max, wh_read_listener, 
 	wh_read_eal_arguments, wh_read_memory_ratio, wh_read_disk_free_ratio, wh_read_http_port,
 	wh_read_cipher, wh_read_mechanism, wh_read_inverse, wh_read_user_tag;
 
+/* log_keys.c */
+wh_setter wh_set_log_level, wh_set_log_format, wh_set_log_stream;
+wh_key_reader wh_read_log_level, wh_read_log_output;
+
 /* vhost_defaults.c */
 wh_key_reader wh_read_default_text, wh_read_default_password, wh_read_default_tags,
 	wh_read_default_target, wh_read_default_count, wh_read_default_size,

@@ -250,6 +250,7 @@ void wh_settings_read(struct wh_settings *settings, int argc, char **argv, bool 
 		exit(EXIT_SUCCESS);
 	}
 	*settings = builder.settings;
+	wh_log_configure(&settings->log);
 	settings->nic.cpus = wh_settings_data_cpus(settings);
 	settings->nic.core_count = wh_settings_data_cores(settings);
 }

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "control/cmd/common/log.h"
 #include "control/core/control.h"
 #include "control/mgmt/http/settings.h"
 #include "drivers/dpdk/dpdk.h"
@@ -71,6 +72,7 @@ struct wh_settings {
 	struct wh_tls_settings tls;
 	bool tls_only; /* as requested; `listen` and `ports` have the outcome */
 
+	struct wh_log_settings log;
 	bool spin;
 };
 

@@ -16,9 +16,11 @@ static size_t ring_bytes(const struct wh_broker *broker)
 
 static bool refuse_address_space(const struct wh_broker *broker)
 {
-	wh_log("cannot reserve %zu MiB of address space for each core: %s; lower --memory, raise "
-	       "ulimit -v, or set vm.overcommit_memory to 0",
-	       broker->heap_bytes / WH_MIB, strerror(errno));
+	wh_log_at(
+		WH_LOG_CRITICAL,
+		"cannot reserve %zu MiB of address space for each core: %s; lower --memory, raise "
+		"ulimit -v, or set vm.overcommit_memory to 0",
+		broker->heap_bytes / WH_MIB, strerror(errno));
 	return false;
 }
 
@@ -60,6 +62,7 @@ static void place_control(struct wh_broker *broker, struct wh_worker *worker)
 				.default_queue_type = broker->settings->default_queue_type,
 				.holds_clients = broker->settings->definitions_path != NULL,
 				.epoch_us = wh_host_unix_us() - wh_host_now_us(),
+				.log_levels = broker->settings->log.levels,
 				.secret = wh_host_random(),
 				.seed = wh_host_random(),
 				.consumer_timeout_ms = broker->settings->consumer_timeout_ms,
@@ -108,7 +111,7 @@ static bool make_workers(struct wh_broker *broker)
 		for (unsigned other = 0; other < settings->cpu_count; other++)
 			worker->shares_cpu |= other != at && settings->cpus[other] == worker->cpu;
 		if (wh_doorbell_open(&worker->doorbell) != 0) {
-			wh_log("cannot make an eventfd: %s", strerror(errno));
+			wh_log_at(WH_LOG_CRITICAL, "cannot make an eventfd: %s", strerror(errno));
 			return false;
 		}
 		broker->workers_made++;
@@ -158,7 +161,7 @@ static bool open_store(struct wh_broker *broker)
 	if (wh_control_open_store(worker->control, &settings, wh_host_now_us(), error))
 		return wh_first_user_check(worker->control, broker->settings->data_dir,
 					   broker->settings->definitions_path != NULL);
-	wh_log("%s", error);
+	wh_log_at(WH_LOG_CRITICAL, "%s", error);
 	return false;
 }
 
@@ -177,7 +180,7 @@ static bool start_workers(struct wh_broker *broker)
 		int error = pthread_create(&worker->thread, NULL, wh_worker_run, worker);
 
 		if (error != 0) {
-			wh_log("cannot start a thread: %s", strerror(error));
+			wh_log_at(WH_LOG_CRITICAL, "cannot start a thread: %s", strerror(error));
 			return false;
 		}
 	}
@@ -189,7 +192,7 @@ struct wh_broker *wh_broker_start(const struct wh_settings *settings, struct wh_
 	struct wh_broker *broker = wh_host_reserve(sizeof(*broker));
 
 	if (broker == NULL || wh_doorbell_open(&broker->mgmt_doorbell) != 0) {
-		wh_log("cannot start: %s", strerror(errno));
+		wh_log_at(WH_LOG_CRITICAL, "cannot start: %s", strerror(errno));
 		wh_host_release(broker, sizeof(*broker));
 		if (disk != NULL)
 			wh_disk_destroy(disk);

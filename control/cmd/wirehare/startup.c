@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
 
+#include "control/base/audit.h"
 #include "control/cmd/common/log.h"
 #include "control/cmd/config/listeners.h"
 #include "control/meta/user.h"
@@ -39,10 +40,12 @@ static void explain_accounts(const struct wh_settings *settings)
 	const char *option = settings->admin_socket_is_default ? "" : " --admin-socket ";
 	const char *path = settings->admin_socket_is_default ? "" : settings->admin_socket;
 
-	wh_log("nobody can log in over the NIC: guest needs --allow-remote-guest for that, and no "
-	       "other account is usable. To add one: wirehare-ctl%s%s add_user NAME && "
-	       "wirehare-ctl%s%s set_permissions NAME '.*' '.*' '.*'",
-	       option, path, option, path);
+	wh_log_at(
+		WH_LOG_WARNING,
+		"nobody can log in over the NIC: guest needs --allow-remote-guest for that, and no "
+		"other account is usable. To add one: wirehare-ctl%s%s add_user NAME && "
+		"wirehare-ctl%s%s set_permissions NAME '.*' '.*' '.*'",
+		option, path, option, path);
 }
 
 static void announce(const struct wh_settings *settings)
@@ -80,8 +83,15 @@ static bool load_definitions(struct wh_mgmt_rpc *rpc, const struct wh_settings *
 {
 	struct wh_import_options options = { NULL, settings->skips_unenforceable_restrictions };
 
-	return settings->definitions_path == NULL ||
-	       wh_definitions_load(rpc, settings->definitions_path, options, skips_unchanged);
+	if (settings->definitions_path == NULL)
+		return true;
+	wh_audit_act_as(&(struct wh_actor){ "load_definitions" });
+
+	bool is_loaded =
+		wh_definitions_load(rpc, settings->definitions_path, options, skips_unchanged);
+
+	wh_audit_act_as(NULL);
+	return is_loaded;
 }
 
 bool wh_startup_finish(struct wh_mgmt_rpc *rpc, const struct wh_settings *settings)
@@ -122,10 +132,11 @@ void wh_startup_take_over(struct wh_mgmt_rpc *rpc, const struct wh_settings *set
 	if (!admit(rpc))
 		return;
 	if (!is_loaded)
-		wh_log("this node serves although %s was not loaded in full; correct that file, "
-		       "and run "
-		       "wirehare-ctl import_definitions",
-		       settings->definitions_path);
+		wh_log_at(WH_LOG_ERROR,
+			  "this node serves although %s was not loaded in full; correct that file, "
+			  "and run "
+			  "wirehare-ctl import_definitions",
+			  settings->definitions_path);
 	announce(settings);
 	notify_role(settings, "the primary");
 	if (settings->nic.device != NULL && !has_remote_account(rpc, settings))

@@ -1,5 +1,6 @@
 #include "control/mgmt/http/broker_calls.h"
 
+#include "control/mgmt/http/actor.h"
 #include "control/mgmt/http/body.h"
 #include "control/mgmt/memory.h"
 
@@ -60,9 +61,23 @@ json_t *wh_http_status(struct wh_http_request *request)
 	return status;
 }
 
+static struct wh_result call_as_user(struct wh_http_request *request, json_t *command)
+{
+	struct wh_http_actor storage;
+
+	/* A nested listing has a request of its own, which belongs to no connection. */
+	if (wh_audit_is_change(command))
+		wh_audit_act_as(wh_http_actor_of(request, &storage));
+
+	struct wh_result result = wh_mgmt_rpc_call(request->rpc, command);
+
+	wh_audit_act_as(NULL);
+	return result;
+}
+
 bool wh_http_call(struct wh_http_request *request, json_t *command, struct wh_result *result)
 {
-	*result = wh_mgmt_rpc_call(request->rpc, command);
+	*result = call_as_user(request, command);
 	if (wh_result_ok(result))
 		return true;
 	wh_http_fail_as(request, result);
@@ -109,7 +124,7 @@ bool wh_http_change(struct wh_http_request *request, json_t *command)
 
 bool wh_http_remove(struct wh_http_request *request, json_t *command)
 {
-	struct wh_result result = wh_mgmt_rpc_call(request->rpc, command);
+	struct wh_result result = call_as_user(request, command);
 	bool is_gone = wh_result_ok(&result) || result.outcome == WH_MISSING ||
 		       wh_http_fail_as(request, &result);
 

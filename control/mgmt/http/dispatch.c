@@ -1,11 +1,15 @@
 /* Takes a request from its headers to its response. Authentication and routing look at the headers
  * alone, so a body is buffered only for a request that has passed both. */
 #include <netdb.h>
+#include <stdio.h>
 
+#include "control/mgmt/http/actor.h"
 #include "control/mgmt/http/auth.h"
 #include "control/mgmt/http/broker_calls.h"
+#include "control/mgmt/http/handlers.h"
 #include "control/mgmt/http/server.h"
 #include "control/mgmt/memory.h"
+#include "control/mgmt/rpc_poll.h"
 
 /* The time allowed from the end of the headers to the end of the response. */
 #define ANONYMOUS_REQUEST_S 30
@@ -38,17 +42,79 @@ static uint64_t announced_bytes(const struct wh_http_conn *conn)
 	return bytes;
 }
 
-/* Logs at most once a second. It omits the user name, which may be a password typed by mistake. */
-static void log_refusal(struct wh_http *http, const struct sockaddr *address)
+const struct wh_actor *wh_http_actor_of(const struct wh_http_request *request,
+					struct wh_http_actor *storage)
 {
-	char host[NI_MAXHOST] = "";
+	const struct wh_http_conn *conn = WH_CONTAINER_OF(request, struct wh_http_conn, request);
+	const union MHD_ConnectionInfo *info =
+		MHD_get_connection_info(conn->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
 
-	if (http->refusal_logged_s == wh_http_now_s())
-		return;
-	http->refusal_logged_s = wh_http_now_s();
-	getnameinfo(address, sizeof(struct sockaddr_in6), host, sizeof(host), NULL, 0,
-		    NI_NUMERICHOST);
-	wh_mgmt_rpc_log(http->rpc, "refused an HTTP login from %s", host);
+	if (getnameinfo(info->client_addr, sizeof(struct sockaddr_in6), storage->host,
+			sizeof(storage->host), NULL, 0, NI_NUMERICHOST) != 0)
+		storage->host[0] = '\0';
+	storage->actor = (struct wh_actor){ "HTTP", wh_text(request->user.name ?: ""),
+					    wh_text(header(conn, "User-Agent") ?: ""),
+					    wh_text(storage->host) };
+	return &storage->actor;
+}
+
+static void log_line(const struct wh_http_request *request, struct wh_log_context context,
+		     const char *text)
+{
+	uint8_t record[WH_LOG_RECORD_BYTES];
+
+	request->rpc->hooks.log(wh_log_pack(record, &context, text));
+}
+
+static bool is_known_user(struct wh_http_request *request, struct wh_bytes name)
+{
+	if (name.size == 0)
+		return false;
+
+	struct wh_result result = wh_mgmt_rpc_call(
+		request->rpc, wh_http_columns(wh_http_named_command("list_users", name), "user"));
+	bool is_known = wh_result_ok(&result) && result.row_count > 0;
+
+	wh_result_free(&result);
+	return is_known;
+}
+
+/* An unknown user name is not logged, since it may be a password in the wrong field. */
+static void log_refusal(struct wh_http_request *request)
+{
+	struct wh_http_actor storage;
+	const struct wh_actor *actor = wh_http_actor_of(request, &storage);
+	bool is_user = is_known_user(request, actor->user);
+	const char *reason =
+		!is_user ? "it gave a name that is no user's"
+		: request->user.tags != NULL
+			? "the user has no tag that allows it"
+			: "the password is wrong, or the user may log in from loopback only";
+	char text[WH_LOG_TEXT_BYTES];
+
+	snprintf(text, sizeof(text), "refused an HTTP login from %s: %s", storage.host, reason);
+	log_line(request,
+		 (struct wh_log_context){
+			 WH_LOG_ERROR,
+			 WH_LOG_LOGIN,
+			 { is_user ? actor->user : wh_text(""), [WH_LOG_CLIENT] = actor->client } },
+		 text);
+}
+
+/* The import logs each of its changes, but does not know who has asked for them. */
+static void log_import(const struct wh_http_request *request)
+{
+	struct wh_http_actor storage;
+	const struct wh_actor *actor = wh_http_actor_of(request, &storage);
+
+	log_line(request,
+		 (struct wh_log_context){
+			 WH_LOG_INFO,
+			 WH_LOG_CHANGE,
+			 { actor->user, request->vhost, actor->client, actor->peer } },
+		 request->status < MHD_HTTP_BAD_REQUEST
+			 ? "change by HTTP: import_definitions"
+			 : "change by HTTP: import_definitions, which failed");
 }
 
 static int64_t expiry_of(const struct wh_http_port *port)
@@ -65,7 +131,7 @@ static bool log_in(struct wh_http_conn *conn, const struct wh_http_headers *head
 		conn->wants_login = request->status == MHD_HTTP_UNAUTHORIZED;
 		if (conn->wants_login && headers->authorization != NULL) {
 			http->logins.failed++;
-			log_refusal(http, headers->address);
+			log_refusal(request);
 		}
 		return false;
 	}
@@ -327,6 +393,9 @@ static enum MHD_Result on_complete(struct wh_http_conn *conn)
 	struct wh_http_worker *worker =
 		wh_http_is_for_metrics(&conn->request) ? &http->scrape_worker : &http->api_worker;
 
+	if (conn->route != NULL && conn->was_submitted &&
+	    conn->route->handle == wh_http_import_definitions)
+		log_import(&conn->request);
 	if (conn->route == NULL || conn->was_submitted)
 		return respond(conn);
 	if (wh_http_route_is_probe(conn->route)) {

@@ -440,7 +440,7 @@ def log_has_no_secret_and_no_control_character(t):
     login_error(t, broker, hostile, hostile, password="second-secret")
     equal(login_error(t, broker, hostile, password="second-secret"), None)
     hashes = [user["password_hash"] for user in export_definitions(broker)["users"]]
-    broker.process.await_word("vhost")
+    broker.process.await_text("NOT_ALLOWED - vhost")
     log = broker.process.log()
     holds("evil" in log and not any(text in log for text in
                                     ["secret", "\x1b", "\nforged", *hashes]), "a clean log", log)

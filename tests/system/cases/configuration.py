@@ -212,7 +212,9 @@ BAD_FILES = [
 ]
 
 WARNINGS = [
-    ("log.console = true", "no effect"),
+    ("log.console = true", None),
+    ("log.file = rabbit.log", "no effect"),
+    ("log.exchange = true", "no effect"),
     ("cluster_formation.classic_config.nodes.1 = rabbit@host", "no effect"),
     (f"auth_ldap.dn_lookup_bind.password = {SECRET}", "no effect"),
     ("ssl_options.honor_ecc_order = true", "no effect"),
