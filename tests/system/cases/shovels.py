@@ -86,6 +86,15 @@ def waits_for_a_destination_that_is_full_or_deleted(t):
 
 
 @case
+def declares_no_queue_beyond_the_limit(t):
+    broker = t.serve("sockets")
+    broker.ctl("set_vhost_limits", '{"max-queues": 1}')
+    set_shovel(broker)
+    await_status(broker, "termination_reason", "queue limit")
+    equal(broker.rows("list_queues", "name"), [{"name": "to"}])
+
+
+@case
 def survives_a_crash_of_either_broker(t):
     port, far_data, near_data = free_port(), t.scratch_path("far"), t.scratch_path("near")
 
