@@ -104,6 +104,10 @@ def changes_say_who_made_them_and_show_no_secret(t):
     line_with(broker, "put_vhost name='imported'")
     import_definitions(broker, {"queues": [{"name": "i", "vhost": "/", "durable": True}]})
     says(broker, "queue.declare queue='i'", "info", "(vhost '/')")
+    uri = f"amqp://ann:ann-secret@127.0.0.1:{broker.address[1]}"
+    broker.ctl("set_parameter", "shovel", "s", json.dumps(
+        {"src-uri": uri, "src-queue": "from", "dest-uri": uri, "dest-queue": "to"}))
+    says(broker, "put_shovel", "info", "name='s' definition=(hidden) (vhost '/')")
     log = broker.process.log()
     holds(not any(text in log for text in ("secret", hashed, "list_")), "only changes", log)
 
