@@ -197,7 +197,7 @@ static void start_tls(struct run *run)
 		wh_tls_client_context(options->tls_ca_file, options->host, error);
 
 	if (context == NULL) {
-		wh_log("%s", error);
+		wh_log_at(WH_LOG_ERROR, "%s", error);
 		exit(EXIT_FAILURE);
 	}
 	run->tls = wh_tls_start(context, options->nic.core_count, NULL, wh_log_line);
@@ -258,7 +258,7 @@ static void print_results(struct run *run, struct runner **runners, unsigned cou
 	/* If a run ends by --time, the draining that follows is not measured. */
 	for (unsigned at = 0; at < count; at++) {
 		if (*wh_load_failure(runners[at]->load) != '\0')
-			wh_log("failed: %s", wh_load_failure(runners[at]->load));
+			wh_log_at(WH_LOG_ERROR, "failed: %s", wh_load_failure(runners[at]->load));
 		if (!time_is_up(runners[at]))
 			end_ns = WH_MAX(end_ns, runners[at]->drained_ns);
 	}
@@ -286,7 +286,7 @@ int main(int argc, char **argv)
 	if (run.options.nic.device != NULL) {
 		run.dpdk = wh_dpdk_start(&run.options.nic, error, sizeof(error));
 		if (run.dpdk == NULL) {
-			wh_log("%s", error);
+			wh_log_at(WH_LOG_ERROR, "%s", error);
 			return EXIT_FAILURE;
 		}
 	}

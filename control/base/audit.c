@@ -90,7 +90,7 @@ static void write_parameter(struct wh_writer *writer, const char *command, const
 struct wh_bytes wh_audit_record(uint8_t buffer[WH_LOG_RECORD_BYTES], const json_t *request,
 				const char *trouble)
 {
-	static const struct wh_actor local = { "an operator" };
+	static const struct wh_actor local = { "wirehare-ctl" };
 	const struct wh_actor *actor = current_actor ?: &local;
 	const char *command = command_of(request), *key;
 	json_t *value;

@@ -150,8 +150,8 @@ static const struct wh_stage *set_threshold(struct wh_job *job)
 	} else {
 		return wh_job_fail(job, WH_REFUSED, "with --in-memory there is no disk to watch");
 	}
-	wh_control_log(job->base, "an operator has set the %s to %" PRIu64 " bytes",
-		       is_memory ? "memory watermark" : "disk free limit", bytes);
+	wh_control_log_at(job->base, WH_LOG_INFO, "an operator has set the %s to %" PRIu64 " bytes",
+			  is_memory ? "memory watermark" : "disk free limit", bytes);
 	job->done.messages = bytes;
 	return NULL;
 }

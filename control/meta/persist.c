@@ -8,9 +8,10 @@ uint64_t wh_meta_persist(struct wh_meta *meta, const struct wh_method *method)
 {
 	if (meta->store == NULL) {
 		if (!meta->warned_of_durability)
-			wh_control_log(meta->base,
-				       "something durable was declared, but nothing is stored on "
-				       "disk with --in-memory: none of it will survive a restart");
+			wh_control_log_at(
+				meta->base, WH_LOG_WARNING,
+				"something durable was declared, but nothing is stored on "
+				"disk with --in-memory: none of it will survive a restart");
 		meta->warned_of_durability = true;
 		return 0;
 	}

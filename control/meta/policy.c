@@ -116,10 +116,11 @@ static void set_match(struct wh_meta *meta, struct wh_resource *resource,
 	struct wh_error error = wh_policy_undecided_error(
 		selected.policy, wh_policy_target_of(resource), resource->named.name);
 
-	wh_control_log(meta->base, "%s; it %s until the pattern is simpler", error.text,
-		       resource->is_exchange                               ? "has that policy"
-		       : wh_policy_target_of(resource) == WH_POLICY_STREAM ? "has no policy"
-									   : "refuses publishes");
+	wh_control_log_at(
+		meta->base, WH_LOG_WARNING, "%s; it %s until the pattern is simpler", error.text,
+		resource->is_exchange                               ? "has that policy"
+		: wh_policy_target_of(resource) == WH_POLICY_STREAM ? "has no policy"
+								    : "refuses publishes");
 }
 
 void wh_policies_set(struct wh_meta *meta, struct wh_resource *resource,

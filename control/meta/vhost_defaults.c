@@ -22,10 +22,11 @@ static bool applies(struct wh_meta *meta, const struct wh_vhost_default *entry,
 	wh_pattern_free(pattern);
 	if (match != WH_MATCH_UNDECIDED)
 		return match == WH_MATCH;
-	wh_control_log(meta->base,
-		       "matching vhost '%.*s' takes too many steps at the default '%s', so that %s",
-		       WH_BYTES_ARGS(vhost->named.name), entry->name,
-		       restricts ? "applies" : "user is left out");
+	wh_control_log_at(
+		meta->base, WH_LOG_WARNING,
+		"matching vhost '%.*s' takes too many steps at the default '%s', so that %s",
+		WH_BYTES_ARGS(vhost->named.name), entry->name,
+		restricts ? "applies" : "user is left out");
 	return restricts;
 }
 
@@ -67,10 +68,11 @@ static void add_user(struct wh_meta *meta, struct wh_vhost *vhost,
 
 	if ((user == NULL && meta->users.count >= WH_USERS_MAX) ||
 	    meta->permissions.count >= WH_PERMISSIONS_MAX) {
-		wh_control_log(meta->base,
-			       "vhost '%.*s' lacks its default user '%s': there are too many users "
-			       "or permissions",
-			       WH_BYTES_ARGS(vhost->named.name), entry->name);
+		wh_control_log_at(
+			meta->base, WH_LOG_WARNING,
+			"vhost '%.*s' lacks its default user '%s': there are too many users "
+			"or permissions",
+			WH_BYTES_ARGS(vhost->named.name), entry->name);
 		return;
 	}
 	if (user == NULL)

@@ -21,14 +21,17 @@ static bool make_own_directory(struct sockaddr_un address)
 	struct stat status;
 
 	if ((mkdir(directory, 0700) != 0 && errno != EEXIST) || lstat(directory, &status) != 0) {
-		wh_log("cannot make %s: %s; choose another place with --admin-socket", directory,
-		       strerror(errno));
+		wh_log_at(WH_LOG_CRITICAL,
+			  "cannot make %s: %s; choose another place with --admin-socket", directory,
+			  strerror(errno));
 		return false;
 	}
 	if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 022) != 0) {
-		wh_log("%s is not a directory of this user's alone; remove it, or choose another "
-		       "place with --admin-socket",
-		       directory);
+		wh_log_at(
+			WH_LOG_CRITICAL,
+			"%s is not a directory of this user's alone; remove it, or choose another "
+			"place with --admin-socket",
+			directory);
 		return false;
 	}
 	return true;
@@ -54,8 +57,8 @@ bool wh_admin_socket_open(struct wh_admin_socket *server, const char *path, bool
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
 	if (strlen(path) >= sizeof(address.sun_path)) {
-		wh_log("the admin socket's path is longer than %zu bytes: %s",
-		       sizeof(address.sun_path) - 1, path);
+		wh_log_at(WH_LOG_CRITICAL, "the admin socket's path is longer than %zu bytes: %s",
+			  sizeof(address.sun_path) - 1, path);
 		return false;
 	}
 	memcpy(address.sun_path, path, strlen(path) + 1);
@@ -73,8 +76,9 @@ bool wh_admin_socket_open(struct wh_admin_socket *server, const char *path, bool
 	    bind(server->listener, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
 	    listen(server->listener, SOMAXCONN) == 0)
 		return true;
-	wh_log("cannot open the admin socket %s: %s; choose another with --admin-socket", path,
-	       errno == EADDRINUSE ? "it is taken, perhaps by another broker" : strerror(errno));
+	wh_log_at(WH_LOG_CRITICAL,
+		  "cannot open the admin socket %s: %s; choose another with --admin-socket", path,
+		  errno == EADDRINUSE ? "it is taken, perhaps by another broker" : strerror(errno));
 	if (server->listener >= 0)
 		close(server->listener);
 	if (server->stop_fd >= 0)

@@ -82,7 +82,7 @@ const char *wh_capture_begin(struct wh_capture *capture, const json_t *request, 
 	for (unsigned at = 0; at < capture->tap_count; at++)
 		wh_capture_ring_start(capture->taps[at],
 				      (struct wh_capture_filter){ (uint32_t)host, (uint16_t)port });
-	wh_log("capturing packets for at most %" PRIu64 " s", seconds);
+	wh_log_at(WH_LOG_INFO, "capturing packets for at most %" PRIu64 " s", seconds);
 	return NULL;
 }
 
@@ -230,7 +230,7 @@ static void close_run(struct wh_capture *capture, const char *how)
 	struct wh_capture_run *run = capture->run;
 
 	stop_taps(capture, run->end);
-	wh_log("the capture %s after %" PRIu64 " frames", how, run->frames);
+	wh_log_at(WH_LOG_INFO, "the capture %s after %" PRIu64 " frames", how, run->frames);
 	close(run->client);
 	free(run);
 	capture->run = NULL;

@@ -44,7 +44,7 @@ bool wh_cluster_join(struct wh_broker *broker, const struct wh_store_settings *s
 	if (cluster->links != NULL &&
 	    wh_control_join_cluster(worker->control, replica, wh_host_now_us(), error))
 		return true;
-	wh_log("%s", error);
+	wh_log_at(WH_LOG_CRITICAL, "%s", error);
 	return false;
 }
 
@@ -182,8 +182,10 @@ static bool start_listening(struct wh_broker *broker)
 		int error = sockets != NULL ? wh_sockets_listen(sockets) : 0;
 
 		if (error != 0) {
-			wh_log("cannot listen for clients: %s; is another program using the port?",
-			       strerror(-error));
+			wh_log_at(
+				WH_LOG_CRITICAL,
+				"cannot listen for clients: %s; is another program using the port?",
+				strerror(-error));
 			return false;
 		}
 	}

@@ -70,10 +70,12 @@ bool wh_descriptors_share(struct wh_broker *broker)
 
 	quota->reserved = kept_back(broker);
 	if (limit < quota->reserved + FOR_CLIENTS_MIN) {
-		wh_log("the limit of %zu open files leaves none for clients: raise it (ulimit -n, "
-		       "or "
-		       "LimitNOFILE) well above %zu",
-		       limit, quota->reserved + FOR_CLIENTS_MIN);
+		wh_log_at(
+			WH_LOG_CRITICAL,
+			"the limit of %zu open files leaves none for clients: raise it (ulimit -n, "
+			"or "
+			"LimitNOFILE) well above %zu",
+			limit, quota->reserved + FOR_CLIENTS_MIN);
 		return false;
 	}
 
@@ -88,7 +90,8 @@ bool wh_descriptors_share(struct wh_broker *broker)
 	 * it is lowered only if there is no NIC. */
 	if (broker->dpdk == NULL)
 		limits->connections = WH_MIN(limits->connections, connections);
-	wh_log("the limit of %zu open files allows %zu connections on kernel sockets", limit,
-	       broker->dpdk == NULL ? connections : for_clients);
+	wh_log_at(WH_LOG_INFO,
+		  "the limit of %zu open files allows %zu connections on kernel sockets", limit,
+		  broker->dpdk == NULL ? connections : for_clients);
 	return true;
 }

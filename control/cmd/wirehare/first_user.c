@@ -14,12 +14,14 @@ static bool can_log_in(const struct wh_control *control, const char *user, const
 
 static bool refuse(const char *data_dir, struct wh_bytes user)
 {
-	wh_log("default_user and default_pass, or RABBITMQ_DEFAULT_USER and _PASS, apply only to a "
-	       "new data directory, and %s still lets %.*s in with an earlier password. Start "
-	       "once without them, and use wirehare-ctl's change_password, or add_user and "
-	       "delete_user; "
-	       "or choose a new directory with --data-dir",
-	       data_dir, (int)user.size, user.data);
+	wh_log_at(WH_LOG_CRITICAL,
+		  "default_user and default_pass, or RABBITMQ_DEFAULT_USER and _PASS, apply only "
+		  "to a "
+		  "new data directory, and %s still lets %.*s in with an earlier password. Start "
+		  "once without them, and use wirehare-ctl's change_password, or add_user and "
+		  "delete_user; "
+		  "or choose a new directory with --data-dir",
+		  data_dir, (int)user.size, user.data);
 	return false;
 }
 
@@ -32,9 +34,11 @@ bool wh_first_user_check(const struct wh_control *control, const char *data_dir,
 	if (!wh_meta_was_seeded(&control->meta, &unchanged))
 		return true;
 	if (access->vhost != NULL && wh_vhost_find(&control->meta, wh_text(access->vhost)) == NULL)
-		wh_log("default_vhost applies only to a new data directory, and %s has no virtual "
-		       "host %s; wirehare-ctl add_vhost makes one",
-		       data_dir, access->vhost);
+		wh_log_at(
+			WH_LOG_WARNING,
+			"default_vhost applies only to a new data directory, and %s has no virtual "
+			"host %s; wirehare-ctl add_vhost makes one",
+			data_dir, access->vhost);
 	if (access->user == NULL && access->password == NULL)
 		return true;
 
@@ -49,12 +53,15 @@ bool wh_first_user_check(const struct wh_control *control, const char *data_dir,
 	if (!is_accepted && admits_guest && !loads_definitions)
 		return refuse(data_dir, wh_text(WH_GUEST));
 	if (!is_accepted)
-		wh_log("default_user and default_pass apply only to a new data directory; the "
-		       "accounts in %s have been changed since, and that password does not let %s "
-		       "in",
-		       data_dir, user);
+		wh_log_at(
+			WH_LOG_WARNING,
+			"default_user and default_pass apply only to a new data directory; the "
+			"accounts in %s have been changed since, and that password does not let %s "
+			"in",
+			data_dir, user);
 	if (admits_guest && (!is_accepted || strcmp(user, WH_GUEST) != 0))
-		wh_log("guest was added to %s with the password guest, and can log in too",
-		       data_dir);
+		wh_log_at(WH_LOG_WARNING,
+			  "guest was added to %s with the password guest, and can log in too",
+			  data_dir);
 	return true;
 }

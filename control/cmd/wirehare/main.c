@@ -140,9 +140,10 @@ static bool stop(struct program *program)
 	}
 	if (stopped || data_dir == NULL)
 		return true;
-	wh_log("the last writes to %s were not synced within %u s; check that disk. Nothing "
-	       "confirmed is lost, but the next start will be as after a crash",
-	       data_dir, (unsigned)(timeout_us / WH_SECOND_US));
+	wh_log_at(WH_LOG_CRITICAL,
+		  "the last writes to %s were not synced within %u s; check that disk. Nothing "
+		  "confirmed is lost, but the next start will be as after a crash",
+		  data_dir, (unsigned)(timeout_us / WH_SECOND_US));
 	return false;
 }
 
@@ -178,7 +179,7 @@ static bool start_thread(struct program *program, pthread_t *thread, void *(*run
 	int error = pthread_create(thread, NULL, run, program);
 
 	if (error != 0)
-		wh_log("cannot start a thread: %s", strerror(error));
+		wh_log_at(WH_LOG_CRITICAL, "cannot start a thread: %s", strerror(error));
 	return error == 0;
 }
 
@@ -304,10 +305,11 @@ static struct wh_disk *open_disk(const struct wh_settings *settings)
 		error, sizeof(error));
 
 	if (disk == NULL)
-		wh_log("%s", error);
+		wh_log_at(WH_LOG_CRITICAL, "%s", error);
 	else if (uring_error != 0)
-		wh_log("io_uring cannot be used (%s), so plain threads serve the disk",
-		       strerror(-uring_error));
+		wh_log_at(WH_LOG_WARNING,
+			  "io_uring cannot be used (%s), so plain threads serve the disk",
+			  strerror(-uring_error));
 	return disk;
 }
 

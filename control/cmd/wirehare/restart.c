@@ -25,7 +25,7 @@ bool wh_restart_prepare(struct wh_restart *restart, int argc, char **argv)
 		bytes += strlen(argv[at]) + 1;
 	restart->arguments = calloc(1, bytes);
 	if (restart->arguments == NULL) {
-		wh_log("cannot start: %s", strerror(errno));
+		wh_log_at(WH_LOG_CRITICAL, "cannot start: %s", strerror(errno));
 		return false;
 	}
 
@@ -95,6 +95,6 @@ bool wh_restart_exec(const struct wh_restart *restart, unsigned delay_s)
 	wh_log("starting again, as a standby");
 	close_on_exec(&restart->inherited);
 	execv(path, restart->arguments);
-	wh_log("cannot start %s again: %s", path, strerror(errno));
+	wh_log_at(WH_LOG_CRITICAL, "cannot start %s again: %s", path, strerror(errno));
 	return false;
 }

@@ -49,7 +49,7 @@ bool wh_service_thread_start(struct wh_service_thread *thread, struct wh_service
 	}
 	if (error != 0) {
 		thread->service = NULL;
-		wh_log("cannot start a thread: %s", strerror(error));
+		wh_log_at(WH_LOG_CRITICAL, "cannot start a thread: %s", strerror(error));
 		return false;
 	}
 	service->wake = wake;

@@ -30,13 +30,14 @@ bool wh_broker_start_tls(struct wh_broker *broker)
 	struct wh_tls_context *context = wh_tls_server_context(&settings->tls, error);
 
 	if (context == NULL) {
-		wh_log("%s", error);
+		wh_log_at(WH_LOG_CRITICAL, "%s", error);
 		return false;
 	}
 	broker->tls_expires_s = wh_tls_context_expires_s(context);
 	broker->tls = wh_tls_start(context, broker->data_cores, &broker->helper_cpus, wh_log_line);
 	if (broker->tls == NULL) {
-		wh_log("cannot start the thread for TLS handshakes: %s", strerror(errno));
+		wh_log_at(WH_LOG_CRITICAL, "cannot start the thread for TLS handshakes: %s",
+			  strerror(errno));
 		return false;
 	}
 	for (unsigned at = 0; at < broker->data_cores; at++) {
@@ -124,7 +125,7 @@ static bool open_listener(struct wh_broker *broker, const char *text,
 			error = result;
 	}
 	if (error != 0)
-		wh_log("cannot listen on %s: %s", text, strerror(-error));
+		wh_log_at(WH_LOG_CRITICAL, "cannot listen on %s: %s", text, strerror(-error));
 	return error == 0;
 }
 
@@ -200,7 +201,7 @@ void wh_broker_reload(struct wh_broker *broker)
 	struct wh_tls_context *context = wh_tls_server_context(settings, error);
 
 	if (context == NULL) {
-		wh_log("TLS keeps the certificates that it had: %s", error);
+		wh_log_at(WH_LOG_ERROR, "TLS keeps the certificates that it had: %s", error);
 		return;
 	}
 	broker->tls_expires_s = wh_tls_context_expires_s(context);

@@ -1,5 +1,6 @@
 /* The handlers that export and import definitions. */
 #include "control/mgmt/definitions/definitions.h"
+#include "control/mgmt/http/actor.h"
 
 #include "control/mgmt/http/handlers.h"
 
@@ -20,8 +21,13 @@ void wh_http_import_definitions(struct wh_http_request *request)
 	struct wh_import_options options = { (const char *)request->vhost.data,
 					     wh_http_query_is_true(request, "skip_unenforceable"),
 					     .allows_duplicates = true };
+	struct wh_http_actor storage;
+
+	wh_audit_act_as(wh_http_actor_of(request, &storage));
+
 	json_t *warnings = wh_definitions_import(request->rpc, options, request->body, &result);
 
+	wh_audit_act_as(NULL);
 	for (size_t at = 0; at < json_array_size(warnings); at++)
 		wh_mgmt_rpc_log(request->rpc, "definitions from %s: %.*s", request->user.name,
 				WH_BYTES_ARGS(wh_json_bytes(json_array_get(warnings, at))));

@@ -101,7 +101,7 @@ static void log_refusal(struct wh_http_request *request)
 		 text);
 }
 
-/* The import logs each of its changes, but does not know who has asked for them. */
+/* An import's changes of topology do not name the user who has asked for them. */
 static void log_import(const struct wh_http_request *request)
 {
 	struct wh_http_actor storage;

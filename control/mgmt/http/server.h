@@ -43,7 +43,6 @@ struct wh_http {
 
 	struct wh_http_conn *conns; /* the newest first */
 	size_t buffered_bytes[2];   /* in bodies and responses: [0] with a login, [1] without */
-	int64_t refusal_logged_s;
 	struct wh_http_logins logins;
 
 	pthread_t thread;

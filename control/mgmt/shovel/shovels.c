@@ -1,4 +1,5 @@
 #include "control/mgmt/shovel/shovels.h"
+#include "control/base/audit.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -85,9 +86,11 @@ static void delete_itself(struct shovel *shovel)
 	const char *vhost = json_string_value(shovel->vhost);
 
 	log_event(shovel, "has moved its messages, and deletes itself", "");
+	wh_audit_act_as(&(struct wh_actor){ "a shovel that is done" });
 	wh_mgmt_rpc_call(shovel->owner->rpc,
 			 json_pack("{ss ss ss}", "command", "delete_shovel", "vhost", vhost, "name",
 				   shovel->context.name));
+	wh_audit_act_as(NULL);
 }
 
 static void *run_thread(void *argument)

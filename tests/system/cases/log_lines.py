@@ -81,7 +81,7 @@ def changes_say_who_made_them_and_show_no_secret(t):
     broker, api = serve_api(t, "--load-definitions", path)
     line_with(broker, "change by load_definitions: put_user")
     add_user(broker, "ann")
-    says(broker, "name='ann'", "info", "password=(hidden) if_absent=true")
+    says(broker, "wirehare-ctl: put_user name='ann'", "info", "password=(hidden) if_absent=true")
     broker.ctl("set_policy", "short", "^a", '{"max-length":5}')
     says(broker, 'definition={"max-length":5}', "info", "(vhost '/')")
 
@@ -101,7 +101,7 @@ def changes_say_who_made_them_and_show_no_secret(t):
 
     api.expect(204, "POST", "definitions", {"vhosts": [{"name": "imported"}]})
     says(broker, "HTTP: import_definitions", "info", "(user 'guest', peer '127.0.0.1')")
-    line_with(broker, "put_vhost name='imported'")
+    line_with(broker, "HTTP: put_vhost name='imported'")
     import_definitions(broker, {"queues": [{"name": "i", "vhost": "/", "durable": True}]})
     says(broker, "queue.declare queue='i'", "info", "(vhost '/')")
     uri = f"amqp://ann:ann-secret@127.0.0.1:{broker.address[1]}"
