@@ -85,27 +85,12 @@ void wh_http_check_store_open(struct wh_http_request *request)
 }
 
 /* Says why the cluster could not confirm messages without this node, or returns NULL. */
-static const char *why_critical(const json_t *cluster)
-{
-	const json_t *self = wh_lookup_node(cluster, wh_json_get_bytes(cluster, "node"));
-	json_int_t others = wh_json_get_int(cluster, "copies") -
-			    wh_json_is(json_object_get(self, "state"), "current");
-
-	if (!wh_json_get_bool(self, "in_sync"))
-		return NULL;
-	if (others < wh_json_get_int(cluster, "min_copies"))
-		return "Without this node the cluster would have too few copies";
-	if (!wh_json_is(json_object_get(cluster, "etcd"), "ok"))
-		return "Until etcd works, the cluster cannot go on without this node";
-	return NULL;
-}
-
 void wh_http_check_quorum(struct wh_http_request *request)
 {
 	json_t *status = wh_http_status(request);
 
 	if (status != NULL)
-		answer(request, why_critical(json_object_get(status, "cluster")), NULL);
+		answer(request, wh_lookup_why_critical(json_object_get(status, "cluster")), NULL);
 	json_decref(status);
 }
 
