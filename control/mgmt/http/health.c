@@ -84,7 +84,6 @@ void wh_http_check_store_open(struct wh_http_request *request)
 	json_decref(status);
 }
 
-/* Says why the cluster could not confirm messages without this node, or returns NULL. */
 void wh_http_check_quorum(struct wh_http_request *request)
 {
 	json_t *status = wh_http_status(request);
