@@ -6,7 +6,7 @@
 #include "dataplane/lib/macros.h"
 
 #define WH_EXIT_USAGE 2
-#define WH_OPTIONS_MAX 128
+#define WH_OPTIONS_MAX 192
 
 /* An option, a configuration key, or both. Constant.
  *

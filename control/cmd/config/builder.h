@@ -9,7 +9,6 @@
 #include "control/cmd/config/file.h"
 #include "control/cmd/config/settings.h"
 
-#define WH_CONFIG_ROWS_MAX 192 /* in the table of options */
 #define WH_CONFIG_PATHS_MAX 16
 #define WH_TAGS_BYTES_MAX 1024
 #define WH_EAL_ARGUMENTS_MAX 64
@@ -31,8 +30,8 @@ struct wh_config_builder {
 	bool only_checks, only_lists_keys, is_in_memory;
 
 	/* Both are indexed like the table of options. */
-	bool is_given[WH_CONFIG_ROWS_MAX];                      /* on the command line */
-	const struct wh_config_line *lines[WH_CONFIG_ROWS_MAX]; /* the line that set it, or NULL */
+	bool is_given[WH_OPTIONS_MAX];                      /* on the command line */
+	const struct wh_config_line *lines[WH_OPTIONS_MAX]; /* the line that set it, or NULL */
 
 	const struct wh_config_line *line; /* the line that is being applied */
 

@@ -446,7 +446,7 @@ static const struct wh_option table[] = {
 };
 /* clang-format on */
 
-_Static_assert(WH_COUNT_OF(table) <= WH_CONFIG_ROWS_MAX, "the builder has room for each entry");
+_Static_assert(WH_COUNT_OF(table) <= WH_OPTIONS_MAX, "the builder has room for each entry");
 
 const struct wh_command_line wh_options = {
 	"wirehare",
