@@ -22,7 +22,8 @@ struct wh_row_ctx {
 	const struct wh_tenant *tenant;
 	const struct wh_snapshot *snapshot;
 	struct wh_bytes record;
-	const struct wh_stats *stats; /* for the columns that come from a data core */
+	const struct wh_stats *stats;    /* for the columns that come from a data core */
+	double received_rate, sent_rate; /* of a connection's bytes */
 };
 
 /* Constant, so any thread may read the names. Only the control core calls `write`. */

@@ -55,6 +55,25 @@ static void send_query(struct query *query, wh_completion_fn *then)
 	WH_SEND(base->ipc, query->core, WH_MSG_STATS, query->msg);
 }
 
+static void read_meters(struct query *query)
+{
+	struct wh_ctrl_conn *connection =
+		wh_idmap_get(&query->job->conns->connections_by_id, query->msg.id);
+	uint64_t now_us = query->job->base->now_us;
+	struct wh_row_ctx *row = &query->row;
+
+	if (connection == NULL)
+		return;
+	if (connection->received.newer.at_us == 0) {
+		connection->received.newer.at_us = connection->opened_us;
+		connection->received.older.at_us = connection->opened_us;
+		connection->sent = connection->received;
+	}
+	row->received_rate =
+		wh_meter_read(&connection->received, now_us, row->stats->received_bytes);
+	row->sent_rate = wh_meter_read(&connection->sent, now_us, row->stats->sent_bytes);
+}
+
 /* The stats of an exchange and the totals are sums over the data cores, which are asked in turn. */
 static void on_stats(struct wh_completion *completion)
 {
@@ -73,6 +92,8 @@ static void on_stats(struct wh_completion *completion)
 		return;
 	}
 	query->row.stats = is_sum ? &query->sum : stats;
+	if (query->msg.what == WH_STATS_OF_CONN && !completion->reply.refused)
+		read_meters(query);
 	if (still_exists(query))
 		wh_job_send_row(job, query->row);
 	job->queries--;

@@ -84,6 +84,7 @@ struct wh_ctrl_conn {
 	struct wh_list waiters;
 	struct wh_list checked_requests; /* that wait for the service thread */
 	struct wh_task task;
+	struct wh_meter received, sent; /* bytes; only listings use them */
 	struct wh_list registry_link;
 	char name[WH_CONNECTION_NAME_BYTES];
 	uint8_t storage[];

@@ -113,7 +113,9 @@ static const struct wh_http_field connection_fields[] = {
 	{ "ssl_cipher", { "ssl_cipher" }, wh_http_write_text_or_null },
 	{ "client_properties" },
 	{ "recv_oct" },
+	{ "recv_oct_details.rate", { "recv_oct_rate" }, wh_http_write_rate },
 	{ "send_oct" },
+	{ "send_oct_details.rate", { "send_oct_rate" }, wh_http_write_rate },
 	{ 0 },
 };
 

@@ -33,6 +33,7 @@ def nagios_plugins_log_in_and_judge_the_broker(t):
     for status, text, name, *options in [
             (0, "vhost: /", "aliveness"), (0, "messages OK (3)", "overview"),
             (0, "Gathered Object Counts", "objects"), (0, "connections OK (1)", "connections"),
+            (1, "receive_rate WARNING", "connections", "--warning=-1,-1,0,-1"),
             (0, "messages_ready OK (3)", "queue", "--queue=work"),
             (2, "messages CRITICAL (3)", "queue", "--queue=work", "--critical=2"),
             (0, "OK", "watermark", f"--node={host}"), (0, "OK", "partition", "--node=localhost"),
