@@ -15,6 +15,7 @@
 #define POLL_MS 50
 #define STREAM_QUIET_MS 2000
 #define QUEUE_QUIET_MS 5000 /* the old broker's own consumers may have taken the rest */
+#define DRAIN_PATIENCE_MS 4000
 #define PEEK_COUNT 100
 #define BAR_WIDTH 20
 #define ERASE_LINE "\r\033[K"
@@ -76,15 +77,27 @@ static bool find_shovel(const struct wh_migration *migration, json_t **row)
 	return answer != NULL;
 }
 
-/* Deletes the shovel, also one that a killed run has left, and waits until it has drained. */
+static void warn_of_drain(const struct wh_migration *migration, const json_t *status)
+{
+	warn_of(&(struct move){ migration, .vhost = wh_json_get_str(status, "vhost"),
+				.name = wh_json_get_str(status, "destination_queue") },
+		"waiting for room for the messages that are on their way. The broker finishes "
+		"moving those by itself");
+}
+
+/* Deletes the shovel, also one that an earlier run has left, and waits until it has drained. After
+ * an interruption, one that takes long is left to drain alone. */
 static bool remove_shovel(const struct wh_migration *migration)
 {
+	unsigned waited_ms = 0;
 	json_t *row;
 
 	/* One deletion may fail because the shovel has just deleted itself. */
 	for (unsigned failures = 0; failures < 2 && find_shovel(migration, &row);) {
 		if (row == NULL)
 			return true;
+		if (waited_ms == DRAIN_PATIENCE_MS)
+			warn_of_drain(migration, row);
 		if (!wh_json_is(json_object_get(row, "state"), "terminating")) {
 			json_t *answer = wh_migration_call(
 				migration,
@@ -95,7 +108,10 @@ static bool remove_shovel(const struct wh_migration *migration)
 			json_decref(answer);
 		}
 		json_decref(row);
+		if (waited_ms >= DRAIN_PATIENCE_MS && is_interrupted())
+			break;
 		poll(NULL, 0, POLL_MS);
+		waited_ms += POLL_MS;
 	}
 	return false;
 }
@@ -157,7 +173,8 @@ static json_t *stream_start(struct move *move)
 	return last >= 0 && last < INT64_MAX ? json_integer(last + 1) : json_string("first");
 }
 
-/* The shovel is transient, because after a restart it would copy a stream from `start` again. */
+/* The shovel is transient, because after a restart it would copy a stream from `start` again. From
+ * a queue it drains fully, because a requeue drops a message that is at its delivery limit. */
 static bool start_shovel(struct move *move)
 {
 	const struct wh_migration *migration = move->migration;
@@ -176,11 +193,12 @@ static bool start_shovel(struct move *move)
 			  "dest-predeclared", true, "dest-keep-routing-key", true,
 			  "reconnect-delay", 0, "transient", true);
 
-	json_object_update_new(
-		value, move->is_stream
-			       ? json_pack("{s{so} ss}", "src-consumer-args", "x-stream-offset",
-					   start, "dest-offset-header", OFFSET_HEADER)
-			       : json_pack("{ss}", "src-delete-after", "queue-length"));
+	json_object_update_new(value, move->is_stream
+					      ? json_pack("{s{so} ss}", "src-consumer-args",
+							  "x-stream-offset", start,
+							  "dest-offset-header", OFFSET_HEADER)
+					      : json_pack("{ss sb}", "src-delete-after",
+							  "queue-length", "drain-fully", true));
 
 	char *text = json_dumps(value, JSON_COMPACT);
 	json_t *answer = wh_migration_call(

@@ -73,7 +73,7 @@ static const struct {
 	  is_table, "an object" },
 	{ WH_NAMES("src-predeclared", "dest-predeclared", "dest-keep-routing-key",
 		   "dest-add-forward-headers", "add-forward-headers", "dest-add-timestamp-header",
-		   "add-timestamp-header", "transient"),
+		   "add-timestamp-header", "transient", "drain-fully"),
 	  is_flag, "true or false" },
 	{ WH_NAMES("src-prefetch-count", "prefetch-count", "reconnect-delay"),
 	  is_count, "an integer that is not negative" },
@@ -182,6 +182,7 @@ bool wh_shovel_read(const json_t *value, struct wh_shovel_definition *definition
 		.adds_timestamp = json_is_true(get_either(value, "dest", "add-timestamp-header")),
 		.keeps_routing_key = json_is_true(get(value, "dest", "keep-routing-key")),
 		.is_transient = wh_json_get_bool(value, "transient"),
+		.drains_fully = wh_json_get_bool(value, "drain-fully"),
 	};
 	if (!read_end(value, "src", &definition->source, result) ||
 	    !read_end(value, "dest", &definition->destination, result))

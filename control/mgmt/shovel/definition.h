@@ -22,7 +22,7 @@ struct wh_shovel_definition {
 	const char *offset_header; /* or NULL */
 	int64_t delete_after;      /* a count, WH_SHOVEL_NEVER or WH_SHOVEL_QUEUE_LENGTH */
 	unsigned prefetch, reconnect_delay_s;
-	bool adds_forward_headers, adds_timestamp, keeps_routing_key, is_transient;
+	bool adds_forward_headers, adds_timestamp, keeps_routing_key, is_transient, drains_fully;
 };
 
 /* Returns false if it has failed the result. No error quotes a value. */

@@ -173,10 +173,12 @@ void wh_link_wait(const struct wh_link_context *context, const struct wh_link *f
 		eventfd_read(context->wake_fd, &wakes);
 }
 
-/* Skips other frames. A link that is closing waits even if the shovel is cancelled. */
+/* Skips other frames. A link that is closing waits even if the shovel is cancelled. So does one
+ * that has begun to consume, since breaking off would requeue its first deliveries. */
 static bool await(struct wh_link *link, enum wh_method_id id, bool is_closing)
 {
 	int64_t deadline_ms = wh_link_now_ms() + (is_closing ? CLOSE_TIMEOUT_MS : link->timeout_ms);
+	bool may_cancel = !is_closing && id != WH_BASIC_CONSUME_OK;
 
 	for (;;) {
 		while (wh_link_read(link)) {
@@ -185,7 +187,7 @@ static bool await(struct wh_link *link, enum wh_method_id id, bool is_closing)
 		}
 		if (wh_link_has_failed(link))
 			return false;
-		if (wh_link_now_ms() > deadline_ms || (!is_closing && link->context->is_cancelled))
+		if (wh_link_now_ms() > deadline_ms || (may_cancel && link->context->is_cancelled))
 			return break_off(link, "the peer does not answer");
 		if (!wh_link_transfer(link) && !link->is_broken)
 			wh_link_wait(link->context, link, NULL);

@@ -15,7 +15,7 @@ struct wh_link_context {
 	struct wh_mgmt_rpc *rpc;
 	const char *name;
 	int wake_fd; /* an eventfd, or -1 while the shovel is not under way */
-	atomic_bool is_cancelled;
+	atomic_bool is_cancelled, is_broker_stopping;
 };
 
 /* All zeroes is a closed link. Owner: the shovel's thread. */

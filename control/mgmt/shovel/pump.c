@@ -488,7 +488,8 @@ static bool step(struct pump *pump)
 	return has_worked;
 }
 
-/* A shovel that is cancelled first finishes what it has taken, so that nothing arrives twice. */
+/* A shovel that is cancelled first finishes what it has taken, so that nothing arrives twice, and
+ * nothing is requeued. */
 static bool has_drained(struct pump *pump)
 {
 	if (!pump->status.is_running)
@@ -497,8 +498,10 @@ static bool has_drained(struct pump *pump)
 		pump->drained_by_ms = wh_link_now_ms() + DRAIN_TIMEOUT_MS;
 		cancel_consumer(pump);
 	}
-	return (!pump->has_consumer && pump->acked == pump->received) ||
-	       wh_link_now_ms() > pump->drained_by_ms;
+	if (!pump->has_consumer && pump->acked == pump->received)
+		return true;
+	return wh_link_now_ms() > pump->drained_by_ms &&
+	       (!pump->definition->drains_fully || pump->context->is_broker_stopping);
 }
 
 static struct wh_pump_status status_of(const struct pump *pump)

@@ -38,7 +38,8 @@ struct shovel {
 	struct wh_list link;
 	struct wh_shovels *owner;
 	json_t *vhost, *name;
-	json_t *value; /* NULL once it is deleted */
+	json_t *value;
+	bool is_deleted; /* though it may still be draining */
 	struct wh_link_context context;
 	pthread_t thread;
 	bool has_ended;
@@ -71,7 +72,7 @@ static void on_report(struct wh_link_context *context, const struct wh_pump_stat
 	pthread_mutex_lock(&shovel->owner->lock);
 	if (status->is_running != shovel->status.is_running)
 		shovel->changed_s = time(NULL);
-	if (!context->is_cancelled)
+	if (!context->is_cancelled || shovel->is_deleted)
 		shovel->status = *status;
 	shovel->owner->forwarded += status->forwarded - shovel->counted;
 	shovel->counted = status->forwarded;
@@ -93,7 +94,7 @@ static json_t *take_value(struct shovel *shovel)
 {
 	pthread_mutex_lock(&shovel->owner->lock);
 
-	json_t *value = json_deep_copy(shovel->value);
+	json_t *value = shovel->is_deleted ? NULL : json_deep_copy(shovel->value);
 
 	shovel->context.is_cancelled = false;
 	shovel->has_ended = value == NULL;
@@ -216,10 +217,11 @@ static void *run_thread(void *argument)
 /* Makes the thread start again with this value, or end for NULL. */
 static void replace_value(struct shovel *shovel, const json_t *value)
 {
-	json_t *copy = json_deep_copy(value);
+	json_t *copy = json_deep_copy(value ?: shovel->value);
 
 	json_decref(shovel->value);
 	shovel->value = copy;
+	shovel->is_deleted = value == NULL;
 	shovel->status = (struct wh_pump_status){ .remaining = -1 };
 	shovel->changed_s = time(NULL);
 	shovel->context.is_cancelled = true;
@@ -298,7 +300,7 @@ static void apply(struct wh_shovels *shovels, const json_t *rows)
 		next = item->next;
 		if (shovel->has_ended)
 			reap(shovel);
-		else if (value != shovel->value && !json_equal(value, shovel->value))
+		else if (shovel->is_deleted ? value != NULL : !json_equal(value, shovel->value))
 			replace_value(shovel, value);
 	}
 	for (size_t at = 0; at < json_array_size(rows); at++) {
@@ -370,6 +372,8 @@ void wh_shovels_stop(struct wh_mgmt_rpc *rpc)
 		return;
 	pthread_mutex_lock(&shovels->lock);
 	shovels->may_run = false;
+	WH_LIST_FOR_EACH(item, &shovels->all)
+		SHOVEL_OF(item)->context.is_broker_stopping = true;
 	apply(shovels, NULL);
 	pthread_mutex_unlock(&shovels->lock);
 	for (struct wh_list *item = shovels->all.next, *next; item != &shovels->all; item = next) {
@@ -388,7 +392,7 @@ bool wh_shovels_restart(struct wh_mgmt_rpc *rpc, const json_t *vhost, const json
 	pthread_mutex_lock(&shovels->lock);
 
 	struct shovel *shovel = find(shovels, vhost, name);
-	bool exists = shovel != NULL && shovel->value != NULL;
+	bool exists = shovel != NULL && !shovel->is_deleted;
 
 	if (exists)
 		replace_value(shovel, shovel->value);
@@ -412,7 +416,7 @@ json_t *wh_shovels_parameters(struct wh_mgmt_rpc *rpc, json_t *vhost, struct wh_
 
 static const char *state_of(const struct shovel *shovel)
 {
-	if (shovel->value == NULL)
+	if (shovel->is_deleted)
 		return "terminating";
 	if (shovel->status.is_running)
 		return "running";
@@ -485,8 +489,7 @@ static json_t *describe(const struct shovel *shovel)
 
 	if (status->reason[0] != '\0')
 		json_object_set_new(row, "reason", wh_json_text(wh_text(status->reason)));
-	if (shovel->value != NULL)
-		describe_ends(row, shovel);
+	describe_ends(row, shovel);
 	return row;
 }
 

@@ -130,19 +130,27 @@ def copies_no_stream_twice_after_a_crash(t):
 
 @case
 def goes_on_after_an_interruption(t):
-    (old, command), new = serve_old(t), t.serve("sockets")
-    fill(t.channel(old), "work", numbered(50))
+    (old, command), new = serve_old(t), t.serve("sockets_multicore")
+    # The old broker would drop any message that came back.
+    fill(t.channel(old), "work", numbered(1500), {"x-queue-type": "quorum", "x-delivery-limit": 0})
     set_policy(new, "full", "work", {"max-length": 20, "overflow": "reject-publish"})
     run = t.spawn(LOCAL, *new.ctl_command, *command)
     run.await_text("waiting")
     fails(new, 75, "another migrate", *command)
     run.popen.send_signal(signal.SIGINT)
     equal(run.popen.wait(TIMEOUT_SECONDS), 75)
-    equal((old.counts("work"), new.counts("work"), new.rows("shovel_status")),
-          ((0, 30), (0, 20), []))
+    (status,) = new.rows("shovel_status")
+    equal((status["state"], status["blocked_status"], status["destination_queue"]),
+          ("terminating", "blocked", "work"))
+    equal((sum(old.counts("work")), new.counts("work"), new.rows("list_parameters")),
+          (1480, (0, 20), []))
+
+    run = t.spawn(LOCAL, *new.ctl_command, *command)
+    run.await_text("queue 'work' in vhost '/': waiting for room")
     new.ctl("clear_policy", "full")
-    equal(counts(new, command), {"work": (0, 50)})
-    equal(texts(t.channel(new).drain("work")), numbered(50))
+    equal(run.popen.wait(TIMEOUT_SECONDS), 0)
+    equal((old.counts("work"), new.rows("shovel_status")), ((0, 0), []))
+    equal(texts(t.channel(new).drain("work")), numbered(1500))
 
 
 @case
