@@ -13,6 +13,10 @@
  * their number is a power of two up to 32. */
 #define KEY_SEED 2296
 
+/* IPv6's ports come so much later in the hash's input than IPv4's. The key repeats after as many
+ * bytes, so that the ports of both families meet the same bits of it. */
+#define KEY_PERIOD_BYTES 24
+
 /* The bits of the families that the port has. */
 static uint64_t fields_in_use(const struct wh_dpdk *dpdk, uint64_t ipv4, uint64_t ipv6)
 {
@@ -36,7 +40,8 @@ void wh_dpdk_rss_plan(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info)
 	/* Given a key of any other length, some NICs fail and others silently use their own. */
 	plan->rss_key_bytes = info->hash_key_size;
 	for (size_t at = 0; at < plan->rss_key_bytes; at++)
-		plan->rss_key[at] = (uint8_t)wh_random_next(&random);
+		plan->rss_key[at] = at < KEY_PERIOD_BYTES ? (uint8_t)wh_random_next(&random)
+							  : plan->rss_key[at - KEY_PERIOD_BYTES];
 }
 
 static bool set_table(const struct wh_dpdk *dpdk, uint16_t port, uint16_t *entries)

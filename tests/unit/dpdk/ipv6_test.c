@@ -71,6 +71,26 @@ Test(ipv6, rss_spreads_the_connections_of_one_client)
 	assert_spread(&like_ixgbe, "2 queues, RSS");
 }
 
+/* Linux gives its outgoing connections even ports. */
+Test(ipv6, neighbouring_even_ports_alternate_between_two_queues)
+{
+	uint8_t frame[74] = { 2, 0, 0, 0, 0, 1, [12] = 0x86, 0xdd, 0x60, [19] = 20, 6 };
+
+	start(&like_ixgbe, (struct wh_dpdk_config){ .core_count = 2, .no_tso = true });
+
+	int64_t lead = (int64_t)card.seen.received[0] - (int64_t)card.seen.received[1];
+
+	for (uint16_t port = 40000; port < 40032; port += 4) {
+		for (uint16_t step = 0; step <= 2; step += 2) {
+			wh_put_be16(frame + 54, port + step);
+			card_receive(wh_bytes_of(frame, sizeof(frame)));
+		}
+		cr_assert_eq((int64_t)card.seen.received[0] - (int64_t)card.seen.received[1], lead);
+	}
+	cr_assert_geq(card.seen.received[1], 8);
+	fixture_stop();
+}
+
 Test(ipv6, software_steers_if_the_card_hashes_only_the_ports_of_ipv4)
 {
 	struct card_model model = like_ixgbe;
