@@ -135,6 +135,12 @@ static bool has_valid_source(const struct wh_net *net, const struct wh_ipv6 *pac
 					  wh_ip_equal(packet->source, net->interface.ipv6.address));
 }
 
+/* Some cards check nothing behind an extension header, and their drivers still call that good. */
+static bool can_be_verified(const struct wh_ipv6 *packet, struct wh_bytes bytes)
+{
+	return packet->payload.data == bytes.data + IPV6_HEADER_BYTES;
+}
+
 void wh_ipv6_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
 		     bool verified)
 {
@@ -151,7 +157,8 @@ void wh_ipv6_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_by
 		wh_net_inc(net, WH_NET_DROP_BAD_SOURCE);
 	else if (packet.protocol == IP_PROTOCOL_TCP)
 		wh_tcp_receive(net, &(struct wh_ip_packet){
-					    source_mac, packet.source, packet.payload, verified,
+					    source_mac, packet.source, packet.payload,
+					    verified && can_be_verified(&packet, bytes),
 					    bytes.data[IP_ECN] >> IPV6_ECN_SHIFT & IP_ECN_MASK });
 	else if (packet.protocol == IP_PROTOCOL_ICMPV6)
 		wh_icmpv6_receive(net, &packet, source_mac);

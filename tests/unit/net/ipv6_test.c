@@ -511,6 +511,19 @@ Test(ipv6, harmless_extension_headers_are_skipped_and_the_others_are_counted_dro
 	cr_assert_eq(take(OURS, PEER, TCP).data[13], SYN | ACK);
 }
 
+Test(ipv6, a_card_is_not_trusted_with_a_checksum_behind_an_extension_header)
+{
+	struct frame plain = changed(segment_from(PEER, (struct segment){ SYN }), IP_AT + 23, 3);
+	struct frame frames[] = { extended(plain, 60, PADDING), plain };
+
+	start();
+	for (size_t at = 0; at < WH_COUNT_OF(frames); at++) {
+		wh_net_receive(script.net, wh_bytes_of(frames[at].data, frames[at].size), true,
+			       script.now_us);
+		cr_assert(COUNT(DROP_CHECKSUM) == 1 && wh_net_connections(script.net) == at);
+	}
+}
+
 Test(ipv6, bad_packets_are_counted_drops)
 {
 	static const char *const sources[] = { "::",      "::1", "::10.0.0.1", "::ffff:10.0.0.1",
