@@ -7,6 +7,7 @@
 #define REFRESH_US (60 * WH_SECOND_US)
 #define LIFETIME_US (120 * WH_SECOND_US)
 #define REQUEST_INTERVAL_US WH_SECOND_US
+#define DOUBTED_US (3 * REQUEST_INTERVAL_US) /* RFC 4861 7.3.3 */
 
 static bool try_send(struct wh_net *net, const struct wh_neighbour_message *message)
 {
@@ -85,6 +86,14 @@ struct wh_ip wh_neighbour_next_hop(const struct wh_net *net, struct wh_ip addres
 	return subnet->gateway;
 }
 
+/* Proxies and anycast routers never override an entry (RFC 4861 7.2.8). If one answers while the
+ * entry is being refreshed, the host in the entry has only a few more requests to answer in. */
+static void doubt(struct wh_neighbour *neighbour, uint64_t now_us)
+{
+	if (neighbour->expires_us <= now_us + LIFETIME_US - REFRESH_US)
+		neighbour->expires_us = WH_MIN(neighbour->expires_us, now_us + DOUBTED_US);
+}
+
 void wh_neighbour_learn(struct wh_net *net, struct wh_ip address, const uint8_t *mac,
 			enum wh_neighbour_trust trust)
 {
@@ -98,8 +107,10 @@ void wh_neighbour_learn(struct wh_net *net, struct wh_ip address, const uint8_t 
 	if (!listed && trust != WH_NEIGHBOUR_ADDS)
 		return;
 	if (known && trust == WH_NEIGHBOUR_CONFIRMS &&
-	    memcmp(neighbour->mac, mac, WH_NET_MAC_BYTES) != 0)
+	    memcmp(neighbour->mac, mac, WH_NET_MAC_BYTES) != 0) {
+		doubt(neighbour, net->now_us);
 		return;
+	}
 	neighbour->address = address;
 	memcpy(neighbour->mac, mac, WH_NET_MAC_BYTES);
 	neighbour->expires_us = net->now_us + LIFETIME_US;

@@ -243,6 +243,36 @@ Test(ipv6, a_far_peer_is_reached_through_a_link_local_gateway_that_only_an_overr
 	}
 }
 
+/* Returns the end of the MAC address to which a new connection to FAR goes. */
+static uint8_t gateway_after_answer_from(uint8_t mac_end)
+{
+	inject(discovery(ADVERTISEMENT, SOLICITED, ROUTER, OUR_LINK_LOCAL, ROUTER, mac_end));
+	discard_sent();
+
+	struct wh_transport *transport = wh_net_connect(script.net, ip_of(FAR), 80, NULL);
+
+	script.taken_count += transmit() - 1;
+	take(OURS, FAR, TCP);
+	transport->ops->abort(transport);
+	return taken->data[5];
+}
+
+Test(ipv6, an_anycast_gateway_is_replaced_soon_but_only_if_it_has_stopped_answering)
+{
+	start_alone();
+	inject(discovery(SOLICITATION, 0, ROUTER, OUR_GROUP, OURS, 7));
+	for (int count = 0; count < 2; count++) {
+		cr_assert_eq(gateway_after_answer_from(8), 7);
+		pass_seconds(30);
+	}
+	cr_assert_eq(gateway_after_answer_from(8), 7);
+	cr_assert_eq(gateway_after_answer_from(7), 7);
+	pass_seconds(60);
+	cr_assert_eq(gateway_after_answer_from(8), 7);
+	pass_seconds(3);
+	cr_assert_eq(gateway_after_answer_from(8), 8);
+}
+
 static void expect_probes(void)
 {
 	expect_discovery(SOLICITATION, 0, "::", OUR_GROUP, OUR_LINK_LOCAL);
