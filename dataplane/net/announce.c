@@ -2,7 +2,8 @@
  *
  * That detection is optimistic (RFC 4429): clients are served meanwhile, but no neighbour's entry
  * is overridden. If another host objects, we do not answer for the address until a later probe
- * finds it free. An address that a cluster has moved here is taken without asking. */
+ * finds it free. An address that a cluster has moved here is taken without asking. A standby has no
+ * clients to lose, so it gives way at any time. */
 #include "dataplane/net/stack.h"
 
 /* RFC 5227 2.3. A switch's port may not be forwarding yet when the first is sent. */
@@ -76,7 +77,8 @@ void wh_announcer_on_conflict(struct wh_net *net, struct wh_ip address)
 	if (net->core != 0)
 		return;
 	wh_net_inc(net, wh_ip_is_v6(address) ? WH_NET_NDP_CONFLICTS : WH_NET_ARP_CONFLICTS);
-	if (!net->announcer.is_probing || !wh_ip_equal(address, net->interface.ipv6.address))
+	if ((!net->announcer.is_probing && net->mode != WH_NET_REFUSING) ||
+	    !wh_ip_equal(address, net->interface.ipv6.address))
 		return;
 	set_duplicate(net, true);
 	wh_timer_set(net->wheel, &net->announcer.probe_timer, net->now_us + PROBE_INTERVAL_US);

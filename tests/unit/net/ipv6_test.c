@@ -327,6 +327,20 @@ Test(ipv6, a_settled_address_is_defended_and_kept)
 	cr_assert(COUNT(NDP_CONFLICTS) == 1 && !wh_net_is_duplicate(script.net));
 }
 
+Test(ipv6, a_standby_leaves_a_settled_address_to_a_primary_that_claims_it)
+{
+	start_alone();
+	wh_net_set_mode(script.net, WH_NET_REFUSING, script.now_us);
+	pass_seconds(10);
+	cr_assert_not(wh_net_is_duplicate(script.net));
+	discard_sent();
+	inject(objection());
+	inject(solicitation());
+	cr_assert(wh_net_is_duplicate(script.net) && transmit() == 0);
+	pass_seconds(6);
+	cr_assert_not(wh_net_is_duplicate(script.net));
+}
+
 Test(ipv6, a_floating_address_is_taken_at_once_and_its_old_flows_are_tickled)
 {
 	start_alone();
