@@ -30,14 +30,14 @@ static uint64_t sum_ipv4_header(const uint8_t *ip, size_t bytes)
 	return sum;
 }
 
-void wh_ipv4_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
-		     bool verified)
+bool wh_ipv4_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
+		     bool verified, struct wh_ip_packet *packet)
 {
 	const uint8_t *ip = bytes.data;
 
 	if (bytes.size < IPV4_HEADER_BYTES) {
 		wh_net_inc(net, WH_NET_DROP_MALFORMED);
-		return;
+		return false;
 	}
 
 	/* The length comes from the header, because the frame may be padded. */
@@ -47,10 +47,10 @@ void wh_ipv4_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_by
 	if (ip[IPV4_VERSION_AND_LENGTH] >> 4 != 4 || header_bytes < IPV4_HEADER_BYTES ||
 	    total_bytes < header_bytes || total_bytes > bytes.size) {
 		wh_net_inc(net, WH_NET_DROP_MALFORMED);
-		return;
+		return false;
 	}
 
-	struct wh_ip_packet packet = {
+	*packet = (struct wh_ip_packet){
 		.source_mac = source_mac,
 		.source = wh_ipv4_at(ip + IPV4_SOURCE),
 		.payload = wh_bytes_of(ip + header_bytes, total_bytes - header_bytes),
@@ -65,12 +65,13 @@ void wh_ipv4_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_by
 		wh_net_inc(net, WH_NET_DROP_NOT_OURS);
 	else if (wh_get_be16(ip + IPV4_FRAGMENT) & IPV4_IS_FRAGMENT_MASK)
 		wh_net_inc(net, WH_NET_DROP_FRAGMENT);
-	else if (wh_mac_is_group(source_mac) || !wh_net_is_valid_peer(net, packet.source))
+	else if (wh_mac_is_group(source_mac) || !wh_net_is_valid_peer(net, packet->source))
 		wh_net_inc(net, WH_NET_DROP_BAD_SOURCE);
 	else if (ip[IPV4_PROTOCOL] == IP_PROTOCOL_TCP)
-		wh_tcp_receive(net, &packet);
+		return true;
 	else if (ip[IPV4_PROTOCOL] == IP_PROTOCOL_ICMP)
-		wh_icmp_receive(net, &packet);
+		wh_icmp_receive(net, packet);
 	else
 		wh_net_inc(net, WH_NET_DROP_PROTOCOL);
+	return false;
 }

@@ -135,33 +135,43 @@ static bool has_valid_source(const struct wh_net *net, const struct wh_ipv6 *pac
 					  wh_ip_equal(packet->source, net->interface.ipv6.address));
 }
 
-/* Some cards check nothing behind an extension header, and their drivers still call that good. */
-static bool can_be_verified(const struct wh_ipv6 *packet, struct wh_bytes bytes)
-{
-	return packet->payload.data == bytes.data + IPV6_HEADER_BYTES;
-}
-
-void wh_ipv6_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
-		     bool verified)
+/* Returns false, and counts the drop, unless the packet is sound and is for us. */
+static bool admit(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
+		  struct wh_ipv6 *packet)
 {
 	enum wh_net_counter drop;
-	struct wh_ipv6 packet;
 
-	if (!wh_ipv6_parse(bytes, &packet, &drop))
+	if (!wh_ipv6_parse(bytes, packet, &drop))
 		wh_net_inc(net, drop);
-	else if (packet.protocol == IP_PROTOCOL_ICMPV6
-			 ? !hears_icmp_at(&net->interface, packet.destination)
-			 : !wh_ip_equal(packet.destination, net->interface.ipv6.address))
+	else if (packet->protocol == IP_PROTOCOL_ICMPV6
+			 ? !hears_icmp_at(&net->interface, packet->destination)
+			 : !wh_ip_equal(packet->destination, net->interface.ipv6.address))
 		wh_net_inc(net, WH_NET_DROP_NOT_OURS);
-	else if (wh_mac_is_group(source_mac) || !has_valid_source(net, &packet))
+	else if (wh_mac_is_group(source_mac) || !has_valid_source(net, packet))
 		wh_net_inc(net, WH_NET_DROP_BAD_SOURCE);
-	else if (packet.protocol == IP_PROTOCOL_TCP)
-		wh_tcp_receive(net, &(struct wh_ip_packet){
-					    source_mac, packet.source, packet.payload,
-					    verified && can_be_verified(&packet, bytes),
-					    bytes.data[IP_ECN] >> IPV6_ECN_SHIFT & IP_ECN_MASK });
-	else if (packet.protocol == IP_PROTOCOL_ICMPV6)
-		wh_icmpv6_receive(net, &packet, source_mac);
 	else
+		return true;
+	return false;
+}
+
+bool wh_ipv6_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
+		     bool verified, struct wh_ip_packet *packet)
+{
+	struct wh_ipv6 ipv6;
+
+	if (!admit(net, source_mac, bytes, &ipv6))
+		return false;
+	*packet = (struct wh_ip_packet){
+		.source_mac = source_mac,
+		.source = ipv6.source,
+		.payload = ipv6.payload,
+		/* Some cards check nothing behind an extension header, and still call it good. */
+		.verified = verified && ipv6.payload.data == bytes.data + IPV6_HEADER_BYTES,
+		.ecn = bytes.data[IP_ECN] >> IPV6_ECN_SHIFT & IP_ECN_MASK,
+	};
+	if (ipv6.protocol == IP_PROTOCOL_ICMPV6)
+		wh_icmpv6_receive(net, &ipv6, source_mac);
+	else if (ipv6.protocol != IP_PROTOCOL_TCP)
 		wh_net_inc(net, WH_NET_DROP_PROTOCOL);
+	return ipv6.protocol == IP_PROTOCOL_TCP;
 }

@@ -138,12 +138,12 @@ static bool is_for_us(const struct wh_net *net, const uint8_t *mac, const struct
 	       (ether->type == ETHER_TYPE_IPV6 && wh_ip_is_set(net->interface.ipv6.address));
 }
 
-void wh_net_receive(struct wh_net *net, struct wh_bytes frame, bool verified, uint64_t now_us)
+/* Returns true if the frame is TCP's, and has then filled in `packet`. */
+static bool receive_below_tcp(struct wh_net *net, struct wh_bytes frame, bool verified,
+			      struct wh_ip_packet *packet)
 {
 	struct wh_ether ether;
 
-	net->now_us = now_us;
-	wh_net_inc(net, WH_NET_FRAMES_RECEIVED);
 	if (net->mode == WH_NET_SILENT)
 		wh_net_inc(net, WH_NET_DROP_STANDBY);
 	else if (!wh_ether_parse(frame, &ether))
@@ -151,13 +151,27 @@ void wh_net_receive(struct wh_net *net, struct wh_bytes frame, bool verified, ui
 	else if (!is_for_us(net, frame.data + ETHER_DESTINATION, &ether))
 		wh_net_inc(net, WH_NET_DROP_NOT_OURS);
 	else if (ether.type == ETHER_TYPE_IPV4 && wh_ip_is_set(net->interface.ipv4.address))
-		wh_ipv4_receive(net, frame.data + ETHER_SOURCE, ether.payload, verified);
+		return wh_ipv4_receive(net, frame.data + ETHER_SOURCE, ether.payload, verified,
+				       packet);
 	else if (ether.type == ETHER_TYPE_IPV6 && wh_ip_is_set(net->interface.ipv6.address))
-		wh_ipv6_receive(net, frame.data + ETHER_SOURCE, ether.payload, verified);
+		return wh_ipv6_receive(net, frame.data + ETHER_SOURCE, ether.payload, verified,
+				       packet);
 	else if (ether.type == ETHER_TYPE_ARP && wh_ip_is_set(net->interface.ipv4.address))
 		wh_arp_receive(net, ether.payload);
 	else
 		wh_net_inc(net, WH_NET_DROP_PROTOCOL);
+	return false;
+}
+
+/* Both families share the one call of TCP, so that it is inlined. */
+void wh_net_receive(struct wh_net *net, struct wh_bytes frame, bool verified, uint64_t now_us)
+{
+	struct wh_ip_packet packet;
+
+	net->now_us = now_us;
+	wh_net_inc(net, WH_NET_FRAMES_RECEIVED);
+	if (receive_below_tcp(net, frame, verified, &packet))
+		wh_tcp_receive(net, &packet);
 }
 
 unsigned wh_net_transmit(struct wh_net *net, uint64_t now_us)

@@ -138,7 +138,7 @@ static inline uint16_t wh_ip_header_bytes_for(struct wh_ip peer)
 
 /* Whether `address` is a unicast address that a remote host could have. An IPv4 subnet of two
  * addresses has no broadcast (RFC 3021). */
-static inline bool wh_net_is_valid_peer(const struct wh_net *net, struct wh_ip address)
+WH_HOT_INLINE bool wh_net_is_valid_peer(const struct wh_net *net, struct wh_ip address)
 {
 	const struct wh_subnet *subnet = wh_net_subnet(&net->interface, address);
 
@@ -160,10 +160,11 @@ uint8_t *wh_ip_write_for_tcp(const struct wh_net *net, uint8_t *at, struct wh_ip
 uint8_t *wh_icmpv6_write(const struct wh_net *net, uint8_t *frame, const uint8_t *mac,
 			 const struct wh_ipv6 *packet);
 
-void wh_ipv4_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
-		     bool verified);
-void wh_ipv6_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
-		     bool verified);
+/* These handle or drop all but TCP. For that they return true, and have filled in `packet`. */
+bool wh_ipv4_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
+		     bool verified, struct wh_ip_packet *packet);
+bool wh_ipv6_receive(struct wh_net *net, const uint8_t *source_mac, struct wh_bytes bytes,
+		     bool verified, struct wh_ip_packet *packet);
 void wh_icmp_receive(struct wh_net *net, const struct wh_ip_packet *packet);
 void wh_icmpv6_receive(struct wh_net *net, const struct wh_ipv6 *packet, const uint8_t *source_mac);
 
