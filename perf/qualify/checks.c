@@ -16,7 +16,10 @@
 #define LEAST_SHARE_OF_LINK 4
 
 #define DEFAULT_MTU 1500
-#define HEADER_BYTES_MAX 72 /* IPv6, and TCP with timestamps */
+
+/* With those of TCP and its timestamps. */
+#define IPV4_HEADER_BYTES 52
+#define IPV6_HEADER_BYTES 72
 
 /* What a judge works on. Owner: wh_round_check. */
 struct hearing {
@@ -104,17 +107,24 @@ static enum wh_verdict judge_spread(struct hearing *hearing)
 		     cores_are_even);
 }
 
+/* Where full frames do not get through, TCP goes on with smaller ones, and every body arrives. */
 static enum wh_verdict judge_sizes(struct hearing *hearing)
 {
-	const struct wh_step_totals *totals = &hearing->round->steps[WH_STEP_SIZES].totals;
+	const struct wh_round *round = hearing->round;
+	const struct wh_step_totals *totals = &round->steps[WH_STEP_SIZES].totals;
 	unsigned mtu = hearing->options->nic.mtu != 0 ? hearing->options->nic.mtu : DEFAULT_MTU;
 
-	if (totals->exchanges == 0)
-		return skip(hearing, "no two segments had the same size, so the MSS is unknown");
+	if (rise(round, WH_STEP_MEET, WH_STEP_SIZES, "tcp_black_holes") > 0) {
+		SAY(hearing, "full frames from the card vanished, until TCP sent smaller ones");
+		return WH_VERDICT_FAILED;
+	}
 	SAY(hearing, "every byte was right in %" PRIu64 " bodies each way, of 0 to %zu bytes",
 	    totals->exchanges, WH_QUALIFY_LARGEST_BYTES);
+	if (totals->mss == 0)
+		return skip(hearing, "; no two segments had the same size, so the MSS is a guess");
 	SAY(hearing, ", in segments of %u", totals->mss);
-	if (totals->mss + HEADER_BYTES_MAX >= mtu)
+	if (totals->mss + (totals->is_ipv6 ? IPV6_HEADER_BYTES : IPV4_HEADER_BYTES) >= mtu &&
+	    rise(round, WH_STEP_MEET, WH_STEP_SIZES, "tcp_mtu_lowered") == 0)
 		return WH_VERDICT_OK;
 	SAY(hearing, "; frames of %u bytes are not checked, as the peer or the path has a", mtu);
 	return skip(hearing, " smaller MTU");
@@ -172,13 +182,14 @@ static double loss_percent(struct hearing *hearing, enum wh_step from, enum wh_s
 	return WH_MAX(out, in);
 }
 
-/* Names the counters that have risen since the peer came, and returns whether there are any. */
-static bool list_risen(struct hearing *hearing, const char *const *names, const char *lead)
+/* Names the counters that have risen since a step, and returns whether there are any. */
+static bool list_risen(struct hearing *hearing, enum wh_step since, const char *const *names,
+		       const char *lead)
 {
 	bool any = false;
 
 	for (; *names != NULL; names++) {
-		uint64_t count = rise(hearing->round, WH_STEP_MEET, WH_STEP_FULL_TALLY, *names);
+		uint64_t count = rise(hearing->round, since, WH_STEP_FULL_TALLY, *names);
 
 		if (count > 0)
 			SAY(hearing, "%s%s %" PRIu64, any ? ", " : lead, *names, count);
@@ -198,26 +209,27 @@ static enum wh_verdict judge_loss(struct hearing *hearing)
 	double full = loss_percent(hearing, WH_STEP_LIGHT_TALLY, WH_STEP_FULL_TALLY);
 
 	SAY(hearing, " at full load (%.0f%%)", FULL_LOSS_PERCENT_MAX);
-	if (list_risen(hearing, overruns, "; this machine dropped frames: "))
+	if (list_risen(hearing, WH_STEP_MEET, overruns, "; this machine dropped frames: "))
 		hearing->check.advice = "A data core fell behind. Keep other work off its CPU, as "
 					"'wirehare doctor' advises, or give --cores more.";
 	return ok_if(light <= LIGHT_LOSS_PERCENT_MAX && full <= FULL_LOSS_PERCENT_MAX);
 }
 
+/* A link may flap and damage frames while it comes up, so those count only once the peer is there.
+ * But another host with this address shows itself at the very start, when that is announced. */
 static enum wh_verdict judge_errors(struct hearing *hearing)
 {
+	static const char *const faults[] = { "resets", "arp_conflicts", "ndp_conflicts", NULL };
 	static const char *const errors[] = {
-		"link_downs",     "resets",
-		"rx_errors",      "tx_errors",
-		"drop_too_long",  "drop_checksum",
-		"drop_malformed", "drop_tx_refused",
-		"arp_conflicts",  NULL,
+		"link_downs",    "rx_errors",      "tx_errors",       "drop_too_long",
+		"drop_checksum", "drop_malformed", "drop_tx_refused", NULL,
 	};
 	const struct wh_round *round = hearing->round;
 	uint32_t before = round->steps[WH_STEP_FIRST_TALLY].totals.peer_bad_checksums;
 	uint32_t after = round->steps[WH_STEP_FULL_TALLY].totals.peer_bad_checksums;
-	bool any = list_risen(hearing, errors, "");
+	bool any = list_risen(hearing, WH_STEP_START, faults, "");
 
+	any |= list_risen(hearing, WH_STEP_MEET, errors, any ? ", " : "");
 	if (!any)
 		SAY(hearing, "none in the card's or the stack's counters");
 	if (!wh_round_got_past(round, WH_STEP_FULL_TALLY) || before == WH_QUALIFY_UNKNOWN ||
@@ -271,7 +283,7 @@ static const struct {
 	  "With --no-rss the cores share the connections, but one of them receives every frame. "
 	  "In a virtual machine, give the card a queue for each data core, and RSS." },
 	{ "sizes", WH_STEP_LIGHT_TALLY, judge_sizes,
-	  "If large bodies stall in every round, lower --mtu to the path's MTU. If bytes change "
+	  "If large frames are lost in every round, lower --mtu to the path's MTU. If bytes change "
 	  "in every round, suspect a device on the path, or either machine's memory." },
 	{ "TSO, zero-copy", WH_STEP_LIGHT_TALLY, judge_use,
 	  "An offload that is on had nothing to do, or the reverse. Please report that." },

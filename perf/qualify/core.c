@@ -17,6 +17,7 @@
 #define BULK_CONNECTIONS 2 /* on each core */
 #define BULK_DEPTH 3       /* requests that are under way on each of those */
 #define TIMED_STEPS 3
+#define USUAL_MSS 1448 /* stands in if a card joins the segments that would show it */
 
 /* Owner: the core that accepted it. */
 struct connection {
@@ -161,8 +162,8 @@ static void begin(struct wh_stage_core *core, enum wh_step step)
 	core->until_us = core->now_us + core->stage->options->seconds * WH_SECOND_US / TIMED_STEPS;
 	if (step > WH_STEP_MEET)
 		drop_all(&core->strangers);
-	if (step == WH_STEP_SIZES && core->mss > 0)
-		core->size_count = wh_qualify_sizes(core->mss, core->sizes);
+	if (step == WH_STEP_SIZES)
+		core->size_count = wh_qualify_sizes(core->mss ?: USUAL_MSS, core->sizes);
 	if (step == WH_STEP_STOP)
 		drop_all(&core->connections);
 	WH_LIST_FOR_EACH(at, &core->connections)
@@ -213,7 +214,9 @@ static void on_greeting(struct connection *connection)
 
 static uint64_t segments_of(const struct wh_stage_core *core, uint32_t body_bytes)
 {
-	return core->mss > 0 ? (WH_QUALIFY_HEAD_BYTES + body_bytes + core->mss - 1) / core->mss : 0;
+	uint32_t mss = core->mss ?: USUAL_MSS;
+
+	return (WH_QUALIFY_HEAD_BYTES + body_bytes + mss - 1) / mss;
 }
 
 static void on_answer(struct connection *connection)
@@ -239,6 +242,7 @@ static void on_answer(struct connection *connection)
 	totals->sent_segments += segments_of(core, sent_bytes);
 	totals->received_segments += segments_of(core, answer->body_bytes);
 	totals->mss = core->mss;
+	totals->is_ipv6 = connection->transport->peer.is_ipv6;
 	go_on(connection);
 }
 

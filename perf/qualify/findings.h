@@ -56,7 +56,8 @@ struct wh_step_totals {
 	uint64_t sent_segments, received_segments; /* that those need, without any loss */
 	uint64_t peer_retransmissions;             /* since the round began */
 	uint32_t peer_bad_checksums;               /* likewise, or WH_QUALIFY_UNKNOWN */
-	uint32_t mss;
+	uint32_t mss;                              /* 0 if it is not known */
+	bool is_ipv6;
 };
 
 struct wh_step_record {

@@ -15,9 +15,27 @@ static const char *const verdict_words[] = {
 	[WH_VERDICT_SKIPPED] = "skipped",
 };
 
-/* Prints text beside a label, and breaks its lines between words. */
-static void print_row(const char *label, const char *text)
+/* DPDK takes two secrets: memif's, and the token that a function shares with its virtual ones. Its
+ * errors repeat the device's arguments, so any row may have them. */
+static void hide_secrets(char *text)
 {
+	static const char *const keys[] = { "secret=", "--vfio-vf-token=", "--vfio-vf-token " };
+
+	for (size_t key = 0; key < WH_COUNT_OF(keys); key++) {
+		for (char *at = text; (at = strstr(at, keys[key])) != NULL;) {
+			at += strlen(keys[key]);
+			memset(at, '*', strcspn(at, ", \n"));
+		}
+	}
+}
+
+/* Prints text beside a label, and breaks its lines between words. */
+static void print_row(const char *label, const char *original)
+{
+	char copy[WH_FINDING_BYTES] = "", *text = copy;
+
+	wh_finding_append(copy, "%s", original);
+	hide_secrets(copy);
 	do {
 		size_t bytes = strcspn(text, "\n");
 
@@ -63,7 +81,7 @@ static void print_machine(void)
 	print_row("machine", text);
 }
 
-/* The options that could hold a password are refused beside --qualify. */
+/* --uri, which could hold a password, is refused beside --qualify. */
 static void print_settings(const struct wh_qualify_options *options, char *const *argv)
 {
 	char command[WH_FINDING_BYTES] = "wirehare-perf", cpus[WH_FINDING_BYTES] = "on CPUs";

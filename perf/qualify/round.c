@@ -134,6 +134,7 @@ static void record_totals(enum wh_step step)
 		sum->peer_retransmissions += part->peer_retransmissions;
 		sum->peer_bad_checksums = WH_MAX(sum->peer_bad_checksums, part->peer_bad_checksums);
 		sum->mss = WH_MAX(sum->mss, part->mss);
+		sum->is_ipv6 |= part->is_ipv6;
 		if (step == WH_STEP_FIRST_TALLY) {
 			round->connections_by_core[at] = part->connections;
 			round->frames_by_queue[at] = frames;

@@ -171,6 +171,28 @@ def path_that_drops_full_frames_fails_in_time(t):
     report.says("3 s ran out", "lower --mtu")
 
 
+@case
+def full_frames_that_vanish_fail_though_tcp_works_around_them(t):
+    network = t.lossy_network(0)
+    filter_frames(network, "from_broker", "meta length > 1400 drop")
+    report = play(t, network, 1, cores=(0,))
+    report.fails_only(["sizes"])
+    report.says("until TCP sent smaller ones", "lower --mtu")
+
+
+@case(form=["joined", "apart"])
+def report_hides_the_secrets_that_dpdk_takes(t, form):
+    """The device does not start, so DPDK's error repeats its arguments."""
+    token = "--vfio-vf-token" + ("=" if form == "joined" else " ")
+    card = t.spawn(t.host(), t.build / "wirehare-perf", "--qualify", "--address", f"{BROKER_IP}/24",
+                   "--nic", f"{DEVICE},secret=private,qpairs=1", "--",
+                   *f"{token}14d63f20-8445-11ea-8900-1f9ce7d5650d".split())
+    equal(status_of(card), 1)
+    report = Report(card.log())
+    report.says("secret=*******,qpairs=1", f"{token}********")
+    equal([secret for secret in ("private", "14d63f20") if secret in report.text], [])
+
+
 @case(missing=["start", "link", "peer"])
 def card_that_cannot_be_used_fails_in_time(t, missing):
     network = t.direct_network()

@@ -20,6 +20,9 @@ static const char *const names[] = {
 	"drop_malformed",
 	"drop_tx_refused",
 	"arp_conflicts",
+	"ndp_conflicts",
+	"tcp_black_holes",
+	"tcp_mtu_lowered",
 	"tcp_retransmits",
 	"tcp_tail_probes",
 	"tcp_recoveries",
@@ -93,6 +96,35 @@ Test(qualify, jumbo_frames_that_the_peer_never_sent_are_not_called_good)
 	cr_assert_eq(check("sizes").verdict, WH_VERDICT_OK);
 	options.nic.mtu = 9000;
 	cr_assert_eq(check("sizes").verdict, WH_VERDICT_SKIPPED);
+}
+
+Test(qualify, full_frames_are_told_by_the_headers_of_the_family)
+{
+	first->steps[WH_STEP_SIZES].totals.mss = 1428;
+	cr_assert_eq(check("sizes").verdict, WH_VERDICT_SKIPPED);
+	first->steps[WH_STEP_SIZES].totals.is_ipv6 = true;
+	cr_assert_eq(check("sizes").verdict, WH_VERDICT_OK);
+	first->steps[WH_STEP_SIZES].totals.mss = 0;
+	cr_assert_not_null(strstr(check("sizes").text, "a guess"));
+}
+
+Test(qualify, smaller_frames_that_tcp_fell_back_to_are_not_called_good)
+{
+	count_from(WH_STEP_SIZES, "tcp_mtu_lowered", 1);
+	cr_assert_eq(check("sizes").verdict, WH_VERDICT_SKIPPED);
+	count_from(WH_STEP_SIZES, "tcp_black_holes", 1);
+	cr_assert_eq(check("sizes").verdict, WH_VERDICT_FAILED);
+}
+
+Test(qualify, conflict_of_either_family_fails_though_it_came_before_the_peer)
+{
+	count_from(WH_STEP_LINK, "link_downs", 1);
+	cr_assert_eq(check("errors").verdict, WH_VERDICT_OK);
+	count_from(WH_STEP_LINK, "arp_conflicts", 1);
+	cr_assert_eq(check("errors").verdict, WH_VERDICT_FAILED);
+	count_from(WH_STEP_LINK, "arp_conflicts", 0);
+	count_from(WH_STEP_LINK, "ndp_conflicts", 1);
+	cr_assert_eq(check("errors").verdict, WH_VERDICT_FAILED);
 }
 
 Test(qualify, probes_are_no_loss_but_hide_none)
