@@ -46,10 +46,12 @@ static void limit_cpu(struct wh_cgroup_limits *limits, uint64_t quota_us, uint64
 		limits->millicpus = WH_MIN(limits->millicpus, quota_us * WH_MILLICPUS / period_us);
 }
 
-/* A group has only the files of its own version and controllers. */
+/* A group has only the files of its own version and controllers. Above memory.high nothing is
+ * killed, but a group without swap is slowed almost to a halt. */
 static void read_group(struct wh_cgroup_limits *limits, const char *group)
 {
 	limit_memory(limits, read_number(group, "memory.max", 0));
+	limit_memory(limits, read_number(group, "memory.high", 0));
 	limit_memory(limits, read_number(group, "memory.limit_in_bytes", 0));
 	limit_cpu(limits, read_number(group, "cpu.max", 0), read_number(group, "cpu.max", 1));
 	limit_cpu(limits, read_number(group, "cpu.cfs_quota_us", 0),

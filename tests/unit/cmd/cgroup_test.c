@@ -38,6 +38,16 @@ Test(cgroup, the_lowest_limit_on_the_way_to_the_root_counts)
 	expect_limits(WH_GIB, 1500);
 }
 
+Test(cgroup, the_mark_at_which_a_group_is_throttled_is_a_limit)
+{
+	put("/proc/self/cgroup", "0::/system.slice/wirehare.service");
+	put(GROUPS "system.slice/wirehare.service/memory.max", "2147483648");
+	put(GROUPS "system.slice/wirehare.service/memory.high", "max");
+	expect_limits(2 * WH_GIB, NONE);
+	put(GROUPS "system.slice/memory.high", "1073741824");
+	expect_limits(WH_GIB, NONE);
+}
+
 Test(cgroup, a_service_of_version_1_has_a_path_for_each_controller)
 {
 	put("/proc/self/cgroup", "5:cpuset:/other\n4:memory:/a/b\n3:cpuacct,cpu:/c\n0::/a/b");
