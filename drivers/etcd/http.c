@@ -5,6 +5,10 @@
 #include "drivers/etcd/private.h"
 
 #define CALL_MS 1000L
+
+/* A member in a container may come back at another address, and libcurl would keep the old one for
+ * a minute. A connection that lasts needs no lookup. */
+#define ADDRESS_KEPT_S 1L
 #define TOKEN_BYTES_MAX 4096
 #define LOGIN "auth/authenticate"
 
@@ -94,7 +98,8 @@ bool wh_etcd_http_open(struct wh_etcd_client *client)
 	       SET(QUICK_EXIT, 1L) && SET(SSLCERT, settings->certificate_file) &&
 	       SET(SSLKEY, settings->key_file) && SET(KEYPASSWD, "") &&
 	       SET(ERRORBUFFER, client->curl_error) && SET(OPENSOCKETFUNCTION, open_socket) &&
-	       SET(WRITEFUNCTION, on_data) && SET(WRITEDATA, client);
+	       SET(WRITEFUNCTION, on_data) && SET(WRITEDATA, client) &&
+	       SET(DNS_CACHE_TIMEOUT, ADDRESS_KEPT_S);
 }
 
 void wh_etcd_http_close(struct wh_etcd_client *client)

@@ -29,13 +29,12 @@ class Pod:
         self.spec = stateful_set["template"]["spec"]
         self.template, = self.spec["containers"]
         self.subdomain = stateful_set["serviceName"]
-        self.host, self.ip = namespace.network.add_place()
         self.gid = self.spec["securityContext"]["fsGroup"]
         self.volumes = {claim["metadata"]["name"]: self._directory({}, 0o2775)
                         for claim in stateful_set["volumeClaimTemplates"]}
         self.volumes |= {volume["name"]: self._project(volume)
                          for volume in self.spec.get("volumes", [])}
-        self.container = None
+        self.ip = self.container = None
 
     def _directory(self, files, mode, file_mode=0o644):
         """As with a kubelet, each file is a link into a hidden directory."""
@@ -65,6 +64,8 @@ class Pod:
         return self.namespace.secrets[source["secretKeyRef"]["name"]][source["secretKeyRef"]["key"]]
 
     def start(self):
+        """Each pod of this name gets a new address, which DNS learns only afterwards."""
+        host, self.ip = self.namespace.network.add_place()
         template = self.template
         environment = {each["name"]: self._value(each["valueFrom"]) for each in template["env"]}
         arguments = [re.sub(r"\$\((\w+)\)", lambda found: environment[found[1]], word)
@@ -72,10 +73,11 @@ class Pod:
         volumes = {mount["mountPath"]: self.volumes[mount["name"]]
                    for mount in template["volumeMounts"]}
         self.container = Container(
-            self.namespace.t, self.namespace.images[template["image"]], self.host, *arguments,
+            self.namespace.t, self.namespace.images[template["image"]], host, *arguments,
             name=self.name, environment=environment, extra_gids=[self.gid],
             volumes=volumes | {"/etc/hosts": self.namespace.hosts},
             memory_bytes=size_bytes(template["resources"]["limits"]["memory"]))
+        self.namespace.publish_names()
 
     def port(self, name):
         return {port["name"]: port["containerPort"] for port in self.template["ports"]}[name]
@@ -119,11 +121,14 @@ class Namespace:
         self.images = {name: image(t, STAGES[name.partition(":")[0]])
                        for name in {pod.template["image"] for pod in self.pods}}
         self.hosts = t.scratch_path("hosts")
-        self.hosts.write_text("".join(f"{pod.ip} {pod.name}.{pod.subdomain}\n" for pod in self.pods
-                                      if self._has_name(pod)))
+        self.hosts.touch()
         self.hosts.chmod(0o644)
         for pod in self.pods:
             pod.start()
+
+    def publish_names(self):
+        self.hosts.write_text("".join(f"{pod.ip} {pod.name}.{pod.subdomain}\n" for pod in self.pods
+                                      if pod.ip and self._has_name(pod)))
 
     def find(self, kind):
         return {each["metadata"]["name"]: each for each in self.objects if each["kind"] == kind}

@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import yaml
@@ -201,13 +202,13 @@ def manifest_of_one_node_keeps_its_messages(t):
     equal(stored(through_service(t, namespace)), ["kept"])
 
 
-def await_copies(pod, count):
+def await_status(pod, key, value):
     """A node does not answer while it starts again, as after a stall of the machine."""
-    def copies():
+    def read():
         with contextlib.suppress(FixtureError):
-            return pod.container.ctl("cluster_status")["copies"]
+            return pod.container.ctl("cluster_status")[key]
 
-    wait_for("the copies", copies, count)
+    wait_for(f"the {key} of {pod.name}", read, value)
 
 
 @case
@@ -220,7 +221,7 @@ def manifests_of_a_cluster_follow_the_primary(t):
         await_probes(pod)
     equal(namespace.endpoints("wirehare"), [])
     pods[0].container.ctl("cluster_init")
-    await_copies(pods[0], 3)
+    await_status(pods[0], "copies", 3)
     store(through_service(t, namespace), "kept")
 
     first = await_service(namespace)
@@ -229,7 +230,7 @@ def manifests_of_a_cluster_follow_the_primary(t):
     await_service(namespace)
     for pod in pods:
         if pod is not first:
-            await_copies(pod, 2)
+            await_status(pod, "copies", 2)
             equal(pod.passes("liveness"), True)
             equal(pod.container.execute(*pod.stop_hook()[:-1], "1").returncode, os.EX_TEMPFAIL)
 
@@ -240,3 +241,20 @@ def manifests_of_a_cluster_follow_the_primary(t):
     second.container.ctl("switchover", first.name)
     second.container.process.await_text("has started", times=2)
     equal(stored(through_service(t, namespace)), ["kept"])
+
+
+@case
+def brokers_follow_etcd_to_new_addresses(t):
+    namespace = Namespace(t, ["etcd.yaml", "cluster.yaml"], SECRETS)
+    pod, members = namespace.selected("wirehare")[0], namespace.selected("wirehare-etcd")
+    wait_for("etcd", lambda: len(namespace.endpoints("wirehare-etcd")), 3)
+    await_status(pod, "etcd", "no_record")
+    for member in members:
+        member.container.process.kill()
+    await_status(pod, "etcd", "unreachable")
+    started = time.monotonic()
+    for member in members:
+        member.start()
+    await_status(pod, "etcd", "no_record")
+    seconds = time.monotonic() - started
+    holds(seconds < 45, "less than the minute for which libcurl would keep an address", seconds)
