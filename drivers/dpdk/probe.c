@@ -12,6 +12,8 @@
 
 #define PCI_CLASS_NETWORK 0x02
 #define PCI_VENDOR_MELLANOX 0x15b3
+#define PCI_VENDOR_AMAZON 0x1d0f
+#define PCI_VENDOR_GOOGLE 0x1ae0
 
 /* The suffix of Debian's packages, which changes each November. */
 #define ABI_VERSION (RTE_VER_YEAR + (RTE_VER_MONTH == 11))
@@ -32,8 +34,8 @@ static const struct {
 	{ 0x8086, "{e1000-,igc,ixgbe,i40e,iavf,ice}" },
 	{ PCI_VENDOR_MELLANOX, "{mlx4-,mlx5-}" },
 	{ 0x1af4, "virtio" },
-	{ 0x1d0f, "ena" },
-	{ 0x1ae0, "gve" },
+	{ PCI_VENDOR_AMAZON, "ena" },
+	{ PCI_VENDOR_GOOGLE, "gve" },
 	{ 0x14e4, "bnxt" },
 	{ 0x15ad, "vmxnet3-" },
 	{ 0x1924, "sfc" },
@@ -98,6 +100,11 @@ static bool fail_binding(const struct card *card, struct wh_dpdk_error *error)
 
 	wh_dpdk_fail(error, "%s is bound to %s; ", card->address,
 		     *card->driver != '\0' ? card->driver : "no driver");
+	if (*card->iommu_group == '\0' &&
+	    (card->vendor == PCI_VENDOR_AMAZON || card->vendor == PCI_VENDOR_GOOGLE)) {
+		wh_dpdk_append(error, "in a cloud's instance without an IOMMU, it needs igb_uio");
+		return false;
+	}
 	if (*card->iommu_group == '\0' && card->vendor != PCI_VENDOR_MELLANOX)
 		wh_dpdk_append(error, "it also has no IOMMU, so first turn that on in the firmware "
 				      "and boot with 'intel_iommu=on iommu=pt', then ");

@@ -9,6 +9,7 @@
 #define NETWORK_CLASS "0x02"
 #define VMBUS_NETWORK_CLASS "{f8615163-df3e-46c5-913f-f2d2f965ed0e}"
 #define UUID_BYTES 36
+#define ENA_POLL_ARGUMENT "control_path_poll_interval"
 
 const char *wh_doctor_card_directory(struct wh_check_ctx *ctx, const char *card)
 {
@@ -164,7 +165,8 @@ static bool is_usable_uio(struct wh_check_ctx *ctx, const char *driver)
 	if (strcmp(driver, "uio_pci_generic") != 0)
 		return wh_doctor_is_uio(driver);
 	if (strcmp(ctx->plugin, "ena") == 0)
-		return wh_doctor_device_argument(ctx, "control_path_poll_interval") != NULL;
+		return wh_doctor_has_dpdk_abi(ctx, "24.1") &&
+		       wh_doctor_number(wh_doctor_device_argument(ctx, ENA_POLL_ARGUMENT)) > 0;
 	return strcmp(ctx->plugin, "gve") != 0;
 }
 

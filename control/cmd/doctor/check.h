@@ -120,6 +120,9 @@ void wh_doctor_fix_igb_uio(struct wh_check_ctx *ctx);
 const char *wh_check_card_plugin(struct wh_check_ctx *ctx);
 void wh_check_virtual_plugin(struct wh_check_ctx *ctx, const char *name);
 
+/* Whether DPDK's ABI has this version, such as "24.1", or a later one. */
+bool wh_doctor_has_dpdk_abi(const struct wh_check_ctx *ctx, const char *version);
+
 /* virtual.c, memory.c, store.c and cpus.c */
 void wh_check_virtual(struct wh_check_ctx *ctx, const char *name);
 void wh_check_huge_pages(struct wh_check_ctx *ctx);

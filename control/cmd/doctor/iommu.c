@@ -26,6 +26,13 @@ static bool cannot_have_iommu(struct wh_check_ctx *ctx)
 	return ctx->cloud != WH_NO_CLOUD && boot_parameters(ctx) == NULL;
 }
 
+/* DPDK's guide to the ENA says that vfio-pci does not work with the IOMMU of AWS's Arm servers. */
+static bool is_behind_aws_smmu(struct wh_check_ctx *ctx, const char *group)
+{
+	return ctx->cloud == WH_AWS && *group != '\0' &&
+	       wh_doctor_access(ctx, F_OK, "/sys/firmware/acpi/tables/IORT");
+}
+
 /* Debian 12's kernels are built without vfio's no-IOMMU mode, which leaves uio. A virtual function
  * has no legacy interrupt, and uio_pci_generic has no other kind. */
 static const char *driver_without_iommu(struct wh_check_ctx *ctx)
@@ -95,7 +102,12 @@ static const char *check_uio(struct wh_check_ctx *ctx, const char *group)
 	} else if (strncmp(wh_doctor_read(ctx, GROUPS "/%s/type", group), "DMA", 3) == 0) {
 		wh_doctor_report(ctx, WH_ERROR, "IOMMU",
 				 "the IOMMU would block a card that is bound to a uio driver");
-		wh_doctor_fix_binding(ctx, ctx->card, "vfio-pci");
+		if (is_behind_aws_smmu(ctx, group)) {
+			wh_doctor_fix_boot(ctx, "iommu", "iommu.passthrough=1");
+			wanted = "igb_uio";
+		} else {
+			wh_doctor_fix_binding(ctx, ctx->card, "vfio-pci");
+		}
 	} else if (strcmp(ctx->plugin, "ena") == 0) {
 		wanted = "igb_uio"; /* for its write combining */
 	}
@@ -167,7 +179,8 @@ const char *wh_check_iommu(struct wh_check_ctx *ctx, const char *driver)
 	bool is_no_iommu =
 		strcmp(wh_doctor_read(ctx, GROUPS "/%s/name", group), "vfio-noiommu") == 0;
 
-	if (wh_doctor_is_uio(driver))
+	if (wh_doctor_is_uio(driver) ||
+	    (is_behind_aws_smmu(ctx, group) && strcmp(driver, "vfio-pci") != 0))
 		return check_uio(ctx, group);
 	ctx->pins_memory = *group != '\0' && !is_no_iommu;
 	if (ctx->pins_memory)

@@ -105,6 +105,11 @@ static const char *abi_of(const struct wh_check_ctx *ctx)
 	return dash != NULL ? dash + 1 : "";
 }
 
+bool wh_doctor_has_dpdk_abi(const struct wh_check_ctx *ctx, const char *version)
+{
+	return strverscmp(abi_of(ctx), version) >= 0;
+}
+
 static struct wh_paths installed(struct wh_check_ctx *ctx, const char *library)
 {
 	const char *directory = ctx->input->plugin_directory;

@@ -107,7 +107,14 @@ Test(doctor_cloud, an_ena_on_uio_pci_generic_has_no_interrupt)
 	expect("ERROR binding");
 	FIXES(BIND(CARD, "igb_uio"));
 	settings.nic.device = CARD ",control_path_poll_interval=500";
+	expect("ERROR binding");
+
+	plugin_directory = "/pmds-25.0";
+	put("/pmds-25.0/librte_mempool_ring.so.25.0", "");
+	put("/pmds-25.0/librte_net_ena.so.25.0", PLUGIN("net_ena", "[7439, 60448, 65535, 65535]"));
 	expect("");
+	settings.nic.device = CARD ",control_path_poll_interval=0";
+	expect("ERROR binding");
 }
 
 Test(doctor_cloud, an_ena_on_vfio_lacks_write_combining)
@@ -140,6 +147,26 @@ Test(doctor_cloud, a_metal_instance_can_switch_its_iommu_on_or_keep_igb_uio)
 	put("/proc/cmdline", "igb_uio.wc_activate=1");
 	put_link(PCI CARD "/driver", "igb_uio");
 	put_link(PCI CARD "/iommu_group", "7");
+	put("/sys/kernel/iommu_groups/7/type", "identity");
+	expect("");
+}
+
+Test(doctor_cloud, a_metal_instance_on_arm_needs_its_iommu_out_of_the_way)
+{
+	make_aws("ena");
+	put("/sys/firmware/acpi/tables/IORT", "");
+	expect("ERROR binding");
+	OMITS("passthrough");
+
+	put_link(PCI CARD "/iommu_group", "7");
+	expect("ERROR IOMMU, ERROR binding");
+	says_in_order("iommu.passthrough=1", BIND(CARD, "igb_uio"));
+	OMITS("vfio");
+
+	put("/proc/cmdline", "igb_uio.wc_activate=1");
+	put_link(PCI CARD "/driver", "igb_uio");
+	expect("ERROR IOMMU");
+	OMITS("vfio");
 	put("/sys/kernel/iommu_groups/7/type", "identity");
 	expect("");
 }

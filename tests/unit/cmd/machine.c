@@ -8,6 +8,7 @@
 #define NOBODY 65534
 
 struct wh_settings settings;
+const char *plugin_directory = PLUGINS;
 
 static char root[] = "/tmp/wirehare-machine-XXXXXX";
 static char output[16384];
@@ -168,7 +169,7 @@ void expect(const char *findings)
 		.address_space_bytes = 24 * WH_GIB,
 		.memory_limit_bytes = 8 * WH_GIB,
 		.root = root,
-		.plugin_directory = PLUGINS,
+		.plugin_directory = plugin_directory,
 	};
 	FILE *out = fmemopen(output, sizeof(output), "w");
 	bool can_start = wh_doctor_run(&input, out);

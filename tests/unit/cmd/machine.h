@@ -31,6 +31,7 @@
 	"\177ELF PMD_INFO_STRING= {\"name\": \"" name "\", \"pci_ids\": [" ids "]}"
 
 extern struct wh_settings settings;
+extern const char *plugin_directory; /* PLUGINS at first */
 
 void machine_create(void);
 void machine_destroy(void);

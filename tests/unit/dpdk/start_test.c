@@ -38,6 +38,8 @@ static void write_file(const char *name, const char *text)
 	cr_assert(file != NULL && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
+static const char *vendor = "0x1d0f\n";
+
 /* Starts with a fake sysfs and no port. If `class` is NULL, there is no PCI device either. */
 static void refuse_with_sysfs(const char *class, const char *driver, const char *iommu_group)
 {
@@ -48,7 +50,7 @@ static void refuse_with_sysfs(const char *class, const char *driver, const char 
 	cr_assert(chdir(devices) == 0 && mkdir(FIXTURE_DEVICE, 0700) == 0 &&
 		  chdir(FIXTURE_DEVICE) == 0);
 	if (class != NULL) {
-		write_file("vendor", "0x1d0f\n");
+		write_file("vendor", vendor);
 		write_file("device", "0xec20\n");
 		write_file("class", class);
 	}
@@ -75,9 +77,17 @@ Test(start, a_disk_is_not_offered_to_vfio)
 
 Test(start, a_card_that_the_kernel_has_comes_with_the_command_to_bind_it)
 {
-	refuse_with_sysfs("0x020000\n", "../drivers/ena", NULL);
-	assert_has(fixture.error, "is bound to ena; it also has no IOMMU");
+	vendor = "0x8086\n";
+	refuse_with_sysfs("0x020000\n", "../drivers/ice", NULL);
+	assert_has(fixture.error, "is bound to ice; it also has no IOMMU");
 	assert_has(fixture.error, "dpdk-devbind.py --bind vfio-pci " FIXTURE_DEVICE);
+}
+
+Test(start, the_card_of_a_cloud_is_not_sent_to_the_firmware)
+{
+	refuse_with_sysfs("0x020000\n", "../drivers/ena", NULL);
+	assert_has(fixture.error, "it needs igb_uio");
+	cr_assert_null(strstr(fixture.error, "firmware"));
 }
 
 Test(start, a_bound_card_without_a_driver_comes_with_the_package)
