@@ -1,6 +1,6 @@
 /* The state of congestion control that only some connections need. It is allocated at the first
- * congestion event, or when a long path first has enough data to use its window. So an idle
- * connection, or one on a short and clean path, has none. */
+ * congestion event, or when a long path first has enough data to use its window. So a connection
+ * that sends little, or one on a short and clean path, has none. */
 #pragma once
 
 #include "dataplane/net/cubic.h"
@@ -28,6 +28,8 @@ struct wh_tcp_undo {
 struct wh_tcp_congestion {
 	uint64_t paced_until_ns; /* when all that was sent has left, at the pacing rate */
 	uint64_t grown_us;       /* when CUBIC last saw an ACK */
+	uint64_t paused_until_us;
+	uint32_t pause_us; /* the length of the last pause, or 0 if CUBIC has seen an ACK since */
 	struct wh_cubic cubic;
 	struct wh_hystart hystart;
 	struct wh_tcp_prr prr;

@@ -23,14 +23,14 @@ static uint32_t percent_of(uint32_t bytes, uint32_t percent)
 	return (uint32_t)((uint64_t)bytes * percent / 100);
 }
 
-uint32_t wh_cubic_cut(struct wh_cubic *cubic, uint32_t cwnd, uint32_t mss)
+uint32_t wh_cubic_cut(struct wh_cubic *cubic, uint32_t cwnd)
 {
 	*cubic = (struct wh_cubic){
 		/* A window that falls short of its last peak makes room for a new flow. */
 		.w_max = cwnd < cubic->w_max ? percent_of(cwnd, CONVERGENCE_PERCENT) : cwnd,
 		.cwnd_prior = cwnd,
 	};
-	return WH_MAX(percent_of(cwnd, BETA_PERCENT), 2 * mss);
+	return percent_of(cwnd, BETA_PERCENT);
 }
 
 void wh_cubic_forget(struct wh_cubic *cubic)

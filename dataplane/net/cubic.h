@@ -28,8 +28,8 @@ struct wh_cubic_ack {
 	uint32_t elapsed_us; /* for which the window was in use since the last ACK */
 };
 
-/* Records a congestion event at `cwnd`, and returns the new ssthresh. */
-uint32_t wh_cubic_cut(struct wh_cubic *cubic, uint32_t cwnd, uint32_t mss);
+/* Records a congestion event at `cwnd`, and returns what is left of it. */
+uint32_t wh_cubic_cut(struct wh_cubic *cubic, uint32_t cwnd);
 
 /* Forgets W_max, so that the curve starts level wherever slow start ends (RFC 9438 4.8). */
 void wh_cubic_forget(struct wh_cubic *cubic);

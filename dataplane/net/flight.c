@@ -184,6 +184,8 @@ static void note_arrival(struct wh_tcp_flight *flight, const struct wh_tcp_fligh
 void wh_tcp_flight_ack(struct wh_tcp_flight *flight, struct wh_heap *heap, uint32_t ack,
 		       uint32_t now_us)
 {
+	bool follows_ambiguous = false;
+
 	while (flight->first < flight->end &&
 	       wh_tcp_before(flight->entries[flight->first].range.start, ack)) {
 		struct wh_tcp_flight_entry *entry = &flight->entries[flight->first], acked = *entry;
@@ -192,8 +194,12 @@ void wh_tcp_flight_ack(struct wh_tcp_flight *flight, struct wh_heap *heap, uint3
 			acked.range.end = entry->range.start = ack;
 		else
 			flight->first++;
-		if (acked.state != SACKED)
+		if (acked.state != SACKED) {
+			/* What lay behind a hole may have arrived long before that was filled. */
+			acked.ambiguous |= follows_ambiguous;
+			follows_ambiguous = acked.ambiguous;
 			note_arrival(flight, &acked, now_us);
+		}
 		set_state(flight, &acked, IN_FLIGHT);
 	}
 	if (flight->first < flight->end)

@@ -27,7 +27,9 @@ static bool rtt_has_risen(const struct wh_hystart *hystart)
 enum wh_hystart_phase wh_hystart_sample(struct wh_hystart *hystart, uint32_t rtt_us,
 					struct wh_tcp_range outstanding)
 {
-	if (hystart->min_rtt_us == 0 || wh_tcp_after(outstanding.start, hystart->round_end))
+	/* Gigabytes may have passed since the last sample, so `round_end` can seem to be ahead. */
+	if (hystart->min_rtt_us == 0 ||
+	    hystart->round_end - outstanding.start > outstanding.end - outstanding.start)
 		begin_round(hystart, outstanding.end);
 	if (hystart->css_rounds >= CSS_ROUNDS)
 		return WH_HYSTART_DONE;

@@ -53,6 +53,12 @@ enum __attribute__((packed)) wh_tcp_recovery_state {
 	WH_TCP_RESEND_ALL,    /* after an RTO or a lowered path MTU */
 };
 
+/* How a congestion event showed. */
+enum wh_tcp_signal {
+	WH_TCP_LOSS,
+	WH_TCP_ECN_ECHO,
+};
+
 enum wh_tcp_cookie {
 	WH_TCP_NO_COOKIE,
 	WH_TCP_EARLY_COOKIE, /* probably ours, but its segment overtook the peer's first */
@@ -77,6 +83,8 @@ struct wh_tcp_recovery {
 	uint8_t reo_wnd_mult, reo_wnd_persist;
 	bool cwnd_in_use : 1;
 	bool awaits_pacer : 1;
+	bool is_paused : 1; /* new data waits, because even one segment for each RTT was marked */
+	bool lacks_sample : 1; /* the last ACK that advanced could not be timed */
 	bool probe_pending : 1;
 	bool resend_due : 1; /* retransmit one segment, regardless of cwnd */
 };
@@ -187,6 +195,12 @@ static inline bool wh_tcp_is_reducing(const struct wh_tcp *tcb)
 	return tcb->recovery.state == WH_TCP_CWR || tcb->recovery.state == WH_TCP_FAST_RECOVERY;
 }
 
+static inline bool wh_tcp_is_repairing(const struct wh_tcp *tcb)
+{
+	return tcb->recovery.state == WH_TCP_FAST_RECOVERY ||
+	       tcb->recovery.state == WH_TCP_RESEND_ALL;
+}
+
 static inline bool wh_tcp_may_undo(const struct wh_tcp *tcb)
 {
 	return tcb->congestion != NULL && tcb->congestion->undo.is_possible;
@@ -292,6 +306,8 @@ void wh_tcp_note_resent(struct wh_tcp *tcb, struct wh_tcp_range range);
 void wh_tcp_timeout_init(struct wh_tcp *tcb);
 /* Call this before sending new data when nothing is outstanding. */
 void wh_tcp_restart_if_idle(struct wh_tcp *tcb);
+/* Holds new data back for a while. */
+void wh_tcp_pause(struct wh_tcp *tcb);
 void wh_tcp_set_timer(struct wh_tcp *tcb);
 
 /* tcp_congestion.c */
@@ -304,7 +320,7 @@ void wh_tcp_congestion_sent(struct wh_tcp *tcb, uint32_t bytes);
 /* Grows cwnd for an ACK outside a reduction. `rtt_us` is its sample, or WH_TCP_NO_RTT. */
 void wh_tcp_congestion_acked(struct wh_tcp *tcb, uint32_t bytes, uint32_t rtt_us);
 /* Lowers ssthresh for a congestion event. */
-void wh_tcp_congestion_cut(struct wh_tcp *tcb);
+void wh_tcp_congestion_cut(struct wh_tcp *tcb, enum wh_tcp_signal signal);
 /* Sets cwnd during a reduction, after `delivered_bytes` more have reached the peer. */
 void wh_tcp_congestion_reduce(struct wh_tcp *tcb, uint32_t delivered_bytes);
 void wh_tcp_congestion_timed_out(struct wh_tcp *tcb);

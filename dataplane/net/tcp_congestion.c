@@ -33,7 +33,7 @@ static void check_cwnd_use(struct wh_tcp *tcb)
 	size_t wanted = wh_tcp_pipe(tcb);
 
 	if (recovery->awaits_pacer)
-		wanted += wh_transport_unsent_bytes(&tcb->transport);
+		wanted = WH_MIN(wanted + wh_transport_unsent_bytes(&tcb->transport), tcb->snd_wnd);
 	if (recovery->cwnd < recovery->ssthresh ? wanted >= recovery->cwnd / 2
 						: wanted + tcb->mss > recovery->cwnd)
 		note_cwnd_in_use(tcb);
@@ -89,6 +89,7 @@ static uint32_t avoid_congestion(struct wh_tcp *tcb, uint32_t bytes)
 	};
 
 	congestion->grown_us = tcb->net->now_us;
+	congestion->pause_us = 0;
 	return wh_cubic_grow(&congestion->cubic, &ack);
 }
 
@@ -106,17 +107,26 @@ void wh_tcp_congestion_acked(struct wh_tcp *tcb, uint32_t bytes, uint32_t rtt_us
 	recovery->cwnd = WH_MIN(cwnd, tcb->send_window.bytes);
 }
 
-void wh_tcp_congestion_cut(struct wh_tcp *tcb)
+/* RFC 9438 4.6. A marked segment still arrives, so ECN alone could not slow a sender that kept two
+ * segments in flight. */
+void wh_tcp_congestion_cut(struct wh_tcp *tcb, enum wh_tcp_signal signal)
 {
 	struct wh_tcp_recovery *recovery = &tcb->recovery;
 	struct wh_tcp_congestion *congestion = wh_tcp_congestion_of(tcb);
+	/* The send window may have shrunk since cwnd grew. */
+	uint32_t cwnd = WH_MIN(recovery->cwnd, tcb->send_window.bytes);
+	uint32_t least = signal == WH_TCP_ECN_ECHO ? tcb->mss : 2U * tcb->mss;
+	uint32_t left;
 
 	wh_net_inc(tcb->net, WH_NET_TCP_CONGESTIONS);
 	wh_tcp_undo_save(tcb);
-	recovery->ssthresh = wh_cubic_cut(&congestion->cubic, recovery->cwnd, tcb->mss);
+	left = wh_cubic_cut(&congestion->cubic, cwnd);
+	recovery->ssthresh = WH_MAX(left, least);
 	recovery->cwnd_in_use = false;
 	congestion->prr = (struct wh_tcp_prr){ 0 };
 	tcb->cwr_due = tcb->has_ecn;
+	if (signal == WH_TCP_ECN_ECHO && cwnd < 2U * tcb->mss)
+		wh_tcp_pause(tcb);
 }
 
 /* RFC 6937 3, with the slow-start reduction bound. */
@@ -151,7 +161,7 @@ void wh_tcp_congestion_timed_out(struct wh_tcp *tcb)
 	struct wh_tcp_recovery *recovery = &tcb->recovery;
 
 	if (recovery->state == WH_TCP_NO_LOSS)
-		wh_tcp_congestion_cut(tcb);
+		wh_tcp_congestion_cut(tcb, WH_TCP_LOSS);
 	else if (wh_tcp_is_reducing(tcb))
 		wh_tcp_undo_forbid(tcb);
 	wh_cubic_forget(&wh_tcp_congestion_of(tcb)->cubic);
@@ -176,5 +186,5 @@ void wh_tcp_congestion_release(struct wh_tcp *tcb)
 {
 	wh_heap_free(tcb->net->heap, tcb->congestion);
 	tcb->congestion = NULL;
-	tcb->recovery.awaits_pacer = false;
+	tcb->recovery.awaits_pacer = tcb->recovery.is_paused = false;
 }

@@ -421,7 +421,7 @@ static void send_established(struct burst *burst)
 		send_loss_reports(burst);
 	if (tcb->flight.lost_bytes > 0 || tcb->recovery.resend_due)
 		retransmit(burst);
-	if (!tcb->fin_sent && tcb->flight.lost_bytes == 0)
+	if (!tcb->fin_sent && tcb->flight.lost_bytes == 0 && !tcb->recovery.is_paused)
 		send_new(burst);
 	/* A probe uses an old sequence number, which draws an ACK without sending any data. */
 	if (tcb->probe_due && send_segment(burst, tcb->snd_una - 1, 0, TCP_ACK))

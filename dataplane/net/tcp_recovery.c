@@ -30,17 +30,39 @@ static void update_rtt(struct wh_tcp_recovery *recovery, uint32_t rtt_us)
 	recovery->srtt_us = (7 * recovery->srtt_us + rtt_us + 4) / 8;
 }
 
+/* The age of the timestamp that `segment` echoes, to within a millisecond, or WH_TCP_NO_RTT. */
+static uint32_t echo_age_us(const struct wh_tcp *tcb, const struct wh_tcp_segment *segment)
+{
+	uint32_t age_ms = wh_tcp_timestamp(tcb->net, tcb->ts_offset) - segment->timestamp_echo;
+
+	if (!tcb->has_timestamps || !segment->has_timestamp ||
+	    age_ms >= WH_TCP_RTO_MAX_US / WH_MILLISECOND_US)
+		return WH_TCP_NO_RTT;
+	return age_ms * (uint32_t)WH_MILLISECOND_US;
+}
+
+/* If the RTT outgrows the timers, every short flight is sent twice and gives no sample, so they
+ * would stay too short for good. The echo is too coarse to show more than such a rise. With a
+ * D-SACK it may be as old as an outage that swallowed the first ACK. */
+static void time_retransmitted(struct wh_tcp *tcb, const struct wh_tcp_segment *segment)
+{
+	uint32_t age_us = echo_age_us(tcb, segment);
+
+	if (age_us != WH_TCP_NO_RTT && age_us > tcb->recovery.srtt_us + WH_MILLISECOND_US &&
+	    !wh_tcp_segment_has_dsack(segment))
+		update_rtt(&tcb->recovery, age_us);
+}
+
 /* If our SYN was retransmitted, only a timestamp shows which copy was answered (RFC 6298 3). */
 static void time_handshake(struct wh_tcp *tcb, const struct wh_tcp_segment *segment)
 {
-	uint32_t echo_ms = wh_tcp_timestamp(tcb->net, tcb->ts_offset) - segment->timestamp_echo;
+	uint32_t age_us = echo_age_us(tcb, segment);
 
 	if (tcb->syns_sent == 1)
 		update_rtt(&tcb->recovery,
 			   (uint32_t)(tcb->net->now_us - tcb->recovery.rto_from_us));
-	else if (tcb->has_timestamps && segment->has_timestamp &&
-		 echo_ms < WH_TCP_RTO_MAX_US / WH_MILLISECOND_US)
-		update_rtt(&tcb->recovery, (echo_ms + 1) * (uint32_t)WH_MILLISECOND_US);
+	else if (age_us != WH_TCP_NO_RTT)
+		update_rtt(&tcb->recovery, age_us + (uint32_t)WH_MILLISECOND_US);
 }
 
 void wh_tcp_recovery_start(struct wh_tcp *tcb, const struct wh_tcp_segment *segment)
@@ -61,19 +83,14 @@ void wh_tcp_note_loss(struct wh_tcp *tcb)
 	tcb->recovery.lossy_until_s = wh_tcp_seconds(tcb) + LOSSY_S;
 }
 
-static bool is_repairing(const struct wh_tcp_recovery *recovery)
-{
-	return recovery->state == WH_TCP_FAST_RECOVERY || recovery->state == WH_TCP_RESEND_ALL;
-}
-
 /* Responds to congestion that leaves nothing to retransmit. Like a loss, it cuts the window at most
  * once for each window of data (RFC 3168 6.1.2). */
-static void enter_cwr(struct wh_tcp *tcb)
+static void enter_cwr(struct wh_tcp *tcb, enum wh_tcp_signal signal)
 {
 	struct wh_tcp_recovery *recovery = &tcb->recovery;
 
 	if (recovery->state == WH_TCP_NO_LOSS) {
-		wh_tcp_congestion_cut(tcb);
+		wh_tcp_congestion_cut(tcb, signal);
 		recovery->recovery_point = tcb->snd_nxt;
 		if (wh_tcp_outstanding(tcb) > 0)
 			recovery->state = WH_TCP_CWR;
@@ -89,13 +106,15 @@ static void on_loss(struct wh_tcp *tcb)
 
 	wh_tcp_note_loss(tcb);
 	recovery->probe_pending = false;
-	if (is_repairing(recovery))
+	if (wh_tcp_is_repairing(tcb))
 		return;
 	wh_net_inc(tcb->net, WH_NET_TCP_RECOVERIES);
 	if (recovery->state == WH_TCP_NO_LOSS)
-		wh_tcp_congestion_cut(tcb);
+		wh_tcp_congestion_cut(tcb, WH_TCP_LOSS);
 	recovery->state = WH_TCP_FAST_RECOVERY;
 	recovery->recovery_point = tcb->snd_nxt;
+	/* On a long path the timer would expire before the retransmission could be acknowledged. */
+	recovery->rto_from_us = tcb->net->now_us;
 	recovery->resend_due = tcb->flight.lost_bytes > 0;
 	if (recovery->reo_wnd_persist > 0 && --recovery->reo_wnd_persist == 0)
 		recovery->reo_wnd_mult = 0;
@@ -154,7 +173,7 @@ static void recover_without_sack(struct wh_tcp *tcb, uint32_t acked_bytes, bool 
 			lose_first_segment(tcb);
 	} else if (is_duplicate && recovery->duplicate_acks < UINT16_MAX &&
 		   ++recovery->duplicate_acks == DUPLICATE_ACKS_FOR_LOSS &&
-		   !is_repairing(recovery)) {
+		   !wh_tcp_is_repairing(tcb)) {
 		lose_first_segment(tcb);
 		on_loss(tcb);
 	}
@@ -198,11 +217,23 @@ static void recover_with_sack(struct wh_tcp *tcb, const struct wh_tcp_segment *s
 	if (recovery->probe_pending && wh_tcp_after(segment->ack, recovery->probe_end)) {
 		recovery->probe_pending = false;
 		wh_tcp_note_loss(tcb);
-		enter_cwr(tcb);
+		enter_cwr(tcb, WH_TCP_LOSS);
 	}
 	recovery->reorder_until_us = 0;
-	if (tcb->flight.sacked_bytes > 0 || is_repairing(recovery))
+	if (tcb->flight.sacked_bytes > 0 || wh_tcp_is_repairing(tcb))
 		detect_loss(tcb);
+}
+
+/* Without timestamps, only timers that stay backed off can learn that the RTT has outgrown them
+ * (Karn's algorithm). One ACK that cannot be timed is most likely a plain loss. */
+static void end_back_off(struct wh_tcp *tcb)
+{
+	struct wh_tcp_recovery *recovery = &tcb->recovery;
+	bool lacks_sample = tcb->flight.sample_us == WH_TCP_NO_RTT;
+
+	if (!lacks_sample || !recovery->lacks_sample || tcb->has_timestamps)
+		recovery->backoff = recovery->probes = 0;
+	recovery->lacks_sample = lacks_sample;
 }
 
 static void advance(struct wh_tcp *tcb, uint32_t acked_bytes)
@@ -214,7 +245,8 @@ static void advance(struct wh_tcp *tcb, uint32_t acked_bytes)
 	tcb->snd_una += acked_bytes;
 	wh_tcp_flight_ack(&tcb->flight, tcb->net->heap, tcb->snd_una, clock_of(tcb));
 	recovery->rto_from_us = recovery->probe_from_us = tcb->net->now_us;
-	recovery->backoff = recovery->unanswered = recovery->probes = 0;
+	recovery->unanswered = 0;
+	end_back_off(tcb);
 	recovery->resend_due &= tcb->flight.lost_bytes > 0;
 	tcb->sent_due = true;
 	tcb->transport.in_flight_bytes -= queued_bytes;
@@ -251,7 +283,7 @@ static void on_ecn_echo(struct wh_tcp *tcb)
 		return;
 	if (tcb->recovery.state == WH_TCP_NO_LOSS)
 		wh_net_inc(tcb->net, WH_NET_TCP_ECN_CONGESTIONS);
-	enter_cwr(tcb);
+	enter_cwr(tcb, WH_TCP_ECN_ECHO);
 }
 
 /* What has not arrived, as far as we know: it is in the network, or lost. */
@@ -265,6 +297,7 @@ void wh_tcp_on_ack(struct wh_tcp *tcb, const struct wh_tcp_segment *segment)
 	uint32_t acked_bytes = segment->ack - tcb->snd_una, undelivered = undelivered_bytes(tcb);
 	uint32_t window = (uint32_t)segment->window << tcb->snd_shift;
 	bool was_reducing = wh_tcp_is_reducing(tcb);
+	bool echoes_mark = (segment->ecn_flags & TCP_ECE) && tcb->has_ecn;
 	/* RFC 5681 2 */
 	bool is_duplicate = acked_bytes == 0 && window == tcb->snd_wnd &&
 			    wh_tcp_segment_end(segment) == segment->seq &&
@@ -285,20 +318,29 @@ void wh_tcp_on_ack(struct wh_tcp *tcb, const struct wh_tcp_segment *segment)
 		advance(tcb, acked_bytes);
 	if (segment->sack_count > 0 && tcb->has_sack)
 		on_sacks(tcb, segment);
+	/* A mark shows congestion, whatever became of the data (RFC 4015). */
+	if (echoes_mark)
+		wh_tcp_undo_forbid(tcb);
 	finish_recovery(tcb, segment);
 	if (tcb->has_sack)
 		recover_with_sack(tcb, segment);
 	else
 		recover_without_sack(tcb, acked_bytes, is_duplicate);
-	if ((segment->ecn_flags & TCP_ECE) && tcb->has_ecn)
+	if (echoes_mark)
 		on_ecn_echo(tcb);
 	if (tcb->flight.sample_us != WH_TCP_NO_RTT)
 		update_rtt(&tcb->recovery, tcb->flight.sample_us);
-	if (wh_tcp_is_reducing(tcb))
-		wh_tcp_congestion_reduce(tcb,
-					 undelivered - WH_MIN(undelivered, undelivered_bytes(tcb)));
-	else if (acked_bytes > 0 && !was_reducing)
+	else if (acked_bytes > 0)
+		time_retransmitted(tcb, segment);
+	if (wh_tcp_is_reducing(tcb)) {
+		uint32_t delivered = undelivered - WH_MIN(undelivered, undelivered_bytes(tcb));
+
+		/* An ACK without news, such as a window update, must release nothing. */
+		if (delivered > 0 || acked_bytes > 0 || !was_reducing)
+			wh_tcp_congestion_reduce(tcb, delivered);
+	} else if (acked_bytes > 0 && !was_reducing) {
 		wh_tcp_congestion_acked(tcb, acked_bytes, tcb->flight.sample_us);
+	}
 	tcb->flight.sample_us = WH_TCP_NO_RTT;
 }
 
@@ -348,7 +390,7 @@ void wh_tcp_note_resent(struct wh_tcp *tcb, struct wh_tcp_range range)
 	recovery->retransmissions++;
 	if (tcb->flight.lost_bytes == 0) {
 		recovery->probe_end = range.end;
-		recovery->probe_pending = !is_repairing(recovery);
+		recovery->probe_pending = !wh_tcp_is_repairing(tcb);
 	}
 	recovery->resend_due = false;
 	recovery->probe_from_us = tcb->net->now_us;

@@ -1,5 +1,5 @@
 /* The sender's one timer. It serves retransmissions (RFC 6298), tail-loss probes and the reordering
- * window (RFC 8985), SYN retransmissions, zero-window probes and pacing. */
+ * window (RFC 8985), SYN retransmissions, zero-window probes, pacing and pauses. */
 #include "dataplane/net/tcp.h"
 
 #define RTO_FIRST_US WH_SECOND_US
@@ -26,6 +26,20 @@ void wh_tcp_restart_if_idle(struct wh_tcp *tcb)
 {
 	if (tcb->net->now_us > tcb->recovery.probe_from_us + plain_rto_us(tcb))
 		wh_tcp_congestion_restart(tcb);
+}
+
+/* A window of one segment that is still marked must fall further (RFC 9438 4.6). RFC 3168 6.1.2
+ * waits for an RTO at once, which in a data centre is thousands of RTTs. These pauses double until
+ * they get there, so each about halves the rate. */
+void wh_tcp_pause(struct wh_tcp *tcb)
+{
+	struct wh_tcp_congestion *congestion = tcb->congestion;
+	uint64_t first_us = WH_MAX(tcb->recovery.srtt_us, WH_MILLISECOND_US);
+	uint64_t pause_us = WH_MAX(2 * (uint64_t)congestion->pause_us, first_us);
+
+	congestion->pause_us = (uint32_t)WH_MIN(pause_us, plain_rto_us(tcb));
+	congestion->paused_until_us = tcb->net->now_us + congestion->pause_us;
+	tcb->recovery.is_paused = true;
 }
 
 static bool awaits_window(const struct wh_tcp *tcb)
@@ -68,6 +82,8 @@ void wh_tcp_set_timer(struct wh_tcp *tcb)
 
 	if (tcb->recovery.awaits_pacer)
 		deadline_us = WH_MIN(deadline_us, wh_tcp_pacer_deadline_us(tcb));
+	if (tcb->recovery.is_paused)
+		deadline_us = WH_MIN(deadline_us, tcb->congestion->paused_until_us);
 	if (tcb->recovery.reorder_until_us != 0)
 		deadline_us = WH_MIN(deadline_us, tcb->recovery.reorder_until_us);
 	if (deadline_us != WH_NEVER)
@@ -87,6 +103,20 @@ static void probe_window(struct wh_tcp *tcb)
 {
 	wh_net_inc(tcb->net, WH_NET_TCP_WINDOW_PROBES);
 	tcb->probe_due = true;
+}
+
+static void probe_tail(struct wh_tcp *tcb)
+{
+	struct wh_tcp_recovery *recovery = &tcb->recovery;
+
+	wh_net_inc(tcb->net, WH_NET_TCP_TAIL_PROBES);
+	/* The answer needs time to arrive (RFC 8985 7.3). Our further probes get none of their own,
+	 * lest they put the timeout off for good. */
+	if (recovery->probes == 0 && !wh_tcp_is_repairing(tcb))
+		recovery->rto_from_us = tcb->net->now_us;
+	recovery->probes++;
+	recovery->probe_from_us = tcb->net->now_us;
+	recovery->resend_due = true;
 }
 
 static void on_timeout(struct wh_tcp *tcb)
@@ -117,16 +147,14 @@ static void on_timer(struct wh_timer *timer, uint64_t now_us)
 		wh_list_remove(&tcb->work_link);
 	wh_tcp_make_ready(tcb);
 	recovery->awaits_pacer = false;
-	if (now_us >= rto_deadline_us(tcb)) {
+	if (recovery->is_paused && now_us >= tcb->congestion->paused_until_us)
+		recovery->is_paused = false;
+	if (now_us >= rto_deadline_us(tcb))
 		on_timeout(tcb);
-	} else if (recovery->reorder_until_us != 0 && now_us >= recovery->reorder_until_us) {
+	else if (recovery->reorder_until_us != 0 && now_us >= recovery->reorder_until_us)
 		wh_tcp_on_reorder_timeout(tcb);
-	} else if (now_us >= probe_deadline_us(tcb)) {
-		wh_net_inc(tcb->net, WH_NET_TCP_TAIL_PROBES);
-		recovery->probes++;
-		recovery->probe_from_us = now_us;
-		recovery->resend_due = true;
-	}
+	else if (now_us >= probe_deadline_us(tcb))
+		probe_tail(tcb);
 	wh_tcp_set_timer(tcb);
 }
 

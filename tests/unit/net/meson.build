@@ -4,7 +4,7 @@ test('net',
     'shipped_bugs_test.c', 'tcp_close_test.c', 'tcp_congestion_test.c', 'tcp_cookie_test.c',
     'tcp_mtu_test.c', 'tcp_open_test.c', 'tcp_receive_test.c', 'tcp_send_test.c',
     'tcp_window_test.c', 'second_port_test.c', 'tickle_test.c',
-    'ipv6_test.c', 'bottleneck_test.c', 'tcp_ecn_test.c',
+    'ipv6_test.c', 'bottleneck_test.c', 'tcp_ecn_test.c', 'tcp_stall_test.c',
     dependencies: [dataplane, criterion, meson.get_compiler('c').find_library('m')]),
   suite: 'unit',
   timeout: 300)

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "dataplane/net/cubic.h"
+#include "dataplane/net/hystart.h"
 #include "tests/unit/net/script.h"
 
 #define RTT_US MS
@@ -136,6 +137,55 @@ Test(tcp_congestion, a_heavy_loss_is_repaired_no_faster_than_in_slow_start)
 	}
 }
 
+Test(tcp_congestion, during_recovery_an_ack_without_news_releases_nothing)
+{
+	reach_160_segments();
+	send_round(160, RTT_US);
+	report_loss(150, 151);
+	transmit_and_discard();
+	for (int count = 0; count < 10; count++) {
+		report_loss(150, 151);
+		cr_assert_eq(transmit(), 0);
+	}
+}
+
+/* Each flight is acknowledged at once, when the pacer has long let it out. */
+static void transfer_over_a_long_path(size_t segments, uint16_t window)
+{
+	connect_over(LONG_RTT_US, 0);
+	app_writes(segments * MSS);
+	while (wh_sendq_bytes(&script.transport->out) > 0) {
+		pass(2 * LONG_RTT_US);
+		discard_sent();
+		sent += (int32_t)script.transport->in_flight_bytes;
+		PEER_SENDS(.flags = ACK, .ack = sent, .window = window);
+	}
+}
+
+Test(tcp_congestion, pacing_does_not_grow_a_window_that_the_peer_holds_back)
+{
+	transfer_over_a_long_path(400, 32 * MSS >> 7);
+	cr_assert_leq(cwnd(), 3 * 32 * MSS);
+}
+
+Test(tcp_congestion, a_cut_starts_from_the_send_window_if_that_has_shrunk)
+{
+	transfer_over_a_long_path(1500, 0);
+	cr_assert_gt(cwnd(), 400 * MSS);
+	/* A trickle keeps the connection from counting as idle. */
+	for (int round = 0; round < 200; round++) {
+		pass(100 * MS);
+		send_round(1, LONG_RTT_US);
+		PEER_SENDS(.flags = ACK, .ack = sent);
+	}
+	send_round(2, LONG_RTT_US);
+	PEER_SENDS(.flags = ACK, .ack = sent - 2 * MSS, .sack_count = 1,
+		   .sacks = { { sent - MSS, sent } });
+	transmit();
+	PEER_SENDS(.flags = ACK, .ack = sent);
+	cr_assert_eq(cwnd(), 256 * WH_KIB * 7 / 10);
+}
+
 Test(tcp_congestion, a_window_that_is_not_filled_does_not_grow)
 {
 	reach_160_segments();
@@ -158,7 +208,7 @@ Test(tcp_congestion, a_window_that_is_not_filled_does_not_grow)
 static double cubic_after(uint32_t peak, uint32_t rtt_us, double seconds)
 {
 	struct wh_cubic cubic = { 0 };
-	struct wh_cubic_ack ack = { wh_cubic_cut(&cubic, peak * MSS, MSS), MSS, 2 * MSS, rtt_us };
+	struct wh_cubic_ack ack = { wh_cubic_cut(&cubic, peak * MSS), MSS, 2 * MSS, rtt_us };
 
 	for (uint64_t now_us = 0; now_us < (uint64_t)(seconds * 1e6); now_us += ack.elapsed_us) {
 		ack.elapsed_us = (uint32_t)round((double)rtt_us * ack.bytes / ack.cwnd);
@@ -188,8 +238,8 @@ Test(tcp_congestion, a_peak_below_the_last_one_lowers_the_plateau)
 {
 	struct wh_cubic cubic = { 0 };
 
-	wh_cubic_cut(&cubic, 100 * MSS, MSS);
-	cr_assert_eq(wh_cubic_cut(&cubic, 80 * MSS, MSS), 56 * MSS);
+	wh_cubic_cut(&cubic, 100 * MSS);
+	cr_assert_eq(wh_cubic_cut(&cubic, 80 * MSS), 56 * MSS);
 	cr_assert_eq(cubic.w_max, 68 * MSS);
 }
 
@@ -253,6 +303,18 @@ Test(tcp_congestion, slow_start_resumes_if_the_rise_was_jitter)
 	growth_at(40);
 	growth_at(40);
 	cr_assert_eq(growth_at(40), 100);
+}
+
+Test(tcp_congestion, a_rise_is_seen_after_gigabytes_that_did_not_fill_the_window)
+{
+	struct wh_hystart hystart = { 0 };
+	struct wh_tcp_range later = { 3U << 30, (3U << 30) + 10 * MSS };
+	enum wh_hystart_phase phase =
+		wh_hystart_sample(&hystart, 40 * MS, (struct wh_tcp_range){ 0, 10 * MSS });
+
+	for (int count = 0; count < 8; count++, later.start += MSS)
+		phase = wh_hystart_sample(&hystart, 50 * MS, later);
+	cr_assert_eq(phase, WH_HYSTART_CONSERVATIVE);
 }
 
 Test(tcp_congestion, on_a_long_path_a_window_is_spread_over_the_round_trip)
@@ -444,6 +506,93 @@ Test(tcp_congestion, a_retransmission_is_counted_but_not_timed)
 	cr_assert_eq(stats.rtt_us, RTT_US);
 	cr_assert_eq(stats.peer_window_bytes, 100 << 7);
 	cr_assert(stats.retransmissions > 0 && stats.retransmissions == COUNT(TCP_RETRANSMITS));
+}
+
+Test(tcp_congestion, data_that_waited_behind_a_retransmission_is_not_timed)
+{
+	connect_over(RTT_US, 0);
+	send_round(5, 0);
+	pass(10 * SECONDS);
+	PEER_SENDS(.flags = ACK, .ack = sent);
+	cr_assert_eq(TRANSPORT_STATS().rtt_us, RTT_US);
+}
+
+/* The ACK echoes the first transmission. */
+static void deliver_one_after(uint64_t delay_us, size_t dsack_count)
+{
+	discard_sent();
+	app_writes(MSS);
+	sent += MSS;
+
+	uint32_t timestamp = transmit_and_take().timestamp;
+
+	pass(delay_us);
+	PEER_SENDS(.flags = ACK, .ack = sent, .timestamp = 1, .echo = timestamp,
+		   .sack_count = dsack_count, .sacks = { { sent - MSS, sent } });
+}
+
+static void expect_timers_to_follow_within(int rounds)
+{
+	while (rounds-- > 0)
+		deliver_one_after(500 * MS, 0);
+
+	uint64_t retransmissions = COUNT(TCP_RETRANSMITS);
+
+	deliver_one_after(500 * MS, 0);
+	cr_assert_eq(COUNT(TCP_RETRANSMITS), retransmissions);
+}
+
+Test(tcp_congestion, the_timers_follow_an_rtt_that_has_outgrown_them)
+{
+	connect_over(RTT_US, 1);
+	expect_timers_to_follow_within(10);
+}
+
+Test(tcp_congestion, without_timestamps_they_follow_it_by_staying_backed_off)
+{
+	connect_over(RTT_US, 0);
+	expect_timers_to_follow_within(30);
+}
+
+Test(tcp_congestion, an_outage_that_lost_only_acks_is_no_round_trip)
+{
+	connect_over(RTT_US, 1);
+	deliver_one_after(10 * SECONDS, 1);
+	cr_assert_eq(TRANSPORT_STATS().rtt_us, RTT_US);
+}
+
+/* Leaves an RTO of `rtt_us` and 200 ms. */
+static void settle_on(uint64_t rtt_us)
+{
+	connect_over(rtt_us, 0);
+	for (int round = 0; round < 10; round++) {
+		send_round(1, rtt_us);
+		PEER_SENDS(.flags = ACK, .ack = sent);
+	}
+}
+
+Test(tcp_congestion, on_a_long_path_a_lost_tail_is_repaired_without_a_timeout)
+{
+	settle_on(150 * MS);
+	send_round(4, 0);
+	pass(3 * 150 * MS + MS);
+	EXPECT(ACK, sent - MSS, 0, MSS);
+	PEER_SENDS(.flags = ACK, .ack = sent - 4 * MSS, .sack_count = 1,
+		   .sacks = { { sent - MSS, sent } });
+	pass(250 * MS);
+	cr_assert_eq(COUNT(TCP_RTO_EXPIRIES), 0);
+}
+
+Test(tcp_congestion, a_segment_that_is_always_lost_times_out_although_later_ones_arrive)
+{
+	connect_over(RTT_US, 0);
+	send_round(1, 0);
+	for (int round = 0; round < 8; round++) {
+		send_and_discard(1);
+		pass(50 * MS);
+		PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { MSS, MSS + round + 1 } });
+	}
+	cr_assert_eq(COUNT(TCP_RTO_EXPIRIES), 1);
 }
 
 Test(tcp_congestion, once_the_path_has_reordered_a_late_segment_is_waited_for)

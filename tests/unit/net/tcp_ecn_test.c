@@ -147,3 +147,76 @@ Test(tcp_ecn, a_loss_in_the_flight_that_was_marked_is_repaired_without_a_second_
 	PEER_SENDS(.flags = ACK, .ack = 10 * MSS, .sack_count = 1, .sacks = { { MSS, 2 * MSS } });
 	cr_assert_eq(cwnd(), 7 * MSS);
 }
+
+Test(tcp_ecn, a_mark_on_the_ack_that_shows_a_needless_cut_keeps_the_cut)
+{
+	connect_with(ecn_syn);
+	send_and_discard(10 * MSS);
+	PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { MSS, 10 * MSS } });
+	transmit();
+	PEER_SENDS(.flags = ACK | ECE, .ack = 10 * MSS, .sack_count = 1, .sacks = { { 0, MSS } });
+	cr_assert_eq(cwnd(), 7 * MSS);
+}
+
+/* Acknowledges the flight with `flags`. Returns how many milliseconds pass until the next. */
+static unsigned silence_after(uint8_t flags)
+{
+	static int32_t acked;
+	unsigned ms = 0;
+
+	discard_sent();
+	acked += (int32_t)script.transport->in_flight_bytes;
+	PEER_SENDS(.flags = flags, .ack = acked);
+	for (; transmit() == 0; ms++) {
+		cr_assert_lt(ms, 1000);
+		pass(MS);
+	}
+	return ms;
+}
+
+static void mark_down_to_one_segment(void)
+{
+	connect_with(ecn_syn);
+	send_and_discard(100 * MSS);
+	while (cwnd() >= 2 * MSS)
+		cr_assert(silence_after(ACK | ECE) == 0 && COUNT(TCP_CONGESTIONS) < 10);
+	cr_assert_eq(transmit(), 1);
+}
+
+Test(tcp_ecn, marks_at_one_segment_bring_pauses_that_double_up_to_the_rto)
+{
+	mark_down_to_one_segment();
+	for (unsigned ms = 1; ms < 1000; ms *= 2) {
+		cr_assert_eq(silence_after(ACK | ECE), WH_MIN(ms, 200));
+		cr_assert_eq(transmit(), 1);
+		cr_assert(take_segment().flags & CWR);
+	}
+	cr_assert_eq(cwnd(), MSS);
+	cr_assert_eq(COUNT(TCP_RETRANSMITS), 0);
+}
+
+Test(tcp_ecn, the_pauses_end_with_the_marks)
+{
+	mark_down_to_one_segment();
+	for (int round = 0; round < 5; round++)
+		silence_after(ACK | ECE);
+	cr_assert_eq(silence_after(ACK), 0);
+	cr_assert_eq(cwnd(), 2 * MSS);
+	cr_assert_eq(silence_after(ACK | ECE), 0);
+	cr_assert_eq(silence_after(ACK | ECE), 1);
+	for (int round = 0; round < 5; round++)
+		cr_assert_eq(silence_after(ACK), 0);
+	cr_assert_geq(transmit(), 3);
+}
+
+Test(tcp_ecn, a_pause_holds_back_no_ack)
+{
+	mark_down_to_one_segment();
+	discard_sent();
+
+	int32_t end = (int32_t)(100 * MSS - wh_transport_unsent_bytes(script.transport));
+
+	PEER_SENDS(.flags = ACK | ECE, .ack = end, .text = "x");
+	cr_assert_eq(transmit(), 1);
+	EXPECT(ACK, end, 1, 0);
+}
