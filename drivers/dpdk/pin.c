@@ -12,10 +12,13 @@
 #define LOCKABLE_BYTES_LEFT (32 * WH_MIB)
 
 /* Heaps lie far above DPDK's own memory, and some NICs drop the high bits of an address. The NICs
- * of these PMDs, and their virtual functions, take all 64. */
+ * of these PMDs, and their virtual functions, take all 64.
+ *
+ * So do e1000, igb and vmxnet3. But QEMU's models of them drop a frame if the IOMMU maps one of its
+ * buffers to pages that are not adjacent, as those of a heap need not be. */
 static const char *const wide_drivers[] = {
-	"mlx5_pci", "net_bnxt", "net_e1000", "net_ena",    "net_i40e",
-	"net_iavf", "net_ice",  "net_ixgbe", "net_virtio", "net_vmxnet3",
+	"mlx5_pci", "net_bnxt", "net_ena",   "net_i40e",
+	"net_iavf", "net_ice",  "net_ixgbe", "net_virtio",
 };
 
 /* Without an IOMMU a NIC needs physical addresses, and the kernel may move a heap's pages. */

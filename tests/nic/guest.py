@@ -39,7 +39,6 @@ class Card(NamedTuple):
     driver: str  # this field and the next two are as the broker logs them
     steering: str
     offloads: list[str]
-    options: str = ""  # that every program on this card gets
 
 
 CARDS = {
@@ -54,12 +53,9 @@ CARDS = {
         "net_virtio", "software steering", ["rx checksum", "tx checksum", "TSO", "zero-copy"]),
     "virtio-packed": Card("virtio-net-pci,disable-legacy=on,iommu_platform=on,packed=on", 1,
                           "net_virtio", "software steering", ["rx checksum", "tx checksum"]),
-    # QEMU's models of these two drop a frame if one of its buffers is not contiguous in physical
-    # memory, as a body that is sent in place need not be.
     "vmxnet3": Card("vmxnet3", 1, "net_vmxnet3", "software steering",
-                    ["rx checksum", "tx checksum", "TSO"], "--no-zero-copy"),
-    "igb": Card("igb", 1, "net_e1000_igb", "RSS", ["rx checksum", "tx checksum", "TSO"],
-                "--no-zero-copy"),
+                    ["rx checksum", "tx checksum", "TSO"]),
+    "igb": Card("igb", 1, "net_e1000_igb", "RSS", ["rx checksum", "tx checksum", "TSO"]),
 }
 BRIEF_CARDS = ["e1000e", "virtio"]
 

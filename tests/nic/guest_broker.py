@@ -53,7 +53,6 @@ class GuestBroker:
         equal(self.doctor(options, user), {})
 
     def serve(self, options="", user="root"):
-        options = f"{self.card.options} {options}"
         command = as_user(user, f"wirehare --admin-socket /tmp/{user}.sock {all_options(options)}")
         if command == self._command:
             return

@@ -13,7 +13,7 @@ def qualify(t, options, status):
     """An emulated card is far slower than the speed that it reports."""
     t.stop()
     t.guest.run(f"rm -f /tmp/qualified; (wirehare-perf --qualify --nic {PCI_ADDRESS} --address"
-                f" {BROKER_IP}/24 --cores 0,0,1 --time 1 --min-mbits 1 {t.card.options}"
+                f" {BROKER_IP}/24 --cores 0,0,1 --time 1 --min-mbits 1"
                 f" {options}; echo $? >/tmp/qualified) >/tmp/log 2>&1 &")
     peer = t.fixture.spawn(t.guest.client, t.fixture.build / "wirehare-perf", "--qualify",
                            "--card", BROKER_IP)

@@ -181,8 +181,7 @@ def jumbo_frames_pass_both_ways(t):
                        BROKER_IP)
     size = round_trip_large_message(t)
     holds(size > 1500, "jumbo frames", size)
-    equal(frames_read_in_place(t) > 0,
-          "--no-zero-copy" not in t.card.options and "packed=on" not in t.card.device)
+    equal(frames_read_in_place(t) > 0, "zero-copy" in t.card.offloads)
 
 
 @case

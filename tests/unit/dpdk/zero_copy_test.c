@@ -129,7 +129,17 @@ Test(zero_copy, needs_chains)
 
 Test(zero_copy, needs_tso_or_jumbo_frames)
 {
-	assert_zero_copy(&like_e1000, (struct wh_dpdk_config){ 0 }, false);
+	assert_zero_copy(&like_ena, (struct wh_dpdk_config){ 0 }, false);
+}
+
+Test(zero_copy, is_not_for_vmxnet3_which_may_be_emulated)
+{
+	assert_zero_copy(&like_vmxnet3, (struct wh_dpdk_config){ 0 }, false);
+}
+
+Test(zero_copy, nor_for_e1000)
+{
+	assert_zero_copy(&like_e1000, (struct wh_dpdk_config){ .mtu = 9000 }, false);
 }
 
 Test(zero_copy, needs_a_known_driver)
