@@ -69,11 +69,14 @@ static int set_filters(const struct wh_dpdk *dpdk, const struct wh_dpdk_member *
 		status = rte_eth_bond_mac_address_set(dpdk->port_id, &mac);
 	if (status != 0)
 		return status;
-	/* af_packet has no switch for multicast alone. */
-	if (!dpdk->is_hardware)
-		return rte_eth_promiscuous_enable(dpdk->port_id);
-	status = rte_eth_allmulticast_enable(member->port_id);
-	return status == 0 ? rte_eth_allmulticast_enable(dpdk->port_id) : status;
+
+	/* af_packet has no switch for multicast alone. The bond does not pass either switch on to
+	 * the backup of a member that is withdrawn, so each member is told too. */
+	int (*enable)(uint16_t port) =
+		dpdk->is_hardware ? rte_eth_allmulticast_enable : rte_eth_promiscuous_enable;
+
+	status = enable(dpdk->port_id);
+	return status == 0 ? enable(member->port_id) : status;
 }
 
 bool wh_dpdk_bond_set_filters(const struct wh_dpdk *dpdk, const struct wh_dpdk_member *member,
@@ -105,9 +108,8 @@ bool wh_dpdk_bond_enrol(struct wh_dpdk *dpdk, struct wh_dpdk_member *member,
 
 void wh_dpdk_bond_withdraw(struct wh_dpdk *dpdk, const struct wh_dpdk_member *member)
 {
-	/* A device that recovers may not be touched, and any other should give back its mbufs. */
-	if (member->condition != WH_DPDK_RECOVERING)
-		rte_eth_dev_stop(member->port_id);
+	/* The bond would leave it running, with its mbufs. */
+	rte_eth_dev_stop(member->port_id);
 	rte_eth_bond_member_remove(dpdk->port_id, member->port_id);
 }
 
@@ -123,6 +125,16 @@ enum wh_dpdk_member_state wh_dpdk_bond_state(const struct wh_dpdk *dpdk,
 	    (info.actor_state & STATE_DISTRIBUTING))
 		return WH_DPDK_ACTIVE;
 	return WH_DPDK_NEGOTIATING;
+}
+
+bool wh_dpdk_bond_awaits_recovery(const struct wh_dpdk *dpdk)
+{
+	WH_DPDK_FOR_EACH_MEMBER(member, dpdk) {
+		if (member->condition == WH_DPDK_RECOVERING &&
+		    rte_eth_bond_primary_get(dpdk->port_id) == member->port_id)
+			return true;
+	}
+	return false;
 }
 
 void wh_dpdk_bond_free(struct wh_dpdk *dpdk)

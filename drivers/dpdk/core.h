@@ -26,7 +26,7 @@ struct wh_dpdk_core {
 	uint64_t tx_offloads;
 	bool has_zero_copy;
 	unsigned fillers_left; /* in this round */
-	uint64_t next_fillers_us;
+	uint64_t next_fillers_us, next_drain_us;
 
 	/* Valid for the current poll iteration. */
 	uint64_t now_us;

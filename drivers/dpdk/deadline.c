@@ -7,14 +7,23 @@
 
 #include "drivers/dpdk/port.h"
 
-#define DEADLINE_S 60
+/* An alarm also runs while the process is frozen. So the minute has two halves, and the second
+ * starts only when the process has seen the first end. */
+#define HALF_S 30
 
-static void give_up(int number)
+static volatile sig_atomic_t is_late;
+
+static void on_alarm(int number)
 {
 	static const char line[] =
 		"wirehare: exiting, because the card's driver has not returned for a minute\n";
 
 	(void)number;
+	if (!is_late) {
+		is_late = true;
+		alarm(HALF_S);
+		return;
+	}
 	(void)!write(STDERR_FILENO, line, sizeof(line) - 1);
 	_exit(EXIT_FAILURE);
 }
@@ -23,7 +32,7 @@ void wh_dpdk_deadline_init(void)
 {
 	sigset_t signals;
 
-	signal(SIGALRM, give_up);
+	signal(SIGALRM, on_alarm);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGALRM);
 	pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
@@ -31,7 +40,8 @@ void wh_dpdk_deadline_init(void)
 
 void wh_dpdk_deadline_set(void)
 {
-	alarm(DEADLINE_S);
+	is_late = false;
+	alarm(HALF_S);
 }
 
 void wh_dpdk_deadline_clear(void)

@@ -20,6 +20,10 @@
 #define MBUF_OVERHEAD_BYTES 256 /* the mbuf itself and the pool's header */
 #define BASE_MEMORY_BYTES (32 * WH_MIB)
 
+/* When a member first has a link, the bond makes it a pool for LACP with an mbuf for each TX
+ * descriptor, and aborts the process if it cannot. */
+#define LACP_MBUF_BYTES 512
+
 /* Owner: the caller of make_pool. */
 struct pool_shape {
 	const char *name;
@@ -61,6 +65,8 @@ size_t wh_dpdk_memory_bytes(const struct wh_dpdk_config *config)
 			(size_t)members * LARGE_MBUFS * (LARGE_ROOM_BYTES + MBUF_OVERHEAD_BYTES);
 	if (has_zero_copy)
 		core_bytes += WH_DPDK_LOANS * (sizeof(struct wh_dpdk_loan) + MBUF_OVERHEAD_BYTES);
+	if (config->bond == WH_DPDK_LACP)
+		core_bytes += (size_t)members * WH_DPDK_DESCRIPTORS * LACP_MBUF_BYTES;
 	return BASE_MEMORY_BYTES + cores * core_bytes;
 }
 

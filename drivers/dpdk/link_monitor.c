@@ -28,6 +28,10 @@
 #define PAUSE_SLEEP_US 250
 #define PAUSE_SLEEPS_MAX 20
 
+/* More time than this between two calls means that the process or its virtual machine was frozen.
+ * The PMD did not run either, so the rest is not held against the device. */
+#define GAP_US_MAX (500 * WH_MILLISECOND_US)
+
 void wh_dpdk_warn(struct wh_dpdk *dpdk, const char *format, ...)
 {
 	struct wh_dpdk_error warnings = { dpdk->monitor.warnings, sizeof(dpdk->monitor.warnings) };
@@ -43,6 +47,14 @@ void wh_dpdk_warn(struct wh_dpdk *dpdk, const char *format, ...)
 static uint64_t read_clock_us(void)
 {
 	return rte_get_timer_cycles() / (rte_get_timer_hz() / WH_SECOND_US);
+}
+
+static void advance_clock(struct wh_dpdk_monitor *monitor, uint64_t most_us)
+{
+	uint64_t before_us = monitor->clock_read_us;
+
+	monitor->clock_read_us = monitor->clock_us();
+	monitor->now_us += WH_MIN(monitor->clock_read_us - before_us, most_us);
 }
 
 bool wh_dpdk_monitor_start(struct wh_dpdk *dpdk, const struct wh_dpdk_config *config,
@@ -110,12 +122,13 @@ static void update_link(struct wh_dpdk *dpdk)
 			wh_dpdk_warn(dpdk, "the state of %s in the bond is now '%s'", member->name,
 				     wh_dpdk_state_name(state));
 		has_new_path |= state == WH_DPDK_ACTIVE && member->state != WH_DPDK_ACTIVE;
-		up |= state == WH_DPDK_ACTIVE || state == WH_DPDK_BACKUP;
+		up |= state == WH_DPDK_ACTIVE ||
+		      (state == WH_DPDK_BACKUP && !wh_dpdk_bond_awaits_recovery(dpdk));
 		if (state == WH_DPDK_ACTIVE)
 			dpdk->monitor.speed_mbps += member->speed_mbps;
 		member->state = state;
 	}
-	publish_link(dpdk, up, has_new_path);
+	publish_link(dpdk, up && !dpdk->monitor.watchdog.is_throttled, has_new_path);
 }
 
 /* Release: pairs with sync_generation in core.c, so a core that resumes sees the new queues. */
@@ -219,7 +232,6 @@ static void run_nic_timers(struct wh_dpdk *dpdk)
  * before a reset keeps it waiting. */
 static void check_port(struct wh_dpdk *dpdk)
 {
-	dpdk->monitor.now_us = dpdk->monitor.clock_us();
 	WH_DPDK_FOR_EACH_MEMBER(member, dpdk) {
 		wh_dpdk_member_check(dpdk, member);
 		if (!member->is_enrolled)
@@ -239,7 +251,9 @@ void wh_dpdk_monitor(struct wh_dpdk *dpdk, void (*log)(const char *line))
 	char *lines = dpdk->monitor.warnings, *rest;
 
 	wh_dpdk_deadline_set();
+	advance_clock(&dpdk->monitor, GAP_US_MAX);
 	check_port(dpdk);
+	advance_clock(&dpdk->monitor, WH_NEVER);
 	wh_dpdk_deadline_clear();
 	for (char *line = strtok_r(lines, "\n", &rest); line != NULL;
 	     line = strtok_r(NULL, "\n", &rest))
@@ -267,7 +281,9 @@ const char *wh_dpdk_alarm(struct wh_dpdk *dpdk)
 	struct wh_dpdk_error alarm = { dpdk->monitor.alarm, sizeof(dpdk->monitor.alarm) };
 
 	if (wh_dpdk_is_link_up(dpdk))
-		return dpdk->monitor.is_duplicate ? "another host has the IPv6 address" : NULL;
+		return dpdk->monitor.is_duplicate && !wh_ip_is_set(dpdk->interface.ipv4.address)
+			       ? "another host has the IPv6 address"
+			       : NULL;
 	alarm.text[0] = '\0';
 	WH_DPDK_FOR_EACH_MEMBER(member, dpdk) {
 		wh_dpdk_append(&alarm, "%s", member == dpdk->members ? "" : ", and ");
@@ -277,6 +293,10 @@ const char *wh_dpdk_alarm(struct wh_dpdk *dpdk)
 			wh_dpdk_append(&alarm, "%s is being reset", member->name);
 		else if (member->state == WH_DPDK_NEGOTIATING)
 			wh_dpdk_append(&alarm, "%s waits for the switch's LACP", member->name);
+		else if (member->state == WH_DPDK_ACTIVE)
+			wh_dpdk_append(&alarm, "flow control holds back %s", member->name);
+		else if (member->state == WH_DPDK_BACKUP)
+			wh_dpdk_append(&alarm, "%s cannot take over meanwhile", member->name);
 		else
 			wh_dpdk_append(&alarm, "the link of %s is down", member->name);
 	}

@@ -20,7 +20,8 @@ static const enum rte_eth_event_type events[] = {
 	RTE_ETH_EVENT_RECOVERY_SUCCESS, RTE_ETH_EVENT_RECOVERY_FAILED,
 };
 
-/* Relaxed, like every use of the two atomics: they guard no other data. */
+/* Release: pairs with follow_recovery, so the cores resume on the queues that the PMD has rebuilt.
+ * Every use of `events` is relaxed, since it guards no other data. */
 static int on_port_event(uint16_t port, enum rte_eth_event_type event, void *context, void *unused)
 {
 	struct wh_dpdk_member *member = context;
@@ -28,7 +29,7 @@ static int on_port_event(uint16_t port, enum rte_eth_event_type event, void *con
 	(void)port, (void)unused;
 	if (event == RTE_ETH_EVENT_ERR_RECOVERING || event == RTE_ETH_EVENT_RECOVERY_SUCCESS)
 		atomic_store_explicit(&member->is_recovering, event == RTE_ETH_EVENT_ERR_RECOVERING,
-				      memory_order_relaxed);
+				      memory_order_release);
 	else
 		atomic_fetch_or_explicit(&member->events, wh_bit(event), memory_order_relaxed);
 	return 0;
@@ -148,7 +149,8 @@ static bool read_carrier(const struct wh_dpdk *dpdk, struct wh_dpdk_member *memb
 
 static void follow_recovery(struct wh_dpdk *dpdk, struct wh_dpdk_member *member)
 {
-	bool is_recovering = atomic_load_explicit(&member->is_recovering, memory_order_relaxed);
+	/* Acquire: pairs with the store in on_port_event. */
+	bool is_recovering = atomic_load_explicit(&member->is_recovering, memory_order_acquire);
 
 	if (is_recovering && member->condition != WH_DPDK_RECOVERING) {
 		wh_dpdk_warn(dpdk, "%s is recovering from an error", member->name);
@@ -158,6 +160,7 @@ static void follow_recovery(struct wh_dpdk *dpdk, struct wh_dpdk_member *member)
 		member->condition = WH_DPDK_WORKING;
 		member->broken_since_us = WH_NEVER;
 		member->resets++;
+		wh_dpdk_stats_carry(member);
 	} else if (is_recovering && dpdk->monitor.now_us - member->broken_since_us >= REPAIR_US) {
 		give_up(dpdk, member, "has not recovered within a minute");
 	}

@@ -35,7 +35,7 @@ struct wh_dpdk_member {
 	unsigned hangs;                 /* in close succession */
 	char fault[WH_DPDK_LINE_BYTES]; /* why its last reset failed, or why it was given up */
 
-	bool is_enrolled; /* the cores' bursts may reach it */
+	bool is_enrolled; /* the cores' bursts may reach it; it changes only while they pause */
 	bool has_carrier; /* as the kernel sees it, or true if the kernel does not */
 	bool has_link, has_reported_link;
 	enum wh_dpdk_member_state state;
@@ -47,9 +47,12 @@ struct wh_dpdk_member {
 };
 
 /* Whether the cores may use it. A device without a link is harmless, unless a bond would take it
- * to have one. */
+ * to have one. A member that recovers stays in its bond: its PMD has made its bursts harmless, and
+ * taking it out would free the queues that the PMD is about to restart. */
 static inline bool wh_dpdk_member_is_fit(const struct wh_dpdk_member *member, bool is_bonded)
 {
+	if (member->condition == WH_DPDK_RECOVERING)
+		return is_bonded && member->is_enrolled;
 	return member->condition == WH_DPDK_WORKING && (member->has_carrier || !is_bonded);
 }
 

@@ -115,13 +115,17 @@ struct wh_dpdk_watchdog {
 	struct wh_dpdk_queue_watch queues[WH_DPDK_CORES_MAX];
 	uint64_t frames_sent, frames_taken; /* as they were when the card's count last moved */
 	uint64_t silent_since_us;           /* or WH_NEVER */
+	uint64_t pause_frames, pause_frames_due_us; /* as last counted, and when to count again */
+	uint64_t excused_until_us;
+	bool is_throttled; /* flow control has kept the port from sending for as long as a hang */
 };
 
 /* The link monitor's state. Owner: the main thread. */
 struct wh_dpdk_monitor {
 	uint64_t (*clock_us)(void);
-	uint64_t now_us, stats_due_us;
-	int interface_socket; /* for asking the kernel about its interfaces; or -1 */
+	uint64_t clock_read_us;        /* what that last said */
+	uint64_t now_us, stats_due_us; /* leaving out the time for which the process was frozen */
+	int interface_socket;          /* for asking the kernel about its interfaces; or -1 */
 	uint32_t speed_mbps;
 	uint64_t link_downs;
 	bool is_duplicate; /* as last logged */
@@ -251,6 +255,9 @@ void wh_dpdk_bond_withdraw(struct wh_dpdk *dpdk, const struct wh_dpdk_member *me
 /* The state of a member that is enrolled and has a link. */
 enum wh_dpdk_member_state wh_dpdk_bond_state(const struct wh_dpdk *dpdk,
 					     const struct wh_dpdk_member *member);
+
+/* Whether the bond holds on to a member that is recovering, and so does not turn to a backup. */
+bool wh_dpdk_bond_awaits_recovery(const struct wh_dpdk *dpdk);
 
 void wh_dpdk_rss_plan(struct wh_dpdk *dpdk, const struct rte_eth_dev_info *info);
 

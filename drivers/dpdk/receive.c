@@ -1,9 +1,11 @@
 /* Receives frames from the NIC and from other cores, and steers each to the stack that owns it. */
+#include <rte_eth_bond.h>
 #include <rte_ring.h>
 
 #include "drivers/dpdk/core.h"
 
 #define PREFETCH_FRAMES 2
+#define DRAIN_US WH_MILLISECOND_US
 
 /* CKSUM_NONE means that the data is intact although the checksum field is not. A frame marked
  * CKSUM_BAD is left for the stack to check again and count. */
@@ -133,6 +135,21 @@ static unsigned receive_from_device(struct wh_dpdk_core *core, uint64_t now_us)
 	return count;
 }
 
+/* The bond reads only its active member. A backup's rings would fill with broadcasts, so that it
+ * would count all others as missed, and pass on hours-old ARP when it takes over. */
+static void drain_backups(struct wh_dpdk_core *core, uint64_t now_us)
+{
+	int active = rte_eth_bond_primary_get(core->dpdk->port_id);
+	struct rte_mbuf *mbufs[WH_DPDK_BURST_FRAMES];
+
+	core->next_drain_us = now_us + DRAIN_US;
+	WH_DPDK_FOR_EACH_MEMBER(member, core->dpdk) {
+		if (member->is_enrolled && member->port_id != active)
+			rte_pktmbuf_free_bulk(mbufs, rte_eth_rx_burst(member->port_id, core->index,
+								      mbufs, WH_DPDK_BURST_FRAMES));
+	}
+}
+
 unsigned wh_dpdk_receive(struct wh_dpdk_core *core, uint64_t now_us)
 {
 	unsigned work = 0;
@@ -149,7 +166,9 @@ unsigned wh_dpdk_receive(struct wh_dpdk_core *core, uint64_t now_us)
 		feed_stack(core, mbufs, count, true, now_us);
 		work += count;
 	}
-	if (core->has_queue && !wh_dpdk_is_paused(core->generation))
-		work += receive_from_device(core, now_us);
-	return work;
+	if (!core->has_queue || wh_dpdk_is_paused(core->generation))
+		return work;
+	if (core->dpdk->bond == WH_DPDK_ACTIVE_BACKUP && now_us >= core->next_drain_us)
+		drain_backups(core, now_us);
+	return work + receive_from_device(core, now_us);
 }

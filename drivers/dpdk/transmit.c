@@ -17,6 +17,13 @@ static void remove_from_batch(struct wh_dpdk_core *core, unsigned first, unsigne
 		core->tx_batch[at] = core->tx_batch[at + count];
 }
 
+static void drop_refused(struct wh_dpdk_core *core, unsigned at)
+{
+	wh_dpdk_count_drops(core, WH_DPDK_DROP_TX_REFUSED, 1);
+	rte_pktmbuf_free(core->tx_batch[at]);
+	remove_from_batch(core, at, 1);
+}
+
 /* rte_eth_tx_prepare adapts headers to the NIC, and stops at a frame that the NIC cannot send. Only
  * the queue's own core may call it, so frames from other cores are prepared here too. */
 static void prepare(struct wh_dpdk_core *core)
@@ -27,10 +34,24 @@ static void prepare(struct wh_dpdk_core *core)
 							   core->tx_count - core->prepared_count);
 		if (core->prepared_count == core->tx_count)
 			return;
-		wh_dpdk_count_drops(core, WH_DPDK_DROP_TX_REFUSED, 1);
-		rte_pktmbuf_free(core->tx_batch[core->prepared_count]);
-		remove_from_batch(core, core->prepared_count, 1);
+		drop_refused(core, core->prepared_count);
 	}
+}
+
+/* A bond prepares frames within its burst, and hands back one that a member refuses as if the ring
+ * were full. Unless it is dropped, that frame blocks the queue for good. */
+static bool drop_if_member_refuses(struct wh_dpdk_core *core)
+{
+	if (!wh_dpdk_is_bonded(core->dpdk) || core->tx_offloads == 0)
+		return false;
+	WH_DPDK_FOR_EACH_MEMBER(member, core->dpdk) {
+		if (member->is_enrolled &&
+		    rte_eth_tx_prepare(member->port_id, core->index, core->tx_batch, 1) == 0) {
+			drop_refused(core, 0);
+			return true;
+		}
+	}
+	return false;
 }
 
 static unsigned send_to_device(struct wh_dpdk_core *core)
@@ -45,7 +66,7 @@ static unsigned send_to_device(struct wh_dpdk_core *core)
 
 	if (sent > 0)
 		wh_dpdk_count(&core->conf->frames_taken, sent);
-	else if (core->tx_count > 0)
+	else if (core->tx_count > 0 && !drop_if_member_refuses(core))
 		wh_dpdk_count(&core->conf->bursts_refused, 1);
 	core->prepared_count = (uint16_t)(core->tx_count - sent);
 	return sent;

@@ -8,7 +8,9 @@ Once the cards have been moved to that switch:
     card 1 - cable - kernel's card 1 -+
 """
 
+from fixture import CLIENT_LINK
 from guest import KERNEL_PCI_ADDRESS, KERNEL_TAP, PCI_ADDRESS, TAP, Guest
+from ipv6_hosts import BROKER_IPV6, NEIGHBOUR_IPV6, add_ipv6, with_prefix
 
 MEMBERS = [PCI_ADDRESS, "0000:00:07.0"]
 MEMBER_TAPS, MEMBER_IDS = [TAP, "tap2"], ["card", "card1"]
@@ -20,8 +22,8 @@ FORWARD_LACP = 4
 
 
 def options(mode):
-    """Adds the second card to the broker's usual options."""
-    return f"--nic {MEMBERS[1]} --bond {mode}"
+    """Adds the second card and IPv6 to the broker's usual options."""
+    return f"--nic {MEMBERS[1]} --bond {mode} --address {with_prefix(BROKER_IPV6)}"
 
 
 class BondedGuest(Guest):
@@ -42,6 +44,7 @@ class BondedGuest(Guest):
 
     def _plug_in(self):
         super()._plug_in()
+        add_ipv6(self.client, CLIENT_LINK, NEIGHBOUR_IPV6)
         self.host.run("ip", "tuntap", "add", MEMBER_TAPS[1], "mode", "tap", "multi_queue")
         self.host.run("ip", "link", "set", MEMBER_TAPS[1], "up", "master", "bridge0")
         for tap in SWITCH_TAPS:

@@ -101,9 +101,9 @@ class GuestBroker:
     def await_link(self, up):
         wait_for("the link", lambda: self.status()["nic_link_up"], up)
 
-    def channel(self):
+    def channel(self, ip=BROKER_IP):
         """Opens a channel on a new connection, which lasts until the case ends."""
         with self.guest.client.entered():
-            connection = Connection(ADDRESS)
+            connection = Connection((ip, AMQP_PORT))
         self.connections.callback(connection.socket.close)
         return connection.handshake().channel()

@@ -6,4 +6,5 @@ from harness import case
 
 @case
 def doctor_binds_both_cards(t):
-    t.fix_with_doctor(["binding", "huge pages"], options("active-backup"))
+    """LACP needs the most huge pages, and the guest gets only those that the doctor asks for."""
+    t.fix_with_doctor(["binding", "huge pages"], options("lacp"))

@@ -4,11 +4,12 @@ import time
 
 from bonded_guest import MEMBERS, options
 from checks import equal, holds
-from fixture import wait_for
+from fixture import BROKER_IP, CLIENT_LINK, wait_for
 from harness import case
+from ipv6_hosts import BROKER_IPV6
 from steady_load import SteadyLoad
 
-CONNECTIONS = 6
+CONNECTIONS = [BROKER_IP, BROKER_IPV6] * 3
 # Without a rest, the load would leave the emulated CPUs no time for wirehare-ctl.
 REST_SECONDS = 0.5
 # Linux asks for a frame of LACP each second, and drops a member that has sent none for 3 s.
@@ -24,7 +25,14 @@ def await_states(t, states):
 
 
 def load_on(t):
-    return SteadyLoad([t.channel() for _ in range(CONNECTIONS)], REST_SECONDS)
+    return SteadyLoad([t.channel(ip) for ip in CONNECTIONS], REST_SECONDS)
+
+
+def find_again(t):
+    """A client that has forgotten the broker needs broadcasts and multicasts to reach it."""
+    t.guest.client.run("ip", "neighbour", "flush", "dev", CLIENT_LINK)
+    for ip in (BROKER_IP, BROKER_IPV6):
+        t.channel(ip)
 
 
 @case
@@ -39,6 +47,7 @@ def active_backup_keeps_its_connections_and_their_cores_as_links_are_pulled(t):
             t.guest.set_cable(active, up=False)
             await_states(t, {active: "down", backup: "active"})
             load.await_progress()
+            find_again(t)
             t.guest.set_cable(active, up=True)
             active, backup = backup, active
             await_states(t, {active: "active", backup: "backup"})
@@ -67,6 +76,7 @@ def lacp_keeps_its_connections_as_links_are_pulled(t):
             t.guest.set_cable(pulled, up=False)
             await_states(t, dict.fromkeys(MEMBERS, "active") | {pulled: "down"})
             load.await_progress()
+            find_again(t)
             t.guest.set_cable(pulled, up=True)
             await_states(t, dict.fromkeys(MEMBERS, "active"))
     equal(t.status()["nic_tcp_resets_sent"], 0)

@@ -1,5 +1,7 @@
 """A link or a device that dies shows everywhere, and a bond carries on without it."""
 
+import dataclasses
+
 from api_client import Api
 from browser import Browser
 from checks import equal, holds
@@ -7,6 +9,7 @@ from cluster import Cluster
 from fixture import (AMQP_PORT, BROKER_IP, BROKER_LINK, CLIENT_LINK, DPDK_SETUPS,
                      NEIGHBOUR_IP, Network, free_port, wait_for)
 from harness import case
+from ipv6_hosts import BROKER_IPV6, NEIGHBOUR_IPV6, add_ipv6, with_prefix
 from monitored_broker import MonitoredBroker
 from steady_load import SteadyLoad
 
@@ -129,6 +132,41 @@ def active_backup_bond_keeps_its_connections_as_links_are_pulled(t):
                  f'wirehare_nic_member_state{{member="{FIRST}",state="active"}} 0',
                  f'wirehare_nic_member_state{{member="{SECOND}",state="active"}} 1'):
         holds(line in metrics, line, [line for line in metrics if "member" in line])
+
+
+@case
+def bond_serves_ipv6_through_each_member(t):
+    network = switched_network(t)
+    add_ipv6(network.client, CLIENT_LINK, NEIGHBOUR_IPV6)
+    broker = dataclasses.replace(
+        serve_bond(t, network, "active-backup", "--address", with_prefix(BROKER_IPV6)),
+        address=(BROKER_IPV6, AMQP_PORT))
+    active, backup = await_pair(broker)
+    with SteadyLoad([t.channel(broker) for _ in range(3)]) as load:
+        for _ in range(2):
+            load.await_progress()
+            network.middle.set_link(active, "down")
+            wait_for("the failover", lambda: states(broker), {active: "down", backup: "active"})
+            # Unlike a card, a veth passes on multicast even if it was not asked to.
+            link = network.broker.run("ip", "link", "show", MEMBERS[backup])
+            holds("PROMISC" in link, "an open filter", link)
+            network.client.run("ip", "neighbour", "flush", "dev", CLIENT_LINK)
+            t.channel(broker)
+            load.await_progress()
+            network.middle.set_link(active, "up")
+            active, backup = await_pair(broker)
+    status = broker.status()
+    equal((status["nic_ndp_conflicts"], status["nic_tcp_resets_sent"]), (0, 0))
+
+
+@case
+def backup_keeps_no_old_frames(t):
+    """af_packet counts a frame when it is read. The backup hears the client's ARP."""
+    broker = serve_bond(t, switched_network(t), "active-backup")
+    await_pair(broker)
+    t.channel(broker)
+    wait_for("both members to be read",
+             lambda: all(member["rx_packets"] > 0 for member in broker.status()["bond_members"]))
 
 
 @case

@@ -9,11 +9,24 @@
 
 #include "dataplane/lib/random.h"
 
+#define PAUSE_FRAMES_ID 17
+
 struct card card;
 
 static rte_eth_dev_cb_fn callbacks_by_event[RTE_ETH_EVENT_MAX];
-static void *event_context;
+static void *event_contexts[CARD_PORTS];
+static uint64_t listened_events[CARD_PORTS];
 static struct rte_timer watchdog;
+
+static bool is_member(uint16_t port_id)
+{
+	return port_id > 0 && port_id < CARD_PORTS && card.names[port_id] != NULL;
+}
+
+static bool is_port(uint16_t port_id)
+{
+	return port_id == 0 || is_member(port_id);
+}
 
 static uint16_t refuse_burst(void *queue, struct rte_mbuf **mbufs, uint16_t count)
 {
@@ -38,6 +51,8 @@ static void set_bursts(bool started)
 		.rxq = { rx, callbacks },
 		.txq = { tx, callbacks },
 	};
+	if (started && card.bond.exists)
+		card_bond_start();
 }
 
 static void forget_settings(void)
@@ -57,7 +72,7 @@ void card_plug(const struct card_model *model, const char *name,
 	       void (*wire)(struct wh_bytes frame))
 {
 	card.model = *model;
-	card.name = name;
+	card.names[0] = name;
 	card.wire = wire;
 	card.link_up = true;
 	forget_settings();
@@ -65,9 +80,11 @@ void card_plug(const struct card_model *model, const char *name,
 
 void card_raise(enum rte_eth_event_type event)
 {
-	REQUIRE(callbacks_by_event[event] != NULL, "nobody listens for the event");
+	uint16_t port = card.bond.exists ? 1 : 0;
+
+	REQUIRE(listened_events[port] & wh_bit(event), "nobody listens for the event");
 	if (event != RTE_ETH_EVENT_INTR_RMV || card.now.conf.intr_conf.rmv)
-		callbacks_by_event[event](0, event, event_context, NULL);
+		callbacks_by_event[event](port, event, event_contexts[port], NULL);
 }
 
 static void run_watchdog(struct rte_timer *timer, void *context)
@@ -86,7 +103,7 @@ void card_hang(void)
 
 uint16_t rte_eth_find_next(uint16_t port_id)
 {
-	return port_id == 0 && !card.model.is_absent ? 0 : RTE_MAX_ETHPORTS;
+	return is_port(port_id) && !card.model.is_absent ? port_id : RTE_MAX_ETHPORTS;
 }
 
 /* As from 25.11 on, most options may be given only once. */
@@ -96,9 +113,11 @@ int rte_eal_init(int argc, char **argv)
 
 	for (int at = 1; at < argc; at++) {
 		size_t bytes = argv[at][1] == '-' ? strcspn(argv[at], "=") : 2;
+		bool may_repeat = argv[at][1] == 'd' ||
+				  wh_bytes_start_with(wh_text(argv[at]), wh_text("--allow="));
 
 		for (int earlier = 1; earlier < at; earlier++)
-			REQUIRE(strncmp(argv[at], argv[earlier], bytes) != 0 || argv[at][1] == 'd',
+			REQUIRE(strncmp(argv[at], argv[earlier], bytes) != 0 || may_repeat,
 				"an option of EAL is repeated");
 	}
 	return original(argc, argv);
@@ -106,8 +125,7 @@ int rte_eal_init(int argc, char **argv)
 
 const char *rte_dev_name(const struct rte_device *dev)
 {
-	REQUIRE(dev == (void *)&card, "no such device");
-	return card.name;
+	return *(const char *const *)dev;
 }
 
 int rte_eth_dev_owner_get(const uint16_t port_id, struct rte_eth_dev_owner *owner)
@@ -134,7 +152,7 @@ int rte_eth_dev_info_get(uint16_t port_id, struct rte_eth_dev_info *dev_info)
 
 	flags = model->reports_removal ? RTE_ETH_DEV_INTR_RMV : 0;
 	*dev_info = (struct rte_eth_dev_info){
-		.device = (void *)&card,
+		.device = (void *)&card.names[is_port(port_id) ? port_id : 0],
 		.dev_flags = &flags,
 		.driver_name = model->driver != NULL ? model->driver : "net_mock",
 		.min_mtu = RTE_ETHER_MIN_MTU,
@@ -149,7 +167,7 @@ int rte_eth_dev_info_get(uint16_t port_id, struct rte_eth_dev_info *dev_info)
 		.rx_desc_lim = model->descriptors,
 		.tx_desc_lim = model->descriptors,
 	};
-	return port_id == 0 ? 0 : -ENODEV;
+	return is_port(port_id) ? 0 : -ENODEV;
 }
 
 int rte_dev_dma_map(struct rte_device *dev, void *addr, uint64_t iova, size_t len)
@@ -175,7 +193,7 @@ int rte_eth_dev_adjust_nb_rx_tx_desc(uint16_t port_id, uint16_t *nb_rx_desc, uin
 {
 	*nb_rx_desc = adjusted(*nb_rx_desc);
 	*nb_tx_desc = adjusted(*nb_tx_desc);
-	return port_id == 0 ? 0 : -ENODEV;
+	return is_port(port_id) ? 0 : -ENODEV;
 }
 
 static void configure_rss(const struct rte_eth_rss_conf *rss)
@@ -272,7 +290,10 @@ int rte_eth_dev_start(uint16_t port_id)
 
 int rte_eth_dev_stop(uint16_t port_id)
 {
-	if (card.never_stops) {
+	if (is_member(port_id))
+		return 0;
+	while (card.never_stops || card.is_frozen_in_stop) {
+		card.is_frozen_in_stop = false;
 		/* Time passes at once, up to the alarm. */
 		REQUIRE(alarm(0) > 0, "the process would wait for the card for ever");
 		raise(SIGALRM);
@@ -306,8 +327,7 @@ int rte_eth_dev_reset(uint16_t port_id)
 
 int rte_eth_dev_close(uint16_t port_id)
 {
-	REQUIRE(port_id == 0 && !card.now.is_started &&
-			callbacks_by_event[RTE_ETH_EVENT_INTR_RESET] == NULL,
+	REQUIRE(is_port(port_id) && !card.now.is_started && listened_events[port_id] == 0,
 		"the card was closed while in use");
 	return 0;
 }
@@ -315,17 +335,19 @@ int rte_eth_dev_close(uint16_t port_id)
 int rte_eth_dev_callback_register(uint16_t port_id, enum rte_eth_event_type event,
 				  rte_eth_dev_cb_fn cb_fn, void *cb_arg)
 {
-	REQUIRE(port_id == 0 && event < RTE_ETH_EVENT_MAX, "no such event");
+	REQUIRE(is_port(port_id) && event < RTE_ETH_EVENT_MAX, "no such event");
 	callbacks_by_event[event] = cb_fn;
-	event_context = cb_arg;
+	event_contexts[port_id] = cb_arg;
+	listened_events[port_id] |= wh_bit(event);
 	return 0;
 }
 
 int rte_eth_dev_callback_unregister(uint16_t port_id, enum rte_eth_event_type event,
 				    rte_eth_dev_cb_fn cb_fn, void *cb_arg)
 {
-	if (port_id == 0 && cb_fn == callbacks_by_event[event] && cb_arg == event_context)
-		callbacks_by_event[event] = NULL;
+	if (is_port(port_id) && cb_fn == callbacks_by_event[event] &&
+	    cb_arg == event_contexts[port_id])
+		listened_events[port_id] &= ~wh_bit(event);
 	return 0;
 }
 
@@ -372,14 +394,14 @@ int rte_eth_dev_set_mc_addr_list(uint16_t port_id, struct rte_ether_addr *mc_add
 
 int rte_eth_allmulticast_enable(uint16_t port_id)
 {
-	card.now.hears_all_groups = port_id == 0 && card.model.all_groups_error == 0;
+	card.now.hears_all_groups = is_port(port_id) && card.model.all_groups_error == 0;
 	return card.model.all_groups_error;
 }
 
 int rte_eth_macaddr_get(uint16_t port_id, struct rte_ether_addr *mac_addr)
 {
 	*mac_addr = card.mac;
-	return port_id == 0 ? 0 : -ENODEV;
+	return is_port(port_id) ? 0 : -ENODEV;
 }
 
 int rte_eth_dev_default_mac_addr_set(uint16_t port_id, struct rte_ether_addr *mac_addr)
@@ -390,7 +412,7 @@ int rte_eth_dev_default_mac_addr_set(uint16_t port_id, struct rte_ether_addr *ma
 
 int rte_eth_link_get_nowait(uint16_t port_id, struct rte_eth_link *link)
 {
-	REQUIRE(port_id == 0 && card.now.is_started, "a stopped card was asked for its link");
+	REQUIRE(is_port(port_id) && card.now.is_started, "a stopped card was asked for its link");
 	*link = (struct rte_eth_link){ .link_status = card.link_up,
 				       .link_speed = card.link_up ? RTE_ETH_SPEED_NUM_25G : 0 };
 	return card.link_error;
@@ -398,7 +420,8 @@ int rte_eth_link_get_nowait(uint16_t port_id, struct rte_eth_link *link)
 
 int rte_eth_stats_get(uint16_t port_id, struct rte_eth_stats *stats)
 {
-	REQUIRE(port_id == 0 && card.now.is_started, "a stopped card was asked for its counters");
+	REQUIRE(is_port(port_id) && card.now.is_started,
+		"a stopped card was asked for its counters");
 	*stats = card.now.stats;
 	if (card.model.counts_when_queued) {
 		stats->opackets = 0;
@@ -406,4 +429,18 @@ int rte_eth_stats_get(uint16_t port_id, struct rte_eth_stats *stats)
 			stats->opackets += card.tx[at].queued;
 	}
 	return 0;
+}
+
+int rte_eth_xstats_get_id_by_name(uint16_t port_id, const char *xstat_name, uint64_t *id)
+{
+	*id = PAUSE_FRAMES_ID;
+	return is_port(port_id) && strcmp(xstat_name, "rx_xoff_packets") == 0 ? 0 : -EINVAL;
+}
+
+int rte_eth_xstats_get_by_id(uint16_t port_id, const uint64_t *ids, uint64_t *values, unsigned size)
+{
+	REQUIRE(is_port(port_id) && card.now.is_started && size == 1 && *ids == PAUSE_FRAMES_ID,
+		"there is no such counter");
+	*values = card.seen.pause_frames;
+	return 1;
 }

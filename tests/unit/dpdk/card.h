@@ -19,6 +19,8 @@
 #define CARD_TABLE_ENTRIES_MAX 512
 #define CARD_GROUPS_MAX 4
 #define CARD_FRAME_BYTES_MAX 9728
+#define CARD_PORTS 3 /* its own, and those of two members if it plays a bond */
+#define CARD_PREPARED RTE_MBUF_F_FIRST_FREE
 
 /* A cr_assert reports to the runner even when it holds, which is too slow for every frame. */
 #define REQUIRE(condition, complaint)                                     \
@@ -97,18 +99,27 @@ struct card_tx_queue {
 /* Owner: the test's thread, except for the queues. */
 struct card {
 	struct card_model model;
-	const char *name;
+	const char *names[CARD_PORTS];
 	void (*wire)(struct wh_bytes frame);
 
 	/* For the test to set at any time. */
 	bool link_up;
-	bool is_slow;     /* it takes frames, but does not read them yet */
-	bool never_frees; /* it loses the mbufs that it should free */
+	bool is_slow;      /* it takes frames, but does not read them yet */
+	bool never_frees;  /* it loses the mbufs that it should free */
+	bool is_throttled; /* pause frames arrive, so it does not send */
 	bool is_removed;
 	int link_error; /* what a query of the link returns */
 	unsigned resets_to_fail;
 	bool never_stops;       /* rte_eth_dev_stop does not return */
+	bool is_frozen_in_stop; /* so is the whole process, for over a minute */
 	unsigned refuse_one_in; /* tx_prepare rejects one frame in this many */
+
+	struct {
+		bool exists, is_recovering; /* the first member is */
+		bool has_member[CARD_PORTS];
+		uint16_t active;
+		unsigned frames_to_refuse; /* the members never prepare the next so many */
+	} bond;
 
 	/* What the driver has configured. A reset clears it. */
 	struct {
@@ -133,7 +144,7 @@ struct card {
 		uint64_t received[CARD_QUEUES_MAX], padded, stripped, scattered;
 		uint64_t summed, segmented, prepared, refused, partial_bursts;
 		uint64_t external_bytes, largest_frame_bytes, longest_chain;
-		uint64_t resets;
+		uint64_t resets, pause_frames;
 	} seen;
 };
 
@@ -146,6 +157,9 @@ extern const struct card_model like_ixgbe, like_ixgbe_vf, like_i40e, like_mlx5, 
 void card_plug(const struct card_model *model, const char *name,
 	       void (*wire)(struct wh_bytes frame));
 
+/* Makes the card play an active-backup bond of the device that was plugged, and of another. */
+void card_plug_second(const char *name);
+
 /* A frame arrives from the wire. */
 void card_receive(struct wh_bytes frame);
 
@@ -155,10 +169,11 @@ void card_transmit(void);
 /* The card stops moving frames, and asks for a reset: at once, or when its watchdog next runs. */
 void card_hang(void);
 
-/* Calls the driver back, as the card's PMD would. */
+/* Calls the driver back, as the PMD of the card or of the bond's first member would. */
 void card_raise(enum rte_eth_event_type event);
 
 /* Shared by the mock's own files. */
+void card_bond_start(void);
 void card_rx_start(void);
 void card_rx_stop(void);
 void card_tx_stop(void);

@@ -8,7 +8,6 @@
 #define DESCRIPTOR_BYTES_MAX 16288
 #define MSS_MIN 256
 #define INDIRECT_DESCRIPTORS 8
-#define PREPARED RTE_MBUF_F_FIRST_FREE
 #define OFFLOADS (RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_L4_MASK | RTE_MBUF_F_TX_TCP_SEG)
 
 static uint64_t fingerprint(const struct rte_mbuf *mbuf)
@@ -122,7 +121,7 @@ static void check_offloads(const struct rte_mbuf *mbuf)
 		"an unknown offload");
 	if (!(flags & OFFLOADS))
 		return;
-	REQUIRE(!card.model.has_prepare || (flags & PREPARED), "the frame was not prepared");
+	REQUIRE(!card.model.has_prepare || (flags & CARD_PREPARED), "the frame was not prepared");
 	REQUIRE((enabled & RTE_ETH_TX_OFFLOAD_TCP_CKSUM) && (flags & family) &&
 			(flags & RTE_MBUF_F_TX_L4_MASK) == RTE_MBUF_F_TX_TCP_CKSUM &&
 			frame_is_tcp(frame),
@@ -149,7 +148,7 @@ uint16_t card_tx_prepare(void *queue, struct rte_mbuf **mbufs, uint16_t count)
 {
 	REQUIRE(queue != NULL, "no such queue");
 	for (uint16_t at = 0; at < count; at++) {
-		REQUIRE(!(mbufs[at]->ol_flags & PREPARED), "a frame was prepared twice");
+		REQUIRE(!(mbufs[at]->ol_flags & CARD_PREPARED), "a frame was prepared twice");
 		REQUIRE(rte_mbuf_refcnt_read(mbufs[at]) == 1, "a shared frame was prepared");
 		if (card.model.sums_only_ipv4 && (mbufs[at]->ol_flags & RTE_MBUF_F_TX_IPV6))
 			return at;
@@ -159,7 +158,7 @@ uint16_t card_tx_prepare(void *queue, struct rte_mbuf **mbufs, uint16_t count)
 			return at;
 		}
 		REQUIRE(rte_net_intel_cksum_prepare(mbufs[at]) == 0, "DPDK refuses the frame");
-		mbufs[at]->ol_flags |= PREPARED;
+		mbufs[at]->ol_flags |= CARD_PREPARED;
 	}
 	return count;
 }
@@ -278,7 +277,9 @@ static void send_slot(const struct card_tx_slot *slot)
 
 void card_transmit(void)
 {
-	if (!card.now.is_started || card.now.is_hung || !card.link_up || card.is_slow)
+	card.seen.pause_frames += card.is_throttled;
+	if (!card.now.is_started || card.now.is_hung || !card.link_up || card.is_slow ||
+	    card.is_throttled)
 		return;
 	for (unsigned at = 0; at < card.now.queue_count; at++) {
 		struct card_tx_queue *queue = &card.tx[at];

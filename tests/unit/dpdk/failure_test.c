@@ -99,6 +99,29 @@ Test(failure, a_recovery_gets_a_minute)
 	fixture_stop();
 }
 
+Test(failure, the_time_for_which_the_process_was_frozen_does_not_count)
+{
+	start(&like_bnxt, 0);
+	card_raise(RTE_ETH_EVENT_ERR_RECOVERING);
+	fixture_run_ms(200);
+	fixture.now_us += 120 * WH_SECOND_US;
+	fixture_run_ms(1000);
+	assert_alarm(FIXTURE_DEVICE " is being reset", false);
+	card_raise(RTE_ETH_EVENT_RECOVERY_SUCCESS);
+	assert_back(1);
+}
+
+Test(failure, a_process_that_was_frozen_within_the_driver_lives_on)
+{
+	start(&like_i40e, 2);
+	for (unsigned resets = 0; resets < 2; resets++) {
+		card.is_frozen_in_stop = true;
+		card_hang();
+		fixture_run_ms(1000);
+	}
+	assert_back(2);
+}
+
 Test(failure, resets_that_fail_get_a_minute)
 {
 	start(&like_i40e, 2);
@@ -183,6 +206,30 @@ Test(failure, a_quiet_card_that_counts_none_of_its_frames_is_reset)
 {
 	start_sending(&like_i40e, 4);
 	assert_hang_is_cured(1);
+}
+
+Test(failure, flow_control_is_an_alarm_and_never_a_hang)
+{
+	start_sending(&like_i40e, 4);
+	card.is_throttled = true;
+	fixture_send_all(1000);
+	fixture_run_ms(25000);
+	assert_alarm("flow control holds back " FIXTURE_DEVICE, false);
+	cr_assert_eq(fixture_logged("turn off flow control"), 1);
+	card.is_throttled = false;
+	fixture_run_ms(1100);
+	assert_back(0);
+}
+
+Test(failure, earlier_pause_frames_excuse_no_hang)
+{
+	start_sending(&like_i40e, 4);
+	card.seen.pause_frames = 100;
+	card.now.is_hung = true;
+	fixture_send_all(1);
+	fixture_run_ms(7000);
+	cr_assert_eq(fixture_logged("flow control"), 0);
+	assert_back(1);
 }
 
 Test(failure, an_idle_card_and_a_stalled_core_are_no_hang)

@@ -214,6 +214,8 @@ bool fixture_try_start(const struct card_model *model, struct wh_dpdk_config con
 	fixture.config = config;
 	fixture.now_us = WH_SECOND_US;
 	card_plug(model, fixture.card_name ?: config.device, carry_to_peer);
+	if (config.bond != WH_DPDK_NO_BOND)
+		card_plug_second(config.other_devices[0]);
 	fixture.dpdk = wh_dpdk_start(&config, fixture.error, sizeof(fixture.error));
 	return fixture.dpdk != NULL;
 }
