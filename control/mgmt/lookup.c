@@ -133,6 +133,7 @@ json_t *wh_lookup_alarms(const json_t *status)
 		{ "too_few_copies",
 		  wh_json_get_bool(json_object_get(status, "cluster"), "too_few_copies") },
 		{ "link_down", wh_lookup_link_alarm(status) != NULL },
+		{ "duplicate_address", wh_json_get_int(status, "nic_duplicate_address") != 0 },
 	};
 	json_t *resources = json_array();
 

@@ -61,6 +61,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "The link of {{ $labels.instance }} is down, so no client can reach it"
+      - alert: WirehareDuplicateAddress
+        expr: wirehare_nic_duplicate_address == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "Another host has the IPv6 address of {{ $labels.instance }}"
       - alert: WirehareBondDegraded
         expr: wirehare_nic_member_state{state!~"active|backup"} == 1
         for: 1m

@@ -103,6 +103,7 @@ void wh_dpdk_stats_report(struct wh_dpdk *dpdk, wh_dpdk_counter_fn *report, void
 		resets += member->resets;
 	}
 	report(context, "link_up", wh_dpdk_is_link_up(dpdk));
+	report(context, "duplicate_address", monitor->is_duplicate);
 	report(context, "link_speed_mbps", monitor->speed_mbps);
 	report(context, "link_downs", monitor->link_downs);
 	report(context, "resets", resets);

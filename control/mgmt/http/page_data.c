@@ -79,7 +79,8 @@ static const char *const public_fields[] = {
 };
 static const char *const monitored_fields[] = {
 	"uptime_ms", "connections", "memory_used",  "memory_limit", "disk_used",
-	"disk_free", "link_alarm",  "bond_members", "threads",      NULL
+	"disk_free", "link_alarm",  "bond_members", "threads",      "nic_duplicate_address",
+	NULL
 };
 
 /* An absent parameter leaves the default. */

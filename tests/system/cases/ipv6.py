@@ -8,6 +8,7 @@ import socket
 import sys
 from pathlib import Path
 
+from api_client import Api
 from cases.cluster_clients import mac_of
 from cases.conformance import conforms
 from cases.diagnosis import capture, check_command, dissect, finish
@@ -18,7 +19,7 @@ from cluster import Cluster
 from cluster_checks import MEMORY, store
 from cluster_network import CLIENT_BRIDGE
 from fixture import (AMQP_PORT, BROKER_IP, BROKER_LINK, CLIENT_LINK, DPDK_SETUPS, LOCAL, SETUPS,
-                     Network, core_list, require_root, wait_for)
+                     Network, core_list, free_port, require_root, wait_for)
 from harness import case
 from ipv6_hosts import BROKER_IPV6, NEIGHBOUR_IPV6, add_ipv6, with_prefix
 
@@ -121,18 +122,39 @@ def extension_headers_pass_and_fragments_are_counted(t):
                                    for reason in ("fragment", "extension_header")], [2, 1])
 
 
+def network_where_the_address_is_taken(t):
+    network = direct_network(t)
+    add_ipv6(network.client, CLIENT_LINK, BROKER_IPV6)
+    wait_for("Linux to have no tentative address",
+             lambda: network.client.run("ip", "address", "show", "tentative"), "")
+    return network
+
+
+@case
+def duplicate_address_is_an_alarm_but_ipv4_stays_ready(t):
+    network, port = network_where_the_address_is_taken(t), free_port()
+    broker = t.serve("af_packet", *BESIDE_IPV4, "--http", f"127.0.0.1:{port}", network=network)
+    api = Api(port, host=network.broker)
+    wait_for("the alarms", lambda: [alarm["resource"] for alarm in broker.status()["alarms"]],
+             ["duplicate_address"])
+    api.expect(503, "GET", "health/checks/alarms")
+    for check in ("ready-to-serve-clients", "is-in-service", f"port-listener/{AMQP_PORT}"):
+        api.expect(200, "GET", f"health/checks/{check}")
+    scrape = api.send("GET", "/metrics").body.decode()
+    holds("\nwirehare_nic_duplicate_address 1\n" in scrape, "the gauge", scrape)
+    round_trip(t.channel(broker), t.channel(broker))
+
+
 @case
 def duplicate_address_is_left_to_its_owner_and_then_defended(t):
-    network = direct_network(t)
+    network = network_where_the_address_is_taken(t)
     client, address = network.client, [with_prefix(BROKER_IPV6), "dev", CLIENT_LINK]
-    add_ipv6(client, CLIENT_LINK, BROKER_IPV6)
-    wait_for("Linux to have no tentative address",
-             lambda: client.run("ip", "address", "show", "tentative"), "")
     broker = serve(t, "af_packet", network=network)
     broker.process.await_text(f"another host has {BROKER_IPV6}")
     holds("another host" in broker.status()["link_alarm"], "an alarm", broker.status())
     client.run("ip", "address", "delete", *address)
     broker.process.await_text(f"{BROKER_IPV6} is free")
+    equal(broker.status()["alarms"], [])
     answers_ping(broker, 56)
     client.run("ip", "address", "add", *address)
     wait_for("Linux to give way", lambda: BROKER_IPV6 in client.run("ip", "address", "show",

@@ -31,6 +31,7 @@ SYMPTOMS = {
     "LoginsFailing": ("rabbitmq_auth_attempts_failed_total", "0+1x30", "0+20x30"),
     "StreamOvertaken": ("wirehare_stream_messages_overtaken_total", "5x30", "0+1x30"),
     "LinkDown": ("wirehare_nic_link_up", "1x30", "0x30"),
+    "DuplicateAddress": ("wirehare_nic_duplicate_address", "0x30", "1x30"),
     "BondDegraded": ("wirehare_nic_member_state", "0x30", "1x30"),
     "FramesMissed": ("wirehare_nic_receive_missed_total", "5x30", "0+1x30"),
     "NoPrimary": ("wirehare_cluster_has_primary", "1x30", "0x30"),

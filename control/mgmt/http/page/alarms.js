@@ -29,6 +29,8 @@ export const alarmsOf = (status) => [
   status.disk_free_alarm && 'Disk alarm: publishers are blocked until there is more free space.',
   status.disk_failing && 'Disk failing: see the broker’s log.',
   status.link_alarm && `Link down: ${status.link_alarm}.`,
+  !status.link_alarm && status.nic_duplicate_address
+    && 'Duplicate address: another host has the IPv6 address, so only IPv4 is served.',
   ...(status.link_alarm ? [] : bondAlarmsOf(status.bond_members ?? [])),
   ...clusterAlarmsOf(status.cluster ?? {}),
 ].filter(Boolean);
