@@ -21,6 +21,10 @@ endif
 add_project_arguments(
   meson.get_compiler('c').get_supported_arguments('-mstringop-strategy=libcall'), language: 'c')
 
+# The compiler otherwise updates adjacent counters as one vector. The wide load then has to wait for
+# the narrow stores of the previous message.
+add_project_arguments('-fno-tree-slp-vectorize', language: 'c')
+
 root = include_directories('.')
 threads = dependency('threads')
 jansson = dependency('jansson')

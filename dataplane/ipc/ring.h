@@ -112,11 +112,13 @@ WH_HOT_INLINE void *wh_ipc_open(struct wh_ipc *ipc, unsigned to, unsigned type, 
 {
 	struct wh_ipc_tx *tx = &ipc->tx[to];
 	size_t bytes = wh_msg_footprint(body_bytes);
+	/* GCC would assign its bit-fields one by one, and read the ring's old bytes to do so. */
+	struct wh_msg header = { (uint32_t)body_bytes, type, wh_current_tenant(ipc->heap) };
 
 	if ((size_t)(tx->end - tx->at) < bytes)
 		wh_ipc_make_room(ipc, to, bytes);
 	tx->last = (struct wh_msg *)(void *)tx->at;
-	*tx->last = (struct wh_msg){ (uint32_t)body_bytes, type, wh_current_tenant(ipc->heap) };
+	memcpy(tx->last, &header, sizeof(header));
 	tx->at += bytes;
 	return tx->last + 1;
 }

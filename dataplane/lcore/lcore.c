@@ -132,3 +132,9 @@ bool wh_lcore_poll(struct wh_lcore *core)
 	wh_ipc_flush(core->ipc);
 	return worked;
 }
+
+bool wh_lcore_has_work(const struct wh_lcore *core)
+{
+	return wh_ipc_has_input(core->ipc) || wh_conn_table_busy(&core->conns) ||
+	       !wh_list_empty(&core->shard.runnable) || !wh_list_empty(&core->shard.busy);
+}

@@ -50,6 +50,9 @@ bool wh_lcore_tick(struct wh_lcore *core, uint64_t now_us);
 /* Handles IPC, dispatches and flushes. Returns whether there was any work. */
 bool wh_lcore_poll(struct wh_lcore *core);
 
+/* Whether another poll would find work. Asking costs much less than an empty poll. */
+bool wh_lcore_has_work(const struct wh_lcore *core);
+
 /* direct.c */
 void wh_direct_on_msg(struct wh_lcore *core, const struct wh_msg_direct *msg);
 void wh_direct_transmit_all(struct wh_lcore *core);

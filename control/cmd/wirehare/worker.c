@@ -107,18 +107,19 @@ static bool receive(struct wh_worker *worker, uint64_t now_us)
 	return worked;
 }
 
+/* Replies wait until this returns, so it avoids a last round that would find nothing to do. */
 static bool work(struct wh_worker *worker, uint64_t now_us)
 {
-	unsigned rounds = 0;
+	bool worked = false, has_more = true;
 
-	for (; rounds < WH_LCORE_POLLS_MAX; rounds++) {
-		bool worked = worker->core != NULL && wh_lcore_poll(worker->core);
+	for (unsigned round = 0; has_more && round < WH_LCORE_POLLS_MAX; round++) {
+		bool core_worked = worker->core != NULL && wh_lcore_poll(worker->core);
 
-		worked |= worker->control != NULL && wh_control_poll(worker->control, now_us);
-		if (!worked)
-			break;
+		has_more = worker->control != NULL && wh_control_poll(worker->control, now_us);
+		worked |= core_worked || has_more;
+		has_more = has_more || (core_worked && wh_lcore_has_work(worker->core));
 	}
-	return rounds > 0;
+	return worked;
 }
 
 static uint64_t take_notified(struct wh_ipc *ipc)
