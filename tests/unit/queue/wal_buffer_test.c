@@ -48,10 +48,12 @@ static void log_message(size_t subqueue, uint64_t seq, size_t body_bytes)
 
 static void on_block(void *context, const struct wh_msg *msg)
 {
-	const struct wh_block *block = ((const struct wh_msg_block *)wh_msg_body(msg))->block;
+	struct wh_block *block = ((const struct wh_msg_block *)wh_msg_body(msg))->block;
+	struct wh_wal_position start = { 0 };
 
 	(void)context;
 	CHECK(msg->type == WH_MSG_BLOCK);
+	wh_block_seal_front(block, 1, start, start);
 	CHECK(block->rest.size > 0 || wh_block_is_intact(block->head));
 	written_bytes += wh_block_footprint(block->head->bytes);
 	wh_wal_on_synced(&wal);
