@@ -86,7 +86,8 @@ struct wh_tcp_recovery {
 	bool is_paused : 1; /* new data waits, because even one segment for each RTT was marked */
 	bool lacks_sample : 1; /* the last ACK that advanced could not be timed */
 	bool probe_pending : 1;
-	bool resend_due : 1; /* retransmit one segment, regardless of cwnd */
+	bool resend_due : 1;      /* retransmit one segment, regardless of cwnd */
+	uint8_t rto_restarts : 2; /* since the last ACK that advanced */
 };
 
 /* Our own limit on the window in one direction. Owner: the connection's core. */
@@ -306,6 +307,8 @@ void wh_tcp_note_resent(struct wh_tcp *tcb, struct wh_tcp_range range);
 void wh_tcp_timeout_init(struct wh_tcp *tcb);
 /* Call this before sending new data when nothing is outstanding. */
 void wh_tcp_restart_if_idle(struct wh_tcp *tcb);
+/* Gives a retransmission a whole RTO for its answer, unless the timeout has been put off before. */
+void wh_tcp_restart_rto(struct wh_tcp *tcb);
 /* Holds new data back for a while. */
 void wh_tcp_pause(struct wh_tcp *tcb);
 void wh_tcp_set_timer(struct wh_tcp *tcb);

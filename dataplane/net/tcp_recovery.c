@@ -114,7 +114,7 @@ static void on_loss(struct wh_tcp *tcb)
 	recovery->state = WH_TCP_FAST_RECOVERY;
 	recovery->recovery_point = tcb->snd_nxt;
 	/* On a long path the timer would expire before the retransmission could be acknowledged. */
-	recovery->rto_from_us = tcb->net->now_us;
+	wh_tcp_restart_rto(tcb);
 	recovery->resend_due = tcb->flight.lost_bytes > 0;
 	if (recovery->reo_wnd_persist > 0 && --recovery->reo_wnd_persist == 0)
 		recovery->reo_wnd_mult = 0;
@@ -245,7 +245,7 @@ static void advance(struct wh_tcp *tcb, uint32_t acked_bytes)
 	tcb->snd_una += acked_bytes;
 	wh_tcp_flight_ack(&tcb->flight, tcb->net->heap, tcb->snd_una, clock_of(tcb));
 	recovery->rto_from_us = recovery->probe_from_us = tcb->net->now_us;
-	recovery->unanswered = 0;
+	recovery->unanswered = recovery->rto_restarts = 0;
 	end_back_off(tcb);
 	recovery->resend_due &= tcb->flight.lost_bytes > 0;
 	tcb->sent_due = true;

@@ -11,6 +11,7 @@
 #define PROBE_SLACK_US WH_MILLISECOND_US
 #define DELAYED_ACK_US (50 * WH_MILLISECOND_US)
 #define PROBES_MAX 6
+#define RTO_RESTARTS_MAX 2 /* for a probe, and for the recovery that it starts */
 
 static uint64_t plain_rto_us(const struct wh_tcp *tcb)
 {
@@ -26,6 +27,15 @@ void wh_tcp_restart_if_idle(struct wh_tcp *tcb)
 {
 	if (tcb->net->now_us > tcb->recovery.probe_from_us + plain_rto_us(tcb))
 		wh_tcp_congestion_restart(tcb);
+}
+
+/* Only the timeout resends what a peer has SACKed and then dropped, so it must come in the end. */
+void wh_tcp_restart_rto(struct wh_tcp *tcb)
+{
+	if (tcb->recovery.rto_restarts == RTO_RESTARTS_MAX)
+		return;
+	tcb->recovery.rto_restarts++;
+	tcb->recovery.rto_from_us = tcb->net->now_us;
 }
 
 /* A window of one segment that is still marked must fall further (RFC 9438 4.6). RFC 3168 6.1.2
@@ -65,8 +75,9 @@ static uint64_t probe_deadline_us(const struct wh_tcp *tcb)
 	const struct wh_tcp_recovery *recovery = &tcb->recovery;
 	uint64_t wait_us = 2 * (uint64_t)recovery->srtt_us + PROBE_SLACK_US;
 
-	if (wh_tcp_outstanding(tcb) == 0 || !tcb->has_sack || recovery->srtt_us == WH_TCP_NO_RTT ||
-	    recovery->backoff > 0 || recovery->probes == PROBES_MAX)
+	if (wh_tcp_outstanding(tcb) == tcb->flight.sacked_bytes || !tcb->has_sack ||
+	    recovery->srtt_us == WH_TCP_NO_RTT || recovery->backoff > 0 ||
+	    recovery->probes == PROBES_MAX)
 		return WH_NEVER;
 	/* On a path without loss, silence after little data is probably a delayed ACK. */
 	if (wh_tcp_outstanding(tcb) < 2U * tcb->mss && !wh_tcp_is_lossy(tcb))
@@ -110,10 +121,9 @@ static void probe_tail(struct wh_tcp *tcb)
 	struct wh_tcp_recovery *recovery = &tcb->recovery;
 
 	wh_net_inc(tcb->net, WH_NET_TCP_TAIL_PROBES);
-	/* The answer needs time to arrive (RFC 8985 7.3). Our further probes get none of their own,
-	 * lest they put the timeout off for good. */
+	/* RFC 8985 7.3 */
 	if (recovery->probes == 0 && !wh_tcp_is_repairing(tcb))
-		recovery->rto_from_us = tcb->net->now_us;
+		wh_tcp_restart_rto(tcb);
 	recovery->probes++;
 	recovery->probe_from_us = tcb->net->now_us;
 	recovery->resend_due = true;

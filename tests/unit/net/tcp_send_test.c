@@ -269,6 +269,38 @@ Test(tcp_send, what_was_sacked_is_kept_in_case_the_peer_drops_it)
 	TRANSMIT_AND_EXPECT(ACK, MSS, 0, MSS);
 }
 
+/* The peer has dropped the second segment, and SACKs each copy of a later one that it gets. */
+static void expect_resend_after_reneging(int32_t last_sacked)
+{
+	connect_peer();
+	send_and_discard(4 * MSS);
+	PEER_SENDS(.flags = ACK, .sack_count = 1, .sacks = { { MSS, last_sacked } });
+	PEER_SENDS(.flags = ACK, .ack = MSS);
+	discard_sent();
+	for (int waited_ms = 0; waited_ms < 1000; waited_ms++) {
+		pass(MS);
+		while (transmit() > 0) {
+			struct segment sent = take_segment();
+
+			if (sent.seq == MSS && sent.bytes > 0)
+				return;
+			PEER_SENDS(.flags = ACK, .ack = MSS, .sack_count = 1,
+				   .sacks = { { sent.seq, sent.seq + (int32_t)sent.bytes } });
+		}
+	}
+	cr_assert_fail("the dropped segment is never sent again");
+}
+
+Test(tcp_send, probes_do_not_put_off_the_timeout_after_the_peer_has_dropped_what_it_sacked)
+{
+	expect_resend_after_reneging(3 * MSS);
+}
+
+Test(tcp_send, data_that_is_all_sacked_but_not_acknowledged_is_sent_again)
+{
+	expect_resend_after_reneging(4 * MSS);
+}
+
 Test(tcp_send, a_sack_that_is_repeated_after_a_timeout_is_no_round_trip)
 {
 	connect_peer();
