@@ -9,8 +9,10 @@ checksums and splits the segments as the broker told the NIC to, and the client 
 
 import contextlib
 import json
+import math
 import socket
 import threading
+import time
 from typing import NamedTuple
 
 import qemu
@@ -179,6 +181,12 @@ class Guest:
         if status != 0:
             raise FixtureError(f"{command} exited with {status}:\n{output}")
         return output
+
+    def set_clock(self):
+        """The guest has read the time in whole seconds, so it can be up to a second behind."""
+        second = math.ceil(time.time())
+        time.sleep(max(second - time.time(), 0))
+        self.run(f"date -s @{second}")
 
     def run_all(self, commands):
         for command in commands:

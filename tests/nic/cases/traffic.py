@@ -77,6 +77,8 @@ def what_the_card_offers_is_used(t):
 @case(extent=["whole", "brief"])
 def conformance_suite_passes(t, extent):
     groups = ["--group=framing", "--group=confirms"] if extent == "brief" else []
+    if extent == "whole":  # Its streams compare the client's clock with the broker's.
+        t.guest.set_clock()
     t.serve("--data-dir /tmp/data")
     suite = t.fixture.spawn(t.guest.client, CONFORMANCE, "--host", BROKER_IP, *groups)
     if suite.popen.wait(10 * TIMEOUT_SECONDS) != 0:
