@@ -12,6 +12,7 @@ static enum state {
 	ABSENT
 } things[THINGS_MAX];
 
+static uint64_t declared_epochs[THINGS_MAX];
 static unsigned thing_count, verified_count;
 
 /* The request that awaits its answer. */
@@ -78,8 +79,13 @@ void declarer_on_answer(const struct client *client, const struct wh_method *ans
 	enum state *state = &things[request.thing];
 	bool is_ok = answer->id != WH_CHANNEL_CLOSE;
 
-	if (request.action != VERIFY && is_ok) {
-		*state = request.action == DECLARE ? PRESENT : ABSENT;
+	if (request.action == DECLARE && is_ok) {
+		*state = PRESENT;
+		declared_epochs[request.thing] = node_epoch(client->conn.node);
+	} else if (request.action == DELETE && is_ok) {
+		/* A replaced primary that never heard of the thing has nothing to commit. */
+		if (node_epoch(client->conn.node) >= declared_epochs[request.thing])
+			*state = ABSENT;
 	} else if (request.action == VERIFY && !client_is_misled(client)) {
 		UPHOLD(*state != (is_ok ? ABSENT : PRESENT), "thing-%u %s", request.thing,
 		       is_ok ? "was deleted, and is back" : "was declared, and is gone");
