@@ -13,6 +13,7 @@ enum wh_browse_state {
 
 enum wh_message_place {
 	WH_IN_QUEUE,
+	WH_IN_DEFERRED,
 	WH_IN_SPOOL,
 	WH_IN_RETRIES_SWAP,
 	WH_IN_PARKED_SWAP,

@@ -380,6 +380,7 @@ static bool is_deferred(const struct wh_browse *browse, const struct wh_wal_mess
 	(void)browse;
 	(void)logged;
 	(void)context;
+	entry->name.place = WH_IN_DEFERRED;
 	entry->is_in_transit = true;
 	return true;
 }
@@ -413,6 +414,7 @@ static void list_deferred_range(struct wh_browse *browse, const struct wh_deferr
 		struct wh_peek_entry entry =
 			entry_before(browse, last.key, wh_ref_position(ref) + ref.bytes);
 
+		entry.name.place = WH_IN_DEFERRED;
 		entry.is_in_transit = true;
 		if (wh_ref_position(ref) >= from->tiebreak && !show(browse, ref, entry))
 			return;

@@ -435,7 +435,8 @@ static enum wh_browse_outcome search_swapped_parked(struct wh_browse *browse)
 	return discard(queue, wh_swap_in(queue, &queue->groups->swap, browse->load, &copy), true);
 }
 
-/* An eviction gives unlogged messages sequence numbers, and a swap gives any a new place. */
+/* An eviction gives unlogged messages sequence numbers, a swap gives any a new place, and the spool
+ * gives a deferred dead letter a new identity. */
 static bool may_have_moved(const struct wh_browse *browse)
 {
 	const struct wh_classic_queue *queue = browse->queue;
@@ -443,6 +444,8 @@ static bool may_have_moved(const struct wh_browse *browse)
 		(queue->due_index != NULL && queue->due_index->swap.live.all.count > 0) ||
 		(queue->groups != NULL && queue->groups->swap.live.all.count > 0);
 
+	if (browse->msg.name.place == WH_IN_DEFERRED && wh_classic_spooled(queue).count > 0)
+		return true;
 	return browse->msg.name.moves != wh_classic_moves(queue) &&
 	       (has_swapped || (!is_logged(browse) && queue->paging != NULL &&
 				queue->paging->pagers[priority_of(browse)].log.live.all.count > 0));

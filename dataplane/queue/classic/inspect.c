@@ -148,9 +148,10 @@ void wh_classic_show(struct wh_peek *peek, struct wh_message_ref ref, struct wh_
 		return;
 	}
 	entry.offset = WH_NO_OFFSET;
-	entry.name = (struct wh_message_name){ wh_identity_of(ref),
-					       queue->source != NULL ? WH_IN_SPOOL : WH_IN_QUEUE,
-					       .moves = wh_classic_moves(queue) };
+	entry.name =
+		(struct wh_message_name){ wh_identity_of(ref),
+					  queue->source != NULL ? WH_IN_SPOOL : entry.name.place,
+					  .moves = wh_classic_moves(queue) };
 	entry.delivery_count =
 		retry != NULL ? retry->delivery_count : WH_MAX(message->requeues, requeues);
 	entry.redelivered = message->redelivered || requeues > 0;

@@ -59,9 +59,11 @@ static void remove_twice(struct model *model, uint64_t id, json_t *name)
 {
 	struct wh_result first = call(model, "remove_messages", json_pack("{s[O]}", "ids", name));
 
-	EXPECT(model->kind == DELAYED || !first_row_is(&first, "gone"), "message %lx is not gone",
-	       id);
-	if (first_row_is(&first, "done")) {
+	EXPECT(model->kind == DELAYED || !first_row_is(&first, "gone"),
+	       "message %lx is said to be gone", id);
+	/* If the disk fails before the commit, the error says that the removal has happened. */
+	if (first_row_is(&first, "done") ||
+	    strstr(first.text, "the messages are removed") != NULL) {
 		struct wh_result again =
 			call(model, "read_message", json_pack("{sO}", "message", name));
 
