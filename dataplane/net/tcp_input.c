@@ -73,11 +73,15 @@ static void on_late_syn(struct wh_tcp *tcb, const struct wh_tcp_segment *segment
 {
 	struct wh_net *net = tcb->net;
 
-	if (tcb->state == WH_TCP_SYN_RECEIVED && segment->flags == TCP_SYN &&
-	    segment->seq + 1 != tcb->rcv_nxt) {
+	if (tcb->state != WH_TCP_SYN_RECEIVED || segment->flags != TCP_SYN) {
+		challenge(tcb);
+	} else if (segment->seq + 1 != tcb->rcv_nxt) {
 		wh_tcp_free(tcb);
 		wh_tcp_accept(net, segment);
 	} else {
+		/* An echo of the first SYN would make the peer take its timeout for the RTT. */
+		if (segment->has_timestamp && wh_tcp_after(segment->timestamp, tcb->ts_recent))
+			tcb->ts_recent = segment->timestamp;
 		challenge(tcb);
 	}
 }

@@ -55,6 +55,13 @@ Test(tcp_open, a_syn_ack_is_repeated_until_the_handshake_is_given_up)
 	cr_assert_str_eq(script.events, "");
 }
 
+Test(tcp_open, the_answer_to_a_repeated_syn_echoes_its_timestamp)
+{
+	cr_assert_eq(answer_to_syn((struct segment){ .timestamp = 7 }).echo, 7);
+	PEER_SENDS(.flags = SYN, .seq = -1, .timestamp = 1007);
+	cr_assert_eq(transmit_and_take().echo, 1007);
+}
+
 Test(tcp_open, a_wrong_third_segment_is_reset_and_opens_nothing)
 {
 	answer_to_syn((struct segment){ 0 });
