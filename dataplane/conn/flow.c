@@ -209,7 +209,7 @@ static bool check_reservation(struct wh_conn_channel *channel, struct wh_bytes h
 	bool needs_reservation = wh_conn_needs_reservation(conn, bytes);
 
 	/* Held publishes may be replayed in the middle of this body, and must find room then. */
-	if ((needs_reservation || bytes > conns->limits.body_bytes_max) &&
+	if ((needs_reservation || conn->bodies.bytes + bytes > conns->limits.body_bytes_max) &&
 	    wh_conn_is_overtaking(channel))
 		return wait_for_channels(conn);
 	if (conn->bodies.granted_bytes >= bytes || !needs_reservation)

@@ -155,6 +155,25 @@ Test(held, a_body_that_needs_a_reservation_lets_held_frames_go_first)
 	cr_assert(((struct wh_conn *)transport.owner)->bodies.is_reserving);
 }
 
+Test(held, so_does_a_body_that_would_leave_them_no_room)
+{
+	core.conns.limits.body_bytes_max = 1000;
+	open_channel(3);
+	run();
+	receive(begin_publish(1, 100));
+	receive(wh_bytes_of(begin_publish(2, 600).data,
+			    WH_FRAME_OVERHEAD + WH_CONTENT_HEAD_BYTES + 2));
+
+	struct wh_bytes content = begin_publish(3, 600);
+
+	receive(wh_bytes_of(content.data, 100));
+	answer(1);
+	EXPECT("");
+	receive(wh_bytes_from(content, 100));
+	EXPECT("");
+	cr_assert_eq(core.conns.traffic.received_bytes, 700);
+}
+
 Test(held, beyond_the_bound_the_connection_pauses_and_loses_nothing)
 {
 	size_t input_before = core.conns.input_bytes;
