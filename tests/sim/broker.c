@@ -308,9 +308,14 @@ void broker_delay_msg(unsigned role, uint64_t until_us)
 	roles[role].delayed_until_us = until_us;
 }
 
+bool broker_has_no_connection(void)
+{
+	return control.conns.connections.count == 0;
+}
+
 bool broker_is_empty(void)
 {
-	return control.conns.connections.count == 0 &&
+	return broker_has_no_connection() &&
 	       wh_vhost_find(&control.meta, wh_text("/"))->queues_by_name.by_hash.count == 0;
 }
 

@@ -55,6 +55,7 @@ void broker_describe(void);
 
 /* Whether the broker has no connection and no queue. */
 bool broker_is_empty(void);
+bool broker_has_no_connection(void);
 
 /* Deletes the standard exchanges, guest and the default vhost. No client can delete those, and they
  * are all that an empty broker still has in memory. */

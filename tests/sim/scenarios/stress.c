@@ -80,6 +80,20 @@ static void open_store(void)
 	disk.options.requests_per_fault = requests_per_fault;
 }
 
+/* The input of a client that went away while it was blocked waits for room. Deleting the queues
+ * makes that room, and the input may then declare a queue again. */
+static void delete_queues(void)
+{
+	bool may_redeclare;
+
+	do {
+		may_redeclare = !broker_has_no_connection();
+		clients_add_cleanup();
+		sim_run_stage(STAGE_CLEANUP, clients_are_gone, "the queues are deleted");
+		sim_run_stage(STAGE_CLEANUP, broker_has_no_connection, "no connection is left");
+	} while (may_redeclare && !broker_is_empty());
+}
+
 void stress_play(uint64_t seed)
 {
 	run_start(seed, false);
@@ -103,8 +117,7 @@ void stress_play(uint64_t seed)
 		      "the publishers are done and the queues are empty");
 	sim_run_stage(STAGE_DISCONNECT, clients_are_gone, "every client has closed");
 	oracle_finish();
-	clients_add_cleanup();
-	sim_run_stage(STAGE_CLEANUP, clients_are_gone, "the queues are deleted");
+	delete_queues();
 	sim_run_stage(STAGE_QUIESCE, broker_is_empty, "no connection and no queue is left");
 	broker_delete_standard_objects();
 	sim_run_stage(STAGE_QUIESCE, all_is_freed,
