@@ -271,6 +271,7 @@ static int launch(struct wh_shovels *shovels, const json_t *row)
 
 static struct shovel *find(struct wh_shovels *shovels, const json_t *vhost, const json_t *name)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): reap unlinks a shovel before it frees it. */
 	WH_LIST_FOR_EACH(item, &shovels->all) {
 		if (json_equal(SHOVEL_OF(item)->vhost, vhost) &&
 		    json_equal(SHOVEL_OF(item)->name, name))
