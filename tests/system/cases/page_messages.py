@@ -32,6 +32,8 @@ def check_reading(browser):
     browser.await_text(".message-tools", "50 of 60")
     for at in (1, 2, 3):
         browser.click(f".message-list li:nth-child({at}) summary")
+        # The details are drawn a moment later, which moves the next summary from under a click.
+        browser.await_text(f".message-list li:nth-child({at}) .body", "")
     browser.await_texts(".message-list li:nth-child(1) .body", [LAID_OUT])
     browser.await_text(".message-list li:nth-child(1) .facts", f"{MARKUP}{2**62 + 1}")
     browser.await_text(".message-list li:nth-child(1) td", "order.new.eu")
